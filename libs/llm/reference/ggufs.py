@@ -12,7 +12,10 @@ SCALES = {
     "Q6_K": {208: 1}, "IQ4_NL": {0: 1}, "IQ4_XS": {0: 1},
 }
 TYPES = ["F32", "F16", "BF16", *SCALES, "MXFP4"]
-ARCHITECTURES = {"llama": "llama", "mistral": "llama", "qwen2": "qwen2", "qwen3": "qwen3", "gemma3_text": "gemma3"}
+ARCHITECTURES = {
+    "llama": "llama", "mistral": "llama", "mixtral": "llama", "qwen2": "qwen2", "qwen3": "qwen3",
+    "qwen3_moe": "qwen3moe", "gemma3_text": "gemma3",
+}
 
 
 def random_blocks(kind, count, deviation, random):
@@ -43,7 +46,7 @@ def random_matrix(kind, weight, deviation, random):
     chosen = random.integers(0, len(blocks), weight.numel() // values.shape[1])
     pool = torch.from_numpy(values).to(weight.device)
     weight.copy_(pool[torch.from_numpy(chosen).to(weight.device)].view_as(weight))
-    return blocks[chosen].reshape(len(weight), -1)
+    return blocks[chosen].reshape(*weight.shape[:-1], -1)
 
 
 def write_settings(writer, model):
@@ -59,6 +62,11 @@ def write_settings(writer, model):
     writer.add_value_length(model.model.layers[0].self_attn.head_dim)
     writer.add_layer_norm_rms_eps(config.rms_norm_eps)
     writer.add_rope_freq_base(rope["rope_theta"])
+    if hasattr(config, "num_experts_per_tok"):
+        writer.add_expert_count(config.num_experts)
+        writer.add_expert_used_count(config.num_experts_per_tok)
+    if hasattr(config, "moe_intermediate_size"):
+        writer.add_expert_feed_forward_length(config.moe_intermediate_size)
     if getattr(config, "sliding_window", None):
         writer.add_sliding_window(config.sliding_window)
     if rope["rope_type"] in ("linear", "yarn"):
@@ -88,7 +96,12 @@ def write_model(path, model, write_vocabulary, matrices=None):
         if architecture == "llama" and (".q_proj" in name or ".k_proj" in name):
             half = model.model.layers[0].self_attn.head_dim // 2
             data = data.reshape(-1, 2, half, *data.shape[1:]).swapaxes(1, 2).reshape(data.shape)
-        writer.add_tensor(names.get_name(name, (".weight", ".bias")), data, raw_dtype=Type[kind])
+        pieces = {name + ".weight" * (".experts." in name): data}
+        if name.endswith("gate_up_proj"):
+            halves = zip(("gate", "up"), np.split(data, 2, axis=1))
+            pieces = {name.replace("gate_up", part) + ".weight": np.ascontiguousarray(half) for part, half in halves}
+        for name, data in pieces.items():
+            writer.add_tensor(names.get_name(name, (".weight", ".bias")), data, raw_dtype=Type[kind])
     finish(writer)
 
 

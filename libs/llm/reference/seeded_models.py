@@ -38,7 +38,14 @@ def gemma(window, **rest):
     return dict(sliding_window=window, rope_parameters=kinds, **rest)
 
 
+def qwen_moe(width, hidden, heads, kv_heads, head, experts, used, **rest):
+    experts = dict(num_experts=experts, num_experts_per_tok=used, moe_intermediate_size=hidden, norm_topk_prob=True)
+    return shape("qwen3_moe", width, 2 * hidden, heads, kv_heads, head, **experts, **rest)
+
+
 def usual_mix(name):
+    if name.endswith(".gate.weight"):
+        return "F32"
     return "Q6_K" if any(part in name for part in ("v_proj", "down_proj", "lm_head")) else "Q4_K"
 
 
@@ -58,6 +65,10 @@ def small_cases():
     yield "Qwen2", shape("qwen2", 48, 64, 3, 1, 16, **yarn, **small), None, lengths
     yield "Qwen3", shape("qwen3", 32, 64, 2, 1, 32, **small), None, lengths
     yield "Gemma 3", shape("gemma3_text", 32, 32, 1, 1, 16, 6, 96, **gemma(20, query_pre_attn_scalar=16)), None, lengths
+    yield "Mixtral", shape("mixtral", 32, 32, 2, 1, 16, num_local_experts=4, **small), None, lengths
+    yield "Qwen3-MoE", qwen_moe(32, 32, 2, 1, 16, 6, 3, **small), None, lengths
+    raw = qwen_moe(32, 32, 2, 1, 16, 6, 3, mlp_only_layers=[0], **small) | dict(norm_topk_prob=False)
+    yield "Qwen3-MoE with a plain layer, not normalising", raw, None, [9]
     yield "every weight type", shape("llama", 256, 256, 4, 1, 64, **small), every_type(), [18, 3]
 
 
@@ -78,6 +89,10 @@ def real_cases():
     yield "Qwen2.5 0.5B", shape("qwen2", 896, 4864, 14, 2, 64, 2), None, many
     yield "Qwen2.5 0.5B in Q5_0", shape("qwen2", 896, 4864, 14, 2, 64, 2), lambda _: "Q5_0", many
     yield "Qwen3 4B in Q4_K_M", shape("qwen3", 2560, 9728, 32, 8, 128), usual_mix, many
+    yield "Qwen3 30B-A3B in Q4_K_M", qwen_moe(2048, 768, 32, 4, 128, 128, 8), usual_mix, many
+    yield "Qwen3-MoE", qwen_moe(1024, 384, 8, 2, 128, 24, 4), None, many
+    yield "Mixtral 8x7B in Q4_K_M", shape("mixtral", 4096, 14336, 32, 8, 128), usual_mix, many
+    yield "Mixtral", shape("mixtral", 512, 1792, 8, 2, 64), None, many
     yield "Gemma 3 270M", shape("gemma3_text", 640, 2048, 4, 1, 256, 6, **gemma(512)), None, many
     yield "Gemma 3 1B in Q4_0", shape("gemma3_text", 1152, 6912, 4, 1, 256, 2, **gemma(512)), lambda _: "Q4_0", many
 
@@ -93,14 +108,22 @@ def seeded(settings, type_of, random, device):
             centre = name.endswith("norm.weight") and config.model_type != "gemma3_text"
             weight.copy_(torch.from_numpy(random.normal(centre, 0.3, len(weight))).bfloat16())
             continue
-        deviation = (1.5 if "q_proj" in name else 1) * weight.shape[1] ** -0.5
+        deviation = (1.5 if "q_proj" in name else 1) * weight.shape[-1] ** -0.5
         kind = type_of(name) if type_of else "BF16"
         matrices[name] = kind, ggufs.random_matrix(kind, weight, deviation, random)
     return model, matrices
 
 
 def run(model, prompt, steps, rows):
-    """The logits of the prompt's last rows and of each greedy step, and the tokens of those steps."""
+    """The logits of the prompt's last rows and of each greedy step, the tokens of those steps, and the rows
+    at which the last expert chosen scores almost as the first left out."""
+    gaps, routers = [], [layer.mlp.gate for layer in model.model.layers if hasattr(layer.mlp, "gate")]
+
+    def note_gap(router, _, results):
+        best = results[0].topk(router.top_k + 1).values
+        gaps.append(best[-rows:, -2] - best[-rows:, -1])
+
+    hooks = [router.register_forward_hook(note_gap) for router in routers]
     output = model(torch.tensor([prompt], device=model.device), logits_to_keep=rows)
     logits, tokens = [output.logits[0]], []
     while len(tokens) < steps:
@@ -108,7 +131,11 @@ def run(model, prompt, steps, rows):
         tokens.append(token.item())
         output = model(token, past_key_values=output.past_key_values)
         logits.append(output.logits[0])
-    return torch.cat(logits).cpu().numpy(), tokens
+    for hook in hooks:
+        hook.remove()
+    layers = [torch.cat(gaps[i :: len(routers)]).tolist() for i in range(len(routers))]
+    ties = [row for row, gaps in enumerate(zip(*layers)) if min(gaps) < 0.01]
+    return torch.cat(logits).cpu().numpy(), tokens, ties
 
 
 @torch.no_grad()
@@ -122,13 +149,15 @@ def record(out, real):
         for j, length in enumerate(lengths):
             prompt = random.integers(0, settings["vocab_size"], length).tolist()
             rows = min(length, 8 if settings["vocab_size"] > 10_000 else 100)
-            logits, tokens = run(model, prompt, 4, rows)
+            logits, tokens, ties = run(model, prompt, 4, rows)
             logits.tofile(out / f"{i}-{j}.f32")
-            requests.append({"prompt": prompt, "rows": rows, "tokens": tokens, "logits": f"{i}-{j}.f32"})
+            requests.append({"prompt": prompt, "rows": rows, "tokens": tokens, "ties": ties, "logits": f"{i}-{j}.f32"})
 
         vocabulary = lambda writer: ggufs.write_byte_level(writer, TOKENIZER, "gpt-2")
-        ggufs.write_model(out / f"{i}.gguf", model, vocabulary, matrices)
-        yield {"name": f"{name}, as GGUF", "path": f"{i}.gguf", "requests": requests}
+        # llama.cpp's converter has no form for a mixture with plain layers.
+        if "mlp_only_layers" not in settings:
+            ggufs.write_model(out / f"{i}.gguf", model, vocabulary, matrices)
+            yield {"name": f"{name}, as GGUF", "path": f"{i}.gguf", "requests": requests}
         if not type_of:
             model.bfloat16().save_pretrained(out / str(i))
             (out / f"{i}/tokenizer.json").write_text(json.dumps(TOKENIZER))

@@ -12,6 +12,7 @@ export { type LlmProgress, loadLlm, type LoadLlmOptions } from './load-llm';
 export type { ChatOptions, GenerateOptions, Llm, LogitsOptions } from './llm';
 export type { Chunk, Completion, Finish, Generation } from './generation';
 export type { EngineStats } from './engine/engine';
+export type { ExpertStats } from './engine/expert-tally';
 export type { ScoredToken } from './engine/request';
 export type { Sampling } from './sampling';
 

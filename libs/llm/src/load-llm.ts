@@ -28,7 +28,7 @@ export interface LoadLlmOptions extends TokenizerOptions {
   readonly on?: Context | readonly Context[] | Promise<Context | readonly Context[]>;
   /**
    * A `MemoryBudget` that it shares with other models, for its weights, KV cache and working memory. Or
-   * the most bytes of weights on each device. Layers that do not fit are streamed for each step.
+   * the most bytes of weights on each device. Experts and layers that do not fit are fetched as steps need them.
    */
   readonly budget?: MemoryBudget | number;
   /** The most bytes of keys and values on each device. The default is what is free. */

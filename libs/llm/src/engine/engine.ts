@@ -5,6 +5,7 @@ import { LlmError } from '../errors';
 import type { ModelSpec } from '../model/spec';
 import { tileTokens } from './attention';
 import { Batch, type BatchLimits, type PageMemory, type Step } from './batch';
+import { type ExpertStats, ExpertTally } from './expert-tally';
 import { PAGE, PagePool, type PageSource } from './pages';
 import type { Job, SampledToken, TokenRequest } from './request';
 import { type Residence, RETRY_MS, STARVATION_MS } from './residence';
@@ -18,7 +19,7 @@ const HEADROOM = 1.25;
 const KEEP_MS = 300_000;
 
 /** What an engine is doing, and has done. */
-export interface EngineStats {
+export interface EngineStats extends ExpertStats {
   /** Requests that have pages and take part in steps. */
   readonly running: number;
   /** Requests that wait for a place in the batch, or for memory. */
@@ -91,6 +92,7 @@ export class Engine implements AsyncDisposable {
       preemptions,
       weightBytes,
       loads,
+      ...ExpertTally.sum(this.stages.map(({ tally }) => tally)),
     };
   }
 

@@ -2,6 +2,7 @@ import type { Context, Owned } from '@warpline/cuda-core';
 import { attention128Module } from '../kernels/generated/attention-128';
 import { attention256Module } from '../kernels/generated/attention-256';
 import { attention64Module } from '../kernels/generated/attention-64';
+import { expertsModule } from '../kernels/generated/experts';
 import { portableModule } from '../kernels/generated/portable';
 import { sampleModule } from '../kernels/generated/sample';
 import { stepsModule } from '../kernels/generated/steps';
@@ -41,7 +42,16 @@ export function kernelsOf(context: Context, own: Own) {
         embed: module.kernel('embed'),
         normalize: module.kernel('normalize'),
         rotate: module.kernel('rotate'),
+        rotate4: module.kernel('rotate4'),
         activate: module.kernel('activate'),
+      };
+    }),
+    experts: once(() => {
+      const module = own(context.loadModule(suited(expertsModule)));
+      return {
+        route: module.kernel('route'),
+        fillSlots: module.kernel('fillSlots'),
+        gather: module.kernel('gather'),
       };
     }),
     sample: once(() => own(context.loadModule(suited(sampleModule))).kernel('sample')),

@@ -27,7 +27,7 @@ const wholeDevice = new MemoryBudget(Infinity);
 export interface EngineOptions extends Partial<EntryOptions> {
   /** Layers are spread over these, in order. The engine does not own them. */
   readonly contexts: readonly Context[];
-  /** The budget for all its memory, or the most bytes of weights on each device. What does not fit is streamed. */
+  /** The budget for all its memory, or the most bytes of weights on each device. What does not fit is fetched as steps need it. */
   readonly budget?: MemoryBudget | number;
   /** The most bytes of KV cache on each device. */
   readonly cacheBytes?: number;
@@ -69,7 +69,12 @@ export async function openEngine(
       return Math.max(0, Math.floor(Math.min(mostWeights, room * WEIGHT_SHARE, room - pageBytes)));
     });
 
-    const common = { spec, limits, own, cache: own(new ModelCache(model, contexts, { budget })) };
+    const cache = own(new ModelCache(model, contexts, { budget }));
+    const home =
+      budget.hostBudget === undefined
+        ? own(new ModelCache(model, contexts, { hostBudget: Infinity }))
+        : cache;
+    const common = { spec, limits, own, cache, home };
     const { devices } = planPlacement(partsOf(spec), budgets, { overcommit: true });
     const stages = devices.flatMap(({ tensors: parts }, i) =>
       parts.length > 0 ? new Stage(common, contexts[i], sites[i].kernels, parts, budgets[i]) : [],
@@ -77,7 +82,7 @@ export async function openEngine(
     const residence = new Residence(budget, stages);
     const pages = pageSourceOf(residence, (stage) => {
       const { inBudget, onDevice } = sites[contexts.indexOf(stage.context)];
-      const taken = paddedBytes(stage.weights.resident) + stage.roomFor(0);
+      const taken = paddedBytes(stage.weights.plan.resident) + stage.roomFor(0);
       return Math.min(cacheBytes, inBudget - taken, (onDevice - taken) * PAGE_SHARE);
     });
     if (pages.limit < 1) {

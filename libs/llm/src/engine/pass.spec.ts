@@ -39,6 +39,9 @@ it('mixes every weight type in one model', () =>
     8,
   ));
 
+it('rotates four heads at a time in a long prompt', () =>
+  expectRight({ ...gemma, heads: 8, keyValueHeads: 4, headSize: 4, biases: true }));
+
 it('shares a long context among blocks', () => expectRight({ heads: 1, headSize: 32 }, {}, 290));
 
 it.each([

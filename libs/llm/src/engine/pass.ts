@@ -1,8 +1,9 @@
 import type { DeviceSlice } from '@warpline/cuda-core';
 import type { Tensor } from '@warpline/model-cache';
-import type { LayerSpec, ModelSpec, Projection, Rope } from '../model/spec';
+import type { LayerSpec, Mixture, ModelSpec, Projection, Rope } from '../model/spec';
 import { attend, paddedHead } from './attention';
 import type { Batch } from './batch';
+import type { ExpertTable } from './expert-table';
 import { formatOf } from './formats';
 import type { Part } from './parts';
 import {
@@ -14,6 +15,7 @@ import {
   type Rows,
   type Shares,
 } from './products';
+import { chosenOf, gather, groupingOf, route, type Routes } from './routing';
 import type { Sampler } from './sampler';
 import { fusesGate, type Workspace } from './workspace';
 
@@ -47,6 +49,7 @@ export class Pass {
   constructor(
     private readonly queue: Queue,
     private readonly setting: Setting,
+    private readonly experts: ExpertTable,
     private readonly batch: Batch,
   ) {}
 
@@ -54,9 +57,22 @@ export class Pass {
     if (work === 'embedding') this.#embed();
     else if (work === 'output') this.#output();
     else {
-      this.#attention(work);
-      this.#feedForward(work);
+      this.begin(work);
+      this.finish(work);
     }
+  }
+
+  /** Runs a layer as far as the input of its feed-forward. */
+  begin(layer: LayerSpec): void {
+    this.#attention(layer);
+    this.#normalize(layer.feedForwardNorm);
+  }
+
+  /** Between {@link begin} and {@link finish}: the experts that the step will use. It waits for the device. */
+  async chosen(mixture: Mixture): Promise<Set<number>> {
+    const { normalized, routes } = this.setting.workspace;
+    this.#route(mixture, normalized);
+    return chosenOf(routes as Routes, this.batch.tokens * mixture.used, this.queue.order.stream);
   }
 
   /** Completes the residual, for the next device. */
@@ -70,7 +86,7 @@ export class Pass {
     const { description, latest, residual } = workspace;
     const block = Math.min(512, roundUp(spec.width / 8, 32));
     const shape = { grid: this.batch.tokens, block, stream: queue.order.stream };
-    const table = matrixOf(queue, spec.embedding);
+    const table = matrixOf(spec.embedding, queue.weights(spec.embedding));
     queue.kernels
       .steps()
       .embed.launch(shape, table, description, latest, spec.embeddingScale, residual);
@@ -100,13 +116,17 @@ export class Pass {
       norm: this.#vector(norms[i]),
     }));
     const block = [padded / 2, 512 / padded] as const;
-    const grid = [batch.tokens, Math.ceil((heads + 2 * keyValueHeads) / block[1])] as const;
+    const headsOfThread = batch.tokens > 64 && keyValueHeads % 4 === 0 ? 4 : 1;
+    const grid = [
+      batch.tokens,
+      Math.ceil((heads + 2 * keyValueHeads) / block[1] / headsOfThread),
+    ] as const;
     const rope = {
       frequencies: frequencies.get(layer.rope) as DeviceSlice<'f32'>,
       scale: layer.rope.scale,
       halves: Number(spec.ropePairs === 'halves'),
     };
-    const { rotate } = queue.kernels.steps();
+    const rotate = queue.kernels.steps()[headsOfThread > 1 ? 'rotate4' : 'rotate'];
     rotate.launch(
       { grid, block, ...queue.order },
       cache,
@@ -129,19 +149,31 @@ export class Pass {
     this.#add(layer.output, attended, layer.attentionOutputNorm);
   }
 
-  #feedForward(layer: LayerSpec): void {
+  /** Gives the input of the experts, once their groups are made. */
+  #route(mixture: Mixture, input: Rows): Rows {
+    const { queue, experts, batch } = this;
+    const routes = this.setting.workspace.routes as Routes;
+    const [scores] = this.#multiply([{ weight: mixture.router }], input);
+    route(queue, routes, mixture, experts.of(mixture), scores);
+    const routing = { ...groupingOf(routes, mixture, batch.tokens), matrix: 0 };
+    return { ...gather(queue, routes, mixture, input, batch.tokens), routing };
+  }
+
+  /** Runs a layer's feed-forward. */
+  finish(layer: LayerSpec): void {
     const { queue } = this;
-    const { tokens } = this.batch;
-    const { hidden } = this.setting.workspace;
-    const { gate, up } = layer;
+    const { hidden, normalized } = this.setting.workspace;
+    const { gate, up, down, mixture } = layer;
+    const used = mixture?.used ?? 1;
+    const rows = this.batch.tokens * used;
     const activation = ACTIVATIONS[this.setting.spec.activation];
-    const input = this.#normalize(layer.feedForwardNorm);
+    const input: Rows = mixture ? this.#route(mixture, normalized) : normalized;
     if (fusesGate(queue.kernels, layer)) {
-      multiplyGated(queue, [gate.weight, up.weight], activation, input, tokens, hidden);
+      multiplyGated(queue, [gate.weight, up.weight], activation, input, rows, hidden);
     } else {
-      const [gates, ups] = this.#multiply([gate, up], input);
+      const [gates, ups] = this.#multiply([gate, up], input, rows);
       const [width] = up.weight.shape;
-      const shape = { grid: [tokens, Math.ceil(width / 256)], block: 256, ...queue.order } as const;
+      const shape = { grid: [rows, Math.ceil(width / 256)], block: 256, ...queue.order } as const;
       const [gateBias, upBias] = [this.#vector(gate.bias), this.#vector(up.bias)];
       const { activate } = queue.kernels.steps();
       activate.launch(
@@ -156,7 +188,8 @@ export class Pass {
         hidden.stride,
       );
     }
-    this.#add(layer.down, hidden, layer.feedForwardOutputNorm);
+    const routing = input.routing && { ...input.routing, matrix: 2 };
+    this.#add(down, { ...hidden, routing }, layer.feedForwardOutputNorm, used);
   }
 
   #output(): void {
@@ -172,20 +205,20 @@ export class Pass {
     sampler.queue(queue, batch, workspace);
   }
 
-  #multiply(projections: readonly Projection[], input: Rows): Shares[] {
+  #multiply(projections: readonly Projection[], input: Rows, rows = this.batch.tokens): Shares[] {
     const matrices = projections.map(({ weight }) => weight);
-    return multiply(
-      this.queue,
-      matrices,
-      input,
-      this.batch.tokens,
-      this.setting.workspace.products,
-    );
+    return multiply(this.queue, matrices, input, rows, this.setting.workspace.products);
   }
 
-  /** The sum itself is left to the next norm, which reads the residual anyway. */
-  #add(projection: Projection, input: Rows, norm?: Tensor): void {
-    this.#pending = { shares: this.#multiply([projection], input)[0], bias: projection.bias, norm };
+  /** The sum itself is left to the next norm, which reads the residual anyway. Each expert `used` adds its shares. */
+  #add(projection: Projection, input: Rows, norm?: Tensor, used = 1): void {
+    const { tokens } = this.batch;
+    const [shares] = this.#multiply([projection], input, tokens * used);
+    this.#pending = {
+      shares: { ...shares, count: shares.count * used, tokens },
+      bias: projection.bias,
+      norm,
+    };
   }
 
   #normalize(

@@ -3,32 +3,40 @@ import type { Format } from './formats';
 
 // How products are launched. kernels/product.cuh explains the shared memory; the rest was tuned on an H100.
 
-/** A product of `tiles` tiles of 16 rows, whose columns may be cut into up to `mostShares` runs. */
-export type ProductSize = Readonly<Record<'tiles' | 'columns' | 'tokens' | 'mostShares', number>>;
+/**
+ * A product of `tiles` tiles of 16 rows, whose columns may be cut into up to `mostShares` runs. One of experts
+ * has up to `groups` such products, each of up to `tokens`.
+ */
+export type ProductSize = Readonly<
+  Record<'tiles' | 'columns' | 'tokens' | 'groups' | 'mostShares', number>
+>;
 
 /** What starting and ending a block costs, as a number of columns. */
 const BLOCK_OVERHEAD = 384;
 
 /** For up to 8 tokens. */
 export function narrowShape(device: Device, chunk: number, chunkBytes: number, size: ProductSize) {
-  const { tiles, columns, tokens, mostShares } = size;
+  const { tiles, columns, tokens, groups, mostShares } = size;
   const pitchFor = (warps: number) =>
     Math.ceil((warps * chunkBytes) / 128) * 128 + (chunk === 64 ? 64 : 32);
   const bytesFor = (warps: number) =>
     2 * (16 * pitchFor(warps) + tokens * (warps * 2 * chunk + 64));
-  const warps = Math.min(
-    Math.ceil(columns / chunk),
-    bytesFor(8) > device.limits.sharedBytesPerBlock ? 4 : 8,
-  );
+  const [blocks, chunks] = [tiles * groups, Math.ceil(columns / chunk)];
+  const isLarge = blocks > 4 * device.sms || bytesFor(8) > device.limits.sharedBytesPerBlock;
+  const warps = Math.min(chunks, isLarge ? 4 : 8);
   // Long rows are cut until there are about four blocks for each SM.
-  const wanted = columns > 4096 ? Math.min(4, Math.floor((4 * device.sms) / tiles)) : 1;
+  const wanted = chunks > 16 ? Math.min(4, Math.floor((4 * device.sms) / blocks)) : 1;
   const shares = Math.max(1, Math.min(mostShares, wanted));
-  return { grid: [tiles, 1, shares], block: 32 * warps, sharedBytes: bytesFor(warps) } as const;
+  return {
+    grid: [tiles, groups, shares],
+    block: 32 * warps,
+    sharedBytes: bytesFor(warps),
+  } as const;
 }
 
 /** For more. `width` is the tokens in a block, which names the kernel. */
 export function tiledShape(device: Device, { chunk, pitch }: Format, size: ProductSize) {
-  const { tiles, columns, tokens, mostShares } = size;
+  const { tiles, columns, tokens, groups, mostShares } = size;
   const width = tokens <= 64 ? 32 : 128;
   const step = Math.min(8192 / width, chunk);
   const inputSlots = width === 32 ? 2 : 3;
@@ -39,11 +47,11 @@ export function tiledShape(device: Device, { chunk, pitch }: Format, size: Produ
     Math.min(2, Math.floor(device.limits.sharedBytesPerSm / (bytesFor(warps) + 1024)));
   // Two blocks of four warps hide each other's barriers. Where only one fits, it had better be of eight.
   let warps = blocksOnSm(4) > 1 ? 4 : 8;
-  if (width === 32 && mostShares === 1 && tiles < 16 * device.sms) warps = 2;
+  if (width === 32 && mostShares === 1 && tiles * groups < 16 * device.sms) warps = 2;
   while (warps > 1 && (bytesFor(warps) > device.limits.sharedBytesPerBlock || warps >= tiles))
     warps /= 2;
 
-  const [across, down] = [Math.ceil(tokens / width), Math.ceil(tiles / (2 * warps))];
+  const [across, down] = [groups * Math.ceil(tokens / width), Math.ceil(tiles / (2 * warps))];
   const chunks = Math.ceil(columns / chunk);
   const cost = (shares: number) =>
     Math.ceil((across * down * shares) / (device.sms * blocksOnSm(warps))) *

@@ -14,10 +14,26 @@ export interface Queue {
   weights(tensor: Tensor): DeviceSlice<'u8'>;
 }
 
+/** The uses of a layer's experts, as the route kernel sorts them: up to `count` groups of up to `size`. */
+export interface Grouping {
+  readonly groups: DeviceSlice;
+  readonly uses: DeviceSlice;
+  readonly size: number;
+  readonly count: number;
+}
+
 /** The bits of float16 activations, a row for each token. */
 export interface Rows {
   readonly values: DeviceSlice<'u16'>;
   readonly stride: number;
+  /** If set, a row is a use of an expert, and is multiplied by that expert's `matrix`: gate 0, up 1, down 2. */
+  readonly routing?: Grouping & { readonly matrix: number };
+}
+
+/** As the kernels take it. */
+function routingOf({ routing }: Rows) {
+  const { groups = null, uses = null, matrix = 0 } = routing ?? {};
+  return { groups, uses, matrix };
 }
 
 /** A product in float32, as `count` terms that the next kernel adds: [count][tokens][stride]. */
@@ -45,24 +61,31 @@ function launch(
   { activation = 0, mostShares = 1 },
 ): number {
   const [{ dtype }] = matrices;
+  const { routing } = input;
   const columns = matrices[0].shape[1];
   const rows = matrices.map((matrix) => matrix.shape[0]);
   const tiles = activation
     ? Math.ceil(rows[0] / 8)
     : rows.reduce((sum, count) => sum + Math.ceil(count / 16), 0);
   const [weights0, weights1 = null, weights2 = null] = matrices.map((matrix) =>
-    queue.weights(matrix),
+    routing ? null : queue.weights(matrix),
   );
   const [rows0, rows1 = 0, rows2 = 0] = rows;
   const product = {
     ...{ weights0, weights1, weights2, rows0, rows1, rows2, columns, tokens, activation },
-    ...{ input: input.values, inputStride: input.stride },
+    ...{ input: input.values, inputStride: input.stride, routing: routingOf(input) },
     ...{ output: output.values, outputStride: output.stride },
   };
 
   const kernels = queue.kernels.products(dtype);
-  const size = { tiles, columns, tokens, mostShares };
-  if (tokens <= 8) {
+  const size = {
+    tiles,
+    columns,
+    tokens: routing?.size ?? tokens,
+    groups: routing?.count ?? 1,
+    mostShares,
+  };
+  if (size.tokens <= 8) {
     const { chunk } = formatOf(dtype);
     const shape = narrowShape(
       queue.device,
@@ -79,9 +102,9 @@ function launch(
 }
 
 /** A matrix as the kernels that read any format take it. */
-export function matrixOf(queue: Queue, tensor: Tensor) {
+export function matrixOf(tensor: Tensor, weights: DeviceSlice<'u8'> | null) {
   const [rows, columns] = tensor.shape;
-  return { weights: queue.weights(tensor), format: formatOf(tensor.dtype).id, rows, columns };
+  return { weights, format: formatOf(tensor.dtype).id, rows, columns };
 }
 
 /** The float32 values that {@link multiply} needs for each token and share. */
@@ -103,6 +126,7 @@ export function multiply(
 ): Shares[] {
   const [first] = matrices;
   if (!first) return [];
+  const { routing } = input;
   const tuned = isTuned(queue.kernels, first);
   const other = tuned ? matrices.findIndex(({ dtype }) => dtype !== first.dtype) : 1;
   const together = other < 0 ? matrices : matrices.slice(0, other);
@@ -112,12 +136,14 @@ export function multiply(
   if (tuned)
     count = launch(queue, together, input, tokens, { values: output, stride }, { mostShares });
   else {
-    const grid = [Math.ceil(first.shape[0] / 4), Math.ceil(tokens / 4)] as const;
+    const { size = tokens, count: groups = 1 } = routing ?? {};
+    const grid = [Math.ceil(first.shape[0] / 4), Math.ceil(size / 4), groups] as const;
     const { product } = queue.kernels.portable();
-    const matrix = matrixOf(queue, first);
+    const matrix = matrixOf(first, routing ? null : queue.weights(first));
     product.launch(
       { grid, block: [32, 4], ...queue.order },
       matrix,
+      routingOf(input),
       input.values,
       input.stride,
       tokens,
@@ -133,9 +159,13 @@ export function multiply(
     return { values, count, tokens, stride };
   });
   const rest = output.slice(count * tokens * stride);
+  const next = {
+    ...input,
+    routing: routing && { ...routing, matrix: routing.matrix + together.length },
+  };
   return [
     ...results,
-    ...multiply(queue, matrices.slice(together.length), input, tokens, rest, mostShares),
+    ...multiply(queue, matrices.slice(together.length), next, tokens, rest, mostShares),
   ];
 }
 

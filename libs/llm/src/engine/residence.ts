@@ -22,7 +22,7 @@ const lines = new WeakMap<MemoryBudget, Map<Device, Promise<unknown>>>();
 /** Options of {@link Residence.enter}. */
 export interface EntryOptions {
   readonly signal: AbortSignal;
-  /** Hears of the bytes of weights that are on the devices. */
+  /** Hears of the bytes of weights that have been loaded. */
   readonly onProgress?: (done: number, total: number) => void;
 }
 
@@ -67,18 +67,15 @@ export class Residence {
     const { stages } = this;
     await this.#leaving;
     const [turn, pass] = this.#joinLine();
-    const total = paddedBytes(stages.flatMap(({ weights }) => weights.resident));
+    const total = paddedBytes(stages.flatMap(({ weights }) => weights.plan.resident));
     const isLoad = this.weightBytes < total;
     const progress = new Map<Stage, number>();
-    const sizes = stages.flatMap(({ weights }) => weights.resident.map(({ bytes }) => bytes));
+    const bytes = sum(stages.map(({ weights }) => weights.bytes));
     const hold = (stage: Stage) =>
-      stage.weights.hold({
-        signal,
-        onProgress: ({ bytesDone }) => {
-          // Once bytes arrive it has its room, and a slow disk need hold up nobody else.
-          if (progress.set(stage, bytesDone).size === stages.length) pass();
-          onProgress?.(sum(progress.values()), sum(sizes));
-        },
+      stage.weights.hold(signal, (bytesDone) => {
+        // Once bytes arrive it has its room, and a slow disk need hold up nobody else.
+        if (progress.set(stage, bytesDone).size === stages.length) pass();
+        onProgress?.(sum(progress.values()), bytes);
       });
     try {
       await unlessAborted(turn, signal);

@@ -9,23 +9,22 @@ import {
   type Stream,
   u8,
 } from '@warpline/cuda-core';
-import type { ModelCache } from '@warpline/model-cache';
 import type { ModelSpec, Rope } from '../model/spec';
 import { hasTunedAttention, paddedHead } from './attention';
 import { Batch, type BatchLimits } from './batch';
+import { ExpertTally } from './expert-tally';
 import type { Kernels, Own } from './kernels';
 import { PAGE } from './pages';
 import { layersOf, type Part } from './parts';
 import { Pass, type Setting } from './pass';
 import { isTuned } from './products';
 import { Sampler } from './sampler';
-import { Weights } from './weights';
+import { type Sources, Weights } from './weights';
 import { Holdings, workingBytes, workingMemoryOf, type WorkingPlan } from './working-memory';
 
 /** What all stages have in common. */
-export interface Common {
+export interface Common extends Sources {
   readonly spec: ModelSpec;
-  readonly cache: ModelCache;
   readonly limits: BatchLimits;
   readonly own: Own;
 }
@@ -38,6 +37,7 @@ export const pageBytesOf = (spec: ModelSpec, layers: number) =>
 export class Stage {
   readonly stream: Stream;
   readonly weights: Weights;
+  readonly tally: ExpertTally;
   /** The bytes of a page here. */
   readonly pageBytes: number;
   /** It is there from {@link Stage.open} until {@link Stage.close}. */
@@ -59,11 +59,12 @@ export class Stage {
     private readonly parts: readonly Part[],
     budget: number,
   ) {
-    const { spec, limits, cache, own } = common;
+    const { spec, limits, own } = common;
     const layers = layersOf(parts);
     this.pageBytes = pageBytesOf(spec, layers.length);
     this.stream = own(context.createStream());
-    this.weights = new Weights(cache, this.stream, parts, budget);
+    this.tally = new ExpertTally(this.stream, own);
+    this.weights = new Weights(common, this.stream, parts, budget, this.tally);
     const samples = parts.at(-1)?.work === 'output';
     this.#plan = { context, kernels, spec, limits, samples };
     this.#workingBytes = workingBytes(this.#plan);
@@ -83,8 +84,9 @@ export class Stage {
     if (samples) kernels.sample();
     if (hasTunedAttention(kernels, spec)) kernels.attention(paddedHead(spec));
     else kernels.portable();
-    for (const matrix of this.parts.flatMap(({ work, matrices }) =>
-      work === 'embedding' ? [] : matrices,
+    if (this.parts.some(({ experts }) => experts.length > 0)) kernels.experts();
+    for (const matrix of this.parts.flatMap(({ work, matrices, experts }) =>
+      work === 'embedding' ? [] : [...matrices, ...experts.slice(0, 3)],
     )) {
       if (isTuned(kernels, matrix)) kernels.products(matrix.dtype);
       else kernels.portable();
@@ -93,7 +95,7 @@ export class Stage {
 
   /** What it takes of a budget with so many pages, beside its resident weights. */
   roomFor(pages: number): number {
-    return this.#workingBytes + this.weights.streamingBytes + pages * this.pageBytes;
+    return this.#workingBytes + this.weights.plan.spareBytes + pages * this.pageBytes;
   }
 
   /** Allocates the working memory, or else nothing. */
@@ -143,7 +145,7 @@ export class Stage {
       });
     }
 
-    if (this.weights.streamingBytes > 0) return this.#runStreaming(batch);
+    if (this.weights.isStreaming) return this.#runStreaming(batch);
     const isDecoding = batch.singles === batch.tokens && batch.outputs === batch.tokens;
     if (!isDecoding) return this.#runResident(batch);
     let graph = this.#graphs.get(batch.tokens);
@@ -158,12 +160,13 @@ export class Stage {
     const pass = this.#pass(batch, true);
     for (const part of this.parts) pass.run(part);
     if (!this.setting.sampler) pass.handOver();
+    this.tally.collect();
   }
 
   async #runStreaming(batch: Batch): Promise<void> {
     // Kernels that start early would read weights that have yet to arrive.
     const pass = this.#pass(batch, false);
-    await this.weights.streamThrough((part) => pass.run(part));
+    await this.weights.streamThrough(pass);
     if (!this.setting.sampler) pass.handOver();
   }
 
@@ -171,6 +174,6 @@ export class Stage {
     const { kernels, context, stream, weights } = this;
     const order = { stream, programmatic };
     const queue = { kernels, device: context.device, order, weights: weights.memoryOf };
-    return new Pass(queue, this.setting, batch);
+    return new Pass(queue, this.setting, weights.experts, batch);
   }
 }

@@ -1,16 +1,22 @@
 // Products and attention with no tensor cores: for GPUs before sm_80, and shapes that the tuned kernels do not take.
 #include "batch.cuh"
 #include "exact-weights.cuh"
+#include "routing.cuh"
 
 constexpr int TOKENS = 4;
 
-/** A warp has one row, for four tokens. */
-extern "C" __global__ void product(const Matrix matrix, const u16 *input, int inputStride, int tokens, float *output,
-                                   int outputStride) {
-  startNextKernel();
+/** A warp has one row, for four tokens. With routing, `blockIdx.z` is the group. */
+extern "C" __global__ void product(Matrix matrix, const Routing routing, const u16 *input, int inputStride, int tokens,
+                                   float *output, int outputStride) {
+  routing.start();
   awaitInputs();
-  const int row = blockIdx.x * blockDim.y + threadIdx.y, first = blockIdx.y * TOKENS;
-  if (row >= matrix.rows) return;
+  const int row = blockIdx.x * blockDim.y + threadIdx.y;
+  int first = blockIdx.y * TOKENS;
+  if (routing.groups) {
+    const int2 span = routing.span(blockIdx.z);
+    matrix.weights = routing.weights(blockIdx.z), first += span.x, tokens = span.y;
+  }
+  if (row >= matrix.rows || first >= tokens) return;
   float sums[TOKENS] = {};
   for (int column = 8 * threadIdx.x; column < matrix.columns; column += 256) {
     float weights[8];
@@ -28,7 +34,8 @@ extern "C" __global__ void product(const Matrix matrix, const u16 *input, int in
   for (int i = 0; i < TOKENS; i++) {
     if (first + i >= tokens) break;
     const float sum = acrossWarp(sums[i], Sum());
-    if (threadIdx.x == 0) output[u64(first + i) * outputStride + row] = sum;
+    const Use target = routing.target(first + i);
+    if (threadIdx.x == 0) output[u64(target.row) * outputStride + row] = sum * target.weight;
   }
 }
 

@@ -2,6 +2,7 @@
 //
 // Weights are the A operand, 16 rows at a time, and tokens the 8 columns of B. The order of a sum is
 // free, so each lane takes 8 neighbouring weights and activations as its share of two `mma`.
+#include "routing.cuh"
 #include "staged-weights.cuh"
 
 using Row = StagedRow<FORMAT>;
@@ -19,6 +20,12 @@ struct Product {
   int outputStride;
   /** If set, the matrices are gate and up, and the output is their combination in float16. */
   int activation;
+  Routing routing;
+
+  /** The first row of input that a block has, and the one after its last. `index` counts groups, or runs of `size`. */
+  DEVICE int2 spanOf(int index, int size) const {
+    return routing.groups ? routing.span(index) : int2{index * size, min(index * size + size, tokens)};
+  }
 
   DEVICE int chunkOfShare(u32 share) const {
     return u32(columns + Row::CHUNK - 1) / Row::CHUNK * share / gridDim.z;
@@ -31,9 +38,10 @@ struct TileRows {
   /** The lower row's place in the output, and how many rows the matrix has from there on. */
   int place, left;
 
-  DEVICE void choose(const Product &p, int tile) {
+  DEVICE void choose(const Product &p, int group, int tile) {
     const int g = threadIdx.x % 32 / 4;
-    const u8 *weights = p.weights0;
+    const u8 *weights = p.weights0, *second = p.weights1;
+    if (p.routing.groups) weights = p.routing.weights(group), second = p.routing.weights(group, 1);
     int rows = p.rows0, before = 0;
     const auto skipTo = [&](const u8 *next, int nextRows) {
       if (p.activation || !nextRows || tile < (rows + 15) >> 4) return;
@@ -42,13 +50,13 @@ struct TileRows {
       weights = next;
       rows = nextRows;
     };
-    skipTo(p.weights1, p.rows1);
+    skipTo(second, p.rows1);
     if (before) skipTo(p.weights2, p.rows2);
     const int row = tile * (p.activation ? 8 : 16) + g;
     const u32 rowBytes = u32(p.columns) / FORMAT::BLOCK * FORMAT::BYTES;
     const auto clamped = [&](int index) { return u64(u32(min(index, rows - 1))) * rowBytes; };
     lower = {weights + clamped(row)};
-    upper = {p.activation ? p.weights1 + clamped(row) : weights + clamped(row + 8)};
+    upper = {p.activation ? second + clamped(row) : weights + clamped(row + 8)};
     place = before + row;
     left = rows - row;
   }
@@ -68,21 +76,22 @@ struct TileRows {
     a[1] = {low.z, high.z, low.w, high.w};
   }
 
-  DEVICE void store(const Product &p, int token, float low, float high) const {
-    if (token >= p.tokens || left <= 0) return;
-    const u32 at = (blockIdx.z * p.tokens + token) * p.outputStride + place;
+  DEVICE void store(const Product &p, int token, int end, float low, float high) const {
+    if (token >= end || left <= 0) return;
+    const Use target = p.routing.target(token);
+    const u32 at = (blockIdx.z * p.tokens + target.row) * p.outputStride + place;
     if (p.activation) {
       static_cast<u16 *>(p.output)[at] = toHalf(gated(p.activation, low, high));
     } else {
-      static_cast<float *>(p.output)[at] = low;
-      if (left > 8) static_cast<float *>(p.output)[at + 8] = high;
+      static_cast<float *>(p.output)[at] = low * target.weight;
+      if (left > 8) static_cast<float *>(p.output)[at + 8] = high * target.weight;
     }
   }
 
-  DEVICE void store(const Product &p, int firstToken, const float (&sums)[4]) const {
+  DEVICE void store(const Product &p, int firstToken, int end, const float (&sums)[4]) const {
     const int token = firstToken + 2 * (threadIdx.x % 4);
-    store(p, token, sums[0], sums[2]);
-    store(p, token + 1, sums[1], sums[3]);
+    store(p, token, end, sums[0], sums[2]);
+    store(p, token + 1, end, sums[1], sums[3]);
   }
 };
 
@@ -92,14 +101,17 @@ struct TileRows {
  * Prefetching later blocks' weights into the L2 cache is slower, by 13% on an H100.
  */
 extern "C" __global__ void __launch_bounds__(256, 4) product8(const Product p) {
-  startNextKernel();
+  p.routing.start();
   const int warp = threadIdx.x / 32, warps = blockDim.x / 32, lane = threadIdx.x % 32;
   TileRows tile;
-  tile.choose(p, blockIdx.x);
+  const int2 span = p.spanOf(blockIdx.y, 8);
+  const int tokens = span.y - span.x;
+  tile.choose(p, blockIdx.y, blockIdx.x);
+  if (tokens == 0) return;
   const int first = p.chunkOfShare(blockIdx.z), end = p.chunkOfShare(blockIdx.z + 1);
   // What the pitches have over whole lines keeps neighbouring rows in different banks.
   const u32 pitch = (warps * Row::BYTES + 127) / 128 * 128 + (FORMAT::BYTES == 2 ? 64 : 32);
-  const u32 inputPitch = warps * 2 * Row::CHUNK + 64, slotBytes = 16 * pitch + p.tokens * inputPitch;
+  const u32 inputPitch = warps * 2 * Row::CHUNK + 64, slotBytes = 16 * pitch + tokens * inputPitch;
   const auto fetchWeights = [&](int run, u32 slot) {
     if (run >= end) return;
 #pragma unroll 1
@@ -111,19 +123,22 @@ extern "C" __global__ void __launch_bounds__(256, 4) product8(const Product p) {
   const auto fetchInputs = [&](int run, u32 slot) {
     if (int(threadIdx.x) < min(end - run, warps) * (Row::CHUNK / 8)) {
 #pragma unroll 1
-      for (int token = 0; token < p.tokens; token++) {
-        const u16 *input = p.input + u32(token * p.inputStride + run * Row::CHUNK + 8 * threadIdx.x);
+      for (int token = 0; token < tokens; token++) {
+        const u16 *input = p.input + u32((span.x + token) * p.inputStride + run * Row::CHUNK + 8 * threadIdx.x);
         copy16Cached(slot + 16 * pitch + token * inputPitch + 16 * threadIdx.x, input);
       }
     }
     commitCopies();
   };
-  for (int i = 0; i < 2; i++) fetchWeights(first + i * warps, i * slotBytes);
+  // The second run comes after the first commit, which would otherwise wait for it too.
+  fetchWeights(first, 0);
   awaitInputs();
-  for (int i = 0; i < 2; i++) fetchInputs(first + i * warps, i * slotBytes);
+  fetchInputs(first, 0);
+  fetchWeights(first + warps, slotBytes);
+  fetchInputs(first + warps, slotBytes);
 
   const u32 place = lane / 4 * pitch + warp * Row::BYTES;
-  const u32 input = 16 * pitch + min(lane / 4, p.tokens - 1) * inputPitch + warp * 2 * Row::CHUNK + lane % 4 * 16;
+  const u32 input = 16 * pitch + min(lane / 4, tokens - 1) * inputPitch + warp * 2 * Row::CHUNK + lane % 4 * 16;
   float sums[2][4] = {};
   u32 slot = 0;
 #pragma unroll 1
@@ -155,7 +170,7 @@ extern "C" __global__ void __launch_bounds__(256, 4) product8(const Product p) {
     const float4 part = share(of);
     total[0] += part.x, total[1] += part.y, total[2] += part.z, total[3] += part.w;
   }
-  tile.store(p, 0, total);
+  tile.store(p, span.x, span.y, total);
 }
 
 /**
@@ -165,12 +180,13 @@ extern "C" __global__ void __launch_bounds__(256, 4) product8(const Product p) {
 template <int TOKENS, int AHEAD> DEVICE void multiplyTiles(const Product &p) {
   constexpr int STEP = 8192 / TOKENS < Row::CHUNK ? 8192 / TOKENS : Row::CHUNK, STEPS = Row::CHUNK / STEP;
   constexpr int INPUT_BYTES = TOKENS * STEP * 2, SLOTS = STEPS > 1 ? 2 : AHEAD + 1;
-  startNextKernel();
+  p.routing.start();
   const u32 warp = threadIdx.x / 32, lane = threadIdx.x % 32;
   // Blocks that run together share their weights, which are the larger input.
-  const int firstToken = blockIdx.x * TOKENS;
+  const int2 span = p.spanOf(blockIdx.x, TOKENS);
+  if (span.x == span.y) return;
   TileRows tiles[2];
-  for (int i = 0; i < 2; i++) tiles[i].choose(p, 2 * (blockIdx.y * (blockDim.x / 32) + warp) + i);
+  for (int i = 0; i < 2; i++) tiles[i].choose(p, blockIdx.x, 2 * (blockIdx.y * (blockDim.x / 32) + warp) + i);
   const u32 first = p.chunkOfShare(blockIdx.z) * STEPS, end = p.chunkOfShare(blockIdx.z + 1) * STEPS;
 
   const auto weightSlot = [&](u32 step, int i) {
@@ -189,7 +205,7 @@ template <int TOKENS, int AHEAD> DEVICE void multiplyTiles(const Product &p) {
     if (step < end) {
 #pragma unroll 4
       for (u32 token = threadIdx.x / (STEP / 8); token < TOKENS; token += blockDim.x / (STEP / 8)) {
-        const u32 at = min(firstToken + token, p.tokens - 1) * p.inputStride + step * STEP + piece * 8;
+        const u32 at = min(span.x + token, span.y - 1) * p.inputStride + step * STEP + piece * 8;
         copy16(inputPlace(step, token, piece), p.input + at);
       }
     }
@@ -240,7 +256,7 @@ template <int TOKENS, int AHEAD> DEVICE void multiplyTiles(const Product &p) {
 #pragma unroll 2
       for (int n = 0; n < AT_ONCE; n++) {
         const float4 four = parked[32 * n];
-        tiles[i].store(p, firstToken + 8 * (from + n), {four.x, four.y, four.z, four.w});
+        tiles[i].store(p, span.x + 8 * (from + n), span.y, {four.x, four.y, four.z, four.w});
       }
     }
   }

@@ -31,11 +31,13 @@ struct Scores {
   int count;
   /** The highest rank among this thread's own tokens, at the last call of `best`. */
   float peak;
+  /** Which of the row's fours this thread has, `blockDim.x` apart. */
+  int first = threadIdx.x, end = count / 4;
 
   /** Visits this thread's tokens. Rows are padded to a multiple of 4. */
   template <class Visit> DEVICE void each(Visit visit) const {
 #pragma unroll 4
-    for (int i = threadIdx.x; i < count / 4; i += blockDim.x) {
+    for (int i = first; i < end; i += blockDim.x) {
       const float4 four = reinterpret_cast<const float4 *>(values)[i];
       visit(4 * i, four.x), visit(4 * i + 1, four.y), visit(4 * i + 2, four.z), visit(4 * i + 3, four.w);
     }
@@ -72,9 +74,12 @@ struct Depth {
   DEVICE float odds(float value) const { return power2(logarithm(value) * LOG2_E); }
   DEVICE u32 operator()(float value) const { return __float2uint_rz(logarithm(value) * -0x1p27f); }
 
-  /** Lets a thread pass over all its tokens when even its peak is too deep, as nearly all are. */
-  DEVICE Scores upTo(u32 limit, const Scores &scores) const {
-    return {scores.values, (*this)(scores.peak) <= limit ? scores.count : 0};
+  /** Leaves out this thread's tokens before the first within `limit` and after the last. Nearly all threads have none. */
+  DEVICE void narrow(u32 limit, Scores &scores) const {
+    int first = scores.end, last = -1;
+    if ((*this)(scores.peak) <= limit)
+      scores.each([&](int i, float value) { if ((*this)(value) <= limit) first = min(first, i / 4), last = i / 4; });
+    scores.first = first, scores.end = min(scores.end, last + 1);
   }
 };
 
@@ -98,7 +103,7 @@ DEVICE u32 cutOff(const Scores &scores, bool peaksOnly, Depth depthOf, u32 limit
       if (depth >= from && depth <= limit && bin < BINS) atomicAdd(bins + bin, weigh(value));
     };
     if (peaksOnly) tally(0, scores.peak);
-    else depthOf.upTo(limit, scores).each(tally);
+    else scores.each(tally);
     __syncthreads();
 
     u32 mine = 0;
@@ -136,14 +141,16 @@ DEVICE u32 scramble(u32 x) {
  * Adds Gumbel noise to each token that the filters leave, and takes the best. The noise depends only on
  * the seed, the position and the token, so a batch or a pre-emption does not change it.
  */
-DEVICE int draw(const Scores &scores, const Choice &choice, float top) {
+DEVICE int draw(Scores scores, const Choice &choice, float top) {
   const Depth depthOf{top, 1 / choice.temperature};
   u32 limit = Depth::FLOOR;
 #pragma unroll 1
-  for (int round = 0; choice.topK && round < 2; round++)
+  for (int round = 0; choice.topK && round < 2; round++) {
     limit = cutOff(scores, round == 0, depthOf, limit, choice.topK, [](float) { return 1u; });
+    depthOf.narrow(limit, scores);
+  }
   if (choice.topP < 1) {
-    const float unit = 0x1p31f / depthOf.upTo(limit, scores).sum([&](float value) { return depthOf(value) <= limit ? depthOf.odds(value) : 0; });
+    const float unit = 0x1p31f / scores.sum([&](float value) { return depthOf(value) <= limit ? depthOf.odds(value) : 0; });
     limit = cutOff(scores, false, depthOf, limit, max(u32(choice.topP * 0x1p31f), 1),
                    [&](float value) { return __float2uint_rn(depthOf.odds(value) * unit); });
   }
@@ -151,7 +158,7 @@ DEVICE int draw(const Scores &scores, const Choice &choice, float top) {
 
   const u32 key = scramble(scramble(choice.seedLow + scramble(choice.seedHigh)) + choice.position);
   const u32 otherKey = scramble(key ^ choice.seedLow ^ 0x9e3779b9) + choice.seedHigh;
-  return depthOf.upTo(limit, scores).best([&](int token, float value) {
+  return scores.best([&](int token, float value) {
     if (depthOf(value) > limit) return NEGATIVE_INFINITY;
     const float uniform = (scramble(scramble(token + key) ^ otherKey) + 0.5f) * 0x1.fffffep-33f;
     // -log(1 - uniform). Its smallest values decide the draw, and the fast logarithm is coarse there.

@@ -1,22 +1,7 @@
 // The steps between the matrix products. Each also adds up the shares and the bias of the product before it.
 #include "batch.cuh"
 #include "exact-weights.cuh"
-
-/** A product's float32 output: [share][token][stride]. */
-struct Shares {
-  const float *values;
-  int count, tokens, stride;
-
-  template <int N> DEVICE void sum(int token, int column, float (&out)[N]) const {
-    struct __align__(4 * N) Run { float values[N]; };
-    for (int i = 0; i < N; i++) out[i] = 0;
-#pragma unroll 4
-    for (int share = 0; share < count; share++) {
-      const Run run = *reinterpret_cast<const Run *>(values + u32((share * tokens + token) * stride + column));
-      for (int i = 0; i < N; i++) out[i] += run.values[i];
-    }
-  }
-};
+#include "shares.cuh"
 
 /** A block for each token. `latest` is the token last sampled for each slot. */
 extern "C" __global__ void embed(const Matrix table, const Token *tokens, const int *latest, float scale, float *residual) {
@@ -107,14 +92,16 @@ struct Rope {
 
 /**
  * Normalises and rotates queries and keys, and puts keys and values in the cache. A thread has one pair
- * of elements, and `blockDim.x` is half the padded head. Pairs are stored side by side, which changes no score.
+ * of elements in each of its heads, and `blockDim.x` is half the padded head. Pairs are stored side by
+ * side, which changes no score.
  */
-extern "C" __global__ void rotate(const Cache cache, const Heads query, const Heads key, const Heads value,
-                                  const Rope rope, const Norm norm, u16 *queries) {
-  __shared__ float squaresOfWarps[32];
+template <int HEADS>
+DEVICE void rotateHeads(const Cache &cache, const Heads &query, const Heads &key, const Heads &value,
+                        const Rope &rope, const Norm &norm, u16 *queries) {
+  __shared__ float squaresOfWarps[32][HEADS];
   startNextKernel();
   const Token token = cache.token(blockIdx.x);
-  const int pair = threadIdx.x, index = blockIdx.y * blockDim.y + threadIdx.y;
+  const int pair = threadIdx.x, index = (blockIdx.y * blockDim.y + threadIdx.y) * HEADS;
   const bool isQuery = index < cache.heads, isValue = index >= cache.heads + cache.keyValueHeads;
   const int head = isQuery ? index : index - cache.heads - isValue * cache.keyValueHeads;
   const Heads source = isQuery ? query : isValue ? value : key;
@@ -122,11 +109,13 @@ extern "C" __global__ void rotate(const Cache cache, const Heads query, const He
   const bool apart = rope.halves && !isValue;
   const int at[2] = {apart ? pair : 2 * pair, apart ? pair + cache.headSize / 2 : 2 * pair + 1};
 
-  float x[2] = {}, gain[2] = {}, sine = 0, cosine = 1;
+  float x[HEADS][2] = {}, gain[2] = {}, sine = 0, cosine = 1;
   u16 *target = queries + u64(blockIdx.x * cache.heads + head) * cache.padded;
   if (exists && !isQuery) target = cache.key(token, head, token.position) + isValue * PAGE * cache.padded;
+#define EACH_HEAD _Pragma("unroll") for (int h = 0; h < HEADS; h++)
   if (real) {
-    for (int i = 0; i < 2; i++) x[i] = source.bias[head * cache.headSize + at[i]], gain[i] = source.norm[at[i]] + norm.offset;
+    for (int i = 0; i < 2; i++) gain[i] = source.norm[at[i]] + norm.offset;
+    if (source.bias.values) EACH_HEAD for (int i = 0; i < 2; i++) x[h][i] = source.bias[(head + h) * cache.headSize + at[i]];
     if (!isValue) {
       // The angle is rounded to float32, as in training. 2 pi is taken away in two parts, to lose no more.
       const float angle = __fmul_rn(token.position, rope.frequencies[pair]), turns = rintf(angle * 0.159154943f);
@@ -138,23 +127,41 @@ extern "C" __global__ void rotate(const Cache cache, const Heads query, const He
 
   if (real) {
     const Shares &shares = source.shares;
-#pragma unroll 4
+#pragma unroll 4 / HEADS
     for (int share = 0; share < shares.count; share++) {
       const float *row = shares.values + u32((share * shares.tokens + blockIdx.x) * shares.stride + head * cache.headSize);
-      x[0] += row[at[0]], x[1] += row[at[1]];
+      EACH_HEAD x[h][0] += row[h * cache.headSize + at[0]], x[h][1] += row[h * cache.headSize + at[1]];
     }
   }
   if (query.norm.values || key.norm.values) {
-    float *ofHead = squaresOfWarps + threadIdx.y * (blockDim.x / 32);
-    float squares = acrossWarp(x[0] * x[0] + x[1] * x[1], Sum());
-    if (pair % 32 == 0) ofHead[pair / 32] = squares;
+    const int firstWarp = threadIdx.y * (blockDim.x / 32);
+    EACH_HEAD {
+      const float squares = acrossWarp(x[h][0] * x[h][0] + x[h][1] * x[h][1], Sum());
+      if (pair % 32 == 0) squaresOfWarps[firstWarp + pair / 32][h] = squares;
+    }
     __syncthreads();
-    squares = 0;
-    for (int warp = 0; warp < blockDim.x / 32; warp++) squares += ofHead[warp];
-    if (source.norm.values)
-      for (int i = 0; i < 2; i++) x[i] *= norm.factor(squares, cache.headSize) * gain[i];
+    if (source.norm.values) EACH_HEAD {
+      float squares = 0;
+#pragma unroll 1
+      for (int warp = 0; warp < blockDim.x / 32; warp++) squares += squaresOfWarps[firstWarp + warp][h];
+      for (int i = 0; i < 2; i++) x[h][i] *= norm.factor(squares, cache.headSize) * gain[i];
+    }
   }
-  if (exists) reinterpret_cast<u32 *>(target)[pair] = toHalves(x[0] * cosine - x[1] * sine, x[0] * sine + x[1] * cosine);
+  if (exists) EACH_HEAD {
+    reinterpret_cast<u32 *>(target + h * (isQuery ? 1 : 2 * PAGE) * cache.padded)[pair] =
+        toHalves(x[h][0] * cosine - x[h][1] * sine, x[h][0] * sine + x[h][1] * cosine);
+  }
+}
+
+extern "C" __global__ void rotate(const Cache cache, const Heads query, const Heads key, const Heads value,
+                                  const Rope rope, const Norm norm, u16 *queries) {
+  rotateHeads<1>(cache, query, key, value, rope, norm, queries);
+}
+
+/** For prompts, where the KV heads are a multiple of 4. */
+extern "C" __global__ void rotate4(const Cache cache, const Heads query, const Heads key, const Heads value,
+                                   const Rope rope, const Norm norm, u16 *queries) {
+  rotateHeads<4>(cache, query, key, value, rope, norm, queries);
 }
 
 /** For a gate and an up projection that one product could not combine. */

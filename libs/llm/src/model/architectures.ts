@@ -1,3 +1,4 @@
+import type { ExpertPart } from './outline';
 import type { Settings } from './settings';
 import type { ModelSpec } from './spec';
 
@@ -19,6 +20,8 @@ export interface Architecture {
   readonly offsetNorms?: boolean;
   /** Whether embeddings are multiplied by the root of the width. */
   readonly scaledEmbedding?: boolean;
+  /** In a folder: the module that holds a layer's experts, and the names of their matrices. */
+  readonly experts?: Record<'module' | ExpertPart, string>;
   /** The default is SiLU. */
   readonly activation?: ModelSpec['activation'];
   /** Whether a layer has the sliding window, where config.json does not list the layers. */
@@ -52,6 +55,21 @@ export const ARCHITECTURES: readonly Architecture[] = [
     defaults: { max_position_embeddings: 131072, sliding_window: 4096, num_key_value_heads: 8 },
     slides: () => true,
   },
+  {
+    gguf: 'llama',
+    modelTypes: ['mixtral'],
+    defaults: {
+      max_position_embeddings: 131072,
+      num_key_value_heads: 8,
+      rms_norm_eps: 1e-5,
+      rope_theta: 1_000_000,
+      num_experts: 8,
+      num_experts_per_tok: 2,
+      norm_topk_prob: true,
+    },
+    slides: () => true,
+    experts: { module: 'block_sparse_moe', gate: 'w1', up: 'w3', down: 'w2' },
+  },
   { ...qwen, gguf: 'qwen2', modelTypes: ['qwen2'] },
   {
     ...qwen,
@@ -59,6 +77,20 @@ export const ARCHITECTURES: readonly Architecture[] = [
     modelTypes: ['qwen3'],
     defaults: { ...qwen.defaults, head_dim: 128 },
     headNorms: true,
+  },
+  {
+    gguf: 'qwen3moe',
+    modelTypes: ['qwen3_moe'],
+    defaults: {
+      ...qwen.defaults,
+      num_key_value_heads: 4,
+      num_experts: 128,
+      num_experts_per_tok: 8,
+      norm_topk_prob: false,
+    },
+    headNorms: true,
+    slides: (_, config) => config.boolean('use_sliding_window', false),
+    experts: { module: 'mlp', gate: 'gate_proj', up: 'up_proj', down: 'down_proj' },
   },
   {
     gguf: 'gemma3',

@@ -8,7 +8,23 @@ async function read(source, reader: any = describeModel) {
   return await reader(model);
 }
 
+/** A mixture of two, with a tensor for each expert, as the first Mixtral files have. */
+const EXPERT_KEYS = { 'llama.expert_count': 2, 'llama.expert_used_count': 1 };
+const EXPERTS = { 'blk.0.ffn_gate_inp.weight': [2, 32] };
+for (const part of ['gate', 'up', 'down']) {
+  EXPERTS[`blk.0.ffn_${part}.weight`] = undefined;
+  for (const expert of [0, 1]) EXPERTS[`blk.0.ffn_${part}.${expert}.weight`] = [32, 32];
+}
+
 describe('a description', () => {
+  it('finds experts that are not stacked', async () => {
+    const { mixture } = (await read(llamaGguf(EXPERT_KEYS, EXPERTS))).layers[0];
+    expect(mixture).toMatchObject({ used: 1, normalizes: true });
+    expect(mixture.experts[1].map(({ name }) => name)).toEqual(
+      ['gate', 'up', 'down'].map((part) => `blk.0.ffn_${part}.1.weight`),
+    );
+  });
+
   it.each([
     ['GGUF', llamaGguf(), 'adjacent'],
     ['folder', llamaFolder(), 'halves'],
@@ -92,7 +108,14 @@ describe('a GGUF file is refused', () => {
   it.each([
     ["'phi3'", { 'general.architecture': 'phi3' }],
     ["general.type: 'adapter'", { 'general.type': 'adapter' }],
-    ['llama.expert_count: 8', { 'llama.expert_count': 8 }],
+    ['experts: 513', { 'llama.expert_count': 513, 'llama.expert_used_count': 2 }],
+    ['llama.expert_shared_count: 1', { 'llama.expert_shared_count': 1 }],
+    ['llama.expert_gating_func: 2', { ...EXPERT_KEYS, 'llama.expert_gating_func': 2 }, EXPERTS],
+    [
+      "ffn_up.1.weight: 'F16'",
+      EXPERT_KEYS,
+      { ...EXPERTS, 'blk.0.ffn_up.1.weight': ['F16', 32, 32] },
+    ],
     ['llama.rope.dimension_count: 8', { 'llama.rope.dimension_count': 8 }],
     ["'longrope'", { 'llama.rope.scaling.type': 'longrope' }],
     ['llama.final_logit_softcapping: 30', { 'llama.final_logit_softcapping': 30 }],
@@ -113,6 +136,12 @@ describe('a GGUF file is refused', () => {
     ['llama.context_length is missing', { 'llama.context_length': undefined }],
     ['cannot share 3', { 'llama.attention.head_count_kv': 3 }],
     ['[ 32, 32 ], and has [ 16, 32 ]', {}, { 'blk.0.attn_q.weight': [16, 32] }],
+    ['cannot use 3 of its 2', { ...EXPERT_KEYS, 'llama.expert_used_count': 3 }],
+    [
+      'no tensor blk.0.ffn_down.1.',
+      EXPERT_KEYS,
+      { ...EXPERTS, 'blk.0.ffn_down.1.weight': undefined },
+    ],
     ['8 positive F32 values', {}, { 'rope_freqs.weight': [8] }],
   ])('as malformed for %s', async (part, keys, ...[tensors]) => {
     await expect(read(llamaGguf(keys, tensors))).rejects.toEqual(refusal('MALFORMED_MODEL', part));

@@ -3,7 +3,7 @@ import { dirname } from 'node:path';
 import { malformed, shown, unsupported } from '../errors';
 import { folderOutline } from './folder-outline';
 import { ggufOutline } from './gguf-outline';
-import type { LayerPart, Outline } from './outline';
+import type { ExpertPart, LayerPart, Outline } from './outline';
 import {
   type LayerSpec,
   type ModelSpec,
@@ -25,7 +25,8 @@ export async function describeModel(model: Model): Promise<ModelSpec> {
   if (model.byteOrder !== 'little') throw unsupported('byte order', model.byteOrder, ['little']);
   const folder = folderOf(model);
   const outline = await (folder === undefined ? ggufOutline(model) : folderOutline(model, folder));
-  const { family, layerCount, tied, attention, names, nameOf, spare, ...numbers } = outline;
+  const { family, layerCount, tied, attention, names, nameOf, experts, spare, ...numbers } =
+    outline;
   const { width } = numbers;
   if (width % 4 !== 0) throw unsupported('width', width, ['multiples of 4']);
 
@@ -60,8 +61,13 @@ function layerOf(tensors: Tensors, outline: Outline, layer: number): LayerSpec {
   const project = (part: LayerPart, outputs: number | undefined, inputs = width) =>
     tensors.projection(outline.nameOf(layer, part), outputs, inputs);
 
-  const gate = project('gate', undefined);
-  const [hidden] = gate.weight.shape;
+  const plain = () => {
+    const gate = project('gate', undefined);
+    const [hidden] = gate.weight.shape;
+    return { gate, up: project('up', hidden), down: project('down', width, hidden) };
+  };
+
+  const feedForward = mixtureOf(tensors, outline, layer) ?? plain();
   return {
     ...outline.attention(layer),
     attentionNorm: norm('attentionNorm'),
@@ -78,10 +84,39 @@ function layerOf(tensors: Tensors, outline: Outline, layer: number): LayerSpec {
       feedForwardOutputNorm: norm('feedForwardOutputNorm'),
     }),
     feedForwardNorm: norm('feedForwardNorm'),
-    gate,
-    up: project('up', hidden),
-    down: project('down', width, hidden),
+    ...feedForward,
   };
+}
+
+function mixtureOf(tensors: Tensors, { experts: outline, width }: Outline, layer: number) {
+  const { model } = tensors;
+  if (!outline || !model.has(`${outline.routerOf(layer)}.weight`)) return undefined;
+  const { count, used, normalizes } = outline;
+  const matrices = (part: ExpertPart, rows: number | undefined, columns: number): Tensor[] => {
+    const stackName = outline.stackOf && `${outline.stackOf(layer, part)}.weight`;
+    if (stackName && model.has(stackName)) {
+      const stack = tensors.take(stackName, count, rows, columns);
+      const shape = stack.shape.slice(1);
+      return Array.from({ length: count }, (_, i) => ({ ...model.slice(stack, i), shape }));
+    }
+    const nameOf = (expert: number) => `${outline.nameOf(layer, part, expert)}.weight`;
+    const { dtype, shape } = tensors.take(nameOf(0), rows, columns);
+    return Array.from({ length: count }, (_, i) => {
+      const matrix = tensors.take(nameOf(i), ...shape);
+      if (matrix.dtype === dtype) return matrix;
+      throw unsupported(`type of ${matrix.name}`, matrix.dtype, [
+        `${dtype}, as the first expert's`,
+      ]);
+    });
+  };
+
+  const router = tensors.take(`${outline.routerOf(layer)}.weight`, count, width);
+  const gates = matrices('gate', undefined, width);
+  const [hidden] = gates[0].shape;
+  const [ups, downs] = [matrices('up', hidden, width), matrices('down', width, hidden)];
+  const experts = gates.map((gate, i) => [gate, ups[i], downs[i]] as const);
+  const [gate, up, down] = experts[0].map((weight) => ({ weight }));
+  return { gate, up, down, mixture: { router, used, normalizes, experts } };
 }
 
 /** Hands out a model's tensors, checked, and notes which have found a use. */

@@ -1,7 +1,7 @@
 import type { Model } from '@warpline/model-cache';
 import { malformed, unsupported } from '../errors';
 import { type Architecture, ARCHITECTURES } from './architectures';
-import { checkedHeads, type LayerPart, type Outline } from './outline';
+import { checkedExperts, checkedHeads, type LayerPart, type Outline } from './outline';
 import { llama3Rope, plainRope, slowed, yarnRope } from './rope';
 import { Settings } from './settings';
 import type { Rope } from './spec';
@@ -81,6 +81,7 @@ export async function folderOutline(model: Model, folder: string): Promise<Outli
       output: root === ROOTS[1] ? 'language_model.lm_head' : 'lm_head',
     },
     nameOf: (layer, part) => `${root}layers.${layer}.${parts[part]}`,
+    experts: expertsOf(config, family, root),
     spare: /\.rotary_emb\.inv_freq$|^(model\.)?(vision_tower|multi_modal_projector)\./,
   };
 }
@@ -99,6 +100,18 @@ function refuseUnimplemented(file: Settings, config: Settings, family: Architect
   for (const key of ['attn_logit_softcapping', 'final_logit_softcapping', 'per_layer_config']) {
     config.allow(key);
   }
+}
+
+function expertsOf(config: Settings, { experts }: Architecture, root: string): Outline['experts'] {
+  if (!experts) return undefined;
+  const module = (layer: number) => `${root}layers.${layer}.${experts.module}`;
+  return checkedExperts({
+    count: config.count('num_local_experts', config.count('num_experts')),
+    used: config.count('num_experts_per_tok'),
+    normalizes: config.boolean('norm_topk_prob', false),
+    routerOf: (layer) => `${module(layer)}.gate`,
+    nameOf: (layer, part, expert) => `${module(layer)}.experts.${expert}.${experts[part]}`,
+  });
 }
 
 function attentionOf(config: Settings, family: Architecture, size: number): Outline['attention'] {

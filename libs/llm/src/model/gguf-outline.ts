@@ -1,7 +1,7 @@
 import type { Model } from '@warpline/model-cache';
 import { malformed, unsupported } from '../errors';
 import { ARCHITECTURES } from './architectures';
-import { checkedHeads, type LayerPart, type Outline } from './outline';
+import { checkedExperts, checkedHeads, type LayerPart, type Outline } from './outline';
 import { plainRope, slowed, yarnRope } from './rope';
 import { Settings } from './settings';
 import type { Rope } from './spec';
@@ -49,7 +49,7 @@ export async function ggufOutline(model: Model): Promise<Outline> {
   keys.allow('rope.dimension_count', headSize);
   keys.allow('attention.causal', true);
   keys.allow('pooling_type', 0);
-  for (const key of ['expert_count', 'expert_used_count']) keys.allow(key, 0);
+  const experts = expertsOf(keys, architecture);
   for (const key of ['attn_logit_softcapping', 'final_logit_softcapping']) keys.allow(key, 0);
 
   const contextLength = keys.count('context_length');
@@ -61,8 +61,13 @@ export async function ggufOutline(model: Model): Promise<Outline> {
   const slides = slidingLayers(keys, layerCount, family.ggufWindowPeriod);
   const scalar = family.ggufAttentionScalar?.({ layers: layerCount, width, heads }) ?? headSize;
   const normEpsilon = keys.positive('attention.layer_norm_rms_epsilon');
-  // The tensors' shapes give the first two.
-  keys.refuseUnread('vocab_size', 'feed_forward_length', 'rope.scaling.finetuned');
+  // The tensors' shapes give the first three.
+  keys.refuseUnread(
+    'vocab_size',
+    'feed_forward_length',
+    'expert_feed_forward_length',
+    'rope.scaling.finetuned',
+  );
 
   return {
     ...sizes,
@@ -80,8 +85,28 @@ export async function ggufOutline(model: Model): Promise<Outline> {
       window > 0 && slides(layer) ? { window, rope: localRope } : { window: Infinity, rope },
     names: { embedding: 'token_embd', outputNorm: 'output_norm', output: 'output' },
     nameOf: (layer, part) => `blk.${layer}.${PARTS[part]}`,
+    experts,
     spare: /^rope_freqs\.weight$/,
   };
+}
+
+function expertsOf(keys: Settings, architecture: string): Outline['experts'] {
+  for (const key of ['count', 'feed_forward_length']) keys.allow(`expert_shared_${key}`, 0);
+  for (const key of ['count', 'used_count']) keys.allow(`expert_group_${key}`, 0, 1);
+  const count = keys.count('expert_count', 0, 0);
+  if (count > 0 && ARCHITECTURES.some(({ gguf, experts }) => experts && gguf === architecture)) {
+    return checkedExperts({
+      count,
+      used: keys.count('expert_used_count'),
+      normalizes: keys.boolean('expert_weights_norm', true),
+      routerOf: (layer) => `blk.${layer}.ffn_gate_inp`,
+      // Files from before 2024 have a tensor for each expert.
+      nameOf: (layer, part, expert) => `blk.${layer}.${PARTS[part]}.${expert}`,
+      stackOf: (layer, part) => `blk.${layer}.${PARTS[part]}_exps`,
+    });
+  }
+  for (const key of ['expert_count', 'expert_used_count']) keys.allow(key, 0);
+  return undefined;
 }
 
 function slidingLayers(keys: Settings, layers: number, period = Number.MAX_SAFE_INTEGER) {

@@ -29,6 +29,9 @@ export const VECTOR_TYPES = ['F32', 'F16', 'BF16'] as const;
 /** The largest head that the kernels take. A head's size is also even. */
 export const MAX_HEAD_SIZE = 256;
 
+/** The most experts in a layer. */
+export const MAX_EXPERTS = 512;
+
 /** Rotary position embedding. Layers that rotate alike share one object. */
 export interface Rope {
   /** Radians a position, for each of the `headSize / 2` pairs, with all scaling applied. */
@@ -43,6 +46,18 @@ export interface Projection {
   readonly weight: Tensor;
   /** A vector of [outputs]. */
   readonly bias?: Tensor;
+}
+
+/** A feed-forward that each token takes through a few of its experts. */
+export interface Mixture {
+  /** A matrix of [experts, width], which scores them. */
+  readonly router: Tensor;
+  /** How many of the best a token uses. They are weighed by the softmax of the scores. */
+  readonly used: number;
+  /** Whether that softmax is over those alone. */
+  readonly normalizes: boolean;
+  /** The experts, which are alike in shapes and types. */
+  readonly experts: readonly (readonly [gate: Tensor, up: Tensor, down: Tensor])[];
 }
 
 /** One transformer block: attention, then a gated feed-forward, each added to the residual. */
@@ -71,6 +86,8 @@ export interface LayerSpec {
   readonly up: Projection;
   /** From their product back to `width`. */
   readonly down: Projection;
+  /** Where there is one, `gate`, `up` and `down` are its first expert's, and stand for all. */
+  readonly mixture?: Mixture;
   /** An RMS norm of the feed-forward's output, before it is added to the residual. */
   readonly feedForwardOutputNorm?: Tensor;
   /** How many positions a token attends to, itself included. `Infinity` means all. */

@@ -7,14 +7,15 @@ const Doubles = Float64Array;
 /** A model's logits after every token, computed plainly in float64 from its exact weights. */
 export async function referenceOf(context, model, spec) {
   const values = new Map();
-  for (const tensor of model.tensors) {
+  const experts = spec.layers.flatMap(({ mixture }) => mixture?.experts.flat() ?? []);
+  for (const tensor of [...model.tensors.filter(({ shape }) => shape.length < 3), ...experts]) {
     const elements = tensor.shape.reduce((a, b) => a * b);
     values.set(
-      tensor.name,
+      tensor.offset,
       await dequantize(context, tensor.dtype, await model.read(tensor), elements),
     );
   }
-  const of = (tensor) => values.get(tensor?.name);
+  const of = (tensor) => values.get(tensor?.offset);
   const { width, heads, keyValueHeads, headSize } = spec;
 
   const dot = (a, from, b) => {
@@ -69,6 +70,24 @@ export async function referenceOf(context, model, spec) {
     return project(layer.output, mixed);
   };
 
+  const feedForward = ({ gate, up, down }, x) => {
+    const ups = project(up, x);
+    return project(
+      down,
+      project(gate, x).map((value, row) => activate(value) * ups[row]),
+    );
+  };
+  const mix = ({ router, experts, used, normalizes }, x) => {
+    const odds = [...project({ weight: router }, x)].map(exp);
+    const best = [...odds.keys()].sort((a, b) => odds[b] - odds[a]).slice(0, used);
+    const total = (normalizes ? best.map((i) => odds[i]) : odds).reduce((a, b) => a + b);
+    const outputs = best.map((i) => {
+      const [gate, up, down] = experts[i].map((weight) => ({ weight }));
+      return feedForward({ gate, up, down }, x).map((value) => (value * odds[i]) / total);
+    });
+    return outputs.reduce(add);
+  };
+
   return (tokens: number[]): Float64Array[] => {
     const pasts = spec.layers.map(() => []);
     return tokens.map((token, position) => {
@@ -84,9 +103,8 @@ export async function referenceOf(context, model, spec) {
           ),
         );
         const input = norm(layer.feedForwardNorm, x);
-        const up = project(layer.up, input);
-        const hidden = project(layer.gate, input).map((gate, row) => activate(gate) * up[row]);
-        x = add(x, norm(layer.feedForwardOutputNorm, project(layer.down, hidden)));
+        const output = layer.mixture ? mix(layer.mixture, input) : feedForward(layer, input);
+        x = add(x, norm(layer.feedForwardOutputNorm, output));
       });
       return project({ weight: spec.output }, norm(spec.outputNorm, x));
     });

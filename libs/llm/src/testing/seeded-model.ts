@@ -12,7 +12,7 @@ const SCALES = {
 
 function fill(bytes: Buffer, { name, type, shape }): void {
   const noise = createHash('shake128', { outputLength: bytes.length }).update(name).digest();
-  const size = shape.length === 2 ? shape[1] ** -0.5 : 0.3;
+  const size = shape.length > 1 ? shape.at(-1) ** -0.5 : 0.3;
   const [, blockBytes, weights] = GGML[type];
   noise.copy(bytes);
   for (let at = 0; at < bytes.length; at += blockBytes) {
@@ -43,6 +43,8 @@ export function seededModel({
   vocabulary = 50,
   context = 512,
   types = ['F16'],
+  experts = 0,
+  used = 0,
   biases = false,
   tied = false,
   window = undefined as number | undefined,
@@ -52,6 +54,10 @@ export function seededModel({
   const matrix = (name, rows, columns, bias = biases) => {
     tensors[`${name}.weight`] = [types[matrices++ % types.length], rows, columns];
     if (bias) tensors[`${name}.bias`] = [rows];
+  };
+  const feedForward = (name, rows, columns) => {
+    if (!experts) return matrix(name, rows, columns);
+    tensors[`${name}_exps.weight`] = [types[matrices++ % types.length], experts, rows, columns];
   };
   const norm = (name, length = width) => {
     tensors[`${name}_norm.weight`] = [['F32', 'F16', 'BF16'][matrices % 3], length];
@@ -63,11 +69,13 @@ export function seededModel({
     matrix(`blk.${i}.attn_v`, keyValueHeads * headSize, width);
     matrix(`blk.${i}.attn_output`, width, heads * headSize);
     norm(`blk.${i}.ffn`);
-    matrix(`blk.${i}.ffn_gate`, hidden, width);
-    matrix(`blk.${i}.ffn_up`, hidden, width);
-    matrix(`blk.${i}.ffn_down`, width, hidden);
-    if (architecture !== 'gemma3') continue;
+    feedForward(`blk.${i}.ffn_gate`, hidden, width);
+    feedForward(`blk.${i}.ffn_up`, hidden, width);
+    feedForward(`blk.${i}.ffn_down`, width, hidden);
+    if (experts) tensors[`blk.${i}.ffn_gate_inp.weight`] = ['F32', experts, width];
+    if (architecture === 'llama') continue;
     for (const name of ['attn_q', 'attn_k']) norm(`blk.${i}.${name}`, headSize);
+    if (architecture !== 'gemma3') continue;
     for (const name of ['post_attention', 'post_ffw']) norm(`blk.${i}.${name}`);
   }
   norm('output');
@@ -84,6 +92,8 @@ export function seededModel({
     'attention.value_length': headSize,
     'attention.layer_norm_rms_epsilon': 1e-5,
     'attention.sliding_window': window,
+    expert_count: experts,
+    expert_used_count: used,
   }).map(([key, value]) => [`${architecture}.${key}`, value]);
   return ggufFile(
     { 'general.architecture': architecture, ...Object.fromEntries(settings) },

@@ -68,6 +68,8 @@ export interface Reservation extends Disposable {
 export class MemoryBudget {
   /** The most memory to use on each device. */
   readonly bytes: number;
+  /** The most pinned host memory to use, if it has a host tier. */
+  readonly hostBudget: number | undefined;
   /** @internal */
   readonly hostTier: HostTier | undefined;
   readonly #devices = new WeakMap<Device, DeviceBudget>();
@@ -78,6 +80,7 @@ export class MemoryBudget {
     const { hostBudget } = options;
     this.bytes = toBudget(bytes);
     this.hostTier = hostBudget === undefined ? undefined : new HostTier(toBudget(hostBudget));
+    this.hostBudget = this.hostTier?.given;
   }
 
   /**

@@ -13,8 +13,6 @@ import { METRICS, MODELS, PEER, shareOf, WORKS } from './works';
 
 const PROMPT = 'Hello';
 const COMMAND = join(__dirname, '../../../../bin/warpline.js');
-/** llama.cpp rounds activations to 8 bits, which moves a deep random model's logits by up to a fifth. Unrelated ones differ by 141. */
-const MAX_DIFFERENCE = 25;
 
 interface Options {
   models: string;
@@ -70,15 +68,7 @@ async function measureModel(
   await using llm = await loadLlm(model, { on });
   if (name === MODELS[0]) report.add('Warpline', { overhead: await overheadOf(llm, model, on) });
 
-  const { tokens, logits } = peer.logits(file, 'Once upon a time there was a GPU');
-  const length = (values: Float32Array) =>
-    Math.sqrt(values.reduce((sum, value) => sum + value ** 2, 0));
-  const difference =
-    (100 * length((await llm.logits(tokens)).map((logit, i) => logit - logits[i]))) /
-    length(logits);
-  if (!(difference < MAX_DIFFERENCE))
-    throw new Error(`The logits of ${name} are ${difference}% from ${PEER}'s`);
-  console.error(`The logits of ${name} are ${difference}% from ${PEER}'s`);
+  await peer.check(file, llm);
 
   for (const work of WORKS.filter((one) => one.model === name)) {
     const add = (contender: string, speed: number) => {

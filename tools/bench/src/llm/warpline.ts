@@ -2,7 +2,7 @@ import { randomInt } from 'node:crypto';
 import type { Context } from '@warpline/cuda-core';
 import type { Llm } from '@warpline/llm';
 import type { Model } from '@warpline/model-cache';
-import { DECODED, type Work } from './works';
+import { DECODED, type Job, type Work } from './works';
 
 /** Every token is drawn as in a chat, and reaches JavaScript as text. */
 const SAMPLING = { temperature: 0.8, topK: 40, topP: 0.95, minP: 0.05, stopTokens: [] };
@@ -11,7 +11,7 @@ const SAMPLING = { temperature: 0.8, topK: 40, topP: 0.95, minP: 0.05, stopToken
 const promptOf = (length: number) => Array.from({ length }, () => randomInt(259, 32_000));
 
 /** Tokens a second. Decoding is timed from when every sequence has had its first token. */
-export async function speedOf(llm: Llm, { timed, prompt, sequences }: Work): Promise<number> {
+export async function speedOf(llm: Llm, { timed, prompt, sequences }: Job): Promise<number> {
   const maxTokens = timed === 'prompt' ? 1 : DECODED + 1;
   const prompts = Array.from({ length: sequences }, () => promptOf(prompt));
   const start = performance.now();

@@ -18,6 +18,9 @@ export interface Work {
   readonly target: number;
 }
 
+/** What an engine needs to know of a work. */
+export type Job = Pick<Work, 'timed' | 'prompt' | 'sequences'>;
+
 function decoding(
   model: Work['model'],
   target: number,

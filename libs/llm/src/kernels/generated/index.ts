@@ -3,6 +3,7 @@
 import { attention128Module } from './attention-128';
 import { attention256Module } from './attention-256';
 import { attention64Module } from './attention-64';
+import { expertsModule } from './experts';
 import { portableModule } from './portable';
 import { productBf16Module } from './product-bf16';
 import { productF16Module } from './product-f16';
@@ -23,7 +24,7 @@ import { productQ80Module } from './product-q8-0';
 import { sampleModule } from './sample';
 import { stepsModule } from './steps';
 
-export { attention128Module, attention256Module, attention64Module, portableModule, productBf16Module, productF16Module, productF32Module, productIq4NlModule, productIq4XsModule, productMxfp4Module, productQ2KModule, productQ3KModule, productQ40Module, productQ41Module, productQ4KModule, productQ50Module, productQ51Module, productQ5KModule, productQ6KModule, productQ80Module, sampleModule, stepsModule };
+export { attention128Module, attention256Module, attention64Module, expertsModule, portableModule, productBf16Module, productF16Module, productF32Module, productIq4NlModule, productIq4XsModule, productMxfp4Module, productQ2KModule, productQ3KModule, productQ40Module, productQ41Module, productQ4KModule, productQ50Module, productQ51Module, productQ5KModule, productQ6KModule, productQ80Module, sampleModule, stepsModule };
 
 /** Every module of this folder, with its source file and entries. */
-export const manifest = [attention128Module, attention256Module, attention64Module, portableModule, productBf16Module, productF16Module, productF32Module, productIq4NlModule, productIq4XsModule, productMxfp4Module, productQ2KModule, productQ3KModule, productQ40Module, productQ41Module, productQ4KModule, productQ50Module, productQ51Module, productQ5KModule, productQ6KModule, productQ80Module, sampleModule, stepsModule] as const;
+export const manifest = [attention128Module, attention256Module, attention64Module, expertsModule, portableModule, productBf16Module, productF16Module, productF32Module, productIq4NlModule, productIq4XsModule, productMxfp4Module, productQ2KModule, productQ3KModule, productQ40Module, productQ41Module, productQ4KModule, productQ50Module, productQ51Module, productQ5KModule, productQ6KModule, productQ80Module, sampleModule, stepsModule] as const;

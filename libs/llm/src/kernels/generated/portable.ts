@@ -121,2129 +121,2355 @@ const sm_70: string = `.version 8.0
 
 .visible .entry product(
 	.param .align 8 .b8 product_param_0[24],
-	.param .u64 product_param_1,
-	.param .u32 product_param_2,
+	.param .align 8 .b8 product_param_1[24],
+	.param .u64 product_param_2,
 	.param .u32 product_param_3,
-	.param .u64 product_param_4,
-	.param .u32 product_param_5
+	.param .u32 product_param_4,
+	.param .u64 product_param_5,
+	.param .u32 product_param_6
 )
 {
-	.reg .pred 	%p<86>;
-	.reg .b16 	%rs<102>;
-	.reg .f32 	%f<535>;
-	.reg .b32 	%r<981>;
-	.reg .b64 	%rd<242>;
+	.reg .pred 	%p<120>;
+	.reg .b16 	%rs<110>;
+	.reg .f32 	%f<581>;
+	.reg .b32 	%r<1081>;
+	.reg .b64 	%rd<280>;
 
 
-	ld.param.v2.u32 	{%r22, %r23}, [product_param_0+8];
-	ld.param.u64 	%rd32, [product_param_1];
-	ld.param.u32 	%r19, [product_param_2];
-	ld.param.u32 	%r20, [product_param_3];
-	ld.param.u64 	%rd33, [product_param_4];
-	ld.param.u32 	%r18, [product_param_0+16];
-	ld.param.u64 	%rd31, [product_param_0];
-	cvta.to.global.u64 	%rd1, %rd33;
-	cvta.to.global.u64 	%rd2, %rd31;
+	ld.param.v2.u32 	{%r29, %r30}, [product_param_0+8];
+	ld.param.u64 	%rd38, [product_param_2];
+	ld.param.u32 	%r26, [product_param_3];
+	ld.param.u32 	%r1079, [product_param_4];
+	ld.param.u64 	%rd39, [product_param_5];
+	ld.param.u32 	%r25, [product_param_1+16];
+	ld.param.u64 	%rd36, [product_param_1];
+	ld.param.u32 	%r24, [product_param_0+16];
+	ld.param.u64 	%rd35, [product_param_0];
+	cvta.to.global.u64 	%rd1, %rd39;
+	setp.eq.s64 	%p1, %rd36, 0;
+	setp.ne.s32 	%p2, %r25, 0;
+	or.pred  	%p3, %p1, %p2;
+	@%p3 bra 	$L__BB0_2;
+
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+
+$L__BB0_2:
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	mov.u32 	%r24, %ntid.y;
-	mov.u32 	%r25, %ctaid.x;
-	mov.u32 	%r26, %tid.y;
-	mad.lo.s32 	%r1, %r25, %r24, %r26;
-	mov.u32 	%r27, %ctaid.y;
-	shl.b32 	%r2, %r27, 2;
-	setp.ge.s32 	%p1, %r1, %r23;
-	@%p1 bra 	$L__BB0_105;
+	mov.u32 	%r31, %ntid.y;
+	mov.u32 	%r32, %ctaid.x;
+	mov.u32 	%r33, %tid.y;
+	mad.lo.s32 	%r2, %r32, %r31, %r33;
+	mov.u32 	%r34, %ctaid.y;
+	shl.b32 	%r1078, %r34, 2;
+	cvta.to.global.u64 	%rd277, %rd35;
+	@%p1 bra 	$L__BB0_4;
 
-	mov.u32 	%r4, %tid.x;
-	shl.b32 	%r5, %r4, 3;
-	setp.ge.s32 	%p2, %r5, %r18;
-	mov.f32 	%f486, 0f00000000;
-	mov.f32 	%f528, %f486;
-	mov.f32 	%f529, %f486;
-	mov.f32 	%f530, %f486;
-	@%p2 bra 	$L__BB0_93;
+	cvta.to.global.u64 	%rd40, %rd36;
+	mov.u32 	%r35, %ctaid.z;
+	mul.wide.s32 	%rd41, %r35, 32;
+	add.s64 	%rd42, %rd40, %rd41;
+	ld.volatile.global.u64 	%rd43, [%rd42+24];
+	cvt.u32.u64 	%r36, %rd43;
+	shr.u64 	%rd44, %rd43, 32;
+	cvt.u32.u64 	%r37, %rd44;
+	add.s32 	%r1079, %r37, %r36;
+	min.s32 	%r38, %r25, 2;
+	mul.wide.s32 	%rd45, %r38, 8;
+	add.s64 	%rd46, %rd42, %rd45;
+	ld.volatile.global.u64 	%rd277, [%rd46];
+	add.s32 	%r1078, %r1078, %r36;
 
-	shl.b32 	%r28, %r18, 2;
-	shl.b32 	%r29, %r18, 1;
-	shr.s32 	%r30, %r18, 31;
-	shr.u32 	%r31, %r30, 27;
-	add.s32 	%r32, %r18, %r31;
-	shr.s32 	%r33, %r32, 5;
-	mul.lo.s32 	%r34, %r33, 34;
-	mul.wide.s32 	%rd3, %r34, %r1;
-	mul.lo.s32 	%r35, %r33, 18;
-	mul.wide.s32 	%rd4, %r35, %r1;
-	mul.lo.s32 	%r36, %r33, 20;
-	mul.wide.s32 	%rd5, %r36, %r1;
-	mul.lo.s32 	%r37, %r33, 22;
-	mul.wide.s32 	%rd6, %r37, %r1;
-	mul.lo.s32 	%r38, %r33, 24;
-	mul.wide.s32 	%rd7, %r38, %r1;
-	shr.u32 	%r39, %r30, 24;
-	add.s32 	%r40, %r18, %r39;
-	shr.s32 	%r41, %r40, 8;
-	mul.lo.s32 	%r42, %r41, 84;
-	mul.wide.s32 	%rd8, %r42, %r1;
-	mul.lo.s32 	%r43, %r41, 110;
-	mul.wide.s32 	%rd9, %r43, %r1;
-	mul.lo.s32 	%r44, %r41, 144;
-	mul.wide.s32 	%rd10, %r44, %r1;
-	mul.lo.s32 	%r45, %r41, 176;
-	mul.wide.s32 	%rd11, %r45, %r1;
-	mul.lo.s32 	%r46, %r41, 210;
-	mul.wide.s32 	%rd12, %r46, %r1;
-	mul.lo.s32 	%r47, %r41, 136;
-	mul.wide.s32 	%rd13, %r47, %r1;
-	mul.lo.s32 	%r48, %r33, 17;
-	mul.wide.s32 	%rd14, %r48, %r1;
-	mul.wide.s32 	%rd34, %r19, %r2;
-	cvta.to.global.u64 	%rd35, %rd32;
-	shl.b64 	%rd36, %rd34, 1;
-	add.s64 	%rd15, %rd35, %rd36;
-	mul.wide.s32 	%rd241, %r5, 2;
-	add.s32 	%r980, %r5, 7;
-	mul.wide.s32 	%rd37, %r5, 4;
-	mul.wide.s32 	%rd38, %r28, %r1;
-	add.s64 	%rd39, %rd37, %rd38;
-	add.s64 	%rd40, %rd2, %rd39;
-	add.s64 	%rd240, %rd40, 16;
-	mul.wide.s32 	%rd41, %r29, %r1;
-	add.s64 	%rd42, %rd2, %rd41;
-	add.s64 	%rd18, %rd42, 14;
-	mul.wide.s32 	%rd19, %r19, 2;
+$L__BB0_4:
+	setp.ge.s32 	%p5, %r1078, %r1079;
+	setp.ge.s32 	%p6, %r2, %r30;
+	or.pred  	%p7, %p6, %p5;
+	@%p7 bra 	$L__BB0_120;
+	bra.uni 	$L__BB0_5;
 
-$L__BB0_3:
-	mov.u32 	%r11, %r980;
-	add.s64 	%rd43, %rd18, %rd241;
-	add.s64 	%rd22, %rd43, -14;
-	setp.gt.s32 	%p3, %r22, 7;
-	@%p3 bra 	$L__BB0_18;
+$L__BB0_120:
+	ret;
 
-	setp.gt.s32 	%p15, %r22, 3;
-	@%p15 bra 	$L__BB0_11;
+$L__BB0_5:
+	mov.u32 	%r9, %tid.x;
+	shl.b32 	%r10, %r9, 3;
+	setp.lt.s32 	%p8, %r10, %r24;
+	@%p8 bra 	$L__BB0_7;
+	bra.uni 	$L__BB0_6;
 
-	setp.gt.s32 	%p21, %r22, 1;
-	@%p21 bra 	$L__BB0_8;
-
-	setp.eq.s32 	%p24, %r22, 0;
-	@%p24 bra 	$L__BB0_71;
-
-	setp.eq.s32 	%p25, %r22, 1;
-	@%p25 bra 	$L__BB0_55;
-	bra.uni 	$L__BB0_87;
-
-$L__BB0_55:
-	add.s32 	%r840, %r11, -7;
-	setp.ge.s32 	%p37, %r840, %r18;
-	mov.f32 	%f525, 0f00000000;
-	mov.f32 	%f526, %f525;
-	@%p37 bra 	$L__BB0_57;
-
-	ld.global.u16 	%rs62, [%rd22];
-	// begin inline asm
-	cvt.f32.f16 %f526, %rs62;
-	// end inline asm
-
-$L__BB0_57:
-	add.s32 	%r841, %r11, -6;
-	setp.ge.s32 	%p38, %r841, %r18;
-	@%p38 bra 	$L__BB0_59;
-
-	ld.global.u16 	%rs63, [%rd22+2];
-	// begin inline asm
-	cvt.f32.f16 %f525, %rs63;
-	// end inline asm
-
-$L__BB0_59:
-	add.s32 	%r842, %r11, -5;
-	setp.ge.s32 	%p39, %r842, %r18;
-	mov.f32 	%f523, 0f00000000;
-	mov.f32 	%f524, %f523;
-	@%p39 bra 	$L__BB0_61;
-
-	ld.global.u16 	%rs64, [%rd22+4];
-	// begin inline asm
-	cvt.f32.f16 %f524, %rs64;
-	// end inline asm
-
-$L__BB0_61:
-	add.s32 	%r843, %r11, -4;
-	setp.ge.s32 	%p40, %r843, %r18;
-	@%p40 bra 	$L__BB0_63;
-
-	ld.global.u16 	%rs65, [%rd22+6];
-	// begin inline asm
-	cvt.f32.f16 %f523, %rs65;
-	// end inline asm
-
-$L__BB0_63:
-	add.s32 	%r844, %r11, -3;
-	setp.ge.s32 	%p41, %r844, %r18;
-	mov.f32 	%f521, 0f00000000;
-	mov.f32 	%f522, %f521;
-	@%p41 bra 	$L__BB0_65;
-
-	ld.global.u16 	%rs66, [%rd22+8];
-	// begin inline asm
-	cvt.f32.f16 %f522, %rs66;
-	// end inline asm
-
-$L__BB0_65:
-	add.s32 	%r845, %r11, -2;
-	setp.ge.s32 	%p42, %r845, %r18;
-	@%p42 bra 	$L__BB0_67;
-
-	ld.global.u16 	%rs67, [%rd22+10];
-	// begin inline asm
-	cvt.f32.f16 %f521, %rs67;
-	// end inline asm
-
-$L__BB0_67:
-	add.s32 	%r846, %r11, -1;
-	setp.ge.s32 	%p43, %r846, %r18;
-	mov.f32 	%f519, 0f00000000;
-	mov.f32 	%f520, %f519;
-	@%p43 bra 	$L__BB0_69;
-
-	ld.global.u16 	%rs68, [%rd22+12];
-	// begin inline asm
-	cvt.f32.f16 %f520, %rs68;
-	// end inline asm
-
-$L__BB0_69:
-	setp.ge.s32 	%p44, %r11, %r18;
-	@%p44 bra 	$L__BB0_87;
-
-	ld.global.u16 	%rs69, [%rd22+14];
-	// begin inline asm
-	cvt.f32.f16 %f519, %rs69;
-	// end inline asm
-	bra.uni 	$L__BB0_87;
-
-$L__BB0_18:
-	setp.gt.s32 	%p4, %r22, 11;
-	@%p4 bra 	$L__BB0_26;
-
-	setp.gt.s32 	%p10, %r22, 9;
-	@%p10 bra 	$L__BB0_23;
-
-	setp.eq.s32 	%p13, %r22, 8;
-	@%p13 bra 	$L__BB0_36;
-
-	setp.eq.s32 	%p14, %r22, 9;
-	@%p14 bra 	$L__BB0_22;
-	bra.uni 	$L__BB0_87;
-
-$L__BB0_22:
-	add.s32 	%r505, %r11, -7;
-	shr.s32 	%r506, %r505, 8;
-	mul.lo.s32 	%r507, %r506, 110;
-	cvt.s64.s32 	%rd119, %r507;
-	add.s64 	%rd120, %rd9, %rd119;
-	shr.u32 	%r508, %r505, 5;
-	and.b32  	%r509, %r508, 7;
-	shr.u32 	%r510, %r505, 4;
-	shr.u32 	%r511, %r505, 2;
-	and.b32  	%r512, %r511, 32;
-	and.b32  	%r513, %r505, 24;
-	or.b32  	%r514, %r513, %r512;
-	add.s32 	%r515, %r514, 32;
-	cvt.u64.u32 	%rd121, %r515;
-	add.s64 	%rd122, %rd120, %rd121;
-	add.s64 	%rd123, %rd2, %rd122;
-	ld.global.u16 	%rs34, [%rd123];
-	ld.global.u16 	%rs35, [%rd123+2];
-	mov.b32 	%r490, {%rs34, %rs35};
-	ld.global.u16 	%rs36, [%rd123+4];
-	ld.global.u16 	%rs37, [%rd123+6];
-	mov.b32 	%r494, {%rs36, %rs37};
-	and.b32  	%r492, %r510, 6;
-	// begin inline asm
-	shf.r.wrap.b32 %r489, %r490, %r490, %r492;
-	// end inline asm
-	and.b32  	%r516, %r489, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r493, %r494, %r494, %r492;
-	// end inline asm
-	and.b32  	%r517, %r493, 50529027;
-	cvt.u64.u32 	%rd124, %r513;
-	add.s64 	%rd125, %rd120, %rd124;
-	add.s64 	%rd126, %rd2, %rd125;
-	ld.global.u16 	%rs38, [%rd126];
-	ld.global.u16 	%rs39, [%rd126+2];
-	mov.b32 	%r498, {%rs38, %rs39};
-	ld.global.u16 	%rs40, [%rd126+4];
-	ld.global.u16 	%rs41, [%rd126+6];
-	mov.b32 	%r502, {%rs40, %rs41};
-	add.s32 	%r504, %r509, -2;
-	// begin inline asm
-	shf.r.wrap.b32 %r497, %r498, %r498, %r504;
-	// end inline asm
-	and.b32  	%r518, %r497, 67372036;
-	// begin inline asm
-	shf.r.wrap.b32 %r501, %r502, %r502, %r504;
-	// end inline asm
-	and.b32  	%r519, %r501, 67372036;
-	or.b32  	%r520, %r518, %r516;
-	or.b32  	%r521, %r519, %r517;
-	and.b32  	%r522, %r510, 1;
-	or.b32  	%r523, %r492, %r522;
-	or.b32  	%r524, %r523, 96;
-	cvt.u64.u32 	%rd127, %r524;
-	add.s64 	%rd128, %rd120, %rd127;
-	add.s64 	%rd129, %rd2, %rd128;
-	ld.global.u8 	%r525, [%rd129];
-	and.b32  	%r526, %r508, 4;
-	shr.u32 	%r527, %r525, %r526;
-	and.b32  	%r528, %r527, 15;
-	and.b32  	%r529, %r510, 2;
-	or.b32  	%r530, %r529, %r522;
-	or.b32  	%r531, %r530, 104;
-	cvt.u64.u32 	%rd130, %r531;
-	add.s64 	%rd131, %rd120, %rd130;
-	add.s64 	%rd132, %rd2, %rd131;
-	ld.global.u8 	%r532, [%rd132];
-	and.b32  	%r533, %r508, 6;
-	shr.u32 	%r534, %r532, %r533;
-	and.b32  	%r535, %r534, 3;
-	add.s64 	%rd133, %rd2, %rd120;
-	ld.global.u16 	%rs32, [%rd133+108];
-	// begin inline asm
-	cvt.f32.f16 %f266, %rs32;
-	// end inline asm
-	bfi.b32 	%r536, %r535, %r528, 4, 2;
-	add.s32 	%r537, %r536, -32;
-	cvt.rn.f32.s32 	%f268, %r537;
-	mul.f32 	%f269, %f266, %f268;
-	and.b32  	%r538, %r520, 7;
-	add.s32 	%r539, %r538, -4;
-	cvt.rn.f32.s32 	%f270, %r539;
-	mul.f32 	%f526, %f269, %f270;
-	shr.u32 	%r540, %r520, 8;
-	and.b32  	%r541, %r540, 7;
-	add.s32 	%r542, %r541, -4;
-	cvt.rn.f32.s32 	%f271, %r542;
-	mul.f32 	%f525, %f269, %f271;
-	shr.u32 	%r543, %r520, 16;
-	and.b32  	%r544, %r543, 7;
-	add.s32 	%r545, %r544, -4;
-	cvt.rn.f32.s32 	%f272, %r545;
-	mul.f32 	%f524, %f269, %f272;
-	shr.u32 	%r546, %r520, 24;
-	add.s32 	%r547, %r546, -4;
-	cvt.rn.f32.s32 	%f273, %r547;
-	mul.f32 	%f523, %f269, %f273;
-	and.b32  	%r548, %r521, 7;
-	add.s32 	%r549, %r548, -4;
-	cvt.rn.f32.s32 	%f274, %r549;
-	mul.f32 	%f522, %f269, %f274;
-	shr.u32 	%r550, %r521, 8;
-	and.b32  	%r551, %r550, 7;
-	add.s32 	%r552, %r551, -4;
-	cvt.rn.f32.s32 	%f275, %r552;
-	mul.f32 	%f521, %f269, %f275;
-	shr.u32 	%r553, %r521, 16;
-	and.b32  	%r554, %r553, 7;
-	add.s32 	%r555, %r554, -4;
-	cvt.rn.f32.s32 	%f276, %r555;
-	mul.f32 	%f520, %f269, %f276;
-	shr.u32 	%r556, %r521, 24;
-	add.s32 	%r557, %r556, -4;
-	cvt.rn.f32.s32 	%f277, %r557;
-	mul.f32 	%f519, %f269, %f277;
-	bra.uni 	$L__BB0_87;
-
-$L__BB0_11:
-	setp.gt.s32 	%p16, %r22, 5;
-	@%p16 bra 	$L__BB0_15;
-
-	setp.eq.s32 	%p19, %r22, 4;
-	@%p19 bra 	$L__BB0_38;
-
-	setp.eq.s32 	%p20, %r22, 5;
-	@%p20 bra 	$L__BB0_14;
-	bra.uni 	$L__BB0_87;
-
-$L__BB0_14:
-	add.s32 	%r709, %r11, -7;
-	shr.s32 	%r710, %r709, 8;
-	mul.lo.s32 	%r711, %r710, 160;
-	cvt.s64.s32 	%rd174, %r711;
-	add.s64 	%rd175, %rd5, %rd174;
-	shr.u32 	%r712, %r709, 5;
-	and.b32  	%r713, %r712, 7;
-	mul.lo.s32 	%r714, %r713, 20;
-	and.b32  	%r715, %r709, 8;
-	add.s32 	%r716, %r714, %r715;
-	add.s32 	%r717, %r716, 4;
-	cvt.u64.u32 	%rd176, %r717;
-	add.s64 	%rd177, %rd175, %rd176;
-	add.s64 	%rd178, %rd2, %rd177;
-	ld.global.u32 	%r702, [%rd178];
-	add.s32 	%r718, %r716, 8;
-	cvt.u64.u32 	%rd179, %r718;
-	add.s64 	%rd180, %rd175, %rd179;
-	add.s64 	%rd181, %rd2, %rd180;
-	ld.global.u32 	%r706, [%rd181];
-	shr.u32 	%r719, %r709, 2;
-	and.b32  	%r704, %r719, 4;
-	// begin inline asm
-	shf.r.wrap.b32 %r701, %r702, %r702, %r704;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r705, %r706, %r706, %r704;
-	// end inline asm
-	cvt.u64.u32 	%rd182, %r714;
-	add.s64 	%rd183, %rd175, %rd182;
-	add.s64 	%rd184, %rd2, %rd183;
-	ld.global.u32 	%r720, [%rd184];
-	cvt.u16.u32 	%rs52, %r720;
-	// begin inline asm
-	cvt.f32.f16 %f312, %rs52;
-	// end inline asm
-	shr.u32 	%r721, %r720, 16;
-	cvt.u16.u32 	%rs53, %r721;
-	// begin inline asm
-	cvt.f32.f16 %f313, %rs53;
-	// end inline asm
-	and.b32  	%r722, %r701, 15;
-	cvt.rn.f32.s32 	%f314, %r722;
-	fma.rn.f32 	%f526, %f314, %f312, %f313;
-	and.b32  	%r723, %r701, 3840;
-	shr.u32 	%r724, %r723, 8;
-	cvt.rn.f32.s32 	%f315, %r724;
-	fma.rn.f32 	%f525, %f315, %f312, %f313;
-	and.b32  	%r725, %r701, 983040;
-	shr.u32 	%r726, %r725, 16;
-	cvt.rn.f32.s32 	%f316, %r726;
-	fma.rn.f32 	%f524, %f316, %f312, %f313;
-	and.b32  	%r727, %r701, 251658240;
-	shr.u32 	%r728, %r727, 24;
-	cvt.rn.f32.s32 	%f317, %r728;
-	fma.rn.f32 	%f523, %f317, %f312, %f313;
-	and.b32  	%r729, %r705, 15;
-	cvt.rn.f32.s32 	%f318, %r729;
-	fma.rn.f32 	%f522, %f318, %f312, %f313;
-	and.b32  	%r730, %r705, 3840;
-	shr.u32 	%r731, %r730, 8;
-	cvt.rn.f32.s32 	%f319, %r731;
-	fma.rn.f32 	%f521, %f319, %f312, %f313;
-	and.b32  	%r732, %r705, 983040;
-	shr.u32 	%r733, %r732, 16;
-	cvt.rn.f32.s32 	%f320, %r733;
-	fma.rn.f32 	%f520, %f320, %f312, %f313;
-	and.b32  	%r734, %r705, 251658240;
-	shr.u32 	%r735, %r734, 24;
-	cvt.rn.f32.s32 	%f321, %r735;
-	fma.rn.f32 	%f519, %f321, %f312, %f313;
-	bra.uni 	$L__BB0_87;
-
-$L__BB0_26:
-	setp.gt.s32 	%p5, %r22, 13;
-	@%p5 bra 	$L__BB0_30;
-
-	setp.eq.s32 	%p8, %r22, 12;
-	@%p8 bra 	$L__BB0_34;
-
-	setp.eq.s32 	%p9, %r22, 13;
-	@%p9 bra 	$L__BB0_29;
-	bra.uni 	$L__BB0_87;
-
-$L__BB0_29:
-	add.s32 	%r225, %r11, -7;
-	shr.s32 	%r226, %r225, 8;
-	mul.lo.s32 	%r227, %r226, 144;
-	cvt.s64.s32 	%rd78, %r227;
-	add.s64 	%rd79, %rd4, %rd78;
-	shr.u32 	%r228, %r225, 5;
-	and.b32  	%r229, %r228, 7;
-	mul.lo.s32 	%r230, %r229, 18;
-	and.b32  	%r231, %r225, 8;
-	add.s32 	%r232, %r230, %r231;
-	add.s32 	%r233, %r232, 2;
-	cvt.u64.u32 	%rd80, %r233;
-	add.s64 	%rd81, %rd79, %rd80;
-	add.s64 	%rd82, %rd2, %rd81;
-	ld.global.u16 	%rs13, [%rd82];
-	add.s32 	%r234, %r232, 4;
-	cvt.u64.u32 	%rd83, %r234;
-	add.s64 	%rd84, %rd79, %rd83;
-	add.s64 	%rd85, %rd2, %rd84;
-	ld.global.u16 	%rs14, [%rd85];
-	mov.b32 	%r218, {%rs13, %rs14};
-	add.s32 	%r235, %r232, 6;
-	cvt.u64.u32 	%rd86, %r235;
-	add.s64 	%rd87, %rd79, %rd86;
-	add.s64 	%rd88, %rd2, %rd87;
-	ld.global.u16 	%rs15, [%rd88];
-	add.s32 	%r236, %r232, 8;
-	cvt.u64.u32 	%rd89, %r236;
-	add.s64 	%rd90, %rd79, %rd89;
-	add.s64 	%rd91, %rd2, %rd90;
-	ld.global.u16 	%rs16, [%rd91];
-	mov.b32 	%r222, {%rs15, %rs16};
-	shr.u32 	%r237, %r225, 2;
-	and.b32  	%r220, %r237, 4;
-	// begin inline asm
-	shf.r.wrap.b32 %r217, %r218, %r218, %r220;
-	// end inline asm
-	and.b32  	%r238, %r217, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r221, %r222, %r222, %r220;
-	// end inline asm
-	and.b32  	%r239, %r221, 252645135;
-	shr.u32 	%r240, %r238, 4;
-	or.b32  	%r241, %r240, %r238;
-	mov.u32 	%r242, 17440;
-	mov.u32 	%r243, 0;
-	prmt.b32 	%r244, %r241, %r243, %r242;
-	and.b32  	%r245, %r244, 30583;
-	mov.u32 	%r246, 1986682191;
-	mov.u32 	%r247, 1059919873;
-	prmt.b32 	%r248, %r247, %r246, %r245;
-	mov.u32 	%r249, -237386315;
-	mov.u32 	%r250, -1499886207;
-	prmt.b32 	%r251, %r250, %r249, %r245;
-	and.b32  	%r252, %r244, 34952;
-	shr.u32 	%r253, %r252, 1;
-	or.b32  	%r254, %r253, 12816;
-	prmt.b32 	%r255, %r248, %r251, %r254;
-	shr.u32 	%r256, %r239, 4;
-	or.b32  	%r257, %r256, %r239;
-	prmt.b32 	%r258, %r257, %r243, %r242;
-	and.b32  	%r259, %r258, 30583;
-	prmt.b32 	%r260, %r247, %r246, %r259;
-	prmt.b32 	%r261, %r250, %r249, %r259;
-	and.b32  	%r262, %r258, 34952;
-	shr.u32 	%r263, %r262, 1;
-	or.b32  	%r264, %r263, 12816;
-	prmt.b32 	%r265, %r260, %r261, %r264;
-	cvt.u64.u32 	%rd92, %r230;
-	add.s64 	%rd93, %rd79, %rd92;
-	add.s64 	%rd94, %rd2, %rd93;
-	ld.global.u16 	%rs11, [%rd94];
-	// begin inline asm
-	cvt.f32.f16 %f216, %rs11;
-	// end inline asm
-	and.b32  	%r266, %r255, 255;
-	add.s32 	%r267, %r266, -128;
-	cvt.rn.f32.s32 	%f218, %r267;
-	mul.f32 	%f526, %f216, %f218;
-	shr.u32 	%r268, %r255, 8;
-	and.b32  	%r269, %r268, 255;
-	add.s32 	%r270, %r269, -128;
-	cvt.rn.f32.s32 	%f219, %r270;
-	mul.f32 	%f525, %f216, %f219;
-	shr.u32 	%r271, %r255, 16;
-	and.b32  	%r272, %r271, 255;
-	add.s32 	%r273, %r272, -128;
-	cvt.rn.f32.s32 	%f220, %r273;
-	mul.f32 	%f524, %f216, %f220;
-	shr.u32 	%r274, %r255, 24;
-	add.s32 	%r275, %r274, -128;
-	cvt.rn.f32.s32 	%f221, %r275;
-	mul.f32 	%f523, %f216, %f221;
-	and.b32  	%r276, %r265, 255;
-	add.s32 	%r277, %r276, -128;
-	cvt.rn.f32.s32 	%f222, %r277;
-	mul.f32 	%f522, %f216, %f222;
-	shr.u32 	%r278, %r265, 8;
-	and.b32  	%r279, %r278, 255;
-	add.s32 	%r280, %r279, -128;
-	cvt.rn.f32.s32 	%f223, %r280;
-	mul.f32 	%f521, %f216, %f223;
-	shr.u32 	%r281, %r265, 16;
-	and.b32  	%r282, %r281, 255;
-	add.s32 	%r283, %r282, -128;
-	cvt.rn.f32.s32 	%f224, %r283;
-	mul.f32 	%f520, %f216, %f224;
-	shr.u32 	%r284, %r265, 24;
-	add.s32 	%r285, %r284, -128;
-	cvt.rn.f32.s32 	%f225, %r285;
-	mul.f32 	%f519, %f216, %f225;
-	bra.uni 	$L__BB0_87;
+$L__BB0_7:
+	shl.b32 	%r39, %r24, 2;
+	shl.b32 	%r40, %r24, 1;
+	shr.s32 	%r41, %r24, 31;
+	shr.u32 	%r42, %r41, 27;
+	add.s32 	%r43, %r24, %r42;
+	shr.s32 	%r44, %r43, 5;
+	mul.lo.s32 	%r45, %r44, 34;
+	mul.wide.s32 	%rd6, %r45, %r2;
+	mul.lo.s32 	%r46, %r44, 18;
+	mul.wide.s32 	%rd7, %r46, %r2;
+	mul.lo.s32 	%r47, %r44, 20;
+	mul.wide.s32 	%rd8, %r47, %r2;
+	mul.lo.s32 	%r48, %r44, 22;
+	mul.wide.s32 	%rd9, %r48, %r2;
+	mul.lo.s32 	%r49, %r44, 24;
+	mul.wide.s32 	%rd10, %r49, %r2;
+	shr.u32 	%r50, %r41, 24;
+	add.s32 	%r51, %r24, %r50;
+	shr.s32 	%r52, %r51, 8;
+	mul.lo.s32 	%r53, %r52, 84;
+	mul.wide.s32 	%rd11, %r53, %r2;
+	mul.lo.s32 	%r54, %r52, 110;
+	mul.wide.s32 	%rd12, %r54, %r2;
+	mul.lo.s32 	%r55, %r52, 144;
+	mul.wide.s32 	%rd13, %r55, %r2;
+	mul.lo.s32 	%r56, %r52, 176;
+	mul.wide.s32 	%rd14, %r56, %r2;
+	mul.lo.s32 	%r57, %r52, 210;
+	mul.wide.s32 	%rd15, %r57, %r2;
+	mul.lo.s32 	%r58, %r52, 136;
+	mul.wide.s32 	%rd16, %r58, %r2;
+	mul.lo.s32 	%r59, %r44, 17;
+	mul.wide.s32 	%rd17, %r59, %r2;
+	mul.wide.s32 	%rd47, %r1078, %r26;
+	cvta.to.global.u64 	%rd48, %rd38;
+	shl.b64 	%rd49, %rd47, 1;
+	add.s64 	%rd18, %rd48, %rd49;
+	mul.wide.s32 	%rd279, %r10, 2;
+	add.s32 	%r1080, %r10, 7;
+	mul.wide.s32 	%rd50, %r10, 4;
+	mul.wide.s32 	%rd51, %r39, %r2;
+	add.s64 	%rd52, %rd50, %rd51;
+	add.s64 	%rd53, %rd277, %rd52;
+	add.s64 	%rd278, %rd53, 16;
+	mul.wide.s32 	%rd54, %r40, %r2;
+	add.s64 	%rd55, %rd277, %rd54;
+	add.s64 	%rd21, %rd55, 14;
+	mul.wide.s32 	%rd22, %r26, 2;
+	mov.f32 	%f533, 0f00000000;
+	mov.f32 	%f575, %f533;
+	mov.f32 	%f576, %f533;
+	mov.f32 	%f580, %f533;
 
 $L__BB0_8:
-	setp.eq.s32 	%p22, %r22, 2;
-	@%p22 bra 	$L__BB0_39;
+	mov.u32 	%r16, %r1080;
+	add.s64 	%rd56, %rd21, %rd279;
+	add.s64 	%rd25, %rd56, -14;
+	setp.gt.s32 	%p9, %r29, 7;
+	@%p9 bra 	$L__BB0_20;
 
-	setp.eq.s32 	%p23, %r22, 3;
-	@%p23 bra 	$L__BB0_10;
-	bra.uni 	$L__BB0_87;
+	setp.gt.s32 	%p21, %r29, 3;
+	@%p21 bra 	$L__BB0_15;
 
-$L__BB0_10:
-	add.s32 	%r779, %r11, -7;
-	shr.s32 	%r780, %r779, 8;
-	mul.lo.s32 	%r781, %r780, 272;
-	cvt.s64.s32 	%rd202, %r781;
-	add.s64 	%rd203, %rd3, %rd202;
-	shr.u32 	%r782, %r779, 5;
-	and.b32  	%r783, %r782, 7;
-	and.b32  	%r784, %r779, 24;
-	mul.lo.s32 	%r785, %r783, 34;
-	add.s32 	%r786, %r784, %r785;
-	add.s32 	%r787, %r786, 2;
-	cvt.u64.u32 	%rd204, %r787;
-	add.s64 	%rd205, %rd203, %rd204;
-	add.s64 	%rd206, %rd2, %rd205;
-	ld.global.u16 	%r788, [%rd206];
-	add.s32 	%r789, %r786, 4;
-	cvt.u64.u32 	%rd207, %r789;
-	add.s64 	%rd208, %rd203, %rd207;
-	add.s64 	%rd209, %rd2, %rd208;
-	ld.global.u16 	%r790, [%rd209];
-	shl.b32 	%r791, %r790, 16;
-	shr.u32 	%r792, %r791, 24;
-	add.s32 	%r793, %r786, 6;
-	cvt.u64.u32 	%rd210, %r793;
-	add.s64 	%rd211, %rd203, %rd210;
-	add.s64 	%rd212, %rd2, %rd211;
-	ld.global.u16 	%r794, [%rd212];
-	add.s32 	%r795, %r786, 8;
-	cvt.u64.u32 	%rd213, %r795;
-	add.s64 	%rd214, %rd203, %rd213;
-	add.s64 	%rd215, %rd2, %rd214;
-	ld.global.u16 	%r796, [%rd215];
-	shl.b32 	%r797, %r796, 16;
-	shr.u32 	%r798, %r797, 24;
-	cvt.u64.u32 	%rd216, %r785;
-	add.s64 	%rd217, %rd203, %rd216;
-	add.s64 	%rd218, %rd2, %rd217;
-	ld.global.u16 	%rs60, [%rd218];
+	setp.gt.s32 	%p27, %r29, 1;
+	@%p27 bra 	$L__BB0_13;
+
+	setp.eq.s32 	%p30, %r29, 0;
+	@%p30 bra 	$L__BB0_76;
+
+	setp.eq.s32 	%p31, %r29, 1;
+	@%p31 bra 	$L__BB0_60;
+	bra.uni 	$L__BB0_92;
+
+$L__BB0_60:
+	add.s32 	%r851, %r16, -7;
+	setp.ge.s32 	%p43, %r851, %r24;
+	mov.f32 	%f572, 0f00000000;
+	mov.f32 	%f573, %f572;
+	@%p43 bra 	$L__BB0_62;
+
+	ld.global.u16 	%rs70, [%rd25];
 	// begin inline asm
-	cvt.f32.f16 %f332, %rs60;
+	cvt.f32.f16 %f573, %rs70;
 	// end inline asm
-	cvt.s32.s8 	%r799, %r788;
-	cvt.rn.f32.s32 	%f334, %r799;
-	mul.f32 	%f526, %f332, %f334;
-	xor.b32  	%r800, %r788, 32768;
-	shr.u32 	%r801, %r800, 8;
-	add.s32 	%r802, %r801, -128;
-	cvt.rn.f32.s32 	%f335, %r802;
-	mul.f32 	%f525, %f332, %f335;
-	xor.b32  	%r803, %r790, 128;
-	and.b32  	%r804, %r803, 255;
-	add.s32 	%r805, %r804, -128;
-	cvt.rn.f32.s32 	%f336, %r805;
-	mul.f32 	%f524, %f332, %f336;
-	xor.b32  	%r806, %r792, 128;
-	add.s32 	%r807, %r806, -128;
-	cvt.rn.f32.s32 	%f337, %r807;
-	mul.f32 	%f523, %f332, %f337;
-	cvt.s32.s8 	%r808, %r794;
-	cvt.rn.f32.s32 	%f338, %r808;
-	mul.f32 	%f522, %f332, %f338;
-	xor.b32  	%r809, %r794, 32768;
-	shr.u32 	%r810, %r809, 8;
-	add.s32 	%r811, %r810, -128;
-	cvt.rn.f32.s32 	%f339, %r811;
-	mul.f32 	%f521, %f332, %f339;
-	xor.b32  	%r812, %r796, 128;
-	and.b32  	%r813, %r812, 255;
-	add.s32 	%r814, %r813, -128;
-	cvt.rn.f32.s32 	%f340, %r814;
-	mul.f32 	%f520, %f332, %f340;
-	xor.b32  	%r815, %r798, 128;
-	add.s32 	%r816, %r815, -128;
-	cvt.rn.f32.s32 	%f341, %r816;
-	mul.f32 	%f519, %f332, %f341;
-	bra.uni 	$L__BB0_87;
 
-$L__BB0_23:
-	setp.eq.s32 	%p11, %r22, 10;
-	@%p11 bra 	$L__BB0_35;
+$L__BB0_62:
+	add.s32 	%r852, %r16, -6;
+	setp.ge.s32 	%p44, %r852, %r24;
+	@%p44 bra 	$L__BB0_64;
 
-	setp.eq.s32 	%p12, %r22, 11;
-	@%p12 bra 	$L__BB0_25;
-	bra.uni 	$L__BB0_87;
-
-$L__BB0_25:
-	add.s32 	%r360, %r11, -7;
-	shr.s32 	%r361, %r360, 8;
-	mul.lo.s32 	%r362, %r361, 176;
-	cvt.s64.s32 	%rd107, %r362;
-	add.s64 	%rd108, %rd11, %rd107;
-	add.s64 	%rd109, %rd2, %rd108;
-	shr.u32 	%r363, %r360, 5;
-	and.b32  	%r364, %r363, 7;
-	and.b32  	%r365, %r360, 24;
-	shr.u32 	%r366, %r360, 1;
-	and.b32  	%r367, %r366, 96;
-	or.b32  	%r368, %r365, %r367;
-	add.s32 	%r369, %r368, 48;
-	cvt.u64.u32 	%rd110, %r369;
-	add.s64 	%rd111, %rd109, %rd110;
-	ld.global.u32 	%r345, [%rd111];
-	ld.global.u32 	%r349, [%rd111+4];
-	shr.u32 	%r370, %r360, 3;
-	and.b32  	%r347, %r370, 4;
+	ld.global.u16 	%rs71, [%rd25+2];
 	// begin inline asm
-	shf.r.wrap.b32 %r344, %r345, %r345, %r347;
+	cvt.f32.f16 %f572, %rs71;
 	// end inline asm
-	and.b32  	%r371, %r344, 252645135;
+
+$L__BB0_64:
+	add.s32 	%r853, %r16, -5;
+	setp.ge.s32 	%p45, %r853, %r24;
+	mov.f32 	%f570, 0f00000000;
+	mov.f32 	%f571, %f570;
+	@%p45 bra 	$L__BB0_66;
+
+	ld.global.u16 	%rs72, [%rd25+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r348, %r349, %r349, %r347;
+	cvt.f32.f16 %f571, %rs72;
 	// end inline asm
-	and.b32  	%r372, %r348, 252645135;
-	add.s32 	%r373, %r365, 16;
-	cvt.u64.u32 	%rd112, %r373;
-	add.s64 	%rd113, %rd109, %rd112;
-	ld.global.u32 	%r354, [%rd113];
-	ld.global.u32 	%r358, [%rd113+4];
-	add.s32 	%r359, %r364, -4;
+
+$L__BB0_66:
+	add.s32 	%r854, %r16, -4;
+	setp.ge.s32 	%p46, %r854, %r24;
+	@%p46 bra 	$L__BB0_68;
+
+	ld.global.u16 	%rs73, [%rd25+6];
 	// begin inline asm
-	shf.r.wrap.b32 %r352, %r354, %r354, %r359;
+	cvt.f32.f16 %f570, %rs73;
 	// end inline asm
-	and.b32  	%r374, %r352, 269488144;
+
+$L__BB0_68:
+	add.s32 	%r855, %r16, -3;
+	setp.ge.s32 	%p47, %r855, %r24;
+	mov.f32 	%f568, 0f00000000;
+	mov.f32 	%f569, %f568;
+	@%p47 bra 	$L__BB0_70;
+
+	ld.global.u16 	%rs74, [%rd25+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r356, %r358, %r358, %r359;
+	cvt.f32.f16 %f569, %rs74;
 	// end inline asm
-	and.b32  	%r375, %r356, 269488144;
-	or.b32  	%r376, %r374, %r371;
-	or.b32  	%r377, %r375, %r372;
-	ld.global.v4.u32 	{%r378, %r379, %r380, %r381}, [%rd109];
-	setp.lt.u32 	%p27, %r364, 4;
-	and.b32  	%r386, %r379, 1061109567;
-	and.b32  	%r387, %r381, 252645135;
-	shr.u32 	%r388, %r379, 2;
-	and.b32  	%r389, %r388, 808464432;
-	or.b32  	%r390, %r389, %r387;
-	selp.b32 	%r391, %r386, %r390, %p27;
-	shr.u32 	%r392, %r381, 4;
-	and.b32  	%r393, %r380, 1061109567;
-	and.b32  	%r394, %r392, 252645135;
-	shr.u32 	%r395, %r380, 2;
-	and.b32  	%r396, %r395, 808464432;
-	or.b32  	%r397, %r394, %r396;
-	selp.b32 	%r398, %r393, %r397, %p27;
-	and.b32  	%r399, %r363, 2;
-	mad.lo.s32 	%r400, %r399, 4369, 20800;
-	and.b32  	%r401, %r400, 30582;
-	prmt.b32 	%r402, %r391, %r398, %r401;
-	xor.b32  	%r403, %r378, -2147483648;
-	cvt.u16.u32 	%rs28, %r378;
+
+$L__BB0_70:
+	add.s32 	%r856, %r16, -2;
+	setp.ge.s32 	%p48, %r856, %r24;
+	@%p48 bra 	$L__BB0_72;
+
+	ld.global.u16 	%rs75, [%rd25+10];
 	// begin inline asm
-	cvt.f32.f16 %f238, %rs28;
+	cvt.f32.f16 %f568, %rs75;
 	// end inline asm
-	shr.u32 	%r404, %r403, 16;
-	cvt.u16.u32 	%rs29, %r404;
+
+$L__BB0_72:
+	add.s32 	%r857, %r16, -1;
+	setp.ge.s32 	%p49, %r857, %r24;
+	mov.f32 	%f566, 0f00000000;
+	mov.f32 	%f567, %f566;
+	@%p49 bra 	$L__BB0_74;
+
+	ld.global.u16 	%rs76, [%rd25+12];
 	// begin inline asm
-	cvt.f32.f16 %f239, %rs29;
+	cvt.f32.f16 %f567, %rs76;
 	// end inline asm
-	and.b32  	%r405, %r366, 16;
-	shr.u32 	%r406, %r402, %r405;
-	and.b32  	%r407, %r406, 255;
-	cvt.rn.f32.s32 	%f240, %r407;
-	or.b32  	%r408, %r405, 8;
-	shr.u32 	%r409, %r402, %r408;
-	and.b32  	%r410, %r409, 255;
-	cvt.rn.f32.s32 	%f241, %r410;
-	mul.f32 	%f242, %f238, %f240;
-	mul.f32 	%f243, %f239, %f241;
-	and.b32  	%r411, %r376, 31;
-	cvt.rn.f32.s32 	%f244, %r411;
-	fma.rn.f32 	%f526, %f244, %f242, %f243;
-	shr.u32 	%r412, %r376, 8;
-	and.b32  	%r413, %r412, 31;
-	cvt.rn.f32.s32 	%f245, %r413;
-	fma.rn.f32 	%f525, %f245, %f242, %f243;
-	shr.u32 	%r414, %r376, 16;
-	and.b32  	%r415, %r414, 31;
-	cvt.rn.f32.s32 	%f246, %r415;
-	fma.rn.f32 	%f524, %f246, %f242, %f243;
-	shr.u32 	%r416, %r376, 24;
-	cvt.rn.f32.s32 	%f247, %r416;
-	fma.rn.f32 	%f523, %f247, %f242, %f243;
-	and.b32  	%r417, %r377, 31;
-	cvt.rn.f32.s32 	%f248, %r417;
-	fma.rn.f32 	%f522, %f248, %f242, %f243;
-	shr.u32 	%r418, %r377, 8;
-	and.b32  	%r419, %r418, 31;
-	cvt.rn.f32.s32 	%f249, %r419;
-	fma.rn.f32 	%f521, %f249, %f242, %f243;
-	shr.u32 	%r420, %r377, 16;
-	and.b32  	%r421, %r420, 31;
-	cvt.rn.f32.s32 	%f250, %r421;
-	fma.rn.f32 	%f520, %f250, %f242, %f243;
-	shr.u32 	%r422, %r377, 24;
-	cvt.rn.f32.s32 	%f251, %r422;
-	fma.rn.f32 	%f519, %f251, %f242, %f243;
-	bra.uni 	$L__BB0_87;
 
-$L__BB0_15:
-	setp.eq.s32 	%p17, %r22, 6;
-	@%p17 bra 	$L__BB0_37;
+$L__BB0_74:
+	setp.ge.s32 	%p50, %r16, %r24;
+	@%p50 bra 	$L__BB0_92;
 
-	setp.eq.s32 	%p18, %r22, 7;
-	@%p18 bra 	$L__BB0_17;
-	bra.uni 	$L__BB0_87;
-
-$L__BB0_17:
-	add.s32 	%r606, %r11, -7;
-	shr.s32 	%r607, %r606, 8;
-	mul.lo.s32 	%r608, %r607, 192;
-	cvt.s64.s32 	%rd143, %r608;
-	add.s64 	%rd144, %rd7, %rd143;
-	shr.u32 	%r609, %r606, 5;
-	and.b32  	%r610, %r609, 7;
-	shr.u32 	%r611, %r606, 3;
-	and.b32  	%r612, %r611, 3;
-	mul.lo.s32 	%r613, %r610, 24;
-	and.b32  	%r614, %r606, 8;
-	add.s32 	%r615, %r613, %r614;
-	add.s32 	%r616, %r615, 8;
-	cvt.u64.u32 	%rd145, %r616;
-	add.s64 	%rd146, %rd144, %rd145;
-	add.s64 	%rd147, %rd2, %rd146;
-	ld.global.u32 	%r599, [%rd147];
-	ld.global.u32 	%r603, [%rd147+4];
-	shr.u32 	%r617, %r606, 2;
-	and.b32  	%r601, %r617, 4;
+	ld.global.u16 	%rs77, [%rd25+14];
 	// begin inline asm
-	shf.r.wrap.b32 %r598, %r599, %r599, %r601;
+	cvt.f32.f16 %f566, %rs77;
 	// end inline asm
-	and.b32  	%r618, %r598, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r602, %r603, %r603, %r601;
-	// end inline asm
-	and.b32  	%r619, %r602, 252645135;
-	or.b32  	%r620, %r612, %r613;
-	or.b32  	%r621, %r620, 4;
-	cvt.u64.u32 	%rd148, %r621;
-	add.s64 	%rd149, %rd144, %rd148;
-	add.s64 	%rd150, %rd2, %rd149;
-	ld.global.u8 	%r622, [%rd150];
-	and.b32  	%r623, %r622, 15;
-	mul.lo.s32 	%r624, %r623, 33818640;
-	and.b32  	%r625, %r624, 269488144;
-	shr.u32 	%r626, %r622, 4;
-	mul.lo.s32 	%r627, %r626, 33818640;
-	and.b32  	%r628, %r627, 269488144;
-	or.b32  	%r629, %r625, %r618;
-	or.b32  	%r630, %r628, %r619;
-	cvt.u64.u32 	%rd151, %r613;
-	add.s64 	%rd152, %rd144, %rd151;
-	add.s64 	%rd153, %rd2, %rd152;
-	ld.global.u32 	%r631, [%rd153];
-	cvt.u16.u32 	%rs44, %r631;
-	// begin inline asm
-	cvt.f32.f16 %f292, %rs44;
-	// end inline asm
-	shr.u32 	%r632, %r631, 16;
-	cvt.u16.u32 	%rs45, %r632;
-	// begin inline asm
-	cvt.f32.f16 %f293, %rs45;
-	// end inline asm
-	and.b32  	%r633, %r629, 31;
-	cvt.rn.f32.s32 	%f294, %r633;
-	fma.rn.f32 	%f526, %f294, %f292, %f293;
-	shr.u32 	%r634, %r629, 8;
-	and.b32  	%r635, %r634, 31;
-	cvt.rn.f32.s32 	%f295, %r635;
-	fma.rn.f32 	%f525, %f295, %f292, %f293;
-	shr.u32 	%r636, %r629, 16;
-	and.b32  	%r637, %r636, 31;
-	cvt.rn.f32.s32 	%f296, %r637;
-	fma.rn.f32 	%f524, %f296, %f292, %f293;
-	shr.u32 	%r638, %r629, 24;
-	cvt.rn.f32.s32 	%f297, %r638;
-	fma.rn.f32 	%f523, %f297, %f292, %f293;
-	and.b32  	%r639, %r630, 31;
-	cvt.rn.f32.s32 	%f298, %r639;
-	fma.rn.f32 	%f522, %f298, %f292, %f293;
-	shr.u32 	%r640, %r630, 8;
-	and.b32  	%r641, %r640, 31;
-	cvt.rn.f32.s32 	%f299, %r641;
-	fma.rn.f32 	%f521, %f299, %f292, %f293;
-	shr.u32 	%r642, %r630, 16;
-	and.b32  	%r643, %r642, 31;
-	cvt.rn.f32.s32 	%f300, %r643;
-	fma.rn.f32 	%f520, %f300, %f292, %f293;
-	shr.u32 	%r644, %r630, 24;
-	cvt.rn.f32.s32 	%f301, %r644;
-	fma.rn.f32 	%f519, %f301, %f292, %f293;
-	bra.uni 	$L__BB0_87;
+	bra.uni 	$L__BB0_92;
 
-$L__BB0_30:
-	setp.eq.s32 	%p6, %r22, 14;
-	@%p6 bra 	$L__BB0_33;
+$L__BB0_20:
+	setp.gt.s32 	%p10, %r29, 11;
+	@%p10 bra 	$L__BB0_26;
 
-	setp.ne.s32 	%p7, %r22, 15;
-	@%p7 bra 	$L__BB0_87;
+	setp.gt.s32 	%p16, %r29, 9;
+	@%p16 bra 	$L__BB0_24;
 
-	add.s32 	%r57, %r11, -7;
-	shr.s32 	%r58, %r57, 8;
-	mul.lo.s32 	%r59, %r58, 136;
-	cvt.s64.s32 	%rd44, %r59;
-	add.s64 	%rd45, %rd14, %rd44;
-	shr.u32 	%r60, %r57, 5;
-	and.b32  	%r61, %r60, 7;
-	mul.lo.s32 	%r62, %r61, 17;
-	and.b32  	%r63, %r57, 8;
-	add.s32 	%r64, %r62, %r63;
-	add.s32 	%r65, %r64, 1;
-	cvt.u64.u32 	%rd46, %r65;
-	add.s64 	%rd47, %rd45, %rd46;
-	add.s64 	%rd48, %rd2, %rd47;
-	ld.global.u8 	%r66, [%rd48];
-	add.s32 	%r67, %r64, 2;
-	cvt.u64.u32 	%rd49, %r67;
-	add.s64 	%rd50, %rd45, %rd49;
-	add.s64 	%rd51, %rd2, %rd50;
-	ld.global.u8 	%r68, [%rd51];
-	prmt.b32 	%r69, %r68, %r66, 30212;
-	add.s32 	%r70, %r64, 3;
-	cvt.u64.u32 	%rd52, %r70;
-	add.s64 	%rd53, %rd45, %rd52;
-	add.s64 	%rd54, %rd2, %rd53;
-	ld.global.u8 	%r71, [%rd54];
-	add.s32 	%r72, %r64, 4;
-	cvt.u64.u32 	%rd55, %r72;
-	add.s64 	%rd56, %rd45, %rd55;
-	add.s64 	%rd57, %rd2, %rd56;
-	ld.global.u8 	%r73, [%rd57];
-	prmt.b32 	%r74, %r73, %r71, 8452;
-	prmt.b32 	%r50, %r74, %r69, 4180;
-	add.s32 	%r75, %r64, 5;
-	cvt.u64.u32 	%rd58, %r75;
-	add.s64 	%rd59, %rd45, %rd58;
-	add.s64 	%rd60, %rd2, %rd59;
-	ld.global.u8 	%r76, [%rd60];
-	add.s32 	%r77, %r64, 6;
-	cvt.u64.u32 	%rd61, %r77;
-	add.s64 	%rd62, %rd45, %rd61;
-	add.s64 	%rd63, %rd2, %rd62;
-	ld.global.u8 	%r78, [%rd63];
-	prmt.b32 	%r79, %r78, %r76, 30212;
-	add.s32 	%r80, %r64, 7;
-	cvt.u64.u32 	%rd64, %r80;
-	add.s64 	%rd65, %rd45, %rd64;
-	add.s64 	%rd66, %rd2, %rd65;
-	ld.global.u8 	%r81, [%rd66];
-	add.s32 	%r82, %r64, 8;
-	cvt.u64.u32 	%rd67, %r82;
-	add.s64 	%rd68, %rd45, %rd67;
-	add.s64 	%rd69, %rd2, %rd68;
-	ld.global.u8 	%r83, [%rd69];
-	prmt.b32 	%r84, %r83, %r81, 8452;
-	prmt.b32 	%r54, %r84, %r79, 4180;
-	shr.u32 	%r85, %r57, 2;
-	and.b32  	%r52, %r85, 4;
-	// begin inline asm
-	shf.r.wrap.b32 %r49, %r50, %r50, %r52;
-	// end inline asm
-	and.b32  	%r86, %r49, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r53, %r54, %r54, %r52;
-	// end inline asm
-	and.b32  	%r87, %r53, 252645135;
-	shr.u32 	%r88, %r86, 4;
-	or.b32  	%r89, %r88, %r86;
-	mov.u32 	%r90, 17440;
-	mov.u32 	%r91, 0;
-	prmt.b32 	%r92, %r89, %r91, %r90;
-	and.b32  	%r93, %r92, 30583;
-	mov.u32 	%r94, -1937209724;
-	mov.u32 	%r95, -2088599168;
-	prmt.b32 	%r96, %r95, %r94, %r93;
-	mov.u32 	%r97, 1954052732;
-	mov.u32 	%r98, 2105442176;
-	prmt.b32 	%r99, %r98, %r97, %r93;
-	and.b32  	%r100, %r92, 34952;
-	shr.u32 	%r101, %r100, 1;
-	or.b32  	%r102, %r101, 12816;
-	prmt.b32 	%r103, %r96, %r99, %r102;
-	shr.u32 	%r104, %r87, 4;
-	or.b32  	%r105, %r104, %r87;
-	prmt.b32 	%r106, %r105, %r91, %r90;
-	and.b32  	%r107, %r106, 30583;
-	prmt.b32 	%r108, %r95, %r94, %r107;
-	prmt.b32 	%r109, %r98, %r97, %r107;
-	and.b32  	%r110, %r106, 34952;
-	shr.u32 	%r111, %r110, 1;
-	or.b32  	%r112, %r111, 12816;
-	prmt.b32 	%r113, %r108, %r109, %r112;
-	cvt.u64.u32 	%rd70, %r62;
-	add.s64 	%rd71, %rd45, %rd70;
-	add.s64 	%rd72, %rd2, %rd71;
-	ld.global.u8 	%r114, [%rd72];
-	setp.lt.u32 	%p26, %r114, 2;
-	mov.u32 	%r115, 2097152;
-	shl.b32 	%r116, %r115, %r114;
-	shl.b32 	%r117, %r114, 23;
-	add.s32 	%r118, %r117, -8388608;
-	selp.b32 	%r119, %r116, %r118, %p26;
-	mov.b32 	%f195, %r119;
-	and.b32  	%r120, %r103, 255;
-	add.s32 	%r121, %r120, -128;
-	cvt.rn.f32.s32 	%f196, %r121;
-	mul.f32 	%f526, %f195, %f196;
-	shr.u32 	%r122, %r103, 8;
-	and.b32  	%r123, %r122, 255;
-	add.s32 	%r124, %r123, -128;
-	cvt.rn.f32.s32 	%f197, %r124;
-	mul.f32 	%f525, %f195, %f197;
-	shr.u32 	%r125, %r103, 16;
-	and.b32  	%r126, %r125, 255;
-	add.s32 	%r127, %r126, -128;
-	cvt.rn.f32.s32 	%f198, %r127;
-	mul.f32 	%f524, %f195, %f198;
-	shr.u32 	%r128, %r103, 24;
-	add.s32 	%r129, %r128, -128;
-	cvt.rn.f32.s32 	%f199, %r129;
-	mul.f32 	%f523, %f195, %f199;
-	and.b32  	%r130, %r113, 255;
-	add.s32 	%r131, %r130, -128;
-	cvt.rn.f32.s32 	%f200, %r131;
-	mul.f32 	%f522, %f195, %f200;
-	shr.u32 	%r132, %r113, 8;
-	and.b32  	%r133, %r132, 255;
-	add.s32 	%r134, %r133, -128;
-	cvt.rn.f32.s32 	%f201, %r134;
-	mul.f32 	%f521, %f195, %f201;
-	shr.u32 	%r135, %r113, 16;
-	and.b32  	%r136, %r135, 255;
-	add.s32 	%r137, %r136, -128;
-	cvt.rn.f32.s32 	%f202, %r137;
-	mul.f32 	%f520, %f195, %f202;
-	shr.u32 	%r138, %r113, 24;
-	add.s32 	%r139, %r138, -128;
-	cvt.rn.f32.s32 	%f203, %r139;
-	mul.f32 	%f519, %f195, %f203;
-	bra.uni 	$L__BB0_87;
+	setp.eq.s32 	%p19, %r29, 8;
+	@%p19 bra 	$L__BB0_38;
 
-$L__BB0_71:
-	add.s32 	%r847, %r11, -7;
-	setp.ge.s32 	%p45, %r847, %r18;
-	add.s64 	%rd23, %rd240, -16;
-	mov.f32 	%f525, 0f00000000;
-	mov.f32 	%f526, %f525;
-	@%p45 bra 	$L__BB0_73;
-
-	ld.global.f32 	%f526, [%rd23];
-
-$L__BB0_73:
-	add.s32 	%r848, %r11, -6;
-	setp.ge.s32 	%p46, %r848, %r18;
-	@%p46 bra 	$L__BB0_75;
-
-	ld.global.f32 	%f525, [%rd23+4];
-
-$L__BB0_75:
-	add.s32 	%r849, %r11, -5;
-	setp.ge.s32 	%p47, %r849, %r18;
-	mov.f32 	%f523, 0f00000000;
-	mov.f32 	%f524, %f523;
-	@%p47 bra 	$L__BB0_77;
-
-	ld.global.f32 	%f524, [%rd23+8];
-
-$L__BB0_77:
-	add.s32 	%r850, %r11, -4;
-	setp.ge.s32 	%p48, %r850, %r18;
-	@%p48 bra 	$L__BB0_79;
-
-	ld.global.f32 	%f523, [%rd23+12];
-
-$L__BB0_79:
-	add.s32 	%r851, %r11, -3;
-	setp.ge.s32 	%p49, %r851, %r18;
-	mov.f32 	%f521, 0f00000000;
-	mov.f32 	%f522, %f521;
-	@%p49 bra 	$L__BB0_81;
-
-	ld.global.f32 	%f522, [%rd23+16];
-
-$L__BB0_81:
-	add.s32 	%r852, %r11, -2;
-	setp.ge.s32 	%p50, %r852, %r18;
-	@%p50 bra 	$L__BB0_83;
-
-	ld.global.f32 	%f521, [%rd23+20];
-
-$L__BB0_83:
-	add.s32 	%r853, %r11, -1;
-	setp.ge.s32 	%p51, %r853, %r18;
-	mov.f32 	%f519, 0f00000000;
-	mov.f32 	%f520, %f519;
-	@%p51 bra 	$L__BB0_85;
-
-	ld.global.f32 	%f520, [%rd23+24];
-
-$L__BB0_85:
-	setp.ge.s32 	%p52, %r11, %r18;
-	@%p52 bra 	$L__BB0_87;
-
-	ld.global.f32 	%f519, [%rd23+28];
-	bra.uni 	$L__BB0_87;
-
-$L__BB0_36:
-	add.s32 	%r566, %r11, -7;
-	shr.s32 	%r567, %r566, 8;
-	mul.lo.s32 	%r568, %r567, 84;
-	cvt.s64.s32 	%rd134, %r568;
-	add.s64 	%rd135, %rd8, %rd134;
-	shr.u32 	%r569, %r566, 4;
-	shr.u32 	%r570, %r566, 2;
-	and.b32  	%r571, %r570, 32;
-	and.b32  	%r572, %r566, 24;
-	or.b32  	%r573, %r572, %r571;
-	add.s32 	%r574, %r573, 16;
-	cvt.u64.u32 	%rd136, %r574;
-	add.s64 	%rd137, %rd135, %rd136;
-	add.s64 	%rd138, %rd2, %rd137;
-	ld.global.u32 	%r559, [%rd138];
-	ld.global.u32 	%r563, [%rd138+4];
-	and.b32  	%r561, %r569, 6;
-	// begin inline asm
-	shf.r.wrap.b32 %r558, %r559, %r559, %r561;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r562, %r563, %r563, %r561;
-	// end inline asm
-	and.b32  	%r575, %r569, 14;
-	and.b32  	%r576, %r569, 1;
-	or.b32  	%r577, %r575, %r576;
-	cvt.u64.u32 	%rd139, %r577;
-	add.s64 	%rd140, %rd135, %rd139;
-	add.s64 	%rd141, %rd2, %rd140;
-	ld.global.u8 	%r578, [%rd141];
-	add.s64 	%rd142, %rd2, %rd135;
-	ld.global.u32 	%r579, [%rd142+80];
-	xor.b32  	%r580, %r579, -2147483648;
-	cvt.u16.u32 	%rs42, %r579;
-	// begin inline asm
-	cvt.f32.f16 %f278, %rs42;
-	// end inline asm
-	shr.u32 	%r581, %r580, 16;
-	cvt.u16.u32 	%rs43, %r581;
-	// begin inline asm
-	cvt.f32.f16 %f279, %rs43;
-	// end inline asm
-	and.b32  	%r582, %r578, 15;
-	shr.u32 	%r583, %r578, 4;
-	cvt.rn.f32.s32 	%f280, %r582;
-	cvt.rn.f32.s32 	%f281, %r583;
-	mul.f32 	%f282, %f278, %f280;
-	mul.f32 	%f283, %f279, %f281;
-	and.b32  	%r584, %r558, 3;
-	cvt.rn.f32.s32 	%f284, %r584;
-	fma.rn.f32 	%f526, %f284, %f282, %f283;
-	and.b32  	%r585, %r558, 768;
-	shr.u32 	%r586, %r585, 8;
-	cvt.rn.f32.s32 	%f285, %r586;
-	fma.rn.f32 	%f525, %f285, %f282, %f283;
-	and.b32  	%r587, %r558, 196608;
-	shr.u32 	%r588, %r587, 16;
-	cvt.rn.f32.s32 	%f286, %r588;
-	fma.rn.f32 	%f524, %f286, %f282, %f283;
-	and.b32  	%r589, %r558, 50331648;
-	shr.u32 	%r590, %r589, 24;
-	cvt.rn.f32.s32 	%f287, %r590;
-	fma.rn.f32 	%f523, %f287, %f282, %f283;
-	and.b32  	%r591, %r562, 3;
-	cvt.rn.f32.s32 	%f288, %r591;
-	fma.rn.f32 	%f522, %f288, %f282, %f283;
-	and.b32  	%r592, %r562, 768;
-	shr.u32 	%r593, %r592, 8;
-	cvt.rn.f32.s32 	%f289, %r593;
-	fma.rn.f32 	%f521, %f289, %f282, %f283;
-	and.b32  	%r594, %r562, 196608;
-	shr.u32 	%r595, %r594, 16;
-	cvt.rn.f32.s32 	%f290, %r595;
-	fma.rn.f32 	%f520, %f290, %f282, %f283;
-	and.b32  	%r596, %r562, 50331648;
-	shr.u32 	%r597, %r596, 24;
-	cvt.rn.f32.s32 	%f291, %r597;
-	fma.rn.f32 	%f519, %f291, %f282, %f283;
-	bra.uni 	$L__BB0_87;
-
-$L__BB0_38:
-	add.s32 	%r744, %r11, -7;
-	shr.s32 	%r745, %r744, 8;
-	mul.lo.s32 	%r746, %r745, 144;
-	cvt.s64.s32 	%rd185, %r746;
-	add.s64 	%rd186, %rd4, %rd185;
-	shr.u32 	%r747, %r744, 5;
-	and.b32  	%r748, %r747, 7;
-	mul.lo.s32 	%r749, %r748, 18;
-	and.b32  	%r750, %r744, 8;
-	add.s32 	%r751, %r749, %r750;
-	add.s32 	%r752, %r751, 2;
-	cvt.u64.u32 	%rd187, %r752;
-	add.s64 	%rd188, %rd186, %rd187;
-	add.s64 	%rd189, %rd2, %rd188;
-	ld.global.u16 	%rs56, [%rd189];
-	add.s32 	%r753, %r751, 4;
-	cvt.u64.u32 	%rd190, %r753;
-	add.s64 	%rd191, %rd186, %rd190;
-	add.s64 	%rd192, %rd2, %rd191;
-	ld.global.u16 	%rs57, [%rd192];
-	mov.b32 	%r737, {%rs56, %rs57};
-	add.s32 	%r754, %r751, 6;
-	cvt.u64.u32 	%rd193, %r754;
-	add.s64 	%rd194, %rd186, %rd193;
-	add.s64 	%rd195, %rd2, %rd194;
-	ld.global.u16 	%rs58, [%rd195];
-	add.s32 	%r755, %r751, 8;
-	cvt.u64.u32 	%rd196, %r755;
-	add.s64 	%rd197, %rd186, %rd196;
-	add.s64 	%rd198, %rd2, %rd197;
-	ld.global.u16 	%rs59, [%rd198];
-	mov.b32 	%r741, {%rs58, %rs59};
-	shr.u32 	%r756, %r744, 2;
-	and.b32  	%r739, %r756, 4;
-	// begin inline asm
-	shf.r.wrap.b32 %r736, %r737, %r737, %r739;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r740, %r741, %r741, %r739;
-	// end inline asm
-	cvt.u64.u32 	%rd199, %r749;
-	add.s64 	%rd200, %rd186, %rd199;
-	add.s64 	%rd201, %rd2, %rd200;
-	ld.global.u16 	%rs54, [%rd201];
-	// begin inline asm
-	cvt.f32.f16 %f322, %rs54;
-	// end inline asm
-	and.b32  	%r757, %r736, 15;
-	add.s32 	%r758, %r757, -8;
-	cvt.rn.f32.s32 	%f324, %r758;
-	mul.f32 	%f526, %f322, %f324;
-	and.b32  	%r759, %r736, 3840;
-	shr.u32 	%r760, %r759, 8;
-	add.s32 	%r761, %r760, -8;
-	cvt.rn.f32.s32 	%f325, %r761;
-	mul.f32 	%f525, %f322, %f325;
-	and.b32  	%r762, %r736, 983040;
-	shr.u32 	%r763, %r762, 16;
-	add.s32 	%r764, %r763, -8;
-	cvt.rn.f32.s32 	%f326, %r764;
-	mul.f32 	%f524, %f322, %f326;
-	and.b32  	%r765, %r736, 251658240;
-	shr.u32 	%r766, %r765, 24;
-	add.s32 	%r767, %r766, -8;
-	cvt.rn.f32.s32 	%f327, %r767;
-	mul.f32 	%f523, %f322, %f327;
-	and.b32  	%r768, %r740, 15;
-	add.s32 	%r769, %r768, -8;
-	cvt.rn.f32.s32 	%f328, %r769;
-	mul.f32 	%f522, %f322, %f328;
-	and.b32  	%r770, %r740, 3840;
-	shr.u32 	%r771, %r770, 8;
-	add.s32 	%r772, %r771, -8;
-	cvt.rn.f32.s32 	%f329, %r772;
-	mul.f32 	%f521, %f322, %f329;
-	and.b32  	%r773, %r740, 983040;
-	shr.u32 	%r774, %r773, 16;
-	add.s32 	%r775, %r774, -8;
-	cvt.rn.f32.s32 	%f330, %r775;
-	mul.f32 	%f520, %f322, %f330;
-	and.b32  	%r776, %r740, 251658240;
-	shr.u32 	%r777, %r776, 24;
-	add.s32 	%r778, %r777, -8;
-	cvt.rn.f32.s32 	%f331, %r778;
-	mul.f32 	%f519, %f322, %f331;
-	bra.uni 	$L__BB0_87;
-
-$L__BB0_34:
-	add.s32 	%r302, %r11, -7;
-	shr.s32 	%r303, %r302, 8;
-	mul.lo.s32 	%r304, %r303, 210;
-	cvt.s64.s32 	%rd95, %r304;
-	add.s64 	%rd96, %rd12, %rd95;
-	shr.u32 	%r305, %r302, 4;
-	shr.u32 	%r306, %r302, 1;
-	and.b32  	%r307, %r306, 64;
-	and.b32  	%r308, %r302, 24;
-	and.b32  	%r309, %r302, 56;
-	or.b32  	%r310, %r309, %r307;
-	cvt.u64.u32 	%rd97, %r310;
-	add.s64 	%rd98, %rd96, %rd97;
-	add.s64 	%rd99, %rd2, %rd98;
-	ld.global.u16 	%rs19, [%rd99];
-	ld.global.u16 	%rs20, [%rd99+2];
-	mov.b32 	%r287, {%rs19, %rs20};
-	ld.global.u16 	%rs21, [%rd99+4];
-	ld.global.u16 	%rs22, [%rd99+6];
-	mov.b32 	%r291, {%rs21, %rs22};
-	and.b32  	%r289, %r305, 4;
-	// begin inline asm
-	shf.r.wrap.b32 %r286, %r287, %r287, %r289;
-	// end inline asm
-	and.b32  	%r311, %r286, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r290, %r291, %r291, %r289;
-	// end inline asm
-	and.b32  	%r312, %r290, 252645135;
-	shr.u32 	%r313, %r302, 2;
-	and.b32  	%r314, %r313, 32;
-	or.b32  	%r315, %r308, %r314;
-	or.b32  	%r316, %r315, 128;
-	cvt.u64.u32 	%rd100, %r316;
-	add.s64 	%rd101, %rd96, %rd100;
-	add.s64 	%rd102, %rd2, %rd101;
-	ld.global.u16 	%rs23, [%rd102];
-	ld.global.u16 	%rs24, [%rd102+2];
-	mov.b32 	%r295, {%rs23, %rs24};
-	ld.global.u16 	%rs25, [%rd102+4];
-	ld.global.u16 	%rs26, [%rd102+6];
-	mov.b32 	%r299, {%rs25, %rs26};
-	and.b32  	%r317, %r305, 6;
-	add.s32 	%r301, %r317, -4;
-	// begin inline asm
-	shf.r.wrap.b32 %r294, %r295, %r295, %r301;
-	// end inline asm
-	and.b32  	%r318, %r294, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r298, %r299, %r299, %r301;
-	// end inline asm
-	and.b32  	%r319, %r298, 808464432;
-	or.b32  	%r320, %r318, %r311;
-	or.b32  	%r321, %r319, %r312;
-	add.s64 	%rd103, %rd2, %rd96;
-	ld.global.u16 	%rs17, [%rd103+208];
-	// begin inline asm
-	cvt.f32.f16 %f226, %rs17;
-	// end inline asm
-	and.b32  	%r322, %r305, 15;
-	or.b32  	%r323, %r322, 192;
-	cvt.u64.u32 	%rd104, %r323;
-	add.s64 	%rd105, %rd96, %rd104;
-	add.s64 	%rd106, %rd2, %rd105;
-	ld.global.s8 	%rs27, [%rd106];
-	cvt.rn.f32.s16 	%f228, %rs27;
-	mul.f32 	%f229, %f226, %f228;
-	and.b32  	%r324, %r320, 63;
-	add.s32 	%r325, %r324, -32;
-	cvt.rn.f32.s32 	%f230, %r325;
-	mul.f32 	%f526, %f229, %f230;
-	shr.u32 	%r326, %r320, 8;
-	and.b32  	%r327, %r326, 63;
-	add.s32 	%r328, %r327, -32;
-	cvt.rn.f32.s32 	%f231, %r328;
-	mul.f32 	%f525, %f229, %f231;
-	shr.u32 	%r329, %r320, 16;
-	and.b32  	%r330, %r329, 63;
-	add.s32 	%r331, %r330, -32;
-	cvt.rn.f32.s32 	%f232, %r331;
-	mul.f32 	%f524, %f229, %f232;
-	shr.u32 	%r332, %r320, 24;
-	add.s32 	%r333, %r332, -32;
-	cvt.rn.f32.s32 	%f233, %r333;
-	mul.f32 	%f523, %f229, %f233;
-	and.b32  	%r334, %r321, 63;
-	add.s32 	%r335, %r334, -32;
-	cvt.rn.f32.s32 	%f234, %r335;
-	mul.f32 	%f522, %f229, %f234;
-	shr.u32 	%r336, %r321, 8;
-	and.b32  	%r337, %r336, 63;
-	add.s32 	%r338, %r337, -32;
-	cvt.rn.f32.s32 	%f235, %r338;
-	mul.f32 	%f521, %f229, %f235;
-	shr.u32 	%r339, %r321, 16;
-	and.b32  	%r340, %r339, 63;
-	add.s32 	%r341, %r340, -32;
-	cvt.rn.f32.s32 	%f236, %r341;
-	mul.f32 	%f520, %f229, %f236;
-	shr.u32 	%r342, %r321, 24;
-	add.s32 	%r343, %r342, -32;
-	cvt.rn.f32.s32 	%f237, %r343;
-	mul.f32 	%f519, %f229, %f237;
-	bra.uni 	$L__BB0_87;
-
-$L__BB0_39:
-	add.s32 	%r817, %r11, -7;
-	setp.ge.s32 	%p29, %r817, %r18;
-	mov.f32 	%f525, 0f00000000;
-	mov.f32 	%f526, %f525;
-	@%p29 bra 	$L__BB0_41;
-
-	ld.global.u16 	%r818, [%rd22];
-	shl.b32 	%r819, %r818, 16;
-	mov.b32 	%f526, %r819;
-
-$L__BB0_41:
-	add.s32 	%r820, %r11, -6;
-	setp.ge.s32 	%p30, %r820, %r18;
-	@%p30 bra 	$L__BB0_43;
-
-	ld.global.u16 	%r821, [%rd22+2];
-	shl.b32 	%r822, %r821, 16;
-	mov.b32 	%f525, %r822;
-
-$L__BB0_43:
-	add.s32 	%r823, %r11, -5;
-	setp.ge.s32 	%p31, %r823, %r18;
-	mov.f32 	%f523, 0f00000000;
-	mov.f32 	%f524, %f523;
-	@%p31 bra 	$L__BB0_45;
-
-	ld.global.u16 	%r824, [%rd22+4];
-	shl.b32 	%r825, %r824, 16;
-	mov.b32 	%f524, %r825;
-
-$L__BB0_45:
-	add.s32 	%r826, %r11, -4;
-	setp.ge.s32 	%p32, %r826, %r18;
-	@%p32 bra 	$L__BB0_47;
-
-	ld.global.u16 	%r827, [%rd22+6];
-	shl.b32 	%r828, %r827, 16;
-	mov.b32 	%f523, %r828;
-
-$L__BB0_47:
-	add.s32 	%r829, %r11, -3;
-	setp.ge.s32 	%p33, %r829, %r18;
-	mov.f32 	%f521, 0f00000000;
-	mov.f32 	%f522, %f521;
-	@%p33 bra 	$L__BB0_49;
-
-	ld.global.u16 	%r830, [%rd22+8];
-	shl.b32 	%r831, %r830, 16;
-	mov.b32 	%f522, %r831;
-
-$L__BB0_49:
-	add.s32 	%r832, %r11, -2;
-	setp.ge.s32 	%p34, %r832, %r18;
-	@%p34 bra 	$L__BB0_51;
-
-	ld.global.u16 	%r833, [%rd22+10];
-	shl.b32 	%r834, %r833, 16;
-	mov.b32 	%f521, %r834;
-
-$L__BB0_51:
-	add.s32 	%r835, %r11, -1;
-	setp.ge.s32 	%p35, %r835, %r18;
-	mov.f32 	%f519, 0f00000000;
-	mov.f32 	%f520, %f519;
-	@%p35 bra 	$L__BB0_53;
-
-	ld.global.u16 	%r836, [%rd22+12];
-	shl.b32 	%r837, %r836, 16;
-	mov.b32 	%f520, %r837;
-
-$L__BB0_53:
-	setp.ge.s32 	%p36, %r11, %r18;
-	@%p36 bra 	$L__BB0_87;
-
-	ld.global.u16 	%r838, [%rd22+14];
-	shl.b32 	%r839, %r838, 16;
-	mov.b32 	%f519, %r839;
-	bra.uni 	$L__BB0_87;
-
-$L__BB0_35:
-	add.s32 	%r431, %r11, -7;
-	shr.s32 	%r432, %r431, 8;
-	mul.lo.s32 	%r433, %r432, 144;
-	cvt.s64.s32 	%rd114, %r433;
-	add.s64 	%rd115, %rd10, %rd114;
-	add.s64 	%rd116, %rd2, %rd115;
-	shr.u32 	%r434, %r431, 5;
-	and.b32  	%r435, %r434, 7;
-	and.b32  	%r436, %r431, 24;
-	shr.u32 	%r437, %r431, 1;
-	and.b32  	%r438, %r437, 96;
-	or.b32  	%r439, %r436, %r438;
-	add.s32 	%r440, %r439, 16;
-	cvt.u64.u32 	%rd117, %r440;
-	add.s64 	%rd118, %rd116, %rd117;
-	ld.global.u32 	%r424, [%rd118];
-	ld.global.u32 	%r428, [%rd118+4];
-	shr.u32 	%r441, %r431, 3;
-	and.b32  	%r426, %r441, 4;
-	// begin inline asm
-	shf.r.wrap.b32 %r423, %r424, %r424, %r426;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r427, %r428, %r428, %r426;
-	// end inline asm
-	ld.global.v4.u32 	{%r442, %r443, %r444, %r445}, [%rd116];
-	setp.lt.u32 	%p28, %r435, 4;
-	and.b32  	%r450, %r443, 1061109567;
-	and.b32  	%r451, %r445, 252645135;
-	shr.u32 	%r452, %r443, 2;
-	and.b32  	%r453, %r452, 808464432;
-	or.b32  	%r454, %r453, %r451;
-	selp.b32 	%r455, %r450, %r454, %p28;
-	shr.u32 	%r456, %r445, 4;
-	and.b32  	%r457, %r444, 1061109567;
-	and.b32  	%r458, %r456, 252645135;
-	shr.u32 	%r459, %r444, 2;
-	and.b32  	%r460, %r459, 808464432;
-	or.b32  	%r461, %r458, %r460;
-	selp.b32 	%r462, %r457, %r461, %p28;
-	and.b32  	%r463, %r434, 2;
-	mad.lo.s32 	%r464, %r463, 4369, 20800;
-	and.b32  	%r465, %r464, 30582;
-	prmt.b32 	%r466, %r455, %r462, %r465;
-	xor.b32  	%r467, %r442, -2147483648;
-	cvt.u16.u32 	%rs30, %r442;
-	// begin inline asm
-	cvt.f32.f16 %f252, %rs30;
-	// end inline asm
-	shr.u32 	%r468, %r467, 16;
-	cvt.u16.u32 	%rs31, %r468;
-	// begin inline asm
-	cvt.f32.f16 %f253, %rs31;
-	// end inline asm
-	and.b32  	%r469, %r437, 16;
-	shr.u32 	%r470, %r466, %r469;
-	and.b32  	%r471, %r470, 255;
-	cvt.rn.f32.s32 	%f254, %r471;
-	or.b32  	%r472, %r469, 8;
-	shr.u32 	%r473, %r466, %r472;
-	and.b32  	%r474, %r473, 255;
-	cvt.rn.f32.s32 	%f255, %r474;
-	mul.f32 	%f256, %f252, %f254;
-	mul.f32 	%f257, %f253, %f255;
-	and.b32  	%r475, %r423, 15;
-	cvt.rn.f32.s32 	%f258, %r475;
-	fma.rn.f32 	%f526, %f258, %f256, %f257;
-	and.b32  	%r476, %r423, 3840;
-	shr.u32 	%r477, %r476, 8;
-	cvt.rn.f32.s32 	%f259, %r477;
-	fma.rn.f32 	%f525, %f259, %f256, %f257;
-	and.b32  	%r478, %r423, 983040;
-	shr.u32 	%r479, %r478, 16;
-	cvt.rn.f32.s32 	%f260, %r479;
-	fma.rn.f32 	%f524, %f260, %f256, %f257;
-	and.b32  	%r480, %r423, 251658240;
-	shr.u32 	%r481, %r480, 24;
-	cvt.rn.f32.s32 	%f261, %r481;
-	fma.rn.f32 	%f523, %f261, %f256, %f257;
-	and.b32  	%r482, %r427, 15;
-	cvt.rn.f32.s32 	%f262, %r482;
-	fma.rn.f32 	%f522, %f262, %f256, %f257;
-	and.b32  	%r483, %r427, 3840;
-	shr.u32 	%r484, %r483, 8;
-	cvt.rn.f32.s32 	%f263, %r484;
-	fma.rn.f32 	%f521, %f263, %f256, %f257;
-	and.b32  	%r485, %r427, 983040;
-	shr.u32 	%r486, %r485, 16;
-	cvt.rn.f32.s32 	%f264, %r486;
-	fma.rn.f32 	%f520, %f264, %f256, %f257;
-	and.b32  	%r487, %r427, 251658240;
-	shr.u32 	%r488, %r487, 24;
-	cvt.rn.f32.s32 	%f265, %r488;
-	fma.rn.f32 	%f519, %f265, %f256, %f257;
-	bra.uni 	$L__BB0_87;
+	setp.eq.s32 	%p20, %r29, 9;
+	@%p20 bra 	$L__BB0_37;
+	bra.uni 	$L__BB0_92;
 
 $L__BB0_37:
-	add.s32 	%r653, %r11, -7;
-	shr.s32 	%r654, %r653, 8;
-	mul.lo.s32 	%r655, %r654, 176;
-	cvt.s64.s32 	%rd154, %r655;
-	add.s64 	%rd155, %rd6, %rd154;
-	shr.u32 	%r656, %r653, 5;
-	and.b32  	%r657, %r656, 7;
-	shr.u32 	%r658, %r653, 3;
-	and.b32  	%r659, %r658, 3;
-	mul.lo.s32 	%r660, %r657, 22;
-	and.b32  	%r661, %r653, 8;
-	add.s32 	%r662, %r660, %r661;
-	add.s32 	%r663, %r662, 6;
-	cvt.u64.u32 	%rd156, %r663;
-	add.s64 	%rd157, %rd155, %rd156;
-	add.s64 	%rd158, %rd2, %rd157;
-	ld.global.u16 	%rs48, [%rd158];
-	add.s32 	%r664, %r662, 8;
-	cvt.u64.u32 	%rd159, %r664;
-	add.s64 	%rd160, %rd155, %rd159;
-	add.s64 	%rd161, %rd2, %rd160;
-	ld.global.u16 	%rs49, [%rd161];
-	mov.b32 	%r646, {%rs48, %rs49};
-	add.s32 	%r665, %r662, 10;
-	cvt.u64.u32 	%rd162, %r665;
-	add.s64 	%rd163, %rd155, %rd162;
-	add.s64 	%rd164, %rd2, %rd163;
-	ld.global.u16 	%rs50, [%rd164];
-	add.s32 	%r666, %r662, 12;
-	cvt.u64.u32 	%rd165, %r666;
-	add.s64 	%rd166, %rd155, %rd165;
-	add.s64 	%rd167, %rd2, %rd166;
-	ld.global.u16 	%rs51, [%rd167];
-	mov.b32 	%r650, {%rs50, %rs51};
-	shr.u32 	%r667, %r653, 2;
-	and.b32  	%r648, %r667, 4;
+	add.s32 	%r516, %r16, -7;
+	shr.s32 	%r517, %r516, 8;
+	mul.lo.s32 	%r518, %r517, 110;
+	cvt.s64.s32 	%rd132, %r518;
+	add.s64 	%rd133, %rd12, %rd132;
+	shr.u32 	%r519, %r516, 5;
+	and.b32  	%r520, %r519, 7;
+	shr.u32 	%r521, %r516, 4;
+	shr.u32 	%r522, %r516, 2;
+	and.b32  	%r523, %r522, 32;
+	and.b32  	%r524, %r516, 24;
+	or.b32  	%r525, %r524, %r523;
+	add.s32 	%r526, %r525, 32;
+	cvt.u64.u32 	%rd134, %r526;
+	add.s64 	%rd135, %rd133, %rd134;
+	add.s64 	%rd136, %rd277, %rd135;
+	ld.global.u16 	%rs42, [%rd136];
+	ld.global.u16 	%rs43, [%rd136+2];
+	mov.b32 	%r501, {%rs42, %rs43};
+	ld.global.u16 	%rs44, [%rd136+4];
+	ld.global.u16 	%rs45, [%rd136+6];
+	mov.b32 	%r505, {%rs44, %rs45};
+	and.b32  	%r503, %r521, 6;
 	// begin inline asm
-	shf.r.wrap.b32 %r645, %r646, %r646, %r648;
+	shf.r.wrap.b32 %r500, %r501, %r501, %r503;
 	// end inline asm
-	and.b32  	%r668, %r645, 252645135;
+	and.b32  	%r527, %r500, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r649, %r650, %r650, %r648;
+	shf.r.wrap.b32 %r504, %r505, %r505, %r503;
 	// end inline asm
-	and.b32  	%r669, %r649, 252645135;
-	add.s32 	%r670, %r659, %r660;
-	add.s32 	%r671, %r670, 2;
-	cvt.u64.u32 	%rd168, %r671;
-	add.s64 	%rd169, %rd155, %rd168;
-	add.s64 	%rd170, %rd2, %rd169;
-	ld.global.u8 	%r672, [%rd170];
-	and.b32  	%r673, %r672, 15;
-	mul.lo.s32 	%r674, %r673, 33818640;
-	and.b32  	%r675, %r674, 269488144;
-	shr.u32 	%r676, %r672, 4;
-	mul.lo.s32 	%r677, %r676, 33818640;
-	and.b32  	%r678, %r677, 269488144;
-	or.b32  	%r679, %r675, %r668;
-	or.b32  	%r680, %r678, %r669;
-	cvt.u64.u32 	%rd171, %r660;
-	add.s64 	%rd172, %rd155, %rd171;
-	add.s64 	%rd173, %rd2, %rd172;
-	ld.global.u16 	%rs46, [%rd173];
+	and.b32  	%r528, %r504, 50529027;
+	cvt.u64.u32 	%rd137, %r524;
+	add.s64 	%rd138, %rd133, %rd137;
+	add.s64 	%rd139, %rd277, %rd138;
+	ld.global.u16 	%rs46, [%rd139];
+	ld.global.u16 	%rs47, [%rd139+2];
+	mov.b32 	%r509, {%rs46, %rs47};
+	ld.global.u16 	%rs48, [%rd139+4];
+	ld.global.u16 	%rs49, [%rd139+6];
+	mov.b32 	%r513, {%rs48, %rs49};
+	add.s32 	%r515, %r520, -2;
 	// begin inline asm
-	cvt.f32.f16 %f302, %rs46;
+	shf.r.wrap.b32 %r508, %r509, %r509, %r515;
 	// end inline asm
-	and.b32  	%r681, %r679, 31;
-	add.s32 	%r682, %r681, -16;
-	cvt.rn.f32.s32 	%f304, %r682;
-	mul.f32 	%f526, %f302, %f304;
-	shr.u32 	%r683, %r679, 8;
-	and.b32  	%r684, %r683, 31;
-	add.s32 	%r685, %r684, -16;
-	cvt.rn.f32.s32 	%f305, %r685;
-	mul.f32 	%f525, %f302, %f305;
-	shr.u32 	%r686, %r679, 16;
-	and.b32  	%r687, %r686, 31;
-	add.s32 	%r688, %r687, -16;
-	cvt.rn.f32.s32 	%f306, %r688;
-	mul.f32 	%f524, %f302, %f306;
-	shr.u32 	%r689, %r679, 24;
-	add.s32 	%r690, %r689, -16;
-	cvt.rn.f32.s32 	%f307, %r690;
-	mul.f32 	%f523, %f302, %f307;
-	and.b32  	%r691, %r680, 31;
-	add.s32 	%r692, %r691, -16;
-	cvt.rn.f32.s32 	%f308, %r692;
-	mul.f32 	%f522, %f302, %f308;
-	shr.u32 	%r693, %r680, 8;
-	and.b32  	%r694, %r693, 31;
-	add.s32 	%r695, %r694, -16;
-	cvt.rn.f32.s32 	%f309, %r695;
-	mul.f32 	%f521, %f302, %f309;
-	shr.u32 	%r696, %r680, 16;
-	and.b32  	%r697, %r696, 31;
-	add.s32 	%r698, %r697, -16;
-	cvt.rn.f32.s32 	%f310, %r698;
-	mul.f32 	%f520, %f302, %f310;
-	shr.u32 	%r699, %r680, 24;
-	add.s32 	%r700, %r699, -16;
-	cvt.rn.f32.s32 	%f311, %r700;
-	mul.f32 	%f519, %f302, %f311;
-	bra.uni 	$L__BB0_87;
+	and.b32  	%r529, %r508, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r512, %r513, %r513, %r515;
+	// end inline asm
+	and.b32  	%r530, %r512, 67372036;
+	or.b32  	%r531, %r529, %r527;
+	or.b32  	%r532, %r530, %r528;
+	and.b32  	%r533, %r521, 1;
+	or.b32  	%r534, %r503, %r533;
+	or.b32  	%r535, %r534, 96;
+	cvt.u64.u32 	%rd140, %r535;
+	add.s64 	%rd141, %rd133, %rd140;
+	add.s64 	%rd142, %rd277, %rd141;
+	ld.global.u8 	%r536, [%rd142];
+	and.b32  	%r537, %r519, 4;
+	shr.u32 	%r538, %r536, %r537;
+	and.b32  	%r539, %r538, 15;
+	and.b32  	%r540, %r521, 2;
+	or.b32  	%r541, %r540, %r533;
+	or.b32  	%r542, %r541, 104;
+	cvt.u64.u32 	%rd143, %r542;
+	add.s64 	%rd144, %rd133, %rd143;
+	add.s64 	%rd145, %rd277, %rd144;
+	ld.global.u8 	%r543, [%rd145];
+	and.b32  	%r544, %r519, 6;
+	shr.u32 	%r545, %r543, %r544;
+	and.b32  	%r546, %r545, 3;
+	add.s64 	%rd146, %rd277, %rd133;
+	ld.global.u16 	%rs40, [%rd146+108];
+	// begin inline asm
+	cvt.f32.f16 %f269, %rs40;
+	// end inline asm
+	bfi.b32 	%r547, %r546, %r539, 4, 2;
+	add.s32 	%r548, %r547, -32;
+	cvt.rn.f32.s32 	%f271, %r548;
+	mul.f32 	%f272, %f269, %f271;
+	and.b32  	%r549, %r531, 7;
+	add.s32 	%r550, %r549, -4;
+	cvt.rn.f32.s32 	%f273, %r550;
+	mul.f32 	%f573, %f272, %f273;
+	shr.u32 	%r551, %r531, 8;
+	and.b32  	%r552, %r551, 7;
+	add.s32 	%r553, %r552, -4;
+	cvt.rn.f32.s32 	%f274, %r553;
+	mul.f32 	%f572, %f272, %f274;
+	shr.u32 	%r554, %r531, 16;
+	and.b32  	%r555, %r554, 7;
+	add.s32 	%r556, %r555, -4;
+	cvt.rn.f32.s32 	%f275, %r556;
+	mul.f32 	%f571, %f272, %f275;
+	shr.u32 	%r557, %r531, 24;
+	add.s32 	%r558, %r557, -4;
+	cvt.rn.f32.s32 	%f276, %r558;
+	mul.f32 	%f570, %f272, %f276;
+	and.b32  	%r559, %r532, 7;
+	add.s32 	%r560, %r559, -4;
+	cvt.rn.f32.s32 	%f277, %r560;
+	mul.f32 	%f569, %f272, %f277;
+	shr.u32 	%r561, %r532, 8;
+	and.b32  	%r562, %r561, 7;
+	add.s32 	%r563, %r562, -4;
+	cvt.rn.f32.s32 	%f278, %r563;
+	mul.f32 	%f568, %f272, %f278;
+	shr.u32 	%r564, %r532, 16;
+	and.b32  	%r565, %r564, 7;
+	add.s32 	%r566, %r565, -4;
+	cvt.rn.f32.s32 	%f279, %r566;
+	mul.f32 	%f567, %f272, %f279;
+	shr.u32 	%r567, %r532, 24;
+	add.s32 	%r568, %r567, -4;
+	cvt.rn.f32.s32 	%f280, %r568;
+	mul.f32 	%f566, %f272, %f280;
+	bra.uni 	$L__BB0_92;
+
+$L__BB0_15:
+	setp.gt.s32 	%p22, %r29, 5;
+	@%p22 bra 	$L__BB0_18;
+
+	setp.eq.s32 	%p25, %r29, 4;
+	@%p25 bra 	$L__BB0_42;
+
+	setp.eq.s32 	%p26, %r29, 5;
+	@%p26 bra 	$L__BB0_41;
+	bra.uni 	$L__BB0_92;
+
+$L__BB0_41:
+	add.s32 	%r720, %r16, -7;
+	shr.s32 	%r721, %r720, 8;
+	mul.lo.s32 	%r722, %r721, 160;
+	cvt.s64.s32 	%rd187, %r722;
+	add.s64 	%rd188, %rd8, %rd187;
+	shr.u32 	%r723, %r720, 5;
+	and.b32  	%r724, %r723, 7;
+	mul.lo.s32 	%r725, %r724, 20;
+	and.b32  	%r726, %r720, 8;
+	add.s32 	%r727, %r725, %r726;
+	add.s32 	%r728, %r727, 4;
+	cvt.u64.u32 	%rd189, %r728;
+	add.s64 	%rd190, %rd188, %rd189;
+	add.s64 	%rd191, %rd277, %rd190;
+	ld.global.u32 	%r713, [%rd191];
+	add.s32 	%r729, %r727, 8;
+	cvt.u64.u32 	%rd192, %r729;
+	add.s64 	%rd193, %rd188, %rd192;
+	add.s64 	%rd194, %rd277, %rd193;
+	ld.global.u32 	%r717, [%rd194];
+	shr.u32 	%r730, %r720, 2;
+	and.b32  	%r715, %r730, 4;
+	// begin inline asm
+	shf.r.wrap.b32 %r712, %r713, %r713, %r715;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r716, %r717, %r717, %r715;
+	// end inline asm
+	cvt.u64.u32 	%rd195, %r725;
+	add.s64 	%rd196, %rd188, %rd195;
+	add.s64 	%rd197, %rd277, %rd196;
+	ld.global.u32 	%r731, [%rd197];
+	cvt.u16.u32 	%rs60, %r731;
+	// begin inline asm
+	cvt.f32.f16 %f315, %rs60;
+	// end inline asm
+	shr.u32 	%r732, %r731, 16;
+	cvt.u16.u32 	%rs61, %r732;
+	// begin inline asm
+	cvt.f32.f16 %f316, %rs61;
+	// end inline asm
+	and.b32  	%r733, %r712, 15;
+	cvt.rn.f32.s32 	%f317, %r733;
+	fma.rn.f32 	%f573, %f317, %f315, %f316;
+	and.b32  	%r734, %r712, 3840;
+	shr.u32 	%r735, %r734, 8;
+	cvt.rn.f32.s32 	%f318, %r735;
+	fma.rn.f32 	%f572, %f318, %f315, %f316;
+	and.b32  	%r736, %r712, 983040;
+	shr.u32 	%r737, %r736, 16;
+	cvt.rn.f32.s32 	%f319, %r737;
+	fma.rn.f32 	%f571, %f319, %f315, %f316;
+	and.b32  	%r738, %r712, 251658240;
+	shr.u32 	%r739, %r738, 24;
+	cvt.rn.f32.s32 	%f320, %r739;
+	fma.rn.f32 	%f570, %f320, %f315, %f316;
+	and.b32  	%r740, %r716, 15;
+	cvt.rn.f32.s32 	%f321, %r740;
+	fma.rn.f32 	%f569, %f321, %f315, %f316;
+	and.b32  	%r741, %r716, 3840;
+	shr.u32 	%r742, %r741, 8;
+	cvt.rn.f32.s32 	%f322, %r742;
+	fma.rn.f32 	%f568, %f322, %f315, %f316;
+	and.b32  	%r743, %r716, 983040;
+	shr.u32 	%r744, %r743, 16;
+	cvt.rn.f32.s32 	%f323, %r744;
+	fma.rn.f32 	%f567, %f323, %f315, %f316;
+	and.b32  	%r745, %r716, 251658240;
+	shr.u32 	%r746, %r745, 24;
+	cvt.rn.f32.s32 	%f324, %r746;
+	fma.rn.f32 	%f566, %f324, %f315, %f316;
+	bra.uni 	$L__BB0_92;
+
+$L__BB0_26:
+	setp.gt.s32 	%p11, %r29, 13;
+	@%p11 bra 	$L__BB0_29;
+
+	setp.eq.s32 	%p14, %r29, 12;
+	@%p14 bra 	$L__BB0_34;
+
+	setp.eq.s32 	%p15, %r29, 13;
+	@%p15 bra 	$L__BB0_33;
+	bra.uni 	$L__BB0_92;
 
 $L__BB0_33:
-	add.s32 	%r148, %r11, -7;
-	shr.s32 	%r149, %r148, 8;
-	mul.lo.s32 	%r150, %r149, 136;
-	cvt.s64.s32 	%rd73, %r150;
-	add.s64 	%rd74, %rd13, %rd73;
-	add.s64 	%rd75, %rd2, %rd74;
-	shr.u32 	%r151, %r148, 1;
-	and.b32  	%r152, %r151, 112;
-	and.b32  	%r153, %r148, 8;
-	or.b32  	%r154, %r152, %r153;
-	add.s32 	%r155, %r154, 8;
-	cvt.u64.u32 	%rd76, %r155;
-	add.s64 	%rd77, %rd75, %rd76;
-	ld.global.u32 	%r141, [%rd77];
-	ld.global.u32 	%r145, [%rd77+4];
-	shr.u32 	%r156, %r148, 2;
-	and.b32  	%r143, %r156, 4;
+	add.s32 	%r236, %r16, -7;
+	shr.s32 	%r237, %r236, 8;
+	mul.lo.s32 	%r238, %r237, 144;
+	cvt.s64.s32 	%rd91, %r238;
+	add.s64 	%rd92, %rd7, %rd91;
+	shr.u32 	%r239, %r236, 5;
+	and.b32  	%r240, %r239, 7;
+	mul.lo.s32 	%r241, %r240, 18;
+	and.b32  	%r242, %r236, 8;
+	add.s32 	%r243, %r241, %r242;
+	add.s32 	%r244, %r243, 2;
+	cvt.u64.u32 	%rd93, %r244;
+	add.s64 	%rd94, %rd92, %rd93;
+	add.s64 	%rd95, %rd277, %rd94;
+	ld.global.u16 	%rs21, [%rd95];
+	add.s32 	%r245, %r243, 4;
+	cvt.u64.u32 	%rd96, %r245;
+	add.s64 	%rd97, %rd92, %rd96;
+	add.s64 	%rd98, %rd277, %rd97;
+	ld.global.u16 	%rs22, [%rd98];
+	mov.b32 	%r229, {%rs21, %rs22};
+	add.s32 	%r246, %r243, 6;
+	cvt.u64.u32 	%rd99, %r246;
+	add.s64 	%rd100, %rd92, %rd99;
+	add.s64 	%rd101, %rd277, %rd100;
+	ld.global.u16 	%rs23, [%rd101];
+	add.s32 	%r247, %r243, 8;
+	cvt.u64.u32 	%rd102, %r247;
+	add.s64 	%rd103, %rd92, %rd102;
+	add.s64 	%rd104, %rd277, %rd103;
+	ld.global.u16 	%rs24, [%rd104];
+	mov.b32 	%r233, {%rs23, %rs24};
+	shr.u32 	%r248, %r236, 2;
+	and.b32  	%r231, %r248, 4;
 	// begin inline asm
-	shf.r.wrap.b32 %r140, %r141, %r141, %r143;
+	shf.r.wrap.b32 %r228, %r229, %r229, %r231;
 	// end inline asm
-	and.b32  	%r157, %r140, 252645135;
+	and.b32  	%r249, %r228, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r144, %r145, %r145, %r143;
+	shf.r.wrap.b32 %r232, %r233, %r233, %r231;
 	// end inline asm
-	and.b32  	%r158, %r144, 252645135;
-	shr.u32 	%r159, %r157, 4;
-	or.b32  	%r160, %r159, %r157;
-	mov.u32 	%r161, 17440;
-	mov.u32 	%r162, 0;
-	prmt.b32 	%r163, %r160, %r162, %r161;
-	and.b32  	%r164, %r163, 30583;
-	mov.u32 	%r165, 1986682191;
-	mov.u32 	%r166, 1059919873;
-	prmt.b32 	%r167, %r166, %r165, %r164;
-	mov.u32 	%r168, -237386315;
-	mov.u32 	%r169, -1499886207;
-	prmt.b32 	%r170, %r169, %r168, %r164;
-	and.b32  	%r171, %r163, 34952;
-	shr.u32 	%r172, %r171, 1;
-	or.b32  	%r173, %r172, 12816;
-	prmt.b32 	%r174, %r167, %r170, %r173;
-	shr.u32 	%r175, %r158, 4;
-	or.b32  	%r176, %r175, %r158;
-	prmt.b32 	%r177, %r176, %r162, %r161;
-	and.b32  	%r178, %r177, 30583;
-	prmt.b32 	%r179, %r166, %r165, %r178;
-	prmt.b32 	%r180, %r169, %r168, %r178;
-	and.b32  	%r181, %r177, 34952;
-	shr.u32 	%r182, %r181, 1;
-	or.b32  	%r183, %r182, 12816;
-	prmt.b32 	%r184, %r179, %r180, %r183;
-	shr.u32 	%r185, %r148, 3;
-	and.b32  	%r186, %r185, 28;
-	ld.global.u32 	%r187, [%rd75+4];
-	shr.u32 	%r188, %r187, %r186;
-	and.b32  	%r189, %r188, 15;
-	ld.global.u16 	%r190, [%rd75+2];
-	shr.u32 	%r191, %r148, 4;
-	and.b32  	%r192, %r191, 14;
-	shr.u32 	%r193, %r190, %r192;
-	and.b32  	%r194, %r193, 3;
-	bfi.b32 	%r195, %r194, %r189, 4, 2;
-	ld.global.u16 	%rs9, [%rd75];
+	and.b32  	%r250, %r232, 252645135;
+	shr.u32 	%r251, %r249, 4;
+	or.b32  	%r252, %r251, %r249;
+	mov.u32 	%r253, 17440;
+	mov.u32 	%r254, 0;
+	prmt.b32 	%r255, %r252, %r254, %r253;
+	and.b32  	%r256, %r255, 30583;
+	mov.u32 	%r257, 1986682191;
+	mov.u32 	%r258, 1059919873;
+	prmt.b32 	%r259, %r258, %r257, %r256;
+	mov.u32 	%r260, -237386315;
+	mov.u32 	%r261, -1499886207;
+	prmt.b32 	%r262, %r261, %r260, %r256;
+	and.b32  	%r263, %r255, 34952;
+	shr.u32 	%r264, %r263, 1;
+	or.b32  	%r265, %r264, 12816;
+	prmt.b32 	%r266, %r259, %r262, %r265;
+	shr.u32 	%r267, %r250, 4;
+	or.b32  	%r268, %r267, %r250;
+	prmt.b32 	%r269, %r268, %r254, %r253;
+	and.b32  	%r270, %r269, 30583;
+	prmt.b32 	%r271, %r258, %r257, %r270;
+	prmt.b32 	%r272, %r261, %r260, %r270;
+	and.b32  	%r273, %r269, 34952;
+	shr.u32 	%r274, %r273, 1;
+	or.b32  	%r275, %r274, 12816;
+	prmt.b32 	%r276, %r271, %r272, %r275;
+	cvt.u64.u32 	%rd105, %r241;
+	add.s64 	%rd106, %rd92, %rd105;
+	add.s64 	%rd107, %rd277, %rd106;
+	ld.global.u16 	%rs19, [%rd107];
 	// begin inline asm
-	cvt.f32.f16 %f204, %rs9;
+	cvt.f32.f16 %f219, %rs19;
 	// end inline asm
-	add.s32 	%r196, %r195, -32;
-	cvt.rn.f32.s32 	%f206, %r196;
-	mul.f32 	%f207, %f204, %f206;
-	and.b32  	%r197, %r174, 255;
-	add.s32 	%r198, %r197, -128;
-	cvt.rn.f32.s32 	%f208, %r198;
-	mul.f32 	%f526, %f207, %f208;
-	shr.u32 	%r199, %r174, 8;
-	and.b32  	%r200, %r199, 255;
-	add.s32 	%r201, %r200, -128;
-	cvt.rn.f32.s32 	%f209, %r201;
-	mul.f32 	%f525, %f207, %f209;
-	shr.u32 	%r202, %r174, 16;
-	and.b32  	%r203, %r202, 255;
-	add.s32 	%r204, %r203, -128;
-	cvt.rn.f32.s32 	%f210, %r204;
-	mul.f32 	%f524, %f207, %f210;
-	shr.u32 	%r205, %r174, 24;
-	add.s32 	%r206, %r205, -128;
-	cvt.rn.f32.s32 	%f211, %r206;
-	mul.f32 	%f523, %f207, %f211;
-	and.b32  	%r207, %r184, 255;
-	add.s32 	%r208, %r207, -128;
-	cvt.rn.f32.s32 	%f212, %r208;
-	mul.f32 	%f522, %f207, %f212;
-	shr.u32 	%r209, %r184, 8;
-	and.b32  	%r210, %r209, 255;
-	add.s32 	%r211, %r210, -128;
-	cvt.rn.f32.s32 	%f213, %r211;
-	mul.f32 	%f521, %f207, %f213;
-	shr.u32 	%r212, %r184, 16;
-	and.b32  	%r213, %r212, 255;
-	add.s32 	%r214, %r213, -128;
-	cvt.rn.f32.s32 	%f214, %r214;
-	mul.f32 	%f520, %f207, %f214;
-	shr.u32 	%r215, %r184, 24;
-	add.s32 	%r216, %r215, -128;
-	cvt.rn.f32.s32 	%f215, %r216;
-	mul.f32 	%f519, %f207, %f215;
+	and.b32  	%r277, %r266, 255;
+	add.s32 	%r278, %r277, -128;
+	cvt.rn.f32.s32 	%f221, %r278;
+	mul.f32 	%f573, %f219, %f221;
+	shr.u32 	%r279, %r266, 8;
+	and.b32  	%r280, %r279, 255;
+	add.s32 	%r281, %r280, -128;
+	cvt.rn.f32.s32 	%f222, %r281;
+	mul.f32 	%f572, %f219, %f222;
+	shr.u32 	%r282, %r266, 16;
+	and.b32  	%r283, %r282, 255;
+	add.s32 	%r284, %r283, -128;
+	cvt.rn.f32.s32 	%f223, %r284;
+	mul.f32 	%f571, %f219, %f223;
+	shr.u32 	%r285, %r266, 24;
+	add.s32 	%r286, %r285, -128;
+	cvt.rn.f32.s32 	%f224, %r286;
+	mul.f32 	%f570, %f219, %f224;
+	and.b32  	%r287, %r276, 255;
+	add.s32 	%r288, %r287, -128;
+	cvt.rn.f32.s32 	%f225, %r288;
+	mul.f32 	%f569, %f219, %f225;
+	shr.u32 	%r289, %r276, 8;
+	and.b32  	%r290, %r289, 255;
+	add.s32 	%r291, %r290, -128;
+	cvt.rn.f32.s32 	%f226, %r291;
+	mul.f32 	%f568, %f219, %f226;
+	shr.u32 	%r292, %r276, 16;
+	and.b32  	%r293, %r292, 255;
+	add.s32 	%r294, %r293, -128;
+	cvt.rn.f32.s32 	%f227, %r294;
+	mul.f32 	%f567, %f219, %f227;
+	shr.u32 	%r295, %r276, 24;
+	add.s32 	%r296, %r295, -128;
+	cvt.rn.f32.s32 	%f228, %r296;
+	mul.f32 	%f566, %f219, %f228;
+	bra.uni 	$L__BB0_92;
 
-$L__BB0_87:
-	setp.ge.s32 	%p53, %r2, %r20;
-	@%p53 bra 	$L__BB0_92;
+$L__BB0_13:
+	setp.eq.s32 	%p28, %r29, 2;
+	@%p28 bra 	$L__BB0_44;
 
-	add.s32 	%r977, %r2, 1;
-	add.s64 	%rd24, %rd15, %rd241;
-	ld.global.v4.u32 	{%r854, %r855, %r856, %r857}, [%rd24];
-	cvt.u16.u32 	%rs70, %r854;
-	// begin inline asm
-	cvt.f32.f16 %f374, %rs70;
-	// end inline asm
-	shr.u32 	%r862, %r854, 16;
-	cvt.u16.u32 	%rs71, %r862;
-	// begin inline asm
-	cvt.f32.f16 %f375, %rs71;
-	// end inline asm
-	cvt.u16.u32 	%rs72, %r855;
-	// begin inline asm
-	cvt.f32.f16 %f376, %rs72;
-	// end inline asm
-	shr.u32 	%r863, %r855, 16;
-	cvt.u16.u32 	%rs73, %r863;
-	// begin inline asm
-	cvt.f32.f16 %f377, %rs73;
-	// end inline asm
-	cvt.u16.u32 	%rs74, %r856;
-	// begin inline asm
-	cvt.f32.f16 %f378, %rs74;
-	// end inline asm
-	shr.u32 	%r864, %r856, 16;
-	cvt.u16.u32 	%rs75, %r864;
-	// begin inline asm
-	cvt.f32.f16 %f379, %rs75;
-	// end inline asm
-	cvt.u16.u32 	%rs76, %r857;
-	// begin inline asm
-	cvt.f32.f16 %f380, %rs76;
-	// end inline asm
-	shr.u32 	%r865, %r857, 16;
-	cvt.u16.u32 	%rs77, %r865;
-	// begin inline asm
-	cvt.f32.f16 %f381, %rs77;
-	// end inline asm
-	mul.f32 	%f382, %f525, %f375;
-	fma.rn.f32 	%f383, %f526, %f374, %f382;
-	add.f32 	%f384, %f530, %f383;
-	mul.f32 	%f385, %f523, %f377;
-	fma.rn.f32 	%f386, %f524, %f376, %f385;
-	add.f32 	%f387, %f384, %f386;
-	mul.f32 	%f388, %f521, %f379;
-	fma.rn.f32 	%f389, %f522, %f378, %f388;
-	add.f32 	%f390, %f387, %f389;
-	mul.f32 	%f391, %f519, %f381;
-	fma.rn.f32 	%f392, %f520, %f380, %f391;
-	add.f32 	%f530, %f390, %f392;
-	setp.ge.s32 	%p54, %r977, %r20;
-	@%p54 bra 	$L__BB0_92;
+	setp.eq.s32 	%p29, %r29, 3;
+	@%p29 bra 	$L__BB0_43;
+	bra.uni 	$L__BB0_92;
 
-	add.s32 	%r978, %r2, 2;
-	setp.ge.s32 	%p55, %r978, %r20;
-	add.s64 	%rd25, %rd24, %rd19;
-	ld.global.v4.u32 	{%r866, %r867, %r868, %r869}, [%rd25];
-	cvt.u16.u32 	%rs78, %r866;
+$L__BB0_43:
+	add.s32 	%r790, %r16, -7;
+	shr.s32 	%r791, %r790, 8;
+	mul.lo.s32 	%r792, %r791, 272;
+	cvt.s64.s32 	%rd215, %r792;
+	add.s64 	%rd216, %rd6, %rd215;
+	shr.u32 	%r793, %r790, 5;
+	and.b32  	%r794, %r793, 7;
+	and.b32  	%r795, %r790, 24;
+	mul.lo.s32 	%r796, %r794, 34;
+	add.s32 	%r797, %r795, %r796;
+	add.s32 	%r798, %r797, 2;
+	cvt.u64.u32 	%rd217, %r798;
+	add.s64 	%rd218, %rd216, %rd217;
+	add.s64 	%rd219, %rd277, %rd218;
+	ld.global.u16 	%r799, [%rd219];
+	add.s32 	%r800, %r797, 4;
+	cvt.u64.u32 	%rd220, %r800;
+	add.s64 	%rd221, %rd216, %rd220;
+	add.s64 	%rd222, %rd277, %rd221;
+	ld.global.u16 	%r801, [%rd222];
+	shl.b32 	%r802, %r801, 16;
+	shr.u32 	%r803, %r802, 24;
+	add.s32 	%r804, %r797, 6;
+	cvt.u64.u32 	%rd223, %r804;
+	add.s64 	%rd224, %rd216, %rd223;
+	add.s64 	%rd225, %rd277, %rd224;
+	ld.global.u16 	%r805, [%rd225];
+	add.s32 	%r806, %r797, 8;
+	cvt.u64.u32 	%rd226, %r806;
+	add.s64 	%rd227, %rd216, %rd226;
+	add.s64 	%rd228, %rd277, %rd227;
+	ld.global.u16 	%r807, [%rd228];
+	shl.b32 	%r808, %r807, 16;
+	shr.u32 	%r809, %r808, 24;
+	cvt.u64.u32 	%rd229, %r796;
+	add.s64 	%rd230, %rd216, %rd229;
+	add.s64 	%rd231, %rd277, %rd230;
+	ld.global.u16 	%rs68, [%rd231];
 	// begin inline asm
-	cvt.f32.f16 %f393, %rs78;
+	cvt.f32.f16 %f335, %rs68;
 	// end inline asm
-	shr.u32 	%r874, %r866, 16;
-	cvt.u16.u32 	%rs79, %r874;
-	// begin inline asm
-	cvt.f32.f16 %f394, %rs79;
-	// end inline asm
-	cvt.u16.u32 	%rs80, %r867;
-	// begin inline asm
-	cvt.f32.f16 %f395, %rs80;
-	// end inline asm
-	shr.u32 	%r875, %r867, 16;
-	cvt.u16.u32 	%rs81, %r875;
-	// begin inline asm
-	cvt.f32.f16 %f396, %rs81;
-	// end inline asm
-	cvt.u16.u32 	%rs82, %r868;
-	// begin inline asm
-	cvt.f32.f16 %f397, %rs82;
-	// end inline asm
-	shr.u32 	%r876, %r868, 16;
-	cvt.u16.u32 	%rs83, %r876;
-	// begin inline asm
-	cvt.f32.f16 %f398, %rs83;
-	// end inline asm
-	cvt.u16.u32 	%rs84, %r869;
-	// begin inline asm
-	cvt.f32.f16 %f399, %rs84;
-	// end inline asm
-	shr.u32 	%r877, %r869, 16;
-	cvt.u16.u32 	%rs85, %r877;
-	// begin inline asm
-	cvt.f32.f16 %f400, %rs85;
-	// end inline asm
-	mul.f32 	%f401, %f525, %f394;
-	fma.rn.f32 	%f402, %f526, %f393, %f401;
-	add.f32 	%f403, %f529, %f402;
-	mul.f32 	%f404, %f523, %f396;
-	fma.rn.f32 	%f405, %f524, %f395, %f404;
-	add.f32 	%f406, %f403, %f405;
-	mul.f32 	%f407, %f521, %f398;
-	fma.rn.f32 	%f408, %f522, %f397, %f407;
-	add.f32 	%f409, %f406, %f408;
-	mul.f32 	%f410, %f519, %f400;
-	fma.rn.f32 	%f411, %f520, %f399, %f410;
-	add.f32 	%f529, %f409, %f411;
-	@%p55 bra 	$L__BB0_92;
+	cvt.s32.s8 	%r810, %r799;
+	cvt.rn.f32.s32 	%f337, %r810;
+	mul.f32 	%f573, %f335, %f337;
+	xor.b32  	%r811, %r799, 32768;
+	shr.u32 	%r812, %r811, 8;
+	add.s32 	%r813, %r812, -128;
+	cvt.rn.f32.s32 	%f338, %r813;
+	mul.f32 	%f572, %f335, %f338;
+	xor.b32  	%r814, %r801, 128;
+	and.b32  	%r815, %r814, 255;
+	add.s32 	%r816, %r815, -128;
+	cvt.rn.f32.s32 	%f339, %r816;
+	mul.f32 	%f571, %f335, %f339;
+	xor.b32  	%r817, %r803, 128;
+	add.s32 	%r818, %r817, -128;
+	cvt.rn.f32.s32 	%f340, %r818;
+	mul.f32 	%f570, %f335, %f340;
+	cvt.s32.s8 	%r819, %r805;
+	cvt.rn.f32.s32 	%f341, %r819;
+	mul.f32 	%f569, %f335, %f341;
+	xor.b32  	%r820, %r805, 32768;
+	shr.u32 	%r821, %r820, 8;
+	add.s32 	%r822, %r821, -128;
+	cvt.rn.f32.s32 	%f342, %r822;
+	mul.f32 	%f568, %f335, %f342;
+	xor.b32  	%r823, %r807, 128;
+	and.b32  	%r824, %r823, 255;
+	add.s32 	%r825, %r824, -128;
+	cvt.rn.f32.s32 	%f343, %r825;
+	mul.f32 	%f567, %f335, %f343;
+	xor.b32  	%r826, %r809, 128;
+	add.s32 	%r827, %r826, -128;
+	cvt.rn.f32.s32 	%f344, %r827;
+	mul.f32 	%f566, %f335, %f344;
+	bra.uni 	$L__BB0_92;
 
-	add.s32 	%r979, %r2, 3;
-	setp.ge.s32 	%p56, %r979, %r20;
-	add.s64 	%rd26, %rd25, %rd19;
-	ld.global.v4.u32 	{%r878, %r879, %r880, %r881}, [%rd26];
-	cvt.u16.u32 	%rs86, %r878;
-	// begin inline asm
-	cvt.f32.f16 %f412, %rs86;
-	// end inline asm
-	shr.u32 	%r886, %r878, 16;
-	cvt.u16.u32 	%rs87, %r886;
-	// begin inline asm
-	cvt.f32.f16 %f413, %rs87;
-	// end inline asm
-	cvt.u16.u32 	%rs88, %r879;
-	// begin inline asm
-	cvt.f32.f16 %f414, %rs88;
-	// end inline asm
-	shr.u32 	%r887, %r879, 16;
-	cvt.u16.u32 	%rs89, %r887;
-	// begin inline asm
-	cvt.f32.f16 %f415, %rs89;
-	// end inline asm
-	cvt.u16.u32 	%rs90, %r880;
-	// begin inline asm
-	cvt.f32.f16 %f416, %rs90;
-	// end inline asm
-	shr.u32 	%r888, %r880, 16;
-	cvt.u16.u32 	%rs91, %r888;
-	// begin inline asm
-	cvt.f32.f16 %f417, %rs91;
-	// end inline asm
-	cvt.u16.u32 	%rs92, %r881;
-	// begin inline asm
-	cvt.f32.f16 %f418, %rs92;
-	// end inline asm
-	shr.u32 	%r889, %r881, 16;
-	cvt.u16.u32 	%rs93, %r889;
-	// begin inline asm
-	cvt.f32.f16 %f419, %rs93;
-	// end inline asm
-	mul.f32 	%f420, %f525, %f413;
-	fma.rn.f32 	%f421, %f526, %f412, %f420;
-	add.f32 	%f422, %f528, %f421;
-	mul.f32 	%f423, %f523, %f415;
-	fma.rn.f32 	%f424, %f524, %f414, %f423;
-	add.f32 	%f425, %f422, %f424;
-	mul.f32 	%f426, %f521, %f417;
-	fma.rn.f32 	%f427, %f522, %f416, %f426;
-	add.f32 	%f428, %f425, %f427;
-	mul.f32 	%f429, %f519, %f419;
-	fma.rn.f32 	%f430, %f520, %f418, %f429;
-	add.f32 	%f528, %f428, %f430;
-	@%p56 bra 	$L__BB0_92;
+$L__BB0_24:
+	setp.eq.s32 	%p17, %r29, 10;
+	@%p17 bra 	$L__BB0_36;
 
-	add.s64 	%rd219, %rd26, %rd19;
-	ld.global.v4.u32 	{%r890, %r891, %r892, %r893}, [%rd219];
-	cvt.u16.u32 	%rs94, %r890;
+	setp.eq.s32 	%p18, %r29, 11;
+	@%p18 bra 	$L__BB0_35;
+	bra.uni 	$L__BB0_92;
+
+$L__BB0_35:
+	add.s32 	%r371, %r16, -7;
+	shr.s32 	%r372, %r371, 8;
+	mul.lo.s32 	%r373, %r372, 176;
+	cvt.s64.s32 	%rd120, %r373;
+	add.s64 	%rd121, %rd14, %rd120;
+	add.s64 	%rd122, %rd277, %rd121;
+	shr.u32 	%r374, %r371, 5;
+	and.b32  	%r375, %r374, 7;
+	and.b32  	%r376, %r371, 24;
+	shr.u32 	%r377, %r371, 1;
+	and.b32  	%r378, %r377, 96;
+	or.b32  	%r379, %r376, %r378;
+	add.s32 	%r380, %r379, 48;
+	cvt.u64.u32 	%rd123, %r380;
+	add.s64 	%rd124, %rd122, %rd123;
+	ld.global.u32 	%r356, [%rd124];
+	ld.global.u32 	%r360, [%rd124+4];
+	shr.u32 	%r381, %r371, 3;
+	and.b32  	%r358, %r381, 4;
 	// begin inline asm
-	cvt.f32.f16 %f431, %rs94;
+	shf.r.wrap.b32 %r355, %r356, %r356, %r358;
 	// end inline asm
-	shr.u32 	%r898, %r890, 16;
-	cvt.u16.u32 	%rs95, %r898;
+	and.b32  	%r382, %r355, 252645135;
 	// begin inline asm
-	cvt.f32.f16 %f432, %rs95;
+	shf.r.wrap.b32 %r359, %r360, %r360, %r358;
 	// end inline asm
-	cvt.u16.u32 	%rs96, %r891;
+	and.b32  	%r383, %r359, 252645135;
+	add.s32 	%r384, %r376, 16;
+	cvt.u64.u32 	%rd125, %r384;
+	add.s64 	%rd126, %rd122, %rd125;
+	ld.global.u32 	%r365, [%rd126];
+	ld.global.u32 	%r369, [%rd126+4];
+	add.s32 	%r370, %r375, -4;
 	// begin inline asm
-	cvt.f32.f16 %f433, %rs96;
+	shf.r.wrap.b32 %r363, %r365, %r365, %r370;
 	// end inline asm
-	shr.u32 	%r899, %r891, 16;
-	cvt.u16.u32 	%rs97, %r899;
+	and.b32  	%r385, %r363, 269488144;
 	// begin inline asm
-	cvt.f32.f16 %f434, %rs97;
+	shf.r.wrap.b32 %r367, %r369, %r369, %r370;
 	// end inline asm
-	cvt.u16.u32 	%rs98, %r892;
+	and.b32  	%r386, %r367, 269488144;
+	or.b32  	%r387, %r385, %r382;
+	or.b32  	%r388, %r386, %r383;
+	ld.global.v4.u32 	{%r389, %r390, %r391, %r392}, [%rd122];
+	setp.lt.u32 	%p33, %r375, 4;
+	and.b32  	%r397, %r390, 1061109567;
+	and.b32  	%r398, %r392, 252645135;
+	shr.u32 	%r399, %r390, 2;
+	and.b32  	%r400, %r399, 808464432;
+	or.b32  	%r401, %r400, %r398;
+	selp.b32 	%r402, %r397, %r401, %p33;
+	shr.u32 	%r403, %r392, 4;
+	and.b32  	%r404, %r391, 1061109567;
+	and.b32  	%r405, %r403, 252645135;
+	shr.u32 	%r406, %r391, 2;
+	and.b32  	%r407, %r406, 808464432;
+	or.b32  	%r408, %r405, %r407;
+	selp.b32 	%r409, %r404, %r408, %p33;
+	and.b32  	%r410, %r374, 2;
+	mad.lo.s32 	%r411, %r410, 4369, 20800;
+	and.b32  	%r412, %r411, 30582;
+	prmt.b32 	%r413, %r402, %r409, %r412;
+	xor.b32  	%r414, %r389, -2147483648;
+	cvt.u16.u32 	%rs36, %r389;
 	// begin inline asm
-	cvt.f32.f16 %f435, %rs98;
+	cvt.f32.f16 %f241, %rs36;
 	// end inline asm
-	shr.u32 	%r900, %r892, 16;
-	cvt.u16.u32 	%rs99, %r900;
+	shr.u32 	%r415, %r414, 16;
+	cvt.u16.u32 	%rs37, %r415;
 	// begin inline asm
-	cvt.f32.f16 %f436, %rs99;
+	cvt.f32.f16 %f242, %rs37;
 	// end inline asm
-	cvt.u16.u32 	%rs100, %r893;
+	and.b32  	%r416, %r377, 16;
+	shr.u32 	%r417, %r413, %r416;
+	and.b32  	%r418, %r417, 255;
+	cvt.rn.f32.s32 	%f243, %r418;
+	or.b32  	%r419, %r416, 8;
+	shr.u32 	%r420, %r413, %r419;
+	and.b32  	%r421, %r420, 255;
+	cvt.rn.f32.s32 	%f244, %r421;
+	mul.f32 	%f245, %f241, %f243;
+	mul.f32 	%f246, %f242, %f244;
+	and.b32  	%r422, %r387, 31;
+	cvt.rn.f32.s32 	%f247, %r422;
+	fma.rn.f32 	%f573, %f247, %f245, %f246;
+	shr.u32 	%r423, %r387, 8;
+	and.b32  	%r424, %r423, 31;
+	cvt.rn.f32.s32 	%f248, %r424;
+	fma.rn.f32 	%f572, %f248, %f245, %f246;
+	shr.u32 	%r425, %r387, 16;
+	and.b32  	%r426, %r425, 31;
+	cvt.rn.f32.s32 	%f249, %r426;
+	fma.rn.f32 	%f571, %f249, %f245, %f246;
+	shr.u32 	%r427, %r387, 24;
+	cvt.rn.f32.s32 	%f250, %r427;
+	fma.rn.f32 	%f570, %f250, %f245, %f246;
+	and.b32  	%r428, %r388, 31;
+	cvt.rn.f32.s32 	%f251, %r428;
+	fma.rn.f32 	%f569, %f251, %f245, %f246;
+	shr.u32 	%r429, %r388, 8;
+	and.b32  	%r430, %r429, 31;
+	cvt.rn.f32.s32 	%f252, %r430;
+	fma.rn.f32 	%f568, %f252, %f245, %f246;
+	shr.u32 	%r431, %r388, 16;
+	and.b32  	%r432, %r431, 31;
+	cvt.rn.f32.s32 	%f253, %r432;
+	fma.rn.f32 	%f567, %f253, %f245, %f246;
+	shr.u32 	%r433, %r388, 24;
+	cvt.rn.f32.s32 	%f254, %r433;
+	fma.rn.f32 	%f566, %f254, %f245, %f246;
+	bra.uni 	$L__BB0_92;
+
+$L__BB0_18:
+	setp.eq.s32 	%p23, %r29, 6;
+	@%p23 bra 	$L__BB0_40;
+
+	setp.eq.s32 	%p24, %r29, 7;
+	@%p24 bra 	$L__BB0_39;
+	bra.uni 	$L__BB0_92;
+
+$L__BB0_39:
+	add.s32 	%r617, %r16, -7;
+	shr.s32 	%r618, %r617, 8;
+	mul.lo.s32 	%r619, %r618, 192;
+	cvt.s64.s32 	%rd156, %r619;
+	add.s64 	%rd157, %rd10, %rd156;
+	shr.u32 	%r620, %r617, 5;
+	and.b32  	%r621, %r620, 7;
+	shr.u32 	%r622, %r617, 3;
+	and.b32  	%r623, %r622, 3;
+	mul.lo.s32 	%r624, %r621, 24;
+	and.b32  	%r625, %r617, 8;
+	add.s32 	%r626, %r624, %r625;
+	add.s32 	%r627, %r626, 8;
+	cvt.u64.u32 	%rd158, %r627;
+	add.s64 	%rd159, %rd157, %rd158;
+	add.s64 	%rd160, %rd277, %rd159;
+	ld.global.u32 	%r610, [%rd160];
+	ld.global.u32 	%r614, [%rd160+4];
+	shr.u32 	%r628, %r617, 2;
+	and.b32  	%r612, %r628, 4;
 	// begin inline asm
-	cvt.f32.f16 %f437, %rs100;
+	shf.r.wrap.b32 %r609, %r610, %r610, %r612;
 	// end inline asm
-	shr.u32 	%r901, %r893, 16;
-	cvt.u16.u32 	%rs101, %r901;
+	and.b32  	%r629, %r609, 252645135;
 	// begin inline asm
-	cvt.f32.f16 %f438, %rs101;
+	shf.r.wrap.b32 %r613, %r614, %r614, %r612;
 	// end inline asm
-	mul.f32 	%f439, %f525, %f432;
-	fma.rn.f32 	%f440, %f526, %f431, %f439;
-	add.f32 	%f441, %f486, %f440;
-	mul.f32 	%f442, %f523, %f434;
-	fma.rn.f32 	%f443, %f524, %f433, %f442;
-	add.f32 	%f444, %f441, %f443;
-	mul.f32 	%f445, %f521, %f436;
-	fma.rn.f32 	%f446, %f522, %f435, %f445;
-	add.f32 	%f447, %f444, %f446;
-	mul.f32 	%f448, %f519, %f438;
-	fma.rn.f32 	%f449, %f520, %f437, %f448;
-	add.f32 	%f486, %f447, %f449;
+	and.b32  	%r630, %r613, 252645135;
+	or.b32  	%r631, %r623, %r624;
+	or.b32  	%r632, %r631, 4;
+	cvt.u64.u32 	%rd161, %r632;
+	add.s64 	%rd162, %rd157, %rd161;
+	add.s64 	%rd163, %rd277, %rd162;
+	ld.global.u8 	%r633, [%rd163];
+	and.b32  	%r634, %r633, 15;
+	mul.lo.s32 	%r635, %r634, 33818640;
+	and.b32  	%r636, %r635, 269488144;
+	shr.u32 	%r637, %r633, 4;
+	mul.lo.s32 	%r638, %r637, 33818640;
+	and.b32  	%r639, %r638, 269488144;
+	or.b32  	%r640, %r636, %r629;
+	or.b32  	%r641, %r639, %r630;
+	cvt.u64.u32 	%rd164, %r624;
+	add.s64 	%rd165, %rd157, %rd164;
+	add.s64 	%rd166, %rd277, %rd165;
+	ld.global.u32 	%r642, [%rd166];
+	cvt.u16.u32 	%rs52, %r642;
+	// begin inline asm
+	cvt.f32.f16 %f295, %rs52;
+	// end inline asm
+	shr.u32 	%r643, %r642, 16;
+	cvt.u16.u32 	%rs53, %r643;
+	// begin inline asm
+	cvt.f32.f16 %f296, %rs53;
+	// end inline asm
+	and.b32  	%r644, %r640, 31;
+	cvt.rn.f32.s32 	%f297, %r644;
+	fma.rn.f32 	%f573, %f297, %f295, %f296;
+	shr.u32 	%r645, %r640, 8;
+	and.b32  	%r646, %r645, 31;
+	cvt.rn.f32.s32 	%f298, %r646;
+	fma.rn.f32 	%f572, %f298, %f295, %f296;
+	shr.u32 	%r647, %r640, 16;
+	and.b32  	%r648, %r647, 31;
+	cvt.rn.f32.s32 	%f299, %r648;
+	fma.rn.f32 	%f571, %f299, %f295, %f296;
+	shr.u32 	%r649, %r640, 24;
+	cvt.rn.f32.s32 	%f300, %r649;
+	fma.rn.f32 	%f570, %f300, %f295, %f296;
+	and.b32  	%r650, %r641, 31;
+	cvt.rn.f32.s32 	%f301, %r650;
+	fma.rn.f32 	%f569, %f301, %f295, %f296;
+	shr.u32 	%r651, %r641, 8;
+	and.b32  	%r652, %r651, 31;
+	cvt.rn.f32.s32 	%f302, %r652;
+	fma.rn.f32 	%f568, %f302, %f295, %f296;
+	shr.u32 	%r653, %r641, 16;
+	and.b32  	%r654, %r653, 31;
+	cvt.rn.f32.s32 	%f303, %r654;
+	fma.rn.f32 	%f567, %f303, %f295, %f296;
+	shr.u32 	%r655, %r641, 24;
+	cvt.rn.f32.s32 	%f304, %r655;
+	fma.rn.f32 	%f566, %f304, %f295, %f296;
+	bra.uni 	$L__BB0_92;
+
+$L__BB0_29:
+	setp.eq.s32 	%p12, %r29, 14;
+	@%p12 bra 	$L__BB0_32;
+
+	setp.ne.s32 	%p13, %r29, 15;
+	@%p13 bra 	$L__BB0_92;
+
+	add.s32 	%r68, %r16, -7;
+	shr.s32 	%r69, %r68, 8;
+	mul.lo.s32 	%r70, %r69, 136;
+	cvt.s64.s32 	%rd57, %r70;
+	add.s64 	%rd58, %rd17, %rd57;
+	shr.u32 	%r71, %r68, 5;
+	and.b32  	%r72, %r71, 7;
+	mul.lo.s32 	%r73, %r72, 17;
+	and.b32  	%r74, %r68, 8;
+	add.s32 	%r75, %r73, %r74;
+	add.s32 	%r76, %r75, 1;
+	cvt.u64.u32 	%rd59, %r76;
+	add.s64 	%rd60, %rd58, %rd59;
+	add.s64 	%rd61, %rd277, %rd60;
+	ld.global.u8 	%r77, [%rd61];
+	add.s32 	%r78, %r75, 2;
+	cvt.u64.u32 	%rd62, %r78;
+	add.s64 	%rd63, %rd58, %rd62;
+	add.s64 	%rd64, %rd277, %rd63;
+	ld.global.u8 	%r79, [%rd64];
+	prmt.b32 	%r80, %r79, %r77, 30212;
+	add.s32 	%r81, %r75, 3;
+	cvt.u64.u32 	%rd65, %r81;
+	add.s64 	%rd66, %rd58, %rd65;
+	add.s64 	%rd67, %rd277, %rd66;
+	ld.global.u8 	%r82, [%rd67];
+	add.s32 	%r83, %r75, 4;
+	cvt.u64.u32 	%rd68, %r83;
+	add.s64 	%rd69, %rd58, %rd68;
+	add.s64 	%rd70, %rd277, %rd69;
+	ld.global.u8 	%r84, [%rd70];
+	prmt.b32 	%r85, %r84, %r82, 8452;
+	prmt.b32 	%r61, %r85, %r80, 4180;
+	add.s32 	%r86, %r75, 5;
+	cvt.u64.u32 	%rd71, %r86;
+	add.s64 	%rd72, %rd58, %rd71;
+	add.s64 	%rd73, %rd277, %rd72;
+	ld.global.u8 	%r87, [%rd73];
+	add.s32 	%r88, %r75, 6;
+	cvt.u64.u32 	%rd74, %r88;
+	add.s64 	%rd75, %rd58, %rd74;
+	add.s64 	%rd76, %rd277, %rd75;
+	ld.global.u8 	%r89, [%rd76];
+	prmt.b32 	%r90, %r89, %r87, 30212;
+	add.s32 	%r91, %r75, 7;
+	cvt.u64.u32 	%rd77, %r91;
+	add.s64 	%rd78, %rd58, %rd77;
+	add.s64 	%rd79, %rd277, %rd78;
+	ld.global.u8 	%r92, [%rd79];
+	add.s32 	%r93, %r75, 8;
+	cvt.u64.u32 	%rd80, %r93;
+	add.s64 	%rd81, %rd58, %rd80;
+	add.s64 	%rd82, %rd277, %rd81;
+	ld.global.u8 	%r94, [%rd82];
+	prmt.b32 	%r95, %r94, %r92, 8452;
+	prmt.b32 	%r65, %r95, %r90, 4180;
+	shr.u32 	%r96, %r68, 2;
+	and.b32  	%r63, %r96, 4;
+	// begin inline asm
+	shf.r.wrap.b32 %r60, %r61, %r61, %r63;
+	// end inline asm
+	and.b32  	%r97, %r60, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r64, %r65, %r65, %r63;
+	// end inline asm
+	and.b32  	%r98, %r64, 252645135;
+	shr.u32 	%r99, %r97, 4;
+	or.b32  	%r100, %r99, %r97;
+	mov.u32 	%r101, 17440;
+	mov.u32 	%r102, 0;
+	prmt.b32 	%r103, %r100, %r102, %r101;
+	and.b32  	%r104, %r103, 30583;
+	mov.u32 	%r105, -1937209724;
+	mov.u32 	%r106, -2088599168;
+	prmt.b32 	%r107, %r106, %r105, %r104;
+	mov.u32 	%r108, 1954052732;
+	mov.u32 	%r109, 2105442176;
+	prmt.b32 	%r110, %r109, %r108, %r104;
+	and.b32  	%r111, %r103, 34952;
+	shr.u32 	%r112, %r111, 1;
+	or.b32  	%r113, %r112, 12816;
+	prmt.b32 	%r114, %r107, %r110, %r113;
+	shr.u32 	%r115, %r98, 4;
+	or.b32  	%r116, %r115, %r98;
+	prmt.b32 	%r117, %r116, %r102, %r101;
+	and.b32  	%r118, %r117, 30583;
+	prmt.b32 	%r119, %r106, %r105, %r118;
+	prmt.b32 	%r120, %r109, %r108, %r118;
+	and.b32  	%r121, %r117, 34952;
+	shr.u32 	%r122, %r121, 1;
+	or.b32  	%r123, %r122, 12816;
+	prmt.b32 	%r124, %r119, %r120, %r123;
+	cvt.u64.u32 	%rd83, %r73;
+	add.s64 	%rd84, %rd58, %rd83;
+	add.s64 	%rd85, %rd277, %rd84;
+	ld.global.u8 	%r125, [%rd85];
+	setp.lt.u32 	%p32, %r125, 2;
+	mov.u32 	%r126, 2097152;
+	shl.b32 	%r127, %r126, %r125;
+	shl.b32 	%r128, %r125, 23;
+	add.s32 	%r129, %r128, -8388608;
+	selp.b32 	%r130, %r127, %r129, %p32;
+	mov.b32 	%f198, %r130;
+	and.b32  	%r131, %r114, 255;
+	add.s32 	%r132, %r131, -128;
+	cvt.rn.f32.s32 	%f199, %r132;
+	mul.f32 	%f573, %f198, %f199;
+	shr.u32 	%r133, %r114, 8;
+	and.b32  	%r134, %r133, 255;
+	add.s32 	%r135, %r134, -128;
+	cvt.rn.f32.s32 	%f200, %r135;
+	mul.f32 	%f572, %f198, %f200;
+	shr.u32 	%r136, %r114, 16;
+	and.b32  	%r137, %r136, 255;
+	add.s32 	%r138, %r137, -128;
+	cvt.rn.f32.s32 	%f201, %r138;
+	mul.f32 	%f571, %f198, %f201;
+	shr.u32 	%r139, %r114, 24;
+	add.s32 	%r140, %r139, -128;
+	cvt.rn.f32.s32 	%f202, %r140;
+	mul.f32 	%f570, %f198, %f202;
+	and.b32  	%r141, %r124, 255;
+	add.s32 	%r142, %r141, -128;
+	cvt.rn.f32.s32 	%f203, %r142;
+	mul.f32 	%f569, %f198, %f203;
+	shr.u32 	%r143, %r124, 8;
+	and.b32  	%r144, %r143, 255;
+	add.s32 	%r145, %r144, -128;
+	cvt.rn.f32.s32 	%f204, %r145;
+	mul.f32 	%f568, %f198, %f204;
+	shr.u32 	%r146, %r124, 16;
+	and.b32  	%r147, %r146, 255;
+	add.s32 	%r148, %r147, -128;
+	cvt.rn.f32.s32 	%f205, %r148;
+	mul.f32 	%f567, %f198, %f205;
+	shr.u32 	%r149, %r124, 24;
+	add.s32 	%r150, %r149, -128;
+	cvt.rn.f32.s32 	%f206, %r150;
+	mul.f32 	%f566, %f198, %f206;
+	bra.uni 	$L__BB0_92;
+
+$L__BB0_76:
+	add.s32 	%r858, %r16, -7;
+	setp.ge.s32 	%p51, %r858, %r24;
+	add.s64 	%rd26, %rd278, -16;
+	mov.f32 	%f572, 0f00000000;
+	mov.f32 	%f573, %f572;
+	@%p51 bra 	$L__BB0_78;
+
+	ld.global.f32 	%f573, [%rd26];
+
+$L__BB0_78:
+	add.s32 	%r859, %r16, -6;
+	setp.ge.s32 	%p52, %r859, %r24;
+	@%p52 bra 	$L__BB0_80;
+
+	ld.global.f32 	%f572, [%rd26+4];
+
+$L__BB0_80:
+	add.s32 	%r860, %r16, -5;
+	setp.ge.s32 	%p53, %r860, %r24;
+	mov.f32 	%f570, 0f00000000;
+	mov.f32 	%f571, %f570;
+	@%p53 bra 	$L__BB0_82;
+
+	ld.global.f32 	%f571, [%rd26+8];
+
+$L__BB0_82:
+	add.s32 	%r861, %r16, -4;
+	setp.ge.s32 	%p54, %r861, %r24;
+	@%p54 bra 	$L__BB0_84;
+
+	ld.global.f32 	%f570, [%rd26+12];
+
+$L__BB0_84:
+	add.s32 	%r862, %r16, -3;
+	setp.ge.s32 	%p55, %r862, %r24;
+	mov.f32 	%f568, 0f00000000;
+	mov.f32 	%f569, %f568;
+	@%p55 bra 	$L__BB0_86;
+
+	ld.global.f32 	%f569, [%rd26+16];
+
+$L__BB0_86:
+	add.s32 	%r863, %r16, -2;
+	setp.ge.s32 	%p56, %r863, %r24;
+	@%p56 bra 	$L__BB0_88;
+
+	ld.global.f32 	%f568, [%rd26+20];
+
+$L__BB0_88:
+	add.s32 	%r864, %r16, -1;
+	setp.ge.s32 	%p57, %r864, %r24;
+	mov.f32 	%f566, 0f00000000;
+	mov.f32 	%f567, %f566;
+	@%p57 bra 	$L__BB0_90;
+
+	ld.global.f32 	%f567, [%rd26+24];
+
+$L__BB0_90:
+	setp.ge.s32 	%p58, %r16, %r24;
+	@%p58 bra 	$L__BB0_92;
+
+	ld.global.f32 	%f566, [%rd26+28];
+	bra.uni 	$L__BB0_92;
+
+$L__BB0_38:
+	add.s32 	%r577, %r16, -7;
+	shr.s32 	%r578, %r577, 8;
+	mul.lo.s32 	%r579, %r578, 84;
+	cvt.s64.s32 	%rd147, %r579;
+	add.s64 	%rd148, %rd11, %rd147;
+	shr.u32 	%r580, %r577, 4;
+	shr.u32 	%r581, %r577, 2;
+	and.b32  	%r582, %r581, 32;
+	and.b32  	%r583, %r577, 24;
+	or.b32  	%r584, %r583, %r582;
+	add.s32 	%r585, %r584, 16;
+	cvt.u64.u32 	%rd149, %r585;
+	add.s64 	%rd150, %rd148, %rd149;
+	add.s64 	%rd151, %rd277, %rd150;
+	ld.global.u32 	%r570, [%rd151];
+	ld.global.u32 	%r574, [%rd151+4];
+	and.b32  	%r572, %r580, 6;
+	// begin inline asm
+	shf.r.wrap.b32 %r569, %r570, %r570, %r572;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r573, %r574, %r574, %r572;
+	// end inline asm
+	and.b32  	%r586, %r580, 14;
+	and.b32  	%r587, %r580, 1;
+	or.b32  	%r588, %r586, %r587;
+	cvt.u64.u32 	%rd152, %r588;
+	add.s64 	%rd153, %rd148, %rd152;
+	add.s64 	%rd154, %rd277, %rd153;
+	ld.global.u8 	%r589, [%rd154];
+	add.s64 	%rd155, %rd277, %rd148;
+	ld.global.u32 	%r590, [%rd155+80];
+	xor.b32  	%r591, %r590, -2147483648;
+	cvt.u16.u32 	%rs50, %r590;
+	// begin inline asm
+	cvt.f32.f16 %f281, %rs50;
+	// end inline asm
+	shr.u32 	%r592, %r591, 16;
+	cvt.u16.u32 	%rs51, %r592;
+	// begin inline asm
+	cvt.f32.f16 %f282, %rs51;
+	// end inline asm
+	and.b32  	%r593, %r589, 15;
+	shr.u32 	%r594, %r589, 4;
+	cvt.rn.f32.s32 	%f283, %r593;
+	cvt.rn.f32.s32 	%f284, %r594;
+	mul.f32 	%f285, %f281, %f283;
+	mul.f32 	%f286, %f282, %f284;
+	and.b32  	%r595, %r569, 3;
+	cvt.rn.f32.s32 	%f287, %r595;
+	fma.rn.f32 	%f573, %f287, %f285, %f286;
+	and.b32  	%r596, %r569, 768;
+	shr.u32 	%r597, %r596, 8;
+	cvt.rn.f32.s32 	%f288, %r597;
+	fma.rn.f32 	%f572, %f288, %f285, %f286;
+	and.b32  	%r598, %r569, 196608;
+	shr.u32 	%r599, %r598, 16;
+	cvt.rn.f32.s32 	%f289, %r599;
+	fma.rn.f32 	%f571, %f289, %f285, %f286;
+	and.b32  	%r600, %r569, 50331648;
+	shr.u32 	%r601, %r600, 24;
+	cvt.rn.f32.s32 	%f290, %r601;
+	fma.rn.f32 	%f570, %f290, %f285, %f286;
+	and.b32  	%r602, %r573, 3;
+	cvt.rn.f32.s32 	%f291, %r602;
+	fma.rn.f32 	%f569, %f291, %f285, %f286;
+	and.b32  	%r603, %r573, 768;
+	shr.u32 	%r604, %r603, 8;
+	cvt.rn.f32.s32 	%f292, %r604;
+	fma.rn.f32 	%f568, %f292, %f285, %f286;
+	and.b32  	%r605, %r573, 196608;
+	shr.u32 	%r606, %r605, 16;
+	cvt.rn.f32.s32 	%f293, %r606;
+	fma.rn.f32 	%f567, %f293, %f285, %f286;
+	and.b32  	%r607, %r573, 50331648;
+	shr.u32 	%r608, %r607, 24;
+	cvt.rn.f32.s32 	%f294, %r608;
+	fma.rn.f32 	%f566, %f294, %f285, %f286;
+	bra.uni 	$L__BB0_92;
+
+$L__BB0_42:
+	add.s32 	%r755, %r16, -7;
+	shr.s32 	%r756, %r755, 8;
+	mul.lo.s32 	%r757, %r756, 144;
+	cvt.s64.s32 	%rd198, %r757;
+	add.s64 	%rd199, %rd7, %rd198;
+	shr.u32 	%r758, %r755, 5;
+	and.b32  	%r759, %r758, 7;
+	mul.lo.s32 	%r760, %r759, 18;
+	and.b32  	%r761, %r755, 8;
+	add.s32 	%r762, %r760, %r761;
+	add.s32 	%r763, %r762, 2;
+	cvt.u64.u32 	%rd200, %r763;
+	add.s64 	%rd201, %rd199, %rd200;
+	add.s64 	%rd202, %rd277, %rd201;
+	ld.global.u16 	%rs64, [%rd202];
+	add.s32 	%r764, %r762, 4;
+	cvt.u64.u32 	%rd203, %r764;
+	add.s64 	%rd204, %rd199, %rd203;
+	add.s64 	%rd205, %rd277, %rd204;
+	ld.global.u16 	%rs65, [%rd205];
+	mov.b32 	%r748, {%rs64, %rs65};
+	add.s32 	%r765, %r762, 6;
+	cvt.u64.u32 	%rd206, %r765;
+	add.s64 	%rd207, %rd199, %rd206;
+	add.s64 	%rd208, %rd277, %rd207;
+	ld.global.u16 	%rs66, [%rd208];
+	add.s32 	%r766, %r762, 8;
+	cvt.u64.u32 	%rd209, %r766;
+	add.s64 	%rd210, %rd199, %rd209;
+	add.s64 	%rd211, %rd277, %rd210;
+	ld.global.u16 	%rs67, [%rd211];
+	mov.b32 	%r752, {%rs66, %rs67};
+	shr.u32 	%r767, %r755, 2;
+	and.b32  	%r750, %r767, 4;
+	// begin inline asm
+	shf.r.wrap.b32 %r747, %r748, %r748, %r750;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r751, %r752, %r752, %r750;
+	// end inline asm
+	cvt.u64.u32 	%rd212, %r760;
+	add.s64 	%rd213, %rd199, %rd212;
+	add.s64 	%rd214, %rd277, %rd213;
+	ld.global.u16 	%rs62, [%rd214];
+	// begin inline asm
+	cvt.f32.f16 %f325, %rs62;
+	// end inline asm
+	and.b32  	%r768, %r747, 15;
+	add.s32 	%r769, %r768, -8;
+	cvt.rn.f32.s32 	%f327, %r769;
+	mul.f32 	%f573, %f325, %f327;
+	and.b32  	%r770, %r747, 3840;
+	shr.u32 	%r771, %r770, 8;
+	add.s32 	%r772, %r771, -8;
+	cvt.rn.f32.s32 	%f328, %r772;
+	mul.f32 	%f572, %f325, %f328;
+	and.b32  	%r773, %r747, 983040;
+	shr.u32 	%r774, %r773, 16;
+	add.s32 	%r775, %r774, -8;
+	cvt.rn.f32.s32 	%f329, %r775;
+	mul.f32 	%f571, %f325, %f329;
+	and.b32  	%r776, %r747, 251658240;
+	shr.u32 	%r777, %r776, 24;
+	add.s32 	%r778, %r777, -8;
+	cvt.rn.f32.s32 	%f330, %r778;
+	mul.f32 	%f570, %f325, %f330;
+	and.b32  	%r779, %r751, 15;
+	add.s32 	%r780, %r779, -8;
+	cvt.rn.f32.s32 	%f331, %r780;
+	mul.f32 	%f569, %f325, %f331;
+	and.b32  	%r781, %r751, 3840;
+	shr.u32 	%r782, %r781, 8;
+	add.s32 	%r783, %r782, -8;
+	cvt.rn.f32.s32 	%f332, %r783;
+	mul.f32 	%f568, %f325, %f332;
+	and.b32  	%r784, %r751, 983040;
+	shr.u32 	%r785, %r784, 16;
+	add.s32 	%r786, %r785, -8;
+	cvt.rn.f32.s32 	%f333, %r786;
+	mul.f32 	%f567, %f325, %f333;
+	and.b32  	%r787, %r751, 251658240;
+	shr.u32 	%r788, %r787, 24;
+	add.s32 	%r789, %r788, -8;
+	cvt.rn.f32.s32 	%f334, %r789;
+	mul.f32 	%f566, %f325, %f334;
+	bra.uni 	$L__BB0_92;
+
+$L__BB0_34:
+	add.s32 	%r313, %r16, -7;
+	shr.s32 	%r314, %r313, 8;
+	mul.lo.s32 	%r315, %r314, 210;
+	cvt.s64.s32 	%rd108, %r315;
+	add.s64 	%rd109, %rd15, %rd108;
+	shr.u32 	%r316, %r313, 4;
+	shr.u32 	%r317, %r313, 1;
+	and.b32  	%r318, %r317, 64;
+	and.b32  	%r319, %r313, 24;
+	and.b32  	%r320, %r313, 56;
+	or.b32  	%r321, %r320, %r318;
+	cvt.u64.u32 	%rd110, %r321;
+	add.s64 	%rd111, %rd109, %rd110;
+	add.s64 	%rd112, %rd277, %rd111;
+	ld.global.u16 	%rs27, [%rd112];
+	ld.global.u16 	%rs28, [%rd112+2];
+	mov.b32 	%r298, {%rs27, %rs28};
+	ld.global.u16 	%rs29, [%rd112+4];
+	ld.global.u16 	%rs30, [%rd112+6];
+	mov.b32 	%r302, {%rs29, %rs30};
+	and.b32  	%r300, %r316, 4;
+	// begin inline asm
+	shf.r.wrap.b32 %r297, %r298, %r298, %r300;
+	// end inline asm
+	and.b32  	%r322, %r297, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r301, %r302, %r302, %r300;
+	// end inline asm
+	and.b32  	%r323, %r301, 252645135;
+	shr.u32 	%r324, %r313, 2;
+	and.b32  	%r325, %r324, 32;
+	or.b32  	%r326, %r319, %r325;
+	or.b32  	%r327, %r326, 128;
+	cvt.u64.u32 	%rd113, %r327;
+	add.s64 	%rd114, %rd109, %rd113;
+	add.s64 	%rd115, %rd277, %rd114;
+	ld.global.u16 	%rs31, [%rd115];
+	ld.global.u16 	%rs32, [%rd115+2];
+	mov.b32 	%r306, {%rs31, %rs32};
+	ld.global.u16 	%rs33, [%rd115+4];
+	ld.global.u16 	%rs34, [%rd115+6];
+	mov.b32 	%r310, {%rs33, %rs34};
+	and.b32  	%r328, %r316, 6;
+	add.s32 	%r312, %r328, -4;
+	// begin inline asm
+	shf.r.wrap.b32 %r305, %r306, %r306, %r312;
+	// end inline asm
+	and.b32  	%r329, %r305, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r309, %r310, %r310, %r312;
+	// end inline asm
+	and.b32  	%r330, %r309, 808464432;
+	or.b32  	%r331, %r329, %r322;
+	or.b32  	%r332, %r330, %r323;
+	add.s64 	%rd116, %rd277, %rd109;
+	ld.global.u16 	%rs25, [%rd116+208];
+	// begin inline asm
+	cvt.f32.f16 %f229, %rs25;
+	// end inline asm
+	and.b32  	%r333, %r316, 15;
+	or.b32  	%r334, %r333, 192;
+	cvt.u64.u32 	%rd117, %r334;
+	add.s64 	%rd118, %rd109, %rd117;
+	add.s64 	%rd119, %rd277, %rd118;
+	ld.global.s8 	%rs35, [%rd119];
+	cvt.rn.f32.s16 	%f231, %rs35;
+	mul.f32 	%f232, %f229, %f231;
+	and.b32  	%r335, %r331, 63;
+	add.s32 	%r336, %r335, -32;
+	cvt.rn.f32.s32 	%f233, %r336;
+	mul.f32 	%f573, %f232, %f233;
+	shr.u32 	%r337, %r331, 8;
+	and.b32  	%r338, %r337, 63;
+	add.s32 	%r339, %r338, -32;
+	cvt.rn.f32.s32 	%f234, %r339;
+	mul.f32 	%f572, %f232, %f234;
+	shr.u32 	%r340, %r331, 16;
+	and.b32  	%r341, %r340, 63;
+	add.s32 	%r342, %r341, -32;
+	cvt.rn.f32.s32 	%f235, %r342;
+	mul.f32 	%f571, %f232, %f235;
+	shr.u32 	%r343, %r331, 24;
+	add.s32 	%r344, %r343, -32;
+	cvt.rn.f32.s32 	%f236, %r344;
+	mul.f32 	%f570, %f232, %f236;
+	and.b32  	%r345, %r332, 63;
+	add.s32 	%r346, %r345, -32;
+	cvt.rn.f32.s32 	%f237, %r346;
+	mul.f32 	%f569, %f232, %f237;
+	shr.u32 	%r347, %r332, 8;
+	and.b32  	%r348, %r347, 63;
+	add.s32 	%r349, %r348, -32;
+	cvt.rn.f32.s32 	%f238, %r349;
+	mul.f32 	%f568, %f232, %f238;
+	shr.u32 	%r350, %r332, 16;
+	and.b32  	%r351, %r350, 63;
+	add.s32 	%r352, %r351, -32;
+	cvt.rn.f32.s32 	%f239, %r352;
+	mul.f32 	%f567, %f232, %f239;
+	shr.u32 	%r353, %r332, 24;
+	add.s32 	%r354, %r353, -32;
+	cvt.rn.f32.s32 	%f240, %r354;
+	mul.f32 	%f566, %f232, %f240;
+	bra.uni 	$L__BB0_92;
+
+$L__BB0_44:
+	add.s32 	%r828, %r16, -7;
+	setp.ge.s32 	%p35, %r828, %r24;
+	mov.f32 	%f572, 0f00000000;
+	mov.f32 	%f573, %f572;
+	@%p35 bra 	$L__BB0_46;
+
+	ld.global.u16 	%r829, [%rd25];
+	shl.b32 	%r830, %r829, 16;
+	mov.b32 	%f573, %r830;
+
+$L__BB0_46:
+	add.s32 	%r831, %r16, -6;
+	setp.ge.s32 	%p36, %r831, %r24;
+	@%p36 bra 	$L__BB0_48;
+
+	ld.global.u16 	%r832, [%rd25+2];
+	shl.b32 	%r833, %r832, 16;
+	mov.b32 	%f572, %r833;
+
+$L__BB0_48:
+	add.s32 	%r834, %r16, -5;
+	setp.ge.s32 	%p37, %r834, %r24;
+	mov.f32 	%f570, 0f00000000;
+	mov.f32 	%f571, %f570;
+	@%p37 bra 	$L__BB0_50;
+
+	ld.global.u16 	%r835, [%rd25+4];
+	shl.b32 	%r836, %r835, 16;
+	mov.b32 	%f571, %r836;
+
+$L__BB0_50:
+	add.s32 	%r837, %r16, -4;
+	setp.ge.s32 	%p38, %r837, %r24;
+	@%p38 bra 	$L__BB0_52;
+
+	ld.global.u16 	%r838, [%rd25+6];
+	shl.b32 	%r839, %r838, 16;
+	mov.b32 	%f570, %r839;
+
+$L__BB0_52:
+	add.s32 	%r840, %r16, -3;
+	setp.ge.s32 	%p39, %r840, %r24;
+	mov.f32 	%f568, 0f00000000;
+	mov.f32 	%f569, %f568;
+	@%p39 bra 	$L__BB0_54;
+
+	ld.global.u16 	%r841, [%rd25+8];
+	shl.b32 	%r842, %r841, 16;
+	mov.b32 	%f569, %r842;
+
+$L__BB0_54:
+	add.s32 	%r843, %r16, -2;
+	setp.ge.s32 	%p40, %r843, %r24;
+	@%p40 bra 	$L__BB0_56;
+
+	ld.global.u16 	%r844, [%rd25+10];
+	shl.b32 	%r845, %r844, 16;
+	mov.b32 	%f568, %r845;
+
+$L__BB0_56:
+	add.s32 	%r846, %r16, -1;
+	setp.ge.s32 	%p41, %r846, %r24;
+	mov.f32 	%f566, 0f00000000;
+	mov.f32 	%f567, %f566;
+	@%p41 bra 	$L__BB0_58;
+
+	ld.global.u16 	%r847, [%rd25+12];
+	shl.b32 	%r848, %r847, 16;
+	mov.b32 	%f567, %r848;
+
+$L__BB0_58:
+	setp.ge.s32 	%p42, %r16, %r24;
+	@%p42 bra 	$L__BB0_92;
+
+	ld.global.u16 	%r849, [%rd25+14];
+	shl.b32 	%r850, %r849, 16;
+	mov.b32 	%f566, %r850;
+	bra.uni 	$L__BB0_92;
+
+$L__BB0_36:
+	add.s32 	%r442, %r16, -7;
+	shr.s32 	%r443, %r442, 8;
+	mul.lo.s32 	%r444, %r443, 144;
+	cvt.s64.s32 	%rd127, %r444;
+	add.s64 	%rd128, %rd13, %rd127;
+	add.s64 	%rd129, %rd277, %rd128;
+	shr.u32 	%r445, %r442, 5;
+	and.b32  	%r446, %r445, 7;
+	and.b32  	%r447, %r442, 24;
+	shr.u32 	%r448, %r442, 1;
+	and.b32  	%r449, %r448, 96;
+	or.b32  	%r450, %r447, %r449;
+	add.s32 	%r451, %r450, 16;
+	cvt.u64.u32 	%rd130, %r451;
+	add.s64 	%rd131, %rd129, %rd130;
+	ld.global.u32 	%r435, [%rd131];
+	ld.global.u32 	%r439, [%rd131+4];
+	shr.u32 	%r452, %r442, 3;
+	and.b32  	%r437, %r452, 4;
+	// begin inline asm
+	shf.r.wrap.b32 %r434, %r435, %r435, %r437;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r438, %r439, %r439, %r437;
+	// end inline asm
+	ld.global.v4.u32 	{%r453, %r454, %r455, %r456}, [%rd129];
+	setp.lt.u32 	%p34, %r446, 4;
+	and.b32  	%r461, %r454, 1061109567;
+	and.b32  	%r462, %r456, 252645135;
+	shr.u32 	%r463, %r454, 2;
+	and.b32  	%r464, %r463, 808464432;
+	or.b32  	%r465, %r464, %r462;
+	selp.b32 	%r466, %r461, %r465, %p34;
+	shr.u32 	%r467, %r456, 4;
+	and.b32  	%r468, %r455, 1061109567;
+	and.b32  	%r469, %r467, 252645135;
+	shr.u32 	%r470, %r455, 2;
+	and.b32  	%r471, %r470, 808464432;
+	or.b32  	%r472, %r469, %r471;
+	selp.b32 	%r473, %r468, %r472, %p34;
+	and.b32  	%r474, %r445, 2;
+	mad.lo.s32 	%r475, %r474, 4369, 20800;
+	and.b32  	%r476, %r475, 30582;
+	prmt.b32 	%r477, %r466, %r473, %r476;
+	xor.b32  	%r478, %r453, -2147483648;
+	cvt.u16.u32 	%rs38, %r453;
+	// begin inline asm
+	cvt.f32.f16 %f255, %rs38;
+	// end inline asm
+	shr.u32 	%r479, %r478, 16;
+	cvt.u16.u32 	%rs39, %r479;
+	// begin inline asm
+	cvt.f32.f16 %f256, %rs39;
+	// end inline asm
+	and.b32  	%r480, %r448, 16;
+	shr.u32 	%r481, %r477, %r480;
+	and.b32  	%r482, %r481, 255;
+	cvt.rn.f32.s32 	%f257, %r482;
+	or.b32  	%r483, %r480, 8;
+	shr.u32 	%r484, %r477, %r483;
+	and.b32  	%r485, %r484, 255;
+	cvt.rn.f32.s32 	%f258, %r485;
+	mul.f32 	%f259, %f255, %f257;
+	mul.f32 	%f260, %f256, %f258;
+	and.b32  	%r486, %r434, 15;
+	cvt.rn.f32.s32 	%f261, %r486;
+	fma.rn.f32 	%f573, %f261, %f259, %f260;
+	and.b32  	%r487, %r434, 3840;
+	shr.u32 	%r488, %r487, 8;
+	cvt.rn.f32.s32 	%f262, %r488;
+	fma.rn.f32 	%f572, %f262, %f259, %f260;
+	and.b32  	%r489, %r434, 983040;
+	shr.u32 	%r490, %r489, 16;
+	cvt.rn.f32.s32 	%f263, %r490;
+	fma.rn.f32 	%f571, %f263, %f259, %f260;
+	and.b32  	%r491, %r434, 251658240;
+	shr.u32 	%r492, %r491, 24;
+	cvt.rn.f32.s32 	%f264, %r492;
+	fma.rn.f32 	%f570, %f264, %f259, %f260;
+	and.b32  	%r493, %r438, 15;
+	cvt.rn.f32.s32 	%f265, %r493;
+	fma.rn.f32 	%f569, %f265, %f259, %f260;
+	and.b32  	%r494, %r438, 3840;
+	shr.u32 	%r495, %r494, 8;
+	cvt.rn.f32.s32 	%f266, %r495;
+	fma.rn.f32 	%f568, %f266, %f259, %f260;
+	and.b32  	%r496, %r438, 983040;
+	shr.u32 	%r497, %r496, 16;
+	cvt.rn.f32.s32 	%f267, %r497;
+	fma.rn.f32 	%f567, %f267, %f259, %f260;
+	and.b32  	%r498, %r438, 251658240;
+	shr.u32 	%r499, %r498, 24;
+	cvt.rn.f32.s32 	%f268, %r499;
+	fma.rn.f32 	%f566, %f268, %f259, %f260;
+	bra.uni 	$L__BB0_92;
+
+$L__BB0_40:
+	add.s32 	%r664, %r16, -7;
+	shr.s32 	%r665, %r664, 8;
+	mul.lo.s32 	%r666, %r665, 176;
+	cvt.s64.s32 	%rd167, %r666;
+	add.s64 	%rd168, %rd9, %rd167;
+	shr.u32 	%r667, %r664, 5;
+	and.b32  	%r668, %r667, 7;
+	shr.u32 	%r669, %r664, 3;
+	and.b32  	%r670, %r669, 3;
+	mul.lo.s32 	%r671, %r668, 22;
+	and.b32  	%r672, %r664, 8;
+	add.s32 	%r673, %r671, %r672;
+	add.s32 	%r674, %r673, 6;
+	cvt.u64.u32 	%rd169, %r674;
+	add.s64 	%rd170, %rd168, %rd169;
+	add.s64 	%rd171, %rd277, %rd170;
+	ld.global.u16 	%rs56, [%rd171];
+	add.s32 	%r675, %r673, 8;
+	cvt.u64.u32 	%rd172, %r675;
+	add.s64 	%rd173, %rd168, %rd172;
+	add.s64 	%rd174, %rd277, %rd173;
+	ld.global.u16 	%rs57, [%rd174];
+	mov.b32 	%r657, {%rs56, %rs57};
+	add.s32 	%r676, %r673, 10;
+	cvt.u64.u32 	%rd175, %r676;
+	add.s64 	%rd176, %rd168, %rd175;
+	add.s64 	%rd177, %rd277, %rd176;
+	ld.global.u16 	%rs58, [%rd177];
+	add.s32 	%r677, %r673, 12;
+	cvt.u64.u32 	%rd178, %r677;
+	add.s64 	%rd179, %rd168, %rd178;
+	add.s64 	%rd180, %rd277, %rd179;
+	ld.global.u16 	%rs59, [%rd180];
+	mov.b32 	%r661, {%rs58, %rs59};
+	shr.u32 	%r678, %r664, 2;
+	and.b32  	%r659, %r678, 4;
+	// begin inline asm
+	shf.r.wrap.b32 %r656, %r657, %r657, %r659;
+	// end inline asm
+	and.b32  	%r679, %r656, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r660, %r661, %r661, %r659;
+	// end inline asm
+	and.b32  	%r680, %r660, 252645135;
+	add.s32 	%r681, %r670, %r671;
+	add.s32 	%r682, %r681, 2;
+	cvt.u64.u32 	%rd181, %r682;
+	add.s64 	%rd182, %rd168, %rd181;
+	add.s64 	%rd183, %rd277, %rd182;
+	ld.global.u8 	%r683, [%rd183];
+	and.b32  	%r684, %r683, 15;
+	mul.lo.s32 	%r685, %r684, 33818640;
+	and.b32  	%r686, %r685, 269488144;
+	shr.u32 	%r687, %r683, 4;
+	mul.lo.s32 	%r688, %r687, 33818640;
+	and.b32  	%r689, %r688, 269488144;
+	or.b32  	%r690, %r686, %r679;
+	or.b32  	%r691, %r689, %r680;
+	cvt.u64.u32 	%rd184, %r671;
+	add.s64 	%rd185, %rd168, %rd184;
+	add.s64 	%rd186, %rd277, %rd185;
+	ld.global.u16 	%rs54, [%rd186];
+	// begin inline asm
+	cvt.f32.f16 %f305, %rs54;
+	// end inline asm
+	and.b32  	%r692, %r690, 31;
+	add.s32 	%r693, %r692, -16;
+	cvt.rn.f32.s32 	%f307, %r693;
+	mul.f32 	%f573, %f305, %f307;
+	shr.u32 	%r694, %r690, 8;
+	and.b32  	%r695, %r694, 31;
+	add.s32 	%r696, %r695, -16;
+	cvt.rn.f32.s32 	%f308, %r696;
+	mul.f32 	%f572, %f305, %f308;
+	shr.u32 	%r697, %r690, 16;
+	and.b32  	%r698, %r697, 31;
+	add.s32 	%r699, %r698, -16;
+	cvt.rn.f32.s32 	%f309, %r699;
+	mul.f32 	%f571, %f305, %f309;
+	shr.u32 	%r700, %r690, 24;
+	add.s32 	%r701, %r700, -16;
+	cvt.rn.f32.s32 	%f310, %r701;
+	mul.f32 	%f570, %f305, %f310;
+	and.b32  	%r702, %r691, 31;
+	add.s32 	%r703, %r702, -16;
+	cvt.rn.f32.s32 	%f311, %r703;
+	mul.f32 	%f569, %f305, %f311;
+	shr.u32 	%r704, %r691, 8;
+	and.b32  	%r705, %r704, 31;
+	add.s32 	%r706, %r705, -16;
+	cvt.rn.f32.s32 	%f312, %r706;
+	mul.f32 	%f568, %f305, %f312;
+	shr.u32 	%r707, %r691, 16;
+	and.b32  	%r708, %r707, 31;
+	add.s32 	%r709, %r708, -16;
+	cvt.rn.f32.s32 	%f313, %r709;
+	mul.f32 	%f567, %f305, %f313;
+	shr.u32 	%r710, %r691, 24;
+	add.s32 	%r711, %r710, -16;
+	cvt.rn.f32.s32 	%f314, %r711;
+	mul.f32 	%f566, %f305, %f314;
+	bra.uni 	$L__BB0_92;
+
+$L__BB0_32:
+	add.s32 	%r159, %r16, -7;
+	shr.s32 	%r160, %r159, 8;
+	mul.lo.s32 	%r161, %r160, 136;
+	cvt.s64.s32 	%rd86, %r161;
+	add.s64 	%rd87, %rd16, %rd86;
+	add.s64 	%rd88, %rd277, %rd87;
+	shr.u32 	%r162, %r159, 1;
+	and.b32  	%r163, %r162, 112;
+	and.b32  	%r164, %r159, 8;
+	or.b32  	%r165, %r163, %r164;
+	add.s32 	%r166, %r165, 8;
+	cvt.u64.u32 	%rd89, %r166;
+	add.s64 	%rd90, %rd88, %rd89;
+	ld.global.u32 	%r152, [%rd90];
+	ld.global.u32 	%r156, [%rd90+4];
+	shr.u32 	%r167, %r159, 2;
+	and.b32  	%r154, %r167, 4;
+	// begin inline asm
+	shf.r.wrap.b32 %r151, %r152, %r152, %r154;
+	// end inline asm
+	and.b32  	%r168, %r151, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r155, %r156, %r156, %r154;
+	// end inline asm
+	and.b32  	%r169, %r155, 252645135;
+	shr.u32 	%r170, %r168, 4;
+	or.b32  	%r171, %r170, %r168;
+	mov.u32 	%r172, 17440;
+	mov.u32 	%r173, 0;
+	prmt.b32 	%r174, %r171, %r173, %r172;
+	and.b32  	%r175, %r174, 30583;
+	mov.u32 	%r176, 1986682191;
+	mov.u32 	%r177, 1059919873;
+	prmt.b32 	%r178, %r177, %r176, %r175;
+	mov.u32 	%r179, -237386315;
+	mov.u32 	%r180, -1499886207;
+	prmt.b32 	%r181, %r180, %r179, %r175;
+	and.b32  	%r182, %r174, 34952;
+	shr.u32 	%r183, %r182, 1;
+	or.b32  	%r184, %r183, 12816;
+	prmt.b32 	%r185, %r178, %r181, %r184;
+	shr.u32 	%r186, %r169, 4;
+	or.b32  	%r187, %r186, %r169;
+	prmt.b32 	%r188, %r187, %r173, %r172;
+	and.b32  	%r189, %r188, 30583;
+	prmt.b32 	%r190, %r177, %r176, %r189;
+	prmt.b32 	%r191, %r180, %r179, %r189;
+	and.b32  	%r192, %r188, 34952;
+	shr.u32 	%r193, %r192, 1;
+	or.b32  	%r194, %r193, 12816;
+	prmt.b32 	%r195, %r190, %r191, %r194;
+	shr.u32 	%r196, %r159, 3;
+	and.b32  	%r197, %r196, 28;
+	ld.global.u32 	%r198, [%rd88+4];
+	shr.u32 	%r199, %r198, %r197;
+	and.b32  	%r200, %r199, 15;
+	ld.global.u16 	%r201, [%rd88+2];
+	shr.u32 	%r202, %r159, 4;
+	and.b32  	%r203, %r202, 14;
+	shr.u32 	%r204, %r201, %r203;
+	and.b32  	%r205, %r204, 3;
+	bfi.b32 	%r206, %r205, %r200, 4, 2;
+	ld.global.u16 	%rs17, [%rd88];
+	// begin inline asm
+	cvt.f32.f16 %f207, %rs17;
+	// end inline asm
+	add.s32 	%r207, %r206, -32;
+	cvt.rn.f32.s32 	%f209, %r207;
+	mul.f32 	%f210, %f207, %f209;
+	and.b32  	%r208, %r185, 255;
+	add.s32 	%r209, %r208, -128;
+	cvt.rn.f32.s32 	%f211, %r209;
+	mul.f32 	%f573, %f210, %f211;
+	shr.u32 	%r210, %r185, 8;
+	and.b32  	%r211, %r210, 255;
+	add.s32 	%r212, %r211, -128;
+	cvt.rn.f32.s32 	%f212, %r212;
+	mul.f32 	%f572, %f210, %f212;
+	shr.u32 	%r213, %r185, 16;
+	and.b32  	%r214, %r213, 255;
+	add.s32 	%r215, %r214, -128;
+	cvt.rn.f32.s32 	%f213, %r215;
+	mul.f32 	%f571, %f210, %f213;
+	shr.u32 	%r216, %r185, 24;
+	add.s32 	%r217, %r216, -128;
+	cvt.rn.f32.s32 	%f214, %r217;
+	mul.f32 	%f570, %f210, %f214;
+	and.b32  	%r218, %r195, 255;
+	add.s32 	%r219, %r218, -128;
+	cvt.rn.f32.s32 	%f215, %r219;
+	mul.f32 	%f569, %f210, %f215;
+	shr.u32 	%r220, %r195, 8;
+	and.b32  	%r221, %r220, 255;
+	add.s32 	%r222, %r221, -128;
+	cvt.rn.f32.s32 	%f216, %r222;
+	mul.f32 	%f568, %f210, %f216;
+	shr.u32 	%r223, %r195, 16;
+	and.b32  	%r224, %r223, 255;
+	add.s32 	%r225, %r224, -128;
+	cvt.rn.f32.s32 	%f217, %r225;
+	mul.f32 	%f567, %f210, %f217;
+	shr.u32 	%r226, %r195, 24;
+	add.s32 	%r227, %r226, -128;
+	cvt.rn.f32.s32 	%f218, %r227;
+	mul.f32 	%f566, %f210, %f218;
 
 $L__BB0_92:
-	add.s64 	%rd241, %rd241, 512;
-	add.s64 	%rd240, %rd240, 1024;
-	add.s32 	%r980, %r11, 256;
-	add.s32 	%r902, %r11, 249;
-	setp.lt.s32 	%p57, %r902, %r18;
-	@%p57 bra 	$L__BB0_3;
-
-$L__BB0_93:
-	setp.ge.s32 	%p58, %r2, %r20;
-	@%p58 bra 	$L__BB0_105;
-
-	ld.param.u32 	%r976, [product_param_5];
-	mov.u32 	%r975, %tid.x;
-	mov.u32 	%r974, %tid.y;
-	mov.u32 	%r973, %ntid.y;
-	mov.u32 	%r972, %ctaid.x;
-	mad.lo.s32 	%r971, %r972, %r973, %r974;
-	setp.ne.s32 	%p59, %r975, 0;
-	cvt.s64.s32 	%rd29, %r976;
-	cvt.s64.s32 	%rd30, %r971;
-	mov.b32 	%r903, %f530;
-	mov.u32 	%r904, 31;
-	mov.u32 	%r905, 1;
-	mov.u32 	%r906, -1;
-	shfl.sync.bfly.b32 	%r907|%p60, %r903, %r905, %r904, %r906;
-	mov.b32 	%f450, %r907;
-	add.f32 	%f451, %f530, %f450;
-	mov.b32 	%r908, %f451;
-	mov.u32 	%r909, 2;
-	shfl.sync.bfly.b32 	%r910|%p61, %r908, %r909, %r904, %r906;
-	mov.b32 	%f452, %r910;
-	add.f32 	%f453, %f451, %f452;
-	mov.b32 	%r911, %f453;
-	mov.u32 	%r912, 4;
-	shfl.sync.bfly.b32 	%r913|%p62, %r911, %r912, %r904, %r906;
-	mov.b32 	%f454, %r913;
-	add.f32 	%f455, %f453, %f454;
-	mov.b32 	%r914, %f455;
-	mov.u32 	%r915, 8;
-	shfl.sync.bfly.b32 	%r916|%p63, %r914, %r915, %r904, %r906;
-	mov.b32 	%f456, %r916;
-	add.f32 	%f457, %f455, %f456;
-	mov.b32 	%r917, %f457;
-	mov.u32 	%r918, 16;
-	shfl.sync.bfly.b32 	%r919|%p64, %r917, %r918, %r904, %r906;
-	mov.b32 	%f458, %r919;
-	add.f32 	%f182, %f457, %f458;
+	add.s32 	%r1067, %r1078, 1;
+	add.s64 	%rd27, %rd18, %rd279;
+	ld.global.v4.u32 	{%r865, %r866, %r867, %r868}, [%rd27];
+	cvt.u16.u32 	%rs78, %r865;
+	// begin inline asm
+	cvt.f32.f16 %f377, %rs78;
+	// end inline asm
+	shr.u32 	%r873, %r865, 16;
+	cvt.u16.u32 	%rs79, %r873;
+	// begin inline asm
+	cvt.f32.f16 %f378, %rs79;
+	// end inline asm
+	cvt.u16.u32 	%rs80, %r866;
+	// begin inline asm
+	cvt.f32.f16 %f379, %rs80;
+	// end inline asm
+	shr.u32 	%r874, %r866, 16;
+	cvt.u16.u32 	%rs81, %r874;
+	// begin inline asm
+	cvt.f32.f16 %f380, %rs81;
+	// end inline asm
+	cvt.u16.u32 	%rs82, %r867;
+	// begin inline asm
+	cvt.f32.f16 %f381, %rs82;
+	// end inline asm
+	shr.u32 	%r875, %r867, 16;
+	cvt.u16.u32 	%rs83, %r875;
+	// begin inline asm
+	cvt.f32.f16 %f382, %rs83;
+	// end inline asm
+	cvt.u16.u32 	%rs84, %r868;
+	// begin inline asm
+	cvt.f32.f16 %f383, %rs84;
+	// end inline asm
+	shr.u32 	%r876, %r868, 16;
+	cvt.u16.u32 	%rs85, %r876;
+	// begin inline asm
+	cvt.f32.f16 %f384, %rs85;
+	// end inline asm
+	mul.f32 	%f385, %f572, %f378;
+	fma.rn.f32 	%f386, %f573, %f377, %f385;
+	add.f32 	%f387, %f580, %f386;
+	mul.f32 	%f388, %f570, %f380;
+	fma.rn.f32 	%f389, %f571, %f379, %f388;
+	add.f32 	%f390, %f387, %f389;
+	mul.f32 	%f391, %f568, %f382;
+	fma.rn.f32 	%f392, %f569, %f381, %f391;
+	add.f32 	%f393, %f390, %f392;
+	mul.f32 	%f394, %f566, %f384;
+	fma.rn.f32 	%f395, %f567, %f383, %f394;
+	add.f32 	%f580, %f393, %f395;
+	setp.ge.s32 	%p59, %r1067, %r1079;
 	@%p59 bra 	$L__BB0_96;
 
-	cvt.s64.s32 	%rd220, %r2;
-	mul.lo.s64 	%rd221, %rd220, %rd29;
-	add.s64 	%rd222, %rd221, %rd30;
-	shl.b64 	%rd223, %rd222, 2;
-	add.s64 	%rd224, %rd1, %rd223;
-	st.global.f32 	[%rd224], %f182;
+	add.s32 	%r1076, %r1078, 2;
+	setp.ge.s32 	%p60, %r1076, %r1079;
+	add.s64 	%rd28, %rd27, %rd22;
+	ld.global.v4.u32 	{%r877, %r878, %r879, %r880}, [%rd28];
+	cvt.u16.u32 	%rs86, %r877;
+	// begin inline asm
+	cvt.f32.f16 %f396, %rs86;
+	// end inline asm
+	shr.u32 	%r885, %r877, 16;
+	cvt.u16.u32 	%rs87, %r885;
+	// begin inline asm
+	cvt.f32.f16 %f397, %rs87;
+	// end inline asm
+	cvt.u16.u32 	%rs88, %r878;
+	// begin inline asm
+	cvt.f32.f16 %f398, %rs88;
+	// end inline asm
+	shr.u32 	%r886, %r878, 16;
+	cvt.u16.u32 	%rs89, %r886;
+	// begin inline asm
+	cvt.f32.f16 %f399, %rs89;
+	// end inline asm
+	cvt.u16.u32 	%rs90, %r879;
+	// begin inline asm
+	cvt.f32.f16 %f400, %rs90;
+	// end inline asm
+	shr.u32 	%r887, %r879, 16;
+	cvt.u16.u32 	%rs91, %r887;
+	// begin inline asm
+	cvt.f32.f16 %f401, %rs91;
+	// end inline asm
+	cvt.u16.u32 	%rs92, %r880;
+	// begin inline asm
+	cvt.f32.f16 %f402, %rs92;
+	// end inline asm
+	shr.u32 	%r888, %r880, 16;
+	cvt.u16.u32 	%rs93, %r888;
+	// begin inline asm
+	cvt.f32.f16 %f403, %rs93;
+	// end inline asm
+	mul.f32 	%f404, %f572, %f397;
+	fma.rn.f32 	%f405, %f573, %f396, %f404;
+	add.f32 	%f406, %f576, %f405;
+	mul.f32 	%f407, %f570, %f399;
+	fma.rn.f32 	%f408, %f571, %f398, %f407;
+	add.f32 	%f409, %f406, %f408;
+	mul.f32 	%f410, %f568, %f401;
+	fma.rn.f32 	%f411, %f569, %f400, %f410;
+	add.f32 	%f412, %f409, %f411;
+	mul.f32 	%f413, %f566, %f403;
+	fma.rn.f32 	%f414, %f567, %f402, %f413;
+	add.f32 	%f576, %f412, %f414;
+	@%p60 bra 	$L__BB0_96;
+
+	add.s32 	%r1077, %r1078, 3;
+	setp.ge.s32 	%p61, %r1077, %r1079;
+	add.s64 	%rd29, %rd28, %rd22;
+	ld.global.v4.u32 	{%r889, %r890, %r891, %r892}, [%rd29];
+	cvt.u16.u32 	%rs94, %r889;
+	// begin inline asm
+	cvt.f32.f16 %f415, %rs94;
+	// end inline asm
+	shr.u32 	%r897, %r889, 16;
+	cvt.u16.u32 	%rs95, %r897;
+	// begin inline asm
+	cvt.f32.f16 %f416, %rs95;
+	// end inline asm
+	cvt.u16.u32 	%rs96, %r890;
+	// begin inline asm
+	cvt.f32.f16 %f417, %rs96;
+	// end inline asm
+	shr.u32 	%r898, %r890, 16;
+	cvt.u16.u32 	%rs97, %r898;
+	// begin inline asm
+	cvt.f32.f16 %f418, %rs97;
+	// end inline asm
+	cvt.u16.u32 	%rs98, %r891;
+	// begin inline asm
+	cvt.f32.f16 %f419, %rs98;
+	// end inline asm
+	shr.u32 	%r899, %r891, 16;
+	cvt.u16.u32 	%rs99, %r899;
+	// begin inline asm
+	cvt.f32.f16 %f420, %rs99;
+	// end inline asm
+	cvt.u16.u32 	%rs100, %r892;
+	// begin inline asm
+	cvt.f32.f16 %f421, %rs100;
+	// end inline asm
+	shr.u32 	%r900, %r892, 16;
+	cvt.u16.u32 	%rs101, %r900;
+	// begin inline asm
+	cvt.f32.f16 %f422, %rs101;
+	// end inline asm
+	mul.f32 	%f423, %f572, %f416;
+	fma.rn.f32 	%f424, %f573, %f415, %f423;
+	add.f32 	%f425, %f575, %f424;
+	mul.f32 	%f426, %f570, %f418;
+	fma.rn.f32 	%f427, %f571, %f417, %f426;
+	add.f32 	%f428, %f425, %f427;
+	mul.f32 	%f429, %f568, %f420;
+	fma.rn.f32 	%f430, %f569, %f419, %f429;
+	add.f32 	%f431, %f428, %f430;
+	mul.f32 	%f432, %f566, %f422;
+	fma.rn.f32 	%f433, %f567, %f421, %f432;
+	add.f32 	%f575, %f431, %f433;
+	@%p61 bra 	$L__BB0_96;
+
+	add.s64 	%rd232, %rd29, %rd22;
+	ld.global.v4.u32 	{%r901, %r902, %r903, %r904}, [%rd232];
+	cvt.u16.u32 	%rs102, %r901;
+	// begin inline asm
+	cvt.f32.f16 %f434, %rs102;
+	// end inline asm
+	shr.u32 	%r909, %r901, 16;
+	cvt.u16.u32 	%rs103, %r909;
+	// begin inline asm
+	cvt.f32.f16 %f435, %rs103;
+	// end inline asm
+	cvt.u16.u32 	%rs104, %r902;
+	// begin inline asm
+	cvt.f32.f16 %f436, %rs104;
+	// end inline asm
+	shr.u32 	%r910, %r902, 16;
+	cvt.u16.u32 	%rs105, %r910;
+	// begin inline asm
+	cvt.f32.f16 %f437, %rs105;
+	// end inline asm
+	cvt.u16.u32 	%rs106, %r903;
+	// begin inline asm
+	cvt.f32.f16 %f438, %rs106;
+	// end inline asm
+	shr.u32 	%r911, %r903, 16;
+	cvt.u16.u32 	%rs107, %r911;
+	// begin inline asm
+	cvt.f32.f16 %f439, %rs107;
+	// end inline asm
+	cvt.u16.u32 	%rs108, %r904;
+	// begin inline asm
+	cvt.f32.f16 %f440, %rs108;
+	// end inline asm
+	shr.u32 	%r912, %r904, 16;
+	cvt.u16.u32 	%rs109, %r912;
+	// begin inline asm
+	cvt.f32.f16 %f441, %rs109;
+	// end inline asm
+	mul.f32 	%f442, %f572, %f435;
+	fma.rn.f32 	%f443, %f573, %f434, %f442;
+	add.f32 	%f444, %f533, %f443;
+	mul.f32 	%f445, %f570, %f437;
+	fma.rn.f32 	%f446, %f571, %f436, %f445;
+	add.f32 	%f447, %f444, %f446;
+	mul.f32 	%f448, %f568, %f439;
+	fma.rn.f32 	%f449, %f569, %f438, %f448;
+	add.f32 	%f450, %f447, %f449;
+	mul.f32 	%f451, %f566, %f441;
+	fma.rn.f32 	%f452, %f567, %f440, %f451;
+	add.f32 	%f533, %f450, %f452;
 
 $L__BB0_96:
-	add.s32 	%r13, %r2, 1;
-	setp.ge.s32 	%p65, %r13, %r20;
-	@%p65 bra 	$L__BB0_105;
+	add.s64 	%rd279, %rd279, 512;
+	add.s64 	%rd278, %rd278, 1024;
+	add.s32 	%r1080, %r16, 256;
+	add.s32 	%r913, %r16, 249;
+	setp.lt.s32 	%p62, %r913, %r24;
+	@%p62 bra 	$L__BB0_8;
+	bra.uni 	$L__BB0_97;
 
-	mov.b32 	%r920, %f529;
-	mov.u32 	%r921, 31;
-	mov.u32 	%r922, 1;
-	mov.u32 	%r923, -1;
-	shfl.sync.bfly.b32 	%r924|%p67, %r920, %r922, %r921, %r923;
-	mov.b32 	%f459, %r924;
-	add.f32 	%f460, %f529, %f459;
-	mov.b32 	%r925, %f460;
-	mov.u32 	%r926, 2;
-	shfl.sync.bfly.b32 	%r927|%p68, %r925, %r926, %r921, %r923;
-	mov.b32 	%f461, %r927;
-	add.f32 	%f462, %f460, %f461;
-	mov.b32 	%r928, %f462;
-	mov.u32 	%r929, 4;
-	shfl.sync.bfly.b32 	%r930|%p69, %r928, %r929, %r921, %r923;
-	mov.b32 	%f463, %r930;
-	add.f32 	%f464, %f462, %f463;
-	mov.b32 	%r931, %f464;
-	mov.u32 	%r932, 8;
-	shfl.sync.bfly.b32 	%r933|%p70, %r931, %r932, %r921, %r923;
-	mov.b32 	%f465, %r933;
-	add.f32 	%f466, %f464, %f465;
-	mov.b32 	%r934, %f466;
-	mov.u32 	%r935, 16;
-	shfl.sync.bfly.b32 	%r936|%p71, %r934, %r935, %r921, %r923;
-	mov.b32 	%f467, %r936;
-	add.f32 	%f183, %f466, %f467;
-	@%p59 bra 	$L__BB0_99;
+$L__BB0_6:
+	mov.f32 	%f533, 0f00000000;
+	mov.f32 	%f575, %f533;
+	mov.f32 	%f576, %f533;
+	mov.f32 	%f580, %f533;
 
-	cvt.s64.s32 	%rd225, %r13;
-	mul.lo.s64 	%rd226, %rd225, %rd29;
-	add.s64 	%rd227, %rd226, %rd30;
-	shl.b64 	%rd228, %rd227, 2;
-	add.s64 	%rd229, %rd1, %rd228;
-	st.global.f32 	[%rd229], %f183;
+$L__BB0_97:
+	ld.param.u32 	%r1073, [product_param_6];
+	mov.u32 	%r1072, %tid.y;
+	mov.u32 	%r1071, %ntid.y;
+	mov.u32 	%r1070, %ctaid.x;
+	mad.lo.s32 	%r1069, %r1070, %r1071, %r1072;
+	ld.param.u32 	%r1068, [product_param_1+16];
+	ld.param.u64 	%rd275, [product_param_1];
+	cvt.s64.s32 	%rd32, %r1069;
+	setp.eq.s32 	%p63, %r1068, 2;
+	setp.ne.s64 	%p64, %rd275, 0;
+	and.pred  	%p65, %p64, %p63;
+	cvt.s64.s32 	%rd33, %r1073;
+	mov.b32 	%r18, %f580;
+	@%p65 bra 	$L__BB0_109;
+	bra.uni 	$L__BB0_98;
 
-$L__BB0_99:
-	add.s32 	%r14, %r2, 2;
-	setp.ge.s32 	%p72, %r14, %r20;
-	@%p72 bra 	$L__BB0_105;
+$L__BB0_109:
+	ld.param.u64 	%rd276, [product_param_1+8];
+	mov.u32 	%r1075, %tid.x;
+	setp.ne.s32 	%p93, %r1075, 0;
+	mov.u32 	%r981, 31;
+	mov.u32 	%r982, 1;
+	mov.u32 	%r983, -1;
+	shfl.sync.bfly.b32 	%r984|%p94, %r18, %r982, %r981, %r983;
+	mov.b32 	%f489, %r984;
+	add.f32 	%f490, %f580, %f489;
+	mov.b32 	%r985, %f490;
+	mov.u32 	%r986, 2;
+	shfl.sync.bfly.b32 	%r987|%p95, %r985, %r986, %r981, %r983;
+	mov.b32 	%f491, %r987;
+	add.f32 	%f492, %f490, %f491;
+	mov.b32 	%r988, %f492;
+	mov.u32 	%r989, 4;
+	shfl.sync.bfly.b32 	%r990|%p96, %r988, %r989, %r981, %r983;
+	mov.b32 	%f493, %r990;
+	add.f32 	%f494, %f492, %f493;
+	mov.b32 	%r991, %f494;
+	mov.u32 	%r992, 8;
+	shfl.sync.bfly.b32 	%r993|%p97, %r991, %r992, %r981, %r983;
+	mov.b32 	%f495, %r993;
+	add.f32 	%f496, %f494, %f495;
+	mov.b32 	%r994, %f496;
+	mov.u32 	%r995, 16;
+	shfl.sync.bfly.b32 	%r996|%p98, %r994, %r995, %r981, %r983;
+	mov.b32 	%f497, %r996;
+	add.f32 	%f185, %f496, %f497;
+	cvta.to.global.u64 	%rd253, %rd276;
+	mul.wide.s32 	%rd254, %r1078, 8;
+	add.s64 	%rd34, %rd253, %rd254;
+	@%p93 bra 	$L__BB0_111;
 
-	mov.b32 	%r937, %f528;
-	mov.u32 	%r938, 31;
-	mov.u32 	%r939, 1;
-	mov.u32 	%r940, -1;
-	shfl.sync.bfly.b32 	%r941|%p74, %r937, %r939, %r938, %r940;
-	mov.b32 	%f468, %r941;
-	add.f32 	%f469, %f528, %f468;
-	mov.b32 	%r942, %f469;
-	mov.u32 	%r943, 2;
-	shfl.sync.bfly.b32 	%r944|%p75, %r942, %r943, %r938, %r940;
-	mov.b32 	%f470, %r944;
-	add.f32 	%f471, %f469, %f470;
-	mov.b32 	%r945, %f471;
-	mov.u32 	%r946, 4;
-	shfl.sync.bfly.b32 	%r947|%p76, %r945, %r946, %r938, %r940;
-	mov.b32 	%f472, %r947;
-	add.f32 	%f473, %f471, %f472;
-	mov.b32 	%r948, %f473;
-	mov.u32 	%r949, 8;
-	shfl.sync.bfly.b32 	%r950|%p77, %r948, %r949, %r938, %r940;
-	mov.b32 	%f474, %r950;
-	add.f32 	%f475, %f473, %f474;
-	mov.b32 	%r951, %f475;
-	mov.u32 	%r952, 16;
-	shfl.sync.bfly.b32 	%r953|%p78, %r951, %r952, %r938, %r940;
-	mov.b32 	%f476, %r953;
-	add.f32 	%f184, %f475, %f476;
-	@%p59 bra 	$L__BB0_102;
+	ld.global.v2.u32 	{%r997, %r998}, [%rd34];
+	mov.b32 	%f498, %r998;
+	mul.f32 	%f499, %f185, %f498;
+	cvt.s64.s32 	%rd255, %r997;
+	mul.lo.s64 	%rd256, %rd255, %rd33;
+	add.s64 	%rd257, %rd256, %rd32;
+	shl.b64 	%rd258, %rd257, 2;
+	add.s64 	%rd259, %rd1, %rd258;
+	st.global.f32 	[%rd259], %f499;
 
-	cvt.s64.s32 	%rd230, %r14;
-	mul.lo.s64 	%rd231, %rd230, %rd29;
-	add.s64 	%rd232, %rd231, %rd30;
-	shl.b64 	%rd233, %rd232, 2;
-	add.s64 	%rd234, %rd1, %rd233;
-	st.global.f32 	[%rd234], %f184;
+$L__BB0_111:
+	add.s32 	%r1001, %r1078, 1;
+	setp.ge.s32 	%p99, %r1001, %r1079;
+	@%p99 bra 	$L__BB0_120;
 
-$L__BB0_102:
-	add.s32 	%r15, %r2, 3;
-	setp.ge.s32 	%p79, %r15, %r20;
-	@%p79 bra 	$L__BB0_105;
+	mov.b32 	%r1002, %f576;
+	mov.u32 	%r1003, 31;
+	mov.u32 	%r1004, 1;
+	mov.u32 	%r1005, -1;
+	shfl.sync.bfly.b32 	%r1006|%p101, %r1002, %r1004, %r1003, %r1005;
+	mov.b32 	%f500, %r1006;
+	add.f32 	%f501, %f576, %f500;
+	mov.b32 	%r1007, %f501;
+	mov.u32 	%r1008, 2;
+	shfl.sync.bfly.b32 	%r1009|%p102, %r1007, %r1008, %r1003, %r1005;
+	mov.b32 	%f502, %r1009;
+	add.f32 	%f503, %f501, %f502;
+	mov.b32 	%r1010, %f503;
+	mov.u32 	%r1011, 4;
+	shfl.sync.bfly.b32 	%r1012|%p103, %r1010, %r1011, %r1003, %r1005;
+	mov.b32 	%f504, %r1012;
+	add.f32 	%f505, %f503, %f504;
+	mov.b32 	%r1013, %f505;
+	mov.u32 	%r1014, 8;
+	shfl.sync.bfly.b32 	%r1015|%p104, %r1013, %r1014, %r1003, %r1005;
+	mov.b32 	%f506, %r1015;
+	add.f32 	%f507, %f505, %f506;
+	mov.b32 	%r1016, %f507;
+	mov.u32 	%r1017, 16;
+	shfl.sync.bfly.b32 	%r1018|%p105, %r1016, %r1017, %r1003, %r1005;
+	mov.b32 	%f508, %r1018;
+	add.f32 	%f186, %f507, %f508;
+	@%p93 bra 	$L__BB0_114;
 
-	mov.b32 	%r954, %f486;
-	mov.u32 	%r955, 31;
-	mov.u32 	%r956, 1;
-	mov.u32 	%r957, -1;
-	shfl.sync.bfly.b32 	%r958|%p81, %r954, %r956, %r955, %r957;
-	mov.b32 	%f477, %r958;
-	add.f32 	%f478, %f486, %f477;
-	mov.b32 	%r959, %f478;
-	mov.u32 	%r960, 2;
-	shfl.sync.bfly.b32 	%r961|%p82, %r959, %r960, %r955, %r957;
-	mov.b32 	%f479, %r961;
-	add.f32 	%f480, %f478, %f479;
-	mov.b32 	%r962, %f480;
-	mov.u32 	%r963, 4;
-	shfl.sync.bfly.b32 	%r964|%p83, %r962, %r963, %r955, %r957;
-	mov.b32 	%f481, %r964;
-	add.f32 	%f482, %f480, %f481;
-	mov.b32 	%r965, %f482;
-	mov.u32 	%r966, 8;
-	shfl.sync.bfly.b32 	%r967|%p84, %r965, %r966, %r955, %r957;
-	mov.b32 	%f483, %r967;
-	add.f32 	%f484, %f482, %f483;
-	mov.b32 	%r968, %f484;
-	mov.u32 	%r969, 16;
-	shfl.sync.bfly.b32 	%r970|%p85, %r968, %r969, %r955, %r957;
-	mov.b32 	%f485, %r970;
-	add.f32 	%f185, %f484, %f485;
-	@%p59 bra 	$L__BB0_105;
+	ld.global.v2.u32 	{%r1019, %r1020}, [%rd34+8];
+	mov.b32 	%f509, %r1020;
+	mul.f32 	%f510, %f186, %f509;
+	cvt.s64.s32 	%rd260, %r1019;
+	mul.lo.s64 	%rd261, %rd260, %rd33;
+	add.s64 	%rd262, %rd261, %rd32;
+	shl.b64 	%rd263, %rd262, 2;
+	add.s64 	%rd264, %rd1, %rd263;
+	st.global.f32 	[%rd264], %f510;
 
-	cvt.s64.s32 	%rd235, %r15;
-	mul.lo.s64 	%rd236, %rd235, %rd29;
-	add.s64 	%rd237, %rd236, %rd30;
-	shl.b64 	%rd238, %rd237, 2;
-	add.s64 	%rd239, %rd1, %rd238;
-	st.global.f32 	[%rd239], %f185;
+$L__BB0_114:
+	add.s32 	%r1023, %r1078, 2;
+	setp.ge.s32 	%p106, %r1023, %r1079;
+	@%p106 bra 	$L__BB0_120;
 
-$L__BB0_105:
-	ret;
+	mov.b32 	%r1024, %f575;
+	mov.u32 	%r1025, 31;
+	mov.u32 	%r1026, 1;
+	mov.u32 	%r1027, -1;
+	shfl.sync.bfly.b32 	%r1028|%p108, %r1024, %r1026, %r1025, %r1027;
+	mov.b32 	%f511, %r1028;
+	add.f32 	%f512, %f575, %f511;
+	mov.b32 	%r1029, %f512;
+	mov.u32 	%r1030, 2;
+	shfl.sync.bfly.b32 	%r1031|%p109, %r1029, %r1030, %r1025, %r1027;
+	mov.b32 	%f513, %r1031;
+	add.f32 	%f514, %f512, %f513;
+	mov.b32 	%r1032, %f514;
+	mov.u32 	%r1033, 4;
+	shfl.sync.bfly.b32 	%r1034|%p110, %r1032, %r1033, %r1025, %r1027;
+	mov.b32 	%f515, %r1034;
+	add.f32 	%f516, %f514, %f515;
+	mov.b32 	%r1035, %f516;
+	mov.u32 	%r1036, 8;
+	shfl.sync.bfly.b32 	%r1037|%p111, %r1035, %r1036, %r1025, %r1027;
+	mov.b32 	%f517, %r1037;
+	add.f32 	%f518, %f516, %f517;
+	mov.b32 	%r1038, %f518;
+	mov.u32 	%r1039, 16;
+	shfl.sync.bfly.b32 	%r1040|%p112, %r1038, %r1039, %r1025, %r1027;
+	mov.b32 	%f519, %r1040;
+	add.f32 	%f187, %f518, %f519;
+	@%p93 bra 	$L__BB0_117;
+
+	ld.global.v2.u32 	{%r1041, %r1042}, [%rd34+16];
+	mov.b32 	%f520, %r1042;
+	mul.f32 	%f521, %f187, %f520;
+	cvt.s64.s32 	%rd265, %r1041;
+	mul.lo.s64 	%rd266, %rd265, %rd33;
+	add.s64 	%rd267, %rd266, %rd32;
+	shl.b64 	%rd268, %rd267, 2;
+	add.s64 	%rd269, %rd1, %rd268;
+	st.global.f32 	[%rd269], %f521;
+
+$L__BB0_117:
+	add.s32 	%r1045, %r1078, 3;
+	setp.ge.s32 	%p113, %r1045, %r1079;
+	@%p113 bra 	$L__BB0_120;
+
+	mov.b32 	%r1046, %f533;
+	mov.u32 	%r1047, 31;
+	mov.u32 	%r1048, 1;
+	mov.u32 	%r1049, -1;
+	shfl.sync.bfly.b32 	%r1050|%p115, %r1046, %r1048, %r1047, %r1049;
+	mov.b32 	%f522, %r1050;
+	add.f32 	%f523, %f533, %f522;
+	mov.b32 	%r1051, %f523;
+	mov.u32 	%r1052, 2;
+	shfl.sync.bfly.b32 	%r1053|%p116, %r1051, %r1052, %r1047, %r1049;
+	mov.b32 	%f524, %r1053;
+	add.f32 	%f525, %f523, %f524;
+	mov.b32 	%r1054, %f525;
+	mov.u32 	%r1055, 4;
+	shfl.sync.bfly.b32 	%r1056|%p117, %r1054, %r1055, %r1047, %r1049;
+	mov.b32 	%f526, %r1056;
+	add.f32 	%f527, %f525, %f526;
+	mov.b32 	%r1057, %f527;
+	mov.u32 	%r1058, 8;
+	shfl.sync.bfly.b32 	%r1059|%p118, %r1057, %r1058, %r1047, %r1049;
+	mov.b32 	%f528, %r1059;
+	add.f32 	%f529, %f527, %f528;
+	mov.b32 	%r1060, %f529;
+	mov.u32 	%r1061, 16;
+	shfl.sync.bfly.b32 	%r1062|%p119, %r1060, %r1061, %r1047, %r1049;
+	mov.b32 	%f530, %r1062;
+	add.f32 	%f188, %f529, %f530;
+	@%p93 bra 	$L__BB0_120;
+
+	ld.global.v2.u32 	{%r1063, %r1064}, [%rd34+24];
+	mov.b32 	%f531, %r1064;
+	mul.f32 	%f532, %f188, %f531;
+	cvt.s64.s32 	%rd270, %r1063;
+	mul.lo.s64 	%rd271, %rd270, %rd33;
+	add.s64 	%rd272, %rd271, %rd32;
+	shl.b64 	%rd273, %rd272, 2;
+	add.s64 	%rd274, %rd1, %rd273;
+	st.global.f32 	[%rd274], %f532;
+	bra.uni 	$L__BB0_120;
+
+$L__BB0_98:
+	mov.u32 	%r1074, %tid.x;
+	setp.ne.s32 	%p66, %r1074, 0;
+	mov.u32 	%r914, 31;
+	mov.u32 	%r915, 1;
+	mov.u32 	%r916, -1;
+	shfl.sync.bfly.b32 	%r917|%p67, %r18, %r915, %r914, %r916;
+	mov.b32 	%f453, %r917;
+	add.f32 	%f454, %f580, %f453;
+	mov.b32 	%r918, %f454;
+	mov.u32 	%r919, 2;
+	shfl.sync.bfly.b32 	%r920|%p68, %r918, %r919, %r914, %r916;
+	mov.b32 	%f455, %r920;
+	add.f32 	%f456, %f454, %f455;
+	mov.b32 	%r921, %f456;
+	mov.u32 	%r922, 4;
+	shfl.sync.bfly.b32 	%r923|%p69, %r921, %r922, %r914, %r916;
+	mov.b32 	%f457, %r923;
+	add.f32 	%f458, %f456, %f457;
+	mov.b32 	%r924, %f458;
+	mov.u32 	%r925, 8;
+	shfl.sync.bfly.b32 	%r926|%p70, %r924, %r925, %r914, %r916;
+	mov.b32 	%f459, %r926;
+	add.f32 	%f460, %f458, %f459;
+	mov.b32 	%r927, %f460;
+	mov.u32 	%r928, 16;
+	shfl.sync.bfly.b32 	%r929|%p71, %r927, %r928, %r914, %r916;
+	mov.b32 	%f461, %r929;
+	add.f32 	%f181, %f460, %f461;
+	@%p66 bra 	$L__BB0_100;
+
+	cvt.s64.s32 	%rd233, %r1078;
+	mul.lo.s64 	%rd234, %rd233, %rd33;
+	add.s64 	%rd235, %rd234, %rd32;
+	shl.b64 	%rd236, %rd235, 2;
+	add.s64 	%rd237, %rd1, %rd236;
+	st.global.f32 	[%rd237], %f181;
+
+$L__BB0_100:
+	add.s32 	%r19, %r1078, 1;
+	setp.ge.s32 	%p72, %r19, %r1079;
+	@%p72 bra 	$L__BB0_120;
+
+	mov.b32 	%r930, %f576;
+	mov.u32 	%r931, 31;
+	mov.u32 	%r932, 1;
+	mov.u32 	%r933, -1;
+	shfl.sync.bfly.b32 	%r934|%p74, %r930, %r932, %r931, %r933;
+	mov.b32 	%f462, %r934;
+	add.f32 	%f463, %f576, %f462;
+	mov.b32 	%r935, %f463;
+	mov.u32 	%r936, 2;
+	shfl.sync.bfly.b32 	%r937|%p75, %r935, %r936, %r931, %r933;
+	mov.b32 	%f464, %r937;
+	add.f32 	%f465, %f463, %f464;
+	mov.b32 	%r938, %f465;
+	mov.u32 	%r939, 4;
+	shfl.sync.bfly.b32 	%r940|%p76, %r938, %r939, %r931, %r933;
+	mov.b32 	%f466, %r940;
+	add.f32 	%f467, %f465, %f466;
+	mov.b32 	%r941, %f467;
+	mov.u32 	%r942, 8;
+	shfl.sync.bfly.b32 	%r943|%p77, %r941, %r942, %r931, %r933;
+	mov.b32 	%f468, %r943;
+	add.f32 	%f469, %f467, %f468;
+	mov.b32 	%r944, %f469;
+	mov.u32 	%r945, 16;
+	shfl.sync.bfly.b32 	%r946|%p78, %r944, %r945, %r931, %r933;
+	mov.b32 	%f470, %r946;
+	add.f32 	%f182, %f469, %f470;
+	@%p66 bra 	$L__BB0_103;
+
+	cvt.s64.s32 	%rd238, %r19;
+	mul.lo.s64 	%rd239, %rd238, %rd33;
+	add.s64 	%rd240, %rd239, %rd32;
+	shl.b64 	%rd241, %rd240, 2;
+	add.s64 	%rd242, %rd1, %rd241;
+	st.global.f32 	[%rd242], %f182;
+
+$L__BB0_103:
+	add.s32 	%r20, %r1078, 2;
+	setp.ge.s32 	%p79, %r20, %r1079;
+	@%p79 bra 	$L__BB0_120;
+
+	mov.b32 	%r947, %f575;
+	mov.u32 	%r948, 31;
+	mov.u32 	%r949, 1;
+	mov.u32 	%r950, -1;
+	shfl.sync.bfly.b32 	%r951|%p81, %r947, %r949, %r948, %r950;
+	mov.b32 	%f471, %r951;
+	add.f32 	%f472, %f575, %f471;
+	mov.b32 	%r952, %f472;
+	mov.u32 	%r953, 2;
+	shfl.sync.bfly.b32 	%r954|%p82, %r952, %r953, %r948, %r950;
+	mov.b32 	%f473, %r954;
+	add.f32 	%f474, %f472, %f473;
+	mov.b32 	%r955, %f474;
+	mov.u32 	%r956, 4;
+	shfl.sync.bfly.b32 	%r957|%p83, %r955, %r956, %r948, %r950;
+	mov.b32 	%f475, %r957;
+	add.f32 	%f476, %f474, %f475;
+	mov.b32 	%r958, %f476;
+	mov.u32 	%r959, 8;
+	shfl.sync.bfly.b32 	%r960|%p84, %r958, %r959, %r948, %r950;
+	mov.b32 	%f477, %r960;
+	add.f32 	%f478, %f476, %f477;
+	mov.b32 	%r961, %f478;
+	mov.u32 	%r962, 16;
+	shfl.sync.bfly.b32 	%r963|%p85, %r961, %r962, %r948, %r950;
+	mov.b32 	%f479, %r963;
+	add.f32 	%f183, %f478, %f479;
+	@%p66 bra 	$L__BB0_106;
+
+	cvt.s64.s32 	%rd243, %r20;
+	mul.lo.s64 	%rd244, %rd243, %rd33;
+	add.s64 	%rd245, %rd244, %rd32;
+	shl.b64 	%rd246, %rd245, 2;
+	add.s64 	%rd247, %rd1, %rd246;
+	st.global.f32 	[%rd247], %f183;
+
+$L__BB0_106:
+	add.s32 	%r21, %r1078, 3;
+	setp.ge.s32 	%p86, %r21, %r1079;
+	@%p86 bra 	$L__BB0_120;
+
+	mov.b32 	%r964, %f533;
+	mov.u32 	%r965, 31;
+	mov.u32 	%r966, 1;
+	mov.u32 	%r967, -1;
+	shfl.sync.bfly.b32 	%r968|%p88, %r964, %r966, %r965, %r967;
+	mov.b32 	%f480, %r968;
+	add.f32 	%f481, %f533, %f480;
+	mov.b32 	%r969, %f481;
+	mov.u32 	%r970, 2;
+	shfl.sync.bfly.b32 	%r971|%p89, %r969, %r970, %r965, %r967;
+	mov.b32 	%f482, %r971;
+	add.f32 	%f483, %f481, %f482;
+	mov.b32 	%r972, %f483;
+	mov.u32 	%r973, 4;
+	shfl.sync.bfly.b32 	%r974|%p90, %r972, %r973, %r965, %r967;
+	mov.b32 	%f484, %r974;
+	add.f32 	%f485, %f483, %f484;
+	mov.b32 	%r975, %f485;
+	mov.u32 	%r976, 8;
+	shfl.sync.bfly.b32 	%r977|%p91, %r975, %r976, %r965, %r967;
+	mov.b32 	%f486, %r977;
+	add.f32 	%f487, %f485, %f486;
+	mov.b32 	%r978, %f487;
+	mov.u32 	%r979, 16;
+	shfl.sync.bfly.b32 	%r980|%p92, %r978, %r979, %r965, %r967;
+	mov.b32 	%f488, %r980;
+	add.f32 	%f184, %f487, %f488;
+	@%p66 bra 	$L__BB0_120;
+
+	cvt.s64.s32 	%rd248, %r21;
+	mul.lo.s64 	%rd249, %rd248, %rd33;
+	add.s64 	%rd250, %rd249, %rd32;
+	shl.b64 	%rd251, %rd250, 2;
+	add.s64 	%rd252, %rd1, %rd251;
+	st.global.f32 	[%rd252], %f184;
+	bra.uni 	$L__BB0_120;
 
 }
 	// .globl	attend
@@ -3008,7 +3234,8 @@ export const portableModule = {
   entries: ["product","attend"],
   kernels: {
     "product": { symbol: "product", parameters: [
-      {"cpp":"const Matrix matrix","type":{"fields":[{"name":"weights","offset":0,"type":{"pointer":"u8","const":true}},{"name":"format","offset":8,"type":"i32"},{"name":"rows","offset":12,"type":"i32"},{"name":"columns","offset":16,"type":"i32"}],"bytes":24}},
+      {"cpp":"Matrix matrix","type":{"fields":[{"name":"weights","offset":0,"type":{"pointer":"u8","const":true}},{"name":"format","offset":8,"type":"i32"},{"name":"rows","offset":12,"type":"i32"},{"name":"columns","offset":16,"type":"i32"}],"bytes":24}},
+      {"cpp":"const Routing routing","type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}},
       {"cpp":"const u16 *input","type":{"pointer":"u16","const":true}},
       {"cpp":"int inputStride","type":"i32"},
       {"cpp":"int tokens","type":"i32"},

@@ -124,2502 +124,2569 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72]
+	.param .align 8 .b8 product8_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<93>;
-	.reg .b16 	%rs<3>;
-	.reg .f32 	%f<272>;
-	.reg .b32 	%r<1031>;
-	.reg .b64 	%rd<196>;
+	.reg .pred 	%p<105>;
+	.reg .b16 	%rs<15>;
+	.reg .f32 	%f<286>;
+	.reg .b32 	%r<1165>;
+	.reg .b64 	%rd<231>;
 
 
-	ld.param.v2.u32 	{%r1006, %r143}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r144, %r145}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r146, %r147}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r148, %r149}, [product8_param_0+64];
-	ld.param.u64 	%rd26, [product8_param_0+56];
-	ld.param.u64 	%rd25, [product8_param_0+40];
-	ld.param.u64 	%rd24, [product8_param_0+16];
-	ld.param.u64 	%rd23, [product8_param_0+8];
-	ld.param.u64 	%rd194, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd26;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r5, %tid.x;
-	mov.u32 	%r150, %ntid.x;
-	shr.u32 	%r6, %r150, 5;
-	mov.u32 	%r1007, %ctaid.x;
-	setp.ne.s32 	%p3, %r149, 0;
-	mov.u32 	%r1008, 0;
-	setp.eq.s32 	%p4, %r143, 0;
+	ld.param.v2.u32 	{%r1139, %r152}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r153, %r154}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r155, %r156}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r157, %r158}, [product8_param_0+64];
+	ld.param.u32 	%r150, [product8_param_0+88];
+	ld.param.u64 	%rd39, [product8_param_0+72];
+	ld.param.u64 	%rd38, [product8_param_0+56];
+	ld.param.u64 	%rd37, [product8_param_0+40];
+	ld.param.u64 	%rd36, [product8_param_0+16];
+	ld.param.u64 	%rd227, [product8_param_0+8];
+	ld.param.u64 	%rd229, [product8_param_0];
+	cvta.to.global.u64 	%rd1, %rd38;
+	cvta.to.global.u64 	%rd5, %rd39;
+	setp.eq.s64 	%p3, %rd39, 0;
+	setp.ne.s32 	%p4, %r150, 0;
 	or.pred  	%p5, %p3, %p4;
-	mov.u32 	%r1005, %r1008;
 	@%p5 bra 	$L__BB0_2;
 
-	add.s32 	%r151, %r1006, 15;
-	shr.s32 	%r152, %r151, 4;
-	setp.lt.s32 	%p6, %r1007, %r152;
-	selp.b32 	%r8, %r1006, %r143, %p6;
-	selp.b32 	%r153, 0, %r152, %p6;
-	sub.s32 	%r1007, %r1007, %r153;
-	selp.b32 	%r1005, 0, %r1006, %p6;
-	selp.b64 	%rd194, %rd194, %rd23, %p6;
-	mov.u32 	%r1006, %r8;
-
-$L__BB0_2:
-	setp.eq.s32 	%p7, %r1005, 0;
-	@%p7 bra 	$L__BB0_6;
-
-	setp.eq.s32 	%p9, %r144, 0;
-	or.pred  	%p10, %p3, %p9;
-	mov.u32 	%r1008, %r1005;
-	@%p10 bra 	$L__BB0_6;
-
-	add.s32 	%r155, %r1006, 15;
-	shr.s32 	%r15, %r155, 4;
-	setp.lt.s32 	%p11, %r1007, %r15;
-	mov.u32 	%r1008, %r1005;
-	@%p11 bra 	$L__BB0_6;
-
-	sub.s32 	%r1007, %r1007, %r15;
-	add.s32 	%r1008, %r1005, %r1006;
-	mov.u32 	%r1006, %r144;
-	mov.u64 	%rd194, %rd24;
-
-$L__BB0_6:
-	setp.eq.s32 	%p12, %r149, 0;
-	selp.b32 	%r156, 16, 8, %p12;
-	mul.lo.s32 	%r157, %r1007, %r156;
-	and.b32  	%r158, %r5, 28;
-	shr.u32 	%r159, %r158, 2;
-	or.b32  	%r22, %r157, %r159;
-	add.s32 	%r160, %r1006, -1;
-	min.s32 	%r161, %r22, %r160;
-	shl.b32 	%r23, %r145, 1;
-	cvt.u64.u32 	%rd8, %r23;
-	mul.wide.u32 	%rd9, %r161, %r23;
-	@%p12 bra 	$L__BB0_8;
-
-	add.s64 	%rd195, %rd23, %rd9;
-	bra.uni 	$L__BB0_9;
-
-$L__BB0_8:
-	add.s32 	%r162, %r22, 8;
-	min.s32 	%r164, %r162, %r160;
-	cvt.u64.u32 	%rd27, %r164;
-	mul.lo.s64 	%rd28, %rd27, %rd8;
-	add.s64 	%rd195, %rd194, %rd28;
-
-$L__BB0_9:
-	add.s64 	%rd13, %rd194, %rd9;
-	add.s32 	%r24, %r22, %r1008;
-	sub.s32 	%r25, %r1006, %r22;
-	add.s32 	%r165, %r145, 63;
-	shr.u32 	%r166, %r165, 6;
-	mov.u32 	%r167, %ctaid.z;
-	mul.lo.s32 	%r168, %r166, %r167;
-	mov.u32 	%r169, %nctaid.z;
-	div.u32 	%r1020, %r168, %r169;
-	add.s32 	%r170, %r168, %r166;
-	div.u32 	%r27, %r170, %r169;
-	shl.b32 	%r28, %r6, 7;
-	shl.b32 	%r171, %r5, 4;
-	and.b32  	%r29, %r171, 496;
-	mov.u32 	%r172, -129;
-	sub.s32 	%r30, %r172, %r29;
-	setp.le.s32 	%p13, %r27, %r1020;
-	setp.gt.u32 	%p14, %r5, 511;
-	or.pred  	%p15, %p13, %p14;
-	@%p15 bra 	$L__BB0_24;
-
-	cvt.u32.u64 	%r173, %rd8;
-	sub.s32 	%r174, %r27, %r1020;
-	min.s32 	%r31, %r174, %r6;
-	shl.b32 	%r32, %r31, 7;
-	shl.b32 	%r33, %r1020, 7;
-	sub.s32 	%r34, %r173, %r33;
-	shr.u32 	%r1009, %r5, 5;
-	min.s32 	%r45, %r32, %r34;
-
-$L__BB0_11:
-	.pragma "nounroll";
-	sub.s32 	%r180, %r23, %r33;
-	min.s32 	%r186, %r32, %r180;
-	add.s32 	%r187, %r29, 16;
-	setp.gt.s32 	%p16, %r187, %r186;
-	setp.lt.u32 	%p17, %r1009, 8;
-	selp.b64 	%rd29, %rd13, %rd195, %p17;
-	shl.b32 	%r188, %r1009, 2;
-	and.b32  	%r189, %r188, 28;
-	// begin inline asm
-	mov.b64 {%r175,%r176}, %rd29;
-	// end inline asm
-	mov.u32 	%r190, 31;
-	mov.u32 	%r191, -1;
-	shfl.sync.idx.b32 	%r178|%p18, %r176, %r189, %r190, %r191;
-	shfl.sync.idx.b32 	%r177|%p19, %r175, %r189, %r190, %r191;
-	// begin inline asm
-	mov.b64 %rd30, {%r177,%r178};
-	// end inline asm
-	shl.b32 	%r192, %r150, 2;
-	and.b32  	%r193, %r192, 2147483520;
-	or.b32  	%r37, %r193, 64;
-	cvta.to.global.u64 	%rd14, %rd30;
-	@%p16 bra 	$L__BB0_13;
-
-	mov.u64 	%rd32, shared;
-	cvt.u32.u64 	%r195, %rd32;
-	mad.lo.s32 	%r196, %r1009, %r37, %r195;
-	add.s32 	%r194, %r196, %r29;
-	cvt.s64.s32 	%rd33, %r33;
-	cvt.u64.u32 	%rd34, %r29;
-	add.s64 	%rd35, %rd34, %rd33;
-	add.s64 	%rd31, %rd14, %rd35;
-	// begin inline asm
-	cp.async.cg.shared.global [%r194], [%rd31], 16;
-	// end inline asm
-
-$L__BB0_13:
-	add.s32 	%r198, %r29, 528;
-	setp.gt.s32 	%p20, %r198, %r186;
-	@%p20 bra 	$L__BB0_15;
-
-	mov.u64 	%rd37, shared;
-	cvt.u32.u64 	%r208, %rd37;
-	mad.lo.s32 	%r209, %r1009, %r37, %r208;
-	or.b32  	%r210, %r29, 512;
-	add.s32 	%r207, %r209, %r210;
-	cvt.u64.u32 	%rd38, %r210;
-	cvt.s64.s32 	%rd39, %r33;
-	add.s64 	%rd40, %rd38, %rd39;
-	add.s64 	%rd36, %rd14, %rd40;
-	// begin inline asm
-	cp.async.cg.shared.global [%r207], [%rd36], 16;
-	// end inline asm
-
-$L__BB0_15:
-	and.b32  	%r220, %r186, -16;
-	add.s32 	%r1010, %r220, %r29;
-	setp.ge.s32 	%p21, %r1010, %r32;
-	@%p21 bra 	$L__BB0_23;
-
-	sub.s32 	%r231, %r30, %r220;
-	not.b32 	%r232, %r27;
-	add.s32 	%r233, %r1020, %r232;
-	not.b32 	%r234, %r6;
-	max.s32 	%r235, %r233, %r234;
-	shl.b32 	%r236, %r235, 7;
-	sub.s32 	%r237, %r231, %r236;
-	shr.u32 	%r238, %r237, 9;
-	add.s32 	%r239, %r238, 1;
-	and.b32  	%r240, %r239, 3;
-	setp.eq.s32 	%p22, %r240, 0;
-	@%p22 bra 	$L__BB0_20;
-
-	setp.eq.s32 	%p23, %r240, 1;
-	mov.u64 	%rd42, shared;
-	cvt.u32.u64 	%r262, %rd42;
-	mad.lo.s32 	%r263, %r1009, %r37, %r262;
-	add.s32 	%r264, %r220, %r29;
-	add.s32 	%r241, %r263, %r264;
-	cvt.s64.s32 	%rd43, %r264;
-	cvt.s64.s32 	%rd44, %r33;
-	add.s64 	%rd45, %rd43, %rd44;
-	add.s64 	%rd41, %rd14, %rd45;
-	sub.s32 	%r265, %r186, %r264;
-	max.s32 	%r242, %r265, 0;
-	// begin inline asm
-	cp.async.cg.shared.global [%r241], [%rd41], 16, %r242;
-	// end inline asm
-	add.s32 	%r1010, %r264, 512;
-	@%p23 bra 	$L__BB0_20;
-
-	setp.eq.s32 	%p24, %r240, 2;
-	add.s32 	%r290, %r264, 512;
-	add.s32 	%r266, %r263, %r290;
-	cvt.s64.s32 	%rd48, %r290;
-	add.s64 	%rd50, %rd48, %rd44;
-	add.s64 	%rd46, %rd14, %rd50;
-	sub.s32 	%r291, %r186, %r290;
-	max.s32 	%r267, %r291, 0;
-	// begin inline asm
-	cp.async.cg.shared.global [%r266], [%rd46], 16, %r267;
-	// end inline asm
-	add.s32 	%r1010, %r264, 1024;
-	@%p24 bra 	$L__BB0_20;
-
-	add.s32 	%r306, %r264, 1024;
-	add.s32 	%r292, %r263, %r306;
-	cvt.s64.s32 	%rd53, %r306;
-	add.s64 	%rd55, %rd53, %rd44;
-	add.s64 	%rd51, %rd14, %rd55;
-	sub.s32 	%r307, %r186, %r306;
-	max.s32 	%r293, %r307, 0;
-	// begin inline asm
-	cp.async.cg.shared.global [%r292], [%rd51], 16, %r293;
-	// end inline asm
-	add.s32 	%r1010, %r264, 1536;
-
-$L__BB0_20:
-	setp.lt.u32 	%p25, %r237, 1536;
-	@%p25 bra 	$L__BB0_23;
-
-	cvt.s64.s32 	%rd15, %r33;
-	mov.u64 	%rd56, shared;
-	cvt.u32.u64 	%r324, %rd56;
-	mad.lo.s32 	%r43, %r1009, %r37, %r324;
-
-$L__BB0_22:
-	cvt.s64.s32 	%rd61, %r1010;
-	add.s64 	%rd62, %rd61, %rd15;
-	sub.s32 	%r333, %r45, %r1010;
-	max.s32 	%r326, %r333, 0;
-	add.s64 	%rd57, %rd14, %rd62;
-	add.s32 	%r325, %r43, %r1010;
-	// begin inline asm
-	cp.async.cg.shared.global [%r325], [%rd57], 16, %r326;
-	// end inline asm
-	add.s32 	%r334, %r1010, 512;
-	cvt.s64.s32 	%rd63, %r334;
-	add.s64 	%rd64, %rd63, %rd15;
-	sub.s32 	%r335, %r45, %r334;
-	max.s32 	%r328, %r335, 0;
-	add.s32 	%r327, %r43, %r334;
-	add.s64 	%rd58, %rd14, %rd64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r327], [%rd58], 16, %r328;
-	// end inline asm
-	add.s32 	%r336, %r1010, 1024;
-	cvt.s64.s32 	%rd65, %r336;
-	add.s64 	%rd66, %rd65, %rd15;
-	sub.s32 	%r337, %r45, %r336;
-	max.s32 	%r330, %r337, 0;
-	add.s32 	%r329, %r43, %r336;
-	add.s64 	%rd59, %rd14, %rd66;
-	// begin inline asm
-	cp.async.cg.shared.global [%r329], [%rd59], 16, %r330;
-	// end inline asm
-	add.s32 	%r338, %r1010, 1536;
-	cvt.s64.s32 	%rd67, %r338;
-	add.s64 	%rd68, %rd67, %rd15;
-	sub.s32 	%r339, %r45, %r338;
-	max.s32 	%r332, %r339, 0;
-	add.s32 	%r331, %r43, %r338;
-	add.s64 	%rd60, %rd14, %rd68;
-	// begin inline asm
-	cp.async.cg.shared.global [%r331], [%rd60], 16, %r332;
-	// end inline asm
-	add.s32 	%r1010, %r1010, 2048;
-	setp.lt.s32 	%p26, %r1010, %r32;
-	@%p26 bra 	$L__BB0_22;
-
-$L__BB0_23:
-	add.s32 	%r1009, %r1009, %r6;
-	setp.lt.u32 	%p27, %r1009, 16;
-	@%p27 bra 	$L__BB0_11;
-
-$L__BB0_24:
-	add.s32 	%r49, %r6, %r1020;
-	setp.le.s32 	%p29, %r27, %r49;
-	or.pred  	%p30, %p29, %p14;
-	@%p30 bra 	$L__BB0_39;
-
-	sub.s32 	%r347, %r27, %r49;
-	min.s32 	%r50, %r347, %r6;
-	shl.b32 	%r51, %r50, 7;
-	shl.b32 	%r52, %r49, 7;
-	sub.s32 	%r53, %r23, %r52;
-	shr.u32 	%r1012, %r5, 5;
-	mov.u64 	%rd72, shared;
-	min.s32 	%r65, %r51, %r53;
-
-$L__BB0_26:
-	.pragma "nounroll";
-	mov.u32 	%r354, 31;
-	add.s32 	%r357, %r29, 16;
-	cvt.u32.u64 	%r362, %rd8;
-	sub.s32 	%r363, %r362, %r52;
-	min.s32 	%r367, %r51, %r363;
-	setp.gt.s32 	%p31, %r357, %r367;
-	setp.lt.u32 	%p32, %r1012, 8;
-	selp.b64 	%rd69, %rd13, %rd195, %p32;
-	shl.b32 	%r368, %r1012, 2;
-	and.b32  	%r369, %r368, 28;
-	// begin inline asm
-	mov.b64 {%r349,%r350}, %rd69;
-	// end inline asm
-	mov.u32 	%r370, -1;
-	shfl.sync.idx.b32 	%r352|%p33, %r350, %r369, %r354, %r370;
-	shfl.sync.idx.b32 	%r351|%p34, %r349, %r369, %r354, %r370;
-	// begin inline asm
-	mov.b64 %rd70, {%r351,%r352};
-	// end inline asm
-	and.b32  	%r372, %r28, 2147483520;
-	or.b32  	%r56, %r372, 64;
-	shl.b32 	%r373, %r6, 11;
-	or.b32  	%r374, %r373, 1024;
-	or.b32  	%r375, %r28, 64;
-	mad.lo.s32 	%r57, %r147, %r375, %r374;
-	cvta.to.global.u64 	%rd17, %rd70;
-	@%p31 bra 	$L__BB0_28;
-
-	mad.lo.s32 	%r377, %r1012, %r56, %r57;
-	cvt.u32.u64 	%r378, %rd72;
-	add.s32 	%r379, %r377, %r378;
-	add.s32 	%r376, %r379, %r29;
-	cvt.u64.u32 	%rd73, %r29;
-	cvt.s64.s32 	%rd74, %r52;
-	add.s64 	%rd75, %rd73, %rd74;
-	add.s64 	%rd71, %rd17, %rd75;
-	// begin inline asm
-	cp.async.cg.shared.global [%r376], [%rd71], 16;
-	// end inline asm
-
-$L__BB0_28:
-	add.s32 	%r390, %r29, 528;
-	setp.gt.s32 	%p35, %r390, %r367;
-	@%p35 bra 	$L__BB0_30;
-
-	mad.lo.s32 	%r402, %r1012, %r56, %r57;
-	cvt.u32.u64 	%r403, %rd72;
-	add.s32 	%r404, %r402, %r403;
-	or.b32  	%r408, %r29, 512;
-	add.s32 	%r401, %r404, %r408;
-	cvt.u64.u32 	%rd78, %r408;
-	cvt.s64.s32 	%rd79, %r52;
-	add.s64 	%rd80, %rd78, %rd79;
-	add.s64 	%rd76, %rd17, %rd80;
-	// begin inline asm
-	cp.async.cg.shared.global [%r401], [%rd76], 16;
-	// end inline asm
-
-$L__BB0_30:
-	and.b32  	%r423, %r367, -16;
-	add.s32 	%r427, %r423, %r29;
-	setp.ge.s32 	%p36, %r427, %r51;
-	@%p36 bra 	$L__BB0_38;
-
-	and.b32  	%r437, %r65, -16;
-	sub.s32 	%r438, %r30, %r437;
-	not.b32 	%r439, %r27;
-	add.s32 	%r440, %r1020, %r439;
-	add.s32 	%r441, %r440, %r6;
-	not.b32 	%r442, %r6;
-	max.s32 	%r443, %r441, %r442;
-	shl.b32 	%r444, %r443, 7;
-	sub.s32 	%r445, %r438, %r444;
-	shr.u32 	%r446, %r445, 9;
-	add.s32 	%r447, %r446, 1;
-	and.b32  	%r448, %r447, 3;
-	setp.eq.s32 	%p37, %r448, 0;
-	add.s32 	%r1013, %r437, %r29;
-	@%p37 bra 	$L__BB0_35;
-
-	setp.eq.s32 	%p38, %r448, 1;
-	mad.lo.s32 	%r475, %r1012, %r56, %r57;
-	cvt.u32.u64 	%r476, %rd72;
-	add.s32 	%r477, %r475, %r476;
-	add.s32 	%r481, %r437, %r29;
-	add.s32 	%r452, %r477, %r481;
-	cvt.s64.s32 	%rd83, %r481;
-	cvt.s64.s32 	%rd84, %r52;
-	add.s64 	%rd85, %rd83, %rd84;
-	add.s64 	%rd81, %rd17, %rd85;
-	sub.s32 	%r482, %r65, %r481;
-	max.s32 	%r453, %r482, 0;
-	// begin inline asm
-	cp.async.cg.shared.global [%r452], [%rd81], 16, %r453;
-	// end inline asm
-	add.s32 	%r1013, %r481, 512;
-	@%p38 bra 	$L__BB0_35;
-
-	setp.eq.s32 	%p39, %r448, 2;
-	add.s32 	%r513, %r481, 512;
-	add.s32 	%r483, %r477, %r513;
-	cvt.s64.s32 	%rd88, %r513;
-	add.s64 	%rd90, %rd88, %rd84;
-	add.s64 	%rd86, %rd17, %rd90;
-	sub.s32 	%r514, %r65, %r513;
-	max.s32 	%r484, %r514, 0;
-	// begin inline asm
-	cp.async.cg.shared.global [%r483], [%rd86], 16, %r484;
-	// end inline asm
-	add.s32 	%r1013, %r481, 1024;
-	@%p39 bra 	$L__BB0_35;
-
-	add.s32 	%r534, %r481, 1024;
-	add.s32 	%r515, %r477, %r534;
-	cvt.s64.s32 	%rd93, %r534;
-	add.s64 	%rd95, %rd93, %rd84;
-	add.s64 	%rd91, %rd17, %rd95;
-	sub.s32 	%r535, %r65, %r534;
-	max.s32 	%r516, %r535, 0;
-	// begin inline asm
-	cp.async.cg.shared.global [%r515], [%rd91], 16, %r516;
-	// end inline asm
-	add.s32 	%r1013, %r481, 1536;
-
-$L__BB0_35:
-	setp.lt.u32 	%p40, %r445, 1536;
-	mad.lo.s32 	%r63, %r1012, %r56, %r57;
-	@%p40 bra 	$L__BB0_38;
-
-	cvt.s64.s32 	%rd18, %r52;
-	cvt.u32.u64 	%r554, %rd72;
-	add.s32 	%r66, %r63, %r554;
-
-$L__BB0_37:
-	cvt.s64.s32 	%rd101, %r1013;
-	add.s64 	%rd102, %rd101, %rd18;
-	sub.s32 	%r563, %r65, %r1013;
-	max.s32 	%r556, %r563, 0;
-	add.s64 	%rd97, %rd17, %rd102;
-	add.s32 	%r555, %r66, %r1013;
-	// begin inline asm
-	cp.async.cg.shared.global [%r555], [%rd97], 16, %r556;
-	// end inline asm
-	add.s32 	%r564, %r1013, 512;
-	cvt.s64.s32 	%rd103, %r564;
-	add.s64 	%rd104, %rd103, %rd18;
-	sub.s32 	%r565, %r65, %r564;
-	max.s32 	%r558, %r565, 0;
-	add.s32 	%r557, %r66, %r564;
-	add.s64 	%rd98, %rd17, %rd104;
-	// begin inline asm
-	cp.async.cg.shared.global [%r557], [%rd98], 16, %r558;
-	// end inline asm
-	add.s32 	%r566, %r1013, 1024;
-	cvt.s64.s32 	%rd105, %r566;
-	add.s64 	%rd106, %rd105, %rd18;
-	sub.s32 	%r567, %r65, %r566;
-	max.s32 	%r560, %r567, 0;
-	add.s32 	%r559, %r66, %r566;
-	add.s64 	%rd99, %rd17, %rd106;
-	// begin inline asm
-	cp.async.cg.shared.global [%r559], [%rd99], 16, %r560;
-	// end inline asm
-	add.s32 	%r568, %r1013, 1536;
-	cvt.s64.s32 	%rd107, %r568;
-	add.s64 	%rd108, %rd107, %rd18;
-	sub.s32 	%r569, %r65, %r568;
-	max.s32 	%r562, %r569, 0;
-	add.s32 	%r561, %r66, %r568;
-	add.s64 	%rd100, %rd17, %rd108;
-	// begin inline asm
-	cp.async.cg.shared.global [%r561], [%rd100], 16, %r562;
-	// end inline asm
-	add.s32 	%r1013, %r1013, 2048;
-	setp.lt.s32 	%p41, %r1013, %r51;
-	@%p41 bra 	$L__BB0_37;
-
-$L__BB0_38:
-	add.s32 	%r1012, %r1012, %r6;
-	setp.lt.u32 	%p42, %r1012, 16;
-	@%p42 bra 	$L__BB0_26;
-
-$L__BB0_39:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	shl.b32 	%r71, %r5, 3;
-	cvta.to.global.u64 	%rd19, %rd25;
-	sub.s32 	%r575, %r27, %r1020;
-	min.s32 	%r576, %r575, %r6;
-	shl.b32 	%r577, %r576, 3;
-	setp.ge.s32 	%p43, %r5, %r577;
-	setp.lt.s32 	%p44, %r147, 1;
-	or.pred  	%p45, %p43, %p44;
-	@%p45 bra 	$L__BB0_42;
 
-	shl.b32 	%r579, %r1020, 6;
-	add.s32 	%r73, %r579, %r71;
-	shl.b32 	%r581, %r150, 6;
-	and.b32  	%r582, %r581, -2048;
-	mov.u64 	%rd109, shared;
-	cvt.u32.u64 	%r583, %rd109;
-	add.s32 	%r584, %r582, %r583;
-	add.s32 	%r585, %r584, %r171;
-	add.s32 	%r1015, %r585, 1024;
-	add.s32 	%r75, %r28, 64;
-	mov.u32 	%r1016, 0;
+$L__BB0_2:
+	// begin inline asm
+	// sm_90: griddepcontrol.launch_dependents;
+	// end inline asm
+	mov.u32 	%r4, %tid.x;
+	mov.u32 	%r159, %ntid.x;
+	shr.u32 	%r5, %r159, 5;
+	mov.u32 	%r6, %ctaid.y;
+	@%p3 bra 	$L__BB0_4;
+
+	mul.wide.s32 	%rd41, %r6, 32;
+	add.s64 	%rd42, %rd5, %rd41;
+	ld.volatile.global.u64 	%rd43, [%rd42+24];
+	cvt.u32.u64 	%r1134, %rd43;
+	shr.u64 	%rd44, %rd43, 32;
+	cvt.u32.u64 	%r160, %rd44;
+	add.s32 	%r1135, %r160, %r1134;
+	bra.uni 	$L__BB0_5;
+
+$L__BB0_4:
+	shl.b32 	%r1134, %r6, 3;
+	add.s32 	%r161, %r1134, 8;
+	min.s32 	%r1135, %r161, %r156;
+
+$L__BB0_5:
+	mov.u32 	%r1140, %ctaid.x;
+	@%p3 bra 	$L__BB0_7;
+
+	min.s32 	%r162, %r150, 2;
+	mul.wide.s32 	%rd45, %r6, 32;
+	add.s64 	%rd46, %rd5, %rd45;
+	mul.wide.s32 	%rd47, %r162, 8;
+	add.s64 	%rd48, %rd46, %rd47;
+	ld.volatile.global.u64 	%rd49, [%rd48];
+	cvta.global.u64 	%rd229, %rd49;
+	add.s32 	%r163, %r150, 1;
+	min.s32 	%r164, %r163, 2;
+	mul.wide.s32 	%rd50, %r164, 8;
+	add.s64 	%rd51, %rd46, %rd50;
+	ld.volatile.global.u64 	%rd52, [%rd51];
+	cvta.global.u64 	%rd227, %rd52;
+
+$L__BB0_7:
+	setp.eq.s32 	%p8, %r152, 0;
+	mov.u32 	%r1141, 0;
+	setp.ne.s32 	%p9, %r158, 0;
+	or.pred  	%p10, %p9, %p8;
+	mov.u32 	%r1138, %r1141;
+	@%p10 bra 	$L__BB0_9;
+
+	add.s32 	%r166, %r1139, 15;
+	shr.s32 	%r167, %r166, 4;
+	setp.lt.s32 	%p11, %r1140, %r167;
+	selp.b32 	%r17, %r1139, %r152, %p11;
+	selp.b32 	%r168, 0, %r167, %p11;
+	sub.s32 	%r1140, %r1140, %r168;
+	selp.b32 	%r1138, 0, %r1139, %p11;
+	selp.b64 	%rd229, %rd229, %rd227, %p11;
+	mov.u32 	%r1139, %r17;
+
+$L__BB0_9:
+	setp.eq.s32 	%p12, %r1138, 0;
+	@%p12 bra 	$L__BB0_13;
+
+	setp.eq.s32 	%p14, %r153, 0;
+	or.pred  	%p15, %p9, %p14;
+	mov.u32 	%r1141, %r1138;
+	@%p15 bra 	$L__BB0_13;
+
+	add.s32 	%r170, %r1139, 15;
+	shr.s32 	%r24, %r170, 4;
+	setp.lt.s32 	%p16, %r1140, %r24;
+	mov.u32 	%r1141, %r1138;
+	@%p16 bra 	$L__BB0_13;
+
+	sub.s32 	%r1140, %r1140, %r24;
+	add.s32 	%r1141, %r1138, %r1139;
+	mov.u32 	%r1139, %r153;
+	mov.u64 	%rd229, %rd36;
+
+$L__BB0_13:
+	setp.eq.s32 	%p17, %r158, 0;
+	selp.b32 	%r171, 16, 8, %p17;
+	mul.lo.s32 	%r172, %r1140, %r171;
+	and.b32  	%r173, %r4, 28;
+	shr.u32 	%r174, %r173, 2;
+	or.b32  	%r31, %r172, %r174;
+	add.s32 	%r175, %r1139, -1;
+	min.s32 	%r176, %r31, %r175;
+	shl.b32 	%r32, %r154, 1;
+	cvt.u64.u32 	%rd16, %r32;
+	mul.wide.u32 	%rd17, %r176, %r32;
+	@%p17 bra 	$L__BB0_15;
+
+	add.s64 	%rd230, %rd227, %rd17;
+	bra.uni 	$L__BB0_16;
+
+$L__BB0_15:
+	add.s32 	%r177, %r31, 8;
+	min.s32 	%r179, %r177, %r175;
+	cvt.u64.u32 	%rd53, %r179;
+	mul.lo.s64 	%rd54, %rd53, %rd16;
+	add.s64 	%rd230, %rd229, %rd54;
+
+$L__BB0_16:
+	add.s64 	%rd21, %rd229, %rd17;
+	add.s32 	%r33, %r31, %r1141;
+	sub.s32 	%r34, %r1139, %r31;
+	sub.s32 	%r180, %r1135, %r1134;
+	setp.eq.s32 	%p18, %r180, 0;
+	@%p18 bra 	$L__BB0_99;
+
+	mov.u32 	%r181, %ctaid.z;
+	add.s32 	%r182, %r154, 63;
+	shr.u32 	%r183, %r182, 6;
+	mul.lo.s32 	%r184, %r183, %r181;
+	mov.u32 	%r185, %nctaid.z;
+	div.u32 	%r1152, %r184, %r185;
+	add.s32 	%r186, %r184, %r183;
+	div.u32 	%r36, %r186, %r185;
+	shl.b32 	%r37, %r5, 7;
+	setp.gt.s32 	%p19, %r36, %r1152;
+	setp.lt.u32 	%p20, %r4, 512;
+	and.pred  	%p21, %p19, %p20;
+	@%p21 bra 	$L__BB0_18;
+	bra.uni 	$L__BB0_32;
+
+$L__BB0_18:
+	cvt.u32.u64 	%r187, %rd16;
+	sub.s32 	%r188, %r36, %r1152;
+	min.s32 	%r38, %r188, %r5;
+	shl.b32 	%r39, %r38, 7;
+	shl.b32 	%r40, %r1152, 7;
+	sub.s32 	%r41, %r187, %r40;
+	shr.u32 	%r1142, %r4, 5;
+	mov.u64 	%rd58, shared;
+	min.s32 	%r52, %r39, %r41;
+
+$L__BB0_19:
+	.pragma "nounroll";
+	mov.u32 	%r194, 31;
+	shl.b32 	%r195, %r4, 4;
+	and.b32  	%r196, %r195, 496;
+	add.s32 	%r197, %r196, 16;
+	sub.s32 	%r199, %r32, %r40;
+	min.s32 	%r205, %r39, %r199;
+	setp.gt.s32 	%p22, %r197, %r205;
+	setp.lt.u32 	%p23, %r1142, 8;
+	selp.b64 	%rd55, %rd21, %rd230, %p23;
+	shl.b32 	%r206, %r1142, 2;
+	and.b32  	%r207, %r206, 28;
+	// begin inline asm
+	mov.b64 {%r189,%r190}, %rd55;
+	// end inline asm
+	mov.u32 	%r208, -1;
+	shfl.sync.idx.b32 	%r192|%p24, %r190, %r207, %r194, %r208;
+	shfl.sync.idx.b32 	%r191|%p25, %r189, %r207, %r194, %r208;
+	// begin inline asm
+	mov.b64 %rd56, {%r191,%r192};
+	// end inline asm
+	shl.b32 	%r209, %r159, 2;
+	and.b32  	%r210, %r209, 2147483520;
+	or.b32  	%r44, %r210, 64;
+	cvta.to.global.u64 	%rd22, %rd56;
+	@%p22 bra 	$L__BB0_21;
+
+	cvt.u32.u64 	%r212, %rd58;
+	mad.lo.s32 	%r213, %r1142, %r44, %r212;
+	add.s32 	%r211, %r213, %r196;
+	cvt.u64.u32 	%rd59, %r196;
+	cvt.s64.s32 	%rd60, %r40;
+	add.s64 	%rd61, %rd59, %rd60;
+	add.s64 	%rd57, %rd22, %rd61;
+	// begin inline asm
+	cp.async.cg.shared.global [%r211], [%rd57], 16;
+	// end inline asm
+
+$L__BB0_21:
+	add.s32 	%r221, %r196, 528;
+	setp.gt.s32 	%p26, %r221, %r205;
+	@%p26 bra 	$L__BB0_23;
+
+	cvt.u32.u64 	%r231, %rd58;
+	mad.lo.s32 	%r232, %r1142, %r44, %r231;
+	or.b32  	%r236, %r196, 512;
+	add.s32 	%r230, %r232, %r236;
+	cvt.u64.u32 	%rd64, %r236;
+	cvt.s64.s32 	%rd65, %r40;
+	add.s64 	%rd66, %rd64, %rd65;
+	add.s64 	%rd62, %rd22, %rd66;
+	// begin inline asm
+	cp.async.cg.shared.global [%r230], [%rd62], 16;
+	// end inline asm
+
+$L__BB0_23:
+	and.b32  	%r246, %r205, -16;
+	add.s32 	%r1143, %r246, %r196;
+	setp.ge.s32 	%p27, %r1143, %r39;
+	@%p27 bra 	$L__BB0_31;
+
+	mov.u32 	%r260, -129;
+	sub.s32 	%r261, %r260, %r246;
+	sub.s32 	%r265, %r261, %r196;
+	not.b32 	%r266, %r36;
+	add.s32 	%r267, %r1152, %r266;
+	not.b32 	%r268, %r5;
+	max.s32 	%r269, %r267, %r268;
+	shl.b32 	%r270, %r269, 7;
+	sub.s32 	%r271, %r265, %r270;
+	shr.u32 	%r272, %r271, 9;
+	add.s32 	%r273, %r272, 1;
+	and.b32  	%r274, %r273, 3;
+	setp.eq.s32 	%p28, %r274, 0;
+	@%p28 bra 	$L__BB0_28;
+
+	setp.eq.s32 	%p29, %r274, 1;
+	cvt.u32.u64 	%r301, %rd58;
+	mad.lo.s32 	%r302, %r1142, %r44, %r301;
+	add.s32 	%r303, %r246, %r196;
+	add.s32 	%r275, %r302, %r303;
+	cvt.s64.s32 	%rd69, %r303;
+	cvt.s64.s32 	%rd70, %r40;
+	add.s64 	%rd71, %rd69, %rd70;
+	add.s64 	%rd67, %rd22, %rd71;
+	sub.s32 	%r304, %r205, %r303;
+	max.s32 	%r276, %r304, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r275], [%rd67], 16, %r276;
+	// end inline asm
+	add.s32 	%r1143, %r303, 512;
+	@%p29 bra 	$L__BB0_28;
+
+	mov.u32 	%r316, -129;
+	sub.s32 	%r317, %r316, %r246;
+	sub.s32 	%r321, %r317, %r196;
+	sub.s32 	%r327, %r321, %r270;
+	shr.u32 	%r328, %r327, 9;
+	add.s32 	%r329, %r328, 1;
+	and.b32  	%r330, %r329, 3;
+	setp.eq.s32 	%p30, %r330, 2;
+	add.s32 	%r334, %r303, 512;
+	add.s32 	%r305, %r302, %r334;
+	cvt.s64.s32 	%rd74, %r334;
+	add.s64 	%rd76, %rd74, %rd70;
+	add.s64 	%rd72, %rd22, %rd76;
+	sub.s32 	%r335, %r205, %r334;
+	max.s32 	%r306, %r335, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r305], [%rd72], 16, %r306;
+	// end inline asm
+	add.s32 	%r1143, %r303, 1024;
+	@%p30 bra 	$L__BB0_28;
+
+	add.s32 	%r353, %r303, 1024;
+	add.s32 	%r336, %r302, %r353;
+	cvt.s64.s32 	%rd79, %r353;
+	add.s64 	%rd81, %rd79, %rd70;
+	add.s64 	%rd77, %rd22, %rd81;
+	sub.s32 	%r354, %r205, %r353;
+	max.s32 	%r337, %r354, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r336], [%rd77], 16, %r337;
+	// end inline asm
+	add.s32 	%r1143, %r303, 1536;
+
+$L__BB0_28:
+	setp.lt.u32 	%p31, %r271, 1536;
+	@%p31 bra 	$L__BB0_31;
+
+	cvt.s64.s32 	%rd23, %r40;
+	cvt.u32.u64 	%r376, %rd58;
+	mad.lo.s32 	%r50, %r1142, %r44, %r376;
+
+$L__BB0_30:
+	cvt.s64.s32 	%rd87, %r1143;
+	add.s64 	%rd88, %rd87, %rd23;
+	sub.s32 	%r385, %r52, %r1143;
+	max.s32 	%r378, %r385, 0;
+	add.s64 	%rd83, %rd22, %rd88;
+	add.s32 	%r377, %r50, %r1143;
+	// begin inline asm
+	cp.async.cg.shared.global [%r377], [%rd83], 16, %r378;
+	// end inline asm
+	add.s32 	%r386, %r1143, 512;
+	cvt.s64.s32 	%rd89, %r386;
+	add.s64 	%rd90, %rd89, %rd23;
+	sub.s32 	%r387, %r52, %r386;
+	max.s32 	%r380, %r387, 0;
+	add.s32 	%r379, %r50, %r386;
+	add.s64 	%rd84, %rd22, %rd90;
+	// begin inline asm
+	cp.async.cg.shared.global [%r379], [%rd84], 16, %r380;
+	// end inline asm
+	add.s32 	%r388, %r1143, 1024;
+	cvt.s64.s32 	%rd91, %r388;
+	add.s64 	%rd92, %rd91, %rd23;
+	sub.s32 	%r389, %r52, %r388;
+	max.s32 	%r382, %r389, 0;
+	add.s32 	%r381, %r50, %r388;
+	add.s64 	%rd85, %rd22, %rd92;
+	// begin inline asm
+	cp.async.cg.shared.global [%r381], [%rd85], 16, %r382;
+	// end inline asm
+	add.s32 	%r390, %r1143, 1536;
+	cvt.s64.s32 	%rd93, %r390;
+	add.s64 	%rd94, %rd93, %rd23;
+	sub.s32 	%r391, %r52, %r390;
+	max.s32 	%r384, %r391, 0;
+	add.s32 	%r383, %r50, %r390;
+	add.s64 	%rd86, %rd22, %rd94;
+	// begin inline asm
+	cp.async.cg.shared.global [%r383], [%rd86], 16, %r384;
+	// end inline asm
+	add.s32 	%r1143, %r1143, 2048;
+	setp.lt.s32 	%p32, %r1143, %r39;
+	@%p32 bra 	$L__BB0_30;
+
+$L__BB0_31:
+	add.s32 	%r1142, %r1142, %r5;
+	setp.lt.u32 	%p33, %r1142, 16;
+	@%p33 bra 	$L__BB0_19;
+
+$L__BB0_32:
+	sub.s32 	%r394, %r36, %r1152;
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	min.s32 	%r397, %r394, %r5;
+	shl.b32 	%r398, %r397, 3;
+	setp.ge.s32 	%p34, %r4, %r398;
+	setp.lt.s32 	%p35, %r180, 1;
+	or.pred  	%p36, %p34, %p35;
+	@%p36 bra 	$L__BB0_35;
+
+	shl.b32 	%r401, %r1152, 6;
+	shl.b32 	%r403, %r4, 3;
+	add.s32 	%r58, %r401, %r403;
+	shl.b32 	%r404, %r4, 4;
+	cvta.to.global.u64 	%rd25, %rd37;
+	shl.b32 	%r406, %r159, 6;
+	and.b32  	%r407, %r406, -2048;
+	mov.u64 	%rd95, shared;
+	cvt.u32.u64 	%r408, %rd95;
+	add.s32 	%r409, %r407, %r408;
+	add.s32 	%r410, %r409, %r404;
+	add.s32 	%r1145, %r410, 1024;
+	add.s32 	%r60, %r37, 64;
+	mov.u32 	%r1146, 0;
+
+$L__BB0_34:
+	.pragma "nounroll";
+	add.s32 	%r412, %r1146, %r1134;
+	mad.lo.s32 	%r413, %r412, %r155, %r58;
+	mul.wide.u32 	%rd97, %r413, 2;
+	add.s64 	%rd96, %rd25, %rd97;
+	// begin inline asm
+	cp.async.ca.shared.global [%r1145], [%rd96], 16;
+	// end inline asm
+	add.s32 	%r1145, %r1145, %r60;
+	add.s32 	%r1146, %r1146, 1;
+	setp.lt.s32 	%p37, %r1146, %r180;
+	@%p37 bra 	$L__BB0_34;
+
+$L__BB0_35:
+	// begin inline asm
+	cp.async.commit_group;
+	// end inline asm
+	add.s32 	%r65, %r1152, %r5;
+	setp.gt.s32 	%p39, %r36, %r65;
+	and.pred  	%p40, %p39, %p20;
+	@%p40 bra 	$L__BB0_36;
+	bra.uni 	$L__BB0_50;
+
+$L__BB0_36:
+	sub.s32 	%r419, %r36, %r65;
+	min.s32 	%r66, %r419, %r5;
+	shl.b32 	%r67, %r66, 7;
+	shl.b32 	%r68, %r65, 7;
+	sub.s32 	%r69, %r32, %r68;
+	shr.u32 	%r1147, %r4, 5;
+	mov.u64 	%rd101, shared;
+	min.s32 	%r81, %r67, %r69;
+
+$L__BB0_37:
+	.pragma "nounroll";
+	mov.u32 	%r426, 31;
+	shl.b32 	%r427, %r4, 4;
+	and.b32  	%r428, %r427, 496;
+	add.s32 	%r429, %r428, 16;
+	cvt.u32.u64 	%r434, %rd16;
+	sub.s32 	%r435, %r434, %r68;
+	min.s32 	%r439, %r67, %r435;
+	setp.gt.s32 	%p41, %r429, %r439;
+	setp.lt.u32 	%p42, %r1147, 8;
+	selp.b64 	%rd98, %rd21, %rd230, %p42;
+	shl.b32 	%r440, %r1147, 2;
+	and.b32  	%r441, %r440, 28;
+	// begin inline asm
+	mov.b64 {%r421,%r422}, %rd98;
+	// end inline asm
+	mov.u32 	%r442, -1;
+	shfl.sync.idx.b32 	%r424|%p43, %r422, %r441, %r426, %r442;
+	shfl.sync.idx.b32 	%r423|%p44, %r421, %r441, %r426, %r442;
+	// begin inline asm
+	mov.b64 %rd99, {%r423,%r424};
+	// end inline asm
+	and.b32  	%r444, %r37, 2147483520;
+	or.b32  	%r72, %r444, 64;
+	or.b32  	%r445, %r37, 64;
+	shl.b32 	%r447, %r5, 11;
+	or.b32  	%r448, %r447, 1024;
+	mad.lo.s32 	%r73, %r180, %r445, %r448;
+	cvta.to.global.u64 	%rd27, %rd99;
+	@%p41 bra 	$L__BB0_39;
+
+	mad.lo.s32 	%r450, %r1147, %r72, %r73;
+	cvt.u32.u64 	%r451, %rd101;
+	add.s32 	%r452, %r450, %r451;
+	add.s32 	%r449, %r452, %r428;
+	cvt.u64.u32 	%rd102, %r428;
+	cvt.s64.s32 	%rd103, %r68;
+	add.s64 	%rd104, %rd102, %rd103;
+	add.s64 	%rd100, %rd27, %rd104;
+	// begin inline asm
+	cp.async.cg.shared.global [%r449], [%rd100], 16;
+	// end inline asm
+
+$L__BB0_39:
+	add.s32 	%r463, %r428, 528;
+	setp.gt.s32 	%p45, %r463, %r439;
+	@%p45 bra 	$L__BB0_41;
+
+	mad.lo.s32 	%r475, %r1147, %r72, %r73;
+	cvt.u32.u64 	%r476, %rd101;
+	add.s32 	%r477, %r475, %r476;
+	or.b32  	%r481, %r428, 512;
+	add.s32 	%r474, %r477, %r481;
+	cvt.u64.u32 	%rd107, %r481;
+	cvt.s64.s32 	%rd108, %r68;
+	add.s64 	%rd109, %rd107, %rd108;
+	add.s64 	%rd105, %rd27, %rd109;
+	// begin inline asm
+	cp.async.cg.shared.global [%r474], [%rd105], 16;
+	// end inline asm
 
 $L__BB0_41:
-	.pragma "nounroll";
-	mad.lo.s32 	%r587, %r1016, %r146, %r73;
-	mul.wide.u32 	%rd111, %r587, 2;
-	add.s64 	%rd110, %rd19, %rd111;
-	// begin inline asm
-	cp.async.ca.shared.global [%r1015], [%rd110], 16;
-	// end inline asm
-	add.s32 	%r1015, %r1015, %r75;
-	add.s32 	%r1016, %r1016, 1;
-	setp.lt.s32 	%p46, %r1016, %r147;
-	@%p46 bra 	$L__BB0_41;
+	and.b32  	%r496, %r439, -16;
+	add.s32 	%r500, %r496, %r428;
+	setp.ge.s32 	%p46, %r500, %r67;
+	@%p46 bra 	$L__BB0_49;
 
-$L__BB0_42:
+	and.b32  	%r510, %r81, -16;
+	mov.u32 	%r511, -129;
+	sub.s32 	%r512, %r511, %r510;
+	sub.s32 	%r516, %r512, %r428;
+	not.b32 	%r517, %r36;
+	add.s32 	%r518, %r65, %r517;
+	not.b32 	%r519, %r5;
+	max.s32 	%r520, %r518, %r519;
+	shl.b32 	%r521, %r520, 7;
+	sub.s32 	%r522, %r516, %r521;
+	shr.u32 	%r523, %r522, 9;
+	add.s32 	%r524, %r523, 1;
+	and.b32  	%r525, %r524, 3;
+	setp.eq.s32 	%p47, %r525, 0;
+	add.s32 	%r1148, %r510, %r428;
+	@%p47 bra 	$L__BB0_46;
+
+	setp.eq.s32 	%p48, %r525, 1;
+	mad.lo.s32 	%r553, %r1147, %r72, %r73;
+	cvt.u32.u64 	%r554, %rd101;
+	add.s32 	%r555, %r553, %r554;
+	add.s32 	%r556, %r510, %r428;
+	add.s32 	%r526, %r555, %r556;
+	cvt.s64.s32 	%rd112, %r556;
+	cvt.s64.s32 	%rd113, %r68;
+	add.s64 	%rd114, %rd112, %rd113;
+	add.s64 	%rd110, %rd27, %rd114;
+	sub.s32 	%r557, %r81, %r556;
+	max.s32 	%r527, %r557, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r526], [%rd110], 16, %r527;
+	// end inline asm
+	add.s32 	%r1148, %r556, 512;
+	@%p48 bra 	$L__BB0_46;
+
+	mov.u32 	%r570, -129;
+	sub.s32 	%r571, %r570, %r510;
+	sub.s32 	%r575, %r571, %r428;
+	sub.s32 	%r581, %r575, %r521;
+	shr.u32 	%r582, %r581, 9;
+	add.s32 	%r583, %r582, 1;
+	and.b32  	%r584, %r583, 3;
+	setp.eq.s32 	%p49, %r584, 2;
+	add.s32 	%r589, %r556, 512;
+	add.s32 	%r558, %r555, %r589;
+	cvt.s64.s32 	%rd117, %r589;
+	add.s64 	%rd119, %rd117, %rd113;
+	add.s64 	%rd115, %rd27, %rd119;
+	sub.s32 	%r590, %r81, %r589;
+	max.s32 	%r559, %r590, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r558], [%rd115], 16, %r559;
+	// end inline asm
+	add.s32 	%r1148, %r556, 1024;
+	@%p49 bra 	$L__BB0_46;
+
+	add.s32 	%r610, %r556, 1024;
+	add.s32 	%r591, %r555, %r610;
+	cvt.s64.s32 	%rd122, %r610;
+	add.s64 	%rd124, %rd122, %rd113;
+	add.s64 	%rd120, %rd27, %rd124;
+	sub.s32 	%r611, %r81, %r610;
+	max.s32 	%r592, %r611, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r591], [%rd120], 16, %r592;
+	// end inline asm
+	add.s32 	%r1148, %r556, 1536;
+
+$L__BB0_46:
+	setp.lt.u32 	%p50, %r522, 1536;
+	mad.lo.s32 	%r79, %r1147, %r72, %r73;
+	@%p50 bra 	$L__BB0_49;
+
+	cvt.s64.s32 	%rd28, %r68;
+	cvt.u32.u64 	%r634, %rd101;
+	add.s32 	%r82, %r79, %r634;
+
+$L__BB0_48:
+	cvt.s64.s32 	%rd130, %r1148;
+	add.s64 	%rd131, %rd130, %rd28;
+	sub.s32 	%r643, %r81, %r1148;
+	max.s32 	%r636, %r643, 0;
+	add.s64 	%rd126, %rd27, %rd131;
+	add.s32 	%r635, %r82, %r1148;
+	// begin inline asm
+	cp.async.cg.shared.global [%r635], [%rd126], 16, %r636;
+	// end inline asm
+	add.s32 	%r644, %r1148, 512;
+	cvt.s64.s32 	%rd132, %r644;
+	add.s64 	%rd133, %rd132, %rd28;
+	sub.s32 	%r645, %r81, %r644;
+	max.s32 	%r638, %r645, 0;
+	add.s32 	%r637, %r82, %r644;
+	add.s64 	%rd127, %rd27, %rd133;
+	// begin inline asm
+	cp.async.cg.shared.global [%r637], [%rd127], 16, %r638;
+	// end inline asm
+	add.s32 	%r646, %r1148, 1024;
+	cvt.s64.s32 	%rd134, %r646;
+	add.s64 	%rd135, %rd134, %rd28;
+	sub.s32 	%r647, %r81, %r646;
+	max.s32 	%r640, %r647, 0;
+	add.s32 	%r639, %r82, %r646;
+	add.s64 	%rd128, %rd27, %rd135;
+	// begin inline asm
+	cp.async.cg.shared.global [%r639], [%rd128], 16, %r640;
+	// end inline asm
+	add.s32 	%r648, %r1148, 1536;
+	cvt.s64.s32 	%rd136, %r648;
+	add.s64 	%rd137, %rd136, %rd28;
+	sub.s32 	%r649, %r81, %r648;
+	max.s32 	%r642, %r649, 0;
+	add.s32 	%r641, %r82, %r648;
+	add.s64 	%rd129, %rd27, %rd137;
+	// begin inline asm
+	cp.async.cg.shared.global [%r641], [%rd129], 16, %r642;
+	// end inline asm
+	add.s32 	%r1148, %r1148, 2048;
+	setp.lt.s32 	%p51, %r1148, %r67;
+	@%p51 bra 	$L__BB0_48;
+
+$L__BB0_49:
+	add.s32 	%r1147, %r1147, %r5;
+	setp.lt.u32 	%p52, %r1147, 16;
+	@%p52 bra 	$L__BB0_37;
+
+$L__BB0_50:
+	sub.s32 	%r655, %r36, %r65;
+	min.s32 	%r656, %r655, %r5;
+	shl.b32 	%r657, %r656, 3;
+	setp.ge.s32 	%p54, %r4, %r657;
+	or.pred  	%p55, %p54, %p35;
+	@%p55 bra 	$L__BB0_53;
+
+	ld.param.u64 	%rd225, [product8_param_0+40];
+	shl.b32 	%r663, %r65, 6;
+	shl.b32 	%r665, %r4, 3;
+	add.s32 	%r87, %r663, %r665;
+	shl.b32 	%r666, %r4, 4;
+	cvta.to.global.u64 	%rd29, %rd225;
+	or.b32  	%r88, %r37, 64;
+	mov.u64 	%rd138, shared;
+	cvt.u32.u64 	%r669, %rd138;
+	mad.lo.s32 	%r670, %r180, %r88, %r669;
+	shl.b32 	%r671, %r5, 12;
+	add.s32 	%r672, %r670, %r671;
+	add.s32 	%r673, %r672, %r666;
+	add.s32 	%r1150, %r673, 2048;
+	mov.u32 	%r1151, 0;
+
+$L__BB0_52:
+	.pragma "nounroll";
+	add.s32 	%r675, %r1151, %r1134;
+	mad.lo.s32 	%r676, %r675, %r155, %r87;
+	mul.wide.u32 	%rd140, %r676, 2;
+	add.s64 	%rd139, %rd29, %rd140;
+	// begin inline asm
+	cp.async.ca.shared.global [%r1150], [%rd139], 16;
+	// end inline asm
+	add.s32 	%r1150, %r1150, %r88;
+	add.s32 	%r1151, %r1151, 1;
+	setp.lt.s32 	%p56, %r1151, %r180;
+	@%p56 bra 	$L__BB0_52;
+
+$L__BB0_53:
+	setp.le.s32 	%p57, %r36, %r1152;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	sub.s32 	%r591, %r27, %r49;
-	min.s32 	%r592, %r591, %r6;
-	shl.b32 	%r593, %r592, 3;
-	setp.ge.s32 	%p48, %r5, %r593;
-	or.pred  	%p49, %p48, %p44;
-	@%p49 bra 	$L__BB0_45;
+	mov.f32 	%f248, 0f00000000;
+	mov.f32 	%f249, %f248;
+	mov.f32 	%f250, %f248;
+	mov.f32 	%f251, %f248;
+	mov.f32 	%f252, %f248;
+	mov.f32 	%f253, %f248;
+	mov.f32 	%f254, %f248;
+	mov.f32 	%f255, %f248;
+	@%p57 bra 	$L__BB0_75;
 
-	shl.b32 	%r599, %r49, 6;
-	add.s32 	%r80, %r599, %r71;
-	or.b32  	%r81, %r28, 64;
-	mov.u64 	%rd112, shared;
-	cvt.u32.u64 	%r601, %rd112;
-	mad.lo.s32 	%r602, %r147, %r81, %r601;
-	shl.b32 	%r603, %r6, 12;
-	add.s32 	%r604, %r602, %r603;
-	add.s32 	%r605, %r604, %r171;
-	add.s32 	%r1017, %r605, 2048;
-	mov.u32 	%r1018, 0;
+	ld.param.u64 	%rd224, [product8_param_0+40];
+	cvta.to.global.u64 	%rd30, %rd224;
+	mov.u32 	%r1153, 0;
+	shr.u32 	%r679, %r4, 5;
+	mov.u64 	%rd142, shared;
 
-$L__BB0_44:
-	.pragma "nounroll";
-	mad.lo.s32 	%r607, %r1018, %r146, %r80;
-	mul.wide.u32 	%rd114, %r607, 2;
-	add.s64 	%rd113, %rd19, %rd114;
-	// begin inline asm
-	cp.async.ca.shared.global [%r1017], [%rd113], 16;
-	// end inline asm
-	add.s32 	%r1017, %r1017, %r81;
-	add.s32 	%r1018, %r1018, 1;
-	setp.lt.s32 	%p50, %r1018, %r147;
-	@%p50 bra 	$L__BB0_44;
-
-$L__BB0_45:
-	// begin inline asm
-	cp.async.commit_group;
-	// end inline asm
-	mov.f32 	%f236, 0f00000000;
-	mov.f32 	%f237, %f236;
-	mov.f32 	%f238, %f236;
-	mov.f32 	%f239, %f236;
-	mov.f32 	%f240, %f236;
-	mov.f32 	%f241, %f236;
-	mov.f32 	%f242, %f236;
-	mov.f32 	%f243, %f236;
-	@%p13 bra 	$L__BB0_67;
-
-	shr.u32 	%r611, %r150, 4;
-	and.b32  	%r612, %r611, 268435454;
-	not.b32 	%r613, %r27;
-	add.s32 	%r614, %r1020, %r613;
-	add.s32 	%r87, %r614, %r612;
-	mov.u32 	%r1019, 0;
-	mov.u64 	%rd116, shared;
-	mov.u32 	%r1021, %r1019;
-
-$L__BB0_47:
+$L__BB0_55:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	shr.u32 	%r1022, %r5, 5;
-	add.s32 	%r617, %r1020, %r1022;
-	setp.ge.s32 	%p52, %r617, %r27;
-	@%p52 bra 	$L__BB0_49;
+	add.s32 	%r680, %r1152, %r679;
+	setp.ge.s32 	%p58, %r680, %r36;
+	@%p58 bra 	$L__BB0_57;
 
-	and.b32  	%r661, %r28, 2147483520;
-	or.b32  	%r662, %r661, 64;
-	and.b32  	%r664, %r5, 31;
-	shr.u32 	%r665, %r664, 2;
-	shl.b32 	%r666, %r5, 2;
-	and.b32  	%r667, %r666, -128;
-	mad.lo.s32 	%r668, %r662, %r665, %r667;
-	add.s32 	%r669, %r668, %r1021;
-	shl.b32 	%r670, %r6, 10;
-	or.b32  	%r671, %r670, 512;
-	add.s32 	%r672, %r669, %r671;
-	and.b32  	%r674, %r171, 48;
-	or.b32  	%r675, %r674, %r667;
-	shl.b32 	%r676, %r6, 11;
-	or.b32  	%r677, %r676, 1024;
-	add.s32 	%r678, %r675, %r677;
-	add.s32 	%r679, %r147, -1;
-	min.s32 	%r680, %r665, %r679;
-	or.b32  	%r681, %r28, 64;
-	mad.lo.s32 	%r682, %r680, %r681, %r678;
-	add.s32 	%r683, %r682, %r1021;
-	add.s32 	%r684, %r674, %r669;
-	cvt.u64.u32 	%rd115, %r684;
-	add.s64 	%rd117, %rd116, %rd115;
-	ld.shared.v4.u32 	{%r685, %r686, %r687, %r688}, [%rd117];
-	shl.b32 	%r693, %r685, 16;
-	mov.b32 	%f77, %r693;
-	and.b32  	%r694, %r685, -65536;
-	mov.b32 	%f78, %r694;
+	and.b32  	%r724, %r37, 2147483520;
+	or.b32  	%r725, %r724, 64;
+	and.b32  	%r727, %r4, 31;
+	shr.u32 	%r728, %r727, 2;
+	shl.b32 	%r729, %r4, 2;
+	and.b32  	%r730, %r729, -128;
+	mad.lo.s32 	%r731, %r725, %r728, %r730;
+	add.s32 	%r732, %r731, %r1153;
+	shl.b32 	%r733, %r5, 10;
+	or.b32  	%r734, %r733, 512;
+	add.s32 	%r735, %r732, %r734;
+	shl.b32 	%r736, %r4, 4;
+	and.b32  	%r737, %r736, 48;
+	or.b32  	%r738, %r737, %r730;
+	shl.b32 	%r739, %r5, 11;
+	or.b32  	%r740, %r739, 1024;
+	add.s32 	%r741, %r738, %r740;
+	add.s32 	%r743, %r180, -1;
+	min.s32 	%r744, %r728, %r743;
+	or.b32  	%r745, %r37, 64;
+	mad.lo.s32 	%r746, %r744, %r745, %r741;
+	add.s32 	%r747, %r746, %r1153;
+	add.s32 	%r748, %r737, %r732;
+	cvt.u64.u32 	%rd141, %r748;
+	add.s64 	%rd143, %rd142, %rd141;
+	ld.shared.v4.u32 	{%r749, %r750, %r751, %r752}, [%rd143];
+	shl.b32 	%r757, %r749, 16;
+	mov.b32 	%f85, %r757;
+	and.b32  	%r758, %r749, -65536;
+	mov.b32 	%f86, %r758;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r618, %f78, %f77;
+	cvt.rn.f16x2.f32 %r681, %f86, %f85;
 	// end inline asm
-	shl.b32 	%r695, %r686, 16;
-	mov.b32 	%f79, %r695;
-	and.b32  	%r696, %r686, -65536;
-	mov.b32 	%f80, %r696;
+	shl.b32 	%r759, %r750, 16;
+	mov.b32 	%f87, %r759;
+	and.b32  	%r760, %r750, -65536;
+	mov.b32 	%f88, %r760;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r619, %f80, %f79;
+	cvt.rn.f16x2.f32 %r682, %f88, %f87;
 	// end inline asm
-	shl.b32 	%r697, %r687, 16;
-	mov.b32 	%f81, %r697;
-	and.b32  	%r698, %r687, -65536;
-	mov.b32 	%f82, %r698;
+	shl.b32 	%r761, %r751, 16;
+	mov.b32 	%f89, %r761;
+	and.b32  	%r762, %r751, -65536;
+	mov.b32 	%f90, %r762;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r620, %f82, %f81;
+	cvt.rn.f16x2.f32 %r683, %f90, %f89;
 	// end inline asm
-	shl.b32 	%r699, %r688, 16;
-	mov.b32 	%f83, %r699;
-	and.b32  	%r700, %r688, -65536;
-	mov.b32 	%f84, %r700;
+	shl.b32 	%r763, %r752, 16;
+	mov.b32 	%f91, %r763;
+	and.b32  	%r764, %r752, -65536;
+	mov.b32 	%f92, %r764;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r621, %f84, %f83;
+	cvt.rn.f16x2.f32 %r684, %f92, %f91;
 	// end inline asm
-	add.s32 	%r701, %r672, %r674;
-	cvt.u64.u32 	%rd118, %r701;
-	add.s64 	%rd119, %rd116, %rd118;
-	ld.shared.v4.u32 	{%r702, %r703, %r704, %r705}, [%rd119];
-	shl.b32 	%r710, %r702, 16;
-	mov.b32 	%f85, %r710;
-	and.b32  	%r711, %r702, -65536;
-	mov.b32 	%f86, %r711;
+	add.s32 	%r765, %r735, %r737;
+	cvt.u64.u32 	%rd144, %r765;
+	add.s64 	%rd145, %rd142, %rd144;
+	ld.shared.v4.u32 	{%r766, %r767, %r768, %r769}, [%rd145];
+	shl.b32 	%r774, %r766, 16;
+	mov.b32 	%f93, %r774;
+	and.b32  	%r775, %r766, -65536;
+	mov.b32 	%f94, %r775;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r622, %f86, %f85;
+	cvt.rn.f16x2.f32 %r685, %f94, %f93;
 	// end inline asm
-	shl.b32 	%r712, %r703, 16;
-	mov.b32 	%f87, %r712;
-	and.b32  	%r713, %r703, -65536;
-	mov.b32 	%f88, %r713;
+	shl.b32 	%r776, %r767, 16;
+	mov.b32 	%f95, %r776;
+	and.b32  	%r777, %r767, -65536;
+	mov.b32 	%f96, %r777;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r623, %f88, %f87;
+	cvt.rn.f16x2.f32 %r686, %f96, %f95;
 	// end inline asm
-	shl.b32 	%r714, %r704, 16;
-	mov.b32 	%f89, %r714;
-	and.b32  	%r715, %r704, -65536;
-	mov.b32 	%f90, %r715;
+	shl.b32 	%r778, %r768, 16;
+	mov.b32 	%f97, %r778;
+	and.b32  	%r779, %r768, -65536;
+	mov.b32 	%f98, %r779;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r624, %f90, %f89;
+	cvt.rn.f16x2.f32 %r687, %f98, %f97;
 	// end inline asm
-	shl.b32 	%r716, %r705, 16;
-	mov.b32 	%f91, %r716;
-	and.b32  	%r717, %r705, -65536;
-	mov.b32 	%f92, %r717;
+	shl.b32 	%r780, %r769, 16;
+	mov.b32 	%f99, %r780;
+	and.b32  	%r781, %r769, -65536;
+	mov.b32 	%f100, %r781;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r625, %f92, %f91;
+	cvt.rn.f16x2.f32 %r688, %f100, %f99;
 	// end inline asm
-	cvt.u64.u32 	%rd120, %r683;
-	add.s64 	%rd121, %rd116, %rd120;
-	ld.shared.v4.u32 	{%r718, %r719, %r720, %r721}, [%rd121];
+	cvt.u64.u32 	%rd146, %r747;
+	add.s64 	%rd147, %rd142, %rd146;
+	ld.shared.v4.u32 	{%r782, %r783, %r784, %r785}, [%rd147];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f236,%f237,%f238,%f239}, {%r618,%r622,%r619,%r623}, {%r718,%r719}, {%f236,%f237,%f238,%f239};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f240,%f241,%f242,%f243}, {%r620,%r624,%r621,%r625}, {%r720,%r721}, {%f240,%f241,%f242,%f243};
-	// end inline asm
-	or.b32  	%r722, %r674, 64;
-	add.s32 	%r723, %r722, %r669;
-	cvt.u64.u32 	%rd122, %r723;
-	add.s64 	%rd123, %rd116, %rd122;
-	ld.shared.v4.u32 	{%r724, %r725, %r726, %r727}, [%rd123];
-	shl.b32 	%r732, %r724, 16;
-	mov.b32 	%f109, %r732;
-	and.b32  	%r733, %r724, -65536;
-	mov.b32 	%f110, %r733;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r638, %f110, %f109;
-	// end inline asm
-	shl.b32 	%r734, %r725, 16;
-	mov.b32 	%f111, %r734;
-	and.b32  	%r735, %r725, -65536;
-	mov.b32 	%f112, %r735;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r639, %f112, %f111;
-	// end inline asm
-	shl.b32 	%r736, %r726, 16;
-	mov.b32 	%f113, %r736;
-	and.b32  	%r737, %r726, -65536;
-	mov.b32 	%f114, %r737;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r640, %f114, %f113;
-	// end inline asm
-	shl.b32 	%r738, %r727, 16;
-	mov.b32 	%f115, %r738;
-	and.b32  	%r739, %r727, -65536;
-	mov.b32 	%f116, %r739;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r641, %f116, %f115;
-	// end inline asm
-	add.s32 	%r740, %r672, %r722;
-	cvt.u64.u32 	%rd124, %r740;
-	add.s64 	%rd125, %rd116, %rd124;
-	ld.shared.v4.u32 	{%r741, %r742, %r743, %r744}, [%rd125];
-	shl.b32 	%r749, %r741, 16;
-	mov.b32 	%f117, %r749;
-	and.b32  	%r750, %r741, -65536;
-	mov.b32 	%f118, %r750;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r642, %f118, %f117;
-	// end inline asm
-	shl.b32 	%r751, %r742, 16;
-	mov.b32 	%f119, %r751;
-	and.b32  	%r752, %r742, -65536;
-	mov.b32 	%f120, %r752;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r643, %f120, %f119;
-	// end inline asm
-	shl.b32 	%r753, %r743, 16;
-	mov.b32 	%f121, %r753;
-	and.b32  	%r754, %r743, -65536;
-	mov.b32 	%f122, %r754;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r644, %f122, %f121;
-	// end inline asm
-	shl.b32 	%r755, %r744, 16;
-	mov.b32 	%f123, %r755;
-	and.b32  	%r756, %r744, -65536;
-	mov.b32 	%f124, %r756;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r645, %f124, %f123;
-	// end inline asm
-	add.s32 	%r757, %r683, 64;
-	cvt.u64.u32 	%rd126, %r757;
-	add.s64 	%rd127, %rd116, %rd126;
-	ld.shared.v4.u32 	{%r758, %r759, %r760, %r761}, [%rd127];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f236,%f237,%f238,%f239}, {%r638,%r642,%r639,%r643}, {%r758,%r759}, {%f236,%f237,%f238,%f239};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f248,%f249,%f250,%f251}, {%r681,%r685,%r682,%r686}, {%r782,%r783}, {%f248,%f249,%f250,%f251};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f240,%f241,%f242,%f243}, {%r640,%r644,%r641,%r645}, {%r760,%r761}, {%f240,%f241,%f242,%f243};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f252,%f253,%f254,%f255}, {%r683,%r687,%r684,%r688}, {%r784,%r785}, {%f252,%f253,%f254,%f255};
+	// end inline asm
+	or.b32  	%r786, %r737, 64;
+	add.s32 	%r787, %r786, %r732;
+	cvt.u64.u32 	%rd148, %r787;
+	add.s64 	%rd149, %rd142, %rd148;
+	ld.shared.v4.u32 	{%r788, %r789, %r790, %r791}, [%rd149];
+	shl.b32 	%r796, %r788, 16;
+	mov.b32 	%f117, %r796;
+	and.b32  	%r797, %r788, -65536;
+	mov.b32 	%f118, %r797;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r701, %f118, %f117;
+	// end inline asm
+	shl.b32 	%r798, %r789, 16;
+	mov.b32 	%f119, %r798;
+	and.b32  	%r799, %r789, -65536;
+	mov.b32 	%f120, %r799;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r702, %f120, %f119;
+	// end inline asm
+	shl.b32 	%r800, %r790, 16;
+	mov.b32 	%f121, %r800;
+	and.b32  	%r801, %r790, -65536;
+	mov.b32 	%f122, %r801;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r703, %f122, %f121;
+	// end inline asm
+	shl.b32 	%r802, %r791, 16;
+	mov.b32 	%f123, %r802;
+	and.b32  	%r803, %r791, -65536;
+	mov.b32 	%f124, %r803;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r704, %f124, %f123;
+	// end inline asm
+	add.s32 	%r804, %r735, %r786;
+	cvt.u64.u32 	%rd150, %r804;
+	add.s64 	%rd151, %rd142, %rd150;
+	ld.shared.v4.u32 	{%r805, %r806, %r807, %r808}, [%rd151];
+	shl.b32 	%r813, %r805, 16;
+	mov.b32 	%f125, %r813;
+	and.b32  	%r814, %r805, -65536;
+	mov.b32 	%f126, %r814;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r705, %f126, %f125;
+	// end inline asm
+	shl.b32 	%r815, %r806, 16;
+	mov.b32 	%f127, %r815;
+	and.b32  	%r816, %r806, -65536;
+	mov.b32 	%f128, %r816;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r706, %f128, %f127;
+	// end inline asm
+	shl.b32 	%r817, %r807, 16;
+	mov.b32 	%f129, %r817;
+	and.b32  	%r818, %r807, -65536;
+	mov.b32 	%f130, %r818;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r707, %f130, %f129;
+	// end inline asm
+	shl.b32 	%r819, %r808, 16;
+	mov.b32 	%f131, %r819;
+	and.b32  	%r820, %r808, -65536;
+	mov.b32 	%f132, %r820;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r708, %f132, %f131;
+	// end inline asm
+	add.s32 	%r821, %r747, 64;
+	cvt.u64.u32 	%rd152, %r821;
+	add.s64 	%rd153, %rd142, %rd152;
+	ld.shared.v4.u32 	{%r822, %r823, %r824, %r825}, [%rd153];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f248,%f249,%f250,%f251}, {%r701,%r705,%r702,%r706}, {%r822,%r823}, {%f248,%f249,%f250,%f251};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f252,%f253,%f254,%f255}, {%r703,%r707,%r704,%r708}, {%r824,%r825}, {%f252,%f253,%f254,%f255};
 	// end inline asm
 
-$L__BB0_49:
-	setp.lt.u32 	%p53, %r5, 512;
+$L__BB0_57:
 	bar.sync 	0;
-	add.s32 	%r766, %r1020, %r612;
-	setp.gt.s32 	%p54, %r27, %r766;
-	and.pred  	%p55, %p54, %p53;
-	@%p55 bra 	$L__BB0_50;
-	bra.uni 	$L__BB0_63;
+	shr.u32 	%r828, %r159, 4;
+	and.b32  	%r829, %r828, 268435454;
+	add.s32 	%r830, %r1152, %r829;
+	setp.gt.s32 	%p60, %r36, %r830;
+	and.pred  	%p61, %p60, %p20;
+	@%p61 bra 	$L__BB0_58;
+	bra.uni 	$L__BB0_71;
 
-$L__BB0_50:
-	shl.b32 	%r769, %r6, 1;
-	add.s32 	%r770, %r1020, %r769;
-	sub.s32 	%r771, %r27, %r770;
-	min.s32 	%r772, %r771, %r6;
-	shl.b32 	%r91, %r772, 7;
-	shl.b32 	%r773, %r770, 7;
-	sub.s32 	%r774, %r23, %r773;
-	min.s32 	%r92, %r91, %r774;
-	cvt.s64.s32 	%rd20, %r773;
-	and.b32  	%r775, %r92, -16;
-	mov.u32 	%r779, -129;
-	sub.s32 	%r780, %r779, %r29;
-	sub.s32 	%r781, %r780, %r775;
-	not.b32 	%r782, %r6;
-	mad.lo.s32 	%r783, %r6, %r1019, %r87;
-	max.s32 	%r784, %r783, %r782;
-	shl.b32 	%r785, %r784, 7;
-	sub.s32 	%r93, %r781, %r785;
-	shr.u32 	%r786, %r93, 9;
-	add.s32 	%r787, %r786, 1;
-	and.b32  	%r94, %r787, 3;
+$L__BB0_58:
+	shl.b32 	%r834, %r5, 1;
+	add.s32 	%r835, %r1152, %r834;
+	sub.s32 	%r836, %r36, %r835;
+	min.s32 	%r837, %r836, %r5;
+	shl.b32 	%r96, %r837, 7;
+	shl.b32 	%r838, %r835, 7;
+	sub.s32 	%r839, %r32, %r838;
+	min.s32 	%r97, %r96, %r839;
+	cvt.s64.s32 	%rd31, %r838;
+	mov.u32 	%r1154, %r679;
 
-$L__BB0_51:
+$L__BB0_59:
 	.pragma "nounroll";
-	mov.u32 	%r997, %ntid.x;
-	mov.u32 	%r793, 31;
-	add.s32 	%r796, %r29, 16;
-	setp.gt.s32 	%p56, %r796, %r92;
-	setp.lt.u32 	%p57, %r1022, 8;
-	selp.b64 	%rd128, %rd13, %rd195, %p57;
-	shl.b32 	%r797, %r1022, 2;
-	and.b32  	%r798, %r797, 28;
+	mov.u32 	%r845, 31;
+	shl.b32 	%r846, %r4, 4;
+	and.b32  	%r847, %r846, 496;
+	add.s32 	%r848, %r847, 16;
+	setp.gt.s32 	%p62, %r848, %r97;
+	setp.lt.u32 	%p63, %r1154, 8;
+	selp.b64 	%rd154, %rd21, %rd230, %p63;
+	shl.b32 	%r849, %r1154, 2;
+	and.b32  	%r850, %r849, 28;
 	// begin inline asm
-	mov.b64 {%r788,%r789}, %rd128;
+	mov.b64 {%r840,%r841}, %rd154;
 	// end inline asm
-	mov.u32 	%r799, -1;
-	shfl.sync.idx.b32 	%r791|%p58, %r789, %r798, %r793, %r799;
-	shfl.sync.idx.b32 	%r790|%p59, %r788, %r798, %r793, %r799;
+	mov.u32 	%r851, -1;
+	shfl.sync.idx.b32 	%r843|%p64, %r841, %r850, %r845, %r851;
+	shfl.sync.idx.b32 	%r842|%p65, %r840, %r850, %r845, %r851;
 	// begin inline asm
-	mov.b64 %rd129, {%r790,%r791};
+	mov.b64 %rd155, {%r842,%r843};
 	// end inline asm
-	shl.b32 	%r801, %r997, 2;
-	and.b32  	%r802, %r801, 2147483520;
-	or.b32  	%r803, %r802, 64;
-	mad.lo.s32 	%r804, %r1022, %r803, %r1021;
-	cvt.u32.u64 	%r805, %rd116;
-	add.s32 	%r97, %r804, %r805;
-	cvta.to.global.u64 	%rd21, %rd129;
-	@%p56 bra 	$L__BB0_53;
+	shl.b32 	%r853, %r159, 2;
+	and.b32  	%r854, %r853, 2147483520;
+	or.b32  	%r855, %r854, 64;
+	mad.lo.s32 	%r856, %r1154, %r855, %r1153;
+	cvt.u32.u64 	%r857, %rd142;
+	add.s32 	%r100, %r856, %r857;
+	cvta.to.global.u64 	%rd32, %rd155;
+	@%p62 bra 	$L__BB0_61;
 
-	add.s32 	%r806, %r97, %r29;
-	cvt.u64.u32 	%rd132, %r29;
-	and.b32  	%r812, %r611, 33554430;
-	add.s32 	%r813, %r1020, %r812;
-	shl.b32 	%r814, %r813, 7;
-	cvt.s64.s32 	%rd133, %r814;
-	add.s64 	%rd134, %rd132, %rd133;
-	add.s64 	%rd131, %rd21, %rd134;
+	shr.u32 	%r1109, %r159, 4;
+	cvt.u64.u32 	%rd158, %r847;
+	add.s32 	%r858, %r100, %r847;
+	and.b32  	%r864, %r1109, 33554430;
+	add.s32 	%r865, %r1152, %r864;
+	shl.b32 	%r866, %r865, 7;
+	cvt.s64.s32 	%rd159, %r866;
+	add.s64 	%rd160, %rd158, %rd159;
+	add.s64 	%rd157, %rd32, %rd160;
 	// begin inline asm
-	cp.async.cg.shared.global [%r806], [%rd131], 16;
+	cp.async.cg.shared.global [%r858], [%rd157], 16;
 	// end inline asm
-
-$L__BB0_53:
-	add.s32 	%r818, %r29, 528;
-	setp.gt.s32 	%p60, %r818, %r92;
-	@%p60 bra 	$L__BB0_55;
-
-	or.b32  	%r823, %r29, 512;
-	cvt.u64.u32 	%rd136, %r823;
-	add.s32 	%r819, %r97, %r823;
-	and.b32  	%r826, %r611, 33554430;
-	add.s32 	%r827, %r1020, %r826;
-	shl.b32 	%r828, %r827, 7;
-	cvt.s64.s32 	%rd137, %r828;
-	add.s64 	%rd138, %rd136, %rd137;
-	add.s64 	%rd135, %rd21, %rd138;
-	// begin inline asm
-	cp.async.cg.shared.global [%r819], [%rd135], 16;
-	// end inline asm
-
-$L__BB0_55:
-	shl.b32 	%r994, %r6, 1;
-	add.s32 	%r993, %r1020, %r994;
-	sub.s32 	%r992, %r27, %r993;
-	min.s32 	%r991, %r992, %r6;
-	shl.b32 	%r990, %r991, 7;
-	add.s32 	%r1023, %r775, %r29;
-	setp.ge.s32 	%p61, %r1023, %r990;
-	@%p61 bra 	$L__BB0_62;
-
-	setp.eq.s32 	%p62, %r94, 0;
-	@%p62 bra 	$L__BB0_60;
-
-	setp.eq.s32 	%p63, %r94, 1;
-	add.s32 	%r874, %r775, %r29;
-	add.s32 	%r858, %r97, %r874;
-	cvt.s64.s32 	%rd140, %r874;
-	add.s64 	%rd142, %rd140, %rd20;
-	add.s64 	%rd139, %rd21, %rd142;
-	sub.s32 	%r875, %r92, %r874;
-	max.s32 	%r859, %r875, 0;
-	// begin inline asm
-	cp.async.cg.shared.global [%r858], [%rd139], 16, %r859;
-	// end inline asm
-	add.s32 	%r1023, %r874, 512;
-	@%p63 bra 	$L__BB0_60;
-
-	setp.eq.s32 	%p64, %r94, 2;
-	add.s32 	%r893, %r874, 512;
-	add.s32 	%r876, %r97, %r893;
-	cvt.s64.s32 	%rd144, %r893;
-	add.s64 	%rd146, %rd144, %rd20;
-	add.s64 	%rd143, %rd21, %rd146;
-	sub.s32 	%r894, %r92, %r893;
-	max.s32 	%r877, %r894, 0;
-	// begin inline asm
-	cp.async.cg.shared.global [%r876], [%rd143], 16, %r877;
-	// end inline asm
-	add.s32 	%r1023, %r874, 1024;
-	@%p64 bra 	$L__BB0_60;
-
-	add.s32 	%r912, %r874, 1024;
-	add.s32 	%r895, %r97, %r912;
-	cvt.s64.s32 	%rd148, %r912;
-	add.s64 	%rd150, %rd148, %rd20;
-	add.s64 	%rd147, %rd21, %rd150;
-	sub.s32 	%r913, %r92, %r912;
-	max.s32 	%r896, %r913, 0;
-	// begin inline asm
-	cp.async.cg.shared.global [%r895], [%rd147], 16, %r896;
-	// end inline asm
-	add.s32 	%r1023, %r874, 1536;
-
-$L__BB0_60:
-	setp.lt.u32 	%p65, %r93, 1536;
-	@%p65 bra 	$L__BB0_62;
 
 $L__BB0_61:
-	shl.b32 	%r1002, %r6, 1;
-	add.s32 	%r1001, %r1020, %r1002;
-	sub.s32 	%r1000, %r27, %r1001;
-	min.s32 	%r999, %r1000, %r6;
-	shl.b32 	%r998, %r999, 7;
-	cvt.s64.s32 	%rd155, %r1023;
-	add.s64 	%rd156, %rd155, %rd20;
-	sub.s32 	%r922, %r92, %r1023;
-	max.s32 	%r915, %r922, 0;
-	add.s64 	%rd151, %rd21, %rd156;
-	add.s32 	%r914, %r97, %r1023;
-	// begin inline asm
-	cp.async.cg.shared.global [%r914], [%rd151], 16, %r915;
-	// end inline asm
-	add.s32 	%r923, %r1023, 512;
-	cvt.s64.s32 	%rd157, %r923;
-	add.s64 	%rd158, %rd157, %rd20;
-	sub.s32 	%r924, %r92, %r923;
-	max.s32 	%r917, %r924, 0;
-	add.s32 	%r916, %r97, %r923;
-	add.s64 	%rd152, %rd21, %rd158;
-	// begin inline asm
-	cp.async.cg.shared.global [%r916], [%rd152], 16, %r917;
-	// end inline asm
-	add.s32 	%r925, %r1023, 1024;
-	cvt.s64.s32 	%rd159, %r925;
-	add.s64 	%rd160, %rd159, %rd20;
-	sub.s32 	%r926, %r92, %r925;
-	max.s32 	%r919, %r926, 0;
-	add.s32 	%r918, %r97, %r925;
-	add.s64 	%rd153, %rd21, %rd160;
-	// begin inline asm
-	cp.async.cg.shared.global [%r918], [%rd153], 16, %r919;
-	// end inline asm
-	add.s32 	%r927, %r1023, 1536;
-	cvt.s64.s32 	%rd161, %r927;
-	add.s64 	%rd162, %rd161, %rd20;
-	sub.s32 	%r928, %r92, %r927;
-	max.s32 	%r921, %r928, 0;
-	add.s32 	%r920, %r97, %r927;
-	add.s64 	%rd154, %rd21, %rd162;
-	// begin inline asm
-	cp.async.cg.shared.global [%r920], [%rd154], 16, %r921;
-	// end inline asm
-	add.s32 	%r1023, %r1023, 2048;
-	setp.lt.s32 	%p66, %r1023, %r998;
-	@%p66 bra 	$L__BB0_61;
+	add.s32 	%r870, %r847, 528;
+	setp.gt.s32 	%p66, %r870, %r97;
+	@%p66 bra 	$L__BB0_63;
 
-$L__BB0_62:
-	add.s32 	%r1022, %r1022, %r6;
-	setp.lt.u32 	%p67, %r1022, 16;
-	@%p67 bra 	$L__BB0_51;
+	shr.u32 	%r1110, %r159, 4;
+	or.b32  	%r875, %r847, 512;
+	cvt.u64.u32 	%rd162, %r875;
+	add.s32 	%r871, %r100, %r875;
+	and.b32  	%r878, %r1110, 33554430;
+	add.s32 	%r879, %r1152, %r878;
+	shl.b32 	%r880, %r879, 7;
+	cvt.s64.s32 	%rd163, %r880;
+	add.s64 	%rd164, %rd162, %rd163;
+	add.s64 	%rd161, %rd32, %rd164;
+	// begin inline asm
+	cp.async.cg.shared.global [%r871], [%rd161], 16;
+	// end inline asm
 
 $L__BB0_63:
-	shl.b32 	%r932, %r6, 1;
-	add.s32 	%r933, %r1020, %r932;
-	sub.s32 	%r934, %r27, %r933;
-	min.s32 	%r935, %r934, %r6;
-	shl.b32 	%r936, %r935, 3;
-	setp.ge.s32 	%p69, %r5, %r936;
-	or.pred  	%p70, %p69, %p44;
-	@%p70 bra 	$L__BB0_66;
+	shl.b32 	%r1115, %r5, 1;
+	add.s32 	%r1114, %r1152, %r1115;
+	sub.s32 	%r1113, %r36, %r1114;
+	min.s32 	%r1112, %r1113, %r5;
+	shl.b32 	%r1111, %r1112, 7;
+	and.b32  	%r891, %r97, -16;
+	add.s32 	%r1155, %r891, %r847;
+	setp.ge.s32 	%p67, %r1155, %r1111;
+	@%p67 bra 	$L__BB0_70;
 
-	shl.b32 	%r943, %r933, 6;
-	add.s32 	%r107, %r943, %r71;
-	cvt.u32.u64 	%r947, %rd116;
-	add.s32 	%r948, %r171, %r947;
-	shl.b32 	%r950, %r6, 11;
-	add.s32 	%r951, %r948, %r950;
-	add.s32 	%r952, %r951, %r1021;
-	add.s32 	%r108, %r952, 1024;
-	or.b32  	%r109, %r28, 64;
-	mov.u32 	%r1025, 0;
+	shl.b32 	%r1121, %r5, 1;
+	add.s32 	%r1120, %r1152, %r1121;
+	mov.u32 	%r910, -129;
+	sub.s32 	%r911, %r910, %r847;
+	sub.s32 	%r912, %r911, %r891;
+	not.b32 	%r913, %r36;
+	add.s32 	%r914, %r1120, %r913;
+	not.b32 	%r915, %r5;
+	max.s32 	%r916, %r914, %r915;
+	shl.b32 	%r917, %r916, 7;
+	sub.s32 	%r918, %r912, %r917;
+	shr.u32 	%r919, %r918, 9;
+	add.s32 	%r920, %r919, 1;
+	and.b32  	%r921, %r920, 3;
+	setp.eq.s32 	%p68, %r921, 0;
+	@%p68 bra 	$L__BB0_68;
 
-$L__BB0_65:
-	.pragma "nounroll";
-	mad.lo.s32 	%r954, %r1025, %r146, %r107;
-	mad.lo.s32 	%r953, %r1025, %r109, %r108;
-	mul.wide.u32 	%rd165, %r954, 2;
-	add.s64 	%rd164, %rd19, %rd165;
+	setp.eq.s32 	%p69, %r921, 1;
+	add.s32 	%r950, %r891, %r847;
+	add.s32 	%r922, %r100, %r950;
+	cvt.s64.s32 	%rd166, %r950;
+	add.s64 	%rd168, %rd166, %rd31;
+	add.s64 	%rd165, %rd32, %rd168;
+	sub.s32 	%r951, %r97, %r950;
+	max.s32 	%r923, %r951, 0;
 	// begin inline asm
-	cp.async.ca.shared.global [%r953], [%rd164], 16;
+	cp.async.cg.shared.global [%r922], [%rd165], 16, %r923;
 	// end inline asm
-	add.s32 	%r1025, %r1025, 1;
-	setp.lt.s32 	%p71, %r1025, %r147;
-	@%p71 bra 	$L__BB0_65;
+	add.s32 	%r1155, %r950, 512;
+	@%p69 bra 	$L__BB0_68;
 
-$L__BB0_66:
+	shl.b32 	%r1133, %r5, 1;
+	not.b32 	%r1132, %r36;
+	add.s32 	%r1131, %r1152, %r1133;
+	not.b32 	%r1130, %r5;
+	add.s32 	%r1129, %r1131, %r1132;
+	max.s32 	%r1128, %r1129, %r1130;
+	shl.b32 	%r1127, %r1128, 7;
+	mov.u32 	%r968, -129;
+	sub.s32 	%r969, %r968, %r847;
+	sub.s32 	%r970, %r969, %r891;
+	sub.s32 	%r976, %r970, %r1127;
+	shr.u32 	%r977, %r976, 9;
+	add.s32 	%r978, %r977, 1;
+	and.b32  	%r979, %r978, 3;
+	setp.eq.s32 	%p70, %r979, 2;
+	add.s32 	%r981, %r950, 512;
+	add.s32 	%r952, %r100, %r981;
+	cvt.s64.s32 	%rd170, %r981;
+	add.s64 	%rd172, %rd170, %rd31;
+	add.s64 	%rd169, %rd32, %rd172;
+	sub.s32 	%r982, %r97, %r981;
+	max.s32 	%r953, %r982, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r952], [%rd169], 16, %r953;
+	// end inline asm
+	add.s32 	%r1155, %r950, 1024;
+	@%p70 bra 	$L__BB0_68;
+
+	add.s32 	%r1000, %r950, 1024;
+	add.s32 	%r983, %r100, %r1000;
+	cvt.s64.s32 	%rd174, %r1000;
+	add.s64 	%rd176, %rd174, %rd31;
+	add.s64 	%rd173, %rd32, %rd176;
+	sub.s32 	%r1001, %r97, %r1000;
+	max.s32 	%r984, %r1001, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r983], [%rd173], 16, %r984;
+	// end inline asm
+	add.s32 	%r1155, %r950, 1536;
+
+$L__BB0_68:
+	setp.lt.u32 	%p71, %r918, 1536;
+	@%p71 bra 	$L__BB0_70;
+
+$L__BB0_69:
+	shl.b32 	%r1126, %r5, 1;
+	add.s32 	%r1125, %r1152, %r1126;
+	sub.s32 	%r1124, %r36, %r1125;
+	min.s32 	%r1123, %r1124, %r5;
+	shl.b32 	%r1122, %r1123, 7;
+	cvt.s64.s32 	%rd181, %r1155;
+	add.s64 	%rd182, %rd181, %rd31;
+	sub.s32 	%r1033, %r97, %r1155;
+	max.s32 	%r1026, %r1033, 0;
+	add.s64 	%rd177, %rd32, %rd182;
+	add.s32 	%r1025, %r100, %r1155;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1025], [%rd177], 16, %r1026;
+	// end inline asm
+	add.s32 	%r1034, %r1155, 512;
+	cvt.s64.s32 	%rd183, %r1034;
+	add.s64 	%rd184, %rd183, %rd31;
+	sub.s32 	%r1035, %r97, %r1034;
+	max.s32 	%r1028, %r1035, 0;
+	add.s32 	%r1027, %r100, %r1034;
+	add.s64 	%rd178, %rd32, %rd184;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1027], [%rd178], 16, %r1028;
+	// end inline asm
+	add.s32 	%r1036, %r1155, 1024;
+	cvt.s64.s32 	%rd185, %r1036;
+	add.s64 	%rd186, %rd185, %rd31;
+	sub.s32 	%r1037, %r97, %r1036;
+	max.s32 	%r1030, %r1037, 0;
+	add.s32 	%r1029, %r100, %r1036;
+	add.s64 	%rd179, %rd32, %rd186;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1029], [%rd179], 16, %r1030;
+	// end inline asm
+	add.s32 	%r1038, %r1155, 1536;
+	cvt.s64.s32 	%rd187, %r1038;
+	add.s64 	%rd188, %rd187, %rd31;
+	sub.s32 	%r1039, %r97, %r1038;
+	max.s32 	%r1032, %r1039, 0;
+	add.s32 	%r1031, %r100, %r1038;
+	add.s64 	%rd180, %rd32, %rd188;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1031], [%rd180], 16, %r1032;
+	// end inline asm
+	add.s32 	%r1155, %r1155, 2048;
+	setp.lt.s32 	%p72, %r1155, %r1122;
+	@%p72 bra 	$L__BB0_69;
+
+$L__BB0_70:
+	add.s32 	%r1154, %r1154, %r5;
+	setp.lt.u32 	%p73, %r1154, 16;
+	@%p73 bra 	$L__BB0_59;
+
+$L__BB0_71:
+	shl.b32 	%r1043, %r5, 1;
+	add.s32 	%r1044, %r1152, %r1043;
+	sub.s32 	%r1045, %r36, %r1044;
+	min.s32 	%r1046, %r1045, %r5;
+	shl.b32 	%r1047, %r1046, 3;
+	setp.ge.s32 	%p75, %r4, %r1047;
+	or.pred  	%p76, %p75, %p35;
+	@%p76 bra 	$L__BB0_74;
+
+	shl.b32 	%r1054, %r1044, 6;
+	shl.b32 	%r1056, %r4, 3;
+	add.s32 	%r111, %r1054, %r1056;
+	shl.b32 	%r1057, %r4, 4;
+	cvt.u32.u64 	%r1058, %rd142;
+	add.s32 	%r1059, %r1057, %r1058;
+	shl.b32 	%r1061, %r5, 11;
+	add.s32 	%r1062, %r1059, %r1061;
+	add.s32 	%r1063, %r1062, %r1153;
+	add.s32 	%r112, %r1063, 1024;
+	or.b32  	%r113, %r37, 64;
+	mov.u32 	%r1157, 0;
+
+$L__BB0_73:
+	.pragma "nounroll";
+	add.s32 	%r1065, %r1157, %r1134;
+	mad.lo.s32 	%r1066, %r1065, %r155, %r111;
+	mad.lo.s32 	%r1064, %r1157, %r113, %r112;
+	mul.wide.u32 	%rd191, %r1066, 2;
+	add.s64 	%rd190, %rd30, %rd191;
+	// begin inline asm
+	cp.async.ca.shared.global [%r1064], [%rd190], 16;
+	// end inline asm
+	add.s32 	%r1157, %r1157, 1;
+	setp.lt.s32 	%p77, %r1157, %r180;
+	@%p77 bra 	$L__BB0_73;
+
+$L__BB0_74:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shl.b32 	%r956, %r6, 11;
-	or.b32  	%r957, %r956, 1024;
-	or.b32  	%r958, %r28, 64;
-	mad.lo.s32 	%r959, %r147, %r958, %r957;
-	sub.s32 	%r1021, %r959, %r1021;
-	add.s32 	%r1020, %r1020, %r6;
-	setp.lt.s32 	%p72, %r1020, %r27;
-	add.s32 	%r1019, %r1019, 1;
-	@%p72 bra 	$L__BB0_47;
-
-$L__BB0_67:
-	and.b32  	%r115, %r5, 31;
-	cvt.u64.u32 	%rd166, %r171;
-	mov.u64 	%rd167, shared;
-	add.s64 	%rd168, %rd167, %rd166;
-	add.f32 	%f141, %f239, %f243;
-	add.f32 	%f142, %f238, %f242;
-	add.f32 	%f143, %f237, %f241;
-	add.f32 	%f144, %f236, %f240;
-	st.shared.v4.f32 	[%rd168], {%f144, %f143, %f142, %f141};
-	bar.sync 	0;
-	shr.u32 	%r962, %r5, 5;
-	setp.ne.s32 	%p73, %r962, 0;
-	@%p73 bra 	$L__BB0_85;
-
-	setp.eq.s32 	%p74, %r6, 0;
-	mov.f32 	%f268, 0f00000000;
-	mov.f32 	%f269, %f268;
-	mov.f32 	%f270, %f268;
-	mov.f32 	%f271, %f268;
-	@%p74 bra 	$L__BB0_75;
-
-	add.s32 	%r968, %r6, -1;
-	and.b32  	%r1030, %r6, 3;
-	setp.lt.u32 	%p75, %r968, 3;
-	mov.f32 	%f271, 0f00000000;
-	mov.u32 	%r1028, 0;
-	mov.f32 	%f270, %f271;
-	mov.f32 	%f269, %f271;
-	mov.f32 	%f268, %f271;
-	@%p75 bra 	$L__BB0_72;
-
-	sub.s32 	%r1027, %r6, %r1030;
-
-$L__BB0_71:
-	.pragma "nounroll";
-	shl.b32 	%r972, %r1028, 5;
-	or.b32  	%r973, %r972, %r115;
-	shl.b32 	%r974, %r973, 4;
-	cvt.u64.u32 	%rd169, %r974;
-	add.s64 	%rd171, %rd167, %rd169;
-	ld.shared.v4.f32 	{%f158, %f159, %f160, %f161}, [%rd171];
-	add.f32 	%f166, %f268, %f158;
-	add.f32 	%f167, %f269, %f159;
-	add.f32 	%f168, %f270, %f160;
-	add.f32 	%f169, %f271, %f161;
-	add.s32 	%r975, %r974, 512;
-	cvt.u64.u32 	%rd172, %r975;
-	add.s64 	%rd173, %rd167, %rd172;
-	ld.shared.v4.f32 	{%f170, %f171, %f172, %f173}, [%rd173];
-	add.f32 	%f178, %f166, %f170;
-	add.f32 	%f179, %f167, %f171;
-	add.f32 	%f180, %f168, %f172;
-	add.f32 	%f181, %f169, %f173;
-	add.s32 	%r976, %r974, 1024;
-	cvt.u64.u32 	%rd174, %r976;
-	add.s64 	%rd175, %rd167, %rd174;
-	ld.shared.v4.f32 	{%f182, %f183, %f184, %f185}, [%rd175];
-	add.f32 	%f190, %f178, %f182;
-	add.f32 	%f191, %f179, %f183;
-	add.f32 	%f192, %f180, %f184;
-	add.f32 	%f193, %f181, %f185;
-	add.s32 	%r977, %r974, 1536;
-	cvt.u64.u32 	%rd176, %r977;
-	add.s64 	%rd177, %rd167, %rd176;
-	ld.shared.v4.f32 	{%f194, %f195, %f196, %f197}, [%rd177];
-	add.f32 	%f268, %f190, %f194;
-	add.f32 	%f269, %f191, %f195;
-	add.f32 	%f270, %f192, %f196;
-	add.f32 	%f271, %f193, %f197;
-	add.s32 	%r1028, %r1028, 4;
-	add.s32 	%r1027, %r1027, -4;
-	setp.ne.s32 	%p76, %r1027, 0;
-	@%p76 bra 	$L__BB0_71;
-
-$L__BB0_72:
-	setp.eq.s32 	%p77, %r1030, 0;
-	@%p77 bra 	$L__BB0_75;
-
-	shl.b32 	%r978, %r1028, 9;
-	or.b32  	%r1029, %r29, %r978;
-
-$L__BB0_74:
-	.pragma "nounroll";
-	cvt.u64.u32 	%rd178, %r1029;
-	add.s64 	%rd180, %rd167, %rd178;
-	ld.shared.v4.f32 	{%f202, %f203, %f204, %f205}, [%rd180];
-	add.f32 	%f268, %f268, %f202;
-	add.f32 	%f269, %f269, %f203;
-	add.f32 	%f270, %f270, %f204;
-	add.f32 	%f271, %f271, %f205;
-	add.s32 	%r1029, %r1029, 512;
-	add.s32 	%r1030, %r1030, -1;
-	setp.ne.s32 	%p78, %r1030, 0;
-	@%p78 bra 	$L__BB0_74;
+	or.b32  	%r1068, %r37, 64;
+	shl.b32 	%r1069, %r5, 11;
+	or.b32  	%r1070, %r1069, 1024;
+	mad.lo.s32 	%r1071, %r180, %r1068, %r1070;
+	sub.s32 	%r1153, %r1071, %r1153;
+	add.s32 	%r1152, %r1152, %r5;
+	setp.lt.s32 	%p78, %r1152, %r36;
+	@%p78 bra 	$L__BB0_55;
 
 $L__BB0_75:
-	shl.b32 	%r983, %r5, 1;
-	and.b32  	%r129, %r983, 6;
-	setp.le.s32 	%p79, %r147, %r129;
-	setp.lt.s32 	%p80, %r25, 1;
-	or.pred  	%p81, %p79, %p80;
+	and.b32  	%r118, %r4, 31;
+	shl.b32 	%r1073, %r4, 4;
+	cvt.u64.u32 	%rd192, %r1073;
+	mov.u64 	%rd193, shared;
+	add.s64 	%rd194, %rd193, %rd192;
+	add.f32 	%f149, %f251, %f255;
+	add.f32 	%f150, %f250, %f254;
+	add.f32 	%f151, %f249, %f253;
+	add.f32 	%f152, %f248, %f252;
+	st.shared.v4.f32 	[%rd194], {%f152, %f151, %f150, %f149};
+	bar.sync 	0;
+	shr.u32 	%r1074, %r4, 5;
+	setp.ne.s32 	%p79, %r1074, 0;
+	@%p79 bra 	$L__BB0_99;
+
+	setp.eq.s32 	%p80, %r5, 0;
+	mov.f32 	%f280, 0f00000000;
+	mov.f32 	%f281, %f280;
+	mov.f32 	%f282, %f280;
+	mov.f32 	%f283, %f280;
+	@%p80 bra 	$L__BB0_83;
+
+	add.s32 	%r1080, %r5, -1;
+	and.b32  	%r1162, %r5, 3;
+	setp.lt.u32 	%p81, %r1080, 3;
+	mov.f32 	%f283, 0f00000000;
+	mov.u32 	%r1160, 0;
+	mov.f32 	%f282, %f283;
+	mov.f32 	%f281, %f283;
+	mov.f32 	%f280, %f283;
 	@%p81 bra 	$L__BB0_80;
 
-	setp.eq.s32 	%p91, %r149, 0;
-	mov.u32 	%r995, %ctaid.z;
-	mad.lo.s32 	%r985, %r147, %r995, %r129;
-	mad.lo.s32 	%r130, %r985, %r148, %r24;
-	@%p91 bra 	$L__BB0_78;
+	sub.s32 	%r1159, %r5, %r1162;
 
-	setp.eq.s32 	%p83, %r149, 1;
-	mul.f32 	%f213, %f268, 0f3D922278;
-	fma.rn.f32 	%f214, %f268, %f213, 0f3FCC422A;
-	mul.f32 	%f215, %f268, %f214;
-	selp.f32 	%f216, %f268, %f215, %p83;
-	mul.f32 	%f211, %f216, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f210, %f211;
-	// end inline asm
-	add.f32 	%f217, %f210, 0f3F800000;
-	div.approx.f32 	%f218, %f268, %f217;
-	mul.f32 	%f212, %f270, %f218;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs1, %f212;
-	// end inline asm
-	mul.wide.u32 	%rd181, %r130, 2;
-	add.s64 	%rd182, %rd3, %rd181;
-	st.global.u16 	[%rd182], %rs1;
-	bra.uni 	$L__BB0_80;
-
-$L__BB0_78:
-	mul.wide.u32 	%rd183, %r130, 4;
-	add.s64 	%rd184, %rd3, %rd183;
-	st.global.f32 	[%rd184], %f268;
-	setp.lt.s32 	%p84, %r25, 9;
-	@%p84 bra 	$L__BB0_80;
-
-	add.s32 	%r986, %r130, 8;
-	mul.wide.u32 	%rd185, %r986, 4;
-	add.s64 	%rd186, %rd3, %rd185;
-	st.global.f32 	[%rd186], %f270;
+$L__BB0_79:
+	.pragma "nounroll";
+	shl.b32 	%r1084, %r1160, 5;
+	or.b32  	%r1085, %r1084, %r118;
+	shl.b32 	%r1086, %r1085, 4;
+	cvt.u64.u32 	%rd195, %r1086;
+	add.s64 	%rd197, %rd193, %rd195;
+	ld.shared.v4.f32 	{%f166, %f167, %f168, %f169}, [%rd197];
+	add.f32 	%f174, %f280, %f166;
+	add.f32 	%f175, %f281, %f167;
+	add.f32 	%f176, %f282, %f168;
+	add.f32 	%f177, %f283, %f169;
+	add.s32 	%r1087, %r1086, 512;
+	cvt.u64.u32 	%rd198, %r1087;
+	add.s64 	%rd199, %rd193, %rd198;
+	ld.shared.v4.f32 	{%f178, %f179, %f180, %f181}, [%rd199];
+	add.f32 	%f186, %f174, %f178;
+	add.f32 	%f187, %f175, %f179;
+	add.f32 	%f188, %f176, %f180;
+	add.f32 	%f189, %f177, %f181;
+	add.s32 	%r1088, %r1086, 1024;
+	cvt.u64.u32 	%rd200, %r1088;
+	add.s64 	%rd201, %rd193, %rd200;
+	ld.shared.v4.f32 	{%f190, %f191, %f192, %f193}, [%rd201];
+	add.f32 	%f198, %f186, %f190;
+	add.f32 	%f199, %f187, %f191;
+	add.f32 	%f200, %f188, %f192;
+	add.f32 	%f201, %f189, %f193;
+	add.s32 	%r1089, %r1086, 1536;
+	cvt.u64.u32 	%rd202, %r1089;
+	add.s64 	%rd203, %rd193, %rd202;
+	ld.shared.v4.f32 	{%f202, %f203, %f204, %f205}, [%rd203];
+	add.f32 	%f280, %f198, %f202;
+	add.f32 	%f281, %f199, %f203;
+	add.f32 	%f282, %f200, %f204;
+	add.f32 	%f283, %f201, %f205;
+	add.s32 	%r1160, %r1160, 4;
+	add.s32 	%r1159, %r1159, -4;
+	setp.ne.s32 	%p82, %r1159, 0;
+	@%p82 bra 	$L__BB0_79;
 
 $L__BB0_80:
-	add.s32 	%r131, %r129, 1;
-	setp.le.s32 	%p86, %r147, %r131;
-	or.pred  	%p87, %p86, %p80;
-	@%p87 bra 	$L__BB0_85;
+	setp.eq.s32 	%p83, %r1162, 0;
+	@%p83 bra 	$L__BB0_83;
 
-	setp.eq.s32 	%p92, %r149, 0;
-	mov.u32 	%r996, %ctaid.z;
-	mad.lo.s32 	%r988, %r147, %r996, %r131;
-	mad.lo.s32 	%r132, %r988, %r148, %r24;
-	@%p92 bra 	$L__BB0_83;
+	and.b32  	%r1092, %r1073, 496;
+	shl.b32 	%r1093, %r1160, 9;
+	or.b32  	%r1161, %r1092, %r1093;
 
-	setp.eq.s32 	%p89, %r149, 1;
-	mul.f32 	%f222, %f269, 0f3D922278;
-	fma.rn.f32 	%f223, %f269, %f222, 0f3FCC422A;
-	mul.f32 	%f224, %f269, %f223;
-	selp.f32 	%f225, %f269, %f224, %p89;
-	mul.f32 	%f220, %f225, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f219, %f220;
-	// end inline asm
-	add.f32 	%f226, %f219, 0f3F800000;
-	div.approx.f32 	%f227, %f269, %f226;
-	mul.f32 	%f221, %f271, %f227;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs2, %f221;
-	// end inline asm
-	mul.wide.u32 	%rd187, %r132, 2;
-	add.s64 	%rd188, %rd3, %rd187;
-	st.global.u16 	[%rd188], %rs2;
-	bra.uni 	$L__BB0_85;
+$L__BB0_82:
+	.pragma "nounroll";
+	cvt.u64.u32 	%rd204, %r1161;
+	add.s64 	%rd206, %rd193, %rd204;
+	ld.shared.v4.f32 	{%f210, %f211, %f212, %f213}, [%rd206];
+	add.f32 	%f280, %f280, %f210;
+	add.f32 	%f281, %f281, %f211;
+	add.f32 	%f282, %f282, %f212;
+	add.f32 	%f283, %f283, %f213;
+	add.s32 	%r1161, %r1161, 512;
+	add.s32 	%r1162, %r1162, -1;
+	setp.ne.s32 	%p84, %r1162, 0;
+	@%p84 bra 	$L__BB0_82;
 
 $L__BB0_83:
-	mul.wide.u32 	%rd189, %r132, 4;
-	add.s64 	%rd190, %rd3, %rd189;
-	st.global.f32 	[%rd190], %f269;
-	setp.lt.s32 	%p90, %r25, 9;
-	@%p90 bra 	$L__BB0_85;
+	ld.param.u64 	%rd221, [product8_param_0+80];
+	shl.b32 	%r1095, %r4, 1;
+	and.b32  	%r1096, %r1095, 6;
+	add.s32 	%r132, %r1134, %r1096;
+	setp.ge.s32 	%p85, %r132, %r1135;
+	setp.lt.s32 	%p86, %r34, 1;
+	or.pred  	%p87, %p85, %p86;
+	cvta.to.global.u64 	%rd207, %rd221;
+	mul.wide.s32 	%rd208, %r132, 8;
+	add.s64 	%rd33, %rd207, %rd208;
+	@%p87 bra 	$L__BB0_91;
 
-	add.s32 	%r989, %r132, 8;
-	mul.wide.u32 	%rd191, %r989, 4;
-	add.s64 	%rd192, %rd3, %rd191;
-	st.global.f32 	[%rd192], %f271;
+	ld.param.u64 	%rd222, [product8_param_0+72];
+	ld.param.u32 	%r1116, [product8_param_0+88];
+	setp.ne.s64 	%p88, %rd222, 0;
+	setp.eq.s32 	%p89, %r1116, 2;
+	and.pred  	%p90, %p88, %p89;
+	@%p90 bra 	$L__BB0_86;
+	bra.uni 	$L__BB0_85;
+
+$L__BB0_86:
+	ld.global.v2.u32 	{%r1163, %r1098}, [%rd33];
+	mov.b32 	%f284, %r1098;
+	bra.uni 	$L__BB0_87;
 
 $L__BB0_85:
+	mov.f32 	%f284, 0f3F800000;
+	mov.u32 	%r1163, %r132;
+
+$L__BB0_87:
+	setp.eq.s32 	%p103, %r158, 0;
+	mov.u32 	%r1117, %ctaid.z;
+	mad.lo.s32 	%r1101, %r156, %r1117, %r1163;
+	mad.lo.s32 	%r136, %r1101, %r157, %r33;
+	@%p103 bra 	$L__BB0_89;
+
+	setp.eq.s32 	%p92, %r158, 1;
+	mul.f32 	%f221, %f280, 0f3D922278;
+	fma.rn.f32 	%f222, %f280, %f221, 0f3FCC422A;
+	mul.f32 	%f223, %f280, %f222;
+	selp.f32 	%f224, %f280, %f223, %p92;
+	mul.f32 	%f219, %f224, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f218, %f219;
+	// end inline asm
+	add.f32 	%f225, %f218, 0f3F800000;
+	div.approx.f32 	%f226, %f280, %f225;
+	mul.f32 	%f220, %f282, %f226;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs13, %f220;
+	// end inline asm
+	mul.wide.u32 	%rd209, %r136, 2;
+	add.s64 	%rd210, %rd1, %rd209;
+	st.global.u16 	[%rd210], %rs13;
+	bra.uni 	$L__BB0_91;
+
+$L__BB0_89:
+	mul.f32 	%f227, %f280, %f284;
+	mul.wide.u32 	%rd211, %r136, 4;
+	add.s64 	%rd212, %rd1, %rd211;
+	st.global.f32 	[%rd212], %f227;
+	setp.lt.s32 	%p93, %r34, 9;
+	@%p93 bra 	$L__BB0_91;
+
+	add.s32 	%r1102, %r136, 8;
+	mul.wide.u32 	%rd213, %r1102, 4;
+	add.s64 	%rd214, %rd1, %rd213;
+	mul.f32 	%f228, %f282, %f284;
+	st.global.f32 	[%rd214], %f228;
+
+$L__BB0_91:
+	add.s32 	%r1164, %r132, 1;
+	setp.ge.s32 	%p95, %r1164, %r1135;
+	or.pred  	%p96, %p95, %p86;
+	@%p96 bra 	$L__BB0_99;
+
+	ld.param.u64 	%rd223, [product8_param_0+72];
+	ld.param.u32 	%r1118, [product8_param_0+88];
+	setp.ne.s64 	%p97, %rd223, 0;
+	setp.eq.s32 	%p98, %r1118, 2;
+	and.pred  	%p99, %p97, %p98;
+	@%p99 bra 	$L__BB0_94;
+	bra.uni 	$L__BB0_93;
+
+$L__BB0_94:
+	ld.global.v2.u32 	{%r1164, %r1104}, [%rd33+8];
+	mov.b32 	%f285, %r1104;
+	bra.uni 	$L__BB0_95;
+
+$L__BB0_93:
+	mov.f32 	%f285, 0f3F800000;
+
+$L__BB0_95:
+	setp.eq.s32 	%p104, %r158, 0;
+	mov.u32 	%r1119, %ctaid.z;
+	mad.lo.s32 	%r1107, %r156, %r1119, %r1164;
+	mad.lo.s32 	%r141, %r1107, %r157, %r33;
+	@%p104 bra 	$L__BB0_97;
+
+	setp.eq.s32 	%p101, %r158, 1;
+	mul.f32 	%f232, %f281, 0f3D922278;
+	fma.rn.f32 	%f233, %f281, %f232, 0f3FCC422A;
+	mul.f32 	%f234, %f281, %f233;
+	selp.f32 	%f235, %f281, %f234, %p101;
+	mul.f32 	%f230, %f235, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f229, %f230;
+	// end inline asm
+	add.f32 	%f236, %f229, 0f3F800000;
+	div.approx.f32 	%f237, %f281, %f236;
+	mul.f32 	%f231, %f283, %f237;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs14, %f231;
+	// end inline asm
+	mul.wide.u32 	%rd215, %r141, 2;
+	add.s64 	%rd216, %rd1, %rd215;
+	st.global.u16 	[%rd216], %rs14;
+	bra.uni 	$L__BB0_99;
+
+$L__BB0_97:
+	mul.f32 	%f238, %f281, %f285;
+	mul.wide.u32 	%rd217, %r141, 4;
+	add.s64 	%rd218, %rd1, %rd217;
+	st.global.f32 	[%rd218], %f238;
+	setp.lt.s32 	%p102, %r34, 9;
+	@%p102 bra 	$L__BB0_99;
+
+	add.s32 	%r1108, %r141, 8;
+	mul.wide.u32 	%rd219, %r1108, 4;
+	add.s64 	%rd220, %rd1, %rd219;
+	mul.f32 	%f239, %f283, %f285;
+	st.global.f32 	[%rd220], %f239;
+
+$L__BB0_99:
 	ret;
 
 }
 	// .globl	product32
 .visible .entry product32(
-	.param .align 8 .b8 product32_param_0[72]
+	.param .align 8 .b8 product32_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 2
 {
-	.reg .pred 	%p<109>;
-	.reg .b16 	%rs<19>;
-	.reg .f32 	%f<681>;
-	.reg .b32 	%r<856>;
-	.reg .b64 	%rd<198>;
+	.reg .pred 	%p<154>;
+	.reg .b16 	%rs<35>;
+	.reg .f32 	%f<777>;
+	.reg .b32 	%r<974>;
+	.reg .b64 	%rd<312>;
 
 
-	ld.param.v2.u32 	{%r166, %r167}, [product32_param_0+24];
-	ld.param.v2.u32 	{%r168, %r169}, [product32_param_0+32];
-	ld.param.v2.u32 	{%r170, %r171}, [product32_param_0+48];
-	ld.param.v2.u32 	{%r172, %r173}, [product32_param_0+64];
-	ld.param.u64 	%rd53, [product32_param_0+56];
-	ld.param.u64 	%rd52, [product32_param_0+40];
-	ld.param.u64 	%rd51, [product32_param_0+16];
-	ld.param.u64 	%rd50, [product32_param_0+8];
-	ld.param.u64 	%rd49, [product32_param_0];
-	cvta.to.global.u64 	%rd3, %rd53;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r7, %r6, 5;
-	mov.u32 	%r174, %ctaid.x;
-	shl.b32 	%r8, %r174, 5;
-	mov.u32 	%r9, %ntid.x;
-	shr.u32 	%r175, %r9, 5;
-	mov.u32 	%r176, %ctaid.y;
-	mad.lo.s32 	%r177, %r175, %r176, %r7;
-	shl.b32 	%r10, %r177, 1;
-	and.b32  	%r178, %r6, 28;
-	shr.u32 	%r11, %r178, 2;
-	setp.ne.s32 	%p2, %r173, 0;
-	setp.eq.s32 	%p3, %r167, 0;
-	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r179, %r166, 15;
-	shr.s32 	%r12, %r179, 4;
-	setp.eq.s32 	%p5, %r173, 0;
-	selp.b32 	%r13, 16, 8, %p5;
-	shl.b32 	%r180, %r169, 1;
-	cvt.u64.u32 	%rd4, %r180;
-	setp.eq.s32 	%p6, %r168, 0;
-	or.pred  	%p1, %p2, %p6;
-	@%p4 bra 	$L__BB1_10;
-	bra.uni 	$L__BB1_1;
+	ld.param.v2.u32 	{%r933, %r207}, [product32_param_0+24];
+	ld.param.v2.u32 	{%r208, %r209}, [product32_param_0+32];
+	ld.param.v2.u32 	{%r210, %r211}, [product32_param_0+48];
+	ld.param.v2.u32 	{%r212, %r213}, [product32_param_0+64];
+	ld.param.u32 	%r205, [product32_param_0+88];
+	ld.param.u64 	%rd86, [product32_param_0+72];
+	ld.param.u64 	%rd85, [product32_param_0+56];
+	ld.param.u64 	%rd84, [product32_param_0+40];
+	ld.param.u64 	%rd83, [product32_param_0+16];
+	ld.param.u64 	%rd82, [product32_param_0+8];
+	ld.param.u64 	%rd300, [product32_param_0];
+	cvta.to.global.u64 	%rd1, %rd85;
+	cvta.to.global.u64 	%rd3, %rd86;
+	setp.eq.s64 	%p4, %rd86, 0;
+	setp.ne.s32 	%p5, %r205, 0;
+	or.pred  	%p6, %p4, %p5;
+	@%p6 bra 	$L__BB1_2;
 
-$L__BB1_10:
-	mad.lo.s32 	%r827, %r10, %r13, %r11;
-	add.s32 	%r37, %r166, -1;
-	min.s32 	%r198, %r827, %r37;
-	cvt.u64.u32 	%rd62, %r198;
-	mul.lo.s64 	%rd14, %rd62, %rd4;
-	@%p5 bra 	$L__BB1_12;
-
-	add.s64 	%rd192, %rd50, %rd14;
-	bra.uni 	$L__BB1_13;
-
-$L__BB1_1:
-	setp.lt.s32 	%p7, %r10, %r12;
-	selp.b32 	%r821, %r166, %r167, %p7;
-	selp.b32 	%r182, 0, %r12, %p7;
-	mov.u32 	%r826, 0;
-	sub.s32 	%r822, %r10, %r182;
-	selp.b32 	%r16, 0, %r166, %p7;
-	selp.b64 	%rd187, %rd49, %rd50, %p7;
-	setp.eq.s32 	%p8, %r16, 0;
-	mov.u32 	%r823, %r826;
-	@%p8 bra 	$L__BB1_5;
-
-	mov.u32 	%r823, %r16;
-	@%p1 bra 	$L__BB1_5;
-
-	add.s32 	%r183, %r821, 15;
-	shr.s32 	%r17, %r183, 4;
-	setp.lt.s32 	%p9, %r822, %r17;
-	mov.u32 	%r823, %r16;
-	@%p9 bra 	$L__BB1_5;
-
-	sub.s32 	%r822, %r822, %r17;
-	add.s32 	%r823, %r16, %r821;
-	mov.u32 	%r821, %r168;
-	mov.u64 	%rd187, %rd51;
-
-$L__BB1_5:
-	add.s32 	%r185, %r10, 1;
-	setp.lt.s32 	%p10, %r185, %r12;
-	selp.b32 	%r824, %r166, %r167, %p10;
-	selp.b32 	%r186, 0, %r12, %p10;
-	sub.s32 	%r825, %r185, %r186;
-	selp.b32 	%r25, 0, %r166, %p10;
-	selp.b64 	%rd188, %rd49, %rd50, %p10;
-	setp.eq.s32 	%p11, %r25, 0;
-	@%p11 bra 	$L__BB1_9;
-
-	mov.u32 	%r826, %r25;
-	@%p1 bra 	$L__BB1_9;
-
-	add.s32 	%r187, %r824, 15;
-	shr.s32 	%r26, %r187, 4;
-	setp.lt.s32 	%p12, %r825, %r26;
-	mov.u32 	%r826, %r25;
-	@%p12 bra 	$L__BB1_9;
-
-	sub.s32 	%r825, %r825, %r26;
-	add.s32 	%r826, %r25, %r824;
-	mov.u32 	%r824, %r168;
-	mov.u64 	%rd188, %rd51;
-
-$L__BB1_9:
-	mad.lo.s32 	%r188, %r822, %r13, %r11;
-	add.s32 	%r189, %r821, -1;
-	add.s32 	%r190, %r188, 8;
-	mad.lo.s32 	%r191, %r825, %r13, %r11;
-	add.s32 	%r192, %r824, -1;
-	min.s32 	%r193, %r191, %r192;
-	cvt.u64.u32 	%rd54, %r193;
-	mul.lo.s64 	%rd55, %rd54, %rd4;
-	add.s64 	%rd193, %rd188, %rd55;
-	add.s32 	%r194, %r191, 8;
-	min.s32 	%r195, %r194, %r192;
-	cvt.u64.u32 	%rd56, %r195;
-	mul.lo.s64 	%rd57, %rd56, %rd4;
-	add.s64 	%rd194, %rd188, %rd57;
-	add.s32 	%r829, %r191, %r826;
-	sub.s32 	%r830, %r824, %r191;
-	sub.s32 	%r828, %r821, %r188;
-	add.s32 	%r827, %r188, %r823;
-	min.s32 	%r196, %r190, %r189;
-	cvt.u64.u32 	%rd58, %r196;
-	mul.lo.s64 	%rd59, %rd58, %rd4;
-	add.s64 	%rd192, %rd187, %rd59;
-	min.s32 	%r197, %r188, %r189;
-	cvt.u64.u32 	%rd60, %r197;
-	mul.lo.s64 	%rd61, %rd60, %rd4;
-	add.s64 	%rd191, %rd187, %rd61;
-	bra.uni 	$L__BB1_17;
-
-$L__BB1_12:
-	add.s32 	%r199, %r827, 8;
-	min.s32 	%r200, %r199, %r37;
-	cvt.u64.u32 	%rd63, %r200;
-	mul.lo.s64 	%rd64, %rd63, %rd4;
-	add.s64 	%rd192, %rd49, %rd64;
-
-$L__BB1_13:
-	add.s32 	%r829, %r827, %r13;
-	min.s32 	%r201, %r829, %r37;
-	cvt.u64.u32 	%rd65, %r201;
-	mul.lo.s64 	%rd18, %rd65, %rd4;
-	@%p5 bra 	$L__BB1_15;
-
-	add.s64 	%rd194, %rd50, %rd18;
-	bra.uni 	$L__BB1_16;
-
-$L__BB1_15:
-	add.s32 	%r202, %r829, 8;
-	min.s32 	%r203, %r202, %r37;
-	cvt.u64.u32 	%rd66, %r203;
-	mul.lo.s64 	%rd67, %rd66, %rd4;
-	add.s64 	%rd194, %rd49, %rd67;
-
-$L__BB1_16:
-	sub.s32 	%r830, %r166, %r829;
-	add.s64 	%rd191, %rd49, %rd14;
-	add.s64 	%rd193, %rd49, %rd18;
-	sub.s32 	%r828, %r166, %r827;
-
-$L__BB1_17:
-	add.s32 	%r204, %r169, 63;
-	shr.u32 	%r205, %r204, 6;
-	mov.u32 	%r206, %ctaid.z;
-	mul.lo.s32 	%r207, %r205, %r206;
-	mov.u32 	%r208, %nctaid.z;
-	div.u32 	%r832, %r207, %r208;
-	add.s32 	%r209, %r207, %r205;
-	div.u32 	%r46, %r209, %r208;
-	setp.le.u32 	%p15, %r46, %r832;
-	@%p15 bra 	$L__BB1_19;
-
-	cvt.u32.u64 	%r226, %rd4;
-	and.b32  	%r227, %r832, 1;
-	bfi.b32 	%r228, %r7, %r227, 1, 31;
-	shl.b32 	%r229, %r832, 7;
-	sub.s32 	%r230, %r226, %r229;
-	min.s32 	%r231, %r230, 128;
-	shl.b32 	%r232, %r6, 4;
-	and.b32  	%r233, %r232, 48;
-	sub.s32 	%r234, %r231, %r233;
-	or.b32  	%r235, %r229, %r233;
-	cvt.s64.s32 	%rd76, %r235;
-	mov.u64 	%rd77, shared;
-	cvt.u32.u64 	%r236, %rd77;
-	add.s32 	%r237, %r233, %r236;
-	mad.lo.s32 	%r238, %r11, 192, %r237;
-	add.s32 	%r239, %r238, 1536;
-	mul.lo.s32 	%r240, %r228, 6144;
-	add.s32 	%r241, %r240, 8192;
-	add.s32 	%r210, %r238, %r241;
-	setp.gt.s32 	%p16, %r234, 0;
-	selp.u16 	%rs1, 1, 0, %p16;
-	mul.wide.u16 	%r211, %rs1, 16;
-	cvta.to.global.u64 	%rd78, %rd191;
-	add.s64 	%rd68, %rd78, %rd76;
-	// begin inline asm
-	cp.async.cg.shared.global [%r210], [%rd68], 16, %r211;
-	// end inline asm
-	setp.gt.s32 	%p17, %r234, 64;
-	selp.u16 	%rs2, 1, 0, %p17;
-	mul.wide.u16 	%r213, %rs2, 16;
-	add.s32 	%r212, %r210, 64;
-	add.s64 	%rd69, %rd68, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r212], [%rd69], 16, %r213;
-	// end inline asm
-	add.s32 	%r214, %r239, %r241;
-	cvta.to.global.u64 	%rd79, %rd192;
-	add.s64 	%rd70, %rd79, %rd76;
-	// begin inline asm
-	cp.async.cg.shared.global [%r214], [%rd70], 16, %r211;
-	// end inline asm
-	add.s32 	%r216, %r214, 64;
-	add.s64 	%rd71, %rd70, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r216], [%rd71], 16, %r213;
-	// end inline asm
-	add.s32 	%r242, %r240, 11264;
-	add.s32 	%r218, %r238, %r242;
-	cvta.to.global.u64 	%rd80, %rd193;
-	add.s64 	%rd72, %rd80, %rd76;
-	// begin inline asm
-	cp.async.cg.shared.global [%r218], [%rd72], 16, %r211;
-	// end inline asm
-	add.s32 	%r220, %r218, 64;
-	add.s64 	%rd73, %rd72, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r220], [%rd73], 16, %r213;
-	// end inline asm
-	add.s32 	%r222, %r239, %r242;
-	cvta.to.global.u64 	%rd81, %rd194;
-	add.s64 	%rd74, %rd81, %rd76;
-	// begin inline asm
-	cp.async.cg.shared.global [%r222], [%rd74], 16, %r211;
-	// end inline asm
-	add.s32 	%r224, %r222, 64;
-	add.s64 	%rd75, %rd74, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r224], [%rd75], 16, %r213;
-	// end inline asm
-
-$L__BB1_19:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	and.b32  	%r49, %r6, 7;
-	setp.gt.u32 	%p19, %r6, 255;
-	or.pred  	%p20, %p15, %p19;
-	@%p20 bra 	$L__BB1_25;
 
-	shr.u32 	%r831, %r6, 3;
-	add.s32 	%r51, %r171, -1;
-	shl.b32 	%r243, %r49, 3;
-	shl.b32 	%r244, %r832, 6;
-	or.b32  	%r52, %r244, %r243;
-	shl.b32 	%r245, %r832, 12;
-	and.b32  	%r246, %r245, 4096;
-	mov.u64 	%rd82, shared;
-	cvt.u32.u64 	%r247, %rd82;
-	add.s32 	%r53, %r246, %r247;
-	cvta.to.global.u64 	%rd29, %rd52;
-	shr.u32 	%r54, %r9, 3;
-	add.s32 	%r248, %r831, %r54;
-	and.b32  	%r249, %r6, 8;
-	shr.u32 	%r250, %r249, 3;
-	cvt.u16.u32 	%rs3, %r250;
-	mul.wide.u16 	%r251, %rs3, 4;
-	xor.b32  	%r252, %r251, %r49;
-	shl.b32 	%r55, %r252, 4;
-	cvt.u16.u32 	%rs4, %r248;
-	and.b16  	%rs5, %rs4, 1;
-	mul.wide.u16 	%r253, %rs5, 4;
-	xor.b32  	%r254, %r253, %r49;
-	shl.b32 	%r56, %r254, 4;
-
-$L__BB1_21:
-	.pragma "nounroll";
-	add.s32 	%r256, %r831, %r8;
-	min.u32 	%r257, %r256, %r51;
-	mad.lo.s32 	%r258, %r257, %r170, %r52;
-	shl.b32 	%r259, %r831, 7;
-	add.s32 	%r260, %r53, %r259;
-	add.s32 	%r255, %r260, %r55;
-	mul.wide.u32 	%rd84, %r258, 2;
-	add.s64 	%rd83, %rd29, %rd84;
+$L__BB1_2:
 	// begin inline asm
-	cp.async.cg.shared.global [%r255], [%rd83], 16;
+	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	add.s32 	%r58, %r831, %r54;
-	setp.gt.u32 	%p21, %r58, 31;
-	@%p21 bra 	$L__BB1_25;
+	mov.u32 	%r3, %tid.x;
+	shr.u32 	%r4, %r3, 5;
+	mov.u32 	%r5, %ctaid.x;
+	@%p4 bra 	$L__BB1_4;
 
-	add.s32 	%r262, %r58, %r8;
-	min.u32 	%r263, %r262, %r51;
-	mad.lo.s32 	%r264, %r263, %r170, %r52;
-	shl.b32 	%r265, %r58, 7;
-	add.s32 	%r266, %r53, %r265;
-	add.s32 	%r261, %r266, %r56;
-	mul.wide.u32 	%rd86, %r264, 2;
-	add.s64 	%rd85, %rd29, %rd86;
-	// begin inline asm
-	cp.async.cg.shared.global [%r261], [%rd85], 16;
-	// end inline asm
-	add.s32 	%r59, %r58, %r54;
-	setp.gt.u32 	%p22, %r59, 31;
-	@%p22 bra 	$L__BB1_25;
+	mul.wide.s32 	%rd88, %r5, 32;
+	add.s64 	%rd89, %rd3, %rd88;
+	ld.volatile.global.u64 	%rd90, [%rd89+24];
+	cvt.u32.u64 	%r922, %rd90;
+	shr.u64 	%rd91, %rd90, 32;
+	cvt.u32.u64 	%r214, %rd91;
+	add.s32 	%r923, %r214, %r922;
+	bra.uni 	$L__BB1_5;
 
-	add.s32 	%r268, %r59, %r8;
-	min.u32 	%r269, %r268, %r51;
-	mad.lo.s32 	%r270, %r269, %r170, %r52;
-	shl.b32 	%r271, %r59, 7;
-	add.s32 	%r272, %r53, %r271;
-	add.s32 	%r267, %r272, %r55;
-	mul.wide.u32 	%rd88, %r270, 2;
-	add.s64 	%rd87, %rd29, %rd88;
-	// begin inline asm
-	cp.async.cg.shared.global [%r267], [%rd87], 16;
-	// end inline asm
-	add.s32 	%r60, %r59, %r54;
-	setp.gt.u32 	%p23, %r60, 31;
-	@%p23 bra 	$L__BB1_25;
+$L__BB1_4:
+	shl.b32 	%r922, %r5, 5;
+	add.s32 	%r215, %r922, 32;
+	min.s32 	%r923, %r215, %r211;
 
-	add.s32 	%r274, %r60, %r8;
-	min.u32 	%r275, %r274, %r51;
-	mad.lo.s32 	%r276, %r275, %r170, %r52;
-	shl.b32 	%r277, %r60, 7;
-	add.s32 	%r278, %r53, %r277;
-	add.s32 	%r273, %r278, %r56;
-	mul.wide.u32 	%rd90, %r276, 2;
-	add.s64 	%rd89, %rd29, %rd90;
-	// begin inline asm
-	cp.async.cg.shared.global [%r273], [%rd89], 16;
-	// end inline asm
-	add.s32 	%r831, %r60, %r54;
-	setp.lt.u32 	%p24, %r831, 32;
-	@%p24 bra 	$L__BB1_21;
+$L__BB1_5:
+	setp.eq.s32 	%p8, %r922, %r923;
+	@%p8 bra 	$L__BB1_155;
+
+	mov.u32 	%r17, %ntid.x;
+	shr.u32 	%r216, %r17, 5;
+	mov.u32 	%r217, %ctaid.y;
+	mad.lo.s32 	%r218, %r216, %r217, %r4;
+	shl.b32 	%r18, %r218, 1;
+	and.b32  	%r219, %r3, 28;
+	shr.u32 	%r19, %r219, 2;
+	setp.eq.s32 	%p10, %r207, 0;
+	setp.ne.s32 	%p11, %r213, 0;
+	or.pred  	%p1, %p11, %p10;
+	add.s32 	%r220, %r933, 15;
+	shr.s32 	%r20, %r220, 4;
+	setp.eq.s32 	%p12, %r213, 0;
+	selp.b32 	%r21, 16, 8, %p12;
+	shl.b32 	%r221, %r209, 1;
+	cvt.u64.u32 	%rd6, %r221;
+	setp.eq.s32 	%p13, %r208, 0;
+	or.pred  	%p2, %p11, %p13;
+	@%p4 bra 	$L__BB1_26;
+
+	add.s32 	%r223, %r205, 1;
+	min.s32 	%r224, %r223, 2;
+	mul.wide.s32 	%rd92, %r5, 32;
+	add.s64 	%rd93, %rd3, %rd92;
+	mul.wide.s32 	%rd94, %r224, 8;
+	add.s64 	%rd7, %rd93, %rd94;
+	min.s32 	%r225, %r205, 2;
+	mul.wide.s32 	%rd95, %r225, 8;
+	add.s64 	%rd8, %rd93, %rd95;
+	ld.volatile.global.u64 	%rd96, [%rd8];
+	cvta.global.u64 	%rd291, %rd96;
+	ld.volatile.global.u64 	%rd97, [%rd7];
+	cvta.global.u64 	%rd10, %rd97;
+	mov.u32 	%r929, 0;
+	mov.u32 	%r927, %r933;
+	mov.u32 	%r928, %r18;
+	mov.u32 	%r926, %r929;
+	@%p1 bra 	$L__BB1_9;
+
+	setp.lt.s32 	%p14, %r18, %r20;
+	selp.b32 	%r927, %r933, %r207, %p14;
+	selp.b32 	%r226, 0, %r20, %p14;
+	sub.s32 	%r928, %r18, %r226;
+	selp.b32 	%r926, 0, %r933, %p14;
+	selp.b64 	%rd291, %rd291, %rd10, %p14;
+
+$L__BB1_9:
+	setp.eq.s32 	%p15, %r926, 0;
+	@%p15 bra 	$L__BB1_13;
+
+	mov.u32 	%r929, %r926;
+	@%p2 bra 	$L__BB1_13;
+
+	add.s32 	%r228, %r927, 15;
+	shr.s32 	%r28, %r228, 4;
+	setp.lt.s32 	%p16, %r928, %r28;
+	mov.u32 	%r929, %r926;
+	@%p16 bra 	$L__BB1_13;
+
+	sub.s32 	%r928, %r928, %r28;
+	add.s32 	%r929, %r926, %r927;
+	mov.u32 	%r927, %r208;
+	mov.u64 	%rd291, %rd83;
+
+$L__BB1_13:
+	mad.lo.s32 	%r34, %r928, %r21, %r19;
+	add.s32 	%r229, %r927, -1;
+	min.s32 	%r230, %r34, %r229;
+	cvt.u64.u32 	%rd98, %r230;
+	mul.lo.s64 	%rd14, %rd98, %rd6;
+	@%p12 bra 	$L__BB1_15;
+
+	add.s64 	%rd303, %rd10, %rd14;
+	bra.uni 	$L__BB1_16;
+
+$L__BB1_26:
+	mov.u32 	%r941, 0;
+	mov.u32 	%r939, %r933;
+	mov.u32 	%r940, %r18;
+	mov.u32 	%r938, %r941;
+	mov.u64 	%rd297, %rd300;
+	@%p1 bra 	$L__BB1_28;
+
+	setp.lt.s32 	%p22, %r18, %r20;
+	selp.b32 	%r939, %r933, %r207, %p22;
+	selp.b32 	%r244, 0, %r20, %p22;
+	sub.s32 	%r940, %r18, %r244;
+	selp.b32 	%r938, 0, %r933, %p22;
+	selp.b64 	%rd297, %rd300, %rd82, %p22;
+
+$L__BB1_28:
+	setp.eq.s32 	%p23, %r938, 0;
+	@%p23 bra 	$L__BB1_32;
+
+	mov.u32 	%r941, %r938;
+	@%p2 bra 	$L__BB1_32;
+
+	add.s32 	%r246, %r939, 15;
+	shr.s32 	%r59, %r246, 4;
+	setp.lt.s32 	%p24, %r940, %r59;
+	mov.u32 	%r941, %r938;
+	@%p24 bra 	$L__BB1_32;
+
+	sub.s32 	%r940, %r940, %r59;
+	add.s32 	%r941, %r938, %r939;
+	mov.u32 	%r939, %r208;
+	mov.u64 	%rd297, %rd83;
+
+$L__BB1_32:
+	mad.lo.s32 	%r65, %r940, %r21, %r19;
+	add.s32 	%r247, %r939, -1;
+	min.s32 	%r248, %r65, %r247;
+	cvt.u64.u32 	%rd106, %r248;
+	mul.lo.s64 	%rd34, %rd106, %rd6;
+	@%p12 bra 	$L__BB1_34;
+
+	add.s64 	%rd303, %rd82, %rd34;
+	bra.uni 	$L__BB1_35;
+
+$L__BB1_15:
+	add.s32 	%r231, %r34, 8;
+	min.s32 	%r233, %r231, %r229;
+	cvt.u64.u32 	%rd99, %r233;
+	mul.lo.s64 	%rd100, %rd99, %rd6;
+	add.s64 	%rd303, %rd291, %rd100;
+
+$L__BB1_16:
+	add.s32 	%r948, %r34, %r929;
+	sub.s32 	%r949, %r927, %r34;
+	add.s32 	%r934, %r18, 1;
+	ld.volatile.global.u64 	%rd101, [%rd8];
+	cvta.global.u64 	%rd294, %rd101;
+	ld.volatile.global.u64 	%rd102, [%rd7];
+	cvta.global.u64 	%rd19, %rd102;
+	add.s64 	%rd302, %rd291, %rd14;
+	mov.u32 	%r935, 0;
+	mov.u32 	%r932, %r935;
+	@%p1 bra 	$L__BB1_18;
+
+	setp.lt.s32 	%p18, %r934, %r20;
+	selp.b32 	%r38, %r933, %r207, %p18;
+	selp.b32 	%r235, 0, %r20, %p18;
+	sub.s32 	%r934, %r934, %r235;
+	selp.b32 	%r932, 0, %r933, %p18;
+	selp.b64 	%rd294, %rd294, %rd19, %p18;
+	mov.u32 	%r933, %r38;
+
+$L__BB1_18:
+	setp.eq.s32 	%p19, %r932, 0;
+	@%p19 bra 	$L__BB1_22;
+
+	mov.u32 	%r935, %r932;
+	@%p2 bra 	$L__BB1_22;
+
+	add.s32 	%r237, %r933, 15;
+	shr.s32 	%r44, %r237, 4;
+	setp.lt.s32 	%p20, %r934, %r44;
+	mov.u32 	%r935, %r932;
+	@%p20 bra 	$L__BB1_22;
+
+	sub.s32 	%r934, %r934, %r44;
+	add.s32 	%r935, %r932, %r933;
+	mov.u32 	%r933, %r208;
+	mov.u64 	%rd294, %rd83;
+
+$L__BB1_22:
+	mad.lo.s32 	%r50, %r934, %r21, %r19;
+	add.s32 	%r238, %r933, -1;
+	min.s32 	%r239, %r50, %r238;
+	cvt.u64.u32 	%rd103, %r239;
+	mul.lo.s64 	%rd24, %rd103, %rd6;
+	@%p12 bra 	$L__BB1_24;
+
+	add.s64 	%rd305, %rd19, %rd24;
+	bra.uni 	$L__BB1_25;
+
+$L__BB1_24:
+	add.s32 	%r240, %r50, 8;
+	min.s32 	%r242, %r240, %r238;
+	cvt.u64.u32 	%rd104, %r242;
+	mul.lo.s64 	%rd105, %rd104, %rd6;
+	add.s64 	%rd305, %rd294, %rd105;
 
 $L__BB1_25:
-	setp.gt.u32 	%p25, %r46, %r832;
+	add.s32 	%r950, %r50, %r935;
+	sub.s32 	%r951, %r933, %r50;
+	add.s64 	%rd304, %rd294, %rd24;
+	bra.uni 	$L__BB1_45;
+
+$L__BB1_34:
+	add.s32 	%r249, %r65, 8;
+	min.s32 	%r251, %r249, %r247;
+	cvt.u64.u32 	%rd107, %r251;
+	mul.lo.s64 	%rd108, %rd107, %rd6;
+	add.s64 	%rd303, %rd297, %rd108;
+
+$L__BB1_35:
+	add.s32 	%r948, %r65, %r941;
+	sub.s32 	%r949, %r939, %r65;
+	add.s32 	%r946, %r18, 1;
+	add.s64 	%rd302, %rd297, %rd34;
+	mov.u32 	%r947, 0;
+	mov.u32 	%r944, %r947;
+	@%p1 bra 	$L__BB1_37;
+
+	setp.lt.s32 	%p26, %r946, %r20;
+	selp.b32 	%r69, %r933, %r207, %p26;
+	selp.b32 	%r253, 0, %r20, %p26;
+	sub.s32 	%r946, %r946, %r253;
+	selp.b32 	%r944, 0, %r933, %p26;
+	selp.b64 	%rd300, %rd300, %rd82, %p26;
+	mov.u32 	%r933, %r69;
+
+$L__BB1_37:
+	setp.eq.s32 	%p27, %r944, 0;
+	@%p27 bra 	$L__BB1_41;
+
+	mov.u32 	%r947, %r944;
+	@%p2 bra 	$L__BB1_41;
+
+	add.s32 	%r255, %r933, 15;
+	shr.s32 	%r75, %r255, 4;
+	setp.lt.s32 	%p28, %r946, %r75;
+	mov.u32 	%r947, %r944;
+	@%p28 bra 	$L__BB1_41;
+
+	sub.s32 	%r946, %r946, %r75;
+	add.s32 	%r947, %r944, %r933;
+	mov.u32 	%r933, %r208;
+	mov.u64 	%rd300, %rd83;
+
+$L__BB1_41:
+	mad.lo.s32 	%r81, %r946, %r21, %r19;
+	add.s32 	%r256, %r933, -1;
+	min.s32 	%r257, %r81, %r256;
+	cvt.u64.u32 	%rd109, %r257;
+	mul.lo.s64 	%rd42, %rd109, %rd6;
+	@%p12 bra 	$L__BB1_43;
+
+	add.s64 	%rd305, %rd82, %rd42;
+	bra.uni 	$L__BB1_44;
+
+$L__BB1_43:
+	add.s32 	%r258, %r81, 8;
+	min.s32 	%r260, %r258, %r256;
+	cvt.u64.u32 	%rd110, %r260;
+	mul.lo.s64 	%rd111, %rd110, %rd6;
+	add.s64 	%rd305, %rd300, %rd111;
+
+$L__BB1_44:
+	add.s32 	%r950, %r81, %r947;
+	sub.s32 	%r951, %r933, %r81;
+	add.s64 	%rd304, %rd300, %rd42;
+
+$L__BB1_45:
+	add.s32 	%r261, %r209, 63;
+	shr.u32 	%r262, %r261, 6;
+	mov.u32 	%r263, %ctaid.z;
+	mul.lo.s32 	%r264, %r262, %r263;
+	mov.u32 	%r265, %nctaid.z;
+	div.u32 	%r953, %r264, %r265;
+	add.s32 	%r266, %r264, %r262;
+	div.u32 	%r89, %r266, %r265;
+	setp.le.u32 	%p30, %r89, %r953;
+	@%p30 bra 	$L__BB1_47;
+
+	cvt.u32.u64 	%r283, %rd6;
+	and.b32  	%r284, %r953, 1;
+	bfi.b32 	%r285, %r4, %r284, 1, 31;
+	shl.b32 	%r286, %r953, 7;
+	sub.s32 	%r287, %r283, %r286;
+	min.s32 	%r288, %r287, 128;
+	shl.b32 	%r289, %r3, 4;
+	and.b32  	%r290, %r289, 48;
+	sub.s32 	%r291, %r288, %r290;
+	or.b32  	%r292, %r286, %r290;
+	cvt.s64.s32 	%rd120, %r292;
+	mov.u64 	%rd121, shared;
+	cvt.u32.u64 	%r293, %rd121;
+	add.s32 	%r294, %r290, %r293;
+	mad.lo.s32 	%r295, %r19, 192, %r294;
+	add.s32 	%r296, %r295, 1536;
+	mul.lo.s32 	%r297, %r285, 6144;
+	add.s32 	%r298, %r297, 8192;
+	add.s32 	%r267, %r295, %r298;
+	setp.gt.s32 	%p31, %r291, 0;
+	selp.u16 	%rs9, 1, 0, %p31;
+	mul.wide.u16 	%r268, %rs9, 16;
+	cvta.to.global.u64 	%rd122, %rd302;
+	add.s64 	%rd112, %rd122, %rd120;
+	// begin inline asm
+	cp.async.cg.shared.global [%r267], [%rd112], 16, %r268;
+	// end inline asm
+	setp.gt.s32 	%p32, %r291, 64;
+	selp.u16 	%rs10, 1, 0, %p32;
+	mul.wide.u16 	%r270, %rs10, 16;
+	add.s32 	%r269, %r267, 64;
+	add.s64 	%rd113, %rd112, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r269], [%rd113], 16, %r270;
+	// end inline asm
+	add.s32 	%r271, %r296, %r298;
+	cvta.to.global.u64 	%rd123, %rd303;
+	add.s64 	%rd114, %rd123, %rd120;
+	// begin inline asm
+	cp.async.cg.shared.global [%r271], [%rd114], 16, %r268;
+	// end inline asm
+	add.s32 	%r273, %r271, 64;
+	add.s64 	%rd115, %rd114, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r273], [%rd115], 16, %r270;
+	// end inline asm
+	add.s32 	%r299, %r297, 11264;
+	add.s32 	%r275, %r295, %r299;
+	cvta.to.global.u64 	%rd124, %rd304;
+	add.s64 	%rd116, %rd124, %rd120;
+	// begin inline asm
+	cp.async.cg.shared.global [%r275], [%rd116], 16, %r268;
+	// end inline asm
+	add.s32 	%r277, %r275, 64;
+	add.s64 	%rd117, %rd116, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r277], [%rd117], 16, %r270;
+	// end inline asm
+	add.s32 	%r279, %r296, %r299;
+	cvta.to.global.u64 	%rd125, %rd305;
+	add.s64 	%rd118, %rd125, %rd120;
+	// begin inline asm
+	cp.async.cg.shared.global [%r279], [%rd118], 16, %r268;
+	// end inline asm
+	add.s32 	%r281, %r279, 64;
+	add.s64 	%rd119, %rd118, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r281], [%rd119], 16, %r270;
+	// end inline asm
+
+$L__BB1_47:
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	and.b32  	%r91, %r3, 7;
+	setp.gt.u32 	%p34, %r3, 255;
+	or.pred  	%p35, %p30, %p34;
+	@%p35 bra 	$L__BB1_53;
+
+	shr.u32 	%r952, %r3, 3;
+	add.s32 	%r93, %r923, -1;
+	shl.b32 	%r300, %r91, 3;
+	shl.b32 	%r301, %r953, 6;
+	or.b32  	%r94, %r301, %r300;
+	shl.b32 	%r302, %r953, 12;
+	and.b32  	%r303, %r302, 4096;
+	mov.u64 	%rd126, shared;
+	cvt.u32.u64 	%r304, %rd126;
+	add.s32 	%r95, %r303, %r304;
+	cvta.to.global.u64 	%rd52, %rd84;
+	shr.u32 	%r96, %r17, 3;
+	add.s32 	%r305, %r952, %r96;
+	and.b32  	%r306, %r3, 8;
+	shr.u32 	%r307, %r306, 3;
+	cvt.u16.u32 	%rs11, %r307;
+	mul.wide.u16 	%r308, %rs11, 4;
+	xor.b32  	%r309, %r308, %r91;
+	shl.b32 	%r97, %r309, 4;
+	cvt.u16.u32 	%rs12, %r305;
+	and.b16  	%rs13, %rs12, 1;
+	mul.wide.u16 	%r310, %rs13, 4;
+	xor.b32  	%r311, %r310, %r91;
+	shl.b32 	%r98, %r311, 4;
+
+$L__BB1_49:
+	.pragma "nounroll";
+	add.s32 	%r313, %r952, %r922;
+	min.u32 	%r314, %r313, %r93;
+	mad.lo.s32 	%r315, %r314, %r210, %r94;
+	shl.b32 	%r316, %r952, 7;
+	add.s32 	%r317, %r95, %r316;
+	add.s32 	%r312, %r317, %r97;
+	mul.wide.u32 	%rd128, %r315, 2;
+	add.s64 	%rd127, %rd52, %rd128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r312], [%rd127], 16;
+	// end inline asm
+	add.s32 	%r100, %r952, %r96;
+	setp.gt.u32 	%p36, %r100, 31;
+	@%p36 bra 	$L__BB1_53;
+
+	add.s32 	%r319, %r100, %r922;
+	min.u32 	%r320, %r319, %r93;
+	mad.lo.s32 	%r321, %r320, %r210, %r94;
+	shl.b32 	%r322, %r100, 7;
+	add.s32 	%r323, %r95, %r322;
+	add.s32 	%r318, %r323, %r98;
+	mul.wide.u32 	%rd130, %r321, 2;
+	add.s64 	%rd129, %rd52, %rd130;
+	// begin inline asm
+	cp.async.cg.shared.global [%r318], [%rd129], 16;
+	// end inline asm
+	add.s32 	%r101, %r100, %r96;
+	setp.gt.u32 	%p37, %r101, 31;
+	@%p37 bra 	$L__BB1_53;
+
+	add.s32 	%r325, %r101, %r922;
+	min.u32 	%r326, %r325, %r93;
+	mad.lo.s32 	%r327, %r326, %r210, %r94;
+	shl.b32 	%r328, %r101, 7;
+	add.s32 	%r329, %r95, %r328;
+	add.s32 	%r324, %r329, %r97;
+	mul.wide.u32 	%rd132, %r327, 2;
+	add.s64 	%rd131, %rd52, %rd132;
+	// begin inline asm
+	cp.async.cg.shared.global [%r324], [%rd131], 16;
+	// end inline asm
+	add.s32 	%r102, %r101, %r96;
+	setp.gt.u32 	%p38, %r102, 31;
+	@%p38 bra 	$L__BB1_53;
+
+	add.s32 	%r331, %r102, %r922;
+	min.u32 	%r332, %r331, %r93;
+	mad.lo.s32 	%r333, %r332, %r210, %r94;
+	shl.b32 	%r334, %r102, 7;
+	add.s32 	%r335, %r95, %r334;
+	add.s32 	%r330, %r335, %r98;
+	mul.wide.u32 	%rd134, %r333, 2;
+	add.s64 	%rd133, %rd52, %rd134;
+	// begin inline asm
+	cp.async.cg.shared.global [%r330], [%rd133], 16;
+	// end inline asm
+	add.s32 	%r952, %r102, %r96;
+	setp.lt.u32 	%p39, %r952, 32;
+	@%p39 bra 	$L__BB1_49;
+
+$L__BB1_53:
+	setp.gt.u32 	%p40, %r89, %r953;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	@%p25 bra 	$L__BB1_27;
-	bra.uni 	$L__BB1_26;
+	@%p40 bra 	$L__BB1_55;
+	bra.uni 	$L__BB1_54;
 
-$L__BB1_27:
-	shl.b32 	%r62, %r7, 1;
-	and.b32  	%r279, %r6, 3;
-	shr.u32 	%r280, %r6, 2;
-	shl.b32 	%r281, %r6, 4;
-	and.b32  	%r63, %r281, 48;
-	mov.u64 	%rd91, shared;
-	cvt.u32.u64 	%r282, %rd91;
-	add.s32 	%r283, %r63, %r282;
-	mul.lo.s32 	%r284, %r11, 192;
-	add.s32 	%r64, %r283, %r284;
-	add.s32 	%r65, %r64, 1536;
-	add.s32 	%r66, %r171, -1;
-	shl.b32 	%r67, %r49, 3;
-	cvta.to.global.u64 	%rd30, %rd52;
-	or.b32  	%r68, %r284, 8192;
-	shl.b32 	%r285, %r6, 5;
-	and.b32  	%r69, %r285, 896;
-	and.b32  	%r286, %r280, 1;
-	and.b32  	%r287, %r6, 4;
-	shr.u32 	%r70, %r9, 3;
-	shr.u32 	%r288, %r6, 3;
-	add.s32 	%r289, %r288, %r70;
-	and.b32  	%r290, %r6, 8;
-	shr.u32 	%r291, %r290, 3;
-	cvta.to.global.u64 	%rd31, %rd191;
-	cvta.to.global.u64 	%rd32, %rd192;
-	cvta.to.global.u64 	%rd33, %rd193;
-	cvta.to.global.u64 	%rd34, %rd194;
-	cvt.u16.u32 	%rs6, %r291;
-	mul.wide.u16 	%r292, %rs6, 4;
-	xor.b32  	%r293, %r292, %r49;
-	shl.b32 	%r71, %r293, 4;
-	cvt.u16.u32 	%rs7, %r289;
-	and.b16  	%rs8, %rs7, 1;
-	mul.wide.u16 	%r294, %rs8, 4;
-	xor.b32  	%r295, %r294, %r49;
-	shl.b32 	%r72, %r295, 4;
-	or.b32  	%r73, %r63, 1536;
-	bfi.b32 	%r296, %r286, %r279, 2, 1;
-	shl.b32 	%r74, %r296, 4;
-	or.b32  	%r75, %r63, 64;
-	or.b32  	%r76, %r63, 1600;
-	or.b32  	%r297, %r279, 4;
-	xor.b32  	%r298, %r297, %r287;
-	shl.b32 	%r77, %r298, 4;
-	mov.f32 	%f284, 0f00000000;
-	mov.f32 	%f283, %f284;
-	mov.f32 	%f282, %f284;
-	mov.f32 	%f281, %f284;
-	mov.f32 	%f252, %f284;
-	mov.f32 	%f251, %f284;
-	mov.f32 	%f250, %f284;
-	mov.f32 	%f249, %f284;
-	mov.f32 	%f340, %f284;
-	mov.f32 	%f339, %f284;
-	mov.f32 	%f338, %f284;
-	mov.f32 	%f337, %f284;
-	mov.f32 	%f308, %f284;
-	mov.f32 	%f307, %f284;
-	mov.f32 	%f306, %f284;
-	mov.f32 	%f305, %f284;
-	mov.f32 	%f276, %f284;
-	mov.f32 	%f275, %f284;
-	mov.f32 	%f274, %f284;
-	mov.f32 	%f273, %f284;
-	mov.f32 	%f244, %f284;
-	mov.f32 	%f243, %f284;
-	mov.f32 	%f242, %f284;
-	mov.f32 	%f241, %f284;
-	mov.f32 	%f313, %f284;
-	mov.f32 	%f314, %f284;
-	mov.f32 	%f315, %f284;
-	mov.f32 	%f316, %f284;
-	mov.f32 	%f345, %f284;
-	mov.f32 	%f346, %f284;
-	mov.f32 	%f347, %f284;
-	mov.f32 	%f348, %f284;
+$L__BB1_55:
+	shl.b32 	%r104, %r4, 1;
+	and.b32  	%r336, %r3, 3;
+	shl.b32 	%r337, %r3, 4;
+	and.b32  	%r105, %r337, 48;
+	mov.u64 	%rd135, shared;
+	cvt.u32.u64 	%r338, %rd135;
+	add.s32 	%r339, %r105, %r338;
+	mul.lo.s32 	%r340, %r19, 192;
+	add.s32 	%r106, %r339, %r340;
+	add.s32 	%r107, %r923, -1;
+	cvta.to.global.u64 	%rd53, %rd84;
+	or.b32  	%r108, %r340, 8192;
+	and.b32  	%r341, %r3, 31;
+	shr.u32 	%r342, %r341, 2;
+	and.b32  	%r343, %r342, 1;
+	and.b32  	%r344, %r3, 4;
+	shr.u32 	%r109, %r17, 3;
+	shr.u32 	%r345, %r3, 3;
+	add.s32 	%r346, %r345, %r109;
+	and.b32  	%r347, %r3, 8;
+	shr.u32 	%r348, %r347, 3;
+	cvta.to.global.u64 	%rd54, %rd302;
+	cvta.to.global.u64 	%rd55, %rd303;
+	cvta.to.global.u64 	%rd56, %rd304;
+	cvta.to.global.u64 	%rd57, %rd305;
+	cvt.u16.u32 	%rs14, %r348;
+	mul.wide.u16 	%r349, %rs14, 4;
+	xor.b32  	%r350, %r349, %r91;
+	shl.b32 	%r110, %r350, 4;
+	cvt.u16.u32 	%rs15, %r346;
+	and.b16  	%rs16, %rs15, 1;
+	mul.wide.u16 	%r351, %rs16, 4;
+	xor.b32  	%r352, %r351, %r91;
+	shl.b32 	%r111, %r352, 4;
+	or.b32  	%r112, %r105, 1536;
+	bfi.b32 	%r353, %r343, %r336, 2, 1;
+	shl.b32 	%r113, %r353, 4;
+	or.b32  	%r114, %r105, 64;
+	or.b32  	%r115, %r105, 1600;
+	or.b32  	%r354, %r336, 4;
+	xor.b32  	%r355, %r354, %r344;
+	shl.b32 	%r116, %r355, 4;
+	mov.f32 	%f292, 0f00000000;
+	mov.f32 	%f291, %f292;
+	mov.f32 	%f290, %f292;
+	mov.f32 	%f289, %f292;
+	mov.f32 	%f260, %f292;
+	mov.f32 	%f259, %f292;
+	mov.f32 	%f258, %f292;
+	mov.f32 	%f257, %f292;
+	mov.f32 	%f348, %f292;
+	mov.f32 	%f347, %f292;
+	mov.f32 	%f346, %f292;
+	mov.f32 	%f345, %f292;
+	mov.f32 	%f316, %f292;
+	mov.f32 	%f315, %f292;
+	mov.f32 	%f314, %f292;
+	mov.f32 	%f313, %f292;
+	mov.f32 	%f284, %f292;
+	mov.f32 	%f283, %f292;
+	mov.f32 	%f282, %f292;
+	mov.f32 	%f281, %f292;
+	mov.f32 	%f252, %f292;
+	mov.f32 	%f251, %f292;
+	mov.f32 	%f250, %f292;
+	mov.f32 	%f249, %f292;
+	mov.f32 	%f321, %f292;
+	mov.f32 	%f322, %f292;
+	mov.f32 	%f323, %f292;
+	mov.f32 	%f324, %f292;
+	mov.f32 	%f353, %f292;
+	mov.f32 	%f354, %f292;
+	mov.f32 	%f355, %f292;
+	mov.f32 	%f356, %f292;
 
-$L__BB1_28:
+$L__BB1_56:
 	.pragma "nounroll";
-	mov.u32 	%r78, %r832;
+	mov.u32 	%r117, %r953;
 	// begin inline asm
 	cp.async.wait_group 0;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r299, %r78, 1;
-	setp.le.u32 	%p26, %r46, %r299;
-	@%p26 bra 	$L__BB1_30;
+	add.s32 	%r356, %r117, 1;
+	setp.le.u32 	%p41, %r89, %r356;
+	@%p41 bra 	$L__BB1_58;
 
-	cvt.u32.u64 	%r316, %rd4;
-	add.s32 	%r317, %r78, 1;
-	and.b32  	%r318, %r317, 1;
-	add.s32 	%r319, %r318, %r62;
-	shl.b32 	%r320, %r317, 7;
-	sub.s32 	%r321, %r316, %r320;
-	min.s32 	%r322, %r321, 128;
-	sub.s32 	%r323, %r322, %r63;
-	or.b32  	%r324, %r320, %r63;
-	cvt.s64.s32 	%rd100, %r324;
-	mul.lo.s32 	%r325, %r319, 6144;
-	add.s32 	%r326, %r325, 8192;
-	add.s32 	%r300, %r64, %r326;
-	setp.gt.s32 	%p27, %r323, 0;
-	selp.u16 	%rs9, 1, 0, %p27;
-	mul.wide.u16 	%r301, %rs9, 16;
-	add.s64 	%rd92, %rd31, %rd100;
+	cvt.u32.u64 	%r373, %rd6;
+	add.s32 	%r374, %r117, 1;
+	and.b32  	%r375, %r374, 1;
+	add.s32 	%r376, %r375, %r104;
+	shl.b32 	%r377, %r374, 7;
+	sub.s32 	%r378, %r373, %r377;
+	min.s32 	%r379, %r378, 128;
+	sub.s32 	%r383, %r379, %r105;
+	or.b32  	%r384, %r377, %r105;
+	cvt.s64.s32 	%rd144, %r384;
+	mul.lo.s32 	%r385, %r376, 6144;
+	add.s32 	%r386, %r385, 8192;
+	add.s32 	%r357, %r106, %r386;
+	setp.gt.s32 	%p42, %r383, 0;
+	selp.u16 	%rs17, 1, 0, %p42;
+	mul.wide.u16 	%r358, %rs17, 16;
+	add.s64 	%rd136, %rd54, %rd144;
 	// begin inline asm
-	cp.async.cg.shared.global [%r300], [%rd92], 16, %r301;
+	cp.async.cg.shared.global [%r357], [%rd136], 16, %r358;
 	// end inline asm
-	setp.gt.s32 	%p28, %r323, 64;
-	selp.u16 	%rs10, 1, 0, %p28;
-	mul.wide.u16 	%r303, %rs10, 16;
-	add.s32 	%r302, %r300, 64;
-	add.s64 	%rd93, %rd92, 64;
+	setp.gt.s32 	%p43, %r383, 64;
+	selp.u16 	%rs18, 1, 0, %p43;
+	mul.wide.u16 	%r360, %rs18, 16;
+	add.s32 	%r359, %r357, 64;
+	add.s64 	%rd137, %rd136, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r302], [%rd93], 16, %r303;
+	cp.async.cg.shared.global [%r359], [%rd137], 16, %r360;
 	// end inline asm
-	add.s32 	%r304, %r65, %r326;
-	add.s64 	%rd94, %rd32, %rd100;
+	add.s32 	%r389, %r339, 1536;
+	mad.lo.s32 	%r392, %r19, 192, %r389;
+	add.s32 	%r361, %r392, %r386;
+	add.s64 	%rd138, %rd55, %rd144;
 	// begin inline asm
-	cp.async.cg.shared.global [%r304], [%rd94], 16, %r301;
+	cp.async.cg.shared.global [%r361], [%rd138], 16, %r358;
 	// end inline asm
-	add.s32 	%r306, %r304, 64;
-	add.s64 	%rd95, %rd94, 64;
+	add.s32 	%r363, %r361, 64;
+	add.s64 	%rd139, %rd138, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r306], [%rd95], 16, %r303;
+	cp.async.cg.shared.global [%r363], [%rd139], 16, %r360;
 	// end inline asm
-	add.s32 	%r327, %r325, 11264;
-	add.s32 	%r308, %r64, %r327;
-	add.s64 	%rd96, %rd33, %rd100;
+	add.s32 	%r393, %r385, 11264;
+	add.s32 	%r365, %r106, %r393;
+	add.s64 	%rd140, %rd56, %rd144;
 	// begin inline asm
-	cp.async.cg.shared.global [%r308], [%rd96], 16, %r301;
+	cp.async.cg.shared.global [%r365], [%rd140], 16, %r358;
 	// end inline asm
-	add.s32 	%r310, %r308, 64;
-	add.s64 	%rd97, %rd96, 64;
+	add.s32 	%r367, %r365, 64;
+	add.s64 	%rd141, %rd140, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r310], [%rd97], 16, %r303;
+	cp.async.cg.shared.global [%r367], [%rd141], 16, %r360;
 	// end inline asm
-	add.s32 	%r312, %r65, %r327;
-	add.s64 	%rd98, %rd34, %rd100;
+	add.s32 	%r369, %r392, %r393;
+	add.s64 	%rd142, %rd57, %rd144;
 	// begin inline asm
-	cp.async.cg.shared.global [%r312], [%rd98], 16, %r301;
+	cp.async.cg.shared.global [%r369], [%rd142], 16, %r358;
 	// end inline asm
-	add.s32 	%r314, %r312, 64;
-	add.s64 	%rd99, %rd98, 64;
+	add.s32 	%r371, %r369, 64;
+	add.s64 	%rd143, %rd142, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r314], [%rd99], 16, %r303;
+	cp.async.cg.shared.global [%r371], [%rd143], 16, %r360;
 	// end inline asm
 
-$L__BB1_30:
-	or.pred  	%p31, %p26, %p19;
-	@%p31 bra 	$L__BB1_36;
+$L__BB1_58:
+	or.pred  	%p46, %p41, %p34;
+	@%p46 bra 	$L__BB1_64;
 
-	add.s32 	%r329, %r78, 1;
-	shl.b32 	%r330, %r329, 6;
-	or.b32  	%r79, %r330, %r67;
-	shl.b32 	%r331, %r329, 12;
-	and.b32  	%r332, %r331, 4096;
-	add.s32 	%r80, %r332, %r282;
-	mov.u32 	%r833, %r288;
+	add.s32 	%r396, %r117, 1;
+	shl.b32 	%r397, %r396, 6;
+	shl.b32 	%r399, %r3, 3;
+	and.b32  	%r400, %r399, 56;
+	or.b32  	%r118, %r397, %r400;
+	shl.b32 	%r401, %r396, 12;
+	and.b32  	%r402, %r401, 4096;
+	add.s32 	%r119, %r402, %r338;
+	mov.u32 	%r954, %r345;
 
-$L__BB1_32:
+$L__BB1_60:
 	.pragma "nounroll";
-	add.s32 	%r336, %r833, %r8;
-	min.u32 	%r337, %r336, %r66;
-	mad.lo.s32 	%r338, %r337, %r170, %r79;
-	shl.b32 	%r339, %r833, 7;
-	add.s32 	%r340, %r80, %r339;
-	add.s32 	%r335, %r340, %r71;
-	mul.wide.u32 	%rd103, %r338, 2;
-	add.s64 	%rd102, %rd30, %rd103;
+	add.s32 	%r405, %r954, %r922;
+	min.u32 	%r406, %r405, %r107;
+	mad.lo.s32 	%r407, %r406, %r210, %r118;
+	shl.b32 	%r408, %r954, 7;
+	add.s32 	%r409, %r119, %r408;
+	add.s32 	%r404, %r409, %r110;
+	mul.wide.u32 	%rd148, %r407, 2;
+	add.s64 	%rd147, %rd53, %rd148;
 	// begin inline asm
-	cp.async.cg.shared.global [%r335], [%rd102], 16;
+	cp.async.cg.shared.global [%r404], [%rd147], 16;
 	// end inline asm
-	add.s32 	%r83, %r833, %r70;
-	setp.gt.u32 	%p32, %r83, 31;
-	@%p32 bra 	$L__BB1_36;
+	add.s32 	%r122, %r954, %r109;
+	setp.gt.u32 	%p47, %r122, 31;
+	@%p47 bra 	$L__BB1_64;
 
-	add.s32 	%r342, %r83, %r8;
-	min.u32 	%r343, %r342, %r66;
-	mad.lo.s32 	%r344, %r343, %r170, %r79;
-	shl.b32 	%r345, %r83, 7;
-	add.s32 	%r346, %r80, %r345;
-	add.s32 	%r341, %r346, %r72;
-	mul.wide.u32 	%rd105, %r344, 2;
-	add.s64 	%rd104, %rd30, %rd105;
+	add.s32 	%r411, %r122, %r922;
+	min.u32 	%r412, %r411, %r107;
+	mad.lo.s32 	%r413, %r412, %r210, %r118;
+	shl.b32 	%r414, %r122, 7;
+	add.s32 	%r415, %r119, %r414;
+	add.s32 	%r410, %r415, %r111;
+	mul.wide.u32 	%rd150, %r413, 2;
+	add.s64 	%rd149, %rd53, %rd150;
 	// begin inline asm
-	cp.async.cg.shared.global [%r341], [%rd104], 16;
+	cp.async.cg.shared.global [%r410], [%rd149], 16;
 	// end inline asm
-	add.s32 	%r84, %r83, %r70;
-	setp.gt.u32 	%p33, %r84, 31;
-	@%p33 bra 	$L__BB1_36;
+	add.s32 	%r123, %r122, %r109;
+	setp.gt.u32 	%p48, %r123, 31;
+	@%p48 bra 	$L__BB1_64;
 
-	add.s32 	%r348, %r84, %r8;
-	min.u32 	%r349, %r348, %r66;
-	mad.lo.s32 	%r350, %r349, %r170, %r79;
-	shl.b32 	%r351, %r84, 7;
-	add.s32 	%r352, %r80, %r351;
-	add.s32 	%r347, %r352, %r71;
-	mul.wide.u32 	%rd107, %r350, 2;
-	add.s64 	%rd106, %rd30, %rd107;
+	add.s32 	%r417, %r123, %r922;
+	min.u32 	%r418, %r417, %r107;
+	mad.lo.s32 	%r419, %r418, %r210, %r118;
+	shl.b32 	%r420, %r123, 7;
+	add.s32 	%r421, %r119, %r420;
+	add.s32 	%r416, %r421, %r110;
+	mul.wide.u32 	%rd152, %r419, 2;
+	add.s64 	%rd151, %rd53, %rd152;
 	// begin inline asm
-	cp.async.cg.shared.global [%r347], [%rd106], 16;
+	cp.async.cg.shared.global [%r416], [%rd151], 16;
 	// end inline asm
-	add.s32 	%r85, %r84, %r70;
-	setp.gt.u32 	%p34, %r85, 31;
-	@%p34 bra 	$L__BB1_36;
+	add.s32 	%r124, %r123, %r109;
+	setp.gt.u32 	%p49, %r124, 31;
+	@%p49 bra 	$L__BB1_64;
 
-	add.s32 	%r354, %r85, %r8;
-	min.u32 	%r355, %r354, %r66;
-	mad.lo.s32 	%r356, %r355, %r170, %r79;
-	shl.b32 	%r357, %r85, 7;
-	add.s32 	%r358, %r80, %r357;
-	add.s32 	%r353, %r358, %r72;
-	mul.wide.u32 	%rd109, %r356, 2;
-	add.s64 	%rd108, %rd30, %rd109;
+	add.s32 	%r423, %r124, %r922;
+	min.u32 	%r424, %r423, %r107;
+	mad.lo.s32 	%r425, %r424, %r210, %r118;
+	shl.b32 	%r426, %r124, 7;
+	add.s32 	%r427, %r119, %r426;
+	add.s32 	%r422, %r427, %r111;
+	mul.wide.u32 	%rd154, %r425, 2;
+	add.s64 	%rd153, %rd53, %rd154;
 	// begin inline asm
-	cp.async.cg.shared.global [%r353], [%rd108], 16;
+	cp.async.cg.shared.global [%r422], [%rd153], 16;
 	// end inline asm
-	add.s32 	%r833, %r85, %r70;
-	setp.lt.u32 	%p35, %r833, 32;
-	@%p35 bra 	$L__BB1_32;
+	add.s32 	%r954, %r124, %r109;
+	setp.lt.u32 	%p50, %r954, 32;
+	@%p50 bra 	$L__BB1_60;
 
-$L__BB1_36:
-	add.s32 	%r832, %r78, 1;
-	setp.gt.u32 	%p36, %r46, %r832;
+$L__BB1_64:
+	add.s32 	%r953, %r117, 1;
+	setp.gt.u32 	%p51, %r89, %r953;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	and.b32  	%r583, %r78, 1;
-	add.s32 	%r584, %r583, %r62;
-	shl.b32 	%r585, %r78, 12;
-	and.b32  	%r586, %r585, 4096;
-	or.b32  	%r587, %r586, %r69;
-	mad.lo.s32 	%r588, %r584, 6144, %r68;
-	add.s32 	%r589, %r588, %r63;
-	cvt.u64.u32 	%rd110, %r589;
-	add.s64 	%rd112, %rd91, %rd110;
-	ld.shared.v4.u32 	{%r590, %r591, %r592, %r593}, [%rd112];
-	shl.b32 	%r598, %r590, 16;
-	mov.b32 	%f193, %r598;
-	and.b32  	%r599, %r590, -65536;
-	mov.b32 	%f194, %r599;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r359, %f194, %f193;
-	// end inline asm
-	shl.b32 	%r600, %r591, 16;
-	mov.b32 	%f195, %r600;
-	and.b32  	%r601, %r591, -65536;
-	mov.b32 	%f196, %r601;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r360, %f196, %f195;
-	// end inline asm
-	shl.b32 	%r602, %r592, 16;
-	mov.b32 	%f197, %r602;
-	and.b32  	%r603, %r592, -65536;
-	mov.b32 	%f198, %r603;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r361, %f198, %f197;
-	// end inline asm
-	shl.b32 	%r604, %r593, 16;
-	mov.b32 	%f199, %r604;
-	and.b32  	%r605, %r593, -65536;
-	mov.b32 	%f200, %r605;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r362, %f200, %f199;
-	// end inline asm
-	add.s32 	%r606, %r73, %r588;
-	cvt.u64.u32 	%rd113, %r606;
-	add.s64 	%rd114, %rd91, %rd113;
-	ld.shared.v4.u32 	{%r607, %r608, %r609, %r610}, [%rd114];
-	shl.b32 	%r615, %r607, 16;
-	mov.b32 	%f201, %r615;
-	and.b32  	%r616, %r607, -65536;
-	mov.b32 	%f202, %r616;
+	and.b32  	%r652, %r117, 1;
+	add.s32 	%r653, %r652, %r104;
+	shl.b32 	%r654, %r117, 12;
+	and.b32  	%r655, %r654, 4096;
+	shl.b32 	%r657, %r3, 5;
+	and.b32  	%r658, %r657, 896;
+	or.b32  	%r659, %r655, %r658;
+	mad.lo.s32 	%r660, %r653, 6144, %r108;
+	add.s32 	%r661, %r660, %r105;
+	cvt.u64.u32 	%rd155, %r661;
+	add.s64 	%rd157, %rd135, %rd155;
+	ld.shared.v4.u32 	{%r662, %r663, %r664, %r665}, [%rd157];
+	shl.b32 	%r670, %r662, 16;
+	mov.b32 	%f201, %r670;
+	and.b32  	%r671, %r662, -65536;
+	mov.b32 	%f202, %r671;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r428, %f202, %f201;
+	// end inline asm
+	shl.b32 	%r672, %r663, 16;
+	mov.b32 	%f203, %r672;
+	and.b32  	%r673, %r663, -65536;
+	mov.b32 	%f204, %r673;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r429, %f204, %f203;
+	// end inline asm
+	shl.b32 	%r674, %r664, 16;
+	mov.b32 	%f205, %r674;
+	and.b32  	%r675, %r664, -65536;
+	mov.b32 	%f206, %r675;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r430, %f206, %f205;
+	// end inline asm
+	shl.b32 	%r676, %r665, 16;
+	mov.b32 	%f207, %r676;
+	and.b32  	%r677, %r665, -65536;
+	mov.b32 	%f208, %r677;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r431, %f208, %f207;
+	// end inline asm
+	add.s32 	%r678, %r112, %r660;
+	cvt.u64.u32 	%rd158, %r678;
+	add.s64 	%rd159, %rd135, %rd158;
+	ld.shared.v4.u32 	{%r679, %r680, %r681, %r682}, [%rd159];
+	shl.b32 	%r687, %r679, 16;
+	mov.b32 	%f209, %r687;
+	and.b32  	%r688, %r679, -65536;
+	mov.b32 	%f210, %r688;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r363, %f202, %f201;
+	cvt.rn.f16x2.f32 %r432, %f210, %f209;
 	// end inline asm
-	shl.b32 	%r617, %r608, 16;
-	mov.b32 	%f203, %r617;
-	and.b32  	%r618, %r608, -65536;
-	mov.b32 	%f204, %r618;
+	shl.b32 	%r689, %r680, 16;
+	mov.b32 	%f211, %r689;
+	and.b32  	%r690, %r680, -65536;
+	mov.b32 	%f212, %r690;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r364, %f204, %f203;
+	cvt.rn.f16x2.f32 %r433, %f212, %f211;
 	// end inline asm
-	shl.b32 	%r619, %r609, 16;
-	mov.b32 	%f205, %r619;
-	and.b32  	%r620, %r609, -65536;
-	mov.b32 	%f206, %r620;
+	shl.b32 	%r691, %r681, 16;
+	mov.b32 	%f213, %r691;
+	and.b32  	%r692, %r681, -65536;
+	mov.b32 	%f214, %r692;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r365, %f206, %f205;
+	cvt.rn.f16x2.f32 %r434, %f214, %f213;
 	// end inline asm
-	shl.b32 	%r621, %r610, 16;
-	mov.b32 	%f207, %r621;
-	and.b32  	%r622, %r610, -65536;
-	mov.b32 	%f208, %r622;
+	shl.b32 	%r693, %r682, 16;
+	mov.b32 	%f215, %r693;
+	and.b32  	%r694, %r682, -65536;
+	mov.b32 	%f216, %r694;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r366, %f208, %f207;
+	cvt.rn.f16x2.f32 %r435, %f216, %f215;
 	// end inline asm
-	add.s32 	%r623, %r588, 3072;
-	add.s32 	%r624, %r623, %r63;
-	cvt.u64.u32 	%rd115, %r624;
-	add.s64 	%rd116, %rd91, %rd115;
-	ld.shared.v4.u32 	{%r625, %r626, %r627, %r628}, [%rd116];
-	shl.b32 	%r633, %r625, 16;
-	mov.b32 	%f209, %r633;
-	and.b32  	%r634, %r625, -65536;
-	mov.b32 	%f210, %r634;
+	add.s32 	%r695, %r660, 3072;
+	add.s32 	%r696, %r695, %r105;
+	cvt.u64.u32 	%rd160, %r696;
+	add.s64 	%rd161, %rd135, %rd160;
+	ld.shared.v4.u32 	{%r697, %r698, %r699, %r700}, [%rd161];
+	shl.b32 	%r705, %r697, 16;
+	mov.b32 	%f217, %r705;
+	and.b32  	%r706, %r697, -65536;
+	mov.b32 	%f218, %r706;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r367, %f210, %f209;
+	cvt.rn.f16x2.f32 %r436, %f218, %f217;
 	// end inline asm
-	shl.b32 	%r635, %r626, 16;
-	mov.b32 	%f211, %r635;
-	and.b32  	%r636, %r626, -65536;
-	mov.b32 	%f212, %r636;
+	shl.b32 	%r707, %r698, 16;
+	mov.b32 	%f219, %r707;
+	and.b32  	%r708, %r698, -65536;
+	mov.b32 	%f220, %r708;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r368, %f212, %f211;
+	cvt.rn.f16x2.f32 %r437, %f220, %f219;
 	// end inline asm
-	shl.b32 	%r637, %r627, 16;
-	mov.b32 	%f213, %r637;
-	and.b32  	%r638, %r627, -65536;
-	mov.b32 	%f214, %r638;
+	shl.b32 	%r709, %r699, 16;
+	mov.b32 	%f221, %r709;
+	and.b32  	%r710, %r699, -65536;
+	mov.b32 	%f222, %r710;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r369, %f214, %f213;
+	cvt.rn.f16x2.f32 %r438, %f222, %f221;
 	// end inline asm
-	shl.b32 	%r639, %r628, 16;
-	mov.b32 	%f215, %r639;
-	and.b32  	%r640, %r628, -65536;
-	mov.b32 	%f216, %r640;
+	shl.b32 	%r711, %r700, 16;
+	mov.b32 	%f223, %r711;
+	and.b32  	%r712, %r700, -65536;
+	mov.b32 	%f224, %r712;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r370, %f216, %f215;
+	cvt.rn.f16x2.f32 %r439, %f224, %f223;
 	// end inline asm
-	add.s32 	%r641, %r73, %r623;
-	cvt.u64.u32 	%rd117, %r641;
-	add.s64 	%rd118, %rd91, %rd117;
-	ld.shared.v4.u32 	{%r642, %r643, %r644, %r645}, [%rd118];
-	shl.b32 	%r650, %r642, 16;
-	mov.b32 	%f217, %r650;
-	and.b32  	%r651, %r642, -65536;
-	mov.b32 	%f218, %r651;
+	add.s32 	%r713, %r112, %r695;
+	cvt.u64.u32 	%rd162, %r713;
+	add.s64 	%rd163, %rd135, %rd162;
+	ld.shared.v4.u32 	{%r714, %r715, %r716, %r717}, [%rd163];
+	shl.b32 	%r722, %r714, 16;
+	mov.b32 	%f225, %r722;
+	and.b32  	%r723, %r714, -65536;
+	mov.b32 	%f226, %r723;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r371, %f218, %f217;
+	cvt.rn.f16x2.f32 %r440, %f226, %f225;
 	// end inline asm
-	shl.b32 	%r652, %r643, 16;
-	mov.b32 	%f219, %r652;
-	and.b32  	%r653, %r643, -65536;
-	mov.b32 	%f220, %r653;
+	shl.b32 	%r724, %r715, 16;
+	mov.b32 	%f227, %r724;
+	and.b32  	%r725, %r715, -65536;
+	mov.b32 	%f228, %r725;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r372, %f220, %f219;
+	cvt.rn.f16x2.f32 %r441, %f228, %f227;
 	// end inline asm
-	shl.b32 	%r654, %r644, 16;
-	mov.b32 	%f221, %r654;
-	and.b32  	%r655, %r644, -65536;
-	mov.b32 	%f222, %r655;
+	shl.b32 	%r726, %r716, 16;
+	mov.b32 	%f229, %r726;
+	and.b32  	%r727, %r716, -65536;
+	mov.b32 	%f230, %r727;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r373, %f222, %f221;
+	cvt.rn.f16x2.f32 %r442, %f230, %f229;
 	// end inline asm
-	shl.b32 	%r656, %r645, 16;
-	mov.b32 	%f223, %r656;
-	and.b32  	%r657, %r645, -65536;
-	mov.b32 	%f224, %r657;
+	shl.b32 	%r728, %r717, 16;
+	mov.b32 	%f231, %r728;
+	and.b32  	%r729, %r717, -65536;
+	mov.b32 	%f232, %r729;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r374, %f224, %f223;
+	cvt.rn.f16x2.f32 %r443, %f232, %f231;
 	// end inline asm
-	add.s32 	%r658, %r587, %r74;
-	cvt.u64.u32 	%rd119, %r658;
-	add.s64 	%rd120, %rd91, %rd119;
-	ld.shared.v4.u32 	{%r659, %r660, %r661, %r662}, [%rd120];
+	add.s32 	%r730, %r659, %r113;
+	cvt.u64.u32 	%rd164, %r730;
+	add.s64 	%rd165, %rd135, %rd164;
+	ld.shared.v4.u32 	{%r731, %r732, %r733, %r734}, [%rd165];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r359,%r363,%r360,%r364}, {%r659,%r660}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r428,%r432,%r429,%r433}, {%r731,%r732}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r367,%r371,%r368,%r372}, {%r659,%r660}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r436,%r440,%r437,%r441}, {%r731,%r732}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r361,%r365,%r362,%r366}, {%r661,%r662}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r430,%r434,%r431,%r435}, {%r733,%r734}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r369,%r373,%r370,%r374}, {%r661,%r662}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r438,%r442,%r439,%r443}, {%r733,%r734}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r663, %r664, %r665, %r666}, [%rd120+1024];
+	ld.shared.v4.u32 	{%r735, %r736, %r737, %r738}, [%rd165+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r359,%r363,%r360,%r364}, {%r663,%r664}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r428,%r432,%r429,%r433}, {%r735,%r736}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r367,%r371,%r368,%r372}, {%r663,%r664}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r436,%r440,%r437,%r441}, {%r735,%r736}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r361,%r365,%r362,%r366}, {%r665,%r666}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r430,%r434,%r431,%r435}, {%r737,%r738}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r369,%r373,%r370,%r374}, {%r665,%r666}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r438,%r442,%r439,%r443}, {%r737,%r738}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r667, %r668, %r669, %r670}, [%rd120+2048];
+	ld.shared.v4.u32 	{%r739, %r740, %r741, %r742}, [%rd165+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r359,%r363,%r360,%r364}, {%r667,%r668}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r428,%r432,%r429,%r433}, {%r739,%r740}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r367,%r371,%r368,%r372}, {%r667,%r668}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r436,%r440,%r437,%r441}, {%r739,%r740}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r361,%r365,%r362,%r366}, {%r669,%r670}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r430,%r434,%r431,%r435}, {%r741,%r742}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r369,%r373,%r370,%r374}, {%r669,%r670}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r438,%r442,%r439,%r443}, {%r741,%r742}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	ld.shared.v4.u32 	{%r671, %r672, %r673, %r674}, [%rd120+3072];
+	ld.shared.v4.u32 	{%r743, %r744, %r745, %r746}, [%rd165+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f337,%f338,%f339,%f340}, {%r359,%r363,%r360,%r364}, {%r671,%r672}, {%f337,%f338,%f339,%f340};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r428,%r432,%r429,%r433}, {%r743,%r744}, {%f345,%f346,%f347,%f348};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r367,%r371,%r368,%r372}, {%r671,%r672}, {%f345,%f346,%f347,%f348};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f353,%f354,%f355,%f356}, {%r436,%r440,%r437,%r441}, {%r743,%r744}, {%f353,%f354,%f355,%f356};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f337,%f338,%f339,%f340}, {%r361,%r365,%r362,%r366}, {%r673,%r674}, {%f337,%f338,%f339,%f340};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r430,%r434,%r431,%r435}, {%r745,%r746}, {%f345,%f346,%f347,%f348};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r369,%r373,%r370,%r374}, {%r673,%r674}, {%f345,%f346,%f347,%f348};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f353,%f354,%f355,%f356}, {%r438,%r442,%r439,%r443}, {%r745,%r746}, {%f353,%f354,%f355,%f356};
 	// end inline asm
-	add.s32 	%r675, %r588, %r75;
-	cvt.u64.u32 	%rd121, %r675;
-	add.s64 	%rd122, %rd91, %rd121;
-	ld.shared.v4.u32 	{%r676, %r677, %r678, %r679}, [%rd122];
-	shl.b32 	%r684, %r676, 16;
-	mov.b32 	%f353, %r684;
-	and.b32  	%r685, %r676, -65536;
-	mov.b32 	%f354, %r685;
+	add.s32 	%r747, %r660, %r114;
+	cvt.u64.u32 	%rd166, %r747;
+	add.s64 	%rd167, %rd135, %rd166;
+	ld.shared.v4.u32 	{%r748, %r749, %r750, %r751}, [%rd167];
+	shl.b32 	%r756, %r748, 16;
+	mov.b32 	%f361, %r756;
+	and.b32  	%r757, %r748, -65536;
+	mov.b32 	%f362, %r757;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r471, %f354, %f353;
+	cvt.rn.f16x2.f32 %r540, %f362, %f361;
 	// end inline asm
-	shl.b32 	%r686, %r677, 16;
-	mov.b32 	%f355, %r686;
-	and.b32  	%r687, %r677, -65536;
-	mov.b32 	%f356, %r687;
+	shl.b32 	%r758, %r749, 16;
+	mov.b32 	%f363, %r758;
+	and.b32  	%r759, %r749, -65536;
+	mov.b32 	%f364, %r759;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r472, %f356, %f355;
+	cvt.rn.f16x2.f32 %r541, %f364, %f363;
 	// end inline asm
-	shl.b32 	%r688, %r678, 16;
-	mov.b32 	%f357, %r688;
-	and.b32  	%r689, %r678, -65536;
-	mov.b32 	%f358, %r689;
+	shl.b32 	%r760, %r750, 16;
+	mov.b32 	%f365, %r760;
+	and.b32  	%r761, %r750, -65536;
+	mov.b32 	%f366, %r761;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r473, %f358, %f357;
+	cvt.rn.f16x2.f32 %r542, %f366, %f365;
 	// end inline asm
-	shl.b32 	%r690, %r679, 16;
-	mov.b32 	%f359, %r690;
-	and.b32  	%r691, %r679, -65536;
-	mov.b32 	%f360, %r691;
+	shl.b32 	%r762, %r751, 16;
+	mov.b32 	%f367, %r762;
+	and.b32  	%r763, %r751, -65536;
+	mov.b32 	%f368, %r763;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r474, %f360, %f359;
+	cvt.rn.f16x2.f32 %r543, %f368, %f367;
 	// end inline asm
-	add.s32 	%r692, %r76, %r588;
-	cvt.u64.u32 	%rd123, %r692;
-	add.s64 	%rd124, %rd91, %rd123;
-	ld.shared.v4.u32 	{%r693, %r694, %r695, %r696}, [%rd124];
-	shl.b32 	%r701, %r693, 16;
-	mov.b32 	%f361, %r701;
-	and.b32  	%r702, %r693, -65536;
-	mov.b32 	%f362, %r702;
+	add.s32 	%r764, %r115, %r660;
+	cvt.u64.u32 	%rd168, %r764;
+	add.s64 	%rd169, %rd135, %rd168;
+	ld.shared.v4.u32 	{%r765, %r766, %r767, %r768}, [%rd169];
+	shl.b32 	%r773, %r765, 16;
+	mov.b32 	%f369, %r773;
+	and.b32  	%r774, %r765, -65536;
+	mov.b32 	%f370, %r774;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r475, %f362, %f361;
+	cvt.rn.f16x2.f32 %r544, %f370, %f369;
 	// end inline asm
-	shl.b32 	%r703, %r694, 16;
-	mov.b32 	%f363, %r703;
-	and.b32  	%r704, %r694, -65536;
-	mov.b32 	%f364, %r704;
+	shl.b32 	%r775, %r766, 16;
+	mov.b32 	%f371, %r775;
+	and.b32  	%r776, %r766, -65536;
+	mov.b32 	%f372, %r776;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r476, %f364, %f363;
+	cvt.rn.f16x2.f32 %r545, %f372, %f371;
 	// end inline asm
-	shl.b32 	%r705, %r695, 16;
-	mov.b32 	%f365, %r705;
-	and.b32  	%r706, %r695, -65536;
-	mov.b32 	%f366, %r706;
+	shl.b32 	%r777, %r767, 16;
+	mov.b32 	%f373, %r777;
+	and.b32  	%r778, %r767, -65536;
+	mov.b32 	%f374, %r778;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r477, %f366, %f365;
+	cvt.rn.f16x2.f32 %r546, %f374, %f373;
 	// end inline asm
-	shl.b32 	%r707, %r696, 16;
-	mov.b32 	%f367, %r707;
-	and.b32  	%r708, %r696, -65536;
-	mov.b32 	%f368, %r708;
+	shl.b32 	%r779, %r768, 16;
+	mov.b32 	%f375, %r779;
+	and.b32  	%r780, %r768, -65536;
+	mov.b32 	%f376, %r780;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r478, %f368, %f367;
+	cvt.rn.f16x2.f32 %r547, %f376, %f375;
 	// end inline asm
-	add.s32 	%r709, %r623, %r75;
-	cvt.u64.u32 	%rd125, %r709;
-	add.s64 	%rd126, %rd91, %rd125;
-	ld.shared.v4.u32 	{%r710, %r711, %r712, %r713}, [%rd126];
-	shl.b32 	%r718, %r710, 16;
-	mov.b32 	%f369, %r718;
-	and.b32  	%r719, %r710, -65536;
-	mov.b32 	%f370, %r719;
+	add.s32 	%r781, %r695, %r114;
+	cvt.u64.u32 	%rd170, %r781;
+	add.s64 	%rd171, %rd135, %rd170;
+	ld.shared.v4.u32 	{%r782, %r783, %r784, %r785}, [%rd171];
+	shl.b32 	%r790, %r782, 16;
+	mov.b32 	%f377, %r790;
+	and.b32  	%r791, %r782, -65536;
+	mov.b32 	%f378, %r791;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r479, %f370, %f369;
+	cvt.rn.f16x2.f32 %r548, %f378, %f377;
 	// end inline asm
-	shl.b32 	%r720, %r711, 16;
-	mov.b32 	%f371, %r720;
-	and.b32  	%r721, %r711, -65536;
-	mov.b32 	%f372, %r721;
+	shl.b32 	%r792, %r783, 16;
+	mov.b32 	%f379, %r792;
+	and.b32  	%r793, %r783, -65536;
+	mov.b32 	%f380, %r793;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r480, %f372, %f371;
+	cvt.rn.f16x2.f32 %r549, %f380, %f379;
 	// end inline asm
-	shl.b32 	%r722, %r712, 16;
-	mov.b32 	%f373, %r722;
-	and.b32  	%r723, %r712, -65536;
-	mov.b32 	%f374, %r723;
+	shl.b32 	%r794, %r784, 16;
+	mov.b32 	%f381, %r794;
+	and.b32  	%r795, %r784, -65536;
+	mov.b32 	%f382, %r795;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r481, %f374, %f373;
+	cvt.rn.f16x2.f32 %r550, %f382, %f381;
 	// end inline asm
-	shl.b32 	%r724, %r713, 16;
-	mov.b32 	%f375, %r724;
-	and.b32  	%r725, %r713, -65536;
-	mov.b32 	%f376, %r725;
+	shl.b32 	%r796, %r785, 16;
+	mov.b32 	%f383, %r796;
+	and.b32  	%r797, %r785, -65536;
+	mov.b32 	%f384, %r797;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r482, %f376, %f375;
+	cvt.rn.f16x2.f32 %r551, %f384, %f383;
 	// end inline asm
-	add.s32 	%r726, %r76, %r623;
-	cvt.u64.u32 	%rd127, %r726;
-	add.s64 	%rd128, %rd91, %rd127;
-	ld.shared.v4.u32 	{%r727, %r728, %r729, %r730}, [%rd128];
-	shl.b32 	%r735, %r727, 16;
-	mov.b32 	%f377, %r735;
-	and.b32  	%r736, %r727, -65536;
-	mov.b32 	%f378, %r736;
+	add.s32 	%r798, %r115, %r695;
+	cvt.u64.u32 	%rd172, %r798;
+	add.s64 	%rd173, %rd135, %rd172;
+	ld.shared.v4.u32 	{%r799, %r800, %r801, %r802}, [%rd173];
+	shl.b32 	%r807, %r799, 16;
+	mov.b32 	%f385, %r807;
+	and.b32  	%r808, %r799, -65536;
+	mov.b32 	%f386, %r808;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r483, %f378, %f377;
+	cvt.rn.f16x2.f32 %r552, %f386, %f385;
 	// end inline asm
-	shl.b32 	%r737, %r728, 16;
-	mov.b32 	%f379, %r737;
-	and.b32  	%r738, %r728, -65536;
-	mov.b32 	%f380, %r738;
+	shl.b32 	%r809, %r800, 16;
+	mov.b32 	%f387, %r809;
+	and.b32  	%r810, %r800, -65536;
+	mov.b32 	%f388, %r810;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r484, %f380, %f379;
+	cvt.rn.f16x2.f32 %r553, %f388, %f387;
 	// end inline asm
-	shl.b32 	%r739, %r729, 16;
-	mov.b32 	%f381, %r739;
-	and.b32  	%r740, %r729, -65536;
-	mov.b32 	%f382, %r740;
+	shl.b32 	%r811, %r801, 16;
+	mov.b32 	%f389, %r811;
+	and.b32  	%r812, %r801, -65536;
+	mov.b32 	%f390, %r812;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r485, %f382, %f381;
+	cvt.rn.f16x2.f32 %r554, %f390, %f389;
 	// end inline asm
-	shl.b32 	%r741, %r730, 16;
-	mov.b32 	%f383, %r741;
-	and.b32  	%r742, %r730, -65536;
-	mov.b32 	%f384, %r742;
+	shl.b32 	%r813, %r802, 16;
+	mov.b32 	%f391, %r813;
+	and.b32  	%r814, %r802, -65536;
+	mov.b32 	%f392, %r814;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r486, %f384, %f383;
+	cvt.rn.f16x2.f32 %r555, %f392, %f391;
 	// end inline asm
-	add.s32 	%r743, %r587, %r77;
-	cvt.u64.u32 	%rd129, %r743;
-	add.s64 	%rd130, %rd91, %rd129;
-	ld.shared.v4.u32 	{%r744, %r745, %r746, %r747}, [%rd130];
+	or.b32  	%r815, %r659, %r116;
+	cvt.u64.u32 	%rd174, %r815;
+	add.s64 	%rd175, %rd135, %rd174;
+	ld.shared.v4.u32 	{%r816, %r817, %r818, %r819}, [%rd175];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r471,%r475,%r472,%r476}, {%r744,%r745}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r540,%r544,%r541,%r545}, {%r816,%r817}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r479,%r483,%r480,%r484}, {%r744,%r745}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r548,%r552,%r549,%r553}, {%r816,%r817}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r473,%r477,%r474,%r478}, {%r746,%r747}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r542,%r546,%r543,%r547}, {%r818,%r819}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r481,%r485,%r482,%r486}, {%r746,%r747}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r550,%r554,%r551,%r555}, {%r818,%r819}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r748, %r749, %r750, %r751}, [%rd130+1024];
+	ld.shared.v4.u32 	{%r820, %r821, %r822, %r823}, [%rd175+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r471,%r475,%r472,%r476}, {%r748,%r749}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r540,%r544,%r541,%r545}, {%r820,%r821}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r479,%r483,%r480,%r484}, {%r748,%r749}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r548,%r552,%r549,%r553}, {%r820,%r821}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r473,%r477,%r474,%r478}, {%r750,%r751}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r542,%r546,%r543,%r547}, {%r822,%r823}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r481,%r485,%r482,%r486}, {%r750,%r751}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r550,%r554,%r551,%r555}, {%r822,%r823}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r752, %r753, %r754, %r755}, [%rd130+2048];
+	ld.shared.v4.u32 	{%r824, %r825, %r826, %r827}, [%rd175+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r471,%r475,%r472,%r476}, {%r752,%r753}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r540,%r544,%r541,%r545}, {%r824,%r825}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r479,%r483,%r480,%r484}, {%r752,%r753}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r548,%r552,%r549,%r553}, {%r824,%r825}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r473,%r477,%r474,%r478}, {%r754,%r755}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r542,%r546,%r543,%r547}, {%r826,%r827}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r481,%r485,%r482,%r486}, {%r754,%r755}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r550,%r554,%r551,%r555}, {%r826,%r827}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	ld.shared.v4.u32 	{%r756, %r757, %r758, %r759}, [%rd130+3072];
+	ld.shared.v4.u32 	{%r828, %r829, %r830, %r831}, [%rd175+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f337,%f338,%f339,%f340}, {%r471,%r475,%r472,%r476}, {%r756,%r757}, {%f337,%f338,%f339,%f340};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r540,%r544,%r541,%r545}, {%r828,%r829}, {%f345,%f346,%f347,%f348};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r479,%r483,%r480,%r484}, {%r756,%r757}, {%f345,%f346,%f347,%f348};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f353,%f354,%f355,%f356}, {%r548,%r552,%r549,%r553}, {%r828,%r829}, {%f353,%f354,%f355,%f356};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f337,%f338,%f339,%f340}, {%r473,%r477,%r474,%r478}, {%r758,%r759}, {%f337,%f338,%f339,%f340};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r542,%r546,%r543,%r547}, {%r830,%r831}, {%f345,%f346,%f347,%f348};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r481,%r485,%r482,%r486}, {%r758,%r759}, {%f345,%f346,%f347,%f348};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f353,%f354,%f355,%f356}, {%r550,%r554,%r551,%r555}, {%r830,%r831}, {%f353,%f354,%f355,%f356};
 	// end inline asm
-	@%p36 bra 	$L__BB1_28;
-	bra.uni 	$L__BB1_37;
+	@%p51 bra 	$L__BB1_56;
+	bra.uni 	$L__BB1_65;
 
-$L__BB1_26:
-	mov.f32 	%f284, 0f00000000;
-	mov.f32 	%f283, %f284;
-	mov.f32 	%f282, %f284;
-	mov.f32 	%f281, %f284;
-	mov.f32 	%f252, %f284;
-	mov.f32 	%f251, %f284;
-	mov.f32 	%f250, %f284;
-	mov.f32 	%f249, %f284;
-	mov.f32 	%f340, %f284;
-	mov.f32 	%f339, %f284;
-	mov.f32 	%f338, %f284;
-	mov.f32 	%f337, %f284;
-	mov.f32 	%f308, %f284;
-	mov.f32 	%f307, %f284;
-	mov.f32 	%f306, %f284;
-	mov.f32 	%f305, %f284;
-	mov.f32 	%f276, %f284;
-	mov.f32 	%f275, %f284;
-	mov.f32 	%f274, %f284;
-	mov.f32 	%f273, %f284;
-	mov.f32 	%f244, %f284;
-	mov.f32 	%f243, %f284;
-	mov.f32 	%f242, %f284;
-	mov.f32 	%f241, %f284;
-	mov.f32 	%f313, %f284;
-	mov.f32 	%f314, %f284;
-	mov.f32 	%f315, %f284;
-	mov.f32 	%f316, %f284;
-	mov.f32 	%f345, %f284;
-	mov.f32 	%f346, %f284;
-	mov.f32 	%f347, %f284;
-	mov.f32 	%f348, %f284;
+$L__BB1_54:
+	mov.f32 	%f292, 0f00000000;
+	mov.f32 	%f291, %f292;
+	mov.f32 	%f290, %f292;
+	mov.f32 	%f289, %f292;
+	mov.f32 	%f260, %f292;
+	mov.f32 	%f259, %f292;
+	mov.f32 	%f258, %f292;
+	mov.f32 	%f257, %f292;
+	mov.f32 	%f348, %f292;
+	mov.f32 	%f347, %f292;
+	mov.f32 	%f346, %f292;
+	mov.f32 	%f345, %f292;
+	mov.f32 	%f316, %f292;
+	mov.f32 	%f315, %f292;
+	mov.f32 	%f314, %f292;
+	mov.f32 	%f313, %f292;
+	mov.f32 	%f284, %f292;
+	mov.f32 	%f283, %f292;
+	mov.f32 	%f282, %f292;
+	mov.f32 	%f281, %f292;
+	mov.f32 	%f252, %f292;
+	mov.f32 	%f251, %f292;
+	mov.f32 	%f250, %f292;
+	mov.f32 	%f249, %f292;
+	mov.f32 	%f321, %f292;
+	mov.f32 	%f322, %f292;
+	mov.f32 	%f323, %f292;
+	mov.f32 	%f324, %f292;
+	mov.f32 	%f353, %f292;
+	mov.f32 	%f354, %f292;
+	mov.f32 	%f355, %f292;
+	mov.f32 	%f356, %f292;
 
-$L__BB1_37:
-	mov.u32 	%r820, %ctaid.z;
-	mov.u32 	%r819, %tid.x;
-	mov.u32 	%r818, %tid.x;
-	shr.u32 	%r817, %r818, 5;
-	setp.eq.s32 	%p107, %r173, 0;
+$L__BB1_65:
+	mov.u32 	%r921, %ctaid.z;
+	ld.param.u64 	%rd285, [product32_param_0+72];
+	ld.param.u32 	%r920, [product32_param_0+88];
+	mov.u32 	%r919, %tid.x;
+	shr.u32 	%r918, %r919, 5;
 	bar.sync 	0;
-	and.b32  	%r762, %r818, 31;
-	bfi.b32 	%r763, %r817, %r762, 7, 25;
-	shl.b32 	%r764, %r763, 4;
-	cvt.u64.u32 	%rd35, %r764;
-	mov.u64 	%rd131, shared;
-	add.s64 	%rd36, %rd131, %rd35;
-	shl.b32 	%r765, %r818, 1;
-	and.b32  	%r89, %r765, 6;
-	add.s32 	%r841, %r89, %r8;
-	mul.lo.s32 	%r91, %r171, %r820;
-	st.shared.v4.f32 	[%rd36], {%f241, %f242, %f243, %f244};
-	st.shared.v4.f32 	[%rd36+512], {%f273, %f274, %f275, %f276};
-	st.shared.v4.f32 	[%rd36+1024], {%f305, %f306, %f307, %f308};
-	st.shared.v4.f32 	[%rd36+1536], {%f337, %f338, %f339, %f340};
-	@%p107 bra 	$L__BB1_48;
+	and.b32  	%r834, %r919, 31;
+	bfi.b32 	%r835, %r918, %r834, 7, 25;
+	shl.b32 	%r836, %r835, 4;
+	cvt.u64.u32 	%rd58, %r836;
+	mov.u64 	%rd176, shared;
+	add.s64 	%rd59, %rd176, %rd58;
+	shl.b32 	%r837, %r919, 1;
+	and.b32  	%r128, %r837, 6;
+	setp.eq.s32 	%p52, %r920, 2;
+	setp.ne.s64 	%p53, %rd285, 0;
+	and.pred  	%p3, %p53, %p52;
+	mul.lo.s32 	%r129, %r211, %r921;
+	st.shared.v4.f32 	[%rd59], {%f249, %f250, %f251, %f252};
+	st.shared.v4.f32 	[%rd59+512], {%f281, %f282, %f283, %f284};
+	st.shared.v4.f32 	[%rd59+1024], {%f313, %f314, %f315, %f316};
+	st.shared.v4.f32 	[%rd59+1536], {%f345, %f346, %f347, %f348};
+	@%p3 bra 	$L__BB1_88;
+	bra.uni 	$L__BB1_66;
 
-	mov.u32 	%r834, 0;
+$L__BB1_88:
+	ld.param.u64 	%rd289, [product32_param_0+80];
+	cvta.to.global.u64 	%rd288, %rd289;
+	add.s32 	%r852, %r922, %r128;
+	add.s32 	%r961, %r852, 9;
+	mul.wide.s32 	%rd203, %r852, 8;
+	add.s64 	%rd204, %rd288, %rd203;
+	add.s64 	%rd308, %rd204, 72;
+	add.s64 	%rd307, %rd59, 512;
+	mov.u32 	%r962, 8;
 
-$L__BB1_39:
+$L__BB1_89:
 	.pragma "nounroll";
-	shl.b32 	%r768, %r834, 5;
-	mul.wide.s32 	%rd132, %r768, 16;
-	add.s64 	%rd37, %rd36, %rd132;
-	ld.shared.v4.f32 	{%f513, %f514, %f515, %f516}, [%rd37];
-	shl.b32 	%r769, %r834, 3;
-	add.s32 	%r93, %r841, %r769;
-	setp.le.s32 	%p38, %r171, %r93;
-	setp.lt.s32 	%p39, %r828, 1;
-	or.pred  	%p40, %p38, %p39;
-	@%p40 bra 	$L__BB1_41;
+	ld.shared.v4.f32 	{%f565, %f566, %f567, %f568}, [%rd307+-512];
+	add.s32 	%r853, %r961, -9;
+	setp.ge.s32 	%p79, %r853, %r923;
+	setp.lt.s32 	%p80, %r949, 1;
+	or.pred  	%p81, %p79, %p80;
+	@%p81 bra 	$L__BB1_94;
 
-	add.s32 	%r770, %r93, %r91;
-	mad.lo.s32 	%r771, %r770, %r172, %r827;
-	mul.f32 	%f520, %f513, 0f3D922278;
-	fma.rn.f32 	%f521, %f513, %f520, 0f3FCC422A;
-	mul.f32 	%f522, %f513, %f521;
-	setp.eq.s32 	%p41, %r173, 1;
-	selp.f32 	%f523, %f513, %f522, %p41;
-	mul.f32 	%f518, %f523, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f517, %f518;
-	// end inline asm
-	add.f32 	%f524, %f517, 0f3F800000;
-	div.approx.f32 	%f525, %f513, %f524;
-	mul.f32 	%f519, %f515, %f525;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs11, %f519;
-	// end inline asm
-	mul.wide.u32 	%rd133, %r771, 2;
-	add.s64 	%rd134, %rd3, %rd133;
-	st.global.u16 	[%rd134], %rs11;
-
-$L__BB1_41:
-	add.s32 	%r94, %r93, 1;
-	setp.le.s32 	%p43, %r171, %r94;
-	or.pred  	%p44, %p43, %p39;
-	@%p44 bra 	$L__BB1_43;
-
-	add.s32 	%r772, %r94, %r91;
-	mad.lo.s32 	%r773, %r772, %r172, %r827;
-	mul.f32 	%f529, %f514, 0f3D922278;
-	fma.rn.f32 	%f530, %f514, %f529, 0f3FCC422A;
-	mul.f32 	%f531, %f514, %f530;
-	setp.eq.s32 	%p45, %r173, 1;
-	selp.f32 	%f532, %f514, %f531, %p45;
-	mul.f32 	%f527, %f532, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f526, %f527;
-	// end inline asm
-	add.f32 	%f533, %f526, 0f3F800000;
-	div.approx.f32 	%f534, %f514, %f533;
-	mul.f32 	%f528, %f516, %f534;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs12, %f528;
-	// end inline asm
-	mul.wide.u32 	%rd135, %r773, 2;
-	add.s64 	%rd136, %rd3, %rd135;
-	st.global.u16 	[%rd136], %rs12;
-
-$L__BB1_43:
-	ld.shared.v4.f32 	{%f535, %f536, %f537, %f538}, [%rd37+512];
-	add.s32 	%r95, %r93, 8;
-	setp.le.s32 	%p47, %r171, %r95;
-	or.pred  	%p48, %p47, %p39;
-	@%p48 bra 	$L__BB1_45;
-
-	add.s32 	%r776, %r95, %r91;
-	mad.lo.s32 	%r777, %r776, %r172, %r827;
-	mul.f32 	%f542, %f535, 0f3D922278;
-	fma.rn.f32 	%f543, %f535, %f542, 0f3FCC422A;
-	mul.f32 	%f544, %f535, %f543;
-	setp.eq.s32 	%p49, %r173, 1;
-	selp.f32 	%f545, %f535, %f544, %p49;
-	mul.f32 	%f540, %f545, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f539, %f540;
-	// end inline asm
-	add.f32 	%f546, %f539, 0f3F800000;
-	div.approx.f32 	%f547, %f535, %f546;
-	mul.f32 	%f541, %f537, %f547;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs13, %f541;
-	// end inline asm
-	mul.wide.u32 	%rd137, %r777, 2;
-	add.s64 	%rd138, %rd3, %rd137;
-	st.global.u16 	[%rd138], %rs13;
-
-$L__BB1_45:
-	add.s32 	%r96, %r95, 1;
-	setp.le.s32 	%p51, %r171, %r96;
-	or.pred  	%p52, %p51, %p39;
-	@%p52 bra 	$L__BB1_47;
-
-	add.s32 	%r778, %r96, %r91;
-	mad.lo.s32 	%r779, %r778, %r172, %r827;
-	mul.f32 	%f551, %f536, 0f3D922278;
-	fma.rn.f32 	%f552, %f536, %f551, 0f3FCC422A;
-	mul.f32 	%f553, %f536, %f552;
-	setp.eq.s32 	%p53, %r173, 1;
-	selp.f32 	%f554, %f536, %f553, %p53;
-	mul.f32 	%f549, %f554, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f548, %f549;
-	// end inline asm
-	add.f32 	%f555, %f548, 0f3F800000;
-	div.approx.f32 	%f556, %f536, %f555;
-	mul.f32 	%f550, %f538, %f556;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs14, %f550;
-	// end inline asm
-	mul.wide.u32 	%rd139, %r779, 2;
-	add.s64 	%rd140, %rd3, %rd139;
-	st.global.u16 	[%rd140], %rs14;
-
-$L__BB1_47:
-	add.s32 	%r834, %r834, 2;
-	setp.eq.s32 	%p54, %r834, 4;
-	@%p54 bra 	$L__BB1_62;
-	bra.uni 	$L__BB1_39;
-
-$L__BB1_48:
-	add.s32 	%r781, %r89, %r91;
-	add.s32 	%r782, %r781, %r8;
-	add.s32 	%r783, %r782, 9;
-	mad.lo.s32 	%r784, %r172, %r783, %r827;
-	add.s32 	%r839, %r784, 8;
-	mov.u32 	%r840, 8;
-	shl.b32 	%r99, %r172, 4;
-	add.s32 	%r785, %r782, 8;
-	mad.lo.s32 	%r786, %r172, %r785, %r827;
-	add.s32 	%r838, %r786, 8;
-	add.s64 	%rd195, %rd36, 512;
-	add.s32 	%r787, %r782, 1;
-	mad.lo.s32 	%r837, %r172, %r787, %r827;
-	mad.lo.s32 	%r835, %r172, %r782, %r827;
-	mov.u32 	%r836, %r841;
-
-$L__BB1_49:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f557, %f558, %f559, %f560}, [%rd195+-512];
-	setp.le.s32 	%p55, %r171, %r836;
-	setp.lt.s32 	%p56, %r828, 1;
-	or.pred  	%p57, %p55, %p56;
-	@%p57 bra 	$L__BB1_52;
-
-	setp.lt.s32 	%p58, %r828, 9;
-	mul.wide.u32 	%rd143, %r835, 4;
-	add.s64 	%rd144, %rd3, %rd143;
-	st.global.f32 	[%rd144], %f557;
-	@%p58 bra 	$L__BB1_52;
-
-	add.s32 	%r788, %r835, 8;
-	mul.wide.u32 	%rd145, %r788, 4;
-	add.s64 	%rd146, %rd3, %rd145;
-	st.global.f32 	[%rd146], %f559;
-
-$L__BB1_52:
-	add.s32 	%r789, %r836, 1;
-	setp.le.s32 	%p60, %r171, %r789;
-	or.pred  	%p61, %p60, %p56;
-	@%p61 bra 	$L__BB1_55;
-
-	setp.lt.s32 	%p62, %r828, 9;
-	mul.wide.u32 	%rd147, %r837, 4;
-	add.s64 	%rd148, %rd3, %rd147;
-	st.global.f32 	[%rd148], %f558;
-	@%p62 bra 	$L__BB1_55;
-
-	add.s32 	%r790, %r837, 8;
-	mul.wide.u32 	%rd149, %r790, 4;
-	add.s64 	%rd150, %rd3, %rd149;
-	st.global.f32 	[%rd150], %f560;
-
-$L__BB1_55:
-	ld.shared.v4.f32 	{%f561, %f562, %f563, %f564}, [%rd195];
-	add.s32 	%r791, %r836, 8;
-	setp.le.s32 	%p64, %r171, %r791;
-	or.pred  	%p65, %p64, %p56;
-	@%p65 bra 	$L__BB1_58;
-
-	setp.lt.s32 	%p66, %r828, 9;
-	add.s32 	%r792, %r838, -8;
-	mul.wide.u32 	%rd151, %r792, 4;
-	add.s64 	%rd152, %rd3, %rd151;
-	st.global.f32 	[%rd152], %f561;
-	@%p66 bra 	$L__BB1_58;
-
-	mul.wide.u32 	%rd153, %r838, 4;
-	add.s64 	%rd154, %rd3, %rd153;
-	st.global.f32 	[%rd154], %f563;
-
-$L__BB1_58:
-	add.s32 	%r793, %r836, 9;
-	setp.le.s32 	%p68, %r171, %r793;
-	or.pred  	%p69, %p68, %p56;
-	@%p69 bra 	$L__BB1_61;
-
-	setp.lt.s32 	%p70, %r828, 9;
-	add.s32 	%r794, %r839, -8;
-	mul.wide.u32 	%rd155, %r794, 4;
-	add.s64 	%rd156, %rd3, %rd155;
-	st.global.f32 	[%rd156], %f562;
-	@%p70 bra 	$L__BB1_61;
-
-	mul.wide.u32 	%rd157, %r839, 4;
-	add.s64 	%rd158, %rd3, %rd157;
-	st.global.f32 	[%rd158], %f564;
-
-$L__BB1_61:
-	add.s32 	%r840, %r840, 16;
-	add.s32 	%r839, %r839, %r99;
-	add.s32 	%r838, %r838, %r99;
-	add.s64 	%rd195, %rd195, 1024;
-	add.s32 	%r837, %r837, %r99;
-	add.s32 	%r836, %r836, 16;
-	add.s32 	%r835, %r835, %r99;
-	setp.ne.s32 	%p71, %r840, 40;
-	@%p71 bra 	$L__BB1_49;
-
-$L__BB1_62:
-	setp.eq.s32 	%p108, %r173, 0;
-	st.shared.v4.f32 	[%rd36], {%f249, %f250, %f251, %f252};
-	st.shared.v4.f32 	[%rd36+512], {%f281, %f282, %f283, %f284};
-	st.shared.v4.f32 	[%rd36+1024], {%f313, %f314, %f315, %f316};
-	st.shared.v4.f32 	[%rd36+1536], {%f345, %f346, %f347, %f348};
-	@%p108 bra 	$L__BB1_73;
-
-	add.s32 	%r796, %r89, %r91;
-	add.s32 	%r797, %r796, %r8;
-	add.s32 	%r798, %r797, 9;
-	mad.lo.s32 	%r846, %r172, %r798, %r829;
-	shl.b32 	%r116, %r172, 4;
-	add.s32 	%r845, %r841, 9;
-	add.s32 	%r799, %r797, 8;
-	mov.u32 	%r847, 8;
-	mad.lo.s32 	%r844, %r172, %r799, %r829;
-	add.s64 	%rd196, %rd36, 512;
-	add.s32 	%r800, %r797, 1;
-	mad.lo.s32 	%r843, %r172, %r800, %r829;
-	mad.lo.s32 	%r842, %r172, %r797, %r829;
-
-$L__BB1_64:
-	.pragma "nounroll";
-	add.s64 	%rd43, %rd196, -512;
-	ld.shared.v4.f32 	{%f565, %f566, %f567, %f568}, [%rd196+-512];
-	setp.le.s32 	%p73, %r171, %r841;
-	setp.lt.s32 	%p74, %r830, 1;
-	or.pred  	%p75, %p73, %p74;
-	@%p75 bra 	$L__BB1_66;
+	ld.global.v2.u32 	{%r854, %r855}, [%rd308+-72];
+	mov.b32 	%f109, %r855;
+	add.s32 	%r858, %r854, %r129;
+	mad.lo.s32 	%r153, %r858, %r212, %r948;
+	@%p12 bra 	$L__BB1_92;
 
 	mul.f32 	%f572, %f565, 0f3D922278;
 	fma.rn.f32 	%f573, %f565, %f572, 0f3FCC422A;
 	mul.f32 	%f574, %f565, %f573;
-	setp.eq.s32 	%p76, %r173, 1;
-	selp.f32 	%f575, %f565, %f574, %p76;
+	setp.eq.s32 	%p83, %r213, 1;
+	selp.f32 	%f575, %f565, %f574, %p83;
 	mul.f32 	%f570, %f575, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f569, %f570;
@@ -2628,2354 +2695,2765 @@ $L__BB1_64:
 	div.approx.f32 	%f577, %f565, %f576;
 	mul.f32 	%f571, %f567, %f577;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs15, %f571;
+	cvt.rn.f16.f32 %rs23, %f571;
 	// end inline asm
-	mul.wide.u32 	%rd161, %r842, 2;
-	add.s64 	%rd162, %rd3, %rd161;
-	st.global.u16 	[%rd162], %rs15;
+	mul.wide.u32 	%rd207, %r153, 2;
+	add.s64 	%rd208, %rd1, %rd207;
+	st.global.u16 	[%rd208], %rs23;
+	bra.uni 	$L__BB1_94;
+
+$L__BB1_92:
+	setp.lt.s32 	%p84, %r949, 9;
+	mul.wide.u32 	%rd209, %r153, 4;
+	add.s64 	%rd210, %rd1, %rd209;
+	mul.f32 	%f578, %f565, %f109;
+	st.global.f32 	[%rd210], %f578;
+	@%p84 bra 	$L__BB1_94;
+
+	add.s32 	%r859, %r153, 8;
+	mul.wide.u32 	%rd211, %r859, 4;
+	add.s64 	%rd212, %rd1, %rd211;
+	mul.f32 	%f579, %f567, %f109;
+	st.global.f32 	[%rd212], %f579;
+
+$L__BB1_94:
+	add.s32 	%r860, %r961, -8;
+	setp.ge.s32 	%p86, %r860, %r923;
+	or.pred  	%p87, %p86, %p80;
+	@%p87 bra 	$L__BB1_99;
+
+	ld.global.v2.u32 	{%r861, %r862}, [%rd308+-64];
+	mov.b32 	%f110, %r862;
+	add.s32 	%r865, %r861, %r129;
+	mad.lo.s32 	%r154, %r865, %r212, %r948;
+	@%p12 bra 	$L__BB1_97;
+
+	mul.f32 	%f583, %f566, 0f3D922278;
+	fma.rn.f32 	%f584, %f566, %f583, 0f3FCC422A;
+	mul.f32 	%f585, %f566, %f584;
+	setp.eq.s32 	%p89, %r213, 1;
+	selp.f32 	%f586, %f566, %f585, %p89;
+	mul.f32 	%f581, %f586, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f580, %f581;
+	// end inline asm
+	add.f32 	%f587, %f580, 0f3F800000;
+	div.approx.f32 	%f588, %f566, %f587;
+	mul.f32 	%f582, %f568, %f588;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs24, %f582;
+	// end inline asm
+	mul.wide.u32 	%rd213, %r154, 2;
+	add.s64 	%rd214, %rd1, %rd213;
+	st.global.u16 	[%rd214], %rs24;
+	bra.uni 	$L__BB1_99;
+
+$L__BB1_97:
+	setp.lt.s32 	%p90, %r949, 9;
+	mul.wide.u32 	%rd215, %r154, 4;
+	add.s64 	%rd216, %rd1, %rd215;
+	mul.f32 	%f589, %f566, %f110;
+	st.global.f32 	[%rd216], %f589;
+	@%p90 bra 	$L__BB1_99;
+
+	add.s32 	%r866, %r154, 8;
+	mul.wide.u32 	%rd217, %r866, 4;
+	add.s64 	%rd218, %rd1, %rd217;
+	mul.f32 	%f590, %f568, %f110;
+	st.global.f32 	[%rd218], %f590;
+
+$L__BB1_99:
+	ld.shared.v4.f32 	{%f591, %f592, %f593, %f594}, [%rd307];
+	add.s32 	%r867, %r961, -1;
+	setp.ge.s32 	%p92, %r867, %r923;
+	or.pred  	%p93, %p92, %p80;
+	@%p93 bra 	$L__BB1_104;
+
+	ld.global.v2.u32 	{%r868, %r869}, [%rd308+-8];
+	mov.b32 	%f115, %r869;
+	add.s32 	%r872, %r868, %r129;
+	mad.lo.s32 	%r155, %r872, %r212, %r948;
+	@%p12 bra 	$L__BB1_102;
+
+	mul.f32 	%f598, %f591, 0f3D922278;
+	fma.rn.f32 	%f599, %f591, %f598, 0f3FCC422A;
+	mul.f32 	%f600, %f591, %f599;
+	setp.eq.s32 	%p95, %r213, 1;
+	selp.f32 	%f601, %f591, %f600, %p95;
+	mul.f32 	%f596, %f601, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f595, %f596;
+	// end inline asm
+	add.f32 	%f602, %f595, 0f3F800000;
+	div.approx.f32 	%f603, %f591, %f602;
+	mul.f32 	%f597, %f593, %f603;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs25, %f597;
+	// end inline asm
+	mul.wide.u32 	%rd219, %r155, 2;
+	add.s64 	%rd220, %rd1, %rd219;
+	st.global.u16 	[%rd220], %rs25;
+	bra.uni 	$L__BB1_104;
+
+$L__BB1_102:
+	setp.lt.s32 	%p96, %r949, 9;
+	mul.wide.u32 	%rd221, %r155, 4;
+	add.s64 	%rd222, %rd1, %rd221;
+	mul.f32 	%f604, %f591, %f115;
+	st.global.f32 	[%rd222], %f604;
+	@%p96 bra 	$L__BB1_104;
+
+	add.s32 	%r873, %r155, 8;
+	mul.wide.u32 	%rd223, %r873, 4;
+	add.s64 	%rd224, %rd1, %rd223;
+	mul.f32 	%f605, %f593, %f115;
+	st.global.f32 	[%rd224], %f605;
+
+$L__BB1_104:
+	setp.ge.s32 	%p98, %r961, %r923;
+	or.pred  	%p99, %p98, %p80;
+	@%p99 bra 	$L__BB1_109;
+
+	ld.global.v2.u32 	{%r874, %r875}, [%rd308];
+	mov.b32 	%f116, %r875;
+	add.s32 	%r878, %r874, %r129;
+	mad.lo.s32 	%r156, %r878, %r212, %r948;
+	@%p12 bra 	$L__BB1_107;
+
+	mul.f32 	%f609, %f592, 0f3D922278;
+	fma.rn.f32 	%f610, %f592, %f609, 0f3FCC422A;
+	mul.f32 	%f611, %f592, %f610;
+	setp.eq.s32 	%p101, %r213, 1;
+	selp.f32 	%f612, %f592, %f611, %p101;
+	mul.f32 	%f607, %f612, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f606, %f607;
+	// end inline asm
+	add.f32 	%f613, %f606, 0f3F800000;
+	div.approx.f32 	%f614, %f592, %f613;
+	mul.f32 	%f608, %f594, %f614;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs26, %f608;
+	// end inline asm
+	mul.wide.u32 	%rd225, %r156, 2;
+	add.s64 	%rd226, %rd1, %rd225;
+	st.global.u16 	[%rd226], %rs26;
+	bra.uni 	$L__BB1_109;
+
+$L__BB1_107:
+	setp.lt.s32 	%p102, %r949, 9;
+	mul.wide.u32 	%rd227, %r156, 4;
+	add.s64 	%rd228, %rd1, %rd227;
+	mul.f32 	%f615, %f592, %f116;
+	st.global.f32 	[%rd228], %f615;
+	@%p102 bra 	$L__BB1_109;
+
+	add.s32 	%r879, %r156, 8;
+	mul.wide.u32 	%rd229, %r879, 4;
+	add.s64 	%rd230, %rd1, %rd229;
+	mul.f32 	%f616, %f594, %f116;
+	st.global.f32 	[%rd230], %f616;
+
+$L__BB1_109:
+	add.s32 	%r962, %r962, 16;
+	add.s32 	%r961, %r961, 16;
+	add.s64 	%rd308, %rd308, 128;
+	add.s64 	%rd307, %rd307, 1024;
+	setp.ne.s32 	%p103, %r962, 40;
+	@%p103 bra 	$L__BB1_89;
+	bra.uni 	$L__BB1_110;
 
 $L__BB1_66:
-	add.s32 	%r801, %r845, -8;
-	setp.le.s32 	%p78, %r171, %r801;
-	or.pred  	%p79, %p78, %p74;
-	@%p79 bra 	$L__BB1_68;
+	add.s32 	%r955, %r922, %r128;
+	add.s32 	%r840, %r955, %r129;
+	mad.lo.s32 	%r841, %r212, %r840, %r948;
+	add.s32 	%r959, %r841, 8;
+	mov.u32 	%r960, 8;
+	shl.b32 	%r132, %r212, 4;
+	add.s32 	%r842, %r840, 1;
+	mad.lo.s32 	%r843, %r212, %r842, %r948;
+	add.s32 	%r958, %r843, 8;
+	add.s64 	%rd306, %rd59, 512;
+	add.s32 	%r844, %r840, 8;
+	mad.lo.s32 	%r957, %r212, %r844, %r948;
+	add.s32 	%r845, %r840, 9;
+	mad.lo.s32 	%r956, %r212, %r845, %r948;
 
-	mul.f32 	%f581, %f566, 0f3D922278;
-	fma.rn.f32 	%f582, %f566, %f581, 0f3FCC422A;
-	mul.f32 	%f583, %f566, %f582;
-	setp.eq.s32 	%p80, %r173, 1;
-	selp.f32 	%f584, %f566, %f583, %p80;
-	mul.f32 	%f579, %f584, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f578, %f579;
-	// end inline asm
-	add.f32 	%f585, %f578, 0f3F800000;
-	div.approx.f32 	%f586, %f566, %f585;
-	mul.f32 	%f580, %f568, %f586;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs16, %f580;
-	// end inline asm
-	mul.wide.u32 	%rd163, %r843, 2;
-	add.s64 	%rd164, %rd3, %rd163;
-	st.global.u16 	[%rd164], %rs16;
+$L__BB1_67:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f521, %f522, %f523, %f524}, [%rd306+-512];
+	setp.ge.s32 	%p54, %r955, %r923;
+	setp.lt.s32 	%p55, %r949, 1;
+	or.pred  	%p56, %p54, %p55;
+	@%p56 bra 	$L__BB1_72;
 
-$L__BB1_68:
-	ld.shared.v4.f32 	{%f587, %f588, %f589, %f590}, [%rd43+512];
-	add.s32 	%r802, %r845, -1;
-	setp.le.s32 	%p82, %r171, %r802;
-	or.pred  	%p83, %p82, %p74;
-	@%p83 bra 	$L__BB1_70;
+	add.s32 	%r142, %r959, -8;
+	@%p12 bra 	$L__BB1_70;
 
-	mul.f32 	%f594, %f587, 0f3D922278;
-	fma.rn.f32 	%f595, %f587, %f594, 0f3FCC422A;
-	mul.f32 	%f596, %f587, %f595;
-	setp.eq.s32 	%p84, %r173, 1;
-	selp.f32 	%f597, %f587, %f596, %p84;
-	mul.f32 	%f592, %f597, 0fBFB8AA3B;
+	mul.f32 	%f528, %f521, 0f3D922278;
+	fma.rn.f32 	%f529, %f521, %f528, 0f3FCC422A;
+	mul.f32 	%f530, %f521, %f529;
+	setp.eq.s32 	%p58, %r213, 1;
+	selp.f32 	%f531, %f521, %f530, %p58;
+	mul.f32 	%f526, %f531, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f591, %f592;
+	ex2.approx.ftz.f32 %f525, %f526;
 	// end inline asm
-	add.f32 	%f598, %f591, 0f3F800000;
-	div.approx.f32 	%f599, %f587, %f598;
-	mul.f32 	%f593, %f589, %f599;
+	add.f32 	%f532, %f525, 0f3F800000;
+	div.approx.f32 	%f533, %f521, %f532;
+	mul.f32 	%f527, %f523, %f533;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs17, %f593;
+	cvt.rn.f16.f32 %rs19, %f527;
 	// end inline asm
-	mul.wide.u32 	%rd165, %r844, 2;
-	add.s64 	%rd166, %rd3, %rd165;
-	st.global.u16 	[%rd166], %rs17;
+	mul.wide.u32 	%rd179, %r142, 2;
+	add.s64 	%rd180, %rd1, %rd179;
+	st.global.u16 	[%rd180], %rs19;
+	bra.uni 	$L__BB1_72;
 
 $L__BB1_70:
-	setp.le.s32 	%p86, %r171, %r845;
-	or.pred  	%p87, %p86, %p74;
-	@%p87 bra 	$L__BB1_72;
+	setp.lt.s32 	%p59, %r949, 9;
+	mul.wide.u32 	%rd181, %r142, 4;
+	add.s64 	%rd182, %rd1, %rd181;
+	st.global.f32 	[%rd182], %f521;
+	@%p59 bra 	$L__BB1_72;
 
-	mul.f32 	%f603, %f588, 0f3D922278;
-	fma.rn.f32 	%f604, %f588, %f603, 0f3FCC422A;
-	mul.f32 	%f605, %f588, %f604;
-	setp.eq.s32 	%p88, %r173, 1;
-	selp.f32 	%f606, %f588, %f605, %p88;
-	mul.f32 	%f601, %f606, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f600, %f601;
-	// end inline asm
-	add.f32 	%f607, %f600, 0f3F800000;
-	div.approx.f32 	%f608, %f588, %f607;
-	mul.f32 	%f602, %f590, %f608;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs18, %f602;
-	// end inline asm
-	mul.wide.u32 	%rd167, %r846, 2;
-	add.s64 	%rd168, %rd3, %rd167;
-	st.global.u16 	[%rd168], %rs18;
+	mul.wide.u32 	%rd183, %r959, 4;
+	add.s64 	%rd184, %rd1, %rd183;
+	st.global.f32 	[%rd184], %f523;
 
 $L__BB1_72:
-	add.s32 	%r847, %r847, 16;
-	add.s32 	%r846, %r846, %r116;
-	add.s32 	%r845, %r845, 16;
-	add.s32 	%r844, %r844, %r116;
-	add.s64 	%rd196, %rd196, 1024;
-	add.s32 	%r843, %r843, %r116;
-	add.s32 	%r842, %r842, %r116;
-	add.s32 	%r841, %r841, 16;
-	setp.eq.s32 	%p89, %r847, 40;
-	@%p89 bra 	$L__BB1_87;
-	bra.uni 	$L__BB1_64;
+	add.s32 	%r846, %r955, 1;
+	setp.ge.s32 	%p61, %r846, %r923;
+	or.pred  	%p62, %p61, %p55;
+	@%p62 bra 	$L__BB1_77;
 
-$L__BB1_73:
-	add.s32 	%r804, %r89, %r91;
-	add.s32 	%r805, %r804, %r8;
-	add.s32 	%r806, %r805, 9;
-	mad.lo.s32 	%r807, %r172, %r806, %r829;
-	add.s32 	%r854, %r807, 8;
-	mov.u32 	%r855, 8;
-	shl.b32 	%r136, %r172, 4;
-	add.s32 	%r853, %r841, 9;
-	add.s32 	%r808, %r805, 8;
-	mad.lo.s32 	%r809, %r172, %r808, %r829;
-	add.s32 	%r852, %r809, 8;
-	add.s64 	%rd197, %rd36, 512;
-	add.s32 	%r810, %r805, 1;
-	mad.lo.s32 	%r850, %r172, %r810, %r829;
-	add.s32 	%r851, %r850, 8;
-	mad.lo.s32 	%r848, %r172, %r805, %r829;
+	add.s32 	%r143, %r958, -8;
+	@%p12 bra 	$L__BB1_75;
 
-$L__BB1_74:
-	.pragma "nounroll";
-	add.s64 	%rd47, %rd197, -512;
-	ld.shared.v4.f32 	{%f609, %f610, %f611, %f612}, [%rd197+-512];
-	setp.le.s32 	%p90, %r171, %r841;
-	setp.lt.s32 	%p91, %r830, 1;
-	or.pred  	%p92, %p90, %p91;
-	@%p92 bra 	$L__BB1_77;
+	mul.f32 	%f537, %f522, 0f3D922278;
+	fma.rn.f32 	%f538, %f522, %f537, 0f3FCC422A;
+	mul.f32 	%f539, %f522, %f538;
+	setp.eq.s32 	%p64, %r213, 1;
+	selp.f32 	%f540, %f522, %f539, %p64;
+	mul.f32 	%f535, %f540, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f534, %f535;
+	// end inline asm
+	add.f32 	%f541, %f534, 0f3F800000;
+	div.approx.f32 	%f542, %f522, %f541;
+	mul.f32 	%f536, %f524, %f542;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs20, %f536;
+	// end inline asm
+	mul.wide.u32 	%rd185, %r143, 2;
+	add.s64 	%rd186, %rd1, %rd185;
+	st.global.u16 	[%rd186], %rs20;
+	bra.uni 	$L__BB1_77;
 
-	setp.lt.s32 	%p93, %r830, 9;
-	mul.wide.u32 	%rd171, %r848, 4;
-	add.s64 	%rd172, %rd3, %rd171;
-	st.global.f32 	[%rd172], %f609;
-	@%p93 bra 	$L__BB1_77;
+$L__BB1_75:
+	setp.lt.s32 	%p65, %r949, 9;
+	mul.wide.u32 	%rd187, %r143, 4;
+	add.s64 	%rd188, %rd1, %rd187;
+	st.global.f32 	[%rd188], %f522;
+	@%p65 bra 	$L__BB1_77;
 
-	add.s32 	%r811, %r848, 8;
-	mul.wide.u32 	%rd173, %r811, 4;
-	add.s64 	%rd174, %rd3, %rd173;
-	st.global.f32 	[%rd174], %f611;
+	mul.wide.u32 	%rd189, %r958, 4;
+	add.s64 	%rd190, %rd1, %rd189;
+	st.global.f32 	[%rd190], %f524;
 
 $L__BB1_77:
-	add.s32 	%r812, %r841, 1;
-	setp.le.s32 	%p95, %r171, %r812;
-	or.pred  	%p96, %p95, %p91;
-	@%p96 bra 	$L__BB1_80;
+	ld.shared.v4.f32 	{%f543, %f544, %f545, %f546}, [%rd306];
+	add.s32 	%r847, %r955, 8;
+	setp.ge.s32 	%p67, %r847, %r923;
+	or.pred  	%p68, %p67, %p55;
+	@%p68 bra 	$L__BB1_82;
 
-	setp.lt.s32 	%p97, %r830, 9;
-	mul.wide.u32 	%rd175, %r850, 4;
-	add.s64 	%rd176, %rd3, %rd175;
-	st.global.f32 	[%rd176], %f610;
-	@%p97 bra 	$L__BB1_80;
+	@%p12 bra 	$L__BB1_80;
 
-	mul.wide.u32 	%rd177, %r851, 4;
-	add.s64 	%rd178, %rd3, %rd177;
-	st.global.f32 	[%rd178], %f612;
+	mul.f32 	%f550, %f543, 0f3D922278;
+	fma.rn.f32 	%f551, %f543, %f550, 0f3FCC422A;
+	mul.f32 	%f552, %f543, %f551;
+	setp.eq.s32 	%p70, %r213, 1;
+	selp.f32 	%f553, %f543, %f552, %p70;
+	mul.f32 	%f548, %f553, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f547, %f548;
+	// end inline asm
+	add.f32 	%f554, %f547, 0f3F800000;
+	div.approx.f32 	%f555, %f543, %f554;
+	mul.f32 	%f549, %f545, %f555;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs21, %f549;
+	// end inline asm
+	mul.wide.u32 	%rd191, %r957, 2;
+	add.s64 	%rd192, %rd1, %rd191;
+	st.global.u16 	[%rd192], %rs21;
+	bra.uni 	$L__BB1_82;
 
 $L__BB1_80:
-	ld.shared.v4.f32 	{%f613, %f614, %f615, %f616}, [%rd47+512];
-	add.s32 	%r813, %r853, -1;
-	setp.le.s32 	%p99, %r171, %r813;
-	or.pred  	%p100, %p99, %p91;
-	@%p100 bra 	$L__BB1_83;
+	setp.lt.s32 	%p71, %r949, 9;
+	mul.wide.u32 	%rd193, %r957, 4;
+	add.s64 	%rd194, %rd1, %rd193;
+	st.global.f32 	[%rd194], %f543;
+	@%p71 bra 	$L__BB1_82;
 
-	setp.lt.s32 	%p101, %r830, 9;
-	add.s32 	%r814, %r852, -8;
-	mul.wide.u32 	%rd179, %r814, 4;
-	add.s64 	%rd180, %rd3, %rd179;
-	st.global.f32 	[%rd180], %f613;
-	@%p101 bra 	$L__BB1_83;
+	add.s32 	%r848, %r957, 8;
+	mul.wide.u32 	%rd195, %r848, 4;
+	add.s64 	%rd196, %rd1, %rd195;
+	st.global.f32 	[%rd196], %f545;
 
-	mul.wide.u32 	%rd181, %r852, 4;
-	add.s64 	%rd182, %rd3, %rd181;
-	st.global.f32 	[%rd182], %f615;
+$L__BB1_82:
+	add.s32 	%r849, %r955, 9;
+	setp.ge.s32 	%p73, %r849, %r923;
+	or.pred  	%p74, %p73, %p55;
+	@%p74 bra 	$L__BB1_87;
 
-$L__BB1_83:
-	setp.le.s32 	%p103, %r171, %r853;
-	or.pred  	%p104, %p103, %p91;
-	@%p104 bra 	$L__BB1_86;
+	@%p12 bra 	$L__BB1_85;
 
-	setp.lt.s32 	%p105, %r830, 9;
-	add.s32 	%r815, %r854, -8;
-	mul.wide.u32 	%rd183, %r815, 4;
-	add.s64 	%rd184, %rd3, %rd183;
-	st.global.f32 	[%rd184], %f614;
-	@%p105 bra 	$L__BB1_86;
+	mul.f32 	%f559, %f544, 0f3D922278;
+	fma.rn.f32 	%f560, %f544, %f559, 0f3FCC422A;
+	mul.f32 	%f561, %f544, %f560;
+	setp.eq.s32 	%p76, %r213, 1;
+	selp.f32 	%f562, %f544, %f561, %p76;
+	mul.f32 	%f557, %f562, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f556, %f557;
+	// end inline asm
+	add.f32 	%f563, %f556, 0f3F800000;
+	div.approx.f32 	%f564, %f544, %f563;
+	mul.f32 	%f558, %f546, %f564;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs22, %f558;
+	// end inline asm
+	mul.wide.u32 	%rd197, %r956, 2;
+	add.s64 	%rd198, %rd1, %rd197;
+	st.global.u16 	[%rd198], %rs22;
+	bra.uni 	$L__BB1_87;
 
-	mul.wide.u32 	%rd185, %r854, 4;
-	add.s64 	%rd186, %rd3, %rd185;
-	st.global.f32 	[%rd186], %f616;
+$L__BB1_85:
+	setp.lt.s32 	%p77, %r949, 9;
+	mul.wide.u32 	%rd199, %r956, 4;
+	add.s64 	%rd200, %rd1, %rd199;
+	st.global.f32 	[%rd200], %f544;
+	@%p77 bra 	$L__BB1_87;
 
-$L__BB1_86:
-	add.s32 	%r855, %r855, 16;
-	add.s32 	%r854, %r854, %r136;
-	add.s32 	%r853, %r853, 16;
-	add.s32 	%r852, %r852, %r136;
-	add.s64 	%rd197, %rd197, 1024;
-	add.s32 	%r851, %r851, %r136;
-	add.s32 	%r850, %r850, %r136;
-	add.s32 	%r841, %r841, 16;
-	add.s32 	%r848, %r848, %r136;
-	setp.ne.s32 	%p106, %r855, 40;
-	@%p106 bra 	$L__BB1_74;
+	add.s32 	%r850, %r956, 8;
+	mul.wide.u32 	%rd201, %r850, 4;
+	add.s64 	%rd202, %rd1, %rd201;
+	st.global.f32 	[%rd202], %f546;
 
 $L__BB1_87:
+	add.s32 	%r960, %r960, 16;
+	add.s32 	%r959, %r959, %r132;
+	add.s32 	%r958, %r958, %r132;
+	add.s64 	%rd306, %rd306, 1024;
+	add.s32 	%r957, %r957, %r132;
+	add.s32 	%r956, %r956, %r132;
+	add.s32 	%r955, %r955, 16;
+	setp.eq.s32 	%p78, %r960, 40;
+	@%p78 bra 	$L__BB1_110;
+	bra.uni 	$L__BB1_67;
+
+$L__BB1_110:
+	st.shared.v4.f32 	[%rd59], {%f257, %f258, %f259, %f260};
+	st.shared.v4.f32 	[%rd59+512], {%f289, %f290, %f291, %f292};
+	st.shared.v4.f32 	[%rd59+1024], {%f321, %f322, %f323, %f324};
+	st.shared.v4.f32 	[%rd59+1536], {%f353, %f354, %f355, %f356};
+	@%p3 bra 	$L__BB1_133;
+	bra.uni 	$L__BB1_111;
+
+$L__BB1_133:
+	ld.param.u64 	%rd287, [product32_param_0+80];
+	cvta.to.global.u64 	%rd286, %rd287;
+	add.s32 	%r972, %r922, %r128;
+	add.s32 	%r971, %r972, 9;
+	mul.wide.s32 	%rd257, %r972, 8;
+	add.s64 	%rd258, %rd286, %rd257;
+	add.s64 	%rd311, %rd258, 72;
+	add.s64 	%rd310, %rd59, 512;
+	mov.u32 	%r973, 8;
+
+$L__BB1_134:
+	.pragma "nounroll";
+	add.s64 	%rd77, %rd310, -512;
+	ld.shared.v4.f32 	{%f661, %f662, %f663, %f664}, [%rd310+-512];
+	setp.ge.s32 	%p129, %r972, %r923;
+	setp.lt.s32 	%p130, %r951, 1;
+	or.pred  	%p131, %p129, %p130;
+	add.s64 	%rd78, %rd311, -72;
+	@%p131 bra 	$L__BB1_139;
+
+	ld.global.v2.u32 	{%r891, %r892}, [%rd78];
+	mov.b32 	%f129, %r892;
+	add.s32 	%r895, %r891, %r129;
+	mad.lo.s32 	%r190, %r895, %r212, %r950;
+	@%p12 bra 	$L__BB1_137;
+
+	mul.f32 	%f668, %f661, 0f3D922278;
+	fma.rn.f32 	%f669, %f661, %f668, 0f3FCC422A;
+	mul.f32 	%f670, %f661, %f669;
+	setp.eq.s32 	%p133, %r213, 1;
+	selp.f32 	%f671, %f661, %f670, %p133;
+	mul.f32 	%f666, %f671, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f665, %f666;
+	// end inline asm
+	add.f32 	%f672, %f665, 0f3F800000;
+	div.approx.f32 	%f673, %f661, %f672;
+	mul.f32 	%f667, %f663, %f673;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs31, %f667;
+	// end inline asm
+	mul.wide.u32 	%rd261, %r190, 2;
+	add.s64 	%rd262, %rd1, %rd261;
+	st.global.u16 	[%rd262], %rs31;
+	bra.uni 	$L__BB1_139;
+
+$L__BB1_137:
+	setp.lt.s32 	%p134, %r951, 9;
+	mul.wide.u32 	%rd263, %r190, 4;
+	add.s64 	%rd264, %rd1, %rd263;
+	mul.f32 	%f674, %f661, %f129;
+	st.global.f32 	[%rd264], %f674;
+	@%p134 bra 	$L__BB1_139;
+
+	add.s32 	%r896, %r190, 8;
+	mul.wide.u32 	%rd265, %r896, 4;
+	add.s64 	%rd266, %rd1, %rd265;
+	mul.f32 	%f675, %f663, %f129;
+	st.global.f32 	[%rd266], %f675;
+
+$L__BB1_139:
+	add.s32 	%r897, %r971, -8;
+	setp.ge.s32 	%p136, %r897, %r923;
+	or.pred  	%p137, %p136, %p130;
+	@%p137 bra 	$L__BB1_144;
+
+	ld.global.v2.u32 	{%r898, %r899}, [%rd78+8];
+	mov.b32 	%f130, %r899;
+	add.s32 	%r902, %r898, %r129;
+	mad.lo.s32 	%r191, %r902, %r212, %r950;
+	@%p12 bra 	$L__BB1_142;
+
+	mul.f32 	%f679, %f662, 0f3D922278;
+	fma.rn.f32 	%f680, %f662, %f679, 0f3FCC422A;
+	mul.f32 	%f681, %f662, %f680;
+	setp.eq.s32 	%p139, %r213, 1;
+	selp.f32 	%f682, %f662, %f681, %p139;
+	mul.f32 	%f677, %f682, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f676, %f677;
+	// end inline asm
+	add.f32 	%f683, %f676, 0f3F800000;
+	div.approx.f32 	%f684, %f662, %f683;
+	mul.f32 	%f678, %f664, %f684;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs32, %f678;
+	// end inline asm
+	mul.wide.u32 	%rd267, %r191, 2;
+	add.s64 	%rd268, %rd1, %rd267;
+	st.global.u16 	[%rd268], %rs32;
+	bra.uni 	$L__BB1_144;
+
+$L__BB1_142:
+	setp.lt.s32 	%p140, %r951, 9;
+	mul.wide.u32 	%rd269, %r191, 4;
+	add.s64 	%rd270, %rd1, %rd269;
+	mul.f32 	%f685, %f662, %f130;
+	st.global.f32 	[%rd270], %f685;
+	@%p140 bra 	$L__BB1_144;
+
+	add.s32 	%r903, %r191, 8;
+	mul.wide.u32 	%rd271, %r903, 4;
+	add.s64 	%rd272, %rd1, %rd271;
+	mul.f32 	%f686, %f664, %f130;
+	st.global.f32 	[%rd272], %f686;
+
+$L__BB1_144:
+	ld.shared.v4.f32 	{%f687, %f688, %f689, %f690}, [%rd77+512];
+	add.s32 	%r904, %r971, -1;
+	setp.ge.s32 	%p142, %r904, %r923;
+	or.pred  	%p143, %p142, %p130;
+	@%p143 bra 	$L__BB1_149;
+
+	ld.global.v2.u32 	{%r905, %r906}, [%rd78+64];
+	mov.b32 	%f135, %r906;
+	add.s32 	%r909, %r905, %r129;
+	mad.lo.s32 	%r192, %r909, %r212, %r950;
+	@%p12 bra 	$L__BB1_147;
+
+	mul.f32 	%f694, %f687, 0f3D922278;
+	fma.rn.f32 	%f695, %f687, %f694, 0f3FCC422A;
+	mul.f32 	%f696, %f687, %f695;
+	setp.eq.s32 	%p145, %r213, 1;
+	selp.f32 	%f697, %f687, %f696, %p145;
+	mul.f32 	%f692, %f697, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f691, %f692;
+	// end inline asm
+	add.f32 	%f698, %f691, 0f3F800000;
+	div.approx.f32 	%f699, %f687, %f698;
+	mul.f32 	%f693, %f689, %f699;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs33, %f693;
+	// end inline asm
+	mul.wide.u32 	%rd273, %r192, 2;
+	add.s64 	%rd274, %rd1, %rd273;
+	st.global.u16 	[%rd274], %rs33;
+	bra.uni 	$L__BB1_149;
+
+$L__BB1_147:
+	setp.lt.s32 	%p146, %r951, 9;
+	mul.wide.u32 	%rd275, %r192, 4;
+	add.s64 	%rd276, %rd1, %rd275;
+	mul.f32 	%f700, %f687, %f135;
+	st.global.f32 	[%rd276], %f700;
+	@%p146 bra 	$L__BB1_149;
+
+	add.s32 	%r910, %r192, 8;
+	mul.wide.u32 	%rd277, %r910, 4;
+	add.s64 	%rd278, %rd1, %rd277;
+	mul.f32 	%f701, %f689, %f135;
+	st.global.f32 	[%rd278], %f701;
+
+$L__BB1_149:
+	setp.ge.s32 	%p148, %r971, %r923;
+	or.pred  	%p149, %p148, %p130;
+	@%p149 bra 	$L__BB1_154;
+
+	ld.global.v2.u32 	{%r911, %r912}, [%rd78+72];
+	mov.b32 	%f136, %r912;
+	add.s32 	%r915, %r911, %r129;
+	mad.lo.s32 	%r193, %r915, %r212, %r950;
+	@%p12 bra 	$L__BB1_152;
+
+	mul.f32 	%f705, %f688, 0f3D922278;
+	fma.rn.f32 	%f706, %f688, %f705, 0f3FCC422A;
+	mul.f32 	%f707, %f688, %f706;
+	setp.eq.s32 	%p151, %r213, 1;
+	selp.f32 	%f708, %f688, %f707, %p151;
+	mul.f32 	%f703, %f708, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f702, %f703;
+	// end inline asm
+	add.f32 	%f709, %f702, 0f3F800000;
+	div.approx.f32 	%f710, %f688, %f709;
+	mul.f32 	%f704, %f690, %f710;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs34, %f704;
+	// end inline asm
+	mul.wide.u32 	%rd279, %r193, 2;
+	add.s64 	%rd280, %rd1, %rd279;
+	st.global.u16 	[%rd280], %rs34;
+	bra.uni 	$L__BB1_154;
+
+$L__BB1_152:
+	setp.lt.s32 	%p152, %r951, 9;
+	mul.wide.u32 	%rd281, %r193, 4;
+	add.s64 	%rd282, %rd1, %rd281;
+	mul.f32 	%f711, %f688, %f136;
+	st.global.f32 	[%rd282], %f711;
+	@%p152 bra 	$L__BB1_154;
+
+	add.s32 	%r916, %r193, 8;
+	mul.wide.u32 	%rd283, %r916, 4;
+	add.s64 	%rd284, %rd1, %rd283;
+	mul.f32 	%f712, %f690, %f136;
+	st.global.f32 	[%rd284], %f712;
+
+$L__BB1_154:
+	add.s32 	%r973, %r973, 16;
+	add.s32 	%r972, %r972, 16;
+	add.s32 	%r971, %r971, 16;
+	add.s64 	%rd311, %rd311, 128;
+	add.s64 	%rd310, %rd310, 1024;
+	setp.ne.s32 	%p153, %r973, 40;
+	@%p153 bra 	$L__BB1_134;
+	bra.uni 	$L__BB1_155;
+
+$L__BB1_111:
+	add.s32 	%r963, %r922, %r128;
+	add.s32 	%r881, %r963, %r129;
+	add.s32 	%r882, %r881, 8;
+	mov.u32 	%r970, 8;
+	mad.lo.s32 	%r883, %r212, %r882, %r950;
+	add.s32 	%r969, %r883, 8;
+	shl.b32 	%r161, %r212, 4;
+	add.s32 	%r884, %r881, 9;
+	mad.lo.s32 	%r885, %r212, %r884, %r950;
+	add.s32 	%r968, %r885, 8;
+	add.s32 	%r967, %r963, 9;
+	add.s64 	%rd309, %rd59, 512;
+	mad.lo.s32 	%r965, %r212, %r881, %r950;
+	add.s32 	%r966, %r965, 8;
+	add.s32 	%r886, %r881, 1;
+	mad.lo.s32 	%r964, %r212, %r886, %r950;
+
+$L__BB1_112:
+	.pragma "nounroll";
+	add.s64 	%rd71, %rd309, -512;
+	ld.shared.v4.f32 	{%f617, %f618, %f619, %f620}, [%rd309+-512];
+	setp.ge.s32 	%p104, %r963, %r923;
+	setp.lt.s32 	%p105, %r951, 1;
+	or.pred  	%p106, %p104, %p105;
+	@%p106 bra 	$L__BB1_117;
+
+	@%p12 bra 	$L__BB1_115;
+
+	mul.f32 	%f624, %f617, 0f3D922278;
+	fma.rn.f32 	%f625, %f617, %f624, 0f3FCC422A;
+	mul.f32 	%f626, %f617, %f625;
+	setp.eq.s32 	%p108, %r213, 1;
+	selp.f32 	%f627, %f617, %f626, %p108;
+	mul.f32 	%f622, %f627, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f621, %f622;
+	// end inline asm
+	add.f32 	%f628, %f621, 0f3F800000;
+	div.approx.f32 	%f629, %f617, %f628;
+	mul.f32 	%f623, %f619, %f629;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs27, %f623;
+	// end inline asm
+	mul.wide.u32 	%rd233, %r965, 2;
+	add.s64 	%rd234, %rd1, %rd233;
+	st.global.u16 	[%rd234], %rs27;
+	bra.uni 	$L__BB1_117;
+
+$L__BB1_115:
+	setp.lt.s32 	%p109, %r951, 9;
+	mul.wide.u32 	%rd235, %r965, 4;
+	add.s64 	%rd236, %rd1, %rd235;
+	st.global.f32 	[%rd236], %f617;
+	@%p109 bra 	$L__BB1_117;
+
+	mul.wide.u32 	%rd237, %r966, 4;
+	add.s64 	%rd238, %rd1, %rd237;
+	st.global.f32 	[%rd238], %f619;
+
+$L__BB1_117:
+	add.s32 	%r887, %r963, 1;
+	setp.ge.s32 	%p111, %r887, %r923;
+	or.pred  	%p112, %p111, %p105;
+	@%p112 bra 	$L__BB1_122;
+
+	@%p12 bra 	$L__BB1_120;
+
+	mul.f32 	%f633, %f618, 0f3D922278;
+	fma.rn.f32 	%f634, %f618, %f633, 0f3FCC422A;
+	mul.f32 	%f635, %f618, %f634;
+	setp.eq.s32 	%p114, %r213, 1;
+	selp.f32 	%f636, %f618, %f635, %p114;
+	mul.f32 	%f631, %f636, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f630, %f631;
+	// end inline asm
+	add.f32 	%f637, %f630, 0f3F800000;
+	div.approx.f32 	%f638, %f618, %f637;
+	mul.f32 	%f632, %f620, %f638;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs28, %f632;
+	// end inline asm
+	mul.wide.u32 	%rd239, %r964, 2;
+	add.s64 	%rd240, %rd1, %rd239;
+	st.global.u16 	[%rd240], %rs28;
+	bra.uni 	$L__BB1_122;
+
+$L__BB1_120:
+	setp.lt.s32 	%p115, %r951, 9;
+	mul.wide.u32 	%rd241, %r964, 4;
+	add.s64 	%rd242, %rd1, %rd241;
+	st.global.f32 	[%rd242], %f618;
+	@%p115 bra 	$L__BB1_122;
+
+	add.s32 	%r888, %r964, 8;
+	mul.wide.u32 	%rd243, %r888, 4;
+	add.s64 	%rd244, %rd1, %rd243;
+	st.global.f32 	[%rd244], %f620;
+
+$L__BB1_122:
+	ld.shared.v4.f32 	{%f639, %f640, %f641, %f642}, [%rd71+512];
+	add.s32 	%r889, %r967, -1;
+	setp.ge.s32 	%p117, %r889, %r923;
+	or.pred  	%p118, %p117, %p105;
+	@%p118 bra 	$L__BB1_127;
+
+	add.s32 	%r175, %r969, -8;
+	@%p12 bra 	$L__BB1_125;
+
+	mul.f32 	%f646, %f639, 0f3D922278;
+	fma.rn.f32 	%f647, %f639, %f646, 0f3FCC422A;
+	mul.f32 	%f648, %f639, %f647;
+	setp.eq.s32 	%p120, %r213, 1;
+	selp.f32 	%f649, %f639, %f648, %p120;
+	mul.f32 	%f644, %f649, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f643, %f644;
+	// end inline asm
+	add.f32 	%f650, %f643, 0f3F800000;
+	div.approx.f32 	%f651, %f639, %f650;
+	mul.f32 	%f645, %f641, %f651;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs29, %f645;
+	// end inline asm
+	mul.wide.u32 	%rd245, %r175, 2;
+	add.s64 	%rd246, %rd1, %rd245;
+	st.global.u16 	[%rd246], %rs29;
+	bra.uni 	$L__BB1_127;
+
+$L__BB1_125:
+	setp.lt.s32 	%p121, %r951, 9;
+	mul.wide.u32 	%rd247, %r175, 4;
+	add.s64 	%rd248, %rd1, %rd247;
+	st.global.f32 	[%rd248], %f639;
+	@%p121 bra 	$L__BB1_127;
+
+	mul.wide.u32 	%rd249, %r969, 4;
+	add.s64 	%rd250, %rd1, %rd249;
+	st.global.f32 	[%rd250], %f641;
+
+$L__BB1_127:
+	setp.ge.s32 	%p123, %r967, %r923;
+	or.pred  	%p124, %p123, %p105;
+	@%p124 bra 	$L__BB1_132;
+
+	add.s32 	%r176, %r968, -8;
+	@%p12 bra 	$L__BB1_130;
+
+	mul.f32 	%f655, %f640, 0f3D922278;
+	fma.rn.f32 	%f656, %f640, %f655, 0f3FCC422A;
+	mul.f32 	%f657, %f640, %f656;
+	setp.eq.s32 	%p126, %r213, 1;
+	selp.f32 	%f658, %f640, %f657, %p126;
+	mul.f32 	%f653, %f658, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f652, %f653;
+	// end inline asm
+	add.f32 	%f659, %f652, 0f3F800000;
+	div.approx.f32 	%f660, %f640, %f659;
+	mul.f32 	%f654, %f642, %f660;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs30, %f654;
+	// end inline asm
+	mul.wide.u32 	%rd251, %r176, 2;
+	add.s64 	%rd252, %rd1, %rd251;
+	st.global.u16 	[%rd252], %rs30;
+	bra.uni 	$L__BB1_132;
+
+$L__BB1_130:
+	setp.lt.s32 	%p127, %r951, 9;
+	mul.wide.u32 	%rd253, %r176, 4;
+	add.s64 	%rd254, %rd1, %rd253;
+	st.global.f32 	[%rd254], %f640;
+	@%p127 bra 	$L__BB1_132;
+
+	mul.wide.u32 	%rd255, %r968, 4;
+	add.s64 	%rd256, %rd1, %rd255;
+	st.global.f32 	[%rd256], %f642;
+
+$L__BB1_132:
+	add.s32 	%r970, %r970, 16;
+	add.s32 	%r969, %r969, %r161;
+	add.s32 	%r968, %r968, %r161;
+	add.s32 	%r967, %r967, 16;
+	add.s64 	%rd309, %rd309, 1024;
+	add.s32 	%r966, %r966, %r161;
+	add.s32 	%r965, %r965, %r161;
+	add.s32 	%r964, %r964, %r161;
+	add.s32 	%r963, %r963, 16;
+	setp.eq.s32 	%p128, %r970, 40;
+	@%p128 bra 	$L__BB1_155;
+	bra.uni 	$L__BB1_112;
+
+$L__BB1_155:
 	ret;
 
 }
 	// .globl	product128
 .visible .entry product128(
-	.param .align 8 .b8 product128_param_0[72]
+	.param .align 8 .b8 product128_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 1
 {
-	.reg .pred 	%p<180>;
-	.reg .b16 	%rs<24>;
-	.reg .f32 	%f<2257>;
-	.reg .b32 	%r<1687>;
-	.reg .b64 	%rd<275>;
+	.reg .pred 	%p<257>;
+	.reg .b16 	%rs<48>;
+	.reg .f32 	%f<2449>;
+	.reg .b32 	%r<1784>;
+	.reg .b64 	%rd<431>;
 
 
-	ld.param.v2.u32 	{%r238, %r239}, [product128_param_0+24];
-	ld.param.v2.u32 	{%r240, %r241}, [product128_param_0+32];
-	ld.param.v2.u32 	{%r242, %r243}, [product128_param_0+48];
-	ld.param.v2.u32 	{%r244, %r245}, [product128_param_0+64];
-	ld.param.u64 	%rd64, [product128_param_0+56];
-	ld.param.u64 	%rd63, [product128_param_0+40];
-	ld.param.u64 	%rd62, [product128_param_0+16];
-	ld.param.u64 	%rd61, [product128_param_0+8];
-	ld.param.u64 	%rd60, [product128_param_0];
-	cvta.to.global.u64 	%rd3, %rd64;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r7, %r6, 5;
-	mov.u32 	%r246, %ctaid.x;
-	shl.b32 	%r8, %r246, 7;
-	mov.u32 	%r9, %ntid.x;
-	shr.u32 	%r247, %r9, 5;
-	mov.u32 	%r248, %ctaid.y;
-	mad.lo.s32 	%r249, %r247, %r248, %r7;
-	shl.b32 	%r10, %r249, 1;
-	and.b32  	%r250, %r6, 28;
-	shr.u32 	%r11, %r250, 2;
-	setp.ne.s32 	%p2, %r245, 0;
-	setp.eq.s32 	%p3, %r239, 0;
-	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r251, %r238, 15;
-	shr.s32 	%r12, %r251, 4;
-	setp.eq.s32 	%p5, %r245, 0;
-	selp.b32 	%r13, 16, 8, %p5;
-	shl.b32 	%r252, %r241, 1;
-	cvt.u64.u32 	%rd4, %r252;
-	setp.eq.s32 	%p6, %r240, 0;
-	or.pred  	%p1, %p2, %p6;
-	@%p4 bra 	$L__BB2_10;
-	bra.uni 	$L__BB2_1;
-
-$L__BB2_10:
-	mad.lo.s32 	%r1633, %r10, %r13, %r11;
-	add.s32 	%r37, %r238, -1;
-	min.s32 	%r270, %r1633, %r37;
-	cvt.u64.u32 	%rd73, %r270;
-	mul.lo.s64 	%rd14, %rd73, %rd4;
-	@%p5 bra 	$L__BB2_12;
-
-	add.s64 	%rd265, %rd61, %rd14;
-	bra.uni 	$L__BB2_13;
-
-$L__BB2_1:
-	setp.lt.s32 	%p7, %r10, %r12;
-	selp.b32 	%r1627, %r238, %r239, %p7;
-	selp.b32 	%r254, 0, %r12, %p7;
-	mov.u32 	%r1632, 0;
-	sub.s32 	%r1628, %r10, %r254;
-	selp.b32 	%r16, 0, %r238, %p7;
-	selp.b64 	%rd260, %rd60, %rd61, %p7;
-	setp.eq.s32 	%p8, %r16, 0;
-	mov.u32 	%r1629, %r1632;
-	@%p8 bra 	$L__BB2_5;
-
-	mov.u32 	%r1629, %r16;
-	@%p1 bra 	$L__BB2_5;
-
-	add.s32 	%r255, %r1627, 15;
-	shr.s32 	%r17, %r255, 4;
-	setp.lt.s32 	%p9, %r1628, %r17;
-	mov.u32 	%r1629, %r16;
-	@%p9 bra 	$L__BB2_5;
-
-	sub.s32 	%r1628, %r1628, %r17;
-	add.s32 	%r1629, %r16, %r1627;
-	mov.u32 	%r1627, %r240;
-	mov.u64 	%rd260, %rd62;
-
-$L__BB2_5:
-	add.s32 	%r257, %r10, 1;
-	setp.lt.s32 	%p10, %r257, %r12;
-	selp.b32 	%r1630, %r238, %r239, %p10;
-	selp.b32 	%r258, 0, %r12, %p10;
-	sub.s32 	%r1631, %r257, %r258;
-	selp.b32 	%r25, 0, %r238, %p10;
-	selp.b64 	%rd261, %rd60, %rd61, %p10;
-	setp.eq.s32 	%p11, %r25, 0;
-	@%p11 bra 	$L__BB2_9;
-
-	mov.u32 	%r1632, %r25;
-	@%p1 bra 	$L__BB2_9;
-
-	add.s32 	%r259, %r1630, 15;
-	shr.s32 	%r26, %r259, 4;
-	setp.lt.s32 	%p12, %r1631, %r26;
-	mov.u32 	%r1632, %r25;
-	@%p12 bra 	$L__BB2_9;
-
-	sub.s32 	%r1631, %r1631, %r26;
-	add.s32 	%r1632, %r25, %r1630;
-	mov.u32 	%r1630, %r240;
-	mov.u64 	%rd261, %rd62;
-
-$L__BB2_9:
-	mad.lo.s32 	%r260, %r1628, %r13, %r11;
-	add.s32 	%r261, %r1627, -1;
-	add.s32 	%r262, %r260, 8;
-	mad.lo.s32 	%r263, %r1631, %r13, %r11;
-	add.s32 	%r264, %r1630, -1;
-	min.s32 	%r265, %r263, %r264;
-	cvt.u64.u32 	%rd65, %r265;
-	mul.lo.s64 	%rd66, %rd65, %rd4;
-	add.s64 	%rd266, %rd261, %rd66;
-	add.s32 	%r266, %r263, 8;
-	min.s32 	%r267, %r266, %r264;
-	cvt.u64.u32 	%rd67, %r267;
-	mul.lo.s64 	%rd68, %rd67, %rd4;
-	add.s64 	%rd267, %rd261, %rd68;
-	add.s32 	%r1635, %r263, %r1632;
-	sub.s32 	%r1636, %r1630, %r263;
-	sub.s32 	%r1634, %r1627, %r260;
-	add.s32 	%r1633, %r260, %r1629;
-	min.s32 	%r268, %r262, %r261;
-	cvt.u64.u32 	%rd69, %r268;
-	mul.lo.s64 	%rd70, %rd69, %rd4;
-	add.s64 	%rd265, %rd260, %rd70;
-	min.s32 	%r269, %r260, %r261;
-	cvt.u64.u32 	%rd71, %r269;
-	mul.lo.s64 	%rd72, %rd71, %rd4;
-	add.s64 	%rd264, %rd260, %rd72;
-	bra.uni 	$L__BB2_17;
-
-$L__BB2_12:
-	add.s32 	%r271, %r1633, 8;
-	min.s32 	%r272, %r271, %r37;
-	cvt.u64.u32 	%rd74, %r272;
-	mul.lo.s64 	%rd75, %rd74, %rd4;
-	add.s64 	%rd265, %rd60, %rd75;
-
-$L__BB2_13:
-	add.s32 	%r1635, %r1633, %r13;
-	min.s32 	%r273, %r1635, %r37;
-	cvt.u64.u32 	%rd76, %r273;
-	mul.lo.s64 	%rd18, %rd76, %rd4;
-	@%p5 bra 	$L__BB2_15;
-
-	add.s64 	%rd267, %rd61, %rd18;
-	bra.uni 	$L__BB2_16;
-
-$L__BB2_15:
-	add.s32 	%r274, %r1635, 8;
-	min.s32 	%r275, %r274, %r37;
-	cvt.u64.u32 	%rd77, %r275;
-	mul.lo.s64 	%rd78, %rd77, %rd4;
-	add.s64 	%rd267, %rd60, %rd78;
-
-$L__BB2_16:
-	sub.s32 	%r1636, %r238, %r1635;
-	add.s64 	%rd264, %rd60, %rd14;
-	add.s64 	%rd266, %rd60, %rd18;
-	sub.s32 	%r1634, %r238, %r1633;
-
-$L__BB2_17:
-	add.s32 	%r277, %r241, 63;
-	shr.u32 	%r278, %r277, 6;
-	mov.u32 	%r279, %ctaid.z;
-	mul.lo.s32 	%r280, %r278, %r279;
-	mov.u32 	%r281, %nctaid.z;
-	div.u32 	%r1640, %r280, %r281;
-	add.s32 	%r282, %r280, %r278;
-	div.u32 	%r49, %r282, %r281;
-	mul.lo.s32 	%r50, %r7, 3;
-	and.b32  	%r51, %r6, 3;
-	shl.b32 	%r283, %r6, 4;
-	and.b32  	%r52, %r283, 48;
-	mov.u64 	%rd79, shared;
-	cvt.u32.u64 	%r284, %rd79;
-	add.s32 	%r285, %r52, %r284;
-	mul.lo.s32 	%r53, %r11, 192;
-	add.s32 	%r54, %r285, %r53;
-	add.s32 	%r55, %r54, 1536;
-	cvta.to.global.u64 	%rd28, %rd264;
-	cvta.to.global.u64 	%rd29, %rd265;
-	cvta.to.global.u64 	%rd30, %rd266;
-	cvta.to.global.u64 	%rd31, %rd267;
-	and.b32  	%r56, %r6, 31;
-	mov.u32 	%r1637, 0;
-
-$L__BB2_18:
-	.pragma "nounroll";
-	add.s32 	%r58, %r1637, %r1640;
-	setp.le.u32 	%p15, %r49, %r58;
-	@%p15 bra 	$L__BB2_20;
-
-	cvt.u32.u64 	%r302, %rd4;
-	mul.wide.u32 	%rd88, %r58, -1431655765;
-	shr.u64 	%rd89, %rd88, 33;
-	cvt.u32.u64 	%r303, %rd89;
-	mul.lo.s32 	%r304, %r303, 3;
-	sub.s32 	%r305, %r58, %r304;
-	add.s32 	%r306, %r305, %r50;
-	shl.b32 	%r307, %r58, 7;
-	sub.s32 	%r308, %r302, %r307;
-	min.s32 	%r309, %r308, 128;
-	sub.s32 	%r310, %r309, %r52;
-	or.b32  	%r311, %r307, %r52;
-	cvt.s64.s32 	%rd90, %r311;
-	mul.lo.s32 	%r312, %r306, 6144;
-	add.s32 	%r313, %r312, 49152;
-	add.s32 	%r286, %r54, %r313;
-	setp.gt.s32 	%p16, %r310, 0;
-	selp.u16 	%rs1, 1, 0, %p16;
-	mul.wide.u16 	%r287, %rs1, 16;
-	add.s64 	%rd80, %rd28, %rd90;
-	// begin inline asm
-	cp.async.cg.shared.global [%r286], [%rd80], 16, %r287;
-	// end inline asm
-	setp.gt.s32 	%p17, %r310, 64;
-	selp.u16 	%rs2, 1, 0, %p17;
-	mul.wide.u16 	%r289, %rs2, 16;
-	add.s32 	%r288, %r286, 64;
-	add.s64 	%rd81, %rd80, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r288], [%rd81], 16, %r289;
-	// end inline asm
-	add.s32 	%r290, %r55, %r313;
-	add.s64 	%rd82, %rd29, %rd90;
-	// begin inline asm
-	cp.async.cg.shared.global [%r290], [%rd82], 16, %r287;
-	// end inline asm
-	add.s32 	%r292, %r290, 64;
-	add.s64 	%rd83, %rd82, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r292], [%rd83], 16, %r289;
-	// end inline asm
-	add.s32 	%r314, %r312, 52224;
-	add.s32 	%r294, %r54, %r314;
-	add.s64 	%rd84, %rd30, %rd90;
-	// begin inline asm
-	cp.async.cg.shared.global [%r294], [%rd84], 16, %r287;
-	// end inline asm
-	add.s32 	%r296, %r294, 64;
-	add.s64 	%rd85, %rd84, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r296], [%rd85], 16, %r289;
-	// end inline asm
-	add.s32 	%r298, %r55, %r314;
-	add.s64 	%rd86, %rd31, %rd90;
-	// begin inline asm
-	cp.async.cg.shared.global [%r298], [%rd86], 16, %r287;
-	// end inline asm
-	add.s32 	%r300, %r298, 64;
-	add.s64 	%rd87, %rd86, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r300], [%rd87], 16, %r289;
-	// end inline asm
-
-$L__BB2_20:
-	add.s32 	%r1637, %r1637, 1;
-	setp.lt.u32 	%p18, %r1637, 2;
-	@%p18 bra 	$L__BB2_18;
+	ld.param.v2.u32 	{%r1734, %r247}, [product128_param_0+24];
+	ld.param.v2.u32 	{%r248, %r249}, [product128_param_0+32];
+	ld.param.v2.u32 	{%r250, %r251}, [product128_param_0+48];
+	ld.param.v2.u32 	{%r252, %r253}, [product128_param_0+64];
+	ld.param.u32 	%r245, [product128_param_0+88];
+	ld.param.u64 	%rd97, [product128_param_0+80];
+	ld.param.u64 	%rd96, [product128_param_0+72];
+	ld.param.u64 	%rd95, [product128_param_0+56];
+	ld.param.u64 	%rd94, [product128_param_0+40];
+	ld.param.u64 	%rd93, [product128_param_0+16];
+	ld.param.u64 	%rd92, [product128_param_0+8];
+	ld.param.u64 	%rd416, [product128_param_0];
+	cvta.to.global.u64 	%rd1, %rd95;
+	cvta.to.global.u64 	%rd3, %rd96;
+	cvta.to.global.u64 	%rd4, %rd97;
+	setp.eq.s64 	%p4, %rd96, 0;
+	setp.ne.s32 	%p5, %r245, 0;
+	or.pred  	%p6, %p4, %p5;
+	@%p6 bra 	$L__BB2_2;
 
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	add.s32 	%r60, %r243, -1;
-	and.b32  	%r316, %r6, 7;
-	shl.b32 	%r317, %r6, 3;
-	and.b32  	%r61, %r317, 56;
-	cvta.to.global.u64 	%rd33, %rd63;
-	shr.u32 	%r62, %r9, 3;
-	shr.u32 	%r63, %r6, 3;
-	add.s32 	%r318, %r63, %r62;
-	mov.u32 	%r1638, 0;
-	and.b32  	%r319, %r6, 8;
-	shr.u32 	%r320, %r319, 3;
-	cvt.u16.u32 	%rs3, %r320;
-	mul.wide.u16 	%r321, %rs3, 4;
-	xor.b32  	%r322, %r321, %r316;
-	shl.b32 	%r64, %r322, 4;
-	cvt.u16.u32 	%rs4, %r318;
-	and.b16  	%rs5, %rs4, 1;
-	mul.wide.u16 	%r323, %rs5, 4;
-	xor.b32  	%r324, %r323, %r316;
-	shl.b32 	%r65, %r324, 4;
 
-$L__BB2_22:
-	.pragma "nounroll";
-	add.s32 	%r67, %r1638, %r1640;
-	setp.le.u32 	%p19, %r49, %r67;
-	setp.gt.u32 	%p20, %r6, 1023;
-	or.pred  	%p21, %p19, %p20;
-	@%p21 bra 	$L__BB2_28;
-
-	shl.b32 	%r325, %r67, 6;
-	or.b32  	%r68, %r325, %r61;
-	mul.wide.u32 	%rd91, %r67, -1431655765;
-	shr.u64 	%rd92, %rd91, 33;
-	cvt.u32.u64 	%r326, %rd92;
-	mul.lo.s32 	%r327, %r326, 3;
-	sub.s32 	%r328, %r67, %r327;
-	shl.b32 	%r329, %r328, 14;
-	add.s32 	%r69, %r329, %r284;
-	mov.u32 	%r1639, %r63;
-
-$L__BB2_24:
-	.pragma "nounroll";
-	add.s32 	%r332, %r1639, %r8;
-	min.u32 	%r333, %r332, %r60;
-	mad.lo.s32 	%r334, %r333, %r242, %r68;
-	shl.b32 	%r335, %r1639, 7;
-	add.s32 	%r336, %r69, %r335;
-	add.s32 	%r331, %r336, %r64;
-	mul.wide.u32 	%rd95, %r334, 2;
-	add.s64 	%rd94, %rd33, %rd95;
+$L__BB2_2:
 	// begin inline asm
-	cp.async.cg.shared.global [%r331], [%rd94], 16;
+	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	add.s32 	%r71, %r1639, %r62;
-	setp.gt.u32 	%p22, %r71, 127;
-	@%p22 bra 	$L__BB2_28;
+	mov.u32 	%r3, %tid.x;
+	shr.u32 	%r4, %r3, 5;
+	mov.u32 	%r5, %ctaid.x;
+	@%p4 bra 	$L__BB2_4;
 
-	add.s32 	%r338, %r71, %r8;
-	min.u32 	%r339, %r338, %r60;
-	mad.lo.s32 	%r340, %r339, %r242, %r68;
-	shl.b32 	%r341, %r71, 7;
-	add.s32 	%r342, %r69, %r341;
-	add.s32 	%r337, %r342, %r65;
-	mul.wide.u32 	%rd97, %r340, 2;
-	add.s64 	%rd96, %rd33, %rd97;
-	// begin inline asm
-	cp.async.cg.shared.global [%r337], [%rd96], 16;
-	// end inline asm
-	add.s32 	%r72, %r71, %r62;
-	setp.gt.u32 	%p23, %r72, 127;
-	@%p23 bra 	$L__BB2_28;
+	mul.wide.s32 	%rd98, %r5, 32;
+	add.s64 	%rd99, %rd3, %rd98;
+	ld.volatile.global.u64 	%rd100, [%rd99+24];
+	cvt.u32.u64 	%r1723, %rd100;
+	shr.u64 	%rd101, %rd100, 32;
+	cvt.u32.u64 	%r254, %rd101;
+	add.s32 	%r1724, %r254, %r1723;
+	bra.uni 	$L__BB2_5;
 
-	add.s32 	%r344, %r72, %r8;
-	min.u32 	%r345, %r344, %r60;
-	mad.lo.s32 	%r346, %r345, %r242, %r68;
-	shl.b32 	%r347, %r72, 7;
-	add.s32 	%r348, %r69, %r347;
-	add.s32 	%r343, %r348, %r64;
-	mul.wide.u32 	%rd99, %r346, 2;
-	add.s64 	%rd98, %rd33, %rd99;
-	// begin inline asm
-	cp.async.cg.shared.global [%r343], [%rd98], 16;
-	// end inline asm
-	add.s32 	%r73, %r72, %r62;
-	setp.gt.u32 	%p24, %r73, 127;
-	@%p24 bra 	$L__BB2_28;
+$L__BB2_4:
+	shl.b32 	%r1723, %r5, 7;
+	add.s32 	%r255, %r1723, 128;
+	min.s32 	%r1724, %r255, %r251;
 
-	add.s32 	%r350, %r73, %r8;
-	min.u32 	%r351, %r350, %r60;
-	mad.lo.s32 	%r352, %r351, %r242, %r68;
-	shl.b32 	%r353, %r73, 7;
-	add.s32 	%r354, %r69, %r353;
-	add.s32 	%r349, %r354, %r65;
-	mul.wide.u32 	%rd101, %r352, 2;
-	add.s64 	%rd100, %rd33, %rd101;
-	// begin inline asm
-	cp.async.cg.shared.global [%r349], [%rd100], 16;
-	// end inline asm
-	add.s32 	%r1639, %r73, %r62;
-	setp.lt.u32 	%p25, %r1639, 128;
-	@%p25 bra 	$L__BB2_24;
+$L__BB2_5:
+	setp.eq.s32 	%p8, %r1723, %r1724;
+	@%p8 bra 	$L__BB2_248;
+
+	mov.u32 	%r17, %ntid.x;
+	shr.u32 	%r256, %r17, 5;
+	mov.u32 	%r257, %ctaid.y;
+	mad.lo.s32 	%r258, %r256, %r257, %r4;
+	shl.b32 	%r18, %r258, 1;
+	and.b32  	%r259, %r3, 28;
+	shr.u32 	%r19, %r259, 2;
+	setp.eq.s32 	%p10, %r247, 0;
+	setp.ne.s32 	%p11, %r253, 0;
+	or.pred  	%p1, %p11, %p10;
+	add.s32 	%r260, %r1734, 15;
+	shr.s32 	%r20, %r260, 4;
+	setp.eq.s32 	%p12, %r253, 0;
+	selp.b32 	%r21, 16, 8, %p12;
+	shl.b32 	%r261, %r249, 1;
+	cvt.u64.u32 	%rd6, %r261;
+	setp.eq.s32 	%p13, %r248, 0;
+	or.pred  	%p2, %p11, %p13;
+	@%p4 bra 	$L__BB2_26;
+
+	add.s32 	%r263, %r245, 1;
+	min.s32 	%r264, %r263, 2;
+	mul.wide.s32 	%rd102, %r5, 32;
+	add.s64 	%rd103, %rd3, %rd102;
+	mul.wide.s32 	%rd104, %r264, 8;
+	add.s64 	%rd7, %rd103, %rd104;
+	min.s32 	%r265, %r245, 2;
+	mul.wide.s32 	%rd105, %r265, 8;
+	add.s64 	%rd8, %rd103, %rd105;
+	ld.volatile.global.u64 	%rd106, [%rd8];
+	cvta.global.u64 	%rd407, %rd106;
+	ld.volatile.global.u64 	%rd107, [%rd7];
+	cvta.global.u64 	%rd10, %rd107;
+	mov.u32 	%r1730, 0;
+	mov.u32 	%r1728, %r1734;
+	mov.u32 	%r1729, %r18;
+	mov.u32 	%r1727, %r1730;
+	@%p1 bra 	$L__BB2_9;
+
+	setp.lt.s32 	%p14, %r18, %r20;
+	selp.b32 	%r1728, %r1734, %r247, %p14;
+	selp.b32 	%r266, 0, %r20, %p14;
+	sub.s32 	%r1729, %r18, %r266;
+	selp.b32 	%r1727, 0, %r1734, %p14;
+	selp.b64 	%rd407, %rd407, %rd10, %p14;
+
+$L__BB2_9:
+	setp.eq.s32 	%p15, %r1727, 0;
+	@%p15 bra 	$L__BB2_13;
+
+	mov.u32 	%r1730, %r1727;
+	@%p2 bra 	$L__BB2_13;
+
+	add.s32 	%r268, %r1728, 15;
+	shr.s32 	%r28, %r268, 4;
+	setp.lt.s32 	%p16, %r1729, %r28;
+	mov.u32 	%r1730, %r1727;
+	@%p16 bra 	$L__BB2_13;
+
+	sub.s32 	%r1729, %r1729, %r28;
+	add.s32 	%r1730, %r1727, %r1728;
+	mov.u32 	%r1728, %r248;
+	mov.u64 	%rd407, %rd93;
+
+$L__BB2_13:
+	mad.lo.s32 	%r34, %r1729, %r21, %r19;
+	add.s32 	%r269, %r1728, -1;
+	min.s32 	%r270, %r34, %r269;
+	cvt.u64.u32 	%rd108, %r270;
+	mul.lo.s64 	%rd14, %rd108, %rd6;
+	@%p12 bra 	$L__BB2_15;
+
+	add.s64 	%rd419, %rd10, %rd14;
+	bra.uni 	$L__BB2_16;
+
+$L__BB2_26:
+	mov.u32 	%r1742, 0;
+	mov.u32 	%r1740, %r1734;
+	mov.u32 	%r1741, %r18;
+	mov.u32 	%r1739, %r1742;
+	mov.u64 	%rd413, %rd416;
+	@%p1 bra 	$L__BB2_28;
+
+	setp.lt.s32 	%p22, %r18, %r20;
+	selp.b32 	%r1740, %r1734, %r247, %p22;
+	selp.b32 	%r284, 0, %r20, %p22;
+	sub.s32 	%r1741, %r18, %r284;
+	selp.b32 	%r1739, 0, %r1734, %p22;
+	selp.b64 	%rd413, %rd416, %rd92, %p22;
 
 $L__BB2_28:
+	setp.eq.s32 	%p23, %r1739, 0;
+	@%p23 bra 	$L__BB2_32;
+
+	mov.u32 	%r1742, %r1739;
+	@%p2 bra 	$L__BB2_32;
+
+	add.s32 	%r286, %r1740, 15;
+	shr.s32 	%r59, %r286, 4;
+	setp.lt.s32 	%p24, %r1741, %r59;
+	mov.u32 	%r1742, %r1739;
+	@%p24 bra 	$L__BB2_32;
+
+	sub.s32 	%r1741, %r1741, %r59;
+	add.s32 	%r1742, %r1739, %r1740;
+	mov.u32 	%r1740, %r248;
+	mov.u64 	%rd413, %rd93;
+
+$L__BB2_32:
+	mad.lo.s32 	%r65, %r1741, %r21, %r19;
+	add.s32 	%r287, %r1740, -1;
+	min.s32 	%r288, %r65, %r287;
+	cvt.u64.u32 	%rd116, %r288;
+	mul.lo.s64 	%rd34, %rd116, %rd6;
+	@%p12 bra 	$L__BB2_34;
+
+	add.s64 	%rd419, %rd92, %rd34;
+	bra.uni 	$L__BB2_35;
+
+$L__BB2_15:
+	add.s32 	%r271, %r34, 8;
+	min.s32 	%r273, %r271, %r269;
+	cvt.u64.u32 	%rd109, %r273;
+	mul.lo.s64 	%rd110, %rd109, %rd6;
+	add.s64 	%rd419, %rd407, %rd110;
+
+$L__BB2_16:
+	add.s32 	%r1749, %r34, %r1730;
+	sub.s32 	%r1750, %r1728, %r34;
+	add.s32 	%r1735, %r18, 1;
+	ld.volatile.global.u64 	%rd111, [%rd8];
+	cvta.global.u64 	%rd410, %rd111;
+	ld.volatile.global.u64 	%rd112, [%rd7];
+	cvta.global.u64 	%rd19, %rd112;
+	add.s64 	%rd418, %rd407, %rd14;
+	mov.u32 	%r1736, 0;
+	mov.u32 	%r1733, %r1736;
+	@%p1 bra 	$L__BB2_18;
+
+	setp.lt.s32 	%p18, %r1735, %r20;
+	selp.b32 	%r38, %r1734, %r247, %p18;
+	selp.b32 	%r275, 0, %r20, %p18;
+	sub.s32 	%r1735, %r1735, %r275;
+	selp.b32 	%r1733, 0, %r1734, %p18;
+	selp.b64 	%rd410, %rd410, %rd19, %p18;
+	mov.u32 	%r1734, %r38;
+
+$L__BB2_18:
+	setp.eq.s32 	%p19, %r1733, 0;
+	@%p19 bra 	$L__BB2_22;
+
+	mov.u32 	%r1736, %r1733;
+	@%p2 bra 	$L__BB2_22;
+
+	add.s32 	%r277, %r1734, 15;
+	shr.s32 	%r44, %r277, 4;
+	setp.lt.s32 	%p20, %r1735, %r44;
+	mov.u32 	%r1736, %r1733;
+	@%p20 bra 	$L__BB2_22;
+
+	sub.s32 	%r1735, %r1735, %r44;
+	add.s32 	%r1736, %r1733, %r1734;
+	mov.u32 	%r1734, %r248;
+	mov.u64 	%rd410, %rd93;
+
+$L__BB2_22:
+	mad.lo.s32 	%r50, %r1735, %r21, %r19;
+	add.s32 	%r278, %r1734, -1;
+	min.s32 	%r279, %r50, %r278;
+	cvt.u64.u32 	%rd113, %r279;
+	mul.lo.s64 	%rd24, %rd113, %rd6;
+	@%p12 bra 	$L__BB2_24;
+
+	add.s64 	%rd421, %rd19, %rd24;
+	bra.uni 	$L__BB2_25;
+
+$L__BB2_24:
+	add.s32 	%r280, %r50, 8;
+	min.s32 	%r282, %r280, %r278;
+	cvt.u64.u32 	%rd114, %r282;
+	mul.lo.s64 	%rd115, %rd114, %rd6;
+	add.s64 	%rd421, %rd410, %rd115;
+
+$L__BB2_25:
+	add.s32 	%r1751, %r50, %r1736;
+	sub.s32 	%r1752, %r1734, %r50;
+	add.s64 	%rd420, %rd410, %rd24;
+	bra.uni 	$L__BB2_45;
+
+$L__BB2_34:
+	add.s32 	%r289, %r65, 8;
+	min.s32 	%r291, %r289, %r287;
+	cvt.u64.u32 	%rd117, %r291;
+	mul.lo.s64 	%rd118, %rd117, %rd6;
+	add.s64 	%rd419, %rd413, %rd118;
+
+$L__BB2_35:
+	add.s32 	%r1749, %r65, %r1742;
+	sub.s32 	%r1750, %r1740, %r65;
+	add.s32 	%r1747, %r18, 1;
+	add.s64 	%rd418, %rd413, %rd34;
+	mov.u32 	%r1748, 0;
+	mov.u32 	%r1745, %r1748;
+	@%p1 bra 	$L__BB2_37;
+
+	setp.lt.s32 	%p26, %r1747, %r20;
+	selp.b32 	%r69, %r1734, %r247, %p26;
+	selp.b32 	%r293, 0, %r20, %p26;
+	sub.s32 	%r1747, %r1747, %r293;
+	selp.b32 	%r1745, 0, %r1734, %p26;
+	selp.b64 	%rd416, %rd416, %rd92, %p26;
+	mov.u32 	%r1734, %r69;
+
+$L__BB2_37:
+	setp.eq.s32 	%p27, %r1745, 0;
+	@%p27 bra 	$L__BB2_41;
+
+	mov.u32 	%r1748, %r1745;
+	@%p2 bra 	$L__BB2_41;
+
+	add.s32 	%r295, %r1734, 15;
+	shr.s32 	%r75, %r295, 4;
+	setp.lt.s32 	%p28, %r1747, %r75;
+	mov.u32 	%r1748, %r1745;
+	@%p28 bra 	$L__BB2_41;
+
+	sub.s32 	%r1747, %r1747, %r75;
+	add.s32 	%r1748, %r1745, %r1734;
+	mov.u32 	%r1734, %r248;
+	mov.u64 	%rd416, %rd93;
+
+$L__BB2_41:
+	mad.lo.s32 	%r81, %r1747, %r21, %r19;
+	add.s32 	%r296, %r1734, -1;
+	min.s32 	%r297, %r81, %r296;
+	cvt.u64.u32 	%rd119, %r297;
+	mul.lo.s64 	%rd42, %rd119, %rd6;
+	@%p12 bra 	$L__BB2_43;
+
+	add.s64 	%rd421, %rd92, %rd42;
+	bra.uni 	$L__BB2_44;
+
+$L__BB2_43:
+	add.s32 	%r298, %r81, 8;
+	min.s32 	%r300, %r298, %r296;
+	cvt.u64.u32 	%rd120, %r300;
+	mul.lo.s64 	%rd121, %rd120, %rd6;
+	add.s64 	%rd421, %rd416, %rd121;
+
+$L__BB2_44:
+	add.s32 	%r1751, %r81, %r1748;
+	sub.s32 	%r1752, %r1734, %r81;
+	add.s64 	%rd420, %rd416, %rd42;
+
+$L__BB2_45:
+	add.s32 	%r302, %r249, 63;
+	shr.u32 	%r303, %r302, 6;
+	mov.u32 	%r304, %ctaid.z;
+	mul.lo.s32 	%r305, %r303, %r304;
+	mov.u32 	%r306, %nctaid.z;
+	div.u32 	%r1756, %r305, %r306;
+	add.s32 	%r307, %r305, %r303;
+	div.u32 	%r91, %r307, %r306;
+	mul.lo.s32 	%r92, %r4, 3;
+	and.b32  	%r93, %r3, 3;
+	shl.b32 	%r308, %r3, 4;
+	and.b32  	%r94, %r308, 48;
+	mov.u64 	%rd122, shared;
+	cvt.u32.u64 	%r309, %rd122;
+	add.s32 	%r310, %r94, %r309;
+	mul.lo.s32 	%r95, %r19, 192;
+	add.s32 	%r96, %r310, %r95;
+	add.s32 	%r97, %r96, 1536;
+	cvta.to.global.u64 	%rd51, %rd418;
+	cvta.to.global.u64 	%rd52, %rd419;
+	cvta.to.global.u64 	%rd53, %rd420;
+	cvta.to.global.u64 	%rd54, %rd421;
+	and.b32  	%r98, %r3, 31;
+	mov.u32 	%r1753, 0;
+
+$L__BB2_46:
+	.pragma "nounroll";
+	add.s32 	%r100, %r1753, %r1756;
+	setp.le.u32 	%p30, %r91, %r100;
+	@%p30 bra 	$L__BB2_48;
+
+	cvt.u32.u64 	%r327, %rd6;
+	mul.wide.u32 	%rd131, %r100, -1431655765;
+	shr.u64 	%rd132, %rd131, 33;
+	cvt.u32.u64 	%r328, %rd132;
+	mul.lo.s32 	%r329, %r328, 3;
+	sub.s32 	%r330, %r100, %r329;
+	add.s32 	%r331, %r330, %r92;
+	shl.b32 	%r332, %r100, 7;
+	sub.s32 	%r333, %r327, %r332;
+	min.s32 	%r334, %r333, 128;
+	sub.s32 	%r335, %r334, %r94;
+	or.b32  	%r336, %r332, %r94;
+	cvt.s64.s32 	%rd133, %r336;
+	mul.lo.s32 	%r337, %r331, 6144;
+	add.s32 	%r338, %r337, 49152;
+	add.s32 	%r311, %r96, %r338;
+	setp.gt.s32 	%p31, %r335, 0;
+	selp.u16 	%rs9, 1, 0, %p31;
+	mul.wide.u16 	%r312, %rs9, 16;
+	add.s64 	%rd123, %rd51, %rd133;
+	// begin inline asm
+	cp.async.cg.shared.global [%r311], [%rd123], 16, %r312;
+	// end inline asm
+	setp.gt.s32 	%p32, %r335, 64;
+	selp.u16 	%rs10, 1, 0, %p32;
+	mul.wide.u16 	%r314, %rs10, 16;
+	add.s32 	%r313, %r311, 64;
+	add.s64 	%rd124, %rd123, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r313], [%rd124], 16, %r314;
+	// end inline asm
+	add.s32 	%r315, %r97, %r338;
+	add.s64 	%rd125, %rd52, %rd133;
+	// begin inline asm
+	cp.async.cg.shared.global [%r315], [%rd125], 16, %r312;
+	// end inline asm
+	add.s32 	%r317, %r315, 64;
+	add.s64 	%rd126, %rd125, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r317], [%rd126], 16, %r314;
+	// end inline asm
+	add.s32 	%r339, %r337, 52224;
+	add.s32 	%r319, %r96, %r339;
+	add.s64 	%rd127, %rd53, %rd133;
+	// begin inline asm
+	cp.async.cg.shared.global [%r319], [%rd127], 16, %r312;
+	// end inline asm
+	add.s32 	%r321, %r319, 64;
+	add.s64 	%rd128, %rd127, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r321], [%rd128], 16, %r314;
+	// end inline asm
+	add.s32 	%r323, %r97, %r339;
+	add.s64 	%rd129, %rd54, %rd133;
+	// begin inline asm
+	cp.async.cg.shared.global [%r323], [%rd129], 16, %r312;
+	// end inline asm
+	add.s32 	%r325, %r323, 64;
+	add.s64 	%rd130, %rd129, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r325], [%rd130], 16, %r314;
+	// end inline asm
+
+$L__BB2_48:
+	add.s32 	%r1753, %r1753, 1;
+	setp.lt.u32 	%p33, %r1753, 2;
+	@%p33 bra 	$L__BB2_46;
+
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	add.s32 	%r102, %r1724, -1;
+	and.b32  	%r341, %r3, 7;
+	shl.b32 	%r342, %r3, 3;
+	and.b32  	%r103, %r342, 56;
+	cvta.to.global.u64 	%rd56, %rd94;
+	shr.u32 	%r104, %r17, 3;
+	shr.u32 	%r105, %r3, 3;
+	add.s32 	%r343, %r105, %r104;
+	mov.u32 	%r1754, 0;
+	and.b32  	%r344, %r3, 8;
+	shr.u32 	%r345, %r344, 3;
+	cvt.u16.u32 	%rs11, %r345;
+	mul.wide.u16 	%r346, %rs11, 4;
+	xor.b32  	%r347, %r346, %r341;
+	shl.b32 	%r106, %r347, 4;
+	cvt.u16.u32 	%rs12, %r343;
+	and.b16  	%rs13, %rs12, 1;
+	mul.wide.u16 	%r348, %rs13, 4;
+	xor.b32  	%r349, %r348, %r341;
+	shl.b32 	%r107, %r349, 4;
+
+$L__BB2_50:
+	.pragma "nounroll";
+	add.s32 	%r109, %r1754, %r1756;
+	setp.le.u32 	%p34, %r91, %r109;
+	setp.gt.u32 	%p35, %r3, 1023;
+	or.pred  	%p36, %p34, %p35;
+	@%p36 bra 	$L__BB2_56;
+
+	shl.b32 	%r350, %r109, 6;
+	or.b32  	%r110, %r350, %r103;
+	mul.wide.u32 	%rd134, %r109, -1431655765;
+	shr.u64 	%rd135, %rd134, 33;
+	cvt.u32.u64 	%r351, %rd135;
+	mul.lo.s32 	%r352, %r351, 3;
+	sub.s32 	%r353, %r109, %r352;
+	shl.b32 	%r354, %r353, 14;
+	add.s32 	%r111, %r354, %r309;
+	mov.u32 	%r1755, %r105;
+
+$L__BB2_52:
+	.pragma "nounroll";
+	add.s32 	%r357, %r1755, %r1723;
+	min.u32 	%r358, %r357, %r102;
+	mad.lo.s32 	%r359, %r358, %r250, %r110;
+	shl.b32 	%r360, %r1755, 7;
+	add.s32 	%r361, %r111, %r360;
+	add.s32 	%r356, %r361, %r106;
+	mul.wide.u32 	%rd138, %r359, 2;
+	add.s64 	%rd137, %rd56, %rd138;
+	// begin inline asm
+	cp.async.cg.shared.global [%r356], [%rd137], 16;
+	// end inline asm
+	add.s32 	%r113, %r1755, %r104;
+	setp.gt.u32 	%p37, %r113, 127;
+	@%p37 bra 	$L__BB2_56;
+
+	add.s32 	%r363, %r113, %r1723;
+	min.u32 	%r364, %r363, %r102;
+	mad.lo.s32 	%r365, %r364, %r250, %r110;
+	shl.b32 	%r366, %r113, 7;
+	add.s32 	%r367, %r111, %r366;
+	add.s32 	%r362, %r367, %r107;
+	mul.wide.u32 	%rd140, %r365, 2;
+	add.s64 	%rd139, %rd56, %rd140;
+	// begin inline asm
+	cp.async.cg.shared.global [%r362], [%rd139], 16;
+	// end inline asm
+	add.s32 	%r114, %r113, %r104;
+	setp.gt.u32 	%p38, %r114, 127;
+	@%p38 bra 	$L__BB2_56;
+
+	add.s32 	%r369, %r114, %r1723;
+	min.u32 	%r370, %r369, %r102;
+	mad.lo.s32 	%r371, %r370, %r250, %r110;
+	shl.b32 	%r372, %r114, 7;
+	add.s32 	%r373, %r111, %r372;
+	add.s32 	%r368, %r373, %r106;
+	mul.wide.u32 	%rd142, %r371, 2;
+	add.s64 	%rd141, %rd56, %rd142;
+	// begin inline asm
+	cp.async.cg.shared.global [%r368], [%rd141], 16;
+	// end inline asm
+	add.s32 	%r115, %r114, %r104;
+	setp.gt.u32 	%p39, %r115, 127;
+	@%p39 bra 	$L__BB2_56;
+
+	add.s32 	%r375, %r115, %r1723;
+	min.u32 	%r376, %r375, %r102;
+	mad.lo.s32 	%r377, %r376, %r250, %r110;
+	shl.b32 	%r378, %r115, 7;
+	add.s32 	%r379, %r111, %r378;
+	add.s32 	%r374, %r379, %r107;
+	mul.wide.u32 	%rd144, %r377, 2;
+	add.s64 	%rd143, %rd56, %rd144;
+	// begin inline asm
+	cp.async.cg.shared.global [%r374], [%rd143], 16;
+	// end inline asm
+	add.s32 	%r1755, %r115, %r104;
+	setp.lt.u32 	%p40, %r1755, 128;
+	@%p40 bra 	$L__BB2_52;
+
+$L__BB2_56:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1638, %r1638, 1;
-	setp.lt.u32 	%p26, %r1638, 2;
-	@%p26 bra 	$L__BB2_22;
+	add.s32 	%r1754, %r1754, 1;
+	setp.lt.u32 	%p41, %r1754, 2;
+	@%p41 bra 	$L__BB2_50;
 
-	setp.ge.u32 	%p27, %r1640, %r49;
-	mov.f32 	%f1180, 0f00000000;
-	mov.f32 	%f1179, %f1180;
-	mov.f32 	%f1178, %f1180;
-	mov.f32 	%f1177, %f1180;
-	mov.f32 	%f1148, %f1180;
-	mov.f32 	%f1147, %f1180;
-	mov.f32 	%f1146, %f1180;
-	mov.f32 	%f1145, %f1180;
-	mov.f32 	%f1116, %f1180;
-	mov.f32 	%f1115, %f1180;
-	mov.f32 	%f1114, %f1180;
-	mov.f32 	%f1113, %f1180;
-	mov.f32 	%f1084, %f1180;
-	mov.f32 	%f1083, %f1180;
-	mov.f32 	%f1082, %f1180;
-	mov.f32 	%f1081, %f1180;
-	mov.f32 	%f1052, %f1180;
-	mov.f32 	%f1051, %f1180;
-	mov.f32 	%f1050, %f1180;
-	mov.f32 	%f1049, %f1180;
-	mov.f32 	%f1020, %f1180;
-	mov.f32 	%f1019, %f1180;
-	mov.f32 	%f1018, %f1180;
-	mov.f32 	%f1017, %f1180;
-	mov.f32 	%f988, %f1180;
-	mov.f32 	%f987, %f1180;
-	mov.f32 	%f986, %f1180;
-	mov.f32 	%f985, %f1180;
-	mov.f32 	%f956, %f1180;
-	mov.f32 	%f955, %f1180;
-	mov.f32 	%f954, %f1180;
-	mov.f32 	%f953, %f1180;
-	mov.f32 	%f924, %f1180;
-	mov.f32 	%f923, %f1180;
-	mov.f32 	%f922, %f1180;
-	mov.f32 	%f921, %f1180;
-	mov.f32 	%f892, %f1180;
-	mov.f32 	%f891, %f1180;
-	mov.f32 	%f890, %f1180;
-	mov.f32 	%f889, %f1180;
-	mov.f32 	%f860, %f1180;
-	mov.f32 	%f859, %f1180;
-	mov.f32 	%f858, %f1180;
-	mov.f32 	%f857, %f1180;
-	mov.f32 	%f828, %f1180;
-	mov.f32 	%f827, %f1180;
-	mov.f32 	%f826, %f1180;
-	mov.f32 	%f825, %f1180;
-	mov.f32 	%f796, %f1180;
-	mov.f32 	%f795, %f1180;
-	mov.f32 	%f794, %f1180;
-	mov.f32 	%f793, %f1180;
-	mov.f32 	%f764, %f1180;
-	mov.f32 	%f763, %f1180;
-	mov.f32 	%f762, %f1180;
-	mov.f32 	%f761, %f1180;
-	mov.f32 	%f1236, %f1180;
-	mov.f32 	%f1235, %f1180;
-	mov.f32 	%f1234, %f1180;
-	mov.f32 	%f1233, %f1180;
-	mov.f32 	%f1204, %f1180;
-	mov.f32 	%f1203, %f1180;
-	mov.f32 	%f1202, %f1180;
-	mov.f32 	%f1201, %f1180;
-	mov.f32 	%f1172, %f1180;
-	mov.f32 	%f1171, %f1180;
-	mov.f32 	%f1170, %f1180;
-	mov.f32 	%f1169, %f1180;
-	mov.f32 	%f1140, %f1180;
-	mov.f32 	%f1139, %f1180;
-	mov.f32 	%f1138, %f1180;
-	mov.f32 	%f1137, %f1180;
-	mov.f32 	%f1108, %f1180;
-	mov.f32 	%f1107, %f1180;
-	mov.f32 	%f1106, %f1180;
-	mov.f32 	%f1105, %f1180;
-	mov.f32 	%f1076, %f1180;
-	mov.f32 	%f1075, %f1180;
-	mov.f32 	%f1074, %f1180;
-	mov.f32 	%f1073, %f1180;
-	mov.f32 	%f1044, %f1180;
-	mov.f32 	%f1043, %f1180;
-	mov.f32 	%f1042, %f1180;
-	mov.f32 	%f1041, %f1180;
-	mov.f32 	%f1012, %f1180;
-	mov.f32 	%f1011, %f1180;
-	mov.f32 	%f1010, %f1180;
-	mov.f32 	%f1009, %f1180;
-	mov.f32 	%f980, %f1180;
-	mov.f32 	%f979, %f1180;
-	mov.f32 	%f978, %f1180;
-	mov.f32 	%f977, %f1180;
-	mov.f32 	%f948, %f1180;
-	mov.f32 	%f947, %f1180;
-	mov.f32 	%f946, %f1180;
-	mov.f32 	%f945, %f1180;
-	mov.f32 	%f916, %f1180;
-	mov.f32 	%f915, %f1180;
-	mov.f32 	%f914, %f1180;
-	mov.f32 	%f913, %f1180;
-	mov.f32 	%f884, %f1180;
-	mov.f32 	%f883, %f1180;
-	mov.f32 	%f882, %f1180;
-	mov.f32 	%f881, %f1180;
-	mov.f32 	%f852, %f1180;
-	mov.f32 	%f851, %f1180;
-	mov.f32 	%f850, %f1180;
-	mov.f32 	%f849, %f1180;
-	mov.f32 	%f820, %f1180;
-	mov.f32 	%f819, %f1180;
-	mov.f32 	%f818, %f1180;
-	mov.f32 	%f817, %f1180;
-	mov.f32 	%f788, %f1180;
-	mov.f32 	%f787, %f1180;
-	mov.f32 	%f786, %f1180;
-	mov.f32 	%f785, %f1180;
-	mov.f32 	%f756, %f1180;
-	mov.f32 	%f755, %f1180;
-	mov.f32 	%f754, %f1180;
-	mov.f32 	%f753, %f1180;
-	mov.f32 	%f1209, %f1180;
-	mov.f32 	%f1210, %f1180;
-	mov.f32 	%f1211, %f1180;
-	mov.f32 	%f1212, %f1180;
-	mov.f32 	%f1241, %f1180;
-	mov.f32 	%f1242, %f1180;
-	mov.f32 	%f1243, %f1180;
-	mov.f32 	%f1244, %f1180;
-	@%p27 bra 	$L__BB2_40;
+	setp.ge.u32 	%p42, %r1756, %r91;
+	mov.f32 	%f1196, 0f00000000;
+	mov.f32 	%f1195, %f1196;
+	mov.f32 	%f1194, %f1196;
+	mov.f32 	%f1193, %f1196;
+	mov.f32 	%f1164, %f1196;
+	mov.f32 	%f1163, %f1196;
+	mov.f32 	%f1162, %f1196;
+	mov.f32 	%f1161, %f1196;
+	mov.f32 	%f1132, %f1196;
+	mov.f32 	%f1131, %f1196;
+	mov.f32 	%f1130, %f1196;
+	mov.f32 	%f1129, %f1196;
+	mov.f32 	%f1100, %f1196;
+	mov.f32 	%f1099, %f1196;
+	mov.f32 	%f1098, %f1196;
+	mov.f32 	%f1097, %f1196;
+	mov.f32 	%f1068, %f1196;
+	mov.f32 	%f1067, %f1196;
+	mov.f32 	%f1066, %f1196;
+	mov.f32 	%f1065, %f1196;
+	mov.f32 	%f1036, %f1196;
+	mov.f32 	%f1035, %f1196;
+	mov.f32 	%f1034, %f1196;
+	mov.f32 	%f1033, %f1196;
+	mov.f32 	%f1004, %f1196;
+	mov.f32 	%f1003, %f1196;
+	mov.f32 	%f1002, %f1196;
+	mov.f32 	%f1001, %f1196;
+	mov.f32 	%f972, %f1196;
+	mov.f32 	%f971, %f1196;
+	mov.f32 	%f970, %f1196;
+	mov.f32 	%f969, %f1196;
+	mov.f32 	%f940, %f1196;
+	mov.f32 	%f939, %f1196;
+	mov.f32 	%f938, %f1196;
+	mov.f32 	%f937, %f1196;
+	mov.f32 	%f908, %f1196;
+	mov.f32 	%f907, %f1196;
+	mov.f32 	%f906, %f1196;
+	mov.f32 	%f905, %f1196;
+	mov.f32 	%f876, %f1196;
+	mov.f32 	%f875, %f1196;
+	mov.f32 	%f874, %f1196;
+	mov.f32 	%f873, %f1196;
+	mov.f32 	%f844, %f1196;
+	mov.f32 	%f843, %f1196;
+	mov.f32 	%f842, %f1196;
+	mov.f32 	%f841, %f1196;
+	mov.f32 	%f812, %f1196;
+	mov.f32 	%f811, %f1196;
+	mov.f32 	%f810, %f1196;
+	mov.f32 	%f809, %f1196;
+	mov.f32 	%f780, %f1196;
+	mov.f32 	%f779, %f1196;
+	mov.f32 	%f778, %f1196;
+	mov.f32 	%f777, %f1196;
+	mov.f32 	%f1252, %f1196;
+	mov.f32 	%f1251, %f1196;
+	mov.f32 	%f1250, %f1196;
+	mov.f32 	%f1249, %f1196;
+	mov.f32 	%f1220, %f1196;
+	mov.f32 	%f1219, %f1196;
+	mov.f32 	%f1218, %f1196;
+	mov.f32 	%f1217, %f1196;
+	mov.f32 	%f1188, %f1196;
+	mov.f32 	%f1187, %f1196;
+	mov.f32 	%f1186, %f1196;
+	mov.f32 	%f1185, %f1196;
+	mov.f32 	%f1156, %f1196;
+	mov.f32 	%f1155, %f1196;
+	mov.f32 	%f1154, %f1196;
+	mov.f32 	%f1153, %f1196;
+	mov.f32 	%f1124, %f1196;
+	mov.f32 	%f1123, %f1196;
+	mov.f32 	%f1122, %f1196;
+	mov.f32 	%f1121, %f1196;
+	mov.f32 	%f1092, %f1196;
+	mov.f32 	%f1091, %f1196;
+	mov.f32 	%f1090, %f1196;
+	mov.f32 	%f1089, %f1196;
+	mov.f32 	%f1060, %f1196;
+	mov.f32 	%f1059, %f1196;
+	mov.f32 	%f1058, %f1196;
+	mov.f32 	%f1057, %f1196;
+	mov.f32 	%f1028, %f1196;
+	mov.f32 	%f1027, %f1196;
+	mov.f32 	%f1026, %f1196;
+	mov.f32 	%f1025, %f1196;
+	mov.f32 	%f996, %f1196;
+	mov.f32 	%f995, %f1196;
+	mov.f32 	%f994, %f1196;
+	mov.f32 	%f993, %f1196;
+	mov.f32 	%f964, %f1196;
+	mov.f32 	%f963, %f1196;
+	mov.f32 	%f962, %f1196;
+	mov.f32 	%f961, %f1196;
+	mov.f32 	%f932, %f1196;
+	mov.f32 	%f931, %f1196;
+	mov.f32 	%f930, %f1196;
+	mov.f32 	%f929, %f1196;
+	mov.f32 	%f900, %f1196;
+	mov.f32 	%f899, %f1196;
+	mov.f32 	%f898, %f1196;
+	mov.f32 	%f897, %f1196;
+	mov.f32 	%f868, %f1196;
+	mov.f32 	%f867, %f1196;
+	mov.f32 	%f866, %f1196;
+	mov.f32 	%f865, %f1196;
+	mov.f32 	%f836, %f1196;
+	mov.f32 	%f835, %f1196;
+	mov.f32 	%f834, %f1196;
+	mov.f32 	%f833, %f1196;
+	mov.f32 	%f804, %f1196;
+	mov.f32 	%f803, %f1196;
+	mov.f32 	%f802, %f1196;
+	mov.f32 	%f801, %f1196;
+	mov.f32 	%f772, %f1196;
+	mov.f32 	%f771, %f1196;
+	mov.f32 	%f770, %f1196;
+	mov.f32 	%f769, %f1196;
+	mov.f32 	%f1225, %f1196;
+	mov.f32 	%f1226, %f1196;
+	mov.f32 	%f1227, %f1196;
+	mov.f32 	%f1228, %f1196;
+	mov.f32 	%f1257, %f1196;
+	mov.f32 	%f1258, %f1196;
+	mov.f32 	%f1259, %f1196;
+	mov.f32 	%f1260, %f1196;
+	@%p42 bra 	$L__BB2_68;
 
-	or.b32  	%r76, %r53, 49152;
-	and.b32  	%r355, %r56, 4;
-	or.b32  	%r77, %r52, 1536;
-	or.b32  	%r356, %r51, %r355;
-	shl.b32 	%r78, %r356, 4;
-	or.b32  	%r79, %r52, 64;
-	or.b32  	%r80, %r52, 1600;
-	or.b32  	%r357, %r51, 4;
-	xor.b32  	%r358, %r357, %r355;
-	shl.b32 	%r81, %r358, 4;
+	or.b32  	%r118, %r95, 49152;
+	and.b32  	%r380, %r98, 4;
+	or.b32  	%r381, %r93, %r380;
+	shl.b32 	%r119, %r381, 4;
+	or.b32  	%r382, %r93, 4;
+	xor.b32  	%r383, %r382, %r380;
+	shl.b32 	%r120, %r383, 4;
 
-$L__BB2_31:
+$L__BB2_59:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r359, %r1640, 2;
-	setp.le.u32 	%p28, %r49, %r359;
-	@%p28 bra 	$L__BB2_33;
+	add.s32 	%r384, %r1756, 2;
+	setp.le.u32 	%p43, %r91, %r384;
+	@%p43 bra 	$L__BB2_61;
 
-	add.s32 	%r1625, %r1640, 2;
-	cvt.u32.u64 	%r376, %rd4;
-	mul.wide.u32 	%rd110, %r1625, -1431655765;
-	shr.u64 	%rd111, %rd110, 33;
-	cvt.u32.u64 	%r378, %rd111;
-	mul.lo.s32 	%r379, %r378, 3;
-	sub.s32 	%r380, %r1625, %r379;
-	add.s32 	%r381, %r380, %r50;
-	shl.b32 	%r382, %r1625, 7;
-	sub.s32 	%r383, %r376, %r382;
-	min.s32 	%r384, %r383, 128;
-	sub.s32 	%r388, %r384, %r52;
-	or.b32  	%r389, %r382, %r52;
-	cvt.s64.s32 	%rd112, %r389;
-	mul.lo.s32 	%r390, %r381, 6144;
-	add.s32 	%r391, %r390, 49152;
-	add.s32 	%r360, %r54, %r391;
-	setp.gt.s32 	%p29, %r388, 0;
-	selp.u16 	%rs6, 1, 0, %p29;
-	mul.wide.u16 	%r361, %rs6, 16;
-	add.s64 	%rd102, %rd28, %rd112;
+	add.s32 	%r1721, %r1756, 2;
+	cvt.u32.u64 	%r401, %rd6;
+	mul.wide.u32 	%rd153, %r1721, -1431655765;
+	shr.u64 	%rd154, %rd153, 33;
+	cvt.u32.u64 	%r403, %rd154;
+	mul.lo.s32 	%r404, %r403, 3;
+	sub.s32 	%r405, %r1721, %r404;
+	add.s32 	%r406, %r405, %r92;
+	shl.b32 	%r407, %r1721, 7;
+	sub.s32 	%r408, %r401, %r407;
+	min.s32 	%r409, %r408, 128;
+	sub.s32 	%r413, %r409, %r94;
+	or.b32  	%r414, %r407, %r94;
+	cvt.s64.s32 	%rd155, %r414;
+	mul.lo.s32 	%r415, %r406, 6144;
+	add.s32 	%r416, %r415, 49152;
+	mad.lo.s32 	%r421, %r19, 192, %r310;
+	add.s32 	%r385, %r421, %r416;
+	setp.gt.s32 	%p44, %r413, 0;
+	selp.u16 	%rs14, 1, 0, %p44;
+	mul.wide.u16 	%r386, %rs14, 16;
+	add.s64 	%rd145, %rd51, %rd155;
 	// begin inline asm
-	cp.async.cg.shared.global [%r360], [%rd102], 16, %r361;
+	cp.async.cg.shared.global [%r385], [%rd145], 16, %r386;
 	// end inline asm
-	setp.gt.s32 	%p30, %r388, 64;
-	selp.u16 	%rs7, 1, 0, %p30;
-	mul.wide.u16 	%r363, %rs7, 16;
-	add.s32 	%r362, %r360, 64;
-	add.s64 	%rd103, %rd102, 64;
+	setp.gt.s32 	%p45, %r413, 64;
+	selp.u16 	%rs15, 1, 0, %p45;
+	mul.wide.u16 	%r388, %rs15, 16;
+	add.s32 	%r387, %r385, 64;
+	add.s64 	%rd146, %rd145, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r362], [%rd103], 16, %r363;
+	cp.async.cg.shared.global [%r387], [%rd146], 16, %r388;
 	// end inline asm
-	add.s32 	%r394, %r285, 1536;
-	mad.lo.s32 	%r397, %r11, 192, %r394;
-	add.s32 	%r364, %r397, %r391;
-	add.s64 	%rd104, %rd29, %rd112;
+	add.s32 	%r422, %r421, 1536;
+	add.s32 	%r389, %r422, %r416;
+	add.s64 	%rd147, %rd52, %rd155;
 	// begin inline asm
-	cp.async.cg.shared.global [%r364], [%rd104], 16, %r361;
+	cp.async.cg.shared.global [%r389], [%rd147], 16, %r386;
 	// end inline asm
-	add.s32 	%r366, %r364, 64;
-	add.s64 	%rd105, %rd104, 64;
+	add.s32 	%r391, %r389, 64;
+	add.s64 	%rd148, %rd147, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r366], [%rd105], 16, %r363;
+	cp.async.cg.shared.global [%r391], [%rd148], 16, %r388;
 	// end inline asm
-	add.s32 	%r398, %r390, 52224;
-	add.s32 	%r368, %r54, %r398;
-	add.s64 	%rd106, %rd30, %rd112;
+	add.s32 	%r423, %r415, 52224;
+	add.s32 	%r393, %r421, %r423;
+	add.s64 	%rd149, %rd53, %rd155;
 	// begin inline asm
-	cp.async.cg.shared.global [%r368], [%rd106], 16, %r361;
+	cp.async.cg.shared.global [%r393], [%rd149], 16, %r386;
 	// end inline asm
-	add.s32 	%r370, %r368, 64;
-	add.s64 	%rd107, %rd106, 64;
+	add.s32 	%r395, %r393, 64;
+	add.s64 	%rd150, %rd149, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r370], [%rd107], 16, %r363;
+	cp.async.cg.shared.global [%r395], [%rd150], 16, %r388;
 	// end inline asm
-	add.s32 	%r372, %r397, %r398;
-	add.s64 	%rd108, %rd31, %rd112;
+	add.s32 	%r397, %r422, %r423;
+	add.s64 	%rd151, %rd54, %rd155;
 	// begin inline asm
-	cp.async.cg.shared.global [%r372], [%rd108], 16, %r361;
+	cp.async.cg.shared.global [%r397], [%rd151], 16, %r386;
 	// end inline asm
-	add.s32 	%r374, %r372, 64;
-	add.s64 	%rd109, %rd108, 64;
+	add.s32 	%r399, %r397, 64;
+	add.s64 	%rd152, %rd151, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r374], [%rd109], 16, %r363;
+	cp.async.cg.shared.global [%r399], [%rd152], 16, %r388;
 	// end inline asm
 
-$L__BB2_33:
-	setp.gt.u32 	%p179, %r6, 1023;
-	or.pred  	%p33, %p28, %p179;
-	@%p33 bra 	$L__BB2_39;
+$L__BB2_61:
+	setp.gt.u32 	%p256, %r3, 1023;
+	or.pred  	%p48, %p43, %p256;
+	@%p48 bra 	$L__BB2_67;
 
-	add.s32 	%r1626, %r1640, 2;
-	shl.b32 	%r402, %r1626, 6;
-	or.b32  	%r83, %r402, %r61;
-	mul.wide.u32 	%rd114, %r1626, -1431655765;
-	shr.u64 	%rd115, %rd114, 33;
-	cvt.u32.u64 	%r406, %rd115;
-	mul.lo.s32 	%r407, %r406, 3;
-	sub.s32 	%r408, %r1626, %r407;
-	shl.b32 	%r409, %r408, 14;
-	add.s32 	%r84, %r409, %r284;
-	shr.u32 	%r1641, %r6, 3;
+	add.s32 	%r1722, %r1756, 2;
+	shl.b32 	%r427, %r1722, 6;
+	or.b32  	%r122, %r427, %r103;
+	mul.wide.u32 	%rd157, %r1722, -1431655765;
+	shr.u64 	%rd158, %rd157, 33;
+	cvt.u32.u64 	%r431, %rd158;
+	mul.lo.s32 	%r432, %r431, 3;
+	sub.s32 	%r433, %r1722, %r432;
+	shl.b32 	%r434, %r433, 14;
+	add.s32 	%r123, %r434, %r309;
+	shr.u32 	%r1757, %r3, 3;
 
-$L__BB2_35:
+$L__BB2_63:
 	.pragma "nounroll";
-	add.s32 	%r412, %r1641, %r8;
-	min.u32 	%r413, %r412, %r60;
-	mad.lo.s32 	%r414, %r413, %r242, %r83;
-	shl.b32 	%r415, %r1641, 7;
-	add.s32 	%r416, %r84, %r415;
-	add.s32 	%r411, %r416, %r64;
-	mul.wide.u32 	%rd118, %r414, 2;
-	add.s64 	%rd117, %rd33, %rd118;
+	add.s32 	%r437, %r1757, %r1723;
+	min.u32 	%r438, %r437, %r102;
+	mad.lo.s32 	%r439, %r438, %r250, %r122;
+	shl.b32 	%r440, %r1757, 7;
+	add.s32 	%r441, %r123, %r440;
+	add.s32 	%r436, %r441, %r106;
+	mul.wide.u32 	%rd161, %r439, 2;
+	add.s64 	%rd160, %rd56, %rd161;
 	// begin inline asm
-	cp.async.cg.shared.global [%r411], [%rd117], 16;
+	cp.async.cg.shared.global [%r436], [%rd160], 16;
 	// end inline asm
-	add.s32 	%r87, %r1641, %r62;
-	setp.gt.u32 	%p34, %r87, 127;
-	@%p34 bra 	$L__BB2_39;
+	add.s32 	%r126, %r1757, %r104;
+	setp.gt.u32 	%p49, %r126, 127;
+	@%p49 bra 	$L__BB2_67;
 
-	add.s32 	%r418, %r87, %r8;
-	min.u32 	%r419, %r418, %r60;
-	mad.lo.s32 	%r420, %r419, %r242, %r83;
-	shl.b32 	%r421, %r87, 7;
-	add.s32 	%r422, %r84, %r421;
-	add.s32 	%r417, %r422, %r65;
-	mul.wide.u32 	%rd120, %r420, 2;
-	add.s64 	%rd119, %rd33, %rd120;
+	add.s32 	%r443, %r126, %r1723;
+	min.u32 	%r444, %r443, %r102;
+	mad.lo.s32 	%r445, %r444, %r250, %r122;
+	shl.b32 	%r446, %r126, 7;
+	add.s32 	%r447, %r123, %r446;
+	add.s32 	%r442, %r447, %r107;
+	mul.wide.u32 	%rd163, %r445, 2;
+	add.s64 	%rd162, %rd56, %rd163;
 	// begin inline asm
-	cp.async.cg.shared.global [%r417], [%rd119], 16;
+	cp.async.cg.shared.global [%r442], [%rd162], 16;
 	// end inline asm
-	add.s32 	%r88, %r87, %r62;
-	setp.gt.u32 	%p35, %r88, 127;
-	@%p35 bra 	$L__BB2_39;
+	add.s32 	%r127, %r126, %r104;
+	setp.gt.u32 	%p50, %r127, 127;
+	@%p50 bra 	$L__BB2_67;
 
-	add.s32 	%r424, %r88, %r8;
-	min.u32 	%r425, %r424, %r60;
-	mad.lo.s32 	%r426, %r425, %r242, %r83;
-	shl.b32 	%r427, %r88, 7;
-	add.s32 	%r428, %r84, %r427;
-	add.s32 	%r423, %r428, %r64;
-	mul.wide.u32 	%rd122, %r426, 2;
-	add.s64 	%rd121, %rd33, %rd122;
+	add.s32 	%r449, %r127, %r1723;
+	min.u32 	%r450, %r449, %r102;
+	mad.lo.s32 	%r451, %r450, %r250, %r122;
+	shl.b32 	%r452, %r127, 7;
+	add.s32 	%r453, %r123, %r452;
+	add.s32 	%r448, %r453, %r106;
+	mul.wide.u32 	%rd165, %r451, 2;
+	add.s64 	%rd164, %rd56, %rd165;
 	// begin inline asm
-	cp.async.cg.shared.global [%r423], [%rd121], 16;
+	cp.async.cg.shared.global [%r448], [%rd164], 16;
 	// end inline asm
-	add.s32 	%r89, %r88, %r62;
-	setp.gt.u32 	%p36, %r89, 127;
-	@%p36 bra 	$L__BB2_39;
+	add.s32 	%r128, %r127, %r104;
+	setp.gt.u32 	%p51, %r128, 127;
+	@%p51 bra 	$L__BB2_67;
 
-	add.s32 	%r430, %r89, %r8;
-	min.u32 	%r431, %r430, %r60;
-	mad.lo.s32 	%r432, %r431, %r242, %r83;
-	shl.b32 	%r433, %r89, 7;
-	add.s32 	%r434, %r84, %r433;
-	add.s32 	%r429, %r434, %r65;
-	mul.wide.u32 	%rd124, %r432, 2;
-	add.s64 	%rd123, %rd33, %rd124;
+	add.s32 	%r455, %r128, %r1723;
+	min.u32 	%r456, %r455, %r102;
+	mad.lo.s32 	%r457, %r456, %r250, %r122;
+	shl.b32 	%r458, %r128, 7;
+	add.s32 	%r459, %r123, %r458;
+	add.s32 	%r454, %r459, %r107;
+	mul.wide.u32 	%rd167, %r457, 2;
+	add.s64 	%rd166, %rd56, %rd167;
 	// begin inline asm
-	cp.async.cg.shared.global [%r429], [%rd123], 16;
+	cp.async.cg.shared.global [%r454], [%rd166], 16;
 	// end inline asm
-	add.s32 	%r1641, %r89, %r62;
-	setp.lt.u32 	%p37, %r1641, 128;
-	@%p37 bra 	$L__BB2_35;
+	add.s32 	%r1757, %r128, %r104;
+	setp.lt.u32 	%p52, %r1757, 128;
+	@%p52 bra 	$L__BB2_63;
 
-$L__BB2_39:
+$L__BB2_67:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	mul.wide.u32 	%rd125, %r1640, -1431655765;
-	shr.u64 	%rd126, %rd125, 33;
-	cvt.u32.u64 	%r1235, %rd126;
-	mul.lo.s32 	%r1236, %r1235, 3;
-	sub.s32 	%r1237, %r1640, %r1236;
-	add.s32 	%r1238, %r1237, %r50;
-	shl.b32 	%r1239, %r1237, 14;
-	shl.b32 	%r1241, %r6, 5;
-	and.b32  	%r1242, %r1241, 896;
-	or.b32  	%r1243, %r1239, %r1242;
-	mad.lo.s32 	%r1244, %r1238, 6144, %r76;
-	add.s32 	%r1245, %r1244, %r52;
-	cvt.u64.u32 	%rd127, %r1245;
-	add.s64 	%rd129, %rd79, %rd127;
-	ld.shared.v4.u32 	{%r1246, %r1247, %r1248, %r1249}, [%rd129];
-	shl.b32 	%r1254, %r1246, 16;
-	mov.b32 	%f705, %r1254;
-	and.b32  	%r1255, %r1246, -65536;
-	mov.b32 	%f706, %r1255;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r435, %f706, %f705;
-	// end inline asm
-	shl.b32 	%r1256, %r1247, 16;
-	mov.b32 	%f707, %r1256;
-	and.b32  	%r1257, %r1247, -65536;
-	mov.b32 	%f708, %r1257;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r436, %f708, %f707;
-	// end inline asm
-	shl.b32 	%r1258, %r1248, 16;
-	mov.b32 	%f709, %r1258;
-	and.b32  	%r1259, %r1248, -65536;
-	mov.b32 	%f710, %r1259;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r437, %f710, %f709;
-	// end inline asm
-	shl.b32 	%r1260, %r1249, 16;
-	mov.b32 	%f711, %r1260;
-	and.b32  	%r1261, %r1249, -65536;
-	mov.b32 	%f712, %r1261;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r438, %f712, %f711;
-	// end inline asm
-	add.s32 	%r1262, %r77, %r1244;
-	cvt.u64.u32 	%rd130, %r1262;
-	add.s64 	%rd131, %rd79, %rd130;
-	ld.shared.v4.u32 	{%r1263, %r1264, %r1265, %r1266}, [%rd131];
-	shl.b32 	%r1271, %r1263, 16;
-	mov.b32 	%f713, %r1271;
-	and.b32  	%r1272, %r1263, -65536;
-	mov.b32 	%f714, %r1272;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r439, %f714, %f713;
-	// end inline asm
-	shl.b32 	%r1273, %r1264, 16;
-	mov.b32 	%f715, %r1273;
-	and.b32  	%r1274, %r1264, -65536;
-	mov.b32 	%f716, %r1274;
+	mul.wide.u32 	%rd168, %r1756, -1431655765;
+	shr.u64 	%rd169, %rd168, 33;
+	cvt.u32.u64 	%r1260, %rd169;
+	mul.lo.s32 	%r1261, %r1260, 3;
+	sub.s32 	%r1262, %r1756, %r1261;
+	add.s32 	%r1263, %r1262, %r92;
+	shl.b32 	%r1264, %r1262, 14;
+	shl.b32 	%r1266, %r3, 5;
+	and.b32  	%r1267, %r1266, 896;
+	or.b32  	%r1268, %r1264, %r1267;
+	mad.lo.s32 	%r1269, %r1263, 6144, %r118;
+	add.s32 	%r1272, %r1269, %r94;
+	cvt.u64.u32 	%rd170, %r1272;
+	add.s64 	%rd172, %rd122, %rd170;
+	ld.shared.v4.u32 	{%r1273, %r1274, %r1275, %r1276}, [%rd172];
+	shl.b32 	%r1281, %r1273, 16;
+	mov.b32 	%f721, %r1281;
+	and.b32  	%r1282, %r1273, -65536;
+	mov.b32 	%f722, %r1282;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r460, %f722, %f721;
+	// end inline asm
+	shl.b32 	%r1283, %r1274, 16;
+	mov.b32 	%f723, %r1283;
+	and.b32  	%r1284, %r1274, -65536;
+	mov.b32 	%f724, %r1284;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r461, %f724, %f723;
+	// end inline asm
+	shl.b32 	%r1285, %r1275, 16;
+	mov.b32 	%f725, %r1285;
+	and.b32  	%r1286, %r1275, -65536;
+	mov.b32 	%f726, %r1286;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r462, %f726, %f725;
+	// end inline asm
+	shl.b32 	%r1287, %r1276, 16;
+	mov.b32 	%f727, %r1287;
+	and.b32  	%r1288, %r1276, -65536;
+	mov.b32 	%f728, %r1288;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r463, %f728, %f727;
+	// end inline asm
+	or.b32  	%r1289, %r94, 1536;
+	add.s32 	%r1290, %r1289, %r1269;
+	cvt.u64.u32 	%rd173, %r1290;
+	add.s64 	%rd174, %rd122, %rd173;
+	ld.shared.v4.u32 	{%r1291, %r1292, %r1293, %r1294}, [%rd174];
+	shl.b32 	%r1299, %r1291, 16;
+	mov.b32 	%f729, %r1299;
+	and.b32  	%r1300, %r1291, -65536;
+	mov.b32 	%f730, %r1300;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r464, %f730, %f729;
+	// end inline asm
+	shl.b32 	%r1301, %r1292, 16;
+	mov.b32 	%f731, %r1301;
+	and.b32  	%r1302, %r1292, -65536;
+	mov.b32 	%f732, %r1302;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r440, %f716, %f715;
+	cvt.rn.f16x2.f32 %r465, %f732, %f731;
 	// end inline asm
-	shl.b32 	%r1275, %r1265, 16;
-	mov.b32 	%f717, %r1275;
-	and.b32  	%r1276, %r1265, -65536;
-	mov.b32 	%f718, %r1276;
+	shl.b32 	%r1303, %r1293, 16;
+	mov.b32 	%f733, %r1303;
+	and.b32  	%r1304, %r1293, -65536;
+	mov.b32 	%f734, %r1304;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r441, %f718, %f717;
+	cvt.rn.f16x2.f32 %r466, %f734, %f733;
 	// end inline asm
-	shl.b32 	%r1277, %r1266, 16;
-	mov.b32 	%f719, %r1277;
-	and.b32  	%r1278, %r1266, -65536;
-	mov.b32 	%f720, %r1278;
+	shl.b32 	%r1305, %r1294, 16;
+	mov.b32 	%f735, %r1305;
+	and.b32  	%r1306, %r1294, -65536;
+	mov.b32 	%f736, %r1306;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r442, %f720, %f719;
+	cvt.rn.f16x2.f32 %r467, %f736, %f735;
 	// end inline asm
-	add.s32 	%r1279, %r1244, 3072;
-	add.s32 	%r1280, %r1279, %r52;
-	cvt.u64.u32 	%rd132, %r1280;
-	add.s64 	%rd133, %rd79, %rd132;
-	ld.shared.v4.u32 	{%r1281, %r1282, %r1283, %r1284}, [%rd133];
-	shl.b32 	%r1289, %r1281, 16;
-	mov.b32 	%f721, %r1289;
-	and.b32  	%r1290, %r1281, -65536;
-	mov.b32 	%f722, %r1290;
+	add.s32 	%r1307, %r1269, 3072;
+	add.s32 	%r1308, %r1307, %r94;
+	cvt.u64.u32 	%rd175, %r1308;
+	add.s64 	%rd176, %rd122, %rd175;
+	ld.shared.v4.u32 	{%r1309, %r1310, %r1311, %r1312}, [%rd176];
+	shl.b32 	%r1317, %r1309, 16;
+	mov.b32 	%f737, %r1317;
+	and.b32  	%r1318, %r1309, -65536;
+	mov.b32 	%f738, %r1318;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r443, %f722, %f721;
+	cvt.rn.f16x2.f32 %r468, %f738, %f737;
 	// end inline asm
-	shl.b32 	%r1291, %r1282, 16;
-	mov.b32 	%f723, %r1291;
-	and.b32  	%r1292, %r1282, -65536;
-	mov.b32 	%f724, %r1292;
+	shl.b32 	%r1319, %r1310, 16;
+	mov.b32 	%f739, %r1319;
+	and.b32  	%r1320, %r1310, -65536;
+	mov.b32 	%f740, %r1320;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r444, %f724, %f723;
+	cvt.rn.f16x2.f32 %r469, %f740, %f739;
 	// end inline asm
-	shl.b32 	%r1293, %r1283, 16;
-	mov.b32 	%f725, %r1293;
-	and.b32  	%r1294, %r1283, -65536;
-	mov.b32 	%f726, %r1294;
+	shl.b32 	%r1321, %r1311, 16;
+	mov.b32 	%f741, %r1321;
+	and.b32  	%r1322, %r1311, -65536;
+	mov.b32 	%f742, %r1322;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r445, %f726, %f725;
+	cvt.rn.f16x2.f32 %r470, %f742, %f741;
 	// end inline asm
-	shl.b32 	%r1295, %r1284, 16;
-	mov.b32 	%f727, %r1295;
-	and.b32  	%r1296, %r1284, -65536;
-	mov.b32 	%f728, %r1296;
+	shl.b32 	%r1323, %r1312, 16;
+	mov.b32 	%f743, %r1323;
+	and.b32  	%r1324, %r1312, -65536;
+	mov.b32 	%f744, %r1324;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r446, %f728, %f727;
+	cvt.rn.f16x2.f32 %r471, %f744, %f743;
 	// end inline asm
-	add.s32 	%r1297, %r77, %r1279;
-	cvt.u64.u32 	%rd134, %r1297;
-	add.s64 	%rd135, %rd79, %rd134;
-	ld.shared.v4.u32 	{%r1298, %r1299, %r1300, %r1301}, [%rd135];
-	shl.b32 	%r1306, %r1298, 16;
-	mov.b32 	%f729, %r1306;
-	and.b32  	%r1307, %r1298, -65536;
-	mov.b32 	%f730, %r1307;
+	add.s32 	%r1325, %r1289, %r1307;
+	cvt.u64.u32 	%rd177, %r1325;
+	add.s64 	%rd178, %rd122, %rd177;
+	ld.shared.v4.u32 	{%r1326, %r1327, %r1328, %r1329}, [%rd178];
+	shl.b32 	%r1334, %r1326, 16;
+	mov.b32 	%f745, %r1334;
+	and.b32  	%r1335, %r1326, -65536;
+	mov.b32 	%f746, %r1335;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r447, %f730, %f729;
+	cvt.rn.f16x2.f32 %r472, %f746, %f745;
 	// end inline asm
-	shl.b32 	%r1308, %r1299, 16;
-	mov.b32 	%f731, %r1308;
-	and.b32  	%r1309, %r1299, -65536;
-	mov.b32 	%f732, %r1309;
+	shl.b32 	%r1336, %r1327, 16;
+	mov.b32 	%f747, %r1336;
+	and.b32  	%r1337, %r1327, -65536;
+	mov.b32 	%f748, %r1337;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r448, %f732, %f731;
+	cvt.rn.f16x2.f32 %r473, %f748, %f747;
 	// end inline asm
-	shl.b32 	%r1310, %r1300, 16;
-	mov.b32 	%f733, %r1310;
-	and.b32  	%r1311, %r1300, -65536;
-	mov.b32 	%f734, %r1311;
+	shl.b32 	%r1338, %r1328, 16;
+	mov.b32 	%f749, %r1338;
+	and.b32  	%r1339, %r1328, -65536;
+	mov.b32 	%f750, %r1339;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r449, %f734, %f733;
+	cvt.rn.f16x2.f32 %r474, %f750, %f749;
 	// end inline asm
-	shl.b32 	%r1312, %r1301, 16;
-	mov.b32 	%f735, %r1312;
-	and.b32  	%r1313, %r1301, -65536;
-	mov.b32 	%f736, %r1313;
+	shl.b32 	%r1340, %r1329, 16;
+	mov.b32 	%f751, %r1340;
+	and.b32  	%r1341, %r1329, -65536;
+	mov.b32 	%f752, %r1341;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r450, %f736, %f735;
+	cvt.rn.f16x2.f32 %r475, %f752, %f751;
 	// end inline asm
-	or.b32  	%r1314, %r1243, %r78;
-	cvt.u64.u32 	%rd136, %r1314;
-	add.s64 	%rd137, %rd79, %rd136;
-	ld.shared.v4.u32 	{%r1315, %r1316, %r1317, %r1318}, [%rd137];
+	or.b32  	%r1342, %r1268, %r119;
+	cvt.u64.u32 	%rd179, %r1342;
+	add.s64 	%rd180, %rd122, %rd179;
+	ld.shared.v4.u32 	{%r1343, %r1344, %r1345, %r1346}, [%rd180];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r435,%r439,%r436,%r440}, {%r1315,%r1316}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r460,%r464,%r461,%r465}, {%r1343,%r1344}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r443,%r447,%r444,%r448}, {%r1315,%r1316}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r468,%r472,%r469,%r473}, {%r1343,%r1344}, {%f777,%f778,%f779,%f780};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r437,%r441,%r438,%r442}, {%r1317,%r1318}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r462,%r466,%r463,%r467}, {%r1345,%r1346}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r445,%r449,%r446,%r450}, {%r1317,%r1318}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r470,%r474,%r471,%r475}, {%r1345,%r1346}, {%f777,%f778,%f779,%f780};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1319, %r1320, %r1321, %r1322}, [%rd137+1024];
+	ld.shared.v4.u32 	{%r1347, %r1348, %r1349, %r1350}, [%rd180+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r435,%r439,%r436,%r440}, {%r1319,%r1320}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r460,%r464,%r461,%r465}, {%r1347,%r1348}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r443,%r447,%r444,%r448}, {%r1319,%r1320}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r468,%r472,%r469,%r473}, {%r1347,%r1348}, {%f809,%f810,%f811,%f812};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r437,%r441,%r438,%r442}, {%r1321,%r1322}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r462,%r466,%r463,%r467}, {%r1349,%r1350}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r445,%r449,%r446,%r450}, {%r1321,%r1322}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r470,%r474,%r471,%r475}, {%r1349,%r1350}, {%f809,%f810,%f811,%f812};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1323, %r1324, %r1325, %r1326}, [%rd137+2048];
+	ld.shared.v4.u32 	{%r1351, %r1352, %r1353, %r1354}, [%rd180+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r435,%r439,%r436,%r440}, {%r1323,%r1324}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r460,%r464,%r461,%r465}, {%r1351,%r1352}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r443,%r447,%r444,%r448}, {%r1323,%r1324}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r468,%r472,%r469,%r473}, {%r1351,%r1352}, {%f841,%f842,%f843,%f844};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r437,%r441,%r438,%r442}, {%r1325,%r1326}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r462,%r466,%r463,%r467}, {%r1353,%r1354}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r445,%r449,%r446,%r450}, {%r1325,%r1326}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r470,%r474,%r471,%r475}, {%r1353,%r1354}, {%f841,%f842,%f843,%f844};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1327, %r1328, %r1329, %r1330}, [%rd137+3072];
+	ld.shared.v4.u32 	{%r1355, %r1356, %r1357, %r1358}, [%rd180+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r435,%r439,%r436,%r440}, {%r1327,%r1328}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r460,%r464,%r461,%r465}, {%r1355,%r1356}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r443,%r447,%r444,%r448}, {%r1327,%r1328}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r468,%r472,%r469,%r473}, {%r1355,%r1356}, {%f873,%f874,%f875,%f876};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r437,%r441,%r438,%r442}, {%r1329,%r1330}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r462,%r466,%r463,%r467}, {%r1357,%r1358}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r445,%r449,%r446,%r450}, {%r1329,%r1330}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r470,%r474,%r471,%r475}, {%r1357,%r1358}, {%f873,%f874,%f875,%f876};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1331, %r1332, %r1333, %r1334}, [%rd137+4096];
+	ld.shared.v4.u32 	{%r1359, %r1360, %r1361, %r1362}, [%rd180+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r435,%r439,%r436,%r440}, {%r1331,%r1332}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r460,%r464,%r461,%r465}, {%r1359,%r1360}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r443,%r447,%r444,%r448}, {%r1331,%r1332}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r468,%r472,%r469,%r473}, {%r1359,%r1360}, {%f905,%f906,%f907,%f908};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r437,%r441,%r438,%r442}, {%r1333,%r1334}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r462,%r466,%r463,%r467}, {%r1361,%r1362}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r445,%r449,%r446,%r450}, {%r1333,%r1334}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r470,%r474,%r471,%r475}, {%r1361,%r1362}, {%f905,%f906,%f907,%f908};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1335, %r1336, %r1337, %r1338}, [%rd137+5120];
+	ld.shared.v4.u32 	{%r1363, %r1364, %r1365, %r1366}, [%rd180+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r435,%r439,%r436,%r440}, {%r1335,%r1336}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r460,%r464,%r461,%r465}, {%r1363,%r1364}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r443,%r447,%r444,%r448}, {%r1335,%r1336}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r468,%r472,%r469,%r473}, {%r1363,%r1364}, {%f937,%f938,%f939,%f940};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r437,%r441,%r438,%r442}, {%r1337,%r1338}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r462,%r466,%r463,%r467}, {%r1365,%r1366}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r445,%r449,%r446,%r450}, {%r1337,%r1338}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r470,%r474,%r471,%r475}, {%r1365,%r1366}, {%f937,%f938,%f939,%f940};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1339, %r1340, %r1341, %r1342}, [%rd137+6144];
+	ld.shared.v4.u32 	{%r1367, %r1368, %r1369, %r1370}, [%rd180+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r435,%r439,%r436,%r440}, {%r1339,%r1340}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r460,%r464,%r461,%r465}, {%r1367,%r1368}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r443,%r447,%r444,%r448}, {%r1339,%r1340}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r468,%r472,%r469,%r473}, {%r1367,%r1368}, {%f969,%f970,%f971,%f972};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r437,%r441,%r438,%r442}, {%r1341,%r1342}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r462,%r466,%r463,%r467}, {%r1369,%r1370}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r445,%r449,%r446,%r450}, {%r1341,%r1342}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r470,%r474,%r471,%r475}, {%r1369,%r1370}, {%f969,%f970,%f971,%f972};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1343, %r1344, %r1345, %r1346}, [%rd137+7168];
+	ld.shared.v4.u32 	{%r1371, %r1372, %r1373, %r1374}, [%rd180+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r435,%r439,%r436,%r440}, {%r1343,%r1344}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r460,%r464,%r461,%r465}, {%r1371,%r1372}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r443,%r447,%r444,%r448}, {%r1343,%r1344}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r468,%r472,%r469,%r473}, {%r1371,%r1372}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r437,%r441,%r438,%r442}, {%r1345,%r1346}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r462,%r466,%r463,%r467}, {%r1373,%r1374}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r445,%r449,%r446,%r450}, {%r1345,%r1346}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r470,%r474,%r471,%r475}, {%r1373,%r1374}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1347, %r1348, %r1349, %r1350}, [%rd137+8192];
+	ld.shared.v4.u32 	{%r1375, %r1376, %r1377, %r1378}, [%rd180+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r435,%r439,%r436,%r440}, {%r1347,%r1348}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r460,%r464,%r461,%r465}, {%r1375,%r1376}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r443,%r447,%r444,%r448}, {%r1347,%r1348}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r468,%r472,%r469,%r473}, {%r1375,%r1376}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r437,%r441,%r438,%r442}, {%r1349,%r1350}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r462,%r466,%r463,%r467}, {%r1377,%r1378}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r445,%r449,%r446,%r450}, {%r1349,%r1350}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r470,%r474,%r471,%r475}, {%r1377,%r1378}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1351, %r1352, %r1353, %r1354}, [%rd137+9216];
+	ld.shared.v4.u32 	{%r1379, %r1380, %r1381, %r1382}, [%rd180+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r435,%r439,%r436,%r440}, {%r1351,%r1352}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r460,%r464,%r461,%r465}, {%r1379,%r1380}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r443,%r447,%r444,%r448}, {%r1351,%r1352}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r468,%r472,%r469,%r473}, {%r1379,%r1380}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r437,%r441,%r438,%r442}, {%r1353,%r1354}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r462,%r466,%r463,%r467}, {%r1381,%r1382}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r445,%r449,%r446,%r450}, {%r1353,%r1354}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r470,%r474,%r471,%r475}, {%r1381,%r1382}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1355, %r1356, %r1357, %r1358}, [%rd137+10240];
+	ld.shared.v4.u32 	{%r1383, %r1384, %r1385, %r1386}, [%rd180+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r435,%r439,%r436,%r440}, {%r1355,%r1356}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r460,%r464,%r461,%r465}, {%r1383,%r1384}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r443,%r447,%r444,%r448}, {%r1355,%r1356}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r468,%r472,%r469,%r473}, {%r1383,%r1384}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r437,%r441,%r438,%r442}, {%r1357,%r1358}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r462,%r466,%r463,%r467}, {%r1385,%r1386}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r445,%r449,%r446,%r450}, {%r1357,%r1358}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r470,%r474,%r471,%r475}, {%r1385,%r1386}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1359, %r1360, %r1361, %r1362}, [%rd137+11264];
+	ld.shared.v4.u32 	{%r1387, %r1388, %r1389, %r1390}, [%rd180+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r435,%r439,%r436,%r440}, {%r1359,%r1360}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r460,%r464,%r461,%r465}, {%r1387,%r1388}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r443,%r447,%r444,%r448}, {%r1359,%r1360}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r468,%r472,%r469,%r473}, {%r1387,%r1388}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r437,%r441,%r438,%r442}, {%r1361,%r1362}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r462,%r466,%r463,%r467}, {%r1389,%r1390}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r445,%r449,%r446,%r450}, {%r1361,%r1362}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r470,%r474,%r471,%r475}, {%r1389,%r1390}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1363, %r1364, %r1365, %r1366}, [%rd137+12288];
+	ld.shared.v4.u32 	{%r1391, %r1392, %r1393, %r1394}, [%rd180+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r435,%r439,%r436,%r440}, {%r1363,%r1364}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r460,%r464,%r461,%r465}, {%r1391,%r1392}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r443,%r447,%r444,%r448}, {%r1363,%r1364}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r468,%r472,%r469,%r473}, {%r1391,%r1392}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r437,%r441,%r438,%r442}, {%r1365,%r1366}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r462,%r466,%r463,%r467}, {%r1393,%r1394}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r445,%r449,%r446,%r450}, {%r1365,%r1366}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r470,%r474,%r471,%r475}, {%r1393,%r1394}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1367, %r1368, %r1369, %r1370}, [%rd137+13312];
+	ld.shared.v4.u32 	{%r1395, %r1396, %r1397, %r1398}, [%rd180+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r435,%r439,%r436,%r440}, {%r1367,%r1368}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r460,%r464,%r461,%r465}, {%r1395,%r1396}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r443,%r447,%r444,%r448}, {%r1367,%r1368}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r468,%r472,%r469,%r473}, {%r1395,%r1396}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r437,%r441,%r438,%r442}, {%r1369,%r1370}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r462,%r466,%r463,%r467}, {%r1397,%r1398}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r445,%r449,%r446,%r450}, {%r1369,%r1370}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r470,%r474,%r471,%r475}, {%r1397,%r1398}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1371, %r1372, %r1373, %r1374}, [%rd137+14336];
+	ld.shared.v4.u32 	{%r1399, %r1400, %r1401, %r1402}, [%rd180+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r435,%r439,%r436,%r440}, {%r1371,%r1372}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r460,%r464,%r461,%r465}, {%r1399,%r1400}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r443,%r447,%r444,%r448}, {%r1371,%r1372}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r468,%r472,%r469,%r473}, {%r1399,%r1400}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r437,%r441,%r438,%r442}, {%r1373,%r1374}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r462,%r466,%r463,%r467}, {%r1401,%r1402}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r445,%r449,%r446,%r450}, {%r1373,%r1374}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r470,%r474,%r471,%r475}, {%r1401,%r1402}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1375, %r1376, %r1377, %r1378}, [%rd137+15360];
+	ld.shared.v4.u32 	{%r1403, %r1404, %r1405, %r1406}, [%rd180+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1233,%f1234,%f1235,%f1236}, {%r435,%r439,%r436,%r440}, {%r1375,%r1376}, {%f1233,%f1234,%f1235,%f1236};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1249,%f1250,%f1251,%f1252}, {%r460,%r464,%r461,%r465}, {%r1403,%r1404}, {%f1249,%f1250,%f1251,%f1252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1241,%f1242,%f1243,%f1244}, {%r443,%r447,%r444,%r448}, {%r1375,%r1376}, {%f1241,%f1242,%f1243,%f1244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1257,%f1258,%f1259,%f1260}, {%r468,%r472,%r469,%r473}, {%r1403,%r1404}, {%f1257,%f1258,%f1259,%f1260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1233,%f1234,%f1235,%f1236}, {%r437,%r441,%r438,%r442}, {%r1377,%r1378}, {%f1233,%f1234,%f1235,%f1236};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1249,%f1250,%f1251,%f1252}, {%r462,%r466,%r463,%r467}, {%r1405,%r1406}, {%f1249,%f1250,%f1251,%f1252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1241,%f1242,%f1243,%f1244}, {%r445,%r449,%r446,%r450}, {%r1377,%r1378}, {%f1241,%f1242,%f1243,%f1244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1257,%f1258,%f1259,%f1260}, {%r470,%r474,%r471,%r475}, {%r1405,%r1406}, {%f1257,%f1258,%f1259,%f1260};
 	// end inline asm
-	add.s32 	%r1379, %r1244, %r79;
-	cvt.u64.u32 	%rd138, %r1379;
-	add.s64 	%rd139, %rd79, %rd138;
-	ld.shared.v4.u32 	{%r1380, %r1381, %r1382, %r1383}, [%rd139];
-	shl.b32 	%r1388, %r1380, 16;
-	mov.b32 	%f1249, %r1388;
-	and.b32  	%r1389, %r1380, -65536;
-	mov.b32 	%f1250, %r1389;
+	or.b32  	%r1407, %r94, 64;
+	add.s32 	%r1408, %r1269, %r1407;
+	cvt.u64.u32 	%rd181, %r1408;
+	add.s64 	%rd182, %rd122, %rd181;
+	ld.shared.v4.u32 	{%r1409, %r1410, %r1411, %r1412}, [%rd182];
+	shl.b32 	%r1417, %r1409, 16;
+	mov.b32 	%f1265, %r1417;
+	and.b32  	%r1418, %r1409, -65536;
+	mov.b32 	%f1266, %r1418;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r835, %f1250, %f1249;
+	cvt.rn.f16x2.f32 %r860, %f1266, %f1265;
 	// end inline asm
-	shl.b32 	%r1390, %r1381, 16;
-	mov.b32 	%f1251, %r1390;
-	and.b32  	%r1391, %r1381, -65536;
-	mov.b32 	%f1252, %r1391;
+	shl.b32 	%r1419, %r1410, 16;
+	mov.b32 	%f1267, %r1419;
+	and.b32  	%r1420, %r1410, -65536;
+	mov.b32 	%f1268, %r1420;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r836, %f1252, %f1251;
+	cvt.rn.f16x2.f32 %r861, %f1268, %f1267;
 	// end inline asm
-	shl.b32 	%r1392, %r1382, 16;
-	mov.b32 	%f1253, %r1392;
-	and.b32  	%r1393, %r1382, -65536;
-	mov.b32 	%f1254, %r1393;
+	shl.b32 	%r1421, %r1411, 16;
+	mov.b32 	%f1269, %r1421;
+	and.b32  	%r1422, %r1411, -65536;
+	mov.b32 	%f1270, %r1422;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r837, %f1254, %f1253;
+	cvt.rn.f16x2.f32 %r862, %f1270, %f1269;
 	// end inline asm
-	shl.b32 	%r1394, %r1383, 16;
-	mov.b32 	%f1255, %r1394;
-	and.b32  	%r1395, %r1383, -65536;
-	mov.b32 	%f1256, %r1395;
+	shl.b32 	%r1423, %r1412, 16;
+	mov.b32 	%f1271, %r1423;
+	and.b32  	%r1424, %r1412, -65536;
+	mov.b32 	%f1272, %r1424;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r838, %f1256, %f1255;
+	cvt.rn.f16x2.f32 %r863, %f1272, %f1271;
 	// end inline asm
-	add.s32 	%r1396, %r80, %r1244;
-	cvt.u64.u32 	%rd140, %r1396;
-	add.s64 	%rd141, %rd79, %rd140;
-	ld.shared.v4.u32 	{%r1397, %r1398, %r1399, %r1400}, [%rd141];
-	shl.b32 	%r1405, %r1397, 16;
-	mov.b32 	%f1257, %r1405;
-	and.b32  	%r1406, %r1397, -65536;
-	mov.b32 	%f1258, %r1406;
+	or.b32  	%r1425, %r94, 1600;
+	add.s32 	%r1426, %r1425, %r1269;
+	cvt.u64.u32 	%rd183, %r1426;
+	add.s64 	%rd184, %rd122, %rd183;
+	ld.shared.v4.u32 	{%r1427, %r1428, %r1429, %r1430}, [%rd184];
+	shl.b32 	%r1435, %r1427, 16;
+	mov.b32 	%f1273, %r1435;
+	and.b32  	%r1436, %r1427, -65536;
+	mov.b32 	%f1274, %r1436;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r839, %f1258, %f1257;
+	cvt.rn.f16x2.f32 %r864, %f1274, %f1273;
 	// end inline asm
-	shl.b32 	%r1407, %r1398, 16;
-	mov.b32 	%f1259, %r1407;
-	and.b32  	%r1408, %r1398, -65536;
-	mov.b32 	%f1260, %r1408;
+	shl.b32 	%r1437, %r1428, 16;
+	mov.b32 	%f1275, %r1437;
+	and.b32  	%r1438, %r1428, -65536;
+	mov.b32 	%f1276, %r1438;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r840, %f1260, %f1259;
+	cvt.rn.f16x2.f32 %r865, %f1276, %f1275;
 	// end inline asm
-	shl.b32 	%r1409, %r1399, 16;
-	mov.b32 	%f1261, %r1409;
-	and.b32  	%r1410, %r1399, -65536;
-	mov.b32 	%f1262, %r1410;
+	shl.b32 	%r1439, %r1429, 16;
+	mov.b32 	%f1277, %r1439;
+	and.b32  	%r1440, %r1429, -65536;
+	mov.b32 	%f1278, %r1440;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r841, %f1262, %f1261;
+	cvt.rn.f16x2.f32 %r866, %f1278, %f1277;
 	// end inline asm
-	shl.b32 	%r1411, %r1400, 16;
-	mov.b32 	%f1263, %r1411;
-	and.b32  	%r1412, %r1400, -65536;
-	mov.b32 	%f1264, %r1412;
+	shl.b32 	%r1441, %r1430, 16;
+	mov.b32 	%f1279, %r1441;
+	and.b32  	%r1442, %r1430, -65536;
+	mov.b32 	%f1280, %r1442;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r842, %f1264, %f1263;
+	cvt.rn.f16x2.f32 %r867, %f1280, %f1279;
 	// end inline asm
-	add.s32 	%r1413, %r1279, %r79;
-	cvt.u64.u32 	%rd142, %r1413;
-	add.s64 	%rd143, %rd79, %rd142;
-	ld.shared.v4.u32 	{%r1414, %r1415, %r1416, %r1417}, [%rd143];
-	shl.b32 	%r1422, %r1414, 16;
-	mov.b32 	%f1265, %r1422;
-	and.b32  	%r1423, %r1414, -65536;
-	mov.b32 	%f1266, %r1423;
+	add.s32 	%r1443, %r1307, %r1407;
+	cvt.u64.u32 	%rd185, %r1443;
+	add.s64 	%rd186, %rd122, %rd185;
+	ld.shared.v4.u32 	{%r1444, %r1445, %r1446, %r1447}, [%rd186];
+	shl.b32 	%r1452, %r1444, 16;
+	mov.b32 	%f1281, %r1452;
+	and.b32  	%r1453, %r1444, -65536;
+	mov.b32 	%f1282, %r1453;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r843, %f1266, %f1265;
+	cvt.rn.f16x2.f32 %r868, %f1282, %f1281;
 	// end inline asm
-	shl.b32 	%r1424, %r1415, 16;
-	mov.b32 	%f1267, %r1424;
-	and.b32  	%r1425, %r1415, -65536;
-	mov.b32 	%f1268, %r1425;
+	shl.b32 	%r1454, %r1445, 16;
+	mov.b32 	%f1283, %r1454;
+	and.b32  	%r1455, %r1445, -65536;
+	mov.b32 	%f1284, %r1455;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r844, %f1268, %f1267;
+	cvt.rn.f16x2.f32 %r869, %f1284, %f1283;
 	// end inline asm
-	shl.b32 	%r1426, %r1416, 16;
-	mov.b32 	%f1269, %r1426;
-	and.b32  	%r1427, %r1416, -65536;
-	mov.b32 	%f1270, %r1427;
+	shl.b32 	%r1456, %r1446, 16;
+	mov.b32 	%f1285, %r1456;
+	and.b32  	%r1457, %r1446, -65536;
+	mov.b32 	%f1286, %r1457;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r845, %f1270, %f1269;
+	cvt.rn.f16x2.f32 %r870, %f1286, %f1285;
 	// end inline asm
-	shl.b32 	%r1428, %r1417, 16;
-	mov.b32 	%f1271, %r1428;
-	and.b32  	%r1429, %r1417, -65536;
-	mov.b32 	%f1272, %r1429;
+	shl.b32 	%r1458, %r1447, 16;
+	mov.b32 	%f1287, %r1458;
+	and.b32  	%r1459, %r1447, -65536;
+	mov.b32 	%f1288, %r1459;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r846, %f1272, %f1271;
+	cvt.rn.f16x2.f32 %r871, %f1288, %f1287;
 	// end inline asm
-	add.s32 	%r1430, %r80, %r1279;
-	cvt.u64.u32 	%rd144, %r1430;
-	add.s64 	%rd145, %rd79, %rd144;
-	ld.shared.v4.u32 	{%r1431, %r1432, %r1433, %r1434}, [%rd145];
-	shl.b32 	%r1439, %r1431, 16;
-	mov.b32 	%f1273, %r1439;
-	and.b32  	%r1440, %r1431, -65536;
-	mov.b32 	%f1274, %r1440;
+	add.s32 	%r1460, %r1425, %r1307;
+	cvt.u64.u32 	%rd187, %r1460;
+	add.s64 	%rd188, %rd122, %rd187;
+	ld.shared.v4.u32 	{%r1461, %r1462, %r1463, %r1464}, [%rd188];
+	shl.b32 	%r1469, %r1461, 16;
+	mov.b32 	%f1289, %r1469;
+	and.b32  	%r1470, %r1461, -65536;
+	mov.b32 	%f1290, %r1470;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r847, %f1274, %f1273;
+	cvt.rn.f16x2.f32 %r872, %f1290, %f1289;
 	// end inline asm
-	shl.b32 	%r1441, %r1432, 16;
-	mov.b32 	%f1275, %r1441;
-	and.b32  	%r1442, %r1432, -65536;
-	mov.b32 	%f1276, %r1442;
+	shl.b32 	%r1471, %r1462, 16;
+	mov.b32 	%f1291, %r1471;
+	and.b32  	%r1472, %r1462, -65536;
+	mov.b32 	%f1292, %r1472;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r848, %f1276, %f1275;
+	cvt.rn.f16x2.f32 %r873, %f1292, %f1291;
 	// end inline asm
-	shl.b32 	%r1443, %r1433, 16;
-	mov.b32 	%f1277, %r1443;
-	and.b32  	%r1444, %r1433, -65536;
-	mov.b32 	%f1278, %r1444;
+	shl.b32 	%r1473, %r1463, 16;
+	mov.b32 	%f1293, %r1473;
+	and.b32  	%r1474, %r1463, -65536;
+	mov.b32 	%f1294, %r1474;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r849, %f1278, %f1277;
+	cvt.rn.f16x2.f32 %r874, %f1294, %f1293;
 	// end inline asm
-	shl.b32 	%r1445, %r1434, 16;
-	mov.b32 	%f1279, %r1445;
-	and.b32  	%r1446, %r1434, -65536;
-	mov.b32 	%f1280, %r1446;
+	shl.b32 	%r1475, %r1464, 16;
+	mov.b32 	%f1295, %r1475;
+	and.b32  	%r1476, %r1464, -65536;
+	mov.b32 	%f1296, %r1476;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r850, %f1280, %f1279;
+	cvt.rn.f16x2.f32 %r875, %f1296, %f1295;
 	// end inline asm
-	or.b32  	%r1447, %r1243, %r81;
-	cvt.u64.u32 	%rd146, %r1447;
-	add.s64 	%rd147, %rd79, %rd146;
-	ld.shared.v4.u32 	{%r1448, %r1449, %r1450, %r1451}, [%rd147];
+	or.b32  	%r1477, %r1268, %r120;
+	cvt.u64.u32 	%rd189, %r1477;
+	add.s64 	%rd190, %rd122, %rd189;
+	ld.shared.v4.u32 	{%r1478, %r1479, %r1480, %r1481}, [%rd190];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r835,%r839,%r836,%r840}, {%r1448,%r1449}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r860,%r864,%r861,%r865}, {%r1478,%r1479}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r843,%r847,%r844,%r848}, {%r1448,%r1449}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r868,%r872,%r869,%r873}, {%r1478,%r1479}, {%f777,%f778,%f779,%f780};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r837,%r841,%r838,%r842}, {%r1450,%r1451}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r862,%r866,%r863,%r867}, {%r1480,%r1481}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r845,%r849,%r846,%r850}, {%r1450,%r1451}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r870,%r874,%r871,%r875}, {%r1480,%r1481}, {%f777,%f778,%f779,%f780};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1452, %r1453, %r1454, %r1455}, [%rd147+1024];
+	ld.shared.v4.u32 	{%r1482, %r1483, %r1484, %r1485}, [%rd190+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r835,%r839,%r836,%r840}, {%r1452,%r1453}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r860,%r864,%r861,%r865}, {%r1482,%r1483}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r843,%r847,%r844,%r848}, {%r1452,%r1453}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r868,%r872,%r869,%r873}, {%r1482,%r1483}, {%f809,%f810,%f811,%f812};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r837,%r841,%r838,%r842}, {%r1454,%r1455}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r862,%r866,%r863,%r867}, {%r1484,%r1485}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r845,%r849,%r846,%r850}, {%r1454,%r1455}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r870,%r874,%r871,%r875}, {%r1484,%r1485}, {%f809,%f810,%f811,%f812};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1456, %r1457, %r1458, %r1459}, [%rd147+2048];
+	ld.shared.v4.u32 	{%r1486, %r1487, %r1488, %r1489}, [%rd190+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r835,%r839,%r836,%r840}, {%r1456,%r1457}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r860,%r864,%r861,%r865}, {%r1486,%r1487}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r843,%r847,%r844,%r848}, {%r1456,%r1457}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r868,%r872,%r869,%r873}, {%r1486,%r1487}, {%f841,%f842,%f843,%f844};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r837,%r841,%r838,%r842}, {%r1458,%r1459}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r862,%r866,%r863,%r867}, {%r1488,%r1489}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r845,%r849,%r846,%r850}, {%r1458,%r1459}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r870,%r874,%r871,%r875}, {%r1488,%r1489}, {%f841,%f842,%f843,%f844};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1460, %r1461, %r1462, %r1463}, [%rd147+3072];
+	ld.shared.v4.u32 	{%r1490, %r1491, %r1492, %r1493}, [%rd190+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r835,%r839,%r836,%r840}, {%r1460,%r1461}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r860,%r864,%r861,%r865}, {%r1490,%r1491}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r843,%r847,%r844,%r848}, {%r1460,%r1461}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r868,%r872,%r869,%r873}, {%r1490,%r1491}, {%f873,%f874,%f875,%f876};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r837,%r841,%r838,%r842}, {%r1462,%r1463}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r862,%r866,%r863,%r867}, {%r1492,%r1493}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r845,%r849,%r846,%r850}, {%r1462,%r1463}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r870,%r874,%r871,%r875}, {%r1492,%r1493}, {%f873,%f874,%f875,%f876};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1464, %r1465, %r1466, %r1467}, [%rd147+4096];
+	ld.shared.v4.u32 	{%r1494, %r1495, %r1496, %r1497}, [%rd190+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r835,%r839,%r836,%r840}, {%r1464,%r1465}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r860,%r864,%r861,%r865}, {%r1494,%r1495}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r843,%r847,%r844,%r848}, {%r1464,%r1465}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r868,%r872,%r869,%r873}, {%r1494,%r1495}, {%f905,%f906,%f907,%f908};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r837,%r841,%r838,%r842}, {%r1466,%r1467}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r862,%r866,%r863,%r867}, {%r1496,%r1497}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r845,%r849,%r846,%r850}, {%r1466,%r1467}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r870,%r874,%r871,%r875}, {%r1496,%r1497}, {%f905,%f906,%f907,%f908};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1468, %r1469, %r1470, %r1471}, [%rd147+5120];
+	ld.shared.v4.u32 	{%r1498, %r1499, %r1500, %r1501}, [%rd190+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r835,%r839,%r836,%r840}, {%r1468,%r1469}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r860,%r864,%r861,%r865}, {%r1498,%r1499}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r843,%r847,%r844,%r848}, {%r1468,%r1469}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r868,%r872,%r869,%r873}, {%r1498,%r1499}, {%f937,%f938,%f939,%f940};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r837,%r841,%r838,%r842}, {%r1470,%r1471}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r862,%r866,%r863,%r867}, {%r1500,%r1501}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r845,%r849,%r846,%r850}, {%r1470,%r1471}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r870,%r874,%r871,%r875}, {%r1500,%r1501}, {%f937,%f938,%f939,%f940};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1472, %r1473, %r1474, %r1475}, [%rd147+6144];
+	ld.shared.v4.u32 	{%r1502, %r1503, %r1504, %r1505}, [%rd190+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r835,%r839,%r836,%r840}, {%r1472,%r1473}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r860,%r864,%r861,%r865}, {%r1502,%r1503}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r843,%r847,%r844,%r848}, {%r1472,%r1473}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r868,%r872,%r869,%r873}, {%r1502,%r1503}, {%f969,%f970,%f971,%f972};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r837,%r841,%r838,%r842}, {%r1474,%r1475}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r862,%r866,%r863,%r867}, {%r1504,%r1505}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r845,%r849,%r846,%r850}, {%r1474,%r1475}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r870,%r874,%r871,%r875}, {%r1504,%r1505}, {%f969,%f970,%f971,%f972};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1476, %r1477, %r1478, %r1479}, [%rd147+7168];
+	ld.shared.v4.u32 	{%r1506, %r1507, %r1508, %r1509}, [%rd190+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r835,%r839,%r836,%r840}, {%r1476,%r1477}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r860,%r864,%r861,%r865}, {%r1506,%r1507}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r843,%r847,%r844,%r848}, {%r1476,%r1477}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r868,%r872,%r869,%r873}, {%r1506,%r1507}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r837,%r841,%r838,%r842}, {%r1478,%r1479}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r862,%r866,%r863,%r867}, {%r1508,%r1509}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r845,%r849,%r846,%r850}, {%r1478,%r1479}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r870,%r874,%r871,%r875}, {%r1508,%r1509}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1480, %r1481, %r1482, %r1483}, [%rd147+8192];
+	ld.shared.v4.u32 	{%r1510, %r1511, %r1512, %r1513}, [%rd190+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r835,%r839,%r836,%r840}, {%r1480,%r1481}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r860,%r864,%r861,%r865}, {%r1510,%r1511}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r843,%r847,%r844,%r848}, {%r1480,%r1481}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r868,%r872,%r869,%r873}, {%r1510,%r1511}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r837,%r841,%r838,%r842}, {%r1482,%r1483}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r862,%r866,%r863,%r867}, {%r1512,%r1513}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r845,%r849,%r846,%r850}, {%r1482,%r1483}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r870,%r874,%r871,%r875}, {%r1512,%r1513}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1484, %r1485, %r1486, %r1487}, [%rd147+9216];
+	ld.shared.v4.u32 	{%r1514, %r1515, %r1516, %r1517}, [%rd190+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r835,%r839,%r836,%r840}, {%r1484,%r1485}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r860,%r864,%r861,%r865}, {%r1514,%r1515}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r843,%r847,%r844,%r848}, {%r1484,%r1485}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r868,%r872,%r869,%r873}, {%r1514,%r1515}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r837,%r841,%r838,%r842}, {%r1486,%r1487}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r862,%r866,%r863,%r867}, {%r1516,%r1517}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r845,%r849,%r846,%r850}, {%r1486,%r1487}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r870,%r874,%r871,%r875}, {%r1516,%r1517}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1488, %r1489, %r1490, %r1491}, [%rd147+10240];
+	ld.shared.v4.u32 	{%r1518, %r1519, %r1520, %r1521}, [%rd190+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r835,%r839,%r836,%r840}, {%r1488,%r1489}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r860,%r864,%r861,%r865}, {%r1518,%r1519}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r843,%r847,%r844,%r848}, {%r1488,%r1489}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r868,%r872,%r869,%r873}, {%r1518,%r1519}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r837,%r841,%r838,%r842}, {%r1490,%r1491}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r862,%r866,%r863,%r867}, {%r1520,%r1521}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r845,%r849,%r846,%r850}, {%r1490,%r1491}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r870,%r874,%r871,%r875}, {%r1520,%r1521}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1492, %r1493, %r1494, %r1495}, [%rd147+11264];
+	ld.shared.v4.u32 	{%r1522, %r1523, %r1524, %r1525}, [%rd190+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r835,%r839,%r836,%r840}, {%r1492,%r1493}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r860,%r864,%r861,%r865}, {%r1522,%r1523}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r843,%r847,%r844,%r848}, {%r1492,%r1493}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r868,%r872,%r869,%r873}, {%r1522,%r1523}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r837,%r841,%r838,%r842}, {%r1494,%r1495}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r862,%r866,%r863,%r867}, {%r1524,%r1525}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r845,%r849,%r846,%r850}, {%r1494,%r1495}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r870,%r874,%r871,%r875}, {%r1524,%r1525}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1496, %r1497, %r1498, %r1499}, [%rd147+12288];
+	ld.shared.v4.u32 	{%r1526, %r1527, %r1528, %r1529}, [%rd190+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r835,%r839,%r836,%r840}, {%r1496,%r1497}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r860,%r864,%r861,%r865}, {%r1526,%r1527}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r843,%r847,%r844,%r848}, {%r1496,%r1497}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r868,%r872,%r869,%r873}, {%r1526,%r1527}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r837,%r841,%r838,%r842}, {%r1498,%r1499}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r862,%r866,%r863,%r867}, {%r1528,%r1529}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r845,%r849,%r846,%r850}, {%r1498,%r1499}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r870,%r874,%r871,%r875}, {%r1528,%r1529}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1500, %r1501, %r1502, %r1503}, [%rd147+13312];
+	ld.shared.v4.u32 	{%r1530, %r1531, %r1532, %r1533}, [%rd190+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r835,%r839,%r836,%r840}, {%r1500,%r1501}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r860,%r864,%r861,%r865}, {%r1530,%r1531}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r843,%r847,%r844,%r848}, {%r1500,%r1501}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r868,%r872,%r869,%r873}, {%r1530,%r1531}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r837,%r841,%r838,%r842}, {%r1502,%r1503}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r862,%r866,%r863,%r867}, {%r1532,%r1533}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r845,%r849,%r846,%r850}, {%r1502,%r1503}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r870,%r874,%r871,%r875}, {%r1532,%r1533}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1504, %r1505, %r1506, %r1507}, [%rd147+14336];
+	ld.shared.v4.u32 	{%r1534, %r1535, %r1536, %r1537}, [%rd190+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r835,%r839,%r836,%r840}, {%r1504,%r1505}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r860,%r864,%r861,%r865}, {%r1534,%r1535}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r843,%r847,%r844,%r848}, {%r1504,%r1505}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r868,%r872,%r869,%r873}, {%r1534,%r1535}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r837,%r841,%r838,%r842}, {%r1506,%r1507}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r862,%r866,%r863,%r867}, {%r1536,%r1537}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r845,%r849,%r846,%r850}, {%r1506,%r1507}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r870,%r874,%r871,%r875}, {%r1536,%r1537}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1508, %r1509, %r1510, %r1511}, [%rd147+15360];
+	ld.shared.v4.u32 	{%r1538, %r1539, %r1540, %r1541}, [%rd190+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1233,%f1234,%f1235,%f1236}, {%r835,%r839,%r836,%r840}, {%r1508,%r1509}, {%f1233,%f1234,%f1235,%f1236};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1249,%f1250,%f1251,%f1252}, {%r860,%r864,%r861,%r865}, {%r1538,%r1539}, {%f1249,%f1250,%f1251,%f1252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1241,%f1242,%f1243,%f1244}, {%r843,%r847,%r844,%r848}, {%r1508,%r1509}, {%f1241,%f1242,%f1243,%f1244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1257,%f1258,%f1259,%f1260}, {%r868,%r872,%r869,%r873}, {%r1538,%r1539}, {%f1257,%f1258,%f1259,%f1260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1233,%f1234,%f1235,%f1236}, {%r837,%r841,%r838,%r842}, {%r1510,%r1511}, {%f1233,%f1234,%f1235,%f1236};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1249,%f1250,%f1251,%f1252}, {%r862,%r866,%r863,%r867}, {%r1540,%r1541}, {%f1249,%f1250,%f1251,%f1252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1241,%f1242,%f1243,%f1244}, {%r845,%r849,%r846,%r850}, {%r1510,%r1511}, {%f1241,%f1242,%f1243,%f1244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1257,%f1258,%f1259,%f1260}, {%r870,%r874,%r871,%r875}, {%r1540,%r1541}, {%f1257,%f1258,%f1259,%f1260};
 	// end inline asm
-	add.s32 	%r1640, %r1640, 1;
-	setp.lt.u32 	%p38, %r1640, %r49;
-	@%p38 bra 	$L__BB2_31;
+	add.s32 	%r1756, %r1756, 1;
+	setp.lt.u32 	%p53, %r1756, %r91;
+	@%p53 bra 	$L__BB2_59;
 
-$L__BB2_40:
-	mov.u32 	%r1624, %tid.x;
-	mov.u32 	%r1623, %ctaid.z;
-	and.b32  	%r1622, %r1624, 31;
-	shr.u32 	%r1621, %r1624, 5;
+$L__BB2_68:
+	mov.u32 	%r1720, %tid.x;
+	mov.u32 	%r1719, %ctaid.z;
+	ld.param.u64 	%rd405, [product128_param_0+72];
+	and.b32  	%r1718, %r1720, 31;
+	ld.param.u32 	%r1717, [product128_param_0+88];
+	shr.u32 	%r1716, %r1720, 5;
 	bar.sync 	0;
-	prmt.b32 	%r1515, %r1621, %r1622, 8452;
-	shl.b32 	%r1516, %r1515, 4;
-	cvt.u64.u32 	%rd34, %r1516;
-	add.s64 	%rd35, %rd79, %rd34;
-	shl.b32 	%r1517, %r1624, 1;
-	and.b32  	%r92, %r1517, 6;
-	add.s32 	%r93, %r92, %r8;
-	mul.lo.s32 	%r94, %r243, %r1623;
-	st.shared.v4.f32 	[%rd35], {%f753, %f754, %f755, %f756};
-	st.shared.v4.f32 	[%rd35+512], {%f785, %f786, %f787, %f788};
-	st.shared.v4.f32 	[%rd35+1024], {%f817, %f818, %f819, %f820};
-	st.shared.v4.f32 	[%rd35+1536], {%f849, %f850, %f851, %f852};
-	st.shared.v4.f32 	[%rd35+2048], {%f881, %f882, %f883, %f884};
-	st.shared.v4.f32 	[%rd35+2560], {%f913, %f914, %f915, %f916};
-	st.shared.v4.f32 	[%rd35+3072], {%f945, %f946, %f947, %f948};
-	st.shared.v4.f32 	[%rd35+3584], {%f977, %f978, %f979, %f980};
-	@%p5 bra 	$L__BB2_51;
+	prmt.b32 	%r1545, %r1716, %r1718, 8452;
+	shl.b32 	%r1546, %r1545, 4;
+	cvt.u64.u32 	%rd57, %r1546;
+	add.s64 	%rd58, %rd122, %rd57;
+	shl.b32 	%r1547, %r1720, 1;
+	and.b32  	%r1548, %r1547, 6;
+	add.s32 	%r131, %r1723, %r1548;
+	setp.eq.s32 	%p54, %r1717, 2;
+	setp.ne.s64 	%p55, %rd405, 0;
+	and.pred  	%p3, %p55, %p54;
+	mul.lo.s32 	%r132, %r251, %r1719;
+	st.shared.v4.f32 	[%rd58], {%f769, %f770, %f771, %f772};
+	st.shared.v4.f32 	[%rd58+512], {%f801, %f802, %f803, %f804};
+	st.shared.v4.f32 	[%rd58+1024], {%f833, %f834, %f835, %f836};
+	st.shared.v4.f32 	[%rd58+1536], {%f865, %f866, %f867, %f868};
+	st.shared.v4.f32 	[%rd58+2048], {%f897, %f898, %f899, %f900};
+	st.shared.v4.f32 	[%rd58+2560], {%f929, %f930, %f931, %f932};
+	st.shared.v4.f32 	[%rd58+3072], {%f961, %f962, %f963, %f964};
+	st.shared.v4.f32 	[%rd58+3584], {%f993, %f994, %f995, %f996};
+	@%p3 bra 	$L__BB2_91;
+	bra.uni 	$L__BB2_69;
 
-	mov.u32 	%r1642, 0;
-
-$L__BB2_42:
-	.pragma "nounroll";
-	shl.b32 	%r1520, %r1642, 5;
-	mul.wide.s32 	%rd149, %r1520, 16;
-	add.s64 	%rd36, %rd35, %rd149;
-	ld.shared.v4.f32 	{%f1793, %f1794, %f1795, %f1796}, [%rd36];
-	shl.b32 	%r1521, %r1642, 3;
-	add.s32 	%r96, %r93, %r1521;
-	setp.le.s32 	%p40, %r243, %r96;
-	setp.lt.s32 	%p41, %r1634, 1;
-	or.pred  	%p42, %p40, %p41;
-	@%p42 bra 	$L__BB2_44;
-
-	add.s32 	%r1522, %r96, %r94;
-	mad.lo.s32 	%r1523, %r1522, %r244, %r1633;
-	mul.f32 	%f1800, %f1793, 0f3D922278;
-	fma.rn.f32 	%f1801, %f1793, %f1800, 0f3FCC422A;
-	mul.f32 	%f1802, %f1793, %f1801;
-	setp.eq.s32 	%p43, %r245, 1;
-	selp.f32 	%f1803, %f1793, %f1802, %p43;
-	mul.f32 	%f1798, %f1803, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1797, %f1798;
-	// end inline asm
-	add.f32 	%f1804, %f1797, 0f3F800000;
-	div.approx.f32 	%f1805, %f1793, %f1804;
-	mul.f32 	%f1799, %f1795, %f1805;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs8, %f1799;
-	// end inline asm
-	mul.wide.u32 	%rd150, %r1523, 2;
-	add.s64 	%rd151, %rd3, %rd150;
-	st.global.u16 	[%rd151], %rs8;
-
-$L__BB2_44:
-	add.s32 	%r97, %r96, 1;
-	setp.le.s32 	%p45, %r243, %r97;
-	or.pred  	%p46, %p45, %p41;
-	@%p46 bra 	$L__BB2_46;
-
-	add.s32 	%r1524, %r97, %r94;
-	mad.lo.s32 	%r1525, %r1524, %r244, %r1633;
-	mul.f32 	%f1809, %f1794, 0f3D922278;
-	fma.rn.f32 	%f1810, %f1794, %f1809, 0f3FCC422A;
-	mul.f32 	%f1811, %f1794, %f1810;
-	setp.eq.s32 	%p47, %r245, 1;
-	selp.f32 	%f1812, %f1794, %f1811, %p47;
-	mul.f32 	%f1807, %f1812, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1806, %f1807;
-	// end inline asm
-	add.f32 	%f1813, %f1806, 0f3F800000;
-	div.approx.f32 	%f1814, %f1794, %f1813;
-	mul.f32 	%f1808, %f1796, %f1814;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs9, %f1808;
-	// end inline asm
-	mul.wide.u32 	%rd152, %r1525, 2;
-	add.s64 	%rd153, %rd3, %rd152;
-	st.global.u16 	[%rd153], %rs9;
-
-$L__BB2_46:
-	ld.shared.v4.f32 	{%f1815, %f1816, %f1817, %f1818}, [%rd36+512];
-	add.s32 	%r98, %r96, 8;
-	setp.le.s32 	%p49, %r243, %r98;
-	or.pred  	%p50, %p49, %p41;
-	@%p50 bra 	$L__BB2_48;
-
-	add.s32 	%r1528, %r98, %r94;
-	mad.lo.s32 	%r1529, %r1528, %r244, %r1633;
-	mul.f32 	%f1822, %f1815, 0f3D922278;
-	fma.rn.f32 	%f1823, %f1815, %f1822, 0f3FCC422A;
-	mul.f32 	%f1824, %f1815, %f1823;
-	setp.eq.s32 	%p51, %r245, 1;
-	selp.f32 	%f1825, %f1815, %f1824, %p51;
-	mul.f32 	%f1820, %f1825, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1819, %f1820;
-	// end inline asm
-	add.f32 	%f1826, %f1819, 0f3F800000;
-	div.approx.f32 	%f1827, %f1815, %f1826;
-	mul.f32 	%f1821, %f1817, %f1827;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs10, %f1821;
-	// end inline asm
-	mul.wide.u32 	%rd154, %r1529, 2;
-	add.s64 	%rd155, %rd3, %rd154;
-	st.global.u16 	[%rd155], %rs10;
-
-$L__BB2_48:
-	add.s32 	%r99, %r98, 1;
-	setp.le.s32 	%p53, %r243, %r99;
-	or.pred  	%p54, %p53, %p41;
-	@%p54 bra 	$L__BB2_50;
-
-	add.s32 	%r1530, %r99, %r94;
-	mad.lo.s32 	%r1531, %r1530, %r244, %r1633;
-	mul.f32 	%f1831, %f1816, 0f3D922278;
-	fma.rn.f32 	%f1832, %f1816, %f1831, 0f3FCC422A;
-	mul.f32 	%f1833, %f1816, %f1832;
-	setp.eq.s32 	%p55, %r245, 1;
-	selp.f32 	%f1834, %f1816, %f1833, %p55;
-	mul.f32 	%f1829, %f1834, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1828, %f1829;
-	// end inline asm
-	add.f32 	%f1835, %f1828, 0f3F800000;
-	div.approx.f32 	%f1836, %f1816, %f1835;
-	mul.f32 	%f1830, %f1818, %f1836;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs11, %f1830;
-	// end inline asm
-	mul.wide.u32 	%rd156, %r1531, 2;
-	add.s64 	%rd157, %rd3, %rd156;
-	st.global.u16 	[%rd157], %rs11;
-
-$L__BB2_50:
-	add.s32 	%r1642, %r1642, 2;
-	setp.eq.s32 	%p56, %r1642, 8;
-	@%p56 bra 	$L__BB2_65;
-	bra.uni 	$L__BB2_42;
-
-$L__BB2_51:
-	add.s32 	%r1533, %r92, %r94;
-	add.s32 	%r1534, %r1533, %r8;
-	add.s32 	%r1535, %r1534, 1;
-	mad.lo.s32 	%r1536, %r244, %r1535, %r1633;
-	add.s32 	%r1647, %r1536, 8;
-	mov.u32 	%r1648, 8;
-	shl.b32 	%r102, %r244, 4;
-	mad.lo.s32 	%r1537, %r244, %r1534, %r1633;
-	add.s32 	%r1646, %r1537, 8;
-	add.s32 	%r1538, %r1534, 9;
-	mad.lo.s32 	%r1645, %r244, %r1538, %r1633;
-	add.s32 	%r1539, %r1534, 8;
-	mad.lo.s32 	%r1643, %r244, %r1539, %r1633;
-	add.s64 	%rd268, %rd35, 512;
-	mov.u32 	%r1644, %r93;
-
-$L__BB2_52:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1837, %f1838, %f1839, %f1840}, [%rd268+-512];
-	setp.le.s32 	%p57, %r243, %r1644;
-	setp.lt.s32 	%p58, %r1634, 1;
-	or.pred  	%p59, %p57, %p58;
-	@%p59 bra 	$L__BB2_55;
-
-	setp.lt.s32 	%p60, %r1634, 9;
-	add.s32 	%r1540, %r1646, -8;
-	mul.wide.u32 	%rd160, %r1540, 4;
-	add.s64 	%rd161, %rd3, %rd160;
-	st.global.f32 	[%rd161], %f1837;
-	@%p60 bra 	$L__BB2_55;
-
-	mul.wide.u32 	%rd162, %r1646, 4;
-	add.s64 	%rd163, %rd3, %rd162;
-	st.global.f32 	[%rd163], %f1839;
-
-$L__BB2_55:
-	add.s32 	%r1541, %r1644, 1;
-	setp.le.s32 	%p62, %r243, %r1541;
-	or.pred  	%p63, %p62, %p58;
-	@%p63 bra 	$L__BB2_58;
-
-	setp.lt.s32 	%p64, %r1634, 9;
-	add.s32 	%r1542, %r1647, -8;
-	mul.wide.u32 	%rd164, %r1542, 4;
-	add.s64 	%rd165, %rd3, %rd164;
-	st.global.f32 	[%rd165], %f1838;
-	@%p64 bra 	$L__BB2_58;
-
-	mul.wide.u32 	%rd166, %r1647, 4;
-	add.s64 	%rd167, %rd3, %rd166;
-	st.global.f32 	[%rd167], %f1840;
-
-$L__BB2_58:
-	ld.shared.v4.f32 	{%f1841, %f1842, %f1843, %f1844}, [%rd268];
-	add.s32 	%r1543, %r1644, 8;
-	setp.le.s32 	%p66, %r243, %r1543;
-	or.pred  	%p67, %p66, %p58;
-	@%p67 bra 	$L__BB2_61;
-
-	setp.lt.s32 	%p68, %r1634, 9;
-	mul.wide.u32 	%rd168, %r1643, 4;
-	add.s64 	%rd169, %rd3, %rd168;
-	st.global.f32 	[%rd169], %f1841;
-	@%p68 bra 	$L__BB2_61;
-
-	add.s32 	%r1544, %r1643, 8;
-	mul.wide.u32 	%rd170, %r1544, 4;
-	add.s64 	%rd171, %rd3, %rd170;
-	st.global.f32 	[%rd171], %f1843;
-
-$L__BB2_61:
-	add.s32 	%r1545, %r1644, 9;
-	setp.le.s32 	%p70, %r243, %r1545;
-	or.pred  	%p71, %p70, %p58;
-	@%p71 bra 	$L__BB2_64;
-
-	setp.lt.s32 	%p72, %r1634, 9;
-	mul.wide.u32 	%rd172, %r1645, 4;
-	add.s64 	%rd173, %rd3, %rd172;
-	st.global.f32 	[%rd173], %f1842;
-	@%p72 bra 	$L__BB2_64;
-
-	add.s32 	%r1546, %r1645, 8;
-	mul.wide.u32 	%rd174, %r1546, 4;
-	add.s64 	%rd175, %rd3, %rd174;
-	st.global.f32 	[%rd175], %f1844;
-
-$L__BB2_64:
-	add.s32 	%r1648, %r1648, 16;
-	add.s32 	%r1647, %r1647, %r102;
-	add.s32 	%r1646, %r1646, %r102;
-	add.s32 	%r1645, %r1645, %r102;
-	add.s32 	%r1644, %r1644, 16;
-	add.s32 	%r1643, %r1643, %r102;
-	add.s64 	%rd268, %rd268, 1024;
-	setp.ne.s32 	%p73, %r1648, 72;
-	@%p73 bra 	$L__BB2_52;
-
-$L__BB2_65:
-	st.shared.v4.f32 	[%rd35], {%f1009, %f1010, %f1011, %f1012};
-	st.shared.v4.f32 	[%rd35+512], {%f1041, %f1042, %f1043, %f1044};
-	st.shared.v4.f32 	[%rd35+1024], {%f1073, %f1074, %f1075, %f1076};
-	st.shared.v4.f32 	[%rd35+1536], {%f1105, %f1106, %f1107, %f1108};
-	st.shared.v4.f32 	[%rd35+2048], {%f1137, %f1138, %f1139, %f1140};
-	st.shared.v4.f32 	[%rd35+2560], {%f1169, %f1170, %f1171, %f1172};
-	st.shared.v4.f32 	[%rd35+3072], {%f1201, %f1202, %f1203, %f1204};
-	st.shared.v4.f32 	[%rd35+3584], {%f1233, %f1234, %f1235, %f1236};
-	@%p5 bra 	$L__BB2_76;
-
-	add.s32 	%r1548, %r92, %r94;
-	add.s32 	%r1549, %r1548, %r8;
-	add.s32 	%r1550, %r1549, 73;
-	mad.lo.s32 	%r1653, %r244, %r1550, %r1633;
-	shl.b32 	%r119, %r244, 4;
-	add.s32 	%r1652, %r93, 73;
-	add.s32 	%r1551, %r1549, 72;
-	mad.lo.s32 	%r1651, %r244, %r1551, %r1633;
-	add.s32 	%r1552, %r1549, 65;
-	mad.lo.s32 	%r1650, %r244, %r1552, %r1633;
-	add.s32 	%r1553, %r1549, 64;
-	mov.u32 	%r1654, 64;
-	mad.lo.s32 	%r1649, %r244, %r1553, %r1633;
-	add.s64 	%rd269, %rd35, 512;
-
-$L__BB2_67:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1845, %f1846, %f1847, %f1848}, [%rd269+-512];
-	add.s32 	%r1554, %r93, %r1654;
-	setp.le.s32 	%p75, %r243, %r1554;
-	setp.lt.s32 	%p76, %r1634, 1;
-	or.pred  	%p77, %p75, %p76;
-	@%p77 bra 	$L__BB2_69;
-
-	mul.f32 	%f1852, %f1845, 0f3D922278;
-	fma.rn.f32 	%f1853, %f1845, %f1852, 0f3FCC422A;
-	mul.f32 	%f1854, %f1845, %f1853;
-	setp.eq.s32 	%p78, %r245, 1;
-	selp.f32 	%f1855, %f1845, %f1854, %p78;
-	mul.f32 	%f1850, %f1855, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1849, %f1850;
-	// end inline asm
-	add.f32 	%f1856, %f1849, 0f3F800000;
-	div.approx.f32 	%f1857, %f1845, %f1856;
-	mul.f32 	%f1851, %f1847, %f1857;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs12, %f1851;
-	// end inline asm
-	mul.wide.u32 	%rd178, %r1649, 2;
-	add.s64 	%rd179, %rd3, %rd178;
-	st.global.u16 	[%rd179], %rs12;
-
-$L__BB2_69:
-	add.s32 	%r1555, %r1652, -8;
-	setp.le.s32 	%p80, %r243, %r1555;
-	or.pred  	%p81, %p80, %p76;
-	@%p81 bra 	$L__BB2_71;
-
-	mul.f32 	%f1861, %f1846, 0f3D922278;
-	fma.rn.f32 	%f1862, %f1846, %f1861, 0f3FCC422A;
-	mul.f32 	%f1863, %f1846, %f1862;
-	setp.eq.s32 	%p82, %r245, 1;
-	selp.f32 	%f1864, %f1846, %f1863, %p82;
-	mul.f32 	%f1859, %f1864, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1858, %f1859;
-	// end inline asm
-	add.f32 	%f1865, %f1858, 0f3F800000;
-	div.approx.f32 	%f1866, %f1846, %f1865;
-	mul.f32 	%f1860, %f1848, %f1866;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs13, %f1860;
-	// end inline asm
-	mul.wide.u32 	%rd180, %r1650, 2;
-	add.s64 	%rd181, %rd3, %rd180;
-	st.global.u16 	[%rd181], %rs13;
-
-$L__BB2_71:
-	ld.shared.v4.f32 	{%f1867, %f1868, %f1869, %f1870}, [%rd269];
-	add.s32 	%r1556, %r1652, -1;
-	setp.le.s32 	%p84, %r243, %r1556;
-	or.pred  	%p85, %p84, %p76;
-	@%p85 bra 	$L__BB2_73;
-
-	mul.f32 	%f1874, %f1867, 0f3D922278;
-	fma.rn.f32 	%f1875, %f1867, %f1874, 0f3FCC422A;
-	mul.f32 	%f1876, %f1867, %f1875;
-	setp.eq.s32 	%p86, %r245, 1;
-	selp.f32 	%f1877, %f1867, %f1876, %p86;
-	mul.f32 	%f1872, %f1877, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1871, %f1872;
-	// end inline asm
-	add.f32 	%f1878, %f1871, 0f3F800000;
-	div.approx.f32 	%f1879, %f1867, %f1878;
-	mul.f32 	%f1873, %f1869, %f1879;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs14, %f1873;
-	// end inline asm
-	mul.wide.u32 	%rd182, %r1651, 2;
-	add.s64 	%rd183, %rd3, %rd182;
-	st.global.u16 	[%rd183], %rs14;
-
-$L__BB2_73:
-	setp.le.s32 	%p88, %r243, %r1652;
-	or.pred  	%p89, %p88, %p76;
-	@%p89 bra 	$L__BB2_75;
-
-	mul.f32 	%f1883, %f1868, 0f3D922278;
-	fma.rn.f32 	%f1884, %f1868, %f1883, 0f3FCC422A;
-	mul.f32 	%f1885, %f1868, %f1884;
-	setp.eq.s32 	%p90, %r245, 1;
-	selp.f32 	%f1886, %f1868, %f1885, %p90;
-	mul.f32 	%f1881, %f1886, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1880, %f1881;
-	// end inline asm
-	add.f32 	%f1887, %f1880, 0f3F800000;
-	div.approx.f32 	%f1888, %f1868, %f1887;
-	mul.f32 	%f1882, %f1870, %f1888;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs15, %f1882;
-	// end inline asm
-	mul.wide.u32 	%rd184, %r1653, 2;
-	add.s64 	%rd185, %rd3, %rd184;
-	st.global.u16 	[%rd185], %rs15;
-
-$L__BB2_75:
-	add.s32 	%r1654, %r1654, 16;
-	add.s32 	%r1653, %r1653, %r119;
-	add.s32 	%r1652, %r1652, 16;
-	add.s32 	%r1651, %r1651, %r119;
-	add.s32 	%r1650, %r1650, %r119;
-	add.s32 	%r1649, %r1649, %r119;
-	add.s64 	%rd269, %rd269, 1024;
-	setp.eq.s32 	%p91, %r1654, 128;
-	@%p91 bra 	$L__BB2_90;
-	bra.uni 	$L__BB2_67;
-
-$L__BB2_76:
-	add.s32 	%r1558, %r92, %r94;
-	add.s32 	%r1559, %r1558, %r8;
-	add.s32 	%r1560, %r1559, 73;
-	mad.lo.s32 	%r1561, %r244, %r1560, %r1633;
-	add.s32 	%r1659, %r1561, 8;
-	shl.b32 	%r137, %r244, 4;
-	add.s32 	%r1562, %r1559, 72;
-	mad.lo.s32 	%r1563, %r244, %r1562, %r1633;
-	add.s32 	%r1658, %r1563, 8;
-	add.s32 	%r1564, %r1559, 65;
-	mad.lo.s32 	%r1657, %r244, %r1564, %r1633;
-	add.s32 	%r1656, %r93, 65;
-	add.s32 	%r1565, %r1559, 64;
-	mov.u32 	%r1660, 64;
-	mad.lo.s32 	%r1655, %r244, %r1565, %r1633;
-	add.s64 	%rd270, %rd35, 512;
-
-$L__BB2_77:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1889, %f1890, %f1891, %f1892}, [%rd270+-512];
-	add.s32 	%r1566, %r93, %r1660;
-	setp.le.s32 	%p92, %r243, %r1566;
-	setp.lt.s32 	%p93, %r1634, 1;
-	or.pred  	%p94, %p92, %p93;
-	@%p94 bra 	$L__BB2_80;
-
-	setp.lt.s32 	%p95, %r1634, 9;
-	mul.wide.u32 	%rd188, %r1655, 4;
-	add.s64 	%rd189, %rd3, %rd188;
-	st.global.f32 	[%rd189], %f1889;
-	@%p95 bra 	$L__BB2_80;
-
-	add.s32 	%r1567, %r1655, 8;
-	mul.wide.u32 	%rd190, %r1567, 4;
-	add.s64 	%rd191, %rd3, %rd190;
-	st.global.f32 	[%rd191], %f1891;
-
-$L__BB2_80:
-	setp.le.s32 	%p97, %r243, %r1656;
-	or.pred  	%p98, %p97, %p93;
-	@%p98 bra 	$L__BB2_83;
-
-	setp.lt.s32 	%p99, %r1634, 9;
-	mul.wide.u32 	%rd192, %r1657, 4;
-	add.s64 	%rd193, %rd3, %rd192;
-	st.global.f32 	[%rd193], %f1890;
-	@%p99 bra 	$L__BB2_83;
-
-	add.s32 	%r1568, %r1657, 8;
-	mul.wide.u32 	%rd194, %r1568, 4;
-	add.s64 	%rd195, %rd3, %rd194;
-	st.global.f32 	[%rd195], %f1892;
-
-$L__BB2_83:
-	ld.shared.v4.f32 	{%f1893, %f1894, %f1895, %f1896}, [%rd270];
-	add.s32 	%r1569, %r1656, 7;
-	setp.le.s32 	%p101, %r243, %r1569;
-	or.pred  	%p102, %p101, %p93;
-	@%p102 bra 	$L__BB2_86;
-
-	setp.lt.s32 	%p103, %r1634, 9;
-	add.s32 	%r1570, %r1658, -8;
-	mul.wide.u32 	%rd196, %r1570, 4;
-	add.s64 	%rd197, %rd3, %rd196;
-	st.global.f32 	[%rd197], %f1893;
-	@%p103 bra 	$L__BB2_86;
-
-	mul.wide.u32 	%rd198, %r1658, 4;
-	add.s64 	%rd199, %rd3, %rd198;
-	st.global.f32 	[%rd199], %f1895;
-
-$L__BB2_86:
-	add.s32 	%r1571, %r1656, 8;
-	setp.le.s32 	%p105, %r243, %r1571;
-	or.pred  	%p106, %p105, %p93;
-	@%p106 bra 	$L__BB2_89;
-
-	setp.lt.s32 	%p107, %r1634, 9;
-	add.s32 	%r1572, %r1659, -8;
-	mul.wide.u32 	%rd200, %r1572, 4;
-	add.s64 	%rd201, %rd3, %rd200;
-	st.global.f32 	[%rd201], %f1894;
-	@%p107 bra 	$L__BB2_89;
-
-	mul.wide.u32 	%rd202, %r1659, 4;
-	add.s64 	%rd203, %rd3, %rd202;
-	st.global.f32 	[%rd203], %f1896;
-
-$L__BB2_89:
-	add.s32 	%r1660, %r1660, 16;
-	add.s32 	%r1659, %r1659, %r137;
-	add.s32 	%r1658, %r1658, %r137;
-	add.s32 	%r1657, %r1657, %r137;
-	add.s32 	%r1656, %r1656, 16;
-	add.s32 	%r1655, %r1655, %r137;
-	add.s64 	%rd270, %rd270, 1024;
-	setp.ne.s32 	%p108, %r1660, 128;
-	@%p108 bra 	$L__BB2_77;
-
-$L__BB2_90:
-	st.shared.v4.f32 	[%rd35], {%f761, %f762, %f763, %f764};
-	st.shared.v4.f32 	[%rd35+512], {%f793, %f794, %f795, %f796};
-	st.shared.v4.f32 	[%rd35+1024], {%f825, %f826, %f827, %f828};
-	st.shared.v4.f32 	[%rd35+1536], {%f857, %f858, %f859, %f860};
-	st.shared.v4.f32 	[%rd35+2048], {%f889, %f890, %f891, %f892};
-	st.shared.v4.f32 	[%rd35+2560], {%f921, %f922, %f923, %f924};
-	st.shared.v4.f32 	[%rd35+3072], {%f953, %f954, %f955, %f956};
-	st.shared.v4.f32 	[%rd35+3584], {%f985, %f986, %f987, %f988};
-	@%p5 bra 	$L__BB2_101;
-
-	add.s32 	%r1574, %r92, %r94;
-	add.s32 	%r1575, %r1574, %r8;
-	add.s32 	%r1576, %r1575, 9;
-	mad.lo.s32 	%r1665, %r244, %r1576, %r1635;
-	shl.b32 	%r155, %r244, 4;
-	add.s32 	%r1577, %r1575, 8;
-	mov.u32 	%r1666, 8;
-	mad.lo.s32 	%r1664, %r244, %r1577, %r1635;
-	add.s64 	%rd271, %rd35, 512;
-	add.s32 	%r1578, %r1575, 1;
-	mad.lo.s32 	%r1663, %r244, %r1578, %r1635;
-	mad.lo.s32 	%r1662, %r244, %r1575, %r1635;
-	mov.u32 	%r1661, %r93;
+$L__BB2_91:
+	mov.u32 	%r1759, 0;
 
 $L__BB2_92:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1897, %f1898, %f1899, %f1900}, [%rd271+-512];
-	setp.le.s32 	%p110, %r243, %r1661;
-	setp.lt.s32 	%p111, %r1636, 1;
-	or.pred  	%p112, %p110, %p111;
-	@%p112 bra 	$L__BB2_94;
+	shl.b32 	%r1564, %r1759, 5;
+	mul.wide.s32 	%rd217, %r1564, 16;
+	add.s64 	%rd60, %rd58, %rd217;
+	ld.shared.v4.f32 	{%f1853, %f1854, %f1855, %f1856}, [%rd60];
+	shl.b32 	%r1565, %r1759, 3;
+	add.s32 	%r144, %r131, %r1565;
+	setp.ge.s32 	%p81, %r144, %r1724;
+	setp.lt.s32 	%p82, %r1750, 1;
+	or.pred  	%p83, %p81, %p82;
+	mul.wide.s32 	%rd218, %r144, 8;
+	add.s64 	%rd61, %rd4, %rd218;
+	@%p83 bra 	$L__BB2_97;
 
-	mul.f32 	%f1904, %f1897, 0f3D922278;
-	fma.rn.f32 	%f1905, %f1897, %f1904, 0f3FCC422A;
-	mul.f32 	%f1906, %f1897, %f1905;
-	setp.eq.s32 	%p113, %r245, 1;
-	selp.f32 	%f1907, %f1897, %f1906, %p113;
-	mul.f32 	%f1902, %f1907, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1901, %f1902;
-	// end inline asm
-	add.f32 	%f1908, %f1901, 0f3F800000;
-	div.approx.f32 	%f1909, %f1897, %f1908;
-	mul.f32 	%f1903, %f1899, %f1909;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs16, %f1903;
-	// end inline asm
-	mul.wide.u32 	%rd206, %r1662, 2;
-	add.s64 	%rd207, %rd3, %rd206;
-	st.global.u16 	[%rd207], %rs16;
+	ld.global.v2.u32 	{%r1566, %r1567}, [%rd61];
+	mov.b32 	%f397, %r1567;
+	add.s32 	%r1570, %r1566, %r132;
+	mad.lo.s32 	%r145, %r1570, %r252, %r1749;
+	@%p12 bra 	$L__BB2_95;
 
-$L__BB2_94:
-	add.s32 	%r1579, %r1661, 1;
-	setp.le.s32 	%p115, %r243, %r1579;
-	or.pred  	%p116, %p115, %p111;
-	@%p116 bra 	$L__BB2_96;
+	mul.f32 	%f1860, %f1853, 0f3D922278;
+	fma.rn.f32 	%f1861, %f1853, %f1860, 0f3FCC422A;
+	mul.f32 	%f1862, %f1853, %f1861;
+	setp.eq.s32 	%p85, %r253, 1;
+	selp.f32 	%f1863, %f1853, %f1862, %p85;
+	mul.f32 	%f1858, %f1863, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1857, %f1858;
+	// end inline asm
+	add.f32 	%f1864, %f1857, 0f3F800000;
+	div.approx.f32 	%f1865, %f1853, %f1864;
+	mul.f32 	%f1859, %f1855, %f1865;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs20, %f1859;
+	// end inline asm
+	mul.wide.u32 	%rd219, %r145, 2;
+	add.s64 	%rd220, %rd1, %rd219;
+	st.global.u16 	[%rd220], %rs20;
+	bra.uni 	$L__BB2_97;
 
-	mul.f32 	%f1913, %f1898, 0f3D922278;
-	fma.rn.f32 	%f1914, %f1898, %f1913, 0f3FCC422A;
-	mul.f32 	%f1915, %f1898, %f1914;
-	setp.eq.s32 	%p117, %r245, 1;
-	selp.f32 	%f1916, %f1898, %f1915, %p117;
-	mul.f32 	%f1911, %f1916, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1910, %f1911;
-	// end inline asm
-	add.f32 	%f1917, %f1910, 0f3F800000;
-	div.approx.f32 	%f1918, %f1898, %f1917;
-	mul.f32 	%f1912, %f1900, %f1918;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs17, %f1912;
-	// end inline asm
-	mul.wide.u32 	%rd208, %r1663, 2;
-	add.s64 	%rd209, %rd3, %rd208;
-	st.global.u16 	[%rd209], %rs17;
+$L__BB2_95:
+	setp.lt.s32 	%p86, %r1750, 9;
+	mul.wide.u32 	%rd221, %r145, 4;
+	add.s64 	%rd222, %rd1, %rd221;
+	mul.f32 	%f1866, %f1853, %f397;
+	st.global.f32 	[%rd222], %f1866;
+	@%p86 bra 	$L__BB2_97;
 
-$L__BB2_96:
-	ld.shared.v4.f32 	{%f1919, %f1920, %f1921, %f1922}, [%rd271];
-	add.s32 	%r1580, %r1661, 8;
-	setp.le.s32 	%p119, %r243, %r1580;
-	or.pred  	%p120, %p119, %p111;
-	@%p120 bra 	$L__BB2_98;
+	add.s32 	%r1571, %r145, 8;
+	mul.wide.u32 	%rd223, %r1571, 4;
+	add.s64 	%rd224, %rd1, %rd223;
+	mul.f32 	%f1867, %f1855, %f397;
+	st.global.f32 	[%rd224], %f1867;
 
-	mul.f32 	%f1926, %f1919, 0f3D922278;
-	fma.rn.f32 	%f1927, %f1919, %f1926, 0f3FCC422A;
-	mul.f32 	%f1928, %f1919, %f1927;
-	setp.eq.s32 	%p121, %r245, 1;
-	selp.f32 	%f1929, %f1919, %f1928, %p121;
-	mul.f32 	%f1924, %f1929, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1923, %f1924;
-	// end inline asm
-	add.f32 	%f1930, %f1923, 0f3F800000;
-	div.approx.f32 	%f1931, %f1919, %f1930;
-	mul.f32 	%f1925, %f1921, %f1931;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs18, %f1925;
-	// end inline asm
-	mul.wide.u32 	%rd210, %r1664, 2;
-	add.s64 	%rd211, %rd3, %rd210;
-	st.global.u16 	[%rd211], %rs18;
+$L__BB2_97:
+	add.s32 	%r1572, %r144, 1;
+	setp.ge.s32 	%p88, %r1572, %r1724;
+	or.pred  	%p89, %p88, %p82;
+	@%p89 bra 	$L__BB2_102;
 
-$L__BB2_98:
-	add.s32 	%r1581, %r1661, 9;
-	setp.le.s32 	%p123, %r243, %r1581;
-	or.pred  	%p124, %p123, %p111;
-	@%p124 bra 	$L__BB2_100;
+	ld.global.v2.u32 	{%r1573, %r1574}, [%rd61+8];
+	mov.b32 	%f398, %r1574;
+	add.s32 	%r1577, %r1573, %r132;
+	mad.lo.s32 	%r146, %r1577, %r252, %r1749;
+	@%p12 bra 	$L__BB2_100;
 
-	mul.f32 	%f1935, %f1920, 0f3D922278;
-	fma.rn.f32 	%f1936, %f1920, %f1935, 0f3FCC422A;
-	mul.f32 	%f1937, %f1920, %f1936;
-	setp.eq.s32 	%p125, %r245, 1;
-	selp.f32 	%f1938, %f1920, %f1937, %p125;
-	mul.f32 	%f1933, %f1938, 0fBFB8AA3B;
+	mul.f32 	%f1871, %f1854, 0f3D922278;
+	fma.rn.f32 	%f1872, %f1854, %f1871, 0f3FCC422A;
+	mul.f32 	%f1873, %f1854, %f1872;
+	setp.eq.s32 	%p91, %r253, 1;
+	selp.f32 	%f1874, %f1854, %f1873, %p91;
+	mul.f32 	%f1869, %f1874, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1932, %f1933;
+	ex2.approx.ftz.f32 %f1868, %f1869;
 	// end inline asm
-	add.f32 	%f1939, %f1932, 0f3F800000;
-	div.approx.f32 	%f1940, %f1920, %f1939;
-	mul.f32 	%f1934, %f1922, %f1940;
+	add.f32 	%f1875, %f1868, 0f3F800000;
+	div.approx.f32 	%f1876, %f1854, %f1875;
+	mul.f32 	%f1870, %f1856, %f1876;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs19, %f1934;
+	cvt.rn.f16.f32 %rs21, %f1870;
 	// end inline asm
-	mul.wide.u32 	%rd212, %r1665, 2;
-	add.s64 	%rd213, %rd3, %rd212;
-	st.global.u16 	[%rd213], %rs19;
+	mul.wide.u32 	%rd225, %r146, 2;
+	add.s64 	%rd226, %rd1, %rd225;
+	st.global.u16 	[%rd226], %rs21;
+	bra.uni 	$L__BB2_102;
 
 $L__BB2_100:
-	add.s32 	%r1666, %r1666, 16;
-	add.s32 	%r1665, %r1665, %r155;
-	add.s32 	%r1664, %r1664, %r155;
-	add.s64 	%rd271, %rd271, 1024;
-	add.s32 	%r1663, %r1663, %r155;
-	add.s32 	%r1662, %r1662, %r155;
-	add.s32 	%r1661, %r1661, 16;
-	setp.eq.s32 	%p126, %r1666, 72;
-	@%p126 bra 	$L__BB2_115;
-	bra.uni 	$L__BB2_92;
+	setp.lt.s32 	%p92, %r1750, 9;
+	mul.wide.u32 	%rd227, %r146, 4;
+	add.s64 	%rd228, %rd1, %rd227;
+	mul.f32 	%f1877, %f1854, %f398;
+	st.global.f32 	[%rd228], %f1877;
+	@%p92 bra 	$L__BB2_102;
 
-$L__BB2_101:
-	add.s32 	%r1583, %r92, %r94;
-	add.s32 	%r1584, %r1583, %r8;
-	add.s32 	%r1585, %r1584, 9;
-	mad.lo.s32 	%r1586, %r244, %r1585, %r1635;
-	add.s32 	%r1671, %r1586, 8;
-	mov.u32 	%r1672, 8;
-	shl.b32 	%r172, %r244, 4;
-	add.s32 	%r1587, %r1584, 8;
-	mad.lo.s32 	%r1588, %r244, %r1587, %r1635;
-	add.s32 	%r1670, %r1588, 8;
-	add.s64 	%rd272, %rd35, 512;
-	add.s32 	%r1589, %r1584, 1;
-	mad.lo.s32 	%r1669, %r244, %r1589, %r1635;
-	mad.lo.s32 	%r1667, %r244, %r1584, %r1635;
-	mov.u32 	%r1668, %r93;
+	add.s32 	%r1578, %r146, 8;
+	mul.wide.u32 	%rd229, %r1578, 4;
+	add.s64 	%rd230, %rd1, %rd229;
+	mul.f32 	%f1878, %f1856, %f398;
+	st.global.f32 	[%rd230], %f1878;
 
 $L__BB2_102:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1941, %f1942, %f1943, %f1944}, [%rd272+-512];
-	setp.le.s32 	%p127, %r243, %r1668;
-	setp.lt.s32 	%p128, %r1636, 1;
-	or.pred  	%p129, %p127, %p128;
-	@%p129 bra 	$L__BB2_105;
+	ld.shared.v4.f32 	{%f1879, %f1880, %f1881, %f1882}, [%rd60+512];
+	add.s32 	%r147, %r144, 8;
+	setp.ge.s32 	%p94, %r147, %r1724;
+	or.pred  	%p95, %p94, %p82;
+	@%p95 bra 	$L__BB2_107;
 
-	setp.lt.s32 	%p130, %r1636, 9;
-	mul.wide.u32 	%rd216, %r1667, 4;
-	add.s64 	%rd217, %rd3, %rd216;
-	st.global.f32 	[%rd217], %f1941;
-	@%p130 bra 	$L__BB2_105;
+	ld.global.v2.u32 	{%r1581, %r1582}, [%rd61+64];
+	mov.b32 	%f403, %r1582;
+	add.s32 	%r1585, %r1581, %r132;
+	mad.lo.s32 	%r148, %r1585, %r252, %r1749;
+	@%p12 bra 	$L__BB2_105;
 
-	add.s32 	%r1590, %r1667, 8;
-	mul.wide.u32 	%rd218, %r1590, 4;
-	add.s64 	%rd219, %rd3, %rd218;
-	st.global.f32 	[%rd219], %f1943;
+	mul.f32 	%f1886, %f1879, 0f3D922278;
+	fma.rn.f32 	%f1887, %f1879, %f1886, 0f3FCC422A;
+	mul.f32 	%f1888, %f1879, %f1887;
+	setp.eq.s32 	%p97, %r253, 1;
+	selp.f32 	%f1889, %f1879, %f1888, %p97;
+	mul.f32 	%f1884, %f1889, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1883, %f1884;
+	// end inline asm
+	add.f32 	%f1890, %f1883, 0f3F800000;
+	div.approx.f32 	%f1891, %f1879, %f1890;
+	mul.f32 	%f1885, %f1881, %f1891;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs22, %f1885;
+	// end inline asm
+	mul.wide.u32 	%rd231, %r148, 2;
+	add.s64 	%rd232, %rd1, %rd231;
+	st.global.u16 	[%rd232], %rs22;
+	bra.uni 	$L__BB2_107;
 
 $L__BB2_105:
-	add.s32 	%r1591, %r1668, 1;
-	setp.le.s32 	%p132, %r243, %r1591;
-	or.pred  	%p133, %p132, %p128;
-	@%p133 bra 	$L__BB2_108;
+	setp.lt.s32 	%p98, %r1750, 9;
+	mul.wide.u32 	%rd233, %r148, 4;
+	add.s64 	%rd234, %rd1, %rd233;
+	mul.f32 	%f1892, %f1879, %f403;
+	st.global.f32 	[%rd234], %f1892;
+	@%p98 bra 	$L__BB2_107;
 
-	setp.lt.s32 	%p134, %r1636, 9;
-	mul.wide.u32 	%rd220, %r1669, 4;
-	add.s64 	%rd221, %rd3, %rd220;
-	st.global.f32 	[%rd221], %f1942;
-	@%p134 bra 	$L__BB2_108;
+	add.s32 	%r1586, %r148, 8;
+	mul.wide.u32 	%rd235, %r1586, 4;
+	add.s64 	%rd236, %rd1, %rd235;
+	mul.f32 	%f1893, %f1881, %f403;
+	st.global.f32 	[%rd236], %f1893;
 
-	add.s32 	%r1592, %r1669, 8;
-	mul.wide.u32 	%rd222, %r1592, 4;
-	add.s64 	%rd223, %rd3, %rd222;
-	st.global.f32 	[%rd223], %f1944;
+$L__BB2_107:
+	add.s32 	%r1587, %r147, 1;
+	setp.ge.s32 	%p100, %r1587, %r1724;
+	or.pred  	%p101, %p100, %p82;
+	@%p101 bra 	$L__BB2_112;
 
-$L__BB2_108:
-	ld.shared.v4.f32 	{%f1945, %f1946, %f1947, %f1948}, [%rd272];
-	add.s32 	%r1593, %r1668, 8;
-	setp.le.s32 	%p136, %r243, %r1593;
-	or.pred  	%p137, %p136, %p128;
-	@%p137 bra 	$L__BB2_111;
+	ld.global.v2.u32 	{%r1588, %r1589}, [%rd61+72];
+	mov.b32 	%f404, %r1589;
+	add.s32 	%r1592, %r1588, %r132;
+	mad.lo.s32 	%r149, %r1592, %r252, %r1749;
+	@%p12 bra 	$L__BB2_110;
 
-	setp.lt.s32 	%p138, %r1636, 9;
-	add.s32 	%r1594, %r1670, -8;
-	mul.wide.u32 	%rd224, %r1594, 4;
-	add.s64 	%rd225, %rd3, %rd224;
-	st.global.f32 	[%rd225], %f1945;
-	@%p138 bra 	$L__BB2_111;
+	mul.f32 	%f1897, %f1880, 0f3D922278;
+	fma.rn.f32 	%f1898, %f1880, %f1897, 0f3FCC422A;
+	mul.f32 	%f1899, %f1880, %f1898;
+	setp.eq.s32 	%p103, %r253, 1;
+	selp.f32 	%f1900, %f1880, %f1899, %p103;
+	mul.f32 	%f1895, %f1900, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1894, %f1895;
+	// end inline asm
+	add.f32 	%f1901, %f1894, 0f3F800000;
+	div.approx.f32 	%f1902, %f1880, %f1901;
+	mul.f32 	%f1896, %f1882, %f1902;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs23, %f1896;
+	// end inline asm
+	mul.wide.u32 	%rd237, %r149, 2;
+	add.s64 	%rd238, %rd1, %rd237;
+	st.global.u16 	[%rd238], %rs23;
+	bra.uni 	$L__BB2_112;
 
-	mul.wide.u32 	%rd226, %r1670, 4;
-	add.s64 	%rd227, %rd3, %rd226;
-	st.global.f32 	[%rd227], %f1947;
+$L__BB2_110:
+	setp.lt.s32 	%p104, %r1750, 9;
+	mul.wide.u32 	%rd239, %r149, 4;
+	add.s64 	%rd240, %rd1, %rd239;
+	mul.f32 	%f1903, %f1880, %f404;
+	st.global.f32 	[%rd240], %f1903;
+	@%p104 bra 	$L__BB2_112;
 
-$L__BB2_111:
-	add.s32 	%r1595, %r1668, 9;
-	setp.le.s32 	%p140, %r243, %r1595;
-	or.pred  	%p141, %p140, %p128;
-	@%p141 bra 	$L__BB2_114;
+	add.s32 	%r1593, %r149, 8;
+	mul.wide.u32 	%rd241, %r1593, 4;
+	add.s64 	%rd242, %rd1, %rd241;
+	mul.f32 	%f1904, %f1882, %f404;
+	st.global.f32 	[%rd242], %f1904;
 
-	setp.lt.s32 	%p142, %r1636, 9;
-	add.s32 	%r1596, %r1671, -8;
-	mul.wide.u32 	%rd228, %r1596, 4;
-	add.s64 	%rd229, %rd3, %rd228;
-	st.global.f32 	[%rd229], %f1946;
-	@%p142 bra 	$L__BB2_114;
+$L__BB2_112:
+	add.s32 	%r1759, %r1759, 2;
+	setp.ne.s32 	%p105, %r1759, 8;
+	@%p105 bra 	$L__BB2_92;
+	bra.uni 	$L__BB2_113;
 
-	mul.wide.u32 	%rd230, %r1671, 4;
-	add.s64 	%rd231, %rd3, %rd230;
-	st.global.f32 	[%rd231], %f1948;
+$L__BB2_69:
+	mov.u32 	%r1758, 0;
 
-$L__BB2_114:
-	add.s32 	%r1672, %r1672, 16;
-	add.s32 	%r1671, %r1671, %r172;
-	add.s32 	%r1670, %r1670, %r172;
-	add.s64 	%rd272, %rd272, 1024;
-	add.s32 	%r1669, %r1669, %r172;
-	add.s32 	%r1668, %r1668, 16;
-	add.s32 	%r1667, %r1667, %r172;
-	setp.ne.s32 	%p143, %r1672, 72;
-	@%p143 bra 	$L__BB2_102;
-
-$L__BB2_115:
-	st.shared.v4.f32 	[%rd35], {%f1017, %f1018, %f1019, %f1020};
-	st.shared.v4.f32 	[%rd35+512], {%f1049, %f1050, %f1051, %f1052};
-	st.shared.v4.f32 	[%rd35+1024], {%f1081, %f1082, %f1083, %f1084};
-	st.shared.v4.f32 	[%rd35+1536], {%f1113, %f1114, %f1115, %f1116};
-	st.shared.v4.f32 	[%rd35+2048], {%f1145, %f1146, %f1147, %f1148};
-	st.shared.v4.f32 	[%rd35+2560], {%f1177, %f1178, %f1179, %f1180};
-	st.shared.v4.f32 	[%rd35+3072], {%f1209, %f1210, %f1211, %f1212};
-	st.shared.v4.f32 	[%rd35+3584], {%f1241, %f1242, %f1243, %f1244};
-	@%p5 bra 	$L__BB2_126;
-
-	add.s32 	%r1598, %r92, %r94;
-	add.s32 	%r1599, %r1598, %r8;
-	add.s32 	%r1600, %r1599, 73;
-	mad.lo.s32 	%r1677, %r244, %r1600, %r1635;
-	shl.b32 	%r189, %r244, 4;
-	add.s32 	%r1676, %r93, 73;
-	add.s32 	%r1601, %r1599, 72;
-	mad.lo.s32 	%r1675, %r244, %r1601, %r1635;
-	add.s32 	%r1602, %r1599, 65;
-	mad.lo.s32 	%r1674, %r244, %r1602, %r1635;
-	add.s32 	%r1603, %r1599, 64;
-	mov.u32 	%r1678, 64;
-	mad.lo.s32 	%r1673, %r244, %r1603, %r1635;
-	add.s64 	%rd273, %rd35, 512;
-
-$L__BB2_117:
+$L__BB2_70:
 	.pragma "nounroll";
-	add.s64 	%rd54, %rd273, -512;
-	ld.shared.v4.f32 	{%f1949, %f1950, %f1951, %f1952}, [%rd273+-512];
-	add.s32 	%r1604, %r93, %r1678;
-	setp.le.s32 	%p145, %r243, %r1604;
-	setp.lt.s32 	%p146, %r1636, 1;
-	or.pred  	%p147, %p145, %p146;
-	@%p147 bra 	$L__BB2_119;
+	shl.b32 	%r1551, %r1758, 5;
+	mul.wide.s32 	%rd192, %r1551, 16;
+	add.s64 	%rd59, %rd58, %rd192;
+	ld.shared.v4.f32 	{%f1809, %f1810, %f1811, %f1812}, [%rd59];
+	shl.b32 	%r1552, %r1758, 3;
+	add.s32 	%r134, %r131, %r1552;
+	setp.ge.s32 	%p56, %r134, %r1724;
+	setp.lt.s32 	%p57, %r1750, 1;
+	or.pred  	%p58, %p56, %p57;
+	@%p58 bra 	$L__BB2_75;
+
+	add.s32 	%r1553, %r134, %r132;
+	mad.lo.s32 	%r135, %r1553, %r252, %r1749;
+	@%p12 bra 	$L__BB2_73;
+
+	mul.f32 	%f1816, %f1809, 0f3D922278;
+	fma.rn.f32 	%f1817, %f1809, %f1816, 0f3FCC422A;
+	mul.f32 	%f1818, %f1809, %f1817;
+	setp.eq.s32 	%p60, %r253, 1;
+	selp.f32 	%f1819, %f1809, %f1818, %p60;
+	mul.f32 	%f1814, %f1819, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1813, %f1814;
+	// end inline asm
+	add.f32 	%f1820, %f1813, 0f3F800000;
+	div.approx.f32 	%f1821, %f1809, %f1820;
+	mul.f32 	%f1815, %f1811, %f1821;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs16, %f1815;
+	// end inline asm
+	mul.wide.u32 	%rd193, %r135, 2;
+	add.s64 	%rd194, %rd1, %rd193;
+	st.global.u16 	[%rd194], %rs16;
+	bra.uni 	$L__BB2_75;
+
+$L__BB2_73:
+	setp.lt.s32 	%p61, %r1750, 9;
+	mul.wide.u32 	%rd195, %r135, 4;
+	add.s64 	%rd196, %rd1, %rd195;
+	st.global.f32 	[%rd196], %f1809;
+	@%p61 bra 	$L__BB2_75;
+
+	add.s32 	%r1554, %r135, 8;
+	mul.wide.u32 	%rd197, %r1554, 4;
+	add.s64 	%rd198, %rd1, %rd197;
+	st.global.f32 	[%rd198], %f1811;
+
+$L__BB2_75:
+	add.s32 	%r136, %r134, 1;
+	setp.ge.s32 	%p63, %r136, %r1724;
+	or.pred  	%p64, %p63, %p57;
+	@%p64 bra 	$L__BB2_80;
+
+	add.s32 	%r1555, %r136, %r132;
+	mad.lo.s32 	%r137, %r1555, %r252, %r1749;
+	@%p12 bra 	$L__BB2_78;
+
+	mul.f32 	%f1825, %f1810, 0f3D922278;
+	fma.rn.f32 	%f1826, %f1810, %f1825, 0f3FCC422A;
+	mul.f32 	%f1827, %f1810, %f1826;
+	setp.eq.s32 	%p66, %r253, 1;
+	selp.f32 	%f1828, %f1810, %f1827, %p66;
+	mul.f32 	%f1823, %f1828, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1822, %f1823;
+	// end inline asm
+	add.f32 	%f1829, %f1822, 0f3F800000;
+	div.approx.f32 	%f1830, %f1810, %f1829;
+	mul.f32 	%f1824, %f1812, %f1830;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs17, %f1824;
+	// end inline asm
+	mul.wide.u32 	%rd199, %r137, 2;
+	add.s64 	%rd200, %rd1, %rd199;
+	st.global.u16 	[%rd200], %rs17;
+	bra.uni 	$L__BB2_80;
+
+$L__BB2_78:
+	setp.lt.s32 	%p67, %r1750, 9;
+	mul.wide.u32 	%rd201, %r137, 4;
+	add.s64 	%rd202, %rd1, %rd201;
+	st.global.f32 	[%rd202], %f1810;
+	@%p67 bra 	$L__BB2_80;
+
+	add.s32 	%r1556, %r137, 8;
+	mul.wide.u32 	%rd203, %r1556, 4;
+	add.s64 	%rd204, %rd1, %rd203;
+	st.global.f32 	[%rd204], %f1812;
+
+$L__BB2_80:
+	ld.shared.v4.f32 	{%f1831, %f1832, %f1833, %f1834}, [%rd59+512];
+	add.s32 	%r138, %r134, 8;
+	setp.ge.s32 	%p69, %r138, %r1724;
+	or.pred  	%p70, %p69, %p57;
+	@%p70 bra 	$L__BB2_85;
+
+	add.s32 	%r1559, %r138, %r132;
+	mad.lo.s32 	%r139, %r1559, %r252, %r1749;
+	@%p12 bra 	$L__BB2_83;
+
+	mul.f32 	%f1838, %f1831, 0f3D922278;
+	fma.rn.f32 	%f1839, %f1831, %f1838, 0f3FCC422A;
+	mul.f32 	%f1840, %f1831, %f1839;
+	setp.eq.s32 	%p72, %r253, 1;
+	selp.f32 	%f1841, %f1831, %f1840, %p72;
+	mul.f32 	%f1836, %f1841, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1835, %f1836;
+	// end inline asm
+	add.f32 	%f1842, %f1835, 0f3F800000;
+	div.approx.f32 	%f1843, %f1831, %f1842;
+	mul.f32 	%f1837, %f1833, %f1843;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs18, %f1837;
+	// end inline asm
+	mul.wide.u32 	%rd205, %r139, 2;
+	add.s64 	%rd206, %rd1, %rd205;
+	st.global.u16 	[%rd206], %rs18;
+	bra.uni 	$L__BB2_85;
+
+$L__BB2_83:
+	setp.lt.s32 	%p73, %r1750, 9;
+	mul.wide.u32 	%rd207, %r139, 4;
+	add.s64 	%rd208, %rd1, %rd207;
+	st.global.f32 	[%rd208], %f1831;
+	@%p73 bra 	$L__BB2_85;
+
+	add.s32 	%r1560, %r139, 8;
+	mul.wide.u32 	%rd209, %r1560, 4;
+	add.s64 	%rd210, %rd1, %rd209;
+	st.global.f32 	[%rd210], %f1833;
+
+$L__BB2_85:
+	add.s32 	%r140, %r138, 1;
+	setp.ge.s32 	%p75, %r140, %r1724;
+	or.pred  	%p76, %p75, %p57;
+	@%p76 bra 	$L__BB2_90;
+
+	add.s32 	%r1561, %r140, %r132;
+	mad.lo.s32 	%r141, %r1561, %r252, %r1749;
+	@%p12 bra 	$L__BB2_88;
+
+	mul.f32 	%f1847, %f1832, 0f3D922278;
+	fma.rn.f32 	%f1848, %f1832, %f1847, 0f3FCC422A;
+	mul.f32 	%f1849, %f1832, %f1848;
+	setp.eq.s32 	%p78, %r253, 1;
+	selp.f32 	%f1850, %f1832, %f1849, %p78;
+	mul.f32 	%f1845, %f1850, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1844, %f1845;
+	// end inline asm
+	add.f32 	%f1851, %f1844, 0f3F800000;
+	div.approx.f32 	%f1852, %f1832, %f1851;
+	mul.f32 	%f1846, %f1834, %f1852;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs19, %f1846;
+	// end inline asm
+	mul.wide.u32 	%rd211, %r141, 2;
+	add.s64 	%rd212, %rd1, %rd211;
+	st.global.u16 	[%rd212], %rs19;
+	bra.uni 	$L__BB2_90;
+
+$L__BB2_88:
+	setp.lt.s32 	%p79, %r1750, 9;
+	mul.wide.u32 	%rd213, %r141, 4;
+	add.s64 	%rd214, %rd1, %rd213;
+	st.global.f32 	[%rd214], %f1832;
+	@%p79 bra 	$L__BB2_90;
+
+	add.s32 	%r1562, %r141, 8;
+	mul.wide.u32 	%rd215, %r1562, 4;
+	add.s64 	%rd216, %rd1, %rd215;
+	st.global.f32 	[%rd216], %f1834;
+
+$L__BB2_90:
+	add.s32 	%r1758, %r1758, 2;
+	setp.eq.s32 	%p80, %r1758, 8;
+	@%p80 bra 	$L__BB2_113;
+	bra.uni 	$L__BB2_70;
+
+$L__BB2_113:
+	st.shared.v4.f32 	[%rd58], {%f1025, %f1026, %f1027, %f1028};
+	st.shared.v4.f32 	[%rd58+512], {%f1057, %f1058, %f1059, %f1060};
+	st.shared.v4.f32 	[%rd58+1024], {%f1089, %f1090, %f1091, %f1092};
+	st.shared.v4.f32 	[%rd58+1536], {%f1121, %f1122, %f1123, %f1124};
+	st.shared.v4.f32 	[%rd58+2048], {%f1153, %f1154, %f1155, %f1156};
+	st.shared.v4.f32 	[%rd58+2560], {%f1185, %f1186, %f1187, %f1188};
+	st.shared.v4.f32 	[%rd58+3072], {%f1217, %f1218, %f1219, %f1220};
+	st.shared.v4.f32 	[%rd58+3584], {%f1249, %f1250, %f1251, %f1252};
+	@%p3 bra 	$L__BB2_136;
+	bra.uni 	$L__BB2_114;
+
+$L__BB2_136:
+	add.s64 	%rd424, %rd58, 512;
+	add.s32 	%r1766, %r131, 73;
+	mul.wide.s32 	%rd271, %r131, 8;
+	add.s64 	%rd272, %rd4, %rd271;
+	add.s64 	%rd423, %rd272, 584;
+	mov.u32 	%r1767, 64;
+
+$L__BB2_137:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1949, %f1950, %f1951, %f1952}, [%rd424+-512];
+	add.s32 	%r1608, %r131, %r1767;
+	setp.ge.s32 	%p131, %r1608, %r1724;
+	setp.lt.s32 	%p132, %r1750, 1;
+	or.pred  	%p133, %p131, %p132;
+	@%p133 bra 	$L__BB2_142;
+
+	ld.global.v2.u32 	{%r1609, %r1610}, [%rd423+-72];
+	mov.b32 	%f417, %r1610;
+	add.s32 	%r1613, %r1609, %r132;
+	mad.lo.s32 	%r174, %r1613, %r252, %r1749;
+	@%p12 bra 	$L__BB2_140;
 
 	mul.f32 	%f1956, %f1949, 0f3D922278;
 	fma.rn.f32 	%f1957, %f1949, %f1956, 0f3FCC422A;
 	mul.f32 	%f1958, %f1949, %f1957;
-	setp.eq.s32 	%p148, %r245, 1;
-	selp.f32 	%f1959, %f1949, %f1958, %p148;
+	setp.eq.s32 	%p135, %r253, 1;
+	selp.f32 	%f1959, %f1949, %f1958, %p135;
 	mul.f32 	%f1954, %f1959, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f1953, %f1954;
@@ -4984,203 +5462,1184 @@ $L__BB2_117:
 	div.approx.f32 	%f1961, %f1949, %f1960;
 	mul.f32 	%f1955, %f1951, %f1961;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs20, %f1955;
+	cvt.rn.f16.f32 %rs28, %f1955;
 	// end inline asm
-	mul.wide.u32 	%rd234, %r1673, 2;
-	add.s64 	%rd235, %rd3, %rd234;
-	st.global.u16 	[%rd235], %rs20;
-
-$L__BB2_119:
-	add.s32 	%r1605, %r1676, -8;
-	setp.le.s32 	%p150, %r243, %r1605;
-	or.pred  	%p151, %p150, %p146;
-	@%p151 bra 	$L__BB2_121;
-
-	mul.f32 	%f1965, %f1950, 0f3D922278;
-	fma.rn.f32 	%f1966, %f1950, %f1965, 0f3FCC422A;
-	mul.f32 	%f1967, %f1950, %f1966;
-	setp.eq.s32 	%p152, %r245, 1;
-	selp.f32 	%f1968, %f1950, %f1967, %p152;
-	mul.f32 	%f1963, %f1968, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1962, %f1963;
-	// end inline asm
-	add.f32 	%f1969, %f1962, 0f3F800000;
-	div.approx.f32 	%f1970, %f1950, %f1969;
-	mul.f32 	%f1964, %f1952, %f1970;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs21, %f1964;
-	// end inline asm
-	mul.wide.u32 	%rd236, %r1674, 2;
-	add.s64 	%rd237, %rd3, %rd236;
-	st.global.u16 	[%rd237], %rs21;
-
-$L__BB2_121:
-	ld.shared.v4.f32 	{%f1971, %f1972, %f1973, %f1974}, [%rd54+512];
-	add.s32 	%r1606, %r1676, -1;
-	setp.le.s32 	%p154, %r243, %r1606;
-	or.pred  	%p155, %p154, %p146;
-	@%p155 bra 	$L__BB2_123;
-
-	mul.f32 	%f1978, %f1971, 0f3D922278;
-	fma.rn.f32 	%f1979, %f1971, %f1978, 0f3FCC422A;
-	mul.f32 	%f1980, %f1971, %f1979;
-	setp.eq.s32 	%p156, %r245, 1;
-	selp.f32 	%f1981, %f1971, %f1980, %p156;
-	mul.f32 	%f1976, %f1981, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1975, %f1976;
-	// end inline asm
-	add.f32 	%f1982, %f1975, 0f3F800000;
-	div.approx.f32 	%f1983, %f1971, %f1982;
-	mul.f32 	%f1977, %f1973, %f1983;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs22, %f1977;
-	// end inline asm
-	mul.wide.u32 	%rd238, %r1675, 2;
-	add.s64 	%rd239, %rd3, %rd238;
-	st.global.u16 	[%rd239], %rs22;
-
-$L__BB2_123:
-	setp.le.s32 	%p158, %r243, %r1676;
-	or.pred  	%p159, %p158, %p146;
-	@%p159 bra 	$L__BB2_125;
-
-	mul.f32 	%f1987, %f1972, 0f3D922278;
-	fma.rn.f32 	%f1988, %f1972, %f1987, 0f3FCC422A;
-	mul.f32 	%f1989, %f1972, %f1988;
-	setp.eq.s32 	%p160, %r245, 1;
-	selp.f32 	%f1990, %f1972, %f1989, %p160;
-	mul.f32 	%f1985, %f1990, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1984, %f1985;
-	// end inline asm
-	add.f32 	%f1991, %f1984, 0f3F800000;
-	div.approx.f32 	%f1992, %f1972, %f1991;
-	mul.f32 	%f1986, %f1974, %f1992;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs23, %f1986;
-	// end inline asm
-	mul.wide.u32 	%rd240, %r1677, 2;
-	add.s64 	%rd241, %rd3, %rd240;
-	st.global.u16 	[%rd241], %rs23;
-
-$L__BB2_125:
-	add.s32 	%r1678, %r1678, 16;
-	add.s32 	%r1677, %r1677, %r189;
-	add.s32 	%r1676, %r1676, 16;
-	add.s32 	%r1675, %r1675, %r189;
-	add.s32 	%r1674, %r1674, %r189;
-	add.s32 	%r1673, %r1673, %r189;
-	add.s64 	%rd273, %rd273, 1024;
-	setp.eq.s32 	%p161, %r1678, 128;
-	@%p161 bra 	$L__BB2_140;
-	bra.uni 	$L__BB2_117;
-
-$L__BB2_126:
-	add.s32 	%r1608, %r92, %r94;
-	add.s32 	%r1609, %r1608, %r8;
-	add.s32 	%r1610, %r1609, 73;
-	mad.lo.s32 	%r1611, %r244, %r1610, %r1635;
-	add.s32 	%r1685, %r1611, 8;
-	shl.b32 	%r207, %r244, 4;
-	add.s32 	%r1684, %r93, 73;
-	add.s32 	%r1612, %r1609, 72;
-	mad.lo.s32 	%r1613, %r244, %r1612, %r1635;
-	add.s32 	%r1683, %r1613, 8;
-	add.s32 	%r1614, %r1609, 65;
-	mad.lo.s32 	%r1681, %r244, %r1614, %r1635;
-	add.s32 	%r1682, %r1681, 8;
-	add.s32 	%r1680, %r93, 65;
-	add.s32 	%r1615, %r1609, 64;
-	mov.u32 	%r1686, 64;
-	mad.lo.s32 	%r1679, %r244, %r1615, %r1635;
-	add.s64 	%rd274, %rd35, 512;
-
-$L__BB2_127:
-	.pragma "nounroll";
-	add.s64 	%rd58, %rd274, -512;
-	ld.shared.v4.f32 	{%f1993, %f1994, %f1995, %f1996}, [%rd274+-512];
-	add.s32 	%r1616, %r93, %r1686;
-	setp.le.s32 	%p162, %r243, %r1616;
-	setp.lt.s32 	%p163, %r1636, 1;
-	or.pred  	%p164, %p162, %p163;
-	@%p164 bra 	$L__BB2_130;
-
-	setp.lt.s32 	%p165, %r1636, 9;
-	mul.wide.u32 	%rd244, %r1679, 4;
-	add.s64 	%rd245, %rd3, %rd244;
-	st.global.f32 	[%rd245], %f1993;
-	@%p165 bra 	$L__BB2_130;
-
-	add.s32 	%r1617, %r1679, 8;
-	mul.wide.u32 	%rd246, %r1617, 4;
-	add.s64 	%rd247, %rd3, %rd246;
-	st.global.f32 	[%rd247], %f1995;
-
-$L__BB2_130:
-	setp.le.s32 	%p167, %r243, %r1680;
-	or.pred  	%p168, %p167, %p163;
-	@%p168 bra 	$L__BB2_133;
-
-	setp.lt.s32 	%p169, %r1636, 9;
-	mul.wide.u32 	%rd248, %r1681, 4;
-	add.s64 	%rd249, %rd3, %rd248;
-	st.global.f32 	[%rd249], %f1994;
-	@%p169 bra 	$L__BB2_133;
-
-	mul.wide.u32 	%rd250, %r1682, 4;
-	add.s64 	%rd251, %rd3, %rd250;
-	st.global.f32 	[%rd251], %f1996;
-
-$L__BB2_133:
-	ld.shared.v4.f32 	{%f1997, %f1998, %f1999, %f2000}, [%rd58+512];
-	add.s32 	%r1618, %r1684, -1;
-	setp.le.s32 	%p171, %r243, %r1618;
-	or.pred  	%p172, %p171, %p163;
-	@%p172 bra 	$L__BB2_136;
-
-	setp.lt.s32 	%p173, %r1636, 9;
-	add.s32 	%r1619, %r1683, -8;
-	mul.wide.u32 	%rd252, %r1619, 4;
-	add.s64 	%rd253, %rd3, %rd252;
-	st.global.f32 	[%rd253], %f1997;
-	@%p173 bra 	$L__BB2_136;
-
-	mul.wide.u32 	%rd254, %r1683, 4;
-	add.s64 	%rd255, %rd3, %rd254;
-	st.global.f32 	[%rd255], %f1999;
-
-$L__BB2_136:
-	setp.le.s32 	%p175, %r243, %r1684;
-	or.pred  	%p176, %p175, %p163;
-	@%p176 bra 	$L__BB2_139;
-
-	setp.lt.s32 	%p177, %r1636, 9;
-	add.s32 	%r1620, %r1685, -8;
-	mul.wide.u32 	%rd256, %r1620, 4;
-	add.s64 	%rd257, %rd3, %rd256;
-	st.global.f32 	[%rd257], %f1998;
-	@%p177 bra 	$L__BB2_139;
-
-	mul.wide.u32 	%rd258, %r1685, 4;
-	add.s64 	%rd259, %rd3, %rd258;
-	st.global.f32 	[%rd259], %f2000;
-
-$L__BB2_139:
-	add.s32 	%r1686, %r1686, 16;
-	add.s32 	%r1685, %r1685, %r207;
-	add.s32 	%r1684, %r1684, 16;
-	add.s32 	%r1683, %r1683, %r207;
-	add.s32 	%r1682, %r1682, %r207;
-	add.s32 	%r1681, %r1681, %r207;
-	add.s32 	%r1680, %r1680, 16;
-	add.s32 	%r1679, %r1679, %r207;
-	add.s64 	%rd274, %rd274, 1024;
-	setp.ne.s32 	%p178, %r1686, 128;
-	@%p178 bra 	$L__BB2_127;
+	mul.wide.u32 	%rd273, %r174, 2;
+	add.s64 	%rd274, %rd1, %rd273;
+	st.global.u16 	[%rd274], %rs28;
+	bra.uni 	$L__BB2_142;
 
 $L__BB2_140:
+	setp.lt.s32 	%p136, %r1750, 9;
+	mul.wide.u32 	%rd275, %r174, 4;
+	add.s64 	%rd276, %rd1, %rd275;
+	mul.f32 	%f1962, %f1949, %f417;
+	st.global.f32 	[%rd276], %f1962;
+	@%p136 bra 	$L__BB2_142;
+
+	add.s32 	%r1614, %r174, 8;
+	mul.wide.u32 	%rd277, %r1614, 4;
+	add.s64 	%rd278, %rd1, %rd277;
+	mul.f32 	%f1963, %f1951, %f417;
+	st.global.f32 	[%rd278], %f1963;
+
+$L__BB2_142:
+	add.s32 	%r1615, %r1766, -8;
+	setp.ge.s32 	%p138, %r1615, %r1724;
+	or.pred  	%p139, %p138, %p132;
+	@%p139 bra 	$L__BB2_147;
+
+	ld.global.v2.u32 	{%r1616, %r1617}, [%rd423+-64];
+	mov.b32 	%f418, %r1617;
+	add.s32 	%r1620, %r1616, %r132;
+	mad.lo.s32 	%r175, %r1620, %r252, %r1749;
+	@%p12 bra 	$L__BB2_145;
+
+	mul.f32 	%f1967, %f1950, 0f3D922278;
+	fma.rn.f32 	%f1968, %f1950, %f1967, 0f3FCC422A;
+	mul.f32 	%f1969, %f1950, %f1968;
+	setp.eq.s32 	%p141, %r253, 1;
+	selp.f32 	%f1970, %f1950, %f1969, %p141;
+	mul.f32 	%f1965, %f1970, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1964, %f1965;
+	// end inline asm
+	add.f32 	%f1971, %f1964, 0f3F800000;
+	div.approx.f32 	%f1972, %f1950, %f1971;
+	mul.f32 	%f1966, %f1952, %f1972;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs29, %f1966;
+	// end inline asm
+	mul.wide.u32 	%rd279, %r175, 2;
+	add.s64 	%rd280, %rd1, %rd279;
+	st.global.u16 	[%rd280], %rs29;
+	bra.uni 	$L__BB2_147;
+
+$L__BB2_145:
+	setp.lt.s32 	%p142, %r1750, 9;
+	mul.wide.u32 	%rd281, %r175, 4;
+	add.s64 	%rd282, %rd1, %rd281;
+	mul.f32 	%f1973, %f1950, %f418;
+	st.global.f32 	[%rd282], %f1973;
+	@%p142 bra 	$L__BB2_147;
+
+	add.s32 	%r1621, %r175, 8;
+	mul.wide.u32 	%rd283, %r1621, 4;
+	add.s64 	%rd284, %rd1, %rd283;
+	mul.f32 	%f1974, %f1952, %f418;
+	st.global.f32 	[%rd284], %f1974;
+
+$L__BB2_147:
+	ld.shared.v4.f32 	{%f1975, %f1976, %f1977, %f1978}, [%rd424];
+	add.s32 	%r1622, %r1766, -1;
+	setp.ge.s32 	%p144, %r1622, %r1724;
+	or.pred  	%p145, %p144, %p132;
+	@%p145 bra 	$L__BB2_152;
+
+	ld.global.v2.u32 	{%r1623, %r1624}, [%rd423+-8];
+	mov.b32 	%f423, %r1624;
+	add.s32 	%r1627, %r1623, %r132;
+	mad.lo.s32 	%r176, %r1627, %r252, %r1749;
+	@%p12 bra 	$L__BB2_150;
+
+	mul.f32 	%f1982, %f1975, 0f3D922278;
+	fma.rn.f32 	%f1983, %f1975, %f1982, 0f3FCC422A;
+	mul.f32 	%f1984, %f1975, %f1983;
+	setp.eq.s32 	%p147, %r253, 1;
+	selp.f32 	%f1985, %f1975, %f1984, %p147;
+	mul.f32 	%f1980, %f1985, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1979, %f1980;
+	// end inline asm
+	add.f32 	%f1986, %f1979, 0f3F800000;
+	div.approx.f32 	%f1987, %f1975, %f1986;
+	mul.f32 	%f1981, %f1977, %f1987;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs30, %f1981;
+	// end inline asm
+	mul.wide.u32 	%rd285, %r176, 2;
+	add.s64 	%rd286, %rd1, %rd285;
+	st.global.u16 	[%rd286], %rs30;
+	bra.uni 	$L__BB2_152;
+
+$L__BB2_150:
+	setp.lt.s32 	%p148, %r1750, 9;
+	mul.wide.u32 	%rd287, %r176, 4;
+	add.s64 	%rd288, %rd1, %rd287;
+	mul.f32 	%f1988, %f1975, %f423;
+	st.global.f32 	[%rd288], %f1988;
+	@%p148 bra 	$L__BB2_152;
+
+	add.s32 	%r1628, %r176, 8;
+	mul.wide.u32 	%rd289, %r1628, 4;
+	add.s64 	%rd290, %rd1, %rd289;
+	mul.f32 	%f1989, %f1977, %f423;
+	st.global.f32 	[%rd290], %f1989;
+
+$L__BB2_152:
+	setp.ge.s32 	%p150, %r1766, %r1724;
+	or.pred  	%p151, %p150, %p132;
+	@%p151 bra 	$L__BB2_157;
+
+	ld.global.v2.u32 	{%r1629, %r1630}, [%rd423];
+	mov.b32 	%f424, %r1630;
+	add.s32 	%r1633, %r1629, %r132;
+	mad.lo.s32 	%r177, %r1633, %r252, %r1749;
+	@%p12 bra 	$L__BB2_155;
+
+	mul.f32 	%f1993, %f1976, 0f3D922278;
+	fma.rn.f32 	%f1994, %f1976, %f1993, 0f3FCC422A;
+	mul.f32 	%f1995, %f1976, %f1994;
+	setp.eq.s32 	%p153, %r253, 1;
+	selp.f32 	%f1996, %f1976, %f1995, %p153;
+	mul.f32 	%f1991, %f1996, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1990, %f1991;
+	// end inline asm
+	add.f32 	%f1997, %f1990, 0f3F800000;
+	div.approx.f32 	%f1998, %f1976, %f1997;
+	mul.f32 	%f1992, %f1978, %f1998;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs31, %f1992;
+	// end inline asm
+	mul.wide.u32 	%rd291, %r177, 2;
+	add.s64 	%rd292, %rd1, %rd291;
+	st.global.u16 	[%rd292], %rs31;
+	bra.uni 	$L__BB2_157;
+
+$L__BB2_155:
+	setp.lt.s32 	%p154, %r1750, 9;
+	mul.wide.u32 	%rd293, %r177, 4;
+	add.s64 	%rd294, %rd1, %rd293;
+	mul.f32 	%f1999, %f1976, %f424;
+	st.global.f32 	[%rd294], %f1999;
+	@%p154 bra 	$L__BB2_157;
+
+	add.s32 	%r1634, %r177, 8;
+	mul.wide.u32 	%rd295, %r1634, 4;
+	add.s64 	%rd296, %rd1, %rd295;
+	mul.f32 	%f2000, %f1978, %f424;
+	st.global.f32 	[%rd296], %f2000;
+
+$L__BB2_157:
+	add.s32 	%r1767, %r1767, 16;
+	add.s64 	%rd424, %rd424, 1024;
+	add.s32 	%r1766, %r1766, 16;
+	add.s64 	%rd423, %rd423, 128;
+	setp.ne.s32 	%p155, %r1767, 128;
+	@%p155 bra 	$L__BB2_137;
+	bra.uni 	$L__BB2_158;
+
+$L__BB2_114:
+	add.s32 	%r1595, %r131, %r132;
+	add.s32 	%r1596, %r1595, 72;
+	mad.lo.s32 	%r1597, %r252, %r1596, %r1749;
+	add.s32 	%r1764, %r1597, 8;
+	shl.b32 	%r152, %r252, 4;
+	add.s32 	%r1598, %r1595, 73;
+	mad.lo.s32 	%r1599, %r252, %r1598, %r1749;
+	add.s32 	%r1763, %r1599, 8;
+	add.s32 	%r1600, %r1595, 64;
+	mov.u32 	%r1765, 64;
+	mad.lo.s32 	%r1762, %r252, %r1600, %r1749;
+	add.s32 	%r1601, %r1595, 65;
+	mad.lo.s32 	%r1761, %r252, %r1601, %r1749;
+	add.s32 	%r1760, %r131, 65;
+	add.s64 	%rd422, %rd58, 512;
+
+$L__BB2_115:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1905, %f1906, %f1907, %f1908}, [%rd422+-512];
+	add.s32 	%r1602, %r131, %r1765;
+	setp.ge.s32 	%p106, %r1602, %r1724;
+	setp.lt.s32 	%p107, %r1750, 1;
+	or.pred  	%p108, %p106, %p107;
+	@%p108 bra 	$L__BB2_120;
+
+	@%p12 bra 	$L__BB2_118;
+
+	mul.f32 	%f1912, %f1905, 0f3D922278;
+	fma.rn.f32 	%f1913, %f1905, %f1912, 0f3FCC422A;
+	mul.f32 	%f1914, %f1905, %f1913;
+	setp.eq.s32 	%p110, %r253, 1;
+	selp.f32 	%f1915, %f1905, %f1914, %p110;
+	mul.f32 	%f1910, %f1915, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1909, %f1910;
+	// end inline asm
+	add.f32 	%f1916, %f1909, 0f3F800000;
+	div.approx.f32 	%f1917, %f1905, %f1916;
+	mul.f32 	%f1911, %f1907, %f1917;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs24, %f1911;
+	// end inline asm
+	mul.wide.u32 	%rd245, %r1762, 2;
+	add.s64 	%rd246, %rd1, %rd245;
+	st.global.u16 	[%rd246], %rs24;
+	bra.uni 	$L__BB2_120;
+
+$L__BB2_118:
+	setp.lt.s32 	%p111, %r1750, 9;
+	mul.wide.u32 	%rd247, %r1762, 4;
+	add.s64 	%rd248, %rd1, %rd247;
+	st.global.f32 	[%rd248], %f1905;
+	@%p111 bra 	$L__BB2_120;
+
+	add.s32 	%r1603, %r1762, 8;
+	mul.wide.u32 	%rd249, %r1603, 4;
+	add.s64 	%rd250, %rd1, %rd249;
+	st.global.f32 	[%rd250], %f1907;
+
+$L__BB2_120:
+	setp.ge.s32 	%p113, %r1760, %r1724;
+	or.pred  	%p114, %p113, %p107;
+	@%p114 bra 	$L__BB2_125;
+
+	@%p12 bra 	$L__BB2_123;
+
+	mul.f32 	%f1921, %f1906, 0f3D922278;
+	fma.rn.f32 	%f1922, %f1906, %f1921, 0f3FCC422A;
+	mul.f32 	%f1923, %f1906, %f1922;
+	setp.eq.s32 	%p116, %r253, 1;
+	selp.f32 	%f1924, %f1906, %f1923, %p116;
+	mul.f32 	%f1919, %f1924, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1918, %f1919;
+	// end inline asm
+	add.f32 	%f1925, %f1918, 0f3F800000;
+	div.approx.f32 	%f1926, %f1906, %f1925;
+	mul.f32 	%f1920, %f1908, %f1926;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs25, %f1920;
+	// end inline asm
+	mul.wide.u32 	%rd251, %r1761, 2;
+	add.s64 	%rd252, %rd1, %rd251;
+	st.global.u16 	[%rd252], %rs25;
+	bra.uni 	$L__BB2_125;
+
+$L__BB2_123:
+	setp.lt.s32 	%p117, %r1750, 9;
+	mul.wide.u32 	%rd253, %r1761, 4;
+	add.s64 	%rd254, %rd1, %rd253;
+	st.global.f32 	[%rd254], %f1906;
+	@%p117 bra 	$L__BB2_125;
+
+	add.s32 	%r1604, %r1761, 8;
+	mul.wide.u32 	%rd255, %r1604, 4;
+	add.s64 	%rd256, %rd1, %rd255;
+	st.global.f32 	[%rd256], %f1908;
+
+$L__BB2_125:
+	ld.shared.v4.f32 	{%f1927, %f1928, %f1929, %f1930}, [%rd422];
+	add.s32 	%r1605, %r1760, 7;
+	setp.ge.s32 	%p119, %r1605, %r1724;
+	or.pred  	%p120, %p119, %p107;
+	@%p120 bra 	$L__BB2_130;
+
+	add.s32 	%r163, %r1764, -8;
+	@%p12 bra 	$L__BB2_128;
+
+	mul.f32 	%f1934, %f1927, 0f3D922278;
+	fma.rn.f32 	%f1935, %f1927, %f1934, 0f3FCC422A;
+	mul.f32 	%f1936, %f1927, %f1935;
+	setp.eq.s32 	%p122, %r253, 1;
+	selp.f32 	%f1937, %f1927, %f1936, %p122;
+	mul.f32 	%f1932, %f1937, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1931, %f1932;
+	// end inline asm
+	add.f32 	%f1938, %f1931, 0f3F800000;
+	div.approx.f32 	%f1939, %f1927, %f1938;
+	mul.f32 	%f1933, %f1929, %f1939;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs26, %f1933;
+	// end inline asm
+	mul.wide.u32 	%rd257, %r163, 2;
+	add.s64 	%rd258, %rd1, %rd257;
+	st.global.u16 	[%rd258], %rs26;
+	bra.uni 	$L__BB2_130;
+
+$L__BB2_128:
+	setp.lt.s32 	%p123, %r1750, 9;
+	mul.wide.u32 	%rd259, %r163, 4;
+	add.s64 	%rd260, %rd1, %rd259;
+	st.global.f32 	[%rd260], %f1927;
+	@%p123 bra 	$L__BB2_130;
+
+	mul.wide.u32 	%rd261, %r1764, 4;
+	add.s64 	%rd262, %rd1, %rd261;
+	st.global.f32 	[%rd262], %f1929;
+
+$L__BB2_130:
+	add.s32 	%r1606, %r1760, 8;
+	setp.ge.s32 	%p125, %r1606, %r1724;
+	or.pred  	%p126, %p125, %p107;
+	@%p126 bra 	$L__BB2_135;
+
+	add.s32 	%r164, %r1763, -8;
+	@%p12 bra 	$L__BB2_133;
+
+	mul.f32 	%f1943, %f1928, 0f3D922278;
+	fma.rn.f32 	%f1944, %f1928, %f1943, 0f3FCC422A;
+	mul.f32 	%f1945, %f1928, %f1944;
+	setp.eq.s32 	%p128, %r253, 1;
+	selp.f32 	%f1946, %f1928, %f1945, %p128;
+	mul.f32 	%f1941, %f1946, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1940, %f1941;
+	// end inline asm
+	add.f32 	%f1947, %f1940, 0f3F800000;
+	div.approx.f32 	%f1948, %f1928, %f1947;
+	mul.f32 	%f1942, %f1930, %f1948;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs27, %f1942;
+	// end inline asm
+	mul.wide.u32 	%rd263, %r164, 2;
+	add.s64 	%rd264, %rd1, %rd263;
+	st.global.u16 	[%rd264], %rs27;
+	bra.uni 	$L__BB2_135;
+
+$L__BB2_133:
+	setp.lt.s32 	%p129, %r1750, 9;
+	mul.wide.u32 	%rd265, %r164, 4;
+	add.s64 	%rd266, %rd1, %rd265;
+	st.global.f32 	[%rd266], %f1928;
+	@%p129 bra 	$L__BB2_135;
+
+	mul.wide.u32 	%rd267, %r1763, 4;
+	add.s64 	%rd268, %rd1, %rd267;
+	st.global.f32 	[%rd268], %f1930;
+
+$L__BB2_135:
+	add.s32 	%r1765, %r1765, 16;
+	add.s32 	%r1764, %r1764, %r152;
+	add.s32 	%r1763, %r1763, %r152;
+	add.s32 	%r1762, %r1762, %r152;
+	add.s32 	%r1761, %r1761, %r152;
+	add.s32 	%r1760, %r1760, 16;
+	add.s64 	%rd422, %rd422, 1024;
+	setp.eq.s32 	%p130, %r1765, 128;
+	@%p130 bra 	$L__BB2_158;
+	bra.uni 	$L__BB2_115;
+
+$L__BB2_158:
+	st.shared.v4.f32 	[%rd58], {%f777, %f778, %f779, %f780};
+	st.shared.v4.f32 	[%rd58+512], {%f809, %f810, %f811, %f812};
+	st.shared.v4.f32 	[%rd58+1024], {%f841, %f842, %f843, %f844};
+	st.shared.v4.f32 	[%rd58+1536], {%f873, %f874, %f875, %f876};
+	st.shared.v4.f32 	[%rd58+2048], {%f905, %f906, %f907, %f908};
+	st.shared.v4.f32 	[%rd58+2560], {%f937, %f938, %f939, %f940};
+	st.shared.v4.f32 	[%rd58+3072], {%f969, %f970, %f971, %f972};
+	st.shared.v4.f32 	[%rd58+3584], {%f1001, %f1002, %f1003, %f1004};
+	@%p3 bra 	$L__BB2_181;
+	bra.uni 	$L__BB2_159;
+
+$L__BB2_181:
+	add.s32 	%r1774, %r131, 9;
+	mul.wide.s32 	%rd323, %r131, 8;
+	add.s64 	%rd324, %rd4, %rd323;
+	add.s64 	%rd427, %rd324, 72;
+	add.s64 	%rd426, %rd58, 512;
+	mov.u32 	%r1775, 8;
+
+$L__BB2_182:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f2045, %f2046, %f2047, %f2048}, [%rd426+-512];
+	add.s32 	%r1648, %r1774, -9;
+	setp.ge.s32 	%p181, %r1648, %r1724;
+	setp.lt.s32 	%p182, %r1752, 1;
+	or.pred  	%p183, %p181, %p182;
+	@%p183 bra 	$L__BB2_187;
+
+	ld.global.v2.u32 	{%r1649, %r1650}, [%rd427+-72];
+	mov.b32 	%f437, %r1650;
+	add.s32 	%r1653, %r1649, %r132;
+	mad.lo.s32 	%r202, %r1653, %r252, %r1751;
+	@%p12 bra 	$L__BB2_185;
+
+	mul.f32 	%f2052, %f2045, 0f3D922278;
+	fma.rn.f32 	%f2053, %f2045, %f2052, 0f3FCC422A;
+	mul.f32 	%f2054, %f2045, %f2053;
+	setp.eq.s32 	%p185, %r253, 1;
+	selp.f32 	%f2055, %f2045, %f2054, %p185;
+	mul.f32 	%f2050, %f2055, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2049, %f2050;
+	// end inline asm
+	add.f32 	%f2056, %f2049, 0f3F800000;
+	div.approx.f32 	%f2057, %f2045, %f2056;
+	mul.f32 	%f2051, %f2047, %f2057;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs36, %f2051;
+	// end inline asm
+	mul.wide.u32 	%rd327, %r202, 2;
+	add.s64 	%rd328, %rd1, %rd327;
+	st.global.u16 	[%rd328], %rs36;
+	bra.uni 	$L__BB2_187;
+
+$L__BB2_185:
+	setp.lt.s32 	%p186, %r1752, 9;
+	mul.wide.u32 	%rd329, %r202, 4;
+	add.s64 	%rd330, %rd1, %rd329;
+	mul.f32 	%f2058, %f2045, %f437;
+	st.global.f32 	[%rd330], %f2058;
+	@%p186 bra 	$L__BB2_187;
+
+	add.s32 	%r1654, %r202, 8;
+	mul.wide.u32 	%rd331, %r1654, 4;
+	add.s64 	%rd332, %rd1, %rd331;
+	mul.f32 	%f2059, %f2047, %f437;
+	st.global.f32 	[%rd332], %f2059;
+
+$L__BB2_187:
+	add.s32 	%r1655, %r1774, -8;
+	setp.ge.s32 	%p188, %r1655, %r1724;
+	or.pred  	%p189, %p188, %p182;
+	@%p189 bra 	$L__BB2_192;
+
+	ld.global.v2.u32 	{%r1656, %r1657}, [%rd427+-64];
+	mov.b32 	%f438, %r1657;
+	add.s32 	%r1660, %r1656, %r132;
+	mad.lo.s32 	%r203, %r1660, %r252, %r1751;
+	@%p12 bra 	$L__BB2_190;
+
+	mul.f32 	%f2063, %f2046, 0f3D922278;
+	fma.rn.f32 	%f2064, %f2046, %f2063, 0f3FCC422A;
+	mul.f32 	%f2065, %f2046, %f2064;
+	setp.eq.s32 	%p191, %r253, 1;
+	selp.f32 	%f2066, %f2046, %f2065, %p191;
+	mul.f32 	%f2061, %f2066, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2060, %f2061;
+	// end inline asm
+	add.f32 	%f2067, %f2060, 0f3F800000;
+	div.approx.f32 	%f2068, %f2046, %f2067;
+	mul.f32 	%f2062, %f2048, %f2068;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs37, %f2062;
+	// end inline asm
+	mul.wide.u32 	%rd333, %r203, 2;
+	add.s64 	%rd334, %rd1, %rd333;
+	st.global.u16 	[%rd334], %rs37;
+	bra.uni 	$L__BB2_192;
+
+$L__BB2_190:
+	setp.lt.s32 	%p192, %r1752, 9;
+	mul.wide.u32 	%rd335, %r203, 4;
+	add.s64 	%rd336, %rd1, %rd335;
+	mul.f32 	%f2069, %f2046, %f438;
+	st.global.f32 	[%rd336], %f2069;
+	@%p192 bra 	$L__BB2_192;
+
+	add.s32 	%r1661, %r203, 8;
+	mul.wide.u32 	%rd337, %r1661, 4;
+	add.s64 	%rd338, %rd1, %rd337;
+	mul.f32 	%f2070, %f2048, %f438;
+	st.global.f32 	[%rd338], %f2070;
+
+$L__BB2_192:
+	ld.shared.v4.f32 	{%f2071, %f2072, %f2073, %f2074}, [%rd426];
+	add.s32 	%r1662, %r1774, -1;
+	setp.ge.s32 	%p194, %r1662, %r1724;
+	or.pred  	%p195, %p194, %p182;
+	@%p195 bra 	$L__BB2_197;
+
+	ld.global.v2.u32 	{%r1663, %r1664}, [%rd427+-8];
+	mov.b32 	%f443, %r1664;
+	add.s32 	%r1667, %r1663, %r132;
+	mad.lo.s32 	%r204, %r1667, %r252, %r1751;
+	@%p12 bra 	$L__BB2_195;
+
+	mul.f32 	%f2078, %f2071, 0f3D922278;
+	fma.rn.f32 	%f2079, %f2071, %f2078, 0f3FCC422A;
+	mul.f32 	%f2080, %f2071, %f2079;
+	setp.eq.s32 	%p197, %r253, 1;
+	selp.f32 	%f2081, %f2071, %f2080, %p197;
+	mul.f32 	%f2076, %f2081, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2075, %f2076;
+	// end inline asm
+	add.f32 	%f2082, %f2075, 0f3F800000;
+	div.approx.f32 	%f2083, %f2071, %f2082;
+	mul.f32 	%f2077, %f2073, %f2083;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs38, %f2077;
+	// end inline asm
+	mul.wide.u32 	%rd339, %r204, 2;
+	add.s64 	%rd340, %rd1, %rd339;
+	st.global.u16 	[%rd340], %rs38;
+	bra.uni 	$L__BB2_197;
+
+$L__BB2_195:
+	setp.lt.s32 	%p198, %r1752, 9;
+	mul.wide.u32 	%rd341, %r204, 4;
+	add.s64 	%rd342, %rd1, %rd341;
+	mul.f32 	%f2084, %f2071, %f443;
+	st.global.f32 	[%rd342], %f2084;
+	@%p198 bra 	$L__BB2_197;
+
+	add.s32 	%r1668, %r204, 8;
+	mul.wide.u32 	%rd343, %r1668, 4;
+	add.s64 	%rd344, %rd1, %rd343;
+	mul.f32 	%f2085, %f2073, %f443;
+	st.global.f32 	[%rd344], %f2085;
+
+$L__BB2_197:
+	setp.ge.s32 	%p200, %r1774, %r1724;
+	or.pred  	%p201, %p200, %p182;
+	@%p201 bra 	$L__BB2_202;
+
+	ld.global.v2.u32 	{%r1669, %r1670}, [%rd427];
+	mov.b32 	%f444, %r1670;
+	add.s32 	%r1673, %r1669, %r132;
+	mad.lo.s32 	%r205, %r1673, %r252, %r1751;
+	@%p12 bra 	$L__BB2_200;
+
+	mul.f32 	%f2089, %f2072, 0f3D922278;
+	fma.rn.f32 	%f2090, %f2072, %f2089, 0f3FCC422A;
+	mul.f32 	%f2091, %f2072, %f2090;
+	setp.eq.s32 	%p203, %r253, 1;
+	selp.f32 	%f2092, %f2072, %f2091, %p203;
+	mul.f32 	%f2087, %f2092, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2086, %f2087;
+	// end inline asm
+	add.f32 	%f2093, %f2086, 0f3F800000;
+	div.approx.f32 	%f2094, %f2072, %f2093;
+	mul.f32 	%f2088, %f2074, %f2094;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs39, %f2088;
+	// end inline asm
+	mul.wide.u32 	%rd345, %r205, 2;
+	add.s64 	%rd346, %rd1, %rd345;
+	st.global.u16 	[%rd346], %rs39;
+	bra.uni 	$L__BB2_202;
+
+$L__BB2_200:
+	setp.lt.s32 	%p204, %r1752, 9;
+	mul.wide.u32 	%rd347, %r205, 4;
+	add.s64 	%rd348, %rd1, %rd347;
+	mul.f32 	%f2095, %f2072, %f444;
+	st.global.f32 	[%rd348], %f2095;
+	@%p204 bra 	$L__BB2_202;
+
+	add.s32 	%r1674, %r205, 8;
+	mul.wide.u32 	%rd349, %r1674, 4;
+	add.s64 	%rd350, %rd1, %rd349;
+	mul.f32 	%f2096, %f2074, %f444;
+	st.global.f32 	[%rd350], %f2096;
+
+$L__BB2_202:
+	add.s32 	%r1775, %r1775, 16;
+	add.s32 	%r1774, %r1774, 16;
+	add.s64 	%rd427, %rd427, 128;
+	add.s64 	%rd426, %rd426, 1024;
+	setp.ne.s32 	%p205, %r1775, 72;
+	@%p205 bra 	$L__BB2_182;
+	bra.uni 	$L__BB2_203;
+
+$L__BB2_159:
+	add.s32 	%r1636, %r131, %r132;
+	add.s32 	%r1637, %r1636, 8;
+	mov.u32 	%r1773, 8;
+	mad.lo.s32 	%r1638, %r252, %r1637, %r1751;
+	add.s32 	%r1772, %r1638, 8;
+	shl.b32 	%r181, %r252, 4;
+	add.s32 	%r1639, %r1636, 9;
+	mad.lo.s32 	%r1640, %r252, %r1639, %r1751;
+	add.s32 	%r1771, %r1640, 8;
+	add.s64 	%rd425, %rd58, 512;
+	mad.lo.s32 	%r1770, %r252, %r1636, %r1751;
+	add.s32 	%r1641, %r1636, 1;
+	mad.lo.s32 	%r1769, %r252, %r1641, %r1751;
+	mov.u32 	%r1768, %r131;
+
+$L__BB2_160:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f2001, %f2002, %f2003, %f2004}, [%rd425+-512];
+	setp.ge.s32 	%p156, %r1768, %r1724;
+	setp.lt.s32 	%p157, %r1752, 1;
+	or.pred  	%p158, %p156, %p157;
+	@%p158 bra 	$L__BB2_165;
+
+	@%p12 bra 	$L__BB2_163;
+
+	mul.f32 	%f2008, %f2001, 0f3D922278;
+	fma.rn.f32 	%f2009, %f2001, %f2008, 0f3FCC422A;
+	mul.f32 	%f2010, %f2001, %f2009;
+	setp.eq.s32 	%p160, %r253, 1;
+	selp.f32 	%f2011, %f2001, %f2010, %p160;
+	mul.f32 	%f2006, %f2011, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2005, %f2006;
+	// end inline asm
+	add.f32 	%f2012, %f2005, 0f3F800000;
+	div.approx.f32 	%f2013, %f2001, %f2012;
+	mul.f32 	%f2007, %f2003, %f2013;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs32, %f2007;
+	// end inline asm
+	mul.wide.u32 	%rd299, %r1770, 2;
+	add.s64 	%rd300, %rd1, %rd299;
+	st.global.u16 	[%rd300], %rs32;
+	bra.uni 	$L__BB2_165;
+
+$L__BB2_163:
+	setp.lt.s32 	%p161, %r1752, 9;
+	mul.wide.u32 	%rd301, %r1770, 4;
+	add.s64 	%rd302, %rd1, %rd301;
+	st.global.f32 	[%rd302], %f2001;
+	@%p161 bra 	$L__BB2_165;
+
+	add.s32 	%r1642, %r1770, 8;
+	mul.wide.u32 	%rd303, %r1642, 4;
+	add.s64 	%rd304, %rd1, %rd303;
+	st.global.f32 	[%rd304], %f2003;
+
+$L__BB2_165:
+	add.s32 	%r1643, %r1768, 1;
+	setp.ge.s32 	%p163, %r1643, %r1724;
+	or.pred  	%p164, %p163, %p157;
+	@%p164 bra 	$L__BB2_170;
+
+	@%p12 bra 	$L__BB2_168;
+
+	mul.f32 	%f2017, %f2002, 0f3D922278;
+	fma.rn.f32 	%f2018, %f2002, %f2017, 0f3FCC422A;
+	mul.f32 	%f2019, %f2002, %f2018;
+	setp.eq.s32 	%p166, %r253, 1;
+	selp.f32 	%f2020, %f2002, %f2019, %p166;
+	mul.f32 	%f2015, %f2020, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2014, %f2015;
+	// end inline asm
+	add.f32 	%f2021, %f2014, 0f3F800000;
+	div.approx.f32 	%f2022, %f2002, %f2021;
+	mul.f32 	%f2016, %f2004, %f2022;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs33, %f2016;
+	// end inline asm
+	mul.wide.u32 	%rd305, %r1769, 2;
+	add.s64 	%rd306, %rd1, %rd305;
+	st.global.u16 	[%rd306], %rs33;
+	bra.uni 	$L__BB2_170;
+
+$L__BB2_168:
+	setp.lt.s32 	%p167, %r1752, 9;
+	mul.wide.u32 	%rd307, %r1769, 4;
+	add.s64 	%rd308, %rd1, %rd307;
+	st.global.f32 	[%rd308], %f2002;
+	@%p167 bra 	$L__BB2_170;
+
+	add.s32 	%r1644, %r1769, 8;
+	mul.wide.u32 	%rd309, %r1644, 4;
+	add.s64 	%rd310, %rd1, %rd309;
+	st.global.f32 	[%rd310], %f2004;
+
+$L__BB2_170:
+	ld.shared.v4.f32 	{%f2023, %f2024, %f2025, %f2026}, [%rd425];
+	add.s32 	%r1645, %r1768, 8;
+	setp.ge.s32 	%p169, %r1645, %r1724;
+	or.pred  	%p170, %p169, %p157;
+	@%p170 bra 	$L__BB2_175;
+
+	add.s32 	%r191, %r1772, -8;
+	@%p12 bra 	$L__BB2_173;
+
+	mul.f32 	%f2030, %f2023, 0f3D922278;
+	fma.rn.f32 	%f2031, %f2023, %f2030, 0f3FCC422A;
+	mul.f32 	%f2032, %f2023, %f2031;
+	setp.eq.s32 	%p172, %r253, 1;
+	selp.f32 	%f2033, %f2023, %f2032, %p172;
+	mul.f32 	%f2028, %f2033, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2027, %f2028;
+	// end inline asm
+	add.f32 	%f2034, %f2027, 0f3F800000;
+	div.approx.f32 	%f2035, %f2023, %f2034;
+	mul.f32 	%f2029, %f2025, %f2035;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs34, %f2029;
+	// end inline asm
+	mul.wide.u32 	%rd311, %r191, 2;
+	add.s64 	%rd312, %rd1, %rd311;
+	st.global.u16 	[%rd312], %rs34;
+	bra.uni 	$L__BB2_175;
+
+$L__BB2_173:
+	setp.lt.s32 	%p173, %r1752, 9;
+	mul.wide.u32 	%rd313, %r191, 4;
+	add.s64 	%rd314, %rd1, %rd313;
+	st.global.f32 	[%rd314], %f2023;
+	@%p173 bra 	$L__BB2_175;
+
+	mul.wide.u32 	%rd315, %r1772, 4;
+	add.s64 	%rd316, %rd1, %rd315;
+	st.global.f32 	[%rd316], %f2025;
+
+$L__BB2_175:
+	add.s32 	%r1646, %r1768, 9;
+	setp.ge.s32 	%p175, %r1646, %r1724;
+	or.pred  	%p176, %p175, %p157;
+	@%p176 bra 	$L__BB2_180;
+
+	add.s32 	%r192, %r1771, -8;
+	@%p12 bra 	$L__BB2_178;
+
+	mul.f32 	%f2039, %f2024, 0f3D922278;
+	fma.rn.f32 	%f2040, %f2024, %f2039, 0f3FCC422A;
+	mul.f32 	%f2041, %f2024, %f2040;
+	setp.eq.s32 	%p178, %r253, 1;
+	selp.f32 	%f2042, %f2024, %f2041, %p178;
+	mul.f32 	%f2037, %f2042, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2036, %f2037;
+	// end inline asm
+	add.f32 	%f2043, %f2036, 0f3F800000;
+	div.approx.f32 	%f2044, %f2024, %f2043;
+	mul.f32 	%f2038, %f2026, %f2044;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs35, %f2038;
+	// end inline asm
+	mul.wide.u32 	%rd317, %r192, 2;
+	add.s64 	%rd318, %rd1, %rd317;
+	st.global.u16 	[%rd318], %rs35;
+	bra.uni 	$L__BB2_180;
+
+$L__BB2_178:
+	setp.lt.s32 	%p179, %r1752, 9;
+	mul.wide.u32 	%rd319, %r192, 4;
+	add.s64 	%rd320, %rd1, %rd319;
+	st.global.f32 	[%rd320], %f2024;
+	@%p179 bra 	$L__BB2_180;
+
+	mul.wide.u32 	%rd321, %r1771, 4;
+	add.s64 	%rd322, %rd1, %rd321;
+	st.global.f32 	[%rd322], %f2026;
+
+$L__BB2_180:
+	add.s32 	%r1773, %r1773, 16;
+	add.s32 	%r1772, %r1772, %r181;
+	add.s32 	%r1771, %r1771, %r181;
+	add.s64 	%rd425, %rd425, 1024;
+	add.s32 	%r1770, %r1770, %r181;
+	add.s32 	%r1769, %r1769, %r181;
+	add.s32 	%r1768, %r1768, 16;
+	setp.eq.s32 	%p180, %r1773, 72;
+	@%p180 bra 	$L__BB2_203;
+	bra.uni 	$L__BB2_160;
+
+$L__BB2_203:
+	st.shared.v4.f32 	[%rd58], {%f1033, %f1034, %f1035, %f1036};
+	st.shared.v4.f32 	[%rd58+512], {%f1065, %f1066, %f1067, %f1068};
+	st.shared.v4.f32 	[%rd58+1024], {%f1097, %f1098, %f1099, %f1100};
+	st.shared.v4.f32 	[%rd58+1536], {%f1129, %f1130, %f1131, %f1132};
+	st.shared.v4.f32 	[%rd58+2048], {%f1161, %f1162, %f1163, %f1164};
+	st.shared.v4.f32 	[%rd58+2560], {%f1193, %f1194, %f1195, %f1196};
+	st.shared.v4.f32 	[%rd58+3072], {%f1225, %f1226, %f1227, %f1228};
+	st.shared.v4.f32 	[%rd58+3584], {%f1257, %f1258, %f1259, %f1260};
+	@%p3 bra 	$L__BB2_226;
+	bra.uni 	$L__BB2_204;
+
+$L__BB2_226:
+	add.s64 	%rd430, %rd58, 512;
+	add.s32 	%r1782, %r131, 73;
+	mul.wide.s32 	%rd379, %r131, 8;
+	add.s64 	%rd380, %rd4, %rd379;
+	add.s64 	%rd429, %rd380, 584;
+	mov.u32 	%r1783, 64;
+
+$L__BB2_227:
+	.pragma "nounroll";
+	add.s64 	%rd87, %rd430, -512;
+	ld.shared.v4.f32 	{%f2141, %f2142, %f2143, %f2144}, [%rd430+-512];
+	add.s32 	%r1689, %r131, %r1783;
+	setp.ge.s32 	%p231, %r1689, %r1724;
+	setp.lt.s32 	%p232, %r1752, 1;
+	or.pred  	%p233, %p231, %p232;
+	add.s64 	%rd88, %rd429, -72;
+	@%p233 bra 	$L__BB2_232;
+
+	ld.global.v2.u32 	{%r1690, %r1691}, [%rd88];
+	mov.b32 	%f457, %r1691;
+	add.s32 	%r1694, %r1690, %r132;
+	mad.lo.s32 	%r231, %r1694, %r252, %r1751;
+	@%p12 bra 	$L__BB2_230;
+
+	mul.f32 	%f2148, %f2141, 0f3D922278;
+	fma.rn.f32 	%f2149, %f2141, %f2148, 0f3FCC422A;
+	mul.f32 	%f2150, %f2141, %f2149;
+	setp.eq.s32 	%p235, %r253, 1;
+	selp.f32 	%f2151, %f2141, %f2150, %p235;
+	mul.f32 	%f2146, %f2151, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2145, %f2146;
+	// end inline asm
+	add.f32 	%f2152, %f2145, 0f3F800000;
+	div.approx.f32 	%f2153, %f2141, %f2152;
+	mul.f32 	%f2147, %f2143, %f2153;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs44, %f2147;
+	// end inline asm
+	mul.wide.u32 	%rd381, %r231, 2;
+	add.s64 	%rd382, %rd1, %rd381;
+	st.global.u16 	[%rd382], %rs44;
+	bra.uni 	$L__BB2_232;
+
+$L__BB2_230:
+	setp.lt.s32 	%p236, %r1752, 9;
+	mul.wide.u32 	%rd383, %r231, 4;
+	add.s64 	%rd384, %rd1, %rd383;
+	mul.f32 	%f2154, %f2141, %f457;
+	st.global.f32 	[%rd384], %f2154;
+	@%p236 bra 	$L__BB2_232;
+
+	add.s32 	%r1695, %r231, 8;
+	mul.wide.u32 	%rd385, %r1695, 4;
+	add.s64 	%rd386, %rd1, %rd385;
+	mul.f32 	%f2155, %f2143, %f457;
+	st.global.f32 	[%rd386], %f2155;
+
+$L__BB2_232:
+	add.s32 	%r1696, %r1782, -8;
+	setp.ge.s32 	%p238, %r1696, %r1724;
+	or.pred  	%p239, %p238, %p232;
+	@%p239 bra 	$L__BB2_237;
+
+	ld.global.v2.u32 	{%r1697, %r1698}, [%rd88+8];
+	mov.b32 	%f458, %r1698;
+	add.s32 	%r1701, %r1697, %r132;
+	mad.lo.s32 	%r232, %r1701, %r252, %r1751;
+	@%p12 bra 	$L__BB2_235;
+
+	mul.f32 	%f2159, %f2142, 0f3D922278;
+	fma.rn.f32 	%f2160, %f2142, %f2159, 0f3FCC422A;
+	mul.f32 	%f2161, %f2142, %f2160;
+	setp.eq.s32 	%p241, %r253, 1;
+	selp.f32 	%f2162, %f2142, %f2161, %p241;
+	mul.f32 	%f2157, %f2162, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2156, %f2157;
+	// end inline asm
+	add.f32 	%f2163, %f2156, 0f3F800000;
+	div.approx.f32 	%f2164, %f2142, %f2163;
+	mul.f32 	%f2158, %f2144, %f2164;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs45, %f2158;
+	// end inline asm
+	mul.wide.u32 	%rd387, %r232, 2;
+	add.s64 	%rd388, %rd1, %rd387;
+	st.global.u16 	[%rd388], %rs45;
+	bra.uni 	$L__BB2_237;
+
+$L__BB2_235:
+	setp.lt.s32 	%p242, %r1752, 9;
+	mul.wide.u32 	%rd389, %r232, 4;
+	add.s64 	%rd390, %rd1, %rd389;
+	mul.f32 	%f2165, %f2142, %f458;
+	st.global.f32 	[%rd390], %f2165;
+	@%p242 bra 	$L__BB2_237;
+
+	add.s32 	%r1702, %r232, 8;
+	mul.wide.u32 	%rd391, %r1702, 4;
+	add.s64 	%rd392, %rd1, %rd391;
+	mul.f32 	%f2166, %f2144, %f458;
+	st.global.f32 	[%rd392], %f2166;
+
+$L__BB2_237:
+	ld.shared.v4.f32 	{%f2167, %f2168, %f2169, %f2170}, [%rd87+512];
+	add.s32 	%r1703, %r1782, -1;
+	setp.ge.s32 	%p244, %r1703, %r1724;
+	or.pred  	%p245, %p244, %p232;
+	@%p245 bra 	$L__BB2_242;
+
+	ld.global.v2.u32 	{%r1704, %r1705}, [%rd88+64];
+	mov.b32 	%f463, %r1705;
+	add.s32 	%r1708, %r1704, %r132;
+	mad.lo.s32 	%r233, %r1708, %r252, %r1751;
+	@%p12 bra 	$L__BB2_240;
+
+	mul.f32 	%f2174, %f2167, 0f3D922278;
+	fma.rn.f32 	%f2175, %f2167, %f2174, 0f3FCC422A;
+	mul.f32 	%f2176, %f2167, %f2175;
+	setp.eq.s32 	%p247, %r253, 1;
+	selp.f32 	%f2177, %f2167, %f2176, %p247;
+	mul.f32 	%f2172, %f2177, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2171, %f2172;
+	// end inline asm
+	add.f32 	%f2178, %f2171, 0f3F800000;
+	div.approx.f32 	%f2179, %f2167, %f2178;
+	mul.f32 	%f2173, %f2169, %f2179;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs46, %f2173;
+	// end inline asm
+	mul.wide.u32 	%rd393, %r233, 2;
+	add.s64 	%rd394, %rd1, %rd393;
+	st.global.u16 	[%rd394], %rs46;
+	bra.uni 	$L__BB2_242;
+
+$L__BB2_240:
+	setp.lt.s32 	%p248, %r1752, 9;
+	mul.wide.u32 	%rd395, %r233, 4;
+	add.s64 	%rd396, %rd1, %rd395;
+	mul.f32 	%f2180, %f2167, %f463;
+	st.global.f32 	[%rd396], %f2180;
+	@%p248 bra 	$L__BB2_242;
+
+	add.s32 	%r1709, %r233, 8;
+	mul.wide.u32 	%rd397, %r1709, 4;
+	add.s64 	%rd398, %rd1, %rd397;
+	mul.f32 	%f2181, %f2169, %f463;
+	st.global.f32 	[%rd398], %f2181;
+
+$L__BB2_242:
+	setp.ge.s32 	%p250, %r1782, %r1724;
+	or.pred  	%p251, %p250, %p232;
+	@%p251 bra 	$L__BB2_247;
+
+	ld.global.v2.u32 	{%r1710, %r1711}, [%rd88+72];
+	mov.b32 	%f464, %r1711;
+	add.s32 	%r1714, %r1710, %r132;
+	mad.lo.s32 	%r234, %r1714, %r252, %r1751;
+	@%p12 bra 	$L__BB2_245;
+
+	mul.f32 	%f2185, %f2168, 0f3D922278;
+	fma.rn.f32 	%f2186, %f2168, %f2185, 0f3FCC422A;
+	mul.f32 	%f2187, %f2168, %f2186;
+	setp.eq.s32 	%p253, %r253, 1;
+	selp.f32 	%f2188, %f2168, %f2187, %p253;
+	mul.f32 	%f2183, %f2188, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2182, %f2183;
+	// end inline asm
+	add.f32 	%f2189, %f2182, 0f3F800000;
+	div.approx.f32 	%f2190, %f2168, %f2189;
+	mul.f32 	%f2184, %f2170, %f2190;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs47, %f2184;
+	// end inline asm
+	mul.wide.u32 	%rd399, %r234, 2;
+	add.s64 	%rd400, %rd1, %rd399;
+	st.global.u16 	[%rd400], %rs47;
+	bra.uni 	$L__BB2_247;
+
+$L__BB2_245:
+	setp.lt.s32 	%p254, %r1752, 9;
+	mul.wide.u32 	%rd401, %r234, 4;
+	add.s64 	%rd402, %rd1, %rd401;
+	mul.f32 	%f2191, %f2168, %f464;
+	st.global.f32 	[%rd402], %f2191;
+	@%p254 bra 	$L__BB2_247;
+
+	add.s32 	%r1715, %r234, 8;
+	mul.wide.u32 	%rd403, %r1715, 4;
+	add.s64 	%rd404, %rd1, %rd403;
+	mul.f32 	%f2192, %f2170, %f464;
+	st.global.f32 	[%rd404], %f2192;
+
+$L__BB2_247:
+	add.s32 	%r1783, %r1783, 16;
+	add.s64 	%rd430, %rd430, 1024;
+	add.s32 	%r1782, %r1782, 16;
+	add.s64 	%rd429, %rd429, 128;
+	setp.ne.s32 	%p255, %r1783, 128;
+	@%p255 bra 	$L__BB2_227;
+	bra.uni 	$L__BB2_248;
+
+$L__BB2_204:
+	add.s32 	%r1676, %r131, %r132;
+	add.s32 	%r1677, %r1676, 72;
+	mad.lo.s32 	%r1678, %r252, %r1677, %r1751;
+	add.s32 	%r1780, %r1678, 8;
+	shl.b32 	%r209, %r252, 4;
+	add.s32 	%r1679, %r1676, 73;
+	mad.lo.s32 	%r1680, %r252, %r1679, %r1751;
+	add.s32 	%r1779, %r1680, 8;
+	add.s32 	%r1681, %r1676, 64;
+	mov.u32 	%r1781, 64;
+	mad.lo.s32 	%r1778, %r252, %r1681, %r1751;
+	add.s32 	%r1682, %r1676, 65;
+	mad.lo.s32 	%r1777, %r252, %r1682, %r1751;
+	add.s32 	%r1776, %r131, 65;
+	add.s64 	%rd428, %rd58, 512;
+
+$L__BB2_205:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f2097, %f2098, %f2099, %f2100}, [%rd428+-512];
+	add.s32 	%r1683, %r131, %r1781;
+	setp.ge.s32 	%p206, %r1683, %r1724;
+	setp.lt.s32 	%p207, %r1752, 1;
+	or.pred  	%p208, %p206, %p207;
+	@%p208 bra 	$L__BB2_210;
+
+	@%p12 bra 	$L__BB2_208;
+
+	mul.f32 	%f2104, %f2097, 0f3D922278;
+	fma.rn.f32 	%f2105, %f2097, %f2104, 0f3FCC422A;
+	mul.f32 	%f2106, %f2097, %f2105;
+	setp.eq.s32 	%p210, %r253, 1;
+	selp.f32 	%f2107, %f2097, %f2106, %p210;
+	mul.f32 	%f2102, %f2107, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2101, %f2102;
+	// end inline asm
+	add.f32 	%f2108, %f2101, 0f3F800000;
+	div.approx.f32 	%f2109, %f2097, %f2108;
+	mul.f32 	%f2103, %f2099, %f2109;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs40, %f2103;
+	// end inline asm
+	mul.wide.u32 	%rd353, %r1778, 2;
+	add.s64 	%rd354, %rd1, %rd353;
+	st.global.u16 	[%rd354], %rs40;
+	bra.uni 	$L__BB2_210;
+
+$L__BB2_208:
+	setp.lt.s32 	%p211, %r1752, 9;
+	mul.wide.u32 	%rd355, %r1778, 4;
+	add.s64 	%rd356, %rd1, %rd355;
+	st.global.f32 	[%rd356], %f2097;
+	@%p211 bra 	$L__BB2_210;
+
+	add.s32 	%r1684, %r1778, 8;
+	mul.wide.u32 	%rd357, %r1684, 4;
+	add.s64 	%rd358, %rd1, %rd357;
+	st.global.f32 	[%rd358], %f2099;
+
+$L__BB2_210:
+	setp.ge.s32 	%p213, %r1776, %r1724;
+	or.pred  	%p214, %p213, %p207;
+	@%p214 bra 	$L__BB2_215;
+
+	@%p12 bra 	$L__BB2_213;
+
+	mul.f32 	%f2113, %f2098, 0f3D922278;
+	fma.rn.f32 	%f2114, %f2098, %f2113, 0f3FCC422A;
+	mul.f32 	%f2115, %f2098, %f2114;
+	setp.eq.s32 	%p216, %r253, 1;
+	selp.f32 	%f2116, %f2098, %f2115, %p216;
+	mul.f32 	%f2111, %f2116, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2110, %f2111;
+	// end inline asm
+	add.f32 	%f2117, %f2110, 0f3F800000;
+	div.approx.f32 	%f2118, %f2098, %f2117;
+	mul.f32 	%f2112, %f2100, %f2118;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs41, %f2112;
+	// end inline asm
+	mul.wide.u32 	%rd359, %r1777, 2;
+	add.s64 	%rd360, %rd1, %rd359;
+	st.global.u16 	[%rd360], %rs41;
+	bra.uni 	$L__BB2_215;
+
+$L__BB2_213:
+	setp.lt.s32 	%p217, %r1752, 9;
+	mul.wide.u32 	%rd361, %r1777, 4;
+	add.s64 	%rd362, %rd1, %rd361;
+	st.global.f32 	[%rd362], %f2098;
+	@%p217 bra 	$L__BB2_215;
+
+	add.s32 	%r1685, %r1777, 8;
+	mul.wide.u32 	%rd363, %r1685, 4;
+	add.s64 	%rd364, %rd1, %rd363;
+	st.global.f32 	[%rd364], %f2100;
+
+$L__BB2_215:
+	ld.shared.v4.f32 	{%f2119, %f2120, %f2121, %f2122}, [%rd428];
+	add.s32 	%r1686, %r1776, 7;
+	setp.ge.s32 	%p219, %r1686, %r1724;
+	or.pred  	%p220, %p219, %p207;
+	@%p220 bra 	$L__BB2_220;
+
+	add.s32 	%r220, %r1780, -8;
+	@%p12 bra 	$L__BB2_218;
+
+	mul.f32 	%f2126, %f2119, 0f3D922278;
+	fma.rn.f32 	%f2127, %f2119, %f2126, 0f3FCC422A;
+	mul.f32 	%f2128, %f2119, %f2127;
+	setp.eq.s32 	%p222, %r253, 1;
+	selp.f32 	%f2129, %f2119, %f2128, %p222;
+	mul.f32 	%f2124, %f2129, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2123, %f2124;
+	// end inline asm
+	add.f32 	%f2130, %f2123, 0f3F800000;
+	div.approx.f32 	%f2131, %f2119, %f2130;
+	mul.f32 	%f2125, %f2121, %f2131;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs42, %f2125;
+	// end inline asm
+	mul.wide.u32 	%rd365, %r220, 2;
+	add.s64 	%rd366, %rd1, %rd365;
+	st.global.u16 	[%rd366], %rs42;
+	bra.uni 	$L__BB2_220;
+
+$L__BB2_218:
+	setp.lt.s32 	%p223, %r1752, 9;
+	mul.wide.u32 	%rd367, %r220, 4;
+	add.s64 	%rd368, %rd1, %rd367;
+	st.global.f32 	[%rd368], %f2119;
+	@%p223 bra 	$L__BB2_220;
+
+	mul.wide.u32 	%rd369, %r1780, 4;
+	add.s64 	%rd370, %rd1, %rd369;
+	st.global.f32 	[%rd370], %f2121;
+
+$L__BB2_220:
+	add.s32 	%r1687, %r1776, 8;
+	setp.ge.s32 	%p225, %r1687, %r1724;
+	or.pred  	%p226, %p225, %p207;
+	@%p226 bra 	$L__BB2_225;
+
+	add.s32 	%r221, %r1779, -8;
+	@%p12 bra 	$L__BB2_223;
+
+	mul.f32 	%f2135, %f2120, 0f3D922278;
+	fma.rn.f32 	%f2136, %f2120, %f2135, 0f3FCC422A;
+	mul.f32 	%f2137, %f2120, %f2136;
+	setp.eq.s32 	%p228, %r253, 1;
+	selp.f32 	%f2138, %f2120, %f2137, %p228;
+	mul.f32 	%f2133, %f2138, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2132, %f2133;
+	// end inline asm
+	add.f32 	%f2139, %f2132, 0f3F800000;
+	div.approx.f32 	%f2140, %f2120, %f2139;
+	mul.f32 	%f2134, %f2122, %f2140;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs43, %f2134;
+	// end inline asm
+	mul.wide.u32 	%rd371, %r221, 2;
+	add.s64 	%rd372, %rd1, %rd371;
+	st.global.u16 	[%rd372], %rs43;
+	bra.uni 	$L__BB2_225;
+
+$L__BB2_223:
+	setp.lt.s32 	%p229, %r1752, 9;
+	mul.wide.u32 	%rd373, %r221, 4;
+	add.s64 	%rd374, %rd1, %rd373;
+	st.global.f32 	[%rd374], %f2120;
+	@%p229 bra 	$L__BB2_225;
+
+	mul.wide.u32 	%rd375, %r1779, 4;
+	add.s64 	%rd376, %rd1, %rd375;
+	st.global.f32 	[%rd376], %f2122;
+
+$L__BB2_225:
+	add.s32 	%r1781, %r1781, 16;
+	add.s32 	%r1780, %r1780, %r209;
+	add.s32 	%r1779, %r1779, %r209;
+	add.s32 	%r1778, %r1778, %r209;
+	add.s32 	%r1777, %r1777, %r209;
+	add.s32 	%r1776, %r1776, 16;
+	add.s64 	%rd428, %rd428, 1024;
+	setp.eq.s32 	%p230, %r1781, 128;
+	@%p230 bra 	$L__BB2_248;
+	bra.uni 	$L__BB2_205;
+
+$L__BB2_248:
 	ret;
 
 }
@@ -5194,13 +6653,13 @@ export const productBf16Module = {
   entries: ["product8","product32","product128"],
   kernels: {
     "product8": { symbol: "product8", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
     "product32": { symbol: "product32", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
     "product128": { symbol: "product128", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
   },
 } as const;

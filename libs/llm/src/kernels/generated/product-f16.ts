@@ -124,2181 +124,2232 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72]
+	.param .align 8 .b8 product8_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<93>;
-	.reg .b16 	%rs<3>;
-	.reg .f32 	%f<240>;
-	.reg .b32 	%r<967>;
-	.reg .b64 	%rd<196>;
+	.reg .pred 	%p<105>;
+	.reg .b16 	%rs<15>;
+	.reg .f32 	%f<254>;
+	.reg .b32 	%r<1101>;
+	.reg .b64 	%rd<231>;
 
 
-	ld.param.v2.u32 	{%r942, %r143}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r144, %r145}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r146, %r147}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r148, %r149}, [product8_param_0+64];
-	ld.param.u64 	%rd26, [product8_param_0+56];
-	ld.param.u64 	%rd25, [product8_param_0+40];
-	ld.param.u64 	%rd24, [product8_param_0+16];
-	ld.param.u64 	%rd23, [product8_param_0+8];
-	ld.param.u64 	%rd194, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd26;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r5, %tid.x;
-	mov.u32 	%r150, %ntid.x;
-	shr.u32 	%r6, %r150, 5;
-	mov.u32 	%r943, %ctaid.x;
-	setp.ne.s32 	%p3, %r149, 0;
-	mov.u32 	%r944, 0;
-	setp.eq.s32 	%p4, %r143, 0;
+	ld.param.v2.u32 	{%r1075, %r152}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r153, %r154}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r155, %r156}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r157, %r158}, [product8_param_0+64];
+	ld.param.u32 	%r150, [product8_param_0+88];
+	ld.param.u64 	%rd39, [product8_param_0+72];
+	ld.param.u64 	%rd38, [product8_param_0+56];
+	ld.param.u64 	%rd37, [product8_param_0+40];
+	ld.param.u64 	%rd36, [product8_param_0+16];
+	ld.param.u64 	%rd227, [product8_param_0+8];
+	ld.param.u64 	%rd229, [product8_param_0];
+	cvta.to.global.u64 	%rd1, %rd38;
+	cvta.to.global.u64 	%rd5, %rd39;
+	setp.eq.s64 	%p3, %rd39, 0;
+	setp.ne.s32 	%p4, %r150, 0;
 	or.pred  	%p5, %p3, %p4;
-	mov.u32 	%r941, %r944;
 	@%p5 bra 	$L__BB0_2;
 
-	add.s32 	%r151, %r942, 15;
-	shr.s32 	%r152, %r151, 4;
-	setp.lt.s32 	%p6, %r943, %r152;
-	selp.b32 	%r8, %r942, %r143, %p6;
-	selp.b32 	%r153, 0, %r152, %p6;
-	sub.s32 	%r943, %r943, %r153;
-	selp.b32 	%r941, 0, %r942, %p6;
-	selp.b64 	%rd194, %rd194, %rd23, %p6;
-	mov.u32 	%r942, %r8;
-
-$L__BB0_2:
-	setp.eq.s32 	%p7, %r941, 0;
-	@%p7 bra 	$L__BB0_6;
-
-	setp.eq.s32 	%p9, %r144, 0;
-	or.pred  	%p10, %p3, %p9;
-	mov.u32 	%r944, %r941;
-	@%p10 bra 	$L__BB0_6;
-
-	add.s32 	%r155, %r942, 15;
-	shr.s32 	%r15, %r155, 4;
-	setp.lt.s32 	%p11, %r943, %r15;
-	mov.u32 	%r944, %r941;
-	@%p11 bra 	$L__BB0_6;
-
-	sub.s32 	%r943, %r943, %r15;
-	add.s32 	%r944, %r941, %r942;
-	mov.u32 	%r942, %r144;
-	mov.u64 	%rd194, %rd24;
-
-$L__BB0_6:
-	setp.eq.s32 	%p12, %r149, 0;
-	selp.b32 	%r156, 16, 8, %p12;
-	mul.lo.s32 	%r157, %r943, %r156;
-	and.b32  	%r158, %r5, 28;
-	shr.u32 	%r159, %r158, 2;
-	or.b32  	%r22, %r157, %r159;
-	add.s32 	%r160, %r942, -1;
-	min.s32 	%r161, %r22, %r160;
-	shl.b32 	%r23, %r145, 1;
-	cvt.u64.u32 	%rd8, %r23;
-	mul.wide.u32 	%rd9, %r161, %r23;
-	@%p12 bra 	$L__BB0_8;
-
-	add.s64 	%rd195, %rd23, %rd9;
-	bra.uni 	$L__BB0_9;
-
-$L__BB0_8:
-	add.s32 	%r162, %r22, 8;
-	min.s32 	%r164, %r162, %r160;
-	cvt.u64.u32 	%rd27, %r164;
-	mul.lo.s64 	%rd28, %rd27, %rd8;
-	add.s64 	%rd195, %rd194, %rd28;
-
-$L__BB0_9:
-	add.s64 	%rd13, %rd194, %rd9;
-	add.s32 	%r24, %r22, %r944;
-	sub.s32 	%r25, %r942, %r22;
-	add.s32 	%r165, %r145, 63;
-	shr.u32 	%r166, %r165, 6;
-	mov.u32 	%r167, %ctaid.z;
-	mul.lo.s32 	%r168, %r166, %r167;
-	mov.u32 	%r169, %nctaid.z;
-	div.u32 	%r956, %r168, %r169;
-	add.s32 	%r170, %r168, %r166;
-	div.u32 	%r27, %r170, %r169;
-	shl.b32 	%r28, %r6, 7;
-	shl.b32 	%r171, %r5, 4;
-	and.b32  	%r29, %r171, 496;
-	mov.u32 	%r172, -129;
-	sub.s32 	%r30, %r172, %r29;
-	setp.le.s32 	%p13, %r27, %r956;
-	setp.gt.u32 	%p14, %r5, 511;
-	or.pred  	%p15, %p13, %p14;
-	@%p15 bra 	$L__BB0_24;
-
-	cvt.u32.u64 	%r173, %rd8;
-	sub.s32 	%r174, %r27, %r956;
-	min.s32 	%r31, %r174, %r6;
-	shl.b32 	%r32, %r31, 7;
-	shl.b32 	%r33, %r956, 7;
-	sub.s32 	%r34, %r173, %r33;
-	shr.u32 	%r945, %r5, 5;
-	min.s32 	%r45, %r32, %r34;
-
-$L__BB0_11:
-	.pragma "nounroll";
-	sub.s32 	%r180, %r23, %r33;
-	min.s32 	%r186, %r32, %r180;
-	add.s32 	%r187, %r29, 16;
-	setp.gt.s32 	%p16, %r187, %r186;
-	setp.lt.u32 	%p17, %r945, 8;
-	selp.b64 	%rd29, %rd13, %rd195, %p17;
-	shl.b32 	%r188, %r945, 2;
-	and.b32  	%r189, %r188, 28;
-	// begin inline asm
-	mov.b64 {%r175,%r176}, %rd29;
-	// end inline asm
-	mov.u32 	%r190, 31;
-	mov.u32 	%r191, -1;
-	shfl.sync.idx.b32 	%r178|%p18, %r176, %r189, %r190, %r191;
-	shfl.sync.idx.b32 	%r177|%p19, %r175, %r189, %r190, %r191;
-	// begin inline asm
-	mov.b64 %rd30, {%r177,%r178};
-	// end inline asm
-	shl.b32 	%r192, %r150, 2;
-	and.b32  	%r193, %r192, 2147483520;
-	or.b32  	%r37, %r193, 64;
-	cvta.to.global.u64 	%rd14, %rd30;
-	@%p16 bra 	$L__BB0_13;
-
-	mov.u64 	%rd32, shared;
-	cvt.u32.u64 	%r195, %rd32;
-	mad.lo.s32 	%r196, %r945, %r37, %r195;
-	add.s32 	%r194, %r196, %r29;
-	cvt.s64.s32 	%rd33, %r33;
-	cvt.u64.u32 	%rd34, %r29;
-	add.s64 	%rd35, %rd34, %rd33;
-	add.s64 	%rd31, %rd14, %rd35;
-	// begin inline asm
-	cp.async.cg.shared.global [%r194], [%rd31], 16;
-	// end inline asm
-
-$L__BB0_13:
-	add.s32 	%r198, %r29, 528;
-	setp.gt.s32 	%p20, %r198, %r186;
-	@%p20 bra 	$L__BB0_15;
-
-	mov.u64 	%rd37, shared;
-	cvt.u32.u64 	%r208, %rd37;
-	mad.lo.s32 	%r209, %r945, %r37, %r208;
-	or.b32  	%r210, %r29, 512;
-	add.s32 	%r207, %r209, %r210;
-	cvt.u64.u32 	%rd38, %r210;
-	cvt.s64.s32 	%rd39, %r33;
-	add.s64 	%rd40, %rd38, %rd39;
-	add.s64 	%rd36, %rd14, %rd40;
-	// begin inline asm
-	cp.async.cg.shared.global [%r207], [%rd36], 16;
-	// end inline asm
-
-$L__BB0_15:
-	and.b32  	%r220, %r186, -16;
-	add.s32 	%r946, %r220, %r29;
-	setp.ge.s32 	%p21, %r946, %r32;
-	@%p21 bra 	$L__BB0_23;
-
-	sub.s32 	%r231, %r30, %r220;
-	not.b32 	%r232, %r27;
-	add.s32 	%r233, %r956, %r232;
-	not.b32 	%r234, %r6;
-	max.s32 	%r235, %r233, %r234;
-	shl.b32 	%r236, %r235, 7;
-	sub.s32 	%r237, %r231, %r236;
-	shr.u32 	%r238, %r237, 9;
-	add.s32 	%r239, %r238, 1;
-	and.b32  	%r240, %r239, 3;
-	setp.eq.s32 	%p22, %r240, 0;
-	@%p22 bra 	$L__BB0_20;
-
-	setp.eq.s32 	%p23, %r240, 1;
-	mov.u64 	%rd42, shared;
-	cvt.u32.u64 	%r262, %rd42;
-	mad.lo.s32 	%r263, %r945, %r37, %r262;
-	add.s32 	%r264, %r220, %r29;
-	add.s32 	%r241, %r263, %r264;
-	cvt.s64.s32 	%rd43, %r264;
-	cvt.s64.s32 	%rd44, %r33;
-	add.s64 	%rd45, %rd43, %rd44;
-	add.s64 	%rd41, %rd14, %rd45;
-	sub.s32 	%r265, %r186, %r264;
-	max.s32 	%r242, %r265, 0;
-	// begin inline asm
-	cp.async.cg.shared.global [%r241], [%rd41], 16, %r242;
-	// end inline asm
-	add.s32 	%r946, %r264, 512;
-	@%p23 bra 	$L__BB0_20;
-
-	setp.eq.s32 	%p24, %r240, 2;
-	add.s32 	%r290, %r264, 512;
-	add.s32 	%r266, %r263, %r290;
-	cvt.s64.s32 	%rd48, %r290;
-	add.s64 	%rd50, %rd48, %rd44;
-	add.s64 	%rd46, %rd14, %rd50;
-	sub.s32 	%r291, %r186, %r290;
-	max.s32 	%r267, %r291, 0;
-	// begin inline asm
-	cp.async.cg.shared.global [%r266], [%rd46], 16, %r267;
-	// end inline asm
-	add.s32 	%r946, %r264, 1024;
-	@%p24 bra 	$L__BB0_20;
-
-	add.s32 	%r306, %r264, 1024;
-	add.s32 	%r292, %r263, %r306;
-	cvt.s64.s32 	%rd53, %r306;
-	add.s64 	%rd55, %rd53, %rd44;
-	add.s64 	%rd51, %rd14, %rd55;
-	sub.s32 	%r307, %r186, %r306;
-	max.s32 	%r293, %r307, 0;
-	// begin inline asm
-	cp.async.cg.shared.global [%r292], [%rd51], 16, %r293;
-	// end inline asm
-	add.s32 	%r946, %r264, 1536;
-
-$L__BB0_20:
-	setp.lt.u32 	%p25, %r237, 1536;
-	@%p25 bra 	$L__BB0_23;
-
-	cvt.s64.s32 	%rd15, %r33;
-	mov.u64 	%rd56, shared;
-	cvt.u32.u64 	%r324, %rd56;
-	mad.lo.s32 	%r43, %r945, %r37, %r324;
-
-$L__BB0_22:
-	cvt.s64.s32 	%rd61, %r946;
-	add.s64 	%rd62, %rd61, %rd15;
-	sub.s32 	%r333, %r45, %r946;
-	max.s32 	%r326, %r333, 0;
-	add.s64 	%rd57, %rd14, %rd62;
-	add.s32 	%r325, %r43, %r946;
-	// begin inline asm
-	cp.async.cg.shared.global [%r325], [%rd57], 16, %r326;
-	// end inline asm
-	add.s32 	%r334, %r946, 512;
-	cvt.s64.s32 	%rd63, %r334;
-	add.s64 	%rd64, %rd63, %rd15;
-	sub.s32 	%r335, %r45, %r334;
-	max.s32 	%r328, %r335, 0;
-	add.s32 	%r327, %r43, %r334;
-	add.s64 	%rd58, %rd14, %rd64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r327], [%rd58], 16, %r328;
-	// end inline asm
-	add.s32 	%r336, %r946, 1024;
-	cvt.s64.s32 	%rd65, %r336;
-	add.s64 	%rd66, %rd65, %rd15;
-	sub.s32 	%r337, %r45, %r336;
-	max.s32 	%r330, %r337, 0;
-	add.s32 	%r329, %r43, %r336;
-	add.s64 	%rd59, %rd14, %rd66;
-	// begin inline asm
-	cp.async.cg.shared.global [%r329], [%rd59], 16, %r330;
-	// end inline asm
-	add.s32 	%r338, %r946, 1536;
-	cvt.s64.s32 	%rd67, %r338;
-	add.s64 	%rd68, %rd67, %rd15;
-	sub.s32 	%r339, %r45, %r338;
-	max.s32 	%r332, %r339, 0;
-	add.s32 	%r331, %r43, %r338;
-	add.s64 	%rd60, %rd14, %rd68;
-	// begin inline asm
-	cp.async.cg.shared.global [%r331], [%rd60], 16, %r332;
-	// end inline asm
-	add.s32 	%r946, %r946, 2048;
-	setp.lt.s32 	%p26, %r946, %r32;
-	@%p26 bra 	$L__BB0_22;
-
-$L__BB0_23:
-	add.s32 	%r945, %r945, %r6;
-	setp.lt.u32 	%p27, %r945, 16;
-	@%p27 bra 	$L__BB0_11;
-
-$L__BB0_24:
-	add.s32 	%r49, %r6, %r956;
-	setp.le.s32 	%p29, %r27, %r49;
-	or.pred  	%p30, %p29, %p14;
-	@%p30 bra 	$L__BB0_39;
-
-	sub.s32 	%r347, %r27, %r49;
-	min.s32 	%r50, %r347, %r6;
-	shl.b32 	%r51, %r50, 7;
-	shl.b32 	%r52, %r49, 7;
-	sub.s32 	%r53, %r23, %r52;
-	shr.u32 	%r948, %r5, 5;
-	mov.u64 	%rd72, shared;
-	min.s32 	%r65, %r51, %r53;
-
-$L__BB0_26:
-	.pragma "nounroll";
-	mov.u32 	%r354, 31;
-	add.s32 	%r357, %r29, 16;
-	cvt.u32.u64 	%r362, %rd8;
-	sub.s32 	%r363, %r362, %r52;
-	min.s32 	%r367, %r51, %r363;
-	setp.gt.s32 	%p31, %r357, %r367;
-	setp.lt.u32 	%p32, %r948, 8;
-	selp.b64 	%rd69, %rd13, %rd195, %p32;
-	shl.b32 	%r368, %r948, 2;
-	and.b32  	%r369, %r368, 28;
-	// begin inline asm
-	mov.b64 {%r349,%r350}, %rd69;
-	// end inline asm
-	mov.u32 	%r370, -1;
-	shfl.sync.idx.b32 	%r352|%p33, %r350, %r369, %r354, %r370;
-	shfl.sync.idx.b32 	%r351|%p34, %r349, %r369, %r354, %r370;
-	// begin inline asm
-	mov.b64 %rd70, {%r351,%r352};
-	// end inline asm
-	and.b32  	%r372, %r28, 2147483520;
-	or.b32  	%r56, %r372, 64;
-	shl.b32 	%r373, %r6, 11;
-	or.b32  	%r374, %r373, 1024;
-	or.b32  	%r375, %r28, 64;
-	mad.lo.s32 	%r57, %r147, %r375, %r374;
-	cvta.to.global.u64 	%rd17, %rd70;
-	@%p31 bra 	$L__BB0_28;
-
-	mad.lo.s32 	%r377, %r948, %r56, %r57;
-	cvt.u32.u64 	%r378, %rd72;
-	add.s32 	%r379, %r377, %r378;
-	add.s32 	%r376, %r379, %r29;
-	cvt.u64.u32 	%rd73, %r29;
-	cvt.s64.s32 	%rd74, %r52;
-	add.s64 	%rd75, %rd73, %rd74;
-	add.s64 	%rd71, %rd17, %rd75;
-	// begin inline asm
-	cp.async.cg.shared.global [%r376], [%rd71], 16;
-	// end inline asm
-
-$L__BB0_28:
-	add.s32 	%r390, %r29, 528;
-	setp.gt.s32 	%p35, %r390, %r367;
-	@%p35 bra 	$L__BB0_30;
-
-	mad.lo.s32 	%r402, %r948, %r56, %r57;
-	cvt.u32.u64 	%r403, %rd72;
-	add.s32 	%r404, %r402, %r403;
-	or.b32  	%r408, %r29, 512;
-	add.s32 	%r401, %r404, %r408;
-	cvt.u64.u32 	%rd78, %r408;
-	cvt.s64.s32 	%rd79, %r52;
-	add.s64 	%rd80, %rd78, %rd79;
-	add.s64 	%rd76, %rd17, %rd80;
-	// begin inline asm
-	cp.async.cg.shared.global [%r401], [%rd76], 16;
-	// end inline asm
-
-$L__BB0_30:
-	and.b32  	%r423, %r367, -16;
-	add.s32 	%r427, %r423, %r29;
-	setp.ge.s32 	%p36, %r427, %r51;
-	@%p36 bra 	$L__BB0_38;
-
-	and.b32  	%r437, %r65, -16;
-	sub.s32 	%r438, %r30, %r437;
-	not.b32 	%r439, %r27;
-	add.s32 	%r440, %r956, %r439;
-	add.s32 	%r441, %r440, %r6;
-	not.b32 	%r442, %r6;
-	max.s32 	%r443, %r441, %r442;
-	shl.b32 	%r444, %r443, 7;
-	sub.s32 	%r445, %r438, %r444;
-	shr.u32 	%r446, %r445, 9;
-	add.s32 	%r447, %r446, 1;
-	and.b32  	%r448, %r447, 3;
-	setp.eq.s32 	%p37, %r448, 0;
-	add.s32 	%r949, %r437, %r29;
-	@%p37 bra 	$L__BB0_35;
-
-	setp.eq.s32 	%p38, %r448, 1;
-	mad.lo.s32 	%r475, %r948, %r56, %r57;
-	cvt.u32.u64 	%r476, %rd72;
-	add.s32 	%r477, %r475, %r476;
-	add.s32 	%r481, %r437, %r29;
-	add.s32 	%r452, %r477, %r481;
-	cvt.s64.s32 	%rd83, %r481;
-	cvt.s64.s32 	%rd84, %r52;
-	add.s64 	%rd85, %rd83, %rd84;
-	add.s64 	%rd81, %rd17, %rd85;
-	sub.s32 	%r482, %r65, %r481;
-	max.s32 	%r453, %r482, 0;
-	// begin inline asm
-	cp.async.cg.shared.global [%r452], [%rd81], 16, %r453;
-	// end inline asm
-	add.s32 	%r949, %r481, 512;
-	@%p38 bra 	$L__BB0_35;
-
-	setp.eq.s32 	%p39, %r448, 2;
-	add.s32 	%r513, %r481, 512;
-	add.s32 	%r483, %r477, %r513;
-	cvt.s64.s32 	%rd88, %r513;
-	add.s64 	%rd90, %rd88, %rd84;
-	add.s64 	%rd86, %rd17, %rd90;
-	sub.s32 	%r514, %r65, %r513;
-	max.s32 	%r484, %r514, 0;
-	// begin inline asm
-	cp.async.cg.shared.global [%r483], [%rd86], 16, %r484;
-	// end inline asm
-	add.s32 	%r949, %r481, 1024;
-	@%p39 bra 	$L__BB0_35;
-
-	add.s32 	%r534, %r481, 1024;
-	add.s32 	%r515, %r477, %r534;
-	cvt.s64.s32 	%rd93, %r534;
-	add.s64 	%rd95, %rd93, %rd84;
-	add.s64 	%rd91, %rd17, %rd95;
-	sub.s32 	%r535, %r65, %r534;
-	max.s32 	%r516, %r535, 0;
-	// begin inline asm
-	cp.async.cg.shared.global [%r515], [%rd91], 16, %r516;
-	// end inline asm
-	add.s32 	%r949, %r481, 1536;
-
-$L__BB0_35:
-	setp.lt.u32 	%p40, %r445, 1536;
-	mad.lo.s32 	%r63, %r948, %r56, %r57;
-	@%p40 bra 	$L__BB0_38;
-
-	cvt.s64.s32 	%rd18, %r52;
-	cvt.u32.u64 	%r554, %rd72;
-	add.s32 	%r66, %r63, %r554;
-
-$L__BB0_37:
-	cvt.s64.s32 	%rd101, %r949;
-	add.s64 	%rd102, %rd101, %rd18;
-	sub.s32 	%r563, %r65, %r949;
-	max.s32 	%r556, %r563, 0;
-	add.s64 	%rd97, %rd17, %rd102;
-	add.s32 	%r555, %r66, %r949;
-	// begin inline asm
-	cp.async.cg.shared.global [%r555], [%rd97], 16, %r556;
-	// end inline asm
-	add.s32 	%r564, %r949, 512;
-	cvt.s64.s32 	%rd103, %r564;
-	add.s64 	%rd104, %rd103, %rd18;
-	sub.s32 	%r565, %r65, %r564;
-	max.s32 	%r558, %r565, 0;
-	add.s32 	%r557, %r66, %r564;
-	add.s64 	%rd98, %rd17, %rd104;
-	// begin inline asm
-	cp.async.cg.shared.global [%r557], [%rd98], 16, %r558;
-	// end inline asm
-	add.s32 	%r566, %r949, 1024;
-	cvt.s64.s32 	%rd105, %r566;
-	add.s64 	%rd106, %rd105, %rd18;
-	sub.s32 	%r567, %r65, %r566;
-	max.s32 	%r560, %r567, 0;
-	add.s32 	%r559, %r66, %r566;
-	add.s64 	%rd99, %rd17, %rd106;
-	// begin inline asm
-	cp.async.cg.shared.global [%r559], [%rd99], 16, %r560;
-	// end inline asm
-	add.s32 	%r568, %r949, 1536;
-	cvt.s64.s32 	%rd107, %r568;
-	add.s64 	%rd108, %rd107, %rd18;
-	sub.s32 	%r569, %r65, %r568;
-	max.s32 	%r562, %r569, 0;
-	add.s32 	%r561, %r66, %r568;
-	add.s64 	%rd100, %rd17, %rd108;
-	// begin inline asm
-	cp.async.cg.shared.global [%r561], [%rd100], 16, %r562;
-	// end inline asm
-	add.s32 	%r949, %r949, 2048;
-	setp.lt.s32 	%p41, %r949, %r51;
-	@%p41 bra 	$L__BB0_37;
-
-$L__BB0_38:
-	add.s32 	%r948, %r948, %r6;
-	setp.lt.u32 	%p42, %r948, 16;
-	@%p42 bra 	$L__BB0_26;
-
-$L__BB0_39:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	shl.b32 	%r71, %r5, 3;
-	cvta.to.global.u64 	%rd19, %rd25;
-	sub.s32 	%r575, %r27, %r956;
-	min.s32 	%r576, %r575, %r6;
-	shl.b32 	%r577, %r576, 3;
-	setp.ge.s32 	%p43, %r5, %r577;
-	setp.lt.s32 	%p44, %r147, 1;
-	or.pred  	%p45, %p43, %p44;
-	@%p45 bra 	$L__BB0_42;
 
-	shl.b32 	%r579, %r956, 6;
-	add.s32 	%r73, %r579, %r71;
-	shl.b32 	%r581, %r150, 6;
-	and.b32  	%r582, %r581, -2048;
-	mov.u64 	%rd109, shared;
-	cvt.u32.u64 	%r583, %rd109;
-	add.s32 	%r584, %r582, %r583;
-	add.s32 	%r585, %r584, %r171;
-	add.s32 	%r951, %r585, 1024;
-	add.s32 	%r75, %r28, 64;
-	mov.u32 	%r952, 0;
+$L__BB0_2:
+	// begin inline asm
+	// sm_90: griddepcontrol.launch_dependents;
+	// end inline asm
+	mov.u32 	%r4, %tid.x;
+	mov.u32 	%r159, %ntid.x;
+	shr.u32 	%r5, %r159, 5;
+	mov.u32 	%r6, %ctaid.y;
+	@%p3 bra 	$L__BB0_4;
+
+	mul.wide.s32 	%rd41, %r6, 32;
+	add.s64 	%rd42, %rd5, %rd41;
+	ld.volatile.global.u64 	%rd43, [%rd42+24];
+	cvt.u32.u64 	%r1070, %rd43;
+	shr.u64 	%rd44, %rd43, 32;
+	cvt.u32.u64 	%r160, %rd44;
+	add.s32 	%r1071, %r160, %r1070;
+	bra.uni 	$L__BB0_5;
+
+$L__BB0_4:
+	shl.b32 	%r1070, %r6, 3;
+	add.s32 	%r161, %r1070, 8;
+	min.s32 	%r1071, %r161, %r156;
+
+$L__BB0_5:
+	mov.u32 	%r1076, %ctaid.x;
+	@%p3 bra 	$L__BB0_7;
+
+	min.s32 	%r162, %r150, 2;
+	mul.wide.s32 	%rd45, %r6, 32;
+	add.s64 	%rd46, %rd5, %rd45;
+	mul.wide.s32 	%rd47, %r162, 8;
+	add.s64 	%rd48, %rd46, %rd47;
+	ld.volatile.global.u64 	%rd49, [%rd48];
+	cvta.global.u64 	%rd229, %rd49;
+	add.s32 	%r163, %r150, 1;
+	min.s32 	%r164, %r163, 2;
+	mul.wide.s32 	%rd50, %r164, 8;
+	add.s64 	%rd51, %rd46, %rd50;
+	ld.volatile.global.u64 	%rd52, [%rd51];
+	cvta.global.u64 	%rd227, %rd52;
+
+$L__BB0_7:
+	setp.eq.s32 	%p8, %r152, 0;
+	mov.u32 	%r1077, 0;
+	setp.ne.s32 	%p9, %r158, 0;
+	or.pred  	%p10, %p9, %p8;
+	mov.u32 	%r1074, %r1077;
+	@%p10 bra 	$L__BB0_9;
+
+	add.s32 	%r166, %r1075, 15;
+	shr.s32 	%r167, %r166, 4;
+	setp.lt.s32 	%p11, %r1076, %r167;
+	selp.b32 	%r17, %r1075, %r152, %p11;
+	selp.b32 	%r168, 0, %r167, %p11;
+	sub.s32 	%r1076, %r1076, %r168;
+	selp.b32 	%r1074, 0, %r1075, %p11;
+	selp.b64 	%rd229, %rd229, %rd227, %p11;
+	mov.u32 	%r1075, %r17;
+
+$L__BB0_9:
+	setp.eq.s32 	%p12, %r1074, 0;
+	@%p12 bra 	$L__BB0_13;
+
+	setp.eq.s32 	%p14, %r153, 0;
+	or.pred  	%p15, %p9, %p14;
+	mov.u32 	%r1077, %r1074;
+	@%p15 bra 	$L__BB0_13;
+
+	add.s32 	%r170, %r1075, 15;
+	shr.s32 	%r24, %r170, 4;
+	setp.lt.s32 	%p16, %r1076, %r24;
+	mov.u32 	%r1077, %r1074;
+	@%p16 bra 	$L__BB0_13;
+
+	sub.s32 	%r1076, %r1076, %r24;
+	add.s32 	%r1077, %r1074, %r1075;
+	mov.u32 	%r1075, %r153;
+	mov.u64 	%rd229, %rd36;
+
+$L__BB0_13:
+	setp.eq.s32 	%p17, %r158, 0;
+	selp.b32 	%r171, 16, 8, %p17;
+	mul.lo.s32 	%r172, %r1076, %r171;
+	and.b32  	%r173, %r4, 28;
+	shr.u32 	%r174, %r173, 2;
+	or.b32  	%r31, %r172, %r174;
+	add.s32 	%r175, %r1075, -1;
+	min.s32 	%r176, %r31, %r175;
+	shl.b32 	%r32, %r154, 1;
+	cvt.u64.u32 	%rd16, %r32;
+	mul.wide.u32 	%rd17, %r176, %r32;
+	@%p17 bra 	$L__BB0_15;
+
+	add.s64 	%rd230, %rd227, %rd17;
+	bra.uni 	$L__BB0_16;
+
+$L__BB0_15:
+	add.s32 	%r177, %r31, 8;
+	min.s32 	%r179, %r177, %r175;
+	cvt.u64.u32 	%rd53, %r179;
+	mul.lo.s64 	%rd54, %rd53, %rd16;
+	add.s64 	%rd230, %rd229, %rd54;
+
+$L__BB0_16:
+	add.s64 	%rd21, %rd229, %rd17;
+	add.s32 	%r33, %r31, %r1077;
+	sub.s32 	%r34, %r1075, %r31;
+	sub.s32 	%r180, %r1071, %r1070;
+	setp.eq.s32 	%p18, %r180, 0;
+	@%p18 bra 	$L__BB0_99;
+
+	mov.u32 	%r181, %ctaid.z;
+	add.s32 	%r182, %r154, 63;
+	shr.u32 	%r183, %r182, 6;
+	mul.lo.s32 	%r184, %r183, %r181;
+	mov.u32 	%r185, %nctaid.z;
+	div.u32 	%r1088, %r184, %r185;
+	add.s32 	%r186, %r184, %r183;
+	div.u32 	%r36, %r186, %r185;
+	shl.b32 	%r37, %r5, 7;
+	setp.gt.s32 	%p19, %r36, %r1088;
+	setp.lt.u32 	%p20, %r4, 512;
+	and.pred  	%p21, %p19, %p20;
+	@%p21 bra 	$L__BB0_18;
+	bra.uni 	$L__BB0_32;
+
+$L__BB0_18:
+	cvt.u32.u64 	%r187, %rd16;
+	sub.s32 	%r188, %r36, %r1088;
+	min.s32 	%r38, %r188, %r5;
+	shl.b32 	%r39, %r38, 7;
+	shl.b32 	%r40, %r1088, 7;
+	sub.s32 	%r41, %r187, %r40;
+	shr.u32 	%r1078, %r4, 5;
+	mov.u64 	%rd58, shared;
+	min.s32 	%r52, %r39, %r41;
+
+$L__BB0_19:
+	.pragma "nounroll";
+	mov.u32 	%r194, 31;
+	shl.b32 	%r195, %r4, 4;
+	and.b32  	%r196, %r195, 496;
+	add.s32 	%r197, %r196, 16;
+	sub.s32 	%r199, %r32, %r40;
+	min.s32 	%r205, %r39, %r199;
+	setp.gt.s32 	%p22, %r197, %r205;
+	setp.lt.u32 	%p23, %r1078, 8;
+	selp.b64 	%rd55, %rd21, %rd230, %p23;
+	shl.b32 	%r206, %r1078, 2;
+	and.b32  	%r207, %r206, 28;
+	// begin inline asm
+	mov.b64 {%r189,%r190}, %rd55;
+	// end inline asm
+	mov.u32 	%r208, -1;
+	shfl.sync.idx.b32 	%r192|%p24, %r190, %r207, %r194, %r208;
+	shfl.sync.idx.b32 	%r191|%p25, %r189, %r207, %r194, %r208;
+	// begin inline asm
+	mov.b64 %rd56, {%r191,%r192};
+	// end inline asm
+	shl.b32 	%r209, %r159, 2;
+	and.b32  	%r210, %r209, 2147483520;
+	or.b32  	%r44, %r210, 64;
+	cvta.to.global.u64 	%rd22, %rd56;
+	@%p22 bra 	$L__BB0_21;
+
+	cvt.u32.u64 	%r212, %rd58;
+	mad.lo.s32 	%r213, %r1078, %r44, %r212;
+	add.s32 	%r211, %r213, %r196;
+	cvt.u64.u32 	%rd59, %r196;
+	cvt.s64.s32 	%rd60, %r40;
+	add.s64 	%rd61, %rd59, %rd60;
+	add.s64 	%rd57, %rd22, %rd61;
+	// begin inline asm
+	cp.async.cg.shared.global [%r211], [%rd57], 16;
+	// end inline asm
+
+$L__BB0_21:
+	add.s32 	%r221, %r196, 528;
+	setp.gt.s32 	%p26, %r221, %r205;
+	@%p26 bra 	$L__BB0_23;
+
+	cvt.u32.u64 	%r231, %rd58;
+	mad.lo.s32 	%r232, %r1078, %r44, %r231;
+	or.b32  	%r236, %r196, 512;
+	add.s32 	%r230, %r232, %r236;
+	cvt.u64.u32 	%rd64, %r236;
+	cvt.s64.s32 	%rd65, %r40;
+	add.s64 	%rd66, %rd64, %rd65;
+	add.s64 	%rd62, %rd22, %rd66;
+	// begin inline asm
+	cp.async.cg.shared.global [%r230], [%rd62], 16;
+	// end inline asm
+
+$L__BB0_23:
+	and.b32  	%r246, %r205, -16;
+	add.s32 	%r1079, %r246, %r196;
+	setp.ge.s32 	%p27, %r1079, %r39;
+	@%p27 bra 	$L__BB0_31;
+
+	mov.u32 	%r260, -129;
+	sub.s32 	%r261, %r260, %r246;
+	sub.s32 	%r265, %r261, %r196;
+	not.b32 	%r266, %r36;
+	add.s32 	%r267, %r1088, %r266;
+	not.b32 	%r268, %r5;
+	max.s32 	%r269, %r267, %r268;
+	shl.b32 	%r270, %r269, 7;
+	sub.s32 	%r271, %r265, %r270;
+	shr.u32 	%r272, %r271, 9;
+	add.s32 	%r273, %r272, 1;
+	and.b32  	%r274, %r273, 3;
+	setp.eq.s32 	%p28, %r274, 0;
+	@%p28 bra 	$L__BB0_28;
+
+	setp.eq.s32 	%p29, %r274, 1;
+	cvt.u32.u64 	%r301, %rd58;
+	mad.lo.s32 	%r302, %r1078, %r44, %r301;
+	add.s32 	%r303, %r246, %r196;
+	add.s32 	%r275, %r302, %r303;
+	cvt.s64.s32 	%rd69, %r303;
+	cvt.s64.s32 	%rd70, %r40;
+	add.s64 	%rd71, %rd69, %rd70;
+	add.s64 	%rd67, %rd22, %rd71;
+	sub.s32 	%r304, %r205, %r303;
+	max.s32 	%r276, %r304, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r275], [%rd67], 16, %r276;
+	// end inline asm
+	add.s32 	%r1079, %r303, 512;
+	@%p29 bra 	$L__BB0_28;
+
+	mov.u32 	%r316, -129;
+	sub.s32 	%r317, %r316, %r246;
+	sub.s32 	%r321, %r317, %r196;
+	sub.s32 	%r327, %r321, %r270;
+	shr.u32 	%r328, %r327, 9;
+	add.s32 	%r329, %r328, 1;
+	and.b32  	%r330, %r329, 3;
+	setp.eq.s32 	%p30, %r330, 2;
+	add.s32 	%r334, %r303, 512;
+	add.s32 	%r305, %r302, %r334;
+	cvt.s64.s32 	%rd74, %r334;
+	add.s64 	%rd76, %rd74, %rd70;
+	add.s64 	%rd72, %rd22, %rd76;
+	sub.s32 	%r335, %r205, %r334;
+	max.s32 	%r306, %r335, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r305], [%rd72], 16, %r306;
+	// end inline asm
+	add.s32 	%r1079, %r303, 1024;
+	@%p30 bra 	$L__BB0_28;
+
+	add.s32 	%r353, %r303, 1024;
+	add.s32 	%r336, %r302, %r353;
+	cvt.s64.s32 	%rd79, %r353;
+	add.s64 	%rd81, %rd79, %rd70;
+	add.s64 	%rd77, %rd22, %rd81;
+	sub.s32 	%r354, %r205, %r353;
+	max.s32 	%r337, %r354, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r336], [%rd77], 16, %r337;
+	// end inline asm
+	add.s32 	%r1079, %r303, 1536;
+
+$L__BB0_28:
+	setp.lt.u32 	%p31, %r271, 1536;
+	@%p31 bra 	$L__BB0_31;
+
+	cvt.s64.s32 	%rd23, %r40;
+	cvt.u32.u64 	%r376, %rd58;
+	mad.lo.s32 	%r50, %r1078, %r44, %r376;
+
+$L__BB0_30:
+	cvt.s64.s32 	%rd87, %r1079;
+	add.s64 	%rd88, %rd87, %rd23;
+	sub.s32 	%r385, %r52, %r1079;
+	max.s32 	%r378, %r385, 0;
+	add.s64 	%rd83, %rd22, %rd88;
+	add.s32 	%r377, %r50, %r1079;
+	// begin inline asm
+	cp.async.cg.shared.global [%r377], [%rd83], 16, %r378;
+	// end inline asm
+	add.s32 	%r386, %r1079, 512;
+	cvt.s64.s32 	%rd89, %r386;
+	add.s64 	%rd90, %rd89, %rd23;
+	sub.s32 	%r387, %r52, %r386;
+	max.s32 	%r380, %r387, 0;
+	add.s32 	%r379, %r50, %r386;
+	add.s64 	%rd84, %rd22, %rd90;
+	// begin inline asm
+	cp.async.cg.shared.global [%r379], [%rd84], 16, %r380;
+	// end inline asm
+	add.s32 	%r388, %r1079, 1024;
+	cvt.s64.s32 	%rd91, %r388;
+	add.s64 	%rd92, %rd91, %rd23;
+	sub.s32 	%r389, %r52, %r388;
+	max.s32 	%r382, %r389, 0;
+	add.s32 	%r381, %r50, %r388;
+	add.s64 	%rd85, %rd22, %rd92;
+	// begin inline asm
+	cp.async.cg.shared.global [%r381], [%rd85], 16, %r382;
+	// end inline asm
+	add.s32 	%r390, %r1079, 1536;
+	cvt.s64.s32 	%rd93, %r390;
+	add.s64 	%rd94, %rd93, %rd23;
+	sub.s32 	%r391, %r52, %r390;
+	max.s32 	%r384, %r391, 0;
+	add.s32 	%r383, %r50, %r390;
+	add.s64 	%rd86, %rd22, %rd94;
+	// begin inline asm
+	cp.async.cg.shared.global [%r383], [%rd86], 16, %r384;
+	// end inline asm
+	add.s32 	%r1079, %r1079, 2048;
+	setp.lt.s32 	%p32, %r1079, %r39;
+	@%p32 bra 	$L__BB0_30;
+
+$L__BB0_31:
+	add.s32 	%r1078, %r1078, %r5;
+	setp.lt.u32 	%p33, %r1078, 16;
+	@%p33 bra 	$L__BB0_19;
+
+$L__BB0_32:
+	sub.s32 	%r394, %r36, %r1088;
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	min.s32 	%r397, %r394, %r5;
+	shl.b32 	%r398, %r397, 3;
+	setp.ge.s32 	%p34, %r4, %r398;
+	setp.lt.s32 	%p35, %r180, 1;
+	or.pred  	%p36, %p34, %p35;
+	@%p36 bra 	$L__BB0_35;
+
+	shl.b32 	%r401, %r1088, 6;
+	shl.b32 	%r403, %r4, 3;
+	add.s32 	%r58, %r401, %r403;
+	shl.b32 	%r404, %r4, 4;
+	cvta.to.global.u64 	%rd25, %rd37;
+	shl.b32 	%r406, %r159, 6;
+	and.b32  	%r407, %r406, -2048;
+	mov.u64 	%rd95, shared;
+	cvt.u32.u64 	%r408, %rd95;
+	add.s32 	%r409, %r407, %r408;
+	add.s32 	%r410, %r409, %r404;
+	add.s32 	%r1081, %r410, 1024;
+	add.s32 	%r60, %r37, 64;
+	mov.u32 	%r1082, 0;
+
+$L__BB0_34:
+	.pragma "nounroll";
+	add.s32 	%r412, %r1082, %r1070;
+	mad.lo.s32 	%r413, %r412, %r155, %r58;
+	mul.wide.u32 	%rd97, %r413, 2;
+	add.s64 	%rd96, %rd25, %rd97;
+	// begin inline asm
+	cp.async.ca.shared.global [%r1081], [%rd96], 16;
+	// end inline asm
+	add.s32 	%r1081, %r1081, %r60;
+	add.s32 	%r1082, %r1082, 1;
+	setp.lt.s32 	%p37, %r1082, %r180;
+	@%p37 bra 	$L__BB0_34;
+
+$L__BB0_35:
+	// begin inline asm
+	cp.async.commit_group;
+	// end inline asm
+	add.s32 	%r65, %r1088, %r5;
+	setp.gt.s32 	%p39, %r36, %r65;
+	and.pred  	%p40, %p39, %p20;
+	@%p40 bra 	$L__BB0_36;
+	bra.uni 	$L__BB0_50;
+
+$L__BB0_36:
+	sub.s32 	%r419, %r36, %r65;
+	min.s32 	%r66, %r419, %r5;
+	shl.b32 	%r67, %r66, 7;
+	shl.b32 	%r68, %r65, 7;
+	sub.s32 	%r69, %r32, %r68;
+	shr.u32 	%r1083, %r4, 5;
+	mov.u64 	%rd101, shared;
+	min.s32 	%r81, %r67, %r69;
+
+$L__BB0_37:
+	.pragma "nounroll";
+	mov.u32 	%r426, 31;
+	shl.b32 	%r427, %r4, 4;
+	and.b32  	%r428, %r427, 496;
+	add.s32 	%r429, %r428, 16;
+	cvt.u32.u64 	%r434, %rd16;
+	sub.s32 	%r435, %r434, %r68;
+	min.s32 	%r439, %r67, %r435;
+	setp.gt.s32 	%p41, %r429, %r439;
+	setp.lt.u32 	%p42, %r1083, 8;
+	selp.b64 	%rd98, %rd21, %rd230, %p42;
+	shl.b32 	%r440, %r1083, 2;
+	and.b32  	%r441, %r440, 28;
+	// begin inline asm
+	mov.b64 {%r421,%r422}, %rd98;
+	// end inline asm
+	mov.u32 	%r442, -1;
+	shfl.sync.idx.b32 	%r424|%p43, %r422, %r441, %r426, %r442;
+	shfl.sync.idx.b32 	%r423|%p44, %r421, %r441, %r426, %r442;
+	// begin inline asm
+	mov.b64 %rd99, {%r423,%r424};
+	// end inline asm
+	and.b32  	%r444, %r37, 2147483520;
+	or.b32  	%r72, %r444, 64;
+	or.b32  	%r445, %r37, 64;
+	shl.b32 	%r447, %r5, 11;
+	or.b32  	%r448, %r447, 1024;
+	mad.lo.s32 	%r73, %r180, %r445, %r448;
+	cvta.to.global.u64 	%rd27, %rd99;
+	@%p41 bra 	$L__BB0_39;
+
+	mad.lo.s32 	%r450, %r1083, %r72, %r73;
+	cvt.u32.u64 	%r451, %rd101;
+	add.s32 	%r452, %r450, %r451;
+	add.s32 	%r449, %r452, %r428;
+	cvt.u64.u32 	%rd102, %r428;
+	cvt.s64.s32 	%rd103, %r68;
+	add.s64 	%rd104, %rd102, %rd103;
+	add.s64 	%rd100, %rd27, %rd104;
+	// begin inline asm
+	cp.async.cg.shared.global [%r449], [%rd100], 16;
+	// end inline asm
+
+$L__BB0_39:
+	add.s32 	%r463, %r428, 528;
+	setp.gt.s32 	%p45, %r463, %r439;
+	@%p45 bra 	$L__BB0_41;
+
+	mad.lo.s32 	%r475, %r1083, %r72, %r73;
+	cvt.u32.u64 	%r476, %rd101;
+	add.s32 	%r477, %r475, %r476;
+	or.b32  	%r481, %r428, 512;
+	add.s32 	%r474, %r477, %r481;
+	cvt.u64.u32 	%rd107, %r481;
+	cvt.s64.s32 	%rd108, %r68;
+	add.s64 	%rd109, %rd107, %rd108;
+	add.s64 	%rd105, %rd27, %rd109;
+	// begin inline asm
+	cp.async.cg.shared.global [%r474], [%rd105], 16;
+	// end inline asm
 
 $L__BB0_41:
-	.pragma "nounroll";
-	mad.lo.s32 	%r587, %r952, %r146, %r73;
-	mul.wide.u32 	%rd111, %r587, 2;
-	add.s64 	%rd110, %rd19, %rd111;
-	// begin inline asm
-	cp.async.ca.shared.global [%r951], [%rd110], 16;
-	// end inline asm
-	add.s32 	%r951, %r951, %r75;
-	add.s32 	%r952, %r952, 1;
-	setp.lt.s32 	%p46, %r952, %r147;
-	@%p46 bra 	$L__BB0_41;
+	and.b32  	%r496, %r439, -16;
+	add.s32 	%r500, %r496, %r428;
+	setp.ge.s32 	%p46, %r500, %r67;
+	@%p46 bra 	$L__BB0_49;
 
-$L__BB0_42:
+	and.b32  	%r510, %r81, -16;
+	mov.u32 	%r511, -129;
+	sub.s32 	%r512, %r511, %r510;
+	sub.s32 	%r516, %r512, %r428;
+	not.b32 	%r517, %r36;
+	add.s32 	%r518, %r65, %r517;
+	not.b32 	%r519, %r5;
+	max.s32 	%r520, %r518, %r519;
+	shl.b32 	%r521, %r520, 7;
+	sub.s32 	%r522, %r516, %r521;
+	shr.u32 	%r523, %r522, 9;
+	add.s32 	%r524, %r523, 1;
+	and.b32  	%r525, %r524, 3;
+	setp.eq.s32 	%p47, %r525, 0;
+	add.s32 	%r1084, %r510, %r428;
+	@%p47 bra 	$L__BB0_46;
+
+	setp.eq.s32 	%p48, %r525, 1;
+	mad.lo.s32 	%r553, %r1083, %r72, %r73;
+	cvt.u32.u64 	%r554, %rd101;
+	add.s32 	%r555, %r553, %r554;
+	add.s32 	%r556, %r510, %r428;
+	add.s32 	%r526, %r555, %r556;
+	cvt.s64.s32 	%rd112, %r556;
+	cvt.s64.s32 	%rd113, %r68;
+	add.s64 	%rd114, %rd112, %rd113;
+	add.s64 	%rd110, %rd27, %rd114;
+	sub.s32 	%r557, %r81, %r556;
+	max.s32 	%r527, %r557, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r526], [%rd110], 16, %r527;
+	// end inline asm
+	add.s32 	%r1084, %r556, 512;
+	@%p48 bra 	$L__BB0_46;
+
+	mov.u32 	%r570, -129;
+	sub.s32 	%r571, %r570, %r510;
+	sub.s32 	%r575, %r571, %r428;
+	sub.s32 	%r581, %r575, %r521;
+	shr.u32 	%r582, %r581, 9;
+	add.s32 	%r583, %r582, 1;
+	and.b32  	%r584, %r583, 3;
+	setp.eq.s32 	%p49, %r584, 2;
+	add.s32 	%r589, %r556, 512;
+	add.s32 	%r558, %r555, %r589;
+	cvt.s64.s32 	%rd117, %r589;
+	add.s64 	%rd119, %rd117, %rd113;
+	add.s64 	%rd115, %rd27, %rd119;
+	sub.s32 	%r590, %r81, %r589;
+	max.s32 	%r559, %r590, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r558], [%rd115], 16, %r559;
+	// end inline asm
+	add.s32 	%r1084, %r556, 1024;
+	@%p49 bra 	$L__BB0_46;
+
+	add.s32 	%r610, %r556, 1024;
+	add.s32 	%r591, %r555, %r610;
+	cvt.s64.s32 	%rd122, %r610;
+	add.s64 	%rd124, %rd122, %rd113;
+	add.s64 	%rd120, %rd27, %rd124;
+	sub.s32 	%r611, %r81, %r610;
+	max.s32 	%r592, %r611, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r591], [%rd120], 16, %r592;
+	// end inline asm
+	add.s32 	%r1084, %r556, 1536;
+
+$L__BB0_46:
+	setp.lt.u32 	%p50, %r522, 1536;
+	mad.lo.s32 	%r79, %r1083, %r72, %r73;
+	@%p50 bra 	$L__BB0_49;
+
+	cvt.s64.s32 	%rd28, %r68;
+	cvt.u32.u64 	%r634, %rd101;
+	add.s32 	%r82, %r79, %r634;
+
+$L__BB0_48:
+	cvt.s64.s32 	%rd130, %r1084;
+	add.s64 	%rd131, %rd130, %rd28;
+	sub.s32 	%r643, %r81, %r1084;
+	max.s32 	%r636, %r643, 0;
+	add.s64 	%rd126, %rd27, %rd131;
+	add.s32 	%r635, %r82, %r1084;
+	// begin inline asm
+	cp.async.cg.shared.global [%r635], [%rd126], 16, %r636;
+	// end inline asm
+	add.s32 	%r644, %r1084, 512;
+	cvt.s64.s32 	%rd132, %r644;
+	add.s64 	%rd133, %rd132, %rd28;
+	sub.s32 	%r645, %r81, %r644;
+	max.s32 	%r638, %r645, 0;
+	add.s32 	%r637, %r82, %r644;
+	add.s64 	%rd127, %rd27, %rd133;
+	// begin inline asm
+	cp.async.cg.shared.global [%r637], [%rd127], 16, %r638;
+	// end inline asm
+	add.s32 	%r646, %r1084, 1024;
+	cvt.s64.s32 	%rd134, %r646;
+	add.s64 	%rd135, %rd134, %rd28;
+	sub.s32 	%r647, %r81, %r646;
+	max.s32 	%r640, %r647, 0;
+	add.s32 	%r639, %r82, %r646;
+	add.s64 	%rd128, %rd27, %rd135;
+	// begin inline asm
+	cp.async.cg.shared.global [%r639], [%rd128], 16, %r640;
+	// end inline asm
+	add.s32 	%r648, %r1084, 1536;
+	cvt.s64.s32 	%rd136, %r648;
+	add.s64 	%rd137, %rd136, %rd28;
+	sub.s32 	%r649, %r81, %r648;
+	max.s32 	%r642, %r649, 0;
+	add.s32 	%r641, %r82, %r648;
+	add.s64 	%rd129, %rd27, %rd137;
+	// begin inline asm
+	cp.async.cg.shared.global [%r641], [%rd129], 16, %r642;
+	// end inline asm
+	add.s32 	%r1084, %r1084, 2048;
+	setp.lt.s32 	%p51, %r1084, %r67;
+	@%p51 bra 	$L__BB0_48;
+
+$L__BB0_49:
+	add.s32 	%r1083, %r1083, %r5;
+	setp.lt.u32 	%p52, %r1083, 16;
+	@%p52 bra 	$L__BB0_37;
+
+$L__BB0_50:
+	sub.s32 	%r655, %r36, %r65;
+	min.s32 	%r656, %r655, %r5;
+	shl.b32 	%r657, %r656, 3;
+	setp.ge.s32 	%p54, %r4, %r657;
+	or.pred  	%p55, %p54, %p35;
+	@%p55 bra 	$L__BB0_53;
+
+	ld.param.u64 	%rd225, [product8_param_0+40];
+	shl.b32 	%r663, %r65, 6;
+	shl.b32 	%r665, %r4, 3;
+	add.s32 	%r87, %r663, %r665;
+	shl.b32 	%r666, %r4, 4;
+	cvta.to.global.u64 	%rd29, %rd225;
+	or.b32  	%r88, %r37, 64;
+	mov.u64 	%rd138, shared;
+	cvt.u32.u64 	%r669, %rd138;
+	mad.lo.s32 	%r670, %r180, %r88, %r669;
+	shl.b32 	%r671, %r5, 12;
+	add.s32 	%r672, %r670, %r671;
+	add.s32 	%r673, %r672, %r666;
+	add.s32 	%r1086, %r673, 2048;
+	mov.u32 	%r1087, 0;
+
+$L__BB0_52:
+	.pragma "nounroll";
+	add.s32 	%r675, %r1087, %r1070;
+	mad.lo.s32 	%r676, %r675, %r155, %r87;
+	mul.wide.u32 	%rd140, %r676, 2;
+	add.s64 	%rd139, %rd29, %rd140;
+	// begin inline asm
+	cp.async.ca.shared.global [%r1086], [%rd139], 16;
+	// end inline asm
+	add.s32 	%r1086, %r1086, %r88;
+	add.s32 	%r1087, %r1087, 1;
+	setp.lt.s32 	%p56, %r1087, %r180;
+	@%p56 bra 	$L__BB0_52;
+
+$L__BB0_53:
+	setp.le.s32 	%p57, %r36, %r1088;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	sub.s32 	%r591, %r27, %r49;
-	min.s32 	%r592, %r591, %r6;
-	shl.b32 	%r593, %r592, 3;
-	setp.ge.s32 	%p48, %r5, %r593;
-	or.pred  	%p49, %p48, %p44;
-	@%p49 bra 	$L__BB0_45;
+	mov.f32 	%f216, 0f00000000;
+	mov.f32 	%f217, %f216;
+	mov.f32 	%f218, %f216;
+	mov.f32 	%f219, %f216;
+	mov.f32 	%f220, %f216;
+	mov.f32 	%f221, %f216;
+	mov.f32 	%f222, %f216;
+	mov.f32 	%f223, %f216;
+	@%p57 bra 	$L__BB0_75;
 
-	shl.b32 	%r599, %r49, 6;
-	add.s32 	%r80, %r599, %r71;
-	or.b32  	%r81, %r28, 64;
-	mov.u64 	%rd112, shared;
-	cvt.u32.u64 	%r601, %rd112;
-	mad.lo.s32 	%r602, %r147, %r81, %r601;
-	shl.b32 	%r603, %r6, 12;
-	add.s32 	%r604, %r602, %r603;
-	add.s32 	%r605, %r604, %r171;
-	add.s32 	%r953, %r605, 2048;
-	mov.u32 	%r954, 0;
+	ld.param.u64 	%rd224, [product8_param_0+40];
+	cvta.to.global.u64 	%rd30, %rd224;
+	mov.u32 	%r1089, 0;
+	shr.u32 	%r679, %r4, 5;
+	mov.u64 	%rd142, shared;
 
-$L__BB0_44:
-	.pragma "nounroll";
-	mad.lo.s32 	%r607, %r954, %r146, %r80;
-	mul.wide.u32 	%rd114, %r607, 2;
-	add.s64 	%rd113, %rd19, %rd114;
-	// begin inline asm
-	cp.async.ca.shared.global [%r953], [%rd113], 16;
-	// end inline asm
-	add.s32 	%r953, %r953, %r81;
-	add.s32 	%r954, %r954, 1;
-	setp.lt.s32 	%p50, %r954, %r147;
-	@%p50 bra 	$L__BB0_44;
-
-$L__BB0_45:
-	// begin inline asm
-	cp.async.commit_group;
-	// end inline asm
-	mov.f32 	%f204, 0f00000000;
-	mov.f32 	%f205, %f204;
-	mov.f32 	%f206, %f204;
-	mov.f32 	%f207, %f204;
-	mov.f32 	%f208, %f204;
-	mov.f32 	%f209, %f204;
-	mov.f32 	%f210, %f204;
-	mov.f32 	%f211, %f204;
-	@%p13 bra 	$L__BB0_67;
-
-	shr.u32 	%r611, %r150, 4;
-	and.b32  	%r612, %r611, 268435454;
-	not.b32 	%r613, %r27;
-	add.s32 	%r614, %r956, %r613;
-	add.s32 	%r87, %r614, %r612;
-	mov.u32 	%r955, 0;
-	mov.u64 	%rd116, shared;
-	mov.u32 	%r957, %r955;
-
-$L__BB0_47:
+$L__BB0_55:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	shr.u32 	%r958, %r5, 5;
-	add.s32 	%r617, %r956, %r958;
-	setp.ge.s32 	%p52, %r617, %r27;
-	@%p52 bra 	$L__BB0_49;
+	add.s32 	%r680, %r1088, %r679;
+	setp.ge.s32 	%p58, %r680, %r36;
+	@%p58 bra 	$L__BB0_57;
 
-	and.b32  	%r645, %r28, 2147483520;
-	or.b32  	%r646, %r645, 64;
-	and.b32  	%r648, %r5, 31;
-	shr.u32 	%r649, %r648, 2;
-	shl.b32 	%r650, %r5, 2;
-	and.b32  	%r651, %r650, -128;
-	mad.lo.s32 	%r652, %r646, %r649, %r651;
-	add.s32 	%r653, %r652, %r957;
-	shl.b32 	%r654, %r6, 10;
-	or.b32  	%r655, %r654, 512;
-	add.s32 	%r656, %r653, %r655;
-	and.b32  	%r658, %r171, 48;
-	or.b32  	%r659, %r658, %r651;
-	shl.b32 	%r660, %r6, 11;
-	or.b32  	%r661, %r660, 1024;
-	add.s32 	%r662, %r659, %r661;
-	add.s32 	%r663, %r147, -1;
-	min.s32 	%r664, %r649, %r663;
-	or.b32  	%r665, %r28, 64;
-	mad.lo.s32 	%r666, %r664, %r665, %r662;
-	add.s32 	%r667, %r666, %r957;
-	add.s32 	%r668, %r658, %r653;
-	cvt.u64.u32 	%rd115, %r668;
-	add.s64 	%rd117, %rd116, %rd115;
-	ld.shared.v4.u32 	{%r669, %r670, %r671, %r672}, [%rd117];
-	add.s32 	%r673, %r656, %r658;
-	cvt.u64.u32 	%rd118, %r673;
-	add.s64 	%rd119, %rd116, %rd118;
-	ld.shared.v4.u32 	{%r674, %r675, %r676, %r677}, [%rd119];
-	cvt.u64.u32 	%rd120, %r667;
-	add.s64 	%rd121, %rd116, %rd120;
-	ld.shared.v4.u32 	{%r678, %r679, %r680, %r681}, [%rd121];
+	and.b32  	%r708, %r37, 2147483520;
+	or.b32  	%r709, %r708, 64;
+	and.b32  	%r711, %r4, 31;
+	shr.u32 	%r712, %r711, 2;
+	shl.b32 	%r713, %r4, 2;
+	and.b32  	%r714, %r713, -128;
+	mad.lo.s32 	%r715, %r709, %r712, %r714;
+	add.s32 	%r716, %r715, %r1089;
+	shl.b32 	%r717, %r5, 10;
+	or.b32  	%r718, %r717, 512;
+	add.s32 	%r719, %r716, %r718;
+	shl.b32 	%r720, %r4, 4;
+	and.b32  	%r721, %r720, 48;
+	or.b32  	%r722, %r721, %r714;
+	shl.b32 	%r723, %r5, 11;
+	or.b32  	%r724, %r723, 1024;
+	add.s32 	%r725, %r722, %r724;
+	add.s32 	%r727, %r180, -1;
+	min.s32 	%r728, %r712, %r727;
+	or.b32  	%r729, %r37, 64;
+	mad.lo.s32 	%r730, %r728, %r729, %r725;
+	add.s32 	%r731, %r730, %r1089;
+	add.s32 	%r732, %r721, %r716;
+	cvt.u64.u32 	%rd141, %r732;
+	add.s64 	%rd143, %rd142, %rd141;
+	ld.shared.v4.u32 	{%r733, %r734, %r735, %r736}, [%rd143];
+	add.s32 	%r737, %r719, %r721;
+	cvt.u64.u32 	%rd144, %r737;
+	add.s64 	%rd145, %rd142, %rd144;
+	ld.shared.v4.u32 	{%r738, %r739, %r740, %r741}, [%rd145];
+	cvt.u64.u32 	%rd146, %r731;
+	add.s64 	%rd147, %rd142, %rd146;
+	ld.shared.v4.u32 	{%r742, %r743, %r744, %r745}, [%rd147];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f204,%f205,%f206,%f207}, {%r669,%r674,%r670,%r675}, {%r678,%r679}, {%f204,%f205,%f206,%f207};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f216,%f217,%f218,%f219}, {%r733,%r738,%r734,%r739}, {%r742,%r743}, {%f216,%f217,%f218,%f219};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f208,%f209,%f210,%f211}, {%r671,%r676,%r672,%r677}, {%r680,%r681}, {%f208,%f209,%f210,%f211};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f220,%f221,%f222,%f223}, {%r735,%r740,%r736,%r741}, {%r744,%r745}, {%f220,%f221,%f222,%f223};
 	// end inline asm
-	or.b32  	%r682, %r658, 64;
-	add.s32 	%r683, %r682, %r653;
-	cvt.u64.u32 	%rd122, %r683;
-	add.s64 	%rd123, %rd116, %rd122;
-	ld.shared.v4.u32 	{%r684, %r685, %r686, %r687}, [%rd123];
-	add.s32 	%r688, %r656, %r682;
-	cvt.u64.u32 	%rd124, %r688;
-	add.s64 	%rd125, %rd116, %rd124;
-	ld.shared.v4.u32 	{%r689, %r690, %r691, %r692}, [%rd125];
-	add.s32 	%r693, %r667, 64;
-	cvt.u64.u32 	%rd126, %r693;
-	add.s64 	%rd127, %rd116, %rd126;
-	ld.shared.v4.u32 	{%r694, %r695, %r696, %r697}, [%rd127];
+	or.b32  	%r746, %r721, 64;
+	add.s32 	%r747, %r746, %r716;
+	cvt.u64.u32 	%rd148, %r747;
+	add.s64 	%rd149, %rd142, %rd148;
+	ld.shared.v4.u32 	{%r748, %r749, %r750, %r751}, [%rd149];
+	add.s32 	%r752, %r719, %r746;
+	cvt.u64.u32 	%rd150, %r752;
+	add.s64 	%rd151, %rd142, %rd150;
+	ld.shared.v4.u32 	{%r753, %r754, %r755, %r756}, [%rd151];
+	add.s32 	%r757, %r731, 64;
+	cvt.u64.u32 	%rd152, %r757;
+	add.s64 	%rd153, %rd142, %rd152;
+	ld.shared.v4.u32 	{%r758, %r759, %r760, %r761}, [%rd153];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f204,%f205,%f206,%f207}, {%r684,%r689,%r685,%r690}, {%r694,%r695}, {%f204,%f205,%f206,%f207};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f216,%f217,%f218,%f219}, {%r748,%r753,%r749,%r754}, {%r758,%r759}, {%f216,%f217,%f218,%f219};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f208,%f209,%f210,%f211}, {%r686,%r691,%r687,%r692}, {%r696,%r697}, {%f208,%f209,%f210,%f211};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f220,%f221,%f222,%f223}, {%r750,%r755,%r751,%r756}, {%r760,%r761}, {%f220,%f221,%f222,%f223};
 	// end inline asm
 
-$L__BB0_49:
-	setp.lt.u32 	%p53, %r5, 512;
+$L__BB0_57:
 	bar.sync 	0;
-	add.s32 	%r702, %r956, %r612;
-	setp.gt.s32 	%p54, %r27, %r702;
-	and.pred  	%p55, %p54, %p53;
-	@%p55 bra 	$L__BB0_50;
-	bra.uni 	$L__BB0_63;
+	shr.u32 	%r764, %r159, 4;
+	and.b32  	%r765, %r764, 268435454;
+	add.s32 	%r766, %r1088, %r765;
+	setp.gt.s32 	%p60, %r36, %r766;
+	and.pred  	%p61, %p60, %p20;
+	@%p61 bra 	$L__BB0_58;
+	bra.uni 	$L__BB0_71;
 
-$L__BB0_50:
-	shl.b32 	%r705, %r6, 1;
-	add.s32 	%r706, %r956, %r705;
-	sub.s32 	%r707, %r27, %r706;
-	min.s32 	%r708, %r707, %r6;
-	shl.b32 	%r91, %r708, 7;
-	shl.b32 	%r709, %r706, 7;
-	sub.s32 	%r710, %r23, %r709;
-	min.s32 	%r92, %r91, %r710;
-	cvt.s64.s32 	%rd20, %r709;
-	and.b32  	%r711, %r92, -16;
-	mov.u32 	%r715, -129;
-	sub.s32 	%r716, %r715, %r29;
-	sub.s32 	%r717, %r716, %r711;
-	not.b32 	%r718, %r6;
-	mad.lo.s32 	%r719, %r6, %r955, %r87;
-	max.s32 	%r720, %r719, %r718;
-	shl.b32 	%r721, %r720, 7;
-	sub.s32 	%r93, %r717, %r721;
-	shr.u32 	%r722, %r93, 9;
-	add.s32 	%r723, %r722, 1;
-	and.b32  	%r94, %r723, 3;
+$L__BB0_58:
+	shl.b32 	%r770, %r5, 1;
+	add.s32 	%r771, %r1088, %r770;
+	sub.s32 	%r772, %r36, %r771;
+	min.s32 	%r773, %r772, %r5;
+	shl.b32 	%r96, %r773, 7;
+	shl.b32 	%r774, %r771, 7;
+	sub.s32 	%r775, %r32, %r774;
+	min.s32 	%r97, %r96, %r775;
+	cvt.s64.s32 	%rd31, %r774;
+	mov.u32 	%r1090, %r679;
 
-$L__BB0_51:
+$L__BB0_59:
 	.pragma "nounroll";
-	mov.u32 	%r933, %ntid.x;
-	mov.u32 	%r729, 31;
-	add.s32 	%r732, %r29, 16;
-	setp.gt.s32 	%p56, %r732, %r92;
-	setp.lt.u32 	%p57, %r958, 8;
-	selp.b64 	%rd128, %rd13, %rd195, %p57;
-	shl.b32 	%r733, %r958, 2;
-	and.b32  	%r734, %r733, 28;
+	mov.u32 	%r781, 31;
+	shl.b32 	%r782, %r4, 4;
+	and.b32  	%r783, %r782, 496;
+	add.s32 	%r784, %r783, 16;
+	setp.gt.s32 	%p62, %r784, %r97;
+	setp.lt.u32 	%p63, %r1090, 8;
+	selp.b64 	%rd154, %rd21, %rd230, %p63;
+	shl.b32 	%r785, %r1090, 2;
+	and.b32  	%r786, %r785, 28;
 	// begin inline asm
-	mov.b64 {%r724,%r725}, %rd128;
+	mov.b64 {%r776,%r777}, %rd154;
 	// end inline asm
-	mov.u32 	%r735, -1;
-	shfl.sync.idx.b32 	%r727|%p58, %r725, %r734, %r729, %r735;
-	shfl.sync.idx.b32 	%r726|%p59, %r724, %r734, %r729, %r735;
+	mov.u32 	%r787, -1;
+	shfl.sync.idx.b32 	%r779|%p64, %r777, %r786, %r781, %r787;
+	shfl.sync.idx.b32 	%r778|%p65, %r776, %r786, %r781, %r787;
 	// begin inline asm
-	mov.b64 %rd129, {%r726,%r727};
+	mov.b64 %rd155, {%r778,%r779};
 	// end inline asm
-	shl.b32 	%r737, %r933, 2;
-	and.b32  	%r738, %r737, 2147483520;
-	or.b32  	%r739, %r738, 64;
-	mad.lo.s32 	%r740, %r958, %r739, %r957;
-	cvt.u32.u64 	%r741, %rd116;
-	add.s32 	%r97, %r740, %r741;
-	cvta.to.global.u64 	%rd21, %rd129;
-	@%p56 bra 	$L__BB0_53;
+	shl.b32 	%r789, %r159, 2;
+	and.b32  	%r790, %r789, 2147483520;
+	or.b32  	%r791, %r790, 64;
+	mad.lo.s32 	%r792, %r1090, %r791, %r1089;
+	cvt.u32.u64 	%r793, %rd142;
+	add.s32 	%r100, %r792, %r793;
+	cvta.to.global.u64 	%rd32, %rd155;
+	@%p62 bra 	$L__BB0_61;
 
-	add.s32 	%r742, %r97, %r29;
-	cvt.u64.u32 	%rd132, %r29;
-	and.b32  	%r748, %r611, 33554430;
-	add.s32 	%r749, %r956, %r748;
-	shl.b32 	%r750, %r749, 7;
-	cvt.s64.s32 	%rd133, %r750;
-	add.s64 	%rd134, %rd132, %rd133;
-	add.s64 	%rd131, %rd21, %rd134;
+	shr.u32 	%r1045, %r159, 4;
+	cvt.u64.u32 	%rd158, %r783;
+	add.s32 	%r794, %r100, %r783;
+	and.b32  	%r800, %r1045, 33554430;
+	add.s32 	%r801, %r1088, %r800;
+	shl.b32 	%r802, %r801, 7;
+	cvt.s64.s32 	%rd159, %r802;
+	add.s64 	%rd160, %rd158, %rd159;
+	add.s64 	%rd157, %rd32, %rd160;
 	// begin inline asm
-	cp.async.cg.shared.global [%r742], [%rd131], 16;
+	cp.async.cg.shared.global [%r794], [%rd157], 16;
 	// end inline asm
-
-$L__BB0_53:
-	add.s32 	%r754, %r29, 528;
-	setp.gt.s32 	%p60, %r754, %r92;
-	@%p60 bra 	$L__BB0_55;
-
-	or.b32  	%r759, %r29, 512;
-	cvt.u64.u32 	%rd136, %r759;
-	add.s32 	%r755, %r97, %r759;
-	and.b32  	%r762, %r611, 33554430;
-	add.s32 	%r763, %r956, %r762;
-	shl.b32 	%r764, %r763, 7;
-	cvt.s64.s32 	%rd137, %r764;
-	add.s64 	%rd138, %rd136, %rd137;
-	add.s64 	%rd135, %rd21, %rd138;
-	// begin inline asm
-	cp.async.cg.shared.global [%r755], [%rd135], 16;
-	// end inline asm
-
-$L__BB0_55:
-	shl.b32 	%r930, %r6, 1;
-	add.s32 	%r929, %r956, %r930;
-	sub.s32 	%r928, %r27, %r929;
-	min.s32 	%r927, %r928, %r6;
-	shl.b32 	%r926, %r927, 7;
-	add.s32 	%r959, %r711, %r29;
-	setp.ge.s32 	%p61, %r959, %r926;
-	@%p61 bra 	$L__BB0_62;
-
-	setp.eq.s32 	%p62, %r94, 0;
-	@%p62 bra 	$L__BB0_60;
-
-	setp.eq.s32 	%p63, %r94, 1;
-	add.s32 	%r810, %r711, %r29;
-	add.s32 	%r794, %r97, %r810;
-	cvt.s64.s32 	%rd140, %r810;
-	add.s64 	%rd142, %rd140, %rd20;
-	add.s64 	%rd139, %rd21, %rd142;
-	sub.s32 	%r811, %r92, %r810;
-	max.s32 	%r795, %r811, 0;
-	// begin inline asm
-	cp.async.cg.shared.global [%r794], [%rd139], 16, %r795;
-	// end inline asm
-	add.s32 	%r959, %r810, 512;
-	@%p63 bra 	$L__BB0_60;
-
-	setp.eq.s32 	%p64, %r94, 2;
-	add.s32 	%r829, %r810, 512;
-	add.s32 	%r812, %r97, %r829;
-	cvt.s64.s32 	%rd144, %r829;
-	add.s64 	%rd146, %rd144, %rd20;
-	add.s64 	%rd143, %rd21, %rd146;
-	sub.s32 	%r830, %r92, %r829;
-	max.s32 	%r813, %r830, 0;
-	// begin inline asm
-	cp.async.cg.shared.global [%r812], [%rd143], 16, %r813;
-	// end inline asm
-	add.s32 	%r959, %r810, 1024;
-	@%p64 bra 	$L__BB0_60;
-
-	add.s32 	%r848, %r810, 1024;
-	add.s32 	%r831, %r97, %r848;
-	cvt.s64.s32 	%rd148, %r848;
-	add.s64 	%rd150, %rd148, %rd20;
-	add.s64 	%rd147, %rd21, %rd150;
-	sub.s32 	%r849, %r92, %r848;
-	max.s32 	%r832, %r849, 0;
-	// begin inline asm
-	cp.async.cg.shared.global [%r831], [%rd147], 16, %r832;
-	// end inline asm
-	add.s32 	%r959, %r810, 1536;
-
-$L__BB0_60:
-	setp.lt.u32 	%p65, %r93, 1536;
-	@%p65 bra 	$L__BB0_62;
 
 $L__BB0_61:
-	shl.b32 	%r938, %r6, 1;
-	add.s32 	%r937, %r956, %r938;
-	sub.s32 	%r936, %r27, %r937;
-	min.s32 	%r935, %r936, %r6;
-	shl.b32 	%r934, %r935, 7;
-	cvt.s64.s32 	%rd155, %r959;
-	add.s64 	%rd156, %rd155, %rd20;
-	sub.s32 	%r858, %r92, %r959;
-	max.s32 	%r851, %r858, 0;
-	add.s64 	%rd151, %rd21, %rd156;
-	add.s32 	%r850, %r97, %r959;
-	// begin inline asm
-	cp.async.cg.shared.global [%r850], [%rd151], 16, %r851;
-	// end inline asm
-	add.s32 	%r859, %r959, 512;
-	cvt.s64.s32 	%rd157, %r859;
-	add.s64 	%rd158, %rd157, %rd20;
-	sub.s32 	%r860, %r92, %r859;
-	max.s32 	%r853, %r860, 0;
-	add.s32 	%r852, %r97, %r859;
-	add.s64 	%rd152, %rd21, %rd158;
-	// begin inline asm
-	cp.async.cg.shared.global [%r852], [%rd152], 16, %r853;
-	// end inline asm
-	add.s32 	%r861, %r959, 1024;
-	cvt.s64.s32 	%rd159, %r861;
-	add.s64 	%rd160, %rd159, %rd20;
-	sub.s32 	%r862, %r92, %r861;
-	max.s32 	%r855, %r862, 0;
-	add.s32 	%r854, %r97, %r861;
-	add.s64 	%rd153, %rd21, %rd160;
-	// begin inline asm
-	cp.async.cg.shared.global [%r854], [%rd153], 16, %r855;
-	// end inline asm
-	add.s32 	%r863, %r959, 1536;
-	cvt.s64.s32 	%rd161, %r863;
-	add.s64 	%rd162, %rd161, %rd20;
-	sub.s32 	%r864, %r92, %r863;
-	max.s32 	%r857, %r864, 0;
-	add.s32 	%r856, %r97, %r863;
-	add.s64 	%rd154, %rd21, %rd162;
-	// begin inline asm
-	cp.async.cg.shared.global [%r856], [%rd154], 16, %r857;
-	// end inline asm
-	add.s32 	%r959, %r959, 2048;
-	setp.lt.s32 	%p66, %r959, %r934;
-	@%p66 bra 	$L__BB0_61;
+	add.s32 	%r806, %r783, 528;
+	setp.gt.s32 	%p66, %r806, %r97;
+	@%p66 bra 	$L__BB0_63;
 
-$L__BB0_62:
-	add.s32 	%r958, %r958, %r6;
-	setp.lt.u32 	%p67, %r958, 16;
-	@%p67 bra 	$L__BB0_51;
+	shr.u32 	%r1046, %r159, 4;
+	or.b32  	%r811, %r783, 512;
+	cvt.u64.u32 	%rd162, %r811;
+	add.s32 	%r807, %r100, %r811;
+	and.b32  	%r814, %r1046, 33554430;
+	add.s32 	%r815, %r1088, %r814;
+	shl.b32 	%r816, %r815, 7;
+	cvt.s64.s32 	%rd163, %r816;
+	add.s64 	%rd164, %rd162, %rd163;
+	add.s64 	%rd161, %rd32, %rd164;
+	// begin inline asm
+	cp.async.cg.shared.global [%r807], [%rd161], 16;
+	// end inline asm
 
 $L__BB0_63:
-	shl.b32 	%r868, %r6, 1;
-	add.s32 	%r869, %r956, %r868;
-	sub.s32 	%r870, %r27, %r869;
-	min.s32 	%r871, %r870, %r6;
-	shl.b32 	%r872, %r871, 3;
-	setp.ge.s32 	%p69, %r5, %r872;
-	or.pred  	%p70, %p69, %p44;
-	@%p70 bra 	$L__BB0_66;
+	shl.b32 	%r1051, %r5, 1;
+	add.s32 	%r1050, %r1088, %r1051;
+	sub.s32 	%r1049, %r36, %r1050;
+	min.s32 	%r1048, %r1049, %r5;
+	shl.b32 	%r1047, %r1048, 7;
+	and.b32  	%r827, %r97, -16;
+	add.s32 	%r1091, %r827, %r783;
+	setp.ge.s32 	%p67, %r1091, %r1047;
+	@%p67 bra 	$L__BB0_70;
 
-	shl.b32 	%r879, %r869, 6;
-	add.s32 	%r107, %r879, %r71;
-	cvt.u32.u64 	%r883, %rd116;
-	add.s32 	%r884, %r171, %r883;
-	shl.b32 	%r886, %r6, 11;
-	add.s32 	%r887, %r884, %r886;
-	add.s32 	%r888, %r887, %r957;
-	add.s32 	%r108, %r888, 1024;
-	or.b32  	%r109, %r28, 64;
-	mov.u32 	%r961, 0;
+	shl.b32 	%r1057, %r5, 1;
+	add.s32 	%r1056, %r1088, %r1057;
+	mov.u32 	%r846, -129;
+	sub.s32 	%r847, %r846, %r783;
+	sub.s32 	%r848, %r847, %r827;
+	not.b32 	%r849, %r36;
+	add.s32 	%r850, %r1056, %r849;
+	not.b32 	%r851, %r5;
+	max.s32 	%r852, %r850, %r851;
+	shl.b32 	%r853, %r852, 7;
+	sub.s32 	%r854, %r848, %r853;
+	shr.u32 	%r855, %r854, 9;
+	add.s32 	%r856, %r855, 1;
+	and.b32  	%r857, %r856, 3;
+	setp.eq.s32 	%p68, %r857, 0;
+	@%p68 bra 	$L__BB0_68;
 
-$L__BB0_65:
-	.pragma "nounroll";
-	mad.lo.s32 	%r890, %r961, %r146, %r107;
-	mad.lo.s32 	%r889, %r961, %r109, %r108;
-	mul.wide.u32 	%rd165, %r890, 2;
-	add.s64 	%rd164, %rd19, %rd165;
+	setp.eq.s32 	%p69, %r857, 1;
+	add.s32 	%r886, %r827, %r783;
+	add.s32 	%r858, %r100, %r886;
+	cvt.s64.s32 	%rd166, %r886;
+	add.s64 	%rd168, %rd166, %rd31;
+	add.s64 	%rd165, %rd32, %rd168;
+	sub.s32 	%r887, %r97, %r886;
+	max.s32 	%r859, %r887, 0;
 	// begin inline asm
-	cp.async.ca.shared.global [%r889], [%rd164], 16;
+	cp.async.cg.shared.global [%r858], [%rd165], 16, %r859;
 	// end inline asm
-	add.s32 	%r961, %r961, 1;
-	setp.lt.s32 	%p71, %r961, %r147;
-	@%p71 bra 	$L__BB0_65;
+	add.s32 	%r1091, %r886, 512;
+	@%p69 bra 	$L__BB0_68;
 
-$L__BB0_66:
+	shl.b32 	%r1069, %r5, 1;
+	not.b32 	%r1068, %r36;
+	add.s32 	%r1067, %r1088, %r1069;
+	not.b32 	%r1066, %r5;
+	add.s32 	%r1065, %r1067, %r1068;
+	max.s32 	%r1064, %r1065, %r1066;
+	shl.b32 	%r1063, %r1064, 7;
+	mov.u32 	%r904, -129;
+	sub.s32 	%r905, %r904, %r783;
+	sub.s32 	%r906, %r905, %r827;
+	sub.s32 	%r912, %r906, %r1063;
+	shr.u32 	%r913, %r912, 9;
+	add.s32 	%r914, %r913, 1;
+	and.b32  	%r915, %r914, 3;
+	setp.eq.s32 	%p70, %r915, 2;
+	add.s32 	%r917, %r886, 512;
+	add.s32 	%r888, %r100, %r917;
+	cvt.s64.s32 	%rd170, %r917;
+	add.s64 	%rd172, %rd170, %rd31;
+	add.s64 	%rd169, %rd32, %rd172;
+	sub.s32 	%r918, %r97, %r917;
+	max.s32 	%r889, %r918, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r888], [%rd169], 16, %r889;
+	// end inline asm
+	add.s32 	%r1091, %r886, 1024;
+	@%p70 bra 	$L__BB0_68;
+
+	add.s32 	%r936, %r886, 1024;
+	add.s32 	%r919, %r100, %r936;
+	cvt.s64.s32 	%rd174, %r936;
+	add.s64 	%rd176, %rd174, %rd31;
+	add.s64 	%rd173, %rd32, %rd176;
+	sub.s32 	%r937, %r97, %r936;
+	max.s32 	%r920, %r937, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r919], [%rd173], 16, %r920;
+	// end inline asm
+	add.s32 	%r1091, %r886, 1536;
+
+$L__BB0_68:
+	setp.lt.u32 	%p71, %r854, 1536;
+	@%p71 bra 	$L__BB0_70;
+
+$L__BB0_69:
+	shl.b32 	%r1062, %r5, 1;
+	add.s32 	%r1061, %r1088, %r1062;
+	sub.s32 	%r1060, %r36, %r1061;
+	min.s32 	%r1059, %r1060, %r5;
+	shl.b32 	%r1058, %r1059, 7;
+	cvt.s64.s32 	%rd181, %r1091;
+	add.s64 	%rd182, %rd181, %rd31;
+	sub.s32 	%r969, %r97, %r1091;
+	max.s32 	%r962, %r969, 0;
+	add.s64 	%rd177, %rd32, %rd182;
+	add.s32 	%r961, %r100, %r1091;
+	// begin inline asm
+	cp.async.cg.shared.global [%r961], [%rd177], 16, %r962;
+	// end inline asm
+	add.s32 	%r970, %r1091, 512;
+	cvt.s64.s32 	%rd183, %r970;
+	add.s64 	%rd184, %rd183, %rd31;
+	sub.s32 	%r971, %r97, %r970;
+	max.s32 	%r964, %r971, 0;
+	add.s32 	%r963, %r100, %r970;
+	add.s64 	%rd178, %rd32, %rd184;
+	// begin inline asm
+	cp.async.cg.shared.global [%r963], [%rd178], 16, %r964;
+	// end inline asm
+	add.s32 	%r972, %r1091, 1024;
+	cvt.s64.s32 	%rd185, %r972;
+	add.s64 	%rd186, %rd185, %rd31;
+	sub.s32 	%r973, %r97, %r972;
+	max.s32 	%r966, %r973, 0;
+	add.s32 	%r965, %r100, %r972;
+	add.s64 	%rd179, %rd32, %rd186;
+	// begin inline asm
+	cp.async.cg.shared.global [%r965], [%rd179], 16, %r966;
+	// end inline asm
+	add.s32 	%r974, %r1091, 1536;
+	cvt.s64.s32 	%rd187, %r974;
+	add.s64 	%rd188, %rd187, %rd31;
+	sub.s32 	%r975, %r97, %r974;
+	max.s32 	%r968, %r975, 0;
+	add.s32 	%r967, %r100, %r974;
+	add.s64 	%rd180, %rd32, %rd188;
+	// begin inline asm
+	cp.async.cg.shared.global [%r967], [%rd180], 16, %r968;
+	// end inline asm
+	add.s32 	%r1091, %r1091, 2048;
+	setp.lt.s32 	%p72, %r1091, %r1058;
+	@%p72 bra 	$L__BB0_69;
+
+$L__BB0_70:
+	add.s32 	%r1090, %r1090, %r5;
+	setp.lt.u32 	%p73, %r1090, 16;
+	@%p73 bra 	$L__BB0_59;
+
+$L__BB0_71:
+	shl.b32 	%r979, %r5, 1;
+	add.s32 	%r980, %r1088, %r979;
+	sub.s32 	%r981, %r36, %r980;
+	min.s32 	%r982, %r981, %r5;
+	shl.b32 	%r983, %r982, 3;
+	setp.ge.s32 	%p75, %r4, %r983;
+	or.pred  	%p76, %p75, %p35;
+	@%p76 bra 	$L__BB0_74;
+
+	shl.b32 	%r990, %r980, 6;
+	shl.b32 	%r992, %r4, 3;
+	add.s32 	%r111, %r990, %r992;
+	shl.b32 	%r993, %r4, 4;
+	cvt.u32.u64 	%r994, %rd142;
+	add.s32 	%r995, %r993, %r994;
+	shl.b32 	%r997, %r5, 11;
+	add.s32 	%r998, %r995, %r997;
+	add.s32 	%r999, %r998, %r1089;
+	add.s32 	%r112, %r999, 1024;
+	or.b32  	%r113, %r37, 64;
+	mov.u32 	%r1093, 0;
+
+$L__BB0_73:
+	.pragma "nounroll";
+	add.s32 	%r1001, %r1093, %r1070;
+	mad.lo.s32 	%r1002, %r1001, %r155, %r111;
+	mad.lo.s32 	%r1000, %r1093, %r113, %r112;
+	mul.wide.u32 	%rd191, %r1002, 2;
+	add.s64 	%rd190, %rd30, %rd191;
+	// begin inline asm
+	cp.async.ca.shared.global [%r1000], [%rd190], 16;
+	// end inline asm
+	add.s32 	%r1093, %r1093, 1;
+	setp.lt.s32 	%p77, %r1093, %r180;
+	@%p77 bra 	$L__BB0_73;
+
+$L__BB0_74:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shl.b32 	%r892, %r6, 11;
-	or.b32  	%r893, %r892, 1024;
-	or.b32  	%r894, %r28, 64;
-	mad.lo.s32 	%r895, %r147, %r894, %r893;
-	sub.s32 	%r957, %r895, %r957;
-	add.s32 	%r956, %r956, %r6;
-	setp.lt.s32 	%p72, %r956, %r27;
-	add.s32 	%r955, %r955, 1;
-	@%p72 bra 	$L__BB0_47;
-
-$L__BB0_67:
-	and.b32  	%r115, %r5, 31;
-	cvt.u64.u32 	%rd166, %r171;
-	mov.u64 	%rd167, shared;
-	add.s64 	%rd168, %rd167, %rd166;
-	add.f32 	%f109, %f207, %f211;
-	add.f32 	%f110, %f206, %f210;
-	add.f32 	%f111, %f205, %f209;
-	add.f32 	%f112, %f204, %f208;
-	st.shared.v4.f32 	[%rd168], {%f112, %f111, %f110, %f109};
-	bar.sync 	0;
-	shr.u32 	%r898, %r5, 5;
-	setp.ne.s32 	%p73, %r898, 0;
-	@%p73 bra 	$L__BB0_85;
-
-	setp.eq.s32 	%p74, %r6, 0;
-	mov.f32 	%f236, 0f00000000;
-	mov.f32 	%f237, %f236;
-	mov.f32 	%f238, %f236;
-	mov.f32 	%f239, %f236;
-	@%p74 bra 	$L__BB0_75;
-
-	add.s32 	%r904, %r6, -1;
-	and.b32  	%r966, %r6, 3;
-	setp.lt.u32 	%p75, %r904, 3;
-	mov.f32 	%f239, 0f00000000;
-	mov.u32 	%r964, 0;
-	mov.f32 	%f238, %f239;
-	mov.f32 	%f237, %f239;
-	mov.f32 	%f236, %f239;
-	@%p75 bra 	$L__BB0_72;
-
-	sub.s32 	%r963, %r6, %r966;
-
-$L__BB0_71:
-	.pragma "nounroll";
-	shl.b32 	%r908, %r964, 5;
-	or.b32  	%r909, %r908, %r115;
-	shl.b32 	%r910, %r909, 4;
-	cvt.u64.u32 	%rd169, %r910;
-	add.s64 	%rd171, %rd167, %rd169;
-	ld.shared.v4.f32 	{%f126, %f127, %f128, %f129}, [%rd171];
-	add.f32 	%f134, %f236, %f126;
-	add.f32 	%f135, %f237, %f127;
-	add.f32 	%f136, %f238, %f128;
-	add.f32 	%f137, %f239, %f129;
-	add.s32 	%r911, %r910, 512;
-	cvt.u64.u32 	%rd172, %r911;
-	add.s64 	%rd173, %rd167, %rd172;
-	ld.shared.v4.f32 	{%f138, %f139, %f140, %f141}, [%rd173];
-	add.f32 	%f146, %f134, %f138;
-	add.f32 	%f147, %f135, %f139;
-	add.f32 	%f148, %f136, %f140;
-	add.f32 	%f149, %f137, %f141;
-	add.s32 	%r912, %r910, 1024;
-	cvt.u64.u32 	%rd174, %r912;
-	add.s64 	%rd175, %rd167, %rd174;
-	ld.shared.v4.f32 	{%f150, %f151, %f152, %f153}, [%rd175];
-	add.f32 	%f158, %f146, %f150;
-	add.f32 	%f159, %f147, %f151;
-	add.f32 	%f160, %f148, %f152;
-	add.f32 	%f161, %f149, %f153;
-	add.s32 	%r913, %r910, 1536;
-	cvt.u64.u32 	%rd176, %r913;
-	add.s64 	%rd177, %rd167, %rd176;
-	ld.shared.v4.f32 	{%f162, %f163, %f164, %f165}, [%rd177];
-	add.f32 	%f236, %f158, %f162;
-	add.f32 	%f237, %f159, %f163;
-	add.f32 	%f238, %f160, %f164;
-	add.f32 	%f239, %f161, %f165;
-	add.s32 	%r964, %r964, 4;
-	add.s32 	%r963, %r963, -4;
-	setp.ne.s32 	%p76, %r963, 0;
-	@%p76 bra 	$L__BB0_71;
-
-$L__BB0_72:
-	setp.eq.s32 	%p77, %r966, 0;
-	@%p77 bra 	$L__BB0_75;
-
-	shl.b32 	%r914, %r964, 9;
-	or.b32  	%r965, %r29, %r914;
-
-$L__BB0_74:
-	.pragma "nounroll";
-	cvt.u64.u32 	%rd178, %r965;
-	add.s64 	%rd180, %rd167, %rd178;
-	ld.shared.v4.f32 	{%f170, %f171, %f172, %f173}, [%rd180];
-	add.f32 	%f236, %f236, %f170;
-	add.f32 	%f237, %f237, %f171;
-	add.f32 	%f238, %f238, %f172;
-	add.f32 	%f239, %f239, %f173;
-	add.s32 	%r965, %r965, 512;
-	add.s32 	%r966, %r966, -1;
-	setp.ne.s32 	%p78, %r966, 0;
-	@%p78 bra 	$L__BB0_74;
+	or.b32  	%r1004, %r37, 64;
+	shl.b32 	%r1005, %r5, 11;
+	or.b32  	%r1006, %r1005, 1024;
+	mad.lo.s32 	%r1007, %r180, %r1004, %r1006;
+	sub.s32 	%r1089, %r1007, %r1089;
+	add.s32 	%r1088, %r1088, %r5;
+	setp.lt.s32 	%p78, %r1088, %r36;
+	@%p78 bra 	$L__BB0_55;
 
 $L__BB0_75:
-	shl.b32 	%r919, %r5, 1;
-	and.b32  	%r129, %r919, 6;
-	setp.le.s32 	%p79, %r147, %r129;
-	setp.lt.s32 	%p80, %r25, 1;
-	or.pred  	%p81, %p79, %p80;
+	and.b32  	%r118, %r4, 31;
+	shl.b32 	%r1009, %r4, 4;
+	cvt.u64.u32 	%rd192, %r1009;
+	mov.u64 	%rd193, shared;
+	add.s64 	%rd194, %rd193, %rd192;
+	add.f32 	%f117, %f219, %f223;
+	add.f32 	%f118, %f218, %f222;
+	add.f32 	%f119, %f217, %f221;
+	add.f32 	%f120, %f216, %f220;
+	st.shared.v4.f32 	[%rd194], {%f120, %f119, %f118, %f117};
+	bar.sync 	0;
+	shr.u32 	%r1010, %r4, 5;
+	setp.ne.s32 	%p79, %r1010, 0;
+	@%p79 bra 	$L__BB0_99;
+
+	setp.eq.s32 	%p80, %r5, 0;
+	mov.f32 	%f248, 0f00000000;
+	mov.f32 	%f249, %f248;
+	mov.f32 	%f250, %f248;
+	mov.f32 	%f251, %f248;
+	@%p80 bra 	$L__BB0_83;
+
+	add.s32 	%r1016, %r5, -1;
+	and.b32  	%r1098, %r5, 3;
+	setp.lt.u32 	%p81, %r1016, 3;
+	mov.f32 	%f251, 0f00000000;
+	mov.u32 	%r1096, 0;
+	mov.f32 	%f250, %f251;
+	mov.f32 	%f249, %f251;
+	mov.f32 	%f248, %f251;
 	@%p81 bra 	$L__BB0_80;
 
-	setp.eq.s32 	%p91, %r149, 0;
-	mov.u32 	%r931, %ctaid.z;
-	mad.lo.s32 	%r921, %r147, %r931, %r129;
-	mad.lo.s32 	%r130, %r921, %r148, %r24;
-	@%p91 bra 	$L__BB0_78;
+	sub.s32 	%r1095, %r5, %r1098;
 
-	setp.eq.s32 	%p83, %r149, 1;
-	mul.f32 	%f181, %f236, 0f3D922278;
-	fma.rn.f32 	%f182, %f236, %f181, 0f3FCC422A;
-	mul.f32 	%f183, %f236, %f182;
-	selp.f32 	%f184, %f236, %f183, %p83;
-	mul.f32 	%f179, %f184, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f178, %f179;
-	// end inline asm
-	add.f32 	%f185, %f178, 0f3F800000;
-	div.approx.f32 	%f186, %f236, %f185;
-	mul.f32 	%f180, %f238, %f186;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs1, %f180;
-	// end inline asm
-	mul.wide.u32 	%rd181, %r130, 2;
-	add.s64 	%rd182, %rd3, %rd181;
-	st.global.u16 	[%rd182], %rs1;
-	bra.uni 	$L__BB0_80;
-
-$L__BB0_78:
-	mul.wide.u32 	%rd183, %r130, 4;
-	add.s64 	%rd184, %rd3, %rd183;
-	st.global.f32 	[%rd184], %f236;
-	setp.lt.s32 	%p84, %r25, 9;
-	@%p84 bra 	$L__BB0_80;
-
-	add.s32 	%r922, %r130, 8;
-	mul.wide.u32 	%rd185, %r922, 4;
-	add.s64 	%rd186, %rd3, %rd185;
-	st.global.f32 	[%rd186], %f238;
+$L__BB0_79:
+	.pragma "nounroll";
+	shl.b32 	%r1020, %r1096, 5;
+	or.b32  	%r1021, %r1020, %r118;
+	shl.b32 	%r1022, %r1021, 4;
+	cvt.u64.u32 	%rd195, %r1022;
+	add.s64 	%rd197, %rd193, %rd195;
+	ld.shared.v4.f32 	{%f134, %f135, %f136, %f137}, [%rd197];
+	add.f32 	%f142, %f248, %f134;
+	add.f32 	%f143, %f249, %f135;
+	add.f32 	%f144, %f250, %f136;
+	add.f32 	%f145, %f251, %f137;
+	add.s32 	%r1023, %r1022, 512;
+	cvt.u64.u32 	%rd198, %r1023;
+	add.s64 	%rd199, %rd193, %rd198;
+	ld.shared.v4.f32 	{%f146, %f147, %f148, %f149}, [%rd199];
+	add.f32 	%f154, %f142, %f146;
+	add.f32 	%f155, %f143, %f147;
+	add.f32 	%f156, %f144, %f148;
+	add.f32 	%f157, %f145, %f149;
+	add.s32 	%r1024, %r1022, 1024;
+	cvt.u64.u32 	%rd200, %r1024;
+	add.s64 	%rd201, %rd193, %rd200;
+	ld.shared.v4.f32 	{%f158, %f159, %f160, %f161}, [%rd201];
+	add.f32 	%f166, %f154, %f158;
+	add.f32 	%f167, %f155, %f159;
+	add.f32 	%f168, %f156, %f160;
+	add.f32 	%f169, %f157, %f161;
+	add.s32 	%r1025, %r1022, 1536;
+	cvt.u64.u32 	%rd202, %r1025;
+	add.s64 	%rd203, %rd193, %rd202;
+	ld.shared.v4.f32 	{%f170, %f171, %f172, %f173}, [%rd203];
+	add.f32 	%f248, %f166, %f170;
+	add.f32 	%f249, %f167, %f171;
+	add.f32 	%f250, %f168, %f172;
+	add.f32 	%f251, %f169, %f173;
+	add.s32 	%r1096, %r1096, 4;
+	add.s32 	%r1095, %r1095, -4;
+	setp.ne.s32 	%p82, %r1095, 0;
+	@%p82 bra 	$L__BB0_79;
 
 $L__BB0_80:
-	add.s32 	%r131, %r129, 1;
-	setp.le.s32 	%p86, %r147, %r131;
-	or.pred  	%p87, %p86, %p80;
-	@%p87 bra 	$L__BB0_85;
+	setp.eq.s32 	%p83, %r1098, 0;
+	@%p83 bra 	$L__BB0_83;
 
-	setp.eq.s32 	%p92, %r149, 0;
-	mov.u32 	%r932, %ctaid.z;
-	mad.lo.s32 	%r924, %r147, %r932, %r131;
-	mad.lo.s32 	%r132, %r924, %r148, %r24;
-	@%p92 bra 	$L__BB0_83;
+	and.b32  	%r1028, %r1009, 496;
+	shl.b32 	%r1029, %r1096, 9;
+	or.b32  	%r1097, %r1028, %r1029;
 
-	setp.eq.s32 	%p89, %r149, 1;
-	mul.f32 	%f190, %f237, 0f3D922278;
-	fma.rn.f32 	%f191, %f237, %f190, 0f3FCC422A;
-	mul.f32 	%f192, %f237, %f191;
-	selp.f32 	%f193, %f237, %f192, %p89;
-	mul.f32 	%f188, %f193, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f187, %f188;
-	// end inline asm
-	add.f32 	%f194, %f187, 0f3F800000;
-	div.approx.f32 	%f195, %f237, %f194;
-	mul.f32 	%f189, %f239, %f195;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs2, %f189;
-	// end inline asm
-	mul.wide.u32 	%rd187, %r132, 2;
-	add.s64 	%rd188, %rd3, %rd187;
-	st.global.u16 	[%rd188], %rs2;
-	bra.uni 	$L__BB0_85;
+$L__BB0_82:
+	.pragma "nounroll";
+	cvt.u64.u32 	%rd204, %r1097;
+	add.s64 	%rd206, %rd193, %rd204;
+	ld.shared.v4.f32 	{%f178, %f179, %f180, %f181}, [%rd206];
+	add.f32 	%f248, %f248, %f178;
+	add.f32 	%f249, %f249, %f179;
+	add.f32 	%f250, %f250, %f180;
+	add.f32 	%f251, %f251, %f181;
+	add.s32 	%r1097, %r1097, 512;
+	add.s32 	%r1098, %r1098, -1;
+	setp.ne.s32 	%p84, %r1098, 0;
+	@%p84 bra 	$L__BB0_82;
 
 $L__BB0_83:
-	mul.wide.u32 	%rd189, %r132, 4;
-	add.s64 	%rd190, %rd3, %rd189;
-	st.global.f32 	[%rd190], %f237;
-	setp.lt.s32 	%p90, %r25, 9;
-	@%p90 bra 	$L__BB0_85;
+	ld.param.u64 	%rd221, [product8_param_0+80];
+	shl.b32 	%r1031, %r4, 1;
+	and.b32  	%r1032, %r1031, 6;
+	add.s32 	%r132, %r1070, %r1032;
+	setp.ge.s32 	%p85, %r132, %r1071;
+	setp.lt.s32 	%p86, %r34, 1;
+	or.pred  	%p87, %p85, %p86;
+	cvta.to.global.u64 	%rd207, %rd221;
+	mul.wide.s32 	%rd208, %r132, 8;
+	add.s64 	%rd33, %rd207, %rd208;
+	@%p87 bra 	$L__BB0_91;
 
-	add.s32 	%r925, %r132, 8;
-	mul.wide.u32 	%rd191, %r925, 4;
-	add.s64 	%rd192, %rd3, %rd191;
-	st.global.f32 	[%rd192], %f239;
+	ld.param.u64 	%rd222, [product8_param_0+72];
+	ld.param.u32 	%r1052, [product8_param_0+88];
+	setp.ne.s64 	%p88, %rd222, 0;
+	setp.eq.s32 	%p89, %r1052, 2;
+	and.pred  	%p90, %p88, %p89;
+	@%p90 bra 	$L__BB0_86;
+	bra.uni 	$L__BB0_85;
+
+$L__BB0_86:
+	ld.global.v2.u32 	{%r1099, %r1034}, [%rd33];
+	mov.b32 	%f252, %r1034;
+	bra.uni 	$L__BB0_87;
 
 $L__BB0_85:
+	mov.f32 	%f252, 0f3F800000;
+	mov.u32 	%r1099, %r132;
+
+$L__BB0_87:
+	setp.eq.s32 	%p103, %r158, 0;
+	mov.u32 	%r1053, %ctaid.z;
+	mad.lo.s32 	%r1037, %r156, %r1053, %r1099;
+	mad.lo.s32 	%r136, %r1037, %r157, %r33;
+	@%p103 bra 	$L__BB0_89;
+
+	setp.eq.s32 	%p92, %r158, 1;
+	mul.f32 	%f189, %f248, 0f3D922278;
+	fma.rn.f32 	%f190, %f248, %f189, 0f3FCC422A;
+	mul.f32 	%f191, %f248, %f190;
+	selp.f32 	%f192, %f248, %f191, %p92;
+	mul.f32 	%f187, %f192, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f186, %f187;
+	// end inline asm
+	add.f32 	%f193, %f186, 0f3F800000;
+	div.approx.f32 	%f194, %f248, %f193;
+	mul.f32 	%f188, %f250, %f194;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs13, %f188;
+	// end inline asm
+	mul.wide.u32 	%rd209, %r136, 2;
+	add.s64 	%rd210, %rd1, %rd209;
+	st.global.u16 	[%rd210], %rs13;
+	bra.uni 	$L__BB0_91;
+
+$L__BB0_89:
+	mul.f32 	%f195, %f248, %f252;
+	mul.wide.u32 	%rd211, %r136, 4;
+	add.s64 	%rd212, %rd1, %rd211;
+	st.global.f32 	[%rd212], %f195;
+	setp.lt.s32 	%p93, %r34, 9;
+	@%p93 bra 	$L__BB0_91;
+
+	add.s32 	%r1038, %r136, 8;
+	mul.wide.u32 	%rd213, %r1038, 4;
+	add.s64 	%rd214, %rd1, %rd213;
+	mul.f32 	%f196, %f250, %f252;
+	st.global.f32 	[%rd214], %f196;
+
+$L__BB0_91:
+	add.s32 	%r1100, %r132, 1;
+	setp.ge.s32 	%p95, %r1100, %r1071;
+	or.pred  	%p96, %p95, %p86;
+	@%p96 bra 	$L__BB0_99;
+
+	ld.param.u64 	%rd223, [product8_param_0+72];
+	ld.param.u32 	%r1054, [product8_param_0+88];
+	setp.ne.s64 	%p97, %rd223, 0;
+	setp.eq.s32 	%p98, %r1054, 2;
+	and.pred  	%p99, %p97, %p98;
+	@%p99 bra 	$L__BB0_94;
+	bra.uni 	$L__BB0_93;
+
+$L__BB0_94:
+	ld.global.v2.u32 	{%r1100, %r1040}, [%rd33+8];
+	mov.b32 	%f253, %r1040;
+	bra.uni 	$L__BB0_95;
+
+$L__BB0_93:
+	mov.f32 	%f253, 0f3F800000;
+
+$L__BB0_95:
+	setp.eq.s32 	%p104, %r158, 0;
+	mov.u32 	%r1055, %ctaid.z;
+	mad.lo.s32 	%r1043, %r156, %r1055, %r1100;
+	mad.lo.s32 	%r141, %r1043, %r157, %r33;
+	@%p104 bra 	$L__BB0_97;
+
+	setp.eq.s32 	%p101, %r158, 1;
+	mul.f32 	%f200, %f249, 0f3D922278;
+	fma.rn.f32 	%f201, %f249, %f200, 0f3FCC422A;
+	mul.f32 	%f202, %f249, %f201;
+	selp.f32 	%f203, %f249, %f202, %p101;
+	mul.f32 	%f198, %f203, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f197, %f198;
+	// end inline asm
+	add.f32 	%f204, %f197, 0f3F800000;
+	div.approx.f32 	%f205, %f249, %f204;
+	mul.f32 	%f199, %f251, %f205;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs14, %f199;
+	// end inline asm
+	mul.wide.u32 	%rd215, %r141, 2;
+	add.s64 	%rd216, %rd1, %rd215;
+	st.global.u16 	[%rd216], %rs14;
+	bra.uni 	$L__BB0_99;
+
+$L__BB0_97:
+	mul.f32 	%f206, %f249, %f253;
+	mul.wide.u32 	%rd217, %r141, 4;
+	add.s64 	%rd218, %rd1, %rd217;
+	st.global.f32 	[%rd218], %f206;
+	setp.lt.s32 	%p102, %r34, 9;
+	@%p102 bra 	$L__BB0_99;
+
+	add.s32 	%r1044, %r141, 8;
+	mul.wide.u32 	%rd219, %r1044, 4;
+	add.s64 	%rd220, %rd1, %rd219;
+	mul.f32 	%f207, %f251, %f253;
+	st.global.f32 	[%rd220], %f207;
+
+$L__BB0_99:
 	ret;
 
 }
 	// .globl	product32
 .visible .entry product32(
-	.param .align 8 .b8 product32_param_0[72]
+	.param .align 8 .b8 product32_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 2
 {
-	.reg .pred 	%p<109>;
-	.reg .b16 	%rs<23>;
-	.reg .f32 	%f<617>;
-	.reg .b32 	%r<819>;
-	.reg .b64 	%rd<201>;
+	.reg .pred 	%p<154>;
+	.reg .b16 	%rs<35>;
+	.reg .f32 	%f<713>;
+	.reg .b32 	%r<844>;
+	.reg .b64 	%rd<312>;
 
 
-	ld.param.v2.u32 	{%r148, %r149}, [product32_param_0+24];
-	ld.param.v2.u32 	{%r150, %r151}, [product32_param_0+32];
-	ld.param.v2.u32 	{%r152, %r153}, [product32_param_0+48];
-	ld.param.v2.u32 	{%r154, %r155}, [product32_param_0+64];
-	ld.param.u64 	%rd53, [product32_param_0+56];
-	ld.param.u64 	%rd52, [product32_param_0+40];
-	ld.param.u64 	%rd51, [product32_param_0+16];
-	ld.param.u64 	%rd50, [product32_param_0+8];
-	ld.param.u64 	%rd49, [product32_param_0];
-	cvta.to.global.u64 	%rd3, %rd53;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r7, %r6, 5;
-	mov.u32 	%r156, %ctaid.x;
-	shl.b32 	%r8, %r156, 5;
-	mov.u32 	%r9, %ntid.x;
-	shr.u32 	%r157, %r9, 5;
-	mov.u32 	%r158, %ctaid.y;
-	mad.lo.s32 	%r159, %r157, %r158, %r7;
-	shl.b32 	%r10, %r159, 1;
-	and.b32  	%r160, %r6, 28;
-	shr.u32 	%r11, %r160, 2;
-	setp.ne.s32 	%p2, %r155, 0;
-	setp.eq.s32 	%p3, %r149, 0;
-	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r161, %r148, 15;
-	shr.s32 	%r12, %r161, 4;
-	setp.eq.s32 	%p5, %r155, 0;
-	selp.b32 	%r13, 16, 8, %p5;
-	shl.b32 	%r162, %r151, 1;
-	cvt.u64.u32 	%rd4, %r162;
-	setp.eq.s32 	%p6, %r150, 0;
-	or.pred  	%p1, %p2, %p6;
-	@%p4 bra 	$L__BB1_10;
-	bra.uni 	$L__BB1_1;
+	ld.param.v2.u32 	{%r803, %r208}, [product32_param_0+24];
+	ld.param.v2.u32 	{%r209, %r210}, [product32_param_0+32];
+	ld.param.v2.u32 	{%r211, %r212}, [product32_param_0+48];
+	ld.param.v2.u32 	{%r213, %r214}, [product32_param_0+64];
+	ld.param.u32 	%r206, [product32_param_0+88];
+	ld.param.u64 	%rd86, [product32_param_0+72];
+	ld.param.u64 	%rd85, [product32_param_0+56];
+	ld.param.u64 	%rd84, [product32_param_0+40];
+	ld.param.u64 	%rd83, [product32_param_0+16];
+	ld.param.u64 	%rd82, [product32_param_0+8];
+	ld.param.u64 	%rd300, [product32_param_0];
+	cvta.to.global.u64 	%rd1, %rd85;
+	cvta.to.global.u64 	%rd3, %rd86;
+	setp.eq.s64 	%p4, %rd86, 0;
+	setp.ne.s32 	%p5, %r206, 0;
+	or.pred  	%p6, %p4, %p5;
+	@%p6 bra 	$L__BB1_2;
 
-$L__BB1_10:
-	mad.lo.s32 	%r790, %r10, %r13, %r11;
-	add.s32 	%r37, %r148, -1;
-	min.s32 	%r180, %r790, %r37;
-	cvt.u64.u32 	%rd62, %r180;
-	mul.lo.s64 	%rd14, %rd62, %rd4;
-	@%p5 bra 	$L__BB1_12;
-
-	add.s64 	%rd195, %rd50, %rd14;
-	bra.uni 	$L__BB1_13;
-
-$L__BB1_1:
-	setp.lt.s32 	%p7, %r10, %r12;
-	selp.b32 	%r784, %r148, %r149, %p7;
-	selp.b32 	%r164, 0, %r12, %p7;
-	mov.u32 	%r789, 0;
-	sub.s32 	%r785, %r10, %r164;
-	selp.b32 	%r16, 0, %r148, %p7;
-	selp.b64 	%rd190, %rd49, %rd50, %p7;
-	setp.eq.s32 	%p8, %r16, 0;
-	mov.u32 	%r786, %r789;
-	@%p8 bra 	$L__BB1_5;
-
-	mov.u32 	%r786, %r16;
-	@%p1 bra 	$L__BB1_5;
-
-	add.s32 	%r165, %r784, 15;
-	shr.s32 	%r17, %r165, 4;
-	setp.lt.s32 	%p9, %r785, %r17;
-	mov.u32 	%r786, %r16;
-	@%p9 bra 	$L__BB1_5;
-
-	sub.s32 	%r785, %r785, %r17;
-	add.s32 	%r786, %r16, %r784;
-	mov.u32 	%r784, %r150;
-	mov.u64 	%rd190, %rd51;
-
-$L__BB1_5:
-	add.s32 	%r167, %r10, 1;
-	setp.lt.s32 	%p10, %r167, %r12;
-	selp.b32 	%r787, %r148, %r149, %p10;
-	selp.b32 	%r168, 0, %r12, %p10;
-	sub.s32 	%r788, %r167, %r168;
-	selp.b32 	%r25, 0, %r148, %p10;
-	selp.b64 	%rd191, %rd49, %rd50, %p10;
-	setp.eq.s32 	%p11, %r25, 0;
-	@%p11 bra 	$L__BB1_9;
-
-	mov.u32 	%r789, %r25;
-	@%p1 bra 	$L__BB1_9;
-
-	add.s32 	%r169, %r787, 15;
-	shr.s32 	%r26, %r169, 4;
-	setp.lt.s32 	%p12, %r788, %r26;
-	mov.u32 	%r789, %r25;
-	@%p12 bra 	$L__BB1_9;
-
-	sub.s32 	%r788, %r788, %r26;
-	add.s32 	%r789, %r25, %r787;
-	mov.u32 	%r787, %r150;
-	mov.u64 	%rd191, %rd51;
-
-$L__BB1_9:
-	mad.lo.s32 	%r170, %r785, %r13, %r11;
-	add.s32 	%r171, %r784, -1;
-	add.s32 	%r172, %r170, 8;
-	mad.lo.s32 	%r173, %r788, %r13, %r11;
-	add.s32 	%r174, %r787, -1;
-	min.s32 	%r175, %r173, %r174;
-	cvt.u64.u32 	%rd54, %r175;
-	mul.lo.s64 	%rd55, %rd54, %rd4;
-	add.s64 	%rd196, %rd191, %rd55;
-	add.s32 	%r176, %r173, 8;
-	min.s32 	%r177, %r176, %r174;
-	cvt.u64.u32 	%rd56, %r177;
-	mul.lo.s64 	%rd57, %rd56, %rd4;
-	add.s64 	%rd197, %rd191, %rd57;
-	add.s32 	%r792, %r173, %r789;
-	sub.s32 	%r793, %r787, %r173;
-	sub.s32 	%r791, %r784, %r170;
-	add.s32 	%r790, %r170, %r786;
-	min.s32 	%r178, %r172, %r171;
-	cvt.u64.u32 	%rd58, %r178;
-	mul.lo.s64 	%rd59, %rd58, %rd4;
-	add.s64 	%rd195, %rd190, %rd59;
-	min.s32 	%r179, %r170, %r171;
-	cvt.u64.u32 	%rd60, %r179;
-	mul.lo.s64 	%rd61, %rd60, %rd4;
-	add.s64 	%rd194, %rd190, %rd61;
-	bra.uni 	$L__BB1_17;
-
-$L__BB1_12:
-	add.s32 	%r181, %r790, 8;
-	min.s32 	%r182, %r181, %r37;
-	cvt.u64.u32 	%rd63, %r182;
-	mul.lo.s64 	%rd64, %rd63, %rd4;
-	add.s64 	%rd195, %rd49, %rd64;
-
-$L__BB1_13:
-	add.s32 	%r792, %r790, %r13;
-	min.s32 	%r183, %r792, %r37;
-	cvt.u64.u32 	%rd65, %r183;
-	mul.lo.s64 	%rd18, %rd65, %rd4;
-	@%p5 bra 	$L__BB1_15;
-
-	add.s64 	%rd197, %rd50, %rd18;
-	bra.uni 	$L__BB1_16;
-
-$L__BB1_15:
-	add.s32 	%r184, %r792, 8;
-	min.s32 	%r185, %r184, %r37;
-	cvt.u64.u32 	%rd66, %r185;
-	mul.lo.s64 	%rd67, %rd66, %rd4;
-	add.s64 	%rd197, %rd49, %rd67;
-
-$L__BB1_16:
-	sub.s32 	%r793, %r148, %r792;
-	add.s64 	%rd194, %rd49, %rd14;
-	add.s64 	%rd196, %rd49, %rd18;
-	sub.s32 	%r791, %r148, %r790;
-
-$L__BB1_17:
-	add.s32 	%r186, %r151, 63;
-	shr.u32 	%r187, %r186, 6;
-	mov.u32 	%r188, %ctaid.z;
-	mul.lo.s32 	%r189, %r187, %r188;
-	mov.u32 	%r190, %nctaid.z;
-	div.u32 	%r795, %r189, %r190;
-	add.s32 	%r191, %r189, %r187;
-	div.u32 	%r46, %r191, %r190;
-	setp.le.u32 	%p15, %r46, %r795;
-	@%p15 bra 	$L__BB1_19;
-
-	cvt.u32.u64 	%r208, %rd4;
-	and.b32  	%r209, %r795, 1;
-	bfi.b32 	%r210, %r7, %r209, 1, 31;
-	shl.b32 	%r211, %r795, 7;
-	sub.s32 	%r212, %r208, %r211;
-	min.s32 	%r213, %r212, 128;
-	shl.b32 	%r214, %r6, 4;
-	and.b32  	%r215, %r214, 48;
-	sub.s32 	%r216, %r213, %r215;
-	or.b32  	%r217, %r211, %r215;
-	cvt.s64.s32 	%rd76, %r217;
-	mov.u64 	%rd77, shared;
-	cvt.u32.u64 	%r218, %rd77;
-	add.s32 	%r219, %r215, %r218;
-	mad.lo.s32 	%r220, %r11, 192, %r219;
-	add.s32 	%r221, %r220, 1536;
-	mul.lo.s32 	%r222, %r210, 6144;
-	add.s32 	%r223, %r222, 8192;
-	add.s32 	%r192, %r220, %r223;
-	setp.gt.s32 	%p16, %r216, 0;
-	selp.u16 	%rs1, 1, 0, %p16;
-	mul.wide.u16 	%r193, %rs1, 16;
-	cvta.to.global.u64 	%rd78, %rd194;
-	add.s64 	%rd68, %rd78, %rd76;
-	// begin inline asm
-	cp.async.cg.shared.global [%r192], [%rd68], 16, %r193;
-	// end inline asm
-	setp.gt.s32 	%p17, %r216, 64;
-	selp.u16 	%rs2, 1, 0, %p17;
-	mul.wide.u16 	%r195, %rs2, 16;
-	add.s32 	%r194, %r192, 64;
-	add.s64 	%rd69, %rd68, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r194], [%rd69], 16, %r195;
-	// end inline asm
-	add.s32 	%r196, %r221, %r223;
-	cvta.to.global.u64 	%rd79, %rd195;
-	add.s64 	%rd70, %rd79, %rd76;
-	// begin inline asm
-	cp.async.cg.shared.global [%r196], [%rd70], 16, %r193;
-	// end inline asm
-	add.s32 	%r198, %r196, 64;
-	add.s64 	%rd71, %rd70, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r198], [%rd71], 16, %r195;
-	// end inline asm
-	add.s32 	%r224, %r222, 11264;
-	add.s32 	%r200, %r220, %r224;
-	cvta.to.global.u64 	%rd80, %rd196;
-	add.s64 	%rd72, %rd80, %rd76;
-	// begin inline asm
-	cp.async.cg.shared.global [%r200], [%rd72], 16, %r193;
-	// end inline asm
-	add.s32 	%r202, %r200, 64;
-	add.s64 	%rd73, %rd72, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r202], [%rd73], 16, %r195;
-	// end inline asm
-	add.s32 	%r204, %r221, %r224;
-	cvta.to.global.u64 	%rd81, %rd197;
-	add.s64 	%rd74, %rd81, %rd76;
-	// begin inline asm
-	cp.async.cg.shared.global [%r204], [%rd74], 16, %r193;
-	// end inline asm
-	add.s32 	%r206, %r204, 64;
-	add.s64 	%rd75, %rd74, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r206], [%rd75], 16, %r195;
-	// end inline asm
-
-$L__BB1_19:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	and.b32  	%r49, %r6, 7;
-	setp.gt.u32 	%p19, %r6, 255;
-	or.pred  	%p20, %p15, %p19;
-	@%p20 bra 	$L__BB1_25;
 
-	shr.u32 	%r794, %r6, 3;
-	add.s32 	%r51, %r153, -1;
-	shl.b32 	%r225, %r49, 3;
-	shl.b32 	%r226, %r795, 6;
-	or.b32  	%r52, %r226, %r225;
-	shl.b32 	%r227, %r795, 12;
-	and.b32  	%r228, %r227, 4096;
-	mov.u64 	%rd82, shared;
-	cvt.u32.u64 	%r229, %rd82;
-	add.s32 	%r53, %r228, %r229;
-	cvta.to.global.u64 	%rd29, %rd52;
-	shr.u32 	%r54, %r9, 3;
-	add.s32 	%r230, %r794, %r54;
-	and.b32  	%r231, %r6, 8;
-	shr.u32 	%r232, %r231, 3;
-	cvt.u16.u32 	%rs3, %r232;
-	mul.wide.u16 	%r233, %rs3, 4;
-	xor.b32  	%r234, %r233, %r49;
-	shl.b32 	%r55, %r234, 4;
-	cvt.u16.u32 	%rs4, %r230;
-	and.b16  	%rs5, %rs4, 1;
-	mul.wide.u16 	%r235, %rs5, 4;
-	xor.b32  	%r236, %r235, %r49;
-	shl.b32 	%r56, %r236, 4;
-
-$L__BB1_21:
-	.pragma "nounroll";
-	add.s32 	%r238, %r794, %r8;
-	min.u32 	%r239, %r238, %r51;
-	mad.lo.s32 	%r240, %r239, %r152, %r52;
-	shl.b32 	%r241, %r794, 7;
-	add.s32 	%r242, %r53, %r241;
-	add.s32 	%r237, %r242, %r55;
-	mul.wide.u32 	%rd84, %r240, 2;
-	add.s64 	%rd83, %rd29, %rd84;
+$L__BB1_2:
 	// begin inline asm
-	cp.async.cg.shared.global [%r237], [%rd83], 16;
+	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	add.s32 	%r58, %r794, %r54;
-	setp.gt.u32 	%p21, %r58, 31;
-	@%p21 bra 	$L__BB1_25;
+	mov.u32 	%r3, %tid.x;
+	shr.u32 	%r4, %r3, 5;
+	mov.u32 	%r5, %ctaid.x;
+	@%p4 bra 	$L__BB1_4;
 
-	add.s32 	%r244, %r58, %r8;
-	min.u32 	%r245, %r244, %r51;
-	mad.lo.s32 	%r246, %r245, %r152, %r52;
-	shl.b32 	%r247, %r58, 7;
-	add.s32 	%r248, %r53, %r247;
-	add.s32 	%r243, %r248, %r56;
-	mul.wide.u32 	%rd86, %r246, 2;
-	add.s64 	%rd85, %rd29, %rd86;
-	// begin inline asm
-	cp.async.cg.shared.global [%r243], [%rd85], 16;
-	// end inline asm
-	add.s32 	%r59, %r58, %r54;
-	setp.gt.u32 	%p22, %r59, 31;
-	@%p22 bra 	$L__BB1_25;
+	mul.wide.s32 	%rd88, %r5, 32;
+	add.s64 	%rd89, %rd3, %rd88;
+	ld.volatile.global.u64 	%rd90, [%rd89+24];
+	cvt.u32.u64 	%r792, %rd90;
+	shr.u64 	%rd91, %rd90, 32;
+	cvt.u32.u64 	%r215, %rd91;
+	add.s32 	%r793, %r215, %r792;
+	bra.uni 	$L__BB1_5;
 
-	add.s32 	%r250, %r59, %r8;
-	min.u32 	%r251, %r250, %r51;
-	mad.lo.s32 	%r252, %r251, %r152, %r52;
-	shl.b32 	%r253, %r59, 7;
-	add.s32 	%r254, %r53, %r253;
-	add.s32 	%r249, %r254, %r55;
-	mul.wide.u32 	%rd88, %r252, 2;
-	add.s64 	%rd87, %rd29, %rd88;
-	// begin inline asm
-	cp.async.cg.shared.global [%r249], [%rd87], 16;
-	// end inline asm
-	add.s32 	%r60, %r59, %r54;
-	setp.gt.u32 	%p23, %r60, 31;
-	@%p23 bra 	$L__BB1_25;
+$L__BB1_4:
+	shl.b32 	%r792, %r5, 5;
+	add.s32 	%r216, %r792, 32;
+	min.s32 	%r793, %r216, %r212;
 
-	add.s32 	%r256, %r60, %r8;
-	min.u32 	%r257, %r256, %r51;
-	mad.lo.s32 	%r258, %r257, %r152, %r52;
-	shl.b32 	%r259, %r60, 7;
-	add.s32 	%r260, %r53, %r259;
-	add.s32 	%r255, %r260, %r56;
-	mul.wide.u32 	%rd90, %r258, 2;
-	add.s64 	%rd89, %rd29, %rd90;
-	// begin inline asm
-	cp.async.cg.shared.global [%r255], [%rd89], 16;
-	// end inline asm
-	add.s32 	%r794, %r60, %r54;
-	setp.lt.u32 	%p24, %r794, 32;
-	@%p24 bra 	$L__BB1_21;
+$L__BB1_5:
+	setp.eq.s32 	%p8, %r792, %r793;
+	@%p8 bra 	$L__BB1_155;
+
+	mov.u32 	%r17, %ntid.x;
+	shr.u32 	%r217, %r17, 5;
+	mov.u32 	%r218, %ctaid.y;
+	mad.lo.s32 	%r219, %r217, %r218, %r4;
+	shl.b32 	%r18, %r219, 1;
+	and.b32  	%r220, %r3, 28;
+	shr.u32 	%r19, %r220, 2;
+	setp.eq.s32 	%p10, %r208, 0;
+	setp.ne.s32 	%p11, %r214, 0;
+	or.pred  	%p1, %p11, %p10;
+	add.s32 	%r221, %r803, 15;
+	shr.s32 	%r20, %r221, 4;
+	setp.eq.s32 	%p12, %r214, 0;
+	selp.b32 	%r21, 16, 8, %p12;
+	shl.b32 	%r222, %r210, 1;
+	cvt.u64.u32 	%rd6, %r222;
+	setp.eq.s32 	%p13, %r209, 0;
+	or.pred  	%p2, %p11, %p13;
+	@%p4 bra 	$L__BB1_26;
+
+	add.s32 	%r224, %r206, 1;
+	min.s32 	%r225, %r224, 2;
+	mul.wide.s32 	%rd92, %r5, 32;
+	add.s64 	%rd93, %rd3, %rd92;
+	mul.wide.s32 	%rd94, %r225, 8;
+	add.s64 	%rd7, %rd93, %rd94;
+	min.s32 	%r226, %r206, 2;
+	mul.wide.s32 	%rd95, %r226, 8;
+	add.s64 	%rd8, %rd93, %rd95;
+	ld.volatile.global.u64 	%rd96, [%rd8];
+	cvta.global.u64 	%rd291, %rd96;
+	ld.volatile.global.u64 	%rd97, [%rd7];
+	cvta.global.u64 	%rd10, %rd97;
+	mov.u32 	%r799, 0;
+	mov.u32 	%r797, %r803;
+	mov.u32 	%r798, %r18;
+	mov.u32 	%r796, %r799;
+	@%p1 bra 	$L__BB1_9;
+
+	setp.lt.s32 	%p14, %r18, %r20;
+	selp.b32 	%r797, %r803, %r208, %p14;
+	selp.b32 	%r227, 0, %r20, %p14;
+	sub.s32 	%r798, %r18, %r227;
+	selp.b32 	%r796, 0, %r803, %p14;
+	selp.b64 	%rd291, %rd291, %rd10, %p14;
+
+$L__BB1_9:
+	setp.eq.s32 	%p15, %r796, 0;
+	@%p15 bra 	$L__BB1_13;
+
+	mov.u32 	%r799, %r796;
+	@%p2 bra 	$L__BB1_13;
+
+	add.s32 	%r229, %r797, 15;
+	shr.s32 	%r28, %r229, 4;
+	setp.lt.s32 	%p16, %r798, %r28;
+	mov.u32 	%r799, %r796;
+	@%p16 bra 	$L__BB1_13;
+
+	sub.s32 	%r798, %r798, %r28;
+	add.s32 	%r799, %r796, %r797;
+	mov.u32 	%r797, %r209;
+	mov.u64 	%rd291, %rd83;
+
+$L__BB1_13:
+	mad.lo.s32 	%r34, %r798, %r21, %r19;
+	add.s32 	%r230, %r797, -1;
+	min.s32 	%r231, %r34, %r230;
+	cvt.u64.u32 	%rd98, %r231;
+	mul.lo.s64 	%rd14, %rd98, %rd6;
+	@%p12 bra 	$L__BB1_15;
+
+	add.s64 	%rd303, %rd10, %rd14;
+	bra.uni 	$L__BB1_16;
+
+$L__BB1_26:
+	mov.u32 	%r811, 0;
+	mov.u32 	%r809, %r803;
+	mov.u32 	%r810, %r18;
+	mov.u32 	%r808, %r811;
+	mov.u64 	%rd297, %rd300;
+	@%p1 bra 	$L__BB1_28;
+
+	setp.lt.s32 	%p22, %r18, %r20;
+	selp.b32 	%r809, %r803, %r208, %p22;
+	selp.b32 	%r245, 0, %r20, %p22;
+	sub.s32 	%r810, %r18, %r245;
+	selp.b32 	%r808, 0, %r803, %p22;
+	selp.b64 	%rd297, %rd300, %rd82, %p22;
+
+$L__BB1_28:
+	setp.eq.s32 	%p23, %r808, 0;
+	@%p23 bra 	$L__BB1_32;
+
+	mov.u32 	%r811, %r808;
+	@%p2 bra 	$L__BB1_32;
+
+	add.s32 	%r247, %r809, 15;
+	shr.s32 	%r59, %r247, 4;
+	setp.lt.s32 	%p24, %r810, %r59;
+	mov.u32 	%r811, %r808;
+	@%p24 bra 	$L__BB1_32;
+
+	sub.s32 	%r810, %r810, %r59;
+	add.s32 	%r811, %r808, %r809;
+	mov.u32 	%r809, %r209;
+	mov.u64 	%rd297, %rd83;
+
+$L__BB1_32:
+	mad.lo.s32 	%r65, %r810, %r21, %r19;
+	add.s32 	%r248, %r809, -1;
+	min.s32 	%r249, %r65, %r248;
+	cvt.u64.u32 	%rd106, %r249;
+	mul.lo.s64 	%rd34, %rd106, %rd6;
+	@%p12 bra 	$L__BB1_34;
+
+	add.s64 	%rd303, %rd82, %rd34;
+	bra.uni 	$L__BB1_35;
+
+$L__BB1_15:
+	add.s32 	%r232, %r34, 8;
+	min.s32 	%r234, %r232, %r230;
+	cvt.u64.u32 	%rd99, %r234;
+	mul.lo.s64 	%rd100, %rd99, %rd6;
+	add.s64 	%rd303, %rd291, %rd100;
+
+$L__BB1_16:
+	add.s32 	%r818, %r34, %r799;
+	sub.s32 	%r819, %r797, %r34;
+	add.s32 	%r804, %r18, 1;
+	ld.volatile.global.u64 	%rd101, [%rd8];
+	cvta.global.u64 	%rd294, %rd101;
+	ld.volatile.global.u64 	%rd102, [%rd7];
+	cvta.global.u64 	%rd19, %rd102;
+	add.s64 	%rd302, %rd291, %rd14;
+	mov.u32 	%r805, 0;
+	mov.u32 	%r802, %r805;
+	@%p1 bra 	$L__BB1_18;
+
+	setp.lt.s32 	%p18, %r804, %r20;
+	selp.b32 	%r38, %r803, %r208, %p18;
+	selp.b32 	%r236, 0, %r20, %p18;
+	sub.s32 	%r804, %r804, %r236;
+	selp.b32 	%r802, 0, %r803, %p18;
+	selp.b64 	%rd294, %rd294, %rd19, %p18;
+	mov.u32 	%r803, %r38;
+
+$L__BB1_18:
+	setp.eq.s32 	%p19, %r802, 0;
+	@%p19 bra 	$L__BB1_22;
+
+	mov.u32 	%r805, %r802;
+	@%p2 bra 	$L__BB1_22;
+
+	add.s32 	%r238, %r803, 15;
+	shr.s32 	%r44, %r238, 4;
+	setp.lt.s32 	%p20, %r804, %r44;
+	mov.u32 	%r805, %r802;
+	@%p20 bra 	$L__BB1_22;
+
+	sub.s32 	%r804, %r804, %r44;
+	add.s32 	%r805, %r802, %r803;
+	mov.u32 	%r803, %r209;
+	mov.u64 	%rd294, %rd83;
+
+$L__BB1_22:
+	mad.lo.s32 	%r50, %r804, %r21, %r19;
+	add.s32 	%r239, %r803, -1;
+	min.s32 	%r240, %r50, %r239;
+	cvt.u64.u32 	%rd103, %r240;
+	mul.lo.s64 	%rd24, %rd103, %rd6;
+	@%p12 bra 	$L__BB1_24;
+
+	add.s64 	%rd305, %rd19, %rd24;
+	bra.uni 	$L__BB1_25;
+
+$L__BB1_24:
+	add.s32 	%r241, %r50, 8;
+	min.s32 	%r243, %r241, %r239;
+	cvt.u64.u32 	%rd104, %r243;
+	mul.lo.s64 	%rd105, %rd104, %rd6;
+	add.s64 	%rd305, %rd294, %rd105;
 
 $L__BB1_25:
-	setp.gt.u32 	%p25, %r46, %r795;
+	add.s32 	%r820, %r50, %r805;
+	sub.s32 	%r821, %r803, %r50;
+	add.s64 	%rd304, %rd294, %rd24;
+	bra.uni 	$L__BB1_45;
+
+$L__BB1_34:
+	add.s32 	%r250, %r65, 8;
+	min.s32 	%r252, %r250, %r248;
+	cvt.u64.u32 	%rd107, %r252;
+	mul.lo.s64 	%rd108, %rd107, %rd6;
+	add.s64 	%rd303, %rd297, %rd108;
+
+$L__BB1_35:
+	add.s32 	%r818, %r65, %r811;
+	sub.s32 	%r819, %r809, %r65;
+	add.s32 	%r816, %r18, 1;
+	add.s64 	%rd302, %rd297, %rd34;
+	mov.u32 	%r817, 0;
+	mov.u32 	%r814, %r817;
+	@%p1 bra 	$L__BB1_37;
+
+	setp.lt.s32 	%p26, %r816, %r20;
+	selp.b32 	%r69, %r803, %r208, %p26;
+	selp.b32 	%r254, 0, %r20, %p26;
+	sub.s32 	%r816, %r816, %r254;
+	selp.b32 	%r814, 0, %r803, %p26;
+	selp.b64 	%rd300, %rd300, %rd82, %p26;
+	mov.u32 	%r803, %r69;
+
+$L__BB1_37:
+	setp.eq.s32 	%p27, %r814, 0;
+	@%p27 bra 	$L__BB1_41;
+
+	mov.u32 	%r817, %r814;
+	@%p2 bra 	$L__BB1_41;
+
+	add.s32 	%r256, %r803, 15;
+	shr.s32 	%r75, %r256, 4;
+	setp.lt.s32 	%p28, %r816, %r75;
+	mov.u32 	%r817, %r814;
+	@%p28 bra 	$L__BB1_41;
+
+	sub.s32 	%r816, %r816, %r75;
+	add.s32 	%r817, %r814, %r803;
+	mov.u32 	%r803, %r209;
+	mov.u64 	%rd300, %rd83;
+
+$L__BB1_41:
+	mad.lo.s32 	%r81, %r816, %r21, %r19;
+	add.s32 	%r257, %r803, -1;
+	min.s32 	%r258, %r81, %r257;
+	cvt.u64.u32 	%rd109, %r258;
+	mul.lo.s64 	%rd42, %rd109, %rd6;
+	@%p12 bra 	$L__BB1_43;
+
+	add.s64 	%rd305, %rd82, %rd42;
+	bra.uni 	$L__BB1_44;
+
+$L__BB1_43:
+	add.s32 	%r259, %r81, 8;
+	min.s32 	%r261, %r259, %r257;
+	cvt.u64.u32 	%rd110, %r261;
+	mul.lo.s64 	%rd111, %rd110, %rd6;
+	add.s64 	%rd305, %rd300, %rd111;
+
+$L__BB1_44:
+	add.s32 	%r820, %r81, %r817;
+	sub.s32 	%r821, %r803, %r81;
+	add.s64 	%rd304, %rd300, %rd42;
+
+$L__BB1_45:
+	add.s32 	%r262, %r210, 63;
+	shr.u32 	%r263, %r262, 6;
+	mov.u32 	%r264, %ctaid.z;
+	mul.lo.s32 	%r265, %r263, %r264;
+	mov.u32 	%r266, %nctaid.z;
+	div.u32 	%r823, %r265, %r266;
+	add.s32 	%r267, %r265, %r263;
+	div.u32 	%r89, %r267, %r266;
+	setp.le.u32 	%p30, %r89, %r823;
+	@%p30 bra 	$L__BB1_47;
+
+	cvt.u32.u64 	%r284, %rd6;
+	and.b32  	%r285, %r823, 1;
+	bfi.b32 	%r286, %r4, %r285, 1, 31;
+	shl.b32 	%r287, %r823, 7;
+	sub.s32 	%r288, %r284, %r287;
+	min.s32 	%r289, %r288, 128;
+	shl.b32 	%r290, %r3, 4;
+	and.b32  	%r291, %r290, 48;
+	sub.s32 	%r292, %r289, %r291;
+	or.b32  	%r293, %r287, %r291;
+	cvt.s64.s32 	%rd120, %r293;
+	mov.u64 	%rd121, shared;
+	cvt.u32.u64 	%r294, %rd121;
+	add.s32 	%r295, %r291, %r294;
+	mad.lo.s32 	%r296, %r19, 192, %r295;
+	add.s32 	%r297, %r296, 1536;
+	mul.lo.s32 	%r298, %r286, 6144;
+	add.s32 	%r299, %r298, 8192;
+	add.s32 	%r268, %r296, %r299;
+	setp.gt.s32 	%p31, %r292, 0;
+	selp.u16 	%rs9, 1, 0, %p31;
+	mul.wide.u16 	%r269, %rs9, 16;
+	cvta.to.global.u64 	%rd122, %rd302;
+	add.s64 	%rd112, %rd122, %rd120;
+	// begin inline asm
+	cp.async.cg.shared.global [%r268], [%rd112], 16, %r269;
+	// end inline asm
+	setp.gt.s32 	%p32, %r292, 64;
+	selp.u16 	%rs10, 1, 0, %p32;
+	mul.wide.u16 	%r271, %rs10, 16;
+	add.s32 	%r270, %r268, 64;
+	add.s64 	%rd113, %rd112, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r270], [%rd113], 16, %r271;
+	// end inline asm
+	add.s32 	%r272, %r297, %r299;
+	cvta.to.global.u64 	%rd123, %rd303;
+	add.s64 	%rd114, %rd123, %rd120;
+	// begin inline asm
+	cp.async.cg.shared.global [%r272], [%rd114], 16, %r269;
+	// end inline asm
+	add.s32 	%r274, %r272, 64;
+	add.s64 	%rd115, %rd114, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r274], [%rd115], 16, %r271;
+	// end inline asm
+	add.s32 	%r300, %r298, 11264;
+	add.s32 	%r276, %r296, %r300;
+	cvta.to.global.u64 	%rd124, %rd304;
+	add.s64 	%rd116, %rd124, %rd120;
+	// begin inline asm
+	cp.async.cg.shared.global [%r276], [%rd116], 16, %r269;
+	// end inline asm
+	add.s32 	%r278, %r276, 64;
+	add.s64 	%rd117, %rd116, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r278], [%rd117], 16, %r271;
+	// end inline asm
+	add.s32 	%r280, %r297, %r300;
+	cvta.to.global.u64 	%rd125, %rd305;
+	add.s64 	%rd118, %rd125, %rd120;
+	// begin inline asm
+	cp.async.cg.shared.global [%r280], [%rd118], 16, %r269;
+	// end inline asm
+	add.s32 	%r282, %r280, 64;
+	add.s64 	%rd119, %rd118, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r282], [%rd119], 16, %r271;
+	// end inline asm
+
+$L__BB1_47:
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	and.b32  	%r91, %r3, 7;
+	setp.gt.u32 	%p34, %r3, 255;
+	or.pred  	%p35, %p30, %p34;
+	@%p35 bra 	$L__BB1_53;
+
+	shr.u32 	%r822, %r3, 3;
+	add.s32 	%r93, %r793, -1;
+	shl.b32 	%r301, %r91, 3;
+	shl.b32 	%r302, %r823, 6;
+	or.b32  	%r94, %r302, %r301;
+	shl.b32 	%r303, %r823, 12;
+	and.b32  	%r304, %r303, 4096;
+	mov.u64 	%rd126, shared;
+	cvt.u32.u64 	%r305, %rd126;
+	add.s32 	%r95, %r304, %r305;
+	cvta.to.global.u64 	%rd52, %rd84;
+	shr.u32 	%r96, %r17, 3;
+	add.s32 	%r306, %r822, %r96;
+	and.b32  	%r307, %r3, 8;
+	shr.u32 	%r308, %r307, 3;
+	cvt.u16.u32 	%rs11, %r308;
+	mul.wide.u16 	%r309, %rs11, 4;
+	xor.b32  	%r310, %r309, %r91;
+	shl.b32 	%r97, %r310, 4;
+	cvt.u16.u32 	%rs12, %r306;
+	and.b16  	%rs13, %rs12, 1;
+	mul.wide.u16 	%r311, %rs13, 4;
+	xor.b32  	%r312, %r311, %r91;
+	shl.b32 	%r98, %r312, 4;
+
+$L__BB1_49:
+	.pragma "nounroll";
+	add.s32 	%r314, %r822, %r792;
+	min.u32 	%r315, %r314, %r93;
+	mad.lo.s32 	%r316, %r315, %r211, %r94;
+	shl.b32 	%r317, %r822, 7;
+	add.s32 	%r318, %r95, %r317;
+	add.s32 	%r313, %r318, %r97;
+	mul.wide.u32 	%rd128, %r316, 2;
+	add.s64 	%rd127, %rd52, %rd128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r313], [%rd127], 16;
+	// end inline asm
+	add.s32 	%r100, %r822, %r96;
+	setp.gt.u32 	%p36, %r100, 31;
+	@%p36 bra 	$L__BB1_53;
+
+	add.s32 	%r320, %r100, %r792;
+	min.u32 	%r321, %r320, %r93;
+	mad.lo.s32 	%r322, %r321, %r211, %r94;
+	shl.b32 	%r323, %r100, 7;
+	add.s32 	%r324, %r95, %r323;
+	add.s32 	%r319, %r324, %r98;
+	mul.wide.u32 	%rd130, %r322, 2;
+	add.s64 	%rd129, %rd52, %rd130;
+	// begin inline asm
+	cp.async.cg.shared.global [%r319], [%rd129], 16;
+	// end inline asm
+	add.s32 	%r101, %r100, %r96;
+	setp.gt.u32 	%p37, %r101, 31;
+	@%p37 bra 	$L__BB1_53;
+
+	add.s32 	%r326, %r101, %r792;
+	min.u32 	%r327, %r326, %r93;
+	mad.lo.s32 	%r328, %r327, %r211, %r94;
+	shl.b32 	%r329, %r101, 7;
+	add.s32 	%r330, %r95, %r329;
+	add.s32 	%r325, %r330, %r97;
+	mul.wide.u32 	%rd132, %r328, 2;
+	add.s64 	%rd131, %rd52, %rd132;
+	// begin inline asm
+	cp.async.cg.shared.global [%r325], [%rd131], 16;
+	// end inline asm
+	add.s32 	%r102, %r101, %r96;
+	setp.gt.u32 	%p38, %r102, 31;
+	@%p38 bra 	$L__BB1_53;
+
+	add.s32 	%r332, %r102, %r792;
+	min.u32 	%r333, %r332, %r93;
+	mad.lo.s32 	%r334, %r333, %r211, %r94;
+	shl.b32 	%r335, %r102, 7;
+	add.s32 	%r336, %r95, %r335;
+	add.s32 	%r331, %r336, %r98;
+	mul.wide.u32 	%rd134, %r334, 2;
+	add.s64 	%rd133, %rd52, %rd134;
+	// begin inline asm
+	cp.async.cg.shared.global [%r331], [%rd133], 16;
+	// end inline asm
+	add.s32 	%r822, %r102, %r96;
+	setp.lt.u32 	%p39, %r822, 32;
+	@%p39 bra 	$L__BB1_49;
+
+$L__BB1_53:
+	setp.gt.u32 	%p40, %r89, %r823;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	@%p25 bra 	$L__BB1_27;
-	bra.uni 	$L__BB1_26;
+	@%p40 bra 	$L__BB1_55;
+	bra.uni 	$L__BB1_54;
 
-$L__BB1_27:
-	cvta.to.global.u64 	%rd30, %rd52;
-	cvta.to.global.u64 	%rd31, %rd194;
-	cvta.to.global.u64 	%rd32, %rd195;
-	cvta.to.global.u64 	%rd33, %rd196;
-	cvta.to.global.u64 	%rd34, %rd197;
-	mov.f32 	%f252, 0f00000000;
-	cvt.u32.u64 	%r278, %rd4;
-	mov.f32 	%f251, %f252;
-	mov.f32 	%f250, %f252;
-	mov.f32 	%f249, %f252;
-	mov.f32 	%f220, %f252;
-	mov.f32 	%f219, %f252;
-	mov.f32 	%f218, %f252;
-	mov.f32 	%f217, %f252;
-	mov.f32 	%f308, %f252;
-	mov.f32 	%f307, %f252;
-	mov.f32 	%f306, %f252;
-	mov.f32 	%f305, %f252;
-	mov.f32 	%f276, %f252;
-	mov.f32 	%f275, %f252;
-	mov.f32 	%f274, %f252;
-	mov.f32 	%f273, %f252;
-	mov.f32 	%f244, %f252;
-	mov.f32 	%f243, %f252;
-	mov.f32 	%f242, %f252;
-	mov.f32 	%f241, %f252;
-	mov.f32 	%f212, %f252;
-	mov.f32 	%f211, %f252;
-	mov.f32 	%f210, %f252;
-	mov.f32 	%f209, %f252;
-	mov.f32 	%f281, %f252;
-	mov.f32 	%f282, %f252;
-	mov.f32 	%f283, %f252;
-	mov.f32 	%f284, %f252;
-	mov.f32 	%f313, %f252;
-	mov.f32 	%f314, %f252;
-	mov.f32 	%f315, %f252;
-	mov.f32 	%f316, %f252;
+$L__BB1_55:
+	shl.b32 	%r104, %r4, 1;
+	and.b32  	%r337, %r3, 3;
+	shr.u32 	%r338, %r3, 2;
+	shl.b32 	%r339, %r3, 4;
+	and.b32  	%r105, %r339, 48;
+	mov.u64 	%rd135, shared;
+	cvt.u32.u64 	%r340, %rd135;
+	add.s32 	%r341, %r105, %r340;
+	mul.lo.s32 	%r342, %r19, 192;
+	add.s32 	%r106, %r341, %r342;
+	add.s32 	%r107, %r793, -1;
+	cvta.to.global.u64 	%rd53, %rd84;
+	or.b32  	%r108, %r342, 8192;
+	shl.b32 	%r343, %r3, 5;
+	and.b32  	%r109, %r343, 896;
+	and.b32  	%r344, %r338, 1;
+	and.b32  	%r345, %r3, 4;
+	shr.u32 	%r110, %r17, 3;
+	shr.u32 	%r346, %r3, 3;
+	add.s32 	%r347, %r346, %r110;
+	and.b32  	%r348, %r3, 8;
+	shr.u32 	%r349, %r348, 3;
+	cvta.to.global.u64 	%rd54, %rd302;
+	cvta.to.global.u64 	%rd55, %rd303;
+	cvta.to.global.u64 	%rd56, %rd304;
+	cvta.to.global.u64 	%rd57, %rd305;
+	cvt.u16.u32 	%rs14, %r349;
+	mul.wide.u16 	%r350, %rs14, 4;
+	xor.b32  	%r351, %r350, %r91;
+	shl.b32 	%r111, %r351, 4;
+	cvt.u16.u32 	%rs15, %r347;
+	and.b16  	%rs16, %rs15, 1;
+	mul.wide.u16 	%r352, %rs16, 4;
+	xor.b32  	%r353, %r352, %r91;
+	shl.b32 	%r112, %r353, 4;
+	or.b32  	%r113, %r105, 1536;
+	bfi.b32 	%r354, %r344, %r337, 2, 1;
+	shl.b32 	%r114, %r354, 4;
+	or.b32  	%r115, %r105, 64;
+	or.b32  	%r116, %r105, 1600;
+	or.b32  	%r355, %r337, 4;
+	xor.b32  	%r356, %r355, %r345;
+	shl.b32 	%r117, %r356, 4;
+	mov.f32 	%f260, 0f00000000;
+	mov.f32 	%f259, %f260;
+	mov.f32 	%f258, %f260;
+	mov.f32 	%f257, %f260;
+	mov.f32 	%f228, %f260;
+	mov.f32 	%f227, %f260;
+	mov.f32 	%f226, %f260;
+	mov.f32 	%f225, %f260;
+	mov.f32 	%f316, %f260;
+	mov.f32 	%f315, %f260;
+	mov.f32 	%f314, %f260;
+	mov.f32 	%f313, %f260;
+	mov.f32 	%f284, %f260;
+	mov.f32 	%f283, %f260;
+	mov.f32 	%f282, %f260;
+	mov.f32 	%f281, %f260;
+	mov.f32 	%f252, %f260;
+	mov.f32 	%f251, %f260;
+	mov.f32 	%f250, %f260;
+	mov.f32 	%f249, %f260;
+	mov.f32 	%f220, %f260;
+	mov.f32 	%f219, %f260;
+	mov.f32 	%f218, %f260;
+	mov.f32 	%f217, %f260;
+	mov.f32 	%f289, %f260;
+	mov.f32 	%f290, %f260;
+	mov.f32 	%f291, %f260;
+	mov.f32 	%f292, %f260;
+	mov.f32 	%f321, %f260;
+	mov.f32 	%f322, %f260;
+	mov.f32 	%f323, %f260;
+	mov.f32 	%f324, %f260;
 
-$L__BB1_28:
+$L__BB1_56:
 	.pragma "nounroll";
-	mov.u32 	%r62, %r795;
+	mov.u32 	%r118, %r823;
 	// begin inline asm
 	cp.async.wait_group 0;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r261, %r62, 1;
-	setp.le.u32 	%p26, %r46, %r261;
-	@%p26 bra 	$L__BB1_30;
+	add.s32 	%r357, %r118, 1;
+	setp.le.u32 	%p41, %r89, %r357;
+	@%p41 bra 	$L__BB1_58;
 
-	add.s32 	%r279, %r62, 1;
-	and.b32  	%r280, %r279, 1;
-	bfi.b32 	%r283, %r7, %r280, 1, 31;
-	shl.b32 	%r284, %r279, 7;
-	sub.s32 	%r285, %r278, %r284;
-	min.s32 	%r286, %r285, 128;
-	shl.b32 	%r287, %r6, 4;
-	and.b32  	%r288, %r287, 48;
-	sub.s32 	%r289, %r286, %r288;
-	or.b32  	%r290, %r284, %r288;
-	cvt.s64.s32 	%rd99, %r290;
-	mul.lo.s32 	%r291, %r283, 6144;
-	add.s32 	%r292, %r291, 8192;
-	mov.u64 	%rd100, shared;
-	cvt.u32.u64 	%r293, %rd100;
-	add.s32 	%r294, %r288, %r293;
-	mad.lo.s32 	%r297, %r11, 192, %r294;
-	add.s32 	%r262, %r297, %r292;
-	setp.gt.s32 	%p27, %r289, 0;
-	selp.u16 	%rs6, 1, 0, %p27;
-	mul.wide.u16 	%r263, %rs6, 16;
-	add.s64 	%rd91, %rd31, %rd99;
+	cvt.u32.u64 	%r374, %rd6;
+	add.s32 	%r375, %r118, 1;
+	and.b32  	%r376, %r375, 1;
+	add.s32 	%r377, %r376, %r104;
+	shl.b32 	%r378, %r375, 7;
+	sub.s32 	%r379, %r374, %r378;
+	min.s32 	%r380, %r379, 128;
+	sub.s32 	%r384, %r380, %r105;
+	or.b32  	%r385, %r378, %r105;
+	cvt.s64.s32 	%rd144, %r385;
+	mul.lo.s32 	%r386, %r377, 6144;
+	add.s32 	%r387, %r386, 8192;
+	add.s32 	%r358, %r106, %r387;
+	setp.gt.s32 	%p42, %r384, 0;
+	selp.u16 	%rs17, 1, 0, %p42;
+	mul.wide.u16 	%r359, %rs17, 16;
+	add.s64 	%rd136, %rd54, %rd144;
 	// begin inline asm
-	cp.async.cg.shared.global [%r262], [%rd91], 16, %r263;
+	cp.async.cg.shared.global [%r358], [%rd136], 16, %r359;
 	// end inline asm
-	setp.gt.s32 	%p28, %r289, 64;
-	selp.u16 	%rs7, 1, 0, %p28;
-	mul.wide.u16 	%r265, %rs7, 16;
-	add.s32 	%r264, %r262, 64;
-	add.s64 	%rd92, %rd91, 64;
+	setp.gt.s32 	%p43, %r384, 64;
+	selp.u16 	%rs18, 1, 0, %p43;
+	mul.wide.u16 	%r361, %rs18, 16;
+	add.s32 	%r360, %r358, 64;
+	add.s64 	%rd137, %rd136, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r264], [%rd92], 16, %r265;
+	cp.async.cg.shared.global [%r360], [%rd137], 16, %r361;
 	// end inline asm
-	add.s32 	%r298, %r297, 1536;
-	add.s32 	%r266, %r298, %r292;
-	add.s64 	%rd93, %rd32, %rd99;
+	add.s32 	%r390, %r341, 1536;
+	mad.lo.s32 	%r393, %r19, 192, %r390;
+	add.s32 	%r362, %r393, %r387;
+	add.s64 	%rd138, %rd55, %rd144;
 	// begin inline asm
-	cp.async.cg.shared.global [%r266], [%rd93], 16, %r263;
+	cp.async.cg.shared.global [%r362], [%rd138], 16, %r359;
 	// end inline asm
-	add.s32 	%r268, %r266, 64;
-	add.s64 	%rd94, %rd93, 64;
+	add.s32 	%r364, %r362, 64;
+	add.s64 	%rd139, %rd138, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r268], [%rd94], 16, %r265;
+	cp.async.cg.shared.global [%r364], [%rd139], 16, %r361;
 	// end inline asm
-	add.s32 	%r299, %r291, 11264;
-	add.s32 	%r270, %r297, %r299;
-	add.s64 	%rd95, %rd33, %rd99;
+	add.s32 	%r394, %r386, 11264;
+	add.s32 	%r366, %r106, %r394;
+	add.s64 	%rd140, %rd56, %rd144;
 	// begin inline asm
-	cp.async.cg.shared.global [%r270], [%rd95], 16, %r263;
+	cp.async.cg.shared.global [%r366], [%rd140], 16, %r359;
 	// end inline asm
-	add.s32 	%r272, %r270, 64;
-	add.s64 	%rd96, %rd95, 64;
+	add.s32 	%r368, %r366, 64;
+	add.s64 	%rd141, %rd140, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r272], [%rd96], 16, %r265;
+	cp.async.cg.shared.global [%r368], [%rd141], 16, %r361;
 	// end inline asm
-	add.s32 	%r274, %r298, %r299;
-	add.s64 	%rd97, %rd34, %rd99;
+	add.s32 	%r370, %r393, %r394;
+	add.s64 	%rd142, %rd57, %rd144;
 	// begin inline asm
-	cp.async.cg.shared.global [%r274], [%rd97], 16, %r263;
+	cp.async.cg.shared.global [%r370], [%rd142], 16, %r359;
 	// end inline asm
-	add.s32 	%r276, %r274, 64;
-	add.s64 	%rd98, %rd97, 64;
+	add.s32 	%r372, %r370, 64;
+	add.s64 	%rd143, %rd142, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r276], [%rd98], 16, %r265;
+	cp.async.cg.shared.global [%r372], [%rd143], 16, %r361;
 	// end inline asm
 
-$L__BB1_30:
-	or.pred  	%p31, %p26, %p19;
-	@%p31 bra 	$L__BB1_36;
+$L__BB1_58:
+	or.pred  	%p46, %p41, %p34;
+	@%p46 bra 	$L__BB1_64;
 
-	shr.u32 	%r796, %r6, 3;
+	add.s32 	%r397, %r118, 1;
+	shl.b32 	%r398, %r397, 6;
+	shl.b32 	%r400, %r3, 3;
+	and.b32  	%r401, %r400, 56;
+	or.b32  	%r119, %r398, %r401;
+	shl.b32 	%r402, %r397, 12;
+	and.b32  	%r403, %r402, 4096;
+	add.s32 	%r120, %r403, %r340;
+	mov.u32 	%r824, %r346;
 
-$L__BB1_32:
+$L__BB1_60:
 	.pragma "nounroll";
-	add.s32 	%r306, %r796, %r8;
-	add.s32 	%r307, %r153, -1;
-	min.u32 	%r308, %r306, %r307;
-	add.s32 	%r309, %r62, 1;
-	shl.b32 	%r310, %r309, 6;
-	shl.b32 	%r313, %r6, 3;
-	and.b32  	%r314, %r313, 56;
-	or.b32  	%r315, %r310, %r314;
-	mad.lo.s32 	%r316, %r308, %r152, %r315;
-	shl.b32 	%r317, %r309, 12;
-	and.b32  	%r318, %r317, 4096;
-	mov.u64 	%rd102, shared;
-	cvt.u32.u64 	%r319, %rd102;
-	add.s32 	%r320, %r318, %r319;
-	shl.b32 	%r321, %r796, 7;
-	add.s32 	%r322, %r320, %r321;
-	and.b32  	%r323, %r6, 8;
-	shr.u32 	%r324, %r323, 3;
-	cvt.u16.u32 	%rs8, %r324;
-	mul.wide.u16 	%r325, %rs8, 4;
-	xor.b32  	%r326, %r325, %r49;
-	shl.b32 	%r327, %r326, 4;
-	add.s32 	%r303, %r322, %r327;
-	mul.wide.u32 	%rd103, %r316, 2;
-	add.s64 	%rd101, %rd30, %rd103;
+	add.s32 	%r406, %r824, %r792;
+	min.u32 	%r407, %r406, %r107;
+	mad.lo.s32 	%r408, %r407, %r211, %r119;
+	shl.b32 	%r409, %r824, 7;
+	add.s32 	%r410, %r120, %r409;
+	add.s32 	%r405, %r410, %r111;
+	mul.wide.u32 	%rd148, %r408, 2;
+	add.s64 	%rd147, %rd53, %rd148;
 	// begin inline asm
-	cp.async.cg.shared.global [%r303], [%rd101], 16;
+	cp.async.cg.shared.global [%r405], [%rd147], 16;
 	// end inline asm
-	shr.u32 	%r329, %r9, 3;
-	add.s32 	%r65, %r796, %r329;
-	setp.gt.u32 	%p32, %r65, 31;
-	@%p32 bra 	$L__BB1_36;
+	add.s32 	%r123, %r824, %r110;
+	setp.gt.u32 	%p47, %r123, 31;
+	@%p47 bra 	$L__BB1_64;
 
-	shr.u32 	%r774, %r9, 3;
-	add.s32 	%r773, %r153, -1;
-	add.s32 	%r333, %r65, %r8;
-	min.u32 	%r335, %r333, %r773;
-	mad.lo.s32 	%r343, %r335, %r152, %r315;
-	shl.b32 	%r348, %r65, 7;
-	add.s32 	%r349, %r320, %r348;
-	shr.u32 	%r350, %r6, 3;
-	add.s32 	%r353, %r350, %r774;
-	cvt.u16.u32 	%rs9, %r353;
-	and.b16  	%rs10, %rs9, 1;
-	mul.wide.u16 	%r354, %rs10, 4;
-	xor.b32  	%r355, %r354, %r49;
-	shl.b32 	%r356, %r355, 4;
-	add.s32 	%r330, %r349, %r356;
-	mul.wide.u32 	%rd106, %r343, 2;
-	add.s64 	%rd104, %rd30, %rd106;
+	add.s32 	%r412, %r123, %r792;
+	min.u32 	%r413, %r412, %r107;
+	mad.lo.s32 	%r414, %r413, %r211, %r119;
+	shl.b32 	%r415, %r123, 7;
+	add.s32 	%r416, %r120, %r415;
+	add.s32 	%r411, %r416, %r112;
+	mul.wide.u32 	%rd150, %r414, 2;
+	add.s64 	%rd149, %rd53, %rd150;
 	// begin inline asm
-	cp.async.cg.shared.global [%r330], [%rd104], 16;
+	cp.async.cg.shared.global [%r411], [%rd149], 16;
 	// end inline asm
-	add.s32 	%r66, %r65, %r774;
-	setp.gt.u32 	%p33, %r66, 31;
-	@%p33 bra 	$L__BB1_36;
+	add.s32 	%r124, %r123, %r110;
+	setp.gt.u32 	%p48, %r124, 31;
+	@%p48 bra 	$L__BB1_64;
 
-	and.b32  	%r781, %r6, 8;
-	shr.u32 	%r780, %r781, 3;
-	cvt.u16.u32 	%rs22, %r780;
-	mul.wide.u16 	%r779, %rs22, 4;
-	xor.b32  	%r778, %r779, %r49;
-	shl.b32 	%r777, %r778, 4;
-	shr.u32 	%r776, %r9, 3;
-	add.s32 	%r775, %r153, -1;
-	add.s32 	%r360, %r66, %r8;
-	min.u32 	%r362, %r360, %r775;
-	mad.lo.s32 	%r370, %r362, %r152, %r315;
-	shl.b32 	%r375, %r66, 7;
-	add.s32 	%r376, %r320, %r375;
-	add.s32 	%r357, %r376, %r777;
-	mul.wide.u32 	%rd109, %r370, 2;
-	add.s64 	%rd107, %rd30, %rd109;
+	add.s32 	%r418, %r124, %r792;
+	min.u32 	%r419, %r418, %r107;
+	mad.lo.s32 	%r420, %r419, %r211, %r119;
+	shl.b32 	%r421, %r124, 7;
+	add.s32 	%r422, %r120, %r421;
+	add.s32 	%r417, %r422, %r111;
+	mul.wide.u32 	%rd152, %r420, 2;
+	add.s64 	%rd151, %rd53, %rd152;
 	// begin inline asm
-	cp.async.cg.shared.global [%r357], [%rd107], 16;
+	cp.async.cg.shared.global [%r417], [%rd151], 16;
 	// end inline asm
-	add.s32 	%r67, %r66, %r776;
-	setp.gt.u32 	%p34, %r67, 31;
-	@%p34 bra 	$L__BB1_36;
+	add.s32 	%r125, %r124, %r110;
+	setp.gt.u32 	%p49, %r125, 31;
+	@%p49 bra 	$L__BB1_64;
 
-	shr.u32 	%r783, %r9, 3;
-	add.s32 	%r782, %r153, -1;
-	add.s32 	%r387, %r67, %r8;
-	min.u32 	%r389, %r387, %r782;
-	mad.lo.s32 	%r397, %r389, %r152, %r315;
-	shl.b32 	%r402, %r67, 7;
-	add.s32 	%r403, %r320, %r402;
-	add.s32 	%r384, %r403, %r356;
-	mul.wide.u32 	%rd112, %r397, 2;
-	add.s64 	%rd110, %rd30, %rd112;
+	add.s32 	%r424, %r125, %r792;
+	min.u32 	%r425, %r424, %r107;
+	mad.lo.s32 	%r426, %r425, %r211, %r119;
+	shl.b32 	%r427, %r125, 7;
+	add.s32 	%r428, %r120, %r427;
+	add.s32 	%r423, %r428, %r112;
+	mul.wide.u32 	%rd154, %r426, 2;
+	add.s64 	%rd153, %rd53, %rd154;
 	// begin inline asm
-	cp.async.cg.shared.global [%r384], [%rd110], 16;
+	cp.async.cg.shared.global [%r423], [%rd153], 16;
 	// end inline asm
-	add.s32 	%r796, %r67, %r783;
-	setp.lt.u32 	%p35, %r796, 32;
-	@%p35 bra 	$L__BB1_32;
+	add.s32 	%r824, %r125, %r110;
+	setp.lt.u32 	%p50, %r824, 32;
+	@%p50 bra 	$L__BB1_60;
 
-$L__BB1_36:
-	add.s32 	%r795, %r62, 1;
-	setp.gt.u32 	%p36, %r46, %r795;
+$L__BB1_64:
+	add.s32 	%r823, %r118, 1;
+	setp.gt.u32 	%p51, %r89, %r823;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	and.b32  	%r605, %r62, 1;
-	bfi.b32 	%r606, %r7, %r605, 1, 31;
-	shl.b32 	%r607, %r62, 12;
-	and.b32  	%r608, %r607, 4096;
-	and.b32  	%r609, %r6, 31;
-	shr.u32 	%r610, %r609, 2;
-	shl.b32 	%r611, %r610, 7;
-	or.b32  	%r612, %r608, %r611;
-	mul.lo.s32 	%r613, %r606, 6144;
-	mul.lo.s32 	%r616, %r11, 192;
-	or.b32  	%r617, %r616, %r613;
-	add.s32 	%r618, %r617, 8192;
-	and.b32  	%r619, %r6, 3;
-	shl.b32 	%r620, %r6, 4;
-	and.b32  	%r621, %r620, 48;
-	or.b32  	%r622, %r618, %r621;
-	cvt.u64.u32 	%rd113, %r622;
-	mov.u64 	%rd114, shared;
-	add.s64 	%rd115, %rd114, %rd113;
-	ld.shared.v4.u32 	{%r623, %r624, %r625, %r626}, [%rd115];
-	or.b32  	%r627, %r621, 1536;
-	add.s32 	%r628, %r627, %r618;
-	cvt.u64.u32 	%rd116, %r628;
-	add.s64 	%rd117, %rd114, %rd116;
-	ld.shared.v4.u32 	{%r629, %r630, %r631, %r632}, [%rd117];
-	add.s32 	%r633, %r617, 11264;
-	or.b32  	%r634, %r633, %r621;
-	cvt.u64.u32 	%rd118, %r634;
-	add.s64 	%rd119, %rd114, %rd118;
-	ld.shared.v4.u32 	{%r635, %r636, %r637, %r638}, [%rd119];
-	add.s32 	%r639, %r627, %r633;
-	cvt.u64.u32 	%rd120, %r639;
-	add.s64 	%rd121, %rd114, %rd120;
-	ld.shared.v4.u32 	{%r640, %r641, %r642, %r643}, [%rd121];
-	and.b32  	%r644, %r610, 1;
-	and.b32  	%r645, %r6, 4;
-	bfi.b32 	%r646, %r644, %r619, 2, 1;
-	shl.b32 	%r647, %r646, 4;
-	or.b32  	%r648, %r612, %r647;
-	cvt.u64.u32 	%rd122, %r648;
-	add.s64 	%rd123, %rd114, %rd122;
-	ld.shared.v4.u32 	{%r649, %r650, %r651, %r652}, [%rd123];
+	and.b32  	%r621, %r118, 1;
+	add.s32 	%r622, %r621, %r104;
+	shl.b32 	%r623, %r118, 12;
+	and.b32  	%r624, %r623, 4096;
+	or.b32  	%r625, %r624, %r109;
+	mad.lo.s32 	%r626, %r622, 6144, %r108;
+	add.s32 	%r627, %r626, %r105;
+	cvt.u64.u32 	%rd155, %r627;
+	add.s64 	%rd157, %rd135, %rd155;
+	ld.shared.v4.u32 	{%r628, %r629, %r630, %r631}, [%rd157];
+	add.s32 	%r632, %r113, %r626;
+	cvt.u64.u32 	%rd158, %r632;
+	add.s64 	%rd159, %rd135, %rd158;
+	ld.shared.v4.u32 	{%r633, %r634, %r635, %r636}, [%rd159];
+	add.s32 	%r637, %r626, 3072;
+	add.s32 	%r638, %r637, %r105;
+	cvt.u64.u32 	%rd160, %r638;
+	add.s64 	%rd161, %rd135, %rd160;
+	ld.shared.v4.u32 	{%r639, %r640, %r641, %r642}, [%rd161];
+	add.s32 	%r643, %r113, %r637;
+	cvt.u64.u32 	%rd162, %r643;
+	add.s64 	%rd163, %rd135, %rd162;
+	ld.shared.v4.u32 	{%r644, %r645, %r646, %r647}, [%rd163];
+	add.s32 	%r648, %r625, %r114;
+	cvt.u64.u32 	%rd164, %r648;
+	add.s64 	%rd165, %rd135, %rd164;
+	ld.shared.v4.u32 	{%r649, %r650, %r651, %r652}, [%rd165];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r623,%r629,%r624,%r630}, {%r649,%r650}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r628,%r633,%r629,%r634}, {%r649,%r650}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r635,%r640,%r636,%r641}, {%r649,%r650}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r639,%r644,%r640,%r645}, {%r649,%r650}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r625,%r631,%r626,%r632}, {%r651,%r652}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r630,%r635,%r631,%r636}, {%r651,%r652}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r637,%r642,%r638,%r643}, {%r651,%r652}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r641,%r646,%r642,%r647}, {%r651,%r652}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r653, %r654, %r655, %r656}, [%rd123+1024];
+	ld.shared.v4.u32 	{%r653, %r654, %r655, %r656}, [%rd165+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r623,%r629,%r624,%r630}, {%r653,%r654}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r635,%r640,%r636,%r641}, {%r653,%r654}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r628,%r633,%r629,%r634}, {%r653,%r654}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r625,%r631,%r626,%r632}, {%r655,%r656}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r639,%r644,%r640,%r645}, {%r653,%r654}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r637,%r642,%r638,%r643}, {%r655,%r656}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r657, %r658, %r659, %r660}, [%rd123+2048];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r623,%r629,%r624,%r630}, {%r657,%r658}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r630,%r635,%r631,%r636}, {%r655,%r656}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r635,%r640,%r636,%r641}, {%r657,%r658}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r641,%r646,%r642,%r647}, {%r655,%r656}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	ld.shared.v4.u32 	{%r657, %r658, %r659, %r660}, [%rd165+2048];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r628,%r633,%r629,%r634}, {%r657,%r658}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r625,%r631,%r626,%r632}, {%r659,%r660}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r639,%r644,%r640,%r645}, {%r657,%r658}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r637,%r642,%r638,%r643}, {%r659,%r660}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r661, %r662, %r663, %r664}, [%rd123+3072];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r623,%r629,%r624,%r630}, {%r661,%r662}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r630,%r635,%r631,%r636}, {%r659,%r660}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r635,%r640,%r636,%r641}, {%r661,%r662}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r641,%r646,%r642,%r647}, {%r659,%r660}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	ld.shared.v4.u32 	{%r661, %r662, %r663, %r664}, [%rd165+3072];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r628,%r633,%r629,%r634}, {%r661,%r662}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r625,%r631,%r626,%r632}, {%r663,%r664}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r639,%r644,%r640,%r645}, {%r661,%r662}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r637,%r642,%r638,%r643}, {%r663,%r664}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	or.b32  	%r665, %r621, 64;
-	add.s32 	%r666, %r618, %r665;
-	cvt.u64.u32 	%rd124, %r666;
-	add.s64 	%rd125, %rd114, %rd124;
-	ld.shared.v4.u32 	{%r667, %r668, %r669, %r670}, [%rd125];
-	or.b32  	%r671, %r621, 1600;
-	add.s32 	%r672, %r671, %r618;
-	cvt.u64.u32 	%rd126, %r672;
-	add.s64 	%rd127, %rd114, %rd126;
-	ld.shared.v4.u32 	{%r673, %r674, %r675, %r676}, [%rd127];
-	add.s32 	%r677, %r633, %r665;
-	cvt.u64.u32 	%rd128, %r677;
-	add.s64 	%rd129, %rd114, %rd128;
-	ld.shared.v4.u32 	{%r678, %r679, %r680, %r681}, [%rd129];
-	add.s32 	%r682, %r671, %r633;
-	cvt.u64.u32 	%rd130, %r682;
-	add.s64 	%rd131, %rd114, %rd130;
-	ld.shared.v4.u32 	{%r683, %r684, %r685, %r686}, [%rd131];
-	or.b32  	%r687, %r619, 4;
-	xor.b32  	%r688, %r687, %r645;
-	shl.b32 	%r689, %r688, 4;
-	or.b32  	%r690, %r612, %r689;
-	cvt.u64.u32 	%rd132, %r690;
-	add.s64 	%rd133, %rd114, %rd132;
-	ld.shared.v4.u32 	{%r691, %r692, %r693, %r694}, [%rd133];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r667,%r673,%r668,%r674}, {%r691,%r692}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r630,%r635,%r631,%r636}, {%r663,%r664}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r678,%r683,%r679,%r684}, {%r691,%r692}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r641,%r646,%r642,%r647}, {%r663,%r664}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	add.s32 	%r665, %r626, %r115;
+	cvt.u64.u32 	%rd166, %r665;
+	add.s64 	%rd167, %rd135, %rd166;
+	ld.shared.v4.u32 	{%r666, %r667, %r668, %r669}, [%rd167];
+	add.s32 	%r670, %r116, %r626;
+	cvt.u64.u32 	%rd168, %r670;
+	add.s64 	%rd169, %rd135, %rd168;
+	ld.shared.v4.u32 	{%r671, %r672, %r673, %r674}, [%rd169];
+	add.s32 	%r675, %r637, %r115;
+	cvt.u64.u32 	%rd170, %r675;
+	add.s64 	%rd171, %rd135, %rd170;
+	ld.shared.v4.u32 	{%r676, %r677, %r678, %r679}, [%rd171];
+	add.s32 	%r680, %r116, %r637;
+	cvt.u64.u32 	%rd172, %r680;
+	add.s64 	%rd173, %rd135, %rd172;
+	ld.shared.v4.u32 	{%r681, %r682, %r683, %r684}, [%rd173];
+	add.s32 	%r685, %r625, %r117;
+	cvt.u64.u32 	%rd174, %r685;
+	add.s64 	%rd175, %rd135, %rd174;
+	ld.shared.v4.u32 	{%r686, %r687, %r688, %r689}, [%rd175];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r666,%r671,%r667,%r672}, {%r686,%r687}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r669,%r675,%r670,%r676}, {%r693,%r694}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r676,%r681,%r677,%r682}, {%r686,%r687}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r680,%r685,%r681,%r686}, {%r693,%r694}, {%f217,%f218,%f219,%f220};
-	// end inline asm
-	ld.shared.v4.u32 	{%r695, %r696, %r697, %r698}, [%rd133+1024];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r667,%r673,%r668,%r674}, {%r695,%r696}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r668,%r673,%r669,%r674}, {%r688,%r689}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r678,%r683,%r679,%r684}, {%r695,%r696}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r678,%r683,%r679,%r684}, {%r688,%r689}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	ld.shared.v4.u32 	{%r690, %r691, %r692, %r693}, [%rd175+1024];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r666,%r671,%r667,%r672}, {%r690,%r691}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r669,%r675,%r670,%r676}, {%r697,%r698}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r676,%r681,%r677,%r682}, {%r690,%r691}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r680,%r685,%r681,%r686}, {%r697,%r698}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r699, %r700, %r701, %r702}, [%rd133+2048];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r667,%r673,%r668,%r674}, {%r699,%r700}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r668,%r673,%r669,%r674}, {%r692,%r693}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r678,%r683,%r679,%r684}, {%r699,%r700}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r678,%r683,%r679,%r684}, {%r692,%r693}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	ld.shared.v4.u32 	{%r694, %r695, %r696, %r697}, [%rd175+2048];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r666,%r671,%r667,%r672}, {%r694,%r695}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r669,%r675,%r670,%r676}, {%r701,%r702}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r676,%r681,%r677,%r682}, {%r694,%r695}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r680,%r685,%r681,%r686}, {%r701,%r702}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r703, %r704, %r705, %r706}, [%rd133+3072];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r667,%r673,%r668,%r674}, {%r703,%r704}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r668,%r673,%r669,%r674}, {%r696,%r697}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r678,%r683,%r679,%r684}, {%r703,%r704}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r678,%r683,%r679,%r684}, {%r696,%r697}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	ld.shared.v4.u32 	{%r698, %r699, %r700, %r701}, [%rd175+3072];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r666,%r671,%r667,%r672}, {%r698,%r699}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r669,%r675,%r670,%r676}, {%r705,%r706}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r676,%r681,%r677,%r682}, {%r698,%r699}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r680,%r685,%r681,%r686}, {%r705,%r706}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r668,%r673,%r669,%r674}, {%r700,%r701}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	@%p36 bra 	$L__BB1_28;
-	bra.uni 	$L__BB1_37;
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r678,%r683,%r679,%r684}, {%r700,%r701}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	@%p51 bra 	$L__BB1_56;
+	bra.uni 	$L__BB1_65;
 
-$L__BB1_26:
-	mov.f32 	%f252, 0f00000000;
-	mov.f32 	%f251, %f252;
-	mov.f32 	%f250, %f252;
-	mov.f32 	%f249, %f252;
-	mov.f32 	%f220, %f252;
-	mov.f32 	%f219, %f252;
-	mov.f32 	%f218, %f252;
-	mov.f32 	%f217, %f252;
-	mov.f32 	%f308, %f252;
-	mov.f32 	%f307, %f252;
-	mov.f32 	%f306, %f252;
-	mov.f32 	%f305, %f252;
-	mov.f32 	%f276, %f252;
-	mov.f32 	%f275, %f252;
-	mov.f32 	%f274, %f252;
-	mov.f32 	%f273, %f252;
-	mov.f32 	%f244, %f252;
-	mov.f32 	%f243, %f252;
-	mov.f32 	%f242, %f252;
-	mov.f32 	%f241, %f252;
-	mov.f32 	%f212, %f252;
-	mov.f32 	%f211, %f252;
-	mov.f32 	%f210, %f252;
-	mov.f32 	%f209, %f252;
-	mov.f32 	%f281, %f252;
-	mov.f32 	%f282, %f252;
-	mov.f32 	%f283, %f252;
-	mov.f32 	%f284, %f252;
-	mov.f32 	%f313, %f252;
-	mov.f32 	%f314, %f252;
-	mov.f32 	%f315, %f252;
-	mov.f32 	%f316, %f252;
+$L__BB1_54:
+	mov.f32 	%f260, 0f00000000;
+	mov.f32 	%f259, %f260;
+	mov.f32 	%f258, %f260;
+	mov.f32 	%f257, %f260;
+	mov.f32 	%f228, %f260;
+	mov.f32 	%f227, %f260;
+	mov.f32 	%f226, %f260;
+	mov.f32 	%f225, %f260;
+	mov.f32 	%f316, %f260;
+	mov.f32 	%f315, %f260;
+	mov.f32 	%f314, %f260;
+	mov.f32 	%f313, %f260;
+	mov.f32 	%f284, %f260;
+	mov.f32 	%f283, %f260;
+	mov.f32 	%f282, %f260;
+	mov.f32 	%f281, %f260;
+	mov.f32 	%f252, %f260;
+	mov.f32 	%f251, %f260;
+	mov.f32 	%f250, %f260;
+	mov.f32 	%f249, %f260;
+	mov.f32 	%f220, %f260;
+	mov.f32 	%f219, %f260;
+	mov.f32 	%f218, %f260;
+	mov.f32 	%f217, %f260;
+	mov.f32 	%f289, %f260;
+	mov.f32 	%f290, %f260;
+	mov.f32 	%f291, %f260;
+	mov.f32 	%f292, %f260;
+	mov.f32 	%f321, %f260;
+	mov.f32 	%f322, %f260;
+	mov.f32 	%f323, %f260;
+	mov.f32 	%f324, %f260;
 
-$L__BB1_37:
-	mov.u32 	%r772, %ctaid.z;
-	setp.eq.s32 	%p107, %r155, 0;
+$L__BB1_65:
+	mov.u32 	%r791, %ctaid.z;
+	ld.param.u64 	%rd285, [product32_param_0+72];
+	ld.param.u32 	%r790, [product32_param_0+88];
+	mov.u32 	%r789, %tid.x;
+	shr.u32 	%r788, %r789, 5;
 	bar.sync 	0;
-	and.b32  	%r709, %r6, 31;
-	bfi.b32 	%r710, %r7, %r709, 7, 25;
-	shl.b32 	%r711, %r710, 4;
-	cvt.u64.u32 	%rd35, %r711;
-	mov.u64 	%rd134, shared;
-	add.s64 	%rd36, %rd134, %rd35;
-	shl.b32 	%r712, %r6, 1;
-	and.b32  	%r71, %r712, 6;
-	or.b32  	%r804, %r71, %r8;
-	mul.lo.s32 	%r73, %r153, %r772;
-	st.shared.v4.f32 	[%rd36], {%f209, %f210, %f211, %f212};
-	st.shared.v4.f32 	[%rd36+512], {%f241, %f242, %f243, %f244};
-	st.shared.v4.f32 	[%rd36+1024], {%f273, %f274, %f275, %f276};
-	st.shared.v4.f32 	[%rd36+1536], {%f305, %f306, %f307, %f308};
-	@%p107 bra 	$L__BB1_48;
+	and.b32  	%r704, %r789, 31;
+	bfi.b32 	%r705, %r788, %r704, 7, 25;
+	shl.b32 	%r706, %r705, 4;
+	cvt.u64.u32 	%rd58, %r706;
+	mov.u64 	%rd176, shared;
+	add.s64 	%rd59, %rd176, %rd58;
+	shl.b32 	%r707, %r789, 1;
+	and.b32  	%r129, %r707, 6;
+	setp.eq.s32 	%p52, %r790, 2;
+	setp.ne.s64 	%p53, %rd285, 0;
+	and.pred  	%p3, %p53, %p52;
+	mul.lo.s32 	%r130, %r212, %r791;
+	st.shared.v4.f32 	[%rd59], {%f217, %f218, %f219, %f220};
+	st.shared.v4.f32 	[%rd59+512], {%f249, %f250, %f251, %f252};
+	st.shared.v4.f32 	[%rd59+1024], {%f281, %f282, %f283, %f284};
+	st.shared.v4.f32 	[%rd59+1536], {%f313, %f314, %f315, %f316};
+	@%p3 bra 	$L__BB1_88;
+	bra.uni 	$L__BB1_66;
 
-	mov.u32 	%r797, 0;
+$L__BB1_88:
+	ld.param.u64 	%rd289, [product32_param_0+80];
+	cvta.to.global.u64 	%rd288, %rd289;
+	add.s32 	%r722, %r792, %r129;
+	add.s32 	%r831, %r722, 9;
+	mul.wide.s32 	%rd203, %r722, 8;
+	add.s64 	%rd204, %rd288, %rd203;
+	add.s64 	%rd308, %rd204, 72;
+	add.s64 	%rd307, %rd59, 512;
+	mov.u32 	%r832, 8;
 
-$L__BB1_39:
+$L__BB1_89:
 	.pragma "nounroll";
-	shl.b32 	%r717, %r797, 5;
-	mul.wide.s32 	%rd135, %r717, 16;
-	add.s64 	%rd37, %rd36, %rd135;
-	ld.shared.v4.f32 	{%f449, %f450, %f451, %f452}, [%rd37];
-	shl.b32 	%r718, %r797, 3;
-	add.s32 	%r75, %r804, %r718;
-	setp.le.s32 	%p38, %r153, %r75;
-	setp.lt.s32 	%p39, %r791, 1;
-	or.pred  	%p40, %p38, %p39;
-	@%p40 bra 	$L__BB1_41;
+	ld.shared.v4.f32 	{%f501, %f502, %f503, %f504}, [%rd307+-512];
+	add.s32 	%r723, %r831, -9;
+	setp.ge.s32 	%p79, %r723, %r793;
+	setp.lt.s32 	%p80, %r819, 1;
+	or.pred  	%p81, %p79, %p80;
+	@%p81 bra 	$L__BB1_94;
 
-	add.s32 	%r719, %r75, %r73;
-	mad.lo.s32 	%r720, %r719, %r154, %r790;
-	mul.f32 	%f456, %f449, 0f3D922278;
-	fma.rn.f32 	%f457, %f449, %f456, 0f3FCC422A;
-	mul.f32 	%f458, %f449, %f457;
-	setp.eq.s32 	%p41, %r155, 1;
-	selp.f32 	%f459, %f449, %f458, %p41;
-	mul.f32 	%f454, %f459, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f453, %f454;
-	// end inline asm
-	add.f32 	%f460, %f453, 0f3F800000;
-	div.approx.f32 	%f461, %f449, %f460;
-	mul.f32 	%f455, %f451, %f461;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs14, %f455;
-	// end inline asm
-	mul.wide.u32 	%rd136, %r720, 2;
-	add.s64 	%rd137, %rd3, %rd136;
-	st.global.u16 	[%rd137], %rs14;
-
-$L__BB1_41:
-	add.s32 	%r76, %r75, 1;
-	setp.le.s32 	%p43, %r153, %r76;
-	or.pred  	%p44, %p43, %p39;
-	@%p44 bra 	$L__BB1_43;
-
-	add.s32 	%r721, %r76, %r73;
-	mad.lo.s32 	%r722, %r721, %r154, %r790;
-	mul.f32 	%f465, %f450, 0f3D922278;
-	fma.rn.f32 	%f466, %f450, %f465, 0f3FCC422A;
-	mul.f32 	%f467, %f450, %f466;
-	setp.eq.s32 	%p45, %r155, 1;
-	selp.f32 	%f468, %f450, %f467, %p45;
-	mul.f32 	%f463, %f468, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f462, %f463;
-	// end inline asm
-	add.f32 	%f469, %f462, 0f3F800000;
-	div.approx.f32 	%f470, %f450, %f469;
-	mul.f32 	%f464, %f452, %f470;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs15, %f464;
-	// end inline asm
-	mul.wide.u32 	%rd138, %r722, 2;
-	add.s64 	%rd139, %rd3, %rd138;
-	st.global.u16 	[%rd139], %rs15;
-
-$L__BB1_43:
-	ld.shared.v4.f32 	{%f471, %f472, %f473, %f474}, [%rd37+512];
-	add.s32 	%r77, %r75, 8;
-	setp.le.s32 	%p47, %r153, %r77;
-	or.pred  	%p48, %p47, %p39;
-	@%p48 bra 	$L__BB1_45;
-
-	add.s32 	%r725, %r77, %r73;
-	mad.lo.s32 	%r726, %r725, %r154, %r790;
-	mul.f32 	%f478, %f471, 0f3D922278;
-	fma.rn.f32 	%f479, %f471, %f478, 0f3FCC422A;
-	mul.f32 	%f480, %f471, %f479;
-	setp.eq.s32 	%p49, %r155, 1;
-	selp.f32 	%f481, %f471, %f480, %p49;
-	mul.f32 	%f476, %f481, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f475, %f476;
-	// end inline asm
-	add.f32 	%f482, %f475, 0f3F800000;
-	div.approx.f32 	%f483, %f471, %f482;
-	mul.f32 	%f477, %f473, %f483;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs16, %f477;
-	// end inline asm
-	mul.wide.u32 	%rd140, %r726, 2;
-	add.s64 	%rd141, %rd3, %rd140;
-	st.global.u16 	[%rd141], %rs16;
-
-$L__BB1_45:
-	add.s32 	%r78, %r77, 1;
-	setp.le.s32 	%p51, %r153, %r78;
-	or.pred  	%p52, %p51, %p39;
-	@%p52 bra 	$L__BB1_47;
-
-	add.s32 	%r727, %r78, %r73;
-	mad.lo.s32 	%r728, %r727, %r154, %r790;
-	mul.f32 	%f487, %f472, 0f3D922278;
-	fma.rn.f32 	%f488, %f472, %f487, 0f3FCC422A;
-	mul.f32 	%f489, %f472, %f488;
-	setp.eq.s32 	%p53, %r155, 1;
-	selp.f32 	%f490, %f472, %f489, %p53;
-	mul.f32 	%f485, %f490, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f484, %f485;
-	// end inline asm
-	add.f32 	%f491, %f484, 0f3F800000;
-	div.approx.f32 	%f492, %f472, %f491;
-	mul.f32 	%f486, %f474, %f492;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs17, %f486;
-	// end inline asm
-	mul.wide.u32 	%rd142, %r728, 2;
-	add.s64 	%rd143, %rd3, %rd142;
-	st.global.u16 	[%rd143], %rs17;
-
-$L__BB1_47:
-	add.s32 	%r797, %r797, 2;
-	setp.eq.s32 	%p54, %r797, 4;
-	@%p54 bra 	$L__BB1_62;
-	bra.uni 	$L__BB1_39;
-
-$L__BB1_48:
-	add.s32 	%r730, %r71, %r73;
-	add.s32 	%r733, %r730, %r8;
-	add.s32 	%r734, %r733, 9;
-	mad.lo.s32 	%r735, %r154, %r734, %r790;
-	add.s32 	%r802, %r735, 8;
-	mov.u32 	%r803, 8;
-	shl.b32 	%r81, %r154, 4;
-	add.s32 	%r736, %r733, 8;
-	mad.lo.s32 	%r737, %r154, %r736, %r790;
-	add.s32 	%r801, %r737, 8;
-	add.s64 	%rd198, %rd36, 512;
-	add.s32 	%r738, %r733, 1;
-	mad.lo.s32 	%r800, %r154, %r738, %r790;
-	mad.lo.s32 	%r798, %r154, %r733, %r790;
-	mov.u32 	%r799, %r804;
-
-$L__BB1_49:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f493, %f494, %f495, %f496}, [%rd198+-512];
-	setp.le.s32 	%p55, %r153, %r799;
-	setp.lt.s32 	%p56, %r791, 1;
-	or.pred  	%p57, %p55, %p56;
-	@%p57 bra 	$L__BB1_52;
-
-	setp.lt.s32 	%p58, %r791, 9;
-	mul.wide.u32 	%rd146, %r798, 4;
-	add.s64 	%rd147, %rd3, %rd146;
-	st.global.f32 	[%rd147], %f493;
-	@%p58 bra 	$L__BB1_52;
-
-	add.s32 	%r739, %r798, 8;
-	mul.wide.u32 	%rd148, %r739, 4;
-	add.s64 	%rd149, %rd3, %rd148;
-	st.global.f32 	[%rd149], %f495;
-
-$L__BB1_52:
-	add.s32 	%r740, %r799, 1;
-	setp.le.s32 	%p60, %r153, %r740;
-	or.pred  	%p61, %p60, %p56;
-	@%p61 bra 	$L__BB1_55;
-
-	setp.lt.s32 	%p62, %r791, 9;
-	mul.wide.u32 	%rd150, %r800, 4;
-	add.s64 	%rd151, %rd3, %rd150;
-	st.global.f32 	[%rd151], %f494;
-	@%p62 bra 	$L__BB1_55;
-
-	add.s32 	%r741, %r800, 8;
-	mul.wide.u32 	%rd152, %r741, 4;
-	add.s64 	%rd153, %rd3, %rd152;
-	st.global.f32 	[%rd153], %f496;
-
-$L__BB1_55:
-	ld.shared.v4.f32 	{%f497, %f498, %f499, %f500}, [%rd198];
-	add.s32 	%r742, %r799, 8;
-	setp.le.s32 	%p64, %r153, %r742;
-	or.pred  	%p65, %p64, %p56;
-	@%p65 bra 	$L__BB1_58;
-
-	setp.lt.s32 	%p66, %r791, 9;
-	add.s32 	%r743, %r801, -8;
-	mul.wide.u32 	%rd154, %r743, 4;
-	add.s64 	%rd155, %rd3, %rd154;
-	st.global.f32 	[%rd155], %f497;
-	@%p66 bra 	$L__BB1_58;
-
-	mul.wide.u32 	%rd156, %r801, 4;
-	add.s64 	%rd157, %rd3, %rd156;
-	st.global.f32 	[%rd157], %f499;
-
-$L__BB1_58:
-	add.s32 	%r744, %r799, 9;
-	setp.le.s32 	%p68, %r153, %r744;
-	or.pred  	%p69, %p68, %p56;
-	@%p69 bra 	$L__BB1_61;
-
-	setp.lt.s32 	%p70, %r791, 9;
-	add.s32 	%r745, %r802, -8;
-	mul.wide.u32 	%rd158, %r745, 4;
-	add.s64 	%rd159, %rd3, %rd158;
-	st.global.f32 	[%rd159], %f498;
-	@%p70 bra 	$L__BB1_61;
-
-	mul.wide.u32 	%rd160, %r802, 4;
-	add.s64 	%rd161, %rd3, %rd160;
-	st.global.f32 	[%rd161], %f500;
-
-$L__BB1_61:
-	add.s32 	%r803, %r803, 16;
-	add.s32 	%r802, %r802, %r81;
-	add.s32 	%r801, %r801, %r81;
-	add.s64 	%rd198, %rd198, 1024;
-	add.s32 	%r800, %r800, %r81;
-	add.s32 	%r799, %r799, 16;
-	add.s32 	%r798, %r798, %r81;
-	setp.ne.s32 	%p71, %r803, 40;
-	@%p71 bra 	$L__BB1_49;
-
-$L__BB1_62:
-	setp.eq.s32 	%p108, %r155, 0;
-	st.shared.v4.f32 	[%rd36], {%f217, %f218, %f219, %f220};
-	st.shared.v4.f32 	[%rd36+512], {%f249, %f250, %f251, %f252};
-	st.shared.v4.f32 	[%rd36+1024], {%f281, %f282, %f283, %f284};
-	st.shared.v4.f32 	[%rd36+1536], {%f313, %f314, %f315, %f316};
-	@%p108 bra 	$L__BB1_73;
-
-	add.s32 	%r747, %r71, %r73;
-	add.s32 	%r750, %r747, %r8;
-	add.s32 	%r751, %r750, 9;
-	mad.lo.s32 	%r809, %r154, %r751, %r792;
-	shl.b32 	%r98, %r154, 4;
-	add.s32 	%r808, %r804, 9;
-	add.s32 	%r752, %r750, 8;
-	mov.u32 	%r810, 8;
-	mad.lo.s32 	%r807, %r154, %r752, %r792;
-	add.s64 	%rd199, %rd36, 512;
-	add.s32 	%r753, %r750, 1;
-	mad.lo.s32 	%r806, %r154, %r753, %r792;
-	mad.lo.s32 	%r805, %r154, %r750, %r792;
-
-$L__BB1_64:
-	.pragma "nounroll";
-	add.s64 	%rd43, %rd199, -512;
-	ld.shared.v4.f32 	{%f501, %f502, %f503, %f504}, [%rd199+-512];
-	setp.le.s32 	%p73, %r153, %r804;
-	setp.lt.s32 	%p74, %r793, 1;
-	or.pred  	%p75, %p73, %p74;
-	@%p75 bra 	$L__BB1_66;
+	ld.global.v2.u32 	{%r724, %r725}, [%rd308+-72];
+	mov.b32 	%f109, %r725;
+	add.s32 	%r728, %r724, %r130;
+	mad.lo.s32 	%r154, %r728, %r213, %r818;
+	@%p12 bra 	$L__BB1_92;
 
 	mul.f32 	%f508, %f501, 0f3D922278;
 	fma.rn.f32 	%f509, %f501, %f508, 0f3FCC422A;
 	mul.f32 	%f510, %f501, %f509;
-	setp.eq.s32 	%p76, %r155, 1;
-	selp.f32 	%f511, %f501, %f510, %p76;
+	setp.eq.s32 	%p83, %r214, 1;
+	selp.f32 	%f511, %f501, %f510, %p83;
 	mul.f32 	%f506, %f511, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f505, %f506;
@@ -2307,2130 +2358,2541 @@ $L__BB1_64:
 	div.approx.f32 	%f513, %f501, %f512;
 	mul.f32 	%f507, %f503, %f513;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs18, %f507;
+	cvt.rn.f16.f32 %rs23, %f507;
 	// end inline asm
-	mul.wide.u32 	%rd164, %r805, 2;
-	add.s64 	%rd165, %rd3, %rd164;
-	st.global.u16 	[%rd165], %rs18;
+	mul.wide.u32 	%rd207, %r154, 2;
+	add.s64 	%rd208, %rd1, %rd207;
+	st.global.u16 	[%rd208], %rs23;
+	bra.uni 	$L__BB1_94;
+
+$L__BB1_92:
+	setp.lt.s32 	%p84, %r819, 9;
+	mul.wide.u32 	%rd209, %r154, 4;
+	add.s64 	%rd210, %rd1, %rd209;
+	mul.f32 	%f514, %f501, %f109;
+	st.global.f32 	[%rd210], %f514;
+	@%p84 bra 	$L__BB1_94;
+
+	add.s32 	%r729, %r154, 8;
+	mul.wide.u32 	%rd211, %r729, 4;
+	add.s64 	%rd212, %rd1, %rd211;
+	mul.f32 	%f515, %f503, %f109;
+	st.global.f32 	[%rd212], %f515;
+
+$L__BB1_94:
+	add.s32 	%r730, %r831, -8;
+	setp.ge.s32 	%p86, %r730, %r793;
+	or.pred  	%p87, %p86, %p80;
+	@%p87 bra 	$L__BB1_99;
+
+	ld.global.v2.u32 	{%r731, %r732}, [%rd308+-64];
+	mov.b32 	%f110, %r732;
+	add.s32 	%r735, %r731, %r130;
+	mad.lo.s32 	%r155, %r735, %r213, %r818;
+	@%p12 bra 	$L__BB1_97;
+
+	mul.f32 	%f519, %f502, 0f3D922278;
+	fma.rn.f32 	%f520, %f502, %f519, 0f3FCC422A;
+	mul.f32 	%f521, %f502, %f520;
+	setp.eq.s32 	%p89, %r214, 1;
+	selp.f32 	%f522, %f502, %f521, %p89;
+	mul.f32 	%f517, %f522, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f516, %f517;
+	// end inline asm
+	add.f32 	%f523, %f516, 0f3F800000;
+	div.approx.f32 	%f524, %f502, %f523;
+	mul.f32 	%f518, %f504, %f524;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs24, %f518;
+	// end inline asm
+	mul.wide.u32 	%rd213, %r155, 2;
+	add.s64 	%rd214, %rd1, %rd213;
+	st.global.u16 	[%rd214], %rs24;
+	bra.uni 	$L__BB1_99;
+
+$L__BB1_97:
+	setp.lt.s32 	%p90, %r819, 9;
+	mul.wide.u32 	%rd215, %r155, 4;
+	add.s64 	%rd216, %rd1, %rd215;
+	mul.f32 	%f525, %f502, %f110;
+	st.global.f32 	[%rd216], %f525;
+	@%p90 bra 	$L__BB1_99;
+
+	add.s32 	%r736, %r155, 8;
+	mul.wide.u32 	%rd217, %r736, 4;
+	add.s64 	%rd218, %rd1, %rd217;
+	mul.f32 	%f526, %f504, %f110;
+	st.global.f32 	[%rd218], %f526;
+
+$L__BB1_99:
+	ld.shared.v4.f32 	{%f527, %f528, %f529, %f530}, [%rd307];
+	add.s32 	%r737, %r831, -1;
+	setp.ge.s32 	%p92, %r737, %r793;
+	or.pred  	%p93, %p92, %p80;
+	@%p93 bra 	$L__BB1_104;
+
+	ld.global.v2.u32 	{%r738, %r739}, [%rd308+-8];
+	mov.b32 	%f115, %r739;
+	add.s32 	%r742, %r738, %r130;
+	mad.lo.s32 	%r156, %r742, %r213, %r818;
+	@%p12 bra 	$L__BB1_102;
+
+	mul.f32 	%f534, %f527, 0f3D922278;
+	fma.rn.f32 	%f535, %f527, %f534, 0f3FCC422A;
+	mul.f32 	%f536, %f527, %f535;
+	setp.eq.s32 	%p95, %r214, 1;
+	selp.f32 	%f537, %f527, %f536, %p95;
+	mul.f32 	%f532, %f537, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f531, %f532;
+	// end inline asm
+	add.f32 	%f538, %f531, 0f3F800000;
+	div.approx.f32 	%f539, %f527, %f538;
+	mul.f32 	%f533, %f529, %f539;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs25, %f533;
+	// end inline asm
+	mul.wide.u32 	%rd219, %r156, 2;
+	add.s64 	%rd220, %rd1, %rd219;
+	st.global.u16 	[%rd220], %rs25;
+	bra.uni 	$L__BB1_104;
+
+$L__BB1_102:
+	setp.lt.s32 	%p96, %r819, 9;
+	mul.wide.u32 	%rd221, %r156, 4;
+	add.s64 	%rd222, %rd1, %rd221;
+	mul.f32 	%f540, %f527, %f115;
+	st.global.f32 	[%rd222], %f540;
+	@%p96 bra 	$L__BB1_104;
+
+	add.s32 	%r743, %r156, 8;
+	mul.wide.u32 	%rd223, %r743, 4;
+	add.s64 	%rd224, %rd1, %rd223;
+	mul.f32 	%f541, %f529, %f115;
+	st.global.f32 	[%rd224], %f541;
+
+$L__BB1_104:
+	setp.ge.s32 	%p98, %r831, %r793;
+	or.pred  	%p99, %p98, %p80;
+	@%p99 bra 	$L__BB1_109;
+
+	ld.global.v2.u32 	{%r744, %r745}, [%rd308];
+	mov.b32 	%f116, %r745;
+	add.s32 	%r748, %r744, %r130;
+	mad.lo.s32 	%r157, %r748, %r213, %r818;
+	@%p12 bra 	$L__BB1_107;
+
+	mul.f32 	%f545, %f528, 0f3D922278;
+	fma.rn.f32 	%f546, %f528, %f545, 0f3FCC422A;
+	mul.f32 	%f547, %f528, %f546;
+	setp.eq.s32 	%p101, %r214, 1;
+	selp.f32 	%f548, %f528, %f547, %p101;
+	mul.f32 	%f543, %f548, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f542, %f543;
+	// end inline asm
+	add.f32 	%f549, %f542, 0f3F800000;
+	div.approx.f32 	%f550, %f528, %f549;
+	mul.f32 	%f544, %f530, %f550;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs26, %f544;
+	// end inline asm
+	mul.wide.u32 	%rd225, %r157, 2;
+	add.s64 	%rd226, %rd1, %rd225;
+	st.global.u16 	[%rd226], %rs26;
+	bra.uni 	$L__BB1_109;
+
+$L__BB1_107:
+	setp.lt.s32 	%p102, %r819, 9;
+	mul.wide.u32 	%rd227, %r157, 4;
+	add.s64 	%rd228, %rd1, %rd227;
+	mul.f32 	%f551, %f528, %f116;
+	st.global.f32 	[%rd228], %f551;
+	@%p102 bra 	$L__BB1_109;
+
+	add.s32 	%r749, %r157, 8;
+	mul.wide.u32 	%rd229, %r749, 4;
+	add.s64 	%rd230, %rd1, %rd229;
+	mul.f32 	%f552, %f530, %f116;
+	st.global.f32 	[%rd230], %f552;
+
+$L__BB1_109:
+	add.s32 	%r832, %r832, 16;
+	add.s32 	%r831, %r831, 16;
+	add.s64 	%rd308, %rd308, 128;
+	add.s64 	%rd307, %rd307, 1024;
+	setp.ne.s32 	%p103, %r832, 40;
+	@%p103 bra 	$L__BB1_89;
+	bra.uni 	$L__BB1_110;
 
 $L__BB1_66:
-	add.s32 	%r754, %r808, -8;
-	setp.le.s32 	%p78, %r153, %r754;
-	or.pred  	%p79, %p78, %p74;
-	@%p79 bra 	$L__BB1_68;
+	add.s32 	%r825, %r792, %r129;
+	add.s32 	%r710, %r825, %r130;
+	mad.lo.s32 	%r711, %r213, %r710, %r818;
+	add.s32 	%r829, %r711, 8;
+	mov.u32 	%r830, 8;
+	shl.b32 	%r133, %r213, 4;
+	add.s32 	%r712, %r710, 1;
+	mad.lo.s32 	%r713, %r213, %r712, %r818;
+	add.s32 	%r828, %r713, 8;
+	add.s64 	%rd306, %rd59, 512;
+	add.s32 	%r714, %r710, 8;
+	mad.lo.s32 	%r827, %r213, %r714, %r818;
+	add.s32 	%r715, %r710, 9;
+	mad.lo.s32 	%r826, %r213, %r715, %r818;
 
-	mul.f32 	%f517, %f502, 0f3D922278;
-	fma.rn.f32 	%f518, %f502, %f517, 0f3FCC422A;
-	mul.f32 	%f519, %f502, %f518;
-	setp.eq.s32 	%p80, %r155, 1;
-	selp.f32 	%f520, %f502, %f519, %p80;
-	mul.f32 	%f515, %f520, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f514, %f515;
-	// end inline asm
-	add.f32 	%f521, %f514, 0f3F800000;
-	div.approx.f32 	%f522, %f502, %f521;
-	mul.f32 	%f516, %f504, %f522;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs19, %f516;
-	// end inline asm
-	mul.wide.u32 	%rd166, %r806, 2;
-	add.s64 	%rd167, %rd3, %rd166;
-	st.global.u16 	[%rd167], %rs19;
+$L__BB1_67:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f457, %f458, %f459, %f460}, [%rd306+-512];
+	setp.ge.s32 	%p54, %r825, %r793;
+	setp.lt.s32 	%p55, %r819, 1;
+	or.pred  	%p56, %p54, %p55;
+	@%p56 bra 	$L__BB1_72;
 
-$L__BB1_68:
-	ld.shared.v4.f32 	{%f523, %f524, %f525, %f526}, [%rd43+512];
-	add.s32 	%r755, %r808, -1;
-	setp.le.s32 	%p82, %r153, %r755;
-	or.pred  	%p83, %p82, %p74;
-	@%p83 bra 	$L__BB1_70;
+	add.s32 	%r143, %r829, -8;
+	@%p12 bra 	$L__BB1_70;
 
-	mul.f32 	%f530, %f523, 0f3D922278;
-	fma.rn.f32 	%f531, %f523, %f530, 0f3FCC422A;
-	mul.f32 	%f532, %f523, %f531;
-	setp.eq.s32 	%p84, %r155, 1;
-	selp.f32 	%f533, %f523, %f532, %p84;
-	mul.f32 	%f528, %f533, 0fBFB8AA3B;
+	mul.f32 	%f464, %f457, 0f3D922278;
+	fma.rn.f32 	%f465, %f457, %f464, 0f3FCC422A;
+	mul.f32 	%f466, %f457, %f465;
+	setp.eq.s32 	%p58, %r214, 1;
+	selp.f32 	%f467, %f457, %f466, %p58;
+	mul.f32 	%f462, %f467, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f527, %f528;
+	ex2.approx.ftz.f32 %f461, %f462;
 	// end inline asm
-	add.f32 	%f534, %f527, 0f3F800000;
-	div.approx.f32 	%f535, %f523, %f534;
-	mul.f32 	%f529, %f525, %f535;
+	add.f32 	%f468, %f461, 0f3F800000;
+	div.approx.f32 	%f469, %f457, %f468;
+	mul.f32 	%f463, %f459, %f469;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs20, %f529;
+	cvt.rn.f16.f32 %rs19, %f463;
 	// end inline asm
-	mul.wide.u32 	%rd168, %r807, 2;
-	add.s64 	%rd169, %rd3, %rd168;
-	st.global.u16 	[%rd169], %rs20;
+	mul.wide.u32 	%rd179, %r143, 2;
+	add.s64 	%rd180, %rd1, %rd179;
+	st.global.u16 	[%rd180], %rs19;
+	bra.uni 	$L__BB1_72;
 
 $L__BB1_70:
-	setp.le.s32 	%p86, %r153, %r808;
-	or.pred  	%p87, %p86, %p74;
-	@%p87 bra 	$L__BB1_72;
+	setp.lt.s32 	%p59, %r819, 9;
+	mul.wide.u32 	%rd181, %r143, 4;
+	add.s64 	%rd182, %rd1, %rd181;
+	st.global.f32 	[%rd182], %f457;
+	@%p59 bra 	$L__BB1_72;
 
-	mul.f32 	%f539, %f524, 0f3D922278;
-	fma.rn.f32 	%f540, %f524, %f539, 0f3FCC422A;
-	mul.f32 	%f541, %f524, %f540;
-	setp.eq.s32 	%p88, %r155, 1;
-	selp.f32 	%f542, %f524, %f541, %p88;
-	mul.f32 	%f537, %f542, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f536, %f537;
-	// end inline asm
-	add.f32 	%f543, %f536, 0f3F800000;
-	div.approx.f32 	%f544, %f524, %f543;
-	mul.f32 	%f538, %f526, %f544;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs21, %f538;
-	// end inline asm
-	mul.wide.u32 	%rd170, %r809, 2;
-	add.s64 	%rd171, %rd3, %rd170;
-	st.global.u16 	[%rd171], %rs21;
+	mul.wide.u32 	%rd183, %r829, 4;
+	add.s64 	%rd184, %rd1, %rd183;
+	st.global.f32 	[%rd184], %f459;
 
 $L__BB1_72:
-	add.s32 	%r810, %r810, 16;
-	add.s32 	%r809, %r809, %r98;
-	add.s32 	%r808, %r808, 16;
-	add.s32 	%r807, %r807, %r98;
-	add.s64 	%rd199, %rd199, 1024;
-	add.s32 	%r806, %r806, %r98;
-	add.s32 	%r805, %r805, %r98;
-	add.s32 	%r804, %r804, 16;
-	setp.eq.s32 	%p89, %r810, 40;
-	@%p89 bra 	$L__BB1_87;
-	bra.uni 	$L__BB1_64;
+	add.s32 	%r716, %r825, 1;
+	setp.ge.s32 	%p61, %r716, %r793;
+	or.pred  	%p62, %p61, %p55;
+	@%p62 bra 	$L__BB1_77;
 
-$L__BB1_73:
-	add.s32 	%r757, %r71, %r73;
-	add.s32 	%r760, %r757, %r8;
-	add.s32 	%r761, %r760, 9;
-	mad.lo.s32 	%r762, %r154, %r761, %r792;
-	add.s32 	%r817, %r762, 8;
-	mov.u32 	%r818, 8;
-	shl.b32 	%r118, %r154, 4;
-	add.s32 	%r816, %r804, 9;
-	add.s32 	%r763, %r760, 8;
-	mad.lo.s32 	%r764, %r154, %r763, %r792;
-	add.s32 	%r815, %r764, 8;
-	add.s64 	%rd200, %rd36, 512;
-	add.s32 	%r765, %r760, 1;
-	mad.lo.s32 	%r813, %r154, %r765, %r792;
-	add.s32 	%r814, %r813, 8;
-	mad.lo.s32 	%r811, %r154, %r760, %r792;
+	add.s32 	%r144, %r828, -8;
+	@%p12 bra 	$L__BB1_75;
 
-$L__BB1_74:
-	.pragma "nounroll";
-	add.s64 	%rd47, %rd200, -512;
-	ld.shared.v4.f32 	{%f545, %f546, %f547, %f548}, [%rd200+-512];
-	setp.le.s32 	%p90, %r153, %r804;
-	setp.lt.s32 	%p91, %r793, 1;
-	or.pred  	%p92, %p90, %p91;
-	@%p92 bra 	$L__BB1_77;
+	mul.f32 	%f473, %f458, 0f3D922278;
+	fma.rn.f32 	%f474, %f458, %f473, 0f3FCC422A;
+	mul.f32 	%f475, %f458, %f474;
+	setp.eq.s32 	%p64, %r214, 1;
+	selp.f32 	%f476, %f458, %f475, %p64;
+	mul.f32 	%f471, %f476, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f470, %f471;
+	// end inline asm
+	add.f32 	%f477, %f470, 0f3F800000;
+	div.approx.f32 	%f478, %f458, %f477;
+	mul.f32 	%f472, %f460, %f478;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs20, %f472;
+	// end inline asm
+	mul.wide.u32 	%rd185, %r144, 2;
+	add.s64 	%rd186, %rd1, %rd185;
+	st.global.u16 	[%rd186], %rs20;
+	bra.uni 	$L__BB1_77;
 
-	setp.lt.s32 	%p93, %r793, 9;
-	mul.wide.u32 	%rd174, %r811, 4;
-	add.s64 	%rd175, %rd3, %rd174;
-	st.global.f32 	[%rd175], %f545;
-	@%p93 bra 	$L__BB1_77;
+$L__BB1_75:
+	setp.lt.s32 	%p65, %r819, 9;
+	mul.wide.u32 	%rd187, %r144, 4;
+	add.s64 	%rd188, %rd1, %rd187;
+	st.global.f32 	[%rd188], %f458;
+	@%p65 bra 	$L__BB1_77;
 
-	add.s32 	%r766, %r811, 8;
-	mul.wide.u32 	%rd176, %r766, 4;
-	add.s64 	%rd177, %rd3, %rd176;
-	st.global.f32 	[%rd177], %f547;
+	mul.wide.u32 	%rd189, %r828, 4;
+	add.s64 	%rd190, %rd1, %rd189;
+	st.global.f32 	[%rd190], %f460;
 
 $L__BB1_77:
-	add.s32 	%r767, %r804, 1;
-	setp.le.s32 	%p95, %r153, %r767;
-	or.pred  	%p96, %p95, %p91;
-	@%p96 bra 	$L__BB1_80;
+	ld.shared.v4.f32 	{%f479, %f480, %f481, %f482}, [%rd306];
+	add.s32 	%r717, %r825, 8;
+	setp.ge.s32 	%p67, %r717, %r793;
+	or.pred  	%p68, %p67, %p55;
+	@%p68 bra 	$L__BB1_82;
 
-	setp.lt.s32 	%p97, %r793, 9;
-	mul.wide.u32 	%rd178, %r813, 4;
-	add.s64 	%rd179, %rd3, %rd178;
-	st.global.f32 	[%rd179], %f546;
-	@%p97 bra 	$L__BB1_80;
+	@%p12 bra 	$L__BB1_80;
 
-	mul.wide.u32 	%rd180, %r814, 4;
-	add.s64 	%rd181, %rd3, %rd180;
-	st.global.f32 	[%rd181], %f548;
+	mul.f32 	%f486, %f479, 0f3D922278;
+	fma.rn.f32 	%f487, %f479, %f486, 0f3FCC422A;
+	mul.f32 	%f488, %f479, %f487;
+	setp.eq.s32 	%p70, %r214, 1;
+	selp.f32 	%f489, %f479, %f488, %p70;
+	mul.f32 	%f484, %f489, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f483, %f484;
+	// end inline asm
+	add.f32 	%f490, %f483, 0f3F800000;
+	div.approx.f32 	%f491, %f479, %f490;
+	mul.f32 	%f485, %f481, %f491;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs21, %f485;
+	// end inline asm
+	mul.wide.u32 	%rd191, %r827, 2;
+	add.s64 	%rd192, %rd1, %rd191;
+	st.global.u16 	[%rd192], %rs21;
+	bra.uni 	$L__BB1_82;
 
 $L__BB1_80:
-	ld.shared.v4.f32 	{%f549, %f550, %f551, %f552}, [%rd47+512];
-	add.s32 	%r768, %r816, -1;
-	setp.le.s32 	%p99, %r153, %r768;
-	or.pred  	%p100, %p99, %p91;
-	@%p100 bra 	$L__BB1_83;
+	setp.lt.s32 	%p71, %r819, 9;
+	mul.wide.u32 	%rd193, %r827, 4;
+	add.s64 	%rd194, %rd1, %rd193;
+	st.global.f32 	[%rd194], %f479;
+	@%p71 bra 	$L__BB1_82;
 
-	setp.lt.s32 	%p101, %r793, 9;
-	add.s32 	%r769, %r815, -8;
-	mul.wide.u32 	%rd182, %r769, 4;
-	add.s64 	%rd183, %rd3, %rd182;
-	st.global.f32 	[%rd183], %f549;
-	@%p101 bra 	$L__BB1_83;
+	add.s32 	%r718, %r827, 8;
+	mul.wide.u32 	%rd195, %r718, 4;
+	add.s64 	%rd196, %rd1, %rd195;
+	st.global.f32 	[%rd196], %f481;
 
-	mul.wide.u32 	%rd184, %r815, 4;
-	add.s64 	%rd185, %rd3, %rd184;
-	st.global.f32 	[%rd185], %f551;
+$L__BB1_82:
+	add.s32 	%r719, %r825, 9;
+	setp.ge.s32 	%p73, %r719, %r793;
+	or.pred  	%p74, %p73, %p55;
+	@%p74 bra 	$L__BB1_87;
 
-$L__BB1_83:
-	setp.le.s32 	%p103, %r153, %r816;
-	or.pred  	%p104, %p103, %p91;
-	@%p104 bra 	$L__BB1_86;
+	@%p12 bra 	$L__BB1_85;
 
-	setp.lt.s32 	%p105, %r793, 9;
-	add.s32 	%r770, %r817, -8;
-	mul.wide.u32 	%rd186, %r770, 4;
-	add.s64 	%rd187, %rd3, %rd186;
-	st.global.f32 	[%rd187], %f550;
-	@%p105 bra 	$L__BB1_86;
+	mul.f32 	%f495, %f480, 0f3D922278;
+	fma.rn.f32 	%f496, %f480, %f495, 0f3FCC422A;
+	mul.f32 	%f497, %f480, %f496;
+	setp.eq.s32 	%p76, %r214, 1;
+	selp.f32 	%f498, %f480, %f497, %p76;
+	mul.f32 	%f493, %f498, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f492, %f493;
+	// end inline asm
+	add.f32 	%f499, %f492, 0f3F800000;
+	div.approx.f32 	%f500, %f480, %f499;
+	mul.f32 	%f494, %f482, %f500;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs22, %f494;
+	// end inline asm
+	mul.wide.u32 	%rd197, %r826, 2;
+	add.s64 	%rd198, %rd1, %rd197;
+	st.global.u16 	[%rd198], %rs22;
+	bra.uni 	$L__BB1_87;
 
-	mul.wide.u32 	%rd188, %r817, 4;
-	add.s64 	%rd189, %rd3, %rd188;
-	st.global.f32 	[%rd189], %f552;
+$L__BB1_85:
+	setp.lt.s32 	%p77, %r819, 9;
+	mul.wide.u32 	%rd199, %r826, 4;
+	add.s64 	%rd200, %rd1, %rd199;
+	st.global.f32 	[%rd200], %f480;
+	@%p77 bra 	$L__BB1_87;
 
-$L__BB1_86:
-	add.s32 	%r818, %r818, 16;
-	add.s32 	%r817, %r817, %r118;
-	add.s32 	%r816, %r816, 16;
-	add.s32 	%r815, %r815, %r118;
-	add.s64 	%rd200, %rd200, 1024;
-	add.s32 	%r814, %r814, %r118;
-	add.s32 	%r813, %r813, %r118;
-	add.s32 	%r804, %r804, 16;
-	add.s32 	%r811, %r811, %r118;
-	setp.ne.s32 	%p106, %r818, 40;
-	@%p106 bra 	$L__BB1_74;
+	add.s32 	%r720, %r826, 8;
+	mul.wide.u32 	%rd201, %r720, 4;
+	add.s64 	%rd202, %rd1, %rd201;
+	st.global.f32 	[%rd202], %f482;
 
 $L__BB1_87:
+	add.s32 	%r830, %r830, 16;
+	add.s32 	%r829, %r829, %r133;
+	add.s32 	%r828, %r828, %r133;
+	add.s64 	%rd306, %rd306, 1024;
+	add.s32 	%r827, %r827, %r133;
+	add.s32 	%r826, %r826, %r133;
+	add.s32 	%r825, %r825, 16;
+	setp.eq.s32 	%p78, %r830, 40;
+	@%p78 bra 	$L__BB1_110;
+	bra.uni 	$L__BB1_67;
+
+$L__BB1_110:
+	st.shared.v4.f32 	[%rd59], {%f225, %f226, %f227, %f228};
+	st.shared.v4.f32 	[%rd59+512], {%f257, %f258, %f259, %f260};
+	st.shared.v4.f32 	[%rd59+1024], {%f289, %f290, %f291, %f292};
+	st.shared.v4.f32 	[%rd59+1536], {%f321, %f322, %f323, %f324};
+	@%p3 bra 	$L__BB1_133;
+	bra.uni 	$L__BB1_111;
+
+$L__BB1_133:
+	ld.param.u64 	%rd287, [product32_param_0+80];
+	cvta.to.global.u64 	%rd286, %rd287;
+	add.s32 	%r842, %r792, %r129;
+	add.s32 	%r841, %r842, 9;
+	mul.wide.s32 	%rd257, %r842, 8;
+	add.s64 	%rd258, %rd286, %rd257;
+	add.s64 	%rd311, %rd258, 72;
+	add.s64 	%rd310, %rd59, 512;
+	mov.u32 	%r843, 8;
+
+$L__BB1_134:
+	.pragma "nounroll";
+	add.s64 	%rd77, %rd310, -512;
+	ld.shared.v4.f32 	{%f597, %f598, %f599, %f600}, [%rd310+-512];
+	setp.ge.s32 	%p129, %r842, %r793;
+	setp.lt.s32 	%p130, %r821, 1;
+	or.pred  	%p131, %p129, %p130;
+	add.s64 	%rd78, %rd311, -72;
+	@%p131 bra 	$L__BB1_139;
+
+	ld.global.v2.u32 	{%r761, %r762}, [%rd78];
+	mov.b32 	%f129, %r762;
+	add.s32 	%r765, %r761, %r130;
+	mad.lo.s32 	%r191, %r765, %r213, %r820;
+	@%p12 bra 	$L__BB1_137;
+
+	mul.f32 	%f604, %f597, 0f3D922278;
+	fma.rn.f32 	%f605, %f597, %f604, 0f3FCC422A;
+	mul.f32 	%f606, %f597, %f605;
+	setp.eq.s32 	%p133, %r214, 1;
+	selp.f32 	%f607, %f597, %f606, %p133;
+	mul.f32 	%f602, %f607, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f601, %f602;
+	// end inline asm
+	add.f32 	%f608, %f601, 0f3F800000;
+	div.approx.f32 	%f609, %f597, %f608;
+	mul.f32 	%f603, %f599, %f609;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs31, %f603;
+	// end inline asm
+	mul.wide.u32 	%rd261, %r191, 2;
+	add.s64 	%rd262, %rd1, %rd261;
+	st.global.u16 	[%rd262], %rs31;
+	bra.uni 	$L__BB1_139;
+
+$L__BB1_137:
+	setp.lt.s32 	%p134, %r821, 9;
+	mul.wide.u32 	%rd263, %r191, 4;
+	add.s64 	%rd264, %rd1, %rd263;
+	mul.f32 	%f610, %f597, %f129;
+	st.global.f32 	[%rd264], %f610;
+	@%p134 bra 	$L__BB1_139;
+
+	add.s32 	%r766, %r191, 8;
+	mul.wide.u32 	%rd265, %r766, 4;
+	add.s64 	%rd266, %rd1, %rd265;
+	mul.f32 	%f611, %f599, %f129;
+	st.global.f32 	[%rd266], %f611;
+
+$L__BB1_139:
+	add.s32 	%r767, %r841, -8;
+	setp.ge.s32 	%p136, %r767, %r793;
+	or.pred  	%p137, %p136, %p130;
+	@%p137 bra 	$L__BB1_144;
+
+	ld.global.v2.u32 	{%r768, %r769}, [%rd78+8];
+	mov.b32 	%f130, %r769;
+	add.s32 	%r772, %r768, %r130;
+	mad.lo.s32 	%r192, %r772, %r213, %r820;
+	@%p12 bra 	$L__BB1_142;
+
+	mul.f32 	%f615, %f598, 0f3D922278;
+	fma.rn.f32 	%f616, %f598, %f615, 0f3FCC422A;
+	mul.f32 	%f617, %f598, %f616;
+	setp.eq.s32 	%p139, %r214, 1;
+	selp.f32 	%f618, %f598, %f617, %p139;
+	mul.f32 	%f613, %f618, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f612, %f613;
+	// end inline asm
+	add.f32 	%f619, %f612, 0f3F800000;
+	div.approx.f32 	%f620, %f598, %f619;
+	mul.f32 	%f614, %f600, %f620;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs32, %f614;
+	// end inline asm
+	mul.wide.u32 	%rd267, %r192, 2;
+	add.s64 	%rd268, %rd1, %rd267;
+	st.global.u16 	[%rd268], %rs32;
+	bra.uni 	$L__BB1_144;
+
+$L__BB1_142:
+	setp.lt.s32 	%p140, %r821, 9;
+	mul.wide.u32 	%rd269, %r192, 4;
+	add.s64 	%rd270, %rd1, %rd269;
+	mul.f32 	%f621, %f598, %f130;
+	st.global.f32 	[%rd270], %f621;
+	@%p140 bra 	$L__BB1_144;
+
+	add.s32 	%r773, %r192, 8;
+	mul.wide.u32 	%rd271, %r773, 4;
+	add.s64 	%rd272, %rd1, %rd271;
+	mul.f32 	%f622, %f600, %f130;
+	st.global.f32 	[%rd272], %f622;
+
+$L__BB1_144:
+	ld.shared.v4.f32 	{%f623, %f624, %f625, %f626}, [%rd77+512];
+	add.s32 	%r774, %r841, -1;
+	setp.ge.s32 	%p142, %r774, %r793;
+	or.pred  	%p143, %p142, %p130;
+	@%p143 bra 	$L__BB1_149;
+
+	ld.global.v2.u32 	{%r775, %r776}, [%rd78+64];
+	mov.b32 	%f135, %r776;
+	add.s32 	%r779, %r775, %r130;
+	mad.lo.s32 	%r193, %r779, %r213, %r820;
+	@%p12 bra 	$L__BB1_147;
+
+	mul.f32 	%f630, %f623, 0f3D922278;
+	fma.rn.f32 	%f631, %f623, %f630, 0f3FCC422A;
+	mul.f32 	%f632, %f623, %f631;
+	setp.eq.s32 	%p145, %r214, 1;
+	selp.f32 	%f633, %f623, %f632, %p145;
+	mul.f32 	%f628, %f633, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f627, %f628;
+	// end inline asm
+	add.f32 	%f634, %f627, 0f3F800000;
+	div.approx.f32 	%f635, %f623, %f634;
+	mul.f32 	%f629, %f625, %f635;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs33, %f629;
+	// end inline asm
+	mul.wide.u32 	%rd273, %r193, 2;
+	add.s64 	%rd274, %rd1, %rd273;
+	st.global.u16 	[%rd274], %rs33;
+	bra.uni 	$L__BB1_149;
+
+$L__BB1_147:
+	setp.lt.s32 	%p146, %r821, 9;
+	mul.wide.u32 	%rd275, %r193, 4;
+	add.s64 	%rd276, %rd1, %rd275;
+	mul.f32 	%f636, %f623, %f135;
+	st.global.f32 	[%rd276], %f636;
+	@%p146 bra 	$L__BB1_149;
+
+	add.s32 	%r780, %r193, 8;
+	mul.wide.u32 	%rd277, %r780, 4;
+	add.s64 	%rd278, %rd1, %rd277;
+	mul.f32 	%f637, %f625, %f135;
+	st.global.f32 	[%rd278], %f637;
+
+$L__BB1_149:
+	setp.ge.s32 	%p148, %r841, %r793;
+	or.pred  	%p149, %p148, %p130;
+	@%p149 bra 	$L__BB1_154;
+
+	ld.global.v2.u32 	{%r781, %r782}, [%rd78+72];
+	mov.b32 	%f136, %r782;
+	add.s32 	%r785, %r781, %r130;
+	mad.lo.s32 	%r194, %r785, %r213, %r820;
+	@%p12 bra 	$L__BB1_152;
+
+	mul.f32 	%f641, %f624, 0f3D922278;
+	fma.rn.f32 	%f642, %f624, %f641, 0f3FCC422A;
+	mul.f32 	%f643, %f624, %f642;
+	setp.eq.s32 	%p151, %r214, 1;
+	selp.f32 	%f644, %f624, %f643, %p151;
+	mul.f32 	%f639, %f644, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f638, %f639;
+	// end inline asm
+	add.f32 	%f645, %f638, 0f3F800000;
+	div.approx.f32 	%f646, %f624, %f645;
+	mul.f32 	%f640, %f626, %f646;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs34, %f640;
+	// end inline asm
+	mul.wide.u32 	%rd279, %r194, 2;
+	add.s64 	%rd280, %rd1, %rd279;
+	st.global.u16 	[%rd280], %rs34;
+	bra.uni 	$L__BB1_154;
+
+$L__BB1_152:
+	setp.lt.s32 	%p152, %r821, 9;
+	mul.wide.u32 	%rd281, %r194, 4;
+	add.s64 	%rd282, %rd1, %rd281;
+	mul.f32 	%f647, %f624, %f136;
+	st.global.f32 	[%rd282], %f647;
+	@%p152 bra 	$L__BB1_154;
+
+	add.s32 	%r786, %r194, 8;
+	mul.wide.u32 	%rd283, %r786, 4;
+	add.s64 	%rd284, %rd1, %rd283;
+	mul.f32 	%f648, %f626, %f136;
+	st.global.f32 	[%rd284], %f648;
+
+$L__BB1_154:
+	add.s32 	%r843, %r843, 16;
+	add.s32 	%r842, %r842, 16;
+	add.s32 	%r841, %r841, 16;
+	add.s64 	%rd311, %rd311, 128;
+	add.s64 	%rd310, %rd310, 1024;
+	setp.ne.s32 	%p153, %r843, 40;
+	@%p153 bra 	$L__BB1_134;
+	bra.uni 	$L__BB1_155;
+
+$L__BB1_111:
+	add.s32 	%r833, %r792, %r129;
+	add.s32 	%r751, %r833, %r130;
+	add.s32 	%r752, %r751, 8;
+	mov.u32 	%r840, 8;
+	mad.lo.s32 	%r753, %r213, %r752, %r820;
+	add.s32 	%r839, %r753, 8;
+	shl.b32 	%r162, %r213, 4;
+	add.s32 	%r754, %r751, 9;
+	mad.lo.s32 	%r755, %r213, %r754, %r820;
+	add.s32 	%r838, %r755, 8;
+	add.s32 	%r837, %r833, 9;
+	add.s64 	%rd309, %rd59, 512;
+	mad.lo.s32 	%r835, %r213, %r751, %r820;
+	add.s32 	%r836, %r835, 8;
+	add.s32 	%r756, %r751, 1;
+	mad.lo.s32 	%r834, %r213, %r756, %r820;
+
+$L__BB1_112:
+	.pragma "nounroll";
+	add.s64 	%rd71, %rd309, -512;
+	ld.shared.v4.f32 	{%f553, %f554, %f555, %f556}, [%rd309+-512];
+	setp.ge.s32 	%p104, %r833, %r793;
+	setp.lt.s32 	%p105, %r821, 1;
+	or.pred  	%p106, %p104, %p105;
+	@%p106 bra 	$L__BB1_117;
+
+	@%p12 bra 	$L__BB1_115;
+
+	mul.f32 	%f560, %f553, 0f3D922278;
+	fma.rn.f32 	%f561, %f553, %f560, 0f3FCC422A;
+	mul.f32 	%f562, %f553, %f561;
+	setp.eq.s32 	%p108, %r214, 1;
+	selp.f32 	%f563, %f553, %f562, %p108;
+	mul.f32 	%f558, %f563, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f557, %f558;
+	// end inline asm
+	add.f32 	%f564, %f557, 0f3F800000;
+	div.approx.f32 	%f565, %f553, %f564;
+	mul.f32 	%f559, %f555, %f565;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs27, %f559;
+	// end inline asm
+	mul.wide.u32 	%rd233, %r835, 2;
+	add.s64 	%rd234, %rd1, %rd233;
+	st.global.u16 	[%rd234], %rs27;
+	bra.uni 	$L__BB1_117;
+
+$L__BB1_115:
+	setp.lt.s32 	%p109, %r821, 9;
+	mul.wide.u32 	%rd235, %r835, 4;
+	add.s64 	%rd236, %rd1, %rd235;
+	st.global.f32 	[%rd236], %f553;
+	@%p109 bra 	$L__BB1_117;
+
+	mul.wide.u32 	%rd237, %r836, 4;
+	add.s64 	%rd238, %rd1, %rd237;
+	st.global.f32 	[%rd238], %f555;
+
+$L__BB1_117:
+	add.s32 	%r757, %r833, 1;
+	setp.ge.s32 	%p111, %r757, %r793;
+	or.pred  	%p112, %p111, %p105;
+	@%p112 bra 	$L__BB1_122;
+
+	@%p12 bra 	$L__BB1_120;
+
+	mul.f32 	%f569, %f554, 0f3D922278;
+	fma.rn.f32 	%f570, %f554, %f569, 0f3FCC422A;
+	mul.f32 	%f571, %f554, %f570;
+	setp.eq.s32 	%p114, %r214, 1;
+	selp.f32 	%f572, %f554, %f571, %p114;
+	mul.f32 	%f567, %f572, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f566, %f567;
+	// end inline asm
+	add.f32 	%f573, %f566, 0f3F800000;
+	div.approx.f32 	%f574, %f554, %f573;
+	mul.f32 	%f568, %f556, %f574;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs28, %f568;
+	// end inline asm
+	mul.wide.u32 	%rd239, %r834, 2;
+	add.s64 	%rd240, %rd1, %rd239;
+	st.global.u16 	[%rd240], %rs28;
+	bra.uni 	$L__BB1_122;
+
+$L__BB1_120:
+	setp.lt.s32 	%p115, %r821, 9;
+	mul.wide.u32 	%rd241, %r834, 4;
+	add.s64 	%rd242, %rd1, %rd241;
+	st.global.f32 	[%rd242], %f554;
+	@%p115 bra 	$L__BB1_122;
+
+	add.s32 	%r758, %r834, 8;
+	mul.wide.u32 	%rd243, %r758, 4;
+	add.s64 	%rd244, %rd1, %rd243;
+	st.global.f32 	[%rd244], %f556;
+
+$L__BB1_122:
+	ld.shared.v4.f32 	{%f575, %f576, %f577, %f578}, [%rd71+512];
+	add.s32 	%r759, %r837, -1;
+	setp.ge.s32 	%p117, %r759, %r793;
+	or.pred  	%p118, %p117, %p105;
+	@%p118 bra 	$L__BB1_127;
+
+	add.s32 	%r176, %r839, -8;
+	@%p12 bra 	$L__BB1_125;
+
+	mul.f32 	%f582, %f575, 0f3D922278;
+	fma.rn.f32 	%f583, %f575, %f582, 0f3FCC422A;
+	mul.f32 	%f584, %f575, %f583;
+	setp.eq.s32 	%p120, %r214, 1;
+	selp.f32 	%f585, %f575, %f584, %p120;
+	mul.f32 	%f580, %f585, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f579, %f580;
+	// end inline asm
+	add.f32 	%f586, %f579, 0f3F800000;
+	div.approx.f32 	%f587, %f575, %f586;
+	mul.f32 	%f581, %f577, %f587;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs29, %f581;
+	// end inline asm
+	mul.wide.u32 	%rd245, %r176, 2;
+	add.s64 	%rd246, %rd1, %rd245;
+	st.global.u16 	[%rd246], %rs29;
+	bra.uni 	$L__BB1_127;
+
+$L__BB1_125:
+	setp.lt.s32 	%p121, %r821, 9;
+	mul.wide.u32 	%rd247, %r176, 4;
+	add.s64 	%rd248, %rd1, %rd247;
+	st.global.f32 	[%rd248], %f575;
+	@%p121 bra 	$L__BB1_127;
+
+	mul.wide.u32 	%rd249, %r839, 4;
+	add.s64 	%rd250, %rd1, %rd249;
+	st.global.f32 	[%rd250], %f577;
+
+$L__BB1_127:
+	setp.ge.s32 	%p123, %r837, %r793;
+	or.pred  	%p124, %p123, %p105;
+	@%p124 bra 	$L__BB1_132;
+
+	add.s32 	%r177, %r838, -8;
+	@%p12 bra 	$L__BB1_130;
+
+	mul.f32 	%f591, %f576, 0f3D922278;
+	fma.rn.f32 	%f592, %f576, %f591, 0f3FCC422A;
+	mul.f32 	%f593, %f576, %f592;
+	setp.eq.s32 	%p126, %r214, 1;
+	selp.f32 	%f594, %f576, %f593, %p126;
+	mul.f32 	%f589, %f594, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f588, %f589;
+	// end inline asm
+	add.f32 	%f595, %f588, 0f3F800000;
+	div.approx.f32 	%f596, %f576, %f595;
+	mul.f32 	%f590, %f578, %f596;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs30, %f590;
+	// end inline asm
+	mul.wide.u32 	%rd251, %r177, 2;
+	add.s64 	%rd252, %rd1, %rd251;
+	st.global.u16 	[%rd252], %rs30;
+	bra.uni 	$L__BB1_132;
+
+$L__BB1_130:
+	setp.lt.s32 	%p127, %r821, 9;
+	mul.wide.u32 	%rd253, %r177, 4;
+	add.s64 	%rd254, %rd1, %rd253;
+	st.global.f32 	[%rd254], %f576;
+	@%p127 bra 	$L__BB1_132;
+
+	mul.wide.u32 	%rd255, %r838, 4;
+	add.s64 	%rd256, %rd1, %rd255;
+	st.global.f32 	[%rd256], %f578;
+
+$L__BB1_132:
+	add.s32 	%r840, %r840, 16;
+	add.s32 	%r839, %r839, %r162;
+	add.s32 	%r838, %r838, %r162;
+	add.s32 	%r837, %r837, 16;
+	add.s64 	%rd309, %rd309, 1024;
+	add.s32 	%r836, %r836, %r162;
+	add.s32 	%r835, %r835, %r162;
+	add.s32 	%r834, %r834, %r162;
+	add.s32 	%r833, %r833, 16;
+	setp.eq.s32 	%p128, %r840, 40;
+	@%p128 bra 	$L__BB1_155;
+	bra.uni 	$L__BB1_112;
+
+$L__BB1_155:
 	ret;
 
 }
 	// .globl	product128
 .visible .entry product128(
-	.param .align 8 .b8 product128_param_0[72]
+	.param .align 8 .b8 product128_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 1
 {
-	.reg .pred 	%p<180>;
-	.reg .b16 	%rs<24>;
-	.reg .f32 	%f<2193>;
-	.reg .b32 	%r<1559>;
-	.reg .b64 	%rd<275>;
+	.reg .pred 	%p<257>;
+	.reg .b16 	%rs<48>;
+	.reg .f32 	%f<2385>;
+	.reg .b32 	%r<1656>;
+	.reg .b64 	%rd<431>;
 
 
-	ld.param.v2.u32 	{%r238, %r239}, [product128_param_0+24];
-	ld.param.v2.u32 	{%r240, %r241}, [product128_param_0+32];
-	ld.param.v2.u32 	{%r242, %r243}, [product128_param_0+48];
-	ld.param.v2.u32 	{%r244, %r245}, [product128_param_0+64];
-	ld.param.u64 	%rd64, [product128_param_0+56];
-	ld.param.u64 	%rd63, [product128_param_0+40];
-	ld.param.u64 	%rd62, [product128_param_0+16];
-	ld.param.u64 	%rd61, [product128_param_0+8];
-	ld.param.u64 	%rd60, [product128_param_0];
-	cvta.to.global.u64 	%rd3, %rd64;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r7, %r6, 5;
-	mov.u32 	%r246, %ctaid.x;
-	shl.b32 	%r8, %r246, 7;
-	mov.u32 	%r9, %ntid.x;
-	shr.u32 	%r247, %r9, 5;
-	mov.u32 	%r248, %ctaid.y;
-	mad.lo.s32 	%r249, %r247, %r248, %r7;
-	shl.b32 	%r10, %r249, 1;
-	and.b32  	%r250, %r6, 28;
-	shr.u32 	%r11, %r250, 2;
-	setp.ne.s32 	%p2, %r245, 0;
-	setp.eq.s32 	%p3, %r239, 0;
-	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r251, %r238, 15;
-	shr.s32 	%r12, %r251, 4;
-	setp.eq.s32 	%p5, %r245, 0;
-	selp.b32 	%r13, 16, 8, %p5;
-	shl.b32 	%r252, %r241, 1;
-	cvt.u64.u32 	%rd4, %r252;
-	setp.eq.s32 	%p6, %r240, 0;
-	or.pred  	%p1, %p2, %p6;
-	@%p4 bra 	$L__BB2_10;
-	bra.uni 	$L__BB2_1;
-
-$L__BB2_10:
-	mad.lo.s32 	%r1505, %r10, %r13, %r11;
-	add.s32 	%r37, %r238, -1;
-	min.s32 	%r270, %r1505, %r37;
-	cvt.u64.u32 	%rd73, %r270;
-	mul.lo.s64 	%rd14, %rd73, %rd4;
-	@%p5 bra 	$L__BB2_12;
-
-	add.s64 	%rd265, %rd61, %rd14;
-	bra.uni 	$L__BB2_13;
-
-$L__BB2_1:
-	setp.lt.s32 	%p7, %r10, %r12;
-	selp.b32 	%r1499, %r238, %r239, %p7;
-	selp.b32 	%r254, 0, %r12, %p7;
-	mov.u32 	%r1504, 0;
-	sub.s32 	%r1500, %r10, %r254;
-	selp.b32 	%r16, 0, %r238, %p7;
-	selp.b64 	%rd260, %rd60, %rd61, %p7;
-	setp.eq.s32 	%p8, %r16, 0;
-	mov.u32 	%r1501, %r1504;
-	@%p8 bra 	$L__BB2_5;
-
-	mov.u32 	%r1501, %r16;
-	@%p1 bra 	$L__BB2_5;
-
-	add.s32 	%r255, %r1499, 15;
-	shr.s32 	%r17, %r255, 4;
-	setp.lt.s32 	%p9, %r1500, %r17;
-	mov.u32 	%r1501, %r16;
-	@%p9 bra 	$L__BB2_5;
-
-	sub.s32 	%r1500, %r1500, %r17;
-	add.s32 	%r1501, %r16, %r1499;
-	mov.u32 	%r1499, %r240;
-	mov.u64 	%rd260, %rd62;
-
-$L__BB2_5:
-	add.s32 	%r257, %r10, 1;
-	setp.lt.s32 	%p10, %r257, %r12;
-	selp.b32 	%r1502, %r238, %r239, %p10;
-	selp.b32 	%r258, 0, %r12, %p10;
-	sub.s32 	%r1503, %r257, %r258;
-	selp.b32 	%r25, 0, %r238, %p10;
-	selp.b64 	%rd261, %rd60, %rd61, %p10;
-	setp.eq.s32 	%p11, %r25, 0;
-	@%p11 bra 	$L__BB2_9;
-
-	mov.u32 	%r1504, %r25;
-	@%p1 bra 	$L__BB2_9;
-
-	add.s32 	%r259, %r1502, 15;
-	shr.s32 	%r26, %r259, 4;
-	setp.lt.s32 	%p12, %r1503, %r26;
-	mov.u32 	%r1504, %r25;
-	@%p12 bra 	$L__BB2_9;
-
-	sub.s32 	%r1503, %r1503, %r26;
-	add.s32 	%r1504, %r25, %r1502;
-	mov.u32 	%r1502, %r240;
-	mov.u64 	%rd261, %rd62;
-
-$L__BB2_9:
-	mad.lo.s32 	%r260, %r1500, %r13, %r11;
-	add.s32 	%r261, %r1499, -1;
-	add.s32 	%r262, %r260, 8;
-	mad.lo.s32 	%r263, %r1503, %r13, %r11;
-	add.s32 	%r264, %r1502, -1;
-	min.s32 	%r265, %r263, %r264;
-	cvt.u64.u32 	%rd65, %r265;
-	mul.lo.s64 	%rd66, %rd65, %rd4;
-	add.s64 	%rd266, %rd261, %rd66;
-	add.s32 	%r266, %r263, 8;
-	min.s32 	%r267, %r266, %r264;
-	cvt.u64.u32 	%rd67, %r267;
-	mul.lo.s64 	%rd68, %rd67, %rd4;
-	add.s64 	%rd267, %rd261, %rd68;
-	add.s32 	%r1507, %r263, %r1504;
-	sub.s32 	%r1508, %r1502, %r263;
-	sub.s32 	%r1506, %r1499, %r260;
-	add.s32 	%r1505, %r260, %r1501;
-	min.s32 	%r268, %r262, %r261;
-	cvt.u64.u32 	%rd69, %r268;
-	mul.lo.s64 	%rd70, %rd69, %rd4;
-	add.s64 	%rd265, %rd260, %rd70;
-	min.s32 	%r269, %r260, %r261;
-	cvt.u64.u32 	%rd71, %r269;
-	mul.lo.s64 	%rd72, %rd71, %rd4;
-	add.s64 	%rd264, %rd260, %rd72;
-	bra.uni 	$L__BB2_17;
-
-$L__BB2_12:
-	add.s32 	%r271, %r1505, 8;
-	min.s32 	%r272, %r271, %r37;
-	cvt.u64.u32 	%rd74, %r272;
-	mul.lo.s64 	%rd75, %rd74, %rd4;
-	add.s64 	%rd265, %rd60, %rd75;
-
-$L__BB2_13:
-	add.s32 	%r1507, %r1505, %r13;
-	min.s32 	%r273, %r1507, %r37;
-	cvt.u64.u32 	%rd76, %r273;
-	mul.lo.s64 	%rd18, %rd76, %rd4;
-	@%p5 bra 	$L__BB2_15;
-
-	add.s64 	%rd267, %rd61, %rd18;
-	bra.uni 	$L__BB2_16;
-
-$L__BB2_15:
-	add.s32 	%r274, %r1507, 8;
-	min.s32 	%r275, %r274, %r37;
-	cvt.u64.u32 	%rd77, %r275;
-	mul.lo.s64 	%rd78, %rd77, %rd4;
-	add.s64 	%rd267, %rd60, %rd78;
-
-$L__BB2_16:
-	sub.s32 	%r1508, %r238, %r1507;
-	add.s64 	%rd264, %rd60, %rd14;
-	add.s64 	%rd266, %rd60, %rd18;
-	sub.s32 	%r1506, %r238, %r1505;
-
-$L__BB2_17:
-	add.s32 	%r277, %r241, 63;
-	shr.u32 	%r278, %r277, 6;
-	mov.u32 	%r279, %ctaid.z;
-	mul.lo.s32 	%r280, %r278, %r279;
-	mov.u32 	%r281, %nctaid.z;
-	div.u32 	%r1512, %r280, %r281;
-	add.s32 	%r282, %r280, %r278;
-	div.u32 	%r49, %r282, %r281;
-	mul.lo.s32 	%r50, %r7, 3;
-	and.b32  	%r51, %r6, 3;
-	shl.b32 	%r283, %r6, 4;
-	and.b32  	%r52, %r283, 48;
-	mov.u64 	%rd79, shared;
-	cvt.u32.u64 	%r284, %rd79;
-	add.s32 	%r285, %r52, %r284;
-	mul.lo.s32 	%r53, %r11, 192;
-	add.s32 	%r54, %r285, %r53;
-	add.s32 	%r55, %r54, 1536;
-	cvta.to.global.u64 	%rd28, %rd264;
-	cvta.to.global.u64 	%rd29, %rd265;
-	cvta.to.global.u64 	%rd30, %rd266;
-	cvta.to.global.u64 	%rd31, %rd267;
-	and.b32  	%r56, %r6, 31;
-	mov.u32 	%r1509, 0;
-
-$L__BB2_18:
-	.pragma "nounroll";
-	add.s32 	%r58, %r1509, %r1512;
-	setp.le.u32 	%p15, %r49, %r58;
-	@%p15 bra 	$L__BB2_20;
-
-	cvt.u32.u64 	%r302, %rd4;
-	mul.wide.u32 	%rd88, %r58, -1431655765;
-	shr.u64 	%rd89, %rd88, 33;
-	cvt.u32.u64 	%r303, %rd89;
-	mul.lo.s32 	%r304, %r303, 3;
-	sub.s32 	%r305, %r58, %r304;
-	add.s32 	%r306, %r305, %r50;
-	shl.b32 	%r307, %r58, 7;
-	sub.s32 	%r308, %r302, %r307;
-	min.s32 	%r309, %r308, 128;
-	sub.s32 	%r310, %r309, %r52;
-	or.b32  	%r311, %r307, %r52;
-	cvt.s64.s32 	%rd90, %r311;
-	mul.lo.s32 	%r312, %r306, 6144;
-	add.s32 	%r313, %r312, 49152;
-	add.s32 	%r286, %r54, %r313;
-	setp.gt.s32 	%p16, %r310, 0;
-	selp.u16 	%rs1, 1, 0, %p16;
-	mul.wide.u16 	%r287, %rs1, 16;
-	add.s64 	%rd80, %rd28, %rd90;
-	// begin inline asm
-	cp.async.cg.shared.global [%r286], [%rd80], 16, %r287;
-	// end inline asm
-	setp.gt.s32 	%p17, %r310, 64;
-	selp.u16 	%rs2, 1, 0, %p17;
-	mul.wide.u16 	%r289, %rs2, 16;
-	add.s32 	%r288, %r286, 64;
-	add.s64 	%rd81, %rd80, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r288], [%rd81], 16, %r289;
-	// end inline asm
-	add.s32 	%r290, %r55, %r313;
-	add.s64 	%rd82, %rd29, %rd90;
-	// begin inline asm
-	cp.async.cg.shared.global [%r290], [%rd82], 16, %r287;
-	// end inline asm
-	add.s32 	%r292, %r290, 64;
-	add.s64 	%rd83, %rd82, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r292], [%rd83], 16, %r289;
-	// end inline asm
-	add.s32 	%r314, %r312, 52224;
-	add.s32 	%r294, %r54, %r314;
-	add.s64 	%rd84, %rd30, %rd90;
-	// begin inline asm
-	cp.async.cg.shared.global [%r294], [%rd84], 16, %r287;
-	// end inline asm
-	add.s32 	%r296, %r294, 64;
-	add.s64 	%rd85, %rd84, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r296], [%rd85], 16, %r289;
-	// end inline asm
-	add.s32 	%r298, %r55, %r314;
-	add.s64 	%rd86, %rd31, %rd90;
-	// begin inline asm
-	cp.async.cg.shared.global [%r298], [%rd86], 16, %r287;
-	// end inline asm
-	add.s32 	%r300, %r298, 64;
-	add.s64 	%rd87, %rd86, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r300], [%rd87], 16, %r289;
-	// end inline asm
-
-$L__BB2_20:
-	add.s32 	%r1509, %r1509, 1;
-	setp.lt.u32 	%p18, %r1509, 2;
-	@%p18 bra 	$L__BB2_18;
+	ld.param.v2.u32 	{%r1606, %r247}, [product128_param_0+24];
+	ld.param.v2.u32 	{%r248, %r249}, [product128_param_0+32];
+	ld.param.v2.u32 	{%r250, %r251}, [product128_param_0+48];
+	ld.param.v2.u32 	{%r252, %r253}, [product128_param_0+64];
+	ld.param.u32 	%r245, [product128_param_0+88];
+	ld.param.u64 	%rd97, [product128_param_0+80];
+	ld.param.u64 	%rd96, [product128_param_0+72];
+	ld.param.u64 	%rd95, [product128_param_0+56];
+	ld.param.u64 	%rd94, [product128_param_0+40];
+	ld.param.u64 	%rd93, [product128_param_0+16];
+	ld.param.u64 	%rd92, [product128_param_0+8];
+	ld.param.u64 	%rd416, [product128_param_0];
+	cvta.to.global.u64 	%rd1, %rd95;
+	cvta.to.global.u64 	%rd3, %rd96;
+	cvta.to.global.u64 	%rd4, %rd97;
+	setp.eq.s64 	%p4, %rd96, 0;
+	setp.ne.s32 	%p5, %r245, 0;
+	or.pred  	%p6, %p4, %p5;
+	@%p6 bra 	$L__BB2_2;
 
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	add.s32 	%r60, %r243, -1;
-	and.b32  	%r316, %r6, 7;
-	shl.b32 	%r317, %r6, 3;
-	and.b32  	%r61, %r317, 56;
-	cvta.to.global.u64 	%rd33, %rd63;
-	shr.u32 	%r62, %r9, 3;
-	shr.u32 	%r63, %r6, 3;
-	add.s32 	%r318, %r63, %r62;
-	mov.u32 	%r1510, 0;
-	and.b32  	%r319, %r6, 8;
-	shr.u32 	%r320, %r319, 3;
-	cvt.u16.u32 	%rs3, %r320;
-	mul.wide.u16 	%r321, %rs3, 4;
-	xor.b32  	%r322, %r321, %r316;
-	shl.b32 	%r64, %r322, 4;
-	cvt.u16.u32 	%rs4, %r318;
-	and.b16  	%rs5, %rs4, 1;
-	mul.wide.u16 	%r323, %rs5, 4;
-	xor.b32  	%r324, %r323, %r316;
-	shl.b32 	%r65, %r324, 4;
 
-$L__BB2_22:
-	.pragma "nounroll";
-	add.s32 	%r67, %r1510, %r1512;
-	setp.le.u32 	%p19, %r49, %r67;
-	setp.gt.u32 	%p20, %r6, 1023;
-	or.pred  	%p21, %p19, %p20;
-	@%p21 bra 	$L__BB2_28;
-
-	shl.b32 	%r325, %r67, 6;
-	or.b32  	%r68, %r325, %r61;
-	mul.wide.u32 	%rd91, %r67, -1431655765;
-	shr.u64 	%rd92, %rd91, 33;
-	cvt.u32.u64 	%r326, %rd92;
-	mul.lo.s32 	%r327, %r326, 3;
-	sub.s32 	%r328, %r67, %r327;
-	shl.b32 	%r329, %r328, 14;
-	add.s32 	%r69, %r329, %r284;
-	mov.u32 	%r1511, %r63;
-
-$L__BB2_24:
-	.pragma "nounroll";
-	add.s32 	%r332, %r1511, %r8;
-	min.u32 	%r333, %r332, %r60;
-	mad.lo.s32 	%r334, %r333, %r242, %r68;
-	shl.b32 	%r335, %r1511, 7;
-	add.s32 	%r336, %r69, %r335;
-	add.s32 	%r331, %r336, %r64;
-	mul.wide.u32 	%rd95, %r334, 2;
-	add.s64 	%rd94, %rd33, %rd95;
+$L__BB2_2:
 	// begin inline asm
-	cp.async.cg.shared.global [%r331], [%rd94], 16;
+	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	add.s32 	%r71, %r1511, %r62;
-	setp.gt.u32 	%p22, %r71, 127;
-	@%p22 bra 	$L__BB2_28;
+	mov.u32 	%r3, %tid.x;
+	shr.u32 	%r4, %r3, 5;
+	mov.u32 	%r5, %ctaid.x;
+	@%p4 bra 	$L__BB2_4;
 
-	add.s32 	%r338, %r71, %r8;
-	min.u32 	%r339, %r338, %r60;
-	mad.lo.s32 	%r340, %r339, %r242, %r68;
-	shl.b32 	%r341, %r71, 7;
-	add.s32 	%r342, %r69, %r341;
-	add.s32 	%r337, %r342, %r65;
-	mul.wide.u32 	%rd97, %r340, 2;
-	add.s64 	%rd96, %rd33, %rd97;
-	// begin inline asm
-	cp.async.cg.shared.global [%r337], [%rd96], 16;
-	// end inline asm
-	add.s32 	%r72, %r71, %r62;
-	setp.gt.u32 	%p23, %r72, 127;
-	@%p23 bra 	$L__BB2_28;
+	mul.wide.s32 	%rd98, %r5, 32;
+	add.s64 	%rd99, %rd3, %rd98;
+	ld.volatile.global.u64 	%rd100, [%rd99+24];
+	cvt.u32.u64 	%r1595, %rd100;
+	shr.u64 	%rd101, %rd100, 32;
+	cvt.u32.u64 	%r254, %rd101;
+	add.s32 	%r1596, %r254, %r1595;
+	bra.uni 	$L__BB2_5;
 
-	add.s32 	%r344, %r72, %r8;
-	min.u32 	%r345, %r344, %r60;
-	mad.lo.s32 	%r346, %r345, %r242, %r68;
-	shl.b32 	%r347, %r72, 7;
-	add.s32 	%r348, %r69, %r347;
-	add.s32 	%r343, %r348, %r64;
-	mul.wide.u32 	%rd99, %r346, 2;
-	add.s64 	%rd98, %rd33, %rd99;
-	// begin inline asm
-	cp.async.cg.shared.global [%r343], [%rd98], 16;
-	// end inline asm
-	add.s32 	%r73, %r72, %r62;
-	setp.gt.u32 	%p24, %r73, 127;
-	@%p24 bra 	$L__BB2_28;
+$L__BB2_4:
+	shl.b32 	%r1595, %r5, 7;
+	add.s32 	%r255, %r1595, 128;
+	min.s32 	%r1596, %r255, %r251;
 
-	add.s32 	%r350, %r73, %r8;
-	min.u32 	%r351, %r350, %r60;
-	mad.lo.s32 	%r352, %r351, %r242, %r68;
-	shl.b32 	%r353, %r73, 7;
-	add.s32 	%r354, %r69, %r353;
-	add.s32 	%r349, %r354, %r65;
-	mul.wide.u32 	%rd101, %r352, 2;
-	add.s64 	%rd100, %rd33, %rd101;
-	// begin inline asm
-	cp.async.cg.shared.global [%r349], [%rd100], 16;
-	// end inline asm
-	add.s32 	%r1511, %r73, %r62;
-	setp.lt.u32 	%p25, %r1511, 128;
-	@%p25 bra 	$L__BB2_24;
+$L__BB2_5:
+	setp.eq.s32 	%p8, %r1595, %r1596;
+	@%p8 bra 	$L__BB2_248;
+
+	mov.u32 	%r17, %ntid.x;
+	shr.u32 	%r256, %r17, 5;
+	mov.u32 	%r257, %ctaid.y;
+	mad.lo.s32 	%r258, %r256, %r257, %r4;
+	shl.b32 	%r18, %r258, 1;
+	and.b32  	%r259, %r3, 28;
+	shr.u32 	%r19, %r259, 2;
+	setp.eq.s32 	%p10, %r247, 0;
+	setp.ne.s32 	%p11, %r253, 0;
+	or.pred  	%p1, %p11, %p10;
+	add.s32 	%r260, %r1606, 15;
+	shr.s32 	%r20, %r260, 4;
+	setp.eq.s32 	%p12, %r253, 0;
+	selp.b32 	%r21, 16, 8, %p12;
+	shl.b32 	%r261, %r249, 1;
+	cvt.u64.u32 	%rd6, %r261;
+	setp.eq.s32 	%p13, %r248, 0;
+	or.pred  	%p2, %p11, %p13;
+	@%p4 bra 	$L__BB2_26;
+
+	add.s32 	%r263, %r245, 1;
+	min.s32 	%r264, %r263, 2;
+	mul.wide.s32 	%rd102, %r5, 32;
+	add.s64 	%rd103, %rd3, %rd102;
+	mul.wide.s32 	%rd104, %r264, 8;
+	add.s64 	%rd7, %rd103, %rd104;
+	min.s32 	%r265, %r245, 2;
+	mul.wide.s32 	%rd105, %r265, 8;
+	add.s64 	%rd8, %rd103, %rd105;
+	ld.volatile.global.u64 	%rd106, [%rd8];
+	cvta.global.u64 	%rd407, %rd106;
+	ld.volatile.global.u64 	%rd107, [%rd7];
+	cvta.global.u64 	%rd10, %rd107;
+	mov.u32 	%r1602, 0;
+	mov.u32 	%r1600, %r1606;
+	mov.u32 	%r1601, %r18;
+	mov.u32 	%r1599, %r1602;
+	@%p1 bra 	$L__BB2_9;
+
+	setp.lt.s32 	%p14, %r18, %r20;
+	selp.b32 	%r1600, %r1606, %r247, %p14;
+	selp.b32 	%r266, 0, %r20, %p14;
+	sub.s32 	%r1601, %r18, %r266;
+	selp.b32 	%r1599, 0, %r1606, %p14;
+	selp.b64 	%rd407, %rd407, %rd10, %p14;
+
+$L__BB2_9:
+	setp.eq.s32 	%p15, %r1599, 0;
+	@%p15 bra 	$L__BB2_13;
+
+	mov.u32 	%r1602, %r1599;
+	@%p2 bra 	$L__BB2_13;
+
+	add.s32 	%r268, %r1600, 15;
+	shr.s32 	%r28, %r268, 4;
+	setp.lt.s32 	%p16, %r1601, %r28;
+	mov.u32 	%r1602, %r1599;
+	@%p16 bra 	$L__BB2_13;
+
+	sub.s32 	%r1601, %r1601, %r28;
+	add.s32 	%r1602, %r1599, %r1600;
+	mov.u32 	%r1600, %r248;
+	mov.u64 	%rd407, %rd93;
+
+$L__BB2_13:
+	mad.lo.s32 	%r34, %r1601, %r21, %r19;
+	add.s32 	%r269, %r1600, -1;
+	min.s32 	%r270, %r34, %r269;
+	cvt.u64.u32 	%rd108, %r270;
+	mul.lo.s64 	%rd14, %rd108, %rd6;
+	@%p12 bra 	$L__BB2_15;
+
+	add.s64 	%rd419, %rd10, %rd14;
+	bra.uni 	$L__BB2_16;
+
+$L__BB2_26:
+	mov.u32 	%r1614, 0;
+	mov.u32 	%r1612, %r1606;
+	mov.u32 	%r1613, %r18;
+	mov.u32 	%r1611, %r1614;
+	mov.u64 	%rd413, %rd416;
+	@%p1 bra 	$L__BB2_28;
+
+	setp.lt.s32 	%p22, %r18, %r20;
+	selp.b32 	%r1612, %r1606, %r247, %p22;
+	selp.b32 	%r284, 0, %r20, %p22;
+	sub.s32 	%r1613, %r18, %r284;
+	selp.b32 	%r1611, 0, %r1606, %p22;
+	selp.b64 	%rd413, %rd416, %rd92, %p22;
 
 $L__BB2_28:
+	setp.eq.s32 	%p23, %r1611, 0;
+	@%p23 bra 	$L__BB2_32;
+
+	mov.u32 	%r1614, %r1611;
+	@%p2 bra 	$L__BB2_32;
+
+	add.s32 	%r286, %r1612, 15;
+	shr.s32 	%r59, %r286, 4;
+	setp.lt.s32 	%p24, %r1613, %r59;
+	mov.u32 	%r1614, %r1611;
+	@%p24 bra 	$L__BB2_32;
+
+	sub.s32 	%r1613, %r1613, %r59;
+	add.s32 	%r1614, %r1611, %r1612;
+	mov.u32 	%r1612, %r248;
+	mov.u64 	%rd413, %rd93;
+
+$L__BB2_32:
+	mad.lo.s32 	%r65, %r1613, %r21, %r19;
+	add.s32 	%r287, %r1612, -1;
+	min.s32 	%r288, %r65, %r287;
+	cvt.u64.u32 	%rd116, %r288;
+	mul.lo.s64 	%rd34, %rd116, %rd6;
+	@%p12 bra 	$L__BB2_34;
+
+	add.s64 	%rd419, %rd92, %rd34;
+	bra.uni 	$L__BB2_35;
+
+$L__BB2_15:
+	add.s32 	%r271, %r34, 8;
+	min.s32 	%r273, %r271, %r269;
+	cvt.u64.u32 	%rd109, %r273;
+	mul.lo.s64 	%rd110, %rd109, %rd6;
+	add.s64 	%rd419, %rd407, %rd110;
+
+$L__BB2_16:
+	add.s32 	%r1621, %r34, %r1602;
+	sub.s32 	%r1622, %r1600, %r34;
+	add.s32 	%r1607, %r18, 1;
+	ld.volatile.global.u64 	%rd111, [%rd8];
+	cvta.global.u64 	%rd410, %rd111;
+	ld.volatile.global.u64 	%rd112, [%rd7];
+	cvta.global.u64 	%rd19, %rd112;
+	add.s64 	%rd418, %rd407, %rd14;
+	mov.u32 	%r1608, 0;
+	mov.u32 	%r1605, %r1608;
+	@%p1 bra 	$L__BB2_18;
+
+	setp.lt.s32 	%p18, %r1607, %r20;
+	selp.b32 	%r38, %r1606, %r247, %p18;
+	selp.b32 	%r275, 0, %r20, %p18;
+	sub.s32 	%r1607, %r1607, %r275;
+	selp.b32 	%r1605, 0, %r1606, %p18;
+	selp.b64 	%rd410, %rd410, %rd19, %p18;
+	mov.u32 	%r1606, %r38;
+
+$L__BB2_18:
+	setp.eq.s32 	%p19, %r1605, 0;
+	@%p19 bra 	$L__BB2_22;
+
+	mov.u32 	%r1608, %r1605;
+	@%p2 bra 	$L__BB2_22;
+
+	add.s32 	%r277, %r1606, 15;
+	shr.s32 	%r44, %r277, 4;
+	setp.lt.s32 	%p20, %r1607, %r44;
+	mov.u32 	%r1608, %r1605;
+	@%p20 bra 	$L__BB2_22;
+
+	sub.s32 	%r1607, %r1607, %r44;
+	add.s32 	%r1608, %r1605, %r1606;
+	mov.u32 	%r1606, %r248;
+	mov.u64 	%rd410, %rd93;
+
+$L__BB2_22:
+	mad.lo.s32 	%r50, %r1607, %r21, %r19;
+	add.s32 	%r278, %r1606, -1;
+	min.s32 	%r279, %r50, %r278;
+	cvt.u64.u32 	%rd113, %r279;
+	mul.lo.s64 	%rd24, %rd113, %rd6;
+	@%p12 bra 	$L__BB2_24;
+
+	add.s64 	%rd421, %rd19, %rd24;
+	bra.uni 	$L__BB2_25;
+
+$L__BB2_24:
+	add.s32 	%r280, %r50, 8;
+	min.s32 	%r282, %r280, %r278;
+	cvt.u64.u32 	%rd114, %r282;
+	mul.lo.s64 	%rd115, %rd114, %rd6;
+	add.s64 	%rd421, %rd410, %rd115;
+
+$L__BB2_25:
+	add.s32 	%r1623, %r50, %r1608;
+	sub.s32 	%r1624, %r1606, %r50;
+	add.s64 	%rd420, %rd410, %rd24;
+	bra.uni 	$L__BB2_45;
+
+$L__BB2_34:
+	add.s32 	%r289, %r65, 8;
+	min.s32 	%r291, %r289, %r287;
+	cvt.u64.u32 	%rd117, %r291;
+	mul.lo.s64 	%rd118, %rd117, %rd6;
+	add.s64 	%rd419, %rd413, %rd118;
+
+$L__BB2_35:
+	add.s32 	%r1621, %r65, %r1614;
+	sub.s32 	%r1622, %r1612, %r65;
+	add.s32 	%r1619, %r18, 1;
+	add.s64 	%rd418, %rd413, %rd34;
+	mov.u32 	%r1620, 0;
+	mov.u32 	%r1617, %r1620;
+	@%p1 bra 	$L__BB2_37;
+
+	setp.lt.s32 	%p26, %r1619, %r20;
+	selp.b32 	%r69, %r1606, %r247, %p26;
+	selp.b32 	%r293, 0, %r20, %p26;
+	sub.s32 	%r1619, %r1619, %r293;
+	selp.b32 	%r1617, 0, %r1606, %p26;
+	selp.b64 	%rd416, %rd416, %rd92, %p26;
+	mov.u32 	%r1606, %r69;
+
+$L__BB2_37:
+	setp.eq.s32 	%p27, %r1617, 0;
+	@%p27 bra 	$L__BB2_41;
+
+	mov.u32 	%r1620, %r1617;
+	@%p2 bra 	$L__BB2_41;
+
+	add.s32 	%r295, %r1606, 15;
+	shr.s32 	%r75, %r295, 4;
+	setp.lt.s32 	%p28, %r1619, %r75;
+	mov.u32 	%r1620, %r1617;
+	@%p28 bra 	$L__BB2_41;
+
+	sub.s32 	%r1619, %r1619, %r75;
+	add.s32 	%r1620, %r1617, %r1606;
+	mov.u32 	%r1606, %r248;
+	mov.u64 	%rd416, %rd93;
+
+$L__BB2_41:
+	mad.lo.s32 	%r81, %r1619, %r21, %r19;
+	add.s32 	%r296, %r1606, -1;
+	min.s32 	%r297, %r81, %r296;
+	cvt.u64.u32 	%rd119, %r297;
+	mul.lo.s64 	%rd42, %rd119, %rd6;
+	@%p12 bra 	$L__BB2_43;
+
+	add.s64 	%rd421, %rd92, %rd42;
+	bra.uni 	$L__BB2_44;
+
+$L__BB2_43:
+	add.s32 	%r298, %r81, 8;
+	min.s32 	%r300, %r298, %r296;
+	cvt.u64.u32 	%rd120, %r300;
+	mul.lo.s64 	%rd121, %rd120, %rd6;
+	add.s64 	%rd421, %rd416, %rd121;
+
+$L__BB2_44:
+	add.s32 	%r1623, %r81, %r1620;
+	sub.s32 	%r1624, %r1606, %r81;
+	add.s64 	%rd420, %rd416, %rd42;
+
+$L__BB2_45:
+	add.s32 	%r302, %r249, 63;
+	shr.u32 	%r303, %r302, 6;
+	mov.u32 	%r304, %ctaid.z;
+	mul.lo.s32 	%r305, %r303, %r304;
+	mov.u32 	%r306, %nctaid.z;
+	div.u32 	%r1628, %r305, %r306;
+	add.s32 	%r307, %r305, %r303;
+	div.u32 	%r91, %r307, %r306;
+	mul.lo.s32 	%r92, %r4, 3;
+	and.b32  	%r93, %r3, 3;
+	shl.b32 	%r308, %r3, 4;
+	and.b32  	%r94, %r308, 48;
+	mov.u64 	%rd122, shared;
+	cvt.u32.u64 	%r309, %rd122;
+	add.s32 	%r310, %r94, %r309;
+	mul.lo.s32 	%r95, %r19, 192;
+	add.s32 	%r96, %r310, %r95;
+	add.s32 	%r97, %r96, 1536;
+	cvta.to.global.u64 	%rd51, %rd418;
+	cvta.to.global.u64 	%rd52, %rd419;
+	cvta.to.global.u64 	%rd53, %rd420;
+	cvta.to.global.u64 	%rd54, %rd421;
+	and.b32  	%r98, %r3, 31;
+	mov.u32 	%r1625, 0;
+
+$L__BB2_46:
+	.pragma "nounroll";
+	add.s32 	%r100, %r1625, %r1628;
+	setp.le.u32 	%p30, %r91, %r100;
+	@%p30 bra 	$L__BB2_48;
+
+	cvt.u32.u64 	%r327, %rd6;
+	mul.wide.u32 	%rd131, %r100, -1431655765;
+	shr.u64 	%rd132, %rd131, 33;
+	cvt.u32.u64 	%r328, %rd132;
+	mul.lo.s32 	%r329, %r328, 3;
+	sub.s32 	%r330, %r100, %r329;
+	add.s32 	%r331, %r330, %r92;
+	shl.b32 	%r332, %r100, 7;
+	sub.s32 	%r333, %r327, %r332;
+	min.s32 	%r334, %r333, 128;
+	sub.s32 	%r335, %r334, %r94;
+	or.b32  	%r336, %r332, %r94;
+	cvt.s64.s32 	%rd133, %r336;
+	mul.lo.s32 	%r337, %r331, 6144;
+	add.s32 	%r338, %r337, 49152;
+	add.s32 	%r311, %r96, %r338;
+	setp.gt.s32 	%p31, %r335, 0;
+	selp.u16 	%rs9, 1, 0, %p31;
+	mul.wide.u16 	%r312, %rs9, 16;
+	add.s64 	%rd123, %rd51, %rd133;
+	// begin inline asm
+	cp.async.cg.shared.global [%r311], [%rd123], 16, %r312;
+	// end inline asm
+	setp.gt.s32 	%p32, %r335, 64;
+	selp.u16 	%rs10, 1, 0, %p32;
+	mul.wide.u16 	%r314, %rs10, 16;
+	add.s32 	%r313, %r311, 64;
+	add.s64 	%rd124, %rd123, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r313], [%rd124], 16, %r314;
+	// end inline asm
+	add.s32 	%r315, %r97, %r338;
+	add.s64 	%rd125, %rd52, %rd133;
+	// begin inline asm
+	cp.async.cg.shared.global [%r315], [%rd125], 16, %r312;
+	// end inline asm
+	add.s32 	%r317, %r315, 64;
+	add.s64 	%rd126, %rd125, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r317], [%rd126], 16, %r314;
+	// end inline asm
+	add.s32 	%r339, %r337, 52224;
+	add.s32 	%r319, %r96, %r339;
+	add.s64 	%rd127, %rd53, %rd133;
+	// begin inline asm
+	cp.async.cg.shared.global [%r319], [%rd127], 16, %r312;
+	// end inline asm
+	add.s32 	%r321, %r319, 64;
+	add.s64 	%rd128, %rd127, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r321], [%rd128], 16, %r314;
+	// end inline asm
+	add.s32 	%r323, %r97, %r339;
+	add.s64 	%rd129, %rd54, %rd133;
+	// begin inline asm
+	cp.async.cg.shared.global [%r323], [%rd129], 16, %r312;
+	// end inline asm
+	add.s32 	%r325, %r323, 64;
+	add.s64 	%rd130, %rd129, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r325], [%rd130], 16, %r314;
+	// end inline asm
+
+$L__BB2_48:
+	add.s32 	%r1625, %r1625, 1;
+	setp.lt.u32 	%p33, %r1625, 2;
+	@%p33 bra 	$L__BB2_46;
+
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	add.s32 	%r102, %r1596, -1;
+	and.b32  	%r341, %r3, 7;
+	shl.b32 	%r342, %r3, 3;
+	and.b32  	%r103, %r342, 56;
+	cvta.to.global.u64 	%rd56, %rd94;
+	shr.u32 	%r104, %r17, 3;
+	shr.u32 	%r105, %r3, 3;
+	add.s32 	%r343, %r105, %r104;
+	mov.u32 	%r1626, 0;
+	and.b32  	%r344, %r3, 8;
+	shr.u32 	%r345, %r344, 3;
+	cvt.u16.u32 	%rs11, %r345;
+	mul.wide.u16 	%r346, %rs11, 4;
+	xor.b32  	%r347, %r346, %r341;
+	shl.b32 	%r106, %r347, 4;
+	cvt.u16.u32 	%rs12, %r343;
+	and.b16  	%rs13, %rs12, 1;
+	mul.wide.u16 	%r348, %rs13, 4;
+	xor.b32  	%r349, %r348, %r341;
+	shl.b32 	%r107, %r349, 4;
+
+$L__BB2_50:
+	.pragma "nounroll";
+	add.s32 	%r109, %r1626, %r1628;
+	setp.le.u32 	%p34, %r91, %r109;
+	setp.gt.u32 	%p35, %r3, 1023;
+	or.pred  	%p36, %p34, %p35;
+	@%p36 bra 	$L__BB2_56;
+
+	shl.b32 	%r350, %r109, 6;
+	or.b32  	%r110, %r350, %r103;
+	mul.wide.u32 	%rd134, %r109, -1431655765;
+	shr.u64 	%rd135, %rd134, 33;
+	cvt.u32.u64 	%r351, %rd135;
+	mul.lo.s32 	%r352, %r351, 3;
+	sub.s32 	%r353, %r109, %r352;
+	shl.b32 	%r354, %r353, 14;
+	add.s32 	%r111, %r354, %r309;
+	mov.u32 	%r1627, %r105;
+
+$L__BB2_52:
+	.pragma "nounroll";
+	add.s32 	%r357, %r1627, %r1595;
+	min.u32 	%r358, %r357, %r102;
+	mad.lo.s32 	%r359, %r358, %r250, %r110;
+	shl.b32 	%r360, %r1627, 7;
+	add.s32 	%r361, %r111, %r360;
+	add.s32 	%r356, %r361, %r106;
+	mul.wide.u32 	%rd138, %r359, 2;
+	add.s64 	%rd137, %rd56, %rd138;
+	// begin inline asm
+	cp.async.cg.shared.global [%r356], [%rd137], 16;
+	// end inline asm
+	add.s32 	%r113, %r1627, %r104;
+	setp.gt.u32 	%p37, %r113, 127;
+	@%p37 bra 	$L__BB2_56;
+
+	add.s32 	%r363, %r113, %r1595;
+	min.u32 	%r364, %r363, %r102;
+	mad.lo.s32 	%r365, %r364, %r250, %r110;
+	shl.b32 	%r366, %r113, 7;
+	add.s32 	%r367, %r111, %r366;
+	add.s32 	%r362, %r367, %r107;
+	mul.wide.u32 	%rd140, %r365, 2;
+	add.s64 	%rd139, %rd56, %rd140;
+	// begin inline asm
+	cp.async.cg.shared.global [%r362], [%rd139], 16;
+	// end inline asm
+	add.s32 	%r114, %r113, %r104;
+	setp.gt.u32 	%p38, %r114, 127;
+	@%p38 bra 	$L__BB2_56;
+
+	add.s32 	%r369, %r114, %r1595;
+	min.u32 	%r370, %r369, %r102;
+	mad.lo.s32 	%r371, %r370, %r250, %r110;
+	shl.b32 	%r372, %r114, 7;
+	add.s32 	%r373, %r111, %r372;
+	add.s32 	%r368, %r373, %r106;
+	mul.wide.u32 	%rd142, %r371, 2;
+	add.s64 	%rd141, %rd56, %rd142;
+	// begin inline asm
+	cp.async.cg.shared.global [%r368], [%rd141], 16;
+	// end inline asm
+	add.s32 	%r115, %r114, %r104;
+	setp.gt.u32 	%p39, %r115, 127;
+	@%p39 bra 	$L__BB2_56;
+
+	add.s32 	%r375, %r115, %r1595;
+	min.u32 	%r376, %r375, %r102;
+	mad.lo.s32 	%r377, %r376, %r250, %r110;
+	shl.b32 	%r378, %r115, 7;
+	add.s32 	%r379, %r111, %r378;
+	add.s32 	%r374, %r379, %r107;
+	mul.wide.u32 	%rd144, %r377, 2;
+	add.s64 	%rd143, %rd56, %rd144;
+	// begin inline asm
+	cp.async.cg.shared.global [%r374], [%rd143], 16;
+	// end inline asm
+	add.s32 	%r1627, %r115, %r104;
+	setp.lt.u32 	%p40, %r1627, 128;
+	@%p40 bra 	$L__BB2_52;
+
+$L__BB2_56:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1510, %r1510, 1;
-	setp.lt.u32 	%p26, %r1510, 2;
-	@%p26 bra 	$L__BB2_22;
+	add.s32 	%r1626, %r1626, 1;
+	setp.lt.u32 	%p41, %r1626, 2;
+	@%p41 bra 	$L__BB2_50;
 
-	setp.ge.u32 	%p27, %r1512, %r49;
-	mov.f32 	%f1148, 0f00000000;
-	mov.f32 	%f1147, %f1148;
-	mov.f32 	%f1146, %f1148;
-	mov.f32 	%f1145, %f1148;
-	mov.f32 	%f1116, %f1148;
-	mov.f32 	%f1115, %f1148;
-	mov.f32 	%f1114, %f1148;
-	mov.f32 	%f1113, %f1148;
-	mov.f32 	%f1084, %f1148;
-	mov.f32 	%f1083, %f1148;
-	mov.f32 	%f1082, %f1148;
-	mov.f32 	%f1081, %f1148;
-	mov.f32 	%f1052, %f1148;
-	mov.f32 	%f1051, %f1148;
-	mov.f32 	%f1050, %f1148;
-	mov.f32 	%f1049, %f1148;
-	mov.f32 	%f1020, %f1148;
-	mov.f32 	%f1019, %f1148;
-	mov.f32 	%f1018, %f1148;
-	mov.f32 	%f1017, %f1148;
-	mov.f32 	%f988, %f1148;
-	mov.f32 	%f987, %f1148;
-	mov.f32 	%f986, %f1148;
-	mov.f32 	%f985, %f1148;
-	mov.f32 	%f956, %f1148;
-	mov.f32 	%f955, %f1148;
-	mov.f32 	%f954, %f1148;
-	mov.f32 	%f953, %f1148;
-	mov.f32 	%f924, %f1148;
-	mov.f32 	%f923, %f1148;
-	mov.f32 	%f922, %f1148;
-	mov.f32 	%f921, %f1148;
-	mov.f32 	%f892, %f1148;
-	mov.f32 	%f891, %f1148;
-	mov.f32 	%f890, %f1148;
-	mov.f32 	%f889, %f1148;
-	mov.f32 	%f860, %f1148;
-	mov.f32 	%f859, %f1148;
-	mov.f32 	%f858, %f1148;
-	mov.f32 	%f857, %f1148;
-	mov.f32 	%f828, %f1148;
-	mov.f32 	%f827, %f1148;
-	mov.f32 	%f826, %f1148;
-	mov.f32 	%f825, %f1148;
-	mov.f32 	%f796, %f1148;
-	mov.f32 	%f795, %f1148;
-	mov.f32 	%f794, %f1148;
-	mov.f32 	%f793, %f1148;
-	mov.f32 	%f764, %f1148;
-	mov.f32 	%f763, %f1148;
-	mov.f32 	%f762, %f1148;
-	mov.f32 	%f761, %f1148;
-	mov.f32 	%f732, %f1148;
-	mov.f32 	%f731, %f1148;
-	mov.f32 	%f730, %f1148;
-	mov.f32 	%f729, %f1148;
-	mov.f32 	%f1204, %f1148;
-	mov.f32 	%f1203, %f1148;
-	mov.f32 	%f1202, %f1148;
-	mov.f32 	%f1201, %f1148;
-	mov.f32 	%f1172, %f1148;
-	mov.f32 	%f1171, %f1148;
-	mov.f32 	%f1170, %f1148;
-	mov.f32 	%f1169, %f1148;
-	mov.f32 	%f1140, %f1148;
-	mov.f32 	%f1139, %f1148;
-	mov.f32 	%f1138, %f1148;
-	mov.f32 	%f1137, %f1148;
-	mov.f32 	%f1108, %f1148;
-	mov.f32 	%f1107, %f1148;
-	mov.f32 	%f1106, %f1148;
-	mov.f32 	%f1105, %f1148;
-	mov.f32 	%f1076, %f1148;
-	mov.f32 	%f1075, %f1148;
-	mov.f32 	%f1074, %f1148;
-	mov.f32 	%f1073, %f1148;
-	mov.f32 	%f1044, %f1148;
-	mov.f32 	%f1043, %f1148;
-	mov.f32 	%f1042, %f1148;
-	mov.f32 	%f1041, %f1148;
-	mov.f32 	%f1012, %f1148;
-	mov.f32 	%f1011, %f1148;
-	mov.f32 	%f1010, %f1148;
-	mov.f32 	%f1009, %f1148;
-	mov.f32 	%f980, %f1148;
-	mov.f32 	%f979, %f1148;
-	mov.f32 	%f978, %f1148;
-	mov.f32 	%f977, %f1148;
-	mov.f32 	%f948, %f1148;
-	mov.f32 	%f947, %f1148;
-	mov.f32 	%f946, %f1148;
-	mov.f32 	%f945, %f1148;
-	mov.f32 	%f916, %f1148;
-	mov.f32 	%f915, %f1148;
-	mov.f32 	%f914, %f1148;
-	mov.f32 	%f913, %f1148;
-	mov.f32 	%f884, %f1148;
-	mov.f32 	%f883, %f1148;
-	mov.f32 	%f882, %f1148;
-	mov.f32 	%f881, %f1148;
-	mov.f32 	%f852, %f1148;
-	mov.f32 	%f851, %f1148;
-	mov.f32 	%f850, %f1148;
-	mov.f32 	%f849, %f1148;
-	mov.f32 	%f820, %f1148;
-	mov.f32 	%f819, %f1148;
-	mov.f32 	%f818, %f1148;
-	mov.f32 	%f817, %f1148;
-	mov.f32 	%f788, %f1148;
-	mov.f32 	%f787, %f1148;
-	mov.f32 	%f786, %f1148;
-	mov.f32 	%f785, %f1148;
-	mov.f32 	%f756, %f1148;
-	mov.f32 	%f755, %f1148;
-	mov.f32 	%f754, %f1148;
-	mov.f32 	%f753, %f1148;
-	mov.f32 	%f724, %f1148;
-	mov.f32 	%f723, %f1148;
-	mov.f32 	%f722, %f1148;
-	mov.f32 	%f721, %f1148;
-	mov.f32 	%f1177, %f1148;
-	mov.f32 	%f1178, %f1148;
-	mov.f32 	%f1179, %f1148;
-	mov.f32 	%f1180, %f1148;
-	mov.f32 	%f1209, %f1148;
-	mov.f32 	%f1210, %f1148;
-	mov.f32 	%f1211, %f1148;
-	mov.f32 	%f1212, %f1148;
-	@%p27 bra 	$L__BB2_40;
+	setp.ge.u32 	%p42, %r1628, %r91;
+	mov.f32 	%f1164, 0f00000000;
+	mov.f32 	%f1163, %f1164;
+	mov.f32 	%f1162, %f1164;
+	mov.f32 	%f1161, %f1164;
+	mov.f32 	%f1132, %f1164;
+	mov.f32 	%f1131, %f1164;
+	mov.f32 	%f1130, %f1164;
+	mov.f32 	%f1129, %f1164;
+	mov.f32 	%f1100, %f1164;
+	mov.f32 	%f1099, %f1164;
+	mov.f32 	%f1098, %f1164;
+	mov.f32 	%f1097, %f1164;
+	mov.f32 	%f1068, %f1164;
+	mov.f32 	%f1067, %f1164;
+	mov.f32 	%f1066, %f1164;
+	mov.f32 	%f1065, %f1164;
+	mov.f32 	%f1036, %f1164;
+	mov.f32 	%f1035, %f1164;
+	mov.f32 	%f1034, %f1164;
+	mov.f32 	%f1033, %f1164;
+	mov.f32 	%f1004, %f1164;
+	mov.f32 	%f1003, %f1164;
+	mov.f32 	%f1002, %f1164;
+	mov.f32 	%f1001, %f1164;
+	mov.f32 	%f972, %f1164;
+	mov.f32 	%f971, %f1164;
+	mov.f32 	%f970, %f1164;
+	mov.f32 	%f969, %f1164;
+	mov.f32 	%f940, %f1164;
+	mov.f32 	%f939, %f1164;
+	mov.f32 	%f938, %f1164;
+	mov.f32 	%f937, %f1164;
+	mov.f32 	%f908, %f1164;
+	mov.f32 	%f907, %f1164;
+	mov.f32 	%f906, %f1164;
+	mov.f32 	%f905, %f1164;
+	mov.f32 	%f876, %f1164;
+	mov.f32 	%f875, %f1164;
+	mov.f32 	%f874, %f1164;
+	mov.f32 	%f873, %f1164;
+	mov.f32 	%f844, %f1164;
+	mov.f32 	%f843, %f1164;
+	mov.f32 	%f842, %f1164;
+	mov.f32 	%f841, %f1164;
+	mov.f32 	%f812, %f1164;
+	mov.f32 	%f811, %f1164;
+	mov.f32 	%f810, %f1164;
+	mov.f32 	%f809, %f1164;
+	mov.f32 	%f780, %f1164;
+	mov.f32 	%f779, %f1164;
+	mov.f32 	%f778, %f1164;
+	mov.f32 	%f777, %f1164;
+	mov.f32 	%f748, %f1164;
+	mov.f32 	%f747, %f1164;
+	mov.f32 	%f746, %f1164;
+	mov.f32 	%f745, %f1164;
+	mov.f32 	%f1220, %f1164;
+	mov.f32 	%f1219, %f1164;
+	mov.f32 	%f1218, %f1164;
+	mov.f32 	%f1217, %f1164;
+	mov.f32 	%f1188, %f1164;
+	mov.f32 	%f1187, %f1164;
+	mov.f32 	%f1186, %f1164;
+	mov.f32 	%f1185, %f1164;
+	mov.f32 	%f1156, %f1164;
+	mov.f32 	%f1155, %f1164;
+	mov.f32 	%f1154, %f1164;
+	mov.f32 	%f1153, %f1164;
+	mov.f32 	%f1124, %f1164;
+	mov.f32 	%f1123, %f1164;
+	mov.f32 	%f1122, %f1164;
+	mov.f32 	%f1121, %f1164;
+	mov.f32 	%f1092, %f1164;
+	mov.f32 	%f1091, %f1164;
+	mov.f32 	%f1090, %f1164;
+	mov.f32 	%f1089, %f1164;
+	mov.f32 	%f1060, %f1164;
+	mov.f32 	%f1059, %f1164;
+	mov.f32 	%f1058, %f1164;
+	mov.f32 	%f1057, %f1164;
+	mov.f32 	%f1028, %f1164;
+	mov.f32 	%f1027, %f1164;
+	mov.f32 	%f1026, %f1164;
+	mov.f32 	%f1025, %f1164;
+	mov.f32 	%f996, %f1164;
+	mov.f32 	%f995, %f1164;
+	mov.f32 	%f994, %f1164;
+	mov.f32 	%f993, %f1164;
+	mov.f32 	%f964, %f1164;
+	mov.f32 	%f963, %f1164;
+	mov.f32 	%f962, %f1164;
+	mov.f32 	%f961, %f1164;
+	mov.f32 	%f932, %f1164;
+	mov.f32 	%f931, %f1164;
+	mov.f32 	%f930, %f1164;
+	mov.f32 	%f929, %f1164;
+	mov.f32 	%f900, %f1164;
+	mov.f32 	%f899, %f1164;
+	mov.f32 	%f898, %f1164;
+	mov.f32 	%f897, %f1164;
+	mov.f32 	%f868, %f1164;
+	mov.f32 	%f867, %f1164;
+	mov.f32 	%f866, %f1164;
+	mov.f32 	%f865, %f1164;
+	mov.f32 	%f836, %f1164;
+	mov.f32 	%f835, %f1164;
+	mov.f32 	%f834, %f1164;
+	mov.f32 	%f833, %f1164;
+	mov.f32 	%f804, %f1164;
+	mov.f32 	%f803, %f1164;
+	mov.f32 	%f802, %f1164;
+	mov.f32 	%f801, %f1164;
+	mov.f32 	%f772, %f1164;
+	mov.f32 	%f771, %f1164;
+	mov.f32 	%f770, %f1164;
+	mov.f32 	%f769, %f1164;
+	mov.f32 	%f740, %f1164;
+	mov.f32 	%f739, %f1164;
+	mov.f32 	%f738, %f1164;
+	mov.f32 	%f737, %f1164;
+	mov.f32 	%f1193, %f1164;
+	mov.f32 	%f1194, %f1164;
+	mov.f32 	%f1195, %f1164;
+	mov.f32 	%f1196, %f1164;
+	mov.f32 	%f1225, %f1164;
+	mov.f32 	%f1226, %f1164;
+	mov.f32 	%f1227, %f1164;
+	mov.f32 	%f1228, %f1164;
+	@%p42 bra 	$L__BB2_68;
 
-	or.b32  	%r76, %r53, 49152;
-	and.b32  	%r355, %r56, 4;
-	or.b32  	%r77, %r52, 1536;
-	or.b32  	%r356, %r51, %r355;
-	shl.b32 	%r78, %r356, 4;
-	or.b32  	%r79, %r52, 64;
-	or.b32  	%r80, %r52, 1600;
-	or.b32  	%r357, %r51, 4;
-	xor.b32  	%r358, %r357, %r355;
-	shl.b32 	%r81, %r358, 4;
+	or.b32  	%r118, %r95, 49152;
+	and.b32  	%r380, %r98, 4;
+	or.b32  	%r381, %r93, %r380;
+	shl.b32 	%r119, %r381, 4;
+	or.b32  	%r382, %r93, 4;
+	xor.b32  	%r383, %r382, %r380;
+	shl.b32 	%r120, %r383, 4;
 
-$L__BB2_31:
+$L__BB2_59:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r359, %r1512, 2;
-	setp.le.u32 	%p28, %r49, %r359;
-	@%p28 bra 	$L__BB2_33;
+	add.s32 	%r384, %r1628, 2;
+	setp.le.u32 	%p43, %r91, %r384;
+	@%p43 bra 	$L__BB2_61;
 
-	add.s32 	%r1497, %r1512, 2;
-	cvt.u32.u64 	%r376, %rd4;
-	mul.wide.u32 	%rd110, %r1497, -1431655765;
-	shr.u64 	%rd111, %rd110, 33;
-	cvt.u32.u64 	%r378, %rd111;
-	mul.lo.s32 	%r379, %r378, 3;
-	sub.s32 	%r380, %r1497, %r379;
-	add.s32 	%r381, %r380, %r50;
-	shl.b32 	%r382, %r1497, 7;
-	sub.s32 	%r383, %r376, %r382;
-	min.s32 	%r384, %r383, 128;
-	sub.s32 	%r388, %r384, %r52;
-	or.b32  	%r389, %r382, %r52;
-	cvt.s64.s32 	%rd112, %r389;
-	mul.lo.s32 	%r390, %r381, 6144;
-	add.s32 	%r391, %r390, 49152;
-	add.s32 	%r360, %r54, %r391;
-	setp.gt.s32 	%p29, %r388, 0;
-	selp.u16 	%rs6, 1, 0, %p29;
-	mul.wide.u16 	%r361, %rs6, 16;
-	add.s64 	%rd102, %rd28, %rd112;
+	add.s32 	%r1593, %r1628, 2;
+	cvt.u32.u64 	%r401, %rd6;
+	mul.wide.u32 	%rd153, %r1593, -1431655765;
+	shr.u64 	%rd154, %rd153, 33;
+	cvt.u32.u64 	%r403, %rd154;
+	mul.lo.s32 	%r404, %r403, 3;
+	sub.s32 	%r405, %r1593, %r404;
+	add.s32 	%r406, %r405, %r92;
+	shl.b32 	%r407, %r1593, 7;
+	sub.s32 	%r408, %r401, %r407;
+	min.s32 	%r409, %r408, 128;
+	sub.s32 	%r413, %r409, %r94;
+	or.b32  	%r414, %r407, %r94;
+	cvt.s64.s32 	%rd155, %r414;
+	mul.lo.s32 	%r415, %r406, 6144;
+	add.s32 	%r416, %r415, 49152;
+	mad.lo.s32 	%r421, %r19, 192, %r310;
+	add.s32 	%r385, %r421, %r416;
+	setp.gt.s32 	%p44, %r413, 0;
+	selp.u16 	%rs14, 1, 0, %p44;
+	mul.wide.u16 	%r386, %rs14, 16;
+	add.s64 	%rd145, %rd51, %rd155;
 	// begin inline asm
-	cp.async.cg.shared.global [%r360], [%rd102], 16, %r361;
+	cp.async.cg.shared.global [%r385], [%rd145], 16, %r386;
 	// end inline asm
-	setp.gt.s32 	%p30, %r388, 64;
-	selp.u16 	%rs7, 1, 0, %p30;
-	mul.wide.u16 	%r363, %rs7, 16;
-	add.s32 	%r362, %r360, 64;
-	add.s64 	%rd103, %rd102, 64;
+	setp.gt.s32 	%p45, %r413, 64;
+	selp.u16 	%rs15, 1, 0, %p45;
+	mul.wide.u16 	%r388, %rs15, 16;
+	add.s32 	%r387, %r385, 64;
+	add.s64 	%rd146, %rd145, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r362], [%rd103], 16, %r363;
+	cp.async.cg.shared.global [%r387], [%rd146], 16, %r388;
 	// end inline asm
-	add.s32 	%r394, %r285, 1536;
-	mad.lo.s32 	%r397, %r11, 192, %r394;
-	add.s32 	%r364, %r397, %r391;
-	add.s64 	%rd104, %rd29, %rd112;
+	add.s32 	%r422, %r421, 1536;
+	add.s32 	%r389, %r422, %r416;
+	add.s64 	%rd147, %rd52, %rd155;
 	// begin inline asm
-	cp.async.cg.shared.global [%r364], [%rd104], 16, %r361;
+	cp.async.cg.shared.global [%r389], [%rd147], 16, %r386;
 	// end inline asm
-	add.s32 	%r366, %r364, 64;
-	add.s64 	%rd105, %rd104, 64;
+	add.s32 	%r391, %r389, 64;
+	add.s64 	%rd148, %rd147, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r366], [%rd105], 16, %r363;
+	cp.async.cg.shared.global [%r391], [%rd148], 16, %r388;
 	// end inline asm
-	add.s32 	%r398, %r390, 52224;
-	add.s32 	%r368, %r54, %r398;
-	add.s64 	%rd106, %rd30, %rd112;
+	add.s32 	%r423, %r415, 52224;
+	add.s32 	%r393, %r421, %r423;
+	add.s64 	%rd149, %rd53, %rd155;
 	// begin inline asm
-	cp.async.cg.shared.global [%r368], [%rd106], 16, %r361;
+	cp.async.cg.shared.global [%r393], [%rd149], 16, %r386;
 	// end inline asm
-	add.s32 	%r370, %r368, 64;
-	add.s64 	%rd107, %rd106, 64;
+	add.s32 	%r395, %r393, 64;
+	add.s64 	%rd150, %rd149, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r370], [%rd107], 16, %r363;
+	cp.async.cg.shared.global [%r395], [%rd150], 16, %r388;
 	// end inline asm
-	add.s32 	%r372, %r397, %r398;
-	add.s64 	%rd108, %rd31, %rd112;
+	add.s32 	%r397, %r422, %r423;
+	add.s64 	%rd151, %rd54, %rd155;
 	// begin inline asm
-	cp.async.cg.shared.global [%r372], [%rd108], 16, %r361;
+	cp.async.cg.shared.global [%r397], [%rd151], 16, %r386;
 	// end inline asm
-	add.s32 	%r374, %r372, 64;
-	add.s64 	%rd109, %rd108, 64;
+	add.s32 	%r399, %r397, 64;
+	add.s64 	%rd152, %rd151, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r374], [%rd109], 16, %r363;
+	cp.async.cg.shared.global [%r399], [%rd152], 16, %r388;
 	// end inline asm
 
-$L__BB2_33:
-	setp.gt.u32 	%p179, %r6, 1023;
-	or.pred  	%p33, %p28, %p179;
-	@%p33 bra 	$L__BB2_39;
+$L__BB2_61:
+	setp.gt.u32 	%p256, %r3, 1023;
+	or.pred  	%p48, %p43, %p256;
+	@%p48 bra 	$L__BB2_67;
 
-	add.s32 	%r1498, %r1512, 2;
-	shl.b32 	%r402, %r1498, 6;
-	or.b32  	%r83, %r402, %r61;
-	mul.wide.u32 	%rd114, %r1498, -1431655765;
-	shr.u64 	%rd115, %rd114, 33;
-	cvt.u32.u64 	%r406, %rd115;
-	mul.lo.s32 	%r407, %r406, 3;
-	sub.s32 	%r408, %r1498, %r407;
-	shl.b32 	%r409, %r408, 14;
-	add.s32 	%r84, %r409, %r284;
-	shr.u32 	%r1513, %r6, 3;
+	add.s32 	%r1594, %r1628, 2;
+	shl.b32 	%r427, %r1594, 6;
+	or.b32  	%r122, %r427, %r103;
+	mul.wide.u32 	%rd157, %r1594, -1431655765;
+	shr.u64 	%rd158, %rd157, 33;
+	cvt.u32.u64 	%r431, %rd158;
+	mul.lo.s32 	%r432, %r431, 3;
+	sub.s32 	%r433, %r1594, %r432;
+	shl.b32 	%r434, %r433, 14;
+	add.s32 	%r123, %r434, %r309;
+	shr.u32 	%r1629, %r3, 3;
 
-$L__BB2_35:
+$L__BB2_63:
 	.pragma "nounroll";
-	add.s32 	%r412, %r1513, %r8;
-	min.u32 	%r413, %r412, %r60;
-	mad.lo.s32 	%r414, %r413, %r242, %r83;
-	shl.b32 	%r415, %r1513, 7;
-	add.s32 	%r416, %r84, %r415;
-	add.s32 	%r411, %r416, %r64;
-	mul.wide.u32 	%rd118, %r414, 2;
-	add.s64 	%rd117, %rd33, %rd118;
+	add.s32 	%r437, %r1629, %r1595;
+	min.u32 	%r438, %r437, %r102;
+	mad.lo.s32 	%r439, %r438, %r250, %r122;
+	shl.b32 	%r440, %r1629, 7;
+	add.s32 	%r441, %r123, %r440;
+	add.s32 	%r436, %r441, %r106;
+	mul.wide.u32 	%rd161, %r439, 2;
+	add.s64 	%rd160, %rd56, %rd161;
 	// begin inline asm
-	cp.async.cg.shared.global [%r411], [%rd117], 16;
+	cp.async.cg.shared.global [%r436], [%rd160], 16;
 	// end inline asm
-	add.s32 	%r87, %r1513, %r62;
-	setp.gt.u32 	%p34, %r87, 127;
-	@%p34 bra 	$L__BB2_39;
+	add.s32 	%r126, %r1629, %r104;
+	setp.gt.u32 	%p49, %r126, 127;
+	@%p49 bra 	$L__BB2_67;
 
-	add.s32 	%r418, %r87, %r8;
-	min.u32 	%r419, %r418, %r60;
-	mad.lo.s32 	%r420, %r419, %r242, %r83;
-	shl.b32 	%r421, %r87, 7;
-	add.s32 	%r422, %r84, %r421;
-	add.s32 	%r417, %r422, %r65;
-	mul.wide.u32 	%rd120, %r420, 2;
-	add.s64 	%rd119, %rd33, %rd120;
+	add.s32 	%r443, %r126, %r1595;
+	min.u32 	%r444, %r443, %r102;
+	mad.lo.s32 	%r445, %r444, %r250, %r122;
+	shl.b32 	%r446, %r126, 7;
+	add.s32 	%r447, %r123, %r446;
+	add.s32 	%r442, %r447, %r107;
+	mul.wide.u32 	%rd163, %r445, 2;
+	add.s64 	%rd162, %rd56, %rd163;
 	// begin inline asm
-	cp.async.cg.shared.global [%r417], [%rd119], 16;
+	cp.async.cg.shared.global [%r442], [%rd162], 16;
 	// end inline asm
-	add.s32 	%r88, %r87, %r62;
-	setp.gt.u32 	%p35, %r88, 127;
-	@%p35 bra 	$L__BB2_39;
+	add.s32 	%r127, %r126, %r104;
+	setp.gt.u32 	%p50, %r127, 127;
+	@%p50 bra 	$L__BB2_67;
 
-	add.s32 	%r424, %r88, %r8;
-	min.u32 	%r425, %r424, %r60;
-	mad.lo.s32 	%r426, %r425, %r242, %r83;
-	shl.b32 	%r427, %r88, 7;
-	add.s32 	%r428, %r84, %r427;
-	add.s32 	%r423, %r428, %r64;
-	mul.wide.u32 	%rd122, %r426, 2;
-	add.s64 	%rd121, %rd33, %rd122;
+	add.s32 	%r449, %r127, %r1595;
+	min.u32 	%r450, %r449, %r102;
+	mad.lo.s32 	%r451, %r450, %r250, %r122;
+	shl.b32 	%r452, %r127, 7;
+	add.s32 	%r453, %r123, %r452;
+	add.s32 	%r448, %r453, %r106;
+	mul.wide.u32 	%rd165, %r451, 2;
+	add.s64 	%rd164, %rd56, %rd165;
 	// begin inline asm
-	cp.async.cg.shared.global [%r423], [%rd121], 16;
+	cp.async.cg.shared.global [%r448], [%rd164], 16;
 	// end inline asm
-	add.s32 	%r89, %r88, %r62;
-	setp.gt.u32 	%p36, %r89, 127;
-	@%p36 bra 	$L__BB2_39;
+	add.s32 	%r128, %r127, %r104;
+	setp.gt.u32 	%p51, %r128, 127;
+	@%p51 bra 	$L__BB2_67;
 
-	add.s32 	%r430, %r89, %r8;
-	min.u32 	%r431, %r430, %r60;
-	mad.lo.s32 	%r432, %r431, %r242, %r83;
-	shl.b32 	%r433, %r89, 7;
-	add.s32 	%r434, %r84, %r433;
-	add.s32 	%r429, %r434, %r65;
-	mul.wide.u32 	%rd124, %r432, 2;
-	add.s64 	%rd123, %rd33, %rd124;
+	add.s32 	%r455, %r128, %r1595;
+	min.u32 	%r456, %r455, %r102;
+	mad.lo.s32 	%r457, %r456, %r250, %r122;
+	shl.b32 	%r458, %r128, 7;
+	add.s32 	%r459, %r123, %r458;
+	add.s32 	%r454, %r459, %r107;
+	mul.wide.u32 	%rd167, %r457, 2;
+	add.s64 	%rd166, %rd56, %rd167;
 	// begin inline asm
-	cp.async.cg.shared.global [%r429], [%rd123], 16;
+	cp.async.cg.shared.global [%r454], [%rd166], 16;
 	// end inline asm
-	add.s32 	%r1513, %r89, %r62;
-	setp.lt.u32 	%p37, %r1513, 128;
-	@%p37 bra 	$L__BB2_35;
+	add.s32 	%r1629, %r128, %r104;
+	setp.lt.u32 	%p52, %r1629, 128;
+	@%p52 bra 	$L__BB2_63;
 
-$L__BB2_39:
+$L__BB2_67:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	mul.wide.u32 	%rd125, %r1512, -1431655765;
-	shr.u64 	%rd126, %rd125, 33;
-	cvt.u32.u64 	%r1203, %rd126;
-	mul.lo.s32 	%r1204, %r1203, 3;
-	sub.s32 	%r1205, %r1512, %r1204;
-	add.s32 	%r1206, %r1205, %r50;
-	shl.b32 	%r1207, %r1205, 14;
-	shl.b32 	%r1209, %r6, 5;
-	and.b32  	%r1210, %r1209, 896;
-	or.b32  	%r1211, %r1207, %r1210;
-	mad.lo.s32 	%r1212, %r1206, 6144, %r76;
-	add.s32 	%r1213, %r1212, %r52;
-	cvt.u64.u32 	%rd127, %r1213;
-	add.s64 	%rd129, %rd79, %rd127;
-	ld.shared.v4.u32 	{%r1214, %r1215, %r1216, %r1217}, [%rd129];
-	add.s32 	%r1218, %r77, %r1212;
-	cvt.u64.u32 	%rd130, %r1218;
-	add.s64 	%rd131, %rd79, %rd130;
-	ld.shared.v4.u32 	{%r1219, %r1220, %r1221, %r1222}, [%rd131];
-	add.s32 	%r1223, %r1212, 3072;
-	add.s32 	%r1224, %r1223, %r52;
-	cvt.u64.u32 	%rd132, %r1224;
-	add.s64 	%rd133, %rd79, %rd132;
-	ld.shared.v4.u32 	{%r1225, %r1226, %r1227, %r1228}, [%rd133];
-	add.s32 	%r1229, %r77, %r1223;
-	cvt.u64.u32 	%rd134, %r1229;
-	add.s64 	%rd135, %rd79, %rd134;
-	ld.shared.v4.u32 	{%r1230, %r1231, %r1232, %r1233}, [%rd135];
-	or.b32  	%r1234, %r1211, %r78;
-	cvt.u64.u32 	%rd136, %r1234;
-	add.s64 	%rd137, %rd79, %rd136;
-	ld.shared.v4.u32 	{%r1235, %r1236, %r1237, %r1238}, [%rd137];
+	mul.wide.u32 	%rd168, %r1628, -1431655765;
+	shr.u64 	%rd169, %rd168, 33;
+	cvt.u32.u64 	%r1228, %rd169;
+	mul.lo.s32 	%r1229, %r1228, 3;
+	sub.s32 	%r1230, %r1628, %r1229;
+	add.s32 	%r1231, %r1230, %r92;
+	shl.b32 	%r1232, %r1230, 14;
+	shl.b32 	%r1234, %r3, 5;
+	and.b32  	%r1235, %r1234, 896;
+	or.b32  	%r1236, %r1232, %r1235;
+	mad.lo.s32 	%r1237, %r1231, 6144, %r118;
+	add.s32 	%r1240, %r1237, %r94;
+	cvt.u64.u32 	%rd170, %r1240;
+	add.s64 	%rd172, %rd122, %rd170;
+	ld.shared.v4.u32 	{%r1241, %r1242, %r1243, %r1244}, [%rd172];
+	or.b32  	%r1245, %r94, 1536;
+	add.s32 	%r1246, %r1245, %r1237;
+	cvt.u64.u32 	%rd173, %r1246;
+	add.s64 	%rd174, %rd122, %rd173;
+	ld.shared.v4.u32 	{%r1247, %r1248, %r1249, %r1250}, [%rd174];
+	add.s32 	%r1251, %r1237, 3072;
+	add.s32 	%r1252, %r1251, %r94;
+	cvt.u64.u32 	%rd175, %r1252;
+	add.s64 	%rd176, %rd122, %rd175;
+	ld.shared.v4.u32 	{%r1253, %r1254, %r1255, %r1256}, [%rd176];
+	add.s32 	%r1257, %r1245, %r1251;
+	cvt.u64.u32 	%rd177, %r1257;
+	add.s64 	%rd178, %rd122, %rd177;
+	ld.shared.v4.u32 	{%r1258, %r1259, %r1260, %r1261}, [%rd178];
+	or.b32  	%r1262, %r1236, %r119;
+	cvt.u64.u32 	%rd179, %r1262;
+	add.s64 	%rd180, %rd122, %rd179;
+	ld.shared.v4.u32 	{%r1263, %r1264, %r1265, %r1266}, [%rd180];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1214,%r1219,%r1215,%r1220}, {%r1235,%r1236}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r1241,%r1247,%r1242,%r1248}, {%r1263,%r1264}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1225,%r1230,%r1226,%r1231}, {%r1235,%r1236}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r1253,%r1258,%r1254,%r1259}, {%r1263,%r1264}, {%f745,%f746,%f747,%f748};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1216,%r1221,%r1217,%r1222}, {%r1237,%r1238}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r1243,%r1249,%r1244,%r1250}, {%r1265,%r1266}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1227,%r1232,%r1228,%r1233}, {%r1237,%r1238}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r1255,%r1260,%r1256,%r1261}, {%r1265,%r1266}, {%f745,%f746,%f747,%f748};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1239, %r1240, %r1241, %r1242}, [%rd137+1024];
+	ld.shared.v4.u32 	{%r1267, %r1268, %r1269, %r1270}, [%rd180+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1214,%r1219,%r1215,%r1220}, {%r1239,%r1240}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r1241,%r1247,%r1242,%r1248}, {%r1267,%r1268}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1225,%r1230,%r1226,%r1231}, {%r1239,%r1240}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r1253,%r1258,%r1254,%r1259}, {%r1267,%r1268}, {%f777,%f778,%f779,%f780};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1216,%r1221,%r1217,%r1222}, {%r1241,%r1242}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r1243,%r1249,%r1244,%r1250}, {%r1269,%r1270}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1227,%r1232,%r1228,%r1233}, {%r1241,%r1242}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r1255,%r1260,%r1256,%r1261}, {%r1269,%r1270}, {%f777,%f778,%f779,%f780};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1243, %r1244, %r1245, %r1246}, [%rd137+2048];
+	ld.shared.v4.u32 	{%r1271, %r1272, %r1273, %r1274}, [%rd180+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1214,%r1219,%r1215,%r1220}, {%r1243,%r1244}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r1241,%r1247,%r1242,%r1248}, {%r1271,%r1272}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1225,%r1230,%r1226,%r1231}, {%r1243,%r1244}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r1253,%r1258,%r1254,%r1259}, {%r1271,%r1272}, {%f809,%f810,%f811,%f812};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1216,%r1221,%r1217,%r1222}, {%r1245,%r1246}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r1243,%r1249,%r1244,%r1250}, {%r1273,%r1274}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1227,%r1232,%r1228,%r1233}, {%r1245,%r1246}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r1255,%r1260,%r1256,%r1261}, {%r1273,%r1274}, {%f809,%f810,%f811,%f812};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1247, %r1248, %r1249, %r1250}, [%rd137+3072];
+	ld.shared.v4.u32 	{%r1275, %r1276, %r1277, %r1278}, [%rd180+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1214,%r1219,%r1215,%r1220}, {%r1247,%r1248}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r1241,%r1247,%r1242,%r1248}, {%r1275,%r1276}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1225,%r1230,%r1226,%r1231}, {%r1247,%r1248}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r1253,%r1258,%r1254,%r1259}, {%r1275,%r1276}, {%f841,%f842,%f843,%f844};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1216,%r1221,%r1217,%r1222}, {%r1249,%r1250}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r1243,%r1249,%r1244,%r1250}, {%r1277,%r1278}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1227,%r1232,%r1228,%r1233}, {%r1249,%r1250}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r1255,%r1260,%r1256,%r1261}, {%r1277,%r1278}, {%f841,%f842,%f843,%f844};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1251, %r1252, %r1253, %r1254}, [%rd137+4096];
+	ld.shared.v4.u32 	{%r1279, %r1280, %r1281, %r1282}, [%rd180+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1214,%r1219,%r1215,%r1220}, {%r1251,%r1252}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r1241,%r1247,%r1242,%r1248}, {%r1279,%r1280}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1225,%r1230,%r1226,%r1231}, {%r1251,%r1252}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r1253,%r1258,%r1254,%r1259}, {%r1279,%r1280}, {%f873,%f874,%f875,%f876};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1216,%r1221,%r1217,%r1222}, {%r1253,%r1254}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r1243,%r1249,%r1244,%r1250}, {%r1281,%r1282}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1227,%r1232,%r1228,%r1233}, {%r1253,%r1254}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r1255,%r1260,%r1256,%r1261}, {%r1281,%r1282}, {%f873,%f874,%f875,%f876};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1255, %r1256, %r1257, %r1258}, [%rd137+5120];
+	ld.shared.v4.u32 	{%r1283, %r1284, %r1285, %r1286}, [%rd180+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1214,%r1219,%r1215,%r1220}, {%r1255,%r1256}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r1241,%r1247,%r1242,%r1248}, {%r1283,%r1284}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1225,%r1230,%r1226,%r1231}, {%r1255,%r1256}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r1253,%r1258,%r1254,%r1259}, {%r1283,%r1284}, {%f905,%f906,%f907,%f908};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1216,%r1221,%r1217,%r1222}, {%r1257,%r1258}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r1243,%r1249,%r1244,%r1250}, {%r1285,%r1286}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1227,%r1232,%r1228,%r1233}, {%r1257,%r1258}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r1255,%r1260,%r1256,%r1261}, {%r1285,%r1286}, {%f905,%f906,%f907,%f908};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1259, %r1260, %r1261, %r1262}, [%rd137+6144];
+	ld.shared.v4.u32 	{%r1287, %r1288, %r1289, %r1290}, [%rd180+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1214,%r1219,%r1215,%r1220}, {%r1259,%r1260}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r1241,%r1247,%r1242,%r1248}, {%r1287,%r1288}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1225,%r1230,%r1226,%r1231}, {%r1259,%r1260}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r1253,%r1258,%r1254,%r1259}, {%r1287,%r1288}, {%f937,%f938,%f939,%f940};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1216,%r1221,%r1217,%r1222}, {%r1261,%r1262}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r1243,%r1249,%r1244,%r1250}, {%r1289,%r1290}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1227,%r1232,%r1228,%r1233}, {%r1261,%r1262}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r1255,%r1260,%r1256,%r1261}, {%r1289,%r1290}, {%f937,%f938,%f939,%f940};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1263, %r1264, %r1265, %r1266}, [%rd137+7168];
+	ld.shared.v4.u32 	{%r1291, %r1292, %r1293, %r1294}, [%rd180+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1214,%r1219,%r1215,%r1220}, {%r1263,%r1264}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r1241,%r1247,%r1242,%r1248}, {%r1291,%r1292}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1225,%r1230,%r1226,%r1231}, {%r1263,%r1264}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r1253,%r1258,%r1254,%r1259}, {%r1291,%r1292}, {%f969,%f970,%f971,%f972};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1216,%r1221,%r1217,%r1222}, {%r1265,%r1266}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r1243,%r1249,%r1244,%r1250}, {%r1293,%r1294}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1227,%r1232,%r1228,%r1233}, {%r1265,%r1266}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r1255,%r1260,%r1256,%r1261}, {%r1293,%r1294}, {%f969,%f970,%f971,%f972};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1267, %r1268, %r1269, %r1270}, [%rd137+8192];
+	ld.shared.v4.u32 	{%r1295, %r1296, %r1297, %r1298}, [%rd180+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1214,%r1219,%r1215,%r1220}, {%r1267,%r1268}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r1241,%r1247,%r1242,%r1248}, {%r1295,%r1296}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1225,%r1230,%r1226,%r1231}, {%r1267,%r1268}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r1253,%r1258,%r1254,%r1259}, {%r1295,%r1296}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1216,%r1221,%r1217,%r1222}, {%r1269,%r1270}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r1243,%r1249,%r1244,%r1250}, {%r1297,%r1298}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1227,%r1232,%r1228,%r1233}, {%r1269,%r1270}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r1255,%r1260,%r1256,%r1261}, {%r1297,%r1298}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1271, %r1272, %r1273, %r1274}, [%rd137+9216];
+	ld.shared.v4.u32 	{%r1299, %r1300, %r1301, %r1302}, [%rd180+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1214,%r1219,%r1215,%r1220}, {%r1271,%r1272}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r1241,%r1247,%r1242,%r1248}, {%r1299,%r1300}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1225,%r1230,%r1226,%r1231}, {%r1271,%r1272}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r1253,%r1258,%r1254,%r1259}, {%r1299,%r1300}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1216,%r1221,%r1217,%r1222}, {%r1273,%r1274}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r1243,%r1249,%r1244,%r1250}, {%r1301,%r1302}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1227,%r1232,%r1228,%r1233}, {%r1273,%r1274}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r1255,%r1260,%r1256,%r1261}, {%r1301,%r1302}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1275, %r1276, %r1277, %r1278}, [%rd137+10240];
+	ld.shared.v4.u32 	{%r1303, %r1304, %r1305, %r1306}, [%rd180+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1214,%r1219,%r1215,%r1220}, {%r1275,%r1276}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r1241,%r1247,%r1242,%r1248}, {%r1303,%r1304}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1225,%r1230,%r1226,%r1231}, {%r1275,%r1276}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r1253,%r1258,%r1254,%r1259}, {%r1303,%r1304}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1216,%r1221,%r1217,%r1222}, {%r1277,%r1278}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r1243,%r1249,%r1244,%r1250}, {%r1305,%r1306}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1227,%r1232,%r1228,%r1233}, {%r1277,%r1278}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r1255,%r1260,%r1256,%r1261}, {%r1305,%r1306}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1279, %r1280, %r1281, %r1282}, [%rd137+11264];
+	ld.shared.v4.u32 	{%r1307, %r1308, %r1309, %r1310}, [%rd180+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1214,%r1219,%r1215,%r1220}, {%r1279,%r1280}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r1241,%r1247,%r1242,%r1248}, {%r1307,%r1308}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1225,%r1230,%r1226,%r1231}, {%r1279,%r1280}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r1253,%r1258,%r1254,%r1259}, {%r1307,%r1308}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1216,%r1221,%r1217,%r1222}, {%r1281,%r1282}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r1243,%r1249,%r1244,%r1250}, {%r1309,%r1310}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1227,%r1232,%r1228,%r1233}, {%r1281,%r1282}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r1255,%r1260,%r1256,%r1261}, {%r1309,%r1310}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1283, %r1284, %r1285, %r1286}, [%rd137+12288];
+	ld.shared.v4.u32 	{%r1311, %r1312, %r1313, %r1314}, [%rd180+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1214,%r1219,%r1215,%r1220}, {%r1283,%r1284}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r1241,%r1247,%r1242,%r1248}, {%r1311,%r1312}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1225,%r1230,%r1226,%r1231}, {%r1283,%r1284}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r1253,%r1258,%r1254,%r1259}, {%r1311,%r1312}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1216,%r1221,%r1217,%r1222}, {%r1285,%r1286}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r1243,%r1249,%r1244,%r1250}, {%r1313,%r1314}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1227,%r1232,%r1228,%r1233}, {%r1285,%r1286}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r1255,%r1260,%r1256,%r1261}, {%r1313,%r1314}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1287, %r1288, %r1289, %r1290}, [%rd137+13312];
+	ld.shared.v4.u32 	{%r1315, %r1316, %r1317, %r1318}, [%rd180+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1214,%r1219,%r1215,%r1220}, {%r1287,%r1288}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r1241,%r1247,%r1242,%r1248}, {%r1315,%r1316}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1225,%r1230,%r1226,%r1231}, {%r1287,%r1288}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r1253,%r1258,%r1254,%r1259}, {%r1315,%r1316}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1216,%r1221,%r1217,%r1222}, {%r1289,%r1290}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r1243,%r1249,%r1244,%r1250}, {%r1317,%r1318}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1227,%r1232,%r1228,%r1233}, {%r1289,%r1290}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r1255,%r1260,%r1256,%r1261}, {%r1317,%r1318}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1291, %r1292, %r1293, %r1294}, [%rd137+14336];
+	ld.shared.v4.u32 	{%r1319, %r1320, %r1321, %r1322}, [%rd180+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1214,%r1219,%r1215,%r1220}, {%r1291,%r1292}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r1241,%r1247,%r1242,%r1248}, {%r1319,%r1320}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1225,%r1230,%r1226,%r1231}, {%r1291,%r1292}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r1253,%r1258,%r1254,%r1259}, {%r1319,%r1320}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1216,%r1221,%r1217,%r1222}, {%r1293,%r1294}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r1243,%r1249,%r1244,%r1250}, {%r1321,%r1322}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1227,%r1232,%r1228,%r1233}, {%r1293,%r1294}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r1255,%r1260,%r1256,%r1261}, {%r1321,%r1322}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1295, %r1296, %r1297, %r1298}, [%rd137+15360];
+	ld.shared.v4.u32 	{%r1323, %r1324, %r1325, %r1326}, [%rd180+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1214,%r1219,%r1215,%r1220}, {%r1295,%r1296}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r1241,%r1247,%r1242,%r1248}, {%r1323,%r1324}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1225,%r1230,%r1226,%r1231}, {%r1295,%r1296}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r1253,%r1258,%r1254,%r1259}, {%r1323,%r1324}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1216,%r1221,%r1217,%r1222}, {%r1297,%r1298}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r1243,%r1249,%r1244,%r1250}, {%r1325,%r1326}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1227,%r1232,%r1228,%r1233}, {%r1297,%r1298}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r1255,%r1260,%r1256,%r1261}, {%r1325,%r1326}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
-	add.s32 	%r1299, %r1212, %r79;
-	cvt.u64.u32 	%rd138, %r1299;
-	add.s64 	%rd139, %rd79, %rd138;
-	ld.shared.v4.u32 	{%r1300, %r1301, %r1302, %r1303}, [%rd139];
-	add.s32 	%r1304, %r80, %r1212;
-	cvt.u64.u32 	%rd140, %r1304;
-	add.s64 	%rd141, %rd79, %rd140;
-	ld.shared.v4.u32 	{%r1305, %r1306, %r1307, %r1308}, [%rd141];
-	add.s32 	%r1309, %r1223, %r79;
-	cvt.u64.u32 	%rd142, %r1309;
-	add.s64 	%rd143, %rd79, %rd142;
-	ld.shared.v4.u32 	{%r1310, %r1311, %r1312, %r1313}, [%rd143];
-	add.s32 	%r1314, %r80, %r1223;
-	cvt.u64.u32 	%rd144, %r1314;
-	add.s64 	%rd145, %rd79, %rd144;
-	ld.shared.v4.u32 	{%r1315, %r1316, %r1317, %r1318}, [%rd145];
-	or.b32  	%r1319, %r1211, %r81;
-	cvt.u64.u32 	%rd146, %r1319;
-	add.s64 	%rd147, %rd79, %rd146;
-	ld.shared.v4.u32 	{%r1320, %r1321, %r1322, %r1323}, [%rd147];
+	or.b32  	%r1327, %r94, 64;
+	add.s32 	%r1328, %r1237, %r1327;
+	cvt.u64.u32 	%rd181, %r1328;
+	add.s64 	%rd182, %rd122, %rd181;
+	ld.shared.v4.u32 	{%r1329, %r1330, %r1331, %r1332}, [%rd182];
+	or.b32  	%r1333, %r94, 1600;
+	add.s32 	%r1334, %r1333, %r1237;
+	cvt.u64.u32 	%rd183, %r1334;
+	add.s64 	%rd184, %rd122, %rd183;
+	ld.shared.v4.u32 	{%r1335, %r1336, %r1337, %r1338}, [%rd184];
+	add.s32 	%r1339, %r1251, %r1327;
+	cvt.u64.u32 	%rd185, %r1339;
+	add.s64 	%rd186, %rd122, %rd185;
+	ld.shared.v4.u32 	{%r1340, %r1341, %r1342, %r1343}, [%rd186];
+	add.s32 	%r1344, %r1333, %r1251;
+	cvt.u64.u32 	%rd187, %r1344;
+	add.s64 	%rd188, %rd122, %rd187;
+	ld.shared.v4.u32 	{%r1345, %r1346, %r1347, %r1348}, [%rd188];
+	or.b32  	%r1349, %r1236, %r120;
+	cvt.u64.u32 	%rd189, %r1349;
+	add.s64 	%rd190, %rd122, %rd189;
+	ld.shared.v4.u32 	{%r1350, %r1351, %r1352, %r1353}, [%rd190];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1300,%r1305,%r1301,%r1306}, {%r1320,%r1321}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r1329,%r1335,%r1330,%r1336}, {%r1350,%r1351}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1310,%r1315,%r1311,%r1316}, {%r1320,%r1321}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r1340,%r1345,%r1341,%r1346}, {%r1350,%r1351}, {%f745,%f746,%f747,%f748};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1302,%r1307,%r1303,%r1308}, {%r1322,%r1323}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r1331,%r1337,%r1332,%r1338}, {%r1352,%r1353}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1312,%r1317,%r1313,%r1318}, {%r1322,%r1323}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r1342,%r1347,%r1343,%r1348}, {%r1352,%r1353}, {%f745,%f746,%f747,%f748};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1324, %r1325, %r1326, %r1327}, [%rd147+1024];
+	ld.shared.v4.u32 	{%r1354, %r1355, %r1356, %r1357}, [%rd190+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1300,%r1305,%r1301,%r1306}, {%r1324,%r1325}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r1329,%r1335,%r1330,%r1336}, {%r1354,%r1355}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1310,%r1315,%r1311,%r1316}, {%r1324,%r1325}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r1340,%r1345,%r1341,%r1346}, {%r1354,%r1355}, {%f777,%f778,%f779,%f780};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1302,%r1307,%r1303,%r1308}, {%r1326,%r1327}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r1331,%r1337,%r1332,%r1338}, {%r1356,%r1357}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1312,%r1317,%r1313,%r1318}, {%r1326,%r1327}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r1342,%r1347,%r1343,%r1348}, {%r1356,%r1357}, {%f777,%f778,%f779,%f780};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1328, %r1329, %r1330, %r1331}, [%rd147+2048];
+	ld.shared.v4.u32 	{%r1358, %r1359, %r1360, %r1361}, [%rd190+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1300,%r1305,%r1301,%r1306}, {%r1328,%r1329}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r1329,%r1335,%r1330,%r1336}, {%r1358,%r1359}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1310,%r1315,%r1311,%r1316}, {%r1328,%r1329}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r1340,%r1345,%r1341,%r1346}, {%r1358,%r1359}, {%f809,%f810,%f811,%f812};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1302,%r1307,%r1303,%r1308}, {%r1330,%r1331}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r1331,%r1337,%r1332,%r1338}, {%r1360,%r1361}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1312,%r1317,%r1313,%r1318}, {%r1330,%r1331}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r1342,%r1347,%r1343,%r1348}, {%r1360,%r1361}, {%f809,%f810,%f811,%f812};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1332, %r1333, %r1334, %r1335}, [%rd147+3072];
+	ld.shared.v4.u32 	{%r1362, %r1363, %r1364, %r1365}, [%rd190+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1300,%r1305,%r1301,%r1306}, {%r1332,%r1333}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r1329,%r1335,%r1330,%r1336}, {%r1362,%r1363}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1310,%r1315,%r1311,%r1316}, {%r1332,%r1333}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r1340,%r1345,%r1341,%r1346}, {%r1362,%r1363}, {%f841,%f842,%f843,%f844};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1302,%r1307,%r1303,%r1308}, {%r1334,%r1335}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r1331,%r1337,%r1332,%r1338}, {%r1364,%r1365}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1312,%r1317,%r1313,%r1318}, {%r1334,%r1335}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r1342,%r1347,%r1343,%r1348}, {%r1364,%r1365}, {%f841,%f842,%f843,%f844};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1336, %r1337, %r1338, %r1339}, [%rd147+4096];
+	ld.shared.v4.u32 	{%r1366, %r1367, %r1368, %r1369}, [%rd190+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1300,%r1305,%r1301,%r1306}, {%r1336,%r1337}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r1329,%r1335,%r1330,%r1336}, {%r1366,%r1367}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1310,%r1315,%r1311,%r1316}, {%r1336,%r1337}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r1340,%r1345,%r1341,%r1346}, {%r1366,%r1367}, {%f873,%f874,%f875,%f876};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1302,%r1307,%r1303,%r1308}, {%r1338,%r1339}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r1331,%r1337,%r1332,%r1338}, {%r1368,%r1369}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1312,%r1317,%r1313,%r1318}, {%r1338,%r1339}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r1342,%r1347,%r1343,%r1348}, {%r1368,%r1369}, {%f873,%f874,%f875,%f876};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1340, %r1341, %r1342, %r1343}, [%rd147+5120];
+	ld.shared.v4.u32 	{%r1370, %r1371, %r1372, %r1373}, [%rd190+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1300,%r1305,%r1301,%r1306}, {%r1340,%r1341}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r1329,%r1335,%r1330,%r1336}, {%r1370,%r1371}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1310,%r1315,%r1311,%r1316}, {%r1340,%r1341}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r1340,%r1345,%r1341,%r1346}, {%r1370,%r1371}, {%f905,%f906,%f907,%f908};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1302,%r1307,%r1303,%r1308}, {%r1342,%r1343}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r1331,%r1337,%r1332,%r1338}, {%r1372,%r1373}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1312,%r1317,%r1313,%r1318}, {%r1342,%r1343}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r1342,%r1347,%r1343,%r1348}, {%r1372,%r1373}, {%f905,%f906,%f907,%f908};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1344, %r1345, %r1346, %r1347}, [%rd147+6144];
+	ld.shared.v4.u32 	{%r1374, %r1375, %r1376, %r1377}, [%rd190+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1300,%r1305,%r1301,%r1306}, {%r1344,%r1345}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r1329,%r1335,%r1330,%r1336}, {%r1374,%r1375}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1310,%r1315,%r1311,%r1316}, {%r1344,%r1345}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r1340,%r1345,%r1341,%r1346}, {%r1374,%r1375}, {%f937,%f938,%f939,%f940};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1302,%r1307,%r1303,%r1308}, {%r1346,%r1347}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r1331,%r1337,%r1332,%r1338}, {%r1376,%r1377}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1312,%r1317,%r1313,%r1318}, {%r1346,%r1347}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r1342,%r1347,%r1343,%r1348}, {%r1376,%r1377}, {%f937,%f938,%f939,%f940};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1348, %r1349, %r1350, %r1351}, [%rd147+7168];
+	ld.shared.v4.u32 	{%r1378, %r1379, %r1380, %r1381}, [%rd190+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1300,%r1305,%r1301,%r1306}, {%r1348,%r1349}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r1329,%r1335,%r1330,%r1336}, {%r1378,%r1379}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1310,%r1315,%r1311,%r1316}, {%r1348,%r1349}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r1340,%r1345,%r1341,%r1346}, {%r1378,%r1379}, {%f969,%f970,%f971,%f972};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1302,%r1307,%r1303,%r1308}, {%r1350,%r1351}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r1331,%r1337,%r1332,%r1338}, {%r1380,%r1381}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1312,%r1317,%r1313,%r1318}, {%r1350,%r1351}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r1342,%r1347,%r1343,%r1348}, {%r1380,%r1381}, {%f969,%f970,%f971,%f972};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1352, %r1353, %r1354, %r1355}, [%rd147+8192];
+	ld.shared.v4.u32 	{%r1382, %r1383, %r1384, %r1385}, [%rd190+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1300,%r1305,%r1301,%r1306}, {%r1352,%r1353}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r1329,%r1335,%r1330,%r1336}, {%r1382,%r1383}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1310,%r1315,%r1311,%r1316}, {%r1352,%r1353}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r1340,%r1345,%r1341,%r1346}, {%r1382,%r1383}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1302,%r1307,%r1303,%r1308}, {%r1354,%r1355}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r1331,%r1337,%r1332,%r1338}, {%r1384,%r1385}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1312,%r1317,%r1313,%r1318}, {%r1354,%r1355}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r1342,%r1347,%r1343,%r1348}, {%r1384,%r1385}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1356, %r1357, %r1358, %r1359}, [%rd147+9216];
+	ld.shared.v4.u32 	{%r1386, %r1387, %r1388, %r1389}, [%rd190+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1300,%r1305,%r1301,%r1306}, {%r1356,%r1357}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r1329,%r1335,%r1330,%r1336}, {%r1386,%r1387}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1310,%r1315,%r1311,%r1316}, {%r1356,%r1357}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r1340,%r1345,%r1341,%r1346}, {%r1386,%r1387}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1302,%r1307,%r1303,%r1308}, {%r1358,%r1359}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r1331,%r1337,%r1332,%r1338}, {%r1388,%r1389}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1312,%r1317,%r1313,%r1318}, {%r1358,%r1359}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r1342,%r1347,%r1343,%r1348}, {%r1388,%r1389}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1360, %r1361, %r1362, %r1363}, [%rd147+10240];
+	ld.shared.v4.u32 	{%r1390, %r1391, %r1392, %r1393}, [%rd190+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1300,%r1305,%r1301,%r1306}, {%r1360,%r1361}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r1329,%r1335,%r1330,%r1336}, {%r1390,%r1391}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1310,%r1315,%r1311,%r1316}, {%r1360,%r1361}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r1340,%r1345,%r1341,%r1346}, {%r1390,%r1391}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1302,%r1307,%r1303,%r1308}, {%r1362,%r1363}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r1331,%r1337,%r1332,%r1338}, {%r1392,%r1393}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1312,%r1317,%r1313,%r1318}, {%r1362,%r1363}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r1342,%r1347,%r1343,%r1348}, {%r1392,%r1393}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1364, %r1365, %r1366, %r1367}, [%rd147+11264];
+	ld.shared.v4.u32 	{%r1394, %r1395, %r1396, %r1397}, [%rd190+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1300,%r1305,%r1301,%r1306}, {%r1364,%r1365}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r1329,%r1335,%r1330,%r1336}, {%r1394,%r1395}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1310,%r1315,%r1311,%r1316}, {%r1364,%r1365}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r1340,%r1345,%r1341,%r1346}, {%r1394,%r1395}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1302,%r1307,%r1303,%r1308}, {%r1366,%r1367}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r1331,%r1337,%r1332,%r1338}, {%r1396,%r1397}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1312,%r1317,%r1313,%r1318}, {%r1366,%r1367}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r1342,%r1347,%r1343,%r1348}, {%r1396,%r1397}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1368, %r1369, %r1370, %r1371}, [%rd147+12288];
+	ld.shared.v4.u32 	{%r1398, %r1399, %r1400, %r1401}, [%rd190+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1300,%r1305,%r1301,%r1306}, {%r1368,%r1369}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r1329,%r1335,%r1330,%r1336}, {%r1398,%r1399}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1310,%r1315,%r1311,%r1316}, {%r1368,%r1369}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r1340,%r1345,%r1341,%r1346}, {%r1398,%r1399}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1302,%r1307,%r1303,%r1308}, {%r1370,%r1371}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r1331,%r1337,%r1332,%r1338}, {%r1400,%r1401}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1312,%r1317,%r1313,%r1318}, {%r1370,%r1371}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r1342,%r1347,%r1343,%r1348}, {%r1400,%r1401}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1372, %r1373, %r1374, %r1375}, [%rd147+13312];
+	ld.shared.v4.u32 	{%r1402, %r1403, %r1404, %r1405}, [%rd190+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1300,%r1305,%r1301,%r1306}, {%r1372,%r1373}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r1329,%r1335,%r1330,%r1336}, {%r1402,%r1403}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1310,%r1315,%r1311,%r1316}, {%r1372,%r1373}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r1340,%r1345,%r1341,%r1346}, {%r1402,%r1403}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1302,%r1307,%r1303,%r1308}, {%r1374,%r1375}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r1331,%r1337,%r1332,%r1338}, {%r1404,%r1405}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1312,%r1317,%r1313,%r1318}, {%r1374,%r1375}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r1342,%r1347,%r1343,%r1348}, {%r1404,%r1405}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1376, %r1377, %r1378, %r1379}, [%rd147+14336];
+	ld.shared.v4.u32 	{%r1406, %r1407, %r1408, %r1409}, [%rd190+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1300,%r1305,%r1301,%r1306}, {%r1376,%r1377}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r1329,%r1335,%r1330,%r1336}, {%r1406,%r1407}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1310,%r1315,%r1311,%r1316}, {%r1376,%r1377}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r1340,%r1345,%r1341,%r1346}, {%r1406,%r1407}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1302,%r1307,%r1303,%r1308}, {%r1378,%r1379}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r1331,%r1337,%r1332,%r1338}, {%r1408,%r1409}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1312,%r1317,%r1313,%r1318}, {%r1378,%r1379}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r1342,%r1347,%r1343,%r1348}, {%r1408,%r1409}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1380, %r1381, %r1382, %r1383}, [%rd147+15360];
+	ld.shared.v4.u32 	{%r1410, %r1411, %r1412, %r1413}, [%rd190+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1300,%r1305,%r1301,%r1306}, {%r1380,%r1381}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r1329,%r1335,%r1330,%r1336}, {%r1410,%r1411}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1310,%r1315,%r1311,%r1316}, {%r1380,%r1381}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r1340,%r1345,%r1341,%r1346}, {%r1410,%r1411}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1302,%r1307,%r1303,%r1308}, {%r1382,%r1383}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r1331,%r1337,%r1332,%r1338}, {%r1412,%r1413}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1312,%r1317,%r1313,%r1318}, {%r1382,%r1383}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r1342,%r1347,%r1343,%r1348}, {%r1412,%r1413}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
-	add.s32 	%r1512, %r1512, 1;
-	setp.lt.u32 	%p38, %r1512, %r49;
-	@%p38 bra 	$L__BB2_31;
+	add.s32 	%r1628, %r1628, 1;
+	setp.lt.u32 	%p53, %r1628, %r91;
+	@%p53 bra 	$L__BB2_59;
 
-$L__BB2_40:
-	mov.u32 	%r1496, %tid.x;
-	mov.u32 	%r1495, %ctaid.z;
-	and.b32  	%r1494, %r1496, 31;
-	shr.u32 	%r1493, %r1496, 5;
+$L__BB2_68:
+	mov.u32 	%r1592, %tid.x;
+	mov.u32 	%r1591, %ctaid.z;
+	ld.param.u64 	%rd405, [product128_param_0+72];
+	and.b32  	%r1590, %r1592, 31;
+	ld.param.u32 	%r1589, [product128_param_0+88];
+	shr.u32 	%r1588, %r1592, 5;
 	bar.sync 	0;
-	prmt.b32 	%r1387, %r1493, %r1494, 8452;
-	shl.b32 	%r1388, %r1387, 4;
-	cvt.u64.u32 	%rd34, %r1388;
-	add.s64 	%rd35, %rd79, %rd34;
-	shl.b32 	%r1389, %r1496, 1;
-	and.b32  	%r92, %r1389, 6;
-	add.s32 	%r93, %r92, %r8;
-	mul.lo.s32 	%r94, %r243, %r1495;
-	st.shared.v4.f32 	[%rd35], {%f721, %f722, %f723, %f724};
-	st.shared.v4.f32 	[%rd35+512], {%f753, %f754, %f755, %f756};
-	st.shared.v4.f32 	[%rd35+1024], {%f785, %f786, %f787, %f788};
-	st.shared.v4.f32 	[%rd35+1536], {%f817, %f818, %f819, %f820};
-	st.shared.v4.f32 	[%rd35+2048], {%f849, %f850, %f851, %f852};
-	st.shared.v4.f32 	[%rd35+2560], {%f881, %f882, %f883, %f884};
-	st.shared.v4.f32 	[%rd35+3072], {%f913, %f914, %f915, %f916};
-	st.shared.v4.f32 	[%rd35+3584], {%f945, %f946, %f947, %f948};
-	@%p5 bra 	$L__BB2_51;
+	prmt.b32 	%r1417, %r1588, %r1590, 8452;
+	shl.b32 	%r1418, %r1417, 4;
+	cvt.u64.u32 	%rd57, %r1418;
+	add.s64 	%rd58, %rd122, %rd57;
+	shl.b32 	%r1419, %r1592, 1;
+	and.b32  	%r1420, %r1419, 6;
+	add.s32 	%r131, %r1595, %r1420;
+	setp.eq.s32 	%p54, %r1589, 2;
+	setp.ne.s64 	%p55, %rd405, 0;
+	and.pred  	%p3, %p55, %p54;
+	mul.lo.s32 	%r132, %r251, %r1591;
+	st.shared.v4.f32 	[%rd58], {%f737, %f738, %f739, %f740};
+	st.shared.v4.f32 	[%rd58+512], {%f769, %f770, %f771, %f772};
+	st.shared.v4.f32 	[%rd58+1024], {%f801, %f802, %f803, %f804};
+	st.shared.v4.f32 	[%rd58+1536], {%f833, %f834, %f835, %f836};
+	st.shared.v4.f32 	[%rd58+2048], {%f865, %f866, %f867, %f868};
+	st.shared.v4.f32 	[%rd58+2560], {%f897, %f898, %f899, %f900};
+	st.shared.v4.f32 	[%rd58+3072], {%f929, %f930, %f931, %f932};
+	st.shared.v4.f32 	[%rd58+3584], {%f961, %f962, %f963, %f964};
+	@%p3 bra 	$L__BB2_91;
+	bra.uni 	$L__BB2_69;
 
-	mov.u32 	%r1514, 0;
-
-$L__BB2_42:
-	.pragma "nounroll";
-	shl.b32 	%r1392, %r1514, 5;
-	mul.wide.s32 	%rd149, %r1392, 16;
-	add.s64 	%rd36, %rd35, %rd149;
-	ld.shared.v4.f32 	{%f1729, %f1730, %f1731, %f1732}, [%rd36];
-	shl.b32 	%r1393, %r1514, 3;
-	add.s32 	%r96, %r93, %r1393;
-	setp.le.s32 	%p40, %r243, %r96;
-	setp.lt.s32 	%p41, %r1506, 1;
-	or.pred  	%p42, %p40, %p41;
-	@%p42 bra 	$L__BB2_44;
-
-	add.s32 	%r1394, %r96, %r94;
-	mad.lo.s32 	%r1395, %r1394, %r244, %r1505;
-	mul.f32 	%f1736, %f1729, 0f3D922278;
-	fma.rn.f32 	%f1737, %f1729, %f1736, 0f3FCC422A;
-	mul.f32 	%f1738, %f1729, %f1737;
-	setp.eq.s32 	%p43, %r245, 1;
-	selp.f32 	%f1739, %f1729, %f1738, %p43;
-	mul.f32 	%f1734, %f1739, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1733, %f1734;
-	// end inline asm
-	add.f32 	%f1740, %f1733, 0f3F800000;
-	div.approx.f32 	%f1741, %f1729, %f1740;
-	mul.f32 	%f1735, %f1731, %f1741;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs8, %f1735;
-	// end inline asm
-	mul.wide.u32 	%rd150, %r1395, 2;
-	add.s64 	%rd151, %rd3, %rd150;
-	st.global.u16 	[%rd151], %rs8;
-
-$L__BB2_44:
-	add.s32 	%r97, %r96, 1;
-	setp.le.s32 	%p45, %r243, %r97;
-	or.pred  	%p46, %p45, %p41;
-	@%p46 bra 	$L__BB2_46;
-
-	add.s32 	%r1396, %r97, %r94;
-	mad.lo.s32 	%r1397, %r1396, %r244, %r1505;
-	mul.f32 	%f1745, %f1730, 0f3D922278;
-	fma.rn.f32 	%f1746, %f1730, %f1745, 0f3FCC422A;
-	mul.f32 	%f1747, %f1730, %f1746;
-	setp.eq.s32 	%p47, %r245, 1;
-	selp.f32 	%f1748, %f1730, %f1747, %p47;
-	mul.f32 	%f1743, %f1748, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1742, %f1743;
-	// end inline asm
-	add.f32 	%f1749, %f1742, 0f3F800000;
-	div.approx.f32 	%f1750, %f1730, %f1749;
-	mul.f32 	%f1744, %f1732, %f1750;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs9, %f1744;
-	// end inline asm
-	mul.wide.u32 	%rd152, %r1397, 2;
-	add.s64 	%rd153, %rd3, %rd152;
-	st.global.u16 	[%rd153], %rs9;
-
-$L__BB2_46:
-	ld.shared.v4.f32 	{%f1751, %f1752, %f1753, %f1754}, [%rd36+512];
-	add.s32 	%r98, %r96, 8;
-	setp.le.s32 	%p49, %r243, %r98;
-	or.pred  	%p50, %p49, %p41;
-	@%p50 bra 	$L__BB2_48;
-
-	add.s32 	%r1400, %r98, %r94;
-	mad.lo.s32 	%r1401, %r1400, %r244, %r1505;
-	mul.f32 	%f1758, %f1751, 0f3D922278;
-	fma.rn.f32 	%f1759, %f1751, %f1758, 0f3FCC422A;
-	mul.f32 	%f1760, %f1751, %f1759;
-	setp.eq.s32 	%p51, %r245, 1;
-	selp.f32 	%f1761, %f1751, %f1760, %p51;
-	mul.f32 	%f1756, %f1761, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1755, %f1756;
-	// end inline asm
-	add.f32 	%f1762, %f1755, 0f3F800000;
-	div.approx.f32 	%f1763, %f1751, %f1762;
-	mul.f32 	%f1757, %f1753, %f1763;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs10, %f1757;
-	// end inline asm
-	mul.wide.u32 	%rd154, %r1401, 2;
-	add.s64 	%rd155, %rd3, %rd154;
-	st.global.u16 	[%rd155], %rs10;
-
-$L__BB2_48:
-	add.s32 	%r99, %r98, 1;
-	setp.le.s32 	%p53, %r243, %r99;
-	or.pred  	%p54, %p53, %p41;
-	@%p54 bra 	$L__BB2_50;
-
-	add.s32 	%r1402, %r99, %r94;
-	mad.lo.s32 	%r1403, %r1402, %r244, %r1505;
-	mul.f32 	%f1767, %f1752, 0f3D922278;
-	fma.rn.f32 	%f1768, %f1752, %f1767, 0f3FCC422A;
-	mul.f32 	%f1769, %f1752, %f1768;
-	setp.eq.s32 	%p55, %r245, 1;
-	selp.f32 	%f1770, %f1752, %f1769, %p55;
-	mul.f32 	%f1765, %f1770, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1764, %f1765;
-	// end inline asm
-	add.f32 	%f1771, %f1764, 0f3F800000;
-	div.approx.f32 	%f1772, %f1752, %f1771;
-	mul.f32 	%f1766, %f1754, %f1772;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs11, %f1766;
-	// end inline asm
-	mul.wide.u32 	%rd156, %r1403, 2;
-	add.s64 	%rd157, %rd3, %rd156;
-	st.global.u16 	[%rd157], %rs11;
-
-$L__BB2_50:
-	add.s32 	%r1514, %r1514, 2;
-	setp.eq.s32 	%p56, %r1514, 8;
-	@%p56 bra 	$L__BB2_65;
-	bra.uni 	$L__BB2_42;
-
-$L__BB2_51:
-	add.s32 	%r1405, %r92, %r94;
-	add.s32 	%r1406, %r1405, %r8;
-	add.s32 	%r1407, %r1406, 1;
-	mad.lo.s32 	%r1408, %r244, %r1407, %r1505;
-	add.s32 	%r1519, %r1408, 8;
-	mov.u32 	%r1520, 8;
-	shl.b32 	%r102, %r244, 4;
-	mad.lo.s32 	%r1409, %r244, %r1406, %r1505;
-	add.s32 	%r1518, %r1409, 8;
-	add.s32 	%r1410, %r1406, 9;
-	mad.lo.s32 	%r1517, %r244, %r1410, %r1505;
-	add.s32 	%r1411, %r1406, 8;
-	mad.lo.s32 	%r1515, %r244, %r1411, %r1505;
-	add.s64 	%rd268, %rd35, 512;
-	mov.u32 	%r1516, %r93;
-
-$L__BB2_52:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1773, %f1774, %f1775, %f1776}, [%rd268+-512];
-	setp.le.s32 	%p57, %r243, %r1516;
-	setp.lt.s32 	%p58, %r1506, 1;
-	or.pred  	%p59, %p57, %p58;
-	@%p59 bra 	$L__BB2_55;
-
-	setp.lt.s32 	%p60, %r1506, 9;
-	add.s32 	%r1412, %r1518, -8;
-	mul.wide.u32 	%rd160, %r1412, 4;
-	add.s64 	%rd161, %rd3, %rd160;
-	st.global.f32 	[%rd161], %f1773;
-	@%p60 bra 	$L__BB2_55;
-
-	mul.wide.u32 	%rd162, %r1518, 4;
-	add.s64 	%rd163, %rd3, %rd162;
-	st.global.f32 	[%rd163], %f1775;
-
-$L__BB2_55:
-	add.s32 	%r1413, %r1516, 1;
-	setp.le.s32 	%p62, %r243, %r1413;
-	or.pred  	%p63, %p62, %p58;
-	@%p63 bra 	$L__BB2_58;
-
-	setp.lt.s32 	%p64, %r1506, 9;
-	add.s32 	%r1414, %r1519, -8;
-	mul.wide.u32 	%rd164, %r1414, 4;
-	add.s64 	%rd165, %rd3, %rd164;
-	st.global.f32 	[%rd165], %f1774;
-	@%p64 bra 	$L__BB2_58;
-
-	mul.wide.u32 	%rd166, %r1519, 4;
-	add.s64 	%rd167, %rd3, %rd166;
-	st.global.f32 	[%rd167], %f1776;
-
-$L__BB2_58:
-	ld.shared.v4.f32 	{%f1777, %f1778, %f1779, %f1780}, [%rd268];
-	add.s32 	%r1415, %r1516, 8;
-	setp.le.s32 	%p66, %r243, %r1415;
-	or.pred  	%p67, %p66, %p58;
-	@%p67 bra 	$L__BB2_61;
-
-	setp.lt.s32 	%p68, %r1506, 9;
-	mul.wide.u32 	%rd168, %r1515, 4;
-	add.s64 	%rd169, %rd3, %rd168;
-	st.global.f32 	[%rd169], %f1777;
-	@%p68 bra 	$L__BB2_61;
-
-	add.s32 	%r1416, %r1515, 8;
-	mul.wide.u32 	%rd170, %r1416, 4;
-	add.s64 	%rd171, %rd3, %rd170;
-	st.global.f32 	[%rd171], %f1779;
-
-$L__BB2_61:
-	add.s32 	%r1417, %r1516, 9;
-	setp.le.s32 	%p70, %r243, %r1417;
-	or.pred  	%p71, %p70, %p58;
-	@%p71 bra 	$L__BB2_64;
-
-	setp.lt.s32 	%p72, %r1506, 9;
-	mul.wide.u32 	%rd172, %r1517, 4;
-	add.s64 	%rd173, %rd3, %rd172;
-	st.global.f32 	[%rd173], %f1778;
-	@%p72 bra 	$L__BB2_64;
-
-	add.s32 	%r1418, %r1517, 8;
-	mul.wide.u32 	%rd174, %r1418, 4;
-	add.s64 	%rd175, %rd3, %rd174;
-	st.global.f32 	[%rd175], %f1780;
-
-$L__BB2_64:
-	add.s32 	%r1520, %r1520, 16;
-	add.s32 	%r1519, %r1519, %r102;
-	add.s32 	%r1518, %r1518, %r102;
-	add.s32 	%r1517, %r1517, %r102;
-	add.s32 	%r1516, %r1516, 16;
-	add.s32 	%r1515, %r1515, %r102;
-	add.s64 	%rd268, %rd268, 1024;
-	setp.ne.s32 	%p73, %r1520, 72;
-	@%p73 bra 	$L__BB2_52;
-
-$L__BB2_65:
-	st.shared.v4.f32 	[%rd35], {%f977, %f978, %f979, %f980};
-	st.shared.v4.f32 	[%rd35+512], {%f1009, %f1010, %f1011, %f1012};
-	st.shared.v4.f32 	[%rd35+1024], {%f1041, %f1042, %f1043, %f1044};
-	st.shared.v4.f32 	[%rd35+1536], {%f1073, %f1074, %f1075, %f1076};
-	st.shared.v4.f32 	[%rd35+2048], {%f1105, %f1106, %f1107, %f1108};
-	st.shared.v4.f32 	[%rd35+2560], {%f1137, %f1138, %f1139, %f1140};
-	st.shared.v4.f32 	[%rd35+3072], {%f1169, %f1170, %f1171, %f1172};
-	st.shared.v4.f32 	[%rd35+3584], {%f1201, %f1202, %f1203, %f1204};
-	@%p5 bra 	$L__BB2_76;
-
-	add.s32 	%r1420, %r92, %r94;
-	add.s32 	%r1421, %r1420, %r8;
-	add.s32 	%r1422, %r1421, 73;
-	mad.lo.s32 	%r1525, %r244, %r1422, %r1505;
-	shl.b32 	%r119, %r244, 4;
-	add.s32 	%r1524, %r93, 73;
-	add.s32 	%r1423, %r1421, 72;
-	mad.lo.s32 	%r1523, %r244, %r1423, %r1505;
-	add.s32 	%r1424, %r1421, 65;
-	mad.lo.s32 	%r1522, %r244, %r1424, %r1505;
-	add.s32 	%r1425, %r1421, 64;
-	mov.u32 	%r1526, 64;
-	mad.lo.s32 	%r1521, %r244, %r1425, %r1505;
-	add.s64 	%rd269, %rd35, 512;
-
-$L__BB2_67:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1781, %f1782, %f1783, %f1784}, [%rd269+-512];
-	add.s32 	%r1426, %r93, %r1526;
-	setp.le.s32 	%p75, %r243, %r1426;
-	setp.lt.s32 	%p76, %r1506, 1;
-	or.pred  	%p77, %p75, %p76;
-	@%p77 bra 	$L__BB2_69;
-
-	mul.f32 	%f1788, %f1781, 0f3D922278;
-	fma.rn.f32 	%f1789, %f1781, %f1788, 0f3FCC422A;
-	mul.f32 	%f1790, %f1781, %f1789;
-	setp.eq.s32 	%p78, %r245, 1;
-	selp.f32 	%f1791, %f1781, %f1790, %p78;
-	mul.f32 	%f1786, %f1791, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1785, %f1786;
-	// end inline asm
-	add.f32 	%f1792, %f1785, 0f3F800000;
-	div.approx.f32 	%f1793, %f1781, %f1792;
-	mul.f32 	%f1787, %f1783, %f1793;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs12, %f1787;
-	// end inline asm
-	mul.wide.u32 	%rd178, %r1521, 2;
-	add.s64 	%rd179, %rd3, %rd178;
-	st.global.u16 	[%rd179], %rs12;
-
-$L__BB2_69:
-	add.s32 	%r1427, %r1524, -8;
-	setp.le.s32 	%p80, %r243, %r1427;
-	or.pred  	%p81, %p80, %p76;
-	@%p81 bra 	$L__BB2_71;
-
-	mul.f32 	%f1797, %f1782, 0f3D922278;
-	fma.rn.f32 	%f1798, %f1782, %f1797, 0f3FCC422A;
-	mul.f32 	%f1799, %f1782, %f1798;
-	setp.eq.s32 	%p82, %r245, 1;
-	selp.f32 	%f1800, %f1782, %f1799, %p82;
-	mul.f32 	%f1795, %f1800, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1794, %f1795;
-	// end inline asm
-	add.f32 	%f1801, %f1794, 0f3F800000;
-	div.approx.f32 	%f1802, %f1782, %f1801;
-	mul.f32 	%f1796, %f1784, %f1802;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs13, %f1796;
-	// end inline asm
-	mul.wide.u32 	%rd180, %r1522, 2;
-	add.s64 	%rd181, %rd3, %rd180;
-	st.global.u16 	[%rd181], %rs13;
-
-$L__BB2_71:
-	ld.shared.v4.f32 	{%f1803, %f1804, %f1805, %f1806}, [%rd269];
-	add.s32 	%r1428, %r1524, -1;
-	setp.le.s32 	%p84, %r243, %r1428;
-	or.pred  	%p85, %p84, %p76;
-	@%p85 bra 	$L__BB2_73;
-
-	mul.f32 	%f1810, %f1803, 0f3D922278;
-	fma.rn.f32 	%f1811, %f1803, %f1810, 0f3FCC422A;
-	mul.f32 	%f1812, %f1803, %f1811;
-	setp.eq.s32 	%p86, %r245, 1;
-	selp.f32 	%f1813, %f1803, %f1812, %p86;
-	mul.f32 	%f1808, %f1813, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1807, %f1808;
-	// end inline asm
-	add.f32 	%f1814, %f1807, 0f3F800000;
-	div.approx.f32 	%f1815, %f1803, %f1814;
-	mul.f32 	%f1809, %f1805, %f1815;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs14, %f1809;
-	// end inline asm
-	mul.wide.u32 	%rd182, %r1523, 2;
-	add.s64 	%rd183, %rd3, %rd182;
-	st.global.u16 	[%rd183], %rs14;
-
-$L__BB2_73:
-	setp.le.s32 	%p88, %r243, %r1524;
-	or.pred  	%p89, %p88, %p76;
-	@%p89 bra 	$L__BB2_75;
-
-	mul.f32 	%f1819, %f1804, 0f3D922278;
-	fma.rn.f32 	%f1820, %f1804, %f1819, 0f3FCC422A;
-	mul.f32 	%f1821, %f1804, %f1820;
-	setp.eq.s32 	%p90, %r245, 1;
-	selp.f32 	%f1822, %f1804, %f1821, %p90;
-	mul.f32 	%f1817, %f1822, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1816, %f1817;
-	// end inline asm
-	add.f32 	%f1823, %f1816, 0f3F800000;
-	div.approx.f32 	%f1824, %f1804, %f1823;
-	mul.f32 	%f1818, %f1806, %f1824;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs15, %f1818;
-	// end inline asm
-	mul.wide.u32 	%rd184, %r1525, 2;
-	add.s64 	%rd185, %rd3, %rd184;
-	st.global.u16 	[%rd185], %rs15;
-
-$L__BB2_75:
-	add.s32 	%r1526, %r1526, 16;
-	add.s32 	%r1525, %r1525, %r119;
-	add.s32 	%r1524, %r1524, 16;
-	add.s32 	%r1523, %r1523, %r119;
-	add.s32 	%r1522, %r1522, %r119;
-	add.s32 	%r1521, %r1521, %r119;
-	add.s64 	%rd269, %rd269, 1024;
-	setp.eq.s32 	%p91, %r1526, 128;
-	@%p91 bra 	$L__BB2_90;
-	bra.uni 	$L__BB2_67;
-
-$L__BB2_76:
-	add.s32 	%r1430, %r92, %r94;
-	add.s32 	%r1431, %r1430, %r8;
-	add.s32 	%r1432, %r1431, 73;
-	mad.lo.s32 	%r1433, %r244, %r1432, %r1505;
-	add.s32 	%r1531, %r1433, 8;
-	shl.b32 	%r137, %r244, 4;
-	add.s32 	%r1434, %r1431, 72;
-	mad.lo.s32 	%r1435, %r244, %r1434, %r1505;
-	add.s32 	%r1530, %r1435, 8;
-	add.s32 	%r1436, %r1431, 65;
-	mad.lo.s32 	%r1529, %r244, %r1436, %r1505;
-	add.s32 	%r1528, %r93, 65;
-	add.s32 	%r1437, %r1431, 64;
-	mov.u32 	%r1532, 64;
-	mad.lo.s32 	%r1527, %r244, %r1437, %r1505;
-	add.s64 	%rd270, %rd35, 512;
-
-$L__BB2_77:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1825, %f1826, %f1827, %f1828}, [%rd270+-512];
-	add.s32 	%r1438, %r93, %r1532;
-	setp.le.s32 	%p92, %r243, %r1438;
-	setp.lt.s32 	%p93, %r1506, 1;
-	or.pred  	%p94, %p92, %p93;
-	@%p94 bra 	$L__BB2_80;
-
-	setp.lt.s32 	%p95, %r1506, 9;
-	mul.wide.u32 	%rd188, %r1527, 4;
-	add.s64 	%rd189, %rd3, %rd188;
-	st.global.f32 	[%rd189], %f1825;
-	@%p95 bra 	$L__BB2_80;
-
-	add.s32 	%r1439, %r1527, 8;
-	mul.wide.u32 	%rd190, %r1439, 4;
-	add.s64 	%rd191, %rd3, %rd190;
-	st.global.f32 	[%rd191], %f1827;
-
-$L__BB2_80:
-	setp.le.s32 	%p97, %r243, %r1528;
-	or.pred  	%p98, %p97, %p93;
-	@%p98 bra 	$L__BB2_83;
-
-	setp.lt.s32 	%p99, %r1506, 9;
-	mul.wide.u32 	%rd192, %r1529, 4;
-	add.s64 	%rd193, %rd3, %rd192;
-	st.global.f32 	[%rd193], %f1826;
-	@%p99 bra 	$L__BB2_83;
-
-	add.s32 	%r1440, %r1529, 8;
-	mul.wide.u32 	%rd194, %r1440, 4;
-	add.s64 	%rd195, %rd3, %rd194;
-	st.global.f32 	[%rd195], %f1828;
-
-$L__BB2_83:
-	ld.shared.v4.f32 	{%f1829, %f1830, %f1831, %f1832}, [%rd270];
-	add.s32 	%r1441, %r1528, 7;
-	setp.le.s32 	%p101, %r243, %r1441;
-	or.pred  	%p102, %p101, %p93;
-	@%p102 bra 	$L__BB2_86;
-
-	setp.lt.s32 	%p103, %r1506, 9;
-	add.s32 	%r1442, %r1530, -8;
-	mul.wide.u32 	%rd196, %r1442, 4;
-	add.s64 	%rd197, %rd3, %rd196;
-	st.global.f32 	[%rd197], %f1829;
-	@%p103 bra 	$L__BB2_86;
-
-	mul.wide.u32 	%rd198, %r1530, 4;
-	add.s64 	%rd199, %rd3, %rd198;
-	st.global.f32 	[%rd199], %f1831;
-
-$L__BB2_86:
-	add.s32 	%r1443, %r1528, 8;
-	setp.le.s32 	%p105, %r243, %r1443;
-	or.pred  	%p106, %p105, %p93;
-	@%p106 bra 	$L__BB2_89;
-
-	setp.lt.s32 	%p107, %r1506, 9;
-	add.s32 	%r1444, %r1531, -8;
-	mul.wide.u32 	%rd200, %r1444, 4;
-	add.s64 	%rd201, %rd3, %rd200;
-	st.global.f32 	[%rd201], %f1830;
-	@%p107 bra 	$L__BB2_89;
-
-	mul.wide.u32 	%rd202, %r1531, 4;
-	add.s64 	%rd203, %rd3, %rd202;
-	st.global.f32 	[%rd203], %f1832;
-
-$L__BB2_89:
-	add.s32 	%r1532, %r1532, 16;
-	add.s32 	%r1531, %r1531, %r137;
-	add.s32 	%r1530, %r1530, %r137;
-	add.s32 	%r1529, %r1529, %r137;
-	add.s32 	%r1528, %r1528, 16;
-	add.s32 	%r1527, %r1527, %r137;
-	add.s64 	%rd270, %rd270, 1024;
-	setp.ne.s32 	%p108, %r1532, 128;
-	@%p108 bra 	$L__BB2_77;
-
-$L__BB2_90:
-	st.shared.v4.f32 	[%rd35], {%f729, %f730, %f731, %f732};
-	st.shared.v4.f32 	[%rd35+512], {%f761, %f762, %f763, %f764};
-	st.shared.v4.f32 	[%rd35+1024], {%f793, %f794, %f795, %f796};
-	st.shared.v4.f32 	[%rd35+1536], {%f825, %f826, %f827, %f828};
-	st.shared.v4.f32 	[%rd35+2048], {%f857, %f858, %f859, %f860};
-	st.shared.v4.f32 	[%rd35+2560], {%f889, %f890, %f891, %f892};
-	st.shared.v4.f32 	[%rd35+3072], {%f921, %f922, %f923, %f924};
-	st.shared.v4.f32 	[%rd35+3584], {%f953, %f954, %f955, %f956};
-	@%p5 bra 	$L__BB2_101;
-
-	add.s32 	%r1446, %r92, %r94;
-	add.s32 	%r1447, %r1446, %r8;
-	add.s32 	%r1448, %r1447, 9;
-	mad.lo.s32 	%r1537, %r244, %r1448, %r1507;
-	shl.b32 	%r155, %r244, 4;
-	add.s32 	%r1449, %r1447, 8;
-	mov.u32 	%r1538, 8;
-	mad.lo.s32 	%r1536, %r244, %r1449, %r1507;
-	add.s64 	%rd271, %rd35, 512;
-	add.s32 	%r1450, %r1447, 1;
-	mad.lo.s32 	%r1535, %r244, %r1450, %r1507;
-	mad.lo.s32 	%r1534, %r244, %r1447, %r1507;
-	mov.u32 	%r1533, %r93;
+$L__BB2_91:
+	mov.u32 	%r1631, 0;
 
 $L__BB2_92:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1833, %f1834, %f1835, %f1836}, [%rd271+-512];
-	setp.le.s32 	%p110, %r243, %r1533;
-	setp.lt.s32 	%p111, %r1508, 1;
-	or.pred  	%p112, %p110, %p111;
-	@%p112 bra 	$L__BB2_94;
+	shl.b32 	%r1436, %r1631, 5;
+	mul.wide.s32 	%rd217, %r1436, 16;
+	add.s64 	%rd60, %rd58, %rd217;
+	ld.shared.v4.f32 	{%f1789, %f1790, %f1791, %f1792}, [%rd60];
+	shl.b32 	%r1437, %r1631, 3;
+	add.s32 	%r144, %r131, %r1437;
+	setp.ge.s32 	%p81, %r144, %r1596;
+	setp.lt.s32 	%p82, %r1622, 1;
+	or.pred  	%p83, %p81, %p82;
+	mul.wide.s32 	%rd218, %r144, 8;
+	add.s64 	%rd61, %rd4, %rd218;
+	@%p83 bra 	$L__BB2_97;
 
-	mul.f32 	%f1840, %f1833, 0f3D922278;
-	fma.rn.f32 	%f1841, %f1833, %f1840, 0f3FCC422A;
-	mul.f32 	%f1842, %f1833, %f1841;
-	setp.eq.s32 	%p113, %r245, 1;
-	selp.f32 	%f1843, %f1833, %f1842, %p113;
-	mul.f32 	%f1838, %f1843, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1837, %f1838;
-	// end inline asm
-	add.f32 	%f1844, %f1837, 0f3F800000;
-	div.approx.f32 	%f1845, %f1833, %f1844;
-	mul.f32 	%f1839, %f1835, %f1845;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs16, %f1839;
-	// end inline asm
-	mul.wide.u32 	%rd206, %r1534, 2;
-	add.s64 	%rd207, %rd3, %rd206;
-	st.global.u16 	[%rd207], %rs16;
+	ld.global.v2.u32 	{%r1438, %r1439}, [%rd61];
+	mov.b32 	%f397, %r1439;
+	add.s32 	%r1442, %r1438, %r132;
+	mad.lo.s32 	%r145, %r1442, %r252, %r1621;
+	@%p12 bra 	$L__BB2_95;
 
-$L__BB2_94:
-	add.s32 	%r1451, %r1533, 1;
-	setp.le.s32 	%p115, %r243, %r1451;
-	or.pred  	%p116, %p115, %p111;
-	@%p116 bra 	$L__BB2_96;
+	mul.f32 	%f1796, %f1789, 0f3D922278;
+	fma.rn.f32 	%f1797, %f1789, %f1796, 0f3FCC422A;
+	mul.f32 	%f1798, %f1789, %f1797;
+	setp.eq.s32 	%p85, %r253, 1;
+	selp.f32 	%f1799, %f1789, %f1798, %p85;
+	mul.f32 	%f1794, %f1799, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1793, %f1794;
+	// end inline asm
+	add.f32 	%f1800, %f1793, 0f3F800000;
+	div.approx.f32 	%f1801, %f1789, %f1800;
+	mul.f32 	%f1795, %f1791, %f1801;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs20, %f1795;
+	// end inline asm
+	mul.wide.u32 	%rd219, %r145, 2;
+	add.s64 	%rd220, %rd1, %rd219;
+	st.global.u16 	[%rd220], %rs20;
+	bra.uni 	$L__BB2_97;
 
-	mul.f32 	%f1849, %f1834, 0f3D922278;
-	fma.rn.f32 	%f1850, %f1834, %f1849, 0f3FCC422A;
-	mul.f32 	%f1851, %f1834, %f1850;
-	setp.eq.s32 	%p117, %r245, 1;
-	selp.f32 	%f1852, %f1834, %f1851, %p117;
-	mul.f32 	%f1847, %f1852, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1846, %f1847;
-	// end inline asm
-	add.f32 	%f1853, %f1846, 0f3F800000;
-	div.approx.f32 	%f1854, %f1834, %f1853;
-	mul.f32 	%f1848, %f1836, %f1854;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs17, %f1848;
-	// end inline asm
-	mul.wide.u32 	%rd208, %r1535, 2;
-	add.s64 	%rd209, %rd3, %rd208;
-	st.global.u16 	[%rd209], %rs17;
+$L__BB2_95:
+	setp.lt.s32 	%p86, %r1622, 9;
+	mul.wide.u32 	%rd221, %r145, 4;
+	add.s64 	%rd222, %rd1, %rd221;
+	mul.f32 	%f1802, %f1789, %f397;
+	st.global.f32 	[%rd222], %f1802;
+	@%p86 bra 	$L__BB2_97;
 
-$L__BB2_96:
-	ld.shared.v4.f32 	{%f1855, %f1856, %f1857, %f1858}, [%rd271];
-	add.s32 	%r1452, %r1533, 8;
-	setp.le.s32 	%p119, %r243, %r1452;
-	or.pred  	%p120, %p119, %p111;
-	@%p120 bra 	$L__BB2_98;
+	add.s32 	%r1443, %r145, 8;
+	mul.wide.u32 	%rd223, %r1443, 4;
+	add.s64 	%rd224, %rd1, %rd223;
+	mul.f32 	%f1803, %f1791, %f397;
+	st.global.f32 	[%rd224], %f1803;
 
-	mul.f32 	%f1862, %f1855, 0f3D922278;
-	fma.rn.f32 	%f1863, %f1855, %f1862, 0f3FCC422A;
-	mul.f32 	%f1864, %f1855, %f1863;
-	setp.eq.s32 	%p121, %r245, 1;
-	selp.f32 	%f1865, %f1855, %f1864, %p121;
-	mul.f32 	%f1860, %f1865, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1859, %f1860;
-	// end inline asm
-	add.f32 	%f1866, %f1859, 0f3F800000;
-	div.approx.f32 	%f1867, %f1855, %f1866;
-	mul.f32 	%f1861, %f1857, %f1867;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs18, %f1861;
-	// end inline asm
-	mul.wide.u32 	%rd210, %r1536, 2;
-	add.s64 	%rd211, %rd3, %rd210;
-	st.global.u16 	[%rd211], %rs18;
+$L__BB2_97:
+	add.s32 	%r1444, %r144, 1;
+	setp.ge.s32 	%p88, %r1444, %r1596;
+	or.pred  	%p89, %p88, %p82;
+	@%p89 bra 	$L__BB2_102;
 
-$L__BB2_98:
-	add.s32 	%r1453, %r1533, 9;
-	setp.le.s32 	%p123, %r243, %r1453;
-	or.pred  	%p124, %p123, %p111;
-	@%p124 bra 	$L__BB2_100;
+	ld.global.v2.u32 	{%r1445, %r1446}, [%rd61+8];
+	mov.b32 	%f398, %r1446;
+	add.s32 	%r1449, %r1445, %r132;
+	mad.lo.s32 	%r146, %r1449, %r252, %r1621;
+	@%p12 bra 	$L__BB2_100;
 
-	mul.f32 	%f1871, %f1856, 0f3D922278;
-	fma.rn.f32 	%f1872, %f1856, %f1871, 0f3FCC422A;
-	mul.f32 	%f1873, %f1856, %f1872;
-	setp.eq.s32 	%p125, %r245, 1;
-	selp.f32 	%f1874, %f1856, %f1873, %p125;
-	mul.f32 	%f1869, %f1874, 0fBFB8AA3B;
+	mul.f32 	%f1807, %f1790, 0f3D922278;
+	fma.rn.f32 	%f1808, %f1790, %f1807, 0f3FCC422A;
+	mul.f32 	%f1809, %f1790, %f1808;
+	setp.eq.s32 	%p91, %r253, 1;
+	selp.f32 	%f1810, %f1790, %f1809, %p91;
+	mul.f32 	%f1805, %f1810, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1868, %f1869;
+	ex2.approx.ftz.f32 %f1804, %f1805;
 	// end inline asm
-	add.f32 	%f1875, %f1868, 0f3F800000;
-	div.approx.f32 	%f1876, %f1856, %f1875;
-	mul.f32 	%f1870, %f1858, %f1876;
+	add.f32 	%f1811, %f1804, 0f3F800000;
+	div.approx.f32 	%f1812, %f1790, %f1811;
+	mul.f32 	%f1806, %f1792, %f1812;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs19, %f1870;
+	cvt.rn.f16.f32 %rs21, %f1806;
 	// end inline asm
-	mul.wide.u32 	%rd212, %r1537, 2;
-	add.s64 	%rd213, %rd3, %rd212;
-	st.global.u16 	[%rd213], %rs19;
+	mul.wide.u32 	%rd225, %r146, 2;
+	add.s64 	%rd226, %rd1, %rd225;
+	st.global.u16 	[%rd226], %rs21;
+	bra.uni 	$L__BB2_102;
 
 $L__BB2_100:
-	add.s32 	%r1538, %r1538, 16;
-	add.s32 	%r1537, %r1537, %r155;
-	add.s32 	%r1536, %r1536, %r155;
-	add.s64 	%rd271, %rd271, 1024;
-	add.s32 	%r1535, %r1535, %r155;
-	add.s32 	%r1534, %r1534, %r155;
-	add.s32 	%r1533, %r1533, 16;
-	setp.eq.s32 	%p126, %r1538, 72;
-	@%p126 bra 	$L__BB2_115;
-	bra.uni 	$L__BB2_92;
+	setp.lt.s32 	%p92, %r1622, 9;
+	mul.wide.u32 	%rd227, %r146, 4;
+	add.s64 	%rd228, %rd1, %rd227;
+	mul.f32 	%f1813, %f1790, %f398;
+	st.global.f32 	[%rd228], %f1813;
+	@%p92 bra 	$L__BB2_102;
 
-$L__BB2_101:
-	add.s32 	%r1455, %r92, %r94;
-	add.s32 	%r1456, %r1455, %r8;
-	add.s32 	%r1457, %r1456, 9;
-	mad.lo.s32 	%r1458, %r244, %r1457, %r1507;
-	add.s32 	%r1543, %r1458, 8;
-	mov.u32 	%r1544, 8;
-	shl.b32 	%r172, %r244, 4;
-	add.s32 	%r1459, %r1456, 8;
-	mad.lo.s32 	%r1460, %r244, %r1459, %r1507;
-	add.s32 	%r1542, %r1460, 8;
-	add.s64 	%rd272, %rd35, 512;
-	add.s32 	%r1461, %r1456, 1;
-	mad.lo.s32 	%r1541, %r244, %r1461, %r1507;
-	mad.lo.s32 	%r1539, %r244, %r1456, %r1507;
-	mov.u32 	%r1540, %r93;
+	add.s32 	%r1450, %r146, 8;
+	mul.wide.u32 	%rd229, %r1450, 4;
+	add.s64 	%rd230, %rd1, %rd229;
+	mul.f32 	%f1814, %f1792, %f398;
+	st.global.f32 	[%rd230], %f1814;
 
 $L__BB2_102:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1877, %f1878, %f1879, %f1880}, [%rd272+-512];
-	setp.le.s32 	%p127, %r243, %r1540;
-	setp.lt.s32 	%p128, %r1508, 1;
-	or.pred  	%p129, %p127, %p128;
-	@%p129 bra 	$L__BB2_105;
+	ld.shared.v4.f32 	{%f1815, %f1816, %f1817, %f1818}, [%rd60+512];
+	add.s32 	%r147, %r144, 8;
+	setp.ge.s32 	%p94, %r147, %r1596;
+	or.pred  	%p95, %p94, %p82;
+	@%p95 bra 	$L__BB2_107;
 
-	setp.lt.s32 	%p130, %r1508, 9;
-	mul.wide.u32 	%rd216, %r1539, 4;
-	add.s64 	%rd217, %rd3, %rd216;
-	st.global.f32 	[%rd217], %f1877;
-	@%p130 bra 	$L__BB2_105;
+	ld.global.v2.u32 	{%r1453, %r1454}, [%rd61+64];
+	mov.b32 	%f403, %r1454;
+	add.s32 	%r1457, %r1453, %r132;
+	mad.lo.s32 	%r148, %r1457, %r252, %r1621;
+	@%p12 bra 	$L__BB2_105;
 
-	add.s32 	%r1462, %r1539, 8;
-	mul.wide.u32 	%rd218, %r1462, 4;
-	add.s64 	%rd219, %rd3, %rd218;
-	st.global.f32 	[%rd219], %f1879;
+	mul.f32 	%f1822, %f1815, 0f3D922278;
+	fma.rn.f32 	%f1823, %f1815, %f1822, 0f3FCC422A;
+	mul.f32 	%f1824, %f1815, %f1823;
+	setp.eq.s32 	%p97, %r253, 1;
+	selp.f32 	%f1825, %f1815, %f1824, %p97;
+	mul.f32 	%f1820, %f1825, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1819, %f1820;
+	// end inline asm
+	add.f32 	%f1826, %f1819, 0f3F800000;
+	div.approx.f32 	%f1827, %f1815, %f1826;
+	mul.f32 	%f1821, %f1817, %f1827;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs22, %f1821;
+	// end inline asm
+	mul.wide.u32 	%rd231, %r148, 2;
+	add.s64 	%rd232, %rd1, %rd231;
+	st.global.u16 	[%rd232], %rs22;
+	bra.uni 	$L__BB2_107;
 
 $L__BB2_105:
-	add.s32 	%r1463, %r1540, 1;
-	setp.le.s32 	%p132, %r243, %r1463;
-	or.pred  	%p133, %p132, %p128;
-	@%p133 bra 	$L__BB2_108;
+	setp.lt.s32 	%p98, %r1622, 9;
+	mul.wide.u32 	%rd233, %r148, 4;
+	add.s64 	%rd234, %rd1, %rd233;
+	mul.f32 	%f1828, %f1815, %f403;
+	st.global.f32 	[%rd234], %f1828;
+	@%p98 bra 	$L__BB2_107;
 
-	setp.lt.s32 	%p134, %r1508, 9;
-	mul.wide.u32 	%rd220, %r1541, 4;
-	add.s64 	%rd221, %rd3, %rd220;
-	st.global.f32 	[%rd221], %f1878;
-	@%p134 bra 	$L__BB2_108;
+	add.s32 	%r1458, %r148, 8;
+	mul.wide.u32 	%rd235, %r1458, 4;
+	add.s64 	%rd236, %rd1, %rd235;
+	mul.f32 	%f1829, %f1817, %f403;
+	st.global.f32 	[%rd236], %f1829;
 
-	add.s32 	%r1464, %r1541, 8;
-	mul.wide.u32 	%rd222, %r1464, 4;
-	add.s64 	%rd223, %rd3, %rd222;
-	st.global.f32 	[%rd223], %f1880;
+$L__BB2_107:
+	add.s32 	%r1459, %r147, 1;
+	setp.ge.s32 	%p100, %r1459, %r1596;
+	or.pred  	%p101, %p100, %p82;
+	@%p101 bra 	$L__BB2_112;
 
-$L__BB2_108:
-	ld.shared.v4.f32 	{%f1881, %f1882, %f1883, %f1884}, [%rd272];
-	add.s32 	%r1465, %r1540, 8;
-	setp.le.s32 	%p136, %r243, %r1465;
-	or.pred  	%p137, %p136, %p128;
-	@%p137 bra 	$L__BB2_111;
+	ld.global.v2.u32 	{%r1460, %r1461}, [%rd61+72];
+	mov.b32 	%f404, %r1461;
+	add.s32 	%r1464, %r1460, %r132;
+	mad.lo.s32 	%r149, %r1464, %r252, %r1621;
+	@%p12 bra 	$L__BB2_110;
 
-	setp.lt.s32 	%p138, %r1508, 9;
-	add.s32 	%r1466, %r1542, -8;
-	mul.wide.u32 	%rd224, %r1466, 4;
-	add.s64 	%rd225, %rd3, %rd224;
-	st.global.f32 	[%rd225], %f1881;
-	@%p138 bra 	$L__BB2_111;
+	mul.f32 	%f1833, %f1816, 0f3D922278;
+	fma.rn.f32 	%f1834, %f1816, %f1833, 0f3FCC422A;
+	mul.f32 	%f1835, %f1816, %f1834;
+	setp.eq.s32 	%p103, %r253, 1;
+	selp.f32 	%f1836, %f1816, %f1835, %p103;
+	mul.f32 	%f1831, %f1836, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1830, %f1831;
+	// end inline asm
+	add.f32 	%f1837, %f1830, 0f3F800000;
+	div.approx.f32 	%f1838, %f1816, %f1837;
+	mul.f32 	%f1832, %f1818, %f1838;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs23, %f1832;
+	// end inline asm
+	mul.wide.u32 	%rd237, %r149, 2;
+	add.s64 	%rd238, %rd1, %rd237;
+	st.global.u16 	[%rd238], %rs23;
+	bra.uni 	$L__BB2_112;
 
-	mul.wide.u32 	%rd226, %r1542, 4;
-	add.s64 	%rd227, %rd3, %rd226;
-	st.global.f32 	[%rd227], %f1883;
+$L__BB2_110:
+	setp.lt.s32 	%p104, %r1622, 9;
+	mul.wide.u32 	%rd239, %r149, 4;
+	add.s64 	%rd240, %rd1, %rd239;
+	mul.f32 	%f1839, %f1816, %f404;
+	st.global.f32 	[%rd240], %f1839;
+	@%p104 bra 	$L__BB2_112;
 
-$L__BB2_111:
-	add.s32 	%r1467, %r1540, 9;
-	setp.le.s32 	%p140, %r243, %r1467;
-	or.pred  	%p141, %p140, %p128;
-	@%p141 bra 	$L__BB2_114;
+	add.s32 	%r1465, %r149, 8;
+	mul.wide.u32 	%rd241, %r1465, 4;
+	add.s64 	%rd242, %rd1, %rd241;
+	mul.f32 	%f1840, %f1818, %f404;
+	st.global.f32 	[%rd242], %f1840;
 
-	setp.lt.s32 	%p142, %r1508, 9;
-	add.s32 	%r1468, %r1543, -8;
-	mul.wide.u32 	%rd228, %r1468, 4;
-	add.s64 	%rd229, %rd3, %rd228;
-	st.global.f32 	[%rd229], %f1882;
-	@%p142 bra 	$L__BB2_114;
+$L__BB2_112:
+	add.s32 	%r1631, %r1631, 2;
+	setp.ne.s32 	%p105, %r1631, 8;
+	@%p105 bra 	$L__BB2_92;
+	bra.uni 	$L__BB2_113;
 
-	mul.wide.u32 	%rd230, %r1543, 4;
-	add.s64 	%rd231, %rd3, %rd230;
-	st.global.f32 	[%rd231], %f1884;
+$L__BB2_69:
+	mov.u32 	%r1630, 0;
 
-$L__BB2_114:
-	add.s32 	%r1544, %r1544, 16;
-	add.s32 	%r1543, %r1543, %r172;
-	add.s32 	%r1542, %r1542, %r172;
-	add.s64 	%rd272, %rd272, 1024;
-	add.s32 	%r1541, %r1541, %r172;
-	add.s32 	%r1540, %r1540, 16;
-	add.s32 	%r1539, %r1539, %r172;
-	setp.ne.s32 	%p143, %r1544, 72;
-	@%p143 bra 	$L__BB2_102;
-
-$L__BB2_115:
-	st.shared.v4.f32 	[%rd35], {%f985, %f986, %f987, %f988};
-	st.shared.v4.f32 	[%rd35+512], {%f1017, %f1018, %f1019, %f1020};
-	st.shared.v4.f32 	[%rd35+1024], {%f1049, %f1050, %f1051, %f1052};
-	st.shared.v4.f32 	[%rd35+1536], {%f1081, %f1082, %f1083, %f1084};
-	st.shared.v4.f32 	[%rd35+2048], {%f1113, %f1114, %f1115, %f1116};
-	st.shared.v4.f32 	[%rd35+2560], {%f1145, %f1146, %f1147, %f1148};
-	st.shared.v4.f32 	[%rd35+3072], {%f1177, %f1178, %f1179, %f1180};
-	st.shared.v4.f32 	[%rd35+3584], {%f1209, %f1210, %f1211, %f1212};
-	@%p5 bra 	$L__BB2_126;
-
-	add.s32 	%r1470, %r92, %r94;
-	add.s32 	%r1471, %r1470, %r8;
-	add.s32 	%r1472, %r1471, 73;
-	mad.lo.s32 	%r1549, %r244, %r1472, %r1507;
-	shl.b32 	%r189, %r244, 4;
-	add.s32 	%r1548, %r93, 73;
-	add.s32 	%r1473, %r1471, 72;
-	mad.lo.s32 	%r1547, %r244, %r1473, %r1507;
-	add.s32 	%r1474, %r1471, 65;
-	mad.lo.s32 	%r1546, %r244, %r1474, %r1507;
-	add.s32 	%r1475, %r1471, 64;
-	mov.u32 	%r1550, 64;
-	mad.lo.s32 	%r1545, %r244, %r1475, %r1507;
-	add.s64 	%rd273, %rd35, 512;
-
-$L__BB2_117:
+$L__BB2_70:
 	.pragma "nounroll";
-	add.s64 	%rd54, %rd273, -512;
-	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd273+-512];
-	add.s32 	%r1476, %r93, %r1550;
-	setp.le.s32 	%p145, %r243, %r1476;
-	setp.lt.s32 	%p146, %r1508, 1;
-	or.pred  	%p147, %p145, %p146;
-	@%p147 bra 	$L__BB2_119;
+	shl.b32 	%r1423, %r1630, 5;
+	mul.wide.s32 	%rd192, %r1423, 16;
+	add.s64 	%rd59, %rd58, %rd192;
+	ld.shared.v4.f32 	{%f1745, %f1746, %f1747, %f1748}, [%rd59];
+	shl.b32 	%r1424, %r1630, 3;
+	add.s32 	%r134, %r131, %r1424;
+	setp.ge.s32 	%p56, %r134, %r1596;
+	setp.lt.s32 	%p57, %r1622, 1;
+	or.pred  	%p58, %p56, %p57;
+	@%p58 bra 	$L__BB2_75;
+
+	add.s32 	%r1425, %r134, %r132;
+	mad.lo.s32 	%r135, %r1425, %r252, %r1621;
+	@%p12 bra 	$L__BB2_73;
+
+	mul.f32 	%f1752, %f1745, 0f3D922278;
+	fma.rn.f32 	%f1753, %f1745, %f1752, 0f3FCC422A;
+	mul.f32 	%f1754, %f1745, %f1753;
+	setp.eq.s32 	%p60, %r253, 1;
+	selp.f32 	%f1755, %f1745, %f1754, %p60;
+	mul.f32 	%f1750, %f1755, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1749, %f1750;
+	// end inline asm
+	add.f32 	%f1756, %f1749, 0f3F800000;
+	div.approx.f32 	%f1757, %f1745, %f1756;
+	mul.f32 	%f1751, %f1747, %f1757;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs16, %f1751;
+	// end inline asm
+	mul.wide.u32 	%rd193, %r135, 2;
+	add.s64 	%rd194, %rd1, %rd193;
+	st.global.u16 	[%rd194], %rs16;
+	bra.uni 	$L__BB2_75;
+
+$L__BB2_73:
+	setp.lt.s32 	%p61, %r1622, 9;
+	mul.wide.u32 	%rd195, %r135, 4;
+	add.s64 	%rd196, %rd1, %rd195;
+	st.global.f32 	[%rd196], %f1745;
+	@%p61 bra 	$L__BB2_75;
+
+	add.s32 	%r1426, %r135, 8;
+	mul.wide.u32 	%rd197, %r1426, 4;
+	add.s64 	%rd198, %rd1, %rd197;
+	st.global.f32 	[%rd198], %f1747;
+
+$L__BB2_75:
+	add.s32 	%r136, %r134, 1;
+	setp.ge.s32 	%p63, %r136, %r1596;
+	or.pred  	%p64, %p63, %p57;
+	@%p64 bra 	$L__BB2_80;
+
+	add.s32 	%r1427, %r136, %r132;
+	mad.lo.s32 	%r137, %r1427, %r252, %r1621;
+	@%p12 bra 	$L__BB2_78;
+
+	mul.f32 	%f1761, %f1746, 0f3D922278;
+	fma.rn.f32 	%f1762, %f1746, %f1761, 0f3FCC422A;
+	mul.f32 	%f1763, %f1746, %f1762;
+	setp.eq.s32 	%p66, %r253, 1;
+	selp.f32 	%f1764, %f1746, %f1763, %p66;
+	mul.f32 	%f1759, %f1764, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1758, %f1759;
+	// end inline asm
+	add.f32 	%f1765, %f1758, 0f3F800000;
+	div.approx.f32 	%f1766, %f1746, %f1765;
+	mul.f32 	%f1760, %f1748, %f1766;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs17, %f1760;
+	// end inline asm
+	mul.wide.u32 	%rd199, %r137, 2;
+	add.s64 	%rd200, %rd1, %rd199;
+	st.global.u16 	[%rd200], %rs17;
+	bra.uni 	$L__BB2_80;
+
+$L__BB2_78:
+	setp.lt.s32 	%p67, %r1622, 9;
+	mul.wide.u32 	%rd201, %r137, 4;
+	add.s64 	%rd202, %rd1, %rd201;
+	st.global.f32 	[%rd202], %f1746;
+	@%p67 bra 	$L__BB2_80;
+
+	add.s32 	%r1428, %r137, 8;
+	mul.wide.u32 	%rd203, %r1428, 4;
+	add.s64 	%rd204, %rd1, %rd203;
+	st.global.f32 	[%rd204], %f1748;
+
+$L__BB2_80:
+	ld.shared.v4.f32 	{%f1767, %f1768, %f1769, %f1770}, [%rd59+512];
+	add.s32 	%r138, %r134, 8;
+	setp.ge.s32 	%p69, %r138, %r1596;
+	or.pred  	%p70, %p69, %p57;
+	@%p70 bra 	$L__BB2_85;
+
+	add.s32 	%r1431, %r138, %r132;
+	mad.lo.s32 	%r139, %r1431, %r252, %r1621;
+	@%p12 bra 	$L__BB2_83;
+
+	mul.f32 	%f1774, %f1767, 0f3D922278;
+	fma.rn.f32 	%f1775, %f1767, %f1774, 0f3FCC422A;
+	mul.f32 	%f1776, %f1767, %f1775;
+	setp.eq.s32 	%p72, %r253, 1;
+	selp.f32 	%f1777, %f1767, %f1776, %p72;
+	mul.f32 	%f1772, %f1777, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1771, %f1772;
+	// end inline asm
+	add.f32 	%f1778, %f1771, 0f3F800000;
+	div.approx.f32 	%f1779, %f1767, %f1778;
+	mul.f32 	%f1773, %f1769, %f1779;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs18, %f1773;
+	// end inline asm
+	mul.wide.u32 	%rd205, %r139, 2;
+	add.s64 	%rd206, %rd1, %rd205;
+	st.global.u16 	[%rd206], %rs18;
+	bra.uni 	$L__BB2_85;
+
+$L__BB2_83:
+	setp.lt.s32 	%p73, %r1622, 9;
+	mul.wide.u32 	%rd207, %r139, 4;
+	add.s64 	%rd208, %rd1, %rd207;
+	st.global.f32 	[%rd208], %f1767;
+	@%p73 bra 	$L__BB2_85;
+
+	add.s32 	%r1432, %r139, 8;
+	mul.wide.u32 	%rd209, %r1432, 4;
+	add.s64 	%rd210, %rd1, %rd209;
+	st.global.f32 	[%rd210], %f1769;
+
+$L__BB2_85:
+	add.s32 	%r140, %r138, 1;
+	setp.ge.s32 	%p75, %r140, %r1596;
+	or.pred  	%p76, %p75, %p57;
+	@%p76 bra 	$L__BB2_90;
+
+	add.s32 	%r1433, %r140, %r132;
+	mad.lo.s32 	%r141, %r1433, %r252, %r1621;
+	@%p12 bra 	$L__BB2_88;
+
+	mul.f32 	%f1783, %f1768, 0f3D922278;
+	fma.rn.f32 	%f1784, %f1768, %f1783, 0f3FCC422A;
+	mul.f32 	%f1785, %f1768, %f1784;
+	setp.eq.s32 	%p78, %r253, 1;
+	selp.f32 	%f1786, %f1768, %f1785, %p78;
+	mul.f32 	%f1781, %f1786, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1780, %f1781;
+	// end inline asm
+	add.f32 	%f1787, %f1780, 0f3F800000;
+	div.approx.f32 	%f1788, %f1768, %f1787;
+	mul.f32 	%f1782, %f1770, %f1788;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs19, %f1782;
+	// end inline asm
+	mul.wide.u32 	%rd211, %r141, 2;
+	add.s64 	%rd212, %rd1, %rd211;
+	st.global.u16 	[%rd212], %rs19;
+	bra.uni 	$L__BB2_90;
+
+$L__BB2_88:
+	setp.lt.s32 	%p79, %r1622, 9;
+	mul.wide.u32 	%rd213, %r141, 4;
+	add.s64 	%rd214, %rd1, %rd213;
+	st.global.f32 	[%rd214], %f1768;
+	@%p79 bra 	$L__BB2_90;
+
+	add.s32 	%r1434, %r141, 8;
+	mul.wide.u32 	%rd215, %r1434, 4;
+	add.s64 	%rd216, %rd1, %rd215;
+	st.global.f32 	[%rd216], %f1770;
+
+$L__BB2_90:
+	add.s32 	%r1630, %r1630, 2;
+	setp.eq.s32 	%p80, %r1630, 8;
+	@%p80 bra 	$L__BB2_113;
+	bra.uni 	$L__BB2_70;
+
+$L__BB2_113:
+	st.shared.v4.f32 	[%rd58], {%f993, %f994, %f995, %f996};
+	st.shared.v4.f32 	[%rd58+512], {%f1025, %f1026, %f1027, %f1028};
+	st.shared.v4.f32 	[%rd58+1024], {%f1057, %f1058, %f1059, %f1060};
+	st.shared.v4.f32 	[%rd58+1536], {%f1089, %f1090, %f1091, %f1092};
+	st.shared.v4.f32 	[%rd58+2048], {%f1121, %f1122, %f1123, %f1124};
+	st.shared.v4.f32 	[%rd58+2560], {%f1153, %f1154, %f1155, %f1156};
+	st.shared.v4.f32 	[%rd58+3072], {%f1185, %f1186, %f1187, %f1188};
+	st.shared.v4.f32 	[%rd58+3584], {%f1217, %f1218, %f1219, %f1220};
+	@%p3 bra 	$L__BB2_136;
+	bra.uni 	$L__BB2_114;
+
+$L__BB2_136:
+	add.s64 	%rd424, %rd58, 512;
+	add.s32 	%r1638, %r131, 73;
+	mul.wide.s32 	%rd271, %r131, 8;
+	add.s64 	%rd272, %rd4, %rd271;
+	add.s64 	%rd423, %rd272, 584;
+	mov.u32 	%r1639, 64;
+
+$L__BB2_137:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd424+-512];
+	add.s32 	%r1480, %r131, %r1639;
+	setp.ge.s32 	%p131, %r1480, %r1596;
+	setp.lt.s32 	%p132, %r1622, 1;
+	or.pred  	%p133, %p131, %p132;
+	@%p133 bra 	$L__BB2_142;
+
+	ld.global.v2.u32 	{%r1481, %r1482}, [%rd423+-72];
+	mov.b32 	%f417, %r1482;
+	add.s32 	%r1485, %r1481, %r132;
+	mad.lo.s32 	%r174, %r1485, %r252, %r1621;
+	@%p12 bra 	$L__BB2_140;
 
 	mul.f32 	%f1892, %f1885, 0f3D922278;
 	fma.rn.f32 	%f1893, %f1885, %f1892, 0f3FCC422A;
 	mul.f32 	%f1894, %f1885, %f1893;
-	setp.eq.s32 	%p148, %r245, 1;
-	selp.f32 	%f1895, %f1885, %f1894, %p148;
+	setp.eq.s32 	%p135, %r253, 1;
+	selp.f32 	%f1895, %f1885, %f1894, %p135;
 	mul.f32 	%f1890, %f1895, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f1889, %f1890;
@@ -4439,203 +4901,1184 @@ $L__BB2_117:
 	div.approx.f32 	%f1897, %f1885, %f1896;
 	mul.f32 	%f1891, %f1887, %f1897;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs20, %f1891;
+	cvt.rn.f16.f32 %rs28, %f1891;
 	// end inline asm
-	mul.wide.u32 	%rd234, %r1545, 2;
-	add.s64 	%rd235, %rd3, %rd234;
-	st.global.u16 	[%rd235], %rs20;
-
-$L__BB2_119:
-	add.s32 	%r1477, %r1548, -8;
-	setp.le.s32 	%p150, %r243, %r1477;
-	or.pred  	%p151, %p150, %p146;
-	@%p151 bra 	$L__BB2_121;
-
-	mul.f32 	%f1901, %f1886, 0f3D922278;
-	fma.rn.f32 	%f1902, %f1886, %f1901, 0f3FCC422A;
-	mul.f32 	%f1903, %f1886, %f1902;
-	setp.eq.s32 	%p152, %r245, 1;
-	selp.f32 	%f1904, %f1886, %f1903, %p152;
-	mul.f32 	%f1899, %f1904, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1898, %f1899;
-	// end inline asm
-	add.f32 	%f1905, %f1898, 0f3F800000;
-	div.approx.f32 	%f1906, %f1886, %f1905;
-	mul.f32 	%f1900, %f1888, %f1906;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs21, %f1900;
-	// end inline asm
-	mul.wide.u32 	%rd236, %r1546, 2;
-	add.s64 	%rd237, %rd3, %rd236;
-	st.global.u16 	[%rd237], %rs21;
-
-$L__BB2_121:
-	ld.shared.v4.f32 	{%f1907, %f1908, %f1909, %f1910}, [%rd54+512];
-	add.s32 	%r1478, %r1548, -1;
-	setp.le.s32 	%p154, %r243, %r1478;
-	or.pred  	%p155, %p154, %p146;
-	@%p155 bra 	$L__BB2_123;
-
-	mul.f32 	%f1914, %f1907, 0f3D922278;
-	fma.rn.f32 	%f1915, %f1907, %f1914, 0f3FCC422A;
-	mul.f32 	%f1916, %f1907, %f1915;
-	setp.eq.s32 	%p156, %r245, 1;
-	selp.f32 	%f1917, %f1907, %f1916, %p156;
-	mul.f32 	%f1912, %f1917, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1911, %f1912;
-	// end inline asm
-	add.f32 	%f1918, %f1911, 0f3F800000;
-	div.approx.f32 	%f1919, %f1907, %f1918;
-	mul.f32 	%f1913, %f1909, %f1919;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs22, %f1913;
-	// end inline asm
-	mul.wide.u32 	%rd238, %r1547, 2;
-	add.s64 	%rd239, %rd3, %rd238;
-	st.global.u16 	[%rd239], %rs22;
-
-$L__BB2_123:
-	setp.le.s32 	%p158, %r243, %r1548;
-	or.pred  	%p159, %p158, %p146;
-	@%p159 bra 	$L__BB2_125;
-
-	mul.f32 	%f1923, %f1908, 0f3D922278;
-	fma.rn.f32 	%f1924, %f1908, %f1923, 0f3FCC422A;
-	mul.f32 	%f1925, %f1908, %f1924;
-	setp.eq.s32 	%p160, %r245, 1;
-	selp.f32 	%f1926, %f1908, %f1925, %p160;
-	mul.f32 	%f1921, %f1926, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1920, %f1921;
-	// end inline asm
-	add.f32 	%f1927, %f1920, 0f3F800000;
-	div.approx.f32 	%f1928, %f1908, %f1927;
-	mul.f32 	%f1922, %f1910, %f1928;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs23, %f1922;
-	// end inline asm
-	mul.wide.u32 	%rd240, %r1549, 2;
-	add.s64 	%rd241, %rd3, %rd240;
-	st.global.u16 	[%rd241], %rs23;
-
-$L__BB2_125:
-	add.s32 	%r1550, %r1550, 16;
-	add.s32 	%r1549, %r1549, %r189;
-	add.s32 	%r1548, %r1548, 16;
-	add.s32 	%r1547, %r1547, %r189;
-	add.s32 	%r1546, %r1546, %r189;
-	add.s32 	%r1545, %r1545, %r189;
-	add.s64 	%rd273, %rd273, 1024;
-	setp.eq.s32 	%p161, %r1550, 128;
-	@%p161 bra 	$L__BB2_140;
-	bra.uni 	$L__BB2_117;
-
-$L__BB2_126:
-	add.s32 	%r1480, %r92, %r94;
-	add.s32 	%r1481, %r1480, %r8;
-	add.s32 	%r1482, %r1481, 73;
-	mad.lo.s32 	%r1483, %r244, %r1482, %r1507;
-	add.s32 	%r1557, %r1483, 8;
-	shl.b32 	%r207, %r244, 4;
-	add.s32 	%r1556, %r93, 73;
-	add.s32 	%r1484, %r1481, 72;
-	mad.lo.s32 	%r1485, %r244, %r1484, %r1507;
-	add.s32 	%r1555, %r1485, 8;
-	add.s32 	%r1486, %r1481, 65;
-	mad.lo.s32 	%r1553, %r244, %r1486, %r1507;
-	add.s32 	%r1554, %r1553, 8;
-	add.s32 	%r1552, %r93, 65;
-	add.s32 	%r1487, %r1481, 64;
-	mov.u32 	%r1558, 64;
-	mad.lo.s32 	%r1551, %r244, %r1487, %r1507;
-	add.s64 	%rd274, %rd35, 512;
-
-$L__BB2_127:
-	.pragma "nounroll";
-	add.s64 	%rd58, %rd274, -512;
-	ld.shared.v4.f32 	{%f1929, %f1930, %f1931, %f1932}, [%rd274+-512];
-	add.s32 	%r1488, %r93, %r1558;
-	setp.le.s32 	%p162, %r243, %r1488;
-	setp.lt.s32 	%p163, %r1508, 1;
-	or.pred  	%p164, %p162, %p163;
-	@%p164 bra 	$L__BB2_130;
-
-	setp.lt.s32 	%p165, %r1508, 9;
-	mul.wide.u32 	%rd244, %r1551, 4;
-	add.s64 	%rd245, %rd3, %rd244;
-	st.global.f32 	[%rd245], %f1929;
-	@%p165 bra 	$L__BB2_130;
-
-	add.s32 	%r1489, %r1551, 8;
-	mul.wide.u32 	%rd246, %r1489, 4;
-	add.s64 	%rd247, %rd3, %rd246;
-	st.global.f32 	[%rd247], %f1931;
-
-$L__BB2_130:
-	setp.le.s32 	%p167, %r243, %r1552;
-	or.pred  	%p168, %p167, %p163;
-	@%p168 bra 	$L__BB2_133;
-
-	setp.lt.s32 	%p169, %r1508, 9;
-	mul.wide.u32 	%rd248, %r1553, 4;
-	add.s64 	%rd249, %rd3, %rd248;
-	st.global.f32 	[%rd249], %f1930;
-	@%p169 bra 	$L__BB2_133;
-
-	mul.wide.u32 	%rd250, %r1554, 4;
-	add.s64 	%rd251, %rd3, %rd250;
-	st.global.f32 	[%rd251], %f1932;
-
-$L__BB2_133:
-	ld.shared.v4.f32 	{%f1933, %f1934, %f1935, %f1936}, [%rd58+512];
-	add.s32 	%r1490, %r1556, -1;
-	setp.le.s32 	%p171, %r243, %r1490;
-	or.pred  	%p172, %p171, %p163;
-	@%p172 bra 	$L__BB2_136;
-
-	setp.lt.s32 	%p173, %r1508, 9;
-	add.s32 	%r1491, %r1555, -8;
-	mul.wide.u32 	%rd252, %r1491, 4;
-	add.s64 	%rd253, %rd3, %rd252;
-	st.global.f32 	[%rd253], %f1933;
-	@%p173 bra 	$L__BB2_136;
-
-	mul.wide.u32 	%rd254, %r1555, 4;
-	add.s64 	%rd255, %rd3, %rd254;
-	st.global.f32 	[%rd255], %f1935;
-
-$L__BB2_136:
-	setp.le.s32 	%p175, %r243, %r1556;
-	or.pred  	%p176, %p175, %p163;
-	@%p176 bra 	$L__BB2_139;
-
-	setp.lt.s32 	%p177, %r1508, 9;
-	add.s32 	%r1492, %r1557, -8;
-	mul.wide.u32 	%rd256, %r1492, 4;
-	add.s64 	%rd257, %rd3, %rd256;
-	st.global.f32 	[%rd257], %f1934;
-	@%p177 bra 	$L__BB2_139;
-
-	mul.wide.u32 	%rd258, %r1557, 4;
-	add.s64 	%rd259, %rd3, %rd258;
-	st.global.f32 	[%rd259], %f1936;
-
-$L__BB2_139:
-	add.s32 	%r1558, %r1558, 16;
-	add.s32 	%r1557, %r1557, %r207;
-	add.s32 	%r1556, %r1556, 16;
-	add.s32 	%r1555, %r1555, %r207;
-	add.s32 	%r1554, %r1554, %r207;
-	add.s32 	%r1553, %r1553, %r207;
-	add.s32 	%r1552, %r1552, 16;
-	add.s32 	%r1551, %r1551, %r207;
-	add.s64 	%rd274, %rd274, 1024;
-	setp.ne.s32 	%p178, %r1558, 128;
-	@%p178 bra 	$L__BB2_127;
+	mul.wide.u32 	%rd273, %r174, 2;
+	add.s64 	%rd274, %rd1, %rd273;
+	st.global.u16 	[%rd274], %rs28;
+	bra.uni 	$L__BB2_142;
 
 $L__BB2_140:
+	setp.lt.s32 	%p136, %r1622, 9;
+	mul.wide.u32 	%rd275, %r174, 4;
+	add.s64 	%rd276, %rd1, %rd275;
+	mul.f32 	%f1898, %f1885, %f417;
+	st.global.f32 	[%rd276], %f1898;
+	@%p136 bra 	$L__BB2_142;
+
+	add.s32 	%r1486, %r174, 8;
+	mul.wide.u32 	%rd277, %r1486, 4;
+	add.s64 	%rd278, %rd1, %rd277;
+	mul.f32 	%f1899, %f1887, %f417;
+	st.global.f32 	[%rd278], %f1899;
+
+$L__BB2_142:
+	add.s32 	%r1487, %r1638, -8;
+	setp.ge.s32 	%p138, %r1487, %r1596;
+	or.pred  	%p139, %p138, %p132;
+	@%p139 bra 	$L__BB2_147;
+
+	ld.global.v2.u32 	{%r1488, %r1489}, [%rd423+-64];
+	mov.b32 	%f418, %r1489;
+	add.s32 	%r1492, %r1488, %r132;
+	mad.lo.s32 	%r175, %r1492, %r252, %r1621;
+	@%p12 bra 	$L__BB2_145;
+
+	mul.f32 	%f1903, %f1886, 0f3D922278;
+	fma.rn.f32 	%f1904, %f1886, %f1903, 0f3FCC422A;
+	mul.f32 	%f1905, %f1886, %f1904;
+	setp.eq.s32 	%p141, %r253, 1;
+	selp.f32 	%f1906, %f1886, %f1905, %p141;
+	mul.f32 	%f1901, %f1906, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1900, %f1901;
+	// end inline asm
+	add.f32 	%f1907, %f1900, 0f3F800000;
+	div.approx.f32 	%f1908, %f1886, %f1907;
+	mul.f32 	%f1902, %f1888, %f1908;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs29, %f1902;
+	// end inline asm
+	mul.wide.u32 	%rd279, %r175, 2;
+	add.s64 	%rd280, %rd1, %rd279;
+	st.global.u16 	[%rd280], %rs29;
+	bra.uni 	$L__BB2_147;
+
+$L__BB2_145:
+	setp.lt.s32 	%p142, %r1622, 9;
+	mul.wide.u32 	%rd281, %r175, 4;
+	add.s64 	%rd282, %rd1, %rd281;
+	mul.f32 	%f1909, %f1886, %f418;
+	st.global.f32 	[%rd282], %f1909;
+	@%p142 bra 	$L__BB2_147;
+
+	add.s32 	%r1493, %r175, 8;
+	mul.wide.u32 	%rd283, %r1493, 4;
+	add.s64 	%rd284, %rd1, %rd283;
+	mul.f32 	%f1910, %f1888, %f418;
+	st.global.f32 	[%rd284], %f1910;
+
+$L__BB2_147:
+	ld.shared.v4.f32 	{%f1911, %f1912, %f1913, %f1914}, [%rd424];
+	add.s32 	%r1494, %r1638, -1;
+	setp.ge.s32 	%p144, %r1494, %r1596;
+	or.pred  	%p145, %p144, %p132;
+	@%p145 bra 	$L__BB2_152;
+
+	ld.global.v2.u32 	{%r1495, %r1496}, [%rd423+-8];
+	mov.b32 	%f423, %r1496;
+	add.s32 	%r1499, %r1495, %r132;
+	mad.lo.s32 	%r176, %r1499, %r252, %r1621;
+	@%p12 bra 	$L__BB2_150;
+
+	mul.f32 	%f1918, %f1911, 0f3D922278;
+	fma.rn.f32 	%f1919, %f1911, %f1918, 0f3FCC422A;
+	mul.f32 	%f1920, %f1911, %f1919;
+	setp.eq.s32 	%p147, %r253, 1;
+	selp.f32 	%f1921, %f1911, %f1920, %p147;
+	mul.f32 	%f1916, %f1921, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1915, %f1916;
+	// end inline asm
+	add.f32 	%f1922, %f1915, 0f3F800000;
+	div.approx.f32 	%f1923, %f1911, %f1922;
+	mul.f32 	%f1917, %f1913, %f1923;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs30, %f1917;
+	// end inline asm
+	mul.wide.u32 	%rd285, %r176, 2;
+	add.s64 	%rd286, %rd1, %rd285;
+	st.global.u16 	[%rd286], %rs30;
+	bra.uni 	$L__BB2_152;
+
+$L__BB2_150:
+	setp.lt.s32 	%p148, %r1622, 9;
+	mul.wide.u32 	%rd287, %r176, 4;
+	add.s64 	%rd288, %rd1, %rd287;
+	mul.f32 	%f1924, %f1911, %f423;
+	st.global.f32 	[%rd288], %f1924;
+	@%p148 bra 	$L__BB2_152;
+
+	add.s32 	%r1500, %r176, 8;
+	mul.wide.u32 	%rd289, %r1500, 4;
+	add.s64 	%rd290, %rd1, %rd289;
+	mul.f32 	%f1925, %f1913, %f423;
+	st.global.f32 	[%rd290], %f1925;
+
+$L__BB2_152:
+	setp.ge.s32 	%p150, %r1638, %r1596;
+	or.pred  	%p151, %p150, %p132;
+	@%p151 bra 	$L__BB2_157;
+
+	ld.global.v2.u32 	{%r1501, %r1502}, [%rd423];
+	mov.b32 	%f424, %r1502;
+	add.s32 	%r1505, %r1501, %r132;
+	mad.lo.s32 	%r177, %r1505, %r252, %r1621;
+	@%p12 bra 	$L__BB2_155;
+
+	mul.f32 	%f1929, %f1912, 0f3D922278;
+	fma.rn.f32 	%f1930, %f1912, %f1929, 0f3FCC422A;
+	mul.f32 	%f1931, %f1912, %f1930;
+	setp.eq.s32 	%p153, %r253, 1;
+	selp.f32 	%f1932, %f1912, %f1931, %p153;
+	mul.f32 	%f1927, %f1932, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1926, %f1927;
+	// end inline asm
+	add.f32 	%f1933, %f1926, 0f3F800000;
+	div.approx.f32 	%f1934, %f1912, %f1933;
+	mul.f32 	%f1928, %f1914, %f1934;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs31, %f1928;
+	// end inline asm
+	mul.wide.u32 	%rd291, %r177, 2;
+	add.s64 	%rd292, %rd1, %rd291;
+	st.global.u16 	[%rd292], %rs31;
+	bra.uni 	$L__BB2_157;
+
+$L__BB2_155:
+	setp.lt.s32 	%p154, %r1622, 9;
+	mul.wide.u32 	%rd293, %r177, 4;
+	add.s64 	%rd294, %rd1, %rd293;
+	mul.f32 	%f1935, %f1912, %f424;
+	st.global.f32 	[%rd294], %f1935;
+	@%p154 bra 	$L__BB2_157;
+
+	add.s32 	%r1506, %r177, 8;
+	mul.wide.u32 	%rd295, %r1506, 4;
+	add.s64 	%rd296, %rd1, %rd295;
+	mul.f32 	%f1936, %f1914, %f424;
+	st.global.f32 	[%rd296], %f1936;
+
+$L__BB2_157:
+	add.s32 	%r1639, %r1639, 16;
+	add.s64 	%rd424, %rd424, 1024;
+	add.s32 	%r1638, %r1638, 16;
+	add.s64 	%rd423, %rd423, 128;
+	setp.ne.s32 	%p155, %r1639, 128;
+	@%p155 bra 	$L__BB2_137;
+	bra.uni 	$L__BB2_158;
+
+$L__BB2_114:
+	add.s32 	%r1467, %r131, %r132;
+	add.s32 	%r1468, %r1467, 72;
+	mad.lo.s32 	%r1469, %r252, %r1468, %r1621;
+	add.s32 	%r1636, %r1469, 8;
+	shl.b32 	%r152, %r252, 4;
+	add.s32 	%r1470, %r1467, 73;
+	mad.lo.s32 	%r1471, %r252, %r1470, %r1621;
+	add.s32 	%r1635, %r1471, 8;
+	add.s32 	%r1472, %r1467, 64;
+	mov.u32 	%r1637, 64;
+	mad.lo.s32 	%r1634, %r252, %r1472, %r1621;
+	add.s32 	%r1473, %r1467, 65;
+	mad.lo.s32 	%r1633, %r252, %r1473, %r1621;
+	add.s32 	%r1632, %r131, 65;
+	add.s64 	%rd422, %rd58, 512;
+
+$L__BB2_115:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1841, %f1842, %f1843, %f1844}, [%rd422+-512];
+	add.s32 	%r1474, %r131, %r1637;
+	setp.ge.s32 	%p106, %r1474, %r1596;
+	setp.lt.s32 	%p107, %r1622, 1;
+	or.pred  	%p108, %p106, %p107;
+	@%p108 bra 	$L__BB2_120;
+
+	@%p12 bra 	$L__BB2_118;
+
+	mul.f32 	%f1848, %f1841, 0f3D922278;
+	fma.rn.f32 	%f1849, %f1841, %f1848, 0f3FCC422A;
+	mul.f32 	%f1850, %f1841, %f1849;
+	setp.eq.s32 	%p110, %r253, 1;
+	selp.f32 	%f1851, %f1841, %f1850, %p110;
+	mul.f32 	%f1846, %f1851, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1845, %f1846;
+	// end inline asm
+	add.f32 	%f1852, %f1845, 0f3F800000;
+	div.approx.f32 	%f1853, %f1841, %f1852;
+	mul.f32 	%f1847, %f1843, %f1853;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs24, %f1847;
+	// end inline asm
+	mul.wide.u32 	%rd245, %r1634, 2;
+	add.s64 	%rd246, %rd1, %rd245;
+	st.global.u16 	[%rd246], %rs24;
+	bra.uni 	$L__BB2_120;
+
+$L__BB2_118:
+	setp.lt.s32 	%p111, %r1622, 9;
+	mul.wide.u32 	%rd247, %r1634, 4;
+	add.s64 	%rd248, %rd1, %rd247;
+	st.global.f32 	[%rd248], %f1841;
+	@%p111 bra 	$L__BB2_120;
+
+	add.s32 	%r1475, %r1634, 8;
+	mul.wide.u32 	%rd249, %r1475, 4;
+	add.s64 	%rd250, %rd1, %rd249;
+	st.global.f32 	[%rd250], %f1843;
+
+$L__BB2_120:
+	setp.ge.s32 	%p113, %r1632, %r1596;
+	or.pred  	%p114, %p113, %p107;
+	@%p114 bra 	$L__BB2_125;
+
+	@%p12 bra 	$L__BB2_123;
+
+	mul.f32 	%f1857, %f1842, 0f3D922278;
+	fma.rn.f32 	%f1858, %f1842, %f1857, 0f3FCC422A;
+	mul.f32 	%f1859, %f1842, %f1858;
+	setp.eq.s32 	%p116, %r253, 1;
+	selp.f32 	%f1860, %f1842, %f1859, %p116;
+	mul.f32 	%f1855, %f1860, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1854, %f1855;
+	// end inline asm
+	add.f32 	%f1861, %f1854, 0f3F800000;
+	div.approx.f32 	%f1862, %f1842, %f1861;
+	mul.f32 	%f1856, %f1844, %f1862;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs25, %f1856;
+	// end inline asm
+	mul.wide.u32 	%rd251, %r1633, 2;
+	add.s64 	%rd252, %rd1, %rd251;
+	st.global.u16 	[%rd252], %rs25;
+	bra.uni 	$L__BB2_125;
+
+$L__BB2_123:
+	setp.lt.s32 	%p117, %r1622, 9;
+	mul.wide.u32 	%rd253, %r1633, 4;
+	add.s64 	%rd254, %rd1, %rd253;
+	st.global.f32 	[%rd254], %f1842;
+	@%p117 bra 	$L__BB2_125;
+
+	add.s32 	%r1476, %r1633, 8;
+	mul.wide.u32 	%rd255, %r1476, 4;
+	add.s64 	%rd256, %rd1, %rd255;
+	st.global.f32 	[%rd256], %f1844;
+
+$L__BB2_125:
+	ld.shared.v4.f32 	{%f1863, %f1864, %f1865, %f1866}, [%rd422];
+	add.s32 	%r1477, %r1632, 7;
+	setp.ge.s32 	%p119, %r1477, %r1596;
+	or.pred  	%p120, %p119, %p107;
+	@%p120 bra 	$L__BB2_130;
+
+	add.s32 	%r163, %r1636, -8;
+	@%p12 bra 	$L__BB2_128;
+
+	mul.f32 	%f1870, %f1863, 0f3D922278;
+	fma.rn.f32 	%f1871, %f1863, %f1870, 0f3FCC422A;
+	mul.f32 	%f1872, %f1863, %f1871;
+	setp.eq.s32 	%p122, %r253, 1;
+	selp.f32 	%f1873, %f1863, %f1872, %p122;
+	mul.f32 	%f1868, %f1873, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1867, %f1868;
+	// end inline asm
+	add.f32 	%f1874, %f1867, 0f3F800000;
+	div.approx.f32 	%f1875, %f1863, %f1874;
+	mul.f32 	%f1869, %f1865, %f1875;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs26, %f1869;
+	// end inline asm
+	mul.wide.u32 	%rd257, %r163, 2;
+	add.s64 	%rd258, %rd1, %rd257;
+	st.global.u16 	[%rd258], %rs26;
+	bra.uni 	$L__BB2_130;
+
+$L__BB2_128:
+	setp.lt.s32 	%p123, %r1622, 9;
+	mul.wide.u32 	%rd259, %r163, 4;
+	add.s64 	%rd260, %rd1, %rd259;
+	st.global.f32 	[%rd260], %f1863;
+	@%p123 bra 	$L__BB2_130;
+
+	mul.wide.u32 	%rd261, %r1636, 4;
+	add.s64 	%rd262, %rd1, %rd261;
+	st.global.f32 	[%rd262], %f1865;
+
+$L__BB2_130:
+	add.s32 	%r1478, %r1632, 8;
+	setp.ge.s32 	%p125, %r1478, %r1596;
+	or.pred  	%p126, %p125, %p107;
+	@%p126 bra 	$L__BB2_135;
+
+	add.s32 	%r164, %r1635, -8;
+	@%p12 bra 	$L__BB2_133;
+
+	mul.f32 	%f1879, %f1864, 0f3D922278;
+	fma.rn.f32 	%f1880, %f1864, %f1879, 0f3FCC422A;
+	mul.f32 	%f1881, %f1864, %f1880;
+	setp.eq.s32 	%p128, %r253, 1;
+	selp.f32 	%f1882, %f1864, %f1881, %p128;
+	mul.f32 	%f1877, %f1882, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1876, %f1877;
+	// end inline asm
+	add.f32 	%f1883, %f1876, 0f3F800000;
+	div.approx.f32 	%f1884, %f1864, %f1883;
+	mul.f32 	%f1878, %f1866, %f1884;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs27, %f1878;
+	// end inline asm
+	mul.wide.u32 	%rd263, %r164, 2;
+	add.s64 	%rd264, %rd1, %rd263;
+	st.global.u16 	[%rd264], %rs27;
+	bra.uni 	$L__BB2_135;
+
+$L__BB2_133:
+	setp.lt.s32 	%p129, %r1622, 9;
+	mul.wide.u32 	%rd265, %r164, 4;
+	add.s64 	%rd266, %rd1, %rd265;
+	st.global.f32 	[%rd266], %f1864;
+	@%p129 bra 	$L__BB2_135;
+
+	mul.wide.u32 	%rd267, %r1635, 4;
+	add.s64 	%rd268, %rd1, %rd267;
+	st.global.f32 	[%rd268], %f1866;
+
+$L__BB2_135:
+	add.s32 	%r1637, %r1637, 16;
+	add.s32 	%r1636, %r1636, %r152;
+	add.s32 	%r1635, %r1635, %r152;
+	add.s32 	%r1634, %r1634, %r152;
+	add.s32 	%r1633, %r1633, %r152;
+	add.s32 	%r1632, %r1632, 16;
+	add.s64 	%rd422, %rd422, 1024;
+	setp.eq.s32 	%p130, %r1637, 128;
+	@%p130 bra 	$L__BB2_158;
+	bra.uni 	$L__BB2_115;
+
+$L__BB2_158:
+	st.shared.v4.f32 	[%rd58], {%f745, %f746, %f747, %f748};
+	st.shared.v4.f32 	[%rd58+512], {%f777, %f778, %f779, %f780};
+	st.shared.v4.f32 	[%rd58+1024], {%f809, %f810, %f811, %f812};
+	st.shared.v4.f32 	[%rd58+1536], {%f841, %f842, %f843, %f844};
+	st.shared.v4.f32 	[%rd58+2048], {%f873, %f874, %f875, %f876};
+	st.shared.v4.f32 	[%rd58+2560], {%f905, %f906, %f907, %f908};
+	st.shared.v4.f32 	[%rd58+3072], {%f937, %f938, %f939, %f940};
+	st.shared.v4.f32 	[%rd58+3584], {%f969, %f970, %f971, %f972};
+	@%p3 bra 	$L__BB2_181;
+	bra.uni 	$L__BB2_159;
+
+$L__BB2_181:
+	add.s32 	%r1646, %r131, 9;
+	mul.wide.s32 	%rd323, %r131, 8;
+	add.s64 	%rd324, %rd4, %rd323;
+	add.s64 	%rd427, %rd324, 72;
+	add.s64 	%rd426, %rd58, 512;
+	mov.u32 	%r1647, 8;
+
+$L__BB2_182:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1981, %f1982, %f1983, %f1984}, [%rd426+-512];
+	add.s32 	%r1520, %r1646, -9;
+	setp.ge.s32 	%p181, %r1520, %r1596;
+	setp.lt.s32 	%p182, %r1624, 1;
+	or.pred  	%p183, %p181, %p182;
+	@%p183 bra 	$L__BB2_187;
+
+	ld.global.v2.u32 	{%r1521, %r1522}, [%rd427+-72];
+	mov.b32 	%f437, %r1522;
+	add.s32 	%r1525, %r1521, %r132;
+	mad.lo.s32 	%r202, %r1525, %r252, %r1623;
+	@%p12 bra 	$L__BB2_185;
+
+	mul.f32 	%f1988, %f1981, 0f3D922278;
+	fma.rn.f32 	%f1989, %f1981, %f1988, 0f3FCC422A;
+	mul.f32 	%f1990, %f1981, %f1989;
+	setp.eq.s32 	%p185, %r253, 1;
+	selp.f32 	%f1991, %f1981, %f1990, %p185;
+	mul.f32 	%f1986, %f1991, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1985, %f1986;
+	// end inline asm
+	add.f32 	%f1992, %f1985, 0f3F800000;
+	div.approx.f32 	%f1993, %f1981, %f1992;
+	mul.f32 	%f1987, %f1983, %f1993;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs36, %f1987;
+	// end inline asm
+	mul.wide.u32 	%rd327, %r202, 2;
+	add.s64 	%rd328, %rd1, %rd327;
+	st.global.u16 	[%rd328], %rs36;
+	bra.uni 	$L__BB2_187;
+
+$L__BB2_185:
+	setp.lt.s32 	%p186, %r1624, 9;
+	mul.wide.u32 	%rd329, %r202, 4;
+	add.s64 	%rd330, %rd1, %rd329;
+	mul.f32 	%f1994, %f1981, %f437;
+	st.global.f32 	[%rd330], %f1994;
+	@%p186 bra 	$L__BB2_187;
+
+	add.s32 	%r1526, %r202, 8;
+	mul.wide.u32 	%rd331, %r1526, 4;
+	add.s64 	%rd332, %rd1, %rd331;
+	mul.f32 	%f1995, %f1983, %f437;
+	st.global.f32 	[%rd332], %f1995;
+
+$L__BB2_187:
+	add.s32 	%r1527, %r1646, -8;
+	setp.ge.s32 	%p188, %r1527, %r1596;
+	or.pred  	%p189, %p188, %p182;
+	@%p189 bra 	$L__BB2_192;
+
+	ld.global.v2.u32 	{%r1528, %r1529}, [%rd427+-64];
+	mov.b32 	%f438, %r1529;
+	add.s32 	%r1532, %r1528, %r132;
+	mad.lo.s32 	%r203, %r1532, %r252, %r1623;
+	@%p12 bra 	$L__BB2_190;
+
+	mul.f32 	%f1999, %f1982, 0f3D922278;
+	fma.rn.f32 	%f2000, %f1982, %f1999, 0f3FCC422A;
+	mul.f32 	%f2001, %f1982, %f2000;
+	setp.eq.s32 	%p191, %r253, 1;
+	selp.f32 	%f2002, %f1982, %f2001, %p191;
+	mul.f32 	%f1997, %f2002, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1996, %f1997;
+	// end inline asm
+	add.f32 	%f2003, %f1996, 0f3F800000;
+	div.approx.f32 	%f2004, %f1982, %f2003;
+	mul.f32 	%f1998, %f1984, %f2004;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs37, %f1998;
+	// end inline asm
+	mul.wide.u32 	%rd333, %r203, 2;
+	add.s64 	%rd334, %rd1, %rd333;
+	st.global.u16 	[%rd334], %rs37;
+	bra.uni 	$L__BB2_192;
+
+$L__BB2_190:
+	setp.lt.s32 	%p192, %r1624, 9;
+	mul.wide.u32 	%rd335, %r203, 4;
+	add.s64 	%rd336, %rd1, %rd335;
+	mul.f32 	%f2005, %f1982, %f438;
+	st.global.f32 	[%rd336], %f2005;
+	@%p192 bra 	$L__BB2_192;
+
+	add.s32 	%r1533, %r203, 8;
+	mul.wide.u32 	%rd337, %r1533, 4;
+	add.s64 	%rd338, %rd1, %rd337;
+	mul.f32 	%f2006, %f1984, %f438;
+	st.global.f32 	[%rd338], %f2006;
+
+$L__BB2_192:
+	ld.shared.v4.f32 	{%f2007, %f2008, %f2009, %f2010}, [%rd426];
+	add.s32 	%r1534, %r1646, -1;
+	setp.ge.s32 	%p194, %r1534, %r1596;
+	or.pred  	%p195, %p194, %p182;
+	@%p195 bra 	$L__BB2_197;
+
+	ld.global.v2.u32 	{%r1535, %r1536}, [%rd427+-8];
+	mov.b32 	%f443, %r1536;
+	add.s32 	%r1539, %r1535, %r132;
+	mad.lo.s32 	%r204, %r1539, %r252, %r1623;
+	@%p12 bra 	$L__BB2_195;
+
+	mul.f32 	%f2014, %f2007, 0f3D922278;
+	fma.rn.f32 	%f2015, %f2007, %f2014, 0f3FCC422A;
+	mul.f32 	%f2016, %f2007, %f2015;
+	setp.eq.s32 	%p197, %r253, 1;
+	selp.f32 	%f2017, %f2007, %f2016, %p197;
+	mul.f32 	%f2012, %f2017, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2011, %f2012;
+	// end inline asm
+	add.f32 	%f2018, %f2011, 0f3F800000;
+	div.approx.f32 	%f2019, %f2007, %f2018;
+	mul.f32 	%f2013, %f2009, %f2019;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs38, %f2013;
+	// end inline asm
+	mul.wide.u32 	%rd339, %r204, 2;
+	add.s64 	%rd340, %rd1, %rd339;
+	st.global.u16 	[%rd340], %rs38;
+	bra.uni 	$L__BB2_197;
+
+$L__BB2_195:
+	setp.lt.s32 	%p198, %r1624, 9;
+	mul.wide.u32 	%rd341, %r204, 4;
+	add.s64 	%rd342, %rd1, %rd341;
+	mul.f32 	%f2020, %f2007, %f443;
+	st.global.f32 	[%rd342], %f2020;
+	@%p198 bra 	$L__BB2_197;
+
+	add.s32 	%r1540, %r204, 8;
+	mul.wide.u32 	%rd343, %r1540, 4;
+	add.s64 	%rd344, %rd1, %rd343;
+	mul.f32 	%f2021, %f2009, %f443;
+	st.global.f32 	[%rd344], %f2021;
+
+$L__BB2_197:
+	setp.ge.s32 	%p200, %r1646, %r1596;
+	or.pred  	%p201, %p200, %p182;
+	@%p201 bra 	$L__BB2_202;
+
+	ld.global.v2.u32 	{%r1541, %r1542}, [%rd427];
+	mov.b32 	%f444, %r1542;
+	add.s32 	%r1545, %r1541, %r132;
+	mad.lo.s32 	%r205, %r1545, %r252, %r1623;
+	@%p12 bra 	$L__BB2_200;
+
+	mul.f32 	%f2025, %f2008, 0f3D922278;
+	fma.rn.f32 	%f2026, %f2008, %f2025, 0f3FCC422A;
+	mul.f32 	%f2027, %f2008, %f2026;
+	setp.eq.s32 	%p203, %r253, 1;
+	selp.f32 	%f2028, %f2008, %f2027, %p203;
+	mul.f32 	%f2023, %f2028, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2022, %f2023;
+	// end inline asm
+	add.f32 	%f2029, %f2022, 0f3F800000;
+	div.approx.f32 	%f2030, %f2008, %f2029;
+	mul.f32 	%f2024, %f2010, %f2030;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs39, %f2024;
+	// end inline asm
+	mul.wide.u32 	%rd345, %r205, 2;
+	add.s64 	%rd346, %rd1, %rd345;
+	st.global.u16 	[%rd346], %rs39;
+	bra.uni 	$L__BB2_202;
+
+$L__BB2_200:
+	setp.lt.s32 	%p204, %r1624, 9;
+	mul.wide.u32 	%rd347, %r205, 4;
+	add.s64 	%rd348, %rd1, %rd347;
+	mul.f32 	%f2031, %f2008, %f444;
+	st.global.f32 	[%rd348], %f2031;
+	@%p204 bra 	$L__BB2_202;
+
+	add.s32 	%r1546, %r205, 8;
+	mul.wide.u32 	%rd349, %r1546, 4;
+	add.s64 	%rd350, %rd1, %rd349;
+	mul.f32 	%f2032, %f2010, %f444;
+	st.global.f32 	[%rd350], %f2032;
+
+$L__BB2_202:
+	add.s32 	%r1647, %r1647, 16;
+	add.s32 	%r1646, %r1646, 16;
+	add.s64 	%rd427, %rd427, 128;
+	add.s64 	%rd426, %rd426, 1024;
+	setp.ne.s32 	%p205, %r1647, 72;
+	@%p205 bra 	$L__BB2_182;
+	bra.uni 	$L__BB2_203;
+
+$L__BB2_159:
+	add.s32 	%r1508, %r131, %r132;
+	add.s32 	%r1509, %r1508, 8;
+	mov.u32 	%r1645, 8;
+	mad.lo.s32 	%r1510, %r252, %r1509, %r1623;
+	add.s32 	%r1644, %r1510, 8;
+	shl.b32 	%r181, %r252, 4;
+	add.s32 	%r1511, %r1508, 9;
+	mad.lo.s32 	%r1512, %r252, %r1511, %r1623;
+	add.s32 	%r1643, %r1512, 8;
+	add.s64 	%rd425, %rd58, 512;
+	mad.lo.s32 	%r1642, %r252, %r1508, %r1623;
+	add.s32 	%r1513, %r1508, 1;
+	mad.lo.s32 	%r1641, %r252, %r1513, %r1623;
+	mov.u32 	%r1640, %r131;
+
+$L__BB2_160:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1937, %f1938, %f1939, %f1940}, [%rd425+-512];
+	setp.ge.s32 	%p156, %r1640, %r1596;
+	setp.lt.s32 	%p157, %r1624, 1;
+	or.pred  	%p158, %p156, %p157;
+	@%p158 bra 	$L__BB2_165;
+
+	@%p12 bra 	$L__BB2_163;
+
+	mul.f32 	%f1944, %f1937, 0f3D922278;
+	fma.rn.f32 	%f1945, %f1937, %f1944, 0f3FCC422A;
+	mul.f32 	%f1946, %f1937, %f1945;
+	setp.eq.s32 	%p160, %r253, 1;
+	selp.f32 	%f1947, %f1937, %f1946, %p160;
+	mul.f32 	%f1942, %f1947, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1941, %f1942;
+	// end inline asm
+	add.f32 	%f1948, %f1941, 0f3F800000;
+	div.approx.f32 	%f1949, %f1937, %f1948;
+	mul.f32 	%f1943, %f1939, %f1949;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs32, %f1943;
+	// end inline asm
+	mul.wide.u32 	%rd299, %r1642, 2;
+	add.s64 	%rd300, %rd1, %rd299;
+	st.global.u16 	[%rd300], %rs32;
+	bra.uni 	$L__BB2_165;
+
+$L__BB2_163:
+	setp.lt.s32 	%p161, %r1624, 9;
+	mul.wide.u32 	%rd301, %r1642, 4;
+	add.s64 	%rd302, %rd1, %rd301;
+	st.global.f32 	[%rd302], %f1937;
+	@%p161 bra 	$L__BB2_165;
+
+	add.s32 	%r1514, %r1642, 8;
+	mul.wide.u32 	%rd303, %r1514, 4;
+	add.s64 	%rd304, %rd1, %rd303;
+	st.global.f32 	[%rd304], %f1939;
+
+$L__BB2_165:
+	add.s32 	%r1515, %r1640, 1;
+	setp.ge.s32 	%p163, %r1515, %r1596;
+	or.pred  	%p164, %p163, %p157;
+	@%p164 bra 	$L__BB2_170;
+
+	@%p12 bra 	$L__BB2_168;
+
+	mul.f32 	%f1953, %f1938, 0f3D922278;
+	fma.rn.f32 	%f1954, %f1938, %f1953, 0f3FCC422A;
+	mul.f32 	%f1955, %f1938, %f1954;
+	setp.eq.s32 	%p166, %r253, 1;
+	selp.f32 	%f1956, %f1938, %f1955, %p166;
+	mul.f32 	%f1951, %f1956, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1950, %f1951;
+	// end inline asm
+	add.f32 	%f1957, %f1950, 0f3F800000;
+	div.approx.f32 	%f1958, %f1938, %f1957;
+	mul.f32 	%f1952, %f1940, %f1958;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs33, %f1952;
+	// end inline asm
+	mul.wide.u32 	%rd305, %r1641, 2;
+	add.s64 	%rd306, %rd1, %rd305;
+	st.global.u16 	[%rd306], %rs33;
+	bra.uni 	$L__BB2_170;
+
+$L__BB2_168:
+	setp.lt.s32 	%p167, %r1624, 9;
+	mul.wide.u32 	%rd307, %r1641, 4;
+	add.s64 	%rd308, %rd1, %rd307;
+	st.global.f32 	[%rd308], %f1938;
+	@%p167 bra 	$L__BB2_170;
+
+	add.s32 	%r1516, %r1641, 8;
+	mul.wide.u32 	%rd309, %r1516, 4;
+	add.s64 	%rd310, %rd1, %rd309;
+	st.global.f32 	[%rd310], %f1940;
+
+$L__BB2_170:
+	ld.shared.v4.f32 	{%f1959, %f1960, %f1961, %f1962}, [%rd425];
+	add.s32 	%r1517, %r1640, 8;
+	setp.ge.s32 	%p169, %r1517, %r1596;
+	or.pred  	%p170, %p169, %p157;
+	@%p170 bra 	$L__BB2_175;
+
+	add.s32 	%r191, %r1644, -8;
+	@%p12 bra 	$L__BB2_173;
+
+	mul.f32 	%f1966, %f1959, 0f3D922278;
+	fma.rn.f32 	%f1967, %f1959, %f1966, 0f3FCC422A;
+	mul.f32 	%f1968, %f1959, %f1967;
+	setp.eq.s32 	%p172, %r253, 1;
+	selp.f32 	%f1969, %f1959, %f1968, %p172;
+	mul.f32 	%f1964, %f1969, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1963, %f1964;
+	// end inline asm
+	add.f32 	%f1970, %f1963, 0f3F800000;
+	div.approx.f32 	%f1971, %f1959, %f1970;
+	mul.f32 	%f1965, %f1961, %f1971;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs34, %f1965;
+	// end inline asm
+	mul.wide.u32 	%rd311, %r191, 2;
+	add.s64 	%rd312, %rd1, %rd311;
+	st.global.u16 	[%rd312], %rs34;
+	bra.uni 	$L__BB2_175;
+
+$L__BB2_173:
+	setp.lt.s32 	%p173, %r1624, 9;
+	mul.wide.u32 	%rd313, %r191, 4;
+	add.s64 	%rd314, %rd1, %rd313;
+	st.global.f32 	[%rd314], %f1959;
+	@%p173 bra 	$L__BB2_175;
+
+	mul.wide.u32 	%rd315, %r1644, 4;
+	add.s64 	%rd316, %rd1, %rd315;
+	st.global.f32 	[%rd316], %f1961;
+
+$L__BB2_175:
+	add.s32 	%r1518, %r1640, 9;
+	setp.ge.s32 	%p175, %r1518, %r1596;
+	or.pred  	%p176, %p175, %p157;
+	@%p176 bra 	$L__BB2_180;
+
+	add.s32 	%r192, %r1643, -8;
+	@%p12 bra 	$L__BB2_178;
+
+	mul.f32 	%f1975, %f1960, 0f3D922278;
+	fma.rn.f32 	%f1976, %f1960, %f1975, 0f3FCC422A;
+	mul.f32 	%f1977, %f1960, %f1976;
+	setp.eq.s32 	%p178, %r253, 1;
+	selp.f32 	%f1978, %f1960, %f1977, %p178;
+	mul.f32 	%f1973, %f1978, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1972, %f1973;
+	// end inline asm
+	add.f32 	%f1979, %f1972, 0f3F800000;
+	div.approx.f32 	%f1980, %f1960, %f1979;
+	mul.f32 	%f1974, %f1962, %f1980;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs35, %f1974;
+	// end inline asm
+	mul.wide.u32 	%rd317, %r192, 2;
+	add.s64 	%rd318, %rd1, %rd317;
+	st.global.u16 	[%rd318], %rs35;
+	bra.uni 	$L__BB2_180;
+
+$L__BB2_178:
+	setp.lt.s32 	%p179, %r1624, 9;
+	mul.wide.u32 	%rd319, %r192, 4;
+	add.s64 	%rd320, %rd1, %rd319;
+	st.global.f32 	[%rd320], %f1960;
+	@%p179 bra 	$L__BB2_180;
+
+	mul.wide.u32 	%rd321, %r1643, 4;
+	add.s64 	%rd322, %rd1, %rd321;
+	st.global.f32 	[%rd322], %f1962;
+
+$L__BB2_180:
+	add.s32 	%r1645, %r1645, 16;
+	add.s32 	%r1644, %r1644, %r181;
+	add.s32 	%r1643, %r1643, %r181;
+	add.s64 	%rd425, %rd425, 1024;
+	add.s32 	%r1642, %r1642, %r181;
+	add.s32 	%r1641, %r1641, %r181;
+	add.s32 	%r1640, %r1640, 16;
+	setp.eq.s32 	%p180, %r1645, 72;
+	@%p180 bra 	$L__BB2_203;
+	bra.uni 	$L__BB2_160;
+
+$L__BB2_203:
+	st.shared.v4.f32 	[%rd58], {%f1001, %f1002, %f1003, %f1004};
+	st.shared.v4.f32 	[%rd58+512], {%f1033, %f1034, %f1035, %f1036};
+	st.shared.v4.f32 	[%rd58+1024], {%f1065, %f1066, %f1067, %f1068};
+	st.shared.v4.f32 	[%rd58+1536], {%f1097, %f1098, %f1099, %f1100};
+	st.shared.v4.f32 	[%rd58+2048], {%f1129, %f1130, %f1131, %f1132};
+	st.shared.v4.f32 	[%rd58+2560], {%f1161, %f1162, %f1163, %f1164};
+	st.shared.v4.f32 	[%rd58+3072], {%f1193, %f1194, %f1195, %f1196};
+	st.shared.v4.f32 	[%rd58+3584], {%f1225, %f1226, %f1227, %f1228};
+	@%p3 bra 	$L__BB2_226;
+	bra.uni 	$L__BB2_204;
+
+$L__BB2_226:
+	add.s64 	%rd430, %rd58, 512;
+	add.s32 	%r1654, %r131, 73;
+	mul.wide.s32 	%rd379, %r131, 8;
+	add.s64 	%rd380, %rd4, %rd379;
+	add.s64 	%rd429, %rd380, 584;
+	mov.u32 	%r1655, 64;
+
+$L__BB2_227:
+	.pragma "nounroll";
+	add.s64 	%rd87, %rd430, -512;
+	ld.shared.v4.f32 	{%f2077, %f2078, %f2079, %f2080}, [%rd430+-512];
+	add.s32 	%r1561, %r131, %r1655;
+	setp.ge.s32 	%p231, %r1561, %r1596;
+	setp.lt.s32 	%p232, %r1624, 1;
+	or.pred  	%p233, %p231, %p232;
+	add.s64 	%rd88, %rd429, -72;
+	@%p233 bra 	$L__BB2_232;
+
+	ld.global.v2.u32 	{%r1562, %r1563}, [%rd88];
+	mov.b32 	%f457, %r1563;
+	add.s32 	%r1566, %r1562, %r132;
+	mad.lo.s32 	%r231, %r1566, %r252, %r1623;
+	@%p12 bra 	$L__BB2_230;
+
+	mul.f32 	%f2084, %f2077, 0f3D922278;
+	fma.rn.f32 	%f2085, %f2077, %f2084, 0f3FCC422A;
+	mul.f32 	%f2086, %f2077, %f2085;
+	setp.eq.s32 	%p235, %r253, 1;
+	selp.f32 	%f2087, %f2077, %f2086, %p235;
+	mul.f32 	%f2082, %f2087, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2081, %f2082;
+	// end inline asm
+	add.f32 	%f2088, %f2081, 0f3F800000;
+	div.approx.f32 	%f2089, %f2077, %f2088;
+	mul.f32 	%f2083, %f2079, %f2089;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs44, %f2083;
+	// end inline asm
+	mul.wide.u32 	%rd381, %r231, 2;
+	add.s64 	%rd382, %rd1, %rd381;
+	st.global.u16 	[%rd382], %rs44;
+	bra.uni 	$L__BB2_232;
+
+$L__BB2_230:
+	setp.lt.s32 	%p236, %r1624, 9;
+	mul.wide.u32 	%rd383, %r231, 4;
+	add.s64 	%rd384, %rd1, %rd383;
+	mul.f32 	%f2090, %f2077, %f457;
+	st.global.f32 	[%rd384], %f2090;
+	@%p236 bra 	$L__BB2_232;
+
+	add.s32 	%r1567, %r231, 8;
+	mul.wide.u32 	%rd385, %r1567, 4;
+	add.s64 	%rd386, %rd1, %rd385;
+	mul.f32 	%f2091, %f2079, %f457;
+	st.global.f32 	[%rd386], %f2091;
+
+$L__BB2_232:
+	add.s32 	%r1568, %r1654, -8;
+	setp.ge.s32 	%p238, %r1568, %r1596;
+	or.pred  	%p239, %p238, %p232;
+	@%p239 bra 	$L__BB2_237;
+
+	ld.global.v2.u32 	{%r1569, %r1570}, [%rd88+8];
+	mov.b32 	%f458, %r1570;
+	add.s32 	%r1573, %r1569, %r132;
+	mad.lo.s32 	%r232, %r1573, %r252, %r1623;
+	@%p12 bra 	$L__BB2_235;
+
+	mul.f32 	%f2095, %f2078, 0f3D922278;
+	fma.rn.f32 	%f2096, %f2078, %f2095, 0f3FCC422A;
+	mul.f32 	%f2097, %f2078, %f2096;
+	setp.eq.s32 	%p241, %r253, 1;
+	selp.f32 	%f2098, %f2078, %f2097, %p241;
+	mul.f32 	%f2093, %f2098, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2092, %f2093;
+	// end inline asm
+	add.f32 	%f2099, %f2092, 0f3F800000;
+	div.approx.f32 	%f2100, %f2078, %f2099;
+	mul.f32 	%f2094, %f2080, %f2100;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs45, %f2094;
+	// end inline asm
+	mul.wide.u32 	%rd387, %r232, 2;
+	add.s64 	%rd388, %rd1, %rd387;
+	st.global.u16 	[%rd388], %rs45;
+	bra.uni 	$L__BB2_237;
+
+$L__BB2_235:
+	setp.lt.s32 	%p242, %r1624, 9;
+	mul.wide.u32 	%rd389, %r232, 4;
+	add.s64 	%rd390, %rd1, %rd389;
+	mul.f32 	%f2101, %f2078, %f458;
+	st.global.f32 	[%rd390], %f2101;
+	@%p242 bra 	$L__BB2_237;
+
+	add.s32 	%r1574, %r232, 8;
+	mul.wide.u32 	%rd391, %r1574, 4;
+	add.s64 	%rd392, %rd1, %rd391;
+	mul.f32 	%f2102, %f2080, %f458;
+	st.global.f32 	[%rd392], %f2102;
+
+$L__BB2_237:
+	ld.shared.v4.f32 	{%f2103, %f2104, %f2105, %f2106}, [%rd87+512];
+	add.s32 	%r1575, %r1654, -1;
+	setp.ge.s32 	%p244, %r1575, %r1596;
+	or.pred  	%p245, %p244, %p232;
+	@%p245 bra 	$L__BB2_242;
+
+	ld.global.v2.u32 	{%r1576, %r1577}, [%rd88+64];
+	mov.b32 	%f463, %r1577;
+	add.s32 	%r1580, %r1576, %r132;
+	mad.lo.s32 	%r233, %r1580, %r252, %r1623;
+	@%p12 bra 	$L__BB2_240;
+
+	mul.f32 	%f2110, %f2103, 0f3D922278;
+	fma.rn.f32 	%f2111, %f2103, %f2110, 0f3FCC422A;
+	mul.f32 	%f2112, %f2103, %f2111;
+	setp.eq.s32 	%p247, %r253, 1;
+	selp.f32 	%f2113, %f2103, %f2112, %p247;
+	mul.f32 	%f2108, %f2113, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2107, %f2108;
+	// end inline asm
+	add.f32 	%f2114, %f2107, 0f3F800000;
+	div.approx.f32 	%f2115, %f2103, %f2114;
+	mul.f32 	%f2109, %f2105, %f2115;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs46, %f2109;
+	// end inline asm
+	mul.wide.u32 	%rd393, %r233, 2;
+	add.s64 	%rd394, %rd1, %rd393;
+	st.global.u16 	[%rd394], %rs46;
+	bra.uni 	$L__BB2_242;
+
+$L__BB2_240:
+	setp.lt.s32 	%p248, %r1624, 9;
+	mul.wide.u32 	%rd395, %r233, 4;
+	add.s64 	%rd396, %rd1, %rd395;
+	mul.f32 	%f2116, %f2103, %f463;
+	st.global.f32 	[%rd396], %f2116;
+	@%p248 bra 	$L__BB2_242;
+
+	add.s32 	%r1581, %r233, 8;
+	mul.wide.u32 	%rd397, %r1581, 4;
+	add.s64 	%rd398, %rd1, %rd397;
+	mul.f32 	%f2117, %f2105, %f463;
+	st.global.f32 	[%rd398], %f2117;
+
+$L__BB2_242:
+	setp.ge.s32 	%p250, %r1654, %r1596;
+	or.pred  	%p251, %p250, %p232;
+	@%p251 bra 	$L__BB2_247;
+
+	ld.global.v2.u32 	{%r1582, %r1583}, [%rd88+72];
+	mov.b32 	%f464, %r1583;
+	add.s32 	%r1586, %r1582, %r132;
+	mad.lo.s32 	%r234, %r1586, %r252, %r1623;
+	@%p12 bra 	$L__BB2_245;
+
+	mul.f32 	%f2121, %f2104, 0f3D922278;
+	fma.rn.f32 	%f2122, %f2104, %f2121, 0f3FCC422A;
+	mul.f32 	%f2123, %f2104, %f2122;
+	setp.eq.s32 	%p253, %r253, 1;
+	selp.f32 	%f2124, %f2104, %f2123, %p253;
+	mul.f32 	%f2119, %f2124, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2118, %f2119;
+	// end inline asm
+	add.f32 	%f2125, %f2118, 0f3F800000;
+	div.approx.f32 	%f2126, %f2104, %f2125;
+	mul.f32 	%f2120, %f2106, %f2126;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs47, %f2120;
+	// end inline asm
+	mul.wide.u32 	%rd399, %r234, 2;
+	add.s64 	%rd400, %rd1, %rd399;
+	st.global.u16 	[%rd400], %rs47;
+	bra.uni 	$L__BB2_247;
+
+$L__BB2_245:
+	setp.lt.s32 	%p254, %r1624, 9;
+	mul.wide.u32 	%rd401, %r234, 4;
+	add.s64 	%rd402, %rd1, %rd401;
+	mul.f32 	%f2127, %f2104, %f464;
+	st.global.f32 	[%rd402], %f2127;
+	@%p254 bra 	$L__BB2_247;
+
+	add.s32 	%r1587, %r234, 8;
+	mul.wide.u32 	%rd403, %r1587, 4;
+	add.s64 	%rd404, %rd1, %rd403;
+	mul.f32 	%f2128, %f2106, %f464;
+	st.global.f32 	[%rd404], %f2128;
+
+$L__BB2_247:
+	add.s32 	%r1655, %r1655, 16;
+	add.s64 	%rd430, %rd430, 1024;
+	add.s32 	%r1654, %r1654, 16;
+	add.s64 	%rd429, %rd429, 128;
+	setp.ne.s32 	%p255, %r1655, 128;
+	@%p255 bra 	$L__BB2_227;
+	bra.uni 	$L__BB2_248;
+
+$L__BB2_204:
+	add.s32 	%r1548, %r131, %r132;
+	add.s32 	%r1549, %r1548, 72;
+	mad.lo.s32 	%r1550, %r252, %r1549, %r1623;
+	add.s32 	%r1652, %r1550, 8;
+	shl.b32 	%r209, %r252, 4;
+	add.s32 	%r1551, %r1548, 73;
+	mad.lo.s32 	%r1552, %r252, %r1551, %r1623;
+	add.s32 	%r1651, %r1552, 8;
+	add.s32 	%r1553, %r1548, 64;
+	mov.u32 	%r1653, 64;
+	mad.lo.s32 	%r1650, %r252, %r1553, %r1623;
+	add.s32 	%r1554, %r1548, 65;
+	mad.lo.s32 	%r1649, %r252, %r1554, %r1623;
+	add.s32 	%r1648, %r131, 65;
+	add.s64 	%rd428, %rd58, 512;
+
+$L__BB2_205:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f2033, %f2034, %f2035, %f2036}, [%rd428+-512];
+	add.s32 	%r1555, %r131, %r1653;
+	setp.ge.s32 	%p206, %r1555, %r1596;
+	setp.lt.s32 	%p207, %r1624, 1;
+	or.pred  	%p208, %p206, %p207;
+	@%p208 bra 	$L__BB2_210;
+
+	@%p12 bra 	$L__BB2_208;
+
+	mul.f32 	%f2040, %f2033, 0f3D922278;
+	fma.rn.f32 	%f2041, %f2033, %f2040, 0f3FCC422A;
+	mul.f32 	%f2042, %f2033, %f2041;
+	setp.eq.s32 	%p210, %r253, 1;
+	selp.f32 	%f2043, %f2033, %f2042, %p210;
+	mul.f32 	%f2038, %f2043, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2037, %f2038;
+	// end inline asm
+	add.f32 	%f2044, %f2037, 0f3F800000;
+	div.approx.f32 	%f2045, %f2033, %f2044;
+	mul.f32 	%f2039, %f2035, %f2045;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs40, %f2039;
+	// end inline asm
+	mul.wide.u32 	%rd353, %r1650, 2;
+	add.s64 	%rd354, %rd1, %rd353;
+	st.global.u16 	[%rd354], %rs40;
+	bra.uni 	$L__BB2_210;
+
+$L__BB2_208:
+	setp.lt.s32 	%p211, %r1624, 9;
+	mul.wide.u32 	%rd355, %r1650, 4;
+	add.s64 	%rd356, %rd1, %rd355;
+	st.global.f32 	[%rd356], %f2033;
+	@%p211 bra 	$L__BB2_210;
+
+	add.s32 	%r1556, %r1650, 8;
+	mul.wide.u32 	%rd357, %r1556, 4;
+	add.s64 	%rd358, %rd1, %rd357;
+	st.global.f32 	[%rd358], %f2035;
+
+$L__BB2_210:
+	setp.ge.s32 	%p213, %r1648, %r1596;
+	or.pred  	%p214, %p213, %p207;
+	@%p214 bra 	$L__BB2_215;
+
+	@%p12 bra 	$L__BB2_213;
+
+	mul.f32 	%f2049, %f2034, 0f3D922278;
+	fma.rn.f32 	%f2050, %f2034, %f2049, 0f3FCC422A;
+	mul.f32 	%f2051, %f2034, %f2050;
+	setp.eq.s32 	%p216, %r253, 1;
+	selp.f32 	%f2052, %f2034, %f2051, %p216;
+	mul.f32 	%f2047, %f2052, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2046, %f2047;
+	// end inline asm
+	add.f32 	%f2053, %f2046, 0f3F800000;
+	div.approx.f32 	%f2054, %f2034, %f2053;
+	mul.f32 	%f2048, %f2036, %f2054;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs41, %f2048;
+	// end inline asm
+	mul.wide.u32 	%rd359, %r1649, 2;
+	add.s64 	%rd360, %rd1, %rd359;
+	st.global.u16 	[%rd360], %rs41;
+	bra.uni 	$L__BB2_215;
+
+$L__BB2_213:
+	setp.lt.s32 	%p217, %r1624, 9;
+	mul.wide.u32 	%rd361, %r1649, 4;
+	add.s64 	%rd362, %rd1, %rd361;
+	st.global.f32 	[%rd362], %f2034;
+	@%p217 bra 	$L__BB2_215;
+
+	add.s32 	%r1557, %r1649, 8;
+	mul.wide.u32 	%rd363, %r1557, 4;
+	add.s64 	%rd364, %rd1, %rd363;
+	st.global.f32 	[%rd364], %f2036;
+
+$L__BB2_215:
+	ld.shared.v4.f32 	{%f2055, %f2056, %f2057, %f2058}, [%rd428];
+	add.s32 	%r1558, %r1648, 7;
+	setp.ge.s32 	%p219, %r1558, %r1596;
+	or.pred  	%p220, %p219, %p207;
+	@%p220 bra 	$L__BB2_220;
+
+	add.s32 	%r220, %r1652, -8;
+	@%p12 bra 	$L__BB2_218;
+
+	mul.f32 	%f2062, %f2055, 0f3D922278;
+	fma.rn.f32 	%f2063, %f2055, %f2062, 0f3FCC422A;
+	mul.f32 	%f2064, %f2055, %f2063;
+	setp.eq.s32 	%p222, %r253, 1;
+	selp.f32 	%f2065, %f2055, %f2064, %p222;
+	mul.f32 	%f2060, %f2065, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2059, %f2060;
+	// end inline asm
+	add.f32 	%f2066, %f2059, 0f3F800000;
+	div.approx.f32 	%f2067, %f2055, %f2066;
+	mul.f32 	%f2061, %f2057, %f2067;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs42, %f2061;
+	// end inline asm
+	mul.wide.u32 	%rd365, %r220, 2;
+	add.s64 	%rd366, %rd1, %rd365;
+	st.global.u16 	[%rd366], %rs42;
+	bra.uni 	$L__BB2_220;
+
+$L__BB2_218:
+	setp.lt.s32 	%p223, %r1624, 9;
+	mul.wide.u32 	%rd367, %r220, 4;
+	add.s64 	%rd368, %rd1, %rd367;
+	st.global.f32 	[%rd368], %f2055;
+	@%p223 bra 	$L__BB2_220;
+
+	mul.wide.u32 	%rd369, %r1652, 4;
+	add.s64 	%rd370, %rd1, %rd369;
+	st.global.f32 	[%rd370], %f2057;
+
+$L__BB2_220:
+	add.s32 	%r1559, %r1648, 8;
+	setp.ge.s32 	%p225, %r1559, %r1596;
+	or.pred  	%p226, %p225, %p207;
+	@%p226 bra 	$L__BB2_225;
+
+	add.s32 	%r221, %r1651, -8;
+	@%p12 bra 	$L__BB2_223;
+
+	mul.f32 	%f2071, %f2056, 0f3D922278;
+	fma.rn.f32 	%f2072, %f2056, %f2071, 0f3FCC422A;
+	mul.f32 	%f2073, %f2056, %f2072;
+	setp.eq.s32 	%p228, %r253, 1;
+	selp.f32 	%f2074, %f2056, %f2073, %p228;
+	mul.f32 	%f2069, %f2074, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2068, %f2069;
+	// end inline asm
+	add.f32 	%f2075, %f2068, 0f3F800000;
+	div.approx.f32 	%f2076, %f2056, %f2075;
+	mul.f32 	%f2070, %f2058, %f2076;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs43, %f2070;
+	// end inline asm
+	mul.wide.u32 	%rd371, %r221, 2;
+	add.s64 	%rd372, %rd1, %rd371;
+	st.global.u16 	[%rd372], %rs43;
+	bra.uni 	$L__BB2_225;
+
+$L__BB2_223:
+	setp.lt.s32 	%p229, %r1624, 9;
+	mul.wide.u32 	%rd373, %r221, 4;
+	add.s64 	%rd374, %rd1, %rd373;
+	st.global.f32 	[%rd374], %f2056;
+	@%p229 bra 	$L__BB2_225;
+
+	mul.wide.u32 	%rd375, %r1651, 4;
+	add.s64 	%rd376, %rd1, %rd375;
+	st.global.f32 	[%rd376], %f2058;
+
+$L__BB2_225:
+	add.s32 	%r1653, %r1653, 16;
+	add.s32 	%r1652, %r1652, %r209;
+	add.s32 	%r1651, %r1651, %r209;
+	add.s32 	%r1650, %r1650, %r209;
+	add.s32 	%r1649, %r1649, %r209;
+	add.s32 	%r1648, %r1648, 16;
+	add.s64 	%rd428, %rd428, 1024;
+	setp.eq.s32 	%p230, %r1653, 128;
+	@%p230 bra 	$L__BB2_248;
+	bra.uni 	$L__BB2_205;
+
+$L__BB2_248:
 	ret;
 
 }
@@ -4649,13 +6092,13 @@ export const productF16Module = {
   entries: ["product8","product32","product128"],
   kernels: {
     "product8": { symbol: "product8", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
     "product32": { symbol: "product32", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
     "product128": { symbol: "product128", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
   },
 } as const;

@@ -124,2548 +124,2592 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72]
+	.param .align 8 .b8 product8_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<99>;
-	.reg .b16 	%rs<3>;
-	.reg .f32 	%f<304>;
-	.reg .b32 	%r<1096>;
-	.reg .b64 	%rd<223>;
+	.reg .pred 	%p<111>;
+	.reg .b16 	%rs<15>;
+	.reg .f32 	%f<318>;
+	.reg .b32 	%r<1213>;
+	.reg .b64 	%rd<256>;
 
 
-	ld.param.v2.u32 	{%r1071, %r143}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r144, %r145}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r146, %r147}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r148, %r149}, [product8_param_0+64];
-	ld.param.u64 	%rd25, [product8_param_0+56];
-	ld.param.u64 	%rd24, [product8_param_0+40];
-	ld.param.u64 	%rd23, [product8_param_0+16];
-	ld.param.u64 	%rd22, [product8_param_0+8];
-	ld.param.u64 	%rd221, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd25;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r5, %tid.x;
-	mov.u32 	%r150, %ntid.x;
-	shr.u32 	%r6, %r150, 5;
-	mov.u32 	%r1072, %ctaid.x;
-	setp.ne.s32 	%p3, %r149, 0;
-	mov.u32 	%r1073, 0;
-	setp.eq.s32 	%p4, %r143, 0;
+	ld.param.v2.u32 	{%r1187, %r153}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r154, %r155}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r156, %r157}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r158, %r159}, [product8_param_0+64];
+	ld.param.u32 	%r151, [product8_param_0+88];
+	ld.param.u64 	%rd38, [product8_param_0+72];
+	ld.param.u64 	%rd37, [product8_param_0+56];
+	ld.param.u64 	%rd36, [product8_param_0+40];
+	ld.param.u64 	%rd35, [product8_param_0+16];
+	ld.param.u64 	%rd252, [product8_param_0+8];
+	ld.param.u64 	%rd254, [product8_param_0];
+	cvta.to.global.u64 	%rd1, %rd37;
+	cvta.to.global.u64 	%rd5, %rd38;
+	setp.eq.s64 	%p3, %rd38, 0;
+	setp.ne.s32 	%p4, %r151, 0;
 	or.pred  	%p5, %p3, %p4;
-	mov.u32 	%r1070, %r1073;
 	@%p5 bra 	$L__BB0_2;
 
-	add.s32 	%r151, %r1071, 15;
-	shr.s32 	%r152, %r151, 4;
-	setp.lt.s32 	%p6, %r1072, %r152;
-	selp.b32 	%r8, %r1071, %r143, %p6;
-	selp.b32 	%r153, 0, %r152, %p6;
-	sub.s32 	%r1072, %r1072, %r153;
-	selp.b32 	%r1070, 0, %r1071, %p6;
-	selp.b64 	%rd221, %rd221, %rd22, %p6;
-	mov.u32 	%r1071, %r8;
-
-$L__BB0_2:
-	setp.eq.s32 	%p7, %r1070, 0;
-	@%p7 bra 	$L__BB0_6;
-
-	setp.eq.s32 	%p9, %r144, 0;
-	or.pred  	%p10, %p3, %p9;
-	mov.u32 	%r1073, %r1070;
-	@%p10 bra 	$L__BB0_6;
-
-	add.s32 	%r155, %r1071, 15;
-	shr.s32 	%r15, %r155, 4;
-	setp.lt.s32 	%p11, %r1072, %r15;
-	mov.u32 	%r1073, %r1070;
-	@%p11 bra 	$L__BB0_6;
-
-	sub.s32 	%r1072, %r1072, %r15;
-	add.s32 	%r1073, %r1070, %r1071;
-	mov.u32 	%r1071, %r144;
-	mov.u64 	%rd221, %rd23;
-
-$L__BB0_6:
-	setp.eq.s32 	%p12, %r149, 0;
-	selp.b32 	%r156, 16, 8, %p12;
-	mul.lo.s32 	%r157, %r1072, %r156;
-	and.b32  	%r158, %r5, 28;
-	shr.u32 	%r159, %r158, 2;
-	or.b32  	%r22, %r157, %r159;
-	add.s32 	%r160, %r1071, -1;
-	min.s32 	%r161, %r22, %r160;
-	shl.b32 	%r23, %r145, 2;
-	cvt.u64.u32 	%rd8, %r23;
-	mul.wide.u32 	%rd9, %r161, %r23;
-	@%p12 bra 	$L__BB0_8;
-
-	add.s64 	%rd222, %rd22, %rd9;
-	bra.uni 	$L__BB0_9;
-
-$L__BB0_8:
-	add.s32 	%r162, %r22, 8;
-	min.s32 	%r164, %r162, %r160;
-	cvt.u64.u32 	%rd26, %r164;
-	mul.lo.s64 	%rd27, %rd26, %rd8;
-	add.s64 	%rd222, %rd221, %rd27;
-
-$L__BB0_9:
-	add.s64 	%rd13, %rd221, %rd9;
-	add.s32 	%r24, %r22, %r1073;
-	sub.s32 	%r25, %r1071, %r22;
-	add.s32 	%r165, %r145, 63;
-	shr.u32 	%r166, %r165, 6;
-	mov.u32 	%r167, %ctaid.z;
-	mul.lo.s32 	%r168, %r166, %r167;
-	mov.u32 	%r169, %nctaid.z;
-	div.u32 	%r1085, %r168, %r169;
-	add.s32 	%r170, %r168, %r166;
-	div.u32 	%r27, %r170, %r169;
-	shl.b32 	%r28, %r6, 7;
-	shl.b32 	%r171, %r5, 4;
-	and.b32  	%r29, %r171, 496;
-	mov.u32 	%r172, -257;
-	sub.s32 	%r30, %r172, %r29;
-	setp.le.s32 	%p13, %r27, %r1085;
-	setp.gt.u32 	%p14, %r5, 511;
-	or.pred  	%p15, %p13, %p14;
-	@%p15 bra 	$L__BB0_28;
-
-	cvt.u32.u64 	%r173, %rd8;
-	sub.s32 	%r174, %r27, %r1085;
-	min.s32 	%r31, %r174, %r6;
-	shl.b32 	%r32, %r31, 8;
-	shl.b32 	%r33, %r1085, 8;
-	sub.s32 	%r34, %r173, %r33;
-	shr.u32 	%r1074, %r5, 5;
-	min.s32 	%r45, %r32, %r34;
-
-$L__BB0_11:
-	.pragma "nounroll";
-	add.s32 	%r188, %r29, 16;
-	setp.gt.s32 	%p16, %r188, %r45;
-	setp.lt.u32 	%p17, %r1074, 8;
-	selp.b64 	%rd28, %rd13, %rd222, %p17;
-	shl.b32 	%r189, %r1074, 2;
-	and.b32  	%r190, %r189, 28;
-	// begin inline asm
-	mov.b64 {%r175,%r176}, %rd28;
-	// end inline asm
-	mov.u32 	%r191, 31;
-	mov.u32 	%r192, -1;
-	shfl.sync.idx.b32 	%r178|%p18, %r176, %r190, %r191, %r192;
-	shfl.sync.idx.b32 	%r177|%p19, %r175, %r190, %r191, %r192;
-	// begin inline asm
-	mov.b64 %rd29, {%r177,%r178};
-	// end inline asm
-	shl.b32 	%r193, %r150, 3;
-	and.b32  	%r194, %r193, 2147483392;
-	or.b32  	%r37, %r194, 32;
-	cvta.to.global.u64 	%rd14, %rd29;
-	@%p16 bra 	$L__BB0_13;
-
-	mov.u64 	%rd31, shared;
-	cvt.u32.u64 	%r196, %rd31;
-	mad.lo.s32 	%r197, %r1074, %r37, %r196;
-	add.s32 	%r195, %r197, %r29;
-	cvt.s64.s32 	%rd32, %r33;
-	cvt.u64.u32 	%rd33, %r29;
-	add.s64 	%rd34, %rd33, %rd32;
-	add.s64 	%rd30, %rd14, %rd34;
-	// begin inline asm
-	cp.async.cg.shared.global [%r195], [%rd30], 16;
-	// end inline asm
-
-$L__BB0_13:
-	add.s32 	%r199, %r29, 528;
-	setp.gt.s32 	%p20, %r199, %r45;
-	@%p20 bra 	$L__BB0_15;
-
-	mov.u64 	%rd36, shared;
-	cvt.u32.u64 	%r210, %rd36;
-	mad.lo.s32 	%r211, %r1074, %r37, %r210;
-	or.b32  	%r212, %r29, 512;
-	add.s32 	%r209, %r211, %r212;
-	cvt.u64.u32 	%rd37, %r212;
-	cvt.s64.s32 	%rd38, %r33;
-	add.s64 	%rd39, %rd37, %rd38;
-	add.s64 	%rd35, %rd14, %rd39;
-	// begin inline asm
-	cp.async.cg.shared.global [%r209], [%rd35], 16;
-	// end inline asm
-
-$L__BB0_15:
-	add.s32 	%r214, %r29, 1040;
-	setp.gt.s32 	%p21, %r214, %r45;
-	@%p21 bra 	$L__BB0_17;
-
-	mov.u64 	%rd41, shared;
-	cvt.u32.u64 	%r225, %rd41;
-	mad.lo.s32 	%r226, %r1074, %r37, %r225;
-	or.b32  	%r227, %r29, 1024;
-	add.s32 	%r224, %r226, %r227;
-	cvt.u64.u32 	%rd42, %r227;
-	cvt.s64.s32 	%rd43, %r33;
-	add.s64 	%rd44, %rd42, %rd43;
-	add.s64 	%rd40, %rd14, %rd44;
-	// begin inline asm
-	cp.async.cg.shared.global [%r224], [%rd40], 16;
-	// end inline asm
-
-$L__BB0_17:
-	add.s32 	%r229, %r29, 1552;
-	setp.gt.s32 	%p22, %r229, %r45;
-	@%p22 bra 	$L__BB0_19;
-
-	mov.u64 	%rd46, shared;
-	cvt.u32.u64 	%r240, %rd46;
-	mad.lo.s32 	%r241, %r1074, %r37, %r240;
-	or.b32  	%r242, %r29, 1536;
-	add.s32 	%r239, %r241, %r242;
-	cvt.u64.u32 	%rd47, %r242;
-	cvt.s64.s32 	%rd48, %r33;
-	add.s64 	%rd49, %rd47, %rd48;
-	add.s64 	%rd45, %rd14, %rd49;
-	// begin inline asm
-	cp.async.cg.shared.global [%r239], [%rd45], 16;
-	// end inline asm
-
-$L__BB0_19:
-	and.b32  	%r253, %r45, -16;
-	add.s32 	%r1075, %r253, %r29;
-	setp.ge.s32 	%p23, %r1075, %r32;
-	@%p23 bra 	$L__BB0_27;
-
-	sub.s32 	%r265, %r30, %r253;
-	not.b32 	%r266, %r27;
-	add.s32 	%r267, %r1085, %r266;
-	not.b32 	%r268, %r6;
-	max.s32 	%r269, %r267, %r268;
-	shl.b32 	%r270, %r269, 8;
-	sub.s32 	%r271, %r265, %r270;
-	shr.u32 	%r272, %r271, 9;
-	add.s32 	%r273, %r272, 1;
-	and.b32  	%r274, %r273, 3;
-	setp.eq.s32 	%p24, %r274, 0;
-	@%p24 bra 	$L__BB0_24;
-
-	setp.eq.s32 	%p25, %r274, 1;
-	mov.u64 	%rd51, shared;
-	cvt.u32.u64 	%r297, %rd51;
-	mad.lo.s32 	%r298, %r1074, %r37, %r297;
-	add.s32 	%r299, %r253, %r29;
-	add.s32 	%r275, %r298, %r299;
-	cvt.s64.s32 	%rd52, %r299;
-	cvt.s64.s32 	%rd53, %r33;
-	add.s64 	%rd54, %rd52, %rd53;
-	add.s64 	%rd50, %rd14, %rd54;
-	sub.s32 	%r300, %r45, %r299;
-	max.s32 	%r276, %r300, 0;
-	// begin inline asm
-	cp.async.cg.shared.global [%r275], [%rd50], 16, %r276;
-	// end inline asm
-	add.s32 	%r1075, %r299, 512;
-	@%p25 bra 	$L__BB0_24;
-
-	setp.eq.s32 	%p26, %r274, 2;
-	add.s32 	%r326, %r299, 512;
-	add.s32 	%r301, %r298, %r326;
-	cvt.s64.s32 	%rd57, %r326;
-	add.s64 	%rd59, %rd57, %rd53;
-	add.s64 	%rd55, %rd14, %rd59;
-	sub.s32 	%r327, %r45, %r326;
-	max.s32 	%r302, %r327, 0;
-	// begin inline asm
-	cp.async.cg.shared.global [%r301], [%rd55], 16, %r302;
-	// end inline asm
-	add.s32 	%r1075, %r299, 1024;
-	@%p26 bra 	$L__BB0_24;
-
-	add.s32 	%r343, %r299, 1024;
-	add.s32 	%r328, %r298, %r343;
-	cvt.s64.s32 	%rd62, %r343;
-	add.s64 	%rd64, %rd62, %rd53;
-	add.s64 	%rd60, %rd14, %rd64;
-	sub.s32 	%r344, %r45, %r343;
-	max.s32 	%r329, %r344, 0;
-	// begin inline asm
-	cp.async.cg.shared.global [%r328], [%rd60], 16, %r329;
-	// end inline asm
-	add.s32 	%r1075, %r299, 1536;
-
-$L__BB0_24:
-	setp.lt.u32 	%p27, %r271, 1536;
-	@%p27 bra 	$L__BB0_27;
-
-	cvt.s64.s32 	%rd15, %r33;
-	mov.u64 	%rd65, shared;
-	cvt.u32.u64 	%r362, %rd65;
-	mad.lo.s32 	%r43, %r1074, %r37, %r362;
-
-$L__BB0_26:
-	cvt.s64.s32 	%rd70, %r1075;
-	add.s64 	%rd71, %rd70, %rd15;
-	sub.s32 	%r371, %r45, %r1075;
-	max.s32 	%r364, %r371, 0;
-	add.s64 	%rd66, %rd14, %rd71;
-	add.s32 	%r363, %r43, %r1075;
-	// begin inline asm
-	cp.async.cg.shared.global [%r363], [%rd66], 16, %r364;
-	// end inline asm
-	add.s32 	%r372, %r1075, 512;
-	cvt.s64.s32 	%rd72, %r372;
-	add.s64 	%rd73, %rd72, %rd15;
-	sub.s32 	%r373, %r45, %r372;
-	max.s32 	%r366, %r373, 0;
-	add.s32 	%r365, %r43, %r372;
-	add.s64 	%rd67, %rd14, %rd73;
-	// begin inline asm
-	cp.async.cg.shared.global [%r365], [%rd67], 16, %r366;
-	// end inline asm
-	add.s32 	%r374, %r1075, 1024;
-	cvt.s64.s32 	%rd74, %r374;
-	add.s64 	%rd75, %rd74, %rd15;
-	sub.s32 	%r375, %r45, %r374;
-	max.s32 	%r368, %r375, 0;
-	add.s32 	%r367, %r43, %r374;
-	add.s64 	%rd68, %rd14, %rd75;
-	// begin inline asm
-	cp.async.cg.shared.global [%r367], [%rd68], 16, %r368;
-	// end inline asm
-	add.s32 	%r376, %r1075, 1536;
-	cvt.s64.s32 	%rd76, %r376;
-	add.s64 	%rd77, %rd76, %rd15;
-	sub.s32 	%r377, %r45, %r376;
-	max.s32 	%r370, %r377, 0;
-	add.s32 	%r369, %r43, %r376;
-	add.s64 	%rd69, %rd14, %rd77;
-	// begin inline asm
-	cp.async.cg.shared.global [%r369], [%rd69], 16, %r370;
-	// end inline asm
-	add.s32 	%r1075, %r1075, 2048;
-	setp.lt.s32 	%p28, %r1075, %r32;
-	@%p28 bra 	$L__BB0_26;
-
-$L__BB0_27:
-	add.s32 	%r1074, %r1074, %r6;
-	setp.lt.u32 	%p29, %r1074, 16;
-	@%p29 bra 	$L__BB0_11;
-
-$L__BB0_28:
-	add.s32 	%r49, %r6, %r1085;
-	setp.le.s32 	%p31, %r27, %r49;
-	or.pred  	%p32, %p31, %p14;
-	@%p32 bra 	$L__BB0_47;
-
-	cvt.u32.u64 	%r383, %rd8;
-	sub.s32 	%r386, %r27, %r49;
-	min.s32 	%r50, %r386, %r6;
-	shl.b32 	%r51, %r50, 8;
-	shl.b32 	%r52, %r49, 8;
-	sub.s32 	%r53, %r383, %r52;
-	shr.u32 	%r1077, %r5, 5;
-	mov.u64 	%rd81, shared;
-	min.s32 	%r65, %r51, %r53;
-
-$L__BB0_30:
-	.pragma "nounroll";
-	mov.u32 	%r393, 31;
-	add.s32 	%r396, %r29, 16;
-	setp.gt.s32 	%p33, %r396, %r65;
-	setp.lt.u32 	%p34, %r1077, 8;
-	selp.b64 	%rd78, %rd13, %rd222, %p34;
-	shl.b32 	%r407, %r1077, 2;
-	and.b32  	%r408, %r407, 28;
-	// begin inline asm
-	mov.b64 {%r388,%r389}, %rd78;
-	// end inline asm
-	mov.u32 	%r409, -1;
-	shfl.sync.idx.b32 	%r391|%p35, %r389, %r408, %r393, %r409;
-	shfl.sync.idx.b32 	%r390|%p36, %r388, %r408, %r393, %r409;
-	// begin inline asm
-	mov.b64 %rd79, {%r390,%r391};
-	// end inline asm
-	shl.b32 	%r410, %r150, 3;
-	and.b32  	%r411, %r410, 2147483392;
-	or.b32  	%r56, %r411, 32;
-	shl.b32 	%r412, %r6, 12;
-	or.b32  	%r413, %r412, 512;
-	or.b32  	%r415, %r28, 64;
-	mad.lo.s32 	%r57, %r147, %r415, %r413;
-	cvta.to.global.u64 	%rd16, %rd79;
-	@%p33 bra 	$L__BB0_32;
-
-	mad.lo.s32 	%r417, %r1077, %r56, %r57;
-	cvt.u32.u64 	%r418, %rd81;
-	add.s32 	%r419, %r417, %r418;
-	add.s32 	%r416, %r419, %r29;
-	cvt.u64.u32 	%rd82, %r29;
-	cvt.s64.s32 	%rd83, %r52;
-	add.s64 	%rd84, %rd82, %rd83;
-	add.s64 	%rd80, %rd16, %rd84;
-	// begin inline asm
-	cp.async.cg.shared.global [%r416], [%rd80], 16;
-	// end inline asm
-
-$L__BB0_32:
-	add.s32 	%r430, %r29, 528;
-	setp.gt.s32 	%p37, %r430, %r65;
-	@%p37 bra 	$L__BB0_34;
-
-	mad.lo.s32 	%r442, %r1077, %r56, %r57;
-	cvt.u32.u64 	%r443, %rd81;
-	add.s32 	%r444, %r442, %r443;
-	or.b32  	%r448, %r29, 512;
-	add.s32 	%r441, %r444, %r448;
-	cvt.u64.u32 	%rd87, %r448;
-	cvt.s64.s32 	%rd88, %r52;
-	add.s64 	%rd89, %rd87, %rd88;
-	add.s64 	%rd85, %rd16, %rd89;
-	// begin inline asm
-	cp.async.cg.shared.global [%r441], [%rd85], 16;
-	// end inline asm
-
-$L__BB0_34:
-	add.s32 	%r456, %r29, 1040;
-	setp.gt.s32 	%p38, %r456, %r65;
-	@%p38 bra 	$L__BB0_36;
-
-	mad.lo.s32 	%r468, %r1077, %r56, %r57;
-	cvt.u32.u64 	%r469, %rd81;
-	add.s32 	%r470, %r468, %r469;
-	or.b32  	%r474, %r29, 1024;
-	add.s32 	%r467, %r470, %r474;
-	cvt.u64.u32 	%rd92, %r474;
-	cvt.s64.s32 	%rd93, %r52;
-	add.s64 	%rd94, %rd92, %rd93;
-	add.s64 	%rd90, %rd16, %rd94;
-	// begin inline asm
-	cp.async.cg.shared.global [%r467], [%rd90], 16;
-	// end inline asm
-
-$L__BB0_36:
-	add.s32 	%r482, %r29, 1552;
-	setp.gt.s32 	%p39, %r482, %r65;
-	@%p39 bra 	$L__BB0_38;
-
-	mad.lo.s32 	%r494, %r1077, %r56, %r57;
-	cvt.u32.u64 	%r495, %rd81;
-	add.s32 	%r496, %r494, %r495;
-	or.b32  	%r500, %r29, 1536;
-	add.s32 	%r493, %r496, %r500;
-	cvt.u64.u32 	%rd97, %r500;
-	cvt.s64.s32 	%rd98, %r52;
-	add.s64 	%rd99, %rd97, %rd98;
-	add.s64 	%rd95, %rd16, %rd99;
-	// begin inline asm
-	cp.async.cg.shared.global [%r493], [%rd95], 16;
-	// end inline asm
-
-$L__BB0_38:
-	and.b32  	%r515, %r65, -16;
-	add.s32 	%r1078, %r515, %r29;
-	setp.ge.s32 	%p40, %r1078, %r51;
-	@%p40 bra 	$L__BB0_46;
-
-	sub.s32 	%r531, %r30, %r515;
-	not.b32 	%r532, %r27;
-	add.s32 	%r533, %r1085, %r532;
-	add.s32 	%r534, %r533, %r6;
-	not.b32 	%r535, %r6;
-	max.s32 	%r536, %r534, %r535;
-	shl.b32 	%r537, %r536, 8;
-	sub.s32 	%r538, %r531, %r537;
-	shr.u32 	%r539, %r538, 9;
-	add.s32 	%r540, %r539, 1;
-	and.b32  	%r541, %r540, 3;
-	setp.eq.s32 	%p41, %r541, 0;
-	@%p41 bra 	$L__BB0_43;
-
-	setp.eq.s32 	%p42, %r541, 1;
-	mad.lo.s32 	%r569, %r1077, %r56, %r57;
-	cvt.u32.u64 	%r570, %rd81;
-	add.s32 	%r571, %r569, %r570;
-	add.s32 	%r575, %r515, %r29;
-	add.s32 	%r545, %r571, %r575;
-	cvt.s64.s32 	%rd102, %r575;
-	cvt.s64.s32 	%rd103, %r52;
-	add.s64 	%rd104, %rd102, %rd103;
-	add.s64 	%rd100, %rd16, %rd104;
-	sub.s32 	%r576, %r65, %r575;
-	max.s32 	%r546, %r576, 0;
-	// begin inline asm
-	cp.async.cg.shared.global [%r545], [%rd100], 16, %r546;
-	// end inline asm
-	add.s32 	%r1078, %r575, 512;
-	@%p42 bra 	$L__BB0_43;
-
-	setp.eq.s32 	%p43, %r541, 2;
-	add.s32 	%r608, %r575, 512;
-	add.s32 	%r577, %r571, %r608;
-	cvt.s64.s32 	%rd107, %r608;
-	add.s64 	%rd109, %rd107, %rd103;
-	add.s64 	%rd105, %rd16, %rd109;
-	sub.s32 	%r609, %r65, %r608;
-	max.s32 	%r578, %r609, 0;
-	// begin inline asm
-	cp.async.cg.shared.global [%r577], [%rd105], 16, %r578;
-	// end inline asm
-	add.s32 	%r1078, %r575, 1024;
-	@%p43 bra 	$L__BB0_43;
-
-	add.s32 	%r630, %r575, 1024;
-	add.s32 	%r610, %r571, %r630;
-	cvt.s64.s32 	%rd112, %r630;
-	add.s64 	%rd114, %rd112, %rd103;
-	add.s64 	%rd110, %rd16, %rd114;
-	sub.s32 	%r631, %r65, %r630;
-	max.s32 	%r611, %r631, 0;
-	// begin inline asm
-	cp.async.cg.shared.global [%r610], [%rd110], 16, %r611;
-	// end inline asm
-	add.s32 	%r1078, %r575, 1536;
-
-$L__BB0_43:
-	setp.lt.u32 	%p44, %r538, 1536;
-	mad.lo.s32 	%r63, %r1077, %r56, %r57;
-	@%p44 bra 	$L__BB0_46;
-
-	cvt.s64.s32 	%rd17, %r52;
-	cvt.u32.u64 	%r651, %rd81;
-	add.s32 	%r66, %r63, %r651;
-
-$L__BB0_45:
-	cvt.s64.s32 	%rd120, %r1078;
-	add.s64 	%rd121, %rd120, %rd17;
-	sub.s32 	%r660, %r65, %r1078;
-	max.s32 	%r653, %r660, 0;
-	add.s64 	%rd116, %rd16, %rd121;
-	add.s32 	%r652, %r66, %r1078;
-	// begin inline asm
-	cp.async.cg.shared.global [%r652], [%rd116], 16, %r653;
-	// end inline asm
-	add.s32 	%r661, %r1078, 512;
-	cvt.s64.s32 	%rd122, %r661;
-	add.s64 	%rd123, %rd122, %rd17;
-	sub.s32 	%r662, %r65, %r661;
-	max.s32 	%r655, %r662, 0;
-	add.s32 	%r654, %r66, %r661;
-	add.s64 	%rd117, %rd16, %rd123;
-	// begin inline asm
-	cp.async.cg.shared.global [%r654], [%rd117], 16, %r655;
-	// end inline asm
-	add.s32 	%r663, %r1078, 1024;
-	cvt.s64.s32 	%rd124, %r663;
-	add.s64 	%rd125, %rd124, %rd17;
-	sub.s32 	%r664, %r65, %r663;
-	max.s32 	%r657, %r664, 0;
-	add.s32 	%r656, %r66, %r663;
-	add.s64 	%rd118, %rd16, %rd125;
-	// begin inline asm
-	cp.async.cg.shared.global [%r656], [%rd118], 16, %r657;
-	// end inline asm
-	add.s32 	%r665, %r1078, 1536;
-	cvt.s64.s32 	%rd126, %r665;
-	add.s64 	%rd127, %rd126, %rd17;
-	sub.s32 	%r666, %r65, %r665;
-	max.s32 	%r659, %r666, 0;
-	add.s32 	%r658, %r66, %r665;
-	add.s64 	%rd119, %rd16, %rd127;
-	// begin inline asm
-	cp.async.cg.shared.global [%r658], [%rd119], 16, %r659;
-	// end inline asm
-	add.s32 	%r1078, %r1078, 2048;
-	setp.lt.s32 	%p45, %r1078, %r51;
-	@%p45 bra 	$L__BB0_45;
-
-$L__BB0_46:
-	add.s32 	%r1077, %r1077, %r6;
-	setp.lt.u32 	%p46, %r1077, 16;
-	@%p46 bra 	$L__BB0_30;
-
-$L__BB0_47:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	shl.b32 	%r71, %r5, 3;
-	cvta.to.global.u64 	%rd18, %rd24;
-	sub.s32 	%r672, %r27, %r1085;
-	min.s32 	%r673, %r672, %r6;
-	shl.b32 	%r674, %r673, 3;
-	setp.ge.s32 	%p47, %r5, %r674;
-	setp.lt.s32 	%p48, %r147, 1;
-	or.pred  	%p49, %p47, %p48;
-	@%p49 bra 	$L__BB0_50;
 
-	shl.b32 	%r676, %r1085, 6;
-	add.s32 	%r73, %r676, %r71;
-	shl.b32 	%r678, %r150, 7;
-	and.b32  	%r679, %r678, -4096;
-	mov.u64 	%rd128, shared;
-	cvt.u32.u64 	%r680, %rd128;
-	add.s32 	%r681, %r679, %r680;
-	add.s32 	%r682, %r681, %r171;
-	add.s32 	%r1080, %r682, 512;
-	add.s32 	%r75, %r28, 64;
-	mov.u32 	%r1081, 0;
+$L__BB0_2:
+	// begin inline asm
+	// sm_90: griddepcontrol.launch_dependents;
+	// end inline asm
+	mov.u32 	%r4, %tid.x;
+	mov.u32 	%r160, %ntid.x;
+	shr.u32 	%r5, %r160, 5;
+	mov.u32 	%r6, %ctaid.y;
+	@%p3 bra 	$L__BB0_4;
+
+	mul.wide.s32 	%rd40, %r6, 32;
+	add.s64 	%rd41, %rd5, %rd40;
+	ld.volatile.global.u64 	%rd42, [%rd41+24];
+	cvt.u32.u64 	%r1182, %rd42;
+	shr.u64 	%rd43, %rd42, 32;
+	cvt.u32.u64 	%r161, %rd43;
+	add.s32 	%r1183, %r161, %r1182;
+	bra.uni 	$L__BB0_5;
+
+$L__BB0_4:
+	shl.b32 	%r1182, %r6, 3;
+	add.s32 	%r162, %r1182, 8;
+	min.s32 	%r1183, %r162, %r157;
+
+$L__BB0_5:
+	mov.u32 	%r1188, %ctaid.x;
+	@%p3 bra 	$L__BB0_7;
+
+	min.s32 	%r163, %r151, 2;
+	mul.wide.s32 	%rd44, %r6, 32;
+	add.s64 	%rd45, %rd5, %rd44;
+	mul.wide.s32 	%rd46, %r163, 8;
+	add.s64 	%rd47, %rd45, %rd46;
+	ld.volatile.global.u64 	%rd48, [%rd47];
+	cvta.global.u64 	%rd254, %rd48;
+	add.s32 	%r164, %r151, 1;
+	min.s32 	%r165, %r164, 2;
+	mul.wide.s32 	%rd49, %r165, 8;
+	add.s64 	%rd50, %rd45, %rd49;
+	ld.volatile.global.u64 	%rd51, [%rd50];
+	cvta.global.u64 	%rd252, %rd51;
+
+$L__BB0_7:
+	setp.eq.s32 	%p8, %r153, 0;
+	mov.u32 	%r1189, 0;
+	setp.ne.s32 	%p9, %r159, 0;
+	or.pred  	%p10, %p9, %p8;
+	mov.u32 	%r1186, %r1189;
+	@%p10 bra 	$L__BB0_9;
+
+	add.s32 	%r167, %r1187, 15;
+	shr.s32 	%r168, %r167, 4;
+	setp.lt.s32 	%p11, %r1188, %r168;
+	selp.b32 	%r17, %r1187, %r153, %p11;
+	selp.b32 	%r169, 0, %r168, %p11;
+	sub.s32 	%r1188, %r1188, %r169;
+	selp.b32 	%r1186, 0, %r1187, %p11;
+	selp.b64 	%rd254, %rd254, %rd252, %p11;
+	mov.u32 	%r1187, %r17;
+
+$L__BB0_9:
+	setp.eq.s32 	%p12, %r1186, 0;
+	@%p12 bra 	$L__BB0_13;
+
+	setp.eq.s32 	%p14, %r154, 0;
+	or.pred  	%p15, %p9, %p14;
+	mov.u32 	%r1189, %r1186;
+	@%p15 bra 	$L__BB0_13;
+
+	add.s32 	%r171, %r1187, 15;
+	shr.s32 	%r24, %r171, 4;
+	setp.lt.s32 	%p16, %r1188, %r24;
+	mov.u32 	%r1189, %r1186;
+	@%p16 bra 	$L__BB0_13;
+
+	sub.s32 	%r1188, %r1188, %r24;
+	add.s32 	%r1189, %r1186, %r1187;
+	mov.u32 	%r1187, %r154;
+	mov.u64 	%rd254, %rd35;
+
+$L__BB0_13:
+	setp.eq.s32 	%p17, %r159, 0;
+	selp.b32 	%r172, 16, 8, %p17;
+	mul.lo.s32 	%r173, %r1188, %r172;
+	and.b32  	%r174, %r4, 28;
+	shr.u32 	%r175, %r174, 2;
+	or.b32  	%r31, %r173, %r175;
+	add.s32 	%r176, %r1187, -1;
+	min.s32 	%r177, %r31, %r176;
+	shl.b32 	%r32, %r155, 2;
+	cvt.u64.u32 	%rd16, %r32;
+	mul.wide.u32 	%rd17, %r177, %r32;
+	@%p17 bra 	$L__BB0_15;
+
+	add.s64 	%rd255, %rd252, %rd17;
+	bra.uni 	$L__BB0_16;
+
+$L__BB0_15:
+	add.s32 	%r178, %r31, 8;
+	min.s32 	%r180, %r178, %r176;
+	cvt.u64.u32 	%rd52, %r180;
+	mul.lo.s64 	%rd53, %rd52, %rd16;
+	add.s64 	%rd255, %rd254, %rd53;
+
+$L__BB0_16:
+	add.s64 	%rd21, %rd254, %rd17;
+	add.s32 	%r33, %r31, %r1189;
+	sub.s32 	%r34, %r1187, %r31;
+	sub.s32 	%r181, %r1183, %r1182;
+	setp.eq.s32 	%p18, %r181, 0;
+	@%p18 bra 	$L__BB0_111;
+
+	mov.u32 	%r182, %ctaid.z;
+	add.s32 	%r183, %r155, 63;
+	shr.u32 	%r184, %r183, 6;
+	mul.lo.s32 	%r185, %r184, %r182;
+	mov.u32 	%r186, %nctaid.z;
+	div.u32 	%r1200, %r185, %r186;
+	add.s32 	%r187, %r185, %r184;
+	div.u32 	%r36, %r187, %r186;
+	shl.b32 	%r37, %r5, 7;
+	setp.gt.s32 	%p19, %r36, %r1200;
+	setp.lt.u32 	%p20, %r4, 512;
+	and.pred  	%p21, %p19, %p20;
+	@%p21 bra 	$L__BB0_18;
+	bra.uni 	$L__BB0_36;
+
+$L__BB0_18:
+	cvt.u32.u64 	%r188, %rd16;
+	sub.s32 	%r189, %r36, %r1200;
+	min.s32 	%r38, %r189, %r5;
+	shl.b32 	%r39, %r38, 8;
+	shl.b32 	%r40, %r1200, 8;
+	sub.s32 	%r41, %r188, %r40;
+	shr.u32 	%r1190, %r4, 5;
+	mov.u64 	%rd57, shared;
+	min.s32 	%r52, %r39, %r41;
+
+$L__BB0_19:
+	.pragma "nounroll";
+	mov.u32 	%r195, 31;
+	shl.b32 	%r196, %r4, 4;
+	and.b32  	%r197, %r196, 496;
+	add.s32 	%r198, %r197, 16;
+	setp.gt.s32 	%p22, %r198, %r52;
+	setp.lt.u32 	%p23, %r1190, 8;
+	selp.b64 	%rd54, %rd21, %rd255, %p23;
+	shl.b32 	%r208, %r1190, 2;
+	and.b32  	%r209, %r208, 28;
+	// begin inline asm
+	mov.b64 {%r190,%r191}, %rd54;
+	// end inline asm
+	mov.u32 	%r210, -1;
+	shfl.sync.idx.b32 	%r193|%p24, %r191, %r209, %r195, %r210;
+	shfl.sync.idx.b32 	%r192|%p25, %r190, %r209, %r195, %r210;
+	// begin inline asm
+	mov.b64 %rd55, {%r192,%r193};
+	// end inline asm
+	shl.b32 	%r211, %r160, 3;
+	and.b32  	%r212, %r211, 2147483392;
+	or.b32  	%r44, %r212, 32;
+	cvta.to.global.u64 	%rd22, %rd55;
+	@%p22 bra 	$L__BB0_21;
+
+	cvt.u32.u64 	%r214, %rd57;
+	mad.lo.s32 	%r215, %r1190, %r44, %r214;
+	add.s32 	%r213, %r215, %r197;
+	cvt.u64.u32 	%rd58, %r197;
+	cvt.s64.s32 	%rd59, %r40;
+	add.s64 	%rd60, %rd58, %rd59;
+	add.s64 	%rd56, %rd22, %rd60;
+	// begin inline asm
+	cp.async.cg.shared.global [%r213], [%rd56], 16;
+	// end inline asm
+
+$L__BB0_21:
+	add.s32 	%r223, %r197, 528;
+	setp.gt.s32 	%p26, %r223, %r52;
+	@%p26 bra 	$L__BB0_23;
+
+	cvt.u32.u64 	%r234, %rd57;
+	mad.lo.s32 	%r235, %r1190, %r44, %r234;
+	or.b32  	%r239, %r197, 512;
+	add.s32 	%r233, %r235, %r239;
+	cvt.u64.u32 	%rd63, %r239;
+	cvt.s64.s32 	%rd64, %r40;
+	add.s64 	%rd65, %rd63, %rd64;
+	add.s64 	%rd61, %rd22, %rd65;
+	// begin inline asm
+	cp.async.cg.shared.global [%r233], [%rd61], 16;
+	// end inline asm
+
+$L__BB0_23:
+	add.s32 	%r244, %r197, 1040;
+	setp.gt.s32 	%p27, %r244, %r52;
+	@%p27 bra 	$L__BB0_25;
+
+	cvt.u32.u64 	%r255, %rd57;
+	mad.lo.s32 	%r256, %r1190, %r44, %r255;
+	or.b32  	%r260, %r197, 1024;
+	add.s32 	%r254, %r256, %r260;
+	cvt.u64.u32 	%rd68, %r260;
+	cvt.s64.s32 	%rd69, %r40;
+	add.s64 	%rd70, %rd68, %rd69;
+	add.s64 	%rd66, %rd22, %rd70;
+	// begin inline asm
+	cp.async.cg.shared.global [%r254], [%rd66], 16;
+	// end inline asm
+
+$L__BB0_25:
+	add.s32 	%r265, %r197, 1552;
+	setp.gt.s32 	%p28, %r265, %r52;
+	@%p28 bra 	$L__BB0_27;
+
+	cvt.u32.u64 	%r276, %rd57;
+	mad.lo.s32 	%r277, %r1190, %r44, %r276;
+	or.b32  	%r281, %r197, 1536;
+	add.s32 	%r275, %r277, %r281;
+	cvt.u64.u32 	%rd73, %r281;
+	cvt.s64.s32 	%rd74, %r40;
+	add.s64 	%rd75, %rd73, %rd74;
+	add.s64 	%rd71, %rd22, %rd75;
+	// begin inline asm
+	cp.async.cg.shared.global [%r275], [%rd71], 16;
+	// end inline asm
+
+$L__BB0_27:
+	and.b32  	%r292, %r52, -16;
+	add.s32 	%r1191, %r292, %r197;
+	setp.ge.s32 	%p29, %r1191, %r39;
+	@%p29 bra 	$L__BB0_35;
+
+	mov.u32 	%r307, -257;
+	sub.s32 	%r308, %r307, %r292;
+	sub.s32 	%r312, %r308, %r197;
+	not.b32 	%r313, %r36;
+	add.s32 	%r314, %r1200, %r313;
+	not.b32 	%r315, %r5;
+	max.s32 	%r316, %r314, %r315;
+	shl.b32 	%r317, %r316, 8;
+	sub.s32 	%r318, %r312, %r317;
+	shr.u32 	%r319, %r318, 9;
+	add.s32 	%r320, %r319, 1;
+	and.b32  	%r321, %r320, 3;
+	setp.eq.s32 	%p30, %r321, 0;
+	@%p30 bra 	$L__BB0_32;
+
+	setp.eq.s32 	%p31, %r321, 1;
+	cvt.u32.u64 	%r349, %rd57;
+	mad.lo.s32 	%r350, %r1190, %r44, %r349;
+	add.s32 	%r351, %r292, %r197;
+	add.s32 	%r322, %r350, %r351;
+	cvt.s64.s32 	%rd78, %r351;
+	cvt.s64.s32 	%rd79, %r40;
+	add.s64 	%rd80, %rd78, %rd79;
+	add.s64 	%rd76, %rd22, %rd80;
+	sub.s32 	%r352, %r52, %r351;
+	max.s32 	%r323, %r352, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r322], [%rd76], 16, %r323;
+	// end inline asm
+	add.s32 	%r1191, %r351, 512;
+	@%p31 bra 	$L__BB0_32;
+
+	mov.u32 	%r365, -257;
+	sub.s32 	%r366, %r365, %r292;
+	sub.s32 	%r370, %r366, %r197;
+	sub.s32 	%r376, %r370, %r317;
+	shr.u32 	%r377, %r376, 9;
+	add.s32 	%r378, %r377, 1;
+	and.b32  	%r379, %r378, 3;
+	setp.eq.s32 	%p32, %r379, 2;
+	add.s32 	%r383, %r351, 512;
+	add.s32 	%r353, %r350, %r383;
+	cvt.s64.s32 	%rd83, %r383;
+	add.s64 	%rd85, %rd83, %rd79;
+	add.s64 	%rd81, %rd22, %rd85;
+	sub.s32 	%r384, %r52, %r383;
+	max.s32 	%r354, %r384, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r353], [%rd81], 16, %r354;
+	// end inline asm
+	add.s32 	%r1191, %r351, 1024;
+	@%p32 bra 	$L__BB0_32;
+
+	add.s32 	%r403, %r351, 1024;
+	add.s32 	%r385, %r350, %r403;
+	cvt.s64.s32 	%rd88, %r403;
+	add.s64 	%rd90, %rd88, %rd79;
+	add.s64 	%rd86, %rd22, %rd90;
+	sub.s32 	%r404, %r52, %r403;
+	max.s32 	%r386, %r404, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r385], [%rd86], 16, %r386;
+	// end inline asm
+	add.s32 	%r1191, %r351, 1536;
+
+$L__BB0_32:
+	setp.lt.u32 	%p33, %r318, 1536;
+	@%p33 bra 	$L__BB0_35;
+
+	cvt.s64.s32 	%rd23, %r40;
+	cvt.u32.u64 	%r427, %rd57;
+	mad.lo.s32 	%r50, %r1190, %r44, %r427;
+
+$L__BB0_34:
+	cvt.s64.s32 	%rd96, %r1191;
+	add.s64 	%rd97, %rd96, %rd23;
+	sub.s32 	%r436, %r52, %r1191;
+	max.s32 	%r429, %r436, 0;
+	add.s64 	%rd92, %rd22, %rd97;
+	add.s32 	%r428, %r50, %r1191;
+	// begin inline asm
+	cp.async.cg.shared.global [%r428], [%rd92], 16, %r429;
+	// end inline asm
+	add.s32 	%r437, %r1191, 512;
+	cvt.s64.s32 	%rd98, %r437;
+	add.s64 	%rd99, %rd98, %rd23;
+	sub.s32 	%r438, %r52, %r437;
+	max.s32 	%r431, %r438, 0;
+	add.s32 	%r430, %r50, %r437;
+	add.s64 	%rd93, %rd22, %rd99;
+	// begin inline asm
+	cp.async.cg.shared.global [%r430], [%rd93], 16, %r431;
+	// end inline asm
+	add.s32 	%r439, %r1191, 1024;
+	cvt.s64.s32 	%rd100, %r439;
+	add.s64 	%rd101, %rd100, %rd23;
+	sub.s32 	%r440, %r52, %r439;
+	max.s32 	%r433, %r440, 0;
+	add.s32 	%r432, %r50, %r439;
+	add.s64 	%rd94, %rd22, %rd101;
+	// begin inline asm
+	cp.async.cg.shared.global [%r432], [%rd94], 16, %r433;
+	// end inline asm
+	add.s32 	%r441, %r1191, 1536;
+	cvt.s64.s32 	%rd102, %r441;
+	add.s64 	%rd103, %rd102, %rd23;
+	sub.s32 	%r442, %r52, %r441;
+	max.s32 	%r435, %r442, 0;
+	add.s32 	%r434, %r50, %r441;
+	add.s64 	%rd95, %rd22, %rd103;
+	// begin inline asm
+	cp.async.cg.shared.global [%r434], [%rd95], 16, %r435;
+	// end inline asm
+	add.s32 	%r1191, %r1191, 2048;
+	setp.lt.s32 	%p34, %r1191, %r39;
+	@%p34 bra 	$L__BB0_34;
+
+$L__BB0_35:
+	add.s32 	%r1190, %r1190, %r5;
+	setp.lt.u32 	%p35, %r1190, 16;
+	@%p35 bra 	$L__BB0_19;
+
+$L__BB0_36:
+	sub.s32 	%r445, %r36, %r1200;
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	min.s32 	%r448, %r445, %r5;
+	shl.b32 	%r449, %r448, 3;
+	setp.ge.s32 	%p36, %r4, %r449;
+	setp.lt.s32 	%p37, %r181, 1;
+	or.pred  	%p38, %p36, %p37;
+	@%p38 bra 	$L__BB0_39;
+
+	shl.b32 	%r452, %r1200, 6;
+	shl.b32 	%r454, %r4, 3;
+	add.s32 	%r58, %r452, %r454;
+	shl.b32 	%r455, %r4, 4;
+	cvta.to.global.u64 	%rd25, %rd36;
+	shl.b32 	%r457, %r160, 7;
+	and.b32  	%r458, %r457, -4096;
+	mov.u64 	%rd104, shared;
+	cvt.u32.u64 	%r459, %rd104;
+	add.s32 	%r460, %r458, %r459;
+	add.s32 	%r461, %r460, %r455;
+	add.s32 	%r1193, %r461, 512;
+	add.s32 	%r60, %r37, 64;
+	mov.u32 	%r1194, 0;
+
+$L__BB0_38:
+	.pragma "nounroll";
+	add.s32 	%r463, %r1194, %r1182;
+	mad.lo.s32 	%r464, %r463, %r156, %r58;
+	mul.wide.u32 	%rd106, %r464, 2;
+	add.s64 	%rd105, %rd25, %rd106;
+	// begin inline asm
+	cp.async.ca.shared.global [%r1193], [%rd105], 16;
+	// end inline asm
+	add.s32 	%r1193, %r1193, %r60;
+	add.s32 	%r1194, %r1194, 1;
+	setp.lt.s32 	%p39, %r1194, %r181;
+	@%p39 bra 	$L__BB0_38;
+
+$L__BB0_39:
+	// begin inline asm
+	cp.async.commit_group;
+	// end inline asm
+	add.s32 	%r65, %r1200, %r5;
+	setp.gt.s32 	%p41, %r36, %r65;
+	and.pred  	%p42, %p41, %p20;
+	@%p42 bra 	$L__BB0_40;
+	bra.uni 	$L__BB0_58;
+
+$L__BB0_40:
+	cvt.u32.u64 	%r468, %rd16;
+	sub.s32 	%r471, %r36, %r65;
+	min.s32 	%r66, %r471, %r5;
+	shl.b32 	%r67, %r66, 8;
+	shl.b32 	%r68, %r65, 8;
+	sub.s32 	%r69, %r468, %r68;
+	shr.u32 	%r1195, %r4, 5;
+	mov.u64 	%rd110, shared;
+	min.s32 	%r81, %r67, %r69;
+
+$L__BB0_41:
+	.pragma "nounroll";
+	mov.u32 	%r478, 31;
+	shl.b32 	%r479, %r4, 4;
+	and.b32  	%r480, %r479, 496;
+	add.s32 	%r481, %r480, 16;
+	setp.gt.s32 	%p43, %r481, %r81;
+	setp.lt.u32 	%p44, %r1195, 8;
+	selp.b64 	%rd107, %rd21, %rd255, %p44;
+	shl.b32 	%r492, %r1195, 2;
+	and.b32  	%r493, %r492, 28;
+	// begin inline asm
+	mov.b64 {%r473,%r474}, %rd107;
+	// end inline asm
+	mov.u32 	%r494, -1;
+	shfl.sync.idx.b32 	%r476|%p45, %r474, %r493, %r478, %r494;
+	shfl.sync.idx.b32 	%r475|%p46, %r473, %r493, %r478, %r494;
+	// begin inline asm
+	mov.b64 %rd108, {%r475,%r476};
+	// end inline asm
+	shl.b32 	%r495, %r160, 3;
+	and.b32  	%r496, %r495, 2147483392;
+	or.b32  	%r72, %r496, 32;
+	or.b32  	%r498, %r37, 64;
+	shl.b32 	%r500, %r5, 12;
+	or.b32  	%r501, %r500, 512;
+	mad.lo.s32 	%r73, %r181, %r498, %r501;
+	cvta.to.global.u64 	%rd26, %rd108;
+	@%p43 bra 	$L__BB0_43;
+
+	mad.lo.s32 	%r503, %r1195, %r72, %r73;
+	cvt.u32.u64 	%r504, %rd110;
+	add.s32 	%r505, %r503, %r504;
+	add.s32 	%r502, %r505, %r480;
+	cvt.u64.u32 	%rd111, %r480;
+	cvt.s64.s32 	%rd112, %r68;
+	add.s64 	%rd113, %rd111, %rd112;
+	add.s64 	%rd109, %rd26, %rd113;
+	// begin inline asm
+	cp.async.cg.shared.global [%r502], [%rd109], 16;
+	// end inline asm
+
+$L__BB0_43:
+	add.s32 	%r516, %r480, 528;
+	setp.gt.s32 	%p47, %r516, %r81;
+	@%p47 bra 	$L__BB0_45;
+
+	mad.lo.s32 	%r528, %r1195, %r72, %r73;
+	cvt.u32.u64 	%r529, %rd110;
+	add.s32 	%r530, %r528, %r529;
+	or.b32  	%r534, %r480, 512;
+	add.s32 	%r527, %r530, %r534;
+	cvt.u64.u32 	%rd116, %r534;
+	cvt.s64.s32 	%rd117, %r68;
+	add.s64 	%rd118, %rd116, %rd117;
+	add.s64 	%rd114, %rd26, %rd118;
+	// begin inline asm
+	cp.async.cg.shared.global [%r527], [%rd114], 16;
+	// end inline asm
+
+$L__BB0_45:
+	add.s32 	%r542, %r480, 1040;
+	setp.gt.s32 	%p48, %r542, %r81;
+	@%p48 bra 	$L__BB0_47;
+
+	mad.lo.s32 	%r554, %r1195, %r72, %r73;
+	cvt.u32.u64 	%r555, %rd110;
+	add.s32 	%r556, %r554, %r555;
+	or.b32  	%r560, %r480, 1024;
+	add.s32 	%r553, %r556, %r560;
+	cvt.u64.u32 	%rd121, %r560;
+	cvt.s64.s32 	%rd122, %r68;
+	add.s64 	%rd123, %rd121, %rd122;
+	add.s64 	%rd119, %rd26, %rd123;
+	// begin inline asm
+	cp.async.cg.shared.global [%r553], [%rd119], 16;
+	// end inline asm
+
+$L__BB0_47:
+	add.s32 	%r568, %r480, 1552;
+	setp.gt.s32 	%p49, %r568, %r81;
+	@%p49 bra 	$L__BB0_49;
+
+	mad.lo.s32 	%r580, %r1195, %r72, %r73;
+	cvt.u32.u64 	%r581, %rd110;
+	add.s32 	%r582, %r580, %r581;
+	or.b32  	%r586, %r480, 1536;
+	add.s32 	%r579, %r582, %r586;
+	cvt.u64.u32 	%rd126, %r586;
+	cvt.s64.s32 	%rd127, %r68;
+	add.s64 	%rd128, %rd126, %rd127;
+	add.s64 	%rd124, %rd26, %rd128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r579], [%rd124], 16;
+	// end inline asm
 
 $L__BB0_49:
-	.pragma "nounroll";
-	mad.lo.s32 	%r684, %r1081, %r146, %r73;
-	mul.wide.u32 	%rd130, %r684, 2;
-	add.s64 	%rd129, %rd18, %rd130;
-	// begin inline asm
-	cp.async.ca.shared.global [%r1080], [%rd129], 16;
-	// end inline asm
-	add.s32 	%r1080, %r1080, %r75;
-	add.s32 	%r1081, %r1081, 1;
-	setp.lt.s32 	%p50, %r1081, %r147;
-	@%p50 bra 	$L__BB0_49;
+	and.b32  	%r601, %r81, -16;
+	add.s32 	%r1196, %r601, %r480;
+	setp.ge.s32 	%p50, %r1196, %r67;
+	@%p50 bra 	$L__BB0_57;
 
-$L__BB0_50:
+	mov.u32 	%r617, -257;
+	sub.s32 	%r618, %r617, %r601;
+	sub.s32 	%r622, %r618, %r480;
+	not.b32 	%r623, %r36;
+	add.s32 	%r624, %r65, %r623;
+	not.b32 	%r625, %r5;
+	max.s32 	%r626, %r624, %r625;
+	shl.b32 	%r627, %r626, 8;
+	sub.s32 	%r628, %r622, %r627;
+	shr.u32 	%r629, %r628, 9;
+	add.s32 	%r630, %r629, 1;
+	and.b32  	%r631, %r630, 3;
+	setp.eq.s32 	%p51, %r631, 0;
+	@%p51 bra 	$L__BB0_54;
+
+	setp.eq.s32 	%p52, %r631, 1;
+	mad.lo.s32 	%r660, %r1195, %r72, %r73;
+	cvt.u32.u64 	%r661, %rd110;
+	add.s32 	%r662, %r660, %r661;
+	add.s32 	%r663, %r601, %r480;
+	add.s32 	%r632, %r662, %r663;
+	cvt.s64.s32 	%rd131, %r663;
+	cvt.s64.s32 	%rd132, %r68;
+	add.s64 	%rd133, %rd131, %rd132;
+	add.s64 	%rd129, %rd26, %rd133;
+	sub.s32 	%r664, %r81, %r663;
+	max.s32 	%r633, %r664, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r632], [%rd129], 16, %r633;
+	// end inline asm
+	add.s32 	%r1196, %r663, 512;
+	@%p52 bra 	$L__BB0_54;
+
+	mov.u32 	%r678, -257;
+	sub.s32 	%r679, %r678, %r601;
+	sub.s32 	%r683, %r679, %r480;
+	sub.s32 	%r689, %r683, %r627;
+	shr.u32 	%r690, %r689, 9;
+	add.s32 	%r691, %r690, 1;
+	and.b32  	%r692, %r691, 3;
+	setp.eq.s32 	%p53, %r692, 2;
+	add.s32 	%r697, %r663, 512;
+	add.s32 	%r665, %r662, %r697;
+	cvt.s64.s32 	%rd136, %r697;
+	add.s64 	%rd138, %rd136, %rd132;
+	add.s64 	%rd134, %rd26, %rd138;
+	sub.s32 	%r698, %r81, %r697;
+	max.s32 	%r666, %r698, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r665], [%rd134], 16, %r666;
+	// end inline asm
+	add.s32 	%r1196, %r663, 1024;
+	@%p53 bra 	$L__BB0_54;
+
+	add.s32 	%r719, %r663, 1024;
+	add.s32 	%r699, %r662, %r719;
+	cvt.s64.s32 	%rd141, %r719;
+	add.s64 	%rd143, %rd141, %rd132;
+	add.s64 	%rd139, %rd26, %rd143;
+	sub.s32 	%r720, %r81, %r719;
+	max.s32 	%r700, %r720, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r699], [%rd139], 16, %r700;
+	// end inline asm
+	add.s32 	%r1196, %r663, 1536;
+
+$L__BB0_54:
+	setp.lt.u32 	%p54, %r628, 1536;
+	mad.lo.s32 	%r79, %r1195, %r72, %r73;
+	@%p54 bra 	$L__BB0_57;
+
+	cvt.s64.s32 	%rd27, %r68;
+	cvt.u32.u64 	%r744, %rd110;
+	add.s32 	%r82, %r79, %r744;
+
+$L__BB0_56:
+	cvt.s64.s32 	%rd149, %r1196;
+	add.s64 	%rd150, %rd149, %rd27;
+	sub.s32 	%r753, %r81, %r1196;
+	max.s32 	%r746, %r753, 0;
+	add.s64 	%rd145, %rd26, %rd150;
+	add.s32 	%r745, %r82, %r1196;
+	// begin inline asm
+	cp.async.cg.shared.global [%r745], [%rd145], 16, %r746;
+	// end inline asm
+	add.s32 	%r754, %r1196, 512;
+	cvt.s64.s32 	%rd151, %r754;
+	add.s64 	%rd152, %rd151, %rd27;
+	sub.s32 	%r755, %r81, %r754;
+	max.s32 	%r748, %r755, 0;
+	add.s32 	%r747, %r82, %r754;
+	add.s64 	%rd146, %rd26, %rd152;
+	// begin inline asm
+	cp.async.cg.shared.global [%r747], [%rd146], 16, %r748;
+	// end inline asm
+	add.s32 	%r756, %r1196, 1024;
+	cvt.s64.s32 	%rd153, %r756;
+	add.s64 	%rd154, %rd153, %rd27;
+	sub.s32 	%r757, %r81, %r756;
+	max.s32 	%r750, %r757, 0;
+	add.s32 	%r749, %r82, %r756;
+	add.s64 	%rd147, %rd26, %rd154;
+	// begin inline asm
+	cp.async.cg.shared.global [%r749], [%rd147], 16, %r750;
+	// end inline asm
+	add.s32 	%r758, %r1196, 1536;
+	cvt.s64.s32 	%rd155, %r758;
+	add.s64 	%rd156, %rd155, %rd27;
+	sub.s32 	%r759, %r81, %r758;
+	max.s32 	%r752, %r759, 0;
+	add.s32 	%r751, %r82, %r758;
+	add.s64 	%rd148, %rd26, %rd156;
+	// begin inline asm
+	cp.async.cg.shared.global [%r751], [%rd148], 16, %r752;
+	// end inline asm
+	add.s32 	%r1196, %r1196, 2048;
+	setp.lt.s32 	%p55, %r1196, %r67;
+	@%p55 bra 	$L__BB0_56;
+
+$L__BB0_57:
+	add.s32 	%r1195, %r1195, %r5;
+	setp.lt.u32 	%p56, %r1195, 16;
+	@%p56 bra 	$L__BB0_41;
+
+$L__BB0_58:
+	sub.s32 	%r765, %r36, %r65;
+	min.s32 	%r766, %r765, %r5;
+	shl.b32 	%r767, %r766, 3;
+	setp.ge.s32 	%p58, %r4, %r767;
+	or.pred  	%p59, %p58, %p37;
+	@%p59 bra 	$L__BB0_61;
+
+	shl.b32 	%r773, %r65, 6;
+	shl.b32 	%r775, %r4, 3;
+	add.s32 	%r87, %r773, %r775;
+	shl.b32 	%r776, %r4, 4;
+	cvta.to.global.u64 	%rd28, %rd36;
+	or.b32  	%r88, %r37, 64;
+	mov.u64 	%rd157, shared;
+	cvt.u32.u64 	%r779, %rd157;
+	mad.lo.s32 	%r780, %r181, %r88, %r779;
+	shl.b32 	%r781, %r5, 13;
+	add.s32 	%r782, %r780, %r781;
+	add.s32 	%r783, %r782, %r776;
+	add.s32 	%r1198, %r783, 1024;
+	mov.u32 	%r1199, 0;
+
+$L__BB0_60:
+	.pragma "nounroll";
+	add.s32 	%r785, %r1199, %r1182;
+	mad.lo.s32 	%r786, %r785, %r156, %r87;
+	mul.wide.u32 	%rd159, %r786, 2;
+	add.s64 	%rd158, %rd28, %rd159;
+	// begin inline asm
+	cp.async.ca.shared.global [%r1198], [%rd158], 16;
+	// end inline asm
+	add.s32 	%r1198, %r1198, %r88;
+	add.s32 	%r1199, %r1199, 1;
+	setp.lt.s32 	%p60, %r1199, %r181;
+	@%p60 bra 	$L__BB0_60;
+
+$L__BB0_61:
+	setp.le.s32 	%p61, %r36, %r1200;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	sub.s32 	%r688, %r27, %r49;
-	min.s32 	%r689, %r688, %r6;
-	shl.b32 	%r690, %r689, 3;
-	setp.ge.s32 	%p52, %r5, %r690;
-	or.pred  	%p53, %p52, %p48;
-	@%p53 bra 	$L__BB0_53;
+	mov.f32 	%f280, 0f00000000;
+	mov.f32 	%f281, %f280;
+	mov.f32 	%f282, %f280;
+	mov.f32 	%f283, %f280;
+	mov.f32 	%f284, %f280;
+	mov.f32 	%f285, %f280;
+	mov.f32 	%f286, %f280;
+	mov.f32 	%f287, %f280;
+	@%p61 bra 	$L__BB0_87;
 
-	shl.b32 	%r696, %r49, 6;
-	add.s32 	%r80, %r696, %r71;
-	or.b32  	%r81, %r28, 64;
-	mov.u64 	%rd131, shared;
-	cvt.u32.u64 	%r698, %rd131;
-	mad.lo.s32 	%r699, %r147, %r81, %r698;
-	shl.b32 	%r700, %r6, 13;
-	add.s32 	%r701, %r699, %r700;
-	add.s32 	%r702, %r701, %r171;
-	add.s32 	%r1082, %r702, 1024;
-	mov.u32 	%r1083, 0;
+	cvta.to.global.u64 	%rd29, %rd36;
+	mov.u32 	%r1201, 0;
+	shr.u32 	%r789, %r4, 5;
+	mov.u64 	%rd161, shared;
 
-$L__BB0_52:
-	.pragma "nounroll";
-	mad.lo.s32 	%r704, %r1083, %r146, %r80;
-	mul.wide.u32 	%rd133, %r704, 2;
-	add.s64 	%rd132, %rd18, %rd133;
-	// begin inline asm
-	cp.async.ca.shared.global [%r1082], [%rd132], 16;
-	// end inline asm
-	add.s32 	%r1082, %r1082, %r81;
-	add.s32 	%r1083, %r1083, 1;
-	setp.lt.s32 	%p54, %r1083, %r147;
-	@%p54 bra 	$L__BB0_52;
-
-$L__BB0_53:
-	// begin inline asm
-	cp.async.commit_group;
-	// end inline asm
-	mov.f32 	%f268, 0f00000000;
-	mov.f32 	%f269, %f268;
-	mov.f32 	%f270, %f268;
-	mov.f32 	%f271, %f268;
-	mov.f32 	%f272, %f268;
-	mov.f32 	%f273, %f268;
-	mov.f32 	%f274, %f268;
-	mov.f32 	%f275, %f268;
-	@%p13 bra 	$L__BB0_79;
-
-	shr.u32 	%r708, %r150, 4;
-	and.b32  	%r709, %r708, 268435454;
-	not.b32 	%r710, %r27;
-	add.s32 	%r711, %r1085, %r710;
-	add.s32 	%r87, %r711, %r709;
-	mov.u32 	%r1084, 0;
-	mov.u64 	%rd135, shared;
-	mov.u32 	%r1086, %r1084;
-
-$L__BB0_55:
+$L__BB0_63:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	shr.u32 	%r1087, %r5, 5;
-	add.s32 	%r714, %r1085, %r1087;
-	setp.ge.s32 	%p56, %r714, %r27;
-	@%p56 bra 	$L__BB0_57;
+	add.s32 	%r790, %r1200, %r789;
+	setp.ge.s32 	%p62, %r790, %r36;
+	@%p62 bra 	$L__BB0_65;
 
-	shl.b32 	%r757, %r150, 3;
-	and.b32  	%r758, %r757, 2147483392;
-	or.b32  	%r759, %r758, 32;
-	and.b32  	%r761, %r5, 31;
-	shr.u32 	%r762, %r761, 2;
-	shr.u32 	%r763, %r5, 5;
-	shl.b32 	%r764, %r763, 8;
-	mad.lo.s32 	%r765, %r759, %r762, %r764;
-	add.s32 	%r766, %r765, %r1086;
-	shl.b32 	%r767, %r6, 11;
-	or.b32  	%r768, %r767, 256;
-	add.s32 	%r769, %r766, %r768;
-	and.b32  	%r771, %r171, 48;
-	shl.b32 	%r772, %r763, 7;
-	or.b32  	%r773, %r771, %r772;
-	shl.b32 	%r774, %r6, 12;
-	or.b32  	%r775, %r774, 512;
-	add.s32 	%r776, %r773, %r775;
-	add.s32 	%r777, %r147, -1;
-	min.s32 	%r778, %r762, %r777;
-	or.b32  	%r780, %r28, 64;
-	mad.lo.s32 	%r781, %r778, %r780, %r776;
-	add.s32 	%r782, %r781, %r1086;
-	shl.b32 	%r783, %r5, 5;
-	and.b32  	%r784, %r783, 96;
-	add.s32 	%r785, %r784, %r766;
-	cvt.u64.u32 	%rd134, %r785;
-	add.s64 	%rd136, %rd135, %rd134;
-	ld.shared.v4.f32 	{%f141, %f142, %f143, %f144}, [%rd136];
+	shl.b32 	%r833, %r160, 3;
+	and.b32  	%r834, %r833, 2147483392;
+	or.b32  	%r835, %r834, 32;
+	and.b32  	%r837, %r4, 31;
+	shr.u32 	%r838, %r837, 2;
+	shr.u32 	%r839, %r4, 5;
+	shl.b32 	%r840, %r839, 8;
+	mad.lo.s32 	%r841, %r835, %r838, %r840;
+	add.s32 	%r842, %r841, %r1201;
+	shl.b32 	%r843, %r5, 11;
+	or.b32  	%r844, %r843, 256;
+	add.s32 	%r845, %r842, %r844;
+	shl.b32 	%r846, %r4, 4;
+	and.b32  	%r847, %r846, 48;
+	shl.b32 	%r848, %r839, 7;
+	or.b32  	%r849, %r847, %r848;
+	shl.b32 	%r850, %r5, 12;
+	or.b32  	%r851, %r850, 512;
+	add.s32 	%r852, %r849, %r851;
+	add.s32 	%r854, %r181, -1;
+	min.s32 	%r855, %r838, %r854;
+	or.b32  	%r857, %r37, 64;
+	mad.lo.s32 	%r858, %r855, %r857, %r852;
+	add.s32 	%r859, %r858, %r1201;
+	shl.b32 	%r860, %r4, 5;
+	and.b32  	%r861, %r860, 96;
+	add.s32 	%r862, %r861, %r842;
+	cvt.u64.u32 	%rd160, %r862;
+	add.s64 	%rd162, %rd161, %rd160;
+	ld.shared.v4.f32 	{%f149, %f150, %f151, %f152}, [%rd162];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r715, %f142, %f141;
+	cvt.rn.f16x2.f32 %r791, %f150, %f149;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r716, %f144, %f143;
+	cvt.rn.f16x2.f32 %r792, %f152, %f151;
 	// end inline asm
-	ld.shared.v4.f32 	{%f145, %f146, %f147, %f148}, [%rd136+16];
+	ld.shared.v4.f32 	{%f153, %f154, %f155, %f156}, [%rd162+16];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r717, %f146, %f145;
-	// end inline asm
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r718, %f148, %f147;
-	// end inline asm
-	add.s32 	%r786, %r784, %r769;
-	cvt.u64.u32 	%rd137, %r786;
-	add.s64 	%rd138, %rd135, %rd137;
-	ld.shared.v4.f32 	{%f149, %f150, %f151, %f152}, [%rd138];
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r719, %f150, %f149;
+	cvt.rn.f16x2.f32 %r793, %f154, %f153;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r720, %f152, %f151;
+	cvt.rn.f16x2.f32 %r794, %f156, %f155;
 	// end inline asm
-	ld.shared.v4.f32 	{%f153, %f154, %f155, %f156}, [%rd138+16];
+	add.s32 	%r863, %r861, %r845;
+	cvt.u64.u32 	%rd163, %r863;
+	add.s64 	%rd164, %rd161, %rd163;
+	ld.shared.v4.f32 	{%f157, %f158, %f159, %f160}, [%rd164];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r721, %f154, %f153;
-	// end inline asm
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r722, %f156, %f155;
-	// end inline asm
-	cvt.u64.u32 	%rd139, %r782;
-	add.s64 	%rd140, %rd135, %rd139;
-	ld.shared.v4.u32 	{%r787, %r788, %r789, %r790}, [%rd140];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f268,%f269,%f270,%f271}, {%r715,%r719,%r716,%r720}, {%r787,%r788}, {%f268,%f269,%f270,%f271};
+	cvt.rn.f16x2.f32 %r795, %f158, %f157;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f272,%f273,%f274,%f275}, {%r717,%r721,%r718,%r722}, {%r789,%r790}, {%f272,%f273,%f274,%f275};
+	cvt.rn.f16x2.f32 %r796, %f160, %f159;
 	// end inline asm
-	or.b32  	%r791, %r784, 128;
-	add.s32 	%r792, %r791, %r766;
-	cvt.u64.u32 	%rd141, %r792;
-	add.s64 	%rd142, %rd135, %rd141;
-	ld.shared.v4.f32 	{%f157, %f158, %f159, %f160}, [%rd142];
+	ld.shared.v4.f32 	{%f161, %f162, %f163, %f164}, [%rd164+16];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r735, %f158, %f157;
+	cvt.rn.f16x2.f32 %r797, %f162, %f161;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r736, %f160, %f159;
+	cvt.rn.f16x2.f32 %r798, %f164, %f163;
 	// end inline asm
-	ld.shared.v4.f32 	{%f161, %f162, %f163, %f164}, [%rd142+16];
+	cvt.u64.u32 	%rd165, %r859;
+	add.s64 	%rd166, %rd161, %rd165;
+	ld.shared.v4.u32 	{%r864, %r865, %r866, %r867}, [%rd166];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r737, %f162, %f161;
-	// end inline asm
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r738, %f164, %f163;
-	// end inline asm
-	add.s32 	%r793, %r791, %r769;
-	cvt.u64.u32 	%rd143, %r793;
-	add.s64 	%rd144, %rd135, %rd143;
-	ld.shared.v4.f32 	{%f165, %f166, %f167, %f168}, [%rd144];
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r739, %f166, %f165;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f280,%f281,%f282,%f283}, {%r791,%r795,%r792,%r796}, {%r864,%r865}, {%f280,%f281,%f282,%f283};
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r740, %f168, %f167;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f284,%f285,%f286,%f287}, {%r793,%r797,%r794,%r798}, {%r866,%r867}, {%f284,%f285,%f286,%f287};
 	// end inline asm
-	ld.shared.v4.f32 	{%f169, %f170, %f171, %f172}, [%rd144+16];
+	or.b32  	%r868, %r861, 128;
+	add.s32 	%r869, %r868, %r842;
+	cvt.u64.u32 	%rd167, %r869;
+	add.s64 	%rd168, %rd161, %rd167;
+	ld.shared.v4.f32 	{%f165, %f166, %f167, %f168}, [%rd168];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r741, %f170, %f169;
-	// end inline asm
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r742, %f172, %f171;
-	// end inline asm
-	add.s32 	%r794, %r782, 64;
-	cvt.u64.u32 	%rd145, %r794;
-	add.s64 	%rd146, %rd135, %rd145;
-	ld.shared.v4.u32 	{%r795, %r796, %r797, %r798}, [%rd146];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f268,%f269,%f270,%f271}, {%r735,%r739,%r736,%r740}, {%r795,%r796}, {%f268,%f269,%f270,%f271};
+	cvt.rn.f16x2.f32 %r811, %f166, %f165;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f272,%f273,%f274,%f275}, {%r737,%r741,%r738,%r742}, {%r797,%r798}, {%f272,%f273,%f274,%f275};
+	cvt.rn.f16x2.f32 %r812, %f168, %f167;
 	// end inline asm
-
-$L__BB0_57:
-	setp.lt.u32 	%p57, %r5, 512;
-	bar.sync 	0;
-	add.s32 	%r803, %r1085, %r709;
-	setp.gt.s32 	%p58, %r27, %r803;
-	and.pred  	%p59, %p58, %p57;
-	@%p59 bra 	$L__BB0_58;
-	bra.uni 	$L__BB0_75;
-
-$L__BB0_58:
-	shl.b32 	%r806, %r6, 1;
-	add.s32 	%r807, %r1085, %r806;
-	sub.s32 	%r808, %r27, %r807;
-	min.s32 	%r809, %r808, %r6;
-	shl.b32 	%r91, %r809, 8;
-	shl.b32 	%r810, %r807, 8;
-	sub.s32 	%r811, %r23, %r810;
-	min.s32 	%r92, %r91, %r811;
-	cvt.s64.s32 	%rd19, %r810;
-	and.b32  	%r812, %r92, -16;
-	mov.u32 	%r816, -257;
-	sub.s32 	%r817, %r816, %r29;
-	sub.s32 	%r818, %r817, %r812;
-	not.b32 	%r819, %r6;
-	mad.lo.s32 	%r820, %r6, %r1084, %r87;
-	max.s32 	%r821, %r820, %r819;
-	shl.b32 	%r822, %r821, 8;
-	sub.s32 	%r93, %r818, %r822;
-	shr.u32 	%r823, %r93, 9;
-	add.s32 	%r824, %r823, 1;
-	and.b32  	%r94, %r824, 3;
-
-$L__BB0_59:
-	.pragma "nounroll";
-	mov.u32 	%r830, 31;
-	add.s32 	%r833, %r29, 16;
-	setp.gt.s32 	%p60, %r833, %r92;
-	setp.lt.u32 	%p61, %r1087, 8;
-	selp.b64 	%rd147, %rd13, %rd222, %p61;
-	shl.b32 	%r834, %r1087, 2;
-	and.b32  	%r835, %r834, 28;
+	ld.shared.v4.f32 	{%f169, %f170, %f171, %f172}, [%rd168+16];
 	// begin inline asm
-	mov.b64 {%r825,%r826}, %rd147;
+	cvt.rn.f16x2.f32 %r813, %f170, %f169;
 	// end inline asm
-	mov.u32 	%r836, -1;
-	shfl.sync.idx.b32 	%r828|%p62, %r826, %r835, %r830, %r836;
-	shfl.sync.idx.b32 	%r827|%p63, %r825, %r835, %r830, %r836;
 	// begin inline asm
-	mov.b64 %rd148, {%r827,%r828};
+	cvt.rn.f16x2.f32 %r814, %f172, %f171;
 	// end inline asm
-	shl.b32 	%r838, %r150, 3;
-	and.b32  	%r839, %r838, 2147483392;
-	or.b32  	%r840, %r839, 32;
-	mad.lo.s32 	%r841, %r1087, %r840, %r1086;
-	cvt.u32.u64 	%r842, %rd135;
-	add.s32 	%r97, %r841, %r842;
-	cvta.to.global.u64 	%rd20, %rd148;
-	@%p60 bra 	$L__BB0_61;
-
-	add.s32 	%r843, %r97, %r29;
-	cvt.u64.u32 	%rd151, %r29;
-	and.b32  	%r849, %r708, 16777214;
-	add.s32 	%r850, %r1085, %r849;
-	shl.b32 	%r851, %r850, 8;
-	cvt.s64.s32 	%rd152, %r851;
-	add.s64 	%rd153, %rd151, %rd152;
-	add.s64 	%rd150, %rd20, %rd153;
+	add.s32 	%r870, %r868, %r845;
+	cvt.u64.u32 	%rd169, %r870;
+	add.s64 	%rd170, %rd161, %rd169;
+	ld.shared.v4.f32 	{%f173, %f174, %f175, %f176}, [%rd170];
 	// begin inline asm
-	cp.async.cg.shared.global [%r843], [%rd150], 16;
+	cvt.rn.f16x2.f32 %r815, %f174, %f173;
 	// end inline asm
-
-$L__BB0_61:
-	add.s32 	%r855, %r29, 528;
-	setp.gt.s32 	%p64, %r855, %r92;
-	@%p64 bra 	$L__BB0_63;
-
-	or.b32  	%r860, %r29, 512;
-	cvt.u64.u32 	%rd155, %r860;
-	add.s32 	%r856, %r97, %r860;
-	and.b32  	%r863, %r708, 16777214;
-	add.s32 	%r864, %r1085, %r863;
-	shl.b32 	%r865, %r864, 8;
-	cvt.s64.s32 	%rd156, %r865;
-	add.s64 	%rd157, %rd155, %rd156;
-	add.s64 	%rd154, %rd20, %rd157;
 	// begin inline asm
-	cp.async.cg.shared.global [%r856], [%rd154], 16;
+	cvt.rn.f16x2.f32 %r816, %f176, %f175;
 	// end inline asm
-
-$L__BB0_63:
-	add.s32 	%r869, %r29, 1040;
-	setp.gt.s32 	%p65, %r869, %r92;
-	@%p65 bra 	$L__BB0_65;
-
-	or.b32  	%r874, %r29, 1024;
-	cvt.u64.u32 	%rd159, %r874;
-	add.s32 	%r870, %r97, %r874;
-	and.b32  	%r877, %r708, 16777214;
-	add.s32 	%r878, %r1085, %r877;
-	shl.b32 	%r879, %r878, 8;
-	cvt.s64.s32 	%rd160, %r879;
-	add.s64 	%rd161, %rd159, %rd160;
-	add.s64 	%rd158, %rd20, %rd161;
+	ld.shared.v4.f32 	{%f177, %f178, %f179, %f180}, [%rd170+16];
 	// begin inline asm
-	cp.async.cg.shared.global [%r870], [%rd158], 16;
+	cvt.rn.f16x2.f32 %r817, %f178, %f177;
+	// end inline asm
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r818, %f180, %f179;
+	// end inline asm
+	add.s32 	%r871, %r859, 64;
+	cvt.u64.u32 	%rd171, %r871;
+	add.s64 	%rd172, %rd161, %rd171;
+	ld.shared.v4.u32 	{%r872, %r873, %r874, %r875}, [%rd172];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f280,%f281,%f282,%f283}, {%r811,%r815,%r812,%r816}, {%r872,%r873}, {%f280,%f281,%f282,%f283};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f284,%f285,%f286,%f287}, {%r813,%r817,%r814,%r818}, {%r874,%r875}, {%f284,%f285,%f286,%f287};
 	// end inline asm
 
 $L__BB0_65:
-	add.s32 	%r883, %r29, 1552;
-	setp.gt.s32 	%p66, %r883, %r92;
-	@%p66 bra 	$L__BB0_67;
+	bar.sync 	0;
+	shr.u32 	%r878, %r160, 4;
+	and.b32  	%r879, %r878, 268435454;
+	add.s32 	%r880, %r1200, %r879;
+	setp.gt.s32 	%p64, %r36, %r880;
+	and.pred  	%p65, %p64, %p20;
+	@%p65 bra 	$L__BB0_66;
+	bra.uni 	$L__BB0_83;
 
-	or.b32  	%r888, %r29, 1536;
-	cvt.u64.u32 	%rd163, %r888;
-	add.s32 	%r884, %r97, %r888;
-	and.b32  	%r891, %r708, 16777214;
-	add.s32 	%r892, %r1085, %r891;
-	shl.b32 	%r893, %r892, 8;
-	cvt.s64.s32 	%rd164, %r893;
-	add.s64 	%rd165, %rd163, %rd164;
-	add.s64 	%rd162, %rd20, %rd165;
-	// begin inline asm
-	cp.async.cg.shared.global [%r884], [%rd162], 16;
-	// end inline asm
+$L__BB0_66:
+	shl.b32 	%r884, %r5, 1;
+	add.s32 	%r96, %r1200, %r884;
+	sub.s32 	%r885, %r36, %r96;
+	min.s32 	%r886, %r885, %r5;
+	shl.b32 	%r97, %r886, 8;
+	shl.b32 	%r887, %r96, 8;
+	sub.s32 	%r888, %r32, %r887;
+	min.s32 	%r98, %r97, %r888;
+	cvt.s64.s32 	%rd30, %r887;
+	mov.u32 	%r1202, %r789;
 
 $L__BB0_67:
-	shl.b32 	%r1060, %r6, 1;
-	add.s32 	%r1059, %r1085, %r1060;
-	sub.s32 	%r1058, %r27, %r1059;
-	min.s32 	%r1057, %r1058, %r6;
-	shl.b32 	%r1056, %r1057, 8;
-	add.s32 	%r1088, %r812, %r29;
-	setp.ge.s32 	%p67, %r1088, %r1056;
-	@%p67 bra 	$L__BB0_74;
-
-	setp.eq.s32 	%p68, %r94, 0;
-	@%p68 bra 	$L__BB0_72;
-
-	setp.eq.s32 	%p69, %r94, 1;
-	add.s32 	%r939, %r812, %r29;
-	add.s32 	%r923, %r97, %r939;
-	cvt.s64.s32 	%rd167, %r939;
-	add.s64 	%rd169, %rd167, %rd19;
-	add.s64 	%rd166, %rd20, %rd169;
-	sub.s32 	%r940, %r92, %r939;
-	max.s32 	%r924, %r940, 0;
+	.pragma "nounroll";
+	mov.u32 	%r894, 31;
+	shl.b32 	%r895, %r4, 4;
+	and.b32  	%r896, %r895, 496;
+	add.s32 	%r897, %r896, 16;
+	setp.gt.s32 	%p66, %r897, %r98;
+	setp.lt.u32 	%p67, %r1202, 8;
+	selp.b64 	%rd173, %rd21, %rd255, %p67;
+	shl.b32 	%r898, %r1202, 2;
+	and.b32  	%r899, %r898, 28;
 	// begin inline asm
-	cp.async.cg.shared.global [%r923], [%rd166], 16, %r924;
+	mov.b64 {%r889,%r890}, %rd173;
 	// end inline asm
-	add.s32 	%r1088, %r939, 512;
-	@%p69 bra 	$L__BB0_72;
-
-	setp.eq.s32 	%p70, %r94, 2;
-	add.s32 	%r958, %r939, 512;
-	add.s32 	%r941, %r97, %r958;
-	cvt.s64.s32 	%rd171, %r958;
-	add.s64 	%rd173, %rd171, %rd19;
-	add.s64 	%rd170, %rd20, %rd173;
-	sub.s32 	%r959, %r92, %r958;
-	max.s32 	%r942, %r959, 0;
+	mov.u32 	%r900, -1;
+	shfl.sync.idx.b32 	%r892|%p68, %r890, %r899, %r894, %r900;
+	shfl.sync.idx.b32 	%r891|%p69, %r889, %r899, %r894, %r900;
 	// begin inline asm
-	cp.async.cg.shared.global [%r941], [%rd170], 16, %r942;
+	mov.b64 %rd174, {%r891,%r892};
 	// end inline asm
-	add.s32 	%r1088, %r939, 1024;
-	@%p70 bra 	$L__BB0_72;
+	shl.b32 	%r902, %r160, 3;
+	and.b32  	%r903, %r902, 2147483392;
+	or.b32  	%r904, %r903, 32;
+	mad.lo.s32 	%r905, %r1202, %r904, %r1201;
+	cvt.u32.u64 	%r906, %rd161;
+	add.s32 	%r101, %r905, %r906;
+	cvta.to.global.u64 	%rd31, %rd174;
+	@%p66 bra 	$L__BB0_69;
 
-	add.s32 	%r977, %r939, 1024;
-	add.s32 	%r960, %r97, %r977;
-	cvt.s64.s32 	%rd175, %r977;
-	add.s64 	%rd177, %rd175, %rd19;
-	add.s64 	%rd174, %rd20, %rd177;
-	sub.s32 	%r978, %r92, %r977;
-	max.s32 	%r961, %r978, 0;
+	cvt.u64.u32 	%rd177, %r896;
+	add.s32 	%r907, %r101, %r896;
+	add.s64 	%rd179, %rd177, %rd30;
+	add.s64 	%rd176, %rd31, %rd179;
 	// begin inline asm
-	cp.async.cg.shared.global [%r960], [%rd174], 16, %r961;
+	cp.async.cg.shared.global [%r907], [%rd176], 16;
 	// end inline asm
-	add.s32 	%r1088, %r939, 1536;
 
-$L__BB0_72:
-	setp.lt.u32 	%p71, %r93, 1536;
-	@%p71 bra 	$L__BB0_74;
+$L__BB0_69:
+	add.s32 	%r915, %r896, 528;
+	setp.gt.s32 	%p70, %r915, %r98;
+	@%p70 bra 	$L__BB0_71;
+
+	or.b32  	%r920, %r896, 512;
+	cvt.u64.u32 	%rd181, %r920;
+	add.s32 	%r916, %r101, %r920;
+	add.s64 	%rd183, %rd181, %rd30;
+	add.s64 	%rd180, %rd31, %rd183;
+	// begin inline asm
+	cp.async.cg.shared.global [%r916], [%rd180], 16;
+	// end inline asm
+
+$L__BB0_71:
+	add.s32 	%r925, %r896, 1040;
+	setp.gt.s32 	%p71, %r925, %r98;
+	@%p71 bra 	$L__BB0_73;
+
+	or.b32  	%r930, %r896, 1024;
+	cvt.u64.u32 	%rd185, %r930;
+	add.s32 	%r926, %r101, %r930;
+	add.s64 	%rd187, %rd185, %rd30;
+	add.s64 	%rd184, %rd31, %rd187;
+	// begin inline asm
+	cp.async.cg.shared.global [%r926], [%rd184], 16;
+	// end inline asm
 
 $L__BB0_73:
-	shl.b32 	%r1067, %r6, 1;
-	add.s32 	%r1066, %r1085, %r1067;
-	sub.s32 	%r1065, %r27, %r1066;
-	min.s32 	%r1064, %r1065, %r6;
-	shl.b32 	%r1063, %r1064, 8;
-	cvt.s64.s32 	%rd182, %r1088;
-	add.s64 	%rd183, %rd182, %rd19;
-	sub.s32 	%r987, %r92, %r1088;
-	max.s32 	%r980, %r987, 0;
-	add.s64 	%rd178, %rd20, %rd183;
-	add.s32 	%r979, %r97, %r1088;
-	// begin inline asm
-	cp.async.cg.shared.global [%r979], [%rd178], 16, %r980;
-	// end inline asm
-	add.s32 	%r988, %r1088, 512;
-	cvt.s64.s32 	%rd184, %r988;
-	add.s64 	%rd185, %rd184, %rd19;
-	sub.s32 	%r989, %r92, %r988;
-	max.s32 	%r982, %r989, 0;
-	add.s32 	%r981, %r97, %r988;
-	add.s64 	%rd179, %rd20, %rd185;
-	// begin inline asm
-	cp.async.cg.shared.global [%r981], [%rd179], 16, %r982;
-	// end inline asm
-	add.s32 	%r990, %r1088, 1024;
-	cvt.s64.s32 	%rd186, %r990;
-	add.s64 	%rd187, %rd186, %rd19;
-	sub.s32 	%r991, %r92, %r990;
-	max.s32 	%r984, %r991, 0;
-	add.s32 	%r983, %r97, %r990;
-	add.s64 	%rd180, %rd20, %rd187;
-	// begin inline asm
-	cp.async.cg.shared.global [%r983], [%rd180], 16, %r984;
-	// end inline asm
-	add.s32 	%r992, %r1088, 1536;
-	cvt.s64.s32 	%rd188, %r992;
-	add.s64 	%rd189, %rd188, %rd19;
-	sub.s32 	%r993, %r92, %r992;
-	max.s32 	%r986, %r993, 0;
-	add.s32 	%r985, %r97, %r992;
-	add.s64 	%rd181, %rd20, %rd189;
-	// begin inline asm
-	cp.async.cg.shared.global [%r985], [%rd181], 16, %r986;
-	// end inline asm
-	add.s32 	%r1088, %r1088, 2048;
-	setp.lt.s32 	%p72, %r1088, %r1063;
-	@%p72 bra 	$L__BB0_73;
+	add.s32 	%r935, %r896, 1552;
+	setp.gt.s32 	%p72, %r935, %r98;
+	@%p72 bra 	$L__BB0_75;
 
-$L__BB0_74:
-	add.s32 	%r1087, %r1087, %r6;
-	setp.lt.u32 	%p73, %r1087, 16;
-	@%p73 bra 	$L__BB0_59;
+	or.b32  	%r940, %r896, 1536;
+	cvt.u64.u32 	%rd189, %r940;
+	add.s32 	%r936, %r101, %r940;
+	add.s64 	%rd191, %rd189, %rd30;
+	add.s64 	%rd188, %rd31, %rd191;
+	// begin inline asm
+	cp.async.cg.shared.global [%r936], [%rd188], 16;
+	// end inline asm
 
 $L__BB0_75:
-	shl.b32 	%r997, %r6, 1;
-	add.s32 	%r998, %r1085, %r997;
-	sub.s32 	%r999, %r27, %r998;
-	min.s32 	%r1000, %r999, %r6;
-	shl.b32 	%r1001, %r1000, 3;
-	setp.ge.s32 	%p75, %r5, %r1001;
-	or.pred  	%p76, %p75, %p48;
-	@%p76 bra 	$L__BB0_78;
+	shl.b32 	%r1163, %r5, 1;
+	add.s32 	%r1162, %r1200, %r1163;
+	sub.s32 	%r1161, %r36, %r1162;
+	min.s32 	%r1160, %r1161, %r5;
+	shl.b32 	%r1159, %r1160, 8;
+	and.b32  	%r950, %r98, -16;
+	add.s32 	%r1203, %r950, %r896;
+	setp.ge.s32 	%p73, %r1203, %r1159;
+	@%p73 bra 	$L__BB0_82;
 
-	shl.b32 	%r1008, %r998, 6;
-	add.s32 	%r107, %r1008, %r71;
-	cvt.u32.u64 	%r1012, %rd135;
-	add.s32 	%r1013, %r171, %r1012;
-	shl.b32 	%r1014, %r150, 7;
-	and.b32  	%r1015, %r1014, -4096;
-	add.s32 	%r1016, %r1013, %r1015;
-	add.s32 	%r1017, %r1016, %r1086;
-	add.s32 	%r108, %r1017, 512;
-	or.b32  	%r109, %r28, 64;
-	mov.u32 	%r1090, 0;
+	shl.b32 	%r1169, %r5, 1;
+	add.s32 	%r1168, %r1200, %r1169;
+	mov.u32 	%r967, -257;
+	sub.s32 	%r968, %r967, %r896;
+	sub.s32 	%r969, %r968, %r950;
+	not.b32 	%r970, %r36;
+	add.s32 	%r971, %r1168, %r970;
+	not.b32 	%r972, %r5;
+	max.s32 	%r973, %r971, %r972;
+	shl.b32 	%r974, %r973, 8;
+	sub.s32 	%r975, %r969, %r974;
+	shr.u32 	%r976, %r975, 9;
+	add.s32 	%r977, %r976, 1;
+	and.b32  	%r978, %r977, 3;
+	setp.eq.s32 	%p74, %r978, 0;
+	@%p74 bra 	$L__BB0_80;
 
-$L__BB0_77:
-	.pragma "nounroll";
-	mad.lo.s32 	%r1020, %r1090, %r146, %r107;
-	mad.lo.s32 	%r1019, %r1090, %r109, %r108;
-	mul.wide.u32 	%rd192, %r1020, 2;
-	add.s64 	%rd191, %rd18, %rd192;
+	setp.eq.s32 	%p75, %r978, 1;
+	add.s32 	%r1005, %r950, %r896;
+	add.s32 	%r979, %r101, %r1005;
+	cvt.s64.s32 	%rd193, %r1005;
+	add.s64 	%rd195, %rd193, %rd30;
+	add.s64 	%rd192, %rd31, %rd195;
+	sub.s32 	%r1006, %r98, %r1005;
+	max.s32 	%r980, %r1006, 0;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1019], [%rd191], 16;
+	cp.async.cg.shared.global [%r979], [%rd192], 16, %r980;
 	// end inline asm
-	add.s32 	%r1090, %r1090, 1;
-	setp.lt.s32 	%p77, %r1090, %r147;
-	@%p77 bra 	$L__BB0_77;
+	add.s32 	%r1203, %r1005, 512;
+	@%p75 bra 	$L__BB0_80;
 
-$L__BB0_78:
+	shl.b32 	%r1181, %r5, 1;
+	not.b32 	%r1180, %r36;
+	add.s32 	%r1179, %r1200, %r1181;
+	not.b32 	%r1178, %r5;
+	add.s32 	%r1177, %r1179, %r1180;
+	max.s32 	%r1176, %r1177, %r1178;
+	shl.b32 	%r1175, %r1176, 8;
+	mov.u32 	%r1021, -257;
+	sub.s32 	%r1022, %r1021, %r896;
+	sub.s32 	%r1023, %r1022, %r950;
+	sub.s32 	%r1029, %r1023, %r1175;
+	shr.u32 	%r1030, %r1029, 9;
+	add.s32 	%r1031, %r1030, 1;
+	and.b32  	%r1032, %r1031, 3;
+	setp.eq.s32 	%p76, %r1032, 2;
+	add.s32 	%r1034, %r1005, 512;
+	add.s32 	%r1007, %r101, %r1034;
+	cvt.s64.s32 	%rd197, %r1034;
+	add.s64 	%rd199, %rd197, %rd30;
+	add.s64 	%rd196, %rd31, %rd199;
+	sub.s32 	%r1035, %r98, %r1034;
+	max.s32 	%r1008, %r1035, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1007], [%rd196], 16, %r1008;
+	// end inline asm
+	add.s32 	%r1203, %r1005, 1024;
+	@%p76 bra 	$L__BB0_80;
+
+	add.s32 	%r1051, %r1005, 1024;
+	add.s32 	%r1036, %r101, %r1051;
+	cvt.s64.s32 	%rd201, %r1051;
+	add.s64 	%rd203, %rd201, %rd30;
+	add.s64 	%rd200, %rd31, %rd203;
+	sub.s32 	%r1052, %r98, %r1051;
+	max.s32 	%r1037, %r1052, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1036], [%rd200], 16, %r1037;
+	// end inline asm
+	add.s32 	%r1203, %r1005, 1536;
+
+$L__BB0_80:
+	setp.lt.u32 	%p77, %r975, 1536;
+	@%p77 bra 	$L__BB0_82;
+
+$L__BB0_81:
+	shl.b32 	%r1174, %r5, 1;
+	add.s32 	%r1173, %r1200, %r1174;
+	sub.s32 	%r1172, %r36, %r1173;
+	min.s32 	%r1171, %r1172, %r5;
+	shl.b32 	%r1170, %r1171, 8;
+	cvt.s64.s32 	%rd208, %r1203;
+	add.s64 	%rd209, %rd208, %rd30;
+	sub.s32 	%r1082, %r98, %r1203;
+	max.s32 	%r1075, %r1082, 0;
+	add.s64 	%rd204, %rd31, %rd209;
+	add.s32 	%r1074, %r101, %r1203;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1074], [%rd204], 16, %r1075;
+	// end inline asm
+	add.s32 	%r1083, %r1203, 512;
+	cvt.s64.s32 	%rd210, %r1083;
+	add.s64 	%rd211, %rd210, %rd30;
+	sub.s32 	%r1084, %r98, %r1083;
+	max.s32 	%r1077, %r1084, 0;
+	add.s32 	%r1076, %r101, %r1083;
+	add.s64 	%rd205, %rd31, %rd211;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1076], [%rd205], 16, %r1077;
+	// end inline asm
+	add.s32 	%r1085, %r1203, 1024;
+	cvt.s64.s32 	%rd212, %r1085;
+	add.s64 	%rd213, %rd212, %rd30;
+	sub.s32 	%r1086, %r98, %r1085;
+	max.s32 	%r1079, %r1086, 0;
+	add.s32 	%r1078, %r101, %r1085;
+	add.s64 	%rd206, %rd31, %rd213;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1078], [%rd206], 16, %r1079;
+	// end inline asm
+	add.s32 	%r1087, %r1203, 1536;
+	cvt.s64.s32 	%rd214, %r1087;
+	add.s64 	%rd215, %rd214, %rd30;
+	sub.s32 	%r1088, %r98, %r1087;
+	max.s32 	%r1081, %r1088, 0;
+	add.s32 	%r1080, %r101, %r1087;
+	add.s64 	%rd207, %rd31, %rd215;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1080], [%rd207], 16, %r1081;
+	// end inline asm
+	add.s32 	%r1203, %r1203, 2048;
+	setp.lt.s32 	%p78, %r1203, %r1170;
+	@%p78 bra 	$L__BB0_81;
+
+$L__BB0_82:
+	add.s32 	%r1202, %r1202, %r5;
+	setp.lt.u32 	%p79, %r1202, 16;
+	@%p79 bra 	$L__BB0_67;
+
+$L__BB0_83:
+	shl.b32 	%r1092, %r5, 1;
+	add.s32 	%r1093, %r1200, %r1092;
+	sub.s32 	%r1094, %r36, %r1093;
+	min.s32 	%r1095, %r1094, %r5;
+	shl.b32 	%r1096, %r1095, 3;
+	setp.ge.s32 	%p81, %r4, %r1096;
+	or.pred  	%p82, %p81, %p37;
+	@%p82 bra 	$L__BB0_86;
+
+	shl.b32 	%r1103, %r1093, 6;
+	shl.b32 	%r1105, %r4, 3;
+	add.s32 	%r112, %r1103, %r1105;
+	shl.b32 	%r1106, %r4, 4;
+	cvt.u32.u64 	%r1107, %rd161;
+	add.s32 	%r1108, %r1106, %r1107;
+	shl.b32 	%r1109, %r160, 7;
+	and.b32  	%r1110, %r1109, -4096;
+	add.s32 	%r1111, %r1108, %r1110;
+	add.s32 	%r1112, %r1111, %r1201;
+	add.s32 	%r113, %r1112, 512;
+	or.b32  	%r114, %r37, 64;
+	mov.u32 	%r1205, 0;
+
+$L__BB0_85:
+	.pragma "nounroll";
+	add.s32 	%r1115, %r1205, %r1182;
+	mad.lo.s32 	%r1116, %r1115, %r156, %r112;
+	mad.lo.s32 	%r1114, %r1205, %r114, %r113;
+	mul.wide.u32 	%rd218, %r1116, 2;
+	add.s64 	%rd217, %rd29, %rd218;
+	// begin inline asm
+	cp.async.ca.shared.global [%r1114], [%rd217], 16;
+	// end inline asm
+	add.s32 	%r1205, %r1205, 1;
+	setp.lt.s32 	%p83, %r1205, %r181;
+	@%p83 bra 	$L__BB0_85;
+
+$L__BB0_86:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shl.b32 	%r1021, %r6, 12;
-	or.b32  	%r1022, %r1021, 512;
-	or.b32  	%r1024, %r28, 64;
-	mad.lo.s32 	%r1025, %r147, %r1024, %r1022;
-	sub.s32 	%r1086, %r1025, %r1086;
-	add.s32 	%r1085, %r1085, %r6;
-	setp.lt.s32 	%p78, %r1085, %r27;
-	add.s32 	%r1084, %r1084, 1;
-	@%p78 bra 	$L__BB0_55;
-
-$L__BB0_79:
-	and.b32  	%r115, %r5, 31;
-	cvt.u64.u32 	%rd193, %r171;
-	mov.u64 	%rd194, shared;
-	add.s64 	%rd195, %rd194, %rd193;
-	add.f32 	%f173, %f271, %f275;
-	add.f32 	%f174, %f270, %f274;
-	add.f32 	%f175, %f269, %f273;
-	add.f32 	%f176, %f268, %f272;
-	st.shared.v4.f32 	[%rd195], {%f176, %f175, %f174, %f173};
-	bar.sync 	0;
-	shr.u32 	%r1028, %r5, 5;
-	setp.ne.s32 	%p79, %r1028, 0;
-	@%p79 bra 	$L__BB0_97;
-
-	setp.eq.s32 	%p80, %r6, 0;
-	mov.f32 	%f300, 0f00000000;
-	mov.f32 	%f301, %f300;
-	mov.f32 	%f302, %f300;
-	mov.f32 	%f303, %f300;
-	@%p80 bra 	$L__BB0_87;
-
-	add.s32 	%r1034, %r6, -1;
-	and.b32  	%r1095, %r6, 3;
-	setp.lt.u32 	%p81, %r1034, 3;
-	mov.f32 	%f303, 0f00000000;
-	mov.u32 	%r1093, 0;
-	mov.f32 	%f302, %f303;
-	mov.f32 	%f301, %f303;
-	mov.f32 	%f300, %f303;
-	@%p81 bra 	$L__BB0_84;
-
-	sub.s32 	%r1092, %r6, %r1095;
-
-$L__BB0_83:
-	.pragma "nounroll";
-	shl.b32 	%r1038, %r1093, 5;
-	or.b32  	%r1039, %r1038, %r115;
-	shl.b32 	%r1040, %r1039, 4;
-	cvt.u64.u32 	%rd196, %r1040;
-	add.s64 	%rd198, %rd194, %rd196;
-	ld.shared.v4.f32 	{%f190, %f191, %f192, %f193}, [%rd198];
-	add.f32 	%f198, %f300, %f190;
-	add.f32 	%f199, %f301, %f191;
-	add.f32 	%f200, %f302, %f192;
-	add.f32 	%f201, %f303, %f193;
-	add.s32 	%r1041, %r1040, 512;
-	cvt.u64.u32 	%rd199, %r1041;
-	add.s64 	%rd200, %rd194, %rd199;
-	ld.shared.v4.f32 	{%f202, %f203, %f204, %f205}, [%rd200];
-	add.f32 	%f210, %f198, %f202;
-	add.f32 	%f211, %f199, %f203;
-	add.f32 	%f212, %f200, %f204;
-	add.f32 	%f213, %f201, %f205;
-	add.s32 	%r1042, %r1040, 1024;
-	cvt.u64.u32 	%rd201, %r1042;
-	add.s64 	%rd202, %rd194, %rd201;
-	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd202];
-	add.f32 	%f222, %f210, %f214;
-	add.f32 	%f223, %f211, %f215;
-	add.f32 	%f224, %f212, %f216;
-	add.f32 	%f225, %f213, %f217;
-	add.s32 	%r1043, %r1040, 1536;
-	cvt.u64.u32 	%rd203, %r1043;
-	add.s64 	%rd204, %rd194, %rd203;
-	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd204];
-	add.f32 	%f300, %f222, %f226;
-	add.f32 	%f301, %f223, %f227;
-	add.f32 	%f302, %f224, %f228;
-	add.f32 	%f303, %f225, %f229;
-	add.s32 	%r1093, %r1093, 4;
-	add.s32 	%r1092, %r1092, -4;
-	setp.ne.s32 	%p82, %r1092, 0;
-	@%p82 bra 	$L__BB0_83;
-
-$L__BB0_84:
-	setp.eq.s32 	%p83, %r1095, 0;
-	@%p83 bra 	$L__BB0_87;
-
-	shl.b32 	%r1044, %r1093, 9;
-	or.b32  	%r1094, %r29, %r1044;
-
-$L__BB0_86:
-	.pragma "nounroll";
-	cvt.u64.u32 	%rd205, %r1094;
-	add.s64 	%rd207, %rd194, %rd205;
-	ld.shared.v4.f32 	{%f234, %f235, %f236, %f237}, [%rd207];
-	add.f32 	%f300, %f300, %f234;
-	add.f32 	%f301, %f301, %f235;
-	add.f32 	%f302, %f302, %f236;
-	add.f32 	%f303, %f303, %f237;
-	add.s32 	%r1094, %r1094, 512;
-	add.s32 	%r1095, %r1095, -1;
-	setp.ne.s32 	%p84, %r1095, 0;
-	@%p84 bra 	$L__BB0_86;
+	or.b32  	%r1118, %r37, 64;
+	shl.b32 	%r1119, %r5, 12;
+	or.b32  	%r1120, %r1119, 512;
+	mad.lo.s32 	%r1121, %r181, %r1118, %r1120;
+	sub.s32 	%r1201, %r1121, %r1201;
+	add.s32 	%r1200, %r1200, %r5;
+	setp.lt.s32 	%p84, %r1200, %r36;
+	@%p84 bra 	$L__BB0_63;
 
 $L__BB0_87:
-	shl.b32 	%r1049, %r5, 1;
-	and.b32  	%r129, %r1049, 6;
-	setp.le.s32 	%p85, %r147, %r129;
-	setp.lt.s32 	%p86, %r25, 1;
-	or.pred  	%p87, %p85, %p86;
+	and.b32  	%r119, %r4, 31;
+	shl.b32 	%r1123, %r4, 4;
+	cvt.u64.u32 	%rd219, %r1123;
+	mov.u64 	%rd220, shared;
+	add.s64 	%rd221, %rd220, %rd219;
+	add.f32 	%f181, %f283, %f287;
+	add.f32 	%f182, %f282, %f286;
+	add.f32 	%f183, %f281, %f285;
+	add.f32 	%f184, %f280, %f284;
+	st.shared.v4.f32 	[%rd221], {%f184, %f183, %f182, %f181};
+	bar.sync 	0;
+	shr.u32 	%r1124, %r4, 5;
+	setp.ne.s32 	%p85, %r1124, 0;
+	@%p85 bra 	$L__BB0_111;
+
+	setp.eq.s32 	%p86, %r5, 0;
+	mov.f32 	%f312, 0f00000000;
+	mov.f32 	%f313, %f312;
+	mov.f32 	%f314, %f312;
+	mov.f32 	%f315, %f312;
+	@%p86 bra 	$L__BB0_95;
+
+	add.s32 	%r1130, %r5, -1;
+	and.b32  	%r1210, %r5, 3;
+	setp.lt.u32 	%p87, %r1130, 3;
+	mov.f32 	%f315, 0f00000000;
+	mov.u32 	%r1208, 0;
+	mov.f32 	%f314, %f315;
+	mov.f32 	%f313, %f315;
+	mov.f32 	%f312, %f315;
 	@%p87 bra 	$L__BB0_92;
 
-	setp.eq.s32 	%p97, %r149, 0;
-	mov.u32 	%r1061, %ctaid.z;
-	mad.lo.s32 	%r1051, %r147, %r1061, %r129;
-	mad.lo.s32 	%r130, %r1051, %r148, %r24;
-	@%p97 bra 	$L__BB0_90;
+	sub.s32 	%r1207, %r5, %r1210;
 
-	setp.eq.s32 	%p89, %r149, 1;
-	mul.f32 	%f245, %f300, 0f3D922278;
-	fma.rn.f32 	%f246, %f300, %f245, 0f3FCC422A;
-	mul.f32 	%f247, %f300, %f246;
-	selp.f32 	%f248, %f300, %f247, %p89;
-	mul.f32 	%f243, %f248, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f242, %f243;
-	// end inline asm
-	add.f32 	%f249, %f242, 0f3F800000;
-	div.approx.f32 	%f250, %f300, %f249;
-	mul.f32 	%f244, %f302, %f250;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs1, %f244;
-	// end inline asm
-	mul.wide.u32 	%rd208, %r130, 2;
-	add.s64 	%rd209, %rd3, %rd208;
-	st.global.u16 	[%rd209], %rs1;
-	bra.uni 	$L__BB0_92;
-
-$L__BB0_90:
-	mul.wide.u32 	%rd210, %r130, 4;
-	add.s64 	%rd211, %rd3, %rd210;
-	st.global.f32 	[%rd211], %f300;
-	setp.lt.s32 	%p90, %r25, 9;
-	@%p90 bra 	$L__BB0_92;
-
-	add.s32 	%r1052, %r130, 8;
-	mul.wide.u32 	%rd212, %r1052, 4;
-	add.s64 	%rd213, %rd3, %rd212;
-	st.global.f32 	[%rd213], %f302;
+$L__BB0_91:
+	.pragma "nounroll";
+	shl.b32 	%r1134, %r1208, 5;
+	or.b32  	%r1135, %r1134, %r119;
+	shl.b32 	%r1136, %r1135, 4;
+	cvt.u64.u32 	%rd222, %r1136;
+	add.s64 	%rd224, %rd220, %rd222;
+	ld.shared.v4.f32 	{%f198, %f199, %f200, %f201}, [%rd224];
+	add.f32 	%f206, %f312, %f198;
+	add.f32 	%f207, %f313, %f199;
+	add.f32 	%f208, %f314, %f200;
+	add.f32 	%f209, %f315, %f201;
+	add.s32 	%r1137, %r1136, 512;
+	cvt.u64.u32 	%rd225, %r1137;
+	add.s64 	%rd226, %rd220, %rd225;
+	ld.shared.v4.f32 	{%f210, %f211, %f212, %f213}, [%rd226];
+	add.f32 	%f218, %f206, %f210;
+	add.f32 	%f219, %f207, %f211;
+	add.f32 	%f220, %f208, %f212;
+	add.f32 	%f221, %f209, %f213;
+	add.s32 	%r1138, %r1136, 1024;
+	cvt.u64.u32 	%rd227, %r1138;
+	add.s64 	%rd228, %rd220, %rd227;
+	ld.shared.v4.f32 	{%f222, %f223, %f224, %f225}, [%rd228];
+	add.f32 	%f230, %f218, %f222;
+	add.f32 	%f231, %f219, %f223;
+	add.f32 	%f232, %f220, %f224;
+	add.f32 	%f233, %f221, %f225;
+	add.s32 	%r1139, %r1136, 1536;
+	cvt.u64.u32 	%rd229, %r1139;
+	add.s64 	%rd230, %rd220, %rd229;
+	ld.shared.v4.f32 	{%f234, %f235, %f236, %f237}, [%rd230];
+	add.f32 	%f312, %f230, %f234;
+	add.f32 	%f313, %f231, %f235;
+	add.f32 	%f314, %f232, %f236;
+	add.f32 	%f315, %f233, %f237;
+	add.s32 	%r1208, %r1208, 4;
+	add.s32 	%r1207, %r1207, -4;
+	setp.ne.s32 	%p88, %r1207, 0;
+	@%p88 bra 	$L__BB0_91;
 
 $L__BB0_92:
-	add.s32 	%r131, %r129, 1;
-	setp.le.s32 	%p92, %r147, %r131;
-	or.pred  	%p93, %p92, %p86;
-	@%p93 bra 	$L__BB0_97;
+	setp.eq.s32 	%p89, %r1210, 0;
+	@%p89 bra 	$L__BB0_95;
 
-	setp.eq.s32 	%p98, %r149, 0;
-	mov.u32 	%r1062, %ctaid.z;
-	mad.lo.s32 	%r1054, %r147, %r1062, %r131;
-	mad.lo.s32 	%r132, %r1054, %r148, %r24;
-	@%p98 bra 	$L__BB0_95;
+	and.b32  	%r1142, %r1123, 496;
+	shl.b32 	%r1143, %r1208, 9;
+	or.b32  	%r1209, %r1142, %r1143;
 
-	setp.eq.s32 	%p95, %r149, 1;
-	mul.f32 	%f254, %f301, 0f3D922278;
-	fma.rn.f32 	%f255, %f301, %f254, 0f3FCC422A;
-	mul.f32 	%f256, %f301, %f255;
-	selp.f32 	%f257, %f301, %f256, %p95;
-	mul.f32 	%f252, %f257, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f251, %f252;
-	// end inline asm
-	add.f32 	%f258, %f251, 0f3F800000;
-	div.approx.f32 	%f259, %f301, %f258;
-	mul.f32 	%f253, %f303, %f259;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs2, %f253;
-	// end inline asm
-	mul.wide.u32 	%rd214, %r132, 2;
-	add.s64 	%rd215, %rd3, %rd214;
-	st.global.u16 	[%rd215], %rs2;
-	bra.uni 	$L__BB0_97;
+$L__BB0_94:
+	.pragma "nounroll";
+	cvt.u64.u32 	%rd231, %r1209;
+	add.s64 	%rd233, %rd220, %rd231;
+	ld.shared.v4.f32 	{%f242, %f243, %f244, %f245}, [%rd233];
+	add.f32 	%f312, %f312, %f242;
+	add.f32 	%f313, %f313, %f243;
+	add.f32 	%f314, %f314, %f244;
+	add.f32 	%f315, %f315, %f245;
+	add.s32 	%r1209, %r1209, 512;
+	add.s32 	%r1210, %r1210, -1;
+	setp.ne.s32 	%p90, %r1210, 0;
+	@%p90 bra 	$L__BB0_94;
 
 $L__BB0_95:
-	mul.wide.u32 	%rd216, %r132, 4;
-	add.s64 	%rd217, %rd3, %rd216;
-	st.global.f32 	[%rd217], %f301;
-	setp.lt.s32 	%p96, %r25, 9;
-	@%p96 bra 	$L__BB0_97;
+	ld.param.u64 	%rd248, [product8_param_0+80];
+	shl.b32 	%r1145, %r4, 1;
+	and.b32  	%r1146, %r1145, 6;
+	add.s32 	%r133, %r1182, %r1146;
+	setp.ge.s32 	%p91, %r133, %r1183;
+	setp.lt.s32 	%p92, %r34, 1;
+	or.pred  	%p93, %p91, %p92;
+	cvta.to.global.u64 	%rd234, %rd248;
+	mul.wide.s32 	%rd235, %r133, 8;
+	add.s64 	%rd32, %rd234, %rd235;
+	@%p93 bra 	$L__BB0_103;
 
-	add.s32 	%r1055, %r132, 8;
-	mul.wide.u32 	%rd218, %r1055, 4;
-	add.s64 	%rd219, %rd3, %rd218;
-	st.global.f32 	[%rd219], %f303;
+	ld.param.u64 	%rd249, [product8_param_0+72];
+	ld.param.u32 	%r1164, [product8_param_0+88];
+	setp.ne.s64 	%p94, %rd249, 0;
+	setp.eq.s32 	%p95, %r1164, 2;
+	and.pred  	%p96, %p94, %p95;
+	@%p96 bra 	$L__BB0_98;
+	bra.uni 	$L__BB0_97;
+
+$L__BB0_98:
+	ld.global.v2.u32 	{%r1211, %r1148}, [%rd32];
+	mov.b32 	%f316, %r1148;
+	bra.uni 	$L__BB0_99;
 
 $L__BB0_97:
+	mov.f32 	%f316, 0f3F800000;
+	mov.u32 	%r1211, %r133;
+
+$L__BB0_99:
+	setp.eq.s32 	%p109, %r159, 0;
+	mov.u32 	%r1165, %ctaid.z;
+	mad.lo.s32 	%r1151, %r157, %r1165, %r1211;
+	mad.lo.s32 	%r137, %r1151, %r158, %r33;
+	@%p109 bra 	$L__BB0_101;
+
+	setp.eq.s32 	%p98, %r159, 1;
+	mul.f32 	%f253, %f312, 0f3D922278;
+	fma.rn.f32 	%f254, %f312, %f253, 0f3FCC422A;
+	mul.f32 	%f255, %f312, %f254;
+	selp.f32 	%f256, %f312, %f255, %p98;
+	mul.f32 	%f251, %f256, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f250, %f251;
+	// end inline asm
+	add.f32 	%f257, %f250, 0f3F800000;
+	div.approx.f32 	%f258, %f312, %f257;
+	mul.f32 	%f252, %f314, %f258;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs13, %f252;
+	// end inline asm
+	mul.wide.u32 	%rd236, %r137, 2;
+	add.s64 	%rd237, %rd1, %rd236;
+	st.global.u16 	[%rd237], %rs13;
+	bra.uni 	$L__BB0_103;
+
+$L__BB0_101:
+	mul.f32 	%f259, %f312, %f316;
+	mul.wide.u32 	%rd238, %r137, 4;
+	add.s64 	%rd239, %rd1, %rd238;
+	st.global.f32 	[%rd239], %f259;
+	setp.lt.s32 	%p99, %r34, 9;
+	@%p99 bra 	$L__BB0_103;
+
+	add.s32 	%r1152, %r137, 8;
+	mul.wide.u32 	%rd240, %r1152, 4;
+	add.s64 	%rd241, %rd1, %rd240;
+	mul.f32 	%f260, %f314, %f316;
+	st.global.f32 	[%rd241], %f260;
+
+$L__BB0_103:
+	add.s32 	%r1212, %r133, 1;
+	setp.ge.s32 	%p101, %r1212, %r1183;
+	or.pred  	%p102, %p101, %p92;
+	@%p102 bra 	$L__BB0_111;
+
+	ld.param.u64 	%rd250, [product8_param_0+72];
+	ld.param.u32 	%r1166, [product8_param_0+88];
+	setp.ne.s64 	%p103, %rd250, 0;
+	setp.eq.s32 	%p104, %r1166, 2;
+	and.pred  	%p105, %p103, %p104;
+	@%p105 bra 	$L__BB0_106;
+	bra.uni 	$L__BB0_105;
+
+$L__BB0_106:
+	ld.global.v2.u32 	{%r1212, %r1154}, [%rd32+8];
+	mov.b32 	%f317, %r1154;
+	bra.uni 	$L__BB0_107;
+
+$L__BB0_105:
+	mov.f32 	%f317, 0f3F800000;
+
+$L__BB0_107:
+	setp.eq.s32 	%p110, %r159, 0;
+	mov.u32 	%r1167, %ctaid.z;
+	mad.lo.s32 	%r1157, %r157, %r1167, %r1212;
+	mad.lo.s32 	%r142, %r1157, %r158, %r33;
+	@%p110 bra 	$L__BB0_109;
+
+	setp.eq.s32 	%p107, %r159, 1;
+	mul.f32 	%f264, %f313, 0f3D922278;
+	fma.rn.f32 	%f265, %f313, %f264, 0f3FCC422A;
+	mul.f32 	%f266, %f313, %f265;
+	selp.f32 	%f267, %f313, %f266, %p107;
+	mul.f32 	%f262, %f267, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f261, %f262;
+	// end inline asm
+	add.f32 	%f268, %f261, 0f3F800000;
+	div.approx.f32 	%f269, %f313, %f268;
+	mul.f32 	%f263, %f315, %f269;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs14, %f263;
+	// end inline asm
+	mul.wide.u32 	%rd242, %r142, 2;
+	add.s64 	%rd243, %rd1, %rd242;
+	st.global.u16 	[%rd243], %rs14;
+	bra.uni 	$L__BB0_111;
+
+$L__BB0_109:
+	mul.f32 	%f270, %f313, %f317;
+	mul.wide.u32 	%rd244, %r142, 4;
+	add.s64 	%rd245, %rd1, %rd244;
+	st.global.f32 	[%rd245], %f270;
+	setp.lt.s32 	%p108, %r34, 9;
+	@%p108 bra 	$L__BB0_111;
+
+	add.s32 	%r1158, %r142, 8;
+	mul.wide.u32 	%rd246, %r1158, 4;
+	add.s64 	%rd247, %rd1, %rd246;
+	mul.f32 	%f271, %f315, %f317;
+	st.global.f32 	[%rd247], %f271;
+
+$L__BB0_111:
 	ret;
 
 }
 	// .globl	product32
 .visible .entry product32(
-	.param .align 8 .b8 product32_param_0[72]
+	.param .align 8 .b8 product32_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 2
 {
-	.reg .pred 	%p<113>;
-	.reg .b16 	%rs<23>;
-	.reg .f32 	%f<745>;
-	.reg .b32 	%r<771>;
-	.reg .b64 	%rd<230>;
+	.reg .pred 	%p<158>;
+	.reg .b16 	%rs<39>;
+	.reg .f32 	%f<841>;
+	.reg .b32 	%r<885>;
+	.reg .b64 	%rd<343>;
 
 
-	ld.param.v2.u32 	{%r167, %r168}, [product32_param_0+24];
-	ld.param.v2.u32 	{%r169, %r170}, [product32_param_0+32];
-	ld.param.v2.u32 	{%r171, %r172}, [product32_param_0+48];
-	ld.param.v2.u32 	{%r173, %r174}, [product32_param_0+64];
-	ld.param.u64 	%rd53, [product32_param_0+56];
-	ld.param.u64 	%rd52, [product32_param_0+40];
-	ld.param.u64 	%rd51, [product32_param_0+16];
-	ld.param.u64 	%rd50, [product32_param_0+8];
-	ld.param.u64 	%rd49, [product32_param_0];
-	cvta.to.global.u64 	%rd3, %rd53;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r7, %r6, 5;
-	mov.u32 	%r175, %ctaid.x;
-	shl.b32 	%r8, %r175, 5;
-	mov.u32 	%r9, %ntid.x;
-	shr.u32 	%r176, %r9, 5;
-	mov.u32 	%r177, %ctaid.y;
-	mad.lo.s32 	%r178, %r176, %r177, %r7;
-	shl.b32 	%r10, %r178, 1;
-	and.b32  	%r179, %r6, 28;
-	shr.u32 	%r11, %r179, 2;
-	setp.ne.s32 	%p2, %r174, 0;
-	setp.eq.s32 	%p3, %r168, 0;
-	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r180, %r167, 15;
-	shr.s32 	%r12, %r180, 4;
-	setp.eq.s32 	%p5, %r174, 0;
-	selp.b32 	%r13, 16, 8, %p5;
-	shl.b32 	%r181, %r170, 2;
-	cvt.u64.u32 	%rd4, %r181;
-	setp.eq.s32 	%p6, %r169, 0;
-	or.pred  	%p1, %p2, %p6;
-	@%p4 bra 	$L__BB1_10;
-	bra.uni 	$L__BB1_1;
+	ld.param.v2.u32 	{%r844, %r208}, [product32_param_0+24];
+	ld.param.v2.u32 	{%r209, %r210}, [product32_param_0+32];
+	ld.param.v2.u32 	{%r211, %r212}, [product32_param_0+48];
+	ld.param.v2.u32 	{%r213, %r214}, [product32_param_0+64];
+	ld.param.u32 	%r206, [product32_param_0+88];
+	ld.param.u64 	%rd86, [product32_param_0+72];
+	ld.param.u64 	%rd85, [product32_param_0+56];
+	ld.param.u64 	%rd84, [product32_param_0+40];
+	ld.param.u64 	%rd83, [product32_param_0+16];
+	ld.param.u64 	%rd82, [product32_param_0+8];
+	ld.param.u64 	%rd331, [product32_param_0];
+	cvta.to.global.u64 	%rd1, %rd85;
+	cvta.to.global.u64 	%rd3, %rd86;
+	setp.eq.s64 	%p4, %rd86, 0;
+	setp.ne.s32 	%p5, %r206, 0;
+	or.pred  	%p6, %p4, %p5;
+	@%p6 bra 	$L__BB1_2;
 
-$L__BB1_10:
-	mad.lo.s32 	%r742, %r10, %r13, %r11;
-	add.s32 	%r37, %r167, -1;
-	min.s32 	%r199, %r742, %r37;
-	cvt.u64.u32 	%rd62, %r199;
-	mul.lo.s64 	%rd14, %rd62, %rd4;
-	@%p5 bra 	$L__BB1_12;
-
-	add.s64 	%rd224, %rd50, %rd14;
-	bra.uni 	$L__BB1_13;
-
-$L__BB1_1:
-	setp.lt.s32 	%p7, %r10, %r12;
-	selp.b32 	%r736, %r167, %r168, %p7;
-	selp.b32 	%r183, 0, %r12, %p7;
-	mov.u32 	%r741, 0;
-	sub.s32 	%r737, %r10, %r183;
-	selp.b32 	%r16, 0, %r167, %p7;
-	selp.b64 	%rd219, %rd49, %rd50, %p7;
-	setp.eq.s32 	%p8, %r16, 0;
-	mov.u32 	%r738, %r741;
-	@%p8 bra 	$L__BB1_5;
-
-	mov.u32 	%r738, %r16;
-	@%p1 bra 	$L__BB1_5;
-
-	add.s32 	%r184, %r736, 15;
-	shr.s32 	%r17, %r184, 4;
-	setp.lt.s32 	%p9, %r737, %r17;
-	mov.u32 	%r738, %r16;
-	@%p9 bra 	$L__BB1_5;
-
-	sub.s32 	%r737, %r737, %r17;
-	add.s32 	%r738, %r16, %r736;
-	mov.u32 	%r736, %r169;
-	mov.u64 	%rd219, %rd51;
-
-$L__BB1_5:
-	add.s32 	%r186, %r10, 1;
-	setp.lt.s32 	%p10, %r186, %r12;
-	selp.b32 	%r739, %r167, %r168, %p10;
-	selp.b32 	%r187, 0, %r12, %p10;
-	sub.s32 	%r740, %r186, %r187;
-	selp.b32 	%r25, 0, %r167, %p10;
-	selp.b64 	%rd220, %rd49, %rd50, %p10;
-	setp.eq.s32 	%p11, %r25, 0;
-	@%p11 bra 	$L__BB1_9;
-
-	mov.u32 	%r741, %r25;
-	@%p1 bra 	$L__BB1_9;
-
-	add.s32 	%r188, %r739, 15;
-	shr.s32 	%r26, %r188, 4;
-	setp.lt.s32 	%p12, %r740, %r26;
-	mov.u32 	%r741, %r25;
-	@%p12 bra 	$L__BB1_9;
-
-	sub.s32 	%r740, %r740, %r26;
-	add.s32 	%r741, %r25, %r739;
-	mov.u32 	%r739, %r169;
-	mov.u64 	%rd220, %rd51;
-
-$L__BB1_9:
-	mad.lo.s32 	%r189, %r737, %r13, %r11;
-	add.s32 	%r190, %r736, -1;
-	add.s32 	%r191, %r189, 8;
-	mad.lo.s32 	%r192, %r740, %r13, %r11;
-	add.s32 	%r193, %r739, -1;
-	min.s32 	%r194, %r192, %r193;
-	cvt.u64.u32 	%rd54, %r194;
-	mul.lo.s64 	%rd55, %rd54, %rd4;
-	add.s64 	%rd225, %rd220, %rd55;
-	add.s32 	%r195, %r192, 8;
-	min.s32 	%r196, %r195, %r193;
-	cvt.u64.u32 	%rd56, %r196;
-	mul.lo.s64 	%rd57, %rd56, %rd4;
-	add.s64 	%rd226, %rd220, %rd57;
-	add.s32 	%r744, %r192, %r741;
-	sub.s32 	%r745, %r739, %r192;
-	sub.s32 	%r743, %r736, %r189;
-	add.s32 	%r742, %r189, %r738;
-	min.s32 	%r197, %r191, %r190;
-	cvt.u64.u32 	%rd58, %r197;
-	mul.lo.s64 	%rd59, %rd58, %rd4;
-	add.s64 	%rd224, %rd219, %rd59;
-	min.s32 	%r198, %r189, %r190;
-	cvt.u64.u32 	%rd60, %r198;
-	mul.lo.s64 	%rd61, %rd60, %rd4;
-	add.s64 	%rd223, %rd219, %rd61;
-	bra.uni 	$L__BB1_17;
-
-$L__BB1_12:
-	add.s32 	%r200, %r742, 8;
-	min.s32 	%r201, %r200, %r37;
-	cvt.u64.u32 	%rd63, %r201;
-	mul.lo.s64 	%rd64, %rd63, %rd4;
-	add.s64 	%rd224, %rd49, %rd64;
-
-$L__BB1_13:
-	add.s32 	%r744, %r742, %r13;
-	min.s32 	%r202, %r744, %r37;
-	cvt.u64.u32 	%rd65, %r202;
-	mul.lo.s64 	%rd18, %rd65, %rd4;
-	@%p5 bra 	$L__BB1_15;
-
-	add.s64 	%rd226, %rd50, %rd18;
-	bra.uni 	$L__BB1_16;
-
-$L__BB1_15:
-	add.s32 	%r203, %r744, 8;
-	min.s32 	%r204, %r203, %r37;
-	cvt.u64.u32 	%rd66, %r204;
-	mul.lo.s64 	%rd67, %rd66, %rd4;
-	add.s64 	%rd226, %rd49, %rd67;
-
-$L__BB1_16:
-	sub.s32 	%r745, %r167, %r744;
-	add.s64 	%rd223, %rd49, %rd14;
-	add.s64 	%rd225, %rd49, %rd18;
-	sub.s32 	%r743, %r167, %r742;
-
-$L__BB1_17:
-	add.s32 	%r205, %r170, 63;
-	shr.u32 	%r206, %r205, 6;
-	mov.u32 	%r207, %ctaid.z;
-	mul.lo.s32 	%r208, %r206, %r207;
-	mov.u32 	%r209, %nctaid.z;
-	div.u32 	%r747, %r208, %r209;
-	add.s32 	%r210, %r208, %r206;
-	div.u32 	%r46, %r210, %r209;
-	setp.le.u32 	%p15, %r46, %r747;
-	@%p15 bra 	$L__BB1_19;
-
-	cvt.u32.u64 	%r243, %rd4;
-	and.b32  	%r244, %r747, 1;
-	bfi.b32 	%r245, %r7, %r244, 1, 31;
-	shl.b32 	%r246, %r747, 8;
-	sub.s32 	%r247, %r243, %r246;
-	min.s32 	%r248, %r247, 256;
-	shl.b32 	%r249, %r6, 4;
-	and.b32  	%r250, %r249, 48;
-	sub.s32 	%r251, %r248, %r250;
-	or.b32  	%r252, %r246, %r250;
-	cvt.s64.s32 	%rd84, %r252;
-	mov.u64 	%rd85, shared;
-	cvt.u32.u64 	%r253, %rd85;
-	add.s32 	%r254, %r250, %r253;
-	mad.lo.s32 	%r255, %r11, 272, %r254;
-	add.s32 	%r256, %r255, 2176;
-	mul.lo.s32 	%r257, %r245, 8704;
-	add.s32 	%r258, %r257, 8192;
-	add.s32 	%r211, %r255, %r258;
-	setp.gt.s32 	%p16, %r251, 0;
-	selp.u16 	%rs1, 1, 0, %p16;
-	mul.wide.u16 	%r212, %rs1, 16;
-	cvta.to.global.u64 	%rd86, %rd223;
-	add.s64 	%rd68, %rd86, %rd84;
-	// begin inline asm
-	cp.async.cg.shared.global [%r211], [%rd68], 16, %r212;
-	// end inline asm
-	setp.gt.s32 	%p17, %r251, 64;
-	selp.u16 	%rs2, 1, 0, %p17;
-	mul.wide.u16 	%r214, %rs2, 16;
-	add.s32 	%r213, %r211, 64;
-	add.s64 	%rd69, %rd68, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r213], [%rd69], 16, %r214;
-	// end inline asm
-	setp.gt.s32 	%p18, %r251, 128;
-	selp.u16 	%rs3, 1, 0, %p18;
-	mul.wide.u16 	%r216, %rs3, 16;
-	add.s32 	%r215, %r211, 128;
-	add.s64 	%rd70, %rd68, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r215], [%rd70], 16, %r216;
-	// end inline asm
-	setp.gt.s32 	%p19, %r251, 192;
-	selp.u16 	%rs4, 1, 0, %p19;
-	mul.wide.u16 	%r218, %rs4, 16;
-	add.s32 	%r217, %r211, 192;
-	add.s64 	%rd71, %rd68, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r217], [%rd71], 16, %r218;
-	// end inline asm
-	add.s32 	%r219, %r256, %r258;
-	cvta.to.global.u64 	%rd87, %rd224;
-	add.s64 	%rd72, %rd87, %rd84;
-	// begin inline asm
-	cp.async.cg.shared.global [%r219], [%rd72], 16, %r212;
-	// end inline asm
-	add.s32 	%r221, %r219, 64;
-	add.s64 	%rd73, %rd72, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r221], [%rd73], 16, %r214;
-	// end inline asm
-	add.s32 	%r223, %r219, 128;
-	add.s64 	%rd74, %rd72, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r223], [%rd74], 16, %r216;
-	// end inline asm
-	add.s32 	%r225, %r219, 192;
-	add.s64 	%rd75, %rd72, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r225], [%rd75], 16, %r218;
-	// end inline asm
-	add.s32 	%r259, %r257, 12544;
-	add.s32 	%r227, %r255, %r259;
-	cvta.to.global.u64 	%rd88, %rd225;
-	add.s64 	%rd76, %rd88, %rd84;
-	// begin inline asm
-	cp.async.cg.shared.global [%r227], [%rd76], 16, %r212;
-	// end inline asm
-	add.s32 	%r229, %r227, 64;
-	add.s64 	%rd77, %rd76, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r229], [%rd77], 16, %r214;
-	// end inline asm
-	add.s32 	%r231, %r227, 128;
-	add.s64 	%rd78, %rd76, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r231], [%rd78], 16, %r216;
-	// end inline asm
-	add.s32 	%r233, %r227, 192;
-	add.s64 	%rd79, %rd76, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r233], [%rd79], 16, %r218;
-	// end inline asm
-	add.s32 	%r235, %r256, %r259;
-	cvta.to.global.u64 	%rd89, %rd226;
-	add.s64 	%rd80, %rd89, %rd84;
-	// begin inline asm
-	cp.async.cg.shared.global [%r235], [%rd80], 16, %r212;
-	// end inline asm
-	add.s32 	%r237, %r235, 64;
-	add.s64 	%rd81, %rd80, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r237], [%rd81], 16, %r214;
-	// end inline asm
-	add.s32 	%r239, %r235, 128;
-	add.s64 	%rd82, %rd80, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r239], [%rd82], 16, %r216;
-	// end inline asm
-	add.s32 	%r241, %r235, 192;
-	add.s64 	%rd83, %rd80, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r241], [%rd83], 16, %r218;
-	// end inline asm
-
-$L__BB1_19:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	and.b32  	%r49, %r6, 7;
-	setp.gt.u32 	%p21, %r6, 255;
-	or.pred  	%p22, %p15, %p21;
-	@%p22 bra 	$L__BB1_25;
 
-	shr.u32 	%r746, %r6, 3;
-	add.s32 	%r51, %r172, -1;
-	shl.b32 	%r260, %r49, 3;
-	shl.b32 	%r261, %r747, 6;
-	or.b32  	%r52, %r261, %r260;
-	shl.b32 	%r262, %r747, 12;
-	and.b32  	%r263, %r262, 4096;
-	mov.u64 	%rd90, shared;
-	cvt.u32.u64 	%r264, %rd90;
-	add.s32 	%r53, %r263, %r264;
-	cvta.to.global.u64 	%rd29, %rd52;
-	shr.u32 	%r54, %r9, 3;
-	add.s32 	%r265, %r746, %r54;
-	and.b32  	%r266, %r6, 8;
-	shr.u32 	%r267, %r266, 3;
-	cvt.u16.u32 	%rs5, %r267;
-	mul.wide.u16 	%r268, %rs5, 4;
-	xor.b32  	%r269, %r268, %r49;
-	shl.b32 	%r55, %r269, 4;
-	cvt.u16.u32 	%rs6, %r265;
-	and.b16  	%rs7, %rs6, 1;
-	mul.wide.u16 	%r270, %rs7, 4;
-	xor.b32  	%r271, %r270, %r49;
-	shl.b32 	%r56, %r271, 4;
-
-$L__BB1_21:
-	.pragma "nounroll";
-	add.s32 	%r273, %r746, %r8;
-	min.u32 	%r274, %r273, %r51;
-	mad.lo.s32 	%r275, %r274, %r171, %r52;
-	shl.b32 	%r276, %r746, 7;
-	add.s32 	%r277, %r53, %r276;
-	add.s32 	%r272, %r277, %r55;
-	mul.wide.u32 	%rd92, %r275, 2;
-	add.s64 	%rd91, %rd29, %rd92;
+$L__BB1_2:
 	// begin inline asm
-	cp.async.cg.shared.global [%r272], [%rd91], 16;
+	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	add.s32 	%r58, %r746, %r54;
-	setp.gt.u32 	%p23, %r58, 31;
-	@%p23 bra 	$L__BB1_25;
+	mov.u32 	%r3, %tid.x;
+	shr.u32 	%r4, %r3, 5;
+	mov.u32 	%r5, %ctaid.x;
+	@%p4 bra 	$L__BB1_4;
 
-	add.s32 	%r279, %r58, %r8;
-	min.u32 	%r280, %r279, %r51;
-	mad.lo.s32 	%r281, %r280, %r171, %r52;
-	shl.b32 	%r282, %r58, 7;
-	add.s32 	%r283, %r53, %r282;
-	add.s32 	%r278, %r283, %r56;
-	mul.wide.u32 	%rd94, %r281, 2;
-	add.s64 	%rd93, %rd29, %rd94;
-	// begin inline asm
-	cp.async.cg.shared.global [%r278], [%rd93], 16;
-	// end inline asm
-	add.s32 	%r59, %r58, %r54;
-	setp.gt.u32 	%p24, %r59, 31;
-	@%p24 bra 	$L__BB1_25;
+	mul.wide.s32 	%rd88, %r5, 32;
+	add.s64 	%rd89, %rd3, %rd88;
+	ld.volatile.global.u64 	%rd90, [%rd89+24];
+	cvt.u32.u64 	%r833, %rd90;
+	shr.u64 	%rd91, %rd90, 32;
+	cvt.u32.u64 	%r215, %rd91;
+	add.s32 	%r834, %r215, %r833;
+	bra.uni 	$L__BB1_5;
 
-	add.s32 	%r285, %r59, %r8;
-	min.u32 	%r286, %r285, %r51;
-	mad.lo.s32 	%r287, %r286, %r171, %r52;
-	shl.b32 	%r288, %r59, 7;
-	add.s32 	%r289, %r53, %r288;
-	add.s32 	%r284, %r289, %r55;
-	mul.wide.u32 	%rd96, %r287, 2;
-	add.s64 	%rd95, %rd29, %rd96;
-	// begin inline asm
-	cp.async.cg.shared.global [%r284], [%rd95], 16;
-	// end inline asm
-	add.s32 	%r60, %r59, %r54;
-	setp.gt.u32 	%p25, %r60, 31;
-	@%p25 bra 	$L__BB1_25;
+$L__BB1_4:
+	shl.b32 	%r833, %r5, 5;
+	add.s32 	%r216, %r833, 32;
+	min.s32 	%r834, %r216, %r212;
 
-	add.s32 	%r291, %r60, %r8;
-	min.u32 	%r292, %r291, %r51;
-	mad.lo.s32 	%r293, %r292, %r171, %r52;
-	shl.b32 	%r294, %r60, 7;
-	add.s32 	%r295, %r53, %r294;
-	add.s32 	%r290, %r295, %r56;
-	mul.wide.u32 	%rd98, %r293, 2;
-	add.s64 	%rd97, %rd29, %rd98;
-	// begin inline asm
-	cp.async.cg.shared.global [%r290], [%rd97], 16;
-	// end inline asm
-	add.s32 	%r746, %r60, %r54;
-	setp.lt.u32 	%p26, %r746, 32;
-	@%p26 bra 	$L__BB1_21;
+$L__BB1_5:
+	setp.eq.s32 	%p8, %r833, %r834;
+	@%p8 bra 	$L__BB1_155;
+
+	mov.u32 	%r17, %ntid.x;
+	shr.u32 	%r217, %r17, 5;
+	mov.u32 	%r218, %ctaid.y;
+	mad.lo.s32 	%r219, %r217, %r218, %r4;
+	shl.b32 	%r18, %r219, 1;
+	and.b32  	%r220, %r3, 28;
+	shr.u32 	%r19, %r220, 2;
+	setp.eq.s32 	%p10, %r208, 0;
+	setp.ne.s32 	%p11, %r214, 0;
+	or.pred  	%p1, %p11, %p10;
+	add.s32 	%r221, %r844, 15;
+	shr.s32 	%r20, %r221, 4;
+	setp.eq.s32 	%p12, %r214, 0;
+	selp.b32 	%r21, 16, 8, %p12;
+	shl.b32 	%r222, %r210, 2;
+	cvt.u64.u32 	%rd6, %r222;
+	setp.eq.s32 	%p13, %r209, 0;
+	or.pred  	%p2, %p11, %p13;
+	@%p4 bra 	$L__BB1_26;
+
+	add.s32 	%r224, %r206, 1;
+	min.s32 	%r225, %r224, 2;
+	mul.wide.s32 	%rd92, %r5, 32;
+	add.s64 	%rd93, %rd3, %rd92;
+	mul.wide.s32 	%rd94, %r225, 8;
+	add.s64 	%rd7, %rd93, %rd94;
+	min.s32 	%r226, %r206, 2;
+	mul.wide.s32 	%rd95, %r226, 8;
+	add.s64 	%rd8, %rd93, %rd95;
+	ld.volatile.global.u64 	%rd96, [%rd8];
+	cvta.global.u64 	%rd322, %rd96;
+	ld.volatile.global.u64 	%rd97, [%rd7];
+	cvta.global.u64 	%rd10, %rd97;
+	mov.u32 	%r840, 0;
+	mov.u32 	%r838, %r844;
+	mov.u32 	%r839, %r18;
+	mov.u32 	%r837, %r840;
+	@%p1 bra 	$L__BB1_9;
+
+	setp.lt.s32 	%p14, %r18, %r20;
+	selp.b32 	%r838, %r844, %r208, %p14;
+	selp.b32 	%r227, 0, %r20, %p14;
+	sub.s32 	%r839, %r18, %r227;
+	selp.b32 	%r837, 0, %r844, %p14;
+	selp.b64 	%rd322, %rd322, %rd10, %p14;
+
+$L__BB1_9:
+	setp.eq.s32 	%p15, %r837, 0;
+	@%p15 bra 	$L__BB1_13;
+
+	mov.u32 	%r840, %r837;
+	@%p2 bra 	$L__BB1_13;
+
+	add.s32 	%r229, %r838, 15;
+	shr.s32 	%r28, %r229, 4;
+	setp.lt.s32 	%p16, %r839, %r28;
+	mov.u32 	%r840, %r837;
+	@%p16 bra 	$L__BB1_13;
+
+	sub.s32 	%r839, %r839, %r28;
+	add.s32 	%r840, %r837, %r838;
+	mov.u32 	%r838, %r209;
+	mov.u64 	%rd322, %rd83;
+
+$L__BB1_13:
+	mad.lo.s32 	%r34, %r839, %r21, %r19;
+	add.s32 	%r230, %r838, -1;
+	min.s32 	%r231, %r34, %r230;
+	cvt.u64.u32 	%rd98, %r231;
+	mul.lo.s64 	%rd14, %rd98, %rd6;
+	@%p12 bra 	$L__BB1_15;
+
+	add.s64 	%rd334, %rd10, %rd14;
+	bra.uni 	$L__BB1_16;
+
+$L__BB1_26:
+	mov.u32 	%r852, 0;
+	mov.u32 	%r850, %r844;
+	mov.u32 	%r851, %r18;
+	mov.u32 	%r849, %r852;
+	mov.u64 	%rd328, %rd331;
+	@%p1 bra 	$L__BB1_28;
+
+	setp.lt.s32 	%p22, %r18, %r20;
+	selp.b32 	%r850, %r844, %r208, %p22;
+	selp.b32 	%r245, 0, %r20, %p22;
+	sub.s32 	%r851, %r18, %r245;
+	selp.b32 	%r849, 0, %r844, %p22;
+	selp.b64 	%rd328, %rd331, %rd82, %p22;
+
+$L__BB1_28:
+	setp.eq.s32 	%p23, %r849, 0;
+	@%p23 bra 	$L__BB1_32;
+
+	mov.u32 	%r852, %r849;
+	@%p2 bra 	$L__BB1_32;
+
+	add.s32 	%r247, %r850, 15;
+	shr.s32 	%r59, %r247, 4;
+	setp.lt.s32 	%p24, %r851, %r59;
+	mov.u32 	%r852, %r849;
+	@%p24 bra 	$L__BB1_32;
+
+	sub.s32 	%r851, %r851, %r59;
+	add.s32 	%r852, %r849, %r850;
+	mov.u32 	%r850, %r209;
+	mov.u64 	%rd328, %rd83;
+
+$L__BB1_32:
+	mad.lo.s32 	%r65, %r851, %r21, %r19;
+	add.s32 	%r248, %r850, -1;
+	min.s32 	%r249, %r65, %r248;
+	cvt.u64.u32 	%rd106, %r249;
+	mul.lo.s64 	%rd34, %rd106, %rd6;
+	@%p12 bra 	$L__BB1_34;
+
+	add.s64 	%rd334, %rd82, %rd34;
+	bra.uni 	$L__BB1_35;
+
+$L__BB1_15:
+	add.s32 	%r232, %r34, 8;
+	min.s32 	%r234, %r232, %r230;
+	cvt.u64.u32 	%rd99, %r234;
+	mul.lo.s64 	%rd100, %rd99, %rd6;
+	add.s64 	%rd334, %rd322, %rd100;
+
+$L__BB1_16:
+	add.s32 	%r859, %r34, %r840;
+	sub.s32 	%r860, %r838, %r34;
+	add.s32 	%r845, %r18, 1;
+	ld.volatile.global.u64 	%rd101, [%rd8];
+	cvta.global.u64 	%rd325, %rd101;
+	ld.volatile.global.u64 	%rd102, [%rd7];
+	cvta.global.u64 	%rd19, %rd102;
+	add.s64 	%rd333, %rd322, %rd14;
+	mov.u32 	%r846, 0;
+	mov.u32 	%r843, %r846;
+	@%p1 bra 	$L__BB1_18;
+
+	setp.lt.s32 	%p18, %r845, %r20;
+	selp.b32 	%r38, %r844, %r208, %p18;
+	selp.b32 	%r236, 0, %r20, %p18;
+	sub.s32 	%r845, %r845, %r236;
+	selp.b32 	%r843, 0, %r844, %p18;
+	selp.b64 	%rd325, %rd325, %rd19, %p18;
+	mov.u32 	%r844, %r38;
+
+$L__BB1_18:
+	setp.eq.s32 	%p19, %r843, 0;
+	@%p19 bra 	$L__BB1_22;
+
+	mov.u32 	%r846, %r843;
+	@%p2 bra 	$L__BB1_22;
+
+	add.s32 	%r238, %r844, 15;
+	shr.s32 	%r44, %r238, 4;
+	setp.lt.s32 	%p20, %r845, %r44;
+	mov.u32 	%r846, %r843;
+	@%p20 bra 	$L__BB1_22;
+
+	sub.s32 	%r845, %r845, %r44;
+	add.s32 	%r846, %r843, %r844;
+	mov.u32 	%r844, %r209;
+	mov.u64 	%rd325, %rd83;
+
+$L__BB1_22:
+	mad.lo.s32 	%r50, %r845, %r21, %r19;
+	add.s32 	%r239, %r844, -1;
+	min.s32 	%r240, %r50, %r239;
+	cvt.u64.u32 	%rd103, %r240;
+	mul.lo.s64 	%rd24, %rd103, %rd6;
+	@%p12 bra 	$L__BB1_24;
+
+	add.s64 	%rd336, %rd19, %rd24;
+	bra.uni 	$L__BB1_25;
+
+$L__BB1_24:
+	add.s32 	%r241, %r50, 8;
+	min.s32 	%r243, %r241, %r239;
+	cvt.u64.u32 	%rd104, %r243;
+	mul.lo.s64 	%rd105, %rd104, %rd6;
+	add.s64 	%rd336, %rd325, %rd105;
 
 $L__BB1_25:
-	setp.gt.u32 	%p27, %r46, %r747;
+	add.s32 	%r861, %r50, %r846;
+	sub.s32 	%r862, %r844, %r50;
+	add.s64 	%rd335, %rd325, %rd24;
+	bra.uni 	$L__BB1_45;
+
+$L__BB1_34:
+	add.s32 	%r250, %r65, 8;
+	min.s32 	%r252, %r250, %r248;
+	cvt.u64.u32 	%rd107, %r252;
+	mul.lo.s64 	%rd108, %rd107, %rd6;
+	add.s64 	%rd334, %rd328, %rd108;
+
+$L__BB1_35:
+	add.s32 	%r859, %r65, %r852;
+	sub.s32 	%r860, %r850, %r65;
+	add.s32 	%r857, %r18, 1;
+	add.s64 	%rd333, %rd328, %rd34;
+	mov.u32 	%r858, 0;
+	mov.u32 	%r855, %r858;
+	@%p1 bra 	$L__BB1_37;
+
+	setp.lt.s32 	%p26, %r857, %r20;
+	selp.b32 	%r69, %r844, %r208, %p26;
+	selp.b32 	%r254, 0, %r20, %p26;
+	sub.s32 	%r857, %r857, %r254;
+	selp.b32 	%r855, 0, %r844, %p26;
+	selp.b64 	%rd331, %rd331, %rd82, %p26;
+	mov.u32 	%r844, %r69;
+
+$L__BB1_37:
+	setp.eq.s32 	%p27, %r855, 0;
+	@%p27 bra 	$L__BB1_41;
+
+	mov.u32 	%r858, %r855;
+	@%p2 bra 	$L__BB1_41;
+
+	add.s32 	%r256, %r844, 15;
+	shr.s32 	%r75, %r256, 4;
+	setp.lt.s32 	%p28, %r857, %r75;
+	mov.u32 	%r858, %r855;
+	@%p28 bra 	$L__BB1_41;
+
+	sub.s32 	%r857, %r857, %r75;
+	add.s32 	%r858, %r855, %r844;
+	mov.u32 	%r844, %r209;
+	mov.u64 	%rd331, %rd83;
+
+$L__BB1_41:
+	mad.lo.s32 	%r81, %r857, %r21, %r19;
+	add.s32 	%r257, %r844, -1;
+	min.s32 	%r258, %r81, %r257;
+	cvt.u64.u32 	%rd109, %r258;
+	mul.lo.s64 	%rd42, %rd109, %rd6;
+	@%p12 bra 	$L__BB1_43;
+
+	add.s64 	%rd336, %rd82, %rd42;
+	bra.uni 	$L__BB1_44;
+
+$L__BB1_43:
+	add.s32 	%r259, %r81, 8;
+	min.s32 	%r261, %r259, %r257;
+	cvt.u64.u32 	%rd110, %r261;
+	mul.lo.s64 	%rd111, %rd110, %rd6;
+	add.s64 	%rd336, %rd331, %rd111;
+
+$L__BB1_44:
+	add.s32 	%r861, %r81, %r858;
+	sub.s32 	%r862, %r844, %r81;
+	add.s64 	%rd335, %rd331, %rd42;
+
+$L__BB1_45:
+	add.s32 	%r262, %r210, 63;
+	shr.u32 	%r263, %r262, 6;
+	mov.u32 	%r264, %ctaid.z;
+	mul.lo.s32 	%r265, %r263, %r264;
+	mov.u32 	%r266, %nctaid.z;
+	div.u32 	%r864, %r265, %r266;
+	add.s32 	%r267, %r265, %r263;
+	div.u32 	%r89, %r267, %r266;
+	setp.le.u32 	%p30, %r89, %r864;
+	@%p30 bra 	$L__BB1_47;
+
+	cvt.u32.u64 	%r300, %rd6;
+	and.b32  	%r301, %r864, 1;
+	bfi.b32 	%r302, %r4, %r301, 1, 31;
+	shl.b32 	%r303, %r864, 8;
+	sub.s32 	%r304, %r300, %r303;
+	min.s32 	%r305, %r304, 256;
+	shl.b32 	%r306, %r3, 4;
+	and.b32  	%r307, %r306, 48;
+	sub.s32 	%r308, %r305, %r307;
+	or.b32  	%r309, %r303, %r307;
+	cvt.s64.s32 	%rd128, %r309;
+	mov.u64 	%rd129, shared;
+	cvt.u32.u64 	%r310, %rd129;
+	add.s32 	%r311, %r307, %r310;
+	mad.lo.s32 	%r312, %r19, 272, %r311;
+	add.s32 	%r313, %r312, 2176;
+	mul.lo.s32 	%r314, %r302, 8704;
+	add.s32 	%r315, %r314, 8192;
+	add.s32 	%r268, %r312, %r315;
+	setp.gt.s32 	%p31, %r308, 0;
+	selp.u16 	%rs9, 1, 0, %p31;
+	mul.wide.u16 	%r269, %rs9, 16;
+	cvta.to.global.u64 	%rd130, %rd333;
+	add.s64 	%rd112, %rd130, %rd128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r268], [%rd112], 16, %r269;
+	// end inline asm
+	setp.gt.s32 	%p32, %r308, 64;
+	selp.u16 	%rs10, 1, 0, %p32;
+	mul.wide.u16 	%r271, %rs10, 16;
+	add.s32 	%r270, %r268, 64;
+	add.s64 	%rd113, %rd112, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r270], [%rd113], 16, %r271;
+	// end inline asm
+	setp.gt.s32 	%p33, %r308, 128;
+	selp.u16 	%rs11, 1, 0, %p33;
+	mul.wide.u16 	%r273, %rs11, 16;
+	add.s32 	%r272, %r268, 128;
+	add.s64 	%rd114, %rd112, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r272], [%rd114], 16, %r273;
+	// end inline asm
+	setp.gt.s32 	%p34, %r308, 192;
+	selp.u16 	%rs12, 1, 0, %p34;
+	mul.wide.u16 	%r275, %rs12, 16;
+	add.s32 	%r274, %r268, 192;
+	add.s64 	%rd115, %rd112, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r274], [%rd115], 16, %r275;
+	// end inline asm
+	add.s32 	%r276, %r313, %r315;
+	cvta.to.global.u64 	%rd131, %rd334;
+	add.s64 	%rd116, %rd131, %rd128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r276], [%rd116], 16, %r269;
+	// end inline asm
+	add.s32 	%r278, %r276, 64;
+	add.s64 	%rd117, %rd116, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r278], [%rd117], 16, %r271;
+	// end inline asm
+	add.s32 	%r280, %r276, 128;
+	add.s64 	%rd118, %rd116, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r280], [%rd118], 16, %r273;
+	// end inline asm
+	add.s32 	%r282, %r276, 192;
+	add.s64 	%rd119, %rd116, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r282], [%rd119], 16, %r275;
+	// end inline asm
+	add.s32 	%r316, %r314, 12544;
+	add.s32 	%r284, %r312, %r316;
+	cvta.to.global.u64 	%rd132, %rd335;
+	add.s64 	%rd120, %rd132, %rd128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r284], [%rd120], 16, %r269;
+	// end inline asm
+	add.s32 	%r286, %r284, 64;
+	add.s64 	%rd121, %rd120, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r286], [%rd121], 16, %r271;
+	// end inline asm
+	add.s32 	%r288, %r284, 128;
+	add.s64 	%rd122, %rd120, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r288], [%rd122], 16, %r273;
+	// end inline asm
+	add.s32 	%r290, %r284, 192;
+	add.s64 	%rd123, %rd120, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r290], [%rd123], 16, %r275;
+	// end inline asm
+	add.s32 	%r292, %r313, %r316;
+	cvta.to.global.u64 	%rd133, %rd336;
+	add.s64 	%rd124, %rd133, %rd128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r292], [%rd124], 16, %r269;
+	// end inline asm
+	add.s32 	%r294, %r292, 64;
+	add.s64 	%rd125, %rd124, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r294], [%rd125], 16, %r271;
+	// end inline asm
+	add.s32 	%r296, %r292, 128;
+	add.s64 	%rd126, %rd124, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r296], [%rd126], 16, %r273;
+	// end inline asm
+	add.s32 	%r298, %r292, 192;
+	add.s64 	%rd127, %rd124, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r298], [%rd127], 16, %r275;
+	// end inline asm
+
+$L__BB1_47:
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	and.b32  	%r91, %r3, 7;
+	setp.gt.u32 	%p36, %r3, 255;
+	or.pred  	%p37, %p30, %p36;
+	@%p37 bra 	$L__BB1_53;
+
+	shr.u32 	%r863, %r3, 3;
+	add.s32 	%r93, %r834, -1;
+	shl.b32 	%r317, %r91, 3;
+	shl.b32 	%r318, %r864, 6;
+	or.b32  	%r94, %r318, %r317;
+	shl.b32 	%r319, %r864, 12;
+	and.b32  	%r320, %r319, 4096;
+	mov.u64 	%rd134, shared;
+	cvt.u32.u64 	%r321, %rd134;
+	add.s32 	%r95, %r320, %r321;
+	cvta.to.global.u64 	%rd52, %rd84;
+	shr.u32 	%r96, %r17, 3;
+	add.s32 	%r322, %r863, %r96;
+	and.b32  	%r323, %r3, 8;
+	shr.u32 	%r324, %r323, 3;
+	cvt.u16.u32 	%rs13, %r324;
+	mul.wide.u16 	%r325, %rs13, 4;
+	xor.b32  	%r326, %r325, %r91;
+	shl.b32 	%r97, %r326, 4;
+	cvt.u16.u32 	%rs14, %r322;
+	and.b16  	%rs15, %rs14, 1;
+	mul.wide.u16 	%r327, %rs15, 4;
+	xor.b32  	%r328, %r327, %r91;
+	shl.b32 	%r98, %r328, 4;
+
+$L__BB1_49:
+	.pragma "nounroll";
+	add.s32 	%r330, %r863, %r833;
+	min.u32 	%r331, %r330, %r93;
+	mad.lo.s32 	%r332, %r331, %r211, %r94;
+	shl.b32 	%r333, %r863, 7;
+	add.s32 	%r334, %r95, %r333;
+	add.s32 	%r329, %r334, %r97;
+	mul.wide.u32 	%rd136, %r332, 2;
+	add.s64 	%rd135, %rd52, %rd136;
+	// begin inline asm
+	cp.async.cg.shared.global [%r329], [%rd135], 16;
+	// end inline asm
+	add.s32 	%r100, %r863, %r96;
+	setp.gt.u32 	%p38, %r100, 31;
+	@%p38 bra 	$L__BB1_53;
+
+	add.s32 	%r336, %r100, %r833;
+	min.u32 	%r337, %r336, %r93;
+	mad.lo.s32 	%r338, %r337, %r211, %r94;
+	shl.b32 	%r339, %r100, 7;
+	add.s32 	%r340, %r95, %r339;
+	add.s32 	%r335, %r340, %r98;
+	mul.wide.u32 	%rd138, %r338, 2;
+	add.s64 	%rd137, %rd52, %rd138;
+	// begin inline asm
+	cp.async.cg.shared.global [%r335], [%rd137], 16;
+	// end inline asm
+	add.s32 	%r101, %r100, %r96;
+	setp.gt.u32 	%p39, %r101, 31;
+	@%p39 bra 	$L__BB1_53;
+
+	add.s32 	%r342, %r101, %r833;
+	min.u32 	%r343, %r342, %r93;
+	mad.lo.s32 	%r344, %r343, %r211, %r94;
+	shl.b32 	%r345, %r101, 7;
+	add.s32 	%r346, %r95, %r345;
+	add.s32 	%r341, %r346, %r97;
+	mul.wide.u32 	%rd140, %r344, 2;
+	add.s64 	%rd139, %rd52, %rd140;
+	// begin inline asm
+	cp.async.cg.shared.global [%r341], [%rd139], 16;
+	// end inline asm
+	add.s32 	%r102, %r101, %r96;
+	setp.gt.u32 	%p40, %r102, 31;
+	@%p40 bra 	$L__BB1_53;
+
+	add.s32 	%r348, %r102, %r833;
+	min.u32 	%r349, %r348, %r93;
+	mad.lo.s32 	%r350, %r349, %r211, %r94;
+	shl.b32 	%r351, %r102, 7;
+	add.s32 	%r352, %r95, %r351;
+	add.s32 	%r347, %r352, %r98;
+	mul.wide.u32 	%rd142, %r350, 2;
+	add.s64 	%rd141, %rd52, %rd142;
+	// begin inline asm
+	cp.async.cg.shared.global [%r347], [%rd141], 16;
+	// end inline asm
+	add.s32 	%r863, %r102, %r96;
+	setp.lt.u32 	%p41, %r863, 32;
+	@%p41 bra 	$L__BB1_49;
+
+$L__BB1_53:
+	setp.gt.u32 	%p42, %r89, %r864;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	@%p27 bra 	$L__BB1_27;
-	bra.uni 	$L__BB1_26;
+	@%p42 bra 	$L__BB1_55;
+	bra.uni 	$L__BB1_54;
 
-$L__BB1_27:
-	shl.b32 	%r62, %r7, 1;
-	and.b32  	%r296, %r6, 3;
-	shr.u32 	%r297, %r6, 2;
-	shl.b32 	%r298, %r6, 4;
-	and.b32  	%r63, %r298, 48;
-	mov.u64 	%rd99, shared;
-	cvt.u32.u64 	%r299, %rd99;
-	add.s32 	%r300, %r63, %r299;
-	mul.lo.s32 	%r301, %r11, 272;
-	add.s32 	%r64, %r300, %r301;
-	add.s32 	%r65, %r64, 2176;
-	add.s32 	%r66, %r172, -1;
-	shl.b32 	%r67, %r49, 3;
-	cvta.to.global.u64 	%rd30, %rd52;
-	or.b32  	%r68, %r301, 8192;
-	shl.b32 	%r302, %r6, 5;
-	and.b32  	%r69, %r302, 96;
-	and.b32  	%r70, %r302, 896;
-	and.b32  	%r303, %r297, 1;
-	and.b32  	%r304, %r6, 4;
-	shr.u32 	%r71, %r9, 3;
-	shr.u32 	%r305, %r6, 3;
-	add.s32 	%r306, %r305, %r71;
-	and.b32  	%r307, %r6, 8;
-	shr.u32 	%r308, %r307, 3;
-	cvta.to.global.u64 	%rd31, %rd223;
-	cvta.to.global.u64 	%rd32, %rd224;
-	cvta.to.global.u64 	%rd33, %rd225;
-	cvta.to.global.u64 	%rd34, %rd226;
-	cvt.u16.u32 	%rs8, %r308;
-	mul.wide.u16 	%r309, %rs8, 4;
-	xor.b32  	%r310, %r309, %r49;
-	shl.b32 	%r72, %r310, 4;
-	cvt.u16.u32 	%rs9, %r306;
-	and.b16  	%rs10, %rs9, 1;
-	mul.wide.u16 	%r311, %rs10, 4;
-	xor.b32  	%r312, %r311, %r49;
-	shl.b32 	%r73, %r312, 4;
-	or.b32  	%r74, %r69, 16;
-	bfi.b32 	%r313, %r303, %r296, 2, 1;
-	shl.b32 	%r75, %r313, 4;
-	or.b32  	%r76, %r69, 128;
-	or.b32  	%r77, %r69, 144;
-	or.b32  	%r314, %r296, 4;
-	xor.b32  	%r315, %r314, %r304;
-	shl.b32 	%r78, %r315, 4;
-	mov.f32 	%f284, 0f00000000;
-	mov.f32 	%f283, %f284;
-	mov.f32 	%f282, %f284;
-	mov.f32 	%f281, %f284;
-	mov.f32 	%f252, %f284;
-	mov.f32 	%f251, %f284;
-	mov.f32 	%f250, %f284;
-	mov.f32 	%f249, %f284;
-	mov.f32 	%f340, %f284;
-	mov.f32 	%f339, %f284;
-	mov.f32 	%f338, %f284;
-	mov.f32 	%f337, %f284;
-	mov.f32 	%f308, %f284;
-	mov.f32 	%f307, %f284;
-	mov.f32 	%f306, %f284;
-	mov.f32 	%f305, %f284;
-	mov.f32 	%f276, %f284;
-	mov.f32 	%f275, %f284;
-	mov.f32 	%f274, %f284;
-	mov.f32 	%f273, %f284;
-	mov.f32 	%f244, %f284;
-	mov.f32 	%f243, %f284;
-	mov.f32 	%f242, %f284;
-	mov.f32 	%f241, %f284;
-	mov.f32 	%f313, %f284;
-	mov.f32 	%f314, %f284;
-	mov.f32 	%f315, %f284;
-	mov.f32 	%f316, %f284;
-	mov.f32 	%f345, %f284;
-	mov.f32 	%f346, %f284;
-	mov.f32 	%f347, %f284;
-	mov.f32 	%f348, %f284;
+$L__BB1_55:
+	shl.b32 	%r104, %r4, 1;
+	and.b32  	%r353, %r3, 3;
+	shr.u32 	%r354, %r3, 2;
+	shl.b32 	%r355, %r3, 4;
+	and.b32  	%r356, %r355, 48;
+	mov.u64 	%rd143, shared;
+	cvt.u32.u64 	%r357, %rd143;
+	add.s32 	%r358, %r356, %r357;
+	mul.lo.s32 	%r359, %r19, 272;
+	add.s32 	%r105, %r358, %r359;
+	add.s32 	%r106, %r105, 2176;
+	add.s32 	%r107, %r834, -1;
+	cvta.to.global.u64 	%rd53, %rd84;
+	or.b32  	%r108, %r359, 8192;
+	shl.b32 	%r360, %r3, 5;
+	and.b32  	%r361, %r360, 96;
+	and.b32  	%r109, %r360, 896;
+	and.b32  	%r362, %r354, 1;
+	and.b32  	%r363, %r3, 4;
+	shr.u32 	%r110, %r17, 3;
+	shr.u32 	%r364, %r3, 3;
+	add.s32 	%r365, %r364, %r110;
+	and.b32  	%r366, %r3, 8;
+	shr.u32 	%r367, %r366, 3;
+	cvta.to.global.u64 	%rd54, %rd333;
+	cvta.to.global.u64 	%rd55, %rd334;
+	cvta.to.global.u64 	%rd56, %rd335;
+	cvta.to.global.u64 	%rd57, %rd336;
+	cvt.u16.u32 	%rs16, %r367;
+	mul.wide.u16 	%r368, %rs16, 4;
+	xor.b32  	%r369, %r368, %r91;
+	shl.b32 	%r111, %r369, 4;
+	cvt.u16.u32 	%rs17, %r365;
+	and.b16  	%rs18, %rs17, 1;
+	mul.wide.u16 	%r370, %rs18, 4;
+	xor.b32  	%r371, %r370, %r91;
+	shl.b32 	%r112, %r371, 4;
+	or.b32  	%r113, %r361, 16;
+	bfi.b32 	%r372, %r362, %r353, 2, 1;
+	shl.b32 	%r114, %r372, 4;
+	or.b32  	%r115, %r361, 128;
+	or.b32  	%r116, %r361, 144;
+	or.b32  	%r373, %r353, 4;
+	xor.b32  	%r374, %r373, %r363;
+	shl.b32 	%r117, %r374, 4;
+	mov.f32 	%f292, 0f00000000;
+	mov.f32 	%f291, %f292;
+	mov.f32 	%f290, %f292;
+	mov.f32 	%f289, %f292;
+	mov.f32 	%f260, %f292;
+	mov.f32 	%f259, %f292;
+	mov.f32 	%f258, %f292;
+	mov.f32 	%f257, %f292;
+	mov.f32 	%f348, %f292;
+	mov.f32 	%f347, %f292;
+	mov.f32 	%f346, %f292;
+	mov.f32 	%f345, %f292;
+	mov.f32 	%f316, %f292;
+	mov.f32 	%f315, %f292;
+	mov.f32 	%f314, %f292;
+	mov.f32 	%f313, %f292;
+	mov.f32 	%f284, %f292;
+	mov.f32 	%f283, %f292;
+	mov.f32 	%f282, %f292;
+	mov.f32 	%f281, %f292;
+	mov.f32 	%f252, %f292;
+	mov.f32 	%f251, %f292;
+	mov.f32 	%f250, %f292;
+	mov.f32 	%f249, %f292;
+	mov.f32 	%f321, %f292;
+	mov.f32 	%f322, %f292;
+	mov.f32 	%f323, %f292;
+	mov.f32 	%f324, %f292;
+	mov.f32 	%f353, %f292;
+	mov.f32 	%f354, %f292;
+	mov.f32 	%f355, %f292;
+	mov.f32 	%f356, %f292;
 
-$L__BB1_28:
+$L__BB1_56:
 	.pragma "nounroll";
-	mov.u32 	%r79, %r747;
+	mov.u32 	%r118, %r864;
 	// begin inline asm
 	cp.async.wait_group 0;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r316, %r79, 1;
-	setp.le.u32 	%p28, %r46, %r316;
-	@%p28 bra 	$L__BB1_30;
+	add.s32 	%r375, %r118, 1;
+	setp.le.u32 	%p43, %r89, %r375;
+	@%p43 bra 	$L__BB1_58;
 
-	cvt.u32.u64 	%r349, %rd4;
-	add.s32 	%r350, %r79, 1;
-	and.b32  	%r351, %r350, 1;
-	add.s32 	%r352, %r351, %r62;
-	shl.b32 	%r353, %r350, 8;
-	sub.s32 	%r354, %r349, %r353;
-	min.s32 	%r355, %r354, 256;
-	sub.s32 	%r356, %r355, %r63;
-	or.b32  	%r357, %r353, %r63;
-	cvt.s64.s32 	%rd116, %r357;
-	mul.lo.s32 	%r358, %r352, 8704;
-	add.s32 	%r359, %r358, 8192;
-	add.s32 	%r317, %r64, %r359;
-	setp.gt.s32 	%p29, %r356, 0;
-	selp.u16 	%rs11, 1, 0, %p29;
-	mul.wide.u16 	%r318, %rs11, 16;
-	add.s64 	%rd100, %rd31, %rd116;
+	cvt.u32.u64 	%r408, %rd6;
+	add.s32 	%r409, %r118, 1;
+	and.b32  	%r410, %r409, 1;
+	add.s32 	%r411, %r410, %r104;
+	shl.b32 	%r412, %r409, 8;
+	sub.s32 	%r413, %r408, %r412;
+	min.s32 	%r414, %r413, 256;
+	sub.s32 	%r418, %r414, %r356;
+	or.b32  	%r419, %r412, %r356;
+	cvt.s64.s32 	%rd160, %r419;
+	mul.lo.s32 	%r420, %r411, 8704;
+	add.s32 	%r421, %r420, 8192;
+	add.s32 	%r376, %r105, %r421;
+	setp.gt.s32 	%p44, %r418, 0;
+	selp.u16 	%rs19, 1, 0, %p44;
+	mul.wide.u16 	%r377, %rs19, 16;
+	add.s64 	%rd144, %rd54, %rd160;
 	// begin inline asm
-	cp.async.cg.shared.global [%r317], [%rd100], 16, %r318;
+	cp.async.cg.shared.global [%r376], [%rd144], 16, %r377;
 	// end inline asm
-	setp.gt.s32 	%p30, %r356, 64;
-	selp.u16 	%rs12, 1, 0, %p30;
-	mul.wide.u16 	%r320, %rs12, 16;
-	add.s32 	%r319, %r317, 64;
-	add.s64 	%rd101, %rd100, 64;
+	setp.gt.s32 	%p45, %r418, 64;
+	selp.u16 	%rs20, 1, 0, %p45;
+	mul.wide.u16 	%r379, %rs20, 16;
+	add.s32 	%r378, %r376, 64;
+	add.s64 	%rd145, %rd144, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r319], [%rd101], 16, %r320;
+	cp.async.cg.shared.global [%r378], [%rd145], 16, %r379;
 	// end inline asm
-	setp.gt.s32 	%p31, %r356, 128;
-	selp.u16 	%rs13, 1, 0, %p31;
-	mul.wide.u16 	%r322, %rs13, 16;
-	add.s32 	%r321, %r317, 128;
-	add.s64 	%rd102, %rd100, 128;
+	setp.gt.s32 	%p46, %r418, 128;
+	selp.u16 	%rs21, 1, 0, %p46;
+	mul.wide.u16 	%r381, %rs21, 16;
+	add.s32 	%r380, %r376, 128;
+	add.s64 	%rd146, %rd144, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r321], [%rd102], 16, %r322;
+	cp.async.cg.shared.global [%r380], [%rd146], 16, %r381;
 	// end inline asm
-	setp.gt.s32 	%p32, %r356, 192;
-	selp.u16 	%rs14, 1, 0, %p32;
-	mul.wide.u16 	%r324, %rs14, 16;
-	add.s32 	%r323, %r317, 192;
-	add.s64 	%rd103, %rd100, 192;
+	setp.gt.s32 	%p47, %r418, 192;
+	selp.u16 	%rs22, 1, 0, %p47;
+	mul.wide.u16 	%r383, %rs22, 16;
+	add.s32 	%r382, %r376, 192;
+	add.s64 	%rd147, %rd144, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r323], [%rd103], 16, %r324;
+	cp.async.cg.shared.global [%r382], [%rd147], 16, %r383;
 	// end inline asm
-	add.s32 	%r325, %r65, %r359;
-	add.s64 	%rd104, %rd32, %rd116;
+	add.s32 	%r384, %r106, %r421;
+	add.s64 	%rd148, %rd55, %rd160;
 	// begin inline asm
-	cp.async.cg.shared.global [%r325], [%rd104], 16, %r318;
+	cp.async.cg.shared.global [%r384], [%rd148], 16, %r377;
 	// end inline asm
-	add.s32 	%r327, %r325, 64;
-	add.s64 	%rd105, %rd104, 64;
+	add.s32 	%r386, %r384, 64;
+	add.s64 	%rd149, %rd148, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r327], [%rd105], 16, %r320;
+	cp.async.cg.shared.global [%r386], [%rd149], 16, %r379;
 	// end inline asm
-	add.s32 	%r329, %r325, 128;
-	add.s64 	%rd106, %rd104, 128;
+	add.s32 	%r388, %r384, 128;
+	add.s64 	%rd150, %rd148, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r329], [%rd106], 16, %r322;
+	cp.async.cg.shared.global [%r388], [%rd150], 16, %r381;
 	// end inline asm
-	add.s32 	%r331, %r325, 192;
-	add.s64 	%rd107, %rd104, 192;
+	add.s32 	%r390, %r384, 192;
+	add.s64 	%rd151, %rd148, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r331], [%rd107], 16, %r324;
+	cp.async.cg.shared.global [%r390], [%rd151], 16, %r383;
 	// end inline asm
-	add.s32 	%r360, %r358, 12544;
-	add.s32 	%r333, %r64, %r360;
-	add.s64 	%rd108, %rd33, %rd116;
+	add.s32 	%r422, %r420, 12544;
+	add.s32 	%r392, %r105, %r422;
+	add.s64 	%rd152, %rd56, %rd160;
 	// begin inline asm
-	cp.async.cg.shared.global [%r333], [%rd108], 16, %r318;
+	cp.async.cg.shared.global [%r392], [%rd152], 16, %r377;
 	// end inline asm
-	add.s32 	%r335, %r333, 64;
-	add.s64 	%rd109, %rd108, 64;
+	add.s32 	%r394, %r392, 64;
+	add.s64 	%rd153, %rd152, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r335], [%rd109], 16, %r320;
+	cp.async.cg.shared.global [%r394], [%rd153], 16, %r379;
 	// end inline asm
-	add.s32 	%r337, %r333, 128;
-	add.s64 	%rd110, %rd108, 128;
+	add.s32 	%r396, %r392, 128;
+	add.s64 	%rd154, %rd152, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r337], [%rd110], 16, %r322;
+	cp.async.cg.shared.global [%r396], [%rd154], 16, %r381;
 	// end inline asm
-	add.s32 	%r339, %r333, 192;
-	add.s64 	%rd111, %rd108, 192;
+	add.s32 	%r398, %r392, 192;
+	add.s64 	%rd155, %rd152, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r339], [%rd111], 16, %r324;
+	cp.async.cg.shared.global [%r398], [%rd155], 16, %r383;
 	// end inline asm
-	add.s32 	%r341, %r65, %r360;
-	add.s64 	%rd112, %rd34, %rd116;
+	add.s32 	%r400, %r106, %r422;
+	add.s64 	%rd156, %rd57, %rd160;
 	// begin inline asm
-	cp.async.cg.shared.global [%r341], [%rd112], 16, %r318;
+	cp.async.cg.shared.global [%r400], [%rd156], 16, %r377;
 	// end inline asm
-	add.s32 	%r343, %r341, 64;
-	add.s64 	%rd113, %rd112, 64;
+	add.s32 	%r402, %r400, 64;
+	add.s64 	%rd157, %rd156, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r343], [%rd113], 16, %r320;
+	cp.async.cg.shared.global [%r402], [%rd157], 16, %r379;
 	// end inline asm
-	add.s32 	%r345, %r341, 128;
-	add.s64 	%rd114, %rd112, 128;
+	add.s32 	%r404, %r400, 128;
+	add.s64 	%rd158, %rd156, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r345], [%rd114], 16, %r322;
+	cp.async.cg.shared.global [%r404], [%rd158], 16, %r381;
 	// end inline asm
-	add.s32 	%r347, %r341, 192;
-	add.s64 	%rd115, %rd112, 192;
+	add.s32 	%r406, %r400, 192;
+	add.s64 	%rd159, %rd156, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r347], [%rd115], 16, %r324;
+	cp.async.cg.shared.global [%r406], [%rd159], 16, %r383;
 	// end inline asm
 
-$L__BB1_30:
-	or.pred  	%p35, %p28, %p21;
-	@%p35 bra 	$L__BB1_36;
+$L__BB1_58:
+	or.pred  	%p50, %p43, %p36;
+	@%p50 bra 	$L__BB1_64;
 
-	add.s32 	%r362, %r79, 1;
-	shl.b32 	%r363, %r362, 6;
-	or.b32  	%r80, %r363, %r67;
-	shl.b32 	%r364, %r362, 12;
-	and.b32  	%r365, %r364, 4096;
-	add.s32 	%r81, %r365, %r299;
-	mov.u32 	%r748, %r305;
+	add.s32 	%r425, %r118, 1;
+	shl.b32 	%r426, %r425, 6;
+	shl.b32 	%r428, %r3, 3;
+	and.b32  	%r429, %r428, 56;
+	or.b32  	%r119, %r426, %r429;
+	shl.b32 	%r430, %r425, 12;
+	and.b32  	%r431, %r430, 4096;
+	add.s32 	%r120, %r431, %r357;
+	mov.u32 	%r865, %r364;
 
-$L__BB1_32:
+$L__BB1_60:
 	.pragma "nounroll";
-	add.s32 	%r369, %r748, %r8;
-	min.u32 	%r370, %r369, %r66;
-	mad.lo.s32 	%r371, %r370, %r171, %r80;
-	shl.b32 	%r372, %r748, 7;
-	add.s32 	%r373, %r81, %r372;
-	add.s32 	%r368, %r373, %r72;
-	mul.wide.u32 	%rd119, %r371, 2;
-	add.s64 	%rd118, %rd30, %rd119;
+	add.s32 	%r434, %r865, %r833;
+	min.u32 	%r435, %r434, %r107;
+	mad.lo.s32 	%r436, %r435, %r211, %r119;
+	shl.b32 	%r437, %r865, 7;
+	add.s32 	%r438, %r120, %r437;
+	add.s32 	%r433, %r438, %r111;
+	mul.wide.u32 	%rd163, %r436, 2;
+	add.s64 	%rd162, %rd53, %rd163;
 	// begin inline asm
-	cp.async.cg.shared.global [%r368], [%rd118], 16;
+	cp.async.cg.shared.global [%r433], [%rd162], 16;
 	// end inline asm
-	add.s32 	%r84, %r748, %r71;
-	setp.gt.u32 	%p36, %r84, 31;
-	@%p36 bra 	$L__BB1_36;
+	add.s32 	%r123, %r865, %r110;
+	setp.gt.u32 	%p51, %r123, 31;
+	@%p51 bra 	$L__BB1_64;
 
-	add.s32 	%r375, %r84, %r8;
-	min.u32 	%r376, %r375, %r66;
-	mad.lo.s32 	%r377, %r376, %r171, %r80;
-	shl.b32 	%r378, %r84, 7;
-	add.s32 	%r379, %r81, %r378;
-	add.s32 	%r374, %r379, %r73;
-	mul.wide.u32 	%rd121, %r377, 2;
-	add.s64 	%rd120, %rd30, %rd121;
+	add.s32 	%r440, %r123, %r833;
+	min.u32 	%r441, %r440, %r107;
+	mad.lo.s32 	%r442, %r441, %r211, %r119;
+	shl.b32 	%r443, %r123, 7;
+	add.s32 	%r444, %r120, %r443;
+	add.s32 	%r439, %r444, %r112;
+	mul.wide.u32 	%rd165, %r442, 2;
+	add.s64 	%rd164, %rd53, %rd165;
 	// begin inline asm
-	cp.async.cg.shared.global [%r374], [%rd120], 16;
+	cp.async.cg.shared.global [%r439], [%rd164], 16;
 	// end inline asm
-	add.s32 	%r85, %r84, %r71;
-	setp.gt.u32 	%p37, %r85, 31;
-	@%p37 bra 	$L__BB1_36;
+	add.s32 	%r124, %r123, %r110;
+	setp.gt.u32 	%p52, %r124, 31;
+	@%p52 bra 	$L__BB1_64;
 
-	add.s32 	%r381, %r85, %r8;
-	min.u32 	%r382, %r381, %r66;
-	mad.lo.s32 	%r383, %r382, %r171, %r80;
-	shl.b32 	%r384, %r85, 7;
-	add.s32 	%r385, %r81, %r384;
-	add.s32 	%r380, %r385, %r72;
-	mul.wide.u32 	%rd123, %r383, 2;
-	add.s64 	%rd122, %rd30, %rd123;
+	add.s32 	%r446, %r124, %r833;
+	min.u32 	%r447, %r446, %r107;
+	mad.lo.s32 	%r448, %r447, %r211, %r119;
+	shl.b32 	%r449, %r124, 7;
+	add.s32 	%r450, %r120, %r449;
+	add.s32 	%r445, %r450, %r111;
+	mul.wide.u32 	%rd167, %r448, 2;
+	add.s64 	%rd166, %rd53, %rd167;
 	// begin inline asm
-	cp.async.cg.shared.global [%r380], [%rd122], 16;
+	cp.async.cg.shared.global [%r445], [%rd166], 16;
 	// end inline asm
-	add.s32 	%r86, %r85, %r71;
-	setp.gt.u32 	%p38, %r86, 31;
-	@%p38 bra 	$L__BB1_36;
+	add.s32 	%r125, %r124, %r110;
+	setp.gt.u32 	%p53, %r125, 31;
+	@%p53 bra 	$L__BB1_64;
 
-	add.s32 	%r387, %r86, %r8;
-	min.u32 	%r388, %r387, %r66;
-	mad.lo.s32 	%r389, %r388, %r171, %r80;
-	shl.b32 	%r390, %r86, 7;
-	add.s32 	%r391, %r81, %r390;
-	add.s32 	%r386, %r391, %r73;
-	mul.wide.u32 	%rd125, %r389, 2;
-	add.s64 	%rd124, %rd30, %rd125;
+	add.s32 	%r452, %r125, %r833;
+	min.u32 	%r453, %r452, %r107;
+	mad.lo.s32 	%r454, %r453, %r211, %r119;
+	shl.b32 	%r455, %r125, 7;
+	add.s32 	%r456, %r120, %r455;
+	add.s32 	%r451, %r456, %r112;
+	mul.wide.u32 	%rd169, %r454, 2;
+	add.s64 	%rd168, %rd53, %rd169;
 	// begin inline asm
-	cp.async.cg.shared.global [%r386], [%rd124], 16;
+	cp.async.cg.shared.global [%r451], [%rd168], 16;
 	// end inline asm
-	add.s32 	%r748, %r86, %r71;
-	setp.lt.u32 	%p39, %r748, 32;
-	@%p39 bra 	$L__BB1_32;
+	add.s32 	%r865, %r125, %r110;
+	setp.lt.u32 	%p54, %r865, 32;
+	@%p54 bra 	$L__BB1_60;
 
-$L__BB1_36:
-	add.s32 	%r747, %r79, 1;
-	setp.gt.u32 	%p40, %r46, %r747;
+$L__BB1_64:
+	add.s32 	%r864, %r118, 1;
+	setp.gt.u32 	%p55, %r89, %r864;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	and.b32  	%r616, %r79, 1;
-	add.s32 	%r617, %r616, %r62;
-	shl.b32 	%r618, %r79, 12;
-	and.b32  	%r619, %r618, 4096;
-	or.b32  	%r620, %r619, %r70;
-	mad.lo.s32 	%r621, %r617, 8704, %r68;
-	add.s32 	%r622, %r621, %r69;
-	cvt.u64.u32 	%rd126, %r622;
-	add.s64 	%rd128, %rd99, %rd126;
-	add.s32 	%r623, %r621, %r74;
-	cvt.u64.u32 	%rd129, %r623;
-	add.s64 	%rd130, %rd99, %rd129;
-	ld.shared.v4.f32 	{%f513, %f514, %f515, %f516}, [%rd128];
+	and.b32  	%r681, %r118, 1;
+	add.s32 	%r682, %r681, %r104;
+	shl.b32 	%r683, %r118, 12;
+	and.b32  	%r684, %r683, 4096;
+	or.b32  	%r685, %r684, %r109;
+	mad.lo.s32 	%r686, %r682, 8704, %r108;
+	add.s32 	%r690, %r686, %r361;
+	cvt.u64.u32 	%rd170, %r690;
+	add.s64 	%rd172, %rd143, %rd170;
+	add.s32 	%r691, %r686, %r113;
+	cvt.u64.u32 	%rd173, %r691;
+	add.s64 	%rd174, %rd143, %rd173;
+	ld.shared.v4.f32 	{%f521, %f522, %f523, %f524}, [%rd172];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r392, %f514, %f513;
+	cvt.rn.f16x2.f32 %r457, %f522, %f521;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r393, %f516, %f515;
+	cvt.rn.f16x2.f32 %r458, %f524, %f523;
 	// end inline asm
-	ld.shared.v4.f32 	{%f517, %f518, %f519, %f520}, [%rd130];
+	ld.shared.v4.f32 	{%f525, %f526, %f527, %f528}, [%rd174];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r394, %f518, %f517;
+	cvt.rn.f16x2.f32 %r459, %f526, %f525;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r395, %f520, %f519;
+	cvt.rn.f16x2.f32 %r460, %f528, %f527;
 	// end inline asm
-	add.s32 	%r624, %r621, 2176;
-	add.s32 	%r625, %r624, %r69;
-	cvt.u64.u32 	%rd131, %r625;
-	add.s64 	%rd132, %rd99, %rd131;
-	add.s32 	%r626, %r624, %r74;
-	cvt.u64.u32 	%rd133, %r626;
-	add.s64 	%rd134, %rd99, %rd133;
-	ld.shared.v4.f32 	{%f521, %f522, %f523, %f524}, [%rd132];
+	add.s32 	%r692, %r686, 2176;
+	add.s32 	%r693, %r692, %r361;
+	cvt.u64.u32 	%rd175, %r693;
+	add.s64 	%rd176, %rd143, %rd175;
+	add.s32 	%r694, %r692, %r113;
+	cvt.u64.u32 	%rd177, %r694;
+	add.s64 	%rd178, %rd143, %rd177;
+	ld.shared.v4.f32 	{%f529, %f530, %f531, %f532}, [%rd176];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r396, %f522, %f521;
+	cvt.rn.f16x2.f32 %r461, %f530, %f529;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r397, %f524, %f523;
+	cvt.rn.f16x2.f32 %r462, %f532, %f531;
 	// end inline asm
-	ld.shared.v4.f32 	{%f525, %f526, %f527, %f528}, [%rd134];
+	ld.shared.v4.f32 	{%f533, %f534, %f535, %f536}, [%rd178];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r398, %f526, %f525;
+	cvt.rn.f16x2.f32 %r463, %f534, %f533;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r399, %f528, %f527;
+	cvt.rn.f16x2.f32 %r464, %f536, %f535;
 	// end inline asm
-	add.s32 	%r627, %r621, 4352;
-	add.s32 	%r628, %r627, %r69;
-	cvt.u64.u32 	%rd135, %r628;
-	add.s64 	%rd136, %rd99, %rd135;
-	add.s32 	%r629, %r627, %r74;
-	cvt.u64.u32 	%rd137, %r629;
-	add.s64 	%rd138, %rd99, %rd137;
-	ld.shared.v4.f32 	{%f529, %f530, %f531, %f532}, [%rd136];
+	add.s32 	%r695, %r686, 4352;
+	add.s32 	%r696, %r695, %r361;
+	cvt.u64.u32 	%rd179, %r696;
+	add.s64 	%rd180, %rd143, %rd179;
+	add.s32 	%r697, %r695, %r113;
+	cvt.u64.u32 	%rd181, %r697;
+	add.s64 	%rd182, %rd143, %rd181;
+	ld.shared.v4.f32 	{%f537, %f538, %f539, %f540}, [%rd180];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r400, %f530, %f529;
+	cvt.rn.f16x2.f32 %r465, %f538, %f537;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r401, %f532, %f531;
+	cvt.rn.f16x2.f32 %r466, %f540, %f539;
 	// end inline asm
-	ld.shared.v4.f32 	{%f533, %f534, %f535, %f536}, [%rd138];
+	ld.shared.v4.f32 	{%f541, %f542, %f543, %f544}, [%rd182];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r402, %f534, %f533;
+	cvt.rn.f16x2.f32 %r467, %f542, %f541;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r403, %f536, %f535;
+	cvt.rn.f16x2.f32 %r468, %f544, %f543;
 	// end inline asm
-	add.s32 	%r630, %r621, 6528;
-	add.s32 	%r631, %r630, %r69;
-	cvt.u64.u32 	%rd139, %r631;
-	add.s64 	%rd140, %rd99, %rd139;
-	add.s32 	%r632, %r630, %r74;
-	cvt.u64.u32 	%rd141, %r632;
-	add.s64 	%rd142, %rd99, %rd141;
-	ld.shared.v4.f32 	{%f537, %f538, %f539, %f540}, [%rd140];
+	add.s32 	%r698, %r686, 6528;
+	add.s32 	%r699, %r698, %r361;
+	cvt.u64.u32 	%rd183, %r699;
+	add.s64 	%rd184, %rd143, %rd183;
+	add.s32 	%r700, %r698, %r113;
+	cvt.u64.u32 	%rd185, %r700;
+	add.s64 	%rd186, %rd143, %rd185;
+	ld.shared.v4.f32 	{%f545, %f546, %f547, %f548}, [%rd184];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r404, %f538, %f537;
+	cvt.rn.f16x2.f32 %r469, %f546, %f545;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r405, %f540, %f539;
+	cvt.rn.f16x2.f32 %r470, %f548, %f547;
 	// end inline asm
-	ld.shared.v4.f32 	{%f541, %f542, %f543, %f544}, [%rd142];
+	ld.shared.v4.f32 	{%f549, %f550, %f551, %f552}, [%rd186];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r406, %f542, %f541;
+	cvt.rn.f16x2.f32 %r471, %f550, %f549;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r407, %f544, %f543;
+	cvt.rn.f16x2.f32 %r472, %f552, %f551;
 	// end inline asm
-	add.s32 	%r633, %r620, %r75;
-	cvt.u64.u32 	%rd143, %r633;
-	add.s64 	%rd144, %rd99, %rd143;
-	ld.shared.v4.u32 	{%r634, %r635, %r636, %r637}, [%rd144];
+	add.s32 	%r701, %r685, %r114;
+	cvt.u64.u32 	%rd187, %r701;
+	add.s64 	%rd188, %rd143, %rd187;
+	ld.shared.v4.u32 	{%r702, %r703, %r704, %r705}, [%rd188];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r392,%r396,%r393,%r397}, {%r634,%r635}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r457,%r461,%r458,%r462}, {%r702,%r703}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r400,%r404,%r401,%r405}, {%r634,%r635}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r465,%r469,%r466,%r470}, {%r702,%r703}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r394,%r398,%r395,%r399}, {%r636,%r637}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r459,%r463,%r460,%r464}, {%r704,%r705}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r402,%r406,%r403,%r407}, {%r636,%r637}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r467,%r471,%r468,%r472}, {%r704,%r705}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r638, %r639, %r640, %r641}, [%rd144+1024];
+	ld.shared.v4.u32 	{%r706, %r707, %r708, %r709}, [%rd188+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r392,%r396,%r393,%r397}, {%r638,%r639}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r457,%r461,%r458,%r462}, {%r706,%r707}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r400,%r404,%r401,%r405}, {%r638,%r639}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r465,%r469,%r466,%r470}, {%r706,%r707}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r394,%r398,%r395,%r399}, {%r640,%r641}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r459,%r463,%r460,%r464}, {%r708,%r709}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r402,%r406,%r403,%r407}, {%r640,%r641}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r467,%r471,%r468,%r472}, {%r708,%r709}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r642, %r643, %r644, %r645}, [%rd144+2048];
+	ld.shared.v4.u32 	{%r710, %r711, %r712, %r713}, [%rd188+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r392,%r396,%r393,%r397}, {%r642,%r643}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r457,%r461,%r458,%r462}, {%r710,%r711}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r400,%r404,%r401,%r405}, {%r642,%r643}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r465,%r469,%r466,%r470}, {%r710,%r711}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r394,%r398,%r395,%r399}, {%r644,%r645}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r459,%r463,%r460,%r464}, {%r712,%r713}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r402,%r406,%r403,%r407}, {%r644,%r645}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r467,%r471,%r468,%r472}, {%r712,%r713}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	ld.shared.v4.u32 	{%r646, %r647, %r648, %r649}, [%rd144+3072];
+	ld.shared.v4.u32 	{%r714, %r715, %r716, %r717}, [%rd188+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f337,%f338,%f339,%f340}, {%r392,%r396,%r393,%r397}, {%r646,%r647}, {%f337,%f338,%f339,%f340};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r457,%r461,%r458,%r462}, {%r714,%r715}, {%f345,%f346,%f347,%f348};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r400,%r404,%r401,%r405}, {%r646,%r647}, {%f345,%f346,%f347,%f348};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f353,%f354,%f355,%f356}, {%r465,%r469,%r466,%r470}, {%r714,%r715}, {%f353,%f354,%f355,%f356};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f337,%f338,%f339,%f340}, {%r394,%r398,%r395,%r399}, {%r648,%r649}, {%f337,%f338,%f339,%f340};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r459,%r463,%r460,%r464}, {%r716,%r717}, {%f345,%f346,%f347,%f348};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r402,%r406,%r403,%r407}, {%r648,%r649}, {%f345,%f346,%f347,%f348};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f353,%f354,%f355,%f356}, {%r467,%r471,%r468,%r472}, {%r716,%r717}, {%f353,%f354,%f355,%f356};
 	// end inline asm
-	add.s32 	%r650, %r621, %r76;
-	cvt.u64.u32 	%rd145, %r650;
-	add.s64 	%rd146, %rd99, %rd145;
-	add.s32 	%r651, %r621, %r77;
-	cvt.u64.u32 	%rd147, %r651;
-	add.s64 	%rd148, %rd99, %rd147;
-	ld.shared.v4.f32 	{%f545, %f546, %f547, %f548}, [%rd146];
+	add.s32 	%r718, %r686, %r115;
+	cvt.u64.u32 	%rd189, %r718;
+	add.s64 	%rd190, %rd143, %rd189;
+	add.s32 	%r719, %r686, %r116;
+	cvt.u64.u32 	%rd191, %r719;
+	add.s64 	%rd192, %rd143, %rd191;
+	ld.shared.v4.f32 	{%f553, %f554, %f555, %f556}, [%rd190];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r504, %f546, %f545;
+	cvt.rn.f16x2.f32 %r569, %f554, %f553;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r505, %f548, %f547;
+	cvt.rn.f16x2.f32 %r570, %f556, %f555;
 	// end inline asm
-	ld.shared.v4.f32 	{%f549, %f550, %f551, %f552}, [%rd148];
+	ld.shared.v4.f32 	{%f557, %f558, %f559, %f560}, [%rd192];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r506, %f550, %f549;
+	cvt.rn.f16x2.f32 %r571, %f558, %f557;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r507, %f552, %f551;
+	cvt.rn.f16x2.f32 %r572, %f560, %f559;
 	// end inline asm
-	add.s32 	%r652, %r624, %r76;
-	cvt.u64.u32 	%rd149, %r652;
-	add.s64 	%rd150, %rd99, %rd149;
-	add.s32 	%r653, %r624, %r77;
-	cvt.u64.u32 	%rd151, %r653;
-	add.s64 	%rd152, %rd99, %rd151;
-	ld.shared.v4.f32 	{%f553, %f554, %f555, %f556}, [%rd150];
+	add.s32 	%r720, %r692, %r115;
+	cvt.u64.u32 	%rd193, %r720;
+	add.s64 	%rd194, %rd143, %rd193;
+	add.s32 	%r721, %r692, %r116;
+	cvt.u64.u32 	%rd195, %r721;
+	add.s64 	%rd196, %rd143, %rd195;
+	ld.shared.v4.f32 	{%f561, %f562, %f563, %f564}, [%rd194];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r508, %f554, %f553;
+	cvt.rn.f16x2.f32 %r573, %f562, %f561;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r509, %f556, %f555;
+	cvt.rn.f16x2.f32 %r574, %f564, %f563;
 	// end inline asm
-	ld.shared.v4.f32 	{%f557, %f558, %f559, %f560}, [%rd152];
+	ld.shared.v4.f32 	{%f565, %f566, %f567, %f568}, [%rd196];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r510, %f558, %f557;
+	cvt.rn.f16x2.f32 %r575, %f566, %f565;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r511, %f560, %f559;
+	cvt.rn.f16x2.f32 %r576, %f568, %f567;
 	// end inline asm
-	add.s32 	%r654, %r627, %r76;
-	cvt.u64.u32 	%rd153, %r654;
-	add.s64 	%rd154, %rd99, %rd153;
-	add.s32 	%r655, %r627, %r77;
-	cvt.u64.u32 	%rd155, %r655;
-	add.s64 	%rd156, %rd99, %rd155;
-	ld.shared.v4.f32 	{%f561, %f562, %f563, %f564}, [%rd154];
+	add.s32 	%r722, %r695, %r115;
+	cvt.u64.u32 	%rd197, %r722;
+	add.s64 	%rd198, %rd143, %rd197;
+	add.s32 	%r723, %r695, %r116;
+	cvt.u64.u32 	%rd199, %r723;
+	add.s64 	%rd200, %rd143, %rd199;
+	ld.shared.v4.f32 	{%f569, %f570, %f571, %f572}, [%rd198];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r512, %f562, %f561;
+	cvt.rn.f16x2.f32 %r577, %f570, %f569;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r513, %f564, %f563;
+	cvt.rn.f16x2.f32 %r578, %f572, %f571;
 	// end inline asm
-	ld.shared.v4.f32 	{%f565, %f566, %f567, %f568}, [%rd156];
+	ld.shared.v4.f32 	{%f573, %f574, %f575, %f576}, [%rd200];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r514, %f566, %f565;
+	cvt.rn.f16x2.f32 %r579, %f574, %f573;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r515, %f568, %f567;
+	cvt.rn.f16x2.f32 %r580, %f576, %f575;
 	// end inline asm
-	add.s32 	%r656, %r630, %r76;
-	cvt.u64.u32 	%rd157, %r656;
-	add.s64 	%rd158, %rd99, %rd157;
-	add.s32 	%r657, %r630, %r77;
-	cvt.u64.u32 	%rd159, %r657;
-	add.s64 	%rd160, %rd99, %rd159;
-	ld.shared.v4.f32 	{%f569, %f570, %f571, %f572}, [%rd158];
+	add.s32 	%r724, %r698, %r115;
+	cvt.u64.u32 	%rd201, %r724;
+	add.s64 	%rd202, %rd143, %rd201;
+	add.s32 	%r725, %r698, %r116;
+	cvt.u64.u32 	%rd203, %r725;
+	add.s64 	%rd204, %rd143, %rd203;
+	ld.shared.v4.f32 	{%f577, %f578, %f579, %f580}, [%rd202];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r516, %f570, %f569;
+	cvt.rn.f16x2.f32 %r581, %f578, %f577;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r517, %f572, %f571;
+	cvt.rn.f16x2.f32 %r582, %f580, %f579;
 	// end inline asm
-	ld.shared.v4.f32 	{%f573, %f574, %f575, %f576}, [%rd160];
+	ld.shared.v4.f32 	{%f581, %f582, %f583, %f584}, [%rd204];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r518, %f574, %f573;
+	cvt.rn.f16x2.f32 %r583, %f582, %f581;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r519, %f576, %f575;
+	cvt.rn.f16x2.f32 %r584, %f584, %f583;
 	// end inline asm
-	add.s32 	%r658, %r620, %r78;
-	cvt.u64.u32 	%rd161, %r658;
-	add.s64 	%rd162, %rd99, %rd161;
-	ld.shared.v4.u32 	{%r659, %r660, %r661, %r662}, [%rd162];
+	add.s32 	%r726, %r685, %r117;
+	cvt.u64.u32 	%rd205, %r726;
+	add.s64 	%rd206, %rd143, %rd205;
+	ld.shared.v4.u32 	{%r727, %r728, %r729, %r730}, [%rd206];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r504,%r508,%r505,%r509}, {%r659,%r660}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r569,%r573,%r570,%r574}, {%r727,%r728}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r512,%r516,%r513,%r517}, {%r659,%r660}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r577,%r581,%r578,%r582}, {%r727,%r728}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r506,%r510,%r507,%r511}, {%r661,%r662}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r571,%r575,%r572,%r576}, {%r729,%r730}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r514,%r518,%r515,%r519}, {%r661,%r662}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r579,%r583,%r580,%r584}, {%r729,%r730}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r663, %r664, %r665, %r666}, [%rd162+1024];
+	ld.shared.v4.u32 	{%r731, %r732, %r733, %r734}, [%rd206+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r504,%r508,%r505,%r509}, {%r663,%r664}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r569,%r573,%r570,%r574}, {%r731,%r732}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r512,%r516,%r513,%r517}, {%r663,%r664}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r577,%r581,%r578,%r582}, {%r731,%r732}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r506,%r510,%r507,%r511}, {%r665,%r666}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r571,%r575,%r572,%r576}, {%r733,%r734}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r514,%r518,%r515,%r519}, {%r665,%r666}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r579,%r583,%r580,%r584}, {%r733,%r734}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r667, %r668, %r669, %r670}, [%rd162+2048];
+	ld.shared.v4.u32 	{%r735, %r736, %r737, %r738}, [%rd206+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r504,%r508,%r505,%r509}, {%r667,%r668}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r569,%r573,%r570,%r574}, {%r735,%r736}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r512,%r516,%r513,%r517}, {%r667,%r668}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r577,%r581,%r578,%r582}, {%r735,%r736}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r506,%r510,%r507,%r511}, {%r669,%r670}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r571,%r575,%r572,%r576}, {%r737,%r738}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r514,%r518,%r515,%r519}, {%r669,%r670}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r579,%r583,%r580,%r584}, {%r737,%r738}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	ld.shared.v4.u32 	{%r671, %r672, %r673, %r674}, [%rd162+3072];
+	ld.shared.v4.u32 	{%r739, %r740, %r741, %r742}, [%rd206+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f337,%f338,%f339,%f340}, {%r504,%r508,%r505,%r509}, {%r671,%r672}, {%f337,%f338,%f339,%f340};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r569,%r573,%r570,%r574}, {%r739,%r740}, {%f345,%f346,%f347,%f348};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r512,%r516,%r513,%r517}, {%r671,%r672}, {%f345,%f346,%f347,%f348};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f353,%f354,%f355,%f356}, {%r577,%r581,%r578,%r582}, {%r739,%r740}, {%f353,%f354,%f355,%f356};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f337,%f338,%f339,%f340}, {%r506,%r510,%r507,%r511}, {%r673,%r674}, {%f337,%f338,%f339,%f340};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r571,%r575,%r572,%r576}, {%r741,%r742}, {%f345,%f346,%f347,%f348};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r514,%r518,%r515,%r519}, {%r673,%r674}, {%f345,%f346,%f347,%f348};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f353,%f354,%f355,%f356}, {%r579,%r583,%r580,%r584}, {%r741,%r742}, {%f353,%f354,%f355,%f356};
 	// end inline asm
-	@%p40 bra 	$L__BB1_28;
-	bra.uni 	$L__BB1_37;
+	@%p55 bra 	$L__BB1_56;
+	bra.uni 	$L__BB1_65;
 
-$L__BB1_26:
-	mov.f32 	%f284, 0f00000000;
-	mov.f32 	%f283, %f284;
-	mov.f32 	%f282, %f284;
-	mov.f32 	%f281, %f284;
-	mov.f32 	%f252, %f284;
-	mov.f32 	%f251, %f284;
-	mov.f32 	%f250, %f284;
-	mov.f32 	%f249, %f284;
-	mov.f32 	%f340, %f284;
-	mov.f32 	%f339, %f284;
-	mov.f32 	%f338, %f284;
-	mov.f32 	%f337, %f284;
-	mov.f32 	%f308, %f284;
-	mov.f32 	%f307, %f284;
-	mov.f32 	%f306, %f284;
-	mov.f32 	%f305, %f284;
-	mov.f32 	%f276, %f284;
-	mov.f32 	%f275, %f284;
-	mov.f32 	%f274, %f284;
-	mov.f32 	%f273, %f284;
-	mov.f32 	%f244, %f284;
-	mov.f32 	%f243, %f284;
-	mov.f32 	%f242, %f284;
-	mov.f32 	%f241, %f284;
-	mov.f32 	%f313, %f284;
-	mov.f32 	%f314, %f284;
-	mov.f32 	%f315, %f284;
-	mov.f32 	%f316, %f284;
-	mov.f32 	%f345, %f284;
-	mov.f32 	%f346, %f284;
-	mov.f32 	%f347, %f284;
-	mov.f32 	%f348, %f284;
+$L__BB1_54:
+	mov.f32 	%f292, 0f00000000;
+	mov.f32 	%f291, %f292;
+	mov.f32 	%f290, %f292;
+	mov.f32 	%f289, %f292;
+	mov.f32 	%f260, %f292;
+	mov.f32 	%f259, %f292;
+	mov.f32 	%f258, %f292;
+	mov.f32 	%f257, %f292;
+	mov.f32 	%f348, %f292;
+	mov.f32 	%f347, %f292;
+	mov.f32 	%f346, %f292;
+	mov.f32 	%f345, %f292;
+	mov.f32 	%f316, %f292;
+	mov.f32 	%f315, %f292;
+	mov.f32 	%f314, %f292;
+	mov.f32 	%f313, %f292;
+	mov.f32 	%f284, %f292;
+	mov.f32 	%f283, %f292;
+	mov.f32 	%f282, %f292;
+	mov.f32 	%f281, %f292;
+	mov.f32 	%f252, %f292;
+	mov.f32 	%f251, %f292;
+	mov.f32 	%f250, %f292;
+	mov.f32 	%f249, %f292;
+	mov.f32 	%f321, %f292;
+	mov.f32 	%f322, %f292;
+	mov.f32 	%f323, %f292;
+	mov.f32 	%f324, %f292;
+	mov.f32 	%f353, %f292;
+	mov.f32 	%f354, %f292;
+	mov.f32 	%f355, %f292;
+	mov.f32 	%f356, %f292;
 
-$L__BB1_37:
-	mov.u32 	%r735, %ctaid.z;
-	mov.u32 	%r734, %tid.x;
-	mov.u32 	%r733, %tid.x;
-	shr.u32 	%r732, %r733, 5;
-	setp.eq.s32 	%p111, %r174, 0;
+$L__BB1_65:
+	mov.u32 	%r832, %ctaid.z;
+	ld.param.u64 	%rd316, [product32_param_0+72];
+	ld.param.u32 	%r831, [product32_param_0+88];
+	mov.u32 	%r830, %tid.x;
+	shr.u32 	%r829, %r830, 5;
 	bar.sync 	0;
-	and.b32  	%r677, %r733, 31;
-	bfi.b32 	%r678, %r732, %r677, 7, 25;
-	shl.b32 	%r679, %r678, 4;
-	cvt.u64.u32 	%rd35, %r679;
-	mov.u64 	%rd163, shared;
-	add.s64 	%rd36, %rd163, %rd35;
-	shl.b32 	%r680, %r733, 1;
-	and.b32  	%r90, %r680, 6;
-	add.s32 	%r756, %r90, %r8;
-	mul.lo.s32 	%r92, %r172, %r735;
-	st.shared.v4.f32 	[%rd36], {%f241, %f242, %f243, %f244};
-	st.shared.v4.f32 	[%rd36+512], {%f273, %f274, %f275, %f276};
-	st.shared.v4.f32 	[%rd36+1024], {%f305, %f306, %f307, %f308};
-	st.shared.v4.f32 	[%rd36+1536], {%f337, %f338, %f339, %f340};
-	@%p111 bra 	$L__BB1_48;
+	and.b32  	%r745, %r830, 31;
+	bfi.b32 	%r746, %r829, %r745, 7, 25;
+	shl.b32 	%r747, %r746, 4;
+	cvt.u64.u32 	%rd58, %r747;
+	mov.u64 	%rd207, shared;
+	add.s64 	%rd59, %rd207, %rd58;
+	shl.b32 	%r748, %r830, 1;
+	and.b32  	%r129, %r748, 6;
+	setp.eq.s32 	%p56, %r831, 2;
+	setp.ne.s64 	%p57, %rd316, 0;
+	and.pred  	%p3, %p57, %p56;
+	mul.lo.s32 	%r130, %r212, %r832;
+	st.shared.v4.f32 	[%rd59], {%f249, %f250, %f251, %f252};
+	st.shared.v4.f32 	[%rd59+512], {%f281, %f282, %f283, %f284};
+	st.shared.v4.f32 	[%rd59+1024], {%f313, %f314, %f315, %f316};
+	st.shared.v4.f32 	[%rd59+1536], {%f345, %f346, %f347, %f348};
+	@%p3 bra 	$L__BB1_88;
+	bra.uni 	$L__BB1_66;
 
-	mov.u32 	%r749, 0;
+$L__BB1_88:
+	ld.param.u64 	%rd320, [product32_param_0+80];
+	cvta.to.global.u64 	%rd319, %rd320;
+	add.s32 	%r763, %r833, %r129;
+	add.s32 	%r872, %r763, 9;
+	mul.wide.s32 	%rd234, %r763, 8;
+	add.s64 	%rd235, %rd319, %rd234;
+	add.s64 	%rd339, %rd235, 72;
+	add.s64 	%rd338, %rd59, 512;
+	mov.u32 	%r873, 8;
 
-$L__BB1_39:
+$L__BB1_89:
 	.pragma "nounroll";
-	shl.b32 	%r683, %r749, 5;
-	mul.wide.s32 	%rd164, %r683, 16;
-	add.s64 	%rd37, %rd36, %rd164;
-	ld.shared.v4.f32 	{%f577, %f578, %f579, %f580}, [%rd37];
-	shl.b32 	%r684, %r749, 3;
-	add.s32 	%r94, %r756, %r684;
-	setp.le.s32 	%p42, %r172, %r94;
-	setp.lt.s32 	%p43, %r743, 1;
-	or.pred  	%p44, %p42, %p43;
-	@%p44 bra 	$L__BB1_41;
+	ld.shared.v4.f32 	{%f629, %f630, %f631, %f632}, [%rd338+-512];
+	add.s32 	%r764, %r872, -9;
+	setp.ge.s32 	%p83, %r764, %r834;
+	setp.lt.s32 	%p84, %r860, 1;
+	or.pred  	%p85, %p83, %p84;
+	@%p85 bra 	$L__BB1_94;
 
-	add.s32 	%r685, %r94, %r92;
-	mad.lo.s32 	%r686, %r685, %r173, %r742;
-	mul.f32 	%f584, %f577, 0f3D922278;
-	fma.rn.f32 	%f585, %f577, %f584, 0f3FCC422A;
-	mul.f32 	%f586, %f577, %f585;
-	setp.eq.s32 	%p45, %r174, 1;
-	selp.f32 	%f587, %f577, %f586, %p45;
-	mul.f32 	%f582, %f587, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f581, %f582;
-	// end inline asm
-	add.f32 	%f588, %f581, 0f3F800000;
-	div.approx.f32 	%f589, %f577, %f588;
-	mul.f32 	%f583, %f579, %f589;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs15, %f583;
-	// end inline asm
-	mul.wide.u32 	%rd165, %r686, 2;
-	add.s64 	%rd166, %rd3, %rd165;
-	st.global.u16 	[%rd166], %rs15;
-
-$L__BB1_41:
-	add.s32 	%r95, %r94, 1;
-	setp.le.s32 	%p47, %r172, %r95;
-	or.pred  	%p48, %p47, %p43;
-	@%p48 bra 	$L__BB1_43;
-
-	add.s32 	%r687, %r95, %r92;
-	mad.lo.s32 	%r688, %r687, %r173, %r742;
-	mul.f32 	%f593, %f578, 0f3D922278;
-	fma.rn.f32 	%f594, %f578, %f593, 0f3FCC422A;
-	mul.f32 	%f595, %f578, %f594;
-	setp.eq.s32 	%p49, %r174, 1;
-	selp.f32 	%f596, %f578, %f595, %p49;
-	mul.f32 	%f591, %f596, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f590, %f591;
-	// end inline asm
-	add.f32 	%f597, %f590, 0f3F800000;
-	div.approx.f32 	%f598, %f578, %f597;
-	mul.f32 	%f592, %f580, %f598;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs16, %f592;
-	// end inline asm
-	mul.wide.u32 	%rd167, %r688, 2;
-	add.s64 	%rd168, %rd3, %rd167;
-	st.global.u16 	[%rd168], %rs16;
-
-$L__BB1_43:
-	ld.shared.v4.f32 	{%f599, %f600, %f601, %f602}, [%rd37+512];
-	add.s32 	%r96, %r94, 8;
-	setp.le.s32 	%p51, %r172, %r96;
-	or.pred  	%p52, %p51, %p43;
-	@%p52 bra 	$L__BB1_45;
-
-	add.s32 	%r691, %r96, %r92;
-	mad.lo.s32 	%r692, %r691, %r173, %r742;
-	mul.f32 	%f606, %f599, 0f3D922278;
-	fma.rn.f32 	%f607, %f599, %f606, 0f3FCC422A;
-	mul.f32 	%f608, %f599, %f607;
-	setp.eq.s32 	%p53, %r174, 1;
-	selp.f32 	%f609, %f599, %f608, %p53;
-	mul.f32 	%f604, %f609, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f603, %f604;
-	// end inline asm
-	add.f32 	%f610, %f603, 0f3F800000;
-	div.approx.f32 	%f611, %f599, %f610;
-	mul.f32 	%f605, %f601, %f611;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs17, %f605;
-	// end inline asm
-	mul.wide.u32 	%rd169, %r692, 2;
-	add.s64 	%rd170, %rd3, %rd169;
-	st.global.u16 	[%rd170], %rs17;
-
-$L__BB1_45:
-	add.s32 	%r97, %r96, 1;
-	setp.le.s32 	%p55, %r172, %r97;
-	or.pred  	%p56, %p55, %p43;
-	@%p56 bra 	$L__BB1_47;
-
-	add.s32 	%r693, %r97, %r92;
-	mad.lo.s32 	%r694, %r693, %r173, %r742;
-	mul.f32 	%f615, %f600, 0f3D922278;
-	fma.rn.f32 	%f616, %f600, %f615, 0f3FCC422A;
-	mul.f32 	%f617, %f600, %f616;
-	setp.eq.s32 	%p57, %r174, 1;
-	selp.f32 	%f618, %f600, %f617, %p57;
-	mul.f32 	%f613, %f618, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f612, %f613;
-	// end inline asm
-	add.f32 	%f619, %f612, 0f3F800000;
-	div.approx.f32 	%f620, %f600, %f619;
-	mul.f32 	%f614, %f602, %f620;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs18, %f614;
-	// end inline asm
-	mul.wide.u32 	%rd171, %r694, 2;
-	add.s64 	%rd172, %rd3, %rd171;
-	st.global.u16 	[%rd172], %rs18;
-
-$L__BB1_47:
-	add.s32 	%r749, %r749, 2;
-	setp.eq.s32 	%p58, %r749, 4;
-	@%p58 bra 	$L__BB1_62;
-	bra.uni 	$L__BB1_39;
-
-$L__BB1_48:
-	add.s32 	%r696, %r90, %r92;
-	add.s32 	%r697, %r696, %r8;
-	add.s32 	%r698, %r697, 9;
-	mad.lo.s32 	%r699, %r173, %r698, %r742;
-	add.s32 	%r754, %r699, 8;
-	mov.u32 	%r755, 8;
-	shl.b32 	%r100, %r173, 4;
-	add.s32 	%r700, %r697, 8;
-	mad.lo.s32 	%r701, %r173, %r700, %r742;
-	add.s32 	%r753, %r701, 8;
-	add.s64 	%rd227, %rd36, 512;
-	add.s32 	%r702, %r697, 1;
-	mad.lo.s32 	%r752, %r173, %r702, %r742;
-	mad.lo.s32 	%r750, %r173, %r697, %r742;
-	mov.u32 	%r751, %r756;
-
-$L__BB1_49:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f621, %f622, %f623, %f624}, [%rd227+-512];
-	setp.le.s32 	%p59, %r172, %r751;
-	setp.lt.s32 	%p60, %r743, 1;
-	or.pred  	%p61, %p59, %p60;
-	@%p61 bra 	$L__BB1_52;
-
-	setp.lt.s32 	%p62, %r743, 9;
-	mul.wide.u32 	%rd175, %r750, 4;
-	add.s64 	%rd176, %rd3, %rd175;
-	st.global.f32 	[%rd176], %f621;
-	@%p62 bra 	$L__BB1_52;
-
-	add.s32 	%r703, %r750, 8;
-	mul.wide.u32 	%rd177, %r703, 4;
-	add.s64 	%rd178, %rd3, %rd177;
-	st.global.f32 	[%rd178], %f623;
-
-$L__BB1_52:
-	add.s32 	%r704, %r751, 1;
-	setp.le.s32 	%p64, %r172, %r704;
-	or.pred  	%p65, %p64, %p60;
-	@%p65 bra 	$L__BB1_55;
-
-	setp.lt.s32 	%p66, %r743, 9;
-	mul.wide.u32 	%rd179, %r752, 4;
-	add.s64 	%rd180, %rd3, %rd179;
-	st.global.f32 	[%rd180], %f622;
-	@%p66 bra 	$L__BB1_55;
-
-	add.s32 	%r705, %r752, 8;
-	mul.wide.u32 	%rd181, %r705, 4;
-	add.s64 	%rd182, %rd3, %rd181;
-	st.global.f32 	[%rd182], %f624;
-
-$L__BB1_55:
-	ld.shared.v4.f32 	{%f625, %f626, %f627, %f628}, [%rd227];
-	add.s32 	%r706, %r751, 8;
-	setp.le.s32 	%p68, %r172, %r706;
-	or.pred  	%p69, %p68, %p60;
-	@%p69 bra 	$L__BB1_58;
-
-	setp.lt.s32 	%p70, %r743, 9;
-	add.s32 	%r707, %r753, -8;
-	mul.wide.u32 	%rd183, %r707, 4;
-	add.s64 	%rd184, %rd3, %rd183;
-	st.global.f32 	[%rd184], %f625;
-	@%p70 bra 	$L__BB1_58;
-
-	mul.wide.u32 	%rd185, %r753, 4;
-	add.s64 	%rd186, %rd3, %rd185;
-	st.global.f32 	[%rd186], %f627;
-
-$L__BB1_58:
-	add.s32 	%r708, %r751, 9;
-	setp.le.s32 	%p72, %r172, %r708;
-	or.pred  	%p73, %p72, %p60;
-	@%p73 bra 	$L__BB1_61;
-
-	setp.lt.s32 	%p74, %r743, 9;
-	add.s32 	%r709, %r754, -8;
-	mul.wide.u32 	%rd187, %r709, 4;
-	add.s64 	%rd188, %rd3, %rd187;
-	st.global.f32 	[%rd188], %f626;
-	@%p74 bra 	$L__BB1_61;
-
-	mul.wide.u32 	%rd189, %r754, 4;
-	add.s64 	%rd190, %rd3, %rd189;
-	st.global.f32 	[%rd190], %f628;
-
-$L__BB1_61:
-	add.s32 	%r755, %r755, 16;
-	add.s32 	%r754, %r754, %r100;
-	add.s32 	%r753, %r753, %r100;
-	add.s64 	%rd227, %rd227, 1024;
-	add.s32 	%r752, %r752, %r100;
-	add.s32 	%r751, %r751, 16;
-	add.s32 	%r750, %r750, %r100;
-	setp.ne.s32 	%p75, %r755, 40;
-	@%p75 bra 	$L__BB1_49;
-
-$L__BB1_62:
-	setp.eq.s32 	%p112, %r174, 0;
-	st.shared.v4.f32 	[%rd36], {%f249, %f250, %f251, %f252};
-	st.shared.v4.f32 	[%rd36+512], {%f281, %f282, %f283, %f284};
-	st.shared.v4.f32 	[%rd36+1024], {%f313, %f314, %f315, %f316};
-	st.shared.v4.f32 	[%rd36+1536], {%f345, %f346, %f347, %f348};
-	@%p112 bra 	$L__BB1_73;
-
-	add.s32 	%r711, %r90, %r92;
-	add.s32 	%r712, %r711, %r8;
-	add.s32 	%r713, %r712, 9;
-	mad.lo.s32 	%r761, %r173, %r713, %r744;
-	shl.b32 	%r117, %r173, 4;
-	add.s32 	%r760, %r756, 9;
-	add.s32 	%r714, %r712, 8;
-	mov.u32 	%r762, 8;
-	mad.lo.s32 	%r759, %r173, %r714, %r744;
-	add.s64 	%rd228, %rd36, 512;
-	add.s32 	%r715, %r712, 1;
-	mad.lo.s32 	%r758, %r173, %r715, %r744;
-	mad.lo.s32 	%r757, %r173, %r712, %r744;
-
-$L__BB1_64:
-	.pragma "nounroll";
-	add.s64 	%rd43, %rd228, -512;
-	ld.shared.v4.f32 	{%f629, %f630, %f631, %f632}, [%rd228+-512];
-	setp.le.s32 	%p77, %r172, %r756;
-	setp.lt.s32 	%p78, %r745, 1;
-	or.pred  	%p79, %p77, %p78;
-	@%p79 bra 	$L__BB1_66;
+	ld.global.v2.u32 	{%r765, %r766}, [%rd339+-72];
+	mov.b32 	%f109, %r766;
+	add.s32 	%r769, %r765, %r130;
+	mad.lo.s32 	%r154, %r769, %r213, %r859;
+	@%p12 bra 	$L__BB1_92;
 
 	mul.f32 	%f636, %f629, 0f3D922278;
 	fma.rn.f32 	%f637, %f629, %f636, 0f3FCC422A;
 	mul.f32 	%f638, %f629, %f637;
-	setp.eq.s32 	%p80, %r174, 1;
-	selp.f32 	%f639, %f629, %f638, %p80;
+	setp.eq.s32 	%p87, %r214, 1;
+	selp.f32 	%f639, %f629, %f638, %p87;
 	mul.f32 	%f634, %f639, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f633, %f634;
@@ -2674,2352 +2718,2763 @@ $L__BB1_64:
 	div.approx.f32 	%f641, %f629, %f640;
 	mul.f32 	%f635, %f631, %f641;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs19, %f635;
+	cvt.rn.f16.f32 %rs27, %f635;
 	// end inline asm
-	mul.wide.u32 	%rd193, %r757, 2;
-	add.s64 	%rd194, %rd3, %rd193;
-	st.global.u16 	[%rd194], %rs19;
+	mul.wide.u32 	%rd238, %r154, 2;
+	add.s64 	%rd239, %rd1, %rd238;
+	st.global.u16 	[%rd239], %rs27;
+	bra.uni 	$L__BB1_94;
+
+$L__BB1_92:
+	setp.lt.s32 	%p88, %r860, 9;
+	mul.wide.u32 	%rd240, %r154, 4;
+	add.s64 	%rd241, %rd1, %rd240;
+	mul.f32 	%f642, %f629, %f109;
+	st.global.f32 	[%rd241], %f642;
+	@%p88 bra 	$L__BB1_94;
+
+	add.s32 	%r770, %r154, 8;
+	mul.wide.u32 	%rd242, %r770, 4;
+	add.s64 	%rd243, %rd1, %rd242;
+	mul.f32 	%f643, %f631, %f109;
+	st.global.f32 	[%rd243], %f643;
+
+$L__BB1_94:
+	add.s32 	%r771, %r872, -8;
+	setp.ge.s32 	%p90, %r771, %r834;
+	or.pred  	%p91, %p90, %p84;
+	@%p91 bra 	$L__BB1_99;
+
+	ld.global.v2.u32 	{%r772, %r773}, [%rd339+-64];
+	mov.b32 	%f110, %r773;
+	add.s32 	%r776, %r772, %r130;
+	mad.lo.s32 	%r155, %r776, %r213, %r859;
+	@%p12 bra 	$L__BB1_97;
+
+	mul.f32 	%f647, %f630, 0f3D922278;
+	fma.rn.f32 	%f648, %f630, %f647, 0f3FCC422A;
+	mul.f32 	%f649, %f630, %f648;
+	setp.eq.s32 	%p93, %r214, 1;
+	selp.f32 	%f650, %f630, %f649, %p93;
+	mul.f32 	%f645, %f650, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f644, %f645;
+	// end inline asm
+	add.f32 	%f651, %f644, 0f3F800000;
+	div.approx.f32 	%f652, %f630, %f651;
+	mul.f32 	%f646, %f632, %f652;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs28, %f646;
+	// end inline asm
+	mul.wide.u32 	%rd244, %r155, 2;
+	add.s64 	%rd245, %rd1, %rd244;
+	st.global.u16 	[%rd245], %rs28;
+	bra.uni 	$L__BB1_99;
+
+$L__BB1_97:
+	setp.lt.s32 	%p94, %r860, 9;
+	mul.wide.u32 	%rd246, %r155, 4;
+	add.s64 	%rd247, %rd1, %rd246;
+	mul.f32 	%f653, %f630, %f110;
+	st.global.f32 	[%rd247], %f653;
+	@%p94 bra 	$L__BB1_99;
+
+	add.s32 	%r777, %r155, 8;
+	mul.wide.u32 	%rd248, %r777, 4;
+	add.s64 	%rd249, %rd1, %rd248;
+	mul.f32 	%f654, %f632, %f110;
+	st.global.f32 	[%rd249], %f654;
+
+$L__BB1_99:
+	ld.shared.v4.f32 	{%f655, %f656, %f657, %f658}, [%rd338];
+	add.s32 	%r778, %r872, -1;
+	setp.ge.s32 	%p96, %r778, %r834;
+	or.pred  	%p97, %p96, %p84;
+	@%p97 bra 	$L__BB1_104;
+
+	ld.global.v2.u32 	{%r779, %r780}, [%rd339+-8];
+	mov.b32 	%f115, %r780;
+	add.s32 	%r783, %r779, %r130;
+	mad.lo.s32 	%r156, %r783, %r213, %r859;
+	@%p12 bra 	$L__BB1_102;
+
+	mul.f32 	%f662, %f655, 0f3D922278;
+	fma.rn.f32 	%f663, %f655, %f662, 0f3FCC422A;
+	mul.f32 	%f664, %f655, %f663;
+	setp.eq.s32 	%p99, %r214, 1;
+	selp.f32 	%f665, %f655, %f664, %p99;
+	mul.f32 	%f660, %f665, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f659, %f660;
+	// end inline asm
+	add.f32 	%f666, %f659, 0f3F800000;
+	div.approx.f32 	%f667, %f655, %f666;
+	mul.f32 	%f661, %f657, %f667;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs29, %f661;
+	// end inline asm
+	mul.wide.u32 	%rd250, %r156, 2;
+	add.s64 	%rd251, %rd1, %rd250;
+	st.global.u16 	[%rd251], %rs29;
+	bra.uni 	$L__BB1_104;
+
+$L__BB1_102:
+	setp.lt.s32 	%p100, %r860, 9;
+	mul.wide.u32 	%rd252, %r156, 4;
+	add.s64 	%rd253, %rd1, %rd252;
+	mul.f32 	%f668, %f655, %f115;
+	st.global.f32 	[%rd253], %f668;
+	@%p100 bra 	$L__BB1_104;
+
+	add.s32 	%r784, %r156, 8;
+	mul.wide.u32 	%rd254, %r784, 4;
+	add.s64 	%rd255, %rd1, %rd254;
+	mul.f32 	%f669, %f657, %f115;
+	st.global.f32 	[%rd255], %f669;
+
+$L__BB1_104:
+	setp.ge.s32 	%p102, %r872, %r834;
+	or.pred  	%p103, %p102, %p84;
+	@%p103 bra 	$L__BB1_109;
+
+	ld.global.v2.u32 	{%r785, %r786}, [%rd339];
+	mov.b32 	%f116, %r786;
+	add.s32 	%r789, %r785, %r130;
+	mad.lo.s32 	%r157, %r789, %r213, %r859;
+	@%p12 bra 	$L__BB1_107;
+
+	mul.f32 	%f673, %f656, 0f3D922278;
+	fma.rn.f32 	%f674, %f656, %f673, 0f3FCC422A;
+	mul.f32 	%f675, %f656, %f674;
+	setp.eq.s32 	%p105, %r214, 1;
+	selp.f32 	%f676, %f656, %f675, %p105;
+	mul.f32 	%f671, %f676, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f670, %f671;
+	// end inline asm
+	add.f32 	%f677, %f670, 0f3F800000;
+	div.approx.f32 	%f678, %f656, %f677;
+	mul.f32 	%f672, %f658, %f678;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs30, %f672;
+	// end inline asm
+	mul.wide.u32 	%rd256, %r157, 2;
+	add.s64 	%rd257, %rd1, %rd256;
+	st.global.u16 	[%rd257], %rs30;
+	bra.uni 	$L__BB1_109;
+
+$L__BB1_107:
+	setp.lt.s32 	%p106, %r860, 9;
+	mul.wide.u32 	%rd258, %r157, 4;
+	add.s64 	%rd259, %rd1, %rd258;
+	mul.f32 	%f679, %f656, %f116;
+	st.global.f32 	[%rd259], %f679;
+	@%p106 bra 	$L__BB1_109;
+
+	add.s32 	%r790, %r157, 8;
+	mul.wide.u32 	%rd260, %r790, 4;
+	add.s64 	%rd261, %rd1, %rd260;
+	mul.f32 	%f680, %f658, %f116;
+	st.global.f32 	[%rd261], %f680;
+
+$L__BB1_109:
+	add.s32 	%r873, %r873, 16;
+	add.s32 	%r872, %r872, 16;
+	add.s64 	%rd339, %rd339, 128;
+	add.s64 	%rd338, %rd338, 1024;
+	setp.ne.s32 	%p107, %r873, 40;
+	@%p107 bra 	$L__BB1_89;
+	bra.uni 	$L__BB1_110;
 
 $L__BB1_66:
-	add.s32 	%r716, %r760, -8;
-	setp.le.s32 	%p82, %r172, %r716;
-	or.pred  	%p83, %p82, %p78;
-	@%p83 bra 	$L__BB1_68;
+	add.s32 	%r866, %r833, %r129;
+	add.s32 	%r751, %r866, %r130;
+	mad.lo.s32 	%r752, %r213, %r751, %r859;
+	add.s32 	%r870, %r752, 8;
+	mov.u32 	%r871, 8;
+	shl.b32 	%r133, %r213, 4;
+	add.s32 	%r753, %r751, 1;
+	mad.lo.s32 	%r754, %r213, %r753, %r859;
+	add.s32 	%r869, %r754, 8;
+	add.s64 	%rd337, %rd59, 512;
+	add.s32 	%r755, %r751, 8;
+	mad.lo.s32 	%r868, %r213, %r755, %r859;
+	add.s32 	%r756, %r751, 9;
+	mad.lo.s32 	%r867, %r213, %r756, %r859;
 
-	mul.f32 	%f645, %f630, 0f3D922278;
-	fma.rn.f32 	%f646, %f630, %f645, 0f3FCC422A;
-	mul.f32 	%f647, %f630, %f646;
-	setp.eq.s32 	%p84, %r174, 1;
-	selp.f32 	%f648, %f630, %f647, %p84;
-	mul.f32 	%f643, %f648, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f642, %f643;
-	// end inline asm
-	add.f32 	%f649, %f642, 0f3F800000;
-	div.approx.f32 	%f650, %f630, %f649;
-	mul.f32 	%f644, %f632, %f650;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs20, %f644;
-	// end inline asm
-	mul.wide.u32 	%rd195, %r758, 2;
-	add.s64 	%rd196, %rd3, %rd195;
-	st.global.u16 	[%rd196], %rs20;
+$L__BB1_67:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f585, %f586, %f587, %f588}, [%rd337+-512];
+	setp.ge.s32 	%p58, %r866, %r834;
+	setp.lt.s32 	%p59, %r860, 1;
+	or.pred  	%p60, %p58, %p59;
+	@%p60 bra 	$L__BB1_72;
 
-$L__BB1_68:
-	ld.shared.v4.f32 	{%f651, %f652, %f653, %f654}, [%rd43+512];
-	add.s32 	%r717, %r760, -1;
-	setp.le.s32 	%p86, %r172, %r717;
-	or.pred  	%p87, %p86, %p78;
-	@%p87 bra 	$L__BB1_70;
+	add.s32 	%r143, %r870, -8;
+	@%p12 bra 	$L__BB1_70;
 
-	mul.f32 	%f658, %f651, 0f3D922278;
-	fma.rn.f32 	%f659, %f651, %f658, 0f3FCC422A;
-	mul.f32 	%f660, %f651, %f659;
-	setp.eq.s32 	%p88, %r174, 1;
-	selp.f32 	%f661, %f651, %f660, %p88;
-	mul.f32 	%f656, %f661, 0fBFB8AA3B;
+	mul.f32 	%f592, %f585, 0f3D922278;
+	fma.rn.f32 	%f593, %f585, %f592, 0f3FCC422A;
+	mul.f32 	%f594, %f585, %f593;
+	setp.eq.s32 	%p62, %r214, 1;
+	selp.f32 	%f595, %f585, %f594, %p62;
+	mul.f32 	%f590, %f595, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f655, %f656;
+	ex2.approx.ftz.f32 %f589, %f590;
 	// end inline asm
-	add.f32 	%f662, %f655, 0f3F800000;
-	div.approx.f32 	%f663, %f651, %f662;
-	mul.f32 	%f657, %f653, %f663;
+	add.f32 	%f596, %f589, 0f3F800000;
+	div.approx.f32 	%f597, %f585, %f596;
+	mul.f32 	%f591, %f587, %f597;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs21, %f657;
+	cvt.rn.f16.f32 %rs23, %f591;
 	// end inline asm
-	mul.wide.u32 	%rd197, %r759, 2;
-	add.s64 	%rd198, %rd3, %rd197;
-	st.global.u16 	[%rd198], %rs21;
+	mul.wide.u32 	%rd210, %r143, 2;
+	add.s64 	%rd211, %rd1, %rd210;
+	st.global.u16 	[%rd211], %rs23;
+	bra.uni 	$L__BB1_72;
 
 $L__BB1_70:
-	setp.le.s32 	%p90, %r172, %r760;
-	or.pred  	%p91, %p90, %p78;
-	@%p91 bra 	$L__BB1_72;
+	setp.lt.s32 	%p63, %r860, 9;
+	mul.wide.u32 	%rd212, %r143, 4;
+	add.s64 	%rd213, %rd1, %rd212;
+	st.global.f32 	[%rd213], %f585;
+	@%p63 bra 	$L__BB1_72;
 
-	mul.f32 	%f667, %f652, 0f3D922278;
-	fma.rn.f32 	%f668, %f652, %f667, 0f3FCC422A;
-	mul.f32 	%f669, %f652, %f668;
-	setp.eq.s32 	%p92, %r174, 1;
-	selp.f32 	%f670, %f652, %f669, %p92;
-	mul.f32 	%f665, %f670, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f664, %f665;
-	// end inline asm
-	add.f32 	%f671, %f664, 0f3F800000;
-	div.approx.f32 	%f672, %f652, %f671;
-	mul.f32 	%f666, %f654, %f672;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs22, %f666;
-	// end inline asm
-	mul.wide.u32 	%rd199, %r761, 2;
-	add.s64 	%rd200, %rd3, %rd199;
-	st.global.u16 	[%rd200], %rs22;
+	mul.wide.u32 	%rd214, %r870, 4;
+	add.s64 	%rd215, %rd1, %rd214;
+	st.global.f32 	[%rd215], %f587;
 
 $L__BB1_72:
-	add.s32 	%r762, %r762, 16;
-	add.s32 	%r761, %r761, %r117;
-	add.s32 	%r760, %r760, 16;
-	add.s32 	%r759, %r759, %r117;
-	add.s64 	%rd228, %rd228, 1024;
-	add.s32 	%r758, %r758, %r117;
-	add.s32 	%r757, %r757, %r117;
-	add.s32 	%r756, %r756, 16;
-	setp.eq.s32 	%p93, %r762, 40;
-	@%p93 bra 	$L__BB1_87;
-	bra.uni 	$L__BB1_64;
+	add.s32 	%r757, %r866, 1;
+	setp.ge.s32 	%p65, %r757, %r834;
+	or.pred  	%p66, %p65, %p59;
+	@%p66 bra 	$L__BB1_77;
 
-$L__BB1_73:
-	add.s32 	%r719, %r90, %r92;
-	add.s32 	%r720, %r719, %r8;
-	add.s32 	%r721, %r720, 9;
-	mad.lo.s32 	%r722, %r173, %r721, %r744;
-	add.s32 	%r769, %r722, 8;
-	mov.u32 	%r770, 8;
-	shl.b32 	%r137, %r173, 4;
-	add.s32 	%r768, %r756, 9;
-	add.s32 	%r723, %r720, 8;
-	mad.lo.s32 	%r724, %r173, %r723, %r744;
-	add.s32 	%r767, %r724, 8;
-	add.s64 	%rd229, %rd36, 512;
-	add.s32 	%r725, %r720, 1;
-	mad.lo.s32 	%r765, %r173, %r725, %r744;
-	add.s32 	%r766, %r765, 8;
-	mad.lo.s32 	%r763, %r173, %r720, %r744;
+	add.s32 	%r144, %r869, -8;
+	@%p12 bra 	$L__BB1_75;
 
-$L__BB1_74:
-	.pragma "nounroll";
-	add.s64 	%rd47, %rd229, -512;
-	ld.shared.v4.f32 	{%f673, %f674, %f675, %f676}, [%rd229+-512];
-	setp.le.s32 	%p94, %r172, %r756;
-	setp.lt.s32 	%p95, %r745, 1;
-	or.pred  	%p96, %p94, %p95;
-	@%p96 bra 	$L__BB1_77;
+	mul.f32 	%f601, %f586, 0f3D922278;
+	fma.rn.f32 	%f602, %f586, %f601, 0f3FCC422A;
+	mul.f32 	%f603, %f586, %f602;
+	setp.eq.s32 	%p68, %r214, 1;
+	selp.f32 	%f604, %f586, %f603, %p68;
+	mul.f32 	%f599, %f604, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f598, %f599;
+	// end inline asm
+	add.f32 	%f605, %f598, 0f3F800000;
+	div.approx.f32 	%f606, %f586, %f605;
+	mul.f32 	%f600, %f588, %f606;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs24, %f600;
+	// end inline asm
+	mul.wide.u32 	%rd216, %r144, 2;
+	add.s64 	%rd217, %rd1, %rd216;
+	st.global.u16 	[%rd217], %rs24;
+	bra.uni 	$L__BB1_77;
 
-	setp.lt.s32 	%p97, %r745, 9;
-	mul.wide.u32 	%rd203, %r763, 4;
-	add.s64 	%rd204, %rd3, %rd203;
-	st.global.f32 	[%rd204], %f673;
-	@%p97 bra 	$L__BB1_77;
+$L__BB1_75:
+	setp.lt.s32 	%p69, %r860, 9;
+	mul.wide.u32 	%rd218, %r144, 4;
+	add.s64 	%rd219, %rd1, %rd218;
+	st.global.f32 	[%rd219], %f586;
+	@%p69 bra 	$L__BB1_77;
 
-	add.s32 	%r726, %r763, 8;
-	mul.wide.u32 	%rd205, %r726, 4;
-	add.s64 	%rd206, %rd3, %rd205;
-	st.global.f32 	[%rd206], %f675;
+	mul.wide.u32 	%rd220, %r869, 4;
+	add.s64 	%rd221, %rd1, %rd220;
+	st.global.f32 	[%rd221], %f588;
 
 $L__BB1_77:
-	add.s32 	%r727, %r756, 1;
-	setp.le.s32 	%p99, %r172, %r727;
-	or.pred  	%p100, %p99, %p95;
-	@%p100 bra 	$L__BB1_80;
+	ld.shared.v4.f32 	{%f607, %f608, %f609, %f610}, [%rd337];
+	add.s32 	%r758, %r866, 8;
+	setp.ge.s32 	%p71, %r758, %r834;
+	or.pred  	%p72, %p71, %p59;
+	@%p72 bra 	$L__BB1_82;
 
-	setp.lt.s32 	%p101, %r745, 9;
-	mul.wide.u32 	%rd207, %r765, 4;
-	add.s64 	%rd208, %rd3, %rd207;
-	st.global.f32 	[%rd208], %f674;
-	@%p101 bra 	$L__BB1_80;
+	@%p12 bra 	$L__BB1_80;
 
-	mul.wide.u32 	%rd209, %r766, 4;
-	add.s64 	%rd210, %rd3, %rd209;
-	st.global.f32 	[%rd210], %f676;
+	mul.f32 	%f614, %f607, 0f3D922278;
+	fma.rn.f32 	%f615, %f607, %f614, 0f3FCC422A;
+	mul.f32 	%f616, %f607, %f615;
+	setp.eq.s32 	%p74, %r214, 1;
+	selp.f32 	%f617, %f607, %f616, %p74;
+	mul.f32 	%f612, %f617, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f611, %f612;
+	// end inline asm
+	add.f32 	%f618, %f611, 0f3F800000;
+	div.approx.f32 	%f619, %f607, %f618;
+	mul.f32 	%f613, %f609, %f619;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs25, %f613;
+	// end inline asm
+	mul.wide.u32 	%rd222, %r868, 2;
+	add.s64 	%rd223, %rd1, %rd222;
+	st.global.u16 	[%rd223], %rs25;
+	bra.uni 	$L__BB1_82;
 
 $L__BB1_80:
-	ld.shared.v4.f32 	{%f677, %f678, %f679, %f680}, [%rd47+512];
-	add.s32 	%r728, %r768, -1;
-	setp.le.s32 	%p103, %r172, %r728;
-	or.pred  	%p104, %p103, %p95;
-	@%p104 bra 	$L__BB1_83;
+	setp.lt.s32 	%p75, %r860, 9;
+	mul.wide.u32 	%rd224, %r868, 4;
+	add.s64 	%rd225, %rd1, %rd224;
+	st.global.f32 	[%rd225], %f607;
+	@%p75 bra 	$L__BB1_82;
 
-	setp.lt.s32 	%p105, %r745, 9;
-	add.s32 	%r729, %r767, -8;
-	mul.wide.u32 	%rd211, %r729, 4;
-	add.s64 	%rd212, %rd3, %rd211;
-	st.global.f32 	[%rd212], %f677;
-	@%p105 bra 	$L__BB1_83;
+	add.s32 	%r759, %r868, 8;
+	mul.wide.u32 	%rd226, %r759, 4;
+	add.s64 	%rd227, %rd1, %rd226;
+	st.global.f32 	[%rd227], %f609;
 
-	mul.wide.u32 	%rd213, %r767, 4;
-	add.s64 	%rd214, %rd3, %rd213;
-	st.global.f32 	[%rd214], %f679;
+$L__BB1_82:
+	add.s32 	%r760, %r866, 9;
+	setp.ge.s32 	%p77, %r760, %r834;
+	or.pred  	%p78, %p77, %p59;
+	@%p78 bra 	$L__BB1_87;
 
-$L__BB1_83:
-	setp.le.s32 	%p107, %r172, %r768;
-	or.pred  	%p108, %p107, %p95;
-	@%p108 bra 	$L__BB1_86;
+	@%p12 bra 	$L__BB1_85;
 
-	setp.lt.s32 	%p109, %r745, 9;
-	add.s32 	%r730, %r769, -8;
-	mul.wide.u32 	%rd215, %r730, 4;
-	add.s64 	%rd216, %rd3, %rd215;
-	st.global.f32 	[%rd216], %f678;
-	@%p109 bra 	$L__BB1_86;
+	mul.f32 	%f623, %f608, 0f3D922278;
+	fma.rn.f32 	%f624, %f608, %f623, 0f3FCC422A;
+	mul.f32 	%f625, %f608, %f624;
+	setp.eq.s32 	%p80, %r214, 1;
+	selp.f32 	%f626, %f608, %f625, %p80;
+	mul.f32 	%f621, %f626, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f620, %f621;
+	// end inline asm
+	add.f32 	%f627, %f620, 0f3F800000;
+	div.approx.f32 	%f628, %f608, %f627;
+	mul.f32 	%f622, %f610, %f628;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs26, %f622;
+	// end inline asm
+	mul.wide.u32 	%rd228, %r867, 2;
+	add.s64 	%rd229, %rd1, %rd228;
+	st.global.u16 	[%rd229], %rs26;
+	bra.uni 	$L__BB1_87;
 
-	mul.wide.u32 	%rd217, %r769, 4;
-	add.s64 	%rd218, %rd3, %rd217;
-	st.global.f32 	[%rd218], %f680;
+$L__BB1_85:
+	setp.lt.s32 	%p81, %r860, 9;
+	mul.wide.u32 	%rd230, %r867, 4;
+	add.s64 	%rd231, %rd1, %rd230;
+	st.global.f32 	[%rd231], %f608;
+	@%p81 bra 	$L__BB1_87;
 
-$L__BB1_86:
-	add.s32 	%r770, %r770, 16;
-	add.s32 	%r769, %r769, %r137;
-	add.s32 	%r768, %r768, 16;
-	add.s32 	%r767, %r767, %r137;
-	add.s64 	%rd229, %rd229, 1024;
-	add.s32 	%r766, %r766, %r137;
-	add.s32 	%r765, %r765, %r137;
-	add.s32 	%r756, %r756, 16;
-	add.s32 	%r763, %r763, %r137;
-	setp.ne.s32 	%p110, %r770, 40;
-	@%p110 bra 	$L__BB1_74;
+	add.s32 	%r761, %r867, 8;
+	mul.wide.u32 	%rd232, %r761, 4;
+	add.s64 	%rd233, %rd1, %rd232;
+	st.global.f32 	[%rd233], %f610;
 
 $L__BB1_87:
+	add.s32 	%r871, %r871, 16;
+	add.s32 	%r870, %r870, %r133;
+	add.s32 	%r869, %r869, %r133;
+	add.s64 	%rd337, %rd337, 1024;
+	add.s32 	%r868, %r868, %r133;
+	add.s32 	%r867, %r867, %r133;
+	add.s32 	%r866, %r866, 16;
+	setp.eq.s32 	%p82, %r871, 40;
+	@%p82 bra 	$L__BB1_110;
+	bra.uni 	$L__BB1_67;
+
+$L__BB1_110:
+	st.shared.v4.f32 	[%rd59], {%f257, %f258, %f259, %f260};
+	st.shared.v4.f32 	[%rd59+512], {%f289, %f290, %f291, %f292};
+	st.shared.v4.f32 	[%rd59+1024], {%f321, %f322, %f323, %f324};
+	st.shared.v4.f32 	[%rd59+1536], {%f353, %f354, %f355, %f356};
+	@%p3 bra 	$L__BB1_133;
+	bra.uni 	$L__BB1_111;
+
+$L__BB1_133:
+	ld.param.u64 	%rd318, [product32_param_0+80];
+	cvta.to.global.u64 	%rd317, %rd318;
+	add.s32 	%r883, %r833, %r129;
+	add.s32 	%r882, %r883, 9;
+	mul.wide.s32 	%rd288, %r883, 8;
+	add.s64 	%rd289, %rd317, %rd288;
+	add.s64 	%rd342, %rd289, 72;
+	add.s64 	%rd341, %rd59, 512;
+	mov.u32 	%r884, 8;
+
+$L__BB1_134:
+	.pragma "nounroll";
+	add.s64 	%rd77, %rd341, -512;
+	ld.shared.v4.f32 	{%f725, %f726, %f727, %f728}, [%rd341+-512];
+	setp.ge.s32 	%p133, %r883, %r834;
+	setp.lt.s32 	%p134, %r862, 1;
+	or.pred  	%p135, %p133, %p134;
+	add.s64 	%rd78, %rd342, -72;
+	@%p135 bra 	$L__BB1_139;
+
+	ld.global.v2.u32 	{%r802, %r803}, [%rd78];
+	mov.b32 	%f129, %r803;
+	add.s32 	%r806, %r802, %r130;
+	mad.lo.s32 	%r191, %r806, %r213, %r861;
+	@%p12 bra 	$L__BB1_137;
+
+	mul.f32 	%f732, %f725, 0f3D922278;
+	fma.rn.f32 	%f733, %f725, %f732, 0f3FCC422A;
+	mul.f32 	%f734, %f725, %f733;
+	setp.eq.s32 	%p137, %r214, 1;
+	selp.f32 	%f735, %f725, %f734, %p137;
+	mul.f32 	%f730, %f735, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f729, %f730;
+	// end inline asm
+	add.f32 	%f736, %f729, 0f3F800000;
+	div.approx.f32 	%f737, %f725, %f736;
+	mul.f32 	%f731, %f727, %f737;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs35, %f731;
+	// end inline asm
+	mul.wide.u32 	%rd292, %r191, 2;
+	add.s64 	%rd293, %rd1, %rd292;
+	st.global.u16 	[%rd293], %rs35;
+	bra.uni 	$L__BB1_139;
+
+$L__BB1_137:
+	setp.lt.s32 	%p138, %r862, 9;
+	mul.wide.u32 	%rd294, %r191, 4;
+	add.s64 	%rd295, %rd1, %rd294;
+	mul.f32 	%f738, %f725, %f129;
+	st.global.f32 	[%rd295], %f738;
+	@%p138 bra 	$L__BB1_139;
+
+	add.s32 	%r807, %r191, 8;
+	mul.wide.u32 	%rd296, %r807, 4;
+	add.s64 	%rd297, %rd1, %rd296;
+	mul.f32 	%f739, %f727, %f129;
+	st.global.f32 	[%rd297], %f739;
+
+$L__BB1_139:
+	add.s32 	%r808, %r882, -8;
+	setp.ge.s32 	%p140, %r808, %r834;
+	or.pred  	%p141, %p140, %p134;
+	@%p141 bra 	$L__BB1_144;
+
+	ld.global.v2.u32 	{%r809, %r810}, [%rd78+8];
+	mov.b32 	%f130, %r810;
+	add.s32 	%r813, %r809, %r130;
+	mad.lo.s32 	%r192, %r813, %r213, %r861;
+	@%p12 bra 	$L__BB1_142;
+
+	mul.f32 	%f743, %f726, 0f3D922278;
+	fma.rn.f32 	%f744, %f726, %f743, 0f3FCC422A;
+	mul.f32 	%f745, %f726, %f744;
+	setp.eq.s32 	%p143, %r214, 1;
+	selp.f32 	%f746, %f726, %f745, %p143;
+	mul.f32 	%f741, %f746, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f740, %f741;
+	// end inline asm
+	add.f32 	%f747, %f740, 0f3F800000;
+	div.approx.f32 	%f748, %f726, %f747;
+	mul.f32 	%f742, %f728, %f748;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs36, %f742;
+	// end inline asm
+	mul.wide.u32 	%rd298, %r192, 2;
+	add.s64 	%rd299, %rd1, %rd298;
+	st.global.u16 	[%rd299], %rs36;
+	bra.uni 	$L__BB1_144;
+
+$L__BB1_142:
+	setp.lt.s32 	%p144, %r862, 9;
+	mul.wide.u32 	%rd300, %r192, 4;
+	add.s64 	%rd301, %rd1, %rd300;
+	mul.f32 	%f749, %f726, %f130;
+	st.global.f32 	[%rd301], %f749;
+	@%p144 bra 	$L__BB1_144;
+
+	add.s32 	%r814, %r192, 8;
+	mul.wide.u32 	%rd302, %r814, 4;
+	add.s64 	%rd303, %rd1, %rd302;
+	mul.f32 	%f750, %f728, %f130;
+	st.global.f32 	[%rd303], %f750;
+
+$L__BB1_144:
+	ld.shared.v4.f32 	{%f751, %f752, %f753, %f754}, [%rd77+512];
+	add.s32 	%r815, %r882, -1;
+	setp.ge.s32 	%p146, %r815, %r834;
+	or.pred  	%p147, %p146, %p134;
+	@%p147 bra 	$L__BB1_149;
+
+	ld.global.v2.u32 	{%r816, %r817}, [%rd78+64];
+	mov.b32 	%f135, %r817;
+	add.s32 	%r820, %r816, %r130;
+	mad.lo.s32 	%r193, %r820, %r213, %r861;
+	@%p12 bra 	$L__BB1_147;
+
+	mul.f32 	%f758, %f751, 0f3D922278;
+	fma.rn.f32 	%f759, %f751, %f758, 0f3FCC422A;
+	mul.f32 	%f760, %f751, %f759;
+	setp.eq.s32 	%p149, %r214, 1;
+	selp.f32 	%f761, %f751, %f760, %p149;
+	mul.f32 	%f756, %f761, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f755, %f756;
+	// end inline asm
+	add.f32 	%f762, %f755, 0f3F800000;
+	div.approx.f32 	%f763, %f751, %f762;
+	mul.f32 	%f757, %f753, %f763;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs37, %f757;
+	// end inline asm
+	mul.wide.u32 	%rd304, %r193, 2;
+	add.s64 	%rd305, %rd1, %rd304;
+	st.global.u16 	[%rd305], %rs37;
+	bra.uni 	$L__BB1_149;
+
+$L__BB1_147:
+	setp.lt.s32 	%p150, %r862, 9;
+	mul.wide.u32 	%rd306, %r193, 4;
+	add.s64 	%rd307, %rd1, %rd306;
+	mul.f32 	%f764, %f751, %f135;
+	st.global.f32 	[%rd307], %f764;
+	@%p150 bra 	$L__BB1_149;
+
+	add.s32 	%r821, %r193, 8;
+	mul.wide.u32 	%rd308, %r821, 4;
+	add.s64 	%rd309, %rd1, %rd308;
+	mul.f32 	%f765, %f753, %f135;
+	st.global.f32 	[%rd309], %f765;
+
+$L__BB1_149:
+	setp.ge.s32 	%p152, %r882, %r834;
+	or.pred  	%p153, %p152, %p134;
+	@%p153 bra 	$L__BB1_154;
+
+	ld.global.v2.u32 	{%r822, %r823}, [%rd78+72];
+	mov.b32 	%f136, %r823;
+	add.s32 	%r826, %r822, %r130;
+	mad.lo.s32 	%r194, %r826, %r213, %r861;
+	@%p12 bra 	$L__BB1_152;
+
+	mul.f32 	%f769, %f752, 0f3D922278;
+	fma.rn.f32 	%f770, %f752, %f769, 0f3FCC422A;
+	mul.f32 	%f771, %f752, %f770;
+	setp.eq.s32 	%p155, %r214, 1;
+	selp.f32 	%f772, %f752, %f771, %p155;
+	mul.f32 	%f767, %f772, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f766, %f767;
+	// end inline asm
+	add.f32 	%f773, %f766, 0f3F800000;
+	div.approx.f32 	%f774, %f752, %f773;
+	mul.f32 	%f768, %f754, %f774;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs38, %f768;
+	// end inline asm
+	mul.wide.u32 	%rd310, %r194, 2;
+	add.s64 	%rd311, %rd1, %rd310;
+	st.global.u16 	[%rd311], %rs38;
+	bra.uni 	$L__BB1_154;
+
+$L__BB1_152:
+	setp.lt.s32 	%p156, %r862, 9;
+	mul.wide.u32 	%rd312, %r194, 4;
+	add.s64 	%rd313, %rd1, %rd312;
+	mul.f32 	%f775, %f752, %f136;
+	st.global.f32 	[%rd313], %f775;
+	@%p156 bra 	$L__BB1_154;
+
+	add.s32 	%r827, %r194, 8;
+	mul.wide.u32 	%rd314, %r827, 4;
+	add.s64 	%rd315, %rd1, %rd314;
+	mul.f32 	%f776, %f754, %f136;
+	st.global.f32 	[%rd315], %f776;
+
+$L__BB1_154:
+	add.s32 	%r884, %r884, 16;
+	add.s32 	%r883, %r883, 16;
+	add.s32 	%r882, %r882, 16;
+	add.s64 	%rd342, %rd342, 128;
+	add.s64 	%rd341, %rd341, 1024;
+	setp.ne.s32 	%p157, %r884, 40;
+	@%p157 bra 	$L__BB1_134;
+	bra.uni 	$L__BB1_155;
+
+$L__BB1_111:
+	add.s32 	%r874, %r833, %r129;
+	add.s32 	%r792, %r874, %r130;
+	add.s32 	%r793, %r792, 8;
+	mov.u32 	%r881, 8;
+	mad.lo.s32 	%r794, %r213, %r793, %r861;
+	add.s32 	%r880, %r794, 8;
+	shl.b32 	%r162, %r213, 4;
+	add.s32 	%r795, %r792, 9;
+	mad.lo.s32 	%r796, %r213, %r795, %r861;
+	add.s32 	%r879, %r796, 8;
+	add.s32 	%r878, %r874, 9;
+	add.s64 	%rd340, %rd59, 512;
+	mad.lo.s32 	%r876, %r213, %r792, %r861;
+	add.s32 	%r877, %r876, 8;
+	add.s32 	%r797, %r792, 1;
+	mad.lo.s32 	%r875, %r213, %r797, %r861;
+
+$L__BB1_112:
+	.pragma "nounroll";
+	add.s64 	%rd71, %rd340, -512;
+	ld.shared.v4.f32 	{%f681, %f682, %f683, %f684}, [%rd340+-512];
+	setp.ge.s32 	%p108, %r874, %r834;
+	setp.lt.s32 	%p109, %r862, 1;
+	or.pred  	%p110, %p108, %p109;
+	@%p110 bra 	$L__BB1_117;
+
+	@%p12 bra 	$L__BB1_115;
+
+	mul.f32 	%f688, %f681, 0f3D922278;
+	fma.rn.f32 	%f689, %f681, %f688, 0f3FCC422A;
+	mul.f32 	%f690, %f681, %f689;
+	setp.eq.s32 	%p112, %r214, 1;
+	selp.f32 	%f691, %f681, %f690, %p112;
+	mul.f32 	%f686, %f691, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f685, %f686;
+	// end inline asm
+	add.f32 	%f692, %f685, 0f3F800000;
+	div.approx.f32 	%f693, %f681, %f692;
+	mul.f32 	%f687, %f683, %f693;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs31, %f687;
+	// end inline asm
+	mul.wide.u32 	%rd264, %r876, 2;
+	add.s64 	%rd265, %rd1, %rd264;
+	st.global.u16 	[%rd265], %rs31;
+	bra.uni 	$L__BB1_117;
+
+$L__BB1_115:
+	setp.lt.s32 	%p113, %r862, 9;
+	mul.wide.u32 	%rd266, %r876, 4;
+	add.s64 	%rd267, %rd1, %rd266;
+	st.global.f32 	[%rd267], %f681;
+	@%p113 bra 	$L__BB1_117;
+
+	mul.wide.u32 	%rd268, %r877, 4;
+	add.s64 	%rd269, %rd1, %rd268;
+	st.global.f32 	[%rd269], %f683;
+
+$L__BB1_117:
+	add.s32 	%r798, %r874, 1;
+	setp.ge.s32 	%p115, %r798, %r834;
+	or.pred  	%p116, %p115, %p109;
+	@%p116 bra 	$L__BB1_122;
+
+	@%p12 bra 	$L__BB1_120;
+
+	mul.f32 	%f697, %f682, 0f3D922278;
+	fma.rn.f32 	%f698, %f682, %f697, 0f3FCC422A;
+	mul.f32 	%f699, %f682, %f698;
+	setp.eq.s32 	%p118, %r214, 1;
+	selp.f32 	%f700, %f682, %f699, %p118;
+	mul.f32 	%f695, %f700, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f694, %f695;
+	// end inline asm
+	add.f32 	%f701, %f694, 0f3F800000;
+	div.approx.f32 	%f702, %f682, %f701;
+	mul.f32 	%f696, %f684, %f702;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs32, %f696;
+	// end inline asm
+	mul.wide.u32 	%rd270, %r875, 2;
+	add.s64 	%rd271, %rd1, %rd270;
+	st.global.u16 	[%rd271], %rs32;
+	bra.uni 	$L__BB1_122;
+
+$L__BB1_120:
+	setp.lt.s32 	%p119, %r862, 9;
+	mul.wide.u32 	%rd272, %r875, 4;
+	add.s64 	%rd273, %rd1, %rd272;
+	st.global.f32 	[%rd273], %f682;
+	@%p119 bra 	$L__BB1_122;
+
+	add.s32 	%r799, %r875, 8;
+	mul.wide.u32 	%rd274, %r799, 4;
+	add.s64 	%rd275, %rd1, %rd274;
+	st.global.f32 	[%rd275], %f684;
+
+$L__BB1_122:
+	ld.shared.v4.f32 	{%f703, %f704, %f705, %f706}, [%rd71+512];
+	add.s32 	%r800, %r878, -1;
+	setp.ge.s32 	%p121, %r800, %r834;
+	or.pred  	%p122, %p121, %p109;
+	@%p122 bra 	$L__BB1_127;
+
+	add.s32 	%r176, %r880, -8;
+	@%p12 bra 	$L__BB1_125;
+
+	mul.f32 	%f710, %f703, 0f3D922278;
+	fma.rn.f32 	%f711, %f703, %f710, 0f3FCC422A;
+	mul.f32 	%f712, %f703, %f711;
+	setp.eq.s32 	%p124, %r214, 1;
+	selp.f32 	%f713, %f703, %f712, %p124;
+	mul.f32 	%f708, %f713, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f707, %f708;
+	// end inline asm
+	add.f32 	%f714, %f707, 0f3F800000;
+	div.approx.f32 	%f715, %f703, %f714;
+	mul.f32 	%f709, %f705, %f715;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs33, %f709;
+	// end inline asm
+	mul.wide.u32 	%rd276, %r176, 2;
+	add.s64 	%rd277, %rd1, %rd276;
+	st.global.u16 	[%rd277], %rs33;
+	bra.uni 	$L__BB1_127;
+
+$L__BB1_125:
+	setp.lt.s32 	%p125, %r862, 9;
+	mul.wide.u32 	%rd278, %r176, 4;
+	add.s64 	%rd279, %rd1, %rd278;
+	st.global.f32 	[%rd279], %f703;
+	@%p125 bra 	$L__BB1_127;
+
+	mul.wide.u32 	%rd280, %r880, 4;
+	add.s64 	%rd281, %rd1, %rd280;
+	st.global.f32 	[%rd281], %f705;
+
+$L__BB1_127:
+	setp.ge.s32 	%p127, %r878, %r834;
+	or.pred  	%p128, %p127, %p109;
+	@%p128 bra 	$L__BB1_132;
+
+	add.s32 	%r177, %r879, -8;
+	@%p12 bra 	$L__BB1_130;
+
+	mul.f32 	%f719, %f704, 0f3D922278;
+	fma.rn.f32 	%f720, %f704, %f719, 0f3FCC422A;
+	mul.f32 	%f721, %f704, %f720;
+	setp.eq.s32 	%p130, %r214, 1;
+	selp.f32 	%f722, %f704, %f721, %p130;
+	mul.f32 	%f717, %f722, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f716, %f717;
+	// end inline asm
+	add.f32 	%f723, %f716, 0f3F800000;
+	div.approx.f32 	%f724, %f704, %f723;
+	mul.f32 	%f718, %f706, %f724;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs34, %f718;
+	// end inline asm
+	mul.wide.u32 	%rd282, %r177, 2;
+	add.s64 	%rd283, %rd1, %rd282;
+	st.global.u16 	[%rd283], %rs34;
+	bra.uni 	$L__BB1_132;
+
+$L__BB1_130:
+	setp.lt.s32 	%p131, %r862, 9;
+	mul.wide.u32 	%rd284, %r177, 4;
+	add.s64 	%rd285, %rd1, %rd284;
+	st.global.f32 	[%rd285], %f704;
+	@%p131 bra 	$L__BB1_132;
+
+	mul.wide.u32 	%rd286, %r879, 4;
+	add.s64 	%rd287, %rd1, %rd286;
+	st.global.f32 	[%rd287], %f706;
+
+$L__BB1_132:
+	add.s32 	%r881, %r881, 16;
+	add.s32 	%r880, %r880, %r162;
+	add.s32 	%r879, %r879, %r162;
+	add.s32 	%r878, %r878, 16;
+	add.s64 	%rd340, %rd340, 1024;
+	add.s32 	%r877, %r877, %r162;
+	add.s32 	%r876, %r876, %r162;
+	add.s32 	%r875, %r875, %r162;
+	add.s32 	%r874, %r874, 16;
+	setp.eq.s32 	%p132, %r881, 40;
+	@%p132 bra 	$L__BB1_155;
+	bra.uni 	$L__BB1_112;
+
+$L__BB1_155:
 	ret;
 
 }
 	// .globl	product128
 .visible .entry product128(
-	.param .align 8 .b8 product128_param_0[72]
+	.param .align 8 .b8 product128_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 1
 {
-	.reg .pred 	%p<184>;
-	.reg .b16 	%rs<28>;
-	.reg .f32 	%f<2321>;
-	.reg .b32 	%r<1597>;
-	.reg .b64 	%rd<306>;
+	.reg .pred 	%p<261>;
+	.reg .b16 	%rs<52>;
+	.reg .f32 	%f<2513>;
+	.reg .b32 	%r<1696>;
+	.reg .b64 	%rd<463>;
 
 
-	ld.param.v2.u32 	{%r238, %r239}, [product128_param_0+24];
-	ld.param.v2.u32 	{%r240, %r241}, [product128_param_0+32];
-	ld.param.v2.u32 	{%r242, %r243}, [product128_param_0+48];
-	ld.param.v2.u32 	{%r244, %r245}, [product128_param_0+64];
-	ld.param.u64 	%rd64, [product128_param_0+56];
-	ld.param.u64 	%rd63, [product128_param_0+40];
-	ld.param.u64 	%rd62, [product128_param_0+16];
-	ld.param.u64 	%rd61, [product128_param_0+8];
-	ld.param.u64 	%rd60, [product128_param_0];
-	cvta.to.global.u64 	%rd3, %rd64;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r7, %r6, 5;
-	mov.u32 	%r246, %ctaid.x;
-	shl.b32 	%r8, %r246, 7;
-	mov.u32 	%r9, %ntid.x;
-	shr.u32 	%r247, %r9, 5;
-	mov.u32 	%r248, %ctaid.y;
-	mad.lo.s32 	%r249, %r247, %r248, %r7;
-	shl.b32 	%r10, %r249, 1;
-	and.b32  	%r250, %r6, 28;
-	shr.u32 	%r11, %r250, 2;
-	setp.ne.s32 	%p2, %r245, 0;
-	setp.eq.s32 	%p3, %r239, 0;
-	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r251, %r238, 15;
-	shr.s32 	%r12, %r251, 4;
-	setp.eq.s32 	%p5, %r245, 0;
-	selp.b32 	%r13, 16, 8, %p5;
-	shl.b32 	%r252, %r241, 2;
-	cvt.u64.u32 	%rd4, %r252;
-	setp.eq.s32 	%p6, %r240, 0;
-	or.pred  	%p1, %p2, %p6;
-	@%p4 bra 	$L__BB2_10;
-	bra.uni 	$L__BB2_1;
-
-$L__BB2_10:
-	mad.lo.s32 	%r1543, %r10, %r13, %r11;
-	add.s32 	%r37, %r238, -1;
-	min.s32 	%r270, %r1543, %r37;
-	cvt.u64.u32 	%rd73, %r270;
-	mul.lo.s64 	%rd14, %rd73, %rd4;
-	@%p5 bra 	$L__BB2_12;
-
-	add.s64 	%rd296, %rd61, %rd14;
-	bra.uni 	$L__BB2_13;
-
-$L__BB2_1:
-	setp.lt.s32 	%p7, %r10, %r12;
-	selp.b32 	%r1537, %r238, %r239, %p7;
-	selp.b32 	%r254, 0, %r12, %p7;
-	mov.u32 	%r1542, 0;
-	sub.s32 	%r1538, %r10, %r254;
-	selp.b32 	%r16, 0, %r238, %p7;
-	selp.b64 	%rd291, %rd60, %rd61, %p7;
-	setp.eq.s32 	%p8, %r16, 0;
-	mov.u32 	%r1539, %r1542;
-	@%p8 bra 	$L__BB2_5;
-
-	mov.u32 	%r1539, %r16;
-	@%p1 bra 	$L__BB2_5;
-
-	add.s32 	%r255, %r1537, 15;
-	shr.s32 	%r17, %r255, 4;
-	setp.lt.s32 	%p9, %r1538, %r17;
-	mov.u32 	%r1539, %r16;
-	@%p9 bra 	$L__BB2_5;
-
-	sub.s32 	%r1538, %r1538, %r17;
-	add.s32 	%r1539, %r16, %r1537;
-	mov.u32 	%r1537, %r240;
-	mov.u64 	%rd291, %rd62;
-
-$L__BB2_5:
-	add.s32 	%r257, %r10, 1;
-	setp.lt.s32 	%p10, %r257, %r12;
-	selp.b32 	%r1540, %r238, %r239, %p10;
-	selp.b32 	%r258, 0, %r12, %p10;
-	sub.s32 	%r1541, %r257, %r258;
-	selp.b32 	%r25, 0, %r238, %p10;
-	selp.b64 	%rd292, %rd60, %rd61, %p10;
-	setp.eq.s32 	%p11, %r25, 0;
-	@%p11 bra 	$L__BB2_9;
-
-	mov.u32 	%r1542, %r25;
-	@%p1 bra 	$L__BB2_9;
-
-	add.s32 	%r259, %r1540, 15;
-	shr.s32 	%r26, %r259, 4;
-	setp.lt.s32 	%p12, %r1541, %r26;
-	mov.u32 	%r1542, %r25;
-	@%p12 bra 	$L__BB2_9;
-
-	sub.s32 	%r1541, %r1541, %r26;
-	add.s32 	%r1542, %r25, %r1540;
-	mov.u32 	%r1540, %r240;
-	mov.u64 	%rd292, %rd62;
-
-$L__BB2_9:
-	mad.lo.s32 	%r260, %r1538, %r13, %r11;
-	add.s32 	%r261, %r1537, -1;
-	add.s32 	%r262, %r260, 8;
-	mad.lo.s32 	%r263, %r1541, %r13, %r11;
-	add.s32 	%r264, %r1540, -1;
-	min.s32 	%r265, %r263, %r264;
-	cvt.u64.u32 	%rd65, %r265;
-	mul.lo.s64 	%rd66, %rd65, %rd4;
-	add.s64 	%rd297, %rd292, %rd66;
-	add.s32 	%r266, %r263, 8;
-	min.s32 	%r267, %r266, %r264;
-	cvt.u64.u32 	%rd67, %r267;
-	mul.lo.s64 	%rd68, %rd67, %rd4;
-	add.s64 	%rd298, %rd292, %rd68;
-	add.s32 	%r1545, %r263, %r1542;
-	sub.s32 	%r1546, %r1540, %r263;
-	sub.s32 	%r1544, %r1537, %r260;
-	add.s32 	%r1543, %r260, %r1539;
-	min.s32 	%r268, %r262, %r261;
-	cvt.u64.u32 	%rd69, %r268;
-	mul.lo.s64 	%rd70, %rd69, %rd4;
-	add.s64 	%rd296, %rd291, %rd70;
-	min.s32 	%r269, %r260, %r261;
-	cvt.u64.u32 	%rd71, %r269;
-	mul.lo.s64 	%rd72, %rd71, %rd4;
-	add.s64 	%rd295, %rd291, %rd72;
-	bra.uni 	$L__BB2_17;
-
-$L__BB2_12:
-	add.s32 	%r271, %r1543, 8;
-	min.s32 	%r272, %r271, %r37;
-	cvt.u64.u32 	%rd74, %r272;
-	mul.lo.s64 	%rd75, %rd74, %rd4;
-	add.s64 	%rd296, %rd60, %rd75;
-
-$L__BB2_13:
-	add.s32 	%r1545, %r1543, %r13;
-	min.s32 	%r273, %r1545, %r37;
-	cvt.u64.u32 	%rd76, %r273;
-	mul.lo.s64 	%rd18, %rd76, %rd4;
-	@%p5 bra 	$L__BB2_15;
-
-	add.s64 	%rd298, %rd61, %rd18;
-	bra.uni 	$L__BB2_16;
-
-$L__BB2_15:
-	add.s32 	%r274, %r1545, 8;
-	min.s32 	%r275, %r274, %r37;
-	cvt.u64.u32 	%rd77, %r275;
-	mul.lo.s64 	%rd78, %rd77, %rd4;
-	add.s64 	%rd298, %rd60, %rd78;
-
-$L__BB2_16:
-	sub.s32 	%r1546, %r238, %r1545;
-	add.s64 	%rd295, %rd60, %rd14;
-	add.s64 	%rd297, %rd60, %rd18;
-	sub.s32 	%r1544, %r238, %r1543;
-
-$L__BB2_17:
-	add.s32 	%r277, %r241, 63;
-	shr.u32 	%r278, %r277, 6;
-	mov.u32 	%r279, %ctaid.z;
-	mul.lo.s32 	%r280, %r278, %r279;
-	mov.u32 	%r281, %nctaid.z;
-	div.u32 	%r1550, %r280, %r281;
-	add.s32 	%r282, %r280, %r278;
-	div.u32 	%r49, %r282, %r281;
-	mul.lo.s32 	%r50, %r7, 3;
-	and.b32  	%r51, %r6, 3;
-	shl.b32 	%r283, %r6, 4;
-	and.b32  	%r52, %r283, 48;
-	mov.u64 	%rd79, shared;
-	cvt.u32.u64 	%r284, %rd79;
-	add.s32 	%r285, %r52, %r284;
-	mul.lo.s32 	%r53, %r11, 272;
-	add.s32 	%r54, %r285, %r53;
-	add.s32 	%r55, %r54, 2176;
-	cvta.to.global.u64 	%rd28, %rd295;
-	cvta.to.global.u64 	%rd29, %rd296;
-	cvta.to.global.u64 	%rd30, %rd297;
-	cvta.to.global.u64 	%rd31, %rd298;
-	and.b32  	%r56, %r6, 31;
-	mov.u32 	%r1547, 0;
-
-$L__BB2_18:
-	.pragma "nounroll";
-	add.s32 	%r58, %r1547, %r1550;
-	setp.le.u32 	%p15, %r49, %r58;
-	@%p15 bra 	$L__BB2_20;
-
-	cvt.u32.u64 	%r318, %rd4;
-	mul.wide.u32 	%rd96, %r58, -1431655765;
-	shr.u64 	%rd97, %rd96, 33;
-	cvt.u32.u64 	%r319, %rd97;
-	mul.lo.s32 	%r320, %r319, 3;
-	sub.s32 	%r321, %r58, %r320;
-	add.s32 	%r322, %r321, %r50;
-	shl.b32 	%r323, %r58, 8;
-	sub.s32 	%r324, %r318, %r323;
-	min.s32 	%r325, %r324, 256;
-	sub.s32 	%r326, %r325, %r52;
-	or.b32  	%r327, %r323, %r52;
-	cvt.s64.s32 	%rd98, %r327;
-	mul.lo.s32 	%r328, %r322, 8704;
-	add.s32 	%r329, %r328, 49152;
-	add.s32 	%r286, %r54, %r329;
-	setp.gt.s32 	%p16, %r326, 0;
-	selp.u16 	%rs1, 1, 0, %p16;
-	mul.wide.u16 	%r287, %rs1, 16;
-	add.s64 	%rd80, %rd28, %rd98;
-	// begin inline asm
-	cp.async.cg.shared.global [%r286], [%rd80], 16, %r287;
-	// end inline asm
-	setp.gt.s32 	%p17, %r326, 64;
-	selp.u16 	%rs2, 1, 0, %p17;
-	mul.wide.u16 	%r289, %rs2, 16;
-	add.s32 	%r288, %r286, 64;
-	add.s64 	%rd81, %rd80, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r288], [%rd81], 16, %r289;
-	// end inline asm
-	setp.gt.s32 	%p18, %r326, 128;
-	selp.u16 	%rs3, 1, 0, %p18;
-	mul.wide.u16 	%r291, %rs3, 16;
-	add.s32 	%r290, %r286, 128;
-	add.s64 	%rd82, %rd80, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r290], [%rd82], 16, %r291;
-	// end inline asm
-	setp.gt.s32 	%p19, %r326, 192;
-	selp.u16 	%rs4, 1, 0, %p19;
-	mul.wide.u16 	%r293, %rs4, 16;
-	add.s32 	%r292, %r286, 192;
-	add.s64 	%rd83, %rd80, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r292], [%rd83], 16, %r293;
-	// end inline asm
-	add.s32 	%r294, %r55, %r329;
-	add.s64 	%rd84, %rd29, %rd98;
-	// begin inline asm
-	cp.async.cg.shared.global [%r294], [%rd84], 16, %r287;
-	// end inline asm
-	add.s32 	%r296, %r294, 64;
-	add.s64 	%rd85, %rd84, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r296], [%rd85], 16, %r289;
-	// end inline asm
-	add.s32 	%r298, %r294, 128;
-	add.s64 	%rd86, %rd84, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r298], [%rd86], 16, %r291;
-	// end inline asm
-	add.s32 	%r300, %r294, 192;
-	add.s64 	%rd87, %rd84, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r300], [%rd87], 16, %r293;
-	// end inline asm
-	add.s32 	%r330, %r328, 53504;
-	add.s32 	%r302, %r54, %r330;
-	add.s64 	%rd88, %rd30, %rd98;
-	// begin inline asm
-	cp.async.cg.shared.global [%r302], [%rd88], 16, %r287;
-	// end inline asm
-	add.s32 	%r304, %r302, 64;
-	add.s64 	%rd89, %rd88, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r304], [%rd89], 16, %r289;
-	// end inline asm
-	add.s32 	%r306, %r302, 128;
-	add.s64 	%rd90, %rd88, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r306], [%rd90], 16, %r291;
-	// end inline asm
-	add.s32 	%r308, %r302, 192;
-	add.s64 	%rd91, %rd88, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r308], [%rd91], 16, %r293;
-	// end inline asm
-	add.s32 	%r310, %r55, %r330;
-	add.s64 	%rd92, %rd31, %rd98;
-	// begin inline asm
-	cp.async.cg.shared.global [%r310], [%rd92], 16, %r287;
-	// end inline asm
-	add.s32 	%r312, %r310, 64;
-	add.s64 	%rd93, %rd92, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r312], [%rd93], 16, %r289;
-	// end inline asm
-	add.s32 	%r314, %r310, 128;
-	add.s64 	%rd94, %rd92, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r314], [%rd94], 16, %r291;
-	// end inline asm
-	add.s32 	%r316, %r310, 192;
-	add.s64 	%rd95, %rd92, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r316], [%rd95], 16, %r293;
-	// end inline asm
-
-$L__BB2_20:
-	add.s32 	%r1547, %r1547, 1;
-	setp.lt.u32 	%p20, %r1547, 2;
-	@%p20 bra 	$L__BB2_18;
+	ld.param.v2.u32 	{%r1646, %r247}, [product128_param_0+24];
+	ld.param.v2.u32 	{%r248, %r249}, [product128_param_0+32];
+	ld.param.v2.u32 	{%r250, %r251}, [product128_param_0+48];
+	ld.param.v2.u32 	{%r252, %r253}, [product128_param_0+64];
+	ld.param.u32 	%r245, [product128_param_0+88];
+	ld.param.u64 	%rd97, [product128_param_0+80];
+	ld.param.u64 	%rd96, [product128_param_0+72];
+	ld.param.u64 	%rd95, [product128_param_0+56];
+	ld.param.u64 	%rd94, [product128_param_0+40];
+	ld.param.u64 	%rd93, [product128_param_0+16];
+	ld.param.u64 	%rd92, [product128_param_0+8];
+	ld.param.u64 	%rd448, [product128_param_0];
+	cvta.to.global.u64 	%rd1, %rd95;
+	cvta.to.global.u64 	%rd3, %rd96;
+	cvta.to.global.u64 	%rd4, %rd97;
+	setp.eq.s64 	%p4, %rd96, 0;
+	setp.ne.s32 	%p5, %r245, 0;
+	or.pred  	%p6, %p4, %p5;
+	@%p6 bra 	$L__BB2_2;
 
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	add.s32 	%r60, %r243, -1;
-	and.b32  	%r332, %r6, 7;
-	shl.b32 	%r333, %r6, 3;
-	and.b32  	%r61, %r333, 56;
-	cvta.to.global.u64 	%rd33, %rd63;
-	shr.u32 	%r62, %r9, 3;
-	shr.u32 	%r63, %r6, 3;
-	add.s32 	%r334, %r63, %r62;
-	mov.u32 	%r1548, 0;
-	and.b32  	%r335, %r6, 8;
-	shr.u32 	%r336, %r335, 3;
-	cvt.u16.u32 	%rs5, %r336;
-	mul.wide.u16 	%r337, %rs5, 4;
-	xor.b32  	%r338, %r337, %r332;
-	shl.b32 	%r64, %r338, 4;
-	cvt.u16.u32 	%rs6, %r334;
-	and.b16  	%rs7, %rs6, 1;
-	mul.wide.u16 	%r339, %rs7, 4;
-	xor.b32  	%r340, %r339, %r332;
-	shl.b32 	%r65, %r340, 4;
 
-$L__BB2_22:
-	.pragma "nounroll";
-	add.s32 	%r67, %r1548, %r1550;
-	setp.le.u32 	%p21, %r49, %r67;
-	setp.gt.u32 	%p22, %r6, 1023;
-	or.pred  	%p23, %p21, %p22;
-	@%p23 bra 	$L__BB2_28;
-
-	shl.b32 	%r341, %r67, 6;
-	or.b32  	%r68, %r341, %r61;
-	mul.wide.u32 	%rd99, %r67, -1431655765;
-	shr.u64 	%rd100, %rd99, 33;
-	cvt.u32.u64 	%r342, %rd100;
-	mul.lo.s32 	%r343, %r342, 3;
-	sub.s32 	%r344, %r67, %r343;
-	shl.b32 	%r345, %r344, 14;
-	add.s32 	%r69, %r345, %r284;
-	mov.u32 	%r1549, %r63;
-
-$L__BB2_24:
-	.pragma "nounroll";
-	add.s32 	%r348, %r1549, %r8;
-	min.u32 	%r349, %r348, %r60;
-	mad.lo.s32 	%r350, %r349, %r242, %r68;
-	shl.b32 	%r351, %r1549, 7;
-	add.s32 	%r352, %r69, %r351;
-	add.s32 	%r347, %r352, %r64;
-	mul.wide.u32 	%rd103, %r350, 2;
-	add.s64 	%rd102, %rd33, %rd103;
+$L__BB2_2:
 	// begin inline asm
-	cp.async.cg.shared.global [%r347], [%rd102], 16;
+	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	add.s32 	%r71, %r1549, %r62;
-	setp.gt.u32 	%p24, %r71, 127;
-	@%p24 bra 	$L__BB2_28;
+	mov.u32 	%r3, %tid.x;
+	shr.u32 	%r4, %r3, 5;
+	mov.u32 	%r5, %ctaid.x;
+	@%p4 bra 	$L__BB2_4;
 
-	add.s32 	%r354, %r71, %r8;
-	min.u32 	%r355, %r354, %r60;
-	mad.lo.s32 	%r356, %r355, %r242, %r68;
-	shl.b32 	%r357, %r71, 7;
-	add.s32 	%r358, %r69, %r357;
-	add.s32 	%r353, %r358, %r65;
-	mul.wide.u32 	%rd105, %r356, 2;
-	add.s64 	%rd104, %rd33, %rd105;
-	// begin inline asm
-	cp.async.cg.shared.global [%r353], [%rd104], 16;
-	// end inline asm
-	add.s32 	%r72, %r71, %r62;
-	setp.gt.u32 	%p25, %r72, 127;
-	@%p25 bra 	$L__BB2_28;
+	mul.wide.s32 	%rd98, %r5, 32;
+	add.s64 	%rd99, %rd3, %rd98;
+	ld.volatile.global.u64 	%rd100, [%rd99+24];
+	cvt.u32.u64 	%r1635, %rd100;
+	shr.u64 	%rd101, %rd100, 32;
+	cvt.u32.u64 	%r254, %rd101;
+	add.s32 	%r1636, %r254, %r1635;
+	bra.uni 	$L__BB2_5;
 
-	add.s32 	%r360, %r72, %r8;
-	min.u32 	%r361, %r360, %r60;
-	mad.lo.s32 	%r362, %r361, %r242, %r68;
-	shl.b32 	%r363, %r72, 7;
-	add.s32 	%r364, %r69, %r363;
-	add.s32 	%r359, %r364, %r64;
-	mul.wide.u32 	%rd107, %r362, 2;
-	add.s64 	%rd106, %rd33, %rd107;
-	// begin inline asm
-	cp.async.cg.shared.global [%r359], [%rd106], 16;
-	// end inline asm
-	add.s32 	%r73, %r72, %r62;
-	setp.gt.u32 	%p26, %r73, 127;
-	@%p26 bra 	$L__BB2_28;
+$L__BB2_4:
+	shl.b32 	%r1635, %r5, 7;
+	add.s32 	%r255, %r1635, 128;
+	min.s32 	%r1636, %r255, %r251;
 
-	add.s32 	%r366, %r73, %r8;
-	min.u32 	%r367, %r366, %r60;
-	mad.lo.s32 	%r368, %r367, %r242, %r68;
-	shl.b32 	%r369, %r73, 7;
-	add.s32 	%r370, %r69, %r369;
-	add.s32 	%r365, %r370, %r65;
-	mul.wide.u32 	%rd109, %r368, 2;
-	add.s64 	%rd108, %rd33, %rd109;
-	// begin inline asm
-	cp.async.cg.shared.global [%r365], [%rd108], 16;
-	// end inline asm
-	add.s32 	%r1549, %r73, %r62;
-	setp.lt.u32 	%p27, %r1549, 128;
-	@%p27 bra 	$L__BB2_24;
+$L__BB2_5:
+	setp.eq.s32 	%p8, %r1635, %r1636;
+	@%p8 bra 	$L__BB2_248;
+
+	mov.u32 	%r17, %ntid.x;
+	shr.u32 	%r256, %r17, 5;
+	mov.u32 	%r257, %ctaid.y;
+	mad.lo.s32 	%r258, %r256, %r257, %r4;
+	shl.b32 	%r18, %r258, 1;
+	and.b32  	%r259, %r3, 28;
+	shr.u32 	%r19, %r259, 2;
+	setp.eq.s32 	%p10, %r247, 0;
+	setp.ne.s32 	%p11, %r253, 0;
+	or.pred  	%p1, %p11, %p10;
+	add.s32 	%r260, %r1646, 15;
+	shr.s32 	%r20, %r260, 4;
+	setp.eq.s32 	%p12, %r253, 0;
+	selp.b32 	%r21, 16, 8, %p12;
+	shl.b32 	%r261, %r249, 2;
+	cvt.u64.u32 	%rd6, %r261;
+	setp.eq.s32 	%p13, %r248, 0;
+	or.pred  	%p2, %p11, %p13;
+	@%p4 bra 	$L__BB2_26;
+
+	add.s32 	%r263, %r245, 1;
+	min.s32 	%r264, %r263, 2;
+	mul.wide.s32 	%rd102, %r5, 32;
+	add.s64 	%rd103, %rd3, %rd102;
+	mul.wide.s32 	%rd104, %r264, 8;
+	add.s64 	%rd7, %rd103, %rd104;
+	min.s32 	%r265, %r245, 2;
+	mul.wide.s32 	%rd105, %r265, 8;
+	add.s64 	%rd8, %rd103, %rd105;
+	ld.volatile.global.u64 	%rd106, [%rd8];
+	cvta.global.u64 	%rd439, %rd106;
+	ld.volatile.global.u64 	%rd107, [%rd7];
+	cvta.global.u64 	%rd10, %rd107;
+	mov.u32 	%r1642, 0;
+	mov.u32 	%r1640, %r1646;
+	mov.u32 	%r1641, %r18;
+	mov.u32 	%r1639, %r1642;
+	@%p1 bra 	$L__BB2_9;
+
+	setp.lt.s32 	%p14, %r18, %r20;
+	selp.b32 	%r1640, %r1646, %r247, %p14;
+	selp.b32 	%r266, 0, %r20, %p14;
+	sub.s32 	%r1641, %r18, %r266;
+	selp.b32 	%r1639, 0, %r1646, %p14;
+	selp.b64 	%rd439, %rd439, %rd10, %p14;
+
+$L__BB2_9:
+	setp.eq.s32 	%p15, %r1639, 0;
+	@%p15 bra 	$L__BB2_13;
+
+	mov.u32 	%r1642, %r1639;
+	@%p2 bra 	$L__BB2_13;
+
+	add.s32 	%r268, %r1640, 15;
+	shr.s32 	%r28, %r268, 4;
+	setp.lt.s32 	%p16, %r1641, %r28;
+	mov.u32 	%r1642, %r1639;
+	@%p16 bra 	$L__BB2_13;
+
+	sub.s32 	%r1641, %r1641, %r28;
+	add.s32 	%r1642, %r1639, %r1640;
+	mov.u32 	%r1640, %r248;
+	mov.u64 	%rd439, %rd93;
+
+$L__BB2_13:
+	mad.lo.s32 	%r34, %r1641, %r21, %r19;
+	add.s32 	%r269, %r1640, -1;
+	min.s32 	%r270, %r34, %r269;
+	cvt.u64.u32 	%rd108, %r270;
+	mul.lo.s64 	%rd14, %rd108, %rd6;
+	@%p12 bra 	$L__BB2_15;
+
+	add.s64 	%rd451, %rd10, %rd14;
+	bra.uni 	$L__BB2_16;
+
+$L__BB2_26:
+	mov.u32 	%r1654, 0;
+	mov.u32 	%r1652, %r1646;
+	mov.u32 	%r1653, %r18;
+	mov.u32 	%r1651, %r1654;
+	mov.u64 	%rd445, %rd448;
+	@%p1 bra 	$L__BB2_28;
+
+	setp.lt.s32 	%p22, %r18, %r20;
+	selp.b32 	%r1652, %r1646, %r247, %p22;
+	selp.b32 	%r284, 0, %r20, %p22;
+	sub.s32 	%r1653, %r18, %r284;
+	selp.b32 	%r1651, 0, %r1646, %p22;
+	selp.b64 	%rd445, %rd448, %rd92, %p22;
 
 $L__BB2_28:
+	setp.eq.s32 	%p23, %r1651, 0;
+	@%p23 bra 	$L__BB2_32;
+
+	mov.u32 	%r1654, %r1651;
+	@%p2 bra 	$L__BB2_32;
+
+	add.s32 	%r286, %r1652, 15;
+	shr.s32 	%r59, %r286, 4;
+	setp.lt.s32 	%p24, %r1653, %r59;
+	mov.u32 	%r1654, %r1651;
+	@%p24 bra 	$L__BB2_32;
+
+	sub.s32 	%r1653, %r1653, %r59;
+	add.s32 	%r1654, %r1651, %r1652;
+	mov.u32 	%r1652, %r248;
+	mov.u64 	%rd445, %rd93;
+
+$L__BB2_32:
+	mad.lo.s32 	%r65, %r1653, %r21, %r19;
+	add.s32 	%r287, %r1652, -1;
+	min.s32 	%r288, %r65, %r287;
+	cvt.u64.u32 	%rd116, %r288;
+	mul.lo.s64 	%rd34, %rd116, %rd6;
+	@%p12 bra 	$L__BB2_34;
+
+	add.s64 	%rd451, %rd92, %rd34;
+	bra.uni 	$L__BB2_35;
+
+$L__BB2_15:
+	add.s32 	%r271, %r34, 8;
+	min.s32 	%r273, %r271, %r269;
+	cvt.u64.u32 	%rd109, %r273;
+	mul.lo.s64 	%rd110, %rd109, %rd6;
+	add.s64 	%rd451, %rd439, %rd110;
+
+$L__BB2_16:
+	add.s32 	%r1661, %r34, %r1642;
+	sub.s32 	%r1662, %r1640, %r34;
+	add.s32 	%r1647, %r18, 1;
+	ld.volatile.global.u64 	%rd111, [%rd8];
+	cvta.global.u64 	%rd442, %rd111;
+	ld.volatile.global.u64 	%rd112, [%rd7];
+	cvta.global.u64 	%rd19, %rd112;
+	add.s64 	%rd450, %rd439, %rd14;
+	mov.u32 	%r1648, 0;
+	mov.u32 	%r1645, %r1648;
+	@%p1 bra 	$L__BB2_18;
+
+	setp.lt.s32 	%p18, %r1647, %r20;
+	selp.b32 	%r38, %r1646, %r247, %p18;
+	selp.b32 	%r275, 0, %r20, %p18;
+	sub.s32 	%r1647, %r1647, %r275;
+	selp.b32 	%r1645, 0, %r1646, %p18;
+	selp.b64 	%rd442, %rd442, %rd19, %p18;
+	mov.u32 	%r1646, %r38;
+
+$L__BB2_18:
+	setp.eq.s32 	%p19, %r1645, 0;
+	@%p19 bra 	$L__BB2_22;
+
+	mov.u32 	%r1648, %r1645;
+	@%p2 bra 	$L__BB2_22;
+
+	add.s32 	%r277, %r1646, 15;
+	shr.s32 	%r44, %r277, 4;
+	setp.lt.s32 	%p20, %r1647, %r44;
+	mov.u32 	%r1648, %r1645;
+	@%p20 bra 	$L__BB2_22;
+
+	sub.s32 	%r1647, %r1647, %r44;
+	add.s32 	%r1648, %r1645, %r1646;
+	mov.u32 	%r1646, %r248;
+	mov.u64 	%rd442, %rd93;
+
+$L__BB2_22:
+	mad.lo.s32 	%r50, %r1647, %r21, %r19;
+	add.s32 	%r278, %r1646, -1;
+	min.s32 	%r279, %r50, %r278;
+	cvt.u64.u32 	%rd113, %r279;
+	mul.lo.s64 	%rd24, %rd113, %rd6;
+	@%p12 bra 	$L__BB2_24;
+
+	add.s64 	%rd453, %rd19, %rd24;
+	bra.uni 	$L__BB2_25;
+
+$L__BB2_24:
+	add.s32 	%r280, %r50, 8;
+	min.s32 	%r282, %r280, %r278;
+	cvt.u64.u32 	%rd114, %r282;
+	mul.lo.s64 	%rd115, %rd114, %rd6;
+	add.s64 	%rd453, %rd442, %rd115;
+
+$L__BB2_25:
+	add.s32 	%r1663, %r50, %r1648;
+	sub.s32 	%r1664, %r1646, %r50;
+	add.s64 	%rd452, %rd442, %rd24;
+	bra.uni 	$L__BB2_45;
+
+$L__BB2_34:
+	add.s32 	%r289, %r65, 8;
+	min.s32 	%r291, %r289, %r287;
+	cvt.u64.u32 	%rd117, %r291;
+	mul.lo.s64 	%rd118, %rd117, %rd6;
+	add.s64 	%rd451, %rd445, %rd118;
+
+$L__BB2_35:
+	add.s32 	%r1661, %r65, %r1654;
+	sub.s32 	%r1662, %r1652, %r65;
+	add.s32 	%r1659, %r18, 1;
+	add.s64 	%rd450, %rd445, %rd34;
+	mov.u32 	%r1660, 0;
+	mov.u32 	%r1657, %r1660;
+	@%p1 bra 	$L__BB2_37;
+
+	setp.lt.s32 	%p26, %r1659, %r20;
+	selp.b32 	%r69, %r1646, %r247, %p26;
+	selp.b32 	%r293, 0, %r20, %p26;
+	sub.s32 	%r1659, %r1659, %r293;
+	selp.b32 	%r1657, 0, %r1646, %p26;
+	selp.b64 	%rd448, %rd448, %rd92, %p26;
+	mov.u32 	%r1646, %r69;
+
+$L__BB2_37:
+	setp.eq.s32 	%p27, %r1657, 0;
+	@%p27 bra 	$L__BB2_41;
+
+	mov.u32 	%r1660, %r1657;
+	@%p2 bra 	$L__BB2_41;
+
+	add.s32 	%r295, %r1646, 15;
+	shr.s32 	%r75, %r295, 4;
+	setp.lt.s32 	%p28, %r1659, %r75;
+	mov.u32 	%r1660, %r1657;
+	@%p28 bra 	$L__BB2_41;
+
+	sub.s32 	%r1659, %r1659, %r75;
+	add.s32 	%r1660, %r1657, %r1646;
+	mov.u32 	%r1646, %r248;
+	mov.u64 	%rd448, %rd93;
+
+$L__BB2_41:
+	mad.lo.s32 	%r81, %r1659, %r21, %r19;
+	add.s32 	%r296, %r1646, -1;
+	min.s32 	%r297, %r81, %r296;
+	cvt.u64.u32 	%rd119, %r297;
+	mul.lo.s64 	%rd42, %rd119, %rd6;
+	@%p12 bra 	$L__BB2_43;
+
+	add.s64 	%rd453, %rd92, %rd42;
+	bra.uni 	$L__BB2_44;
+
+$L__BB2_43:
+	add.s32 	%r298, %r81, 8;
+	min.s32 	%r300, %r298, %r296;
+	cvt.u64.u32 	%rd120, %r300;
+	mul.lo.s64 	%rd121, %rd120, %rd6;
+	add.s64 	%rd453, %rd448, %rd121;
+
+$L__BB2_44:
+	add.s32 	%r1663, %r81, %r1660;
+	sub.s32 	%r1664, %r1646, %r81;
+	add.s64 	%rd452, %rd448, %rd42;
+
+$L__BB2_45:
+	add.s32 	%r302, %r249, 63;
+	shr.u32 	%r303, %r302, 6;
+	mov.u32 	%r304, %ctaid.z;
+	mul.lo.s32 	%r305, %r303, %r304;
+	mov.u32 	%r306, %nctaid.z;
+	div.u32 	%r1668, %r305, %r306;
+	add.s32 	%r307, %r305, %r303;
+	div.u32 	%r91, %r307, %r306;
+	mul.lo.s32 	%r92, %r4, 3;
+	and.b32  	%r93, %r3, 3;
+	shl.b32 	%r308, %r3, 4;
+	and.b32  	%r94, %r308, 48;
+	mov.u64 	%rd122, shared;
+	cvt.u32.u64 	%r309, %rd122;
+	add.s32 	%r310, %r94, %r309;
+	mul.lo.s32 	%r95, %r19, 272;
+	add.s32 	%r96, %r310, %r95;
+	add.s32 	%r97, %r96, 2176;
+	cvta.to.global.u64 	%rd51, %rd450;
+	cvta.to.global.u64 	%rd52, %rd451;
+	cvta.to.global.u64 	%rd53, %rd452;
+	cvta.to.global.u64 	%rd54, %rd453;
+	and.b32  	%r98, %r3, 31;
+	mov.u32 	%r1665, 0;
+
+$L__BB2_46:
+	.pragma "nounroll";
+	add.s32 	%r100, %r1665, %r1668;
+	setp.le.u32 	%p30, %r91, %r100;
+	@%p30 bra 	$L__BB2_48;
+
+	cvt.u32.u64 	%r343, %rd6;
+	mul.wide.u32 	%rd139, %r100, -1431655765;
+	shr.u64 	%rd140, %rd139, 33;
+	cvt.u32.u64 	%r344, %rd140;
+	mul.lo.s32 	%r345, %r344, 3;
+	sub.s32 	%r346, %r100, %r345;
+	add.s32 	%r347, %r346, %r92;
+	shl.b32 	%r348, %r100, 8;
+	sub.s32 	%r349, %r343, %r348;
+	min.s32 	%r350, %r349, 256;
+	sub.s32 	%r351, %r350, %r94;
+	or.b32  	%r352, %r348, %r94;
+	cvt.s64.s32 	%rd141, %r352;
+	mul.lo.s32 	%r353, %r347, 8704;
+	add.s32 	%r354, %r353, 49152;
+	add.s32 	%r311, %r96, %r354;
+	setp.gt.s32 	%p31, %r351, 0;
+	selp.u16 	%rs9, 1, 0, %p31;
+	mul.wide.u16 	%r312, %rs9, 16;
+	add.s64 	%rd123, %rd51, %rd141;
+	// begin inline asm
+	cp.async.cg.shared.global [%r311], [%rd123], 16, %r312;
+	// end inline asm
+	setp.gt.s32 	%p32, %r351, 64;
+	selp.u16 	%rs10, 1, 0, %p32;
+	mul.wide.u16 	%r314, %rs10, 16;
+	add.s32 	%r313, %r311, 64;
+	add.s64 	%rd124, %rd123, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r313], [%rd124], 16, %r314;
+	// end inline asm
+	setp.gt.s32 	%p33, %r351, 128;
+	selp.u16 	%rs11, 1, 0, %p33;
+	mul.wide.u16 	%r316, %rs11, 16;
+	add.s32 	%r315, %r311, 128;
+	add.s64 	%rd125, %rd123, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r315], [%rd125], 16, %r316;
+	// end inline asm
+	setp.gt.s32 	%p34, %r351, 192;
+	selp.u16 	%rs12, 1, 0, %p34;
+	mul.wide.u16 	%r318, %rs12, 16;
+	add.s32 	%r317, %r311, 192;
+	add.s64 	%rd126, %rd123, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r317], [%rd126], 16, %r318;
+	// end inline asm
+	add.s32 	%r319, %r97, %r354;
+	add.s64 	%rd127, %rd52, %rd141;
+	// begin inline asm
+	cp.async.cg.shared.global [%r319], [%rd127], 16, %r312;
+	// end inline asm
+	add.s32 	%r321, %r319, 64;
+	add.s64 	%rd128, %rd127, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r321], [%rd128], 16, %r314;
+	// end inline asm
+	add.s32 	%r323, %r319, 128;
+	add.s64 	%rd129, %rd127, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r323], [%rd129], 16, %r316;
+	// end inline asm
+	add.s32 	%r325, %r319, 192;
+	add.s64 	%rd130, %rd127, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r325], [%rd130], 16, %r318;
+	// end inline asm
+	add.s32 	%r355, %r353, 53504;
+	add.s32 	%r327, %r96, %r355;
+	add.s64 	%rd131, %rd53, %rd141;
+	// begin inline asm
+	cp.async.cg.shared.global [%r327], [%rd131], 16, %r312;
+	// end inline asm
+	add.s32 	%r329, %r327, 64;
+	add.s64 	%rd132, %rd131, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r329], [%rd132], 16, %r314;
+	// end inline asm
+	add.s32 	%r331, %r327, 128;
+	add.s64 	%rd133, %rd131, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r331], [%rd133], 16, %r316;
+	// end inline asm
+	add.s32 	%r333, %r327, 192;
+	add.s64 	%rd134, %rd131, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r333], [%rd134], 16, %r318;
+	// end inline asm
+	add.s32 	%r335, %r97, %r355;
+	add.s64 	%rd135, %rd54, %rd141;
+	// begin inline asm
+	cp.async.cg.shared.global [%r335], [%rd135], 16, %r312;
+	// end inline asm
+	add.s32 	%r337, %r335, 64;
+	add.s64 	%rd136, %rd135, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r337], [%rd136], 16, %r314;
+	// end inline asm
+	add.s32 	%r339, %r335, 128;
+	add.s64 	%rd137, %rd135, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r339], [%rd137], 16, %r316;
+	// end inline asm
+	add.s32 	%r341, %r335, 192;
+	add.s64 	%rd138, %rd135, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r341], [%rd138], 16, %r318;
+	// end inline asm
+
+$L__BB2_48:
+	add.s32 	%r1665, %r1665, 1;
+	setp.lt.u32 	%p35, %r1665, 2;
+	@%p35 bra 	$L__BB2_46;
+
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	add.s32 	%r102, %r1636, -1;
+	and.b32  	%r357, %r3, 7;
+	shl.b32 	%r358, %r3, 3;
+	and.b32  	%r103, %r358, 56;
+	cvta.to.global.u64 	%rd56, %rd94;
+	shr.u32 	%r104, %r17, 3;
+	shr.u32 	%r105, %r3, 3;
+	add.s32 	%r359, %r105, %r104;
+	mov.u32 	%r1666, 0;
+	and.b32  	%r360, %r3, 8;
+	shr.u32 	%r361, %r360, 3;
+	cvt.u16.u32 	%rs13, %r361;
+	mul.wide.u16 	%r362, %rs13, 4;
+	xor.b32  	%r363, %r362, %r357;
+	shl.b32 	%r106, %r363, 4;
+	cvt.u16.u32 	%rs14, %r359;
+	and.b16  	%rs15, %rs14, 1;
+	mul.wide.u16 	%r364, %rs15, 4;
+	xor.b32  	%r365, %r364, %r357;
+	shl.b32 	%r107, %r365, 4;
+
+$L__BB2_50:
+	.pragma "nounroll";
+	add.s32 	%r109, %r1666, %r1668;
+	setp.le.u32 	%p36, %r91, %r109;
+	setp.gt.u32 	%p37, %r3, 1023;
+	or.pred  	%p38, %p36, %p37;
+	@%p38 bra 	$L__BB2_56;
+
+	shl.b32 	%r366, %r109, 6;
+	or.b32  	%r110, %r366, %r103;
+	mul.wide.u32 	%rd142, %r109, -1431655765;
+	shr.u64 	%rd143, %rd142, 33;
+	cvt.u32.u64 	%r367, %rd143;
+	mul.lo.s32 	%r368, %r367, 3;
+	sub.s32 	%r369, %r109, %r368;
+	shl.b32 	%r370, %r369, 14;
+	add.s32 	%r111, %r370, %r309;
+	mov.u32 	%r1667, %r105;
+
+$L__BB2_52:
+	.pragma "nounroll";
+	add.s32 	%r373, %r1667, %r1635;
+	min.u32 	%r374, %r373, %r102;
+	mad.lo.s32 	%r375, %r374, %r250, %r110;
+	shl.b32 	%r376, %r1667, 7;
+	add.s32 	%r377, %r111, %r376;
+	add.s32 	%r372, %r377, %r106;
+	mul.wide.u32 	%rd146, %r375, 2;
+	add.s64 	%rd145, %rd56, %rd146;
+	// begin inline asm
+	cp.async.cg.shared.global [%r372], [%rd145], 16;
+	// end inline asm
+	add.s32 	%r113, %r1667, %r104;
+	setp.gt.u32 	%p39, %r113, 127;
+	@%p39 bra 	$L__BB2_56;
+
+	add.s32 	%r379, %r113, %r1635;
+	min.u32 	%r380, %r379, %r102;
+	mad.lo.s32 	%r381, %r380, %r250, %r110;
+	shl.b32 	%r382, %r113, 7;
+	add.s32 	%r383, %r111, %r382;
+	add.s32 	%r378, %r383, %r107;
+	mul.wide.u32 	%rd148, %r381, 2;
+	add.s64 	%rd147, %rd56, %rd148;
+	// begin inline asm
+	cp.async.cg.shared.global [%r378], [%rd147], 16;
+	// end inline asm
+	add.s32 	%r114, %r113, %r104;
+	setp.gt.u32 	%p40, %r114, 127;
+	@%p40 bra 	$L__BB2_56;
+
+	add.s32 	%r385, %r114, %r1635;
+	min.u32 	%r386, %r385, %r102;
+	mad.lo.s32 	%r387, %r386, %r250, %r110;
+	shl.b32 	%r388, %r114, 7;
+	add.s32 	%r389, %r111, %r388;
+	add.s32 	%r384, %r389, %r106;
+	mul.wide.u32 	%rd150, %r387, 2;
+	add.s64 	%rd149, %rd56, %rd150;
+	// begin inline asm
+	cp.async.cg.shared.global [%r384], [%rd149], 16;
+	// end inline asm
+	add.s32 	%r115, %r114, %r104;
+	setp.gt.u32 	%p41, %r115, 127;
+	@%p41 bra 	$L__BB2_56;
+
+	add.s32 	%r391, %r115, %r1635;
+	min.u32 	%r392, %r391, %r102;
+	mad.lo.s32 	%r393, %r392, %r250, %r110;
+	shl.b32 	%r394, %r115, 7;
+	add.s32 	%r395, %r111, %r394;
+	add.s32 	%r390, %r395, %r107;
+	mul.wide.u32 	%rd152, %r393, 2;
+	add.s64 	%rd151, %rd56, %rd152;
+	// begin inline asm
+	cp.async.cg.shared.global [%r390], [%rd151], 16;
+	// end inline asm
+	add.s32 	%r1667, %r115, %r104;
+	setp.lt.u32 	%p42, %r1667, 128;
+	@%p42 bra 	$L__BB2_52;
+
+$L__BB2_56:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1548, %r1548, 1;
-	setp.lt.u32 	%p28, %r1548, 2;
-	@%p28 bra 	$L__BB2_22;
+	add.s32 	%r1666, %r1666, 1;
+	setp.lt.u32 	%p43, %r1666, 2;
+	@%p43 bra 	$L__BB2_50;
 
-	setp.ge.u32 	%p29, %r1550, %r49;
-	mov.f32 	%f1180, 0f00000000;
-	mov.f32 	%f1179, %f1180;
-	mov.f32 	%f1178, %f1180;
-	mov.f32 	%f1177, %f1180;
-	mov.f32 	%f1148, %f1180;
-	mov.f32 	%f1147, %f1180;
-	mov.f32 	%f1146, %f1180;
-	mov.f32 	%f1145, %f1180;
-	mov.f32 	%f1116, %f1180;
-	mov.f32 	%f1115, %f1180;
-	mov.f32 	%f1114, %f1180;
-	mov.f32 	%f1113, %f1180;
-	mov.f32 	%f1084, %f1180;
-	mov.f32 	%f1083, %f1180;
-	mov.f32 	%f1082, %f1180;
-	mov.f32 	%f1081, %f1180;
-	mov.f32 	%f1052, %f1180;
-	mov.f32 	%f1051, %f1180;
-	mov.f32 	%f1050, %f1180;
-	mov.f32 	%f1049, %f1180;
-	mov.f32 	%f1020, %f1180;
-	mov.f32 	%f1019, %f1180;
-	mov.f32 	%f1018, %f1180;
-	mov.f32 	%f1017, %f1180;
-	mov.f32 	%f988, %f1180;
-	mov.f32 	%f987, %f1180;
-	mov.f32 	%f986, %f1180;
-	mov.f32 	%f985, %f1180;
-	mov.f32 	%f956, %f1180;
-	mov.f32 	%f955, %f1180;
-	mov.f32 	%f954, %f1180;
-	mov.f32 	%f953, %f1180;
-	mov.f32 	%f924, %f1180;
-	mov.f32 	%f923, %f1180;
-	mov.f32 	%f922, %f1180;
-	mov.f32 	%f921, %f1180;
-	mov.f32 	%f892, %f1180;
-	mov.f32 	%f891, %f1180;
-	mov.f32 	%f890, %f1180;
-	mov.f32 	%f889, %f1180;
-	mov.f32 	%f860, %f1180;
-	mov.f32 	%f859, %f1180;
-	mov.f32 	%f858, %f1180;
-	mov.f32 	%f857, %f1180;
-	mov.f32 	%f828, %f1180;
-	mov.f32 	%f827, %f1180;
-	mov.f32 	%f826, %f1180;
-	mov.f32 	%f825, %f1180;
-	mov.f32 	%f796, %f1180;
-	mov.f32 	%f795, %f1180;
-	mov.f32 	%f794, %f1180;
-	mov.f32 	%f793, %f1180;
-	mov.f32 	%f764, %f1180;
-	mov.f32 	%f763, %f1180;
-	mov.f32 	%f762, %f1180;
-	mov.f32 	%f761, %f1180;
-	mov.f32 	%f1236, %f1180;
-	mov.f32 	%f1235, %f1180;
-	mov.f32 	%f1234, %f1180;
-	mov.f32 	%f1233, %f1180;
-	mov.f32 	%f1204, %f1180;
-	mov.f32 	%f1203, %f1180;
-	mov.f32 	%f1202, %f1180;
-	mov.f32 	%f1201, %f1180;
-	mov.f32 	%f1172, %f1180;
-	mov.f32 	%f1171, %f1180;
-	mov.f32 	%f1170, %f1180;
-	mov.f32 	%f1169, %f1180;
-	mov.f32 	%f1140, %f1180;
-	mov.f32 	%f1139, %f1180;
-	mov.f32 	%f1138, %f1180;
-	mov.f32 	%f1137, %f1180;
-	mov.f32 	%f1108, %f1180;
-	mov.f32 	%f1107, %f1180;
-	mov.f32 	%f1106, %f1180;
-	mov.f32 	%f1105, %f1180;
-	mov.f32 	%f1076, %f1180;
-	mov.f32 	%f1075, %f1180;
-	mov.f32 	%f1074, %f1180;
-	mov.f32 	%f1073, %f1180;
-	mov.f32 	%f1044, %f1180;
-	mov.f32 	%f1043, %f1180;
-	mov.f32 	%f1042, %f1180;
-	mov.f32 	%f1041, %f1180;
-	mov.f32 	%f1012, %f1180;
-	mov.f32 	%f1011, %f1180;
-	mov.f32 	%f1010, %f1180;
-	mov.f32 	%f1009, %f1180;
-	mov.f32 	%f980, %f1180;
-	mov.f32 	%f979, %f1180;
-	mov.f32 	%f978, %f1180;
-	mov.f32 	%f977, %f1180;
-	mov.f32 	%f948, %f1180;
-	mov.f32 	%f947, %f1180;
-	mov.f32 	%f946, %f1180;
-	mov.f32 	%f945, %f1180;
-	mov.f32 	%f916, %f1180;
-	mov.f32 	%f915, %f1180;
-	mov.f32 	%f914, %f1180;
-	mov.f32 	%f913, %f1180;
-	mov.f32 	%f884, %f1180;
-	mov.f32 	%f883, %f1180;
-	mov.f32 	%f882, %f1180;
-	mov.f32 	%f881, %f1180;
-	mov.f32 	%f852, %f1180;
-	mov.f32 	%f851, %f1180;
-	mov.f32 	%f850, %f1180;
-	mov.f32 	%f849, %f1180;
-	mov.f32 	%f820, %f1180;
-	mov.f32 	%f819, %f1180;
-	mov.f32 	%f818, %f1180;
-	mov.f32 	%f817, %f1180;
-	mov.f32 	%f788, %f1180;
-	mov.f32 	%f787, %f1180;
-	mov.f32 	%f786, %f1180;
-	mov.f32 	%f785, %f1180;
-	mov.f32 	%f756, %f1180;
-	mov.f32 	%f755, %f1180;
-	mov.f32 	%f754, %f1180;
-	mov.f32 	%f753, %f1180;
-	mov.f32 	%f1209, %f1180;
-	mov.f32 	%f1210, %f1180;
-	mov.f32 	%f1211, %f1180;
-	mov.f32 	%f1212, %f1180;
-	mov.f32 	%f1241, %f1180;
-	mov.f32 	%f1242, %f1180;
-	mov.f32 	%f1243, %f1180;
-	mov.f32 	%f1244, %f1180;
-	@%p29 bra 	$L__BB2_40;
+	setp.ge.u32 	%p44, %r1668, %r91;
+	mov.f32 	%f1196, 0f00000000;
+	mov.f32 	%f1195, %f1196;
+	mov.f32 	%f1194, %f1196;
+	mov.f32 	%f1193, %f1196;
+	mov.f32 	%f1164, %f1196;
+	mov.f32 	%f1163, %f1196;
+	mov.f32 	%f1162, %f1196;
+	mov.f32 	%f1161, %f1196;
+	mov.f32 	%f1132, %f1196;
+	mov.f32 	%f1131, %f1196;
+	mov.f32 	%f1130, %f1196;
+	mov.f32 	%f1129, %f1196;
+	mov.f32 	%f1100, %f1196;
+	mov.f32 	%f1099, %f1196;
+	mov.f32 	%f1098, %f1196;
+	mov.f32 	%f1097, %f1196;
+	mov.f32 	%f1068, %f1196;
+	mov.f32 	%f1067, %f1196;
+	mov.f32 	%f1066, %f1196;
+	mov.f32 	%f1065, %f1196;
+	mov.f32 	%f1036, %f1196;
+	mov.f32 	%f1035, %f1196;
+	mov.f32 	%f1034, %f1196;
+	mov.f32 	%f1033, %f1196;
+	mov.f32 	%f1004, %f1196;
+	mov.f32 	%f1003, %f1196;
+	mov.f32 	%f1002, %f1196;
+	mov.f32 	%f1001, %f1196;
+	mov.f32 	%f972, %f1196;
+	mov.f32 	%f971, %f1196;
+	mov.f32 	%f970, %f1196;
+	mov.f32 	%f969, %f1196;
+	mov.f32 	%f940, %f1196;
+	mov.f32 	%f939, %f1196;
+	mov.f32 	%f938, %f1196;
+	mov.f32 	%f937, %f1196;
+	mov.f32 	%f908, %f1196;
+	mov.f32 	%f907, %f1196;
+	mov.f32 	%f906, %f1196;
+	mov.f32 	%f905, %f1196;
+	mov.f32 	%f876, %f1196;
+	mov.f32 	%f875, %f1196;
+	mov.f32 	%f874, %f1196;
+	mov.f32 	%f873, %f1196;
+	mov.f32 	%f844, %f1196;
+	mov.f32 	%f843, %f1196;
+	mov.f32 	%f842, %f1196;
+	mov.f32 	%f841, %f1196;
+	mov.f32 	%f812, %f1196;
+	mov.f32 	%f811, %f1196;
+	mov.f32 	%f810, %f1196;
+	mov.f32 	%f809, %f1196;
+	mov.f32 	%f780, %f1196;
+	mov.f32 	%f779, %f1196;
+	mov.f32 	%f778, %f1196;
+	mov.f32 	%f777, %f1196;
+	mov.f32 	%f1252, %f1196;
+	mov.f32 	%f1251, %f1196;
+	mov.f32 	%f1250, %f1196;
+	mov.f32 	%f1249, %f1196;
+	mov.f32 	%f1220, %f1196;
+	mov.f32 	%f1219, %f1196;
+	mov.f32 	%f1218, %f1196;
+	mov.f32 	%f1217, %f1196;
+	mov.f32 	%f1188, %f1196;
+	mov.f32 	%f1187, %f1196;
+	mov.f32 	%f1186, %f1196;
+	mov.f32 	%f1185, %f1196;
+	mov.f32 	%f1156, %f1196;
+	mov.f32 	%f1155, %f1196;
+	mov.f32 	%f1154, %f1196;
+	mov.f32 	%f1153, %f1196;
+	mov.f32 	%f1124, %f1196;
+	mov.f32 	%f1123, %f1196;
+	mov.f32 	%f1122, %f1196;
+	mov.f32 	%f1121, %f1196;
+	mov.f32 	%f1092, %f1196;
+	mov.f32 	%f1091, %f1196;
+	mov.f32 	%f1090, %f1196;
+	mov.f32 	%f1089, %f1196;
+	mov.f32 	%f1060, %f1196;
+	mov.f32 	%f1059, %f1196;
+	mov.f32 	%f1058, %f1196;
+	mov.f32 	%f1057, %f1196;
+	mov.f32 	%f1028, %f1196;
+	mov.f32 	%f1027, %f1196;
+	mov.f32 	%f1026, %f1196;
+	mov.f32 	%f1025, %f1196;
+	mov.f32 	%f996, %f1196;
+	mov.f32 	%f995, %f1196;
+	mov.f32 	%f994, %f1196;
+	mov.f32 	%f993, %f1196;
+	mov.f32 	%f964, %f1196;
+	mov.f32 	%f963, %f1196;
+	mov.f32 	%f962, %f1196;
+	mov.f32 	%f961, %f1196;
+	mov.f32 	%f932, %f1196;
+	mov.f32 	%f931, %f1196;
+	mov.f32 	%f930, %f1196;
+	mov.f32 	%f929, %f1196;
+	mov.f32 	%f900, %f1196;
+	mov.f32 	%f899, %f1196;
+	mov.f32 	%f898, %f1196;
+	mov.f32 	%f897, %f1196;
+	mov.f32 	%f868, %f1196;
+	mov.f32 	%f867, %f1196;
+	mov.f32 	%f866, %f1196;
+	mov.f32 	%f865, %f1196;
+	mov.f32 	%f836, %f1196;
+	mov.f32 	%f835, %f1196;
+	mov.f32 	%f834, %f1196;
+	mov.f32 	%f833, %f1196;
+	mov.f32 	%f804, %f1196;
+	mov.f32 	%f803, %f1196;
+	mov.f32 	%f802, %f1196;
+	mov.f32 	%f801, %f1196;
+	mov.f32 	%f772, %f1196;
+	mov.f32 	%f771, %f1196;
+	mov.f32 	%f770, %f1196;
+	mov.f32 	%f769, %f1196;
+	mov.f32 	%f1225, %f1196;
+	mov.f32 	%f1226, %f1196;
+	mov.f32 	%f1227, %f1196;
+	mov.f32 	%f1228, %f1196;
+	mov.f32 	%f1257, %f1196;
+	mov.f32 	%f1258, %f1196;
+	mov.f32 	%f1259, %f1196;
+	mov.f32 	%f1260, %f1196;
+	@%p44 bra 	$L__BB2_68;
 
-	or.b32  	%r76, %r53, 49152;
-	and.b32  	%r371, %r56, 4;
-	shl.b32 	%r372, %r51, 5;
-	or.b32  	%r77, %r372, 16;
-	or.b32  	%r373, %r51, %r371;
-	shl.b32 	%r78, %r373, 4;
-	or.b32  	%r79, %r372, 128;
-	or.b32  	%r80, %r372, 144;
-	or.b32  	%r374, %r51, 4;
-	xor.b32  	%r375, %r374, %r371;
-	shl.b32 	%r81, %r375, 4;
+	or.b32  	%r118, %r95, 49152;
+	and.b32  	%r396, %r98, 4;
+	or.b32  	%r397, %r93, %r396;
+	shl.b32 	%r119, %r397, 4;
+	or.b32  	%r398, %r93, 4;
+	xor.b32  	%r399, %r398, %r396;
+	shl.b32 	%r120, %r399, 4;
 
-$L__BB2_31:
+$L__BB2_59:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r376, %r1550, 2;
-	setp.le.u32 	%p30, %r49, %r376;
-	@%p30 bra 	$L__BB2_33;
+	add.s32 	%r400, %r1668, 2;
+	setp.le.u32 	%p45, %r91, %r400;
+	@%p45 bra 	$L__BB2_61;
 
-	add.s32 	%r1535, %r1550, 2;
-	cvt.u32.u64 	%r409, %rd4;
-	mul.wide.u32 	%rd126, %r1535, -1431655765;
-	shr.u64 	%rd127, %rd126, 33;
-	cvt.u32.u64 	%r411, %rd127;
-	mul.lo.s32 	%r412, %r411, 3;
-	sub.s32 	%r413, %r1535, %r412;
-	add.s32 	%r414, %r413, %r50;
-	shl.b32 	%r415, %r1535, 8;
-	sub.s32 	%r416, %r409, %r415;
-	min.s32 	%r417, %r416, 256;
-	sub.s32 	%r421, %r417, %r52;
-	or.b32  	%r422, %r415, %r52;
-	cvt.s64.s32 	%rd128, %r422;
-	mul.lo.s32 	%r423, %r414, 8704;
-	add.s32 	%r424, %r423, 49152;
-	add.s32 	%r377, %r54, %r424;
-	setp.gt.s32 	%p31, %r421, 0;
-	selp.u16 	%rs8, 1, 0, %p31;
-	mul.wide.u16 	%r378, %rs8, 16;
-	add.s64 	%rd110, %rd28, %rd128;
+	add.s32 	%r1633, %r1668, 2;
+	cvt.u32.u64 	%r433, %rd6;
+	mul.wide.u32 	%rd169, %r1633, -1431655765;
+	shr.u64 	%rd170, %rd169, 33;
+	cvt.u32.u64 	%r435, %rd170;
+	mul.lo.s32 	%r436, %r435, 3;
+	sub.s32 	%r437, %r1633, %r436;
+	add.s32 	%r438, %r437, %r92;
+	shl.b32 	%r439, %r1633, 8;
+	sub.s32 	%r440, %r433, %r439;
+	min.s32 	%r441, %r440, 256;
+	sub.s32 	%r445, %r441, %r94;
+	or.b32  	%r446, %r439, %r94;
+	cvt.s64.s32 	%rd171, %r446;
+	mul.lo.s32 	%r447, %r438, 8704;
+	add.s32 	%r448, %r447, 49152;
+	mad.lo.s32 	%r453, %r19, 272, %r310;
+	add.s32 	%r401, %r453, %r448;
+	setp.gt.s32 	%p46, %r445, 0;
+	selp.u16 	%rs16, 1, 0, %p46;
+	mul.wide.u16 	%r402, %rs16, 16;
+	add.s64 	%rd153, %rd51, %rd171;
 	// begin inline asm
-	cp.async.cg.shared.global [%r377], [%rd110], 16, %r378;
+	cp.async.cg.shared.global [%r401], [%rd153], 16, %r402;
 	// end inline asm
-	setp.gt.s32 	%p32, %r421, 64;
-	selp.u16 	%rs9, 1, 0, %p32;
-	mul.wide.u16 	%r380, %rs9, 16;
-	add.s32 	%r379, %r377, 64;
-	add.s64 	%rd111, %rd110, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r379], [%rd111], 16, %r380;
-	// end inline asm
-	setp.gt.s32 	%p33, %r421, 128;
-	selp.u16 	%rs10, 1, 0, %p33;
-	mul.wide.u16 	%r382, %rs10, 16;
-	add.s32 	%r381, %r377, 128;
-	add.s64 	%rd112, %rd110, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r381], [%rd112], 16, %r382;
-	// end inline asm
-	setp.gt.s32 	%p34, %r421, 192;
-	selp.u16 	%rs11, 1, 0, %p34;
-	mul.wide.u16 	%r384, %rs11, 16;
-	add.s32 	%r383, %r377, 192;
-	add.s64 	%rd113, %rd110, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r383], [%rd113], 16, %r384;
-	// end inline asm
-	add.s32 	%r385, %r55, %r424;
-	add.s64 	%rd114, %rd29, %rd128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r385], [%rd114], 16, %r378;
-	// end inline asm
-	add.s32 	%r387, %r385, 64;
-	add.s64 	%rd115, %rd114, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r387], [%rd115], 16, %r380;
-	// end inline asm
-	add.s32 	%r389, %r385, 128;
-	add.s64 	%rd116, %rd114, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r389], [%rd116], 16, %r382;
-	// end inline asm
-	add.s32 	%r391, %r385, 192;
-	add.s64 	%rd117, %rd114, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r391], [%rd117], 16, %r384;
-	// end inline asm
-	add.s32 	%r425, %r423, 53504;
-	add.s32 	%r393, %r54, %r425;
-	add.s64 	%rd118, %rd30, %rd128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r393], [%rd118], 16, %r378;
-	// end inline asm
-	add.s32 	%r395, %r393, 64;
-	add.s64 	%rd119, %rd118, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r395], [%rd119], 16, %r380;
-	// end inline asm
-	add.s32 	%r397, %r393, 128;
-	add.s64 	%rd120, %rd118, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r397], [%rd120], 16, %r382;
-	// end inline asm
-	add.s32 	%r399, %r393, 192;
-	add.s64 	%rd121, %rd118, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r399], [%rd121], 16, %r384;
-	// end inline asm
-	add.s32 	%r401, %r55, %r425;
-	add.s64 	%rd122, %rd31, %rd128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r401], [%rd122], 16, %r378;
-	// end inline asm
+	setp.gt.s32 	%p47, %r445, 64;
+	selp.u16 	%rs17, 1, 0, %p47;
+	mul.wide.u16 	%r404, %rs17, 16;
 	add.s32 	%r403, %r401, 64;
-	add.s64 	%rd123, %rd122, 64;
+	add.s64 	%rd154, %rd153, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r403], [%rd123], 16, %r380;
+	cp.async.cg.shared.global [%r403], [%rd154], 16, %r404;
 	// end inline asm
+	setp.gt.s32 	%p48, %r445, 128;
+	selp.u16 	%rs18, 1, 0, %p48;
+	mul.wide.u16 	%r406, %rs18, 16;
 	add.s32 	%r405, %r401, 128;
-	add.s64 	%rd124, %rd122, 128;
+	add.s64 	%rd155, %rd153, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r405], [%rd124], 16, %r382;
+	cp.async.cg.shared.global [%r405], [%rd155], 16, %r406;
 	// end inline asm
+	setp.gt.s32 	%p49, %r445, 192;
+	selp.u16 	%rs19, 1, 0, %p49;
+	mul.wide.u16 	%r408, %rs19, 16;
 	add.s32 	%r407, %r401, 192;
-	add.s64 	%rd125, %rd122, 192;
+	add.s64 	%rd156, %rd153, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r407], [%rd125], 16, %r384;
+	cp.async.cg.shared.global [%r407], [%rd156], 16, %r408;
+	// end inline asm
+	add.s32 	%r409, %r97, %r448;
+	add.s64 	%rd157, %rd52, %rd171;
+	// begin inline asm
+	cp.async.cg.shared.global [%r409], [%rd157], 16, %r402;
+	// end inline asm
+	add.s32 	%r411, %r409, 64;
+	add.s64 	%rd158, %rd157, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r411], [%rd158], 16, %r404;
+	// end inline asm
+	add.s32 	%r413, %r409, 128;
+	add.s64 	%rd159, %rd157, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r413], [%rd159], 16, %r406;
+	// end inline asm
+	add.s32 	%r415, %r409, 192;
+	add.s64 	%rd160, %rd157, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r415], [%rd160], 16, %r408;
+	// end inline asm
+	add.s32 	%r454, %r447, 53504;
+	add.s32 	%r417, %r453, %r454;
+	add.s64 	%rd161, %rd53, %rd171;
+	// begin inline asm
+	cp.async.cg.shared.global [%r417], [%rd161], 16, %r402;
+	// end inline asm
+	add.s32 	%r419, %r417, 64;
+	add.s64 	%rd162, %rd161, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r419], [%rd162], 16, %r404;
+	// end inline asm
+	add.s32 	%r421, %r417, 128;
+	add.s64 	%rd163, %rd161, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r421], [%rd163], 16, %r406;
+	// end inline asm
+	add.s32 	%r423, %r417, 192;
+	add.s64 	%rd164, %rd161, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r423], [%rd164], 16, %r408;
+	// end inline asm
+	add.s32 	%r425, %r97, %r454;
+	add.s64 	%rd165, %rd54, %rd171;
+	// begin inline asm
+	cp.async.cg.shared.global [%r425], [%rd165], 16, %r402;
+	// end inline asm
+	add.s32 	%r427, %r425, 64;
+	add.s64 	%rd166, %rd165, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r427], [%rd166], 16, %r404;
+	// end inline asm
+	add.s32 	%r429, %r425, 128;
+	add.s64 	%rd167, %rd165, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r429], [%rd167], 16, %r406;
+	// end inline asm
+	add.s32 	%r431, %r425, 192;
+	add.s64 	%rd168, %rd165, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r431], [%rd168], 16, %r408;
 	// end inline asm
 
-$L__BB2_33:
-	setp.gt.u32 	%p183, %r6, 1023;
-	or.pred  	%p37, %p30, %p183;
-	@%p37 bra 	$L__BB2_39;
+$L__BB2_61:
+	setp.gt.u32 	%p260, %r3, 1023;
+	or.pred  	%p52, %p45, %p260;
+	@%p52 bra 	$L__BB2_67;
 
-	add.s32 	%r1536, %r1550, 2;
-	shl.b32 	%r429, %r1536, 6;
-	or.b32  	%r83, %r429, %r61;
-	mul.wide.u32 	%rd129, %r1536, -1431655765;
-	shr.u64 	%rd130, %rd129, 33;
-	cvt.u32.u64 	%r433, %rd130;
-	mul.lo.s32 	%r434, %r433, 3;
-	sub.s32 	%r435, %r1536, %r434;
-	shl.b32 	%r436, %r435, 14;
-	add.s32 	%r84, %r436, %r284;
-	shr.u32 	%r1551, %r6, 3;
+	add.s32 	%r1634, %r1668, 2;
+	shl.b32 	%r458, %r1634, 6;
+	or.b32  	%r122, %r458, %r103;
+	mul.wide.u32 	%rd173, %r1634, -1431655765;
+	shr.u64 	%rd174, %rd173, 33;
+	cvt.u32.u64 	%r462, %rd174;
+	mul.lo.s32 	%r463, %r462, 3;
+	sub.s32 	%r464, %r1634, %r463;
+	shl.b32 	%r465, %r464, 14;
+	add.s32 	%r123, %r465, %r309;
+	shr.u32 	%r1669, %r3, 3;
 
-$L__BB2_35:
+$L__BB2_63:
 	.pragma "nounroll";
-	add.s32 	%r439, %r1551, %r8;
-	min.u32 	%r440, %r439, %r60;
-	mad.lo.s32 	%r441, %r440, %r242, %r83;
-	shl.b32 	%r442, %r1551, 7;
-	add.s32 	%r443, %r84, %r442;
-	add.s32 	%r438, %r443, %r64;
-	mul.wide.u32 	%rd133, %r441, 2;
-	add.s64 	%rd132, %rd33, %rd133;
+	add.s32 	%r468, %r1669, %r1635;
+	min.u32 	%r469, %r468, %r102;
+	mad.lo.s32 	%r470, %r469, %r250, %r122;
+	shl.b32 	%r471, %r1669, 7;
+	add.s32 	%r472, %r123, %r471;
+	add.s32 	%r467, %r472, %r106;
+	mul.wide.u32 	%rd177, %r470, 2;
+	add.s64 	%rd176, %rd56, %rd177;
 	// begin inline asm
-	cp.async.cg.shared.global [%r438], [%rd132], 16;
+	cp.async.cg.shared.global [%r467], [%rd176], 16;
 	// end inline asm
-	add.s32 	%r87, %r1551, %r62;
-	setp.gt.u32 	%p38, %r87, 127;
-	@%p38 bra 	$L__BB2_39;
+	add.s32 	%r126, %r1669, %r104;
+	setp.gt.u32 	%p53, %r126, 127;
+	@%p53 bra 	$L__BB2_67;
 
-	add.s32 	%r445, %r87, %r8;
-	min.u32 	%r446, %r445, %r60;
-	mad.lo.s32 	%r447, %r446, %r242, %r83;
-	shl.b32 	%r448, %r87, 7;
-	add.s32 	%r449, %r84, %r448;
-	add.s32 	%r444, %r449, %r65;
-	mul.wide.u32 	%rd135, %r447, 2;
-	add.s64 	%rd134, %rd33, %rd135;
+	add.s32 	%r474, %r126, %r1635;
+	min.u32 	%r475, %r474, %r102;
+	mad.lo.s32 	%r476, %r475, %r250, %r122;
+	shl.b32 	%r477, %r126, 7;
+	add.s32 	%r478, %r123, %r477;
+	add.s32 	%r473, %r478, %r107;
+	mul.wide.u32 	%rd179, %r476, 2;
+	add.s64 	%rd178, %rd56, %rd179;
 	// begin inline asm
-	cp.async.cg.shared.global [%r444], [%rd134], 16;
+	cp.async.cg.shared.global [%r473], [%rd178], 16;
 	// end inline asm
-	add.s32 	%r88, %r87, %r62;
-	setp.gt.u32 	%p39, %r88, 127;
-	@%p39 bra 	$L__BB2_39;
+	add.s32 	%r127, %r126, %r104;
+	setp.gt.u32 	%p54, %r127, 127;
+	@%p54 bra 	$L__BB2_67;
 
-	add.s32 	%r451, %r88, %r8;
-	min.u32 	%r452, %r451, %r60;
-	mad.lo.s32 	%r453, %r452, %r242, %r83;
-	shl.b32 	%r454, %r88, 7;
-	add.s32 	%r455, %r84, %r454;
-	add.s32 	%r450, %r455, %r64;
-	mul.wide.u32 	%rd137, %r453, 2;
-	add.s64 	%rd136, %rd33, %rd137;
+	add.s32 	%r480, %r127, %r1635;
+	min.u32 	%r481, %r480, %r102;
+	mad.lo.s32 	%r482, %r481, %r250, %r122;
+	shl.b32 	%r483, %r127, 7;
+	add.s32 	%r484, %r123, %r483;
+	add.s32 	%r479, %r484, %r106;
+	mul.wide.u32 	%rd181, %r482, 2;
+	add.s64 	%rd180, %rd56, %rd181;
 	// begin inline asm
-	cp.async.cg.shared.global [%r450], [%rd136], 16;
+	cp.async.cg.shared.global [%r479], [%rd180], 16;
 	// end inline asm
-	add.s32 	%r89, %r88, %r62;
-	setp.gt.u32 	%p40, %r89, 127;
-	@%p40 bra 	$L__BB2_39;
+	add.s32 	%r128, %r127, %r104;
+	setp.gt.u32 	%p55, %r128, 127;
+	@%p55 bra 	$L__BB2_67;
 
-	add.s32 	%r457, %r89, %r8;
-	min.u32 	%r458, %r457, %r60;
-	mad.lo.s32 	%r459, %r458, %r242, %r83;
-	shl.b32 	%r460, %r89, 7;
-	add.s32 	%r461, %r84, %r460;
-	add.s32 	%r456, %r461, %r65;
-	mul.wide.u32 	%rd139, %r459, 2;
-	add.s64 	%rd138, %rd33, %rd139;
+	add.s32 	%r486, %r128, %r1635;
+	min.u32 	%r487, %r486, %r102;
+	mad.lo.s32 	%r488, %r487, %r250, %r122;
+	shl.b32 	%r489, %r128, 7;
+	add.s32 	%r490, %r123, %r489;
+	add.s32 	%r485, %r490, %r107;
+	mul.wide.u32 	%rd183, %r488, 2;
+	add.s64 	%rd182, %rd56, %rd183;
 	// begin inline asm
-	cp.async.cg.shared.global [%r456], [%rd138], 16;
+	cp.async.cg.shared.global [%r485], [%rd182], 16;
 	// end inline asm
-	add.s32 	%r1551, %r89, %r62;
-	setp.lt.u32 	%p41, %r1551, 128;
-	@%p41 bra 	$L__BB2_35;
+	add.s32 	%r1669, %r128, %r104;
+	setp.lt.u32 	%p56, %r1669, 128;
+	@%p56 bra 	$L__BB2_63;
 
-$L__BB2_39:
+$L__BB2_67:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	mul.wide.u32 	%rd140, %r1550, -1431655765;
-	shr.u64 	%rd141, %rd140, 33;
-	cvt.u32.u64 	%r1262, %rd141;
-	mul.lo.s32 	%r1263, %r1262, 3;
-	sub.s32 	%r1264, %r1550, %r1263;
-	add.s32 	%r1265, %r1264, %r50;
-	shl.b32 	%r1266, %r1264, 14;
-	shl.b32 	%r1268, %r6, 5;
-	and.b32  	%r1269, %r1268, 896;
-	or.b32  	%r1270, %r1266, %r1269;
-	mad.lo.s32 	%r1271, %r1265, 8704, %r76;
-	and.b32  	%r1272, %r1268, 96;
-	add.s32 	%r1273, %r1271, %r1272;
-	cvt.u64.u32 	%rd142, %r1273;
-	add.s64 	%rd144, %rd79, %rd142;
-	add.s32 	%r1274, %r1271, %r77;
-	cvt.u64.u32 	%rd145, %r1274;
-	add.s64 	%rd146, %rd79, %rd145;
-	ld.shared.v4.f32 	{%f1793, %f1794, %f1795, %f1796}, [%rd144];
+	mul.wide.u32 	%rd184, %r1668, -1431655765;
+	shr.u64 	%rd185, %rd184, 33;
+	cvt.u32.u64 	%r1291, %rd185;
+	mul.lo.s32 	%r1292, %r1291, 3;
+	sub.s32 	%r1293, %r1668, %r1292;
+	add.s32 	%r1294, %r1293, %r92;
+	shl.b32 	%r1295, %r1293, 14;
+	shl.b32 	%r1297, %r3, 5;
+	and.b32  	%r1298, %r1297, 896;
+	or.b32  	%r1299, %r1295, %r1298;
+	mad.lo.s32 	%r1300, %r1294, 8704, %r118;
+	and.b32  	%r1301, %r1297, 96;
+	add.s32 	%r1302, %r1300, %r1301;
+	cvt.u64.u32 	%rd186, %r1302;
+	add.s64 	%rd188, %rd122, %rd186;
+	or.b32  	%r1303, %r1301, 16;
+	add.s32 	%r1304, %r1300, %r1303;
+	cvt.u64.u32 	%rd189, %r1304;
+	add.s64 	%rd190, %rd122, %rd189;
+	ld.shared.v4.f32 	{%f1809, %f1810, %f1811, %f1812}, [%rd188];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r462, %f1794, %f1793;
+	cvt.rn.f16x2.f32 %r491, %f1810, %f1809;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r463, %f1796, %f1795;
+	cvt.rn.f16x2.f32 %r492, %f1812, %f1811;
 	// end inline asm
-	ld.shared.v4.f32 	{%f1797, %f1798, %f1799, %f1800}, [%rd146];
+	ld.shared.v4.f32 	{%f1813, %f1814, %f1815, %f1816}, [%rd190];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r464, %f1798, %f1797;
+	cvt.rn.f16x2.f32 %r493, %f1814, %f1813;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r465, %f1800, %f1799;
+	cvt.rn.f16x2.f32 %r494, %f1816, %f1815;
 	// end inline asm
-	add.s32 	%r1275, %r1271, 2176;
-	add.s32 	%r1276, %r1275, %r1272;
-	cvt.u64.u32 	%rd147, %r1276;
-	add.s64 	%rd148, %rd79, %rd147;
-	add.s32 	%r1277, %r1275, %r77;
-	cvt.u64.u32 	%rd149, %r1277;
-	add.s64 	%rd150, %rd79, %rd149;
-	ld.shared.v4.f32 	{%f1801, %f1802, %f1803, %f1804}, [%rd148];
+	add.s32 	%r1305, %r1300, 2176;
+	add.s32 	%r1306, %r1305, %r1301;
+	cvt.u64.u32 	%rd191, %r1306;
+	add.s64 	%rd192, %rd122, %rd191;
+	add.s32 	%r1307, %r1305, %r1303;
+	cvt.u64.u32 	%rd193, %r1307;
+	add.s64 	%rd194, %rd122, %rd193;
+	ld.shared.v4.f32 	{%f1817, %f1818, %f1819, %f1820}, [%rd192];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r466, %f1802, %f1801;
+	cvt.rn.f16x2.f32 %r495, %f1818, %f1817;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r467, %f1804, %f1803;
+	cvt.rn.f16x2.f32 %r496, %f1820, %f1819;
 	// end inline asm
-	ld.shared.v4.f32 	{%f1805, %f1806, %f1807, %f1808}, [%rd150];
+	ld.shared.v4.f32 	{%f1821, %f1822, %f1823, %f1824}, [%rd194];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r468, %f1806, %f1805;
+	cvt.rn.f16x2.f32 %r497, %f1822, %f1821;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r469, %f1808, %f1807;
+	cvt.rn.f16x2.f32 %r498, %f1824, %f1823;
 	// end inline asm
-	add.s32 	%r1278, %r1271, 4352;
-	add.s32 	%r1279, %r1278, %r1272;
-	cvt.u64.u32 	%rd151, %r1279;
-	add.s64 	%rd152, %rd79, %rd151;
-	add.s32 	%r1280, %r1278, %r77;
-	cvt.u64.u32 	%rd153, %r1280;
-	add.s64 	%rd154, %rd79, %rd153;
-	ld.shared.v4.f32 	{%f1809, %f1810, %f1811, %f1812}, [%rd152];
+	add.s32 	%r1308, %r1300, 4352;
+	add.s32 	%r1309, %r1308, %r1301;
+	cvt.u64.u32 	%rd195, %r1309;
+	add.s64 	%rd196, %rd122, %rd195;
+	add.s32 	%r1310, %r1308, %r1303;
+	cvt.u64.u32 	%rd197, %r1310;
+	add.s64 	%rd198, %rd122, %rd197;
+	ld.shared.v4.f32 	{%f1825, %f1826, %f1827, %f1828}, [%rd196];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r470, %f1810, %f1809;
+	cvt.rn.f16x2.f32 %r499, %f1826, %f1825;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r471, %f1812, %f1811;
+	cvt.rn.f16x2.f32 %r500, %f1828, %f1827;
 	// end inline asm
-	ld.shared.v4.f32 	{%f1813, %f1814, %f1815, %f1816}, [%rd154];
+	ld.shared.v4.f32 	{%f1829, %f1830, %f1831, %f1832}, [%rd198];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r472, %f1814, %f1813;
+	cvt.rn.f16x2.f32 %r501, %f1830, %f1829;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r473, %f1816, %f1815;
+	cvt.rn.f16x2.f32 %r502, %f1832, %f1831;
 	// end inline asm
-	add.s32 	%r1281, %r1271, 6528;
-	add.s32 	%r1282, %r1281, %r1272;
-	cvt.u64.u32 	%rd155, %r1282;
-	add.s64 	%rd156, %rd79, %rd155;
-	add.s32 	%r1283, %r1281, %r77;
-	cvt.u64.u32 	%rd157, %r1283;
-	add.s64 	%rd158, %rd79, %rd157;
-	ld.shared.v4.f32 	{%f1817, %f1818, %f1819, %f1820}, [%rd156];
+	add.s32 	%r1311, %r1300, 6528;
+	add.s32 	%r1312, %r1311, %r1301;
+	cvt.u64.u32 	%rd199, %r1312;
+	add.s64 	%rd200, %rd122, %rd199;
+	add.s32 	%r1313, %r1311, %r1303;
+	cvt.u64.u32 	%rd201, %r1313;
+	add.s64 	%rd202, %rd122, %rd201;
+	ld.shared.v4.f32 	{%f1833, %f1834, %f1835, %f1836}, [%rd200];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r474, %f1818, %f1817;
+	cvt.rn.f16x2.f32 %r503, %f1834, %f1833;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r475, %f1820, %f1819;
+	cvt.rn.f16x2.f32 %r504, %f1836, %f1835;
 	// end inline asm
-	ld.shared.v4.f32 	{%f1821, %f1822, %f1823, %f1824}, [%rd158];
+	ld.shared.v4.f32 	{%f1837, %f1838, %f1839, %f1840}, [%rd202];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r476, %f1822, %f1821;
+	cvt.rn.f16x2.f32 %r505, %f1838, %f1837;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r477, %f1824, %f1823;
+	cvt.rn.f16x2.f32 %r506, %f1840, %f1839;
 	// end inline asm
-	or.b32  	%r1284, %r1270, %r78;
-	cvt.u64.u32 	%rd159, %r1284;
-	add.s64 	%rd160, %rd79, %rd159;
-	ld.shared.v4.u32 	{%r1285, %r1286, %r1287, %r1288}, [%rd160];
+	or.b32  	%r1314, %r1299, %r119;
+	cvt.u64.u32 	%rd203, %r1314;
+	add.s64 	%rd204, %rd122, %rd203;
+	ld.shared.v4.u32 	{%r1315, %r1316, %r1317, %r1318}, [%rd204];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r462,%r466,%r463,%r467}, {%r1285,%r1286}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r491,%r495,%r492,%r496}, {%r1315,%r1316}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r470,%r474,%r471,%r475}, {%r1285,%r1286}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r499,%r503,%r500,%r504}, {%r1315,%r1316}, {%f777,%f778,%f779,%f780};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r464,%r468,%r465,%r469}, {%r1287,%r1288}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r493,%r497,%r494,%r498}, {%r1317,%r1318}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r472,%r476,%r473,%r477}, {%r1287,%r1288}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r501,%r505,%r502,%r506}, {%r1317,%r1318}, {%f777,%f778,%f779,%f780};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1289, %r1290, %r1291, %r1292}, [%rd160+1024];
+	ld.shared.v4.u32 	{%r1319, %r1320, %r1321, %r1322}, [%rd204+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r462,%r466,%r463,%r467}, {%r1289,%r1290}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r491,%r495,%r492,%r496}, {%r1319,%r1320}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r470,%r474,%r471,%r475}, {%r1289,%r1290}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r499,%r503,%r500,%r504}, {%r1319,%r1320}, {%f809,%f810,%f811,%f812};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r464,%r468,%r465,%r469}, {%r1291,%r1292}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r493,%r497,%r494,%r498}, {%r1321,%r1322}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r472,%r476,%r473,%r477}, {%r1291,%r1292}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r501,%r505,%r502,%r506}, {%r1321,%r1322}, {%f809,%f810,%f811,%f812};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1293, %r1294, %r1295, %r1296}, [%rd160+2048];
+	ld.shared.v4.u32 	{%r1323, %r1324, %r1325, %r1326}, [%rd204+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r462,%r466,%r463,%r467}, {%r1293,%r1294}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r491,%r495,%r492,%r496}, {%r1323,%r1324}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r470,%r474,%r471,%r475}, {%r1293,%r1294}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r499,%r503,%r500,%r504}, {%r1323,%r1324}, {%f841,%f842,%f843,%f844};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r464,%r468,%r465,%r469}, {%r1295,%r1296}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r493,%r497,%r494,%r498}, {%r1325,%r1326}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r472,%r476,%r473,%r477}, {%r1295,%r1296}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r501,%r505,%r502,%r506}, {%r1325,%r1326}, {%f841,%f842,%f843,%f844};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1297, %r1298, %r1299, %r1300}, [%rd160+3072];
+	ld.shared.v4.u32 	{%r1327, %r1328, %r1329, %r1330}, [%rd204+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r462,%r466,%r463,%r467}, {%r1297,%r1298}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r491,%r495,%r492,%r496}, {%r1327,%r1328}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r470,%r474,%r471,%r475}, {%r1297,%r1298}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r499,%r503,%r500,%r504}, {%r1327,%r1328}, {%f873,%f874,%f875,%f876};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r464,%r468,%r465,%r469}, {%r1299,%r1300}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r493,%r497,%r494,%r498}, {%r1329,%r1330}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r472,%r476,%r473,%r477}, {%r1299,%r1300}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r501,%r505,%r502,%r506}, {%r1329,%r1330}, {%f873,%f874,%f875,%f876};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1301, %r1302, %r1303, %r1304}, [%rd160+4096];
+	ld.shared.v4.u32 	{%r1331, %r1332, %r1333, %r1334}, [%rd204+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r462,%r466,%r463,%r467}, {%r1301,%r1302}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r491,%r495,%r492,%r496}, {%r1331,%r1332}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r470,%r474,%r471,%r475}, {%r1301,%r1302}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r499,%r503,%r500,%r504}, {%r1331,%r1332}, {%f905,%f906,%f907,%f908};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r464,%r468,%r465,%r469}, {%r1303,%r1304}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r493,%r497,%r494,%r498}, {%r1333,%r1334}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r472,%r476,%r473,%r477}, {%r1303,%r1304}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r501,%r505,%r502,%r506}, {%r1333,%r1334}, {%f905,%f906,%f907,%f908};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1305, %r1306, %r1307, %r1308}, [%rd160+5120];
+	ld.shared.v4.u32 	{%r1335, %r1336, %r1337, %r1338}, [%rd204+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r462,%r466,%r463,%r467}, {%r1305,%r1306}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r491,%r495,%r492,%r496}, {%r1335,%r1336}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r470,%r474,%r471,%r475}, {%r1305,%r1306}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r499,%r503,%r500,%r504}, {%r1335,%r1336}, {%f937,%f938,%f939,%f940};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r464,%r468,%r465,%r469}, {%r1307,%r1308}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r493,%r497,%r494,%r498}, {%r1337,%r1338}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r472,%r476,%r473,%r477}, {%r1307,%r1308}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r501,%r505,%r502,%r506}, {%r1337,%r1338}, {%f937,%f938,%f939,%f940};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1309, %r1310, %r1311, %r1312}, [%rd160+6144];
+	ld.shared.v4.u32 	{%r1339, %r1340, %r1341, %r1342}, [%rd204+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r462,%r466,%r463,%r467}, {%r1309,%r1310}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r491,%r495,%r492,%r496}, {%r1339,%r1340}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r470,%r474,%r471,%r475}, {%r1309,%r1310}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r499,%r503,%r500,%r504}, {%r1339,%r1340}, {%f969,%f970,%f971,%f972};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r464,%r468,%r465,%r469}, {%r1311,%r1312}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r493,%r497,%r494,%r498}, {%r1341,%r1342}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r472,%r476,%r473,%r477}, {%r1311,%r1312}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r501,%r505,%r502,%r506}, {%r1341,%r1342}, {%f969,%f970,%f971,%f972};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1313, %r1314, %r1315, %r1316}, [%rd160+7168];
+	ld.shared.v4.u32 	{%r1343, %r1344, %r1345, %r1346}, [%rd204+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r462,%r466,%r463,%r467}, {%r1313,%r1314}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r491,%r495,%r492,%r496}, {%r1343,%r1344}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r470,%r474,%r471,%r475}, {%r1313,%r1314}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r499,%r503,%r500,%r504}, {%r1343,%r1344}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r464,%r468,%r465,%r469}, {%r1315,%r1316}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r493,%r497,%r494,%r498}, {%r1345,%r1346}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r472,%r476,%r473,%r477}, {%r1315,%r1316}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r501,%r505,%r502,%r506}, {%r1345,%r1346}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1317, %r1318, %r1319, %r1320}, [%rd160+8192];
+	ld.shared.v4.u32 	{%r1347, %r1348, %r1349, %r1350}, [%rd204+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r462,%r466,%r463,%r467}, {%r1317,%r1318}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r491,%r495,%r492,%r496}, {%r1347,%r1348}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r470,%r474,%r471,%r475}, {%r1317,%r1318}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r499,%r503,%r500,%r504}, {%r1347,%r1348}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r464,%r468,%r465,%r469}, {%r1319,%r1320}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r493,%r497,%r494,%r498}, {%r1349,%r1350}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r472,%r476,%r473,%r477}, {%r1319,%r1320}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r501,%r505,%r502,%r506}, {%r1349,%r1350}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1321, %r1322, %r1323, %r1324}, [%rd160+9216];
+	ld.shared.v4.u32 	{%r1351, %r1352, %r1353, %r1354}, [%rd204+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r462,%r466,%r463,%r467}, {%r1321,%r1322}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r491,%r495,%r492,%r496}, {%r1351,%r1352}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r470,%r474,%r471,%r475}, {%r1321,%r1322}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r499,%r503,%r500,%r504}, {%r1351,%r1352}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r464,%r468,%r465,%r469}, {%r1323,%r1324}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r493,%r497,%r494,%r498}, {%r1353,%r1354}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r472,%r476,%r473,%r477}, {%r1323,%r1324}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r501,%r505,%r502,%r506}, {%r1353,%r1354}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1325, %r1326, %r1327, %r1328}, [%rd160+10240];
+	ld.shared.v4.u32 	{%r1355, %r1356, %r1357, %r1358}, [%rd204+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r462,%r466,%r463,%r467}, {%r1325,%r1326}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r491,%r495,%r492,%r496}, {%r1355,%r1356}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r470,%r474,%r471,%r475}, {%r1325,%r1326}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r499,%r503,%r500,%r504}, {%r1355,%r1356}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r464,%r468,%r465,%r469}, {%r1327,%r1328}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r493,%r497,%r494,%r498}, {%r1357,%r1358}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r472,%r476,%r473,%r477}, {%r1327,%r1328}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r501,%r505,%r502,%r506}, {%r1357,%r1358}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1329, %r1330, %r1331, %r1332}, [%rd160+11264];
+	ld.shared.v4.u32 	{%r1359, %r1360, %r1361, %r1362}, [%rd204+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r462,%r466,%r463,%r467}, {%r1329,%r1330}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r491,%r495,%r492,%r496}, {%r1359,%r1360}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r470,%r474,%r471,%r475}, {%r1329,%r1330}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r499,%r503,%r500,%r504}, {%r1359,%r1360}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r464,%r468,%r465,%r469}, {%r1331,%r1332}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r493,%r497,%r494,%r498}, {%r1361,%r1362}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r472,%r476,%r473,%r477}, {%r1331,%r1332}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r501,%r505,%r502,%r506}, {%r1361,%r1362}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1333, %r1334, %r1335, %r1336}, [%rd160+12288];
+	ld.shared.v4.u32 	{%r1363, %r1364, %r1365, %r1366}, [%rd204+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r462,%r466,%r463,%r467}, {%r1333,%r1334}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r491,%r495,%r492,%r496}, {%r1363,%r1364}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r470,%r474,%r471,%r475}, {%r1333,%r1334}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r499,%r503,%r500,%r504}, {%r1363,%r1364}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r464,%r468,%r465,%r469}, {%r1335,%r1336}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r493,%r497,%r494,%r498}, {%r1365,%r1366}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r472,%r476,%r473,%r477}, {%r1335,%r1336}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r501,%r505,%r502,%r506}, {%r1365,%r1366}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1337, %r1338, %r1339, %r1340}, [%rd160+13312];
+	ld.shared.v4.u32 	{%r1367, %r1368, %r1369, %r1370}, [%rd204+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r462,%r466,%r463,%r467}, {%r1337,%r1338}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r491,%r495,%r492,%r496}, {%r1367,%r1368}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r470,%r474,%r471,%r475}, {%r1337,%r1338}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r499,%r503,%r500,%r504}, {%r1367,%r1368}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r464,%r468,%r465,%r469}, {%r1339,%r1340}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r493,%r497,%r494,%r498}, {%r1369,%r1370}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r472,%r476,%r473,%r477}, {%r1339,%r1340}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r501,%r505,%r502,%r506}, {%r1369,%r1370}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1341, %r1342, %r1343, %r1344}, [%rd160+14336];
+	ld.shared.v4.u32 	{%r1371, %r1372, %r1373, %r1374}, [%rd204+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r462,%r466,%r463,%r467}, {%r1341,%r1342}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r491,%r495,%r492,%r496}, {%r1371,%r1372}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r470,%r474,%r471,%r475}, {%r1341,%r1342}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r499,%r503,%r500,%r504}, {%r1371,%r1372}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r464,%r468,%r465,%r469}, {%r1343,%r1344}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r493,%r497,%r494,%r498}, {%r1373,%r1374}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r472,%r476,%r473,%r477}, {%r1343,%r1344}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r501,%r505,%r502,%r506}, {%r1373,%r1374}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1345, %r1346, %r1347, %r1348}, [%rd160+15360];
+	ld.shared.v4.u32 	{%r1375, %r1376, %r1377, %r1378}, [%rd204+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1233,%f1234,%f1235,%f1236}, {%r462,%r466,%r463,%r467}, {%r1345,%r1346}, {%f1233,%f1234,%f1235,%f1236};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1249,%f1250,%f1251,%f1252}, {%r491,%r495,%r492,%r496}, {%r1375,%r1376}, {%f1249,%f1250,%f1251,%f1252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1241,%f1242,%f1243,%f1244}, {%r470,%r474,%r471,%r475}, {%r1345,%r1346}, {%f1241,%f1242,%f1243,%f1244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1257,%f1258,%f1259,%f1260}, {%r499,%r503,%r500,%r504}, {%r1375,%r1376}, {%f1257,%f1258,%f1259,%f1260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1233,%f1234,%f1235,%f1236}, {%r464,%r468,%r465,%r469}, {%r1347,%r1348}, {%f1233,%f1234,%f1235,%f1236};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1249,%f1250,%f1251,%f1252}, {%r493,%r497,%r494,%r498}, {%r1377,%r1378}, {%f1249,%f1250,%f1251,%f1252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1241,%f1242,%f1243,%f1244}, {%r472,%r476,%r473,%r477}, {%r1347,%r1348}, {%f1241,%f1242,%f1243,%f1244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1257,%f1258,%f1259,%f1260}, {%r501,%r505,%r502,%r506}, {%r1377,%r1378}, {%f1257,%f1258,%f1259,%f1260};
 	// end inline asm
-	add.s32 	%r1349, %r1271, %r79;
-	cvt.u64.u32 	%rd161, %r1349;
-	add.s64 	%rd162, %rd79, %rd161;
-	add.s32 	%r1350, %r1271, %r80;
-	cvt.u64.u32 	%rd163, %r1350;
-	add.s64 	%rd164, %rd79, %rd163;
-	ld.shared.v4.f32 	{%f1825, %f1826, %f1827, %f1828}, [%rd162];
+	or.b32  	%r1379, %r1301, 128;
+	add.s32 	%r1380, %r1300, %r1379;
+	cvt.u64.u32 	%rd205, %r1380;
+	add.s64 	%rd206, %rd122, %rd205;
+	or.b32  	%r1381, %r1301, 144;
+	add.s32 	%r1382, %r1300, %r1381;
+	cvt.u64.u32 	%rd207, %r1382;
+	add.s64 	%rd208, %rd122, %rd207;
+	ld.shared.v4.f32 	{%f1841, %f1842, %f1843, %f1844}, [%rd206];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r862, %f1826, %f1825;
+	cvt.rn.f16x2.f32 %r891, %f1842, %f1841;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r863, %f1828, %f1827;
+	cvt.rn.f16x2.f32 %r892, %f1844, %f1843;
 	// end inline asm
-	ld.shared.v4.f32 	{%f1829, %f1830, %f1831, %f1832}, [%rd164];
+	ld.shared.v4.f32 	{%f1845, %f1846, %f1847, %f1848}, [%rd208];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r864, %f1830, %f1829;
+	cvt.rn.f16x2.f32 %r893, %f1846, %f1845;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r865, %f1832, %f1831;
+	cvt.rn.f16x2.f32 %r894, %f1848, %f1847;
 	// end inline asm
-	add.s32 	%r1351, %r1275, %r79;
-	cvt.u64.u32 	%rd165, %r1351;
-	add.s64 	%rd166, %rd79, %rd165;
-	add.s32 	%r1352, %r1275, %r80;
-	cvt.u64.u32 	%rd167, %r1352;
-	add.s64 	%rd168, %rd79, %rd167;
-	ld.shared.v4.f32 	{%f1833, %f1834, %f1835, %f1836}, [%rd166];
+	add.s32 	%r1383, %r1305, %r1379;
+	cvt.u64.u32 	%rd209, %r1383;
+	add.s64 	%rd210, %rd122, %rd209;
+	add.s32 	%r1384, %r1305, %r1381;
+	cvt.u64.u32 	%rd211, %r1384;
+	add.s64 	%rd212, %rd122, %rd211;
+	ld.shared.v4.f32 	{%f1849, %f1850, %f1851, %f1852}, [%rd210];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r866, %f1834, %f1833;
+	cvt.rn.f16x2.f32 %r895, %f1850, %f1849;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r867, %f1836, %f1835;
+	cvt.rn.f16x2.f32 %r896, %f1852, %f1851;
 	// end inline asm
-	ld.shared.v4.f32 	{%f1837, %f1838, %f1839, %f1840}, [%rd168];
+	ld.shared.v4.f32 	{%f1853, %f1854, %f1855, %f1856}, [%rd212];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r868, %f1838, %f1837;
+	cvt.rn.f16x2.f32 %r897, %f1854, %f1853;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r869, %f1840, %f1839;
+	cvt.rn.f16x2.f32 %r898, %f1856, %f1855;
 	// end inline asm
-	add.s32 	%r1353, %r1278, %r79;
-	cvt.u64.u32 	%rd169, %r1353;
-	add.s64 	%rd170, %rd79, %rd169;
-	add.s32 	%r1354, %r1278, %r80;
-	cvt.u64.u32 	%rd171, %r1354;
-	add.s64 	%rd172, %rd79, %rd171;
-	ld.shared.v4.f32 	{%f1841, %f1842, %f1843, %f1844}, [%rd170];
+	add.s32 	%r1385, %r1308, %r1379;
+	cvt.u64.u32 	%rd213, %r1385;
+	add.s64 	%rd214, %rd122, %rd213;
+	add.s32 	%r1386, %r1308, %r1381;
+	cvt.u64.u32 	%rd215, %r1386;
+	add.s64 	%rd216, %rd122, %rd215;
+	ld.shared.v4.f32 	{%f1857, %f1858, %f1859, %f1860}, [%rd214];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r870, %f1842, %f1841;
+	cvt.rn.f16x2.f32 %r899, %f1858, %f1857;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r871, %f1844, %f1843;
+	cvt.rn.f16x2.f32 %r900, %f1860, %f1859;
 	// end inline asm
-	ld.shared.v4.f32 	{%f1845, %f1846, %f1847, %f1848}, [%rd172];
+	ld.shared.v4.f32 	{%f1861, %f1862, %f1863, %f1864}, [%rd216];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r872, %f1846, %f1845;
+	cvt.rn.f16x2.f32 %r901, %f1862, %f1861;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r873, %f1848, %f1847;
+	cvt.rn.f16x2.f32 %r902, %f1864, %f1863;
 	// end inline asm
-	add.s32 	%r1355, %r1281, %r79;
-	cvt.u64.u32 	%rd173, %r1355;
-	add.s64 	%rd174, %rd79, %rd173;
-	add.s32 	%r1356, %r1281, %r80;
-	cvt.u64.u32 	%rd175, %r1356;
-	add.s64 	%rd176, %rd79, %rd175;
-	ld.shared.v4.f32 	{%f1849, %f1850, %f1851, %f1852}, [%rd174];
+	add.s32 	%r1387, %r1311, %r1379;
+	cvt.u64.u32 	%rd217, %r1387;
+	add.s64 	%rd218, %rd122, %rd217;
+	add.s32 	%r1388, %r1311, %r1381;
+	cvt.u64.u32 	%rd219, %r1388;
+	add.s64 	%rd220, %rd122, %rd219;
+	ld.shared.v4.f32 	{%f1865, %f1866, %f1867, %f1868}, [%rd218];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r874, %f1850, %f1849;
+	cvt.rn.f16x2.f32 %r903, %f1866, %f1865;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r875, %f1852, %f1851;
+	cvt.rn.f16x2.f32 %r904, %f1868, %f1867;
 	// end inline asm
-	ld.shared.v4.f32 	{%f1853, %f1854, %f1855, %f1856}, [%rd176];
+	ld.shared.v4.f32 	{%f1869, %f1870, %f1871, %f1872}, [%rd220];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r876, %f1854, %f1853;
+	cvt.rn.f16x2.f32 %r905, %f1870, %f1869;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r877, %f1856, %f1855;
+	cvt.rn.f16x2.f32 %r906, %f1872, %f1871;
 	// end inline asm
-	or.b32  	%r1357, %r1270, %r81;
-	cvt.u64.u32 	%rd177, %r1357;
-	add.s64 	%rd178, %rd79, %rd177;
-	ld.shared.v4.u32 	{%r1358, %r1359, %r1360, %r1361}, [%rd178];
+	or.b32  	%r1389, %r1299, %r120;
+	cvt.u64.u32 	%rd221, %r1389;
+	add.s64 	%rd222, %rd122, %rd221;
+	ld.shared.v4.u32 	{%r1390, %r1391, %r1392, %r1393}, [%rd222];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r862,%r866,%r863,%r867}, {%r1358,%r1359}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r891,%r895,%r892,%r896}, {%r1390,%r1391}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r870,%r874,%r871,%r875}, {%r1358,%r1359}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r899,%r903,%r900,%r904}, {%r1390,%r1391}, {%f777,%f778,%f779,%f780};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r864,%r868,%r865,%r869}, {%r1360,%r1361}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r893,%r897,%r894,%r898}, {%r1392,%r1393}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r872,%r876,%r873,%r877}, {%r1360,%r1361}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r901,%r905,%r902,%r906}, {%r1392,%r1393}, {%f777,%f778,%f779,%f780};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1362, %r1363, %r1364, %r1365}, [%rd178+1024];
+	ld.shared.v4.u32 	{%r1394, %r1395, %r1396, %r1397}, [%rd222+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r862,%r866,%r863,%r867}, {%r1362,%r1363}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r891,%r895,%r892,%r896}, {%r1394,%r1395}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r870,%r874,%r871,%r875}, {%r1362,%r1363}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r899,%r903,%r900,%r904}, {%r1394,%r1395}, {%f809,%f810,%f811,%f812};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r864,%r868,%r865,%r869}, {%r1364,%r1365}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r893,%r897,%r894,%r898}, {%r1396,%r1397}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r872,%r876,%r873,%r877}, {%r1364,%r1365}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r901,%r905,%r902,%r906}, {%r1396,%r1397}, {%f809,%f810,%f811,%f812};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1366, %r1367, %r1368, %r1369}, [%rd178+2048];
+	ld.shared.v4.u32 	{%r1398, %r1399, %r1400, %r1401}, [%rd222+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r862,%r866,%r863,%r867}, {%r1366,%r1367}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r891,%r895,%r892,%r896}, {%r1398,%r1399}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r870,%r874,%r871,%r875}, {%r1366,%r1367}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r899,%r903,%r900,%r904}, {%r1398,%r1399}, {%f841,%f842,%f843,%f844};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r864,%r868,%r865,%r869}, {%r1368,%r1369}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r893,%r897,%r894,%r898}, {%r1400,%r1401}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r872,%r876,%r873,%r877}, {%r1368,%r1369}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r901,%r905,%r902,%r906}, {%r1400,%r1401}, {%f841,%f842,%f843,%f844};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1370, %r1371, %r1372, %r1373}, [%rd178+3072];
+	ld.shared.v4.u32 	{%r1402, %r1403, %r1404, %r1405}, [%rd222+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r862,%r866,%r863,%r867}, {%r1370,%r1371}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r891,%r895,%r892,%r896}, {%r1402,%r1403}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r870,%r874,%r871,%r875}, {%r1370,%r1371}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r899,%r903,%r900,%r904}, {%r1402,%r1403}, {%f873,%f874,%f875,%f876};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r864,%r868,%r865,%r869}, {%r1372,%r1373}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r893,%r897,%r894,%r898}, {%r1404,%r1405}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r872,%r876,%r873,%r877}, {%r1372,%r1373}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r901,%r905,%r902,%r906}, {%r1404,%r1405}, {%f873,%f874,%f875,%f876};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1374, %r1375, %r1376, %r1377}, [%rd178+4096];
+	ld.shared.v4.u32 	{%r1406, %r1407, %r1408, %r1409}, [%rd222+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r862,%r866,%r863,%r867}, {%r1374,%r1375}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r891,%r895,%r892,%r896}, {%r1406,%r1407}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r870,%r874,%r871,%r875}, {%r1374,%r1375}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r899,%r903,%r900,%r904}, {%r1406,%r1407}, {%f905,%f906,%f907,%f908};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r864,%r868,%r865,%r869}, {%r1376,%r1377}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r893,%r897,%r894,%r898}, {%r1408,%r1409}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r872,%r876,%r873,%r877}, {%r1376,%r1377}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r901,%r905,%r902,%r906}, {%r1408,%r1409}, {%f905,%f906,%f907,%f908};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1378, %r1379, %r1380, %r1381}, [%rd178+5120];
+	ld.shared.v4.u32 	{%r1410, %r1411, %r1412, %r1413}, [%rd222+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r862,%r866,%r863,%r867}, {%r1378,%r1379}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r891,%r895,%r892,%r896}, {%r1410,%r1411}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r870,%r874,%r871,%r875}, {%r1378,%r1379}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r899,%r903,%r900,%r904}, {%r1410,%r1411}, {%f937,%f938,%f939,%f940};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r864,%r868,%r865,%r869}, {%r1380,%r1381}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r893,%r897,%r894,%r898}, {%r1412,%r1413}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r872,%r876,%r873,%r877}, {%r1380,%r1381}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r901,%r905,%r902,%r906}, {%r1412,%r1413}, {%f937,%f938,%f939,%f940};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1382, %r1383, %r1384, %r1385}, [%rd178+6144];
+	ld.shared.v4.u32 	{%r1414, %r1415, %r1416, %r1417}, [%rd222+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r862,%r866,%r863,%r867}, {%r1382,%r1383}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r891,%r895,%r892,%r896}, {%r1414,%r1415}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r870,%r874,%r871,%r875}, {%r1382,%r1383}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r899,%r903,%r900,%r904}, {%r1414,%r1415}, {%f969,%f970,%f971,%f972};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r864,%r868,%r865,%r869}, {%r1384,%r1385}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r893,%r897,%r894,%r898}, {%r1416,%r1417}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r872,%r876,%r873,%r877}, {%r1384,%r1385}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r901,%r905,%r902,%r906}, {%r1416,%r1417}, {%f969,%f970,%f971,%f972};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1386, %r1387, %r1388, %r1389}, [%rd178+7168];
+	ld.shared.v4.u32 	{%r1418, %r1419, %r1420, %r1421}, [%rd222+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r862,%r866,%r863,%r867}, {%r1386,%r1387}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r891,%r895,%r892,%r896}, {%r1418,%r1419}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r870,%r874,%r871,%r875}, {%r1386,%r1387}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r899,%r903,%r900,%r904}, {%r1418,%r1419}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r864,%r868,%r865,%r869}, {%r1388,%r1389}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r893,%r897,%r894,%r898}, {%r1420,%r1421}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r872,%r876,%r873,%r877}, {%r1388,%r1389}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r901,%r905,%r902,%r906}, {%r1420,%r1421}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1390, %r1391, %r1392, %r1393}, [%rd178+8192];
+	ld.shared.v4.u32 	{%r1422, %r1423, %r1424, %r1425}, [%rd222+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r862,%r866,%r863,%r867}, {%r1390,%r1391}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r891,%r895,%r892,%r896}, {%r1422,%r1423}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r870,%r874,%r871,%r875}, {%r1390,%r1391}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r899,%r903,%r900,%r904}, {%r1422,%r1423}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r864,%r868,%r865,%r869}, {%r1392,%r1393}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r893,%r897,%r894,%r898}, {%r1424,%r1425}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r872,%r876,%r873,%r877}, {%r1392,%r1393}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r901,%r905,%r902,%r906}, {%r1424,%r1425}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1394, %r1395, %r1396, %r1397}, [%rd178+9216];
+	ld.shared.v4.u32 	{%r1426, %r1427, %r1428, %r1429}, [%rd222+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r862,%r866,%r863,%r867}, {%r1394,%r1395}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r891,%r895,%r892,%r896}, {%r1426,%r1427}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r870,%r874,%r871,%r875}, {%r1394,%r1395}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r899,%r903,%r900,%r904}, {%r1426,%r1427}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r864,%r868,%r865,%r869}, {%r1396,%r1397}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r893,%r897,%r894,%r898}, {%r1428,%r1429}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r872,%r876,%r873,%r877}, {%r1396,%r1397}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r901,%r905,%r902,%r906}, {%r1428,%r1429}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1398, %r1399, %r1400, %r1401}, [%rd178+10240];
+	ld.shared.v4.u32 	{%r1430, %r1431, %r1432, %r1433}, [%rd222+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r862,%r866,%r863,%r867}, {%r1398,%r1399}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r891,%r895,%r892,%r896}, {%r1430,%r1431}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r870,%r874,%r871,%r875}, {%r1398,%r1399}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r899,%r903,%r900,%r904}, {%r1430,%r1431}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r864,%r868,%r865,%r869}, {%r1400,%r1401}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r893,%r897,%r894,%r898}, {%r1432,%r1433}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r872,%r876,%r873,%r877}, {%r1400,%r1401}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r901,%r905,%r902,%r906}, {%r1432,%r1433}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1402, %r1403, %r1404, %r1405}, [%rd178+11264];
+	ld.shared.v4.u32 	{%r1434, %r1435, %r1436, %r1437}, [%rd222+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r862,%r866,%r863,%r867}, {%r1402,%r1403}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r891,%r895,%r892,%r896}, {%r1434,%r1435}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r870,%r874,%r871,%r875}, {%r1402,%r1403}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r899,%r903,%r900,%r904}, {%r1434,%r1435}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r864,%r868,%r865,%r869}, {%r1404,%r1405}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r893,%r897,%r894,%r898}, {%r1436,%r1437}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r872,%r876,%r873,%r877}, {%r1404,%r1405}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r901,%r905,%r902,%r906}, {%r1436,%r1437}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1406, %r1407, %r1408, %r1409}, [%rd178+12288];
+	ld.shared.v4.u32 	{%r1438, %r1439, %r1440, %r1441}, [%rd222+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r862,%r866,%r863,%r867}, {%r1406,%r1407}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r891,%r895,%r892,%r896}, {%r1438,%r1439}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r870,%r874,%r871,%r875}, {%r1406,%r1407}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r899,%r903,%r900,%r904}, {%r1438,%r1439}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r864,%r868,%r865,%r869}, {%r1408,%r1409}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r893,%r897,%r894,%r898}, {%r1440,%r1441}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r872,%r876,%r873,%r877}, {%r1408,%r1409}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r901,%r905,%r902,%r906}, {%r1440,%r1441}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1410, %r1411, %r1412, %r1413}, [%rd178+13312];
+	ld.shared.v4.u32 	{%r1442, %r1443, %r1444, %r1445}, [%rd222+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r862,%r866,%r863,%r867}, {%r1410,%r1411}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r891,%r895,%r892,%r896}, {%r1442,%r1443}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r870,%r874,%r871,%r875}, {%r1410,%r1411}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r899,%r903,%r900,%r904}, {%r1442,%r1443}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r864,%r868,%r865,%r869}, {%r1412,%r1413}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r893,%r897,%r894,%r898}, {%r1444,%r1445}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r872,%r876,%r873,%r877}, {%r1412,%r1413}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r901,%r905,%r902,%r906}, {%r1444,%r1445}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1414, %r1415, %r1416, %r1417}, [%rd178+14336];
+	ld.shared.v4.u32 	{%r1446, %r1447, %r1448, %r1449}, [%rd222+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r862,%r866,%r863,%r867}, {%r1414,%r1415}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r891,%r895,%r892,%r896}, {%r1446,%r1447}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r870,%r874,%r871,%r875}, {%r1414,%r1415}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r899,%r903,%r900,%r904}, {%r1446,%r1447}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r864,%r868,%r865,%r869}, {%r1416,%r1417}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r893,%r897,%r894,%r898}, {%r1448,%r1449}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r872,%r876,%r873,%r877}, {%r1416,%r1417}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r901,%r905,%r902,%r906}, {%r1448,%r1449}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1418, %r1419, %r1420, %r1421}, [%rd178+15360];
+	ld.shared.v4.u32 	{%r1450, %r1451, %r1452, %r1453}, [%rd222+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1233,%f1234,%f1235,%f1236}, {%r862,%r866,%r863,%r867}, {%r1418,%r1419}, {%f1233,%f1234,%f1235,%f1236};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1249,%f1250,%f1251,%f1252}, {%r891,%r895,%r892,%r896}, {%r1450,%r1451}, {%f1249,%f1250,%f1251,%f1252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1241,%f1242,%f1243,%f1244}, {%r870,%r874,%r871,%r875}, {%r1418,%r1419}, {%f1241,%f1242,%f1243,%f1244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1257,%f1258,%f1259,%f1260}, {%r899,%r903,%r900,%r904}, {%r1450,%r1451}, {%f1257,%f1258,%f1259,%f1260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1233,%f1234,%f1235,%f1236}, {%r864,%r868,%r865,%r869}, {%r1420,%r1421}, {%f1233,%f1234,%f1235,%f1236};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1249,%f1250,%f1251,%f1252}, {%r893,%r897,%r894,%r898}, {%r1452,%r1453}, {%f1249,%f1250,%f1251,%f1252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1241,%f1242,%f1243,%f1244}, {%r872,%r876,%r873,%r877}, {%r1420,%r1421}, {%f1241,%f1242,%f1243,%f1244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1257,%f1258,%f1259,%f1260}, {%r901,%r905,%r902,%r906}, {%r1452,%r1453}, {%f1257,%f1258,%f1259,%f1260};
 	// end inline asm
-	add.s32 	%r1550, %r1550, 1;
-	setp.lt.u32 	%p42, %r1550, %r49;
-	@%p42 bra 	$L__BB2_31;
+	add.s32 	%r1668, %r1668, 1;
+	setp.lt.u32 	%p57, %r1668, %r91;
+	@%p57 bra 	$L__BB2_59;
 
-$L__BB2_40:
-	mov.u32 	%r1534, %tid.x;
-	mov.u32 	%r1533, %ctaid.z;
-	and.b32  	%r1532, %r1534, 31;
-	shr.u32 	%r1531, %r1534, 5;
+$L__BB2_68:
+	mov.u32 	%r1632, %tid.x;
+	mov.u32 	%r1631, %ctaid.z;
+	ld.param.u64 	%rd437, [product128_param_0+72];
+	and.b32  	%r1630, %r1632, 31;
+	ld.param.u32 	%r1629, [product128_param_0+88];
+	shr.u32 	%r1628, %r1632, 5;
 	bar.sync 	0;
-	prmt.b32 	%r1425, %r1531, %r1532, 8452;
-	shl.b32 	%r1426, %r1425, 4;
-	cvt.u64.u32 	%rd34, %r1426;
-	add.s64 	%rd35, %rd79, %rd34;
-	shl.b32 	%r1427, %r1534, 1;
-	and.b32  	%r92, %r1427, 6;
-	add.s32 	%r93, %r92, %r8;
-	mul.lo.s32 	%r94, %r243, %r1533;
-	st.shared.v4.f32 	[%rd35], {%f753, %f754, %f755, %f756};
-	st.shared.v4.f32 	[%rd35+512], {%f785, %f786, %f787, %f788};
-	st.shared.v4.f32 	[%rd35+1024], {%f817, %f818, %f819, %f820};
-	st.shared.v4.f32 	[%rd35+1536], {%f849, %f850, %f851, %f852};
-	st.shared.v4.f32 	[%rd35+2048], {%f881, %f882, %f883, %f884};
-	st.shared.v4.f32 	[%rd35+2560], {%f913, %f914, %f915, %f916};
-	st.shared.v4.f32 	[%rd35+3072], {%f945, %f946, %f947, %f948};
-	st.shared.v4.f32 	[%rd35+3584], {%f977, %f978, %f979, %f980};
-	@%p5 bra 	$L__BB2_51;
+	prmt.b32 	%r1457, %r1628, %r1630, 8452;
+	shl.b32 	%r1458, %r1457, 4;
+	cvt.u64.u32 	%rd57, %r1458;
+	add.s64 	%rd58, %rd122, %rd57;
+	shl.b32 	%r1459, %r1632, 1;
+	and.b32  	%r1460, %r1459, 6;
+	add.s32 	%r131, %r1635, %r1460;
+	setp.eq.s32 	%p58, %r1629, 2;
+	setp.ne.s64 	%p59, %rd437, 0;
+	and.pred  	%p3, %p59, %p58;
+	mul.lo.s32 	%r132, %r251, %r1631;
+	st.shared.v4.f32 	[%rd58], {%f769, %f770, %f771, %f772};
+	st.shared.v4.f32 	[%rd58+512], {%f801, %f802, %f803, %f804};
+	st.shared.v4.f32 	[%rd58+1024], {%f833, %f834, %f835, %f836};
+	st.shared.v4.f32 	[%rd58+1536], {%f865, %f866, %f867, %f868};
+	st.shared.v4.f32 	[%rd58+2048], {%f897, %f898, %f899, %f900};
+	st.shared.v4.f32 	[%rd58+2560], {%f929, %f930, %f931, %f932};
+	st.shared.v4.f32 	[%rd58+3072], {%f961, %f962, %f963, %f964};
+	st.shared.v4.f32 	[%rd58+3584], {%f993, %f994, %f995, %f996};
+	@%p3 bra 	$L__BB2_91;
+	bra.uni 	$L__BB2_69;
 
-	mov.u32 	%r1552, 0;
-
-$L__BB2_42:
-	.pragma "nounroll";
-	shl.b32 	%r1430, %r1552, 5;
-	mul.wide.s32 	%rd180, %r1430, 16;
-	add.s64 	%rd36, %rd35, %rd180;
-	ld.shared.v4.f32 	{%f1857, %f1858, %f1859, %f1860}, [%rd36];
-	shl.b32 	%r1431, %r1552, 3;
-	add.s32 	%r96, %r93, %r1431;
-	setp.le.s32 	%p44, %r243, %r96;
-	setp.lt.s32 	%p45, %r1544, 1;
-	or.pred  	%p46, %p44, %p45;
-	@%p46 bra 	$L__BB2_44;
-
-	add.s32 	%r1432, %r96, %r94;
-	mad.lo.s32 	%r1433, %r1432, %r244, %r1543;
-	mul.f32 	%f1864, %f1857, 0f3D922278;
-	fma.rn.f32 	%f1865, %f1857, %f1864, 0f3FCC422A;
-	mul.f32 	%f1866, %f1857, %f1865;
-	setp.eq.s32 	%p47, %r245, 1;
-	selp.f32 	%f1867, %f1857, %f1866, %p47;
-	mul.f32 	%f1862, %f1867, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1861, %f1862;
-	// end inline asm
-	add.f32 	%f1868, %f1861, 0f3F800000;
-	div.approx.f32 	%f1869, %f1857, %f1868;
-	mul.f32 	%f1863, %f1859, %f1869;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs12, %f1863;
-	// end inline asm
-	mul.wide.u32 	%rd181, %r1433, 2;
-	add.s64 	%rd182, %rd3, %rd181;
-	st.global.u16 	[%rd182], %rs12;
-
-$L__BB2_44:
-	add.s32 	%r97, %r96, 1;
-	setp.le.s32 	%p49, %r243, %r97;
-	or.pred  	%p50, %p49, %p45;
-	@%p50 bra 	$L__BB2_46;
-
-	add.s32 	%r1434, %r97, %r94;
-	mad.lo.s32 	%r1435, %r1434, %r244, %r1543;
-	mul.f32 	%f1873, %f1858, 0f3D922278;
-	fma.rn.f32 	%f1874, %f1858, %f1873, 0f3FCC422A;
-	mul.f32 	%f1875, %f1858, %f1874;
-	setp.eq.s32 	%p51, %r245, 1;
-	selp.f32 	%f1876, %f1858, %f1875, %p51;
-	mul.f32 	%f1871, %f1876, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1870, %f1871;
-	// end inline asm
-	add.f32 	%f1877, %f1870, 0f3F800000;
-	div.approx.f32 	%f1878, %f1858, %f1877;
-	mul.f32 	%f1872, %f1860, %f1878;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs13, %f1872;
-	// end inline asm
-	mul.wide.u32 	%rd183, %r1435, 2;
-	add.s64 	%rd184, %rd3, %rd183;
-	st.global.u16 	[%rd184], %rs13;
-
-$L__BB2_46:
-	ld.shared.v4.f32 	{%f1879, %f1880, %f1881, %f1882}, [%rd36+512];
-	add.s32 	%r98, %r96, 8;
-	setp.le.s32 	%p53, %r243, %r98;
-	or.pred  	%p54, %p53, %p45;
-	@%p54 bra 	$L__BB2_48;
-
-	add.s32 	%r1438, %r98, %r94;
-	mad.lo.s32 	%r1439, %r1438, %r244, %r1543;
-	mul.f32 	%f1886, %f1879, 0f3D922278;
-	fma.rn.f32 	%f1887, %f1879, %f1886, 0f3FCC422A;
-	mul.f32 	%f1888, %f1879, %f1887;
-	setp.eq.s32 	%p55, %r245, 1;
-	selp.f32 	%f1889, %f1879, %f1888, %p55;
-	mul.f32 	%f1884, %f1889, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1883, %f1884;
-	// end inline asm
-	add.f32 	%f1890, %f1883, 0f3F800000;
-	div.approx.f32 	%f1891, %f1879, %f1890;
-	mul.f32 	%f1885, %f1881, %f1891;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs14, %f1885;
-	// end inline asm
-	mul.wide.u32 	%rd185, %r1439, 2;
-	add.s64 	%rd186, %rd3, %rd185;
-	st.global.u16 	[%rd186], %rs14;
-
-$L__BB2_48:
-	add.s32 	%r99, %r98, 1;
-	setp.le.s32 	%p57, %r243, %r99;
-	or.pred  	%p58, %p57, %p45;
-	@%p58 bra 	$L__BB2_50;
-
-	add.s32 	%r1440, %r99, %r94;
-	mad.lo.s32 	%r1441, %r1440, %r244, %r1543;
-	mul.f32 	%f1895, %f1880, 0f3D922278;
-	fma.rn.f32 	%f1896, %f1880, %f1895, 0f3FCC422A;
-	mul.f32 	%f1897, %f1880, %f1896;
-	setp.eq.s32 	%p59, %r245, 1;
-	selp.f32 	%f1898, %f1880, %f1897, %p59;
-	mul.f32 	%f1893, %f1898, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1892, %f1893;
-	// end inline asm
-	add.f32 	%f1899, %f1892, 0f3F800000;
-	div.approx.f32 	%f1900, %f1880, %f1899;
-	mul.f32 	%f1894, %f1882, %f1900;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs15, %f1894;
-	// end inline asm
-	mul.wide.u32 	%rd187, %r1441, 2;
-	add.s64 	%rd188, %rd3, %rd187;
-	st.global.u16 	[%rd188], %rs15;
-
-$L__BB2_50:
-	add.s32 	%r1552, %r1552, 2;
-	setp.eq.s32 	%p60, %r1552, 8;
-	@%p60 bra 	$L__BB2_65;
-	bra.uni 	$L__BB2_42;
-
-$L__BB2_51:
-	add.s32 	%r1443, %r92, %r94;
-	add.s32 	%r1444, %r1443, %r8;
-	add.s32 	%r1445, %r1444, 1;
-	mad.lo.s32 	%r1446, %r244, %r1445, %r1543;
-	add.s32 	%r1557, %r1446, 8;
-	mov.u32 	%r1558, 8;
-	shl.b32 	%r102, %r244, 4;
-	mad.lo.s32 	%r1447, %r244, %r1444, %r1543;
-	add.s32 	%r1556, %r1447, 8;
-	add.s32 	%r1448, %r1444, 9;
-	mad.lo.s32 	%r1555, %r244, %r1448, %r1543;
-	add.s32 	%r1449, %r1444, 8;
-	mad.lo.s32 	%r1553, %r244, %r1449, %r1543;
-	add.s64 	%rd299, %rd35, 512;
-	mov.u32 	%r1554, %r93;
-
-$L__BB2_52:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1901, %f1902, %f1903, %f1904}, [%rd299+-512];
-	setp.le.s32 	%p61, %r243, %r1554;
-	setp.lt.s32 	%p62, %r1544, 1;
-	or.pred  	%p63, %p61, %p62;
-	@%p63 bra 	$L__BB2_55;
-
-	setp.lt.s32 	%p64, %r1544, 9;
-	add.s32 	%r1450, %r1556, -8;
-	mul.wide.u32 	%rd191, %r1450, 4;
-	add.s64 	%rd192, %rd3, %rd191;
-	st.global.f32 	[%rd192], %f1901;
-	@%p64 bra 	$L__BB2_55;
-
-	mul.wide.u32 	%rd193, %r1556, 4;
-	add.s64 	%rd194, %rd3, %rd193;
-	st.global.f32 	[%rd194], %f1903;
-
-$L__BB2_55:
-	add.s32 	%r1451, %r1554, 1;
-	setp.le.s32 	%p66, %r243, %r1451;
-	or.pred  	%p67, %p66, %p62;
-	@%p67 bra 	$L__BB2_58;
-
-	setp.lt.s32 	%p68, %r1544, 9;
-	add.s32 	%r1452, %r1557, -8;
-	mul.wide.u32 	%rd195, %r1452, 4;
-	add.s64 	%rd196, %rd3, %rd195;
-	st.global.f32 	[%rd196], %f1902;
-	@%p68 bra 	$L__BB2_58;
-
-	mul.wide.u32 	%rd197, %r1557, 4;
-	add.s64 	%rd198, %rd3, %rd197;
-	st.global.f32 	[%rd198], %f1904;
-
-$L__BB2_58:
-	ld.shared.v4.f32 	{%f1905, %f1906, %f1907, %f1908}, [%rd299];
-	add.s32 	%r1453, %r1554, 8;
-	setp.le.s32 	%p70, %r243, %r1453;
-	or.pred  	%p71, %p70, %p62;
-	@%p71 bra 	$L__BB2_61;
-
-	setp.lt.s32 	%p72, %r1544, 9;
-	mul.wide.u32 	%rd199, %r1553, 4;
-	add.s64 	%rd200, %rd3, %rd199;
-	st.global.f32 	[%rd200], %f1905;
-	@%p72 bra 	$L__BB2_61;
-
-	add.s32 	%r1454, %r1553, 8;
-	mul.wide.u32 	%rd201, %r1454, 4;
-	add.s64 	%rd202, %rd3, %rd201;
-	st.global.f32 	[%rd202], %f1907;
-
-$L__BB2_61:
-	add.s32 	%r1455, %r1554, 9;
-	setp.le.s32 	%p74, %r243, %r1455;
-	or.pred  	%p75, %p74, %p62;
-	@%p75 bra 	$L__BB2_64;
-
-	setp.lt.s32 	%p76, %r1544, 9;
-	mul.wide.u32 	%rd203, %r1555, 4;
-	add.s64 	%rd204, %rd3, %rd203;
-	st.global.f32 	[%rd204], %f1906;
-	@%p76 bra 	$L__BB2_64;
-
-	add.s32 	%r1456, %r1555, 8;
-	mul.wide.u32 	%rd205, %r1456, 4;
-	add.s64 	%rd206, %rd3, %rd205;
-	st.global.f32 	[%rd206], %f1908;
-
-$L__BB2_64:
-	add.s32 	%r1558, %r1558, 16;
-	add.s32 	%r1557, %r1557, %r102;
-	add.s32 	%r1556, %r1556, %r102;
-	add.s32 	%r1555, %r1555, %r102;
-	add.s32 	%r1554, %r1554, 16;
-	add.s32 	%r1553, %r1553, %r102;
-	add.s64 	%rd299, %rd299, 1024;
-	setp.ne.s32 	%p77, %r1558, 72;
-	@%p77 bra 	$L__BB2_52;
-
-$L__BB2_65:
-	st.shared.v4.f32 	[%rd35], {%f1009, %f1010, %f1011, %f1012};
-	st.shared.v4.f32 	[%rd35+512], {%f1041, %f1042, %f1043, %f1044};
-	st.shared.v4.f32 	[%rd35+1024], {%f1073, %f1074, %f1075, %f1076};
-	st.shared.v4.f32 	[%rd35+1536], {%f1105, %f1106, %f1107, %f1108};
-	st.shared.v4.f32 	[%rd35+2048], {%f1137, %f1138, %f1139, %f1140};
-	st.shared.v4.f32 	[%rd35+2560], {%f1169, %f1170, %f1171, %f1172};
-	st.shared.v4.f32 	[%rd35+3072], {%f1201, %f1202, %f1203, %f1204};
-	st.shared.v4.f32 	[%rd35+3584], {%f1233, %f1234, %f1235, %f1236};
-	@%p5 bra 	$L__BB2_76;
-
-	add.s32 	%r1458, %r92, %r94;
-	add.s32 	%r1459, %r1458, %r8;
-	add.s32 	%r1460, %r1459, 73;
-	mad.lo.s32 	%r1563, %r244, %r1460, %r1543;
-	shl.b32 	%r119, %r244, 4;
-	add.s32 	%r1562, %r93, 73;
-	add.s32 	%r1461, %r1459, 72;
-	mad.lo.s32 	%r1561, %r244, %r1461, %r1543;
-	add.s32 	%r1462, %r1459, 65;
-	mad.lo.s32 	%r1560, %r244, %r1462, %r1543;
-	add.s32 	%r1463, %r1459, 64;
-	mov.u32 	%r1564, 64;
-	mad.lo.s32 	%r1559, %r244, %r1463, %r1543;
-	add.s64 	%rd300, %rd35, 512;
-
-$L__BB2_67:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1909, %f1910, %f1911, %f1912}, [%rd300+-512];
-	add.s32 	%r1464, %r93, %r1564;
-	setp.le.s32 	%p79, %r243, %r1464;
-	setp.lt.s32 	%p80, %r1544, 1;
-	or.pred  	%p81, %p79, %p80;
-	@%p81 bra 	$L__BB2_69;
-
-	mul.f32 	%f1916, %f1909, 0f3D922278;
-	fma.rn.f32 	%f1917, %f1909, %f1916, 0f3FCC422A;
-	mul.f32 	%f1918, %f1909, %f1917;
-	setp.eq.s32 	%p82, %r245, 1;
-	selp.f32 	%f1919, %f1909, %f1918, %p82;
-	mul.f32 	%f1914, %f1919, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1913, %f1914;
-	// end inline asm
-	add.f32 	%f1920, %f1913, 0f3F800000;
-	div.approx.f32 	%f1921, %f1909, %f1920;
-	mul.f32 	%f1915, %f1911, %f1921;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs16, %f1915;
-	// end inline asm
-	mul.wide.u32 	%rd209, %r1559, 2;
-	add.s64 	%rd210, %rd3, %rd209;
-	st.global.u16 	[%rd210], %rs16;
-
-$L__BB2_69:
-	add.s32 	%r1465, %r1562, -8;
-	setp.le.s32 	%p84, %r243, %r1465;
-	or.pred  	%p85, %p84, %p80;
-	@%p85 bra 	$L__BB2_71;
-
-	mul.f32 	%f1925, %f1910, 0f3D922278;
-	fma.rn.f32 	%f1926, %f1910, %f1925, 0f3FCC422A;
-	mul.f32 	%f1927, %f1910, %f1926;
-	setp.eq.s32 	%p86, %r245, 1;
-	selp.f32 	%f1928, %f1910, %f1927, %p86;
-	mul.f32 	%f1923, %f1928, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1922, %f1923;
-	// end inline asm
-	add.f32 	%f1929, %f1922, 0f3F800000;
-	div.approx.f32 	%f1930, %f1910, %f1929;
-	mul.f32 	%f1924, %f1912, %f1930;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs17, %f1924;
-	// end inline asm
-	mul.wide.u32 	%rd211, %r1560, 2;
-	add.s64 	%rd212, %rd3, %rd211;
-	st.global.u16 	[%rd212], %rs17;
-
-$L__BB2_71:
-	ld.shared.v4.f32 	{%f1931, %f1932, %f1933, %f1934}, [%rd300];
-	add.s32 	%r1466, %r1562, -1;
-	setp.le.s32 	%p88, %r243, %r1466;
-	or.pred  	%p89, %p88, %p80;
-	@%p89 bra 	$L__BB2_73;
-
-	mul.f32 	%f1938, %f1931, 0f3D922278;
-	fma.rn.f32 	%f1939, %f1931, %f1938, 0f3FCC422A;
-	mul.f32 	%f1940, %f1931, %f1939;
-	setp.eq.s32 	%p90, %r245, 1;
-	selp.f32 	%f1941, %f1931, %f1940, %p90;
-	mul.f32 	%f1936, %f1941, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1935, %f1936;
-	// end inline asm
-	add.f32 	%f1942, %f1935, 0f3F800000;
-	div.approx.f32 	%f1943, %f1931, %f1942;
-	mul.f32 	%f1937, %f1933, %f1943;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs18, %f1937;
-	// end inline asm
-	mul.wide.u32 	%rd213, %r1561, 2;
-	add.s64 	%rd214, %rd3, %rd213;
-	st.global.u16 	[%rd214], %rs18;
-
-$L__BB2_73:
-	setp.le.s32 	%p92, %r243, %r1562;
-	or.pred  	%p93, %p92, %p80;
-	@%p93 bra 	$L__BB2_75;
-
-	mul.f32 	%f1947, %f1932, 0f3D922278;
-	fma.rn.f32 	%f1948, %f1932, %f1947, 0f3FCC422A;
-	mul.f32 	%f1949, %f1932, %f1948;
-	setp.eq.s32 	%p94, %r245, 1;
-	selp.f32 	%f1950, %f1932, %f1949, %p94;
-	mul.f32 	%f1945, %f1950, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1944, %f1945;
-	// end inline asm
-	add.f32 	%f1951, %f1944, 0f3F800000;
-	div.approx.f32 	%f1952, %f1932, %f1951;
-	mul.f32 	%f1946, %f1934, %f1952;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs19, %f1946;
-	// end inline asm
-	mul.wide.u32 	%rd215, %r1563, 2;
-	add.s64 	%rd216, %rd3, %rd215;
-	st.global.u16 	[%rd216], %rs19;
-
-$L__BB2_75:
-	add.s32 	%r1564, %r1564, 16;
-	add.s32 	%r1563, %r1563, %r119;
-	add.s32 	%r1562, %r1562, 16;
-	add.s32 	%r1561, %r1561, %r119;
-	add.s32 	%r1560, %r1560, %r119;
-	add.s32 	%r1559, %r1559, %r119;
-	add.s64 	%rd300, %rd300, 1024;
-	setp.eq.s32 	%p95, %r1564, 128;
-	@%p95 bra 	$L__BB2_90;
-	bra.uni 	$L__BB2_67;
-
-$L__BB2_76:
-	add.s32 	%r1468, %r92, %r94;
-	add.s32 	%r1469, %r1468, %r8;
-	add.s32 	%r1470, %r1469, 73;
-	mad.lo.s32 	%r1471, %r244, %r1470, %r1543;
-	add.s32 	%r1569, %r1471, 8;
-	shl.b32 	%r137, %r244, 4;
-	add.s32 	%r1472, %r1469, 72;
-	mad.lo.s32 	%r1473, %r244, %r1472, %r1543;
-	add.s32 	%r1568, %r1473, 8;
-	add.s32 	%r1474, %r1469, 65;
-	mad.lo.s32 	%r1567, %r244, %r1474, %r1543;
-	add.s32 	%r1566, %r93, 65;
-	add.s32 	%r1475, %r1469, 64;
-	mov.u32 	%r1570, 64;
-	mad.lo.s32 	%r1565, %r244, %r1475, %r1543;
-	add.s64 	%rd301, %rd35, 512;
-
-$L__BB2_77:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1953, %f1954, %f1955, %f1956}, [%rd301+-512];
-	add.s32 	%r1476, %r93, %r1570;
-	setp.le.s32 	%p96, %r243, %r1476;
-	setp.lt.s32 	%p97, %r1544, 1;
-	or.pred  	%p98, %p96, %p97;
-	@%p98 bra 	$L__BB2_80;
-
-	setp.lt.s32 	%p99, %r1544, 9;
-	mul.wide.u32 	%rd219, %r1565, 4;
-	add.s64 	%rd220, %rd3, %rd219;
-	st.global.f32 	[%rd220], %f1953;
-	@%p99 bra 	$L__BB2_80;
-
-	add.s32 	%r1477, %r1565, 8;
-	mul.wide.u32 	%rd221, %r1477, 4;
-	add.s64 	%rd222, %rd3, %rd221;
-	st.global.f32 	[%rd222], %f1955;
-
-$L__BB2_80:
-	setp.le.s32 	%p101, %r243, %r1566;
-	or.pred  	%p102, %p101, %p97;
-	@%p102 bra 	$L__BB2_83;
-
-	setp.lt.s32 	%p103, %r1544, 9;
-	mul.wide.u32 	%rd223, %r1567, 4;
-	add.s64 	%rd224, %rd3, %rd223;
-	st.global.f32 	[%rd224], %f1954;
-	@%p103 bra 	$L__BB2_83;
-
-	add.s32 	%r1478, %r1567, 8;
-	mul.wide.u32 	%rd225, %r1478, 4;
-	add.s64 	%rd226, %rd3, %rd225;
-	st.global.f32 	[%rd226], %f1956;
-
-$L__BB2_83:
-	ld.shared.v4.f32 	{%f1957, %f1958, %f1959, %f1960}, [%rd301];
-	add.s32 	%r1479, %r1566, 7;
-	setp.le.s32 	%p105, %r243, %r1479;
-	or.pred  	%p106, %p105, %p97;
-	@%p106 bra 	$L__BB2_86;
-
-	setp.lt.s32 	%p107, %r1544, 9;
-	add.s32 	%r1480, %r1568, -8;
-	mul.wide.u32 	%rd227, %r1480, 4;
-	add.s64 	%rd228, %rd3, %rd227;
-	st.global.f32 	[%rd228], %f1957;
-	@%p107 bra 	$L__BB2_86;
-
-	mul.wide.u32 	%rd229, %r1568, 4;
-	add.s64 	%rd230, %rd3, %rd229;
-	st.global.f32 	[%rd230], %f1959;
-
-$L__BB2_86:
-	add.s32 	%r1481, %r1566, 8;
-	setp.le.s32 	%p109, %r243, %r1481;
-	or.pred  	%p110, %p109, %p97;
-	@%p110 bra 	$L__BB2_89;
-
-	setp.lt.s32 	%p111, %r1544, 9;
-	add.s32 	%r1482, %r1569, -8;
-	mul.wide.u32 	%rd231, %r1482, 4;
-	add.s64 	%rd232, %rd3, %rd231;
-	st.global.f32 	[%rd232], %f1958;
-	@%p111 bra 	$L__BB2_89;
-
-	mul.wide.u32 	%rd233, %r1569, 4;
-	add.s64 	%rd234, %rd3, %rd233;
-	st.global.f32 	[%rd234], %f1960;
-
-$L__BB2_89:
-	add.s32 	%r1570, %r1570, 16;
-	add.s32 	%r1569, %r1569, %r137;
-	add.s32 	%r1568, %r1568, %r137;
-	add.s32 	%r1567, %r1567, %r137;
-	add.s32 	%r1566, %r1566, 16;
-	add.s32 	%r1565, %r1565, %r137;
-	add.s64 	%rd301, %rd301, 1024;
-	setp.ne.s32 	%p112, %r1570, 128;
-	@%p112 bra 	$L__BB2_77;
-
-$L__BB2_90:
-	st.shared.v4.f32 	[%rd35], {%f761, %f762, %f763, %f764};
-	st.shared.v4.f32 	[%rd35+512], {%f793, %f794, %f795, %f796};
-	st.shared.v4.f32 	[%rd35+1024], {%f825, %f826, %f827, %f828};
-	st.shared.v4.f32 	[%rd35+1536], {%f857, %f858, %f859, %f860};
-	st.shared.v4.f32 	[%rd35+2048], {%f889, %f890, %f891, %f892};
-	st.shared.v4.f32 	[%rd35+2560], {%f921, %f922, %f923, %f924};
-	st.shared.v4.f32 	[%rd35+3072], {%f953, %f954, %f955, %f956};
-	st.shared.v4.f32 	[%rd35+3584], {%f985, %f986, %f987, %f988};
-	@%p5 bra 	$L__BB2_101;
-
-	add.s32 	%r1484, %r92, %r94;
-	add.s32 	%r1485, %r1484, %r8;
-	add.s32 	%r1486, %r1485, 9;
-	mad.lo.s32 	%r1575, %r244, %r1486, %r1545;
-	shl.b32 	%r155, %r244, 4;
-	add.s32 	%r1487, %r1485, 8;
-	mov.u32 	%r1576, 8;
-	mad.lo.s32 	%r1574, %r244, %r1487, %r1545;
-	add.s64 	%rd302, %rd35, 512;
-	add.s32 	%r1488, %r1485, 1;
-	mad.lo.s32 	%r1573, %r244, %r1488, %r1545;
-	mad.lo.s32 	%r1572, %r244, %r1485, %r1545;
-	mov.u32 	%r1571, %r93;
+$L__BB2_91:
+	mov.u32 	%r1671, 0;
 
 $L__BB2_92:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1961, %f1962, %f1963, %f1964}, [%rd302+-512];
-	setp.le.s32 	%p114, %r243, %r1571;
-	setp.lt.s32 	%p115, %r1546, 1;
-	or.pred  	%p116, %p114, %p115;
-	@%p116 bra 	$L__BB2_94;
+	shl.b32 	%r1476, %r1671, 5;
+	mul.wide.s32 	%rd249, %r1476, 16;
+	add.s64 	%rd60, %rd58, %rd249;
+	ld.shared.v4.f32 	{%f1917, %f1918, %f1919, %f1920}, [%rd60];
+	shl.b32 	%r1477, %r1671, 3;
+	add.s32 	%r144, %r131, %r1477;
+	setp.ge.s32 	%p85, %r144, %r1636;
+	setp.lt.s32 	%p86, %r1662, 1;
+	or.pred  	%p87, %p85, %p86;
+	mul.wide.s32 	%rd250, %r144, 8;
+	add.s64 	%rd61, %rd4, %rd250;
+	@%p87 bra 	$L__BB2_97;
 
-	mul.f32 	%f1968, %f1961, 0f3D922278;
-	fma.rn.f32 	%f1969, %f1961, %f1968, 0f3FCC422A;
-	mul.f32 	%f1970, %f1961, %f1969;
-	setp.eq.s32 	%p117, %r245, 1;
-	selp.f32 	%f1971, %f1961, %f1970, %p117;
-	mul.f32 	%f1966, %f1971, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1965, %f1966;
-	// end inline asm
-	add.f32 	%f1972, %f1965, 0f3F800000;
-	div.approx.f32 	%f1973, %f1961, %f1972;
-	mul.f32 	%f1967, %f1963, %f1973;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs20, %f1967;
-	// end inline asm
-	mul.wide.u32 	%rd237, %r1572, 2;
-	add.s64 	%rd238, %rd3, %rd237;
-	st.global.u16 	[%rd238], %rs20;
+	ld.global.v2.u32 	{%r1478, %r1479}, [%rd61];
+	mov.b32 	%f397, %r1479;
+	add.s32 	%r1482, %r1478, %r132;
+	mad.lo.s32 	%r145, %r1482, %r252, %r1661;
+	@%p12 bra 	$L__BB2_95;
 
-$L__BB2_94:
-	add.s32 	%r1489, %r1571, 1;
-	setp.le.s32 	%p119, %r243, %r1489;
-	or.pred  	%p120, %p119, %p115;
-	@%p120 bra 	$L__BB2_96;
+	mul.f32 	%f1924, %f1917, 0f3D922278;
+	fma.rn.f32 	%f1925, %f1917, %f1924, 0f3FCC422A;
+	mul.f32 	%f1926, %f1917, %f1925;
+	setp.eq.s32 	%p89, %r253, 1;
+	selp.f32 	%f1927, %f1917, %f1926, %p89;
+	mul.f32 	%f1922, %f1927, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1921, %f1922;
+	// end inline asm
+	add.f32 	%f1928, %f1921, 0f3F800000;
+	div.approx.f32 	%f1929, %f1917, %f1928;
+	mul.f32 	%f1923, %f1919, %f1929;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs24, %f1923;
+	// end inline asm
+	mul.wide.u32 	%rd251, %r145, 2;
+	add.s64 	%rd252, %rd1, %rd251;
+	st.global.u16 	[%rd252], %rs24;
+	bra.uni 	$L__BB2_97;
 
-	mul.f32 	%f1977, %f1962, 0f3D922278;
-	fma.rn.f32 	%f1978, %f1962, %f1977, 0f3FCC422A;
-	mul.f32 	%f1979, %f1962, %f1978;
-	setp.eq.s32 	%p121, %r245, 1;
-	selp.f32 	%f1980, %f1962, %f1979, %p121;
-	mul.f32 	%f1975, %f1980, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1974, %f1975;
-	// end inline asm
-	add.f32 	%f1981, %f1974, 0f3F800000;
-	div.approx.f32 	%f1982, %f1962, %f1981;
-	mul.f32 	%f1976, %f1964, %f1982;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs21, %f1976;
-	// end inline asm
-	mul.wide.u32 	%rd239, %r1573, 2;
-	add.s64 	%rd240, %rd3, %rd239;
-	st.global.u16 	[%rd240], %rs21;
+$L__BB2_95:
+	setp.lt.s32 	%p90, %r1662, 9;
+	mul.wide.u32 	%rd253, %r145, 4;
+	add.s64 	%rd254, %rd1, %rd253;
+	mul.f32 	%f1930, %f1917, %f397;
+	st.global.f32 	[%rd254], %f1930;
+	@%p90 bra 	$L__BB2_97;
 
-$L__BB2_96:
-	ld.shared.v4.f32 	{%f1983, %f1984, %f1985, %f1986}, [%rd302];
-	add.s32 	%r1490, %r1571, 8;
-	setp.le.s32 	%p123, %r243, %r1490;
-	or.pred  	%p124, %p123, %p115;
-	@%p124 bra 	$L__BB2_98;
+	add.s32 	%r1483, %r145, 8;
+	mul.wide.u32 	%rd255, %r1483, 4;
+	add.s64 	%rd256, %rd1, %rd255;
+	mul.f32 	%f1931, %f1919, %f397;
+	st.global.f32 	[%rd256], %f1931;
 
-	mul.f32 	%f1990, %f1983, 0f3D922278;
-	fma.rn.f32 	%f1991, %f1983, %f1990, 0f3FCC422A;
-	mul.f32 	%f1992, %f1983, %f1991;
-	setp.eq.s32 	%p125, %r245, 1;
-	selp.f32 	%f1993, %f1983, %f1992, %p125;
-	mul.f32 	%f1988, %f1993, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1987, %f1988;
-	// end inline asm
-	add.f32 	%f1994, %f1987, 0f3F800000;
-	div.approx.f32 	%f1995, %f1983, %f1994;
-	mul.f32 	%f1989, %f1985, %f1995;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs22, %f1989;
-	// end inline asm
-	mul.wide.u32 	%rd241, %r1574, 2;
-	add.s64 	%rd242, %rd3, %rd241;
-	st.global.u16 	[%rd242], %rs22;
+$L__BB2_97:
+	add.s32 	%r1484, %r144, 1;
+	setp.ge.s32 	%p92, %r1484, %r1636;
+	or.pred  	%p93, %p92, %p86;
+	@%p93 bra 	$L__BB2_102;
 
-$L__BB2_98:
-	add.s32 	%r1491, %r1571, 9;
-	setp.le.s32 	%p127, %r243, %r1491;
-	or.pred  	%p128, %p127, %p115;
-	@%p128 bra 	$L__BB2_100;
+	ld.global.v2.u32 	{%r1485, %r1486}, [%rd61+8];
+	mov.b32 	%f398, %r1486;
+	add.s32 	%r1489, %r1485, %r132;
+	mad.lo.s32 	%r146, %r1489, %r252, %r1661;
+	@%p12 bra 	$L__BB2_100;
 
-	mul.f32 	%f1999, %f1984, 0f3D922278;
-	fma.rn.f32 	%f2000, %f1984, %f1999, 0f3FCC422A;
-	mul.f32 	%f2001, %f1984, %f2000;
-	setp.eq.s32 	%p129, %r245, 1;
-	selp.f32 	%f2002, %f1984, %f2001, %p129;
-	mul.f32 	%f1997, %f2002, 0fBFB8AA3B;
+	mul.f32 	%f1935, %f1918, 0f3D922278;
+	fma.rn.f32 	%f1936, %f1918, %f1935, 0f3FCC422A;
+	mul.f32 	%f1937, %f1918, %f1936;
+	setp.eq.s32 	%p95, %r253, 1;
+	selp.f32 	%f1938, %f1918, %f1937, %p95;
+	mul.f32 	%f1933, %f1938, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1996, %f1997;
+	ex2.approx.ftz.f32 %f1932, %f1933;
 	// end inline asm
-	add.f32 	%f2003, %f1996, 0f3F800000;
-	div.approx.f32 	%f2004, %f1984, %f2003;
-	mul.f32 	%f1998, %f1986, %f2004;
+	add.f32 	%f1939, %f1932, 0f3F800000;
+	div.approx.f32 	%f1940, %f1918, %f1939;
+	mul.f32 	%f1934, %f1920, %f1940;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs23, %f1998;
+	cvt.rn.f16.f32 %rs25, %f1934;
 	// end inline asm
-	mul.wide.u32 	%rd243, %r1575, 2;
-	add.s64 	%rd244, %rd3, %rd243;
-	st.global.u16 	[%rd244], %rs23;
+	mul.wide.u32 	%rd257, %r146, 2;
+	add.s64 	%rd258, %rd1, %rd257;
+	st.global.u16 	[%rd258], %rs25;
+	bra.uni 	$L__BB2_102;
 
 $L__BB2_100:
-	add.s32 	%r1576, %r1576, 16;
-	add.s32 	%r1575, %r1575, %r155;
-	add.s32 	%r1574, %r1574, %r155;
-	add.s64 	%rd302, %rd302, 1024;
-	add.s32 	%r1573, %r1573, %r155;
-	add.s32 	%r1572, %r1572, %r155;
-	add.s32 	%r1571, %r1571, 16;
-	setp.eq.s32 	%p130, %r1576, 72;
-	@%p130 bra 	$L__BB2_115;
-	bra.uni 	$L__BB2_92;
+	setp.lt.s32 	%p96, %r1662, 9;
+	mul.wide.u32 	%rd259, %r146, 4;
+	add.s64 	%rd260, %rd1, %rd259;
+	mul.f32 	%f1941, %f1918, %f398;
+	st.global.f32 	[%rd260], %f1941;
+	@%p96 bra 	$L__BB2_102;
 
-$L__BB2_101:
-	add.s32 	%r1493, %r92, %r94;
-	add.s32 	%r1494, %r1493, %r8;
-	add.s32 	%r1495, %r1494, 9;
-	mad.lo.s32 	%r1496, %r244, %r1495, %r1545;
-	add.s32 	%r1581, %r1496, 8;
-	mov.u32 	%r1582, 8;
-	shl.b32 	%r172, %r244, 4;
-	add.s32 	%r1497, %r1494, 8;
-	mad.lo.s32 	%r1498, %r244, %r1497, %r1545;
-	add.s32 	%r1580, %r1498, 8;
-	add.s64 	%rd303, %rd35, 512;
-	add.s32 	%r1499, %r1494, 1;
-	mad.lo.s32 	%r1579, %r244, %r1499, %r1545;
-	mad.lo.s32 	%r1577, %r244, %r1494, %r1545;
-	mov.u32 	%r1578, %r93;
+	add.s32 	%r1490, %r146, 8;
+	mul.wide.u32 	%rd261, %r1490, 4;
+	add.s64 	%rd262, %rd1, %rd261;
+	mul.f32 	%f1942, %f1920, %f398;
+	st.global.f32 	[%rd262], %f1942;
 
 $L__BB2_102:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f2005, %f2006, %f2007, %f2008}, [%rd303+-512];
-	setp.le.s32 	%p131, %r243, %r1578;
-	setp.lt.s32 	%p132, %r1546, 1;
-	or.pred  	%p133, %p131, %p132;
-	@%p133 bra 	$L__BB2_105;
+	ld.shared.v4.f32 	{%f1943, %f1944, %f1945, %f1946}, [%rd60+512];
+	add.s32 	%r147, %r144, 8;
+	setp.ge.s32 	%p98, %r147, %r1636;
+	or.pred  	%p99, %p98, %p86;
+	@%p99 bra 	$L__BB2_107;
 
-	setp.lt.s32 	%p134, %r1546, 9;
-	mul.wide.u32 	%rd247, %r1577, 4;
-	add.s64 	%rd248, %rd3, %rd247;
-	st.global.f32 	[%rd248], %f2005;
-	@%p134 bra 	$L__BB2_105;
+	ld.global.v2.u32 	{%r1493, %r1494}, [%rd61+64];
+	mov.b32 	%f403, %r1494;
+	add.s32 	%r1497, %r1493, %r132;
+	mad.lo.s32 	%r148, %r1497, %r252, %r1661;
+	@%p12 bra 	$L__BB2_105;
 
-	add.s32 	%r1500, %r1577, 8;
-	mul.wide.u32 	%rd249, %r1500, 4;
-	add.s64 	%rd250, %rd3, %rd249;
-	st.global.f32 	[%rd250], %f2007;
+	mul.f32 	%f1950, %f1943, 0f3D922278;
+	fma.rn.f32 	%f1951, %f1943, %f1950, 0f3FCC422A;
+	mul.f32 	%f1952, %f1943, %f1951;
+	setp.eq.s32 	%p101, %r253, 1;
+	selp.f32 	%f1953, %f1943, %f1952, %p101;
+	mul.f32 	%f1948, %f1953, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1947, %f1948;
+	// end inline asm
+	add.f32 	%f1954, %f1947, 0f3F800000;
+	div.approx.f32 	%f1955, %f1943, %f1954;
+	mul.f32 	%f1949, %f1945, %f1955;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs26, %f1949;
+	// end inline asm
+	mul.wide.u32 	%rd263, %r148, 2;
+	add.s64 	%rd264, %rd1, %rd263;
+	st.global.u16 	[%rd264], %rs26;
+	bra.uni 	$L__BB2_107;
 
 $L__BB2_105:
-	add.s32 	%r1501, %r1578, 1;
-	setp.le.s32 	%p136, %r243, %r1501;
-	or.pred  	%p137, %p136, %p132;
-	@%p137 bra 	$L__BB2_108;
+	setp.lt.s32 	%p102, %r1662, 9;
+	mul.wide.u32 	%rd265, %r148, 4;
+	add.s64 	%rd266, %rd1, %rd265;
+	mul.f32 	%f1956, %f1943, %f403;
+	st.global.f32 	[%rd266], %f1956;
+	@%p102 bra 	$L__BB2_107;
 
-	setp.lt.s32 	%p138, %r1546, 9;
-	mul.wide.u32 	%rd251, %r1579, 4;
-	add.s64 	%rd252, %rd3, %rd251;
-	st.global.f32 	[%rd252], %f2006;
-	@%p138 bra 	$L__BB2_108;
+	add.s32 	%r1498, %r148, 8;
+	mul.wide.u32 	%rd267, %r1498, 4;
+	add.s64 	%rd268, %rd1, %rd267;
+	mul.f32 	%f1957, %f1945, %f403;
+	st.global.f32 	[%rd268], %f1957;
 
-	add.s32 	%r1502, %r1579, 8;
-	mul.wide.u32 	%rd253, %r1502, 4;
-	add.s64 	%rd254, %rd3, %rd253;
-	st.global.f32 	[%rd254], %f2008;
+$L__BB2_107:
+	add.s32 	%r1499, %r147, 1;
+	setp.ge.s32 	%p104, %r1499, %r1636;
+	or.pred  	%p105, %p104, %p86;
+	@%p105 bra 	$L__BB2_112;
 
-$L__BB2_108:
-	ld.shared.v4.f32 	{%f2009, %f2010, %f2011, %f2012}, [%rd303];
-	add.s32 	%r1503, %r1578, 8;
-	setp.le.s32 	%p140, %r243, %r1503;
-	or.pred  	%p141, %p140, %p132;
-	@%p141 bra 	$L__BB2_111;
+	ld.global.v2.u32 	{%r1500, %r1501}, [%rd61+72];
+	mov.b32 	%f404, %r1501;
+	add.s32 	%r1504, %r1500, %r132;
+	mad.lo.s32 	%r149, %r1504, %r252, %r1661;
+	@%p12 bra 	$L__BB2_110;
 
-	setp.lt.s32 	%p142, %r1546, 9;
-	add.s32 	%r1504, %r1580, -8;
-	mul.wide.u32 	%rd255, %r1504, 4;
-	add.s64 	%rd256, %rd3, %rd255;
-	st.global.f32 	[%rd256], %f2009;
-	@%p142 bra 	$L__BB2_111;
+	mul.f32 	%f1961, %f1944, 0f3D922278;
+	fma.rn.f32 	%f1962, %f1944, %f1961, 0f3FCC422A;
+	mul.f32 	%f1963, %f1944, %f1962;
+	setp.eq.s32 	%p107, %r253, 1;
+	selp.f32 	%f1964, %f1944, %f1963, %p107;
+	mul.f32 	%f1959, %f1964, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1958, %f1959;
+	// end inline asm
+	add.f32 	%f1965, %f1958, 0f3F800000;
+	div.approx.f32 	%f1966, %f1944, %f1965;
+	mul.f32 	%f1960, %f1946, %f1966;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs27, %f1960;
+	// end inline asm
+	mul.wide.u32 	%rd269, %r149, 2;
+	add.s64 	%rd270, %rd1, %rd269;
+	st.global.u16 	[%rd270], %rs27;
+	bra.uni 	$L__BB2_112;
 
-	mul.wide.u32 	%rd257, %r1580, 4;
-	add.s64 	%rd258, %rd3, %rd257;
-	st.global.f32 	[%rd258], %f2011;
+$L__BB2_110:
+	setp.lt.s32 	%p108, %r1662, 9;
+	mul.wide.u32 	%rd271, %r149, 4;
+	add.s64 	%rd272, %rd1, %rd271;
+	mul.f32 	%f1967, %f1944, %f404;
+	st.global.f32 	[%rd272], %f1967;
+	@%p108 bra 	$L__BB2_112;
 
-$L__BB2_111:
-	add.s32 	%r1505, %r1578, 9;
-	setp.le.s32 	%p144, %r243, %r1505;
-	or.pred  	%p145, %p144, %p132;
-	@%p145 bra 	$L__BB2_114;
+	add.s32 	%r1505, %r149, 8;
+	mul.wide.u32 	%rd273, %r1505, 4;
+	add.s64 	%rd274, %rd1, %rd273;
+	mul.f32 	%f1968, %f1946, %f404;
+	st.global.f32 	[%rd274], %f1968;
 
-	setp.lt.s32 	%p146, %r1546, 9;
-	add.s32 	%r1506, %r1581, -8;
-	mul.wide.u32 	%rd259, %r1506, 4;
-	add.s64 	%rd260, %rd3, %rd259;
-	st.global.f32 	[%rd260], %f2010;
-	@%p146 bra 	$L__BB2_114;
+$L__BB2_112:
+	add.s32 	%r1671, %r1671, 2;
+	setp.ne.s32 	%p109, %r1671, 8;
+	@%p109 bra 	$L__BB2_92;
+	bra.uni 	$L__BB2_113;
 
-	mul.wide.u32 	%rd261, %r1581, 4;
-	add.s64 	%rd262, %rd3, %rd261;
-	st.global.f32 	[%rd262], %f2012;
+$L__BB2_69:
+	mov.u32 	%r1670, 0;
 
-$L__BB2_114:
-	add.s32 	%r1582, %r1582, 16;
-	add.s32 	%r1581, %r1581, %r172;
-	add.s32 	%r1580, %r1580, %r172;
-	add.s64 	%rd303, %rd303, 1024;
-	add.s32 	%r1579, %r1579, %r172;
-	add.s32 	%r1578, %r1578, 16;
-	add.s32 	%r1577, %r1577, %r172;
-	setp.ne.s32 	%p147, %r1582, 72;
-	@%p147 bra 	$L__BB2_102;
-
-$L__BB2_115:
-	st.shared.v4.f32 	[%rd35], {%f1017, %f1018, %f1019, %f1020};
-	st.shared.v4.f32 	[%rd35+512], {%f1049, %f1050, %f1051, %f1052};
-	st.shared.v4.f32 	[%rd35+1024], {%f1081, %f1082, %f1083, %f1084};
-	st.shared.v4.f32 	[%rd35+1536], {%f1113, %f1114, %f1115, %f1116};
-	st.shared.v4.f32 	[%rd35+2048], {%f1145, %f1146, %f1147, %f1148};
-	st.shared.v4.f32 	[%rd35+2560], {%f1177, %f1178, %f1179, %f1180};
-	st.shared.v4.f32 	[%rd35+3072], {%f1209, %f1210, %f1211, %f1212};
-	st.shared.v4.f32 	[%rd35+3584], {%f1241, %f1242, %f1243, %f1244};
-	@%p5 bra 	$L__BB2_126;
-
-	add.s32 	%r1508, %r92, %r94;
-	add.s32 	%r1509, %r1508, %r8;
-	add.s32 	%r1510, %r1509, 73;
-	mad.lo.s32 	%r1587, %r244, %r1510, %r1545;
-	shl.b32 	%r189, %r244, 4;
-	add.s32 	%r1586, %r93, 73;
-	add.s32 	%r1511, %r1509, 72;
-	mad.lo.s32 	%r1585, %r244, %r1511, %r1545;
-	add.s32 	%r1512, %r1509, 65;
-	mad.lo.s32 	%r1584, %r244, %r1512, %r1545;
-	add.s32 	%r1513, %r1509, 64;
-	mov.u32 	%r1588, 64;
-	mad.lo.s32 	%r1583, %r244, %r1513, %r1545;
-	add.s64 	%rd304, %rd35, 512;
-
-$L__BB2_117:
+$L__BB2_70:
 	.pragma "nounroll";
-	add.s64 	%rd54, %rd304, -512;
-	ld.shared.v4.f32 	{%f2013, %f2014, %f2015, %f2016}, [%rd304+-512];
-	add.s32 	%r1514, %r93, %r1588;
-	setp.le.s32 	%p149, %r243, %r1514;
-	setp.lt.s32 	%p150, %r1546, 1;
-	or.pred  	%p151, %p149, %p150;
-	@%p151 bra 	$L__BB2_119;
+	shl.b32 	%r1463, %r1670, 5;
+	mul.wide.s32 	%rd224, %r1463, 16;
+	add.s64 	%rd59, %rd58, %rd224;
+	ld.shared.v4.f32 	{%f1873, %f1874, %f1875, %f1876}, [%rd59];
+	shl.b32 	%r1464, %r1670, 3;
+	add.s32 	%r134, %r131, %r1464;
+	setp.ge.s32 	%p60, %r134, %r1636;
+	setp.lt.s32 	%p61, %r1662, 1;
+	or.pred  	%p62, %p60, %p61;
+	@%p62 bra 	$L__BB2_75;
+
+	add.s32 	%r1465, %r134, %r132;
+	mad.lo.s32 	%r135, %r1465, %r252, %r1661;
+	@%p12 bra 	$L__BB2_73;
+
+	mul.f32 	%f1880, %f1873, 0f3D922278;
+	fma.rn.f32 	%f1881, %f1873, %f1880, 0f3FCC422A;
+	mul.f32 	%f1882, %f1873, %f1881;
+	setp.eq.s32 	%p64, %r253, 1;
+	selp.f32 	%f1883, %f1873, %f1882, %p64;
+	mul.f32 	%f1878, %f1883, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1877, %f1878;
+	// end inline asm
+	add.f32 	%f1884, %f1877, 0f3F800000;
+	div.approx.f32 	%f1885, %f1873, %f1884;
+	mul.f32 	%f1879, %f1875, %f1885;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs20, %f1879;
+	// end inline asm
+	mul.wide.u32 	%rd225, %r135, 2;
+	add.s64 	%rd226, %rd1, %rd225;
+	st.global.u16 	[%rd226], %rs20;
+	bra.uni 	$L__BB2_75;
+
+$L__BB2_73:
+	setp.lt.s32 	%p65, %r1662, 9;
+	mul.wide.u32 	%rd227, %r135, 4;
+	add.s64 	%rd228, %rd1, %rd227;
+	st.global.f32 	[%rd228], %f1873;
+	@%p65 bra 	$L__BB2_75;
+
+	add.s32 	%r1466, %r135, 8;
+	mul.wide.u32 	%rd229, %r1466, 4;
+	add.s64 	%rd230, %rd1, %rd229;
+	st.global.f32 	[%rd230], %f1875;
+
+$L__BB2_75:
+	add.s32 	%r136, %r134, 1;
+	setp.ge.s32 	%p67, %r136, %r1636;
+	or.pred  	%p68, %p67, %p61;
+	@%p68 bra 	$L__BB2_80;
+
+	add.s32 	%r1467, %r136, %r132;
+	mad.lo.s32 	%r137, %r1467, %r252, %r1661;
+	@%p12 bra 	$L__BB2_78;
+
+	mul.f32 	%f1889, %f1874, 0f3D922278;
+	fma.rn.f32 	%f1890, %f1874, %f1889, 0f3FCC422A;
+	mul.f32 	%f1891, %f1874, %f1890;
+	setp.eq.s32 	%p70, %r253, 1;
+	selp.f32 	%f1892, %f1874, %f1891, %p70;
+	mul.f32 	%f1887, %f1892, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1886, %f1887;
+	// end inline asm
+	add.f32 	%f1893, %f1886, 0f3F800000;
+	div.approx.f32 	%f1894, %f1874, %f1893;
+	mul.f32 	%f1888, %f1876, %f1894;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs21, %f1888;
+	// end inline asm
+	mul.wide.u32 	%rd231, %r137, 2;
+	add.s64 	%rd232, %rd1, %rd231;
+	st.global.u16 	[%rd232], %rs21;
+	bra.uni 	$L__BB2_80;
+
+$L__BB2_78:
+	setp.lt.s32 	%p71, %r1662, 9;
+	mul.wide.u32 	%rd233, %r137, 4;
+	add.s64 	%rd234, %rd1, %rd233;
+	st.global.f32 	[%rd234], %f1874;
+	@%p71 bra 	$L__BB2_80;
+
+	add.s32 	%r1468, %r137, 8;
+	mul.wide.u32 	%rd235, %r1468, 4;
+	add.s64 	%rd236, %rd1, %rd235;
+	st.global.f32 	[%rd236], %f1876;
+
+$L__BB2_80:
+	ld.shared.v4.f32 	{%f1895, %f1896, %f1897, %f1898}, [%rd59+512];
+	add.s32 	%r138, %r134, 8;
+	setp.ge.s32 	%p73, %r138, %r1636;
+	or.pred  	%p74, %p73, %p61;
+	@%p74 bra 	$L__BB2_85;
+
+	add.s32 	%r1471, %r138, %r132;
+	mad.lo.s32 	%r139, %r1471, %r252, %r1661;
+	@%p12 bra 	$L__BB2_83;
+
+	mul.f32 	%f1902, %f1895, 0f3D922278;
+	fma.rn.f32 	%f1903, %f1895, %f1902, 0f3FCC422A;
+	mul.f32 	%f1904, %f1895, %f1903;
+	setp.eq.s32 	%p76, %r253, 1;
+	selp.f32 	%f1905, %f1895, %f1904, %p76;
+	mul.f32 	%f1900, %f1905, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1899, %f1900;
+	// end inline asm
+	add.f32 	%f1906, %f1899, 0f3F800000;
+	div.approx.f32 	%f1907, %f1895, %f1906;
+	mul.f32 	%f1901, %f1897, %f1907;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs22, %f1901;
+	// end inline asm
+	mul.wide.u32 	%rd237, %r139, 2;
+	add.s64 	%rd238, %rd1, %rd237;
+	st.global.u16 	[%rd238], %rs22;
+	bra.uni 	$L__BB2_85;
+
+$L__BB2_83:
+	setp.lt.s32 	%p77, %r1662, 9;
+	mul.wide.u32 	%rd239, %r139, 4;
+	add.s64 	%rd240, %rd1, %rd239;
+	st.global.f32 	[%rd240], %f1895;
+	@%p77 bra 	$L__BB2_85;
+
+	add.s32 	%r1472, %r139, 8;
+	mul.wide.u32 	%rd241, %r1472, 4;
+	add.s64 	%rd242, %rd1, %rd241;
+	st.global.f32 	[%rd242], %f1897;
+
+$L__BB2_85:
+	add.s32 	%r140, %r138, 1;
+	setp.ge.s32 	%p79, %r140, %r1636;
+	or.pred  	%p80, %p79, %p61;
+	@%p80 bra 	$L__BB2_90;
+
+	add.s32 	%r1473, %r140, %r132;
+	mad.lo.s32 	%r141, %r1473, %r252, %r1661;
+	@%p12 bra 	$L__BB2_88;
+
+	mul.f32 	%f1911, %f1896, 0f3D922278;
+	fma.rn.f32 	%f1912, %f1896, %f1911, 0f3FCC422A;
+	mul.f32 	%f1913, %f1896, %f1912;
+	setp.eq.s32 	%p82, %r253, 1;
+	selp.f32 	%f1914, %f1896, %f1913, %p82;
+	mul.f32 	%f1909, %f1914, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1908, %f1909;
+	// end inline asm
+	add.f32 	%f1915, %f1908, 0f3F800000;
+	div.approx.f32 	%f1916, %f1896, %f1915;
+	mul.f32 	%f1910, %f1898, %f1916;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs23, %f1910;
+	// end inline asm
+	mul.wide.u32 	%rd243, %r141, 2;
+	add.s64 	%rd244, %rd1, %rd243;
+	st.global.u16 	[%rd244], %rs23;
+	bra.uni 	$L__BB2_90;
+
+$L__BB2_88:
+	setp.lt.s32 	%p83, %r1662, 9;
+	mul.wide.u32 	%rd245, %r141, 4;
+	add.s64 	%rd246, %rd1, %rd245;
+	st.global.f32 	[%rd246], %f1896;
+	@%p83 bra 	$L__BB2_90;
+
+	add.s32 	%r1474, %r141, 8;
+	mul.wide.u32 	%rd247, %r1474, 4;
+	add.s64 	%rd248, %rd1, %rd247;
+	st.global.f32 	[%rd248], %f1898;
+
+$L__BB2_90:
+	add.s32 	%r1670, %r1670, 2;
+	setp.eq.s32 	%p84, %r1670, 8;
+	@%p84 bra 	$L__BB2_113;
+	bra.uni 	$L__BB2_70;
+
+$L__BB2_113:
+	st.shared.v4.f32 	[%rd58], {%f1025, %f1026, %f1027, %f1028};
+	st.shared.v4.f32 	[%rd58+512], {%f1057, %f1058, %f1059, %f1060};
+	st.shared.v4.f32 	[%rd58+1024], {%f1089, %f1090, %f1091, %f1092};
+	st.shared.v4.f32 	[%rd58+1536], {%f1121, %f1122, %f1123, %f1124};
+	st.shared.v4.f32 	[%rd58+2048], {%f1153, %f1154, %f1155, %f1156};
+	st.shared.v4.f32 	[%rd58+2560], {%f1185, %f1186, %f1187, %f1188};
+	st.shared.v4.f32 	[%rd58+3072], {%f1217, %f1218, %f1219, %f1220};
+	st.shared.v4.f32 	[%rd58+3584], {%f1249, %f1250, %f1251, %f1252};
+	@%p3 bra 	$L__BB2_136;
+	bra.uni 	$L__BB2_114;
+
+$L__BB2_136:
+	add.s64 	%rd456, %rd58, 512;
+	add.s32 	%r1678, %r131, 73;
+	mul.wide.s32 	%rd303, %r131, 8;
+	add.s64 	%rd304, %rd4, %rd303;
+	add.s64 	%rd455, %rd304, 584;
+	mov.u32 	%r1679, 64;
+
+$L__BB2_137:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f2013, %f2014, %f2015, %f2016}, [%rd456+-512];
+	add.s32 	%r1520, %r131, %r1679;
+	setp.ge.s32 	%p135, %r1520, %r1636;
+	setp.lt.s32 	%p136, %r1662, 1;
+	or.pred  	%p137, %p135, %p136;
+	@%p137 bra 	$L__BB2_142;
+
+	ld.global.v2.u32 	{%r1521, %r1522}, [%rd455+-72];
+	mov.b32 	%f417, %r1522;
+	add.s32 	%r1525, %r1521, %r132;
+	mad.lo.s32 	%r174, %r1525, %r252, %r1661;
+	@%p12 bra 	$L__BB2_140;
 
 	mul.f32 	%f2020, %f2013, 0f3D922278;
 	fma.rn.f32 	%f2021, %f2013, %f2020, 0f3FCC422A;
 	mul.f32 	%f2022, %f2013, %f2021;
-	setp.eq.s32 	%p152, %r245, 1;
-	selp.f32 	%f2023, %f2013, %f2022, %p152;
+	setp.eq.s32 	%p139, %r253, 1;
+	selp.f32 	%f2023, %f2013, %f2022, %p139;
 	mul.f32 	%f2018, %f2023, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f2017, %f2018;
@@ -5028,203 +5483,1184 @@ $L__BB2_117:
 	div.approx.f32 	%f2025, %f2013, %f2024;
 	mul.f32 	%f2019, %f2015, %f2025;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs24, %f2019;
+	cvt.rn.f16.f32 %rs32, %f2019;
 	// end inline asm
-	mul.wide.u32 	%rd265, %r1583, 2;
-	add.s64 	%rd266, %rd3, %rd265;
-	st.global.u16 	[%rd266], %rs24;
-
-$L__BB2_119:
-	add.s32 	%r1515, %r1586, -8;
-	setp.le.s32 	%p154, %r243, %r1515;
-	or.pred  	%p155, %p154, %p150;
-	@%p155 bra 	$L__BB2_121;
-
-	mul.f32 	%f2029, %f2014, 0f3D922278;
-	fma.rn.f32 	%f2030, %f2014, %f2029, 0f3FCC422A;
-	mul.f32 	%f2031, %f2014, %f2030;
-	setp.eq.s32 	%p156, %r245, 1;
-	selp.f32 	%f2032, %f2014, %f2031, %p156;
-	mul.f32 	%f2027, %f2032, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f2026, %f2027;
-	// end inline asm
-	add.f32 	%f2033, %f2026, 0f3F800000;
-	div.approx.f32 	%f2034, %f2014, %f2033;
-	mul.f32 	%f2028, %f2016, %f2034;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs25, %f2028;
-	// end inline asm
-	mul.wide.u32 	%rd267, %r1584, 2;
-	add.s64 	%rd268, %rd3, %rd267;
-	st.global.u16 	[%rd268], %rs25;
-
-$L__BB2_121:
-	ld.shared.v4.f32 	{%f2035, %f2036, %f2037, %f2038}, [%rd54+512];
-	add.s32 	%r1516, %r1586, -1;
-	setp.le.s32 	%p158, %r243, %r1516;
-	or.pred  	%p159, %p158, %p150;
-	@%p159 bra 	$L__BB2_123;
-
-	mul.f32 	%f2042, %f2035, 0f3D922278;
-	fma.rn.f32 	%f2043, %f2035, %f2042, 0f3FCC422A;
-	mul.f32 	%f2044, %f2035, %f2043;
-	setp.eq.s32 	%p160, %r245, 1;
-	selp.f32 	%f2045, %f2035, %f2044, %p160;
-	mul.f32 	%f2040, %f2045, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f2039, %f2040;
-	// end inline asm
-	add.f32 	%f2046, %f2039, 0f3F800000;
-	div.approx.f32 	%f2047, %f2035, %f2046;
-	mul.f32 	%f2041, %f2037, %f2047;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs26, %f2041;
-	// end inline asm
-	mul.wide.u32 	%rd269, %r1585, 2;
-	add.s64 	%rd270, %rd3, %rd269;
-	st.global.u16 	[%rd270], %rs26;
-
-$L__BB2_123:
-	setp.le.s32 	%p162, %r243, %r1586;
-	or.pred  	%p163, %p162, %p150;
-	@%p163 bra 	$L__BB2_125;
-
-	mul.f32 	%f2051, %f2036, 0f3D922278;
-	fma.rn.f32 	%f2052, %f2036, %f2051, 0f3FCC422A;
-	mul.f32 	%f2053, %f2036, %f2052;
-	setp.eq.s32 	%p164, %r245, 1;
-	selp.f32 	%f2054, %f2036, %f2053, %p164;
-	mul.f32 	%f2049, %f2054, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f2048, %f2049;
-	// end inline asm
-	add.f32 	%f2055, %f2048, 0f3F800000;
-	div.approx.f32 	%f2056, %f2036, %f2055;
-	mul.f32 	%f2050, %f2038, %f2056;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs27, %f2050;
-	// end inline asm
-	mul.wide.u32 	%rd271, %r1587, 2;
-	add.s64 	%rd272, %rd3, %rd271;
-	st.global.u16 	[%rd272], %rs27;
-
-$L__BB2_125:
-	add.s32 	%r1588, %r1588, 16;
-	add.s32 	%r1587, %r1587, %r189;
-	add.s32 	%r1586, %r1586, 16;
-	add.s32 	%r1585, %r1585, %r189;
-	add.s32 	%r1584, %r1584, %r189;
-	add.s32 	%r1583, %r1583, %r189;
-	add.s64 	%rd304, %rd304, 1024;
-	setp.eq.s32 	%p165, %r1588, 128;
-	@%p165 bra 	$L__BB2_140;
-	bra.uni 	$L__BB2_117;
-
-$L__BB2_126:
-	add.s32 	%r1518, %r92, %r94;
-	add.s32 	%r1519, %r1518, %r8;
-	add.s32 	%r1520, %r1519, 73;
-	mad.lo.s32 	%r1521, %r244, %r1520, %r1545;
-	add.s32 	%r1595, %r1521, 8;
-	shl.b32 	%r207, %r244, 4;
-	add.s32 	%r1594, %r93, 73;
-	add.s32 	%r1522, %r1519, 72;
-	mad.lo.s32 	%r1523, %r244, %r1522, %r1545;
-	add.s32 	%r1593, %r1523, 8;
-	add.s32 	%r1524, %r1519, 65;
-	mad.lo.s32 	%r1591, %r244, %r1524, %r1545;
-	add.s32 	%r1592, %r1591, 8;
-	add.s32 	%r1590, %r93, 65;
-	add.s32 	%r1525, %r1519, 64;
-	mov.u32 	%r1596, 64;
-	mad.lo.s32 	%r1589, %r244, %r1525, %r1545;
-	add.s64 	%rd305, %rd35, 512;
-
-$L__BB2_127:
-	.pragma "nounroll";
-	add.s64 	%rd58, %rd305, -512;
-	ld.shared.v4.f32 	{%f2057, %f2058, %f2059, %f2060}, [%rd305+-512];
-	add.s32 	%r1526, %r93, %r1596;
-	setp.le.s32 	%p166, %r243, %r1526;
-	setp.lt.s32 	%p167, %r1546, 1;
-	or.pred  	%p168, %p166, %p167;
-	@%p168 bra 	$L__BB2_130;
-
-	setp.lt.s32 	%p169, %r1546, 9;
-	mul.wide.u32 	%rd275, %r1589, 4;
-	add.s64 	%rd276, %rd3, %rd275;
-	st.global.f32 	[%rd276], %f2057;
-	@%p169 bra 	$L__BB2_130;
-
-	add.s32 	%r1527, %r1589, 8;
-	mul.wide.u32 	%rd277, %r1527, 4;
-	add.s64 	%rd278, %rd3, %rd277;
-	st.global.f32 	[%rd278], %f2059;
-
-$L__BB2_130:
-	setp.le.s32 	%p171, %r243, %r1590;
-	or.pred  	%p172, %p171, %p167;
-	@%p172 bra 	$L__BB2_133;
-
-	setp.lt.s32 	%p173, %r1546, 9;
-	mul.wide.u32 	%rd279, %r1591, 4;
-	add.s64 	%rd280, %rd3, %rd279;
-	st.global.f32 	[%rd280], %f2058;
-	@%p173 bra 	$L__BB2_133;
-
-	mul.wide.u32 	%rd281, %r1592, 4;
-	add.s64 	%rd282, %rd3, %rd281;
-	st.global.f32 	[%rd282], %f2060;
-
-$L__BB2_133:
-	ld.shared.v4.f32 	{%f2061, %f2062, %f2063, %f2064}, [%rd58+512];
-	add.s32 	%r1528, %r1594, -1;
-	setp.le.s32 	%p175, %r243, %r1528;
-	or.pred  	%p176, %p175, %p167;
-	@%p176 bra 	$L__BB2_136;
-
-	setp.lt.s32 	%p177, %r1546, 9;
-	add.s32 	%r1529, %r1593, -8;
-	mul.wide.u32 	%rd283, %r1529, 4;
-	add.s64 	%rd284, %rd3, %rd283;
-	st.global.f32 	[%rd284], %f2061;
-	@%p177 bra 	$L__BB2_136;
-
-	mul.wide.u32 	%rd285, %r1593, 4;
-	add.s64 	%rd286, %rd3, %rd285;
-	st.global.f32 	[%rd286], %f2063;
-
-$L__BB2_136:
-	setp.le.s32 	%p179, %r243, %r1594;
-	or.pred  	%p180, %p179, %p167;
-	@%p180 bra 	$L__BB2_139;
-
-	setp.lt.s32 	%p181, %r1546, 9;
-	add.s32 	%r1530, %r1595, -8;
-	mul.wide.u32 	%rd287, %r1530, 4;
-	add.s64 	%rd288, %rd3, %rd287;
-	st.global.f32 	[%rd288], %f2062;
-	@%p181 bra 	$L__BB2_139;
-
-	mul.wide.u32 	%rd289, %r1595, 4;
-	add.s64 	%rd290, %rd3, %rd289;
-	st.global.f32 	[%rd290], %f2064;
-
-$L__BB2_139:
-	add.s32 	%r1596, %r1596, 16;
-	add.s32 	%r1595, %r1595, %r207;
-	add.s32 	%r1594, %r1594, 16;
-	add.s32 	%r1593, %r1593, %r207;
-	add.s32 	%r1592, %r1592, %r207;
-	add.s32 	%r1591, %r1591, %r207;
-	add.s32 	%r1590, %r1590, 16;
-	add.s32 	%r1589, %r1589, %r207;
-	add.s64 	%rd305, %rd305, 1024;
-	setp.ne.s32 	%p182, %r1596, 128;
-	@%p182 bra 	$L__BB2_127;
+	mul.wide.u32 	%rd305, %r174, 2;
+	add.s64 	%rd306, %rd1, %rd305;
+	st.global.u16 	[%rd306], %rs32;
+	bra.uni 	$L__BB2_142;
 
 $L__BB2_140:
+	setp.lt.s32 	%p140, %r1662, 9;
+	mul.wide.u32 	%rd307, %r174, 4;
+	add.s64 	%rd308, %rd1, %rd307;
+	mul.f32 	%f2026, %f2013, %f417;
+	st.global.f32 	[%rd308], %f2026;
+	@%p140 bra 	$L__BB2_142;
+
+	add.s32 	%r1526, %r174, 8;
+	mul.wide.u32 	%rd309, %r1526, 4;
+	add.s64 	%rd310, %rd1, %rd309;
+	mul.f32 	%f2027, %f2015, %f417;
+	st.global.f32 	[%rd310], %f2027;
+
+$L__BB2_142:
+	add.s32 	%r1527, %r1678, -8;
+	setp.ge.s32 	%p142, %r1527, %r1636;
+	or.pred  	%p143, %p142, %p136;
+	@%p143 bra 	$L__BB2_147;
+
+	ld.global.v2.u32 	{%r1528, %r1529}, [%rd455+-64];
+	mov.b32 	%f418, %r1529;
+	add.s32 	%r1532, %r1528, %r132;
+	mad.lo.s32 	%r175, %r1532, %r252, %r1661;
+	@%p12 bra 	$L__BB2_145;
+
+	mul.f32 	%f2031, %f2014, 0f3D922278;
+	fma.rn.f32 	%f2032, %f2014, %f2031, 0f3FCC422A;
+	mul.f32 	%f2033, %f2014, %f2032;
+	setp.eq.s32 	%p145, %r253, 1;
+	selp.f32 	%f2034, %f2014, %f2033, %p145;
+	mul.f32 	%f2029, %f2034, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2028, %f2029;
+	// end inline asm
+	add.f32 	%f2035, %f2028, 0f3F800000;
+	div.approx.f32 	%f2036, %f2014, %f2035;
+	mul.f32 	%f2030, %f2016, %f2036;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs33, %f2030;
+	// end inline asm
+	mul.wide.u32 	%rd311, %r175, 2;
+	add.s64 	%rd312, %rd1, %rd311;
+	st.global.u16 	[%rd312], %rs33;
+	bra.uni 	$L__BB2_147;
+
+$L__BB2_145:
+	setp.lt.s32 	%p146, %r1662, 9;
+	mul.wide.u32 	%rd313, %r175, 4;
+	add.s64 	%rd314, %rd1, %rd313;
+	mul.f32 	%f2037, %f2014, %f418;
+	st.global.f32 	[%rd314], %f2037;
+	@%p146 bra 	$L__BB2_147;
+
+	add.s32 	%r1533, %r175, 8;
+	mul.wide.u32 	%rd315, %r1533, 4;
+	add.s64 	%rd316, %rd1, %rd315;
+	mul.f32 	%f2038, %f2016, %f418;
+	st.global.f32 	[%rd316], %f2038;
+
+$L__BB2_147:
+	ld.shared.v4.f32 	{%f2039, %f2040, %f2041, %f2042}, [%rd456];
+	add.s32 	%r1534, %r1678, -1;
+	setp.ge.s32 	%p148, %r1534, %r1636;
+	or.pred  	%p149, %p148, %p136;
+	@%p149 bra 	$L__BB2_152;
+
+	ld.global.v2.u32 	{%r1535, %r1536}, [%rd455+-8];
+	mov.b32 	%f423, %r1536;
+	add.s32 	%r1539, %r1535, %r132;
+	mad.lo.s32 	%r176, %r1539, %r252, %r1661;
+	@%p12 bra 	$L__BB2_150;
+
+	mul.f32 	%f2046, %f2039, 0f3D922278;
+	fma.rn.f32 	%f2047, %f2039, %f2046, 0f3FCC422A;
+	mul.f32 	%f2048, %f2039, %f2047;
+	setp.eq.s32 	%p151, %r253, 1;
+	selp.f32 	%f2049, %f2039, %f2048, %p151;
+	mul.f32 	%f2044, %f2049, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2043, %f2044;
+	// end inline asm
+	add.f32 	%f2050, %f2043, 0f3F800000;
+	div.approx.f32 	%f2051, %f2039, %f2050;
+	mul.f32 	%f2045, %f2041, %f2051;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs34, %f2045;
+	// end inline asm
+	mul.wide.u32 	%rd317, %r176, 2;
+	add.s64 	%rd318, %rd1, %rd317;
+	st.global.u16 	[%rd318], %rs34;
+	bra.uni 	$L__BB2_152;
+
+$L__BB2_150:
+	setp.lt.s32 	%p152, %r1662, 9;
+	mul.wide.u32 	%rd319, %r176, 4;
+	add.s64 	%rd320, %rd1, %rd319;
+	mul.f32 	%f2052, %f2039, %f423;
+	st.global.f32 	[%rd320], %f2052;
+	@%p152 bra 	$L__BB2_152;
+
+	add.s32 	%r1540, %r176, 8;
+	mul.wide.u32 	%rd321, %r1540, 4;
+	add.s64 	%rd322, %rd1, %rd321;
+	mul.f32 	%f2053, %f2041, %f423;
+	st.global.f32 	[%rd322], %f2053;
+
+$L__BB2_152:
+	setp.ge.s32 	%p154, %r1678, %r1636;
+	or.pred  	%p155, %p154, %p136;
+	@%p155 bra 	$L__BB2_157;
+
+	ld.global.v2.u32 	{%r1541, %r1542}, [%rd455];
+	mov.b32 	%f424, %r1542;
+	add.s32 	%r1545, %r1541, %r132;
+	mad.lo.s32 	%r177, %r1545, %r252, %r1661;
+	@%p12 bra 	$L__BB2_155;
+
+	mul.f32 	%f2057, %f2040, 0f3D922278;
+	fma.rn.f32 	%f2058, %f2040, %f2057, 0f3FCC422A;
+	mul.f32 	%f2059, %f2040, %f2058;
+	setp.eq.s32 	%p157, %r253, 1;
+	selp.f32 	%f2060, %f2040, %f2059, %p157;
+	mul.f32 	%f2055, %f2060, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2054, %f2055;
+	// end inline asm
+	add.f32 	%f2061, %f2054, 0f3F800000;
+	div.approx.f32 	%f2062, %f2040, %f2061;
+	mul.f32 	%f2056, %f2042, %f2062;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs35, %f2056;
+	// end inline asm
+	mul.wide.u32 	%rd323, %r177, 2;
+	add.s64 	%rd324, %rd1, %rd323;
+	st.global.u16 	[%rd324], %rs35;
+	bra.uni 	$L__BB2_157;
+
+$L__BB2_155:
+	setp.lt.s32 	%p158, %r1662, 9;
+	mul.wide.u32 	%rd325, %r177, 4;
+	add.s64 	%rd326, %rd1, %rd325;
+	mul.f32 	%f2063, %f2040, %f424;
+	st.global.f32 	[%rd326], %f2063;
+	@%p158 bra 	$L__BB2_157;
+
+	add.s32 	%r1546, %r177, 8;
+	mul.wide.u32 	%rd327, %r1546, 4;
+	add.s64 	%rd328, %rd1, %rd327;
+	mul.f32 	%f2064, %f2042, %f424;
+	st.global.f32 	[%rd328], %f2064;
+
+$L__BB2_157:
+	add.s32 	%r1679, %r1679, 16;
+	add.s64 	%rd456, %rd456, 1024;
+	add.s32 	%r1678, %r1678, 16;
+	add.s64 	%rd455, %rd455, 128;
+	setp.ne.s32 	%p159, %r1679, 128;
+	@%p159 bra 	$L__BB2_137;
+	bra.uni 	$L__BB2_158;
+
+$L__BB2_114:
+	add.s32 	%r1507, %r131, %r132;
+	add.s32 	%r1508, %r1507, 72;
+	mad.lo.s32 	%r1509, %r252, %r1508, %r1661;
+	add.s32 	%r1676, %r1509, 8;
+	shl.b32 	%r152, %r252, 4;
+	add.s32 	%r1510, %r1507, 73;
+	mad.lo.s32 	%r1511, %r252, %r1510, %r1661;
+	add.s32 	%r1675, %r1511, 8;
+	add.s32 	%r1512, %r1507, 64;
+	mov.u32 	%r1677, 64;
+	mad.lo.s32 	%r1674, %r252, %r1512, %r1661;
+	add.s32 	%r1513, %r1507, 65;
+	mad.lo.s32 	%r1673, %r252, %r1513, %r1661;
+	add.s32 	%r1672, %r131, 65;
+	add.s64 	%rd454, %rd58, 512;
+
+$L__BB2_115:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1969, %f1970, %f1971, %f1972}, [%rd454+-512];
+	add.s32 	%r1514, %r131, %r1677;
+	setp.ge.s32 	%p110, %r1514, %r1636;
+	setp.lt.s32 	%p111, %r1662, 1;
+	or.pred  	%p112, %p110, %p111;
+	@%p112 bra 	$L__BB2_120;
+
+	@%p12 bra 	$L__BB2_118;
+
+	mul.f32 	%f1976, %f1969, 0f3D922278;
+	fma.rn.f32 	%f1977, %f1969, %f1976, 0f3FCC422A;
+	mul.f32 	%f1978, %f1969, %f1977;
+	setp.eq.s32 	%p114, %r253, 1;
+	selp.f32 	%f1979, %f1969, %f1978, %p114;
+	mul.f32 	%f1974, %f1979, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1973, %f1974;
+	// end inline asm
+	add.f32 	%f1980, %f1973, 0f3F800000;
+	div.approx.f32 	%f1981, %f1969, %f1980;
+	mul.f32 	%f1975, %f1971, %f1981;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs28, %f1975;
+	// end inline asm
+	mul.wide.u32 	%rd277, %r1674, 2;
+	add.s64 	%rd278, %rd1, %rd277;
+	st.global.u16 	[%rd278], %rs28;
+	bra.uni 	$L__BB2_120;
+
+$L__BB2_118:
+	setp.lt.s32 	%p115, %r1662, 9;
+	mul.wide.u32 	%rd279, %r1674, 4;
+	add.s64 	%rd280, %rd1, %rd279;
+	st.global.f32 	[%rd280], %f1969;
+	@%p115 bra 	$L__BB2_120;
+
+	add.s32 	%r1515, %r1674, 8;
+	mul.wide.u32 	%rd281, %r1515, 4;
+	add.s64 	%rd282, %rd1, %rd281;
+	st.global.f32 	[%rd282], %f1971;
+
+$L__BB2_120:
+	setp.ge.s32 	%p117, %r1672, %r1636;
+	or.pred  	%p118, %p117, %p111;
+	@%p118 bra 	$L__BB2_125;
+
+	@%p12 bra 	$L__BB2_123;
+
+	mul.f32 	%f1985, %f1970, 0f3D922278;
+	fma.rn.f32 	%f1986, %f1970, %f1985, 0f3FCC422A;
+	mul.f32 	%f1987, %f1970, %f1986;
+	setp.eq.s32 	%p120, %r253, 1;
+	selp.f32 	%f1988, %f1970, %f1987, %p120;
+	mul.f32 	%f1983, %f1988, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1982, %f1983;
+	// end inline asm
+	add.f32 	%f1989, %f1982, 0f3F800000;
+	div.approx.f32 	%f1990, %f1970, %f1989;
+	mul.f32 	%f1984, %f1972, %f1990;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs29, %f1984;
+	// end inline asm
+	mul.wide.u32 	%rd283, %r1673, 2;
+	add.s64 	%rd284, %rd1, %rd283;
+	st.global.u16 	[%rd284], %rs29;
+	bra.uni 	$L__BB2_125;
+
+$L__BB2_123:
+	setp.lt.s32 	%p121, %r1662, 9;
+	mul.wide.u32 	%rd285, %r1673, 4;
+	add.s64 	%rd286, %rd1, %rd285;
+	st.global.f32 	[%rd286], %f1970;
+	@%p121 bra 	$L__BB2_125;
+
+	add.s32 	%r1516, %r1673, 8;
+	mul.wide.u32 	%rd287, %r1516, 4;
+	add.s64 	%rd288, %rd1, %rd287;
+	st.global.f32 	[%rd288], %f1972;
+
+$L__BB2_125:
+	ld.shared.v4.f32 	{%f1991, %f1992, %f1993, %f1994}, [%rd454];
+	add.s32 	%r1517, %r1672, 7;
+	setp.ge.s32 	%p123, %r1517, %r1636;
+	or.pred  	%p124, %p123, %p111;
+	@%p124 bra 	$L__BB2_130;
+
+	add.s32 	%r163, %r1676, -8;
+	@%p12 bra 	$L__BB2_128;
+
+	mul.f32 	%f1998, %f1991, 0f3D922278;
+	fma.rn.f32 	%f1999, %f1991, %f1998, 0f3FCC422A;
+	mul.f32 	%f2000, %f1991, %f1999;
+	setp.eq.s32 	%p126, %r253, 1;
+	selp.f32 	%f2001, %f1991, %f2000, %p126;
+	mul.f32 	%f1996, %f2001, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1995, %f1996;
+	// end inline asm
+	add.f32 	%f2002, %f1995, 0f3F800000;
+	div.approx.f32 	%f2003, %f1991, %f2002;
+	mul.f32 	%f1997, %f1993, %f2003;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs30, %f1997;
+	// end inline asm
+	mul.wide.u32 	%rd289, %r163, 2;
+	add.s64 	%rd290, %rd1, %rd289;
+	st.global.u16 	[%rd290], %rs30;
+	bra.uni 	$L__BB2_130;
+
+$L__BB2_128:
+	setp.lt.s32 	%p127, %r1662, 9;
+	mul.wide.u32 	%rd291, %r163, 4;
+	add.s64 	%rd292, %rd1, %rd291;
+	st.global.f32 	[%rd292], %f1991;
+	@%p127 bra 	$L__BB2_130;
+
+	mul.wide.u32 	%rd293, %r1676, 4;
+	add.s64 	%rd294, %rd1, %rd293;
+	st.global.f32 	[%rd294], %f1993;
+
+$L__BB2_130:
+	add.s32 	%r1518, %r1672, 8;
+	setp.ge.s32 	%p129, %r1518, %r1636;
+	or.pred  	%p130, %p129, %p111;
+	@%p130 bra 	$L__BB2_135;
+
+	add.s32 	%r164, %r1675, -8;
+	@%p12 bra 	$L__BB2_133;
+
+	mul.f32 	%f2007, %f1992, 0f3D922278;
+	fma.rn.f32 	%f2008, %f1992, %f2007, 0f3FCC422A;
+	mul.f32 	%f2009, %f1992, %f2008;
+	setp.eq.s32 	%p132, %r253, 1;
+	selp.f32 	%f2010, %f1992, %f2009, %p132;
+	mul.f32 	%f2005, %f2010, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2004, %f2005;
+	// end inline asm
+	add.f32 	%f2011, %f2004, 0f3F800000;
+	div.approx.f32 	%f2012, %f1992, %f2011;
+	mul.f32 	%f2006, %f1994, %f2012;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs31, %f2006;
+	// end inline asm
+	mul.wide.u32 	%rd295, %r164, 2;
+	add.s64 	%rd296, %rd1, %rd295;
+	st.global.u16 	[%rd296], %rs31;
+	bra.uni 	$L__BB2_135;
+
+$L__BB2_133:
+	setp.lt.s32 	%p133, %r1662, 9;
+	mul.wide.u32 	%rd297, %r164, 4;
+	add.s64 	%rd298, %rd1, %rd297;
+	st.global.f32 	[%rd298], %f1992;
+	@%p133 bra 	$L__BB2_135;
+
+	mul.wide.u32 	%rd299, %r1675, 4;
+	add.s64 	%rd300, %rd1, %rd299;
+	st.global.f32 	[%rd300], %f1994;
+
+$L__BB2_135:
+	add.s32 	%r1677, %r1677, 16;
+	add.s32 	%r1676, %r1676, %r152;
+	add.s32 	%r1675, %r1675, %r152;
+	add.s32 	%r1674, %r1674, %r152;
+	add.s32 	%r1673, %r1673, %r152;
+	add.s32 	%r1672, %r1672, 16;
+	add.s64 	%rd454, %rd454, 1024;
+	setp.eq.s32 	%p134, %r1677, 128;
+	@%p134 bra 	$L__BB2_158;
+	bra.uni 	$L__BB2_115;
+
+$L__BB2_158:
+	st.shared.v4.f32 	[%rd58], {%f777, %f778, %f779, %f780};
+	st.shared.v4.f32 	[%rd58+512], {%f809, %f810, %f811, %f812};
+	st.shared.v4.f32 	[%rd58+1024], {%f841, %f842, %f843, %f844};
+	st.shared.v4.f32 	[%rd58+1536], {%f873, %f874, %f875, %f876};
+	st.shared.v4.f32 	[%rd58+2048], {%f905, %f906, %f907, %f908};
+	st.shared.v4.f32 	[%rd58+2560], {%f937, %f938, %f939, %f940};
+	st.shared.v4.f32 	[%rd58+3072], {%f969, %f970, %f971, %f972};
+	st.shared.v4.f32 	[%rd58+3584], {%f1001, %f1002, %f1003, %f1004};
+	@%p3 bra 	$L__BB2_181;
+	bra.uni 	$L__BB2_159;
+
+$L__BB2_181:
+	add.s32 	%r1686, %r131, 9;
+	mul.wide.s32 	%rd355, %r131, 8;
+	add.s64 	%rd356, %rd4, %rd355;
+	add.s64 	%rd459, %rd356, 72;
+	add.s64 	%rd458, %rd58, 512;
+	mov.u32 	%r1687, 8;
+
+$L__BB2_182:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f2109, %f2110, %f2111, %f2112}, [%rd458+-512];
+	add.s32 	%r1560, %r1686, -9;
+	setp.ge.s32 	%p185, %r1560, %r1636;
+	setp.lt.s32 	%p186, %r1664, 1;
+	or.pred  	%p187, %p185, %p186;
+	@%p187 bra 	$L__BB2_187;
+
+	ld.global.v2.u32 	{%r1561, %r1562}, [%rd459+-72];
+	mov.b32 	%f437, %r1562;
+	add.s32 	%r1565, %r1561, %r132;
+	mad.lo.s32 	%r202, %r1565, %r252, %r1663;
+	@%p12 bra 	$L__BB2_185;
+
+	mul.f32 	%f2116, %f2109, 0f3D922278;
+	fma.rn.f32 	%f2117, %f2109, %f2116, 0f3FCC422A;
+	mul.f32 	%f2118, %f2109, %f2117;
+	setp.eq.s32 	%p189, %r253, 1;
+	selp.f32 	%f2119, %f2109, %f2118, %p189;
+	mul.f32 	%f2114, %f2119, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2113, %f2114;
+	// end inline asm
+	add.f32 	%f2120, %f2113, 0f3F800000;
+	div.approx.f32 	%f2121, %f2109, %f2120;
+	mul.f32 	%f2115, %f2111, %f2121;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs40, %f2115;
+	// end inline asm
+	mul.wide.u32 	%rd359, %r202, 2;
+	add.s64 	%rd360, %rd1, %rd359;
+	st.global.u16 	[%rd360], %rs40;
+	bra.uni 	$L__BB2_187;
+
+$L__BB2_185:
+	setp.lt.s32 	%p190, %r1664, 9;
+	mul.wide.u32 	%rd361, %r202, 4;
+	add.s64 	%rd362, %rd1, %rd361;
+	mul.f32 	%f2122, %f2109, %f437;
+	st.global.f32 	[%rd362], %f2122;
+	@%p190 bra 	$L__BB2_187;
+
+	add.s32 	%r1566, %r202, 8;
+	mul.wide.u32 	%rd363, %r1566, 4;
+	add.s64 	%rd364, %rd1, %rd363;
+	mul.f32 	%f2123, %f2111, %f437;
+	st.global.f32 	[%rd364], %f2123;
+
+$L__BB2_187:
+	add.s32 	%r1567, %r1686, -8;
+	setp.ge.s32 	%p192, %r1567, %r1636;
+	or.pred  	%p193, %p192, %p186;
+	@%p193 bra 	$L__BB2_192;
+
+	ld.global.v2.u32 	{%r1568, %r1569}, [%rd459+-64];
+	mov.b32 	%f438, %r1569;
+	add.s32 	%r1572, %r1568, %r132;
+	mad.lo.s32 	%r203, %r1572, %r252, %r1663;
+	@%p12 bra 	$L__BB2_190;
+
+	mul.f32 	%f2127, %f2110, 0f3D922278;
+	fma.rn.f32 	%f2128, %f2110, %f2127, 0f3FCC422A;
+	mul.f32 	%f2129, %f2110, %f2128;
+	setp.eq.s32 	%p195, %r253, 1;
+	selp.f32 	%f2130, %f2110, %f2129, %p195;
+	mul.f32 	%f2125, %f2130, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2124, %f2125;
+	// end inline asm
+	add.f32 	%f2131, %f2124, 0f3F800000;
+	div.approx.f32 	%f2132, %f2110, %f2131;
+	mul.f32 	%f2126, %f2112, %f2132;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs41, %f2126;
+	// end inline asm
+	mul.wide.u32 	%rd365, %r203, 2;
+	add.s64 	%rd366, %rd1, %rd365;
+	st.global.u16 	[%rd366], %rs41;
+	bra.uni 	$L__BB2_192;
+
+$L__BB2_190:
+	setp.lt.s32 	%p196, %r1664, 9;
+	mul.wide.u32 	%rd367, %r203, 4;
+	add.s64 	%rd368, %rd1, %rd367;
+	mul.f32 	%f2133, %f2110, %f438;
+	st.global.f32 	[%rd368], %f2133;
+	@%p196 bra 	$L__BB2_192;
+
+	add.s32 	%r1573, %r203, 8;
+	mul.wide.u32 	%rd369, %r1573, 4;
+	add.s64 	%rd370, %rd1, %rd369;
+	mul.f32 	%f2134, %f2112, %f438;
+	st.global.f32 	[%rd370], %f2134;
+
+$L__BB2_192:
+	ld.shared.v4.f32 	{%f2135, %f2136, %f2137, %f2138}, [%rd458];
+	add.s32 	%r1574, %r1686, -1;
+	setp.ge.s32 	%p198, %r1574, %r1636;
+	or.pred  	%p199, %p198, %p186;
+	@%p199 bra 	$L__BB2_197;
+
+	ld.global.v2.u32 	{%r1575, %r1576}, [%rd459+-8];
+	mov.b32 	%f443, %r1576;
+	add.s32 	%r1579, %r1575, %r132;
+	mad.lo.s32 	%r204, %r1579, %r252, %r1663;
+	@%p12 bra 	$L__BB2_195;
+
+	mul.f32 	%f2142, %f2135, 0f3D922278;
+	fma.rn.f32 	%f2143, %f2135, %f2142, 0f3FCC422A;
+	mul.f32 	%f2144, %f2135, %f2143;
+	setp.eq.s32 	%p201, %r253, 1;
+	selp.f32 	%f2145, %f2135, %f2144, %p201;
+	mul.f32 	%f2140, %f2145, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2139, %f2140;
+	// end inline asm
+	add.f32 	%f2146, %f2139, 0f3F800000;
+	div.approx.f32 	%f2147, %f2135, %f2146;
+	mul.f32 	%f2141, %f2137, %f2147;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs42, %f2141;
+	// end inline asm
+	mul.wide.u32 	%rd371, %r204, 2;
+	add.s64 	%rd372, %rd1, %rd371;
+	st.global.u16 	[%rd372], %rs42;
+	bra.uni 	$L__BB2_197;
+
+$L__BB2_195:
+	setp.lt.s32 	%p202, %r1664, 9;
+	mul.wide.u32 	%rd373, %r204, 4;
+	add.s64 	%rd374, %rd1, %rd373;
+	mul.f32 	%f2148, %f2135, %f443;
+	st.global.f32 	[%rd374], %f2148;
+	@%p202 bra 	$L__BB2_197;
+
+	add.s32 	%r1580, %r204, 8;
+	mul.wide.u32 	%rd375, %r1580, 4;
+	add.s64 	%rd376, %rd1, %rd375;
+	mul.f32 	%f2149, %f2137, %f443;
+	st.global.f32 	[%rd376], %f2149;
+
+$L__BB2_197:
+	setp.ge.s32 	%p204, %r1686, %r1636;
+	or.pred  	%p205, %p204, %p186;
+	@%p205 bra 	$L__BB2_202;
+
+	ld.global.v2.u32 	{%r1581, %r1582}, [%rd459];
+	mov.b32 	%f444, %r1582;
+	add.s32 	%r1585, %r1581, %r132;
+	mad.lo.s32 	%r205, %r1585, %r252, %r1663;
+	@%p12 bra 	$L__BB2_200;
+
+	mul.f32 	%f2153, %f2136, 0f3D922278;
+	fma.rn.f32 	%f2154, %f2136, %f2153, 0f3FCC422A;
+	mul.f32 	%f2155, %f2136, %f2154;
+	setp.eq.s32 	%p207, %r253, 1;
+	selp.f32 	%f2156, %f2136, %f2155, %p207;
+	mul.f32 	%f2151, %f2156, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2150, %f2151;
+	// end inline asm
+	add.f32 	%f2157, %f2150, 0f3F800000;
+	div.approx.f32 	%f2158, %f2136, %f2157;
+	mul.f32 	%f2152, %f2138, %f2158;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs43, %f2152;
+	// end inline asm
+	mul.wide.u32 	%rd377, %r205, 2;
+	add.s64 	%rd378, %rd1, %rd377;
+	st.global.u16 	[%rd378], %rs43;
+	bra.uni 	$L__BB2_202;
+
+$L__BB2_200:
+	setp.lt.s32 	%p208, %r1664, 9;
+	mul.wide.u32 	%rd379, %r205, 4;
+	add.s64 	%rd380, %rd1, %rd379;
+	mul.f32 	%f2159, %f2136, %f444;
+	st.global.f32 	[%rd380], %f2159;
+	@%p208 bra 	$L__BB2_202;
+
+	add.s32 	%r1586, %r205, 8;
+	mul.wide.u32 	%rd381, %r1586, 4;
+	add.s64 	%rd382, %rd1, %rd381;
+	mul.f32 	%f2160, %f2138, %f444;
+	st.global.f32 	[%rd382], %f2160;
+
+$L__BB2_202:
+	add.s32 	%r1687, %r1687, 16;
+	add.s32 	%r1686, %r1686, 16;
+	add.s64 	%rd459, %rd459, 128;
+	add.s64 	%rd458, %rd458, 1024;
+	setp.ne.s32 	%p209, %r1687, 72;
+	@%p209 bra 	$L__BB2_182;
+	bra.uni 	$L__BB2_203;
+
+$L__BB2_159:
+	add.s32 	%r1548, %r131, %r132;
+	add.s32 	%r1549, %r1548, 8;
+	mov.u32 	%r1685, 8;
+	mad.lo.s32 	%r1550, %r252, %r1549, %r1663;
+	add.s32 	%r1684, %r1550, 8;
+	shl.b32 	%r181, %r252, 4;
+	add.s32 	%r1551, %r1548, 9;
+	mad.lo.s32 	%r1552, %r252, %r1551, %r1663;
+	add.s32 	%r1683, %r1552, 8;
+	add.s64 	%rd457, %rd58, 512;
+	mad.lo.s32 	%r1682, %r252, %r1548, %r1663;
+	add.s32 	%r1553, %r1548, 1;
+	mad.lo.s32 	%r1681, %r252, %r1553, %r1663;
+	mov.u32 	%r1680, %r131;
+
+$L__BB2_160:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f2065, %f2066, %f2067, %f2068}, [%rd457+-512];
+	setp.ge.s32 	%p160, %r1680, %r1636;
+	setp.lt.s32 	%p161, %r1664, 1;
+	or.pred  	%p162, %p160, %p161;
+	@%p162 bra 	$L__BB2_165;
+
+	@%p12 bra 	$L__BB2_163;
+
+	mul.f32 	%f2072, %f2065, 0f3D922278;
+	fma.rn.f32 	%f2073, %f2065, %f2072, 0f3FCC422A;
+	mul.f32 	%f2074, %f2065, %f2073;
+	setp.eq.s32 	%p164, %r253, 1;
+	selp.f32 	%f2075, %f2065, %f2074, %p164;
+	mul.f32 	%f2070, %f2075, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2069, %f2070;
+	// end inline asm
+	add.f32 	%f2076, %f2069, 0f3F800000;
+	div.approx.f32 	%f2077, %f2065, %f2076;
+	mul.f32 	%f2071, %f2067, %f2077;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs36, %f2071;
+	// end inline asm
+	mul.wide.u32 	%rd331, %r1682, 2;
+	add.s64 	%rd332, %rd1, %rd331;
+	st.global.u16 	[%rd332], %rs36;
+	bra.uni 	$L__BB2_165;
+
+$L__BB2_163:
+	setp.lt.s32 	%p165, %r1664, 9;
+	mul.wide.u32 	%rd333, %r1682, 4;
+	add.s64 	%rd334, %rd1, %rd333;
+	st.global.f32 	[%rd334], %f2065;
+	@%p165 bra 	$L__BB2_165;
+
+	add.s32 	%r1554, %r1682, 8;
+	mul.wide.u32 	%rd335, %r1554, 4;
+	add.s64 	%rd336, %rd1, %rd335;
+	st.global.f32 	[%rd336], %f2067;
+
+$L__BB2_165:
+	add.s32 	%r1555, %r1680, 1;
+	setp.ge.s32 	%p167, %r1555, %r1636;
+	or.pred  	%p168, %p167, %p161;
+	@%p168 bra 	$L__BB2_170;
+
+	@%p12 bra 	$L__BB2_168;
+
+	mul.f32 	%f2081, %f2066, 0f3D922278;
+	fma.rn.f32 	%f2082, %f2066, %f2081, 0f3FCC422A;
+	mul.f32 	%f2083, %f2066, %f2082;
+	setp.eq.s32 	%p170, %r253, 1;
+	selp.f32 	%f2084, %f2066, %f2083, %p170;
+	mul.f32 	%f2079, %f2084, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2078, %f2079;
+	// end inline asm
+	add.f32 	%f2085, %f2078, 0f3F800000;
+	div.approx.f32 	%f2086, %f2066, %f2085;
+	mul.f32 	%f2080, %f2068, %f2086;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs37, %f2080;
+	// end inline asm
+	mul.wide.u32 	%rd337, %r1681, 2;
+	add.s64 	%rd338, %rd1, %rd337;
+	st.global.u16 	[%rd338], %rs37;
+	bra.uni 	$L__BB2_170;
+
+$L__BB2_168:
+	setp.lt.s32 	%p171, %r1664, 9;
+	mul.wide.u32 	%rd339, %r1681, 4;
+	add.s64 	%rd340, %rd1, %rd339;
+	st.global.f32 	[%rd340], %f2066;
+	@%p171 bra 	$L__BB2_170;
+
+	add.s32 	%r1556, %r1681, 8;
+	mul.wide.u32 	%rd341, %r1556, 4;
+	add.s64 	%rd342, %rd1, %rd341;
+	st.global.f32 	[%rd342], %f2068;
+
+$L__BB2_170:
+	ld.shared.v4.f32 	{%f2087, %f2088, %f2089, %f2090}, [%rd457];
+	add.s32 	%r1557, %r1680, 8;
+	setp.ge.s32 	%p173, %r1557, %r1636;
+	or.pred  	%p174, %p173, %p161;
+	@%p174 bra 	$L__BB2_175;
+
+	add.s32 	%r191, %r1684, -8;
+	@%p12 bra 	$L__BB2_173;
+
+	mul.f32 	%f2094, %f2087, 0f3D922278;
+	fma.rn.f32 	%f2095, %f2087, %f2094, 0f3FCC422A;
+	mul.f32 	%f2096, %f2087, %f2095;
+	setp.eq.s32 	%p176, %r253, 1;
+	selp.f32 	%f2097, %f2087, %f2096, %p176;
+	mul.f32 	%f2092, %f2097, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2091, %f2092;
+	// end inline asm
+	add.f32 	%f2098, %f2091, 0f3F800000;
+	div.approx.f32 	%f2099, %f2087, %f2098;
+	mul.f32 	%f2093, %f2089, %f2099;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs38, %f2093;
+	// end inline asm
+	mul.wide.u32 	%rd343, %r191, 2;
+	add.s64 	%rd344, %rd1, %rd343;
+	st.global.u16 	[%rd344], %rs38;
+	bra.uni 	$L__BB2_175;
+
+$L__BB2_173:
+	setp.lt.s32 	%p177, %r1664, 9;
+	mul.wide.u32 	%rd345, %r191, 4;
+	add.s64 	%rd346, %rd1, %rd345;
+	st.global.f32 	[%rd346], %f2087;
+	@%p177 bra 	$L__BB2_175;
+
+	mul.wide.u32 	%rd347, %r1684, 4;
+	add.s64 	%rd348, %rd1, %rd347;
+	st.global.f32 	[%rd348], %f2089;
+
+$L__BB2_175:
+	add.s32 	%r1558, %r1680, 9;
+	setp.ge.s32 	%p179, %r1558, %r1636;
+	or.pred  	%p180, %p179, %p161;
+	@%p180 bra 	$L__BB2_180;
+
+	add.s32 	%r192, %r1683, -8;
+	@%p12 bra 	$L__BB2_178;
+
+	mul.f32 	%f2103, %f2088, 0f3D922278;
+	fma.rn.f32 	%f2104, %f2088, %f2103, 0f3FCC422A;
+	mul.f32 	%f2105, %f2088, %f2104;
+	setp.eq.s32 	%p182, %r253, 1;
+	selp.f32 	%f2106, %f2088, %f2105, %p182;
+	mul.f32 	%f2101, %f2106, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2100, %f2101;
+	// end inline asm
+	add.f32 	%f2107, %f2100, 0f3F800000;
+	div.approx.f32 	%f2108, %f2088, %f2107;
+	mul.f32 	%f2102, %f2090, %f2108;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs39, %f2102;
+	// end inline asm
+	mul.wide.u32 	%rd349, %r192, 2;
+	add.s64 	%rd350, %rd1, %rd349;
+	st.global.u16 	[%rd350], %rs39;
+	bra.uni 	$L__BB2_180;
+
+$L__BB2_178:
+	setp.lt.s32 	%p183, %r1664, 9;
+	mul.wide.u32 	%rd351, %r192, 4;
+	add.s64 	%rd352, %rd1, %rd351;
+	st.global.f32 	[%rd352], %f2088;
+	@%p183 bra 	$L__BB2_180;
+
+	mul.wide.u32 	%rd353, %r1683, 4;
+	add.s64 	%rd354, %rd1, %rd353;
+	st.global.f32 	[%rd354], %f2090;
+
+$L__BB2_180:
+	add.s32 	%r1685, %r1685, 16;
+	add.s32 	%r1684, %r1684, %r181;
+	add.s32 	%r1683, %r1683, %r181;
+	add.s64 	%rd457, %rd457, 1024;
+	add.s32 	%r1682, %r1682, %r181;
+	add.s32 	%r1681, %r1681, %r181;
+	add.s32 	%r1680, %r1680, 16;
+	setp.eq.s32 	%p184, %r1685, 72;
+	@%p184 bra 	$L__BB2_203;
+	bra.uni 	$L__BB2_160;
+
+$L__BB2_203:
+	st.shared.v4.f32 	[%rd58], {%f1033, %f1034, %f1035, %f1036};
+	st.shared.v4.f32 	[%rd58+512], {%f1065, %f1066, %f1067, %f1068};
+	st.shared.v4.f32 	[%rd58+1024], {%f1097, %f1098, %f1099, %f1100};
+	st.shared.v4.f32 	[%rd58+1536], {%f1129, %f1130, %f1131, %f1132};
+	st.shared.v4.f32 	[%rd58+2048], {%f1161, %f1162, %f1163, %f1164};
+	st.shared.v4.f32 	[%rd58+2560], {%f1193, %f1194, %f1195, %f1196};
+	st.shared.v4.f32 	[%rd58+3072], {%f1225, %f1226, %f1227, %f1228};
+	st.shared.v4.f32 	[%rd58+3584], {%f1257, %f1258, %f1259, %f1260};
+	@%p3 bra 	$L__BB2_226;
+	bra.uni 	$L__BB2_204;
+
+$L__BB2_226:
+	add.s64 	%rd462, %rd58, 512;
+	add.s32 	%r1694, %r131, 73;
+	mul.wide.s32 	%rd411, %r131, 8;
+	add.s64 	%rd412, %rd4, %rd411;
+	add.s64 	%rd461, %rd412, 584;
+	mov.u32 	%r1695, 64;
+
+$L__BB2_227:
+	.pragma "nounroll";
+	add.s64 	%rd87, %rd462, -512;
+	ld.shared.v4.f32 	{%f2205, %f2206, %f2207, %f2208}, [%rd462+-512];
+	add.s32 	%r1601, %r131, %r1695;
+	setp.ge.s32 	%p235, %r1601, %r1636;
+	setp.lt.s32 	%p236, %r1664, 1;
+	or.pred  	%p237, %p235, %p236;
+	add.s64 	%rd88, %rd461, -72;
+	@%p237 bra 	$L__BB2_232;
+
+	ld.global.v2.u32 	{%r1602, %r1603}, [%rd88];
+	mov.b32 	%f457, %r1603;
+	add.s32 	%r1606, %r1602, %r132;
+	mad.lo.s32 	%r231, %r1606, %r252, %r1663;
+	@%p12 bra 	$L__BB2_230;
+
+	mul.f32 	%f2212, %f2205, 0f3D922278;
+	fma.rn.f32 	%f2213, %f2205, %f2212, 0f3FCC422A;
+	mul.f32 	%f2214, %f2205, %f2213;
+	setp.eq.s32 	%p239, %r253, 1;
+	selp.f32 	%f2215, %f2205, %f2214, %p239;
+	mul.f32 	%f2210, %f2215, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2209, %f2210;
+	// end inline asm
+	add.f32 	%f2216, %f2209, 0f3F800000;
+	div.approx.f32 	%f2217, %f2205, %f2216;
+	mul.f32 	%f2211, %f2207, %f2217;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs48, %f2211;
+	// end inline asm
+	mul.wide.u32 	%rd413, %r231, 2;
+	add.s64 	%rd414, %rd1, %rd413;
+	st.global.u16 	[%rd414], %rs48;
+	bra.uni 	$L__BB2_232;
+
+$L__BB2_230:
+	setp.lt.s32 	%p240, %r1664, 9;
+	mul.wide.u32 	%rd415, %r231, 4;
+	add.s64 	%rd416, %rd1, %rd415;
+	mul.f32 	%f2218, %f2205, %f457;
+	st.global.f32 	[%rd416], %f2218;
+	@%p240 bra 	$L__BB2_232;
+
+	add.s32 	%r1607, %r231, 8;
+	mul.wide.u32 	%rd417, %r1607, 4;
+	add.s64 	%rd418, %rd1, %rd417;
+	mul.f32 	%f2219, %f2207, %f457;
+	st.global.f32 	[%rd418], %f2219;
+
+$L__BB2_232:
+	add.s32 	%r1608, %r1694, -8;
+	setp.ge.s32 	%p242, %r1608, %r1636;
+	or.pred  	%p243, %p242, %p236;
+	@%p243 bra 	$L__BB2_237;
+
+	ld.global.v2.u32 	{%r1609, %r1610}, [%rd88+8];
+	mov.b32 	%f458, %r1610;
+	add.s32 	%r1613, %r1609, %r132;
+	mad.lo.s32 	%r232, %r1613, %r252, %r1663;
+	@%p12 bra 	$L__BB2_235;
+
+	mul.f32 	%f2223, %f2206, 0f3D922278;
+	fma.rn.f32 	%f2224, %f2206, %f2223, 0f3FCC422A;
+	mul.f32 	%f2225, %f2206, %f2224;
+	setp.eq.s32 	%p245, %r253, 1;
+	selp.f32 	%f2226, %f2206, %f2225, %p245;
+	mul.f32 	%f2221, %f2226, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2220, %f2221;
+	// end inline asm
+	add.f32 	%f2227, %f2220, 0f3F800000;
+	div.approx.f32 	%f2228, %f2206, %f2227;
+	mul.f32 	%f2222, %f2208, %f2228;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs49, %f2222;
+	// end inline asm
+	mul.wide.u32 	%rd419, %r232, 2;
+	add.s64 	%rd420, %rd1, %rd419;
+	st.global.u16 	[%rd420], %rs49;
+	bra.uni 	$L__BB2_237;
+
+$L__BB2_235:
+	setp.lt.s32 	%p246, %r1664, 9;
+	mul.wide.u32 	%rd421, %r232, 4;
+	add.s64 	%rd422, %rd1, %rd421;
+	mul.f32 	%f2229, %f2206, %f458;
+	st.global.f32 	[%rd422], %f2229;
+	@%p246 bra 	$L__BB2_237;
+
+	add.s32 	%r1614, %r232, 8;
+	mul.wide.u32 	%rd423, %r1614, 4;
+	add.s64 	%rd424, %rd1, %rd423;
+	mul.f32 	%f2230, %f2208, %f458;
+	st.global.f32 	[%rd424], %f2230;
+
+$L__BB2_237:
+	ld.shared.v4.f32 	{%f2231, %f2232, %f2233, %f2234}, [%rd87+512];
+	add.s32 	%r1615, %r1694, -1;
+	setp.ge.s32 	%p248, %r1615, %r1636;
+	or.pred  	%p249, %p248, %p236;
+	@%p249 bra 	$L__BB2_242;
+
+	ld.global.v2.u32 	{%r1616, %r1617}, [%rd88+64];
+	mov.b32 	%f463, %r1617;
+	add.s32 	%r1620, %r1616, %r132;
+	mad.lo.s32 	%r233, %r1620, %r252, %r1663;
+	@%p12 bra 	$L__BB2_240;
+
+	mul.f32 	%f2238, %f2231, 0f3D922278;
+	fma.rn.f32 	%f2239, %f2231, %f2238, 0f3FCC422A;
+	mul.f32 	%f2240, %f2231, %f2239;
+	setp.eq.s32 	%p251, %r253, 1;
+	selp.f32 	%f2241, %f2231, %f2240, %p251;
+	mul.f32 	%f2236, %f2241, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2235, %f2236;
+	// end inline asm
+	add.f32 	%f2242, %f2235, 0f3F800000;
+	div.approx.f32 	%f2243, %f2231, %f2242;
+	mul.f32 	%f2237, %f2233, %f2243;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs50, %f2237;
+	// end inline asm
+	mul.wide.u32 	%rd425, %r233, 2;
+	add.s64 	%rd426, %rd1, %rd425;
+	st.global.u16 	[%rd426], %rs50;
+	bra.uni 	$L__BB2_242;
+
+$L__BB2_240:
+	setp.lt.s32 	%p252, %r1664, 9;
+	mul.wide.u32 	%rd427, %r233, 4;
+	add.s64 	%rd428, %rd1, %rd427;
+	mul.f32 	%f2244, %f2231, %f463;
+	st.global.f32 	[%rd428], %f2244;
+	@%p252 bra 	$L__BB2_242;
+
+	add.s32 	%r1621, %r233, 8;
+	mul.wide.u32 	%rd429, %r1621, 4;
+	add.s64 	%rd430, %rd1, %rd429;
+	mul.f32 	%f2245, %f2233, %f463;
+	st.global.f32 	[%rd430], %f2245;
+
+$L__BB2_242:
+	setp.ge.s32 	%p254, %r1694, %r1636;
+	or.pred  	%p255, %p254, %p236;
+	@%p255 bra 	$L__BB2_247;
+
+	ld.global.v2.u32 	{%r1622, %r1623}, [%rd88+72];
+	mov.b32 	%f464, %r1623;
+	add.s32 	%r1626, %r1622, %r132;
+	mad.lo.s32 	%r234, %r1626, %r252, %r1663;
+	@%p12 bra 	$L__BB2_245;
+
+	mul.f32 	%f2249, %f2232, 0f3D922278;
+	fma.rn.f32 	%f2250, %f2232, %f2249, 0f3FCC422A;
+	mul.f32 	%f2251, %f2232, %f2250;
+	setp.eq.s32 	%p257, %r253, 1;
+	selp.f32 	%f2252, %f2232, %f2251, %p257;
+	mul.f32 	%f2247, %f2252, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2246, %f2247;
+	// end inline asm
+	add.f32 	%f2253, %f2246, 0f3F800000;
+	div.approx.f32 	%f2254, %f2232, %f2253;
+	mul.f32 	%f2248, %f2234, %f2254;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs51, %f2248;
+	// end inline asm
+	mul.wide.u32 	%rd431, %r234, 2;
+	add.s64 	%rd432, %rd1, %rd431;
+	st.global.u16 	[%rd432], %rs51;
+	bra.uni 	$L__BB2_247;
+
+$L__BB2_245:
+	setp.lt.s32 	%p258, %r1664, 9;
+	mul.wide.u32 	%rd433, %r234, 4;
+	add.s64 	%rd434, %rd1, %rd433;
+	mul.f32 	%f2255, %f2232, %f464;
+	st.global.f32 	[%rd434], %f2255;
+	@%p258 bra 	$L__BB2_247;
+
+	add.s32 	%r1627, %r234, 8;
+	mul.wide.u32 	%rd435, %r1627, 4;
+	add.s64 	%rd436, %rd1, %rd435;
+	mul.f32 	%f2256, %f2234, %f464;
+	st.global.f32 	[%rd436], %f2256;
+
+$L__BB2_247:
+	add.s32 	%r1695, %r1695, 16;
+	add.s64 	%rd462, %rd462, 1024;
+	add.s32 	%r1694, %r1694, 16;
+	add.s64 	%rd461, %rd461, 128;
+	setp.ne.s32 	%p259, %r1695, 128;
+	@%p259 bra 	$L__BB2_227;
+	bra.uni 	$L__BB2_248;
+
+$L__BB2_204:
+	add.s32 	%r1588, %r131, %r132;
+	add.s32 	%r1589, %r1588, 72;
+	mad.lo.s32 	%r1590, %r252, %r1589, %r1663;
+	add.s32 	%r1692, %r1590, 8;
+	shl.b32 	%r209, %r252, 4;
+	add.s32 	%r1591, %r1588, 73;
+	mad.lo.s32 	%r1592, %r252, %r1591, %r1663;
+	add.s32 	%r1691, %r1592, 8;
+	add.s32 	%r1593, %r1588, 64;
+	mov.u32 	%r1693, 64;
+	mad.lo.s32 	%r1690, %r252, %r1593, %r1663;
+	add.s32 	%r1594, %r1588, 65;
+	mad.lo.s32 	%r1689, %r252, %r1594, %r1663;
+	add.s32 	%r1688, %r131, 65;
+	add.s64 	%rd460, %rd58, 512;
+
+$L__BB2_205:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f2161, %f2162, %f2163, %f2164}, [%rd460+-512];
+	add.s32 	%r1595, %r131, %r1693;
+	setp.ge.s32 	%p210, %r1595, %r1636;
+	setp.lt.s32 	%p211, %r1664, 1;
+	or.pred  	%p212, %p210, %p211;
+	@%p212 bra 	$L__BB2_210;
+
+	@%p12 bra 	$L__BB2_208;
+
+	mul.f32 	%f2168, %f2161, 0f3D922278;
+	fma.rn.f32 	%f2169, %f2161, %f2168, 0f3FCC422A;
+	mul.f32 	%f2170, %f2161, %f2169;
+	setp.eq.s32 	%p214, %r253, 1;
+	selp.f32 	%f2171, %f2161, %f2170, %p214;
+	mul.f32 	%f2166, %f2171, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2165, %f2166;
+	// end inline asm
+	add.f32 	%f2172, %f2165, 0f3F800000;
+	div.approx.f32 	%f2173, %f2161, %f2172;
+	mul.f32 	%f2167, %f2163, %f2173;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs44, %f2167;
+	// end inline asm
+	mul.wide.u32 	%rd385, %r1690, 2;
+	add.s64 	%rd386, %rd1, %rd385;
+	st.global.u16 	[%rd386], %rs44;
+	bra.uni 	$L__BB2_210;
+
+$L__BB2_208:
+	setp.lt.s32 	%p215, %r1664, 9;
+	mul.wide.u32 	%rd387, %r1690, 4;
+	add.s64 	%rd388, %rd1, %rd387;
+	st.global.f32 	[%rd388], %f2161;
+	@%p215 bra 	$L__BB2_210;
+
+	add.s32 	%r1596, %r1690, 8;
+	mul.wide.u32 	%rd389, %r1596, 4;
+	add.s64 	%rd390, %rd1, %rd389;
+	st.global.f32 	[%rd390], %f2163;
+
+$L__BB2_210:
+	setp.ge.s32 	%p217, %r1688, %r1636;
+	or.pred  	%p218, %p217, %p211;
+	@%p218 bra 	$L__BB2_215;
+
+	@%p12 bra 	$L__BB2_213;
+
+	mul.f32 	%f2177, %f2162, 0f3D922278;
+	fma.rn.f32 	%f2178, %f2162, %f2177, 0f3FCC422A;
+	mul.f32 	%f2179, %f2162, %f2178;
+	setp.eq.s32 	%p220, %r253, 1;
+	selp.f32 	%f2180, %f2162, %f2179, %p220;
+	mul.f32 	%f2175, %f2180, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2174, %f2175;
+	// end inline asm
+	add.f32 	%f2181, %f2174, 0f3F800000;
+	div.approx.f32 	%f2182, %f2162, %f2181;
+	mul.f32 	%f2176, %f2164, %f2182;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs45, %f2176;
+	// end inline asm
+	mul.wide.u32 	%rd391, %r1689, 2;
+	add.s64 	%rd392, %rd1, %rd391;
+	st.global.u16 	[%rd392], %rs45;
+	bra.uni 	$L__BB2_215;
+
+$L__BB2_213:
+	setp.lt.s32 	%p221, %r1664, 9;
+	mul.wide.u32 	%rd393, %r1689, 4;
+	add.s64 	%rd394, %rd1, %rd393;
+	st.global.f32 	[%rd394], %f2162;
+	@%p221 bra 	$L__BB2_215;
+
+	add.s32 	%r1597, %r1689, 8;
+	mul.wide.u32 	%rd395, %r1597, 4;
+	add.s64 	%rd396, %rd1, %rd395;
+	st.global.f32 	[%rd396], %f2164;
+
+$L__BB2_215:
+	ld.shared.v4.f32 	{%f2183, %f2184, %f2185, %f2186}, [%rd460];
+	add.s32 	%r1598, %r1688, 7;
+	setp.ge.s32 	%p223, %r1598, %r1636;
+	or.pred  	%p224, %p223, %p211;
+	@%p224 bra 	$L__BB2_220;
+
+	add.s32 	%r220, %r1692, -8;
+	@%p12 bra 	$L__BB2_218;
+
+	mul.f32 	%f2190, %f2183, 0f3D922278;
+	fma.rn.f32 	%f2191, %f2183, %f2190, 0f3FCC422A;
+	mul.f32 	%f2192, %f2183, %f2191;
+	setp.eq.s32 	%p226, %r253, 1;
+	selp.f32 	%f2193, %f2183, %f2192, %p226;
+	mul.f32 	%f2188, %f2193, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2187, %f2188;
+	// end inline asm
+	add.f32 	%f2194, %f2187, 0f3F800000;
+	div.approx.f32 	%f2195, %f2183, %f2194;
+	mul.f32 	%f2189, %f2185, %f2195;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs46, %f2189;
+	// end inline asm
+	mul.wide.u32 	%rd397, %r220, 2;
+	add.s64 	%rd398, %rd1, %rd397;
+	st.global.u16 	[%rd398], %rs46;
+	bra.uni 	$L__BB2_220;
+
+$L__BB2_218:
+	setp.lt.s32 	%p227, %r1664, 9;
+	mul.wide.u32 	%rd399, %r220, 4;
+	add.s64 	%rd400, %rd1, %rd399;
+	st.global.f32 	[%rd400], %f2183;
+	@%p227 bra 	$L__BB2_220;
+
+	mul.wide.u32 	%rd401, %r1692, 4;
+	add.s64 	%rd402, %rd1, %rd401;
+	st.global.f32 	[%rd402], %f2185;
+
+$L__BB2_220:
+	add.s32 	%r1599, %r1688, 8;
+	setp.ge.s32 	%p229, %r1599, %r1636;
+	or.pred  	%p230, %p229, %p211;
+	@%p230 bra 	$L__BB2_225;
+
+	add.s32 	%r221, %r1691, -8;
+	@%p12 bra 	$L__BB2_223;
+
+	mul.f32 	%f2199, %f2184, 0f3D922278;
+	fma.rn.f32 	%f2200, %f2184, %f2199, 0f3FCC422A;
+	mul.f32 	%f2201, %f2184, %f2200;
+	setp.eq.s32 	%p232, %r253, 1;
+	selp.f32 	%f2202, %f2184, %f2201, %p232;
+	mul.f32 	%f2197, %f2202, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2196, %f2197;
+	// end inline asm
+	add.f32 	%f2203, %f2196, 0f3F800000;
+	div.approx.f32 	%f2204, %f2184, %f2203;
+	mul.f32 	%f2198, %f2186, %f2204;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs47, %f2198;
+	// end inline asm
+	mul.wide.u32 	%rd403, %r221, 2;
+	add.s64 	%rd404, %rd1, %rd403;
+	st.global.u16 	[%rd404], %rs47;
+	bra.uni 	$L__BB2_225;
+
+$L__BB2_223:
+	setp.lt.s32 	%p233, %r1664, 9;
+	mul.wide.u32 	%rd405, %r221, 4;
+	add.s64 	%rd406, %rd1, %rd405;
+	st.global.f32 	[%rd406], %f2184;
+	@%p233 bra 	$L__BB2_225;
+
+	mul.wide.u32 	%rd407, %r1691, 4;
+	add.s64 	%rd408, %rd1, %rd407;
+	st.global.f32 	[%rd408], %f2186;
+
+$L__BB2_225:
+	add.s32 	%r1693, %r1693, 16;
+	add.s32 	%r1692, %r1692, %r209;
+	add.s32 	%r1691, %r1691, %r209;
+	add.s32 	%r1690, %r1690, %r209;
+	add.s32 	%r1689, %r1689, %r209;
+	add.s32 	%r1688, %r1688, 16;
+	add.s64 	%rd460, %rd460, 1024;
+	setp.eq.s32 	%p234, %r1693, 128;
+	@%p234 bra 	$L__BB2_248;
+	bra.uni 	$L__BB2_205;
+
+$L__BB2_248:
 	ret;
 
 }
@@ -5238,13 +6674,13 @@ export const productF32Module = {
   entries: ["product8","product32","product128"],
   kernels: {
     "product8": { symbol: "product8", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
     "product32": { symbol: "product32", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
     "product128": { symbol: "product128", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
   },
 } as const;

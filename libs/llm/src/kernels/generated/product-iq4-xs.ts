@@ -124,6531 +124,6596 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72]
+	.param .align 8 .b8 product8_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<94>;
-	.reg .b16 	%rs<3>;
-	.reg .f32 	%f<336>;
-	.reg .b32 	%r<2137>;
-	.reg .b64 	%rd<260>;
+	.reg .pred 	%p<106>;
+	.reg .b16 	%rs<15>;
+	.reg .f32 	%f<350>;
+	.reg .b32 	%r<2282>;
+	.reg .b64 	%rd<307>;
 
 
-	ld.param.v2.u32 	{%r2114, %r139}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r140, %r141}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r142, %r143}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r144, %r145}, [product8_param_0+64];
-	ld.param.u64 	%rd28, [product8_param_0+56];
-	ld.param.u64 	%rd27, [product8_param_0+40];
-	ld.param.u64 	%rd26, [product8_param_0+16];
-	ld.param.u64 	%rd25, [product8_param_0+8];
-	ld.param.u64 	%rd258, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd28;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r5, %tid.x;
-	mov.u32 	%r146, %ntid.x;
-	shr.u32 	%r6, %r146, 5;
-	mov.u32 	%r2113, %ctaid.x;
-	setp.ne.s32 	%p1, %r145, 0;
-	mov.u32 	%r2112, 0;
-	setp.eq.s32 	%p2, %r139, 0;
+	ld.param.v2.u32 	{%r2258, %r159}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r160, %r161}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r162, %r163}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r164, %r165}, [product8_param_0+64];
+	ld.param.u32 	%r157, [product8_param_0+88];
+	ld.param.u64 	%rd43, [product8_param_0+72];
+	ld.param.u64 	%rd42, [product8_param_0+56];
+	ld.param.u64 	%rd41, [product8_param_0+40];
+	ld.param.u64 	%rd40, [product8_param_0+16];
+	ld.param.u64 	%rd303, [product8_param_0+8];
+	ld.param.u64 	%rd305, [product8_param_0];
+	cvta.to.global.u64 	%rd1, %rd42;
+	cvta.to.global.u64 	%rd5, %rd43;
+	setp.eq.s64 	%p1, %rd43, 0;
+	setp.ne.s32 	%p2, %r157, 0;
 	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r2109, %r2112;
 	@%p3 bra 	$L__BB0_2;
 
-	add.s32 	%r147, %r2114, 15;
-	shr.s32 	%r148, %r147, 4;
-	setp.lt.s32 	%p4, %r2113, %r148;
-	selp.b64 	%rd258, %rd258, %rd25, %p4;
-	selp.b32 	%r2109, 0, %r2114, %p4;
-	selp.b32 	%r149, 0, %r148, %p4;
-	sub.s32 	%r2113, %r2113, %r149;
-	selp.b32 	%r2114, %r2114, %r139, %p4;
-
-$L__BB0_2:
-	setp.eq.s32 	%p5, %r2109, 0;
-	@%p5 bra 	$L__BB0_6;
-
-	setp.eq.s32 	%p7, %r140, 0;
-	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r2112, %r2109;
-	@%p8 bra 	$L__BB0_6;
-
-	add.s32 	%r151, %r2114, 15;
-	shr.s32 	%r15, %r151, 4;
-	setp.lt.s32 	%p9, %r2113, %r15;
-	mov.u32 	%r2112, %r2109;
-	@%p9 bra 	$L__BB0_6;
-
-	sub.s32 	%r2113, %r2113, %r15;
-	add.s32 	%r2112, %r2114, %r2109;
-	mov.u64 	%rd258, %rd26;
-	mov.u32 	%r2114, %r140;
-
-$L__BB0_6:
-	setp.eq.s32 	%p10, %r145, 0;
-	selp.b32 	%r152, 16, 8, %p10;
-	mul.lo.s32 	%r153, %r2113, %r152;
-	and.b32  	%r154, %r5, 28;
-	shr.u32 	%r155, %r154, 2;
-	or.b32  	%r22, %r153, %r155;
-	shr.u32 	%r156, %r141, 8;
-	mul.lo.s32 	%r157, %r156, 136;
-	add.s32 	%r158, %r2114, -1;
-	min.s32 	%r159, %r22, %r158;
-	cvt.u64.u32 	%rd8, %r157;
-	mul.wide.u32 	%rd9, %r159, %r157;
-	@%p10 bra 	$L__BB0_8;
-
-	add.s64 	%rd259, %rd25, %rd9;
-	bra.uni 	$L__BB0_9;
-
-$L__BB0_8:
-	add.s32 	%r160, %r22, 8;
-	min.s32 	%r162, %r160, %r158;
-	cvt.u64.u32 	%rd29, %r162;
-	mul.lo.s64 	%rd30, %rd29, %rd8;
-	add.s64 	%rd259, %rd258, %rd30;
-
-$L__BB0_9:
-	add.s64 	%rd13, %rd258, %rd9;
-	add.s32 	%r23, %r22, %r2112;
-	sub.s32 	%r24, %r2114, %r22;
-	add.s32 	%r163, %r141, 255;
-	shr.u32 	%r164, %r163, 8;
-	mov.u32 	%r165, %ctaid.z;
-	mul.lo.s32 	%r166, %r164, %r165;
-	mov.u32 	%r167, %nctaid.z;
-	div.u32 	%r2126, %r166, %r167;
-	add.s32 	%r168, %r166, %r164;
-	div.u32 	%r26, %r168, %r167;
-	mad.lo.s32 	%r27, %r6, 136, 127;
-	shl.b32 	%r28, %r6, 9;
-	shr.s32 	%r169, %r141, 31;
-	shr.u32 	%r170, %r169, 24;
-	add.s32 	%r171, %r141, %r170;
-	shr.s32 	%r29, %r171, 8;
-	setp.le.s32 	%p11, %r26, %r2126;
-	setp.gt.u32 	%p12, %r5, 511;
-	or.pred  	%p13, %p11, %p12;
-	@%p13 bra 	$L__BB0_26;
-
-	shr.u32 	%r2115, %r5, 5;
-
-$L__BB0_11:
-	.pragma "nounroll";
-	setp.lt.u32 	%p14, %r2115, 8;
-	selp.b64 	%rd31, %rd13, %rd259, %p14;
-	shl.b32 	%r176, %r2115, 2;
-	and.b32  	%r177, %r176, 28;
-	// begin inline asm
-	mov.b64 {%r172,%r173}, %rd31;
-	// end inline asm
-	mov.u32 	%r178, 31;
-	mov.u32 	%r179, -1;
-	shfl.sync.idx.b32 	%r175|%p15, %r173, %r177, %r178, %r179;
-	shfl.sync.idx.b32 	%r174|%p16, %r172, %r177, %r178, %r179;
-	// begin inline asm
-	mov.b64 %rd32, {%r174,%r175};
-	// end inline asm
-	and.b32  	%r183, %r27, 2147483520;
-	or.b32  	%r32, %r183, 32;
-	cvt.u32.u64 	%r184, %rd32;
-	mul.lo.s32 	%r185, %r2126, 136;
-	add.s32 	%r186, %r185, %r184;
-	and.b32  	%r33, %r186, 31;
-	sub.s32 	%r187, %r26, %r2126;
-	min.s32 	%r188, %r187, %r6;
-	mad.lo.s32 	%r34, %r188, 136, %r33;
-	sub.s32 	%r189, %r29, %r2126;
-	mad.lo.s32 	%r190, %r189, 136, %r33;
-	min.s32 	%r35, %r34, %r190;
-	sub.s32 	%r191, %r185, %r33;
-	cvt.s64.s32 	%rd15, %r191;
-	shl.b32 	%r193, %r5, 4;
-	and.b32  	%r194, %r193, 496;
-	add.s32 	%r195, %r194, 16;
-	setp.gt.s32 	%p17, %r195, %r35;
-	@%p17 bra 	$L__BB0_13;
-
-	cvt.u64.u32 	%rd34, %r194;
-	add.s64 	%rd35, %rd34, %rd15;
-	mov.u64 	%rd36, shared;
-	cvt.u32.u64 	%r200, %rd36;
-	mad.lo.s32 	%r201, %r2115, %r32, %r200;
-	add.s32 	%r196, %r201, %r194;
-	cvta.to.global.u64 	%rd37, %rd32;
-	add.s64 	%rd33, %rd37, %rd35;
-	// begin inline asm
-	cp.async.cg.shared.global [%r196], [%rd33], 16;
-	// end inline asm
-
-$L__BB0_13:
-	add.s32 	%r205, %r194, 528;
-	setp.gt.s32 	%p18, %r205, %r35;
-	@%p18 bra 	$L__BB0_15;
-
-	or.b32  	%r210, %r194, 512;
-	cvt.u64.u32 	%rd39, %r210;
-	add.s64 	%rd40, %rd39, %rd15;
-	mov.u64 	%rd41, shared;
-	cvt.u32.u64 	%r211, %rd41;
-	mad.lo.s32 	%r212, %r2115, %r32, %r211;
-	add.s32 	%r206, %r212, %r210;
-	cvta.to.global.u64 	%rd42, %rd32;
-	add.s64 	%rd38, %rd42, %rd40;
-	// begin inline asm
-	cp.async.cg.shared.global [%r206], [%rd38], 16;
-	// end inline asm
-
-$L__BB0_15:
-	add.s32 	%r216, %r194, 1040;
-	setp.gt.s32 	%p19, %r216, %r35;
-	@%p19 bra 	$L__BB0_17;
-
-	or.b32  	%r221, %r194, 1024;
-	cvt.u64.u32 	%rd44, %r221;
-	add.s64 	%rd45, %rd44, %rd15;
-	mov.u64 	%rd46, shared;
-	cvt.u32.u64 	%r222, %rd46;
-	mad.lo.s32 	%r223, %r2115, %r32, %r222;
-	add.s32 	%r217, %r223, %r221;
-	cvta.to.global.u64 	%rd47, %rd32;
-	add.s64 	%rd43, %rd47, %rd45;
-	// begin inline asm
-	cp.async.cg.shared.global [%r217], [%rd43], 16;
-	// end inline asm
-
-$L__BB0_17:
-	and.b32  	%r224, %r35, -16;
-	add.s32 	%r2116, %r224, %r194;
-	setp.ge.s32 	%p20, %r2116, %r34;
-	@%p20 bra 	$L__BB0_25;
-
-	mov.u32 	%r232, -137;
-	sub.s32 	%r233, %r232, %r194;
-	not.b32 	%r234, %r26;
-	add.s32 	%r235, %r2126, %r234;
-	not.b32 	%r238, %r6;
-	max.s32 	%r239, %r235, %r238;
-	mad.lo.s32 	%r240, %r239, -136, %r233;
-	add.s32 	%r241, %r240, %r33;
-	sub.s32 	%r36, %r241, %r224;
-	shr.u32 	%r243, %r36, 9;
-	add.s32 	%r244, %r243, 1;
-	and.b32  	%r37, %r244, 3;
-	setp.eq.s32 	%p21, %r37, 0;
-	@%p21 bra 	$L__BB0_22;
-
-	add.s32 	%r251, %r224, %r194;
-	cvt.s64.s32 	%rd49, %r251;
-	add.s64 	%rd50, %rd49, %rd15;
-	sub.s32 	%r252, %r35, %r251;
-	max.s32 	%r246, %r252, 0;
-	mov.u64 	%rd51, shared;
-	cvt.u32.u64 	%r253, %rd51;
-	mad.lo.s32 	%r254, %r2115, %r32, %r253;
-	add.s32 	%r245, %r254, %r251;
-	cvta.to.global.u64 	%rd52, %rd32;
-	add.s64 	%rd48, %rd52, %rd50;
-	// begin inline asm
-	cp.async.cg.shared.global [%r245], [%rd48], 16, %r246;
-	// end inline asm
-	add.s32 	%r2116, %r251, 512;
-	setp.eq.s32 	%p22, %r37, 1;
-	@%p22 bra 	$L__BB0_22;
-
-	add.s32 	%r262, %r251, 512;
-	cvt.s64.s32 	%rd54, %r262;
-	add.s64 	%rd55, %rd54, %rd15;
-	sub.s32 	%r263, %r35, %r262;
-	max.s32 	%r256, %r263, 0;
-	add.s32 	%r255, %r254, %r262;
-	add.s64 	%rd53, %rd52, %rd55;
-	// begin inline asm
-	cp.async.cg.shared.global [%r255], [%rd53], 16, %r256;
-	// end inline asm
-	add.s32 	%r2116, %r251, 1024;
-	setp.eq.s32 	%p23, %r37, 2;
-	@%p23 bra 	$L__BB0_22;
-
-	cvt.s64.s32 	%rd59, %r2116;
-	add.s64 	%rd60, %rd59, %rd15;
-	sub.s32 	%r270, %r35, %r2116;
-	max.s32 	%r269, %r270, 0;
-	add.s32 	%r268, %r254, %r2116;
-	add.s64 	%rd58, %rd52, %rd60;
-	// begin inline asm
-	cp.async.cg.shared.global [%r268], [%rd58], 16, %r269;
-	// end inline asm
-	add.s32 	%r2116, %r251, 1536;
-
-$L__BB0_22:
-	setp.lt.u32 	%p24, %r36, 1536;
-	@%p24 bra 	$L__BB0_25;
-
-	cvta.to.global.u64 	%rd16, %rd32;
-	mov.u64 	%rd63, shared;
-	cvt.u32.u64 	%r280, %rd63;
-	mad.lo.s32 	%r43, %r2115, %r32, %r280;
-
-$L__BB0_24:
-	cvt.s64.s32 	%rd68, %r2116;
-	add.s64 	%rd69, %rd68, %rd15;
-	sub.s32 	%r289, %r35, %r2116;
-	max.s32 	%r282, %r289, 0;
-	add.s64 	%rd64, %rd16, %rd69;
-	add.s32 	%r281, %r43, %r2116;
-	// begin inline asm
-	cp.async.cg.shared.global [%r281], [%rd64], 16, %r282;
-	// end inline asm
-	add.s32 	%r290, %r2116, 512;
-	cvt.s64.s32 	%rd70, %r290;
-	add.s64 	%rd71, %rd70, %rd15;
-	sub.s32 	%r291, %r35, %r290;
-	max.s32 	%r284, %r291, 0;
-	add.s32 	%r283, %r43, %r290;
-	add.s64 	%rd65, %rd16, %rd71;
-	// begin inline asm
-	cp.async.cg.shared.global [%r283], [%rd65], 16, %r284;
-	// end inline asm
-	add.s32 	%r292, %r2116, 1024;
-	cvt.s64.s32 	%rd72, %r292;
-	add.s64 	%rd73, %rd72, %rd15;
-	sub.s32 	%r293, %r35, %r292;
-	max.s32 	%r286, %r293, 0;
-	add.s32 	%r285, %r43, %r292;
-	add.s64 	%rd66, %rd16, %rd73;
-	// begin inline asm
-	cp.async.cg.shared.global [%r285], [%rd66], 16, %r286;
-	// end inline asm
-	add.s32 	%r294, %r2116, 1536;
-	cvt.s64.s32 	%rd74, %r294;
-	add.s64 	%rd75, %rd74, %rd15;
-	sub.s32 	%r295, %r35, %r294;
-	max.s32 	%r288, %r295, 0;
-	add.s32 	%r287, %r43, %r294;
-	add.s64 	%rd67, %rd16, %rd75;
-	// begin inline asm
-	cp.async.cg.shared.global [%r287], [%rd67], 16, %r288;
-	// end inline asm
-	add.s32 	%r2116, %r2116, 2048;
-	setp.lt.s32 	%p25, %r2116, %r34;
-	@%p25 bra 	$L__BB0_24;
-
-$L__BB0_25:
-	add.s32 	%r2115, %r2115, %r6;
-	setp.lt.u32 	%p26, %r2115, 16;
-	@%p26 bra 	$L__BB0_11;
-
-$L__BB0_26:
-	add.s32 	%r301, %r6, %r2126;
-	setp.le.s32 	%p28, %r26, %r301;
-	or.pred  	%p29, %p28, %p12;
-	@%p29 bra 	$L__BB0_43;
-
-	shr.u32 	%r2118, %r5, 5;
-	mov.u64 	%rd81, shared;
-
-$L__BB0_28:
-	.pragma "nounroll";
-	setp.lt.u32 	%p30, %r2118, 8;
-	selp.b64 	%rd76, %rd13, %rd259, %p30;
-	shl.b32 	%r307, %r2118, 2;
-	and.b32  	%r308, %r307, 28;
-	// begin inline asm
-	mov.b64 {%r303,%r304}, %rd76;
-	// end inline asm
-	mov.u32 	%r309, 31;
-	mov.u32 	%r310, -1;
-	shfl.sync.idx.b32 	%r306|%p31, %r304, %r308, %r309, %r310;
-	shfl.sync.idx.b32 	%r305|%p32, %r303, %r308, %r309, %r310;
-	// begin inline asm
-	mov.b64 %rd77, {%r305,%r306};
-	// end inline asm
-	and.b32  	%r314, %r27, 2147483520;
-	or.b32  	%r49, %r314, 32;
-	shl.b32 	%r315, %r27, 4;
-	and.b32  	%r316, %r315, -2048;
-	or.b32  	%r317, %r316, 512;
-	or.b32  	%r319, %r28, 64;
-	mad.lo.s32 	%r50, %r143, %r319, %r317;
-	cvt.u32.u64 	%r320, %rd77;
-	mul.lo.s32 	%r322, %r301, 136;
-	add.s32 	%r323, %r322, %r320;
-	and.b32  	%r51, %r323, 31;
-	sub.s32 	%r324, %r26, %r301;
-	min.s32 	%r325, %r324, %r6;
-	mad.lo.s32 	%r52, %r325, 136, %r51;
-	sub.s32 	%r326, %r29, %r301;
-	mad.lo.s32 	%r327, %r326, 136, %r51;
-	min.s32 	%r53, %r52, %r327;
-	sub.s32 	%r328, %r322, %r51;
-	cvt.s64.s32 	%rd18, %r328;
-	shl.b32 	%r330, %r5, 4;
-	and.b32  	%r331, %r330, 496;
-	add.s32 	%r332, %r331, 16;
-	setp.gt.s32 	%p33, %r332, %r53;
-	@%p33 bra 	$L__BB0_30;
-
-	cvt.u64.u32 	%rd79, %r331;
-	add.s64 	%rd80, %rd79, %rd18;
-	mad.lo.s32 	%r337, %r2118, %r49, %r50;
-	cvt.u32.u64 	%r338, %rd81;
-	add.s32 	%r339, %r337, %r338;
-	add.s32 	%r333, %r339, %r331;
-	cvta.to.global.u64 	%rd82, %rd77;
-	add.s64 	%rd78, %rd82, %rd80;
-	// begin inline asm
-	cp.async.cg.shared.global [%r333], [%rd78], 16;
-	// end inline asm
-
-$L__BB0_30:
-	add.s32 	%r343, %r331, 528;
-	setp.gt.s32 	%p34, %r343, %r53;
-	@%p34 bra 	$L__BB0_32;
-
-	or.b32  	%r348, %r331, 512;
-	cvt.u64.u32 	%rd84, %r348;
-	add.s64 	%rd85, %rd84, %rd18;
-	mad.lo.s32 	%r349, %r2118, %r49, %r50;
-	cvt.u32.u64 	%r350, %rd81;
-	add.s32 	%r351, %r349, %r350;
-	add.s32 	%r344, %r351, %r348;
-	cvta.to.global.u64 	%rd87, %rd77;
-	add.s64 	%rd83, %rd87, %rd85;
-	// begin inline asm
-	cp.async.cg.shared.global [%r344], [%rd83], 16;
-	// end inline asm
-
-$L__BB0_32:
-	add.s32 	%r355, %r331, 1040;
-	setp.gt.s32 	%p35, %r355, %r53;
-	@%p35 bra 	$L__BB0_34;
-
-	or.b32  	%r360, %r331, 1024;
-	cvt.u64.u32 	%rd89, %r360;
-	add.s64 	%rd90, %rd89, %rd18;
-	mad.lo.s32 	%r361, %r2118, %r49, %r50;
-	cvt.u32.u64 	%r362, %rd81;
-	add.s32 	%r363, %r361, %r362;
-	add.s32 	%r356, %r363, %r360;
-	cvta.to.global.u64 	%rd92, %rd77;
-	add.s64 	%rd88, %rd92, %rd90;
-	// begin inline asm
-	cp.async.cg.shared.global [%r356], [%rd88], 16;
-	// end inline asm
-
-$L__BB0_34:
-	and.b32  	%r364, %r53, -16;
-	add.s32 	%r2119, %r364, %r331;
-	setp.ge.s32 	%p36, %r2119, %r52;
-	@%p36 bra 	$L__BB0_42;
-
-	mov.u32 	%r372, -137;
-	sub.s32 	%r373, %r372, %r331;
-	not.b32 	%r374, %r26;
-	add.s32 	%r375, %r2126, %r374;
-	add.s32 	%r378, %r375, %r6;
-	not.b32 	%r379, %r6;
-	max.s32 	%r380, %r378, %r379;
-	mad.lo.s32 	%r381, %r380, -136, %r373;
-	add.s32 	%r382, %r381, %r51;
-	sub.s32 	%r54, %r382, %r364;
-	shr.u32 	%r384, %r54, 9;
-	add.s32 	%r385, %r384, 1;
-	and.b32  	%r55, %r385, 3;
-	setp.eq.s32 	%p37, %r55, 0;
-	@%p37 bra 	$L__BB0_39;
-
-	add.s32 	%r392, %r364, %r331;
-	cvt.s64.s32 	%rd94, %r392;
-	add.s64 	%rd95, %rd94, %rd18;
-	sub.s32 	%r393, %r53, %r392;
-	max.s32 	%r387, %r393, 0;
-	mad.lo.s32 	%r394, %r2118, %r49, %r50;
-	cvt.u32.u64 	%r395, %rd81;
-	add.s32 	%r396, %r394, %r395;
-	add.s32 	%r386, %r396, %r392;
-	cvta.to.global.u64 	%rd97, %rd77;
-	add.s64 	%rd93, %rd97, %rd95;
-	// begin inline asm
-	cp.async.cg.shared.global [%r386], [%rd93], 16, %r387;
-	// end inline asm
-	add.s32 	%r2119, %r392, 512;
-	setp.eq.s32 	%p38, %r55, 1;
-	@%p38 bra 	$L__BB0_39;
-
-	add.s32 	%r404, %r392, 512;
-	cvt.s64.s32 	%rd99, %r404;
-	add.s64 	%rd100, %rd99, %rd18;
-	sub.s32 	%r405, %r53, %r404;
-	max.s32 	%r398, %r405, 0;
-	add.s32 	%r397, %r396, %r404;
-	add.s64 	%rd98, %rd97, %rd100;
-	// begin inline asm
-	cp.async.cg.shared.global [%r397], [%rd98], 16, %r398;
-	// end inline asm
-	add.s32 	%r2119, %r392, 1024;
-	setp.eq.s32 	%p39, %r55, 2;
-	@%p39 bra 	$L__BB0_39;
-
-	cvt.s64.s32 	%rd104, %r2119;
-	add.s64 	%rd105, %rd104, %rd18;
-	sub.s32 	%r422, %r53, %r2119;
-	max.s32 	%r421, %r422, 0;
-	add.s32 	%r420, %r396, %r2119;
-	add.s64 	%rd103, %rd97, %rd105;
-	// begin inline asm
-	cp.async.cg.shared.global [%r420], [%rd103], 16, %r421;
-	// end inline asm
-	add.s32 	%r2119, %r392, 1536;
-
-$L__BB0_39:
-	setp.lt.u32 	%p40, %r54, 1536;
-	mad.lo.s32 	%r61, %r2118, %r49, %r50;
-	@%p40 bra 	$L__BB0_42;
-
-	cvta.to.global.u64 	%rd19, %rd77;
-	cvt.u32.u64 	%r442, %rd81;
-	add.s32 	%r62, %r61, %r442;
-
-$L__BB0_41:
-	cvt.s64.s32 	%rd113, %r2119;
-	add.s64 	%rd114, %rd113, %rd18;
-	sub.s32 	%r451, %r53, %r2119;
-	max.s32 	%r444, %r451, 0;
-	add.s64 	%rd109, %rd19, %rd114;
-	add.s32 	%r443, %r62, %r2119;
-	// begin inline asm
-	cp.async.cg.shared.global [%r443], [%rd109], 16, %r444;
-	// end inline asm
-	add.s32 	%r452, %r2119, 512;
-	cvt.s64.s32 	%rd115, %r452;
-	add.s64 	%rd116, %rd115, %rd18;
-	sub.s32 	%r453, %r53, %r452;
-	max.s32 	%r446, %r453, 0;
-	add.s32 	%r445, %r62, %r452;
-	add.s64 	%rd110, %rd19, %rd116;
-	// begin inline asm
-	cp.async.cg.shared.global [%r445], [%rd110], 16, %r446;
-	// end inline asm
-	add.s32 	%r454, %r2119, 1024;
-	cvt.s64.s32 	%rd117, %r454;
-	add.s64 	%rd118, %rd117, %rd18;
-	sub.s32 	%r455, %r53, %r454;
-	max.s32 	%r448, %r455, 0;
-	add.s32 	%r447, %r62, %r454;
-	add.s64 	%rd111, %rd19, %rd118;
-	// begin inline asm
-	cp.async.cg.shared.global [%r447], [%rd111], 16, %r448;
-	// end inline asm
-	add.s32 	%r456, %r2119, 1536;
-	cvt.s64.s32 	%rd119, %r456;
-	add.s64 	%rd120, %rd119, %rd18;
-	sub.s32 	%r457, %r53, %r456;
-	max.s32 	%r450, %r457, 0;
-	add.s32 	%r449, %r62, %r456;
-	add.s64 	%rd112, %rd19, %rd120;
-	// begin inline asm
-	cp.async.cg.shared.global [%r449], [%rd112], 16, %r450;
-	// end inline asm
-	add.s32 	%r2119, %r2119, 2048;
-	setp.lt.s32 	%p41, %r2119, %r52;
-	@%p41 bra 	$L__BB0_41;
-
-$L__BB0_42:
-	add.s32 	%r2118, %r2118, %r6;
-	setp.lt.u32 	%p42, %r2118, 16;
-	@%p42 bra 	$L__BB0_28;
-
-$L__BB0_43:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	shl.b32 	%r67, %r5, 3;
-	shl.b32 	%r68, %r5, 4;
-	cvta.to.global.u64 	%rd20, %rd27;
-	sub.s32 	%r463, %r26, %r2126;
-	min.s32 	%r464, %r463, %r6;
-	shl.b32 	%r465, %r464, 5;
-	setp.ge.s32 	%p43, %r5, %r465;
-	setp.lt.s32 	%p44, %r143, 1;
-	or.pred  	%p45, %p43, %p44;
-	@%p45 bra 	$L__BB0_46;
 
-	shl.b32 	%r467, %r2126, 8;
-	add.s32 	%r69, %r467, %r67;
-	mad.lo.s32 	%r470, %r6, 2176, 2032;
-	and.b32  	%r471, %r470, -2048;
-	mov.u64 	%rd121, shared;
-	cvt.u32.u64 	%r472, %rd121;
-	add.s32 	%r473, %r471, %r472;
-	add.s32 	%r474, %r473, %r68;
-	add.s32 	%r2121, %r474, 512;
-	add.s32 	%r71, %r28, 64;
-	mov.u32 	%r2122, 0;
+$L__BB0_2:
+	// begin inline asm
+	// sm_90: griddepcontrol.launch_dependents;
+	// end inline asm
+	mov.u32 	%r4, %tid.x;
+	mov.u32 	%r166, %ntid.x;
+	shr.u32 	%r5, %r166, 5;
+	mov.u32 	%r6, %ctaid.y;
+	@%p1 bra 	$L__BB0_4;
+
+	mul.wide.s32 	%rd45, %r6, 32;
+	add.s64 	%rd46, %rd5, %rd45;
+	ld.volatile.global.u64 	%rd47, [%rd46+24];
+	cvt.u32.u64 	%r2251, %rd47;
+	shr.u64 	%rd48, %rd47, 32;
+	cvt.u32.u64 	%r167, %rd48;
+	add.s32 	%r2252, %r167, %r2251;
+	bra.uni 	$L__BB0_5;
+
+$L__BB0_4:
+	shl.b32 	%r2251, %r6, 3;
+	add.s32 	%r168, %r2251, 8;
+	min.s32 	%r2252, %r168, %r163;
+
+$L__BB0_5:
+	mov.u32 	%r2257, %ctaid.x;
+	@%p1 bra 	$L__BB0_7;
+
+	min.s32 	%r169, %r157, 2;
+	mul.wide.s32 	%rd49, %r6, 32;
+	add.s64 	%rd50, %rd5, %rd49;
+	mul.wide.s32 	%rd51, %r169, 8;
+	add.s64 	%rd52, %rd50, %rd51;
+	ld.volatile.global.u64 	%rd53, [%rd52];
+	cvta.global.u64 	%rd305, %rd53;
+	add.s32 	%r170, %r157, 1;
+	min.s32 	%r171, %r170, 2;
+	mul.wide.s32 	%rd54, %r171, 8;
+	add.s64 	%rd55, %rd50, %rd54;
+	ld.volatile.global.u64 	%rd56, [%rd55];
+	cvta.global.u64 	%rd303, %rd56;
+
+$L__BB0_7:
+	setp.eq.s32 	%p6, %r159, 0;
+	mov.u32 	%r2256, 0;
+	setp.ne.s32 	%p7, %r165, 0;
+	or.pred  	%p8, %p7, %p6;
+	mov.u32 	%r2253, %r2256;
+	@%p8 bra 	$L__BB0_9;
+
+	add.s32 	%r173, %r2258, 15;
+	shr.s32 	%r174, %r173, 4;
+	setp.lt.s32 	%p9, %r2257, %r174;
+	selp.b64 	%rd305, %rd305, %rd303, %p9;
+	selp.b32 	%r2253, 0, %r2258, %p9;
+	selp.b32 	%r175, 0, %r174, %p9;
+	sub.s32 	%r2257, %r2257, %r175;
+	selp.b32 	%r2258, %r2258, %r159, %p9;
+
+$L__BB0_9:
+	setp.eq.s32 	%p10, %r2253, 0;
+	@%p10 bra 	$L__BB0_13;
+
+	setp.eq.s32 	%p12, %r160, 0;
+	or.pred  	%p13, %p7, %p12;
+	mov.u32 	%r2256, %r2253;
+	@%p13 bra 	$L__BB0_13;
+
+	add.s32 	%r177, %r2258, 15;
+	shr.s32 	%r24, %r177, 4;
+	setp.lt.s32 	%p14, %r2257, %r24;
+	mov.u32 	%r2256, %r2253;
+	@%p14 bra 	$L__BB0_13;
+
+	sub.s32 	%r2257, %r2257, %r24;
+	add.s32 	%r2256, %r2258, %r2253;
+	mov.u64 	%rd305, %rd40;
+	mov.u32 	%r2258, %r160;
+
+$L__BB0_13:
+	setp.eq.s32 	%p15, %r165, 0;
+	selp.b32 	%r178, 16, 8, %p15;
+	mul.lo.s32 	%r179, %r2257, %r178;
+	and.b32  	%r180, %r4, 28;
+	shr.u32 	%r181, %r180, 2;
+	or.b32  	%r31, %r179, %r181;
+	shr.u32 	%r182, %r161, 8;
+	mul.lo.s32 	%r183, %r182, 136;
+	add.s32 	%r184, %r2258, -1;
+	min.s32 	%r185, %r31, %r184;
+	cvt.u64.u32 	%rd16, %r183;
+	mul.wide.u32 	%rd17, %r185, %r183;
+	@%p15 bra 	$L__BB0_15;
+
+	add.s64 	%rd306, %rd303, %rd17;
+	bra.uni 	$L__BB0_16;
+
+$L__BB0_15:
+	add.s32 	%r186, %r31, 8;
+	min.s32 	%r188, %r186, %r184;
+	cvt.u64.u32 	%rd57, %r188;
+	mul.lo.s64 	%rd58, %rd57, %rd16;
+	add.s64 	%rd306, %rd305, %rd58;
+
+$L__BB0_16:
+	add.s64 	%rd21, %rd305, %rd17;
+	add.s32 	%r32, %r31, %r2256;
+	sub.s32 	%r33, %r2258, %r31;
+	sub.s32 	%r189, %r2252, %r2251;
+	setp.eq.s32 	%p16, %r189, 0;
+	@%p16 bra 	$L__BB0_106;
+
+	mov.u32 	%r190, %ctaid.z;
+	add.s32 	%r191, %r161, 255;
+	shr.u32 	%r192, %r191, 8;
+	mul.lo.s32 	%r193, %r192, %r190;
+	mov.u32 	%r194, %nctaid.z;
+	div.u32 	%r2269, %r193, %r194;
+	add.s32 	%r195, %r193, %r192;
+	div.u32 	%r35, %r195, %r194;
+	mad.lo.s32 	%r36, %r5, 136, 127;
+	shl.b32 	%r37, %r5, 9;
+	setp.gt.s32 	%p17, %r35, %r2269;
+	setp.lt.u32 	%p18, %r4, 512;
+	and.pred  	%p19, %p17, %p18;
+	@%p19 bra 	$L__BB0_18;
+	bra.uni 	$L__BB0_34;
+
+$L__BB0_18:
+	sub.s32 	%r196, %r35, %r2269;
+	min.s32 	%r197, %r196, %r5;
+	mul.lo.s32 	%r38, %r197, 136;
+	shr.s32 	%r198, %r161, 31;
+	shr.u32 	%r199, %r198, 24;
+	add.s32 	%r200, %r161, %r199;
+	shr.s32 	%r201, %r200, 8;
+	sub.s32 	%r202, %r201, %r2269;
+	mul.lo.s32 	%r39, %r202, 136;
+	shr.u32 	%r2259, %r4, 5;
+	mov.u64 	%rd65, shared;
+
+$L__BB0_19:
+	.pragma "nounroll";
+	setp.lt.u32 	%p20, %r2259, 8;
+	selp.b64 	%rd59, %rd21, %rd306, %p20;
+	shl.b32 	%r207, %r2259, 2;
+	and.b32  	%r208, %r207, 28;
+	// begin inline asm
+	mov.b64 {%r203,%r204}, %rd59;
+	// end inline asm
+	mov.u32 	%r209, 31;
+	mov.u32 	%r210, -1;
+	shfl.sync.idx.b32 	%r206|%p21, %r204, %r208, %r209, %r210;
+	shfl.sync.idx.b32 	%r205|%p22, %r203, %r208, %r209, %r210;
+	// begin inline asm
+	mov.b64 %rd60, {%r205,%r206};
+	// end inline asm
+	and.b32  	%r214, %r36, 2147483520;
+	or.b32  	%r42, %r214, 32;
+	cvt.u32.u64 	%r215, %rd60;
+	mul.lo.s32 	%r43, %r2269, 136;
+	add.s32 	%r216, %r43, %r215;
+	and.b32  	%r44, %r216, 31;
+	add.s32 	%r217, %r44, %r39;
+	mad.lo.s32 	%r220, %r197, 136, %r44;
+	min.s32 	%r45, %r220, %r217;
+	shl.b32 	%r222, %r4, 4;
+	and.b32  	%r223, %r222, 496;
+	add.s32 	%r224, %r223, 16;
+	setp.gt.s32 	%p23, %r224, %r45;
+	@%p23 bra 	$L__BB0_21;
+
+	cvt.u64.u32 	%rd62, %r223;
+	sub.s32 	%r232, %r43, %r44;
+	cvt.s64.s32 	%rd63, %r232;
+	add.s64 	%rd64, %rd62, %rd63;
+	cvt.u32.u64 	%r233, %rd65;
+	mad.lo.s32 	%r234, %r2259, %r42, %r233;
+	add.s32 	%r225, %r234, %r223;
+	cvta.to.global.u64 	%rd66, %rd60;
+	add.s64 	%rd61, %rd66, %rd64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r225], [%rd61], 16;
+	// end inline asm
+
+$L__BB0_21:
+	add.s32 	%r238, %r223, 528;
+	setp.gt.s32 	%p24, %r238, %r45;
+	@%p24 bra 	$L__BB0_23;
+
+	or.b32  	%r243, %r223, 512;
+	cvt.u64.u32 	%rd68, %r243;
+	sub.s32 	%r247, %r43, %r44;
+	cvt.s64.s32 	%rd69, %r247;
+	add.s64 	%rd70, %rd68, %rd69;
+	cvt.u32.u64 	%r248, %rd65;
+	mad.lo.s32 	%r249, %r2259, %r42, %r248;
+	add.s32 	%r239, %r249, %r243;
+	cvta.to.global.u64 	%rd72, %rd60;
+	add.s64 	%rd67, %rd72, %rd70;
+	// begin inline asm
+	cp.async.cg.shared.global [%r239], [%rd67], 16;
+	// end inline asm
+
+$L__BB0_23:
+	add.s32 	%r253, %r223, 1040;
+	setp.gt.s32 	%p25, %r253, %r45;
+	@%p25 bra 	$L__BB0_25;
+
+	or.b32  	%r258, %r223, 1024;
+	cvt.u64.u32 	%rd74, %r258;
+	sub.s32 	%r262, %r43, %r44;
+	cvt.s64.s32 	%rd75, %r262;
+	add.s64 	%rd76, %rd74, %rd75;
+	cvt.u32.u64 	%r263, %rd65;
+	mad.lo.s32 	%r264, %r2259, %r42, %r263;
+	add.s32 	%r254, %r264, %r258;
+	cvta.to.global.u64 	%rd78, %rd60;
+	add.s64 	%rd73, %rd78, %rd76;
+	// begin inline asm
+	cp.async.cg.shared.global [%r254], [%rd73], 16;
+	// end inline asm
+
+$L__BB0_25:
+	cvt.u64.u32 	%rd23, %r223;
+	and.b32  	%r268, %r45, -16;
+	add.s32 	%r269, %r268, %r223;
+	setp.ge.s32 	%p26, %r269, %r220;
+	@%p26 bra 	$L__BB0_33;
+
+	mov.u32 	%r281, -137;
+	sub.s32 	%r282, %r281, %r223;
+	not.b32 	%r283, %r35;
+	add.s32 	%r284, %r2269, %r283;
+	not.b32 	%r287, %r5;
+	max.s32 	%r288, %r284, %r287;
+	mad.lo.s32 	%r289, %r288, -136, %r282;
+	add.s32 	%r290, %r289, %r44;
+	sub.s32 	%r46, %r290, %r268;
+	shr.u32 	%r292, %r46, 9;
+	add.s32 	%r293, %r292, 1;
+	and.b32  	%r47, %r293, 3;
+	setp.eq.s32 	%p27, %r47, 0;
+	cvt.u32.u64 	%r294, %rd23;
+	add.s32 	%r2260, %r268, %r294;
+	@%p27 bra 	$L__BB0_30;
+
+	add.s32 	%r299, %r268, %r294;
+	cvt.s64.s32 	%rd80, %r299;
+	sub.s32 	%r303, %r43, %r44;
+	cvt.s64.s32 	%rd81, %r303;
+	add.s64 	%rd82, %rd80, %rd81;
+	sub.s32 	%r304, %r45, %r299;
+	max.s32 	%r296, %r304, 0;
+	cvt.u32.u64 	%r305, %rd65;
+	mad.lo.s32 	%r306, %r2259, %r42, %r305;
+	add.s32 	%r295, %r306, %r299;
+	cvta.to.global.u64 	%rd84, %rd60;
+	add.s64 	%rd79, %rd84, %rd82;
+	// begin inline asm
+	cp.async.cg.shared.global [%r295], [%rd79], 16, %r296;
+	// end inline asm
+	add.s32 	%r2260, %r299, 512;
+	setp.eq.s32 	%p28, %r47, 1;
+	@%p28 bra 	$L__BB0_30;
+
+	add.s32 	%r314, %r269, 512;
+	cvt.s64.s32 	%rd86, %r314;
+	add.s64 	%rd88, %rd86, %rd81;
+	sub.s32 	%r320, %r45, %r314;
+	max.s32 	%r308, %r320, 0;
+	add.s32 	%r307, %r306, %r314;
+	add.s64 	%rd85, %rd84, %rd88;
+	// begin inline asm
+	cp.async.cg.shared.global [%r307], [%rd85], 16, %r308;
+	// end inline asm
+	add.s32 	%r2260, %r269, 1024;
+	setp.eq.s32 	%p29, %r47, 2;
+	@%p29 bra 	$L__BB0_30;
+
+	cvt.s64.s32 	%rd92, %r2260;
+	add.s64 	%rd94, %rd92, %rd81;
+	sub.s32 	%r332, %r45, %r2260;
+	max.s32 	%r326, %r332, 0;
+	add.s32 	%r325, %r306, %r2260;
+	add.s64 	%rd91, %rd84, %rd94;
+	// begin inline asm
+	cp.async.cg.shared.global [%r325], [%rd91], 16, %r326;
+	// end inline asm
+	add.s32 	%r2260, %r269, 1536;
+
+$L__BB0_30:
+	setp.lt.u32 	%p30, %r46, 1536;
+	@%p30 bra 	$L__BB0_33;
+
+	cvta.to.global.u64 	%rd24, %rd60;
+	cvt.u32.u64 	%r342, %rd65;
+	mad.lo.s32 	%r53, %r2259, %r42, %r342;
+	sub.s32 	%r343, %r43, %r44;
+	cvt.s64.s32 	%rd25, %r343;
+	add.s32 	%r54, %r44, %r38;
+
+$L__BB0_32:
+	cvt.s64.s32 	%rd102, %r2260;
+	add.s64 	%rd103, %rd102, %rd25;
+	sub.s32 	%r352, %r45, %r2260;
+	max.s32 	%r345, %r352, 0;
+	add.s64 	%rd98, %rd24, %rd103;
+	add.s32 	%r344, %r53, %r2260;
+	// begin inline asm
+	cp.async.cg.shared.global [%r344], [%rd98], 16, %r345;
+	// end inline asm
+	add.s32 	%r353, %r2260, 512;
+	cvt.s64.s32 	%rd104, %r353;
+	add.s64 	%rd105, %rd104, %rd25;
+	sub.s32 	%r354, %r45, %r353;
+	max.s32 	%r347, %r354, 0;
+	add.s32 	%r346, %r53, %r353;
+	add.s64 	%rd99, %rd24, %rd105;
+	// begin inline asm
+	cp.async.cg.shared.global [%r346], [%rd99], 16, %r347;
+	// end inline asm
+	add.s32 	%r355, %r2260, 1024;
+	cvt.s64.s32 	%rd106, %r355;
+	add.s64 	%rd107, %rd106, %rd25;
+	sub.s32 	%r356, %r45, %r355;
+	max.s32 	%r349, %r356, 0;
+	add.s32 	%r348, %r53, %r355;
+	add.s64 	%rd100, %rd24, %rd107;
+	// begin inline asm
+	cp.async.cg.shared.global [%r348], [%rd100], 16, %r349;
+	// end inline asm
+	add.s32 	%r357, %r2260, 1536;
+	cvt.s64.s32 	%rd108, %r357;
+	add.s64 	%rd109, %rd108, %rd25;
+	sub.s32 	%r358, %r45, %r357;
+	max.s32 	%r351, %r358, 0;
+	add.s32 	%r350, %r53, %r357;
+	add.s64 	%rd101, %rd24, %rd109;
+	// begin inline asm
+	cp.async.cg.shared.global [%r350], [%rd101], 16, %r351;
+	// end inline asm
+	add.s32 	%r2260, %r2260, 2048;
+	setp.lt.s32 	%p31, %r2260, %r54;
+	@%p31 bra 	$L__BB0_32;
+
+$L__BB0_33:
+	add.s32 	%r2259, %r2259, %r5;
+	setp.lt.u32 	%p32, %r2259, 16;
+	@%p32 bra 	$L__BB0_19;
+
+$L__BB0_34:
+	sub.s32 	%r361, %r35, %r2269;
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	min.s32 	%r364, %r361, %r5;
+	shl.b32 	%r365, %r364, 5;
+	setp.ge.s32 	%p33, %r4, %r365;
+	setp.lt.s32 	%p34, %r189, 1;
+	or.pred  	%p35, %p33, %p34;
+	@%p35 bra 	$L__BB0_37;
+
+	shl.b32 	%r368, %r2269, 8;
+	shl.b32 	%r370, %r4, 3;
+	add.s32 	%r60, %r368, %r370;
+	shl.b32 	%r371, %r4, 4;
+	cvta.to.global.u64 	%rd27, %rd41;
+	mad.lo.s32 	%r374, %r5, 2176, 2032;
+	and.b32  	%r375, %r374, -2048;
+	mov.u64 	%rd110, shared;
+	cvt.u32.u64 	%r376, %rd110;
+	add.s32 	%r377, %r375, %r376;
+	add.s32 	%r378, %r377, %r371;
+	add.s32 	%r2262, %r378, 512;
+	add.s32 	%r62, %r37, 64;
+	mov.u32 	%r2263, 0;
+
+$L__BB0_36:
+	.pragma "nounroll";
+	add.s32 	%r380, %r2263, %r2251;
+	mad.lo.s32 	%r381, %r380, %r162, %r60;
+	mul.wide.u32 	%rd112, %r381, 2;
+	add.s64 	%rd111, %rd27, %rd112;
+	// begin inline asm
+	cp.async.ca.shared.global [%r2262], [%rd111], 16;
+	// end inline asm
+	add.s32 	%r2262, %r2262, %r62;
+	add.s32 	%r2263, %r2263, 1;
+	setp.lt.s32 	%p36, %r2263, %r189;
+	@%p36 bra 	$L__BB0_36;
+
+$L__BB0_37:
+	// begin inline asm
+	cp.async.commit_group;
+	// end inline asm
+	add.s32 	%r67, %r2269, %r5;
+	setp.gt.s32 	%p38, %r35, %r67;
+	and.pred  	%p39, %p38, %p18;
+	@%p39 bra 	$L__BB0_38;
+	bra.uni 	$L__BB0_54;
+
+$L__BB0_38:
+	sub.s32 	%r385, %r35, %r67;
+	min.s32 	%r388, %r385, %r5;
+	mul.lo.s32 	%r68, %r388, 136;
+	shr.s32 	%r389, %r161, 31;
+	shr.u32 	%r390, %r389, 24;
+	add.s32 	%r391, %r161, %r390;
+	shr.s32 	%r392, %r391, 8;
+	sub.s32 	%r393, %r392, %r67;
+	mul.lo.s32 	%r69, %r393, 136;
+	shr.u32 	%r2264, %r4, 5;
+	mov.u64 	%rd119, shared;
+
+$L__BB0_39:
+	.pragma "nounroll";
+	setp.lt.u32 	%p40, %r2264, 8;
+	selp.b64 	%rd113, %rd21, %rd306, %p40;
+	shl.b32 	%r399, %r2264, 2;
+	and.b32  	%r400, %r399, 28;
+	// begin inline asm
+	mov.b64 {%r395,%r396}, %rd113;
+	// end inline asm
+	mov.u32 	%r401, 31;
+	mov.u32 	%r402, -1;
+	shfl.sync.idx.b32 	%r398|%p41, %r396, %r400, %r401, %r402;
+	shfl.sync.idx.b32 	%r397|%p42, %r395, %r400, %r401, %r402;
+	// begin inline asm
+	mov.b64 %rd114, {%r397,%r398};
+	// end inline asm
+	and.b32  	%r406, %r36, 2147483520;
+	or.b32  	%r72, %r406, 32;
+	or.b32  	%r408, %r37, 64;
+	shl.b32 	%r410, %r36, 4;
+	and.b32  	%r411, %r410, -2048;
+	or.b32  	%r412, %r411, 512;
+	mad.lo.s32 	%r73, %r189, %r408, %r412;
+	cvt.u32.u64 	%r413, %rd114;
+	mul.lo.s32 	%r74, %r67, 136;
+	add.s32 	%r415, %r74, %r413;
+	and.b32  	%r75, %r415, 31;
+	add.s32 	%r416, %r75, %r69;
+	mad.lo.s32 	%r419, %r388, 136, %r75;
+	min.s32 	%r76, %r419, %r416;
+	shl.b32 	%r421, %r4, 4;
+	and.b32  	%r422, %r421, 496;
+	add.s32 	%r423, %r422, 16;
+	setp.gt.s32 	%p43, %r423, %r76;
+	@%p43 bra 	$L__BB0_41;
+
+	cvt.u64.u32 	%rd116, %r422;
+	sub.s32 	%r431, %r74, %r75;
+	cvt.s64.s32 	%rd117, %r431;
+	add.s64 	%rd118, %rd116, %rd117;
+	mad.lo.s32 	%r432, %r2264, %r72, %r73;
+	cvt.u32.u64 	%r433, %rd119;
+	add.s32 	%r434, %r432, %r433;
+	add.s32 	%r424, %r434, %r422;
+	cvta.to.global.u64 	%rd120, %rd114;
+	add.s64 	%rd115, %rd120, %rd118;
+	// begin inline asm
+	cp.async.cg.shared.global [%r424], [%rd115], 16;
+	// end inline asm
+
+$L__BB0_41:
+	add.s32 	%r438, %r422, 528;
+	setp.gt.s32 	%p44, %r438, %r76;
+	@%p44 bra 	$L__BB0_43;
+
+	or.b32  	%r443, %r422, 512;
+	cvt.u64.u32 	%rd122, %r443;
+	sub.s32 	%r447, %r74, %r75;
+	cvt.s64.s32 	%rd123, %r447;
+	add.s64 	%rd124, %rd122, %rd123;
+	mad.lo.s32 	%r448, %r2264, %r72, %r73;
+	cvt.u32.u64 	%r449, %rd119;
+	add.s32 	%r450, %r448, %r449;
+	add.s32 	%r439, %r450, %r443;
+	cvta.to.global.u64 	%rd126, %rd114;
+	add.s64 	%rd121, %rd126, %rd124;
+	// begin inline asm
+	cp.async.cg.shared.global [%r439], [%rd121], 16;
+	// end inline asm
+
+$L__BB0_43:
+	add.s32 	%r454, %r422, 1040;
+	setp.gt.s32 	%p45, %r454, %r76;
+	@%p45 bra 	$L__BB0_45;
+
+	or.b32  	%r459, %r422, 1024;
+	cvt.u64.u32 	%rd128, %r459;
+	sub.s32 	%r463, %r74, %r75;
+	cvt.s64.s32 	%rd129, %r463;
+	add.s64 	%rd130, %rd128, %rd129;
+	mad.lo.s32 	%r464, %r2264, %r72, %r73;
+	cvt.u32.u64 	%r465, %rd119;
+	add.s32 	%r466, %r464, %r465;
+	add.s32 	%r455, %r466, %r459;
+	cvta.to.global.u64 	%rd132, %rd114;
+	add.s64 	%rd127, %rd132, %rd130;
+	// begin inline asm
+	cp.async.cg.shared.global [%r455], [%rd127], 16;
+	// end inline asm
 
 $L__BB0_45:
-	.pragma "nounroll";
-	mad.lo.s32 	%r476, %r2122, %r142, %r69;
-	mul.wide.u32 	%rd123, %r476, 2;
-	add.s64 	%rd122, %rd20, %rd123;
-	// begin inline asm
-	cp.async.ca.shared.global [%r2121], [%rd122], 16;
-	// end inline asm
-	add.s32 	%r2121, %r2121, %r71;
-	add.s32 	%r2122, %r2122, 1;
-	setp.lt.s32 	%p46, %r2122, %r143;
-	@%p46 bra 	$L__BB0_45;
+	cvt.u64.u32 	%rd29, %r422;
+	and.b32  	%r470, %r76, -16;
+	add.s32 	%r471, %r470, %r422;
+	setp.ge.s32 	%p46, %r471, %r419;
+	@%p46 bra 	$L__BB0_53;
 
-$L__BB0_46:
+	mov.u32 	%r484, -137;
+	sub.s32 	%r485, %r484, %r422;
+	not.b32 	%r489, %r35;
+	add.s32 	%r490, %r67, %r489;
+	not.b32 	%r491, %r5;
+	max.s32 	%r492, %r490, %r491;
+	mad.lo.s32 	%r493, %r492, -136, %r485;
+	add.s32 	%r494, %r493, %r75;
+	sub.s32 	%r77, %r494, %r470;
+	shr.u32 	%r496, %r77, 9;
+	add.s32 	%r497, %r496, 1;
+	and.b32  	%r78, %r497, 3;
+	setp.eq.s32 	%p47, %r78, 0;
+	cvt.u32.u64 	%r498, %rd29;
+	add.s32 	%r2265, %r470, %r498;
+	@%p47 bra 	$L__BB0_50;
+
+	add.s32 	%r503, %r470, %r498;
+	cvt.s64.s32 	%rd134, %r503;
+	sub.s32 	%r507, %r74, %r75;
+	cvt.s64.s32 	%rd135, %r507;
+	add.s64 	%rd136, %rd134, %rd135;
+	sub.s32 	%r508, %r76, %r503;
+	max.s32 	%r500, %r508, 0;
+	mad.lo.s32 	%r509, %r2264, %r72, %r73;
+	cvt.u32.u64 	%r510, %rd119;
+	add.s32 	%r511, %r509, %r510;
+	add.s32 	%r499, %r511, %r503;
+	cvta.to.global.u64 	%rd138, %rd114;
+	add.s64 	%rd133, %rd138, %rd136;
+	// begin inline asm
+	cp.async.cg.shared.global [%r499], [%rd133], 16, %r500;
+	// end inline asm
+	add.s32 	%r2265, %r503, 512;
+	setp.eq.s32 	%p48, %r78, 1;
+	@%p48 bra 	$L__BB0_50;
+
+	add.s32 	%r519, %r471, 512;
+	cvt.s64.s32 	%rd140, %r519;
+	add.s64 	%rd142, %rd140, %rd135;
+	sub.s32 	%r528, %r76, %r519;
+	max.s32 	%r513, %r528, 0;
+	add.s32 	%r512, %r511, %r519;
+	add.s64 	%rd139, %rd138, %rd142;
+	// begin inline asm
+	cp.async.cg.shared.global [%r512], [%rd139], 16, %r513;
+	// end inline asm
+	add.s32 	%r2265, %r471, 1024;
+	setp.eq.s32 	%p49, %r78, 2;
+	@%p49 bra 	$L__BB0_50;
+
+	cvt.s64.s32 	%rd146, %r2265;
+	add.s64 	%rd148, %rd146, %rd135;
+	sub.s32 	%r552, %r76, %r2265;
+	max.s32 	%r543, %r552, 0;
+	add.s32 	%r542, %r511, %r2265;
+	add.s64 	%rd145, %rd138, %rd148;
+	// begin inline asm
+	cp.async.cg.shared.global [%r542], [%rd145], 16, %r543;
+	// end inline asm
+	add.s32 	%r2265, %r471, 1536;
+
+$L__BB0_50:
+	setp.lt.u32 	%p50, %r77, 1536;
+	mad.lo.s32 	%r84, %r2264, %r72, %r73;
+	@%p50 bra 	$L__BB0_53;
+
+	cvta.to.global.u64 	%rd30, %rd114;
+	sub.s32 	%r571, %r74, %r75;
+	cvt.s64.s32 	%rd31, %r571;
+	add.s32 	%r85, %r75, %r68;
+	cvt.u32.u64 	%r572, %rd119;
+	add.s32 	%r86, %r84, %r572;
+
+$L__BB0_52:
+	cvt.s64.s32 	%rd156, %r2265;
+	add.s64 	%rd157, %rd156, %rd31;
+	sub.s32 	%r581, %r76, %r2265;
+	max.s32 	%r574, %r581, 0;
+	add.s64 	%rd152, %rd30, %rd157;
+	add.s32 	%r573, %r86, %r2265;
+	// begin inline asm
+	cp.async.cg.shared.global [%r573], [%rd152], 16, %r574;
+	// end inline asm
+	add.s32 	%r582, %r2265, 512;
+	cvt.s64.s32 	%rd158, %r582;
+	add.s64 	%rd159, %rd158, %rd31;
+	sub.s32 	%r583, %r76, %r582;
+	max.s32 	%r576, %r583, 0;
+	add.s32 	%r575, %r86, %r582;
+	add.s64 	%rd153, %rd30, %rd159;
+	// begin inline asm
+	cp.async.cg.shared.global [%r575], [%rd153], 16, %r576;
+	// end inline asm
+	add.s32 	%r584, %r2265, 1024;
+	cvt.s64.s32 	%rd160, %r584;
+	add.s64 	%rd161, %rd160, %rd31;
+	sub.s32 	%r585, %r76, %r584;
+	max.s32 	%r578, %r585, 0;
+	add.s32 	%r577, %r86, %r584;
+	add.s64 	%rd154, %rd30, %rd161;
+	// begin inline asm
+	cp.async.cg.shared.global [%r577], [%rd154], 16, %r578;
+	// end inline asm
+	add.s32 	%r586, %r2265, 1536;
+	cvt.s64.s32 	%rd162, %r586;
+	add.s64 	%rd163, %rd162, %rd31;
+	sub.s32 	%r587, %r76, %r586;
+	max.s32 	%r580, %r587, 0;
+	add.s32 	%r579, %r86, %r586;
+	add.s64 	%rd155, %rd30, %rd163;
+	// begin inline asm
+	cp.async.cg.shared.global [%r579], [%rd155], 16, %r580;
+	// end inline asm
+	add.s32 	%r2265, %r2265, 2048;
+	setp.lt.s32 	%p51, %r2265, %r85;
+	@%p51 bra 	$L__BB0_52;
+
+$L__BB0_53:
+	add.s32 	%r2264, %r2264, %r5;
+	setp.lt.u32 	%p52, %r2264, 16;
+	@%p52 bra 	$L__BB0_39;
+
+$L__BB0_54:
+	sub.s32 	%r593, %r35, %r67;
+	min.s32 	%r594, %r593, %r5;
+	shl.b32 	%r595, %r594, 5;
+	setp.ge.s32 	%p54, %r4, %r595;
+	or.pred  	%p55, %p54, %p34;
+	@%p55 bra 	$L__BB0_57;
+
+	shl.b32 	%r601, %r67, 8;
+	shl.b32 	%r603, %r4, 3;
+	add.s32 	%r91, %r601, %r603;
+	shl.b32 	%r604, %r4, 4;
+	cvta.to.global.u64 	%rd32, %rd41;
+	or.b32  	%r92, %r37, 64;
+	mov.u64 	%rd164, shared;
+	cvt.u32.u64 	%r607, %rd164;
+	mad.lo.s32 	%r608, %r189, %r92, %r607;
+	shl.b32 	%r610, %r36, 5;
+	and.b32  	%r611, %r610, -4096;
+	add.s32 	%r612, %r608, %r611;
+	add.s32 	%r613, %r612, %r604;
+	add.s32 	%r2267, %r613, 1024;
+	mov.u32 	%r2268, 0;
+
+$L__BB0_56:
+	.pragma "nounroll";
+	add.s32 	%r615, %r2268, %r2251;
+	mad.lo.s32 	%r616, %r615, %r162, %r91;
+	mul.wide.u32 	%rd166, %r616, 2;
+	add.s64 	%rd165, %rd32, %rd166;
+	// begin inline asm
+	cp.async.ca.shared.global [%r2267], [%rd165], 16;
+	// end inline asm
+	add.s32 	%r2267, %r2267, %r92;
+	add.s32 	%r2268, %r2268, 1;
+	setp.lt.s32 	%p56, %r2268, %r189;
+	@%p56 bra 	$L__BB0_56;
+
+$L__BB0_57:
+	setp.le.s32 	%p57, %r35, %r2269;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	sub.s32 	%r480, %r26, %r301;
-	min.s32 	%r481, %r480, %r6;
-	shl.b32 	%r482, %r481, 5;
-	setp.ge.s32 	%p48, %r5, %r482;
-	or.pred  	%p49, %p48, %p44;
-	@%p49 bra 	$L__BB0_49;
+	mov.f32 	%f312, 0f00000000;
+	mov.f32 	%f313, %f312;
+	mov.f32 	%f314, %f312;
+	mov.f32 	%f315, %f312;
+	mov.f32 	%f316, %f312;
+	mov.f32 	%f317, %f312;
+	mov.f32 	%f318, %f312;
+	mov.f32 	%f319, %f312;
+	@%p57 bra 	$L__BB0_82;
 
-	shl.b32 	%r488, %r301, 8;
-	add.s32 	%r76, %r488, %r67;
-	or.b32  	%r77, %r28, 64;
-	mov.u64 	%rd124, shared;
-	cvt.u32.u64 	%r490, %rd124;
-	mad.lo.s32 	%r491, %r143, %r77, %r490;
-	shl.b32 	%r493, %r27, 5;
-	and.b32  	%r494, %r493, -4096;
-	add.s32 	%r495, %r491, %r494;
-	add.s32 	%r496, %r495, %r68;
-	add.s32 	%r2123, %r496, 1024;
-	mov.u32 	%r2124, 0;
+	shr.s32 	%r618, %r161, 31;
+	shr.u32 	%r619, %r618, 24;
+	add.s32 	%r620, %r161, %r619;
+	shr.s32 	%r98, %r620, 8;
+	cvta.to.global.u64 	%rd33, %rd41;
+	cvt.u32.u64 	%r99, %rd21;
+	mov.u32 	%r2270, 0;
+	mov.u64 	%rd168, shared;
 
-$L__BB0_48:
-	.pragma "nounroll";
-	mad.lo.s32 	%r498, %r2124, %r142, %r76;
-	mul.wide.u32 	%rd126, %r498, 2;
-	add.s64 	%rd125, %rd20, %rd126;
-	// begin inline asm
-	cp.async.ca.shared.global [%r2123], [%rd125], 16;
-	// end inline asm
-	add.s32 	%r2123, %r2123, %r77;
-	add.s32 	%r2124, %r2124, 1;
-	setp.lt.s32 	%p50, %r2124, %r143;
-	@%p50 bra 	$L__BB0_48;
-
-$L__BB0_49:
-	// begin inline asm
-	cp.async.commit_group;
-	// end inline asm
-	mov.f32 	%f300, 0f00000000;
-	mov.f32 	%f301, %f300;
-	mov.f32 	%f302, %f300;
-	mov.f32 	%f303, %f300;
-	mov.f32 	%f304, %f300;
-	mov.f32 	%f305, %f300;
-	mov.f32 	%f306, %f300;
-	mov.f32 	%f307, %f300;
-	@%p11 bra 	$L__BB0_74;
-
-	shr.u32 	%r502, %r146, 4;
-	and.b32  	%r503, %r502, 268435454;
-	not.b32 	%r504, %r26;
-	add.s32 	%r505, %r2126, %r504;
-	add.s32 	%r83, %r505, %r503;
-	cvt.u32.u64 	%r84, %rd13;
-	mov.u32 	%r2125, 0;
-	mov.u64 	%rd128, shared;
-	mov.u32 	%r2127, %r2125;
-
-$L__BB0_51:
+$L__BB0_59:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	shr.u32 	%r507, %r5, 5;
-	add.s32 	%r508, %r2126, %r507;
-	setp.ge.s32 	%p52, %r508, %r26;
-	@%p52 bra 	$L__BB0_53;
+	shr.u32 	%r622, %r4, 5;
+	add.s32 	%r623, %r2269, %r622;
+	setp.ge.s32 	%p58, %r623, %r35;
+	@%p58 bra 	$L__BB0_61;
 
-	and.b32  	%r1264, %r27, 2147483520;
-	or.b32  	%r1265, %r1264, 32;
-	and.b32  	%r1267, %r5, 31;
-	shr.u32 	%r1268, %r1267, 2;
-	shr.u32 	%r1269, %r5, 5;
-	mul.lo.s32 	%r1270, %r1269, 136;
-	mad.lo.s32 	%r1271, %r1265, %r1268, %r1270;
-	add.s32 	%r1272, %r1271, %r2127;
-	mul.lo.s32 	%r1273, %r2126, 136;
-	add.s32 	%r1274, %r1273, %r84;
-	and.b32  	%r1275, %r1274, 31;
-	add.s32 	%r1276, %r1275, %r1272;
-	and.b32  	%r1278, %r67, 8;
-	add.s32 	%r1279, %r1276, %r1278;
-	add.s32 	%r1280, %r1279, 8;
-	cvt.u64.u32 	%rd127, %r1280;
-	add.s64 	%rd129, %rd128, %rd127;
-	ld.shared.v2.u32 	{%r1281, %r1282}, [%rd129];
-	mov.u32 	%r1283, 0;
-	shl.b32 	%r1284, %r5, 1;
-	and.b32  	%r512, %r1284, 4;
+	and.b32  	%r1379, %r36, 2147483520;
+	or.b32  	%r1380, %r1379, 32;
+	and.b32  	%r1382, %r4, 31;
+	shr.u32 	%r1383, %r1382, 2;
+	shr.u32 	%r1384, %r4, 5;
+	mul.lo.s32 	%r1385, %r1384, 136;
+	mad.lo.s32 	%r1386, %r1380, %r1383, %r1385;
+	add.s32 	%r1387, %r1386, %r2270;
+	mul.lo.s32 	%r1388, %r2269, 136;
+	add.s32 	%r1389, %r1388, %r99;
+	and.b32  	%r1390, %r1389, 31;
+	add.s32 	%r1391, %r1390, %r1387;
+	shl.b32 	%r1392, %r4, 3;
+	and.b32  	%r1393, %r1392, 8;
+	add.s32 	%r1394, %r1391, %r1393;
+	add.s32 	%r1395, %r1394, 8;
+	cvt.u64.u32 	%rd167, %r1395;
+	add.s64 	%rd169, %rd168, %rd167;
+	ld.shared.v2.u32 	{%r1396, %r1397}, [%rd169];
+	mov.u32 	%r1398, 0;
+	shl.b32 	%r1399, %r4, 1;
+	and.b32  	%r627, %r1399, 4;
 	// begin inline asm
-	shf.r.wrap.b32 %r509, %r1281, %r1281, %r512;
+	shf.r.wrap.b32 %r624, %r1396, %r1396, %r627;
 	// end inline asm
-	and.b32  	%r1285, %r509, 252645135;
+	and.b32  	%r1400, %r624, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r513, %r1282, %r1282, %r512;
+	shf.r.wrap.b32 %r628, %r1397, %r1397, %r627;
 	// end inline asm
-	and.b32  	%r1286, %r513, 252645135;
-	shr.u32 	%r1287, %r1285, 4;
-	or.b32  	%r1288, %r1287, %r1285;
-	mov.u32 	%r1289, 17440;
-	prmt.b32 	%r1290, %r1288, %r1283, %r1289;
-	and.b32  	%r1291, %r1290, 30583;
-	mov.u32 	%r1292, 1986682191;
-	mov.u32 	%r1293, 1059919873;
-	prmt.b32 	%r1294, %r1293, %r1292, %r1291;
-	mov.u32 	%r1295, -237386315;
-	mov.u32 	%r1296, -1499886207;
-	prmt.b32 	%r1297, %r1296, %r1295, %r1291;
-	and.b32  	%r1298, %r1290, 34952;
-	shr.u32 	%r1299, %r1298, 1;
-	or.b32  	%r1300, %r1299, 12816;
-	prmt.b32 	%r1301, %r1294, %r1297, %r1300;
-	shr.u32 	%r1302, %r1286, 4;
-	or.b32  	%r1303, %r1302, %r1286;
-	prmt.b32 	%r1304, %r1303, %r1283, %r1289;
-	and.b32  	%r1305, %r1304, 30583;
-	prmt.b32 	%r1306, %r1293, %r1292, %r1305;
-	prmt.b32 	%r1307, %r1296, %r1295, %r1305;
-	and.b32  	%r1308, %r1304, 34952;
-	shr.u32 	%r1309, %r1308, 1;
-	or.b32  	%r1310, %r1309, 12816;
-	prmt.b32 	%r1311, %r1306, %r1307, %r1310;
-	add.s32 	%r1312, %r1276, 4;
-	cvt.u64.u32 	%rd130, %r1312;
-	add.s64 	%rd131, %rd128, %rd130;
-	ld.shared.u32 	%r1313, [%rd131];
-	and.b32  	%r1314, %r1313, 15;
-	add.s32 	%r1315, %r1276, 2;
-	cvt.u64.u32 	%rd132, %r1315;
-	add.s64 	%rd133, %rd128, %rd132;
-	ld.shared.u16 	%r1316, [%rd133];
-	shl.b32 	%r1317, %r1316, 4;
-	and.b32  	%r1318, %r1317, 48;
-	or.b32  	%r1319, %r1314, %r1318;
-	cvt.u64.u32 	%rd134, %r1276;
-	add.s64 	%rd135, %rd128, %rd134;
-	ld.shared.u16 	%r521, [%rd135];
-	mov.u32 	%r1320, 16704;
-	mov.u32 	%r1321, 1684300900;
-	prmt.b32 	%r518, %r1319, %r1321, %r1320;
-	mov.u32 	%r1218, 1679844384;
+	and.b32  	%r1401, %r628, 252645135;
+	shr.u32 	%r1402, %r1400, 4;
+	or.b32  	%r1403, %r1402, %r1400;
+	mov.u32 	%r1404, 17440;
+	prmt.b32 	%r1405, %r1403, %r1398, %r1404;
+	and.b32  	%r1406, %r1405, 30583;
+	mov.u32 	%r1407, 1986682191;
+	mov.u32 	%r1408, 1059919873;
+	prmt.b32 	%r1409, %r1408, %r1407, %r1406;
+	mov.u32 	%r1410, -237386315;
+	mov.u32 	%r1411, -1499886207;
+	prmt.b32 	%r1412, %r1411, %r1410, %r1406;
+	and.b32  	%r1413, %r1405, 34952;
+	shr.u32 	%r1414, %r1413, 1;
+	or.b32  	%r1415, %r1414, 12816;
+	prmt.b32 	%r1416, %r1409, %r1412, %r1415;
+	shr.u32 	%r1417, %r1401, 4;
+	or.b32  	%r1418, %r1417, %r1401;
+	prmt.b32 	%r1419, %r1418, %r1398, %r1404;
+	and.b32  	%r1420, %r1419, 30583;
+	prmt.b32 	%r1421, %r1408, %r1407, %r1420;
+	prmt.b32 	%r1422, %r1411, %r1410, %r1420;
+	and.b32  	%r1423, %r1419, 34952;
+	shr.u32 	%r1424, %r1423, 1;
+	or.b32  	%r1425, %r1424, 12816;
+	prmt.b32 	%r1426, %r1421, %r1422, %r1425;
+	add.s32 	%r1427, %r1391, 4;
+	cvt.u64.u32 	%rd170, %r1427;
+	add.s64 	%rd171, %rd168, %rd170;
+	ld.shared.u32 	%r1428, [%rd171];
+	and.b32  	%r1429, %r1428, 15;
+	add.s32 	%r1430, %r1391, 2;
+	cvt.u64.u32 	%rd172, %r1430;
+	add.s64 	%rd173, %rd168, %rd172;
+	ld.shared.u16 	%r1431, [%rd173];
+	shl.b32 	%r1432, %r1431, 4;
+	and.b32  	%r1433, %r1432, 48;
+	or.b32  	%r1434, %r1429, %r1433;
+	cvt.u64.u32 	%rd174, %r1391;
+	add.s64 	%rd175, %rd168, %rd174;
+	ld.shared.u16 	%r636, [%rd175];
+	mov.u32 	%r1435, 16704;
+	mov.u32 	%r1436, 1684300900;
+	prmt.b32 	%r633, %r1434, %r1436, %r1435;
+	mov.u32 	%r1333, 1679844384;
 	// begin inline asm
-	sub.rn.f16x2 %r517, %r518, %r1218;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r520, %r521, %r517;
+	sub.rn.f16x2 %r632, %r633, %r1333;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r520; mov.b32 %r523, {a, a}; mov.b32 %r524, {b, b};}
-	// end inline asm
-	prmt.b32 	%r527, %r1301, %r1321, %r1320;
-	mov.u32 	%r1245, 1686135936;
-	// begin inline asm
-	sub.rn.f16x2 %r526, %r527, %r1245;
+	mul.rn.f16x2 %r635, %r636, %r632;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r529, %r526, %r523;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r635; mov.b32 %r638, {a, a}; mov.b32 %r639, {b, b};}
 	// end inline asm
-	mov.u32 	%r1322, 17218;
-	prmt.b32 	%r533, %r1301, %r1321, %r1322;
+	prmt.b32 	%r642, %r1416, %r1436, %r1435;
+	mov.u32 	%r1360, 1686135936;
 	// begin inline asm
-	sub.rn.f16x2 %r532, %r533, %r1245;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r535, %r532, %r523;
-	// end inline asm
-	prmt.b32 	%r539, %r1311, %r1321, %r1320;
-	// begin inline asm
-	sub.rn.f16x2 %r538, %r539, %r1245;
+	sub.rn.f16x2 %r641, %r642, %r1360;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r541, %r538, %r523;
+	mul.rn.f16x2 %r644, %r641, %r638;
 	// end inline asm
-	prmt.b32 	%r545, %r1311, %r1321, %r1322;
+	mov.u32 	%r1437, 17218;
+	prmt.b32 	%r648, %r1416, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r544, %r545, %r1245;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r547, %r544, %r523;
-	// end inline asm
-	shl.b32 	%r1323, %r27, 3;
-	and.b32  	%r1324, %r1323, -1024;
-	or.b32  	%r1325, %r1324, 256;
-	add.s32 	%r1326, %r1272, %r1325;
-	cvt.u32.u64 	%r1327, %rd259;
-	add.s32 	%r1328, %r1273, %r1327;
-	and.b32  	%r1329, %r1328, 31;
-	add.s32 	%r1330, %r1326, %r1329;
-	add.s32 	%r1331, %r1330, %r1278;
-	add.s32 	%r1332, %r1331, 8;
-	cvt.u64.u32 	%rd136, %r1332;
-	add.s64 	%rd137, %rd128, %rd136;
-	ld.shared.v2.u32 	{%r1333, %r1334}, [%rd137];
-	// begin inline asm
-	shf.r.wrap.b32 %r550, %r1333, %r1333, %r512;
-	// end inline asm
-	and.b32  	%r1335, %r550, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r554, %r1334, %r1334, %r512;
-	// end inline asm
-	and.b32  	%r1336, %r554, 252645135;
-	shr.u32 	%r1337, %r1335, 4;
-	or.b32  	%r1338, %r1337, %r1335;
-	prmt.b32 	%r1339, %r1338, %r1283, %r1289;
-	and.b32  	%r1340, %r1339, 30583;
-	prmt.b32 	%r1341, %r1293, %r1292, %r1340;
-	prmt.b32 	%r1342, %r1296, %r1295, %r1340;
-	and.b32  	%r1343, %r1339, 34952;
-	shr.u32 	%r1344, %r1343, 1;
-	or.b32  	%r1345, %r1344, 12816;
-	prmt.b32 	%r1346, %r1341, %r1342, %r1345;
-	shr.u32 	%r1347, %r1336, 4;
-	or.b32  	%r1348, %r1347, %r1336;
-	prmt.b32 	%r1349, %r1348, %r1283, %r1289;
-	and.b32  	%r1350, %r1349, 30583;
-	prmt.b32 	%r1351, %r1293, %r1292, %r1350;
-	prmt.b32 	%r1352, %r1296, %r1295, %r1350;
-	and.b32  	%r1353, %r1349, 34952;
-	shr.u32 	%r1354, %r1353, 1;
-	or.b32  	%r1355, %r1354, 12816;
-	prmt.b32 	%r1356, %r1351, %r1352, %r1355;
-	add.s32 	%r1357, %r1330, 4;
-	cvt.u64.u32 	%rd138, %r1357;
-	add.s64 	%rd139, %rd128, %rd138;
-	ld.shared.u32 	%r1358, [%rd139];
-	and.b32  	%r1359, %r1358, 15;
-	add.s32 	%r1360, %r1330, 2;
-	cvt.u64.u32 	%rd140, %r1360;
-	add.s64 	%rd141, %rd128, %rd140;
-	ld.shared.u16 	%r1361, [%rd141];
-	shl.b32 	%r1362, %r1361, 4;
-	and.b32  	%r1363, %r1362, 48;
-	or.b32  	%r1364, %r1359, %r1363;
-	cvt.u64.u32 	%rd142, %r1330;
-	add.s64 	%rd143, %rd128, %rd142;
-	ld.shared.u16 	%r562, [%rd143];
-	prmt.b32 	%r559, %r1364, %r1321, %r1320;
-	// begin inline asm
-	sub.rn.f16x2 %r558, %r559, %r1218;
+	sub.rn.f16x2 %r647, %r648, %r1360;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r561, %r562, %r558;
+	mul.rn.f16x2 %r650, %r647, %r638;
+	// end inline asm
+	prmt.b32 	%r654, %r1426, %r1436, %r1435;
+	// begin inline asm
+	sub.rn.f16x2 %r653, %r654, %r1360;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r561; mov.b32 %r564, {a, a}; mov.b32 %r565, {b, b};}
+	mul.rn.f16x2 %r656, %r653, %r638;
 	// end inline asm
-	prmt.b32 	%r568, %r1346, %r1321, %r1320;
+	prmt.b32 	%r660, %r1426, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r567, %r568, %r1245;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r570, %r567, %r564;
-	// end inline asm
-	prmt.b32 	%r574, %r1346, %r1321, %r1322;
-	// begin inline asm
-	sub.rn.f16x2 %r573, %r574, %r1245;
+	sub.rn.f16x2 %r659, %r660, %r1360;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r576, %r573, %r564;
+	mul.rn.f16x2 %r662, %r659, %r638;
 	// end inline asm
-	prmt.b32 	%r580, %r1356, %r1321, %r1320;
+	shl.b32 	%r1438, %r36, 3;
+	and.b32  	%r1439, %r1438, -1024;
+	or.b32  	%r1440, %r1439, 256;
+	add.s32 	%r1441, %r1387, %r1440;
+	cvt.u32.u64 	%r1442, %rd306;
+	add.s32 	%r1443, %r1388, %r1442;
+	and.b32  	%r1444, %r1443, 31;
+	add.s32 	%r1445, %r1441, %r1444;
+	add.s32 	%r1446, %r1445, %r1393;
+	add.s32 	%r1447, %r1446, 8;
+	cvt.u64.u32 	%rd176, %r1447;
+	add.s64 	%rd177, %rd168, %rd176;
+	ld.shared.v2.u32 	{%r1448, %r1449}, [%rd177];
 	// begin inline asm
-	sub.rn.f16x2 %r579, %r580, %r1245;
+	shf.r.wrap.b32 %r665, %r1448, %r1448, %r627;
 	// end inline asm
+	and.b32  	%r1450, %r665, 252645135;
 	// begin inline asm
-	mul.rn.f16x2 %r582, %r579, %r564;
+	shf.r.wrap.b32 %r669, %r1449, %r1449, %r627;
 	// end inline asm
-	prmt.b32 	%r586, %r1356, %r1321, %r1322;
+	and.b32  	%r1451, %r669, 252645135;
+	shr.u32 	%r1452, %r1450, 4;
+	or.b32  	%r1453, %r1452, %r1450;
+	prmt.b32 	%r1454, %r1453, %r1398, %r1404;
+	and.b32  	%r1455, %r1454, 30583;
+	prmt.b32 	%r1456, %r1408, %r1407, %r1455;
+	prmt.b32 	%r1457, %r1411, %r1410, %r1455;
+	and.b32  	%r1458, %r1454, 34952;
+	shr.u32 	%r1459, %r1458, 1;
+	or.b32  	%r1460, %r1459, 12816;
+	prmt.b32 	%r1461, %r1456, %r1457, %r1460;
+	shr.u32 	%r1462, %r1451, 4;
+	or.b32  	%r1463, %r1462, %r1451;
+	prmt.b32 	%r1464, %r1463, %r1398, %r1404;
+	and.b32  	%r1465, %r1464, 30583;
+	prmt.b32 	%r1466, %r1408, %r1407, %r1465;
+	prmt.b32 	%r1467, %r1411, %r1410, %r1465;
+	and.b32  	%r1468, %r1464, 34952;
+	shr.u32 	%r1469, %r1468, 1;
+	or.b32  	%r1470, %r1469, 12816;
+	prmt.b32 	%r1471, %r1466, %r1467, %r1470;
+	add.s32 	%r1472, %r1445, 4;
+	cvt.u64.u32 	%rd178, %r1472;
+	add.s64 	%rd179, %rd168, %rd178;
+	ld.shared.u32 	%r1473, [%rd179];
+	and.b32  	%r1474, %r1473, 15;
+	add.s32 	%r1475, %r1445, 2;
+	cvt.u64.u32 	%rd180, %r1475;
+	add.s64 	%rd181, %rd168, %rd180;
+	ld.shared.u16 	%r1476, [%rd181];
+	shl.b32 	%r1477, %r1476, 4;
+	and.b32  	%r1478, %r1477, 48;
+	or.b32  	%r1479, %r1474, %r1478;
+	cvt.u64.u32 	%rd182, %r1445;
+	add.s64 	%rd183, %rd168, %rd182;
+	ld.shared.u16 	%r677, [%rd183];
+	prmt.b32 	%r674, %r1479, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r585, %r586, %r1245;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r588, %r585, %r564;
-	// end inline asm
-	and.b32  	%r1366, %r68, 48;
-	shl.b32 	%r1367, %r1269, 9;
-	or.b32  	%r1368, %r1366, %r1367;
-	shl.b32 	%r1369, %r27, 4;
-	and.b32  	%r1370, %r1369, -2048;
-	or.b32  	%r1371, %r1370, 512;
-	add.s32 	%r1372, %r1368, %r1371;
-	add.s32 	%r1373, %r143, -1;
-	min.s32 	%r1374, %r1268, %r1373;
-	or.b32  	%r1376, %r28, 64;
-	mad.lo.s32 	%r1377, %r1374, %r1376, %r1372;
-	add.s32 	%r1378, %r1377, %r2127;
-	cvt.u64.u32 	%rd144, %r1378;
-	add.s64 	%rd145, %rd128, %rd144;
-	ld.shared.v4.u32 	{%r1379, %r1380, %r1381, %r1382}, [%rd145];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r529,%r570,%r535,%r576}, {%r1379,%r1380}, {%f300,%f301,%f302,%f303};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r541,%r582,%r547,%r588}, {%r1381,%r1382}, {%f304,%f305,%f306,%f307};
-	// end inline asm
-	add.s32 	%r1383, %r1279, 24;
-	cvt.u64.u32 	%rd146, %r1383;
-	add.s64 	%rd147, %rd128, %rd146;
-	ld.shared.v2.u32 	{%r1384, %r1385}, [%rd147];
-	// begin inline asm
-	shf.r.wrap.b32 %r603, %r1384, %r1384, %r512;
-	// end inline asm
-	and.b32  	%r1386, %r603, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r607, %r1385, %r1385, %r512;
-	// end inline asm
-	and.b32  	%r1387, %r607, 252645135;
-	shr.u32 	%r1388, %r1386, 4;
-	or.b32  	%r1389, %r1388, %r1386;
-	prmt.b32 	%r1390, %r1389, %r1283, %r1289;
-	and.b32  	%r1391, %r1390, 30583;
-	prmt.b32 	%r1392, %r1293, %r1292, %r1391;
-	prmt.b32 	%r1393, %r1296, %r1295, %r1391;
-	and.b32  	%r1394, %r1390, 34952;
-	shr.u32 	%r1395, %r1394, 1;
-	or.b32  	%r1396, %r1395, 12816;
-	prmt.b32 	%r1397, %r1392, %r1393, %r1396;
-	shr.u32 	%r1398, %r1387, 4;
-	or.b32  	%r1399, %r1398, %r1387;
-	prmt.b32 	%r1400, %r1399, %r1283, %r1289;
-	and.b32  	%r1401, %r1400, 30583;
-	prmt.b32 	%r1402, %r1293, %r1292, %r1401;
-	prmt.b32 	%r1403, %r1296, %r1295, %r1401;
-	and.b32  	%r1404, %r1400, 34952;
-	shr.u32 	%r1405, %r1404, 1;
-	or.b32  	%r1406, %r1405, 12816;
-	prmt.b32 	%r1407, %r1402, %r1403, %r1406;
-	ld.shared.u32 	%r1408, [%rd131];
-	shr.u32 	%r1409, %r1408, 4;
-	and.b32  	%r1410, %r1409, 15;
-	ld.shared.u16 	%r1411, [%rd133];
-	shl.b32 	%r1412, %r1411, 2;
-	and.b32  	%r1413, %r1412, 48;
-	or.b32  	%r1414, %r1410, %r1413;
-	ld.shared.u16 	%r615, [%rd135];
-	prmt.b32 	%r612, %r1414, %r1321, %r1320;
-	// begin inline asm
-	sub.rn.f16x2 %r611, %r612, %r1218;
+	sub.rn.f16x2 %r673, %r674, %r1333;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r614, %r615, %r611;
+	mul.rn.f16x2 %r676, %r677, %r673;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r614; mov.b32 %r617, {a, a}; mov.b32 %r618, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r676; mov.b32 %r679, {a, a}; mov.b32 %r680, {b, b};}
 	// end inline asm
-	prmt.b32 	%r621, %r1397, %r1321, %r1320;
+	prmt.b32 	%r683, %r1461, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r620, %r621, %r1245;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r623, %r620, %r617;
-	// end inline asm
-	prmt.b32 	%r627, %r1397, %r1321, %r1322;
-	// begin inline asm
-	sub.rn.f16x2 %r626, %r627, %r1245;
+	sub.rn.f16x2 %r682, %r683, %r1360;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r629, %r626, %r617;
+	mul.rn.f16x2 %r685, %r682, %r679;
 	// end inline asm
-	prmt.b32 	%r633, %r1407, %r1321, %r1320;
+	prmt.b32 	%r689, %r1461, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r632, %r633, %r1245;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r635, %r632, %r617;
-	// end inline asm
-	prmt.b32 	%r639, %r1407, %r1321, %r1322;
-	// begin inline asm
-	sub.rn.f16x2 %r638, %r639, %r1245;
+	sub.rn.f16x2 %r688, %r689, %r1360;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r641, %r638, %r617;
+	mul.rn.f16x2 %r691, %r688, %r679;
 	// end inline asm
-	add.s32 	%r1415, %r1331, 24;
-	cvt.u64.u32 	%rd148, %r1415;
-	add.s64 	%rd149, %rd128, %rd148;
-	ld.shared.v2.u32 	{%r1416, %r1417}, [%rd149];
+	prmt.b32 	%r695, %r1471, %r1436, %r1435;
 	// begin inline asm
-	shf.r.wrap.b32 %r644, %r1416, %r1416, %r512;
-	// end inline asm
-	and.b32  	%r1418, %r644, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r648, %r1417, %r1417, %r512;
-	// end inline asm
-	and.b32  	%r1419, %r648, 252645135;
-	shr.u32 	%r1420, %r1418, 4;
-	or.b32  	%r1421, %r1420, %r1418;
-	prmt.b32 	%r1422, %r1421, %r1283, %r1289;
-	and.b32  	%r1423, %r1422, 30583;
-	prmt.b32 	%r1424, %r1293, %r1292, %r1423;
-	prmt.b32 	%r1425, %r1296, %r1295, %r1423;
-	and.b32  	%r1426, %r1422, 34952;
-	shr.u32 	%r1427, %r1426, 1;
-	or.b32  	%r1428, %r1427, 12816;
-	prmt.b32 	%r1429, %r1424, %r1425, %r1428;
-	shr.u32 	%r1430, %r1419, 4;
-	or.b32  	%r1431, %r1430, %r1419;
-	prmt.b32 	%r1432, %r1431, %r1283, %r1289;
-	and.b32  	%r1433, %r1432, 30583;
-	prmt.b32 	%r1434, %r1293, %r1292, %r1433;
-	prmt.b32 	%r1435, %r1296, %r1295, %r1433;
-	and.b32  	%r1436, %r1432, 34952;
-	shr.u32 	%r1437, %r1436, 1;
-	or.b32  	%r1438, %r1437, 12816;
-	prmt.b32 	%r1439, %r1434, %r1435, %r1438;
-	ld.shared.u32 	%r1440, [%rd139];
-	shr.u32 	%r1441, %r1440, 4;
-	and.b32  	%r1442, %r1441, 15;
-	ld.shared.u16 	%r1443, [%rd141];
-	shl.b32 	%r1444, %r1443, 2;
-	and.b32  	%r1445, %r1444, 48;
-	or.b32  	%r1446, %r1442, %r1445;
-	ld.shared.u16 	%r656, [%rd143];
-	prmt.b32 	%r653, %r1446, %r1321, %r1320;
-	// begin inline asm
-	sub.rn.f16x2 %r652, %r653, %r1218;
+	sub.rn.f16x2 %r694, %r695, %r1360;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r655, %r656, %r652;
+	mul.rn.f16x2 %r697, %r694, %r679;
+	// end inline asm
+	prmt.b32 	%r701, %r1471, %r1436, %r1437;
+	// begin inline asm
+	sub.rn.f16x2 %r700, %r701, %r1360;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r655; mov.b32 %r658, {a, a}; mov.b32 %r659, {b, b};}
+	mul.rn.f16x2 %r703, %r700, %r679;
 	// end inline asm
-	prmt.b32 	%r662, %r1429, %r1321, %r1320;
-	// begin inline asm
-	sub.rn.f16x2 %r661, %r662, %r1245;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r664, %r661, %r658;
-	// end inline asm
-	prmt.b32 	%r668, %r1429, %r1321, %r1322;
-	// begin inline asm
-	sub.rn.f16x2 %r667, %r668, %r1245;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r670, %r667, %r658;
-	// end inline asm
-	prmt.b32 	%r674, %r1439, %r1321, %r1320;
-	// begin inline asm
-	sub.rn.f16x2 %r673, %r674, %r1245;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r676, %r673, %r658;
-	// end inline asm
-	prmt.b32 	%r680, %r1439, %r1321, %r1322;
-	// begin inline asm
-	sub.rn.f16x2 %r679, %r680, %r1245;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r682, %r679, %r658;
-	// end inline asm
-	add.s32 	%r1447, %r1378, 64;
-	cvt.u64.u32 	%rd150, %r1447;
-	add.s64 	%rd151, %rd128, %rd150;
-	ld.shared.v4.u32 	{%r1448, %r1449, %r1450, %r1451}, [%rd151];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r623,%r664,%r629,%r670}, {%r1448,%r1449}, {%f300,%f301,%f302,%f303};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r635,%r676,%r641,%r682}, {%r1450,%r1451}, {%f304,%f305,%f306,%f307};
-	// end inline asm
-	add.s32 	%r1452, %r1279, 40;
-	cvt.u64.u32 	%rd152, %r1452;
-	add.s64 	%rd153, %rd128, %rd152;
-	ld.shared.v2.u32 	{%r1453, %r1454}, [%rd153];
-	// begin inline asm
-	shf.r.wrap.b32 %r697, %r1453, %r1453, %r512;
-	// end inline asm
-	and.b32  	%r1455, %r697, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r701, %r1454, %r1454, %r512;
-	// end inline asm
-	and.b32  	%r1456, %r701, 252645135;
-	shr.u32 	%r1457, %r1455, 4;
-	or.b32  	%r1458, %r1457, %r1455;
-	prmt.b32 	%r1459, %r1458, %r1283, %r1289;
-	and.b32  	%r1460, %r1459, 30583;
-	prmt.b32 	%r1461, %r1293, %r1292, %r1460;
-	prmt.b32 	%r1462, %r1296, %r1295, %r1460;
-	and.b32  	%r1463, %r1459, 34952;
-	shr.u32 	%r1464, %r1463, 1;
-	or.b32  	%r1465, %r1464, 12816;
-	prmt.b32 	%r1466, %r1461, %r1462, %r1465;
-	shr.u32 	%r1467, %r1456, 4;
-	or.b32  	%r1468, %r1467, %r1456;
-	prmt.b32 	%r1469, %r1468, %r1283, %r1289;
-	and.b32  	%r1470, %r1469, 30583;
-	prmt.b32 	%r1471, %r1293, %r1292, %r1470;
-	prmt.b32 	%r1472, %r1296, %r1295, %r1470;
-	and.b32  	%r1473, %r1469, 34952;
-	shr.u32 	%r1474, %r1473, 1;
-	or.b32  	%r1475, %r1474, 12816;
-	prmt.b32 	%r1476, %r1471, %r1472, %r1475;
-	ld.shared.u32 	%r1477, [%rd131];
-	shr.u32 	%r1478, %r1477, 8;
-	and.b32  	%r1479, %r1478, 15;
-	ld.shared.u16 	%r1480, [%rd133];
+	shl.b32 	%r1480, %r4, 4;
 	and.b32  	%r1481, %r1480, 48;
-	or.b32  	%r1482, %r1479, %r1481;
-	ld.shared.u16 	%r709, [%rd135];
-	prmt.b32 	%r706, %r1482, %r1321, %r1320;
+	shl.b32 	%r1482, %r1384, 9;
+	or.b32  	%r1483, %r1481, %r1482;
+	shl.b32 	%r1484, %r36, 4;
+	and.b32  	%r1485, %r1484, -2048;
+	or.b32  	%r1486, %r1485, 512;
+	add.s32 	%r1487, %r1483, %r1486;
+	add.s32 	%r1489, %r189, -1;
+	min.s32 	%r1490, %r1383, %r1489;
+	or.b32  	%r1492, %r37, 64;
+	mad.lo.s32 	%r1493, %r1490, %r1492, %r1487;
+	add.s32 	%r1494, %r1493, %r2270;
+	cvt.u64.u32 	%rd184, %r1494;
+	add.s64 	%rd185, %rd168, %rd184;
+	ld.shared.v4.u32 	{%r1495, %r1496, %r1497, %r1498}, [%rd185];
 	// begin inline asm
-	sub.rn.f16x2 %r705, %r706, %r1218;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r644,%r685,%r650,%r691}, {%r1495,%r1496}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r708, %r709, %r705;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r656,%r697,%r662,%r703}, {%r1497,%r1498}, {%f316,%f317,%f318,%f319};
 	// end inline asm
+	add.s32 	%r1499, %r1394, 24;
+	cvt.u64.u32 	%rd186, %r1499;
+	add.s64 	%rd187, %rd168, %rd186;
+	ld.shared.v2.u32 	{%r1500, %r1501}, [%rd187];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r708; mov.b32 %r711, {a, a}; mov.b32 %r712, {b, b};}
+	shf.r.wrap.b32 %r718, %r1500, %r1500, %r627;
 	// end inline asm
-	prmt.b32 	%r715, %r1466, %r1321, %r1320;
+	and.b32  	%r1502, %r718, 252645135;
 	// begin inline asm
-	sub.rn.f16x2 %r714, %r715, %r1245;
+	shf.r.wrap.b32 %r722, %r1501, %r1501, %r627;
 	// end inline asm
+	and.b32  	%r1503, %r722, 252645135;
+	shr.u32 	%r1504, %r1502, 4;
+	or.b32  	%r1505, %r1504, %r1502;
+	prmt.b32 	%r1506, %r1505, %r1398, %r1404;
+	and.b32  	%r1507, %r1506, 30583;
+	prmt.b32 	%r1508, %r1408, %r1407, %r1507;
+	prmt.b32 	%r1509, %r1411, %r1410, %r1507;
+	and.b32  	%r1510, %r1506, 34952;
+	shr.u32 	%r1511, %r1510, 1;
+	or.b32  	%r1512, %r1511, 12816;
+	prmt.b32 	%r1513, %r1508, %r1509, %r1512;
+	shr.u32 	%r1514, %r1503, 4;
+	or.b32  	%r1515, %r1514, %r1503;
+	prmt.b32 	%r1516, %r1515, %r1398, %r1404;
+	and.b32  	%r1517, %r1516, 30583;
+	prmt.b32 	%r1518, %r1408, %r1407, %r1517;
+	prmt.b32 	%r1519, %r1411, %r1410, %r1517;
+	and.b32  	%r1520, %r1516, 34952;
+	shr.u32 	%r1521, %r1520, 1;
+	or.b32  	%r1522, %r1521, 12816;
+	prmt.b32 	%r1523, %r1518, %r1519, %r1522;
+	ld.shared.u32 	%r1524, [%rd171];
+	shr.u32 	%r1525, %r1524, 4;
+	and.b32  	%r1526, %r1525, 15;
+	ld.shared.u16 	%r1527, [%rd173];
+	shl.b32 	%r1528, %r1527, 2;
+	and.b32  	%r1529, %r1528, 48;
+	or.b32  	%r1530, %r1526, %r1529;
+	ld.shared.u16 	%r730, [%rd175];
+	prmt.b32 	%r727, %r1530, %r1436, %r1435;
 	// begin inline asm
-	mul.rn.f16x2 %r717, %r714, %r711;
+	sub.rn.f16x2 %r726, %r727, %r1333;
 	// end inline asm
-	prmt.b32 	%r721, %r1466, %r1321, %r1322;
 	// begin inline asm
-	sub.rn.f16x2 %r720, %r721, %r1245;
+	mul.rn.f16x2 %r729, %r730, %r726;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r723, %r720, %r711;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r729; mov.b32 %r732, {a, a}; mov.b32 %r733, {b, b};}
 	// end inline asm
-	prmt.b32 	%r727, %r1476, %r1321, %r1320;
+	prmt.b32 	%r736, %r1513, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r726, %r727, %r1245;
+	sub.rn.f16x2 %r735, %r736, %r1360;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r729, %r726, %r711;
+	mul.rn.f16x2 %r738, %r735, %r732;
 	// end inline asm
-	prmt.b32 	%r733, %r1476, %r1321, %r1322;
+	prmt.b32 	%r742, %r1513, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r732, %r733, %r1245;
+	sub.rn.f16x2 %r741, %r742, %r1360;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r735, %r732, %r711;
+	mul.rn.f16x2 %r744, %r741, %r732;
 	// end inline asm
-	add.s32 	%r1483, %r1331, 40;
-	cvt.u64.u32 	%rd154, %r1483;
-	add.s64 	%rd155, %rd128, %rd154;
-	ld.shared.v2.u32 	{%r1484, %r1485}, [%rd155];
+	prmt.b32 	%r748, %r1523, %r1436, %r1435;
 	// begin inline asm
-	shf.r.wrap.b32 %r738, %r1484, %r1484, %r512;
+	sub.rn.f16x2 %r747, %r748, %r1360;
 	// end inline asm
-	and.b32  	%r1486, %r738, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r742, %r1485, %r1485, %r512;
+	mul.rn.f16x2 %r750, %r747, %r732;
 	// end inline asm
-	and.b32  	%r1487, %r742, 252645135;
-	shr.u32 	%r1488, %r1486, 4;
-	or.b32  	%r1489, %r1488, %r1486;
-	prmt.b32 	%r1490, %r1489, %r1283, %r1289;
-	and.b32  	%r1491, %r1490, 30583;
-	prmt.b32 	%r1492, %r1293, %r1292, %r1491;
-	prmt.b32 	%r1493, %r1296, %r1295, %r1491;
-	and.b32  	%r1494, %r1490, 34952;
-	shr.u32 	%r1495, %r1494, 1;
-	or.b32  	%r1496, %r1495, 12816;
-	prmt.b32 	%r1497, %r1492, %r1493, %r1496;
-	shr.u32 	%r1498, %r1487, 4;
-	or.b32  	%r1499, %r1498, %r1487;
-	prmt.b32 	%r1500, %r1499, %r1283, %r1289;
-	and.b32  	%r1501, %r1500, 30583;
-	prmt.b32 	%r1502, %r1293, %r1292, %r1501;
-	prmt.b32 	%r1503, %r1296, %r1295, %r1501;
-	and.b32  	%r1504, %r1500, 34952;
-	shr.u32 	%r1505, %r1504, 1;
-	or.b32  	%r1506, %r1505, 12816;
-	prmt.b32 	%r1507, %r1502, %r1503, %r1506;
-	ld.shared.u32 	%r1508, [%rd139];
-	shr.u32 	%r1509, %r1508, 8;
-	and.b32  	%r1510, %r1509, 15;
-	ld.shared.u16 	%r1511, [%rd141];
-	and.b32  	%r1512, %r1511, 48;
-	or.b32  	%r1513, %r1510, %r1512;
-	ld.shared.u16 	%r750, [%rd143];
-	prmt.b32 	%r747, %r1513, %r1321, %r1320;
+	prmt.b32 	%r754, %r1523, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r746, %r747, %r1218;
+	sub.rn.f16x2 %r753, %r754, %r1360;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r749, %r750, %r746;
+	mul.rn.f16x2 %r756, %r753, %r732;
 	// end inline asm
+	add.s32 	%r1531, %r1446, 24;
+	cvt.u64.u32 	%rd188, %r1531;
+	add.s64 	%rd189, %rd168, %rd188;
+	ld.shared.v2.u32 	{%r1532, %r1533}, [%rd189];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r749; mov.b32 %r752, {a, a}; mov.b32 %r753, {b, b};}
+	shf.r.wrap.b32 %r759, %r1532, %r1532, %r627;
 	// end inline asm
-	prmt.b32 	%r756, %r1497, %r1321, %r1320;
+	and.b32  	%r1534, %r759, 252645135;
 	// begin inline asm
-	sub.rn.f16x2 %r755, %r756, %r1245;
+	shf.r.wrap.b32 %r763, %r1533, %r1533, %r627;
 	// end inline asm
+	and.b32  	%r1535, %r763, 252645135;
+	shr.u32 	%r1536, %r1534, 4;
+	or.b32  	%r1537, %r1536, %r1534;
+	prmt.b32 	%r1538, %r1537, %r1398, %r1404;
+	and.b32  	%r1539, %r1538, 30583;
+	prmt.b32 	%r1540, %r1408, %r1407, %r1539;
+	prmt.b32 	%r1541, %r1411, %r1410, %r1539;
+	and.b32  	%r1542, %r1538, 34952;
+	shr.u32 	%r1543, %r1542, 1;
+	or.b32  	%r1544, %r1543, 12816;
+	prmt.b32 	%r1545, %r1540, %r1541, %r1544;
+	shr.u32 	%r1546, %r1535, 4;
+	or.b32  	%r1547, %r1546, %r1535;
+	prmt.b32 	%r1548, %r1547, %r1398, %r1404;
+	and.b32  	%r1549, %r1548, 30583;
+	prmt.b32 	%r1550, %r1408, %r1407, %r1549;
+	prmt.b32 	%r1551, %r1411, %r1410, %r1549;
+	and.b32  	%r1552, %r1548, 34952;
+	shr.u32 	%r1553, %r1552, 1;
+	or.b32  	%r1554, %r1553, 12816;
+	prmt.b32 	%r1555, %r1550, %r1551, %r1554;
+	ld.shared.u32 	%r1556, [%rd179];
+	shr.u32 	%r1557, %r1556, 4;
+	and.b32  	%r1558, %r1557, 15;
+	ld.shared.u16 	%r1559, [%rd181];
+	shl.b32 	%r1560, %r1559, 2;
+	and.b32  	%r1561, %r1560, 48;
+	or.b32  	%r1562, %r1558, %r1561;
+	ld.shared.u16 	%r771, [%rd183];
+	prmt.b32 	%r768, %r1562, %r1436, %r1435;
 	// begin inline asm
-	mul.rn.f16x2 %r758, %r755, %r752;
+	sub.rn.f16x2 %r767, %r768, %r1333;
 	// end inline asm
-	prmt.b32 	%r762, %r1497, %r1321, %r1322;
 	// begin inline asm
-	sub.rn.f16x2 %r761, %r762, %r1245;
+	mul.rn.f16x2 %r770, %r771, %r767;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r764, %r761, %r752;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r770; mov.b32 %r773, {a, a}; mov.b32 %r774, {b, b};}
 	// end inline asm
-	prmt.b32 	%r768, %r1507, %r1321, %r1320;
+	prmt.b32 	%r777, %r1545, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r767, %r768, %r1245;
+	sub.rn.f16x2 %r776, %r777, %r1360;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r770, %r767, %r752;
+	mul.rn.f16x2 %r779, %r776, %r773;
 	// end inline asm
-	prmt.b32 	%r774, %r1507, %r1321, %r1322;
+	prmt.b32 	%r783, %r1545, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r773, %r774, %r1245;
+	sub.rn.f16x2 %r782, %r783, %r1360;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r776, %r773, %r752;
+	mul.rn.f16x2 %r785, %r782, %r773;
 	// end inline asm
-	add.s32 	%r1514, %r1378, 128;
-	cvt.u64.u32 	%rd156, %r1514;
-	add.s64 	%rd157, %rd128, %rd156;
-	ld.shared.v4.u32 	{%r1515, %r1516, %r1517, %r1518}, [%rd157];
+	prmt.b32 	%r789, %r1555, %r1436, %r1435;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r717,%r758,%r723,%r764}, {%r1515,%r1516}, {%f300,%f301,%f302,%f303};
+	sub.rn.f16x2 %r788, %r789, %r1360;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r729,%r770,%r735,%r776}, {%r1517,%r1518}, {%f304,%f305,%f306,%f307};
+	mul.rn.f16x2 %r791, %r788, %r773;
 	// end inline asm
-	add.s32 	%r1519, %r1279, 56;
-	cvt.u64.u32 	%rd158, %r1519;
-	add.s64 	%rd159, %rd128, %rd158;
-	ld.shared.v2.u32 	{%r1520, %r1521}, [%rd159];
+	prmt.b32 	%r795, %r1555, %r1436, %r1437;
 	// begin inline asm
-	shf.r.wrap.b32 %r791, %r1520, %r1520, %r512;
+	sub.rn.f16x2 %r794, %r795, %r1360;
 	// end inline asm
-	and.b32  	%r1522, %r791, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r795, %r1521, %r1521, %r512;
+	mul.rn.f16x2 %r797, %r794, %r773;
 	// end inline asm
-	and.b32  	%r1523, %r795, 252645135;
-	shr.u32 	%r1524, %r1522, 4;
-	or.b32  	%r1525, %r1524, %r1522;
-	prmt.b32 	%r1526, %r1525, %r1283, %r1289;
-	and.b32  	%r1527, %r1526, 30583;
-	prmt.b32 	%r1528, %r1293, %r1292, %r1527;
-	prmt.b32 	%r1529, %r1296, %r1295, %r1527;
-	and.b32  	%r1530, %r1526, 34952;
-	shr.u32 	%r1531, %r1530, 1;
-	or.b32  	%r1532, %r1531, 12816;
-	prmt.b32 	%r1533, %r1528, %r1529, %r1532;
-	shr.u32 	%r1534, %r1523, 4;
-	or.b32  	%r1535, %r1534, %r1523;
-	prmt.b32 	%r1536, %r1535, %r1283, %r1289;
-	and.b32  	%r1537, %r1536, 30583;
-	prmt.b32 	%r1538, %r1293, %r1292, %r1537;
-	prmt.b32 	%r1539, %r1296, %r1295, %r1537;
-	and.b32  	%r1540, %r1536, 34952;
-	shr.u32 	%r1541, %r1540, 1;
-	or.b32  	%r1542, %r1541, 12816;
-	prmt.b32 	%r1543, %r1538, %r1539, %r1542;
-	ld.shared.u32 	%r1544, [%rd131];
-	shr.u32 	%r1545, %r1544, 12;
-	and.b32  	%r1546, %r1545, 15;
-	ld.shared.u16 	%r1547, [%rd133];
-	shr.u32 	%r1548, %r1547, 2;
-	and.b32  	%r1549, %r1548, 48;
-	or.b32  	%r1550, %r1546, %r1549;
-	ld.shared.u16 	%r803, [%rd135];
-	prmt.b32 	%r800, %r1550, %r1321, %r1320;
+	add.s32 	%r1563, %r1494, 64;
+	cvt.u64.u32 	%rd190, %r1563;
+	add.s64 	%rd191, %rd168, %rd190;
+	ld.shared.v4.u32 	{%r1564, %r1565, %r1566, %r1567}, [%rd191];
 	// begin inline asm
-	sub.rn.f16x2 %r799, %r800, %r1218;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r738,%r779,%r744,%r785}, {%r1564,%r1565}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r802, %r803, %r799;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r750,%r791,%r756,%r797}, {%r1566,%r1567}, {%f316,%f317,%f318,%f319};
 	// end inline asm
+	add.s32 	%r1568, %r1394, 40;
+	cvt.u64.u32 	%rd192, %r1568;
+	add.s64 	%rd193, %rd168, %rd192;
+	ld.shared.v2.u32 	{%r1569, %r1570}, [%rd193];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r802; mov.b32 %r805, {a, a}; mov.b32 %r806, {b, b};}
+	shf.r.wrap.b32 %r812, %r1569, %r1569, %r627;
 	// end inline asm
-	prmt.b32 	%r809, %r1533, %r1321, %r1320;
+	and.b32  	%r1571, %r812, 252645135;
 	// begin inline asm
-	sub.rn.f16x2 %r808, %r809, %r1245;
+	shf.r.wrap.b32 %r816, %r1570, %r1570, %r627;
 	// end inline asm
+	and.b32  	%r1572, %r816, 252645135;
+	shr.u32 	%r1573, %r1571, 4;
+	or.b32  	%r1574, %r1573, %r1571;
+	prmt.b32 	%r1575, %r1574, %r1398, %r1404;
+	and.b32  	%r1576, %r1575, 30583;
+	prmt.b32 	%r1577, %r1408, %r1407, %r1576;
+	prmt.b32 	%r1578, %r1411, %r1410, %r1576;
+	and.b32  	%r1579, %r1575, 34952;
+	shr.u32 	%r1580, %r1579, 1;
+	or.b32  	%r1581, %r1580, 12816;
+	prmt.b32 	%r1582, %r1577, %r1578, %r1581;
+	shr.u32 	%r1583, %r1572, 4;
+	or.b32  	%r1584, %r1583, %r1572;
+	prmt.b32 	%r1585, %r1584, %r1398, %r1404;
+	and.b32  	%r1586, %r1585, 30583;
+	prmt.b32 	%r1587, %r1408, %r1407, %r1586;
+	prmt.b32 	%r1588, %r1411, %r1410, %r1586;
+	and.b32  	%r1589, %r1585, 34952;
+	shr.u32 	%r1590, %r1589, 1;
+	or.b32  	%r1591, %r1590, 12816;
+	prmt.b32 	%r1592, %r1587, %r1588, %r1591;
+	ld.shared.u32 	%r1593, [%rd171];
+	shr.u32 	%r1594, %r1593, 8;
+	and.b32  	%r1595, %r1594, 15;
+	ld.shared.u16 	%r1596, [%rd173];
+	and.b32  	%r1597, %r1596, 48;
+	or.b32  	%r1598, %r1595, %r1597;
+	ld.shared.u16 	%r824, [%rd175];
+	prmt.b32 	%r821, %r1598, %r1436, %r1435;
 	// begin inline asm
-	mul.rn.f16x2 %r811, %r808, %r805;
+	sub.rn.f16x2 %r820, %r821, %r1333;
 	// end inline asm
-	prmt.b32 	%r815, %r1533, %r1321, %r1322;
 	// begin inline asm
-	sub.rn.f16x2 %r814, %r815, %r1245;
+	mul.rn.f16x2 %r823, %r824, %r820;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r817, %r814, %r805;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r823; mov.b32 %r826, {a, a}; mov.b32 %r827, {b, b};}
 	// end inline asm
-	prmt.b32 	%r821, %r1543, %r1321, %r1320;
+	prmt.b32 	%r830, %r1582, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r820, %r821, %r1245;
+	sub.rn.f16x2 %r829, %r830, %r1360;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r823, %r820, %r805;
+	mul.rn.f16x2 %r832, %r829, %r826;
 	// end inline asm
-	prmt.b32 	%r827, %r1543, %r1321, %r1322;
+	prmt.b32 	%r836, %r1582, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r826, %r827, %r1245;
+	sub.rn.f16x2 %r835, %r836, %r1360;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r829, %r826, %r805;
+	mul.rn.f16x2 %r838, %r835, %r826;
 	// end inline asm
-	add.s32 	%r1551, %r1331, 56;
-	cvt.u64.u32 	%rd160, %r1551;
-	add.s64 	%rd161, %rd128, %rd160;
-	ld.shared.v2.u32 	{%r1552, %r1553}, [%rd161];
+	prmt.b32 	%r842, %r1592, %r1436, %r1435;
 	// begin inline asm
-	shf.r.wrap.b32 %r832, %r1552, %r1552, %r512;
+	sub.rn.f16x2 %r841, %r842, %r1360;
 	// end inline asm
-	and.b32  	%r1554, %r832, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r836, %r1553, %r1553, %r512;
+	mul.rn.f16x2 %r844, %r841, %r826;
 	// end inline asm
-	and.b32  	%r1555, %r836, 252645135;
-	shr.u32 	%r1556, %r1554, 4;
-	or.b32  	%r1557, %r1556, %r1554;
-	prmt.b32 	%r1558, %r1557, %r1283, %r1289;
-	and.b32  	%r1559, %r1558, 30583;
-	prmt.b32 	%r1560, %r1293, %r1292, %r1559;
-	prmt.b32 	%r1561, %r1296, %r1295, %r1559;
-	and.b32  	%r1562, %r1558, 34952;
-	shr.u32 	%r1563, %r1562, 1;
-	or.b32  	%r1564, %r1563, 12816;
-	prmt.b32 	%r1565, %r1560, %r1561, %r1564;
-	shr.u32 	%r1566, %r1555, 4;
-	or.b32  	%r1567, %r1566, %r1555;
-	prmt.b32 	%r1568, %r1567, %r1283, %r1289;
-	and.b32  	%r1569, %r1568, 30583;
-	prmt.b32 	%r1570, %r1293, %r1292, %r1569;
-	prmt.b32 	%r1571, %r1296, %r1295, %r1569;
-	and.b32  	%r1572, %r1568, 34952;
-	shr.u32 	%r1573, %r1572, 1;
-	or.b32  	%r1574, %r1573, 12816;
-	prmt.b32 	%r1575, %r1570, %r1571, %r1574;
-	ld.shared.u32 	%r1576, [%rd139];
-	shr.u32 	%r1577, %r1576, 12;
-	and.b32  	%r1578, %r1577, 15;
-	ld.shared.u16 	%r1579, [%rd141];
-	shr.u32 	%r1580, %r1579, 2;
-	and.b32  	%r1581, %r1580, 48;
-	or.b32  	%r1582, %r1578, %r1581;
-	ld.shared.u16 	%r844, [%rd143];
-	prmt.b32 	%r841, %r1582, %r1321, %r1320;
+	prmt.b32 	%r848, %r1592, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r840, %r841, %r1218;
+	sub.rn.f16x2 %r847, %r848, %r1360;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r843, %r844, %r840;
+	mul.rn.f16x2 %r850, %r847, %r826;
 	// end inline asm
+	add.s32 	%r1599, %r1446, 40;
+	cvt.u64.u32 	%rd194, %r1599;
+	add.s64 	%rd195, %rd168, %rd194;
+	ld.shared.v2.u32 	{%r1600, %r1601}, [%rd195];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r843; mov.b32 %r846, {a, a}; mov.b32 %r847, {b, b};}
+	shf.r.wrap.b32 %r853, %r1600, %r1600, %r627;
 	// end inline asm
-	prmt.b32 	%r850, %r1565, %r1321, %r1320;
+	and.b32  	%r1602, %r853, 252645135;
 	// begin inline asm
-	sub.rn.f16x2 %r849, %r850, %r1245;
+	shf.r.wrap.b32 %r857, %r1601, %r1601, %r627;
 	// end inline asm
+	and.b32  	%r1603, %r857, 252645135;
+	shr.u32 	%r1604, %r1602, 4;
+	or.b32  	%r1605, %r1604, %r1602;
+	prmt.b32 	%r1606, %r1605, %r1398, %r1404;
+	and.b32  	%r1607, %r1606, 30583;
+	prmt.b32 	%r1608, %r1408, %r1407, %r1607;
+	prmt.b32 	%r1609, %r1411, %r1410, %r1607;
+	and.b32  	%r1610, %r1606, 34952;
+	shr.u32 	%r1611, %r1610, 1;
+	or.b32  	%r1612, %r1611, 12816;
+	prmt.b32 	%r1613, %r1608, %r1609, %r1612;
+	shr.u32 	%r1614, %r1603, 4;
+	or.b32  	%r1615, %r1614, %r1603;
+	prmt.b32 	%r1616, %r1615, %r1398, %r1404;
+	and.b32  	%r1617, %r1616, 30583;
+	prmt.b32 	%r1618, %r1408, %r1407, %r1617;
+	prmt.b32 	%r1619, %r1411, %r1410, %r1617;
+	and.b32  	%r1620, %r1616, 34952;
+	shr.u32 	%r1621, %r1620, 1;
+	or.b32  	%r1622, %r1621, 12816;
+	prmt.b32 	%r1623, %r1618, %r1619, %r1622;
+	ld.shared.u32 	%r1624, [%rd179];
+	shr.u32 	%r1625, %r1624, 8;
+	and.b32  	%r1626, %r1625, 15;
+	ld.shared.u16 	%r1627, [%rd181];
+	and.b32  	%r1628, %r1627, 48;
+	or.b32  	%r1629, %r1626, %r1628;
+	ld.shared.u16 	%r865, [%rd183];
+	prmt.b32 	%r862, %r1629, %r1436, %r1435;
 	// begin inline asm
-	mul.rn.f16x2 %r852, %r849, %r846;
+	sub.rn.f16x2 %r861, %r862, %r1333;
 	// end inline asm
-	prmt.b32 	%r856, %r1565, %r1321, %r1322;
 	// begin inline asm
-	sub.rn.f16x2 %r855, %r856, %r1245;
+	mul.rn.f16x2 %r864, %r865, %r861;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r858, %r855, %r846;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r864; mov.b32 %r867, {a, a}; mov.b32 %r868, {b, b};}
 	// end inline asm
-	prmt.b32 	%r862, %r1575, %r1321, %r1320;
+	prmt.b32 	%r871, %r1613, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r861, %r862, %r1245;
+	sub.rn.f16x2 %r870, %r871, %r1360;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r864, %r861, %r846;
+	mul.rn.f16x2 %r873, %r870, %r867;
 	// end inline asm
-	prmt.b32 	%r868, %r1575, %r1321, %r1322;
+	prmt.b32 	%r877, %r1613, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r867, %r868, %r1245;
+	sub.rn.f16x2 %r876, %r877, %r1360;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r870, %r867, %r846;
+	mul.rn.f16x2 %r879, %r876, %r867;
 	// end inline asm
-	add.s32 	%r1583, %r1378, 192;
-	cvt.u64.u32 	%rd162, %r1583;
-	add.s64 	%rd163, %rd128, %rd162;
-	ld.shared.v4.u32 	{%r1584, %r1585, %r1586, %r1587}, [%rd163];
+	prmt.b32 	%r883, %r1623, %r1436, %r1435;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r811,%r852,%r817,%r858}, {%r1584,%r1585}, {%f300,%f301,%f302,%f303};
+	sub.rn.f16x2 %r882, %r883, %r1360;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r823,%r864,%r829,%r870}, {%r1586,%r1587}, {%f304,%f305,%f306,%f307};
+	mul.rn.f16x2 %r885, %r882, %r867;
 	// end inline asm
-	add.s32 	%r1588, %r1279, 72;
-	cvt.u64.u32 	%rd164, %r1588;
-	add.s64 	%rd165, %rd128, %rd164;
-	ld.shared.v2.u32 	{%r1589, %r1590}, [%rd165];
+	prmt.b32 	%r889, %r1623, %r1436, %r1437;
 	// begin inline asm
-	shf.r.wrap.b32 %r885, %r1589, %r1589, %r512;
+	sub.rn.f16x2 %r888, %r889, %r1360;
 	// end inline asm
-	and.b32  	%r1591, %r885, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r889, %r1590, %r1590, %r512;
+	mul.rn.f16x2 %r891, %r888, %r867;
 	// end inline asm
-	and.b32  	%r1592, %r889, 252645135;
-	shr.u32 	%r1593, %r1591, 4;
-	or.b32  	%r1594, %r1593, %r1591;
-	prmt.b32 	%r1595, %r1594, %r1283, %r1289;
-	and.b32  	%r1596, %r1595, 30583;
-	prmt.b32 	%r1597, %r1293, %r1292, %r1596;
-	prmt.b32 	%r1598, %r1296, %r1295, %r1596;
-	and.b32  	%r1599, %r1595, 34952;
-	shr.u32 	%r1600, %r1599, 1;
-	or.b32  	%r1601, %r1600, 12816;
-	prmt.b32 	%r1602, %r1597, %r1598, %r1601;
-	shr.u32 	%r1603, %r1592, 4;
-	or.b32  	%r1604, %r1603, %r1592;
-	prmt.b32 	%r1605, %r1604, %r1283, %r1289;
-	and.b32  	%r1606, %r1605, 30583;
-	prmt.b32 	%r1607, %r1293, %r1292, %r1606;
-	prmt.b32 	%r1608, %r1296, %r1295, %r1606;
-	and.b32  	%r1609, %r1605, 34952;
-	shr.u32 	%r1610, %r1609, 1;
-	or.b32  	%r1611, %r1610, 12816;
-	prmt.b32 	%r1612, %r1607, %r1608, %r1611;
-	ld.shared.u16 	%r1613, [%rd131+2];
-	and.b32  	%r1614, %r1613, 15;
-	ld.shared.u16 	%r1615, [%rd133];
-	shr.u32 	%r1616, %r1615, 4;
-	and.b32  	%r1617, %r1616, 48;
-	or.b32  	%r1618, %r1614, %r1617;
-	ld.shared.u16 	%r897, [%rd135];
-	prmt.b32 	%r894, %r1618, %r1321, %r1320;
+	add.s32 	%r1630, %r1494, 128;
+	cvt.u64.u32 	%rd196, %r1630;
+	add.s64 	%rd197, %rd168, %rd196;
+	ld.shared.v4.u32 	{%r1631, %r1632, %r1633, %r1634}, [%rd197];
 	// begin inline asm
-	sub.rn.f16x2 %r893, %r894, %r1218;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r832,%r873,%r838,%r879}, {%r1631,%r1632}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r896, %r897, %r893;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r844,%r885,%r850,%r891}, {%r1633,%r1634}, {%f316,%f317,%f318,%f319};
 	// end inline asm
+	add.s32 	%r1635, %r1394, 56;
+	cvt.u64.u32 	%rd198, %r1635;
+	add.s64 	%rd199, %rd168, %rd198;
+	ld.shared.v2.u32 	{%r1636, %r1637}, [%rd199];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r896; mov.b32 %r899, {a, a}; mov.b32 %r900, {b, b};}
+	shf.r.wrap.b32 %r906, %r1636, %r1636, %r627;
 	// end inline asm
-	prmt.b32 	%r903, %r1602, %r1321, %r1320;
+	and.b32  	%r1638, %r906, 252645135;
 	// begin inline asm
-	sub.rn.f16x2 %r902, %r903, %r1245;
+	shf.r.wrap.b32 %r910, %r1637, %r1637, %r627;
 	// end inline asm
+	and.b32  	%r1639, %r910, 252645135;
+	shr.u32 	%r1640, %r1638, 4;
+	or.b32  	%r1641, %r1640, %r1638;
+	prmt.b32 	%r1642, %r1641, %r1398, %r1404;
+	and.b32  	%r1643, %r1642, 30583;
+	prmt.b32 	%r1644, %r1408, %r1407, %r1643;
+	prmt.b32 	%r1645, %r1411, %r1410, %r1643;
+	and.b32  	%r1646, %r1642, 34952;
+	shr.u32 	%r1647, %r1646, 1;
+	or.b32  	%r1648, %r1647, 12816;
+	prmt.b32 	%r1649, %r1644, %r1645, %r1648;
+	shr.u32 	%r1650, %r1639, 4;
+	or.b32  	%r1651, %r1650, %r1639;
+	prmt.b32 	%r1652, %r1651, %r1398, %r1404;
+	and.b32  	%r1653, %r1652, 30583;
+	prmt.b32 	%r1654, %r1408, %r1407, %r1653;
+	prmt.b32 	%r1655, %r1411, %r1410, %r1653;
+	and.b32  	%r1656, %r1652, 34952;
+	shr.u32 	%r1657, %r1656, 1;
+	or.b32  	%r1658, %r1657, 12816;
+	prmt.b32 	%r1659, %r1654, %r1655, %r1658;
+	ld.shared.u32 	%r1660, [%rd171];
+	shr.u32 	%r1661, %r1660, 12;
+	and.b32  	%r1662, %r1661, 15;
+	ld.shared.u16 	%r1663, [%rd173];
+	shr.u32 	%r1664, %r1663, 2;
+	and.b32  	%r1665, %r1664, 48;
+	or.b32  	%r1666, %r1662, %r1665;
+	ld.shared.u16 	%r918, [%rd175];
+	prmt.b32 	%r915, %r1666, %r1436, %r1435;
 	// begin inline asm
-	mul.rn.f16x2 %r905, %r902, %r899;
+	sub.rn.f16x2 %r914, %r915, %r1333;
 	// end inline asm
-	prmt.b32 	%r909, %r1602, %r1321, %r1322;
 	// begin inline asm
-	sub.rn.f16x2 %r908, %r909, %r1245;
+	mul.rn.f16x2 %r917, %r918, %r914;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r911, %r908, %r899;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r917; mov.b32 %r920, {a, a}; mov.b32 %r921, {b, b};}
 	// end inline asm
-	prmt.b32 	%r915, %r1612, %r1321, %r1320;
+	prmt.b32 	%r924, %r1649, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r914, %r915, %r1245;
+	sub.rn.f16x2 %r923, %r924, %r1360;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r917, %r914, %r899;
+	mul.rn.f16x2 %r926, %r923, %r920;
 	// end inline asm
-	prmt.b32 	%r921, %r1612, %r1321, %r1322;
+	prmt.b32 	%r930, %r1649, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r920, %r921, %r1245;
+	sub.rn.f16x2 %r929, %r930, %r1360;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r923, %r920, %r899;
+	mul.rn.f16x2 %r932, %r929, %r920;
 	// end inline asm
-	add.s32 	%r1619, %r1331, 72;
-	cvt.u64.u32 	%rd166, %r1619;
-	add.s64 	%rd167, %rd128, %rd166;
-	ld.shared.v2.u32 	{%r1620, %r1621}, [%rd167];
+	prmt.b32 	%r936, %r1659, %r1436, %r1435;
 	// begin inline asm
-	shf.r.wrap.b32 %r926, %r1620, %r1620, %r512;
+	sub.rn.f16x2 %r935, %r936, %r1360;
 	// end inline asm
-	and.b32  	%r1622, %r926, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r930, %r1621, %r1621, %r512;
+	mul.rn.f16x2 %r938, %r935, %r920;
 	// end inline asm
-	and.b32  	%r1623, %r930, 252645135;
-	shr.u32 	%r1624, %r1622, 4;
-	or.b32  	%r1625, %r1624, %r1622;
-	prmt.b32 	%r1626, %r1625, %r1283, %r1289;
-	and.b32  	%r1627, %r1626, 30583;
-	prmt.b32 	%r1628, %r1293, %r1292, %r1627;
-	prmt.b32 	%r1629, %r1296, %r1295, %r1627;
-	and.b32  	%r1630, %r1626, 34952;
-	shr.u32 	%r1631, %r1630, 1;
-	or.b32  	%r1632, %r1631, 12816;
-	prmt.b32 	%r1633, %r1628, %r1629, %r1632;
-	shr.u32 	%r1634, %r1623, 4;
-	or.b32  	%r1635, %r1634, %r1623;
-	prmt.b32 	%r1636, %r1635, %r1283, %r1289;
-	and.b32  	%r1637, %r1636, 30583;
-	prmt.b32 	%r1638, %r1293, %r1292, %r1637;
-	prmt.b32 	%r1639, %r1296, %r1295, %r1637;
-	and.b32  	%r1640, %r1636, 34952;
-	shr.u32 	%r1641, %r1640, 1;
-	or.b32  	%r1642, %r1641, 12816;
-	prmt.b32 	%r1643, %r1638, %r1639, %r1642;
-	ld.shared.u16 	%r1644, [%rd139+2];
-	and.b32  	%r1645, %r1644, 15;
-	ld.shared.u16 	%r1646, [%rd141];
-	shr.u32 	%r1647, %r1646, 4;
-	and.b32  	%r1648, %r1647, 48;
-	or.b32  	%r1649, %r1645, %r1648;
-	ld.shared.u16 	%r938, [%rd143];
-	prmt.b32 	%r935, %r1649, %r1321, %r1320;
+	prmt.b32 	%r942, %r1659, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r934, %r935, %r1218;
+	sub.rn.f16x2 %r941, %r942, %r1360;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r937, %r938, %r934;
+	mul.rn.f16x2 %r944, %r941, %r920;
 	// end inline asm
+	add.s32 	%r1667, %r1446, 56;
+	cvt.u64.u32 	%rd200, %r1667;
+	add.s64 	%rd201, %rd168, %rd200;
+	ld.shared.v2.u32 	{%r1668, %r1669}, [%rd201];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r937; mov.b32 %r940, {a, a}; mov.b32 %r941, {b, b};}
+	shf.r.wrap.b32 %r947, %r1668, %r1668, %r627;
 	// end inline asm
-	prmt.b32 	%r944, %r1633, %r1321, %r1320;
+	and.b32  	%r1670, %r947, 252645135;
 	// begin inline asm
-	sub.rn.f16x2 %r943, %r944, %r1245;
+	shf.r.wrap.b32 %r951, %r1669, %r1669, %r627;
 	// end inline asm
+	and.b32  	%r1671, %r951, 252645135;
+	shr.u32 	%r1672, %r1670, 4;
+	or.b32  	%r1673, %r1672, %r1670;
+	prmt.b32 	%r1674, %r1673, %r1398, %r1404;
+	and.b32  	%r1675, %r1674, 30583;
+	prmt.b32 	%r1676, %r1408, %r1407, %r1675;
+	prmt.b32 	%r1677, %r1411, %r1410, %r1675;
+	and.b32  	%r1678, %r1674, 34952;
+	shr.u32 	%r1679, %r1678, 1;
+	or.b32  	%r1680, %r1679, 12816;
+	prmt.b32 	%r1681, %r1676, %r1677, %r1680;
+	shr.u32 	%r1682, %r1671, 4;
+	or.b32  	%r1683, %r1682, %r1671;
+	prmt.b32 	%r1684, %r1683, %r1398, %r1404;
+	and.b32  	%r1685, %r1684, 30583;
+	prmt.b32 	%r1686, %r1408, %r1407, %r1685;
+	prmt.b32 	%r1687, %r1411, %r1410, %r1685;
+	and.b32  	%r1688, %r1684, 34952;
+	shr.u32 	%r1689, %r1688, 1;
+	or.b32  	%r1690, %r1689, 12816;
+	prmt.b32 	%r1691, %r1686, %r1687, %r1690;
+	ld.shared.u32 	%r1692, [%rd179];
+	shr.u32 	%r1693, %r1692, 12;
+	and.b32  	%r1694, %r1693, 15;
+	ld.shared.u16 	%r1695, [%rd181];
+	shr.u32 	%r1696, %r1695, 2;
+	and.b32  	%r1697, %r1696, 48;
+	or.b32  	%r1698, %r1694, %r1697;
+	ld.shared.u16 	%r959, [%rd183];
+	prmt.b32 	%r956, %r1698, %r1436, %r1435;
 	// begin inline asm
-	mul.rn.f16x2 %r946, %r943, %r940;
+	sub.rn.f16x2 %r955, %r956, %r1333;
 	// end inline asm
-	prmt.b32 	%r950, %r1633, %r1321, %r1322;
 	// begin inline asm
-	sub.rn.f16x2 %r949, %r950, %r1245;
+	mul.rn.f16x2 %r958, %r959, %r955;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r952, %r949, %r940;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r958; mov.b32 %r961, {a, a}; mov.b32 %r962, {b, b};}
 	// end inline asm
-	prmt.b32 	%r956, %r1643, %r1321, %r1320;
+	prmt.b32 	%r965, %r1681, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r955, %r956, %r1245;
+	sub.rn.f16x2 %r964, %r965, %r1360;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r958, %r955, %r940;
+	mul.rn.f16x2 %r967, %r964, %r961;
 	// end inline asm
-	prmt.b32 	%r962, %r1643, %r1321, %r1322;
+	prmt.b32 	%r971, %r1681, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r961, %r962, %r1245;
+	sub.rn.f16x2 %r970, %r971, %r1360;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r964, %r961, %r940;
+	mul.rn.f16x2 %r973, %r970, %r961;
 	// end inline asm
-	add.s32 	%r1650, %r1378, 256;
-	cvt.u64.u32 	%rd168, %r1650;
-	add.s64 	%rd169, %rd128, %rd168;
-	ld.shared.v4.u32 	{%r1651, %r1652, %r1653, %r1654}, [%rd169];
+	prmt.b32 	%r977, %r1691, %r1436, %r1435;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r905,%r946,%r911,%r952}, {%r1651,%r1652}, {%f300,%f301,%f302,%f303};
+	sub.rn.f16x2 %r976, %r977, %r1360;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r917,%r958,%r923,%r964}, {%r1653,%r1654}, {%f304,%f305,%f306,%f307};
+	mul.rn.f16x2 %r979, %r976, %r961;
 	// end inline asm
-	add.s32 	%r1655, %r1279, 88;
-	cvt.u64.u32 	%rd170, %r1655;
-	add.s64 	%rd171, %rd128, %rd170;
-	ld.shared.v2.u32 	{%r1656, %r1657}, [%rd171];
+	prmt.b32 	%r983, %r1691, %r1436, %r1437;
 	// begin inline asm
-	shf.r.wrap.b32 %r979, %r1656, %r1656, %r512;
+	sub.rn.f16x2 %r982, %r983, %r1360;
 	// end inline asm
-	and.b32  	%r1658, %r979, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r983, %r1657, %r1657, %r512;
+	mul.rn.f16x2 %r985, %r982, %r961;
 	// end inline asm
-	and.b32  	%r1659, %r983, 252645135;
-	shr.u32 	%r1660, %r1658, 4;
-	or.b32  	%r1661, %r1660, %r1658;
-	prmt.b32 	%r1662, %r1661, %r1283, %r1289;
-	and.b32  	%r1663, %r1662, 30583;
-	prmt.b32 	%r1664, %r1293, %r1292, %r1663;
-	prmt.b32 	%r1665, %r1296, %r1295, %r1663;
-	and.b32  	%r1666, %r1662, 34952;
-	shr.u32 	%r1667, %r1666, 1;
-	or.b32  	%r1668, %r1667, 12816;
-	prmt.b32 	%r1669, %r1664, %r1665, %r1668;
-	shr.u32 	%r1670, %r1659, 4;
-	or.b32  	%r1671, %r1670, %r1659;
-	prmt.b32 	%r1672, %r1671, %r1283, %r1289;
-	and.b32  	%r1673, %r1672, 30583;
-	prmt.b32 	%r1674, %r1293, %r1292, %r1673;
-	prmt.b32 	%r1675, %r1296, %r1295, %r1673;
-	and.b32  	%r1676, %r1672, 34952;
-	shr.u32 	%r1677, %r1676, 1;
-	or.b32  	%r1678, %r1677, 12816;
-	prmt.b32 	%r1679, %r1674, %r1675, %r1678;
-	ld.shared.u32 	%r1680, [%rd131];
-	shr.u32 	%r1681, %r1680, 20;
-	and.b32  	%r1682, %r1681, 15;
-	ld.shared.u16 	%r1683, [%rd133];
-	shr.u32 	%r1684, %r1683, 6;
-	and.b32  	%r1685, %r1684, 48;
-	or.b32  	%r1686, %r1682, %r1685;
-	ld.shared.u16 	%r991, [%rd135];
-	prmt.b32 	%r988, %r1686, %r1321, %r1320;
+	add.s32 	%r1699, %r1494, 192;
+	cvt.u64.u32 	%rd202, %r1699;
+	add.s64 	%rd203, %rd168, %rd202;
+	ld.shared.v4.u32 	{%r1700, %r1701, %r1702, %r1703}, [%rd203];
 	// begin inline asm
-	sub.rn.f16x2 %r987, %r988, %r1218;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r926,%r967,%r932,%r973}, {%r1700,%r1701}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r990, %r991, %r987;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r938,%r979,%r944,%r985}, {%r1702,%r1703}, {%f316,%f317,%f318,%f319};
 	// end inline asm
+	add.s32 	%r1704, %r1394, 72;
+	cvt.u64.u32 	%rd204, %r1704;
+	add.s64 	%rd205, %rd168, %rd204;
+	ld.shared.v2.u32 	{%r1705, %r1706}, [%rd205];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r990; mov.b32 %r993, {a, a}; mov.b32 %r994, {b, b};}
+	shf.r.wrap.b32 %r1000, %r1705, %r1705, %r627;
 	// end inline asm
-	prmt.b32 	%r997, %r1669, %r1321, %r1320;
+	and.b32  	%r1707, %r1000, 252645135;
 	// begin inline asm
-	sub.rn.f16x2 %r996, %r997, %r1245;
+	shf.r.wrap.b32 %r1004, %r1706, %r1706, %r627;
 	// end inline asm
+	and.b32  	%r1708, %r1004, 252645135;
+	shr.u32 	%r1709, %r1707, 4;
+	or.b32  	%r1710, %r1709, %r1707;
+	prmt.b32 	%r1711, %r1710, %r1398, %r1404;
+	and.b32  	%r1712, %r1711, 30583;
+	prmt.b32 	%r1713, %r1408, %r1407, %r1712;
+	prmt.b32 	%r1714, %r1411, %r1410, %r1712;
+	and.b32  	%r1715, %r1711, 34952;
+	shr.u32 	%r1716, %r1715, 1;
+	or.b32  	%r1717, %r1716, 12816;
+	prmt.b32 	%r1718, %r1713, %r1714, %r1717;
+	shr.u32 	%r1719, %r1708, 4;
+	or.b32  	%r1720, %r1719, %r1708;
+	prmt.b32 	%r1721, %r1720, %r1398, %r1404;
+	and.b32  	%r1722, %r1721, 30583;
+	prmt.b32 	%r1723, %r1408, %r1407, %r1722;
+	prmt.b32 	%r1724, %r1411, %r1410, %r1722;
+	and.b32  	%r1725, %r1721, 34952;
+	shr.u32 	%r1726, %r1725, 1;
+	or.b32  	%r1727, %r1726, 12816;
+	prmt.b32 	%r1728, %r1723, %r1724, %r1727;
+	ld.shared.u16 	%r1729, [%rd171+2];
+	and.b32  	%r1730, %r1729, 15;
+	ld.shared.u16 	%r1731, [%rd173];
+	shr.u32 	%r1732, %r1731, 4;
+	and.b32  	%r1733, %r1732, 48;
+	or.b32  	%r1734, %r1730, %r1733;
+	ld.shared.u16 	%r1012, [%rd175];
+	prmt.b32 	%r1009, %r1734, %r1436, %r1435;
 	// begin inline asm
-	mul.rn.f16x2 %r999, %r996, %r993;
+	sub.rn.f16x2 %r1008, %r1009, %r1333;
 	// end inline asm
-	prmt.b32 	%r1003, %r1669, %r1321, %r1322;
 	// begin inline asm
-	sub.rn.f16x2 %r1002, %r1003, %r1245;
+	mul.rn.f16x2 %r1011, %r1012, %r1008;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1005, %r1002, %r993;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1011; mov.b32 %r1014, {a, a}; mov.b32 %r1015, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1009, %r1679, %r1321, %r1320;
+	prmt.b32 	%r1018, %r1718, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r1008, %r1009, %r1245;
+	sub.rn.f16x2 %r1017, %r1018, %r1360;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1011, %r1008, %r993;
+	mul.rn.f16x2 %r1020, %r1017, %r1014;
 	// end inline asm
-	prmt.b32 	%r1015, %r1679, %r1321, %r1322;
+	prmt.b32 	%r1024, %r1718, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r1014, %r1015, %r1245;
+	sub.rn.f16x2 %r1023, %r1024, %r1360;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1017, %r1014, %r993;
+	mul.rn.f16x2 %r1026, %r1023, %r1014;
 	// end inline asm
-	add.s32 	%r1687, %r1331, 88;
-	cvt.u64.u32 	%rd172, %r1687;
-	add.s64 	%rd173, %rd128, %rd172;
-	ld.shared.v2.u32 	{%r1688, %r1689}, [%rd173];
+	prmt.b32 	%r1030, %r1728, %r1436, %r1435;
 	// begin inline asm
-	shf.r.wrap.b32 %r1020, %r1688, %r1688, %r512;
+	sub.rn.f16x2 %r1029, %r1030, %r1360;
 	// end inline asm
-	and.b32  	%r1690, %r1020, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1024, %r1689, %r1689, %r512;
+	mul.rn.f16x2 %r1032, %r1029, %r1014;
 	// end inline asm
-	and.b32  	%r1691, %r1024, 252645135;
-	shr.u32 	%r1692, %r1690, 4;
-	or.b32  	%r1693, %r1692, %r1690;
-	prmt.b32 	%r1694, %r1693, %r1283, %r1289;
-	and.b32  	%r1695, %r1694, 30583;
-	prmt.b32 	%r1696, %r1293, %r1292, %r1695;
-	prmt.b32 	%r1697, %r1296, %r1295, %r1695;
-	and.b32  	%r1698, %r1694, 34952;
-	shr.u32 	%r1699, %r1698, 1;
-	or.b32  	%r1700, %r1699, 12816;
-	prmt.b32 	%r1701, %r1696, %r1697, %r1700;
-	shr.u32 	%r1702, %r1691, 4;
-	or.b32  	%r1703, %r1702, %r1691;
-	prmt.b32 	%r1704, %r1703, %r1283, %r1289;
-	and.b32  	%r1705, %r1704, 30583;
-	prmt.b32 	%r1706, %r1293, %r1292, %r1705;
-	prmt.b32 	%r1707, %r1296, %r1295, %r1705;
-	and.b32  	%r1708, %r1704, 34952;
-	shr.u32 	%r1709, %r1708, 1;
-	or.b32  	%r1710, %r1709, 12816;
-	prmt.b32 	%r1711, %r1706, %r1707, %r1710;
-	ld.shared.u32 	%r1712, [%rd139];
-	shr.u32 	%r1713, %r1712, 20;
-	and.b32  	%r1714, %r1713, 15;
-	ld.shared.u16 	%r1715, [%rd141];
-	shr.u32 	%r1716, %r1715, 6;
-	and.b32  	%r1717, %r1716, 48;
-	or.b32  	%r1718, %r1714, %r1717;
-	ld.shared.u16 	%r1032, [%rd143];
-	prmt.b32 	%r1029, %r1718, %r1321, %r1320;
+	prmt.b32 	%r1036, %r1728, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r1028, %r1029, %r1218;
+	sub.rn.f16x2 %r1035, %r1036, %r1360;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1031, %r1032, %r1028;
+	mul.rn.f16x2 %r1038, %r1035, %r1014;
 	// end inline asm
+	add.s32 	%r1735, %r1446, 72;
+	cvt.u64.u32 	%rd206, %r1735;
+	add.s64 	%rd207, %rd168, %rd206;
+	ld.shared.v2.u32 	{%r1736, %r1737}, [%rd207];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1031; mov.b32 %r1034, {a, a}; mov.b32 %r1035, {b, b};}
+	shf.r.wrap.b32 %r1041, %r1736, %r1736, %r627;
 	// end inline asm
-	prmt.b32 	%r1038, %r1701, %r1321, %r1320;
+	and.b32  	%r1738, %r1041, 252645135;
 	// begin inline asm
-	sub.rn.f16x2 %r1037, %r1038, %r1245;
+	shf.r.wrap.b32 %r1045, %r1737, %r1737, %r627;
 	// end inline asm
+	and.b32  	%r1739, %r1045, 252645135;
+	shr.u32 	%r1740, %r1738, 4;
+	or.b32  	%r1741, %r1740, %r1738;
+	prmt.b32 	%r1742, %r1741, %r1398, %r1404;
+	and.b32  	%r1743, %r1742, 30583;
+	prmt.b32 	%r1744, %r1408, %r1407, %r1743;
+	prmt.b32 	%r1745, %r1411, %r1410, %r1743;
+	and.b32  	%r1746, %r1742, 34952;
+	shr.u32 	%r1747, %r1746, 1;
+	or.b32  	%r1748, %r1747, 12816;
+	prmt.b32 	%r1749, %r1744, %r1745, %r1748;
+	shr.u32 	%r1750, %r1739, 4;
+	or.b32  	%r1751, %r1750, %r1739;
+	prmt.b32 	%r1752, %r1751, %r1398, %r1404;
+	and.b32  	%r1753, %r1752, 30583;
+	prmt.b32 	%r1754, %r1408, %r1407, %r1753;
+	prmt.b32 	%r1755, %r1411, %r1410, %r1753;
+	and.b32  	%r1756, %r1752, 34952;
+	shr.u32 	%r1757, %r1756, 1;
+	or.b32  	%r1758, %r1757, 12816;
+	prmt.b32 	%r1759, %r1754, %r1755, %r1758;
+	ld.shared.u16 	%r1760, [%rd179+2];
+	and.b32  	%r1761, %r1760, 15;
+	ld.shared.u16 	%r1762, [%rd181];
+	shr.u32 	%r1763, %r1762, 4;
+	and.b32  	%r1764, %r1763, 48;
+	or.b32  	%r1765, %r1761, %r1764;
+	ld.shared.u16 	%r1053, [%rd183];
+	prmt.b32 	%r1050, %r1765, %r1436, %r1435;
 	// begin inline asm
-	mul.rn.f16x2 %r1040, %r1037, %r1034;
+	sub.rn.f16x2 %r1049, %r1050, %r1333;
 	// end inline asm
-	prmt.b32 	%r1044, %r1701, %r1321, %r1322;
 	// begin inline asm
-	sub.rn.f16x2 %r1043, %r1044, %r1245;
+	mul.rn.f16x2 %r1052, %r1053, %r1049;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1046, %r1043, %r1034;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1052; mov.b32 %r1055, {a, a}; mov.b32 %r1056, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1050, %r1711, %r1321, %r1320;
+	prmt.b32 	%r1059, %r1749, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r1049, %r1050, %r1245;
+	sub.rn.f16x2 %r1058, %r1059, %r1360;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1052, %r1049, %r1034;
+	mul.rn.f16x2 %r1061, %r1058, %r1055;
 	// end inline asm
-	prmt.b32 	%r1056, %r1711, %r1321, %r1322;
+	prmt.b32 	%r1065, %r1749, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r1055, %r1056, %r1245;
+	sub.rn.f16x2 %r1064, %r1065, %r1360;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1058, %r1055, %r1034;
+	mul.rn.f16x2 %r1067, %r1064, %r1055;
 	// end inline asm
-	add.s32 	%r1719, %r1378, 320;
-	cvt.u64.u32 	%rd174, %r1719;
-	add.s64 	%rd175, %rd128, %rd174;
-	ld.shared.v4.u32 	{%r1720, %r1721, %r1722, %r1723}, [%rd175];
+	prmt.b32 	%r1071, %r1759, %r1436, %r1435;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r999,%r1040,%r1005,%r1046}, {%r1720,%r1721}, {%f300,%f301,%f302,%f303};
+	sub.rn.f16x2 %r1070, %r1071, %r1360;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1011,%r1052,%r1017,%r1058}, {%r1722,%r1723}, {%f304,%f305,%f306,%f307};
+	mul.rn.f16x2 %r1073, %r1070, %r1055;
 	// end inline asm
-	add.s32 	%r1724, %r1279, 104;
-	cvt.u64.u32 	%rd176, %r1724;
-	add.s64 	%rd177, %rd128, %rd176;
-	ld.shared.v2.u32 	{%r1725, %r1726}, [%rd177];
+	prmt.b32 	%r1077, %r1759, %r1436, %r1437;
 	// begin inline asm
-	shf.r.wrap.b32 %r1073, %r1725, %r1725, %r512;
+	sub.rn.f16x2 %r1076, %r1077, %r1360;
 	// end inline asm
-	and.b32  	%r1727, %r1073, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1077, %r1726, %r1726, %r512;
+	mul.rn.f16x2 %r1079, %r1076, %r1055;
 	// end inline asm
-	and.b32  	%r1728, %r1077, 252645135;
-	shr.u32 	%r1729, %r1727, 4;
-	or.b32  	%r1730, %r1729, %r1727;
-	prmt.b32 	%r1731, %r1730, %r1283, %r1289;
-	and.b32  	%r1732, %r1731, 30583;
-	prmt.b32 	%r1733, %r1293, %r1292, %r1732;
-	prmt.b32 	%r1734, %r1296, %r1295, %r1732;
-	and.b32  	%r1735, %r1731, 34952;
-	shr.u32 	%r1736, %r1735, 1;
-	or.b32  	%r1737, %r1736, 12816;
-	prmt.b32 	%r1738, %r1733, %r1734, %r1737;
-	shr.u32 	%r1739, %r1728, 4;
-	or.b32  	%r1740, %r1739, %r1728;
-	prmt.b32 	%r1741, %r1740, %r1283, %r1289;
-	and.b32  	%r1742, %r1741, 30583;
-	prmt.b32 	%r1743, %r1293, %r1292, %r1742;
-	prmt.b32 	%r1744, %r1296, %r1295, %r1742;
-	and.b32  	%r1745, %r1741, 34952;
-	shr.u32 	%r1746, %r1745, 1;
-	or.b32  	%r1747, %r1746, 12816;
-	prmt.b32 	%r1748, %r1743, %r1744, %r1747;
-	ld.shared.u8 	%r1749, [%rd131+3];
-	and.b32  	%r1750, %r1749, 15;
-	ld.shared.u8 	%r1751, [%rd133+1];
-	and.b32  	%r1752, %r1751, 48;
-	or.b32  	%r1753, %r1750, %r1752;
-	ld.shared.u16 	%r1085, [%rd135];
-	prmt.b32 	%r1082, %r1753, %r1321, %r1320;
+	add.s32 	%r1766, %r1494, 256;
+	cvt.u64.u32 	%rd208, %r1766;
+	add.s64 	%rd209, %rd168, %rd208;
+	ld.shared.v4.u32 	{%r1767, %r1768, %r1769, %r1770}, [%rd209];
 	// begin inline asm
-	sub.rn.f16x2 %r1081, %r1082, %r1218;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1020,%r1061,%r1026,%r1067}, {%r1767,%r1768}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1084, %r1085, %r1081;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1032,%r1073,%r1038,%r1079}, {%r1769,%r1770}, {%f316,%f317,%f318,%f319};
 	// end inline asm
+	add.s32 	%r1771, %r1394, 88;
+	cvt.u64.u32 	%rd210, %r1771;
+	add.s64 	%rd211, %rd168, %rd210;
+	ld.shared.v2.u32 	{%r1772, %r1773}, [%rd211];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1084; mov.b32 %r1087, {a, a}; mov.b32 %r1088, {b, b};}
+	shf.r.wrap.b32 %r1094, %r1772, %r1772, %r627;
 	// end inline asm
-	prmt.b32 	%r1091, %r1738, %r1321, %r1320;
+	and.b32  	%r1774, %r1094, 252645135;
 	// begin inline asm
-	sub.rn.f16x2 %r1090, %r1091, %r1245;
+	shf.r.wrap.b32 %r1098, %r1773, %r1773, %r627;
 	// end inline asm
+	and.b32  	%r1775, %r1098, 252645135;
+	shr.u32 	%r1776, %r1774, 4;
+	or.b32  	%r1777, %r1776, %r1774;
+	prmt.b32 	%r1778, %r1777, %r1398, %r1404;
+	and.b32  	%r1779, %r1778, 30583;
+	prmt.b32 	%r1780, %r1408, %r1407, %r1779;
+	prmt.b32 	%r1781, %r1411, %r1410, %r1779;
+	and.b32  	%r1782, %r1778, 34952;
+	shr.u32 	%r1783, %r1782, 1;
+	or.b32  	%r1784, %r1783, 12816;
+	prmt.b32 	%r1785, %r1780, %r1781, %r1784;
+	shr.u32 	%r1786, %r1775, 4;
+	or.b32  	%r1787, %r1786, %r1775;
+	prmt.b32 	%r1788, %r1787, %r1398, %r1404;
+	and.b32  	%r1789, %r1788, 30583;
+	prmt.b32 	%r1790, %r1408, %r1407, %r1789;
+	prmt.b32 	%r1791, %r1411, %r1410, %r1789;
+	and.b32  	%r1792, %r1788, 34952;
+	shr.u32 	%r1793, %r1792, 1;
+	or.b32  	%r1794, %r1793, 12816;
+	prmt.b32 	%r1795, %r1790, %r1791, %r1794;
+	ld.shared.u32 	%r1796, [%rd171];
+	shr.u32 	%r1797, %r1796, 20;
+	and.b32  	%r1798, %r1797, 15;
+	ld.shared.u16 	%r1799, [%rd173];
+	shr.u32 	%r1800, %r1799, 6;
+	and.b32  	%r1801, %r1800, 48;
+	or.b32  	%r1802, %r1798, %r1801;
+	ld.shared.u16 	%r1106, [%rd175];
+	prmt.b32 	%r1103, %r1802, %r1436, %r1435;
 	// begin inline asm
-	mul.rn.f16x2 %r1093, %r1090, %r1087;
+	sub.rn.f16x2 %r1102, %r1103, %r1333;
 	// end inline asm
-	prmt.b32 	%r1097, %r1738, %r1321, %r1322;
 	// begin inline asm
-	sub.rn.f16x2 %r1096, %r1097, %r1245;
+	mul.rn.f16x2 %r1105, %r1106, %r1102;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1099, %r1096, %r1087;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1105; mov.b32 %r1108, {a, a}; mov.b32 %r1109, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1103, %r1748, %r1321, %r1320;
+	prmt.b32 	%r1112, %r1785, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r1102, %r1103, %r1245;
+	sub.rn.f16x2 %r1111, %r1112, %r1360;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1105, %r1102, %r1087;
+	mul.rn.f16x2 %r1114, %r1111, %r1108;
 	// end inline asm
-	prmt.b32 	%r1109, %r1748, %r1321, %r1322;
+	prmt.b32 	%r1118, %r1785, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r1108, %r1109, %r1245;
+	sub.rn.f16x2 %r1117, %r1118, %r1360;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1111, %r1108, %r1087;
+	mul.rn.f16x2 %r1120, %r1117, %r1108;
 	// end inline asm
-	add.s32 	%r1754, %r1331, 104;
-	cvt.u64.u32 	%rd178, %r1754;
-	add.s64 	%rd179, %rd128, %rd178;
-	ld.shared.v2.u32 	{%r1755, %r1756}, [%rd179];
+	prmt.b32 	%r1124, %r1795, %r1436, %r1435;
 	// begin inline asm
-	shf.r.wrap.b32 %r1114, %r1755, %r1755, %r512;
+	sub.rn.f16x2 %r1123, %r1124, %r1360;
 	// end inline asm
-	and.b32  	%r1757, %r1114, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1118, %r1756, %r1756, %r512;
+	mul.rn.f16x2 %r1126, %r1123, %r1108;
 	// end inline asm
-	and.b32  	%r1758, %r1118, 252645135;
-	shr.u32 	%r1759, %r1757, 4;
-	or.b32  	%r1760, %r1759, %r1757;
-	prmt.b32 	%r1761, %r1760, %r1283, %r1289;
-	and.b32  	%r1762, %r1761, 30583;
-	prmt.b32 	%r1763, %r1293, %r1292, %r1762;
-	prmt.b32 	%r1764, %r1296, %r1295, %r1762;
-	and.b32  	%r1765, %r1761, 34952;
-	shr.u32 	%r1766, %r1765, 1;
-	or.b32  	%r1767, %r1766, 12816;
-	prmt.b32 	%r1768, %r1763, %r1764, %r1767;
-	shr.u32 	%r1769, %r1758, 4;
-	or.b32  	%r1770, %r1769, %r1758;
-	prmt.b32 	%r1771, %r1770, %r1283, %r1289;
-	and.b32  	%r1772, %r1771, 30583;
-	prmt.b32 	%r1773, %r1293, %r1292, %r1772;
-	prmt.b32 	%r1774, %r1296, %r1295, %r1772;
-	and.b32  	%r1775, %r1771, 34952;
-	shr.u32 	%r1776, %r1775, 1;
-	or.b32  	%r1777, %r1776, 12816;
-	prmt.b32 	%r1778, %r1773, %r1774, %r1777;
-	ld.shared.u8 	%r1779, [%rd139+3];
-	and.b32  	%r1780, %r1779, 15;
-	ld.shared.u8 	%r1781, [%rd141+1];
-	and.b32  	%r1782, %r1781, 48;
-	or.b32  	%r1783, %r1780, %r1782;
-	ld.shared.u16 	%r1126, [%rd143];
-	prmt.b32 	%r1123, %r1783, %r1321, %r1320;
+	prmt.b32 	%r1130, %r1795, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r1122, %r1123, %r1218;
+	sub.rn.f16x2 %r1129, %r1130, %r1360;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1125, %r1126, %r1122;
+	mul.rn.f16x2 %r1132, %r1129, %r1108;
 	// end inline asm
+	add.s32 	%r1803, %r1446, 88;
+	cvt.u64.u32 	%rd212, %r1803;
+	add.s64 	%rd213, %rd168, %rd212;
+	ld.shared.v2.u32 	{%r1804, %r1805}, [%rd213];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1125; mov.b32 %r1128, {a, a}; mov.b32 %r1129, {b, b};}
+	shf.r.wrap.b32 %r1135, %r1804, %r1804, %r627;
 	// end inline asm
-	prmt.b32 	%r1132, %r1768, %r1321, %r1320;
+	and.b32  	%r1806, %r1135, 252645135;
 	// begin inline asm
-	sub.rn.f16x2 %r1131, %r1132, %r1245;
+	shf.r.wrap.b32 %r1139, %r1805, %r1805, %r627;
 	// end inline asm
+	and.b32  	%r1807, %r1139, 252645135;
+	shr.u32 	%r1808, %r1806, 4;
+	or.b32  	%r1809, %r1808, %r1806;
+	prmt.b32 	%r1810, %r1809, %r1398, %r1404;
+	and.b32  	%r1811, %r1810, 30583;
+	prmt.b32 	%r1812, %r1408, %r1407, %r1811;
+	prmt.b32 	%r1813, %r1411, %r1410, %r1811;
+	and.b32  	%r1814, %r1810, 34952;
+	shr.u32 	%r1815, %r1814, 1;
+	or.b32  	%r1816, %r1815, 12816;
+	prmt.b32 	%r1817, %r1812, %r1813, %r1816;
+	shr.u32 	%r1818, %r1807, 4;
+	or.b32  	%r1819, %r1818, %r1807;
+	prmt.b32 	%r1820, %r1819, %r1398, %r1404;
+	and.b32  	%r1821, %r1820, 30583;
+	prmt.b32 	%r1822, %r1408, %r1407, %r1821;
+	prmt.b32 	%r1823, %r1411, %r1410, %r1821;
+	and.b32  	%r1824, %r1820, 34952;
+	shr.u32 	%r1825, %r1824, 1;
+	or.b32  	%r1826, %r1825, 12816;
+	prmt.b32 	%r1827, %r1822, %r1823, %r1826;
+	ld.shared.u32 	%r1828, [%rd179];
+	shr.u32 	%r1829, %r1828, 20;
+	and.b32  	%r1830, %r1829, 15;
+	ld.shared.u16 	%r1831, [%rd181];
+	shr.u32 	%r1832, %r1831, 6;
+	and.b32  	%r1833, %r1832, 48;
+	or.b32  	%r1834, %r1830, %r1833;
+	ld.shared.u16 	%r1147, [%rd183];
+	prmt.b32 	%r1144, %r1834, %r1436, %r1435;
 	// begin inline asm
-	mul.rn.f16x2 %r1134, %r1131, %r1128;
+	sub.rn.f16x2 %r1143, %r1144, %r1333;
 	// end inline asm
-	prmt.b32 	%r1138, %r1768, %r1321, %r1322;
 	// begin inline asm
-	sub.rn.f16x2 %r1137, %r1138, %r1245;
+	mul.rn.f16x2 %r1146, %r1147, %r1143;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1140, %r1137, %r1128;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1146; mov.b32 %r1149, {a, a}; mov.b32 %r1150, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1144, %r1778, %r1321, %r1320;
+	prmt.b32 	%r1153, %r1817, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r1143, %r1144, %r1245;
+	sub.rn.f16x2 %r1152, %r1153, %r1360;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1146, %r1143, %r1128;
+	mul.rn.f16x2 %r1155, %r1152, %r1149;
 	// end inline asm
-	prmt.b32 	%r1150, %r1778, %r1321, %r1322;
+	prmt.b32 	%r1159, %r1817, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r1149, %r1150, %r1245;
+	sub.rn.f16x2 %r1158, %r1159, %r1360;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1152, %r1149, %r1128;
+	mul.rn.f16x2 %r1161, %r1158, %r1149;
 	// end inline asm
-	add.s32 	%r1784, %r1378, 384;
-	cvt.u64.u32 	%rd180, %r1784;
-	add.s64 	%rd181, %rd128, %rd180;
-	ld.shared.v4.u32 	{%r1785, %r1786, %r1787, %r1788}, [%rd181];
+	prmt.b32 	%r1165, %r1827, %r1436, %r1435;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1093,%r1134,%r1099,%r1140}, {%r1785,%r1786}, {%f300,%f301,%f302,%f303};
+	sub.rn.f16x2 %r1164, %r1165, %r1360;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1105,%r1146,%r1111,%r1152}, {%r1787,%r1788}, {%f304,%f305,%f306,%f307};
+	mul.rn.f16x2 %r1167, %r1164, %r1149;
 	// end inline asm
-	add.s32 	%r1789, %r1279, 120;
-	cvt.u64.u32 	%rd182, %r1789;
-	add.s64 	%rd183, %rd128, %rd182;
-	ld.shared.v2.u32 	{%r1790, %r1791}, [%rd183];
+	prmt.b32 	%r1171, %r1827, %r1436, %r1437;
 	// begin inline asm
-	shf.r.wrap.b32 %r1167, %r1790, %r1790, %r512;
+	sub.rn.f16x2 %r1170, %r1171, %r1360;
 	// end inline asm
-	and.b32  	%r1792, %r1167, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1171, %r1791, %r1791, %r512;
+	mul.rn.f16x2 %r1173, %r1170, %r1149;
 	// end inline asm
-	and.b32  	%r1793, %r1171, 252645135;
-	shr.u32 	%r1794, %r1792, 4;
-	or.b32  	%r1795, %r1794, %r1792;
-	prmt.b32 	%r1796, %r1795, %r1283, %r1289;
-	and.b32  	%r1797, %r1796, 30583;
-	prmt.b32 	%r1798, %r1293, %r1292, %r1797;
-	prmt.b32 	%r1799, %r1296, %r1295, %r1797;
-	and.b32  	%r1800, %r1796, 34952;
-	shr.u32 	%r1801, %r1800, 1;
-	or.b32  	%r1802, %r1801, 12816;
-	prmt.b32 	%r1803, %r1798, %r1799, %r1802;
-	shr.u32 	%r1804, %r1793, 4;
-	or.b32  	%r1805, %r1804, %r1793;
-	prmt.b32 	%r1806, %r1805, %r1283, %r1289;
-	and.b32  	%r1807, %r1806, 30583;
-	prmt.b32 	%r1808, %r1293, %r1292, %r1807;
-	prmt.b32 	%r1809, %r1296, %r1295, %r1807;
-	and.b32  	%r1810, %r1806, 34952;
-	shr.u32 	%r1811, %r1810, 1;
-	or.b32  	%r1812, %r1811, 12816;
-	prmt.b32 	%r1813, %r1808, %r1809, %r1812;
-	ld.shared.u32 	%r1814, [%rd131];
-	shr.u32 	%r1815, %r1814, 28;
-	ld.shared.u16 	%r1816, [%rd133];
-	shr.u32 	%r1817, %r1816, 10;
-	and.b32  	%r1818, %r1817, 48;
-	or.b32  	%r1819, %r1815, %r1818;
-	ld.shared.u16 	%r1179, [%rd135];
-	prmt.b32 	%r1176, %r1819, %r1321, %r1320;
+	add.s32 	%r1835, %r1494, 320;
+	cvt.u64.u32 	%rd214, %r1835;
+	add.s64 	%rd215, %rd168, %rd214;
+	ld.shared.v4.u32 	{%r1836, %r1837, %r1838, %r1839}, [%rd215];
 	// begin inline asm
-	sub.rn.f16x2 %r1175, %r1176, %r1218;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1114,%r1155,%r1120,%r1161}, {%r1836,%r1837}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1178, %r1179, %r1175;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1126,%r1167,%r1132,%r1173}, {%r1838,%r1839}, {%f316,%f317,%f318,%f319};
 	// end inline asm
+	add.s32 	%r1840, %r1394, 104;
+	cvt.u64.u32 	%rd216, %r1840;
+	add.s64 	%rd217, %rd168, %rd216;
+	ld.shared.v2.u32 	{%r1841, %r1842}, [%rd217];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1178; mov.b32 %r1181, {a, a}; mov.b32 %r1182, {b, b};}
+	shf.r.wrap.b32 %r1188, %r1841, %r1841, %r627;
 	// end inline asm
-	prmt.b32 	%r1185, %r1803, %r1321, %r1320;
+	and.b32  	%r1843, %r1188, 252645135;
 	// begin inline asm
-	sub.rn.f16x2 %r1184, %r1185, %r1245;
+	shf.r.wrap.b32 %r1192, %r1842, %r1842, %r627;
 	// end inline asm
+	and.b32  	%r1844, %r1192, 252645135;
+	shr.u32 	%r1845, %r1843, 4;
+	or.b32  	%r1846, %r1845, %r1843;
+	prmt.b32 	%r1847, %r1846, %r1398, %r1404;
+	and.b32  	%r1848, %r1847, 30583;
+	prmt.b32 	%r1849, %r1408, %r1407, %r1848;
+	prmt.b32 	%r1850, %r1411, %r1410, %r1848;
+	and.b32  	%r1851, %r1847, 34952;
+	shr.u32 	%r1852, %r1851, 1;
+	or.b32  	%r1853, %r1852, 12816;
+	prmt.b32 	%r1854, %r1849, %r1850, %r1853;
+	shr.u32 	%r1855, %r1844, 4;
+	or.b32  	%r1856, %r1855, %r1844;
+	prmt.b32 	%r1857, %r1856, %r1398, %r1404;
+	and.b32  	%r1858, %r1857, 30583;
+	prmt.b32 	%r1859, %r1408, %r1407, %r1858;
+	prmt.b32 	%r1860, %r1411, %r1410, %r1858;
+	and.b32  	%r1861, %r1857, 34952;
+	shr.u32 	%r1862, %r1861, 1;
+	or.b32  	%r1863, %r1862, 12816;
+	prmt.b32 	%r1864, %r1859, %r1860, %r1863;
+	ld.shared.u8 	%r1865, [%rd171+3];
+	and.b32  	%r1866, %r1865, 15;
+	ld.shared.u8 	%r1867, [%rd173+1];
+	and.b32  	%r1868, %r1867, 48;
+	or.b32  	%r1869, %r1866, %r1868;
+	ld.shared.u16 	%r1200, [%rd175];
+	prmt.b32 	%r1197, %r1869, %r1436, %r1435;
 	// begin inline asm
-	mul.rn.f16x2 %r1187, %r1184, %r1181;
+	sub.rn.f16x2 %r1196, %r1197, %r1333;
 	// end inline asm
-	prmt.b32 	%r1191, %r1803, %r1321, %r1322;
 	// begin inline asm
-	sub.rn.f16x2 %r1190, %r1191, %r1245;
+	mul.rn.f16x2 %r1199, %r1200, %r1196;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1193, %r1190, %r1181;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1199; mov.b32 %r1202, {a, a}; mov.b32 %r1203, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1197, %r1813, %r1321, %r1320;
+	prmt.b32 	%r1206, %r1854, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r1196, %r1197, %r1245;
+	sub.rn.f16x2 %r1205, %r1206, %r1360;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1199, %r1196, %r1181;
+	mul.rn.f16x2 %r1208, %r1205, %r1202;
 	// end inline asm
-	prmt.b32 	%r1203, %r1813, %r1321, %r1322;
+	prmt.b32 	%r1212, %r1854, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r1202, %r1203, %r1245;
+	sub.rn.f16x2 %r1211, %r1212, %r1360;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1205, %r1202, %r1181;
+	mul.rn.f16x2 %r1214, %r1211, %r1202;
 	// end inline asm
-	add.s32 	%r1820, %r1331, 120;
-	cvt.u64.u32 	%rd184, %r1820;
-	add.s64 	%rd185, %rd128, %rd184;
-	ld.shared.v2.u32 	{%r1821, %r1822}, [%rd185];
+	prmt.b32 	%r1218, %r1864, %r1436, %r1435;
 	// begin inline asm
-	shf.r.wrap.b32 %r1208, %r1821, %r1821, %r512;
+	sub.rn.f16x2 %r1217, %r1218, %r1360;
 	// end inline asm
-	and.b32  	%r1823, %r1208, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1212, %r1822, %r1822, %r512;
+	mul.rn.f16x2 %r1220, %r1217, %r1202;
 	// end inline asm
-	and.b32  	%r1824, %r1212, 252645135;
-	shr.u32 	%r1825, %r1823, 4;
-	or.b32  	%r1826, %r1825, %r1823;
-	prmt.b32 	%r1827, %r1826, %r1283, %r1289;
-	and.b32  	%r1828, %r1827, 30583;
-	prmt.b32 	%r1829, %r1293, %r1292, %r1828;
-	prmt.b32 	%r1830, %r1296, %r1295, %r1828;
-	and.b32  	%r1831, %r1827, 34952;
-	shr.u32 	%r1832, %r1831, 1;
-	or.b32  	%r1833, %r1832, 12816;
-	prmt.b32 	%r1834, %r1829, %r1830, %r1833;
-	shr.u32 	%r1835, %r1824, 4;
-	or.b32  	%r1836, %r1835, %r1824;
-	prmt.b32 	%r1837, %r1836, %r1283, %r1289;
-	and.b32  	%r1838, %r1837, 30583;
-	prmt.b32 	%r1839, %r1293, %r1292, %r1838;
-	prmt.b32 	%r1840, %r1296, %r1295, %r1838;
-	and.b32  	%r1841, %r1837, 34952;
-	shr.u32 	%r1842, %r1841, 1;
-	or.b32  	%r1843, %r1842, 12816;
-	prmt.b32 	%r1844, %r1839, %r1840, %r1843;
-	ld.shared.u32 	%r1845, [%rd139];
-	shr.u32 	%r1846, %r1845, 28;
-	ld.shared.u16 	%r1847, [%rd141];
-	shr.u32 	%r1848, %r1847, 10;
-	and.b32  	%r1849, %r1848, 48;
-	or.b32  	%r1850, %r1846, %r1849;
-	ld.shared.u16 	%r1220, [%rd143];
-	prmt.b32 	%r1217, %r1850, %r1321, %r1320;
+	prmt.b32 	%r1224, %r1864, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r1216, %r1217, %r1218;
+	sub.rn.f16x2 %r1223, %r1224, %r1360;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1219, %r1220, %r1216;
+	mul.rn.f16x2 %r1226, %r1223, %r1202;
 	// end inline asm
+	add.s32 	%r1870, %r1446, 104;
+	cvt.u64.u32 	%rd218, %r1870;
+	add.s64 	%rd219, %rd168, %rd218;
+	ld.shared.v2.u32 	{%r1871, %r1872}, [%rd219];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1219; mov.b32 %r1222, {a, a}; mov.b32 %r1223, {b, b};}
+	shf.r.wrap.b32 %r1229, %r1871, %r1871, %r627;
 	// end inline asm
-	prmt.b32 	%r1226, %r1834, %r1321, %r1320;
+	and.b32  	%r1873, %r1229, 252645135;
 	// begin inline asm
-	sub.rn.f16x2 %r1225, %r1226, %r1245;
+	shf.r.wrap.b32 %r1233, %r1872, %r1872, %r627;
 	// end inline asm
+	and.b32  	%r1874, %r1233, 252645135;
+	shr.u32 	%r1875, %r1873, 4;
+	or.b32  	%r1876, %r1875, %r1873;
+	prmt.b32 	%r1877, %r1876, %r1398, %r1404;
+	and.b32  	%r1878, %r1877, 30583;
+	prmt.b32 	%r1879, %r1408, %r1407, %r1878;
+	prmt.b32 	%r1880, %r1411, %r1410, %r1878;
+	and.b32  	%r1881, %r1877, 34952;
+	shr.u32 	%r1882, %r1881, 1;
+	or.b32  	%r1883, %r1882, 12816;
+	prmt.b32 	%r1884, %r1879, %r1880, %r1883;
+	shr.u32 	%r1885, %r1874, 4;
+	or.b32  	%r1886, %r1885, %r1874;
+	prmt.b32 	%r1887, %r1886, %r1398, %r1404;
+	and.b32  	%r1888, %r1887, 30583;
+	prmt.b32 	%r1889, %r1408, %r1407, %r1888;
+	prmt.b32 	%r1890, %r1411, %r1410, %r1888;
+	and.b32  	%r1891, %r1887, 34952;
+	shr.u32 	%r1892, %r1891, 1;
+	or.b32  	%r1893, %r1892, 12816;
+	prmt.b32 	%r1894, %r1889, %r1890, %r1893;
+	ld.shared.u8 	%r1895, [%rd179+3];
+	and.b32  	%r1896, %r1895, 15;
+	ld.shared.u8 	%r1897, [%rd181+1];
+	and.b32  	%r1898, %r1897, 48;
+	or.b32  	%r1899, %r1896, %r1898;
+	ld.shared.u16 	%r1241, [%rd183];
+	prmt.b32 	%r1238, %r1899, %r1436, %r1435;
 	// begin inline asm
-	mul.rn.f16x2 %r1228, %r1225, %r1222;
+	sub.rn.f16x2 %r1237, %r1238, %r1333;
 	// end inline asm
-	prmt.b32 	%r1232, %r1834, %r1321, %r1322;
 	// begin inline asm
-	sub.rn.f16x2 %r1231, %r1232, %r1245;
+	mul.rn.f16x2 %r1240, %r1241, %r1237;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1234, %r1231, %r1222;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1240; mov.b32 %r1243, {a, a}; mov.b32 %r1244, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1238, %r1844, %r1321, %r1320;
+	prmt.b32 	%r1247, %r1884, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r1237, %r1238, %r1245;
+	sub.rn.f16x2 %r1246, %r1247, %r1360;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1240, %r1237, %r1222;
+	mul.rn.f16x2 %r1249, %r1246, %r1243;
 	// end inline asm
-	prmt.b32 	%r1244, %r1844, %r1321, %r1322;
+	prmt.b32 	%r1253, %r1884, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r1243, %r1244, %r1245;
+	sub.rn.f16x2 %r1252, %r1253, %r1360;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1246, %r1243, %r1222;
+	mul.rn.f16x2 %r1255, %r1252, %r1243;
 	// end inline asm
-	add.s32 	%r1851, %r1378, 448;
-	cvt.u64.u32 	%rd186, %r1851;
-	add.s64 	%rd187, %rd128, %rd186;
-	ld.shared.v4.u32 	{%r1852, %r1853, %r1854, %r1855}, [%rd187];
+	prmt.b32 	%r1259, %r1894, %r1436, %r1435;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1187,%r1228,%r1193,%r1234}, {%r1852,%r1853}, {%f300,%f301,%f302,%f303};
+	sub.rn.f16x2 %r1258, %r1259, %r1360;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1199,%r1240,%r1205,%r1246}, {%r1854,%r1855}, {%f304,%f305,%f306,%f307};
+	mul.rn.f16x2 %r1261, %r1258, %r1243;
 	// end inline asm
-
-$L__BB0_53:
-	setp.lt.u32 	%p53, %r5, 512;
-	bar.sync 	0;
-	add.s32 	%r1860, %r2126, %r503;
-	setp.gt.s32 	%p54, %r26, %r1860;
-	and.pred  	%p55, %p54, %p53;
-	@%p55 bra 	$L__BB0_54;
-	bra.uni 	$L__BB0_70;
-
-$L__BB0_54:
-	shr.u32 	%r2128, %r5, 5;
-
-$L__BB0_55:
-	.pragma "nounroll";
-	setp.lt.u32 	%p56, %r2128, 8;
-	selp.b64 	%rd188, %rd13, %rd259, %p56;
-	shl.b32 	%r1866, %r2128, 2;
-	and.b32  	%r1867, %r1866, 28;
+	prmt.b32 	%r1265, %r1894, %r1436, %r1437;
 	// begin inline asm
-	mov.b64 {%r1862,%r1863}, %rd188;
+	sub.rn.f16x2 %r1264, %r1265, %r1360;
 	// end inline asm
-	mov.u32 	%r1868, 31;
-	mov.u32 	%r1869, -1;
-	shfl.sync.idx.b32 	%r1865|%p57, %r1863, %r1867, %r1868, %r1869;
-	shfl.sync.idx.b32 	%r1864|%p58, %r1862, %r1867, %r1868, %r1869;
 	// begin inline asm
-	mov.b64 %rd189, {%r1864,%r1865};
+	mul.rn.f16x2 %r1267, %r1264, %r1243;
 	// end inline asm
-	and.b32  	%r1873, %r27, 2147483520;
-	or.b32  	%r1874, %r1873, 32;
-	mad.lo.s32 	%r1875, %r2128, %r1874, %r2127;
-	cvt.u32.u64 	%r1876, %rd189;
-	shl.b32 	%r1877, %r6, 1;
-	add.s32 	%r1878, %r2126, %r1877;
-	mul.lo.s32 	%r1879, %r1878, 136;
-	add.s32 	%r1880, %r1879, %r1876;
-	and.b32  	%r1881, %r1880, 31;
-	sub.s32 	%r1882, %r26, %r1878;
-	min.s32 	%r1883, %r1882, %r6;
-	mad.lo.s32 	%r90, %r1883, 136, %r1881;
-	sub.s32 	%r1884, %r29, %r1878;
-	mad.lo.s32 	%r1885, %r1884, 136, %r1881;
-	min.s32 	%r91, %r90, %r1885;
-	sub.s32 	%r1886, %r1879, %r1881;
-	cvt.s64.s32 	%rd22, %r1886;
-	cvt.u32.u64 	%r1887, %rd128;
-	add.s32 	%r92, %r1875, %r1887;
-	and.b32  	%r1890, %r68, 496;
-	add.s32 	%r1891, %r1890, 16;
-	setp.gt.s32 	%p59, %r1891, %r91;
-	@%p59 bra 	$L__BB0_57;
-
-	cvt.u64.u32 	%rd192, %r1890;
-	add.s64 	%rd193, %rd192, %rd22;
-	add.s32 	%r1892, %r92, %r1890;
-	cvta.to.global.u64 	%rd194, %rd189;
-	add.s64 	%rd191, %rd194, %rd193;
+	add.s32 	%r1900, %r1494, 384;
+	cvt.u64.u32 	%rd220, %r1900;
+	add.s64 	%rd221, %rd168, %rd220;
+	ld.shared.v4.u32 	{%r1901, %r1902, %r1903, %r1904}, [%rd221];
 	// begin inline asm
-	cp.async.cg.shared.global [%r1892], [%rd191], 16;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1208,%r1249,%r1214,%r1255}, {%r1901,%r1902}, {%f312,%f313,%f314,%f315};
 	// end inline asm
-
-$L__BB0_57:
-	add.s32 	%r1899, %r1890, 528;
-	setp.gt.s32 	%p60, %r1899, %r91;
-	@%p60 bra 	$L__BB0_59;
-
-	or.b32  	%r1904, %r1890, 512;
-	cvt.u64.u32 	%rd196, %r1904;
-	add.s64 	%rd197, %rd196, %rd22;
-	add.s32 	%r1900, %r92, %r1904;
-	cvta.to.global.u64 	%rd198, %rd189;
-	add.s64 	%rd195, %rd198, %rd197;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1900], [%rd195], 16;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1220,%r1261,%r1226,%r1267}, {%r1903,%r1904}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-
-$L__BB0_59:
-	add.s32 	%r1908, %r1890, 1040;
-	setp.gt.s32 	%p61, %r1908, %r91;
-	@%p61 bra 	$L__BB0_61;
-
-	or.b32  	%r1913, %r1890, 1024;
-	cvt.u64.u32 	%rd200, %r1913;
-	add.s64 	%rd201, %rd200, %rd22;
-	add.s32 	%r1909, %r92, %r1913;
-	cvta.to.global.u64 	%rd202, %rd189;
-	add.s64 	%rd199, %rd202, %rd201;
+	add.s32 	%r1905, %r1394, 120;
+	cvt.u64.u32 	%rd222, %r1905;
+	add.s64 	%rd223, %rd168, %rd222;
+	ld.shared.v2.u32 	{%r1906, %r1907}, [%rd223];
 	// begin inline asm
-	cp.async.cg.shared.global [%r1909], [%rd199], 16;
+	shf.r.wrap.b32 %r1282, %r1906, %r1906, %r627;
+	// end inline asm
+	and.b32  	%r1908, %r1282, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1286, %r1907, %r1907, %r627;
+	// end inline asm
+	and.b32  	%r1909, %r1286, 252645135;
+	shr.u32 	%r1910, %r1908, 4;
+	or.b32  	%r1911, %r1910, %r1908;
+	prmt.b32 	%r1912, %r1911, %r1398, %r1404;
+	and.b32  	%r1913, %r1912, 30583;
+	prmt.b32 	%r1914, %r1408, %r1407, %r1913;
+	prmt.b32 	%r1915, %r1411, %r1410, %r1913;
+	and.b32  	%r1916, %r1912, 34952;
+	shr.u32 	%r1917, %r1916, 1;
+	or.b32  	%r1918, %r1917, 12816;
+	prmt.b32 	%r1919, %r1914, %r1915, %r1918;
+	shr.u32 	%r1920, %r1909, 4;
+	or.b32  	%r1921, %r1920, %r1909;
+	prmt.b32 	%r1922, %r1921, %r1398, %r1404;
+	and.b32  	%r1923, %r1922, 30583;
+	prmt.b32 	%r1924, %r1408, %r1407, %r1923;
+	prmt.b32 	%r1925, %r1411, %r1410, %r1923;
+	and.b32  	%r1926, %r1922, 34952;
+	shr.u32 	%r1927, %r1926, 1;
+	or.b32  	%r1928, %r1927, 12816;
+	prmt.b32 	%r1929, %r1924, %r1925, %r1928;
+	ld.shared.u32 	%r1930, [%rd171];
+	shr.u32 	%r1931, %r1930, 28;
+	ld.shared.u16 	%r1932, [%rd173];
+	shr.u32 	%r1933, %r1932, 10;
+	and.b32  	%r1934, %r1933, 48;
+	or.b32  	%r1935, %r1931, %r1934;
+	ld.shared.u16 	%r1294, [%rd175];
+	prmt.b32 	%r1291, %r1935, %r1436, %r1435;
+	// begin inline asm
+	sub.rn.f16x2 %r1290, %r1291, %r1333;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1293, %r1294, %r1290;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1293; mov.b32 %r1296, {a, a}; mov.b32 %r1297, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1300, %r1919, %r1436, %r1435;
+	// begin inline asm
+	sub.rn.f16x2 %r1299, %r1300, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1302, %r1299, %r1296;
+	// end inline asm
+	prmt.b32 	%r1306, %r1919, %r1436, %r1437;
+	// begin inline asm
+	sub.rn.f16x2 %r1305, %r1306, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1308, %r1305, %r1296;
+	// end inline asm
+	prmt.b32 	%r1312, %r1929, %r1436, %r1435;
+	// begin inline asm
+	sub.rn.f16x2 %r1311, %r1312, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1314, %r1311, %r1296;
+	// end inline asm
+	prmt.b32 	%r1318, %r1929, %r1436, %r1437;
+	// begin inline asm
+	sub.rn.f16x2 %r1317, %r1318, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1320, %r1317, %r1296;
+	// end inline asm
+	add.s32 	%r1936, %r1446, 120;
+	cvt.u64.u32 	%rd224, %r1936;
+	add.s64 	%rd225, %rd168, %rd224;
+	ld.shared.v2.u32 	{%r1937, %r1938}, [%rd225];
+	// begin inline asm
+	shf.r.wrap.b32 %r1323, %r1937, %r1937, %r627;
+	// end inline asm
+	and.b32  	%r1939, %r1323, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1327, %r1938, %r1938, %r627;
+	// end inline asm
+	and.b32  	%r1940, %r1327, 252645135;
+	shr.u32 	%r1941, %r1939, 4;
+	or.b32  	%r1942, %r1941, %r1939;
+	prmt.b32 	%r1943, %r1942, %r1398, %r1404;
+	and.b32  	%r1944, %r1943, 30583;
+	prmt.b32 	%r1945, %r1408, %r1407, %r1944;
+	prmt.b32 	%r1946, %r1411, %r1410, %r1944;
+	and.b32  	%r1947, %r1943, 34952;
+	shr.u32 	%r1948, %r1947, 1;
+	or.b32  	%r1949, %r1948, 12816;
+	prmt.b32 	%r1950, %r1945, %r1946, %r1949;
+	shr.u32 	%r1951, %r1940, 4;
+	or.b32  	%r1952, %r1951, %r1940;
+	prmt.b32 	%r1953, %r1952, %r1398, %r1404;
+	and.b32  	%r1954, %r1953, 30583;
+	prmt.b32 	%r1955, %r1408, %r1407, %r1954;
+	prmt.b32 	%r1956, %r1411, %r1410, %r1954;
+	and.b32  	%r1957, %r1953, 34952;
+	shr.u32 	%r1958, %r1957, 1;
+	or.b32  	%r1959, %r1958, 12816;
+	prmt.b32 	%r1960, %r1955, %r1956, %r1959;
+	ld.shared.u32 	%r1961, [%rd179];
+	shr.u32 	%r1962, %r1961, 28;
+	ld.shared.u16 	%r1963, [%rd181];
+	shr.u32 	%r1964, %r1963, 10;
+	and.b32  	%r1965, %r1964, 48;
+	or.b32  	%r1966, %r1962, %r1965;
+	ld.shared.u16 	%r1335, [%rd183];
+	prmt.b32 	%r1332, %r1966, %r1436, %r1435;
+	// begin inline asm
+	sub.rn.f16x2 %r1331, %r1332, %r1333;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1334, %r1335, %r1331;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1334; mov.b32 %r1337, {a, a}; mov.b32 %r1338, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1341, %r1950, %r1436, %r1435;
+	// begin inline asm
+	sub.rn.f16x2 %r1340, %r1341, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1343, %r1340, %r1337;
+	// end inline asm
+	prmt.b32 	%r1347, %r1950, %r1436, %r1437;
+	// begin inline asm
+	sub.rn.f16x2 %r1346, %r1347, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1349, %r1346, %r1337;
+	// end inline asm
+	prmt.b32 	%r1353, %r1960, %r1436, %r1435;
+	// begin inline asm
+	sub.rn.f16x2 %r1352, %r1353, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1355, %r1352, %r1337;
+	// end inline asm
+	prmt.b32 	%r1359, %r1960, %r1436, %r1437;
+	// begin inline asm
+	sub.rn.f16x2 %r1358, %r1359, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1361, %r1358, %r1337;
+	// end inline asm
+	add.s32 	%r1967, %r1494, 448;
+	cvt.u64.u32 	%rd226, %r1967;
+	add.s64 	%rd227, %rd168, %rd226;
+	ld.shared.v4.u32 	{%r1968, %r1969, %r1970, %r1971}, [%rd227];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1302,%r1343,%r1308,%r1349}, {%r1968,%r1969}, {%f312,%f313,%f314,%f315};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1314,%r1355,%r1320,%r1361}, {%r1970,%r1971}, {%f316,%f317,%f318,%f319};
 	// end inline asm
 
 $L__BB0_61:
-	and.b32  	%r1914, %r91, -16;
-	add.s32 	%r2129, %r1914, %r1890;
-	setp.ge.s32 	%p62, %r2129, %r90;
-	@%p62 bra 	$L__BB0_69;
+	mov.u32 	%r2240, %ntid.x;
+	bar.sync 	0;
+	shr.u32 	%r1974, %r2240, 4;
+	and.b32  	%r1975, %r1974, 268435454;
+	add.s32 	%r1976, %r2269, %r1975;
+	setp.gt.s32 	%p60, %r35, %r1976;
+	and.pred  	%p61, %p60, %p18;
+	@%p61 bra 	$L__BB0_62;
+	bra.uni 	$L__BB0_78;
 
-	shl.b32 	%r2108, %r6, 1;
-	add.s32 	%r2107, %r2126, %r2108;
-	sub.s32 	%r2106, %r26, %r2107;
-	min.s32 	%r2105, %r2106, %r6;
-	cvt.u32.u64 	%r2104, %rd189;
-	mad.lo.s32 	%r1924, %r2107, 136, %r2104;
-	and.b32  	%r1925, %r1924, 31;
-	mov.u32 	%r1929, -137;
-	sub.s32 	%r1930, %r1929, %r1890;
-	mad.lo.s32 	%r1931, %r6, %r2125, %r83;
-	not.b32 	%r1932, %r6;
-	max.s32 	%r1933, %r1931, %r1932;
-	mad.lo.s32 	%r1934, %r1933, -136, %r1930;
-	add.s32 	%r1935, %r1934, %r1925;
-	mad.lo.s32 	%r1937, %r1884, 136, %r1925;
-	mad.lo.s32 	%r1940, %r2105, 136, %r1925;
-	min.s32 	%r1941, %r1940, %r1937;
-	and.b32  	%r1942, %r1941, 2032;
-	sub.s32 	%r1943, %r1935, %r1942;
-	shr.u32 	%r1944, %r1943, 9;
-	add.s32 	%r1945, %r1944, 1;
-	and.b32  	%r93, %r1945, 3;
-	setp.eq.s32 	%p63, %r93, 0;
-	@%p63 bra 	$L__BB0_66;
+$L__BB0_62:
+	shr.u32 	%r2271, %r4, 5;
 
-	and.b32  	%r1962, %r1941, -16;
-	add.s32 	%r1966, %r1962, %r1890;
-	cvt.s64.s32 	%rd204, %r1966;
-	add.s64 	%rd205, %rd204, %rd22;
-	sub.s32 	%r1967, %r1941, %r1966;
-	max.s32 	%r1948, %r1967, 0;
-	add.s32 	%r1947, %r92, %r1966;
-	cvta.to.global.u64 	%rd206, %rd189;
-	add.s64 	%rd203, %rd206, %rd205;
+$L__BB0_63:
+	.pragma "nounroll";
+	setp.lt.u32 	%p62, %r2271, 8;
+	selp.b64 	%rd228, %rd21, %rd306, %p62;
+	shl.b32 	%r1982, %r2271, 2;
+	and.b32  	%r1983, %r1982, 28;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1947], [%rd203], 16, %r1948;
+	mov.b64 {%r1978,%r1979}, %rd228;
 	// end inline asm
-	add.s32 	%r2129, %r1966, 512;
-	setp.eq.s32 	%p64, %r93, 1;
-	@%p64 bra 	$L__BB0_66;
+	mov.u32 	%r1984, 31;
+	mov.u32 	%r1985, -1;
+	shfl.sync.idx.b32 	%r1981|%p63, %r1979, %r1983, %r1984, %r1985;
+	shfl.sync.idx.b32 	%r1980|%p64, %r1978, %r1983, %r1984, %r1985;
+	// begin inline asm
+	mov.b64 %rd229, {%r1980,%r1981};
+	// end inline asm
+	and.b32  	%r1989, %r36, 2147483520;
+	or.b32  	%r1990, %r1989, 32;
+	mad.lo.s32 	%r1991, %r2271, %r1990, %r2270;
+	cvt.u32.u64 	%r1992, %rd229;
+	shl.b32 	%r1993, %r5, 1;
+	add.s32 	%r1994, %r2269, %r1993;
+	mul.lo.s32 	%r1995, %r1994, 136;
+	add.s32 	%r1996, %r1995, %r1992;
+	and.b32  	%r1997, %r1996, 31;
+	sub.s32 	%r1998, %r35, %r1994;
+	min.s32 	%r1999, %r1998, %r5;
+	mad.lo.s32 	%r104, %r1999, 136, %r1997;
+	sub.s32 	%r2000, %r98, %r1994;
+	mad.lo.s32 	%r2001, %r2000, 136, %r1997;
+	min.s32 	%r105, %r104, %r2001;
+	sub.s32 	%r2002, %r1995, %r1997;
+	cvt.s64.s32 	%rd35, %r2002;
+	cvt.u32.u64 	%r2003, %rd168;
+	add.s32 	%r106, %r1991, %r2003;
+	shl.b32 	%r2005, %r4, 4;
+	and.b32  	%r2006, %r2005, 496;
+	add.s32 	%r2007, %r2006, 16;
+	setp.gt.s32 	%p65, %r2007, %r105;
+	@%p65 bra 	$L__BB0_65;
 
-	add.s32 	%r1988, %r1966, 512;
-	cvt.s64.s32 	%rd208, %r1988;
-	add.s64 	%rd209, %rd208, %rd22;
-	sub.s32 	%r1989, %r1941, %r1988;
-	max.s32 	%r1969, %r1989, 0;
-	add.s32 	%r1968, %r92, %r1988;
-	add.s64 	%rd207, %rd206, %rd209;
+	cvt.u64.u32 	%rd232, %r2006;
+	add.s64 	%rd233, %rd232, %rd35;
+	add.s32 	%r2008, %r106, %r2006;
+	cvta.to.global.u64 	%rd234, %rd229;
+	add.s64 	%rd231, %rd234, %rd233;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1968], [%rd207], 16, %r1969;
+	cp.async.cg.shared.global [%r2008], [%rd231], 16;
 	// end inline asm
-	add.s32 	%r2129, %r1966, 1024;
-	setp.eq.s32 	%p65, %r93, 2;
-	@%p65 bra 	$L__BB0_66;
 
-	cvt.s64.s32 	%rd212, %r2129;
-	add.s64 	%rd213, %rd212, %rd22;
-	sub.s32 	%r1992, %r91, %r2129;
-	max.s32 	%r1991, %r1992, 0;
-	add.s64 	%rd211, %rd206, %rd213;
-	add.s32 	%r1990, %r92, %r2129;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1990], [%rd211], 16, %r1991;
-	// end inline asm
-	add.s32 	%r1997, %r1914, %r1890;
-	add.s32 	%r2129, %r1997, 1536;
+$L__BB0_65:
+	add.s32 	%r2015, %r2006, 528;
+	setp.gt.s32 	%p66, %r2015, %r105;
+	@%p66 bra 	$L__BB0_67;
 
-$L__BB0_66:
-	and.b32  	%r2021, %r1941, -16;
-	sub.s32 	%r2022, %r1935, %r2021;
-	setp.lt.u32 	%p66, %r2022, 1536;
-	@%p66 bra 	$L__BB0_69;
+	or.b32  	%r2020, %r2006, 512;
+	cvt.u64.u32 	%rd236, %r2020;
+	add.s64 	%rd237, %rd236, %rd35;
+	add.s32 	%r2016, %r106, %r2020;
+	cvta.to.global.u64 	%rd238, %rd229;
+	add.s64 	%rd235, %rd238, %rd237;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2016], [%rd235], 16;
+	// end inline asm
 
-	cvta.to.global.u64 	%rd23, %rd189;
+$L__BB0_67:
+	add.s32 	%r2024, %r2006, 1040;
+	setp.gt.s32 	%p67, %r2024, %r105;
+	@%p67 bra 	$L__BB0_69;
 
-$L__BB0_68:
-	cvt.s64.s32 	%rd219, %r2129;
-	add.s64 	%rd220, %rd219, %rd22;
-	sub.s32 	%r2031, %r91, %r2129;
-	max.s32 	%r2024, %r2031, 0;
-	add.s64 	%rd215, %rd23, %rd220;
-	add.s32 	%r2023, %r92, %r2129;
+	or.b32  	%r2029, %r2006, 1024;
+	cvt.u64.u32 	%rd240, %r2029;
+	add.s64 	%rd241, %rd240, %rd35;
+	add.s32 	%r2025, %r106, %r2029;
+	cvta.to.global.u64 	%rd242, %rd229;
+	add.s64 	%rd239, %rd242, %rd241;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2023], [%rd215], 16, %r2024;
+	cp.async.cg.shared.global [%r2025], [%rd239], 16;
 	// end inline asm
-	add.s32 	%r2032, %r2129, 512;
-	cvt.s64.s32 	%rd221, %r2032;
-	add.s64 	%rd222, %rd221, %rd22;
-	sub.s32 	%r2033, %r91, %r2032;
-	max.s32 	%r2026, %r2033, 0;
-	add.s32 	%r2025, %r92, %r2032;
-	add.s64 	%rd216, %rd23, %rd222;
-	// begin inline asm
-	cp.async.cg.shared.global [%r2025], [%rd216], 16, %r2026;
-	// end inline asm
-	add.s32 	%r2034, %r2129, 1024;
-	cvt.s64.s32 	%rd223, %r2034;
-	add.s64 	%rd224, %rd223, %rd22;
-	sub.s32 	%r2035, %r91, %r2034;
-	max.s32 	%r2028, %r2035, 0;
-	add.s32 	%r2027, %r92, %r2034;
-	add.s64 	%rd217, %rd23, %rd224;
-	// begin inline asm
-	cp.async.cg.shared.global [%r2027], [%rd217], 16, %r2028;
-	// end inline asm
-	add.s32 	%r2036, %r2129, 1536;
-	cvt.s64.s32 	%rd225, %r2036;
-	add.s64 	%rd226, %rd225, %rd22;
-	sub.s32 	%r2037, %r91, %r2036;
-	max.s32 	%r2030, %r2037, 0;
-	add.s32 	%r2029, %r92, %r2036;
-	add.s64 	%rd218, %rd23, %rd226;
-	// begin inline asm
-	cp.async.cg.shared.global [%r2029], [%rd218], 16, %r2030;
-	// end inline asm
-	add.s32 	%r2129, %r2129, 2048;
-	setp.lt.s32 	%p67, %r2129, %r90;
-	@%p67 bra 	$L__BB0_68;
 
 $L__BB0_69:
-	add.s32 	%r2128, %r2128, %r6;
-	setp.lt.u32 	%p68, %r2128, 16;
-	@%p68 bra 	$L__BB0_55;
+	and.b32  	%r2033, %r105, -16;
+	add.s32 	%r2034, %r2033, %r2006;
+	setp.ge.s32 	%p68, %r2034, %r104;
+	@%p68 bra 	$L__BB0_77;
 
-$L__BB0_70:
-	shl.b32 	%r2041, %r6, 1;
-	add.s32 	%r2042, %r2126, %r2041;
-	sub.s32 	%r2043, %r26, %r2042;
-	min.s32 	%r2044, %r2043, %r6;
-	shl.b32 	%r2045, %r2044, 5;
-	setp.ge.s32 	%p70, %r5, %r2045;
-	or.pred  	%p71, %p70, %p44;
-	@%p71 bra 	$L__BB0_73;
+	shl.b32 	%r2250, %r5, 1;
+	add.s32 	%r2249, %r2269, %r2250;
+	sub.s32 	%r2248, %r35, %r2249;
+	min.s32 	%r2247, %r2248, %r5;
+	cvt.u32.u64 	%r2246, %rd229;
+	mov.u32 	%r2038, -137;
+	sub.s32 	%r2039, %r2038, %r2006;
+	not.b32 	%r2044, %r35;
+	add.s32 	%r2045, %r2249, %r2044;
+	not.b32 	%r2046, %r5;
+	max.s32 	%r2047, %r2045, %r2046;
+	mad.lo.s32 	%r2048, %r2047, -136, %r2039;
+	mad.lo.s32 	%r2050, %r2249, 136, %r2246;
+	and.b32  	%r2051, %r2050, 31;
+	add.s32 	%r2052, %r2048, %r2051;
+	mad.lo.s32 	%r2054, %r2000, 136, %r2051;
+	mad.lo.s32 	%r2057, %r2247, 136, %r2051;
+	min.s32 	%r2058, %r2057, %r2054;
+	and.b32  	%r2059, %r2058, -16;
+	sub.s32 	%r107, %r2052, %r2059;
+	shr.u32 	%r2060, %r107, 9;
+	add.s32 	%r2061, %r2060, 1;
+	and.b32  	%r2062, %r2061, 3;
+	setp.eq.s32 	%p69, %r2062, 0;
+	add.s32 	%r2272, %r2059, %r2006;
+	@%p69 bra 	$L__BB0_74;
 
-	shl.b32 	%r2052, %r2042, 8;
-	add.s32 	%r103, %r2052, %r67;
-	cvt.u32.u64 	%r2056, %rd128;
-	add.s32 	%r2057, %r68, %r2056;
-	mad.lo.s32 	%r2058, %r6, 2176, 2032;
-	and.b32  	%r2059, %r2058, -2048;
-	add.s32 	%r2060, %r2057, %r2059;
-	add.s32 	%r2061, %r2060, %r2127;
-	add.s32 	%r104, %r2061, 512;
-	or.b32  	%r105, %r28, 64;
-	mov.u32 	%r2131, 0;
-
-$L__BB0_72:
-	.pragma "nounroll";
-	mad.lo.s32 	%r2064, %r2131, %r142, %r103;
-	mad.lo.s32 	%r2063, %r2131, %r105, %r104;
-	mul.wide.u32 	%rd229, %r2064, 2;
-	add.s64 	%rd228, %rd20, %rd229;
+	add.s32 	%r2082, %r2059, %r2006;
+	cvt.s64.s32 	%rd244, %r2082;
+	add.s64 	%rd245, %rd244, %rd35;
+	sub.s32 	%r2083, %r2058, %r2082;
+	max.s32 	%r2064, %r2083, 0;
+	add.s32 	%r2063, %r106, %r2082;
+	cvta.to.global.u64 	%rd246, %rd229;
+	add.s64 	%rd243, %rd246, %rd245;
 	// begin inline asm
-	cp.async.ca.shared.global [%r2063], [%rd228], 16;
+	cp.async.cg.shared.global [%r2063], [%rd243], 16, %r2064;
 	// end inline asm
-	add.s32 	%r2131, %r2131, 1;
-	setp.lt.s32 	%p72, %r2131, %r143;
-	@%p72 bra 	$L__BB0_72;
+	setp.eq.s32 	%p70, %r2062, 1;
+	add.s32 	%r2272, %r2082, 512;
+	@%p70 bra 	$L__BB0_74;
 
-$L__BB0_73:
+	add.s32 	%r2116, %r2082, 512;
+	cvt.s64.s32 	%rd248, %r2116;
+	add.s64 	%rd249, %rd248, %rd35;
+	sub.s32 	%r2117, %r2058, %r2116;
+	max.s32 	%r2097, %r2117, 0;
+	add.s32 	%r2096, %r106, %r2116;
+	add.s64 	%rd247, %rd246, %rd249;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2096], [%rd247], 16, %r2097;
+	// end inline asm
+	add.s32 	%r2272, %r2082, 1024;
+	mov.u32 	%r2118, -137;
+	sub.s32 	%r2119, %r2118, %r2006;
+	mad.lo.s32 	%r2124, %r2047, -136, %r2119;
+	add.s32 	%r2125, %r2124, %r2051;
+	sub.s32 	%r2126, %r2125, %r2059;
+	shr.u32 	%r2127, %r2126, 9;
+	add.s32 	%r2128, %r2127, 1;
+	and.b32  	%r2129, %r2128, 3;
+	setp.eq.s32 	%p71, %r2129, 2;
+	@%p71 bra 	$L__BB0_74;
+
+	add.s32 	%r2150, %r2082, 1024;
+	cvt.s64.s32 	%rd252, %r2150;
+	add.s64 	%rd253, %rd252, %rd35;
+	sub.s32 	%r2151, %r105, %r2150;
+	max.s32 	%r2131, %r2151, 0;
+	add.s32 	%r2130, %r106, %r2150;
+	add.s64 	%rd251, %rd246, %rd253;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2130], [%rd251], 16, %r2131;
+	// end inline asm
+	add.s32 	%r2272, %r2034, 1536;
+
+$L__BB0_74:
+	setp.lt.u32 	%p72, %r107, 1536;
+	@%p72 bra 	$L__BB0_77;
+
+	cvta.to.global.u64 	%rd36, %rd229;
+
+$L__BB0_76:
+	cvt.s64.s32 	%rd259, %r2272;
+	add.s64 	%rd260, %rd259, %rd35;
+	sub.s32 	%r2162, %r105, %r2272;
+	max.s32 	%r2155, %r2162, 0;
+	add.s64 	%rd255, %rd36, %rd260;
+	add.s32 	%r2154, %r106, %r2272;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2154], [%rd255], 16, %r2155;
+	// end inline asm
+	add.s32 	%r2163, %r2272, 512;
+	cvt.s64.s32 	%rd261, %r2163;
+	add.s64 	%rd262, %rd261, %rd35;
+	sub.s32 	%r2164, %r105, %r2163;
+	max.s32 	%r2157, %r2164, 0;
+	add.s32 	%r2156, %r106, %r2163;
+	add.s64 	%rd256, %rd36, %rd262;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2156], [%rd256], 16, %r2157;
+	// end inline asm
+	add.s32 	%r2165, %r2272, 1024;
+	cvt.s64.s32 	%rd263, %r2165;
+	add.s64 	%rd264, %rd263, %rd35;
+	sub.s32 	%r2166, %r105, %r2165;
+	max.s32 	%r2159, %r2166, 0;
+	add.s32 	%r2158, %r106, %r2165;
+	add.s64 	%rd257, %rd36, %rd264;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2158], [%rd257], 16, %r2159;
+	// end inline asm
+	add.s32 	%r2167, %r2272, 1536;
+	cvt.s64.s32 	%rd265, %r2167;
+	add.s64 	%rd266, %rd265, %rd35;
+	sub.s32 	%r2168, %r105, %r2167;
+	max.s32 	%r2161, %r2168, 0;
+	add.s32 	%r2160, %r106, %r2167;
+	add.s64 	%rd258, %rd36, %rd266;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2160], [%rd258], 16, %r2161;
+	// end inline asm
+	add.s32 	%r2272, %r2272, 2048;
+	setp.lt.s32 	%p73, %r2272, %r104;
+	@%p73 bra 	$L__BB0_76;
+
+$L__BB0_77:
+	add.s32 	%r2271, %r2271, %r5;
+	setp.lt.u32 	%p74, %r2271, 16;
+	@%p74 bra 	$L__BB0_63;
+
+$L__BB0_78:
+	shl.b32 	%r2172, %r5, 1;
+	add.s32 	%r2173, %r2269, %r2172;
+	sub.s32 	%r2174, %r35, %r2173;
+	min.s32 	%r2175, %r2174, %r5;
+	shl.b32 	%r2176, %r2175, 5;
+	setp.ge.s32 	%p76, %r4, %r2176;
+	or.pred  	%p77, %p76, %p34;
+	@%p77 bra 	$L__BB0_81;
+
+	shl.b32 	%r2183, %r2173, 8;
+	shl.b32 	%r2185, %r4, 3;
+	add.s32 	%r118, %r2183, %r2185;
+	shl.b32 	%r2186, %r4, 4;
+	cvt.u32.u64 	%r2187, %rd168;
+	add.s32 	%r2188, %r2186, %r2187;
+	mad.lo.s32 	%r2189, %r5, 2176, 2032;
+	and.b32  	%r2190, %r2189, -2048;
+	add.s32 	%r2191, %r2188, %r2190;
+	add.s32 	%r2192, %r2191, %r2270;
+	add.s32 	%r119, %r2192, 512;
+	or.b32  	%r120, %r37, 64;
+	mov.u32 	%r2274, 0;
+
+$L__BB0_80:
+	.pragma "nounroll";
+	add.s32 	%r2195, %r2274, %r2251;
+	mad.lo.s32 	%r2196, %r2195, %r162, %r118;
+	mad.lo.s32 	%r2194, %r2274, %r120, %r119;
+	mul.wide.u32 	%rd269, %r2196, 2;
+	add.s64 	%rd268, %rd33, %rd269;
+	// begin inline asm
+	cp.async.ca.shared.global [%r2194], [%rd268], 16;
+	// end inline asm
+	add.s32 	%r2274, %r2274, 1;
+	setp.lt.s32 	%p78, %r2274, %r189;
+	@%p78 bra 	$L__BB0_80;
+
+$L__BB0_81:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	mad.lo.s32 	%r2065, %r6, 2176, 2032;
-	and.b32  	%r2066, %r2065, -2048;
-	or.b32  	%r2067, %r2066, 512;
-	or.b32  	%r2069, %r28, 64;
-	mad.lo.s32 	%r2070, %r143, %r2069, %r2067;
-	sub.s32 	%r2127, %r2070, %r2127;
-	add.s32 	%r2126, %r2126, %r6;
-	setp.lt.s32 	%p73, %r2126, %r26;
-	add.s32 	%r2125, %r2125, 1;
-	@%p73 bra 	$L__BB0_51;
-
-$L__BB0_74:
-	and.b32  	%r111, %r5, 31;
-	cvt.u64.u32 	%rd230, %r68;
-	mov.u64 	%rd231, shared;
-	add.s64 	%rd232, %rd231, %rd230;
-	add.f32 	%f205, %f303, %f307;
-	add.f32 	%f206, %f302, %f306;
-	add.f32 	%f207, %f301, %f305;
-	add.f32 	%f208, %f300, %f304;
-	st.shared.v4.f32 	[%rd232], {%f208, %f207, %f206, %f205};
-	bar.sync 	0;
-	shr.u32 	%r2073, %r5, 5;
-	setp.ne.s32 	%p74, %r2073, 0;
-	@%p74 bra 	$L__BB0_92;
-
-	setp.eq.s32 	%p75, %r6, 0;
-	mov.f32 	%f332, 0f00000000;
-	mov.f32 	%f333, %f332;
-	mov.f32 	%f334, %f332;
-	mov.f32 	%f335, %f332;
-	@%p75 bra 	$L__BB0_82;
-
-	add.s32 	%r2079, %r6, -1;
-	and.b32  	%r2136, %r6, 3;
-	setp.lt.u32 	%p76, %r2079, 3;
-	mov.f32 	%f335, 0f00000000;
-	mov.u32 	%r2134, 0;
-	mov.f32 	%f334, %f335;
-	mov.f32 	%f333, %f335;
-	mov.f32 	%f332, %f335;
-	@%p76 bra 	$L__BB0_79;
-
-	sub.s32 	%r2133, %r6, %r2136;
-
-$L__BB0_78:
-	.pragma "nounroll";
-	shl.b32 	%r2083, %r2134, 5;
-	or.b32  	%r2084, %r2083, %r111;
-	shl.b32 	%r2085, %r2084, 4;
-	cvt.u64.u32 	%rd233, %r2085;
-	add.s64 	%rd235, %rd231, %rd233;
-	ld.shared.v4.f32 	{%f222, %f223, %f224, %f225}, [%rd235];
-	add.f32 	%f230, %f332, %f222;
-	add.f32 	%f231, %f333, %f223;
-	add.f32 	%f232, %f334, %f224;
-	add.f32 	%f233, %f335, %f225;
-	add.s32 	%r2086, %r2085, 512;
-	cvt.u64.u32 	%rd236, %r2086;
-	add.s64 	%rd237, %rd231, %rd236;
-	ld.shared.v4.f32 	{%f234, %f235, %f236, %f237}, [%rd237];
-	add.f32 	%f242, %f230, %f234;
-	add.f32 	%f243, %f231, %f235;
-	add.f32 	%f244, %f232, %f236;
-	add.f32 	%f245, %f233, %f237;
-	add.s32 	%r2087, %r2085, 1024;
-	cvt.u64.u32 	%rd238, %r2087;
-	add.s64 	%rd239, %rd231, %rd238;
-	ld.shared.v4.f32 	{%f246, %f247, %f248, %f249}, [%rd239];
-	add.f32 	%f254, %f242, %f246;
-	add.f32 	%f255, %f243, %f247;
-	add.f32 	%f256, %f244, %f248;
-	add.f32 	%f257, %f245, %f249;
-	add.s32 	%r2088, %r2085, 1536;
-	cvt.u64.u32 	%rd240, %r2088;
-	add.s64 	%rd241, %rd231, %rd240;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd241];
-	add.f32 	%f332, %f254, %f258;
-	add.f32 	%f333, %f255, %f259;
-	add.f32 	%f334, %f256, %f260;
-	add.f32 	%f335, %f257, %f261;
-	add.s32 	%r2134, %r2134, 4;
-	add.s32 	%r2133, %r2133, -4;
-	setp.ne.s32 	%p77, %r2133, 0;
-	@%p77 bra 	$L__BB0_78;
-
-$L__BB0_79:
-	setp.eq.s32 	%p78, %r2136, 0;
-	@%p78 bra 	$L__BB0_82;
-
-	shl.b32 	%r2089, %r2134, 9;
-	and.b32  	%r2092, %r68, 496;
-	or.b32  	%r2135, %r2092, %r2089;
-
-$L__BB0_81:
-	.pragma "nounroll";
-	cvt.u64.u32 	%rd242, %r2135;
-	add.s64 	%rd244, %rd231, %rd242;
-	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd244];
-	add.f32 	%f332, %f332, %f266;
-	add.f32 	%f333, %f333, %f267;
-	add.f32 	%f334, %f334, %f268;
-	add.f32 	%f335, %f335, %f269;
-	add.s32 	%r2135, %r2135, 512;
-	add.s32 	%r2136, %r2136, -1;
-	setp.ne.s32 	%p79, %r2136, 0;
-	@%p79 bra 	$L__BB0_81;
+	or.b32  	%r2198, %r37, 64;
+	mad.lo.s32 	%r2199, %r5, 2176, 2032;
+	and.b32  	%r2200, %r2199, -2048;
+	or.b32  	%r2201, %r2200, 512;
+	mad.lo.s32 	%r2202, %r189, %r2198, %r2201;
+	sub.s32 	%r2270, %r2202, %r2270;
+	add.s32 	%r2269, %r2269, %r5;
+	setp.lt.s32 	%p79, %r2269, %r35;
+	@%p79 bra 	$L__BB0_59;
 
 $L__BB0_82:
-	shl.b32 	%r2094, %r5, 1;
-	and.b32  	%r125, %r2094, 6;
-	setp.le.s32 	%p80, %r143, %r125;
-	setp.lt.s32 	%p81, %r24, 1;
-	or.pred  	%p82, %p80, %p81;
+	and.b32  	%r125, %r4, 31;
+	shl.b32 	%r2204, %r4, 4;
+	cvt.u64.u32 	%rd270, %r2204;
+	mov.u64 	%rd271, shared;
+	add.s64 	%rd272, %rd271, %rd270;
+	add.f32 	%f213, %f315, %f319;
+	add.f32 	%f214, %f314, %f318;
+	add.f32 	%f215, %f313, %f317;
+	add.f32 	%f216, %f312, %f316;
+	st.shared.v4.f32 	[%rd272], {%f216, %f215, %f214, %f213};
+	bar.sync 	0;
+	shr.u32 	%r2205, %r4, 5;
+	setp.ne.s32 	%p80, %r2205, 0;
+	@%p80 bra 	$L__BB0_106;
+
+	setp.eq.s32 	%p81, %r5, 0;
+	mov.f32 	%f344, 0f00000000;
+	mov.f32 	%f345, %f344;
+	mov.f32 	%f346, %f344;
+	mov.f32 	%f347, %f344;
+	@%p81 bra 	$L__BB0_90;
+
+	add.s32 	%r2211, %r5, -1;
+	and.b32  	%r2279, %r5, 3;
+	setp.lt.u32 	%p82, %r2211, 3;
+	mov.f32 	%f347, 0f00000000;
+	mov.u32 	%r2277, 0;
+	mov.f32 	%f346, %f347;
+	mov.f32 	%f345, %f347;
+	mov.f32 	%f344, %f347;
 	@%p82 bra 	$L__BB0_87;
 
-	setp.eq.s32 	%p92, %r145, 0;
-	mov.u32 	%r2101, %ctaid.z;
-	mad.lo.s32 	%r2096, %r143, %r2101, %r125;
-	mad.lo.s32 	%r126, %r2096, %r144, %r23;
-	@%p92 bra 	$L__BB0_85;
+	sub.s32 	%r2276, %r5, %r2279;
 
-	setp.eq.s32 	%p84, %r145, 1;
-	mul.f32 	%f277, %f332, 0f3D922278;
-	fma.rn.f32 	%f278, %f332, %f277, 0f3FCC422A;
-	mul.f32 	%f279, %f332, %f278;
-	selp.f32 	%f280, %f332, %f279, %p84;
-	mul.f32 	%f275, %f280, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f274, %f275;
-	// end inline asm
-	add.f32 	%f281, %f274, 0f3F800000;
-	div.approx.f32 	%f282, %f332, %f281;
-	mul.f32 	%f276, %f334, %f282;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs1, %f276;
-	// end inline asm
-	mul.wide.u32 	%rd245, %r126, 2;
-	add.s64 	%rd246, %rd3, %rd245;
-	st.global.u16 	[%rd246], %rs1;
-	bra.uni 	$L__BB0_87;
-
-$L__BB0_85:
-	mul.wide.u32 	%rd247, %r126, 4;
-	add.s64 	%rd248, %rd3, %rd247;
-	st.global.f32 	[%rd248], %f332;
-	setp.lt.s32 	%p85, %r24, 9;
-	@%p85 bra 	$L__BB0_87;
-
-	add.s32 	%r2097, %r126, 8;
-	mul.wide.u32 	%rd249, %r2097, 4;
-	add.s64 	%rd250, %rd3, %rd249;
-	st.global.f32 	[%rd250], %f334;
+$L__BB0_86:
+	.pragma "nounroll";
+	shl.b32 	%r2215, %r2277, 5;
+	or.b32  	%r2216, %r2215, %r125;
+	shl.b32 	%r2217, %r2216, 4;
+	cvt.u64.u32 	%rd273, %r2217;
+	add.s64 	%rd275, %rd271, %rd273;
+	ld.shared.v4.f32 	{%f230, %f231, %f232, %f233}, [%rd275];
+	add.f32 	%f238, %f344, %f230;
+	add.f32 	%f239, %f345, %f231;
+	add.f32 	%f240, %f346, %f232;
+	add.f32 	%f241, %f347, %f233;
+	add.s32 	%r2218, %r2217, 512;
+	cvt.u64.u32 	%rd276, %r2218;
+	add.s64 	%rd277, %rd271, %rd276;
+	ld.shared.v4.f32 	{%f242, %f243, %f244, %f245}, [%rd277];
+	add.f32 	%f250, %f238, %f242;
+	add.f32 	%f251, %f239, %f243;
+	add.f32 	%f252, %f240, %f244;
+	add.f32 	%f253, %f241, %f245;
+	add.s32 	%r2219, %r2217, 1024;
+	cvt.u64.u32 	%rd278, %r2219;
+	add.s64 	%rd279, %rd271, %rd278;
+	ld.shared.v4.f32 	{%f254, %f255, %f256, %f257}, [%rd279];
+	add.f32 	%f262, %f250, %f254;
+	add.f32 	%f263, %f251, %f255;
+	add.f32 	%f264, %f252, %f256;
+	add.f32 	%f265, %f253, %f257;
+	add.s32 	%r2220, %r2217, 1536;
+	cvt.u64.u32 	%rd280, %r2220;
+	add.s64 	%rd281, %rd271, %rd280;
+	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd281];
+	add.f32 	%f344, %f262, %f266;
+	add.f32 	%f345, %f263, %f267;
+	add.f32 	%f346, %f264, %f268;
+	add.f32 	%f347, %f265, %f269;
+	add.s32 	%r2277, %r2277, 4;
+	add.s32 	%r2276, %r2276, -4;
+	setp.ne.s32 	%p83, %r2276, 0;
+	@%p83 bra 	$L__BB0_86;
 
 $L__BB0_87:
-	add.s32 	%r127, %r125, 1;
-	setp.le.s32 	%p87, %r143, %r127;
-	or.pred  	%p88, %p87, %p81;
-	@%p88 bra 	$L__BB0_92;
+	setp.eq.s32 	%p84, %r2279, 0;
+	@%p84 bra 	$L__BB0_90;
 
-	setp.eq.s32 	%p93, %r145, 0;
-	mov.u32 	%r2102, %ctaid.z;
-	mad.lo.s32 	%r2099, %r143, %r2102, %r127;
-	mad.lo.s32 	%r128, %r2099, %r144, %r23;
-	@%p93 bra 	$L__BB0_90;
+	and.b32  	%r2223, %r2204, 496;
+	shl.b32 	%r2224, %r2277, 9;
+	or.b32  	%r2278, %r2223, %r2224;
 
-	setp.eq.s32 	%p90, %r145, 1;
-	mul.f32 	%f286, %f333, 0f3D922278;
-	fma.rn.f32 	%f287, %f333, %f286, 0f3FCC422A;
-	mul.f32 	%f288, %f333, %f287;
-	selp.f32 	%f289, %f333, %f288, %p90;
-	mul.f32 	%f284, %f289, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f283, %f284;
-	// end inline asm
-	add.f32 	%f290, %f283, 0f3F800000;
-	div.approx.f32 	%f291, %f333, %f290;
-	mul.f32 	%f285, %f335, %f291;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs2, %f285;
-	// end inline asm
-	mul.wide.u32 	%rd251, %r128, 2;
-	add.s64 	%rd252, %rd3, %rd251;
-	st.global.u16 	[%rd252], %rs2;
-	bra.uni 	$L__BB0_92;
+$L__BB0_89:
+	.pragma "nounroll";
+	cvt.u64.u32 	%rd282, %r2278;
+	add.s64 	%rd284, %rd271, %rd282;
+	ld.shared.v4.f32 	{%f274, %f275, %f276, %f277}, [%rd284];
+	add.f32 	%f344, %f344, %f274;
+	add.f32 	%f345, %f345, %f275;
+	add.f32 	%f346, %f346, %f276;
+	add.f32 	%f347, %f347, %f277;
+	add.s32 	%r2278, %r2278, 512;
+	add.s32 	%r2279, %r2279, -1;
+	setp.ne.s32 	%p85, %r2279, 0;
+	@%p85 bra 	$L__BB0_89;
 
 $L__BB0_90:
-	mul.wide.u32 	%rd253, %r128, 4;
-	add.s64 	%rd254, %rd3, %rd253;
-	st.global.f32 	[%rd254], %f333;
-	setp.lt.s32 	%p91, %r24, 9;
-	@%p91 bra 	$L__BB0_92;
+	ld.param.u64 	%rd299, [product8_param_0+80];
+	shl.b32 	%r2226, %r4, 1;
+	and.b32  	%r2227, %r2226, 6;
+	add.s32 	%r139, %r2251, %r2227;
+	setp.ge.s32 	%p86, %r139, %r2252;
+	setp.lt.s32 	%p87, %r33, 1;
+	or.pred  	%p88, %p86, %p87;
+	cvta.to.global.u64 	%rd285, %rd299;
+	mul.wide.s32 	%rd286, %r139, 8;
+	add.s64 	%rd37, %rd285, %rd286;
+	@%p88 bra 	$L__BB0_98;
 
-	add.s32 	%r2100, %r128, 8;
-	mul.wide.u32 	%rd255, %r2100, 4;
-	add.s64 	%rd256, %rd3, %rd255;
-	st.global.f32 	[%rd256], %f335;
+	ld.param.u64 	%rd300, [product8_param_0+72];
+	ld.param.u32 	%r2241, [product8_param_0+88];
+	setp.ne.s64 	%p89, %rd300, 0;
+	setp.eq.s32 	%p90, %r2241, 2;
+	and.pred  	%p91, %p89, %p90;
+	@%p91 bra 	$L__BB0_93;
+	bra.uni 	$L__BB0_92;
+
+$L__BB0_93:
+	ld.global.v2.u32 	{%r2280, %r2229}, [%rd37];
+	mov.b32 	%f348, %r2229;
+	bra.uni 	$L__BB0_94;
 
 $L__BB0_92:
+	mov.f32 	%f348, 0f3F800000;
+	mov.u32 	%r2280, %r139;
+
+$L__BB0_94:
+	setp.eq.s32 	%p104, %r165, 0;
+	mov.u32 	%r2242, %ctaid.z;
+	mad.lo.s32 	%r2232, %r163, %r2242, %r2280;
+	mad.lo.s32 	%r143, %r2232, %r164, %r32;
+	@%p104 bra 	$L__BB0_96;
+
+	setp.eq.s32 	%p93, %r165, 1;
+	mul.f32 	%f285, %f344, 0f3D922278;
+	fma.rn.f32 	%f286, %f344, %f285, 0f3FCC422A;
+	mul.f32 	%f287, %f344, %f286;
+	selp.f32 	%f288, %f344, %f287, %p93;
+	mul.f32 	%f283, %f288, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f282, %f283;
+	// end inline asm
+	add.f32 	%f289, %f282, 0f3F800000;
+	div.approx.f32 	%f290, %f344, %f289;
+	mul.f32 	%f284, %f346, %f290;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs13, %f284;
+	// end inline asm
+	mul.wide.u32 	%rd287, %r143, 2;
+	add.s64 	%rd288, %rd1, %rd287;
+	st.global.u16 	[%rd288], %rs13;
+	bra.uni 	$L__BB0_98;
+
+$L__BB0_96:
+	mul.f32 	%f291, %f344, %f348;
+	mul.wide.u32 	%rd289, %r143, 4;
+	add.s64 	%rd290, %rd1, %rd289;
+	st.global.f32 	[%rd290], %f291;
+	setp.lt.s32 	%p94, %r33, 9;
+	@%p94 bra 	$L__BB0_98;
+
+	add.s32 	%r2233, %r143, 8;
+	mul.wide.u32 	%rd291, %r2233, 4;
+	add.s64 	%rd292, %rd1, %rd291;
+	mul.f32 	%f292, %f346, %f348;
+	st.global.f32 	[%rd292], %f292;
+
+$L__BB0_98:
+	add.s32 	%r2281, %r139, 1;
+	setp.ge.s32 	%p96, %r2281, %r2252;
+	or.pred  	%p97, %p96, %p87;
+	@%p97 bra 	$L__BB0_106;
+
+	ld.param.u64 	%rd301, [product8_param_0+72];
+	ld.param.u32 	%r2243, [product8_param_0+88];
+	setp.ne.s64 	%p98, %rd301, 0;
+	setp.eq.s32 	%p99, %r2243, 2;
+	and.pred  	%p100, %p98, %p99;
+	@%p100 bra 	$L__BB0_101;
+	bra.uni 	$L__BB0_100;
+
+$L__BB0_101:
+	ld.global.v2.u32 	{%r2281, %r2235}, [%rd37+8];
+	mov.b32 	%f349, %r2235;
+	bra.uni 	$L__BB0_102;
+
+$L__BB0_100:
+	mov.f32 	%f349, 0f3F800000;
+
+$L__BB0_102:
+	setp.eq.s32 	%p105, %r165, 0;
+	mov.u32 	%r2244, %ctaid.z;
+	mad.lo.s32 	%r2238, %r163, %r2244, %r2281;
+	mad.lo.s32 	%r148, %r2238, %r164, %r32;
+	@%p105 bra 	$L__BB0_104;
+
+	setp.eq.s32 	%p102, %r165, 1;
+	mul.f32 	%f296, %f345, 0f3D922278;
+	fma.rn.f32 	%f297, %f345, %f296, 0f3FCC422A;
+	mul.f32 	%f298, %f345, %f297;
+	selp.f32 	%f299, %f345, %f298, %p102;
+	mul.f32 	%f294, %f299, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f293, %f294;
+	// end inline asm
+	add.f32 	%f300, %f293, 0f3F800000;
+	div.approx.f32 	%f301, %f345, %f300;
+	mul.f32 	%f295, %f347, %f301;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs14, %f295;
+	// end inline asm
+	mul.wide.u32 	%rd293, %r148, 2;
+	add.s64 	%rd294, %rd1, %rd293;
+	st.global.u16 	[%rd294], %rs14;
+	bra.uni 	$L__BB0_106;
+
+$L__BB0_104:
+	mul.f32 	%f302, %f345, %f349;
+	mul.wide.u32 	%rd295, %r148, 4;
+	add.s64 	%rd296, %rd1, %rd295;
+	st.global.f32 	[%rd296], %f302;
+	setp.lt.s32 	%p103, %r33, 9;
+	@%p103 bra 	$L__BB0_106;
+
+	add.s32 	%r2239, %r148, 8;
+	mul.wide.u32 	%rd297, %r2239, 4;
+	add.s64 	%rd298, %rd1, %rd297;
+	mul.f32 	%f303, %f347, %f349;
+	st.global.f32 	[%rd298], %f303;
+
+$L__BB0_106:
 	ret;
 
 }
 	// .globl	product32
 .visible .entry product32(
-	.param .align 8 .b8 product32_param_0[72]
+	.param .align 8 .b8 product32_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 2
 {
-	.reg .pred 	%p<111>;
-	.reg .b16 	%rs<18>;
-	.reg .f32 	%f<1385>;
-	.reg .b32 	%r<3918>;
-	.reg .b64 	%rd<321>;
+	.reg .pred 	%p<156>;
+	.reg .b16 	%rs<34>;
+	.reg .f32 	%f<1481>;
+	.reg .b32 	%r<4009>;
+	.reg .b64 	%rd<434>;
 
 
-	ld.param.v2.u32 	{%r175, %r176}, [product32_param_0+24];
-	ld.param.v2.u32 	{%r177, %r178}, [product32_param_0+32];
-	ld.param.v2.u32 	{%r179, %r180}, [product32_param_0+48];
-	ld.param.v2.u32 	{%r181, %r182}, [product32_param_0+64];
-	ld.param.u64 	%rd61, [product32_param_0+56];
-	ld.param.u64 	%rd60, [product32_param_0+40];
-	ld.param.u64 	%rd59, [product32_param_0+16];
-	ld.param.u64 	%rd58, [product32_param_0+8];
-	ld.param.u64 	%rd57, [product32_param_0];
-	cvta.to.global.u64 	%rd3, %rd61;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r3893, %r6, 5;
-	and.b32  	%r8, %r6, 31;
-	mov.u32 	%r183, %ctaid.x;
-	shl.b32 	%r9, %r183, 5;
-	mov.u32 	%r184, %ntid.x;
-	shr.u32 	%r10, %r184, 5;
-	mov.u32 	%r185, %ctaid.y;
-	mad.lo.s32 	%r186, %r10, %r185, %r3893;
-	shl.b32 	%r11, %r186, 1;
-	and.b32  	%r187, %r6, 28;
-	shr.u32 	%r12, %r187, 2;
-	setp.ne.s32 	%p2, %r182, 0;
-	setp.eq.s32 	%p3, %r176, 0;
-	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r188, %r175, 15;
-	shr.s32 	%r13, %r188, 4;
-	setp.eq.s32 	%p5, %r182, 0;
-	selp.b32 	%r14, 16, 8, %p5;
-	shr.u32 	%r189, %r178, 8;
-	mul.lo.s32 	%r190, %r189, 136;
-	cvt.u64.u32 	%rd4, %r190;
-	setp.eq.s32 	%p6, %r177, 0;
-	or.pred  	%p1, %p2, %p6;
-	@%p4 bra 	$L__BB1_10;
-	bra.uni 	$L__BB1_1;
+	ld.param.v2.u32 	{%r3970, %r219}, [product32_param_0+24];
+	ld.param.v2.u32 	{%r220, %r221}, [product32_param_0+32];
+	ld.param.v2.u32 	{%r222, %r223}, [product32_param_0+48];
+	ld.param.v2.u32 	{%r224, %r225}, [product32_param_0+64];
+	ld.param.u32 	%r217, [product32_param_0+88];
+	ld.param.u64 	%rd94, [product32_param_0+72];
+	ld.param.u64 	%rd93, [product32_param_0+56];
+	ld.param.u64 	%rd92, [product32_param_0+40];
+	ld.param.u64 	%rd91, [product32_param_0+16];
+	ld.param.u64 	%rd90, [product32_param_0+8];
+	ld.param.u64 	%rd422, [product32_param_0];
+	cvta.to.global.u64 	%rd1, %rd93;
+	cvta.to.global.u64 	%rd3, %rd94;
+	setp.eq.s64 	%p4, %rd94, 0;
+	setp.ne.s32 	%p5, %r217, 0;
+	or.pred  	%p6, %p4, %p5;
+	@%p6 bra 	$L__BB1_2;
 
-$L__BB1_10:
-	mad.lo.s32 	%r3889, %r11, %r14, %r12;
-	add.s32 	%r38, %r175, -1;
-	min.s32 	%r208, %r3889, %r38;
-	cvt.u64.u32 	%rd70, %r208;
-	mul.lo.s64 	%rd14, %rd70, %rd4;
-	@%p5 bra 	$L__BB1_12;
-
-	add.s64 	%rd315, %rd58, %rd14;
-	bra.uni 	$L__BB1_13;
-
-$L__BB1_1:
-	setp.lt.s32 	%p7, %r11, %r13;
-	selp.b64 	%rd310, %rd57, %rd58, %p7;
-	selp.b32 	%r15, 0, %r175, %p7;
-	mov.u32 	%r3886, 0;
-	selp.b32 	%r192, 0, %r13, %p7;
-	sub.s32 	%r3884, %r11, %r192;
-	selp.b32 	%r3885, %r175, %r176, %p7;
-	setp.eq.s32 	%p8, %r15, 0;
-	mov.u32 	%r3883, %r3886;
-	@%p8 bra 	$L__BB1_5;
-
-	mov.u32 	%r3883, %r15;
-	@%p1 bra 	$L__BB1_5;
-
-	add.s32 	%r193, %r3885, 15;
-	shr.s32 	%r18, %r193, 4;
-	setp.lt.s32 	%p9, %r3884, %r18;
-	mov.u32 	%r3883, %r15;
-	@%p9 bra 	$L__BB1_5;
-
-	sub.s32 	%r3884, %r3884, %r18;
-	add.s32 	%r3883, %r3885, %r15;
-	mov.u64 	%rd310, %rd59;
-	mov.u32 	%r3885, %r177;
-
-$L__BB1_5:
-	add.s32 	%r195, %r11, 1;
-	setp.lt.s32 	%p10, %r195, %r13;
-	selp.b64 	%rd311, %rd57, %rd58, %p10;
-	selp.b32 	%r24, 0, %r175, %p10;
-	selp.b32 	%r196, 0, %r13, %p10;
-	sub.s32 	%r3887, %r195, %r196;
-	selp.b32 	%r3888, %r175, %r176, %p10;
-	setp.eq.s32 	%p11, %r24, 0;
-	@%p11 bra 	$L__BB1_9;
-
-	mov.u32 	%r3886, %r24;
-	@%p1 bra 	$L__BB1_9;
-
-	add.s32 	%r197, %r3888, 15;
-	shr.s32 	%r27, %r197, 4;
-	setp.lt.s32 	%p12, %r3887, %r27;
-	mov.u32 	%r3886, %r24;
-	@%p12 bra 	$L__BB1_9;
-
-	sub.s32 	%r3887, %r3887, %r27;
-	add.s32 	%r3886, %r3888, %r24;
-	mov.u64 	%rd311, %rd59;
-	mov.u32 	%r3888, %r177;
-
-$L__BB1_9:
-	mad.lo.s32 	%r198, %r3884, %r14, %r12;
-	add.s32 	%r199, %r3885, -1;
-	add.s32 	%r200, %r198, 8;
-	mad.lo.s32 	%r201, %r3887, %r14, %r12;
-	add.s32 	%r202, %r3888, -1;
-	min.s32 	%r203, %r201, %r202;
-	cvt.u64.u32 	%rd62, %r203;
-	mul.lo.s64 	%rd63, %rd62, %rd4;
-	add.s64 	%rd316, %rd311, %rd63;
-	add.s32 	%r204, %r201, 8;
-	min.s32 	%r205, %r204, %r202;
-	cvt.u64.u32 	%rd64, %r205;
-	mul.lo.s64 	%rd65, %rd64, %rd4;
-	add.s64 	%rd317, %rd311, %rd65;
-	add.s32 	%r3891, %r201, %r3886;
-	sub.s32 	%r3892, %r3888, %r201;
-	sub.s32 	%r3890, %r3885, %r198;
-	add.s32 	%r3889, %r198, %r3883;
-	min.s32 	%r206, %r200, %r199;
-	cvt.u64.u32 	%rd66, %r206;
-	mul.lo.s64 	%rd67, %rd66, %rd4;
-	add.s64 	%rd315, %rd310, %rd67;
-	min.s32 	%r207, %r198, %r199;
-	cvt.u64.u32 	%rd68, %r207;
-	mul.lo.s64 	%rd69, %rd68, %rd4;
-	add.s64 	%rd314, %rd310, %rd69;
-	bra.uni 	$L__BB1_17;
-
-$L__BB1_12:
-	add.s32 	%r209, %r3889, 8;
-	min.s32 	%r210, %r209, %r38;
-	cvt.u64.u32 	%rd71, %r210;
-	mul.lo.s64 	%rd72, %rd71, %rd4;
-	add.s64 	%rd315, %rd57, %rd72;
-
-$L__BB1_13:
-	add.s32 	%r3891, %r3889, %r14;
-	min.s32 	%r211, %r3891, %r38;
-	cvt.u64.u32 	%rd73, %r211;
-	mul.lo.s64 	%rd18, %rd73, %rd4;
-	@%p5 bra 	$L__BB1_15;
-
-	add.s64 	%rd317, %rd58, %rd18;
-	bra.uni 	$L__BB1_16;
-
-$L__BB1_15:
-	add.s32 	%r212, %r3891, 8;
-	min.s32 	%r213, %r212, %r38;
-	cvt.u64.u32 	%rd74, %r213;
-	mul.lo.s64 	%rd75, %rd74, %rd4;
-	add.s64 	%rd317, %rd57, %rd75;
-
-$L__BB1_16:
-	sub.s32 	%r3892, %r175, %r3891;
-	add.s64 	%rd314, %rd57, %rd14;
-	add.s64 	%rd316, %rd57, %rd18;
-	sub.s32 	%r3890, %r175, %r3889;
-
-$L__BB1_17:
-	add.s32 	%r214, %r178, 255;
-	shr.u32 	%r215, %r214, 8;
-	mov.u32 	%r216, %ctaid.z;
-	mul.lo.s32 	%r217, %r215, %r216;
-	mov.u32 	%r218, %nctaid.z;
-	div.u32 	%r3894, %r217, %r218;
-	add.s32 	%r219, %r217, %r215;
-	div.u32 	%r47, %r219, %r218;
-	setp.le.u32 	%p15, %r47, %r3894;
-	@%p15 bra 	$L__BB1_26;
-
-	and.b32  	%r222, %r3894, 1;
-	bfi.b32 	%r223, %r3893, %r222, 1, 31;
-	shl.b32 	%r224, %r6, 4;
-	and.b32  	%r225, %r224, 48;
-	mul.lo.s32 	%r48, %r3894, 136;
-	mov.u32 	%r226, 136;
-	add.s32 	%r49, %r48, %r225;
-	mad.lo.s32 	%r50, %r12, 160, %r225;
-	sub.s32 	%r51, %r226, %r225;
-	mul.lo.s32 	%r52, %r223, 5120;
-	cvt.u32.u64 	%r227, %rd314;
-	add.s32 	%r228, %r48, %r227;
-	and.b32  	%r53, %r228, 31;
-	sub.s32 	%r229, %r49, %r53;
-	cvt.s64.s32 	%rd78, %r229;
-	add.s32 	%r230, %r50, %r52;
-	add.s32 	%r54, %r230, 32768;
-	mov.u64 	%rd79, shared;
-	cvt.u32.u64 	%r231, %rd79;
-	add.s32 	%r220, %r54, %r231;
-	cvta.to.global.u64 	%rd80, %rd314;
-	add.s64 	%rd76, %rd80, %rd78;
-	// begin inline asm
-	cp.async.cg.shared.global [%r220], [%rd76], 16;
-	// end inline asm
-	add.s32 	%r221, %r220, 64;
-	add.s64 	%rd77, %rd76, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r221], [%rd77], 16;
-	// end inline asm
-	or.b32  	%r55, %r225, 128;
-	setp.gt.u32 	%p16, %r55, 159;
-	@%p16 bra 	$L__BB1_20;
-
-	add.s32 	%r234, %r51, %r53;
-	add.s32 	%r235, %r234, -128;
-	min.s32 	%r236, %r235, 16;
-	max.s32 	%r233, %r236, 0;
-	add.s64 	%rd81, %rd76, 128;
-	add.s32 	%r232, %r220, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r232], [%rd81], 16, %r233;
-	// end inline asm
-
-$L__BB1_20:
-	cvt.u32.u64 	%r241, %rd315;
-	add.s32 	%r242, %r48, %r241;
-	and.b32  	%r56, %r242, 31;
-	sub.s32 	%r243, %r49, %r56;
-	cvt.s64.s32 	%rd85, %r243;
-	add.s32 	%r57, %r230, 34048;
-	add.s32 	%r239, %r57, %r231;
-	cvta.to.global.u64 	%rd87, %rd315;
-	add.s64 	%rd83, %rd87, %rd85;
-	// begin inline asm
-	cp.async.cg.shared.global [%r239], [%rd83], 16;
-	// end inline asm
-	add.s32 	%r240, %r239, 64;
-	add.s64 	%rd84, %rd83, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r240], [%rd84], 16;
-	// end inline asm
-	@%p16 bra 	$L__BB1_22;
-
-	add.s32 	%r248, %r51, %r56;
-	add.s32 	%r249, %r248, -128;
-	min.s32 	%r250, %r249, 16;
-	max.s32 	%r247, %r250, 0;
-	add.s64 	%rd88, %rd83, 128;
-	add.s32 	%r246, %r239, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r246], [%rd88], 16, %r247;
-	// end inline asm
-
-$L__BB1_22:
-	cvt.u32.u64 	%r255, %rd316;
-	add.s32 	%r256, %r48, %r255;
-	and.b32  	%r58, %r256, 31;
-	sub.s32 	%r257, %r49, %r58;
-	cvt.s64.s32 	%rd92, %r257;
-	add.s32 	%r59, %r52, 35328;
-	add.s32 	%r60, %r50, %r59;
-	add.s32 	%r253, %r60, %r231;
-	cvta.to.global.u64 	%rd94, %rd316;
-	add.s64 	%rd90, %rd94, %rd92;
-	// begin inline asm
-	cp.async.cg.shared.global [%r253], [%rd90], 16;
-	// end inline asm
-	add.s32 	%r254, %r253, 64;
-	add.s64 	%rd91, %rd90, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r254], [%rd91], 16;
-	// end inline asm
-	@%p16 bra 	$L__BB1_24;
-
-	add.s32 	%r261, %r51, %r58;
-	add.s32 	%r262, %r261, -128;
-	min.s32 	%r263, %r262, 16;
-	max.s32 	%r260, %r263, 0;
-	add.s64 	%rd95, %rd90, 128;
-	add.s32 	%r259, %r253, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r259], [%rd95], 16, %r260;
-	// end inline asm
-
-$L__BB1_24:
-	cvt.u32.u64 	%r268, %rd317;
-	add.s32 	%r269, %r48, %r268;
-	and.b32  	%r270, %r269, 31;
-	sub.s32 	%r271, %r49, %r270;
-	cvt.s64.s32 	%rd99, %r271;
-	add.s32 	%r61, %r60, 1280;
-	add.s32 	%r62, %r51, %r270;
-	add.s32 	%r266, %r61, %r231;
-	cvta.to.global.u64 	%rd101, %rd317;
-	add.s64 	%rd97, %rd101, %rd99;
-	// begin inline asm
-	cp.async.cg.shared.global [%r266], [%rd97], 16;
-	// end inline asm
-	add.s32 	%r267, %r266, 64;
-	add.s64 	%rd98, %rd97, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r267], [%rd98], 16;
-	// end inline asm
-	@%p16 bra 	$L__BB1_26;
-
-	add.s32 	%r276, %r62, -128;
-	min.s32 	%r277, %r276, 16;
-	max.s32 	%r275, %r277, 0;
-	add.s64 	%rd102, %rd97, 128;
-	add.s32 	%r274, %r266, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r274], [%rd102], 16, %r275;
-	// end inline asm
-
-$L__BB1_26:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	setp.gt.u32 	%p21, %r6, 1023;
-	or.pred  	%p22, %p15, %p21;
-	@%p22 bra 	$L__BB1_32;
 
-	add.s32 	%r65, %r180, -1;
-	shl.b32 	%r280, %r8, 3;
-	shl.b32 	%r281, %r3894, 8;
-	or.b32  	%r66, %r281, %r280;
-	shl.b32 	%r282, %r3894, 14;
-	and.b32  	%r283, %r282, 16384;
-	mov.u64 	%rd104, shared;
-	cvt.u32.u64 	%r284, %rd104;
-	add.s32 	%r67, %r283, %r284;
-	cvta.to.global.u64 	%rd33, %rd60;
-	add.s32 	%r285, %r3893, %r10;
-	and.b32  	%r286, %r6, 32;
-	shr.u32 	%r287, %r286, 5;
-	cvt.u16.u32 	%rs1, %r287;
-	mul.wide.u16 	%r288, %rs1, 4;
-	xor.b32  	%r289, %r288, %r8;
-	shl.b32 	%r68, %r289, 4;
-	cvt.u16.u32 	%rs2, %r285;
-	and.b16  	%rs3, %rs2, 1;
-	mul.wide.u16 	%r290, %rs3, 4;
-	xor.b32  	%r291, %r290, %r8;
-	shl.b32 	%r69, %r291, 4;
+$L__BB1_2:
+	// begin inline asm
+	// sm_90: griddepcontrol.launch_dependents;
+	// end inline asm
+	mov.u32 	%r3, %tid.x;
+	shr.u32 	%r3987, %r3, 5;
+	and.b32  	%r5, %r3, 31;
+	mov.u32 	%r6, %ctaid.x;
+	@%p4 bra 	$L__BB1_4;
+
+	mul.wide.s32 	%rd96, %r6, 32;
+	add.s64 	%rd97, %rd3, %rd96;
+	ld.volatile.global.u64 	%rd98, [%rd97+24];
+	cvt.u32.u64 	%r3957, %rd98;
+	shr.u64 	%rd99, %rd98, 32;
+	cvt.u32.u64 	%r226, %rd99;
+	add.s32 	%r3958, %r226, %r3957;
+	bra.uni 	$L__BB1_5;
+
+$L__BB1_4:
+	shl.b32 	%r3957, %r6, 5;
+	add.s32 	%r227, %r3957, 32;
+	min.s32 	%r3958, %r227, %r223;
+
+$L__BB1_5:
+	setp.eq.s32 	%p8, %r3957, %r3958;
+	@%p8 bra 	$L__BB1_169;
+
+	mov.u32 	%r228, %ntid.x;
+	shr.u32 	%r18, %r228, 5;
+	mov.u32 	%r229, %ctaid.y;
+	mad.lo.s32 	%r230, %r18, %r229, %r3987;
+	shl.b32 	%r19, %r230, 1;
+	and.b32  	%r231, %r3, 28;
+	shr.u32 	%r20, %r231, 2;
+	setp.eq.s32 	%p10, %r219, 0;
+	setp.ne.s32 	%p11, %r225, 0;
+	or.pred  	%p1, %p11, %p10;
+	add.s32 	%r232, %r3970, 15;
+	shr.s32 	%r21, %r232, 4;
+	setp.eq.s32 	%p12, %r225, 0;
+	selp.b32 	%r22, 16, 8, %p12;
+	shr.u32 	%r233, %r221, 8;
+	mul.lo.s32 	%r234, %r233, 136;
+	cvt.u64.u32 	%rd6, %r234;
+	setp.eq.s32 	%p13, %r220, 0;
+	or.pred  	%p2, %p11, %p13;
+	@%p4 bra 	$L__BB1_26;
+
+	add.s32 	%r236, %r217, 1;
+	min.s32 	%r237, %r236, 2;
+	mul.wide.s32 	%rd100, %r6, 32;
+	add.s64 	%rd101, %rd3, %rd100;
+	mul.wide.s32 	%rd102, %r237, 8;
+	add.s64 	%rd7, %rd101, %rd102;
+	min.s32 	%r238, %r217, 2;
+	mul.wide.s32 	%rd103, %r238, 8;
+	add.s64 	%rd8, %rd101, %rd103;
+	ld.volatile.global.u64 	%rd104, [%rd8];
+	cvta.global.u64 	%rd413, %rd104;
+	ld.volatile.global.u64 	%rd105, [%rd7];
+	cvta.global.u64 	%rd10, %rd105;
+	mov.u32 	%r3962, 0;
+	mov.u32 	%r3959, %r3962;
+	mov.u32 	%r3963, %r19;
+	mov.u32 	%r3964, %r3970;
+	@%p1 bra 	$L__BB1_9;
+
+	setp.lt.s32 	%p14, %r19, %r21;
+	selp.b64 	%rd413, %rd413, %rd10, %p14;
+	selp.b32 	%r3959, 0, %r3970, %p14;
+	selp.b32 	%r239, 0, %r21, %p14;
+	sub.s32 	%r3963, %r19, %r239;
+	selp.b32 	%r3964, %r3970, %r219, %p14;
+
+$L__BB1_9:
+	setp.eq.s32 	%p15, %r3959, 0;
+	@%p15 bra 	$L__BB1_13;
+
+	mov.u32 	%r3962, %r3959;
+	@%p2 bra 	$L__BB1_13;
+
+	add.s32 	%r241, %r3964, 15;
+	shr.s32 	%r29, %r241, 4;
+	setp.lt.s32 	%p16, %r3963, %r29;
+	mov.u32 	%r3962, %r3959;
+	@%p16 bra 	$L__BB1_13;
+
+	sub.s32 	%r3963, %r3963, %r29;
+	add.s32 	%r3962, %r3964, %r3959;
+	mov.u64 	%rd413, %rd91;
+	mov.u32 	%r3964, %r220;
+
+$L__BB1_13:
+	mad.lo.s32 	%r35, %r3963, %r22, %r20;
+	add.s32 	%r242, %r3964, -1;
+	min.s32 	%r243, %r35, %r242;
+	cvt.u64.u32 	%rd106, %r243;
+	mul.lo.s64 	%rd14, %rd106, %rd6;
+	@%p12 bra 	$L__BB1_15;
+
+	add.s64 	%rd425, %rd10, %rd14;
+	bra.uni 	$L__BB1_16;
+
+$L__BB1_26:
+	mov.u32 	%r3974, 0;
+	mov.u64 	%rd419, %rd422;
+	mov.u32 	%r3971, %r3974;
+	mov.u32 	%r3975, %r19;
+	mov.u32 	%r3976, %r3970;
+	@%p1 bra 	$L__BB1_28;
+
+	setp.lt.s32 	%p22, %r19, %r21;
+	selp.b64 	%rd419, %rd422, %rd90, %p22;
+	selp.b32 	%r3971, 0, %r3970, %p22;
+	selp.b32 	%r257, 0, %r21, %p22;
+	sub.s32 	%r3975, %r19, %r257;
+	selp.b32 	%r3976, %r3970, %r219, %p22;
 
 $L__BB1_28:
-	.pragma "nounroll";
-	add.s32 	%r293, %r3893, %r9;
-	min.u32 	%r294, %r293, %r65;
-	mad.lo.s32 	%r295, %r294, %r179, %r66;
-	shl.b32 	%r296, %r3893, 9;
-	add.s32 	%r297, %r67, %r296;
-	add.s32 	%r292, %r297, %r68;
-	mul.wide.u32 	%rd106, %r295, 2;
-	add.s64 	%rd105, %rd33, %rd106;
-	// begin inline asm
-	cp.async.cg.shared.global [%r292], [%rd105], 16;
-	// end inline asm
-	add.s32 	%r71, %r3893, %r10;
-	setp.gt.u32 	%p23, %r71, 31;
+	setp.eq.s32 	%p23, %r3971, 0;
 	@%p23 bra 	$L__BB1_32;
 
-	add.s32 	%r299, %r71, %r9;
-	min.u32 	%r300, %r299, %r65;
-	mad.lo.s32 	%r301, %r300, %r179, %r66;
-	shl.b32 	%r302, %r71, 9;
-	add.s32 	%r303, %r67, %r302;
-	add.s32 	%r298, %r303, %r69;
-	mul.wide.u32 	%rd108, %r301, 2;
-	add.s64 	%rd107, %rd33, %rd108;
-	// begin inline asm
-	cp.async.cg.shared.global [%r298], [%rd107], 16;
-	// end inline asm
-	add.s32 	%r72, %r71, %r10;
-	setp.gt.u32 	%p24, %r72, 31;
+	mov.u32 	%r3974, %r3971;
+	@%p2 bra 	$L__BB1_32;
+
+	add.s32 	%r259, %r3976, 15;
+	shr.s32 	%r60, %r259, 4;
+	setp.lt.s32 	%p24, %r3975, %r60;
+	mov.u32 	%r3974, %r3971;
 	@%p24 bra 	$L__BB1_32;
 
-	add.s32 	%r305, %r72, %r9;
-	min.u32 	%r306, %r305, %r65;
-	mad.lo.s32 	%r307, %r306, %r179, %r66;
-	shl.b32 	%r308, %r72, 9;
-	add.s32 	%r309, %r67, %r308;
-	add.s32 	%r304, %r309, %r68;
-	mul.wide.u32 	%rd110, %r307, 2;
-	add.s64 	%rd109, %rd33, %rd110;
-	// begin inline asm
-	cp.async.cg.shared.global [%r304], [%rd109], 16;
-	// end inline asm
-	add.s32 	%r73, %r72, %r10;
-	setp.gt.u32 	%p25, %r73, 31;
-	@%p25 bra 	$L__BB1_32;
-
-	add.s32 	%r311, %r73, %r9;
-	min.u32 	%r312, %r311, %r65;
-	mad.lo.s32 	%r313, %r312, %r179, %r66;
-	shl.b32 	%r314, %r73, 9;
-	add.s32 	%r315, %r67, %r314;
-	add.s32 	%r310, %r315, %r69;
-	mul.wide.u32 	%rd112, %r313, 2;
-	add.s64 	%rd111, %rd33, %rd112;
-	// begin inline asm
-	cp.async.cg.shared.global [%r310], [%rd111], 16;
-	// end inline asm
-	add.s32 	%r3893, %r73, %r10;
-	setp.lt.u32 	%p26, %r3893, 32;
-	@%p26 bra 	$L__BB1_28;
+	sub.s32 	%r3975, %r3975, %r60;
+	add.s32 	%r3974, %r3976, %r3971;
+	mov.u64 	%rd419, %rd91;
+	mov.u32 	%r3976, %r220;
 
 $L__BB1_32:
-	setp.gt.u32 	%p27, %r47, %r3894;
+	mad.lo.s32 	%r66, %r3975, %r22, %r20;
+	add.s32 	%r260, %r3976, -1;
+	min.s32 	%r261, %r66, %r260;
+	cvt.u64.u32 	%rd114, %r261;
+	mul.lo.s64 	%rd34, %rd114, %rd6;
+	@%p12 bra 	$L__BB1_34;
+
+	add.s64 	%rd425, %rd90, %rd34;
+	bra.uni 	$L__BB1_35;
+
+$L__BB1_15:
+	add.s32 	%r244, %r35, 8;
+	min.s32 	%r246, %r244, %r242;
+	cvt.u64.u32 	%rd107, %r246;
+	mul.lo.s64 	%rd108, %rd107, %rd6;
+	add.s64 	%rd425, %rd413, %rd108;
+
+$L__BB1_16:
+	add.s32 	%r3983, %r35, %r3962;
+	sub.s32 	%r3984, %r3964, %r35;
+	add.s32 	%r3969, %r19, 1;
+	ld.volatile.global.u64 	%rd109, [%rd8];
+	cvta.global.u64 	%rd416, %rd109;
+	ld.volatile.global.u64 	%rd110, [%rd7];
+	cvta.global.u64 	%rd19, %rd110;
+	add.s64 	%rd424, %rd413, %rd14;
+	mov.u32 	%r3968, 0;
+	mov.u32 	%r3965, %r3968;
+	@%p1 bra 	$L__BB1_18;
+
+	setp.lt.s32 	%p18, %r3969, %r21;
+	selp.b64 	%rd416, %rd416, %rd19, %p18;
+	selp.b32 	%r3965, 0, %r3970, %p18;
+	selp.b32 	%r248, 0, %r21, %p18;
+	sub.s32 	%r3969, %r3969, %r248;
+	selp.b32 	%r3970, %r3970, %r219, %p18;
+
+$L__BB1_18:
+	setp.eq.s32 	%p19, %r3965, 0;
+	@%p19 bra 	$L__BB1_22;
+
+	mov.u32 	%r3968, %r3965;
+	@%p2 bra 	$L__BB1_22;
+
+	add.s32 	%r250, %r3970, 15;
+	shr.s32 	%r45, %r250, 4;
+	setp.lt.s32 	%p20, %r3969, %r45;
+	mov.u32 	%r3968, %r3965;
+	@%p20 bra 	$L__BB1_22;
+
+	sub.s32 	%r3969, %r3969, %r45;
+	add.s32 	%r3968, %r3970, %r3965;
+	mov.u64 	%rd416, %rd91;
+	mov.u32 	%r3970, %r220;
+
+$L__BB1_22:
+	mad.lo.s32 	%r51, %r3969, %r22, %r20;
+	add.s32 	%r251, %r3970, -1;
+	min.s32 	%r252, %r51, %r251;
+	cvt.u64.u32 	%rd111, %r252;
+	mul.lo.s64 	%rd24, %rd111, %rd6;
+	@%p12 bra 	$L__BB1_24;
+
+	add.s64 	%rd427, %rd19, %rd24;
+	bra.uni 	$L__BB1_25;
+
+$L__BB1_24:
+	add.s32 	%r253, %r51, 8;
+	min.s32 	%r255, %r253, %r251;
+	cvt.u64.u32 	%rd112, %r255;
+	mul.lo.s64 	%rd113, %rd112, %rd6;
+	add.s64 	%rd427, %rd416, %rd113;
+
+$L__BB1_25:
+	add.s32 	%r3985, %r51, %r3968;
+	sub.s32 	%r3986, %r3970, %r51;
+	add.s64 	%rd426, %rd416, %rd24;
+	bra.uni 	$L__BB1_45;
+
+$L__BB1_34:
+	add.s32 	%r262, %r66, 8;
+	min.s32 	%r264, %r262, %r260;
+	cvt.u64.u32 	%rd115, %r264;
+	mul.lo.s64 	%rd116, %rd115, %rd6;
+	add.s64 	%rd425, %rd419, %rd116;
+
+$L__BB1_35:
+	add.s32 	%r3983, %r66, %r3974;
+	sub.s32 	%r3984, %r3976, %r66;
+	add.s32 	%r3981, %r19, 1;
+	add.s64 	%rd424, %rd419, %rd34;
+	mov.u32 	%r3980, 0;
+	mov.u32 	%r3977, %r3980;
+	@%p1 bra 	$L__BB1_37;
+
+	setp.lt.s32 	%p26, %r3981, %r21;
+	selp.b64 	%rd422, %rd422, %rd90, %p26;
+	selp.b32 	%r3977, 0, %r3970, %p26;
+	selp.b32 	%r266, 0, %r21, %p26;
+	sub.s32 	%r3981, %r3981, %r266;
+	selp.b32 	%r3970, %r3970, %r219, %p26;
+
+$L__BB1_37:
+	setp.eq.s32 	%p27, %r3977, 0;
+	@%p27 bra 	$L__BB1_41;
+
+	mov.u32 	%r3980, %r3977;
+	@%p2 bra 	$L__BB1_41;
+
+	add.s32 	%r268, %r3970, 15;
+	shr.s32 	%r76, %r268, 4;
+	setp.lt.s32 	%p28, %r3981, %r76;
+	mov.u32 	%r3980, %r3977;
+	@%p28 bra 	$L__BB1_41;
+
+	sub.s32 	%r3981, %r3981, %r76;
+	add.s32 	%r3980, %r3970, %r3977;
+	mov.u64 	%rd422, %rd91;
+	mov.u32 	%r3970, %r220;
+
+$L__BB1_41:
+	mad.lo.s32 	%r82, %r3981, %r22, %r20;
+	add.s32 	%r269, %r3970, -1;
+	min.s32 	%r270, %r82, %r269;
+	cvt.u64.u32 	%rd117, %r270;
+	mul.lo.s64 	%rd42, %rd117, %rd6;
+	@%p12 bra 	$L__BB1_43;
+
+	add.s64 	%rd427, %rd90, %rd42;
+	bra.uni 	$L__BB1_44;
+
+$L__BB1_43:
+	add.s32 	%r271, %r82, 8;
+	min.s32 	%r273, %r271, %r269;
+	cvt.u64.u32 	%rd118, %r273;
+	mul.lo.s64 	%rd119, %rd118, %rd6;
+	add.s64 	%rd427, %rd422, %rd119;
+
+$L__BB1_44:
+	add.s32 	%r3985, %r82, %r3980;
+	sub.s32 	%r3986, %r3970, %r82;
+	add.s64 	%rd426, %rd422, %rd42;
+
+$L__BB1_45:
+	add.s32 	%r274, %r221, 255;
+	shr.u32 	%r275, %r274, 8;
+	mov.u32 	%r276, %ctaid.z;
+	mul.lo.s32 	%r277, %r275, %r276;
+	mov.u32 	%r278, %nctaid.z;
+	div.u32 	%r3988, %r277, %r278;
+	add.s32 	%r279, %r277, %r275;
+	div.u32 	%r90, %r279, %r278;
+	setp.le.u32 	%p30, %r90, %r3988;
+	@%p30 bra 	$L__BB1_54;
+
+	and.b32  	%r282, %r3988, 1;
+	bfi.b32 	%r283, %r3987, %r282, 1, 31;
+	shl.b32 	%r284, %r3, 4;
+	and.b32  	%r285, %r284, 48;
+	mul.lo.s32 	%r91, %r3988, 136;
+	mov.u32 	%r286, 136;
+	add.s32 	%r92, %r91, %r285;
+	mad.lo.s32 	%r93, %r20, 160, %r285;
+	sub.s32 	%r94, %r286, %r285;
+	mul.lo.s32 	%r95, %r283, 5120;
+	cvt.u32.u64 	%r287, %rd424;
+	add.s32 	%r288, %r91, %r287;
+	and.b32  	%r96, %r288, 31;
+	sub.s32 	%r289, %r92, %r96;
+	cvt.s64.s32 	%rd122, %r289;
+	add.s32 	%r290, %r93, %r95;
+	add.s32 	%r97, %r290, 32768;
+	mov.u64 	%rd123, shared;
+	cvt.u32.u64 	%r291, %rd123;
+	add.s32 	%r280, %r97, %r291;
+	cvta.to.global.u64 	%rd124, %rd424;
+	add.s64 	%rd120, %rd124, %rd122;
+	// begin inline asm
+	cp.async.cg.shared.global [%r280], [%rd120], 16;
+	// end inline asm
+	add.s32 	%r281, %r280, 64;
+	add.s64 	%rd121, %rd120, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r281], [%rd121], 16;
+	// end inline asm
+	or.b32  	%r98, %r285, 128;
+	setp.gt.u32 	%p31, %r98, 159;
+	@%p31 bra 	$L__BB1_48;
+
+	add.s32 	%r294, %r94, %r96;
+	add.s32 	%r295, %r294, -128;
+	min.s32 	%r296, %r295, 16;
+	max.s32 	%r293, %r296, 0;
+	add.s64 	%rd125, %rd120, 128;
+	add.s32 	%r292, %r280, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r292], [%rd125], 16, %r293;
+	// end inline asm
+
+$L__BB1_48:
+	cvt.u32.u64 	%r301, %rd425;
+	add.s32 	%r302, %r91, %r301;
+	and.b32  	%r99, %r302, 31;
+	sub.s32 	%r303, %r92, %r99;
+	cvt.s64.s32 	%rd129, %r303;
+	add.s32 	%r100, %r290, 34048;
+	add.s32 	%r299, %r100, %r291;
+	cvta.to.global.u64 	%rd131, %rd425;
+	add.s64 	%rd127, %rd131, %rd129;
+	// begin inline asm
+	cp.async.cg.shared.global [%r299], [%rd127], 16;
+	// end inline asm
+	add.s32 	%r300, %r299, 64;
+	add.s64 	%rd128, %rd127, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r300], [%rd128], 16;
+	// end inline asm
+	@%p31 bra 	$L__BB1_50;
+
+	add.s32 	%r308, %r94, %r99;
+	add.s32 	%r309, %r308, -128;
+	min.s32 	%r310, %r309, 16;
+	max.s32 	%r307, %r310, 0;
+	add.s64 	%rd132, %rd127, 128;
+	add.s32 	%r306, %r299, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r306], [%rd132], 16, %r307;
+	// end inline asm
+
+$L__BB1_50:
+	cvt.u32.u64 	%r315, %rd426;
+	add.s32 	%r316, %r91, %r315;
+	and.b32  	%r101, %r316, 31;
+	sub.s32 	%r317, %r92, %r101;
+	cvt.s64.s32 	%rd136, %r317;
+	add.s32 	%r102, %r95, 35328;
+	add.s32 	%r103, %r93, %r102;
+	add.s32 	%r313, %r103, %r291;
+	cvta.to.global.u64 	%rd138, %rd426;
+	add.s64 	%rd134, %rd138, %rd136;
+	// begin inline asm
+	cp.async.cg.shared.global [%r313], [%rd134], 16;
+	// end inline asm
+	add.s32 	%r314, %r313, 64;
+	add.s64 	%rd135, %rd134, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r314], [%rd135], 16;
+	// end inline asm
+	@%p31 bra 	$L__BB1_52;
+
+	add.s32 	%r321, %r94, %r101;
+	add.s32 	%r322, %r321, -128;
+	min.s32 	%r323, %r322, 16;
+	max.s32 	%r320, %r323, 0;
+	add.s64 	%rd139, %rd134, 128;
+	add.s32 	%r319, %r313, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r319], [%rd139], 16, %r320;
+	// end inline asm
+
+$L__BB1_52:
+	cvt.u32.u64 	%r328, %rd427;
+	add.s32 	%r329, %r91, %r328;
+	and.b32  	%r330, %r329, 31;
+	sub.s32 	%r331, %r92, %r330;
+	cvt.s64.s32 	%rd143, %r331;
+	add.s32 	%r104, %r103, 1280;
+	add.s32 	%r105, %r94, %r330;
+	add.s32 	%r326, %r104, %r291;
+	cvta.to.global.u64 	%rd145, %rd427;
+	add.s64 	%rd141, %rd145, %rd143;
+	// begin inline asm
+	cp.async.cg.shared.global [%r326], [%rd141], 16;
+	// end inline asm
+	add.s32 	%r327, %r326, 64;
+	add.s64 	%rd142, %rd141, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r327], [%rd142], 16;
+	// end inline asm
+	@%p31 bra 	$L__BB1_54;
+
+	add.s32 	%r336, %r105, -128;
+	min.s32 	%r337, %r336, 16;
+	max.s32 	%r335, %r337, 0;
+	add.s64 	%rd146, %rd141, 128;
+	add.s32 	%r334, %r326, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r334], [%rd146], 16, %r335;
+	// end inline asm
+
+$L__BB1_54:
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	setp.gt.u32 	%p36, %r3, 1023;
+	or.pred  	%p37, %p30, %p36;
+	@%p37 bra 	$L__BB1_60;
+
+	add.s32 	%r107, %r3958, -1;
+	shl.b32 	%r340, %r5, 3;
+	shl.b32 	%r341, %r3988, 8;
+	or.b32  	%r108, %r341, %r340;
+	shl.b32 	%r342, %r3988, 14;
+	and.b32  	%r343, %r342, 16384;
+	mov.u64 	%rd148, shared;
+	cvt.u32.u64 	%r344, %rd148;
+	add.s32 	%r109, %r343, %r344;
+	cvta.to.global.u64 	%rd56, %rd92;
+	add.s32 	%r345, %r3987, %r18;
+	and.b32  	%r346, %r3, 32;
+	shr.u32 	%r347, %r346, 5;
+	cvt.u16.u32 	%rs9, %r347;
+	mul.wide.u16 	%r348, %rs9, 4;
+	xor.b32  	%r349, %r348, %r5;
+	shl.b32 	%r110, %r349, 4;
+	cvt.u16.u32 	%rs10, %r345;
+	and.b16  	%rs11, %rs10, 1;
+	mul.wide.u16 	%r350, %rs11, 4;
+	xor.b32  	%r351, %r350, %r5;
+	shl.b32 	%r111, %r351, 4;
+
+$L__BB1_56:
+	.pragma "nounroll";
+	add.s32 	%r353, %r3987, %r3957;
+	min.u32 	%r354, %r353, %r107;
+	mad.lo.s32 	%r355, %r354, %r222, %r108;
+	shl.b32 	%r356, %r3987, 9;
+	add.s32 	%r357, %r109, %r356;
+	add.s32 	%r352, %r357, %r110;
+	mul.wide.u32 	%rd150, %r355, 2;
+	add.s64 	%rd149, %rd56, %rd150;
+	// begin inline asm
+	cp.async.cg.shared.global [%r352], [%rd149], 16;
+	// end inline asm
+	add.s32 	%r113, %r3987, %r18;
+	setp.gt.u32 	%p38, %r113, 31;
+	@%p38 bra 	$L__BB1_60;
+
+	add.s32 	%r359, %r113, %r3957;
+	min.u32 	%r360, %r359, %r107;
+	mad.lo.s32 	%r361, %r360, %r222, %r108;
+	shl.b32 	%r362, %r113, 9;
+	add.s32 	%r363, %r109, %r362;
+	add.s32 	%r358, %r363, %r111;
+	mul.wide.u32 	%rd152, %r361, 2;
+	add.s64 	%rd151, %rd56, %rd152;
+	// begin inline asm
+	cp.async.cg.shared.global [%r358], [%rd151], 16;
+	// end inline asm
+	add.s32 	%r114, %r113, %r18;
+	setp.gt.u32 	%p39, %r114, 31;
+	@%p39 bra 	$L__BB1_60;
+
+	add.s32 	%r365, %r114, %r3957;
+	min.u32 	%r366, %r365, %r107;
+	mad.lo.s32 	%r367, %r366, %r222, %r108;
+	shl.b32 	%r368, %r114, 9;
+	add.s32 	%r369, %r109, %r368;
+	add.s32 	%r364, %r369, %r110;
+	mul.wide.u32 	%rd154, %r367, 2;
+	add.s64 	%rd153, %rd56, %rd154;
+	// begin inline asm
+	cp.async.cg.shared.global [%r364], [%rd153], 16;
+	// end inline asm
+	add.s32 	%r115, %r114, %r18;
+	setp.gt.u32 	%p40, %r115, 31;
+	@%p40 bra 	$L__BB1_60;
+
+	add.s32 	%r371, %r115, %r3957;
+	min.u32 	%r372, %r371, %r107;
+	mad.lo.s32 	%r373, %r372, %r222, %r108;
+	shl.b32 	%r374, %r115, 9;
+	add.s32 	%r375, %r109, %r374;
+	add.s32 	%r370, %r375, %r111;
+	mul.wide.u32 	%rd156, %r373, 2;
+	add.s64 	%rd155, %rd56, %rd156;
+	// begin inline asm
+	cp.async.cg.shared.global [%r370], [%rd155], 16;
+	// end inline asm
+	add.s32 	%r3987, %r115, %r18;
+	setp.lt.u32 	%p41, %r3987, 32;
+	@%p41 bra 	$L__BB1_56;
+
+$L__BB1_60:
+	setp.gt.u32 	%p42, %r90, %r3988;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	@%p27 bra 	$L__BB1_34;
-	bra.uni 	$L__BB1_33;
+	@%p42 bra 	$L__BB1_62;
+	bra.uni 	$L__BB1_61;
 
-$L__BB1_34:
-	cvta.to.global.u64 	%rd34, %rd60;
-	cvt.u32.u64 	%r75, %rd314;
-	cvta.to.global.u64 	%rd35, %rd314;
-	cvt.u32.u64 	%r76, %rd315;
-	cvt.u32.u64 	%r77, %rd316;
-	cvt.u32.u64 	%r78, %rd317;
-	cvta.to.global.u64 	%rd36, %rd315;
-	cvta.to.global.u64 	%rd37, %rd316;
-	cvta.to.global.u64 	%rd38, %rd317;
-	mov.f32 	%f252, 0f00000000;
-	mov.f32 	%f251, %f252;
-	mov.f32 	%f250, %f252;
-	mov.f32 	%f249, %f252;
-	mov.f32 	%f220, %f252;
-	mov.f32 	%f219, %f252;
-	mov.f32 	%f218, %f252;
-	mov.f32 	%f217, %f252;
-	mov.f32 	%f308, %f252;
-	mov.f32 	%f307, %f252;
-	mov.f32 	%f306, %f252;
-	mov.f32 	%f305, %f252;
-	mov.f32 	%f276, %f252;
-	mov.f32 	%f275, %f252;
-	mov.f32 	%f274, %f252;
-	mov.f32 	%f273, %f252;
-	mov.f32 	%f244, %f252;
-	mov.f32 	%f243, %f252;
-	mov.f32 	%f242, %f252;
-	mov.f32 	%f241, %f252;
-	mov.f32 	%f212, %f252;
-	mov.f32 	%f211, %f252;
-	mov.f32 	%f210, %f252;
-	mov.f32 	%f209, %f252;
-	mov.f32 	%f281, %f252;
-	mov.f32 	%f282, %f252;
-	mov.f32 	%f283, %f252;
-	mov.f32 	%f284, %f252;
-	mov.f32 	%f313, %f252;
-	mov.f32 	%f314, %f252;
-	mov.f32 	%f315, %f252;
-	mov.f32 	%f316, %f252;
+$L__BB1_62:
+	cvta.to.global.u64 	%rd57, %rd92;
+	cvt.u32.u64 	%r117, %rd424;
+	cvta.to.global.u64 	%rd58, %rd424;
+	cvt.u32.u64 	%r118, %rd425;
+	cvt.u32.u64 	%r119, %rd426;
+	cvt.u32.u64 	%r120, %rd427;
+	cvta.to.global.u64 	%rd59, %rd425;
+	cvta.to.global.u64 	%rd60, %rd426;
+	cvta.to.global.u64 	%rd61, %rd427;
+	mov.f32 	%f260, 0f00000000;
+	mov.f32 	%f259, %f260;
+	mov.f32 	%f258, %f260;
+	mov.f32 	%f257, %f260;
+	mov.f32 	%f228, %f260;
+	mov.f32 	%f227, %f260;
+	mov.f32 	%f226, %f260;
+	mov.f32 	%f225, %f260;
+	mov.f32 	%f316, %f260;
+	mov.f32 	%f315, %f260;
+	mov.f32 	%f314, %f260;
+	mov.f32 	%f313, %f260;
+	mov.f32 	%f284, %f260;
+	mov.f32 	%f283, %f260;
+	mov.f32 	%f282, %f260;
+	mov.f32 	%f281, %f260;
+	mov.f32 	%f252, %f260;
+	mov.f32 	%f251, %f260;
+	mov.f32 	%f250, %f260;
+	mov.f32 	%f249, %f260;
+	mov.f32 	%f220, %f260;
+	mov.f32 	%f219, %f260;
+	mov.f32 	%f218, %f260;
+	mov.f32 	%f217, %f260;
+	mov.f32 	%f289, %f260;
+	mov.f32 	%f290, %f260;
+	mov.f32 	%f291, %f260;
+	mov.f32 	%f292, %f260;
+	mov.f32 	%f321, %f260;
+	mov.f32 	%f322, %f260;
+	mov.f32 	%f323, %f260;
+	mov.f32 	%f324, %f260;
 
-$L__BB1_35:
+$L__BB1_63:
 	.pragma "nounroll";
-	mov.u32 	%r79, %r3894;
+	mov.u32 	%r121, %r3988;
 	// begin inline asm
 	cp.async.wait_group 0;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r3894, %r79, 1;
-	setp.le.u32 	%p28, %r47, %r3894;
-	@%p28 bra 	$L__BB1_50;
+	add.s32 	%r3988, %r121, 1;
+	setp.le.u32 	%p43, %r90, %r3988;
+	@%p43 bra 	$L__BB1_78;
 
-	shl.b32 	%r320, %r6, 4;
-	and.b32  	%r321, %r320, 48;
-	or.b32  	%r322, %r321, 128;
-	setp.gt.u32 	%p29, %r322, 159;
-	add.s32 	%r323, %r79, 1;
-	and.b32  	%r324, %r323, 1;
-	shr.u32 	%r3895, %r6, 5;
-	bfi.b32 	%r326, %r3895, %r324, 1, 31;
-	mul.lo.s32 	%r327, %r323, 136;
-	mov.u32 	%r328, 136;
-	mul.lo.s32 	%r80, %r326, 5120;
-	add.s32 	%r329, %r327, %r75;
-	and.b32  	%r330, %r329, 31;
-	add.s32 	%r331, %r327, %r321;
-	sub.s32 	%r332, %r331, %r330;
-	cvt.s64.s32 	%rd115, %r332;
-	mad.lo.s32 	%r335, %r12, 160, %r321;
-	add.s32 	%r336, %r335, %r80;
-	add.s32 	%r81, %r336, 32768;
-	sub.s32 	%r337, %r328, %r321;
-	add.s32 	%r82, %r337, %r330;
-	mov.u64 	%rd116, shared;
-	cvt.u32.u64 	%r338, %rd116;
-	add.s32 	%r317, %r81, %r338;
-	add.s64 	%rd113, %rd35, %rd115;
+	shl.b32 	%r380, %r3, 4;
+	and.b32  	%r381, %r380, 48;
+	or.b32  	%r382, %r381, 128;
+	setp.gt.u32 	%p44, %r382, 159;
+	add.s32 	%r383, %r121, 1;
+	and.b32  	%r384, %r383, 1;
+	shr.u32 	%r3989, %r3, 5;
+	bfi.b32 	%r386, %r3989, %r384, 1, 31;
+	mul.lo.s32 	%r387, %r383, 136;
+	mov.u32 	%r388, 136;
+	mul.lo.s32 	%r122, %r386, 5120;
+	add.s32 	%r389, %r387, %r117;
+	and.b32  	%r390, %r389, 31;
+	add.s32 	%r391, %r387, %r381;
+	sub.s32 	%r392, %r391, %r390;
+	cvt.s64.s32 	%rd159, %r392;
+	mad.lo.s32 	%r395, %r20, 160, %r381;
+	add.s32 	%r396, %r395, %r122;
+	add.s32 	%r123, %r396, 32768;
+	sub.s32 	%r397, %r388, %r381;
+	add.s32 	%r124, %r397, %r390;
+	mov.u64 	%rd160, shared;
+	cvt.u32.u64 	%r398, %rd160;
+	add.s32 	%r377, %r123, %r398;
+	add.s64 	%rd157, %rd58, %rd159;
 	// begin inline asm
-	cp.async.cg.shared.global [%r317], [%rd113], 16;
+	cp.async.cg.shared.global [%r377], [%rd157], 16;
 	// end inline asm
-	add.s32 	%r318, %r317, 64;
-	add.s64 	%rd114, %rd113, 64;
+	add.s32 	%r378, %r377, 64;
+	add.s64 	%rd158, %rd157, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r318], [%rd114], 16;
+	cp.async.cg.shared.global [%r378], [%rd158], 16;
 	// end inline asm
-	@%p29 bra 	$L__BB1_38;
+	@%p44 bra 	$L__BB1_66;
 
-	add.s32 	%r341, %r82, -128;
-	min.s32 	%r342, %r341, 16;
-	max.s32 	%r340, %r342, 0;
-	add.s64 	%rd117, %rd113, 128;
-	add.s32 	%r339, %r317, 128;
+	add.s32 	%r401, %r124, -128;
+	min.s32 	%r402, %r401, 16;
+	max.s32 	%r400, %r402, 0;
+	add.s64 	%rd161, %rd157, 128;
+	add.s32 	%r399, %r377, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r339], [%rd117], 16, %r340;
-	// end inline asm
-
-$L__BB1_38:
-	mad.lo.s32 	%r351, %r79, 136, 136;
-	add.s32 	%r353, %r351, %r76;
-	and.b32  	%r354, %r353, 31;
-	add.s32 	%r355, %r351, %r321;
-	sub.s32 	%r356, %r355, %r354;
-	cvt.s64.s32 	%rd121, %r356;
-	add.s32 	%r83, %r336, 34048;
-	add.s32 	%r84, %r337, %r354;
-	add.s32 	%r345, %r83, %r338;
-	add.s64 	%rd119, %rd36, %rd121;
-	// begin inline asm
-	cp.async.cg.shared.global [%r345], [%rd119], 16;
-	// end inline asm
-	add.s32 	%r346, %r345, 64;
-	add.s64 	%rd120, %rd119, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r346], [%rd120], 16;
-	// end inline asm
-	@%p29 bra 	$L__BB1_40;
-
-	add.s32 	%r365, %r84, -128;
-	min.s32 	%r366, %r365, 16;
-	max.s32 	%r364, %r366, 0;
-	add.s64 	%rd123, %rd119, 128;
-	add.s32 	%r363, %r345, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r363], [%rd123], 16, %r364;
+	cp.async.cg.shared.global [%r399], [%rd161], 16, %r400;
 	// end inline asm
 
-$L__BB1_40:
-	mov.u32 	%r376, 136;
-	add.s32 	%r377, %r351, %r77;
-	and.b32  	%r378, %r377, 31;
-	sub.s32 	%r380, %r355, %r378;
-	cvt.s64.s32 	%rd127, %r380;
-	add.s32 	%r85, %r80, 35328;
-	add.s32 	%r86, %r335, %r85;
-	sub.s32 	%r384, %r376, %r321;
-	add.s32 	%r87, %r384, %r378;
-	add.s32 	%r369, %r86, %r338;
-	add.s64 	%rd125, %rd37, %rd127;
+$L__BB1_66:
+	mad.lo.s32 	%r411, %r121, 136, 136;
+	add.s32 	%r413, %r411, %r118;
+	and.b32  	%r414, %r413, 31;
+	add.s32 	%r415, %r411, %r381;
+	sub.s32 	%r416, %r415, %r414;
+	cvt.s64.s32 	%rd165, %r416;
+	add.s32 	%r125, %r396, 34048;
+	add.s32 	%r126, %r397, %r414;
+	add.s32 	%r405, %r125, %r398;
+	add.s64 	%rd163, %rd59, %rd165;
 	// begin inline asm
-	cp.async.cg.shared.global [%r369], [%rd125], 16;
+	cp.async.cg.shared.global [%r405], [%rd163], 16;
 	// end inline asm
-	add.s32 	%r370, %r369, 64;
-	add.s64 	%rd126, %rd125, 64;
+	add.s32 	%r406, %r405, 64;
+	add.s64 	%rd164, %rd163, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r370], [%rd126], 16;
+	cp.async.cg.shared.global [%r406], [%rd164], 16;
 	// end inline asm
-	@%p29 bra 	$L__BB1_42;
+	@%p44 bra 	$L__BB1_68;
 
-	add.s32 	%r388, %r87, -128;
-	min.s32 	%r389, %r388, 16;
-	max.s32 	%r387, %r389, 0;
-	add.s64 	%rd129, %rd125, 128;
-	add.s32 	%r386, %r369, 128;
+	add.s32 	%r425, %r126, -128;
+	min.s32 	%r426, %r425, 16;
+	max.s32 	%r424, %r426, 0;
+	add.s64 	%rd167, %rd163, 128;
+	add.s32 	%r423, %r405, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r386], [%rd129], 16, %r387;
-	// end inline asm
-
-$L__BB1_42:
-	add.s32 	%r400, %r351, %r78;
-	and.b32  	%r401, %r400, 31;
-	sub.s32 	%r403, %r355, %r401;
-	cvt.s64.s32 	%rd133, %r403;
-	add.s32 	%r88, %r86, 1280;
-	add.s32 	%r89, %r384, %r401;
-	add.s32 	%r392, %r88, %r338;
-	add.s64 	%rd131, %rd38, %rd133;
-	// begin inline asm
-	cp.async.cg.shared.global [%r392], [%rd131], 16;
-	// end inline asm
-	add.s32 	%r393, %r392, 64;
-	add.s64 	%rd132, %rd131, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r393], [%rd132], 16;
-	// end inline asm
-	@%p29 bra 	$L__BB1_44;
-
-	add.s32 	%r412, %r89, -128;
-	min.s32 	%r413, %r412, 16;
-	max.s32 	%r411, %r413, 0;
-	add.s64 	%rd135, %rd131, 128;
-	add.s32 	%r410, %r392, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r410], [%rd135], 16, %r411;
+	cp.async.cg.shared.global [%r423], [%rd167], 16, %r424;
 	// end inline asm
 
-$L__BB1_44:
-	@%p21 bra 	$L__BB1_50;
+$L__BB1_68:
+	mov.u32 	%r436, 136;
+	add.s32 	%r437, %r411, %r119;
+	and.b32  	%r438, %r437, 31;
+	sub.s32 	%r440, %r415, %r438;
+	cvt.s64.s32 	%rd171, %r440;
+	add.s32 	%r127, %r122, 35328;
+	add.s32 	%r128, %r395, %r127;
+	sub.s32 	%r444, %r436, %r381;
+	add.s32 	%r129, %r444, %r438;
+	add.s32 	%r429, %r128, %r398;
+	add.s64 	%rd169, %rd60, %rd171;
+	// begin inline asm
+	cp.async.cg.shared.global [%r429], [%rd169], 16;
+	// end inline asm
+	add.s32 	%r430, %r429, 64;
+	add.s64 	%rd170, %rd169, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r430], [%rd170], 16;
+	// end inline asm
+	@%p44 bra 	$L__BB1_70;
 
-$L__BB1_46:
+	add.s32 	%r448, %r129, -128;
+	min.s32 	%r449, %r448, 16;
+	max.s32 	%r447, %r449, 0;
+	add.s64 	%rd173, %rd169, 128;
+	add.s32 	%r446, %r429, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r446], [%rd173], 16, %r447;
+	// end inline asm
+
+$L__BB1_70:
+	add.s32 	%r460, %r411, %r120;
+	and.b32  	%r461, %r460, 31;
+	sub.s32 	%r463, %r415, %r461;
+	cvt.s64.s32 	%rd177, %r463;
+	add.s32 	%r130, %r128, 1280;
+	add.s32 	%r131, %r444, %r461;
+	add.s32 	%r452, %r130, %r398;
+	add.s64 	%rd175, %rd61, %rd177;
+	// begin inline asm
+	cp.async.cg.shared.global [%r452], [%rd175], 16;
+	// end inline asm
+	add.s32 	%r453, %r452, 64;
+	add.s64 	%rd176, %rd175, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r453], [%rd176], 16;
+	// end inline asm
+	@%p44 bra 	$L__BB1_72;
+
+	add.s32 	%r472, %r131, -128;
+	min.s32 	%r473, %r472, 16;
+	max.s32 	%r471, %r473, 0;
+	add.s64 	%rd179, %rd175, 128;
+	add.s32 	%r470, %r452, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r470], [%rd179], 16, %r471;
+	// end inline asm
+
+$L__BB1_72:
+	@%p36 bra 	$L__BB1_78;
+
+$L__BB1_74:
 	.pragma "nounroll";
-	add.s32 	%r421, %r3895, %r9;
-	add.s32 	%r422, %r180, -1;
-	min.u32 	%r423, %r421, %r422;
-	shl.b32 	%r425, %r323, 8;
-	shl.b32 	%r428, %r6, 3;
-	and.b32  	%r429, %r428, 248;
-	or.b32  	%r430, %r425, %r429;
-	mad.lo.s32 	%r431, %r423, %r179, %r430;
-	shl.b32 	%r432, %r323, 14;
-	and.b32  	%r433, %r432, 16384;
-	add.s32 	%r435, %r433, %r338;
-	shl.b32 	%r436, %r3895, 9;
-	add.s32 	%r437, %r435, %r436;
-	and.b32  	%r438, %r6, 32;
-	shr.u32 	%r439, %r438, 5;
-	cvt.u16.u32 	%rs4, %r439;
-	mul.wide.u16 	%r440, %rs4, 4;
-	xor.b32  	%r441, %r440, %r8;
-	shl.b32 	%r442, %r441, 4;
-	add.s32 	%r418, %r437, %r442;
-	mul.wide.u32 	%rd139, %r431, 2;
-	add.s64 	%rd137, %rd34, %rd139;
+	add.s32 	%r479, %r3958, -1;
+	add.s32 	%r480, %r3989, %r3957;
+	min.u32 	%r481, %r480, %r479;
+	shl.b32 	%r483, %r383, 8;
+	shl.b32 	%r486, %r3, 3;
+	and.b32  	%r487, %r486, 248;
+	or.b32  	%r488, %r483, %r487;
+	mad.lo.s32 	%r489, %r481, %r222, %r488;
+	shl.b32 	%r490, %r383, 14;
+	and.b32  	%r491, %r490, 16384;
+	add.s32 	%r493, %r491, %r398;
+	shl.b32 	%r494, %r3989, 9;
+	add.s32 	%r495, %r493, %r494;
+	and.b32  	%r496, %r3, 32;
+	shr.u32 	%r497, %r496, 5;
+	cvt.u16.u32 	%rs12, %r497;
+	mul.wide.u16 	%r498, %rs12, 4;
+	xor.b32  	%r499, %r498, %r5;
+	shl.b32 	%r500, %r499, 4;
+	add.s32 	%r478, %r495, %r500;
+	mul.wide.u32 	%rd183, %r489, 2;
+	add.s64 	%rd181, %rd57, %rd183;
 	// begin inline asm
-	cp.async.cg.shared.global [%r418], [%rd137], 16;
+	cp.async.cg.shared.global [%r478], [%rd181], 16;
 	// end inline asm
-	add.s32 	%r92, %r3895, %r10;
-	setp.gt.u32 	%p34, %r92, 31;
-	@%p34 bra 	$L__BB1_50;
+	add.s32 	%r134, %r3989, %r18;
+	setp.gt.u32 	%p49, %r134, 31;
+	@%p49 bra 	$L__BB1_78;
 
-	add.s32 	%r448, %r92, %r9;
-	min.u32 	%r450, %r448, %r422;
-	mad.lo.s32 	%r458, %r450, %r179, %r430;
-	shl.b32 	%r463, %r92, 9;
-	add.s32 	%r464, %r435, %r463;
-	shr.u32 	%r465, %r6, 5;
-	add.s32 	%r468, %r465, %r10;
-	cvt.u16.u32 	%rs5, %r468;
-	and.b16  	%rs6, %rs5, 1;
-	mul.wide.u16 	%r469, %rs6, 4;
-	xor.b32  	%r470, %r469, %r8;
-	shl.b32 	%r471, %r470, 4;
-	add.s32 	%r445, %r464, %r471;
-	mul.wide.u32 	%rd142, %r458, 2;
-	add.s64 	%rd140, %rd34, %rd142;
+	add.s32 	%r504, %r134, %r3957;
+	min.u32 	%r506, %r504, %r479;
+	mad.lo.s32 	%r514, %r506, %r222, %r488;
+	shl.b32 	%r519, %r134, 9;
+	add.s32 	%r520, %r493, %r519;
+	shr.u32 	%r521, %r3, 5;
+	add.s32 	%r524, %r521, %r18;
+	cvt.u16.u32 	%rs13, %r524;
+	and.b16  	%rs14, %rs13, 1;
+	mul.wide.u16 	%r525, %rs14, 4;
+	xor.b32  	%r526, %r525, %r5;
+	shl.b32 	%r527, %r526, 4;
+	add.s32 	%r503, %r520, %r527;
+	mul.wide.u32 	%rd186, %r514, 2;
+	add.s64 	%rd184, %rd57, %rd186;
 	// begin inline asm
-	cp.async.cg.shared.global [%r445], [%rd140], 16;
+	cp.async.cg.shared.global [%r503], [%rd184], 16;
 	// end inline asm
-	add.s32 	%r93, %r92, %r10;
-	setp.gt.u32 	%p35, %r93, 31;
-	@%p35 bra 	$L__BB1_50;
+	add.s32 	%r135, %r134, %r18;
+	setp.gt.u32 	%p50, %r135, 31;
+	@%p50 bra 	$L__BB1_78;
 
-	add.s32 	%r475, %r93, %r9;
-	min.u32 	%r477, %r475, %r422;
-	mad.lo.s32 	%r485, %r477, %r179, %r430;
-	shl.b32 	%r490, %r93, 9;
-	add.s32 	%r491, %r435, %r490;
-	add.s32 	%r472, %r491, %r442;
-	mul.wide.u32 	%rd145, %r485, 2;
-	add.s64 	%rd143, %rd34, %rd145;
+	add.s32 	%r529, %r135, %r3957;
+	min.u32 	%r531, %r529, %r479;
+	mad.lo.s32 	%r539, %r531, %r222, %r488;
+	shl.b32 	%r544, %r135, 9;
+	add.s32 	%r545, %r493, %r544;
+	add.s32 	%r528, %r545, %r500;
+	mul.wide.u32 	%rd189, %r539, 2;
+	add.s64 	%rd187, %rd57, %rd189;
 	// begin inline asm
-	cp.async.cg.shared.global [%r472], [%rd143], 16;
+	cp.async.cg.shared.global [%r528], [%rd187], 16;
 	// end inline asm
-	add.s32 	%r94, %r93, %r10;
-	setp.gt.u32 	%p36, %r94, 31;
-	@%p36 bra 	$L__BB1_50;
+	add.s32 	%r136, %r135, %r18;
+	setp.gt.u32 	%p51, %r136, 31;
+	@%p51 bra 	$L__BB1_78;
 
-	add.s32 	%r502, %r94, %r9;
-	min.u32 	%r504, %r502, %r422;
-	mad.lo.s32 	%r512, %r504, %r179, %r430;
-	shl.b32 	%r517, %r94, 9;
-	add.s32 	%r518, %r435, %r517;
-	add.s32 	%r499, %r518, %r471;
-	mul.wide.u32 	%rd148, %r512, 2;
-	add.s64 	%rd146, %rd34, %rd148;
+	add.s32 	%r554, %r136, %r3957;
+	min.u32 	%r556, %r554, %r479;
+	mad.lo.s32 	%r564, %r556, %r222, %r488;
+	shl.b32 	%r569, %r136, 9;
+	add.s32 	%r570, %r493, %r569;
+	add.s32 	%r553, %r570, %r527;
+	mul.wide.u32 	%rd192, %r564, 2;
+	add.s64 	%rd190, %rd57, %rd192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r499], [%rd146], 16;
+	cp.async.cg.shared.global [%r553], [%rd190], 16;
 	// end inline asm
-	add.s32 	%r3895, %r94, %r10;
-	setp.lt.u32 	%p37, %r3895, 32;
-	@%p37 bra 	$L__BB1_46;
+	add.s32 	%r3989, %r136, %r18;
+	setp.lt.u32 	%p52, %r3989, 32;
+	@%p52 bra 	$L__BB1_74;
 
-$L__BB1_50:
-	setp.gt.u32 	%p38, %r47, %r3894;
+$L__BB1_78:
+	setp.gt.u32 	%p53, %r90, %r3988;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r2607, %r6, 5;
-	and.b32  	%r2608, %r79, 1;
-	bfi.b32 	%r2609, %r2607, %r2608, 1, 31;
-	mul.lo.s32 	%r2610, %r2609, 5120;
-	mad.lo.s32 	%r2613, %r12, 160, %r2610;
-	add.s32 	%r2614, %r2613, 32768;
-	mul.lo.s32 	%r2615, %r79, 136;
-	add.s32 	%r2616, %r2615, %r75;
-	and.b32  	%r2617, %r2616, 31;
-	or.b32  	%r2618, %r2617, %r2614;
-	shl.b32 	%r2619, %r6, 3;
-	and.b32  	%r2620, %r2619, 8;
-	add.s32 	%r2621, %r2620, 8;
-	add.s32 	%r2622, %r2621, %r2618;
-	cvt.u64.u32 	%rd149, %r2622;
-	mov.u64 	%rd150, shared;
-	add.s64 	%rd151, %rd150, %rd149;
-	ld.shared.v2.u32 	{%r2623, %r2624}, [%rd151];
-	mov.u32 	%r2625, 0;
-	shl.b32 	%r2626, %r6, 1;
-	and.b32  	%r529, %r2626, 4;
-	// begin inline asm
-	shf.r.wrap.b32 %r526, %r2623, %r2623, %r529;
-	// end inline asm
-	and.b32  	%r2627, %r526, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r530, %r2624, %r2624, %r529;
-	// end inline asm
-	and.b32  	%r2628, %r530, 252645135;
-	shr.u32 	%r2629, %r2627, 4;
-	or.b32  	%r2630, %r2629, %r2627;
-	mov.u32 	%r2631, 17440;
-	prmt.b32 	%r2632, %r2630, %r2625, %r2631;
-	and.b32  	%r2633, %r2632, 30583;
-	mov.u32 	%r2634, 1986682191;
-	mov.u32 	%r2635, 1059919873;
-	prmt.b32 	%r2636, %r2635, %r2634, %r2633;
-	mov.u32 	%r2637, -237386315;
-	mov.u32 	%r2638, -1499886207;
-	prmt.b32 	%r2639, %r2638, %r2637, %r2633;
-	and.b32  	%r2640, %r2632, 34952;
-	shr.u32 	%r2641, %r2640, 1;
-	or.b32  	%r2642, %r2641, 12816;
-	prmt.b32 	%r2643, %r2636, %r2639, %r2642;
-	shr.u32 	%r2644, %r2628, 4;
-	or.b32  	%r2645, %r2644, %r2628;
-	prmt.b32 	%r2646, %r2645, %r2625, %r2631;
-	and.b32  	%r2647, %r2646, 30583;
-	prmt.b32 	%r2648, %r2635, %r2634, %r2647;
-	prmt.b32 	%r2649, %r2638, %r2637, %r2647;
-	and.b32  	%r2650, %r2646, 34952;
-	shr.u32 	%r2651, %r2650, 1;
-	or.b32  	%r2652, %r2651, 12816;
-	prmt.b32 	%r2653, %r2648, %r2649, %r2652;
-	add.s32 	%r2654, %r2618, 4;
-	cvt.u64.u32 	%rd152, %r2654;
-	add.s64 	%rd153, %rd150, %rd152;
-	ld.shared.u32 	%r2655, [%rd153];
-	and.b32  	%r2656, %r2655, 15;
-	add.s32 	%r2657, %r2618, 2;
-	cvt.u64.u32 	%rd154, %r2657;
-	add.s64 	%rd155, %rd150, %rd154;
-	ld.shared.u16 	%r2658, [%rd155];
-	shl.b32 	%r2659, %r2658, 4;
-	and.b32  	%r2660, %r2659, 48;
-	or.b32  	%r2661, %r2656, %r2660;
-	cvt.u64.u32 	%rd156, %r2618;
-	add.s64 	%rd157, %rd150, %rd156;
-	ld.shared.u16 	%r538, [%rd157];
-	mov.u32 	%r2662, 16704;
-	mov.u32 	%r2663, 1684300900;
-	prmt.b32 	%r535, %r2661, %r2663, %r2662;
-	mov.u32 	%r2479, 1679844384;
-	// begin inline asm
-	sub.rn.f16x2 %r534, %r535, %r2479;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r537, %r538, %r534;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r537; mov.b32 %r540, {a, a}; mov.b32 %r541, {b, b};}
-	// end inline asm
-	prmt.b32 	%r544, %r2643, %r2663, %r2662;
-	mov.u32 	%r2506, 1686135936;
-	// begin inline asm
-	sub.rn.f16x2 %r543, %r544, %r2506;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r546, %r543, %r540;
-	// end inline asm
-	mov.u32 	%r2664, 17218;
-	prmt.b32 	%r550, %r2643, %r2663, %r2664;
-	// begin inline asm
-	sub.rn.f16x2 %r549, %r550, %r2506;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r552, %r549, %r540;
-	// end inline asm
-	prmt.b32 	%r556, %r2653, %r2663, %r2662;
+	shr.u32 	%r2659, %r3, 5;
+	and.b32  	%r2660, %r121, 1;
+	bfi.b32 	%r2661, %r2659, %r2660, 1, 31;
+	mul.lo.s32 	%r2662, %r2661, 5120;
+	mad.lo.s32 	%r2665, %r20, 160, %r2662;
+	add.s32 	%r2666, %r2665, 32768;
+	mul.lo.s32 	%r2667, %r121, 136;
+	add.s32 	%r2668, %r2667, %r117;
+	and.b32  	%r2669, %r2668, 31;
+	or.b32  	%r2670, %r2669, %r2666;
+	shl.b32 	%r2671, %r3, 3;
+	and.b32  	%r2672, %r2671, 8;
+	add.s32 	%r2673, %r2672, 8;
+	add.s32 	%r2674, %r2673, %r2670;
+	cvt.u64.u32 	%rd193, %r2674;
+	mov.u64 	%rd194, shared;
+	add.s64 	%rd195, %rd194, %rd193;
+	ld.shared.v2.u32 	{%r2675, %r2676}, [%rd195];
+	mov.u32 	%r2677, 0;
+	shl.b32 	%r2678, %r3, 1;
+	and.b32  	%r581, %r2678, 4;
+	// begin inline asm
+	shf.r.wrap.b32 %r578, %r2675, %r2675, %r581;
+	// end inline asm
+	and.b32  	%r2679, %r578, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r582, %r2676, %r2676, %r581;
+	// end inline asm
+	and.b32  	%r2680, %r582, 252645135;
+	shr.u32 	%r2681, %r2679, 4;
+	or.b32  	%r2682, %r2681, %r2679;
+	mov.u32 	%r2683, 17440;
+	prmt.b32 	%r2684, %r2682, %r2677, %r2683;
+	and.b32  	%r2685, %r2684, 30583;
+	mov.u32 	%r2686, 1986682191;
+	mov.u32 	%r2687, 1059919873;
+	prmt.b32 	%r2688, %r2687, %r2686, %r2685;
+	mov.u32 	%r2689, -237386315;
+	mov.u32 	%r2690, -1499886207;
+	prmt.b32 	%r2691, %r2690, %r2689, %r2685;
+	and.b32  	%r2692, %r2684, 34952;
+	shr.u32 	%r2693, %r2692, 1;
+	or.b32  	%r2694, %r2693, 12816;
+	prmt.b32 	%r2695, %r2688, %r2691, %r2694;
+	shr.u32 	%r2696, %r2680, 4;
+	or.b32  	%r2697, %r2696, %r2680;
+	prmt.b32 	%r2698, %r2697, %r2677, %r2683;
+	and.b32  	%r2699, %r2698, 30583;
+	prmt.b32 	%r2700, %r2687, %r2686, %r2699;
+	prmt.b32 	%r2701, %r2690, %r2689, %r2699;
+	and.b32  	%r2702, %r2698, 34952;
+	shr.u32 	%r2703, %r2702, 1;
+	or.b32  	%r2704, %r2703, 12816;
+	prmt.b32 	%r2705, %r2700, %r2701, %r2704;
+	add.s32 	%r2706, %r2670, 4;
+	cvt.u64.u32 	%rd196, %r2706;
+	add.s64 	%rd197, %rd194, %rd196;
+	ld.shared.u32 	%r2707, [%rd197];
+	and.b32  	%r2708, %r2707, 15;
+	add.s32 	%r2709, %r2670, 2;
+	cvt.u64.u32 	%rd198, %r2709;
+	add.s64 	%rd199, %rd194, %rd198;
+	ld.shared.u16 	%r2710, [%rd199];
+	shl.b32 	%r2711, %r2710, 4;
+	and.b32  	%r2712, %r2711, 48;
+	or.b32  	%r2713, %r2708, %r2712;
+	cvt.u64.u32 	%rd200, %r2670;
+	add.s64 	%rd201, %rd194, %rd200;
+	ld.shared.u16 	%r590, [%rd201];
+	mov.u32 	%r2714, 16704;
+	mov.u32 	%r2715, 1684300900;
+	prmt.b32 	%r587, %r2713, %r2715, %r2714;
+	mov.u32 	%r2531, 1679844384;
+	// begin inline asm
+	sub.rn.f16x2 %r586, %r587, %r2531;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r589, %r590, %r586;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r589; mov.b32 %r592, {a, a}; mov.b32 %r593, {b, b};}
+	// end inline asm
+	prmt.b32 	%r596, %r2695, %r2715, %r2714;
+	mov.u32 	%r2558, 1686135936;
+	// begin inline asm
+	sub.rn.f16x2 %r595, %r596, %r2558;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r598, %r595, %r592;
+	// end inline asm
+	mov.u32 	%r2716, 17218;
+	prmt.b32 	%r602, %r2695, %r2715, %r2716;
+	// begin inline asm
+	sub.rn.f16x2 %r601, %r602, %r2558;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r604, %r601, %r592;
+	// end inline asm
+	prmt.b32 	%r608, %r2705, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r555, %r556, %r2506;
+	sub.rn.f16x2 %r607, %r608, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r558, %r555, %r540;
+	mul.rn.f16x2 %r610, %r607, %r592;
 	// end inline asm
-	prmt.b32 	%r562, %r2653, %r2663, %r2664;
+	prmt.b32 	%r614, %r2705, %r2715, %r2716;
 	// begin inline asm
-	sub.rn.f16x2 %r561, %r562, %r2506;
+	sub.rn.f16x2 %r613, %r614, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r564, %r561, %r540;
+	mul.rn.f16x2 %r616, %r613, %r592;
 	// end inline asm
-	add.s32 	%r2665, %r2615, %r76;
-	and.b32  	%r2666, %r2665, 31;
-	or.b32  	%r2667, %r2614, %r2666;
-	add.s32 	%r2668, %r2667, 1280;
-	add.s32 	%r2669, %r2621, %r2668;
-	cvt.u64.u32 	%rd158, %r2669;
-	add.s64 	%rd159, %rd150, %rd158;
-	ld.shared.v2.u32 	{%r2670, %r2671}, [%rd159];
+	add.s32 	%r2717, %r2667, %r118;
+	and.b32  	%r2718, %r2717, 31;
+	or.b32  	%r2719, %r2666, %r2718;
+	add.s32 	%r2720, %r2719, 1280;
+	add.s32 	%r2721, %r2673, %r2720;
+	cvt.u64.u32 	%rd202, %r2721;
+	add.s64 	%rd203, %rd194, %rd202;
+	ld.shared.v2.u32 	{%r2722, %r2723}, [%rd203];
 	// begin inline asm
-	shf.r.wrap.b32 %r567, %r2670, %r2670, %r529;
+	shf.r.wrap.b32 %r619, %r2722, %r2722, %r581;
 	// end inline asm
-	and.b32  	%r2672, %r567, 252645135;
+	and.b32  	%r2724, %r619, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r571, %r2671, %r2671, %r529;
+	shf.r.wrap.b32 %r623, %r2723, %r2723, %r581;
 	// end inline asm
-	and.b32  	%r2673, %r571, 252645135;
-	shr.u32 	%r2674, %r2672, 4;
-	or.b32  	%r2675, %r2674, %r2672;
-	prmt.b32 	%r2676, %r2675, %r2625, %r2631;
-	and.b32  	%r2677, %r2676, 30583;
-	prmt.b32 	%r2678, %r2635, %r2634, %r2677;
-	prmt.b32 	%r2679, %r2638, %r2637, %r2677;
-	and.b32  	%r2680, %r2676, 34952;
-	shr.u32 	%r2681, %r2680, 1;
-	or.b32  	%r2682, %r2681, 12816;
-	prmt.b32 	%r2683, %r2678, %r2679, %r2682;
-	shr.u32 	%r2684, %r2673, 4;
-	or.b32  	%r2685, %r2684, %r2673;
-	prmt.b32 	%r2686, %r2685, %r2625, %r2631;
-	and.b32  	%r2687, %r2686, 30583;
-	prmt.b32 	%r2688, %r2635, %r2634, %r2687;
-	prmt.b32 	%r2689, %r2638, %r2637, %r2687;
-	and.b32  	%r2690, %r2686, 34952;
-	shr.u32 	%r2691, %r2690, 1;
-	or.b32  	%r2692, %r2691, 12816;
-	prmt.b32 	%r2693, %r2688, %r2689, %r2692;
-	add.s32 	%r2694, %r2667, 1284;
-	cvt.u64.u32 	%rd160, %r2694;
-	add.s64 	%rd161, %rd150, %rd160;
-	ld.shared.u32 	%r2695, [%rd161];
-	and.b32  	%r2696, %r2695, 15;
-	add.s32 	%r2697, %r2667, 1282;
-	cvt.u64.u32 	%rd162, %r2697;
-	add.s64 	%rd163, %rd150, %rd162;
-	ld.shared.u16 	%r2698, [%rd163];
-	shl.b32 	%r2699, %r2698, 4;
-	and.b32  	%r2700, %r2699, 48;
-	or.b32  	%r2701, %r2696, %r2700;
-	cvt.u64.u32 	%rd164, %r2668;
-	add.s64 	%rd165, %rd150, %rd164;
-	ld.shared.u16 	%r579, [%rd165];
-	prmt.b32 	%r576, %r2701, %r2663, %r2662;
+	and.b32  	%r2725, %r623, 252645135;
+	shr.u32 	%r2726, %r2724, 4;
+	or.b32  	%r2727, %r2726, %r2724;
+	prmt.b32 	%r2728, %r2727, %r2677, %r2683;
+	and.b32  	%r2729, %r2728, 30583;
+	prmt.b32 	%r2730, %r2687, %r2686, %r2729;
+	prmt.b32 	%r2731, %r2690, %r2689, %r2729;
+	and.b32  	%r2732, %r2728, 34952;
+	shr.u32 	%r2733, %r2732, 1;
+	or.b32  	%r2734, %r2733, 12816;
+	prmt.b32 	%r2735, %r2730, %r2731, %r2734;
+	shr.u32 	%r2736, %r2725, 4;
+	or.b32  	%r2737, %r2736, %r2725;
+	prmt.b32 	%r2738, %r2737, %r2677, %r2683;
+	and.b32  	%r2739, %r2738, 30583;
+	prmt.b32 	%r2740, %r2687, %r2686, %r2739;
+	prmt.b32 	%r2741, %r2690, %r2689, %r2739;
+	and.b32  	%r2742, %r2738, 34952;
+	shr.u32 	%r2743, %r2742, 1;
+	or.b32  	%r2744, %r2743, 12816;
+	prmt.b32 	%r2745, %r2740, %r2741, %r2744;
+	add.s32 	%r2746, %r2719, 1284;
+	cvt.u64.u32 	%rd204, %r2746;
+	add.s64 	%rd205, %rd194, %rd204;
+	ld.shared.u32 	%r2747, [%rd205];
+	and.b32  	%r2748, %r2747, 15;
+	add.s32 	%r2749, %r2719, 1282;
+	cvt.u64.u32 	%rd206, %r2749;
+	add.s64 	%rd207, %rd194, %rd206;
+	ld.shared.u16 	%r2750, [%rd207];
+	shl.b32 	%r2751, %r2750, 4;
+	and.b32  	%r2752, %r2751, 48;
+	or.b32  	%r2753, %r2748, %r2752;
+	cvt.u64.u32 	%rd208, %r2720;
+	add.s64 	%rd209, %rd194, %rd208;
+	ld.shared.u16 	%r631, [%rd209];
+	prmt.b32 	%r628, %r2753, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r575, %r576, %r2479;
+	sub.rn.f16x2 %r627, %r628, %r2531;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r578, %r579, %r575;
+	mul.rn.f16x2 %r630, %r631, %r627;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r578; mov.b32 %r581, {a, a}; mov.b32 %r582, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r630; mov.b32 %r633, {a, a}; mov.b32 %r634, {b, b};}
 	// end inline asm
-	prmt.b32 	%r585, %r2683, %r2663, %r2662;
+	prmt.b32 	%r637, %r2735, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r584, %r585, %r2506;
+	sub.rn.f16x2 %r636, %r637, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r587, %r584, %r581;
+	mul.rn.f16x2 %r639, %r636, %r633;
 	// end inline asm
-	prmt.b32 	%r591, %r2683, %r2663, %r2664;
+	prmt.b32 	%r643, %r2735, %r2715, %r2716;
 	// begin inline asm
-	sub.rn.f16x2 %r590, %r591, %r2506;
+	sub.rn.f16x2 %r642, %r643, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r593, %r590, %r581;
+	mul.rn.f16x2 %r645, %r642, %r633;
 	// end inline asm
-	prmt.b32 	%r597, %r2693, %r2663, %r2662;
+	prmt.b32 	%r649, %r2745, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r596, %r597, %r2506;
+	sub.rn.f16x2 %r648, %r649, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r599, %r596, %r581;
+	mul.rn.f16x2 %r651, %r648, %r633;
 	// end inline asm
-	prmt.b32 	%r603, %r2693, %r2663, %r2664;
+	prmt.b32 	%r655, %r2745, %r2715, %r2716;
 	// begin inline asm
-	sub.rn.f16x2 %r602, %r603, %r2506;
+	sub.rn.f16x2 %r654, %r655, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r605, %r602, %r581;
+	mul.rn.f16x2 %r657, %r654, %r633;
 	// end inline asm
-	add.s32 	%r2702, %r2613, 35328;
-	add.s32 	%r2703, %r2615, %r77;
-	and.b32  	%r2704, %r2703, 31;
-	or.b32  	%r2705, %r2704, %r2702;
-	add.s32 	%r2706, %r2621, %r2705;
-	cvt.u64.u32 	%rd166, %r2706;
-	add.s64 	%rd167, %rd150, %rd166;
-	ld.shared.v2.u32 	{%r2707, %r2708}, [%rd167];
+	add.s32 	%r2754, %r2665, 35328;
+	add.s32 	%r2755, %r2667, %r119;
+	and.b32  	%r2756, %r2755, 31;
+	or.b32  	%r2757, %r2756, %r2754;
+	add.s32 	%r2758, %r2673, %r2757;
+	cvt.u64.u32 	%rd210, %r2758;
+	add.s64 	%rd211, %rd194, %rd210;
+	ld.shared.v2.u32 	{%r2759, %r2760}, [%rd211];
 	// begin inline asm
-	shf.r.wrap.b32 %r608, %r2707, %r2707, %r529;
+	shf.r.wrap.b32 %r660, %r2759, %r2759, %r581;
 	// end inline asm
-	and.b32  	%r2709, %r608, 252645135;
+	and.b32  	%r2761, %r660, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r612, %r2708, %r2708, %r529;
+	shf.r.wrap.b32 %r664, %r2760, %r2760, %r581;
 	// end inline asm
-	and.b32  	%r2710, %r612, 252645135;
-	shr.u32 	%r2711, %r2709, 4;
-	or.b32  	%r2712, %r2711, %r2709;
-	prmt.b32 	%r2713, %r2712, %r2625, %r2631;
-	and.b32  	%r2714, %r2713, 30583;
-	prmt.b32 	%r2715, %r2635, %r2634, %r2714;
-	prmt.b32 	%r2716, %r2638, %r2637, %r2714;
-	and.b32  	%r2717, %r2713, 34952;
-	shr.u32 	%r2718, %r2717, 1;
-	or.b32  	%r2719, %r2718, 12816;
-	prmt.b32 	%r2720, %r2715, %r2716, %r2719;
-	shr.u32 	%r2721, %r2710, 4;
-	or.b32  	%r2722, %r2721, %r2710;
-	prmt.b32 	%r2723, %r2722, %r2625, %r2631;
-	and.b32  	%r2724, %r2723, 30583;
-	prmt.b32 	%r2725, %r2635, %r2634, %r2724;
-	prmt.b32 	%r2726, %r2638, %r2637, %r2724;
-	and.b32  	%r2727, %r2723, 34952;
-	shr.u32 	%r2728, %r2727, 1;
-	or.b32  	%r2729, %r2728, 12816;
-	prmt.b32 	%r2730, %r2725, %r2726, %r2729;
-	add.s32 	%r2731, %r2705, 4;
-	cvt.u64.u32 	%rd168, %r2731;
-	add.s64 	%rd169, %rd150, %rd168;
-	ld.shared.u32 	%r2732, [%rd169];
-	and.b32  	%r2733, %r2732, 15;
-	add.s32 	%r2734, %r2705, 2;
-	cvt.u64.u32 	%rd170, %r2734;
-	add.s64 	%rd171, %rd150, %rd170;
-	ld.shared.u16 	%r2735, [%rd171];
-	shl.b32 	%r2736, %r2735, 4;
-	and.b32  	%r2737, %r2736, 48;
-	or.b32  	%r2738, %r2733, %r2737;
-	cvt.u64.u32 	%rd172, %r2705;
-	add.s64 	%rd173, %rd150, %rd172;
-	ld.shared.u16 	%r620, [%rd173];
-	prmt.b32 	%r617, %r2738, %r2663, %r2662;
+	and.b32  	%r2762, %r664, 252645135;
+	shr.u32 	%r2763, %r2761, 4;
+	or.b32  	%r2764, %r2763, %r2761;
+	prmt.b32 	%r2765, %r2764, %r2677, %r2683;
+	and.b32  	%r2766, %r2765, 30583;
+	prmt.b32 	%r2767, %r2687, %r2686, %r2766;
+	prmt.b32 	%r2768, %r2690, %r2689, %r2766;
+	and.b32  	%r2769, %r2765, 34952;
+	shr.u32 	%r2770, %r2769, 1;
+	or.b32  	%r2771, %r2770, 12816;
+	prmt.b32 	%r2772, %r2767, %r2768, %r2771;
+	shr.u32 	%r2773, %r2762, 4;
+	or.b32  	%r2774, %r2773, %r2762;
+	prmt.b32 	%r2775, %r2774, %r2677, %r2683;
+	and.b32  	%r2776, %r2775, 30583;
+	prmt.b32 	%r2777, %r2687, %r2686, %r2776;
+	prmt.b32 	%r2778, %r2690, %r2689, %r2776;
+	and.b32  	%r2779, %r2775, 34952;
+	shr.u32 	%r2780, %r2779, 1;
+	or.b32  	%r2781, %r2780, 12816;
+	prmt.b32 	%r2782, %r2777, %r2778, %r2781;
+	add.s32 	%r2783, %r2757, 4;
+	cvt.u64.u32 	%rd212, %r2783;
+	add.s64 	%rd213, %rd194, %rd212;
+	ld.shared.u32 	%r2784, [%rd213];
+	and.b32  	%r2785, %r2784, 15;
+	add.s32 	%r2786, %r2757, 2;
+	cvt.u64.u32 	%rd214, %r2786;
+	add.s64 	%rd215, %rd194, %rd214;
+	ld.shared.u16 	%r2787, [%rd215];
+	shl.b32 	%r2788, %r2787, 4;
+	and.b32  	%r2789, %r2788, 48;
+	or.b32  	%r2790, %r2785, %r2789;
+	cvt.u64.u32 	%rd216, %r2757;
+	add.s64 	%rd217, %rd194, %rd216;
+	ld.shared.u16 	%r672, [%rd217];
+	prmt.b32 	%r669, %r2790, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r616, %r617, %r2479;
+	sub.rn.f16x2 %r668, %r669, %r2531;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r619, %r620, %r616;
+	mul.rn.f16x2 %r671, %r672, %r668;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r619; mov.b32 %r622, {a, a}; mov.b32 %r623, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r671; mov.b32 %r674, {a, a}; mov.b32 %r675, {b, b};}
 	// end inline asm
-	prmt.b32 	%r626, %r2720, %r2663, %r2662;
+	prmt.b32 	%r678, %r2772, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r625, %r626, %r2506;
+	sub.rn.f16x2 %r677, %r678, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r628, %r625, %r622;
+	mul.rn.f16x2 %r680, %r677, %r674;
 	// end inline asm
-	prmt.b32 	%r632, %r2720, %r2663, %r2664;
+	prmt.b32 	%r684, %r2772, %r2715, %r2716;
 	// begin inline asm
-	sub.rn.f16x2 %r631, %r632, %r2506;
+	sub.rn.f16x2 %r683, %r684, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r634, %r631, %r622;
+	mul.rn.f16x2 %r686, %r683, %r674;
 	// end inline asm
-	prmt.b32 	%r638, %r2730, %r2663, %r2662;
+	prmt.b32 	%r690, %r2782, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r637, %r638, %r2506;
+	sub.rn.f16x2 %r689, %r690, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r640, %r637, %r622;
+	mul.rn.f16x2 %r692, %r689, %r674;
 	// end inline asm
-	prmt.b32 	%r644, %r2730, %r2663, %r2664;
+	prmt.b32 	%r696, %r2782, %r2715, %r2716;
 	// begin inline asm
-	sub.rn.f16x2 %r643, %r644, %r2506;
+	sub.rn.f16x2 %r695, %r696, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r646, %r643, %r622;
+	mul.rn.f16x2 %r698, %r695, %r674;
 	// end inline asm
-	add.s32 	%r2739, %r2615, %r78;
-	and.b32  	%r2740, %r2739, 31;
-	or.b32  	%r2741, %r2702, %r2740;
-	add.s32 	%r2742, %r2741, 1280;
-	add.s32 	%r2743, %r2621, %r2742;
-	cvt.u64.u32 	%rd174, %r2743;
-	add.s64 	%rd175, %rd150, %rd174;
-	ld.shared.v2.u32 	{%r2744, %r2745}, [%rd175];
+	add.s32 	%r2791, %r2667, %r120;
+	and.b32  	%r2792, %r2791, 31;
+	or.b32  	%r2793, %r2754, %r2792;
+	add.s32 	%r2794, %r2793, 1280;
+	add.s32 	%r2795, %r2673, %r2794;
+	cvt.u64.u32 	%rd218, %r2795;
+	add.s64 	%rd219, %rd194, %rd218;
+	ld.shared.v2.u32 	{%r2796, %r2797}, [%rd219];
 	// begin inline asm
-	shf.r.wrap.b32 %r649, %r2744, %r2744, %r529;
+	shf.r.wrap.b32 %r701, %r2796, %r2796, %r581;
 	// end inline asm
-	and.b32  	%r2746, %r649, 252645135;
+	and.b32  	%r2798, %r701, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r653, %r2745, %r2745, %r529;
+	shf.r.wrap.b32 %r705, %r2797, %r2797, %r581;
 	// end inline asm
-	and.b32  	%r2747, %r653, 252645135;
-	shr.u32 	%r2748, %r2746, 4;
-	or.b32  	%r2749, %r2748, %r2746;
-	prmt.b32 	%r2750, %r2749, %r2625, %r2631;
-	and.b32  	%r2751, %r2750, 30583;
-	prmt.b32 	%r2752, %r2635, %r2634, %r2751;
-	prmt.b32 	%r2753, %r2638, %r2637, %r2751;
-	and.b32  	%r2754, %r2750, 34952;
-	shr.u32 	%r2755, %r2754, 1;
-	or.b32  	%r2756, %r2755, 12816;
-	prmt.b32 	%r2757, %r2752, %r2753, %r2756;
-	shr.u32 	%r2758, %r2747, 4;
-	or.b32  	%r2759, %r2758, %r2747;
-	prmt.b32 	%r2760, %r2759, %r2625, %r2631;
-	and.b32  	%r2761, %r2760, 30583;
-	prmt.b32 	%r2762, %r2635, %r2634, %r2761;
-	prmt.b32 	%r2763, %r2638, %r2637, %r2761;
-	and.b32  	%r2764, %r2760, 34952;
-	shr.u32 	%r2765, %r2764, 1;
-	or.b32  	%r2766, %r2765, 12816;
-	prmt.b32 	%r2767, %r2762, %r2763, %r2766;
-	add.s32 	%r2768, %r2741, 1284;
-	cvt.u64.u32 	%rd176, %r2768;
-	add.s64 	%rd177, %rd150, %rd176;
-	ld.shared.u32 	%r2769, [%rd177];
-	and.b32  	%r2770, %r2769, 15;
-	add.s32 	%r2771, %r2741, 1282;
-	cvt.u64.u32 	%rd178, %r2771;
-	add.s64 	%rd179, %rd150, %rd178;
-	ld.shared.u16 	%r2772, [%rd179];
-	shl.b32 	%r2773, %r2772, 4;
-	and.b32  	%r2774, %r2773, 48;
-	or.b32  	%r2775, %r2770, %r2774;
-	cvt.u64.u32 	%rd180, %r2742;
-	add.s64 	%rd181, %rd150, %rd180;
-	ld.shared.u16 	%r661, [%rd181];
-	prmt.b32 	%r658, %r2775, %r2663, %r2662;
-	// begin inline asm
-	sub.rn.f16x2 %r657, %r658, %r2479;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r660, %r661, %r657;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r660; mov.b32 %r663, {a, a}; mov.b32 %r664, {b, b};}
-	// end inline asm
-	prmt.b32 	%r667, %r2757, %r2663, %r2662;
-	// begin inline asm
-	sub.rn.f16x2 %r666, %r667, %r2506;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r669, %r666, %r663;
-	// end inline asm
-	prmt.b32 	%r673, %r2757, %r2663, %r2664;
-	// begin inline asm
-	sub.rn.f16x2 %r672, %r673, %r2506;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r675, %r672, %r663;
-	// end inline asm
-	prmt.b32 	%r679, %r2767, %r2663, %r2662;
-	// begin inline asm
-	sub.rn.f16x2 %r678, %r679, %r2506;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r681, %r678, %r663;
-	// end inline asm
-	prmt.b32 	%r685, %r2767, %r2663, %r2664;
-	// begin inline asm
-	sub.rn.f16x2 %r684, %r685, %r2506;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r687, %r684, %r663;
-	// end inline asm
-	shl.b32 	%r2776, %r79, 14;
-	and.b32  	%r2777, %r2776, 16384;
-	shr.u32 	%r2779, %r8, 2;
-	shl.b32 	%r2780, %r2779, 9;
-	or.b32  	%r2781, %r2777, %r2780;
-	and.b32  	%r2782, %r6, 3;
-	and.b32  	%r2783, %r2779, 1;
-	and.b32  	%r2784, %r6, 4;
-	bfi.b32 	%r2785, %r2783, %r2782, 2, 1;
-	shl.b32 	%r2786, %r2785, 4;
-	or.b32  	%r2787, %r2781, %r2786;
-	cvt.u64.u32 	%rd182, %r2787;
-	add.s64 	%rd183, %rd150, %rd182;
-	ld.shared.v4.u32 	{%r2788, %r2789, %r2790, %r2791}, [%rd183];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r546,%r587,%r552,%r593}, {%r2788,%r2789}, {%f209,%f210,%f211,%f212};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r628,%r669,%r634,%r675}, {%r2788,%r2789}, {%f217,%f218,%f219,%f220};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r558,%r599,%r564,%r605}, {%r2790,%r2791}, {%f209,%f210,%f211,%f212};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r640,%r681,%r646,%r687}, {%r2790,%r2791}, {%f217,%f218,%f219,%f220};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2792, %r2793, %r2794, %r2795}, [%rd183+4096];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r546,%r587,%r552,%r593}, {%r2792,%r2793}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r628,%r669,%r634,%r675}, {%r2792,%r2793}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r558,%r599,%r564,%r605}, {%r2794,%r2795}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r640,%r681,%r646,%r687}, {%r2794,%r2795}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2796, %r2797, %r2798, %r2799}, [%rd183+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r546,%r587,%r552,%r593}, {%r2796,%r2797}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r628,%r669,%r634,%r675}, {%r2796,%r2797}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r558,%r599,%r564,%r605}, {%r2798,%r2799}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r640,%r681,%r646,%r687}, {%r2798,%r2799}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2800, %r2801, %r2802, %r2803}, [%rd183+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r546,%r587,%r552,%r593}, {%r2800,%r2801}, {%f305,%f306,%f307,%f308};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r628,%r669,%r634,%r675}, {%r2800,%r2801}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r558,%r599,%r564,%r605}, {%r2802,%r2803}, {%f305,%f306,%f307,%f308};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r640,%r681,%r646,%r687}, {%r2802,%r2803}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	add.s32 	%r2804, %r2620, 24;
-	add.s32 	%r2805, %r2804, %r2618;
-	cvt.u64.u32 	%rd184, %r2805;
-	add.s64 	%rd185, %rd150, %rd184;
-	ld.shared.v2.u32 	{%r2806, %r2807}, [%rd185];
-	// begin inline asm
-	shf.r.wrap.b32 %r786, %r2806, %r2806, %r529;
-	// end inline asm
-	and.b32  	%r2808, %r786, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r790, %r2807, %r2807, %r529;
-	// end inline asm
-	and.b32  	%r2809, %r790, 252645135;
-	shr.u32 	%r2810, %r2808, 4;
-	or.b32  	%r2811, %r2810, %r2808;
-	prmt.b32 	%r2812, %r2811, %r2625, %r2631;
+	and.b32  	%r2799, %r705, 252645135;
+	shr.u32 	%r2800, %r2798, 4;
+	or.b32  	%r2801, %r2800, %r2798;
+	prmt.b32 	%r2802, %r2801, %r2677, %r2683;
+	and.b32  	%r2803, %r2802, 30583;
+	prmt.b32 	%r2804, %r2687, %r2686, %r2803;
+	prmt.b32 	%r2805, %r2690, %r2689, %r2803;
+	and.b32  	%r2806, %r2802, 34952;
+	shr.u32 	%r2807, %r2806, 1;
+	or.b32  	%r2808, %r2807, 12816;
+	prmt.b32 	%r2809, %r2804, %r2805, %r2808;
+	shr.u32 	%r2810, %r2799, 4;
+	or.b32  	%r2811, %r2810, %r2799;
+	prmt.b32 	%r2812, %r2811, %r2677, %r2683;
 	and.b32  	%r2813, %r2812, 30583;
-	prmt.b32 	%r2814, %r2635, %r2634, %r2813;
-	prmt.b32 	%r2815, %r2638, %r2637, %r2813;
+	prmt.b32 	%r2814, %r2687, %r2686, %r2813;
+	prmt.b32 	%r2815, %r2690, %r2689, %r2813;
 	and.b32  	%r2816, %r2812, 34952;
 	shr.u32 	%r2817, %r2816, 1;
 	or.b32  	%r2818, %r2817, 12816;
 	prmt.b32 	%r2819, %r2814, %r2815, %r2818;
-	shr.u32 	%r2820, %r2809, 4;
-	or.b32  	%r2821, %r2820, %r2809;
-	prmt.b32 	%r2822, %r2821, %r2625, %r2631;
-	and.b32  	%r2823, %r2822, 30583;
-	prmt.b32 	%r2824, %r2635, %r2634, %r2823;
-	prmt.b32 	%r2825, %r2638, %r2637, %r2823;
-	and.b32  	%r2826, %r2822, 34952;
-	shr.u32 	%r2827, %r2826, 1;
-	or.b32  	%r2828, %r2827, 12816;
-	prmt.b32 	%r2829, %r2824, %r2825, %r2828;
-	ld.shared.u32 	%r2830, [%rd153];
-	shr.u32 	%r2831, %r2830, 4;
-	and.b32  	%r2832, %r2831, 15;
-	ld.shared.u16 	%r2833, [%rd155];
-	shl.b32 	%r2834, %r2833, 2;
-	and.b32  	%r2835, %r2834, 48;
-	or.b32  	%r2836, %r2832, %r2835;
-	ld.shared.u16 	%r798, [%rd157];
-	prmt.b32 	%r795, %r2836, %r2663, %r2662;
+	add.s32 	%r2820, %r2793, 1284;
+	cvt.u64.u32 	%rd220, %r2820;
+	add.s64 	%rd221, %rd194, %rd220;
+	ld.shared.u32 	%r2821, [%rd221];
+	and.b32  	%r2822, %r2821, 15;
+	add.s32 	%r2823, %r2793, 1282;
+	cvt.u64.u32 	%rd222, %r2823;
+	add.s64 	%rd223, %rd194, %rd222;
+	ld.shared.u16 	%r2824, [%rd223];
+	shl.b32 	%r2825, %r2824, 4;
+	and.b32  	%r2826, %r2825, 48;
+	or.b32  	%r2827, %r2822, %r2826;
+	cvt.u64.u32 	%rd224, %r2794;
+	add.s64 	%rd225, %rd194, %rd224;
+	ld.shared.u16 	%r713, [%rd225];
+	prmt.b32 	%r710, %r2827, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r794, %r795, %r2479;
+	sub.rn.f16x2 %r709, %r710, %r2531;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r797, %r798, %r794;
+	mul.rn.f16x2 %r712, %r713, %r709;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r797; mov.b32 %r800, {a, a}; mov.b32 %r801, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r712; mov.b32 %r715, {a, a}; mov.b32 %r716, {b, b};}
 	// end inline asm
-	prmt.b32 	%r804, %r2819, %r2663, %r2662;
+	prmt.b32 	%r719, %r2809, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r803, %r804, %r2506;
+	sub.rn.f16x2 %r718, %r719, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r806, %r803, %r800;
+	mul.rn.f16x2 %r721, %r718, %r715;
 	// end inline asm
-	prmt.b32 	%r810, %r2819, %r2663, %r2664;
+	prmt.b32 	%r725, %r2809, %r2715, %r2716;
 	// begin inline asm
-	sub.rn.f16x2 %r809, %r810, %r2506;
+	sub.rn.f16x2 %r724, %r725, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r812, %r809, %r800;
+	mul.rn.f16x2 %r727, %r724, %r715;
 	// end inline asm
-	prmt.b32 	%r816, %r2829, %r2663, %r2662;
+	prmt.b32 	%r731, %r2819, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r815, %r816, %r2506;
+	sub.rn.f16x2 %r730, %r731, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r818, %r815, %r800;
+	mul.rn.f16x2 %r733, %r730, %r715;
 	// end inline asm
-	prmt.b32 	%r822, %r2829, %r2663, %r2664;
+	prmt.b32 	%r737, %r2819, %r2715, %r2716;
 	// begin inline asm
-	sub.rn.f16x2 %r821, %r822, %r2506;
+	sub.rn.f16x2 %r736, %r737, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r824, %r821, %r800;
+	mul.rn.f16x2 %r739, %r736, %r715;
 	// end inline asm
-	add.s32 	%r2837, %r2804, %r2668;
-	cvt.u64.u32 	%rd186, %r2837;
-	add.s64 	%rd187, %rd150, %rd186;
-	ld.shared.v2.u32 	{%r2838, %r2839}, [%rd187];
+	shl.b32 	%r2828, %r121, 14;
+	and.b32  	%r2829, %r2828, 16384;
+	shr.u32 	%r2831, %r5, 2;
+	shl.b32 	%r2832, %r2831, 9;
+	or.b32  	%r2833, %r2829, %r2832;
+	and.b32  	%r2834, %r3, 3;
+	and.b32  	%r2835, %r2831, 1;
+	and.b32  	%r2836, %r3, 4;
+	bfi.b32 	%r2837, %r2835, %r2834, 2, 1;
+	shl.b32 	%r2838, %r2837, 4;
+	or.b32  	%r2839, %r2833, %r2838;
+	cvt.u64.u32 	%rd226, %r2839;
+	add.s64 	%rd227, %rd194, %rd226;
+	ld.shared.v4.u32 	{%r2840, %r2841, %r2842, %r2843}, [%rd227];
 	// begin inline asm
-	shf.r.wrap.b32 %r827, %r2838, %r2838, %r529;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r598,%r639,%r604,%r645}, {%r2840,%r2841}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	and.b32  	%r2840, %r827, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r831, %r2839, %r2839, %r529;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r680,%r721,%r686,%r727}, {%r2840,%r2841}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	and.b32  	%r2841, %r831, 252645135;
-	shr.u32 	%r2842, %r2840, 4;
-	or.b32  	%r2843, %r2842, %r2840;
-	prmt.b32 	%r2844, %r2843, %r2625, %r2631;
-	and.b32  	%r2845, %r2844, 30583;
-	prmt.b32 	%r2846, %r2635, %r2634, %r2845;
-	prmt.b32 	%r2847, %r2638, %r2637, %r2845;
-	and.b32  	%r2848, %r2844, 34952;
-	shr.u32 	%r2849, %r2848, 1;
-	or.b32  	%r2850, %r2849, 12816;
-	prmt.b32 	%r2851, %r2846, %r2847, %r2850;
-	shr.u32 	%r2852, %r2841, 4;
-	or.b32  	%r2853, %r2852, %r2841;
-	prmt.b32 	%r2854, %r2853, %r2625, %r2631;
-	and.b32  	%r2855, %r2854, 30583;
-	prmt.b32 	%r2856, %r2635, %r2634, %r2855;
-	prmt.b32 	%r2857, %r2638, %r2637, %r2855;
-	and.b32  	%r2858, %r2854, 34952;
-	shr.u32 	%r2859, %r2858, 1;
-	or.b32  	%r2860, %r2859, 12816;
-	prmt.b32 	%r2861, %r2856, %r2857, %r2860;
-	ld.shared.u32 	%r2862, [%rd161];
-	shr.u32 	%r2863, %r2862, 4;
-	and.b32  	%r2864, %r2863, 15;
-	ld.shared.u16 	%r2865, [%rd163];
-	shl.b32 	%r2866, %r2865, 2;
-	and.b32  	%r2867, %r2866, 48;
-	or.b32  	%r2868, %r2864, %r2867;
-	ld.shared.u16 	%r839, [%rd165];
-	prmt.b32 	%r836, %r2868, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r835, %r836, %r2479;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r610,%r651,%r616,%r657}, {%r2842,%r2843}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r838, %r839, %r835;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r692,%r733,%r698,%r739}, {%r2842,%r2843}, {%f225,%f226,%f227,%f228};
 	// end inline asm
+	ld.shared.v4.u32 	{%r2844, %r2845, %r2846, %r2847}, [%rd227+4096];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r838; mov.b32 %r841, {a, a}; mov.b32 %r842, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r598,%r639,%r604,%r645}, {%r2844,%r2845}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	prmt.b32 	%r845, %r2851, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r844, %r845, %r2506;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r680,%r721,%r686,%r727}, {%r2844,%r2845}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r847, %r844, %r841;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r610,%r651,%r616,%r657}, {%r2846,%r2847}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	prmt.b32 	%r851, %r2851, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r850, %r851, %r2506;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r692,%r733,%r698,%r739}, {%r2846,%r2847}, {%f257,%f258,%f259,%f260};
 	// end inline asm
+	ld.shared.v4.u32 	{%r2848, %r2849, %r2850, %r2851}, [%rd227+8192];
 	// begin inline asm
-	mul.rn.f16x2 %r853, %r850, %r841;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r598,%r639,%r604,%r645}, {%r2848,%r2849}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r857, %r2861, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r856, %r857, %r2506;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r680,%r721,%r686,%r727}, {%r2848,%r2849}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r859, %r856, %r841;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r610,%r651,%r616,%r657}, {%r2850,%r2851}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r863, %r2861, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r862, %r863, %r2506;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r692,%r733,%r698,%r739}, {%r2850,%r2851}, {%f289,%f290,%f291,%f292};
 	// end inline asm
+	ld.shared.v4.u32 	{%r2852, %r2853, %r2854, %r2855}, [%rd227+12288];
 	// begin inline asm
-	mul.rn.f16x2 %r865, %r862, %r841;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r598,%r639,%r604,%r645}, {%r2852,%r2853}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	add.s32 	%r2869, %r2804, %r2705;
-	cvt.u64.u32 	%rd188, %r2869;
-	add.s64 	%rd189, %rd150, %rd188;
-	ld.shared.v2.u32 	{%r2870, %r2871}, [%rd189];
 	// begin inline asm
-	shf.r.wrap.b32 %r868, %r2870, %r2870, %r529;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r680,%r721,%r686,%r727}, {%r2852,%r2853}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	and.b32  	%r2872, %r868, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r872, %r2871, %r2871, %r529;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r610,%r651,%r616,%r657}, {%r2854,%r2855}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	and.b32  	%r2873, %r872, 252645135;
-	shr.u32 	%r2874, %r2872, 4;
-	or.b32  	%r2875, %r2874, %r2872;
-	prmt.b32 	%r2876, %r2875, %r2625, %r2631;
-	and.b32  	%r2877, %r2876, 30583;
-	prmt.b32 	%r2878, %r2635, %r2634, %r2877;
-	prmt.b32 	%r2879, %r2638, %r2637, %r2877;
-	and.b32  	%r2880, %r2876, 34952;
-	shr.u32 	%r2881, %r2880, 1;
-	or.b32  	%r2882, %r2881, 12816;
-	prmt.b32 	%r2883, %r2878, %r2879, %r2882;
-	shr.u32 	%r2884, %r2873, 4;
-	or.b32  	%r2885, %r2884, %r2873;
-	prmt.b32 	%r2886, %r2885, %r2625, %r2631;
-	and.b32  	%r2887, %r2886, 30583;
-	prmt.b32 	%r2888, %r2635, %r2634, %r2887;
-	prmt.b32 	%r2889, %r2638, %r2637, %r2887;
-	and.b32  	%r2890, %r2886, 34952;
-	shr.u32 	%r2891, %r2890, 1;
-	or.b32  	%r2892, %r2891, 12816;
-	prmt.b32 	%r2893, %r2888, %r2889, %r2892;
-	ld.shared.u32 	%r2894, [%rd169];
-	shr.u32 	%r2895, %r2894, 4;
-	and.b32  	%r2896, %r2895, 15;
-	ld.shared.u16 	%r2897, [%rd171];
-	shl.b32 	%r2898, %r2897, 2;
-	and.b32  	%r2899, %r2898, 48;
-	or.b32  	%r2900, %r2896, %r2899;
-	ld.shared.u16 	%r880, [%rd173];
-	prmt.b32 	%r877, %r2900, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r876, %r877, %r2479;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r692,%r733,%r698,%r739}, {%r2854,%r2855}, {%f321,%f322,%f323,%f324};
 	// end inline asm
+	add.s32 	%r2856, %r2672, 24;
+	add.s32 	%r2857, %r2856, %r2670;
+	cvt.u64.u32 	%rd228, %r2857;
+	add.s64 	%rd229, %rd194, %rd228;
+	ld.shared.v2.u32 	{%r2858, %r2859}, [%rd229];
 	// begin inline asm
-	mul.rn.f16x2 %r879, %r880, %r876;
+	shf.r.wrap.b32 %r838, %r2858, %r2858, %r581;
 	// end inline asm
+	and.b32  	%r2860, %r838, 252645135;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r879; mov.b32 %r882, {a, a}; mov.b32 %r883, {b, b};}
+	shf.r.wrap.b32 %r842, %r2859, %r2859, %r581;
 	// end inline asm
-	prmt.b32 	%r886, %r2883, %r2663, %r2662;
+	and.b32  	%r2861, %r842, 252645135;
+	shr.u32 	%r2862, %r2860, 4;
+	or.b32  	%r2863, %r2862, %r2860;
+	prmt.b32 	%r2864, %r2863, %r2677, %r2683;
+	and.b32  	%r2865, %r2864, 30583;
+	prmt.b32 	%r2866, %r2687, %r2686, %r2865;
+	prmt.b32 	%r2867, %r2690, %r2689, %r2865;
+	and.b32  	%r2868, %r2864, 34952;
+	shr.u32 	%r2869, %r2868, 1;
+	or.b32  	%r2870, %r2869, 12816;
+	prmt.b32 	%r2871, %r2866, %r2867, %r2870;
+	shr.u32 	%r2872, %r2861, 4;
+	or.b32  	%r2873, %r2872, %r2861;
+	prmt.b32 	%r2874, %r2873, %r2677, %r2683;
+	and.b32  	%r2875, %r2874, 30583;
+	prmt.b32 	%r2876, %r2687, %r2686, %r2875;
+	prmt.b32 	%r2877, %r2690, %r2689, %r2875;
+	and.b32  	%r2878, %r2874, 34952;
+	shr.u32 	%r2879, %r2878, 1;
+	or.b32  	%r2880, %r2879, 12816;
+	prmt.b32 	%r2881, %r2876, %r2877, %r2880;
+	ld.shared.u32 	%r2882, [%rd197];
+	shr.u32 	%r2883, %r2882, 4;
+	and.b32  	%r2884, %r2883, 15;
+	ld.shared.u16 	%r2885, [%rd199];
+	shl.b32 	%r2886, %r2885, 2;
+	and.b32  	%r2887, %r2886, 48;
+	or.b32  	%r2888, %r2884, %r2887;
+	ld.shared.u16 	%r850, [%rd201];
+	prmt.b32 	%r847, %r2888, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r885, %r886, %r2506;
+	sub.rn.f16x2 %r846, %r847, %r2531;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r888, %r885, %r882;
+	mul.rn.f16x2 %r849, %r850, %r846;
 	// end inline asm
-	prmt.b32 	%r892, %r2883, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r891, %r892, %r2506;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r849; mov.b32 %r852, {a, a}; mov.b32 %r853, {b, b};}
 	// end inline asm
+	prmt.b32 	%r856, %r2871, %r2715, %r2714;
 	// begin inline asm
-	mul.rn.f16x2 %r894, %r891, %r882;
+	sub.rn.f16x2 %r855, %r856, %r2558;
 	// end inline asm
-	prmt.b32 	%r898, %r2893, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r897, %r898, %r2506;
+	mul.rn.f16x2 %r858, %r855, %r852;
 	// end inline asm
+	prmt.b32 	%r862, %r2871, %r2715, %r2716;
 	// begin inline asm
-	mul.rn.f16x2 %r900, %r897, %r882;
+	sub.rn.f16x2 %r861, %r862, %r2558;
 	// end inline asm
-	prmt.b32 	%r904, %r2893, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r903, %r904, %r2506;
+	mul.rn.f16x2 %r864, %r861, %r852;
 	// end inline asm
+	prmt.b32 	%r868, %r2881, %r2715, %r2714;
 	// begin inline asm
-	mul.rn.f16x2 %r906, %r903, %r882;
+	sub.rn.f16x2 %r867, %r868, %r2558;
 	// end inline asm
-	add.s32 	%r2901, %r2804, %r2742;
-	cvt.u64.u32 	%rd190, %r2901;
-	add.s64 	%rd191, %rd150, %rd190;
-	ld.shared.v2.u32 	{%r2902, %r2903}, [%rd191];
 	// begin inline asm
-	shf.r.wrap.b32 %r909, %r2902, %r2902, %r529;
+	mul.rn.f16x2 %r870, %r867, %r852;
 	// end inline asm
-	and.b32  	%r2904, %r909, 252645135;
+	prmt.b32 	%r874, %r2881, %r2715, %r2716;
 	// begin inline asm
-	shf.r.wrap.b32 %r913, %r2903, %r2903, %r529;
+	sub.rn.f16x2 %r873, %r874, %r2558;
 	// end inline asm
-	and.b32  	%r2905, %r913, 252645135;
-	shr.u32 	%r2906, %r2904, 4;
-	or.b32  	%r2907, %r2906, %r2904;
-	prmt.b32 	%r2908, %r2907, %r2625, %r2631;
-	and.b32  	%r2909, %r2908, 30583;
-	prmt.b32 	%r2910, %r2635, %r2634, %r2909;
-	prmt.b32 	%r2911, %r2638, %r2637, %r2909;
-	and.b32  	%r2912, %r2908, 34952;
-	shr.u32 	%r2913, %r2912, 1;
-	or.b32  	%r2914, %r2913, 12816;
-	prmt.b32 	%r2915, %r2910, %r2911, %r2914;
-	shr.u32 	%r2916, %r2905, 4;
-	or.b32  	%r2917, %r2916, %r2905;
-	prmt.b32 	%r2918, %r2917, %r2625, %r2631;
-	and.b32  	%r2919, %r2918, 30583;
-	prmt.b32 	%r2920, %r2635, %r2634, %r2919;
-	prmt.b32 	%r2921, %r2638, %r2637, %r2919;
-	and.b32  	%r2922, %r2918, 34952;
-	shr.u32 	%r2923, %r2922, 1;
-	or.b32  	%r2924, %r2923, 12816;
-	prmt.b32 	%r2925, %r2920, %r2921, %r2924;
-	ld.shared.u32 	%r2926, [%rd177];
-	shr.u32 	%r2927, %r2926, 4;
-	and.b32  	%r2928, %r2927, 15;
-	ld.shared.u16 	%r2929, [%rd179];
-	shl.b32 	%r2930, %r2929, 2;
-	and.b32  	%r2931, %r2930, 48;
-	or.b32  	%r2932, %r2928, %r2931;
-	ld.shared.u16 	%r921, [%rd181];
-	prmt.b32 	%r918, %r2932, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r917, %r918, %r2479;
+	mul.rn.f16x2 %r876, %r873, %r852;
 	// end inline asm
+	add.s32 	%r2889, %r2856, %r2720;
+	cvt.u64.u32 	%rd230, %r2889;
+	add.s64 	%rd231, %rd194, %rd230;
+	ld.shared.v2.u32 	{%r2890, %r2891}, [%rd231];
 	// begin inline asm
-	mul.rn.f16x2 %r920, %r921, %r917;
+	shf.r.wrap.b32 %r879, %r2890, %r2890, %r581;
 	// end inline asm
+	and.b32  	%r2892, %r879, 252645135;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r920; mov.b32 %r923, {a, a}; mov.b32 %r924, {b, b};}
+	shf.r.wrap.b32 %r883, %r2891, %r2891, %r581;
 	// end inline asm
-	prmt.b32 	%r927, %r2915, %r2663, %r2662;
+	and.b32  	%r2893, %r883, 252645135;
+	shr.u32 	%r2894, %r2892, 4;
+	or.b32  	%r2895, %r2894, %r2892;
+	prmt.b32 	%r2896, %r2895, %r2677, %r2683;
+	and.b32  	%r2897, %r2896, 30583;
+	prmt.b32 	%r2898, %r2687, %r2686, %r2897;
+	prmt.b32 	%r2899, %r2690, %r2689, %r2897;
+	and.b32  	%r2900, %r2896, 34952;
+	shr.u32 	%r2901, %r2900, 1;
+	or.b32  	%r2902, %r2901, 12816;
+	prmt.b32 	%r2903, %r2898, %r2899, %r2902;
+	shr.u32 	%r2904, %r2893, 4;
+	or.b32  	%r2905, %r2904, %r2893;
+	prmt.b32 	%r2906, %r2905, %r2677, %r2683;
+	and.b32  	%r2907, %r2906, 30583;
+	prmt.b32 	%r2908, %r2687, %r2686, %r2907;
+	prmt.b32 	%r2909, %r2690, %r2689, %r2907;
+	and.b32  	%r2910, %r2906, 34952;
+	shr.u32 	%r2911, %r2910, 1;
+	or.b32  	%r2912, %r2911, 12816;
+	prmt.b32 	%r2913, %r2908, %r2909, %r2912;
+	ld.shared.u32 	%r2914, [%rd205];
+	shr.u32 	%r2915, %r2914, 4;
+	and.b32  	%r2916, %r2915, 15;
+	ld.shared.u16 	%r2917, [%rd207];
+	shl.b32 	%r2918, %r2917, 2;
+	and.b32  	%r2919, %r2918, 48;
+	or.b32  	%r2920, %r2916, %r2919;
+	ld.shared.u16 	%r891, [%rd209];
+	prmt.b32 	%r888, %r2920, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r926, %r927, %r2506;
+	sub.rn.f16x2 %r887, %r888, %r2531;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r929, %r926, %r923;
+	mul.rn.f16x2 %r890, %r891, %r887;
 	// end inline asm
-	prmt.b32 	%r933, %r2915, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r932, %r933, %r2506;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r890; mov.b32 %r893, {a, a}; mov.b32 %r894, {b, b};}
 	// end inline asm
+	prmt.b32 	%r897, %r2903, %r2715, %r2714;
 	// begin inline asm
-	mul.rn.f16x2 %r935, %r932, %r923;
+	sub.rn.f16x2 %r896, %r897, %r2558;
 	// end inline asm
-	prmt.b32 	%r939, %r2925, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r938, %r939, %r2506;
+	mul.rn.f16x2 %r899, %r896, %r893;
 	// end inline asm
+	prmt.b32 	%r903, %r2903, %r2715, %r2716;
 	// begin inline asm
-	mul.rn.f16x2 %r941, %r938, %r923;
+	sub.rn.f16x2 %r902, %r903, %r2558;
 	// end inline asm
-	prmt.b32 	%r945, %r2925, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r944, %r945, %r2506;
+	mul.rn.f16x2 %r905, %r902, %r893;
 	// end inline asm
+	prmt.b32 	%r909, %r2913, %r2715, %r2714;
 	// begin inline asm
-	mul.rn.f16x2 %r947, %r944, %r923;
+	sub.rn.f16x2 %r908, %r909, %r2558;
 	// end inline asm
-	or.b32  	%r2933, %r2782, 4;
-	xor.b32  	%r2934, %r2933, %r2784;
-	shl.b32 	%r2935, %r2934, 4;
-	or.b32  	%r2936, %r2781, %r2935;
-	cvt.u64.u32 	%rd192, %r2936;
-	add.s64 	%rd193, %rd150, %rd192;
-	ld.shared.v4.u32 	{%r2937, %r2938, %r2939, %r2940}, [%rd193];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r806,%r847,%r812,%r853}, {%r2937,%r2938}, {%f209,%f210,%f211,%f212};
+	mul.rn.f16x2 %r911, %r908, %r893;
 	// end inline asm
+	prmt.b32 	%r915, %r2913, %r2715, %r2716;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r888,%r929,%r894,%r935}, {%r2937,%r2938}, {%f217,%f218,%f219,%f220};
+	sub.rn.f16x2 %r914, %r915, %r2558;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r818,%r859,%r824,%r865}, {%r2939,%r2940}, {%f209,%f210,%f211,%f212};
+	mul.rn.f16x2 %r917, %r914, %r893;
 	// end inline asm
+	add.s32 	%r2921, %r2856, %r2757;
+	cvt.u64.u32 	%rd232, %r2921;
+	add.s64 	%rd233, %rd194, %rd232;
+	ld.shared.v2.u32 	{%r2922, %r2923}, [%rd233];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r900,%r941,%r906,%r947}, {%r2939,%r2940}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r920, %r2922, %r2922, %r581;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2941, %r2942, %r2943, %r2944}, [%rd193+4096];
+	and.b32  	%r2924, %r920, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r806,%r847,%r812,%r853}, {%r2941,%r2942}, {%f241,%f242,%f243,%f244};
+	shf.r.wrap.b32 %r924, %r2923, %r2923, %r581;
 	// end inline asm
+	and.b32  	%r2925, %r924, 252645135;
+	shr.u32 	%r2926, %r2924, 4;
+	or.b32  	%r2927, %r2926, %r2924;
+	prmt.b32 	%r2928, %r2927, %r2677, %r2683;
+	and.b32  	%r2929, %r2928, 30583;
+	prmt.b32 	%r2930, %r2687, %r2686, %r2929;
+	prmt.b32 	%r2931, %r2690, %r2689, %r2929;
+	and.b32  	%r2932, %r2928, 34952;
+	shr.u32 	%r2933, %r2932, 1;
+	or.b32  	%r2934, %r2933, 12816;
+	prmt.b32 	%r2935, %r2930, %r2931, %r2934;
+	shr.u32 	%r2936, %r2925, 4;
+	or.b32  	%r2937, %r2936, %r2925;
+	prmt.b32 	%r2938, %r2937, %r2677, %r2683;
+	and.b32  	%r2939, %r2938, 30583;
+	prmt.b32 	%r2940, %r2687, %r2686, %r2939;
+	prmt.b32 	%r2941, %r2690, %r2689, %r2939;
+	and.b32  	%r2942, %r2938, 34952;
+	shr.u32 	%r2943, %r2942, 1;
+	or.b32  	%r2944, %r2943, 12816;
+	prmt.b32 	%r2945, %r2940, %r2941, %r2944;
+	ld.shared.u32 	%r2946, [%rd213];
+	shr.u32 	%r2947, %r2946, 4;
+	and.b32  	%r2948, %r2947, 15;
+	ld.shared.u16 	%r2949, [%rd215];
+	shl.b32 	%r2950, %r2949, 2;
+	and.b32  	%r2951, %r2950, 48;
+	or.b32  	%r2952, %r2948, %r2951;
+	ld.shared.u16 	%r932, [%rd217];
+	prmt.b32 	%r929, %r2952, %r2715, %r2714;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r888,%r929,%r894,%r935}, {%r2941,%r2942}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r928, %r929, %r2531;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r818,%r859,%r824,%r865}, {%r2943,%r2944}, {%f241,%f242,%f243,%f244};
+	mul.rn.f16x2 %r931, %r932, %r928;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r900,%r941,%r906,%r947}, {%r2943,%r2944}, {%f249,%f250,%f251,%f252};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r931; mov.b32 %r934, {a, a}; mov.b32 %r935, {b, b};}
 	// end inline asm
-	ld.shared.v4.u32 	{%r2945, %r2946, %r2947, %r2948}, [%rd193+8192];
+	prmt.b32 	%r938, %r2935, %r2715, %r2714;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r806,%r847,%r812,%r853}, {%r2945,%r2946}, {%f273,%f274,%f275,%f276};
+	sub.rn.f16x2 %r937, %r938, %r2558;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r888,%r929,%r894,%r935}, {%r2945,%r2946}, {%f281,%f282,%f283,%f284};
+	mul.rn.f16x2 %r940, %r937, %r934;
 	// end inline asm
+	prmt.b32 	%r944, %r2935, %r2715, %r2716;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r818,%r859,%r824,%r865}, {%r2947,%r2948}, {%f273,%f274,%f275,%f276};
+	sub.rn.f16x2 %r943, %r944, %r2558;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r900,%r941,%r906,%r947}, {%r2947,%r2948}, {%f281,%f282,%f283,%f284};
+	mul.rn.f16x2 %r946, %r943, %r934;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2949, %r2950, %r2951, %r2952}, [%rd193+12288];
+	prmt.b32 	%r950, %r2945, %r2715, %r2714;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r806,%r847,%r812,%r853}, {%r2949,%r2950}, {%f305,%f306,%f307,%f308};
+	sub.rn.f16x2 %r949, %r950, %r2558;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r888,%r929,%r894,%r935}, {%r2949,%r2950}, {%f313,%f314,%f315,%f316};
+	mul.rn.f16x2 %r952, %r949, %r934;
 	// end inline asm
+	prmt.b32 	%r956, %r2945, %r2715, %r2716;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r818,%r859,%r824,%r865}, {%r2951,%r2952}, {%f305,%f306,%f307,%f308};
+	sub.rn.f16x2 %r955, %r956, %r2558;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r900,%r941,%r906,%r947}, {%r2951,%r2952}, {%f313,%f314,%f315,%f316};
+	mul.rn.f16x2 %r958, %r955, %r934;
 	// end inline asm
-	add.s32 	%r2953, %r2620, 40;
-	add.s32 	%r2954, %r2953, %r2618;
-	cvt.u64.u32 	%rd194, %r2954;
-	add.s64 	%rd195, %rd150, %rd194;
-	ld.shared.v2.u32 	{%r2955, %r2956}, [%rd195];
+	add.s32 	%r2953, %r2856, %r2794;
+	cvt.u64.u32 	%rd234, %r2953;
+	add.s64 	%rd235, %rd194, %rd234;
+	ld.shared.v2.u32 	{%r2954, %r2955}, [%rd235];
 	// begin inline asm
-	shf.r.wrap.b32 %r1046, %r2955, %r2955, %r529;
+	shf.r.wrap.b32 %r961, %r2954, %r2954, %r581;
 	// end inline asm
-	and.b32  	%r2957, %r1046, 252645135;
+	and.b32  	%r2956, %r961, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1050, %r2956, %r2956, %r529;
+	shf.r.wrap.b32 %r965, %r2955, %r2955, %r581;
 	// end inline asm
-	and.b32  	%r2958, %r1050, 252645135;
-	shr.u32 	%r2959, %r2957, 4;
-	or.b32  	%r2960, %r2959, %r2957;
-	prmt.b32 	%r2961, %r2960, %r2625, %r2631;
-	and.b32  	%r2962, %r2961, 30583;
-	prmt.b32 	%r2963, %r2635, %r2634, %r2962;
-	prmt.b32 	%r2964, %r2638, %r2637, %r2962;
-	and.b32  	%r2965, %r2961, 34952;
-	shr.u32 	%r2966, %r2965, 1;
-	or.b32  	%r2967, %r2966, 12816;
-	prmt.b32 	%r2968, %r2963, %r2964, %r2967;
-	shr.u32 	%r2969, %r2958, 4;
-	or.b32  	%r2970, %r2969, %r2958;
-	prmt.b32 	%r2971, %r2970, %r2625, %r2631;
-	and.b32  	%r2972, %r2971, 30583;
-	prmt.b32 	%r2973, %r2635, %r2634, %r2972;
-	prmt.b32 	%r2974, %r2638, %r2637, %r2972;
-	and.b32  	%r2975, %r2971, 34952;
-	shr.u32 	%r2976, %r2975, 1;
-	or.b32  	%r2977, %r2976, 12816;
-	prmt.b32 	%r2978, %r2973, %r2974, %r2977;
-	ld.shared.u32 	%r2979, [%rd153];
-	shr.u32 	%r2980, %r2979, 8;
-	and.b32  	%r2981, %r2980, 15;
-	ld.shared.u16 	%r2982, [%rd155];
+	and.b32  	%r2957, %r965, 252645135;
+	shr.u32 	%r2958, %r2956, 4;
+	or.b32  	%r2959, %r2958, %r2956;
+	prmt.b32 	%r2960, %r2959, %r2677, %r2683;
+	and.b32  	%r2961, %r2960, 30583;
+	prmt.b32 	%r2962, %r2687, %r2686, %r2961;
+	prmt.b32 	%r2963, %r2690, %r2689, %r2961;
+	and.b32  	%r2964, %r2960, 34952;
+	shr.u32 	%r2965, %r2964, 1;
+	or.b32  	%r2966, %r2965, 12816;
+	prmt.b32 	%r2967, %r2962, %r2963, %r2966;
+	shr.u32 	%r2968, %r2957, 4;
+	or.b32  	%r2969, %r2968, %r2957;
+	prmt.b32 	%r2970, %r2969, %r2677, %r2683;
+	and.b32  	%r2971, %r2970, 30583;
+	prmt.b32 	%r2972, %r2687, %r2686, %r2971;
+	prmt.b32 	%r2973, %r2690, %r2689, %r2971;
+	and.b32  	%r2974, %r2970, 34952;
+	shr.u32 	%r2975, %r2974, 1;
+	or.b32  	%r2976, %r2975, 12816;
+	prmt.b32 	%r2977, %r2972, %r2973, %r2976;
+	ld.shared.u32 	%r2978, [%rd221];
+	shr.u32 	%r2979, %r2978, 4;
+	and.b32  	%r2980, %r2979, 15;
+	ld.shared.u16 	%r2981, [%rd223];
+	shl.b32 	%r2982, %r2981, 2;
 	and.b32  	%r2983, %r2982, 48;
-	or.b32  	%r2984, %r2981, %r2983;
-	ld.shared.u16 	%r1058, [%rd157];
-	prmt.b32 	%r1055, %r2984, %r2663, %r2662;
+	or.b32  	%r2984, %r2980, %r2983;
+	ld.shared.u16 	%r973, [%rd225];
+	prmt.b32 	%r970, %r2984, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r1054, %r1055, %r2479;
+	sub.rn.f16x2 %r969, %r970, %r2531;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1057, %r1058, %r1054;
+	mul.rn.f16x2 %r972, %r973, %r969;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1057; mov.b32 %r1060, {a, a}; mov.b32 %r1061, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r972; mov.b32 %r975, {a, a}; mov.b32 %r976, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1064, %r2968, %r2663, %r2662;
+	prmt.b32 	%r979, %r2967, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r1063, %r1064, %r2506;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1066, %r1063, %r1060;
-	// end inline asm
-	prmt.b32 	%r1070, %r2968, %r2663, %r2664;
-	// begin inline asm
-	sub.rn.f16x2 %r1069, %r1070, %r2506;
+	sub.rn.f16x2 %r978, %r979, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1072, %r1069, %r1060;
+	mul.rn.f16x2 %r981, %r978, %r975;
 	// end inline asm
-	prmt.b32 	%r1076, %r2978, %r2663, %r2662;
+	prmt.b32 	%r985, %r2967, %r2715, %r2716;
 	// begin inline asm
-	sub.rn.f16x2 %r1075, %r1076, %r2506;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1078, %r1075, %r1060;
-	// end inline asm
-	prmt.b32 	%r1082, %r2978, %r2663, %r2664;
-	// begin inline asm
-	sub.rn.f16x2 %r1081, %r1082, %r2506;
+	sub.rn.f16x2 %r984, %r985, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1084, %r1081, %r1060;
+	mul.rn.f16x2 %r987, %r984, %r975;
 	// end inline asm
-	add.s32 	%r2985, %r2953, %r2668;
-	cvt.u64.u32 	%rd196, %r2985;
-	add.s64 	%rd197, %rd150, %rd196;
-	ld.shared.v2.u32 	{%r2986, %r2987}, [%rd197];
+	prmt.b32 	%r991, %r2977, %r2715, %r2714;
 	// begin inline asm
-	shf.r.wrap.b32 %r1087, %r2986, %r2986, %r529;
-	// end inline asm
-	and.b32  	%r2988, %r1087, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1091, %r2987, %r2987, %r529;
-	// end inline asm
-	and.b32  	%r2989, %r1091, 252645135;
-	shr.u32 	%r2990, %r2988, 4;
-	or.b32  	%r2991, %r2990, %r2988;
-	prmt.b32 	%r2992, %r2991, %r2625, %r2631;
-	and.b32  	%r2993, %r2992, 30583;
-	prmt.b32 	%r2994, %r2635, %r2634, %r2993;
-	prmt.b32 	%r2995, %r2638, %r2637, %r2993;
-	and.b32  	%r2996, %r2992, 34952;
-	shr.u32 	%r2997, %r2996, 1;
-	or.b32  	%r2998, %r2997, 12816;
-	prmt.b32 	%r2999, %r2994, %r2995, %r2998;
-	shr.u32 	%r3000, %r2989, 4;
-	or.b32  	%r3001, %r3000, %r2989;
-	prmt.b32 	%r3002, %r3001, %r2625, %r2631;
-	and.b32  	%r3003, %r3002, 30583;
-	prmt.b32 	%r3004, %r2635, %r2634, %r3003;
-	prmt.b32 	%r3005, %r2638, %r2637, %r3003;
-	and.b32  	%r3006, %r3002, 34952;
-	shr.u32 	%r3007, %r3006, 1;
-	or.b32  	%r3008, %r3007, 12816;
-	prmt.b32 	%r3009, %r3004, %r3005, %r3008;
-	ld.shared.u32 	%r3010, [%rd161];
-	shr.u32 	%r3011, %r3010, 8;
-	and.b32  	%r3012, %r3011, 15;
-	ld.shared.u16 	%r3013, [%rd163];
-	and.b32  	%r3014, %r3013, 48;
-	or.b32  	%r3015, %r3012, %r3014;
-	ld.shared.u16 	%r1099, [%rd165];
-	prmt.b32 	%r1096, %r3015, %r2663, %r2662;
-	// begin inline asm
-	sub.rn.f16x2 %r1095, %r1096, %r2479;
+	sub.rn.f16x2 %r990, %r991, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1098, %r1099, %r1095;
+	mul.rn.f16x2 %r993, %r990, %r975;
+	// end inline asm
+	prmt.b32 	%r997, %r2977, %r2715, %r2716;
+	// begin inline asm
+	sub.rn.f16x2 %r996, %r997, %r2558;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1098; mov.b32 %r1101, {a, a}; mov.b32 %r1102, {b, b};}
+	mul.rn.f16x2 %r999, %r996, %r975;
 	// end inline asm
-	prmt.b32 	%r1105, %r2999, %r2663, %r2662;
+	or.b32  	%r2985, %r2834, 4;
+	xor.b32  	%r2986, %r2985, %r2836;
+	shl.b32 	%r2987, %r2986, 4;
+	or.b32  	%r2988, %r2833, %r2987;
+	cvt.u64.u32 	%rd236, %r2988;
+	add.s64 	%rd237, %rd194, %rd236;
+	ld.shared.v4.u32 	{%r2989, %r2990, %r2991, %r2992}, [%rd237];
 	// begin inline asm
-	sub.rn.f16x2 %r1104, %r1105, %r2506;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1107, %r1104, %r1101;
-	// end inline asm
-	prmt.b32 	%r1111, %r2999, %r2663, %r2664;
-	// begin inline asm
-	sub.rn.f16x2 %r1110, %r1111, %r2506;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1113, %r1110, %r1101;
-	// end inline asm
-	prmt.b32 	%r1117, %r3009, %r2663, %r2662;
-	// begin inline asm
-	sub.rn.f16x2 %r1116, %r1117, %r2506;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r858,%r899,%r864,%r905}, {%r2989,%r2990}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1119, %r1116, %r1101;
-	// end inline asm
-	prmt.b32 	%r1123, %r3009, %r2663, %r2664;
-	// begin inline asm
-	sub.rn.f16x2 %r1122, %r1123, %r2506;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r940,%r981,%r946,%r987}, {%r2989,%r2990}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1125, %r1122, %r1101;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r870,%r911,%r876,%r917}, {%r2991,%r2992}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	add.s32 	%r3016, %r2953, %r2705;
-	cvt.u64.u32 	%rd198, %r3016;
-	add.s64 	%rd199, %rd150, %rd198;
-	ld.shared.v2.u32 	{%r3017, %r3018}, [%rd199];
 	// begin inline asm
-	shf.r.wrap.b32 %r1128, %r3017, %r3017, %r529;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r952,%r993,%r958,%r999}, {%r2991,%r2992}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	and.b32  	%r3019, %r1128, 252645135;
+	ld.shared.v4.u32 	{%r2993, %r2994, %r2995, %r2996}, [%rd237+4096];
 	// begin inline asm
-	shf.r.wrap.b32 %r1132, %r3018, %r3018, %r529;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r858,%r899,%r864,%r905}, {%r2993,%r2994}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	and.b32  	%r3020, %r1132, 252645135;
-	shr.u32 	%r3021, %r3019, 4;
-	or.b32  	%r3022, %r3021, %r3019;
-	prmt.b32 	%r3023, %r3022, %r2625, %r2631;
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r940,%r981,%r946,%r987}, {%r2993,%r2994}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r870,%r911,%r876,%r917}, {%r2995,%r2996}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r952,%r993,%r958,%r999}, {%r2995,%r2996}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2997, %r2998, %r2999, %r3000}, [%rd237+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r858,%r899,%r864,%r905}, {%r2997,%r2998}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r940,%r981,%r946,%r987}, {%r2997,%r2998}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r870,%r911,%r876,%r917}, {%r2999,%r3000}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r952,%r993,%r958,%r999}, {%r2999,%r3000}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3001, %r3002, %r3003, %r3004}, [%rd237+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r858,%r899,%r864,%r905}, {%r3001,%r3002}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r940,%r981,%r946,%r987}, {%r3001,%r3002}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r870,%r911,%r876,%r917}, {%r3003,%r3004}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r952,%r993,%r958,%r999}, {%r3003,%r3004}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	add.s32 	%r3005, %r2672, 40;
+	add.s32 	%r3006, %r3005, %r2670;
+	cvt.u64.u32 	%rd238, %r3006;
+	add.s64 	%rd239, %rd194, %rd238;
+	ld.shared.v2.u32 	{%r3007, %r3008}, [%rd239];
+	// begin inline asm
+	shf.r.wrap.b32 %r1098, %r3007, %r3007, %r581;
+	// end inline asm
+	and.b32  	%r3009, %r1098, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1102, %r3008, %r3008, %r581;
+	// end inline asm
+	and.b32  	%r3010, %r1102, 252645135;
+	shr.u32 	%r3011, %r3009, 4;
+	or.b32  	%r3012, %r3011, %r3009;
+	prmt.b32 	%r3013, %r3012, %r2677, %r2683;
+	and.b32  	%r3014, %r3013, 30583;
+	prmt.b32 	%r3015, %r2687, %r2686, %r3014;
+	prmt.b32 	%r3016, %r2690, %r2689, %r3014;
+	and.b32  	%r3017, %r3013, 34952;
+	shr.u32 	%r3018, %r3017, 1;
+	or.b32  	%r3019, %r3018, 12816;
+	prmt.b32 	%r3020, %r3015, %r3016, %r3019;
+	shr.u32 	%r3021, %r3010, 4;
+	or.b32  	%r3022, %r3021, %r3010;
+	prmt.b32 	%r3023, %r3022, %r2677, %r2683;
 	and.b32  	%r3024, %r3023, 30583;
-	prmt.b32 	%r3025, %r2635, %r2634, %r3024;
-	prmt.b32 	%r3026, %r2638, %r2637, %r3024;
+	prmt.b32 	%r3025, %r2687, %r2686, %r3024;
+	prmt.b32 	%r3026, %r2690, %r2689, %r3024;
 	and.b32  	%r3027, %r3023, 34952;
 	shr.u32 	%r3028, %r3027, 1;
 	or.b32  	%r3029, %r3028, 12816;
 	prmt.b32 	%r3030, %r3025, %r3026, %r3029;
-	shr.u32 	%r3031, %r3020, 4;
-	or.b32  	%r3032, %r3031, %r3020;
-	prmt.b32 	%r3033, %r3032, %r2625, %r2631;
-	and.b32  	%r3034, %r3033, 30583;
-	prmt.b32 	%r3035, %r2635, %r2634, %r3034;
-	prmt.b32 	%r3036, %r2638, %r2637, %r3034;
-	and.b32  	%r3037, %r3033, 34952;
-	shr.u32 	%r3038, %r3037, 1;
-	or.b32  	%r3039, %r3038, 12816;
-	prmt.b32 	%r3040, %r3035, %r3036, %r3039;
-	ld.shared.u32 	%r3041, [%rd169];
-	shr.u32 	%r3042, %r3041, 8;
-	and.b32  	%r3043, %r3042, 15;
-	ld.shared.u16 	%r3044, [%rd171];
-	and.b32  	%r3045, %r3044, 48;
-	or.b32  	%r3046, %r3043, %r3045;
-	ld.shared.u16 	%r1140, [%rd173];
-	prmt.b32 	%r1137, %r3046, %r2663, %r2662;
+	ld.shared.u32 	%r3031, [%rd197];
+	shr.u32 	%r3032, %r3031, 8;
+	and.b32  	%r3033, %r3032, 15;
+	ld.shared.u16 	%r3034, [%rd199];
+	and.b32  	%r3035, %r3034, 48;
+	or.b32  	%r3036, %r3033, %r3035;
+	ld.shared.u16 	%r1110, [%rd201];
+	prmt.b32 	%r1107, %r3036, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r1136, %r1137, %r2479;
+	sub.rn.f16x2 %r1106, %r1107, %r2531;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1139, %r1140, %r1136;
+	mul.rn.f16x2 %r1109, %r1110, %r1106;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1139; mov.b32 %r1142, {a, a}; mov.b32 %r1143, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1109; mov.b32 %r1112, {a, a}; mov.b32 %r1113, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1146, %r3030, %r2663, %r2662;
+	prmt.b32 	%r1116, %r3020, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r1145, %r1146, %r2506;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1148, %r1145, %r1142;
-	// end inline asm
-	prmt.b32 	%r1152, %r3030, %r2663, %r2664;
-	// begin inline asm
-	sub.rn.f16x2 %r1151, %r1152, %r2506;
+	sub.rn.f16x2 %r1115, %r1116, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1154, %r1151, %r1142;
+	mul.rn.f16x2 %r1118, %r1115, %r1112;
 	// end inline asm
-	prmt.b32 	%r1158, %r3040, %r2663, %r2662;
+	prmt.b32 	%r1122, %r3020, %r2715, %r2716;
 	// begin inline asm
-	sub.rn.f16x2 %r1157, %r1158, %r2506;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1160, %r1157, %r1142;
-	// end inline asm
-	prmt.b32 	%r1164, %r3040, %r2663, %r2664;
-	// begin inline asm
-	sub.rn.f16x2 %r1163, %r1164, %r2506;
+	sub.rn.f16x2 %r1121, %r1122, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1166, %r1163, %r1142;
+	mul.rn.f16x2 %r1124, %r1121, %r1112;
 	// end inline asm
-	add.s32 	%r3047, %r2953, %r2742;
-	cvt.u64.u32 	%rd200, %r3047;
-	add.s64 	%rd201, %rd150, %rd200;
-	ld.shared.v2.u32 	{%r3048, %r3049}, [%rd201];
+	prmt.b32 	%r1128, %r3030, %r2715, %r2714;
 	// begin inline asm
-	shf.r.wrap.b32 %r1169, %r3048, %r3048, %r529;
+	sub.rn.f16x2 %r1127, %r1128, %r2558;
 	// end inline asm
-	and.b32  	%r3050, %r1169, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1173, %r3049, %r3049, %r529;
+	mul.rn.f16x2 %r1130, %r1127, %r1112;
 	// end inline asm
-	and.b32  	%r3051, %r1173, 252645135;
-	shr.u32 	%r3052, %r3050, 4;
-	or.b32  	%r3053, %r3052, %r3050;
-	prmt.b32 	%r3054, %r3053, %r2625, %r2631;
+	prmt.b32 	%r1134, %r3030, %r2715, %r2716;
+	// begin inline asm
+	sub.rn.f16x2 %r1133, %r1134, %r2558;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1136, %r1133, %r1112;
+	// end inline asm
+	add.s32 	%r3037, %r3005, %r2720;
+	cvt.u64.u32 	%rd240, %r3037;
+	add.s64 	%rd241, %rd194, %rd240;
+	ld.shared.v2.u32 	{%r3038, %r3039}, [%rd241];
+	// begin inline asm
+	shf.r.wrap.b32 %r1139, %r3038, %r3038, %r581;
+	// end inline asm
+	and.b32  	%r3040, %r1139, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1143, %r3039, %r3039, %r581;
+	// end inline asm
+	and.b32  	%r3041, %r1143, 252645135;
+	shr.u32 	%r3042, %r3040, 4;
+	or.b32  	%r3043, %r3042, %r3040;
+	prmt.b32 	%r3044, %r3043, %r2677, %r2683;
+	and.b32  	%r3045, %r3044, 30583;
+	prmt.b32 	%r3046, %r2687, %r2686, %r3045;
+	prmt.b32 	%r3047, %r2690, %r2689, %r3045;
+	and.b32  	%r3048, %r3044, 34952;
+	shr.u32 	%r3049, %r3048, 1;
+	or.b32  	%r3050, %r3049, 12816;
+	prmt.b32 	%r3051, %r3046, %r3047, %r3050;
+	shr.u32 	%r3052, %r3041, 4;
+	or.b32  	%r3053, %r3052, %r3041;
+	prmt.b32 	%r3054, %r3053, %r2677, %r2683;
 	and.b32  	%r3055, %r3054, 30583;
-	prmt.b32 	%r3056, %r2635, %r2634, %r3055;
-	prmt.b32 	%r3057, %r2638, %r2637, %r3055;
+	prmt.b32 	%r3056, %r2687, %r2686, %r3055;
+	prmt.b32 	%r3057, %r2690, %r2689, %r3055;
 	and.b32  	%r3058, %r3054, 34952;
 	shr.u32 	%r3059, %r3058, 1;
 	or.b32  	%r3060, %r3059, 12816;
 	prmt.b32 	%r3061, %r3056, %r3057, %r3060;
-	shr.u32 	%r3062, %r3051, 4;
-	or.b32  	%r3063, %r3062, %r3051;
-	prmt.b32 	%r3064, %r3063, %r2625, %r2631;
-	and.b32  	%r3065, %r3064, 30583;
-	prmt.b32 	%r3066, %r2635, %r2634, %r3065;
-	prmt.b32 	%r3067, %r2638, %r2637, %r3065;
-	and.b32  	%r3068, %r3064, 34952;
-	shr.u32 	%r3069, %r3068, 1;
-	or.b32  	%r3070, %r3069, 12816;
-	prmt.b32 	%r3071, %r3066, %r3067, %r3070;
-	ld.shared.u32 	%r3072, [%rd177];
-	shr.u32 	%r3073, %r3072, 8;
-	and.b32  	%r3074, %r3073, 15;
-	ld.shared.u16 	%r3075, [%rd179];
-	and.b32  	%r3076, %r3075, 48;
-	or.b32  	%r3077, %r3074, %r3076;
-	ld.shared.u16 	%r1181, [%rd181];
-	prmt.b32 	%r1178, %r3077, %r2663, %r2662;
+	ld.shared.u32 	%r3062, [%rd205];
+	shr.u32 	%r3063, %r3062, 8;
+	and.b32  	%r3064, %r3063, 15;
+	ld.shared.u16 	%r3065, [%rd207];
+	and.b32  	%r3066, %r3065, 48;
+	or.b32  	%r3067, %r3064, %r3066;
+	ld.shared.u16 	%r1151, [%rd209];
+	prmt.b32 	%r1148, %r3067, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r1177, %r1178, %r2479;
+	sub.rn.f16x2 %r1147, %r1148, %r2531;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1180, %r1181, %r1177;
+	mul.rn.f16x2 %r1150, %r1151, %r1147;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1180; mov.b32 %r1183, {a, a}; mov.b32 %r1184, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1150; mov.b32 %r1153, {a, a}; mov.b32 %r1154, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1187, %r3061, %r2663, %r2662;
+	prmt.b32 	%r1157, %r3051, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r1186, %r1187, %r2506;
+	sub.rn.f16x2 %r1156, %r1157, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1189, %r1186, %r1183;
+	mul.rn.f16x2 %r1159, %r1156, %r1153;
 	// end inline asm
-	prmt.b32 	%r1193, %r3061, %r2663, %r2664;
+	prmt.b32 	%r1163, %r3051, %r2715, %r2716;
 	// begin inline asm
-	sub.rn.f16x2 %r1192, %r1193, %r2506;
+	sub.rn.f16x2 %r1162, %r1163, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1195, %r1192, %r1183;
+	mul.rn.f16x2 %r1165, %r1162, %r1153;
 	// end inline asm
-	prmt.b32 	%r1199, %r3071, %r2663, %r2662;
+	prmt.b32 	%r1169, %r3061, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r1198, %r1199, %r2506;
+	sub.rn.f16x2 %r1168, %r1169, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1201, %r1198, %r1183;
+	mul.rn.f16x2 %r1171, %r1168, %r1153;
 	// end inline asm
-	prmt.b32 	%r1205, %r3071, %r2663, %r2664;
+	prmt.b32 	%r1175, %r3061, %r2715, %r2716;
 	// begin inline asm
-	sub.rn.f16x2 %r1204, %r1205, %r2506;
+	sub.rn.f16x2 %r1174, %r1175, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1207, %r1204, %r1183;
+	mul.rn.f16x2 %r1177, %r1174, %r1153;
 	// end inline asm
-	or.b32  	%r3078, %r2787, 128;
-	cvt.u64.u32 	%rd202, %r3078;
-	add.s64 	%rd203, %rd150, %rd202;
-	ld.shared.v4.u32 	{%r3079, %r3080, %r3081, %r3082}, [%rd203];
+	add.s32 	%r3068, %r3005, %r2757;
+	cvt.u64.u32 	%rd242, %r3068;
+	add.s64 	%rd243, %rd194, %rd242;
+	ld.shared.v2.u32 	{%r3069, %r3070}, [%rd243];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1066,%r1107,%r1072,%r1113}, {%r3079,%r3080}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r1180, %r3069, %r3069, %r581;
 	// end inline asm
+	and.b32  	%r3071, %r1180, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1148,%r1189,%r1154,%r1195}, {%r3079,%r3080}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r1184, %r3070, %r3070, %r581;
 	// end inline asm
+	and.b32  	%r3072, %r1184, 252645135;
+	shr.u32 	%r3073, %r3071, 4;
+	or.b32  	%r3074, %r3073, %r3071;
+	prmt.b32 	%r3075, %r3074, %r2677, %r2683;
+	and.b32  	%r3076, %r3075, 30583;
+	prmt.b32 	%r3077, %r2687, %r2686, %r3076;
+	prmt.b32 	%r3078, %r2690, %r2689, %r3076;
+	and.b32  	%r3079, %r3075, 34952;
+	shr.u32 	%r3080, %r3079, 1;
+	or.b32  	%r3081, %r3080, 12816;
+	prmt.b32 	%r3082, %r3077, %r3078, %r3081;
+	shr.u32 	%r3083, %r3072, 4;
+	or.b32  	%r3084, %r3083, %r3072;
+	prmt.b32 	%r3085, %r3084, %r2677, %r2683;
+	and.b32  	%r3086, %r3085, 30583;
+	prmt.b32 	%r3087, %r2687, %r2686, %r3086;
+	prmt.b32 	%r3088, %r2690, %r2689, %r3086;
+	and.b32  	%r3089, %r3085, 34952;
+	shr.u32 	%r3090, %r3089, 1;
+	or.b32  	%r3091, %r3090, 12816;
+	prmt.b32 	%r3092, %r3087, %r3088, %r3091;
+	ld.shared.u32 	%r3093, [%rd213];
+	shr.u32 	%r3094, %r3093, 8;
+	and.b32  	%r3095, %r3094, 15;
+	ld.shared.u16 	%r3096, [%rd215];
+	and.b32  	%r3097, %r3096, 48;
+	or.b32  	%r3098, %r3095, %r3097;
+	ld.shared.u16 	%r1192, [%rd217];
+	prmt.b32 	%r1189, %r3098, %r2715, %r2714;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1078,%r1119,%r1084,%r1125}, {%r3081,%r3082}, {%f209,%f210,%f211,%f212};
+	sub.rn.f16x2 %r1188, %r1189, %r2531;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1160,%r1201,%r1166,%r1207}, {%r3081,%r3082}, {%f217,%f218,%f219,%f220};
+	mul.rn.f16x2 %r1191, %r1192, %r1188;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3083, %r3084, %r3085, %r3086}, [%rd203+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1066,%r1107,%r1072,%r1113}, {%r3083,%r3084}, {%f241,%f242,%f243,%f244};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1191; mov.b32 %r1194, {a, a}; mov.b32 %r1195, {b, b};}
 	// end inline asm
+	prmt.b32 	%r1198, %r3082, %r2715, %r2714;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1148,%r1189,%r1154,%r1195}, {%r3083,%r3084}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r1197, %r1198, %r2558;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1078,%r1119,%r1084,%r1125}, {%r3085,%r3086}, {%f241,%f242,%f243,%f244};
+	mul.rn.f16x2 %r1200, %r1197, %r1194;
 	// end inline asm
+	prmt.b32 	%r1204, %r3082, %r2715, %r2716;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1160,%r1201,%r1166,%r1207}, {%r3085,%r3086}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r1203, %r1204, %r2558;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3087, %r3088, %r3089, %r3090}, [%rd203+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1066,%r1107,%r1072,%r1113}, {%r3087,%r3088}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r1206, %r1203, %r1194;
 	// end inline asm
+	prmt.b32 	%r1210, %r3092, %r2715, %r2714;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1148,%r1189,%r1154,%r1195}, {%r3087,%r3088}, {%f281,%f282,%f283,%f284};
+	sub.rn.f16x2 %r1209, %r1210, %r2558;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1078,%r1119,%r1084,%r1125}, {%r3089,%r3090}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r1212, %r1209, %r1194;
 	// end inline asm
+	prmt.b32 	%r1216, %r3092, %r2715, %r2716;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1160,%r1201,%r1166,%r1207}, {%r3089,%r3090}, {%f281,%f282,%f283,%f284};
+	sub.rn.f16x2 %r1215, %r1216, %r2558;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3091, %r3092, %r3093, %r3094}, [%rd203+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1066,%r1107,%r1072,%r1113}, {%r3091,%r3092}, {%f305,%f306,%f307,%f308};
+	mul.rn.f16x2 %r1218, %r1215, %r1194;
 	// end inline asm
+	add.s32 	%r3099, %r3005, %r2794;
+	cvt.u64.u32 	%rd244, %r3099;
+	add.s64 	%rd245, %rd194, %rd244;
+	ld.shared.v2.u32 	{%r3100, %r3101}, [%rd245];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1148,%r1189,%r1154,%r1195}, {%r3091,%r3092}, {%f313,%f314,%f315,%f316};
+	shf.r.wrap.b32 %r1221, %r3100, %r3100, %r581;
 	// end inline asm
+	and.b32  	%r3102, %r1221, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1078,%r1119,%r1084,%r1125}, {%r3093,%r3094}, {%f305,%f306,%f307,%f308};
+	shf.r.wrap.b32 %r1225, %r3101, %r3101, %r581;
 	// end inline asm
+	and.b32  	%r3103, %r1225, 252645135;
+	shr.u32 	%r3104, %r3102, 4;
+	or.b32  	%r3105, %r3104, %r3102;
+	prmt.b32 	%r3106, %r3105, %r2677, %r2683;
+	and.b32  	%r3107, %r3106, 30583;
+	prmt.b32 	%r3108, %r2687, %r2686, %r3107;
+	prmt.b32 	%r3109, %r2690, %r2689, %r3107;
+	and.b32  	%r3110, %r3106, 34952;
+	shr.u32 	%r3111, %r3110, 1;
+	or.b32  	%r3112, %r3111, 12816;
+	prmt.b32 	%r3113, %r3108, %r3109, %r3112;
+	shr.u32 	%r3114, %r3103, 4;
+	or.b32  	%r3115, %r3114, %r3103;
+	prmt.b32 	%r3116, %r3115, %r2677, %r2683;
+	and.b32  	%r3117, %r3116, 30583;
+	prmt.b32 	%r3118, %r2687, %r2686, %r3117;
+	prmt.b32 	%r3119, %r2690, %r2689, %r3117;
+	and.b32  	%r3120, %r3116, 34952;
+	shr.u32 	%r3121, %r3120, 1;
+	or.b32  	%r3122, %r3121, 12816;
+	prmt.b32 	%r3123, %r3118, %r3119, %r3122;
+	ld.shared.u32 	%r3124, [%rd221];
+	shr.u32 	%r3125, %r3124, 8;
+	and.b32  	%r3126, %r3125, 15;
+	ld.shared.u16 	%r3127, [%rd223];
+	and.b32  	%r3128, %r3127, 48;
+	or.b32  	%r3129, %r3126, %r3128;
+	ld.shared.u16 	%r1233, [%rd225];
+	prmt.b32 	%r1230, %r3129, %r2715, %r2714;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1160,%r1201,%r1166,%r1207}, {%r3093,%r3094}, {%f313,%f314,%f315,%f316};
+	sub.rn.f16x2 %r1229, %r1230, %r2531;
 	// end inline asm
-	add.s32 	%r3095, %r2620, 56;
-	add.s32 	%r3096, %r3095, %r2618;
-	cvt.u64.u32 	%rd204, %r3096;
-	add.s64 	%rd205, %rd150, %rd204;
-	ld.shared.v2.u32 	{%r3097, %r3098}, [%rd205];
 	// begin inline asm
-	shf.r.wrap.b32 %r1306, %r3097, %r3097, %r529;
+	mul.rn.f16x2 %r1232, %r1233, %r1229;
 	// end inline asm
-	and.b32  	%r3099, %r1306, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1310, %r3098, %r3098, %r529;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1232; mov.b32 %r1235, {a, a}; mov.b32 %r1236, {b, b};}
 	// end inline asm
-	and.b32  	%r3100, %r1310, 252645135;
-	shr.u32 	%r3101, %r3099, 4;
-	or.b32  	%r3102, %r3101, %r3099;
-	prmt.b32 	%r3103, %r3102, %r2625, %r2631;
-	and.b32  	%r3104, %r3103, 30583;
-	prmt.b32 	%r3105, %r2635, %r2634, %r3104;
-	prmt.b32 	%r3106, %r2638, %r2637, %r3104;
-	and.b32  	%r3107, %r3103, 34952;
-	shr.u32 	%r3108, %r3107, 1;
-	or.b32  	%r3109, %r3108, 12816;
-	prmt.b32 	%r3110, %r3105, %r3106, %r3109;
-	shr.u32 	%r3111, %r3100, 4;
-	or.b32  	%r3112, %r3111, %r3100;
-	prmt.b32 	%r3113, %r3112, %r2625, %r2631;
-	and.b32  	%r3114, %r3113, 30583;
-	prmt.b32 	%r3115, %r2635, %r2634, %r3114;
-	prmt.b32 	%r3116, %r2638, %r2637, %r3114;
-	and.b32  	%r3117, %r3113, 34952;
-	shr.u32 	%r3118, %r3117, 1;
-	or.b32  	%r3119, %r3118, 12816;
-	prmt.b32 	%r3120, %r3115, %r3116, %r3119;
-	ld.shared.u32 	%r3121, [%rd153];
-	shr.u32 	%r3122, %r3121, 12;
-	and.b32  	%r3123, %r3122, 15;
-	ld.shared.u16 	%r3124, [%rd155];
-	shr.u32 	%r3125, %r3124, 2;
-	and.b32  	%r3126, %r3125, 48;
-	or.b32  	%r3127, %r3123, %r3126;
-	ld.shared.u16 	%r1318, [%rd157];
-	prmt.b32 	%r1315, %r3127, %r2663, %r2662;
+	prmt.b32 	%r1239, %r3113, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r1314, %r1315, %r2479;
+	sub.rn.f16x2 %r1238, %r1239, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1317, %r1318, %r1314;
+	mul.rn.f16x2 %r1241, %r1238, %r1235;
 	// end inline asm
+	prmt.b32 	%r1245, %r3113, %r2715, %r2716;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1317; mov.b32 %r1320, {a, a}; mov.b32 %r1321, {b, b};}
+	sub.rn.f16x2 %r1244, %r1245, %r2558;
 	// end inline asm
-	prmt.b32 	%r1324, %r3110, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r1323, %r1324, %r2506;
+	mul.rn.f16x2 %r1247, %r1244, %r1235;
 	// end inline asm
+	prmt.b32 	%r1251, %r3123, %r2715, %r2714;
 	// begin inline asm
-	mul.rn.f16x2 %r1326, %r1323, %r1320;
+	sub.rn.f16x2 %r1250, %r1251, %r2558;
 	// end inline asm
-	prmt.b32 	%r1330, %r3110, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r1329, %r1330, %r2506;
+	mul.rn.f16x2 %r1253, %r1250, %r1235;
 	// end inline asm
+	prmt.b32 	%r1257, %r3123, %r2715, %r2716;
 	// begin inline asm
-	mul.rn.f16x2 %r1332, %r1329, %r1320;
+	sub.rn.f16x2 %r1256, %r1257, %r2558;
 	// end inline asm
-	prmt.b32 	%r1336, %r3120, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r1335, %r1336, %r2506;
+	mul.rn.f16x2 %r1259, %r1256, %r1235;
 	// end inline asm
+	or.b32  	%r3130, %r2839, 128;
+	cvt.u64.u32 	%rd246, %r3130;
+	add.s64 	%rd247, %rd194, %rd246;
+	ld.shared.v4.u32 	{%r3131, %r3132, %r3133, %r3134}, [%rd247];
 	// begin inline asm
-	mul.rn.f16x2 %r1338, %r1335, %r1320;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1118,%r1159,%r1124,%r1165}, {%r3131,%r3132}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	prmt.b32 	%r1342, %r3120, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r1341, %r1342, %r2506;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1200,%r1241,%r1206,%r1247}, {%r3131,%r3132}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1344, %r1341, %r1320;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1130,%r1171,%r1136,%r1177}, {%r3133,%r3134}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	add.s32 	%r3128, %r3095, %r2668;
-	cvt.u64.u32 	%rd206, %r3128;
-	add.s64 	%rd207, %rd150, %rd206;
-	ld.shared.v2.u32 	{%r3129, %r3130}, [%rd207];
 	// begin inline asm
-	shf.r.wrap.b32 %r1347, %r3129, %r3129, %r529;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1212,%r1253,%r1218,%r1259}, {%r3133,%r3134}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	and.b32  	%r3131, %r1347, 252645135;
+	ld.shared.v4.u32 	{%r3135, %r3136, %r3137, %r3138}, [%rd247+4096];
 	// begin inline asm
-	shf.r.wrap.b32 %r1351, %r3130, %r3130, %r529;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1118,%r1159,%r1124,%r1165}, {%r3135,%r3136}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	and.b32  	%r3132, %r1351, 252645135;
-	shr.u32 	%r3133, %r3131, 4;
-	or.b32  	%r3134, %r3133, %r3131;
-	prmt.b32 	%r3135, %r3134, %r2625, %r2631;
-	and.b32  	%r3136, %r3135, 30583;
-	prmt.b32 	%r3137, %r2635, %r2634, %r3136;
-	prmt.b32 	%r3138, %r2638, %r2637, %r3136;
-	and.b32  	%r3139, %r3135, 34952;
-	shr.u32 	%r3140, %r3139, 1;
-	or.b32  	%r3141, %r3140, 12816;
-	prmt.b32 	%r3142, %r3137, %r3138, %r3141;
-	shr.u32 	%r3143, %r3132, 4;
-	or.b32  	%r3144, %r3143, %r3132;
-	prmt.b32 	%r3145, %r3144, %r2625, %r2631;
-	and.b32  	%r3146, %r3145, 30583;
-	prmt.b32 	%r3147, %r2635, %r2634, %r3146;
-	prmt.b32 	%r3148, %r2638, %r2637, %r3146;
-	and.b32  	%r3149, %r3145, 34952;
-	shr.u32 	%r3150, %r3149, 1;
-	or.b32  	%r3151, %r3150, 12816;
-	prmt.b32 	%r3152, %r3147, %r3148, %r3151;
-	ld.shared.u32 	%r3153, [%rd161];
-	shr.u32 	%r3154, %r3153, 12;
-	and.b32  	%r3155, %r3154, 15;
-	ld.shared.u16 	%r3156, [%rd163];
-	shr.u32 	%r3157, %r3156, 2;
-	and.b32  	%r3158, %r3157, 48;
-	or.b32  	%r3159, %r3155, %r3158;
-	ld.shared.u16 	%r1359, [%rd165];
-	prmt.b32 	%r1356, %r3159, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r1355, %r1356, %r2479;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1200,%r1241,%r1206,%r1247}, {%r3135,%r3136}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1358, %r1359, %r1355;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1130,%r1171,%r1136,%r1177}, {%r3137,%r3138}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1358; mov.b32 %r1361, {a, a}; mov.b32 %r1362, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1212,%r1253,%r1218,%r1259}, {%r3137,%r3138}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	prmt.b32 	%r1365, %r3142, %r2663, %r2662;
+	ld.shared.v4.u32 	{%r3139, %r3140, %r3141, %r3142}, [%rd247+8192];
 	// begin inline asm
-	sub.rn.f16x2 %r1364, %r1365, %r2506;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1118,%r1159,%r1124,%r1165}, {%r3139,%r3140}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1367, %r1364, %r1361;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1200,%r1241,%r1206,%r1247}, {%r3139,%r3140}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	prmt.b32 	%r1371, %r3142, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r1370, %r1371, %r2506;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1130,%r1171,%r1136,%r1177}, {%r3141,%r3142}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1373, %r1370, %r1361;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1212,%r1253,%r1218,%r1259}, {%r3141,%r3142}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	prmt.b32 	%r1377, %r3152, %r2663, %r2662;
+	ld.shared.v4.u32 	{%r3143, %r3144, %r3145, %r3146}, [%rd247+12288];
 	// begin inline asm
-	sub.rn.f16x2 %r1376, %r1377, %r2506;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1118,%r1159,%r1124,%r1165}, {%r3143,%r3144}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1379, %r1376, %r1361;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1200,%r1241,%r1206,%r1247}, {%r3143,%r3144}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	prmt.b32 	%r1383, %r3152, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r1382, %r1383, %r2506;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1130,%r1171,%r1136,%r1177}, {%r3145,%r3146}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1385, %r1382, %r1361;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1212,%r1253,%r1218,%r1259}, {%r3145,%r3146}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	add.s32 	%r3160, %r3095, %r2705;
-	cvt.u64.u32 	%rd208, %r3160;
-	add.s64 	%rd209, %rd150, %rd208;
-	ld.shared.v2.u32 	{%r3161, %r3162}, [%rd209];
+	add.s32 	%r3147, %r2672, 56;
+	add.s32 	%r3148, %r3147, %r2670;
+	cvt.u64.u32 	%rd248, %r3148;
+	add.s64 	%rd249, %rd194, %rd248;
+	ld.shared.v2.u32 	{%r3149, %r3150}, [%rd249];
 	// begin inline asm
-	shf.r.wrap.b32 %r1388, %r3161, %r3161, %r529;
+	shf.r.wrap.b32 %r1358, %r3149, %r3149, %r581;
 	// end inline asm
-	and.b32  	%r3163, %r1388, 252645135;
+	and.b32  	%r3151, %r1358, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1392, %r3162, %r3162, %r529;
+	shf.r.wrap.b32 %r1362, %r3150, %r3150, %r581;
 	// end inline asm
-	and.b32  	%r3164, %r1392, 252645135;
-	shr.u32 	%r3165, %r3163, 4;
-	or.b32  	%r3166, %r3165, %r3163;
-	prmt.b32 	%r3167, %r3166, %r2625, %r2631;
-	and.b32  	%r3168, %r3167, 30583;
-	prmt.b32 	%r3169, %r2635, %r2634, %r3168;
-	prmt.b32 	%r3170, %r2638, %r2637, %r3168;
-	and.b32  	%r3171, %r3167, 34952;
-	shr.u32 	%r3172, %r3171, 1;
-	or.b32  	%r3173, %r3172, 12816;
-	prmt.b32 	%r3174, %r3169, %r3170, %r3173;
-	shr.u32 	%r3175, %r3164, 4;
-	or.b32  	%r3176, %r3175, %r3164;
-	prmt.b32 	%r3177, %r3176, %r2625, %r2631;
-	and.b32  	%r3178, %r3177, 30583;
-	prmt.b32 	%r3179, %r2635, %r2634, %r3178;
-	prmt.b32 	%r3180, %r2638, %r2637, %r3178;
-	and.b32  	%r3181, %r3177, 34952;
-	shr.u32 	%r3182, %r3181, 1;
-	or.b32  	%r3183, %r3182, 12816;
-	prmt.b32 	%r3184, %r3179, %r3180, %r3183;
-	ld.shared.u32 	%r3185, [%rd169];
-	shr.u32 	%r3186, %r3185, 12;
-	and.b32  	%r3187, %r3186, 15;
-	ld.shared.u16 	%r3188, [%rd171];
-	shr.u32 	%r3189, %r3188, 2;
-	and.b32  	%r3190, %r3189, 48;
-	or.b32  	%r3191, %r3187, %r3190;
-	ld.shared.u16 	%r1400, [%rd173];
-	prmt.b32 	%r1397, %r3191, %r2663, %r2662;
+	and.b32  	%r3152, %r1362, 252645135;
+	shr.u32 	%r3153, %r3151, 4;
+	or.b32  	%r3154, %r3153, %r3151;
+	prmt.b32 	%r3155, %r3154, %r2677, %r2683;
+	and.b32  	%r3156, %r3155, 30583;
+	prmt.b32 	%r3157, %r2687, %r2686, %r3156;
+	prmt.b32 	%r3158, %r2690, %r2689, %r3156;
+	and.b32  	%r3159, %r3155, 34952;
+	shr.u32 	%r3160, %r3159, 1;
+	or.b32  	%r3161, %r3160, 12816;
+	prmt.b32 	%r3162, %r3157, %r3158, %r3161;
+	shr.u32 	%r3163, %r3152, 4;
+	or.b32  	%r3164, %r3163, %r3152;
+	prmt.b32 	%r3165, %r3164, %r2677, %r2683;
+	and.b32  	%r3166, %r3165, 30583;
+	prmt.b32 	%r3167, %r2687, %r2686, %r3166;
+	prmt.b32 	%r3168, %r2690, %r2689, %r3166;
+	and.b32  	%r3169, %r3165, 34952;
+	shr.u32 	%r3170, %r3169, 1;
+	or.b32  	%r3171, %r3170, 12816;
+	prmt.b32 	%r3172, %r3167, %r3168, %r3171;
+	ld.shared.u32 	%r3173, [%rd197];
+	shr.u32 	%r3174, %r3173, 12;
+	and.b32  	%r3175, %r3174, 15;
+	ld.shared.u16 	%r3176, [%rd199];
+	shr.u32 	%r3177, %r3176, 2;
+	and.b32  	%r3178, %r3177, 48;
+	or.b32  	%r3179, %r3175, %r3178;
+	ld.shared.u16 	%r1370, [%rd201];
+	prmt.b32 	%r1367, %r3179, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r1396, %r1397, %r2479;
+	sub.rn.f16x2 %r1366, %r1367, %r2531;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1399, %r1400, %r1396;
+	mul.rn.f16x2 %r1369, %r1370, %r1366;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1399; mov.b32 %r1402, {a, a}; mov.b32 %r1403, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1369; mov.b32 %r1372, {a, a}; mov.b32 %r1373, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1406, %r3174, %r2663, %r2662;
+	prmt.b32 	%r1376, %r3162, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r1405, %r1406, %r2506;
+	sub.rn.f16x2 %r1375, %r1376, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1408, %r1405, %r1402;
+	mul.rn.f16x2 %r1378, %r1375, %r1372;
 	// end inline asm
-	prmt.b32 	%r1412, %r3174, %r2663, %r2664;
+	prmt.b32 	%r1382, %r3162, %r2715, %r2716;
 	// begin inline asm
-	sub.rn.f16x2 %r1411, %r1412, %r2506;
+	sub.rn.f16x2 %r1381, %r1382, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1414, %r1411, %r1402;
+	mul.rn.f16x2 %r1384, %r1381, %r1372;
 	// end inline asm
-	prmt.b32 	%r1418, %r3184, %r2663, %r2662;
+	prmt.b32 	%r1388, %r3172, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r1417, %r1418, %r2506;
+	sub.rn.f16x2 %r1387, %r1388, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1420, %r1417, %r1402;
+	mul.rn.f16x2 %r1390, %r1387, %r1372;
 	// end inline asm
-	prmt.b32 	%r1424, %r3184, %r2663, %r2664;
+	prmt.b32 	%r1394, %r3172, %r2715, %r2716;
 	// begin inline asm
-	sub.rn.f16x2 %r1423, %r1424, %r2506;
+	sub.rn.f16x2 %r1393, %r1394, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1426, %r1423, %r1402;
+	mul.rn.f16x2 %r1396, %r1393, %r1372;
 	// end inline asm
-	add.s32 	%r3192, %r3095, %r2742;
-	cvt.u64.u32 	%rd210, %r3192;
-	add.s64 	%rd211, %rd150, %rd210;
-	ld.shared.v2.u32 	{%r3193, %r3194}, [%rd211];
+	add.s32 	%r3180, %r3147, %r2720;
+	cvt.u64.u32 	%rd250, %r3180;
+	add.s64 	%rd251, %rd194, %rd250;
+	ld.shared.v2.u32 	{%r3181, %r3182}, [%rd251];
 	// begin inline asm
-	shf.r.wrap.b32 %r1429, %r3193, %r3193, %r529;
+	shf.r.wrap.b32 %r1399, %r3181, %r3181, %r581;
 	// end inline asm
-	and.b32  	%r3195, %r1429, 252645135;
+	and.b32  	%r3183, %r1399, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1433, %r3194, %r3194, %r529;
+	shf.r.wrap.b32 %r1403, %r3182, %r3182, %r581;
 	// end inline asm
-	and.b32  	%r3196, %r1433, 252645135;
-	shr.u32 	%r3197, %r3195, 4;
-	or.b32  	%r3198, %r3197, %r3195;
-	prmt.b32 	%r3199, %r3198, %r2625, %r2631;
-	and.b32  	%r3200, %r3199, 30583;
-	prmt.b32 	%r3201, %r2635, %r2634, %r3200;
-	prmt.b32 	%r3202, %r2638, %r2637, %r3200;
-	and.b32  	%r3203, %r3199, 34952;
-	shr.u32 	%r3204, %r3203, 1;
-	or.b32  	%r3205, %r3204, 12816;
-	prmt.b32 	%r3206, %r3201, %r3202, %r3205;
-	shr.u32 	%r3207, %r3196, 4;
-	or.b32  	%r3208, %r3207, %r3196;
-	prmt.b32 	%r3209, %r3208, %r2625, %r2631;
-	and.b32  	%r3210, %r3209, 30583;
-	prmt.b32 	%r3211, %r2635, %r2634, %r3210;
-	prmt.b32 	%r3212, %r2638, %r2637, %r3210;
-	and.b32  	%r3213, %r3209, 34952;
-	shr.u32 	%r3214, %r3213, 1;
-	or.b32  	%r3215, %r3214, 12816;
-	prmt.b32 	%r3216, %r3211, %r3212, %r3215;
-	ld.shared.u32 	%r3217, [%rd177];
-	shr.u32 	%r3218, %r3217, 12;
-	and.b32  	%r3219, %r3218, 15;
-	ld.shared.u16 	%r3220, [%rd179];
-	shr.u32 	%r3221, %r3220, 2;
-	and.b32  	%r3222, %r3221, 48;
-	or.b32  	%r3223, %r3219, %r3222;
-	ld.shared.u16 	%r1441, [%rd181];
-	prmt.b32 	%r1438, %r3223, %r2663, %r2662;
+	and.b32  	%r3184, %r1403, 252645135;
+	shr.u32 	%r3185, %r3183, 4;
+	or.b32  	%r3186, %r3185, %r3183;
+	prmt.b32 	%r3187, %r3186, %r2677, %r2683;
+	and.b32  	%r3188, %r3187, 30583;
+	prmt.b32 	%r3189, %r2687, %r2686, %r3188;
+	prmt.b32 	%r3190, %r2690, %r2689, %r3188;
+	and.b32  	%r3191, %r3187, 34952;
+	shr.u32 	%r3192, %r3191, 1;
+	or.b32  	%r3193, %r3192, 12816;
+	prmt.b32 	%r3194, %r3189, %r3190, %r3193;
+	shr.u32 	%r3195, %r3184, 4;
+	or.b32  	%r3196, %r3195, %r3184;
+	prmt.b32 	%r3197, %r3196, %r2677, %r2683;
+	and.b32  	%r3198, %r3197, 30583;
+	prmt.b32 	%r3199, %r2687, %r2686, %r3198;
+	prmt.b32 	%r3200, %r2690, %r2689, %r3198;
+	and.b32  	%r3201, %r3197, 34952;
+	shr.u32 	%r3202, %r3201, 1;
+	or.b32  	%r3203, %r3202, 12816;
+	prmt.b32 	%r3204, %r3199, %r3200, %r3203;
+	ld.shared.u32 	%r3205, [%rd205];
+	shr.u32 	%r3206, %r3205, 12;
+	and.b32  	%r3207, %r3206, 15;
+	ld.shared.u16 	%r3208, [%rd207];
+	shr.u32 	%r3209, %r3208, 2;
+	and.b32  	%r3210, %r3209, 48;
+	or.b32  	%r3211, %r3207, %r3210;
+	ld.shared.u16 	%r1411, [%rd209];
+	prmt.b32 	%r1408, %r3211, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r1437, %r1438, %r2479;
+	sub.rn.f16x2 %r1407, %r1408, %r2531;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1440, %r1441, %r1437;
+	mul.rn.f16x2 %r1410, %r1411, %r1407;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1440; mov.b32 %r1443, {a, a}; mov.b32 %r1444, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1410; mov.b32 %r1413, {a, a}; mov.b32 %r1414, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1447, %r3206, %r2663, %r2662;
+	prmt.b32 	%r1417, %r3194, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r1446, %r1447, %r2506;
+	sub.rn.f16x2 %r1416, %r1417, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1449, %r1446, %r1443;
+	mul.rn.f16x2 %r1419, %r1416, %r1413;
 	// end inline asm
-	prmt.b32 	%r1453, %r3206, %r2663, %r2664;
+	prmt.b32 	%r1423, %r3194, %r2715, %r2716;
 	// begin inline asm
-	sub.rn.f16x2 %r1452, %r1453, %r2506;
+	sub.rn.f16x2 %r1422, %r1423, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1455, %r1452, %r1443;
+	mul.rn.f16x2 %r1425, %r1422, %r1413;
 	// end inline asm
-	prmt.b32 	%r1459, %r3216, %r2663, %r2662;
+	prmt.b32 	%r1429, %r3204, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r1458, %r1459, %r2506;
+	sub.rn.f16x2 %r1428, %r1429, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1461, %r1458, %r1443;
+	mul.rn.f16x2 %r1431, %r1428, %r1413;
 	// end inline asm
-	prmt.b32 	%r1465, %r3216, %r2663, %r2664;
+	prmt.b32 	%r1435, %r3204, %r2715, %r2716;
 	// begin inline asm
-	sub.rn.f16x2 %r1464, %r1465, %r2506;
+	sub.rn.f16x2 %r1434, %r1435, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1467, %r1464, %r1443;
+	mul.rn.f16x2 %r1437, %r1434, %r1413;
 	// end inline asm
-	or.b32  	%r3224, %r2782, 12;
-	xor.b32  	%r3225, %r3224, %r2784;
-	shl.b32 	%r3226, %r3225, 4;
-	or.b32  	%r3227, %r2781, %r3226;
-	cvt.u64.u32 	%rd212, %r3227;
-	add.s64 	%rd213, %rd150, %rd212;
-	ld.shared.v4.u32 	{%r3228, %r3229, %r3230, %r3231}, [%rd213];
+	add.s32 	%r3212, %r3147, %r2757;
+	cvt.u64.u32 	%rd252, %r3212;
+	add.s64 	%rd253, %rd194, %rd252;
+	ld.shared.v2.u32 	{%r3213, %r3214}, [%rd253];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1326,%r1367,%r1332,%r1373}, {%r3228,%r3229}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r1440, %r3213, %r3213, %r581;
 	// end inline asm
+	and.b32  	%r3215, %r1440, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1408,%r1449,%r1414,%r1455}, {%r3228,%r3229}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r1444, %r3214, %r3214, %r581;
 	// end inline asm
+	and.b32  	%r3216, %r1444, 252645135;
+	shr.u32 	%r3217, %r3215, 4;
+	or.b32  	%r3218, %r3217, %r3215;
+	prmt.b32 	%r3219, %r3218, %r2677, %r2683;
+	and.b32  	%r3220, %r3219, 30583;
+	prmt.b32 	%r3221, %r2687, %r2686, %r3220;
+	prmt.b32 	%r3222, %r2690, %r2689, %r3220;
+	and.b32  	%r3223, %r3219, 34952;
+	shr.u32 	%r3224, %r3223, 1;
+	or.b32  	%r3225, %r3224, 12816;
+	prmt.b32 	%r3226, %r3221, %r3222, %r3225;
+	shr.u32 	%r3227, %r3216, 4;
+	or.b32  	%r3228, %r3227, %r3216;
+	prmt.b32 	%r3229, %r3228, %r2677, %r2683;
+	and.b32  	%r3230, %r3229, 30583;
+	prmt.b32 	%r3231, %r2687, %r2686, %r3230;
+	prmt.b32 	%r3232, %r2690, %r2689, %r3230;
+	and.b32  	%r3233, %r3229, 34952;
+	shr.u32 	%r3234, %r3233, 1;
+	or.b32  	%r3235, %r3234, 12816;
+	prmt.b32 	%r3236, %r3231, %r3232, %r3235;
+	ld.shared.u32 	%r3237, [%rd213];
+	shr.u32 	%r3238, %r3237, 12;
+	and.b32  	%r3239, %r3238, 15;
+	ld.shared.u16 	%r3240, [%rd215];
+	shr.u32 	%r3241, %r3240, 2;
+	and.b32  	%r3242, %r3241, 48;
+	or.b32  	%r3243, %r3239, %r3242;
+	ld.shared.u16 	%r1452, [%rd217];
+	prmt.b32 	%r1449, %r3243, %r2715, %r2714;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1338,%r1379,%r1344,%r1385}, {%r3230,%r3231}, {%f209,%f210,%f211,%f212};
+	sub.rn.f16x2 %r1448, %r1449, %r2531;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1420,%r1461,%r1426,%r1467}, {%r3230,%r3231}, {%f217,%f218,%f219,%f220};
+	mul.rn.f16x2 %r1451, %r1452, %r1448;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3232, %r3233, %r3234, %r3235}, [%rd213+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1326,%r1367,%r1332,%r1373}, {%r3232,%r3233}, {%f241,%f242,%f243,%f244};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1451; mov.b32 %r1454, {a, a}; mov.b32 %r1455, {b, b};}
 	// end inline asm
+	prmt.b32 	%r1458, %r3226, %r2715, %r2714;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1408,%r1449,%r1414,%r1455}, {%r3232,%r3233}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r1457, %r1458, %r2558;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1338,%r1379,%r1344,%r1385}, {%r3234,%r3235}, {%f241,%f242,%f243,%f244};
+	mul.rn.f16x2 %r1460, %r1457, %r1454;
 	// end inline asm
+	prmt.b32 	%r1464, %r3226, %r2715, %r2716;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1420,%r1461,%r1426,%r1467}, {%r3234,%r3235}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r1463, %r1464, %r2558;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3236, %r3237, %r3238, %r3239}, [%rd213+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1326,%r1367,%r1332,%r1373}, {%r3236,%r3237}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r1466, %r1463, %r1454;
 	// end inline asm
+	prmt.b32 	%r1470, %r3236, %r2715, %r2714;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1408,%r1449,%r1414,%r1455}, {%r3236,%r3237}, {%f281,%f282,%f283,%f284};
+	sub.rn.f16x2 %r1469, %r1470, %r2558;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1338,%r1379,%r1344,%r1385}, {%r3238,%r3239}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r1472, %r1469, %r1454;
 	// end inline asm
+	prmt.b32 	%r1476, %r3236, %r2715, %r2716;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1420,%r1461,%r1426,%r1467}, {%r3238,%r3239}, {%f281,%f282,%f283,%f284};
+	sub.rn.f16x2 %r1475, %r1476, %r2558;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3240, %r3241, %r3242, %r3243}, [%rd213+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1326,%r1367,%r1332,%r1373}, {%r3240,%r3241}, {%f305,%f306,%f307,%f308};
+	mul.rn.f16x2 %r1478, %r1475, %r1454;
 	// end inline asm
+	add.s32 	%r3244, %r3147, %r2794;
+	cvt.u64.u32 	%rd254, %r3244;
+	add.s64 	%rd255, %rd194, %rd254;
+	ld.shared.v2.u32 	{%r3245, %r3246}, [%rd255];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1408,%r1449,%r1414,%r1455}, {%r3240,%r3241}, {%f313,%f314,%f315,%f316};
+	shf.r.wrap.b32 %r1481, %r3245, %r3245, %r581;
 	// end inline asm
+	and.b32  	%r3247, %r1481, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1338,%r1379,%r1344,%r1385}, {%r3242,%r3243}, {%f305,%f306,%f307,%f308};
+	shf.r.wrap.b32 %r1485, %r3246, %r3246, %r581;
 	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1420,%r1461,%r1426,%r1467}, {%r3242,%r3243}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	add.s32 	%r3244, %r2620, 72;
-	add.s32 	%r3245, %r3244, %r2618;
-	cvt.u64.u32 	%rd214, %r3245;
-	add.s64 	%rd215, %rd150, %rd214;
-	ld.shared.v2.u32 	{%r3246, %r3247}, [%rd215];
-	// begin inline asm
-	shf.r.wrap.b32 %r1566, %r3246, %r3246, %r529;
-	// end inline asm
-	and.b32  	%r3248, %r1566, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1570, %r3247, %r3247, %r529;
-	// end inline asm
-	and.b32  	%r3249, %r1570, 252645135;
-	shr.u32 	%r3250, %r3248, 4;
-	or.b32  	%r3251, %r3250, %r3248;
-	prmt.b32 	%r3252, %r3251, %r2625, %r2631;
-	and.b32  	%r3253, %r3252, 30583;
-	prmt.b32 	%r3254, %r2635, %r2634, %r3253;
-	prmt.b32 	%r3255, %r2638, %r2637, %r3253;
-	and.b32  	%r3256, %r3252, 34952;
-	shr.u32 	%r3257, %r3256, 1;
-	or.b32  	%r3258, %r3257, 12816;
-	prmt.b32 	%r3259, %r3254, %r3255, %r3258;
-	shr.u32 	%r3260, %r3249, 4;
-	or.b32  	%r3261, %r3260, %r3249;
-	prmt.b32 	%r3262, %r3261, %r2625, %r2631;
-	and.b32  	%r3263, %r3262, 30583;
-	prmt.b32 	%r3264, %r2635, %r2634, %r3263;
-	prmt.b32 	%r3265, %r2638, %r2637, %r3263;
-	and.b32  	%r3266, %r3262, 34952;
-	shr.u32 	%r3267, %r3266, 1;
-	or.b32  	%r3268, %r3267, 12816;
-	prmt.b32 	%r3269, %r3264, %r3265, %r3268;
-	ld.shared.u16 	%r3270, [%rd153+2];
+	and.b32  	%r3248, %r1485, 252645135;
+	shr.u32 	%r3249, %r3247, 4;
+	or.b32  	%r3250, %r3249, %r3247;
+	prmt.b32 	%r3251, %r3250, %r2677, %r2683;
+	and.b32  	%r3252, %r3251, 30583;
+	prmt.b32 	%r3253, %r2687, %r2686, %r3252;
+	prmt.b32 	%r3254, %r2690, %r2689, %r3252;
+	and.b32  	%r3255, %r3251, 34952;
+	shr.u32 	%r3256, %r3255, 1;
+	or.b32  	%r3257, %r3256, 12816;
+	prmt.b32 	%r3258, %r3253, %r3254, %r3257;
+	shr.u32 	%r3259, %r3248, 4;
+	or.b32  	%r3260, %r3259, %r3248;
+	prmt.b32 	%r3261, %r3260, %r2677, %r2683;
+	and.b32  	%r3262, %r3261, 30583;
+	prmt.b32 	%r3263, %r2687, %r2686, %r3262;
+	prmt.b32 	%r3264, %r2690, %r2689, %r3262;
+	and.b32  	%r3265, %r3261, 34952;
+	shr.u32 	%r3266, %r3265, 1;
+	or.b32  	%r3267, %r3266, 12816;
+	prmt.b32 	%r3268, %r3263, %r3264, %r3267;
+	ld.shared.u32 	%r3269, [%rd221];
+	shr.u32 	%r3270, %r3269, 12;
 	and.b32  	%r3271, %r3270, 15;
-	ld.shared.u16 	%r3272, [%rd155];
-	shr.u32 	%r3273, %r3272, 4;
+	ld.shared.u16 	%r3272, [%rd223];
+	shr.u32 	%r3273, %r3272, 2;
 	and.b32  	%r3274, %r3273, 48;
 	or.b32  	%r3275, %r3271, %r3274;
-	ld.shared.u16 	%r1578, [%rd157];
-	prmt.b32 	%r1575, %r3275, %r2663, %r2662;
+	ld.shared.u16 	%r1493, [%rd225];
+	prmt.b32 	%r1490, %r3275, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r1574, %r1575, %r2479;
+	sub.rn.f16x2 %r1489, %r1490, %r2531;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1577, %r1578, %r1574;
+	mul.rn.f16x2 %r1492, %r1493, %r1489;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1577; mov.b32 %r1580, {a, a}; mov.b32 %r1581, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1492; mov.b32 %r1495, {a, a}; mov.b32 %r1496, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1584, %r3259, %r2663, %r2662;
+	prmt.b32 	%r1499, %r3258, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r1583, %r1584, %r2506;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1586, %r1583, %r1580;
-	// end inline asm
-	prmt.b32 	%r1590, %r3259, %r2663, %r2664;
-	// begin inline asm
-	sub.rn.f16x2 %r1589, %r1590, %r2506;
+	sub.rn.f16x2 %r1498, %r1499, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1592, %r1589, %r1580;
+	mul.rn.f16x2 %r1501, %r1498, %r1495;
 	// end inline asm
-	prmt.b32 	%r1596, %r3269, %r2663, %r2662;
+	prmt.b32 	%r1505, %r3258, %r2715, %r2716;
 	// begin inline asm
-	sub.rn.f16x2 %r1595, %r1596, %r2506;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1598, %r1595, %r1580;
-	// end inline asm
-	prmt.b32 	%r1602, %r3269, %r2663, %r2664;
-	// begin inline asm
-	sub.rn.f16x2 %r1601, %r1602, %r2506;
+	sub.rn.f16x2 %r1504, %r1505, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1604, %r1601, %r1580;
+	mul.rn.f16x2 %r1507, %r1504, %r1495;
 	// end inline asm
-	add.s32 	%r3276, %r3244, %r2668;
-	cvt.u64.u32 	%rd216, %r3276;
-	add.s64 	%rd217, %rd150, %rd216;
-	ld.shared.v2.u32 	{%r3277, %r3278}, [%rd217];
+	prmt.b32 	%r1511, %r3268, %r2715, %r2714;
 	// begin inline asm
-	shf.r.wrap.b32 %r1607, %r3277, %r3277, %r529;
-	// end inline asm
-	and.b32  	%r3279, %r1607, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1611, %r3278, %r3278, %r529;
-	// end inline asm
-	and.b32  	%r3280, %r1611, 252645135;
-	shr.u32 	%r3281, %r3279, 4;
-	or.b32  	%r3282, %r3281, %r3279;
-	prmt.b32 	%r3283, %r3282, %r2625, %r2631;
-	and.b32  	%r3284, %r3283, 30583;
-	prmt.b32 	%r3285, %r2635, %r2634, %r3284;
-	prmt.b32 	%r3286, %r2638, %r2637, %r3284;
-	and.b32  	%r3287, %r3283, 34952;
-	shr.u32 	%r3288, %r3287, 1;
-	or.b32  	%r3289, %r3288, 12816;
-	prmt.b32 	%r3290, %r3285, %r3286, %r3289;
-	shr.u32 	%r3291, %r3280, 4;
-	or.b32  	%r3292, %r3291, %r3280;
-	prmt.b32 	%r3293, %r3292, %r2625, %r2631;
-	and.b32  	%r3294, %r3293, 30583;
-	prmt.b32 	%r3295, %r2635, %r2634, %r3294;
-	prmt.b32 	%r3296, %r2638, %r2637, %r3294;
-	and.b32  	%r3297, %r3293, 34952;
-	shr.u32 	%r3298, %r3297, 1;
-	or.b32  	%r3299, %r3298, 12816;
-	prmt.b32 	%r3300, %r3295, %r3296, %r3299;
-	ld.shared.u16 	%r3301, [%rd161+2];
-	and.b32  	%r3302, %r3301, 15;
-	ld.shared.u16 	%r3303, [%rd163];
-	shr.u32 	%r3304, %r3303, 4;
-	and.b32  	%r3305, %r3304, 48;
-	or.b32  	%r3306, %r3302, %r3305;
-	ld.shared.u16 	%r1619, [%rd165];
-	prmt.b32 	%r1616, %r3306, %r2663, %r2662;
-	// begin inline asm
-	sub.rn.f16x2 %r1615, %r1616, %r2479;
+	sub.rn.f16x2 %r1510, %r1511, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1618, %r1619, %r1615;
+	mul.rn.f16x2 %r1513, %r1510, %r1495;
+	// end inline asm
+	prmt.b32 	%r1517, %r3268, %r2715, %r2716;
+	// begin inline asm
+	sub.rn.f16x2 %r1516, %r1517, %r2558;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1618; mov.b32 %r1621, {a, a}; mov.b32 %r1622, {b, b};}
+	mul.rn.f16x2 %r1519, %r1516, %r1495;
 	// end inline asm
-	prmt.b32 	%r1625, %r3290, %r2663, %r2662;
+	or.b32  	%r3276, %r2834, 12;
+	xor.b32  	%r3277, %r3276, %r2836;
+	shl.b32 	%r3278, %r3277, 4;
+	or.b32  	%r3279, %r2833, %r3278;
+	cvt.u64.u32 	%rd256, %r3279;
+	add.s64 	%rd257, %rd194, %rd256;
+	ld.shared.v4.u32 	{%r3280, %r3281, %r3282, %r3283}, [%rd257];
 	// begin inline asm
-	sub.rn.f16x2 %r1624, %r1625, %r2506;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1627, %r1624, %r1621;
-	// end inline asm
-	prmt.b32 	%r1631, %r3290, %r2663, %r2664;
-	// begin inline asm
-	sub.rn.f16x2 %r1630, %r1631, %r2506;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1633, %r1630, %r1621;
-	// end inline asm
-	prmt.b32 	%r1637, %r3300, %r2663, %r2662;
-	// begin inline asm
-	sub.rn.f16x2 %r1636, %r1637, %r2506;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1378,%r1419,%r1384,%r1425}, {%r3280,%r3281}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1639, %r1636, %r1621;
-	// end inline asm
-	prmt.b32 	%r1643, %r3300, %r2663, %r2664;
-	// begin inline asm
-	sub.rn.f16x2 %r1642, %r1643, %r2506;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1460,%r1501,%r1466,%r1507}, {%r3280,%r3281}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1645, %r1642, %r1621;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1390,%r1431,%r1396,%r1437}, {%r3282,%r3283}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	add.s32 	%r3307, %r3244, %r2705;
-	cvt.u64.u32 	%rd218, %r3307;
-	add.s64 	%rd219, %rd150, %rd218;
-	ld.shared.v2.u32 	{%r3308, %r3309}, [%rd219];
 	// begin inline asm
-	shf.r.wrap.b32 %r1648, %r3308, %r3308, %r529;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1472,%r1513,%r1478,%r1519}, {%r3282,%r3283}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	and.b32  	%r3310, %r1648, 252645135;
+	ld.shared.v4.u32 	{%r3284, %r3285, %r3286, %r3287}, [%rd257+4096];
 	// begin inline asm
-	shf.r.wrap.b32 %r1652, %r3309, %r3309, %r529;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1378,%r1419,%r1384,%r1425}, {%r3284,%r3285}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	and.b32  	%r3311, %r1652, 252645135;
-	shr.u32 	%r3312, %r3310, 4;
-	or.b32  	%r3313, %r3312, %r3310;
-	prmt.b32 	%r3314, %r3313, %r2625, %r2631;
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1460,%r1501,%r1466,%r1507}, {%r3284,%r3285}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1390,%r1431,%r1396,%r1437}, {%r3286,%r3287}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1472,%r1513,%r1478,%r1519}, {%r3286,%r3287}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3288, %r3289, %r3290, %r3291}, [%rd257+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1378,%r1419,%r1384,%r1425}, {%r3288,%r3289}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1460,%r1501,%r1466,%r1507}, {%r3288,%r3289}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1390,%r1431,%r1396,%r1437}, {%r3290,%r3291}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1472,%r1513,%r1478,%r1519}, {%r3290,%r3291}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3292, %r3293, %r3294, %r3295}, [%rd257+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1378,%r1419,%r1384,%r1425}, {%r3292,%r3293}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1460,%r1501,%r1466,%r1507}, {%r3292,%r3293}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1390,%r1431,%r1396,%r1437}, {%r3294,%r3295}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1472,%r1513,%r1478,%r1519}, {%r3294,%r3295}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	add.s32 	%r3296, %r2672, 72;
+	add.s32 	%r3297, %r3296, %r2670;
+	cvt.u64.u32 	%rd258, %r3297;
+	add.s64 	%rd259, %rd194, %rd258;
+	ld.shared.v2.u32 	{%r3298, %r3299}, [%rd259];
+	// begin inline asm
+	shf.r.wrap.b32 %r1618, %r3298, %r3298, %r581;
+	// end inline asm
+	and.b32  	%r3300, %r1618, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1622, %r3299, %r3299, %r581;
+	// end inline asm
+	and.b32  	%r3301, %r1622, 252645135;
+	shr.u32 	%r3302, %r3300, 4;
+	or.b32  	%r3303, %r3302, %r3300;
+	prmt.b32 	%r3304, %r3303, %r2677, %r2683;
+	and.b32  	%r3305, %r3304, 30583;
+	prmt.b32 	%r3306, %r2687, %r2686, %r3305;
+	prmt.b32 	%r3307, %r2690, %r2689, %r3305;
+	and.b32  	%r3308, %r3304, 34952;
+	shr.u32 	%r3309, %r3308, 1;
+	or.b32  	%r3310, %r3309, 12816;
+	prmt.b32 	%r3311, %r3306, %r3307, %r3310;
+	shr.u32 	%r3312, %r3301, 4;
+	or.b32  	%r3313, %r3312, %r3301;
+	prmt.b32 	%r3314, %r3313, %r2677, %r2683;
 	and.b32  	%r3315, %r3314, 30583;
-	prmt.b32 	%r3316, %r2635, %r2634, %r3315;
-	prmt.b32 	%r3317, %r2638, %r2637, %r3315;
+	prmt.b32 	%r3316, %r2687, %r2686, %r3315;
+	prmt.b32 	%r3317, %r2690, %r2689, %r3315;
 	and.b32  	%r3318, %r3314, 34952;
 	shr.u32 	%r3319, %r3318, 1;
 	or.b32  	%r3320, %r3319, 12816;
 	prmt.b32 	%r3321, %r3316, %r3317, %r3320;
-	shr.u32 	%r3322, %r3311, 4;
-	or.b32  	%r3323, %r3322, %r3311;
-	prmt.b32 	%r3324, %r3323, %r2625, %r2631;
-	and.b32  	%r3325, %r3324, 30583;
-	prmt.b32 	%r3326, %r2635, %r2634, %r3325;
-	prmt.b32 	%r3327, %r2638, %r2637, %r3325;
-	and.b32  	%r3328, %r3324, 34952;
-	shr.u32 	%r3329, %r3328, 1;
-	or.b32  	%r3330, %r3329, 12816;
-	prmt.b32 	%r3331, %r3326, %r3327, %r3330;
-	ld.shared.u16 	%r3332, [%rd169+2];
-	and.b32  	%r3333, %r3332, 15;
-	ld.shared.u16 	%r3334, [%rd171];
-	shr.u32 	%r3335, %r3334, 4;
-	and.b32  	%r3336, %r3335, 48;
-	or.b32  	%r3337, %r3333, %r3336;
-	ld.shared.u16 	%r1660, [%rd173];
-	prmt.b32 	%r1657, %r3337, %r2663, %r2662;
+	ld.shared.u16 	%r3322, [%rd197+2];
+	and.b32  	%r3323, %r3322, 15;
+	ld.shared.u16 	%r3324, [%rd199];
+	shr.u32 	%r3325, %r3324, 4;
+	and.b32  	%r3326, %r3325, 48;
+	or.b32  	%r3327, %r3323, %r3326;
+	ld.shared.u16 	%r1630, [%rd201];
+	prmt.b32 	%r1627, %r3327, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r1656, %r1657, %r2479;
+	sub.rn.f16x2 %r1626, %r1627, %r2531;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1659, %r1660, %r1656;
+	mul.rn.f16x2 %r1629, %r1630, %r1626;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1659; mov.b32 %r1662, {a, a}; mov.b32 %r1663, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1629; mov.b32 %r1632, {a, a}; mov.b32 %r1633, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1666, %r3321, %r2663, %r2662;
+	prmt.b32 	%r1636, %r3311, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r1665, %r1666, %r2506;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1668, %r1665, %r1662;
-	// end inline asm
-	prmt.b32 	%r1672, %r3321, %r2663, %r2664;
-	// begin inline asm
-	sub.rn.f16x2 %r1671, %r1672, %r2506;
+	sub.rn.f16x2 %r1635, %r1636, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1674, %r1671, %r1662;
+	mul.rn.f16x2 %r1638, %r1635, %r1632;
 	// end inline asm
-	prmt.b32 	%r1678, %r3331, %r2663, %r2662;
+	prmt.b32 	%r1642, %r3311, %r2715, %r2716;
 	// begin inline asm
-	sub.rn.f16x2 %r1677, %r1678, %r2506;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1680, %r1677, %r1662;
-	// end inline asm
-	prmt.b32 	%r1684, %r3331, %r2663, %r2664;
-	// begin inline asm
-	sub.rn.f16x2 %r1683, %r1684, %r2506;
+	sub.rn.f16x2 %r1641, %r1642, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1686, %r1683, %r1662;
+	mul.rn.f16x2 %r1644, %r1641, %r1632;
 	// end inline asm
-	add.s32 	%r3338, %r3244, %r2742;
-	cvt.u64.u32 	%rd220, %r3338;
-	add.s64 	%rd221, %rd150, %rd220;
-	ld.shared.v2.u32 	{%r3339, %r3340}, [%rd221];
+	prmt.b32 	%r1648, %r3321, %r2715, %r2714;
 	// begin inline asm
-	shf.r.wrap.b32 %r1689, %r3339, %r3339, %r529;
+	sub.rn.f16x2 %r1647, %r1648, %r2558;
 	// end inline asm
-	and.b32  	%r3341, %r1689, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1693, %r3340, %r3340, %r529;
+	mul.rn.f16x2 %r1650, %r1647, %r1632;
 	// end inline asm
-	and.b32  	%r3342, %r1693, 252645135;
-	shr.u32 	%r3343, %r3341, 4;
-	or.b32  	%r3344, %r3343, %r3341;
-	prmt.b32 	%r3345, %r3344, %r2625, %r2631;
+	prmt.b32 	%r1654, %r3321, %r2715, %r2716;
+	// begin inline asm
+	sub.rn.f16x2 %r1653, %r1654, %r2558;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1656, %r1653, %r1632;
+	// end inline asm
+	add.s32 	%r3328, %r3296, %r2720;
+	cvt.u64.u32 	%rd260, %r3328;
+	add.s64 	%rd261, %rd194, %rd260;
+	ld.shared.v2.u32 	{%r3329, %r3330}, [%rd261];
+	// begin inline asm
+	shf.r.wrap.b32 %r1659, %r3329, %r3329, %r581;
+	// end inline asm
+	and.b32  	%r3331, %r1659, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1663, %r3330, %r3330, %r581;
+	// end inline asm
+	and.b32  	%r3332, %r1663, 252645135;
+	shr.u32 	%r3333, %r3331, 4;
+	or.b32  	%r3334, %r3333, %r3331;
+	prmt.b32 	%r3335, %r3334, %r2677, %r2683;
+	and.b32  	%r3336, %r3335, 30583;
+	prmt.b32 	%r3337, %r2687, %r2686, %r3336;
+	prmt.b32 	%r3338, %r2690, %r2689, %r3336;
+	and.b32  	%r3339, %r3335, 34952;
+	shr.u32 	%r3340, %r3339, 1;
+	or.b32  	%r3341, %r3340, 12816;
+	prmt.b32 	%r3342, %r3337, %r3338, %r3341;
+	shr.u32 	%r3343, %r3332, 4;
+	or.b32  	%r3344, %r3343, %r3332;
+	prmt.b32 	%r3345, %r3344, %r2677, %r2683;
 	and.b32  	%r3346, %r3345, 30583;
-	prmt.b32 	%r3347, %r2635, %r2634, %r3346;
-	prmt.b32 	%r3348, %r2638, %r2637, %r3346;
+	prmt.b32 	%r3347, %r2687, %r2686, %r3346;
+	prmt.b32 	%r3348, %r2690, %r2689, %r3346;
 	and.b32  	%r3349, %r3345, 34952;
 	shr.u32 	%r3350, %r3349, 1;
 	or.b32  	%r3351, %r3350, 12816;
 	prmt.b32 	%r3352, %r3347, %r3348, %r3351;
-	shr.u32 	%r3353, %r3342, 4;
-	or.b32  	%r3354, %r3353, %r3342;
-	prmt.b32 	%r3355, %r3354, %r2625, %r2631;
-	and.b32  	%r3356, %r3355, 30583;
-	prmt.b32 	%r3357, %r2635, %r2634, %r3356;
-	prmt.b32 	%r3358, %r2638, %r2637, %r3356;
-	and.b32  	%r3359, %r3355, 34952;
-	shr.u32 	%r3360, %r3359, 1;
-	or.b32  	%r3361, %r3360, 12816;
-	prmt.b32 	%r3362, %r3357, %r3358, %r3361;
-	ld.shared.u16 	%r3363, [%rd177+2];
-	and.b32  	%r3364, %r3363, 15;
-	ld.shared.u16 	%r3365, [%rd179];
-	shr.u32 	%r3366, %r3365, 4;
-	and.b32  	%r3367, %r3366, 48;
-	or.b32  	%r3368, %r3364, %r3367;
-	ld.shared.u16 	%r1701, [%rd181];
-	prmt.b32 	%r1698, %r3368, %r2663, %r2662;
+	ld.shared.u16 	%r3353, [%rd205+2];
+	and.b32  	%r3354, %r3353, 15;
+	ld.shared.u16 	%r3355, [%rd207];
+	shr.u32 	%r3356, %r3355, 4;
+	and.b32  	%r3357, %r3356, 48;
+	or.b32  	%r3358, %r3354, %r3357;
+	ld.shared.u16 	%r1671, [%rd209];
+	prmt.b32 	%r1668, %r3358, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r1697, %r1698, %r2479;
+	sub.rn.f16x2 %r1667, %r1668, %r2531;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1700, %r1701, %r1697;
+	mul.rn.f16x2 %r1670, %r1671, %r1667;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1700; mov.b32 %r1703, {a, a}; mov.b32 %r1704, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1670; mov.b32 %r1673, {a, a}; mov.b32 %r1674, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1707, %r3352, %r2663, %r2662;
+	prmt.b32 	%r1677, %r3342, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r1706, %r1707, %r2506;
+	sub.rn.f16x2 %r1676, %r1677, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1709, %r1706, %r1703;
+	mul.rn.f16x2 %r1679, %r1676, %r1673;
 	// end inline asm
-	prmt.b32 	%r1713, %r3352, %r2663, %r2664;
+	prmt.b32 	%r1683, %r3342, %r2715, %r2716;
 	// begin inline asm
-	sub.rn.f16x2 %r1712, %r1713, %r2506;
+	sub.rn.f16x2 %r1682, %r1683, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1715, %r1712, %r1703;
+	mul.rn.f16x2 %r1685, %r1682, %r1673;
 	// end inline asm
-	prmt.b32 	%r1719, %r3362, %r2663, %r2662;
+	prmt.b32 	%r1689, %r3352, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r1718, %r1719, %r2506;
+	sub.rn.f16x2 %r1688, %r1689, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1721, %r1718, %r1703;
+	mul.rn.f16x2 %r1691, %r1688, %r1673;
 	// end inline asm
-	prmt.b32 	%r1725, %r3362, %r2663, %r2664;
+	prmt.b32 	%r1695, %r3352, %r2715, %r2716;
 	// begin inline asm
-	sub.rn.f16x2 %r1724, %r1725, %r2506;
+	sub.rn.f16x2 %r1694, %r1695, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1727, %r1724, %r1703;
+	mul.rn.f16x2 %r1697, %r1694, %r1673;
 	// end inline asm
-	or.b32  	%r3369, %r2787, 256;
-	cvt.u64.u32 	%rd222, %r3369;
-	add.s64 	%rd223, %rd150, %rd222;
-	ld.shared.v4.u32 	{%r3370, %r3371, %r3372, %r3373}, [%rd223];
+	add.s32 	%r3359, %r3296, %r2757;
+	cvt.u64.u32 	%rd262, %r3359;
+	add.s64 	%rd263, %rd194, %rd262;
+	ld.shared.v2.u32 	{%r3360, %r3361}, [%rd263];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1586,%r1627,%r1592,%r1633}, {%r3370,%r3371}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r1700, %r3360, %r3360, %r581;
 	// end inline asm
+	and.b32  	%r3362, %r1700, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1668,%r1709,%r1674,%r1715}, {%r3370,%r3371}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r1704, %r3361, %r3361, %r581;
 	// end inline asm
+	and.b32  	%r3363, %r1704, 252645135;
+	shr.u32 	%r3364, %r3362, 4;
+	or.b32  	%r3365, %r3364, %r3362;
+	prmt.b32 	%r3366, %r3365, %r2677, %r2683;
+	and.b32  	%r3367, %r3366, 30583;
+	prmt.b32 	%r3368, %r2687, %r2686, %r3367;
+	prmt.b32 	%r3369, %r2690, %r2689, %r3367;
+	and.b32  	%r3370, %r3366, 34952;
+	shr.u32 	%r3371, %r3370, 1;
+	or.b32  	%r3372, %r3371, 12816;
+	prmt.b32 	%r3373, %r3368, %r3369, %r3372;
+	shr.u32 	%r3374, %r3363, 4;
+	or.b32  	%r3375, %r3374, %r3363;
+	prmt.b32 	%r3376, %r3375, %r2677, %r2683;
+	and.b32  	%r3377, %r3376, 30583;
+	prmt.b32 	%r3378, %r2687, %r2686, %r3377;
+	prmt.b32 	%r3379, %r2690, %r2689, %r3377;
+	and.b32  	%r3380, %r3376, 34952;
+	shr.u32 	%r3381, %r3380, 1;
+	or.b32  	%r3382, %r3381, 12816;
+	prmt.b32 	%r3383, %r3378, %r3379, %r3382;
+	ld.shared.u16 	%r3384, [%rd213+2];
+	and.b32  	%r3385, %r3384, 15;
+	ld.shared.u16 	%r3386, [%rd215];
+	shr.u32 	%r3387, %r3386, 4;
+	and.b32  	%r3388, %r3387, 48;
+	or.b32  	%r3389, %r3385, %r3388;
+	ld.shared.u16 	%r1712, [%rd217];
+	prmt.b32 	%r1709, %r3389, %r2715, %r2714;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1598,%r1639,%r1604,%r1645}, {%r3372,%r3373}, {%f209,%f210,%f211,%f212};
+	sub.rn.f16x2 %r1708, %r1709, %r2531;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1680,%r1721,%r1686,%r1727}, {%r3372,%r3373}, {%f217,%f218,%f219,%f220};
+	mul.rn.f16x2 %r1711, %r1712, %r1708;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3374, %r3375, %r3376, %r3377}, [%rd223+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1586,%r1627,%r1592,%r1633}, {%r3374,%r3375}, {%f241,%f242,%f243,%f244};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1711; mov.b32 %r1714, {a, a}; mov.b32 %r1715, {b, b};}
 	// end inline asm
+	prmt.b32 	%r1718, %r3373, %r2715, %r2714;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1668,%r1709,%r1674,%r1715}, {%r3374,%r3375}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r1717, %r1718, %r2558;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1598,%r1639,%r1604,%r1645}, {%r3376,%r3377}, {%f241,%f242,%f243,%f244};
+	mul.rn.f16x2 %r1720, %r1717, %r1714;
 	// end inline asm
+	prmt.b32 	%r1724, %r3373, %r2715, %r2716;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1680,%r1721,%r1686,%r1727}, {%r3376,%r3377}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r1723, %r1724, %r2558;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3378, %r3379, %r3380, %r3381}, [%rd223+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1586,%r1627,%r1592,%r1633}, {%r3378,%r3379}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r1726, %r1723, %r1714;
 	// end inline asm
+	prmt.b32 	%r1730, %r3383, %r2715, %r2714;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1668,%r1709,%r1674,%r1715}, {%r3378,%r3379}, {%f281,%f282,%f283,%f284};
+	sub.rn.f16x2 %r1729, %r1730, %r2558;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1598,%r1639,%r1604,%r1645}, {%r3380,%r3381}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r1732, %r1729, %r1714;
 	// end inline asm
+	prmt.b32 	%r1736, %r3383, %r2715, %r2716;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1680,%r1721,%r1686,%r1727}, {%r3380,%r3381}, {%f281,%f282,%f283,%f284};
+	sub.rn.f16x2 %r1735, %r1736, %r2558;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3382, %r3383, %r3384, %r3385}, [%rd223+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1586,%r1627,%r1592,%r1633}, {%r3382,%r3383}, {%f305,%f306,%f307,%f308};
+	mul.rn.f16x2 %r1738, %r1735, %r1714;
 	// end inline asm
+	add.s32 	%r3390, %r3296, %r2794;
+	cvt.u64.u32 	%rd264, %r3390;
+	add.s64 	%rd265, %rd194, %rd264;
+	ld.shared.v2.u32 	{%r3391, %r3392}, [%rd265];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1668,%r1709,%r1674,%r1715}, {%r3382,%r3383}, {%f313,%f314,%f315,%f316};
+	shf.r.wrap.b32 %r1741, %r3391, %r3391, %r581;
 	// end inline asm
+	and.b32  	%r3393, %r1741, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1598,%r1639,%r1604,%r1645}, {%r3384,%r3385}, {%f305,%f306,%f307,%f308};
+	shf.r.wrap.b32 %r1745, %r3392, %r3392, %r581;
 	// end inline asm
+	and.b32  	%r3394, %r1745, 252645135;
+	shr.u32 	%r3395, %r3393, 4;
+	or.b32  	%r3396, %r3395, %r3393;
+	prmt.b32 	%r3397, %r3396, %r2677, %r2683;
+	and.b32  	%r3398, %r3397, 30583;
+	prmt.b32 	%r3399, %r2687, %r2686, %r3398;
+	prmt.b32 	%r3400, %r2690, %r2689, %r3398;
+	and.b32  	%r3401, %r3397, 34952;
+	shr.u32 	%r3402, %r3401, 1;
+	or.b32  	%r3403, %r3402, 12816;
+	prmt.b32 	%r3404, %r3399, %r3400, %r3403;
+	shr.u32 	%r3405, %r3394, 4;
+	or.b32  	%r3406, %r3405, %r3394;
+	prmt.b32 	%r3407, %r3406, %r2677, %r2683;
+	and.b32  	%r3408, %r3407, 30583;
+	prmt.b32 	%r3409, %r2687, %r2686, %r3408;
+	prmt.b32 	%r3410, %r2690, %r2689, %r3408;
+	and.b32  	%r3411, %r3407, 34952;
+	shr.u32 	%r3412, %r3411, 1;
+	or.b32  	%r3413, %r3412, 12816;
+	prmt.b32 	%r3414, %r3409, %r3410, %r3413;
+	ld.shared.u16 	%r3415, [%rd221+2];
+	and.b32  	%r3416, %r3415, 15;
+	ld.shared.u16 	%r3417, [%rd223];
+	shr.u32 	%r3418, %r3417, 4;
+	and.b32  	%r3419, %r3418, 48;
+	or.b32  	%r3420, %r3416, %r3419;
+	ld.shared.u16 	%r1753, [%rd225];
+	prmt.b32 	%r1750, %r3420, %r2715, %r2714;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1680,%r1721,%r1686,%r1727}, {%r3384,%r3385}, {%f313,%f314,%f315,%f316};
+	sub.rn.f16x2 %r1749, %r1750, %r2531;
 	// end inline asm
-	add.s32 	%r3386, %r2620, 88;
-	add.s32 	%r3387, %r3386, %r2618;
-	cvt.u64.u32 	%rd224, %r3387;
-	add.s64 	%rd225, %rd150, %rd224;
-	ld.shared.v2.u32 	{%r3388, %r3389}, [%rd225];
 	// begin inline asm
-	shf.r.wrap.b32 %r1826, %r3388, %r3388, %r529;
+	mul.rn.f16x2 %r1752, %r1753, %r1749;
 	// end inline asm
-	and.b32  	%r3390, %r1826, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1830, %r3389, %r3389, %r529;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1752; mov.b32 %r1755, {a, a}; mov.b32 %r1756, {b, b};}
 	// end inline asm
-	and.b32  	%r3391, %r1830, 252645135;
-	shr.u32 	%r3392, %r3390, 4;
-	or.b32  	%r3393, %r3392, %r3390;
-	prmt.b32 	%r3394, %r3393, %r2625, %r2631;
-	and.b32  	%r3395, %r3394, 30583;
-	prmt.b32 	%r3396, %r2635, %r2634, %r3395;
-	prmt.b32 	%r3397, %r2638, %r2637, %r3395;
-	and.b32  	%r3398, %r3394, 34952;
-	shr.u32 	%r3399, %r3398, 1;
-	or.b32  	%r3400, %r3399, 12816;
-	prmt.b32 	%r3401, %r3396, %r3397, %r3400;
-	shr.u32 	%r3402, %r3391, 4;
-	or.b32  	%r3403, %r3402, %r3391;
-	prmt.b32 	%r3404, %r3403, %r2625, %r2631;
-	and.b32  	%r3405, %r3404, 30583;
-	prmt.b32 	%r3406, %r2635, %r2634, %r3405;
-	prmt.b32 	%r3407, %r2638, %r2637, %r3405;
-	and.b32  	%r3408, %r3404, 34952;
-	shr.u32 	%r3409, %r3408, 1;
-	or.b32  	%r3410, %r3409, 12816;
-	prmt.b32 	%r3411, %r3406, %r3407, %r3410;
-	ld.shared.u32 	%r3412, [%rd153];
-	shr.u32 	%r3413, %r3412, 20;
-	and.b32  	%r3414, %r3413, 15;
-	ld.shared.u16 	%r3415, [%rd155];
-	shr.u32 	%r3416, %r3415, 6;
-	and.b32  	%r3417, %r3416, 48;
-	or.b32  	%r3418, %r3414, %r3417;
-	ld.shared.u16 	%r1838, [%rd157];
-	prmt.b32 	%r1835, %r3418, %r2663, %r2662;
+	prmt.b32 	%r1759, %r3404, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r1834, %r1835, %r2479;
+	sub.rn.f16x2 %r1758, %r1759, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1837, %r1838, %r1834;
+	mul.rn.f16x2 %r1761, %r1758, %r1755;
 	// end inline asm
+	prmt.b32 	%r1765, %r3404, %r2715, %r2716;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1837; mov.b32 %r1840, {a, a}; mov.b32 %r1841, {b, b};}
+	sub.rn.f16x2 %r1764, %r1765, %r2558;
 	// end inline asm
-	prmt.b32 	%r1844, %r3401, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r1843, %r1844, %r2506;
+	mul.rn.f16x2 %r1767, %r1764, %r1755;
 	// end inline asm
+	prmt.b32 	%r1771, %r3414, %r2715, %r2714;
 	// begin inline asm
-	mul.rn.f16x2 %r1846, %r1843, %r1840;
+	sub.rn.f16x2 %r1770, %r1771, %r2558;
 	// end inline asm
-	prmt.b32 	%r1850, %r3401, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r1849, %r1850, %r2506;
+	mul.rn.f16x2 %r1773, %r1770, %r1755;
 	// end inline asm
+	prmt.b32 	%r1777, %r3414, %r2715, %r2716;
 	// begin inline asm
-	mul.rn.f16x2 %r1852, %r1849, %r1840;
+	sub.rn.f16x2 %r1776, %r1777, %r2558;
 	// end inline asm
-	prmt.b32 	%r1856, %r3411, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r1855, %r1856, %r2506;
+	mul.rn.f16x2 %r1779, %r1776, %r1755;
 	// end inline asm
+	or.b32  	%r3421, %r2839, 256;
+	cvt.u64.u32 	%rd266, %r3421;
+	add.s64 	%rd267, %rd194, %rd266;
+	ld.shared.v4.u32 	{%r3422, %r3423, %r3424, %r3425}, [%rd267];
 	// begin inline asm
-	mul.rn.f16x2 %r1858, %r1855, %r1840;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1638,%r1679,%r1644,%r1685}, {%r3422,%r3423}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	prmt.b32 	%r1862, %r3411, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r1861, %r1862, %r2506;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1720,%r1761,%r1726,%r1767}, {%r3422,%r3423}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1864, %r1861, %r1840;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1650,%r1691,%r1656,%r1697}, {%r3424,%r3425}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	add.s32 	%r3419, %r3386, %r2668;
-	cvt.u64.u32 	%rd226, %r3419;
-	add.s64 	%rd227, %rd150, %rd226;
-	ld.shared.v2.u32 	{%r3420, %r3421}, [%rd227];
 	// begin inline asm
-	shf.r.wrap.b32 %r1867, %r3420, %r3420, %r529;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1732,%r1773,%r1738,%r1779}, {%r3424,%r3425}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	and.b32  	%r3422, %r1867, 252645135;
+	ld.shared.v4.u32 	{%r3426, %r3427, %r3428, %r3429}, [%rd267+4096];
 	// begin inline asm
-	shf.r.wrap.b32 %r1871, %r3421, %r3421, %r529;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1638,%r1679,%r1644,%r1685}, {%r3426,%r3427}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	and.b32  	%r3423, %r1871, 252645135;
-	shr.u32 	%r3424, %r3422, 4;
-	or.b32  	%r3425, %r3424, %r3422;
-	prmt.b32 	%r3426, %r3425, %r2625, %r2631;
-	and.b32  	%r3427, %r3426, 30583;
-	prmt.b32 	%r3428, %r2635, %r2634, %r3427;
-	prmt.b32 	%r3429, %r2638, %r2637, %r3427;
-	and.b32  	%r3430, %r3426, 34952;
-	shr.u32 	%r3431, %r3430, 1;
-	or.b32  	%r3432, %r3431, 12816;
-	prmt.b32 	%r3433, %r3428, %r3429, %r3432;
-	shr.u32 	%r3434, %r3423, 4;
-	or.b32  	%r3435, %r3434, %r3423;
-	prmt.b32 	%r3436, %r3435, %r2625, %r2631;
-	and.b32  	%r3437, %r3436, 30583;
-	prmt.b32 	%r3438, %r2635, %r2634, %r3437;
-	prmt.b32 	%r3439, %r2638, %r2637, %r3437;
-	and.b32  	%r3440, %r3436, 34952;
-	shr.u32 	%r3441, %r3440, 1;
-	or.b32  	%r3442, %r3441, 12816;
-	prmt.b32 	%r3443, %r3438, %r3439, %r3442;
-	ld.shared.u32 	%r3444, [%rd161];
-	shr.u32 	%r3445, %r3444, 20;
-	and.b32  	%r3446, %r3445, 15;
-	ld.shared.u16 	%r3447, [%rd163];
-	shr.u32 	%r3448, %r3447, 6;
-	and.b32  	%r3449, %r3448, 48;
-	or.b32  	%r3450, %r3446, %r3449;
-	ld.shared.u16 	%r1879, [%rd165];
-	prmt.b32 	%r1876, %r3450, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r1875, %r1876, %r2479;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1720,%r1761,%r1726,%r1767}, {%r3426,%r3427}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1878, %r1879, %r1875;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1650,%r1691,%r1656,%r1697}, {%r3428,%r3429}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1878; mov.b32 %r1881, {a, a}; mov.b32 %r1882, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1732,%r1773,%r1738,%r1779}, {%r3428,%r3429}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	prmt.b32 	%r1885, %r3433, %r2663, %r2662;
+	ld.shared.v4.u32 	{%r3430, %r3431, %r3432, %r3433}, [%rd267+8192];
 	// begin inline asm
-	sub.rn.f16x2 %r1884, %r1885, %r2506;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1638,%r1679,%r1644,%r1685}, {%r3430,%r3431}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1887, %r1884, %r1881;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1720,%r1761,%r1726,%r1767}, {%r3430,%r3431}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	prmt.b32 	%r1891, %r3433, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r1890, %r1891, %r2506;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1650,%r1691,%r1656,%r1697}, {%r3432,%r3433}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1893, %r1890, %r1881;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1732,%r1773,%r1738,%r1779}, {%r3432,%r3433}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	prmt.b32 	%r1897, %r3443, %r2663, %r2662;
+	ld.shared.v4.u32 	{%r3434, %r3435, %r3436, %r3437}, [%rd267+12288];
 	// begin inline asm
-	sub.rn.f16x2 %r1896, %r1897, %r2506;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1638,%r1679,%r1644,%r1685}, {%r3434,%r3435}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1899, %r1896, %r1881;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1720,%r1761,%r1726,%r1767}, {%r3434,%r3435}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	prmt.b32 	%r1903, %r3443, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r1902, %r1903, %r2506;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1650,%r1691,%r1656,%r1697}, {%r3436,%r3437}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1905, %r1902, %r1881;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1732,%r1773,%r1738,%r1779}, {%r3436,%r3437}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	add.s32 	%r3451, %r3386, %r2705;
-	cvt.u64.u32 	%rd228, %r3451;
-	add.s64 	%rd229, %rd150, %rd228;
-	ld.shared.v2.u32 	{%r3452, %r3453}, [%rd229];
+	add.s32 	%r3438, %r2672, 88;
+	add.s32 	%r3439, %r3438, %r2670;
+	cvt.u64.u32 	%rd268, %r3439;
+	add.s64 	%rd269, %rd194, %rd268;
+	ld.shared.v2.u32 	{%r3440, %r3441}, [%rd269];
 	// begin inline asm
-	shf.r.wrap.b32 %r1908, %r3452, %r3452, %r529;
+	shf.r.wrap.b32 %r1878, %r3440, %r3440, %r581;
 	// end inline asm
-	and.b32  	%r3454, %r1908, 252645135;
+	and.b32  	%r3442, %r1878, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1912, %r3453, %r3453, %r529;
+	shf.r.wrap.b32 %r1882, %r3441, %r3441, %r581;
 	// end inline asm
-	and.b32  	%r3455, %r1912, 252645135;
-	shr.u32 	%r3456, %r3454, 4;
-	or.b32  	%r3457, %r3456, %r3454;
-	prmt.b32 	%r3458, %r3457, %r2625, %r2631;
-	and.b32  	%r3459, %r3458, 30583;
-	prmt.b32 	%r3460, %r2635, %r2634, %r3459;
-	prmt.b32 	%r3461, %r2638, %r2637, %r3459;
-	and.b32  	%r3462, %r3458, 34952;
-	shr.u32 	%r3463, %r3462, 1;
-	or.b32  	%r3464, %r3463, 12816;
-	prmt.b32 	%r3465, %r3460, %r3461, %r3464;
-	shr.u32 	%r3466, %r3455, 4;
-	or.b32  	%r3467, %r3466, %r3455;
-	prmt.b32 	%r3468, %r3467, %r2625, %r2631;
-	and.b32  	%r3469, %r3468, 30583;
-	prmt.b32 	%r3470, %r2635, %r2634, %r3469;
-	prmt.b32 	%r3471, %r2638, %r2637, %r3469;
-	and.b32  	%r3472, %r3468, 34952;
-	shr.u32 	%r3473, %r3472, 1;
-	or.b32  	%r3474, %r3473, 12816;
-	prmt.b32 	%r3475, %r3470, %r3471, %r3474;
-	ld.shared.u32 	%r3476, [%rd169];
-	shr.u32 	%r3477, %r3476, 20;
-	and.b32  	%r3478, %r3477, 15;
-	ld.shared.u16 	%r3479, [%rd171];
-	shr.u32 	%r3480, %r3479, 6;
-	and.b32  	%r3481, %r3480, 48;
-	or.b32  	%r3482, %r3478, %r3481;
-	ld.shared.u16 	%r1920, [%rd173];
-	prmt.b32 	%r1917, %r3482, %r2663, %r2662;
+	and.b32  	%r3443, %r1882, 252645135;
+	shr.u32 	%r3444, %r3442, 4;
+	or.b32  	%r3445, %r3444, %r3442;
+	prmt.b32 	%r3446, %r3445, %r2677, %r2683;
+	and.b32  	%r3447, %r3446, 30583;
+	prmt.b32 	%r3448, %r2687, %r2686, %r3447;
+	prmt.b32 	%r3449, %r2690, %r2689, %r3447;
+	and.b32  	%r3450, %r3446, 34952;
+	shr.u32 	%r3451, %r3450, 1;
+	or.b32  	%r3452, %r3451, 12816;
+	prmt.b32 	%r3453, %r3448, %r3449, %r3452;
+	shr.u32 	%r3454, %r3443, 4;
+	or.b32  	%r3455, %r3454, %r3443;
+	prmt.b32 	%r3456, %r3455, %r2677, %r2683;
+	and.b32  	%r3457, %r3456, 30583;
+	prmt.b32 	%r3458, %r2687, %r2686, %r3457;
+	prmt.b32 	%r3459, %r2690, %r2689, %r3457;
+	and.b32  	%r3460, %r3456, 34952;
+	shr.u32 	%r3461, %r3460, 1;
+	or.b32  	%r3462, %r3461, 12816;
+	prmt.b32 	%r3463, %r3458, %r3459, %r3462;
+	ld.shared.u32 	%r3464, [%rd197];
+	shr.u32 	%r3465, %r3464, 20;
+	and.b32  	%r3466, %r3465, 15;
+	ld.shared.u16 	%r3467, [%rd199];
+	shr.u32 	%r3468, %r3467, 6;
+	and.b32  	%r3469, %r3468, 48;
+	or.b32  	%r3470, %r3466, %r3469;
+	ld.shared.u16 	%r1890, [%rd201];
+	prmt.b32 	%r1887, %r3470, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r1916, %r1917, %r2479;
+	sub.rn.f16x2 %r1886, %r1887, %r2531;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1919, %r1920, %r1916;
+	mul.rn.f16x2 %r1889, %r1890, %r1886;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1919; mov.b32 %r1922, {a, a}; mov.b32 %r1923, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1889; mov.b32 %r1892, {a, a}; mov.b32 %r1893, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1926, %r3465, %r2663, %r2662;
+	prmt.b32 	%r1896, %r3453, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r1925, %r1926, %r2506;
+	sub.rn.f16x2 %r1895, %r1896, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1928, %r1925, %r1922;
+	mul.rn.f16x2 %r1898, %r1895, %r1892;
 	// end inline asm
-	prmt.b32 	%r1932, %r3465, %r2663, %r2664;
+	prmt.b32 	%r1902, %r3453, %r2715, %r2716;
 	// begin inline asm
-	sub.rn.f16x2 %r1931, %r1932, %r2506;
+	sub.rn.f16x2 %r1901, %r1902, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1934, %r1931, %r1922;
+	mul.rn.f16x2 %r1904, %r1901, %r1892;
 	// end inline asm
-	prmt.b32 	%r1938, %r3475, %r2663, %r2662;
+	prmt.b32 	%r1908, %r3463, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r1937, %r1938, %r2506;
+	sub.rn.f16x2 %r1907, %r1908, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1940, %r1937, %r1922;
+	mul.rn.f16x2 %r1910, %r1907, %r1892;
 	// end inline asm
-	prmt.b32 	%r1944, %r3475, %r2663, %r2664;
+	prmt.b32 	%r1914, %r3463, %r2715, %r2716;
 	// begin inline asm
-	sub.rn.f16x2 %r1943, %r1944, %r2506;
+	sub.rn.f16x2 %r1913, %r1914, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1946, %r1943, %r1922;
+	mul.rn.f16x2 %r1916, %r1913, %r1892;
 	// end inline asm
-	add.s32 	%r3483, %r3386, %r2742;
-	cvt.u64.u32 	%rd230, %r3483;
-	add.s64 	%rd231, %rd150, %rd230;
-	ld.shared.v2.u32 	{%r3484, %r3485}, [%rd231];
+	add.s32 	%r3471, %r3438, %r2720;
+	cvt.u64.u32 	%rd270, %r3471;
+	add.s64 	%rd271, %rd194, %rd270;
+	ld.shared.v2.u32 	{%r3472, %r3473}, [%rd271];
 	// begin inline asm
-	shf.r.wrap.b32 %r1949, %r3484, %r3484, %r529;
+	shf.r.wrap.b32 %r1919, %r3472, %r3472, %r581;
 	// end inline asm
-	and.b32  	%r3486, %r1949, 252645135;
+	and.b32  	%r3474, %r1919, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1953, %r3485, %r3485, %r529;
+	shf.r.wrap.b32 %r1923, %r3473, %r3473, %r581;
 	// end inline asm
-	and.b32  	%r3487, %r1953, 252645135;
-	shr.u32 	%r3488, %r3486, 4;
-	or.b32  	%r3489, %r3488, %r3486;
-	prmt.b32 	%r3490, %r3489, %r2625, %r2631;
-	and.b32  	%r3491, %r3490, 30583;
-	prmt.b32 	%r3492, %r2635, %r2634, %r3491;
-	prmt.b32 	%r3493, %r2638, %r2637, %r3491;
-	and.b32  	%r3494, %r3490, 34952;
-	shr.u32 	%r3495, %r3494, 1;
-	or.b32  	%r3496, %r3495, 12816;
-	prmt.b32 	%r3497, %r3492, %r3493, %r3496;
-	shr.u32 	%r3498, %r3487, 4;
-	or.b32  	%r3499, %r3498, %r3487;
-	prmt.b32 	%r3500, %r3499, %r2625, %r2631;
-	and.b32  	%r3501, %r3500, 30583;
-	prmt.b32 	%r3502, %r2635, %r2634, %r3501;
-	prmt.b32 	%r3503, %r2638, %r2637, %r3501;
-	and.b32  	%r3504, %r3500, 34952;
-	shr.u32 	%r3505, %r3504, 1;
-	or.b32  	%r3506, %r3505, 12816;
-	prmt.b32 	%r3507, %r3502, %r3503, %r3506;
-	ld.shared.u32 	%r3508, [%rd177];
-	shr.u32 	%r3509, %r3508, 20;
-	and.b32  	%r3510, %r3509, 15;
-	ld.shared.u16 	%r3511, [%rd179];
-	shr.u32 	%r3512, %r3511, 6;
-	and.b32  	%r3513, %r3512, 48;
-	or.b32  	%r3514, %r3510, %r3513;
-	ld.shared.u16 	%r1961, [%rd181];
-	prmt.b32 	%r1958, %r3514, %r2663, %r2662;
+	and.b32  	%r3475, %r1923, 252645135;
+	shr.u32 	%r3476, %r3474, 4;
+	or.b32  	%r3477, %r3476, %r3474;
+	prmt.b32 	%r3478, %r3477, %r2677, %r2683;
+	and.b32  	%r3479, %r3478, 30583;
+	prmt.b32 	%r3480, %r2687, %r2686, %r3479;
+	prmt.b32 	%r3481, %r2690, %r2689, %r3479;
+	and.b32  	%r3482, %r3478, 34952;
+	shr.u32 	%r3483, %r3482, 1;
+	or.b32  	%r3484, %r3483, 12816;
+	prmt.b32 	%r3485, %r3480, %r3481, %r3484;
+	shr.u32 	%r3486, %r3475, 4;
+	or.b32  	%r3487, %r3486, %r3475;
+	prmt.b32 	%r3488, %r3487, %r2677, %r2683;
+	and.b32  	%r3489, %r3488, 30583;
+	prmt.b32 	%r3490, %r2687, %r2686, %r3489;
+	prmt.b32 	%r3491, %r2690, %r2689, %r3489;
+	and.b32  	%r3492, %r3488, 34952;
+	shr.u32 	%r3493, %r3492, 1;
+	or.b32  	%r3494, %r3493, 12816;
+	prmt.b32 	%r3495, %r3490, %r3491, %r3494;
+	ld.shared.u32 	%r3496, [%rd205];
+	shr.u32 	%r3497, %r3496, 20;
+	and.b32  	%r3498, %r3497, 15;
+	ld.shared.u16 	%r3499, [%rd207];
+	shr.u32 	%r3500, %r3499, 6;
+	and.b32  	%r3501, %r3500, 48;
+	or.b32  	%r3502, %r3498, %r3501;
+	ld.shared.u16 	%r1931, [%rd209];
+	prmt.b32 	%r1928, %r3502, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r1957, %r1958, %r2479;
+	sub.rn.f16x2 %r1927, %r1928, %r2531;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1960, %r1961, %r1957;
+	mul.rn.f16x2 %r1930, %r1931, %r1927;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1960; mov.b32 %r1963, {a, a}; mov.b32 %r1964, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1930; mov.b32 %r1933, {a, a}; mov.b32 %r1934, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1967, %r3497, %r2663, %r2662;
+	prmt.b32 	%r1937, %r3485, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r1966, %r1967, %r2506;
+	sub.rn.f16x2 %r1936, %r1937, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1969, %r1966, %r1963;
+	mul.rn.f16x2 %r1939, %r1936, %r1933;
 	// end inline asm
-	prmt.b32 	%r1973, %r3497, %r2663, %r2664;
+	prmt.b32 	%r1943, %r3485, %r2715, %r2716;
 	// begin inline asm
-	sub.rn.f16x2 %r1972, %r1973, %r2506;
+	sub.rn.f16x2 %r1942, %r1943, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1975, %r1972, %r1963;
+	mul.rn.f16x2 %r1945, %r1942, %r1933;
 	// end inline asm
-	prmt.b32 	%r1979, %r3507, %r2663, %r2662;
+	prmt.b32 	%r1949, %r3495, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r1978, %r1979, %r2506;
+	sub.rn.f16x2 %r1948, %r1949, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1981, %r1978, %r1963;
+	mul.rn.f16x2 %r1951, %r1948, %r1933;
 	// end inline asm
-	prmt.b32 	%r1985, %r3507, %r2663, %r2664;
+	prmt.b32 	%r1955, %r3495, %r2715, %r2716;
 	// begin inline asm
-	sub.rn.f16x2 %r1984, %r1985, %r2506;
+	sub.rn.f16x2 %r1954, %r1955, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1987, %r1984, %r1963;
+	mul.rn.f16x2 %r1957, %r1954, %r1933;
 	// end inline asm
-	or.b32  	%r3515, %r2782, 20;
-	xor.b32  	%r3516, %r3515, %r2784;
-	shl.b32 	%r3517, %r3516, 4;
-	or.b32  	%r3518, %r2781, %r3517;
-	cvt.u64.u32 	%rd232, %r3518;
-	add.s64 	%rd233, %rd150, %rd232;
-	ld.shared.v4.u32 	{%r3519, %r3520, %r3521, %r3522}, [%rd233];
+	add.s32 	%r3503, %r3438, %r2757;
+	cvt.u64.u32 	%rd272, %r3503;
+	add.s64 	%rd273, %rd194, %rd272;
+	ld.shared.v2.u32 	{%r3504, %r3505}, [%rd273];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1846,%r1887,%r1852,%r1893}, {%r3519,%r3520}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r1960, %r3504, %r3504, %r581;
 	// end inline asm
+	and.b32  	%r3506, %r1960, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1928,%r1969,%r1934,%r1975}, {%r3519,%r3520}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r1964, %r3505, %r3505, %r581;
 	// end inline asm
+	and.b32  	%r3507, %r1964, 252645135;
+	shr.u32 	%r3508, %r3506, 4;
+	or.b32  	%r3509, %r3508, %r3506;
+	prmt.b32 	%r3510, %r3509, %r2677, %r2683;
+	and.b32  	%r3511, %r3510, 30583;
+	prmt.b32 	%r3512, %r2687, %r2686, %r3511;
+	prmt.b32 	%r3513, %r2690, %r2689, %r3511;
+	and.b32  	%r3514, %r3510, 34952;
+	shr.u32 	%r3515, %r3514, 1;
+	or.b32  	%r3516, %r3515, 12816;
+	prmt.b32 	%r3517, %r3512, %r3513, %r3516;
+	shr.u32 	%r3518, %r3507, 4;
+	or.b32  	%r3519, %r3518, %r3507;
+	prmt.b32 	%r3520, %r3519, %r2677, %r2683;
+	and.b32  	%r3521, %r3520, 30583;
+	prmt.b32 	%r3522, %r2687, %r2686, %r3521;
+	prmt.b32 	%r3523, %r2690, %r2689, %r3521;
+	and.b32  	%r3524, %r3520, 34952;
+	shr.u32 	%r3525, %r3524, 1;
+	or.b32  	%r3526, %r3525, 12816;
+	prmt.b32 	%r3527, %r3522, %r3523, %r3526;
+	ld.shared.u32 	%r3528, [%rd213];
+	shr.u32 	%r3529, %r3528, 20;
+	and.b32  	%r3530, %r3529, 15;
+	ld.shared.u16 	%r3531, [%rd215];
+	shr.u32 	%r3532, %r3531, 6;
+	and.b32  	%r3533, %r3532, 48;
+	or.b32  	%r3534, %r3530, %r3533;
+	ld.shared.u16 	%r1972, [%rd217];
+	prmt.b32 	%r1969, %r3534, %r2715, %r2714;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1858,%r1899,%r1864,%r1905}, {%r3521,%r3522}, {%f209,%f210,%f211,%f212};
+	sub.rn.f16x2 %r1968, %r1969, %r2531;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1940,%r1981,%r1946,%r1987}, {%r3521,%r3522}, {%f217,%f218,%f219,%f220};
+	mul.rn.f16x2 %r1971, %r1972, %r1968;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3523, %r3524, %r3525, %r3526}, [%rd233+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1846,%r1887,%r1852,%r1893}, {%r3523,%r3524}, {%f241,%f242,%f243,%f244};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1971; mov.b32 %r1974, {a, a}; mov.b32 %r1975, {b, b};}
 	// end inline asm
+	prmt.b32 	%r1978, %r3517, %r2715, %r2714;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1928,%r1969,%r1934,%r1975}, {%r3523,%r3524}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r1977, %r1978, %r2558;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1858,%r1899,%r1864,%r1905}, {%r3525,%r3526}, {%f241,%f242,%f243,%f244};
+	mul.rn.f16x2 %r1980, %r1977, %r1974;
 	// end inline asm
+	prmt.b32 	%r1984, %r3517, %r2715, %r2716;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1940,%r1981,%r1946,%r1987}, {%r3525,%r3526}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r1983, %r1984, %r2558;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3527, %r3528, %r3529, %r3530}, [%rd233+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1846,%r1887,%r1852,%r1893}, {%r3527,%r3528}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r1986, %r1983, %r1974;
 	// end inline asm
+	prmt.b32 	%r1990, %r3527, %r2715, %r2714;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1928,%r1969,%r1934,%r1975}, {%r3527,%r3528}, {%f281,%f282,%f283,%f284};
+	sub.rn.f16x2 %r1989, %r1990, %r2558;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1858,%r1899,%r1864,%r1905}, {%r3529,%r3530}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r1992, %r1989, %r1974;
 	// end inline asm
+	prmt.b32 	%r1996, %r3527, %r2715, %r2716;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1940,%r1981,%r1946,%r1987}, {%r3529,%r3530}, {%f281,%f282,%f283,%f284};
+	sub.rn.f16x2 %r1995, %r1996, %r2558;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3531, %r3532, %r3533, %r3534}, [%rd233+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1846,%r1887,%r1852,%r1893}, {%r3531,%r3532}, {%f305,%f306,%f307,%f308};
+	mul.rn.f16x2 %r1998, %r1995, %r1974;
 	// end inline asm
+	add.s32 	%r3535, %r3438, %r2794;
+	cvt.u64.u32 	%rd274, %r3535;
+	add.s64 	%rd275, %rd194, %rd274;
+	ld.shared.v2.u32 	{%r3536, %r3537}, [%rd275];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1928,%r1969,%r1934,%r1975}, {%r3531,%r3532}, {%f313,%f314,%f315,%f316};
+	shf.r.wrap.b32 %r2001, %r3536, %r3536, %r581;
 	// end inline asm
+	and.b32  	%r3538, %r2001, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1858,%r1899,%r1864,%r1905}, {%r3533,%r3534}, {%f305,%f306,%f307,%f308};
+	shf.r.wrap.b32 %r2005, %r3537, %r3537, %r581;
 	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1940,%r1981,%r1946,%r1987}, {%r3533,%r3534}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	add.s32 	%r3535, %r2620, 104;
-	add.s32 	%r3536, %r3535, %r2618;
-	cvt.u64.u32 	%rd234, %r3536;
-	add.s64 	%rd235, %rd150, %rd234;
-	ld.shared.v2.u32 	{%r3537, %r3538}, [%rd235];
-	// begin inline asm
-	shf.r.wrap.b32 %r2086, %r3537, %r3537, %r529;
-	// end inline asm
-	and.b32  	%r3539, %r2086, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r2090, %r3538, %r3538, %r529;
-	// end inline asm
-	and.b32  	%r3540, %r2090, 252645135;
-	shr.u32 	%r3541, %r3539, 4;
-	or.b32  	%r3542, %r3541, %r3539;
-	prmt.b32 	%r3543, %r3542, %r2625, %r2631;
-	and.b32  	%r3544, %r3543, 30583;
-	prmt.b32 	%r3545, %r2635, %r2634, %r3544;
-	prmt.b32 	%r3546, %r2638, %r2637, %r3544;
-	and.b32  	%r3547, %r3543, 34952;
-	shr.u32 	%r3548, %r3547, 1;
-	or.b32  	%r3549, %r3548, 12816;
-	prmt.b32 	%r3550, %r3545, %r3546, %r3549;
-	shr.u32 	%r3551, %r3540, 4;
-	or.b32  	%r3552, %r3551, %r3540;
-	prmt.b32 	%r3553, %r3552, %r2625, %r2631;
-	and.b32  	%r3554, %r3553, 30583;
-	prmt.b32 	%r3555, %r2635, %r2634, %r3554;
-	prmt.b32 	%r3556, %r2638, %r2637, %r3554;
-	and.b32  	%r3557, %r3553, 34952;
-	shr.u32 	%r3558, %r3557, 1;
-	or.b32  	%r3559, %r3558, 12816;
-	prmt.b32 	%r3560, %r3555, %r3556, %r3559;
-	ld.shared.u8 	%r3561, [%rd153+3];
+	and.b32  	%r3539, %r2005, 252645135;
+	shr.u32 	%r3540, %r3538, 4;
+	or.b32  	%r3541, %r3540, %r3538;
+	prmt.b32 	%r3542, %r3541, %r2677, %r2683;
+	and.b32  	%r3543, %r3542, 30583;
+	prmt.b32 	%r3544, %r2687, %r2686, %r3543;
+	prmt.b32 	%r3545, %r2690, %r2689, %r3543;
+	and.b32  	%r3546, %r3542, 34952;
+	shr.u32 	%r3547, %r3546, 1;
+	or.b32  	%r3548, %r3547, 12816;
+	prmt.b32 	%r3549, %r3544, %r3545, %r3548;
+	shr.u32 	%r3550, %r3539, 4;
+	or.b32  	%r3551, %r3550, %r3539;
+	prmt.b32 	%r3552, %r3551, %r2677, %r2683;
+	and.b32  	%r3553, %r3552, 30583;
+	prmt.b32 	%r3554, %r2687, %r2686, %r3553;
+	prmt.b32 	%r3555, %r2690, %r2689, %r3553;
+	and.b32  	%r3556, %r3552, 34952;
+	shr.u32 	%r3557, %r3556, 1;
+	or.b32  	%r3558, %r3557, 12816;
+	prmt.b32 	%r3559, %r3554, %r3555, %r3558;
+	ld.shared.u32 	%r3560, [%rd221];
+	shr.u32 	%r3561, %r3560, 20;
 	and.b32  	%r3562, %r3561, 15;
-	ld.shared.u8 	%r3563, [%rd155+1];
-	and.b32  	%r3564, %r3563, 48;
-	or.b32  	%r3565, %r3562, %r3564;
-	ld.shared.u16 	%r2098, [%rd157];
-	prmt.b32 	%r2095, %r3565, %r2663, %r2662;
+	ld.shared.u16 	%r3563, [%rd223];
+	shr.u32 	%r3564, %r3563, 6;
+	and.b32  	%r3565, %r3564, 48;
+	or.b32  	%r3566, %r3562, %r3565;
+	ld.shared.u16 	%r2013, [%rd225];
+	prmt.b32 	%r2010, %r3566, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r2094, %r2095, %r2479;
+	sub.rn.f16x2 %r2009, %r2010, %r2531;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2097, %r2098, %r2094;
+	mul.rn.f16x2 %r2012, %r2013, %r2009;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2097; mov.b32 %r2100, {a, a}; mov.b32 %r2101, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2012; mov.b32 %r2015, {a, a}; mov.b32 %r2016, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2104, %r3550, %r2663, %r2662;
+	prmt.b32 	%r2019, %r3549, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r2103, %r2104, %r2506;
+	sub.rn.f16x2 %r2018, %r2019, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2106, %r2103, %r2100;
+	mul.rn.f16x2 %r2021, %r2018, %r2015;
 	// end inline asm
-	prmt.b32 	%r2110, %r3550, %r2663, %r2664;
+	prmt.b32 	%r2025, %r3549, %r2715, %r2716;
 	// begin inline asm
-	sub.rn.f16x2 %r2109, %r2110, %r2506;
+	sub.rn.f16x2 %r2024, %r2025, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2112, %r2109, %r2100;
+	mul.rn.f16x2 %r2027, %r2024, %r2015;
 	// end inline asm
-	prmt.b32 	%r2116, %r3560, %r2663, %r2662;
+	prmt.b32 	%r2031, %r3559, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r2115, %r2116, %r2506;
+	sub.rn.f16x2 %r2030, %r2031, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2118, %r2115, %r2100;
+	mul.rn.f16x2 %r2033, %r2030, %r2015;
 	// end inline asm
-	prmt.b32 	%r2122, %r3560, %r2663, %r2664;
+	prmt.b32 	%r2037, %r3559, %r2715, %r2716;
 	// begin inline asm
-	sub.rn.f16x2 %r2121, %r2122, %r2506;
+	sub.rn.f16x2 %r2036, %r2037, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2124, %r2121, %r2100;
+	mul.rn.f16x2 %r2039, %r2036, %r2015;
 	// end inline asm
-	add.s32 	%r3566, %r3535, %r2668;
-	cvt.u64.u32 	%rd236, %r3566;
-	add.s64 	%rd237, %rd150, %rd236;
-	ld.shared.v2.u32 	{%r3567, %r3568}, [%rd237];
+	or.b32  	%r3567, %r2834, 20;
+	xor.b32  	%r3568, %r3567, %r2836;
+	shl.b32 	%r3569, %r3568, 4;
+	or.b32  	%r3570, %r2833, %r3569;
+	cvt.u64.u32 	%rd276, %r3570;
+	add.s64 	%rd277, %rd194, %rd276;
+	ld.shared.v4.u32 	{%r3571, %r3572, %r3573, %r3574}, [%rd277];
 	// begin inline asm
-	shf.r.wrap.b32 %r2127, %r3567, %r3567, %r529;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1898,%r1939,%r1904,%r1945}, {%r3571,%r3572}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	and.b32  	%r3569, %r2127, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2131, %r3568, %r3568, %r529;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1980,%r2021,%r1986,%r2027}, {%r3571,%r3572}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	and.b32  	%r3570, %r2131, 252645135;
-	shr.u32 	%r3571, %r3569, 4;
-	or.b32  	%r3572, %r3571, %r3569;
-	prmt.b32 	%r3573, %r3572, %r2625, %r2631;
-	and.b32  	%r3574, %r3573, 30583;
-	prmt.b32 	%r3575, %r2635, %r2634, %r3574;
-	prmt.b32 	%r3576, %r2638, %r2637, %r3574;
-	and.b32  	%r3577, %r3573, 34952;
-	shr.u32 	%r3578, %r3577, 1;
-	or.b32  	%r3579, %r3578, 12816;
-	prmt.b32 	%r3580, %r3575, %r3576, %r3579;
-	shr.u32 	%r3581, %r3570, 4;
-	or.b32  	%r3582, %r3581, %r3570;
-	prmt.b32 	%r3583, %r3582, %r2625, %r2631;
-	and.b32  	%r3584, %r3583, 30583;
-	prmt.b32 	%r3585, %r2635, %r2634, %r3584;
-	prmt.b32 	%r3586, %r2638, %r2637, %r3584;
-	and.b32  	%r3587, %r3583, 34952;
-	shr.u32 	%r3588, %r3587, 1;
-	or.b32  	%r3589, %r3588, 12816;
-	prmt.b32 	%r3590, %r3585, %r3586, %r3589;
-	ld.shared.u8 	%r3591, [%rd161+3];
-	and.b32  	%r3592, %r3591, 15;
-	ld.shared.u8 	%r3593, [%rd163+1];
-	and.b32  	%r3594, %r3593, 48;
-	or.b32  	%r3595, %r3592, %r3594;
-	ld.shared.u16 	%r2139, [%rd165];
-	prmt.b32 	%r2136, %r3595, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r2135, %r2136, %r2479;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1910,%r1951,%r1916,%r1957}, {%r3573,%r3574}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2138, %r2139, %r2135;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1992,%r2033,%r1998,%r2039}, {%r3573,%r3574}, {%f225,%f226,%f227,%f228};
 	// end inline asm
+	ld.shared.v4.u32 	{%r3575, %r3576, %r3577, %r3578}, [%rd277+4096];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2138; mov.b32 %r2141, {a, a}; mov.b32 %r2142, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1898,%r1939,%r1904,%r1945}, {%r3575,%r3576}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	prmt.b32 	%r2145, %r3580, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r2144, %r2145, %r2506;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1980,%r2021,%r1986,%r2027}, {%r3575,%r3576}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2147, %r2144, %r2141;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1910,%r1951,%r1916,%r1957}, {%r3577,%r3578}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	prmt.b32 	%r2151, %r3580, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r2150, %r2151, %r2506;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1992,%r2033,%r1998,%r2039}, {%r3577,%r3578}, {%f257,%f258,%f259,%f260};
 	// end inline asm
+	ld.shared.v4.u32 	{%r3579, %r3580, %r3581, %r3582}, [%rd277+8192];
 	// begin inline asm
-	mul.rn.f16x2 %r2153, %r2150, %r2141;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1898,%r1939,%r1904,%r1945}, {%r3579,%r3580}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r2157, %r3590, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r2156, %r2157, %r2506;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1980,%r2021,%r1986,%r2027}, {%r3579,%r3580}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2159, %r2156, %r2141;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1910,%r1951,%r1916,%r1957}, {%r3581,%r3582}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r2163, %r3590, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r2162, %r2163, %r2506;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1992,%r2033,%r1998,%r2039}, {%r3581,%r3582}, {%f289,%f290,%f291,%f292};
 	// end inline asm
+	ld.shared.v4.u32 	{%r3583, %r3584, %r3585, %r3586}, [%rd277+12288];
 	// begin inline asm
-	mul.rn.f16x2 %r2165, %r2162, %r2141;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1898,%r1939,%r1904,%r1945}, {%r3583,%r3584}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	add.s32 	%r3596, %r3535, %r2705;
-	cvt.u64.u32 	%rd238, %r3596;
-	add.s64 	%rd239, %rd150, %rd238;
-	ld.shared.v2.u32 	{%r3597, %r3598}, [%rd239];
 	// begin inline asm
-	shf.r.wrap.b32 %r2168, %r3597, %r3597, %r529;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1980,%r2021,%r1986,%r2027}, {%r3583,%r3584}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	and.b32  	%r3599, %r2168, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2172, %r3598, %r3598, %r529;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1910,%r1951,%r1916,%r1957}, {%r3585,%r3586}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	and.b32  	%r3600, %r2172, 252645135;
-	shr.u32 	%r3601, %r3599, 4;
-	or.b32  	%r3602, %r3601, %r3599;
-	prmt.b32 	%r3603, %r3602, %r2625, %r2631;
-	and.b32  	%r3604, %r3603, 30583;
-	prmt.b32 	%r3605, %r2635, %r2634, %r3604;
-	prmt.b32 	%r3606, %r2638, %r2637, %r3604;
-	and.b32  	%r3607, %r3603, 34952;
-	shr.u32 	%r3608, %r3607, 1;
-	or.b32  	%r3609, %r3608, 12816;
-	prmt.b32 	%r3610, %r3605, %r3606, %r3609;
-	shr.u32 	%r3611, %r3600, 4;
-	or.b32  	%r3612, %r3611, %r3600;
-	prmt.b32 	%r3613, %r3612, %r2625, %r2631;
-	and.b32  	%r3614, %r3613, 30583;
-	prmt.b32 	%r3615, %r2635, %r2634, %r3614;
-	prmt.b32 	%r3616, %r2638, %r2637, %r3614;
-	and.b32  	%r3617, %r3613, 34952;
-	shr.u32 	%r3618, %r3617, 1;
-	or.b32  	%r3619, %r3618, 12816;
-	prmt.b32 	%r3620, %r3615, %r3616, %r3619;
-	ld.shared.u8 	%r3621, [%rd169+3];
-	and.b32  	%r3622, %r3621, 15;
-	ld.shared.u8 	%r3623, [%rd171+1];
-	and.b32  	%r3624, %r3623, 48;
-	or.b32  	%r3625, %r3622, %r3624;
-	ld.shared.u16 	%r2180, [%rd173];
-	prmt.b32 	%r2177, %r3625, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r2176, %r2177, %r2479;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1992,%r2033,%r1998,%r2039}, {%r3585,%r3586}, {%f321,%f322,%f323,%f324};
 	// end inline asm
+	add.s32 	%r3587, %r2672, 104;
+	add.s32 	%r3588, %r3587, %r2670;
+	cvt.u64.u32 	%rd278, %r3588;
+	add.s64 	%rd279, %rd194, %rd278;
+	ld.shared.v2.u32 	{%r3589, %r3590}, [%rd279];
 	// begin inline asm
-	mul.rn.f16x2 %r2179, %r2180, %r2176;
+	shf.r.wrap.b32 %r2138, %r3589, %r3589, %r581;
 	// end inline asm
+	and.b32  	%r3591, %r2138, 252645135;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2179; mov.b32 %r2182, {a, a}; mov.b32 %r2183, {b, b};}
+	shf.r.wrap.b32 %r2142, %r3590, %r3590, %r581;
 	// end inline asm
-	prmt.b32 	%r2186, %r3610, %r2663, %r2662;
+	and.b32  	%r3592, %r2142, 252645135;
+	shr.u32 	%r3593, %r3591, 4;
+	or.b32  	%r3594, %r3593, %r3591;
+	prmt.b32 	%r3595, %r3594, %r2677, %r2683;
+	and.b32  	%r3596, %r3595, 30583;
+	prmt.b32 	%r3597, %r2687, %r2686, %r3596;
+	prmt.b32 	%r3598, %r2690, %r2689, %r3596;
+	and.b32  	%r3599, %r3595, 34952;
+	shr.u32 	%r3600, %r3599, 1;
+	or.b32  	%r3601, %r3600, 12816;
+	prmt.b32 	%r3602, %r3597, %r3598, %r3601;
+	shr.u32 	%r3603, %r3592, 4;
+	or.b32  	%r3604, %r3603, %r3592;
+	prmt.b32 	%r3605, %r3604, %r2677, %r2683;
+	and.b32  	%r3606, %r3605, 30583;
+	prmt.b32 	%r3607, %r2687, %r2686, %r3606;
+	prmt.b32 	%r3608, %r2690, %r2689, %r3606;
+	and.b32  	%r3609, %r3605, 34952;
+	shr.u32 	%r3610, %r3609, 1;
+	or.b32  	%r3611, %r3610, 12816;
+	prmt.b32 	%r3612, %r3607, %r3608, %r3611;
+	ld.shared.u8 	%r3613, [%rd197+3];
+	and.b32  	%r3614, %r3613, 15;
+	ld.shared.u8 	%r3615, [%rd199+1];
+	and.b32  	%r3616, %r3615, 48;
+	or.b32  	%r3617, %r3614, %r3616;
+	ld.shared.u16 	%r2150, [%rd201];
+	prmt.b32 	%r2147, %r3617, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r2185, %r2186, %r2506;
+	sub.rn.f16x2 %r2146, %r2147, %r2531;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2188, %r2185, %r2182;
+	mul.rn.f16x2 %r2149, %r2150, %r2146;
 	// end inline asm
-	prmt.b32 	%r2192, %r3610, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r2191, %r2192, %r2506;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2149; mov.b32 %r2152, {a, a}; mov.b32 %r2153, {b, b};}
 	// end inline asm
+	prmt.b32 	%r2156, %r3602, %r2715, %r2714;
 	// begin inline asm
-	mul.rn.f16x2 %r2194, %r2191, %r2182;
+	sub.rn.f16x2 %r2155, %r2156, %r2558;
 	// end inline asm
-	prmt.b32 	%r2198, %r3620, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r2197, %r2198, %r2506;
+	mul.rn.f16x2 %r2158, %r2155, %r2152;
 	// end inline asm
+	prmt.b32 	%r2162, %r3602, %r2715, %r2716;
 	// begin inline asm
-	mul.rn.f16x2 %r2200, %r2197, %r2182;
+	sub.rn.f16x2 %r2161, %r2162, %r2558;
 	// end inline asm
-	prmt.b32 	%r2204, %r3620, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r2203, %r2204, %r2506;
+	mul.rn.f16x2 %r2164, %r2161, %r2152;
 	// end inline asm
+	prmt.b32 	%r2168, %r3612, %r2715, %r2714;
 	// begin inline asm
-	mul.rn.f16x2 %r2206, %r2203, %r2182;
+	sub.rn.f16x2 %r2167, %r2168, %r2558;
 	// end inline asm
-	add.s32 	%r3626, %r3535, %r2742;
-	cvt.u64.u32 	%rd240, %r3626;
-	add.s64 	%rd241, %rd150, %rd240;
-	ld.shared.v2.u32 	{%r3627, %r3628}, [%rd241];
 	// begin inline asm
-	shf.r.wrap.b32 %r2209, %r3627, %r3627, %r529;
+	mul.rn.f16x2 %r2170, %r2167, %r2152;
 	// end inline asm
-	and.b32  	%r3629, %r2209, 252645135;
+	prmt.b32 	%r2174, %r3612, %r2715, %r2716;
 	// begin inline asm
-	shf.r.wrap.b32 %r2213, %r3628, %r3628, %r529;
+	sub.rn.f16x2 %r2173, %r2174, %r2558;
 	// end inline asm
-	and.b32  	%r3630, %r2213, 252645135;
-	shr.u32 	%r3631, %r3629, 4;
-	or.b32  	%r3632, %r3631, %r3629;
-	prmt.b32 	%r3633, %r3632, %r2625, %r2631;
-	and.b32  	%r3634, %r3633, 30583;
-	prmt.b32 	%r3635, %r2635, %r2634, %r3634;
-	prmt.b32 	%r3636, %r2638, %r2637, %r3634;
-	and.b32  	%r3637, %r3633, 34952;
-	shr.u32 	%r3638, %r3637, 1;
-	or.b32  	%r3639, %r3638, 12816;
-	prmt.b32 	%r3640, %r3635, %r3636, %r3639;
-	shr.u32 	%r3641, %r3630, 4;
-	or.b32  	%r3642, %r3641, %r3630;
-	prmt.b32 	%r3643, %r3642, %r2625, %r2631;
-	and.b32  	%r3644, %r3643, 30583;
-	prmt.b32 	%r3645, %r2635, %r2634, %r3644;
-	prmt.b32 	%r3646, %r2638, %r2637, %r3644;
-	and.b32  	%r3647, %r3643, 34952;
-	shr.u32 	%r3648, %r3647, 1;
-	or.b32  	%r3649, %r3648, 12816;
-	prmt.b32 	%r3650, %r3645, %r3646, %r3649;
-	ld.shared.u8 	%r3651, [%rd177+3];
-	and.b32  	%r3652, %r3651, 15;
-	ld.shared.u8 	%r3653, [%rd179+1];
-	and.b32  	%r3654, %r3653, 48;
-	or.b32  	%r3655, %r3652, %r3654;
-	ld.shared.u16 	%r2221, [%rd181];
-	prmt.b32 	%r2218, %r3655, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r2217, %r2218, %r2479;
+	mul.rn.f16x2 %r2176, %r2173, %r2152;
 	// end inline asm
+	add.s32 	%r3618, %r3587, %r2720;
+	cvt.u64.u32 	%rd280, %r3618;
+	add.s64 	%rd281, %rd194, %rd280;
+	ld.shared.v2.u32 	{%r3619, %r3620}, [%rd281];
 	// begin inline asm
-	mul.rn.f16x2 %r2220, %r2221, %r2217;
+	shf.r.wrap.b32 %r2179, %r3619, %r3619, %r581;
 	// end inline asm
+	and.b32  	%r3621, %r2179, 252645135;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2220; mov.b32 %r2223, {a, a}; mov.b32 %r2224, {b, b};}
+	shf.r.wrap.b32 %r2183, %r3620, %r3620, %r581;
 	// end inline asm
-	prmt.b32 	%r2227, %r3640, %r2663, %r2662;
+	and.b32  	%r3622, %r2183, 252645135;
+	shr.u32 	%r3623, %r3621, 4;
+	or.b32  	%r3624, %r3623, %r3621;
+	prmt.b32 	%r3625, %r3624, %r2677, %r2683;
+	and.b32  	%r3626, %r3625, 30583;
+	prmt.b32 	%r3627, %r2687, %r2686, %r3626;
+	prmt.b32 	%r3628, %r2690, %r2689, %r3626;
+	and.b32  	%r3629, %r3625, 34952;
+	shr.u32 	%r3630, %r3629, 1;
+	or.b32  	%r3631, %r3630, 12816;
+	prmt.b32 	%r3632, %r3627, %r3628, %r3631;
+	shr.u32 	%r3633, %r3622, 4;
+	or.b32  	%r3634, %r3633, %r3622;
+	prmt.b32 	%r3635, %r3634, %r2677, %r2683;
+	and.b32  	%r3636, %r3635, 30583;
+	prmt.b32 	%r3637, %r2687, %r2686, %r3636;
+	prmt.b32 	%r3638, %r2690, %r2689, %r3636;
+	and.b32  	%r3639, %r3635, 34952;
+	shr.u32 	%r3640, %r3639, 1;
+	or.b32  	%r3641, %r3640, 12816;
+	prmt.b32 	%r3642, %r3637, %r3638, %r3641;
+	ld.shared.u8 	%r3643, [%rd205+3];
+	and.b32  	%r3644, %r3643, 15;
+	ld.shared.u8 	%r3645, [%rd207+1];
+	and.b32  	%r3646, %r3645, 48;
+	or.b32  	%r3647, %r3644, %r3646;
+	ld.shared.u16 	%r2191, [%rd209];
+	prmt.b32 	%r2188, %r3647, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r2226, %r2227, %r2506;
+	sub.rn.f16x2 %r2187, %r2188, %r2531;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2229, %r2226, %r2223;
+	mul.rn.f16x2 %r2190, %r2191, %r2187;
 	// end inline asm
-	prmt.b32 	%r2233, %r3640, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r2232, %r2233, %r2506;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2190; mov.b32 %r2193, {a, a}; mov.b32 %r2194, {b, b};}
 	// end inline asm
+	prmt.b32 	%r2197, %r3632, %r2715, %r2714;
 	// begin inline asm
-	mul.rn.f16x2 %r2235, %r2232, %r2223;
+	sub.rn.f16x2 %r2196, %r2197, %r2558;
 	// end inline asm
-	prmt.b32 	%r2239, %r3650, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r2238, %r2239, %r2506;
+	mul.rn.f16x2 %r2199, %r2196, %r2193;
 	// end inline asm
+	prmt.b32 	%r2203, %r3632, %r2715, %r2716;
 	// begin inline asm
-	mul.rn.f16x2 %r2241, %r2238, %r2223;
+	sub.rn.f16x2 %r2202, %r2203, %r2558;
 	// end inline asm
-	prmt.b32 	%r2245, %r3650, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r2244, %r2245, %r2506;
+	mul.rn.f16x2 %r2205, %r2202, %r2193;
 	// end inline asm
+	prmt.b32 	%r2209, %r3642, %r2715, %r2714;
 	// begin inline asm
-	mul.rn.f16x2 %r2247, %r2244, %r2223;
+	sub.rn.f16x2 %r2208, %r2209, %r2558;
 	// end inline asm
-	or.b32  	%r3656, %r2787, 384;
-	cvt.u64.u32 	%rd242, %r3656;
-	add.s64 	%rd243, %rd150, %rd242;
-	ld.shared.v4.u32 	{%r3657, %r3658, %r3659, %r3660}, [%rd243];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2106,%r2147,%r2112,%r2153}, {%r3657,%r3658}, {%f209,%f210,%f211,%f212};
+	mul.rn.f16x2 %r2211, %r2208, %r2193;
 	// end inline asm
+	prmt.b32 	%r2215, %r3642, %r2715, %r2716;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2188,%r2229,%r2194,%r2235}, {%r3657,%r3658}, {%f217,%f218,%f219,%f220};
+	sub.rn.f16x2 %r2214, %r2215, %r2558;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2118,%r2159,%r2124,%r2165}, {%r3659,%r3660}, {%f209,%f210,%f211,%f212};
+	mul.rn.f16x2 %r2217, %r2214, %r2193;
 	// end inline asm
+	add.s32 	%r3648, %r3587, %r2757;
+	cvt.u64.u32 	%rd282, %r3648;
+	add.s64 	%rd283, %rd194, %rd282;
+	ld.shared.v2.u32 	{%r3649, %r3650}, [%rd283];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2200,%r2241,%r2206,%r2247}, {%r3659,%r3660}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r2220, %r3649, %r3649, %r581;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3661, %r3662, %r3663, %r3664}, [%rd243+4096];
+	and.b32  	%r3651, %r2220, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2106,%r2147,%r2112,%r2153}, {%r3661,%r3662}, {%f241,%f242,%f243,%f244};
+	shf.r.wrap.b32 %r2224, %r3650, %r3650, %r581;
 	// end inline asm
+	and.b32  	%r3652, %r2224, 252645135;
+	shr.u32 	%r3653, %r3651, 4;
+	or.b32  	%r3654, %r3653, %r3651;
+	prmt.b32 	%r3655, %r3654, %r2677, %r2683;
+	and.b32  	%r3656, %r3655, 30583;
+	prmt.b32 	%r3657, %r2687, %r2686, %r3656;
+	prmt.b32 	%r3658, %r2690, %r2689, %r3656;
+	and.b32  	%r3659, %r3655, 34952;
+	shr.u32 	%r3660, %r3659, 1;
+	or.b32  	%r3661, %r3660, 12816;
+	prmt.b32 	%r3662, %r3657, %r3658, %r3661;
+	shr.u32 	%r3663, %r3652, 4;
+	or.b32  	%r3664, %r3663, %r3652;
+	prmt.b32 	%r3665, %r3664, %r2677, %r2683;
+	and.b32  	%r3666, %r3665, 30583;
+	prmt.b32 	%r3667, %r2687, %r2686, %r3666;
+	prmt.b32 	%r3668, %r2690, %r2689, %r3666;
+	and.b32  	%r3669, %r3665, 34952;
+	shr.u32 	%r3670, %r3669, 1;
+	or.b32  	%r3671, %r3670, 12816;
+	prmt.b32 	%r3672, %r3667, %r3668, %r3671;
+	ld.shared.u8 	%r3673, [%rd213+3];
+	and.b32  	%r3674, %r3673, 15;
+	ld.shared.u8 	%r3675, [%rd215+1];
+	and.b32  	%r3676, %r3675, 48;
+	or.b32  	%r3677, %r3674, %r3676;
+	ld.shared.u16 	%r2232, [%rd217];
+	prmt.b32 	%r2229, %r3677, %r2715, %r2714;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2188,%r2229,%r2194,%r2235}, {%r3661,%r3662}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r2228, %r2229, %r2531;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2118,%r2159,%r2124,%r2165}, {%r3663,%r3664}, {%f241,%f242,%f243,%f244};
+	mul.rn.f16x2 %r2231, %r2232, %r2228;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2200,%r2241,%r2206,%r2247}, {%r3663,%r3664}, {%f249,%f250,%f251,%f252};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2231; mov.b32 %r2234, {a, a}; mov.b32 %r2235, {b, b};}
 	// end inline asm
-	ld.shared.v4.u32 	{%r3665, %r3666, %r3667, %r3668}, [%rd243+8192];
+	prmt.b32 	%r2238, %r3662, %r2715, %r2714;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2106,%r2147,%r2112,%r2153}, {%r3665,%r3666}, {%f273,%f274,%f275,%f276};
+	sub.rn.f16x2 %r2237, %r2238, %r2558;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2188,%r2229,%r2194,%r2235}, {%r3665,%r3666}, {%f281,%f282,%f283,%f284};
+	mul.rn.f16x2 %r2240, %r2237, %r2234;
 	// end inline asm
+	prmt.b32 	%r2244, %r3662, %r2715, %r2716;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2118,%r2159,%r2124,%r2165}, {%r3667,%r3668}, {%f273,%f274,%f275,%f276};
+	sub.rn.f16x2 %r2243, %r2244, %r2558;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2200,%r2241,%r2206,%r2247}, {%r3667,%r3668}, {%f281,%f282,%f283,%f284};
+	mul.rn.f16x2 %r2246, %r2243, %r2234;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3669, %r3670, %r3671, %r3672}, [%rd243+12288];
+	prmt.b32 	%r2250, %r3672, %r2715, %r2714;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2106,%r2147,%r2112,%r2153}, {%r3669,%r3670}, {%f305,%f306,%f307,%f308};
+	sub.rn.f16x2 %r2249, %r2250, %r2558;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2188,%r2229,%r2194,%r2235}, {%r3669,%r3670}, {%f313,%f314,%f315,%f316};
+	mul.rn.f16x2 %r2252, %r2249, %r2234;
 	// end inline asm
+	prmt.b32 	%r2256, %r3672, %r2715, %r2716;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2118,%r2159,%r2124,%r2165}, {%r3671,%r3672}, {%f305,%f306,%f307,%f308};
+	sub.rn.f16x2 %r2255, %r2256, %r2558;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2200,%r2241,%r2206,%r2247}, {%r3671,%r3672}, {%f313,%f314,%f315,%f316};
+	mul.rn.f16x2 %r2258, %r2255, %r2234;
 	// end inline asm
-	add.s32 	%r3673, %r2620, 120;
-	add.s32 	%r3674, %r3673, %r2618;
-	cvt.u64.u32 	%rd244, %r3674;
-	add.s64 	%rd245, %rd150, %rd244;
-	ld.shared.v2.u32 	{%r3675, %r3676}, [%rd245];
+	add.s32 	%r3678, %r3587, %r2794;
+	cvt.u64.u32 	%rd284, %r3678;
+	add.s64 	%rd285, %rd194, %rd284;
+	ld.shared.v2.u32 	{%r3679, %r3680}, [%rd285];
 	// begin inline asm
-	shf.r.wrap.b32 %r2346, %r3675, %r3675, %r529;
+	shf.r.wrap.b32 %r2261, %r3679, %r3679, %r581;
 	// end inline asm
-	and.b32  	%r3677, %r2346, 252645135;
+	and.b32  	%r3681, %r2261, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2350, %r3676, %r3676, %r529;
+	shf.r.wrap.b32 %r2265, %r3680, %r3680, %r581;
 	// end inline asm
-	and.b32  	%r3678, %r2350, 252645135;
-	shr.u32 	%r3679, %r3677, 4;
-	or.b32  	%r3680, %r3679, %r3677;
-	prmt.b32 	%r3681, %r3680, %r2625, %r2631;
-	and.b32  	%r3682, %r3681, 30583;
-	prmt.b32 	%r3683, %r2635, %r2634, %r3682;
-	prmt.b32 	%r3684, %r2638, %r2637, %r3682;
-	and.b32  	%r3685, %r3681, 34952;
-	shr.u32 	%r3686, %r3685, 1;
-	or.b32  	%r3687, %r3686, 12816;
-	prmt.b32 	%r3688, %r3683, %r3684, %r3687;
-	shr.u32 	%r3689, %r3678, 4;
-	or.b32  	%r3690, %r3689, %r3678;
-	prmt.b32 	%r3691, %r3690, %r2625, %r2631;
-	and.b32  	%r3692, %r3691, 30583;
-	prmt.b32 	%r3693, %r2635, %r2634, %r3692;
-	prmt.b32 	%r3694, %r2638, %r2637, %r3692;
-	and.b32  	%r3695, %r3691, 34952;
-	shr.u32 	%r3696, %r3695, 1;
-	or.b32  	%r3697, %r3696, 12816;
-	prmt.b32 	%r3698, %r3693, %r3694, %r3697;
-	ld.shared.u32 	%r3699, [%rd153];
-	shr.u32 	%r3700, %r3699, 28;
-	ld.shared.u16 	%r3701, [%rd155];
-	shr.u32 	%r3702, %r3701, 10;
-	and.b32  	%r3703, %r3702, 48;
-	or.b32  	%r3704, %r3700, %r3703;
-	ld.shared.u16 	%r2358, [%rd157];
-	prmt.b32 	%r2355, %r3704, %r2663, %r2662;
+	and.b32  	%r3682, %r2265, 252645135;
+	shr.u32 	%r3683, %r3681, 4;
+	or.b32  	%r3684, %r3683, %r3681;
+	prmt.b32 	%r3685, %r3684, %r2677, %r2683;
+	and.b32  	%r3686, %r3685, 30583;
+	prmt.b32 	%r3687, %r2687, %r2686, %r3686;
+	prmt.b32 	%r3688, %r2690, %r2689, %r3686;
+	and.b32  	%r3689, %r3685, 34952;
+	shr.u32 	%r3690, %r3689, 1;
+	or.b32  	%r3691, %r3690, 12816;
+	prmt.b32 	%r3692, %r3687, %r3688, %r3691;
+	shr.u32 	%r3693, %r3682, 4;
+	or.b32  	%r3694, %r3693, %r3682;
+	prmt.b32 	%r3695, %r3694, %r2677, %r2683;
+	and.b32  	%r3696, %r3695, 30583;
+	prmt.b32 	%r3697, %r2687, %r2686, %r3696;
+	prmt.b32 	%r3698, %r2690, %r2689, %r3696;
+	and.b32  	%r3699, %r3695, 34952;
+	shr.u32 	%r3700, %r3699, 1;
+	or.b32  	%r3701, %r3700, 12816;
+	prmt.b32 	%r3702, %r3697, %r3698, %r3701;
+	ld.shared.u8 	%r3703, [%rd221+3];
+	and.b32  	%r3704, %r3703, 15;
+	ld.shared.u8 	%r3705, [%rd223+1];
+	and.b32  	%r3706, %r3705, 48;
+	or.b32  	%r3707, %r3704, %r3706;
+	ld.shared.u16 	%r2273, [%rd225];
+	prmt.b32 	%r2270, %r3707, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r2354, %r2355, %r2479;
+	sub.rn.f16x2 %r2269, %r2270, %r2531;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2357, %r2358, %r2354;
+	mul.rn.f16x2 %r2272, %r2273, %r2269;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2357; mov.b32 %r2360, {a, a}; mov.b32 %r2361, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2272; mov.b32 %r2275, {a, a}; mov.b32 %r2276, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2364, %r3688, %r2663, %r2662;
+	prmt.b32 	%r2279, %r3692, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r2363, %r2364, %r2506;
+	sub.rn.f16x2 %r2278, %r2279, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2366, %r2363, %r2360;
+	mul.rn.f16x2 %r2281, %r2278, %r2275;
 	// end inline asm
-	prmt.b32 	%r2370, %r3688, %r2663, %r2664;
+	prmt.b32 	%r2285, %r3692, %r2715, %r2716;
 	// begin inline asm
-	sub.rn.f16x2 %r2369, %r2370, %r2506;
+	sub.rn.f16x2 %r2284, %r2285, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2372, %r2369, %r2360;
+	mul.rn.f16x2 %r2287, %r2284, %r2275;
 	// end inline asm
-	prmt.b32 	%r2376, %r3698, %r2663, %r2662;
+	prmt.b32 	%r2291, %r3702, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r2375, %r2376, %r2506;
+	sub.rn.f16x2 %r2290, %r2291, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2378, %r2375, %r2360;
+	mul.rn.f16x2 %r2293, %r2290, %r2275;
 	// end inline asm
-	prmt.b32 	%r2382, %r3698, %r2663, %r2664;
+	prmt.b32 	%r2297, %r3702, %r2715, %r2716;
 	// begin inline asm
-	sub.rn.f16x2 %r2381, %r2382, %r2506;
+	sub.rn.f16x2 %r2296, %r2297, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2384, %r2381, %r2360;
+	mul.rn.f16x2 %r2299, %r2296, %r2275;
 	// end inline asm
-	add.s32 	%r3705, %r3673, %r2668;
-	cvt.u64.u32 	%rd246, %r3705;
-	add.s64 	%rd247, %rd150, %rd246;
-	ld.shared.v2.u32 	{%r3706, %r3707}, [%rd247];
+	or.b32  	%r3708, %r2839, 384;
+	cvt.u64.u32 	%rd286, %r3708;
+	add.s64 	%rd287, %rd194, %rd286;
+	ld.shared.v4.u32 	{%r3709, %r3710, %r3711, %r3712}, [%rd287];
 	// begin inline asm
-	shf.r.wrap.b32 %r2387, %r3706, %r3706, %r529;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2158,%r2199,%r2164,%r2205}, {%r3709,%r3710}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	and.b32  	%r3708, %r2387, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2391, %r3707, %r3707, %r529;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2240,%r2281,%r2246,%r2287}, {%r3709,%r3710}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	and.b32  	%r3709, %r2391, 252645135;
-	shr.u32 	%r3710, %r3708, 4;
-	or.b32  	%r3711, %r3710, %r3708;
-	prmt.b32 	%r3712, %r3711, %r2625, %r2631;
-	and.b32  	%r3713, %r3712, 30583;
-	prmt.b32 	%r3714, %r2635, %r2634, %r3713;
-	prmt.b32 	%r3715, %r2638, %r2637, %r3713;
-	and.b32  	%r3716, %r3712, 34952;
-	shr.u32 	%r3717, %r3716, 1;
-	or.b32  	%r3718, %r3717, 12816;
-	prmt.b32 	%r3719, %r3714, %r3715, %r3718;
-	shr.u32 	%r3720, %r3709, 4;
-	or.b32  	%r3721, %r3720, %r3709;
-	prmt.b32 	%r3722, %r3721, %r2625, %r2631;
-	and.b32  	%r3723, %r3722, 30583;
-	prmt.b32 	%r3724, %r2635, %r2634, %r3723;
-	prmt.b32 	%r3725, %r2638, %r2637, %r3723;
-	and.b32  	%r3726, %r3722, 34952;
-	shr.u32 	%r3727, %r3726, 1;
-	or.b32  	%r3728, %r3727, 12816;
-	prmt.b32 	%r3729, %r3724, %r3725, %r3728;
-	ld.shared.u32 	%r3730, [%rd161];
-	shr.u32 	%r3731, %r3730, 28;
-	ld.shared.u16 	%r3732, [%rd163];
-	shr.u32 	%r3733, %r3732, 10;
-	and.b32  	%r3734, %r3733, 48;
-	or.b32  	%r3735, %r3731, %r3734;
-	ld.shared.u16 	%r2399, [%rd165];
-	prmt.b32 	%r2396, %r3735, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r2395, %r2396, %r2479;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2170,%r2211,%r2176,%r2217}, {%r3711,%r3712}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2398, %r2399, %r2395;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2252,%r2293,%r2258,%r2299}, {%r3711,%r3712}, {%f225,%f226,%f227,%f228};
 	// end inline asm
+	ld.shared.v4.u32 	{%r3713, %r3714, %r3715, %r3716}, [%rd287+4096];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2398; mov.b32 %r2401, {a, a}; mov.b32 %r2402, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2158,%r2199,%r2164,%r2205}, {%r3713,%r3714}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	prmt.b32 	%r2405, %r3719, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r2404, %r2405, %r2506;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2240,%r2281,%r2246,%r2287}, {%r3713,%r3714}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2407, %r2404, %r2401;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2170,%r2211,%r2176,%r2217}, {%r3715,%r3716}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	prmt.b32 	%r2411, %r3719, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r2410, %r2411, %r2506;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2252,%r2293,%r2258,%r2299}, {%r3715,%r3716}, {%f257,%f258,%f259,%f260};
 	// end inline asm
+	ld.shared.v4.u32 	{%r3717, %r3718, %r3719, %r3720}, [%rd287+8192];
 	// begin inline asm
-	mul.rn.f16x2 %r2413, %r2410, %r2401;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2158,%r2199,%r2164,%r2205}, {%r3717,%r3718}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r2417, %r3729, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r2416, %r2417, %r2506;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2240,%r2281,%r2246,%r2287}, {%r3717,%r3718}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2419, %r2416, %r2401;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2170,%r2211,%r2176,%r2217}, {%r3719,%r3720}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r2423, %r3729, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r2422, %r2423, %r2506;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2252,%r2293,%r2258,%r2299}, {%r3719,%r3720}, {%f289,%f290,%f291,%f292};
 	// end inline asm
+	ld.shared.v4.u32 	{%r3721, %r3722, %r3723, %r3724}, [%rd287+12288];
 	// begin inline asm
-	mul.rn.f16x2 %r2425, %r2422, %r2401;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2158,%r2199,%r2164,%r2205}, {%r3721,%r3722}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	add.s32 	%r3736, %r3673, %r2705;
-	cvt.u64.u32 	%rd248, %r3736;
-	add.s64 	%rd249, %rd150, %rd248;
-	ld.shared.v2.u32 	{%r3737, %r3738}, [%rd249];
 	// begin inline asm
-	shf.r.wrap.b32 %r2428, %r3737, %r3737, %r529;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2240,%r2281,%r2246,%r2287}, {%r3721,%r3722}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	and.b32  	%r3739, %r2428, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2432, %r3738, %r3738, %r529;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2170,%r2211,%r2176,%r2217}, {%r3723,%r3724}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	and.b32  	%r3740, %r2432, 252645135;
-	shr.u32 	%r3741, %r3739, 4;
-	or.b32  	%r3742, %r3741, %r3739;
-	prmt.b32 	%r3743, %r3742, %r2625, %r2631;
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2252,%r2293,%r2258,%r2299}, {%r3723,%r3724}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	add.s32 	%r3725, %r2672, 120;
+	add.s32 	%r3726, %r3725, %r2670;
+	cvt.u64.u32 	%rd288, %r3726;
+	add.s64 	%rd289, %rd194, %rd288;
+	ld.shared.v2.u32 	{%r3727, %r3728}, [%rd289];
+	// begin inline asm
+	shf.r.wrap.b32 %r2398, %r3727, %r3727, %r581;
+	// end inline asm
+	and.b32  	%r3729, %r2398, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r2402, %r3728, %r3728, %r581;
+	// end inline asm
+	and.b32  	%r3730, %r2402, 252645135;
+	shr.u32 	%r3731, %r3729, 4;
+	or.b32  	%r3732, %r3731, %r3729;
+	prmt.b32 	%r3733, %r3732, %r2677, %r2683;
+	and.b32  	%r3734, %r3733, 30583;
+	prmt.b32 	%r3735, %r2687, %r2686, %r3734;
+	prmt.b32 	%r3736, %r2690, %r2689, %r3734;
+	and.b32  	%r3737, %r3733, 34952;
+	shr.u32 	%r3738, %r3737, 1;
+	or.b32  	%r3739, %r3738, 12816;
+	prmt.b32 	%r3740, %r3735, %r3736, %r3739;
+	shr.u32 	%r3741, %r3730, 4;
+	or.b32  	%r3742, %r3741, %r3730;
+	prmt.b32 	%r3743, %r3742, %r2677, %r2683;
 	and.b32  	%r3744, %r3743, 30583;
-	prmt.b32 	%r3745, %r2635, %r2634, %r3744;
-	prmt.b32 	%r3746, %r2638, %r2637, %r3744;
+	prmt.b32 	%r3745, %r2687, %r2686, %r3744;
+	prmt.b32 	%r3746, %r2690, %r2689, %r3744;
 	and.b32  	%r3747, %r3743, 34952;
 	shr.u32 	%r3748, %r3747, 1;
 	or.b32  	%r3749, %r3748, 12816;
 	prmt.b32 	%r3750, %r3745, %r3746, %r3749;
-	shr.u32 	%r3751, %r3740, 4;
-	or.b32  	%r3752, %r3751, %r3740;
-	prmt.b32 	%r3753, %r3752, %r2625, %r2631;
-	and.b32  	%r3754, %r3753, 30583;
-	prmt.b32 	%r3755, %r2635, %r2634, %r3754;
-	prmt.b32 	%r3756, %r2638, %r2637, %r3754;
-	and.b32  	%r3757, %r3753, 34952;
-	shr.u32 	%r3758, %r3757, 1;
-	or.b32  	%r3759, %r3758, 12816;
-	prmt.b32 	%r3760, %r3755, %r3756, %r3759;
-	ld.shared.u32 	%r3761, [%rd169];
-	shr.u32 	%r3762, %r3761, 28;
-	ld.shared.u16 	%r3763, [%rd171];
-	shr.u32 	%r3764, %r3763, 10;
-	and.b32  	%r3765, %r3764, 48;
-	or.b32  	%r3766, %r3762, %r3765;
-	ld.shared.u16 	%r2440, [%rd173];
-	prmt.b32 	%r2437, %r3766, %r2663, %r2662;
+	ld.shared.u32 	%r3751, [%rd197];
+	shr.u32 	%r3752, %r3751, 28;
+	ld.shared.u16 	%r3753, [%rd199];
+	shr.u32 	%r3754, %r3753, 10;
+	and.b32  	%r3755, %r3754, 48;
+	or.b32  	%r3756, %r3752, %r3755;
+	ld.shared.u16 	%r2410, [%rd201];
+	prmt.b32 	%r2407, %r3756, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r2436, %r2437, %r2479;
+	sub.rn.f16x2 %r2406, %r2407, %r2531;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2439, %r2440, %r2436;
+	mul.rn.f16x2 %r2409, %r2410, %r2406;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2439; mov.b32 %r2442, {a, a}; mov.b32 %r2443, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2409; mov.b32 %r2412, {a, a}; mov.b32 %r2413, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2446, %r3750, %r2663, %r2662;
+	prmt.b32 	%r2416, %r3740, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r2445, %r2446, %r2506;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2448, %r2445, %r2442;
-	// end inline asm
-	prmt.b32 	%r2452, %r3750, %r2663, %r2664;
-	// begin inline asm
-	sub.rn.f16x2 %r2451, %r2452, %r2506;
+	sub.rn.f16x2 %r2415, %r2416, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2454, %r2451, %r2442;
+	mul.rn.f16x2 %r2418, %r2415, %r2412;
 	// end inline asm
-	prmt.b32 	%r2458, %r3760, %r2663, %r2662;
+	prmt.b32 	%r2422, %r3740, %r2715, %r2716;
 	// begin inline asm
-	sub.rn.f16x2 %r2457, %r2458, %r2506;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2460, %r2457, %r2442;
-	// end inline asm
-	prmt.b32 	%r2464, %r3760, %r2663, %r2664;
-	// begin inline asm
-	sub.rn.f16x2 %r2463, %r2464, %r2506;
+	sub.rn.f16x2 %r2421, %r2422, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2466, %r2463, %r2442;
+	mul.rn.f16x2 %r2424, %r2421, %r2412;
 	// end inline asm
-	add.s32 	%r3767, %r3673, %r2742;
-	cvt.u64.u32 	%rd250, %r3767;
-	add.s64 	%rd251, %rd150, %rd250;
-	ld.shared.v2.u32 	{%r3768, %r3769}, [%rd251];
+	prmt.b32 	%r2428, %r3750, %r2715, %r2714;
 	// begin inline asm
-	shf.r.wrap.b32 %r2469, %r3768, %r3768, %r529;
+	sub.rn.f16x2 %r2427, %r2428, %r2558;
 	// end inline asm
-	and.b32  	%r3770, %r2469, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2473, %r3769, %r3769, %r529;
+	mul.rn.f16x2 %r2430, %r2427, %r2412;
 	// end inline asm
-	and.b32  	%r3771, %r2473, 252645135;
-	shr.u32 	%r3772, %r3770, 4;
-	or.b32  	%r3773, %r3772, %r3770;
-	prmt.b32 	%r3774, %r3773, %r2625, %r2631;
+	prmt.b32 	%r2434, %r3750, %r2715, %r2716;
+	// begin inline asm
+	sub.rn.f16x2 %r2433, %r2434, %r2558;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2436, %r2433, %r2412;
+	// end inline asm
+	add.s32 	%r3757, %r3725, %r2720;
+	cvt.u64.u32 	%rd290, %r3757;
+	add.s64 	%rd291, %rd194, %rd290;
+	ld.shared.v2.u32 	{%r3758, %r3759}, [%rd291];
+	// begin inline asm
+	shf.r.wrap.b32 %r2439, %r3758, %r3758, %r581;
+	// end inline asm
+	and.b32  	%r3760, %r2439, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r2443, %r3759, %r3759, %r581;
+	// end inline asm
+	and.b32  	%r3761, %r2443, 252645135;
+	shr.u32 	%r3762, %r3760, 4;
+	or.b32  	%r3763, %r3762, %r3760;
+	prmt.b32 	%r3764, %r3763, %r2677, %r2683;
+	and.b32  	%r3765, %r3764, 30583;
+	prmt.b32 	%r3766, %r2687, %r2686, %r3765;
+	prmt.b32 	%r3767, %r2690, %r2689, %r3765;
+	and.b32  	%r3768, %r3764, 34952;
+	shr.u32 	%r3769, %r3768, 1;
+	or.b32  	%r3770, %r3769, 12816;
+	prmt.b32 	%r3771, %r3766, %r3767, %r3770;
+	shr.u32 	%r3772, %r3761, 4;
+	or.b32  	%r3773, %r3772, %r3761;
+	prmt.b32 	%r3774, %r3773, %r2677, %r2683;
 	and.b32  	%r3775, %r3774, 30583;
-	prmt.b32 	%r3776, %r2635, %r2634, %r3775;
-	prmt.b32 	%r3777, %r2638, %r2637, %r3775;
+	prmt.b32 	%r3776, %r2687, %r2686, %r3775;
+	prmt.b32 	%r3777, %r2690, %r2689, %r3775;
 	and.b32  	%r3778, %r3774, 34952;
 	shr.u32 	%r3779, %r3778, 1;
 	or.b32  	%r3780, %r3779, 12816;
 	prmt.b32 	%r3781, %r3776, %r3777, %r3780;
-	shr.u32 	%r3782, %r3771, 4;
-	or.b32  	%r3783, %r3782, %r3771;
-	prmt.b32 	%r3784, %r3783, %r2625, %r2631;
-	and.b32  	%r3785, %r3784, 30583;
-	prmt.b32 	%r3786, %r2635, %r2634, %r3785;
-	prmt.b32 	%r3787, %r2638, %r2637, %r3785;
-	and.b32  	%r3788, %r3784, 34952;
-	shr.u32 	%r3789, %r3788, 1;
-	or.b32  	%r3790, %r3789, 12816;
-	prmt.b32 	%r3791, %r3786, %r3787, %r3790;
-	ld.shared.u32 	%r3792, [%rd177];
-	shr.u32 	%r3793, %r3792, 28;
-	ld.shared.u16 	%r3794, [%rd179];
-	shr.u32 	%r3795, %r3794, 10;
-	and.b32  	%r3796, %r3795, 48;
-	or.b32  	%r3797, %r3793, %r3796;
-	ld.shared.u16 	%r2481, [%rd181];
-	prmt.b32 	%r2478, %r3797, %r2663, %r2662;
+	ld.shared.u32 	%r3782, [%rd205];
+	shr.u32 	%r3783, %r3782, 28;
+	ld.shared.u16 	%r3784, [%rd207];
+	shr.u32 	%r3785, %r3784, 10;
+	and.b32  	%r3786, %r3785, 48;
+	or.b32  	%r3787, %r3783, %r3786;
+	ld.shared.u16 	%r2451, [%rd209];
+	prmt.b32 	%r2448, %r3787, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r2477, %r2478, %r2479;
+	sub.rn.f16x2 %r2447, %r2448, %r2531;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2480, %r2481, %r2477;
+	mul.rn.f16x2 %r2450, %r2451, %r2447;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2480; mov.b32 %r2483, {a, a}; mov.b32 %r2484, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2450; mov.b32 %r2453, {a, a}; mov.b32 %r2454, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2487, %r3781, %r2663, %r2662;
+	prmt.b32 	%r2457, %r3771, %r2715, %r2714;
 	// begin inline asm
-	sub.rn.f16x2 %r2486, %r2487, %r2506;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2489, %r2486, %r2483;
-	// end inline asm
-	prmt.b32 	%r2493, %r3781, %r2663, %r2664;
-	// begin inline asm
-	sub.rn.f16x2 %r2492, %r2493, %r2506;
+	sub.rn.f16x2 %r2456, %r2457, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2495, %r2492, %r2483;
+	mul.rn.f16x2 %r2459, %r2456, %r2453;
 	// end inline asm
-	prmt.b32 	%r2499, %r3791, %r2663, %r2662;
+	prmt.b32 	%r2463, %r3771, %r2715, %r2716;
 	// begin inline asm
-	sub.rn.f16x2 %r2498, %r2499, %r2506;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2501, %r2498, %r2483;
-	// end inline asm
-	prmt.b32 	%r2505, %r3791, %r2663, %r2664;
-	// begin inline asm
-	sub.rn.f16x2 %r2504, %r2505, %r2506;
+	sub.rn.f16x2 %r2462, %r2463, %r2558;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2507, %r2504, %r2483;
+	mul.rn.f16x2 %r2465, %r2462, %r2453;
 	// end inline asm
-	or.b32  	%r3798, %r2782, 28;
-	xor.b32  	%r3799, %r3798, %r2784;
-	shl.b32 	%r3800, %r3799, 4;
-	or.b32  	%r3801, %r2781, %r3800;
-	cvt.u64.u32 	%rd252, %r3801;
-	add.s64 	%rd253, %rd150, %rd252;
-	ld.shared.v4.u32 	{%r3802, %r3803, %r3804, %r3805}, [%rd253];
+	prmt.b32 	%r2469, %r3781, %r2715, %r2714;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2366,%r2407,%r2372,%r2413}, {%r3802,%r3803}, {%f209,%f210,%f211,%f212};
+	sub.rn.f16x2 %r2468, %r2469, %r2558;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2448,%r2489,%r2454,%r2495}, {%r3802,%r3803}, {%f217,%f218,%f219,%f220};
+	mul.rn.f16x2 %r2471, %r2468, %r2453;
+	// end inline asm
+	prmt.b32 	%r2475, %r3781, %r2715, %r2716;
+	// begin inline asm
+	sub.rn.f16x2 %r2474, %r2475, %r2558;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2378,%r2419,%r2384,%r2425}, {%r3804,%r3805}, {%f209,%f210,%f211,%f212};
+	mul.rn.f16x2 %r2477, %r2474, %r2453;
+	// end inline asm
+	add.s32 	%r3788, %r3725, %r2757;
+	cvt.u64.u32 	%rd292, %r3788;
+	add.s64 	%rd293, %rd194, %rd292;
+	ld.shared.v2.u32 	{%r3789, %r3790}, [%rd293];
+	// begin inline asm
+	shf.r.wrap.b32 %r2480, %r3789, %r3789, %r581;
+	// end inline asm
+	and.b32  	%r3791, %r2480, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r2484, %r3790, %r3790, %r581;
+	// end inline asm
+	and.b32  	%r3792, %r2484, 252645135;
+	shr.u32 	%r3793, %r3791, 4;
+	or.b32  	%r3794, %r3793, %r3791;
+	prmt.b32 	%r3795, %r3794, %r2677, %r2683;
+	and.b32  	%r3796, %r3795, 30583;
+	prmt.b32 	%r3797, %r2687, %r2686, %r3796;
+	prmt.b32 	%r3798, %r2690, %r2689, %r3796;
+	and.b32  	%r3799, %r3795, 34952;
+	shr.u32 	%r3800, %r3799, 1;
+	or.b32  	%r3801, %r3800, 12816;
+	prmt.b32 	%r3802, %r3797, %r3798, %r3801;
+	shr.u32 	%r3803, %r3792, 4;
+	or.b32  	%r3804, %r3803, %r3792;
+	prmt.b32 	%r3805, %r3804, %r2677, %r2683;
+	and.b32  	%r3806, %r3805, 30583;
+	prmt.b32 	%r3807, %r2687, %r2686, %r3806;
+	prmt.b32 	%r3808, %r2690, %r2689, %r3806;
+	and.b32  	%r3809, %r3805, 34952;
+	shr.u32 	%r3810, %r3809, 1;
+	or.b32  	%r3811, %r3810, 12816;
+	prmt.b32 	%r3812, %r3807, %r3808, %r3811;
+	ld.shared.u32 	%r3813, [%rd213];
+	shr.u32 	%r3814, %r3813, 28;
+	ld.shared.u16 	%r3815, [%rd215];
+	shr.u32 	%r3816, %r3815, 10;
+	and.b32  	%r3817, %r3816, 48;
+	or.b32  	%r3818, %r3814, %r3817;
+	ld.shared.u16 	%r2492, [%rd217];
+	prmt.b32 	%r2489, %r3818, %r2715, %r2714;
+	// begin inline asm
+	sub.rn.f16x2 %r2488, %r2489, %r2531;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2460,%r2501,%r2466,%r2507}, {%r3804,%r3805}, {%f217,%f218,%f219,%f220};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3806, %r3807, %r3808, %r3809}, [%rd253+4096];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2366,%r2407,%r2372,%r2413}, {%r3806,%r3807}, {%f241,%f242,%f243,%f244};
+	mul.rn.f16x2 %r2491, %r2492, %r2488;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2448,%r2489,%r2454,%r2495}, {%r3806,%r3807}, {%f249,%f250,%f251,%f252};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2491; mov.b32 %r2494, {a, a}; mov.b32 %r2495, {b, b};}
+	// end inline asm
+	prmt.b32 	%r2498, %r3802, %r2715, %r2714;
+	// begin inline asm
+	sub.rn.f16x2 %r2497, %r2498, %r2558;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2378,%r2419,%r2384,%r2425}, {%r3808,%r3809}, {%f241,%f242,%f243,%f244};
+	mul.rn.f16x2 %r2500, %r2497, %r2494;
+	// end inline asm
+	prmt.b32 	%r2504, %r3802, %r2715, %r2716;
+	// begin inline asm
+	sub.rn.f16x2 %r2503, %r2504, %r2558;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2460,%r2501,%r2466,%r2507}, {%r3808,%r3809}, {%f249,%f250,%f251,%f252};
+	mul.rn.f16x2 %r2506, %r2503, %r2494;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3810, %r3811, %r3812, %r3813}, [%rd253+8192];
+	prmt.b32 	%r2510, %r3812, %r2715, %r2714;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2366,%r2407,%r2372,%r2413}, {%r3810,%r3811}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2448,%r2489,%r2454,%r2495}, {%r3810,%r3811}, {%f281,%f282,%f283,%f284};
+	sub.rn.f16x2 %r2509, %r2510, %r2558;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2378,%r2419,%r2384,%r2425}, {%r3812,%r3813}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r2512, %r2509, %r2494;
+	// end inline asm
+	prmt.b32 	%r2516, %r3812, %r2715, %r2716;
+	// begin inline asm
+	sub.rn.f16x2 %r2515, %r2516, %r2558;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2460,%r2501,%r2466,%r2507}, {%r3812,%r3813}, {%f281,%f282,%f283,%f284};
+	mul.rn.f16x2 %r2518, %r2515, %r2494;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3814, %r3815, %r3816, %r3817}, [%rd253+12288];
+	add.s32 	%r3819, %r3725, %r2794;
+	cvt.u64.u32 	%rd294, %r3819;
+	add.s64 	%rd295, %rd194, %rd294;
+	ld.shared.v2.u32 	{%r3820, %r3821}, [%rd295];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2366,%r2407,%r2372,%r2413}, {%r3814,%r3815}, {%f305,%f306,%f307,%f308};
+	shf.r.wrap.b32 %r2521, %r3820, %r3820, %r581;
+	// end inline asm
+	and.b32  	%r3822, %r2521, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r2525, %r3821, %r3821, %r581;
+	// end inline asm
+	and.b32  	%r3823, %r2525, 252645135;
+	shr.u32 	%r3824, %r3822, 4;
+	or.b32  	%r3825, %r3824, %r3822;
+	prmt.b32 	%r3826, %r3825, %r2677, %r2683;
+	and.b32  	%r3827, %r3826, 30583;
+	prmt.b32 	%r3828, %r2687, %r2686, %r3827;
+	prmt.b32 	%r3829, %r2690, %r2689, %r3827;
+	and.b32  	%r3830, %r3826, 34952;
+	shr.u32 	%r3831, %r3830, 1;
+	or.b32  	%r3832, %r3831, 12816;
+	prmt.b32 	%r3833, %r3828, %r3829, %r3832;
+	shr.u32 	%r3834, %r3823, 4;
+	or.b32  	%r3835, %r3834, %r3823;
+	prmt.b32 	%r3836, %r3835, %r2677, %r2683;
+	and.b32  	%r3837, %r3836, 30583;
+	prmt.b32 	%r3838, %r2687, %r2686, %r3837;
+	prmt.b32 	%r3839, %r2690, %r2689, %r3837;
+	and.b32  	%r3840, %r3836, 34952;
+	shr.u32 	%r3841, %r3840, 1;
+	or.b32  	%r3842, %r3841, 12816;
+	prmt.b32 	%r3843, %r3838, %r3839, %r3842;
+	ld.shared.u32 	%r3844, [%rd221];
+	shr.u32 	%r3845, %r3844, 28;
+	ld.shared.u16 	%r3846, [%rd223];
+	shr.u32 	%r3847, %r3846, 10;
+	and.b32  	%r3848, %r3847, 48;
+	or.b32  	%r3849, %r3845, %r3848;
+	ld.shared.u16 	%r2533, [%rd225];
+	prmt.b32 	%r2530, %r3849, %r2715, %r2714;
+	// begin inline asm
+	sub.rn.f16x2 %r2529, %r2530, %r2531;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2448,%r2489,%r2454,%r2495}, {%r3814,%r3815}, {%f313,%f314,%f315,%f316};
+	mul.rn.f16x2 %r2532, %r2533, %r2529;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2378,%r2419,%r2384,%r2425}, {%r3816,%r3817}, {%f305,%f306,%f307,%f308};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2532; mov.b32 %r2535, {a, a}; mov.b32 %r2536, {b, b};}
+	// end inline asm
+	prmt.b32 	%r2539, %r3833, %r2715, %r2714;
+	// begin inline asm
+	sub.rn.f16x2 %r2538, %r2539, %r2558;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2460,%r2501,%r2466,%r2507}, {%r3816,%r3817}, {%f313,%f314,%f315,%f316};
+	mul.rn.f16x2 %r2541, %r2538, %r2535;
 	// end inline asm
-	@%p38 bra 	$L__BB1_35;
-	bra.uni 	$L__BB1_51;
-
-$L__BB1_33:
-	mov.f32 	%f252, 0f00000000;
-	mov.f32 	%f251, %f252;
-	mov.f32 	%f250, %f252;
-	mov.f32 	%f249, %f252;
-	mov.f32 	%f220, %f252;
-	mov.f32 	%f219, %f252;
-	mov.f32 	%f218, %f252;
-	mov.f32 	%f217, %f252;
-	mov.f32 	%f308, %f252;
-	mov.f32 	%f307, %f252;
-	mov.f32 	%f306, %f252;
-	mov.f32 	%f305, %f252;
-	mov.f32 	%f276, %f252;
-	mov.f32 	%f275, %f252;
-	mov.f32 	%f274, %f252;
-	mov.f32 	%f273, %f252;
-	mov.f32 	%f244, %f252;
-	mov.f32 	%f243, %f252;
-	mov.f32 	%f242, %f252;
-	mov.f32 	%f241, %f252;
-	mov.f32 	%f212, %f252;
-	mov.f32 	%f211, %f252;
-	mov.f32 	%f210, %f252;
-	mov.f32 	%f209, %f252;
-	mov.f32 	%f281, %f252;
-	mov.f32 	%f282, %f252;
-	mov.f32 	%f283, %f252;
-	mov.f32 	%f284, %f252;
-	mov.f32 	%f313, %f252;
-	mov.f32 	%f314, %f252;
-	mov.f32 	%f315, %f252;
-	mov.f32 	%f316, %f252;
-
-$L__BB1_51:
-	mov.u32 	%r3882, %ctaid.z;
-	setp.eq.s32 	%p109, %r182, 0;
-	bar.sync 	0;
-	shr.u32 	%r3819, %r6, 5;
-	bfi.b32 	%r3821, %r3819, %r8, 7, 25;
-	shl.b32 	%r3822, %r3821, 4;
-	cvt.u64.u32 	%rd43, %r3822;
-	mov.u64 	%rd254, shared;
-	add.s64 	%rd44, %rd254, %rd43;
-	shl.b32 	%r3823, %r6, 1;
-	and.b32  	%r98, %r3823, 6;
-	or.b32  	%r3903, %r98, %r9;
-	mul.lo.s32 	%r100, %r180, %r3882;
-	st.shared.v4.f32 	[%rd44], {%f209, %f210, %f211, %f212};
-	st.shared.v4.f32 	[%rd44+512], {%f241, %f242, %f243, %f244};
-	st.shared.v4.f32 	[%rd44+1024], {%f273, %f274, %f275, %f276};
-	st.shared.v4.f32 	[%rd44+1536], {%f305, %f306, %f307, %f308};
-	@%p109 bra 	$L__BB1_62;
-
-	mov.u32 	%r3896, 0;
-
-$L__BB1_53:
-	.pragma "nounroll";
-	shl.b32 	%r3828, %r3896, 5;
-	mul.wide.s32 	%rd255, %r3828, 16;
-	add.s64 	%rd45, %rd44, %rd255;
-	ld.shared.v4.f32 	{%f1217, %f1218, %f1219, %f1220}, [%rd45];
-	shl.b32 	%r3829, %r3896, 3;
-	add.s32 	%r102, %r3903, %r3829;
-	setp.le.s32 	%p40, %r180, %r102;
-	setp.lt.s32 	%p41, %r3890, 1;
-	or.pred  	%p42, %p40, %p41;
-	@%p42 bra 	$L__BB1_55;
-
-	add.s32 	%r3830, %r102, %r100;
-	mad.lo.s32 	%r3831, %r3830, %r181, %r3889;
-	mul.f32 	%f1224, %f1217, 0f3D922278;
-	fma.rn.f32 	%f1225, %f1217, %f1224, 0f3FCC422A;
-	mul.f32 	%f1226, %f1217, %f1225;
-	setp.eq.s32 	%p43, %r182, 1;
-	selp.f32 	%f1227, %f1217, %f1226, %p43;
-	mul.f32 	%f1222, %f1227, 0fBFB8AA3B;
+	prmt.b32 	%r2545, %r3833, %r2715, %r2716;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1221, %f1222;
+	sub.rn.f16x2 %r2544, %r2545, %r2558;
 	// end inline asm
-	add.f32 	%f1228, %f1221, 0f3F800000;
-	div.approx.f32 	%f1229, %f1217, %f1228;
-	mul.f32 	%f1223, %f1219, %f1229;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs10, %f1223;
+	mul.rn.f16x2 %r2547, %r2544, %r2535;
 	// end inline asm
-	mul.wide.u32 	%rd256, %r3831, 2;
-	add.s64 	%rd257, %rd3, %rd256;
-	st.global.u16 	[%rd257], %rs10;
-
-$L__BB1_55:
-	add.s32 	%r103, %r102, 1;
-	setp.le.s32 	%p45, %r180, %r103;
-	or.pred  	%p46, %p45, %p41;
-	@%p46 bra 	$L__BB1_57;
-
-	add.s32 	%r3832, %r103, %r100;
-	mad.lo.s32 	%r3833, %r3832, %r181, %r3889;
-	mul.f32 	%f1233, %f1218, 0f3D922278;
-	fma.rn.f32 	%f1234, %f1218, %f1233, 0f3FCC422A;
-	mul.f32 	%f1235, %f1218, %f1234;
-	setp.eq.s32 	%p47, %r182, 1;
-	selp.f32 	%f1236, %f1218, %f1235, %p47;
-	mul.f32 	%f1231, %f1236, 0fBFB8AA3B;
+	prmt.b32 	%r2551, %r3843, %r2715, %r2714;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1230, %f1231;
+	sub.rn.f16x2 %r2550, %r2551, %r2558;
 	// end inline asm
-	add.f32 	%f1237, %f1230, 0f3F800000;
-	div.approx.f32 	%f1238, %f1218, %f1237;
-	mul.f32 	%f1232, %f1220, %f1238;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs11, %f1232;
+	mul.rn.f16x2 %r2553, %r2550, %r2535;
 	// end inline asm
-	mul.wide.u32 	%rd258, %r3833, 2;
-	add.s64 	%rd259, %rd3, %rd258;
-	st.global.u16 	[%rd259], %rs11;
-
-$L__BB1_57:
-	ld.shared.v4.f32 	{%f1239, %f1240, %f1241, %f1242}, [%rd45+512];
-	add.s32 	%r104, %r102, 8;
-	setp.le.s32 	%p49, %r180, %r104;
-	or.pred  	%p50, %p49, %p41;
-	@%p50 bra 	$L__BB1_59;
-
-	add.s32 	%r3836, %r104, %r100;
-	mad.lo.s32 	%r3837, %r3836, %r181, %r3889;
-	mul.f32 	%f1246, %f1239, 0f3D922278;
-	fma.rn.f32 	%f1247, %f1239, %f1246, 0f3FCC422A;
-	mul.f32 	%f1248, %f1239, %f1247;
-	setp.eq.s32 	%p51, %r182, 1;
-	selp.f32 	%f1249, %f1239, %f1248, %p51;
-	mul.f32 	%f1244, %f1249, 0fBFB8AA3B;
+	prmt.b32 	%r2557, %r3843, %r2715, %r2716;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1243, %f1244;
+	sub.rn.f16x2 %r2556, %r2557, %r2558;
 	// end inline asm
-	add.f32 	%f1250, %f1243, 0f3F800000;
-	div.approx.f32 	%f1251, %f1239, %f1250;
-	mul.f32 	%f1245, %f1241, %f1251;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs12, %f1245;
+	mul.rn.f16x2 %r2559, %r2556, %r2535;
 	// end inline asm
-	mul.wide.u32 	%rd260, %r3837, 2;
-	add.s64 	%rd261, %rd3, %rd260;
-	st.global.u16 	[%rd261], %rs12;
-
-$L__BB1_59:
-	add.s32 	%r105, %r104, 1;
-	setp.le.s32 	%p53, %r180, %r105;
-	or.pred  	%p54, %p53, %p41;
-	@%p54 bra 	$L__BB1_61;
-
-	add.s32 	%r3838, %r105, %r100;
-	mad.lo.s32 	%r3839, %r3838, %r181, %r3889;
-	mul.f32 	%f1255, %f1240, 0f3D922278;
-	fma.rn.f32 	%f1256, %f1240, %f1255, 0f3FCC422A;
-	mul.f32 	%f1257, %f1240, %f1256;
-	setp.eq.s32 	%p55, %r182, 1;
-	selp.f32 	%f1258, %f1240, %f1257, %p55;
-	mul.f32 	%f1253, %f1258, 0fBFB8AA3B;
+	or.b32  	%r3850, %r2834, 28;
+	xor.b32  	%r3851, %r3850, %r2836;
+	shl.b32 	%r3852, %r3851, 4;
+	or.b32  	%r3853, %r2833, %r3852;
+	cvt.u64.u32 	%rd296, %r3853;
+	add.s64 	%rd297, %rd194, %rd296;
+	ld.shared.v4.u32 	{%r3854, %r3855, %r3856, %r3857}, [%rd297];
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1252, %f1253;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2418,%r2459,%r2424,%r2465}, {%r3854,%r3855}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	add.f32 	%f1259, %f1252, 0f3F800000;
-	div.approx.f32 	%f1260, %f1240, %f1259;
-	mul.f32 	%f1254, %f1242, %f1260;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs13, %f1254;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2500,%r2541,%r2506,%r2547}, {%r3854,%r3855}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	mul.wide.u32 	%rd262, %r3839, 2;
-	add.s64 	%rd263, %rd3, %rd262;
-	st.global.u16 	[%rd263], %rs13;
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2430,%r2471,%r2436,%r2477}, {%r3856,%r3857}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2512,%r2553,%r2518,%r2559}, {%r3856,%r3857}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3858, %r3859, %r3860, %r3861}, [%rd297+4096];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2418,%r2459,%r2424,%r2465}, {%r3858,%r3859}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2500,%r2541,%r2506,%r2547}, {%r3858,%r3859}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2430,%r2471,%r2436,%r2477}, {%r3860,%r3861}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2512,%r2553,%r2518,%r2559}, {%r3860,%r3861}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3862, %r3863, %r3864, %r3865}, [%rd297+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2418,%r2459,%r2424,%r2465}, {%r3862,%r3863}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2500,%r2541,%r2506,%r2547}, {%r3862,%r3863}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2430,%r2471,%r2436,%r2477}, {%r3864,%r3865}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2512,%r2553,%r2518,%r2559}, {%r3864,%r3865}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3866, %r3867, %r3868, %r3869}, [%rd297+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2418,%r2459,%r2424,%r2465}, {%r3866,%r3867}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2500,%r2541,%r2506,%r2547}, {%r3866,%r3867}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2430,%r2471,%r2436,%r2477}, {%r3868,%r3869}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2512,%r2553,%r2518,%r2559}, {%r3868,%r3869}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	@%p53 bra 	$L__BB1_63;
+	bra.uni 	$L__BB1_79;
 
 $L__BB1_61:
-	add.s32 	%r3896, %r3896, 2;
-	setp.eq.s32 	%p56, %r3896, 4;
-	@%p56 bra 	$L__BB1_76;
-	bra.uni 	$L__BB1_53;
+	mov.f32 	%f260, 0f00000000;
+	mov.f32 	%f259, %f260;
+	mov.f32 	%f258, %f260;
+	mov.f32 	%f257, %f260;
+	mov.f32 	%f228, %f260;
+	mov.f32 	%f227, %f260;
+	mov.f32 	%f226, %f260;
+	mov.f32 	%f225, %f260;
+	mov.f32 	%f316, %f260;
+	mov.f32 	%f315, %f260;
+	mov.f32 	%f314, %f260;
+	mov.f32 	%f313, %f260;
+	mov.f32 	%f284, %f260;
+	mov.f32 	%f283, %f260;
+	mov.f32 	%f282, %f260;
+	mov.f32 	%f281, %f260;
+	mov.f32 	%f252, %f260;
+	mov.f32 	%f251, %f260;
+	mov.f32 	%f250, %f260;
+	mov.f32 	%f249, %f260;
+	mov.f32 	%f220, %f260;
+	mov.f32 	%f219, %f260;
+	mov.f32 	%f218, %f260;
+	mov.f32 	%f217, %f260;
+	mov.f32 	%f289, %f260;
+	mov.f32 	%f290, %f260;
+	mov.f32 	%f291, %f260;
+	mov.f32 	%f292, %f260;
+	mov.f32 	%f321, %f260;
+	mov.f32 	%f322, %f260;
+	mov.f32 	%f323, %f260;
+	mov.f32 	%f324, %f260;
 
-$L__BB1_62:
-	add.s32 	%r3841, %r98, %r100;
-	add.s32 	%r3844, %r3841, %r9;
-	add.s32 	%r3845, %r3844, 9;
-	mad.lo.s32 	%r3846, %r181, %r3845, %r3889;
-	add.s32 	%r3901, %r3846, 8;
-	mov.u32 	%r3902, 8;
-	shl.b32 	%r108, %r181, 4;
-	add.s32 	%r3847, %r3844, 8;
-	mad.lo.s32 	%r3848, %r181, %r3847, %r3889;
-	add.s32 	%r3900, %r3848, 8;
-	add.s64 	%rd318, %rd44, 512;
-	add.s32 	%r3849, %r3844, 1;
-	mad.lo.s32 	%r3899, %r181, %r3849, %r3889;
-	mad.lo.s32 	%r3897, %r181, %r3844, %r3889;
-	mov.u32 	%r3898, %r3903;
+$L__BB1_79:
+	mov.u32 	%r3956, %ctaid.z;
+	ld.param.u64 	%rd407, [product32_param_0+72];
+	ld.param.u32 	%r3955, [product32_param_0+88];
+	bar.sync 	0;
+	shr.u32 	%r3871, %r3, 5;
+	bfi.b32 	%r3873, %r3871, %r5, 7, 25;
+	shl.b32 	%r3874, %r3873, 4;
+	cvt.u64.u32 	%rd66, %r3874;
+	mov.u64 	%rd298, shared;
+	add.s64 	%rd67, %rd298, %rd66;
+	shl.b32 	%r3875, %r3, 1;
+	and.b32  	%r140, %r3875, 6;
+	setp.eq.s32 	%p54, %r3955, 2;
+	setp.ne.s64 	%p55, %rd407, 0;
+	and.pred  	%p3, %p55, %p54;
+	mul.lo.s32 	%r141, %r223, %r3956;
+	st.shared.v4.f32 	[%rd67], {%f217, %f218, %f219, %f220};
+	st.shared.v4.f32 	[%rd67+512], {%f249, %f250, %f251, %f252};
+	st.shared.v4.f32 	[%rd67+1024], {%f281, %f282, %f283, %f284};
+	st.shared.v4.f32 	[%rd67+1536], {%f313, %f314, %f315, %f316};
+	@%p3 bra 	$L__BB1_102;
+	bra.uni 	$L__BB1_80;
 
-$L__BB1_63:
+$L__BB1_102:
+	ld.param.u64 	%rd411, [product32_param_0+80];
+	cvta.to.global.u64 	%rd410, %rd411;
+	add.s32 	%r3890, %r3957, %r140;
+	add.s32 	%r3996, %r3890, 9;
+	mul.wide.s32 	%rd325, %r3890, 8;
+	add.s64 	%rd326, %rd410, %rd325;
+	add.s64 	%rd430, %rd326, 72;
+	add.s64 	%rd429, %rd67, 512;
+	mov.u32 	%r3997, 8;
+
+$L__BB1_103:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1261, %f1262, %f1263, %f1264}, [%rd318+-512];
-	setp.le.s32 	%p57, %r180, %r3898;
-	setp.lt.s32 	%p58, %r3890, 1;
-	or.pred  	%p59, %p57, %p58;
-	@%p59 bra 	$L__BB1_66;
+	ld.shared.v4.f32 	{%f1269, %f1270, %f1271, %f1272}, [%rd429+-512];
+	add.s32 	%r3891, %r3996, -9;
+	setp.ge.s32 	%p81, %r3891, %r3958;
+	setp.lt.s32 	%p82, %r3984, 1;
+	or.pred  	%p83, %p81, %p82;
+	@%p83 bra 	$L__BB1_108;
 
-	setp.lt.s32 	%p60, %r3890, 9;
-	mul.wide.u32 	%rd266, %r3897, 4;
-	add.s64 	%rd267, %rd3, %rd266;
-	st.global.f32 	[%rd267], %f1261;
-	@%p60 bra 	$L__BB1_66;
-
-	add.s32 	%r3850, %r3897, 8;
-	mul.wide.u32 	%rd268, %r3850, 4;
-	add.s64 	%rd269, %rd3, %rd268;
-	st.global.f32 	[%rd269], %f1263;
-
-$L__BB1_66:
-	add.s32 	%r3851, %r3898, 1;
-	setp.le.s32 	%p62, %r180, %r3851;
-	or.pred  	%p63, %p62, %p58;
-	@%p63 bra 	$L__BB1_69;
-
-	setp.lt.s32 	%p64, %r3890, 9;
-	mul.wide.u32 	%rd270, %r3899, 4;
-	add.s64 	%rd271, %rd3, %rd270;
-	st.global.f32 	[%rd271], %f1262;
-	@%p64 bra 	$L__BB1_69;
-
-	add.s32 	%r3852, %r3899, 8;
-	mul.wide.u32 	%rd272, %r3852, 4;
-	add.s64 	%rd273, %rd3, %rd272;
-	st.global.f32 	[%rd273], %f1264;
-
-$L__BB1_69:
-	ld.shared.v4.f32 	{%f1265, %f1266, %f1267, %f1268}, [%rd318];
-	add.s32 	%r3853, %r3898, 8;
-	setp.le.s32 	%p66, %r180, %r3853;
-	or.pred  	%p67, %p66, %p58;
-	@%p67 bra 	$L__BB1_72;
-
-	setp.lt.s32 	%p68, %r3890, 9;
-	add.s32 	%r3854, %r3900, -8;
-	mul.wide.u32 	%rd274, %r3854, 4;
-	add.s64 	%rd275, %rd3, %rd274;
-	st.global.f32 	[%rd275], %f1265;
-	@%p68 bra 	$L__BB1_72;
-
-	mul.wide.u32 	%rd276, %r3900, 4;
-	add.s64 	%rd277, %rd3, %rd276;
-	st.global.f32 	[%rd277], %f1267;
-
-$L__BB1_72:
-	add.s32 	%r3855, %r3898, 9;
-	setp.le.s32 	%p70, %r180, %r3855;
-	or.pred  	%p71, %p70, %p58;
-	@%p71 bra 	$L__BB1_75;
-
-	setp.lt.s32 	%p72, %r3890, 9;
-	add.s32 	%r3856, %r3901, -8;
-	mul.wide.u32 	%rd278, %r3856, 4;
-	add.s64 	%rd279, %rd3, %rd278;
-	st.global.f32 	[%rd279], %f1266;
-	@%p72 bra 	$L__BB1_75;
-
-	mul.wide.u32 	%rd280, %r3901, 4;
-	add.s64 	%rd281, %rd3, %rd280;
-	st.global.f32 	[%rd281], %f1268;
-
-$L__BB1_75:
-	add.s32 	%r3902, %r3902, 16;
-	add.s32 	%r3901, %r3901, %r108;
-	add.s32 	%r3900, %r3900, %r108;
-	add.s64 	%rd318, %rd318, 1024;
-	add.s32 	%r3899, %r3899, %r108;
-	add.s32 	%r3898, %r3898, 16;
-	add.s32 	%r3897, %r3897, %r108;
-	setp.ne.s32 	%p73, %r3902, 40;
-	@%p73 bra 	$L__BB1_63;
-
-$L__BB1_76:
-	setp.eq.s32 	%p110, %r182, 0;
-	st.shared.v4.f32 	[%rd44], {%f217, %f218, %f219, %f220};
-	st.shared.v4.f32 	[%rd44+512], {%f249, %f250, %f251, %f252};
-	st.shared.v4.f32 	[%rd44+1024], {%f281, %f282, %f283, %f284};
-	st.shared.v4.f32 	[%rd44+1536], {%f313, %f314, %f315, %f316};
-	@%p110 bra 	$L__BB1_87;
-
-	add.s32 	%r3858, %r98, %r100;
-	add.s32 	%r3861, %r3858, %r9;
-	add.s32 	%r3862, %r3861, 9;
-	mad.lo.s32 	%r3908, %r181, %r3862, %r3891;
-	shl.b32 	%r125, %r181, 4;
-	add.s32 	%r3907, %r3903, 9;
-	add.s32 	%r3863, %r3861, 8;
-	mov.u32 	%r3909, 8;
-	mad.lo.s32 	%r3906, %r181, %r3863, %r3891;
-	add.s64 	%rd319, %rd44, 512;
-	add.s32 	%r3864, %r3861, 1;
-	mad.lo.s32 	%r3905, %r181, %r3864, %r3891;
-	mad.lo.s32 	%r3904, %r181, %r3861, %r3891;
-
-$L__BB1_78:
-	.pragma "nounroll";
-	add.s64 	%rd51, %rd319, -512;
-	ld.shared.v4.f32 	{%f1269, %f1270, %f1271, %f1272}, [%rd319+-512];
-	setp.le.s32 	%p75, %r180, %r3903;
-	setp.lt.s32 	%p76, %r3892, 1;
-	or.pred  	%p77, %p75, %p76;
-	@%p77 bra 	$L__BB1_80;
+	ld.global.v2.u32 	{%r3892, %r3893}, [%rd430+-72];
+	mov.b32 	%f109, %r3893;
+	add.s32 	%r3896, %r3892, %r141;
+	mad.lo.s32 	%r165, %r3896, %r224, %r3983;
+	@%p12 bra 	$L__BB1_106;
 
 	mul.f32 	%f1276, %f1269, 0f3D922278;
 	fma.rn.f32 	%f1277, %f1269, %f1276, 0f3FCC422A;
 	mul.f32 	%f1278, %f1269, %f1277;
-	setp.eq.s32 	%p78, %r182, 1;
-	selp.f32 	%f1279, %f1269, %f1278, %p78;
+	setp.eq.s32 	%p85, %r225, 1;
+	selp.f32 	%f1279, %f1269, %f1278, %p85;
 	mul.f32 	%f1274, %f1279, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f1273, %f1274;
@@ -6657,2933 +6722,3356 @@ $L__BB1_78:
 	div.approx.f32 	%f1281, %f1269, %f1280;
 	mul.f32 	%f1275, %f1271, %f1281;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs14, %f1275;
+	cvt.rn.f16.f32 %rs22, %f1275;
 	// end inline asm
-	mul.wide.u32 	%rd284, %r3904, 2;
-	add.s64 	%rd285, %rd3, %rd284;
-	st.global.u16 	[%rd285], %rs14;
+	mul.wide.u32 	%rd329, %r165, 2;
+	add.s64 	%rd330, %rd1, %rd329;
+	st.global.u16 	[%rd330], %rs22;
+	bra.uni 	$L__BB1_108;
+
+$L__BB1_106:
+	setp.lt.s32 	%p86, %r3984, 9;
+	mul.wide.u32 	%rd331, %r165, 4;
+	add.s64 	%rd332, %rd1, %rd331;
+	mul.f32 	%f1282, %f1269, %f109;
+	st.global.f32 	[%rd332], %f1282;
+	@%p86 bra 	$L__BB1_108;
+
+	add.s32 	%r3897, %r165, 8;
+	mul.wide.u32 	%rd333, %r3897, 4;
+	add.s64 	%rd334, %rd1, %rd333;
+	mul.f32 	%f1283, %f1271, %f109;
+	st.global.f32 	[%rd334], %f1283;
+
+$L__BB1_108:
+	add.s32 	%r3898, %r3996, -8;
+	setp.ge.s32 	%p88, %r3898, %r3958;
+	or.pred  	%p89, %p88, %p82;
+	@%p89 bra 	$L__BB1_113;
+
+	ld.global.v2.u32 	{%r3899, %r3900}, [%rd430+-64];
+	mov.b32 	%f110, %r3900;
+	add.s32 	%r3903, %r3899, %r141;
+	mad.lo.s32 	%r166, %r3903, %r224, %r3983;
+	@%p12 bra 	$L__BB1_111;
+
+	mul.f32 	%f1287, %f1270, 0f3D922278;
+	fma.rn.f32 	%f1288, %f1270, %f1287, 0f3FCC422A;
+	mul.f32 	%f1289, %f1270, %f1288;
+	setp.eq.s32 	%p91, %r225, 1;
+	selp.f32 	%f1290, %f1270, %f1289, %p91;
+	mul.f32 	%f1285, %f1290, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1284, %f1285;
+	// end inline asm
+	add.f32 	%f1291, %f1284, 0f3F800000;
+	div.approx.f32 	%f1292, %f1270, %f1291;
+	mul.f32 	%f1286, %f1272, %f1292;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs23, %f1286;
+	// end inline asm
+	mul.wide.u32 	%rd335, %r166, 2;
+	add.s64 	%rd336, %rd1, %rd335;
+	st.global.u16 	[%rd336], %rs23;
+	bra.uni 	$L__BB1_113;
+
+$L__BB1_111:
+	setp.lt.s32 	%p92, %r3984, 9;
+	mul.wide.u32 	%rd337, %r166, 4;
+	add.s64 	%rd338, %rd1, %rd337;
+	mul.f32 	%f1293, %f1270, %f110;
+	st.global.f32 	[%rd338], %f1293;
+	@%p92 bra 	$L__BB1_113;
+
+	add.s32 	%r3904, %r166, 8;
+	mul.wide.u32 	%rd339, %r3904, 4;
+	add.s64 	%rd340, %rd1, %rd339;
+	mul.f32 	%f1294, %f1272, %f110;
+	st.global.f32 	[%rd340], %f1294;
+
+$L__BB1_113:
+	ld.shared.v4.f32 	{%f1295, %f1296, %f1297, %f1298}, [%rd429];
+	add.s32 	%r3905, %r3996, -1;
+	setp.ge.s32 	%p94, %r3905, %r3958;
+	or.pred  	%p95, %p94, %p82;
+	@%p95 bra 	$L__BB1_118;
+
+	ld.global.v2.u32 	{%r3906, %r3907}, [%rd430+-8];
+	mov.b32 	%f115, %r3907;
+	add.s32 	%r3910, %r3906, %r141;
+	mad.lo.s32 	%r167, %r3910, %r224, %r3983;
+	@%p12 bra 	$L__BB1_116;
+
+	mul.f32 	%f1302, %f1295, 0f3D922278;
+	fma.rn.f32 	%f1303, %f1295, %f1302, 0f3FCC422A;
+	mul.f32 	%f1304, %f1295, %f1303;
+	setp.eq.s32 	%p97, %r225, 1;
+	selp.f32 	%f1305, %f1295, %f1304, %p97;
+	mul.f32 	%f1300, %f1305, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1299, %f1300;
+	// end inline asm
+	add.f32 	%f1306, %f1299, 0f3F800000;
+	div.approx.f32 	%f1307, %f1295, %f1306;
+	mul.f32 	%f1301, %f1297, %f1307;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs24, %f1301;
+	// end inline asm
+	mul.wide.u32 	%rd341, %r167, 2;
+	add.s64 	%rd342, %rd1, %rd341;
+	st.global.u16 	[%rd342], %rs24;
+	bra.uni 	$L__BB1_118;
+
+$L__BB1_116:
+	setp.lt.s32 	%p98, %r3984, 9;
+	mul.wide.u32 	%rd343, %r167, 4;
+	add.s64 	%rd344, %rd1, %rd343;
+	mul.f32 	%f1308, %f1295, %f115;
+	st.global.f32 	[%rd344], %f1308;
+	@%p98 bra 	$L__BB1_118;
+
+	add.s32 	%r3911, %r167, 8;
+	mul.wide.u32 	%rd345, %r3911, 4;
+	add.s64 	%rd346, %rd1, %rd345;
+	mul.f32 	%f1309, %f1297, %f115;
+	st.global.f32 	[%rd346], %f1309;
+
+$L__BB1_118:
+	setp.ge.s32 	%p100, %r3996, %r3958;
+	or.pred  	%p101, %p100, %p82;
+	@%p101 bra 	$L__BB1_123;
+
+	ld.global.v2.u32 	{%r3912, %r3913}, [%rd430];
+	mov.b32 	%f116, %r3913;
+	add.s32 	%r3916, %r3912, %r141;
+	mad.lo.s32 	%r168, %r3916, %r224, %r3983;
+	@%p12 bra 	$L__BB1_121;
+
+	mul.f32 	%f1313, %f1296, 0f3D922278;
+	fma.rn.f32 	%f1314, %f1296, %f1313, 0f3FCC422A;
+	mul.f32 	%f1315, %f1296, %f1314;
+	setp.eq.s32 	%p103, %r225, 1;
+	selp.f32 	%f1316, %f1296, %f1315, %p103;
+	mul.f32 	%f1311, %f1316, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1310, %f1311;
+	// end inline asm
+	add.f32 	%f1317, %f1310, 0f3F800000;
+	div.approx.f32 	%f1318, %f1296, %f1317;
+	mul.f32 	%f1312, %f1298, %f1318;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs25, %f1312;
+	// end inline asm
+	mul.wide.u32 	%rd347, %r168, 2;
+	add.s64 	%rd348, %rd1, %rd347;
+	st.global.u16 	[%rd348], %rs25;
+	bra.uni 	$L__BB1_123;
+
+$L__BB1_121:
+	setp.lt.s32 	%p104, %r3984, 9;
+	mul.wide.u32 	%rd349, %r168, 4;
+	add.s64 	%rd350, %rd1, %rd349;
+	mul.f32 	%f1319, %f1296, %f116;
+	st.global.f32 	[%rd350], %f1319;
+	@%p104 bra 	$L__BB1_123;
+
+	add.s32 	%r3917, %r168, 8;
+	mul.wide.u32 	%rd351, %r3917, 4;
+	add.s64 	%rd352, %rd1, %rd351;
+	mul.f32 	%f1320, %f1298, %f116;
+	st.global.f32 	[%rd352], %f1320;
+
+$L__BB1_123:
+	add.s32 	%r3997, %r3997, 16;
+	add.s32 	%r3996, %r3996, 16;
+	add.s64 	%rd430, %rd430, 128;
+	add.s64 	%rd429, %rd429, 1024;
+	setp.ne.s32 	%p105, %r3997, 40;
+	@%p105 bra 	$L__BB1_103;
+	bra.uni 	$L__BB1_124;
 
 $L__BB1_80:
-	add.s32 	%r3865, %r3907, -8;
-	setp.le.s32 	%p80, %r180, %r3865;
-	or.pred  	%p81, %p80, %p76;
-	@%p81 bra 	$L__BB1_82;
+	add.s32 	%r3990, %r3957, %r140;
+	add.s32 	%r3878, %r3990, %r141;
+	mad.lo.s32 	%r3879, %r224, %r3878, %r3983;
+	add.s32 	%r3994, %r3879, 8;
+	mov.u32 	%r3995, 8;
+	shl.b32 	%r144, %r224, 4;
+	add.s32 	%r3880, %r3878, 1;
+	mad.lo.s32 	%r3881, %r224, %r3880, %r3983;
+	add.s32 	%r3993, %r3881, 8;
+	add.s64 	%rd428, %rd67, 512;
+	add.s32 	%r3882, %r3878, 8;
+	mad.lo.s32 	%r3992, %r224, %r3882, %r3983;
+	add.s32 	%r3883, %r3878, 9;
+	mad.lo.s32 	%r3991, %r224, %r3883, %r3983;
 
-	mul.f32 	%f1285, %f1270, 0f3D922278;
-	fma.rn.f32 	%f1286, %f1270, %f1285, 0f3FCC422A;
-	mul.f32 	%f1287, %f1270, %f1286;
-	setp.eq.s32 	%p82, %r182, 1;
-	selp.f32 	%f1288, %f1270, %f1287, %p82;
-	mul.f32 	%f1283, %f1288, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1282, %f1283;
-	// end inline asm
-	add.f32 	%f1289, %f1282, 0f3F800000;
-	div.approx.f32 	%f1290, %f1270, %f1289;
-	mul.f32 	%f1284, %f1272, %f1290;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs15, %f1284;
-	// end inline asm
-	mul.wide.u32 	%rd286, %r3905, 2;
-	add.s64 	%rd287, %rd3, %rd286;
-	st.global.u16 	[%rd287], %rs15;
+$L__BB1_81:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1225, %f1226, %f1227, %f1228}, [%rd428+-512];
+	setp.ge.s32 	%p56, %r3990, %r3958;
+	setp.lt.s32 	%p57, %r3984, 1;
+	or.pred  	%p58, %p56, %p57;
+	@%p58 bra 	$L__BB1_86;
 
-$L__BB1_82:
-	ld.shared.v4.f32 	{%f1291, %f1292, %f1293, %f1294}, [%rd51+512];
-	add.s32 	%r3866, %r3907, -1;
-	setp.le.s32 	%p84, %r180, %r3866;
-	or.pred  	%p85, %p84, %p76;
-	@%p85 bra 	$L__BB1_84;
+	add.s32 	%r154, %r3994, -8;
+	@%p12 bra 	$L__BB1_84;
 
-	mul.f32 	%f1298, %f1291, 0f3D922278;
-	fma.rn.f32 	%f1299, %f1291, %f1298, 0f3FCC422A;
-	mul.f32 	%f1300, %f1291, %f1299;
-	setp.eq.s32 	%p86, %r182, 1;
-	selp.f32 	%f1301, %f1291, %f1300, %p86;
-	mul.f32 	%f1296, %f1301, 0fBFB8AA3B;
+	mul.f32 	%f1232, %f1225, 0f3D922278;
+	fma.rn.f32 	%f1233, %f1225, %f1232, 0f3FCC422A;
+	mul.f32 	%f1234, %f1225, %f1233;
+	setp.eq.s32 	%p60, %r225, 1;
+	selp.f32 	%f1235, %f1225, %f1234, %p60;
+	mul.f32 	%f1230, %f1235, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1295, %f1296;
+	ex2.approx.ftz.f32 %f1229, %f1230;
 	// end inline asm
-	add.f32 	%f1302, %f1295, 0f3F800000;
-	div.approx.f32 	%f1303, %f1291, %f1302;
-	mul.f32 	%f1297, %f1293, %f1303;
+	add.f32 	%f1236, %f1229, 0f3F800000;
+	div.approx.f32 	%f1237, %f1225, %f1236;
+	mul.f32 	%f1231, %f1227, %f1237;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs16, %f1297;
+	cvt.rn.f16.f32 %rs18, %f1231;
 	// end inline asm
-	mul.wide.u32 	%rd288, %r3906, 2;
-	add.s64 	%rd289, %rd3, %rd288;
-	st.global.u16 	[%rd289], %rs16;
+	mul.wide.u32 	%rd301, %r154, 2;
+	add.s64 	%rd302, %rd1, %rd301;
+	st.global.u16 	[%rd302], %rs18;
+	bra.uni 	$L__BB1_86;
 
 $L__BB1_84:
-	setp.le.s32 	%p88, %r180, %r3907;
-	or.pred  	%p89, %p88, %p76;
-	@%p89 bra 	$L__BB1_86;
+	setp.lt.s32 	%p61, %r3984, 9;
+	mul.wide.u32 	%rd303, %r154, 4;
+	add.s64 	%rd304, %rd1, %rd303;
+	st.global.f32 	[%rd304], %f1225;
+	@%p61 bra 	$L__BB1_86;
 
-	mul.f32 	%f1307, %f1292, 0f3D922278;
-	fma.rn.f32 	%f1308, %f1292, %f1307, 0f3FCC422A;
-	mul.f32 	%f1309, %f1292, %f1308;
-	setp.eq.s32 	%p90, %r182, 1;
-	selp.f32 	%f1310, %f1292, %f1309, %p90;
-	mul.f32 	%f1305, %f1310, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1304, %f1305;
-	// end inline asm
-	add.f32 	%f1311, %f1304, 0f3F800000;
-	div.approx.f32 	%f1312, %f1292, %f1311;
-	mul.f32 	%f1306, %f1294, %f1312;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs17, %f1306;
-	// end inline asm
-	mul.wide.u32 	%rd290, %r3908, 2;
-	add.s64 	%rd291, %rd3, %rd290;
-	st.global.u16 	[%rd291], %rs17;
+	mul.wide.u32 	%rd305, %r3994, 4;
+	add.s64 	%rd306, %rd1, %rd305;
+	st.global.f32 	[%rd306], %f1227;
 
 $L__BB1_86:
-	add.s32 	%r3909, %r3909, 16;
-	add.s32 	%r3908, %r3908, %r125;
-	add.s32 	%r3907, %r3907, 16;
-	add.s32 	%r3906, %r3906, %r125;
-	add.s64 	%rd319, %rd319, 1024;
-	add.s32 	%r3905, %r3905, %r125;
-	add.s32 	%r3904, %r3904, %r125;
-	add.s32 	%r3903, %r3903, 16;
-	setp.eq.s32 	%p91, %r3909, 40;
-	@%p91 bra 	$L__BB1_101;
-	bra.uni 	$L__BB1_78;
+	add.s32 	%r3884, %r3990, 1;
+	setp.ge.s32 	%p63, %r3884, %r3958;
+	or.pred  	%p64, %p63, %p57;
+	@%p64 bra 	$L__BB1_91;
 
-$L__BB1_87:
-	add.s32 	%r3868, %r98, %r100;
-	add.s32 	%r3871, %r3868, %r9;
-	add.s32 	%r3872, %r3871, 9;
-	mad.lo.s32 	%r3873, %r181, %r3872, %r3891;
-	add.s32 	%r3916, %r3873, 8;
-	mov.u32 	%r3917, 8;
-	shl.b32 	%r145, %r181, 4;
-	add.s32 	%r3915, %r3903, 9;
-	add.s32 	%r3874, %r3871, 8;
-	mad.lo.s32 	%r3875, %r181, %r3874, %r3891;
-	add.s32 	%r3914, %r3875, 8;
-	add.s64 	%rd320, %rd44, 512;
-	add.s32 	%r3876, %r3871, 1;
-	mad.lo.s32 	%r3912, %r181, %r3876, %r3891;
-	add.s32 	%r3913, %r3912, 8;
-	mad.lo.s32 	%r3910, %r181, %r3871, %r3891;
+	add.s32 	%r155, %r3993, -8;
+	@%p12 bra 	$L__BB1_89;
 
-$L__BB1_88:
-	.pragma "nounroll";
-	add.s64 	%rd55, %rd320, -512;
-	ld.shared.v4.f32 	{%f1313, %f1314, %f1315, %f1316}, [%rd320+-512];
-	setp.le.s32 	%p92, %r180, %r3903;
-	setp.lt.s32 	%p93, %r3892, 1;
-	or.pred  	%p94, %p92, %p93;
-	@%p94 bra 	$L__BB1_91;
+	mul.f32 	%f1241, %f1226, 0f3D922278;
+	fma.rn.f32 	%f1242, %f1226, %f1241, 0f3FCC422A;
+	mul.f32 	%f1243, %f1226, %f1242;
+	setp.eq.s32 	%p66, %r225, 1;
+	selp.f32 	%f1244, %f1226, %f1243, %p66;
+	mul.f32 	%f1239, %f1244, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1238, %f1239;
+	// end inline asm
+	add.f32 	%f1245, %f1238, 0f3F800000;
+	div.approx.f32 	%f1246, %f1226, %f1245;
+	mul.f32 	%f1240, %f1228, %f1246;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs19, %f1240;
+	// end inline asm
+	mul.wide.u32 	%rd307, %r155, 2;
+	add.s64 	%rd308, %rd1, %rd307;
+	st.global.u16 	[%rd308], %rs19;
+	bra.uni 	$L__BB1_91;
 
-	setp.lt.s32 	%p95, %r3892, 9;
-	mul.wide.u32 	%rd294, %r3910, 4;
-	add.s64 	%rd295, %rd3, %rd294;
-	st.global.f32 	[%rd295], %f1313;
-	@%p95 bra 	$L__BB1_91;
+$L__BB1_89:
+	setp.lt.s32 	%p67, %r3984, 9;
+	mul.wide.u32 	%rd309, %r155, 4;
+	add.s64 	%rd310, %rd1, %rd309;
+	st.global.f32 	[%rd310], %f1226;
+	@%p67 bra 	$L__BB1_91;
 
-	add.s32 	%r3877, %r3910, 8;
-	mul.wide.u32 	%rd296, %r3877, 4;
-	add.s64 	%rd297, %rd3, %rd296;
-	st.global.f32 	[%rd297], %f1315;
+	mul.wide.u32 	%rd311, %r3993, 4;
+	add.s64 	%rd312, %rd1, %rd311;
+	st.global.f32 	[%rd312], %f1228;
 
 $L__BB1_91:
-	add.s32 	%r3878, %r3903, 1;
-	setp.le.s32 	%p97, %r180, %r3878;
-	or.pred  	%p98, %p97, %p93;
-	@%p98 bra 	$L__BB1_94;
+	ld.shared.v4.f32 	{%f1247, %f1248, %f1249, %f1250}, [%rd428];
+	add.s32 	%r3885, %r3990, 8;
+	setp.ge.s32 	%p69, %r3885, %r3958;
+	or.pred  	%p70, %p69, %p57;
+	@%p70 bra 	$L__BB1_96;
 
-	setp.lt.s32 	%p99, %r3892, 9;
-	mul.wide.u32 	%rd298, %r3912, 4;
-	add.s64 	%rd299, %rd3, %rd298;
-	st.global.f32 	[%rd299], %f1314;
-	@%p99 bra 	$L__BB1_94;
+	@%p12 bra 	$L__BB1_94;
 
-	mul.wide.u32 	%rd300, %r3913, 4;
-	add.s64 	%rd301, %rd3, %rd300;
-	st.global.f32 	[%rd301], %f1316;
+	mul.f32 	%f1254, %f1247, 0f3D922278;
+	fma.rn.f32 	%f1255, %f1247, %f1254, 0f3FCC422A;
+	mul.f32 	%f1256, %f1247, %f1255;
+	setp.eq.s32 	%p72, %r225, 1;
+	selp.f32 	%f1257, %f1247, %f1256, %p72;
+	mul.f32 	%f1252, %f1257, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1251, %f1252;
+	// end inline asm
+	add.f32 	%f1258, %f1251, 0f3F800000;
+	div.approx.f32 	%f1259, %f1247, %f1258;
+	mul.f32 	%f1253, %f1249, %f1259;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs20, %f1253;
+	// end inline asm
+	mul.wide.u32 	%rd313, %r3992, 2;
+	add.s64 	%rd314, %rd1, %rd313;
+	st.global.u16 	[%rd314], %rs20;
+	bra.uni 	$L__BB1_96;
 
 $L__BB1_94:
-	ld.shared.v4.f32 	{%f1317, %f1318, %f1319, %f1320}, [%rd55+512];
-	add.s32 	%r3879, %r3915, -1;
-	setp.le.s32 	%p101, %r180, %r3879;
-	or.pred  	%p102, %p101, %p93;
-	@%p102 bra 	$L__BB1_97;
+	setp.lt.s32 	%p73, %r3984, 9;
+	mul.wide.u32 	%rd315, %r3992, 4;
+	add.s64 	%rd316, %rd1, %rd315;
+	st.global.f32 	[%rd316], %f1247;
+	@%p73 bra 	$L__BB1_96;
 
-	setp.lt.s32 	%p103, %r3892, 9;
-	add.s32 	%r3880, %r3914, -8;
-	mul.wide.u32 	%rd302, %r3880, 4;
-	add.s64 	%rd303, %rd3, %rd302;
-	st.global.f32 	[%rd303], %f1317;
-	@%p103 bra 	$L__BB1_97;
+	add.s32 	%r3886, %r3992, 8;
+	mul.wide.u32 	%rd317, %r3886, 4;
+	add.s64 	%rd318, %rd1, %rd317;
+	st.global.f32 	[%rd318], %f1249;
 
-	mul.wide.u32 	%rd304, %r3914, 4;
-	add.s64 	%rd305, %rd3, %rd304;
-	st.global.f32 	[%rd305], %f1319;
+$L__BB1_96:
+	add.s32 	%r3887, %r3990, 9;
+	setp.ge.s32 	%p75, %r3887, %r3958;
+	or.pred  	%p76, %p75, %p57;
+	@%p76 bra 	$L__BB1_101;
 
-$L__BB1_97:
-	setp.le.s32 	%p105, %r180, %r3915;
-	or.pred  	%p106, %p105, %p93;
-	@%p106 bra 	$L__BB1_100;
+	@%p12 bra 	$L__BB1_99;
 
-	setp.lt.s32 	%p107, %r3892, 9;
-	add.s32 	%r3881, %r3916, -8;
-	mul.wide.u32 	%rd306, %r3881, 4;
-	add.s64 	%rd307, %rd3, %rd306;
-	st.global.f32 	[%rd307], %f1318;
-	@%p107 bra 	$L__BB1_100;
+	mul.f32 	%f1263, %f1248, 0f3D922278;
+	fma.rn.f32 	%f1264, %f1248, %f1263, 0f3FCC422A;
+	mul.f32 	%f1265, %f1248, %f1264;
+	setp.eq.s32 	%p78, %r225, 1;
+	selp.f32 	%f1266, %f1248, %f1265, %p78;
+	mul.f32 	%f1261, %f1266, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1260, %f1261;
+	// end inline asm
+	add.f32 	%f1267, %f1260, 0f3F800000;
+	div.approx.f32 	%f1268, %f1248, %f1267;
+	mul.f32 	%f1262, %f1250, %f1268;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs21, %f1262;
+	// end inline asm
+	mul.wide.u32 	%rd319, %r3991, 2;
+	add.s64 	%rd320, %rd1, %rd319;
+	st.global.u16 	[%rd320], %rs21;
+	bra.uni 	$L__BB1_101;
 
-	mul.wide.u32 	%rd308, %r3916, 4;
-	add.s64 	%rd309, %rd3, %rd308;
-	st.global.f32 	[%rd309], %f1320;
+$L__BB1_99:
+	setp.lt.s32 	%p79, %r3984, 9;
+	mul.wide.u32 	%rd321, %r3991, 4;
+	add.s64 	%rd322, %rd1, %rd321;
+	st.global.f32 	[%rd322], %f1248;
+	@%p79 bra 	$L__BB1_101;
 
-$L__BB1_100:
-	add.s32 	%r3917, %r3917, 16;
-	add.s32 	%r3916, %r3916, %r145;
-	add.s32 	%r3915, %r3915, 16;
-	add.s32 	%r3914, %r3914, %r145;
-	add.s64 	%rd320, %rd320, 1024;
-	add.s32 	%r3913, %r3913, %r145;
-	add.s32 	%r3912, %r3912, %r145;
-	add.s32 	%r3903, %r3903, 16;
-	add.s32 	%r3910, %r3910, %r145;
-	setp.ne.s32 	%p108, %r3917, 40;
-	@%p108 bra 	$L__BB1_88;
+	add.s32 	%r3888, %r3991, 8;
+	mul.wide.u32 	%rd323, %r3888, 4;
+	add.s64 	%rd324, %rd1, %rd323;
+	st.global.f32 	[%rd324], %f1250;
 
 $L__BB1_101:
+	add.s32 	%r3995, %r3995, 16;
+	add.s32 	%r3994, %r3994, %r144;
+	add.s32 	%r3993, %r3993, %r144;
+	add.s64 	%rd428, %rd428, 1024;
+	add.s32 	%r3992, %r3992, %r144;
+	add.s32 	%r3991, %r3991, %r144;
+	add.s32 	%r3990, %r3990, 16;
+	setp.eq.s32 	%p80, %r3995, 40;
+	@%p80 bra 	$L__BB1_124;
+	bra.uni 	$L__BB1_81;
+
+$L__BB1_124:
+	st.shared.v4.f32 	[%rd67], {%f225, %f226, %f227, %f228};
+	st.shared.v4.f32 	[%rd67+512], {%f257, %f258, %f259, %f260};
+	st.shared.v4.f32 	[%rd67+1024], {%f289, %f290, %f291, %f292};
+	st.shared.v4.f32 	[%rd67+1536], {%f321, %f322, %f323, %f324};
+	@%p3 bra 	$L__BB1_147;
+	bra.uni 	$L__BB1_125;
+
+$L__BB1_147:
+	ld.param.u64 	%rd409, [product32_param_0+80];
+	cvta.to.global.u64 	%rd408, %rd409;
+	add.s32 	%r4007, %r3957, %r140;
+	add.s32 	%r4006, %r4007, 9;
+	mul.wide.s32 	%rd379, %r4007, 8;
+	add.s64 	%rd380, %rd408, %rd379;
+	add.s64 	%rd433, %rd380, 72;
+	add.s64 	%rd432, %rd67, 512;
+	mov.u32 	%r4008, 8;
+
+$L__BB1_148:
+	.pragma "nounroll";
+	add.s64 	%rd85, %rd432, -512;
+	ld.shared.v4.f32 	{%f1365, %f1366, %f1367, %f1368}, [%rd432+-512];
+	setp.ge.s32 	%p131, %r4007, %r3958;
+	setp.lt.s32 	%p132, %r3986, 1;
+	or.pred  	%p133, %p131, %p132;
+	add.s64 	%rd86, %rd433, -72;
+	@%p133 bra 	$L__BB1_153;
+
+	ld.global.v2.u32 	{%r3929, %r3930}, [%rd86];
+	mov.b32 	%f129, %r3930;
+	add.s32 	%r3933, %r3929, %r141;
+	mad.lo.s32 	%r202, %r3933, %r224, %r3985;
+	@%p12 bra 	$L__BB1_151;
+
+	mul.f32 	%f1372, %f1365, 0f3D922278;
+	fma.rn.f32 	%f1373, %f1365, %f1372, 0f3FCC422A;
+	mul.f32 	%f1374, %f1365, %f1373;
+	setp.eq.s32 	%p135, %r225, 1;
+	selp.f32 	%f1375, %f1365, %f1374, %p135;
+	mul.f32 	%f1370, %f1375, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1369, %f1370;
+	// end inline asm
+	add.f32 	%f1376, %f1369, 0f3F800000;
+	div.approx.f32 	%f1377, %f1365, %f1376;
+	mul.f32 	%f1371, %f1367, %f1377;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs30, %f1371;
+	// end inline asm
+	mul.wide.u32 	%rd383, %r202, 2;
+	add.s64 	%rd384, %rd1, %rd383;
+	st.global.u16 	[%rd384], %rs30;
+	bra.uni 	$L__BB1_153;
+
+$L__BB1_151:
+	setp.lt.s32 	%p136, %r3986, 9;
+	mul.wide.u32 	%rd385, %r202, 4;
+	add.s64 	%rd386, %rd1, %rd385;
+	mul.f32 	%f1378, %f1365, %f129;
+	st.global.f32 	[%rd386], %f1378;
+	@%p136 bra 	$L__BB1_153;
+
+	add.s32 	%r3934, %r202, 8;
+	mul.wide.u32 	%rd387, %r3934, 4;
+	add.s64 	%rd388, %rd1, %rd387;
+	mul.f32 	%f1379, %f1367, %f129;
+	st.global.f32 	[%rd388], %f1379;
+
+$L__BB1_153:
+	add.s32 	%r3935, %r4006, -8;
+	setp.ge.s32 	%p138, %r3935, %r3958;
+	or.pred  	%p139, %p138, %p132;
+	@%p139 bra 	$L__BB1_158;
+
+	ld.global.v2.u32 	{%r3936, %r3937}, [%rd86+8];
+	mov.b32 	%f130, %r3937;
+	add.s32 	%r3940, %r3936, %r141;
+	mad.lo.s32 	%r203, %r3940, %r224, %r3985;
+	@%p12 bra 	$L__BB1_156;
+
+	mul.f32 	%f1383, %f1366, 0f3D922278;
+	fma.rn.f32 	%f1384, %f1366, %f1383, 0f3FCC422A;
+	mul.f32 	%f1385, %f1366, %f1384;
+	setp.eq.s32 	%p141, %r225, 1;
+	selp.f32 	%f1386, %f1366, %f1385, %p141;
+	mul.f32 	%f1381, %f1386, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1380, %f1381;
+	// end inline asm
+	add.f32 	%f1387, %f1380, 0f3F800000;
+	div.approx.f32 	%f1388, %f1366, %f1387;
+	mul.f32 	%f1382, %f1368, %f1388;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs31, %f1382;
+	// end inline asm
+	mul.wide.u32 	%rd389, %r203, 2;
+	add.s64 	%rd390, %rd1, %rd389;
+	st.global.u16 	[%rd390], %rs31;
+	bra.uni 	$L__BB1_158;
+
+$L__BB1_156:
+	setp.lt.s32 	%p142, %r3986, 9;
+	mul.wide.u32 	%rd391, %r203, 4;
+	add.s64 	%rd392, %rd1, %rd391;
+	mul.f32 	%f1389, %f1366, %f130;
+	st.global.f32 	[%rd392], %f1389;
+	@%p142 bra 	$L__BB1_158;
+
+	add.s32 	%r3941, %r203, 8;
+	mul.wide.u32 	%rd393, %r3941, 4;
+	add.s64 	%rd394, %rd1, %rd393;
+	mul.f32 	%f1390, %f1368, %f130;
+	st.global.f32 	[%rd394], %f1390;
+
+$L__BB1_158:
+	ld.shared.v4.f32 	{%f1391, %f1392, %f1393, %f1394}, [%rd85+512];
+	add.s32 	%r3942, %r4006, -1;
+	setp.ge.s32 	%p144, %r3942, %r3958;
+	or.pred  	%p145, %p144, %p132;
+	@%p145 bra 	$L__BB1_163;
+
+	ld.global.v2.u32 	{%r3943, %r3944}, [%rd86+64];
+	mov.b32 	%f135, %r3944;
+	add.s32 	%r3947, %r3943, %r141;
+	mad.lo.s32 	%r204, %r3947, %r224, %r3985;
+	@%p12 bra 	$L__BB1_161;
+
+	mul.f32 	%f1398, %f1391, 0f3D922278;
+	fma.rn.f32 	%f1399, %f1391, %f1398, 0f3FCC422A;
+	mul.f32 	%f1400, %f1391, %f1399;
+	setp.eq.s32 	%p147, %r225, 1;
+	selp.f32 	%f1401, %f1391, %f1400, %p147;
+	mul.f32 	%f1396, %f1401, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1395, %f1396;
+	// end inline asm
+	add.f32 	%f1402, %f1395, 0f3F800000;
+	div.approx.f32 	%f1403, %f1391, %f1402;
+	mul.f32 	%f1397, %f1393, %f1403;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs32, %f1397;
+	// end inline asm
+	mul.wide.u32 	%rd395, %r204, 2;
+	add.s64 	%rd396, %rd1, %rd395;
+	st.global.u16 	[%rd396], %rs32;
+	bra.uni 	$L__BB1_163;
+
+$L__BB1_161:
+	setp.lt.s32 	%p148, %r3986, 9;
+	mul.wide.u32 	%rd397, %r204, 4;
+	add.s64 	%rd398, %rd1, %rd397;
+	mul.f32 	%f1404, %f1391, %f135;
+	st.global.f32 	[%rd398], %f1404;
+	@%p148 bra 	$L__BB1_163;
+
+	add.s32 	%r3948, %r204, 8;
+	mul.wide.u32 	%rd399, %r3948, 4;
+	add.s64 	%rd400, %rd1, %rd399;
+	mul.f32 	%f1405, %f1393, %f135;
+	st.global.f32 	[%rd400], %f1405;
+
+$L__BB1_163:
+	setp.ge.s32 	%p150, %r4006, %r3958;
+	or.pred  	%p151, %p150, %p132;
+	@%p151 bra 	$L__BB1_168;
+
+	ld.global.v2.u32 	{%r3949, %r3950}, [%rd86+72];
+	mov.b32 	%f136, %r3950;
+	add.s32 	%r3953, %r3949, %r141;
+	mad.lo.s32 	%r205, %r3953, %r224, %r3985;
+	@%p12 bra 	$L__BB1_166;
+
+	mul.f32 	%f1409, %f1392, 0f3D922278;
+	fma.rn.f32 	%f1410, %f1392, %f1409, 0f3FCC422A;
+	mul.f32 	%f1411, %f1392, %f1410;
+	setp.eq.s32 	%p153, %r225, 1;
+	selp.f32 	%f1412, %f1392, %f1411, %p153;
+	mul.f32 	%f1407, %f1412, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1406, %f1407;
+	// end inline asm
+	add.f32 	%f1413, %f1406, 0f3F800000;
+	div.approx.f32 	%f1414, %f1392, %f1413;
+	mul.f32 	%f1408, %f1394, %f1414;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs33, %f1408;
+	// end inline asm
+	mul.wide.u32 	%rd401, %r205, 2;
+	add.s64 	%rd402, %rd1, %rd401;
+	st.global.u16 	[%rd402], %rs33;
+	bra.uni 	$L__BB1_168;
+
+$L__BB1_166:
+	setp.lt.s32 	%p154, %r3986, 9;
+	mul.wide.u32 	%rd403, %r205, 4;
+	add.s64 	%rd404, %rd1, %rd403;
+	mul.f32 	%f1415, %f1392, %f136;
+	st.global.f32 	[%rd404], %f1415;
+	@%p154 bra 	$L__BB1_168;
+
+	add.s32 	%r3954, %r205, 8;
+	mul.wide.u32 	%rd405, %r3954, 4;
+	add.s64 	%rd406, %rd1, %rd405;
+	mul.f32 	%f1416, %f1394, %f136;
+	st.global.f32 	[%rd406], %f1416;
+
+$L__BB1_168:
+	add.s32 	%r4008, %r4008, 16;
+	add.s32 	%r4007, %r4007, 16;
+	add.s32 	%r4006, %r4006, 16;
+	add.s64 	%rd433, %rd433, 128;
+	add.s64 	%rd432, %rd432, 1024;
+	setp.ne.s32 	%p155, %r4008, 40;
+	@%p155 bra 	$L__BB1_148;
+	bra.uni 	$L__BB1_169;
+
+$L__BB1_125:
+	add.s32 	%r3998, %r3957, %r140;
+	add.s32 	%r3919, %r3998, %r141;
+	add.s32 	%r3920, %r3919, 8;
+	mov.u32 	%r4005, 8;
+	mad.lo.s32 	%r3921, %r224, %r3920, %r3985;
+	add.s32 	%r4004, %r3921, 8;
+	shl.b32 	%r173, %r224, 4;
+	add.s32 	%r3922, %r3919, 9;
+	mad.lo.s32 	%r3923, %r224, %r3922, %r3985;
+	add.s32 	%r4003, %r3923, 8;
+	add.s32 	%r4002, %r3998, 9;
+	add.s64 	%rd431, %rd67, 512;
+	mad.lo.s32 	%r4000, %r224, %r3919, %r3985;
+	add.s32 	%r4001, %r4000, 8;
+	add.s32 	%r3924, %r3919, 1;
+	mad.lo.s32 	%r3999, %r224, %r3924, %r3985;
+
+$L__BB1_126:
+	.pragma "nounroll";
+	add.s64 	%rd79, %rd431, -512;
+	ld.shared.v4.f32 	{%f1321, %f1322, %f1323, %f1324}, [%rd431+-512];
+	setp.ge.s32 	%p106, %r3998, %r3958;
+	setp.lt.s32 	%p107, %r3986, 1;
+	or.pred  	%p108, %p106, %p107;
+	@%p108 bra 	$L__BB1_131;
+
+	@%p12 bra 	$L__BB1_129;
+
+	mul.f32 	%f1328, %f1321, 0f3D922278;
+	fma.rn.f32 	%f1329, %f1321, %f1328, 0f3FCC422A;
+	mul.f32 	%f1330, %f1321, %f1329;
+	setp.eq.s32 	%p110, %r225, 1;
+	selp.f32 	%f1331, %f1321, %f1330, %p110;
+	mul.f32 	%f1326, %f1331, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1325, %f1326;
+	// end inline asm
+	add.f32 	%f1332, %f1325, 0f3F800000;
+	div.approx.f32 	%f1333, %f1321, %f1332;
+	mul.f32 	%f1327, %f1323, %f1333;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs26, %f1327;
+	// end inline asm
+	mul.wide.u32 	%rd355, %r4000, 2;
+	add.s64 	%rd356, %rd1, %rd355;
+	st.global.u16 	[%rd356], %rs26;
+	bra.uni 	$L__BB1_131;
+
+$L__BB1_129:
+	setp.lt.s32 	%p111, %r3986, 9;
+	mul.wide.u32 	%rd357, %r4000, 4;
+	add.s64 	%rd358, %rd1, %rd357;
+	st.global.f32 	[%rd358], %f1321;
+	@%p111 bra 	$L__BB1_131;
+
+	mul.wide.u32 	%rd359, %r4001, 4;
+	add.s64 	%rd360, %rd1, %rd359;
+	st.global.f32 	[%rd360], %f1323;
+
+$L__BB1_131:
+	add.s32 	%r3925, %r3998, 1;
+	setp.ge.s32 	%p113, %r3925, %r3958;
+	or.pred  	%p114, %p113, %p107;
+	@%p114 bra 	$L__BB1_136;
+
+	@%p12 bra 	$L__BB1_134;
+
+	mul.f32 	%f1337, %f1322, 0f3D922278;
+	fma.rn.f32 	%f1338, %f1322, %f1337, 0f3FCC422A;
+	mul.f32 	%f1339, %f1322, %f1338;
+	setp.eq.s32 	%p116, %r225, 1;
+	selp.f32 	%f1340, %f1322, %f1339, %p116;
+	mul.f32 	%f1335, %f1340, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1334, %f1335;
+	// end inline asm
+	add.f32 	%f1341, %f1334, 0f3F800000;
+	div.approx.f32 	%f1342, %f1322, %f1341;
+	mul.f32 	%f1336, %f1324, %f1342;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs27, %f1336;
+	// end inline asm
+	mul.wide.u32 	%rd361, %r3999, 2;
+	add.s64 	%rd362, %rd1, %rd361;
+	st.global.u16 	[%rd362], %rs27;
+	bra.uni 	$L__BB1_136;
+
+$L__BB1_134:
+	setp.lt.s32 	%p117, %r3986, 9;
+	mul.wide.u32 	%rd363, %r3999, 4;
+	add.s64 	%rd364, %rd1, %rd363;
+	st.global.f32 	[%rd364], %f1322;
+	@%p117 bra 	$L__BB1_136;
+
+	add.s32 	%r3926, %r3999, 8;
+	mul.wide.u32 	%rd365, %r3926, 4;
+	add.s64 	%rd366, %rd1, %rd365;
+	st.global.f32 	[%rd366], %f1324;
+
+$L__BB1_136:
+	ld.shared.v4.f32 	{%f1343, %f1344, %f1345, %f1346}, [%rd79+512];
+	add.s32 	%r3927, %r4002, -1;
+	setp.ge.s32 	%p119, %r3927, %r3958;
+	or.pred  	%p120, %p119, %p107;
+	@%p120 bra 	$L__BB1_141;
+
+	add.s32 	%r187, %r4004, -8;
+	@%p12 bra 	$L__BB1_139;
+
+	mul.f32 	%f1350, %f1343, 0f3D922278;
+	fma.rn.f32 	%f1351, %f1343, %f1350, 0f3FCC422A;
+	mul.f32 	%f1352, %f1343, %f1351;
+	setp.eq.s32 	%p122, %r225, 1;
+	selp.f32 	%f1353, %f1343, %f1352, %p122;
+	mul.f32 	%f1348, %f1353, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1347, %f1348;
+	// end inline asm
+	add.f32 	%f1354, %f1347, 0f3F800000;
+	div.approx.f32 	%f1355, %f1343, %f1354;
+	mul.f32 	%f1349, %f1345, %f1355;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs28, %f1349;
+	// end inline asm
+	mul.wide.u32 	%rd367, %r187, 2;
+	add.s64 	%rd368, %rd1, %rd367;
+	st.global.u16 	[%rd368], %rs28;
+	bra.uni 	$L__BB1_141;
+
+$L__BB1_139:
+	setp.lt.s32 	%p123, %r3986, 9;
+	mul.wide.u32 	%rd369, %r187, 4;
+	add.s64 	%rd370, %rd1, %rd369;
+	st.global.f32 	[%rd370], %f1343;
+	@%p123 bra 	$L__BB1_141;
+
+	mul.wide.u32 	%rd371, %r4004, 4;
+	add.s64 	%rd372, %rd1, %rd371;
+	st.global.f32 	[%rd372], %f1345;
+
+$L__BB1_141:
+	setp.ge.s32 	%p125, %r4002, %r3958;
+	or.pred  	%p126, %p125, %p107;
+	@%p126 bra 	$L__BB1_146;
+
+	add.s32 	%r188, %r4003, -8;
+	@%p12 bra 	$L__BB1_144;
+
+	mul.f32 	%f1359, %f1344, 0f3D922278;
+	fma.rn.f32 	%f1360, %f1344, %f1359, 0f3FCC422A;
+	mul.f32 	%f1361, %f1344, %f1360;
+	setp.eq.s32 	%p128, %r225, 1;
+	selp.f32 	%f1362, %f1344, %f1361, %p128;
+	mul.f32 	%f1357, %f1362, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1356, %f1357;
+	// end inline asm
+	add.f32 	%f1363, %f1356, 0f3F800000;
+	div.approx.f32 	%f1364, %f1344, %f1363;
+	mul.f32 	%f1358, %f1346, %f1364;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs29, %f1358;
+	// end inline asm
+	mul.wide.u32 	%rd373, %r188, 2;
+	add.s64 	%rd374, %rd1, %rd373;
+	st.global.u16 	[%rd374], %rs29;
+	bra.uni 	$L__BB1_146;
+
+$L__BB1_144:
+	setp.lt.s32 	%p129, %r3986, 9;
+	mul.wide.u32 	%rd375, %r188, 4;
+	add.s64 	%rd376, %rd1, %rd375;
+	st.global.f32 	[%rd376], %f1344;
+	@%p129 bra 	$L__BB1_146;
+
+	mul.wide.u32 	%rd377, %r4003, 4;
+	add.s64 	%rd378, %rd1, %rd377;
+	st.global.f32 	[%rd378], %f1346;
+
+$L__BB1_146:
+	add.s32 	%r4005, %r4005, 16;
+	add.s32 	%r4004, %r4004, %r173;
+	add.s32 	%r4003, %r4003, %r173;
+	add.s32 	%r4002, %r4002, 16;
+	add.s64 	%rd431, %rd431, 1024;
+	add.s32 	%r4001, %r4001, %r173;
+	add.s32 	%r4000, %r4000, %r173;
+	add.s32 	%r3999, %r3999, %r173;
+	add.s32 	%r3998, %r3998, 16;
+	setp.eq.s32 	%p130, %r4005, 40;
+	@%p130 bra 	$L__BB1_169;
+	bra.uni 	$L__BB1_126;
+
+$L__BB1_169:
 	ret;
 
 }
 	// .globl	product128
 .visible .entry product128(
-	.param .align 8 .b8 product128_param_0[72]
+	.param .align 8 .b8 product128_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 1
 {
-	.reg .pred 	%p<188>;
-	.reg .b16 	%rs<20>;
-	.reg .f32 	%f<2193>;
-	.reg .b32 	%r<2249>;
-	.reg .b64 	%rd<335>;
+	.reg .pred 	%p<265>;
+	.reg .b16 	%rs<44>;
+	.reg .f32 	%f<2385>;
+	.reg .b32 	%r<2385>;
+	.reg .b64 	%rd<491>;
 
 
-	ld.param.v2.u32 	{%r263, %r264}, [product128_param_0+24];
-	ld.param.v2.u32 	{%r265, %r266}, [product128_param_0+32];
-	ld.param.v2.u32 	{%r267, %r268}, [product128_param_0+48];
-	ld.param.v2.u32 	{%r269, %r270}, [product128_param_0+64];
-	ld.param.u64 	%rd72, [product128_param_0+56];
-	ld.param.u64 	%rd71, [product128_param_0+40];
-	ld.param.u64 	%rd70, [product128_param_0+16];
-	ld.param.u64 	%rd69, [product128_param_0+8];
-	ld.param.u64 	%rd68, [product128_param_0];
-	cvta.to.global.u64 	%rd3, %rd72;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r7, %r6, 5;
-	mov.u32 	%r271, %ctaid.x;
-	shl.b32 	%r8, %r271, 7;
-	mov.u32 	%r9, %ntid.x;
-	shr.u32 	%r272, %r9, 5;
-	mov.u32 	%r273, %ctaid.y;
-	mad.lo.s32 	%r274, %r272, %r273, %r7;
-	shl.b32 	%r10, %r274, 1;
-	and.b32  	%r275, %r6, 28;
-	shr.u32 	%r11, %r275, 2;
-	setp.ne.s32 	%p2, %r270, 0;
-	setp.eq.s32 	%p3, %r264, 0;
-	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r276, %r263, 15;
-	shr.s32 	%r12, %r276, 4;
-	setp.eq.s32 	%p5, %r270, 0;
-	selp.b32 	%r13, 16, 8, %p5;
-	shr.u32 	%r277, %r266, 8;
-	mul.lo.s32 	%r278, %r277, 136;
-	cvt.u64.u32 	%rd4, %r278;
-	setp.eq.s32 	%p6, %r265, 0;
-	or.pred  	%p1, %p2, %p6;
-	@%p4 bra 	$L__BB2_10;
-	bra.uni 	$L__BB2_1;
-
-$L__BB2_10:
-	mad.lo.s32 	%r2195, %r10, %r13, %r11;
-	add.s32 	%r37, %r263, -1;
-	min.s32 	%r296, %r2195, %r37;
-	cvt.u64.u32 	%rd81, %r296;
-	mul.lo.s64 	%rd14, %rd81, %rd4;
-	@%p5 bra 	$L__BB2_12;
-
-	add.s64 	%rd325, %rd69, %rd14;
-	bra.uni 	$L__BB2_13;
-
-$L__BB2_1:
-	setp.lt.s32 	%p7, %r10, %r12;
-	selp.b64 	%rd320, %rd68, %rd69, %p7;
-	selp.b32 	%r14, 0, %r263, %p7;
-	mov.u32 	%r2192, 0;
-	selp.b32 	%r280, 0, %r12, %p7;
-	sub.s32 	%r2190, %r10, %r280;
-	selp.b32 	%r2191, %r263, %r264, %p7;
-	setp.eq.s32 	%p8, %r14, 0;
-	mov.u32 	%r2189, %r2192;
-	@%p8 bra 	$L__BB2_5;
-
-	mov.u32 	%r2189, %r14;
-	@%p1 bra 	$L__BB2_5;
-
-	add.s32 	%r281, %r2191, 15;
-	shr.s32 	%r17, %r281, 4;
-	setp.lt.s32 	%p9, %r2190, %r17;
-	mov.u32 	%r2189, %r14;
-	@%p9 bra 	$L__BB2_5;
-
-	sub.s32 	%r2190, %r2190, %r17;
-	add.s32 	%r2189, %r2191, %r14;
-	mov.u64 	%rd320, %rd70;
-	mov.u32 	%r2191, %r265;
-
-$L__BB2_5:
-	add.s32 	%r283, %r10, 1;
-	setp.lt.s32 	%p10, %r283, %r12;
-	selp.b64 	%rd321, %rd68, %rd69, %p10;
-	selp.b32 	%r23, 0, %r263, %p10;
-	selp.b32 	%r284, 0, %r12, %p10;
-	sub.s32 	%r2193, %r283, %r284;
-	selp.b32 	%r2194, %r263, %r264, %p10;
-	setp.eq.s32 	%p11, %r23, 0;
-	@%p11 bra 	$L__BB2_9;
-
-	mov.u32 	%r2192, %r23;
-	@%p1 bra 	$L__BB2_9;
-
-	add.s32 	%r285, %r2194, 15;
-	shr.s32 	%r26, %r285, 4;
-	setp.lt.s32 	%p12, %r2193, %r26;
-	mov.u32 	%r2192, %r23;
-	@%p12 bra 	$L__BB2_9;
-
-	sub.s32 	%r2193, %r2193, %r26;
-	add.s32 	%r2192, %r2194, %r23;
-	mov.u64 	%rd321, %rd70;
-	mov.u32 	%r2194, %r265;
-
-$L__BB2_9:
-	mad.lo.s32 	%r286, %r2190, %r13, %r11;
-	add.s32 	%r287, %r2191, -1;
-	add.s32 	%r288, %r286, 8;
-	mad.lo.s32 	%r289, %r2193, %r13, %r11;
-	add.s32 	%r290, %r2194, -1;
-	min.s32 	%r291, %r289, %r290;
-	cvt.u64.u32 	%rd73, %r291;
-	mul.lo.s64 	%rd74, %rd73, %rd4;
-	add.s64 	%rd326, %rd321, %rd74;
-	add.s32 	%r292, %r289, 8;
-	min.s32 	%r293, %r292, %r290;
-	cvt.u64.u32 	%rd75, %r293;
-	mul.lo.s64 	%rd76, %rd75, %rd4;
-	add.s64 	%rd327, %rd321, %rd76;
-	add.s32 	%r2197, %r289, %r2192;
-	sub.s32 	%r2198, %r2194, %r289;
-	sub.s32 	%r2196, %r2191, %r286;
-	add.s32 	%r2195, %r286, %r2189;
-	min.s32 	%r294, %r288, %r287;
-	cvt.u64.u32 	%rd77, %r294;
-	mul.lo.s64 	%rd78, %rd77, %rd4;
-	add.s64 	%rd325, %rd320, %rd78;
-	min.s32 	%r295, %r286, %r287;
-	cvt.u64.u32 	%rd79, %r295;
-	mul.lo.s64 	%rd80, %rd79, %rd4;
-	add.s64 	%rd324, %rd320, %rd80;
-	bra.uni 	$L__BB2_17;
-
-$L__BB2_12:
-	add.s32 	%r297, %r2195, 8;
-	min.s32 	%r298, %r297, %r37;
-	cvt.u64.u32 	%rd82, %r298;
-	mul.lo.s64 	%rd83, %rd82, %rd4;
-	add.s64 	%rd325, %rd68, %rd83;
-
-$L__BB2_13:
-	add.s32 	%r2197, %r2195, %r13;
-	min.s32 	%r299, %r2197, %r37;
-	cvt.u64.u32 	%rd84, %r299;
-	mul.lo.s64 	%rd18, %rd84, %rd4;
-	@%p5 bra 	$L__BB2_15;
-
-	add.s64 	%rd327, %rd69, %rd18;
-	bra.uni 	$L__BB2_16;
-
-$L__BB2_15:
-	add.s32 	%r300, %r2197, 8;
-	min.s32 	%r301, %r300, %r37;
-	cvt.u64.u32 	%rd85, %r301;
-	mul.lo.s64 	%rd86, %rd85, %rd4;
-	add.s64 	%rd327, %rd68, %rd86;
-
-$L__BB2_16:
-	sub.s32 	%r2198, %r263, %r2197;
-	add.s64 	%rd324, %rd68, %rd14;
-	add.s64 	%rd326, %rd68, %rd18;
-	sub.s32 	%r2196, %r263, %r2195;
-
-$L__BB2_17:
-	add.s32 	%r303, %r266, 255;
-	shr.u32 	%r304, %r303, 8;
-	mov.u32 	%r305, %ctaid.z;
-	mul.lo.s32 	%r306, %r304, %r305;
-	mov.u32 	%r307, %nctaid.z;
-	div.u32 	%r308, %r306, %r307;
-	shl.b32 	%r2202, %r308, 2;
-	add.s32 	%r309, %r306, %r304;
-	div.u32 	%r310, %r309, %r307;
-	shl.b32 	%r49, %r310, 2;
-	shl.b32 	%r50, %r7, 1;
-	and.b32  	%r51, %r6, 3;
-	shl.b32 	%r311, %r6, 4;
-	and.b32  	%r52, %r311, 48;
-	mad.lo.s32 	%r53, %r11, 160, %r52;
-	mov.u32 	%r312, 136;
-	sub.s32 	%r54, %r312, %r52;
-	add.s32 	%r55, %r53, 1280;
-	cvt.u32.u64 	%r56, %rd324;
-	cvta.to.global.u64 	%rd28, %rd324;
-	or.b32  	%r57, %r52, 128;
-	cvt.u32.u64 	%r58, %rd325;
-	cvta.to.global.u64 	%rd29, %rd325;
-	cvt.u32.u64 	%r59, %rd326;
-	cvta.to.global.u64 	%rd30, %rd326;
-	cvt.u32.u64 	%r60, %rd327;
-	cvta.to.global.u64 	%rd31, %rd327;
-	and.b32  	%r61, %r6, 31;
-	mov.u32 	%r2199, 0;
-
-$L__BB2_18:
-	.pragma "nounroll";
-	add.s32 	%r63, %r2199, %r2202;
-	setp.le.u32 	%p15, %r49, %r63;
-	setp.ne.s32 	%p16, %r2199, 0;
-	or.pred  	%p17, %p15, %p16;
-	@%p17 bra 	$L__BB2_27;
-
-	setp.gt.u32 	%p18, %r57, 159;
-	shr.u32 	%r315, %r63, 2;
-	and.b32  	%r316, %r315, 1;
-	add.s32 	%r317, %r316, %r50;
-	mul.lo.s32 	%r64, %r315, 136;
-	add.s32 	%r65, %r64, %r52;
-	mul.lo.s32 	%r66, %r317, 5120;
-	add.s32 	%r318, %r64, %r56;
-	and.b32  	%r67, %r318, 31;
-	sub.s32 	%r319, %r65, %r67;
-	cvt.s64.s32 	%rd89, %r319;
-	add.s32 	%r320, %r53, %r66;
-	add.s32 	%r68, %r320, 49152;
-	mov.u64 	%rd90, shared;
-	cvt.u32.u64 	%r321, %rd90;
-	add.s32 	%r313, %r68, %r321;
-	add.s64 	%rd87, %rd28, %rd89;
-	// begin inline asm
-	cp.async.cg.shared.global [%r313], [%rd87], 16;
-	// end inline asm
-	add.s32 	%r314, %r313, 64;
-	add.s64 	%rd88, %rd87, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r314], [%rd88], 16;
-	// end inline asm
-	@%p18 bra 	$L__BB2_21;
-
-	add.s32 	%r324, %r54, %r67;
-	add.s32 	%r325, %r324, -128;
-	min.s32 	%r326, %r325, 16;
-	max.s32 	%r323, %r326, 0;
-	add.s64 	%rd91, %rd87, 128;
-	add.s32 	%r322, %r313, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r322], [%rd91], 16, %r323;
-	// end inline asm
-
-$L__BB2_21:
-	add.s32 	%r331, %r64, %r58;
-	and.b32  	%r69, %r331, 31;
-	sub.s32 	%r332, %r65, %r69;
-	cvt.s64.s32 	%rd95, %r332;
-	add.s32 	%r333, %r55, %r66;
-	add.s32 	%r70, %r333, 49152;
-	add.s32 	%r329, %r70, %r321;
-	add.s64 	%rd93, %rd29, %rd95;
-	// begin inline asm
-	cp.async.cg.shared.global [%r329], [%rd93], 16;
-	// end inline asm
-	add.s32 	%r330, %r329, 64;
-	add.s64 	%rd94, %rd93, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r330], [%rd94], 16;
-	// end inline asm
-	@%p18 bra 	$L__BB2_23;
-
-	add.s32 	%r337, %r54, %r69;
-	add.s32 	%r338, %r337, -128;
-	min.s32 	%r339, %r338, 16;
-	max.s32 	%r336, %r339, 0;
-	add.s64 	%rd97, %rd93, 128;
-	add.s32 	%r335, %r329, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r335], [%rd97], 16, %r336;
-	// end inline asm
-
-$L__BB2_23:
-	add.s32 	%r344, %r64, %r59;
-	and.b32  	%r71, %r344, 31;
-	sub.s32 	%r345, %r65, %r71;
-	cvt.s64.s32 	%rd101, %r345;
-	add.s32 	%r72, %r66, 51712;
-	add.s32 	%r73, %r53, %r72;
-	add.s32 	%r342, %r73, %r321;
-	add.s64 	%rd99, %rd30, %rd101;
-	// begin inline asm
-	cp.async.cg.shared.global [%r342], [%rd99], 16;
-	// end inline asm
-	add.s32 	%r343, %r342, 64;
-	add.s64 	%rd100, %rd99, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r343], [%rd100], 16;
-	// end inline asm
-	@%p18 bra 	$L__BB2_25;
-
-	add.s32 	%r349, %r54, %r71;
-	add.s32 	%r350, %r349, -128;
-	min.s32 	%r351, %r350, 16;
-	max.s32 	%r348, %r351, 0;
-	add.s64 	%rd103, %rd99, 128;
-	add.s32 	%r347, %r342, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r347], [%rd103], 16, %r348;
-	// end inline asm
-
-$L__BB2_25:
-	add.s32 	%r356, %r64, %r60;
-	and.b32  	%r74, %r356, 31;
-	sub.s32 	%r357, %r65, %r74;
-	cvt.s64.s32 	%rd107, %r357;
-	add.s32 	%r75, %r55, %r72;
-	add.s32 	%r354, %r75, %r321;
-	add.s64 	%rd105, %rd31, %rd107;
-	// begin inline asm
-	cp.async.cg.shared.global [%r354], [%rd105], 16;
-	// end inline asm
-	add.s32 	%r355, %r354, 64;
-	add.s64 	%rd106, %rd105, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r355], [%rd106], 16;
-	// end inline asm
-	@%p18 bra 	$L__BB2_27;
-
-	add.s32 	%r361, %r54, %r74;
-	add.s32 	%r362, %r361, -128;
-	min.s32 	%r363, %r362, 16;
-	max.s32 	%r360, %r363, 0;
-	add.s64 	%rd109, %rd105, 128;
-	add.s32 	%r359, %r354, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r359], [%rd109], 16, %r360;
-	// end inline asm
-
-$L__BB2_27:
-	add.s32 	%r2199, %r2199, 1;
-	setp.lt.u32 	%p22, %r2199, 2;
-	@%p22 bra 	$L__BB2_18;
+	ld.param.v2.u32 	{%r2337, %r274}, [product128_param_0+24];
+	ld.param.v2.u32 	{%r275, %r276}, [product128_param_0+32];
+	ld.param.v2.u32 	{%r277, %r278}, [product128_param_0+48];
+	ld.param.v2.u32 	{%r279, %r280}, [product128_param_0+64];
+	ld.param.u32 	%r272, [product128_param_0+88];
+	ld.param.u64 	%rd105, [product128_param_0+80];
+	ld.param.u64 	%rd104, [product128_param_0+72];
+	ld.param.u64 	%rd103, [product128_param_0+56];
+	ld.param.u64 	%rd102, [product128_param_0+40];
+	ld.param.u64 	%rd101, [product128_param_0+16];
+	ld.param.u64 	%rd100, [product128_param_0+8];
+	ld.param.u64 	%rd476, [product128_param_0];
+	cvta.to.global.u64 	%rd1, %rd103;
+	cvta.to.global.u64 	%rd3, %rd104;
+	cvta.to.global.u64 	%rd4, %rd105;
+	setp.eq.s64 	%p4, %rd104, 0;
+	setp.ne.s32 	%p5, %r272, 0;
+	or.pred  	%p6, %p4, %p5;
+	@%p6 bra 	$L__BB2_2;
 
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	add.s32 	%r77, %r268, -1;
-	and.b32  	%r367, %r6, 7;
-	shl.b32 	%r368, %r6, 3;
-	and.b32  	%r78, %r368, 56;
-	cvta.to.global.u64 	%rd37, %rd71;
-	shr.u32 	%r79, %r9, 3;
-	shr.u32 	%r80, %r6, 3;
-	add.s32 	%r369, %r80, %r79;
-	mov.u32 	%r2200, 0;
-	and.b32  	%r370, %r6, 8;
-	shr.u32 	%r371, %r370, 3;
-	cvt.u16.u32 	%rs1, %r371;
-	mul.wide.u16 	%r372, %rs1, 4;
-	xor.b32  	%r373, %r372, %r367;
-	shl.b32 	%r81, %r373, 4;
-	cvt.u16.u32 	%rs2, %r369;
-	and.b16  	%rs3, %rs2, 1;
-	mul.wide.u16 	%r374, %rs3, 4;
-	xor.b32  	%r375, %r374, %r367;
-	shl.b32 	%r82, %r375, 4;
-	mov.u64 	%rd113, shared;
 
-$L__BB2_29:
-	.pragma "nounroll";
-	add.s32 	%r84, %r2200, %r2202;
-	setp.le.u32 	%p23, %r49, %r84;
-	setp.gt.u32 	%p24, %r6, 1023;
-	or.pred  	%p25, %p23, %p24;
-	@%p25 bra 	$L__BB2_35;
-
-	shl.b32 	%r376, %r84, 6;
-	or.b32  	%r85, %r376, %r78;
-	mul.wide.u32 	%rd111, %r84, -1431655765;
-	shr.u64 	%rd112, %rd111, 33;
-	cvt.u32.u64 	%r377, %rd112;
-	mul.lo.s32 	%r378, %r377, 3;
-	sub.s32 	%r379, %r84, %r378;
-	shl.b32 	%r380, %r379, 14;
-	cvt.u32.u64 	%r381, %rd113;
-	add.s32 	%r86, %r380, %r381;
-	mov.u32 	%r2201, %r80;
-
-$L__BB2_31:
-	.pragma "nounroll";
-	add.s32 	%r383, %r2201, %r8;
-	min.u32 	%r384, %r383, %r77;
-	mad.lo.s32 	%r385, %r384, %r267, %r85;
-	shl.b32 	%r386, %r2201, 7;
-	add.s32 	%r387, %r86, %r386;
-	add.s32 	%r382, %r387, %r81;
-	mul.wide.u32 	%rd115, %r385, 2;
-	add.s64 	%rd114, %rd37, %rd115;
+$L__BB2_2:
 	// begin inline asm
-	cp.async.cg.shared.global [%r382], [%rd114], 16;
+	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	add.s32 	%r88, %r2201, %r79;
-	setp.gt.u32 	%p26, %r88, 127;
-	@%p26 bra 	$L__BB2_35;
+	mov.u32 	%r3, %tid.x;
+	shr.u32 	%r4, %r3, 5;
+	mov.u32 	%r5, %ctaid.x;
+	@%p4 bra 	$L__BB2_4;
 
-	add.s32 	%r389, %r88, %r8;
-	min.u32 	%r390, %r389, %r77;
-	mad.lo.s32 	%r391, %r390, %r267, %r85;
-	shl.b32 	%r392, %r88, 7;
-	add.s32 	%r393, %r86, %r392;
-	add.s32 	%r388, %r393, %r82;
-	mul.wide.u32 	%rd117, %r391, 2;
-	add.s64 	%rd116, %rd37, %rd117;
-	// begin inline asm
-	cp.async.cg.shared.global [%r388], [%rd116], 16;
-	// end inline asm
-	add.s32 	%r89, %r88, %r79;
-	setp.gt.u32 	%p27, %r89, 127;
-	@%p27 bra 	$L__BB2_35;
+	mul.wide.s32 	%rd106, %r5, 32;
+	add.s64 	%rd107, %rd3, %rd106;
+	ld.volatile.global.u64 	%rd108, [%rd107+24];
+	cvt.u32.u64 	%r2324, %rd108;
+	shr.u64 	%rd109, %rd108, 32;
+	cvt.u32.u64 	%r281, %rd109;
+	add.s32 	%r2325, %r281, %r2324;
+	bra.uni 	$L__BB2_5;
 
-	add.s32 	%r395, %r89, %r8;
-	min.u32 	%r396, %r395, %r77;
-	mad.lo.s32 	%r397, %r396, %r267, %r85;
-	shl.b32 	%r398, %r89, 7;
-	add.s32 	%r399, %r86, %r398;
-	add.s32 	%r394, %r399, %r81;
-	mul.wide.u32 	%rd119, %r397, 2;
-	add.s64 	%rd118, %rd37, %rd119;
-	// begin inline asm
-	cp.async.cg.shared.global [%r394], [%rd118], 16;
-	// end inline asm
-	add.s32 	%r90, %r89, %r79;
-	setp.gt.u32 	%p28, %r90, 127;
-	@%p28 bra 	$L__BB2_35;
+$L__BB2_4:
+	shl.b32 	%r2324, %r5, 7;
+	add.s32 	%r282, %r2324, 128;
+	min.s32 	%r2325, %r282, %r278;
 
-	add.s32 	%r401, %r90, %r8;
-	min.u32 	%r402, %r401, %r77;
-	mad.lo.s32 	%r403, %r402, %r267, %r85;
-	shl.b32 	%r404, %r90, 7;
-	add.s32 	%r405, %r86, %r404;
-	add.s32 	%r400, %r405, %r82;
-	mul.wide.u32 	%rd121, %r403, 2;
-	add.s64 	%rd120, %rd37, %rd121;
-	// begin inline asm
-	cp.async.cg.shared.global [%r400], [%rd120], 16;
-	// end inline asm
-	add.s32 	%r2201, %r90, %r79;
-	setp.lt.u32 	%p29, %r2201, 128;
-	@%p29 bra 	$L__BB2_31;
+$L__BB2_5:
+	setp.eq.s32 	%p8, %r2324, %r2325;
+	@%p8 bra 	$L__BB2_262;
+
+	mov.u32 	%r17, %ntid.x;
+	shr.u32 	%r283, %r17, 5;
+	mov.u32 	%r284, %ctaid.y;
+	mad.lo.s32 	%r285, %r283, %r284, %r4;
+	shl.b32 	%r18, %r285, 1;
+	and.b32  	%r286, %r3, 28;
+	shr.u32 	%r19, %r286, 2;
+	setp.eq.s32 	%p10, %r274, 0;
+	setp.ne.s32 	%p11, %r280, 0;
+	or.pred  	%p1, %p11, %p10;
+	add.s32 	%r287, %r2337, 15;
+	shr.s32 	%r20, %r287, 4;
+	setp.eq.s32 	%p12, %r280, 0;
+	selp.b32 	%r21, 16, 8, %p12;
+	shr.u32 	%r288, %r276, 8;
+	mul.lo.s32 	%r289, %r288, 136;
+	cvt.u64.u32 	%rd6, %r289;
+	setp.eq.s32 	%p13, %r275, 0;
+	or.pred  	%p2, %p11, %p13;
+	@%p4 bra 	$L__BB2_26;
+
+	add.s32 	%r291, %r272, 1;
+	min.s32 	%r292, %r291, 2;
+	mul.wide.s32 	%rd110, %r5, 32;
+	add.s64 	%rd111, %rd3, %rd110;
+	mul.wide.s32 	%rd112, %r292, 8;
+	add.s64 	%rd7, %rd111, %rd112;
+	min.s32 	%r293, %r272, 2;
+	mul.wide.s32 	%rd113, %r293, 8;
+	add.s64 	%rd8, %rd111, %rd113;
+	ld.volatile.global.u64 	%rd114, [%rd8];
+	cvta.global.u64 	%rd467, %rd114;
+	ld.volatile.global.u64 	%rd115, [%rd7];
+	cvta.global.u64 	%rd10, %rd115;
+	mov.u32 	%r2329, 0;
+	mov.u32 	%r2326, %r2329;
+	mov.u32 	%r2330, %r18;
+	mov.u32 	%r2331, %r2337;
+	@%p1 bra 	$L__BB2_9;
+
+	setp.lt.s32 	%p14, %r18, %r20;
+	selp.b64 	%rd467, %rd467, %rd10, %p14;
+	selp.b32 	%r2326, 0, %r2337, %p14;
+	selp.b32 	%r294, 0, %r20, %p14;
+	sub.s32 	%r2330, %r18, %r294;
+	selp.b32 	%r2331, %r2337, %r274, %p14;
+
+$L__BB2_9:
+	setp.eq.s32 	%p15, %r2326, 0;
+	@%p15 bra 	$L__BB2_13;
+
+	mov.u32 	%r2329, %r2326;
+	@%p2 bra 	$L__BB2_13;
+
+	add.s32 	%r296, %r2331, 15;
+	shr.s32 	%r28, %r296, 4;
+	setp.lt.s32 	%p16, %r2330, %r28;
+	mov.u32 	%r2329, %r2326;
+	@%p16 bra 	$L__BB2_13;
+
+	sub.s32 	%r2330, %r2330, %r28;
+	add.s32 	%r2329, %r2331, %r2326;
+	mov.u64 	%rd467, %rd101;
+	mov.u32 	%r2331, %r275;
+
+$L__BB2_13:
+	mad.lo.s32 	%r34, %r2330, %r21, %r19;
+	add.s32 	%r297, %r2331, -1;
+	min.s32 	%r298, %r34, %r297;
+	cvt.u64.u32 	%rd116, %r298;
+	mul.lo.s64 	%rd14, %rd116, %rd6;
+	@%p12 bra 	$L__BB2_15;
+
+	add.s64 	%rd479, %rd10, %rd14;
+	bra.uni 	$L__BB2_16;
+
+$L__BB2_26:
+	mov.u32 	%r2341, 0;
+	mov.u64 	%rd473, %rd476;
+	mov.u32 	%r2338, %r2341;
+	mov.u32 	%r2342, %r18;
+	mov.u32 	%r2343, %r2337;
+	@%p1 bra 	$L__BB2_28;
+
+	setp.lt.s32 	%p22, %r18, %r20;
+	selp.b64 	%rd473, %rd476, %rd100, %p22;
+	selp.b32 	%r2338, 0, %r2337, %p22;
+	selp.b32 	%r312, 0, %r20, %p22;
+	sub.s32 	%r2342, %r18, %r312;
+	selp.b32 	%r2343, %r2337, %r274, %p22;
+
+$L__BB2_28:
+	setp.eq.s32 	%p23, %r2338, 0;
+	@%p23 bra 	$L__BB2_32;
+
+	mov.u32 	%r2341, %r2338;
+	@%p2 bra 	$L__BB2_32;
+
+	add.s32 	%r314, %r2343, 15;
+	shr.s32 	%r59, %r314, 4;
+	setp.lt.s32 	%p24, %r2342, %r59;
+	mov.u32 	%r2341, %r2338;
+	@%p24 bra 	$L__BB2_32;
+
+	sub.s32 	%r2342, %r2342, %r59;
+	add.s32 	%r2341, %r2343, %r2338;
+	mov.u64 	%rd473, %rd101;
+	mov.u32 	%r2343, %r275;
+
+$L__BB2_32:
+	mad.lo.s32 	%r65, %r2342, %r21, %r19;
+	add.s32 	%r315, %r2343, -1;
+	min.s32 	%r316, %r65, %r315;
+	cvt.u64.u32 	%rd124, %r316;
+	mul.lo.s64 	%rd34, %rd124, %rd6;
+	@%p12 bra 	$L__BB2_34;
+
+	add.s64 	%rd479, %rd100, %rd34;
+	bra.uni 	$L__BB2_35;
+
+$L__BB2_15:
+	add.s32 	%r299, %r34, 8;
+	min.s32 	%r301, %r299, %r297;
+	cvt.u64.u32 	%rd117, %r301;
+	mul.lo.s64 	%rd118, %rd117, %rd6;
+	add.s64 	%rd479, %rd467, %rd118;
+
+$L__BB2_16:
+	add.s32 	%r2350, %r34, %r2329;
+	sub.s32 	%r2351, %r2331, %r34;
+	add.s32 	%r2336, %r18, 1;
+	ld.volatile.global.u64 	%rd119, [%rd8];
+	cvta.global.u64 	%rd470, %rd119;
+	ld.volatile.global.u64 	%rd120, [%rd7];
+	cvta.global.u64 	%rd19, %rd120;
+	add.s64 	%rd478, %rd467, %rd14;
+	mov.u32 	%r2335, 0;
+	mov.u32 	%r2332, %r2335;
+	@%p1 bra 	$L__BB2_18;
+
+	setp.lt.s32 	%p18, %r2336, %r20;
+	selp.b64 	%rd470, %rd470, %rd19, %p18;
+	selp.b32 	%r2332, 0, %r2337, %p18;
+	selp.b32 	%r303, 0, %r20, %p18;
+	sub.s32 	%r2336, %r2336, %r303;
+	selp.b32 	%r2337, %r2337, %r274, %p18;
+
+$L__BB2_18:
+	setp.eq.s32 	%p19, %r2332, 0;
+	@%p19 bra 	$L__BB2_22;
+
+	mov.u32 	%r2335, %r2332;
+	@%p2 bra 	$L__BB2_22;
+
+	add.s32 	%r305, %r2337, 15;
+	shr.s32 	%r44, %r305, 4;
+	setp.lt.s32 	%p20, %r2336, %r44;
+	mov.u32 	%r2335, %r2332;
+	@%p20 bra 	$L__BB2_22;
+
+	sub.s32 	%r2336, %r2336, %r44;
+	add.s32 	%r2335, %r2337, %r2332;
+	mov.u64 	%rd470, %rd101;
+	mov.u32 	%r2337, %r275;
+
+$L__BB2_22:
+	mad.lo.s32 	%r50, %r2336, %r21, %r19;
+	add.s32 	%r306, %r2337, -1;
+	min.s32 	%r307, %r50, %r306;
+	cvt.u64.u32 	%rd121, %r307;
+	mul.lo.s64 	%rd24, %rd121, %rd6;
+	@%p12 bra 	$L__BB2_24;
+
+	add.s64 	%rd481, %rd19, %rd24;
+	bra.uni 	$L__BB2_25;
+
+$L__BB2_24:
+	add.s32 	%r308, %r50, 8;
+	min.s32 	%r310, %r308, %r306;
+	cvt.u64.u32 	%rd122, %r310;
+	mul.lo.s64 	%rd123, %rd122, %rd6;
+	add.s64 	%rd481, %rd470, %rd123;
+
+$L__BB2_25:
+	add.s32 	%r2352, %r50, %r2335;
+	sub.s32 	%r2353, %r2337, %r50;
+	add.s64 	%rd480, %rd470, %rd24;
+	bra.uni 	$L__BB2_45;
+
+$L__BB2_34:
+	add.s32 	%r317, %r65, 8;
+	min.s32 	%r319, %r317, %r315;
+	cvt.u64.u32 	%rd125, %r319;
+	mul.lo.s64 	%rd126, %rd125, %rd6;
+	add.s64 	%rd479, %rd473, %rd126;
 
 $L__BB2_35:
+	add.s32 	%r2350, %r65, %r2341;
+	sub.s32 	%r2351, %r2343, %r65;
+	add.s32 	%r2348, %r18, 1;
+	add.s64 	%rd478, %rd473, %rd34;
+	mov.u32 	%r2347, 0;
+	mov.u32 	%r2344, %r2347;
+	@%p1 bra 	$L__BB2_37;
+
+	setp.lt.s32 	%p26, %r2348, %r20;
+	selp.b64 	%rd476, %rd476, %rd100, %p26;
+	selp.b32 	%r2344, 0, %r2337, %p26;
+	selp.b32 	%r321, 0, %r20, %p26;
+	sub.s32 	%r2348, %r2348, %r321;
+	selp.b32 	%r2337, %r2337, %r274, %p26;
+
+$L__BB2_37:
+	setp.eq.s32 	%p27, %r2344, 0;
+	@%p27 bra 	$L__BB2_41;
+
+	mov.u32 	%r2347, %r2344;
+	@%p2 bra 	$L__BB2_41;
+
+	add.s32 	%r323, %r2337, 15;
+	shr.s32 	%r75, %r323, 4;
+	setp.lt.s32 	%p28, %r2348, %r75;
+	mov.u32 	%r2347, %r2344;
+	@%p28 bra 	$L__BB2_41;
+
+	sub.s32 	%r2348, %r2348, %r75;
+	add.s32 	%r2347, %r2337, %r2344;
+	mov.u64 	%rd476, %rd101;
+	mov.u32 	%r2337, %r275;
+
+$L__BB2_41:
+	mad.lo.s32 	%r81, %r2348, %r21, %r19;
+	add.s32 	%r324, %r2337, -1;
+	min.s32 	%r325, %r81, %r324;
+	cvt.u64.u32 	%rd127, %r325;
+	mul.lo.s64 	%rd42, %rd127, %rd6;
+	@%p12 bra 	$L__BB2_43;
+
+	add.s64 	%rd481, %rd100, %rd42;
+	bra.uni 	$L__BB2_44;
+
+$L__BB2_43:
+	add.s32 	%r326, %r81, 8;
+	min.s32 	%r328, %r326, %r324;
+	cvt.u64.u32 	%rd128, %r328;
+	mul.lo.s64 	%rd129, %rd128, %rd6;
+	add.s64 	%rd481, %rd476, %rd129;
+
+$L__BB2_44:
+	add.s32 	%r2352, %r81, %r2347;
+	sub.s32 	%r2353, %r2337, %r81;
+	add.s64 	%rd480, %rd476, %rd42;
+
+$L__BB2_45:
+	add.s32 	%r330, %r276, 255;
+	shr.u32 	%r331, %r330, 8;
+	mov.u32 	%r332, %ctaid.z;
+	mul.lo.s32 	%r333, %r331, %r332;
+	mov.u32 	%r334, %nctaid.z;
+	div.u32 	%r335, %r333, %r334;
+	shl.b32 	%r2357, %r335, 2;
+	add.s32 	%r336, %r333, %r331;
+	div.u32 	%r337, %r336, %r334;
+	shl.b32 	%r91, %r337, 2;
+	shl.b32 	%r92, %r4, 1;
+	and.b32  	%r93, %r3, 3;
+	shl.b32 	%r338, %r3, 4;
+	and.b32  	%r94, %r338, 48;
+	mad.lo.s32 	%r95, %r19, 160, %r94;
+	mov.u32 	%r339, 136;
+	sub.s32 	%r96, %r339, %r94;
+	add.s32 	%r97, %r95, 1280;
+	cvt.u32.u64 	%r98, %rd478;
+	cvta.to.global.u64 	%rd51, %rd478;
+	or.b32  	%r99, %r94, 128;
+	cvt.u32.u64 	%r100, %rd479;
+	cvta.to.global.u64 	%rd52, %rd479;
+	cvt.u32.u64 	%r101, %rd480;
+	cvta.to.global.u64 	%rd53, %rd480;
+	cvt.u32.u64 	%r102, %rd481;
+	cvta.to.global.u64 	%rd54, %rd481;
+	and.b32  	%r103, %r3, 31;
+	mov.u32 	%r2354, 0;
+
+$L__BB2_46:
+	.pragma "nounroll";
+	add.s32 	%r105, %r2354, %r2357;
+	setp.le.u32 	%p30, %r91, %r105;
+	setp.ne.s32 	%p31, %r2354, 0;
+	or.pred  	%p32, %p30, %p31;
+	@%p32 bra 	$L__BB2_55;
+
+	setp.gt.u32 	%p33, %r99, 159;
+	shr.u32 	%r342, %r105, 2;
+	and.b32  	%r343, %r342, 1;
+	add.s32 	%r344, %r343, %r92;
+	mul.lo.s32 	%r106, %r342, 136;
+	add.s32 	%r107, %r106, %r94;
+	mul.lo.s32 	%r108, %r344, 5120;
+	add.s32 	%r345, %r106, %r98;
+	and.b32  	%r109, %r345, 31;
+	sub.s32 	%r346, %r107, %r109;
+	cvt.s64.s32 	%rd132, %r346;
+	add.s32 	%r347, %r95, %r108;
+	add.s32 	%r110, %r347, 49152;
+	mov.u64 	%rd133, shared;
+	cvt.u32.u64 	%r348, %rd133;
+	add.s32 	%r340, %r110, %r348;
+	add.s64 	%rd130, %rd51, %rd132;
+	// begin inline asm
+	cp.async.cg.shared.global [%r340], [%rd130], 16;
+	// end inline asm
+	add.s32 	%r341, %r340, 64;
+	add.s64 	%rd131, %rd130, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r341], [%rd131], 16;
+	// end inline asm
+	@%p33 bra 	$L__BB2_49;
+
+	add.s32 	%r351, %r96, %r109;
+	add.s32 	%r352, %r351, -128;
+	min.s32 	%r353, %r352, 16;
+	max.s32 	%r350, %r353, 0;
+	add.s64 	%rd134, %rd130, 128;
+	add.s32 	%r349, %r340, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r349], [%rd134], 16, %r350;
+	// end inline asm
+
+$L__BB2_49:
+	add.s32 	%r358, %r106, %r100;
+	and.b32  	%r111, %r358, 31;
+	sub.s32 	%r359, %r107, %r111;
+	cvt.s64.s32 	%rd138, %r359;
+	add.s32 	%r360, %r97, %r108;
+	add.s32 	%r112, %r360, 49152;
+	add.s32 	%r356, %r112, %r348;
+	add.s64 	%rd136, %rd52, %rd138;
+	// begin inline asm
+	cp.async.cg.shared.global [%r356], [%rd136], 16;
+	// end inline asm
+	add.s32 	%r357, %r356, 64;
+	add.s64 	%rd137, %rd136, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r357], [%rd137], 16;
+	// end inline asm
+	@%p33 bra 	$L__BB2_51;
+
+	add.s32 	%r364, %r96, %r111;
+	add.s32 	%r365, %r364, -128;
+	min.s32 	%r366, %r365, 16;
+	max.s32 	%r363, %r366, 0;
+	add.s64 	%rd140, %rd136, 128;
+	add.s32 	%r362, %r356, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r362], [%rd140], 16, %r363;
+	// end inline asm
+
+$L__BB2_51:
+	add.s32 	%r371, %r106, %r101;
+	and.b32  	%r113, %r371, 31;
+	sub.s32 	%r372, %r107, %r113;
+	cvt.s64.s32 	%rd144, %r372;
+	add.s32 	%r114, %r108, 51712;
+	add.s32 	%r115, %r95, %r114;
+	add.s32 	%r369, %r115, %r348;
+	add.s64 	%rd142, %rd53, %rd144;
+	// begin inline asm
+	cp.async.cg.shared.global [%r369], [%rd142], 16;
+	// end inline asm
+	add.s32 	%r370, %r369, 64;
+	add.s64 	%rd143, %rd142, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r370], [%rd143], 16;
+	// end inline asm
+	@%p33 bra 	$L__BB2_53;
+
+	add.s32 	%r376, %r96, %r113;
+	add.s32 	%r377, %r376, -128;
+	min.s32 	%r378, %r377, 16;
+	max.s32 	%r375, %r378, 0;
+	add.s64 	%rd146, %rd142, 128;
+	add.s32 	%r374, %r369, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r374], [%rd146], 16, %r375;
+	// end inline asm
+
+$L__BB2_53:
+	add.s32 	%r383, %r106, %r102;
+	and.b32  	%r116, %r383, 31;
+	sub.s32 	%r384, %r107, %r116;
+	cvt.s64.s32 	%rd150, %r384;
+	add.s32 	%r117, %r97, %r114;
+	add.s32 	%r381, %r117, %r348;
+	add.s64 	%rd148, %rd54, %rd150;
+	// begin inline asm
+	cp.async.cg.shared.global [%r381], [%rd148], 16;
+	// end inline asm
+	add.s32 	%r382, %r381, 64;
+	add.s64 	%rd149, %rd148, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r382], [%rd149], 16;
+	// end inline asm
+	@%p33 bra 	$L__BB2_55;
+
+	add.s32 	%r388, %r96, %r116;
+	add.s32 	%r389, %r388, -128;
+	min.s32 	%r390, %r389, 16;
+	max.s32 	%r387, %r390, 0;
+	add.s64 	%rd152, %rd148, 128;
+	add.s32 	%r386, %r381, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r386], [%rd152], 16, %r387;
+	// end inline asm
+
+$L__BB2_55:
+	add.s32 	%r2354, %r2354, 1;
+	setp.lt.u32 	%p37, %r2354, 2;
+	@%p37 bra 	$L__BB2_46;
+
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	add.s32 	%r119, %r2325, -1;
+	and.b32  	%r394, %r3, 7;
+	shl.b32 	%r395, %r3, 3;
+	and.b32  	%r120, %r395, 56;
+	cvta.to.global.u64 	%rd60, %rd102;
+	shr.u32 	%r121, %r17, 3;
+	shr.u32 	%r122, %r3, 3;
+	add.s32 	%r396, %r122, %r121;
+	mov.u32 	%r2355, 0;
+	and.b32  	%r397, %r3, 8;
+	shr.u32 	%r398, %r397, 3;
+	cvt.u16.u32 	%rs9, %r398;
+	mul.wide.u16 	%r399, %rs9, 4;
+	xor.b32  	%r400, %r399, %r394;
+	shl.b32 	%r123, %r400, 4;
+	cvt.u16.u32 	%rs10, %r396;
+	and.b16  	%rs11, %rs10, 1;
+	mul.wide.u16 	%r401, %rs11, 4;
+	xor.b32  	%r402, %r401, %r394;
+	shl.b32 	%r124, %r402, 4;
+	mov.u64 	%rd156, shared;
+
+$L__BB2_57:
+	.pragma "nounroll";
+	add.s32 	%r126, %r2355, %r2357;
+	setp.le.u32 	%p38, %r91, %r126;
+	setp.gt.u32 	%p39, %r3, 1023;
+	or.pred  	%p40, %p38, %p39;
+	@%p40 bra 	$L__BB2_63;
+
+	shl.b32 	%r403, %r126, 6;
+	or.b32  	%r127, %r403, %r120;
+	mul.wide.u32 	%rd154, %r126, -1431655765;
+	shr.u64 	%rd155, %rd154, 33;
+	cvt.u32.u64 	%r404, %rd155;
+	mul.lo.s32 	%r405, %r404, 3;
+	sub.s32 	%r406, %r126, %r405;
+	shl.b32 	%r407, %r406, 14;
+	cvt.u32.u64 	%r408, %rd156;
+	add.s32 	%r128, %r407, %r408;
+	mov.u32 	%r2356, %r122;
+
+$L__BB2_59:
+	.pragma "nounroll";
+	add.s32 	%r410, %r2356, %r2324;
+	min.u32 	%r411, %r410, %r119;
+	mad.lo.s32 	%r412, %r411, %r277, %r127;
+	shl.b32 	%r413, %r2356, 7;
+	add.s32 	%r414, %r128, %r413;
+	add.s32 	%r409, %r414, %r123;
+	mul.wide.u32 	%rd158, %r412, 2;
+	add.s64 	%rd157, %rd60, %rd158;
+	// begin inline asm
+	cp.async.cg.shared.global [%r409], [%rd157], 16;
+	// end inline asm
+	add.s32 	%r130, %r2356, %r121;
+	setp.gt.u32 	%p41, %r130, 127;
+	@%p41 bra 	$L__BB2_63;
+
+	add.s32 	%r416, %r130, %r2324;
+	min.u32 	%r417, %r416, %r119;
+	mad.lo.s32 	%r418, %r417, %r277, %r127;
+	shl.b32 	%r419, %r130, 7;
+	add.s32 	%r420, %r128, %r419;
+	add.s32 	%r415, %r420, %r124;
+	mul.wide.u32 	%rd160, %r418, 2;
+	add.s64 	%rd159, %rd60, %rd160;
+	// begin inline asm
+	cp.async.cg.shared.global [%r415], [%rd159], 16;
+	// end inline asm
+	add.s32 	%r131, %r130, %r121;
+	setp.gt.u32 	%p42, %r131, 127;
+	@%p42 bra 	$L__BB2_63;
+
+	add.s32 	%r422, %r131, %r2324;
+	min.u32 	%r423, %r422, %r119;
+	mad.lo.s32 	%r424, %r423, %r277, %r127;
+	shl.b32 	%r425, %r131, 7;
+	add.s32 	%r426, %r128, %r425;
+	add.s32 	%r421, %r426, %r123;
+	mul.wide.u32 	%rd162, %r424, 2;
+	add.s64 	%rd161, %rd60, %rd162;
+	// begin inline asm
+	cp.async.cg.shared.global [%r421], [%rd161], 16;
+	// end inline asm
+	add.s32 	%r132, %r131, %r121;
+	setp.gt.u32 	%p43, %r132, 127;
+	@%p43 bra 	$L__BB2_63;
+
+	add.s32 	%r428, %r132, %r2324;
+	min.u32 	%r429, %r428, %r119;
+	mad.lo.s32 	%r430, %r429, %r277, %r127;
+	shl.b32 	%r431, %r132, 7;
+	add.s32 	%r432, %r128, %r431;
+	add.s32 	%r427, %r432, %r124;
+	mul.wide.u32 	%rd164, %r430, 2;
+	add.s64 	%rd163, %rd60, %rd164;
+	// begin inline asm
+	cp.async.cg.shared.global [%r427], [%rd163], 16;
+	// end inline asm
+	add.s32 	%r2356, %r132, %r121;
+	setp.lt.u32 	%p44, %r2356, 128;
+	@%p44 bra 	$L__BB2_59;
+
+$L__BB2_63:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r2200, %r2200, 1;
-	setp.lt.u32 	%p30, %r2200, 2;
-	@%p30 bra 	$L__BB2_29;
+	add.s32 	%r2355, %r2355, 1;
+	setp.lt.u32 	%p45, %r2355, 2;
+	@%p45 bra 	$L__BB2_57;
 
-	setp.ge.u32 	%p31, %r2202, %r49;
-	mov.f32 	%f1148, 0f00000000;
-	mov.f32 	%f1147, %f1148;
-	mov.f32 	%f1146, %f1148;
-	mov.f32 	%f1145, %f1148;
-	mov.f32 	%f1116, %f1148;
-	mov.f32 	%f1115, %f1148;
-	mov.f32 	%f1114, %f1148;
-	mov.f32 	%f1113, %f1148;
-	mov.f32 	%f1084, %f1148;
-	mov.f32 	%f1083, %f1148;
-	mov.f32 	%f1082, %f1148;
-	mov.f32 	%f1081, %f1148;
-	mov.f32 	%f1052, %f1148;
-	mov.f32 	%f1051, %f1148;
-	mov.f32 	%f1050, %f1148;
-	mov.f32 	%f1049, %f1148;
-	mov.f32 	%f1020, %f1148;
-	mov.f32 	%f1019, %f1148;
-	mov.f32 	%f1018, %f1148;
-	mov.f32 	%f1017, %f1148;
-	mov.f32 	%f988, %f1148;
-	mov.f32 	%f987, %f1148;
-	mov.f32 	%f986, %f1148;
-	mov.f32 	%f985, %f1148;
-	mov.f32 	%f956, %f1148;
-	mov.f32 	%f955, %f1148;
-	mov.f32 	%f954, %f1148;
-	mov.f32 	%f953, %f1148;
-	mov.f32 	%f924, %f1148;
-	mov.f32 	%f923, %f1148;
-	mov.f32 	%f922, %f1148;
-	mov.f32 	%f921, %f1148;
-	mov.f32 	%f892, %f1148;
-	mov.f32 	%f891, %f1148;
-	mov.f32 	%f890, %f1148;
-	mov.f32 	%f889, %f1148;
-	mov.f32 	%f860, %f1148;
-	mov.f32 	%f859, %f1148;
-	mov.f32 	%f858, %f1148;
-	mov.f32 	%f857, %f1148;
-	mov.f32 	%f828, %f1148;
-	mov.f32 	%f827, %f1148;
-	mov.f32 	%f826, %f1148;
-	mov.f32 	%f825, %f1148;
-	mov.f32 	%f796, %f1148;
-	mov.f32 	%f795, %f1148;
-	mov.f32 	%f794, %f1148;
-	mov.f32 	%f793, %f1148;
-	mov.f32 	%f764, %f1148;
-	mov.f32 	%f763, %f1148;
-	mov.f32 	%f762, %f1148;
-	mov.f32 	%f761, %f1148;
-	mov.f32 	%f732, %f1148;
-	mov.f32 	%f731, %f1148;
-	mov.f32 	%f730, %f1148;
-	mov.f32 	%f729, %f1148;
-	mov.f32 	%f1204, %f1148;
-	mov.f32 	%f1203, %f1148;
-	mov.f32 	%f1202, %f1148;
-	mov.f32 	%f1201, %f1148;
-	mov.f32 	%f1172, %f1148;
-	mov.f32 	%f1171, %f1148;
-	mov.f32 	%f1170, %f1148;
-	mov.f32 	%f1169, %f1148;
-	mov.f32 	%f1140, %f1148;
-	mov.f32 	%f1139, %f1148;
-	mov.f32 	%f1138, %f1148;
-	mov.f32 	%f1137, %f1148;
-	mov.f32 	%f1108, %f1148;
-	mov.f32 	%f1107, %f1148;
-	mov.f32 	%f1106, %f1148;
-	mov.f32 	%f1105, %f1148;
-	mov.f32 	%f1076, %f1148;
-	mov.f32 	%f1075, %f1148;
-	mov.f32 	%f1074, %f1148;
-	mov.f32 	%f1073, %f1148;
-	mov.f32 	%f1044, %f1148;
-	mov.f32 	%f1043, %f1148;
-	mov.f32 	%f1042, %f1148;
-	mov.f32 	%f1041, %f1148;
-	mov.f32 	%f1012, %f1148;
-	mov.f32 	%f1011, %f1148;
-	mov.f32 	%f1010, %f1148;
-	mov.f32 	%f1009, %f1148;
-	mov.f32 	%f980, %f1148;
-	mov.f32 	%f979, %f1148;
-	mov.f32 	%f978, %f1148;
-	mov.f32 	%f977, %f1148;
-	mov.f32 	%f948, %f1148;
-	mov.f32 	%f947, %f1148;
-	mov.f32 	%f946, %f1148;
-	mov.f32 	%f945, %f1148;
-	mov.f32 	%f916, %f1148;
-	mov.f32 	%f915, %f1148;
-	mov.f32 	%f914, %f1148;
-	mov.f32 	%f913, %f1148;
-	mov.f32 	%f884, %f1148;
-	mov.f32 	%f883, %f1148;
-	mov.f32 	%f882, %f1148;
-	mov.f32 	%f881, %f1148;
-	mov.f32 	%f852, %f1148;
-	mov.f32 	%f851, %f1148;
-	mov.f32 	%f850, %f1148;
-	mov.f32 	%f849, %f1148;
-	mov.f32 	%f820, %f1148;
-	mov.f32 	%f819, %f1148;
-	mov.f32 	%f818, %f1148;
-	mov.f32 	%f817, %f1148;
-	mov.f32 	%f788, %f1148;
-	mov.f32 	%f787, %f1148;
-	mov.f32 	%f786, %f1148;
-	mov.f32 	%f785, %f1148;
-	mov.f32 	%f756, %f1148;
-	mov.f32 	%f755, %f1148;
-	mov.f32 	%f754, %f1148;
-	mov.f32 	%f753, %f1148;
-	mov.f32 	%f724, %f1148;
-	mov.f32 	%f723, %f1148;
-	mov.f32 	%f722, %f1148;
-	mov.f32 	%f721, %f1148;
-	mov.f32 	%f1177, %f1148;
-	mov.f32 	%f1178, %f1148;
-	mov.f32 	%f1179, %f1148;
-	mov.f32 	%f1180, %f1148;
-	mov.f32 	%f1209, %f1148;
-	mov.f32 	%f1210, %f1148;
-	mov.f32 	%f1211, %f1148;
-	mov.f32 	%f1212, %f1148;
-	@%p31 bra 	$L__BB2_54;
+	setp.ge.u32 	%p46, %r2357, %r91;
+	mov.f32 	%f1164, 0f00000000;
+	mov.f32 	%f1163, %f1164;
+	mov.f32 	%f1162, %f1164;
+	mov.f32 	%f1161, %f1164;
+	mov.f32 	%f1132, %f1164;
+	mov.f32 	%f1131, %f1164;
+	mov.f32 	%f1130, %f1164;
+	mov.f32 	%f1129, %f1164;
+	mov.f32 	%f1100, %f1164;
+	mov.f32 	%f1099, %f1164;
+	mov.f32 	%f1098, %f1164;
+	mov.f32 	%f1097, %f1164;
+	mov.f32 	%f1068, %f1164;
+	mov.f32 	%f1067, %f1164;
+	mov.f32 	%f1066, %f1164;
+	mov.f32 	%f1065, %f1164;
+	mov.f32 	%f1036, %f1164;
+	mov.f32 	%f1035, %f1164;
+	mov.f32 	%f1034, %f1164;
+	mov.f32 	%f1033, %f1164;
+	mov.f32 	%f1004, %f1164;
+	mov.f32 	%f1003, %f1164;
+	mov.f32 	%f1002, %f1164;
+	mov.f32 	%f1001, %f1164;
+	mov.f32 	%f972, %f1164;
+	mov.f32 	%f971, %f1164;
+	mov.f32 	%f970, %f1164;
+	mov.f32 	%f969, %f1164;
+	mov.f32 	%f940, %f1164;
+	mov.f32 	%f939, %f1164;
+	mov.f32 	%f938, %f1164;
+	mov.f32 	%f937, %f1164;
+	mov.f32 	%f908, %f1164;
+	mov.f32 	%f907, %f1164;
+	mov.f32 	%f906, %f1164;
+	mov.f32 	%f905, %f1164;
+	mov.f32 	%f876, %f1164;
+	mov.f32 	%f875, %f1164;
+	mov.f32 	%f874, %f1164;
+	mov.f32 	%f873, %f1164;
+	mov.f32 	%f844, %f1164;
+	mov.f32 	%f843, %f1164;
+	mov.f32 	%f842, %f1164;
+	mov.f32 	%f841, %f1164;
+	mov.f32 	%f812, %f1164;
+	mov.f32 	%f811, %f1164;
+	mov.f32 	%f810, %f1164;
+	mov.f32 	%f809, %f1164;
+	mov.f32 	%f780, %f1164;
+	mov.f32 	%f779, %f1164;
+	mov.f32 	%f778, %f1164;
+	mov.f32 	%f777, %f1164;
+	mov.f32 	%f748, %f1164;
+	mov.f32 	%f747, %f1164;
+	mov.f32 	%f746, %f1164;
+	mov.f32 	%f745, %f1164;
+	mov.f32 	%f1220, %f1164;
+	mov.f32 	%f1219, %f1164;
+	mov.f32 	%f1218, %f1164;
+	mov.f32 	%f1217, %f1164;
+	mov.f32 	%f1188, %f1164;
+	mov.f32 	%f1187, %f1164;
+	mov.f32 	%f1186, %f1164;
+	mov.f32 	%f1185, %f1164;
+	mov.f32 	%f1156, %f1164;
+	mov.f32 	%f1155, %f1164;
+	mov.f32 	%f1154, %f1164;
+	mov.f32 	%f1153, %f1164;
+	mov.f32 	%f1124, %f1164;
+	mov.f32 	%f1123, %f1164;
+	mov.f32 	%f1122, %f1164;
+	mov.f32 	%f1121, %f1164;
+	mov.f32 	%f1092, %f1164;
+	mov.f32 	%f1091, %f1164;
+	mov.f32 	%f1090, %f1164;
+	mov.f32 	%f1089, %f1164;
+	mov.f32 	%f1060, %f1164;
+	mov.f32 	%f1059, %f1164;
+	mov.f32 	%f1058, %f1164;
+	mov.f32 	%f1057, %f1164;
+	mov.f32 	%f1028, %f1164;
+	mov.f32 	%f1027, %f1164;
+	mov.f32 	%f1026, %f1164;
+	mov.f32 	%f1025, %f1164;
+	mov.f32 	%f996, %f1164;
+	mov.f32 	%f995, %f1164;
+	mov.f32 	%f994, %f1164;
+	mov.f32 	%f993, %f1164;
+	mov.f32 	%f964, %f1164;
+	mov.f32 	%f963, %f1164;
+	mov.f32 	%f962, %f1164;
+	mov.f32 	%f961, %f1164;
+	mov.f32 	%f932, %f1164;
+	mov.f32 	%f931, %f1164;
+	mov.f32 	%f930, %f1164;
+	mov.f32 	%f929, %f1164;
+	mov.f32 	%f900, %f1164;
+	mov.f32 	%f899, %f1164;
+	mov.f32 	%f898, %f1164;
+	mov.f32 	%f897, %f1164;
+	mov.f32 	%f868, %f1164;
+	mov.f32 	%f867, %f1164;
+	mov.f32 	%f866, %f1164;
+	mov.f32 	%f865, %f1164;
+	mov.f32 	%f836, %f1164;
+	mov.f32 	%f835, %f1164;
+	mov.f32 	%f834, %f1164;
+	mov.f32 	%f833, %f1164;
+	mov.f32 	%f804, %f1164;
+	mov.f32 	%f803, %f1164;
+	mov.f32 	%f802, %f1164;
+	mov.f32 	%f801, %f1164;
+	mov.f32 	%f772, %f1164;
+	mov.f32 	%f771, %f1164;
+	mov.f32 	%f770, %f1164;
+	mov.f32 	%f769, %f1164;
+	mov.f32 	%f740, %f1164;
+	mov.f32 	%f739, %f1164;
+	mov.f32 	%f738, %f1164;
+	mov.f32 	%f737, %f1164;
+	mov.f32 	%f1193, %f1164;
+	mov.f32 	%f1194, %f1164;
+	mov.f32 	%f1195, %f1164;
+	mov.f32 	%f1196, %f1164;
+	mov.f32 	%f1225, %f1164;
+	mov.f32 	%f1226, %f1164;
+	mov.f32 	%f1227, %f1164;
+	mov.f32 	%f1228, %f1164;
+	@%p46 bra 	$L__BB2_82;
 
-	and.b32  	%r406, %r61, 4;
-	or.b32  	%r407, %r51, %r406;
-	shl.b32 	%r93, %r407, 4;
-	or.b32  	%r408, %r51, 4;
-	xor.b32  	%r409, %r408, %r406;
-	shl.b32 	%r94, %r409, 4;
+	and.b32  	%r433, %r103, 4;
+	or.b32  	%r434, %r93, 4;
+	xor.b32  	%r435, %r434, %r433;
+	shl.b32 	%r135, %r435, 4;
 
-$L__BB2_38:
+$L__BB2_66:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r410, %r2202, 2;
-	setp.le.u32 	%p32, %r49, %r410;
-	and.b32  	%r411, %r410, 3;
-	setp.ne.s32 	%p33, %r411, 0;
-	or.pred  	%p34, %p32, %p33;
-	@%p34 bra 	$L__BB2_47;
+	add.s32 	%r436, %r2357, 2;
+	setp.le.u32 	%p47, %r91, %r436;
+	and.b32  	%r437, %r436, 3;
+	setp.ne.s32 	%p48, %r437, 0;
+	or.pred  	%p49, %p47, %p48;
+	@%p49 bra 	$L__BB2_75;
 
-	add.s32 	%r2187, %r2202, 2;
-	setp.gt.u32 	%p35, %r57, 159;
-	shr.u32 	%r415, %r2187, 2;
-	and.b32  	%r416, %r415, 1;
-	bfi.b32 	%r419, %r7, %r416, 1, 31;
-	mul.lo.s32 	%r420, %r415, 136;
-	add.s32 	%r96, %r420, %r52;
-	mul.lo.s32 	%r97, %r419, 5120;
-	add.s32 	%r424, %r420, %r56;
-	and.b32  	%r98, %r424, 31;
-	sub.s32 	%r425, %r96, %r98;
-	cvt.s64.s32 	%rd124, %r425;
-	add.s32 	%r426, %r53, %r97;
-	add.s32 	%r99, %r426, 49152;
-	cvt.u32.u64 	%r427, %rd113;
-	add.s32 	%r412, %r99, %r427;
-	add.s64 	%rd122, %rd28, %rd124;
+	add.s32 	%r2317, %r2357, 2;
+	setp.gt.u32 	%p50, %r99, 159;
+	shr.u32 	%r445, %r2317, 2;
+	and.b32  	%r446, %r445, 1;
+	bfi.b32 	%r448, %r4, %r446, 1, 31;
+	mul.lo.s32 	%r449, %r445, 136;
+	mov.u32 	%r450, 136;
+	add.s32 	%r137, %r449, %r94;
+	mul.lo.s32 	%r138, %r448, 5120;
+	add.s32 	%r452, %r449, %r98;
+	and.b32  	%r453, %r452, 31;
+	sub.s32 	%r454, %r137, %r453;
+	cvt.s64.s32 	%rd167, %r454;
+	add.s32 	%r458, %r95, %r138;
+	add.s32 	%r139, %r458, 49152;
+	sub.s32 	%r459, %r450, %r94;
+	cvt.u32.u64 	%r460, %rd156;
+	add.s32 	%r438, %r139, %r460;
+	add.s64 	%rd165, %rd51, %rd167;
 	// begin inline asm
-	cp.async.cg.shared.global [%r412], [%rd122], 16;
+	cp.async.cg.shared.global [%r438], [%rd165], 16;
 	// end inline asm
-	add.s32 	%r413, %r412, 64;
-	add.s64 	%rd123, %rd122, 64;
+	add.s32 	%r439, %r438, 64;
+	add.s64 	%rd166, %rd165, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r413], [%rd123], 16;
+	cp.async.cg.shared.global [%r439], [%rd166], 16;
 	// end inline asm
-	@%p35 bra 	$L__BB2_41;
+	@%p50 bra 	$L__BB2_69;
 
-	add.s32 	%r430, %r54, %r98;
-	add.s32 	%r431, %r430, -128;
-	min.s32 	%r432, %r431, 16;
-	max.s32 	%r429, %r432, 0;
-	add.s64 	%rd127, %rd122, 128;
-	add.s32 	%r428, %r412, 128;
+	add.s32 	%r2305, %r2357, 2;
+	shr.u32 	%r2304, %r2305, 2;
+	mul.lo.s32 	%r2303, %r2304, 136;
+	add.s32 	%r2302, %r2303, %r98;
+	and.b32  	%r2301, %r2302, 31;
+	add.s32 	%r2300, %r459, %r2301;
+	add.s32 	%r463, %r2300, -128;
+	min.s32 	%r464, %r463, 16;
+	max.s32 	%r462, %r464, 0;
+	add.s64 	%rd170, %rd165, 128;
+	add.s32 	%r461, %r438, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r428], [%rd127], 16, %r429;
-	// end inline asm
-
-$L__BB2_41:
-	cvt.u32.u64 	%r2178, %rd113;
-	add.s32 	%r2177, %r2202, 2;
-	shr.u32 	%r2176, %r2177, 2;
-	mad.lo.s32 	%r440, %r2176, 136, %r58;
-	and.b32  	%r100, %r440, 31;
-	sub.s32 	%r441, %r96, %r100;
-	cvt.s64.s32 	%rd131, %r441;
-	add.s32 	%r442, %r55, %r97;
-	add.s32 	%r101, %r442, 49152;
-	add.s32 	%r435, %r101, %r2178;
-	add.s64 	%rd129, %rd29, %rd131;
-	// begin inline asm
-	cp.async.cg.shared.global [%r435], [%rd129], 16;
-	// end inline asm
-	add.s32 	%r436, %r435, 64;
-	add.s64 	%rd130, %rd129, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r436], [%rd130], 16;
-	// end inline asm
-	@%p35 bra 	$L__BB2_43;
-
-	add.s32 	%r446, %r54, %r100;
-	add.s32 	%r447, %r446, -128;
-	min.s32 	%r448, %r447, 16;
-	max.s32 	%r445, %r448, 0;
-	add.s64 	%rd134, %rd129, 128;
-	add.s32 	%r444, %r435, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r444], [%rd134], 16, %r445;
+	cp.async.cg.shared.global [%r461], [%rd170], 16, %r462;
 	// end inline asm
 
-$L__BB2_43:
-	cvt.u32.u64 	%r2181, %rd113;
-	add.s32 	%r2180, %r2202, 2;
-	shr.u32 	%r2179, %r2180, 2;
-	mad.lo.s32 	%r456, %r2179, 136, %r59;
-	and.b32  	%r102, %r456, 31;
-	sub.s32 	%r457, %r96, %r102;
-	cvt.s64.s32 	%rd138, %r457;
-	add.s32 	%r103, %r97, 51712;
-	add.s32 	%r104, %r53, %r103;
-	add.s32 	%r451, %r104, %r2181;
-	add.s64 	%rd136, %rd30, %rd138;
+$L__BB2_69:
+	cvt.u32.u64 	%r2308, %rd156;
+	add.s32 	%r2307, %r2357, 2;
+	shr.u32 	%r2306, %r2307, 2;
+	mad.lo.s32 	%r477, %r2306, 136, %r100;
+	and.b32  	%r478, %r477, 31;
+	sub.s32 	%r479, %r137, %r478;
+	cvt.s64.s32 	%rd174, %r479;
+	add.s32 	%r480, %r97, %r138;
+	add.s32 	%r141, %r480, 49152;
+	add.s32 	%r142, %r459, %r478;
+	add.s32 	%r467, %r141, %r2308;
+	add.s64 	%rd172, %rd52, %rd174;
 	// begin inline asm
-	cp.async.cg.shared.global [%r451], [%rd136], 16;
+	cp.async.cg.shared.global [%r467], [%rd172], 16;
 	// end inline asm
-	add.s32 	%r452, %r451, 64;
-	add.s64 	%rd137, %rd136, 64;
+	add.s32 	%r468, %r467, 64;
+	add.s64 	%rd173, %rd172, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r452], [%rd137], 16;
+	cp.async.cg.shared.global [%r468], [%rd173], 16;
 	// end inline asm
-	@%p35 bra 	$L__BB2_45;
+	@%p50 bra 	$L__BB2_71;
 
-	add.s32 	%r461, %r54, %r102;
-	add.s32 	%r462, %r461, -128;
-	min.s32 	%r463, %r462, 16;
-	max.s32 	%r460, %r463, 0;
-	add.s64 	%rd141, %rd136, 128;
-	add.s32 	%r459, %r451, 128;
+	add.s32 	%r485, %r142, -128;
+	min.s32 	%r486, %r485, 16;
+	max.s32 	%r484, %r486, 0;
+	add.s64 	%rd177, %rd172, 128;
+	add.s32 	%r483, %r467, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r459], [%rd141], 16, %r460;
-	// end inline asm
-
-$L__BB2_45:
-	cvt.u32.u64 	%r2184, %rd113;
-	add.s32 	%r2183, %r2202, 2;
-	shr.u32 	%r2182, %r2183, 2;
-	mad.lo.s32 	%r471, %r2182, 136, %r60;
-	and.b32  	%r105, %r471, 31;
-	sub.s32 	%r472, %r96, %r105;
-	cvt.s64.s32 	%rd145, %r472;
-	add.s32 	%r106, %r55, %r103;
-	add.s32 	%r466, %r106, %r2184;
-	add.s64 	%rd143, %rd31, %rd145;
-	// begin inline asm
-	cp.async.cg.shared.global [%r466], [%rd143], 16;
-	// end inline asm
-	add.s32 	%r467, %r466, 64;
-	add.s64 	%rd144, %rd143, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r467], [%rd144], 16;
-	// end inline asm
-	@%p35 bra 	$L__BB2_47;
-
-	add.s32 	%r476, %r54, %r105;
-	add.s32 	%r477, %r476, -128;
-	min.s32 	%r478, %r477, 16;
-	max.s32 	%r475, %r478, 0;
-	add.s64 	%rd148, %rd143, 128;
-	add.s32 	%r474, %r466, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r474], [%rd148], 16, %r475;
+	cp.async.cg.shared.global [%r483], [%rd177], 16, %r484;
 	// end inline asm
 
-$L__BB2_47:
-	setp.gt.u32 	%p187, %r6, 1023;
-	or.pred  	%p41, %p32, %p187;
-	@%p41 bra 	$L__BB2_53;
+$L__BB2_71:
+	cvt.u32.u64 	%r2311, %rd156;
+	add.s32 	%r2310, %r2357, 2;
+	shr.u32 	%r2309, %r2310, 2;
+	mov.u32 	%r497, 136;
+	mad.lo.s32 	%r499, %r2309, 136, %r101;
+	and.b32  	%r500, %r499, 31;
+	sub.s32 	%r501, %r137, %r500;
+	cvt.s64.s32 	%rd181, %r501;
+	add.s32 	%r143, %r138, 51712;
+	add.s32 	%r144, %r95, %r143;
+	sub.s32 	%r505, %r497, %r94;
+	add.s32 	%r489, %r144, %r2311;
+	add.s64 	%rd179, %rd53, %rd181;
+	// begin inline asm
+	cp.async.cg.shared.global [%r489], [%rd179], 16;
+	// end inline asm
+	add.s32 	%r490, %r489, 64;
+	add.s64 	%rd180, %rd179, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r490], [%rd180], 16;
+	// end inline asm
+	@%p50 bra 	$L__BB2_73;
 
-	add.s32 	%r2188, %r2202, 2;
-	shl.b32 	%r483, %r2188, 6;
-	or.b32  	%r108, %r483, %r78;
-	mul.wide.u32 	%rd150, %r2188, -1431655765;
-	shr.u64 	%rd151, %rd150, 33;
-	cvt.u32.u64 	%r487, %rd151;
-	mul.lo.s32 	%r488, %r487, 3;
-	sub.s32 	%r489, %r2188, %r488;
-	shl.b32 	%r490, %r489, 14;
-	cvt.u32.u64 	%r491, %rd113;
-	add.s32 	%r109, %r490, %r491;
-	shr.u32 	%r2203, %r6, 3;
+	add.s32 	%r2323, %r2357, 2;
+	shr.u32 	%r2322, %r2323, 2;
+	mad.lo.s32 	%r2321, %r2322, 136, %r101;
+	and.b32  	%r2320, %r2321, 31;
+	add.s32 	%r2319, %r505, %r2320;
+	add.s32 	%r509, %r2319, -128;
+	min.s32 	%r510, %r509, 16;
+	max.s32 	%r508, %r510, 0;
+	add.s64 	%rd184, %rd179, 128;
+	add.s32 	%r507, %r489, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r507], [%rd184], 16, %r508;
+	// end inline asm
 
-$L__BB2_49:
+$L__BB2_73:
+	cvt.u32.u64 	%r2314, %rd156;
+	add.s32 	%r2313, %r2357, 2;
+	shr.u32 	%r2312, %r2313, 2;
+	mad.lo.s32 	%r523, %r2312, 136, %r102;
+	and.b32  	%r524, %r523, 31;
+	sub.s32 	%r525, %r137, %r524;
+	cvt.s64.s32 	%rd188, %r525;
+	add.s32 	%r146, %r505, %r524;
+	add.s32 	%r147, %r97, %r143;
+	add.s32 	%r513, %r147, %r2314;
+	add.s64 	%rd186, %rd54, %rd188;
+	// begin inline asm
+	cp.async.cg.shared.global [%r513], [%rd186], 16;
+	// end inline asm
+	add.s32 	%r514, %r513, 64;
+	add.s64 	%rd187, %rd186, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r514], [%rd187], 16;
+	// end inline asm
+	@%p50 bra 	$L__BB2_75;
+
+	add.s32 	%r530, %r146, -128;
+	min.s32 	%r531, %r530, 16;
+	max.s32 	%r529, %r531, 0;
+	add.s64 	%rd191, %rd186, 128;
+	add.s32 	%r528, %r513, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r528], [%rd191], 16, %r529;
+	// end inline asm
+
+$L__BB2_75:
+	setp.gt.u32 	%p264, %r3, 1023;
+	or.pred  	%p56, %p47, %p264;
+	@%p56 bra 	$L__BB2_81;
+
+	add.s32 	%r2318, %r2357, 2;
+	shl.b32 	%r536, %r2318, 6;
+	or.b32  	%r149, %r536, %r120;
+	mul.wide.u32 	%rd193, %r2318, -1431655765;
+	shr.u64 	%rd194, %rd193, 33;
+	cvt.u32.u64 	%r540, %rd194;
+	mul.lo.s32 	%r541, %r540, 3;
+	sub.s32 	%r542, %r2318, %r541;
+	shl.b32 	%r543, %r542, 14;
+	cvt.u32.u64 	%r544, %rd156;
+	add.s32 	%r150, %r543, %r544;
+	shr.u32 	%r2358, %r3, 3;
+
+$L__BB2_77:
 	.pragma "nounroll";
-	add.s32 	%r493, %r2203, %r8;
-	min.u32 	%r494, %r493, %r77;
-	mad.lo.s32 	%r495, %r494, %r267, %r108;
-	shl.b32 	%r496, %r2203, 7;
-	add.s32 	%r497, %r109, %r496;
-	add.s32 	%r492, %r497, %r81;
-	mul.wide.u32 	%rd154, %r495, 2;
-	add.s64 	%rd153, %rd37, %rd154;
+	add.s32 	%r546, %r2358, %r2324;
+	min.u32 	%r547, %r546, %r119;
+	mad.lo.s32 	%r548, %r547, %r277, %r149;
+	shl.b32 	%r549, %r2358, 7;
+	add.s32 	%r550, %r150, %r549;
+	add.s32 	%r545, %r550, %r123;
+	mul.wide.u32 	%rd197, %r548, 2;
+	add.s64 	%rd196, %rd60, %rd197;
 	// begin inline asm
-	cp.async.cg.shared.global [%r492], [%rd153], 16;
+	cp.async.cg.shared.global [%r545], [%rd196], 16;
 	// end inline asm
-	add.s32 	%r112, %r2203, %r79;
-	setp.gt.u32 	%p42, %r112, 127;
-	@%p42 bra 	$L__BB2_53;
+	add.s32 	%r153, %r2358, %r121;
+	setp.gt.u32 	%p57, %r153, 127;
+	@%p57 bra 	$L__BB2_81;
 
-	add.s32 	%r499, %r112, %r8;
-	min.u32 	%r500, %r499, %r77;
-	mad.lo.s32 	%r501, %r500, %r267, %r108;
-	shl.b32 	%r502, %r112, 7;
-	add.s32 	%r503, %r109, %r502;
-	add.s32 	%r498, %r503, %r82;
-	mul.wide.u32 	%rd156, %r501, 2;
-	add.s64 	%rd155, %rd37, %rd156;
+	add.s32 	%r552, %r153, %r2324;
+	min.u32 	%r553, %r552, %r119;
+	mad.lo.s32 	%r554, %r553, %r277, %r149;
+	shl.b32 	%r555, %r153, 7;
+	add.s32 	%r556, %r150, %r555;
+	add.s32 	%r551, %r556, %r124;
+	mul.wide.u32 	%rd199, %r554, 2;
+	add.s64 	%rd198, %rd60, %rd199;
 	// begin inline asm
-	cp.async.cg.shared.global [%r498], [%rd155], 16;
+	cp.async.cg.shared.global [%r551], [%rd198], 16;
 	// end inline asm
-	add.s32 	%r113, %r112, %r79;
-	setp.gt.u32 	%p43, %r113, 127;
-	@%p43 bra 	$L__BB2_53;
+	add.s32 	%r154, %r153, %r121;
+	setp.gt.u32 	%p58, %r154, 127;
+	@%p58 bra 	$L__BB2_81;
 
-	add.s32 	%r505, %r113, %r8;
-	min.u32 	%r506, %r505, %r77;
-	mad.lo.s32 	%r507, %r506, %r267, %r108;
-	shl.b32 	%r508, %r113, 7;
-	add.s32 	%r509, %r109, %r508;
-	add.s32 	%r504, %r509, %r81;
-	mul.wide.u32 	%rd158, %r507, 2;
-	add.s64 	%rd157, %rd37, %rd158;
+	add.s32 	%r558, %r154, %r2324;
+	min.u32 	%r559, %r558, %r119;
+	mad.lo.s32 	%r560, %r559, %r277, %r149;
+	shl.b32 	%r561, %r154, 7;
+	add.s32 	%r562, %r150, %r561;
+	add.s32 	%r557, %r562, %r123;
+	mul.wide.u32 	%rd201, %r560, 2;
+	add.s64 	%rd200, %rd60, %rd201;
 	// begin inline asm
-	cp.async.cg.shared.global [%r504], [%rd157], 16;
+	cp.async.cg.shared.global [%r557], [%rd200], 16;
 	// end inline asm
-	add.s32 	%r114, %r113, %r79;
-	setp.gt.u32 	%p44, %r114, 127;
-	@%p44 bra 	$L__BB2_53;
+	add.s32 	%r155, %r154, %r121;
+	setp.gt.u32 	%p59, %r155, 127;
+	@%p59 bra 	$L__BB2_81;
 
-	add.s32 	%r511, %r114, %r8;
-	min.u32 	%r512, %r511, %r77;
-	mad.lo.s32 	%r513, %r512, %r267, %r108;
-	shl.b32 	%r514, %r114, 7;
-	add.s32 	%r515, %r109, %r514;
-	add.s32 	%r510, %r515, %r82;
-	mul.wide.u32 	%rd160, %r513, 2;
-	add.s64 	%rd159, %rd37, %rd160;
+	add.s32 	%r564, %r155, %r2324;
+	min.u32 	%r565, %r564, %r119;
+	mad.lo.s32 	%r566, %r565, %r277, %r149;
+	shl.b32 	%r567, %r155, 7;
+	add.s32 	%r568, %r150, %r567;
+	add.s32 	%r563, %r568, %r124;
+	mul.wide.u32 	%rd203, %r566, 2;
+	add.s64 	%rd202, %rd60, %rd203;
 	// begin inline asm
-	cp.async.cg.shared.global [%r510], [%rd159], 16;
+	cp.async.cg.shared.global [%r563], [%rd202], 16;
 	// end inline asm
-	add.s32 	%r2203, %r114, %r79;
-	setp.lt.u32 	%p45, %r2203, 128;
-	@%p45 bra 	$L__BB2_49;
+	add.s32 	%r2358, %r155, %r121;
+	setp.lt.u32 	%p60, %r2358, 128;
+	@%p60 bra 	$L__BB2_77;
 
-$L__BB2_53:
+$L__BB2_81:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r1612, %r2202, 2;
-	and.b32  	%r1613, %r1612, 1;
-	bfi.b32 	%r1616, %r7, %r1613, 1, 31;
-	mul.lo.s32 	%r1617, %r1612, 136;
-	and.b32  	%r1619, %r368, 8;
-	shl.b32 	%r1620, %r2202, 5;
-	and.b32  	%r1621, %r1620, 96;
-	or.b32  	%r1622, %r1621, %r1619;
-	add.s32 	%r1623, %r1622, 8;
-	mul.lo.s32 	%r1624, %r1616, 5120;
-	mad.lo.s32 	%r1627, %r11, 160, %r1624;
-	add.s32 	%r1628, %r1627, 49152;
-	add.s32 	%r1630, %r1617, %r56;
-	and.b32  	%r1631, %r1630, 31;
-	or.b32  	%r1632, %r1631, %r1628;
-	add.s32 	%r1633, %r1623, %r1632;
-	cvt.u64.u32 	%rd161, %r1633;
-	add.s64 	%rd163, %rd113, %rd161;
-	ld.shared.v2.u32 	{%r1634, %r1635}, [%rd163];
-	mov.u32 	%r1636, 0;
-	shl.b32 	%r1637, %r6, 1;
-	and.b32  	%r519, %r1637, 4;
-	// begin inline asm
-	shf.r.wrap.b32 %r516, %r1634, %r1634, %r519;
-	// end inline asm
-	and.b32  	%r1638, %r516, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r520, %r1635, %r1635, %r519;
-	// end inline asm
-	and.b32  	%r1639, %r520, 252645135;
-	shr.u32 	%r1640, %r1638, 4;
-	or.b32  	%r1641, %r1640, %r1638;
-	mov.u32 	%r1642, 17440;
-	prmt.b32 	%r1643, %r1641, %r1636, %r1642;
-	and.b32  	%r1644, %r1643, 30583;
-	mov.u32 	%r1645, 1986682191;
-	mov.u32 	%r1646, 1059919873;
-	prmt.b32 	%r1647, %r1646, %r1645, %r1644;
-	mov.u32 	%r1648, -237386315;
-	mov.u32 	%r1649, -1499886207;
-	prmt.b32 	%r1650, %r1649, %r1648, %r1644;
-	and.b32  	%r1651, %r1643, 34952;
-	shr.u32 	%r1652, %r1651, 1;
-	or.b32  	%r1653, %r1652, 12816;
-	prmt.b32 	%r1654, %r1647, %r1650, %r1653;
-	shr.u32 	%r1655, %r1639, 4;
-	or.b32  	%r1656, %r1655, %r1639;
-	prmt.b32 	%r1657, %r1656, %r1636, %r1642;
-	and.b32  	%r1658, %r1657, 30583;
-	prmt.b32 	%r1659, %r1646, %r1645, %r1658;
-	prmt.b32 	%r1660, %r1649, %r1648, %r1658;
-	and.b32  	%r1661, %r1657, 34952;
-	shr.u32 	%r1662, %r1661, 1;
-	or.b32  	%r1663, %r1662, 12816;
-	prmt.b32 	%r1664, %r1659, %r1660, %r1663;
-	add.s32 	%r1665, %r1632, 4;
-	cvt.u64.u32 	%rd164, %r1665;
-	add.s64 	%rd165, %rd113, %rd164;
-	ld.shared.u32 	%r1666, [%rd165];
-	shl.b32 	%r1667, %r2202, 3;
-	and.b32  	%r1668, %r1667, 24;
-	shr.u32 	%r1669, %r1666, %r1668;
-	and.b32  	%r1670, %r1669, 15;
-	add.s32 	%r1671, %r1632, 2;
-	cvt.u64.u32 	%rd166, %r1671;
-	add.s64 	%rd167, %rd113, %rd166;
-	ld.shared.u16 	%r1672, [%rd167];
-	shl.b32 	%r1673, %r2202, 2;
-	and.b32  	%r1674, %r1673, 12;
-	shr.u32 	%r1675, %r1672, %r1674;
-	and.b32  	%r1676, %r1675, 3;
-	bfi.b32 	%r1677, %r1676, %r1670, 4, 2;
-	cvt.u64.u32 	%rd168, %r1632;
-	add.s64 	%rd169, %rd113, %rd168;
-	ld.shared.u16 	%r528, [%rd169];
-	mov.u32 	%r1678, 16704;
-	mov.u32 	%r1679, 1684300900;
-	prmt.b32 	%r525, %r1677, %r1679, %r1678;
-	mov.u32 	%r1197, 1679844384;
-	// begin inline asm
-	sub.rn.f16x2 %r524, %r525, %r1197;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r527, %r528, %r524;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r527; mov.b32 %r530, {a, a}; mov.b32 %r531, {b, b};}
-	// end inline asm
-	prmt.b32 	%r534, %r1654, %r1679, %r1678;
-	mov.u32 	%r1224, 1686135936;
-	// begin inline asm
-	sub.rn.f16x2 %r533, %r534, %r1224;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r536, %r533, %r530;
-	// end inline asm
-	mov.u32 	%r1680, 17218;
-	prmt.b32 	%r540, %r1654, %r1679, %r1680;
-	// begin inline asm
-	sub.rn.f16x2 %r539, %r540, %r1224;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r542, %r539, %r530;
-	// end inline asm
-	prmt.b32 	%r546, %r1664, %r1679, %r1678;
-	// begin inline asm
-	sub.rn.f16x2 %r545, %r546, %r1224;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r548, %r545, %r530;
-	// end inline asm
-	prmt.b32 	%r552, %r1664, %r1679, %r1680;
-	// begin inline asm
-	sub.rn.f16x2 %r551, %r552, %r1224;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r554, %r551, %r530;
-	// end inline asm
-	add.s32 	%r1682, %r1617, %r58;
+	shr.u32 	%r1665, %r2357, 2;
+	and.b32  	%r1666, %r1665, 1;
+	bfi.b32 	%r1668, %r4, %r1666, 1, 31;
+	mul.lo.s32 	%r1669, %r1665, 136;
+	and.b32  	%r1671, %r395, 8;
+	shl.b32 	%r1672, %r2357, 5;
+	and.b32  	%r1673, %r1672, 96;
+	or.b32  	%r1674, %r1673, %r1671;
+	add.s32 	%r1675, %r1674, 8;
+	mul.lo.s32 	%r1676, %r1668, 5120;
+	mad.lo.s32 	%r1679, %r19, 160, %r1676;
+	add.s32 	%r1680, %r1679, 49152;
+	add.s32 	%r1682, %r1669, %r98;
 	and.b32  	%r1683, %r1682, 31;
-	or.b32  	%r1684, %r1628, %r1683;
-	add.s32 	%r1685, %r1684, 1280;
-	add.s32 	%r1686, %r1623, %r1685;
-	cvt.u64.u32 	%rd170, %r1686;
-	add.s64 	%rd171, %rd113, %rd170;
-	ld.shared.v2.u32 	{%r1687, %r1688}, [%rd171];
+	or.b32  	%r1684, %r1683, %r1680;
+	add.s32 	%r1685, %r1675, %r1684;
+	cvt.u64.u32 	%rd204, %r1685;
+	add.s64 	%rd206, %rd156, %rd204;
+	ld.shared.v2.u32 	{%r1686, %r1687}, [%rd206];
+	mov.u32 	%r1688, 0;
+	shl.b32 	%r1689, %r3, 1;
+	and.b32  	%r572, %r1689, 4;
+	// begin inline asm
+	shf.r.wrap.b32 %r569, %r1686, %r1686, %r572;
+	// end inline asm
+	and.b32  	%r1690, %r569, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r573, %r1687, %r1687, %r572;
+	// end inline asm
+	and.b32  	%r1691, %r573, 252645135;
+	shr.u32 	%r1692, %r1690, 4;
+	or.b32  	%r1693, %r1692, %r1690;
+	mov.u32 	%r1694, 17440;
+	prmt.b32 	%r1695, %r1693, %r1688, %r1694;
+	and.b32  	%r1696, %r1695, 30583;
+	mov.u32 	%r1697, 1986682191;
+	mov.u32 	%r1698, 1059919873;
+	prmt.b32 	%r1699, %r1698, %r1697, %r1696;
+	mov.u32 	%r1700, -237386315;
+	mov.u32 	%r1701, -1499886207;
+	prmt.b32 	%r1702, %r1701, %r1700, %r1696;
+	and.b32  	%r1703, %r1695, 34952;
+	shr.u32 	%r1704, %r1703, 1;
+	or.b32  	%r1705, %r1704, 12816;
+	prmt.b32 	%r1706, %r1699, %r1702, %r1705;
+	shr.u32 	%r1707, %r1691, 4;
+	or.b32  	%r1708, %r1707, %r1691;
+	prmt.b32 	%r1709, %r1708, %r1688, %r1694;
+	and.b32  	%r1710, %r1709, 30583;
+	prmt.b32 	%r1711, %r1698, %r1697, %r1710;
+	prmt.b32 	%r1712, %r1701, %r1700, %r1710;
+	and.b32  	%r1713, %r1709, 34952;
+	shr.u32 	%r1714, %r1713, 1;
+	or.b32  	%r1715, %r1714, 12816;
+	prmt.b32 	%r1716, %r1711, %r1712, %r1715;
+	add.s32 	%r1717, %r1684, 4;
+	cvt.u64.u32 	%rd207, %r1717;
+	add.s64 	%rd208, %rd156, %rd207;
+	ld.shared.u32 	%r1718, [%rd208];
+	shl.b32 	%r1719, %r2357, 3;
+	and.b32  	%r1720, %r1719, 24;
+	shr.u32 	%r1721, %r1718, %r1720;
+	and.b32  	%r1722, %r1721, 15;
+	add.s32 	%r1723, %r1684, 2;
+	cvt.u64.u32 	%rd209, %r1723;
+	add.s64 	%rd210, %rd156, %rd209;
+	ld.shared.u16 	%r1724, [%rd210];
+	shl.b32 	%r1725, %r2357, 2;
+	and.b32  	%r1726, %r1725, 12;
+	shr.u32 	%r1727, %r1724, %r1726;
+	and.b32  	%r1728, %r1727, 3;
+	bfi.b32 	%r1729, %r1728, %r1722, 4, 2;
+	cvt.u64.u32 	%rd211, %r1684;
+	add.s64 	%rd212, %rd156, %rd211;
+	ld.shared.u16 	%r581, [%rd212];
+	mov.u32 	%r1730, 16704;
+	mov.u32 	%r1731, 1684300900;
+	prmt.b32 	%r578, %r1729, %r1731, %r1730;
+	mov.u32 	%r1250, 1679844384;
+	// begin inline asm
+	sub.rn.f16x2 %r577, %r578, %r1250;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r580, %r581, %r577;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r580; mov.b32 %r583, {a, a}; mov.b32 %r584, {b, b};}
+	// end inline asm
+	prmt.b32 	%r587, %r1706, %r1731, %r1730;
+	mov.u32 	%r1277, 1686135936;
+	// begin inline asm
+	sub.rn.f16x2 %r586, %r587, %r1277;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r589, %r586, %r583;
+	// end inline asm
+	mov.u32 	%r1732, 17218;
+	prmt.b32 	%r593, %r1706, %r1731, %r1732;
 	// begin inline asm
-	shf.r.wrap.b32 %r557, %r1687, %r1687, %r519;
+	sub.rn.f16x2 %r592, %r593, %r1277;
 	// end inline asm
-	and.b32  	%r1689, %r557, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r561, %r1688, %r1688, %r519;
+	mul.rn.f16x2 %r595, %r592, %r583;
 	// end inline asm
-	and.b32  	%r1690, %r561, 252645135;
-	shr.u32 	%r1691, %r1689, 4;
-	or.b32  	%r1692, %r1691, %r1689;
-	prmt.b32 	%r1693, %r1692, %r1636, %r1642;
-	and.b32  	%r1694, %r1693, 30583;
-	prmt.b32 	%r1695, %r1646, %r1645, %r1694;
-	prmt.b32 	%r1696, %r1649, %r1648, %r1694;
-	and.b32  	%r1697, %r1693, 34952;
-	shr.u32 	%r1698, %r1697, 1;
-	or.b32  	%r1699, %r1698, 12816;
-	prmt.b32 	%r1700, %r1695, %r1696, %r1699;
-	shr.u32 	%r1701, %r1690, 4;
-	or.b32  	%r1702, %r1701, %r1690;
-	prmt.b32 	%r1703, %r1702, %r1636, %r1642;
-	and.b32  	%r1704, %r1703, 30583;
-	prmt.b32 	%r1705, %r1646, %r1645, %r1704;
-	prmt.b32 	%r1706, %r1649, %r1648, %r1704;
-	and.b32  	%r1707, %r1703, 34952;
-	shr.u32 	%r1708, %r1707, 1;
-	or.b32  	%r1709, %r1708, 12816;
-	prmt.b32 	%r1710, %r1705, %r1706, %r1709;
-	add.s32 	%r1711, %r1684, 1284;
-	cvt.u64.u32 	%rd172, %r1711;
-	add.s64 	%rd173, %rd113, %rd172;
-	ld.shared.u32 	%r1712, [%rd173];
-	shr.u32 	%r1713, %r1712, %r1668;
-	and.b32  	%r1714, %r1713, 15;
-	add.s32 	%r1715, %r1684, 1282;
-	cvt.u64.u32 	%rd174, %r1715;
-	add.s64 	%rd175, %rd113, %rd174;
-	ld.shared.u16 	%r1716, [%rd175];
-	shr.u32 	%r1717, %r1716, %r1674;
-	and.b32  	%r1718, %r1717, 3;
-	bfi.b32 	%r1719, %r1718, %r1714, 4, 2;
-	cvt.u64.u32 	%rd176, %r1685;
-	add.s64 	%rd177, %rd113, %rd176;
-	ld.shared.u16 	%r569, [%rd177];
-	prmt.b32 	%r566, %r1719, %r1679, %r1678;
-	// begin inline asm
-	sub.rn.f16x2 %r565, %r566, %r1197;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r568, %r569, %r565;
+	prmt.b32 	%r599, %r1716, %r1731, %r1730;
+	// begin inline asm
+	sub.rn.f16x2 %r598, %r599, %r1277;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r601, %r598, %r583;
+	// end inline asm
+	prmt.b32 	%r605, %r1716, %r1731, %r1732;
+	// begin inline asm
+	sub.rn.f16x2 %r604, %r605, %r1277;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r607, %r604, %r583;
+	// end inline asm
+	add.s32 	%r1734, %r1669, %r100;
+	and.b32  	%r1735, %r1734, 31;
+	or.b32  	%r1736, %r1680, %r1735;
+	add.s32 	%r1737, %r1736, 1280;
+	add.s32 	%r1738, %r1675, %r1737;
+	cvt.u64.u32 	%rd213, %r1738;
+	add.s64 	%rd214, %rd156, %rd213;
+	ld.shared.v2.u32 	{%r1739, %r1740}, [%rd214];
+	// begin inline asm
+	shf.r.wrap.b32 %r610, %r1739, %r1739, %r572;
+	// end inline asm
+	and.b32  	%r1741, %r610, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r614, %r1740, %r1740, %r572;
+	// end inline asm
+	and.b32  	%r1742, %r614, 252645135;
+	shr.u32 	%r1743, %r1741, 4;
+	or.b32  	%r1744, %r1743, %r1741;
+	prmt.b32 	%r1745, %r1744, %r1688, %r1694;
+	and.b32  	%r1746, %r1745, 30583;
+	prmt.b32 	%r1747, %r1698, %r1697, %r1746;
+	prmt.b32 	%r1748, %r1701, %r1700, %r1746;
+	and.b32  	%r1749, %r1745, 34952;
+	shr.u32 	%r1750, %r1749, 1;
+	or.b32  	%r1751, %r1750, 12816;
+	prmt.b32 	%r1752, %r1747, %r1748, %r1751;
+	shr.u32 	%r1753, %r1742, 4;
+	or.b32  	%r1754, %r1753, %r1742;
+	prmt.b32 	%r1755, %r1754, %r1688, %r1694;
+	and.b32  	%r1756, %r1755, 30583;
+	prmt.b32 	%r1757, %r1698, %r1697, %r1756;
+	prmt.b32 	%r1758, %r1701, %r1700, %r1756;
+	and.b32  	%r1759, %r1755, 34952;
+	shr.u32 	%r1760, %r1759, 1;
+	or.b32  	%r1761, %r1760, 12816;
+	prmt.b32 	%r1762, %r1757, %r1758, %r1761;
+	add.s32 	%r1763, %r1736, 1284;
+	cvt.u64.u32 	%rd215, %r1763;
+	add.s64 	%rd216, %rd156, %rd215;
+	ld.shared.u32 	%r1764, [%rd216];
+	shr.u32 	%r1765, %r1764, %r1720;
+	and.b32  	%r1766, %r1765, 15;
+	add.s32 	%r1767, %r1736, 1282;
+	cvt.u64.u32 	%rd217, %r1767;
+	add.s64 	%rd218, %rd156, %rd217;
+	ld.shared.u16 	%r1768, [%rd218];
+	shr.u32 	%r1769, %r1768, %r1726;
+	and.b32  	%r1770, %r1769, 3;
+	bfi.b32 	%r1771, %r1770, %r1766, 4, 2;
+	cvt.u64.u32 	%rd219, %r1737;
+	add.s64 	%rd220, %rd156, %rd219;
+	ld.shared.u16 	%r622, [%rd220];
+	prmt.b32 	%r619, %r1771, %r1731, %r1730;
+	// begin inline asm
+	sub.rn.f16x2 %r618, %r619, %r1250;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r621, %r622, %r618;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r621; mov.b32 %r624, {a, a}; mov.b32 %r625, {b, b};}
 	// end inline asm
+	prmt.b32 	%r628, %r1752, %r1731, %r1730;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r568; mov.b32 %r571, {a, a}; mov.b32 %r572, {b, b};}
+	sub.rn.f16x2 %r627, %r628, %r1277;
 	// end inline asm
-	prmt.b32 	%r575, %r1700, %r1679, %r1678;
 	// begin inline asm
-	sub.rn.f16x2 %r574, %r575, %r1224;
+	mul.rn.f16x2 %r630, %r627, %r624;
 	// end inline asm
+	prmt.b32 	%r634, %r1752, %r1731, %r1732;
 	// begin inline asm
-	mul.rn.f16x2 %r577, %r574, %r571;
+	sub.rn.f16x2 %r633, %r634, %r1277;
 	// end inline asm
-	prmt.b32 	%r581, %r1700, %r1679, %r1680;
 	// begin inline asm
-	sub.rn.f16x2 %r580, %r581, %r1224;
+	mul.rn.f16x2 %r636, %r633, %r624;
 	// end inline asm
+	prmt.b32 	%r640, %r1762, %r1731, %r1730;
 	// begin inline asm
-	mul.rn.f16x2 %r583, %r580, %r571;
+	sub.rn.f16x2 %r639, %r640, %r1277;
 	// end inline asm
-	prmt.b32 	%r587, %r1710, %r1679, %r1678;
 	// begin inline asm
-	sub.rn.f16x2 %r586, %r587, %r1224;
+	mul.rn.f16x2 %r642, %r639, %r624;
 	// end inline asm
+	prmt.b32 	%r646, %r1762, %r1731, %r1732;
 	// begin inline asm
-	mul.rn.f16x2 %r589, %r586, %r571;
+	sub.rn.f16x2 %r645, %r646, %r1277;
 	// end inline asm
-	prmt.b32 	%r593, %r1710, %r1679, %r1680;
 	// begin inline asm
-	sub.rn.f16x2 %r592, %r593, %r1224;
+	mul.rn.f16x2 %r648, %r645, %r624;
 	// end inline asm
+	add.s32 	%r1772, %r1679, 51712;
+	add.s32 	%r1774, %r1669, %r101;
+	and.b32  	%r1775, %r1774, 31;
+	or.b32  	%r1776, %r1775, %r1772;
+	add.s32 	%r1777, %r1675, %r1776;
+	cvt.u64.u32 	%rd221, %r1777;
+	add.s64 	%rd222, %rd156, %rd221;
+	ld.shared.v2.u32 	{%r1778, %r1779}, [%rd222];
 	// begin inline asm
-	mul.rn.f16x2 %r595, %r592, %r571;
+	shf.r.wrap.b32 %r651, %r1778, %r1778, %r572;
 	// end inline asm
-	add.s32 	%r1720, %r1627, 51712;
-	add.s32 	%r1722, %r1617, %r59;
-	and.b32  	%r1723, %r1722, 31;
-	or.b32  	%r1724, %r1723, %r1720;
-	add.s32 	%r1725, %r1623, %r1724;
-	cvt.u64.u32 	%rd178, %r1725;
-	add.s64 	%rd179, %rd113, %rd178;
-	ld.shared.v2.u32 	{%r1726, %r1727}, [%rd179];
+	and.b32  	%r1780, %r651, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r598, %r1726, %r1726, %r519;
+	shf.r.wrap.b32 %r655, %r1779, %r1779, %r572;
 	// end inline asm
-	and.b32  	%r1728, %r598, 252645135;
+	and.b32  	%r1781, %r655, 252645135;
+	shr.u32 	%r1782, %r1780, 4;
+	or.b32  	%r1783, %r1782, %r1780;
+	prmt.b32 	%r1784, %r1783, %r1688, %r1694;
+	and.b32  	%r1785, %r1784, 30583;
+	prmt.b32 	%r1786, %r1698, %r1697, %r1785;
+	prmt.b32 	%r1787, %r1701, %r1700, %r1785;
+	and.b32  	%r1788, %r1784, 34952;
+	shr.u32 	%r1789, %r1788, 1;
+	or.b32  	%r1790, %r1789, 12816;
+	prmt.b32 	%r1791, %r1786, %r1787, %r1790;
+	shr.u32 	%r1792, %r1781, 4;
+	or.b32  	%r1793, %r1792, %r1781;
+	prmt.b32 	%r1794, %r1793, %r1688, %r1694;
+	and.b32  	%r1795, %r1794, 30583;
+	prmt.b32 	%r1796, %r1698, %r1697, %r1795;
+	prmt.b32 	%r1797, %r1701, %r1700, %r1795;
+	and.b32  	%r1798, %r1794, 34952;
+	shr.u32 	%r1799, %r1798, 1;
+	or.b32  	%r1800, %r1799, 12816;
+	prmt.b32 	%r1801, %r1796, %r1797, %r1800;
+	add.s32 	%r1802, %r1776, 4;
+	cvt.u64.u32 	%rd223, %r1802;
+	add.s64 	%rd224, %rd156, %rd223;
+	ld.shared.u32 	%r1803, [%rd224];
+	shr.u32 	%r1804, %r1803, %r1720;
+	and.b32  	%r1805, %r1804, 15;
+	add.s32 	%r1806, %r1776, 2;
+	cvt.u64.u32 	%rd225, %r1806;
+	add.s64 	%rd226, %rd156, %rd225;
+	ld.shared.u16 	%r1807, [%rd226];
+	shr.u32 	%r1808, %r1807, %r1726;
+	and.b32  	%r1809, %r1808, 3;
+	bfi.b32 	%r1810, %r1809, %r1805, 4, 2;
+	cvt.u64.u32 	%rd227, %r1776;
+	add.s64 	%rd228, %rd156, %rd227;
+	ld.shared.u16 	%r663, [%rd228];
+	prmt.b32 	%r660, %r1810, %r1731, %r1730;
 	// begin inline asm
-	shf.r.wrap.b32 %r602, %r1727, %r1727, %r519;
+	sub.rn.f16x2 %r659, %r660, %r1250;
 	// end inline asm
-	and.b32  	%r1729, %r602, 252645135;
-	shr.u32 	%r1730, %r1728, 4;
-	or.b32  	%r1731, %r1730, %r1728;
-	prmt.b32 	%r1732, %r1731, %r1636, %r1642;
-	and.b32  	%r1733, %r1732, 30583;
-	prmt.b32 	%r1734, %r1646, %r1645, %r1733;
-	prmt.b32 	%r1735, %r1649, %r1648, %r1733;
-	and.b32  	%r1736, %r1732, 34952;
-	shr.u32 	%r1737, %r1736, 1;
-	or.b32  	%r1738, %r1737, 12816;
-	prmt.b32 	%r1739, %r1734, %r1735, %r1738;
-	shr.u32 	%r1740, %r1729, 4;
-	or.b32  	%r1741, %r1740, %r1729;
-	prmt.b32 	%r1742, %r1741, %r1636, %r1642;
-	and.b32  	%r1743, %r1742, 30583;
-	prmt.b32 	%r1744, %r1646, %r1645, %r1743;
-	prmt.b32 	%r1745, %r1649, %r1648, %r1743;
-	and.b32  	%r1746, %r1742, 34952;
-	shr.u32 	%r1747, %r1746, 1;
-	or.b32  	%r1748, %r1747, 12816;
-	prmt.b32 	%r1749, %r1744, %r1745, %r1748;
-	add.s32 	%r1750, %r1724, 4;
-	cvt.u64.u32 	%rd180, %r1750;
-	add.s64 	%rd181, %rd113, %rd180;
-	ld.shared.u32 	%r1751, [%rd181];
-	shr.u32 	%r1752, %r1751, %r1668;
-	and.b32  	%r1753, %r1752, 15;
-	add.s32 	%r1754, %r1724, 2;
-	cvt.u64.u32 	%rd182, %r1754;
-	add.s64 	%rd183, %rd113, %rd182;
-	ld.shared.u16 	%r1755, [%rd183];
-	shr.u32 	%r1756, %r1755, %r1674;
-	and.b32  	%r1757, %r1756, 3;
-	bfi.b32 	%r1758, %r1757, %r1753, 4, 2;
-	cvt.u64.u32 	%rd184, %r1724;
-	add.s64 	%rd185, %rd113, %rd184;
-	ld.shared.u16 	%r610, [%rd185];
-	prmt.b32 	%r607, %r1758, %r1679, %r1678;
-	// begin inline asm
-	sub.rn.f16x2 %r606, %r607, %r1197;
-	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r609, %r610, %r606;
+	mul.rn.f16x2 %r662, %r663, %r659;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r609; mov.b32 %r612, {a, a}; mov.b32 %r613, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r662; mov.b32 %r665, {a, a}; mov.b32 %r666, {b, b};}
 	// end inline asm
-	prmt.b32 	%r616, %r1739, %r1679, %r1678;
+	prmt.b32 	%r669, %r1791, %r1731, %r1730;
 	// begin inline asm
-	sub.rn.f16x2 %r615, %r616, %r1224;
+	sub.rn.f16x2 %r668, %r669, %r1277;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r618, %r615, %r612;
+	mul.rn.f16x2 %r671, %r668, %r665;
 	// end inline asm
-	prmt.b32 	%r622, %r1739, %r1679, %r1680;
+	prmt.b32 	%r675, %r1791, %r1731, %r1732;
 	// begin inline asm
-	sub.rn.f16x2 %r621, %r622, %r1224;
+	sub.rn.f16x2 %r674, %r675, %r1277;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r624, %r621, %r612;
+	mul.rn.f16x2 %r677, %r674, %r665;
 	// end inline asm
-	prmt.b32 	%r628, %r1749, %r1679, %r1678;
+	prmt.b32 	%r681, %r1801, %r1731, %r1730;
 	// begin inline asm
-	sub.rn.f16x2 %r627, %r628, %r1224;
+	sub.rn.f16x2 %r680, %r681, %r1277;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r630, %r627, %r612;
+	mul.rn.f16x2 %r683, %r680, %r665;
 	// end inline asm
-	prmt.b32 	%r634, %r1749, %r1679, %r1680;
+	prmt.b32 	%r687, %r1801, %r1731, %r1732;
 	// begin inline asm
-	sub.rn.f16x2 %r633, %r634, %r1224;
+	sub.rn.f16x2 %r686, %r687, %r1277;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r636, %r633, %r612;
+	mul.rn.f16x2 %r689, %r686, %r665;
 	// end inline asm
-	add.s32 	%r1760, %r1617, %r60;
-	and.b32  	%r1761, %r1760, 31;
-	or.b32  	%r1762, %r1720, %r1761;
-	add.s32 	%r1763, %r1762, 1280;
-	add.s32 	%r1764, %r1623, %r1763;
-	cvt.u64.u32 	%rd186, %r1764;
-	add.s64 	%rd187, %rd113, %rd186;
-	ld.shared.v2.u32 	{%r1765, %r1766}, [%rd187];
+	add.s32 	%r1812, %r1669, %r102;
+	and.b32  	%r1813, %r1812, 31;
+	or.b32  	%r1814, %r1772, %r1813;
+	add.s32 	%r1815, %r1814, 1280;
+	add.s32 	%r1816, %r1675, %r1815;
+	cvt.u64.u32 	%rd229, %r1816;
+	add.s64 	%rd230, %rd156, %rd229;
+	ld.shared.v2.u32 	{%r1817, %r1818}, [%rd230];
 	// begin inline asm
-	shf.r.wrap.b32 %r639, %r1765, %r1765, %r519;
+	shf.r.wrap.b32 %r692, %r1817, %r1817, %r572;
 	// end inline asm
-	and.b32  	%r1767, %r639, 252645135;
+	and.b32  	%r1819, %r692, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r643, %r1766, %r1766, %r519;
+	shf.r.wrap.b32 %r696, %r1818, %r1818, %r572;
 	// end inline asm
-	and.b32  	%r1768, %r643, 252645135;
-	shr.u32 	%r1769, %r1767, 4;
-	or.b32  	%r1770, %r1769, %r1767;
-	prmt.b32 	%r1771, %r1770, %r1636, %r1642;
-	and.b32  	%r1772, %r1771, 30583;
-	prmt.b32 	%r1773, %r1646, %r1645, %r1772;
-	prmt.b32 	%r1774, %r1649, %r1648, %r1772;
-	and.b32  	%r1775, %r1771, 34952;
-	shr.u32 	%r1776, %r1775, 1;
-	or.b32  	%r1777, %r1776, 12816;
-	prmt.b32 	%r1778, %r1773, %r1774, %r1777;
-	shr.u32 	%r1779, %r1768, 4;
-	or.b32  	%r1780, %r1779, %r1768;
-	prmt.b32 	%r1781, %r1780, %r1636, %r1642;
-	and.b32  	%r1782, %r1781, 30583;
-	prmt.b32 	%r1783, %r1646, %r1645, %r1782;
-	prmt.b32 	%r1784, %r1649, %r1648, %r1782;
-	and.b32  	%r1785, %r1781, 34952;
-	shr.u32 	%r1786, %r1785, 1;
-	or.b32  	%r1787, %r1786, 12816;
-	prmt.b32 	%r1788, %r1783, %r1784, %r1787;
-	add.s32 	%r1789, %r1762, 1284;
-	cvt.u64.u32 	%rd188, %r1789;
-	add.s64 	%rd189, %rd113, %rd188;
-	ld.shared.u32 	%r1790, [%rd189];
-	shr.u32 	%r1791, %r1790, %r1668;
-	and.b32  	%r1792, %r1791, 15;
-	add.s32 	%r1793, %r1762, 1282;
-	cvt.u64.u32 	%rd190, %r1793;
-	add.s64 	%rd191, %rd113, %rd190;
-	ld.shared.u16 	%r1794, [%rd191];
-	shr.u32 	%r1795, %r1794, %r1674;
-	and.b32  	%r1796, %r1795, 3;
-	bfi.b32 	%r1797, %r1796, %r1792, 4, 2;
-	cvt.u64.u32 	%rd192, %r1763;
-	add.s64 	%rd193, %rd113, %rd192;
-	ld.shared.u16 	%r651, [%rd193];
-	prmt.b32 	%r648, %r1797, %r1679, %r1678;
+	and.b32  	%r1820, %r696, 252645135;
+	shr.u32 	%r1821, %r1819, 4;
+	or.b32  	%r1822, %r1821, %r1819;
+	prmt.b32 	%r1823, %r1822, %r1688, %r1694;
+	and.b32  	%r1824, %r1823, 30583;
+	prmt.b32 	%r1825, %r1698, %r1697, %r1824;
+	prmt.b32 	%r1826, %r1701, %r1700, %r1824;
+	and.b32  	%r1827, %r1823, 34952;
+	shr.u32 	%r1828, %r1827, 1;
+	or.b32  	%r1829, %r1828, 12816;
+	prmt.b32 	%r1830, %r1825, %r1826, %r1829;
+	shr.u32 	%r1831, %r1820, 4;
+	or.b32  	%r1832, %r1831, %r1820;
+	prmt.b32 	%r1833, %r1832, %r1688, %r1694;
+	and.b32  	%r1834, %r1833, 30583;
+	prmt.b32 	%r1835, %r1698, %r1697, %r1834;
+	prmt.b32 	%r1836, %r1701, %r1700, %r1834;
+	and.b32  	%r1837, %r1833, 34952;
+	shr.u32 	%r1838, %r1837, 1;
+	or.b32  	%r1839, %r1838, 12816;
+	prmt.b32 	%r1840, %r1835, %r1836, %r1839;
+	add.s32 	%r1841, %r1814, 1284;
+	cvt.u64.u32 	%rd231, %r1841;
+	add.s64 	%rd232, %rd156, %rd231;
+	ld.shared.u32 	%r1842, [%rd232];
+	shr.u32 	%r1843, %r1842, %r1720;
+	and.b32  	%r1844, %r1843, 15;
+	add.s32 	%r1845, %r1814, 1282;
+	cvt.u64.u32 	%rd233, %r1845;
+	add.s64 	%rd234, %rd156, %rd233;
+	ld.shared.u16 	%r1846, [%rd234];
+	shr.u32 	%r1847, %r1846, %r1726;
+	and.b32  	%r1848, %r1847, 3;
+	bfi.b32 	%r1849, %r1848, %r1844, 4, 2;
+	cvt.u64.u32 	%rd235, %r1815;
+	add.s64 	%rd236, %rd156, %rd235;
+	ld.shared.u16 	%r704, [%rd236];
+	prmt.b32 	%r701, %r1849, %r1731, %r1730;
 	// begin inline asm
-	sub.rn.f16x2 %r647, %r648, %r1197;
+	sub.rn.f16x2 %r700, %r701, %r1250;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r650, %r651, %r647;
+	mul.rn.f16x2 %r703, %r704, %r700;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r650; mov.b32 %r653, {a, a}; mov.b32 %r654, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r703; mov.b32 %r706, {a, a}; mov.b32 %r707, {b, b};}
 	// end inline asm
-	prmt.b32 	%r657, %r1778, %r1679, %r1678;
+	prmt.b32 	%r710, %r1830, %r1731, %r1730;
 	// begin inline asm
-	sub.rn.f16x2 %r656, %r657, %r1224;
+	sub.rn.f16x2 %r709, %r710, %r1277;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r659, %r656, %r653;
+	mul.rn.f16x2 %r712, %r709, %r706;
 	// end inline asm
-	prmt.b32 	%r663, %r1778, %r1679, %r1680;
+	prmt.b32 	%r716, %r1830, %r1731, %r1732;
 	// begin inline asm
-	sub.rn.f16x2 %r662, %r663, %r1224;
+	sub.rn.f16x2 %r715, %r716, %r1277;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r665, %r662, %r653;
+	mul.rn.f16x2 %r718, %r715, %r706;
 	// end inline asm
-	prmt.b32 	%r669, %r1788, %r1679, %r1678;
+	prmt.b32 	%r722, %r1840, %r1731, %r1730;
 	// begin inline asm
-	sub.rn.f16x2 %r668, %r669, %r1224;
+	sub.rn.f16x2 %r721, %r722, %r1277;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r671, %r668, %r653;
+	mul.rn.f16x2 %r724, %r721, %r706;
 	// end inline asm
-	prmt.b32 	%r675, %r1788, %r1679, %r1680;
+	prmt.b32 	%r728, %r1840, %r1731, %r1732;
 	// begin inline asm
-	sub.rn.f16x2 %r674, %r675, %r1224;
+	sub.rn.f16x2 %r727, %r728, %r1277;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r677, %r674, %r653;
+	mul.rn.f16x2 %r730, %r727, %r706;
 	// end inline asm
-	mul.wide.u32 	%rd194, %r2202, -1431655765;
-	shr.u64 	%rd195, %rd194, 33;
-	cvt.u32.u64 	%r1798, %rd195;
-	mul.lo.s32 	%r1799, %r1798, 3;
-	sub.s32 	%r1800, %r2202, %r1799;
-	shl.b32 	%r1801, %r1800, 14;
-	shl.b32 	%r1802, %r6, 5;
-	and.b32  	%r1803, %r1802, 896;
-	or.b32  	%r1804, %r1801, %r1803;
-	or.b32  	%r1805, %r1804, %r93;
-	cvt.u64.u32 	%rd196, %r1805;
-	add.s64 	%rd197, %rd113, %rd196;
-	ld.shared.v4.u32 	{%r1806, %r1807, %r1808, %r1809}, [%rd197];
+	mul.wide.u32 	%rd237, %r2357, -1431655765;
+	shr.u64 	%rd238, %rd237, 33;
+	cvt.u32.u64 	%r1850, %rd238;
+	mul.lo.s32 	%r1851, %r1850, 3;
+	sub.s32 	%r1852, %r2357, %r1851;
+	shl.b32 	%r1853, %r1852, 14;
+	shl.b32 	%r1854, %r3, 5;
+	and.b32  	%r1855, %r1854, 896;
+	or.b32  	%r1856, %r1853, %r1855;
+	shr.u32 	%r1860, %r103, 2;
+	and.b32  	%r1861, %r1860, 1;
+	bfi.b32 	%r1862, %r1861, %r93, 2, 1;
+	shl.b32 	%r1863, %r1862, 4;
+	or.b32  	%r1864, %r1856, %r1863;
+	cvt.u64.u32 	%rd239, %r1864;
+	add.s64 	%rd240, %rd156, %rd239;
+	ld.shared.v4.u32 	{%r1865, %r1866, %r1867, %r1868}, [%rd240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r536,%r577,%r542,%r583}, {%r1806,%r1807}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r589,%r630,%r595,%r636}, {%r1865,%r1866}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r618,%r659,%r624,%r665}, {%r1806,%r1807}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r671,%r712,%r677,%r718}, {%r1865,%r1866}, {%f745,%f746,%f747,%f748};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r548,%r589,%r554,%r595}, {%r1808,%r1809}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r601,%r642,%r607,%r648}, {%r1867,%r1868}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r630,%r671,%r636,%r677}, {%r1808,%r1809}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r683,%r724,%r689,%r730}, {%r1867,%r1868}, {%f745,%f746,%f747,%f748};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1810, %r1811, %r1812, %r1813}, [%rd197+1024];
+	ld.shared.v4.u32 	{%r1869, %r1870, %r1871, %r1872}, [%rd240+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r536,%r577,%r542,%r583}, {%r1810,%r1811}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r589,%r630,%r595,%r636}, {%r1869,%r1870}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r618,%r659,%r624,%r665}, {%r1810,%r1811}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r671,%r712,%r677,%r718}, {%r1869,%r1870}, {%f777,%f778,%f779,%f780};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r548,%r589,%r554,%r595}, {%r1812,%r1813}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r601,%r642,%r607,%r648}, {%r1871,%r1872}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r630,%r671,%r636,%r677}, {%r1812,%r1813}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r683,%r724,%r689,%r730}, {%r1871,%r1872}, {%f777,%f778,%f779,%f780};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1814, %r1815, %r1816, %r1817}, [%rd197+2048];
+	ld.shared.v4.u32 	{%r1873, %r1874, %r1875, %r1876}, [%rd240+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r536,%r577,%r542,%r583}, {%r1814,%r1815}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r589,%r630,%r595,%r636}, {%r1873,%r1874}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r618,%r659,%r624,%r665}, {%r1814,%r1815}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r671,%r712,%r677,%r718}, {%r1873,%r1874}, {%f809,%f810,%f811,%f812};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r548,%r589,%r554,%r595}, {%r1816,%r1817}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r601,%r642,%r607,%r648}, {%r1875,%r1876}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r630,%r671,%r636,%r677}, {%r1816,%r1817}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r683,%r724,%r689,%r730}, {%r1875,%r1876}, {%f809,%f810,%f811,%f812};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1818, %r1819, %r1820, %r1821}, [%rd197+3072];
+	ld.shared.v4.u32 	{%r1877, %r1878, %r1879, %r1880}, [%rd240+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r536,%r577,%r542,%r583}, {%r1818,%r1819}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r589,%r630,%r595,%r636}, {%r1877,%r1878}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r618,%r659,%r624,%r665}, {%r1818,%r1819}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r671,%r712,%r677,%r718}, {%r1877,%r1878}, {%f841,%f842,%f843,%f844};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r548,%r589,%r554,%r595}, {%r1820,%r1821}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r601,%r642,%r607,%r648}, {%r1879,%r1880}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r630,%r671,%r636,%r677}, {%r1820,%r1821}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r683,%r724,%r689,%r730}, {%r1879,%r1880}, {%f841,%f842,%f843,%f844};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1822, %r1823, %r1824, %r1825}, [%rd197+4096];
+	ld.shared.v4.u32 	{%r1881, %r1882, %r1883, %r1884}, [%rd240+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r536,%r577,%r542,%r583}, {%r1822,%r1823}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r589,%r630,%r595,%r636}, {%r1881,%r1882}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r618,%r659,%r624,%r665}, {%r1822,%r1823}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r671,%r712,%r677,%r718}, {%r1881,%r1882}, {%f873,%f874,%f875,%f876};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r548,%r589,%r554,%r595}, {%r1824,%r1825}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r601,%r642,%r607,%r648}, {%r1883,%r1884}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r630,%r671,%r636,%r677}, {%r1824,%r1825}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r683,%r724,%r689,%r730}, {%r1883,%r1884}, {%f873,%f874,%f875,%f876};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1826, %r1827, %r1828, %r1829}, [%rd197+5120];
+	ld.shared.v4.u32 	{%r1885, %r1886, %r1887, %r1888}, [%rd240+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r536,%r577,%r542,%r583}, {%r1826,%r1827}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r589,%r630,%r595,%r636}, {%r1885,%r1886}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r618,%r659,%r624,%r665}, {%r1826,%r1827}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r671,%r712,%r677,%r718}, {%r1885,%r1886}, {%f905,%f906,%f907,%f908};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r548,%r589,%r554,%r595}, {%r1828,%r1829}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r601,%r642,%r607,%r648}, {%r1887,%r1888}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r630,%r671,%r636,%r677}, {%r1828,%r1829}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r683,%r724,%r689,%r730}, {%r1887,%r1888}, {%f905,%f906,%f907,%f908};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1830, %r1831, %r1832, %r1833}, [%rd197+6144];
+	ld.shared.v4.u32 	{%r1889, %r1890, %r1891, %r1892}, [%rd240+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r536,%r577,%r542,%r583}, {%r1830,%r1831}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r589,%r630,%r595,%r636}, {%r1889,%r1890}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r618,%r659,%r624,%r665}, {%r1830,%r1831}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r671,%r712,%r677,%r718}, {%r1889,%r1890}, {%f937,%f938,%f939,%f940};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r548,%r589,%r554,%r595}, {%r1832,%r1833}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r601,%r642,%r607,%r648}, {%r1891,%r1892}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r630,%r671,%r636,%r677}, {%r1832,%r1833}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r683,%r724,%r689,%r730}, {%r1891,%r1892}, {%f937,%f938,%f939,%f940};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1834, %r1835, %r1836, %r1837}, [%rd197+7168];
+	ld.shared.v4.u32 	{%r1893, %r1894, %r1895, %r1896}, [%rd240+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r536,%r577,%r542,%r583}, {%r1834,%r1835}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r589,%r630,%r595,%r636}, {%r1893,%r1894}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r618,%r659,%r624,%r665}, {%r1834,%r1835}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r671,%r712,%r677,%r718}, {%r1893,%r1894}, {%f969,%f970,%f971,%f972};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r548,%r589,%r554,%r595}, {%r1836,%r1837}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r601,%r642,%r607,%r648}, {%r1895,%r1896}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r630,%r671,%r636,%r677}, {%r1836,%r1837}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r683,%r724,%r689,%r730}, {%r1895,%r1896}, {%f969,%f970,%f971,%f972};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1838, %r1839, %r1840, %r1841}, [%rd197+8192];
+	ld.shared.v4.u32 	{%r1897, %r1898, %r1899, %r1900}, [%rd240+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r536,%r577,%r542,%r583}, {%r1838,%r1839}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r589,%r630,%r595,%r636}, {%r1897,%r1898}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r618,%r659,%r624,%r665}, {%r1838,%r1839}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r671,%r712,%r677,%r718}, {%r1897,%r1898}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r548,%r589,%r554,%r595}, {%r1840,%r1841}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r601,%r642,%r607,%r648}, {%r1899,%r1900}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r630,%r671,%r636,%r677}, {%r1840,%r1841}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r683,%r724,%r689,%r730}, {%r1899,%r1900}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1842, %r1843, %r1844, %r1845}, [%rd197+9216];
+	ld.shared.v4.u32 	{%r1901, %r1902, %r1903, %r1904}, [%rd240+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r536,%r577,%r542,%r583}, {%r1842,%r1843}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r589,%r630,%r595,%r636}, {%r1901,%r1902}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r618,%r659,%r624,%r665}, {%r1842,%r1843}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r671,%r712,%r677,%r718}, {%r1901,%r1902}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r548,%r589,%r554,%r595}, {%r1844,%r1845}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r601,%r642,%r607,%r648}, {%r1903,%r1904}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r630,%r671,%r636,%r677}, {%r1844,%r1845}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r683,%r724,%r689,%r730}, {%r1903,%r1904}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1846, %r1847, %r1848, %r1849}, [%rd197+10240];
+	ld.shared.v4.u32 	{%r1905, %r1906, %r1907, %r1908}, [%rd240+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r536,%r577,%r542,%r583}, {%r1846,%r1847}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r589,%r630,%r595,%r636}, {%r1905,%r1906}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r618,%r659,%r624,%r665}, {%r1846,%r1847}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r671,%r712,%r677,%r718}, {%r1905,%r1906}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r548,%r589,%r554,%r595}, {%r1848,%r1849}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r601,%r642,%r607,%r648}, {%r1907,%r1908}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r630,%r671,%r636,%r677}, {%r1848,%r1849}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r683,%r724,%r689,%r730}, {%r1907,%r1908}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1850, %r1851, %r1852, %r1853}, [%rd197+11264];
+	ld.shared.v4.u32 	{%r1909, %r1910, %r1911, %r1912}, [%rd240+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r536,%r577,%r542,%r583}, {%r1850,%r1851}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r589,%r630,%r595,%r636}, {%r1909,%r1910}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r618,%r659,%r624,%r665}, {%r1850,%r1851}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r671,%r712,%r677,%r718}, {%r1909,%r1910}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r548,%r589,%r554,%r595}, {%r1852,%r1853}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r601,%r642,%r607,%r648}, {%r1911,%r1912}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r630,%r671,%r636,%r677}, {%r1852,%r1853}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r683,%r724,%r689,%r730}, {%r1911,%r1912}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1854, %r1855, %r1856, %r1857}, [%rd197+12288];
+	ld.shared.v4.u32 	{%r1913, %r1914, %r1915, %r1916}, [%rd240+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r536,%r577,%r542,%r583}, {%r1854,%r1855}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r589,%r630,%r595,%r636}, {%r1913,%r1914}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r618,%r659,%r624,%r665}, {%r1854,%r1855}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r671,%r712,%r677,%r718}, {%r1913,%r1914}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r548,%r589,%r554,%r595}, {%r1856,%r1857}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r601,%r642,%r607,%r648}, {%r1915,%r1916}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r630,%r671,%r636,%r677}, {%r1856,%r1857}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r683,%r724,%r689,%r730}, {%r1915,%r1916}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1858, %r1859, %r1860, %r1861}, [%rd197+13312];
+	ld.shared.v4.u32 	{%r1917, %r1918, %r1919, %r1920}, [%rd240+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r536,%r577,%r542,%r583}, {%r1858,%r1859}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r589,%r630,%r595,%r636}, {%r1917,%r1918}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r618,%r659,%r624,%r665}, {%r1858,%r1859}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r671,%r712,%r677,%r718}, {%r1917,%r1918}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r548,%r589,%r554,%r595}, {%r1860,%r1861}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r601,%r642,%r607,%r648}, {%r1919,%r1920}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r630,%r671,%r636,%r677}, {%r1860,%r1861}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r683,%r724,%r689,%r730}, {%r1919,%r1920}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1862, %r1863, %r1864, %r1865}, [%rd197+14336];
+	ld.shared.v4.u32 	{%r1921, %r1922, %r1923, %r1924}, [%rd240+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r536,%r577,%r542,%r583}, {%r1862,%r1863}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r589,%r630,%r595,%r636}, {%r1921,%r1922}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r618,%r659,%r624,%r665}, {%r1862,%r1863}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r671,%r712,%r677,%r718}, {%r1921,%r1922}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r548,%r589,%r554,%r595}, {%r1864,%r1865}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r601,%r642,%r607,%r648}, {%r1923,%r1924}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r630,%r671,%r636,%r677}, {%r1864,%r1865}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r683,%r724,%r689,%r730}, {%r1923,%r1924}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1866, %r1867, %r1868, %r1869}, [%rd197+15360];
+	ld.shared.v4.u32 	{%r1925, %r1926, %r1927, %r1928}, [%rd240+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r536,%r577,%r542,%r583}, {%r1866,%r1867}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r589,%r630,%r595,%r636}, {%r1925,%r1926}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r618,%r659,%r624,%r665}, {%r1866,%r1867}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r671,%r712,%r677,%r718}, {%r1925,%r1926}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r548,%r589,%r554,%r595}, {%r1868,%r1869}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r601,%r642,%r607,%r648}, {%r1927,%r1928}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r630,%r671,%r636,%r677}, {%r1868,%r1869}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r683,%r724,%r689,%r730}, {%r1927,%r1928}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
-	or.b32  	%r1870, %r1622, 16;
-	add.s32 	%r1871, %r1870, 8;
-	or.b32  	%r1872, %r1668, 4;
-	or.b32  	%r1873, %r1674, 2;
-	add.s32 	%r1874, %r1871, %r1632;
-	cvt.u64.u32 	%rd198, %r1874;
-	add.s64 	%rd199, %rd113, %rd198;
-	ld.shared.v2.u32 	{%r1875, %r1876}, [%rd199];
+	or.b32  	%r1929, %r1674, 16;
+	add.s32 	%r1930, %r1929, 8;
+	or.b32  	%r1931, %r1720, 4;
+	or.b32  	%r1932, %r1726, 2;
+	add.s32 	%r1933, %r1930, %r1684;
+	cvt.u64.u32 	%rd241, %r1933;
+	add.s64 	%rd242, %rd156, %rd241;
+	ld.shared.v2.u32 	{%r1934, %r1935}, [%rd242];
 	// begin inline asm
-	shf.r.wrap.b32 %r1064, %r1875, %r1875, %r519;
+	shf.r.wrap.b32 %r1117, %r1934, %r1934, %r572;
 	// end inline asm
-	and.b32  	%r1877, %r1064, 252645135;
+	and.b32  	%r1936, %r1117, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1068, %r1876, %r1876, %r519;
+	shf.r.wrap.b32 %r1121, %r1935, %r1935, %r572;
 	// end inline asm
-	and.b32  	%r1878, %r1068, 252645135;
-	shr.u32 	%r1879, %r1877, 4;
-	or.b32  	%r1880, %r1879, %r1877;
-	prmt.b32 	%r1881, %r1880, %r1636, %r1642;
-	and.b32  	%r1882, %r1881, 30583;
-	prmt.b32 	%r1883, %r1646, %r1645, %r1882;
-	prmt.b32 	%r1884, %r1649, %r1648, %r1882;
-	and.b32  	%r1885, %r1881, 34952;
-	shr.u32 	%r1886, %r1885, 1;
-	or.b32  	%r1887, %r1886, 12816;
-	prmt.b32 	%r1888, %r1883, %r1884, %r1887;
-	shr.u32 	%r1889, %r1878, 4;
-	or.b32  	%r1890, %r1889, %r1878;
-	prmt.b32 	%r1891, %r1890, %r1636, %r1642;
-	and.b32  	%r1892, %r1891, 30583;
-	prmt.b32 	%r1893, %r1646, %r1645, %r1892;
-	prmt.b32 	%r1894, %r1649, %r1648, %r1892;
-	and.b32  	%r1895, %r1891, 34952;
-	shr.u32 	%r1896, %r1895, 1;
-	or.b32  	%r1897, %r1896, 12816;
-	prmt.b32 	%r1898, %r1893, %r1894, %r1897;
-	ld.shared.u32 	%r1899, [%rd165];
-	shr.u32 	%r1900, %r1899, %r1872;
-	and.b32  	%r1901, %r1900, 15;
-	ld.shared.u16 	%r1902, [%rd167];
-	shr.u32 	%r1903, %r1902, %r1873;
-	and.b32  	%r1904, %r1903, 3;
-	bfi.b32 	%r1905, %r1904, %r1901, 4, 2;
-	ld.shared.u16 	%r1076, [%rd169];
-	prmt.b32 	%r1073, %r1905, %r1679, %r1678;
+	and.b32  	%r1937, %r1121, 252645135;
+	shr.u32 	%r1938, %r1936, 4;
+	or.b32  	%r1939, %r1938, %r1936;
+	prmt.b32 	%r1940, %r1939, %r1688, %r1694;
+	and.b32  	%r1941, %r1940, 30583;
+	prmt.b32 	%r1942, %r1698, %r1697, %r1941;
+	prmt.b32 	%r1943, %r1701, %r1700, %r1941;
+	and.b32  	%r1944, %r1940, 34952;
+	shr.u32 	%r1945, %r1944, 1;
+	or.b32  	%r1946, %r1945, 12816;
+	prmt.b32 	%r1947, %r1942, %r1943, %r1946;
+	shr.u32 	%r1948, %r1937, 4;
+	or.b32  	%r1949, %r1948, %r1937;
+	prmt.b32 	%r1950, %r1949, %r1688, %r1694;
+	and.b32  	%r1951, %r1950, 30583;
+	prmt.b32 	%r1952, %r1698, %r1697, %r1951;
+	prmt.b32 	%r1953, %r1701, %r1700, %r1951;
+	and.b32  	%r1954, %r1950, 34952;
+	shr.u32 	%r1955, %r1954, 1;
+	or.b32  	%r1956, %r1955, 12816;
+	prmt.b32 	%r1957, %r1952, %r1953, %r1956;
+	ld.shared.u32 	%r1958, [%rd208];
+	shr.u32 	%r1959, %r1958, %r1931;
+	and.b32  	%r1960, %r1959, 15;
+	ld.shared.u16 	%r1961, [%rd210];
+	shr.u32 	%r1962, %r1961, %r1932;
+	and.b32  	%r1963, %r1962, 3;
+	bfi.b32 	%r1964, %r1963, %r1960, 4, 2;
+	ld.shared.u16 	%r1129, [%rd212];
+	prmt.b32 	%r1126, %r1964, %r1731, %r1730;
 	// begin inline asm
-	sub.rn.f16x2 %r1072, %r1073, %r1197;
+	sub.rn.f16x2 %r1125, %r1126, %r1250;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1075, %r1076, %r1072;
+	mul.rn.f16x2 %r1128, %r1129, %r1125;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1075; mov.b32 %r1078, {a, a}; mov.b32 %r1079, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1128; mov.b32 %r1131, {a, a}; mov.b32 %r1132, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1082, %r1888, %r1679, %r1678;
+	prmt.b32 	%r1135, %r1947, %r1731, %r1730;
 	// begin inline asm
-	sub.rn.f16x2 %r1081, %r1082, %r1224;
+	sub.rn.f16x2 %r1134, %r1135, %r1277;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1084, %r1081, %r1078;
+	mul.rn.f16x2 %r1137, %r1134, %r1131;
 	// end inline asm
-	prmt.b32 	%r1088, %r1888, %r1679, %r1680;
+	prmt.b32 	%r1141, %r1947, %r1731, %r1732;
 	// begin inline asm
-	sub.rn.f16x2 %r1087, %r1088, %r1224;
+	sub.rn.f16x2 %r1140, %r1141, %r1277;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1090, %r1087, %r1078;
+	mul.rn.f16x2 %r1143, %r1140, %r1131;
 	// end inline asm
-	prmt.b32 	%r1094, %r1898, %r1679, %r1678;
+	prmt.b32 	%r1147, %r1957, %r1731, %r1730;
 	// begin inline asm
-	sub.rn.f16x2 %r1093, %r1094, %r1224;
+	sub.rn.f16x2 %r1146, %r1147, %r1277;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1096, %r1093, %r1078;
+	mul.rn.f16x2 %r1149, %r1146, %r1131;
 	// end inline asm
-	prmt.b32 	%r1100, %r1898, %r1679, %r1680;
+	prmt.b32 	%r1153, %r1957, %r1731, %r1732;
 	// begin inline asm
-	sub.rn.f16x2 %r1099, %r1100, %r1224;
+	sub.rn.f16x2 %r1152, %r1153, %r1277;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1102, %r1099, %r1078;
+	mul.rn.f16x2 %r1155, %r1152, %r1131;
 	// end inline asm
-	add.s32 	%r1906, %r1871, %r1685;
-	cvt.u64.u32 	%rd200, %r1906;
-	add.s64 	%rd201, %rd113, %rd200;
-	ld.shared.v2.u32 	{%r1907, %r1908}, [%rd201];
+	add.s32 	%r1965, %r1930, %r1737;
+	cvt.u64.u32 	%rd243, %r1965;
+	add.s64 	%rd244, %rd156, %rd243;
+	ld.shared.v2.u32 	{%r1966, %r1967}, [%rd244];
 	// begin inline asm
-	shf.r.wrap.b32 %r1105, %r1907, %r1907, %r519;
+	shf.r.wrap.b32 %r1158, %r1966, %r1966, %r572;
 	// end inline asm
-	and.b32  	%r1909, %r1105, 252645135;
+	and.b32  	%r1968, %r1158, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1109, %r1908, %r1908, %r519;
+	shf.r.wrap.b32 %r1162, %r1967, %r1967, %r572;
 	// end inline asm
-	and.b32  	%r1910, %r1109, 252645135;
-	shr.u32 	%r1911, %r1909, 4;
-	or.b32  	%r1912, %r1911, %r1909;
-	prmt.b32 	%r1913, %r1912, %r1636, %r1642;
-	and.b32  	%r1914, %r1913, 30583;
-	prmt.b32 	%r1915, %r1646, %r1645, %r1914;
-	prmt.b32 	%r1916, %r1649, %r1648, %r1914;
-	and.b32  	%r1917, %r1913, 34952;
-	shr.u32 	%r1918, %r1917, 1;
-	or.b32  	%r1919, %r1918, 12816;
-	prmt.b32 	%r1920, %r1915, %r1916, %r1919;
-	shr.u32 	%r1921, %r1910, 4;
-	or.b32  	%r1922, %r1921, %r1910;
-	prmt.b32 	%r1923, %r1922, %r1636, %r1642;
-	and.b32  	%r1924, %r1923, 30583;
-	prmt.b32 	%r1925, %r1646, %r1645, %r1924;
-	prmt.b32 	%r1926, %r1649, %r1648, %r1924;
-	and.b32  	%r1927, %r1923, 34952;
-	shr.u32 	%r1928, %r1927, 1;
-	or.b32  	%r1929, %r1928, 12816;
-	prmt.b32 	%r1930, %r1925, %r1926, %r1929;
-	ld.shared.u32 	%r1931, [%rd173];
-	shr.u32 	%r1932, %r1931, %r1872;
-	and.b32  	%r1933, %r1932, 15;
-	ld.shared.u16 	%r1934, [%rd175];
-	shr.u32 	%r1935, %r1934, %r1873;
-	and.b32  	%r1936, %r1935, 3;
-	bfi.b32 	%r1937, %r1936, %r1933, 4, 2;
-	ld.shared.u16 	%r1117, [%rd177];
-	prmt.b32 	%r1114, %r1937, %r1679, %r1678;
+	and.b32  	%r1969, %r1162, 252645135;
+	shr.u32 	%r1970, %r1968, 4;
+	or.b32  	%r1971, %r1970, %r1968;
+	prmt.b32 	%r1972, %r1971, %r1688, %r1694;
+	and.b32  	%r1973, %r1972, 30583;
+	prmt.b32 	%r1974, %r1698, %r1697, %r1973;
+	prmt.b32 	%r1975, %r1701, %r1700, %r1973;
+	and.b32  	%r1976, %r1972, 34952;
+	shr.u32 	%r1977, %r1976, 1;
+	or.b32  	%r1978, %r1977, 12816;
+	prmt.b32 	%r1979, %r1974, %r1975, %r1978;
+	shr.u32 	%r1980, %r1969, 4;
+	or.b32  	%r1981, %r1980, %r1969;
+	prmt.b32 	%r1982, %r1981, %r1688, %r1694;
+	and.b32  	%r1983, %r1982, 30583;
+	prmt.b32 	%r1984, %r1698, %r1697, %r1983;
+	prmt.b32 	%r1985, %r1701, %r1700, %r1983;
+	and.b32  	%r1986, %r1982, 34952;
+	shr.u32 	%r1987, %r1986, 1;
+	or.b32  	%r1988, %r1987, 12816;
+	prmt.b32 	%r1989, %r1984, %r1985, %r1988;
+	ld.shared.u32 	%r1990, [%rd216];
+	shr.u32 	%r1991, %r1990, %r1931;
+	and.b32  	%r1992, %r1991, 15;
+	ld.shared.u16 	%r1993, [%rd218];
+	shr.u32 	%r1994, %r1993, %r1932;
+	and.b32  	%r1995, %r1994, 3;
+	bfi.b32 	%r1996, %r1995, %r1992, 4, 2;
+	ld.shared.u16 	%r1170, [%rd220];
+	prmt.b32 	%r1167, %r1996, %r1731, %r1730;
 	// begin inline asm
-	sub.rn.f16x2 %r1113, %r1114, %r1197;
+	sub.rn.f16x2 %r1166, %r1167, %r1250;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1116, %r1117, %r1113;
+	mul.rn.f16x2 %r1169, %r1170, %r1166;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1116; mov.b32 %r1119, {a, a}; mov.b32 %r1120, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1169; mov.b32 %r1172, {a, a}; mov.b32 %r1173, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1123, %r1920, %r1679, %r1678;
+	prmt.b32 	%r1176, %r1979, %r1731, %r1730;
 	// begin inline asm
-	sub.rn.f16x2 %r1122, %r1123, %r1224;
+	sub.rn.f16x2 %r1175, %r1176, %r1277;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1125, %r1122, %r1119;
+	mul.rn.f16x2 %r1178, %r1175, %r1172;
 	// end inline asm
-	prmt.b32 	%r1129, %r1920, %r1679, %r1680;
+	prmt.b32 	%r1182, %r1979, %r1731, %r1732;
 	// begin inline asm
-	sub.rn.f16x2 %r1128, %r1129, %r1224;
+	sub.rn.f16x2 %r1181, %r1182, %r1277;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1131, %r1128, %r1119;
+	mul.rn.f16x2 %r1184, %r1181, %r1172;
 	// end inline asm
-	prmt.b32 	%r1135, %r1930, %r1679, %r1678;
+	prmt.b32 	%r1188, %r1989, %r1731, %r1730;
 	// begin inline asm
-	sub.rn.f16x2 %r1134, %r1135, %r1224;
+	sub.rn.f16x2 %r1187, %r1188, %r1277;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1137, %r1134, %r1119;
+	mul.rn.f16x2 %r1190, %r1187, %r1172;
 	// end inline asm
-	prmt.b32 	%r1141, %r1930, %r1679, %r1680;
+	prmt.b32 	%r1194, %r1989, %r1731, %r1732;
 	// begin inline asm
-	sub.rn.f16x2 %r1140, %r1141, %r1224;
+	sub.rn.f16x2 %r1193, %r1194, %r1277;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1143, %r1140, %r1119;
+	mul.rn.f16x2 %r1196, %r1193, %r1172;
 	// end inline asm
-	add.s32 	%r1938, %r1871, %r1724;
-	cvt.u64.u32 	%rd202, %r1938;
-	add.s64 	%rd203, %rd113, %rd202;
-	ld.shared.v2.u32 	{%r1939, %r1940}, [%rd203];
+	add.s32 	%r1997, %r1930, %r1776;
+	cvt.u64.u32 	%rd245, %r1997;
+	add.s64 	%rd246, %rd156, %rd245;
+	ld.shared.v2.u32 	{%r1998, %r1999}, [%rd246];
 	// begin inline asm
-	shf.r.wrap.b32 %r1146, %r1939, %r1939, %r519;
+	shf.r.wrap.b32 %r1199, %r1998, %r1998, %r572;
 	// end inline asm
-	and.b32  	%r1941, %r1146, 252645135;
+	and.b32  	%r2000, %r1199, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1150, %r1940, %r1940, %r519;
+	shf.r.wrap.b32 %r1203, %r1999, %r1999, %r572;
 	// end inline asm
-	and.b32  	%r1942, %r1150, 252645135;
-	shr.u32 	%r1943, %r1941, 4;
-	or.b32  	%r1944, %r1943, %r1941;
-	prmt.b32 	%r1945, %r1944, %r1636, %r1642;
-	and.b32  	%r1946, %r1945, 30583;
-	prmt.b32 	%r1947, %r1646, %r1645, %r1946;
-	prmt.b32 	%r1948, %r1649, %r1648, %r1946;
-	and.b32  	%r1949, %r1945, 34952;
-	shr.u32 	%r1950, %r1949, 1;
-	or.b32  	%r1951, %r1950, 12816;
-	prmt.b32 	%r1952, %r1947, %r1948, %r1951;
-	shr.u32 	%r1953, %r1942, 4;
-	or.b32  	%r1954, %r1953, %r1942;
-	prmt.b32 	%r1955, %r1954, %r1636, %r1642;
-	and.b32  	%r1956, %r1955, 30583;
-	prmt.b32 	%r1957, %r1646, %r1645, %r1956;
-	prmt.b32 	%r1958, %r1649, %r1648, %r1956;
-	and.b32  	%r1959, %r1955, 34952;
-	shr.u32 	%r1960, %r1959, 1;
-	or.b32  	%r1961, %r1960, 12816;
-	prmt.b32 	%r1962, %r1957, %r1958, %r1961;
-	ld.shared.u32 	%r1963, [%rd181];
-	shr.u32 	%r1964, %r1963, %r1872;
-	and.b32  	%r1965, %r1964, 15;
-	ld.shared.u16 	%r1966, [%rd183];
-	shr.u32 	%r1967, %r1966, %r1873;
-	and.b32  	%r1968, %r1967, 3;
-	bfi.b32 	%r1969, %r1968, %r1965, 4, 2;
-	ld.shared.u16 	%r1158, [%rd185];
-	prmt.b32 	%r1155, %r1969, %r1679, %r1678;
+	and.b32  	%r2001, %r1203, 252645135;
+	shr.u32 	%r2002, %r2000, 4;
+	or.b32  	%r2003, %r2002, %r2000;
+	prmt.b32 	%r2004, %r2003, %r1688, %r1694;
+	and.b32  	%r2005, %r2004, 30583;
+	prmt.b32 	%r2006, %r1698, %r1697, %r2005;
+	prmt.b32 	%r2007, %r1701, %r1700, %r2005;
+	and.b32  	%r2008, %r2004, 34952;
+	shr.u32 	%r2009, %r2008, 1;
+	or.b32  	%r2010, %r2009, 12816;
+	prmt.b32 	%r2011, %r2006, %r2007, %r2010;
+	shr.u32 	%r2012, %r2001, 4;
+	or.b32  	%r2013, %r2012, %r2001;
+	prmt.b32 	%r2014, %r2013, %r1688, %r1694;
+	and.b32  	%r2015, %r2014, 30583;
+	prmt.b32 	%r2016, %r1698, %r1697, %r2015;
+	prmt.b32 	%r2017, %r1701, %r1700, %r2015;
+	and.b32  	%r2018, %r2014, 34952;
+	shr.u32 	%r2019, %r2018, 1;
+	or.b32  	%r2020, %r2019, 12816;
+	prmt.b32 	%r2021, %r2016, %r2017, %r2020;
+	ld.shared.u32 	%r2022, [%rd224];
+	shr.u32 	%r2023, %r2022, %r1931;
+	and.b32  	%r2024, %r2023, 15;
+	ld.shared.u16 	%r2025, [%rd226];
+	shr.u32 	%r2026, %r2025, %r1932;
+	and.b32  	%r2027, %r2026, 3;
+	bfi.b32 	%r2028, %r2027, %r2024, 4, 2;
+	ld.shared.u16 	%r1211, [%rd228];
+	prmt.b32 	%r1208, %r2028, %r1731, %r1730;
 	// begin inline asm
-	sub.rn.f16x2 %r1154, %r1155, %r1197;
+	sub.rn.f16x2 %r1207, %r1208, %r1250;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1157, %r1158, %r1154;
+	mul.rn.f16x2 %r1210, %r1211, %r1207;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1157; mov.b32 %r1160, {a, a}; mov.b32 %r1161, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1210; mov.b32 %r1213, {a, a}; mov.b32 %r1214, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1164, %r1952, %r1679, %r1678;
+	prmt.b32 	%r1217, %r2011, %r1731, %r1730;
 	// begin inline asm
-	sub.rn.f16x2 %r1163, %r1164, %r1224;
+	sub.rn.f16x2 %r1216, %r1217, %r1277;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1166, %r1163, %r1160;
+	mul.rn.f16x2 %r1219, %r1216, %r1213;
 	// end inline asm
-	prmt.b32 	%r1170, %r1952, %r1679, %r1680;
+	prmt.b32 	%r1223, %r2011, %r1731, %r1732;
 	// begin inline asm
-	sub.rn.f16x2 %r1169, %r1170, %r1224;
+	sub.rn.f16x2 %r1222, %r1223, %r1277;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1172, %r1169, %r1160;
+	mul.rn.f16x2 %r1225, %r1222, %r1213;
 	// end inline asm
-	prmt.b32 	%r1176, %r1962, %r1679, %r1678;
+	prmt.b32 	%r1229, %r2021, %r1731, %r1730;
 	// begin inline asm
-	sub.rn.f16x2 %r1175, %r1176, %r1224;
+	sub.rn.f16x2 %r1228, %r1229, %r1277;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1178, %r1175, %r1160;
+	mul.rn.f16x2 %r1231, %r1228, %r1213;
 	// end inline asm
-	prmt.b32 	%r1182, %r1962, %r1679, %r1680;
+	prmt.b32 	%r1235, %r2021, %r1731, %r1732;
 	// begin inline asm
-	sub.rn.f16x2 %r1181, %r1182, %r1224;
+	sub.rn.f16x2 %r1234, %r1235, %r1277;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1184, %r1181, %r1160;
+	mul.rn.f16x2 %r1237, %r1234, %r1213;
 	// end inline asm
-	add.s32 	%r1970, %r1871, %r1763;
-	cvt.u64.u32 	%rd204, %r1970;
-	add.s64 	%rd205, %rd113, %rd204;
-	ld.shared.v2.u32 	{%r1971, %r1972}, [%rd205];
+	add.s32 	%r2029, %r1930, %r1815;
+	cvt.u64.u32 	%rd247, %r2029;
+	add.s64 	%rd248, %rd156, %rd247;
+	ld.shared.v2.u32 	{%r2030, %r2031}, [%rd248];
 	// begin inline asm
-	shf.r.wrap.b32 %r1187, %r1971, %r1971, %r519;
+	shf.r.wrap.b32 %r1240, %r2030, %r2030, %r572;
 	// end inline asm
-	and.b32  	%r1973, %r1187, 252645135;
+	and.b32  	%r2032, %r1240, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1191, %r1972, %r1972, %r519;
+	shf.r.wrap.b32 %r1244, %r2031, %r2031, %r572;
 	// end inline asm
-	and.b32  	%r1974, %r1191, 252645135;
-	shr.u32 	%r1975, %r1973, 4;
-	or.b32  	%r1976, %r1975, %r1973;
-	prmt.b32 	%r1977, %r1976, %r1636, %r1642;
-	and.b32  	%r1978, %r1977, 30583;
-	prmt.b32 	%r1979, %r1646, %r1645, %r1978;
-	prmt.b32 	%r1980, %r1649, %r1648, %r1978;
-	and.b32  	%r1981, %r1977, 34952;
-	shr.u32 	%r1982, %r1981, 1;
-	or.b32  	%r1983, %r1982, 12816;
-	prmt.b32 	%r1984, %r1979, %r1980, %r1983;
-	shr.u32 	%r1985, %r1974, 4;
-	or.b32  	%r1986, %r1985, %r1974;
-	prmt.b32 	%r1987, %r1986, %r1636, %r1642;
-	and.b32  	%r1988, %r1987, 30583;
-	prmt.b32 	%r1989, %r1646, %r1645, %r1988;
-	prmt.b32 	%r1990, %r1649, %r1648, %r1988;
-	and.b32  	%r1991, %r1987, 34952;
-	shr.u32 	%r1992, %r1991, 1;
-	or.b32  	%r1993, %r1992, 12816;
-	prmt.b32 	%r1994, %r1989, %r1990, %r1993;
-	ld.shared.u32 	%r1995, [%rd189];
-	shr.u32 	%r1996, %r1995, %r1872;
-	and.b32  	%r1997, %r1996, 15;
-	ld.shared.u16 	%r1998, [%rd191];
-	shr.u32 	%r1999, %r1998, %r1873;
-	and.b32  	%r2000, %r1999, 3;
-	bfi.b32 	%r2001, %r2000, %r1997, 4, 2;
-	ld.shared.u16 	%r1199, [%rd193];
-	prmt.b32 	%r1196, %r2001, %r1679, %r1678;
+	and.b32  	%r2033, %r1244, 252645135;
+	shr.u32 	%r2034, %r2032, 4;
+	or.b32  	%r2035, %r2034, %r2032;
+	prmt.b32 	%r2036, %r2035, %r1688, %r1694;
+	and.b32  	%r2037, %r2036, 30583;
+	prmt.b32 	%r2038, %r1698, %r1697, %r2037;
+	prmt.b32 	%r2039, %r1701, %r1700, %r2037;
+	and.b32  	%r2040, %r2036, 34952;
+	shr.u32 	%r2041, %r2040, 1;
+	or.b32  	%r2042, %r2041, 12816;
+	prmt.b32 	%r2043, %r2038, %r2039, %r2042;
+	shr.u32 	%r2044, %r2033, 4;
+	or.b32  	%r2045, %r2044, %r2033;
+	prmt.b32 	%r2046, %r2045, %r1688, %r1694;
+	and.b32  	%r2047, %r2046, 30583;
+	prmt.b32 	%r2048, %r1698, %r1697, %r2047;
+	prmt.b32 	%r2049, %r1701, %r1700, %r2047;
+	and.b32  	%r2050, %r2046, 34952;
+	shr.u32 	%r2051, %r2050, 1;
+	or.b32  	%r2052, %r2051, 12816;
+	prmt.b32 	%r2053, %r2048, %r2049, %r2052;
+	ld.shared.u32 	%r2054, [%rd232];
+	shr.u32 	%r2055, %r2054, %r1931;
+	and.b32  	%r2056, %r2055, 15;
+	ld.shared.u16 	%r2057, [%rd234];
+	shr.u32 	%r2058, %r2057, %r1932;
+	and.b32  	%r2059, %r2058, 3;
+	bfi.b32 	%r2060, %r2059, %r2056, 4, 2;
+	ld.shared.u16 	%r1252, [%rd236];
+	prmt.b32 	%r1249, %r2060, %r1731, %r1730;
 	// begin inline asm
-	sub.rn.f16x2 %r1195, %r1196, %r1197;
+	sub.rn.f16x2 %r1248, %r1249, %r1250;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1198, %r1199, %r1195;
+	mul.rn.f16x2 %r1251, %r1252, %r1248;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1198; mov.b32 %r1201, {a, a}; mov.b32 %r1202, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1251; mov.b32 %r1254, {a, a}; mov.b32 %r1255, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1205, %r1984, %r1679, %r1678;
+	prmt.b32 	%r1258, %r2043, %r1731, %r1730;
 	// begin inline asm
-	sub.rn.f16x2 %r1204, %r1205, %r1224;
+	sub.rn.f16x2 %r1257, %r1258, %r1277;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1207, %r1204, %r1201;
+	mul.rn.f16x2 %r1260, %r1257, %r1254;
 	// end inline asm
-	prmt.b32 	%r1211, %r1984, %r1679, %r1680;
+	prmt.b32 	%r1264, %r2043, %r1731, %r1732;
 	// begin inline asm
-	sub.rn.f16x2 %r1210, %r1211, %r1224;
+	sub.rn.f16x2 %r1263, %r1264, %r1277;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1213, %r1210, %r1201;
+	mul.rn.f16x2 %r1266, %r1263, %r1254;
 	// end inline asm
-	prmt.b32 	%r1217, %r1994, %r1679, %r1678;
+	prmt.b32 	%r1270, %r2053, %r1731, %r1730;
 	// begin inline asm
-	sub.rn.f16x2 %r1216, %r1217, %r1224;
+	sub.rn.f16x2 %r1269, %r1270, %r1277;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1219, %r1216, %r1201;
+	mul.rn.f16x2 %r1272, %r1269, %r1254;
 	// end inline asm
-	prmt.b32 	%r1223, %r1994, %r1679, %r1680;
+	prmt.b32 	%r1276, %r2053, %r1731, %r1732;
 	// begin inline asm
-	sub.rn.f16x2 %r1222, %r1223, %r1224;
+	sub.rn.f16x2 %r1275, %r1276, %r1277;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1225, %r1222, %r1201;
+	mul.rn.f16x2 %r1278, %r1275, %r1254;
 	// end inline asm
-	or.b32  	%r2002, %r1804, %r94;
-	cvt.u64.u32 	%rd206, %r2002;
-	add.s64 	%rd207, %rd113, %rd206;
-	ld.shared.v4.u32 	{%r2003, %r2004, %r2005, %r2006}, [%rd207];
+	or.b32  	%r2061, %r1856, %r135;
+	cvt.u64.u32 	%rd249, %r2061;
+	add.s64 	%rd250, %rd156, %rd249;
+	ld.shared.v4.u32 	{%r2062, %r2063, %r2064, %r2065}, [%rd250];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1084,%r1125,%r1090,%r1131}, {%r2003,%r2004}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r1137,%r1178,%r1143,%r1184}, {%r2062,%r2063}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1166,%r1207,%r1172,%r1213}, {%r2003,%r2004}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r1219,%r1260,%r1225,%r1266}, {%r2062,%r2063}, {%f745,%f746,%f747,%f748};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1096,%r1137,%r1102,%r1143}, {%r2005,%r2006}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r1149,%r1190,%r1155,%r1196}, {%r2064,%r2065}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1178,%r1219,%r1184,%r1225}, {%r2005,%r2006}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r1231,%r1272,%r1237,%r1278}, {%r2064,%r2065}, {%f745,%f746,%f747,%f748};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2007, %r2008, %r2009, %r2010}, [%rd207+1024];
+	ld.shared.v4.u32 	{%r2066, %r2067, %r2068, %r2069}, [%rd250+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1084,%r1125,%r1090,%r1131}, {%r2007,%r2008}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r1137,%r1178,%r1143,%r1184}, {%r2066,%r2067}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1166,%r1207,%r1172,%r1213}, {%r2007,%r2008}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r1219,%r1260,%r1225,%r1266}, {%r2066,%r2067}, {%f777,%f778,%f779,%f780};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1096,%r1137,%r1102,%r1143}, {%r2009,%r2010}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r1149,%r1190,%r1155,%r1196}, {%r2068,%r2069}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1178,%r1219,%r1184,%r1225}, {%r2009,%r2010}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r1231,%r1272,%r1237,%r1278}, {%r2068,%r2069}, {%f777,%f778,%f779,%f780};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2011, %r2012, %r2013, %r2014}, [%rd207+2048];
+	ld.shared.v4.u32 	{%r2070, %r2071, %r2072, %r2073}, [%rd250+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1084,%r1125,%r1090,%r1131}, {%r2011,%r2012}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r1137,%r1178,%r1143,%r1184}, {%r2070,%r2071}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1166,%r1207,%r1172,%r1213}, {%r2011,%r2012}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r1219,%r1260,%r1225,%r1266}, {%r2070,%r2071}, {%f809,%f810,%f811,%f812};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1096,%r1137,%r1102,%r1143}, {%r2013,%r2014}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r1149,%r1190,%r1155,%r1196}, {%r2072,%r2073}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1178,%r1219,%r1184,%r1225}, {%r2013,%r2014}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r1231,%r1272,%r1237,%r1278}, {%r2072,%r2073}, {%f809,%f810,%f811,%f812};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2015, %r2016, %r2017, %r2018}, [%rd207+3072];
+	ld.shared.v4.u32 	{%r2074, %r2075, %r2076, %r2077}, [%rd250+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1084,%r1125,%r1090,%r1131}, {%r2015,%r2016}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r1137,%r1178,%r1143,%r1184}, {%r2074,%r2075}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1166,%r1207,%r1172,%r1213}, {%r2015,%r2016}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r1219,%r1260,%r1225,%r1266}, {%r2074,%r2075}, {%f841,%f842,%f843,%f844};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1096,%r1137,%r1102,%r1143}, {%r2017,%r2018}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r1149,%r1190,%r1155,%r1196}, {%r2076,%r2077}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1178,%r1219,%r1184,%r1225}, {%r2017,%r2018}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r1231,%r1272,%r1237,%r1278}, {%r2076,%r2077}, {%f841,%f842,%f843,%f844};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2019, %r2020, %r2021, %r2022}, [%rd207+4096];
+	ld.shared.v4.u32 	{%r2078, %r2079, %r2080, %r2081}, [%rd250+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1084,%r1125,%r1090,%r1131}, {%r2019,%r2020}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r1137,%r1178,%r1143,%r1184}, {%r2078,%r2079}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1166,%r1207,%r1172,%r1213}, {%r2019,%r2020}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r1219,%r1260,%r1225,%r1266}, {%r2078,%r2079}, {%f873,%f874,%f875,%f876};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1096,%r1137,%r1102,%r1143}, {%r2021,%r2022}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r1149,%r1190,%r1155,%r1196}, {%r2080,%r2081}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1178,%r1219,%r1184,%r1225}, {%r2021,%r2022}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r1231,%r1272,%r1237,%r1278}, {%r2080,%r2081}, {%f873,%f874,%f875,%f876};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2023, %r2024, %r2025, %r2026}, [%rd207+5120];
+	ld.shared.v4.u32 	{%r2082, %r2083, %r2084, %r2085}, [%rd250+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1084,%r1125,%r1090,%r1131}, {%r2023,%r2024}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r1137,%r1178,%r1143,%r1184}, {%r2082,%r2083}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1166,%r1207,%r1172,%r1213}, {%r2023,%r2024}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r1219,%r1260,%r1225,%r1266}, {%r2082,%r2083}, {%f905,%f906,%f907,%f908};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1096,%r1137,%r1102,%r1143}, {%r2025,%r2026}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r1149,%r1190,%r1155,%r1196}, {%r2084,%r2085}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1178,%r1219,%r1184,%r1225}, {%r2025,%r2026}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r1231,%r1272,%r1237,%r1278}, {%r2084,%r2085}, {%f905,%f906,%f907,%f908};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2027, %r2028, %r2029, %r2030}, [%rd207+6144];
+	ld.shared.v4.u32 	{%r2086, %r2087, %r2088, %r2089}, [%rd250+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1084,%r1125,%r1090,%r1131}, {%r2027,%r2028}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r1137,%r1178,%r1143,%r1184}, {%r2086,%r2087}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1166,%r1207,%r1172,%r1213}, {%r2027,%r2028}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r1219,%r1260,%r1225,%r1266}, {%r2086,%r2087}, {%f937,%f938,%f939,%f940};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1096,%r1137,%r1102,%r1143}, {%r2029,%r2030}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r1149,%r1190,%r1155,%r1196}, {%r2088,%r2089}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1178,%r1219,%r1184,%r1225}, {%r2029,%r2030}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r1231,%r1272,%r1237,%r1278}, {%r2088,%r2089}, {%f937,%f938,%f939,%f940};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2031, %r2032, %r2033, %r2034}, [%rd207+7168];
+	ld.shared.v4.u32 	{%r2090, %r2091, %r2092, %r2093}, [%rd250+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1084,%r1125,%r1090,%r1131}, {%r2031,%r2032}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r1137,%r1178,%r1143,%r1184}, {%r2090,%r2091}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1166,%r1207,%r1172,%r1213}, {%r2031,%r2032}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r1219,%r1260,%r1225,%r1266}, {%r2090,%r2091}, {%f969,%f970,%f971,%f972};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1096,%r1137,%r1102,%r1143}, {%r2033,%r2034}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r1149,%r1190,%r1155,%r1196}, {%r2092,%r2093}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1178,%r1219,%r1184,%r1225}, {%r2033,%r2034}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r1231,%r1272,%r1237,%r1278}, {%r2092,%r2093}, {%f969,%f970,%f971,%f972};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2035, %r2036, %r2037, %r2038}, [%rd207+8192];
+	ld.shared.v4.u32 	{%r2094, %r2095, %r2096, %r2097}, [%rd250+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1084,%r1125,%r1090,%r1131}, {%r2035,%r2036}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r1137,%r1178,%r1143,%r1184}, {%r2094,%r2095}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1166,%r1207,%r1172,%r1213}, {%r2035,%r2036}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r1219,%r1260,%r1225,%r1266}, {%r2094,%r2095}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1096,%r1137,%r1102,%r1143}, {%r2037,%r2038}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r1149,%r1190,%r1155,%r1196}, {%r2096,%r2097}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1178,%r1219,%r1184,%r1225}, {%r2037,%r2038}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r1231,%r1272,%r1237,%r1278}, {%r2096,%r2097}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2039, %r2040, %r2041, %r2042}, [%rd207+9216];
+	ld.shared.v4.u32 	{%r2098, %r2099, %r2100, %r2101}, [%rd250+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1084,%r1125,%r1090,%r1131}, {%r2039,%r2040}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r1137,%r1178,%r1143,%r1184}, {%r2098,%r2099}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1166,%r1207,%r1172,%r1213}, {%r2039,%r2040}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r1219,%r1260,%r1225,%r1266}, {%r2098,%r2099}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1096,%r1137,%r1102,%r1143}, {%r2041,%r2042}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r1149,%r1190,%r1155,%r1196}, {%r2100,%r2101}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1178,%r1219,%r1184,%r1225}, {%r2041,%r2042}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r1231,%r1272,%r1237,%r1278}, {%r2100,%r2101}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2043, %r2044, %r2045, %r2046}, [%rd207+10240];
+	ld.shared.v4.u32 	{%r2102, %r2103, %r2104, %r2105}, [%rd250+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1084,%r1125,%r1090,%r1131}, {%r2043,%r2044}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r1137,%r1178,%r1143,%r1184}, {%r2102,%r2103}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1166,%r1207,%r1172,%r1213}, {%r2043,%r2044}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r1219,%r1260,%r1225,%r1266}, {%r2102,%r2103}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1096,%r1137,%r1102,%r1143}, {%r2045,%r2046}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r1149,%r1190,%r1155,%r1196}, {%r2104,%r2105}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1178,%r1219,%r1184,%r1225}, {%r2045,%r2046}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r1231,%r1272,%r1237,%r1278}, {%r2104,%r2105}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2047, %r2048, %r2049, %r2050}, [%rd207+11264];
+	ld.shared.v4.u32 	{%r2106, %r2107, %r2108, %r2109}, [%rd250+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1084,%r1125,%r1090,%r1131}, {%r2047,%r2048}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r1137,%r1178,%r1143,%r1184}, {%r2106,%r2107}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1166,%r1207,%r1172,%r1213}, {%r2047,%r2048}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r1219,%r1260,%r1225,%r1266}, {%r2106,%r2107}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1096,%r1137,%r1102,%r1143}, {%r2049,%r2050}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r1149,%r1190,%r1155,%r1196}, {%r2108,%r2109}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1178,%r1219,%r1184,%r1225}, {%r2049,%r2050}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r1231,%r1272,%r1237,%r1278}, {%r2108,%r2109}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2051, %r2052, %r2053, %r2054}, [%rd207+12288];
+	ld.shared.v4.u32 	{%r2110, %r2111, %r2112, %r2113}, [%rd250+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1084,%r1125,%r1090,%r1131}, {%r2051,%r2052}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r1137,%r1178,%r1143,%r1184}, {%r2110,%r2111}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1166,%r1207,%r1172,%r1213}, {%r2051,%r2052}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r1219,%r1260,%r1225,%r1266}, {%r2110,%r2111}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1096,%r1137,%r1102,%r1143}, {%r2053,%r2054}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r1149,%r1190,%r1155,%r1196}, {%r2112,%r2113}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1178,%r1219,%r1184,%r1225}, {%r2053,%r2054}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r1231,%r1272,%r1237,%r1278}, {%r2112,%r2113}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2055, %r2056, %r2057, %r2058}, [%rd207+13312];
+	ld.shared.v4.u32 	{%r2114, %r2115, %r2116, %r2117}, [%rd250+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1084,%r1125,%r1090,%r1131}, {%r2055,%r2056}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r1137,%r1178,%r1143,%r1184}, {%r2114,%r2115}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1166,%r1207,%r1172,%r1213}, {%r2055,%r2056}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r1219,%r1260,%r1225,%r1266}, {%r2114,%r2115}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1096,%r1137,%r1102,%r1143}, {%r2057,%r2058}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r1149,%r1190,%r1155,%r1196}, {%r2116,%r2117}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1178,%r1219,%r1184,%r1225}, {%r2057,%r2058}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r1231,%r1272,%r1237,%r1278}, {%r2116,%r2117}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2059, %r2060, %r2061, %r2062}, [%rd207+14336];
+	ld.shared.v4.u32 	{%r2118, %r2119, %r2120, %r2121}, [%rd250+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1084,%r1125,%r1090,%r1131}, {%r2059,%r2060}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r1137,%r1178,%r1143,%r1184}, {%r2118,%r2119}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1166,%r1207,%r1172,%r1213}, {%r2059,%r2060}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r1219,%r1260,%r1225,%r1266}, {%r2118,%r2119}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1096,%r1137,%r1102,%r1143}, {%r2061,%r2062}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r1149,%r1190,%r1155,%r1196}, {%r2120,%r2121}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1178,%r1219,%r1184,%r1225}, {%r2061,%r2062}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r1231,%r1272,%r1237,%r1278}, {%r2120,%r2121}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2063, %r2064, %r2065, %r2066}, [%rd207+15360];
+	ld.shared.v4.u32 	{%r2122, %r2123, %r2124, %r2125}, [%rd250+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1084,%r1125,%r1090,%r1131}, {%r2063,%r2064}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r1137,%r1178,%r1143,%r1184}, {%r2122,%r2123}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1166,%r1207,%r1172,%r1213}, {%r2063,%r2064}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r1219,%r1260,%r1225,%r1266}, {%r2122,%r2123}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1096,%r1137,%r1102,%r1143}, {%r2065,%r2066}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r1149,%r1190,%r1155,%r1196}, {%r2124,%r2125}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1178,%r1219,%r1184,%r1225}, {%r2065,%r2066}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r1231,%r1272,%r1237,%r1278}, {%r2124,%r2125}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
-	add.s32 	%r2202, %r2202, 1;
-	setp.lt.u32 	%p46, %r2202, %r49;
-	@%p46 bra 	$L__BB2_38;
+	add.s32 	%r2357, %r2357, 1;
+	setp.lt.u32 	%p61, %r2357, %r91;
+	@%p61 bra 	$L__BB2_66;
 
-$L__BB2_54:
-	mov.u32 	%r2186, %ctaid.z;
-	and.b32  	%r2185, %r6, 31;
+$L__BB2_82:
+	mov.u32 	%r2316, %ctaid.z;
+	ld.param.u64 	%rd465, [product128_param_0+72];
+	ld.param.u32 	%r2315, [product128_param_0+88];
 	bar.sync 	0;
-	prmt.b32 	%r2070, %r7, %r2185, 8452;
-	shl.b32 	%r2071, %r2070, 4;
-	cvt.u64.u32 	%rd42, %r2071;
-	add.s64 	%rd43, %rd113, %rd42;
-	shl.b32 	%r2072, %r6, 1;
-	and.b32  	%r117, %r2072, 6;
-	add.s32 	%r118, %r117, %r8;
-	mul.lo.s32 	%r119, %r268, %r2186;
-	st.shared.v4.f32 	[%rd43], {%f721, %f722, %f723, %f724};
-	st.shared.v4.f32 	[%rd43+512], {%f753, %f754, %f755, %f756};
-	st.shared.v4.f32 	[%rd43+1024], {%f785, %f786, %f787, %f788};
-	st.shared.v4.f32 	[%rd43+1536], {%f817, %f818, %f819, %f820};
-	st.shared.v4.f32 	[%rd43+2048], {%f849, %f850, %f851, %f852};
-	st.shared.v4.f32 	[%rd43+2560], {%f881, %f882, %f883, %f884};
-	st.shared.v4.f32 	[%rd43+3072], {%f913, %f914, %f915, %f916};
-	st.shared.v4.f32 	[%rd43+3584], {%f945, %f946, %f947, %f948};
-	@%p5 bra 	$L__BB2_65;
+	prmt.b32 	%r2129, %r4, %r103, 8452;
+	shl.b32 	%r2130, %r2129, 4;
+	cvt.u64.u32 	%rd65, %r2130;
+	add.s64 	%rd66, %rd156, %rd65;
+	shl.b32 	%r2131, %r3, 1;
+	and.b32  	%r2132, %r2131, 6;
+	add.s32 	%r158, %r2324, %r2132;
+	setp.eq.s32 	%p62, %r2315, 2;
+	setp.ne.s64 	%p63, %rd465, 0;
+	and.pred  	%p3, %p63, %p62;
+	mul.lo.s32 	%r159, %r278, %r2316;
+	st.shared.v4.f32 	[%rd66], {%f737, %f738, %f739, %f740};
+	st.shared.v4.f32 	[%rd66+512], {%f769, %f770, %f771, %f772};
+	st.shared.v4.f32 	[%rd66+1024], {%f801, %f802, %f803, %f804};
+	st.shared.v4.f32 	[%rd66+1536], {%f833, %f834, %f835, %f836};
+	st.shared.v4.f32 	[%rd66+2048], {%f865, %f866, %f867, %f868};
+	st.shared.v4.f32 	[%rd66+2560], {%f897, %f898, %f899, %f900};
+	st.shared.v4.f32 	[%rd66+3072], {%f929, %f930, %f931, %f932};
+	st.shared.v4.f32 	[%rd66+3584], {%f961, %f962, %f963, %f964};
+	@%p3 bra 	$L__BB2_105;
+	bra.uni 	$L__BB2_83;
 
-	mov.u32 	%r2204, 0;
-
-$L__BB2_56:
-	.pragma "nounroll";
-	shl.b32 	%r2075, %r2204, 5;
-	mul.wide.s32 	%rd209, %r2075, 16;
-	add.s64 	%rd44, %rd43, %rd209;
-	ld.shared.v4.f32 	{%f1729, %f1730, %f1731, %f1732}, [%rd44];
-	shl.b32 	%r2076, %r2204, 3;
-	add.s32 	%r121, %r118, %r2076;
-	setp.le.s32 	%p48, %r268, %r121;
-	setp.lt.s32 	%p49, %r2196, 1;
-	or.pred  	%p50, %p48, %p49;
-	@%p50 bra 	$L__BB2_58;
-
-	add.s32 	%r2077, %r121, %r119;
-	mad.lo.s32 	%r2078, %r2077, %r269, %r2195;
-	mul.f32 	%f1736, %f1729, 0f3D922278;
-	fma.rn.f32 	%f1737, %f1729, %f1736, 0f3FCC422A;
-	mul.f32 	%f1738, %f1729, %f1737;
-	setp.eq.s32 	%p51, %r270, 1;
-	selp.f32 	%f1739, %f1729, %f1738, %p51;
-	mul.f32 	%f1734, %f1739, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1733, %f1734;
-	// end inline asm
-	add.f32 	%f1740, %f1733, 0f3F800000;
-	div.approx.f32 	%f1741, %f1729, %f1740;
-	mul.f32 	%f1735, %f1731, %f1741;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs4, %f1735;
-	// end inline asm
-	mul.wide.u32 	%rd210, %r2078, 2;
-	add.s64 	%rd211, %rd3, %rd210;
-	st.global.u16 	[%rd211], %rs4;
-
-$L__BB2_58:
-	add.s32 	%r122, %r121, 1;
-	setp.le.s32 	%p53, %r268, %r122;
-	or.pred  	%p54, %p53, %p49;
-	@%p54 bra 	$L__BB2_60;
-
-	add.s32 	%r2079, %r122, %r119;
-	mad.lo.s32 	%r2080, %r2079, %r269, %r2195;
-	mul.f32 	%f1745, %f1730, 0f3D922278;
-	fma.rn.f32 	%f1746, %f1730, %f1745, 0f3FCC422A;
-	mul.f32 	%f1747, %f1730, %f1746;
-	setp.eq.s32 	%p55, %r270, 1;
-	selp.f32 	%f1748, %f1730, %f1747, %p55;
-	mul.f32 	%f1743, %f1748, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1742, %f1743;
-	// end inline asm
-	add.f32 	%f1749, %f1742, 0f3F800000;
-	div.approx.f32 	%f1750, %f1730, %f1749;
-	mul.f32 	%f1744, %f1732, %f1750;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs5, %f1744;
-	// end inline asm
-	mul.wide.u32 	%rd212, %r2080, 2;
-	add.s64 	%rd213, %rd3, %rd212;
-	st.global.u16 	[%rd213], %rs5;
-
-$L__BB2_60:
-	ld.shared.v4.f32 	{%f1751, %f1752, %f1753, %f1754}, [%rd44+512];
-	add.s32 	%r123, %r121, 8;
-	setp.le.s32 	%p57, %r268, %r123;
-	or.pred  	%p58, %p57, %p49;
-	@%p58 bra 	$L__BB2_62;
-
-	add.s32 	%r2083, %r123, %r119;
-	mad.lo.s32 	%r2084, %r2083, %r269, %r2195;
-	mul.f32 	%f1758, %f1751, 0f3D922278;
-	fma.rn.f32 	%f1759, %f1751, %f1758, 0f3FCC422A;
-	mul.f32 	%f1760, %f1751, %f1759;
-	setp.eq.s32 	%p59, %r270, 1;
-	selp.f32 	%f1761, %f1751, %f1760, %p59;
-	mul.f32 	%f1756, %f1761, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1755, %f1756;
-	// end inline asm
-	add.f32 	%f1762, %f1755, 0f3F800000;
-	div.approx.f32 	%f1763, %f1751, %f1762;
-	mul.f32 	%f1757, %f1753, %f1763;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs6, %f1757;
-	// end inline asm
-	mul.wide.u32 	%rd214, %r2084, 2;
-	add.s64 	%rd215, %rd3, %rd214;
-	st.global.u16 	[%rd215], %rs6;
-
-$L__BB2_62:
-	add.s32 	%r124, %r123, 1;
-	setp.le.s32 	%p61, %r268, %r124;
-	or.pred  	%p62, %p61, %p49;
-	@%p62 bra 	$L__BB2_64;
-
-	add.s32 	%r2085, %r124, %r119;
-	mad.lo.s32 	%r2086, %r2085, %r269, %r2195;
-	mul.f32 	%f1767, %f1752, 0f3D922278;
-	fma.rn.f32 	%f1768, %f1752, %f1767, 0f3FCC422A;
-	mul.f32 	%f1769, %f1752, %f1768;
-	setp.eq.s32 	%p63, %r270, 1;
-	selp.f32 	%f1770, %f1752, %f1769, %p63;
-	mul.f32 	%f1765, %f1770, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1764, %f1765;
-	// end inline asm
-	add.f32 	%f1771, %f1764, 0f3F800000;
-	div.approx.f32 	%f1772, %f1752, %f1771;
-	mul.f32 	%f1766, %f1754, %f1772;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs7, %f1766;
-	// end inline asm
-	mul.wide.u32 	%rd216, %r2086, 2;
-	add.s64 	%rd217, %rd3, %rd216;
-	st.global.u16 	[%rd217], %rs7;
-
-$L__BB2_64:
-	add.s32 	%r2204, %r2204, 2;
-	setp.eq.s32 	%p64, %r2204, 8;
-	@%p64 bra 	$L__BB2_79;
-	bra.uni 	$L__BB2_56;
-
-$L__BB2_65:
-	add.s32 	%r2088, %r117, %r119;
-	add.s32 	%r2089, %r2088, %r8;
-	add.s32 	%r2090, %r2089, 1;
-	mad.lo.s32 	%r2091, %r269, %r2090, %r2195;
-	add.s32 	%r2209, %r2091, 8;
-	mov.u32 	%r2210, 8;
-	shl.b32 	%r127, %r269, 4;
-	mad.lo.s32 	%r2092, %r269, %r2089, %r2195;
-	add.s32 	%r2208, %r2092, 8;
-	add.s32 	%r2093, %r2089, 9;
-	mad.lo.s32 	%r2207, %r269, %r2093, %r2195;
-	add.s32 	%r2094, %r2089, 8;
-	mad.lo.s32 	%r2205, %r269, %r2094, %r2195;
-	add.s64 	%rd328, %rd43, 512;
-	mov.u32 	%r2206, %r118;
-
-$L__BB2_66:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1773, %f1774, %f1775, %f1776}, [%rd328+-512];
-	setp.le.s32 	%p65, %r268, %r2206;
-	setp.lt.s32 	%p66, %r2196, 1;
-	or.pred  	%p67, %p65, %p66;
-	@%p67 bra 	$L__BB2_69;
-
-	setp.lt.s32 	%p68, %r2196, 9;
-	add.s32 	%r2095, %r2208, -8;
-	mul.wide.u32 	%rd220, %r2095, 4;
-	add.s64 	%rd221, %rd3, %rd220;
-	st.global.f32 	[%rd221], %f1773;
-	@%p68 bra 	$L__BB2_69;
-
-	mul.wide.u32 	%rd222, %r2208, 4;
-	add.s64 	%rd223, %rd3, %rd222;
-	st.global.f32 	[%rd223], %f1775;
-
-$L__BB2_69:
-	add.s32 	%r2096, %r2206, 1;
-	setp.le.s32 	%p70, %r268, %r2096;
-	or.pred  	%p71, %p70, %p66;
-	@%p71 bra 	$L__BB2_72;
-
-	setp.lt.s32 	%p72, %r2196, 9;
-	add.s32 	%r2097, %r2209, -8;
-	mul.wide.u32 	%rd224, %r2097, 4;
-	add.s64 	%rd225, %rd3, %rd224;
-	st.global.f32 	[%rd225], %f1774;
-	@%p72 bra 	$L__BB2_72;
-
-	mul.wide.u32 	%rd226, %r2209, 4;
-	add.s64 	%rd227, %rd3, %rd226;
-	st.global.f32 	[%rd227], %f1776;
-
-$L__BB2_72:
-	ld.shared.v4.f32 	{%f1777, %f1778, %f1779, %f1780}, [%rd328];
-	add.s32 	%r2098, %r2206, 8;
-	setp.le.s32 	%p74, %r268, %r2098;
-	or.pred  	%p75, %p74, %p66;
-	@%p75 bra 	$L__BB2_75;
-
-	setp.lt.s32 	%p76, %r2196, 9;
-	mul.wide.u32 	%rd228, %r2205, 4;
-	add.s64 	%rd229, %rd3, %rd228;
-	st.global.f32 	[%rd229], %f1777;
-	@%p76 bra 	$L__BB2_75;
-
-	add.s32 	%r2099, %r2205, 8;
-	mul.wide.u32 	%rd230, %r2099, 4;
-	add.s64 	%rd231, %rd3, %rd230;
-	st.global.f32 	[%rd231], %f1779;
-
-$L__BB2_75:
-	add.s32 	%r2100, %r2206, 9;
-	setp.le.s32 	%p78, %r268, %r2100;
-	or.pred  	%p79, %p78, %p66;
-	@%p79 bra 	$L__BB2_78;
-
-	setp.lt.s32 	%p80, %r2196, 9;
-	mul.wide.u32 	%rd232, %r2207, 4;
-	add.s64 	%rd233, %rd3, %rd232;
-	st.global.f32 	[%rd233], %f1778;
-	@%p80 bra 	$L__BB2_78;
-
-	add.s32 	%r2101, %r2207, 8;
-	mul.wide.u32 	%rd234, %r2101, 4;
-	add.s64 	%rd235, %rd3, %rd234;
-	st.global.f32 	[%rd235], %f1780;
-
-$L__BB2_78:
-	add.s32 	%r2210, %r2210, 16;
-	add.s32 	%r2209, %r2209, %r127;
-	add.s32 	%r2208, %r2208, %r127;
-	add.s32 	%r2207, %r2207, %r127;
-	add.s32 	%r2206, %r2206, 16;
-	add.s32 	%r2205, %r2205, %r127;
-	add.s64 	%rd328, %rd328, 1024;
-	setp.ne.s32 	%p81, %r2210, 72;
-	@%p81 bra 	$L__BB2_66;
-
-$L__BB2_79:
-	st.shared.v4.f32 	[%rd43], {%f977, %f978, %f979, %f980};
-	st.shared.v4.f32 	[%rd43+512], {%f1009, %f1010, %f1011, %f1012};
-	st.shared.v4.f32 	[%rd43+1024], {%f1041, %f1042, %f1043, %f1044};
-	st.shared.v4.f32 	[%rd43+1536], {%f1073, %f1074, %f1075, %f1076};
-	st.shared.v4.f32 	[%rd43+2048], {%f1105, %f1106, %f1107, %f1108};
-	st.shared.v4.f32 	[%rd43+2560], {%f1137, %f1138, %f1139, %f1140};
-	st.shared.v4.f32 	[%rd43+3072], {%f1169, %f1170, %f1171, %f1172};
-	st.shared.v4.f32 	[%rd43+3584], {%f1201, %f1202, %f1203, %f1204};
-	@%p5 bra 	$L__BB2_90;
-
-	add.s32 	%r2103, %r117, %r119;
-	add.s32 	%r2104, %r2103, %r8;
-	add.s32 	%r2105, %r2104, 73;
-	mad.lo.s32 	%r2215, %r269, %r2105, %r2195;
-	shl.b32 	%r144, %r269, 4;
-	add.s32 	%r2214, %r118, 73;
-	add.s32 	%r2106, %r2104, 72;
-	mad.lo.s32 	%r2213, %r269, %r2106, %r2195;
-	add.s32 	%r2107, %r2104, 65;
-	mad.lo.s32 	%r2212, %r269, %r2107, %r2195;
-	add.s32 	%r2108, %r2104, 64;
-	mov.u32 	%r2216, 64;
-	mad.lo.s32 	%r2211, %r269, %r2108, %r2195;
-	add.s64 	%rd329, %rd43, 512;
-
-$L__BB2_81:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1781, %f1782, %f1783, %f1784}, [%rd329+-512];
-	add.s32 	%r2109, %r118, %r2216;
-	setp.le.s32 	%p83, %r268, %r2109;
-	setp.lt.s32 	%p84, %r2196, 1;
-	or.pred  	%p85, %p83, %p84;
-	@%p85 bra 	$L__BB2_83;
-
-	mul.f32 	%f1788, %f1781, 0f3D922278;
-	fma.rn.f32 	%f1789, %f1781, %f1788, 0f3FCC422A;
-	mul.f32 	%f1790, %f1781, %f1789;
-	setp.eq.s32 	%p86, %r270, 1;
-	selp.f32 	%f1791, %f1781, %f1790, %p86;
-	mul.f32 	%f1786, %f1791, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1785, %f1786;
-	// end inline asm
-	add.f32 	%f1792, %f1785, 0f3F800000;
-	div.approx.f32 	%f1793, %f1781, %f1792;
-	mul.f32 	%f1787, %f1783, %f1793;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs8, %f1787;
-	// end inline asm
-	mul.wide.u32 	%rd238, %r2211, 2;
-	add.s64 	%rd239, %rd3, %rd238;
-	st.global.u16 	[%rd239], %rs8;
-
-$L__BB2_83:
-	add.s32 	%r2110, %r2214, -8;
-	setp.le.s32 	%p88, %r268, %r2110;
-	or.pred  	%p89, %p88, %p84;
-	@%p89 bra 	$L__BB2_85;
-
-	mul.f32 	%f1797, %f1782, 0f3D922278;
-	fma.rn.f32 	%f1798, %f1782, %f1797, 0f3FCC422A;
-	mul.f32 	%f1799, %f1782, %f1798;
-	setp.eq.s32 	%p90, %r270, 1;
-	selp.f32 	%f1800, %f1782, %f1799, %p90;
-	mul.f32 	%f1795, %f1800, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1794, %f1795;
-	// end inline asm
-	add.f32 	%f1801, %f1794, 0f3F800000;
-	div.approx.f32 	%f1802, %f1782, %f1801;
-	mul.f32 	%f1796, %f1784, %f1802;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs9, %f1796;
-	// end inline asm
-	mul.wide.u32 	%rd240, %r2212, 2;
-	add.s64 	%rd241, %rd3, %rd240;
-	st.global.u16 	[%rd241], %rs9;
-
-$L__BB2_85:
-	ld.shared.v4.f32 	{%f1803, %f1804, %f1805, %f1806}, [%rd329];
-	add.s32 	%r2111, %r2214, -1;
-	setp.le.s32 	%p92, %r268, %r2111;
-	or.pred  	%p93, %p92, %p84;
-	@%p93 bra 	$L__BB2_87;
-
-	mul.f32 	%f1810, %f1803, 0f3D922278;
-	fma.rn.f32 	%f1811, %f1803, %f1810, 0f3FCC422A;
-	mul.f32 	%f1812, %f1803, %f1811;
-	setp.eq.s32 	%p94, %r270, 1;
-	selp.f32 	%f1813, %f1803, %f1812, %p94;
-	mul.f32 	%f1808, %f1813, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1807, %f1808;
-	// end inline asm
-	add.f32 	%f1814, %f1807, 0f3F800000;
-	div.approx.f32 	%f1815, %f1803, %f1814;
-	mul.f32 	%f1809, %f1805, %f1815;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs10, %f1809;
-	// end inline asm
-	mul.wide.u32 	%rd242, %r2213, 2;
-	add.s64 	%rd243, %rd3, %rd242;
-	st.global.u16 	[%rd243], %rs10;
-
-$L__BB2_87:
-	setp.le.s32 	%p96, %r268, %r2214;
-	or.pred  	%p97, %p96, %p84;
-	@%p97 bra 	$L__BB2_89;
-
-	mul.f32 	%f1819, %f1804, 0f3D922278;
-	fma.rn.f32 	%f1820, %f1804, %f1819, 0f3FCC422A;
-	mul.f32 	%f1821, %f1804, %f1820;
-	setp.eq.s32 	%p98, %r270, 1;
-	selp.f32 	%f1822, %f1804, %f1821, %p98;
-	mul.f32 	%f1817, %f1822, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1816, %f1817;
-	// end inline asm
-	add.f32 	%f1823, %f1816, 0f3F800000;
-	div.approx.f32 	%f1824, %f1804, %f1823;
-	mul.f32 	%f1818, %f1806, %f1824;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs11, %f1818;
-	// end inline asm
-	mul.wide.u32 	%rd244, %r2215, 2;
-	add.s64 	%rd245, %rd3, %rd244;
-	st.global.u16 	[%rd245], %rs11;
-
-$L__BB2_89:
-	add.s32 	%r2216, %r2216, 16;
-	add.s32 	%r2215, %r2215, %r144;
-	add.s32 	%r2214, %r2214, 16;
-	add.s32 	%r2213, %r2213, %r144;
-	add.s32 	%r2212, %r2212, %r144;
-	add.s32 	%r2211, %r2211, %r144;
-	add.s64 	%rd329, %rd329, 1024;
-	setp.eq.s32 	%p99, %r2216, 128;
-	@%p99 bra 	$L__BB2_104;
-	bra.uni 	$L__BB2_81;
-
-$L__BB2_90:
-	add.s32 	%r2113, %r117, %r119;
-	add.s32 	%r2114, %r2113, %r8;
-	add.s32 	%r2115, %r2114, 73;
-	mad.lo.s32 	%r2116, %r269, %r2115, %r2195;
-	add.s32 	%r2221, %r2116, 8;
-	shl.b32 	%r162, %r269, 4;
-	add.s32 	%r2117, %r2114, 72;
-	mad.lo.s32 	%r2118, %r269, %r2117, %r2195;
-	add.s32 	%r2220, %r2118, 8;
-	add.s32 	%r2119, %r2114, 65;
-	mad.lo.s32 	%r2219, %r269, %r2119, %r2195;
-	add.s32 	%r2218, %r118, 65;
-	add.s32 	%r2120, %r2114, 64;
-	mov.u32 	%r2222, 64;
-	mad.lo.s32 	%r2217, %r269, %r2120, %r2195;
-	add.s64 	%rd330, %rd43, 512;
-
-$L__BB2_91:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1825, %f1826, %f1827, %f1828}, [%rd330+-512];
-	add.s32 	%r2121, %r118, %r2222;
-	setp.le.s32 	%p100, %r268, %r2121;
-	setp.lt.s32 	%p101, %r2196, 1;
-	or.pred  	%p102, %p100, %p101;
-	@%p102 bra 	$L__BB2_94;
-
-	setp.lt.s32 	%p103, %r2196, 9;
-	mul.wide.u32 	%rd248, %r2217, 4;
-	add.s64 	%rd249, %rd3, %rd248;
-	st.global.f32 	[%rd249], %f1825;
-	@%p103 bra 	$L__BB2_94;
-
-	add.s32 	%r2122, %r2217, 8;
-	mul.wide.u32 	%rd250, %r2122, 4;
-	add.s64 	%rd251, %rd3, %rd250;
-	st.global.f32 	[%rd251], %f1827;
-
-$L__BB2_94:
-	setp.le.s32 	%p105, %r268, %r2218;
-	or.pred  	%p106, %p105, %p101;
-	@%p106 bra 	$L__BB2_97;
-
-	setp.lt.s32 	%p107, %r2196, 9;
-	mul.wide.u32 	%rd252, %r2219, 4;
-	add.s64 	%rd253, %rd3, %rd252;
-	st.global.f32 	[%rd253], %f1826;
-	@%p107 bra 	$L__BB2_97;
-
-	add.s32 	%r2123, %r2219, 8;
-	mul.wide.u32 	%rd254, %r2123, 4;
-	add.s64 	%rd255, %rd3, %rd254;
-	st.global.f32 	[%rd255], %f1828;
-
-$L__BB2_97:
-	ld.shared.v4.f32 	{%f1829, %f1830, %f1831, %f1832}, [%rd330];
-	add.s32 	%r2124, %r2218, 7;
-	setp.le.s32 	%p109, %r268, %r2124;
-	or.pred  	%p110, %p109, %p101;
-	@%p110 bra 	$L__BB2_100;
-
-	setp.lt.s32 	%p111, %r2196, 9;
-	add.s32 	%r2125, %r2220, -8;
-	mul.wide.u32 	%rd256, %r2125, 4;
-	add.s64 	%rd257, %rd3, %rd256;
-	st.global.f32 	[%rd257], %f1829;
-	@%p111 bra 	$L__BB2_100;
-
-	mul.wide.u32 	%rd258, %r2220, 4;
-	add.s64 	%rd259, %rd3, %rd258;
-	st.global.f32 	[%rd259], %f1831;
-
-$L__BB2_100:
-	add.s32 	%r2126, %r2218, 8;
-	setp.le.s32 	%p113, %r268, %r2126;
-	or.pred  	%p114, %p113, %p101;
-	@%p114 bra 	$L__BB2_103;
-
-	setp.lt.s32 	%p115, %r2196, 9;
-	add.s32 	%r2127, %r2221, -8;
-	mul.wide.u32 	%rd260, %r2127, 4;
-	add.s64 	%rd261, %rd3, %rd260;
-	st.global.f32 	[%rd261], %f1830;
-	@%p115 bra 	$L__BB2_103;
-
-	mul.wide.u32 	%rd262, %r2221, 4;
-	add.s64 	%rd263, %rd3, %rd262;
-	st.global.f32 	[%rd263], %f1832;
-
-$L__BB2_103:
-	add.s32 	%r2222, %r2222, 16;
-	add.s32 	%r2221, %r2221, %r162;
-	add.s32 	%r2220, %r2220, %r162;
-	add.s32 	%r2219, %r2219, %r162;
-	add.s32 	%r2218, %r2218, 16;
-	add.s32 	%r2217, %r2217, %r162;
-	add.s64 	%rd330, %rd330, 1024;
-	setp.ne.s32 	%p116, %r2222, 128;
-	@%p116 bra 	$L__BB2_91;
-
-$L__BB2_104:
-	st.shared.v4.f32 	[%rd43], {%f729, %f730, %f731, %f732};
-	st.shared.v4.f32 	[%rd43+512], {%f761, %f762, %f763, %f764};
-	st.shared.v4.f32 	[%rd43+1024], {%f793, %f794, %f795, %f796};
-	st.shared.v4.f32 	[%rd43+1536], {%f825, %f826, %f827, %f828};
-	st.shared.v4.f32 	[%rd43+2048], {%f857, %f858, %f859, %f860};
-	st.shared.v4.f32 	[%rd43+2560], {%f889, %f890, %f891, %f892};
-	st.shared.v4.f32 	[%rd43+3072], {%f921, %f922, %f923, %f924};
-	st.shared.v4.f32 	[%rd43+3584], {%f953, %f954, %f955, %f956};
-	@%p5 bra 	$L__BB2_115;
-
-	add.s32 	%r2129, %r117, %r119;
-	add.s32 	%r2130, %r2129, %r8;
-	add.s32 	%r2131, %r2130, 9;
-	mad.lo.s32 	%r2227, %r269, %r2131, %r2197;
-	shl.b32 	%r180, %r269, 4;
-	add.s32 	%r2132, %r2130, 8;
-	mov.u32 	%r2228, 8;
-	mad.lo.s32 	%r2226, %r269, %r2132, %r2197;
-	add.s64 	%rd331, %rd43, 512;
-	add.s32 	%r2133, %r2130, 1;
-	mad.lo.s32 	%r2225, %r269, %r2133, %r2197;
-	mad.lo.s32 	%r2224, %r269, %r2130, %r2197;
-	mov.u32 	%r2223, %r118;
+$L__BB2_105:
+	mov.u32 	%r2360, 0;
 
 $L__BB2_106:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1833, %f1834, %f1835, %f1836}, [%rd331+-512];
-	setp.le.s32 	%p118, %r268, %r2223;
-	setp.lt.s32 	%p119, %r2198, 1;
-	or.pred  	%p120, %p118, %p119;
-	@%p120 bra 	$L__BB2_108;
+	shl.b32 	%r2148, %r2360, 5;
+	mul.wide.s32 	%rd277, %r2148, 16;
+	add.s64 	%rd68, %rd66, %rd277;
+	ld.shared.v4.f32 	{%f1789, %f1790, %f1791, %f1792}, [%rd68];
+	shl.b32 	%r2149, %r2360, 3;
+	add.s32 	%r171, %r158, %r2149;
+	setp.ge.s32 	%p89, %r171, %r2325;
+	setp.lt.s32 	%p90, %r2351, 1;
+	or.pred  	%p91, %p89, %p90;
+	mul.wide.s32 	%rd278, %r171, 8;
+	add.s64 	%rd69, %rd4, %rd278;
+	@%p91 bra 	$L__BB2_111;
 
-	mul.f32 	%f1840, %f1833, 0f3D922278;
-	fma.rn.f32 	%f1841, %f1833, %f1840, 0f3FCC422A;
-	mul.f32 	%f1842, %f1833, %f1841;
-	setp.eq.s32 	%p121, %r270, 1;
-	selp.f32 	%f1843, %f1833, %f1842, %p121;
-	mul.f32 	%f1838, %f1843, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1837, %f1838;
-	// end inline asm
-	add.f32 	%f1844, %f1837, 0f3F800000;
-	div.approx.f32 	%f1845, %f1833, %f1844;
-	mul.f32 	%f1839, %f1835, %f1845;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs12, %f1839;
-	// end inline asm
-	mul.wide.u32 	%rd266, %r2224, 2;
-	add.s64 	%rd267, %rd3, %rd266;
-	st.global.u16 	[%rd267], %rs12;
+	ld.global.v2.u32 	{%r2150, %r2151}, [%rd69];
+	mov.b32 	%f397, %r2151;
+	add.s32 	%r2154, %r2150, %r159;
+	mad.lo.s32 	%r172, %r2154, %r279, %r2350;
+	@%p12 bra 	$L__BB2_109;
 
-$L__BB2_108:
-	add.s32 	%r2134, %r2223, 1;
-	setp.le.s32 	%p123, %r268, %r2134;
-	or.pred  	%p124, %p123, %p119;
-	@%p124 bra 	$L__BB2_110;
+	mul.f32 	%f1796, %f1789, 0f3D922278;
+	fma.rn.f32 	%f1797, %f1789, %f1796, 0f3FCC422A;
+	mul.f32 	%f1798, %f1789, %f1797;
+	setp.eq.s32 	%p93, %r280, 1;
+	selp.f32 	%f1799, %f1789, %f1798, %p93;
+	mul.f32 	%f1794, %f1799, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1793, %f1794;
+	// end inline asm
+	add.f32 	%f1800, %f1793, 0f3F800000;
+	div.approx.f32 	%f1801, %f1789, %f1800;
+	mul.f32 	%f1795, %f1791, %f1801;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs16, %f1795;
+	// end inline asm
+	mul.wide.u32 	%rd279, %r172, 2;
+	add.s64 	%rd280, %rd1, %rd279;
+	st.global.u16 	[%rd280], %rs16;
+	bra.uni 	$L__BB2_111;
 
-	mul.f32 	%f1849, %f1834, 0f3D922278;
-	fma.rn.f32 	%f1850, %f1834, %f1849, 0f3FCC422A;
-	mul.f32 	%f1851, %f1834, %f1850;
-	setp.eq.s32 	%p125, %r270, 1;
-	selp.f32 	%f1852, %f1834, %f1851, %p125;
-	mul.f32 	%f1847, %f1852, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1846, %f1847;
-	// end inline asm
-	add.f32 	%f1853, %f1846, 0f3F800000;
-	div.approx.f32 	%f1854, %f1834, %f1853;
-	mul.f32 	%f1848, %f1836, %f1854;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs13, %f1848;
-	// end inline asm
-	mul.wide.u32 	%rd268, %r2225, 2;
-	add.s64 	%rd269, %rd3, %rd268;
-	st.global.u16 	[%rd269], %rs13;
+$L__BB2_109:
+	setp.lt.s32 	%p94, %r2351, 9;
+	mul.wide.u32 	%rd281, %r172, 4;
+	add.s64 	%rd282, %rd1, %rd281;
+	mul.f32 	%f1802, %f1789, %f397;
+	st.global.f32 	[%rd282], %f1802;
+	@%p94 bra 	$L__BB2_111;
 
-$L__BB2_110:
-	ld.shared.v4.f32 	{%f1855, %f1856, %f1857, %f1858}, [%rd331];
-	add.s32 	%r2135, %r2223, 8;
-	setp.le.s32 	%p127, %r268, %r2135;
-	or.pred  	%p128, %p127, %p119;
-	@%p128 bra 	$L__BB2_112;
+	add.s32 	%r2155, %r172, 8;
+	mul.wide.u32 	%rd283, %r2155, 4;
+	add.s64 	%rd284, %rd1, %rd283;
+	mul.f32 	%f1803, %f1791, %f397;
+	st.global.f32 	[%rd284], %f1803;
 
-	mul.f32 	%f1862, %f1855, 0f3D922278;
-	fma.rn.f32 	%f1863, %f1855, %f1862, 0f3FCC422A;
-	mul.f32 	%f1864, %f1855, %f1863;
-	setp.eq.s32 	%p129, %r270, 1;
-	selp.f32 	%f1865, %f1855, %f1864, %p129;
-	mul.f32 	%f1860, %f1865, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1859, %f1860;
-	// end inline asm
-	add.f32 	%f1866, %f1859, 0f3F800000;
-	div.approx.f32 	%f1867, %f1855, %f1866;
-	mul.f32 	%f1861, %f1857, %f1867;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs14, %f1861;
-	// end inline asm
-	mul.wide.u32 	%rd270, %r2226, 2;
-	add.s64 	%rd271, %rd3, %rd270;
-	st.global.u16 	[%rd271], %rs14;
+$L__BB2_111:
+	add.s32 	%r2156, %r171, 1;
+	setp.ge.s32 	%p96, %r2156, %r2325;
+	or.pred  	%p97, %p96, %p90;
+	@%p97 bra 	$L__BB2_116;
 
-$L__BB2_112:
-	add.s32 	%r2136, %r2223, 9;
-	setp.le.s32 	%p131, %r268, %r2136;
-	or.pred  	%p132, %p131, %p119;
-	@%p132 bra 	$L__BB2_114;
+	ld.global.v2.u32 	{%r2157, %r2158}, [%rd69+8];
+	mov.b32 	%f398, %r2158;
+	add.s32 	%r2161, %r2157, %r159;
+	mad.lo.s32 	%r173, %r2161, %r279, %r2350;
+	@%p12 bra 	$L__BB2_114;
 
-	mul.f32 	%f1871, %f1856, 0f3D922278;
-	fma.rn.f32 	%f1872, %f1856, %f1871, 0f3FCC422A;
-	mul.f32 	%f1873, %f1856, %f1872;
-	setp.eq.s32 	%p133, %r270, 1;
-	selp.f32 	%f1874, %f1856, %f1873, %p133;
-	mul.f32 	%f1869, %f1874, 0fBFB8AA3B;
+	mul.f32 	%f1807, %f1790, 0f3D922278;
+	fma.rn.f32 	%f1808, %f1790, %f1807, 0f3FCC422A;
+	mul.f32 	%f1809, %f1790, %f1808;
+	setp.eq.s32 	%p99, %r280, 1;
+	selp.f32 	%f1810, %f1790, %f1809, %p99;
+	mul.f32 	%f1805, %f1810, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1868, %f1869;
+	ex2.approx.ftz.f32 %f1804, %f1805;
 	// end inline asm
-	add.f32 	%f1875, %f1868, 0f3F800000;
-	div.approx.f32 	%f1876, %f1856, %f1875;
-	mul.f32 	%f1870, %f1858, %f1876;
+	add.f32 	%f1811, %f1804, 0f3F800000;
+	div.approx.f32 	%f1812, %f1790, %f1811;
+	mul.f32 	%f1806, %f1792, %f1812;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs15, %f1870;
+	cvt.rn.f16.f32 %rs17, %f1806;
 	// end inline asm
-	mul.wide.u32 	%rd272, %r2227, 2;
-	add.s64 	%rd273, %rd3, %rd272;
-	st.global.u16 	[%rd273], %rs15;
+	mul.wide.u32 	%rd285, %r173, 2;
+	add.s64 	%rd286, %rd1, %rd285;
+	st.global.u16 	[%rd286], %rs17;
+	bra.uni 	$L__BB2_116;
 
 $L__BB2_114:
-	add.s32 	%r2228, %r2228, 16;
-	add.s32 	%r2227, %r2227, %r180;
-	add.s32 	%r2226, %r2226, %r180;
-	add.s64 	%rd331, %rd331, 1024;
-	add.s32 	%r2225, %r2225, %r180;
-	add.s32 	%r2224, %r2224, %r180;
-	add.s32 	%r2223, %r2223, 16;
-	setp.eq.s32 	%p134, %r2228, 72;
-	@%p134 bra 	$L__BB2_129;
-	bra.uni 	$L__BB2_106;
+	setp.lt.s32 	%p100, %r2351, 9;
+	mul.wide.u32 	%rd287, %r173, 4;
+	add.s64 	%rd288, %rd1, %rd287;
+	mul.f32 	%f1813, %f1790, %f398;
+	st.global.f32 	[%rd288], %f1813;
+	@%p100 bra 	$L__BB2_116;
 
-$L__BB2_115:
-	add.s32 	%r2138, %r117, %r119;
-	add.s32 	%r2139, %r2138, %r8;
-	add.s32 	%r2140, %r2139, 9;
-	mad.lo.s32 	%r2141, %r269, %r2140, %r2197;
-	add.s32 	%r2233, %r2141, 8;
-	mov.u32 	%r2234, 8;
-	shl.b32 	%r197, %r269, 4;
-	add.s32 	%r2142, %r2139, 8;
-	mad.lo.s32 	%r2143, %r269, %r2142, %r2197;
-	add.s32 	%r2232, %r2143, 8;
-	add.s64 	%rd332, %rd43, 512;
-	add.s32 	%r2144, %r2139, 1;
-	mad.lo.s32 	%r2231, %r269, %r2144, %r2197;
-	mad.lo.s32 	%r2229, %r269, %r2139, %r2197;
-	mov.u32 	%r2230, %r118;
+	add.s32 	%r2162, %r173, 8;
+	mul.wide.u32 	%rd289, %r2162, 4;
+	add.s64 	%rd290, %rd1, %rd289;
+	mul.f32 	%f1814, %f1792, %f398;
+	st.global.f32 	[%rd290], %f1814;
 
 $L__BB2_116:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1877, %f1878, %f1879, %f1880}, [%rd332+-512];
-	setp.le.s32 	%p135, %r268, %r2230;
-	setp.lt.s32 	%p136, %r2198, 1;
-	or.pred  	%p137, %p135, %p136;
-	@%p137 bra 	$L__BB2_119;
+	ld.shared.v4.f32 	{%f1815, %f1816, %f1817, %f1818}, [%rd68+512];
+	add.s32 	%r174, %r171, 8;
+	setp.ge.s32 	%p102, %r174, %r2325;
+	or.pred  	%p103, %p102, %p90;
+	@%p103 bra 	$L__BB2_121;
 
-	setp.lt.s32 	%p138, %r2198, 9;
-	mul.wide.u32 	%rd276, %r2229, 4;
-	add.s64 	%rd277, %rd3, %rd276;
-	st.global.f32 	[%rd277], %f1877;
-	@%p138 bra 	$L__BB2_119;
+	ld.global.v2.u32 	{%r2165, %r2166}, [%rd69+64];
+	mov.b32 	%f403, %r2166;
+	add.s32 	%r2169, %r2165, %r159;
+	mad.lo.s32 	%r175, %r2169, %r279, %r2350;
+	@%p12 bra 	$L__BB2_119;
 
-	add.s32 	%r2145, %r2229, 8;
-	mul.wide.u32 	%rd278, %r2145, 4;
-	add.s64 	%rd279, %rd3, %rd278;
-	st.global.f32 	[%rd279], %f1879;
+	mul.f32 	%f1822, %f1815, 0f3D922278;
+	fma.rn.f32 	%f1823, %f1815, %f1822, 0f3FCC422A;
+	mul.f32 	%f1824, %f1815, %f1823;
+	setp.eq.s32 	%p105, %r280, 1;
+	selp.f32 	%f1825, %f1815, %f1824, %p105;
+	mul.f32 	%f1820, %f1825, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1819, %f1820;
+	// end inline asm
+	add.f32 	%f1826, %f1819, 0f3F800000;
+	div.approx.f32 	%f1827, %f1815, %f1826;
+	mul.f32 	%f1821, %f1817, %f1827;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs18, %f1821;
+	// end inline asm
+	mul.wide.u32 	%rd291, %r175, 2;
+	add.s64 	%rd292, %rd1, %rd291;
+	st.global.u16 	[%rd292], %rs18;
+	bra.uni 	$L__BB2_121;
 
 $L__BB2_119:
-	add.s32 	%r2146, %r2230, 1;
-	setp.le.s32 	%p140, %r268, %r2146;
-	or.pred  	%p141, %p140, %p136;
-	@%p141 bra 	$L__BB2_122;
+	setp.lt.s32 	%p106, %r2351, 9;
+	mul.wide.u32 	%rd293, %r175, 4;
+	add.s64 	%rd294, %rd1, %rd293;
+	mul.f32 	%f1828, %f1815, %f403;
+	st.global.f32 	[%rd294], %f1828;
+	@%p106 bra 	$L__BB2_121;
 
-	setp.lt.s32 	%p142, %r2198, 9;
-	mul.wide.u32 	%rd280, %r2231, 4;
-	add.s64 	%rd281, %rd3, %rd280;
-	st.global.f32 	[%rd281], %f1878;
-	@%p142 bra 	$L__BB2_122;
+	add.s32 	%r2170, %r175, 8;
+	mul.wide.u32 	%rd295, %r2170, 4;
+	add.s64 	%rd296, %rd1, %rd295;
+	mul.f32 	%f1829, %f1817, %f403;
+	st.global.f32 	[%rd296], %f1829;
 
-	add.s32 	%r2147, %r2231, 8;
-	mul.wide.u32 	%rd282, %r2147, 4;
-	add.s64 	%rd283, %rd3, %rd282;
-	st.global.f32 	[%rd283], %f1880;
+$L__BB2_121:
+	add.s32 	%r2171, %r174, 1;
+	setp.ge.s32 	%p108, %r2171, %r2325;
+	or.pred  	%p109, %p108, %p90;
+	@%p109 bra 	$L__BB2_126;
 
-$L__BB2_122:
-	ld.shared.v4.f32 	{%f1881, %f1882, %f1883, %f1884}, [%rd332];
-	add.s32 	%r2148, %r2230, 8;
-	setp.le.s32 	%p144, %r268, %r2148;
-	or.pred  	%p145, %p144, %p136;
-	@%p145 bra 	$L__BB2_125;
+	ld.global.v2.u32 	{%r2172, %r2173}, [%rd69+72];
+	mov.b32 	%f404, %r2173;
+	add.s32 	%r2176, %r2172, %r159;
+	mad.lo.s32 	%r176, %r2176, %r279, %r2350;
+	@%p12 bra 	$L__BB2_124;
 
-	setp.lt.s32 	%p146, %r2198, 9;
-	add.s32 	%r2149, %r2232, -8;
-	mul.wide.u32 	%rd284, %r2149, 4;
-	add.s64 	%rd285, %rd3, %rd284;
-	st.global.f32 	[%rd285], %f1881;
-	@%p146 bra 	$L__BB2_125;
+	mul.f32 	%f1833, %f1816, 0f3D922278;
+	fma.rn.f32 	%f1834, %f1816, %f1833, 0f3FCC422A;
+	mul.f32 	%f1835, %f1816, %f1834;
+	setp.eq.s32 	%p111, %r280, 1;
+	selp.f32 	%f1836, %f1816, %f1835, %p111;
+	mul.f32 	%f1831, %f1836, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1830, %f1831;
+	// end inline asm
+	add.f32 	%f1837, %f1830, 0f3F800000;
+	div.approx.f32 	%f1838, %f1816, %f1837;
+	mul.f32 	%f1832, %f1818, %f1838;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs19, %f1832;
+	// end inline asm
+	mul.wide.u32 	%rd297, %r176, 2;
+	add.s64 	%rd298, %rd1, %rd297;
+	st.global.u16 	[%rd298], %rs19;
+	bra.uni 	$L__BB2_126;
 
-	mul.wide.u32 	%rd286, %r2232, 4;
-	add.s64 	%rd287, %rd3, %rd286;
-	st.global.f32 	[%rd287], %f1883;
+$L__BB2_124:
+	setp.lt.s32 	%p112, %r2351, 9;
+	mul.wide.u32 	%rd299, %r176, 4;
+	add.s64 	%rd300, %rd1, %rd299;
+	mul.f32 	%f1839, %f1816, %f404;
+	st.global.f32 	[%rd300], %f1839;
+	@%p112 bra 	$L__BB2_126;
 
-$L__BB2_125:
-	add.s32 	%r2150, %r2230, 9;
-	setp.le.s32 	%p148, %r268, %r2150;
-	or.pred  	%p149, %p148, %p136;
-	@%p149 bra 	$L__BB2_128;
+	add.s32 	%r2177, %r176, 8;
+	mul.wide.u32 	%rd301, %r2177, 4;
+	add.s64 	%rd302, %rd1, %rd301;
+	mul.f32 	%f1840, %f1818, %f404;
+	st.global.f32 	[%rd302], %f1840;
 
-	setp.lt.s32 	%p150, %r2198, 9;
-	add.s32 	%r2151, %r2233, -8;
-	mul.wide.u32 	%rd288, %r2151, 4;
-	add.s64 	%rd289, %rd3, %rd288;
-	st.global.f32 	[%rd289], %f1882;
-	@%p150 bra 	$L__BB2_128;
+$L__BB2_126:
+	add.s32 	%r2360, %r2360, 2;
+	setp.ne.s32 	%p113, %r2360, 8;
+	@%p113 bra 	$L__BB2_106;
+	bra.uni 	$L__BB2_127;
 
-	mul.wide.u32 	%rd290, %r2233, 4;
-	add.s64 	%rd291, %rd3, %rd290;
-	st.global.f32 	[%rd291], %f1884;
+$L__BB2_83:
+	mov.u32 	%r2359, 0;
 
-$L__BB2_128:
-	add.s32 	%r2234, %r2234, 16;
-	add.s32 	%r2233, %r2233, %r197;
-	add.s32 	%r2232, %r2232, %r197;
-	add.s64 	%rd332, %rd332, 1024;
-	add.s32 	%r2231, %r2231, %r197;
-	add.s32 	%r2230, %r2230, 16;
-	add.s32 	%r2229, %r2229, %r197;
-	setp.ne.s32 	%p151, %r2234, 72;
-	@%p151 bra 	$L__BB2_116;
-
-$L__BB2_129:
-	st.shared.v4.f32 	[%rd43], {%f985, %f986, %f987, %f988};
-	st.shared.v4.f32 	[%rd43+512], {%f1017, %f1018, %f1019, %f1020};
-	st.shared.v4.f32 	[%rd43+1024], {%f1049, %f1050, %f1051, %f1052};
-	st.shared.v4.f32 	[%rd43+1536], {%f1081, %f1082, %f1083, %f1084};
-	st.shared.v4.f32 	[%rd43+2048], {%f1113, %f1114, %f1115, %f1116};
-	st.shared.v4.f32 	[%rd43+2560], {%f1145, %f1146, %f1147, %f1148};
-	st.shared.v4.f32 	[%rd43+3072], {%f1177, %f1178, %f1179, %f1180};
-	st.shared.v4.f32 	[%rd43+3584], {%f1209, %f1210, %f1211, %f1212};
-	@%p5 bra 	$L__BB2_140;
-
-	add.s32 	%r2153, %r117, %r119;
-	add.s32 	%r2154, %r2153, %r8;
-	add.s32 	%r2155, %r2154, 73;
-	mad.lo.s32 	%r2239, %r269, %r2155, %r2197;
-	shl.b32 	%r214, %r269, 4;
-	add.s32 	%r2238, %r118, 73;
-	add.s32 	%r2156, %r2154, 72;
-	mad.lo.s32 	%r2237, %r269, %r2156, %r2197;
-	add.s32 	%r2157, %r2154, 65;
-	mad.lo.s32 	%r2236, %r269, %r2157, %r2197;
-	add.s32 	%r2158, %r2154, 64;
-	mov.u32 	%r2240, 64;
-	mad.lo.s32 	%r2235, %r269, %r2158, %r2197;
-	add.s64 	%rd333, %rd43, 512;
-
-$L__BB2_131:
+$L__BB2_84:
 	.pragma "nounroll";
-	add.s64 	%rd62, %rd333, -512;
-	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd333+-512];
-	add.s32 	%r2159, %r118, %r2240;
-	setp.le.s32 	%p153, %r268, %r2159;
-	setp.lt.s32 	%p154, %r2198, 1;
-	or.pred  	%p155, %p153, %p154;
-	@%p155 bra 	$L__BB2_133;
+	shl.b32 	%r2135, %r2359, 5;
+	mul.wide.s32 	%rd252, %r2135, 16;
+	add.s64 	%rd67, %rd66, %rd252;
+	ld.shared.v4.f32 	{%f1745, %f1746, %f1747, %f1748}, [%rd67];
+	shl.b32 	%r2136, %r2359, 3;
+	add.s32 	%r161, %r158, %r2136;
+	setp.ge.s32 	%p64, %r161, %r2325;
+	setp.lt.s32 	%p65, %r2351, 1;
+	or.pred  	%p66, %p64, %p65;
+	@%p66 bra 	$L__BB2_89;
+
+	add.s32 	%r2137, %r161, %r159;
+	mad.lo.s32 	%r162, %r2137, %r279, %r2350;
+	@%p12 bra 	$L__BB2_87;
+
+	mul.f32 	%f1752, %f1745, 0f3D922278;
+	fma.rn.f32 	%f1753, %f1745, %f1752, 0f3FCC422A;
+	mul.f32 	%f1754, %f1745, %f1753;
+	setp.eq.s32 	%p68, %r280, 1;
+	selp.f32 	%f1755, %f1745, %f1754, %p68;
+	mul.f32 	%f1750, %f1755, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1749, %f1750;
+	// end inline asm
+	add.f32 	%f1756, %f1749, 0f3F800000;
+	div.approx.f32 	%f1757, %f1745, %f1756;
+	mul.f32 	%f1751, %f1747, %f1757;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs12, %f1751;
+	// end inline asm
+	mul.wide.u32 	%rd253, %r162, 2;
+	add.s64 	%rd254, %rd1, %rd253;
+	st.global.u16 	[%rd254], %rs12;
+	bra.uni 	$L__BB2_89;
+
+$L__BB2_87:
+	setp.lt.s32 	%p69, %r2351, 9;
+	mul.wide.u32 	%rd255, %r162, 4;
+	add.s64 	%rd256, %rd1, %rd255;
+	st.global.f32 	[%rd256], %f1745;
+	@%p69 bra 	$L__BB2_89;
+
+	add.s32 	%r2138, %r162, 8;
+	mul.wide.u32 	%rd257, %r2138, 4;
+	add.s64 	%rd258, %rd1, %rd257;
+	st.global.f32 	[%rd258], %f1747;
+
+$L__BB2_89:
+	add.s32 	%r163, %r161, 1;
+	setp.ge.s32 	%p71, %r163, %r2325;
+	or.pred  	%p72, %p71, %p65;
+	@%p72 bra 	$L__BB2_94;
+
+	add.s32 	%r2139, %r163, %r159;
+	mad.lo.s32 	%r164, %r2139, %r279, %r2350;
+	@%p12 bra 	$L__BB2_92;
+
+	mul.f32 	%f1761, %f1746, 0f3D922278;
+	fma.rn.f32 	%f1762, %f1746, %f1761, 0f3FCC422A;
+	mul.f32 	%f1763, %f1746, %f1762;
+	setp.eq.s32 	%p74, %r280, 1;
+	selp.f32 	%f1764, %f1746, %f1763, %p74;
+	mul.f32 	%f1759, %f1764, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1758, %f1759;
+	// end inline asm
+	add.f32 	%f1765, %f1758, 0f3F800000;
+	div.approx.f32 	%f1766, %f1746, %f1765;
+	mul.f32 	%f1760, %f1748, %f1766;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs13, %f1760;
+	// end inline asm
+	mul.wide.u32 	%rd259, %r164, 2;
+	add.s64 	%rd260, %rd1, %rd259;
+	st.global.u16 	[%rd260], %rs13;
+	bra.uni 	$L__BB2_94;
+
+$L__BB2_92:
+	setp.lt.s32 	%p75, %r2351, 9;
+	mul.wide.u32 	%rd261, %r164, 4;
+	add.s64 	%rd262, %rd1, %rd261;
+	st.global.f32 	[%rd262], %f1746;
+	@%p75 bra 	$L__BB2_94;
+
+	add.s32 	%r2140, %r164, 8;
+	mul.wide.u32 	%rd263, %r2140, 4;
+	add.s64 	%rd264, %rd1, %rd263;
+	st.global.f32 	[%rd264], %f1748;
+
+$L__BB2_94:
+	ld.shared.v4.f32 	{%f1767, %f1768, %f1769, %f1770}, [%rd67+512];
+	add.s32 	%r165, %r161, 8;
+	setp.ge.s32 	%p77, %r165, %r2325;
+	or.pred  	%p78, %p77, %p65;
+	@%p78 bra 	$L__BB2_99;
+
+	add.s32 	%r2143, %r165, %r159;
+	mad.lo.s32 	%r166, %r2143, %r279, %r2350;
+	@%p12 bra 	$L__BB2_97;
+
+	mul.f32 	%f1774, %f1767, 0f3D922278;
+	fma.rn.f32 	%f1775, %f1767, %f1774, 0f3FCC422A;
+	mul.f32 	%f1776, %f1767, %f1775;
+	setp.eq.s32 	%p80, %r280, 1;
+	selp.f32 	%f1777, %f1767, %f1776, %p80;
+	mul.f32 	%f1772, %f1777, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1771, %f1772;
+	// end inline asm
+	add.f32 	%f1778, %f1771, 0f3F800000;
+	div.approx.f32 	%f1779, %f1767, %f1778;
+	mul.f32 	%f1773, %f1769, %f1779;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs14, %f1773;
+	// end inline asm
+	mul.wide.u32 	%rd265, %r166, 2;
+	add.s64 	%rd266, %rd1, %rd265;
+	st.global.u16 	[%rd266], %rs14;
+	bra.uni 	$L__BB2_99;
+
+$L__BB2_97:
+	setp.lt.s32 	%p81, %r2351, 9;
+	mul.wide.u32 	%rd267, %r166, 4;
+	add.s64 	%rd268, %rd1, %rd267;
+	st.global.f32 	[%rd268], %f1767;
+	@%p81 bra 	$L__BB2_99;
+
+	add.s32 	%r2144, %r166, 8;
+	mul.wide.u32 	%rd269, %r2144, 4;
+	add.s64 	%rd270, %rd1, %rd269;
+	st.global.f32 	[%rd270], %f1769;
+
+$L__BB2_99:
+	add.s32 	%r167, %r165, 1;
+	setp.ge.s32 	%p83, %r167, %r2325;
+	or.pred  	%p84, %p83, %p65;
+	@%p84 bra 	$L__BB2_104;
+
+	add.s32 	%r2145, %r167, %r159;
+	mad.lo.s32 	%r168, %r2145, %r279, %r2350;
+	@%p12 bra 	$L__BB2_102;
+
+	mul.f32 	%f1783, %f1768, 0f3D922278;
+	fma.rn.f32 	%f1784, %f1768, %f1783, 0f3FCC422A;
+	mul.f32 	%f1785, %f1768, %f1784;
+	setp.eq.s32 	%p86, %r280, 1;
+	selp.f32 	%f1786, %f1768, %f1785, %p86;
+	mul.f32 	%f1781, %f1786, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1780, %f1781;
+	// end inline asm
+	add.f32 	%f1787, %f1780, 0f3F800000;
+	div.approx.f32 	%f1788, %f1768, %f1787;
+	mul.f32 	%f1782, %f1770, %f1788;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs15, %f1782;
+	// end inline asm
+	mul.wide.u32 	%rd271, %r168, 2;
+	add.s64 	%rd272, %rd1, %rd271;
+	st.global.u16 	[%rd272], %rs15;
+	bra.uni 	$L__BB2_104;
+
+$L__BB2_102:
+	setp.lt.s32 	%p87, %r2351, 9;
+	mul.wide.u32 	%rd273, %r168, 4;
+	add.s64 	%rd274, %rd1, %rd273;
+	st.global.f32 	[%rd274], %f1768;
+	@%p87 bra 	$L__BB2_104;
+
+	add.s32 	%r2146, %r168, 8;
+	mul.wide.u32 	%rd275, %r2146, 4;
+	add.s64 	%rd276, %rd1, %rd275;
+	st.global.f32 	[%rd276], %f1770;
+
+$L__BB2_104:
+	add.s32 	%r2359, %r2359, 2;
+	setp.eq.s32 	%p88, %r2359, 8;
+	@%p88 bra 	$L__BB2_127;
+	bra.uni 	$L__BB2_84;
+
+$L__BB2_127:
+	st.shared.v4.f32 	[%rd66], {%f993, %f994, %f995, %f996};
+	st.shared.v4.f32 	[%rd66+512], {%f1025, %f1026, %f1027, %f1028};
+	st.shared.v4.f32 	[%rd66+1024], {%f1057, %f1058, %f1059, %f1060};
+	st.shared.v4.f32 	[%rd66+1536], {%f1089, %f1090, %f1091, %f1092};
+	st.shared.v4.f32 	[%rd66+2048], {%f1121, %f1122, %f1123, %f1124};
+	st.shared.v4.f32 	[%rd66+2560], {%f1153, %f1154, %f1155, %f1156};
+	st.shared.v4.f32 	[%rd66+3072], {%f1185, %f1186, %f1187, %f1188};
+	st.shared.v4.f32 	[%rd66+3584], {%f1217, %f1218, %f1219, %f1220};
+	@%p3 bra 	$L__BB2_150;
+	bra.uni 	$L__BB2_128;
+
+$L__BB2_150:
+	add.s64 	%rd484, %rd66, 512;
+	add.s32 	%r2367, %r158, 73;
+	mul.wide.s32 	%rd331, %r158, 8;
+	add.s64 	%rd332, %rd4, %rd331;
+	add.s64 	%rd483, %rd332, 584;
+	mov.u32 	%r2368, 64;
+
+$L__BB2_151:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd484+-512];
+	add.s32 	%r2192, %r158, %r2368;
+	setp.ge.s32 	%p139, %r2192, %r2325;
+	setp.lt.s32 	%p140, %r2351, 1;
+	or.pred  	%p141, %p139, %p140;
+	@%p141 bra 	$L__BB2_156;
+
+	ld.global.v2.u32 	{%r2193, %r2194}, [%rd483+-72];
+	mov.b32 	%f417, %r2194;
+	add.s32 	%r2197, %r2193, %r159;
+	mad.lo.s32 	%r201, %r2197, %r279, %r2350;
+	@%p12 bra 	$L__BB2_154;
 
 	mul.f32 	%f1892, %f1885, 0f3D922278;
 	fma.rn.f32 	%f1893, %f1885, %f1892, 0f3FCC422A;
 	mul.f32 	%f1894, %f1885, %f1893;
-	setp.eq.s32 	%p156, %r270, 1;
-	selp.f32 	%f1895, %f1885, %f1894, %p156;
+	setp.eq.s32 	%p143, %r280, 1;
+	selp.f32 	%f1895, %f1885, %f1894, %p143;
 	mul.f32 	%f1890, %f1895, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f1889, %f1890;
@@ -9592,203 +10080,1184 @@ $L__BB2_131:
 	div.approx.f32 	%f1897, %f1885, %f1896;
 	mul.f32 	%f1891, %f1887, %f1897;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs16, %f1891;
+	cvt.rn.f16.f32 %rs24, %f1891;
 	// end inline asm
-	mul.wide.u32 	%rd294, %r2235, 2;
-	add.s64 	%rd295, %rd3, %rd294;
-	st.global.u16 	[%rd295], %rs16;
-
-$L__BB2_133:
-	add.s32 	%r2160, %r2238, -8;
-	setp.le.s32 	%p158, %r268, %r2160;
-	or.pred  	%p159, %p158, %p154;
-	@%p159 bra 	$L__BB2_135;
-
-	mul.f32 	%f1901, %f1886, 0f3D922278;
-	fma.rn.f32 	%f1902, %f1886, %f1901, 0f3FCC422A;
-	mul.f32 	%f1903, %f1886, %f1902;
-	setp.eq.s32 	%p160, %r270, 1;
-	selp.f32 	%f1904, %f1886, %f1903, %p160;
-	mul.f32 	%f1899, %f1904, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1898, %f1899;
-	// end inline asm
-	add.f32 	%f1905, %f1898, 0f3F800000;
-	div.approx.f32 	%f1906, %f1886, %f1905;
-	mul.f32 	%f1900, %f1888, %f1906;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs17, %f1900;
-	// end inline asm
-	mul.wide.u32 	%rd296, %r2236, 2;
-	add.s64 	%rd297, %rd3, %rd296;
-	st.global.u16 	[%rd297], %rs17;
-
-$L__BB2_135:
-	ld.shared.v4.f32 	{%f1907, %f1908, %f1909, %f1910}, [%rd62+512];
-	add.s32 	%r2161, %r2238, -1;
-	setp.le.s32 	%p162, %r268, %r2161;
-	or.pred  	%p163, %p162, %p154;
-	@%p163 bra 	$L__BB2_137;
-
-	mul.f32 	%f1914, %f1907, 0f3D922278;
-	fma.rn.f32 	%f1915, %f1907, %f1914, 0f3FCC422A;
-	mul.f32 	%f1916, %f1907, %f1915;
-	setp.eq.s32 	%p164, %r270, 1;
-	selp.f32 	%f1917, %f1907, %f1916, %p164;
-	mul.f32 	%f1912, %f1917, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1911, %f1912;
-	// end inline asm
-	add.f32 	%f1918, %f1911, 0f3F800000;
-	div.approx.f32 	%f1919, %f1907, %f1918;
-	mul.f32 	%f1913, %f1909, %f1919;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs18, %f1913;
-	// end inline asm
-	mul.wide.u32 	%rd298, %r2237, 2;
-	add.s64 	%rd299, %rd3, %rd298;
-	st.global.u16 	[%rd299], %rs18;
-
-$L__BB2_137:
-	setp.le.s32 	%p166, %r268, %r2238;
-	or.pred  	%p167, %p166, %p154;
-	@%p167 bra 	$L__BB2_139;
-
-	mul.f32 	%f1923, %f1908, 0f3D922278;
-	fma.rn.f32 	%f1924, %f1908, %f1923, 0f3FCC422A;
-	mul.f32 	%f1925, %f1908, %f1924;
-	setp.eq.s32 	%p168, %r270, 1;
-	selp.f32 	%f1926, %f1908, %f1925, %p168;
-	mul.f32 	%f1921, %f1926, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1920, %f1921;
-	// end inline asm
-	add.f32 	%f1927, %f1920, 0f3F800000;
-	div.approx.f32 	%f1928, %f1908, %f1927;
-	mul.f32 	%f1922, %f1910, %f1928;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs19, %f1922;
-	// end inline asm
-	mul.wide.u32 	%rd300, %r2239, 2;
-	add.s64 	%rd301, %rd3, %rd300;
-	st.global.u16 	[%rd301], %rs19;
-
-$L__BB2_139:
-	add.s32 	%r2240, %r2240, 16;
-	add.s32 	%r2239, %r2239, %r214;
-	add.s32 	%r2238, %r2238, 16;
-	add.s32 	%r2237, %r2237, %r214;
-	add.s32 	%r2236, %r2236, %r214;
-	add.s32 	%r2235, %r2235, %r214;
-	add.s64 	%rd333, %rd333, 1024;
-	setp.eq.s32 	%p169, %r2240, 128;
-	@%p169 bra 	$L__BB2_154;
-	bra.uni 	$L__BB2_131;
-
-$L__BB2_140:
-	add.s32 	%r2163, %r117, %r119;
-	add.s32 	%r2164, %r2163, %r8;
-	add.s32 	%r2165, %r2164, 73;
-	mad.lo.s32 	%r2166, %r269, %r2165, %r2197;
-	add.s32 	%r2247, %r2166, 8;
-	shl.b32 	%r232, %r269, 4;
-	add.s32 	%r2246, %r118, 73;
-	add.s32 	%r2167, %r2164, 72;
-	mad.lo.s32 	%r2168, %r269, %r2167, %r2197;
-	add.s32 	%r2245, %r2168, 8;
-	add.s32 	%r2169, %r2164, 65;
-	mad.lo.s32 	%r2243, %r269, %r2169, %r2197;
-	add.s32 	%r2244, %r2243, 8;
-	add.s32 	%r2242, %r118, 65;
-	add.s32 	%r2170, %r2164, 64;
-	mov.u32 	%r2248, 64;
-	mad.lo.s32 	%r2241, %r269, %r2170, %r2197;
-	add.s64 	%rd334, %rd43, 512;
-
-$L__BB2_141:
-	.pragma "nounroll";
-	add.s64 	%rd66, %rd334, -512;
-	ld.shared.v4.f32 	{%f1929, %f1930, %f1931, %f1932}, [%rd334+-512];
-	add.s32 	%r2171, %r118, %r2248;
-	setp.le.s32 	%p170, %r268, %r2171;
-	setp.lt.s32 	%p171, %r2198, 1;
-	or.pred  	%p172, %p170, %p171;
-	@%p172 bra 	$L__BB2_144;
-
-	setp.lt.s32 	%p173, %r2198, 9;
-	mul.wide.u32 	%rd304, %r2241, 4;
-	add.s64 	%rd305, %rd3, %rd304;
-	st.global.f32 	[%rd305], %f1929;
-	@%p173 bra 	$L__BB2_144;
-
-	add.s32 	%r2172, %r2241, 8;
-	mul.wide.u32 	%rd306, %r2172, 4;
-	add.s64 	%rd307, %rd3, %rd306;
-	st.global.f32 	[%rd307], %f1931;
-
-$L__BB2_144:
-	setp.le.s32 	%p175, %r268, %r2242;
-	or.pred  	%p176, %p175, %p171;
-	@%p176 bra 	$L__BB2_147;
-
-	setp.lt.s32 	%p177, %r2198, 9;
-	mul.wide.u32 	%rd308, %r2243, 4;
-	add.s64 	%rd309, %rd3, %rd308;
-	st.global.f32 	[%rd309], %f1930;
-	@%p177 bra 	$L__BB2_147;
-
-	mul.wide.u32 	%rd310, %r2244, 4;
-	add.s64 	%rd311, %rd3, %rd310;
-	st.global.f32 	[%rd311], %f1932;
-
-$L__BB2_147:
-	ld.shared.v4.f32 	{%f1933, %f1934, %f1935, %f1936}, [%rd66+512];
-	add.s32 	%r2173, %r2246, -1;
-	setp.le.s32 	%p179, %r268, %r2173;
-	or.pred  	%p180, %p179, %p171;
-	@%p180 bra 	$L__BB2_150;
-
-	setp.lt.s32 	%p181, %r2198, 9;
-	add.s32 	%r2174, %r2245, -8;
-	mul.wide.u32 	%rd312, %r2174, 4;
-	add.s64 	%rd313, %rd3, %rd312;
-	st.global.f32 	[%rd313], %f1933;
-	@%p181 bra 	$L__BB2_150;
-
-	mul.wide.u32 	%rd314, %r2245, 4;
-	add.s64 	%rd315, %rd3, %rd314;
-	st.global.f32 	[%rd315], %f1935;
-
-$L__BB2_150:
-	setp.le.s32 	%p183, %r268, %r2246;
-	or.pred  	%p184, %p183, %p171;
-	@%p184 bra 	$L__BB2_153;
-
-	setp.lt.s32 	%p185, %r2198, 9;
-	add.s32 	%r2175, %r2247, -8;
-	mul.wide.u32 	%rd316, %r2175, 4;
-	add.s64 	%rd317, %rd3, %rd316;
-	st.global.f32 	[%rd317], %f1934;
-	@%p185 bra 	$L__BB2_153;
-
-	mul.wide.u32 	%rd318, %r2247, 4;
-	add.s64 	%rd319, %rd3, %rd318;
-	st.global.f32 	[%rd319], %f1936;
-
-$L__BB2_153:
-	add.s32 	%r2248, %r2248, 16;
-	add.s32 	%r2247, %r2247, %r232;
-	add.s32 	%r2246, %r2246, 16;
-	add.s32 	%r2245, %r2245, %r232;
-	add.s32 	%r2244, %r2244, %r232;
-	add.s32 	%r2243, %r2243, %r232;
-	add.s32 	%r2242, %r2242, 16;
-	add.s32 	%r2241, %r2241, %r232;
-	add.s64 	%rd334, %rd334, 1024;
-	setp.ne.s32 	%p186, %r2248, 128;
-	@%p186 bra 	$L__BB2_141;
+	mul.wide.u32 	%rd333, %r201, 2;
+	add.s64 	%rd334, %rd1, %rd333;
+	st.global.u16 	[%rd334], %rs24;
+	bra.uni 	$L__BB2_156;
 
 $L__BB2_154:
+	setp.lt.s32 	%p144, %r2351, 9;
+	mul.wide.u32 	%rd335, %r201, 4;
+	add.s64 	%rd336, %rd1, %rd335;
+	mul.f32 	%f1898, %f1885, %f417;
+	st.global.f32 	[%rd336], %f1898;
+	@%p144 bra 	$L__BB2_156;
+
+	add.s32 	%r2198, %r201, 8;
+	mul.wide.u32 	%rd337, %r2198, 4;
+	add.s64 	%rd338, %rd1, %rd337;
+	mul.f32 	%f1899, %f1887, %f417;
+	st.global.f32 	[%rd338], %f1899;
+
+$L__BB2_156:
+	add.s32 	%r2199, %r2367, -8;
+	setp.ge.s32 	%p146, %r2199, %r2325;
+	or.pred  	%p147, %p146, %p140;
+	@%p147 bra 	$L__BB2_161;
+
+	ld.global.v2.u32 	{%r2200, %r2201}, [%rd483+-64];
+	mov.b32 	%f418, %r2201;
+	add.s32 	%r2204, %r2200, %r159;
+	mad.lo.s32 	%r202, %r2204, %r279, %r2350;
+	@%p12 bra 	$L__BB2_159;
+
+	mul.f32 	%f1903, %f1886, 0f3D922278;
+	fma.rn.f32 	%f1904, %f1886, %f1903, 0f3FCC422A;
+	mul.f32 	%f1905, %f1886, %f1904;
+	setp.eq.s32 	%p149, %r280, 1;
+	selp.f32 	%f1906, %f1886, %f1905, %p149;
+	mul.f32 	%f1901, %f1906, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1900, %f1901;
+	// end inline asm
+	add.f32 	%f1907, %f1900, 0f3F800000;
+	div.approx.f32 	%f1908, %f1886, %f1907;
+	mul.f32 	%f1902, %f1888, %f1908;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs25, %f1902;
+	// end inline asm
+	mul.wide.u32 	%rd339, %r202, 2;
+	add.s64 	%rd340, %rd1, %rd339;
+	st.global.u16 	[%rd340], %rs25;
+	bra.uni 	$L__BB2_161;
+
+$L__BB2_159:
+	setp.lt.s32 	%p150, %r2351, 9;
+	mul.wide.u32 	%rd341, %r202, 4;
+	add.s64 	%rd342, %rd1, %rd341;
+	mul.f32 	%f1909, %f1886, %f418;
+	st.global.f32 	[%rd342], %f1909;
+	@%p150 bra 	$L__BB2_161;
+
+	add.s32 	%r2205, %r202, 8;
+	mul.wide.u32 	%rd343, %r2205, 4;
+	add.s64 	%rd344, %rd1, %rd343;
+	mul.f32 	%f1910, %f1888, %f418;
+	st.global.f32 	[%rd344], %f1910;
+
+$L__BB2_161:
+	ld.shared.v4.f32 	{%f1911, %f1912, %f1913, %f1914}, [%rd484];
+	add.s32 	%r2206, %r2367, -1;
+	setp.ge.s32 	%p152, %r2206, %r2325;
+	or.pred  	%p153, %p152, %p140;
+	@%p153 bra 	$L__BB2_166;
+
+	ld.global.v2.u32 	{%r2207, %r2208}, [%rd483+-8];
+	mov.b32 	%f423, %r2208;
+	add.s32 	%r2211, %r2207, %r159;
+	mad.lo.s32 	%r203, %r2211, %r279, %r2350;
+	@%p12 bra 	$L__BB2_164;
+
+	mul.f32 	%f1918, %f1911, 0f3D922278;
+	fma.rn.f32 	%f1919, %f1911, %f1918, 0f3FCC422A;
+	mul.f32 	%f1920, %f1911, %f1919;
+	setp.eq.s32 	%p155, %r280, 1;
+	selp.f32 	%f1921, %f1911, %f1920, %p155;
+	mul.f32 	%f1916, %f1921, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1915, %f1916;
+	// end inline asm
+	add.f32 	%f1922, %f1915, 0f3F800000;
+	div.approx.f32 	%f1923, %f1911, %f1922;
+	mul.f32 	%f1917, %f1913, %f1923;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs26, %f1917;
+	// end inline asm
+	mul.wide.u32 	%rd345, %r203, 2;
+	add.s64 	%rd346, %rd1, %rd345;
+	st.global.u16 	[%rd346], %rs26;
+	bra.uni 	$L__BB2_166;
+
+$L__BB2_164:
+	setp.lt.s32 	%p156, %r2351, 9;
+	mul.wide.u32 	%rd347, %r203, 4;
+	add.s64 	%rd348, %rd1, %rd347;
+	mul.f32 	%f1924, %f1911, %f423;
+	st.global.f32 	[%rd348], %f1924;
+	@%p156 bra 	$L__BB2_166;
+
+	add.s32 	%r2212, %r203, 8;
+	mul.wide.u32 	%rd349, %r2212, 4;
+	add.s64 	%rd350, %rd1, %rd349;
+	mul.f32 	%f1925, %f1913, %f423;
+	st.global.f32 	[%rd350], %f1925;
+
+$L__BB2_166:
+	setp.ge.s32 	%p158, %r2367, %r2325;
+	or.pred  	%p159, %p158, %p140;
+	@%p159 bra 	$L__BB2_171;
+
+	ld.global.v2.u32 	{%r2213, %r2214}, [%rd483];
+	mov.b32 	%f424, %r2214;
+	add.s32 	%r2217, %r2213, %r159;
+	mad.lo.s32 	%r204, %r2217, %r279, %r2350;
+	@%p12 bra 	$L__BB2_169;
+
+	mul.f32 	%f1929, %f1912, 0f3D922278;
+	fma.rn.f32 	%f1930, %f1912, %f1929, 0f3FCC422A;
+	mul.f32 	%f1931, %f1912, %f1930;
+	setp.eq.s32 	%p161, %r280, 1;
+	selp.f32 	%f1932, %f1912, %f1931, %p161;
+	mul.f32 	%f1927, %f1932, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1926, %f1927;
+	// end inline asm
+	add.f32 	%f1933, %f1926, 0f3F800000;
+	div.approx.f32 	%f1934, %f1912, %f1933;
+	mul.f32 	%f1928, %f1914, %f1934;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs27, %f1928;
+	// end inline asm
+	mul.wide.u32 	%rd351, %r204, 2;
+	add.s64 	%rd352, %rd1, %rd351;
+	st.global.u16 	[%rd352], %rs27;
+	bra.uni 	$L__BB2_171;
+
+$L__BB2_169:
+	setp.lt.s32 	%p162, %r2351, 9;
+	mul.wide.u32 	%rd353, %r204, 4;
+	add.s64 	%rd354, %rd1, %rd353;
+	mul.f32 	%f1935, %f1912, %f424;
+	st.global.f32 	[%rd354], %f1935;
+	@%p162 bra 	$L__BB2_171;
+
+	add.s32 	%r2218, %r204, 8;
+	mul.wide.u32 	%rd355, %r2218, 4;
+	add.s64 	%rd356, %rd1, %rd355;
+	mul.f32 	%f1936, %f1914, %f424;
+	st.global.f32 	[%rd356], %f1936;
+
+$L__BB2_171:
+	add.s32 	%r2368, %r2368, 16;
+	add.s64 	%rd484, %rd484, 1024;
+	add.s32 	%r2367, %r2367, 16;
+	add.s64 	%rd483, %rd483, 128;
+	setp.ne.s32 	%p163, %r2368, 128;
+	@%p163 bra 	$L__BB2_151;
+	bra.uni 	$L__BB2_172;
+
+$L__BB2_128:
+	add.s32 	%r2179, %r158, %r159;
+	add.s32 	%r2180, %r2179, 72;
+	mad.lo.s32 	%r2181, %r279, %r2180, %r2350;
+	add.s32 	%r2365, %r2181, 8;
+	shl.b32 	%r179, %r279, 4;
+	add.s32 	%r2182, %r2179, 73;
+	mad.lo.s32 	%r2183, %r279, %r2182, %r2350;
+	add.s32 	%r2364, %r2183, 8;
+	add.s32 	%r2184, %r2179, 64;
+	mov.u32 	%r2366, 64;
+	mad.lo.s32 	%r2363, %r279, %r2184, %r2350;
+	add.s32 	%r2185, %r2179, 65;
+	mad.lo.s32 	%r2362, %r279, %r2185, %r2350;
+	add.s32 	%r2361, %r158, 65;
+	add.s64 	%rd482, %rd66, 512;
+
+$L__BB2_129:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1841, %f1842, %f1843, %f1844}, [%rd482+-512];
+	add.s32 	%r2186, %r158, %r2366;
+	setp.ge.s32 	%p114, %r2186, %r2325;
+	setp.lt.s32 	%p115, %r2351, 1;
+	or.pred  	%p116, %p114, %p115;
+	@%p116 bra 	$L__BB2_134;
+
+	@%p12 bra 	$L__BB2_132;
+
+	mul.f32 	%f1848, %f1841, 0f3D922278;
+	fma.rn.f32 	%f1849, %f1841, %f1848, 0f3FCC422A;
+	mul.f32 	%f1850, %f1841, %f1849;
+	setp.eq.s32 	%p118, %r280, 1;
+	selp.f32 	%f1851, %f1841, %f1850, %p118;
+	mul.f32 	%f1846, %f1851, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1845, %f1846;
+	// end inline asm
+	add.f32 	%f1852, %f1845, 0f3F800000;
+	div.approx.f32 	%f1853, %f1841, %f1852;
+	mul.f32 	%f1847, %f1843, %f1853;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs20, %f1847;
+	// end inline asm
+	mul.wide.u32 	%rd305, %r2363, 2;
+	add.s64 	%rd306, %rd1, %rd305;
+	st.global.u16 	[%rd306], %rs20;
+	bra.uni 	$L__BB2_134;
+
+$L__BB2_132:
+	setp.lt.s32 	%p119, %r2351, 9;
+	mul.wide.u32 	%rd307, %r2363, 4;
+	add.s64 	%rd308, %rd1, %rd307;
+	st.global.f32 	[%rd308], %f1841;
+	@%p119 bra 	$L__BB2_134;
+
+	add.s32 	%r2187, %r2363, 8;
+	mul.wide.u32 	%rd309, %r2187, 4;
+	add.s64 	%rd310, %rd1, %rd309;
+	st.global.f32 	[%rd310], %f1843;
+
+$L__BB2_134:
+	setp.ge.s32 	%p121, %r2361, %r2325;
+	or.pred  	%p122, %p121, %p115;
+	@%p122 bra 	$L__BB2_139;
+
+	@%p12 bra 	$L__BB2_137;
+
+	mul.f32 	%f1857, %f1842, 0f3D922278;
+	fma.rn.f32 	%f1858, %f1842, %f1857, 0f3FCC422A;
+	mul.f32 	%f1859, %f1842, %f1858;
+	setp.eq.s32 	%p124, %r280, 1;
+	selp.f32 	%f1860, %f1842, %f1859, %p124;
+	mul.f32 	%f1855, %f1860, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1854, %f1855;
+	// end inline asm
+	add.f32 	%f1861, %f1854, 0f3F800000;
+	div.approx.f32 	%f1862, %f1842, %f1861;
+	mul.f32 	%f1856, %f1844, %f1862;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs21, %f1856;
+	// end inline asm
+	mul.wide.u32 	%rd311, %r2362, 2;
+	add.s64 	%rd312, %rd1, %rd311;
+	st.global.u16 	[%rd312], %rs21;
+	bra.uni 	$L__BB2_139;
+
+$L__BB2_137:
+	setp.lt.s32 	%p125, %r2351, 9;
+	mul.wide.u32 	%rd313, %r2362, 4;
+	add.s64 	%rd314, %rd1, %rd313;
+	st.global.f32 	[%rd314], %f1842;
+	@%p125 bra 	$L__BB2_139;
+
+	add.s32 	%r2188, %r2362, 8;
+	mul.wide.u32 	%rd315, %r2188, 4;
+	add.s64 	%rd316, %rd1, %rd315;
+	st.global.f32 	[%rd316], %f1844;
+
+$L__BB2_139:
+	ld.shared.v4.f32 	{%f1863, %f1864, %f1865, %f1866}, [%rd482];
+	add.s32 	%r2189, %r2361, 7;
+	setp.ge.s32 	%p127, %r2189, %r2325;
+	or.pred  	%p128, %p127, %p115;
+	@%p128 bra 	$L__BB2_144;
+
+	add.s32 	%r190, %r2365, -8;
+	@%p12 bra 	$L__BB2_142;
+
+	mul.f32 	%f1870, %f1863, 0f3D922278;
+	fma.rn.f32 	%f1871, %f1863, %f1870, 0f3FCC422A;
+	mul.f32 	%f1872, %f1863, %f1871;
+	setp.eq.s32 	%p130, %r280, 1;
+	selp.f32 	%f1873, %f1863, %f1872, %p130;
+	mul.f32 	%f1868, %f1873, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1867, %f1868;
+	// end inline asm
+	add.f32 	%f1874, %f1867, 0f3F800000;
+	div.approx.f32 	%f1875, %f1863, %f1874;
+	mul.f32 	%f1869, %f1865, %f1875;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs22, %f1869;
+	// end inline asm
+	mul.wide.u32 	%rd317, %r190, 2;
+	add.s64 	%rd318, %rd1, %rd317;
+	st.global.u16 	[%rd318], %rs22;
+	bra.uni 	$L__BB2_144;
+
+$L__BB2_142:
+	setp.lt.s32 	%p131, %r2351, 9;
+	mul.wide.u32 	%rd319, %r190, 4;
+	add.s64 	%rd320, %rd1, %rd319;
+	st.global.f32 	[%rd320], %f1863;
+	@%p131 bra 	$L__BB2_144;
+
+	mul.wide.u32 	%rd321, %r2365, 4;
+	add.s64 	%rd322, %rd1, %rd321;
+	st.global.f32 	[%rd322], %f1865;
+
+$L__BB2_144:
+	add.s32 	%r2190, %r2361, 8;
+	setp.ge.s32 	%p133, %r2190, %r2325;
+	or.pred  	%p134, %p133, %p115;
+	@%p134 bra 	$L__BB2_149;
+
+	add.s32 	%r191, %r2364, -8;
+	@%p12 bra 	$L__BB2_147;
+
+	mul.f32 	%f1879, %f1864, 0f3D922278;
+	fma.rn.f32 	%f1880, %f1864, %f1879, 0f3FCC422A;
+	mul.f32 	%f1881, %f1864, %f1880;
+	setp.eq.s32 	%p136, %r280, 1;
+	selp.f32 	%f1882, %f1864, %f1881, %p136;
+	mul.f32 	%f1877, %f1882, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1876, %f1877;
+	// end inline asm
+	add.f32 	%f1883, %f1876, 0f3F800000;
+	div.approx.f32 	%f1884, %f1864, %f1883;
+	mul.f32 	%f1878, %f1866, %f1884;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs23, %f1878;
+	// end inline asm
+	mul.wide.u32 	%rd323, %r191, 2;
+	add.s64 	%rd324, %rd1, %rd323;
+	st.global.u16 	[%rd324], %rs23;
+	bra.uni 	$L__BB2_149;
+
+$L__BB2_147:
+	setp.lt.s32 	%p137, %r2351, 9;
+	mul.wide.u32 	%rd325, %r191, 4;
+	add.s64 	%rd326, %rd1, %rd325;
+	st.global.f32 	[%rd326], %f1864;
+	@%p137 bra 	$L__BB2_149;
+
+	mul.wide.u32 	%rd327, %r2364, 4;
+	add.s64 	%rd328, %rd1, %rd327;
+	st.global.f32 	[%rd328], %f1866;
+
+$L__BB2_149:
+	add.s32 	%r2366, %r2366, 16;
+	add.s32 	%r2365, %r2365, %r179;
+	add.s32 	%r2364, %r2364, %r179;
+	add.s32 	%r2363, %r2363, %r179;
+	add.s32 	%r2362, %r2362, %r179;
+	add.s32 	%r2361, %r2361, 16;
+	add.s64 	%rd482, %rd482, 1024;
+	setp.eq.s32 	%p138, %r2366, 128;
+	@%p138 bra 	$L__BB2_172;
+	bra.uni 	$L__BB2_129;
+
+$L__BB2_172:
+	st.shared.v4.f32 	[%rd66], {%f745, %f746, %f747, %f748};
+	st.shared.v4.f32 	[%rd66+512], {%f777, %f778, %f779, %f780};
+	st.shared.v4.f32 	[%rd66+1024], {%f809, %f810, %f811, %f812};
+	st.shared.v4.f32 	[%rd66+1536], {%f841, %f842, %f843, %f844};
+	st.shared.v4.f32 	[%rd66+2048], {%f873, %f874, %f875, %f876};
+	st.shared.v4.f32 	[%rd66+2560], {%f905, %f906, %f907, %f908};
+	st.shared.v4.f32 	[%rd66+3072], {%f937, %f938, %f939, %f940};
+	st.shared.v4.f32 	[%rd66+3584], {%f969, %f970, %f971, %f972};
+	@%p3 bra 	$L__BB2_195;
+	bra.uni 	$L__BB2_173;
+
+$L__BB2_195:
+	add.s32 	%r2375, %r158, 9;
+	mul.wide.s32 	%rd383, %r158, 8;
+	add.s64 	%rd384, %rd4, %rd383;
+	add.s64 	%rd487, %rd384, 72;
+	add.s64 	%rd486, %rd66, 512;
+	mov.u32 	%r2376, 8;
+
+$L__BB2_196:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1981, %f1982, %f1983, %f1984}, [%rd486+-512];
+	add.s32 	%r2232, %r2375, -9;
+	setp.ge.s32 	%p189, %r2232, %r2325;
+	setp.lt.s32 	%p190, %r2353, 1;
+	or.pred  	%p191, %p189, %p190;
+	@%p191 bra 	$L__BB2_201;
+
+	ld.global.v2.u32 	{%r2233, %r2234}, [%rd487+-72];
+	mov.b32 	%f437, %r2234;
+	add.s32 	%r2237, %r2233, %r159;
+	mad.lo.s32 	%r229, %r2237, %r279, %r2352;
+	@%p12 bra 	$L__BB2_199;
+
+	mul.f32 	%f1988, %f1981, 0f3D922278;
+	fma.rn.f32 	%f1989, %f1981, %f1988, 0f3FCC422A;
+	mul.f32 	%f1990, %f1981, %f1989;
+	setp.eq.s32 	%p193, %r280, 1;
+	selp.f32 	%f1991, %f1981, %f1990, %p193;
+	mul.f32 	%f1986, %f1991, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1985, %f1986;
+	// end inline asm
+	add.f32 	%f1992, %f1985, 0f3F800000;
+	div.approx.f32 	%f1993, %f1981, %f1992;
+	mul.f32 	%f1987, %f1983, %f1993;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs32, %f1987;
+	// end inline asm
+	mul.wide.u32 	%rd387, %r229, 2;
+	add.s64 	%rd388, %rd1, %rd387;
+	st.global.u16 	[%rd388], %rs32;
+	bra.uni 	$L__BB2_201;
+
+$L__BB2_199:
+	setp.lt.s32 	%p194, %r2353, 9;
+	mul.wide.u32 	%rd389, %r229, 4;
+	add.s64 	%rd390, %rd1, %rd389;
+	mul.f32 	%f1994, %f1981, %f437;
+	st.global.f32 	[%rd390], %f1994;
+	@%p194 bra 	$L__BB2_201;
+
+	add.s32 	%r2238, %r229, 8;
+	mul.wide.u32 	%rd391, %r2238, 4;
+	add.s64 	%rd392, %rd1, %rd391;
+	mul.f32 	%f1995, %f1983, %f437;
+	st.global.f32 	[%rd392], %f1995;
+
+$L__BB2_201:
+	add.s32 	%r2239, %r2375, -8;
+	setp.ge.s32 	%p196, %r2239, %r2325;
+	or.pred  	%p197, %p196, %p190;
+	@%p197 bra 	$L__BB2_206;
+
+	ld.global.v2.u32 	{%r2240, %r2241}, [%rd487+-64];
+	mov.b32 	%f438, %r2241;
+	add.s32 	%r2244, %r2240, %r159;
+	mad.lo.s32 	%r230, %r2244, %r279, %r2352;
+	@%p12 bra 	$L__BB2_204;
+
+	mul.f32 	%f1999, %f1982, 0f3D922278;
+	fma.rn.f32 	%f2000, %f1982, %f1999, 0f3FCC422A;
+	mul.f32 	%f2001, %f1982, %f2000;
+	setp.eq.s32 	%p199, %r280, 1;
+	selp.f32 	%f2002, %f1982, %f2001, %p199;
+	mul.f32 	%f1997, %f2002, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1996, %f1997;
+	// end inline asm
+	add.f32 	%f2003, %f1996, 0f3F800000;
+	div.approx.f32 	%f2004, %f1982, %f2003;
+	mul.f32 	%f1998, %f1984, %f2004;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs33, %f1998;
+	// end inline asm
+	mul.wide.u32 	%rd393, %r230, 2;
+	add.s64 	%rd394, %rd1, %rd393;
+	st.global.u16 	[%rd394], %rs33;
+	bra.uni 	$L__BB2_206;
+
+$L__BB2_204:
+	setp.lt.s32 	%p200, %r2353, 9;
+	mul.wide.u32 	%rd395, %r230, 4;
+	add.s64 	%rd396, %rd1, %rd395;
+	mul.f32 	%f2005, %f1982, %f438;
+	st.global.f32 	[%rd396], %f2005;
+	@%p200 bra 	$L__BB2_206;
+
+	add.s32 	%r2245, %r230, 8;
+	mul.wide.u32 	%rd397, %r2245, 4;
+	add.s64 	%rd398, %rd1, %rd397;
+	mul.f32 	%f2006, %f1984, %f438;
+	st.global.f32 	[%rd398], %f2006;
+
+$L__BB2_206:
+	ld.shared.v4.f32 	{%f2007, %f2008, %f2009, %f2010}, [%rd486];
+	add.s32 	%r2246, %r2375, -1;
+	setp.ge.s32 	%p202, %r2246, %r2325;
+	or.pred  	%p203, %p202, %p190;
+	@%p203 bra 	$L__BB2_211;
+
+	ld.global.v2.u32 	{%r2247, %r2248}, [%rd487+-8];
+	mov.b32 	%f443, %r2248;
+	add.s32 	%r2251, %r2247, %r159;
+	mad.lo.s32 	%r231, %r2251, %r279, %r2352;
+	@%p12 bra 	$L__BB2_209;
+
+	mul.f32 	%f2014, %f2007, 0f3D922278;
+	fma.rn.f32 	%f2015, %f2007, %f2014, 0f3FCC422A;
+	mul.f32 	%f2016, %f2007, %f2015;
+	setp.eq.s32 	%p205, %r280, 1;
+	selp.f32 	%f2017, %f2007, %f2016, %p205;
+	mul.f32 	%f2012, %f2017, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2011, %f2012;
+	// end inline asm
+	add.f32 	%f2018, %f2011, 0f3F800000;
+	div.approx.f32 	%f2019, %f2007, %f2018;
+	mul.f32 	%f2013, %f2009, %f2019;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs34, %f2013;
+	// end inline asm
+	mul.wide.u32 	%rd399, %r231, 2;
+	add.s64 	%rd400, %rd1, %rd399;
+	st.global.u16 	[%rd400], %rs34;
+	bra.uni 	$L__BB2_211;
+
+$L__BB2_209:
+	setp.lt.s32 	%p206, %r2353, 9;
+	mul.wide.u32 	%rd401, %r231, 4;
+	add.s64 	%rd402, %rd1, %rd401;
+	mul.f32 	%f2020, %f2007, %f443;
+	st.global.f32 	[%rd402], %f2020;
+	@%p206 bra 	$L__BB2_211;
+
+	add.s32 	%r2252, %r231, 8;
+	mul.wide.u32 	%rd403, %r2252, 4;
+	add.s64 	%rd404, %rd1, %rd403;
+	mul.f32 	%f2021, %f2009, %f443;
+	st.global.f32 	[%rd404], %f2021;
+
+$L__BB2_211:
+	setp.ge.s32 	%p208, %r2375, %r2325;
+	or.pred  	%p209, %p208, %p190;
+	@%p209 bra 	$L__BB2_216;
+
+	ld.global.v2.u32 	{%r2253, %r2254}, [%rd487];
+	mov.b32 	%f444, %r2254;
+	add.s32 	%r2257, %r2253, %r159;
+	mad.lo.s32 	%r232, %r2257, %r279, %r2352;
+	@%p12 bra 	$L__BB2_214;
+
+	mul.f32 	%f2025, %f2008, 0f3D922278;
+	fma.rn.f32 	%f2026, %f2008, %f2025, 0f3FCC422A;
+	mul.f32 	%f2027, %f2008, %f2026;
+	setp.eq.s32 	%p211, %r280, 1;
+	selp.f32 	%f2028, %f2008, %f2027, %p211;
+	mul.f32 	%f2023, %f2028, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2022, %f2023;
+	// end inline asm
+	add.f32 	%f2029, %f2022, 0f3F800000;
+	div.approx.f32 	%f2030, %f2008, %f2029;
+	mul.f32 	%f2024, %f2010, %f2030;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs35, %f2024;
+	// end inline asm
+	mul.wide.u32 	%rd405, %r232, 2;
+	add.s64 	%rd406, %rd1, %rd405;
+	st.global.u16 	[%rd406], %rs35;
+	bra.uni 	$L__BB2_216;
+
+$L__BB2_214:
+	setp.lt.s32 	%p212, %r2353, 9;
+	mul.wide.u32 	%rd407, %r232, 4;
+	add.s64 	%rd408, %rd1, %rd407;
+	mul.f32 	%f2031, %f2008, %f444;
+	st.global.f32 	[%rd408], %f2031;
+	@%p212 bra 	$L__BB2_216;
+
+	add.s32 	%r2258, %r232, 8;
+	mul.wide.u32 	%rd409, %r2258, 4;
+	add.s64 	%rd410, %rd1, %rd409;
+	mul.f32 	%f2032, %f2010, %f444;
+	st.global.f32 	[%rd410], %f2032;
+
+$L__BB2_216:
+	add.s32 	%r2376, %r2376, 16;
+	add.s32 	%r2375, %r2375, 16;
+	add.s64 	%rd487, %rd487, 128;
+	add.s64 	%rd486, %rd486, 1024;
+	setp.ne.s32 	%p213, %r2376, 72;
+	@%p213 bra 	$L__BB2_196;
+	bra.uni 	$L__BB2_217;
+
+$L__BB2_173:
+	add.s32 	%r2220, %r158, %r159;
+	add.s32 	%r2221, %r2220, 8;
+	mov.u32 	%r2374, 8;
+	mad.lo.s32 	%r2222, %r279, %r2221, %r2352;
+	add.s32 	%r2373, %r2222, 8;
+	shl.b32 	%r208, %r279, 4;
+	add.s32 	%r2223, %r2220, 9;
+	mad.lo.s32 	%r2224, %r279, %r2223, %r2352;
+	add.s32 	%r2372, %r2224, 8;
+	add.s64 	%rd485, %rd66, 512;
+	mad.lo.s32 	%r2371, %r279, %r2220, %r2352;
+	add.s32 	%r2225, %r2220, 1;
+	mad.lo.s32 	%r2370, %r279, %r2225, %r2352;
+	mov.u32 	%r2369, %r158;
+
+$L__BB2_174:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1937, %f1938, %f1939, %f1940}, [%rd485+-512];
+	setp.ge.s32 	%p164, %r2369, %r2325;
+	setp.lt.s32 	%p165, %r2353, 1;
+	or.pred  	%p166, %p164, %p165;
+	@%p166 bra 	$L__BB2_179;
+
+	@%p12 bra 	$L__BB2_177;
+
+	mul.f32 	%f1944, %f1937, 0f3D922278;
+	fma.rn.f32 	%f1945, %f1937, %f1944, 0f3FCC422A;
+	mul.f32 	%f1946, %f1937, %f1945;
+	setp.eq.s32 	%p168, %r280, 1;
+	selp.f32 	%f1947, %f1937, %f1946, %p168;
+	mul.f32 	%f1942, %f1947, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1941, %f1942;
+	// end inline asm
+	add.f32 	%f1948, %f1941, 0f3F800000;
+	div.approx.f32 	%f1949, %f1937, %f1948;
+	mul.f32 	%f1943, %f1939, %f1949;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs28, %f1943;
+	// end inline asm
+	mul.wide.u32 	%rd359, %r2371, 2;
+	add.s64 	%rd360, %rd1, %rd359;
+	st.global.u16 	[%rd360], %rs28;
+	bra.uni 	$L__BB2_179;
+
+$L__BB2_177:
+	setp.lt.s32 	%p169, %r2353, 9;
+	mul.wide.u32 	%rd361, %r2371, 4;
+	add.s64 	%rd362, %rd1, %rd361;
+	st.global.f32 	[%rd362], %f1937;
+	@%p169 bra 	$L__BB2_179;
+
+	add.s32 	%r2226, %r2371, 8;
+	mul.wide.u32 	%rd363, %r2226, 4;
+	add.s64 	%rd364, %rd1, %rd363;
+	st.global.f32 	[%rd364], %f1939;
+
+$L__BB2_179:
+	add.s32 	%r2227, %r2369, 1;
+	setp.ge.s32 	%p171, %r2227, %r2325;
+	or.pred  	%p172, %p171, %p165;
+	@%p172 bra 	$L__BB2_184;
+
+	@%p12 bra 	$L__BB2_182;
+
+	mul.f32 	%f1953, %f1938, 0f3D922278;
+	fma.rn.f32 	%f1954, %f1938, %f1953, 0f3FCC422A;
+	mul.f32 	%f1955, %f1938, %f1954;
+	setp.eq.s32 	%p174, %r280, 1;
+	selp.f32 	%f1956, %f1938, %f1955, %p174;
+	mul.f32 	%f1951, %f1956, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1950, %f1951;
+	// end inline asm
+	add.f32 	%f1957, %f1950, 0f3F800000;
+	div.approx.f32 	%f1958, %f1938, %f1957;
+	mul.f32 	%f1952, %f1940, %f1958;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs29, %f1952;
+	// end inline asm
+	mul.wide.u32 	%rd365, %r2370, 2;
+	add.s64 	%rd366, %rd1, %rd365;
+	st.global.u16 	[%rd366], %rs29;
+	bra.uni 	$L__BB2_184;
+
+$L__BB2_182:
+	setp.lt.s32 	%p175, %r2353, 9;
+	mul.wide.u32 	%rd367, %r2370, 4;
+	add.s64 	%rd368, %rd1, %rd367;
+	st.global.f32 	[%rd368], %f1938;
+	@%p175 bra 	$L__BB2_184;
+
+	add.s32 	%r2228, %r2370, 8;
+	mul.wide.u32 	%rd369, %r2228, 4;
+	add.s64 	%rd370, %rd1, %rd369;
+	st.global.f32 	[%rd370], %f1940;
+
+$L__BB2_184:
+	ld.shared.v4.f32 	{%f1959, %f1960, %f1961, %f1962}, [%rd485];
+	add.s32 	%r2229, %r2369, 8;
+	setp.ge.s32 	%p177, %r2229, %r2325;
+	or.pred  	%p178, %p177, %p165;
+	@%p178 bra 	$L__BB2_189;
+
+	add.s32 	%r218, %r2373, -8;
+	@%p12 bra 	$L__BB2_187;
+
+	mul.f32 	%f1966, %f1959, 0f3D922278;
+	fma.rn.f32 	%f1967, %f1959, %f1966, 0f3FCC422A;
+	mul.f32 	%f1968, %f1959, %f1967;
+	setp.eq.s32 	%p180, %r280, 1;
+	selp.f32 	%f1969, %f1959, %f1968, %p180;
+	mul.f32 	%f1964, %f1969, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1963, %f1964;
+	// end inline asm
+	add.f32 	%f1970, %f1963, 0f3F800000;
+	div.approx.f32 	%f1971, %f1959, %f1970;
+	mul.f32 	%f1965, %f1961, %f1971;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs30, %f1965;
+	// end inline asm
+	mul.wide.u32 	%rd371, %r218, 2;
+	add.s64 	%rd372, %rd1, %rd371;
+	st.global.u16 	[%rd372], %rs30;
+	bra.uni 	$L__BB2_189;
+
+$L__BB2_187:
+	setp.lt.s32 	%p181, %r2353, 9;
+	mul.wide.u32 	%rd373, %r218, 4;
+	add.s64 	%rd374, %rd1, %rd373;
+	st.global.f32 	[%rd374], %f1959;
+	@%p181 bra 	$L__BB2_189;
+
+	mul.wide.u32 	%rd375, %r2373, 4;
+	add.s64 	%rd376, %rd1, %rd375;
+	st.global.f32 	[%rd376], %f1961;
+
+$L__BB2_189:
+	add.s32 	%r2230, %r2369, 9;
+	setp.ge.s32 	%p183, %r2230, %r2325;
+	or.pred  	%p184, %p183, %p165;
+	@%p184 bra 	$L__BB2_194;
+
+	add.s32 	%r219, %r2372, -8;
+	@%p12 bra 	$L__BB2_192;
+
+	mul.f32 	%f1975, %f1960, 0f3D922278;
+	fma.rn.f32 	%f1976, %f1960, %f1975, 0f3FCC422A;
+	mul.f32 	%f1977, %f1960, %f1976;
+	setp.eq.s32 	%p186, %r280, 1;
+	selp.f32 	%f1978, %f1960, %f1977, %p186;
+	mul.f32 	%f1973, %f1978, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1972, %f1973;
+	// end inline asm
+	add.f32 	%f1979, %f1972, 0f3F800000;
+	div.approx.f32 	%f1980, %f1960, %f1979;
+	mul.f32 	%f1974, %f1962, %f1980;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs31, %f1974;
+	// end inline asm
+	mul.wide.u32 	%rd377, %r219, 2;
+	add.s64 	%rd378, %rd1, %rd377;
+	st.global.u16 	[%rd378], %rs31;
+	bra.uni 	$L__BB2_194;
+
+$L__BB2_192:
+	setp.lt.s32 	%p187, %r2353, 9;
+	mul.wide.u32 	%rd379, %r219, 4;
+	add.s64 	%rd380, %rd1, %rd379;
+	st.global.f32 	[%rd380], %f1960;
+	@%p187 bra 	$L__BB2_194;
+
+	mul.wide.u32 	%rd381, %r2372, 4;
+	add.s64 	%rd382, %rd1, %rd381;
+	st.global.f32 	[%rd382], %f1962;
+
+$L__BB2_194:
+	add.s32 	%r2374, %r2374, 16;
+	add.s32 	%r2373, %r2373, %r208;
+	add.s32 	%r2372, %r2372, %r208;
+	add.s64 	%rd485, %rd485, 1024;
+	add.s32 	%r2371, %r2371, %r208;
+	add.s32 	%r2370, %r2370, %r208;
+	add.s32 	%r2369, %r2369, 16;
+	setp.eq.s32 	%p188, %r2374, 72;
+	@%p188 bra 	$L__BB2_217;
+	bra.uni 	$L__BB2_174;
+
+$L__BB2_217:
+	st.shared.v4.f32 	[%rd66], {%f1001, %f1002, %f1003, %f1004};
+	st.shared.v4.f32 	[%rd66+512], {%f1033, %f1034, %f1035, %f1036};
+	st.shared.v4.f32 	[%rd66+1024], {%f1065, %f1066, %f1067, %f1068};
+	st.shared.v4.f32 	[%rd66+1536], {%f1097, %f1098, %f1099, %f1100};
+	st.shared.v4.f32 	[%rd66+2048], {%f1129, %f1130, %f1131, %f1132};
+	st.shared.v4.f32 	[%rd66+2560], {%f1161, %f1162, %f1163, %f1164};
+	st.shared.v4.f32 	[%rd66+3072], {%f1193, %f1194, %f1195, %f1196};
+	st.shared.v4.f32 	[%rd66+3584], {%f1225, %f1226, %f1227, %f1228};
+	@%p3 bra 	$L__BB2_240;
+	bra.uni 	$L__BB2_218;
+
+$L__BB2_240:
+	add.s64 	%rd490, %rd66, 512;
+	add.s32 	%r2383, %r158, 73;
+	mul.wide.s32 	%rd439, %r158, 8;
+	add.s64 	%rd440, %rd4, %rd439;
+	add.s64 	%rd489, %rd440, 584;
+	mov.u32 	%r2384, 64;
+
+$L__BB2_241:
+	.pragma "nounroll";
+	add.s64 	%rd95, %rd490, -512;
+	ld.shared.v4.f32 	{%f2077, %f2078, %f2079, %f2080}, [%rd490+-512];
+	add.s32 	%r2273, %r158, %r2384;
+	setp.ge.s32 	%p239, %r2273, %r2325;
+	setp.lt.s32 	%p240, %r2353, 1;
+	or.pred  	%p241, %p239, %p240;
+	add.s64 	%rd96, %rd489, -72;
+	@%p241 bra 	$L__BB2_246;
+
+	ld.global.v2.u32 	{%r2274, %r2275}, [%rd96];
+	mov.b32 	%f457, %r2275;
+	add.s32 	%r2278, %r2274, %r159;
+	mad.lo.s32 	%r258, %r2278, %r279, %r2352;
+	@%p12 bra 	$L__BB2_244;
+
+	mul.f32 	%f2084, %f2077, 0f3D922278;
+	fma.rn.f32 	%f2085, %f2077, %f2084, 0f3FCC422A;
+	mul.f32 	%f2086, %f2077, %f2085;
+	setp.eq.s32 	%p243, %r280, 1;
+	selp.f32 	%f2087, %f2077, %f2086, %p243;
+	mul.f32 	%f2082, %f2087, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2081, %f2082;
+	// end inline asm
+	add.f32 	%f2088, %f2081, 0f3F800000;
+	div.approx.f32 	%f2089, %f2077, %f2088;
+	mul.f32 	%f2083, %f2079, %f2089;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs40, %f2083;
+	// end inline asm
+	mul.wide.u32 	%rd441, %r258, 2;
+	add.s64 	%rd442, %rd1, %rd441;
+	st.global.u16 	[%rd442], %rs40;
+	bra.uni 	$L__BB2_246;
+
+$L__BB2_244:
+	setp.lt.s32 	%p244, %r2353, 9;
+	mul.wide.u32 	%rd443, %r258, 4;
+	add.s64 	%rd444, %rd1, %rd443;
+	mul.f32 	%f2090, %f2077, %f457;
+	st.global.f32 	[%rd444], %f2090;
+	@%p244 bra 	$L__BB2_246;
+
+	add.s32 	%r2279, %r258, 8;
+	mul.wide.u32 	%rd445, %r2279, 4;
+	add.s64 	%rd446, %rd1, %rd445;
+	mul.f32 	%f2091, %f2079, %f457;
+	st.global.f32 	[%rd446], %f2091;
+
+$L__BB2_246:
+	add.s32 	%r2280, %r2383, -8;
+	setp.ge.s32 	%p246, %r2280, %r2325;
+	or.pred  	%p247, %p246, %p240;
+	@%p247 bra 	$L__BB2_251;
+
+	ld.global.v2.u32 	{%r2281, %r2282}, [%rd96+8];
+	mov.b32 	%f458, %r2282;
+	add.s32 	%r2285, %r2281, %r159;
+	mad.lo.s32 	%r259, %r2285, %r279, %r2352;
+	@%p12 bra 	$L__BB2_249;
+
+	mul.f32 	%f2095, %f2078, 0f3D922278;
+	fma.rn.f32 	%f2096, %f2078, %f2095, 0f3FCC422A;
+	mul.f32 	%f2097, %f2078, %f2096;
+	setp.eq.s32 	%p249, %r280, 1;
+	selp.f32 	%f2098, %f2078, %f2097, %p249;
+	mul.f32 	%f2093, %f2098, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2092, %f2093;
+	// end inline asm
+	add.f32 	%f2099, %f2092, 0f3F800000;
+	div.approx.f32 	%f2100, %f2078, %f2099;
+	mul.f32 	%f2094, %f2080, %f2100;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs41, %f2094;
+	// end inline asm
+	mul.wide.u32 	%rd447, %r259, 2;
+	add.s64 	%rd448, %rd1, %rd447;
+	st.global.u16 	[%rd448], %rs41;
+	bra.uni 	$L__BB2_251;
+
+$L__BB2_249:
+	setp.lt.s32 	%p250, %r2353, 9;
+	mul.wide.u32 	%rd449, %r259, 4;
+	add.s64 	%rd450, %rd1, %rd449;
+	mul.f32 	%f2101, %f2078, %f458;
+	st.global.f32 	[%rd450], %f2101;
+	@%p250 bra 	$L__BB2_251;
+
+	add.s32 	%r2286, %r259, 8;
+	mul.wide.u32 	%rd451, %r2286, 4;
+	add.s64 	%rd452, %rd1, %rd451;
+	mul.f32 	%f2102, %f2080, %f458;
+	st.global.f32 	[%rd452], %f2102;
+
+$L__BB2_251:
+	ld.shared.v4.f32 	{%f2103, %f2104, %f2105, %f2106}, [%rd95+512];
+	add.s32 	%r2287, %r2383, -1;
+	setp.ge.s32 	%p252, %r2287, %r2325;
+	or.pred  	%p253, %p252, %p240;
+	@%p253 bra 	$L__BB2_256;
+
+	ld.global.v2.u32 	{%r2288, %r2289}, [%rd96+64];
+	mov.b32 	%f463, %r2289;
+	add.s32 	%r2292, %r2288, %r159;
+	mad.lo.s32 	%r260, %r2292, %r279, %r2352;
+	@%p12 bra 	$L__BB2_254;
+
+	mul.f32 	%f2110, %f2103, 0f3D922278;
+	fma.rn.f32 	%f2111, %f2103, %f2110, 0f3FCC422A;
+	mul.f32 	%f2112, %f2103, %f2111;
+	setp.eq.s32 	%p255, %r280, 1;
+	selp.f32 	%f2113, %f2103, %f2112, %p255;
+	mul.f32 	%f2108, %f2113, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2107, %f2108;
+	// end inline asm
+	add.f32 	%f2114, %f2107, 0f3F800000;
+	div.approx.f32 	%f2115, %f2103, %f2114;
+	mul.f32 	%f2109, %f2105, %f2115;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs42, %f2109;
+	// end inline asm
+	mul.wide.u32 	%rd453, %r260, 2;
+	add.s64 	%rd454, %rd1, %rd453;
+	st.global.u16 	[%rd454], %rs42;
+	bra.uni 	$L__BB2_256;
+
+$L__BB2_254:
+	setp.lt.s32 	%p256, %r2353, 9;
+	mul.wide.u32 	%rd455, %r260, 4;
+	add.s64 	%rd456, %rd1, %rd455;
+	mul.f32 	%f2116, %f2103, %f463;
+	st.global.f32 	[%rd456], %f2116;
+	@%p256 bra 	$L__BB2_256;
+
+	add.s32 	%r2293, %r260, 8;
+	mul.wide.u32 	%rd457, %r2293, 4;
+	add.s64 	%rd458, %rd1, %rd457;
+	mul.f32 	%f2117, %f2105, %f463;
+	st.global.f32 	[%rd458], %f2117;
+
+$L__BB2_256:
+	setp.ge.s32 	%p258, %r2383, %r2325;
+	or.pred  	%p259, %p258, %p240;
+	@%p259 bra 	$L__BB2_261;
+
+	ld.global.v2.u32 	{%r2294, %r2295}, [%rd96+72];
+	mov.b32 	%f464, %r2295;
+	add.s32 	%r2298, %r2294, %r159;
+	mad.lo.s32 	%r261, %r2298, %r279, %r2352;
+	@%p12 bra 	$L__BB2_259;
+
+	mul.f32 	%f2121, %f2104, 0f3D922278;
+	fma.rn.f32 	%f2122, %f2104, %f2121, 0f3FCC422A;
+	mul.f32 	%f2123, %f2104, %f2122;
+	setp.eq.s32 	%p261, %r280, 1;
+	selp.f32 	%f2124, %f2104, %f2123, %p261;
+	mul.f32 	%f2119, %f2124, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2118, %f2119;
+	// end inline asm
+	add.f32 	%f2125, %f2118, 0f3F800000;
+	div.approx.f32 	%f2126, %f2104, %f2125;
+	mul.f32 	%f2120, %f2106, %f2126;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs43, %f2120;
+	// end inline asm
+	mul.wide.u32 	%rd459, %r261, 2;
+	add.s64 	%rd460, %rd1, %rd459;
+	st.global.u16 	[%rd460], %rs43;
+	bra.uni 	$L__BB2_261;
+
+$L__BB2_259:
+	setp.lt.s32 	%p262, %r2353, 9;
+	mul.wide.u32 	%rd461, %r261, 4;
+	add.s64 	%rd462, %rd1, %rd461;
+	mul.f32 	%f2127, %f2104, %f464;
+	st.global.f32 	[%rd462], %f2127;
+	@%p262 bra 	$L__BB2_261;
+
+	add.s32 	%r2299, %r261, 8;
+	mul.wide.u32 	%rd463, %r2299, 4;
+	add.s64 	%rd464, %rd1, %rd463;
+	mul.f32 	%f2128, %f2106, %f464;
+	st.global.f32 	[%rd464], %f2128;
+
+$L__BB2_261:
+	add.s32 	%r2384, %r2384, 16;
+	add.s64 	%rd490, %rd490, 1024;
+	add.s32 	%r2383, %r2383, 16;
+	add.s64 	%rd489, %rd489, 128;
+	setp.ne.s32 	%p263, %r2384, 128;
+	@%p263 bra 	$L__BB2_241;
+	bra.uni 	$L__BB2_262;
+
+$L__BB2_218:
+	add.s32 	%r2260, %r158, %r159;
+	add.s32 	%r2261, %r2260, 72;
+	mad.lo.s32 	%r2262, %r279, %r2261, %r2352;
+	add.s32 	%r2381, %r2262, 8;
+	shl.b32 	%r236, %r279, 4;
+	add.s32 	%r2263, %r2260, 73;
+	mad.lo.s32 	%r2264, %r279, %r2263, %r2352;
+	add.s32 	%r2380, %r2264, 8;
+	add.s32 	%r2265, %r2260, 64;
+	mov.u32 	%r2382, 64;
+	mad.lo.s32 	%r2379, %r279, %r2265, %r2352;
+	add.s32 	%r2266, %r2260, 65;
+	mad.lo.s32 	%r2378, %r279, %r2266, %r2352;
+	add.s32 	%r2377, %r158, 65;
+	add.s64 	%rd488, %rd66, 512;
+
+$L__BB2_219:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f2033, %f2034, %f2035, %f2036}, [%rd488+-512];
+	add.s32 	%r2267, %r158, %r2382;
+	setp.ge.s32 	%p214, %r2267, %r2325;
+	setp.lt.s32 	%p215, %r2353, 1;
+	or.pred  	%p216, %p214, %p215;
+	@%p216 bra 	$L__BB2_224;
+
+	@%p12 bra 	$L__BB2_222;
+
+	mul.f32 	%f2040, %f2033, 0f3D922278;
+	fma.rn.f32 	%f2041, %f2033, %f2040, 0f3FCC422A;
+	mul.f32 	%f2042, %f2033, %f2041;
+	setp.eq.s32 	%p218, %r280, 1;
+	selp.f32 	%f2043, %f2033, %f2042, %p218;
+	mul.f32 	%f2038, %f2043, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2037, %f2038;
+	// end inline asm
+	add.f32 	%f2044, %f2037, 0f3F800000;
+	div.approx.f32 	%f2045, %f2033, %f2044;
+	mul.f32 	%f2039, %f2035, %f2045;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs36, %f2039;
+	// end inline asm
+	mul.wide.u32 	%rd413, %r2379, 2;
+	add.s64 	%rd414, %rd1, %rd413;
+	st.global.u16 	[%rd414], %rs36;
+	bra.uni 	$L__BB2_224;
+
+$L__BB2_222:
+	setp.lt.s32 	%p219, %r2353, 9;
+	mul.wide.u32 	%rd415, %r2379, 4;
+	add.s64 	%rd416, %rd1, %rd415;
+	st.global.f32 	[%rd416], %f2033;
+	@%p219 bra 	$L__BB2_224;
+
+	add.s32 	%r2268, %r2379, 8;
+	mul.wide.u32 	%rd417, %r2268, 4;
+	add.s64 	%rd418, %rd1, %rd417;
+	st.global.f32 	[%rd418], %f2035;
+
+$L__BB2_224:
+	setp.ge.s32 	%p221, %r2377, %r2325;
+	or.pred  	%p222, %p221, %p215;
+	@%p222 bra 	$L__BB2_229;
+
+	@%p12 bra 	$L__BB2_227;
+
+	mul.f32 	%f2049, %f2034, 0f3D922278;
+	fma.rn.f32 	%f2050, %f2034, %f2049, 0f3FCC422A;
+	mul.f32 	%f2051, %f2034, %f2050;
+	setp.eq.s32 	%p224, %r280, 1;
+	selp.f32 	%f2052, %f2034, %f2051, %p224;
+	mul.f32 	%f2047, %f2052, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2046, %f2047;
+	// end inline asm
+	add.f32 	%f2053, %f2046, 0f3F800000;
+	div.approx.f32 	%f2054, %f2034, %f2053;
+	mul.f32 	%f2048, %f2036, %f2054;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs37, %f2048;
+	// end inline asm
+	mul.wide.u32 	%rd419, %r2378, 2;
+	add.s64 	%rd420, %rd1, %rd419;
+	st.global.u16 	[%rd420], %rs37;
+	bra.uni 	$L__BB2_229;
+
+$L__BB2_227:
+	setp.lt.s32 	%p225, %r2353, 9;
+	mul.wide.u32 	%rd421, %r2378, 4;
+	add.s64 	%rd422, %rd1, %rd421;
+	st.global.f32 	[%rd422], %f2034;
+	@%p225 bra 	$L__BB2_229;
+
+	add.s32 	%r2269, %r2378, 8;
+	mul.wide.u32 	%rd423, %r2269, 4;
+	add.s64 	%rd424, %rd1, %rd423;
+	st.global.f32 	[%rd424], %f2036;
+
+$L__BB2_229:
+	ld.shared.v4.f32 	{%f2055, %f2056, %f2057, %f2058}, [%rd488];
+	add.s32 	%r2270, %r2377, 7;
+	setp.ge.s32 	%p227, %r2270, %r2325;
+	or.pred  	%p228, %p227, %p215;
+	@%p228 bra 	$L__BB2_234;
+
+	add.s32 	%r247, %r2381, -8;
+	@%p12 bra 	$L__BB2_232;
+
+	mul.f32 	%f2062, %f2055, 0f3D922278;
+	fma.rn.f32 	%f2063, %f2055, %f2062, 0f3FCC422A;
+	mul.f32 	%f2064, %f2055, %f2063;
+	setp.eq.s32 	%p230, %r280, 1;
+	selp.f32 	%f2065, %f2055, %f2064, %p230;
+	mul.f32 	%f2060, %f2065, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2059, %f2060;
+	// end inline asm
+	add.f32 	%f2066, %f2059, 0f3F800000;
+	div.approx.f32 	%f2067, %f2055, %f2066;
+	mul.f32 	%f2061, %f2057, %f2067;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs38, %f2061;
+	// end inline asm
+	mul.wide.u32 	%rd425, %r247, 2;
+	add.s64 	%rd426, %rd1, %rd425;
+	st.global.u16 	[%rd426], %rs38;
+	bra.uni 	$L__BB2_234;
+
+$L__BB2_232:
+	setp.lt.s32 	%p231, %r2353, 9;
+	mul.wide.u32 	%rd427, %r247, 4;
+	add.s64 	%rd428, %rd1, %rd427;
+	st.global.f32 	[%rd428], %f2055;
+	@%p231 bra 	$L__BB2_234;
+
+	mul.wide.u32 	%rd429, %r2381, 4;
+	add.s64 	%rd430, %rd1, %rd429;
+	st.global.f32 	[%rd430], %f2057;
+
+$L__BB2_234:
+	add.s32 	%r2271, %r2377, 8;
+	setp.ge.s32 	%p233, %r2271, %r2325;
+	or.pred  	%p234, %p233, %p215;
+	@%p234 bra 	$L__BB2_239;
+
+	add.s32 	%r248, %r2380, -8;
+	@%p12 bra 	$L__BB2_237;
+
+	mul.f32 	%f2071, %f2056, 0f3D922278;
+	fma.rn.f32 	%f2072, %f2056, %f2071, 0f3FCC422A;
+	mul.f32 	%f2073, %f2056, %f2072;
+	setp.eq.s32 	%p236, %r280, 1;
+	selp.f32 	%f2074, %f2056, %f2073, %p236;
+	mul.f32 	%f2069, %f2074, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2068, %f2069;
+	// end inline asm
+	add.f32 	%f2075, %f2068, 0f3F800000;
+	div.approx.f32 	%f2076, %f2056, %f2075;
+	mul.f32 	%f2070, %f2058, %f2076;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs39, %f2070;
+	// end inline asm
+	mul.wide.u32 	%rd431, %r248, 2;
+	add.s64 	%rd432, %rd1, %rd431;
+	st.global.u16 	[%rd432], %rs39;
+	bra.uni 	$L__BB2_239;
+
+$L__BB2_237:
+	setp.lt.s32 	%p237, %r2353, 9;
+	mul.wide.u32 	%rd433, %r248, 4;
+	add.s64 	%rd434, %rd1, %rd433;
+	st.global.f32 	[%rd434], %f2056;
+	@%p237 bra 	$L__BB2_239;
+
+	mul.wide.u32 	%rd435, %r2380, 4;
+	add.s64 	%rd436, %rd1, %rd435;
+	st.global.f32 	[%rd436], %f2058;
+
+$L__BB2_239:
+	add.s32 	%r2382, %r2382, 16;
+	add.s32 	%r2381, %r2381, %r236;
+	add.s32 	%r2380, %r2380, %r236;
+	add.s32 	%r2379, %r2379, %r236;
+	add.s32 	%r2378, %r2378, %r236;
+	add.s32 	%r2377, %r2377, 16;
+	add.s64 	%rd488, %rd488, 1024;
+	setp.eq.s32 	%p238, %r2382, 128;
+	@%p238 bra 	$L__BB2_262;
+	bra.uni 	$L__BB2_219;
+
+$L__BB2_262:
 	ret;
 
 }
@@ -9802,13 +11271,13 @@ export const productIq4XsModule = {
   entries: ["product8","product32","product128"],
   kernels: {
     "product8": { symbol: "product8", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
     "product32": { symbol: "product32", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
     "product128": { symbol: "product128", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
   },
 } as const;

@@ -124,6875 +124,6910 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72]
+	.param .align 8 .b8 product8_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<110>;
-	.reg .b16 	%rs<3>;
-	.reg .f32 	%f<368>;
-	.reg .b32 	%r<2178>;
-	.reg .b64 	%rd<276>;
+	.reg .pred 	%p<122>;
+	.reg .b16 	%rs<15>;
+	.reg .f32 	%f<382>;
+	.reg .b32 	%r<2208>;
+	.reg .b64 	%rd<311>;
 
 
-	ld.param.v2.u32 	{%r2155, %r145}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r146, %r147}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r148, %r149}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r150, %r151}, [product8_param_0+64];
-	ld.param.u64 	%rd28, [product8_param_0+56];
-	ld.param.u64 	%rd27, [product8_param_0+40];
-	ld.param.u64 	%rd26, [product8_param_0+16];
-	ld.param.u64 	%rd25, [product8_param_0+8];
-	ld.param.u64 	%rd274, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd28;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r5, %tid.x;
-	mov.u32 	%r152, %ntid.x;
-	shr.u32 	%r6, %r152, 5;
-	mov.u32 	%r2154, %ctaid.x;
-	setp.ne.s32 	%p1, %r151, 0;
-	mov.u32 	%r2153, 0;
-	setp.eq.s32 	%p2, %r145, 0;
+	ld.param.v2.u32 	{%r2184, %r161}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r162, %r163}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r164, %r165}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r166, %r167}, [product8_param_0+64];
+	ld.param.u32 	%r159, [product8_param_0+88];
+	ld.param.u64 	%rd43, [product8_param_0+72];
+	ld.param.u64 	%rd42, [product8_param_0+56];
+	ld.param.u64 	%rd41, [product8_param_0+40];
+	ld.param.u64 	%rd40, [product8_param_0+16];
+	ld.param.u64 	%rd307, [product8_param_0+8];
+	ld.param.u64 	%rd309, [product8_param_0];
+	cvta.to.global.u64 	%rd1, %rd42;
+	cvta.to.global.u64 	%rd5, %rd43;
+	setp.eq.s64 	%p1, %rd43, 0;
+	setp.ne.s32 	%p2, %r159, 0;
 	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r2150, %r2153;
 	@%p3 bra 	$L__BB0_2;
 
-	add.s32 	%r153, %r2155, 15;
-	shr.s32 	%r154, %r153, 4;
-	setp.lt.s32 	%p4, %r2154, %r154;
-	selp.b64 	%rd274, %rd274, %rd25, %p4;
-	selp.b32 	%r2150, 0, %r2155, %p4;
-	selp.b32 	%r155, 0, %r154, %p4;
-	sub.s32 	%r2154, %r2154, %r155;
-	selp.b32 	%r2155, %r2155, %r145, %p4;
-
-$L__BB0_2:
-	setp.eq.s32 	%p5, %r2150, 0;
-	@%p5 bra 	$L__BB0_6;
-
-	setp.eq.s32 	%p7, %r146, 0;
-	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r2153, %r2150;
-	@%p8 bra 	$L__BB0_6;
-
-	add.s32 	%r157, %r2155, 15;
-	shr.s32 	%r15, %r157, 4;
-	setp.lt.s32 	%p9, %r2154, %r15;
-	mov.u32 	%r2153, %r2150;
-	@%p9 bra 	$L__BB0_6;
-
-	sub.s32 	%r2154, %r2154, %r15;
-	add.s32 	%r2153, %r2155, %r2150;
-	mov.u64 	%rd274, %rd26;
-	mov.u32 	%r2155, %r146;
-
-$L__BB0_6:
-	setp.eq.s32 	%p10, %r151, 0;
-	selp.b32 	%r158, 16, 8, %p10;
-	mul.lo.s32 	%r159, %r2154, %r158;
-	and.b32  	%r160, %r5, 28;
-	shr.u32 	%r161, %r160, 2;
-	or.b32  	%r22, %r159, %r161;
-	shr.u32 	%r162, %r147, 5;
-	mul.lo.s32 	%r163, %r162, 17;
-	add.s32 	%r164, %r2155, -1;
-	min.s32 	%r165, %r22, %r164;
-	cvt.u64.u32 	%rd8, %r163;
-	mul.wide.u32 	%rd9, %r165, %r163;
-	@%p10 bra 	$L__BB0_8;
-
-	add.s64 	%rd275, %rd25, %rd9;
-	bra.uni 	$L__BB0_9;
-
-$L__BB0_8:
-	add.s32 	%r166, %r22, 8;
-	min.s32 	%r168, %r166, %r164;
-	cvt.u64.u32 	%rd29, %r168;
-	mul.lo.s64 	%rd30, %rd29, %rd8;
-	add.s64 	%rd275, %rd274, %rd30;
-
-$L__BB0_9:
-	add.s64 	%rd13, %rd274, %rd9;
-	add.s32 	%r23, %r22, %r2153;
-	sub.s32 	%r24, %r2155, %r22;
-	add.s32 	%r169, %r147, 255;
-	shr.u32 	%r170, %r169, 8;
-	mov.u32 	%r171, %ctaid.z;
-	mul.lo.s32 	%r172, %r170, %r171;
-	mov.u32 	%r173, %nctaid.z;
-	div.u32 	%r2167, %r172, %r173;
-	add.s32 	%r174, %r172, %r170;
-	div.u32 	%r26, %r174, %r173;
-	mad.lo.s32 	%r27, %r6, 136, 127;
-	shl.b32 	%r28, %r6, 9;
-	shr.s32 	%r175, %r147, 31;
-	shr.u32 	%r176, %r175, 27;
-	add.s32 	%r177, %r147, %r176;
-	shr.s32 	%r178, %r177, 5;
-	mul.lo.s32 	%r29, %r178, 17;
-	setp.le.s32 	%p11, %r26, %r2167;
-	setp.gt.u32 	%p12, %r5, 511;
-	or.pred  	%p13, %p11, %p12;
-	@%p13 bra 	$L__BB0_26;
-
-	sub.s32 	%r179, %r26, %r2167;
-	min.s32 	%r180, %r179, %r6;
-	mul.lo.s32 	%r30, %r180, 136;
-	shr.u32 	%r2156, %r5, 5;
-
-$L__BB0_11:
-	.pragma "nounroll";
-	setp.lt.u32 	%p14, %r2156, 8;
-	selp.b64 	%rd31, %rd13, %rd275, %p14;
-	shl.b32 	%r185, %r2156, 2;
-	and.b32  	%r186, %r185, 28;
-	// begin inline asm
-	mov.b64 {%r181,%r182}, %rd31;
-	// end inline asm
-	mov.u32 	%r187, 31;
-	mov.u32 	%r188, -1;
-	shfl.sync.idx.b32 	%r184|%p15, %r182, %r186, %r187, %r188;
-	shfl.sync.idx.b32 	%r183|%p16, %r181, %r186, %r187, %r188;
-	// begin inline asm
-	mov.b64 %rd32, {%r183,%r184};
-	// end inline asm
-	and.b32  	%r192, %r27, 2147483520;
-	or.b32  	%r33, %r192, 32;
-	cvt.u32.u64 	%r193, %rd32;
-	mul.lo.s32 	%r34, %r2167, 136;
-	add.s32 	%r194, %r34, %r193;
-	and.b32  	%r35, %r194, 31;
-	mad.lo.s32 	%r195, %r2167, -136, %r29;
-	add.s32 	%r196, %r195, %r35;
-	mad.lo.s32 	%r199, %r180, 136, %r35;
-	min.s32 	%r36, %r199, %r196;
-	shl.b32 	%r201, %r5, 4;
-	and.b32  	%r202, %r201, 496;
-	add.s32 	%r203, %r202, 16;
-	setp.gt.s32 	%p17, %r203, %r36;
-	@%p17 bra 	$L__BB0_13;
-
-	cvt.u64.u32 	%rd34, %r202;
-	sub.s32 	%r211, %r34, %r35;
-	cvt.s64.s32 	%rd35, %r211;
-	add.s64 	%rd36, %rd34, %rd35;
-	mov.u64 	%rd37, shared;
-	cvt.u32.u64 	%r212, %rd37;
-	mad.lo.s32 	%r213, %r2156, %r33, %r212;
-	add.s32 	%r204, %r213, %r202;
-	cvta.to.global.u64 	%rd38, %rd32;
-	add.s64 	%rd33, %rd38, %rd36;
-	// begin inline asm
-	cp.async.cg.shared.global [%r204], [%rd33], 16;
-	// end inline asm
-
-$L__BB0_13:
-	add.s32 	%r217, %r202, 528;
-	setp.gt.s32 	%p18, %r217, %r36;
-	@%p18 bra 	$L__BB0_15;
-
-	or.b32  	%r222, %r202, 512;
-	cvt.u64.u32 	%rd40, %r222;
-	sub.s32 	%r226, %r34, %r35;
-	cvt.s64.s32 	%rd41, %r226;
-	add.s64 	%rd42, %rd40, %rd41;
-	mov.u64 	%rd43, shared;
-	cvt.u32.u64 	%r227, %rd43;
-	mad.lo.s32 	%r228, %r2156, %r33, %r227;
-	add.s32 	%r218, %r228, %r222;
-	cvta.to.global.u64 	%rd44, %rd32;
-	add.s64 	%rd39, %rd44, %rd42;
-	// begin inline asm
-	cp.async.cg.shared.global [%r218], [%rd39], 16;
-	// end inline asm
-
-$L__BB0_15:
-	add.s32 	%r232, %r202, 1040;
-	setp.gt.s32 	%p19, %r232, %r36;
-	@%p19 bra 	$L__BB0_17;
-
-	or.b32  	%r237, %r202, 1024;
-	cvt.u64.u32 	%rd46, %r237;
-	sub.s32 	%r241, %r34, %r35;
-	cvt.s64.s32 	%rd47, %r241;
-	add.s64 	%rd48, %rd46, %rd47;
-	mov.u64 	%rd49, shared;
-	cvt.u32.u64 	%r242, %rd49;
-	mad.lo.s32 	%r243, %r2156, %r33, %r242;
-	add.s32 	%r233, %r243, %r237;
-	cvta.to.global.u64 	%rd50, %rd32;
-	add.s64 	%rd45, %rd50, %rd48;
-	// begin inline asm
-	cp.async.cg.shared.global [%r233], [%rd45], 16;
-	// end inline asm
-
-$L__BB0_17:
-	and.b32  	%r244, %r36, -16;
-	add.s32 	%r2157, %r244, %r202;
-	setp.ge.s32 	%p20, %r2157, %r199;
-	@%p20 bra 	$L__BB0_25;
-
-	mov.u32 	%r260, -137;
-	sub.s32 	%r261, %r260, %r202;
-	not.b32 	%r262, %r26;
-	add.s32 	%r263, %r2167, %r262;
-	not.b32 	%r266, %r6;
-	max.s32 	%r267, %r263, %r266;
-	mad.lo.s32 	%r268, %r267, -136, %r261;
-	add.s32 	%r269, %r268, %r35;
-	sub.s32 	%r37, %r269, %r244;
-	shr.u32 	%r271, %r37, 9;
-	add.s32 	%r272, %r271, 1;
-	and.b32  	%r38, %r272, 3;
-	setp.eq.s32 	%p21, %r38, 0;
-	@%p21 bra 	$L__BB0_22;
-
-	add.s32 	%r279, %r244, %r202;
-	cvt.s64.s32 	%rd52, %r279;
-	sub.s32 	%r283, %r34, %r35;
-	cvt.s64.s32 	%rd53, %r283;
-	add.s64 	%rd54, %rd52, %rd53;
-	sub.s32 	%r284, %r36, %r279;
-	max.s32 	%r274, %r284, 0;
-	mov.u64 	%rd55, shared;
-	cvt.u32.u64 	%r285, %rd55;
-	mad.lo.s32 	%r286, %r2156, %r33, %r285;
-	add.s32 	%r273, %r286, %r279;
-	cvta.to.global.u64 	%rd56, %rd32;
-	add.s64 	%rd51, %rd56, %rd54;
-	// begin inline asm
-	cp.async.cg.shared.global [%r273], [%rd51], 16, %r274;
-	// end inline asm
-	add.s32 	%r2157, %r279, 512;
-	setp.eq.s32 	%p22, %r38, 1;
-	@%p22 bra 	$L__BB0_22;
-
-	add.s32 	%r294, %r279, 512;
-	cvt.s64.s32 	%rd58, %r294;
-	add.s64 	%rd60, %rd58, %rd53;
-	sub.s32 	%r300, %r36, %r294;
-	max.s32 	%r288, %r300, 0;
-	add.s32 	%r287, %r286, %r294;
-	add.s64 	%rd57, %rd56, %rd60;
-	// begin inline asm
-	cp.async.cg.shared.global [%r287], [%rd57], 16, %r288;
-	// end inline asm
-	add.s32 	%r2157, %r279, 1024;
-	setp.eq.s32 	%p23, %r38, 2;
-	@%p23 bra 	$L__BB0_22;
-
-	cvt.s64.s32 	%rd64, %r2157;
-	add.s64 	%rd66, %rd64, %rd53;
-	sub.s32 	%r312, %r36, %r2157;
-	max.s32 	%r306, %r312, 0;
-	add.s32 	%r305, %r286, %r2157;
-	add.s64 	%rd63, %rd56, %rd66;
-	// begin inline asm
-	cp.async.cg.shared.global [%r305], [%rd63], 16, %r306;
-	// end inline asm
-	add.s32 	%r2157, %r279, 1536;
-
-$L__BB0_22:
-	setp.lt.u32 	%p24, %r37, 1536;
-	@%p24 bra 	$L__BB0_25;
-
-	cvta.to.global.u64 	%rd15, %rd32;
-	mov.u64 	%rd69, shared;
-	cvt.u32.u64 	%r322, %rd69;
-	mad.lo.s32 	%r44, %r2156, %r33, %r322;
-	sub.s32 	%r323, %r34, %r35;
-	cvt.s64.s32 	%rd16, %r323;
-	add.s32 	%r45, %r35, %r30;
-
-$L__BB0_24:
-	cvt.s64.s32 	%rd74, %r2157;
-	add.s64 	%rd75, %rd74, %rd16;
-	sub.s32 	%r332, %r36, %r2157;
-	max.s32 	%r325, %r332, 0;
-	add.s64 	%rd70, %rd15, %rd75;
-	add.s32 	%r324, %r44, %r2157;
-	// begin inline asm
-	cp.async.cg.shared.global [%r324], [%rd70], 16, %r325;
-	// end inline asm
-	add.s32 	%r333, %r2157, 512;
-	cvt.s64.s32 	%rd76, %r333;
-	add.s64 	%rd77, %rd76, %rd16;
-	sub.s32 	%r334, %r36, %r333;
-	max.s32 	%r327, %r334, 0;
-	add.s32 	%r326, %r44, %r333;
-	add.s64 	%rd71, %rd15, %rd77;
-	// begin inline asm
-	cp.async.cg.shared.global [%r326], [%rd71], 16, %r327;
-	// end inline asm
-	add.s32 	%r335, %r2157, 1024;
-	cvt.s64.s32 	%rd78, %r335;
-	add.s64 	%rd79, %rd78, %rd16;
-	sub.s32 	%r336, %r36, %r335;
-	max.s32 	%r329, %r336, 0;
-	add.s32 	%r328, %r44, %r335;
-	add.s64 	%rd72, %rd15, %rd79;
-	// begin inline asm
-	cp.async.cg.shared.global [%r328], [%rd72], 16, %r329;
-	// end inline asm
-	add.s32 	%r337, %r2157, 1536;
-	cvt.s64.s32 	%rd80, %r337;
-	add.s64 	%rd81, %rd80, %rd16;
-	sub.s32 	%r338, %r36, %r337;
-	max.s32 	%r331, %r338, 0;
-	add.s32 	%r330, %r44, %r337;
-	add.s64 	%rd73, %rd15, %rd81;
-	// begin inline asm
-	cp.async.cg.shared.global [%r330], [%rd73], 16, %r331;
-	// end inline asm
-	add.s32 	%r2157, %r2157, 2048;
-	setp.lt.s32 	%p25, %r2157, %r45;
-	@%p25 bra 	$L__BB0_24;
-
-$L__BB0_25:
-	add.s32 	%r2156, %r2156, %r6;
-	setp.lt.u32 	%p26, %r2156, 16;
-	@%p26 bra 	$L__BB0_11;
-
-$L__BB0_26:
-	add.s32 	%r49, %r6, %r2167;
-	setp.le.s32 	%p28, %r26, %r49;
-	or.pred  	%p29, %p28, %p12;
-	@%p29 bra 	$L__BB0_43;
-
-	sub.s32 	%r344, %r26, %r49;
-	min.s32 	%r347, %r344, %r6;
-	mul.lo.s32 	%r50, %r347, 136;
-	shr.u32 	%r2159, %r5, 5;
-	mov.u64 	%rd88, shared;
-
-$L__BB0_28:
-	.pragma "nounroll";
-	setp.lt.u32 	%p30, %r2159, 8;
-	selp.b64 	%rd82, %rd13, %rd275, %p30;
-	shl.b32 	%r353, %r2159, 2;
-	and.b32  	%r354, %r353, 28;
-	// begin inline asm
-	mov.b64 {%r349,%r350}, %rd82;
-	// end inline asm
-	mov.u32 	%r355, 31;
-	mov.u32 	%r356, -1;
-	shfl.sync.idx.b32 	%r352|%p31, %r350, %r354, %r355, %r356;
-	shfl.sync.idx.b32 	%r351|%p32, %r349, %r354, %r355, %r356;
-	// begin inline asm
-	mov.b64 %rd83, {%r351,%r352};
-	// end inline asm
-	and.b32  	%r360, %r27, 2147483520;
-	or.b32  	%r53, %r360, 32;
-	shl.b32 	%r361, %r27, 4;
-	and.b32  	%r362, %r361, -2048;
-	or.b32  	%r363, %r362, 512;
-	or.b32  	%r365, %r28, 64;
-	mad.lo.s32 	%r54, %r149, %r365, %r363;
-	cvt.u32.u64 	%r366, %rd83;
-	mul.lo.s32 	%r55, %r49, 136;
-	add.s32 	%r368, %r55, %r366;
-	and.b32  	%r56, %r368, 31;
-	mad.lo.s32 	%r369, %r49, -136, %r29;
-	add.s32 	%r370, %r369, %r56;
-	mad.lo.s32 	%r373, %r347, 136, %r56;
-	min.s32 	%r57, %r373, %r370;
-	shl.b32 	%r375, %r5, 4;
-	and.b32  	%r376, %r375, 496;
-	add.s32 	%r377, %r376, 16;
-	setp.gt.s32 	%p33, %r377, %r57;
-	@%p33 bra 	$L__BB0_30;
-
-	cvt.u64.u32 	%rd85, %r376;
-	sub.s32 	%r385, %r55, %r56;
-	cvt.s64.s32 	%rd86, %r385;
-	add.s64 	%rd87, %rd85, %rd86;
-	mad.lo.s32 	%r386, %r2159, %r53, %r54;
-	cvt.u32.u64 	%r387, %rd88;
-	add.s32 	%r388, %r386, %r387;
-	add.s32 	%r378, %r388, %r376;
-	cvta.to.global.u64 	%rd89, %rd83;
-	add.s64 	%rd84, %rd89, %rd87;
-	// begin inline asm
-	cp.async.cg.shared.global [%r378], [%rd84], 16;
-	// end inline asm
-
-$L__BB0_30:
-	add.s32 	%r392, %r376, 528;
-	setp.gt.s32 	%p34, %r392, %r57;
-	@%p34 bra 	$L__BB0_32;
-
-	or.b32  	%r397, %r376, 512;
-	cvt.u64.u32 	%rd91, %r397;
-	sub.s32 	%r401, %r55, %r56;
-	cvt.s64.s32 	%rd92, %r401;
-	add.s64 	%rd93, %rd91, %rd92;
-	mad.lo.s32 	%r402, %r2159, %r53, %r54;
-	cvt.u32.u64 	%r403, %rd88;
-	add.s32 	%r404, %r402, %r403;
-	add.s32 	%r393, %r404, %r397;
-	cvta.to.global.u64 	%rd95, %rd83;
-	add.s64 	%rd90, %rd95, %rd93;
-	// begin inline asm
-	cp.async.cg.shared.global [%r393], [%rd90], 16;
-	// end inline asm
-
-$L__BB0_32:
-	add.s32 	%r408, %r376, 1040;
-	setp.gt.s32 	%p35, %r408, %r57;
-	@%p35 bra 	$L__BB0_34;
-
-	or.b32  	%r413, %r376, 1024;
-	cvt.u64.u32 	%rd97, %r413;
-	sub.s32 	%r417, %r55, %r56;
-	cvt.s64.s32 	%rd98, %r417;
-	add.s64 	%rd99, %rd97, %rd98;
-	mad.lo.s32 	%r418, %r2159, %r53, %r54;
-	cvt.u32.u64 	%r419, %rd88;
-	add.s32 	%r420, %r418, %r419;
-	add.s32 	%r409, %r420, %r413;
-	cvta.to.global.u64 	%rd101, %rd83;
-	add.s64 	%rd96, %rd101, %rd99;
-	// begin inline asm
-	cp.async.cg.shared.global [%r409], [%rd96], 16;
-	// end inline asm
-
-$L__BB0_34:
-	and.b32  	%r421, %r57, -16;
-	add.s32 	%r2160, %r421, %r376;
-	setp.ge.s32 	%p36, %r2160, %r373;
-	@%p36 bra 	$L__BB0_42;
-
-	mov.u32 	%r438, -137;
-	sub.s32 	%r439, %r438, %r376;
-	not.b32 	%r440, %r26;
-	add.s32 	%r441, %r2167, %r440;
-	add.s32 	%r444, %r441, %r6;
-	not.b32 	%r445, %r6;
-	max.s32 	%r446, %r444, %r445;
-	mad.lo.s32 	%r447, %r446, -136, %r439;
-	add.s32 	%r448, %r447, %r56;
-	sub.s32 	%r58, %r448, %r421;
-	shr.u32 	%r450, %r58, 9;
-	add.s32 	%r451, %r450, 1;
-	and.b32  	%r59, %r451, 3;
-	setp.eq.s32 	%p37, %r59, 0;
-	@%p37 bra 	$L__BB0_39;
-
-	add.s32 	%r458, %r421, %r376;
-	cvt.s64.s32 	%rd103, %r458;
-	sub.s32 	%r462, %r55, %r56;
-	cvt.s64.s32 	%rd104, %r462;
-	add.s64 	%rd105, %rd103, %rd104;
-	sub.s32 	%r463, %r57, %r458;
-	max.s32 	%r453, %r463, 0;
-	mad.lo.s32 	%r464, %r2159, %r53, %r54;
-	cvt.u32.u64 	%r465, %rd88;
-	add.s32 	%r466, %r464, %r465;
-	add.s32 	%r452, %r466, %r458;
-	cvta.to.global.u64 	%rd107, %rd83;
-	add.s64 	%rd102, %rd107, %rd105;
-	// begin inline asm
-	cp.async.cg.shared.global [%r452], [%rd102], 16, %r453;
-	// end inline asm
-	add.s32 	%r2160, %r458, 512;
-	setp.eq.s32 	%p38, %r59, 1;
-	@%p38 bra 	$L__BB0_39;
-
-	add.s32 	%r474, %r458, 512;
-	cvt.s64.s32 	%rd109, %r474;
-	add.s64 	%rd111, %rd109, %rd104;
-	sub.s32 	%r483, %r57, %r474;
-	max.s32 	%r468, %r483, 0;
-	add.s32 	%r467, %r466, %r474;
-	add.s64 	%rd108, %rd107, %rd111;
-	// begin inline asm
-	cp.async.cg.shared.global [%r467], [%rd108], 16, %r468;
-	// end inline asm
-	add.s32 	%r2160, %r458, 1024;
-	setp.eq.s32 	%p39, %r59, 2;
-	@%p39 bra 	$L__BB0_39;
-
-	cvt.s64.s32 	%rd115, %r2160;
-	add.s64 	%rd117, %rd115, %rd104;
-	sub.s32 	%r506, %r57, %r2160;
-	max.s32 	%r497, %r506, 0;
-	add.s32 	%r496, %r466, %r2160;
-	add.s64 	%rd114, %rd107, %rd117;
-	// begin inline asm
-	cp.async.cg.shared.global [%r496], [%rd114], 16, %r497;
-	// end inline asm
-	add.s32 	%r2160, %r458, 1536;
-
-$L__BB0_39:
-	setp.lt.u32 	%p40, %r58, 1536;
-	mad.lo.s32 	%r65, %r2159, %r53, %r54;
-	@%p40 bra 	$L__BB0_42;
-
-	cvta.to.global.u64 	%rd18, %rd83;
-	sub.s32 	%r524, %r55, %r56;
-	cvt.s64.s32 	%rd19, %r524;
-	add.s32 	%r66, %r56, %r50;
-	cvt.u32.u64 	%r525, %rd88;
-	add.s32 	%r67, %r65, %r525;
-
-$L__BB0_41:
-	cvt.s64.s32 	%rd125, %r2160;
-	add.s64 	%rd126, %rd125, %rd19;
-	sub.s32 	%r534, %r57, %r2160;
-	max.s32 	%r527, %r534, 0;
-	add.s64 	%rd121, %rd18, %rd126;
-	add.s32 	%r526, %r67, %r2160;
-	// begin inline asm
-	cp.async.cg.shared.global [%r526], [%rd121], 16, %r527;
-	// end inline asm
-	add.s32 	%r535, %r2160, 512;
-	cvt.s64.s32 	%rd127, %r535;
-	add.s64 	%rd128, %rd127, %rd19;
-	sub.s32 	%r536, %r57, %r535;
-	max.s32 	%r529, %r536, 0;
-	add.s32 	%r528, %r67, %r535;
-	add.s64 	%rd122, %rd18, %rd128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r528], [%rd122], 16, %r529;
-	// end inline asm
-	add.s32 	%r537, %r2160, 1024;
-	cvt.s64.s32 	%rd129, %r537;
-	add.s64 	%rd130, %rd129, %rd19;
-	sub.s32 	%r538, %r57, %r537;
-	max.s32 	%r531, %r538, 0;
-	add.s32 	%r530, %r67, %r537;
-	add.s64 	%rd123, %rd18, %rd130;
-	// begin inline asm
-	cp.async.cg.shared.global [%r530], [%rd123], 16, %r531;
-	// end inline asm
-	add.s32 	%r539, %r2160, 1536;
-	cvt.s64.s32 	%rd131, %r539;
-	add.s64 	%rd132, %rd131, %rd19;
-	sub.s32 	%r540, %r57, %r539;
-	max.s32 	%r533, %r540, 0;
-	add.s32 	%r532, %r67, %r539;
-	add.s64 	%rd124, %rd18, %rd132;
-	// begin inline asm
-	cp.async.cg.shared.global [%r532], [%rd124], 16, %r533;
-	// end inline asm
-	add.s32 	%r2160, %r2160, 2048;
-	setp.lt.s32 	%p41, %r2160, %r66;
-	@%p41 bra 	$L__BB0_41;
-
-$L__BB0_42:
-	add.s32 	%r2159, %r2159, %r6;
-	setp.lt.u32 	%p42, %r2159, 16;
-	@%p42 bra 	$L__BB0_28;
-
-$L__BB0_43:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	shl.b32 	%r72, %r5, 3;
-	shl.b32 	%r73, %r5, 4;
-	cvta.to.global.u64 	%rd20, %rd27;
-	sub.s32 	%r546, %r26, %r2167;
-	min.s32 	%r547, %r546, %r6;
-	shl.b32 	%r548, %r547, 5;
-	setp.ge.s32 	%p43, %r5, %r548;
-	setp.lt.s32 	%p44, %r149, 1;
-	or.pred  	%p45, %p43, %p44;
-	@%p45 bra 	$L__BB0_46;
 
-	shl.b32 	%r550, %r2167, 8;
-	add.s32 	%r74, %r550, %r72;
-	mad.lo.s32 	%r553, %r6, 2176, 2032;
-	and.b32  	%r554, %r553, -2048;
-	mov.u64 	%rd133, shared;
-	cvt.u32.u64 	%r555, %rd133;
-	add.s32 	%r556, %r554, %r555;
-	add.s32 	%r557, %r556, %r73;
-	add.s32 	%r2162, %r557, 512;
-	add.s32 	%r76, %r28, 64;
-	mov.u32 	%r2163, 0;
+$L__BB0_2:
+	// begin inline asm
+	// sm_90: griddepcontrol.launch_dependents;
+	// end inline asm
+	mov.u32 	%r4, %tid.x;
+	mov.u32 	%r168, %ntid.x;
+	shr.u32 	%r5, %r168, 5;
+	mov.u32 	%r6, %ctaid.y;
+	@%p1 bra 	$L__BB0_4;
+
+	mul.wide.s32 	%rd45, %r6, 32;
+	add.s64 	%rd46, %rd5, %rd45;
+	ld.volatile.global.u64 	%rd47, [%rd46+24];
+	cvt.u32.u64 	%r2177, %rd47;
+	shr.u64 	%rd48, %rd47, 32;
+	cvt.u32.u64 	%r169, %rd48;
+	add.s32 	%r2178, %r169, %r2177;
+	bra.uni 	$L__BB0_5;
+
+$L__BB0_4:
+	shl.b32 	%r2177, %r6, 3;
+	add.s32 	%r170, %r2177, 8;
+	min.s32 	%r2178, %r170, %r165;
+
+$L__BB0_5:
+	mov.u32 	%r2183, %ctaid.x;
+	@%p1 bra 	$L__BB0_7;
+
+	min.s32 	%r171, %r159, 2;
+	mul.wide.s32 	%rd49, %r6, 32;
+	add.s64 	%rd50, %rd5, %rd49;
+	mul.wide.s32 	%rd51, %r171, 8;
+	add.s64 	%rd52, %rd50, %rd51;
+	ld.volatile.global.u64 	%rd53, [%rd52];
+	cvta.global.u64 	%rd309, %rd53;
+	add.s32 	%r172, %r159, 1;
+	min.s32 	%r173, %r172, 2;
+	mul.wide.s32 	%rd54, %r173, 8;
+	add.s64 	%rd55, %rd50, %rd54;
+	ld.volatile.global.u64 	%rd56, [%rd55];
+	cvta.global.u64 	%rd307, %rd56;
+
+$L__BB0_7:
+	setp.eq.s32 	%p6, %r161, 0;
+	mov.u32 	%r2182, 0;
+	setp.ne.s32 	%p7, %r167, 0;
+	or.pred  	%p8, %p7, %p6;
+	mov.u32 	%r2179, %r2182;
+	@%p8 bra 	$L__BB0_9;
+
+	add.s32 	%r175, %r2184, 15;
+	shr.s32 	%r176, %r175, 4;
+	setp.lt.s32 	%p9, %r2183, %r176;
+	selp.b64 	%rd309, %rd309, %rd307, %p9;
+	selp.b32 	%r2179, 0, %r2184, %p9;
+	selp.b32 	%r177, 0, %r176, %p9;
+	sub.s32 	%r2183, %r2183, %r177;
+	selp.b32 	%r2184, %r2184, %r161, %p9;
+
+$L__BB0_9:
+	setp.eq.s32 	%p10, %r2179, 0;
+	@%p10 bra 	$L__BB0_13;
+
+	setp.eq.s32 	%p12, %r162, 0;
+	or.pred  	%p13, %p7, %p12;
+	mov.u32 	%r2182, %r2179;
+	@%p13 bra 	$L__BB0_13;
+
+	add.s32 	%r179, %r2184, 15;
+	shr.s32 	%r24, %r179, 4;
+	setp.lt.s32 	%p14, %r2183, %r24;
+	mov.u32 	%r2182, %r2179;
+	@%p14 bra 	$L__BB0_13;
+
+	sub.s32 	%r2183, %r2183, %r24;
+	add.s32 	%r2182, %r2184, %r2179;
+	mov.u64 	%rd309, %rd40;
+	mov.u32 	%r2184, %r162;
+
+$L__BB0_13:
+	setp.eq.s32 	%p15, %r167, 0;
+	selp.b32 	%r180, 16, 8, %p15;
+	mul.lo.s32 	%r181, %r2183, %r180;
+	and.b32  	%r182, %r4, 28;
+	shr.u32 	%r183, %r182, 2;
+	or.b32  	%r31, %r181, %r183;
+	shr.u32 	%r184, %r163, 5;
+	mul.lo.s32 	%r185, %r184, 17;
+	add.s32 	%r186, %r2184, -1;
+	min.s32 	%r187, %r31, %r186;
+	cvt.u64.u32 	%rd16, %r185;
+	mul.wide.u32 	%rd17, %r187, %r185;
+	@%p15 bra 	$L__BB0_15;
+
+	add.s64 	%rd310, %rd307, %rd17;
+	bra.uni 	$L__BB0_16;
+
+$L__BB0_15:
+	add.s32 	%r188, %r31, 8;
+	min.s32 	%r190, %r188, %r186;
+	cvt.u64.u32 	%rd57, %r190;
+	mul.lo.s64 	%rd58, %rd57, %rd16;
+	add.s64 	%rd310, %rd309, %rd58;
+
+$L__BB0_16:
+	add.s64 	%rd21, %rd309, %rd17;
+	add.s32 	%r32, %r31, %r2182;
+	sub.s32 	%r33, %r2184, %r31;
+	sub.s32 	%r191, %r2178, %r2177;
+	setp.eq.s32 	%p16, %r191, 0;
+	@%p16 bra 	$L__BB0_106;
+
+	mov.u32 	%r192, %ctaid.z;
+	add.s32 	%r193, %r163, 255;
+	shr.u32 	%r194, %r193, 8;
+	mul.lo.s32 	%r195, %r194, %r192;
+	mov.u32 	%r196, %nctaid.z;
+	div.u32 	%r2195, %r195, %r196;
+	add.s32 	%r197, %r195, %r194;
+	div.u32 	%r35, %r197, %r196;
+	mad.lo.s32 	%r36, %r5, 136, 127;
+	shl.b32 	%r37, %r5, 9;
+	setp.gt.s32 	%p17, %r35, %r2195;
+	setp.lt.u32 	%p18, %r4, 512;
+	and.pred  	%p19, %p17, %p18;
+	@%p19 bra 	$L__BB0_18;
+	bra.uni 	$L__BB0_34;
+
+$L__BB0_18:
+	sub.s32 	%r198, %r35, %r2195;
+	min.s32 	%r199, %r198, %r5;
+	mul.lo.s32 	%r38, %r199, 136;
+	shr.s32 	%r200, %r163, 31;
+	shr.u32 	%r201, %r200, 27;
+	add.s32 	%r202, %r163, %r201;
+	shr.s32 	%r203, %r202, 5;
+	mul.lo.s32 	%r204, %r203, 17;
+	mad.lo.s32 	%r39, %r2195, -136, %r204;
+	shr.u32 	%r2185, %r4, 5;
+	mov.u64 	%rd65, shared;
+
+$L__BB0_19:
+	.pragma "nounroll";
+	setp.lt.u32 	%p20, %r2185, 8;
+	selp.b64 	%rd59, %rd21, %rd310, %p20;
+	shl.b32 	%r209, %r2185, 2;
+	and.b32  	%r210, %r209, 28;
+	// begin inline asm
+	mov.b64 {%r205,%r206}, %rd59;
+	// end inline asm
+	mov.u32 	%r211, 31;
+	mov.u32 	%r212, -1;
+	shfl.sync.idx.b32 	%r208|%p21, %r206, %r210, %r211, %r212;
+	shfl.sync.idx.b32 	%r207|%p22, %r205, %r210, %r211, %r212;
+	// begin inline asm
+	mov.b64 %rd60, {%r207,%r208};
+	// end inline asm
+	and.b32  	%r216, %r36, 2147483520;
+	or.b32  	%r42, %r216, 32;
+	cvt.u32.u64 	%r217, %rd60;
+	mul.lo.s32 	%r43, %r2195, 136;
+	add.s32 	%r218, %r43, %r217;
+	and.b32  	%r44, %r218, 31;
+	add.s32 	%r219, %r39, %r44;
+	mad.lo.s32 	%r222, %r199, 136, %r44;
+	min.s32 	%r45, %r222, %r219;
+	shl.b32 	%r224, %r4, 4;
+	and.b32  	%r225, %r224, 496;
+	add.s32 	%r226, %r225, 16;
+	setp.gt.s32 	%p23, %r226, %r45;
+	@%p23 bra 	$L__BB0_21;
+
+	cvt.u64.u32 	%rd62, %r225;
+	sub.s32 	%r234, %r43, %r44;
+	cvt.s64.s32 	%rd63, %r234;
+	add.s64 	%rd64, %rd62, %rd63;
+	cvt.u32.u64 	%r235, %rd65;
+	mad.lo.s32 	%r236, %r2185, %r42, %r235;
+	add.s32 	%r227, %r236, %r225;
+	cvta.to.global.u64 	%rd66, %rd60;
+	add.s64 	%rd61, %rd66, %rd64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r227], [%rd61], 16;
+	// end inline asm
+
+$L__BB0_21:
+	add.s32 	%r240, %r225, 528;
+	setp.gt.s32 	%p24, %r240, %r45;
+	@%p24 bra 	$L__BB0_23;
+
+	or.b32  	%r245, %r225, 512;
+	cvt.u64.u32 	%rd68, %r245;
+	sub.s32 	%r249, %r43, %r44;
+	cvt.s64.s32 	%rd69, %r249;
+	add.s64 	%rd70, %rd68, %rd69;
+	cvt.u32.u64 	%r250, %rd65;
+	mad.lo.s32 	%r251, %r2185, %r42, %r250;
+	add.s32 	%r241, %r251, %r245;
+	cvta.to.global.u64 	%rd72, %rd60;
+	add.s64 	%rd67, %rd72, %rd70;
+	// begin inline asm
+	cp.async.cg.shared.global [%r241], [%rd67], 16;
+	// end inline asm
+
+$L__BB0_23:
+	add.s32 	%r255, %r225, 1040;
+	setp.gt.s32 	%p25, %r255, %r45;
+	@%p25 bra 	$L__BB0_25;
+
+	or.b32  	%r260, %r225, 1024;
+	cvt.u64.u32 	%rd74, %r260;
+	sub.s32 	%r264, %r43, %r44;
+	cvt.s64.s32 	%rd75, %r264;
+	add.s64 	%rd76, %rd74, %rd75;
+	cvt.u32.u64 	%r265, %rd65;
+	mad.lo.s32 	%r266, %r2185, %r42, %r265;
+	add.s32 	%r256, %r266, %r260;
+	cvta.to.global.u64 	%rd78, %rd60;
+	add.s64 	%rd73, %rd78, %rd76;
+	// begin inline asm
+	cp.async.cg.shared.global [%r256], [%rd73], 16;
+	// end inline asm
+
+$L__BB0_25:
+	cvt.u64.u32 	%rd23, %r225;
+	and.b32  	%r270, %r45, -16;
+	add.s32 	%r271, %r270, %r225;
+	setp.ge.s32 	%p26, %r271, %r222;
+	@%p26 bra 	$L__BB0_33;
+
+	mov.u32 	%r283, -137;
+	sub.s32 	%r284, %r283, %r225;
+	not.b32 	%r285, %r35;
+	add.s32 	%r286, %r2195, %r285;
+	not.b32 	%r289, %r5;
+	max.s32 	%r290, %r286, %r289;
+	mad.lo.s32 	%r291, %r290, -136, %r284;
+	add.s32 	%r292, %r291, %r44;
+	sub.s32 	%r46, %r292, %r270;
+	shr.u32 	%r294, %r46, 9;
+	add.s32 	%r295, %r294, 1;
+	and.b32  	%r47, %r295, 3;
+	setp.eq.s32 	%p27, %r47, 0;
+	cvt.u32.u64 	%r296, %rd23;
+	add.s32 	%r2186, %r270, %r296;
+	@%p27 bra 	$L__BB0_30;
+
+	add.s32 	%r301, %r270, %r296;
+	cvt.s64.s32 	%rd80, %r301;
+	sub.s32 	%r305, %r43, %r44;
+	cvt.s64.s32 	%rd81, %r305;
+	add.s64 	%rd82, %rd80, %rd81;
+	sub.s32 	%r306, %r45, %r301;
+	max.s32 	%r298, %r306, 0;
+	cvt.u32.u64 	%r307, %rd65;
+	mad.lo.s32 	%r308, %r2185, %r42, %r307;
+	add.s32 	%r297, %r308, %r301;
+	cvta.to.global.u64 	%rd84, %rd60;
+	add.s64 	%rd79, %rd84, %rd82;
+	// begin inline asm
+	cp.async.cg.shared.global [%r297], [%rd79], 16, %r298;
+	// end inline asm
+	add.s32 	%r2186, %r301, 512;
+	setp.eq.s32 	%p28, %r47, 1;
+	@%p28 bra 	$L__BB0_30;
+
+	add.s32 	%r316, %r271, 512;
+	cvt.s64.s32 	%rd86, %r316;
+	add.s64 	%rd88, %rd86, %rd81;
+	sub.s32 	%r322, %r45, %r316;
+	max.s32 	%r310, %r322, 0;
+	add.s32 	%r309, %r308, %r316;
+	add.s64 	%rd85, %rd84, %rd88;
+	// begin inline asm
+	cp.async.cg.shared.global [%r309], [%rd85], 16, %r310;
+	// end inline asm
+	add.s32 	%r2186, %r271, 1024;
+	setp.eq.s32 	%p29, %r47, 2;
+	@%p29 bra 	$L__BB0_30;
+
+	cvt.s64.s32 	%rd92, %r2186;
+	add.s64 	%rd94, %rd92, %rd81;
+	sub.s32 	%r334, %r45, %r2186;
+	max.s32 	%r328, %r334, 0;
+	add.s32 	%r327, %r308, %r2186;
+	add.s64 	%rd91, %rd84, %rd94;
+	// begin inline asm
+	cp.async.cg.shared.global [%r327], [%rd91], 16, %r328;
+	// end inline asm
+	add.s32 	%r2186, %r271, 1536;
+
+$L__BB0_30:
+	setp.lt.u32 	%p30, %r46, 1536;
+	@%p30 bra 	$L__BB0_33;
+
+	cvta.to.global.u64 	%rd24, %rd60;
+	cvt.u32.u64 	%r344, %rd65;
+	mad.lo.s32 	%r53, %r2185, %r42, %r344;
+	sub.s32 	%r345, %r43, %r44;
+	cvt.s64.s32 	%rd25, %r345;
+	add.s32 	%r54, %r44, %r38;
+
+$L__BB0_32:
+	cvt.s64.s32 	%rd102, %r2186;
+	add.s64 	%rd103, %rd102, %rd25;
+	sub.s32 	%r354, %r45, %r2186;
+	max.s32 	%r347, %r354, 0;
+	add.s64 	%rd98, %rd24, %rd103;
+	add.s32 	%r346, %r53, %r2186;
+	// begin inline asm
+	cp.async.cg.shared.global [%r346], [%rd98], 16, %r347;
+	// end inline asm
+	add.s32 	%r355, %r2186, 512;
+	cvt.s64.s32 	%rd104, %r355;
+	add.s64 	%rd105, %rd104, %rd25;
+	sub.s32 	%r356, %r45, %r355;
+	max.s32 	%r349, %r356, 0;
+	add.s32 	%r348, %r53, %r355;
+	add.s64 	%rd99, %rd24, %rd105;
+	// begin inline asm
+	cp.async.cg.shared.global [%r348], [%rd99], 16, %r349;
+	// end inline asm
+	add.s32 	%r357, %r2186, 1024;
+	cvt.s64.s32 	%rd106, %r357;
+	add.s64 	%rd107, %rd106, %rd25;
+	sub.s32 	%r358, %r45, %r357;
+	max.s32 	%r351, %r358, 0;
+	add.s32 	%r350, %r53, %r357;
+	add.s64 	%rd100, %rd24, %rd107;
+	// begin inline asm
+	cp.async.cg.shared.global [%r350], [%rd100], 16, %r351;
+	// end inline asm
+	add.s32 	%r359, %r2186, 1536;
+	cvt.s64.s32 	%rd108, %r359;
+	add.s64 	%rd109, %rd108, %rd25;
+	sub.s32 	%r360, %r45, %r359;
+	max.s32 	%r353, %r360, 0;
+	add.s32 	%r352, %r53, %r359;
+	add.s64 	%rd101, %rd24, %rd109;
+	// begin inline asm
+	cp.async.cg.shared.global [%r352], [%rd101], 16, %r353;
+	// end inline asm
+	add.s32 	%r2186, %r2186, 2048;
+	setp.lt.s32 	%p31, %r2186, %r54;
+	@%p31 bra 	$L__BB0_32;
+
+$L__BB0_33:
+	add.s32 	%r2185, %r2185, %r5;
+	setp.lt.u32 	%p32, %r2185, 16;
+	@%p32 bra 	$L__BB0_19;
+
+$L__BB0_34:
+	sub.s32 	%r363, %r35, %r2195;
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	min.s32 	%r366, %r363, %r5;
+	shl.b32 	%r367, %r366, 5;
+	setp.ge.s32 	%p33, %r4, %r367;
+	setp.lt.s32 	%p34, %r191, 1;
+	or.pred  	%p35, %p33, %p34;
+	@%p35 bra 	$L__BB0_37;
+
+	shl.b32 	%r370, %r2195, 8;
+	shl.b32 	%r372, %r4, 3;
+	add.s32 	%r60, %r370, %r372;
+	shl.b32 	%r373, %r4, 4;
+	cvta.to.global.u64 	%rd27, %rd41;
+	mad.lo.s32 	%r376, %r5, 2176, 2032;
+	and.b32  	%r377, %r376, -2048;
+	mov.u64 	%rd110, shared;
+	cvt.u32.u64 	%r378, %rd110;
+	add.s32 	%r379, %r377, %r378;
+	add.s32 	%r380, %r379, %r373;
+	add.s32 	%r2188, %r380, 512;
+	add.s32 	%r62, %r37, 64;
+	mov.u32 	%r2189, 0;
+
+$L__BB0_36:
+	.pragma "nounroll";
+	add.s32 	%r382, %r2189, %r2177;
+	mad.lo.s32 	%r383, %r382, %r164, %r60;
+	mul.wide.u32 	%rd112, %r383, 2;
+	add.s64 	%rd111, %rd27, %rd112;
+	// begin inline asm
+	cp.async.ca.shared.global [%r2188], [%rd111], 16;
+	// end inline asm
+	add.s32 	%r2188, %r2188, %r62;
+	add.s32 	%r2189, %r2189, 1;
+	setp.lt.s32 	%p36, %r2189, %r191;
+	@%p36 bra 	$L__BB0_36;
+
+$L__BB0_37:
+	// begin inline asm
+	cp.async.commit_group;
+	// end inline asm
+	add.s32 	%r67, %r2195, %r5;
+	setp.gt.s32 	%p38, %r35, %r67;
+	and.pred  	%p39, %p38, %p18;
+	@%p39 bra 	$L__BB0_38;
+	bra.uni 	$L__BB0_54;
+
+$L__BB0_38:
+	sub.s32 	%r387, %r35, %r67;
+	min.s32 	%r390, %r387, %r5;
+	mul.lo.s32 	%r68, %r390, 136;
+	shr.s32 	%r391, %r163, 31;
+	shr.u32 	%r392, %r391, 27;
+	add.s32 	%r393, %r163, %r392;
+	shr.s32 	%r394, %r393, 5;
+	mul.lo.s32 	%r395, %r394, 17;
+	mad.lo.s32 	%r69, %r67, -136, %r395;
+	shr.u32 	%r2190, %r4, 5;
+	mov.u64 	%rd119, shared;
+
+$L__BB0_39:
+	.pragma "nounroll";
+	setp.lt.u32 	%p40, %r2190, 8;
+	selp.b64 	%rd113, %rd21, %rd310, %p40;
+	shl.b32 	%r401, %r2190, 2;
+	and.b32  	%r402, %r401, 28;
+	// begin inline asm
+	mov.b64 {%r397,%r398}, %rd113;
+	// end inline asm
+	mov.u32 	%r403, 31;
+	mov.u32 	%r404, -1;
+	shfl.sync.idx.b32 	%r400|%p41, %r398, %r402, %r403, %r404;
+	shfl.sync.idx.b32 	%r399|%p42, %r397, %r402, %r403, %r404;
+	// begin inline asm
+	mov.b64 %rd114, {%r399,%r400};
+	// end inline asm
+	and.b32  	%r408, %r36, 2147483520;
+	or.b32  	%r72, %r408, 32;
+	or.b32  	%r410, %r37, 64;
+	shl.b32 	%r412, %r36, 4;
+	and.b32  	%r413, %r412, -2048;
+	or.b32  	%r414, %r413, 512;
+	mad.lo.s32 	%r73, %r191, %r410, %r414;
+	cvt.u32.u64 	%r415, %rd114;
+	mul.lo.s32 	%r74, %r67, 136;
+	add.s32 	%r417, %r74, %r415;
+	and.b32  	%r75, %r417, 31;
+	add.s32 	%r418, %r69, %r75;
+	mad.lo.s32 	%r421, %r390, 136, %r75;
+	min.s32 	%r76, %r421, %r418;
+	shl.b32 	%r423, %r4, 4;
+	and.b32  	%r424, %r423, 496;
+	add.s32 	%r425, %r424, 16;
+	setp.gt.s32 	%p43, %r425, %r76;
+	@%p43 bra 	$L__BB0_41;
+
+	cvt.u64.u32 	%rd116, %r424;
+	sub.s32 	%r433, %r74, %r75;
+	cvt.s64.s32 	%rd117, %r433;
+	add.s64 	%rd118, %rd116, %rd117;
+	mad.lo.s32 	%r434, %r2190, %r72, %r73;
+	cvt.u32.u64 	%r435, %rd119;
+	add.s32 	%r436, %r434, %r435;
+	add.s32 	%r426, %r436, %r424;
+	cvta.to.global.u64 	%rd120, %rd114;
+	add.s64 	%rd115, %rd120, %rd118;
+	// begin inline asm
+	cp.async.cg.shared.global [%r426], [%rd115], 16;
+	// end inline asm
+
+$L__BB0_41:
+	add.s32 	%r440, %r424, 528;
+	setp.gt.s32 	%p44, %r440, %r76;
+	@%p44 bra 	$L__BB0_43;
+
+	or.b32  	%r445, %r424, 512;
+	cvt.u64.u32 	%rd122, %r445;
+	sub.s32 	%r449, %r74, %r75;
+	cvt.s64.s32 	%rd123, %r449;
+	add.s64 	%rd124, %rd122, %rd123;
+	mad.lo.s32 	%r450, %r2190, %r72, %r73;
+	cvt.u32.u64 	%r451, %rd119;
+	add.s32 	%r452, %r450, %r451;
+	add.s32 	%r441, %r452, %r445;
+	cvta.to.global.u64 	%rd126, %rd114;
+	add.s64 	%rd121, %rd126, %rd124;
+	// begin inline asm
+	cp.async.cg.shared.global [%r441], [%rd121], 16;
+	// end inline asm
+
+$L__BB0_43:
+	add.s32 	%r456, %r424, 1040;
+	setp.gt.s32 	%p45, %r456, %r76;
+	@%p45 bra 	$L__BB0_45;
+
+	or.b32  	%r461, %r424, 1024;
+	cvt.u64.u32 	%rd128, %r461;
+	sub.s32 	%r465, %r74, %r75;
+	cvt.s64.s32 	%rd129, %r465;
+	add.s64 	%rd130, %rd128, %rd129;
+	mad.lo.s32 	%r466, %r2190, %r72, %r73;
+	cvt.u32.u64 	%r467, %rd119;
+	add.s32 	%r468, %r466, %r467;
+	add.s32 	%r457, %r468, %r461;
+	cvta.to.global.u64 	%rd132, %rd114;
+	add.s64 	%rd127, %rd132, %rd130;
+	// begin inline asm
+	cp.async.cg.shared.global [%r457], [%rd127], 16;
+	// end inline asm
 
 $L__BB0_45:
-	.pragma "nounroll";
-	mad.lo.s32 	%r559, %r2163, %r148, %r74;
-	mul.wide.u32 	%rd135, %r559, 2;
-	add.s64 	%rd134, %rd20, %rd135;
-	// begin inline asm
-	cp.async.ca.shared.global [%r2162], [%rd134], 16;
-	// end inline asm
-	add.s32 	%r2162, %r2162, %r76;
-	add.s32 	%r2163, %r2163, 1;
-	setp.lt.s32 	%p46, %r2163, %r149;
-	@%p46 bra 	$L__BB0_45;
+	cvt.u64.u32 	%rd29, %r424;
+	and.b32  	%r472, %r76, -16;
+	add.s32 	%r473, %r472, %r424;
+	setp.ge.s32 	%p46, %r473, %r421;
+	@%p46 bra 	$L__BB0_53;
 
-$L__BB0_46:
+	mov.u32 	%r486, -137;
+	sub.s32 	%r487, %r486, %r424;
+	not.b32 	%r491, %r35;
+	add.s32 	%r492, %r67, %r491;
+	not.b32 	%r493, %r5;
+	max.s32 	%r494, %r492, %r493;
+	mad.lo.s32 	%r495, %r494, -136, %r487;
+	add.s32 	%r496, %r495, %r75;
+	sub.s32 	%r77, %r496, %r472;
+	shr.u32 	%r498, %r77, 9;
+	add.s32 	%r499, %r498, 1;
+	and.b32  	%r78, %r499, 3;
+	setp.eq.s32 	%p47, %r78, 0;
+	cvt.u32.u64 	%r500, %rd29;
+	add.s32 	%r2191, %r472, %r500;
+	@%p47 bra 	$L__BB0_50;
+
+	add.s32 	%r505, %r472, %r500;
+	cvt.s64.s32 	%rd134, %r505;
+	sub.s32 	%r509, %r74, %r75;
+	cvt.s64.s32 	%rd135, %r509;
+	add.s64 	%rd136, %rd134, %rd135;
+	sub.s32 	%r510, %r76, %r505;
+	max.s32 	%r502, %r510, 0;
+	mad.lo.s32 	%r511, %r2190, %r72, %r73;
+	cvt.u32.u64 	%r512, %rd119;
+	add.s32 	%r513, %r511, %r512;
+	add.s32 	%r501, %r513, %r505;
+	cvta.to.global.u64 	%rd138, %rd114;
+	add.s64 	%rd133, %rd138, %rd136;
+	// begin inline asm
+	cp.async.cg.shared.global [%r501], [%rd133], 16, %r502;
+	// end inline asm
+	add.s32 	%r2191, %r505, 512;
+	setp.eq.s32 	%p48, %r78, 1;
+	@%p48 bra 	$L__BB0_50;
+
+	add.s32 	%r521, %r473, 512;
+	cvt.s64.s32 	%rd140, %r521;
+	add.s64 	%rd142, %rd140, %rd135;
+	sub.s32 	%r530, %r76, %r521;
+	max.s32 	%r515, %r530, 0;
+	add.s32 	%r514, %r513, %r521;
+	add.s64 	%rd139, %rd138, %rd142;
+	// begin inline asm
+	cp.async.cg.shared.global [%r514], [%rd139], 16, %r515;
+	// end inline asm
+	add.s32 	%r2191, %r473, 1024;
+	setp.eq.s32 	%p49, %r78, 2;
+	@%p49 bra 	$L__BB0_50;
+
+	cvt.s64.s32 	%rd146, %r2191;
+	add.s64 	%rd148, %rd146, %rd135;
+	sub.s32 	%r554, %r76, %r2191;
+	max.s32 	%r545, %r554, 0;
+	add.s32 	%r544, %r513, %r2191;
+	add.s64 	%rd145, %rd138, %rd148;
+	// begin inline asm
+	cp.async.cg.shared.global [%r544], [%rd145], 16, %r545;
+	// end inline asm
+	add.s32 	%r2191, %r473, 1536;
+
+$L__BB0_50:
+	setp.lt.u32 	%p50, %r77, 1536;
+	mad.lo.s32 	%r84, %r2190, %r72, %r73;
+	@%p50 bra 	$L__BB0_53;
+
+	cvta.to.global.u64 	%rd30, %rd114;
+	sub.s32 	%r573, %r74, %r75;
+	cvt.s64.s32 	%rd31, %r573;
+	add.s32 	%r85, %r75, %r68;
+	cvt.u32.u64 	%r574, %rd119;
+	add.s32 	%r86, %r84, %r574;
+
+$L__BB0_52:
+	cvt.s64.s32 	%rd156, %r2191;
+	add.s64 	%rd157, %rd156, %rd31;
+	sub.s32 	%r583, %r76, %r2191;
+	max.s32 	%r576, %r583, 0;
+	add.s64 	%rd152, %rd30, %rd157;
+	add.s32 	%r575, %r86, %r2191;
+	// begin inline asm
+	cp.async.cg.shared.global [%r575], [%rd152], 16, %r576;
+	// end inline asm
+	add.s32 	%r584, %r2191, 512;
+	cvt.s64.s32 	%rd158, %r584;
+	add.s64 	%rd159, %rd158, %rd31;
+	sub.s32 	%r585, %r76, %r584;
+	max.s32 	%r578, %r585, 0;
+	add.s32 	%r577, %r86, %r584;
+	add.s64 	%rd153, %rd30, %rd159;
+	// begin inline asm
+	cp.async.cg.shared.global [%r577], [%rd153], 16, %r578;
+	// end inline asm
+	add.s32 	%r586, %r2191, 1024;
+	cvt.s64.s32 	%rd160, %r586;
+	add.s64 	%rd161, %rd160, %rd31;
+	sub.s32 	%r587, %r76, %r586;
+	max.s32 	%r580, %r587, 0;
+	add.s32 	%r579, %r86, %r586;
+	add.s64 	%rd154, %rd30, %rd161;
+	// begin inline asm
+	cp.async.cg.shared.global [%r579], [%rd154], 16, %r580;
+	// end inline asm
+	add.s32 	%r588, %r2191, 1536;
+	cvt.s64.s32 	%rd162, %r588;
+	add.s64 	%rd163, %rd162, %rd31;
+	sub.s32 	%r589, %r76, %r588;
+	max.s32 	%r582, %r589, 0;
+	add.s32 	%r581, %r86, %r588;
+	add.s64 	%rd155, %rd30, %rd163;
+	// begin inline asm
+	cp.async.cg.shared.global [%r581], [%rd155], 16, %r582;
+	// end inline asm
+	add.s32 	%r2191, %r2191, 2048;
+	setp.lt.s32 	%p51, %r2191, %r85;
+	@%p51 bra 	$L__BB0_52;
+
+$L__BB0_53:
+	add.s32 	%r2190, %r2190, %r5;
+	setp.lt.u32 	%p52, %r2190, 16;
+	@%p52 bra 	$L__BB0_39;
+
+$L__BB0_54:
+	sub.s32 	%r595, %r35, %r67;
+	min.s32 	%r596, %r595, %r5;
+	shl.b32 	%r597, %r596, 5;
+	setp.ge.s32 	%p54, %r4, %r597;
+	or.pred  	%p55, %p54, %p34;
+	@%p55 bra 	$L__BB0_57;
+
+	shl.b32 	%r603, %r67, 8;
+	shl.b32 	%r605, %r4, 3;
+	add.s32 	%r91, %r603, %r605;
+	shl.b32 	%r606, %r4, 4;
+	cvta.to.global.u64 	%rd32, %rd41;
+	or.b32  	%r92, %r37, 64;
+	mov.u64 	%rd164, shared;
+	cvt.u32.u64 	%r609, %rd164;
+	mad.lo.s32 	%r610, %r191, %r92, %r609;
+	shl.b32 	%r612, %r36, 5;
+	and.b32  	%r613, %r612, -4096;
+	add.s32 	%r614, %r610, %r613;
+	add.s32 	%r615, %r614, %r606;
+	add.s32 	%r2193, %r615, 1024;
+	mov.u32 	%r2194, 0;
+
+$L__BB0_56:
+	.pragma "nounroll";
+	add.s32 	%r617, %r2194, %r2177;
+	mad.lo.s32 	%r618, %r617, %r164, %r91;
+	mul.wide.u32 	%rd166, %r618, 2;
+	add.s64 	%rd165, %rd32, %rd166;
+	// begin inline asm
+	cp.async.ca.shared.global [%r2193], [%rd165], 16;
+	// end inline asm
+	add.s32 	%r2193, %r2193, %r92;
+	add.s32 	%r2194, %r2194, 1;
+	setp.lt.s32 	%p56, %r2194, %r191;
+	@%p56 bra 	$L__BB0_56;
+
+$L__BB0_57:
+	setp.le.s32 	%p57, %r35, %r2195;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	sub.s32 	%r563, %r26, %r49;
-	min.s32 	%r564, %r563, %r6;
-	shl.b32 	%r565, %r564, 5;
-	setp.ge.s32 	%p48, %r5, %r565;
-	or.pred  	%p49, %p48, %p44;
-	@%p49 bra 	$L__BB0_49;
+	mov.f32 	%f344, 0f00000000;
+	mov.f32 	%f345, %f344;
+	mov.f32 	%f346, %f344;
+	mov.f32 	%f347, %f344;
+	mov.f32 	%f348, %f344;
+	mov.f32 	%f349, %f344;
+	mov.f32 	%f350, %f344;
+	mov.f32 	%f351, %f344;
+	@%p57 bra 	$L__BB0_82;
 
-	shl.b32 	%r571, %r49, 8;
-	add.s32 	%r81, %r571, %r72;
-	or.b32  	%r82, %r28, 64;
-	mov.u64 	%rd136, shared;
-	cvt.u32.u64 	%r573, %rd136;
-	mad.lo.s32 	%r574, %r149, %r82, %r573;
-	shl.b32 	%r576, %r27, 5;
-	and.b32  	%r577, %r576, -4096;
-	add.s32 	%r578, %r574, %r577;
-	add.s32 	%r579, %r578, %r73;
-	add.s32 	%r2164, %r579, 1024;
-	mov.u32 	%r2165, 0;
+	shr.s32 	%r620, %r163, 31;
+	shr.u32 	%r621, %r620, 27;
+	add.s32 	%r622, %r163, %r621;
+	shr.s32 	%r623, %r622, 5;
+	mul.lo.s32 	%r98, %r623, 17;
+	cvta.to.global.u64 	%rd33, %rd41;
+	cvt.u32.u64 	%r99, %rd21;
+	mov.u32 	%r2196, 0;
+	mov.u64 	%rd168, shared;
 
-$L__BB0_48:
-	.pragma "nounroll";
-	mad.lo.s32 	%r581, %r2165, %r148, %r81;
-	mul.wide.u32 	%rd138, %r581, 2;
-	add.s64 	%rd137, %rd20, %rd138;
-	// begin inline asm
-	cp.async.ca.shared.global [%r2164], [%rd137], 16;
-	// end inline asm
-	add.s32 	%r2164, %r2164, %r82;
-	add.s32 	%r2165, %r2165, 1;
-	setp.lt.s32 	%p50, %r2165, %r149;
-	@%p50 bra 	$L__BB0_48;
-
-$L__BB0_49:
-	// begin inline asm
-	cp.async.commit_group;
-	// end inline asm
-	mov.f32 	%f332, 0f00000000;
-	mov.f32 	%f333, %f332;
-	mov.f32 	%f334, %f332;
-	mov.f32 	%f335, %f332;
-	mov.f32 	%f336, %f332;
-	mov.f32 	%f337, %f332;
-	mov.f32 	%f338, %f332;
-	mov.f32 	%f339, %f332;
-	@%p11 bra 	$L__BB0_74;
-
-	shr.u32 	%r585, %r152, 4;
-	and.b32  	%r586, %r585, 268435454;
-	not.b32 	%r587, %r26;
-	add.s32 	%r588, %r2167, %r587;
-	add.s32 	%r88, %r588, %r586;
-	cvt.u32.u64 	%r89, %rd13;
-	mov.u32 	%r2166, 0;
-	mov.u64 	%rd140, shared;
-	mov.u32 	%r2168, %r2166;
-
-$L__BB0_51:
+$L__BB0_59:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	shr.u32 	%r590, %r5, 5;
-	add.s32 	%r591, %r2167, %r590;
-	setp.ge.s32 	%p52, %r591, %r26;
-	@%p52 bra 	$L__BB0_53;
+	shr.u32 	%r625, %r4, 5;
+	add.s32 	%r626, %r2195, %r625;
+	setp.ge.s32 	%p58, %r626, %r35;
+	@%p58 bra 	$L__BB0_61;
 
-	and.b32  	%r1395, %r27, 2147483520;
-	or.b32  	%r1396, %r1395, 32;
-	and.b32  	%r1398, %r5, 31;
-	shr.u32 	%r1399, %r1398, 2;
-	shr.u32 	%r1400, %r5, 5;
-	mul.lo.s32 	%r1401, %r1400, 136;
-	mad.lo.s32 	%r1402, %r1396, %r1399, %r1401;
-	add.s32 	%r1403, %r1402, %r2168;
-	mul.lo.s32 	%r1404, %r2167, 136;
-	add.s32 	%r1405, %r1404, %r89;
-	and.b32  	%r1406, %r1405, 31;
-	add.s32 	%r1407, %r1406, %r1403;
-	and.b32  	%r1409, %r72, 8;
-	add.s32 	%r1410, %r1407, %r1409;
-	add.s32 	%r1411, %r1410, 1;
-	and.b32  	%r1412, %r1411, -4;
-	cvt.u64.u32 	%rd139, %r1412;
-	add.s64 	%rd141, %rd140, %rd139;
-	ld.shared.u32 	%r593, [%rd141];
-	ld.shared.u32 	%r594, [%rd141+4];
-	shl.b32 	%r999, %r1411, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r592, %r593, %r594, %r999;
-	// end inline asm
-	ld.shared.u32 	%r597, [%rd141+4];
-	ld.shared.u32 	%r598, [%rd141+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r596, %r597, %r598, %r999;
-	// end inline asm
-	shl.b32 	%r1413, %r5, 1;
-	and.b32  	%r603, %r1413, 4;
-	// begin inline asm
-	shf.r.wrap.b32 %r600, %r592, %r592, %r603;
-	// end inline asm
-	and.b32  	%r1414, %r600, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r604, %r596, %r596, %r603;
-	// end inline asm
-	and.b32  	%r1415, %r604, 252645135;
-	shr.u32 	%r1416, %r1414, 4;
-	or.b32  	%r1417, %r1416, %r1414;
-	mov.u32 	%r1418, 17440;
-	mov.u32 	%r1419, 0;
-	prmt.b32 	%r1420, %r1417, %r1419, %r1418;
-	and.b32  	%r1421, %r1420, 30583;
-	mov.u32 	%r1422, -1937209724;
-	mov.u32 	%r1423, -2088599168;
-	prmt.b32 	%r1424, %r1423, %r1422, %r1421;
-	mov.u32 	%r1425, 1954052732;
-	mov.u32 	%r1426, 2105442176;
-	prmt.b32 	%r1427, %r1426, %r1425, %r1421;
-	and.b32  	%r1428, %r1420, 34952;
-	shr.u32 	%r1429, %r1428, 1;
-	or.b32  	%r1430, %r1429, 12816;
-	prmt.b32 	%r1431, %r1424, %r1427, %r1430;
-	shr.u32 	%r1432, %r1415, 4;
-	or.b32  	%r1433, %r1432, %r1415;
-	prmt.b32 	%r1434, %r1433, %r1419, %r1418;
-	and.b32  	%r1435, %r1434, 30583;
-	prmt.b32 	%r1436, %r1423, %r1422, %r1435;
-	prmt.b32 	%r1437, %r1426, %r1425, %r1435;
-	and.b32  	%r1438, %r1434, 34952;
-	shr.u32 	%r1439, %r1438, 1;
-	or.b32  	%r1440, %r1439, 12816;
-	prmt.b32 	%r1441, %r1436, %r1437, %r1440;
-	cvt.u64.u32 	%rd142, %r1407;
-	add.s64 	%rd143, %rd140, %rd142;
-	ld.shared.u8 	%r1442, [%rd143];
-	setp.lt.u32 	%p53, %r1442, 2;
-	mov.u32 	%r1443, 2097152;
-	shl.b32 	%r1444, %r1443, %r1442;
-	shl.b32 	%r1445, %r1442, 23;
-	add.s32 	%r1446, %r1445, -8388608;
-	selp.b32 	%r1447, %r1444, %r1446, %p53;
-	mov.b32 	%f77, %r1447;
-	mov.f32 	%f220, 0f00000000;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r608, %f220, %f77;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r608; mov.b32 %r609, {a, a}; mov.b32 %r610, {b, b};}
-	// end inline asm
-	mov.u32 	%r1448, 16704;
-	mov.u32 	%r1449, 1684300900;
-	prmt.b32 	%r613, %r1431, %r1449, %r1448;
-	mov.u32 	%r1376, 1686135936;
-	// begin inline asm
-	sub.rn.f16x2 %r612, %r613, %r1376;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r615, %r612, %r609;
-	// end inline asm
-	mov.u32 	%r1450, 17218;
-	prmt.b32 	%r619, %r1431, %r1449, %r1450;
-	// begin inline asm
-	sub.rn.f16x2 %r618, %r619, %r1376;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r621, %r618, %r609;
+	and.b32  	%r1430, %r36, 2147483520;
+	or.b32  	%r1431, %r1430, 32;
+	and.b32  	%r1433, %r4, 31;
+	shr.u32 	%r1434, %r1433, 2;
+	shr.u32 	%r1435, %r4, 5;
+	mul.lo.s32 	%r1436, %r1435, 136;
+	mad.lo.s32 	%r1437, %r1431, %r1434, %r1436;
+	add.s32 	%r1438, %r1437, %r2196;
+	mul.lo.s32 	%r1439, %r2195, 136;
+	add.s32 	%r1440, %r1439, %r99;
+	and.b32  	%r1441, %r1440, 31;
+	add.s32 	%r1442, %r1441, %r1438;
+	shl.b32 	%r1443, %r4, 3;
+	and.b32  	%r1444, %r1443, 8;
+	add.s32 	%r1445, %r1442, %r1444;
+	add.s32 	%r1446, %r1445, 1;
+	and.b32  	%r1447, %r1446, -4;
+	cvt.u64.u32 	%rd167, %r1447;
+	add.s64 	%rd169, %rd168, %rd167;
+	ld.shared.u32 	%r628, [%rd169];
+	ld.shared.u32 	%r629, [%rd169+4];
+	shl.b32 	%r1034, %r1446, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r627, %r628, %r629, %r1034;
+	// end inline asm
+	ld.shared.u32 	%r632, [%rd169+4];
+	ld.shared.u32 	%r633, [%rd169+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r631, %r632, %r633, %r1034;
+	// end inline asm
+	shl.b32 	%r1448, %r4, 1;
+	and.b32  	%r638, %r1448, 4;
+	// begin inline asm
+	shf.r.wrap.b32 %r635, %r627, %r627, %r638;
+	// end inline asm
+	and.b32  	%r1449, %r635, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r639, %r631, %r631, %r638;
+	// end inline asm
+	and.b32  	%r1450, %r639, 252645135;
+	shr.u32 	%r1451, %r1449, 4;
+	or.b32  	%r1452, %r1451, %r1449;
+	mov.u32 	%r1453, 17440;
+	mov.u32 	%r1454, 0;
+	prmt.b32 	%r1455, %r1452, %r1454, %r1453;
+	and.b32  	%r1456, %r1455, 30583;
+	mov.u32 	%r1457, -1937209724;
+	mov.u32 	%r1458, -2088599168;
+	prmt.b32 	%r1459, %r1458, %r1457, %r1456;
+	mov.u32 	%r1460, 1954052732;
+	mov.u32 	%r1461, 2105442176;
+	prmt.b32 	%r1462, %r1461, %r1460, %r1456;
+	and.b32  	%r1463, %r1455, 34952;
+	shr.u32 	%r1464, %r1463, 1;
+	or.b32  	%r1465, %r1464, 12816;
+	prmt.b32 	%r1466, %r1459, %r1462, %r1465;
+	shr.u32 	%r1467, %r1450, 4;
+	or.b32  	%r1468, %r1467, %r1450;
+	prmt.b32 	%r1469, %r1468, %r1454, %r1453;
+	and.b32  	%r1470, %r1469, 30583;
+	prmt.b32 	%r1471, %r1458, %r1457, %r1470;
+	prmt.b32 	%r1472, %r1461, %r1460, %r1470;
+	and.b32  	%r1473, %r1469, 34952;
+	shr.u32 	%r1474, %r1473, 1;
+	or.b32  	%r1475, %r1474, 12816;
+	prmt.b32 	%r1476, %r1471, %r1472, %r1475;
+	cvt.u64.u32 	%rd170, %r1442;
+	add.s64 	%rd171, %rd168, %rd170;
+	ld.shared.u8 	%r1477, [%rd171];
+	setp.lt.u32 	%p59, %r1477, 2;
+	mov.u32 	%r1478, 2097152;
+	shl.b32 	%r1479, %r1478, %r1477;
+	shl.b32 	%r1480, %r1477, 23;
+	add.s32 	%r1481, %r1480, -8388608;
+	selp.b32 	%r1482, %r1479, %r1481, %p59;
+	mov.b32 	%f85, %r1482;
+	mov.f32 	%f228, 0f00000000;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r643, %f228, %f85;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r643; mov.b32 %r644, {a, a}; mov.b32 %r645, {b, b};}
+	// end inline asm
+	mov.u32 	%r1483, 16704;
+	mov.u32 	%r1484, 1684300900;
+	prmt.b32 	%r648, %r1466, %r1484, %r1483;
+	mov.u32 	%r1411, 1686135936;
+	// begin inline asm
+	sub.rn.f16x2 %r647, %r648, %r1411;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r650, %r647, %r644;
+	// end inline asm
+	mov.u32 	%r1485, 17218;
+	prmt.b32 	%r654, %r1466, %r1484, %r1485;
+	// begin inline asm
+	sub.rn.f16x2 %r653, %r654, %r1411;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r656, %r653, %r644;
 	// end inline asm
-	prmt.b32 	%r625, %r1441, %r1449, %r1448;
+	prmt.b32 	%r660, %r1476, %r1484, %r1483;
 	// begin inline asm
-	sub.rn.f16x2 %r624, %r625, %r1376;
+	sub.rn.f16x2 %r659, %r660, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r627, %r624, %r609;
+	mul.rn.f16x2 %r662, %r659, %r644;
 	// end inline asm
-	prmt.b32 	%r631, %r1441, %r1449, %r1450;
+	prmt.b32 	%r666, %r1476, %r1484, %r1485;
 	// begin inline asm
-	sub.rn.f16x2 %r630, %r631, %r1376;
+	sub.rn.f16x2 %r665, %r666, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r633, %r630, %r609;
+	mul.rn.f16x2 %r668, %r665, %r644;
 	// end inline asm
-	shl.b32 	%r1451, %r27, 3;
-	and.b32  	%r1452, %r1451, -1024;
-	or.b32  	%r1453, %r1452, 256;
-	add.s32 	%r1454, %r1403, %r1453;
-	cvt.u32.u64 	%r1455, %rd275;
-	add.s32 	%r1456, %r1404, %r1455;
-	and.b32  	%r1457, %r1456, 31;
-	add.s32 	%r1458, %r1454, %r1457;
-	add.s32 	%r1459, %r1458, %r1409;
-	add.s32 	%r1460, %r1459, 1;
-	and.b32  	%r1461, %r1460, -4;
-	cvt.u64.u32 	%rd144, %r1461;
-	add.s64 	%rd145, %rd140, %rd144;
-	ld.shared.u32 	%r637, [%rd145];
-	ld.shared.u32 	%r638, [%rd145+4];
-	shl.b32 	%r1043, %r1460, 3;
+	shl.b32 	%r1486, %r36, 3;
+	and.b32  	%r1487, %r1486, -1024;
+	or.b32  	%r1488, %r1487, 256;
+	add.s32 	%r1489, %r1438, %r1488;
+	cvt.u32.u64 	%r1490, %rd310;
+	add.s32 	%r1491, %r1439, %r1490;
+	and.b32  	%r1492, %r1491, 31;
+	add.s32 	%r1493, %r1489, %r1492;
+	add.s32 	%r1494, %r1493, %r1444;
+	add.s32 	%r1495, %r1494, 1;
+	and.b32  	%r1496, %r1495, -4;
+	cvt.u64.u32 	%rd172, %r1496;
+	add.s64 	%rd173, %rd168, %rd172;
+	ld.shared.u32 	%r672, [%rd173];
+	ld.shared.u32 	%r673, [%rd173+4];
+	shl.b32 	%r1078, %r1495, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r636, %r637, %r638, %r1043;
+	shf.r.wrap.b32 %r671, %r672, %r673, %r1078;
 	// end inline asm
-	ld.shared.u32 	%r641, [%rd145+4];
-	ld.shared.u32 	%r642, [%rd145+8];
+	ld.shared.u32 	%r676, [%rd173+4];
+	ld.shared.u32 	%r677, [%rd173+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r640, %r641, %r642, %r1043;
+	shf.r.wrap.b32 %r675, %r676, %r677, %r1078;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r644, %r636, %r636, %r603;
+	shf.r.wrap.b32 %r679, %r671, %r671, %r638;
 	// end inline asm
-	and.b32  	%r1462, %r644, 252645135;
+	and.b32  	%r1497, %r679, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r648, %r640, %r640, %r603;
+	shf.r.wrap.b32 %r683, %r675, %r675, %r638;
 	// end inline asm
-	and.b32  	%r1463, %r648, 252645135;
-	shr.u32 	%r1464, %r1462, 4;
-	or.b32  	%r1465, %r1464, %r1462;
-	prmt.b32 	%r1466, %r1465, %r1419, %r1418;
-	and.b32  	%r1467, %r1466, 30583;
-	prmt.b32 	%r1468, %r1423, %r1422, %r1467;
-	prmt.b32 	%r1469, %r1426, %r1425, %r1467;
-	and.b32  	%r1470, %r1466, 34952;
-	shr.u32 	%r1471, %r1470, 1;
-	or.b32  	%r1472, %r1471, 12816;
-	prmt.b32 	%r1473, %r1468, %r1469, %r1472;
-	shr.u32 	%r1474, %r1463, 4;
-	or.b32  	%r1475, %r1474, %r1463;
-	prmt.b32 	%r1476, %r1475, %r1419, %r1418;
-	and.b32  	%r1477, %r1476, 30583;
-	prmt.b32 	%r1478, %r1423, %r1422, %r1477;
-	prmt.b32 	%r1479, %r1426, %r1425, %r1477;
-	and.b32  	%r1480, %r1476, 34952;
-	shr.u32 	%r1481, %r1480, 1;
-	or.b32  	%r1482, %r1481, 12816;
-	prmt.b32 	%r1483, %r1478, %r1479, %r1482;
-	cvt.u64.u32 	%rd146, %r1458;
-	add.s64 	%rd147, %rd140, %rd146;
-	ld.shared.u8 	%r1484, [%rd147];
-	setp.lt.u32 	%p54, %r1484, 2;
-	shl.b32 	%r1485, %r1443, %r1484;
-	shl.b32 	%r1486, %r1484, 23;
-	add.s32 	%r1487, %r1486, -8388608;
-	selp.b32 	%r1488, %r1485, %r1487, %p54;
-	mov.b32 	%f79, %r1488;
+	and.b32  	%r1498, %r683, 252645135;
+	shr.u32 	%r1499, %r1497, 4;
+	or.b32  	%r1500, %r1499, %r1497;
+	prmt.b32 	%r1501, %r1500, %r1454, %r1453;
+	and.b32  	%r1502, %r1501, 30583;
+	prmt.b32 	%r1503, %r1458, %r1457, %r1502;
+	prmt.b32 	%r1504, %r1461, %r1460, %r1502;
+	and.b32  	%r1505, %r1501, 34952;
+	shr.u32 	%r1506, %r1505, 1;
+	or.b32  	%r1507, %r1506, 12816;
+	prmt.b32 	%r1508, %r1503, %r1504, %r1507;
+	shr.u32 	%r1509, %r1498, 4;
+	or.b32  	%r1510, %r1509, %r1498;
+	prmt.b32 	%r1511, %r1510, %r1454, %r1453;
+	and.b32  	%r1512, %r1511, 30583;
+	prmt.b32 	%r1513, %r1458, %r1457, %r1512;
+	prmt.b32 	%r1514, %r1461, %r1460, %r1512;
+	and.b32  	%r1515, %r1511, 34952;
+	shr.u32 	%r1516, %r1515, 1;
+	or.b32  	%r1517, %r1516, 12816;
+	prmt.b32 	%r1518, %r1513, %r1514, %r1517;
+	cvt.u64.u32 	%rd174, %r1493;
+	add.s64 	%rd175, %rd168, %rd174;
+	ld.shared.u8 	%r1519, [%rd175];
+	setp.lt.u32 	%p60, %r1519, 2;
+	shl.b32 	%r1520, %r1478, %r1519;
+	shl.b32 	%r1521, %r1519, 23;
+	add.s32 	%r1522, %r1521, -8388608;
+	selp.b32 	%r1523, %r1520, %r1522, %p60;
+	mov.b32 	%f87, %r1523;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r652, %f220, %f79;
+	cvt.rn.f16x2.f32 %r687, %f228, %f87;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r652; mov.b32 %r653, {a, a}; mov.b32 %r654, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r687; mov.b32 %r688, {a, a}; mov.b32 %r689, {b, b};}
 	// end inline asm
-	prmt.b32 	%r657, %r1473, %r1449, %r1448;
+	prmt.b32 	%r692, %r1508, %r1484, %r1483;
 	// begin inline asm
-	sub.rn.f16x2 %r656, %r657, %r1376;
+	sub.rn.f16x2 %r691, %r692, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r659, %r656, %r653;
+	mul.rn.f16x2 %r694, %r691, %r688;
 	// end inline asm
-	prmt.b32 	%r663, %r1473, %r1449, %r1450;
+	prmt.b32 	%r698, %r1508, %r1484, %r1485;
 	// begin inline asm
-	sub.rn.f16x2 %r662, %r663, %r1376;
+	sub.rn.f16x2 %r697, %r698, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r665, %r662, %r653;
+	mul.rn.f16x2 %r700, %r697, %r688;
 	// end inline asm
-	prmt.b32 	%r669, %r1483, %r1449, %r1448;
+	prmt.b32 	%r704, %r1518, %r1484, %r1483;
 	// begin inline asm
-	sub.rn.f16x2 %r668, %r669, %r1376;
+	sub.rn.f16x2 %r703, %r704, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r671, %r668, %r653;
+	mul.rn.f16x2 %r706, %r703, %r688;
 	// end inline asm
-	prmt.b32 	%r675, %r1483, %r1449, %r1450;
+	prmt.b32 	%r710, %r1518, %r1484, %r1485;
 	// begin inline asm
-	sub.rn.f16x2 %r674, %r675, %r1376;
+	sub.rn.f16x2 %r709, %r710, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r677, %r674, %r653;
+	mul.rn.f16x2 %r712, %r709, %r688;
 	// end inline asm
-	and.b32  	%r1490, %r73, 48;
-	shl.b32 	%r1491, %r1400, 9;
-	or.b32  	%r1492, %r1490, %r1491;
-	shl.b32 	%r1493, %r27, 4;
-	and.b32  	%r1494, %r1493, -2048;
-	or.b32  	%r1495, %r1494, 512;
-	add.s32 	%r1496, %r1492, %r1495;
-	add.s32 	%r1497, %r149, -1;
-	min.s32 	%r1498, %r1399, %r1497;
-	or.b32  	%r1500, %r28, 64;
-	mad.lo.s32 	%r1501, %r1498, %r1500, %r1496;
-	add.s32 	%r1502, %r1501, %r2168;
-	cvt.u64.u32 	%rd148, %r1502;
-	add.s64 	%rd149, %rd140, %rd148;
-	ld.shared.v4.u32 	{%r1503, %r1504, %r1505, %r1506}, [%rd149];
+	shl.b32 	%r1524, %r4, 4;
+	and.b32  	%r1525, %r1524, 48;
+	shl.b32 	%r1526, %r1435, 9;
+	or.b32  	%r1527, %r1525, %r1526;
+	shl.b32 	%r1528, %r36, 4;
+	and.b32  	%r1529, %r1528, -2048;
+	or.b32  	%r1530, %r1529, 512;
+	add.s32 	%r1531, %r1527, %r1530;
+	add.s32 	%r1533, %r191, -1;
+	min.s32 	%r1534, %r1434, %r1533;
+	or.b32  	%r1536, %r37, 64;
+	mad.lo.s32 	%r1537, %r1534, %r1536, %r1531;
+	add.s32 	%r1538, %r1537, %r2196;
+	cvt.u64.u32 	%rd176, %r1538;
+	add.s64 	%rd177, %rd168, %rd176;
+	ld.shared.v4.u32 	{%r1539, %r1540, %r1541, %r1542}, [%rd177];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f332,%f333,%f334,%f335}, {%r615,%r659,%r621,%r665}, {%r1503,%r1504}, {%f332,%f333,%f334,%f335};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f344,%f345,%f346,%f347}, {%r650,%r694,%r656,%r700}, {%r1539,%r1540}, {%f344,%f345,%f346,%f347};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f336,%f337,%f338,%f339}, {%r627,%r671,%r633,%r677}, {%r1505,%r1506}, {%f336,%f337,%f338,%f339};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f348,%f349,%f350,%f351}, {%r662,%r706,%r668,%r712}, {%r1541,%r1542}, {%f348,%f349,%f350,%f351};
 	// end inline asm
-	add.s32 	%r1507, %r1410, 2;
-	and.b32  	%r1508, %r1507, -4;
-	cvt.u64.u32 	%rd150, %r1508;
-	add.s64 	%rd151, %rd140, %rd150;
-	ld.shared.u32 	%r693, [%rd151+16];
-	ld.shared.u32 	%r694, [%rd151+20];
-	shl.b32 	%r1099, %r1507, 3;
+	add.s32 	%r1543, %r1445, 2;
+	and.b32  	%r1544, %r1543, -4;
+	cvt.u64.u32 	%rd178, %r1544;
+	add.s64 	%rd179, %rd168, %rd178;
+	ld.shared.u32 	%r728, [%rd179+16];
+	ld.shared.u32 	%r729, [%rd179+20];
+	shl.b32 	%r1134, %r1543, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r692, %r693, %r694, %r1099;
+	shf.r.wrap.b32 %r727, %r728, %r729, %r1134;
 	// end inline asm
-	ld.shared.u32 	%r697, [%rd151+20];
-	ld.shared.u32 	%r698, [%rd151+24];
+	ld.shared.u32 	%r732, [%rd179+20];
+	ld.shared.u32 	%r733, [%rd179+24];
 	// begin inline asm
-	shf.r.wrap.b32 %r696, %r697, %r698, %r1099;
+	shf.r.wrap.b32 %r731, %r732, %r733, %r1134;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r700, %r692, %r692, %r603;
+	shf.r.wrap.b32 %r735, %r727, %r727, %r638;
 	// end inline asm
-	and.b32  	%r1509, %r700, 252645135;
+	and.b32  	%r1545, %r735, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r704, %r696, %r696, %r603;
+	shf.r.wrap.b32 %r739, %r731, %r731, %r638;
 	// end inline asm
-	and.b32  	%r1510, %r704, 252645135;
-	shr.u32 	%r1511, %r1509, 4;
-	or.b32  	%r1512, %r1511, %r1509;
-	prmt.b32 	%r1513, %r1512, %r1419, %r1418;
-	and.b32  	%r1514, %r1513, 30583;
-	prmt.b32 	%r1515, %r1423, %r1422, %r1514;
-	prmt.b32 	%r1516, %r1426, %r1425, %r1514;
-	and.b32  	%r1517, %r1513, 34952;
-	shr.u32 	%r1518, %r1517, 1;
-	or.b32  	%r1519, %r1518, 12816;
-	prmt.b32 	%r1520, %r1515, %r1516, %r1519;
-	shr.u32 	%r1521, %r1510, 4;
-	or.b32  	%r1522, %r1521, %r1510;
-	prmt.b32 	%r1523, %r1522, %r1419, %r1418;
-	and.b32  	%r1524, %r1523, 30583;
-	prmt.b32 	%r1525, %r1423, %r1422, %r1524;
-	prmt.b32 	%r1526, %r1426, %r1425, %r1524;
-	and.b32  	%r1527, %r1523, 34952;
-	shr.u32 	%r1528, %r1527, 1;
-	or.b32  	%r1529, %r1528, 12816;
-	prmt.b32 	%r1530, %r1525, %r1526, %r1529;
-	add.s32 	%r1531, %r1407, 17;
-	cvt.u64.u32 	%rd152, %r1531;
-	add.s64 	%rd153, %rd140, %rd152;
-	ld.shared.u8 	%r1532, [%rd153];
-	setp.lt.u32 	%p55, %r1532, 2;
-	shl.b32 	%r1533, %r1443, %r1532;
-	shl.b32 	%r1534, %r1532, 23;
-	add.s32 	%r1535, %r1534, -8388608;
-	selp.b32 	%r1536, %r1533, %r1535, %p55;
-	mov.b32 	%f97, %r1536;
+	and.b32  	%r1546, %r739, 252645135;
+	shr.u32 	%r1547, %r1545, 4;
+	or.b32  	%r1548, %r1547, %r1545;
+	prmt.b32 	%r1549, %r1548, %r1454, %r1453;
+	and.b32  	%r1550, %r1549, 30583;
+	prmt.b32 	%r1551, %r1458, %r1457, %r1550;
+	prmt.b32 	%r1552, %r1461, %r1460, %r1550;
+	and.b32  	%r1553, %r1549, 34952;
+	shr.u32 	%r1554, %r1553, 1;
+	or.b32  	%r1555, %r1554, 12816;
+	prmt.b32 	%r1556, %r1551, %r1552, %r1555;
+	shr.u32 	%r1557, %r1546, 4;
+	or.b32  	%r1558, %r1557, %r1546;
+	prmt.b32 	%r1559, %r1558, %r1454, %r1453;
+	and.b32  	%r1560, %r1559, 30583;
+	prmt.b32 	%r1561, %r1458, %r1457, %r1560;
+	prmt.b32 	%r1562, %r1461, %r1460, %r1560;
+	and.b32  	%r1563, %r1559, 34952;
+	shr.u32 	%r1564, %r1563, 1;
+	or.b32  	%r1565, %r1564, 12816;
+	prmt.b32 	%r1566, %r1561, %r1562, %r1565;
+	add.s32 	%r1567, %r1442, 17;
+	cvt.u64.u32 	%rd180, %r1567;
+	add.s64 	%rd181, %rd168, %rd180;
+	ld.shared.u8 	%r1568, [%rd181];
+	setp.lt.u32 	%p61, %r1568, 2;
+	shl.b32 	%r1569, %r1478, %r1568;
+	shl.b32 	%r1570, %r1568, 23;
+	add.s32 	%r1571, %r1570, -8388608;
+	selp.b32 	%r1572, %r1569, %r1571, %p61;
+	mov.b32 	%f105, %r1572;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r708, %f220, %f97;
+	cvt.rn.f16x2.f32 %r743, %f228, %f105;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r708; mov.b32 %r709, {a, a}; mov.b32 %r710, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r743; mov.b32 %r744, {a, a}; mov.b32 %r745, {b, b};}
 	// end inline asm
-	prmt.b32 	%r713, %r1520, %r1449, %r1448;
+	prmt.b32 	%r748, %r1556, %r1484, %r1483;
 	// begin inline asm
-	sub.rn.f16x2 %r712, %r713, %r1376;
+	sub.rn.f16x2 %r747, %r748, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r715, %r712, %r709;
+	mul.rn.f16x2 %r750, %r747, %r744;
 	// end inline asm
-	prmt.b32 	%r719, %r1520, %r1449, %r1450;
+	prmt.b32 	%r754, %r1556, %r1484, %r1485;
 	// begin inline asm
-	sub.rn.f16x2 %r718, %r719, %r1376;
+	sub.rn.f16x2 %r753, %r754, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r721, %r718, %r709;
+	mul.rn.f16x2 %r756, %r753, %r744;
 	// end inline asm
-	prmt.b32 	%r725, %r1530, %r1449, %r1448;
+	prmt.b32 	%r760, %r1566, %r1484, %r1483;
 	// begin inline asm
-	sub.rn.f16x2 %r724, %r725, %r1376;
+	sub.rn.f16x2 %r759, %r760, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r727, %r724, %r709;
+	mul.rn.f16x2 %r762, %r759, %r744;
 	// end inline asm
-	prmt.b32 	%r731, %r1530, %r1449, %r1450;
+	prmt.b32 	%r766, %r1566, %r1484, %r1485;
 	// begin inline asm
-	sub.rn.f16x2 %r730, %r731, %r1376;
+	sub.rn.f16x2 %r765, %r766, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r733, %r730, %r709;
+	mul.rn.f16x2 %r768, %r765, %r744;
 	// end inline asm
-	add.s32 	%r1537, %r1459, 2;
-	and.b32  	%r1538, %r1537, -4;
-	cvt.u64.u32 	%rd154, %r1538;
-	add.s64 	%rd155, %rd140, %rd154;
-	ld.shared.u32 	%r737, [%rd155+16];
-	ld.shared.u32 	%r738, [%rd155+20];
-	shl.b32 	%r1143, %r1537, 3;
+	add.s32 	%r1573, %r1494, 2;
+	and.b32  	%r1574, %r1573, -4;
+	cvt.u64.u32 	%rd182, %r1574;
+	add.s64 	%rd183, %rd168, %rd182;
+	ld.shared.u32 	%r772, [%rd183+16];
+	ld.shared.u32 	%r773, [%rd183+20];
+	shl.b32 	%r1178, %r1573, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r736, %r737, %r738, %r1143;
+	shf.r.wrap.b32 %r771, %r772, %r773, %r1178;
 	// end inline asm
-	ld.shared.u32 	%r741, [%rd155+20];
-	ld.shared.u32 	%r742, [%rd155+24];
+	ld.shared.u32 	%r776, [%rd183+20];
+	ld.shared.u32 	%r777, [%rd183+24];
 	// begin inline asm
-	shf.r.wrap.b32 %r740, %r741, %r742, %r1143;
+	shf.r.wrap.b32 %r775, %r776, %r777, %r1178;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r744, %r736, %r736, %r603;
+	shf.r.wrap.b32 %r779, %r771, %r771, %r638;
 	// end inline asm
-	and.b32  	%r1539, %r744, 252645135;
+	and.b32  	%r1575, %r779, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r748, %r740, %r740, %r603;
+	shf.r.wrap.b32 %r783, %r775, %r775, %r638;
 	// end inline asm
-	and.b32  	%r1540, %r748, 252645135;
-	shr.u32 	%r1541, %r1539, 4;
-	or.b32  	%r1542, %r1541, %r1539;
-	prmt.b32 	%r1543, %r1542, %r1419, %r1418;
-	and.b32  	%r1544, %r1543, 30583;
-	prmt.b32 	%r1545, %r1423, %r1422, %r1544;
-	prmt.b32 	%r1546, %r1426, %r1425, %r1544;
-	and.b32  	%r1547, %r1543, 34952;
-	shr.u32 	%r1548, %r1547, 1;
-	or.b32  	%r1549, %r1548, 12816;
-	prmt.b32 	%r1550, %r1545, %r1546, %r1549;
-	shr.u32 	%r1551, %r1540, 4;
-	or.b32  	%r1552, %r1551, %r1540;
-	prmt.b32 	%r1553, %r1552, %r1419, %r1418;
-	and.b32  	%r1554, %r1553, 30583;
-	prmt.b32 	%r1555, %r1423, %r1422, %r1554;
-	prmt.b32 	%r1556, %r1426, %r1425, %r1554;
-	and.b32  	%r1557, %r1553, 34952;
-	shr.u32 	%r1558, %r1557, 1;
-	or.b32  	%r1559, %r1558, 12816;
-	prmt.b32 	%r1560, %r1555, %r1556, %r1559;
-	add.s32 	%r1561, %r1458, 17;
-	cvt.u64.u32 	%rd156, %r1561;
-	add.s64 	%rd157, %rd140, %rd156;
-	ld.shared.u8 	%r1562, [%rd157];
-	setp.lt.u32 	%p56, %r1562, 2;
-	shl.b32 	%r1563, %r1443, %r1562;
-	shl.b32 	%r1564, %r1562, 23;
-	add.s32 	%r1565, %r1564, -8388608;
-	selp.b32 	%r1566, %r1563, %r1565, %p56;
-	mov.b32 	%f99, %r1566;
+	and.b32  	%r1576, %r783, 252645135;
+	shr.u32 	%r1577, %r1575, 4;
+	or.b32  	%r1578, %r1577, %r1575;
+	prmt.b32 	%r1579, %r1578, %r1454, %r1453;
+	and.b32  	%r1580, %r1579, 30583;
+	prmt.b32 	%r1581, %r1458, %r1457, %r1580;
+	prmt.b32 	%r1582, %r1461, %r1460, %r1580;
+	and.b32  	%r1583, %r1579, 34952;
+	shr.u32 	%r1584, %r1583, 1;
+	or.b32  	%r1585, %r1584, 12816;
+	prmt.b32 	%r1586, %r1581, %r1582, %r1585;
+	shr.u32 	%r1587, %r1576, 4;
+	or.b32  	%r1588, %r1587, %r1576;
+	prmt.b32 	%r1589, %r1588, %r1454, %r1453;
+	and.b32  	%r1590, %r1589, 30583;
+	prmt.b32 	%r1591, %r1458, %r1457, %r1590;
+	prmt.b32 	%r1592, %r1461, %r1460, %r1590;
+	and.b32  	%r1593, %r1589, 34952;
+	shr.u32 	%r1594, %r1593, 1;
+	or.b32  	%r1595, %r1594, 12816;
+	prmt.b32 	%r1596, %r1591, %r1592, %r1595;
+	add.s32 	%r1597, %r1493, 17;
+	cvt.u64.u32 	%rd184, %r1597;
+	add.s64 	%rd185, %rd168, %rd184;
+	ld.shared.u8 	%r1598, [%rd185];
+	setp.lt.u32 	%p62, %r1598, 2;
+	shl.b32 	%r1599, %r1478, %r1598;
+	shl.b32 	%r1600, %r1598, 23;
+	add.s32 	%r1601, %r1600, -8388608;
+	selp.b32 	%r1602, %r1599, %r1601, %p62;
+	mov.b32 	%f107, %r1602;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r752, %f220, %f99;
+	cvt.rn.f16x2.f32 %r787, %f228, %f107;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r752; mov.b32 %r753, {a, a}; mov.b32 %r754, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r787; mov.b32 %r788, {a, a}; mov.b32 %r789, {b, b};}
 	// end inline asm
-	prmt.b32 	%r757, %r1550, %r1449, %r1448;
+	prmt.b32 	%r792, %r1586, %r1484, %r1483;
 	// begin inline asm
-	sub.rn.f16x2 %r756, %r757, %r1376;
+	sub.rn.f16x2 %r791, %r792, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r759, %r756, %r753;
+	mul.rn.f16x2 %r794, %r791, %r788;
 	// end inline asm
-	prmt.b32 	%r763, %r1550, %r1449, %r1450;
+	prmt.b32 	%r798, %r1586, %r1484, %r1485;
 	// begin inline asm
-	sub.rn.f16x2 %r762, %r763, %r1376;
+	sub.rn.f16x2 %r797, %r798, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r765, %r762, %r753;
+	mul.rn.f16x2 %r800, %r797, %r788;
 	// end inline asm
-	prmt.b32 	%r769, %r1560, %r1449, %r1448;
+	prmt.b32 	%r804, %r1596, %r1484, %r1483;
 	// begin inline asm
-	sub.rn.f16x2 %r768, %r769, %r1376;
+	sub.rn.f16x2 %r803, %r804, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r771, %r768, %r753;
+	mul.rn.f16x2 %r806, %r803, %r788;
 	// end inline asm
-	prmt.b32 	%r775, %r1560, %r1449, %r1450;
+	prmt.b32 	%r810, %r1596, %r1484, %r1485;
 	// begin inline asm
-	sub.rn.f16x2 %r774, %r775, %r1376;
+	sub.rn.f16x2 %r809, %r810, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r777, %r774, %r753;
+	mul.rn.f16x2 %r812, %r809, %r788;
 	// end inline asm
-	add.s32 	%r1567, %r1502, 64;
-	cvt.u64.u32 	%rd158, %r1567;
-	add.s64 	%rd159, %rd140, %rd158;
-	ld.shared.v4.u32 	{%r1568, %r1569, %r1570, %r1571}, [%rd159];
+	add.s32 	%r1603, %r1538, 64;
+	cvt.u64.u32 	%rd186, %r1603;
+	add.s64 	%rd187, %rd168, %rd186;
+	ld.shared.v4.u32 	{%r1604, %r1605, %r1606, %r1607}, [%rd187];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f332,%f333,%f334,%f335}, {%r715,%r759,%r721,%r765}, {%r1568,%r1569}, {%f332,%f333,%f334,%f335};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f344,%f345,%f346,%f347}, {%r750,%r794,%r756,%r800}, {%r1604,%r1605}, {%f344,%f345,%f346,%f347};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f336,%f337,%f338,%f339}, {%r727,%r771,%r733,%r777}, {%r1570,%r1571}, {%f336,%f337,%f338,%f339};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f348,%f349,%f350,%f351}, {%r762,%r806,%r768,%r812}, {%r1606,%r1607}, {%f348,%f349,%f350,%f351};
 	// end inline asm
-	add.s32 	%r1572, %r1410, 3;
-	and.b32  	%r1573, %r1572, -4;
-	cvt.u64.u32 	%rd160, %r1573;
-	add.s64 	%rd161, %rd140, %rd160;
-	ld.shared.u32 	%r793, [%rd161+32];
-	ld.shared.u32 	%r794, [%rd161+36];
-	shl.b32 	%r1199, %r1572, 3;
+	add.s32 	%r1608, %r1445, 3;
+	and.b32  	%r1609, %r1608, -4;
+	cvt.u64.u32 	%rd188, %r1609;
+	add.s64 	%rd189, %rd168, %rd188;
+	ld.shared.u32 	%r828, [%rd189+32];
+	ld.shared.u32 	%r829, [%rd189+36];
+	shl.b32 	%r1234, %r1608, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r792, %r793, %r794, %r1199;
+	shf.r.wrap.b32 %r827, %r828, %r829, %r1234;
 	// end inline asm
-	ld.shared.u32 	%r797, [%rd161+36];
-	ld.shared.u32 	%r798, [%rd161+40];
+	ld.shared.u32 	%r832, [%rd189+36];
+	ld.shared.u32 	%r833, [%rd189+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r796, %r797, %r798, %r1199;
+	shf.r.wrap.b32 %r831, %r832, %r833, %r1234;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r800, %r792, %r792, %r603;
+	shf.r.wrap.b32 %r835, %r827, %r827, %r638;
 	// end inline asm
-	and.b32  	%r1574, %r800, 252645135;
+	and.b32  	%r1610, %r835, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r804, %r796, %r796, %r603;
+	shf.r.wrap.b32 %r839, %r831, %r831, %r638;
 	// end inline asm
-	and.b32  	%r1575, %r804, 252645135;
-	shr.u32 	%r1576, %r1574, 4;
-	or.b32  	%r1577, %r1576, %r1574;
-	prmt.b32 	%r1578, %r1577, %r1419, %r1418;
-	and.b32  	%r1579, %r1578, 30583;
-	prmt.b32 	%r1580, %r1423, %r1422, %r1579;
-	prmt.b32 	%r1581, %r1426, %r1425, %r1579;
-	and.b32  	%r1582, %r1578, 34952;
-	shr.u32 	%r1583, %r1582, 1;
-	or.b32  	%r1584, %r1583, 12816;
-	prmt.b32 	%r1585, %r1580, %r1581, %r1584;
-	shr.u32 	%r1586, %r1575, 4;
-	or.b32  	%r1587, %r1586, %r1575;
-	prmt.b32 	%r1588, %r1587, %r1419, %r1418;
-	and.b32  	%r1589, %r1588, 30583;
-	prmt.b32 	%r1590, %r1423, %r1422, %r1589;
-	prmt.b32 	%r1591, %r1426, %r1425, %r1589;
-	and.b32  	%r1592, %r1588, 34952;
-	shr.u32 	%r1593, %r1592, 1;
-	or.b32  	%r1594, %r1593, 12816;
-	prmt.b32 	%r1595, %r1590, %r1591, %r1594;
-	add.s32 	%r1596, %r1407, 34;
-	cvt.u64.u32 	%rd162, %r1596;
-	add.s64 	%rd163, %rd140, %rd162;
-	ld.shared.u8 	%r1597, [%rd163];
-	setp.lt.u32 	%p57, %r1597, 2;
-	shl.b32 	%r1598, %r1443, %r1597;
-	shl.b32 	%r1599, %r1597, 23;
-	add.s32 	%r1600, %r1599, -8388608;
-	selp.b32 	%r1601, %r1598, %r1600, %p57;
-	mov.b32 	%f117, %r1601;
+	and.b32  	%r1611, %r839, 252645135;
+	shr.u32 	%r1612, %r1610, 4;
+	or.b32  	%r1613, %r1612, %r1610;
+	prmt.b32 	%r1614, %r1613, %r1454, %r1453;
+	and.b32  	%r1615, %r1614, 30583;
+	prmt.b32 	%r1616, %r1458, %r1457, %r1615;
+	prmt.b32 	%r1617, %r1461, %r1460, %r1615;
+	and.b32  	%r1618, %r1614, 34952;
+	shr.u32 	%r1619, %r1618, 1;
+	or.b32  	%r1620, %r1619, 12816;
+	prmt.b32 	%r1621, %r1616, %r1617, %r1620;
+	shr.u32 	%r1622, %r1611, 4;
+	or.b32  	%r1623, %r1622, %r1611;
+	prmt.b32 	%r1624, %r1623, %r1454, %r1453;
+	and.b32  	%r1625, %r1624, 30583;
+	prmt.b32 	%r1626, %r1458, %r1457, %r1625;
+	prmt.b32 	%r1627, %r1461, %r1460, %r1625;
+	and.b32  	%r1628, %r1624, 34952;
+	shr.u32 	%r1629, %r1628, 1;
+	or.b32  	%r1630, %r1629, 12816;
+	prmt.b32 	%r1631, %r1626, %r1627, %r1630;
+	add.s32 	%r1632, %r1442, 34;
+	cvt.u64.u32 	%rd190, %r1632;
+	add.s64 	%rd191, %rd168, %rd190;
+	ld.shared.u8 	%r1633, [%rd191];
+	setp.lt.u32 	%p63, %r1633, 2;
+	shl.b32 	%r1634, %r1478, %r1633;
+	shl.b32 	%r1635, %r1633, 23;
+	add.s32 	%r1636, %r1635, -8388608;
+	selp.b32 	%r1637, %r1634, %r1636, %p63;
+	mov.b32 	%f125, %r1637;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r808, %f220, %f117;
+	cvt.rn.f16x2.f32 %r843, %f228, %f125;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r808; mov.b32 %r809, {a, a}; mov.b32 %r810, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r843; mov.b32 %r844, {a, a}; mov.b32 %r845, {b, b};}
 	// end inline asm
-	prmt.b32 	%r813, %r1585, %r1449, %r1448;
+	prmt.b32 	%r848, %r1621, %r1484, %r1483;
 	// begin inline asm
-	sub.rn.f16x2 %r812, %r813, %r1376;
+	sub.rn.f16x2 %r847, %r848, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r815, %r812, %r809;
+	mul.rn.f16x2 %r850, %r847, %r844;
 	// end inline asm
-	prmt.b32 	%r819, %r1585, %r1449, %r1450;
+	prmt.b32 	%r854, %r1621, %r1484, %r1485;
 	// begin inline asm
-	sub.rn.f16x2 %r818, %r819, %r1376;
+	sub.rn.f16x2 %r853, %r854, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r821, %r818, %r809;
+	mul.rn.f16x2 %r856, %r853, %r844;
 	// end inline asm
-	prmt.b32 	%r825, %r1595, %r1449, %r1448;
+	prmt.b32 	%r860, %r1631, %r1484, %r1483;
 	// begin inline asm
-	sub.rn.f16x2 %r824, %r825, %r1376;
+	sub.rn.f16x2 %r859, %r860, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r827, %r824, %r809;
+	mul.rn.f16x2 %r862, %r859, %r844;
 	// end inline asm
-	prmt.b32 	%r831, %r1595, %r1449, %r1450;
+	prmt.b32 	%r866, %r1631, %r1484, %r1485;
 	// begin inline asm
-	sub.rn.f16x2 %r830, %r831, %r1376;
+	sub.rn.f16x2 %r865, %r866, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r833, %r830, %r809;
+	mul.rn.f16x2 %r868, %r865, %r844;
 	// end inline asm
-	add.s32 	%r1602, %r1459, 3;
-	and.b32  	%r1603, %r1602, -4;
-	cvt.u64.u32 	%rd164, %r1603;
-	add.s64 	%rd165, %rd140, %rd164;
-	ld.shared.u32 	%r837, [%rd165+32];
-	ld.shared.u32 	%r838, [%rd165+36];
-	shl.b32 	%r1243, %r1602, 3;
+	add.s32 	%r1638, %r1494, 3;
+	and.b32  	%r1639, %r1638, -4;
+	cvt.u64.u32 	%rd192, %r1639;
+	add.s64 	%rd193, %rd168, %rd192;
+	ld.shared.u32 	%r872, [%rd193+32];
+	ld.shared.u32 	%r873, [%rd193+36];
+	shl.b32 	%r1278, %r1638, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r836, %r837, %r838, %r1243;
+	shf.r.wrap.b32 %r871, %r872, %r873, %r1278;
 	// end inline asm
-	ld.shared.u32 	%r841, [%rd165+36];
-	ld.shared.u32 	%r842, [%rd165+40];
+	ld.shared.u32 	%r876, [%rd193+36];
+	ld.shared.u32 	%r877, [%rd193+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r840, %r841, %r842, %r1243;
+	shf.r.wrap.b32 %r875, %r876, %r877, %r1278;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r844, %r836, %r836, %r603;
+	shf.r.wrap.b32 %r879, %r871, %r871, %r638;
 	// end inline asm
-	and.b32  	%r1604, %r844, 252645135;
+	and.b32  	%r1640, %r879, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r848, %r840, %r840, %r603;
+	shf.r.wrap.b32 %r883, %r875, %r875, %r638;
 	// end inline asm
-	and.b32  	%r1605, %r848, 252645135;
-	shr.u32 	%r1606, %r1604, 4;
-	or.b32  	%r1607, %r1606, %r1604;
-	prmt.b32 	%r1608, %r1607, %r1419, %r1418;
-	and.b32  	%r1609, %r1608, 30583;
-	prmt.b32 	%r1610, %r1423, %r1422, %r1609;
-	prmt.b32 	%r1611, %r1426, %r1425, %r1609;
-	and.b32  	%r1612, %r1608, 34952;
-	shr.u32 	%r1613, %r1612, 1;
-	or.b32  	%r1614, %r1613, 12816;
-	prmt.b32 	%r1615, %r1610, %r1611, %r1614;
-	shr.u32 	%r1616, %r1605, 4;
-	or.b32  	%r1617, %r1616, %r1605;
-	prmt.b32 	%r1618, %r1617, %r1419, %r1418;
-	and.b32  	%r1619, %r1618, 30583;
-	prmt.b32 	%r1620, %r1423, %r1422, %r1619;
-	prmt.b32 	%r1621, %r1426, %r1425, %r1619;
-	and.b32  	%r1622, %r1618, 34952;
-	shr.u32 	%r1623, %r1622, 1;
-	or.b32  	%r1624, %r1623, 12816;
-	prmt.b32 	%r1625, %r1620, %r1621, %r1624;
-	add.s32 	%r1626, %r1458, 34;
-	cvt.u64.u32 	%rd166, %r1626;
-	add.s64 	%rd167, %rd140, %rd166;
-	ld.shared.u8 	%r1627, [%rd167];
-	setp.lt.u32 	%p58, %r1627, 2;
-	shl.b32 	%r1628, %r1443, %r1627;
-	shl.b32 	%r1629, %r1627, 23;
-	add.s32 	%r1630, %r1629, -8388608;
-	selp.b32 	%r1631, %r1628, %r1630, %p58;
-	mov.b32 	%f119, %r1631;
+	and.b32  	%r1641, %r883, 252645135;
+	shr.u32 	%r1642, %r1640, 4;
+	or.b32  	%r1643, %r1642, %r1640;
+	prmt.b32 	%r1644, %r1643, %r1454, %r1453;
+	and.b32  	%r1645, %r1644, 30583;
+	prmt.b32 	%r1646, %r1458, %r1457, %r1645;
+	prmt.b32 	%r1647, %r1461, %r1460, %r1645;
+	and.b32  	%r1648, %r1644, 34952;
+	shr.u32 	%r1649, %r1648, 1;
+	or.b32  	%r1650, %r1649, 12816;
+	prmt.b32 	%r1651, %r1646, %r1647, %r1650;
+	shr.u32 	%r1652, %r1641, 4;
+	or.b32  	%r1653, %r1652, %r1641;
+	prmt.b32 	%r1654, %r1653, %r1454, %r1453;
+	and.b32  	%r1655, %r1654, 30583;
+	prmt.b32 	%r1656, %r1458, %r1457, %r1655;
+	prmt.b32 	%r1657, %r1461, %r1460, %r1655;
+	and.b32  	%r1658, %r1654, 34952;
+	shr.u32 	%r1659, %r1658, 1;
+	or.b32  	%r1660, %r1659, 12816;
+	prmt.b32 	%r1661, %r1656, %r1657, %r1660;
+	add.s32 	%r1662, %r1493, 34;
+	cvt.u64.u32 	%rd194, %r1662;
+	add.s64 	%rd195, %rd168, %rd194;
+	ld.shared.u8 	%r1663, [%rd195];
+	setp.lt.u32 	%p64, %r1663, 2;
+	shl.b32 	%r1664, %r1478, %r1663;
+	shl.b32 	%r1665, %r1663, 23;
+	add.s32 	%r1666, %r1665, -8388608;
+	selp.b32 	%r1667, %r1664, %r1666, %p64;
+	mov.b32 	%f127, %r1667;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r852, %f220, %f119;
+	cvt.rn.f16x2.f32 %r887, %f228, %f127;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r852; mov.b32 %r853, {a, a}; mov.b32 %r854, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r887; mov.b32 %r888, {a, a}; mov.b32 %r889, {b, b};}
 	// end inline asm
-	prmt.b32 	%r857, %r1615, %r1449, %r1448;
+	prmt.b32 	%r892, %r1651, %r1484, %r1483;
 	// begin inline asm
-	sub.rn.f16x2 %r856, %r857, %r1376;
+	sub.rn.f16x2 %r891, %r892, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r859, %r856, %r853;
+	mul.rn.f16x2 %r894, %r891, %r888;
 	// end inline asm
-	prmt.b32 	%r863, %r1615, %r1449, %r1450;
+	prmt.b32 	%r898, %r1651, %r1484, %r1485;
 	// begin inline asm
-	sub.rn.f16x2 %r862, %r863, %r1376;
+	sub.rn.f16x2 %r897, %r898, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r865, %r862, %r853;
+	mul.rn.f16x2 %r900, %r897, %r888;
 	// end inline asm
-	prmt.b32 	%r869, %r1625, %r1449, %r1448;
+	prmt.b32 	%r904, %r1661, %r1484, %r1483;
 	// begin inline asm
-	sub.rn.f16x2 %r868, %r869, %r1376;
+	sub.rn.f16x2 %r903, %r904, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r871, %r868, %r853;
+	mul.rn.f16x2 %r906, %r903, %r888;
 	// end inline asm
-	prmt.b32 	%r875, %r1625, %r1449, %r1450;
+	prmt.b32 	%r910, %r1661, %r1484, %r1485;
 	// begin inline asm
-	sub.rn.f16x2 %r874, %r875, %r1376;
+	sub.rn.f16x2 %r909, %r910, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r877, %r874, %r853;
+	mul.rn.f16x2 %r912, %r909, %r888;
 	// end inline asm
-	add.s32 	%r1632, %r1502, 128;
-	cvt.u64.u32 	%rd168, %r1632;
-	add.s64 	%rd169, %rd140, %rd168;
-	ld.shared.v4.u32 	{%r1633, %r1634, %r1635, %r1636}, [%rd169];
+	add.s32 	%r1668, %r1538, 128;
+	cvt.u64.u32 	%rd196, %r1668;
+	add.s64 	%rd197, %rd168, %rd196;
+	ld.shared.v4.u32 	{%r1669, %r1670, %r1671, %r1672}, [%rd197];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f332,%f333,%f334,%f335}, {%r815,%r859,%r821,%r865}, {%r1633,%r1634}, {%f332,%f333,%f334,%f335};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f344,%f345,%f346,%f347}, {%r850,%r894,%r856,%r900}, {%r1669,%r1670}, {%f344,%f345,%f346,%f347};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f336,%f337,%f338,%f339}, {%r827,%r871,%r833,%r877}, {%r1635,%r1636}, {%f336,%f337,%f338,%f339};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f348,%f349,%f350,%f351}, {%r862,%r906,%r868,%r912}, {%r1671,%r1672}, {%f348,%f349,%f350,%f351};
 	// end inline asm
-	and.b32  	%r1637, %r1410, -4;
-	cvt.u64.u32 	%rd170, %r1637;
-	add.s64 	%rd171, %rd140, %rd170;
-	ld.shared.u32 	%r893, [%rd171+52];
-	ld.shared.u32 	%r894, [%rd171+56];
-	shl.b32 	%r1299, %r1410, 3;
+	and.b32  	%r1673, %r1445, -4;
+	cvt.u64.u32 	%rd198, %r1673;
+	add.s64 	%rd199, %rd168, %rd198;
+	ld.shared.u32 	%r928, [%rd199+52];
+	ld.shared.u32 	%r929, [%rd199+56];
+	shl.b32 	%r1334, %r1445, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r892, %r893, %r894, %r1299;
+	shf.r.wrap.b32 %r927, %r928, %r929, %r1334;
 	// end inline asm
-	ld.shared.u32 	%r897, [%rd171+56];
-	ld.shared.u32 	%r898, [%rd171+60];
+	ld.shared.u32 	%r932, [%rd199+56];
+	ld.shared.u32 	%r933, [%rd199+60];
 	// begin inline asm
-	shf.r.wrap.b32 %r896, %r897, %r898, %r1299;
+	shf.r.wrap.b32 %r931, %r932, %r933, %r1334;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r900, %r892, %r892, %r603;
+	shf.r.wrap.b32 %r935, %r927, %r927, %r638;
 	// end inline asm
-	and.b32  	%r1638, %r900, 252645135;
+	and.b32  	%r1674, %r935, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r904, %r896, %r896, %r603;
+	shf.r.wrap.b32 %r939, %r931, %r931, %r638;
 	// end inline asm
-	and.b32  	%r1639, %r904, 252645135;
-	shr.u32 	%r1640, %r1638, 4;
-	or.b32  	%r1641, %r1640, %r1638;
-	prmt.b32 	%r1642, %r1641, %r1419, %r1418;
-	and.b32  	%r1643, %r1642, 30583;
-	prmt.b32 	%r1644, %r1423, %r1422, %r1643;
-	prmt.b32 	%r1645, %r1426, %r1425, %r1643;
-	and.b32  	%r1646, %r1642, 34952;
-	shr.u32 	%r1647, %r1646, 1;
-	or.b32  	%r1648, %r1647, 12816;
-	prmt.b32 	%r1649, %r1644, %r1645, %r1648;
-	shr.u32 	%r1650, %r1639, 4;
-	or.b32  	%r1651, %r1650, %r1639;
-	prmt.b32 	%r1652, %r1651, %r1419, %r1418;
-	and.b32  	%r1653, %r1652, 30583;
-	prmt.b32 	%r1654, %r1423, %r1422, %r1653;
-	prmt.b32 	%r1655, %r1426, %r1425, %r1653;
-	and.b32  	%r1656, %r1652, 34952;
-	shr.u32 	%r1657, %r1656, 1;
-	or.b32  	%r1658, %r1657, 12816;
-	prmt.b32 	%r1659, %r1654, %r1655, %r1658;
-	add.s32 	%r1660, %r1407, 51;
-	cvt.u64.u32 	%rd172, %r1660;
-	add.s64 	%rd173, %rd140, %rd172;
-	ld.shared.u8 	%r1661, [%rd173];
-	setp.lt.u32 	%p59, %r1661, 2;
-	shl.b32 	%r1662, %r1443, %r1661;
-	shl.b32 	%r1663, %r1661, 23;
-	add.s32 	%r1664, %r1663, -8388608;
-	selp.b32 	%r1665, %r1662, %r1664, %p59;
-	mov.b32 	%f137, %r1665;
+	and.b32  	%r1675, %r939, 252645135;
+	shr.u32 	%r1676, %r1674, 4;
+	or.b32  	%r1677, %r1676, %r1674;
+	prmt.b32 	%r1678, %r1677, %r1454, %r1453;
+	and.b32  	%r1679, %r1678, 30583;
+	prmt.b32 	%r1680, %r1458, %r1457, %r1679;
+	prmt.b32 	%r1681, %r1461, %r1460, %r1679;
+	and.b32  	%r1682, %r1678, 34952;
+	shr.u32 	%r1683, %r1682, 1;
+	or.b32  	%r1684, %r1683, 12816;
+	prmt.b32 	%r1685, %r1680, %r1681, %r1684;
+	shr.u32 	%r1686, %r1675, 4;
+	or.b32  	%r1687, %r1686, %r1675;
+	prmt.b32 	%r1688, %r1687, %r1454, %r1453;
+	and.b32  	%r1689, %r1688, 30583;
+	prmt.b32 	%r1690, %r1458, %r1457, %r1689;
+	prmt.b32 	%r1691, %r1461, %r1460, %r1689;
+	and.b32  	%r1692, %r1688, 34952;
+	shr.u32 	%r1693, %r1692, 1;
+	or.b32  	%r1694, %r1693, 12816;
+	prmt.b32 	%r1695, %r1690, %r1691, %r1694;
+	add.s32 	%r1696, %r1442, 51;
+	cvt.u64.u32 	%rd200, %r1696;
+	add.s64 	%rd201, %rd168, %rd200;
+	ld.shared.u8 	%r1697, [%rd201];
+	setp.lt.u32 	%p65, %r1697, 2;
+	shl.b32 	%r1698, %r1478, %r1697;
+	shl.b32 	%r1699, %r1697, 23;
+	add.s32 	%r1700, %r1699, -8388608;
+	selp.b32 	%r1701, %r1698, %r1700, %p65;
+	mov.b32 	%f145, %r1701;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r908, %f220, %f137;
+	cvt.rn.f16x2.f32 %r943, %f228, %f145;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r908; mov.b32 %r909, {a, a}; mov.b32 %r910, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r943; mov.b32 %r944, {a, a}; mov.b32 %r945, {b, b};}
 	// end inline asm
-	prmt.b32 	%r913, %r1649, %r1449, %r1448;
+	prmt.b32 	%r948, %r1685, %r1484, %r1483;
 	// begin inline asm
-	sub.rn.f16x2 %r912, %r913, %r1376;
+	sub.rn.f16x2 %r947, %r948, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r915, %r912, %r909;
+	mul.rn.f16x2 %r950, %r947, %r944;
 	// end inline asm
-	prmt.b32 	%r919, %r1649, %r1449, %r1450;
+	prmt.b32 	%r954, %r1685, %r1484, %r1485;
 	// begin inline asm
-	sub.rn.f16x2 %r918, %r919, %r1376;
+	sub.rn.f16x2 %r953, %r954, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r921, %r918, %r909;
+	mul.rn.f16x2 %r956, %r953, %r944;
 	// end inline asm
-	prmt.b32 	%r925, %r1659, %r1449, %r1448;
+	prmt.b32 	%r960, %r1695, %r1484, %r1483;
 	// begin inline asm
-	sub.rn.f16x2 %r924, %r925, %r1376;
+	sub.rn.f16x2 %r959, %r960, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r927, %r924, %r909;
+	mul.rn.f16x2 %r962, %r959, %r944;
 	// end inline asm
-	prmt.b32 	%r931, %r1659, %r1449, %r1450;
+	prmt.b32 	%r966, %r1695, %r1484, %r1485;
 	// begin inline asm
-	sub.rn.f16x2 %r930, %r931, %r1376;
+	sub.rn.f16x2 %r965, %r966, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r933, %r930, %r909;
+	mul.rn.f16x2 %r968, %r965, %r944;
 	// end inline asm
-	and.b32  	%r1666, %r1459, -4;
-	cvt.u64.u32 	%rd174, %r1666;
-	add.s64 	%rd175, %rd140, %rd174;
-	ld.shared.u32 	%r937, [%rd175+52];
-	ld.shared.u32 	%r938, [%rd175+56];
-	shl.b32 	%r1343, %r1459, 3;
+	and.b32  	%r1702, %r1494, -4;
+	cvt.u64.u32 	%rd202, %r1702;
+	add.s64 	%rd203, %rd168, %rd202;
+	ld.shared.u32 	%r972, [%rd203+52];
+	ld.shared.u32 	%r973, [%rd203+56];
+	shl.b32 	%r1378, %r1494, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r936, %r937, %r938, %r1343;
+	shf.r.wrap.b32 %r971, %r972, %r973, %r1378;
 	// end inline asm
-	ld.shared.u32 	%r941, [%rd175+56];
-	ld.shared.u32 	%r942, [%rd175+60];
+	ld.shared.u32 	%r976, [%rd203+56];
+	ld.shared.u32 	%r977, [%rd203+60];
 	// begin inline asm
-	shf.r.wrap.b32 %r940, %r941, %r942, %r1343;
+	shf.r.wrap.b32 %r975, %r976, %r977, %r1378;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r944, %r936, %r936, %r603;
+	shf.r.wrap.b32 %r979, %r971, %r971, %r638;
 	// end inline asm
-	and.b32  	%r1667, %r944, 252645135;
+	and.b32  	%r1703, %r979, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r948, %r940, %r940, %r603;
+	shf.r.wrap.b32 %r983, %r975, %r975, %r638;
 	// end inline asm
-	and.b32  	%r1668, %r948, 252645135;
-	shr.u32 	%r1669, %r1667, 4;
-	or.b32  	%r1670, %r1669, %r1667;
-	prmt.b32 	%r1671, %r1670, %r1419, %r1418;
-	and.b32  	%r1672, %r1671, 30583;
-	prmt.b32 	%r1673, %r1423, %r1422, %r1672;
-	prmt.b32 	%r1674, %r1426, %r1425, %r1672;
-	and.b32  	%r1675, %r1671, 34952;
-	shr.u32 	%r1676, %r1675, 1;
-	or.b32  	%r1677, %r1676, 12816;
-	prmt.b32 	%r1678, %r1673, %r1674, %r1677;
-	shr.u32 	%r1679, %r1668, 4;
-	or.b32  	%r1680, %r1679, %r1668;
-	prmt.b32 	%r1681, %r1680, %r1419, %r1418;
-	and.b32  	%r1682, %r1681, 30583;
-	prmt.b32 	%r1683, %r1423, %r1422, %r1682;
-	prmt.b32 	%r1684, %r1426, %r1425, %r1682;
-	and.b32  	%r1685, %r1681, 34952;
-	shr.u32 	%r1686, %r1685, 1;
-	or.b32  	%r1687, %r1686, 12816;
-	prmt.b32 	%r1688, %r1683, %r1684, %r1687;
-	add.s32 	%r1689, %r1458, 51;
-	cvt.u64.u32 	%rd176, %r1689;
-	add.s64 	%rd177, %rd140, %rd176;
-	ld.shared.u8 	%r1690, [%rd177];
-	setp.lt.u32 	%p60, %r1690, 2;
-	shl.b32 	%r1691, %r1443, %r1690;
-	shl.b32 	%r1692, %r1690, 23;
-	add.s32 	%r1693, %r1692, -8388608;
-	selp.b32 	%r1694, %r1691, %r1693, %p60;
-	mov.b32 	%f139, %r1694;
+	and.b32  	%r1704, %r983, 252645135;
+	shr.u32 	%r1705, %r1703, 4;
+	or.b32  	%r1706, %r1705, %r1703;
+	prmt.b32 	%r1707, %r1706, %r1454, %r1453;
+	and.b32  	%r1708, %r1707, 30583;
+	prmt.b32 	%r1709, %r1458, %r1457, %r1708;
+	prmt.b32 	%r1710, %r1461, %r1460, %r1708;
+	and.b32  	%r1711, %r1707, 34952;
+	shr.u32 	%r1712, %r1711, 1;
+	or.b32  	%r1713, %r1712, 12816;
+	prmt.b32 	%r1714, %r1709, %r1710, %r1713;
+	shr.u32 	%r1715, %r1704, 4;
+	or.b32  	%r1716, %r1715, %r1704;
+	prmt.b32 	%r1717, %r1716, %r1454, %r1453;
+	and.b32  	%r1718, %r1717, 30583;
+	prmt.b32 	%r1719, %r1458, %r1457, %r1718;
+	prmt.b32 	%r1720, %r1461, %r1460, %r1718;
+	and.b32  	%r1721, %r1717, 34952;
+	shr.u32 	%r1722, %r1721, 1;
+	or.b32  	%r1723, %r1722, 12816;
+	prmt.b32 	%r1724, %r1719, %r1720, %r1723;
+	add.s32 	%r1725, %r1493, 51;
+	cvt.u64.u32 	%rd204, %r1725;
+	add.s64 	%rd205, %rd168, %rd204;
+	ld.shared.u8 	%r1726, [%rd205];
+	setp.lt.u32 	%p66, %r1726, 2;
+	shl.b32 	%r1727, %r1478, %r1726;
+	shl.b32 	%r1728, %r1726, 23;
+	add.s32 	%r1729, %r1728, -8388608;
+	selp.b32 	%r1730, %r1727, %r1729, %p66;
+	mov.b32 	%f147, %r1730;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r952, %f220, %f139;
+	cvt.rn.f16x2.f32 %r987, %f228, %f147;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r952; mov.b32 %r953, {a, a}; mov.b32 %r954, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r987; mov.b32 %r988, {a, a}; mov.b32 %r989, {b, b};}
 	// end inline asm
-	prmt.b32 	%r957, %r1678, %r1449, %r1448;
+	prmt.b32 	%r992, %r1714, %r1484, %r1483;
 	// begin inline asm
-	sub.rn.f16x2 %r956, %r957, %r1376;
+	sub.rn.f16x2 %r991, %r992, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r959, %r956, %r953;
+	mul.rn.f16x2 %r994, %r991, %r988;
 	// end inline asm
-	prmt.b32 	%r963, %r1678, %r1449, %r1450;
+	prmt.b32 	%r998, %r1714, %r1484, %r1485;
 	// begin inline asm
-	sub.rn.f16x2 %r962, %r963, %r1376;
+	sub.rn.f16x2 %r997, %r998, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r965, %r962, %r953;
+	mul.rn.f16x2 %r1000, %r997, %r988;
 	// end inline asm
-	prmt.b32 	%r969, %r1688, %r1449, %r1448;
+	prmt.b32 	%r1004, %r1724, %r1484, %r1483;
 	// begin inline asm
-	sub.rn.f16x2 %r968, %r969, %r1376;
+	sub.rn.f16x2 %r1003, %r1004, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r971, %r968, %r953;
+	mul.rn.f16x2 %r1006, %r1003, %r988;
 	// end inline asm
-	prmt.b32 	%r975, %r1688, %r1449, %r1450;
+	prmt.b32 	%r1010, %r1724, %r1484, %r1485;
 	// begin inline asm
-	sub.rn.f16x2 %r974, %r975, %r1376;
+	sub.rn.f16x2 %r1009, %r1010, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r977, %r974, %r953;
+	mul.rn.f16x2 %r1012, %r1009, %r988;
 	// end inline asm
-	add.s32 	%r1695, %r1502, 192;
-	cvt.u64.u32 	%rd178, %r1695;
-	add.s64 	%rd179, %rd140, %rd178;
-	ld.shared.v4.u32 	{%r1696, %r1697, %r1698, %r1699}, [%rd179];
+	add.s32 	%r1731, %r1538, 192;
+	cvt.u64.u32 	%rd206, %r1731;
+	add.s64 	%rd207, %rd168, %rd206;
+	ld.shared.v4.u32 	{%r1732, %r1733, %r1734, %r1735}, [%rd207];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f332,%f333,%f334,%f335}, {%r915,%r959,%r921,%r965}, {%r1696,%r1697}, {%f332,%f333,%f334,%f335};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f344,%f345,%f346,%f347}, {%r950,%r994,%r956,%r1000}, {%r1732,%r1733}, {%f344,%f345,%f346,%f347};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f336,%f337,%f338,%f339}, {%r927,%r971,%r933,%r977}, {%r1698,%r1699}, {%f336,%f337,%f338,%f339};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f348,%f349,%f350,%f351}, {%r962,%r1006,%r968,%r1012}, {%r1734,%r1735}, {%f348,%f349,%f350,%f351};
 	// end inline asm
-	ld.shared.u32 	%r993, [%rd141+68];
-	ld.shared.u32 	%r994, [%rd141+72];
+	ld.shared.u32 	%r1028, [%rd169+68];
+	ld.shared.u32 	%r1029, [%rd169+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r992, %r993, %r994, %r999;
+	shf.r.wrap.b32 %r1027, %r1028, %r1029, %r1034;
 	// end inline asm
-	ld.shared.u32 	%r997, [%rd141+72];
-	ld.shared.u32 	%r998, [%rd141+76];
+	ld.shared.u32 	%r1032, [%rd169+72];
+	ld.shared.u32 	%r1033, [%rd169+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r996, %r997, %r998, %r999;
+	shf.r.wrap.b32 %r1031, %r1032, %r1033, %r1034;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1000, %r992, %r992, %r603;
+	shf.r.wrap.b32 %r1035, %r1027, %r1027, %r638;
 	// end inline asm
-	and.b32  	%r1700, %r1000, 252645135;
+	and.b32  	%r1736, %r1035, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1004, %r996, %r996, %r603;
+	shf.r.wrap.b32 %r1039, %r1031, %r1031, %r638;
 	// end inline asm
-	and.b32  	%r1701, %r1004, 252645135;
-	shr.u32 	%r1702, %r1700, 4;
-	or.b32  	%r1703, %r1702, %r1700;
-	prmt.b32 	%r1704, %r1703, %r1419, %r1418;
-	and.b32  	%r1705, %r1704, 30583;
-	prmt.b32 	%r1706, %r1423, %r1422, %r1705;
-	prmt.b32 	%r1707, %r1426, %r1425, %r1705;
-	and.b32  	%r1708, %r1704, 34952;
-	shr.u32 	%r1709, %r1708, 1;
-	or.b32  	%r1710, %r1709, 12816;
-	prmt.b32 	%r1711, %r1706, %r1707, %r1710;
-	shr.u32 	%r1712, %r1701, 4;
-	or.b32  	%r1713, %r1712, %r1701;
-	prmt.b32 	%r1714, %r1713, %r1419, %r1418;
-	and.b32  	%r1715, %r1714, 30583;
-	prmt.b32 	%r1716, %r1423, %r1422, %r1715;
-	prmt.b32 	%r1717, %r1426, %r1425, %r1715;
-	and.b32  	%r1718, %r1714, 34952;
-	shr.u32 	%r1719, %r1718, 1;
-	or.b32  	%r1720, %r1719, 12816;
-	prmt.b32 	%r1721, %r1716, %r1717, %r1720;
-	add.s32 	%r1722, %r1407, 68;
-	cvt.u64.u32 	%rd180, %r1722;
-	add.s64 	%rd181, %rd140, %rd180;
-	ld.shared.u8 	%r1723, [%rd181];
-	setp.lt.u32 	%p61, %r1723, 2;
-	shl.b32 	%r1724, %r1443, %r1723;
-	shl.b32 	%r1725, %r1723, 23;
-	add.s32 	%r1726, %r1725, -8388608;
-	selp.b32 	%r1727, %r1724, %r1726, %p61;
-	mov.b32 	%f157, %r1727;
+	and.b32  	%r1737, %r1039, 252645135;
+	shr.u32 	%r1738, %r1736, 4;
+	or.b32  	%r1739, %r1738, %r1736;
+	prmt.b32 	%r1740, %r1739, %r1454, %r1453;
+	and.b32  	%r1741, %r1740, 30583;
+	prmt.b32 	%r1742, %r1458, %r1457, %r1741;
+	prmt.b32 	%r1743, %r1461, %r1460, %r1741;
+	and.b32  	%r1744, %r1740, 34952;
+	shr.u32 	%r1745, %r1744, 1;
+	or.b32  	%r1746, %r1745, 12816;
+	prmt.b32 	%r1747, %r1742, %r1743, %r1746;
+	shr.u32 	%r1748, %r1737, 4;
+	or.b32  	%r1749, %r1748, %r1737;
+	prmt.b32 	%r1750, %r1749, %r1454, %r1453;
+	and.b32  	%r1751, %r1750, 30583;
+	prmt.b32 	%r1752, %r1458, %r1457, %r1751;
+	prmt.b32 	%r1753, %r1461, %r1460, %r1751;
+	and.b32  	%r1754, %r1750, 34952;
+	shr.u32 	%r1755, %r1754, 1;
+	or.b32  	%r1756, %r1755, 12816;
+	prmt.b32 	%r1757, %r1752, %r1753, %r1756;
+	add.s32 	%r1758, %r1442, 68;
+	cvt.u64.u32 	%rd208, %r1758;
+	add.s64 	%rd209, %rd168, %rd208;
+	ld.shared.u8 	%r1759, [%rd209];
+	setp.lt.u32 	%p67, %r1759, 2;
+	shl.b32 	%r1760, %r1478, %r1759;
+	shl.b32 	%r1761, %r1759, 23;
+	add.s32 	%r1762, %r1761, -8388608;
+	selp.b32 	%r1763, %r1760, %r1762, %p67;
+	mov.b32 	%f165, %r1763;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1008, %f220, %f157;
+	cvt.rn.f16x2.f32 %r1043, %f228, %f165;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1008; mov.b32 %r1009, {a, a}; mov.b32 %r1010, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1043; mov.b32 %r1044, {a, a}; mov.b32 %r1045, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1013, %r1711, %r1449, %r1448;
+	prmt.b32 	%r1048, %r1747, %r1484, %r1483;
 	// begin inline asm
-	sub.rn.f16x2 %r1012, %r1013, %r1376;
+	sub.rn.f16x2 %r1047, %r1048, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1015, %r1012, %r1009;
+	mul.rn.f16x2 %r1050, %r1047, %r1044;
 	// end inline asm
-	prmt.b32 	%r1019, %r1711, %r1449, %r1450;
+	prmt.b32 	%r1054, %r1747, %r1484, %r1485;
 	// begin inline asm
-	sub.rn.f16x2 %r1018, %r1019, %r1376;
+	sub.rn.f16x2 %r1053, %r1054, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1021, %r1018, %r1009;
+	mul.rn.f16x2 %r1056, %r1053, %r1044;
 	// end inline asm
-	prmt.b32 	%r1025, %r1721, %r1449, %r1448;
+	prmt.b32 	%r1060, %r1757, %r1484, %r1483;
 	// begin inline asm
-	sub.rn.f16x2 %r1024, %r1025, %r1376;
+	sub.rn.f16x2 %r1059, %r1060, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1027, %r1024, %r1009;
+	mul.rn.f16x2 %r1062, %r1059, %r1044;
 	// end inline asm
-	prmt.b32 	%r1031, %r1721, %r1449, %r1450;
+	prmt.b32 	%r1066, %r1757, %r1484, %r1485;
 	// begin inline asm
-	sub.rn.f16x2 %r1030, %r1031, %r1376;
+	sub.rn.f16x2 %r1065, %r1066, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1033, %r1030, %r1009;
+	mul.rn.f16x2 %r1068, %r1065, %r1044;
 	// end inline asm
-	ld.shared.u32 	%r1037, [%rd145+68];
-	ld.shared.u32 	%r1038, [%rd145+72];
+	ld.shared.u32 	%r1072, [%rd173+68];
+	ld.shared.u32 	%r1073, [%rd173+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r1036, %r1037, %r1038, %r1043;
+	shf.r.wrap.b32 %r1071, %r1072, %r1073, %r1078;
 	// end inline asm
-	ld.shared.u32 	%r1041, [%rd145+72];
-	ld.shared.u32 	%r1042, [%rd145+76];
+	ld.shared.u32 	%r1076, [%rd173+72];
+	ld.shared.u32 	%r1077, [%rd173+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1040, %r1041, %r1042, %r1043;
+	shf.r.wrap.b32 %r1075, %r1076, %r1077, %r1078;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1044, %r1036, %r1036, %r603;
+	shf.r.wrap.b32 %r1079, %r1071, %r1071, %r638;
 	// end inline asm
-	and.b32  	%r1728, %r1044, 252645135;
+	and.b32  	%r1764, %r1079, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1048, %r1040, %r1040, %r603;
+	shf.r.wrap.b32 %r1083, %r1075, %r1075, %r638;
 	// end inline asm
-	and.b32  	%r1729, %r1048, 252645135;
-	shr.u32 	%r1730, %r1728, 4;
-	or.b32  	%r1731, %r1730, %r1728;
-	prmt.b32 	%r1732, %r1731, %r1419, %r1418;
-	and.b32  	%r1733, %r1732, 30583;
-	prmt.b32 	%r1734, %r1423, %r1422, %r1733;
-	prmt.b32 	%r1735, %r1426, %r1425, %r1733;
-	and.b32  	%r1736, %r1732, 34952;
-	shr.u32 	%r1737, %r1736, 1;
-	or.b32  	%r1738, %r1737, 12816;
-	prmt.b32 	%r1739, %r1734, %r1735, %r1738;
-	shr.u32 	%r1740, %r1729, 4;
-	or.b32  	%r1741, %r1740, %r1729;
-	prmt.b32 	%r1742, %r1741, %r1419, %r1418;
-	and.b32  	%r1743, %r1742, 30583;
-	prmt.b32 	%r1744, %r1423, %r1422, %r1743;
-	prmt.b32 	%r1745, %r1426, %r1425, %r1743;
-	and.b32  	%r1746, %r1742, 34952;
-	shr.u32 	%r1747, %r1746, 1;
-	or.b32  	%r1748, %r1747, 12816;
-	prmt.b32 	%r1749, %r1744, %r1745, %r1748;
-	add.s32 	%r1750, %r1458, 68;
-	cvt.u64.u32 	%rd182, %r1750;
-	add.s64 	%rd183, %rd140, %rd182;
-	ld.shared.u8 	%r1751, [%rd183];
-	setp.lt.u32 	%p62, %r1751, 2;
-	shl.b32 	%r1752, %r1443, %r1751;
-	shl.b32 	%r1753, %r1751, 23;
-	add.s32 	%r1754, %r1753, -8388608;
-	selp.b32 	%r1755, %r1752, %r1754, %p62;
-	mov.b32 	%f159, %r1755;
+	and.b32  	%r1765, %r1083, 252645135;
+	shr.u32 	%r1766, %r1764, 4;
+	or.b32  	%r1767, %r1766, %r1764;
+	prmt.b32 	%r1768, %r1767, %r1454, %r1453;
+	and.b32  	%r1769, %r1768, 30583;
+	prmt.b32 	%r1770, %r1458, %r1457, %r1769;
+	prmt.b32 	%r1771, %r1461, %r1460, %r1769;
+	and.b32  	%r1772, %r1768, 34952;
+	shr.u32 	%r1773, %r1772, 1;
+	or.b32  	%r1774, %r1773, 12816;
+	prmt.b32 	%r1775, %r1770, %r1771, %r1774;
+	shr.u32 	%r1776, %r1765, 4;
+	or.b32  	%r1777, %r1776, %r1765;
+	prmt.b32 	%r1778, %r1777, %r1454, %r1453;
+	and.b32  	%r1779, %r1778, 30583;
+	prmt.b32 	%r1780, %r1458, %r1457, %r1779;
+	prmt.b32 	%r1781, %r1461, %r1460, %r1779;
+	and.b32  	%r1782, %r1778, 34952;
+	shr.u32 	%r1783, %r1782, 1;
+	or.b32  	%r1784, %r1783, 12816;
+	prmt.b32 	%r1785, %r1780, %r1781, %r1784;
+	add.s32 	%r1786, %r1493, 68;
+	cvt.u64.u32 	%rd210, %r1786;
+	add.s64 	%rd211, %rd168, %rd210;
+	ld.shared.u8 	%r1787, [%rd211];
+	setp.lt.u32 	%p68, %r1787, 2;
+	shl.b32 	%r1788, %r1478, %r1787;
+	shl.b32 	%r1789, %r1787, 23;
+	add.s32 	%r1790, %r1789, -8388608;
+	selp.b32 	%r1791, %r1788, %r1790, %p68;
+	mov.b32 	%f167, %r1791;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1052, %f220, %f159;
+	cvt.rn.f16x2.f32 %r1087, %f228, %f167;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1052; mov.b32 %r1053, {a, a}; mov.b32 %r1054, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1087; mov.b32 %r1088, {a, a}; mov.b32 %r1089, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1057, %r1739, %r1449, %r1448;
+	prmt.b32 	%r1092, %r1775, %r1484, %r1483;
 	// begin inline asm
-	sub.rn.f16x2 %r1056, %r1057, %r1376;
+	sub.rn.f16x2 %r1091, %r1092, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1059, %r1056, %r1053;
+	mul.rn.f16x2 %r1094, %r1091, %r1088;
 	// end inline asm
-	prmt.b32 	%r1063, %r1739, %r1449, %r1450;
+	prmt.b32 	%r1098, %r1775, %r1484, %r1485;
 	// begin inline asm
-	sub.rn.f16x2 %r1062, %r1063, %r1376;
+	sub.rn.f16x2 %r1097, %r1098, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1065, %r1062, %r1053;
+	mul.rn.f16x2 %r1100, %r1097, %r1088;
 	// end inline asm
-	prmt.b32 	%r1069, %r1749, %r1449, %r1448;
+	prmt.b32 	%r1104, %r1785, %r1484, %r1483;
 	// begin inline asm
-	sub.rn.f16x2 %r1068, %r1069, %r1376;
+	sub.rn.f16x2 %r1103, %r1104, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1071, %r1068, %r1053;
+	mul.rn.f16x2 %r1106, %r1103, %r1088;
 	// end inline asm
-	prmt.b32 	%r1075, %r1749, %r1449, %r1450;
+	prmt.b32 	%r1110, %r1785, %r1484, %r1485;
 	// begin inline asm
-	sub.rn.f16x2 %r1074, %r1075, %r1376;
+	sub.rn.f16x2 %r1109, %r1110, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1077, %r1074, %r1053;
+	mul.rn.f16x2 %r1112, %r1109, %r1088;
 	// end inline asm
-	add.s32 	%r1756, %r1502, 256;
-	cvt.u64.u32 	%rd184, %r1756;
-	add.s64 	%rd185, %rd140, %rd184;
-	ld.shared.v4.u32 	{%r1757, %r1758, %r1759, %r1760}, [%rd185];
+	add.s32 	%r1792, %r1538, 256;
+	cvt.u64.u32 	%rd212, %r1792;
+	add.s64 	%rd213, %rd168, %rd212;
+	ld.shared.v4.u32 	{%r1793, %r1794, %r1795, %r1796}, [%rd213];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f332,%f333,%f334,%f335}, {%r1015,%r1059,%r1021,%r1065}, {%r1757,%r1758}, {%f332,%f333,%f334,%f335};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f344,%f345,%f346,%f347}, {%r1050,%r1094,%r1056,%r1100}, {%r1793,%r1794}, {%f344,%f345,%f346,%f347};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f336,%f337,%f338,%f339}, {%r1027,%r1071,%r1033,%r1077}, {%r1759,%r1760}, {%f336,%f337,%f338,%f339};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f348,%f349,%f350,%f351}, {%r1062,%r1106,%r1068,%r1112}, {%r1795,%r1796}, {%f348,%f349,%f350,%f351};
 	// end inline asm
-	ld.shared.u32 	%r1093, [%rd151+84];
-	ld.shared.u32 	%r1094, [%rd151+88];
+	ld.shared.u32 	%r1128, [%rd179+84];
+	ld.shared.u32 	%r1129, [%rd179+88];
 	// begin inline asm
-	shf.r.wrap.b32 %r1092, %r1093, %r1094, %r1099;
+	shf.r.wrap.b32 %r1127, %r1128, %r1129, %r1134;
 	// end inline asm
-	ld.shared.u32 	%r1097, [%rd151+88];
-	ld.shared.u32 	%r1098, [%rd151+92];
+	ld.shared.u32 	%r1132, [%rd179+88];
+	ld.shared.u32 	%r1133, [%rd179+92];
 	// begin inline asm
-	shf.r.wrap.b32 %r1096, %r1097, %r1098, %r1099;
+	shf.r.wrap.b32 %r1131, %r1132, %r1133, %r1134;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1100, %r1092, %r1092, %r603;
+	shf.r.wrap.b32 %r1135, %r1127, %r1127, %r638;
 	// end inline asm
-	and.b32  	%r1761, %r1100, 252645135;
+	and.b32  	%r1797, %r1135, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1104, %r1096, %r1096, %r603;
+	shf.r.wrap.b32 %r1139, %r1131, %r1131, %r638;
 	// end inline asm
-	and.b32  	%r1762, %r1104, 252645135;
-	shr.u32 	%r1763, %r1761, 4;
-	or.b32  	%r1764, %r1763, %r1761;
-	prmt.b32 	%r1765, %r1764, %r1419, %r1418;
-	and.b32  	%r1766, %r1765, 30583;
-	prmt.b32 	%r1767, %r1423, %r1422, %r1766;
-	prmt.b32 	%r1768, %r1426, %r1425, %r1766;
-	and.b32  	%r1769, %r1765, 34952;
-	shr.u32 	%r1770, %r1769, 1;
-	or.b32  	%r1771, %r1770, 12816;
-	prmt.b32 	%r1772, %r1767, %r1768, %r1771;
-	shr.u32 	%r1773, %r1762, 4;
-	or.b32  	%r1774, %r1773, %r1762;
-	prmt.b32 	%r1775, %r1774, %r1419, %r1418;
-	and.b32  	%r1776, %r1775, 30583;
-	prmt.b32 	%r1777, %r1423, %r1422, %r1776;
-	prmt.b32 	%r1778, %r1426, %r1425, %r1776;
-	and.b32  	%r1779, %r1775, 34952;
-	shr.u32 	%r1780, %r1779, 1;
-	or.b32  	%r1781, %r1780, 12816;
-	prmt.b32 	%r1782, %r1777, %r1778, %r1781;
-	add.s32 	%r1783, %r1407, 85;
-	cvt.u64.u32 	%rd186, %r1783;
-	add.s64 	%rd187, %rd140, %rd186;
-	ld.shared.u8 	%r1784, [%rd187];
-	setp.lt.u32 	%p63, %r1784, 2;
-	shl.b32 	%r1785, %r1443, %r1784;
-	shl.b32 	%r1786, %r1784, 23;
-	add.s32 	%r1787, %r1786, -8388608;
-	selp.b32 	%r1788, %r1785, %r1787, %p63;
-	mov.b32 	%f177, %r1788;
+	and.b32  	%r1798, %r1139, 252645135;
+	shr.u32 	%r1799, %r1797, 4;
+	or.b32  	%r1800, %r1799, %r1797;
+	prmt.b32 	%r1801, %r1800, %r1454, %r1453;
+	and.b32  	%r1802, %r1801, 30583;
+	prmt.b32 	%r1803, %r1458, %r1457, %r1802;
+	prmt.b32 	%r1804, %r1461, %r1460, %r1802;
+	and.b32  	%r1805, %r1801, 34952;
+	shr.u32 	%r1806, %r1805, 1;
+	or.b32  	%r1807, %r1806, 12816;
+	prmt.b32 	%r1808, %r1803, %r1804, %r1807;
+	shr.u32 	%r1809, %r1798, 4;
+	or.b32  	%r1810, %r1809, %r1798;
+	prmt.b32 	%r1811, %r1810, %r1454, %r1453;
+	and.b32  	%r1812, %r1811, 30583;
+	prmt.b32 	%r1813, %r1458, %r1457, %r1812;
+	prmt.b32 	%r1814, %r1461, %r1460, %r1812;
+	and.b32  	%r1815, %r1811, 34952;
+	shr.u32 	%r1816, %r1815, 1;
+	or.b32  	%r1817, %r1816, 12816;
+	prmt.b32 	%r1818, %r1813, %r1814, %r1817;
+	add.s32 	%r1819, %r1442, 85;
+	cvt.u64.u32 	%rd214, %r1819;
+	add.s64 	%rd215, %rd168, %rd214;
+	ld.shared.u8 	%r1820, [%rd215];
+	setp.lt.u32 	%p69, %r1820, 2;
+	shl.b32 	%r1821, %r1478, %r1820;
+	shl.b32 	%r1822, %r1820, 23;
+	add.s32 	%r1823, %r1822, -8388608;
+	selp.b32 	%r1824, %r1821, %r1823, %p69;
+	mov.b32 	%f185, %r1824;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1108, %f220, %f177;
+	cvt.rn.f16x2.f32 %r1143, %f228, %f185;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1108; mov.b32 %r1109, {a, a}; mov.b32 %r1110, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1143; mov.b32 %r1144, {a, a}; mov.b32 %r1145, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1113, %r1772, %r1449, %r1448;
+	prmt.b32 	%r1148, %r1808, %r1484, %r1483;
 	// begin inline asm
-	sub.rn.f16x2 %r1112, %r1113, %r1376;
+	sub.rn.f16x2 %r1147, %r1148, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1115, %r1112, %r1109;
+	mul.rn.f16x2 %r1150, %r1147, %r1144;
 	// end inline asm
-	prmt.b32 	%r1119, %r1772, %r1449, %r1450;
+	prmt.b32 	%r1154, %r1808, %r1484, %r1485;
 	// begin inline asm
-	sub.rn.f16x2 %r1118, %r1119, %r1376;
+	sub.rn.f16x2 %r1153, %r1154, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1121, %r1118, %r1109;
+	mul.rn.f16x2 %r1156, %r1153, %r1144;
 	// end inline asm
-	prmt.b32 	%r1125, %r1782, %r1449, %r1448;
+	prmt.b32 	%r1160, %r1818, %r1484, %r1483;
 	// begin inline asm
-	sub.rn.f16x2 %r1124, %r1125, %r1376;
+	sub.rn.f16x2 %r1159, %r1160, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1127, %r1124, %r1109;
+	mul.rn.f16x2 %r1162, %r1159, %r1144;
 	// end inline asm
-	prmt.b32 	%r1131, %r1782, %r1449, %r1450;
+	prmt.b32 	%r1166, %r1818, %r1484, %r1485;
 	// begin inline asm
-	sub.rn.f16x2 %r1130, %r1131, %r1376;
+	sub.rn.f16x2 %r1165, %r1166, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1133, %r1130, %r1109;
+	mul.rn.f16x2 %r1168, %r1165, %r1144;
 	// end inline asm
-	ld.shared.u32 	%r1137, [%rd155+84];
-	ld.shared.u32 	%r1138, [%rd155+88];
+	ld.shared.u32 	%r1172, [%rd183+84];
+	ld.shared.u32 	%r1173, [%rd183+88];
 	// begin inline asm
-	shf.r.wrap.b32 %r1136, %r1137, %r1138, %r1143;
+	shf.r.wrap.b32 %r1171, %r1172, %r1173, %r1178;
 	// end inline asm
-	ld.shared.u32 	%r1141, [%rd155+88];
-	ld.shared.u32 	%r1142, [%rd155+92];
+	ld.shared.u32 	%r1176, [%rd183+88];
+	ld.shared.u32 	%r1177, [%rd183+92];
 	// begin inline asm
-	shf.r.wrap.b32 %r1140, %r1141, %r1142, %r1143;
+	shf.r.wrap.b32 %r1175, %r1176, %r1177, %r1178;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1144, %r1136, %r1136, %r603;
+	shf.r.wrap.b32 %r1179, %r1171, %r1171, %r638;
 	// end inline asm
-	and.b32  	%r1789, %r1144, 252645135;
+	and.b32  	%r1825, %r1179, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1148, %r1140, %r1140, %r603;
+	shf.r.wrap.b32 %r1183, %r1175, %r1175, %r638;
 	// end inline asm
-	and.b32  	%r1790, %r1148, 252645135;
-	shr.u32 	%r1791, %r1789, 4;
-	or.b32  	%r1792, %r1791, %r1789;
-	prmt.b32 	%r1793, %r1792, %r1419, %r1418;
-	and.b32  	%r1794, %r1793, 30583;
-	prmt.b32 	%r1795, %r1423, %r1422, %r1794;
-	prmt.b32 	%r1796, %r1426, %r1425, %r1794;
-	and.b32  	%r1797, %r1793, 34952;
-	shr.u32 	%r1798, %r1797, 1;
-	or.b32  	%r1799, %r1798, 12816;
-	prmt.b32 	%r1800, %r1795, %r1796, %r1799;
-	shr.u32 	%r1801, %r1790, 4;
-	or.b32  	%r1802, %r1801, %r1790;
-	prmt.b32 	%r1803, %r1802, %r1419, %r1418;
-	and.b32  	%r1804, %r1803, 30583;
-	prmt.b32 	%r1805, %r1423, %r1422, %r1804;
-	prmt.b32 	%r1806, %r1426, %r1425, %r1804;
-	and.b32  	%r1807, %r1803, 34952;
-	shr.u32 	%r1808, %r1807, 1;
-	or.b32  	%r1809, %r1808, 12816;
-	prmt.b32 	%r1810, %r1805, %r1806, %r1809;
-	add.s32 	%r1811, %r1458, 85;
-	cvt.u64.u32 	%rd188, %r1811;
-	add.s64 	%rd189, %rd140, %rd188;
-	ld.shared.u8 	%r1812, [%rd189];
-	setp.lt.u32 	%p64, %r1812, 2;
-	shl.b32 	%r1813, %r1443, %r1812;
-	shl.b32 	%r1814, %r1812, 23;
-	add.s32 	%r1815, %r1814, -8388608;
-	selp.b32 	%r1816, %r1813, %r1815, %p64;
-	mov.b32 	%f179, %r1816;
+	and.b32  	%r1826, %r1183, 252645135;
+	shr.u32 	%r1827, %r1825, 4;
+	or.b32  	%r1828, %r1827, %r1825;
+	prmt.b32 	%r1829, %r1828, %r1454, %r1453;
+	and.b32  	%r1830, %r1829, 30583;
+	prmt.b32 	%r1831, %r1458, %r1457, %r1830;
+	prmt.b32 	%r1832, %r1461, %r1460, %r1830;
+	and.b32  	%r1833, %r1829, 34952;
+	shr.u32 	%r1834, %r1833, 1;
+	or.b32  	%r1835, %r1834, 12816;
+	prmt.b32 	%r1836, %r1831, %r1832, %r1835;
+	shr.u32 	%r1837, %r1826, 4;
+	or.b32  	%r1838, %r1837, %r1826;
+	prmt.b32 	%r1839, %r1838, %r1454, %r1453;
+	and.b32  	%r1840, %r1839, 30583;
+	prmt.b32 	%r1841, %r1458, %r1457, %r1840;
+	prmt.b32 	%r1842, %r1461, %r1460, %r1840;
+	and.b32  	%r1843, %r1839, 34952;
+	shr.u32 	%r1844, %r1843, 1;
+	or.b32  	%r1845, %r1844, 12816;
+	prmt.b32 	%r1846, %r1841, %r1842, %r1845;
+	add.s32 	%r1847, %r1493, 85;
+	cvt.u64.u32 	%rd216, %r1847;
+	add.s64 	%rd217, %rd168, %rd216;
+	ld.shared.u8 	%r1848, [%rd217];
+	setp.lt.u32 	%p70, %r1848, 2;
+	shl.b32 	%r1849, %r1478, %r1848;
+	shl.b32 	%r1850, %r1848, 23;
+	add.s32 	%r1851, %r1850, -8388608;
+	selp.b32 	%r1852, %r1849, %r1851, %p70;
+	mov.b32 	%f187, %r1852;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1152, %f220, %f179;
+	cvt.rn.f16x2.f32 %r1187, %f228, %f187;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1152; mov.b32 %r1153, {a, a}; mov.b32 %r1154, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1187; mov.b32 %r1188, {a, a}; mov.b32 %r1189, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1157, %r1800, %r1449, %r1448;
+	prmt.b32 	%r1192, %r1836, %r1484, %r1483;
 	// begin inline asm
-	sub.rn.f16x2 %r1156, %r1157, %r1376;
+	sub.rn.f16x2 %r1191, %r1192, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1159, %r1156, %r1153;
+	mul.rn.f16x2 %r1194, %r1191, %r1188;
 	// end inline asm
-	prmt.b32 	%r1163, %r1800, %r1449, %r1450;
+	prmt.b32 	%r1198, %r1836, %r1484, %r1485;
 	// begin inline asm
-	sub.rn.f16x2 %r1162, %r1163, %r1376;
+	sub.rn.f16x2 %r1197, %r1198, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1165, %r1162, %r1153;
+	mul.rn.f16x2 %r1200, %r1197, %r1188;
 	// end inline asm
-	prmt.b32 	%r1169, %r1810, %r1449, %r1448;
+	prmt.b32 	%r1204, %r1846, %r1484, %r1483;
 	// begin inline asm
-	sub.rn.f16x2 %r1168, %r1169, %r1376;
+	sub.rn.f16x2 %r1203, %r1204, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1171, %r1168, %r1153;
+	mul.rn.f16x2 %r1206, %r1203, %r1188;
 	// end inline asm
-	prmt.b32 	%r1175, %r1810, %r1449, %r1450;
+	prmt.b32 	%r1210, %r1846, %r1484, %r1485;
 	// begin inline asm
-	sub.rn.f16x2 %r1174, %r1175, %r1376;
+	sub.rn.f16x2 %r1209, %r1210, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1177, %r1174, %r1153;
+	mul.rn.f16x2 %r1212, %r1209, %r1188;
 	// end inline asm
-	add.s32 	%r1817, %r1502, 320;
-	cvt.u64.u32 	%rd190, %r1817;
-	add.s64 	%rd191, %rd140, %rd190;
-	ld.shared.v4.u32 	{%r1818, %r1819, %r1820, %r1821}, [%rd191];
+	add.s32 	%r1853, %r1538, 320;
+	cvt.u64.u32 	%rd218, %r1853;
+	add.s64 	%rd219, %rd168, %rd218;
+	ld.shared.v4.u32 	{%r1854, %r1855, %r1856, %r1857}, [%rd219];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f332,%f333,%f334,%f335}, {%r1115,%r1159,%r1121,%r1165}, {%r1818,%r1819}, {%f332,%f333,%f334,%f335};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f344,%f345,%f346,%f347}, {%r1150,%r1194,%r1156,%r1200}, {%r1854,%r1855}, {%f344,%f345,%f346,%f347};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f336,%f337,%f338,%f339}, {%r1127,%r1171,%r1133,%r1177}, {%r1820,%r1821}, {%f336,%f337,%f338,%f339};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f348,%f349,%f350,%f351}, {%r1162,%r1206,%r1168,%r1212}, {%r1856,%r1857}, {%f348,%f349,%f350,%f351};
 	// end inline asm
-	ld.shared.u32 	%r1193, [%rd161+100];
-	ld.shared.u32 	%r1194, [%rd161+104];
+	ld.shared.u32 	%r1228, [%rd189+100];
+	ld.shared.u32 	%r1229, [%rd189+104];
 	// begin inline asm
-	shf.r.wrap.b32 %r1192, %r1193, %r1194, %r1199;
+	shf.r.wrap.b32 %r1227, %r1228, %r1229, %r1234;
 	// end inline asm
-	ld.shared.u32 	%r1197, [%rd161+104];
-	ld.shared.u32 	%r1198, [%rd161+108];
+	ld.shared.u32 	%r1232, [%rd189+104];
+	ld.shared.u32 	%r1233, [%rd189+108];
 	// begin inline asm
-	shf.r.wrap.b32 %r1196, %r1197, %r1198, %r1199;
+	shf.r.wrap.b32 %r1231, %r1232, %r1233, %r1234;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1200, %r1192, %r1192, %r603;
+	shf.r.wrap.b32 %r1235, %r1227, %r1227, %r638;
 	// end inline asm
-	and.b32  	%r1822, %r1200, 252645135;
+	and.b32  	%r1858, %r1235, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1204, %r1196, %r1196, %r603;
+	shf.r.wrap.b32 %r1239, %r1231, %r1231, %r638;
 	// end inline asm
-	and.b32  	%r1823, %r1204, 252645135;
-	shr.u32 	%r1824, %r1822, 4;
-	or.b32  	%r1825, %r1824, %r1822;
-	prmt.b32 	%r1826, %r1825, %r1419, %r1418;
-	and.b32  	%r1827, %r1826, 30583;
-	prmt.b32 	%r1828, %r1423, %r1422, %r1827;
-	prmt.b32 	%r1829, %r1426, %r1425, %r1827;
-	and.b32  	%r1830, %r1826, 34952;
-	shr.u32 	%r1831, %r1830, 1;
-	or.b32  	%r1832, %r1831, 12816;
-	prmt.b32 	%r1833, %r1828, %r1829, %r1832;
-	shr.u32 	%r1834, %r1823, 4;
-	or.b32  	%r1835, %r1834, %r1823;
-	prmt.b32 	%r1836, %r1835, %r1419, %r1418;
-	and.b32  	%r1837, %r1836, 30583;
-	prmt.b32 	%r1838, %r1423, %r1422, %r1837;
-	prmt.b32 	%r1839, %r1426, %r1425, %r1837;
-	and.b32  	%r1840, %r1836, 34952;
-	shr.u32 	%r1841, %r1840, 1;
-	or.b32  	%r1842, %r1841, 12816;
-	prmt.b32 	%r1843, %r1838, %r1839, %r1842;
-	add.s32 	%r1844, %r1407, 102;
-	cvt.u64.u32 	%rd192, %r1844;
-	add.s64 	%rd193, %rd140, %rd192;
-	ld.shared.u8 	%r1845, [%rd193];
-	setp.lt.u32 	%p65, %r1845, 2;
-	shl.b32 	%r1846, %r1443, %r1845;
-	shl.b32 	%r1847, %r1845, 23;
-	add.s32 	%r1848, %r1847, -8388608;
-	selp.b32 	%r1849, %r1846, %r1848, %p65;
-	mov.b32 	%f197, %r1849;
+	and.b32  	%r1859, %r1239, 252645135;
+	shr.u32 	%r1860, %r1858, 4;
+	or.b32  	%r1861, %r1860, %r1858;
+	prmt.b32 	%r1862, %r1861, %r1454, %r1453;
+	and.b32  	%r1863, %r1862, 30583;
+	prmt.b32 	%r1864, %r1458, %r1457, %r1863;
+	prmt.b32 	%r1865, %r1461, %r1460, %r1863;
+	and.b32  	%r1866, %r1862, 34952;
+	shr.u32 	%r1867, %r1866, 1;
+	or.b32  	%r1868, %r1867, 12816;
+	prmt.b32 	%r1869, %r1864, %r1865, %r1868;
+	shr.u32 	%r1870, %r1859, 4;
+	or.b32  	%r1871, %r1870, %r1859;
+	prmt.b32 	%r1872, %r1871, %r1454, %r1453;
+	and.b32  	%r1873, %r1872, 30583;
+	prmt.b32 	%r1874, %r1458, %r1457, %r1873;
+	prmt.b32 	%r1875, %r1461, %r1460, %r1873;
+	and.b32  	%r1876, %r1872, 34952;
+	shr.u32 	%r1877, %r1876, 1;
+	or.b32  	%r1878, %r1877, 12816;
+	prmt.b32 	%r1879, %r1874, %r1875, %r1878;
+	add.s32 	%r1880, %r1442, 102;
+	cvt.u64.u32 	%rd220, %r1880;
+	add.s64 	%rd221, %rd168, %rd220;
+	ld.shared.u8 	%r1881, [%rd221];
+	setp.lt.u32 	%p71, %r1881, 2;
+	shl.b32 	%r1882, %r1478, %r1881;
+	shl.b32 	%r1883, %r1881, 23;
+	add.s32 	%r1884, %r1883, -8388608;
+	selp.b32 	%r1885, %r1882, %r1884, %p71;
+	mov.b32 	%f205, %r1885;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1208, %f220, %f197;
+	cvt.rn.f16x2.f32 %r1243, %f228, %f205;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1208; mov.b32 %r1209, {a, a}; mov.b32 %r1210, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1243; mov.b32 %r1244, {a, a}; mov.b32 %r1245, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1213, %r1833, %r1449, %r1448;
+	prmt.b32 	%r1248, %r1869, %r1484, %r1483;
 	// begin inline asm
-	sub.rn.f16x2 %r1212, %r1213, %r1376;
+	sub.rn.f16x2 %r1247, %r1248, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1215, %r1212, %r1209;
+	mul.rn.f16x2 %r1250, %r1247, %r1244;
 	// end inline asm
-	prmt.b32 	%r1219, %r1833, %r1449, %r1450;
+	prmt.b32 	%r1254, %r1869, %r1484, %r1485;
 	// begin inline asm
-	sub.rn.f16x2 %r1218, %r1219, %r1376;
+	sub.rn.f16x2 %r1253, %r1254, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1221, %r1218, %r1209;
+	mul.rn.f16x2 %r1256, %r1253, %r1244;
 	// end inline asm
-	prmt.b32 	%r1225, %r1843, %r1449, %r1448;
+	prmt.b32 	%r1260, %r1879, %r1484, %r1483;
 	// begin inline asm
-	sub.rn.f16x2 %r1224, %r1225, %r1376;
+	sub.rn.f16x2 %r1259, %r1260, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1227, %r1224, %r1209;
+	mul.rn.f16x2 %r1262, %r1259, %r1244;
 	// end inline asm
-	prmt.b32 	%r1231, %r1843, %r1449, %r1450;
+	prmt.b32 	%r1266, %r1879, %r1484, %r1485;
 	// begin inline asm
-	sub.rn.f16x2 %r1230, %r1231, %r1376;
+	sub.rn.f16x2 %r1265, %r1266, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1233, %r1230, %r1209;
+	mul.rn.f16x2 %r1268, %r1265, %r1244;
 	// end inline asm
-	ld.shared.u32 	%r1237, [%rd165+100];
-	ld.shared.u32 	%r1238, [%rd165+104];
+	ld.shared.u32 	%r1272, [%rd193+100];
+	ld.shared.u32 	%r1273, [%rd193+104];
 	// begin inline asm
-	shf.r.wrap.b32 %r1236, %r1237, %r1238, %r1243;
+	shf.r.wrap.b32 %r1271, %r1272, %r1273, %r1278;
 	// end inline asm
-	ld.shared.u32 	%r1241, [%rd165+104];
-	ld.shared.u32 	%r1242, [%rd165+108];
+	ld.shared.u32 	%r1276, [%rd193+104];
+	ld.shared.u32 	%r1277, [%rd193+108];
 	// begin inline asm
-	shf.r.wrap.b32 %r1240, %r1241, %r1242, %r1243;
+	shf.r.wrap.b32 %r1275, %r1276, %r1277, %r1278;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1244, %r1236, %r1236, %r603;
+	shf.r.wrap.b32 %r1279, %r1271, %r1271, %r638;
 	// end inline asm
-	and.b32  	%r1850, %r1244, 252645135;
+	and.b32  	%r1886, %r1279, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1248, %r1240, %r1240, %r603;
+	shf.r.wrap.b32 %r1283, %r1275, %r1275, %r638;
 	// end inline asm
-	and.b32  	%r1851, %r1248, 252645135;
-	shr.u32 	%r1852, %r1850, 4;
-	or.b32  	%r1853, %r1852, %r1850;
-	prmt.b32 	%r1854, %r1853, %r1419, %r1418;
-	and.b32  	%r1855, %r1854, 30583;
-	prmt.b32 	%r1856, %r1423, %r1422, %r1855;
-	prmt.b32 	%r1857, %r1426, %r1425, %r1855;
-	and.b32  	%r1858, %r1854, 34952;
-	shr.u32 	%r1859, %r1858, 1;
-	or.b32  	%r1860, %r1859, 12816;
-	prmt.b32 	%r1861, %r1856, %r1857, %r1860;
-	shr.u32 	%r1862, %r1851, 4;
-	or.b32  	%r1863, %r1862, %r1851;
-	prmt.b32 	%r1864, %r1863, %r1419, %r1418;
-	and.b32  	%r1865, %r1864, 30583;
-	prmt.b32 	%r1866, %r1423, %r1422, %r1865;
-	prmt.b32 	%r1867, %r1426, %r1425, %r1865;
-	and.b32  	%r1868, %r1864, 34952;
-	shr.u32 	%r1869, %r1868, 1;
-	or.b32  	%r1870, %r1869, 12816;
-	prmt.b32 	%r1871, %r1866, %r1867, %r1870;
-	add.s32 	%r1872, %r1458, 102;
-	cvt.u64.u32 	%rd194, %r1872;
-	add.s64 	%rd195, %rd140, %rd194;
-	ld.shared.u8 	%r1873, [%rd195];
-	setp.lt.u32 	%p66, %r1873, 2;
-	shl.b32 	%r1874, %r1443, %r1873;
-	shl.b32 	%r1875, %r1873, 23;
-	add.s32 	%r1876, %r1875, -8388608;
-	selp.b32 	%r1877, %r1874, %r1876, %p66;
-	mov.b32 	%f199, %r1877;
+	and.b32  	%r1887, %r1283, 252645135;
+	shr.u32 	%r1888, %r1886, 4;
+	or.b32  	%r1889, %r1888, %r1886;
+	prmt.b32 	%r1890, %r1889, %r1454, %r1453;
+	and.b32  	%r1891, %r1890, 30583;
+	prmt.b32 	%r1892, %r1458, %r1457, %r1891;
+	prmt.b32 	%r1893, %r1461, %r1460, %r1891;
+	and.b32  	%r1894, %r1890, 34952;
+	shr.u32 	%r1895, %r1894, 1;
+	or.b32  	%r1896, %r1895, 12816;
+	prmt.b32 	%r1897, %r1892, %r1893, %r1896;
+	shr.u32 	%r1898, %r1887, 4;
+	or.b32  	%r1899, %r1898, %r1887;
+	prmt.b32 	%r1900, %r1899, %r1454, %r1453;
+	and.b32  	%r1901, %r1900, 30583;
+	prmt.b32 	%r1902, %r1458, %r1457, %r1901;
+	prmt.b32 	%r1903, %r1461, %r1460, %r1901;
+	and.b32  	%r1904, %r1900, 34952;
+	shr.u32 	%r1905, %r1904, 1;
+	or.b32  	%r1906, %r1905, 12816;
+	prmt.b32 	%r1907, %r1902, %r1903, %r1906;
+	add.s32 	%r1908, %r1493, 102;
+	cvt.u64.u32 	%rd222, %r1908;
+	add.s64 	%rd223, %rd168, %rd222;
+	ld.shared.u8 	%r1909, [%rd223];
+	setp.lt.u32 	%p72, %r1909, 2;
+	shl.b32 	%r1910, %r1478, %r1909;
+	shl.b32 	%r1911, %r1909, 23;
+	add.s32 	%r1912, %r1911, -8388608;
+	selp.b32 	%r1913, %r1910, %r1912, %p72;
+	mov.b32 	%f207, %r1913;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1252, %f220, %f199;
+	cvt.rn.f16x2.f32 %r1287, %f228, %f207;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1252; mov.b32 %r1253, {a, a}; mov.b32 %r1254, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1287; mov.b32 %r1288, {a, a}; mov.b32 %r1289, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1257, %r1861, %r1449, %r1448;
+	prmt.b32 	%r1292, %r1897, %r1484, %r1483;
 	// begin inline asm
-	sub.rn.f16x2 %r1256, %r1257, %r1376;
+	sub.rn.f16x2 %r1291, %r1292, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1259, %r1256, %r1253;
+	mul.rn.f16x2 %r1294, %r1291, %r1288;
 	// end inline asm
-	prmt.b32 	%r1263, %r1861, %r1449, %r1450;
+	prmt.b32 	%r1298, %r1897, %r1484, %r1485;
 	// begin inline asm
-	sub.rn.f16x2 %r1262, %r1263, %r1376;
+	sub.rn.f16x2 %r1297, %r1298, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1265, %r1262, %r1253;
+	mul.rn.f16x2 %r1300, %r1297, %r1288;
 	// end inline asm
-	prmt.b32 	%r1269, %r1871, %r1449, %r1448;
+	prmt.b32 	%r1304, %r1907, %r1484, %r1483;
 	// begin inline asm
-	sub.rn.f16x2 %r1268, %r1269, %r1376;
+	sub.rn.f16x2 %r1303, %r1304, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1271, %r1268, %r1253;
+	mul.rn.f16x2 %r1306, %r1303, %r1288;
 	// end inline asm
-	prmt.b32 	%r1275, %r1871, %r1449, %r1450;
+	prmt.b32 	%r1310, %r1907, %r1484, %r1485;
 	// begin inline asm
-	sub.rn.f16x2 %r1274, %r1275, %r1376;
+	sub.rn.f16x2 %r1309, %r1310, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1277, %r1274, %r1253;
+	mul.rn.f16x2 %r1312, %r1309, %r1288;
 	// end inline asm
-	add.s32 	%r1878, %r1502, 384;
-	cvt.u64.u32 	%rd196, %r1878;
-	add.s64 	%rd197, %rd140, %rd196;
-	ld.shared.v4.u32 	{%r1879, %r1880, %r1881, %r1882}, [%rd197];
+	add.s32 	%r1914, %r1538, 384;
+	cvt.u64.u32 	%rd224, %r1914;
+	add.s64 	%rd225, %rd168, %rd224;
+	ld.shared.v4.u32 	{%r1915, %r1916, %r1917, %r1918}, [%rd225];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f332,%f333,%f334,%f335}, {%r1215,%r1259,%r1221,%r1265}, {%r1879,%r1880}, {%f332,%f333,%f334,%f335};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f344,%f345,%f346,%f347}, {%r1250,%r1294,%r1256,%r1300}, {%r1915,%r1916}, {%f344,%f345,%f346,%f347};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f336,%f337,%f338,%f339}, {%r1227,%r1271,%r1233,%r1277}, {%r1881,%r1882}, {%f336,%f337,%f338,%f339};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f348,%f349,%f350,%f351}, {%r1262,%r1306,%r1268,%r1312}, {%r1917,%r1918}, {%f348,%f349,%f350,%f351};
 	// end inline asm
-	ld.shared.u32 	%r1293, [%rd171+120];
-	ld.shared.u32 	%r1294, [%rd171+124];
+	ld.shared.u32 	%r1328, [%rd199+120];
+	ld.shared.u32 	%r1329, [%rd199+124];
 	// begin inline asm
-	shf.r.wrap.b32 %r1292, %r1293, %r1294, %r1299;
+	shf.r.wrap.b32 %r1327, %r1328, %r1329, %r1334;
 	// end inline asm
-	ld.shared.u32 	%r1297, [%rd171+124];
-	ld.shared.u32 	%r1298, [%rd171+128];
+	ld.shared.u32 	%r1332, [%rd199+124];
+	ld.shared.u32 	%r1333, [%rd199+128];
 	// begin inline asm
-	shf.r.wrap.b32 %r1296, %r1297, %r1298, %r1299;
+	shf.r.wrap.b32 %r1331, %r1332, %r1333, %r1334;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1300, %r1292, %r1292, %r603;
+	shf.r.wrap.b32 %r1335, %r1327, %r1327, %r638;
 	// end inline asm
-	and.b32  	%r1883, %r1300, 252645135;
+	and.b32  	%r1919, %r1335, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1304, %r1296, %r1296, %r603;
+	shf.r.wrap.b32 %r1339, %r1331, %r1331, %r638;
 	// end inline asm
-	and.b32  	%r1884, %r1304, 252645135;
-	shr.u32 	%r1885, %r1883, 4;
-	or.b32  	%r1886, %r1885, %r1883;
-	prmt.b32 	%r1887, %r1886, %r1419, %r1418;
-	and.b32  	%r1888, %r1887, 30583;
-	prmt.b32 	%r1889, %r1423, %r1422, %r1888;
-	prmt.b32 	%r1890, %r1426, %r1425, %r1888;
-	and.b32  	%r1891, %r1887, 34952;
-	shr.u32 	%r1892, %r1891, 1;
-	or.b32  	%r1893, %r1892, 12816;
-	prmt.b32 	%r1894, %r1889, %r1890, %r1893;
-	shr.u32 	%r1895, %r1884, 4;
-	or.b32  	%r1896, %r1895, %r1884;
-	prmt.b32 	%r1897, %r1896, %r1419, %r1418;
-	and.b32  	%r1898, %r1897, 30583;
-	prmt.b32 	%r1899, %r1423, %r1422, %r1898;
-	prmt.b32 	%r1900, %r1426, %r1425, %r1898;
-	and.b32  	%r1901, %r1897, 34952;
-	shr.u32 	%r1902, %r1901, 1;
-	or.b32  	%r1903, %r1902, 12816;
-	prmt.b32 	%r1904, %r1899, %r1900, %r1903;
-	add.s32 	%r1905, %r1407, 119;
-	cvt.u64.u32 	%rd198, %r1905;
-	add.s64 	%rd199, %rd140, %rd198;
-	ld.shared.u8 	%r1906, [%rd199];
-	setp.lt.u32 	%p67, %r1906, 2;
-	shl.b32 	%r1907, %r1443, %r1906;
-	shl.b32 	%r1908, %r1906, 23;
-	add.s32 	%r1909, %r1908, -8388608;
-	selp.b32 	%r1910, %r1907, %r1909, %p67;
-	mov.b32 	%f217, %r1910;
+	and.b32  	%r1920, %r1339, 252645135;
+	shr.u32 	%r1921, %r1919, 4;
+	or.b32  	%r1922, %r1921, %r1919;
+	prmt.b32 	%r1923, %r1922, %r1454, %r1453;
+	and.b32  	%r1924, %r1923, 30583;
+	prmt.b32 	%r1925, %r1458, %r1457, %r1924;
+	prmt.b32 	%r1926, %r1461, %r1460, %r1924;
+	and.b32  	%r1927, %r1923, 34952;
+	shr.u32 	%r1928, %r1927, 1;
+	or.b32  	%r1929, %r1928, 12816;
+	prmt.b32 	%r1930, %r1925, %r1926, %r1929;
+	shr.u32 	%r1931, %r1920, 4;
+	or.b32  	%r1932, %r1931, %r1920;
+	prmt.b32 	%r1933, %r1932, %r1454, %r1453;
+	and.b32  	%r1934, %r1933, 30583;
+	prmt.b32 	%r1935, %r1458, %r1457, %r1934;
+	prmt.b32 	%r1936, %r1461, %r1460, %r1934;
+	and.b32  	%r1937, %r1933, 34952;
+	shr.u32 	%r1938, %r1937, 1;
+	or.b32  	%r1939, %r1938, 12816;
+	prmt.b32 	%r1940, %r1935, %r1936, %r1939;
+	add.s32 	%r1941, %r1442, 119;
+	cvt.u64.u32 	%rd226, %r1941;
+	add.s64 	%rd227, %rd168, %rd226;
+	ld.shared.u8 	%r1942, [%rd227];
+	setp.lt.u32 	%p73, %r1942, 2;
+	shl.b32 	%r1943, %r1478, %r1942;
+	shl.b32 	%r1944, %r1942, 23;
+	add.s32 	%r1945, %r1944, -8388608;
+	selp.b32 	%r1946, %r1943, %r1945, %p73;
+	mov.b32 	%f225, %r1946;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1308, %f220, %f217;
+	cvt.rn.f16x2.f32 %r1343, %f228, %f225;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1308; mov.b32 %r1309, {a, a}; mov.b32 %r1310, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1343; mov.b32 %r1344, {a, a}; mov.b32 %r1345, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1313, %r1894, %r1449, %r1448;
+	prmt.b32 	%r1348, %r1930, %r1484, %r1483;
 	// begin inline asm
-	sub.rn.f16x2 %r1312, %r1313, %r1376;
+	sub.rn.f16x2 %r1347, %r1348, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1315, %r1312, %r1309;
+	mul.rn.f16x2 %r1350, %r1347, %r1344;
 	// end inline asm
-	prmt.b32 	%r1319, %r1894, %r1449, %r1450;
+	prmt.b32 	%r1354, %r1930, %r1484, %r1485;
 	// begin inline asm
-	sub.rn.f16x2 %r1318, %r1319, %r1376;
+	sub.rn.f16x2 %r1353, %r1354, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1321, %r1318, %r1309;
+	mul.rn.f16x2 %r1356, %r1353, %r1344;
 	// end inline asm
-	prmt.b32 	%r1325, %r1904, %r1449, %r1448;
+	prmt.b32 	%r1360, %r1940, %r1484, %r1483;
 	// begin inline asm
-	sub.rn.f16x2 %r1324, %r1325, %r1376;
+	sub.rn.f16x2 %r1359, %r1360, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1327, %r1324, %r1309;
+	mul.rn.f16x2 %r1362, %r1359, %r1344;
 	// end inline asm
-	prmt.b32 	%r1331, %r1904, %r1449, %r1450;
+	prmt.b32 	%r1366, %r1940, %r1484, %r1485;
 	// begin inline asm
-	sub.rn.f16x2 %r1330, %r1331, %r1376;
+	sub.rn.f16x2 %r1365, %r1366, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1333, %r1330, %r1309;
+	mul.rn.f16x2 %r1368, %r1365, %r1344;
 	// end inline asm
-	ld.shared.u32 	%r1337, [%rd175+120];
-	ld.shared.u32 	%r1338, [%rd175+124];
+	ld.shared.u32 	%r1372, [%rd203+120];
+	ld.shared.u32 	%r1373, [%rd203+124];
 	// begin inline asm
-	shf.r.wrap.b32 %r1336, %r1337, %r1338, %r1343;
+	shf.r.wrap.b32 %r1371, %r1372, %r1373, %r1378;
 	// end inline asm
-	ld.shared.u32 	%r1341, [%rd175+124];
-	ld.shared.u32 	%r1342, [%rd175+128];
+	ld.shared.u32 	%r1376, [%rd203+124];
+	ld.shared.u32 	%r1377, [%rd203+128];
 	// begin inline asm
-	shf.r.wrap.b32 %r1340, %r1341, %r1342, %r1343;
+	shf.r.wrap.b32 %r1375, %r1376, %r1377, %r1378;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1344, %r1336, %r1336, %r603;
+	shf.r.wrap.b32 %r1379, %r1371, %r1371, %r638;
 	// end inline asm
-	and.b32  	%r1911, %r1344, 252645135;
+	and.b32  	%r1947, %r1379, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1348, %r1340, %r1340, %r603;
+	shf.r.wrap.b32 %r1383, %r1375, %r1375, %r638;
 	// end inline asm
-	and.b32  	%r1912, %r1348, 252645135;
-	shr.u32 	%r1913, %r1911, 4;
-	or.b32  	%r1914, %r1913, %r1911;
-	prmt.b32 	%r1915, %r1914, %r1419, %r1418;
-	and.b32  	%r1916, %r1915, 30583;
-	prmt.b32 	%r1917, %r1423, %r1422, %r1916;
-	prmt.b32 	%r1918, %r1426, %r1425, %r1916;
-	and.b32  	%r1919, %r1915, 34952;
-	shr.u32 	%r1920, %r1919, 1;
-	or.b32  	%r1921, %r1920, 12816;
-	prmt.b32 	%r1922, %r1917, %r1918, %r1921;
-	shr.u32 	%r1923, %r1912, 4;
-	or.b32  	%r1924, %r1923, %r1912;
-	prmt.b32 	%r1925, %r1924, %r1419, %r1418;
-	and.b32  	%r1926, %r1925, 30583;
-	prmt.b32 	%r1927, %r1423, %r1422, %r1926;
-	prmt.b32 	%r1928, %r1426, %r1425, %r1926;
-	and.b32  	%r1929, %r1925, 34952;
-	shr.u32 	%r1930, %r1929, 1;
-	or.b32  	%r1931, %r1930, 12816;
-	prmt.b32 	%r1932, %r1927, %r1928, %r1931;
-	add.s32 	%r1933, %r1458, 119;
-	cvt.u64.u32 	%rd200, %r1933;
-	add.s64 	%rd201, %rd140, %rd200;
-	ld.shared.u8 	%r1934, [%rd201];
-	setp.lt.u32 	%p68, %r1934, 2;
-	shl.b32 	%r1935, %r1443, %r1934;
-	shl.b32 	%r1936, %r1934, 23;
-	add.s32 	%r1937, %r1936, -8388608;
-	selp.b32 	%r1938, %r1935, %r1937, %p68;
-	mov.b32 	%f219, %r1938;
+	and.b32  	%r1948, %r1383, 252645135;
+	shr.u32 	%r1949, %r1947, 4;
+	or.b32  	%r1950, %r1949, %r1947;
+	prmt.b32 	%r1951, %r1950, %r1454, %r1453;
+	and.b32  	%r1952, %r1951, 30583;
+	prmt.b32 	%r1953, %r1458, %r1457, %r1952;
+	prmt.b32 	%r1954, %r1461, %r1460, %r1952;
+	and.b32  	%r1955, %r1951, 34952;
+	shr.u32 	%r1956, %r1955, 1;
+	or.b32  	%r1957, %r1956, 12816;
+	prmt.b32 	%r1958, %r1953, %r1954, %r1957;
+	shr.u32 	%r1959, %r1948, 4;
+	or.b32  	%r1960, %r1959, %r1948;
+	prmt.b32 	%r1961, %r1960, %r1454, %r1453;
+	and.b32  	%r1962, %r1961, 30583;
+	prmt.b32 	%r1963, %r1458, %r1457, %r1962;
+	prmt.b32 	%r1964, %r1461, %r1460, %r1962;
+	and.b32  	%r1965, %r1961, 34952;
+	shr.u32 	%r1966, %r1965, 1;
+	or.b32  	%r1967, %r1966, 12816;
+	prmt.b32 	%r1968, %r1963, %r1964, %r1967;
+	add.s32 	%r1969, %r1493, 119;
+	cvt.u64.u32 	%rd228, %r1969;
+	add.s64 	%rd229, %rd168, %rd228;
+	ld.shared.u8 	%r1970, [%rd229];
+	setp.lt.u32 	%p74, %r1970, 2;
+	shl.b32 	%r1971, %r1478, %r1970;
+	shl.b32 	%r1972, %r1970, 23;
+	add.s32 	%r1973, %r1972, -8388608;
+	selp.b32 	%r1974, %r1971, %r1973, %p74;
+	mov.b32 	%f227, %r1974;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1352, %f220, %f219;
+	cvt.rn.f16x2.f32 %r1387, %f228, %f227;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1352; mov.b32 %r1353, {a, a}; mov.b32 %r1354, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1387; mov.b32 %r1388, {a, a}; mov.b32 %r1389, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1357, %r1922, %r1449, %r1448;
+	prmt.b32 	%r1392, %r1958, %r1484, %r1483;
 	// begin inline asm
-	sub.rn.f16x2 %r1356, %r1357, %r1376;
+	sub.rn.f16x2 %r1391, %r1392, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1359, %r1356, %r1353;
+	mul.rn.f16x2 %r1394, %r1391, %r1388;
 	// end inline asm
-	prmt.b32 	%r1363, %r1922, %r1449, %r1450;
+	prmt.b32 	%r1398, %r1958, %r1484, %r1485;
 	// begin inline asm
-	sub.rn.f16x2 %r1362, %r1363, %r1376;
+	sub.rn.f16x2 %r1397, %r1398, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1365, %r1362, %r1353;
+	mul.rn.f16x2 %r1400, %r1397, %r1388;
 	// end inline asm
-	prmt.b32 	%r1369, %r1932, %r1449, %r1448;
+	prmt.b32 	%r1404, %r1968, %r1484, %r1483;
 	// begin inline asm
-	sub.rn.f16x2 %r1368, %r1369, %r1376;
+	sub.rn.f16x2 %r1403, %r1404, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1371, %r1368, %r1353;
+	mul.rn.f16x2 %r1406, %r1403, %r1388;
 	// end inline asm
-	prmt.b32 	%r1375, %r1932, %r1449, %r1450;
+	prmt.b32 	%r1410, %r1968, %r1484, %r1485;
 	// begin inline asm
-	sub.rn.f16x2 %r1374, %r1375, %r1376;
+	sub.rn.f16x2 %r1409, %r1410, %r1411;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1377, %r1374, %r1353;
+	mul.rn.f16x2 %r1412, %r1409, %r1388;
 	// end inline asm
-	add.s32 	%r1939, %r1502, 448;
-	cvt.u64.u32 	%rd202, %r1939;
-	add.s64 	%rd203, %rd140, %rd202;
-	ld.shared.v4.u32 	{%r1940, %r1941, %r1942, %r1943}, [%rd203];
+	add.s32 	%r1975, %r1538, 448;
+	cvt.u64.u32 	%rd230, %r1975;
+	add.s64 	%rd231, %rd168, %rd230;
+	ld.shared.v4.u32 	{%r1976, %r1977, %r1978, %r1979}, [%rd231];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f332,%f333,%f334,%f335}, {%r1315,%r1359,%r1321,%r1365}, {%r1940,%r1941}, {%f332,%f333,%f334,%f335};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f344,%f345,%f346,%f347}, {%r1350,%r1394,%r1356,%r1400}, {%r1976,%r1977}, {%f344,%f345,%f346,%f347};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f336,%f337,%f338,%f339}, {%r1327,%r1371,%r1333,%r1377}, {%r1942,%r1943}, {%f336,%f337,%f338,%f339};
-	// end inline asm
-
-$L__BB0_53:
-	setp.lt.u32 	%p69, %r5, 512;
-	bar.sync 	0;
-	add.s32 	%r1948, %r2167, %r586;
-	setp.gt.s32 	%p70, %r26, %r1948;
-	and.pred  	%p71, %p70, %p69;
-	@%p71 bra 	$L__BB0_54;
-	bra.uni 	$L__BB0_70;
-
-$L__BB0_54:
-	shr.u32 	%r2169, %r5, 5;
-
-$L__BB0_55:
-	.pragma "nounroll";
-	setp.lt.u32 	%p72, %r2169, 8;
-	selp.b64 	%rd204, %rd13, %rd275, %p72;
-	shl.b32 	%r1954, %r2169, 2;
-	and.b32  	%r1955, %r1954, 28;
-	// begin inline asm
-	mov.b64 {%r1950,%r1951}, %rd204;
-	// end inline asm
-	mov.u32 	%r1956, 31;
-	mov.u32 	%r1957, -1;
-	shfl.sync.idx.b32 	%r1953|%p73, %r1951, %r1955, %r1956, %r1957;
-	shfl.sync.idx.b32 	%r1952|%p74, %r1950, %r1955, %r1956, %r1957;
-	// begin inline asm
-	mov.b64 %rd205, {%r1952,%r1953};
-	// end inline asm
-	and.b32  	%r1961, %r27, 2147483520;
-	or.b32  	%r1962, %r1961, 32;
-	mad.lo.s32 	%r1963, %r2169, %r1962, %r2168;
-	cvt.u32.u64 	%r1964, %rd205;
-	shl.b32 	%r1965, %r6, 1;
-	add.s32 	%r1966, %r2167, %r1965;
-	mul.lo.s32 	%r95, %r1966, 136;
-	add.s32 	%r1967, %r95, %r1964;
-	and.b32  	%r1968, %r1967, 31;
-	sub.s32 	%r1969, %r26, %r1966;
-	min.s32 	%r1970, %r1969, %r6;
-	mad.lo.s32 	%r96, %r1970, 136, %r1968;
-	mad.lo.s32 	%r1971, %r1966, -136, %r29;
-	add.s32 	%r1972, %r1971, %r1968;
-	min.s32 	%r97, %r96, %r1972;
-	sub.s32 	%r1973, %r95, %r1968;
-	cvt.s64.s32 	%rd22, %r1973;
-	cvt.u32.u64 	%r1974, %rd140;
-	add.s32 	%r98, %r1963, %r1974;
-	and.b32  	%r1977, %r73, 496;
-	add.s32 	%r1978, %r1977, 16;
-	setp.gt.s32 	%p75, %r1978, %r97;
-	@%p75 bra 	$L__BB0_57;
-
-	cvt.u64.u32 	%rd208, %r1977;
-	add.s64 	%rd209, %rd208, %rd22;
-	add.s32 	%r1979, %r98, %r1977;
-	cvta.to.global.u64 	%rd210, %rd205;
-	add.s64 	%rd207, %rd210, %rd209;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1979], [%rd207], 16;
-	// end inline asm
-
-$L__BB0_57:
-	add.s32 	%r1986, %r1977, 528;
-	setp.gt.s32 	%p76, %r1986, %r97;
-	@%p76 bra 	$L__BB0_59;
-
-	or.b32  	%r1991, %r1977, 512;
-	cvt.u64.u32 	%rd212, %r1991;
-	add.s64 	%rd213, %rd212, %rd22;
-	add.s32 	%r1987, %r98, %r1991;
-	cvta.to.global.u64 	%rd214, %rd205;
-	add.s64 	%rd211, %rd214, %rd213;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1987], [%rd211], 16;
-	// end inline asm
-
-$L__BB0_59:
-	add.s32 	%r1995, %r1977, 1040;
-	setp.gt.s32 	%p77, %r1995, %r97;
-	@%p77 bra 	$L__BB0_61;
-
-	or.b32  	%r2000, %r1977, 1024;
-	cvt.u64.u32 	%rd216, %r2000;
-	add.s64 	%rd217, %rd216, %rd22;
-	add.s32 	%r1996, %r98, %r2000;
-	cvta.to.global.u64 	%rd218, %rd205;
-	add.s64 	%rd215, %rd218, %rd217;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1996], [%rd215], 16;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f348,%f349,%f350,%f351}, {%r1362,%r1406,%r1368,%r1412}, {%r1978,%r1979}, {%f348,%f349,%f350,%f351};
 	// end inline asm
 
 $L__BB0_61:
-	and.b32  	%r2001, %r97, -16;
-	add.s32 	%r2170, %r2001, %r1977;
-	setp.ge.s32 	%p78, %r2170, %r96;
-	@%p78 bra 	$L__BB0_69;
+	mov.u32 	%r2171, %ntid.x;
+	bar.sync 	0;
+	shr.u32 	%r1982, %r2171, 4;
+	and.b32  	%r1983, %r1982, 268435454;
+	add.s32 	%r1984, %r2195, %r1983;
+	setp.gt.s32 	%p76, %r35, %r1984;
+	and.pred  	%p77, %p76, %p18;
+	@%p77 bra 	$L__BB0_62;
+	bra.uni 	$L__BB0_78;
 
-	mad.lo.s32 	%r2011, %r6, %r2166, %r88;
-	not.b32 	%r2012, %r6;
-	max.s32 	%r2013, %r2011, %r2012;
-	mov.u32 	%r2017, -137;
-	sub.s32 	%r2018, %r2017, %r1977;
-	mad.lo.s32 	%r2019, %r2013, -136, %r2018;
-	add.s32 	%r2020, %r2019, %r1968;
-	sub.s32 	%r2022, %r2020, %r2001;
-	shr.u32 	%r2023, %r2022, 9;
-	add.s32 	%r2024, %r2023, 1;
-	and.b32  	%r99, %r2024, 3;
-	setp.eq.s32 	%p79, %r99, 0;
-	@%p79 bra 	$L__BB0_66;
+$L__BB0_62:
+	shr.u32 	%r2197, %r4, 5;
 
-	add.s32 	%r2031, %r2001, %r1977;
-	cvt.s64.s32 	%rd220, %r2031;
-	add.s64 	%rd221, %rd220, %rd22;
-	sub.s32 	%r2032, %r97, %r2031;
-	max.s32 	%r2026, %r2032, 0;
-	add.s32 	%r2025, %r98, %r2031;
-	cvta.to.global.u64 	%rd222, %rd205;
-	add.s64 	%rd219, %rd222, %rd221;
+$L__BB0_63:
+	.pragma "nounroll";
+	setp.lt.u32 	%p78, %r2197, 8;
+	selp.b64 	%rd232, %rd21, %rd310, %p78;
+	shl.b32 	%r1990, %r2197, 2;
+	and.b32  	%r1991, %r1990, 28;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2025], [%rd219], 16, %r2026;
+	mov.b64 {%r1986,%r1987}, %rd232;
 	// end inline asm
-	add.s32 	%r2170, %r2031, 512;
-	setp.eq.s32 	%p80, %r99, 1;
-	@%p80 bra 	$L__BB0_66;
+	mov.u32 	%r1992, 31;
+	mov.u32 	%r1993, -1;
+	shfl.sync.idx.b32 	%r1989|%p79, %r1987, %r1991, %r1992, %r1993;
+	shfl.sync.idx.b32 	%r1988|%p80, %r1986, %r1991, %r1992, %r1993;
+	// begin inline asm
+	mov.b64 %rd233, {%r1988,%r1989};
+	// end inline asm
+	and.b32  	%r1997, %r36, 2147483520;
+	or.b32  	%r1998, %r1997, 32;
+	mad.lo.s32 	%r1999, %r2197, %r1998, %r2196;
+	cvt.u32.u64 	%r2000, %rd233;
+	shl.b32 	%r2001, %r5, 1;
+	add.s32 	%r2002, %r2195, %r2001;
+	mul.lo.s32 	%r2003, %r2002, 136;
+	add.s32 	%r2004, %r2003, %r2000;
+	and.b32  	%r104, %r2004, 31;
+	sub.s32 	%r2005, %r35, %r2002;
+	min.s32 	%r2006, %r2005, %r5;
+	mad.lo.s32 	%r105, %r2006, 136, %r104;
+	mad.lo.s32 	%r2007, %r2002, -136, %r98;
+	add.s32 	%r2008, %r2007, %r104;
+	min.s32 	%r106, %r105, %r2008;
+	sub.s32 	%r2009, %r2003, %r104;
+	cvt.s64.s32 	%rd35, %r2009;
+	cvt.u32.u64 	%r2010, %rd168;
+	add.s32 	%r107, %r1999, %r2010;
+	shl.b32 	%r2012, %r4, 4;
+	and.b32  	%r2013, %r2012, 496;
+	add.s32 	%r2014, %r2013, 16;
+	setp.gt.s32 	%p81, %r2014, %r106;
+	@%p81 bra 	$L__BB0_65;
 
-	add.s32 	%r2040, %r2031, 512;
-	cvt.s64.s32 	%rd224, %r2040;
-	add.s64 	%rd225, %rd224, %rd22;
-	sub.s32 	%r2041, %r97, %r2040;
-	max.s32 	%r2034, %r2041, 0;
-	add.s32 	%r2033, %r98, %r2040;
-	add.s64 	%rd223, %rd222, %rd225;
+	cvt.u64.u32 	%rd236, %r2013;
+	add.s64 	%rd237, %rd236, %rd35;
+	add.s32 	%r2015, %r107, %r2013;
+	cvta.to.global.u64 	%rd238, %rd233;
+	add.s64 	%rd235, %rd238, %rd237;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2033], [%rd223], 16, %r2034;
+	cp.async.cg.shared.global [%r2015], [%rd235], 16;
 	// end inline asm
-	add.s32 	%r2170, %r2031, 1024;
-	setp.eq.s32 	%p81, %r99, 2;
-	@%p81 bra 	$L__BB0_66;
 
-	cvt.s64.s32 	%rd228, %r2170;
-	add.s64 	%rd229, %rd228, %rd22;
-	sub.s32 	%r2044, %r97, %r2170;
-	max.s32 	%r2043, %r2044, 0;
-	add.s64 	%rd227, %rd222, %rd229;
-	add.s32 	%r2042, %r98, %r2170;
-	// begin inline asm
-	cp.async.cg.shared.global [%r2042], [%rd227], 16, %r2043;
-	// end inline asm
-	add.s32 	%r2170, %r2031, 1536;
+$L__BB0_65:
+	add.s32 	%r2022, %r2013, 528;
+	setp.gt.s32 	%p82, %r2022, %r106;
+	@%p82 bra 	$L__BB0_67;
 
-$L__BB0_66:
-	mad.lo.s32 	%r2064, %r1966, 136, %r1964;
-	and.b32  	%r2065, %r2064, 31;
-	add.s32 	%r2066, %r2019, %r2065;
-	sub.s32 	%r2068, %r2066, %r2001;
-	setp.lt.u32 	%p82, %r2068, 1536;
-	@%p82 bra 	$L__BB0_69;
+	or.b32  	%r2027, %r2013, 512;
+	cvt.u64.u32 	%rd240, %r2027;
+	add.s64 	%rd241, %rd240, %rd35;
+	add.s32 	%r2023, %r107, %r2027;
+	cvta.to.global.u64 	%rd242, %rd233;
+	add.s64 	%rd239, %rd242, %rd241;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2023], [%rd239], 16;
+	// end inline asm
 
-	cvta.to.global.u64 	%rd23, %rd205;
+$L__BB0_67:
+	add.s32 	%r2031, %r2013, 1040;
+	setp.gt.s32 	%p83, %r2031, %r106;
+	@%p83 bra 	$L__BB0_69;
 
-$L__BB0_68:
-	cvt.s64.s32 	%rd235, %r2170;
-	add.s64 	%rd236, %rd235, %rd22;
-	sub.s32 	%r2077, %r97, %r2170;
-	max.s32 	%r2070, %r2077, 0;
-	add.s64 	%rd231, %rd23, %rd236;
-	add.s32 	%r2069, %r98, %r2170;
+	or.b32  	%r2036, %r2013, 1024;
+	cvt.u64.u32 	%rd244, %r2036;
+	add.s64 	%rd245, %rd244, %rd35;
+	add.s32 	%r2032, %r107, %r2036;
+	cvta.to.global.u64 	%rd246, %rd233;
+	add.s64 	%rd243, %rd246, %rd245;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2069], [%rd231], 16, %r2070;
+	cp.async.cg.shared.global [%r2032], [%rd243], 16;
 	// end inline asm
-	add.s32 	%r2078, %r2170, 512;
-	cvt.s64.s32 	%rd237, %r2078;
-	add.s64 	%rd238, %rd237, %rd22;
-	sub.s32 	%r2079, %r97, %r2078;
-	max.s32 	%r2072, %r2079, 0;
-	add.s32 	%r2071, %r98, %r2078;
-	add.s64 	%rd232, %rd23, %rd238;
-	// begin inline asm
-	cp.async.cg.shared.global [%r2071], [%rd232], 16, %r2072;
-	// end inline asm
-	add.s32 	%r2080, %r2170, 1024;
-	cvt.s64.s32 	%rd239, %r2080;
-	add.s64 	%rd240, %rd239, %rd22;
-	sub.s32 	%r2081, %r97, %r2080;
-	max.s32 	%r2074, %r2081, 0;
-	add.s32 	%r2073, %r98, %r2080;
-	add.s64 	%rd233, %rd23, %rd240;
-	// begin inline asm
-	cp.async.cg.shared.global [%r2073], [%rd233], 16, %r2074;
-	// end inline asm
-	add.s32 	%r2082, %r2170, 1536;
-	cvt.s64.s32 	%rd241, %r2082;
-	add.s64 	%rd242, %rd241, %rd22;
-	sub.s32 	%r2083, %r97, %r2082;
-	max.s32 	%r2076, %r2083, 0;
-	add.s32 	%r2075, %r98, %r2082;
-	add.s64 	%rd234, %rd23, %rd242;
-	// begin inline asm
-	cp.async.cg.shared.global [%r2075], [%rd234], 16, %r2076;
-	// end inline asm
-	add.s32 	%r2170, %r2170, 2048;
-	setp.lt.s32 	%p83, %r2170, %r96;
-	@%p83 bra 	$L__BB0_68;
 
 $L__BB0_69:
-	add.s32 	%r2169, %r2169, %r6;
-	setp.lt.u32 	%p84, %r2169, 16;
-	@%p84 bra 	$L__BB0_55;
+	and.b32  	%r2040, %r106, -16;
+	add.s32 	%r2198, %r2040, %r2013;
+	setp.ge.s32 	%p84, %r2198, %r105;
+	@%p84 bra 	$L__BB0_77;
 
-$L__BB0_70:
-	shl.b32 	%r2087, %r6, 1;
-	add.s32 	%r2088, %r2167, %r2087;
-	sub.s32 	%r2089, %r26, %r2088;
-	min.s32 	%r2090, %r2089, %r6;
-	shl.b32 	%r2091, %r2090, 5;
-	setp.ge.s32 	%p86, %r5, %r2091;
-	or.pred  	%p87, %p86, %p44;
-	@%p87 bra 	$L__BB0_73;
+	mov.u32 	%r2045, -137;
+	sub.s32 	%r2046, %r2045, %r2013;
+	not.b32 	%r2051, %r35;
+	add.s32 	%r2052, %r2002, %r2051;
+	not.b32 	%r2053, %r5;
+	max.s32 	%r2054, %r2052, %r2053;
+	mad.lo.s32 	%r2055, %r2054, -136, %r2046;
+	add.s32 	%r2056, %r2055, %r104;
+	sub.s32 	%r108, %r2056, %r2040;
+	shr.u32 	%r2058, %r108, 9;
+	add.s32 	%r2059, %r2058, 1;
+	and.b32  	%r109, %r2059, 3;
+	setp.eq.s32 	%p85, %r109, 0;
+	@%p85 bra 	$L__BB0_74;
 
-	shl.b32 	%r2098, %r2088, 8;
-	add.s32 	%r109, %r2098, %r72;
-	cvt.u32.u64 	%r2102, %rd140;
-	add.s32 	%r2103, %r73, %r2102;
-	mad.lo.s32 	%r2104, %r6, 2176, 2032;
-	and.b32  	%r2105, %r2104, -2048;
-	add.s32 	%r2106, %r2103, %r2105;
-	add.s32 	%r2107, %r2106, %r2168;
-	add.s32 	%r110, %r2107, 512;
-	or.b32  	%r111, %r28, 64;
-	mov.u32 	%r2172, 0;
-
-$L__BB0_72:
-	.pragma "nounroll";
-	mad.lo.s32 	%r2110, %r2172, %r148, %r109;
-	mad.lo.s32 	%r2109, %r2172, %r111, %r110;
-	mul.wide.u32 	%rd245, %r2110, 2;
-	add.s64 	%rd244, %rd20, %rd245;
+	add.s32 	%r2066, %r2040, %r2013;
+	cvt.s64.s32 	%rd248, %r2066;
+	add.s64 	%rd249, %rd248, %rd35;
+	sub.s32 	%r2067, %r106, %r2066;
+	max.s32 	%r2061, %r2067, 0;
+	add.s32 	%r2060, %r107, %r2066;
+	cvta.to.global.u64 	%rd250, %rd233;
+	add.s64 	%rd247, %rd250, %rd249;
 	// begin inline asm
-	cp.async.ca.shared.global [%r2109], [%rd244], 16;
+	cp.async.cg.shared.global [%r2060], [%rd247], 16, %r2061;
 	// end inline asm
-	add.s32 	%r2172, %r2172, 1;
-	setp.lt.s32 	%p88, %r2172, %r149;
-	@%p88 bra 	$L__BB0_72;
+	add.s32 	%r2198, %r2066, 512;
+	setp.eq.s32 	%p86, %r109, 1;
+	@%p86 bra 	$L__BB0_74;
 
-$L__BB0_73:
+	add.s32 	%r2075, %r2066, 512;
+	cvt.s64.s32 	%rd252, %r2075;
+	add.s64 	%rd253, %rd252, %rd35;
+	sub.s32 	%r2076, %r106, %r2075;
+	max.s32 	%r2069, %r2076, 0;
+	add.s32 	%r2068, %r107, %r2075;
+	add.s64 	%rd251, %rd250, %rd253;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2068], [%rd251], 16, %r2069;
+	// end inline asm
+	add.s32 	%r2198, %r2066, 1024;
+	setp.eq.s32 	%p87, %r109, 2;
+	@%p87 bra 	$L__BB0_74;
+
+	cvt.s64.s32 	%rd256, %r2198;
+	add.s64 	%rd257, %rd256, %rd35;
+	sub.s32 	%r2079, %r106, %r2198;
+	max.s32 	%r2078, %r2079, 0;
+	add.s64 	%rd255, %rd250, %rd257;
+	add.s32 	%r2077, %r107, %r2198;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2077], [%rd255], 16, %r2078;
+	// end inline asm
+	add.s32 	%r2198, %r2066, 1536;
+
+$L__BB0_74:
+	setp.lt.u32 	%p88, %r108, 1536;
+	@%p88 bra 	$L__BB0_77;
+
+	cvta.to.global.u64 	%rd36, %rd233;
+
+$L__BB0_76:
+	cvt.s64.s32 	%rd263, %r2198;
+	add.s64 	%rd264, %rd263, %rd35;
+	sub.s32 	%r2093, %r106, %r2198;
+	max.s32 	%r2086, %r2093, 0;
+	add.s64 	%rd259, %rd36, %rd264;
+	add.s32 	%r2085, %r107, %r2198;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2085], [%rd259], 16, %r2086;
+	// end inline asm
+	add.s32 	%r2094, %r2198, 512;
+	cvt.s64.s32 	%rd265, %r2094;
+	add.s64 	%rd266, %rd265, %rd35;
+	sub.s32 	%r2095, %r106, %r2094;
+	max.s32 	%r2088, %r2095, 0;
+	add.s32 	%r2087, %r107, %r2094;
+	add.s64 	%rd260, %rd36, %rd266;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2087], [%rd260], 16, %r2088;
+	// end inline asm
+	add.s32 	%r2096, %r2198, 1024;
+	cvt.s64.s32 	%rd267, %r2096;
+	add.s64 	%rd268, %rd267, %rd35;
+	sub.s32 	%r2097, %r106, %r2096;
+	max.s32 	%r2090, %r2097, 0;
+	add.s32 	%r2089, %r107, %r2096;
+	add.s64 	%rd261, %rd36, %rd268;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2089], [%rd261], 16, %r2090;
+	// end inline asm
+	add.s32 	%r2098, %r2198, 1536;
+	cvt.s64.s32 	%rd269, %r2098;
+	add.s64 	%rd270, %rd269, %rd35;
+	sub.s32 	%r2099, %r106, %r2098;
+	max.s32 	%r2092, %r2099, 0;
+	add.s32 	%r2091, %r107, %r2098;
+	add.s64 	%rd262, %rd36, %rd270;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2091], [%rd262], 16, %r2092;
+	// end inline asm
+	add.s32 	%r2198, %r2198, 2048;
+	setp.lt.s32 	%p89, %r2198, %r105;
+	@%p89 bra 	$L__BB0_76;
+
+$L__BB0_77:
+	add.s32 	%r2197, %r2197, %r5;
+	setp.lt.u32 	%p90, %r2197, 16;
+	@%p90 bra 	$L__BB0_63;
+
+$L__BB0_78:
+	shl.b32 	%r2103, %r5, 1;
+	add.s32 	%r2104, %r2195, %r2103;
+	sub.s32 	%r2105, %r35, %r2104;
+	min.s32 	%r2106, %r2105, %r5;
+	shl.b32 	%r2107, %r2106, 5;
+	setp.ge.s32 	%p92, %r4, %r2107;
+	or.pred  	%p93, %p92, %p34;
+	@%p93 bra 	$L__BB0_81;
+
+	shl.b32 	%r2114, %r2104, 8;
+	shl.b32 	%r2116, %r4, 3;
+	add.s32 	%r120, %r2114, %r2116;
+	shl.b32 	%r2117, %r4, 4;
+	cvt.u32.u64 	%r2118, %rd168;
+	add.s32 	%r2119, %r2117, %r2118;
+	mad.lo.s32 	%r2120, %r5, 2176, 2032;
+	and.b32  	%r2121, %r2120, -2048;
+	add.s32 	%r2122, %r2119, %r2121;
+	add.s32 	%r2123, %r2122, %r2196;
+	add.s32 	%r121, %r2123, 512;
+	or.b32  	%r122, %r37, 64;
+	mov.u32 	%r2200, 0;
+
+$L__BB0_80:
+	.pragma "nounroll";
+	add.s32 	%r2126, %r2200, %r2177;
+	mad.lo.s32 	%r2127, %r2126, %r164, %r120;
+	mad.lo.s32 	%r2125, %r2200, %r122, %r121;
+	mul.wide.u32 	%rd273, %r2127, 2;
+	add.s64 	%rd272, %rd33, %rd273;
+	// begin inline asm
+	cp.async.ca.shared.global [%r2125], [%rd272], 16;
+	// end inline asm
+	add.s32 	%r2200, %r2200, 1;
+	setp.lt.s32 	%p94, %r2200, %r191;
+	@%p94 bra 	$L__BB0_80;
+
+$L__BB0_81:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	mad.lo.s32 	%r2111, %r6, 2176, 2032;
-	and.b32  	%r2112, %r2111, -2048;
-	or.b32  	%r2113, %r2112, 512;
-	or.b32  	%r2115, %r28, 64;
-	mad.lo.s32 	%r2116, %r149, %r2115, %r2113;
-	sub.s32 	%r2168, %r2116, %r2168;
-	add.s32 	%r2167, %r2167, %r6;
-	setp.lt.s32 	%p89, %r2167, %r26;
-	add.s32 	%r2166, %r2166, 1;
-	@%p89 bra 	$L__BB0_51;
-
-$L__BB0_74:
-	and.b32  	%r117, %r5, 31;
-	cvt.u64.u32 	%rd246, %r73;
-	mov.u64 	%rd247, shared;
-	add.s64 	%rd248, %rd247, %rd246;
-	add.f32 	%f237, %f335, %f339;
-	add.f32 	%f238, %f334, %f338;
-	add.f32 	%f239, %f333, %f337;
-	add.f32 	%f240, %f332, %f336;
-	st.shared.v4.f32 	[%rd248], {%f240, %f239, %f238, %f237};
-	bar.sync 	0;
-	shr.u32 	%r2119, %r5, 5;
-	setp.ne.s32 	%p90, %r2119, 0;
-	@%p90 bra 	$L__BB0_92;
-
-	setp.eq.s32 	%p91, %r6, 0;
-	mov.f32 	%f364, 0f00000000;
-	mov.f32 	%f365, %f364;
-	mov.f32 	%f366, %f364;
-	mov.f32 	%f367, %f364;
-	@%p91 bra 	$L__BB0_82;
-
-	add.s32 	%r2125, %r6, -1;
-	and.b32  	%r2177, %r6, 3;
-	setp.lt.u32 	%p92, %r2125, 3;
-	mov.f32 	%f367, 0f00000000;
-	mov.u32 	%r2175, 0;
-	mov.f32 	%f366, %f367;
-	mov.f32 	%f365, %f367;
-	mov.f32 	%f364, %f367;
-	@%p92 bra 	$L__BB0_79;
-
-	sub.s32 	%r2174, %r6, %r2177;
-
-$L__BB0_78:
-	.pragma "nounroll";
-	shl.b32 	%r2129, %r2175, 5;
-	or.b32  	%r2130, %r2129, %r117;
-	shl.b32 	%r2131, %r2130, 4;
-	cvt.u64.u32 	%rd249, %r2131;
-	add.s64 	%rd251, %rd247, %rd249;
-	ld.shared.v4.f32 	{%f254, %f255, %f256, %f257}, [%rd251];
-	add.f32 	%f262, %f364, %f254;
-	add.f32 	%f263, %f365, %f255;
-	add.f32 	%f264, %f366, %f256;
-	add.f32 	%f265, %f367, %f257;
-	add.s32 	%r2132, %r2131, 512;
-	cvt.u64.u32 	%rd252, %r2132;
-	add.s64 	%rd253, %rd247, %rd252;
-	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd253];
-	add.f32 	%f274, %f262, %f266;
-	add.f32 	%f275, %f263, %f267;
-	add.f32 	%f276, %f264, %f268;
-	add.f32 	%f277, %f265, %f269;
-	add.s32 	%r2133, %r2131, 1024;
-	cvt.u64.u32 	%rd254, %r2133;
-	add.s64 	%rd255, %rd247, %rd254;
-	ld.shared.v4.f32 	{%f278, %f279, %f280, %f281}, [%rd255];
-	add.f32 	%f286, %f274, %f278;
-	add.f32 	%f287, %f275, %f279;
-	add.f32 	%f288, %f276, %f280;
-	add.f32 	%f289, %f277, %f281;
-	add.s32 	%r2134, %r2131, 1536;
-	cvt.u64.u32 	%rd256, %r2134;
-	add.s64 	%rd257, %rd247, %rd256;
-	ld.shared.v4.f32 	{%f290, %f291, %f292, %f293}, [%rd257];
-	add.f32 	%f364, %f286, %f290;
-	add.f32 	%f365, %f287, %f291;
-	add.f32 	%f366, %f288, %f292;
-	add.f32 	%f367, %f289, %f293;
-	add.s32 	%r2175, %r2175, 4;
-	add.s32 	%r2174, %r2174, -4;
-	setp.ne.s32 	%p93, %r2174, 0;
-	@%p93 bra 	$L__BB0_78;
-
-$L__BB0_79:
-	setp.eq.s32 	%p94, %r2177, 0;
-	@%p94 bra 	$L__BB0_82;
-
-	shl.b32 	%r2135, %r2175, 9;
-	and.b32  	%r2138, %r73, 496;
-	or.b32  	%r2176, %r2138, %r2135;
-
-$L__BB0_81:
-	.pragma "nounroll";
-	cvt.u64.u32 	%rd258, %r2176;
-	add.s64 	%rd260, %rd247, %rd258;
-	ld.shared.v4.f32 	{%f298, %f299, %f300, %f301}, [%rd260];
-	add.f32 	%f364, %f364, %f298;
-	add.f32 	%f365, %f365, %f299;
-	add.f32 	%f366, %f366, %f300;
-	add.f32 	%f367, %f367, %f301;
-	add.s32 	%r2176, %r2176, 512;
-	add.s32 	%r2177, %r2177, -1;
-	setp.ne.s32 	%p95, %r2177, 0;
-	@%p95 bra 	$L__BB0_81;
+	or.b32  	%r2129, %r37, 64;
+	mad.lo.s32 	%r2130, %r5, 2176, 2032;
+	and.b32  	%r2131, %r2130, -2048;
+	or.b32  	%r2132, %r2131, 512;
+	mad.lo.s32 	%r2133, %r191, %r2129, %r2132;
+	sub.s32 	%r2196, %r2133, %r2196;
+	add.s32 	%r2195, %r2195, %r5;
+	setp.lt.s32 	%p95, %r2195, %r35;
+	@%p95 bra 	$L__BB0_59;
 
 $L__BB0_82:
-	shl.b32 	%r2140, %r5, 1;
-	and.b32  	%r131, %r2140, 6;
-	setp.le.s32 	%p96, %r149, %r131;
-	setp.lt.s32 	%p97, %r24, 1;
-	or.pred  	%p98, %p96, %p97;
+	and.b32  	%r127, %r4, 31;
+	shl.b32 	%r2135, %r4, 4;
+	cvt.u64.u32 	%rd274, %r2135;
+	mov.u64 	%rd275, shared;
+	add.s64 	%rd276, %rd275, %rd274;
+	add.f32 	%f245, %f347, %f351;
+	add.f32 	%f246, %f346, %f350;
+	add.f32 	%f247, %f345, %f349;
+	add.f32 	%f248, %f344, %f348;
+	st.shared.v4.f32 	[%rd276], {%f248, %f247, %f246, %f245};
+	bar.sync 	0;
+	shr.u32 	%r2136, %r4, 5;
+	setp.ne.s32 	%p96, %r2136, 0;
+	@%p96 bra 	$L__BB0_106;
+
+	setp.eq.s32 	%p97, %r5, 0;
+	mov.f32 	%f376, 0f00000000;
+	mov.f32 	%f377, %f376;
+	mov.f32 	%f378, %f376;
+	mov.f32 	%f379, %f376;
+	@%p97 bra 	$L__BB0_90;
+
+	add.s32 	%r2142, %r5, -1;
+	and.b32  	%r2205, %r5, 3;
+	setp.lt.u32 	%p98, %r2142, 3;
+	mov.f32 	%f379, 0f00000000;
+	mov.u32 	%r2203, 0;
+	mov.f32 	%f378, %f379;
+	mov.f32 	%f377, %f379;
+	mov.f32 	%f376, %f379;
 	@%p98 bra 	$L__BB0_87;
 
-	setp.eq.s32 	%p108, %r151, 0;
-	mov.u32 	%r2147, %ctaid.z;
-	mad.lo.s32 	%r2142, %r149, %r2147, %r131;
-	mad.lo.s32 	%r132, %r2142, %r150, %r23;
-	@%p108 bra 	$L__BB0_85;
+	sub.s32 	%r2202, %r5, %r2205;
 
-	setp.eq.s32 	%p100, %r151, 1;
-	mul.f32 	%f309, %f364, 0f3D922278;
-	fma.rn.f32 	%f310, %f364, %f309, 0f3FCC422A;
-	mul.f32 	%f311, %f364, %f310;
-	selp.f32 	%f312, %f364, %f311, %p100;
-	mul.f32 	%f307, %f312, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f306, %f307;
-	// end inline asm
-	add.f32 	%f313, %f306, 0f3F800000;
-	div.approx.f32 	%f314, %f364, %f313;
-	mul.f32 	%f308, %f366, %f314;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs1, %f308;
-	// end inline asm
-	mul.wide.u32 	%rd261, %r132, 2;
-	add.s64 	%rd262, %rd3, %rd261;
-	st.global.u16 	[%rd262], %rs1;
-	bra.uni 	$L__BB0_87;
-
-$L__BB0_85:
-	mul.wide.u32 	%rd263, %r132, 4;
-	add.s64 	%rd264, %rd3, %rd263;
-	st.global.f32 	[%rd264], %f364;
-	setp.lt.s32 	%p101, %r24, 9;
-	@%p101 bra 	$L__BB0_87;
-
-	add.s32 	%r2143, %r132, 8;
-	mul.wide.u32 	%rd265, %r2143, 4;
-	add.s64 	%rd266, %rd3, %rd265;
-	st.global.f32 	[%rd266], %f366;
+$L__BB0_86:
+	.pragma "nounroll";
+	shl.b32 	%r2146, %r2203, 5;
+	or.b32  	%r2147, %r2146, %r127;
+	shl.b32 	%r2148, %r2147, 4;
+	cvt.u64.u32 	%rd277, %r2148;
+	add.s64 	%rd279, %rd275, %rd277;
+	ld.shared.v4.f32 	{%f262, %f263, %f264, %f265}, [%rd279];
+	add.f32 	%f270, %f376, %f262;
+	add.f32 	%f271, %f377, %f263;
+	add.f32 	%f272, %f378, %f264;
+	add.f32 	%f273, %f379, %f265;
+	add.s32 	%r2149, %r2148, 512;
+	cvt.u64.u32 	%rd280, %r2149;
+	add.s64 	%rd281, %rd275, %rd280;
+	ld.shared.v4.f32 	{%f274, %f275, %f276, %f277}, [%rd281];
+	add.f32 	%f282, %f270, %f274;
+	add.f32 	%f283, %f271, %f275;
+	add.f32 	%f284, %f272, %f276;
+	add.f32 	%f285, %f273, %f277;
+	add.s32 	%r2150, %r2148, 1024;
+	cvt.u64.u32 	%rd282, %r2150;
+	add.s64 	%rd283, %rd275, %rd282;
+	ld.shared.v4.f32 	{%f286, %f287, %f288, %f289}, [%rd283];
+	add.f32 	%f294, %f282, %f286;
+	add.f32 	%f295, %f283, %f287;
+	add.f32 	%f296, %f284, %f288;
+	add.f32 	%f297, %f285, %f289;
+	add.s32 	%r2151, %r2148, 1536;
+	cvt.u64.u32 	%rd284, %r2151;
+	add.s64 	%rd285, %rd275, %rd284;
+	ld.shared.v4.f32 	{%f298, %f299, %f300, %f301}, [%rd285];
+	add.f32 	%f376, %f294, %f298;
+	add.f32 	%f377, %f295, %f299;
+	add.f32 	%f378, %f296, %f300;
+	add.f32 	%f379, %f297, %f301;
+	add.s32 	%r2203, %r2203, 4;
+	add.s32 	%r2202, %r2202, -4;
+	setp.ne.s32 	%p99, %r2202, 0;
+	@%p99 bra 	$L__BB0_86;
 
 $L__BB0_87:
-	add.s32 	%r133, %r131, 1;
-	setp.le.s32 	%p103, %r149, %r133;
-	or.pred  	%p104, %p103, %p97;
-	@%p104 bra 	$L__BB0_92;
+	setp.eq.s32 	%p100, %r2205, 0;
+	@%p100 bra 	$L__BB0_90;
 
-	setp.eq.s32 	%p109, %r151, 0;
-	mov.u32 	%r2148, %ctaid.z;
-	mad.lo.s32 	%r2145, %r149, %r2148, %r133;
-	mad.lo.s32 	%r134, %r2145, %r150, %r23;
-	@%p109 bra 	$L__BB0_90;
+	and.b32  	%r2154, %r2135, 496;
+	shl.b32 	%r2155, %r2203, 9;
+	or.b32  	%r2204, %r2154, %r2155;
 
-	setp.eq.s32 	%p106, %r151, 1;
-	mul.f32 	%f318, %f365, 0f3D922278;
-	fma.rn.f32 	%f319, %f365, %f318, 0f3FCC422A;
-	mul.f32 	%f320, %f365, %f319;
-	selp.f32 	%f321, %f365, %f320, %p106;
-	mul.f32 	%f316, %f321, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f315, %f316;
-	// end inline asm
-	add.f32 	%f322, %f315, 0f3F800000;
-	div.approx.f32 	%f323, %f365, %f322;
-	mul.f32 	%f317, %f367, %f323;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs2, %f317;
-	// end inline asm
-	mul.wide.u32 	%rd267, %r134, 2;
-	add.s64 	%rd268, %rd3, %rd267;
-	st.global.u16 	[%rd268], %rs2;
-	bra.uni 	$L__BB0_92;
+$L__BB0_89:
+	.pragma "nounroll";
+	cvt.u64.u32 	%rd286, %r2204;
+	add.s64 	%rd288, %rd275, %rd286;
+	ld.shared.v4.f32 	{%f306, %f307, %f308, %f309}, [%rd288];
+	add.f32 	%f376, %f376, %f306;
+	add.f32 	%f377, %f377, %f307;
+	add.f32 	%f378, %f378, %f308;
+	add.f32 	%f379, %f379, %f309;
+	add.s32 	%r2204, %r2204, 512;
+	add.s32 	%r2205, %r2205, -1;
+	setp.ne.s32 	%p101, %r2205, 0;
+	@%p101 bra 	$L__BB0_89;
 
 $L__BB0_90:
-	mul.wide.u32 	%rd269, %r134, 4;
-	add.s64 	%rd270, %rd3, %rd269;
-	st.global.f32 	[%rd270], %f365;
-	setp.lt.s32 	%p107, %r24, 9;
-	@%p107 bra 	$L__BB0_92;
+	ld.param.u64 	%rd303, [product8_param_0+80];
+	shl.b32 	%r2157, %r4, 1;
+	and.b32  	%r2158, %r2157, 6;
+	add.s32 	%r141, %r2177, %r2158;
+	setp.ge.s32 	%p102, %r141, %r2178;
+	setp.lt.s32 	%p103, %r33, 1;
+	or.pred  	%p104, %p102, %p103;
+	cvta.to.global.u64 	%rd289, %rd303;
+	mul.wide.s32 	%rd290, %r141, 8;
+	add.s64 	%rd37, %rd289, %rd290;
+	@%p104 bra 	$L__BB0_98;
 
-	add.s32 	%r2146, %r134, 8;
-	mul.wide.u32 	%rd271, %r2146, 4;
-	add.s64 	%rd272, %rd3, %rd271;
-	st.global.f32 	[%rd272], %f367;
+	ld.param.u64 	%rd304, [product8_param_0+72];
+	ld.param.u32 	%r2172, [product8_param_0+88];
+	setp.ne.s64 	%p105, %rd304, 0;
+	setp.eq.s32 	%p106, %r2172, 2;
+	and.pred  	%p107, %p105, %p106;
+	@%p107 bra 	$L__BB0_93;
+	bra.uni 	$L__BB0_92;
+
+$L__BB0_93:
+	ld.global.v2.u32 	{%r2206, %r2160}, [%rd37];
+	mov.b32 	%f380, %r2160;
+	bra.uni 	$L__BB0_94;
 
 $L__BB0_92:
+	mov.f32 	%f380, 0f3F800000;
+	mov.u32 	%r2206, %r141;
+
+$L__BB0_94:
+	setp.eq.s32 	%p120, %r167, 0;
+	mov.u32 	%r2173, %ctaid.z;
+	mad.lo.s32 	%r2163, %r165, %r2173, %r2206;
+	mad.lo.s32 	%r145, %r2163, %r166, %r32;
+	@%p120 bra 	$L__BB0_96;
+
+	setp.eq.s32 	%p109, %r167, 1;
+	mul.f32 	%f317, %f376, 0f3D922278;
+	fma.rn.f32 	%f318, %f376, %f317, 0f3FCC422A;
+	mul.f32 	%f319, %f376, %f318;
+	selp.f32 	%f320, %f376, %f319, %p109;
+	mul.f32 	%f315, %f320, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f314, %f315;
+	// end inline asm
+	add.f32 	%f321, %f314, 0f3F800000;
+	div.approx.f32 	%f322, %f376, %f321;
+	mul.f32 	%f316, %f378, %f322;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs13, %f316;
+	// end inline asm
+	mul.wide.u32 	%rd291, %r145, 2;
+	add.s64 	%rd292, %rd1, %rd291;
+	st.global.u16 	[%rd292], %rs13;
+	bra.uni 	$L__BB0_98;
+
+$L__BB0_96:
+	mul.f32 	%f323, %f376, %f380;
+	mul.wide.u32 	%rd293, %r145, 4;
+	add.s64 	%rd294, %rd1, %rd293;
+	st.global.f32 	[%rd294], %f323;
+	setp.lt.s32 	%p110, %r33, 9;
+	@%p110 bra 	$L__BB0_98;
+
+	add.s32 	%r2164, %r145, 8;
+	mul.wide.u32 	%rd295, %r2164, 4;
+	add.s64 	%rd296, %rd1, %rd295;
+	mul.f32 	%f324, %f378, %f380;
+	st.global.f32 	[%rd296], %f324;
+
+$L__BB0_98:
+	add.s32 	%r2207, %r141, 1;
+	setp.ge.s32 	%p112, %r2207, %r2178;
+	or.pred  	%p113, %p112, %p103;
+	@%p113 bra 	$L__BB0_106;
+
+	ld.param.u64 	%rd305, [product8_param_0+72];
+	ld.param.u32 	%r2174, [product8_param_0+88];
+	setp.ne.s64 	%p114, %rd305, 0;
+	setp.eq.s32 	%p115, %r2174, 2;
+	and.pred  	%p116, %p114, %p115;
+	@%p116 bra 	$L__BB0_101;
+	bra.uni 	$L__BB0_100;
+
+$L__BB0_101:
+	ld.global.v2.u32 	{%r2207, %r2166}, [%rd37+8];
+	mov.b32 	%f381, %r2166;
+	bra.uni 	$L__BB0_102;
+
+$L__BB0_100:
+	mov.f32 	%f381, 0f3F800000;
+
+$L__BB0_102:
+	setp.eq.s32 	%p121, %r167, 0;
+	mov.u32 	%r2175, %ctaid.z;
+	mad.lo.s32 	%r2169, %r165, %r2175, %r2207;
+	mad.lo.s32 	%r150, %r2169, %r166, %r32;
+	@%p121 bra 	$L__BB0_104;
+
+	setp.eq.s32 	%p118, %r167, 1;
+	mul.f32 	%f328, %f377, 0f3D922278;
+	fma.rn.f32 	%f329, %f377, %f328, 0f3FCC422A;
+	mul.f32 	%f330, %f377, %f329;
+	selp.f32 	%f331, %f377, %f330, %p118;
+	mul.f32 	%f326, %f331, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f325, %f326;
+	// end inline asm
+	add.f32 	%f332, %f325, 0f3F800000;
+	div.approx.f32 	%f333, %f377, %f332;
+	mul.f32 	%f327, %f379, %f333;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs14, %f327;
+	// end inline asm
+	mul.wide.u32 	%rd297, %r150, 2;
+	add.s64 	%rd298, %rd1, %rd297;
+	st.global.u16 	[%rd298], %rs14;
+	bra.uni 	$L__BB0_106;
+
+$L__BB0_104:
+	mul.f32 	%f334, %f377, %f381;
+	mul.wide.u32 	%rd299, %r150, 4;
+	add.s64 	%rd300, %rd1, %rd299;
+	st.global.f32 	[%rd300], %f334;
+	setp.lt.s32 	%p119, %r33, 9;
+	@%p119 bra 	$L__BB0_106;
+
+	add.s32 	%r2170, %r150, 8;
+	mul.wide.u32 	%rd301, %r2170, 4;
+	add.s64 	%rd302, %rd1, %rd301;
+	mul.f32 	%f335, %f379, %f381;
+	st.global.f32 	[%rd302], %f335;
+
+$L__BB0_106:
 	ret;
 
 }
 	// .globl	product32
 .visible .entry product32(
-	.param .align 8 .b8 product32_param_0[72]
+	.param .align 8 .b8 product32_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 2
 {
-	.reg .pred 	%p<143>;
-	.reg .b16 	%rs<18>;
-	.reg .f32 	%f<1449>;
-	.reg .b32 	%r<3971>;
-	.reg .b64 	%rd<318>;
+	.reg .pred 	%p<188>;
+	.reg .b16 	%rs<34>;
+	.reg .f32 	%f<1545>;
+	.reg .b32 	%r<4062>;
+	.reg .b64 	%rd<431>;
 
 
-	ld.param.v2.u32 	{%r176, %r177}, [product32_param_0+24];
-	ld.param.v2.u32 	{%r178, %r179}, [product32_param_0+32];
-	ld.param.v2.u32 	{%r180, %r181}, [product32_param_0+48];
-	ld.param.v2.u32 	{%r182, %r183}, [product32_param_0+64];
-	ld.param.u64 	%rd61, [product32_param_0+56];
-	ld.param.u64 	%rd60, [product32_param_0+40];
-	ld.param.u64 	%rd59, [product32_param_0+16];
-	ld.param.u64 	%rd58, [product32_param_0+8];
-	ld.param.u64 	%rd57, [product32_param_0];
-	cvta.to.global.u64 	%rd3, %rd61;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r3946, %r6, 5;
-	and.b32  	%r8, %r6, 31;
-	mov.u32 	%r184, %ctaid.x;
-	shl.b32 	%r9, %r184, 5;
-	mov.u32 	%r185, %ntid.x;
-	shr.u32 	%r10, %r185, 5;
-	mov.u32 	%r186, %ctaid.y;
-	mad.lo.s32 	%r187, %r10, %r186, %r3946;
-	shl.b32 	%r11, %r187, 1;
-	and.b32  	%r188, %r6, 28;
-	shr.u32 	%r12, %r188, 2;
-	setp.ne.s32 	%p2, %r183, 0;
-	setp.eq.s32 	%p3, %r177, 0;
-	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r189, %r176, 15;
-	shr.s32 	%r13, %r189, 4;
-	setp.eq.s32 	%p5, %r183, 0;
-	selp.b32 	%r14, 16, 8, %p5;
-	shr.u32 	%r190, %r179, 5;
-	mul.lo.s32 	%r191, %r190, 17;
-	cvt.u64.u32 	%rd4, %r191;
-	setp.eq.s32 	%p6, %r178, 0;
-	or.pred  	%p1, %p2, %p6;
-	@%p4 bra 	$L__BB1_10;
-	bra.uni 	$L__BB1_1;
+	ld.param.v2.u32 	{%r4023, %r220}, [product32_param_0+24];
+	ld.param.v2.u32 	{%r221, %r222}, [product32_param_0+32];
+	ld.param.v2.u32 	{%r223, %r224}, [product32_param_0+48];
+	ld.param.v2.u32 	{%r225, %r226}, [product32_param_0+64];
+	ld.param.u32 	%r218, [product32_param_0+88];
+	ld.param.u64 	%rd94, [product32_param_0+72];
+	ld.param.u64 	%rd93, [product32_param_0+56];
+	ld.param.u64 	%rd92, [product32_param_0+40];
+	ld.param.u64 	%rd91, [product32_param_0+16];
+	ld.param.u64 	%rd90, [product32_param_0+8];
+	ld.param.u64 	%rd419, [product32_param_0];
+	cvta.to.global.u64 	%rd1, %rd93;
+	cvta.to.global.u64 	%rd3, %rd94;
+	setp.eq.s64 	%p4, %rd94, 0;
+	setp.ne.s32 	%p5, %r218, 0;
+	or.pred  	%p6, %p4, %p5;
+	@%p6 bra 	$L__BB1_2;
 
-$L__BB1_10:
-	mad.lo.s32 	%r3942, %r11, %r14, %r12;
-	add.s32 	%r38, %r176, -1;
-	min.s32 	%r209, %r3942, %r38;
-	cvt.u64.u32 	%rd70, %r209;
-	mul.lo.s64 	%rd14, %rd70, %rd4;
-	@%p5 bra 	$L__BB1_12;
-
-	add.s64 	%rd312, %rd58, %rd14;
-	bra.uni 	$L__BB1_13;
-
-$L__BB1_1:
-	setp.lt.s32 	%p7, %r11, %r13;
-	selp.b64 	%rd307, %rd57, %rd58, %p7;
-	selp.b32 	%r15, 0, %r176, %p7;
-	mov.u32 	%r3939, 0;
-	selp.b32 	%r193, 0, %r13, %p7;
-	sub.s32 	%r3937, %r11, %r193;
-	selp.b32 	%r3938, %r176, %r177, %p7;
-	setp.eq.s32 	%p8, %r15, 0;
-	mov.u32 	%r3936, %r3939;
-	@%p8 bra 	$L__BB1_5;
-
-	mov.u32 	%r3936, %r15;
-	@%p1 bra 	$L__BB1_5;
-
-	add.s32 	%r194, %r3938, 15;
-	shr.s32 	%r18, %r194, 4;
-	setp.lt.s32 	%p9, %r3937, %r18;
-	mov.u32 	%r3936, %r15;
-	@%p9 bra 	$L__BB1_5;
-
-	sub.s32 	%r3937, %r3937, %r18;
-	add.s32 	%r3936, %r3938, %r15;
-	mov.u64 	%rd307, %rd59;
-	mov.u32 	%r3938, %r178;
-
-$L__BB1_5:
-	add.s32 	%r196, %r11, 1;
-	setp.lt.s32 	%p10, %r196, %r13;
-	selp.b64 	%rd308, %rd57, %rd58, %p10;
-	selp.b32 	%r24, 0, %r176, %p10;
-	selp.b32 	%r197, 0, %r13, %p10;
-	sub.s32 	%r3940, %r196, %r197;
-	selp.b32 	%r3941, %r176, %r177, %p10;
-	setp.eq.s32 	%p11, %r24, 0;
-	@%p11 bra 	$L__BB1_9;
-
-	mov.u32 	%r3939, %r24;
-	@%p1 bra 	$L__BB1_9;
-
-	add.s32 	%r198, %r3941, 15;
-	shr.s32 	%r27, %r198, 4;
-	setp.lt.s32 	%p12, %r3940, %r27;
-	mov.u32 	%r3939, %r24;
-	@%p12 bra 	$L__BB1_9;
-
-	sub.s32 	%r3940, %r3940, %r27;
-	add.s32 	%r3939, %r3941, %r24;
-	mov.u64 	%rd308, %rd59;
-	mov.u32 	%r3941, %r178;
-
-$L__BB1_9:
-	mad.lo.s32 	%r199, %r3937, %r14, %r12;
-	add.s32 	%r200, %r3938, -1;
-	add.s32 	%r201, %r199, 8;
-	mad.lo.s32 	%r202, %r3940, %r14, %r12;
-	add.s32 	%r203, %r3941, -1;
-	min.s32 	%r204, %r202, %r203;
-	cvt.u64.u32 	%rd62, %r204;
-	mul.lo.s64 	%rd63, %rd62, %rd4;
-	add.s64 	%rd313, %rd308, %rd63;
-	add.s32 	%r205, %r202, 8;
-	min.s32 	%r206, %r205, %r203;
-	cvt.u64.u32 	%rd64, %r206;
-	mul.lo.s64 	%rd65, %rd64, %rd4;
-	add.s64 	%rd314, %rd308, %rd65;
-	add.s32 	%r3944, %r202, %r3939;
-	sub.s32 	%r3945, %r3941, %r202;
-	sub.s32 	%r3943, %r3938, %r199;
-	add.s32 	%r3942, %r199, %r3936;
-	min.s32 	%r207, %r201, %r200;
-	cvt.u64.u32 	%rd66, %r207;
-	mul.lo.s64 	%rd67, %rd66, %rd4;
-	add.s64 	%rd312, %rd307, %rd67;
-	min.s32 	%r208, %r199, %r200;
-	cvt.u64.u32 	%rd68, %r208;
-	mul.lo.s64 	%rd69, %rd68, %rd4;
-	add.s64 	%rd311, %rd307, %rd69;
-	bra.uni 	$L__BB1_17;
-
-$L__BB1_12:
-	add.s32 	%r210, %r3942, 8;
-	min.s32 	%r211, %r210, %r38;
-	cvt.u64.u32 	%rd71, %r211;
-	mul.lo.s64 	%rd72, %rd71, %rd4;
-	add.s64 	%rd312, %rd57, %rd72;
-
-$L__BB1_13:
-	add.s32 	%r3944, %r3942, %r14;
-	min.s32 	%r212, %r3944, %r38;
-	cvt.u64.u32 	%rd73, %r212;
-	mul.lo.s64 	%rd18, %rd73, %rd4;
-	@%p5 bra 	$L__BB1_15;
-
-	add.s64 	%rd314, %rd58, %rd18;
-	bra.uni 	$L__BB1_16;
-
-$L__BB1_15:
-	add.s32 	%r213, %r3944, 8;
-	min.s32 	%r214, %r213, %r38;
-	cvt.u64.u32 	%rd74, %r214;
-	mul.lo.s64 	%rd75, %rd74, %rd4;
-	add.s64 	%rd314, %rd57, %rd75;
-
-$L__BB1_16:
-	sub.s32 	%r3945, %r176, %r3944;
-	add.s64 	%rd311, %rd57, %rd14;
-	add.s64 	%rd313, %rd57, %rd18;
-	sub.s32 	%r3943, %r176, %r3942;
-
-$L__BB1_17:
-	add.s32 	%r215, %r179, 255;
-	shr.u32 	%r216, %r215, 8;
-	mov.u32 	%r217, %ctaid.z;
-	mul.lo.s32 	%r218, %r216, %r217;
-	mov.u32 	%r219, %nctaid.z;
-	div.u32 	%r3947, %r218, %r219;
-	add.s32 	%r220, %r218, %r216;
-	div.u32 	%r47, %r220, %r219;
-	setp.le.u32 	%p15, %r47, %r3947;
-	@%p15 bra 	$L__BB1_26;
-
-	and.b32  	%r225, %r3947, 1;
-	bfi.b32 	%r226, %r3946, %r225, 1, 31;
-	shr.s32 	%r227, %r179, 31;
-	shr.u32 	%r228, %r227, 27;
-	add.s32 	%r229, %r179, %r228;
-	shr.s32 	%r230, %r229, 5;
-	mul.lo.s32 	%r231, %r230, 17;
-	mad.lo.s32 	%r232, %r3947, -136, %r231;
-	min.s32 	%r233, %r232, 136;
-	and.b32  	%r48, %r6, 3;
-	shl.b32 	%r234, %r6, 4;
-	and.b32  	%r235, %r234, 48;
-	mul.lo.s32 	%r49, %r3947, 136;
-	add.s32 	%r50, %r49, %r235;
-	sub.s32 	%r51, %r233, %r235;
-	mov.u64 	%rd78, shared;
-	cvt.u32.u64 	%r236, %rd78;
-	add.s32 	%r237, %r235, %r236;
-	mad.lo.s32 	%r52, %r12, 176, %r237;
-	mul.lo.s32 	%r53, %r226, 5632;
-	cvt.u32.u64 	%r238, %rd311;
-	add.s32 	%r239, %r49, %r238;
-	and.b32  	%r240, %r239, 31;
-	sub.s32 	%r241, %r50, %r240;
-	cvt.s64.s32 	%rd79, %r241;
-	add.s32 	%r54, %r51, %r240;
-	add.s32 	%r242, %r52, %r53;
-	add.s32 	%r55, %r242, 32768;
-	min.s32 	%r243, %r54, 16;
-	max.s32 	%r222, %r243, 0;
-	cvta.to.global.u64 	%rd80, %rd311;
-	add.s64 	%rd76, %rd80, %rd79;
-	// begin inline asm
-	cp.async.cg.shared.global [%r55], [%rd76], 16, %r222;
-	// end inline asm
-	add.s32 	%r244, %r54, -64;
-	min.s32 	%r245, %r244, 16;
-	max.s32 	%r224, %r245, 0;
-	add.s32 	%r223, %r242, 32832;
-	add.s64 	%rd77, %rd76, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r223], [%rd77], 16, %r224;
-	// end inline asm
-	setp.eq.s32 	%p16, %r48, 3;
-	@%p16 bra 	$L__BB1_20;
-
-	add.s32 	%r248, %r54, -128;
-	min.s32 	%r249, %r248, 16;
-	max.s32 	%r247, %r249, 0;
-	add.s64 	%rd81, %rd76, 128;
-	add.s32 	%r246, %r55, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r246], [%rd81], 16, %r247;
-	// end inline asm
-
-$L__BB1_20:
-	cvt.u32.u64 	%r254, %rd312;
-	add.s32 	%r255, %r49, %r254;
-	and.b32  	%r256, %r255, 31;
-	sub.s32 	%r257, %r50, %r256;
-	cvt.s64.s32 	%rd84, %r257;
-	add.s32 	%r56, %r51, %r256;
-	add.s32 	%r250, %r242, 34176;
-	min.s32 	%r259, %r56, 16;
-	max.s32 	%r251, %r259, 0;
-	cvta.to.global.u64 	%rd85, %rd312;
-	add.s64 	%rd82, %rd85, %rd84;
-	// begin inline asm
-	cp.async.cg.shared.global [%r250], [%rd82], 16, %r251;
-	// end inline asm
-	add.s32 	%r260, %r56, -64;
-	min.s32 	%r261, %r260, 16;
-	max.s32 	%r253, %r261, 0;
-	add.s32 	%r252, %r242, 34240;
-	add.s64 	%rd83, %rd82, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r252], [%rd83], 16, %r253;
-	// end inline asm
-	@%p16 bra 	$L__BB1_22;
-
-	add.s32 	%r264, %r56, -128;
-	min.s32 	%r265, %r264, 16;
-	max.s32 	%r263, %r265, 0;
-	add.s64 	%rd86, %rd82, 128;
-	add.s32 	%r262, %r250, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r262], [%rd86], 16, %r263;
-	// end inline asm
-
-$L__BB1_22:
-	cvt.u32.u64 	%r270, %rd313;
-	add.s32 	%r271, %r49, %r270;
-	and.b32  	%r272, %r271, 31;
-	sub.s32 	%r273, %r50, %r272;
-	cvt.s64.s32 	%rd89, %r273;
-	add.s32 	%r58, %r51, %r272;
-	add.s32 	%r59, %r53, 35584;
-	add.s32 	%r266, %r52, %r59;
-	min.s32 	%r274, %r58, 16;
-	max.s32 	%r267, %r274, 0;
-	cvta.to.global.u64 	%rd90, %rd313;
-	add.s64 	%rd87, %rd90, %rd89;
-	// begin inline asm
-	cp.async.cg.shared.global [%r266], [%rd87], 16, %r267;
-	// end inline asm
-	add.s32 	%r275, %r58, -64;
-	min.s32 	%r276, %r275, 16;
-	max.s32 	%r269, %r276, 0;
-	add.s32 	%r268, %r266, 64;
-	add.s64 	%rd88, %rd87, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r268], [%rd88], 16, %r269;
-	// end inline asm
-	@%p16 bra 	$L__BB1_24;
-
-	add.s32 	%r279, %r58, -128;
-	min.s32 	%r280, %r279, 16;
-	max.s32 	%r278, %r280, 0;
-	add.s64 	%rd91, %rd87, 128;
-	add.s32 	%r277, %r266, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r277], [%rd91], 16, %r278;
-	// end inline asm
-
-$L__BB1_24:
-	cvt.u32.u64 	%r285, %rd314;
-	add.s32 	%r286, %r49, %r285;
-	and.b32  	%r287, %r286, 31;
-	sub.s32 	%r288, %r50, %r287;
-	cvt.s64.s32 	%rd94, %r288;
-	add.s32 	%r61, %r51, %r287;
-	add.s32 	%r62, %r266, 1408;
-	min.s32 	%r290, %r61, 16;
-	max.s32 	%r282, %r290, 0;
-	cvta.to.global.u64 	%rd95, %rd314;
-	add.s64 	%rd92, %rd95, %rd94;
-	// begin inline asm
-	cp.async.cg.shared.global [%r62], [%rd92], 16, %r282;
-	// end inline asm
-	add.s32 	%r291, %r61, -64;
-	min.s32 	%r292, %r291, 16;
-	max.s32 	%r284, %r292, 0;
-	add.s32 	%r283, %r266, 1472;
-	add.s64 	%rd93, %rd92, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r283], [%rd93], 16, %r284;
-	// end inline asm
-	@%p16 bra 	$L__BB1_26;
-
-	add.s32 	%r295, %r61, -128;
-	min.s32 	%r296, %r295, 16;
-	max.s32 	%r294, %r296, 0;
-	add.s64 	%rd96, %rd92, 128;
-	add.s32 	%r293, %r62, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r293], [%rd96], 16, %r294;
-	// end inline asm
-
-$L__BB1_26:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	setp.gt.u32 	%p21, %r6, 1023;
-	or.pred  	%p22, %p15, %p21;
-	@%p22 bra 	$L__BB1_32;
 
-	add.s32 	%r65, %r181, -1;
-	shl.b32 	%r297, %r8, 3;
-	shl.b32 	%r298, %r3947, 8;
-	or.b32  	%r66, %r298, %r297;
-	shl.b32 	%r299, %r3947, 14;
-	and.b32  	%r300, %r299, 16384;
-	mov.u64 	%rd97, shared;
-	cvt.u32.u64 	%r301, %rd97;
-	add.s32 	%r67, %r300, %r301;
-	cvta.to.global.u64 	%rd33, %rd60;
-	add.s32 	%r302, %r3946, %r10;
-	and.b32  	%r303, %r6, 32;
-	shr.u32 	%r304, %r303, 5;
-	cvt.u16.u32 	%rs1, %r304;
-	mul.wide.u16 	%r305, %rs1, 4;
-	xor.b32  	%r306, %r305, %r8;
-	shl.b32 	%r68, %r306, 4;
-	cvt.u16.u32 	%rs2, %r302;
-	and.b16  	%rs3, %rs2, 1;
-	mul.wide.u16 	%r307, %rs3, 4;
-	xor.b32  	%r308, %r307, %r8;
-	shl.b32 	%r69, %r308, 4;
+$L__BB1_2:
+	// begin inline asm
+	// sm_90: griddepcontrol.launch_dependents;
+	// end inline asm
+	mov.u32 	%r4, %tid.x;
+	shr.u32 	%r4040, %r4, 5;
+	and.b32  	%r6, %r4, 31;
+	mov.u32 	%r7, %ctaid.x;
+	@%p4 bra 	$L__BB1_4;
+
+	mul.wide.s32 	%rd96, %r7, 32;
+	add.s64 	%rd97, %rd3, %rd96;
+	ld.volatile.global.u64 	%rd98, [%rd97+24];
+	cvt.u32.u64 	%r4010, %rd98;
+	shr.u64 	%rd99, %rd98, 32;
+	cvt.u32.u64 	%r227, %rd99;
+	add.s32 	%r4011, %r227, %r4010;
+	bra.uni 	$L__BB1_5;
+
+$L__BB1_4:
+	shl.b32 	%r4010, %r7, 5;
+	add.s32 	%r228, %r4010, 32;
+	min.s32 	%r4011, %r228, %r224;
+
+$L__BB1_5:
+	setp.eq.s32 	%p8, %r4010, %r4011;
+	@%p8 bra 	$L__BB1_169;
+
+	mov.u32 	%r229, %ntid.x;
+	shr.u32 	%r18, %r229, 5;
+	mov.u32 	%r230, %ctaid.y;
+	mad.lo.s32 	%r231, %r18, %r230, %r4040;
+	shl.b32 	%r19, %r231, 1;
+	and.b32  	%r232, %r4, 28;
+	shr.u32 	%r20, %r232, 2;
+	setp.eq.s32 	%p10, %r220, 0;
+	setp.ne.s32 	%p11, %r226, 0;
+	or.pred  	%p1, %p11, %p10;
+	add.s32 	%r233, %r4023, 15;
+	shr.s32 	%r21, %r233, 4;
+	setp.eq.s32 	%p12, %r226, 0;
+	selp.b32 	%r22, 16, 8, %p12;
+	shr.u32 	%r234, %r222, 5;
+	mul.lo.s32 	%r235, %r234, 17;
+	cvt.u64.u32 	%rd6, %r235;
+	setp.eq.s32 	%p13, %r221, 0;
+	or.pred  	%p2, %p11, %p13;
+	@%p4 bra 	$L__BB1_26;
+
+	add.s32 	%r237, %r218, 1;
+	min.s32 	%r238, %r237, 2;
+	mul.wide.s32 	%rd100, %r7, 32;
+	add.s64 	%rd101, %rd3, %rd100;
+	mul.wide.s32 	%rd102, %r238, 8;
+	add.s64 	%rd7, %rd101, %rd102;
+	min.s32 	%r239, %r218, 2;
+	mul.wide.s32 	%rd103, %r239, 8;
+	add.s64 	%rd8, %rd101, %rd103;
+	ld.volatile.global.u64 	%rd104, [%rd8];
+	cvta.global.u64 	%rd410, %rd104;
+	ld.volatile.global.u64 	%rd105, [%rd7];
+	cvta.global.u64 	%rd10, %rd105;
+	mov.u32 	%r4015, 0;
+	mov.u32 	%r4012, %r4015;
+	mov.u32 	%r4016, %r19;
+	mov.u32 	%r4017, %r4023;
+	@%p1 bra 	$L__BB1_9;
+
+	setp.lt.s32 	%p14, %r19, %r21;
+	selp.b64 	%rd410, %rd410, %rd10, %p14;
+	selp.b32 	%r4012, 0, %r4023, %p14;
+	selp.b32 	%r240, 0, %r21, %p14;
+	sub.s32 	%r4016, %r19, %r240;
+	selp.b32 	%r4017, %r4023, %r220, %p14;
+
+$L__BB1_9:
+	setp.eq.s32 	%p15, %r4012, 0;
+	@%p15 bra 	$L__BB1_13;
+
+	mov.u32 	%r4015, %r4012;
+	@%p2 bra 	$L__BB1_13;
+
+	add.s32 	%r242, %r4017, 15;
+	shr.s32 	%r29, %r242, 4;
+	setp.lt.s32 	%p16, %r4016, %r29;
+	mov.u32 	%r4015, %r4012;
+	@%p16 bra 	$L__BB1_13;
+
+	sub.s32 	%r4016, %r4016, %r29;
+	add.s32 	%r4015, %r4017, %r4012;
+	mov.u64 	%rd410, %rd91;
+	mov.u32 	%r4017, %r221;
+
+$L__BB1_13:
+	mad.lo.s32 	%r35, %r4016, %r22, %r20;
+	add.s32 	%r243, %r4017, -1;
+	min.s32 	%r244, %r35, %r243;
+	cvt.u64.u32 	%rd106, %r244;
+	mul.lo.s64 	%rd14, %rd106, %rd6;
+	@%p12 bra 	$L__BB1_15;
+
+	add.s64 	%rd422, %rd10, %rd14;
+	bra.uni 	$L__BB1_16;
+
+$L__BB1_26:
+	mov.u32 	%r4027, 0;
+	mov.u64 	%rd416, %rd419;
+	mov.u32 	%r4024, %r4027;
+	mov.u32 	%r4028, %r19;
+	mov.u32 	%r4029, %r4023;
+	@%p1 bra 	$L__BB1_28;
+
+	setp.lt.s32 	%p22, %r19, %r21;
+	selp.b64 	%rd416, %rd419, %rd90, %p22;
+	selp.b32 	%r4024, 0, %r4023, %p22;
+	selp.b32 	%r258, 0, %r21, %p22;
+	sub.s32 	%r4028, %r19, %r258;
+	selp.b32 	%r4029, %r4023, %r220, %p22;
 
 $L__BB1_28:
-	.pragma "nounroll";
-	add.s32 	%r310, %r3946, %r9;
-	min.u32 	%r311, %r310, %r65;
-	mad.lo.s32 	%r312, %r311, %r180, %r66;
-	shl.b32 	%r313, %r3946, 9;
-	add.s32 	%r314, %r67, %r313;
-	add.s32 	%r309, %r314, %r68;
-	mul.wide.u32 	%rd99, %r312, 2;
-	add.s64 	%rd98, %rd33, %rd99;
-	// begin inline asm
-	cp.async.cg.shared.global [%r309], [%rd98], 16;
-	// end inline asm
-	add.s32 	%r71, %r3946, %r10;
-	setp.gt.u32 	%p23, %r71, 31;
+	setp.eq.s32 	%p23, %r4024, 0;
 	@%p23 bra 	$L__BB1_32;
 
-	add.s32 	%r316, %r71, %r9;
-	min.u32 	%r317, %r316, %r65;
-	mad.lo.s32 	%r318, %r317, %r180, %r66;
-	shl.b32 	%r319, %r71, 9;
-	add.s32 	%r320, %r67, %r319;
-	add.s32 	%r315, %r320, %r69;
-	mul.wide.u32 	%rd101, %r318, 2;
-	add.s64 	%rd100, %rd33, %rd101;
-	// begin inline asm
-	cp.async.cg.shared.global [%r315], [%rd100], 16;
-	// end inline asm
-	add.s32 	%r72, %r71, %r10;
-	setp.gt.u32 	%p24, %r72, 31;
+	mov.u32 	%r4027, %r4024;
+	@%p2 bra 	$L__BB1_32;
+
+	add.s32 	%r260, %r4029, 15;
+	shr.s32 	%r60, %r260, 4;
+	setp.lt.s32 	%p24, %r4028, %r60;
+	mov.u32 	%r4027, %r4024;
 	@%p24 bra 	$L__BB1_32;
 
-	add.s32 	%r322, %r72, %r9;
-	min.u32 	%r323, %r322, %r65;
-	mad.lo.s32 	%r324, %r323, %r180, %r66;
-	shl.b32 	%r325, %r72, 9;
-	add.s32 	%r326, %r67, %r325;
-	add.s32 	%r321, %r326, %r68;
-	mul.wide.u32 	%rd103, %r324, 2;
-	add.s64 	%rd102, %rd33, %rd103;
-	// begin inline asm
-	cp.async.cg.shared.global [%r321], [%rd102], 16;
-	// end inline asm
-	add.s32 	%r73, %r72, %r10;
-	setp.gt.u32 	%p25, %r73, 31;
-	@%p25 bra 	$L__BB1_32;
-
-	add.s32 	%r328, %r73, %r9;
-	min.u32 	%r329, %r328, %r65;
-	mad.lo.s32 	%r330, %r329, %r180, %r66;
-	shl.b32 	%r331, %r73, 9;
-	add.s32 	%r332, %r67, %r331;
-	add.s32 	%r327, %r332, %r69;
-	mul.wide.u32 	%rd105, %r330, 2;
-	add.s64 	%rd104, %rd33, %rd105;
-	// begin inline asm
-	cp.async.cg.shared.global [%r327], [%rd104], 16;
-	// end inline asm
-	add.s32 	%r3946, %r73, %r10;
-	setp.lt.u32 	%p26, %r3946, 32;
-	@%p26 bra 	$L__BB1_28;
+	sub.s32 	%r4028, %r4028, %r60;
+	add.s32 	%r4027, %r4029, %r4024;
+	mov.u64 	%rd416, %rd91;
+	mov.u32 	%r4029, %r221;
 
 $L__BB1_32:
-	setp.gt.u32 	%p27, %r47, %r3947;
+	mad.lo.s32 	%r66, %r4028, %r22, %r20;
+	add.s32 	%r261, %r4029, -1;
+	min.s32 	%r262, %r66, %r261;
+	cvt.u64.u32 	%rd114, %r262;
+	mul.lo.s64 	%rd34, %rd114, %rd6;
+	@%p12 bra 	$L__BB1_34;
+
+	add.s64 	%rd422, %rd90, %rd34;
+	bra.uni 	$L__BB1_35;
+
+$L__BB1_15:
+	add.s32 	%r245, %r35, 8;
+	min.s32 	%r247, %r245, %r243;
+	cvt.u64.u32 	%rd107, %r247;
+	mul.lo.s64 	%rd108, %rd107, %rd6;
+	add.s64 	%rd422, %rd410, %rd108;
+
+$L__BB1_16:
+	add.s32 	%r4036, %r35, %r4015;
+	sub.s32 	%r4037, %r4017, %r35;
+	add.s32 	%r4022, %r19, 1;
+	ld.volatile.global.u64 	%rd109, [%rd8];
+	cvta.global.u64 	%rd413, %rd109;
+	ld.volatile.global.u64 	%rd110, [%rd7];
+	cvta.global.u64 	%rd19, %rd110;
+	add.s64 	%rd421, %rd410, %rd14;
+	mov.u32 	%r4021, 0;
+	mov.u32 	%r4018, %r4021;
+	@%p1 bra 	$L__BB1_18;
+
+	setp.lt.s32 	%p18, %r4022, %r21;
+	selp.b64 	%rd413, %rd413, %rd19, %p18;
+	selp.b32 	%r4018, 0, %r4023, %p18;
+	selp.b32 	%r249, 0, %r21, %p18;
+	sub.s32 	%r4022, %r4022, %r249;
+	selp.b32 	%r4023, %r4023, %r220, %p18;
+
+$L__BB1_18:
+	setp.eq.s32 	%p19, %r4018, 0;
+	@%p19 bra 	$L__BB1_22;
+
+	mov.u32 	%r4021, %r4018;
+	@%p2 bra 	$L__BB1_22;
+
+	add.s32 	%r251, %r4023, 15;
+	shr.s32 	%r45, %r251, 4;
+	setp.lt.s32 	%p20, %r4022, %r45;
+	mov.u32 	%r4021, %r4018;
+	@%p20 bra 	$L__BB1_22;
+
+	sub.s32 	%r4022, %r4022, %r45;
+	add.s32 	%r4021, %r4023, %r4018;
+	mov.u64 	%rd413, %rd91;
+	mov.u32 	%r4023, %r221;
+
+$L__BB1_22:
+	mad.lo.s32 	%r51, %r4022, %r22, %r20;
+	add.s32 	%r252, %r4023, -1;
+	min.s32 	%r253, %r51, %r252;
+	cvt.u64.u32 	%rd111, %r253;
+	mul.lo.s64 	%rd24, %rd111, %rd6;
+	@%p12 bra 	$L__BB1_24;
+
+	add.s64 	%rd424, %rd19, %rd24;
+	bra.uni 	$L__BB1_25;
+
+$L__BB1_24:
+	add.s32 	%r254, %r51, 8;
+	min.s32 	%r256, %r254, %r252;
+	cvt.u64.u32 	%rd112, %r256;
+	mul.lo.s64 	%rd113, %rd112, %rd6;
+	add.s64 	%rd424, %rd413, %rd113;
+
+$L__BB1_25:
+	add.s32 	%r4038, %r51, %r4021;
+	sub.s32 	%r4039, %r4023, %r51;
+	add.s64 	%rd423, %rd413, %rd24;
+	bra.uni 	$L__BB1_45;
+
+$L__BB1_34:
+	add.s32 	%r263, %r66, 8;
+	min.s32 	%r265, %r263, %r261;
+	cvt.u64.u32 	%rd115, %r265;
+	mul.lo.s64 	%rd116, %rd115, %rd6;
+	add.s64 	%rd422, %rd416, %rd116;
+
+$L__BB1_35:
+	add.s32 	%r4036, %r66, %r4027;
+	sub.s32 	%r4037, %r4029, %r66;
+	add.s32 	%r4034, %r19, 1;
+	add.s64 	%rd421, %rd416, %rd34;
+	mov.u32 	%r4033, 0;
+	mov.u32 	%r4030, %r4033;
+	@%p1 bra 	$L__BB1_37;
+
+	setp.lt.s32 	%p26, %r4034, %r21;
+	selp.b64 	%rd419, %rd419, %rd90, %p26;
+	selp.b32 	%r4030, 0, %r4023, %p26;
+	selp.b32 	%r267, 0, %r21, %p26;
+	sub.s32 	%r4034, %r4034, %r267;
+	selp.b32 	%r4023, %r4023, %r220, %p26;
+
+$L__BB1_37:
+	setp.eq.s32 	%p27, %r4030, 0;
+	@%p27 bra 	$L__BB1_41;
+
+	mov.u32 	%r4033, %r4030;
+	@%p2 bra 	$L__BB1_41;
+
+	add.s32 	%r269, %r4023, 15;
+	shr.s32 	%r76, %r269, 4;
+	setp.lt.s32 	%p28, %r4034, %r76;
+	mov.u32 	%r4033, %r4030;
+	@%p28 bra 	$L__BB1_41;
+
+	sub.s32 	%r4034, %r4034, %r76;
+	add.s32 	%r4033, %r4023, %r4030;
+	mov.u64 	%rd419, %rd91;
+	mov.u32 	%r4023, %r221;
+
+$L__BB1_41:
+	mad.lo.s32 	%r82, %r4034, %r22, %r20;
+	add.s32 	%r270, %r4023, -1;
+	min.s32 	%r271, %r82, %r270;
+	cvt.u64.u32 	%rd117, %r271;
+	mul.lo.s64 	%rd42, %rd117, %rd6;
+	@%p12 bra 	$L__BB1_43;
+
+	add.s64 	%rd424, %rd90, %rd42;
+	bra.uni 	$L__BB1_44;
+
+$L__BB1_43:
+	add.s32 	%r272, %r82, 8;
+	min.s32 	%r274, %r272, %r270;
+	cvt.u64.u32 	%rd118, %r274;
+	mul.lo.s64 	%rd119, %rd118, %rd6;
+	add.s64 	%rd424, %rd419, %rd119;
+
+$L__BB1_44:
+	add.s32 	%r4038, %r82, %r4033;
+	sub.s32 	%r4039, %r4023, %r82;
+	add.s64 	%rd423, %rd419, %rd42;
+
+$L__BB1_45:
+	add.s32 	%r275, %r222, 255;
+	shr.u32 	%r276, %r275, 8;
+	mov.u32 	%r277, %ctaid.z;
+	mul.lo.s32 	%r278, %r276, %r277;
+	mov.u32 	%r279, %nctaid.z;
+	div.u32 	%r4041, %r278, %r279;
+	add.s32 	%r280, %r278, %r276;
+	div.u32 	%r90, %r280, %r279;
+	setp.le.u32 	%p30, %r90, %r4041;
+	@%p30 bra 	$L__BB1_54;
+
+	and.b32  	%r285, %r4041, 1;
+	bfi.b32 	%r286, %r4040, %r285, 1, 31;
+	shr.s32 	%r287, %r222, 31;
+	shr.u32 	%r288, %r287, 27;
+	add.s32 	%r289, %r222, %r288;
+	shr.s32 	%r290, %r289, 5;
+	mul.lo.s32 	%r291, %r290, 17;
+	mad.lo.s32 	%r292, %r4041, -136, %r291;
+	min.s32 	%r293, %r292, 136;
+	and.b32  	%r91, %r4, 3;
+	shl.b32 	%r294, %r4, 4;
+	and.b32  	%r295, %r294, 48;
+	mul.lo.s32 	%r92, %r4041, 136;
+	add.s32 	%r93, %r92, %r295;
+	sub.s32 	%r94, %r293, %r295;
+	mov.u64 	%rd122, shared;
+	cvt.u32.u64 	%r296, %rd122;
+	add.s32 	%r297, %r295, %r296;
+	mad.lo.s32 	%r95, %r20, 176, %r297;
+	mul.lo.s32 	%r96, %r286, 5632;
+	cvt.u32.u64 	%r298, %rd421;
+	add.s32 	%r299, %r92, %r298;
+	and.b32  	%r300, %r299, 31;
+	sub.s32 	%r301, %r93, %r300;
+	cvt.s64.s32 	%rd123, %r301;
+	add.s32 	%r97, %r94, %r300;
+	add.s32 	%r302, %r95, %r96;
+	add.s32 	%r98, %r302, 32768;
+	min.s32 	%r303, %r97, 16;
+	max.s32 	%r282, %r303, 0;
+	cvta.to.global.u64 	%rd124, %rd421;
+	add.s64 	%rd120, %rd124, %rd123;
+	// begin inline asm
+	cp.async.cg.shared.global [%r98], [%rd120], 16, %r282;
+	// end inline asm
+	add.s32 	%r304, %r97, -64;
+	min.s32 	%r305, %r304, 16;
+	max.s32 	%r284, %r305, 0;
+	add.s32 	%r283, %r302, 32832;
+	add.s64 	%rd121, %rd120, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r283], [%rd121], 16, %r284;
+	// end inline asm
+	setp.eq.s32 	%p31, %r91, 3;
+	@%p31 bra 	$L__BB1_48;
+
+	add.s32 	%r308, %r97, -128;
+	min.s32 	%r309, %r308, 16;
+	max.s32 	%r307, %r309, 0;
+	add.s64 	%rd125, %rd120, 128;
+	add.s32 	%r306, %r98, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r306], [%rd125], 16, %r307;
+	// end inline asm
+
+$L__BB1_48:
+	cvt.u32.u64 	%r314, %rd422;
+	add.s32 	%r315, %r92, %r314;
+	and.b32  	%r316, %r315, 31;
+	sub.s32 	%r317, %r93, %r316;
+	cvt.s64.s32 	%rd128, %r317;
+	add.s32 	%r99, %r94, %r316;
+	add.s32 	%r310, %r302, 34176;
+	min.s32 	%r319, %r99, 16;
+	max.s32 	%r311, %r319, 0;
+	cvta.to.global.u64 	%rd129, %rd422;
+	add.s64 	%rd126, %rd129, %rd128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r310], [%rd126], 16, %r311;
+	// end inline asm
+	add.s32 	%r320, %r99, -64;
+	min.s32 	%r321, %r320, 16;
+	max.s32 	%r313, %r321, 0;
+	add.s32 	%r312, %r302, 34240;
+	add.s64 	%rd127, %rd126, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r312], [%rd127], 16, %r313;
+	// end inline asm
+	@%p31 bra 	$L__BB1_50;
+
+	add.s32 	%r324, %r99, -128;
+	min.s32 	%r325, %r324, 16;
+	max.s32 	%r323, %r325, 0;
+	add.s64 	%rd130, %rd126, 128;
+	add.s32 	%r322, %r310, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r322], [%rd130], 16, %r323;
+	// end inline asm
+
+$L__BB1_50:
+	cvt.u32.u64 	%r330, %rd423;
+	add.s32 	%r331, %r92, %r330;
+	and.b32  	%r332, %r331, 31;
+	sub.s32 	%r333, %r93, %r332;
+	cvt.s64.s32 	%rd133, %r333;
+	add.s32 	%r101, %r94, %r332;
+	add.s32 	%r102, %r96, 35584;
+	add.s32 	%r326, %r95, %r102;
+	min.s32 	%r334, %r101, 16;
+	max.s32 	%r327, %r334, 0;
+	cvta.to.global.u64 	%rd134, %rd423;
+	add.s64 	%rd131, %rd134, %rd133;
+	// begin inline asm
+	cp.async.cg.shared.global [%r326], [%rd131], 16, %r327;
+	// end inline asm
+	add.s32 	%r335, %r101, -64;
+	min.s32 	%r336, %r335, 16;
+	max.s32 	%r329, %r336, 0;
+	add.s32 	%r328, %r326, 64;
+	add.s64 	%rd132, %rd131, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r328], [%rd132], 16, %r329;
+	// end inline asm
+	@%p31 bra 	$L__BB1_52;
+
+	add.s32 	%r339, %r101, -128;
+	min.s32 	%r340, %r339, 16;
+	max.s32 	%r338, %r340, 0;
+	add.s64 	%rd135, %rd131, 128;
+	add.s32 	%r337, %r326, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r337], [%rd135], 16, %r338;
+	// end inline asm
+
+$L__BB1_52:
+	cvt.u32.u64 	%r345, %rd424;
+	add.s32 	%r346, %r92, %r345;
+	and.b32  	%r347, %r346, 31;
+	sub.s32 	%r348, %r93, %r347;
+	cvt.s64.s32 	%rd138, %r348;
+	add.s32 	%r104, %r94, %r347;
+	add.s32 	%r105, %r326, 1408;
+	min.s32 	%r350, %r104, 16;
+	max.s32 	%r342, %r350, 0;
+	cvta.to.global.u64 	%rd139, %rd424;
+	add.s64 	%rd136, %rd139, %rd138;
+	// begin inline asm
+	cp.async.cg.shared.global [%r105], [%rd136], 16, %r342;
+	// end inline asm
+	add.s32 	%r351, %r104, -64;
+	min.s32 	%r352, %r351, 16;
+	max.s32 	%r344, %r352, 0;
+	add.s32 	%r343, %r326, 1472;
+	add.s64 	%rd137, %rd136, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r343], [%rd137], 16, %r344;
+	// end inline asm
+	@%p31 bra 	$L__BB1_54;
+
+	add.s32 	%r355, %r104, -128;
+	min.s32 	%r356, %r355, 16;
+	max.s32 	%r354, %r356, 0;
+	add.s64 	%rd140, %rd136, 128;
+	add.s32 	%r353, %r105, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r353], [%rd140], 16, %r354;
+	// end inline asm
+
+$L__BB1_54:
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	setp.gt.u32 	%p36, %r4, 1023;
+	or.pred  	%p37, %p30, %p36;
+	@%p37 bra 	$L__BB1_60;
+
+	add.s32 	%r107, %r4011, -1;
+	shl.b32 	%r357, %r6, 3;
+	shl.b32 	%r358, %r4041, 8;
+	or.b32  	%r108, %r358, %r357;
+	shl.b32 	%r359, %r4041, 14;
+	and.b32  	%r360, %r359, 16384;
+	mov.u64 	%rd141, shared;
+	cvt.u32.u64 	%r361, %rd141;
+	add.s32 	%r109, %r360, %r361;
+	cvta.to.global.u64 	%rd56, %rd92;
+	add.s32 	%r362, %r4040, %r18;
+	and.b32  	%r363, %r4, 32;
+	shr.u32 	%r364, %r363, 5;
+	cvt.u16.u32 	%rs9, %r364;
+	mul.wide.u16 	%r365, %rs9, 4;
+	xor.b32  	%r366, %r365, %r6;
+	shl.b32 	%r110, %r366, 4;
+	cvt.u16.u32 	%rs10, %r362;
+	and.b16  	%rs11, %rs10, 1;
+	mul.wide.u16 	%r367, %rs11, 4;
+	xor.b32  	%r368, %r367, %r6;
+	shl.b32 	%r111, %r368, 4;
+
+$L__BB1_56:
+	.pragma "nounroll";
+	add.s32 	%r370, %r4040, %r4010;
+	min.u32 	%r371, %r370, %r107;
+	mad.lo.s32 	%r372, %r371, %r223, %r108;
+	shl.b32 	%r373, %r4040, 9;
+	add.s32 	%r374, %r109, %r373;
+	add.s32 	%r369, %r374, %r110;
+	mul.wide.u32 	%rd143, %r372, 2;
+	add.s64 	%rd142, %rd56, %rd143;
+	// begin inline asm
+	cp.async.cg.shared.global [%r369], [%rd142], 16;
+	// end inline asm
+	add.s32 	%r113, %r4040, %r18;
+	setp.gt.u32 	%p38, %r113, 31;
+	@%p38 bra 	$L__BB1_60;
+
+	add.s32 	%r376, %r113, %r4010;
+	min.u32 	%r377, %r376, %r107;
+	mad.lo.s32 	%r378, %r377, %r223, %r108;
+	shl.b32 	%r379, %r113, 9;
+	add.s32 	%r380, %r109, %r379;
+	add.s32 	%r375, %r380, %r111;
+	mul.wide.u32 	%rd145, %r378, 2;
+	add.s64 	%rd144, %rd56, %rd145;
+	// begin inline asm
+	cp.async.cg.shared.global [%r375], [%rd144], 16;
+	// end inline asm
+	add.s32 	%r114, %r113, %r18;
+	setp.gt.u32 	%p39, %r114, 31;
+	@%p39 bra 	$L__BB1_60;
+
+	add.s32 	%r382, %r114, %r4010;
+	min.u32 	%r383, %r382, %r107;
+	mad.lo.s32 	%r384, %r383, %r223, %r108;
+	shl.b32 	%r385, %r114, 9;
+	add.s32 	%r386, %r109, %r385;
+	add.s32 	%r381, %r386, %r110;
+	mul.wide.u32 	%rd147, %r384, 2;
+	add.s64 	%rd146, %rd56, %rd147;
+	// begin inline asm
+	cp.async.cg.shared.global [%r381], [%rd146], 16;
+	// end inline asm
+	add.s32 	%r115, %r114, %r18;
+	setp.gt.u32 	%p40, %r115, 31;
+	@%p40 bra 	$L__BB1_60;
+
+	add.s32 	%r388, %r115, %r4010;
+	min.u32 	%r389, %r388, %r107;
+	mad.lo.s32 	%r390, %r389, %r223, %r108;
+	shl.b32 	%r391, %r115, 9;
+	add.s32 	%r392, %r109, %r391;
+	add.s32 	%r387, %r392, %r111;
+	mul.wide.u32 	%rd149, %r390, 2;
+	add.s64 	%rd148, %rd56, %rd149;
+	// begin inline asm
+	cp.async.cg.shared.global [%r387], [%rd148], 16;
+	// end inline asm
+	add.s32 	%r4040, %r115, %r18;
+	setp.lt.u32 	%p41, %r4040, 32;
+	@%p41 bra 	$L__BB1_56;
+
+$L__BB1_60:
+	setp.gt.u32 	%p42, %r90, %r4041;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	@%p27 bra 	$L__BB1_34;
-	bra.uni 	$L__BB1_33;
+	@%p42 bra 	$L__BB1_62;
+	bra.uni 	$L__BB1_61;
 
-$L__BB1_34:
-	shr.s32 	%r333, %r179, 31;
-	shr.u32 	%r334, %r333, 27;
-	add.s32 	%r335, %r179, %r334;
-	shr.s32 	%r336, %r335, 5;
-	mul.lo.s32 	%r75, %r336, 17;
-	cvta.to.global.u64 	%rd34, %rd60;
-	cvt.u32.u64 	%r76, %rd311;
-	cvta.to.global.u64 	%rd35, %rd311;
-	cvt.u32.u64 	%r77, %rd312;
-	cvt.u32.u64 	%r78, %rd313;
-	cvt.u32.u64 	%r79, %rd314;
-	cvta.to.global.u64 	%rd36, %rd312;
-	cvta.to.global.u64 	%rd37, %rd313;
-	cvta.to.global.u64 	%rd38, %rd314;
-	mov.f32 	%f260, 0f00000000;
-	mov.f32 	%f259, %f260;
-	mov.f32 	%f258, %f260;
-	mov.f32 	%f257, %f260;
-	mov.f32 	%f228, %f260;
-	mov.f32 	%f227, %f260;
-	mov.f32 	%f226, %f260;
-	mov.f32 	%f225, %f260;
-	mov.f32 	%f316, %f260;
-	mov.f32 	%f315, %f260;
-	mov.f32 	%f314, %f260;
-	mov.f32 	%f313, %f260;
-	mov.f32 	%f284, %f260;
-	mov.f32 	%f283, %f260;
-	mov.f32 	%f282, %f260;
-	mov.f32 	%f281, %f260;
-	mov.f32 	%f252, %f260;
-	mov.f32 	%f251, %f260;
-	mov.f32 	%f250, %f260;
-	mov.f32 	%f249, %f260;
-	mov.f32 	%f220, %f260;
-	mov.f32 	%f219, %f260;
-	mov.f32 	%f218, %f260;
-	mov.f32 	%f217, %f260;
-	mov.f32 	%f289, %f260;
-	mov.f32 	%f290, %f260;
-	mov.f32 	%f291, %f260;
-	mov.f32 	%f292, %f260;
-	mov.f32 	%f321, %f260;
-	mov.f32 	%f322, %f260;
-	mov.f32 	%f323, %f260;
-	mov.f32 	%f324, %f260;
+$L__BB1_62:
+	shr.s32 	%r393, %r222, 31;
+	shr.u32 	%r394, %r393, 27;
+	add.s32 	%r395, %r222, %r394;
+	shr.s32 	%r396, %r395, 5;
+	mul.lo.s32 	%r117, %r396, 17;
+	cvta.to.global.u64 	%rd57, %rd92;
+	cvt.u32.u64 	%r118, %rd421;
+	cvta.to.global.u64 	%rd58, %rd421;
+	cvt.u32.u64 	%r119, %rd422;
+	cvt.u32.u64 	%r120, %rd423;
+	cvt.u32.u64 	%r121, %rd424;
+	cvta.to.global.u64 	%rd59, %rd422;
+	cvta.to.global.u64 	%rd60, %rd423;
+	cvta.to.global.u64 	%rd61, %rd424;
+	mov.f32 	%f268, 0f00000000;
+	mov.f32 	%f267, %f268;
+	mov.f32 	%f266, %f268;
+	mov.f32 	%f265, %f268;
+	mov.f32 	%f236, %f268;
+	mov.f32 	%f235, %f268;
+	mov.f32 	%f234, %f268;
+	mov.f32 	%f233, %f268;
+	mov.f32 	%f324, %f268;
+	mov.f32 	%f323, %f268;
+	mov.f32 	%f322, %f268;
+	mov.f32 	%f321, %f268;
+	mov.f32 	%f292, %f268;
+	mov.f32 	%f291, %f268;
+	mov.f32 	%f290, %f268;
+	mov.f32 	%f289, %f268;
+	mov.f32 	%f260, %f268;
+	mov.f32 	%f259, %f268;
+	mov.f32 	%f258, %f268;
+	mov.f32 	%f257, %f268;
+	mov.f32 	%f228, %f268;
+	mov.f32 	%f227, %f268;
+	mov.f32 	%f226, %f268;
+	mov.f32 	%f225, %f268;
+	mov.f32 	%f297, %f268;
+	mov.f32 	%f298, %f268;
+	mov.f32 	%f299, %f268;
+	mov.f32 	%f300, %f268;
+	mov.f32 	%f329, %f268;
+	mov.f32 	%f330, %f268;
+	mov.f32 	%f331, %f268;
+	mov.f32 	%f332, %f268;
 
-$L__BB1_35:
+$L__BB1_63:
 	.pragma "nounroll";
-	mov.u32 	%r80, %r3947;
+	mov.u32 	%r122, %r4041;
 	// begin inline asm
 	cp.async.wait_group 0;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r3947, %r80, 1;
-	setp.le.u32 	%p28, %r47, %r3947;
-	@%p28 bra 	$L__BB1_50;
+	add.s32 	%r4041, %r122, 1;
+	setp.le.u32 	%p43, %r90, %r4041;
+	@%p43 bra 	$L__BB1_78;
 
-	and.b32  	%r343, %r6, 3;
-	setp.eq.s32 	%p29, %r343, 3;
-	add.s32 	%r344, %r80, 1;
-	and.b32  	%r345, %r344, 1;
-	shr.u32 	%r3948, %r6, 5;
-	bfi.b32 	%r347, %r3948, %r345, 1, 31;
-	mad.lo.s32 	%r348, %r344, -136, %r75;
-	min.s32 	%r349, %r348, 136;
-	mul.lo.s32 	%r350, %r344, 136;
-	mul.lo.s32 	%r81, %r347, 5632;
-	add.s32 	%r351, %r350, %r76;
-	and.b32  	%r352, %r351, 31;
-	shl.b32 	%r353, %r6, 4;
-	and.b32  	%r354, %r353, 48;
-	add.s32 	%r355, %r350, %r354;
-	sub.s32 	%r356, %r355, %r352;
-	cvt.s64.s32 	%rd108, %r356;
-	sub.s32 	%r357, %r349, %r354;
-	add.s32 	%r82, %r357, %r352;
-	mov.u64 	%rd109, shared;
-	cvt.u32.u64 	%r358, %rd109;
-	add.s32 	%r359, %r354, %r358;
-	mad.lo.s32 	%r362, %r12, 176, %r359;
-	add.s32 	%r363, %r362, %r81;
-	add.s32 	%r83, %r363, 32768;
-	min.s32 	%r364, %r82, 16;
-	max.s32 	%r339, %r364, 0;
-	add.s64 	%rd106, %rd35, %rd108;
+	and.b32  	%r403, %r4, 3;
+	setp.eq.s32 	%p44, %r403, 3;
+	add.s32 	%r404, %r122, 1;
+	and.b32  	%r405, %r404, 1;
+	shr.u32 	%r4042, %r4, 5;
+	bfi.b32 	%r407, %r4042, %r405, 1, 31;
+	mad.lo.s32 	%r408, %r404, -136, %r117;
+	min.s32 	%r409, %r408, 136;
+	mul.lo.s32 	%r410, %r404, 136;
+	mul.lo.s32 	%r123, %r407, 5632;
+	add.s32 	%r411, %r410, %r118;
+	and.b32  	%r412, %r411, 31;
+	shl.b32 	%r413, %r4, 4;
+	and.b32  	%r414, %r413, 48;
+	add.s32 	%r415, %r410, %r414;
+	sub.s32 	%r416, %r415, %r412;
+	cvt.s64.s32 	%rd152, %r416;
+	sub.s32 	%r417, %r409, %r414;
+	add.s32 	%r124, %r417, %r412;
+	mov.u64 	%rd153, shared;
+	cvt.u32.u64 	%r418, %rd153;
+	add.s32 	%r419, %r414, %r418;
+	mad.lo.s32 	%r422, %r20, 176, %r419;
+	add.s32 	%r423, %r422, %r123;
+	add.s32 	%r125, %r423, 32768;
+	min.s32 	%r424, %r124, 16;
+	max.s32 	%r399, %r424, 0;
+	add.s64 	%rd150, %rd58, %rd152;
 	// begin inline asm
-	cp.async.cg.shared.global [%r83], [%rd106], 16, %r339;
+	cp.async.cg.shared.global [%r125], [%rd150], 16, %r399;
 	// end inline asm
-	add.s32 	%r365, %r82, -64;
-	min.s32 	%r366, %r365, 16;
-	max.s32 	%r341, %r366, 0;
-	add.s32 	%r340, %r363, 32832;
-	add.s64 	%rd107, %rd106, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r340], [%rd107], 16, %r341;
-	// end inline asm
-	@%p29 bra 	$L__BB1_38;
-
-	add.s32 	%r369, %r82, -128;
-	min.s32 	%r370, %r369, 16;
-	max.s32 	%r368, %r370, 0;
-	add.s64 	%rd110, %rd106, 128;
-	add.s32 	%r367, %r83, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r367], [%rd110], 16, %r368;
-	// end inline asm
-
-$L__BB1_38:
-	add.s32 	%r379, %r350, %r77;
-	and.b32  	%r380, %r379, 31;
-	sub.s32 	%r384, %r355, %r380;
-	cvt.s64.s32 	%rd113, %r384;
-	add.s32 	%r84, %r357, %r380;
-	add.s32 	%r390, %r359, 1408;
-	mad.lo.s32 	%r393, %r12, 176, %r390;
-	add.s32 	%r394, %r393, %r81;
-	add.s32 	%r85, %r394, 32768;
-	min.s32 	%r395, %r84, 16;
-	max.s32 	%r372, %r395, 0;
-	add.s64 	%rd111, %rd36, %rd113;
-	// begin inline asm
-	cp.async.cg.shared.global [%r85], [%rd111], 16, %r372;
-	// end inline asm
-	add.s32 	%r396, %r84, -64;
-	min.s32 	%r397, %r396, 16;
-	max.s32 	%r374, %r397, 0;
-	add.s32 	%r373, %r394, 32832;
-	add.s64 	%rd112, %rd111, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r373], [%rd112], 16, %r374;
-	// end inline asm
-	@%p29 bra 	$L__BB1_40;
-
-	add.s32 	%r400, %r84, -128;
-	min.s32 	%r401, %r400, 16;
-	max.s32 	%r399, %r401, 0;
-	add.s64 	%rd115, %rd111, 128;
-	add.s32 	%r398, %r85, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r398], [%rd115], 16, %r399;
-	// end inline asm
-
-$L__BB1_40:
-	add.s32 	%r410, %r350, %r78;
-	and.b32  	%r411, %r410, 31;
-	sub.s32 	%r415, %r355, %r411;
-	cvt.s64.s32 	%rd118, %r415;
-	add.s32 	%r86, %r357, %r411;
-	add.s32 	%r87, %r81, 35584;
-	add.s32 	%r402, %r362, %r87;
-	min.s32 	%r424, %r86, 16;
-	max.s32 	%r403, %r424, 0;
-	add.s64 	%rd116, %rd37, %rd118;
-	// begin inline asm
-	cp.async.cg.shared.global [%r402], [%rd116], 16, %r403;
-	// end inline asm
-	add.s32 	%r425, %r86, -64;
+	add.s32 	%r425, %r124, -64;
 	min.s32 	%r426, %r425, 16;
-	max.s32 	%r405, %r426, 0;
-	add.s32 	%r404, %r402, 64;
-	add.s64 	%rd117, %rd116, 64;
+	max.s32 	%r401, %r426, 0;
+	add.s32 	%r400, %r423, 32832;
+	add.s64 	%rd151, %rd150, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r404], [%rd117], 16, %r405;
+	cp.async.cg.shared.global [%r400], [%rd151], 16, %r401;
 	// end inline asm
-	@%p29 bra 	$L__BB1_42;
+	@%p44 bra 	$L__BB1_66;
 
-	add.s32 	%r429, %r86, -128;
+	add.s32 	%r429, %r124, -128;
 	min.s32 	%r430, %r429, 16;
 	max.s32 	%r428, %r430, 0;
-	add.s64 	%rd120, %rd116, 128;
-	add.s32 	%r427, %r402, 128;
+	add.s64 	%rd154, %rd150, 128;
+	add.s32 	%r427, %r125, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r427], [%rd120], 16, %r428;
+	cp.async.cg.shared.global [%r427], [%rd154], 16, %r428;
 	// end inline asm
 
-$L__BB1_42:
-	add.s32 	%r439, %r350, %r79;
+$L__BB1_66:
+	add.s32 	%r439, %r410, %r119;
 	and.b32  	%r440, %r439, 31;
-	sub.s32 	%r444, %r355, %r440;
-	cvt.s64.s32 	%rd123, %r444;
-	add.s32 	%r89, %r357, %r440;
-	add.s32 	%r431, %r393, %r87;
-	min.s32 	%r454, %r89, 16;
-	max.s32 	%r432, %r454, 0;
-	add.s64 	%rd121, %rd38, %rd123;
+	sub.s32 	%r444, %r415, %r440;
+	cvt.s64.s32 	%rd157, %r444;
+	add.s32 	%r126, %r417, %r440;
+	add.s32 	%r450, %r419, 1408;
+	mad.lo.s32 	%r453, %r20, 176, %r450;
+	add.s32 	%r454, %r453, %r123;
+	add.s32 	%r127, %r454, 32768;
+	min.s32 	%r455, %r126, 16;
+	max.s32 	%r432, %r455, 0;
+	add.s64 	%rd155, %rd59, %rd157;
 	// begin inline asm
-	cp.async.cg.shared.global [%r431], [%rd121], 16, %r432;
+	cp.async.cg.shared.global [%r127], [%rd155], 16, %r432;
 	// end inline asm
-	add.s32 	%r455, %r89, -64;
-	min.s32 	%r456, %r455, 16;
-	max.s32 	%r434, %r456, 0;
-	add.s32 	%r433, %r431, 64;
-	add.s64 	%rd122, %rd121, 64;
+	add.s32 	%r456, %r126, -64;
+	min.s32 	%r457, %r456, 16;
+	max.s32 	%r434, %r457, 0;
+	add.s32 	%r433, %r454, 32832;
+	add.s64 	%rd156, %rd155, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r433], [%rd122], 16, %r434;
+	cp.async.cg.shared.global [%r433], [%rd156], 16, %r434;
 	// end inline asm
-	@%p29 bra 	$L__BB1_44;
+	@%p44 bra 	$L__BB1_68;
 
-	add.s32 	%r459, %r89, -128;
-	min.s32 	%r460, %r459, 16;
-	max.s32 	%r458, %r460, 0;
-	add.s64 	%rd125, %rd121, 128;
-	add.s32 	%r457, %r431, 128;
+	add.s32 	%r460, %r126, -128;
+	min.s32 	%r461, %r460, 16;
+	max.s32 	%r459, %r461, 0;
+	add.s64 	%rd159, %rd155, 128;
+	add.s32 	%r458, %r127, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r457], [%rd125], 16, %r458;
+	cp.async.cg.shared.global [%r458], [%rd159], 16, %r459;
 	// end inline asm
 
-$L__BB1_44:
-	@%p21 bra 	$L__BB1_50;
+$L__BB1_68:
+	add.s32 	%r470, %r410, %r120;
+	and.b32  	%r471, %r470, 31;
+	sub.s32 	%r475, %r415, %r471;
+	cvt.s64.s32 	%rd162, %r475;
+	add.s32 	%r128, %r417, %r471;
+	add.s32 	%r129, %r123, 35584;
+	add.s32 	%r462, %r422, %r129;
+	min.s32 	%r484, %r128, 16;
+	max.s32 	%r463, %r484, 0;
+	add.s64 	%rd160, %rd60, %rd162;
+	// begin inline asm
+	cp.async.cg.shared.global [%r462], [%rd160], 16, %r463;
+	// end inline asm
+	add.s32 	%r485, %r128, -64;
+	min.s32 	%r486, %r485, 16;
+	max.s32 	%r465, %r486, 0;
+	add.s32 	%r464, %r462, 64;
+	add.s64 	%rd161, %rd160, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r464], [%rd161], 16, %r465;
+	// end inline asm
+	@%p44 bra 	$L__BB1_70;
 
-$L__BB1_46:
+	add.s32 	%r489, %r128, -128;
+	min.s32 	%r490, %r489, 16;
+	max.s32 	%r488, %r490, 0;
+	add.s64 	%rd164, %rd160, 128;
+	add.s32 	%r487, %r462, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r487], [%rd164], 16, %r488;
+	// end inline asm
+
+$L__BB1_70:
+	add.s32 	%r499, %r410, %r121;
+	and.b32  	%r500, %r499, 31;
+	sub.s32 	%r504, %r415, %r500;
+	cvt.s64.s32 	%rd167, %r504;
+	add.s32 	%r131, %r417, %r500;
+	add.s32 	%r491, %r453, %r129;
+	min.s32 	%r514, %r131, 16;
+	max.s32 	%r492, %r514, 0;
+	add.s64 	%rd165, %rd61, %rd167;
+	// begin inline asm
+	cp.async.cg.shared.global [%r491], [%rd165], 16, %r492;
+	// end inline asm
+	add.s32 	%r515, %r131, -64;
+	min.s32 	%r516, %r515, 16;
+	max.s32 	%r494, %r516, 0;
+	add.s32 	%r493, %r491, 64;
+	add.s64 	%rd166, %rd165, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r493], [%rd166], 16, %r494;
+	// end inline asm
+	@%p44 bra 	$L__BB1_72;
+
+	add.s32 	%r519, %r131, -128;
+	min.s32 	%r520, %r519, 16;
+	max.s32 	%r518, %r520, 0;
+	add.s64 	%rd169, %rd165, 128;
+	add.s32 	%r517, %r491, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r517], [%rd169], 16, %r518;
+	// end inline asm
+
+$L__BB1_72:
+	@%p36 bra 	$L__BB1_78;
+
+$L__BB1_74:
 	.pragma "nounroll";
-	add.s32 	%r466, %r3948, %r9;
-	add.s32 	%r467, %r181, -1;
-	min.u32 	%r468, %r466, %r467;
-	shl.b32 	%r470, %r344, 8;
-	shl.b32 	%r473, %r6, 3;
-	and.b32  	%r474, %r473, 248;
-	or.b32  	%r475, %r470, %r474;
-	mad.lo.s32 	%r476, %r468, %r180, %r475;
-	shl.b32 	%r477, %r344, 14;
-	and.b32  	%r478, %r477, 16384;
-	add.s32 	%r480, %r478, %r358;
-	shl.b32 	%r481, %r3948, 9;
-	add.s32 	%r482, %r480, %r481;
-	and.b32  	%r483, %r6, 32;
-	shr.u32 	%r484, %r483, 5;
-	cvt.u16.u32 	%rs4, %r484;
-	mul.wide.u16 	%r485, %rs4, 4;
-	xor.b32  	%r486, %r485, %r8;
-	shl.b32 	%r487, %r486, 4;
-	add.s32 	%r463, %r482, %r487;
-	mul.wide.u32 	%rd128, %r476, 2;
-	add.s64 	%rd126, %rd34, %rd128;
+	add.s32 	%r524, %r4011, -1;
+	add.s32 	%r525, %r4042, %r4010;
+	min.u32 	%r526, %r525, %r524;
+	shl.b32 	%r528, %r404, 8;
+	shl.b32 	%r531, %r4, 3;
+	and.b32  	%r532, %r531, 248;
+	or.b32  	%r533, %r528, %r532;
+	mad.lo.s32 	%r534, %r526, %r223, %r533;
+	shl.b32 	%r535, %r404, 14;
+	and.b32  	%r536, %r535, 16384;
+	add.s32 	%r538, %r536, %r418;
+	shl.b32 	%r539, %r4042, 9;
+	add.s32 	%r540, %r538, %r539;
+	and.b32  	%r541, %r4, 32;
+	shr.u32 	%r542, %r541, 5;
+	cvt.u16.u32 	%rs12, %r542;
+	mul.wide.u16 	%r543, %rs12, 4;
+	xor.b32  	%r544, %r543, %r6;
+	shl.b32 	%r545, %r544, 4;
+	add.s32 	%r523, %r540, %r545;
+	mul.wide.u32 	%rd172, %r534, 2;
+	add.s64 	%rd170, %rd57, %rd172;
 	// begin inline asm
-	cp.async.cg.shared.global [%r463], [%rd126], 16;
+	cp.async.cg.shared.global [%r523], [%rd170], 16;
 	// end inline asm
-	add.s32 	%r93, %r3948, %r10;
-	setp.gt.u32 	%p34, %r93, 31;
-	@%p34 bra 	$L__BB1_50;
+	add.s32 	%r135, %r4042, %r18;
+	setp.gt.u32 	%p49, %r135, 31;
+	@%p49 bra 	$L__BB1_78;
 
-	add.s32 	%r493, %r93, %r9;
-	min.u32 	%r495, %r493, %r467;
-	mad.lo.s32 	%r503, %r495, %r180, %r475;
-	shl.b32 	%r508, %r93, 9;
-	add.s32 	%r509, %r480, %r508;
-	shr.u32 	%r510, %r6, 5;
-	add.s32 	%r513, %r510, %r10;
-	cvt.u16.u32 	%rs5, %r513;
-	and.b16  	%rs6, %rs5, 1;
-	mul.wide.u16 	%r514, %rs6, 4;
-	xor.b32  	%r515, %r514, %r8;
-	shl.b32 	%r516, %r515, 4;
-	add.s32 	%r490, %r509, %r516;
-	mul.wide.u32 	%rd131, %r503, 2;
-	add.s64 	%rd129, %rd34, %rd131;
+	add.s32 	%r549, %r135, %r4010;
+	min.u32 	%r551, %r549, %r524;
+	mad.lo.s32 	%r559, %r551, %r223, %r533;
+	shl.b32 	%r564, %r135, 9;
+	add.s32 	%r565, %r538, %r564;
+	shr.u32 	%r566, %r4, 5;
+	add.s32 	%r569, %r566, %r18;
+	cvt.u16.u32 	%rs13, %r569;
+	and.b16  	%rs14, %rs13, 1;
+	mul.wide.u16 	%r570, %rs14, 4;
+	xor.b32  	%r571, %r570, %r6;
+	shl.b32 	%r572, %r571, 4;
+	add.s32 	%r548, %r565, %r572;
+	mul.wide.u32 	%rd175, %r559, 2;
+	add.s64 	%rd173, %rd57, %rd175;
 	// begin inline asm
-	cp.async.cg.shared.global [%r490], [%rd129], 16;
+	cp.async.cg.shared.global [%r548], [%rd173], 16;
 	// end inline asm
-	add.s32 	%r94, %r93, %r10;
-	setp.gt.u32 	%p35, %r94, 31;
-	@%p35 bra 	$L__BB1_50;
+	add.s32 	%r136, %r135, %r18;
+	setp.gt.u32 	%p50, %r136, 31;
+	@%p50 bra 	$L__BB1_78;
 
-	add.s32 	%r520, %r94, %r9;
-	min.u32 	%r522, %r520, %r467;
-	mad.lo.s32 	%r530, %r522, %r180, %r475;
-	shl.b32 	%r535, %r94, 9;
-	add.s32 	%r536, %r480, %r535;
-	add.s32 	%r517, %r536, %r487;
-	mul.wide.u32 	%rd134, %r530, 2;
-	add.s64 	%rd132, %rd34, %rd134;
+	add.s32 	%r574, %r136, %r4010;
+	min.u32 	%r576, %r574, %r524;
+	mad.lo.s32 	%r584, %r576, %r223, %r533;
+	shl.b32 	%r589, %r136, 9;
+	add.s32 	%r590, %r538, %r589;
+	add.s32 	%r573, %r590, %r545;
+	mul.wide.u32 	%rd178, %r584, 2;
+	add.s64 	%rd176, %rd57, %rd178;
 	// begin inline asm
-	cp.async.cg.shared.global [%r517], [%rd132], 16;
+	cp.async.cg.shared.global [%r573], [%rd176], 16;
 	// end inline asm
-	add.s32 	%r95, %r94, %r10;
-	setp.gt.u32 	%p36, %r95, 31;
-	@%p36 bra 	$L__BB1_50;
+	add.s32 	%r137, %r136, %r18;
+	setp.gt.u32 	%p51, %r137, 31;
+	@%p51 bra 	$L__BB1_78;
 
-	add.s32 	%r547, %r95, %r9;
-	min.u32 	%r549, %r547, %r467;
-	mad.lo.s32 	%r557, %r549, %r180, %r475;
-	shl.b32 	%r562, %r95, 9;
-	add.s32 	%r563, %r480, %r562;
-	add.s32 	%r544, %r563, %r516;
-	mul.wide.u32 	%rd137, %r557, 2;
-	add.s64 	%rd135, %rd34, %rd137;
+	add.s32 	%r599, %r137, %r4010;
+	min.u32 	%r601, %r599, %r524;
+	mad.lo.s32 	%r609, %r601, %r223, %r533;
+	shl.b32 	%r614, %r137, 9;
+	add.s32 	%r615, %r538, %r614;
+	add.s32 	%r598, %r615, %r572;
+	mul.wide.u32 	%rd181, %r609, 2;
+	add.s64 	%rd179, %rd57, %rd181;
 	// begin inline asm
-	cp.async.cg.shared.global [%r544], [%rd135], 16;
+	cp.async.cg.shared.global [%r598], [%rd179], 16;
 	// end inline asm
-	add.s32 	%r3948, %r95, %r10;
-	setp.lt.u32 	%p37, %r3948, 32;
-	@%p37 bra 	$L__BB1_46;
+	add.s32 	%r4042, %r137, %r18;
+	setp.lt.u32 	%p52, %r4042, 32;
+	@%p52 bra 	$L__BB1_74;
 
-$L__BB1_50:
-	setp.gt.u32 	%p38, %r47, %r3947;
+$L__BB1_78:
+	setp.gt.u32 	%p53, %r90, %r4041;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r2748, %r6, 5;
-	and.b32  	%r2749, %r80, 1;
-	bfi.b32 	%r2750, %r2748, %r2749, 1, 31;
-	mul.lo.s32 	%r2751, %r2750, 5632;
-	mad.lo.s32 	%r2754, %r12, 176, %r2751;
-	add.s32 	%r2755, %r2754, 32768;
-	mul.lo.s32 	%r2756, %r80, 136;
-	add.s32 	%r2757, %r2756, %r76;
-	and.b32  	%r2758, %r2757, 31;
-	add.s32 	%r2759, %r2758, %r2755;
-	shl.b32 	%r2760, %r6, 3;
-	and.b32  	%r2761, %r2760, 8;
-	or.b32  	%r2762, %r2761, 1;
-	add.s32 	%r2763, %r2762, %r2759;
-	and.b32  	%r2764, %r2763, -4;
-	cvt.u64.u32 	%rd138, %r2764;
-	mov.u64 	%rd139, shared;
-	add.s64 	%rd140, %rd139, %rd138;
-	ld.shared.u32 	%r572, [%rd140];
-	ld.shared.u32 	%r573, [%rd140+4];
-	shl.b32 	%r1666, %r2763, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r571, %r572, %r573, %r1666;
-	// end inline asm
-	ld.shared.u32 	%r576, [%rd140+4];
-	ld.shared.u32 	%r577, [%rd140+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r575, %r576, %r577, %r1666;
-	// end inline asm
-	shl.b32 	%r2765, %r6, 1;
-	and.b32  	%r582, %r2765, 4;
-	// begin inline asm
-	shf.r.wrap.b32 %r579, %r571, %r571, %r582;
-	// end inline asm
-	and.b32  	%r2766, %r579, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r583, %r575, %r575, %r582;
-	// end inline asm
-	and.b32  	%r2767, %r583, 252645135;
-	shr.u32 	%r2768, %r2766, 4;
-	or.b32  	%r2769, %r2768, %r2766;
-	mov.u32 	%r2770, 17440;
-	mov.u32 	%r2771, 0;
-	prmt.b32 	%r2772, %r2769, %r2771, %r2770;
-	and.b32  	%r2773, %r2772, 30583;
-	mov.u32 	%r2774, -1937209724;
-	mov.u32 	%r2775, -2088599168;
-	prmt.b32 	%r2776, %r2775, %r2774, %r2773;
-	mov.u32 	%r2777, 1954052732;
-	mov.u32 	%r2778, 2105442176;
-	prmt.b32 	%r2779, %r2778, %r2777, %r2773;
-	and.b32  	%r2780, %r2772, 34952;
-	shr.u32 	%r2781, %r2780, 1;
-	or.b32  	%r2782, %r2781, 12816;
-	prmt.b32 	%r2783, %r2776, %r2779, %r2782;
-	shr.u32 	%r2784, %r2767, 4;
-	or.b32  	%r2785, %r2784, %r2767;
-	prmt.b32 	%r2786, %r2785, %r2771, %r2770;
-	and.b32  	%r2787, %r2786, 30583;
-	prmt.b32 	%r2788, %r2775, %r2774, %r2787;
-	prmt.b32 	%r2789, %r2778, %r2777, %r2787;
-	and.b32  	%r2790, %r2786, 34952;
-	shr.u32 	%r2791, %r2790, 1;
-	or.b32  	%r2792, %r2791, 12816;
-	prmt.b32 	%r2793, %r2788, %r2789, %r2792;
-	cvt.u64.u32 	%rd141, %r2759;
-	add.s64 	%rd142, %rd139, %rd141;
-	ld.shared.u8 	%r2794, [%rd142];
-	setp.lt.u32 	%p39, %r2794, 2;
-	mov.u32 	%r2795, 2097152;
-	shl.b32 	%r2796, %r2795, %r2794;
-	shl.b32 	%r2797, %r2794, 23;
-	add.s32 	%r2798, %r2797, -8388608;
-	selp.b32 	%r2799, %r2796, %r2798, %p39;
-	mov.b32 	%f193, %r2799;
-	mov.f32 	%f1152, 0f00000000;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r587, %f1152, %f193;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r587; mov.b32 %r588, {a, a}; mov.b32 %r589, {b, b};}
-	// end inline asm
-	mov.u32 	%r2800, 16704;
-	mov.u32 	%r2801, 1684300900;
-	prmt.b32 	%r592, %r2783, %r2801, %r2800;
-	mov.u32 	%r2647, 1686135936;
-	// begin inline asm
-	sub.rn.f16x2 %r591, %r592, %r2647;
+	shr.u32 	%r2800, %r4, 5;
+	and.b32  	%r2801, %r122, 1;
+	bfi.b32 	%r2802, %r2800, %r2801, 1, 31;
+	mul.lo.s32 	%r2803, %r2802, 5632;
+	mad.lo.s32 	%r2806, %r20, 176, %r2803;
+	add.s32 	%r2807, %r2806, 32768;
+	mul.lo.s32 	%r2808, %r122, 136;
+	add.s32 	%r2809, %r2808, %r118;
+	and.b32  	%r2810, %r2809, 31;
+	add.s32 	%r2811, %r2810, %r2807;
+	shl.b32 	%r2812, %r4, 3;
+	and.b32  	%r2813, %r2812, 8;
+	or.b32  	%r2814, %r2813, 1;
+	add.s32 	%r2815, %r2814, %r2811;
+	and.b32  	%r2816, %r2815, -4;
+	cvt.u64.u32 	%rd182, %r2816;
+	mov.u64 	%rd183, shared;
+	add.s64 	%rd184, %rd183, %rd182;
+	ld.shared.u32 	%r624, [%rd184];
+	ld.shared.u32 	%r625, [%rd184+4];
+	shl.b32 	%r1718, %r2815, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r623, %r624, %r625, %r1718;
+	// end inline asm
+	ld.shared.u32 	%r628, [%rd184+4];
+	ld.shared.u32 	%r629, [%rd184+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r627, %r628, %r629, %r1718;
+	// end inline asm
+	shl.b32 	%r2817, %r4, 1;
+	and.b32  	%r634, %r2817, 4;
+	// begin inline asm
+	shf.r.wrap.b32 %r631, %r623, %r623, %r634;
+	// end inline asm
+	and.b32  	%r2818, %r631, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r635, %r627, %r627, %r634;
+	// end inline asm
+	and.b32  	%r2819, %r635, 252645135;
+	shr.u32 	%r2820, %r2818, 4;
+	or.b32  	%r2821, %r2820, %r2818;
+	mov.u32 	%r2822, 17440;
+	mov.u32 	%r2823, 0;
+	prmt.b32 	%r2824, %r2821, %r2823, %r2822;
+	and.b32  	%r2825, %r2824, 30583;
+	mov.u32 	%r2826, -1937209724;
+	mov.u32 	%r2827, -2088599168;
+	prmt.b32 	%r2828, %r2827, %r2826, %r2825;
+	mov.u32 	%r2829, 1954052732;
+	mov.u32 	%r2830, 2105442176;
+	prmt.b32 	%r2831, %r2830, %r2829, %r2825;
+	and.b32  	%r2832, %r2824, 34952;
+	shr.u32 	%r2833, %r2832, 1;
+	or.b32  	%r2834, %r2833, 12816;
+	prmt.b32 	%r2835, %r2828, %r2831, %r2834;
+	shr.u32 	%r2836, %r2819, 4;
+	or.b32  	%r2837, %r2836, %r2819;
+	prmt.b32 	%r2838, %r2837, %r2823, %r2822;
+	and.b32  	%r2839, %r2838, 30583;
+	prmt.b32 	%r2840, %r2827, %r2826, %r2839;
+	prmt.b32 	%r2841, %r2830, %r2829, %r2839;
+	and.b32  	%r2842, %r2838, 34952;
+	shr.u32 	%r2843, %r2842, 1;
+	or.b32  	%r2844, %r2843, 12816;
+	prmt.b32 	%r2845, %r2840, %r2841, %r2844;
+	cvt.u64.u32 	%rd185, %r2811;
+	add.s64 	%rd186, %rd183, %rd185;
+	ld.shared.u8 	%r2846, [%rd186];
+	setp.lt.u32 	%p54, %r2846, 2;
+	mov.u32 	%r2847, 2097152;
+	shl.b32 	%r2848, %r2847, %r2846;
+	shl.b32 	%r2849, %r2846, 23;
+	add.s32 	%r2850, %r2849, -8388608;
+	selp.b32 	%r2851, %r2848, %r2850, %p54;
+	mov.b32 	%f201, %r2851;
+	mov.f32 	%f1160, 0f00000000;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r639, %f1160, %f201;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r639; mov.b32 %r640, {a, a}; mov.b32 %r641, {b, b};}
+	// end inline asm
+	mov.u32 	%r2852, 16704;
+	mov.u32 	%r2853, 1684300900;
+	prmt.b32 	%r644, %r2835, %r2853, %r2852;
+	mov.u32 	%r2699, 1686135936;
+	// begin inline asm
+	sub.rn.f16x2 %r643, %r644, %r2699;
 	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r594, %r591, %r588;
+	// begin inline asm
+	mul.rn.f16x2 %r646, %r643, %r640;
 	// end inline asm
-	mov.u32 	%r2802, 17218;
-	prmt.b32 	%r598, %r2783, %r2801, %r2802;
+	mov.u32 	%r2854, 17218;
+	prmt.b32 	%r650, %r2835, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r597, %r598, %r2647;
+	sub.rn.f16x2 %r649, %r650, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r600, %r597, %r588;
+	mul.rn.f16x2 %r652, %r649, %r640;
 	// end inline asm
-	prmt.b32 	%r604, %r2793, %r2801, %r2800;
+	prmt.b32 	%r656, %r2845, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r603, %r604, %r2647;
+	sub.rn.f16x2 %r655, %r656, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r606, %r603, %r588;
+	mul.rn.f16x2 %r658, %r655, %r640;
 	// end inline asm
-	prmt.b32 	%r610, %r2793, %r2801, %r2802;
+	prmt.b32 	%r662, %r2845, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r609, %r610, %r2647;
+	sub.rn.f16x2 %r661, %r662, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r612, %r609, %r588;
+	mul.rn.f16x2 %r664, %r661, %r640;
 	// end inline asm
-	add.s32 	%r2803, %r2756, %r77;
-	and.b32  	%r2804, %r2803, 31;
-	add.s32 	%r2805, %r2755, %r2804;
-	add.s32 	%r2806, %r2805, 1408;
-	add.s32 	%r2807, %r2762, %r2806;
-	and.b32  	%r2808, %r2807, -4;
-	cvt.u64.u32 	%rd143, %r2808;
-	add.s64 	%rd144, %rd139, %rd143;
-	ld.shared.u32 	%r616, [%rd144];
-	ld.shared.u32 	%r617, [%rd144+4];
-	shl.b32 	%r1710, %r2807, 3;
+	add.s32 	%r2855, %r2808, %r119;
+	and.b32  	%r2856, %r2855, 31;
+	add.s32 	%r2857, %r2807, %r2856;
+	add.s32 	%r2858, %r2857, 1408;
+	add.s32 	%r2859, %r2814, %r2858;
+	and.b32  	%r2860, %r2859, -4;
+	cvt.u64.u32 	%rd187, %r2860;
+	add.s64 	%rd188, %rd183, %rd187;
+	ld.shared.u32 	%r668, [%rd188];
+	ld.shared.u32 	%r669, [%rd188+4];
+	shl.b32 	%r1762, %r2859, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r615, %r616, %r617, %r1710;
+	shf.r.wrap.b32 %r667, %r668, %r669, %r1762;
 	// end inline asm
-	ld.shared.u32 	%r620, [%rd144+4];
-	ld.shared.u32 	%r621, [%rd144+8];
+	ld.shared.u32 	%r672, [%rd188+4];
+	ld.shared.u32 	%r673, [%rd188+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r619, %r620, %r621, %r1710;
+	shf.r.wrap.b32 %r671, %r672, %r673, %r1762;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r623, %r615, %r615, %r582;
+	shf.r.wrap.b32 %r675, %r667, %r667, %r634;
 	// end inline asm
-	and.b32  	%r2809, %r623, 252645135;
+	and.b32  	%r2861, %r675, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r627, %r619, %r619, %r582;
+	shf.r.wrap.b32 %r679, %r671, %r671, %r634;
 	// end inline asm
-	and.b32  	%r2810, %r627, 252645135;
-	shr.u32 	%r2811, %r2809, 4;
-	or.b32  	%r2812, %r2811, %r2809;
-	prmt.b32 	%r2813, %r2812, %r2771, %r2770;
-	and.b32  	%r2814, %r2813, 30583;
-	prmt.b32 	%r2815, %r2775, %r2774, %r2814;
-	prmt.b32 	%r2816, %r2778, %r2777, %r2814;
-	and.b32  	%r2817, %r2813, 34952;
-	shr.u32 	%r2818, %r2817, 1;
-	or.b32  	%r2819, %r2818, 12816;
-	prmt.b32 	%r2820, %r2815, %r2816, %r2819;
-	shr.u32 	%r2821, %r2810, 4;
-	or.b32  	%r2822, %r2821, %r2810;
-	prmt.b32 	%r2823, %r2822, %r2771, %r2770;
-	and.b32  	%r2824, %r2823, 30583;
-	prmt.b32 	%r2825, %r2775, %r2774, %r2824;
-	prmt.b32 	%r2826, %r2778, %r2777, %r2824;
-	and.b32  	%r2827, %r2823, 34952;
-	shr.u32 	%r2828, %r2827, 1;
-	or.b32  	%r2829, %r2828, 12816;
-	prmt.b32 	%r2830, %r2825, %r2826, %r2829;
-	cvt.u64.u32 	%rd145, %r2806;
-	add.s64 	%rd146, %rd139, %rd145;
-	ld.shared.u8 	%r2831, [%rd146];
-	setp.lt.u32 	%p40, %r2831, 2;
-	shl.b32 	%r2832, %r2795, %r2831;
-	shl.b32 	%r2833, %r2831, 23;
-	add.s32 	%r2834, %r2833, -8388608;
-	selp.b32 	%r2835, %r2832, %r2834, %p40;
-	mov.b32 	%f195, %r2835;
+	and.b32  	%r2862, %r679, 252645135;
+	shr.u32 	%r2863, %r2861, 4;
+	or.b32  	%r2864, %r2863, %r2861;
+	prmt.b32 	%r2865, %r2864, %r2823, %r2822;
+	and.b32  	%r2866, %r2865, 30583;
+	prmt.b32 	%r2867, %r2827, %r2826, %r2866;
+	prmt.b32 	%r2868, %r2830, %r2829, %r2866;
+	and.b32  	%r2869, %r2865, 34952;
+	shr.u32 	%r2870, %r2869, 1;
+	or.b32  	%r2871, %r2870, 12816;
+	prmt.b32 	%r2872, %r2867, %r2868, %r2871;
+	shr.u32 	%r2873, %r2862, 4;
+	or.b32  	%r2874, %r2873, %r2862;
+	prmt.b32 	%r2875, %r2874, %r2823, %r2822;
+	and.b32  	%r2876, %r2875, 30583;
+	prmt.b32 	%r2877, %r2827, %r2826, %r2876;
+	prmt.b32 	%r2878, %r2830, %r2829, %r2876;
+	and.b32  	%r2879, %r2875, 34952;
+	shr.u32 	%r2880, %r2879, 1;
+	or.b32  	%r2881, %r2880, 12816;
+	prmt.b32 	%r2882, %r2877, %r2878, %r2881;
+	cvt.u64.u32 	%rd189, %r2858;
+	add.s64 	%rd190, %rd183, %rd189;
+	ld.shared.u8 	%r2883, [%rd190];
+	setp.lt.u32 	%p55, %r2883, 2;
+	shl.b32 	%r2884, %r2847, %r2883;
+	shl.b32 	%r2885, %r2883, 23;
+	add.s32 	%r2886, %r2885, -8388608;
+	selp.b32 	%r2887, %r2884, %r2886, %p55;
+	mov.b32 	%f203, %r2887;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r631, %f1152, %f195;
+	cvt.rn.f16x2.f32 %r683, %f1160, %f203;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r631; mov.b32 %r632, {a, a}; mov.b32 %r633, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r683; mov.b32 %r684, {a, a}; mov.b32 %r685, {b, b};}
 	// end inline asm
-	prmt.b32 	%r636, %r2820, %r2801, %r2800;
+	prmt.b32 	%r688, %r2872, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r635, %r636, %r2647;
+	sub.rn.f16x2 %r687, %r688, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r638, %r635, %r632;
+	mul.rn.f16x2 %r690, %r687, %r684;
 	// end inline asm
-	prmt.b32 	%r642, %r2820, %r2801, %r2802;
+	prmt.b32 	%r694, %r2872, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r641, %r642, %r2647;
+	sub.rn.f16x2 %r693, %r694, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r644, %r641, %r632;
+	mul.rn.f16x2 %r696, %r693, %r684;
 	// end inline asm
-	prmt.b32 	%r648, %r2830, %r2801, %r2800;
+	prmt.b32 	%r700, %r2882, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r647, %r648, %r2647;
+	sub.rn.f16x2 %r699, %r700, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r650, %r647, %r632;
+	mul.rn.f16x2 %r702, %r699, %r684;
 	// end inline asm
-	prmt.b32 	%r654, %r2830, %r2801, %r2802;
+	prmt.b32 	%r706, %r2882, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r653, %r654, %r2647;
+	sub.rn.f16x2 %r705, %r706, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r656, %r653, %r632;
+	mul.rn.f16x2 %r708, %r705, %r684;
 	// end inline asm
-	add.s32 	%r2836, %r2754, 35584;
-	add.s32 	%r2837, %r2756, %r78;
-	and.b32  	%r2838, %r2837, 31;
-	add.s32 	%r2839, %r2838, %r2836;
-	add.s32 	%r2840, %r2762, %r2839;
-	and.b32  	%r2841, %r2840, -4;
-	cvt.u64.u32 	%rd147, %r2841;
-	add.s64 	%rd148, %rd139, %rd147;
-	ld.shared.u32 	%r660, [%rd148];
-	ld.shared.u32 	%r661, [%rd148+4];
-	shl.b32 	%r1754, %r2840, 3;
+	add.s32 	%r2888, %r2806, 35584;
+	add.s32 	%r2889, %r2808, %r120;
+	and.b32  	%r2890, %r2889, 31;
+	add.s32 	%r2891, %r2890, %r2888;
+	add.s32 	%r2892, %r2814, %r2891;
+	and.b32  	%r2893, %r2892, -4;
+	cvt.u64.u32 	%rd191, %r2893;
+	add.s64 	%rd192, %rd183, %rd191;
+	ld.shared.u32 	%r712, [%rd192];
+	ld.shared.u32 	%r713, [%rd192+4];
+	shl.b32 	%r1806, %r2892, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r659, %r660, %r661, %r1754;
+	shf.r.wrap.b32 %r711, %r712, %r713, %r1806;
 	// end inline asm
-	ld.shared.u32 	%r664, [%rd148+4];
-	ld.shared.u32 	%r665, [%rd148+8];
+	ld.shared.u32 	%r716, [%rd192+4];
+	ld.shared.u32 	%r717, [%rd192+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r663, %r664, %r665, %r1754;
+	shf.r.wrap.b32 %r715, %r716, %r717, %r1806;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r667, %r659, %r659, %r582;
+	shf.r.wrap.b32 %r719, %r711, %r711, %r634;
 	// end inline asm
-	and.b32  	%r2842, %r667, 252645135;
+	and.b32  	%r2894, %r719, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r671, %r663, %r663, %r582;
+	shf.r.wrap.b32 %r723, %r715, %r715, %r634;
 	// end inline asm
-	and.b32  	%r2843, %r671, 252645135;
-	shr.u32 	%r2844, %r2842, 4;
-	or.b32  	%r2845, %r2844, %r2842;
-	prmt.b32 	%r2846, %r2845, %r2771, %r2770;
-	and.b32  	%r2847, %r2846, 30583;
-	prmt.b32 	%r2848, %r2775, %r2774, %r2847;
-	prmt.b32 	%r2849, %r2778, %r2777, %r2847;
-	and.b32  	%r2850, %r2846, 34952;
-	shr.u32 	%r2851, %r2850, 1;
-	or.b32  	%r2852, %r2851, 12816;
-	prmt.b32 	%r2853, %r2848, %r2849, %r2852;
-	shr.u32 	%r2854, %r2843, 4;
-	or.b32  	%r2855, %r2854, %r2843;
-	prmt.b32 	%r2856, %r2855, %r2771, %r2770;
-	and.b32  	%r2857, %r2856, 30583;
-	prmt.b32 	%r2858, %r2775, %r2774, %r2857;
-	prmt.b32 	%r2859, %r2778, %r2777, %r2857;
-	and.b32  	%r2860, %r2856, 34952;
-	shr.u32 	%r2861, %r2860, 1;
-	or.b32  	%r2862, %r2861, 12816;
-	prmt.b32 	%r2863, %r2858, %r2859, %r2862;
-	cvt.u64.u32 	%rd149, %r2839;
-	add.s64 	%rd150, %rd139, %rd149;
-	ld.shared.u8 	%r2864, [%rd150];
-	setp.lt.u32 	%p41, %r2864, 2;
-	shl.b32 	%r2865, %r2795, %r2864;
-	shl.b32 	%r2866, %r2864, 23;
-	add.s32 	%r2867, %r2866, -8388608;
-	selp.b32 	%r2868, %r2865, %r2867, %p41;
-	mov.b32 	%f197, %r2868;
+	and.b32  	%r2895, %r723, 252645135;
+	shr.u32 	%r2896, %r2894, 4;
+	or.b32  	%r2897, %r2896, %r2894;
+	prmt.b32 	%r2898, %r2897, %r2823, %r2822;
+	and.b32  	%r2899, %r2898, 30583;
+	prmt.b32 	%r2900, %r2827, %r2826, %r2899;
+	prmt.b32 	%r2901, %r2830, %r2829, %r2899;
+	and.b32  	%r2902, %r2898, 34952;
+	shr.u32 	%r2903, %r2902, 1;
+	or.b32  	%r2904, %r2903, 12816;
+	prmt.b32 	%r2905, %r2900, %r2901, %r2904;
+	shr.u32 	%r2906, %r2895, 4;
+	or.b32  	%r2907, %r2906, %r2895;
+	prmt.b32 	%r2908, %r2907, %r2823, %r2822;
+	and.b32  	%r2909, %r2908, 30583;
+	prmt.b32 	%r2910, %r2827, %r2826, %r2909;
+	prmt.b32 	%r2911, %r2830, %r2829, %r2909;
+	and.b32  	%r2912, %r2908, 34952;
+	shr.u32 	%r2913, %r2912, 1;
+	or.b32  	%r2914, %r2913, 12816;
+	prmt.b32 	%r2915, %r2910, %r2911, %r2914;
+	cvt.u64.u32 	%rd193, %r2891;
+	add.s64 	%rd194, %rd183, %rd193;
+	ld.shared.u8 	%r2916, [%rd194];
+	setp.lt.u32 	%p56, %r2916, 2;
+	shl.b32 	%r2917, %r2847, %r2916;
+	shl.b32 	%r2918, %r2916, 23;
+	add.s32 	%r2919, %r2918, -8388608;
+	selp.b32 	%r2920, %r2917, %r2919, %p56;
+	mov.b32 	%f205, %r2920;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r675, %f1152, %f197;
+	cvt.rn.f16x2.f32 %r727, %f1160, %f205;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r675; mov.b32 %r676, {a, a}; mov.b32 %r677, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r727; mov.b32 %r728, {a, a}; mov.b32 %r729, {b, b};}
 	// end inline asm
-	prmt.b32 	%r680, %r2853, %r2801, %r2800;
+	prmt.b32 	%r732, %r2905, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r679, %r680, %r2647;
+	sub.rn.f16x2 %r731, %r732, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r682, %r679, %r676;
+	mul.rn.f16x2 %r734, %r731, %r728;
 	// end inline asm
-	prmt.b32 	%r686, %r2853, %r2801, %r2802;
+	prmt.b32 	%r738, %r2905, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r685, %r686, %r2647;
+	sub.rn.f16x2 %r737, %r738, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r688, %r685, %r676;
+	mul.rn.f16x2 %r740, %r737, %r728;
 	// end inline asm
-	prmt.b32 	%r692, %r2863, %r2801, %r2800;
+	prmt.b32 	%r744, %r2915, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r691, %r692, %r2647;
+	sub.rn.f16x2 %r743, %r744, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r694, %r691, %r676;
+	mul.rn.f16x2 %r746, %r743, %r728;
 	// end inline asm
-	prmt.b32 	%r698, %r2863, %r2801, %r2802;
+	prmt.b32 	%r750, %r2915, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r697, %r698, %r2647;
+	sub.rn.f16x2 %r749, %r750, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r700, %r697, %r676;
+	mul.rn.f16x2 %r752, %r749, %r728;
 	// end inline asm
-	add.s32 	%r2869, %r2756, %r79;
-	and.b32  	%r2870, %r2869, 31;
-	add.s32 	%r2871, %r2836, %r2870;
-	add.s32 	%r2872, %r2871, 1408;
-	add.s32 	%r2873, %r2762, %r2872;
-	and.b32  	%r2874, %r2873, -4;
-	cvt.u64.u32 	%rd151, %r2874;
-	add.s64 	%rd152, %rd139, %rd151;
-	ld.shared.u32 	%r704, [%rd152];
-	ld.shared.u32 	%r705, [%rd152+4];
-	shl.b32 	%r1798, %r2873, 3;
+	add.s32 	%r2921, %r2808, %r121;
+	and.b32  	%r2922, %r2921, 31;
+	add.s32 	%r2923, %r2888, %r2922;
+	add.s32 	%r2924, %r2923, 1408;
+	add.s32 	%r2925, %r2814, %r2924;
+	and.b32  	%r2926, %r2925, -4;
+	cvt.u64.u32 	%rd195, %r2926;
+	add.s64 	%rd196, %rd183, %rd195;
+	ld.shared.u32 	%r756, [%rd196];
+	ld.shared.u32 	%r757, [%rd196+4];
+	shl.b32 	%r1850, %r2925, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r703, %r704, %r705, %r1798;
+	shf.r.wrap.b32 %r755, %r756, %r757, %r1850;
 	// end inline asm
-	ld.shared.u32 	%r708, [%rd152+4];
-	ld.shared.u32 	%r709, [%rd152+8];
+	ld.shared.u32 	%r760, [%rd196+4];
+	ld.shared.u32 	%r761, [%rd196+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r707, %r708, %r709, %r1798;
+	shf.r.wrap.b32 %r759, %r760, %r761, %r1850;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r711, %r703, %r703, %r582;
+	shf.r.wrap.b32 %r763, %r755, %r755, %r634;
 	// end inline asm
-	and.b32  	%r2875, %r711, 252645135;
+	and.b32  	%r2927, %r763, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r715, %r707, %r707, %r582;
+	shf.r.wrap.b32 %r767, %r759, %r759, %r634;
 	// end inline asm
-	and.b32  	%r2876, %r715, 252645135;
-	shr.u32 	%r2877, %r2875, 4;
-	or.b32  	%r2878, %r2877, %r2875;
-	prmt.b32 	%r2879, %r2878, %r2771, %r2770;
-	and.b32  	%r2880, %r2879, 30583;
-	prmt.b32 	%r2881, %r2775, %r2774, %r2880;
-	prmt.b32 	%r2882, %r2778, %r2777, %r2880;
-	and.b32  	%r2883, %r2879, 34952;
-	shr.u32 	%r2884, %r2883, 1;
-	or.b32  	%r2885, %r2884, 12816;
-	prmt.b32 	%r2886, %r2881, %r2882, %r2885;
-	shr.u32 	%r2887, %r2876, 4;
-	or.b32  	%r2888, %r2887, %r2876;
-	prmt.b32 	%r2889, %r2888, %r2771, %r2770;
-	and.b32  	%r2890, %r2889, 30583;
-	prmt.b32 	%r2891, %r2775, %r2774, %r2890;
-	prmt.b32 	%r2892, %r2778, %r2777, %r2890;
-	and.b32  	%r2893, %r2889, 34952;
-	shr.u32 	%r2894, %r2893, 1;
-	or.b32  	%r2895, %r2894, 12816;
-	prmt.b32 	%r2896, %r2891, %r2892, %r2895;
-	cvt.u64.u32 	%rd153, %r2872;
-	add.s64 	%rd154, %rd139, %rd153;
-	ld.shared.u8 	%r2897, [%rd154];
-	setp.lt.u32 	%p42, %r2897, 2;
-	shl.b32 	%r2898, %r2795, %r2897;
-	shl.b32 	%r2899, %r2897, 23;
-	add.s32 	%r2900, %r2899, -8388608;
-	selp.b32 	%r2901, %r2898, %r2900, %p42;
-	mov.b32 	%f199, %r2901;
+	and.b32  	%r2928, %r767, 252645135;
+	shr.u32 	%r2929, %r2927, 4;
+	or.b32  	%r2930, %r2929, %r2927;
+	prmt.b32 	%r2931, %r2930, %r2823, %r2822;
+	and.b32  	%r2932, %r2931, 30583;
+	prmt.b32 	%r2933, %r2827, %r2826, %r2932;
+	prmt.b32 	%r2934, %r2830, %r2829, %r2932;
+	and.b32  	%r2935, %r2931, 34952;
+	shr.u32 	%r2936, %r2935, 1;
+	or.b32  	%r2937, %r2936, 12816;
+	prmt.b32 	%r2938, %r2933, %r2934, %r2937;
+	shr.u32 	%r2939, %r2928, 4;
+	or.b32  	%r2940, %r2939, %r2928;
+	prmt.b32 	%r2941, %r2940, %r2823, %r2822;
+	and.b32  	%r2942, %r2941, 30583;
+	prmt.b32 	%r2943, %r2827, %r2826, %r2942;
+	prmt.b32 	%r2944, %r2830, %r2829, %r2942;
+	and.b32  	%r2945, %r2941, 34952;
+	shr.u32 	%r2946, %r2945, 1;
+	or.b32  	%r2947, %r2946, 12816;
+	prmt.b32 	%r2948, %r2943, %r2944, %r2947;
+	cvt.u64.u32 	%rd197, %r2924;
+	add.s64 	%rd198, %rd183, %rd197;
+	ld.shared.u8 	%r2949, [%rd198];
+	setp.lt.u32 	%p57, %r2949, 2;
+	shl.b32 	%r2950, %r2847, %r2949;
+	shl.b32 	%r2951, %r2949, 23;
+	add.s32 	%r2952, %r2951, -8388608;
+	selp.b32 	%r2953, %r2950, %r2952, %p57;
+	mov.b32 	%f207, %r2953;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r719, %f1152, %f199;
+	cvt.rn.f16x2.f32 %r771, %f1160, %f207;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r719; mov.b32 %r720, {a, a}; mov.b32 %r721, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r771; mov.b32 %r772, {a, a}; mov.b32 %r773, {b, b};}
 	// end inline asm
-	prmt.b32 	%r724, %r2886, %r2801, %r2800;
+	prmt.b32 	%r776, %r2938, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r723, %r724, %r2647;
+	sub.rn.f16x2 %r775, %r776, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r726, %r723, %r720;
+	mul.rn.f16x2 %r778, %r775, %r772;
 	// end inline asm
-	prmt.b32 	%r730, %r2886, %r2801, %r2802;
+	prmt.b32 	%r782, %r2938, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r729, %r730, %r2647;
+	sub.rn.f16x2 %r781, %r782, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r732, %r729, %r720;
+	mul.rn.f16x2 %r784, %r781, %r772;
 	// end inline asm
-	prmt.b32 	%r736, %r2896, %r2801, %r2800;
+	prmt.b32 	%r788, %r2948, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r735, %r736, %r2647;
+	sub.rn.f16x2 %r787, %r788, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r738, %r735, %r720;
+	mul.rn.f16x2 %r790, %r787, %r772;
 	// end inline asm
-	prmt.b32 	%r742, %r2896, %r2801, %r2802;
+	prmt.b32 	%r794, %r2948, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r741, %r742, %r2647;
+	sub.rn.f16x2 %r793, %r794, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r744, %r741, %r720;
+	mul.rn.f16x2 %r796, %r793, %r772;
 	// end inline asm
-	shl.b32 	%r2902, %r80, 14;
-	and.b32  	%r2903, %r2902, 16384;
-	shr.u32 	%r2905, %r8, 2;
-	shl.b32 	%r2906, %r2905, 9;
-	or.b32  	%r2907, %r2903, %r2906;
-	and.b32  	%r2908, %r6, 3;
-	and.b32  	%r2909, %r2905, 1;
-	and.b32  	%r2910, %r6, 4;
-	bfi.b32 	%r2911, %r2909, %r2908, 2, 1;
-	shl.b32 	%r2912, %r2911, 4;
-	or.b32  	%r2913, %r2907, %r2912;
-	cvt.u64.u32 	%rd155, %r2913;
-	add.s64 	%rd156, %rd139, %rd155;
-	ld.shared.v4.u32 	{%r2914, %r2915, %r2916, %r2917}, [%rd156];
+	shl.b32 	%r2954, %r122, 14;
+	and.b32  	%r2955, %r2954, 16384;
+	shr.u32 	%r2957, %r6, 2;
+	shl.b32 	%r2958, %r2957, 9;
+	or.b32  	%r2959, %r2955, %r2958;
+	and.b32  	%r2960, %r4, 3;
+	and.b32  	%r2961, %r2957, 1;
+	and.b32  	%r2962, %r4, 4;
+	bfi.b32 	%r2963, %r2961, %r2960, 2, 1;
+	shl.b32 	%r2964, %r2963, 4;
+	or.b32  	%r2965, %r2959, %r2964;
+	cvt.u64.u32 	%rd199, %r2965;
+	add.s64 	%rd200, %rd183, %rd199;
+	ld.shared.v4.u32 	{%r2966, %r2967, %r2968, %r2969}, [%rd200];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r594,%r638,%r600,%r644}, {%r2914,%r2915}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r646,%r690,%r652,%r696}, {%r2966,%r2967}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r682,%r726,%r688,%r732}, {%r2914,%r2915}, {%f225,%f226,%f227,%f228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f233,%f234,%f235,%f236}, {%r734,%r778,%r740,%r784}, {%r2966,%r2967}, {%f233,%f234,%f235,%f236};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r606,%r650,%r612,%r656}, {%r2916,%r2917}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r658,%r702,%r664,%r708}, {%r2968,%r2969}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r694,%r738,%r700,%r744}, {%r2916,%r2917}, {%f225,%f226,%f227,%f228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f233,%f234,%f235,%f236}, {%r746,%r790,%r752,%r796}, {%r2968,%r2969}, {%f233,%f234,%f235,%f236};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2918, %r2919, %r2920, %r2921}, [%rd156+4096];
+	ld.shared.v4.u32 	{%r2970, %r2971, %r2972, %r2973}, [%rd200+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r594,%r638,%r600,%r644}, {%r2918,%r2919}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r646,%r690,%r652,%r696}, {%r2970,%r2971}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r682,%r726,%r688,%r732}, {%r2918,%r2919}, {%f257,%f258,%f259,%f260};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f265,%f266,%f267,%f268}, {%r734,%r778,%r740,%r784}, {%r2970,%r2971}, {%f265,%f266,%f267,%f268};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r606,%r650,%r612,%r656}, {%r2920,%r2921}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r658,%r702,%r664,%r708}, {%r2972,%r2973}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r694,%r738,%r700,%r744}, {%r2920,%r2921}, {%f257,%f258,%f259,%f260};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f265,%f266,%f267,%f268}, {%r746,%r790,%r752,%r796}, {%r2972,%r2973}, {%f265,%f266,%f267,%f268};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2922, %r2923, %r2924, %r2925}, [%rd156+8192];
+	ld.shared.v4.u32 	{%r2974, %r2975, %r2976, %r2977}, [%rd200+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r594,%r638,%r600,%r644}, {%r2922,%r2923}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r646,%r690,%r652,%r696}, {%r2974,%r2975}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r682,%r726,%r688,%r732}, {%r2922,%r2923}, {%f289,%f290,%f291,%f292};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f297,%f298,%f299,%f300}, {%r734,%r778,%r740,%r784}, {%r2974,%r2975}, {%f297,%f298,%f299,%f300};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r606,%r650,%r612,%r656}, {%r2924,%r2925}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r658,%r702,%r664,%r708}, {%r2976,%r2977}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r694,%r738,%r700,%r744}, {%r2924,%r2925}, {%f289,%f290,%f291,%f292};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f297,%f298,%f299,%f300}, {%r746,%r790,%r752,%r796}, {%r2976,%r2977}, {%f297,%f298,%f299,%f300};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2926, %r2927, %r2928, %r2929}, [%rd156+12288];
+	ld.shared.v4.u32 	{%r2978, %r2979, %r2980, %r2981}, [%rd200+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r594,%r638,%r600,%r644}, {%r2926,%r2927}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r646,%r690,%r652,%r696}, {%r2978,%r2979}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r682,%r726,%r688,%r732}, {%r2926,%r2927}, {%f321,%f322,%f323,%f324};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f329,%f330,%f331,%f332}, {%r734,%r778,%r740,%r784}, {%r2978,%r2979}, {%f329,%f330,%f331,%f332};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r606,%r650,%r612,%r656}, {%r2928,%r2929}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r658,%r702,%r664,%r708}, {%r2980,%r2981}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r694,%r738,%r700,%r744}, {%r2928,%r2929}, {%f321,%f322,%f323,%f324};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f329,%f330,%f331,%f332}, {%r746,%r790,%r752,%r796}, {%r2980,%r2981}, {%f329,%f330,%f331,%f332};
 	// end inline asm
-	or.b32  	%r2930, %r2761, 2;
-	add.s32 	%r2931, %r2930, %r2759;
-	and.b32  	%r2932, %r2931, -4;
-	cvt.u64.u32 	%rd157, %r2932;
-	add.s64 	%rd158, %rd139, %rd157;
-	ld.shared.u32 	%r844, [%rd158+16];
-	ld.shared.u32 	%r845, [%rd158+20];
-	shl.b32 	%r1938, %r2931, 3;
+	or.b32  	%r2982, %r2813, 2;
+	add.s32 	%r2983, %r2982, %r2811;
+	and.b32  	%r2984, %r2983, -4;
+	cvt.u64.u32 	%rd201, %r2984;
+	add.s64 	%rd202, %rd183, %rd201;
+	ld.shared.u32 	%r896, [%rd202+16];
+	ld.shared.u32 	%r897, [%rd202+20];
+	shl.b32 	%r1990, %r2983, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r843, %r844, %r845, %r1938;
+	shf.r.wrap.b32 %r895, %r896, %r897, %r1990;
 	// end inline asm
-	ld.shared.u32 	%r848, [%rd158+20];
-	ld.shared.u32 	%r849, [%rd158+24];
+	ld.shared.u32 	%r900, [%rd202+20];
+	ld.shared.u32 	%r901, [%rd202+24];
 	// begin inline asm
-	shf.r.wrap.b32 %r847, %r848, %r849, %r1938;
+	shf.r.wrap.b32 %r899, %r900, %r901, %r1990;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r851, %r843, %r843, %r582;
+	shf.r.wrap.b32 %r903, %r895, %r895, %r634;
 	// end inline asm
-	and.b32  	%r2933, %r851, 252645135;
+	and.b32  	%r2985, %r903, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r855, %r847, %r847, %r582;
+	shf.r.wrap.b32 %r907, %r899, %r899, %r634;
 	// end inline asm
-	and.b32  	%r2934, %r855, 252645135;
-	shr.u32 	%r2935, %r2933, 4;
-	or.b32  	%r2936, %r2935, %r2933;
-	prmt.b32 	%r2937, %r2936, %r2771, %r2770;
-	and.b32  	%r2938, %r2937, 30583;
-	prmt.b32 	%r2939, %r2775, %r2774, %r2938;
-	prmt.b32 	%r2940, %r2778, %r2777, %r2938;
-	and.b32  	%r2941, %r2937, 34952;
-	shr.u32 	%r2942, %r2941, 1;
-	or.b32  	%r2943, %r2942, 12816;
-	prmt.b32 	%r2944, %r2939, %r2940, %r2943;
-	shr.u32 	%r2945, %r2934, 4;
-	or.b32  	%r2946, %r2945, %r2934;
-	prmt.b32 	%r2947, %r2946, %r2771, %r2770;
-	and.b32  	%r2948, %r2947, 30583;
-	prmt.b32 	%r2949, %r2775, %r2774, %r2948;
-	prmt.b32 	%r2950, %r2778, %r2777, %r2948;
-	and.b32  	%r2951, %r2947, 34952;
-	shr.u32 	%r2952, %r2951, 1;
-	or.b32  	%r2953, %r2952, 12816;
-	prmt.b32 	%r2954, %r2949, %r2950, %r2953;
-	add.s32 	%r2955, %r2759, 17;
-	cvt.u64.u32 	%rd159, %r2955;
-	add.s64 	%rd160, %rd139, %rd159;
-	ld.shared.u8 	%r2956, [%rd160];
-	setp.lt.u32 	%p43, %r2956, 2;
-	shl.b32 	%r2957, %r2795, %r2956;
-	shl.b32 	%r2958, %r2956, 23;
-	add.s32 	%r2959, %r2958, -8388608;
-	selp.b32 	%r2960, %r2957, %r2959, %p43;
-	mov.b32 	%f329, %r2960;
+	and.b32  	%r2986, %r907, 252645135;
+	shr.u32 	%r2987, %r2985, 4;
+	or.b32  	%r2988, %r2987, %r2985;
+	prmt.b32 	%r2989, %r2988, %r2823, %r2822;
+	and.b32  	%r2990, %r2989, 30583;
+	prmt.b32 	%r2991, %r2827, %r2826, %r2990;
+	prmt.b32 	%r2992, %r2830, %r2829, %r2990;
+	and.b32  	%r2993, %r2989, 34952;
+	shr.u32 	%r2994, %r2993, 1;
+	or.b32  	%r2995, %r2994, 12816;
+	prmt.b32 	%r2996, %r2991, %r2992, %r2995;
+	shr.u32 	%r2997, %r2986, 4;
+	or.b32  	%r2998, %r2997, %r2986;
+	prmt.b32 	%r2999, %r2998, %r2823, %r2822;
+	and.b32  	%r3000, %r2999, 30583;
+	prmt.b32 	%r3001, %r2827, %r2826, %r3000;
+	prmt.b32 	%r3002, %r2830, %r2829, %r3000;
+	and.b32  	%r3003, %r2999, 34952;
+	shr.u32 	%r3004, %r3003, 1;
+	or.b32  	%r3005, %r3004, 12816;
+	prmt.b32 	%r3006, %r3001, %r3002, %r3005;
+	add.s32 	%r3007, %r2811, 17;
+	cvt.u64.u32 	%rd203, %r3007;
+	add.s64 	%rd204, %rd183, %rd203;
+	ld.shared.u8 	%r3008, [%rd204];
+	setp.lt.u32 	%p58, %r3008, 2;
+	shl.b32 	%r3009, %r2847, %r3008;
+	shl.b32 	%r3010, %r3008, 23;
+	add.s32 	%r3011, %r3010, -8388608;
+	selp.b32 	%r3012, %r3009, %r3011, %p58;
+	mov.b32 	%f337, %r3012;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r859, %f1152, %f329;
+	cvt.rn.f16x2.f32 %r911, %f1160, %f337;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r859; mov.b32 %r860, {a, a}; mov.b32 %r861, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r911; mov.b32 %r912, {a, a}; mov.b32 %r913, {b, b};}
 	// end inline asm
-	prmt.b32 	%r864, %r2944, %r2801, %r2800;
+	prmt.b32 	%r916, %r2996, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r863, %r864, %r2647;
+	sub.rn.f16x2 %r915, %r916, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r866, %r863, %r860;
+	mul.rn.f16x2 %r918, %r915, %r912;
 	// end inline asm
-	prmt.b32 	%r870, %r2944, %r2801, %r2802;
+	prmt.b32 	%r922, %r2996, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r869, %r870, %r2647;
+	sub.rn.f16x2 %r921, %r922, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r872, %r869, %r860;
+	mul.rn.f16x2 %r924, %r921, %r912;
 	// end inline asm
-	prmt.b32 	%r876, %r2954, %r2801, %r2800;
+	prmt.b32 	%r928, %r3006, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r875, %r876, %r2647;
+	sub.rn.f16x2 %r927, %r928, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r878, %r875, %r860;
+	mul.rn.f16x2 %r930, %r927, %r912;
 	// end inline asm
-	prmt.b32 	%r882, %r2954, %r2801, %r2802;
+	prmt.b32 	%r934, %r3006, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r881, %r882, %r2647;
+	sub.rn.f16x2 %r933, %r934, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r884, %r881, %r860;
+	mul.rn.f16x2 %r936, %r933, %r912;
 	// end inline asm
-	add.s32 	%r2961, %r2930, %r2806;
-	and.b32  	%r2962, %r2961, -4;
-	cvt.u64.u32 	%rd161, %r2962;
-	add.s64 	%rd162, %rd139, %rd161;
-	ld.shared.u32 	%r888, [%rd162+16];
-	ld.shared.u32 	%r889, [%rd162+20];
-	shl.b32 	%r1982, %r2961, 3;
+	add.s32 	%r3013, %r2982, %r2858;
+	and.b32  	%r3014, %r3013, -4;
+	cvt.u64.u32 	%rd205, %r3014;
+	add.s64 	%rd206, %rd183, %rd205;
+	ld.shared.u32 	%r940, [%rd206+16];
+	ld.shared.u32 	%r941, [%rd206+20];
+	shl.b32 	%r2034, %r3013, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r887, %r888, %r889, %r1982;
+	shf.r.wrap.b32 %r939, %r940, %r941, %r2034;
 	// end inline asm
-	ld.shared.u32 	%r892, [%rd162+20];
-	ld.shared.u32 	%r893, [%rd162+24];
+	ld.shared.u32 	%r944, [%rd206+20];
+	ld.shared.u32 	%r945, [%rd206+24];
 	// begin inline asm
-	shf.r.wrap.b32 %r891, %r892, %r893, %r1982;
+	shf.r.wrap.b32 %r943, %r944, %r945, %r2034;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r895, %r887, %r887, %r582;
+	shf.r.wrap.b32 %r947, %r939, %r939, %r634;
 	// end inline asm
-	and.b32  	%r2963, %r895, 252645135;
+	and.b32  	%r3015, %r947, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r899, %r891, %r891, %r582;
+	shf.r.wrap.b32 %r951, %r943, %r943, %r634;
 	// end inline asm
-	and.b32  	%r2964, %r899, 252645135;
-	shr.u32 	%r2965, %r2963, 4;
-	or.b32  	%r2966, %r2965, %r2963;
-	prmt.b32 	%r2967, %r2966, %r2771, %r2770;
-	and.b32  	%r2968, %r2967, 30583;
-	prmt.b32 	%r2969, %r2775, %r2774, %r2968;
-	prmt.b32 	%r2970, %r2778, %r2777, %r2968;
-	and.b32  	%r2971, %r2967, 34952;
-	shr.u32 	%r2972, %r2971, 1;
-	or.b32  	%r2973, %r2972, 12816;
-	prmt.b32 	%r2974, %r2969, %r2970, %r2973;
-	shr.u32 	%r2975, %r2964, 4;
-	or.b32  	%r2976, %r2975, %r2964;
-	prmt.b32 	%r2977, %r2976, %r2771, %r2770;
-	and.b32  	%r2978, %r2977, 30583;
-	prmt.b32 	%r2979, %r2775, %r2774, %r2978;
-	prmt.b32 	%r2980, %r2778, %r2777, %r2978;
-	and.b32  	%r2981, %r2977, 34952;
-	shr.u32 	%r2982, %r2981, 1;
-	or.b32  	%r2983, %r2982, 12816;
-	prmt.b32 	%r2984, %r2979, %r2980, %r2983;
-	add.s32 	%r2985, %r2805, 1425;
-	cvt.u64.u32 	%rd163, %r2985;
-	add.s64 	%rd164, %rd139, %rd163;
-	ld.shared.u8 	%r2986, [%rd164];
-	setp.lt.u32 	%p44, %r2986, 2;
-	shl.b32 	%r2987, %r2795, %r2986;
-	shl.b32 	%r2988, %r2986, 23;
-	add.s32 	%r2989, %r2988, -8388608;
-	selp.b32 	%r2990, %r2987, %r2989, %p44;
-	mov.b32 	%f331, %r2990;
+	and.b32  	%r3016, %r951, 252645135;
+	shr.u32 	%r3017, %r3015, 4;
+	or.b32  	%r3018, %r3017, %r3015;
+	prmt.b32 	%r3019, %r3018, %r2823, %r2822;
+	and.b32  	%r3020, %r3019, 30583;
+	prmt.b32 	%r3021, %r2827, %r2826, %r3020;
+	prmt.b32 	%r3022, %r2830, %r2829, %r3020;
+	and.b32  	%r3023, %r3019, 34952;
+	shr.u32 	%r3024, %r3023, 1;
+	or.b32  	%r3025, %r3024, 12816;
+	prmt.b32 	%r3026, %r3021, %r3022, %r3025;
+	shr.u32 	%r3027, %r3016, 4;
+	or.b32  	%r3028, %r3027, %r3016;
+	prmt.b32 	%r3029, %r3028, %r2823, %r2822;
+	and.b32  	%r3030, %r3029, 30583;
+	prmt.b32 	%r3031, %r2827, %r2826, %r3030;
+	prmt.b32 	%r3032, %r2830, %r2829, %r3030;
+	and.b32  	%r3033, %r3029, 34952;
+	shr.u32 	%r3034, %r3033, 1;
+	or.b32  	%r3035, %r3034, 12816;
+	prmt.b32 	%r3036, %r3031, %r3032, %r3035;
+	add.s32 	%r3037, %r2857, 1425;
+	cvt.u64.u32 	%rd207, %r3037;
+	add.s64 	%rd208, %rd183, %rd207;
+	ld.shared.u8 	%r3038, [%rd208];
+	setp.lt.u32 	%p59, %r3038, 2;
+	shl.b32 	%r3039, %r2847, %r3038;
+	shl.b32 	%r3040, %r3038, 23;
+	add.s32 	%r3041, %r3040, -8388608;
+	selp.b32 	%r3042, %r3039, %r3041, %p59;
+	mov.b32 	%f339, %r3042;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r903, %f1152, %f331;
+	cvt.rn.f16x2.f32 %r955, %f1160, %f339;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r903; mov.b32 %r904, {a, a}; mov.b32 %r905, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r955; mov.b32 %r956, {a, a}; mov.b32 %r957, {b, b};}
 	// end inline asm
-	prmt.b32 	%r908, %r2974, %r2801, %r2800;
+	prmt.b32 	%r960, %r3026, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r907, %r908, %r2647;
+	sub.rn.f16x2 %r959, %r960, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r910, %r907, %r904;
+	mul.rn.f16x2 %r962, %r959, %r956;
 	// end inline asm
-	prmt.b32 	%r914, %r2974, %r2801, %r2802;
+	prmt.b32 	%r966, %r3026, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r913, %r914, %r2647;
+	sub.rn.f16x2 %r965, %r966, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r916, %r913, %r904;
+	mul.rn.f16x2 %r968, %r965, %r956;
 	// end inline asm
-	prmt.b32 	%r920, %r2984, %r2801, %r2800;
+	prmt.b32 	%r972, %r3036, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r919, %r920, %r2647;
+	sub.rn.f16x2 %r971, %r972, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r922, %r919, %r904;
+	mul.rn.f16x2 %r974, %r971, %r956;
 	// end inline asm
-	prmt.b32 	%r926, %r2984, %r2801, %r2802;
+	prmt.b32 	%r978, %r3036, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r925, %r926, %r2647;
+	sub.rn.f16x2 %r977, %r978, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r928, %r925, %r904;
+	mul.rn.f16x2 %r980, %r977, %r956;
 	// end inline asm
-	add.s32 	%r2991, %r2930, %r2839;
-	and.b32  	%r2992, %r2991, -4;
-	cvt.u64.u32 	%rd165, %r2992;
-	add.s64 	%rd166, %rd139, %rd165;
-	ld.shared.u32 	%r932, [%rd166+16];
-	ld.shared.u32 	%r933, [%rd166+20];
-	shl.b32 	%r2026, %r2991, 3;
+	add.s32 	%r3043, %r2982, %r2891;
+	and.b32  	%r3044, %r3043, -4;
+	cvt.u64.u32 	%rd209, %r3044;
+	add.s64 	%rd210, %rd183, %rd209;
+	ld.shared.u32 	%r984, [%rd210+16];
+	ld.shared.u32 	%r985, [%rd210+20];
+	shl.b32 	%r2078, %r3043, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r931, %r932, %r933, %r2026;
+	shf.r.wrap.b32 %r983, %r984, %r985, %r2078;
 	// end inline asm
-	ld.shared.u32 	%r936, [%rd166+20];
-	ld.shared.u32 	%r937, [%rd166+24];
+	ld.shared.u32 	%r988, [%rd210+20];
+	ld.shared.u32 	%r989, [%rd210+24];
 	// begin inline asm
-	shf.r.wrap.b32 %r935, %r936, %r937, %r2026;
+	shf.r.wrap.b32 %r987, %r988, %r989, %r2078;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r939, %r931, %r931, %r582;
+	shf.r.wrap.b32 %r991, %r983, %r983, %r634;
 	// end inline asm
-	and.b32  	%r2993, %r939, 252645135;
+	and.b32  	%r3045, %r991, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r943, %r935, %r935, %r582;
+	shf.r.wrap.b32 %r995, %r987, %r987, %r634;
 	// end inline asm
-	and.b32  	%r2994, %r943, 252645135;
-	shr.u32 	%r2995, %r2993, 4;
-	or.b32  	%r2996, %r2995, %r2993;
-	prmt.b32 	%r2997, %r2996, %r2771, %r2770;
-	and.b32  	%r2998, %r2997, 30583;
-	prmt.b32 	%r2999, %r2775, %r2774, %r2998;
-	prmt.b32 	%r3000, %r2778, %r2777, %r2998;
-	and.b32  	%r3001, %r2997, 34952;
-	shr.u32 	%r3002, %r3001, 1;
-	or.b32  	%r3003, %r3002, 12816;
-	prmt.b32 	%r3004, %r2999, %r3000, %r3003;
-	shr.u32 	%r3005, %r2994, 4;
-	or.b32  	%r3006, %r3005, %r2994;
-	prmt.b32 	%r3007, %r3006, %r2771, %r2770;
-	and.b32  	%r3008, %r3007, 30583;
-	prmt.b32 	%r3009, %r2775, %r2774, %r3008;
-	prmt.b32 	%r3010, %r2778, %r2777, %r3008;
-	and.b32  	%r3011, %r3007, 34952;
-	shr.u32 	%r3012, %r3011, 1;
-	or.b32  	%r3013, %r3012, 12816;
-	prmt.b32 	%r3014, %r3009, %r3010, %r3013;
-	add.s32 	%r3015, %r2839, 17;
-	cvt.u64.u32 	%rd167, %r3015;
-	add.s64 	%rd168, %rd139, %rd167;
-	ld.shared.u8 	%r3016, [%rd168];
-	setp.lt.u32 	%p45, %r3016, 2;
-	shl.b32 	%r3017, %r2795, %r3016;
-	shl.b32 	%r3018, %r3016, 23;
-	add.s32 	%r3019, %r3018, -8388608;
-	selp.b32 	%r3020, %r3017, %r3019, %p45;
-	mov.b32 	%f333, %r3020;
+	and.b32  	%r3046, %r995, 252645135;
+	shr.u32 	%r3047, %r3045, 4;
+	or.b32  	%r3048, %r3047, %r3045;
+	prmt.b32 	%r3049, %r3048, %r2823, %r2822;
+	and.b32  	%r3050, %r3049, 30583;
+	prmt.b32 	%r3051, %r2827, %r2826, %r3050;
+	prmt.b32 	%r3052, %r2830, %r2829, %r3050;
+	and.b32  	%r3053, %r3049, 34952;
+	shr.u32 	%r3054, %r3053, 1;
+	or.b32  	%r3055, %r3054, 12816;
+	prmt.b32 	%r3056, %r3051, %r3052, %r3055;
+	shr.u32 	%r3057, %r3046, 4;
+	or.b32  	%r3058, %r3057, %r3046;
+	prmt.b32 	%r3059, %r3058, %r2823, %r2822;
+	and.b32  	%r3060, %r3059, 30583;
+	prmt.b32 	%r3061, %r2827, %r2826, %r3060;
+	prmt.b32 	%r3062, %r2830, %r2829, %r3060;
+	and.b32  	%r3063, %r3059, 34952;
+	shr.u32 	%r3064, %r3063, 1;
+	or.b32  	%r3065, %r3064, 12816;
+	prmt.b32 	%r3066, %r3061, %r3062, %r3065;
+	add.s32 	%r3067, %r2891, 17;
+	cvt.u64.u32 	%rd211, %r3067;
+	add.s64 	%rd212, %rd183, %rd211;
+	ld.shared.u8 	%r3068, [%rd212];
+	setp.lt.u32 	%p60, %r3068, 2;
+	shl.b32 	%r3069, %r2847, %r3068;
+	shl.b32 	%r3070, %r3068, 23;
+	add.s32 	%r3071, %r3070, -8388608;
+	selp.b32 	%r3072, %r3069, %r3071, %p60;
+	mov.b32 	%f341, %r3072;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r947, %f1152, %f333;
+	cvt.rn.f16x2.f32 %r999, %f1160, %f341;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r947; mov.b32 %r948, {a, a}; mov.b32 %r949, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r999; mov.b32 %r1000, {a, a}; mov.b32 %r1001, {b, b};}
 	// end inline asm
-	prmt.b32 	%r952, %r3004, %r2801, %r2800;
+	prmt.b32 	%r1004, %r3056, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r951, %r952, %r2647;
+	sub.rn.f16x2 %r1003, %r1004, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r954, %r951, %r948;
+	mul.rn.f16x2 %r1006, %r1003, %r1000;
 	// end inline asm
-	prmt.b32 	%r958, %r3004, %r2801, %r2802;
+	prmt.b32 	%r1010, %r3056, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r957, %r958, %r2647;
+	sub.rn.f16x2 %r1009, %r1010, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r960, %r957, %r948;
+	mul.rn.f16x2 %r1012, %r1009, %r1000;
 	// end inline asm
-	prmt.b32 	%r964, %r3014, %r2801, %r2800;
+	prmt.b32 	%r1016, %r3066, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r963, %r964, %r2647;
+	sub.rn.f16x2 %r1015, %r1016, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r966, %r963, %r948;
+	mul.rn.f16x2 %r1018, %r1015, %r1000;
 	// end inline asm
-	prmt.b32 	%r970, %r3014, %r2801, %r2802;
+	prmt.b32 	%r1022, %r3066, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r969, %r970, %r2647;
+	sub.rn.f16x2 %r1021, %r1022, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r972, %r969, %r948;
+	mul.rn.f16x2 %r1024, %r1021, %r1000;
 	// end inline asm
-	add.s32 	%r3021, %r2930, %r2872;
-	and.b32  	%r3022, %r3021, -4;
-	cvt.u64.u32 	%rd169, %r3022;
-	add.s64 	%rd170, %rd139, %rd169;
-	ld.shared.u32 	%r976, [%rd170+16];
-	ld.shared.u32 	%r977, [%rd170+20];
-	shl.b32 	%r2070, %r3021, 3;
+	add.s32 	%r3073, %r2982, %r2924;
+	and.b32  	%r3074, %r3073, -4;
+	cvt.u64.u32 	%rd213, %r3074;
+	add.s64 	%rd214, %rd183, %rd213;
+	ld.shared.u32 	%r1028, [%rd214+16];
+	ld.shared.u32 	%r1029, [%rd214+20];
+	shl.b32 	%r2122, %r3073, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r975, %r976, %r977, %r2070;
+	shf.r.wrap.b32 %r1027, %r1028, %r1029, %r2122;
 	// end inline asm
-	ld.shared.u32 	%r980, [%rd170+20];
-	ld.shared.u32 	%r981, [%rd170+24];
+	ld.shared.u32 	%r1032, [%rd214+20];
+	ld.shared.u32 	%r1033, [%rd214+24];
 	// begin inline asm
-	shf.r.wrap.b32 %r979, %r980, %r981, %r2070;
+	shf.r.wrap.b32 %r1031, %r1032, %r1033, %r2122;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r983, %r975, %r975, %r582;
+	shf.r.wrap.b32 %r1035, %r1027, %r1027, %r634;
 	// end inline asm
-	and.b32  	%r3023, %r983, 252645135;
+	and.b32  	%r3075, %r1035, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r987, %r979, %r979, %r582;
+	shf.r.wrap.b32 %r1039, %r1031, %r1031, %r634;
 	// end inline asm
-	and.b32  	%r3024, %r987, 252645135;
-	shr.u32 	%r3025, %r3023, 4;
-	or.b32  	%r3026, %r3025, %r3023;
-	prmt.b32 	%r3027, %r3026, %r2771, %r2770;
-	and.b32  	%r3028, %r3027, 30583;
-	prmt.b32 	%r3029, %r2775, %r2774, %r3028;
-	prmt.b32 	%r3030, %r2778, %r2777, %r3028;
-	and.b32  	%r3031, %r3027, 34952;
-	shr.u32 	%r3032, %r3031, 1;
-	or.b32  	%r3033, %r3032, 12816;
-	prmt.b32 	%r3034, %r3029, %r3030, %r3033;
-	shr.u32 	%r3035, %r3024, 4;
-	or.b32  	%r3036, %r3035, %r3024;
-	prmt.b32 	%r3037, %r3036, %r2771, %r2770;
-	and.b32  	%r3038, %r3037, 30583;
-	prmt.b32 	%r3039, %r2775, %r2774, %r3038;
-	prmt.b32 	%r3040, %r2778, %r2777, %r3038;
-	and.b32  	%r3041, %r3037, 34952;
-	shr.u32 	%r3042, %r3041, 1;
-	or.b32  	%r3043, %r3042, 12816;
-	prmt.b32 	%r3044, %r3039, %r3040, %r3043;
-	add.s32 	%r3045, %r2871, 1425;
-	cvt.u64.u32 	%rd171, %r3045;
-	add.s64 	%rd172, %rd139, %rd171;
-	ld.shared.u8 	%r3046, [%rd172];
-	setp.lt.u32 	%p46, %r3046, 2;
-	shl.b32 	%r3047, %r2795, %r3046;
-	shl.b32 	%r3048, %r3046, 23;
-	add.s32 	%r3049, %r3048, -8388608;
-	selp.b32 	%r3050, %r3047, %r3049, %p46;
-	mov.b32 	%f335, %r3050;
+	and.b32  	%r3076, %r1039, 252645135;
+	shr.u32 	%r3077, %r3075, 4;
+	or.b32  	%r3078, %r3077, %r3075;
+	prmt.b32 	%r3079, %r3078, %r2823, %r2822;
+	and.b32  	%r3080, %r3079, 30583;
+	prmt.b32 	%r3081, %r2827, %r2826, %r3080;
+	prmt.b32 	%r3082, %r2830, %r2829, %r3080;
+	and.b32  	%r3083, %r3079, 34952;
+	shr.u32 	%r3084, %r3083, 1;
+	or.b32  	%r3085, %r3084, 12816;
+	prmt.b32 	%r3086, %r3081, %r3082, %r3085;
+	shr.u32 	%r3087, %r3076, 4;
+	or.b32  	%r3088, %r3087, %r3076;
+	prmt.b32 	%r3089, %r3088, %r2823, %r2822;
+	and.b32  	%r3090, %r3089, 30583;
+	prmt.b32 	%r3091, %r2827, %r2826, %r3090;
+	prmt.b32 	%r3092, %r2830, %r2829, %r3090;
+	and.b32  	%r3093, %r3089, 34952;
+	shr.u32 	%r3094, %r3093, 1;
+	or.b32  	%r3095, %r3094, 12816;
+	prmt.b32 	%r3096, %r3091, %r3092, %r3095;
+	add.s32 	%r3097, %r2923, 1425;
+	cvt.u64.u32 	%rd215, %r3097;
+	add.s64 	%rd216, %rd183, %rd215;
+	ld.shared.u8 	%r3098, [%rd216];
+	setp.lt.u32 	%p61, %r3098, 2;
+	shl.b32 	%r3099, %r2847, %r3098;
+	shl.b32 	%r3100, %r3098, 23;
+	add.s32 	%r3101, %r3100, -8388608;
+	selp.b32 	%r3102, %r3099, %r3101, %p61;
+	mov.b32 	%f343, %r3102;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r991, %f1152, %f335;
+	cvt.rn.f16x2.f32 %r1043, %f1160, %f343;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r991; mov.b32 %r992, {a, a}; mov.b32 %r993, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1043; mov.b32 %r1044, {a, a}; mov.b32 %r1045, {b, b};}
 	// end inline asm
-	prmt.b32 	%r996, %r3034, %r2801, %r2800;
+	prmt.b32 	%r1048, %r3086, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r995, %r996, %r2647;
+	sub.rn.f16x2 %r1047, %r1048, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r998, %r995, %r992;
+	mul.rn.f16x2 %r1050, %r1047, %r1044;
 	// end inline asm
-	prmt.b32 	%r1002, %r3034, %r2801, %r2802;
+	prmt.b32 	%r1054, %r3086, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r1001, %r1002, %r2647;
+	sub.rn.f16x2 %r1053, %r1054, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1004, %r1001, %r992;
+	mul.rn.f16x2 %r1056, %r1053, %r1044;
 	// end inline asm
-	prmt.b32 	%r1008, %r3044, %r2801, %r2800;
+	prmt.b32 	%r1060, %r3096, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r1007, %r1008, %r2647;
+	sub.rn.f16x2 %r1059, %r1060, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1010, %r1007, %r992;
+	mul.rn.f16x2 %r1062, %r1059, %r1044;
 	// end inline asm
-	prmt.b32 	%r1014, %r3044, %r2801, %r2802;
+	prmt.b32 	%r1066, %r3096, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r1013, %r1014, %r2647;
+	sub.rn.f16x2 %r1065, %r1066, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1016, %r1013, %r992;
+	mul.rn.f16x2 %r1068, %r1065, %r1044;
 	// end inline asm
-	or.b32  	%r3051, %r2908, 4;
-	xor.b32  	%r3052, %r3051, %r2910;
-	shl.b32 	%r3053, %r3052, 4;
-	or.b32  	%r3054, %r2907, %r3053;
-	cvt.u64.u32 	%rd173, %r3054;
-	add.s64 	%rd174, %rd139, %rd173;
-	ld.shared.v4.u32 	{%r3055, %r3056, %r3057, %r3058}, [%rd174];
+	or.b32  	%r3103, %r2960, 4;
+	xor.b32  	%r3104, %r3103, %r2962;
+	shl.b32 	%r3105, %r3104, 4;
+	or.b32  	%r3106, %r2959, %r3105;
+	cvt.u64.u32 	%rd217, %r3106;
+	add.s64 	%rd218, %rd183, %rd217;
+	ld.shared.v4.u32 	{%r3107, %r3108, %r3109, %r3110}, [%rd218];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r866,%r910,%r872,%r916}, {%r3055,%r3056}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r918,%r962,%r924,%r968}, {%r3107,%r3108}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r954,%r998,%r960,%r1004}, {%r3055,%r3056}, {%f225,%f226,%f227,%f228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f233,%f234,%f235,%f236}, {%r1006,%r1050,%r1012,%r1056}, {%r3107,%r3108}, {%f233,%f234,%f235,%f236};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r878,%r922,%r884,%r928}, {%r3057,%r3058}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r930,%r974,%r936,%r980}, {%r3109,%r3110}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r966,%r1010,%r972,%r1016}, {%r3057,%r3058}, {%f225,%f226,%f227,%f228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f233,%f234,%f235,%f236}, {%r1018,%r1062,%r1024,%r1068}, {%r3109,%r3110}, {%f233,%f234,%f235,%f236};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3059, %r3060, %r3061, %r3062}, [%rd174+4096];
+	ld.shared.v4.u32 	{%r3111, %r3112, %r3113, %r3114}, [%rd218+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r866,%r910,%r872,%r916}, {%r3059,%r3060}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r918,%r962,%r924,%r968}, {%r3111,%r3112}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r954,%r998,%r960,%r1004}, {%r3059,%r3060}, {%f257,%f258,%f259,%f260};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f265,%f266,%f267,%f268}, {%r1006,%r1050,%r1012,%r1056}, {%r3111,%r3112}, {%f265,%f266,%f267,%f268};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r878,%r922,%r884,%r928}, {%r3061,%r3062}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r930,%r974,%r936,%r980}, {%r3113,%r3114}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r966,%r1010,%r972,%r1016}, {%r3061,%r3062}, {%f257,%f258,%f259,%f260};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f265,%f266,%f267,%f268}, {%r1018,%r1062,%r1024,%r1068}, {%r3113,%r3114}, {%f265,%f266,%f267,%f268};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3063, %r3064, %r3065, %r3066}, [%rd174+8192];
+	ld.shared.v4.u32 	{%r3115, %r3116, %r3117, %r3118}, [%rd218+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r866,%r910,%r872,%r916}, {%r3063,%r3064}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r918,%r962,%r924,%r968}, {%r3115,%r3116}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r954,%r998,%r960,%r1004}, {%r3063,%r3064}, {%f289,%f290,%f291,%f292};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f297,%f298,%f299,%f300}, {%r1006,%r1050,%r1012,%r1056}, {%r3115,%r3116}, {%f297,%f298,%f299,%f300};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r878,%r922,%r884,%r928}, {%r3065,%r3066}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r930,%r974,%r936,%r980}, {%r3117,%r3118}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r966,%r1010,%r972,%r1016}, {%r3065,%r3066}, {%f289,%f290,%f291,%f292};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f297,%f298,%f299,%f300}, {%r1018,%r1062,%r1024,%r1068}, {%r3117,%r3118}, {%f297,%f298,%f299,%f300};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3067, %r3068, %r3069, %r3070}, [%rd174+12288];
+	ld.shared.v4.u32 	{%r3119, %r3120, %r3121, %r3122}, [%rd218+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r866,%r910,%r872,%r916}, {%r3067,%r3068}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r918,%r962,%r924,%r968}, {%r3119,%r3120}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r954,%r998,%r960,%r1004}, {%r3067,%r3068}, {%f321,%f322,%f323,%f324};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f329,%f330,%f331,%f332}, {%r1006,%r1050,%r1012,%r1056}, {%r3119,%r3120}, {%f329,%f330,%f331,%f332};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r878,%r922,%r884,%r928}, {%r3069,%r3070}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r930,%r974,%r936,%r980}, {%r3121,%r3122}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r966,%r1010,%r972,%r1016}, {%r3069,%r3070}, {%f321,%f322,%f323,%f324};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f329,%f330,%f331,%f332}, {%r1018,%r1062,%r1024,%r1068}, {%r3121,%r3122}, {%f329,%f330,%f331,%f332};
 	// end inline asm
-	or.b32  	%r3071, %r2761, 3;
-	add.s32 	%r3072, %r3071, %r2759;
-	and.b32  	%r3073, %r3072, -4;
-	cvt.u64.u32 	%rd175, %r3073;
-	add.s64 	%rd176, %rd139, %rd175;
-	ld.shared.u32 	%r1116, [%rd176+32];
-	ld.shared.u32 	%r1117, [%rd176+36];
-	shl.b32 	%r2210, %r3072, 3;
+	or.b32  	%r3123, %r2813, 3;
+	add.s32 	%r3124, %r3123, %r2811;
+	and.b32  	%r3125, %r3124, -4;
+	cvt.u64.u32 	%rd219, %r3125;
+	add.s64 	%rd220, %rd183, %rd219;
+	ld.shared.u32 	%r1168, [%rd220+32];
+	ld.shared.u32 	%r1169, [%rd220+36];
+	shl.b32 	%r2262, %r3124, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r1115, %r1116, %r1117, %r2210;
+	shf.r.wrap.b32 %r1167, %r1168, %r1169, %r2262;
 	// end inline asm
-	ld.shared.u32 	%r1120, [%rd176+36];
-	ld.shared.u32 	%r1121, [%rd176+40];
+	ld.shared.u32 	%r1172, [%rd220+36];
+	ld.shared.u32 	%r1173, [%rd220+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1119, %r1120, %r1121, %r2210;
+	shf.r.wrap.b32 %r1171, %r1172, %r1173, %r2262;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1123, %r1115, %r1115, %r582;
+	shf.r.wrap.b32 %r1175, %r1167, %r1167, %r634;
 	// end inline asm
-	and.b32  	%r3074, %r1123, 252645135;
+	and.b32  	%r3126, %r1175, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1127, %r1119, %r1119, %r582;
+	shf.r.wrap.b32 %r1179, %r1171, %r1171, %r634;
 	// end inline asm
-	and.b32  	%r3075, %r1127, 252645135;
-	shr.u32 	%r3076, %r3074, 4;
-	or.b32  	%r3077, %r3076, %r3074;
-	prmt.b32 	%r3078, %r3077, %r2771, %r2770;
-	and.b32  	%r3079, %r3078, 30583;
-	prmt.b32 	%r3080, %r2775, %r2774, %r3079;
-	prmt.b32 	%r3081, %r2778, %r2777, %r3079;
-	and.b32  	%r3082, %r3078, 34952;
-	shr.u32 	%r3083, %r3082, 1;
-	or.b32  	%r3084, %r3083, 12816;
-	prmt.b32 	%r3085, %r3080, %r3081, %r3084;
-	shr.u32 	%r3086, %r3075, 4;
-	or.b32  	%r3087, %r3086, %r3075;
-	prmt.b32 	%r3088, %r3087, %r2771, %r2770;
-	and.b32  	%r3089, %r3088, 30583;
-	prmt.b32 	%r3090, %r2775, %r2774, %r3089;
-	prmt.b32 	%r3091, %r2778, %r2777, %r3089;
-	and.b32  	%r3092, %r3088, 34952;
-	shr.u32 	%r3093, %r3092, 1;
-	or.b32  	%r3094, %r3093, 12816;
-	prmt.b32 	%r3095, %r3090, %r3091, %r3094;
-	add.s32 	%r3096, %r2759, 34;
-	cvt.u64.u32 	%rd177, %r3096;
-	add.s64 	%rd178, %rd139, %rd177;
-	ld.shared.u8 	%r3097, [%rd178];
-	setp.lt.u32 	%p47, %r3097, 2;
-	shl.b32 	%r3098, %r2795, %r3097;
-	shl.b32 	%r3099, %r3097, 23;
-	add.s32 	%r3100, %r3099, -8388608;
-	selp.b32 	%r3101, %r3098, %r3100, %p47;
-	mov.b32 	%f465, %r3101;
+	and.b32  	%r3127, %r1179, 252645135;
+	shr.u32 	%r3128, %r3126, 4;
+	or.b32  	%r3129, %r3128, %r3126;
+	prmt.b32 	%r3130, %r3129, %r2823, %r2822;
+	and.b32  	%r3131, %r3130, 30583;
+	prmt.b32 	%r3132, %r2827, %r2826, %r3131;
+	prmt.b32 	%r3133, %r2830, %r2829, %r3131;
+	and.b32  	%r3134, %r3130, 34952;
+	shr.u32 	%r3135, %r3134, 1;
+	or.b32  	%r3136, %r3135, 12816;
+	prmt.b32 	%r3137, %r3132, %r3133, %r3136;
+	shr.u32 	%r3138, %r3127, 4;
+	or.b32  	%r3139, %r3138, %r3127;
+	prmt.b32 	%r3140, %r3139, %r2823, %r2822;
+	and.b32  	%r3141, %r3140, 30583;
+	prmt.b32 	%r3142, %r2827, %r2826, %r3141;
+	prmt.b32 	%r3143, %r2830, %r2829, %r3141;
+	and.b32  	%r3144, %r3140, 34952;
+	shr.u32 	%r3145, %r3144, 1;
+	or.b32  	%r3146, %r3145, 12816;
+	prmt.b32 	%r3147, %r3142, %r3143, %r3146;
+	add.s32 	%r3148, %r2811, 34;
+	cvt.u64.u32 	%rd221, %r3148;
+	add.s64 	%rd222, %rd183, %rd221;
+	ld.shared.u8 	%r3149, [%rd222];
+	setp.lt.u32 	%p62, %r3149, 2;
+	shl.b32 	%r3150, %r2847, %r3149;
+	shl.b32 	%r3151, %r3149, 23;
+	add.s32 	%r3152, %r3151, -8388608;
+	selp.b32 	%r3153, %r3150, %r3152, %p62;
+	mov.b32 	%f473, %r3153;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1131, %f1152, %f465;
+	cvt.rn.f16x2.f32 %r1183, %f1160, %f473;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1131; mov.b32 %r1132, {a, a}; mov.b32 %r1133, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1183; mov.b32 %r1184, {a, a}; mov.b32 %r1185, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1136, %r3085, %r2801, %r2800;
+	prmt.b32 	%r1188, %r3137, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r1135, %r1136, %r2647;
+	sub.rn.f16x2 %r1187, %r1188, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1138, %r1135, %r1132;
+	mul.rn.f16x2 %r1190, %r1187, %r1184;
 	// end inline asm
-	prmt.b32 	%r1142, %r3085, %r2801, %r2802;
+	prmt.b32 	%r1194, %r3137, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r1141, %r1142, %r2647;
+	sub.rn.f16x2 %r1193, %r1194, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1144, %r1141, %r1132;
+	mul.rn.f16x2 %r1196, %r1193, %r1184;
 	// end inline asm
-	prmt.b32 	%r1148, %r3095, %r2801, %r2800;
+	prmt.b32 	%r1200, %r3147, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r1147, %r1148, %r2647;
+	sub.rn.f16x2 %r1199, %r1200, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1150, %r1147, %r1132;
+	mul.rn.f16x2 %r1202, %r1199, %r1184;
 	// end inline asm
-	prmt.b32 	%r1154, %r3095, %r2801, %r2802;
+	prmt.b32 	%r1206, %r3147, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r1153, %r1154, %r2647;
+	sub.rn.f16x2 %r1205, %r1206, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1156, %r1153, %r1132;
+	mul.rn.f16x2 %r1208, %r1205, %r1184;
 	// end inline asm
-	add.s32 	%r3102, %r3071, %r2806;
-	and.b32  	%r3103, %r3102, -4;
-	cvt.u64.u32 	%rd179, %r3103;
-	add.s64 	%rd180, %rd139, %rd179;
-	ld.shared.u32 	%r1160, [%rd180+32];
-	ld.shared.u32 	%r1161, [%rd180+36];
-	shl.b32 	%r2254, %r3102, 3;
+	add.s32 	%r3154, %r3123, %r2858;
+	and.b32  	%r3155, %r3154, -4;
+	cvt.u64.u32 	%rd223, %r3155;
+	add.s64 	%rd224, %rd183, %rd223;
+	ld.shared.u32 	%r1212, [%rd224+32];
+	ld.shared.u32 	%r1213, [%rd224+36];
+	shl.b32 	%r2306, %r3154, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r1159, %r1160, %r1161, %r2254;
+	shf.r.wrap.b32 %r1211, %r1212, %r1213, %r2306;
 	// end inline asm
-	ld.shared.u32 	%r1164, [%rd180+36];
-	ld.shared.u32 	%r1165, [%rd180+40];
+	ld.shared.u32 	%r1216, [%rd224+36];
+	ld.shared.u32 	%r1217, [%rd224+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1163, %r1164, %r1165, %r2254;
+	shf.r.wrap.b32 %r1215, %r1216, %r1217, %r2306;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1167, %r1159, %r1159, %r582;
+	shf.r.wrap.b32 %r1219, %r1211, %r1211, %r634;
 	// end inline asm
-	and.b32  	%r3104, %r1167, 252645135;
+	and.b32  	%r3156, %r1219, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1171, %r1163, %r1163, %r582;
+	shf.r.wrap.b32 %r1223, %r1215, %r1215, %r634;
 	// end inline asm
-	and.b32  	%r3105, %r1171, 252645135;
-	shr.u32 	%r3106, %r3104, 4;
-	or.b32  	%r3107, %r3106, %r3104;
-	prmt.b32 	%r3108, %r3107, %r2771, %r2770;
-	and.b32  	%r3109, %r3108, 30583;
-	prmt.b32 	%r3110, %r2775, %r2774, %r3109;
-	prmt.b32 	%r3111, %r2778, %r2777, %r3109;
-	and.b32  	%r3112, %r3108, 34952;
-	shr.u32 	%r3113, %r3112, 1;
-	or.b32  	%r3114, %r3113, 12816;
-	prmt.b32 	%r3115, %r3110, %r3111, %r3114;
-	shr.u32 	%r3116, %r3105, 4;
-	or.b32  	%r3117, %r3116, %r3105;
-	prmt.b32 	%r3118, %r3117, %r2771, %r2770;
-	and.b32  	%r3119, %r3118, 30583;
-	prmt.b32 	%r3120, %r2775, %r2774, %r3119;
-	prmt.b32 	%r3121, %r2778, %r2777, %r3119;
-	and.b32  	%r3122, %r3118, 34952;
-	shr.u32 	%r3123, %r3122, 1;
-	or.b32  	%r3124, %r3123, 12816;
-	prmt.b32 	%r3125, %r3120, %r3121, %r3124;
-	add.s32 	%r3126, %r2805, 1442;
-	cvt.u64.u32 	%rd181, %r3126;
-	add.s64 	%rd182, %rd139, %rd181;
-	ld.shared.u8 	%r3127, [%rd182];
-	setp.lt.u32 	%p48, %r3127, 2;
-	shl.b32 	%r3128, %r2795, %r3127;
-	shl.b32 	%r3129, %r3127, 23;
-	add.s32 	%r3130, %r3129, -8388608;
-	selp.b32 	%r3131, %r3128, %r3130, %p48;
-	mov.b32 	%f467, %r3131;
+	and.b32  	%r3157, %r1223, 252645135;
+	shr.u32 	%r3158, %r3156, 4;
+	or.b32  	%r3159, %r3158, %r3156;
+	prmt.b32 	%r3160, %r3159, %r2823, %r2822;
+	and.b32  	%r3161, %r3160, 30583;
+	prmt.b32 	%r3162, %r2827, %r2826, %r3161;
+	prmt.b32 	%r3163, %r2830, %r2829, %r3161;
+	and.b32  	%r3164, %r3160, 34952;
+	shr.u32 	%r3165, %r3164, 1;
+	or.b32  	%r3166, %r3165, 12816;
+	prmt.b32 	%r3167, %r3162, %r3163, %r3166;
+	shr.u32 	%r3168, %r3157, 4;
+	or.b32  	%r3169, %r3168, %r3157;
+	prmt.b32 	%r3170, %r3169, %r2823, %r2822;
+	and.b32  	%r3171, %r3170, 30583;
+	prmt.b32 	%r3172, %r2827, %r2826, %r3171;
+	prmt.b32 	%r3173, %r2830, %r2829, %r3171;
+	and.b32  	%r3174, %r3170, 34952;
+	shr.u32 	%r3175, %r3174, 1;
+	or.b32  	%r3176, %r3175, 12816;
+	prmt.b32 	%r3177, %r3172, %r3173, %r3176;
+	add.s32 	%r3178, %r2857, 1442;
+	cvt.u64.u32 	%rd225, %r3178;
+	add.s64 	%rd226, %rd183, %rd225;
+	ld.shared.u8 	%r3179, [%rd226];
+	setp.lt.u32 	%p63, %r3179, 2;
+	shl.b32 	%r3180, %r2847, %r3179;
+	shl.b32 	%r3181, %r3179, 23;
+	add.s32 	%r3182, %r3181, -8388608;
+	selp.b32 	%r3183, %r3180, %r3182, %p63;
+	mov.b32 	%f475, %r3183;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1175, %f1152, %f467;
+	cvt.rn.f16x2.f32 %r1227, %f1160, %f475;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1175; mov.b32 %r1176, {a, a}; mov.b32 %r1177, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1227; mov.b32 %r1228, {a, a}; mov.b32 %r1229, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1180, %r3115, %r2801, %r2800;
+	prmt.b32 	%r1232, %r3167, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r1179, %r1180, %r2647;
+	sub.rn.f16x2 %r1231, %r1232, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1182, %r1179, %r1176;
+	mul.rn.f16x2 %r1234, %r1231, %r1228;
 	// end inline asm
-	prmt.b32 	%r1186, %r3115, %r2801, %r2802;
+	prmt.b32 	%r1238, %r3167, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r1185, %r1186, %r2647;
+	sub.rn.f16x2 %r1237, %r1238, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1188, %r1185, %r1176;
+	mul.rn.f16x2 %r1240, %r1237, %r1228;
 	// end inline asm
-	prmt.b32 	%r1192, %r3125, %r2801, %r2800;
+	prmt.b32 	%r1244, %r3177, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r1191, %r1192, %r2647;
+	sub.rn.f16x2 %r1243, %r1244, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1194, %r1191, %r1176;
+	mul.rn.f16x2 %r1246, %r1243, %r1228;
 	// end inline asm
-	prmt.b32 	%r1198, %r3125, %r2801, %r2802;
+	prmt.b32 	%r1250, %r3177, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r1197, %r1198, %r2647;
+	sub.rn.f16x2 %r1249, %r1250, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1200, %r1197, %r1176;
+	mul.rn.f16x2 %r1252, %r1249, %r1228;
 	// end inline asm
-	add.s32 	%r3132, %r3071, %r2839;
-	and.b32  	%r3133, %r3132, -4;
-	cvt.u64.u32 	%rd183, %r3133;
-	add.s64 	%rd184, %rd139, %rd183;
-	ld.shared.u32 	%r1204, [%rd184+32];
-	ld.shared.u32 	%r1205, [%rd184+36];
-	shl.b32 	%r2298, %r3132, 3;
+	add.s32 	%r3184, %r3123, %r2891;
+	and.b32  	%r3185, %r3184, -4;
+	cvt.u64.u32 	%rd227, %r3185;
+	add.s64 	%rd228, %rd183, %rd227;
+	ld.shared.u32 	%r1256, [%rd228+32];
+	ld.shared.u32 	%r1257, [%rd228+36];
+	shl.b32 	%r2350, %r3184, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r1203, %r1204, %r1205, %r2298;
+	shf.r.wrap.b32 %r1255, %r1256, %r1257, %r2350;
 	// end inline asm
-	ld.shared.u32 	%r1208, [%rd184+36];
-	ld.shared.u32 	%r1209, [%rd184+40];
+	ld.shared.u32 	%r1260, [%rd228+36];
+	ld.shared.u32 	%r1261, [%rd228+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1207, %r1208, %r1209, %r2298;
+	shf.r.wrap.b32 %r1259, %r1260, %r1261, %r2350;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1211, %r1203, %r1203, %r582;
+	shf.r.wrap.b32 %r1263, %r1255, %r1255, %r634;
 	// end inline asm
-	and.b32  	%r3134, %r1211, 252645135;
+	and.b32  	%r3186, %r1263, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1215, %r1207, %r1207, %r582;
+	shf.r.wrap.b32 %r1267, %r1259, %r1259, %r634;
 	// end inline asm
-	and.b32  	%r3135, %r1215, 252645135;
-	shr.u32 	%r3136, %r3134, 4;
-	or.b32  	%r3137, %r3136, %r3134;
-	prmt.b32 	%r3138, %r3137, %r2771, %r2770;
-	and.b32  	%r3139, %r3138, 30583;
-	prmt.b32 	%r3140, %r2775, %r2774, %r3139;
-	prmt.b32 	%r3141, %r2778, %r2777, %r3139;
-	and.b32  	%r3142, %r3138, 34952;
-	shr.u32 	%r3143, %r3142, 1;
-	or.b32  	%r3144, %r3143, 12816;
-	prmt.b32 	%r3145, %r3140, %r3141, %r3144;
-	shr.u32 	%r3146, %r3135, 4;
-	or.b32  	%r3147, %r3146, %r3135;
-	prmt.b32 	%r3148, %r3147, %r2771, %r2770;
-	and.b32  	%r3149, %r3148, 30583;
-	prmt.b32 	%r3150, %r2775, %r2774, %r3149;
-	prmt.b32 	%r3151, %r2778, %r2777, %r3149;
-	and.b32  	%r3152, %r3148, 34952;
-	shr.u32 	%r3153, %r3152, 1;
-	or.b32  	%r3154, %r3153, 12816;
-	prmt.b32 	%r3155, %r3150, %r3151, %r3154;
-	add.s32 	%r3156, %r2839, 34;
-	cvt.u64.u32 	%rd185, %r3156;
-	add.s64 	%rd186, %rd139, %rd185;
-	ld.shared.u8 	%r3157, [%rd186];
-	setp.lt.u32 	%p49, %r3157, 2;
-	shl.b32 	%r3158, %r2795, %r3157;
-	shl.b32 	%r3159, %r3157, 23;
-	add.s32 	%r3160, %r3159, -8388608;
-	selp.b32 	%r3161, %r3158, %r3160, %p49;
-	mov.b32 	%f469, %r3161;
+	and.b32  	%r3187, %r1267, 252645135;
+	shr.u32 	%r3188, %r3186, 4;
+	or.b32  	%r3189, %r3188, %r3186;
+	prmt.b32 	%r3190, %r3189, %r2823, %r2822;
+	and.b32  	%r3191, %r3190, 30583;
+	prmt.b32 	%r3192, %r2827, %r2826, %r3191;
+	prmt.b32 	%r3193, %r2830, %r2829, %r3191;
+	and.b32  	%r3194, %r3190, 34952;
+	shr.u32 	%r3195, %r3194, 1;
+	or.b32  	%r3196, %r3195, 12816;
+	prmt.b32 	%r3197, %r3192, %r3193, %r3196;
+	shr.u32 	%r3198, %r3187, 4;
+	or.b32  	%r3199, %r3198, %r3187;
+	prmt.b32 	%r3200, %r3199, %r2823, %r2822;
+	and.b32  	%r3201, %r3200, 30583;
+	prmt.b32 	%r3202, %r2827, %r2826, %r3201;
+	prmt.b32 	%r3203, %r2830, %r2829, %r3201;
+	and.b32  	%r3204, %r3200, 34952;
+	shr.u32 	%r3205, %r3204, 1;
+	or.b32  	%r3206, %r3205, 12816;
+	prmt.b32 	%r3207, %r3202, %r3203, %r3206;
+	add.s32 	%r3208, %r2891, 34;
+	cvt.u64.u32 	%rd229, %r3208;
+	add.s64 	%rd230, %rd183, %rd229;
+	ld.shared.u8 	%r3209, [%rd230];
+	setp.lt.u32 	%p64, %r3209, 2;
+	shl.b32 	%r3210, %r2847, %r3209;
+	shl.b32 	%r3211, %r3209, 23;
+	add.s32 	%r3212, %r3211, -8388608;
+	selp.b32 	%r3213, %r3210, %r3212, %p64;
+	mov.b32 	%f477, %r3213;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1219, %f1152, %f469;
+	cvt.rn.f16x2.f32 %r1271, %f1160, %f477;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1219; mov.b32 %r1220, {a, a}; mov.b32 %r1221, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1271; mov.b32 %r1272, {a, a}; mov.b32 %r1273, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1224, %r3145, %r2801, %r2800;
+	prmt.b32 	%r1276, %r3197, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r1223, %r1224, %r2647;
+	sub.rn.f16x2 %r1275, %r1276, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1226, %r1223, %r1220;
+	mul.rn.f16x2 %r1278, %r1275, %r1272;
 	// end inline asm
-	prmt.b32 	%r1230, %r3145, %r2801, %r2802;
+	prmt.b32 	%r1282, %r3197, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r1229, %r1230, %r2647;
+	sub.rn.f16x2 %r1281, %r1282, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1232, %r1229, %r1220;
+	mul.rn.f16x2 %r1284, %r1281, %r1272;
 	// end inline asm
-	prmt.b32 	%r1236, %r3155, %r2801, %r2800;
+	prmt.b32 	%r1288, %r3207, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r1235, %r1236, %r2647;
+	sub.rn.f16x2 %r1287, %r1288, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1238, %r1235, %r1220;
+	mul.rn.f16x2 %r1290, %r1287, %r1272;
 	// end inline asm
-	prmt.b32 	%r1242, %r3155, %r2801, %r2802;
+	prmt.b32 	%r1294, %r3207, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r1241, %r1242, %r2647;
+	sub.rn.f16x2 %r1293, %r1294, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1244, %r1241, %r1220;
+	mul.rn.f16x2 %r1296, %r1293, %r1272;
 	// end inline asm
-	add.s32 	%r3162, %r3071, %r2872;
-	and.b32  	%r3163, %r3162, -4;
-	cvt.u64.u32 	%rd187, %r3163;
-	add.s64 	%rd188, %rd139, %rd187;
-	ld.shared.u32 	%r1248, [%rd188+32];
-	ld.shared.u32 	%r1249, [%rd188+36];
-	shl.b32 	%r2342, %r3162, 3;
+	add.s32 	%r3214, %r3123, %r2924;
+	and.b32  	%r3215, %r3214, -4;
+	cvt.u64.u32 	%rd231, %r3215;
+	add.s64 	%rd232, %rd183, %rd231;
+	ld.shared.u32 	%r1300, [%rd232+32];
+	ld.shared.u32 	%r1301, [%rd232+36];
+	shl.b32 	%r2394, %r3214, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r1247, %r1248, %r1249, %r2342;
+	shf.r.wrap.b32 %r1299, %r1300, %r1301, %r2394;
 	// end inline asm
-	ld.shared.u32 	%r1252, [%rd188+36];
-	ld.shared.u32 	%r1253, [%rd188+40];
+	ld.shared.u32 	%r1304, [%rd232+36];
+	ld.shared.u32 	%r1305, [%rd232+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1251, %r1252, %r1253, %r2342;
+	shf.r.wrap.b32 %r1303, %r1304, %r1305, %r2394;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1255, %r1247, %r1247, %r582;
+	shf.r.wrap.b32 %r1307, %r1299, %r1299, %r634;
 	// end inline asm
-	and.b32  	%r3164, %r1255, 252645135;
+	and.b32  	%r3216, %r1307, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1259, %r1251, %r1251, %r582;
+	shf.r.wrap.b32 %r1311, %r1303, %r1303, %r634;
 	// end inline asm
-	and.b32  	%r3165, %r1259, 252645135;
-	shr.u32 	%r3166, %r3164, 4;
-	or.b32  	%r3167, %r3166, %r3164;
-	prmt.b32 	%r3168, %r3167, %r2771, %r2770;
-	and.b32  	%r3169, %r3168, 30583;
-	prmt.b32 	%r3170, %r2775, %r2774, %r3169;
-	prmt.b32 	%r3171, %r2778, %r2777, %r3169;
-	and.b32  	%r3172, %r3168, 34952;
-	shr.u32 	%r3173, %r3172, 1;
-	or.b32  	%r3174, %r3173, 12816;
-	prmt.b32 	%r3175, %r3170, %r3171, %r3174;
-	shr.u32 	%r3176, %r3165, 4;
-	or.b32  	%r3177, %r3176, %r3165;
-	prmt.b32 	%r3178, %r3177, %r2771, %r2770;
-	and.b32  	%r3179, %r3178, 30583;
-	prmt.b32 	%r3180, %r2775, %r2774, %r3179;
-	prmt.b32 	%r3181, %r2778, %r2777, %r3179;
-	and.b32  	%r3182, %r3178, 34952;
-	shr.u32 	%r3183, %r3182, 1;
-	or.b32  	%r3184, %r3183, 12816;
-	prmt.b32 	%r3185, %r3180, %r3181, %r3184;
-	add.s32 	%r3186, %r2871, 1442;
-	cvt.u64.u32 	%rd189, %r3186;
-	add.s64 	%rd190, %rd139, %rd189;
-	ld.shared.u8 	%r3187, [%rd190];
-	setp.lt.u32 	%p50, %r3187, 2;
-	shl.b32 	%r3188, %r2795, %r3187;
-	shl.b32 	%r3189, %r3187, 23;
-	add.s32 	%r3190, %r3189, -8388608;
-	selp.b32 	%r3191, %r3188, %r3190, %p50;
-	mov.b32 	%f471, %r3191;
+	and.b32  	%r3217, %r1311, 252645135;
+	shr.u32 	%r3218, %r3216, 4;
+	or.b32  	%r3219, %r3218, %r3216;
+	prmt.b32 	%r3220, %r3219, %r2823, %r2822;
+	and.b32  	%r3221, %r3220, 30583;
+	prmt.b32 	%r3222, %r2827, %r2826, %r3221;
+	prmt.b32 	%r3223, %r2830, %r2829, %r3221;
+	and.b32  	%r3224, %r3220, 34952;
+	shr.u32 	%r3225, %r3224, 1;
+	or.b32  	%r3226, %r3225, 12816;
+	prmt.b32 	%r3227, %r3222, %r3223, %r3226;
+	shr.u32 	%r3228, %r3217, 4;
+	or.b32  	%r3229, %r3228, %r3217;
+	prmt.b32 	%r3230, %r3229, %r2823, %r2822;
+	and.b32  	%r3231, %r3230, 30583;
+	prmt.b32 	%r3232, %r2827, %r2826, %r3231;
+	prmt.b32 	%r3233, %r2830, %r2829, %r3231;
+	and.b32  	%r3234, %r3230, 34952;
+	shr.u32 	%r3235, %r3234, 1;
+	or.b32  	%r3236, %r3235, 12816;
+	prmt.b32 	%r3237, %r3232, %r3233, %r3236;
+	add.s32 	%r3238, %r2923, 1442;
+	cvt.u64.u32 	%rd233, %r3238;
+	add.s64 	%rd234, %rd183, %rd233;
+	ld.shared.u8 	%r3239, [%rd234];
+	setp.lt.u32 	%p65, %r3239, 2;
+	shl.b32 	%r3240, %r2847, %r3239;
+	shl.b32 	%r3241, %r3239, 23;
+	add.s32 	%r3242, %r3241, -8388608;
+	selp.b32 	%r3243, %r3240, %r3242, %p65;
+	mov.b32 	%f479, %r3243;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1263, %f1152, %f471;
+	cvt.rn.f16x2.f32 %r1315, %f1160, %f479;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1263; mov.b32 %r1264, {a, a}; mov.b32 %r1265, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1315; mov.b32 %r1316, {a, a}; mov.b32 %r1317, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1268, %r3175, %r2801, %r2800;
+	prmt.b32 	%r1320, %r3227, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r1267, %r1268, %r2647;
+	sub.rn.f16x2 %r1319, %r1320, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1270, %r1267, %r1264;
+	mul.rn.f16x2 %r1322, %r1319, %r1316;
 	// end inline asm
-	prmt.b32 	%r1274, %r3175, %r2801, %r2802;
+	prmt.b32 	%r1326, %r3227, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r1273, %r1274, %r2647;
+	sub.rn.f16x2 %r1325, %r1326, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1276, %r1273, %r1264;
+	mul.rn.f16x2 %r1328, %r1325, %r1316;
 	// end inline asm
-	prmt.b32 	%r1280, %r3185, %r2801, %r2800;
+	prmt.b32 	%r1332, %r3237, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r1279, %r1280, %r2647;
+	sub.rn.f16x2 %r1331, %r1332, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1282, %r1279, %r1264;
+	mul.rn.f16x2 %r1334, %r1331, %r1316;
 	// end inline asm
-	prmt.b32 	%r1286, %r3185, %r2801, %r2802;
+	prmt.b32 	%r1338, %r3237, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r1285, %r1286, %r2647;
+	sub.rn.f16x2 %r1337, %r1338, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1288, %r1285, %r1264;
+	mul.rn.f16x2 %r1340, %r1337, %r1316;
 	// end inline asm
-	or.b32  	%r3192, %r2913, 128;
-	cvt.u64.u32 	%rd191, %r3192;
-	add.s64 	%rd192, %rd139, %rd191;
-	ld.shared.v4.u32 	{%r3193, %r3194, %r3195, %r3196}, [%rd192];
+	or.b32  	%r3244, %r2965, 128;
+	cvt.u64.u32 	%rd235, %r3244;
+	add.s64 	%rd236, %rd183, %rd235;
+	ld.shared.v4.u32 	{%r3245, %r3246, %r3247, %r3248}, [%rd236];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1138,%r1182,%r1144,%r1188}, {%r3193,%r3194}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1190,%r1234,%r1196,%r1240}, {%r3245,%r3246}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1226,%r1270,%r1232,%r1276}, {%r3193,%r3194}, {%f225,%f226,%f227,%f228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f233,%f234,%f235,%f236}, {%r1278,%r1322,%r1284,%r1328}, {%r3245,%r3246}, {%f233,%f234,%f235,%f236};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1150,%r1194,%r1156,%r1200}, {%r3195,%r3196}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1202,%r1246,%r1208,%r1252}, {%r3247,%r3248}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1238,%r1282,%r1244,%r1288}, {%r3195,%r3196}, {%f225,%f226,%f227,%f228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f233,%f234,%f235,%f236}, {%r1290,%r1334,%r1296,%r1340}, {%r3247,%r3248}, {%f233,%f234,%f235,%f236};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3197, %r3198, %r3199, %r3200}, [%rd192+4096];
+	ld.shared.v4.u32 	{%r3249, %r3250, %r3251, %r3252}, [%rd236+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1138,%r1182,%r1144,%r1188}, {%r3197,%r3198}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1190,%r1234,%r1196,%r1240}, {%r3249,%r3250}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1226,%r1270,%r1232,%r1276}, {%r3197,%r3198}, {%f257,%f258,%f259,%f260};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f265,%f266,%f267,%f268}, {%r1278,%r1322,%r1284,%r1328}, {%r3249,%r3250}, {%f265,%f266,%f267,%f268};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1150,%r1194,%r1156,%r1200}, {%r3199,%r3200}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1202,%r1246,%r1208,%r1252}, {%r3251,%r3252}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1238,%r1282,%r1244,%r1288}, {%r3199,%r3200}, {%f257,%f258,%f259,%f260};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f265,%f266,%f267,%f268}, {%r1290,%r1334,%r1296,%r1340}, {%r3251,%r3252}, {%f265,%f266,%f267,%f268};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3201, %r3202, %r3203, %r3204}, [%rd192+8192];
+	ld.shared.v4.u32 	{%r3253, %r3254, %r3255, %r3256}, [%rd236+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1138,%r1182,%r1144,%r1188}, {%r3201,%r3202}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1190,%r1234,%r1196,%r1240}, {%r3253,%r3254}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1226,%r1270,%r1232,%r1276}, {%r3201,%r3202}, {%f289,%f290,%f291,%f292};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f297,%f298,%f299,%f300}, {%r1278,%r1322,%r1284,%r1328}, {%r3253,%r3254}, {%f297,%f298,%f299,%f300};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1150,%r1194,%r1156,%r1200}, {%r3203,%r3204}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1202,%r1246,%r1208,%r1252}, {%r3255,%r3256}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1238,%r1282,%r1244,%r1288}, {%r3203,%r3204}, {%f289,%f290,%f291,%f292};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f297,%f298,%f299,%f300}, {%r1290,%r1334,%r1296,%r1340}, {%r3255,%r3256}, {%f297,%f298,%f299,%f300};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3205, %r3206, %r3207, %r3208}, [%rd192+12288];
+	ld.shared.v4.u32 	{%r3257, %r3258, %r3259, %r3260}, [%rd236+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1138,%r1182,%r1144,%r1188}, {%r3205,%r3206}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1190,%r1234,%r1196,%r1240}, {%r3257,%r3258}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1226,%r1270,%r1232,%r1276}, {%r3205,%r3206}, {%f321,%f322,%f323,%f324};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f329,%f330,%f331,%f332}, {%r1278,%r1322,%r1284,%r1328}, {%r3257,%r3258}, {%f329,%f330,%f331,%f332};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1150,%r1194,%r1156,%r1200}, {%r3207,%r3208}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1202,%r1246,%r1208,%r1252}, {%r3259,%r3260}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1238,%r1282,%r1244,%r1288}, {%r3207,%r3208}, {%f321,%f322,%f323,%f324};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f329,%f330,%f331,%f332}, {%r1290,%r1334,%r1296,%r1340}, {%r3259,%r3260}, {%f329,%f330,%f331,%f332};
 	// end inline asm
-	add.s32 	%r3209, %r2761, %r2759;
-	and.b32  	%r3210, %r3209, -4;
-	cvt.u64.u32 	%rd193, %r3210;
-	add.s64 	%rd194, %rd139, %rd193;
-	ld.shared.u32 	%r1388, [%rd194+52];
-	ld.shared.u32 	%r1389, [%rd194+56];
-	shl.b32 	%r2482, %r3209, 3;
+	add.s32 	%r3261, %r2813, %r2811;
+	and.b32  	%r3262, %r3261, -4;
+	cvt.u64.u32 	%rd237, %r3262;
+	add.s64 	%rd238, %rd183, %rd237;
+	ld.shared.u32 	%r1440, [%rd238+52];
+	ld.shared.u32 	%r1441, [%rd238+56];
+	shl.b32 	%r2534, %r3261, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r1387, %r1388, %r1389, %r2482;
+	shf.r.wrap.b32 %r1439, %r1440, %r1441, %r2534;
 	// end inline asm
-	ld.shared.u32 	%r1392, [%rd194+56];
-	ld.shared.u32 	%r1393, [%rd194+60];
+	ld.shared.u32 	%r1444, [%rd238+56];
+	ld.shared.u32 	%r1445, [%rd238+60];
 	// begin inline asm
-	shf.r.wrap.b32 %r1391, %r1392, %r1393, %r2482;
+	shf.r.wrap.b32 %r1443, %r1444, %r1445, %r2534;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1395, %r1387, %r1387, %r582;
+	shf.r.wrap.b32 %r1447, %r1439, %r1439, %r634;
 	// end inline asm
-	and.b32  	%r3211, %r1395, 252645135;
+	and.b32  	%r3263, %r1447, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1399, %r1391, %r1391, %r582;
+	shf.r.wrap.b32 %r1451, %r1443, %r1443, %r634;
 	// end inline asm
-	and.b32  	%r3212, %r1399, 252645135;
-	shr.u32 	%r3213, %r3211, 4;
-	or.b32  	%r3214, %r3213, %r3211;
-	prmt.b32 	%r3215, %r3214, %r2771, %r2770;
-	and.b32  	%r3216, %r3215, 30583;
-	prmt.b32 	%r3217, %r2775, %r2774, %r3216;
-	prmt.b32 	%r3218, %r2778, %r2777, %r3216;
-	and.b32  	%r3219, %r3215, 34952;
-	shr.u32 	%r3220, %r3219, 1;
-	or.b32  	%r3221, %r3220, 12816;
-	prmt.b32 	%r3222, %r3217, %r3218, %r3221;
-	shr.u32 	%r3223, %r3212, 4;
-	or.b32  	%r3224, %r3223, %r3212;
-	prmt.b32 	%r3225, %r3224, %r2771, %r2770;
-	and.b32  	%r3226, %r3225, 30583;
-	prmt.b32 	%r3227, %r2775, %r2774, %r3226;
-	prmt.b32 	%r3228, %r2778, %r2777, %r3226;
-	and.b32  	%r3229, %r3225, 34952;
-	shr.u32 	%r3230, %r3229, 1;
-	or.b32  	%r3231, %r3230, 12816;
-	prmt.b32 	%r3232, %r3227, %r3228, %r3231;
-	add.s32 	%r3233, %r2759, 51;
-	cvt.u64.u32 	%rd195, %r3233;
-	add.s64 	%rd196, %rd139, %rd195;
-	ld.shared.u8 	%r3234, [%rd196];
-	setp.lt.u32 	%p51, %r3234, 2;
-	shl.b32 	%r3235, %r2795, %r3234;
-	shl.b32 	%r3236, %r3234, 23;
-	add.s32 	%r3237, %r3236, -8388608;
-	selp.b32 	%r3238, %r3235, %r3237, %p51;
-	mov.b32 	%f601, %r3238;
+	and.b32  	%r3264, %r1451, 252645135;
+	shr.u32 	%r3265, %r3263, 4;
+	or.b32  	%r3266, %r3265, %r3263;
+	prmt.b32 	%r3267, %r3266, %r2823, %r2822;
+	and.b32  	%r3268, %r3267, 30583;
+	prmt.b32 	%r3269, %r2827, %r2826, %r3268;
+	prmt.b32 	%r3270, %r2830, %r2829, %r3268;
+	and.b32  	%r3271, %r3267, 34952;
+	shr.u32 	%r3272, %r3271, 1;
+	or.b32  	%r3273, %r3272, 12816;
+	prmt.b32 	%r3274, %r3269, %r3270, %r3273;
+	shr.u32 	%r3275, %r3264, 4;
+	or.b32  	%r3276, %r3275, %r3264;
+	prmt.b32 	%r3277, %r3276, %r2823, %r2822;
+	and.b32  	%r3278, %r3277, 30583;
+	prmt.b32 	%r3279, %r2827, %r2826, %r3278;
+	prmt.b32 	%r3280, %r2830, %r2829, %r3278;
+	and.b32  	%r3281, %r3277, 34952;
+	shr.u32 	%r3282, %r3281, 1;
+	or.b32  	%r3283, %r3282, 12816;
+	prmt.b32 	%r3284, %r3279, %r3280, %r3283;
+	add.s32 	%r3285, %r2811, 51;
+	cvt.u64.u32 	%rd239, %r3285;
+	add.s64 	%rd240, %rd183, %rd239;
+	ld.shared.u8 	%r3286, [%rd240];
+	setp.lt.u32 	%p66, %r3286, 2;
+	shl.b32 	%r3287, %r2847, %r3286;
+	shl.b32 	%r3288, %r3286, 23;
+	add.s32 	%r3289, %r3288, -8388608;
+	selp.b32 	%r3290, %r3287, %r3289, %p66;
+	mov.b32 	%f609, %r3290;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1403, %f1152, %f601;
+	cvt.rn.f16x2.f32 %r1455, %f1160, %f609;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1403; mov.b32 %r1404, {a, a}; mov.b32 %r1405, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1455; mov.b32 %r1456, {a, a}; mov.b32 %r1457, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1408, %r3222, %r2801, %r2800;
+	prmt.b32 	%r1460, %r3274, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r1407, %r1408, %r2647;
+	sub.rn.f16x2 %r1459, %r1460, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1410, %r1407, %r1404;
+	mul.rn.f16x2 %r1462, %r1459, %r1456;
 	// end inline asm
-	prmt.b32 	%r1414, %r3222, %r2801, %r2802;
+	prmt.b32 	%r1466, %r3274, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r1413, %r1414, %r2647;
+	sub.rn.f16x2 %r1465, %r1466, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1416, %r1413, %r1404;
+	mul.rn.f16x2 %r1468, %r1465, %r1456;
 	// end inline asm
-	prmt.b32 	%r1420, %r3232, %r2801, %r2800;
+	prmt.b32 	%r1472, %r3284, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r1419, %r1420, %r2647;
+	sub.rn.f16x2 %r1471, %r1472, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1422, %r1419, %r1404;
+	mul.rn.f16x2 %r1474, %r1471, %r1456;
 	// end inline asm
-	prmt.b32 	%r1426, %r3232, %r2801, %r2802;
+	prmt.b32 	%r1478, %r3284, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r1425, %r1426, %r2647;
+	sub.rn.f16x2 %r1477, %r1478, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1428, %r1425, %r1404;
+	mul.rn.f16x2 %r1480, %r1477, %r1456;
 	// end inline asm
-	add.s32 	%r3239, %r2761, %r2806;
-	and.b32  	%r3240, %r3239, -4;
-	cvt.u64.u32 	%rd197, %r3240;
-	add.s64 	%rd198, %rd139, %rd197;
-	ld.shared.u32 	%r1432, [%rd198+52];
-	ld.shared.u32 	%r1433, [%rd198+56];
-	shl.b32 	%r2526, %r3239, 3;
+	add.s32 	%r3291, %r2813, %r2858;
+	and.b32  	%r3292, %r3291, -4;
+	cvt.u64.u32 	%rd241, %r3292;
+	add.s64 	%rd242, %rd183, %rd241;
+	ld.shared.u32 	%r1484, [%rd242+52];
+	ld.shared.u32 	%r1485, [%rd242+56];
+	shl.b32 	%r2578, %r3291, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r1431, %r1432, %r1433, %r2526;
+	shf.r.wrap.b32 %r1483, %r1484, %r1485, %r2578;
 	// end inline asm
-	ld.shared.u32 	%r1436, [%rd198+56];
-	ld.shared.u32 	%r1437, [%rd198+60];
+	ld.shared.u32 	%r1488, [%rd242+56];
+	ld.shared.u32 	%r1489, [%rd242+60];
 	// begin inline asm
-	shf.r.wrap.b32 %r1435, %r1436, %r1437, %r2526;
+	shf.r.wrap.b32 %r1487, %r1488, %r1489, %r2578;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1439, %r1431, %r1431, %r582;
+	shf.r.wrap.b32 %r1491, %r1483, %r1483, %r634;
 	// end inline asm
-	and.b32  	%r3241, %r1439, 252645135;
+	and.b32  	%r3293, %r1491, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1443, %r1435, %r1435, %r582;
+	shf.r.wrap.b32 %r1495, %r1487, %r1487, %r634;
 	// end inline asm
-	and.b32  	%r3242, %r1443, 252645135;
-	shr.u32 	%r3243, %r3241, 4;
-	or.b32  	%r3244, %r3243, %r3241;
-	prmt.b32 	%r3245, %r3244, %r2771, %r2770;
-	and.b32  	%r3246, %r3245, 30583;
-	prmt.b32 	%r3247, %r2775, %r2774, %r3246;
-	prmt.b32 	%r3248, %r2778, %r2777, %r3246;
-	and.b32  	%r3249, %r3245, 34952;
-	shr.u32 	%r3250, %r3249, 1;
-	or.b32  	%r3251, %r3250, 12816;
-	prmt.b32 	%r3252, %r3247, %r3248, %r3251;
-	shr.u32 	%r3253, %r3242, 4;
-	or.b32  	%r3254, %r3253, %r3242;
-	prmt.b32 	%r3255, %r3254, %r2771, %r2770;
-	and.b32  	%r3256, %r3255, 30583;
-	prmt.b32 	%r3257, %r2775, %r2774, %r3256;
-	prmt.b32 	%r3258, %r2778, %r2777, %r3256;
-	and.b32  	%r3259, %r3255, 34952;
-	shr.u32 	%r3260, %r3259, 1;
-	or.b32  	%r3261, %r3260, 12816;
-	prmt.b32 	%r3262, %r3257, %r3258, %r3261;
-	add.s32 	%r3263, %r2805, 1459;
-	cvt.u64.u32 	%rd199, %r3263;
-	add.s64 	%rd200, %rd139, %rd199;
-	ld.shared.u8 	%r3264, [%rd200];
-	setp.lt.u32 	%p52, %r3264, 2;
-	shl.b32 	%r3265, %r2795, %r3264;
-	shl.b32 	%r3266, %r3264, 23;
-	add.s32 	%r3267, %r3266, -8388608;
-	selp.b32 	%r3268, %r3265, %r3267, %p52;
-	mov.b32 	%f603, %r3268;
+	and.b32  	%r3294, %r1495, 252645135;
+	shr.u32 	%r3295, %r3293, 4;
+	or.b32  	%r3296, %r3295, %r3293;
+	prmt.b32 	%r3297, %r3296, %r2823, %r2822;
+	and.b32  	%r3298, %r3297, 30583;
+	prmt.b32 	%r3299, %r2827, %r2826, %r3298;
+	prmt.b32 	%r3300, %r2830, %r2829, %r3298;
+	and.b32  	%r3301, %r3297, 34952;
+	shr.u32 	%r3302, %r3301, 1;
+	or.b32  	%r3303, %r3302, 12816;
+	prmt.b32 	%r3304, %r3299, %r3300, %r3303;
+	shr.u32 	%r3305, %r3294, 4;
+	or.b32  	%r3306, %r3305, %r3294;
+	prmt.b32 	%r3307, %r3306, %r2823, %r2822;
+	and.b32  	%r3308, %r3307, 30583;
+	prmt.b32 	%r3309, %r2827, %r2826, %r3308;
+	prmt.b32 	%r3310, %r2830, %r2829, %r3308;
+	and.b32  	%r3311, %r3307, 34952;
+	shr.u32 	%r3312, %r3311, 1;
+	or.b32  	%r3313, %r3312, 12816;
+	prmt.b32 	%r3314, %r3309, %r3310, %r3313;
+	add.s32 	%r3315, %r2857, 1459;
+	cvt.u64.u32 	%rd243, %r3315;
+	add.s64 	%rd244, %rd183, %rd243;
+	ld.shared.u8 	%r3316, [%rd244];
+	setp.lt.u32 	%p67, %r3316, 2;
+	shl.b32 	%r3317, %r2847, %r3316;
+	shl.b32 	%r3318, %r3316, 23;
+	add.s32 	%r3319, %r3318, -8388608;
+	selp.b32 	%r3320, %r3317, %r3319, %p67;
+	mov.b32 	%f611, %r3320;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1447, %f1152, %f603;
+	cvt.rn.f16x2.f32 %r1499, %f1160, %f611;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1447; mov.b32 %r1448, {a, a}; mov.b32 %r1449, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1499; mov.b32 %r1500, {a, a}; mov.b32 %r1501, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1452, %r3252, %r2801, %r2800;
+	prmt.b32 	%r1504, %r3304, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r1451, %r1452, %r2647;
+	sub.rn.f16x2 %r1503, %r1504, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1454, %r1451, %r1448;
+	mul.rn.f16x2 %r1506, %r1503, %r1500;
 	// end inline asm
-	prmt.b32 	%r1458, %r3252, %r2801, %r2802;
+	prmt.b32 	%r1510, %r3304, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r1457, %r1458, %r2647;
+	sub.rn.f16x2 %r1509, %r1510, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1460, %r1457, %r1448;
+	mul.rn.f16x2 %r1512, %r1509, %r1500;
 	// end inline asm
-	prmt.b32 	%r1464, %r3262, %r2801, %r2800;
+	prmt.b32 	%r1516, %r3314, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r1463, %r1464, %r2647;
+	sub.rn.f16x2 %r1515, %r1516, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1466, %r1463, %r1448;
+	mul.rn.f16x2 %r1518, %r1515, %r1500;
 	// end inline asm
-	prmt.b32 	%r1470, %r3262, %r2801, %r2802;
+	prmt.b32 	%r1522, %r3314, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r1469, %r1470, %r2647;
+	sub.rn.f16x2 %r1521, %r1522, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1472, %r1469, %r1448;
+	mul.rn.f16x2 %r1524, %r1521, %r1500;
 	// end inline asm
-	add.s32 	%r3269, %r2761, %r2839;
-	and.b32  	%r3270, %r3269, -4;
-	cvt.u64.u32 	%rd201, %r3270;
-	add.s64 	%rd202, %rd139, %rd201;
-	ld.shared.u32 	%r1476, [%rd202+52];
-	ld.shared.u32 	%r1477, [%rd202+56];
-	shl.b32 	%r2570, %r3269, 3;
+	add.s32 	%r3321, %r2813, %r2891;
+	and.b32  	%r3322, %r3321, -4;
+	cvt.u64.u32 	%rd245, %r3322;
+	add.s64 	%rd246, %rd183, %rd245;
+	ld.shared.u32 	%r1528, [%rd246+52];
+	ld.shared.u32 	%r1529, [%rd246+56];
+	shl.b32 	%r2622, %r3321, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r1475, %r1476, %r1477, %r2570;
+	shf.r.wrap.b32 %r1527, %r1528, %r1529, %r2622;
 	// end inline asm
-	ld.shared.u32 	%r1480, [%rd202+56];
-	ld.shared.u32 	%r1481, [%rd202+60];
+	ld.shared.u32 	%r1532, [%rd246+56];
+	ld.shared.u32 	%r1533, [%rd246+60];
 	// begin inline asm
-	shf.r.wrap.b32 %r1479, %r1480, %r1481, %r2570;
+	shf.r.wrap.b32 %r1531, %r1532, %r1533, %r2622;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1483, %r1475, %r1475, %r582;
+	shf.r.wrap.b32 %r1535, %r1527, %r1527, %r634;
 	// end inline asm
-	and.b32  	%r3271, %r1483, 252645135;
+	and.b32  	%r3323, %r1535, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1487, %r1479, %r1479, %r582;
+	shf.r.wrap.b32 %r1539, %r1531, %r1531, %r634;
 	// end inline asm
-	and.b32  	%r3272, %r1487, 252645135;
-	shr.u32 	%r3273, %r3271, 4;
-	or.b32  	%r3274, %r3273, %r3271;
-	prmt.b32 	%r3275, %r3274, %r2771, %r2770;
-	and.b32  	%r3276, %r3275, 30583;
-	prmt.b32 	%r3277, %r2775, %r2774, %r3276;
-	prmt.b32 	%r3278, %r2778, %r2777, %r3276;
-	and.b32  	%r3279, %r3275, 34952;
-	shr.u32 	%r3280, %r3279, 1;
-	or.b32  	%r3281, %r3280, 12816;
-	prmt.b32 	%r3282, %r3277, %r3278, %r3281;
-	shr.u32 	%r3283, %r3272, 4;
-	or.b32  	%r3284, %r3283, %r3272;
-	prmt.b32 	%r3285, %r3284, %r2771, %r2770;
-	and.b32  	%r3286, %r3285, 30583;
-	prmt.b32 	%r3287, %r2775, %r2774, %r3286;
-	prmt.b32 	%r3288, %r2778, %r2777, %r3286;
-	and.b32  	%r3289, %r3285, 34952;
-	shr.u32 	%r3290, %r3289, 1;
-	or.b32  	%r3291, %r3290, 12816;
-	prmt.b32 	%r3292, %r3287, %r3288, %r3291;
-	add.s32 	%r3293, %r2839, 51;
-	cvt.u64.u32 	%rd203, %r3293;
-	add.s64 	%rd204, %rd139, %rd203;
-	ld.shared.u8 	%r3294, [%rd204];
-	setp.lt.u32 	%p53, %r3294, 2;
-	shl.b32 	%r3295, %r2795, %r3294;
-	shl.b32 	%r3296, %r3294, 23;
-	add.s32 	%r3297, %r3296, -8388608;
-	selp.b32 	%r3298, %r3295, %r3297, %p53;
-	mov.b32 	%f605, %r3298;
+	and.b32  	%r3324, %r1539, 252645135;
+	shr.u32 	%r3325, %r3323, 4;
+	or.b32  	%r3326, %r3325, %r3323;
+	prmt.b32 	%r3327, %r3326, %r2823, %r2822;
+	and.b32  	%r3328, %r3327, 30583;
+	prmt.b32 	%r3329, %r2827, %r2826, %r3328;
+	prmt.b32 	%r3330, %r2830, %r2829, %r3328;
+	and.b32  	%r3331, %r3327, 34952;
+	shr.u32 	%r3332, %r3331, 1;
+	or.b32  	%r3333, %r3332, 12816;
+	prmt.b32 	%r3334, %r3329, %r3330, %r3333;
+	shr.u32 	%r3335, %r3324, 4;
+	or.b32  	%r3336, %r3335, %r3324;
+	prmt.b32 	%r3337, %r3336, %r2823, %r2822;
+	and.b32  	%r3338, %r3337, 30583;
+	prmt.b32 	%r3339, %r2827, %r2826, %r3338;
+	prmt.b32 	%r3340, %r2830, %r2829, %r3338;
+	and.b32  	%r3341, %r3337, 34952;
+	shr.u32 	%r3342, %r3341, 1;
+	or.b32  	%r3343, %r3342, 12816;
+	prmt.b32 	%r3344, %r3339, %r3340, %r3343;
+	add.s32 	%r3345, %r2891, 51;
+	cvt.u64.u32 	%rd247, %r3345;
+	add.s64 	%rd248, %rd183, %rd247;
+	ld.shared.u8 	%r3346, [%rd248];
+	setp.lt.u32 	%p68, %r3346, 2;
+	shl.b32 	%r3347, %r2847, %r3346;
+	shl.b32 	%r3348, %r3346, 23;
+	add.s32 	%r3349, %r3348, -8388608;
+	selp.b32 	%r3350, %r3347, %r3349, %p68;
+	mov.b32 	%f613, %r3350;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1491, %f1152, %f605;
+	cvt.rn.f16x2.f32 %r1543, %f1160, %f613;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1491; mov.b32 %r1492, {a, a}; mov.b32 %r1493, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1543; mov.b32 %r1544, {a, a}; mov.b32 %r1545, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1496, %r3282, %r2801, %r2800;
+	prmt.b32 	%r1548, %r3334, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r1495, %r1496, %r2647;
+	sub.rn.f16x2 %r1547, %r1548, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1498, %r1495, %r1492;
+	mul.rn.f16x2 %r1550, %r1547, %r1544;
 	// end inline asm
-	prmt.b32 	%r1502, %r3282, %r2801, %r2802;
+	prmt.b32 	%r1554, %r3334, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r1501, %r1502, %r2647;
+	sub.rn.f16x2 %r1553, %r1554, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1504, %r1501, %r1492;
+	mul.rn.f16x2 %r1556, %r1553, %r1544;
 	// end inline asm
-	prmt.b32 	%r1508, %r3292, %r2801, %r2800;
+	prmt.b32 	%r1560, %r3344, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r1507, %r1508, %r2647;
+	sub.rn.f16x2 %r1559, %r1560, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1510, %r1507, %r1492;
+	mul.rn.f16x2 %r1562, %r1559, %r1544;
 	// end inline asm
-	prmt.b32 	%r1514, %r3292, %r2801, %r2802;
+	prmt.b32 	%r1566, %r3344, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r1513, %r1514, %r2647;
+	sub.rn.f16x2 %r1565, %r1566, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1516, %r1513, %r1492;
+	mul.rn.f16x2 %r1568, %r1565, %r1544;
 	// end inline asm
-	add.s32 	%r3299, %r2761, %r2872;
-	and.b32  	%r3300, %r3299, -4;
-	cvt.u64.u32 	%rd205, %r3300;
-	add.s64 	%rd206, %rd139, %rd205;
-	ld.shared.u32 	%r1520, [%rd206+52];
-	ld.shared.u32 	%r1521, [%rd206+56];
-	shl.b32 	%r2614, %r3299, 3;
+	add.s32 	%r3351, %r2813, %r2924;
+	and.b32  	%r3352, %r3351, -4;
+	cvt.u64.u32 	%rd249, %r3352;
+	add.s64 	%rd250, %rd183, %rd249;
+	ld.shared.u32 	%r1572, [%rd250+52];
+	ld.shared.u32 	%r1573, [%rd250+56];
+	shl.b32 	%r2666, %r3351, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r1519, %r1520, %r1521, %r2614;
+	shf.r.wrap.b32 %r1571, %r1572, %r1573, %r2666;
 	// end inline asm
-	ld.shared.u32 	%r1524, [%rd206+56];
-	ld.shared.u32 	%r1525, [%rd206+60];
+	ld.shared.u32 	%r1576, [%rd250+56];
+	ld.shared.u32 	%r1577, [%rd250+60];
 	// begin inline asm
-	shf.r.wrap.b32 %r1523, %r1524, %r1525, %r2614;
+	shf.r.wrap.b32 %r1575, %r1576, %r1577, %r2666;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1527, %r1519, %r1519, %r582;
+	shf.r.wrap.b32 %r1579, %r1571, %r1571, %r634;
 	// end inline asm
-	and.b32  	%r3301, %r1527, 252645135;
+	and.b32  	%r3353, %r1579, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1531, %r1523, %r1523, %r582;
+	shf.r.wrap.b32 %r1583, %r1575, %r1575, %r634;
 	// end inline asm
-	and.b32  	%r3302, %r1531, 252645135;
-	shr.u32 	%r3303, %r3301, 4;
-	or.b32  	%r3304, %r3303, %r3301;
-	prmt.b32 	%r3305, %r3304, %r2771, %r2770;
-	and.b32  	%r3306, %r3305, 30583;
-	prmt.b32 	%r3307, %r2775, %r2774, %r3306;
-	prmt.b32 	%r3308, %r2778, %r2777, %r3306;
-	and.b32  	%r3309, %r3305, 34952;
-	shr.u32 	%r3310, %r3309, 1;
-	or.b32  	%r3311, %r3310, 12816;
-	prmt.b32 	%r3312, %r3307, %r3308, %r3311;
-	shr.u32 	%r3313, %r3302, 4;
-	or.b32  	%r3314, %r3313, %r3302;
-	prmt.b32 	%r3315, %r3314, %r2771, %r2770;
-	and.b32  	%r3316, %r3315, 30583;
-	prmt.b32 	%r3317, %r2775, %r2774, %r3316;
-	prmt.b32 	%r3318, %r2778, %r2777, %r3316;
-	and.b32  	%r3319, %r3315, 34952;
-	shr.u32 	%r3320, %r3319, 1;
-	or.b32  	%r3321, %r3320, 12816;
-	prmt.b32 	%r3322, %r3317, %r3318, %r3321;
-	add.s32 	%r3323, %r2871, 1459;
-	cvt.u64.u32 	%rd207, %r3323;
-	add.s64 	%rd208, %rd139, %rd207;
-	ld.shared.u8 	%r3324, [%rd208];
-	setp.lt.u32 	%p54, %r3324, 2;
-	shl.b32 	%r3325, %r2795, %r3324;
-	shl.b32 	%r3326, %r3324, 23;
-	add.s32 	%r3327, %r3326, -8388608;
-	selp.b32 	%r3328, %r3325, %r3327, %p54;
-	mov.b32 	%f607, %r3328;
+	and.b32  	%r3354, %r1583, 252645135;
+	shr.u32 	%r3355, %r3353, 4;
+	or.b32  	%r3356, %r3355, %r3353;
+	prmt.b32 	%r3357, %r3356, %r2823, %r2822;
+	and.b32  	%r3358, %r3357, 30583;
+	prmt.b32 	%r3359, %r2827, %r2826, %r3358;
+	prmt.b32 	%r3360, %r2830, %r2829, %r3358;
+	and.b32  	%r3361, %r3357, 34952;
+	shr.u32 	%r3362, %r3361, 1;
+	or.b32  	%r3363, %r3362, 12816;
+	prmt.b32 	%r3364, %r3359, %r3360, %r3363;
+	shr.u32 	%r3365, %r3354, 4;
+	or.b32  	%r3366, %r3365, %r3354;
+	prmt.b32 	%r3367, %r3366, %r2823, %r2822;
+	and.b32  	%r3368, %r3367, 30583;
+	prmt.b32 	%r3369, %r2827, %r2826, %r3368;
+	prmt.b32 	%r3370, %r2830, %r2829, %r3368;
+	and.b32  	%r3371, %r3367, 34952;
+	shr.u32 	%r3372, %r3371, 1;
+	or.b32  	%r3373, %r3372, 12816;
+	prmt.b32 	%r3374, %r3369, %r3370, %r3373;
+	add.s32 	%r3375, %r2923, 1459;
+	cvt.u64.u32 	%rd251, %r3375;
+	add.s64 	%rd252, %rd183, %rd251;
+	ld.shared.u8 	%r3376, [%rd252];
+	setp.lt.u32 	%p69, %r3376, 2;
+	shl.b32 	%r3377, %r2847, %r3376;
+	shl.b32 	%r3378, %r3376, 23;
+	add.s32 	%r3379, %r3378, -8388608;
+	selp.b32 	%r3380, %r3377, %r3379, %p69;
+	mov.b32 	%f615, %r3380;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1535, %f1152, %f607;
+	cvt.rn.f16x2.f32 %r1587, %f1160, %f615;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1535; mov.b32 %r1536, {a, a}; mov.b32 %r1537, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1587; mov.b32 %r1588, {a, a}; mov.b32 %r1589, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1540, %r3312, %r2801, %r2800;
+	prmt.b32 	%r1592, %r3364, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r1539, %r1540, %r2647;
+	sub.rn.f16x2 %r1591, %r1592, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1542, %r1539, %r1536;
+	mul.rn.f16x2 %r1594, %r1591, %r1588;
 	// end inline asm
-	prmt.b32 	%r1546, %r3312, %r2801, %r2802;
+	prmt.b32 	%r1598, %r3364, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r1545, %r1546, %r2647;
+	sub.rn.f16x2 %r1597, %r1598, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1548, %r1545, %r1536;
+	mul.rn.f16x2 %r1600, %r1597, %r1588;
 	// end inline asm
-	prmt.b32 	%r1552, %r3322, %r2801, %r2800;
+	prmt.b32 	%r1604, %r3374, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r1551, %r1552, %r2647;
+	sub.rn.f16x2 %r1603, %r1604, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1554, %r1551, %r1536;
+	mul.rn.f16x2 %r1606, %r1603, %r1588;
 	// end inline asm
-	prmt.b32 	%r1558, %r3322, %r2801, %r2802;
+	prmt.b32 	%r1610, %r3374, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r1557, %r1558, %r2647;
+	sub.rn.f16x2 %r1609, %r1610, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1560, %r1557, %r1536;
+	mul.rn.f16x2 %r1612, %r1609, %r1588;
 	// end inline asm
-	or.b32  	%r3329, %r2908, 12;
-	xor.b32  	%r3330, %r3329, %r2910;
-	shl.b32 	%r3331, %r3330, 4;
-	or.b32  	%r3332, %r2907, %r3331;
-	cvt.u64.u32 	%rd209, %r3332;
-	add.s64 	%rd210, %rd139, %rd209;
-	ld.shared.v4.u32 	{%r3333, %r3334, %r3335, %r3336}, [%rd210];
+	or.b32  	%r3381, %r2960, 12;
+	xor.b32  	%r3382, %r3381, %r2962;
+	shl.b32 	%r3383, %r3382, 4;
+	or.b32  	%r3384, %r2959, %r3383;
+	cvt.u64.u32 	%rd253, %r3384;
+	add.s64 	%rd254, %rd183, %rd253;
+	ld.shared.v4.u32 	{%r3385, %r3386, %r3387, %r3388}, [%rd254];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1410,%r1454,%r1416,%r1460}, {%r3333,%r3334}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1462,%r1506,%r1468,%r1512}, {%r3385,%r3386}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1498,%r1542,%r1504,%r1548}, {%r3333,%r3334}, {%f225,%f226,%f227,%f228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f233,%f234,%f235,%f236}, {%r1550,%r1594,%r1556,%r1600}, {%r3385,%r3386}, {%f233,%f234,%f235,%f236};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1422,%r1466,%r1428,%r1472}, {%r3335,%r3336}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1474,%r1518,%r1480,%r1524}, {%r3387,%r3388}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1510,%r1554,%r1516,%r1560}, {%r3335,%r3336}, {%f225,%f226,%f227,%f228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f233,%f234,%f235,%f236}, {%r1562,%r1606,%r1568,%r1612}, {%r3387,%r3388}, {%f233,%f234,%f235,%f236};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3337, %r3338, %r3339, %r3340}, [%rd210+4096];
+	ld.shared.v4.u32 	{%r3389, %r3390, %r3391, %r3392}, [%rd254+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1410,%r1454,%r1416,%r1460}, {%r3337,%r3338}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1462,%r1506,%r1468,%r1512}, {%r3389,%r3390}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1498,%r1542,%r1504,%r1548}, {%r3337,%r3338}, {%f257,%f258,%f259,%f260};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f265,%f266,%f267,%f268}, {%r1550,%r1594,%r1556,%r1600}, {%r3389,%r3390}, {%f265,%f266,%f267,%f268};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1422,%r1466,%r1428,%r1472}, {%r3339,%r3340}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1474,%r1518,%r1480,%r1524}, {%r3391,%r3392}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1510,%r1554,%r1516,%r1560}, {%r3339,%r3340}, {%f257,%f258,%f259,%f260};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f265,%f266,%f267,%f268}, {%r1562,%r1606,%r1568,%r1612}, {%r3391,%r3392}, {%f265,%f266,%f267,%f268};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3341, %r3342, %r3343, %r3344}, [%rd210+8192];
+	ld.shared.v4.u32 	{%r3393, %r3394, %r3395, %r3396}, [%rd254+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1410,%r1454,%r1416,%r1460}, {%r3341,%r3342}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1462,%r1506,%r1468,%r1512}, {%r3393,%r3394}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1498,%r1542,%r1504,%r1548}, {%r3341,%r3342}, {%f289,%f290,%f291,%f292};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f297,%f298,%f299,%f300}, {%r1550,%r1594,%r1556,%r1600}, {%r3393,%r3394}, {%f297,%f298,%f299,%f300};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1422,%r1466,%r1428,%r1472}, {%r3343,%r3344}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1474,%r1518,%r1480,%r1524}, {%r3395,%r3396}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1510,%r1554,%r1516,%r1560}, {%r3343,%r3344}, {%f289,%f290,%f291,%f292};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f297,%f298,%f299,%f300}, {%r1562,%r1606,%r1568,%r1612}, {%r3395,%r3396}, {%f297,%f298,%f299,%f300};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3345, %r3346, %r3347, %r3348}, [%rd210+12288];
+	ld.shared.v4.u32 	{%r3397, %r3398, %r3399, %r3400}, [%rd254+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1410,%r1454,%r1416,%r1460}, {%r3345,%r3346}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1462,%r1506,%r1468,%r1512}, {%r3397,%r3398}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1498,%r1542,%r1504,%r1548}, {%r3345,%r3346}, {%f321,%f322,%f323,%f324};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f329,%f330,%f331,%f332}, {%r1550,%r1594,%r1556,%r1600}, {%r3397,%r3398}, {%f329,%f330,%f331,%f332};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1422,%r1466,%r1428,%r1472}, {%r3347,%r3348}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1474,%r1518,%r1480,%r1524}, {%r3399,%r3400}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1510,%r1554,%r1516,%r1560}, {%r3347,%r3348}, {%f321,%f322,%f323,%f324};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f329,%f330,%f331,%f332}, {%r1562,%r1606,%r1568,%r1612}, {%r3399,%r3400}, {%f329,%f330,%f331,%f332};
 	// end inline asm
-	ld.shared.u32 	%r1660, [%rd140+68];
-	ld.shared.u32 	%r1661, [%rd140+72];
+	ld.shared.u32 	%r1712, [%rd184+68];
+	ld.shared.u32 	%r1713, [%rd184+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r1659, %r1660, %r1661, %r1666;
+	shf.r.wrap.b32 %r1711, %r1712, %r1713, %r1718;
 	// end inline asm
-	ld.shared.u32 	%r1664, [%rd140+72];
-	ld.shared.u32 	%r1665, [%rd140+76];
+	ld.shared.u32 	%r1716, [%rd184+72];
+	ld.shared.u32 	%r1717, [%rd184+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1663, %r1664, %r1665, %r1666;
+	shf.r.wrap.b32 %r1715, %r1716, %r1717, %r1718;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1667, %r1659, %r1659, %r582;
+	shf.r.wrap.b32 %r1719, %r1711, %r1711, %r634;
 	// end inline asm
-	and.b32  	%r3349, %r1667, 252645135;
+	and.b32  	%r3401, %r1719, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1671, %r1663, %r1663, %r582;
+	shf.r.wrap.b32 %r1723, %r1715, %r1715, %r634;
 	// end inline asm
-	and.b32  	%r3350, %r1671, 252645135;
-	shr.u32 	%r3351, %r3349, 4;
-	or.b32  	%r3352, %r3351, %r3349;
-	prmt.b32 	%r3353, %r3352, %r2771, %r2770;
-	and.b32  	%r3354, %r3353, 30583;
-	prmt.b32 	%r3355, %r2775, %r2774, %r3354;
-	prmt.b32 	%r3356, %r2778, %r2777, %r3354;
-	and.b32  	%r3357, %r3353, 34952;
-	shr.u32 	%r3358, %r3357, 1;
-	or.b32  	%r3359, %r3358, 12816;
-	prmt.b32 	%r3360, %r3355, %r3356, %r3359;
-	shr.u32 	%r3361, %r3350, 4;
-	or.b32  	%r3362, %r3361, %r3350;
-	prmt.b32 	%r3363, %r3362, %r2771, %r2770;
-	and.b32  	%r3364, %r3363, 30583;
-	prmt.b32 	%r3365, %r2775, %r2774, %r3364;
-	prmt.b32 	%r3366, %r2778, %r2777, %r3364;
-	and.b32  	%r3367, %r3363, 34952;
-	shr.u32 	%r3368, %r3367, 1;
-	or.b32  	%r3369, %r3368, 12816;
-	prmt.b32 	%r3370, %r3365, %r3366, %r3369;
-	add.s32 	%r3371, %r2759, 68;
-	cvt.u64.u32 	%rd211, %r3371;
-	add.s64 	%rd212, %rd139, %rd211;
-	ld.shared.u8 	%r3372, [%rd212];
-	setp.lt.u32 	%p55, %r3372, 2;
-	shl.b32 	%r3373, %r2795, %r3372;
-	shl.b32 	%r3374, %r3372, 23;
-	add.s32 	%r3375, %r3374, -8388608;
-	selp.b32 	%r3376, %r3373, %r3375, %p55;
-	mov.b32 	%f737, %r3376;
+	and.b32  	%r3402, %r1723, 252645135;
+	shr.u32 	%r3403, %r3401, 4;
+	or.b32  	%r3404, %r3403, %r3401;
+	prmt.b32 	%r3405, %r3404, %r2823, %r2822;
+	and.b32  	%r3406, %r3405, 30583;
+	prmt.b32 	%r3407, %r2827, %r2826, %r3406;
+	prmt.b32 	%r3408, %r2830, %r2829, %r3406;
+	and.b32  	%r3409, %r3405, 34952;
+	shr.u32 	%r3410, %r3409, 1;
+	or.b32  	%r3411, %r3410, 12816;
+	prmt.b32 	%r3412, %r3407, %r3408, %r3411;
+	shr.u32 	%r3413, %r3402, 4;
+	or.b32  	%r3414, %r3413, %r3402;
+	prmt.b32 	%r3415, %r3414, %r2823, %r2822;
+	and.b32  	%r3416, %r3415, 30583;
+	prmt.b32 	%r3417, %r2827, %r2826, %r3416;
+	prmt.b32 	%r3418, %r2830, %r2829, %r3416;
+	and.b32  	%r3419, %r3415, 34952;
+	shr.u32 	%r3420, %r3419, 1;
+	or.b32  	%r3421, %r3420, 12816;
+	prmt.b32 	%r3422, %r3417, %r3418, %r3421;
+	add.s32 	%r3423, %r2811, 68;
+	cvt.u64.u32 	%rd255, %r3423;
+	add.s64 	%rd256, %rd183, %rd255;
+	ld.shared.u8 	%r3424, [%rd256];
+	setp.lt.u32 	%p70, %r3424, 2;
+	shl.b32 	%r3425, %r2847, %r3424;
+	shl.b32 	%r3426, %r3424, 23;
+	add.s32 	%r3427, %r3426, -8388608;
+	selp.b32 	%r3428, %r3425, %r3427, %p70;
+	mov.b32 	%f745, %r3428;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1675, %f1152, %f737;
+	cvt.rn.f16x2.f32 %r1727, %f1160, %f745;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1675; mov.b32 %r1676, {a, a}; mov.b32 %r1677, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1727; mov.b32 %r1728, {a, a}; mov.b32 %r1729, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1680, %r3360, %r2801, %r2800;
+	prmt.b32 	%r1732, %r3412, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r1679, %r1680, %r2647;
+	sub.rn.f16x2 %r1731, %r1732, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1682, %r1679, %r1676;
+	mul.rn.f16x2 %r1734, %r1731, %r1728;
 	// end inline asm
-	prmt.b32 	%r1686, %r3360, %r2801, %r2802;
+	prmt.b32 	%r1738, %r3412, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r1685, %r1686, %r2647;
+	sub.rn.f16x2 %r1737, %r1738, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1688, %r1685, %r1676;
+	mul.rn.f16x2 %r1740, %r1737, %r1728;
 	// end inline asm
-	prmt.b32 	%r1692, %r3370, %r2801, %r2800;
+	prmt.b32 	%r1744, %r3422, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r1691, %r1692, %r2647;
+	sub.rn.f16x2 %r1743, %r1744, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1694, %r1691, %r1676;
+	mul.rn.f16x2 %r1746, %r1743, %r1728;
 	// end inline asm
-	prmt.b32 	%r1698, %r3370, %r2801, %r2802;
+	prmt.b32 	%r1750, %r3422, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r1697, %r1698, %r2647;
+	sub.rn.f16x2 %r1749, %r1750, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1700, %r1697, %r1676;
+	mul.rn.f16x2 %r1752, %r1749, %r1728;
 	// end inline asm
-	ld.shared.u32 	%r1704, [%rd144+68];
-	ld.shared.u32 	%r1705, [%rd144+72];
+	ld.shared.u32 	%r1756, [%rd188+68];
+	ld.shared.u32 	%r1757, [%rd188+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r1703, %r1704, %r1705, %r1710;
+	shf.r.wrap.b32 %r1755, %r1756, %r1757, %r1762;
 	// end inline asm
-	ld.shared.u32 	%r1708, [%rd144+72];
-	ld.shared.u32 	%r1709, [%rd144+76];
+	ld.shared.u32 	%r1760, [%rd188+72];
+	ld.shared.u32 	%r1761, [%rd188+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1707, %r1708, %r1709, %r1710;
+	shf.r.wrap.b32 %r1759, %r1760, %r1761, %r1762;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1711, %r1703, %r1703, %r582;
+	shf.r.wrap.b32 %r1763, %r1755, %r1755, %r634;
 	// end inline asm
-	and.b32  	%r3377, %r1711, 252645135;
+	and.b32  	%r3429, %r1763, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1715, %r1707, %r1707, %r582;
+	shf.r.wrap.b32 %r1767, %r1759, %r1759, %r634;
 	// end inline asm
-	and.b32  	%r3378, %r1715, 252645135;
-	shr.u32 	%r3379, %r3377, 4;
-	or.b32  	%r3380, %r3379, %r3377;
-	prmt.b32 	%r3381, %r3380, %r2771, %r2770;
-	and.b32  	%r3382, %r3381, 30583;
-	prmt.b32 	%r3383, %r2775, %r2774, %r3382;
-	prmt.b32 	%r3384, %r2778, %r2777, %r3382;
-	and.b32  	%r3385, %r3381, 34952;
-	shr.u32 	%r3386, %r3385, 1;
-	or.b32  	%r3387, %r3386, 12816;
-	prmt.b32 	%r3388, %r3383, %r3384, %r3387;
-	shr.u32 	%r3389, %r3378, 4;
-	or.b32  	%r3390, %r3389, %r3378;
-	prmt.b32 	%r3391, %r3390, %r2771, %r2770;
-	and.b32  	%r3392, %r3391, 30583;
-	prmt.b32 	%r3393, %r2775, %r2774, %r3392;
-	prmt.b32 	%r3394, %r2778, %r2777, %r3392;
-	and.b32  	%r3395, %r3391, 34952;
-	shr.u32 	%r3396, %r3395, 1;
-	or.b32  	%r3397, %r3396, 12816;
-	prmt.b32 	%r3398, %r3393, %r3394, %r3397;
-	add.s32 	%r3399, %r2805, 1476;
-	cvt.u64.u32 	%rd213, %r3399;
-	add.s64 	%rd214, %rd139, %rd213;
-	ld.shared.u8 	%r3400, [%rd214];
-	setp.lt.u32 	%p56, %r3400, 2;
-	shl.b32 	%r3401, %r2795, %r3400;
-	shl.b32 	%r3402, %r3400, 23;
-	add.s32 	%r3403, %r3402, -8388608;
-	selp.b32 	%r3404, %r3401, %r3403, %p56;
-	mov.b32 	%f739, %r3404;
+	and.b32  	%r3430, %r1767, 252645135;
+	shr.u32 	%r3431, %r3429, 4;
+	or.b32  	%r3432, %r3431, %r3429;
+	prmt.b32 	%r3433, %r3432, %r2823, %r2822;
+	and.b32  	%r3434, %r3433, 30583;
+	prmt.b32 	%r3435, %r2827, %r2826, %r3434;
+	prmt.b32 	%r3436, %r2830, %r2829, %r3434;
+	and.b32  	%r3437, %r3433, 34952;
+	shr.u32 	%r3438, %r3437, 1;
+	or.b32  	%r3439, %r3438, 12816;
+	prmt.b32 	%r3440, %r3435, %r3436, %r3439;
+	shr.u32 	%r3441, %r3430, 4;
+	or.b32  	%r3442, %r3441, %r3430;
+	prmt.b32 	%r3443, %r3442, %r2823, %r2822;
+	and.b32  	%r3444, %r3443, 30583;
+	prmt.b32 	%r3445, %r2827, %r2826, %r3444;
+	prmt.b32 	%r3446, %r2830, %r2829, %r3444;
+	and.b32  	%r3447, %r3443, 34952;
+	shr.u32 	%r3448, %r3447, 1;
+	or.b32  	%r3449, %r3448, 12816;
+	prmt.b32 	%r3450, %r3445, %r3446, %r3449;
+	add.s32 	%r3451, %r2857, 1476;
+	cvt.u64.u32 	%rd257, %r3451;
+	add.s64 	%rd258, %rd183, %rd257;
+	ld.shared.u8 	%r3452, [%rd258];
+	setp.lt.u32 	%p71, %r3452, 2;
+	shl.b32 	%r3453, %r2847, %r3452;
+	shl.b32 	%r3454, %r3452, 23;
+	add.s32 	%r3455, %r3454, -8388608;
+	selp.b32 	%r3456, %r3453, %r3455, %p71;
+	mov.b32 	%f747, %r3456;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1719, %f1152, %f739;
+	cvt.rn.f16x2.f32 %r1771, %f1160, %f747;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1719; mov.b32 %r1720, {a, a}; mov.b32 %r1721, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1771; mov.b32 %r1772, {a, a}; mov.b32 %r1773, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1724, %r3388, %r2801, %r2800;
+	prmt.b32 	%r1776, %r3440, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r1723, %r1724, %r2647;
+	sub.rn.f16x2 %r1775, %r1776, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1726, %r1723, %r1720;
+	mul.rn.f16x2 %r1778, %r1775, %r1772;
 	// end inline asm
-	prmt.b32 	%r1730, %r3388, %r2801, %r2802;
+	prmt.b32 	%r1782, %r3440, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r1729, %r1730, %r2647;
+	sub.rn.f16x2 %r1781, %r1782, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1732, %r1729, %r1720;
+	mul.rn.f16x2 %r1784, %r1781, %r1772;
 	// end inline asm
-	prmt.b32 	%r1736, %r3398, %r2801, %r2800;
+	prmt.b32 	%r1788, %r3450, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r1735, %r1736, %r2647;
+	sub.rn.f16x2 %r1787, %r1788, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1738, %r1735, %r1720;
+	mul.rn.f16x2 %r1790, %r1787, %r1772;
 	// end inline asm
-	prmt.b32 	%r1742, %r3398, %r2801, %r2802;
+	prmt.b32 	%r1794, %r3450, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r1741, %r1742, %r2647;
+	sub.rn.f16x2 %r1793, %r1794, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1744, %r1741, %r1720;
+	mul.rn.f16x2 %r1796, %r1793, %r1772;
 	// end inline asm
-	ld.shared.u32 	%r1748, [%rd148+68];
-	ld.shared.u32 	%r1749, [%rd148+72];
+	ld.shared.u32 	%r1800, [%rd192+68];
+	ld.shared.u32 	%r1801, [%rd192+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r1747, %r1748, %r1749, %r1754;
+	shf.r.wrap.b32 %r1799, %r1800, %r1801, %r1806;
 	// end inline asm
-	ld.shared.u32 	%r1752, [%rd148+72];
-	ld.shared.u32 	%r1753, [%rd148+76];
+	ld.shared.u32 	%r1804, [%rd192+72];
+	ld.shared.u32 	%r1805, [%rd192+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1751, %r1752, %r1753, %r1754;
+	shf.r.wrap.b32 %r1803, %r1804, %r1805, %r1806;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1755, %r1747, %r1747, %r582;
+	shf.r.wrap.b32 %r1807, %r1799, %r1799, %r634;
 	// end inline asm
-	and.b32  	%r3405, %r1755, 252645135;
+	and.b32  	%r3457, %r1807, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1759, %r1751, %r1751, %r582;
+	shf.r.wrap.b32 %r1811, %r1803, %r1803, %r634;
 	// end inline asm
-	and.b32  	%r3406, %r1759, 252645135;
-	shr.u32 	%r3407, %r3405, 4;
-	or.b32  	%r3408, %r3407, %r3405;
-	prmt.b32 	%r3409, %r3408, %r2771, %r2770;
-	and.b32  	%r3410, %r3409, 30583;
-	prmt.b32 	%r3411, %r2775, %r2774, %r3410;
-	prmt.b32 	%r3412, %r2778, %r2777, %r3410;
-	and.b32  	%r3413, %r3409, 34952;
-	shr.u32 	%r3414, %r3413, 1;
-	or.b32  	%r3415, %r3414, 12816;
-	prmt.b32 	%r3416, %r3411, %r3412, %r3415;
-	shr.u32 	%r3417, %r3406, 4;
-	or.b32  	%r3418, %r3417, %r3406;
-	prmt.b32 	%r3419, %r3418, %r2771, %r2770;
-	and.b32  	%r3420, %r3419, 30583;
-	prmt.b32 	%r3421, %r2775, %r2774, %r3420;
-	prmt.b32 	%r3422, %r2778, %r2777, %r3420;
-	and.b32  	%r3423, %r3419, 34952;
-	shr.u32 	%r3424, %r3423, 1;
-	or.b32  	%r3425, %r3424, 12816;
-	prmt.b32 	%r3426, %r3421, %r3422, %r3425;
-	add.s32 	%r3427, %r2839, 68;
-	cvt.u64.u32 	%rd215, %r3427;
-	add.s64 	%rd216, %rd139, %rd215;
-	ld.shared.u8 	%r3428, [%rd216];
-	setp.lt.u32 	%p57, %r3428, 2;
-	shl.b32 	%r3429, %r2795, %r3428;
-	shl.b32 	%r3430, %r3428, 23;
-	add.s32 	%r3431, %r3430, -8388608;
-	selp.b32 	%r3432, %r3429, %r3431, %p57;
-	mov.b32 	%f741, %r3432;
+	and.b32  	%r3458, %r1811, 252645135;
+	shr.u32 	%r3459, %r3457, 4;
+	or.b32  	%r3460, %r3459, %r3457;
+	prmt.b32 	%r3461, %r3460, %r2823, %r2822;
+	and.b32  	%r3462, %r3461, 30583;
+	prmt.b32 	%r3463, %r2827, %r2826, %r3462;
+	prmt.b32 	%r3464, %r2830, %r2829, %r3462;
+	and.b32  	%r3465, %r3461, 34952;
+	shr.u32 	%r3466, %r3465, 1;
+	or.b32  	%r3467, %r3466, 12816;
+	prmt.b32 	%r3468, %r3463, %r3464, %r3467;
+	shr.u32 	%r3469, %r3458, 4;
+	or.b32  	%r3470, %r3469, %r3458;
+	prmt.b32 	%r3471, %r3470, %r2823, %r2822;
+	and.b32  	%r3472, %r3471, 30583;
+	prmt.b32 	%r3473, %r2827, %r2826, %r3472;
+	prmt.b32 	%r3474, %r2830, %r2829, %r3472;
+	and.b32  	%r3475, %r3471, 34952;
+	shr.u32 	%r3476, %r3475, 1;
+	or.b32  	%r3477, %r3476, 12816;
+	prmt.b32 	%r3478, %r3473, %r3474, %r3477;
+	add.s32 	%r3479, %r2891, 68;
+	cvt.u64.u32 	%rd259, %r3479;
+	add.s64 	%rd260, %rd183, %rd259;
+	ld.shared.u8 	%r3480, [%rd260];
+	setp.lt.u32 	%p72, %r3480, 2;
+	shl.b32 	%r3481, %r2847, %r3480;
+	shl.b32 	%r3482, %r3480, 23;
+	add.s32 	%r3483, %r3482, -8388608;
+	selp.b32 	%r3484, %r3481, %r3483, %p72;
+	mov.b32 	%f749, %r3484;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1763, %f1152, %f741;
+	cvt.rn.f16x2.f32 %r1815, %f1160, %f749;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1763; mov.b32 %r1764, {a, a}; mov.b32 %r1765, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1815; mov.b32 %r1816, {a, a}; mov.b32 %r1817, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1768, %r3416, %r2801, %r2800;
+	prmt.b32 	%r1820, %r3468, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r1767, %r1768, %r2647;
+	sub.rn.f16x2 %r1819, %r1820, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1770, %r1767, %r1764;
+	mul.rn.f16x2 %r1822, %r1819, %r1816;
 	// end inline asm
-	prmt.b32 	%r1774, %r3416, %r2801, %r2802;
+	prmt.b32 	%r1826, %r3468, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r1773, %r1774, %r2647;
+	sub.rn.f16x2 %r1825, %r1826, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1776, %r1773, %r1764;
+	mul.rn.f16x2 %r1828, %r1825, %r1816;
 	// end inline asm
-	prmt.b32 	%r1780, %r3426, %r2801, %r2800;
+	prmt.b32 	%r1832, %r3478, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r1779, %r1780, %r2647;
+	sub.rn.f16x2 %r1831, %r1832, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1782, %r1779, %r1764;
+	mul.rn.f16x2 %r1834, %r1831, %r1816;
 	// end inline asm
-	prmt.b32 	%r1786, %r3426, %r2801, %r2802;
+	prmt.b32 	%r1838, %r3478, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r1785, %r1786, %r2647;
+	sub.rn.f16x2 %r1837, %r1838, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1788, %r1785, %r1764;
+	mul.rn.f16x2 %r1840, %r1837, %r1816;
 	// end inline asm
-	ld.shared.u32 	%r1792, [%rd152+68];
-	ld.shared.u32 	%r1793, [%rd152+72];
+	ld.shared.u32 	%r1844, [%rd196+68];
+	ld.shared.u32 	%r1845, [%rd196+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r1791, %r1792, %r1793, %r1798;
+	shf.r.wrap.b32 %r1843, %r1844, %r1845, %r1850;
 	// end inline asm
-	ld.shared.u32 	%r1796, [%rd152+72];
-	ld.shared.u32 	%r1797, [%rd152+76];
+	ld.shared.u32 	%r1848, [%rd196+72];
+	ld.shared.u32 	%r1849, [%rd196+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1795, %r1796, %r1797, %r1798;
+	shf.r.wrap.b32 %r1847, %r1848, %r1849, %r1850;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1799, %r1791, %r1791, %r582;
+	shf.r.wrap.b32 %r1851, %r1843, %r1843, %r634;
 	// end inline asm
-	and.b32  	%r3433, %r1799, 252645135;
+	and.b32  	%r3485, %r1851, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1803, %r1795, %r1795, %r582;
+	shf.r.wrap.b32 %r1855, %r1847, %r1847, %r634;
 	// end inline asm
-	and.b32  	%r3434, %r1803, 252645135;
-	shr.u32 	%r3435, %r3433, 4;
-	or.b32  	%r3436, %r3435, %r3433;
-	prmt.b32 	%r3437, %r3436, %r2771, %r2770;
-	and.b32  	%r3438, %r3437, 30583;
-	prmt.b32 	%r3439, %r2775, %r2774, %r3438;
-	prmt.b32 	%r3440, %r2778, %r2777, %r3438;
-	and.b32  	%r3441, %r3437, 34952;
-	shr.u32 	%r3442, %r3441, 1;
-	or.b32  	%r3443, %r3442, 12816;
-	prmt.b32 	%r3444, %r3439, %r3440, %r3443;
-	shr.u32 	%r3445, %r3434, 4;
-	or.b32  	%r3446, %r3445, %r3434;
-	prmt.b32 	%r3447, %r3446, %r2771, %r2770;
-	and.b32  	%r3448, %r3447, 30583;
-	prmt.b32 	%r3449, %r2775, %r2774, %r3448;
-	prmt.b32 	%r3450, %r2778, %r2777, %r3448;
-	and.b32  	%r3451, %r3447, 34952;
-	shr.u32 	%r3452, %r3451, 1;
-	or.b32  	%r3453, %r3452, 12816;
-	prmt.b32 	%r3454, %r3449, %r3450, %r3453;
-	add.s32 	%r3455, %r2871, 1476;
-	cvt.u64.u32 	%rd217, %r3455;
-	add.s64 	%rd218, %rd139, %rd217;
-	ld.shared.u8 	%r3456, [%rd218];
-	setp.lt.u32 	%p58, %r3456, 2;
-	shl.b32 	%r3457, %r2795, %r3456;
-	shl.b32 	%r3458, %r3456, 23;
-	add.s32 	%r3459, %r3458, -8388608;
-	selp.b32 	%r3460, %r3457, %r3459, %p58;
-	mov.b32 	%f743, %r3460;
+	and.b32  	%r3486, %r1855, 252645135;
+	shr.u32 	%r3487, %r3485, 4;
+	or.b32  	%r3488, %r3487, %r3485;
+	prmt.b32 	%r3489, %r3488, %r2823, %r2822;
+	and.b32  	%r3490, %r3489, 30583;
+	prmt.b32 	%r3491, %r2827, %r2826, %r3490;
+	prmt.b32 	%r3492, %r2830, %r2829, %r3490;
+	and.b32  	%r3493, %r3489, 34952;
+	shr.u32 	%r3494, %r3493, 1;
+	or.b32  	%r3495, %r3494, 12816;
+	prmt.b32 	%r3496, %r3491, %r3492, %r3495;
+	shr.u32 	%r3497, %r3486, 4;
+	or.b32  	%r3498, %r3497, %r3486;
+	prmt.b32 	%r3499, %r3498, %r2823, %r2822;
+	and.b32  	%r3500, %r3499, 30583;
+	prmt.b32 	%r3501, %r2827, %r2826, %r3500;
+	prmt.b32 	%r3502, %r2830, %r2829, %r3500;
+	and.b32  	%r3503, %r3499, 34952;
+	shr.u32 	%r3504, %r3503, 1;
+	or.b32  	%r3505, %r3504, 12816;
+	prmt.b32 	%r3506, %r3501, %r3502, %r3505;
+	add.s32 	%r3507, %r2923, 1476;
+	cvt.u64.u32 	%rd261, %r3507;
+	add.s64 	%rd262, %rd183, %rd261;
+	ld.shared.u8 	%r3508, [%rd262];
+	setp.lt.u32 	%p73, %r3508, 2;
+	shl.b32 	%r3509, %r2847, %r3508;
+	shl.b32 	%r3510, %r3508, 23;
+	add.s32 	%r3511, %r3510, -8388608;
+	selp.b32 	%r3512, %r3509, %r3511, %p73;
+	mov.b32 	%f751, %r3512;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1807, %f1152, %f743;
+	cvt.rn.f16x2.f32 %r1859, %f1160, %f751;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1807; mov.b32 %r1808, {a, a}; mov.b32 %r1809, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1859; mov.b32 %r1860, {a, a}; mov.b32 %r1861, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1812, %r3444, %r2801, %r2800;
+	prmt.b32 	%r1864, %r3496, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r1811, %r1812, %r2647;
+	sub.rn.f16x2 %r1863, %r1864, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1814, %r1811, %r1808;
+	mul.rn.f16x2 %r1866, %r1863, %r1860;
 	// end inline asm
-	prmt.b32 	%r1818, %r3444, %r2801, %r2802;
+	prmt.b32 	%r1870, %r3496, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r1817, %r1818, %r2647;
+	sub.rn.f16x2 %r1869, %r1870, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1820, %r1817, %r1808;
+	mul.rn.f16x2 %r1872, %r1869, %r1860;
 	// end inline asm
-	prmt.b32 	%r1824, %r3454, %r2801, %r2800;
+	prmt.b32 	%r1876, %r3506, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r1823, %r1824, %r2647;
+	sub.rn.f16x2 %r1875, %r1876, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1826, %r1823, %r1808;
+	mul.rn.f16x2 %r1878, %r1875, %r1860;
 	// end inline asm
-	prmt.b32 	%r1830, %r3454, %r2801, %r2802;
+	prmt.b32 	%r1882, %r3506, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r1829, %r1830, %r2647;
+	sub.rn.f16x2 %r1881, %r1882, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1832, %r1829, %r1808;
+	mul.rn.f16x2 %r1884, %r1881, %r1860;
 	// end inline asm
-	or.b32  	%r3461, %r2913, 256;
-	cvt.u64.u32 	%rd219, %r3461;
-	add.s64 	%rd220, %rd139, %rd219;
-	ld.shared.v4.u32 	{%r3462, %r3463, %r3464, %r3465}, [%rd220];
+	or.b32  	%r3513, %r2965, 256;
+	cvt.u64.u32 	%rd263, %r3513;
+	add.s64 	%rd264, %rd183, %rd263;
+	ld.shared.v4.u32 	{%r3514, %r3515, %r3516, %r3517}, [%rd264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1682,%r1726,%r1688,%r1732}, {%r3462,%r3463}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1734,%r1778,%r1740,%r1784}, {%r3514,%r3515}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1770,%r1814,%r1776,%r1820}, {%r3462,%r3463}, {%f225,%f226,%f227,%f228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f233,%f234,%f235,%f236}, {%r1822,%r1866,%r1828,%r1872}, {%r3514,%r3515}, {%f233,%f234,%f235,%f236};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1694,%r1738,%r1700,%r1744}, {%r3464,%r3465}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1746,%r1790,%r1752,%r1796}, {%r3516,%r3517}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1782,%r1826,%r1788,%r1832}, {%r3464,%r3465}, {%f225,%f226,%f227,%f228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f233,%f234,%f235,%f236}, {%r1834,%r1878,%r1840,%r1884}, {%r3516,%r3517}, {%f233,%f234,%f235,%f236};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3466, %r3467, %r3468, %r3469}, [%rd220+4096];
+	ld.shared.v4.u32 	{%r3518, %r3519, %r3520, %r3521}, [%rd264+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1682,%r1726,%r1688,%r1732}, {%r3466,%r3467}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1734,%r1778,%r1740,%r1784}, {%r3518,%r3519}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1770,%r1814,%r1776,%r1820}, {%r3466,%r3467}, {%f257,%f258,%f259,%f260};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f265,%f266,%f267,%f268}, {%r1822,%r1866,%r1828,%r1872}, {%r3518,%r3519}, {%f265,%f266,%f267,%f268};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1694,%r1738,%r1700,%r1744}, {%r3468,%r3469}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1746,%r1790,%r1752,%r1796}, {%r3520,%r3521}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1782,%r1826,%r1788,%r1832}, {%r3468,%r3469}, {%f257,%f258,%f259,%f260};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f265,%f266,%f267,%f268}, {%r1834,%r1878,%r1840,%r1884}, {%r3520,%r3521}, {%f265,%f266,%f267,%f268};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3470, %r3471, %r3472, %r3473}, [%rd220+8192];
+	ld.shared.v4.u32 	{%r3522, %r3523, %r3524, %r3525}, [%rd264+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1682,%r1726,%r1688,%r1732}, {%r3470,%r3471}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1734,%r1778,%r1740,%r1784}, {%r3522,%r3523}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1770,%r1814,%r1776,%r1820}, {%r3470,%r3471}, {%f289,%f290,%f291,%f292};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f297,%f298,%f299,%f300}, {%r1822,%r1866,%r1828,%r1872}, {%r3522,%r3523}, {%f297,%f298,%f299,%f300};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1694,%r1738,%r1700,%r1744}, {%r3472,%r3473}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1746,%r1790,%r1752,%r1796}, {%r3524,%r3525}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1782,%r1826,%r1788,%r1832}, {%r3472,%r3473}, {%f289,%f290,%f291,%f292};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f297,%f298,%f299,%f300}, {%r1834,%r1878,%r1840,%r1884}, {%r3524,%r3525}, {%f297,%f298,%f299,%f300};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3474, %r3475, %r3476, %r3477}, [%rd220+12288];
+	ld.shared.v4.u32 	{%r3526, %r3527, %r3528, %r3529}, [%rd264+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1682,%r1726,%r1688,%r1732}, {%r3474,%r3475}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1734,%r1778,%r1740,%r1784}, {%r3526,%r3527}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1770,%r1814,%r1776,%r1820}, {%r3474,%r3475}, {%f321,%f322,%f323,%f324};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f329,%f330,%f331,%f332}, {%r1822,%r1866,%r1828,%r1872}, {%r3526,%r3527}, {%f329,%f330,%f331,%f332};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1694,%r1738,%r1700,%r1744}, {%r3476,%r3477}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1746,%r1790,%r1752,%r1796}, {%r3528,%r3529}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1782,%r1826,%r1788,%r1832}, {%r3476,%r3477}, {%f321,%f322,%f323,%f324};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f329,%f330,%f331,%f332}, {%r1834,%r1878,%r1840,%r1884}, {%r3528,%r3529}, {%f329,%f330,%f331,%f332};
 	// end inline asm
-	ld.shared.u32 	%r1932, [%rd158+84];
-	ld.shared.u32 	%r1933, [%rd158+88];
+	ld.shared.u32 	%r1984, [%rd202+84];
+	ld.shared.u32 	%r1985, [%rd202+88];
 	// begin inline asm
-	shf.r.wrap.b32 %r1931, %r1932, %r1933, %r1938;
+	shf.r.wrap.b32 %r1983, %r1984, %r1985, %r1990;
 	// end inline asm
-	ld.shared.u32 	%r1936, [%rd158+88];
-	ld.shared.u32 	%r1937, [%rd158+92];
+	ld.shared.u32 	%r1988, [%rd202+88];
+	ld.shared.u32 	%r1989, [%rd202+92];
 	// begin inline asm
-	shf.r.wrap.b32 %r1935, %r1936, %r1937, %r1938;
+	shf.r.wrap.b32 %r1987, %r1988, %r1989, %r1990;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1939, %r1931, %r1931, %r582;
+	shf.r.wrap.b32 %r1991, %r1983, %r1983, %r634;
 	// end inline asm
-	and.b32  	%r3478, %r1939, 252645135;
+	and.b32  	%r3530, %r1991, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1943, %r1935, %r1935, %r582;
+	shf.r.wrap.b32 %r1995, %r1987, %r1987, %r634;
 	// end inline asm
-	and.b32  	%r3479, %r1943, 252645135;
-	shr.u32 	%r3480, %r3478, 4;
-	or.b32  	%r3481, %r3480, %r3478;
-	prmt.b32 	%r3482, %r3481, %r2771, %r2770;
-	and.b32  	%r3483, %r3482, 30583;
-	prmt.b32 	%r3484, %r2775, %r2774, %r3483;
-	prmt.b32 	%r3485, %r2778, %r2777, %r3483;
-	and.b32  	%r3486, %r3482, 34952;
-	shr.u32 	%r3487, %r3486, 1;
-	or.b32  	%r3488, %r3487, 12816;
-	prmt.b32 	%r3489, %r3484, %r3485, %r3488;
-	shr.u32 	%r3490, %r3479, 4;
-	or.b32  	%r3491, %r3490, %r3479;
-	prmt.b32 	%r3492, %r3491, %r2771, %r2770;
-	and.b32  	%r3493, %r3492, 30583;
-	prmt.b32 	%r3494, %r2775, %r2774, %r3493;
-	prmt.b32 	%r3495, %r2778, %r2777, %r3493;
-	and.b32  	%r3496, %r3492, 34952;
-	shr.u32 	%r3497, %r3496, 1;
-	or.b32  	%r3498, %r3497, 12816;
-	prmt.b32 	%r3499, %r3494, %r3495, %r3498;
-	add.s32 	%r3500, %r2759, 85;
-	cvt.u64.u32 	%rd221, %r3500;
-	add.s64 	%rd222, %rd139, %rd221;
-	ld.shared.u8 	%r3501, [%rd222];
-	setp.lt.u32 	%p59, %r3501, 2;
-	shl.b32 	%r3502, %r2795, %r3501;
-	shl.b32 	%r3503, %r3501, 23;
-	add.s32 	%r3504, %r3503, -8388608;
-	selp.b32 	%r3505, %r3502, %r3504, %p59;
-	mov.b32 	%f873, %r3505;
+	and.b32  	%r3531, %r1995, 252645135;
+	shr.u32 	%r3532, %r3530, 4;
+	or.b32  	%r3533, %r3532, %r3530;
+	prmt.b32 	%r3534, %r3533, %r2823, %r2822;
+	and.b32  	%r3535, %r3534, 30583;
+	prmt.b32 	%r3536, %r2827, %r2826, %r3535;
+	prmt.b32 	%r3537, %r2830, %r2829, %r3535;
+	and.b32  	%r3538, %r3534, 34952;
+	shr.u32 	%r3539, %r3538, 1;
+	or.b32  	%r3540, %r3539, 12816;
+	prmt.b32 	%r3541, %r3536, %r3537, %r3540;
+	shr.u32 	%r3542, %r3531, 4;
+	or.b32  	%r3543, %r3542, %r3531;
+	prmt.b32 	%r3544, %r3543, %r2823, %r2822;
+	and.b32  	%r3545, %r3544, 30583;
+	prmt.b32 	%r3546, %r2827, %r2826, %r3545;
+	prmt.b32 	%r3547, %r2830, %r2829, %r3545;
+	and.b32  	%r3548, %r3544, 34952;
+	shr.u32 	%r3549, %r3548, 1;
+	or.b32  	%r3550, %r3549, 12816;
+	prmt.b32 	%r3551, %r3546, %r3547, %r3550;
+	add.s32 	%r3552, %r2811, 85;
+	cvt.u64.u32 	%rd265, %r3552;
+	add.s64 	%rd266, %rd183, %rd265;
+	ld.shared.u8 	%r3553, [%rd266];
+	setp.lt.u32 	%p74, %r3553, 2;
+	shl.b32 	%r3554, %r2847, %r3553;
+	shl.b32 	%r3555, %r3553, 23;
+	add.s32 	%r3556, %r3555, -8388608;
+	selp.b32 	%r3557, %r3554, %r3556, %p74;
+	mov.b32 	%f881, %r3557;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1947, %f1152, %f873;
+	cvt.rn.f16x2.f32 %r1999, %f1160, %f881;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1947; mov.b32 %r1948, {a, a}; mov.b32 %r1949, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1999; mov.b32 %r2000, {a, a}; mov.b32 %r2001, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1952, %r3489, %r2801, %r2800;
+	prmt.b32 	%r2004, %r3541, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r1951, %r1952, %r2647;
+	sub.rn.f16x2 %r2003, %r2004, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1954, %r1951, %r1948;
+	mul.rn.f16x2 %r2006, %r2003, %r2000;
 	// end inline asm
-	prmt.b32 	%r1958, %r3489, %r2801, %r2802;
+	prmt.b32 	%r2010, %r3541, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r1957, %r1958, %r2647;
+	sub.rn.f16x2 %r2009, %r2010, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1960, %r1957, %r1948;
+	mul.rn.f16x2 %r2012, %r2009, %r2000;
 	// end inline asm
-	prmt.b32 	%r1964, %r3499, %r2801, %r2800;
+	prmt.b32 	%r2016, %r3551, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r1963, %r1964, %r2647;
+	sub.rn.f16x2 %r2015, %r2016, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1966, %r1963, %r1948;
+	mul.rn.f16x2 %r2018, %r2015, %r2000;
 	// end inline asm
-	prmt.b32 	%r1970, %r3499, %r2801, %r2802;
+	prmt.b32 	%r2022, %r3551, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r1969, %r1970, %r2647;
+	sub.rn.f16x2 %r2021, %r2022, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1972, %r1969, %r1948;
+	mul.rn.f16x2 %r2024, %r2021, %r2000;
 	// end inline asm
-	ld.shared.u32 	%r1976, [%rd162+84];
-	ld.shared.u32 	%r1977, [%rd162+88];
+	ld.shared.u32 	%r2028, [%rd206+84];
+	ld.shared.u32 	%r2029, [%rd206+88];
 	// begin inline asm
-	shf.r.wrap.b32 %r1975, %r1976, %r1977, %r1982;
+	shf.r.wrap.b32 %r2027, %r2028, %r2029, %r2034;
 	// end inline asm
-	ld.shared.u32 	%r1980, [%rd162+88];
-	ld.shared.u32 	%r1981, [%rd162+92];
+	ld.shared.u32 	%r2032, [%rd206+88];
+	ld.shared.u32 	%r2033, [%rd206+92];
 	// begin inline asm
-	shf.r.wrap.b32 %r1979, %r1980, %r1981, %r1982;
+	shf.r.wrap.b32 %r2031, %r2032, %r2033, %r2034;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1983, %r1975, %r1975, %r582;
+	shf.r.wrap.b32 %r2035, %r2027, %r2027, %r634;
 	// end inline asm
-	and.b32  	%r3506, %r1983, 252645135;
+	and.b32  	%r3558, %r2035, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1987, %r1979, %r1979, %r582;
+	shf.r.wrap.b32 %r2039, %r2031, %r2031, %r634;
 	// end inline asm
-	and.b32  	%r3507, %r1987, 252645135;
-	shr.u32 	%r3508, %r3506, 4;
-	or.b32  	%r3509, %r3508, %r3506;
-	prmt.b32 	%r3510, %r3509, %r2771, %r2770;
-	and.b32  	%r3511, %r3510, 30583;
-	prmt.b32 	%r3512, %r2775, %r2774, %r3511;
-	prmt.b32 	%r3513, %r2778, %r2777, %r3511;
-	and.b32  	%r3514, %r3510, 34952;
-	shr.u32 	%r3515, %r3514, 1;
-	or.b32  	%r3516, %r3515, 12816;
-	prmt.b32 	%r3517, %r3512, %r3513, %r3516;
-	shr.u32 	%r3518, %r3507, 4;
-	or.b32  	%r3519, %r3518, %r3507;
-	prmt.b32 	%r3520, %r3519, %r2771, %r2770;
-	and.b32  	%r3521, %r3520, 30583;
-	prmt.b32 	%r3522, %r2775, %r2774, %r3521;
-	prmt.b32 	%r3523, %r2778, %r2777, %r3521;
-	and.b32  	%r3524, %r3520, 34952;
-	shr.u32 	%r3525, %r3524, 1;
-	or.b32  	%r3526, %r3525, 12816;
-	prmt.b32 	%r3527, %r3522, %r3523, %r3526;
-	add.s32 	%r3528, %r2805, 1493;
-	cvt.u64.u32 	%rd223, %r3528;
-	add.s64 	%rd224, %rd139, %rd223;
-	ld.shared.u8 	%r3529, [%rd224];
-	setp.lt.u32 	%p60, %r3529, 2;
-	shl.b32 	%r3530, %r2795, %r3529;
-	shl.b32 	%r3531, %r3529, 23;
-	add.s32 	%r3532, %r3531, -8388608;
-	selp.b32 	%r3533, %r3530, %r3532, %p60;
-	mov.b32 	%f875, %r3533;
+	and.b32  	%r3559, %r2039, 252645135;
+	shr.u32 	%r3560, %r3558, 4;
+	or.b32  	%r3561, %r3560, %r3558;
+	prmt.b32 	%r3562, %r3561, %r2823, %r2822;
+	and.b32  	%r3563, %r3562, 30583;
+	prmt.b32 	%r3564, %r2827, %r2826, %r3563;
+	prmt.b32 	%r3565, %r2830, %r2829, %r3563;
+	and.b32  	%r3566, %r3562, 34952;
+	shr.u32 	%r3567, %r3566, 1;
+	or.b32  	%r3568, %r3567, 12816;
+	prmt.b32 	%r3569, %r3564, %r3565, %r3568;
+	shr.u32 	%r3570, %r3559, 4;
+	or.b32  	%r3571, %r3570, %r3559;
+	prmt.b32 	%r3572, %r3571, %r2823, %r2822;
+	and.b32  	%r3573, %r3572, 30583;
+	prmt.b32 	%r3574, %r2827, %r2826, %r3573;
+	prmt.b32 	%r3575, %r2830, %r2829, %r3573;
+	and.b32  	%r3576, %r3572, 34952;
+	shr.u32 	%r3577, %r3576, 1;
+	or.b32  	%r3578, %r3577, 12816;
+	prmt.b32 	%r3579, %r3574, %r3575, %r3578;
+	add.s32 	%r3580, %r2857, 1493;
+	cvt.u64.u32 	%rd267, %r3580;
+	add.s64 	%rd268, %rd183, %rd267;
+	ld.shared.u8 	%r3581, [%rd268];
+	setp.lt.u32 	%p75, %r3581, 2;
+	shl.b32 	%r3582, %r2847, %r3581;
+	shl.b32 	%r3583, %r3581, 23;
+	add.s32 	%r3584, %r3583, -8388608;
+	selp.b32 	%r3585, %r3582, %r3584, %p75;
+	mov.b32 	%f883, %r3585;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1991, %f1152, %f875;
+	cvt.rn.f16x2.f32 %r2043, %f1160, %f883;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1991; mov.b32 %r1992, {a, a}; mov.b32 %r1993, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2043; mov.b32 %r2044, {a, a}; mov.b32 %r2045, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1996, %r3517, %r2801, %r2800;
+	prmt.b32 	%r2048, %r3569, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r1995, %r1996, %r2647;
+	sub.rn.f16x2 %r2047, %r2048, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1998, %r1995, %r1992;
+	mul.rn.f16x2 %r2050, %r2047, %r2044;
 	// end inline asm
-	prmt.b32 	%r2002, %r3517, %r2801, %r2802;
+	prmt.b32 	%r2054, %r3569, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r2001, %r2002, %r2647;
+	sub.rn.f16x2 %r2053, %r2054, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2004, %r2001, %r1992;
+	mul.rn.f16x2 %r2056, %r2053, %r2044;
 	// end inline asm
-	prmt.b32 	%r2008, %r3527, %r2801, %r2800;
+	prmt.b32 	%r2060, %r3579, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r2007, %r2008, %r2647;
+	sub.rn.f16x2 %r2059, %r2060, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2010, %r2007, %r1992;
+	mul.rn.f16x2 %r2062, %r2059, %r2044;
 	// end inline asm
-	prmt.b32 	%r2014, %r3527, %r2801, %r2802;
+	prmt.b32 	%r2066, %r3579, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r2013, %r2014, %r2647;
+	sub.rn.f16x2 %r2065, %r2066, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2016, %r2013, %r1992;
+	mul.rn.f16x2 %r2068, %r2065, %r2044;
 	// end inline asm
-	ld.shared.u32 	%r2020, [%rd166+84];
-	ld.shared.u32 	%r2021, [%rd166+88];
+	ld.shared.u32 	%r2072, [%rd210+84];
+	ld.shared.u32 	%r2073, [%rd210+88];
 	// begin inline asm
-	shf.r.wrap.b32 %r2019, %r2020, %r2021, %r2026;
+	shf.r.wrap.b32 %r2071, %r2072, %r2073, %r2078;
 	// end inline asm
-	ld.shared.u32 	%r2024, [%rd166+88];
-	ld.shared.u32 	%r2025, [%rd166+92];
+	ld.shared.u32 	%r2076, [%rd210+88];
+	ld.shared.u32 	%r2077, [%rd210+92];
 	// begin inline asm
-	shf.r.wrap.b32 %r2023, %r2024, %r2025, %r2026;
+	shf.r.wrap.b32 %r2075, %r2076, %r2077, %r2078;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2027, %r2019, %r2019, %r582;
+	shf.r.wrap.b32 %r2079, %r2071, %r2071, %r634;
 	// end inline asm
-	and.b32  	%r3534, %r2027, 252645135;
+	and.b32  	%r3586, %r2079, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2031, %r2023, %r2023, %r582;
+	shf.r.wrap.b32 %r2083, %r2075, %r2075, %r634;
 	// end inline asm
-	and.b32  	%r3535, %r2031, 252645135;
-	shr.u32 	%r3536, %r3534, 4;
-	or.b32  	%r3537, %r3536, %r3534;
-	prmt.b32 	%r3538, %r3537, %r2771, %r2770;
-	and.b32  	%r3539, %r3538, 30583;
-	prmt.b32 	%r3540, %r2775, %r2774, %r3539;
-	prmt.b32 	%r3541, %r2778, %r2777, %r3539;
-	and.b32  	%r3542, %r3538, 34952;
-	shr.u32 	%r3543, %r3542, 1;
-	or.b32  	%r3544, %r3543, 12816;
-	prmt.b32 	%r3545, %r3540, %r3541, %r3544;
-	shr.u32 	%r3546, %r3535, 4;
-	or.b32  	%r3547, %r3546, %r3535;
-	prmt.b32 	%r3548, %r3547, %r2771, %r2770;
-	and.b32  	%r3549, %r3548, 30583;
-	prmt.b32 	%r3550, %r2775, %r2774, %r3549;
-	prmt.b32 	%r3551, %r2778, %r2777, %r3549;
-	and.b32  	%r3552, %r3548, 34952;
-	shr.u32 	%r3553, %r3552, 1;
-	or.b32  	%r3554, %r3553, 12816;
-	prmt.b32 	%r3555, %r3550, %r3551, %r3554;
-	add.s32 	%r3556, %r2839, 85;
-	cvt.u64.u32 	%rd225, %r3556;
-	add.s64 	%rd226, %rd139, %rd225;
-	ld.shared.u8 	%r3557, [%rd226];
-	setp.lt.u32 	%p61, %r3557, 2;
-	shl.b32 	%r3558, %r2795, %r3557;
-	shl.b32 	%r3559, %r3557, 23;
-	add.s32 	%r3560, %r3559, -8388608;
-	selp.b32 	%r3561, %r3558, %r3560, %p61;
-	mov.b32 	%f877, %r3561;
+	and.b32  	%r3587, %r2083, 252645135;
+	shr.u32 	%r3588, %r3586, 4;
+	or.b32  	%r3589, %r3588, %r3586;
+	prmt.b32 	%r3590, %r3589, %r2823, %r2822;
+	and.b32  	%r3591, %r3590, 30583;
+	prmt.b32 	%r3592, %r2827, %r2826, %r3591;
+	prmt.b32 	%r3593, %r2830, %r2829, %r3591;
+	and.b32  	%r3594, %r3590, 34952;
+	shr.u32 	%r3595, %r3594, 1;
+	or.b32  	%r3596, %r3595, 12816;
+	prmt.b32 	%r3597, %r3592, %r3593, %r3596;
+	shr.u32 	%r3598, %r3587, 4;
+	or.b32  	%r3599, %r3598, %r3587;
+	prmt.b32 	%r3600, %r3599, %r2823, %r2822;
+	and.b32  	%r3601, %r3600, 30583;
+	prmt.b32 	%r3602, %r2827, %r2826, %r3601;
+	prmt.b32 	%r3603, %r2830, %r2829, %r3601;
+	and.b32  	%r3604, %r3600, 34952;
+	shr.u32 	%r3605, %r3604, 1;
+	or.b32  	%r3606, %r3605, 12816;
+	prmt.b32 	%r3607, %r3602, %r3603, %r3606;
+	add.s32 	%r3608, %r2891, 85;
+	cvt.u64.u32 	%rd269, %r3608;
+	add.s64 	%rd270, %rd183, %rd269;
+	ld.shared.u8 	%r3609, [%rd270];
+	setp.lt.u32 	%p76, %r3609, 2;
+	shl.b32 	%r3610, %r2847, %r3609;
+	shl.b32 	%r3611, %r3609, 23;
+	add.s32 	%r3612, %r3611, -8388608;
+	selp.b32 	%r3613, %r3610, %r3612, %p76;
+	mov.b32 	%f885, %r3613;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r2035, %f1152, %f877;
+	cvt.rn.f16x2.f32 %r2087, %f1160, %f885;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2035; mov.b32 %r2036, {a, a}; mov.b32 %r2037, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2087; mov.b32 %r2088, {a, a}; mov.b32 %r2089, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2040, %r3545, %r2801, %r2800;
+	prmt.b32 	%r2092, %r3597, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r2039, %r2040, %r2647;
+	sub.rn.f16x2 %r2091, %r2092, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2042, %r2039, %r2036;
+	mul.rn.f16x2 %r2094, %r2091, %r2088;
 	// end inline asm
-	prmt.b32 	%r2046, %r3545, %r2801, %r2802;
+	prmt.b32 	%r2098, %r3597, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r2045, %r2046, %r2647;
+	sub.rn.f16x2 %r2097, %r2098, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2048, %r2045, %r2036;
+	mul.rn.f16x2 %r2100, %r2097, %r2088;
 	// end inline asm
-	prmt.b32 	%r2052, %r3555, %r2801, %r2800;
+	prmt.b32 	%r2104, %r3607, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r2051, %r2052, %r2647;
+	sub.rn.f16x2 %r2103, %r2104, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2054, %r2051, %r2036;
+	mul.rn.f16x2 %r2106, %r2103, %r2088;
 	// end inline asm
-	prmt.b32 	%r2058, %r3555, %r2801, %r2802;
+	prmt.b32 	%r2110, %r3607, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r2057, %r2058, %r2647;
+	sub.rn.f16x2 %r2109, %r2110, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2060, %r2057, %r2036;
+	mul.rn.f16x2 %r2112, %r2109, %r2088;
 	// end inline asm
-	ld.shared.u32 	%r2064, [%rd170+84];
-	ld.shared.u32 	%r2065, [%rd170+88];
+	ld.shared.u32 	%r2116, [%rd214+84];
+	ld.shared.u32 	%r2117, [%rd214+88];
 	// begin inline asm
-	shf.r.wrap.b32 %r2063, %r2064, %r2065, %r2070;
+	shf.r.wrap.b32 %r2115, %r2116, %r2117, %r2122;
 	// end inline asm
-	ld.shared.u32 	%r2068, [%rd170+88];
-	ld.shared.u32 	%r2069, [%rd170+92];
+	ld.shared.u32 	%r2120, [%rd214+88];
+	ld.shared.u32 	%r2121, [%rd214+92];
 	// begin inline asm
-	shf.r.wrap.b32 %r2067, %r2068, %r2069, %r2070;
+	shf.r.wrap.b32 %r2119, %r2120, %r2121, %r2122;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2071, %r2063, %r2063, %r582;
+	shf.r.wrap.b32 %r2123, %r2115, %r2115, %r634;
 	// end inline asm
-	and.b32  	%r3562, %r2071, 252645135;
+	and.b32  	%r3614, %r2123, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2075, %r2067, %r2067, %r582;
+	shf.r.wrap.b32 %r2127, %r2119, %r2119, %r634;
 	// end inline asm
-	and.b32  	%r3563, %r2075, 252645135;
-	shr.u32 	%r3564, %r3562, 4;
-	or.b32  	%r3565, %r3564, %r3562;
-	prmt.b32 	%r3566, %r3565, %r2771, %r2770;
-	and.b32  	%r3567, %r3566, 30583;
-	prmt.b32 	%r3568, %r2775, %r2774, %r3567;
-	prmt.b32 	%r3569, %r2778, %r2777, %r3567;
-	and.b32  	%r3570, %r3566, 34952;
-	shr.u32 	%r3571, %r3570, 1;
-	or.b32  	%r3572, %r3571, 12816;
-	prmt.b32 	%r3573, %r3568, %r3569, %r3572;
-	shr.u32 	%r3574, %r3563, 4;
-	or.b32  	%r3575, %r3574, %r3563;
-	prmt.b32 	%r3576, %r3575, %r2771, %r2770;
-	and.b32  	%r3577, %r3576, 30583;
-	prmt.b32 	%r3578, %r2775, %r2774, %r3577;
-	prmt.b32 	%r3579, %r2778, %r2777, %r3577;
-	and.b32  	%r3580, %r3576, 34952;
-	shr.u32 	%r3581, %r3580, 1;
-	or.b32  	%r3582, %r3581, 12816;
-	prmt.b32 	%r3583, %r3578, %r3579, %r3582;
-	add.s32 	%r3584, %r2871, 1493;
-	cvt.u64.u32 	%rd227, %r3584;
-	add.s64 	%rd228, %rd139, %rd227;
-	ld.shared.u8 	%r3585, [%rd228];
-	setp.lt.u32 	%p62, %r3585, 2;
-	shl.b32 	%r3586, %r2795, %r3585;
-	shl.b32 	%r3587, %r3585, 23;
-	add.s32 	%r3588, %r3587, -8388608;
-	selp.b32 	%r3589, %r3586, %r3588, %p62;
-	mov.b32 	%f879, %r3589;
+	and.b32  	%r3615, %r2127, 252645135;
+	shr.u32 	%r3616, %r3614, 4;
+	or.b32  	%r3617, %r3616, %r3614;
+	prmt.b32 	%r3618, %r3617, %r2823, %r2822;
+	and.b32  	%r3619, %r3618, 30583;
+	prmt.b32 	%r3620, %r2827, %r2826, %r3619;
+	prmt.b32 	%r3621, %r2830, %r2829, %r3619;
+	and.b32  	%r3622, %r3618, 34952;
+	shr.u32 	%r3623, %r3622, 1;
+	or.b32  	%r3624, %r3623, 12816;
+	prmt.b32 	%r3625, %r3620, %r3621, %r3624;
+	shr.u32 	%r3626, %r3615, 4;
+	or.b32  	%r3627, %r3626, %r3615;
+	prmt.b32 	%r3628, %r3627, %r2823, %r2822;
+	and.b32  	%r3629, %r3628, 30583;
+	prmt.b32 	%r3630, %r2827, %r2826, %r3629;
+	prmt.b32 	%r3631, %r2830, %r2829, %r3629;
+	and.b32  	%r3632, %r3628, 34952;
+	shr.u32 	%r3633, %r3632, 1;
+	or.b32  	%r3634, %r3633, 12816;
+	prmt.b32 	%r3635, %r3630, %r3631, %r3634;
+	add.s32 	%r3636, %r2923, 1493;
+	cvt.u64.u32 	%rd271, %r3636;
+	add.s64 	%rd272, %rd183, %rd271;
+	ld.shared.u8 	%r3637, [%rd272];
+	setp.lt.u32 	%p77, %r3637, 2;
+	shl.b32 	%r3638, %r2847, %r3637;
+	shl.b32 	%r3639, %r3637, 23;
+	add.s32 	%r3640, %r3639, -8388608;
+	selp.b32 	%r3641, %r3638, %r3640, %p77;
+	mov.b32 	%f887, %r3641;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r2079, %f1152, %f879;
+	cvt.rn.f16x2.f32 %r2131, %f1160, %f887;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2079; mov.b32 %r2080, {a, a}; mov.b32 %r2081, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2131; mov.b32 %r2132, {a, a}; mov.b32 %r2133, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2084, %r3573, %r2801, %r2800;
+	prmt.b32 	%r2136, %r3625, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r2083, %r2084, %r2647;
+	sub.rn.f16x2 %r2135, %r2136, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2086, %r2083, %r2080;
+	mul.rn.f16x2 %r2138, %r2135, %r2132;
 	// end inline asm
-	prmt.b32 	%r2090, %r3573, %r2801, %r2802;
+	prmt.b32 	%r2142, %r3625, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r2089, %r2090, %r2647;
+	sub.rn.f16x2 %r2141, %r2142, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2092, %r2089, %r2080;
+	mul.rn.f16x2 %r2144, %r2141, %r2132;
 	// end inline asm
-	prmt.b32 	%r2096, %r3583, %r2801, %r2800;
+	prmt.b32 	%r2148, %r3635, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r2095, %r2096, %r2647;
+	sub.rn.f16x2 %r2147, %r2148, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2098, %r2095, %r2080;
+	mul.rn.f16x2 %r2150, %r2147, %r2132;
 	// end inline asm
-	prmt.b32 	%r2102, %r3583, %r2801, %r2802;
+	prmt.b32 	%r2154, %r3635, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r2101, %r2102, %r2647;
+	sub.rn.f16x2 %r2153, %r2154, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2104, %r2101, %r2080;
+	mul.rn.f16x2 %r2156, %r2153, %r2132;
 	// end inline asm
-	or.b32  	%r3590, %r2908, 20;
-	xor.b32  	%r3591, %r3590, %r2910;
-	shl.b32 	%r3592, %r3591, 4;
-	or.b32  	%r3593, %r2907, %r3592;
-	cvt.u64.u32 	%rd229, %r3593;
-	add.s64 	%rd230, %rd139, %rd229;
-	ld.shared.v4.u32 	{%r3594, %r3595, %r3596, %r3597}, [%rd230];
+	or.b32  	%r3642, %r2960, 20;
+	xor.b32  	%r3643, %r3642, %r2962;
+	shl.b32 	%r3644, %r3643, 4;
+	or.b32  	%r3645, %r2959, %r3644;
+	cvt.u64.u32 	%rd273, %r3645;
+	add.s64 	%rd274, %rd183, %rd273;
+	ld.shared.v4.u32 	{%r3646, %r3647, %r3648, %r3649}, [%rd274];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1954,%r1998,%r1960,%r2004}, {%r3594,%r3595}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2006,%r2050,%r2012,%r2056}, {%r3646,%r3647}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2042,%r2086,%r2048,%r2092}, {%r3594,%r3595}, {%f225,%f226,%f227,%f228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f233,%f234,%f235,%f236}, {%r2094,%r2138,%r2100,%r2144}, {%r3646,%r3647}, {%f233,%f234,%f235,%f236};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1966,%r2010,%r1972,%r2016}, {%r3596,%r3597}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2018,%r2062,%r2024,%r2068}, {%r3648,%r3649}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2054,%r2098,%r2060,%r2104}, {%r3596,%r3597}, {%f225,%f226,%f227,%f228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f233,%f234,%f235,%f236}, {%r2106,%r2150,%r2112,%r2156}, {%r3648,%r3649}, {%f233,%f234,%f235,%f236};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3598, %r3599, %r3600, %r3601}, [%rd230+4096];
+	ld.shared.v4.u32 	{%r3650, %r3651, %r3652, %r3653}, [%rd274+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1954,%r1998,%r1960,%r2004}, {%r3598,%r3599}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2006,%r2050,%r2012,%r2056}, {%r3650,%r3651}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2042,%r2086,%r2048,%r2092}, {%r3598,%r3599}, {%f257,%f258,%f259,%f260};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f265,%f266,%f267,%f268}, {%r2094,%r2138,%r2100,%r2144}, {%r3650,%r3651}, {%f265,%f266,%f267,%f268};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1966,%r2010,%r1972,%r2016}, {%r3600,%r3601}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2018,%r2062,%r2024,%r2068}, {%r3652,%r3653}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2054,%r2098,%r2060,%r2104}, {%r3600,%r3601}, {%f257,%f258,%f259,%f260};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f265,%f266,%f267,%f268}, {%r2106,%r2150,%r2112,%r2156}, {%r3652,%r3653}, {%f265,%f266,%f267,%f268};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3602, %r3603, %r3604, %r3605}, [%rd230+8192];
+	ld.shared.v4.u32 	{%r3654, %r3655, %r3656, %r3657}, [%rd274+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1954,%r1998,%r1960,%r2004}, {%r3602,%r3603}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2006,%r2050,%r2012,%r2056}, {%r3654,%r3655}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2042,%r2086,%r2048,%r2092}, {%r3602,%r3603}, {%f289,%f290,%f291,%f292};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f297,%f298,%f299,%f300}, {%r2094,%r2138,%r2100,%r2144}, {%r3654,%r3655}, {%f297,%f298,%f299,%f300};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1966,%r2010,%r1972,%r2016}, {%r3604,%r3605}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2018,%r2062,%r2024,%r2068}, {%r3656,%r3657}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2054,%r2098,%r2060,%r2104}, {%r3604,%r3605}, {%f289,%f290,%f291,%f292};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f297,%f298,%f299,%f300}, {%r2106,%r2150,%r2112,%r2156}, {%r3656,%r3657}, {%f297,%f298,%f299,%f300};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3606, %r3607, %r3608, %r3609}, [%rd230+12288];
+	ld.shared.v4.u32 	{%r3658, %r3659, %r3660, %r3661}, [%rd274+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1954,%r1998,%r1960,%r2004}, {%r3606,%r3607}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2006,%r2050,%r2012,%r2056}, {%r3658,%r3659}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2042,%r2086,%r2048,%r2092}, {%r3606,%r3607}, {%f321,%f322,%f323,%f324};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f329,%f330,%f331,%f332}, {%r2094,%r2138,%r2100,%r2144}, {%r3658,%r3659}, {%f329,%f330,%f331,%f332};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1966,%r2010,%r1972,%r2016}, {%r3608,%r3609}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2018,%r2062,%r2024,%r2068}, {%r3660,%r3661}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2054,%r2098,%r2060,%r2104}, {%r3608,%r3609}, {%f321,%f322,%f323,%f324};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f329,%f330,%f331,%f332}, {%r2106,%r2150,%r2112,%r2156}, {%r3660,%r3661}, {%f329,%f330,%f331,%f332};
 	// end inline asm
-	ld.shared.u32 	%r2204, [%rd176+100];
-	ld.shared.u32 	%r2205, [%rd176+104];
+	ld.shared.u32 	%r2256, [%rd220+100];
+	ld.shared.u32 	%r2257, [%rd220+104];
 	// begin inline asm
-	shf.r.wrap.b32 %r2203, %r2204, %r2205, %r2210;
+	shf.r.wrap.b32 %r2255, %r2256, %r2257, %r2262;
 	// end inline asm
-	ld.shared.u32 	%r2208, [%rd176+104];
-	ld.shared.u32 	%r2209, [%rd176+108];
+	ld.shared.u32 	%r2260, [%rd220+104];
+	ld.shared.u32 	%r2261, [%rd220+108];
 	// begin inline asm
-	shf.r.wrap.b32 %r2207, %r2208, %r2209, %r2210;
+	shf.r.wrap.b32 %r2259, %r2260, %r2261, %r2262;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2211, %r2203, %r2203, %r582;
+	shf.r.wrap.b32 %r2263, %r2255, %r2255, %r634;
 	// end inline asm
-	and.b32  	%r3610, %r2211, 252645135;
+	and.b32  	%r3662, %r2263, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2215, %r2207, %r2207, %r582;
+	shf.r.wrap.b32 %r2267, %r2259, %r2259, %r634;
 	// end inline asm
-	and.b32  	%r3611, %r2215, 252645135;
-	shr.u32 	%r3612, %r3610, 4;
-	or.b32  	%r3613, %r3612, %r3610;
-	prmt.b32 	%r3614, %r3613, %r2771, %r2770;
-	and.b32  	%r3615, %r3614, 30583;
-	prmt.b32 	%r3616, %r2775, %r2774, %r3615;
-	prmt.b32 	%r3617, %r2778, %r2777, %r3615;
-	and.b32  	%r3618, %r3614, 34952;
-	shr.u32 	%r3619, %r3618, 1;
-	or.b32  	%r3620, %r3619, 12816;
-	prmt.b32 	%r3621, %r3616, %r3617, %r3620;
-	shr.u32 	%r3622, %r3611, 4;
-	or.b32  	%r3623, %r3622, %r3611;
-	prmt.b32 	%r3624, %r3623, %r2771, %r2770;
-	and.b32  	%r3625, %r3624, 30583;
-	prmt.b32 	%r3626, %r2775, %r2774, %r3625;
-	prmt.b32 	%r3627, %r2778, %r2777, %r3625;
-	and.b32  	%r3628, %r3624, 34952;
-	shr.u32 	%r3629, %r3628, 1;
-	or.b32  	%r3630, %r3629, 12816;
-	prmt.b32 	%r3631, %r3626, %r3627, %r3630;
-	add.s32 	%r3632, %r2759, 102;
-	cvt.u64.u32 	%rd231, %r3632;
-	add.s64 	%rd232, %rd139, %rd231;
-	ld.shared.u8 	%r3633, [%rd232];
-	setp.lt.u32 	%p63, %r3633, 2;
-	shl.b32 	%r3634, %r2795, %r3633;
-	shl.b32 	%r3635, %r3633, 23;
-	add.s32 	%r3636, %r3635, -8388608;
-	selp.b32 	%r3637, %r3634, %r3636, %p63;
-	mov.b32 	%f1009, %r3637;
+	and.b32  	%r3663, %r2267, 252645135;
+	shr.u32 	%r3664, %r3662, 4;
+	or.b32  	%r3665, %r3664, %r3662;
+	prmt.b32 	%r3666, %r3665, %r2823, %r2822;
+	and.b32  	%r3667, %r3666, 30583;
+	prmt.b32 	%r3668, %r2827, %r2826, %r3667;
+	prmt.b32 	%r3669, %r2830, %r2829, %r3667;
+	and.b32  	%r3670, %r3666, 34952;
+	shr.u32 	%r3671, %r3670, 1;
+	or.b32  	%r3672, %r3671, 12816;
+	prmt.b32 	%r3673, %r3668, %r3669, %r3672;
+	shr.u32 	%r3674, %r3663, 4;
+	or.b32  	%r3675, %r3674, %r3663;
+	prmt.b32 	%r3676, %r3675, %r2823, %r2822;
+	and.b32  	%r3677, %r3676, 30583;
+	prmt.b32 	%r3678, %r2827, %r2826, %r3677;
+	prmt.b32 	%r3679, %r2830, %r2829, %r3677;
+	and.b32  	%r3680, %r3676, 34952;
+	shr.u32 	%r3681, %r3680, 1;
+	or.b32  	%r3682, %r3681, 12816;
+	prmt.b32 	%r3683, %r3678, %r3679, %r3682;
+	add.s32 	%r3684, %r2811, 102;
+	cvt.u64.u32 	%rd275, %r3684;
+	add.s64 	%rd276, %rd183, %rd275;
+	ld.shared.u8 	%r3685, [%rd276];
+	setp.lt.u32 	%p78, %r3685, 2;
+	shl.b32 	%r3686, %r2847, %r3685;
+	shl.b32 	%r3687, %r3685, 23;
+	add.s32 	%r3688, %r3687, -8388608;
+	selp.b32 	%r3689, %r3686, %r3688, %p78;
+	mov.b32 	%f1017, %r3689;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r2219, %f1152, %f1009;
+	cvt.rn.f16x2.f32 %r2271, %f1160, %f1017;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2219; mov.b32 %r2220, {a, a}; mov.b32 %r2221, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2271; mov.b32 %r2272, {a, a}; mov.b32 %r2273, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2224, %r3621, %r2801, %r2800;
+	prmt.b32 	%r2276, %r3673, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r2223, %r2224, %r2647;
+	sub.rn.f16x2 %r2275, %r2276, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2226, %r2223, %r2220;
+	mul.rn.f16x2 %r2278, %r2275, %r2272;
 	// end inline asm
-	prmt.b32 	%r2230, %r3621, %r2801, %r2802;
+	prmt.b32 	%r2282, %r3673, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r2229, %r2230, %r2647;
+	sub.rn.f16x2 %r2281, %r2282, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2232, %r2229, %r2220;
+	mul.rn.f16x2 %r2284, %r2281, %r2272;
 	// end inline asm
-	prmt.b32 	%r2236, %r3631, %r2801, %r2800;
+	prmt.b32 	%r2288, %r3683, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r2235, %r2236, %r2647;
+	sub.rn.f16x2 %r2287, %r2288, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2238, %r2235, %r2220;
+	mul.rn.f16x2 %r2290, %r2287, %r2272;
 	// end inline asm
-	prmt.b32 	%r2242, %r3631, %r2801, %r2802;
+	prmt.b32 	%r2294, %r3683, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r2241, %r2242, %r2647;
+	sub.rn.f16x2 %r2293, %r2294, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2244, %r2241, %r2220;
+	mul.rn.f16x2 %r2296, %r2293, %r2272;
 	// end inline asm
-	ld.shared.u32 	%r2248, [%rd180+100];
-	ld.shared.u32 	%r2249, [%rd180+104];
+	ld.shared.u32 	%r2300, [%rd224+100];
+	ld.shared.u32 	%r2301, [%rd224+104];
 	// begin inline asm
-	shf.r.wrap.b32 %r2247, %r2248, %r2249, %r2254;
+	shf.r.wrap.b32 %r2299, %r2300, %r2301, %r2306;
 	// end inline asm
-	ld.shared.u32 	%r2252, [%rd180+104];
-	ld.shared.u32 	%r2253, [%rd180+108];
+	ld.shared.u32 	%r2304, [%rd224+104];
+	ld.shared.u32 	%r2305, [%rd224+108];
 	// begin inline asm
-	shf.r.wrap.b32 %r2251, %r2252, %r2253, %r2254;
+	shf.r.wrap.b32 %r2303, %r2304, %r2305, %r2306;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2255, %r2247, %r2247, %r582;
+	shf.r.wrap.b32 %r2307, %r2299, %r2299, %r634;
 	// end inline asm
-	and.b32  	%r3638, %r2255, 252645135;
+	and.b32  	%r3690, %r2307, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2259, %r2251, %r2251, %r582;
+	shf.r.wrap.b32 %r2311, %r2303, %r2303, %r634;
 	// end inline asm
-	and.b32  	%r3639, %r2259, 252645135;
-	shr.u32 	%r3640, %r3638, 4;
-	or.b32  	%r3641, %r3640, %r3638;
-	prmt.b32 	%r3642, %r3641, %r2771, %r2770;
-	and.b32  	%r3643, %r3642, 30583;
-	prmt.b32 	%r3644, %r2775, %r2774, %r3643;
-	prmt.b32 	%r3645, %r2778, %r2777, %r3643;
-	and.b32  	%r3646, %r3642, 34952;
-	shr.u32 	%r3647, %r3646, 1;
-	or.b32  	%r3648, %r3647, 12816;
-	prmt.b32 	%r3649, %r3644, %r3645, %r3648;
-	shr.u32 	%r3650, %r3639, 4;
-	or.b32  	%r3651, %r3650, %r3639;
-	prmt.b32 	%r3652, %r3651, %r2771, %r2770;
-	and.b32  	%r3653, %r3652, 30583;
-	prmt.b32 	%r3654, %r2775, %r2774, %r3653;
-	prmt.b32 	%r3655, %r2778, %r2777, %r3653;
-	and.b32  	%r3656, %r3652, 34952;
-	shr.u32 	%r3657, %r3656, 1;
-	or.b32  	%r3658, %r3657, 12816;
-	prmt.b32 	%r3659, %r3654, %r3655, %r3658;
-	add.s32 	%r3660, %r2805, 1510;
-	cvt.u64.u32 	%rd233, %r3660;
-	add.s64 	%rd234, %rd139, %rd233;
-	ld.shared.u8 	%r3661, [%rd234];
-	setp.lt.u32 	%p64, %r3661, 2;
-	shl.b32 	%r3662, %r2795, %r3661;
-	shl.b32 	%r3663, %r3661, 23;
-	add.s32 	%r3664, %r3663, -8388608;
-	selp.b32 	%r3665, %r3662, %r3664, %p64;
-	mov.b32 	%f1011, %r3665;
+	and.b32  	%r3691, %r2311, 252645135;
+	shr.u32 	%r3692, %r3690, 4;
+	or.b32  	%r3693, %r3692, %r3690;
+	prmt.b32 	%r3694, %r3693, %r2823, %r2822;
+	and.b32  	%r3695, %r3694, 30583;
+	prmt.b32 	%r3696, %r2827, %r2826, %r3695;
+	prmt.b32 	%r3697, %r2830, %r2829, %r3695;
+	and.b32  	%r3698, %r3694, 34952;
+	shr.u32 	%r3699, %r3698, 1;
+	or.b32  	%r3700, %r3699, 12816;
+	prmt.b32 	%r3701, %r3696, %r3697, %r3700;
+	shr.u32 	%r3702, %r3691, 4;
+	or.b32  	%r3703, %r3702, %r3691;
+	prmt.b32 	%r3704, %r3703, %r2823, %r2822;
+	and.b32  	%r3705, %r3704, 30583;
+	prmt.b32 	%r3706, %r2827, %r2826, %r3705;
+	prmt.b32 	%r3707, %r2830, %r2829, %r3705;
+	and.b32  	%r3708, %r3704, 34952;
+	shr.u32 	%r3709, %r3708, 1;
+	or.b32  	%r3710, %r3709, 12816;
+	prmt.b32 	%r3711, %r3706, %r3707, %r3710;
+	add.s32 	%r3712, %r2857, 1510;
+	cvt.u64.u32 	%rd277, %r3712;
+	add.s64 	%rd278, %rd183, %rd277;
+	ld.shared.u8 	%r3713, [%rd278];
+	setp.lt.u32 	%p79, %r3713, 2;
+	shl.b32 	%r3714, %r2847, %r3713;
+	shl.b32 	%r3715, %r3713, 23;
+	add.s32 	%r3716, %r3715, -8388608;
+	selp.b32 	%r3717, %r3714, %r3716, %p79;
+	mov.b32 	%f1019, %r3717;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r2263, %f1152, %f1011;
+	cvt.rn.f16x2.f32 %r2315, %f1160, %f1019;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2263; mov.b32 %r2264, {a, a}; mov.b32 %r2265, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2315; mov.b32 %r2316, {a, a}; mov.b32 %r2317, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2268, %r3649, %r2801, %r2800;
+	prmt.b32 	%r2320, %r3701, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r2267, %r2268, %r2647;
+	sub.rn.f16x2 %r2319, %r2320, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2270, %r2267, %r2264;
+	mul.rn.f16x2 %r2322, %r2319, %r2316;
 	// end inline asm
-	prmt.b32 	%r2274, %r3649, %r2801, %r2802;
+	prmt.b32 	%r2326, %r3701, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r2273, %r2274, %r2647;
+	sub.rn.f16x2 %r2325, %r2326, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2276, %r2273, %r2264;
+	mul.rn.f16x2 %r2328, %r2325, %r2316;
 	// end inline asm
-	prmt.b32 	%r2280, %r3659, %r2801, %r2800;
+	prmt.b32 	%r2332, %r3711, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r2279, %r2280, %r2647;
+	sub.rn.f16x2 %r2331, %r2332, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2282, %r2279, %r2264;
+	mul.rn.f16x2 %r2334, %r2331, %r2316;
 	// end inline asm
-	prmt.b32 	%r2286, %r3659, %r2801, %r2802;
+	prmt.b32 	%r2338, %r3711, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r2285, %r2286, %r2647;
+	sub.rn.f16x2 %r2337, %r2338, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2288, %r2285, %r2264;
+	mul.rn.f16x2 %r2340, %r2337, %r2316;
 	// end inline asm
-	ld.shared.u32 	%r2292, [%rd184+100];
-	ld.shared.u32 	%r2293, [%rd184+104];
+	ld.shared.u32 	%r2344, [%rd228+100];
+	ld.shared.u32 	%r2345, [%rd228+104];
 	// begin inline asm
-	shf.r.wrap.b32 %r2291, %r2292, %r2293, %r2298;
+	shf.r.wrap.b32 %r2343, %r2344, %r2345, %r2350;
 	// end inline asm
-	ld.shared.u32 	%r2296, [%rd184+104];
-	ld.shared.u32 	%r2297, [%rd184+108];
+	ld.shared.u32 	%r2348, [%rd228+104];
+	ld.shared.u32 	%r2349, [%rd228+108];
 	// begin inline asm
-	shf.r.wrap.b32 %r2295, %r2296, %r2297, %r2298;
+	shf.r.wrap.b32 %r2347, %r2348, %r2349, %r2350;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2299, %r2291, %r2291, %r582;
+	shf.r.wrap.b32 %r2351, %r2343, %r2343, %r634;
 	// end inline asm
-	and.b32  	%r3666, %r2299, 252645135;
+	and.b32  	%r3718, %r2351, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2303, %r2295, %r2295, %r582;
+	shf.r.wrap.b32 %r2355, %r2347, %r2347, %r634;
 	// end inline asm
-	and.b32  	%r3667, %r2303, 252645135;
-	shr.u32 	%r3668, %r3666, 4;
-	or.b32  	%r3669, %r3668, %r3666;
-	prmt.b32 	%r3670, %r3669, %r2771, %r2770;
-	and.b32  	%r3671, %r3670, 30583;
-	prmt.b32 	%r3672, %r2775, %r2774, %r3671;
-	prmt.b32 	%r3673, %r2778, %r2777, %r3671;
-	and.b32  	%r3674, %r3670, 34952;
-	shr.u32 	%r3675, %r3674, 1;
-	or.b32  	%r3676, %r3675, 12816;
-	prmt.b32 	%r3677, %r3672, %r3673, %r3676;
-	shr.u32 	%r3678, %r3667, 4;
-	or.b32  	%r3679, %r3678, %r3667;
-	prmt.b32 	%r3680, %r3679, %r2771, %r2770;
-	and.b32  	%r3681, %r3680, 30583;
-	prmt.b32 	%r3682, %r2775, %r2774, %r3681;
-	prmt.b32 	%r3683, %r2778, %r2777, %r3681;
-	and.b32  	%r3684, %r3680, 34952;
-	shr.u32 	%r3685, %r3684, 1;
-	or.b32  	%r3686, %r3685, 12816;
-	prmt.b32 	%r3687, %r3682, %r3683, %r3686;
-	add.s32 	%r3688, %r2839, 102;
-	cvt.u64.u32 	%rd235, %r3688;
-	add.s64 	%rd236, %rd139, %rd235;
-	ld.shared.u8 	%r3689, [%rd236];
-	setp.lt.u32 	%p65, %r3689, 2;
-	shl.b32 	%r3690, %r2795, %r3689;
-	shl.b32 	%r3691, %r3689, 23;
-	add.s32 	%r3692, %r3691, -8388608;
-	selp.b32 	%r3693, %r3690, %r3692, %p65;
-	mov.b32 	%f1013, %r3693;
+	and.b32  	%r3719, %r2355, 252645135;
+	shr.u32 	%r3720, %r3718, 4;
+	or.b32  	%r3721, %r3720, %r3718;
+	prmt.b32 	%r3722, %r3721, %r2823, %r2822;
+	and.b32  	%r3723, %r3722, 30583;
+	prmt.b32 	%r3724, %r2827, %r2826, %r3723;
+	prmt.b32 	%r3725, %r2830, %r2829, %r3723;
+	and.b32  	%r3726, %r3722, 34952;
+	shr.u32 	%r3727, %r3726, 1;
+	or.b32  	%r3728, %r3727, 12816;
+	prmt.b32 	%r3729, %r3724, %r3725, %r3728;
+	shr.u32 	%r3730, %r3719, 4;
+	or.b32  	%r3731, %r3730, %r3719;
+	prmt.b32 	%r3732, %r3731, %r2823, %r2822;
+	and.b32  	%r3733, %r3732, 30583;
+	prmt.b32 	%r3734, %r2827, %r2826, %r3733;
+	prmt.b32 	%r3735, %r2830, %r2829, %r3733;
+	and.b32  	%r3736, %r3732, 34952;
+	shr.u32 	%r3737, %r3736, 1;
+	or.b32  	%r3738, %r3737, 12816;
+	prmt.b32 	%r3739, %r3734, %r3735, %r3738;
+	add.s32 	%r3740, %r2891, 102;
+	cvt.u64.u32 	%rd279, %r3740;
+	add.s64 	%rd280, %rd183, %rd279;
+	ld.shared.u8 	%r3741, [%rd280];
+	setp.lt.u32 	%p80, %r3741, 2;
+	shl.b32 	%r3742, %r2847, %r3741;
+	shl.b32 	%r3743, %r3741, 23;
+	add.s32 	%r3744, %r3743, -8388608;
+	selp.b32 	%r3745, %r3742, %r3744, %p80;
+	mov.b32 	%f1021, %r3745;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r2307, %f1152, %f1013;
+	cvt.rn.f16x2.f32 %r2359, %f1160, %f1021;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2307; mov.b32 %r2308, {a, a}; mov.b32 %r2309, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2359; mov.b32 %r2360, {a, a}; mov.b32 %r2361, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2312, %r3677, %r2801, %r2800;
+	prmt.b32 	%r2364, %r3729, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r2311, %r2312, %r2647;
+	sub.rn.f16x2 %r2363, %r2364, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2314, %r2311, %r2308;
+	mul.rn.f16x2 %r2366, %r2363, %r2360;
 	// end inline asm
-	prmt.b32 	%r2318, %r3677, %r2801, %r2802;
+	prmt.b32 	%r2370, %r3729, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r2317, %r2318, %r2647;
+	sub.rn.f16x2 %r2369, %r2370, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2320, %r2317, %r2308;
+	mul.rn.f16x2 %r2372, %r2369, %r2360;
 	// end inline asm
-	prmt.b32 	%r2324, %r3687, %r2801, %r2800;
+	prmt.b32 	%r2376, %r3739, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r2323, %r2324, %r2647;
+	sub.rn.f16x2 %r2375, %r2376, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2326, %r2323, %r2308;
+	mul.rn.f16x2 %r2378, %r2375, %r2360;
 	// end inline asm
-	prmt.b32 	%r2330, %r3687, %r2801, %r2802;
+	prmt.b32 	%r2382, %r3739, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r2329, %r2330, %r2647;
+	sub.rn.f16x2 %r2381, %r2382, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2332, %r2329, %r2308;
+	mul.rn.f16x2 %r2384, %r2381, %r2360;
 	// end inline asm
-	ld.shared.u32 	%r2336, [%rd188+100];
-	ld.shared.u32 	%r2337, [%rd188+104];
+	ld.shared.u32 	%r2388, [%rd232+100];
+	ld.shared.u32 	%r2389, [%rd232+104];
 	// begin inline asm
-	shf.r.wrap.b32 %r2335, %r2336, %r2337, %r2342;
+	shf.r.wrap.b32 %r2387, %r2388, %r2389, %r2394;
 	// end inline asm
-	ld.shared.u32 	%r2340, [%rd188+104];
-	ld.shared.u32 	%r2341, [%rd188+108];
+	ld.shared.u32 	%r2392, [%rd232+104];
+	ld.shared.u32 	%r2393, [%rd232+108];
 	// begin inline asm
-	shf.r.wrap.b32 %r2339, %r2340, %r2341, %r2342;
+	shf.r.wrap.b32 %r2391, %r2392, %r2393, %r2394;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2343, %r2335, %r2335, %r582;
+	shf.r.wrap.b32 %r2395, %r2387, %r2387, %r634;
 	// end inline asm
-	and.b32  	%r3694, %r2343, 252645135;
+	and.b32  	%r3746, %r2395, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2347, %r2339, %r2339, %r582;
+	shf.r.wrap.b32 %r2399, %r2391, %r2391, %r634;
 	// end inline asm
-	and.b32  	%r3695, %r2347, 252645135;
-	shr.u32 	%r3696, %r3694, 4;
-	or.b32  	%r3697, %r3696, %r3694;
-	prmt.b32 	%r3698, %r3697, %r2771, %r2770;
-	and.b32  	%r3699, %r3698, 30583;
-	prmt.b32 	%r3700, %r2775, %r2774, %r3699;
-	prmt.b32 	%r3701, %r2778, %r2777, %r3699;
-	and.b32  	%r3702, %r3698, 34952;
-	shr.u32 	%r3703, %r3702, 1;
-	or.b32  	%r3704, %r3703, 12816;
-	prmt.b32 	%r3705, %r3700, %r3701, %r3704;
-	shr.u32 	%r3706, %r3695, 4;
-	or.b32  	%r3707, %r3706, %r3695;
-	prmt.b32 	%r3708, %r3707, %r2771, %r2770;
-	and.b32  	%r3709, %r3708, 30583;
-	prmt.b32 	%r3710, %r2775, %r2774, %r3709;
-	prmt.b32 	%r3711, %r2778, %r2777, %r3709;
-	and.b32  	%r3712, %r3708, 34952;
-	shr.u32 	%r3713, %r3712, 1;
-	or.b32  	%r3714, %r3713, 12816;
-	prmt.b32 	%r3715, %r3710, %r3711, %r3714;
-	add.s32 	%r3716, %r2871, 1510;
-	cvt.u64.u32 	%rd237, %r3716;
-	add.s64 	%rd238, %rd139, %rd237;
-	ld.shared.u8 	%r3717, [%rd238];
-	setp.lt.u32 	%p66, %r3717, 2;
-	shl.b32 	%r3718, %r2795, %r3717;
-	shl.b32 	%r3719, %r3717, 23;
-	add.s32 	%r3720, %r3719, -8388608;
-	selp.b32 	%r3721, %r3718, %r3720, %p66;
-	mov.b32 	%f1015, %r3721;
+	and.b32  	%r3747, %r2399, 252645135;
+	shr.u32 	%r3748, %r3746, 4;
+	or.b32  	%r3749, %r3748, %r3746;
+	prmt.b32 	%r3750, %r3749, %r2823, %r2822;
+	and.b32  	%r3751, %r3750, 30583;
+	prmt.b32 	%r3752, %r2827, %r2826, %r3751;
+	prmt.b32 	%r3753, %r2830, %r2829, %r3751;
+	and.b32  	%r3754, %r3750, 34952;
+	shr.u32 	%r3755, %r3754, 1;
+	or.b32  	%r3756, %r3755, 12816;
+	prmt.b32 	%r3757, %r3752, %r3753, %r3756;
+	shr.u32 	%r3758, %r3747, 4;
+	or.b32  	%r3759, %r3758, %r3747;
+	prmt.b32 	%r3760, %r3759, %r2823, %r2822;
+	and.b32  	%r3761, %r3760, 30583;
+	prmt.b32 	%r3762, %r2827, %r2826, %r3761;
+	prmt.b32 	%r3763, %r2830, %r2829, %r3761;
+	and.b32  	%r3764, %r3760, 34952;
+	shr.u32 	%r3765, %r3764, 1;
+	or.b32  	%r3766, %r3765, 12816;
+	prmt.b32 	%r3767, %r3762, %r3763, %r3766;
+	add.s32 	%r3768, %r2923, 1510;
+	cvt.u64.u32 	%rd281, %r3768;
+	add.s64 	%rd282, %rd183, %rd281;
+	ld.shared.u8 	%r3769, [%rd282];
+	setp.lt.u32 	%p81, %r3769, 2;
+	shl.b32 	%r3770, %r2847, %r3769;
+	shl.b32 	%r3771, %r3769, 23;
+	add.s32 	%r3772, %r3771, -8388608;
+	selp.b32 	%r3773, %r3770, %r3772, %p81;
+	mov.b32 	%f1023, %r3773;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r2351, %f1152, %f1015;
+	cvt.rn.f16x2.f32 %r2403, %f1160, %f1023;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2351; mov.b32 %r2352, {a, a}; mov.b32 %r2353, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2403; mov.b32 %r2404, {a, a}; mov.b32 %r2405, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2356, %r3705, %r2801, %r2800;
+	prmt.b32 	%r2408, %r3757, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r2355, %r2356, %r2647;
+	sub.rn.f16x2 %r2407, %r2408, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2358, %r2355, %r2352;
+	mul.rn.f16x2 %r2410, %r2407, %r2404;
 	// end inline asm
-	prmt.b32 	%r2362, %r3705, %r2801, %r2802;
+	prmt.b32 	%r2414, %r3757, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r2361, %r2362, %r2647;
+	sub.rn.f16x2 %r2413, %r2414, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2364, %r2361, %r2352;
+	mul.rn.f16x2 %r2416, %r2413, %r2404;
 	// end inline asm
-	prmt.b32 	%r2368, %r3715, %r2801, %r2800;
+	prmt.b32 	%r2420, %r3767, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r2367, %r2368, %r2647;
+	sub.rn.f16x2 %r2419, %r2420, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2370, %r2367, %r2352;
+	mul.rn.f16x2 %r2422, %r2419, %r2404;
 	// end inline asm
-	prmt.b32 	%r2374, %r3715, %r2801, %r2802;
+	prmt.b32 	%r2426, %r3767, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r2373, %r2374, %r2647;
+	sub.rn.f16x2 %r2425, %r2426, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2376, %r2373, %r2352;
+	mul.rn.f16x2 %r2428, %r2425, %r2404;
 	// end inline asm
-	or.b32  	%r3722, %r2913, 384;
-	cvt.u64.u32 	%rd239, %r3722;
-	add.s64 	%rd240, %rd139, %rd239;
-	ld.shared.v4.u32 	{%r3723, %r3724, %r3725, %r3726}, [%rd240];
+	or.b32  	%r3774, %r2965, 384;
+	cvt.u64.u32 	%rd283, %r3774;
+	add.s64 	%rd284, %rd183, %rd283;
+	ld.shared.v4.u32 	{%r3775, %r3776, %r3777, %r3778}, [%rd284];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2226,%r2270,%r2232,%r2276}, {%r3723,%r3724}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2278,%r2322,%r2284,%r2328}, {%r3775,%r3776}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2314,%r2358,%r2320,%r2364}, {%r3723,%r3724}, {%f225,%f226,%f227,%f228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f233,%f234,%f235,%f236}, {%r2366,%r2410,%r2372,%r2416}, {%r3775,%r3776}, {%f233,%f234,%f235,%f236};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2238,%r2282,%r2244,%r2288}, {%r3725,%r3726}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2290,%r2334,%r2296,%r2340}, {%r3777,%r3778}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2326,%r2370,%r2332,%r2376}, {%r3725,%r3726}, {%f225,%f226,%f227,%f228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f233,%f234,%f235,%f236}, {%r2378,%r2422,%r2384,%r2428}, {%r3777,%r3778}, {%f233,%f234,%f235,%f236};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3727, %r3728, %r3729, %r3730}, [%rd240+4096];
+	ld.shared.v4.u32 	{%r3779, %r3780, %r3781, %r3782}, [%rd284+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2226,%r2270,%r2232,%r2276}, {%r3727,%r3728}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2278,%r2322,%r2284,%r2328}, {%r3779,%r3780}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2314,%r2358,%r2320,%r2364}, {%r3727,%r3728}, {%f257,%f258,%f259,%f260};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f265,%f266,%f267,%f268}, {%r2366,%r2410,%r2372,%r2416}, {%r3779,%r3780}, {%f265,%f266,%f267,%f268};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2238,%r2282,%r2244,%r2288}, {%r3729,%r3730}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2290,%r2334,%r2296,%r2340}, {%r3781,%r3782}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2326,%r2370,%r2332,%r2376}, {%r3729,%r3730}, {%f257,%f258,%f259,%f260};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f265,%f266,%f267,%f268}, {%r2378,%r2422,%r2384,%r2428}, {%r3781,%r3782}, {%f265,%f266,%f267,%f268};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3731, %r3732, %r3733, %r3734}, [%rd240+8192];
+	ld.shared.v4.u32 	{%r3783, %r3784, %r3785, %r3786}, [%rd284+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2226,%r2270,%r2232,%r2276}, {%r3731,%r3732}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2278,%r2322,%r2284,%r2328}, {%r3783,%r3784}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2314,%r2358,%r2320,%r2364}, {%r3731,%r3732}, {%f289,%f290,%f291,%f292};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f297,%f298,%f299,%f300}, {%r2366,%r2410,%r2372,%r2416}, {%r3783,%r3784}, {%f297,%f298,%f299,%f300};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2238,%r2282,%r2244,%r2288}, {%r3733,%r3734}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2290,%r2334,%r2296,%r2340}, {%r3785,%r3786}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2326,%r2370,%r2332,%r2376}, {%r3733,%r3734}, {%f289,%f290,%f291,%f292};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f297,%f298,%f299,%f300}, {%r2378,%r2422,%r2384,%r2428}, {%r3785,%r3786}, {%f297,%f298,%f299,%f300};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3735, %r3736, %r3737, %r3738}, [%rd240+12288];
+	ld.shared.v4.u32 	{%r3787, %r3788, %r3789, %r3790}, [%rd284+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2226,%r2270,%r2232,%r2276}, {%r3735,%r3736}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2278,%r2322,%r2284,%r2328}, {%r3787,%r3788}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2314,%r2358,%r2320,%r2364}, {%r3735,%r3736}, {%f321,%f322,%f323,%f324};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f329,%f330,%f331,%f332}, {%r2366,%r2410,%r2372,%r2416}, {%r3787,%r3788}, {%f329,%f330,%f331,%f332};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2238,%r2282,%r2244,%r2288}, {%r3737,%r3738}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2290,%r2334,%r2296,%r2340}, {%r3789,%r3790}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2326,%r2370,%r2332,%r2376}, {%r3737,%r3738}, {%f321,%f322,%f323,%f324};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f329,%f330,%f331,%f332}, {%r2378,%r2422,%r2384,%r2428}, {%r3789,%r3790}, {%f329,%f330,%f331,%f332};
 	// end inline asm
-	ld.shared.u32 	%r2476, [%rd194+120];
-	ld.shared.u32 	%r2477, [%rd194+124];
+	ld.shared.u32 	%r2528, [%rd238+120];
+	ld.shared.u32 	%r2529, [%rd238+124];
 	// begin inline asm
-	shf.r.wrap.b32 %r2475, %r2476, %r2477, %r2482;
+	shf.r.wrap.b32 %r2527, %r2528, %r2529, %r2534;
 	// end inline asm
-	ld.shared.u32 	%r2480, [%rd194+124];
-	ld.shared.u32 	%r2481, [%rd194+128];
+	ld.shared.u32 	%r2532, [%rd238+124];
+	ld.shared.u32 	%r2533, [%rd238+128];
 	// begin inline asm
-	shf.r.wrap.b32 %r2479, %r2480, %r2481, %r2482;
+	shf.r.wrap.b32 %r2531, %r2532, %r2533, %r2534;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2483, %r2475, %r2475, %r582;
+	shf.r.wrap.b32 %r2535, %r2527, %r2527, %r634;
 	// end inline asm
-	and.b32  	%r3739, %r2483, 252645135;
+	and.b32  	%r3791, %r2535, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2487, %r2479, %r2479, %r582;
+	shf.r.wrap.b32 %r2539, %r2531, %r2531, %r634;
 	// end inline asm
-	and.b32  	%r3740, %r2487, 252645135;
-	shr.u32 	%r3741, %r3739, 4;
-	or.b32  	%r3742, %r3741, %r3739;
-	prmt.b32 	%r3743, %r3742, %r2771, %r2770;
-	and.b32  	%r3744, %r3743, 30583;
-	prmt.b32 	%r3745, %r2775, %r2774, %r3744;
-	prmt.b32 	%r3746, %r2778, %r2777, %r3744;
-	and.b32  	%r3747, %r3743, 34952;
-	shr.u32 	%r3748, %r3747, 1;
-	or.b32  	%r3749, %r3748, 12816;
-	prmt.b32 	%r3750, %r3745, %r3746, %r3749;
-	shr.u32 	%r3751, %r3740, 4;
-	or.b32  	%r3752, %r3751, %r3740;
-	prmt.b32 	%r3753, %r3752, %r2771, %r2770;
-	and.b32  	%r3754, %r3753, 30583;
-	prmt.b32 	%r3755, %r2775, %r2774, %r3754;
-	prmt.b32 	%r3756, %r2778, %r2777, %r3754;
-	and.b32  	%r3757, %r3753, 34952;
-	shr.u32 	%r3758, %r3757, 1;
-	or.b32  	%r3759, %r3758, 12816;
-	prmt.b32 	%r3760, %r3755, %r3756, %r3759;
-	add.s32 	%r3761, %r2759, 119;
-	cvt.u64.u32 	%rd241, %r3761;
-	add.s64 	%rd242, %rd139, %rd241;
-	ld.shared.u8 	%r3762, [%rd242];
-	setp.lt.u32 	%p67, %r3762, 2;
-	shl.b32 	%r3763, %r2795, %r3762;
-	shl.b32 	%r3764, %r3762, 23;
-	add.s32 	%r3765, %r3764, -8388608;
-	selp.b32 	%r3766, %r3763, %r3765, %p67;
-	mov.b32 	%f1145, %r3766;
+	and.b32  	%r3792, %r2539, 252645135;
+	shr.u32 	%r3793, %r3791, 4;
+	or.b32  	%r3794, %r3793, %r3791;
+	prmt.b32 	%r3795, %r3794, %r2823, %r2822;
+	and.b32  	%r3796, %r3795, 30583;
+	prmt.b32 	%r3797, %r2827, %r2826, %r3796;
+	prmt.b32 	%r3798, %r2830, %r2829, %r3796;
+	and.b32  	%r3799, %r3795, 34952;
+	shr.u32 	%r3800, %r3799, 1;
+	or.b32  	%r3801, %r3800, 12816;
+	prmt.b32 	%r3802, %r3797, %r3798, %r3801;
+	shr.u32 	%r3803, %r3792, 4;
+	or.b32  	%r3804, %r3803, %r3792;
+	prmt.b32 	%r3805, %r3804, %r2823, %r2822;
+	and.b32  	%r3806, %r3805, 30583;
+	prmt.b32 	%r3807, %r2827, %r2826, %r3806;
+	prmt.b32 	%r3808, %r2830, %r2829, %r3806;
+	and.b32  	%r3809, %r3805, 34952;
+	shr.u32 	%r3810, %r3809, 1;
+	or.b32  	%r3811, %r3810, 12816;
+	prmt.b32 	%r3812, %r3807, %r3808, %r3811;
+	add.s32 	%r3813, %r2811, 119;
+	cvt.u64.u32 	%rd285, %r3813;
+	add.s64 	%rd286, %rd183, %rd285;
+	ld.shared.u8 	%r3814, [%rd286];
+	setp.lt.u32 	%p82, %r3814, 2;
+	shl.b32 	%r3815, %r2847, %r3814;
+	shl.b32 	%r3816, %r3814, 23;
+	add.s32 	%r3817, %r3816, -8388608;
+	selp.b32 	%r3818, %r3815, %r3817, %p82;
+	mov.b32 	%f1153, %r3818;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r2491, %f1152, %f1145;
+	cvt.rn.f16x2.f32 %r2543, %f1160, %f1153;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2491; mov.b32 %r2492, {a, a}; mov.b32 %r2493, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2543; mov.b32 %r2544, {a, a}; mov.b32 %r2545, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2496, %r3750, %r2801, %r2800;
+	prmt.b32 	%r2548, %r3802, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r2495, %r2496, %r2647;
+	sub.rn.f16x2 %r2547, %r2548, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2498, %r2495, %r2492;
+	mul.rn.f16x2 %r2550, %r2547, %r2544;
 	// end inline asm
-	prmt.b32 	%r2502, %r3750, %r2801, %r2802;
+	prmt.b32 	%r2554, %r3802, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r2501, %r2502, %r2647;
+	sub.rn.f16x2 %r2553, %r2554, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2504, %r2501, %r2492;
+	mul.rn.f16x2 %r2556, %r2553, %r2544;
 	// end inline asm
-	prmt.b32 	%r2508, %r3760, %r2801, %r2800;
+	prmt.b32 	%r2560, %r3812, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r2507, %r2508, %r2647;
+	sub.rn.f16x2 %r2559, %r2560, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2510, %r2507, %r2492;
+	mul.rn.f16x2 %r2562, %r2559, %r2544;
 	// end inline asm
-	prmt.b32 	%r2514, %r3760, %r2801, %r2802;
+	prmt.b32 	%r2566, %r3812, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r2513, %r2514, %r2647;
+	sub.rn.f16x2 %r2565, %r2566, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2516, %r2513, %r2492;
+	mul.rn.f16x2 %r2568, %r2565, %r2544;
 	// end inline asm
-	ld.shared.u32 	%r2520, [%rd198+120];
-	ld.shared.u32 	%r2521, [%rd198+124];
+	ld.shared.u32 	%r2572, [%rd242+120];
+	ld.shared.u32 	%r2573, [%rd242+124];
 	// begin inline asm
-	shf.r.wrap.b32 %r2519, %r2520, %r2521, %r2526;
+	shf.r.wrap.b32 %r2571, %r2572, %r2573, %r2578;
 	// end inline asm
-	ld.shared.u32 	%r2524, [%rd198+124];
-	ld.shared.u32 	%r2525, [%rd198+128];
+	ld.shared.u32 	%r2576, [%rd242+124];
+	ld.shared.u32 	%r2577, [%rd242+128];
 	// begin inline asm
-	shf.r.wrap.b32 %r2523, %r2524, %r2525, %r2526;
+	shf.r.wrap.b32 %r2575, %r2576, %r2577, %r2578;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2527, %r2519, %r2519, %r582;
+	shf.r.wrap.b32 %r2579, %r2571, %r2571, %r634;
 	// end inline asm
-	and.b32  	%r3767, %r2527, 252645135;
+	and.b32  	%r3819, %r2579, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2531, %r2523, %r2523, %r582;
+	shf.r.wrap.b32 %r2583, %r2575, %r2575, %r634;
 	// end inline asm
-	and.b32  	%r3768, %r2531, 252645135;
-	shr.u32 	%r3769, %r3767, 4;
-	or.b32  	%r3770, %r3769, %r3767;
-	prmt.b32 	%r3771, %r3770, %r2771, %r2770;
-	and.b32  	%r3772, %r3771, 30583;
-	prmt.b32 	%r3773, %r2775, %r2774, %r3772;
-	prmt.b32 	%r3774, %r2778, %r2777, %r3772;
-	and.b32  	%r3775, %r3771, 34952;
-	shr.u32 	%r3776, %r3775, 1;
-	or.b32  	%r3777, %r3776, 12816;
-	prmt.b32 	%r3778, %r3773, %r3774, %r3777;
-	shr.u32 	%r3779, %r3768, 4;
-	or.b32  	%r3780, %r3779, %r3768;
-	prmt.b32 	%r3781, %r3780, %r2771, %r2770;
-	and.b32  	%r3782, %r3781, 30583;
-	prmt.b32 	%r3783, %r2775, %r2774, %r3782;
-	prmt.b32 	%r3784, %r2778, %r2777, %r3782;
-	and.b32  	%r3785, %r3781, 34952;
-	shr.u32 	%r3786, %r3785, 1;
-	or.b32  	%r3787, %r3786, 12816;
-	prmt.b32 	%r3788, %r3783, %r3784, %r3787;
-	add.s32 	%r3789, %r2805, 1527;
-	cvt.u64.u32 	%rd243, %r3789;
-	add.s64 	%rd244, %rd139, %rd243;
-	ld.shared.u8 	%r3790, [%rd244];
-	setp.lt.u32 	%p68, %r3790, 2;
-	shl.b32 	%r3791, %r2795, %r3790;
-	shl.b32 	%r3792, %r3790, 23;
-	add.s32 	%r3793, %r3792, -8388608;
-	selp.b32 	%r3794, %r3791, %r3793, %p68;
-	mov.b32 	%f1147, %r3794;
+	and.b32  	%r3820, %r2583, 252645135;
+	shr.u32 	%r3821, %r3819, 4;
+	or.b32  	%r3822, %r3821, %r3819;
+	prmt.b32 	%r3823, %r3822, %r2823, %r2822;
+	and.b32  	%r3824, %r3823, 30583;
+	prmt.b32 	%r3825, %r2827, %r2826, %r3824;
+	prmt.b32 	%r3826, %r2830, %r2829, %r3824;
+	and.b32  	%r3827, %r3823, 34952;
+	shr.u32 	%r3828, %r3827, 1;
+	or.b32  	%r3829, %r3828, 12816;
+	prmt.b32 	%r3830, %r3825, %r3826, %r3829;
+	shr.u32 	%r3831, %r3820, 4;
+	or.b32  	%r3832, %r3831, %r3820;
+	prmt.b32 	%r3833, %r3832, %r2823, %r2822;
+	and.b32  	%r3834, %r3833, 30583;
+	prmt.b32 	%r3835, %r2827, %r2826, %r3834;
+	prmt.b32 	%r3836, %r2830, %r2829, %r3834;
+	and.b32  	%r3837, %r3833, 34952;
+	shr.u32 	%r3838, %r3837, 1;
+	or.b32  	%r3839, %r3838, 12816;
+	prmt.b32 	%r3840, %r3835, %r3836, %r3839;
+	add.s32 	%r3841, %r2857, 1527;
+	cvt.u64.u32 	%rd287, %r3841;
+	add.s64 	%rd288, %rd183, %rd287;
+	ld.shared.u8 	%r3842, [%rd288];
+	setp.lt.u32 	%p83, %r3842, 2;
+	shl.b32 	%r3843, %r2847, %r3842;
+	shl.b32 	%r3844, %r3842, 23;
+	add.s32 	%r3845, %r3844, -8388608;
+	selp.b32 	%r3846, %r3843, %r3845, %p83;
+	mov.b32 	%f1155, %r3846;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r2535, %f1152, %f1147;
+	cvt.rn.f16x2.f32 %r2587, %f1160, %f1155;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2535; mov.b32 %r2536, {a, a}; mov.b32 %r2537, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2587; mov.b32 %r2588, {a, a}; mov.b32 %r2589, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2540, %r3778, %r2801, %r2800;
+	prmt.b32 	%r2592, %r3830, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r2539, %r2540, %r2647;
+	sub.rn.f16x2 %r2591, %r2592, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2542, %r2539, %r2536;
+	mul.rn.f16x2 %r2594, %r2591, %r2588;
 	// end inline asm
-	prmt.b32 	%r2546, %r3778, %r2801, %r2802;
+	prmt.b32 	%r2598, %r3830, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r2545, %r2546, %r2647;
+	sub.rn.f16x2 %r2597, %r2598, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2548, %r2545, %r2536;
+	mul.rn.f16x2 %r2600, %r2597, %r2588;
 	// end inline asm
-	prmt.b32 	%r2552, %r3788, %r2801, %r2800;
+	prmt.b32 	%r2604, %r3840, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r2551, %r2552, %r2647;
+	sub.rn.f16x2 %r2603, %r2604, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2554, %r2551, %r2536;
+	mul.rn.f16x2 %r2606, %r2603, %r2588;
 	// end inline asm
-	prmt.b32 	%r2558, %r3788, %r2801, %r2802;
+	prmt.b32 	%r2610, %r3840, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r2557, %r2558, %r2647;
+	sub.rn.f16x2 %r2609, %r2610, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2560, %r2557, %r2536;
+	mul.rn.f16x2 %r2612, %r2609, %r2588;
 	// end inline asm
-	ld.shared.u32 	%r2564, [%rd202+120];
-	ld.shared.u32 	%r2565, [%rd202+124];
+	ld.shared.u32 	%r2616, [%rd246+120];
+	ld.shared.u32 	%r2617, [%rd246+124];
 	// begin inline asm
-	shf.r.wrap.b32 %r2563, %r2564, %r2565, %r2570;
+	shf.r.wrap.b32 %r2615, %r2616, %r2617, %r2622;
 	// end inline asm
-	ld.shared.u32 	%r2568, [%rd202+124];
-	ld.shared.u32 	%r2569, [%rd202+128];
+	ld.shared.u32 	%r2620, [%rd246+124];
+	ld.shared.u32 	%r2621, [%rd246+128];
 	// begin inline asm
-	shf.r.wrap.b32 %r2567, %r2568, %r2569, %r2570;
+	shf.r.wrap.b32 %r2619, %r2620, %r2621, %r2622;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2571, %r2563, %r2563, %r582;
+	shf.r.wrap.b32 %r2623, %r2615, %r2615, %r634;
 	// end inline asm
-	and.b32  	%r3795, %r2571, 252645135;
+	and.b32  	%r3847, %r2623, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2575, %r2567, %r2567, %r582;
+	shf.r.wrap.b32 %r2627, %r2619, %r2619, %r634;
 	// end inline asm
-	and.b32  	%r3796, %r2575, 252645135;
-	shr.u32 	%r3797, %r3795, 4;
-	or.b32  	%r3798, %r3797, %r3795;
-	prmt.b32 	%r3799, %r3798, %r2771, %r2770;
-	and.b32  	%r3800, %r3799, 30583;
-	prmt.b32 	%r3801, %r2775, %r2774, %r3800;
-	prmt.b32 	%r3802, %r2778, %r2777, %r3800;
-	and.b32  	%r3803, %r3799, 34952;
-	shr.u32 	%r3804, %r3803, 1;
-	or.b32  	%r3805, %r3804, 12816;
-	prmt.b32 	%r3806, %r3801, %r3802, %r3805;
-	shr.u32 	%r3807, %r3796, 4;
-	or.b32  	%r3808, %r3807, %r3796;
-	prmt.b32 	%r3809, %r3808, %r2771, %r2770;
-	and.b32  	%r3810, %r3809, 30583;
-	prmt.b32 	%r3811, %r2775, %r2774, %r3810;
-	prmt.b32 	%r3812, %r2778, %r2777, %r3810;
-	and.b32  	%r3813, %r3809, 34952;
-	shr.u32 	%r3814, %r3813, 1;
-	or.b32  	%r3815, %r3814, 12816;
-	prmt.b32 	%r3816, %r3811, %r3812, %r3815;
-	add.s32 	%r3817, %r2839, 119;
-	cvt.u64.u32 	%rd245, %r3817;
-	add.s64 	%rd246, %rd139, %rd245;
-	ld.shared.u8 	%r3818, [%rd246];
-	setp.lt.u32 	%p69, %r3818, 2;
-	shl.b32 	%r3819, %r2795, %r3818;
-	shl.b32 	%r3820, %r3818, 23;
-	add.s32 	%r3821, %r3820, -8388608;
-	selp.b32 	%r3822, %r3819, %r3821, %p69;
-	mov.b32 	%f1149, %r3822;
+	and.b32  	%r3848, %r2627, 252645135;
+	shr.u32 	%r3849, %r3847, 4;
+	or.b32  	%r3850, %r3849, %r3847;
+	prmt.b32 	%r3851, %r3850, %r2823, %r2822;
+	and.b32  	%r3852, %r3851, 30583;
+	prmt.b32 	%r3853, %r2827, %r2826, %r3852;
+	prmt.b32 	%r3854, %r2830, %r2829, %r3852;
+	and.b32  	%r3855, %r3851, 34952;
+	shr.u32 	%r3856, %r3855, 1;
+	or.b32  	%r3857, %r3856, 12816;
+	prmt.b32 	%r3858, %r3853, %r3854, %r3857;
+	shr.u32 	%r3859, %r3848, 4;
+	or.b32  	%r3860, %r3859, %r3848;
+	prmt.b32 	%r3861, %r3860, %r2823, %r2822;
+	and.b32  	%r3862, %r3861, 30583;
+	prmt.b32 	%r3863, %r2827, %r2826, %r3862;
+	prmt.b32 	%r3864, %r2830, %r2829, %r3862;
+	and.b32  	%r3865, %r3861, 34952;
+	shr.u32 	%r3866, %r3865, 1;
+	or.b32  	%r3867, %r3866, 12816;
+	prmt.b32 	%r3868, %r3863, %r3864, %r3867;
+	add.s32 	%r3869, %r2891, 119;
+	cvt.u64.u32 	%rd289, %r3869;
+	add.s64 	%rd290, %rd183, %rd289;
+	ld.shared.u8 	%r3870, [%rd290];
+	setp.lt.u32 	%p84, %r3870, 2;
+	shl.b32 	%r3871, %r2847, %r3870;
+	shl.b32 	%r3872, %r3870, 23;
+	add.s32 	%r3873, %r3872, -8388608;
+	selp.b32 	%r3874, %r3871, %r3873, %p84;
+	mov.b32 	%f1157, %r3874;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r2579, %f1152, %f1149;
+	cvt.rn.f16x2.f32 %r2631, %f1160, %f1157;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2579; mov.b32 %r2580, {a, a}; mov.b32 %r2581, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2631; mov.b32 %r2632, {a, a}; mov.b32 %r2633, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2584, %r3806, %r2801, %r2800;
+	prmt.b32 	%r2636, %r3858, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r2583, %r2584, %r2647;
+	sub.rn.f16x2 %r2635, %r2636, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2586, %r2583, %r2580;
+	mul.rn.f16x2 %r2638, %r2635, %r2632;
 	// end inline asm
-	prmt.b32 	%r2590, %r3806, %r2801, %r2802;
+	prmt.b32 	%r2642, %r3858, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r2589, %r2590, %r2647;
+	sub.rn.f16x2 %r2641, %r2642, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2592, %r2589, %r2580;
+	mul.rn.f16x2 %r2644, %r2641, %r2632;
 	// end inline asm
-	prmt.b32 	%r2596, %r3816, %r2801, %r2800;
+	prmt.b32 	%r2648, %r3868, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r2595, %r2596, %r2647;
+	sub.rn.f16x2 %r2647, %r2648, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2598, %r2595, %r2580;
+	mul.rn.f16x2 %r2650, %r2647, %r2632;
 	// end inline asm
-	prmt.b32 	%r2602, %r3816, %r2801, %r2802;
+	prmt.b32 	%r2654, %r3868, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r2601, %r2602, %r2647;
+	sub.rn.f16x2 %r2653, %r2654, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2604, %r2601, %r2580;
+	mul.rn.f16x2 %r2656, %r2653, %r2632;
 	// end inline asm
-	ld.shared.u32 	%r2608, [%rd206+120];
-	ld.shared.u32 	%r2609, [%rd206+124];
+	ld.shared.u32 	%r2660, [%rd250+120];
+	ld.shared.u32 	%r2661, [%rd250+124];
 	// begin inline asm
-	shf.r.wrap.b32 %r2607, %r2608, %r2609, %r2614;
+	shf.r.wrap.b32 %r2659, %r2660, %r2661, %r2666;
 	// end inline asm
-	ld.shared.u32 	%r2612, [%rd206+124];
-	ld.shared.u32 	%r2613, [%rd206+128];
+	ld.shared.u32 	%r2664, [%rd250+124];
+	ld.shared.u32 	%r2665, [%rd250+128];
 	// begin inline asm
-	shf.r.wrap.b32 %r2611, %r2612, %r2613, %r2614;
+	shf.r.wrap.b32 %r2663, %r2664, %r2665, %r2666;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2615, %r2607, %r2607, %r582;
+	shf.r.wrap.b32 %r2667, %r2659, %r2659, %r634;
 	// end inline asm
-	and.b32  	%r3823, %r2615, 252645135;
+	and.b32  	%r3875, %r2667, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2619, %r2611, %r2611, %r582;
+	shf.r.wrap.b32 %r2671, %r2663, %r2663, %r634;
 	// end inline asm
-	and.b32  	%r3824, %r2619, 252645135;
-	shr.u32 	%r3825, %r3823, 4;
-	or.b32  	%r3826, %r3825, %r3823;
-	prmt.b32 	%r3827, %r3826, %r2771, %r2770;
-	and.b32  	%r3828, %r3827, 30583;
-	prmt.b32 	%r3829, %r2775, %r2774, %r3828;
-	prmt.b32 	%r3830, %r2778, %r2777, %r3828;
-	and.b32  	%r3831, %r3827, 34952;
-	shr.u32 	%r3832, %r3831, 1;
-	or.b32  	%r3833, %r3832, 12816;
-	prmt.b32 	%r3834, %r3829, %r3830, %r3833;
-	shr.u32 	%r3835, %r3824, 4;
-	or.b32  	%r3836, %r3835, %r3824;
-	prmt.b32 	%r3837, %r3836, %r2771, %r2770;
-	and.b32  	%r3838, %r3837, 30583;
-	prmt.b32 	%r3839, %r2775, %r2774, %r3838;
-	prmt.b32 	%r3840, %r2778, %r2777, %r3838;
-	and.b32  	%r3841, %r3837, 34952;
-	shr.u32 	%r3842, %r3841, 1;
-	or.b32  	%r3843, %r3842, 12816;
-	prmt.b32 	%r3844, %r3839, %r3840, %r3843;
-	add.s32 	%r3845, %r2871, 1527;
-	cvt.u64.u32 	%rd247, %r3845;
-	add.s64 	%rd248, %rd139, %rd247;
-	ld.shared.u8 	%r3846, [%rd248];
-	setp.lt.u32 	%p70, %r3846, 2;
-	shl.b32 	%r3847, %r2795, %r3846;
-	shl.b32 	%r3848, %r3846, 23;
-	add.s32 	%r3849, %r3848, -8388608;
-	selp.b32 	%r3850, %r3847, %r3849, %p70;
-	mov.b32 	%f1151, %r3850;
+	and.b32  	%r3876, %r2671, 252645135;
+	shr.u32 	%r3877, %r3875, 4;
+	or.b32  	%r3878, %r3877, %r3875;
+	prmt.b32 	%r3879, %r3878, %r2823, %r2822;
+	and.b32  	%r3880, %r3879, 30583;
+	prmt.b32 	%r3881, %r2827, %r2826, %r3880;
+	prmt.b32 	%r3882, %r2830, %r2829, %r3880;
+	and.b32  	%r3883, %r3879, 34952;
+	shr.u32 	%r3884, %r3883, 1;
+	or.b32  	%r3885, %r3884, 12816;
+	prmt.b32 	%r3886, %r3881, %r3882, %r3885;
+	shr.u32 	%r3887, %r3876, 4;
+	or.b32  	%r3888, %r3887, %r3876;
+	prmt.b32 	%r3889, %r3888, %r2823, %r2822;
+	and.b32  	%r3890, %r3889, 30583;
+	prmt.b32 	%r3891, %r2827, %r2826, %r3890;
+	prmt.b32 	%r3892, %r2830, %r2829, %r3890;
+	and.b32  	%r3893, %r3889, 34952;
+	shr.u32 	%r3894, %r3893, 1;
+	or.b32  	%r3895, %r3894, 12816;
+	prmt.b32 	%r3896, %r3891, %r3892, %r3895;
+	add.s32 	%r3897, %r2923, 1527;
+	cvt.u64.u32 	%rd291, %r3897;
+	add.s64 	%rd292, %rd183, %rd291;
+	ld.shared.u8 	%r3898, [%rd292];
+	setp.lt.u32 	%p85, %r3898, 2;
+	shl.b32 	%r3899, %r2847, %r3898;
+	shl.b32 	%r3900, %r3898, 23;
+	add.s32 	%r3901, %r3900, -8388608;
+	selp.b32 	%r3902, %r3899, %r3901, %p85;
+	mov.b32 	%f1159, %r3902;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r2623, %f1152, %f1151;
+	cvt.rn.f16x2.f32 %r2675, %f1160, %f1159;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2623; mov.b32 %r2624, {a, a}; mov.b32 %r2625, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2675; mov.b32 %r2676, {a, a}; mov.b32 %r2677, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2628, %r3834, %r2801, %r2800;
+	prmt.b32 	%r2680, %r3886, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r2627, %r2628, %r2647;
+	sub.rn.f16x2 %r2679, %r2680, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2630, %r2627, %r2624;
+	mul.rn.f16x2 %r2682, %r2679, %r2676;
 	// end inline asm
-	prmt.b32 	%r2634, %r3834, %r2801, %r2802;
+	prmt.b32 	%r2686, %r3886, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r2633, %r2634, %r2647;
+	sub.rn.f16x2 %r2685, %r2686, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2636, %r2633, %r2624;
+	mul.rn.f16x2 %r2688, %r2685, %r2676;
 	// end inline asm
-	prmt.b32 	%r2640, %r3844, %r2801, %r2800;
+	prmt.b32 	%r2692, %r3896, %r2853, %r2852;
 	// begin inline asm
-	sub.rn.f16x2 %r2639, %r2640, %r2647;
+	sub.rn.f16x2 %r2691, %r2692, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2642, %r2639, %r2624;
+	mul.rn.f16x2 %r2694, %r2691, %r2676;
 	// end inline asm
-	prmt.b32 	%r2646, %r3844, %r2801, %r2802;
+	prmt.b32 	%r2698, %r3896, %r2853, %r2854;
 	// begin inline asm
-	sub.rn.f16x2 %r2645, %r2646, %r2647;
+	sub.rn.f16x2 %r2697, %r2698, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2648, %r2645, %r2624;
+	mul.rn.f16x2 %r2700, %r2697, %r2676;
 	// end inline asm
-	or.b32  	%r3851, %r2908, 28;
-	xor.b32  	%r3852, %r3851, %r2910;
-	shl.b32 	%r3853, %r3852, 4;
-	or.b32  	%r3854, %r2907, %r3853;
-	cvt.u64.u32 	%rd249, %r3854;
-	add.s64 	%rd250, %rd139, %rd249;
-	ld.shared.v4.u32 	{%r3855, %r3856, %r3857, %r3858}, [%rd250];
+	or.b32  	%r3903, %r2960, 28;
+	xor.b32  	%r3904, %r3903, %r2962;
+	shl.b32 	%r3905, %r3904, 4;
+	or.b32  	%r3906, %r2959, %r3905;
+	cvt.u64.u32 	%rd293, %r3906;
+	add.s64 	%rd294, %rd183, %rd293;
+	ld.shared.v4.u32 	{%r3907, %r3908, %r3909, %r3910}, [%rd294];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2498,%r2542,%r2504,%r2548}, {%r3855,%r3856}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2550,%r2594,%r2556,%r2600}, {%r3907,%r3908}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2586,%r2630,%r2592,%r2636}, {%r3855,%r3856}, {%f225,%f226,%f227,%f228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f233,%f234,%f235,%f236}, {%r2638,%r2682,%r2644,%r2688}, {%r3907,%r3908}, {%f233,%f234,%f235,%f236};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2510,%r2554,%r2516,%r2560}, {%r3857,%r3858}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2562,%r2606,%r2568,%r2612}, {%r3909,%r3910}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2598,%r2642,%r2604,%r2648}, {%r3857,%r3858}, {%f225,%f226,%f227,%f228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f233,%f234,%f235,%f236}, {%r2650,%r2694,%r2656,%r2700}, {%r3909,%r3910}, {%f233,%f234,%f235,%f236};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3859, %r3860, %r3861, %r3862}, [%rd250+4096];
+	ld.shared.v4.u32 	{%r3911, %r3912, %r3913, %r3914}, [%rd294+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2498,%r2542,%r2504,%r2548}, {%r3859,%r3860}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2550,%r2594,%r2556,%r2600}, {%r3911,%r3912}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2586,%r2630,%r2592,%r2636}, {%r3859,%r3860}, {%f257,%f258,%f259,%f260};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f265,%f266,%f267,%f268}, {%r2638,%r2682,%r2644,%r2688}, {%r3911,%r3912}, {%f265,%f266,%f267,%f268};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2510,%r2554,%r2516,%r2560}, {%r3861,%r3862}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2562,%r2606,%r2568,%r2612}, {%r3913,%r3914}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2598,%r2642,%r2604,%r2648}, {%r3861,%r3862}, {%f257,%f258,%f259,%f260};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f265,%f266,%f267,%f268}, {%r2650,%r2694,%r2656,%r2700}, {%r3913,%r3914}, {%f265,%f266,%f267,%f268};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3863, %r3864, %r3865, %r3866}, [%rd250+8192];
+	ld.shared.v4.u32 	{%r3915, %r3916, %r3917, %r3918}, [%rd294+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2498,%r2542,%r2504,%r2548}, {%r3863,%r3864}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2550,%r2594,%r2556,%r2600}, {%r3915,%r3916}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2586,%r2630,%r2592,%r2636}, {%r3863,%r3864}, {%f289,%f290,%f291,%f292};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f297,%f298,%f299,%f300}, {%r2638,%r2682,%r2644,%r2688}, {%r3915,%r3916}, {%f297,%f298,%f299,%f300};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2510,%r2554,%r2516,%r2560}, {%r3865,%r3866}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2562,%r2606,%r2568,%r2612}, {%r3917,%r3918}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2598,%r2642,%r2604,%r2648}, {%r3865,%r3866}, {%f289,%f290,%f291,%f292};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f297,%f298,%f299,%f300}, {%r2650,%r2694,%r2656,%r2700}, {%r3917,%r3918}, {%f297,%f298,%f299,%f300};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3867, %r3868, %r3869, %r3870}, [%rd250+12288];
+	ld.shared.v4.u32 	{%r3919, %r3920, %r3921, %r3922}, [%rd294+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2498,%r2542,%r2504,%r2548}, {%r3867,%r3868}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2550,%r2594,%r2556,%r2600}, {%r3919,%r3920}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2586,%r2630,%r2592,%r2636}, {%r3867,%r3868}, {%f321,%f322,%f323,%f324};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f329,%f330,%f331,%f332}, {%r2638,%r2682,%r2644,%r2688}, {%r3919,%r3920}, {%f329,%f330,%f331,%f332};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2510,%r2554,%r2516,%r2560}, {%r3869,%r3870}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2562,%r2606,%r2568,%r2612}, {%r3921,%r3922}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2598,%r2642,%r2604,%r2648}, {%r3869,%r3870}, {%f321,%f322,%f323,%f324};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f329,%f330,%f331,%f332}, {%r2650,%r2694,%r2656,%r2700}, {%r3921,%r3922}, {%f329,%f330,%f331,%f332};
 	// end inline asm
-	@%p38 bra 	$L__BB1_35;
-	bra.uni 	$L__BB1_51;
-
-$L__BB1_33:
-	mov.f32 	%f260, 0f00000000;
-	mov.f32 	%f259, %f260;
-	mov.f32 	%f258, %f260;
-	mov.f32 	%f257, %f260;
-	mov.f32 	%f228, %f260;
-	mov.f32 	%f227, %f260;
-	mov.f32 	%f226, %f260;
-	mov.f32 	%f225, %f260;
-	mov.f32 	%f316, %f260;
-	mov.f32 	%f315, %f260;
-	mov.f32 	%f314, %f260;
-	mov.f32 	%f313, %f260;
-	mov.f32 	%f284, %f260;
-	mov.f32 	%f283, %f260;
-	mov.f32 	%f282, %f260;
-	mov.f32 	%f281, %f260;
-	mov.f32 	%f252, %f260;
-	mov.f32 	%f251, %f260;
-	mov.f32 	%f250, %f260;
-	mov.f32 	%f249, %f260;
-	mov.f32 	%f220, %f260;
-	mov.f32 	%f219, %f260;
-	mov.f32 	%f218, %f260;
-	mov.f32 	%f217, %f260;
-	mov.f32 	%f289, %f260;
-	mov.f32 	%f290, %f260;
-	mov.f32 	%f291, %f260;
-	mov.f32 	%f292, %f260;
-	mov.f32 	%f321, %f260;
-	mov.f32 	%f322, %f260;
-	mov.f32 	%f323, %f260;
-	mov.f32 	%f324, %f260;
-
-$L__BB1_51:
-	mov.u32 	%r3935, %ctaid.z;
-	setp.eq.s32 	%p141, %r183, 0;
-	bar.sync 	0;
-	shr.u32 	%r3872, %r6, 5;
-	bfi.b32 	%r3874, %r3872, %r8, 7, 25;
-	shl.b32 	%r3875, %r3874, 4;
-	cvt.u64.u32 	%rd43, %r3875;
-	mov.u64 	%rd251, shared;
-	add.s64 	%rd44, %rd251, %rd43;
-	shl.b32 	%r3876, %r6, 1;
-	and.b32  	%r99, %r3876, 6;
-	or.b32  	%r3956, %r99, %r9;
-	mul.lo.s32 	%r101, %r181, %r3935;
-	st.shared.v4.f32 	[%rd44], {%f217, %f218, %f219, %f220};
-	st.shared.v4.f32 	[%rd44+512], {%f249, %f250, %f251, %f252};
-	st.shared.v4.f32 	[%rd44+1024], {%f281, %f282, %f283, %f284};
-	st.shared.v4.f32 	[%rd44+1536], {%f313, %f314, %f315, %f316};
-	@%p141 bra 	$L__BB1_62;
-
-	mov.u32 	%r3949, 0;
-
-$L__BB1_53:
-	.pragma "nounroll";
-	shl.b32 	%r3881, %r3949, 5;
-	mul.wide.s32 	%rd252, %r3881, 16;
-	add.s64 	%rd45, %rd44, %rd252;
-	ld.shared.v4.f32 	{%f1281, %f1282, %f1283, %f1284}, [%rd45];
-	shl.b32 	%r3882, %r3949, 3;
-	add.s32 	%r103, %r3956, %r3882;
-	setp.le.s32 	%p72, %r181, %r103;
-	setp.lt.s32 	%p73, %r3943, 1;
-	or.pred  	%p74, %p72, %p73;
-	@%p74 bra 	$L__BB1_55;
-
-	add.s32 	%r3883, %r103, %r101;
-	mad.lo.s32 	%r3884, %r3883, %r182, %r3942;
-	mul.f32 	%f1288, %f1281, 0f3D922278;
-	fma.rn.f32 	%f1289, %f1281, %f1288, 0f3FCC422A;
-	mul.f32 	%f1290, %f1281, %f1289;
-	setp.eq.s32 	%p75, %r183, 1;
-	selp.f32 	%f1291, %f1281, %f1290, %p75;
-	mul.f32 	%f1286, %f1291, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1285, %f1286;
-	// end inline asm
-	add.f32 	%f1292, %f1285, 0f3F800000;
-	div.approx.f32 	%f1293, %f1281, %f1292;
-	mul.f32 	%f1287, %f1283, %f1293;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs10, %f1287;
-	// end inline asm
-	mul.wide.u32 	%rd253, %r3884, 2;
-	add.s64 	%rd254, %rd3, %rd253;
-	st.global.u16 	[%rd254], %rs10;
-
-$L__BB1_55:
-	add.s32 	%r104, %r103, 1;
-	setp.le.s32 	%p77, %r181, %r104;
-	or.pred  	%p78, %p77, %p73;
-	@%p78 bra 	$L__BB1_57;
-
-	add.s32 	%r3885, %r104, %r101;
-	mad.lo.s32 	%r3886, %r3885, %r182, %r3942;
-	mul.f32 	%f1297, %f1282, 0f3D922278;
-	fma.rn.f32 	%f1298, %f1282, %f1297, 0f3FCC422A;
-	mul.f32 	%f1299, %f1282, %f1298;
-	setp.eq.s32 	%p79, %r183, 1;
-	selp.f32 	%f1300, %f1282, %f1299, %p79;
-	mul.f32 	%f1295, %f1300, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1294, %f1295;
-	// end inline asm
-	add.f32 	%f1301, %f1294, 0f3F800000;
-	div.approx.f32 	%f1302, %f1282, %f1301;
-	mul.f32 	%f1296, %f1284, %f1302;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs11, %f1296;
-	// end inline asm
-	mul.wide.u32 	%rd255, %r3886, 2;
-	add.s64 	%rd256, %rd3, %rd255;
-	st.global.u16 	[%rd256], %rs11;
-
-$L__BB1_57:
-	ld.shared.v4.f32 	{%f1303, %f1304, %f1305, %f1306}, [%rd45+512];
-	add.s32 	%r105, %r103, 8;
-	setp.le.s32 	%p81, %r181, %r105;
-	or.pred  	%p82, %p81, %p73;
-	@%p82 bra 	$L__BB1_59;
-
-	add.s32 	%r3889, %r105, %r101;
-	mad.lo.s32 	%r3890, %r3889, %r182, %r3942;
-	mul.f32 	%f1310, %f1303, 0f3D922278;
-	fma.rn.f32 	%f1311, %f1303, %f1310, 0f3FCC422A;
-	mul.f32 	%f1312, %f1303, %f1311;
-	setp.eq.s32 	%p83, %r183, 1;
-	selp.f32 	%f1313, %f1303, %f1312, %p83;
-	mul.f32 	%f1308, %f1313, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1307, %f1308;
-	// end inline asm
-	add.f32 	%f1314, %f1307, 0f3F800000;
-	div.approx.f32 	%f1315, %f1303, %f1314;
-	mul.f32 	%f1309, %f1305, %f1315;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs12, %f1309;
-	// end inline asm
-	mul.wide.u32 	%rd257, %r3890, 2;
-	add.s64 	%rd258, %rd3, %rd257;
-	st.global.u16 	[%rd258], %rs12;
-
-$L__BB1_59:
-	add.s32 	%r106, %r105, 1;
-	setp.le.s32 	%p85, %r181, %r106;
-	or.pred  	%p86, %p85, %p73;
-	@%p86 bra 	$L__BB1_61;
-
-	add.s32 	%r3891, %r106, %r101;
-	mad.lo.s32 	%r3892, %r3891, %r182, %r3942;
-	mul.f32 	%f1319, %f1304, 0f3D922278;
-	fma.rn.f32 	%f1320, %f1304, %f1319, 0f3FCC422A;
-	mul.f32 	%f1321, %f1304, %f1320;
-	setp.eq.s32 	%p87, %r183, 1;
-	selp.f32 	%f1322, %f1304, %f1321, %p87;
-	mul.f32 	%f1317, %f1322, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1316, %f1317;
-	// end inline asm
-	add.f32 	%f1323, %f1316, 0f3F800000;
-	div.approx.f32 	%f1324, %f1304, %f1323;
-	mul.f32 	%f1318, %f1306, %f1324;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs13, %f1318;
-	// end inline asm
-	mul.wide.u32 	%rd259, %r3892, 2;
-	add.s64 	%rd260, %rd3, %rd259;
-	st.global.u16 	[%rd260], %rs13;
+	@%p53 bra 	$L__BB1_63;
+	bra.uni 	$L__BB1_79;
 
 $L__BB1_61:
-	add.s32 	%r3949, %r3949, 2;
-	setp.eq.s32 	%p88, %r3949, 4;
-	@%p88 bra 	$L__BB1_76;
-	bra.uni 	$L__BB1_53;
+	mov.f32 	%f268, 0f00000000;
+	mov.f32 	%f267, %f268;
+	mov.f32 	%f266, %f268;
+	mov.f32 	%f265, %f268;
+	mov.f32 	%f236, %f268;
+	mov.f32 	%f235, %f268;
+	mov.f32 	%f234, %f268;
+	mov.f32 	%f233, %f268;
+	mov.f32 	%f324, %f268;
+	mov.f32 	%f323, %f268;
+	mov.f32 	%f322, %f268;
+	mov.f32 	%f321, %f268;
+	mov.f32 	%f292, %f268;
+	mov.f32 	%f291, %f268;
+	mov.f32 	%f290, %f268;
+	mov.f32 	%f289, %f268;
+	mov.f32 	%f260, %f268;
+	mov.f32 	%f259, %f268;
+	mov.f32 	%f258, %f268;
+	mov.f32 	%f257, %f268;
+	mov.f32 	%f228, %f268;
+	mov.f32 	%f227, %f268;
+	mov.f32 	%f226, %f268;
+	mov.f32 	%f225, %f268;
+	mov.f32 	%f297, %f268;
+	mov.f32 	%f298, %f268;
+	mov.f32 	%f299, %f268;
+	mov.f32 	%f300, %f268;
+	mov.f32 	%f329, %f268;
+	mov.f32 	%f330, %f268;
+	mov.f32 	%f331, %f268;
+	mov.f32 	%f332, %f268;
 
-$L__BB1_62:
-	add.s32 	%r3894, %r99, %r101;
-	add.s32 	%r3897, %r3894, %r9;
-	add.s32 	%r3898, %r3897, 9;
-	mad.lo.s32 	%r3899, %r182, %r3898, %r3942;
-	add.s32 	%r3954, %r3899, 8;
-	mov.u32 	%r3955, 8;
-	shl.b32 	%r109, %r182, 4;
-	add.s32 	%r3900, %r3897, 8;
-	mad.lo.s32 	%r3901, %r182, %r3900, %r3942;
-	add.s32 	%r3953, %r3901, 8;
-	add.s64 	%rd315, %rd44, 512;
-	add.s32 	%r3902, %r3897, 1;
-	mad.lo.s32 	%r3952, %r182, %r3902, %r3942;
-	mad.lo.s32 	%r3950, %r182, %r3897, %r3942;
-	mov.u32 	%r3951, %r3956;
+$L__BB1_79:
+	mov.u32 	%r4009, %ctaid.z;
+	ld.param.u64 	%rd404, [product32_param_0+72];
+	ld.param.u32 	%r4008, [product32_param_0+88];
+	bar.sync 	0;
+	shr.u32 	%r3924, %r4, 5;
+	bfi.b32 	%r3926, %r3924, %r6, 7, 25;
+	shl.b32 	%r3927, %r3926, 4;
+	cvt.u64.u32 	%rd66, %r3927;
+	mov.u64 	%rd295, shared;
+	add.s64 	%rd67, %rd295, %rd66;
+	shl.b32 	%r3928, %r4, 1;
+	and.b32  	%r141, %r3928, 6;
+	setp.eq.s32 	%p86, %r4008, 2;
+	setp.ne.s64 	%p87, %rd404, 0;
+	and.pred  	%p3, %p87, %p86;
+	mul.lo.s32 	%r142, %r224, %r4009;
+	st.shared.v4.f32 	[%rd67], {%f225, %f226, %f227, %f228};
+	st.shared.v4.f32 	[%rd67+512], {%f257, %f258, %f259, %f260};
+	st.shared.v4.f32 	[%rd67+1024], {%f289, %f290, %f291, %f292};
+	st.shared.v4.f32 	[%rd67+1536], {%f321, %f322, %f323, %f324};
+	@%p3 bra 	$L__BB1_102;
+	bra.uni 	$L__BB1_80;
 
-$L__BB1_63:
+$L__BB1_102:
+	ld.param.u64 	%rd408, [product32_param_0+80];
+	cvta.to.global.u64 	%rd407, %rd408;
+	add.s32 	%r3943, %r4010, %r141;
+	add.s32 	%r4049, %r3943, 9;
+	mul.wide.s32 	%rd322, %r3943, 8;
+	add.s64 	%rd323, %rd407, %rd322;
+	add.s64 	%rd427, %rd323, 72;
+	add.s64 	%rd426, %rd67, 512;
+	mov.u32 	%r4050, 8;
+
+$L__BB1_103:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1325, %f1326, %f1327, %f1328}, [%rd315+-512];
-	setp.le.s32 	%p89, %r181, %r3951;
-	setp.lt.s32 	%p90, %r3943, 1;
-	or.pred  	%p91, %p89, %p90;
-	@%p91 bra 	$L__BB1_66;
+	ld.shared.v4.f32 	{%f1333, %f1334, %f1335, %f1336}, [%rd426+-512];
+	add.s32 	%r3944, %r4049, -9;
+	setp.ge.s32 	%p113, %r3944, %r4011;
+	setp.lt.s32 	%p114, %r4037, 1;
+	or.pred  	%p115, %p113, %p114;
+	@%p115 bra 	$L__BB1_108;
 
-	setp.lt.s32 	%p92, %r3943, 9;
-	mul.wide.u32 	%rd263, %r3950, 4;
-	add.s64 	%rd264, %rd3, %rd263;
-	st.global.f32 	[%rd264], %f1325;
-	@%p92 bra 	$L__BB1_66;
-
-	add.s32 	%r3903, %r3950, 8;
-	mul.wide.u32 	%rd265, %r3903, 4;
-	add.s64 	%rd266, %rd3, %rd265;
-	st.global.f32 	[%rd266], %f1327;
-
-$L__BB1_66:
-	add.s32 	%r3904, %r3951, 1;
-	setp.le.s32 	%p94, %r181, %r3904;
-	or.pred  	%p95, %p94, %p90;
-	@%p95 bra 	$L__BB1_69;
-
-	setp.lt.s32 	%p96, %r3943, 9;
-	mul.wide.u32 	%rd267, %r3952, 4;
-	add.s64 	%rd268, %rd3, %rd267;
-	st.global.f32 	[%rd268], %f1326;
-	@%p96 bra 	$L__BB1_69;
-
-	add.s32 	%r3905, %r3952, 8;
-	mul.wide.u32 	%rd269, %r3905, 4;
-	add.s64 	%rd270, %rd3, %rd269;
-	st.global.f32 	[%rd270], %f1328;
-
-$L__BB1_69:
-	ld.shared.v4.f32 	{%f1329, %f1330, %f1331, %f1332}, [%rd315];
-	add.s32 	%r3906, %r3951, 8;
-	setp.le.s32 	%p98, %r181, %r3906;
-	or.pred  	%p99, %p98, %p90;
-	@%p99 bra 	$L__BB1_72;
-
-	setp.lt.s32 	%p100, %r3943, 9;
-	add.s32 	%r3907, %r3953, -8;
-	mul.wide.u32 	%rd271, %r3907, 4;
-	add.s64 	%rd272, %rd3, %rd271;
-	st.global.f32 	[%rd272], %f1329;
-	@%p100 bra 	$L__BB1_72;
-
-	mul.wide.u32 	%rd273, %r3953, 4;
-	add.s64 	%rd274, %rd3, %rd273;
-	st.global.f32 	[%rd274], %f1331;
-
-$L__BB1_72:
-	add.s32 	%r3908, %r3951, 9;
-	setp.le.s32 	%p102, %r181, %r3908;
-	or.pred  	%p103, %p102, %p90;
-	@%p103 bra 	$L__BB1_75;
-
-	setp.lt.s32 	%p104, %r3943, 9;
-	add.s32 	%r3909, %r3954, -8;
-	mul.wide.u32 	%rd275, %r3909, 4;
-	add.s64 	%rd276, %rd3, %rd275;
-	st.global.f32 	[%rd276], %f1330;
-	@%p104 bra 	$L__BB1_75;
-
-	mul.wide.u32 	%rd277, %r3954, 4;
-	add.s64 	%rd278, %rd3, %rd277;
-	st.global.f32 	[%rd278], %f1332;
-
-$L__BB1_75:
-	add.s32 	%r3955, %r3955, 16;
-	add.s32 	%r3954, %r3954, %r109;
-	add.s32 	%r3953, %r3953, %r109;
-	add.s64 	%rd315, %rd315, 1024;
-	add.s32 	%r3952, %r3952, %r109;
-	add.s32 	%r3951, %r3951, 16;
-	add.s32 	%r3950, %r3950, %r109;
-	setp.ne.s32 	%p105, %r3955, 40;
-	@%p105 bra 	$L__BB1_63;
-
-$L__BB1_76:
-	setp.eq.s32 	%p142, %r183, 0;
-	st.shared.v4.f32 	[%rd44], {%f225, %f226, %f227, %f228};
-	st.shared.v4.f32 	[%rd44+512], {%f257, %f258, %f259, %f260};
-	st.shared.v4.f32 	[%rd44+1024], {%f289, %f290, %f291, %f292};
-	st.shared.v4.f32 	[%rd44+1536], {%f321, %f322, %f323, %f324};
-	@%p142 bra 	$L__BB1_87;
-
-	add.s32 	%r3911, %r99, %r101;
-	add.s32 	%r3914, %r3911, %r9;
-	add.s32 	%r3915, %r3914, 9;
-	mad.lo.s32 	%r3961, %r182, %r3915, %r3944;
-	shl.b32 	%r126, %r182, 4;
-	add.s32 	%r3960, %r3956, 9;
-	add.s32 	%r3916, %r3914, 8;
-	mov.u32 	%r3962, 8;
-	mad.lo.s32 	%r3959, %r182, %r3916, %r3944;
-	add.s64 	%rd316, %rd44, 512;
-	add.s32 	%r3917, %r3914, 1;
-	mad.lo.s32 	%r3958, %r182, %r3917, %r3944;
-	mad.lo.s32 	%r3957, %r182, %r3914, %r3944;
-
-$L__BB1_78:
-	.pragma "nounroll";
-	add.s64 	%rd51, %rd316, -512;
-	ld.shared.v4.f32 	{%f1333, %f1334, %f1335, %f1336}, [%rd316+-512];
-	setp.le.s32 	%p107, %r181, %r3956;
-	setp.lt.s32 	%p108, %r3945, 1;
-	or.pred  	%p109, %p107, %p108;
-	@%p109 bra 	$L__BB1_80;
+	ld.global.v2.u32 	{%r3945, %r3946}, [%rd427+-72];
+	mov.b32 	%f109, %r3946;
+	add.s32 	%r3949, %r3945, %r142;
+	mad.lo.s32 	%r166, %r3949, %r225, %r4036;
+	@%p12 bra 	$L__BB1_106;
 
 	mul.f32 	%f1340, %f1333, 0f3D922278;
 	fma.rn.f32 	%f1341, %f1333, %f1340, 0f3FCC422A;
 	mul.f32 	%f1342, %f1333, %f1341;
-	setp.eq.s32 	%p110, %r183, 1;
-	selp.f32 	%f1343, %f1333, %f1342, %p110;
+	setp.eq.s32 	%p117, %r226, 1;
+	selp.f32 	%f1343, %f1333, %f1342, %p117;
 	mul.f32 	%f1338, %f1343, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f1337, %f1338;
@@ -7001,3017 +7036,3439 @@ $L__BB1_78:
 	div.approx.f32 	%f1345, %f1333, %f1344;
 	mul.f32 	%f1339, %f1335, %f1345;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs14, %f1339;
+	cvt.rn.f16.f32 %rs22, %f1339;
 	// end inline asm
-	mul.wide.u32 	%rd281, %r3957, 2;
-	add.s64 	%rd282, %rd3, %rd281;
-	st.global.u16 	[%rd282], %rs14;
+	mul.wide.u32 	%rd326, %r166, 2;
+	add.s64 	%rd327, %rd1, %rd326;
+	st.global.u16 	[%rd327], %rs22;
+	bra.uni 	$L__BB1_108;
+
+$L__BB1_106:
+	setp.lt.s32 	%p118, %r4037, 9;
+	mul.wide.u32 	%rd328, %r166, 4;
+	add.s64 	%rd329, %rd1, %rd328;
+	mul.f32 	%f1346, %f1333, %f109;
+	st.global.f32 	[%rd329], %f1346;
+	@%p118 bra 	$L__BB1_108;
+
+	add.s32 	%r3950, %r166, 8;
+	mul.wide.u32 	%rd330, %r3950, 4;
+	add.s64 	%rd331, %rd1, %rd330;
+	mul.f32 	%f1347, %f1335, %f109;
+	st.global.f32 	[%rd331], %f1347;
+
+$L__BB1_108:
+	add.s32 	%r3951, %r4049, -8;
+	setp.ge.s32 	%p120, %r3951, %r4011;
+	or.pred  	%p121, %p120, %p114;
+	@%p121 bra 	$L__BB1_113;
+
+	ld.global.v2.u32 	{%r3952, %r3953}, [%rd427+-64];
+	mov.b32 	%f110, %r3953;
+	add.s32 	%r3956, %r3952, %r142;
+	mad.lo.s32 	%r167, %r3956, %r225, %r4036;
+	@%p12 bra 	$L__BB1_111;
+
+	mul.f32 	%f1351, %f1334, 0f3D922278;
+	fma.rn.f32 	%f1352, %f1334, %f1351, 0f3FCC422A;
+	mul.f32 	%f1353, %f1334, %f1352;
+	setp.eq.s32 	%p123, %r226, 1;
+	selp.f32 	%f1354, %f1334, %f1353, %p123;
+	mul.f32 	%f1349, %f1354, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1348, %f1349;
+	// end inline asm
+	add.f32 	%f1355, %f1348, 0f3F800000;
+	div.approx.f32 	%f1356, %f1334, %f1355;
+	mul.f32 	%f1350, %f1336, %f1356;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs23, %f1350;
+	// end inline asm
+	mul.wide.u32 	%rd332, %r167, 2;
+	add.s64 	%rd333, %rd1, %rd332;
+	st.global.u16 	[%rd333], %rs23;
+	bra.uni 	$L__BB1_113;
+
+$L__BB1_111:
+	setp.lt.s32 	%p124, %r4037, 9;
+	mul.wide.u32 	%rd334, %r167, 4;
+	add.s64 	%rd335, %rd1, %rd334;
+	mul.f32 	%f1357, %f1334, %f110;
+	st.global.f32 	[%rd335], %f1357;
+	@%p124 bra 	$L__BB1_113;
+
+	add.s32 	%r3957, %r167, 8;
+	mul.wide.u32 	%rd336, %r3957, 4;
+	add.s64 	%rd337, %rd1, %rd336;
+	mul.f32 	%f1358, %f1336, %f110;
+	st.global.f32 	[%rd337], %f1358;
+
+$L__BB1_113:
+	ld.shared.v4.f32 	{%f1359, %f1360, %f1361, %f1362}, [%rd426];
+	add.s32 	%r3958, %r4049, -1;
+	setp.ge.s32 	%p126, %r3958, %r4011;
+	or.pred  	%p127, %p126, %p114;
+	@%p127 bra 	$L__BB1_118;
+
+	ld.global.v2.u32 	{%r3959, %r3960}, [%rd427+-8];
+	mov.b32 	%f115, %r3960;
+	add.s32 	%r3963, %r3959, %r142;
+	mad.lo.s32 	%r168, %r3963, %r225, %r4036;
+	@%p12 bra 	$L__BB1_116;
+
+	mul.f32 	%f1366, %f1359, 0f3D922278;
+	fma.rn.f32 	%f1367, %f1359, %f1366, 0f3FCC422A;
+	mul.f32 	%f1368, %f1359, %f1367;
+	setp.eq.s32 	%p129, %r226, 1;
+	selp.f32 	%f1369, %f1359, %f1368, %p129;
+	mul.f32 	%f1364, %f1369, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1363, %f1364;
+	// end inline asm
+	add.f32 	%f1370, %f1363, 0f3F800000;
+	div.approx.f32 	%f1371, %f1359, %f1370;
+	mul.f32 	%f1365, %f1361, %f1371;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs24, %f1365;
+	// end inline asm
+	mul.wide.u32 	%rd338, %r168, 2;
+	add.s64 	%rd339, %rd1, %rd338;
+	st.global.u16 	[%rd339], %rs24;
+	bra.uni 	$L__BB1_118;
+
+$L__BB1_116:
+	setp.lt.s32 	%p130, %r4037, 9;
+	mul.wide.u32 	%rd340, %r168, 4;
+	add.s64 	%rd341, %rd1, %rd340;
+	mul.f32 	%f1372, %f1359, %f115;
+	st.global.f32 	[%rd341], %f1372;
+	@%p130 bra 	$L__BB1_118;
+
+	add.s32 	%r3964, %r168, 8;
+	mul.wide.u32 	%rd342, %r3964, 4;
+	add.s64 	%rd343, %rd1, %rd342;
+	mul.f32 	%f1373, %f1361, %f115;
+	st.global.f32 	[%rd343], %f1373;
+
+$L__BB1_118:
+	setp.ge.s32 	%p132, %r4049, %r4011;
+	or.pred  	%p133, %p132, %p114;
+	@%p133 bra 	$L__BB1_123;
+
+	ld.global.v2.u32 	{%r3965, %r3966}, [%rd427];
+	mov.b32 	%f116, %r3966;
+	add.s32 	%r3969, %r3965, %r142;
+	mad.lo.s32 	%r169, %r3969, %r225, %r4036;
+	@%p12 bra 	$L__BB1_121;
+
+	mul.f32 	%f1377, %f1360, 0f3D922278;
+	fma.rn.f32 	%f1378, %f1360, %f1377, 0f3FCC422A;
+	mul.f32 	%f1379, %f1360, %f1378;
+	setp.eq.s32 	%p135, %r226, 1;
+	selp.f32 	%f1380, %f1360, %f1379, %p135;
+	mul.f32 	%f1375, %f1380, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1374, %f1375;
+	// end inline asm
+	add.f32 	%f1381, %f1374, 0f3F800000;
+	div.approx.f32 	%f1382, %f1360, %f1381;
+	mul.f32 	%f1376, %f1362, %f1382;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs25, %f1376;
+	// end inline asm
+	mul.wide.u32 	%rd344, %r169, 2;
+	add.s64 	%rd345, %rd1, %rd344;
+	st.global.u16 	[%rd345], %rs25;
+	bra.uni 	$L__BB1_123;
+
+$L__BB1_121:
+	setp.lt.s32 	%p136, %r4037, 9;
+	mul.wide.u32 	%rd346, %r169, 4;
+	add.s64 	%rd347, %rd1, %rd346;
+	mul.f32 	%f1383, %f1360, %f116;
+	st.global.f32 	[%rd347], %f1383;
+	@%p136 bra 	$L__BB1_123;
+
+	add.s32 	%r3970, %r169, 8;
+	mul.wide.u32 	%rd348, %r3970, 4;
+	add.s64 	%rd349, %rd1, %rd348;
+	mul.f32 	%f1384, %f1362, %f116;
+	st.global.f32 	[%rd349], %f1384;
+
+$L__BB1_123:
+	add.s32 	%r4050, %r4050, 16;
+	add.s32 	%r4049, %r4049, 16;
+	add.s64 	%rd427, %rd427, 128;
+	add.s64 	%rd426, %rd426, 1024;
+	setp.ne.s32 	%p137, %r4050, 40;
+	@%p137 bra 	$L__BB1_103;
+	bra.uni 	$L__BB1_124;
 
 $L__BB1_80:
-	add.s32 	%r3918, %r3960, -8;
-	setp.le.s32 	%p112, %r181, %r3918;
-	or.pred  	%p113, %p112, %p108;
-	@%p113 bra 	$L__BB1_82;
+	add.s32 	%r4043, %r4010, %r141;
+	add.s32 	%r3931, %r4043, %r142;
+	mad.lo.s32 	%r3932, %r225, %r3931, %r4036;
+	add.s32 	%r4047, %r3932, 8;
+	mov.u32 	%r4048, 8;
+	shl.b32 	%r145, %r225, 4;
+	add.s32 	%r3933, %r3931, 1;
+	mad.lo.s32 	%r3934, %r225, %r3933, %r4036;
+	add.s32 	%r4046, %r3934, 8;
+	add.s64 	%rd425, %rd67, 512;
+	add.s32 	%r3935, %r3931, 8;
+	mad.lo.s32 	%r4045, %r225, %r3935, %r4036;
+	add.s32 	%r3936, %r3931, 9;
+	mad.lo.s32 	%r4044, %r225, %r3936, %r4036;
 
-	mul.f32 	%f1349, %f1334, 0f3D922278;
-	fma.rn.f32 	%f1350, %f1334, %f1349, 0f3FCC422A;
-	mul.f32 	%f1351, %f1334, %f1350;
-	setp.eq.s32 	%p114, %r183, 1;
-	selp.f32 	%f1352, %f1334, %f1351, %p114;
-	mul.f32 	%f1347, %f1352, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1346, %f1347;
-	// end inline asm
-	add.f32 	%f1353, %f1346, 0f3F800000;
-	div.approx.f32 	%f1354, %f1334, %f1353;
-	mul.f32 	%f1348, %f1336, %f1354;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs15, %f1348;
-	// end inline asm
-	mul.wide.u32 	%rd283, %r3958, 2;
-	add.s64 	%rd284, %rd3, %rd283;
-	st.global.u16 	[%rd284], %rs15;
+$L__BB1_81:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1289, %f1290, %f1291, %f1292}, [%rd425+-512];
+	setp.ge.s32 	%p88, %r4043, %r4011;
+	setp.lt.s32 	%p89, %r4037, 1;
+	or.pred  	%p90, %p88, %p89;
+	@%p90 bra 	$L__BB1_86;
 
-$L__BB1_82:
-	ld.shared.v4.f32 	{%f1355, %f1356, %f1357, %f1358}, [%rd51+512];
-	add.s32 	%r3919, %r3960, -1;
-	setp.le.s32 	%p116, %r181, %r3919;
-	or.pred  	%p117, %p116, %p108;
-	@%p117 bra 	$L__BB1_84;
+	add.s32 	%r155, %r4047, -8;
+	@%p12 bra 	$L__BB1_84;
 
-	mul.f32 	%f1362, %f1355, 0f3D922278;
-	fma.rn.f32 	%f1363, %f1355, %f1362, 0f3FCC422A;
-	mul.f32 	%f1364, %f1355, %f1363;
-	setp.eq.s32 	%p118, %r183, 1;
-	selp.f32 	%f1365, %f1355, %f1364, %p118;
-	mul.f32 	%f1360, %f1365, 0fBFB8AA3B;
+	mul.f32 	%f1296, %f1289, 0f3D922278;
+	fma.rn.f32 	%f1297, %f1289, %f1296, 0f3FCC422A;
+	mul.f32 	%f1298, %f1289, %f1297;
+	setp.eq.s32 	%p92, %r226, 1;
+	selp.f32 	%f1299, %f1289, %f1298, %p92;
+	mul.f32 	%f1294, %f1299, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1359, %f1360;
+	ex2.approx.ftz.f32 %f1293, %f1294;
 	// end inline asm
-	add.f32 	%f1366, %f1359, 0f3F800000;
-	div.approx.f32 	%f1367, %f1355, %f1366;
-	mul.f32 	%f1361, %f1357, %f1367;
+	add.f32 	%f1300, %f1293, 0f3F800000;
+	div.approx.f32 	%f1301, %f1289, %f1300;
+	mul.f32 	%f1295, %f1291, %f1301;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs16, %f1361;
+	cvt.rn.f16.f32 %rs18, %f1295;
 	// end inline asm
-	mul.wide.u32 	%rd285, %r3959, 2;
-	add.s64 	%rd286, %rd3, %rd285;
-	st.global.u16 	[%rd286], %rs16;
+	mul.wide.u32 	%rd298, %r155, 2;
+	add.s64 	%rd299, %rd1, %rd298;
+	st.global.u16 	[%rd299], %rs18;
+	bra.uni 	$L__BB1_86;
 
 $L__BB1_84:
-	setp.le.s32 	%p120, %r181, %r3960;
-	or.pred  	%p121, %p120, %p108;
-	@%p121 bra 	$L__BB1_86;
+	setp.lt.s32 	%p93, %r4037, 9;
+	mul.wide.u32 	%rd300, %r155, 4;
+	add.s64 	%rd301, %rd1, %rd300;
+	st.global.f32 	[%rd301], %f1289;
+	@%p93 bra 	$L__BB1_86;
 
-	mul.f32 	%f1371, %f1356, 0f3D922278;
-	fma.rn.f32 	%f1372, %f1356, %f1371, 0f3FCC422A;
-	mul.f32 	%f1373, %f1356, %f1372;
-	setp.eq.s32 	%p122, %r183, 1;
-	selp.f32 	%f1374, %f1356, %f1373, %p122;
-	mul.f32 	%f1369, %f1374, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1368, %f1369;
-	// end inline asm
-	add.f32 	%f1375, %f1368, 0f3F800000;
-	div.approx.f32 	%f1376, %f1356, %f1375;
-	mul.f32 	%f1370, %f1358, %f1376;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs17, %f1370;
-	// end inline asm
-	mul.wide.u32 	%rd287, %r3961, 2;
-	add.s64 	%rd288, %rd3, %rd287;
-	st.global.u16 	[%rd288], %rs17;
+	mul.wide.u32 	%rd302, %r4047, 4;
+	add.s64 	%rd303, %rd1, %rd302;
+	st.global.f32 	[%rd303], %f1291;
 
 $L__BB1_86:
-	add.s32 	%r3962, %r3962, 16;
-	add.s32 	%r3961, %r3961, %r126;
-	add.s32 	%r3960, %r3960, 16;
-	add.s32 	%r3959, %r3959, %r126;
-	add.s64 	%rd316, %rd316, 1024;
-	add.s32 	%r3958, %r3958, %r126;
-	add.s32 	%r3957, %r3957, %r126;
-	add.s32 	%r3956, %r3956, 16;
-	setp.eq.s32 	%p123, %r3962, 40;
-	@%p123 bra 	$L__BB1_101;
-	bra.uni 	$L__BB1_78;
+	add.s32 	%r3937, %r4043, 1;
+	setp.ge.s32 	%p95, %r3937, %r4011;
+	or.pred  	%p96, %p95, %p89;
+	@%p96 bra 	$L__BB1_91;
 
-$L__BB1_87:
-	add.s32 	%r3921, %r99, %r101;
-	add.s32 	%r3924, %r3921, %r9;
-	add.s32 	%r3925, %r3924, 9;
-	mad.lo.s32 	%r3926, %r182, %r3925, %r3944;
-	add.s32 	%r3969, %r3926, 8;
-	mov.u32 	%r3970, 8;
-	shl.b32 	%r146, %r182, 4;
-	add.s32 	%r3968, %r3956, 9;
-	add.s32 	%r3927, %r3924, 8;
-	mad.lo.s32 	%r3928, %r182, %r3927, %r3944;
-	add.s32 	%r3967, %r3928, 8;
-	add.s64 	%rd317, %rd44, 512;
-	add.s32 	%r3929, %r3924, 1;
-	mad.lo.s32 	%r3965, %r182, %r3929, %r3944;
-	add.s32 	%r3966, %r3965, 8;
-	mad.lo.s32 	%r3963, %r182, %r3924, %r3944;
+	add.s32 	%r156, %r4046, -8;
+	@%p12 bra 	$L__BB1_89;
 
-$L__BB1_88:
-	.pragma "nounroll";
-	add.s64 	%rd55, %rd317, -512;
-	ld.shared.v4.f32 	{%f1377, %f1378, %f1379, %f1380}, [%rd317+-512];
-	setp.le.s32 	%p124, %r181, %r3956;
-	setp.lt.s32 	%p125, %r3945, 1;
-	or.pred  	%p126, %p124, %p125;
-	@%p126 bra 	$L__BB1_91;
+	mul.f32 	%f1305, %f1290, 0f3D922278;
+	fma.rn.f32 	%f1306, %f1290, %f1305, 0f3FCC422A;
+	mul.f32 	%f1307, %f1290, %f1306;
+	setp.eq.s32 	%p98, %r226, 1;
+	selp.f32 	%f1308, %f1290, %f1307, %p98;
+	mul.f32 	%f1303, %f1308, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1302, %f1303;
+	// end inline asm
+	add.f32 	%f1309, %f1302, 0f3F800000;
+	div.approx.f32 	%f1310, %f1290, %f1309;
+	mul.f32 	%f1304, %f1292, %f1310;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs19, %f1304;
+	// end inline asm
+	mul.wide.u32 	%rd304, %r156, 2;
+	add.s64 	%rd305, %rd1, %rd304;
+	st.global.u16 	[%rd305], %rs19;
+	bra.uni 	$L__BB1_91;
 
-	setp.lt.s32 	%p127, %r3945, 9;
-	mul.wide.u32 	%rd291, %r3963, 4;
-	add.s64 	%rd292, %rd3, %rd291;
-	st.global.f32 	[%rd292], %f1377;
-	@%p127 bra 	$L__BB1_91;
+$L__BB1_89:
+	setp.lt.s32 	%p99, %r4037, 9;
+	mul.wide.u32 	%rd306, %r156, 4;
+	add.s64 	%rd307, %rd1, %rd306;
+	st.global.f32 	[%rd307], %f1290;
+	@%p99 bra 	$L__BB1_91;
 
-	add.s32 	%r3930, %r3963, 8;
-	mul.wide.u32 	%rd293, %r3930, 4;
-	add.s64 	%rd294, %rd3, %rd293;
-	st.global.f32 	[%rd294], %f1379;
+	mul.wide.u32 	%rd308, %r4046, 4;
+	add.s64 	%rd309, %rd1, %rd308;
+	st.global.f32 	[%rd309], %f1292;
 
 $L__BB1_91:
-	add.s32 	%r3931, %r3956, 1;
-	setp.le.s32 	%p129, %r181, %r3931;
-	or.pred  	%p130, %p129, %p125;
-	@%p130 bra 	$L__BB1_94;
+	ld.shared.v4.f32 	{%f1311, %f1312, %f1313, %f1314}, [%rd425];
+	add.s32 	%r3938, %r4043, 8;
+	setp.ge.s32 	%p101, %r3938, %r4011;
+	or.pred  	%p102, %p101, %p89;
+	@%p102 bra 	$L__BB1_96;
 
-	setp.lt.s32 	%p131, %r3945, 9;
-	mul.wide.u32 	%rd295, %r3965, 4;
-	add.s64 	%rd296, %rd3, %rd295;
-	st.global.f32 	[%rd296], %f1378;
-	@%p131 bra 	$L__BB1_94;
+	@%p12 bra 	$L__BB1_94;
 
-	mul.wide.u32 	%rd297, %r3966, 4;
-	add.s64 	%rd298, %rd3, %rd297;
-	st.global.f32 	[%rd298], %f1380;
+	mul.f32 	%f1318, %f1311, 0f3D922278;
+	fma.rn.f32 	%f1319, %f1311, %f1318, 0f3FCC422A;
+	mul.f32 	%f1320, %f1311, %f1319;
+	setp.eq.s32 	%p104, %r226, 1;
+	selp.f32 	%f1321, %f1311, %f1320, %p104;
+	mul.f32 	%f1316, %f1321, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1315, %f1316;
+	// end inline asm
+	add.f32 	%f1322, %f1315, 0f3F800000;
+	div.approx.f32 	%f1323, %f1311, %f1322;
+	mul.f32 	%f1317, %f1313, %f1323;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs20, %f1317;
+	// end inline asm
+	mul.wide.u32 	%rd310, %r4045, 2;
+	add.s64 	%rd311, %rd1, %rd310;
+	st.global.u16 	[%rd311], %rs20;
+	bra.uni 	$L__BB1_96;
 
 $L__BB1_94:
-	ld.shared.v4.f32 	{%f1381, %f1382, %f1383, %f1384}, [%rd55+512];
-	add.s32 	%r3932, %r3968, -1;
-	setp.le.s32 	%p133, %r181, %r3932;
-	or.pred  	%p134, %p133, %p125;
-	@%p134 bra 	$L__BB1_97;
+	setp.lt.s32 	%p105, %r4037, 9;
+	mul.wide.u32 	%rd312, %r4045, 4;
+	add.s64 	%rd313, %rd1, %rd312;
+	st.global.f32 	[%rd313], %f1311;
+	@%p105 bra 	$L__BB1_96;
 
-	setp.lt.s32 	%p135, %r3945, 9;
-	add.s32 	%r3933, %r3967, -8;
-	mul.wide.u32 	%rd299, %r3933, 4;
-	add.s64 	%rd300, %rd3, %rd299;
-	st.global.f32 	[%rd300], %f1381;
-	@%p135 bra 	$L__BB1_97;
+	add.s32 	%r3939, %r4045, 8;
+	mul.wide.u32 	%rd314, %r3939, 4;
+	add.s64 	%rd315, %rd1, %rd314;
+	st.global.f32 	[%rd315], %f1313;
 
-	mul.wide.u32 	%rd301, %r3967, 4;
-	add.s64 	%rd302, %rd3, %rd301;
-	st.global.f32 	[%rd302], %f1383;
+$L__BB1_96:
+	add.s32 	%r3940, %r4043, 9;
+	setp.ge.s32 	%p107, %r3940, %r4011;
+	or.pred  	%p108, %p107, %p89;
+	@%p108 bra 	$L__BB1_101;
 
-$L__BB1_97:
-	setp.le.s32 	%p137, %r181, %r3968;
-	or.pred  	%p138, %p137, %p125;
-	@%p138 bra 	$L__BB1_100;
+	@%p12 bra 	$L__BB1_99;
 
-	setp.lt.s32 	%p139, %r3945, 9;
-	add.s32 	%r3934, %r3969, -8;
-	mul.wide.u32 	%rd303, %r3934, 4;
-	add.s64 	%rd304, %rd3, %rd303;
-	st.global.f32 	[%rd304], %f1382;
-	@%p139 bra 	$L__BB1_100;
+	mul.f32 	%f1327, %f1312, 0f3D922278;
+	fma.rn.f32 	%f1328, %f1312, %f1327, 0f3FCC422A;
+	mul.f32 	%f1329, %f1312, %f1328;
+	setp.eq.s32 	%p110, %r226, 1;
+	selp.f32 	%f1330, %f1312, %f1329, %p110;
+	mul.f32 	%f1325, %f1330, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1324, %f1325;
+	// end inline asm
+	add.f32 	%f1331, %f1324, 0f3F800000;
+	div.approx.f32 	%f1332, %f1312, %f1331;
+	mul.f32 	%f1326, %f1314, %f1332;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs21, %f1326;
+	// end inline asm
+	mul.wide.u32 	%rd316, %r4044, 2;
+	add.s64 	%rd317, %rd1, %rd316;
+	st.global.u16 	[%rd317], %rs21;
+	bra.uni 	$L__BB1_101;
 
-	mul.wide.u32 	%rd305, %r3969, 4;
-	add.s64 	%rd306, %rd3, %rd305;
-	st.global.f32 	[%rd306], %f1384;
+$L__BB1_99:
+	setp.lt.s32 	%p111, %r4037, 9;
+	mul.wide.u32 	%rd318, %r4044, 4;
+	add.s64 	%rd319, %rd1, %rd318;
+	st.global.f32 	[%rd319], %f1312;
+	@%p111 bra 	$L__BB1_101;
 
-$L__BB1_100:
-	add.s32 	%r3970, %r3970, 16;
-	add.s32 	%r3969, %r3969, %r146;
-	add.s32 	%r3968, %r3968, 16;
-	add.s32 	%r3967, %r3967, %r146;
-	add.s64 	%rd317, %rd317, 1024;
-	add.s32 	%r3966, %r3966, %r146;
-	add.s32 	%r3965, %r3965, %r146;
-	add.s32 	%r3956, %r3956, 16;
-	add.s32 	%r3963, %r3963, %r146;
-	setp.ne.s32 	%p140, %r3970, 40;
-	@%p140 bra 	$L__BB1_88;
+	add.s32 	%r3941, %r4044, 8;
+	mul.wide.u32 	%rd320, %r3941, 4;
+	add.s64 	%rd321, %rd1, %rd320;
+	st.global.f32 	[%rd321], %f1314;
 
 $L__BB1_101:
+	add.s32 	%r4048, %r4048, 16;
+	add.s32 	%r4047, %r4047, %r145;
+	add.s32 	%r4046, %r4046, %r145;
+	add.s64 	%rd425, %rd425, 1024;
+	add.s32 	%r4045, %r4045, %r145;
+	add.s32 	%r4044, %r4044, %r145;
+	add.s32 	%r4043, %r4043, 16;
+	setp.eq.s32 	%p112, %r4048, 40;
+	@%p112 bra 	$L__BB1_124;
+	bra.uni 	$L__BB1_81;
+
+$L__BB1_124:
+	st.shared.v4.f32 	[%rd67], {%f233, %f234, %f235, %f236};
+	st.shared.v4.f32 	[%rd67+512], {%f265, %f266, %f267, %f268};
+	st.shared.v4.f32 	[%rd67+1024], {%f297, %f298, %f299, %f300};
+	st.shared.v4.f32 	[%rd67+1536], {%f329, %f330, %f331, %f332};
+	@%p3 bra 	$L__BB1_147;
+	bra.uni 	$L__BB1_125;
+
+$L__BB1_147:
+	ld.param.u64 	%rd406, [product32_param_0+80];
+	cvta.to.global.u64 	%rd405, %rd406;
+	add.s32 	%r4060, %r4010, %r141;
+	add.s32 	%r4059, %r4060, 9;
+	mul.wide.s32 	%rd376, %r4060, 8;
+	add.s64 	%rd377, %rd405, %rd376;
+	add.s64 	%rd430, %rd377, 72;
+	add.s64 	%rd429, %rd67, 512;
+	mov.u32 	%r4061, 8;
+
+$L__BB1_148:
+	.pragma "nounroll";
+	add.s64 	%rd85, %rd429, -512;
+	ld.shared.v4.f32 	{%f1429, %f1430, %f1431, %f1432}, [%rd429+-512];
+	setp.ge.s32 	%p163, %r4060, %r4011;
+	setp.lt.s32 	%p164, %r4039, 1;
+	or.pred  	%p165, %p163, %p164;
+	add.s64 	%rd86, %rd430, -72;
+	@%p165 bra 	$L__BB1_153;
+
+	ld.global.v2.u32 	{%r3982, %r3983}, [%rd86];
+	mov.b32 	%f129, %r3983;
+	add.s32 	%r3986, %r3982, %r142;
+	mad.lo.s32 	%r203, %r3986, %r225, %r4038;
+	@%p12 bra 	$L__BB1_151;
+
+	mul.f32 	%f1436, %f1429, 0f3D922278;
+	fma.rn.f32 	%f1437, %f1429, %f1436, 0f3FCC422A;
+	mul.f32 	%f1438, %f1429, %f1437;
+	setp.eq.s32 	%p167, %r226, 1;
+	selp.f32 	%f1439, %f1429, %f1438, %p167;
+	mul.f32 	%f1434, %f1439, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1433, %f1434;
+	// end inline asm
+	add.f32 	%f1440, %f1433, 0f3F800000;
+	div.approx.f32 	%f1441, %f1429, %f1440;
+	mul.f32 	%f1435, %f1431, %f1441;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs30, %f1435;
+	// end inline asm
+	mul.wide.u32 	%rd380, %r203, 2;
+	add.s64 	%rd381, %rd1, %rd380;
+	st.global.u16 	[%rd381], %rs30;
+	bra.uni 	$L__BB1_153;
+
+$L__BB1_151:
+	setp.lt.s32 	%p168, %r4039, 9;
+	mul.wide.u32 	%rd382, %r203, 4;
+	add.s64 	%rd383, %rd1, %rd382;
+	mul.f32 	%f1442, %f1429, %f129;
+	st.global.f32 	[%rd383], %f1442;
+	@%p168 bra 	$L__BB1_153;
+
+	add.s32 	%r3987, %r203, 8;
+	mul.wide.u32 	%rd384, %r3987, 4;
+	add.s64 	%rd385, %rd1, %rd384;
+	mul.f32 	%f1443, %f1431, %f129;
+	st.global.f32 	[%rd385], %f1443;
+
+$L__BB1_153:
+	add.s32 	%r3988, %r4059, -8;
+	setp.ge.s32 	%p170, %r3988, %r4011;
+	or.pred  	%p171, %p170, %p164;
+	@%p171 bra 	$L__BB1_158;
+
+	ld.global.v2.u32 	{%r3989, %r3990}, [%rd86+8];
+	mov.b32 	%f130, %r3990;
+	add.s32 	%r3993, %r3989, %r142;
+	mad.lo.s32 	%r204, %r3993, %r225, %r4038;
+	@%p12 bra 	$L__BB1_156;
+
+	mul.f32 	%f1447, %f1430, 0f3D922278;
+	fma.rn.f32 	%f1448, %f1430, %f1447, 0f3FCC422A;
+	mul.f32 	%f1449, %f1430, %f1448;
+	setp.eq.s32 	%p173, %r226, 1;
+	selp.f32 	%f1450, %f1430, %f1449, %p173;
+	mul.f32 	%f1445, %f1450, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1444, %f1445;
+	// end inline asm
+	add.f32 	%f1451, %f1444, 0f3F800000;
+	div.approx.f32 	%f1452, %f1430, %f1451;
+	mul.f32 	%f1446, %f1432, %f1452;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs31, %f1446;
+	// end inline asm
+	mul.wide.u32 	%rd386, %r204, 2;
+	add.s64 	%rd387, %rd1, %rd386;
+	st.global.u16 	[%rd387], %rs31;
+	bra.uni 	$L__BB1_158;
+
+$L__BB1_156:
+	setp.lt.s32 	%p174, %r4039, 9;
+	mul.wide.u32 	%rd388, %r204, 4;
+	add.s64 	%rd389, %rd1, %rd388;
+	mul.f32 	%f1453, %f1430, %f130;
+	st.global.f32 	[%rd389], %f1453;
+	@%p174 bra 	$L__BB1_158;
+
+	add.s32 	%r3994, %r204, 8;
+	mul.wide.u32 	%rd390, %r3994, 4;
+	add.s64 	%rd391, %rd1, %rd390;
+	mul.f32 	%f1454, %f1432, %f130;
+	st.global.f32 	[%rd391], %f1454;
+
+$L__BB1_158:
+	ld.shared.v4.f32 	{%f1455, %f1456, %f1457, %f1458}, [%rd85+512];
+	add.s32 	%r3995, %r4059, -1;
+	setp.ge.s32 	%p176, %r3995, %r4011;
+	or.pred  	%p177, %p176, %p164;
+	@%p177 bra 	$L__BB1_163;
+
+	ld.global.v2.u32 	{%r3996, %r3997}, [%rd86+64];
+	mov.b32 	%f135, %r3997;
+	add.s32 	%r4000, %r3996, %r142;
+	mad.lo.s32 	%r205, %r4000, %r225, %r4038;
+	@%p12 bra 	$L__BB1_161;
+
+	mul.f32 	%f1462, %f1455, 0f3D922278;
+	fma.rn.f32 	%f1463, %f1455, %f1462, 0f3FCC422A;
+	mul.f32 	%f1464, %f1455, %f1463;
+	setp.eq.s32 	%p179, %r226, 1;
+	selp.f32 	%f1465, %f1455, %f1464, %p179;
+	mul.f32 	%f1460, %f1465, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1459, %f1460;
+	// end inline asm
+	add.f32 	%f1466, %f1459, 0f3F800000;
+	div.approx.f32 	%f1467, %f1455, %f1466;
+	mul.f32 	%f1461, %f1457, %f1467;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs32, %f1461;
+	// end inline asm
+	mul.wide.u32 	%rd392, %r205, 2;
+	add.s64 	%rd393, %rd1, %rd392;
+	st.global.u16 	[%rd393], %rs32;
+	bra.uni 	$L__BB1_163;
+
+$L__BB1_161:
+	setp.lt.s32 	%p180, %r4039, 9;
+	mul.wide.u32 	%rd394, %r205, 4;
+	add.s64 	%rd395, %rd1, %rd394;
+	mul.f32 	%f1468, %f1455, %f135;
+	st.global.f32 	[%rd395], %f1468;
+	@%p180 bra 	$L__BB1_163;
+
+	add.s32 	%r4001, %r205, 8;
+	mul.wide.u32 	%rd396, %r4001, 4;
+	add.s64 	%rd397, %rd1, %rd396;
+	mul.f32 	%f1469, %f1457, %f135;
+	st.global.f32 	[%rd397], %f1469;
+
+$L__BB1_163:
+	setp.ge.s32 	%p182, %r4059, %r4011;
+	or.pred  	%p183, %p182, %p164;
+	@%p183 bra 	$L__BB1_168;
+
+	ld.global.v2.u32 	{%r4002, %r4003}, [%rd86+72];
+	mov.b32 	%f136, %r4003;
+	add.s32 	%r4006, %r4002, %r142;
+	mad.lo.s32 	%r206, %r4006, %r225, %r4038;
+	@%p12 bra 	$L__BB1_166;
+
+	mul.f32 	%f1473, %f1456, 0f3D922278;
+	fma.rn.f32 	%f1474, %f1456, %f1473, 0f3FCC422A;
+	mul.f32 	%f1475, %f1456, %f1474;
+	setp.eq.s32 	%p185, %r226, 1;
+	selp.f32 	%f1476, %f1456, %f1475, %p185;
+	mul.f32 	%f1471, %f1476, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1470, %f1471;
+	// end inline asm
+	add.f32 	%f1477, %f1470, 0f3F800000;
+	div.approx.f32 	%f1478, %f1456, %f1477;
+	mul.f32 	%f1472, %f1458, %f1478;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs33, %f1472;
+	// end inline asm
+	mul.wide.u32 	%rd398, %r206, 2;
+	add.s64 	%rd399, %rd1, %rd398;
+	st.global.u16 	[%rd399], %rs33;
+	bra.uni 	$L__BB1_168;
+
+$L__BB1_166:
+	setp.lt.s32 	%p186, %r4039, 9;
+	mul.wide.u32 	%rd400, %r206, 4;
+	add.s64 	%rd401, %rd1, %rd400;
+	mul.f32 	%f1479, %f1456, %f136;
+	st.global.f32 	[%rd401], %f1479;
+	@%p186 bra 	$L__BB1_168;
+
+	add.s32 	%r4007, %r206, 8;
+	mul.wide.u32 	%rd402, %r4007, 4;
+	add.s64 	%rd403, %rd1, %rd402;
+	mul.f32 	%f1480, %f1458, %f136;
+	st.global.f32 	[%rd403], %f1480;
+
+$L__BB1_168:
+	add.s32 	%r4061, %r4061, 16;
+	add.s32 	%r4060, %r4060, 16;
+	add.s32 	%r4059, %r4059, 16;
+	add.s64 	%rd430, %rd430, 128;
+	add.s64 	%rd429, %rd429, 1024;
+	setp.ne.s32 	%p187, %r4061, 40;
+	@%p187 bra 	$L__BB1_148;
+	bra.uni 	$L__BB1_169;
+
+$L__BB1_125:
+	add.s32 	%r4051, %r4010, %r141;
+	add.s32 	%r3972, %r4051, %r142;
+	add.s32 	%r3973, %r3972, 8;
+	mov.u32 	%r4058, 8;
+	mad.lo.s32 	%r3974, %r225, %r3973, %r4038;
+	add.s32 	%r4057, %r3974, 8;
+	shl.b32 	%r174, %r225, 4;
+	add.s32 	%r3975, %r3972, 9;
+	mad.lo.s32 	%r3976, %r225, %r3975, %r4038;
+	add.s32 	%r4056, %r3976, 8;
+	add.s32 	%r4055, %r4051, 9;
+	add.s64 	%rd428, %rd67, 512;
+	mad.lo.s32 	%r4053, %r225, %r3972, %r4038;
+	add.s32 	%r4054, %r4053, 8;
+	add.s32 	%r3977, %r3972, 1;
+	mad.lo.s32 	%r4052, %r225, %r3977, %r4038;
+
+$L__BB1_126:
+	.pragma "nounroll";
+	add.s64 	%rd79, %rd428, -512;
+	ld.shared.v4.f32 	{%f1385, %f1386, %f1387, %f1388}, [%rd428+-512];
+	setp.ge.s32 	%p138, %r4051, %r4011;
+	setp.lt.s32 	%p139, %r4039, 1;
+	or.pred  	%p140, %p138, %p139;
+	@%p140 bra 	$L__BB1_131;
+
+	@%p12 bra 	$L__BB1_129;
+
+	mul.f32 	%f1392, %f1385, 0f3D922278;
+	fma.rn.f32 	%f1393, %f1385, %f1392, 0f3FCC422A;
+	mul.f32 	%f1394, %f1385, %f1393;
+	setp.eq.s32 	%p142, %r226, 1;
+	selp.f32 	%f1395, %f1385, %f1394, %p142;
+	mul.f32 	%f1390, %f1395, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1389, %f1390;
+	// end inline asm
+	add.f32 	%f1396, %f1389, 0f3F800000;
+	div.approx.f32 	%f1397, %f1385, %f1396;
+	mul.f32 	%f1391, %f1387, %f1397;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs26, %f1391;
+	// end inline asm
+	mul.wide.u32 	%rd352, %r4053, 2;
+	add.s64 	%rd353, %rd1, %rd352;
+	st.global.u16 	[%rd353], %rs26;
+	bra.uni 	$L__BB1_131;
+
+$L__BB1_129:
+	setp.lt.s32 	%p143, %r4039, 9;
+	mul.wide.u32 	%rd354, %r4053, 4;
+	add.s64 	%rd355, %rd1, %rd354;
+	st.global.f32 	[%rd355], %f1385;
+	@%p143 bra 	$L__BB1_131;
+
+	mul.wide.u32 	%rd356, %r4054, 4;
+	add.s64 	%rd357, %rd1, %rd356;
+	st.global.f32 	[%rd357], %f1387;
+
+$L__BB1_131:
+	add.s32 	%r3978, %r4051, 1;
+	setp.ge.s32 	%p145, %r3978, %r4011;
+	or.pred  	%p146, %p145, %p139;
+	@%p146 bra 	$L__BB1_136;
+
+	@%p12 bra 	$L__BB1_134;
+
+	mul.f32 	%f1401, %f1386, 0f3D922278;
+	fma.rn.f32 	%f1402, %f1386, %f1401, 0f3FCC422A;
+	mul.f32 	%f1403, %f1386, %f1402;
+	setp.eq.s32 	%p148, %r226, 1;
+	selp.f32 	%f1404, %f1386, %f1403, %p148;
+	mul.f32 	%f1399, %f1404, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1398, %f1399;
+	// end inline asm
+	add.f32 	%f1405, %f1398, 0f3F800000;
+	div.approx.f32 	%f1406, %f1386, %f1405;
+	mul.f32 	%f1400, %f1388, %f1406;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs27, %f1400;
+	// end inline asm
+	mul.wide.u32 	%rd358, %r4052, 2;
+	add.s64 	%rd359, %rd1, %rd358;
+	st.global.u16 	[%rd359], %rs27;
+	bra.uni 	$L__BB1_136;
+
+$L__BB1_134:
+	setp.lt.s32 	%p149, %r4039, 9;
+	mul.wide.u32 	%rd360, %r4052, 4;
+	add.s64 	%rd361, %rd1, %rd360;
+	st.global.f32 	[%rd361], %f1386;
+	@%p149 bra 	$L__BB1_136;
+
+	add.s32 	%r3979, %r4052, 8;
+	mul.wide.u32 	%rd362, %r3979, 4;
+	add.s64 	%rd363, %rd1, %rd362;
+	st.global.f32 	[%rd363], %f1388;
+
+$L__BB1_136:
+	ld.shared.v4.f32 	{%f1407, %f1408, %f1409, %f1410}, [%rd79+512];
+	add.s32 	%r3980, %r4055, -1;
+	setp.ge.s32 	%p151, %r3980, %r4011;
+	or.pred  	%p152, %p151, %p139;
+	@%p152 bra 	$L__BB1_141;
+
+	add.s32 	%r188, %r4057, -8;
+	@%p12 bra 	$L__BB1_139;
+
+	mul.f32 	%f1414, %f1407, 0f3D922278;
+	fma.rn.f32 	%f1415, %f1407, %f1414, 0f3FCC422A;
+	mul.f32 	%f1416, %f1407, %f1415;
+	setp.eq.s32 	%p154, %r226, 1;
+	selp.f32 	%f1417, %f1407, %f1416, %p154;
+	mul.f32 	%f1412, %f1417, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1411, %f1412;
+	// end inline asm
+	add.f32 	%f1418, %f1411, 0f3F800000;
+	div.approx.f32 	%f1419, %f1407, %f1418;
+	mul.f32 	%f1413, %f1409, %f1419;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs28, %f1413;
+	// end inline asm
+	mul.wide.u32 	%rd364, %r188, 2;
+	add.s64 	%rd365, %rd1, %rd364;
+	st.global.u16 	[%rd365], %rs28;
+	bra.uni 	$L__BB1_141;
+
+$L__BB1_139:
+	setp.lt.s32 	%p155, %r4039, 9;
+	mul.wide.u32 	%rd366, %r188, 4;
+	add.s64 	%rd367, %rd1, %rd366;
+	st.global.f32 	[%rd367], %f1407;
+	@%p155 bra 	$L__BB1_141;
+
+	mul.wide.u32 	%rd368, %r4057, 4;
+	add.s64 	%rd369, %rd1, %rd368;
+	st.global.f32 	[%rd369], %f1409;
+
+$L__BB1_141:
+	setp.ge.s32 	%p157, %r4055, %r4011;
+	or.pred  	%p158, %p157, %p139;
+	@%p158 bra 	$L__BB1_146;
+
+	add.s32 	%r189, %r4056, -8;
+	@%p12 bra 	$L__BB1_144;
+
+	mul.f32 	%f1423, %f1408, 0f3D922278;
+	fma.rn.f32 	%f1424, %f1408, %f1423, 0f3FCC422A;
+	mul.f32 	%f1425, %f1408, %f1424;
+	setp.eq.s32 	%p160, %r226, 1;
+	selp.f32 	%f1426, %f1408, %f1425, %p160;
+	mul.f32 	%f1421, %f1426, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1420, %f1421;
+	// end inline asm
+	add.f32 	%f1427, %f1420, 0f3F800000;
+	div.approx.f32 	%f1428, %f1408, %f1427;
+	mul.f32 	%f1422, %f1410, %f1428;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs29, %f1422;
+	// end inline asm
+	mul.wide.u32 	%rd370, %r189, 2;
+	add.s64 	%rd371, %rd1, %rd370;
+	st.global.u16 	[%rd371], %rs29;
+	bra.uni 	$L__BB1_146;
+
+$L__BB1_144:
+	setp.lt.s32 	%p161, %r4039, 9;
+	mul.wide.u32 	%rd372, %r189, 4;
+	add.s64 	%rd373, %rd1, %rd372;
+	st.global.f32 	[%rd373], %f1408;
+	@%p161 bra 	$L__BB1_146;
+
+	mul.wide.u32 	%rd374, %r4056, 4;
+	add.s64 	%rd375, %rd1, %rd374;
+	st.global.f32 	[%rd375], %f1410;
+
+$L__BB1_146:
+	add.s32 	%r4058, %r4058, 16;
+	add.s32 	%r4057, %r4057, %r174;
+	add.s32 	%r4056, %r4056, %r174;
+	add.s32 	%r4055, %r4055, 16;
+	add.s64 	%rd428, %rd428, 1024;
+	add.s32 	%r4054, %r4054, %r174;
+	add.s32 	%r4053, %r4053, %r174;
+	add.s32 	%r4052, %r4052, %r174;
+	add.s32 	%r4051, %r4051, 16;
+	setp.eq.s32 	%p162, %r4058, 40;
+	@%p162 bra 	$L__BB1_169;
+	bra.uni 	$L__BB1_126;
+
+$L__BB1_169:
 	ret;
 
 }
 	// .globl	product128
 .visible .entry product128(
-	.param .align 8 .b8 product128_param_0[72]
+	.param .align 8 .b8 product128_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 1
 {
-	.reg .pred 	%p<196>;
-	.reg .b16 	%rs<20>;
-	.reg .f32 	%f<2209>;
-	.reg .b32 	%r<2321>;
-	.reg .b64 	%rd<326>;
+	.reg .pred 	%p<273>;
+	.reg .b16 	%rs<52>;
+	.reg .f32 	%f<2401>;
+	.reg .b32 	%r<2459>;
+	.reg .b64 	%rd<482>;
 
 
-	ld.param.v2.u32 	{%r259, %r260}, [product128_param_0+24];
-	ld.param.v2.u32 	{%r261, %r262}, [product128_param_0+32];
-	ld.param.v2.u32 	{%r263, %r264}, [product128_param_0+48];
-	ld.param.v2.u32 	{%r265, %r266}, [product128_param_0+64];
-	ld.param.u64 	%rd72, [product128_param_0+56];
-	ld.param.u64 	%rd71, [product128_param_0+40];
-	ld.param.u64 	%rd70, [product128_param_0+16];
-	ld.param.u64 	%rd69, [product128_param_0+8];
-	ld.param.u64 	%rd68, [product128_param_0];
-	cvta.to.global.u64 	%rd3, %rd72;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r7, %r6, 5;
-	mov.u32 	%r267, %ctaid.x;
-	shl.b32 	%r8, %r267, 7;
-	mov.u32 	%r9, %ntid.x;
-	shr.u32 	%r268, %r9, 5;
-	mov.u32 	%r269, %ctaid.y;
-	mad.lo.s32 	%r270, %r268, %r269, %r7;
-	shl.b32 	%r10, %r270, 1;
-	and.b32  	%r271, %r6, 28;
-	shr.u32 	%r11, %r271, 2;
-	setp.ne.s32 	%p2, %r266, 0;
-	setp.eq.s32 	%p3, %r260, 0;
-	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r272, %r259, 15;
-	shr.s32 	%r12, %r272, 4;
-	setp.eq.s32 	%p5, %r266, 0;
-	selp.b32 	%r13, 16, 8, %p5;
-	shr.u32 	%r273, %r262, 5;
-	mul.lo.s32 	%r274, %r273, 17;
-	cvt.u64.u32 	%rd4, %r274;
-	setp.eq.s32 	%p6, %r261, 0;
-	or.pred  	%p1, %p2, %p6;
-	@%p4 bra 	$L__BB2_10;
-	bra.uni 	$L__BB2_1;
-
-$L__BB2_10:
-	mad.lo.s32 	%r2267, %r10, %r13, %r11;
-	add.s32 	%r37, %r259, -1;
-	min.s32 	%r292, %r2267, %r37;
-	cvt.u64.u32 	%rd81, %r292;
-	mul.lo.s64 	%rd14, %rd81, %rd4;
-	@%p5 bra 	$L__BB2_12;
-
-	add.s64 	%rd316, %rd69, %rd14;
-	bra.uni 	$L__BB2_13;
-
-$L__BB2_1:
-	setp.lt.s32 	%p7, %r10, %r12;
-	selp.b64 	%rd311, %rd68, %rd69, %p7;
-	selp.b32 	%r14, 0, %r259, %p7;
-	mov.u32 	%r2264, 0;
-	selp.b32 	%r276, 0, %r12, %p7;
-	sub.s32 	%r2262, %r10, %r276;
-	selp.b32 	%r2263, %r259, %r260, %p7;
-	setp.eq.s32 	%p8, %r14, 0;
-	mov.u32 	%r2261, %r2264;
-	@%p8 bra 	$L__BB2_5;
-
-	mov.u32 	%r2261, %r14;
-	@%p1 bra 	$L__BB2_5;
-
-	add.s32 	%r277, %r2263, 15;
-	shr.s32 	%r17, %r277, 4;
-	setp.lt.s32 	%p9, %r2262, %r17;
-	mov.u32 	%r2261, %r14;
-	@%p9 bra 	$L__BB2_5;
-
-	sub.s32 	%r2262, %r2262, %r17;
-	add.s32 	%r2261, %r2263, %r14;
-	mov.u64 	%rd311, %rd70;
-	mov.u32 	%r2263, %r261;
-
-$L__BB2_5:
-	add.s32 	%r279, %r10, 1;
-	setp.lt.s32 	%p10, %r279, %r12;
-	selp.b64 	%rd312, %rd68, %rd69, %p10;
-	selp.b32 	%r23, 0, %r259, %p10;
-	selp.b32 	%r280, 0, %r12, %p10;
-	sub.s32 	%r2265, %r279, %r280;
-	selp.b32 	%r2266, %r259, %r260, %p10;
-	setp.eq.s32 	%p11, %r23, 0;
-	@%p11 bra 	$L__BB2_9;
-
-	mov.u32 	%r2264, %r23;
-	@%p1 bra 	$L__BB2_9;
-
-	add.s32 	%r281, %r2266, 15;
-	shr.s32 	%r26, %r281, 4;
-	setp.lt.s32 	%p12, %r2265, %r26;
-	mov.u32 	%r2264, %r23;
-	@%p12 bra 	$L__BB2_9;
-
-	sub.s32 	%r2265, %r2265, %r26;
-	add.s32 	%r2264, %r2266, %r23;
-	mov.u64 	%rd312, %rd70;
-	mov.u32 	%r2266, %r261;
-
-$L__BB2_9:
-	mad.lo.s32 	%r282, %r2262, %r13, %r11;
-	add.s32 	%r283, %r2263, -1;
-	add.s32 	%r284, %r282, 8;
-	mad.lo.s32 	%r285, %r2265, %r13, %r11;
-	add.s32 	%r286, %r2266, -1;
-	min.s32 	%r287, %r285, %r286;
-	cvt.u64.u32 	%rd73, %r287;
-	mul.lo.s64 	%rd74, %rd73, %rd4;
-	add.s64 	%rd317, %rd312, %rd74;
-	add.s32 	%r288, %r285, 8;
-	min.s32 	%r289, %r288, %r286;
-	cvt.u64.u32 	%rd75, %r289;
-	mul.lo.s64 	%rd76, %rd75, %rd4;
-	add.s64 	%rd318, %rd312, %rd76;
-	add.s32 	%r2269, %r285, %r2264;
-	sub.s32 	%r2270, %r2266, %r285;
-	sub.s32 	%r2268, %r2263, %r282;
-	add.s32 	%r2267, %r282, %r2261;
-	min.s32 	%r290, %r284, %r283;
-	cvt.u64.u32 	%rd77, %r290;
-	mul.lo.s64 	%rd78, %rd77, %rd4;
-	add.s64 	%rd316, %rd311, %rd78;
-	min.s32 	%r291, %r282, %r283;
-	cvt.u64.u32 	%rd79, %r291;
-	mul.lo.s64 	%rd80, %rd79, %rd4;
-	add.s64 	%rd315, %rd311, %rd80;
-	bra.uni 	$L__BB2_17;
-
-$L__BB2_12:
-	add.s32 	%r293, %r2267, 8;
-	min.s32 	%r294, %r293, %r37;
-	cvt.u64.u32 	%rd82, %r294;
-	mul.lo.s64 	%rd83, %rd82, %rd4;
-	add.s64 	%rd316, %rd68, %rd83;
-
-$L__BB2_13:
-	add.s32 	%r2269, %r2267, %r13;
-	min.s32 	%r295, %r2269, %r37;
-	cvt.u64.u32 	%rd84, %r295;
-	mul.lo.s64 	%rd18, %rd84, %rd4;
-	@%p5 bra 	$L__BB2_15;
-
-	add.s64 	%rd318, %rd69, %rd18;
-	bra.uni 	$L__BB2_16;
-
-$L__BB2_15:
-	add.s32 	%r296, %r2269, 8;
-	min.s32 	%r297, %r296, %r37;
-	cvt.u64.u32 	%rd85, %r297;
-	mul.lo.s64 	%rd86, %rd85, %rd4;
-	add.s64 	%rd318, %rd68, %rd86;
-
-$L__BB2_16:
-	sub.s32 	%r2270, %r259, %r2269;
-	add.s64 	%rd315, %rd68, %rd14;
-	add.s64 	%rd317, %rd68, %rd18;
-	sub.s32 	%r2268, %r259, %r2267;
-
-$L__BB2_17:
-	add.s32 	%r299, %r262, 255;
-	shr.u32 	%r300, %r299, 8;
-	mov.u32 	%r301, %ctaid.z;
-	mul.lo.s32 	%r302, %r300, %r301;
-	mov.u32 	%r303, %nctaid.z;
-	div.u32 	%r304, %r302, %r303;
-	shl.b32 	%r2274, %r304, 2;
-	add.s32 	%r305, %r302, %r300;
-	div.u32 	%r306, %r305, %r303;
-	shl.b32 	%r49, %r306, 2;
-	shl.b32 	%r50, %r7, 1;
-	shr.s32 	%r307, %r262, 31;
-	shr.u32 	%r308, %r307, 27;
-	add.s32 	%r309, %r262, %r308;
-	shr.s32 	%r310, %r309, 5;
-	mul.lo.s32 	%r51, %r310, 17;
-	and.b32  	%r52, %r6, 3;
-	shl.b32 	%r311, %r6, 4;
-	and.b32  	%r53, %r311, 48;
-	mov.u64 	%rd87, shared;
-	cvt.u32.u64 	%r312, %rd87;
-	add.s32 	%r313, %r53, %r312;
-	mad.lo.s32 	%r54, %r11, 176, %r313;
-	add.s32 	%r55, %r54, 1408;
-	cvt.u32.u64 	%r56, %rd315;
-	cvta.to.global.u64 	%rd28, %rd315;
-	cvt.u32.u64 	%r57, %rd316;
-	cvta.to.global.u64 	%rd29, %rd316;
-	cvt.u32.u64 	%r58, %rd317;
-	cvta.to.global.u64 	%rd30, %rd317;
-	cvt.u32.u64 	%r59, %rd318;
-	cvta.to.global.u64 	%rd31, %rd318;
-	mov.u32 	%r2271, 0;
-
-$L__BB2_18:
-	.pragma "nounroll";
-	add.s32 	%r61, %r2271, %r2274;
-	setp.le.u32 	%p15, %r49, %r61;
-	setp.ne.s32 	%p16, %r2271, 0;
-	or.pred  	%p17, %p15, %p16;
-	@%p17 bra 	$L__BB2_27;
-
-	setp.eq.s32 	%p18, %r52, 3;
-	shr.u32 	%r318, %r61, 2;
-	and.b32  	%r319, %r318, 1;
-	add.s32 	%r320, %r319, %r50;
-	mad.lo.s32 	%r321, %r318, -136, %r51;
-	min.s32 	%r322, %r321, 136;
-	mul.lo.s32 	%r62, %r318, 136;
-	add.s32 	%r63, %r62, %r53;
-	sub.s32 	%r64, %r322, %r53;
-	mul.lo.s32 	%r65, %r320, 5632;
-	add.s32 	%r323, %r62, %r56;
-	and.b32  	%r324, %r323, 31;
-	sub.s32 	%r325, %r63, %r324;
-	cvt.s64.s32 	%rd90, %r325;
-	add.s32 	%r66, %r64, %r324;
-	add.s32 	%r326, %r54, %r65;
-	add.s32 	%r67, %r326, 49152;
-	min.s32 	%r327, %r66, 16;
-	max.s32 	%r315, %r327, 0;
-	add.s64 	%rd88, %rd28, %rd90;
-	// begin inline asm
-	cp.async.cg.shared.global [%r67], [%rd88], 16, %r315;
-	// end inline asm
-	add.s32 	%r328, %r66, -64;
-	min.s32 	%r329, %r328, 16;
-	max.s32 	%r317, %r329, 0;
-	add.s32 	%r316, %r326, 49216;
-	add.s64 	%rd89, %rd88, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r316], [%rd89], 16, %r317;
-	// end inline asm
-	@%p18 bra 	$L__BB2_21;
-
-	add.s32 	%r332, %r66, -128;
-	min.s32 	%r333, %r332, 16;
-	max.s32 	%r331, %r333, 0;
-	add.s64 	%rd91, %rd88, 128;
-	add.s32 	%r330, %r67, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r330], [%rd91], 16, %r331;
-	// end inline asm
-
-$L__BB2_21:
-	add.s32 	%r338, %r62, %r57;
-	and.b32  	%r339, %r338, 31;
-	sub.s32 	%r340, %r63, %r339;
-	cvt.s64.s32 	%rd94, %r340;
-	add.s32 	%r68, %r64, %r339;
-	add.s32 	%r341, %r55, %r65;
-	add.s32 	%r69, %r341, 49152;
-	min.s32 	%r342, %r68, 16;
-	max.s32 	%r335, %r342, 0;
-	add.s64 	%rd92, %rd29, %rd94;
-	// begin inline asm
-	cp.async.cg.shared.global [%r69], [%rd92], 16, %r335;
-	// end inline asm
-	add.s32 	%r343, %r68, -64;
-	min.s32 	%r344, %r343, 16;
-	max.s32 	%r337, %r344, 0;
-	add.s32 	%r336, %r341, 49216;
-	add.s64 	%rd93, %rd92, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r336], [%rd93], 16, %r337;
-	// end inline asm
-	@%p18 bra 	$L__BB2_23;
-
-	add.s32 	%r347, %r68, -128;
-	min.s32 	%r348, %r347, 16;
-	max.s32 	%r346, %r348, 0;
-	add.s64 	%rd95, %rd92, 128;
-	add.s32 	%r345, %r69, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r345], [%rd95], 16, %r346;
-	// end inline asm
-
-$L__BB2_23:
-	add.s32 	%r353, %r62, %r58;
-	and.b32  	%r354, %r353, 31;
-	sub.s32 	%r355, %r63, %r354;
-	cvt.s64.s32 	%rd98, %r355;
-	add.s32 	%r70, %r64, %r354;
-	add.s32 	%r71, %r65, 51968;
-	add.s32 	%r349, %r54, %r71;
-	min.s32 	%r356, %r70, 16;
-	max.s32 	%r350, %r356, 0;
-	add.s64 	%rd96, %rd30, %rd98;
-	// begin inline asm
-	cp.async.cg.shared.global [%r349], [%rd96], 16, %r350;
-	// end inline asm
-	add.s32 	%r357, %r70, -64;
-	min.s32 	%r358, %r357, 16;
-	max.s32 	%r352, %r358, 0;
-	add.s32 	%r351, %r349, 64;
-	add.s64 	%rd97, %rd96, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r351], [%rd97], 16, %r352;
-	// end inline asm
-	@%p18 bra 	$L__BB2_25;
-
-	add.s32 	%r361, %r70, -128;
-	min.s32 	%r362, %r361, 16;
-	max.s32 	%r360, %r362, 0;
-	add.s64 	%rd99, %rd96, 128;
-	add.s32 	%r359, %r349, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r359], [%rd99], 16, %r360;
-	// end inline asm
-
-$L__BB2_25:
-	add.s32 	%r367, %r62, %r59;
-	and.b32  	%r368, %r367, 31;
-	sub.s32 	%r369, %r63, %r368;
-	cvt.s64.s32 	%rd102, %r369;
-	add.s32 	%r73, %r64, %r368;
-	min.s32 	%r370, %r73, 16;
-	max.s32 	%r364, %r370, 0;
-	add.s64 	%rd100, %rd31, %rd102;
-	add.s32 	%r363, %r55, %r71;
-	// begin inline asm
-	cp.async.cg.shared.global [%r363], [%rd100], 16, %r364;
-	// end inline asm
-	add.s32 	%r371, %r73, -64;
-	min.s32 	%r372, %r371, 16;
-	max.s32 	%r366, %r372, 0;
-	add.s32 	%r365, %r363, 64;
-	add.s64 	%rd101, %rd100, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r365], [%rd101], 16, %r366;
-	// end inline asm
-	@%p18 bra 	$L__BB2_27;
-
-	add.s32 	%r375, %r73, -128;
-	min.s32 	%r376, %r375, 16;
-	max.s32 	%r374, %r376, 0;
-	add.s64 	%rd103, %rd100, 128;
-	add.s32 	%r373, %r363, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r373], [%rd103], 16, %r374;
-	// end inline asm
-
-$L__BB2_27:
-	add.s32 	%r2271, %r2271, 1;
-	setp.lt.u32 	%p22, %r2271, 2;
-	@%p22 bra 	$L__BB2_18;
+	ld.param.v2.u32 	{%r2411, %r271}, [product128_param_0+24];
+	ld.param.v2.u32 	{%r272, %r273}, [product128_param_0+32];
+	ld.param.v2.u32 	{%r274, %r275}, [product128_param_0+48];
+	ld.param.v2.u32 	{%r276, %r277}, [product128_param_0+64];
+	ld.param.u32 	%r269, [product128_param_0+88];
+	ld.param.u64 	%rd105, [product128_param_0+80];
+	ld.param.u64 	%rd104, [product128_param_0+72];
+	ld.param.u64 	%rd103, [product128_param_0+56];
+	ld.param.u64 	%rd102, [product128_param_0+40];
+	ld.param.u64 	%rd101, [product128_param_0+16];
+	ld.param.u64 	%rd100, [product128_param_0+8];
+	ld.param.u64 	%rd467, [product128_param_0];
+	cvta.to.global.u64 	%rd1, %rd103;
+	cvta.to.global.u64 	%rd3, %rd104;
+	cvta.to.global.u64 	%rd4, %rd105;
+	setp.eq.s64 	%p4, %rd104, 0;
+	setp.ne.s32 	%p5, %r269, 0;
+	or.pred  	%p6, %p4, %p5;
+	@%p6 bra 	$L__BB2_2;
 
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	add.s32 	%r76, %r264, -1;
-	and.b32  	%r378, %r6, 7;
-	shl.b32 	%r379, %r6, 3;
-	and.b32  	%r77, %r379, 56;
-	cvta.to.global.u64 	%rd37, %rd71;
-	shr.u32 	%r78, %r9, 3;
-	shr.u32 	%r79, %r6, 3;
-	add.s32 	%r380, %r79, %r78;
-	mov.u32 	%r2272, 0;
-	and.b32  	%r381, %r6, 8;
-	shr.u32 	%r382, %r381, 3;
-	cvt.u16.u32 	%rs1, %r382;
-	mul.wide.u16 	%r383, %rs1, 4;
-	xor.b32  	%r384, %r383, %r378;
-	shl.b32 	%r80, %r384, 4;
-	cvt.u16.u32 	%rs2, %r380;
-	and.b16  	%rs3, %rs2, 1;
-	mul.wide.u16 	%r385, %rs3, 4;
-	xor.b32  	%r386, %r385, %r378;
-	shl.b32 	%r81, %r386, 4;
 
-$L__BB2_29:
-	.pragma "nounroll";
-	add.s32 	%r83, %r2272, %r2274;
-	setp.le.u32 	%p23, %r49, %r83;
-	setp.gt.u32 	%p24, %r6, 1023;
-	or.pred  	%p25, %p23, %p24;
-	@%p25 bra 	$L__BB2_35;
-
-	shl.b32 	%r387, %r83, 6;
-	or.b32  	%r84, %r387, %r77;
-	mul.wide.u32 	%rd104, %r83, -1431655765;
-	shr.u64 	%rd105, %rd104, 33;
-	cvt.u32.u64 	%r388, %rd105;
-	mul.lo.s32 	%r389, %r388, 3;
-	sub.s32 	%r390, %r83, %r389;
-	shl.b32 	%r391, %r390, 14;
-	add.s32 	%r85, %r391, %r312;
-	mov.u32 	%r2273, %r79;
-
-$L__BB2_31:
-	.pragma "nounroll";
-	add.s32 	%r394, %r2273, %r8;
-	min.u32 	%r395, %r394, %r76;
-	mad.lo.s32 	%r396, %r395, %r263, %r84;
-	shl.b32 	%r397, %r2273, 7;
-	add.s32 	%r398, %r85, %r397;
-	add.s32 	%r393, %r398, %r80;
-	mul.wide.u32 	%rd108, %r396, 2;
-	add.s64 	%rd107, %rd37, %rd108;
+$L__BB2_2:
 	// begin inline asm
-	cp.async.cg.shared.global [%r393], [%rd107], 16;
+	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	add.s32 	%r87, %r2273, %r78;
-	setp.gt.u32 	%p26, %r87, 127;
-	@%p26 bra 	$L__BB2_35;
+	mov.u32 	%r3, %tid.x;
+	shr.u32 	%r4, %r3, 5;
+	mov.u32 	%r5, %ctaid.x;
+	@%p4 bra 	$L__BB2_4;
 
-	add.s32 	%r400, %r87, %r8;
-	min.u32 	%r401, %r400, %r76;
-	mad.lo.s32 	%r402, %r401, %r263, %r84;
-	shl.b32 	%r403, %r87, 7;
-	add.s32 	%r404, %r85, %r403;
-	add.s32 	%r399, %r404, %r81;
-	mul.wide.u32 	%rd110, %r402, 2;
-	add.s64 	%rd109, %rd37, %rd110;
-	// begin inline asm
-	cp.async.cg.shared.global [%r399], [%rd109], 16;
-	// end inline asm
-	add.s32 	%r88, %r87, %r78;
-	setp.gt.u32 	%p27, %r88, 127;
-	@%p27 bra 	$L__BB2_35;
+	mul.wide.s32 	%rd106, %r5, 32;
+	add.s64 	%rd107, %rd3, %rd106;
+	ld.volatile.global.u64 	%rd108, [%rd107+24];
+	cvt.u32.u64 	%r2398, %rd108;
+	shr.u64 	%rd109, %rd108, 32;
+	cvt.u32.u64 	%r278, %rd109;
+	add.s32 	%r2399, %r278, %r2398;
+	bra.uni 	$L__BB2_5;
 
-	add.s32 	%r406, %r88, %r8;
-	min.u32 	%r407, %r406, %r76;
-	mad.lo.s32 	%r408, %r407, %r263, %r84;
-	shl.b32 	%r409, %r88, 7;
-	add.s32 	%r410, %r85, %r409;
-	add.s32 	%r405, %r410, %r80;
-	mul.wide.u32 	%rd112, %r408, 2;
-	add.s64 	%rd111, %rd37, %rd112;
-	// begin inline asm
-	cp.async.cg.shared.global [%r405], [%rd111], 16;
-	// end inline asm
-	add.s32 	%r89, %r88, %r78;
-	setp.gt.u32 	%p28, %r89, 127;
-	@%p28 bra 	$L__BB2_35;
+$L__BB2_4:
+	shl.b32 	%r2398, %r5, 7;
+	add.s32 	%r279, %r2398, 128;
+	min.s32 	%r2399, %r279, %r275;
 
-	add.s32 	%r412, %r89, %r8;
-	min.u32 	%r413, %r412, %r76;
-	mad.lo.s32 	%r414, %r413, %r263, %r84;
-	shl.b32 	%r415, %r89, 7;
-	add.s32 	%r416, %r85, %r415;
-	add.s32 	%r411, %r416, %r81;
-	mul.wide.u32 	%rd114, %r414, 2;
-	add.s64 	%rd113, %rd37, %rd114;
-	// begin inline asm
-	cp.async.cg.shared.global [%r411], [%rd113], 16;
-	// end inline asm
-	add.s32 	%r2273, %r89, %r78;
-	setp.lt.u32 	%p29, %r2273, 128;
-	@%p29 bra 	$L__BB2_31;
+$L__BB2_5:
+	setp.eq.s32 	%p8, %r2398, %r2399;
+	@%p8 bra 	$L__BB2_262;
+
+	mov.u32 	%r17, %ntid.x;
+	shr.u32 	%r280, %r17, 5;
+	mov.u32 	%r281, %ctaid.y;
+	mad.lo.s32 	%r282, %r280, %r281, %r4;
+	shl.b32 	%r18, %r282, 1;
+	and.b32  	%r283, %r3, 28;
+	shr.u32 	%r19, %r283, 2;
+	setp.eq.s32 	%p10, %r271, 0;
+	setp.ne.s32 	%p11, %r277, 0;
+	or.pred  	%p1, %p11, %p10;
+	add.s32 	%r284, %r2411, 15;
+	shr.s32 	%r20, %r284, 4;
+	setp.eq.s32 	%p12, %r277, 0;
+	selp.b32 	%r21, 16, 8, %p12;
+	shr.u32 	%r285, %r273, 5;
+	mul.lo.s32 	%r286, %r285, 17;
+	cvt.u64.u32 	%rd6, %r286;
+	setp.eq.s32 	%p13, %r272, 0;
+	or.pred  	%p2, %p11, %p13;
+	@%p4 bra 	$L__BB2_26;
+
+	add.s32 	%r288, %r269, 1;
+	min.s32 	%r289, %r288, 2;
+	mul.wide.s32 	%rd110, %r5, 32;
+	add.s64 	%rd111, %rd3, %rd110;
+	mul.wide.s32 	%rd112, %r289, 8;
+	add.s64 	%rd7, %rd111, %rd112;
+	min.s32 	%r290, %r269, 2;
+	mul.wide.s32 	%rd113, %r290, 8;
+	add.s64 	%rd8, %rd111, %rd113;
+	ld.volatile.global.u64 	%rd114, [%rd8];
+	cvta.global.u64 	%rd458, %rd114;
+	ld.volatile.global.u64 	%rd115, [%rd7];
+	cvta.global.u64 	%rd10, %rd115;
+	mov.u32 	%r2403, 0;
+	mov.u32 	%r2400, %r2403;
+	mov.u32 	%r2404, %r18;
+	mov.u32 	%r2405, %r2411;
+	@%p1 bra 	$L__BB2_9;
+
+	setp.lt.s32 	%p14, %r18, %r20;
+	selp.b64 	%rd458, %rd458, %rd10, %p14;
+	selp.b32 	%r2400, 0, %r2411, %p14;
+	selp.b32 	%r291, 0, %r20, %p14;
+	sub.s32 	%r2404, %r18, %r291;
+	selp.b32 	%r2405, %r2411, %r271, %p14;
+
+$L__BB2_9:
+	setp.eq.s32 	%p15, %r2400, 0;
+	@%p15 bra 	$L__BB2_13;
+
+	mov.u32 	%r2403, %r2400;
+	@%p2 bra 	$L__BB2_13;
+
+	add.s32 	%r293, %r2405, 15;
+	shr.s32 	%r28, %r293, 4;
+	setp.lt.s32 	%p16, %r2404, %r28;
+	mov.u32 	%r2403, %r2400;
+	@%p16 bra 	$L__BB2_13;
+
+	sub.s32 	%r2404, %r2404, %r28;
+	add.s32 	%r2403, %r2405, %r2400;
+	mov.u64 	%rd458, %rd101;
+	mov.u32 	%r2405, %r272;
+
+$L__BB2_13:
+	mad.lo.s32 	%r34, %r2404, %r21, %r19;
+	add.s32 	%r294, %r2405, -1;
+	min.s32 	%r295, %r34, %r294;
+	cvt.u64.u32 	%rd116, %r295;
+	mul.lo.s64 	%rd14, %rd116, %rd6;
+	@%p12 bra 	$L__BB2_15;
+
+	add.s64 	%rd470, %rd10, %rd14;
+	bra.uni 	$L__BB2_16;
+
+$L__BB2_26:
+	mov.u32 	%r2415, 0;
+	mov.u64 	%rd464, %rd467;
+	mov.u32 	%r2412, %r2415;
+	mov.u32 	%r2416, %r18;
+	mov.u32 	%r2417, %r2411;
+	@%p1 bra 	$L__BB2_28;
+
+	setp.lt.s32 	%p22, %r18, %r20;
+	selp.b64 	%rd464, %rd467, %rd100, %p22;
+	selp.b32 	%r2412, 0, %r2411, %p22;
+	selp.b32 	%r309, 0, %r20, %p22;
+	sub.s32 	%r2416, %r18, %r309;
+	selp.b32 	%r2417, %r2411, %r271, %p22;
+
+$L__BB2_28:
+	setp.eq.s32 	%p23, %r2412, 0;
+	@%p23 bra 	$L__BB2_32;
+
+	mov.u32 	%r2415, %r2412;
+	@%p2 bra 	$L__BB2_32;
+
+	add.s32 	%r311, %r2417, 15;
+	shr.s32 	%r59, %r311, 4;
+	setp.lt.s32 	%p24, %r2416, %r59;
+	mov.u32 	%r2415, %r2412;
+	@%p24 bra 	$L__BB2_32;
+
+	sub.s32 	%r2416, %r2416, %r59;
+	add.s32 	%r2415, %r2417, %r2412;
+	mov.u64 	%rd464, %rd101;
+	mov.u32 	%r2417, %r272;
+
+$L__BB2_32:
+	mad.lo.s32 	%r65, %r2416, %r21, %r19;
+	add.s32 	%r312, %r2417, -1;
+	min.s32 	%r313, %r65, %r312;
+	cvt.u64.u32 	%rd124, %r313;
+	mul.lo.s64 	%rd34, %rd124, %rd6;
+	@%p12 bra 	$L__BB2_34;
+
+	add.s64 	%rd470, %rd100, %rd34;
+	bra.uni 	$L__BB2_35;
+
+$L__BB2_15:
+	add.s32 	%r296, %r34, 8;
+	min.s32 	%r298, %r296, %r294;
+	cvt.u64.u32 	%rd117, %r298;
+	mul.lo.s64 	%rd118, %rd117, %rd6;
+	add.s64 	%rd470, %rd458, %rd118;
+
+$L__BB2_16:
+	add.s32 	%r2424, %r34, %r2403;
+	sub.s32 	%r2425, %r2405, %r34;
+	add.s32 	%r2410, %r18, 1;
+	ld.volatile.global.u64 	%rd119, [%rd8];
+	cvta.global.u64 	%rd461, %rd119;
+	ld.volatile.global.u64 	%rd120, [%rd7];
+	cvta.global.u64 	%rd19, %rd120;
+	add.s64 	%rd469, %rd458, %rd14;
+	mov.u32 	%r2409, 0;
+	mov.u32 	%r2406, %r2409;
+	@%p1 bra 	$L__BB2_18;
+
+	setp.lt.s32 	%p18, %r2410, %r20;
+	selp.b64 	%rd461, %rd461, %rd19, %p18;
+	selp.b32 	%r2406, 0, %r2411, %p18;
+	selp.b32 	%r300, 0, %r20, %p18;
+	sub.s32 	%r2410, %r2410, %r300;
+	selp.b32 	%r2411, %r2411, %r271, %p18;
+
+$L__BB2_18:
+	setp.eq.s32 	%p19, %r2406, 0;
+	@%p19 bra 	$L__BB2_22;
+
+	mov.u32 	%r2409, %r2406;
+	@%p2 bra 	$L__BB2_22;
+
+	add.s32 	%r302, %r2411, 15;
+	shr.s32 	%r44, %r302, 4;
+	setp.lt.s32 	%p20, %r2410, %r44;
+	mov.u32 	%r2409, %r2406;
+	@%p20 bra 	$L__BB2_22;
+
+	sub.s32 	%r2410, %r2410, %r44;
+	add.s32 	%r2409, %r2411, %r2406;
+	mov.u64 	%rd461, %rd101;
+	mov.u32 	%r2411, %r272;
+
+$L__BB2_22:
+	mad.lo.s32 	%r50, %r2410, %r21, %r19;
+	add.s32 	%r303, %r2411, -1;
+	min.s32 	%r304, %r50, %r303;
+	cvt.u64.u32 	%rd121, %r304;
+	mul.lo.s64 	%rd24, %rd121, %rd6;
+	@%p12 bra 	$L__BB2_24;
+
+	add.s64 	%rd472, %rd19, %rd24;
+	bra.uni 	$L__BB2_25;
+
+$L__BB2_24:
+	add.s32 	%r305, %r50, 8;
+	min.s32 	%r307, %r305, %r303;
+	cvt.u64.u32 	%rd122, %r307;
+	mul.lo.s64 	%rd123, %rd122, %rd6;
+	add.s64 	%rd472, %rd461, %rd123;
+
+$L__BB2_25:
+	add.s32 	%r2426, %r50, %r2409;
+	sub.s32 	%r2427, %r2411, %r50;
+	add.s64 	%rd471, %rd461, %rd24;
+	bra.uni 	$L__BB2_45;
+
+$L__BB2_34:
+	add.s32 	%r314, %r65, 8;
+	min.s32 	%r316, %r314, %r312;
+	cvt.u64.u32 	%rd125, %r316;
+	mul.lo.s64 	%rd126, %rd125, %rd6;
+	add.s64 	%rd470, %rd464, %rd126;
 
 $L__BB2_35:
+	add.s32 	%r2424, %r65, %r2415;
+	sub.s32 	%r2425, %r2417, %r65;
+	add.s32 	%r2422, %r18, 1;
+	add.s64 	%rd469, %rd464, %rd34;
+	mov.u32 	%r2421, 0;
+	mov.u32 	%r2418, %r2421;
+	@%p1 bra 	$L__BB2_37;
+
+	setp.lt.s32 	%p26, %r2422, %r20;
+	selp.b64 	%rd467, %rd467, %rd100, %p26;
+	selp.b32 	%r2418, 0, %r2411, %p26;
+	selp.b32 	%r318, 0, %r20, %p26;
+	sub.s32 	%r2422, %r2422, %r318;
+	selp.b32 	%r2411, %r2411, %r271, %p26;
+
+$L__BB2_37:
+	setp.eq.s32 	%p27, %r2418, 0;
+	@%p27 bra 	$L__BB2_41;
+
+	mov.u32 	%r2421, %r2418;
+	@%p2 bra 	$L__BB2_41;
+
+	add.s32 	%r320, %r2411, 15;
+	shr.s32 	%r75, %r320, 4;
+	setp.lt.s32 	%p28, %r2422, %r75;
+	mov.u32 	%r2421, %r2418;
+	@%p28 bra 	$L__BB2_41;
+
+	sub.s32 	%r2422, %r2422, %r75;
+	add.s32 	%r2421, %r2411, %r2418;
+	mov.u64 	%rd467, %rd101;
+	mov.u32 	%r2411, %r272;
+
+$L__BB2_41:
+	mad.lo.s32 	%r81, %r2422, %r21, %r19;
+	add.s32 	%r321, %r2411, -1;
+	min.s32 	%r322, %r81, %r321;
+	cvt.u64.u32 	%rd127, %r322;
+	mul.lo.s64 	%rd42, %rd127, %rd6;
+	@%p12 bra 	$L__BB2_43;
+
+	add.s64 	%rd472, %rd100, %rd42;
+	bra.uni 	$L__BB2_44;
+
+$L__BB2_43:
+	add.s32 	%r323, %r81, 8;
+	min.s32 	%r325, %r323, %r321;
+	cvt.u64.u32 	%rd128, %r325;
+	mul.lo.s64 	%rd129, %rd128, %rd6;
+	add.s64 	%rd472, %rd467, %rd129;
+
+$L__BB2_44:
+	add.s32 	%r2426, %r81, %r2421;
+	sub.s32 	%r2427, %r2411, %r81;
+	add.s64 	%rd471, %rd467, %rd42;
+
+$L__BB2_45:
+	add.s32 	%r327, %r273, 255;
+	shr.u32 	%r328, %r327, 8;
+	mov.u32 	%r329, %ctaid.z;
+	mul.lo.s32 	%r330, %r328, %r329;
+	mov.u32 	%r331, %nctaid.z;
+	div.u32 	%r332, %r330, %r331;
+	shl.b32 	%r2431, %r332, 2;
+	add.s32 	%r333, %r330, %r328;
+	div.u32 	%r334, %r333, %r331;
+	shl.b32 	%r91, %r334, 2;
+	shl.b32 	%r92, %r4, 1;
+	shr.s32 	%r335, %r273, 31;
+	shr.u32 	%r336, %r335, 27;
+	add.s32 	%r337, %r273, %r336;
+	shr.s32 	%r338, %r337, 5;
+	mul.lo.s32 	%r93, %r338, 17;
+	and.b32  	%r94, %r3, 3;
+	shl.b32 	%r339, %r3, 4;
+	and.b32  	%r95, %r339, 48;
+	mov.u64 	%rd130, shared;
+	cvt.u32.u64 	%r340, %rd130;
+	add.s32 	%r341, %r95, %r340;
+	mad.lo.s32 	%r96, %r19, 176, %r341;
+	add.s32 	%r97, %r96, 1408;
+	cvt.u32.u64 	%r98, %rd469;
+	cvta.to.global.u64 	%rd51, %rd469;
+	cvt.u32.u64 	%r99, %rd470;
+	cvta.to.global.u64 	%rd52, %rd470;
+	cvt.u32.u64 	%r100, %rd471;
+	cvta.to.global.u64 	%rd53, %rd471;
+	cvt.u32.u64 	%r101, %rd472;
+	cvta.to.global.u64 	%rd54, %rd472;
+	mov.u32 	%r2428, 0;
+
+$L__BB2_46:
+	.pragma "nounroll";
+	add.s32 	%r103, %r2428, %r2431;
+	setp.le.u32 	%p30, %r91, %r103;
+	setp.ne.s32 	%p31, %r2428, 0;
+	or.pred  	%p32, %p30, %p31;
+	@%p32 bra 	$L__BB2_55;
+
+	setp.eq.s32 	%p33, %r94, 3;
+	shr.u32 	%r346, %r103, 2;
+	and.b32  	%r347, %r346, 1;
+	add.s32 	%r348, %r347, %r92;
+	mad.lo.s32 	%r349, %r346, -136, %r93;
+	min.s32 	%r350, %r349, 136;
+	mul.lo.s32 	%r104, %r346, 136;
+	add.s32 	%r105, %r104, %r95;
+	sub.s32 	%r106, %r350, %r95;
+	mul.lo.s32 	%r107, %r348, 5632;
+	add.s32 	%r351, %r104, %r98;
+	and.b32  	%r352, %r351, 31;
+	sub.s32 	%r353, %r105, %r352;
+	cvt.s64.s32 	%rd133, %r353;
+	add.s32 	%r108, %r106, %r352;
+	add.s32 	%r354, %r96, %r107;
+	add.s32 	%r109, %r354, 49152;
+	min.s32 	%r355, %r108, 16;
+	max.s32 	%r343, %r355, 0;
+	add.s64 	%rd131, %rd51, %rd133;
+	// begin inline asm
+	cp.async.cg.shared.global [%r109], [%rd131], 16, %r343;
+	// end inline asm
+	add.s32 	%r356, %r108, -64;
+	min.s32 	%r357, %r356, 16;
+	max.s32 	%r345, %r357, 0;
+	add.s32 	%r344, %r354, 49216;
+	add.s64 	%rd132, %rd131, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r344], [%rd132], 16, %r345;
+	// end inline asm
+	@%p33 bra 	$L__BB2_49;
+
+	add.s32 	%r360, %r108, -128;
+	min.s32 	%r361, %r360, 16;
+	max.s32 	%r359, %r361, 0;
+	add.s64 	%rd134, %rd131, 128;
+	add.s32 	%r358, %r109, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r358], [%rd134], 16, %r359;
+	// end inline asm
+
+$L__BB2_49:
+	add.s32 	%r366, %r104, %r99;
+	and.b32  	%r367, %r366, 31;
+	sub.s32 	%r368, %r105, %r367;
+	cvt.s64.s32 	%rd137, %r368;
+	add.s32 	%r110, %r106, %r367;
+	add.s32 	%r369, %r97, %r107;
+	add.s32 	%r111, %r369, 49152;
+	min.s32 	%r370, %r110, 16;
+	max.s32 	%r363, %r370, 0;
+	add.s64 	%rd135, %rd52, %rd137;
+	// begin inline asm
+	cp.async.cg.shared.global [%r111], [%rd135], 16, %r363;
+	// end inline asm
+	add.s32 	%r371, %r110, -64;
+	min.s32 	%r372, %r371, 16;
+	max.s32 	%r365, %r372, 0;
+	add.s32 	%r364, %r369, 49216;
+	add.s64 	%rd136, %rd135, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r364], [%rd136], 16, %r365;
+	// end inline asm
+	@%p33 bra 	$L__BB2_51;
+
+	add.s32 	%r375, %r110, -128;
+	min.s32 	%r376, %r375, 16;
+	max.s32 	%r374, %r376, 0;
+	add.s64 	%rd138, %rd135, 128;
+	add.s32 	%r373, %r111, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r373], [%rd138], 16, %r374;
+	// end inline asm
+
+$L__BB2_51:
+	add.s32 	%r381, %r104, %r100;
+	and.b32  	%r382, %r381, 31;
+	sub.s32 	%r383, %r105, %r382;
+	cvt.s64.s32 	%rd141, %r383;
+	add.s32 	%r112, %r106, %r382;
+	add.s32 	%r113, %r107, 51968;
+	add.s32 	%r377, %r96, %r113;
+	min.s32 	%r384, %r112, 16;
+	max.s32 	%r378, %r384, 0;
+	add.s64 	%rd139, %rd53, %rd141;
+	// begin inline asm
+	cp.async.cg.shared.global [%r377], [%rd139], 16, %r378;
+	// end inline asm
+	add.s32 	%r385, %r112, -64;
+	min.s32 	%r386, %r385, 16;
+	max.s32 	%r380, %r386, 0;
+	add.s32 	%r379, %r377, 64;
+	add.s64 	%rd140, %rd139, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r379], [%rd140], 16, %r380;
+	// end inline asm
+	@%p33 bra 	$L__BB2_53;
+
+	add.s32 	%r389, %r112, -128;
+	min.s32 	%r390, %r389, 16;
+	max.s32 	%r388, %r390, 0;
+	add.s64 	%rd142, %rd139, 128;
+	add.s32 	%r387, %r377, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r387], [%rd142], 16, %r388;
+	// end inline asm
+
+$L__BB2_53:
+	add.s32 	%r395, %r104, %r101;
+	and.b32  	%r396, %r395, 31;
+	sub.s32 	%r397, %r105, %r396;
+	cvt.s64.s32 	%rd145, %r397;
+	add.s32 	%r115, %r106, %r396;
+	min.s32 	%r398, %r115, 16;
+	max.s32 	%r392, %r398, 0;
+	add.s64 	%rd143, %rd54, %rd145;
+	add.s32 	%r391, %r97, %r113;
+	// begin inline asm
+	cp.async.cg.shared.global [%r391], [%rd143], 16, %r392;
+	// end inline asm
+	add.s32 	%r399, %r115, -64;
+	min.s32 	%r400, %r399, 16;
+	max.s32 	%r394, %r400, 0;
+	add.s32 	%r393, %r391, 64;
+	add.s64 	%rd144, %rd143, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r393], [%rd144], 16, %r394;
+	// end inline asm
+	@%p33 bra 	$L__BB2_55;
+
+	add.s32 	%r403, %r115, -128;
+	min.s32 	%r404, %r403, 16;
+	max.s32 	%r402, %r404, 0;
+	add.s64 	%rd146, %rd143, 128;
+	add.s32 	%r401, %r391, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r401], [%rd146], 16, %r402;
+	// end inline asm
+
+$L__BB2_55:
+	add.s32 	%r2428, %r2428, 1;
+	setp.lt.u32 	%p37, %r2428, 2;
+	@%p37 bra 	$L__BB2_46;
+
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	add.s32 	%r118, %r2399, -1;
+	and.b32  	%r406, %r3, 7;
+	shl.b32 	%r407, %r3, 3;
+	and.b32  	%r119, %r407, 56;
+	cvta.to.global.u64 	%rd60, %rd102;
+	shr.u32 	%r120, %r17, 3;
+	shr.u32 	%r121, %r3, 3;
+	add.s32 	%r408, %r121, %r120;
+	mov.u32 	%r2429, 0;
+	and.b32  	%r409, %r3, 8;
+	shr.u32 	%r410, %r409, 3;
+	cvt.u16.u32 	%rs9, %r410;
+	mul.wide.u16 	%r411, %rs9, 4;
+	xor.b32  	%r412, %r411, %r406;
+	shl.b32 	%r122, %r412, 4;
+	cvt.u16.u32 	%rs10, %r408;
+	and.b16  	%rs11, %rs10, 1;
+	mul.wide.u16 	%r413, %rs11, 4;
+	xor.b32  	%r414, %r413, %r406;
+	shl.b32 	%r123, %r414, 4;
+
+$L__BB2_57:
+	.pragma "nounroll";
+	add.s32 	%r125, %r2429, %r2431;
+	setp.le.u32 	%p38, %r91, %r125;
+	setp.gt.u32 	%p39, %r3, 1023;
+	or.pred  	%p40, %p38, %p39;
+	@%p40 bra 	$L__BB2_63;
+
+	shl.b32 	%r415, %r125, 6;
+	or.b32  	%r126, %r415, %r119;
+	mul.wide.u32 	%rd147, %r125, -1431655765;
+	shr.u64 	%rd148, %rd147, 33;
+	cvt.u32.u64 	%r416, %rd148;
+	mul.lo.s32 	%r417, %r416, 3;
+	sub.s32 	%r418, %r125, %r417;
+	shl.b32 	%r419, %r418, 14;
+	add.s32 	%r127, %r419, %r340;
+	mov.u32 	%r2430, %r121;
+
+$L__BB2_59:
+	.pragma "nounroll";
+	add.s32 	%r422, %r2430, %r2398;
+	min.u32 	%r423, %r422, %r118;
+	mad.lo.s32 	%r424, %r423, %r274, %r126;
+	shl.b32 	%r425, %r2430, 7;
+	add.s32 	%r426, %r127, %r425;
+	add.s32 	%r421, %r426, %r122;
+	mul.wide.u32 	%rd151, %r424, 2;
+	add.s64 	%rd150, %rd60, %rd151;
+	// begin inline asm
+	cp.async.cg.shared.global [%r421], [%rd150], 16;
+	// end inline asm
+	add.s32 	%r129, %r2430, %r120;
+	setp.gt.u32 	%p41, %r129, 127;
+	@%p41 bra 	$L__BB2_63;
+
+	add.s32 	%r428, %r129, %r2398;
+	min.u32 	%r429, %r428, %r118;
+	mad.lo.s32 	%r430, %r429, %r274, %r126;
+	shl.b32 	%r431, %r129, 7;
+	add.s32 	%r432, %r127, %r431;
+	add.s32 	%r427, %r432, %r123;
+	mul.wide.u32 	%rd153, %r430, 2;
+	add.s64 	%rd152, %rd60, %rd153;
+	// begin inline asm
+	cp.async.cg.shared.global [%r427], [%rd152], 16;
+	// end inline asm
+	add.s32 	%r130, %r129, %r120;
+	setp.gt.u32 	%p42, %r130, 127;
+	@%p42 bra 	$L__BB2_63;
+
+	add.s32 	%r434, %r130, %r2398;
+	min.u32 	%r435, %r434, %r118;
+	mad.lo.s32 	%r436, %r435, %r274, %r126;
+	shl.b32 	%r437, %r130, 7;
+	add.s32 	%r438, %r127, %r437;
+	add.s32 	%r433, %r438, %r122;
+	mul.wide.u32 	%rd155, %r436, 2;
+	add.s64 	%rd154, %rd60, %rd155;
+	// begin inline asm
+	cp.async.cg.shared.global [%r433], [%rd154], 16;
+	// end inline asm
+	add.s32 	%r131, %r130, %r120;
+	setp.gt.u32 	%p43, %r131, 127;
+	@%p43 bra 	$L__BB2_63;
+
+	add.s32 	%r440, %r131, %r2398;
+	min.u32 	%r441, %r440, %r118;
+	mad.lo.s32 	%r442, %r441, %r274, %r126;
+	shl.b32 	%r443, %r131, 7;
+	add.s32 	%r444, %r127, %r443;
+	add.s32 	%r439, %r444, %r123;
+	mul.wide.u32 	%rd157, %r442, 2;
+	add.s64 	%rd156, %rd60, %rd157;
+	// begin inline asm
+	cp.async.cg.shared.global [%r439], [%rd156], 16;
+	// end inline asm
+	add.s32 	%r2430, %r131, %r120;
+	setp.lt.u32 	%p44, %r2430, 128;
+	@%p44 bra 	$L__BB2_59;
+
+$L__BB2_63:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r2272, %r2272, 1;
-	setp.lt.u32 	%p30, %r2272, 2;
-	@%p30 bra 	$L__BB2_29;
+	add.s32 	%r2429, %r2429, 1;
+	setp.lt.u32 	%p45, %r2429, 2;
+	@%p45 bra 	$L__BB2_57;
 
-	setp.ge.u32 	%p31, %r2274, %r49;
-	mov.f32 	%f1156, 0f00000000;
-	mov.f32 	%f1155, %f1156;
-	mov.f32 	%f1154, %f1156;
-	mov.f32 	%f1153, %f1156;
-	mov.f32 	%f1124, %f1156;
-	mov.f32 	%f1123, %f1156;
-	mov.f32 	%f1122, %f1156;
-	mov.f32 	%f1121, %f1156;
-	mov.f32 	%f1092, %f1156;
-	mov.f32 	%f1091, %f1156;
-	mov.f32 	%f1090, %f1156;
-	mov.f32 	%f1089, %f1156;
-	mov.f32 	%f1060, %f1156;
-	mov.f32 	%f1059, %f1156;
-	mov.f32 	%f1058, %f1156;
-	mov.f32 	%f1057, %f1156;
-	mov.f32 	%f1028, %f1156;
-	mov.f32 	%f1027, %f1156;
-	mov.f32 	%f1026, %f1156;
-	mov.f32 	%f1025, %f1156;
-	mov.f32 	%f996, %f1156;
-	mov.f32 	%f995, %f1156;
-	mov.f32 	%f994, %f1156;
-	mov.f32 	%f993, %f1156;
-	mov.f32 	%f964, %f1156;
-	mov.f32 	%f963, %f1156;
-	mov.f32 	%f962, %f1156;
-	mov.f32 	%f961, %f1156;
-	mov.f32 	%f932, %f1156;
-	mov.f32 	%f931, %f1156;
-	mov.f32 	%f930, %f1156;
-	mov.f32 	%f929, %f1156;
-	mov.f32 	%f900, %f1156;
-	mov.f32 	%f899, %f1156;
-	mov.f32 	%f898, %f1156;
-	mov.f32 	%f897, %f1156;
-	mov.f32 	%f868, %f1156;
-	mov.f32 	%f867, %f1156;
-	mov.f32 	%f866, %f1156;
-	mov.f32 	%f865, %f1156;
-	mov.f32 	%f836, %f1156;
-	mov.f32 	%f835, %f1156;
-	mov.f32 	%f834, %f1156;
-	mov.f32 	%f833, %f1156;
-	mov.f32 	%f804, %f1156;
-	mov.f32 	%f803, %f1156;
-	mov.f32 	%f802, %f1156;
-	mov.f32 	%f801, %f1156;
-	mov.f32 	%f772, %f1156;
-	mov.f32 	%f771, %f1156;
-	mov.f32 	%f770, %f1156;
-	mov.f32 	%f769, %f1156;
-	mov.f32 	%f740, %f1156;
-	mov.f32 	%f739, %f1156;
-	mov.f32 	%f738, %f1156;
-	mov.f32 	%f737, %f1156;
-	mov.f32 	%f1212, %f1156;
-	mov.f32 	%f1211, %f1156;
-	mov.f32 	%f1210, %f1156;
-	mov.f32 	%f1209, %f1156;
-	mov.f32 	%f1180, %f1156;
-	mov.f32 	%f1179, %f1156;
-	mov.f32 	%f1178, %f1156;
-	mov.f32 	%f1177, %f1156;
-	mov.f32 	%f1148, %f1156;
-	mov.f32 	%f1147, %f1156;
-	mov.f32 	%f1146, %f1156;
-	mov.f32 	%f1145, %f1156;
-	mov.f32 	%f1116, %f1156;
-	mov.f32 	%f1115, %f1156;
-	mov.f32 	%f1114, %f1156;
-	mov.f32 	%f1113, %f1156;
-	mov.f32 	%f1084, %f1156;
-	mov.f32 	%f1083, %f1156;
-	mov.f32 	%f1082, %f1156;
-	mov.f32 	%f1081, %f1156;
-	mov.f32 	%f1052, %f1156;
-	mov.f32 	%f1051, %f1156;
-	mov.f32 	%f1050, %f1156;
-	mov.f32 	%f1049, %f1156;
-	mov.f32 	%f1020, %f1156;
-	mov.f32 	%f1019, %f1156;
-	mov.f32 	%f1018, %f1156;
-	mov.f32 	%f1017, %f1156;
-	mov.f32 	%f988, %f1156;
-	mov.f32 	%f987, %f1156;
-	mov.f32 	%f986, %f1156;
-	mov.f32 	%f985, %f1156;
-	mov.f32 	%f956, %f1156;
-	mov.f32 	%f955, %f1156;
-	mov.f32 	%f954, %f1156;
-	mov.f32 	%f953, %f1156;
-	mov.f32 	%f924, %f1156;
-	mov.f32 	%f923, %f1156;
-	mov.f32 	%f922, %f1156;
-	mov.f32 	%f921, %f1156;
-	mov.f32 	%f892, %f1156;
-	mov.f32 	%f891, %f1156;
-	mov.f32 	%f890, %f1156;
-	mov.f32 	%f889, %f1156;
-	mov.f32 	%f860, %f1156;
-	mov.f32 	%f859, %f1156;
-	mov.f32 	%f858, %f1156;
-	mov.f32 	%f857, %f1156;
-	mov.f32 	%f828, %f1156;
-	mov.f32 	%f827, %f1156;
-	mov.f32 	%f826, %f1156;
-	mov.f32 	%f825, %f1156;
-	mov.f32 	%f796, %f1156;
-	mov.f32 	%f795, %f1156;
-	mov.f32 	%f794, %f1156;
-	mov.f32 	%f793, %f1156;
-	mov.f32 	%f764, %f1156;
-	mov.f32 	%f763, %f1156;
-	mov.f32 	%f762, %f1156;
-	mov.f32 	%f761, %f1156;
-	mov.f32 	%f732, %f1156;
-	mov.f32 	%f731, %f1156;
-	mov.f32 	%f730, %f1156;
-	mov.f32 	%f729, %f1156;
-	mov.f32 	%f1185, %f1156;
-	mov.f32 	%f1186, %f1156;
-	mov.f32 	%f1187, %f1156;
-	mov.f32 	%f1188, %f1156;
-	mov.f32 	%f1217, %f1156;
-	mov.f32 	%f1218, %f1156;
-	mov.f32 	%f1219, %f1156;
-	mov.f32 	%f1220, %f1156;
-	@%p31 bra 	$L__BB2_54;
+	setp.ge.u32 	%p46, %r2431, %r91;
+	mov.f32 	%f1172, 0f00000000;
+	mov.f32 	%f1171, %f1172;
+	mov.f32 	%f1170, %f1172;
+	mov.f32 	%f1169, %f1172;
+	mov.f32 	%f1140, %f1172;
+	mov.f32 	%f1139, %f1172;
+	mov.f32 	%f1138, %f1172;
+	mov.f32 	%f1137, %f1172;
+	mov.f32 	%f1108, %f1172;
+	mov.f32 	%f1107, %f1172;
+	mov.f32 	%f1106, %f1172;
+	mov.f32 	%f1105, %f1172;
+	mov.f32 	%f1076, %f1172;
+	mov.f32 	%f1075, %f1172;
+	mov.f32 	%f1074, %f1172;
+	mov.f32 	%f1073, %f1172;
+	mov.f32 	%f1044, %f1172;
+	mov.f32 	%f1043, %f1172;
+	mov.f32 	%f1042, %f1172;
+	mov.f32 	%f1041, %f1172;
+	mov.f32 	%f1012, %f1172;
+	mov.f32 	%f1011, %f1172;
+	mov.f32 	%f1010, %f1172;
+	mov.f32 	%f1009, %f1172;
+	mov.f32 	%f980, %f1172;
+	mov.f32 	%f979, %f1172;
+	mov.f32 	%f978, %f1172;
+	mov.f32 	%f977, %f1172;
+	mov.f32 	%f948, %f1172;
+	mov.f32 	%f947, %f1172;
+	mov.f32 	%f946, %f1172;
+	mov.f32 	%f945, %f1172;
+	mov.f32 	%f916, %f1172;
+	mov.f32 	%f915, %f1172;
+	mov.f32 	%f914, %f1172;
+	mov.f32 	%f913, %f1172;
+	mov.f32 	%f884, %f1172;
+	mov.f32 	%f883, %f1172;
+	mov.f32 	%f882, %f1172;
+	mov.f32 	%f881, %f1172;
+	mov.f32 	%f852, %f1172;
+	mov.f32 	%f851, %f1172;
+	mov.f32 	%f850, %f1172;
+	mov.f32 	%f849, %f1172;
+	mov.f32 	%f820, %f1172;
+	mov.f32 	%f819, %f1172;
+	mov.f32 	%f818, %f1172;
+	mov.f32 	%f817, %f1172;
+	mov.f32 	%f788, %f1172;
+	mov.f32 	%f787, %f1172;
+	mov.f32 	%f786, %f1172;
+	mov.f32 	%f785, %f1172;
+	mov.f32 	%f756, %f1172;
+	mov.f32 	%f755, %f1172;
+	mov.f32 	%f754, %f1172;
+	mov.f32 	%f753, %f1172;
+	mov.f32 	%f1228, %f1172;
+	mov.f32 	%f1227, %f1172;
+	mov.f32 	%f1226, %f1172;
+	mov.f32 	%f1225, %f1172;
+	mov.f32 	%f1196, %f1172;
+	mov.f32 	%f1195, %f1172;
+	mov.f32 	%f1194, %f1172;
+	mov.f32 	%f1193, %f1172;
+	mov.f32 	%f1164, %f1172;
+	mov.f32 	%f1163, %f1172;
+	mov.f32 	%f1162, %f1172;
+	mov.f32 	%f1161, %f1172;
+	mov.f32 	%f1132, %f1172;
+	mov.f32 	%f1131, %f1172;
+	mov.f32 	%f1130, %f1172;
+	mov.f32 	%f1129, %f1172;
+	mov.f32 	%f1100, %f1172;
+	mov.f32 	%f1099, %f1172;
+	mov.f32 	%f1098, %f1172;
+	mov.f32 	%f1097, %f1172;
+	mov.f32 	%f1068, %f1172;
+	mov.f32 	%f1067, %f1172;
+	mov.f32 	%f1066, %f1172;
+	mov.f32 	%f1065, %f1172;
+	mov.f32 	%f1036, %f1172;
+	mov.f32 	%f1035, %f1172;
+	mov.f32 	%f1034, %f1172;
+	mov.f32 	%f1033, %f1172;
+	mov.f32 	%f1004, %f1172;
+	mov.f32 	%f1003, %f1172;
+	mov.f32 	%f1002, %f1172;
+	mov.f32 	%f1001, %f1172;
+	mov.f32 	%f972, %f1172;
+	mov.f32 	%f971, %f1172;
+	mov.f32 	%f970, %f1172;
+	mov.f32 	%f969, %f1172;
+	mov.f32 	%f940, %f1172;
+	mov.f32 	%f939, %f1172;
+	mov.f32 	%f938, %f1172;
+	mov.f32 	%f937, %f1172;
+	mov.f32 	%f908, %f1172;
+	mov.f32 	%f907, %f1172;
+	mov.f32 	%f906, %f1172;
+	mov.f32 	%f905, %f1172;
+	mov.f32 	%f876, %f1172;
+	mov.f32 	%f875, %f1172;
+	mov.f32 	%f874, %f1172;
+	mov.f32 	%f873, %f1172;
+	mov.f32 	%f844, %f1172;
+	mov.f32 	%f843, %f1172;
+	mov.f32 	%f842, %f1172;
+	mov.f32 	%f841, %f1172;
+	mov.f32 	%f812, %f1172;
+	mov.f32 	%f811, %f1172;
+	mov.f32 	%f810, %f1172;
+	mov.f32 	%f809, %f1172;
+	mov.f32 	%f780, %f1172;
+	mov.f32 	%f779, %f1172;
+	mov.f32 	%f778, %f1172;
+	mov.f32 	%f777, %f1172;
+	mov.f32 	%f748, %f1172;
+	mov.f32 	%f747, %f1172;
+	mov.f32 	%f746, %f1172;
+	mov.f32 	%f745, %f1172;
+	mov.f32 	%f1201, %f1172;
+	mov.f32 	%f1202, %f1172;
+	mov.f32 	%f1203, %f1172;
+	mov.f32 	%f1204, %f1172;
+	mov.f32 	%f1233, %f1172;
+	mov.f32 	%f1234, %f1172;
+	mov.f32 	%f1235, %f1172;
+	mov.f32 	%f1236, %f1172;
+	@%p46 bra 	$L__BB2_82;
 
-$L__BB2_38:
+$L__BB2_66:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r417, %r2274, 2;
-	setp.le.u32 	%p32, %r49, %r417;
-	and.b32  	%r418, %r417, 3;
-	setp.ne.s32 	%p33, %r418, 0;
-	or.pred  	%p34, %p32, %p33;
-	@%p34 bra 	$L__BB2_47;
+	add.s32 	%r445, %r2431, 2;
+	setp.le.u32 	%p47, %r91, %r445;
+	and.b32  	%r446, %r445, 3;
+	setp.ne.s32 	%p48, %r446, 0;
+	or.pred  	%p49, %p47, %p48;
+	@%p49 bra 	$L__BB2_75;
 
-	add.s32 	%r2257, %r2274, 2;
-	setp.eq.s32 	%p35, %r52, 3;
-	shr.u32 	%r426, %r2257, 2;
-	and.b32  	%r427, %r426, 1;
-	bfi.b32 	%r429, %r7, %r427, 1, 31;
-	mad.lo.s32 	%r430, %r426, -136, %r51;
-	min.s32 	%r431, %r430, 136;
-	mul.lo.s32 	%r432, %r426, 136;
-	add.s32 	%r435, %r432, %r53;
-	sub.s32 	%r436, %r431, %r53;
-	mul.lo.s32 	%r93, %r429, 5632;
-	add.s32 	%r438, %r432, %r56;
-	and.b32  	%r439, %r438, 31;
-	sub.s32 	%r440, %r435, %r439;
-	cvt.s64.s32 	%rd117, %r440;
-	add.s32 	%r94, %r436, %r439;
-	add.s32 	%r446, %r54, %r93;
-	add.s32 	%r95, %r446, 49152;
-	min.s32 	%r447, %r94, 16;
-	max.s32 	%r420, %r447, 0;
-	add.s64 	%rd115, %rd28, %rd117;
+	add.s32 	%r2389, %r2431, 2;
+	setp.eq.s32 	%p50, %r94, 3;
+	shr.u32 	%r454, %r2389, 2;
+	and.b32  	%r455, %r454, 1;
+	bfi.b32 	%r457, %r4, %r455, 1, 31;
+	mad.lo.s32 	%r458, %r454, -136, %r93;
+	min.s32 	%r459, %r458, 136;
+	mul.lo.s32 	%r460, %r454, 136;
+	mul.lo.s32 	%r135, %r457, 5632;
+	add.s32 	%r462, %r460, %r98;
+	and.b32  	%r463, %r462, 31;
+	add.s32 	%r466, %r460, %r95;
+	sub.s32 	%r467, %r466, %r463;
+	cvt.s64.s32 	%rd160, %r467;
+	sub.s32 	%r468, %r459, %r95;
+	add.s32 	%r136, %r468, %r463;
+	add.s32 	%r474, %r96, %r135;
+	add.s32 	%r137, %r474, 49152;
+	min.s32 	%r475, %r136, 16;
+	max.s32 	%r448, %r475, 0;
+	add.s64 	%rd158, %rd51, %rd160;
 	// begin inline asm
-	cp.async.cg.shared.global [%r95], [%rd115], 16, %r420;
+	cp.async.cg.shared.global [%r137], [%rd158], 16, %r448;
 	// end inline asm
-	add.s32 	%r448, %r94, -64;
-	min.s32 	%r449, %r448, 16;
-	max.s32 	%r422, %r449, 0;
-	add.s32 	%r421, %r446, 49216;
-	add.s64 	%rd116, %rd115, 64;
+	add.s32 	%r476, %r136, -64;
+	min.s32 	%r477, %r476, 16;
+	max.s32 	%r450, %r477, 0;
+	add.s32 	%r449, %r474, 49216;
+	add.s64 	%rd159, %rd158, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r421], [%rd116], 16, %r422;
+	cp.async.cg.shared.global [%r449], [%rd159], 16, %r450;
 	// end inline asm
-	@%p35 bra 	$L__BB2_41;
+	@%p50 bra 	$L__BB2_69;
 
-	add.s32 	%r452, %r94, -128;
-	min.s32 	%r453, %r452, 16;
-	max.s32 	%r451, %r453, 0;
-	add.s64 	%rd120, %rd115, 128;
-	add.s32 	%r450, %r95, 128;
+	add.s32 	%r480, %r136, -128;
+	min.s32 	%r481, %r480, 16;
+	max.s32 	%r479, %r481, 0;
+	add.s64 	%rd163, %rd158, 128;
+	add.s32 	%r478, %r137, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r450], [%rd120], 16, %r451;
-	// end inline asm
-
-$L__BB2_41:
-	add.s32 	%r464, %r432, %r57;
-	and.b32  	%r465, %r464, 31;
-	sub.s32 	%r469, %r435, %r465;
-	cvt.s64.s32 	%rd123, %r469;
-	add.s32 	%r96, %r436, %r465;
-	add.s32 	%r475, %r313, 1408;
-	mad.lo.s32 	%r478, %r11, 176, %r475;
-	add.s32 	%r479, %r478, %r93;
-	add.s32 	%r97, %r479, 49152;
-	min.s32 	%r480, %r96, 16;
-	max.s32 	%r455, %r480, 0;
-	add.s64 	%rd121, %rd29, %rd123;
-	// begin inline asm
-	cp.async.cg.shared.global [%r97], [%rd121], 16, %r455;
-	// end inline asm
-	add.s32 	%r481, %r96, -64;
-	min.s32 	%r482, %r481, 16;
-	max.s32 	%r457, %r482, 0;
-	add.s32 	%r456, %r479, 49216;
-	add.s64 	%rd122, %rd121, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r456], [%rd122], 16, %r457;
-	// end inline asm
-	@%p35 bra 	$L__BB2_43;
-
-	add.s32 	%r485, %r96, -128;
-	min.s32 	%r486, %r485, 16;
-	max.s32 	%r484, %r486, 0;
-	add.s64 	%rd126, %rd121, 128;
-	add.s32 	%r483, %r97, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r483], [%rd126], 16, %r484;
+	cp.async.cg.shared.global [%r478], [%rd163], 16, %r479;
 	// end inline asm
 
-$L__BB2_43:
-	add.s32 	%r497, %r432, %r58;
-	and.b32  	%r498, %r497, 31;
-	sub.s32 	%r502, %r435, %r498;
-	cvt.s64.s32 	%rd129, %r502;
-	add.s32 	%r98, %r436, %r498;
-	add.s32 	%r99, %r93, 51968;
-	add.s32 	%r487, %r54, %r99;
-	min.s32 	%r511, %r98, 16;
-	max.s32 	%r488, %r511, 0;
-	add.s64 	%rd127, %rd30, %rd129;
+$L__BB2_69:
+	add.s32 	%r492, %r460, %r99;
+	and.b32  	%r493, %r492, 31;
+	sub.s32 	%r497, %r466, %r493;
+	cvt.s64.s32 	%rd166, %r497;
+	add.s32 	%r138, %r468, %r493;
+	add.s32 	%r503, %r341, 1408;
+	mad.lo.s32 	%r506, %r19, 176, %r503;
+	add.s32 	%r507, %r506, %r135;
+	add.s32 	%r139, %r507, 49152;
+	min.s32 	%r508, %r138, 16;
+	max.s32 	%r483, %r508, 0;
+	add.s64 	%rd164, %rd52, %rd166;
 	// begin inline asm
-	cp.async.cg.shared.global [%r487], [%rd127], 16, %r488;
+	cp.async.cg.shared.global [%r139], [%rd164], 16, %r483;
 	// end inline asm
-	add.s32 	%r512, %r98, -64;
-	min.s32 	%r513, %r512, 16;
-	max.s32 	%r490, %r513, 0;
-	add.s32 	%r489, %r487, 64;
-	add.s64 	%rd128, %rd127, 64;
+	add.s32 	%r509, %r138, -64;
+	min.s32 	%r510, %r509, 16;
+	max.s32 	%r485, %r510, 0;
+	add.s32 	%r484, %r507, 49216;
+	add.s64 	%rd165, %rd164, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r489], [%rd128], 16, %r490;
+	cp.async.cg.shared.global [%r484], [%rd165], 16, %r485;
 	// end inline asm
-	@%p35 bra 	$L__BB2_45;
+	@%p50 bra 	$L__BB2_71;
 
-	add.s32 	%r516, %r98, -128;
-	min.s32 	%r517, %r516, 16;
-	max.s32 	%r515, %r517, 0;
-	add.s64 	%rd132, %rd127, 128;
-	add.s32 	%r514, %r487, 128;
+	add.s32 	%r513, %r138, -128;
+	min.s32 	%r514, %r513, 16;
+	max.s32 	%r512, %r514, 0;
+	add.s64 	%rd169, %rd164, 128;
+	add.s32 	%r511, %r139, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r514], [%rd132], 16, %r515;
+	cp.async.cg.shared.global [%r511], [%rd169], 16, %r512;
 	// end inline asm
 
-$L__BB2_45:
-	add.s32 	%r2260, %r313, 1408;
-	mad.lo.s32 	%r2259, %r11, 176, %r2260;
-	add.s32 	%r528, %r432, %r59;
-	and.b32  	%r529, %r528, 31;
-	sub.s32 	%r533, %r435, %r529;
-	cvt.s64.s32 	%rd135, %r533;
-	add.s32 	%r101, %r436, %r529;
-	add.s32 	%r518, %r2259, %r99;
-	min.s32 	%r543, %r101, 16;
-	max.s32 	%r519, %r543, 0;
-	add.s64 	%rd133, %rd31, %rd135;
+$L__BB2_71:
+	add.s32 	%r525, %r460, %r100;
+	and.b32  	%r526, %r525, 31;
+	sub.s32 	%r530, %r466, %r526;
+	cvt.s64.s32 	%rd172, %r530;
+	add.s32 	%r140, %r468, %r526;
+	add.s32 	%r141, %r135, 51968;
+	add.s32 	%r515, %r96, %r141;
+	min.s32 	%r539, %r140, 16;
+	max.s32 	%r516, %r539, 0;
+	add.s64 	%rd170, %rd53, %rd172;
 	// begin inline asm
-	cp.async.cg.shared.global [%r518], [%rd133], 16, %r519;
+	cp.async.cg.shared.global [%r515], [%rd170], 16, %r516;
 	// end inline asm
-	add.s32 	%r544, %r101, -64;
+	add.s32 	%r540, %r140, -64;
+	min.s32 	%r541, %r540, 16;
+	max.s32 	%r518, %r541, 0;
+	add.s32 	%r517, %r515, 64;
+	add.s64 	%rd171, %rd170, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r517], [%rd171], 16, %r518;
+	// end inline asm
+	@%p50 bra 	$L__BB2_73;
+
+	add.s32 	%r544, %r140, -128;
 	min.s32 	%r545, %r544, 16;
-	max.s32 	%r521, %r545, 0;
-	add.s32 	%r520, %r518, 64;
-	add.s64 	%rd134, %rd133, 64;
+	max.s32 	%r543, %r545, 0;
+	add.s64 	%rd175, %rd170, 128;
+	add.s32 	%r542, %r515, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r520], [%rd134], 16, %r521;
-	// end inline asm
-	@%p35 bra 	$L__BB2_47;
-
-	add.s32 	%r548, %r101, -128;
-	min.s32 	%r549, %r548, 16;
-	max.s32 	%r547, %r549, 0;
-	add.s64 	%rd138, %rd133, 128;
-	add.s32 	%r546, %r518, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r546], [%rd138], 16, %r547;
+	cp.async.cg.shared.global [%r542], [%rd175], 16, %r543;
 	// end inline asm
 
-$L__BB2_47:
-	setp.gt.u32 	%p195, %r6, 1023;
-	or.pred  	%p41, %p32, %p195;
-	@%p41 bra 	$L__BB2_53;
+$L__BB2_73:
+	add.s32 	%r2392, %r341, 1408;
+	mad.lo.s32 	%r2391, %r19, 176, %r2392;
+	add.s32 	%r556, %r460, %r101;
+	and.b32  	%r557, %r556, 31;
+	sub.s32 	%r561, %r466, %r557;
+	cvt.s64.s32 	%rd178, %r561;
+	add.s32 	%r143, %r468, %r557;
+	add.s32 	%r546, %r2391, %r141;
+	min.s32 	%r571, %r143, 16;
+	max.s32 	%r547, %r571, 0;
+	add.s64 	%rd176, %rd54, %rd178;
+	// begin inline asm
+	cp.async.cg.shared.global [%r546], [%rd176], 16, %r547;
+	// end inline asm
+	add.s32 	%r572, %r143, -64;
+	min.s32 	%r573, %r572, 16;
+	max.s32 	%r549, %r573, 0;
+	add.s32 	%r548, %r546, 64;
+	add.s64 	%rd177, %rd176, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r548], [%rd177], 16, %r549;
+	// end inline asm
+	@%p50 bra 	$L__BB2_75;
 
-	add.s32 	%r2258, %r2274, 2;
-	shl.b32 	%r552, %r2258, 6;
-	or.b32  	%r104, %r552, %r77;
-	mul.wide.u32 	%rd139, %r2258, -1431655765;
-	shr.u64 	%rd140, %rd139, 33;
-	cvt.u32.u64 	%r556, %rd140;
-	mul.lo.s32 	%r557, %r556, 3;
-	sub.s32 	%r558, %r2258, %r557;
-	shl.b32 	%r559, %r558, 14;
-	add.s32 	%r105, %r559, %r312;
-	shr.u32 	%r2275, %r6, 3;
+	add.s32 	%r576, %r143, -128;
+	min.s32 	%r577, %r576, 16;
+	max.s32 	%r575, %r577, 0;
+	add.s64 	%rd181, %rd176, 128;
+	add.s32 	%r574, %r546, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r574], [%rd181], 16, %r575;
+	// end inline asm
 
-$L__BB2_49:
+$L__BB2_75:
+	setp.gt.u32 	%p272, %r3, 1023;
+	or.pred  	%p56, %p47, %p272;
+	@%p56 bra 	$L__BB2_81;
+
+	add.s32 	%r2390, %r2431, 2;
+	shl.b32 	%r580, %r2390, 6;
+	or.b32  	%r146, %r580, %r119;
+	mul.wide.u32 	%rd182, %r2390, -1431655765;
+	shr.u64 	%rd183, %rd182, 33;
+	cvt.u32.u64 	%r584, %rd183;
+	mul.lo.s32 	%r585, %r584, 3;
+	sub.s32 	%r586, %r2390, %r585;
+	shl.b32 	%r587, %r586, 14;
+	add.s32 	%r147, %r587, %r340;
+	shr.u32 	%r2432, %r3, 3;
+
+$L__BB2_77:
 	.pragma "nounroll";
-	add.s32 	%r562, %r2275, %r8;
-	min.u32 	%r563, %r562, %r76;
-	mad.lo.s32 	%r564, %r563, %r263, %r104;
-	shl.b32 	%r565, %r2275, 7;
-	add.s32 	%r566, %r105, %r565;
-	add.s32 	%r561, %r566, %r80;
-	mul.wide.u32 	%rd143, %r564, 2;
-	add.s64 	%rd142, %rd37, %rd143;
+	add.s32 	%r591, %r2432, %r2398;
+	min.u32 	%r592, %r591, %r118;
+	mad.lo.s32 	%r593, %r592, %r274, %r146;
+	shl.b32 	%r594, %r2432, 7;
+	add.s32 	%r595, %r147, %r594;
+	add.s32 	%r589, %r595, %r122;
+	mul.wide.u32 	%rd186, %r593, 2;
+	add.s64 	%rd185, %rd60, %rd186;
 	// begin inline asm
-	cp.async.cg.shared.global [%r561], [%rd142], 16;
+	cp.async.cg.shared.global [%r589], [%rd185], 16;
 	// end inline asm
-	add.s32 	%r108, %r2275, %r78;
-	setp.gt.u32 	%p42, %r108, 127;
-	@%p42 bra 	$L__BB2_53;
+	add.s32 	%r150, %r2432, %r120;
+	setp.gt.u32 	%p57, %r150, 127;
+	@%p57 bra 	$L__BB2_81;
 
-	add.s32 	%r568, %r108, %r8;
-	min.u32 	%r569, %r568, %r76;
-	mad.lo.s32 	%r570, %r569, %r263, %r104;
-	shl.b32 	%r571, %r108, 7;
-	add.s32 	%r572, %r105, %r571;
-	add.s32 	%r567, %r572, %r81;
-	mul.wide.u32 	%rd145, %r570, 2;
-	add.s64 	%rd144, %rd37, %rd145;
+	add.s32 	%r606, %r150, %r2398;
+	min.u32 	%r608, %r606, %r118;
+	mad.lo.s32 	%r609, %r608, %r274, %r146;
+	shl.b32 	%r610, %r150, 7;
+	add.s32 	%r611, %r147, %r610;
+	shr.u32 	%r613, %r3, 3;
+	add.s32 	%r616, %r613, %r120;
+	cvt.u16.u32 	%rs13, %r616;
+	and.b16  	%rs14, %rs13, 1;
+	mul.wide.u16 	%r617, %rs14, 4;
+	xor.b32  	%r619, %r617, %r406;
+	shl.b32 	%r620, %r619, 4;
+	add.s32 	%r605, %r611, %r620;
+	mul.wide.u32 	%rd188, %r609, 2;
+	add.s64 	%rd187, %rd60, %rd188;
 	// begin inline asm
-	cp.async.cg.shared.global [%r567], [%rd144], 16;
+	cp.async.cg.shared.global [%r605], [%rd187], 16;
 	// end inline asm
-	add.s32 	%r109, %r108, %r78;
-	setp.gt.u32 	%p43, %r109, 127;
-	@%p43 bra 	$L__BB2_53;
+	add.s32 	%r151, %r150, %r120;
+	setp.gt.u32 	%p58, %r151, 127;
+	@%p58 bra 	$L__BB2_81;
 
-	add.s32 	%r574, %r109, %r8;
-	min.u32 	%r575, %r574, %r76;
-	mad.lo.s32 	%r576, %r575, %r263, %r104;
-	shl.b32 	%r577, %r109, 7;
-	add.s32 	%r578, %r105, %r577;
-	add.s32 	%r573, %r578, %r80;
-	mul.wide.u32 	%rd147, %r576, 2;
-	add.s64 	%rd146, %rd37, %rd147;
+	add.s32 	%r622, %r151, %r2398;
+	min.u32 	%r624, %r622, %r118;
+	mad.lo.s32 	%r625, %r624, %r274, %r146;
+	shl.b32 	%r626, %r151, 7;
+	add.s32 	%r627, %r147, %r626;
+	add.s32 	%r621, %r627, %r122;
+	mul.wide.u32 	%rd190, %r625, 2;
+	add.s64 	%rd189, %rd60, %rd190;
 	// begin inline asm
-	cp.async.cg.shared.global [%r573], [%rd146], 16;
+	cp.async.cg.shared.global [%r621], [%rd189], 16;
 	// end inline asm
-	add.s32 	%r110, %r109, %r78;
-	setp.gt.u32 	%p44, %r110, 127;
-	@%p44 bra 	$L__BB2_53;
+	add.s32 	%r152, %r151, %r120;
+	setp.gt.u32 	%p59, %r152, 127;
+	@%p59 bra 	$L__BB2_81;
 
-	add.s32 	%r580, %r110, %r8;
-	min.u32 	%r581, %r580, %r76;
-	mad.lo.s32 	%r582, %r581, %r263, %r104;
-	shl.b32 	%r583, %r110, 7;
-	add.s32 	%r584, %r105, %r583;
-	add.s32 	%r579, %r584, %r81;
-	mul.wide.u32 	%rd149, %r582, 2;
-	add.s64 	%rd148, %rd37, %rd149;
+	shr.u32 	%r2397, %r3, 3;
+	add.s32 	%r2396, %r2397, %r120;
+	cvt.u16.u32 	%rs51, %r2396;
+	and.b16  	%rs50, %rs51, 1;
+	mul.wide.u16 	%r2395, %rs50, 4;
+	xor.b32  	%r2394, %r2395, %r406;
+	shl.b32 	%r2393, %r2394, 4;
+	add.s32 	%r638, %r152, %r2398;
+	min.u32 	%r640, %r638, %r118;
+	mad.lo.s32 	%r641, %r640, %r274, %r146;
+	shl.b32 	%r642, %r152, 7;
+	add.s32 	%r643, %r147, %r642;
+	add.s32 	%r637, %r643, %r2393;
+	mul.wide.u32 	%rd192, %r641, 2;
+	add.s64 	%rd191, %rd60, %rd192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r579], [%rd148], 16;
+	cp.async.cg.shared.global [%r637], [%rd191], 16;
 	// end inline asm
-	add.s32 	%r2275, %r110, %r78;
-	setp.lt.u32 	%p45, %r2275, 128;
-	@%p45 bra 	$L__BB2_49;
+	add.s32 	%r2432, %r152, %r120;
+	setp.lt.u32 	%p60, %r2432, 128;
+	@%p60 bra 	$L__BB2_77;
 
-$L__BB2_53:
+$L__BB2_81:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r1705, %r2274, 2;
-	and.b32  	%r1706, %r1705, 1;
-	bfi.b32 	%r1708, %r7, %r1706, 1, 31;
-	mul.lo.s32 	%r1709, %r1705, 136;
-	and.b32  	%r1710, %r2274, 3;
-	mul.lo.s32 	%r1711, %r1710, 34;
-	or.b32  	%r1712, %r1711, 1;
-	and.b32  	%r1713, %r1712, 3;
-	and.b32  	%r1714, %r6, 1;
-	and.b32  	%r1716, %r379, 8;
-	bfi.b32 	%r1717, %r1714, %r1713, 3, 1;
-	mul.lo.s32 	%r1718, %r1708, 5632;
-	mad.lo.s32 	%r1721, %r11, 176, %r1718;
-	add.s32 	%r1722, %r1721, 49152;
-	add.s32 	%r1724, %r1709, %r56;
-	and.b32  	%r1725, %r1724, 31;
-	add.s32 	%r1726, %r1725, %r1722;
-	add.s32 	%r1727, %r1717, %r1726;
-	and.b32  	%r1728, %r1727, -4;
-	cvt.u64.u32 	%rd150, %r1728;
-	add.s64 	%rd152, %rd87, %rd150;
-	and.b32  	%r1729, %r1712, 252;
-	cvt.u64.u32 	%rd153, %r1729;
-	add.s64 	%rd154, %rd152, %rd153;
-	ld.shared.u32 	%r586, [%rd154];
-	ld.shared.u32 	%r587, [%rd154+4];
-	shl.b32 	%r592, %r1727, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r585, %r586, %r587, %r592;
-	// end inline asm
-	ld.shared.u32 	%r590, [%rd154+4];
-	ld.shared.u32 	%r591, [%rd154+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r589, %r590, %r591, %r592;
-	// end inline asm
-	shl.b32 	%r1730, %r6, 1;
-	and.b32  	%r596, %r1730, 4;
-	// begin inline asm
-	shf.r.wrap.b32 %r593, %r585, %r585, %r596;
-	// end inline asm
-	and.b32  	%r1731, %r593, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r597, %r589, %r589, %r596;
-	// end inline asm
-	and.b32  	%r1732, %r597, 252645135;
-	shr.u32 	%r1733, %r1731, 4;
-	or.b32  	%r1734, %r1733, %r1731;
-	mov.u32 	%r1735, 17440;
-	mov.u32 	%r1736, 0;
-	prmt.b32 	%r1737, %r1734, %r1736, %r1735;
-	and.b32  	%r1738, %r1737, 30583;
-	mov.u32 	%r1739, -1937209724;
-	mov.u32 	%r1740, -2088599168;
-	prmt.b32 	%r1741, %r1740, %r1739, %r1738;
-	mov.u32 	%r1742, 1954052732;
-	mov.u32 	%r1743, 2105442176;
-	prmt.b32 	%r1744, %r1743, %r1742, %r1738;
-	and.b32  	%r1745, %r1737, 34952;
-	shr.u32 	%r1746, %r1745, 1;
-	or.b32  	%r1747, %r1746, 12816;
-	prmt.b32 	%r1748, %r1741, %r1744, %r1747;
-	shr.u32 	%r1749, %r1732, 4;
-	or.b32  	%r1750, %r1749, %r1732;
-	prmt.b32 	%r1751, %r1750, %r1736, %r1735;
-	and.b32  	%r1752, %r1751, 30583;
-	prmt.b32 	%r1753, %r1740, %r1739, %r1752;
-	prmt.b32 	%r1754, %r1743, %r1742, %r1752;
-	and.b32  	%r1755, %r1751, 34952;
-	shr.u32 	%r1756, %r1755, 1;
-	or.b32  	%r1757, %r1756, 12816;
-	prmt.b32 	%r1758, %r1753, %r1754, %r1757;
-	add.s32 	%r1759, %r1726, %r1711;
-	cvt.u64.u32 	%rd155, %r1759;
-	add.s64 	%rd156, %rd87, %rd155;
-	ld.shared.u8 	%r1760, [%rd156];
-	setp.lt.u32 	%p46, %r1760, 2;
-	mov.u32 	%r1761, 2097152;
-	shl.b32 	%r1762, %r1761, %r1760;
-	shl.b32 	%r1763, %r1760, 23;
-	add.s32 	%r1764, %r1763, -8388608;
-	selp.b32 	%r1765, %r1762, %r1764, %p46;
-	mov.b32 	%f705, %r1765;
-	mov.f32 	%f1232, 0f00000000;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r601, %f1232, %f705;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r601; mov.b32 %r602, {a, a}; mov.b32 %r603, {b, b};}
-	// end inline asm
-	mov.u32 	%r1766, 16704;
-	mov.u32 	%r1767, 1684300900;
-	prmt.b32 	%r606, %r1748, %r1767, %r1766;
-	mov.u32 	%r1317, 1686135936;
-	// begin inline asm
-	sub.rn.f16x2 %r605, %r606, %r1317;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r608, %r605, %r602;
-	// end inline asm
-	mov.u32 	%r1768, 17218;
-	prmt.b32 	%r612, %r1748, %r1767, %r1768;
+	shr.u32 	%r1773, %r2431, 2;
+	and.b32  	%r1774, %r1773, 1;
+	shr.u32 	%r1775, %r3, 2;
+	bfi.b32 	%r1777, %r4, %r1774, 1, 31;
+	mul.lo.s32 	%r1778, %r1773, 136;
+	and.b32  	%r1779, %r2431, 3;
+	mul.lo.s32 	%r1780, %r1779, 34;
+	or.b32  	%r1781, %r1780, 1;
+	and.b32  	%r1782, %r1781, 3;
+	and.b32  	%r1783, %r3, 1;
+	and.b32  	%r1785, %r407, 8;
+	bfi.b32 	%r1786, %r1783, %r1782, 3, 1;
+	mul.lo.s32 	%r1787, %r1777, 5632;
+	mad.lo.s32 	%r1790, %r19, 176, %r1787;
+	add.s32 	%r1791, %r1790, 49152;
+	add.s32 	%r1793, %r1778, %r98;
+	and.b32  	%r1794, %r1793, 31;
+	add.s32 	%r1795, %r1794, %r1791;
+	add.s32 	%r1796, %r1786, %r1795;
+	and.b32  	%r1797, %r1796, -4;
+	cvt.u64.u32 	%rd193, %r1797;
+	add.s64 	%rd195, %rd130, %rd193;
+	and.b32  	%r1798, %r1781, 252;
+	cvt.u64.u32 	%rd196, %r1798;
+	add.s64 	%rd197, %rd195, %rd196;
+	ld.shared.u32 	%r654, [%rd197];
+	ld.shared.u32 	%r655, [%rd197+4];
+	shl.b32 	%r660, %r1796, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r653, %r654, %r655, %r660;
+	// end inline asm
+	ld.shared.u32 	%r658, [%rd197+4];
+	ld.shared.u32 	%r659, [%rd197+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r657, %r658, %r659, %r660;
+	// end inline asm
+	shl.b32 	%r1799, %r3, 1;
+	and.b32  	%r664, %r1799, 4;
+	// begin inline asm
+	shf.r.wrap.b32 %r661, %r653, %r653, %r664;
+	// end inline asm
+	and.b32  	%r1800, %r661, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r665, %r657, %r657, %r664;
+	// end inline asm
+	and.b32  	%r1801, %r665, 252645135;
+	shr.u32 	%r1802, %r1800, 4;
+	or.b32  	%r1803, %r1802, %r1800;
+	mov.u32 	%r1804, 17440;
+	mov.u32 	%r1805, 0;
+	prmt.b32 	%r1806, %r1803, %r1805, %r1804;
+	and.b32  	%r1807, %r1806, 30583;
+	mov.u32 	%r1808, -1937209724;
+	mov.u32 	%r1809, -2088599168;
+	prmt.b32 	%r1810, %r1809, %r1808, %r1807;
+	mov.u32 	%r1811, 1954052732;
+	mov.u32 	%r1812, 2105442176;
+	prmt.b32 	%r1813, %r1812, %r1811, %r1807;
+	and.b32  	%r1814, %r1806, 34952;
+	shr.u32 	%r1815, %r1814, 1;
+	or.b32  	%r1816, %r1815, 12816;
+	prmt.b32 	%r1817, %r1810, %r1813, %r1816;
+	shr.u32 	%r1818, %r1801, 4;
+	or.b32  	%r1819, %r1818, %r1801;
+	prmt.b32 	%r1820, %r1819, %r1805, %r1804;
+	and.b32  	%r1821, %r1820, 30583;
+	prmt.b32 	%r1822, %r1809, %r1808, %r1821;
+	prmt.b32 	%r1823, %r1812, %r1811, %r1821;
+	and.b32  	%r1824, %r1820, 34952;
+	shr.u32 	%r1825, %r1824, 1;
+	or.b32  	%r1826, %r1825, 12816;
+	prmt.b32 	%r1827, %r1822, %r1823, %r1826;
+	add.s32 	%r1828, %r1795, %r1780;
+	cvt.u64.u32 	%rd198, %r1828;
+	add.s64 	%rd199, %rd130, %rd198;
+	ld.shared.u8 	%r1829, [%rd199];
+	setp.lt.u32 	%p61, %r1829, 2;
+	mov.u32 	%r1830, 2097152;
+	shl.b32 	%r1831, %r1830, %r1829;
+	shl.b32 	%r1832, %r1829, 23;
+	add.s32 	%r1833, %r1832, -8388608;
+	selp.b32 	%r1834, %r1831, %r1833, %p61;
+	mov.b32 	%f721, %r1834;
+	mov.f32 	%f1248, 0f00000000;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r669, %f1248, %f721;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r669; mov.b32 %r670, {a, a}; mov.b32 %r671, {b, b};}
+	// end inline asm
+	mov.u32 	%r1835, 16704;
+	mov.u32 	%r1836, 1684300900;
+	prmt.b32 	%r674, %r1817, %r1836, %r1835;
+	mov.u32 	%r1385, 1686135936;
+	// begin inline asm
+	sub.rn.f16x2 %r673, %r674, %r1385;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r676, %r673, %r670;
+	// end inline asm
+	mov.u32 	%r1837, 17218;
+	prmt.b32 	%r680, %r1817, %r1836, %r1837;
 	// begin inline asm
-	sub.rn.f16x2 %r611, %r612, %r1317;
+	sub.rn.f16x2 %r679, %r680, %r1385;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r614, %r611, %r602;
+	mul.rn.f16x2 %r682, %r679, %r670;
 	// end inline asm
-	prmt.b32 	%r618, %r1758, %r1767, %r1766;
+	prmt.b32 	%r686, %r1827, %r1836, %r1835;
 	// begin inline asm
-	sub.rn.f16x2 %r617, %r618, %r1317;
+	sub.rn.f16x2 %r685, %r686, %r1385;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r620, %r617, %r602;
+	mul.rn.f16x2 %r688, %r685, %r670;
 	// end inline asm
-	prmt.b32 	%r624, %r1758, %r1767, %r1768;
+	prmt.b32 	%r692, %r1827, %r1836, %r1837;
 	// begin inline asm
-	sub.rn.f16x2 %r623, %r624, %r1317;
+	sub.rn.f16x2 %r691, %r692, %r1385;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r626, %r623, %r602;
+	mul.rn.f16x2 %r694, %r691, %r670;
 	// end inline asm
-	add.s32 	%r1770, %r1709, %r57;
-	and.b32  	%r1771, %r1770, 31;
-	add.s32 	%r1772, %r1722, %r1771;
-	add.s32 	%r1773, %r1772, 1408;
-	add.s32 	%r1774, %r1717, %r1773;
-	and.b32  	%r1775, %r1774, -4;
-	cvt.u64.u32 	%rd157, %r1775;
-	add.s64 	%rd158, %rd87, %rd157;
-	add.s64 	%rd159, %rd158, %rd153;
-	ld.shared.u32 	%r630, [%rd159];
-	ld.shared.u32 	%r631, [%rd159+4];
-	shl.b32 	%r636, %r1774, 3;
+	add.s32 	%r1839, %r1778, %r99;
+	and.b32  	%r1840, %r1839, 31;
+	add.s32 	%r1841, %r1791, %r1840;
+	add.s32 	%r1842, %r1841, 1408;
+	add.s32 	%r1843, %r1786, %r1842;
+	and.b32  	%r1844, %r1843, -4;
+	cvt.u64.u32 	%rd200, %r1844;
+	add.s64 	%rd201, %rd130, %rd200;
+	add.s64 	%rd202, %rd201, %rd196;
+	ld.shared.u32 	%r698, [%rd202];
+	ld.shared.u32 	%r699, [%rd202+4];
+	shl.b32 	%r704, %r1843, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r629, %r630, %r631, %r636;
+	shf.r.wrap.b32 %r697, %r698, %r699, %r704;
 	// end inline asm
-	ld.shared.u32 	%r634, [%rd159+4];
-	ld.shared.u32 	%r635, [%rd159+8];
+	ld.shared.u32 	%r702, [%rd202+4];
+	ld.shared.u32 	%r703, [%rd202+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r633, %r634, %r635, %r636;
+	shf.r.wrap.b32 %r701, %r702, %r703, %r704;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r637, %r629, %r629, %r596;
+	shf.r.wrap.b32 %r705, %r697, %r697, %r664;
 	// end inline asm
-	and.b32  	%r1776, %r637, 252645135;
+	and.b32  	%r1845, %r705, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r641, %r633, %r633, %r596;
+	shf.r.wrap.b32 %r709, %r701, %r701, %r664;
 	// end inline asm
-	and.b32  	%r1777, %r641, 252645135;
-	shr.u32 	%r1778, %r1776, 4;
-	or.b32  	%r1779, %r1778, %r1776;
-	prmt.b32 	%r1780, %r1779, %r1736, %r1735;
-	and.b32  	%r1781, %r1780, 30583;
-	prmt.b32 	%r1782, %r1740, %r1739, %r1781;
-	prmt.b32 	%r1783, %r1743, %r1742, %r1781;
-	and.b32  	%r1784, %r1780, 34952;
-	shr.u32 	%r1785, %r1784, 1;
-	or.b32  	%r1786, %r1785, 12816;
-	prmt.b32 	%r1787, %r1782, %r1783, %r1786;
-	shr.u32 	%r1788, %r1777, 4;
-	or.b32  	%r1789, %r1788, %r1777;
-	prmt.b32 	%r1790, %r1789, %r1736, %r1735;
-	and.b32  	%r1791, %r1790, 30583;
-	prmt.b32 	%r1792, %r1740, %r1739, %r1791;
-	prmt.b32 	%r1793, %r1743, %r1742, %r1791;
-	and.b32  	%r1794, %r1790, 34952;
-	shr.u32 	%r1795, %r1794, 1;
-	or.b32  	%r1796, %r1795, 12816;
-	prmt.b32 	%r1797, %r1792, %r1793, %r1796;
-	add.s32 	%r1798, %r1773, %r1711;
-	cvt.u64.u32 	%rd160, %r1798;
-	add.s64 	%rd161, %rd87, %rd160;
-	ld.shared.u8 	%r1799, [%rd161];
-	setp.lt.u32 	%p47, %r1799, 2;
-	shl.b32 	%r1800, %r1761, %r1799;
-	shl.b32 	%r1801, %r1799, 23;
-	add.s32 	%r1802, %r1801, -8388608;
-	selp.b32 	%r1803, %r1800, %r1802, %p47;
-	mov.b32 	%f707, %r1803;
+	and.b32  	%r1846, %r709, 252645135;
+	shr.u32 	%r1847, %r1845, 4;
+	or.b32  	%r1848, %r1847, %r1845;
+	prmt.b32 	%r1849, %r1848, %r1805, %r1804;
+	and.b32  	%r1850, %r1849, 30583;
+	prmt.b32 	%r1851, %r1809, %r1808, %r1850;
+	prmt.b32 	%r1852, %r1812, %r1811, %r1850;
+	and.b32  	%r1853, %r1849, 34952;
+	shr.u32 	%r1854, %r1853, 1;
+	or.b32  	%r1855, %r1854, 12816;
+	prmt.b32 	%r1856, %r1851, %r1852, %r1855;
+	shr.u32 	%r1857, %r1846, 4;
+	or.b32  	%r1858, %r1857, %r1846;
+	prmt.b32 	%r1859, %r1858, %r1805, %r1804;
+	and.b32  	%r1860, %r1859, 30583;
+	prmt.b32 	%r1861, %r1809, %r1808, %r1860;
+	prmt.b32 	%r1862, %r1812, %r1811, %r1860;
+	and.b32  	%r1863, %r1859, 34952;
+	shr.u32 	%r1864, %r1863, 1;
+	or.b32  	%r1865, %r1864, 12816;
+	prmt.b32 	%r1866, %r1861, %r1862, %r1865;
+	add.s32 	%r1867, %r1842, %r1780;
+	cvt.u64.u32 	%rd203, %r1867;
+	add.s64 	%rd204, %rd130, %rd203;
+	ld.shared.u8 	%r1868, [%rd204];
+	setp.lt.u32 	%p62, %r1868, 2;
+	shl.b32 	%r1869, %r1830, %r1868;
+	shl.b32 	%r1870, %r1868, 23;
+	add.s32 	%r1871, %r1870, -8388608;
+	selp.b32 	%r1872, %r1869, %r1871, %p62;
+	mov.b32 	%f723, %r1872;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r645, %f1232, %f707;
+	cvt.rn.f16x2.f32 %r713, %f1248, %f723;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r645; mov.b32 %r646, {a, a}; mov.b32 %r647, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r713; mov.b32 %r714, {a, a}; mov.b32 %r715, {b, b};}
 	// end inline asm
-	prmt.b32 	%r650, %r1787, %r1767, %r1766;
+	prmt.b32 	%r718, %r1856, %r1836, %r1835;
 	// begin inline asm
-	sub.rn.f16x2 %r649, %r650, %r1317;
+	sub.rn.f16x2 %r717, %r718, %r1385;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r652, %r649, %r646;
+	mul.rn.f16x2 %r720, %r717, %r714;
 	// end inline asm
-	prmt.b32 	%r656, %r1787, %r1767, %r1768;
+	prmt.b32 	%r724, %r1856, %r1836, %r1837;
 	// begin inline asm
-	sub.rn.f16x2 %r655, %r656, %r1317;
+	sub.rn.f16x2 %r723, %r724, %r1385;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r658, %r655, %r646;
+	mul.rn.f16x2 %r726, %r723, %r714;
 	// end inline asm
-	prmt.b32 	%r662, %r1797, %r1767, %r1766;
+	prmt.b32 	%r730, %r1866, %r1836, %r1835;
 	// begin inline asm
-	sub.rn.f16x2 %r661, %r662, %r1317;
+	sub.rn.f16x2 %r729, %r730, %r1385;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r664, %r661, %r646;
+	mul.rn.f16x2 %r732, %r729, %r714;
 	// end inline asm
-	prmt.b32 	%r668, %r1797, %r1767, %r1768;
+	prmt.b32 	%r736, %r1866, %r1836, %r1837;
 	// begin inline asm
-	sub.rn.f16x2 %r667, %r668, %r1317;
+	sub.rn.f16x2 %r735, %r736, %r1385;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r670, %r667, %r646;
+	mul.rn.f16x2 %r738, %r735, %r714;
 	// end inline asm
-	add.s32 	%r1804, %r1721, 51968;
-	add.s32 	%r1806, %r1709, %r58;
-	and.b32  	%r1807, %r1806, 31;
-	add.s32 	%r1808, %r1807, %r1804;
-	add.s32 	%r1809, %r1717, %r1808;
-	and.b32  	%r1810, %r1809, -4;
-	cvt.u64.u32 	%rd162, %r1810;
-	add.s64 	%rd163, %rd87, %rd162;
-	add.s64 	%rd164, %rd163, %rd153;
-	ld.shared.u32 	%r674, [%rd164];
-	ld.shared.u32 	%r675, [%rd164+4];
-	shl.b32 	%r680, %r1809, 3;
+	add.s32 	%r1873, %r1790, 51968;
+	add.s32 	%r1875, %r1778, %r100;
+	and.b32  	%r1876, %r1875, 31;
+	add.s32 	%r1877, %r1876, %r1873;
+	add.s32 	%r1878, %r1786, %r1877;
+	and.b32  	%r1879, %r1878, -4;
+	cvt.u64.u32 	%rd205, %r1879;
+	add.s64 	%rd206, %rd130, %rd205;
+	add.s64 	%rd207, %rd206, %rd196;
+	ld.shared.u32 	%r742, [%rd207];
+	ld.shared.u32 	%r743, [%rd207+4];
+	shl.b32 	%r748, %r1878, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r673, %r674, %r675, %r680;
+	shf.r.wrap.b32 %r741, %r742, %r743, %r748;
 	// end inline asm
-	ld.shared.u32 	%r678, [%rd164+4];
-	ld.shared.u32 	%r679, [%rd164+8];
+	ld.shared.u32 	%r746, [%rd207+4];
+	ld.shared.u32 	%r747, [%rd207+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r677, %r678, %r679, %r680;
+	shf.r.wrap.b32 %r745, %r746, %r747, %r748;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r681, %r673, %r673, %r596;
+	shf.r.wrap.b32 %r749, %r741, %r741, %r664;
 	// end inline asm
-	and.b32  	%r1811, %r681, 252645135;
+	and.b32  	%r1880, %r749, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r685, %r677, %r677, %r596;
+	shf.r.wrap.b32 %r753, %r745, %r745, %r664;
 	// end inline asm
-	and.b32  	%r1812, %r685, 252645135;
-	shr.u32 	%r1813, %r1811, 4;
-	or.b32  	%r1814, %r1813, %r1811;
-	prmt.b32 	%r1815, %r1814, %r1736, %r1735;
-	and.b32  	%r1816, %r1815, 30583;
-	prmt.b32 	%r1817, %r1740, %r1739, %r1816;
-	prmt.b32 	%r1818, %r1743, %r1742, %r1816;
-	and.b32  	%r1819, %r1815, 34952;
-	shr.u32 	%r1820, %r1819, 1;
-	or.b32  	%r1821, %r1820, 12816;
-	prmt.b32 	%r1822, %r1817, %r1818, %r1821;
-	shr.u32 	%r1823, %r1812, 4;
-	or.b32  	%r1824, %r1823, %r1812;
-	prmt.b32 	%r1825, %r1824, %r1736, %r1735;
-	and.b32  	%r1826, %r1825, 30583;
-	prmt.b32 	%r1827, %r1740, %r1739, %r1826;
-	prmt.b32 	%r1828, %r1743, %r1742, %r1826;
-	and.b32  	%r1829, %r1825, 34952;
-	shr.u32 	%r1830, %r1829, 1;
-	or.b32  	%r1831, %r1830, 12816;
-	prmt.b32 	%r1832, %r1827, %r1828, %r1831;
-	add.s32 	%r1833, %r1808, %r1711;
-	cvt.u64.u32 	%rd165, %r1833;
-	add.s64 	%rd166, %rd87, %rd165;
-	ld.shared.u8 	%r1834, [%rd166];
-	setp.lt.u32 	%p48, %r1834, 2;
-	shl.b32 	%r1835, %r1761, %r1834;
-	shl.b32 	%r1836, %r1834, 23;
-	add.s32 	%r1837, %r1836, -8388608;
-	selp.b32 	%r1838, %r1835, %r1837, %p48;
-	mov.b32 	%f709, %r1838;
+	and.b32  	%r1881, %r753, 252645135;
+	shr.u32 	%r1882, %r1880, 4;
+	or.b32  	%r1883, %r1882, %r1880;
+	prmt.b32 	%r1884, %r1883, %r1805, %r1804;
+	and.b32  	%r1885, %r1884, 30583;
+	prmt.b32 	%r1886, %r1809, %r1808, %r1885;
+	prmt.b32 	%r1887, %r1812, %r1811, %r1885;
+	and.b32  	%r1888, %r1884, 34952;
+	shr.u32 	%r1889, %r1888, 1;
+	or.b32  	%r1890, %r1889, 12816;
+	prmt.b32 	%r1891, %r1886, %r1887, %r1890;
+	shr.u32 	%r1892, %r1881, 4;
+	or.b32  	%r1893, %r1892, %r1881;
+	prmt.b32 	%r1894, %r1893, %r1805, %r1804;
+	and.b32  	%r1895, %r1894, 30583;
+	prmt.b32 	%r1896, %r1809, %r1808, %r1895;
+	prmt.b32 	%r1897, %r1812, %r1811, %r1895;
+	and.b32  	%r1898, %r1894, 34952;
+	shr.u32 	%r1899, %r1898, 1;
+	or.b32  	%r1900, %r1899, 12816;
+	prmt.b32 	%r1901, %r1896, %r1897, %r1900;
+	add.s32 	%r1902, %r1877, %r1780;
+	cvt.u64.u32 	%rd208, %r1902;
+	add.s64 	%rd209, %rd130, %rd208;
+	ld.shared.u8 	%r1903, [%rd209];
+	setp.lt.u32 	%p63, %r1903, 2;
+	shl.b32 	%r1904, %r1830, %r1903;
+	shl.b32 	%r1905, %r1903, 23;
+	add.s32 	%r1906, %r1905, -8388608;
+	selp.b32 	%r1907, %r1904, %r1906, %p63;
+	mov.b32 	%f725, %r1907;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r689, %f1232, %f709;
+	cvt.rn.f16x2.f32 %r757, %f1248, %f725;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r689; mov.b32 %r690, {a, a}; mov.b32 %r691, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r757; mov.b32 %r758, {a, a}; mov.b32 %r759, {b, b};}
 	// end inline asm
-	prmt.b32 	%r694, %r1822, %r1767, %r1766;
+	prmt.b32 	%r762, %r1891, %r1836, %r1835;
 	// begin inline asm
-	sub.rn.f16x2 %r693, %r694, %r1317;
+	sub.rn.f16x2 %r761, %r762, %r1385;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r696, %r693, %r690;
+	mul.rn.f16x2 %r764, %r761, %r758;
 	// end inline asm
-	prmt.b32 	%r700, %r1822, %r1767, %r1768;
+	prmt.b32 	%r768, %r1891, %r1836, %r1837;
 	// begin inline asm
-	sub.rn.f16x2 %r699, %r700, %r1317;
+	sub.rn.f16x2 %r767, %r768, %r1385;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r702, %r699, %r690;
+	mul.rn.f16x2 %r770, %r767, %r758;
 	// end inline asm
-	prmt.b32 	%r706, %r1832, %r1767, %r1766;
+	prmt.b32 	%r774, %r1901, %r1836, %r1835;
 	// begin inline asm
-	sub.rn.f16x2 %r705, %r706, %r1317;
+	sub.rn.f16x2 %r773, %r774, %r1385;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r708, %r705, %r690;
+	mul.rn.f16x2 %r776, %r773, %r758;
 	// end inline asm
-	prmt.b32 	%r712, %r1832, %r1767, %r1768;
+	prmt.b32 	%r780, %r1901, %r1836, %r1837;
 	// begin inline asm
-	sub.rn.f16x2 %r711, %r712, %r1317;
+	sub.rn.f16x2 %r779, %r780, %r1385;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r714, %r711, %r690;
+	mul.rn.f16x2 %r782, %r779, %r758;
 	// end inline asm
-	add.s32 	%r1840, %r1709, %r59;
-	and.b32  	%r1841, %r1840, 31;
-	add.s32 	%r1842, %r1804, %r1841;
-	add.s32 	%r1843, %r1842, 1408;
-	add.s32 	%r1844, %r1717, %r1843;
-	and.b32  	%r1845, %r1844, -4;
-	cvt.u64.u32 	%rd167, %r1845;
-	add.s64 	%rd168, %rd87, %rd167;
-	add.s64 	%rd169, %rd168, %rd153;
-	ld.shared.u32 	%r718, [%rd169];
-	ld.shared.u32 	%r719, [%rd169+4];
-	shl.b32 	%r724, %r1844, 3;
+	add.s32 	%r1909, %r1778, %r101;
+	and.b32  	%r1910, %r1909, 31;
+	add.s32 	%r1911, %r1873, %r1910;
+	add.s32 	%r1912, %r1911, 1408;
+	add.s32 	%r1913, %r1786, %r1912;
+	and.b32  	%r1914, %r1913, -4;
+	cvt.u64.u32 	%rd210, %r1914;
+	add.s64 	%rd211, %rd130, %rd210;
+	add.s64 	%rd212, %rd211, %rd196;
+	ld.shared.u32 	%r786, [%rd212];
+	ld.shared.u32 	%r787, [%rd212+4];
+	shl.b32 	%r792, %r1913, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r717, %r718, %r719, %r724;
+	shf.r.wrap.b32 %r785, %r786, %r787, %r792;
 	// end inline asm
-	ld.shared.u32 	%r722, [%rd169+4];
-	ld.shared.u32 	%r723, [%rd169+8];
+	ld.shared.u32 	%r790, [%rd212+4];
+	ld.shared.u32 	%r791, [%rd212+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r721, %r722, %r723, %r724;
+	shf.r.wrap.b32 %r789, %r790, %r791, %r792;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r725, %r717, %r717, %r596;
+	shf.r.wrap.b32 %r793, %r785, %r785, %r664;
 	// end inline asm
-	and.b32  	%r1846, %r725, 252645135;
+	and.b32  	%r1915, %r793, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r729, %r721, %r721, %r596;
+	shf.r.wrap.b32 %r797, %r789, %r789, %r664;
 	// end inline asm
-	and.b32  	%r1847, %r729, 252645135;
-	shr.u32 	%r1848, %r1846, 4;
-	or.b32  	%r1849, %r1848, %r1846;
-	prmt.b32 	%r1850, %r1849, %r1736, %r1735;
-	and.b32  	%r1851, %r1850, 30583;
-	prmt.b32 	%r1852, %r1740, %r1739, %r1851;
-	prmt.b32 	%r1853, %r1743, %r1742, %r1851;
-	and.b32  	%r1854, %r1850, 34952;
-	shr.u32 	%r1855, %r1854, 1;
-	or.b32  	%r1856, %r1855, 12816;
-	prmt.b32 	%r1857, %r1852, %r1853, %r1856;
-	shr.u32 	%r1858, %r1847, 4;
-	or.b32  	%r1859, %r1858, %r1847;
-	prmt.b32 	%r1860, %r1859, %r1736, %r1735;
-	and.b32  	%r1861, %r1860, 30583;
-	prmt.b32 	%r1862, %r1740, %r1739, %r1861;
-	prmt.b32 	%r1863, %r1743, %r1742, %r1861;
-	and.b32  	%r1864, %r1860, 34952;
-	shr.u32 	%r1865, %r1864, 1;
-	or.b32  	%r1866, %r1865, 12816;
-	prmt.b32 	%r1867, %r1862, %r1863, %r1866;
-	add.s32 	%r1868, %r1843, %r1711;
-	cvt.u64.u32 	%rd170, %r1868;
-	add.s64 	%rd171, %rd87, %rd170;
-	ld.shared.u8 	%r1869, [%rd171];
-	setp.lt.u32 	%p49, %r1869, 2;
-	shl.b32 	%r1870, %r1761, %r1869;
-	shl.b32 	%r1871, %r1869, 23;
-	add.s32 	%r1872, %r1871, -8388608;
-	selp.b32 	%r1873, %r1870, %r1872, %p49;
-	mov.b32 	%f711, %r1873;
+	and.b32  	%r1916, %r797, 252645135;
+	shr.u32 	%r1917, %r1915, 4;
+	or.b32  	%r1918, %r1917, %r1915;
+	prmt.b32 	%r1919, %r1918, %r1805, %r1804;
+	and.b32  	%r1920, %r1919, 30583;
+	prmt.b32 	%r1921, %r1809, %r1808, %r1920;
+	prmt.b32 	%r1922, %r1812, %r1811, %r1920;
+	and.b32  	%r1923, %r1919, 34952;
+	shr.u32 	%r1924, %r1923, 1;
+	or.b32  	%r1925, %r1924, 12816;
+	prmt.b32 	%r1926, %r1921, %r1922, %r1925;
+	shr.u32 	%r1927, %r1916, 4;
+	or.b32  	%r1928, %r1927, %r1916;
+	prmt.b32 	%r1929, %r1928, %r1805, %r1804;
+	and.b32  	%r1930, %r1929, 30583;
+	prmt.b32 	%r1931, %r1809, %r1808, %r1930;
+	prmt.b32 	%r1932, %r1812, %r1811, %r1930;
+	and.b32  	%r1933, %r1929, 34952;
+	shr.u32 	%r1934, %r1933, 1;
+	or.b32  	%r1935, %r1934, 12816;
+	prmt.b32 	%r1936, %r1931, %r1932, %r1935;
+	add.s32 	%r1937, %r1912, %r1780;
+	cvt.u64.u32 	%rd213, %r1937;
+	add.s64 	%rd214, %rd130, %rd213;
+	ld.shared.u8 	%r1938, [%rd214];
+	setp.lt.u32 	%p64, %r1938, 2;
+	shl.b32 	%r1939, %r1830, %r1938;
+	shl.b32 	%r1940, %r1938, 23;
+	add.s32 	%r1941, %r1940, -8388608;
+	selp.b32 	%r1942, %r1939, %r1941, %p64;
+	mov.b32 	%f727, %r1942;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r733, %f1232, %f711;
+	cvt.rn.f16x2.f32 %r801, %f1248, %f727;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r733; mov.b32 %r734, {a, a}; mov.b32 %r735, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r801; mov.b32 %r802, {a, a}; mov.b32 %r803, {b, b};}
 	// end inline asm
-	prmt.b32 	%r738, %r1857, %r1767, %r1766;
+	prmt.b32 	%r806, %r1926, %r1836, %r1835;
 	// begin inline asm
-	sub.rn.f16x2 %r737, %r738, %r1317;
+	sub.rn.f16x2 %r805, %r806, %r1385;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r740, %r737, %r734;
+	mul.rn.f16x2 %r808, %r805, %r802;
 	// end inline asm
-	prmt.b32 	%r744, %r1857, %r1767, %r1768;
+	prmt.b32 	%r812, %r1926, %r1836, %r1837;
 	// begin inline asm
-	sub.rn.f16x2 %r743, %r744, %r1317;
+	sub.rn.f16x2 %r811, %r812, %r1385;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r746, %r743, %r734;
+	mul.rn.f16x2 %r814, %r811, %r802;
 	// end inline asm
-	prmt.b32 	%r750, %r1867, %r1767, %r1766;
+	prmt.b32 	%r818, %r1936, %r1836, %r1835;
 	// begin inline asm
-	sub.rn.f16x2 %r749, %r750, %r1317;
+	sub.rn.f16x2 %r817, %r818, %r1385;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r752, %r749, %r734;
+	mul.rn.f16x2 %r820, %r817, %r802;
 	// end inline asm
-	prmt.b32 	%r756, %r1867, %r1767, %r1768;
+	prmt.b32 	%r824, %r1936, %r1836, %r1837;
 	// begin inline asm
-	sub.rn.f16x2 %r755, %r756, %r1317;
+	sub.rn.f16x2 %r823, %r824, %r1385;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r758, %r755, %r734;
+	mul.rn.f16x2 %r826, %r823, %r802;
 	// end inline asm
-	mul.wide.u32 	%rd172, %r2274, -1431655765;
-	shr.u64 	%rd173, %rd172, 33;
-	cvt.u32.u64 	%r1874, %rd173;
-	mul.lo.s32 	%r1875, %r1874, 3;
-	sub.s32 	%r1876, %r2274, %r1875;
-	shl.b32 	%r1877, %r1876, 14;
-	shl.b32 	%r1878, %r6, 5;
-	and.b32  	%r1879, %r1878, 896;
-	or.b32  	%r1880, %r1877, %r1879;
-	and.b32  	%r1883, %r6, 31;
-	shr.u32 	%r1884, %r1883, 2;
-	and.b32  	%r1885, %r1884, 1;
-	and.b32  	%r1886, %r6, 4;
-	bfi.b32 	%r1887, %r1885, %r52, 2, 1;
-	shl.b32 	%r1888, %r1887, 4;
-	or.b32  	%r1889, %r1880, %r1888;
-	cvt.u64.u32 	%rd174, %r1889;
-	add.s64 	%rd175, %rd87, %rd174;
-	ld.shared.v4.u32 	{%r1890, %r1891, %r1892, %r1893}, [%rd175];
+	mul.wide.u32 	%rd215, %r2431, -1431655765;
+	shr.u64 	%rd216, %rd215, 33;
+	cvt.u32.u64 	%r1943, %rd216;
+	mul.lo.s32 	%r1944, %r1943, 3;
+	sub.s32 	%r1945, %r2431, %r1944;
+	shl.b32 	%r1946, %r1945, 14;
+	shl.b32 	%r1947, %r3, 5;
+	and.b32  	%r1948, %r1947, 896;
+	or.b32  	%r1949, %r1946, %r1948;
+	and.b32  	%r1950, %r1775, 1;
+	and.b32  	%r1951, %r3, 4;
+	bfi.b32 	%r1953, %r1950, %r94, 2, 1;
+	shl.b32 	%r1954, %r1953, 4;
+	or.b32  	%r1955, %r1949, %r1954;
+	cvt.u64.u32 	%rd217, %r1955;
+	add.s64 	%rd218, %rd130, %rd217;
+	ld.shared.v4.u32 	{%r1956, %r1957, %r1958, %r1959}, [%rd218];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r608,%r652,%r614,%r658}, {%r1890,%r1891}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r676,%r720,%r682,%r726}, {%r1956,%r1957}, {%f745,%f746,%f747,%f748};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r696,%r740,%r702,%r746}, {%r1890,%r1891}, {%f737,%f738,%f739,%f740};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r764,%r808,%r770,%r814}, {%r1956,%r1957}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r620,%r664,%r626,%r670}, {%r1892,%r1893}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r688,%r732,%r694,%r738}, {%r1958,%r1959}, {%f745,%f746,%f747,%f748};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r708,%r752,%r714,%r758}, {%r1892,%r1893}, {%f737,%f738,%f739,%f740};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r776,%r820,%r782,%r826}, {%r1958,%r1959}, {%f753,%f754,%f755,%f756};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1894, %r1895, %r1896, %r1897}, [%rd175+1024];
+	ld.shared.v4.u32 	{%r1960, %r1961, %r1962, %r1963}, [%rd218+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r608,%r652,%r614,%r658}, {%r1894,%r1895}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r676,%r720,%r682,%r726}, {%r1960,%r1961}, {%f777,%f778,%f779,%f780};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r696,%r740,%r702,%r746}, {%r1894,%r1895}, {%f769,%f770,%f771,%f772};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r764,%r808,%r770,%r814}, {%r1960,%r1961}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r620,%r664,%r626,%r670}, {%r1896,%r1897}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r688,%r732,%r694,%r738}, {%r1962,%r1963}, {%f777,%f778,%f779,%f780};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r708,%r752,%r714,%r758}, {%r1896,%r1897}, {%f769,%f770,%f771,%f772};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r776,%r820,%r782,%r826}, {%r1962,%r1963}, {%f785,%f786,%f787,%f788};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1898, %r1899, %r1900, %r1901}, [%rd175+2048];
+	ld.shared.v4.u32 	{%r1964, %r1965, %r1966, %r1967}, [%rd218+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r608,%r652,%r614,%r658}, {%r1898,%r1899}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r676,%r720,%r682,%r726}, {%r1964,%r1965}, {%f809,%f810,%f811,%f812};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r696,%r740,%r702,%r746}, {%r1898,%r1899}, {%f801,%f802,%f803,%f804};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r764,%r808,%r770,%r814}, {%r1964,%r1965}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r620,%r664,%r626,%r670}, {%r1900,%r1901}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r688,%r732,%r694,%r738}, {%r1966,%r1967}, {%f809,%f810,%f811,%f812};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r708,%r752,%r714,%r758}, {%r1900,%r1901}, {%f801,%f802,%f803,%f804};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r776,%r820,%r782,%r826}, {%r1966,%r1967}, {%f817,%f818,%f819,%f820};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1902, %r1903, %r1904, %r1905}, [%rd175+3072];
+	ld.shared.v4.u32 	{%r1968, %r1969, %r1970, %r1971}, [%rd218+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r608,%r652,%r614,%r658}, {%r1902,%r1903}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r676,%r720,%r682,%r726}, {%r1968,%r1969}, {%f841,%f842,%f843,%f844};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r696,%r740,%r702,%r746}, {%r1902,%r1903}, {%f833,%f834,%f835,%f836};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r764,%r808,%r770,%r814}, {%r1968,%r1969}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r620,%r664,%r626,%r670}, {%r1904,%r1905}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r688,%r732,%r694,%r738}, {%r1970,%r1971}, {%f841,%f842,%f843,%f844};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r708,%r752,%r714,%r758}, {%r1904,%r1905}, {%f833,%f834,%f835,%f836};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r776,%r820,%r782,%r826}, {%r1970,%r1971}, {%f849,%f850,%f851,%f852};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1906, %r1907, %r1908, %r1909}, [%rd175+4096];
+	ld.shared.v4.u32 	{%r1972, %r1973, %r1974, %r1975}, [%rd218+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r608,%r652,%r614,%r658}, {%r1906,%r1907}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r676,%r720,%r682,%r726}, {%r1972,%r1973}, {%f873,%f874,%f875,%f876};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r696,%r740,%r702,%r746}, {%r1906,%r1907}, {%f865,%f866,%f867,%f868};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r764,%r808,%r770,%r814}, {%r1972,%r1973}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r620,%r664,%r626,%r670}, {%r1908,%r1909}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r688,%r732,%r694,%r738}, {%r1974,%r1975}, {%f873,%f874,%f875,%f876};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r708,%r752,%r714,%r758}, {%r1908,%r1909}, {%f865,%f866,%f867,%f868};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r776,%r820,%r782,%r826}, {%r1974,%r1975}, {%f881,%f882,%f883,%f884};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1910, %r1911, %r1912, %r1913}, [%rd175+5120];
+	ld.shared.v4.u32 	{%r1976, %r1977, %r1978, %r1979}, [%rd218+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r608,%r652,%r614,%r658}, {%r1910,%r1911}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r676,%r720,%r682,%r726}, {%r1976,%r1977}, {%f905,%f906,%f907,%f908};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r696,%r740,%r702,%r746}, {%r1910,%r1911}, {%f897,%f898,%f899,%f900};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r764,%r808,%r770,%r814}, {%r1976,%r1977}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r620,%r664,%r626,%r670}, {%r1912,%r1913}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r688,%r732,%r694,%r738}, {%r1978,%r1979}, {%f905,%f906,%f907,%f908};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r708,%r752,%r714,%r758}, {%r1912,%r1913}, {%f897,%f898,%f899,%f900};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r776,%r820,%r782,%r826}, {%r1978,%r1979}, {%f913,%f914,%f915,%f916};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1914, %r1915, %r1916, %r1917}, [%rd175+6144];
+	ld.shared.v4.u32 	{%r1980, %r1981, %r1982, %r1983}, [%rd218+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r608,%r652,%r614,%r658}, {%r1914,%r1915}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r676,%r720,%r682,%r726}, {%r1980,%r1981}, {%f937,%f938,%f939,%f940};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r696,%r740,%r702,%r746}, {%r1914,%r1915}, {%f929,%f930,%f931,%f932};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r764,%r808,%r770,%r814}, {%r1980,%r1981}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r620,%r664,%r626,%r670}, {%r1916,%r1917}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r688,%r732,%r694,%r738}, {%r1982,%r1983}, {%f937,%f938,%f939,%f940};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r708,%r752,%r714,%r758}, {%r1916,%r1917}, {%f929,%f930,%f931,%f932};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r776,%r820,%r782,%r826}, {%r1982,%r1983}, {%f945,%f946,%f947,%f948};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1918, %r1919, %r1920, %r1921}, [%rd175+7168];
+	ld.shared.v4.u32 	{%r1984, %r1985, %r1986, %r1987}, [%rd218+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r608,%r652,%r614,%r658}, {%r1918,%r1919}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r676,%r720,%r682,%r726}, {%r1984,%r1985}, {%f969,%f970,%f971,%f972};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r696,%r740,%r702,%r746}, {%r1918,%r1919}, {%f961,%f962,%f963,%f964};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r764,%r808,%r770,%r814}, {%r1984,%r1985}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r620,%r664,%r626,%r670}, {%r1920,%r1921}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r688,%r732,%r694,%r738}, {%r1986,%r1987}, {%f969,%f970,%f971,%f972};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r708,%r752,%r714,%r758}, {%r1920,%r1921}, {%f961,%f962,%f963,%f964};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r776,%r820,%r782,%r826}, {%r1986,%r1987}, {%f977,%f978,%f979,%f980};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1922, %r1923, %r1924, %r1925}, [%rd175+8192];
+	ld.shared.v4.u32 	{%r1988, %r1989, %r1990, %r1991}, [%rd218+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r608,%r652,%r614,%r658}, {%r1922,%r1923}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r676,%r720,%r682,%r726}, {%r1988,%r1989}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r696,%r740,%r702,%r746}, {%r1922,%r1923}, {%f993,%f994,%f995,%f996};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r764,%r808,%r770,%r814}, {%r1988,%r1989}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r620,%r664,%r626,%r670}, {%r1924,%r1925}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r688,%r732,%r694,%r738}, {%r1990,%r1991}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r708,%r752,%r714,%r758}, {%r1924,%r1925}, {%f993,%f994,%f995,%f996};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r776,%r820,%r782,%r826}, {%r1990,%r1991}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1926, %r1927, %r1928, %r1929}, [%rd175+9216];
+	ld.shared.v4.u32 	{%r1992, %r1993, %r1994, %r1995}, [%rd218+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r608,%r652,%r614,%r658}, {%r1926,%r1927}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r676,%r720,%r682,%r726}, {%r1992,%r1993}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r696,%r740,%r702,%r746}, {%r1926,%r1927}, {%f1025,%f1026,%f1027,%f1028};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r764,%r808,%r770,%r814}, {%r1992,%r1993}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r620,%r664,%r626,%r670}, {%r1928,%r1929}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r688,%r732,%r694,%r738}, {%r1994,%r1995}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r708,%r752,%r714,%r758}, {%r1928,%r1929}, {%f1025,%f1026,%f1027,%f1028};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r776,%r820,%r782,%r826}, {%r1994,%r1995}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1930, %r1931, %r1932, %r1933}, [%rd175+10240];
+	ld.shared.v4.u32 	{%r1996, %r1997, %r1998, %r1999}, [%rd218+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r608,%r652,%r614,%r658}, {%r1930,%r1931}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r676,%r720,%r682,%r726}, {%r1996,%r1997}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r696,%r740,%r702,%r746}, {%r1930,%r1931}, {%f1057,%f1058,%f1059,%f1060};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r764,%r808,%r770,%r814}, {%r1996,%r1997}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r620,%r664,%r626,%r670}, {%r1932,%r1933}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r688,%r732,%r694,%r738}, {%r1998,%r1999}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r708,%r752,%r714,%r758}, {%r1932,%r1933}, {%f1057,%f1058,%f1059,%f1060};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r776,%r820,%r782,%r826}, {%r1998,%r1999}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1934, %r1935, %r1936, %r1937}, [%rd175+11264];
+	ld.shared.v4.u32 	{%r2000, %r2001, %r2002, %r2003}, [%rd218+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r608,%r652,%r614,%r658}, {%r1934,%r1935}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r676,%r720,%r682,%r726}, {%r2000,%r2001}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r696,%r740,%r702,%r746}, {%r1934,%r1935}, {%f1089,%f1090,%f1091,%f1092};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r764,%r808,%r770,%r814}, {%r2000,%r2001}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r620,%r664,%r626,%r670}, {%r1936,%r1937}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r688,%r732,%r694,%r738}, {%r2002,%r2003}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r708,%r752,%r714,%r758}, {%r1936,%r1937}, {%f1089,%f1090,%f1091,%f1092};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r776,%r820,%r782,%r826}, {%r2002,%r2003}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1938, %r1939, %r1940, %r1941}, [%rd175+12288];
+	ld.shared.v4.u32 	{%r2004, %r2005, %r2006, %r2007}, [%rd218+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r608,%r652,%r614,%r658}, {%r1938,%r1939}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r676,%r720,%r682,%r726}, {%r2004,%r2005}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r696,%r740,%r702,%r746}, {%r1938,%r1939}, {%f1121,%f1122,%f1123,%f1124};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r764,%r808,%r770,%r814}, {%r2004,%r2005}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r620,%r664,%r626,%r670}, {%r1940,%r1941}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r688,%r732,%r694,%r738}, {%r2006,%r2007}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r708,%r752,%r714,%r758}, {%r1940,%r1941}, {%f1121,%f1122,%f1123,%f1124};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r776,%r820,%r782,%r826}, {%r2006,%r2007}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1942, %r1943, %r1944, %r1945}, [%rd175+13312];
+	ld.shared.v4.u32 	{%r2008, %r2009, %r2010, %r2011}, [%rd218+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r608,%r652,%r614,%r658}, {%r1942,%r1943}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r676,%r720,%r682,%r726}, {%r2008,%r2009}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r696,%r740,%r702,%r746}, {%r1942,%r1943}, {%f1153,%f1154,%f1155,%f1156};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r764,%r808,%r770,%r814}, {%r2008,%r2009}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r620,%r664,%r626,%r670}, {%r1944,%r1945}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r688,%r732,%r694,%r738}, {%r2010,%r2011}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r708,%r752,%r714,%r758}, {%r1944,%r1945}, {%f1153,%f1154,%f1155,%f1156};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r776,%r820,%r782,%r826}, {%r2010,%r2011}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1946, %r1947, %r1948, %r1949}, [%rd175+14336];
+	ld.shared.v4.u32 	{%r2012, %r2013, %r2014, %r2015}, [%rd218+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r608,%r652,%r614,%r658}, {%r1946,%r1947}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r676,%r720,%r682,%r726}, {%r2012,%r2013}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r696,%r740,%r702,%r746}, {%r1946,%r1947}, {%f1185,%f1186,%f1187,%f1188};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r764,%r808,%r770,%r814}, {%r2012,%r2013}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r620,%r664,%r626,%r670}, {%r1948,%r1949}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r688,%r732,%r694,%r738}, {%r2014,%r2015}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r708,%r752,%r714,%r758}, {%r1948,%r1949}, {%f1185,%f1186,%f1187,%f1188};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r776,%r820,%r782,%r826}, {%r2014,%r2015}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1950, %r1951, %r1952, %r1953}, [%rd175+15360];
+	ld.shared.v4.u32 	{%r2016, %r2017, %r2018, %r2019}, [%rd218+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r608,%r652,%r614,%r658}, {%r1950,%r1951}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r676,%r720,%r682,%r726}, {%r2016,%r2017}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r696,%r740,%r702,%r746}, {%r1950,%r1951}, {%f1217,%f1218,%f1219,%f1220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1233,%f1234,%f1235,%f1236}, {%r764,%r808,%r770,%r814}, {%r2016,%r2017}, {%f1233,%f1234,%f1235,%f1236};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r620,%r664,%r626,%r670}, {%r1952,%r1953}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r688,%r732,%r694,%r738}, {%r2018,%r2019}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r708,%r752,%r714,%r758}, {%r1952,%r1953}, {%f1217,%f1218,%f1219,%f1220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1233,%f1234,%f1235,%f1236}, {%r776,%r820,%r782,%r826}, {%r2018,%r2019}, {%f1233,%f1234,%f1235,%f1236};
 	// end inline asm
-	add.s32 	%r1954, %r1711, 17;
-	add.s32 	%r1955, %r1711, 18;
-	and.b32  	%r1956, %r1955, 2;
-	or.b32  	%r1957, %r1956, %r1716;
-	add.s32 	%r1958, %r1957, %r1726;
-	and.b32  	%r1959, %r1958, -4;
-	cvt.u64.u32 	%rd176, %r1959;
-	add.s64 	%rd177, %rd87, %rd176;
-	and.b32  	%r1960, %r1955, 508;
-	cvt.u64.u32 	%rd178, %r1960;
-	add.s64 	%rd179, %rd177, %rd178;
-	ld.shared.u32 	%r1146, [%rd179];
-	ld.shared.u32 	%r1147, [%rd179+4];
-	shl.b32 	%r1152, %r1958, 3;
+	add.s32 	%r2020, %r1780, 17;
+	add.s32 	%r2021, %r1780, 18;
+	and.b32  	%r2022, %r2021, 2;
+	or.b32  	%r2023, %r2022, %r1785;
+	add.s32 	%r2024, %r2023, %r1795;
+	and.b32  	%r2025, %r2024, -4;
+	cvt.u64.u32 	%rd219, %r2025;
+	add.s64 	%rd220, %rd130, %rd219;
+	and.b32  	%r2026, %r2021, 508;
+	cvt.u64.u32 	%rd221, %r2026;
+	add.s64 	%rd222, %rd220, %rd221;
+	ld.shared.u32 	%r1214, [%rd222];
+	ld.shared.u32 	%r1215, [%rd222+4];
+	shl.b32 	%r1220, %r2024, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r1145, %r1146, %r1147, %r1152;
+	shf.r.wrap.b32 %r1213, %r1214, %r1215, %r1220;
 	// end inline asm
-	ld.shared.u32 	%r1150, [%rd179+4];
-	ld.shared.u32 	%r1151, [%rd179+8];
+	ld.shared.u32 	%r1218, [%rd222+4];
+	ld.shared.u32 	%r1219, [%rd222+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1149, %r1150, %r1151, %r1152;
+	shf.r.wrap.b32 %r1217, %r1218, %r1219, %r1220;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1153, %r1145, %r1145, %r596;
+	shf.r.wrap.b32 %r1221, %r1213, %r1213, %r664;
 	// end inline asm
-	and.b32  	%r1961, %r1153, 252645135;
+	and.b32  	%r2027, %r1221, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1157, %r1149, %r1149, %r596;
+	shf.r.wrap.b32 %r1225, %r1217, %r1217, %r664;
 	// end inline asm
-	and.b32  	%r1962, %r1157, 252645135;
-	shr.u32 	%r1963, %r1961, 4;
-	or.b32  	%r1964, %r1963, %r1961;
-	prmt.b32 	%r1965, %r1964, %r1736, %r1735;
-	and.b32  	%r1966, %r1965, 30583;
-	prmt.b32 	%r1967, %r1740, %r1739, %r1966;
-	prmt.b32 	%r1968, %r1743, %r1742, %r1966;
-	and.b32  	%r1969, %r1965, 34952;
-	shr.u32 	%r1970, %r1969, 1;
-	or.b32  	%r1971, %r1970, 12816;
-	prmt.b32 	%r1972, %r1967, %r1968, %r1971;
-	shr.u32 	%r1973, %r1962, 4;
-	or.b32  	%r1974, %r1973, %r1962;
-	prmt.b32 	%r1975, %r1974, %r1736, %r1735;
-	and.b32  	%r1976, %r1975, 30583;
-	prmt.b32 	%r1977, %r1740, %r1739, %r1976;
-	prmt.b32 	%r1978, %r1743, %r1742, %r1976;
-	and.b32  	%r1979, %r1975, 34952;
-	shr.u32 	%r1980, %r1979, 1;
-	or.b32  	%r1981, %r1980, 12816;
-	prmt.b32 	%r1982, %r1977, %r1978, %r1981;
-	add.s32 	%r1983, %r1726, %r1954;
-	cvt.u64.u32 	%rd180, %r1983;
-	add.s64 	%rd181, %rd87, %rd180;
-	ld.shared.u8 	%r1984, [%rd181];
-	setp.lt.u32 	%p50, %r1984, 2;
-	shl.b32 	%r1985, %r1761, %r1984;
-	shl.b32 	%r1986, %r1984, 23;
-	add.s32 	%r1987, %r1986, -8388608;
-	selp.b32 	%r1988, %r1985, %r1987, %p50;
-	mov.b32 	%f1225, %r1988;
+	and.b32  	%r2028, %r1225, 252645135;
+	shr.u32 	%r2029, %r2027, 4;
+	or.b32  	%r2030, %r2029, %r2027;
+	prmt.b32 	%r2031, %r2030, %r1805, %r1804;
+	and.b32  	%r2032, %r2031, 30583;
+	prmt.b32 	%r2033, %r1809, %r1808, %r2032;
+	prmt.b32 	%r2034, %r1812, %r1811, %r2032;
+	and.b32  	%r2035, %r2031, 34952;
+	shr.u32 	%r2036, %r2035, 1;
+	or.b32  	%r2037, %r2036, 12816;
+	prmt.b32 	%r2038, %r2033, %r2034, %r2037;
+	shr.u32 	%r2039, %r2028, 4;
+	or.b32  	%r2040, %r2039, %r2028;
+	prmt.b32 	%r2041, %r2040, %r1805, %r1804;
+	and.b32  	%r2042, %r2041, 30583;
+	prmt.b32 	%r2043, %r1809, %r1808, %r2042;
+	prmt.b32 	%r2044, %r1812, %r1811, %r2042;
+	and.b32  	%r2045, %r2041, 34952;
+	shr.u32 	%r2046, %r2045, 1;
+	or.b32  	%r2047, %r2046, 12816;
+	prmt.b32 	%r2048, %r2043, %r2044, %r2047;
+	add.s32 	%r2049, %r1795, %r2020;
+	cvt.u64.u32 	%rd223, %r2049;
+	add.s64 	%rd224, %rd130, %rd223;
+	ld.shared.u8 	%r2050, [%rd224];
+	setp.lt.u32 	%p65, %r2050, 2;
+	shl.b32 	%r2051, %r1830, %r2050;
+	shl.b32 	%r2052, %r2050, 23;
+	add.s32 	%r2053, %r2052, -8388608;
+	selp.b32 	%r2054, %r2051, %r2053, %p65;
+	mov.b32 	%f1241, %r2054;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1161, %f1232, %f1225;
+	cvt.rn.f16x2.f32 %r1229, %f1248, %f1241;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1161; mov.b32 %r1162, {a, a}; mov.b32 %r1163, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1229; mov.b32 %r1230, {a, a}; mov.b32 %r1231, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1166, %r1972, %r1767, %r1766;
+	prmt.b32 	%r1234, %r2038, %r1836, %r1835;
 	// begin inline asm
-	sub.rn.f16x2 %r1165, %r1166, %r1317;
+	sub.rn.f16x2 %r1233, %r1234, %r1385;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1168, %r1165, %r1162;
+	mul.rn.f16x2 %r1236, %r1233, %r1230;
 	// end inline asm
-	prmt.b32 	%r1172, %r1972, %r1767, %r1768;
+	prmt.b32 	%r1240, %r2038, %r1836, %r1837;
 	// begin inline asm
-	sub.rn.f16x2 %r1171, %r1172, %r1317;
+	sub.rn.f16x2 %r1239, %r1240, %r1385;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1174, %r1171, %r1162;
+	mul.rn.f16x2 %r1242, %r1239, %r1230;
 	// end inline asm
-	prmt.b32 	%r1178, %r1982, %r1767, %r1766;
+	prmt.b32 	%r1246, %r2048, %r1836, %r1835;
 	// begin inline asm
-	sub.rn.f16x2 %r1177, %r1178, %r1317;
+	sub.rn.f16x2 %r1245, %r1246, %r1385;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1180, %r1177, %r1162;
+	mul.rn.f16x2 %r1248, %r1245, %r1230;
 	// end inline asm
-	prmt.b32 	%r1184, %r1982, %r1767, %r1768;
+	prmt.b32 	%r1252, %r2048, %r1836, %r1837;
 	// begin inline asm
-	sub.rn.f16x2 %r1183, %r1184, %r1317;
+	sub.rn.f16x2 %r1251, %r1252, %r1385;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1186, %r1183, %r1162;
+	mul.rn.f16x2 %r1254, %r1251, %r1230;
 	// end inline asm
-	add.s32 	%r1989, %r1957, %r1773;
-	and.b32  	%r1990, %r1989, -4;
-	cvt.u64.u32 	%rd182, %r1990;
-	add.s64 	%rd183, %rd87, %rd182;
-	add.s64 	%rd184, %rd183, %rd178;
-	ld.shared.u32 	%r1190, [%rd184];
-	ld.shared.u32 	%r1191, [%rd184+4];
-	shl.b32 	%r1196, %r1989, 3;
+	add.s32 	%r2055, %r2023, %r1842;
+	and.b32  	%r2056, %r2055, -4;
+	cvt.u64.u32 	%rd225, %r2056;
+	add.s64 	%rd226, %rd130, %rd225;
+	add.s64 	%rd227, %rd226, %rd221;
+	ld.shared.u32 	%r1258, [%rd227];
+	ld.shared.u32 	%r1259, [%rd227+4];
+	shl.b32 	%r1264, %r2055, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r1189, %r1190, %r1191, %r1196;
+	shf.r.wrap.b32 %r1257, %r1258, %r1259, %r1264;
 	// end inline asm
-	ld.shared.u32 	%r1194, [%rd184+4];
-	ld.shared.u32 	%r1195, [%rd184+8];
+	ld.shared.u32 	%r1262, [%rd227+4];
+	ld.shared.u32 	%r1263, [%rd227+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1193, %r1194, %r1195, %r1196;
+	shf.r.wrap.b32 %r1261, %r1262, %r1263, %r1264;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1197, %r1189, %r1189, %r596;
+	shf.r.wrap.b32 %r1265, %r1257, %r1257, %r664;
 	// end inline asm
-	and.b32  	%r1991, %r1197, 252645135;
+	and.b32  	%r2057, %r1265, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1201, %r1193, %r1193, %r596;
+	shf.r.wrap.b32 %r1269, %r1261, %r1261, %r664;
 	// end inline asm
-	and.b32  	%r1992, %r1201, 252645135;
-	shr.u32 	%r1993, %r1991, 4;
-	or.b32  	%r1994, %r1993, %r1991;
-	prmt.b32 	%r1995, %r1994, %r1736, %r1735;
-	and.b32  	%r1996, %r1995, 30583;
-	prmt.b32 	%r1997, %r1740, %r1739, %r1996;
-	prmt.b32 	%r1998, %r1743, %r1742, %r1996;
-	and.b32  	%r1999, %r1995, 34952;
-	shr.u32 	%r2000, %r1999, 1;
-	or.b32  	%r2001, %r2000, 12816;
-	prmt.b32 	%r2002, %r1997, %r1998, %r2001;
-	shr.u32 	%r2003, %r1992, 4;
-	or.b32  	%r2004, %r2003, %r1992;
-	prmt.b32 	%r2005, %r2004, %r1736, %r1735;
-	and.b32  	%r2006, %r2005, 30583;
-	prmt.b32 	%r2007, %r1740, %r1739, %r2006;
-	prmt.b32 	%r2008, %r1743, %r1742, %r2006;
-	and.b32  	%r2009, %r2005, 34952;
-	shr.u32 	%r2010, %r2009, 1;
-	or.b32  	%r2011, %r2010, 12816;
-	prmt.b32 	%r2012, %r2007, %r2008, %r2011;
-	add.s32 	%r2013, %r1773, %r1954;
-	cvt.u64.u32 	%rd185, %r2013;
-	add.s64 	%rd186, %rd87, %rd185;
-	ld.shared.u8 	%r2014, [%rd186];
-	setp.lt.u32 	%p51, %r2014, 2;
-	shl.b32 	%r2015, %r1761, %r2014;
-	shl.b32 	%r2016, %r2014, 23;
-	add.s32 	%r2017, %r2016, -8388608;
-	selp.b32 	%r2018, %r2015, %r2017, %p51;
-	mov.b32 	%f1227, %r2018;
+	and.b32  	%r2058, %r1269, 252645135;
+	shr.u32 	%r2059, %r2057, 4;
+	or.b32  	%r2060, %r2059, %r2057;
+	prmt.b32 	%r2061, %r2060, %r1805, %r1804;
+	and.b32  	%r2062, %r2061, 30583;
+	prmt.b32 	%r2063, %r1809, %r1808, %r2062;
+	prmt.b32 	%r2064, %r1812, %r1811, %r2062;
+	and.b32  	%r2065, %r2061, 34952;
+	shr.u32 	%r2066, %r2065, 1;
+	or.b32  	%r2067, %r2066, 12816;
+	prmt.b32 	%r2068, %r2063, %r2064, %r2067;
+	shr.u32 	%r2069, %r2058, 4;
+	or.b32  	%r2070, %r2069, %r2058;
+	prmt.b32 	%r2071, %r2070, %r1805, %r1804;
+	and.b32  	%r2072, %r2071, 30583;
+	prmt.b32 	%r2073, %r1809, %r1808, %r2072;
+	prmt.b32 	%r2074, %r1812, %r1811, %r2072;
+	and.b32  	%r2075, %r2071, 34952;
+	shr.u32 	%r2076, %r2075, 1;
+	or.b32  	%r2077, %r2076, 12816;
+	prmt.b32 	%r2078, %r2073, %r2074, %r2077;
+	add.s32 	%r2079, %r1842, %r2020;
+	cvt.u64.u32 	%rd228, %r2079;
+	add.s64 	%rd229, %rd130, %rd228;
+	ld.shared.u8 	%r2080, [%rd229];
+	setp.lt.u32 	%p66, %r2080, 2;
+	shl.b32 	%r2081, %r1830, %r2080;
+	shl.b32 	%r2082, %r2080, 23;
+	add.s32 	%r2083, %r2082, -8388608;
+	selp.b32 	%r2084, %r2081, %r2083, %p66;
+	mov.b32 	%f1243, %r2084;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1205, %f1232, %f1227;
+	cvt.rn.f16x2.f32 %r1273, %f1248, %f1243;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1205; mov.b32 %r1206, {a, a}; mov.b32 %r1207, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1273; mov.b32 %r1274, {a, a}; mov.b32 %r1275, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1210, %r2002, %r1767, %r1766;
+	prmt.b32 	%r1278, %r2068, %r1836, %r1835;
 	// begin inline asm
-	sub.rn.f16x2 %r1209, %r1210, %r1317;
+	sub.rn.f16x2 %r1277, %r1278, %r1385;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1212, %r1209, %r1206;
+	mul.rn.f16x2 %r1280, %r1277, %r1274;
 	// end inline asm
-	prmt.b32 	%r1216, %r2002, %r1767, %r1768;
+	prmt.b32 	%r1284, %r2068, %r1836, %r1837;
 	// begin inline asm
-	sub.rn.f16x2 %r1215, %r1216, %r1317;
+	sub.rn.f16x2 %r1283, %r1284, %r1385;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1218, %r1215, %r1206;
+	mul.rn.f16x2 %r1286, %r1283, %r1274;
 	// end inline asm
-	prmt.b32 	%r1222, %r2012, %r1767, %r1766;
+	prmt.b32 	%r1290, %r2078, %r1836, %r1835;
 	// begin inline asm
-	sub.rn.f16x2 %r1221, %r1222, %r1317;
+	sub.rn.f16x2 %r1289, %r1290, %r1385;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1224, %r1221, %r1206;
+	mul.rn.f16x2 %r1292, %r1289, %r1274;
 	// end inline asm
-	prmt.b32 	%r1228, %r2012, %r1767, %r1768;
+	prmt.b32 	%r1296, %r2078, %r1836, %r1837;
 	// begin inline asm
-	sub.rn.f16x2 %r1227, %r1228, %r1317;
+	sub.rn.f16x2 %r1295, %r1296, %r1385;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1230, %r1227, %r1206;
+	mul.rn.f16x2 %r1298, %r1295, %r1274;
 	// end inline asm
-	add.s32 	%r2019, %r1957, %r1808;
-	and.b32  	%r2020, %r2019, -4;
-	cvt.u64.u32 	%rd187, %r2020;
-	add.s64 	%rd188, %rd87, %rd187;
-	add.s64 	%rd189, %rd188, %rd178;
-	ld.shared.u32 	%r1234, [%rd189];
-	ld.shared.u32 	%r1235, [%rd189+4];
-	shl.b32 	%r1240, %r2019, 3;
+	add.s32 	%r2085, %r2023, %r1877;
+	and.b32  	%r2086, %r2085, -4;
+	cvt.u64.u32 	%rd230, %r2086;
+	add.s64 	%rd231, %rd130, %rd230;
+	add.s64 	%rd232, %rd231, %rd221;
+	ld.shared.u32 	%r1302, [%rd232];
+	ld.shared.u32 	%r1303, [%rd232+4];
+	shl.b32 	%r1308, %r2085, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r1233, %r1234, %r1235, %r1240;
+	shf.r.wrap.b32 %r1301, %r1302, %r1303, %r1308;
 	// end inline asm
-	ld.shared.u32 	%r1238, [%rd189+4];
-	ld.shared.u32 	%r1239, [%rd189+8];
+	ld.shared.u32 	%r1306, [%rd232+4];
+	ld.shared.u32 	%r1307, [%rd232+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1237, %r1238, %r1239, %r1240;
+	shf.r.wrap.b32 %r1305, %r1306, %r1307, %r1308;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1241, %r1233, %r1233, %r596;
+	shf.r.wrap.b32 %r1309, %r1301, %r1301, %r664;
 	// end inline asm
-	and.b32  	%r2021, %r1241, 252645135;
+	and.b32  	%r2087, %r1309, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1245, %r1237, %r1237, %r596;
+	shf.r.wrap.b32 %r1313, %r1305, %r1305, %r664;
 	// end inline asm
-	and.b32  	%r2022, %r1245, 252645135;
-	shr.u32 	%r2023, %r2021, 4;
-	or.b32  	%r2024, %r2023, %r2021;
-	prmt.b32 	%r2025, %r2024, %r1736, %r1735;
-	and.b32  	%r2026, %r2025, 30583;
-	prmt.b32 	%r2027, %r1740, %r1739, %r2026;
-	prmt.b32 	%r2028, %r1743, %r1742, %r2026;
-	and.b32  	%r2029, %r2025, 34952;
-	shr.u32 	%r2030, %r2029, 1;
-	or.b32  	%r2031, %r2030, 12816;
-	prmt.b32 	%r2032, %r2027, %r2028, %r2031;
-	shr.u32 	%r2033, %r2022, 4;
-	or.b32  	%r2034, %r2033, %r2022;
-	prmt.b32 	%r2035, %r2034, %r1736, %r1735;
-	and.b32  	%r2036, %r2035, 30583;
-	prmt.b32 	%r2037, %r1740, %r1739, %r2036;
-	prmt.b32 	%r2038, %r1743, %r1742, %r2036;
-	and.b32  	%r2039, %r2035, 34952;
-	shr.u32 	%r2040, %r2039, 1;
-	or.b32  	%r2041, %r2040, 12816;
-	prmt.b32 	%r2042, %r2037, %r2038, %r2041;
-	add.s32 	%r2043, %r1808, %r1954;
-	cvt.u64.u32 	%rd190, %r2043;
-	add.s64 	%rd191, %rd87, %rd190;
-	ld.shared.u8 	%r2044, [%rd191];
-	setp.lt.u32 	%p52, %r2044, 2;
-	shl.b32 	%r2045, %r1761, %r2044;
-	shl.b32 	%r2046, %r2044, 23;
-	add.s32 	%r2047, %r2046, -8388608;
-	selp.b32 	%r2048, %r2045, %r2047, %p52;
-	mov.b32 	%f1229, %r2048;
+	and.b32  	%r2088, %r1313, 252645135;
+	shr.u32 	%r2089, %r2087, 4;
+	or.b32  	%r2090, %r2089, %r2087;
+	prmt.b32 	%r2091, %r2090, %r1805, %r1804;
+	and.b32  	%r2092, %r2091, 30583;
+	prmt.b32 	%r2093, %r1809, %r1808, %r2092;
+	prmt.b32 	%r2094, %r1812, %r1811, %r2092;
+	and.b32  	%r2095, %r2091, 34952;
+	shr.u32 	%r2096, %r2095, 1;
+	or.b32  	%r2097, %r2096, 12816;
+	prmt.b32 	%r2098, %r2093, %r2094, %r2097;
+	shr.u32 	%r2099, %r2088, 4;
+	or.b32  	%r2100, %r2099, %r2088;
+	prmt.b32 	%r2101, %r2100, %r1805, %r1804;
+	and.b32  	%r2102, %r2101, 30583;
+	prmt.b32 	%r2103, %r1809, %r1808, %r2102;
+	prmt.b32 	%r2104, %r1812, %r1811, %r2102;
+	and.b32  	%r2105, %r2101, 34952;
+	shr.u32 	%r2106, %r2105, 1;
+	or.b32  	%r2107, %r2106, 12816;
+	prmt.b32 	%r2108, %r2103, %r2104, %r2107;
+	add.s32 	%r2109, %r1877, %r2020;
+	cvt.u64.u32 	%rd233, %r2109;
+	add.s64 	%rd234, %rd130, %rd233;
+	ld.shared.u8 	%r2110, [%rd234];
+	setp.lt.u32 	%p67, %r2110, 2;
+	shl.b32 	%r2111, %r1830, %r2110;
+	shl.b32 	%r2112, %r2110, 23;
+	add.s32 	%r2113, %r2112, -8388608;
+	selp.b32 	%r2114, %r2111, %r2113, %p67;
+	mov.b32 	%f1245, %r2114;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1249, %f1232, %f1229;
+	cvt.rn.f16x2.f32 %r1317, %f1248, %f1245;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1249; mov.b32 %r1250, {a, a}; mov.b32 %r1251, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1317; mov.b32 %r1318, {a, a}; mov.b32 %r1319, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1254, %r2032, %r1767, %r1766;
+	prmt.b32 	%r1322, %r2098, %r1836, %r1835;
 	// begin inline asm
-	sub.rn.f16x2 %r1253, %r1254, %r1317;
+	sub.rn.f16x2 %r1321, %r1322, %r1385;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1256, %r1253, %r1250;
+	mul.rn.f16x2 %r1324, %r1321, %r1318;
 	// end inline asm
-	prmt.b32 	%r1260, %r2032, %r1767, %r1768;
+	prmt.b32 	%r1328, %r2098, %r1836, %r1837;
 	// begin inline asm
-	sub.rn.f16x2 %r1259, %r1260, %r1317;
+	sub.rn.f16x2 %r1327, %r1328, %r1385;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1262, %r1259, %r1250;
+	mul.rn.f16x2 %r1330, %r1327, %r1318;
 	// end inline asm
-	prmt.b32 	%r1266, %r2042, %r1767, %r1766;
+	prmt.b32 	%r1334, %r2108, %r1836, %r1835;
 	// begin inline asm
-	sub.rn.f16x2 %r1265, %r1266, %r1317;
+	sub.rn.f16x2 %r1333, %r1334, %r1385;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1268, %r1265, %r1250;
+	mul.rn.f16x2 %r1336, %r1333, %r1318;
 	// end inline asm
-	prmt.b32 	%r1272, %r2042, %r1767, %r1768;
+	prmt.b32 	%r1340, %r2108, %r1836, %r1837;
 	// begin inline asm
-	sub.rn.f16x2 %r1271, %r1272, %r1317;
+	sub.rn.f16x2 %r1339, %r1340, %r1385;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1274, %r1271, %r1250;
+	mul.rn.f16x2 %r1342, %r1339, %r1318;
 	// end inline asm
-	add.s32 	%r2049, %r1957, %r1843;
-	and.b32  	%r2050, %r2049, -4;
-	cvt.u64.u32 	%rd192, %r2050;
-	add.s64 	%rd193, %rd87, %rd192;
-	add.s64 	%rd194, %rd193, %rd178;
-	ld.shared.u32 	%r1278, [%rd194];
-	ld.shared.u32 	%r1279, [%rd194+4];
-	shl.b32 	%r1284, %r2049, 3;
+	add.s32 	%r2115, %r2023, %r1912;
+	and.b32  	%r2116, %r2115, -4;
+	cvt.u64.u32 	%rd235, %r2116;
+	add.s64 	%rd236, %rd130, %rd235;
+	add.s64 	%rd237, %rd236, %rd221;
+	ld.shared.u32 	%r1346, [%rd237];
+	ld.shared.u32 	%r1347, [%rd237+4];
+	shl.b32 	%r1352, %r2115, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r1277, %r1278, %r1279, %r1284;
+	shf.r.wrap.b32 %r1345, %r1346, %r1347, %r1352;
 	// end inline asm
-	ld.shared.u32 	%r1282, [%rd194+4];
-	ld.shared.u32 	%r1283, [%rd194+8];
+	ld.shared.u32 	%r1350, [%rd237+4];
+	ld.shared.u32 	%r1351, [%rd237+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1281, %r1282, %r1283, %r1284;
+	shf.r.wrap.b32 %r1349, %r1350, %r1351, %r1352;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1285, %r1277, %r1277, %r596;
+	shf.r.wrap.b32 %r1353, %r1345, %r1345, %r664;
 	// end inline asm
-	and.b32  	%r2051, %r1285, 252645135;
+	and.b32  	%r2117, %r1353, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1289, %r1281, %r1281, %r596;
+	shf.r.wrap.b32 %r1357, %r1349, %r1349, %r664;
 	// end inline asm
-	and.b32  	%r2052, %r1289, 252645135;
-	shr.u32 	%r2053, %r2051, 4;
-	or.b32  	%r2054, %r2053, %r2051;
-	prmt.b32 	%r2055, %r2054, %r1736, %r1735;
-	and.b32  	%r2056, %r2055, 30583;
-	prmt.b32 	%r2057, %r1740, %r1739, %r2056;
-	prmt.b32 	%r2058, %r1743, %r1742, %r2056;
-	and.b32  	%r2059, %r2055, 34952;
-	shr.u32 	%r2060, %r2059, 1;
-	or.b32  	%r2061, %r2060, 12816;
-	prmt.b32 	%r2062, %r2057, %r2058, %r2061;
-	shr.u32 	%r2063, %r2052, 4;
-	or.b32  	%r2064, %r2063, %r2052;
-	prmt.b32 	%r2065, %r2064, %r1736, %r1735;
-	and.b32  	%r2066, %r2065, 30583;
-	prmt.b32 	%r2067, %r1740, %r1739, %r2066;
-	prmt.b32 	%r2068, %r1743, %r1742, %r2066;
-	and.b32  	%r2069, %r2065, 34952;
-	shr.u32 	%r2070, %r2069, 1;
-	or.b32  	%r2071, %r2070, 12816;
-	prmt.b32 	%r2072, %r2067, %r2068, %r2071;
-	add.s32 	%r2073, %r1843, %r1954;
-	cvt.u64.u32 	%rd195, %r2073;
-	add.s64 	%rd196, %rd87, %rd195;
-	ld.shared.u8 	%r2074, [%rd196];
-	setp.lt.u32 	%p53, %r2074, 2;
-	shl.b32 	%r2075, %r1761, %r2074;
-	shl.b32 	%r2076, %r2074, 23;
-	add.s32 	%r2077, %r2076, -8388608;
-	selp.b32 	%r2078, %r2075, %r2077, %p53;
-	mov.b32 	%f1231, %r2078;
+	and.b32  	%r2118, %r1357, 252645135;
+	shr.u32 	%r2119, %r2117, 4;
+	or.b32  	%r2120, %r2119, %r2117;
+	prmt.b32 	%r2121, %r2120, %r1805, %r1804;
+	and.b32  	%r2122, %r2121, 30583;
+	prmt.b32 	%r2123, %r1809, %r1808, %r2122;
+	prmt.b32 	%r2124, %r1812, %r1811, %r2122;
+	and.b32  	%r2125, %r2121, 34952;
+	shr.u32 	%r2126, %r2125, 1;
+	or.b32  	%r2127, %r2126, 12816;
+	prmt.b32 	%r2128, %r2123, %r2124, %r2127;
+	shr.u32 	%r2129, %r2118, 4;
+	or.b32  	%r2130, %r2129, %r2118;
+	prmt.b32 	%r2131, %r2130, %r1805, %r1804;
+	and.b32  	%r2132, %r2131, 30583;
+	prmt.b32 	%r2133, %r1809, %r1808, %r2132;
+	prmt.b32 	%r2134, %r1812, %r1811, %r2132;
+	and.b32  	%r2135, %r2131, 34952;
+	shr.u32 	%r2136, %r2135, 1;
+	or.b32  	%r2137, %r2136, 12816;
+	prmt.b32 	%r2138, %r2133, %r2134, %r2137;
+	add.s32 	%r2139, %r1912, %r2020;
+	cvt.u64.u32 	%rd238, %r2139;
+	add.s64 	%rd239, %rd130, %rd238;
+	ld.shared.u8 	%r2140, [%rd239];
+	setp.lt.u32 	%p68, %r2140, 2;
+	shl.b32 	%r2141, %r1830, %r2140;
+	shl.b32 	%r2142, %r2140, 23;
+	add.s32 	%r2143, %r2142, -8388608;
+	selp.b32 	%r2144, %r2141, %r2143, %p68;
+	mov.b32 	%f1247, %r2144;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1293, %f1232, %f1231;
+	cvt.rn.f16x2.f32 %r1361, %f1248, %f1247;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1293; mov.b32 %r1294, {a, a}; mov.b32 %r1295, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1361; mov.b32 %r1362, {a, a}; mov.b32 %r1363, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1298, %r2062, %r1767, %r1766;
+	prmt.b32 	%r1366, %r2128, %r1836, %r1835;
 	// begin inline asm
-	sub.rn.f16x2 %r1297, %r1298, %r1317;
+	sub.rn.f16x2 %r1365, %r1366, %r1385;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1300, %r1297, %r1294;
+	mul.rn.f16x2 %r1368, %r1365, %r1362;
 	// end inline asm
-	prmt.b32 	%r1304, %r2062, %r1767, %r1768;
+	prmt.b32 	%r1372, %r2128, %r1836, %r1837;
 	// begin inline asm
-	sub.rn.f16x2 %r1303, %r1304, %r1317;
+	sub.rn.f16x2 %r1371, %r1372, %r1385;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1306, %r1303, %r1294;
+	mul.rn.f16x2 %r1374, %r1371, %r1362;
 	// end inline asm
-	prmt.b32 	%r1310, %r2072, %r1767, %r1766;
+	prmt.b32 	%r1378, %r2138, %r1836, %r1835;
 	// begin inline asm
-	sub.rn.f16x2 %r1309, %r1310, %r1317;
+	sub.rn.f16x2 %r1377, %r1378, %r1385;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1312, %r1309, %r1294;
+	mul.rn.f16x2 %r1380, %r1377, %r1362;
 	// end inline asm
-	prmt.b32 	%r1316, %r2072, %r1767, %r1768;
+	prmt.b32 	%r1384, %r2138, %r1836, %r1837;
 	// begin inline asm
-	sub.rn.f16x2 %r1315, %r1316, %r1317;
+	sub.rn.f16x2 %r1383, %r1384, %r1385;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1318, %r1315, %r1294;
+	mul.rn.f16x2 %r1386, %r1383, %r1362;
 	// end inline asm
-	or.b32  	%r2079, %r52, 4;
-	xor.b32  	%r2080, %r2079, %r1886;
-	shl.b32 	%r2081, %r2080, 4;
-	or.b32  	%r2082, %r1880, %r2081;
-	cvt.u64.u32 	%rd197, %r2082;
-	add.s64 	%rd198, %rd87, %rd197;
-	ld.shared.v4.u32 	{%r2083, %r2084, %r2085, %r2086}, [%rd198];
+	or.b32  	%r2145, %r94, 4;
+	xor.b32  	%r2146, %r2145, %r1951;
+	shl.b32 	%r2147, %r2146, 4;
+	or.b32  	%r2148, %r1949, %r2147;
+	cvt.u64.u32 	%rd240, %r2148;
+	add.s64 	%rd241, %rd130, %rd240;
+	ld.shared.v4.u32 	{%r2149, %r2150, %r2151, %r2152}, [%rd241];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1168,%r1212,%r1174,%r1218}, {%r2083,%r2084}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r1236,%r1280,%r1242,%r1286}, {%r2149,%r2150}, {%f745,%f746,%f747,%f748};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r1256,%r1300,%r1262,%r1306}, {%r2083,%r2084}, {%f737,%f738,%f739,%f740};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1324,%r1368,%r1330,%r1374}, {%r2149,%r2150}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1180,%r1224,%r1186,%r1230}, {%r2085,%r2086}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r1248,%r1292,%r1254,%r1298}, {%r2151,%r2152}, {%f745,%f746,%f747,%f748};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r1268,%r1312,%r1274,%r1318}, {%r2085,%r2086}, {%f737,%f738,%f739,%f740};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1336,%r1380,%r1342,%r1386}, {%r2151,%r2152}, {%f753,%f754,%f755,%f756};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2087, %r2088, %r2089, %r2090}, [%rd198+1024];
+	ld.shared.v4.u32 	{%r2153, %r2154, %r2155, %r2156}, [%rd241+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1168,%r1212,%r1174,%r1218}, {%r2087,%r2088}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r1236,%r1280,%r1242,%r1286}, {%r2153,%r2154}, {%f777,%f778,%f779,%f780};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r1256,%r1300,%r1262,%r1306}, {%r2087,%r2088}, {%f769,%f770,%f771,%f772};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1324,%r1368,%r1330,%r1374}, {%r2153,%r2154}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1180,%r1224,%r1186,%r1230}, {%r2089,%r2090}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r1248,%r1292,%r1254,%r1298}, {%r2155,%r2156}, {%f777,%f778,%f779,%f780};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r1268,%r1312,%r1274,%r1318}, {%r2089,%r2090}, {%f769,%f770,%f771,%f772};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1336,%r1380,%r1342,%r1386}, {%r2155,%r2156}, {%f785,%f786,%f787,%f788};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2091, %r2092, %r2093, %r2094}, [%rd198+2048];
+	ld.shared.v4.u32 	{%r2157, %r2158, %r2159, %r2160}, [%rd241+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1168,%r1212,%r1174,%r1218}, {%r2091,%r2092}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r1236,%r1280,%r1242,%r1286}, {%r2157,%r2158}, {%f809,%f810,%f811,%f812};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r1256,%r1300,%r1262,%r1306}, {%r2091,%r2092}, {%f801,%f802,%f803,%f804};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1324,%r1368,%r1330,%r1374}, {%r2157,%r2158}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1180,%r1224,%r1186,%r1230}, {%r2093,%r2094}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r1248,%r1292,%r1254,%r1298}, {%r2159,%r2160}, {%f809,%f810,%f811,%f812};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r1268,%r1312,%r1274,%r1318}, {%r2093,%r2094}, {%f801,%f802,%f803,%f804};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1336,%r1380,%r1342,%r1386}, {%r2159,%r2160}, {%f817,%f818,%f819,%f820};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2095, %r2096, %r2097, %r2098}, [%rd198+3072];
+	ld.shared.v4.u32 	{%r2161, %r2162, %r2163, %r2164}, [%rd241+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1168,%r1212,%r1174,%r1218}, {%r2095,%r2096}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r1236,%r1280,%r1242,%r1286}, {%r2161,%r2162}, {%f841,%f842,%f843,%f844};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r1256,%r1300,%r1262,%r1306}, {%r2095,%r2096}, {%f833,%f834,%f835,%f836};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1324,%r1368,%r1330,%r1374}, {%r2161,%r2162}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1180,%r1224,%r1186,%r1230}, {%r2097,%r2098}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r1248,%r1292,%r1254,%r1298}, {%r2163,%r2164}, {%f841,%f842,%f843,%f844};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r1268,%r1312,%r1274,%r1318}, {%r2097,%r2098}, {%f833,%f834,%f835,%f836};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1336,%r1380,%r1342,%r1386}, {%r2163,%r2164}, {%f849,%f850,%f851,%f852};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2099, %r2100, %r2101, %r2102}, [%rd198+4096];
+	ld.shared.v4.u32 	{%r2165, %r2166, %r2167, %r2168}, [%rd241+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1168,%r1212,%r1174,%r1218}, {%r2099,%r2100}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r1236,%r1280,%r1242,%r1286}, {%r2165,%r2166}, {%f873,%f874,%f875,%f876};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r1256,%r1300,%r1262,%r1306}, {%r2099,%r2100}, {%f865,%f866,%f867,%f868};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1324,%r1368,%r1330,%r1374}, {%r2165,%r2166}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1180,%r1224,%r1186,%r1230}, {%r2101,%r2102}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r1248,%r1292,%r1254,%r1298}, {%r2167,%r2168}, {%f873,%f874,%f875,%f876};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r1268,%r1312,%r1274,%r1318}, {%r2101,%r2102}, {%f865,%f866,%f867,%f868};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1336,%r1380,%r1342,%r1386}, {%r2167,%r2168}, {%f881,%f882,%f883,%f884};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2103, %r2104, %r2105, %r2106}, [%rd198+5120];
+	ld.shared.v4.u32 	{%r2169, %r2170, %r2171, %r2172}, [%rd241+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1168,%r1212,%r1174,%r1218}, {%r2103,%r2104}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r1236,%r1280,%r1242,%r1286}, {%r2169,%r2170}, {%f905,%f906,%f907,%f908};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r1256,%r1300,%r1262,%r1306}, {%r2103,%r2104}, {%f897,%f898,%f899,%f900};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1324,%r1368,%r1330,%r1374}, {%r2169,%r2170}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1180,%r1224,%r1186,%r1230}, {%r2105,%r2106}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r1248,%r1292,%r1254,%r1298}, {%r2171,%r2172}, {%f905,%f906,%f907,%f908};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r1268,%r1312,%r1274,%r1318}, {%r2105,%r2106}, {%f897,%f898,%f899,%f900};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1336,%r1380,%r1342,%r1386}, {%r2171,%r2172}, {%f913,%f914,%f915,%f916};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2107, %r2108, %r2109, %r2110}, [%rd198+6144];
+	ld.shared.v4.u32 	{%r2173, %r2174, %r2175, %r2176}, [%rd241+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1168,%r1212,%r1174,%r1218}, {%r2107,%r2108}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r1236,%r1280,%r1242,%r1286}, {%r2173,%r2174}, {%f937,%f938,%f939,%f940};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r1256,%r1300,%r1262,%r1306}, {%r2107,%r2108}, {%f929,%f930,%f931,%f932};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1324,%r1368,%r1330,%r1374}, {%r2173,%r2174}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1180,%r1224,%r1186,%r1230}, {%r2109,%r2110}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r1248,%r1292,%r1254,%r1298}, {%r2175,%r2176}, {%f937,%f938,%f939,%f940};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r1268,%r1312,%r1274,%r1318}, {%r2109,%r2110}, {%f929,%f930,%f931,%f932};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1336,%r1380,%r1342,%r1386}, {%r2175,%r2176}, {%f945,%f946,%f947,%f948};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2111, %r2112, %r2113, %r2114}, [%rd198+7168];
+	ld.shared.v4.u32 	{%r2177, %r2178, %r2179, %r2180}, [%rd241+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1168,%r1212,%r1174,%r1218}, {%r2111,%r2112}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r1236,%r1280,%r1242,%r1286}, {%r2177,%r2178}, {%f969,%f970,%f971,%f972};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r1256,%r1300,%r1262,%r1306}, {%r2111,%r2112}, {%f961,%f962,%f963,%f964};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1324,%r1368,%r1330,%r1374}, {%r2177,%r2178}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1180,%r1224,%r1186,%r1230}, {%r2113,%r2114}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r1248,%r1292,%r1254,%r1298}, {%r2179,%r2180}, {%f969,%f970,%f971,%f972};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r1268,%r1312,%r1274,%r1318}, {%r2113,%r2114}, {%f961,%f962,%f963,%f964};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1336,%r1380,%r1342,%r1386}, {%r2179,%r2180}, {%f977,%f978,%f979,%f980};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2115, %r2116, %r2117, %r2118}, [%rd198+8192];
+	ld.shared.v4.u32 	{%r2181, %r2182, %r2183, %r2184}, [%rd241+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1168,%r1212,%r1174,%r1218}, {%r2115,%r2116}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r1236,%r1280,%r1242,%r1286}, {%r2181,%r2182}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r1256,%r1300,%r1262,%r1306}, {%r2115,%r2116}, {%f993,%f994,%f995,%f996};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1324,%r1368,%r1330,%r1374}, {%r2181,%r2182}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1180,%r1224,%r1186,%r1230}, {%r2117,%r2118}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r1248,%r1292,%r1254,%r1298}, {%r2183,%r2184}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r1268,%r1312,%r1274,%r1318}, {%r2117,%r2118}, {%f993,%f994,%f995,%f996};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1336,%r1380,%r1342,%r1386}, {%r2183,%r2184}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2119, %r2120, %r2121, %r2122}, [%rd198+9216];
+	ld.shared.v4.u32 	{%r2185, %r2186, %r2187, %r2188}, [%rd241+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1168,%r1212,%r1174,%r1218}, {%r2119,%r2120}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r1236,%r1280,%r1242,%r1286}, {%r2185,%r2186}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r1256,%r1300,%r1262,%r1306}, {%r2119,%r2120}, {%f1025,%f1026,%f1027,%f1028};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1324,%r1368,%r1330,%r1374}, {%r2185,%r2186}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1180,%r1224,%r1186,%r1230}, {%r2121,%r2122}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r1248,%r1292,%r1254,%r1298}, {%r2187,%r2188}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r1268,%r1312,%r1274,%r1318}, {%r2121,%r2122}, {%f1025,%f1026,%f1027,%f1028};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1336,%r1380,%r1342,%r1386}, {%r2187,%r2188}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2123, %r2124, %r2125, %r2126}, [%rd198+10240];
+	ld.shared.v4.u32 	{%r2189, %r2190, %r2191, %r2192}, [%rd241+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1168,%r1212,%r1174,%r1218}, {%r2123,%r2124}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r1236,%r1280,%r1242,%r1286}, {%r2189,%r2190}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r1256,%r1300,%r1262,%r1306}, {%r2123,%r2124}, {%f1057,%f1058,%f1059,%f1060};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1324,%r1368,%r1330,%r1374}, {%r2189,%r2190}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1180,%r1224,%r1186,%r1230}, {%r2125,%r2126}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r1248,%r1292,%r1254,%r1298}, {%r2191,%r2192}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r1268,%r1312,%r1274,%r1318}, {%r2125,%r2126}, {%f1057,%f1058,%f1059,%f1060};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1336,%r1380,%r1342,%r1386}, {%r2191,%r2192}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2127, %r2128, %r2129, %r2130}, [%rd198+11264];
+	ld.shared.v4.u32 	{%r2193, %r2194, %r2195, %r2196}, [%rd241+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1168,%r1212,%r1174,%r1218}, {%r2127,%r2128}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r1236,%r1280,%r1242,%r1286}, {%r2193,%r2194}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r1256,%r1300,%r1262,%r1306}, {%r2127,%r2128}, {%f1089,%f1090,%f1091,%f1092};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1324,%r1368,%r1330,%r1374}, {%r2193,%r2194}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1180,%r1224,%r1186,%r1230}, {%r2129,%r2130}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r1248,%r1292,%r1254,%r1298}, {%r2195,%r2196}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r1268,%r1312,%r1274,%r1318}, {%r2129,%r2130}, {%f1089,%f1090,%f1091,%f1092};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1336,%r1380,%r1342,%r1386}, {%r2195,%r2196}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2131, %r2132, %r2133, %r2134}, [%rd198+12288];
+	ld.shared.v4.u32 	{%r2197, %r2198, %r2199, %r2200}, [%rd241+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1168,%r1212,%r1174,%r1218}, {%r2131,%r2132}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r1236,%r1280,%r1242,%r1286}, {%r2197,%r2198}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r1256,%r1300,%r1262,%r1306}, {%r2131,%r2132}, {%f1121,%f1122,%f1123,%f1124};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1324,%r1368,%r1330,%r1374}, {%r2197,%r2198}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1180,%r1224,%r1186,%r1230}, {%r2133,%r2134}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r1248,%r1292,%r1254,%r1298}, {%r2199,%r2200}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r1268,%r1312,%r1274,%r1318}, {%r2133,%r2134}, {%f1121,%f1122,%f1123,%f1124};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1336,%r1380,%r1342,%r1386}, {%r2199,%r2200}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2135, %r2136, %r2137, %r2138}, [%rd198+13312];
+	ld.shared.v4.u32 	{%r2201, %r2202, %r2203, %r2204}, [%rd241+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1168,%r1212,%r1174,%r1218}, {%r2135,%r2136}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r1236,%r1280,%r1242,%r1286}, {%r2201,%r2202}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r1256,%r1300,%r1262,%r1306}, {%r2135,%r2136}, {%f1153,%f1154,%f1155,%f1156};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1324,%r1368,%r1330,%r1374}, {%r2201,%r2202}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1180,%r1224,%r1186,%r1230}, {%r2137,%r2138}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r1248,%r1292,%r1254,%r1298}, {%r2203,%r2204}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r1268,%r1312,%r1274,%r1318}, {%r2137,%r2138}, {%f1153,%f1154,%f1155,%f1156};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1336,%r1380,%r1342,%r1386}, {%r2203,%r2204}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2139, %r2140, %r2141, %r2142}, [%rd198+14336];
+	ld.shared.v4.u32 	{%r2205, %r2206, %r2207, %r2208}, [%rd241+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1168,%r1212,%r1174,%r1218}, {%r2139,%r2140}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r1236,%r1280,%r1242,%r1286}, {%r2205,%r2206}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r1256,%r1300,%r1262,%r1306}, {%r2139,%r2140}, {%f1185,%f1186,%f1187,%f1188};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1324,%r1368,%r1330,%r1374}, {%r2205,%r2206}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1180,%r1224,%r1186,%r1230}, {%r2141,%r2142}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r1248,%r1292,%r1254,%r1298}, {%r2207,%r2208}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r1268,%r1312,%r1274,%r1318}, {%r2141,%r2142}, {%f1185,%f1186,%f1187,%f1188};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1336,%r1380,%r1342,%r1386}, {%r2207,%r2208}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2143, %r2144, %r2145, %r2146}, [%rd198+15360];
+	ld.shared.v4.u32 	{%r2209, %r2210, %r2211, %r2212}, [%rd241+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1168,%r1212,%r1174,%r1218}, {%r2143,%r2144}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r1236,%r1280,%r1242,%r1286}, {%r2209,%r2210}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r1256,%r1300,%r1262,%r1306}, {%r2143,%r2144}, {%f1217,%f1218,%f1219,%f1220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1233,%f1234,%f1235,%f1236}, {%r1324,%r1368,%r1330,%r1374}, {%r2209,%r2210}, {%f1233,%f1234,%f1235,%f1236};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1180,%r1224,%r1186,%r1230}, {%r2145,%r2146}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r1248,%r1292,%r1254,%r1298}, {%r2211,%r2212}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r1268,%r1312,%r1274,%r1318}, {%r2145,%r2146}, {%f1217,%f1218,%f1219,%f1220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1233,%f1234,%f1235,%f1236}, {%r1336,%r1380,%r1342,%r1386}, {%r2211,%r2212}, {%f1233,%f1234,%f1235,%f1236};
 	// end inline asm
-	add.s32 	%r2274, %r2274, 1;
-	setp.lt.u32 	%p54, %r2274, %r49;
-	@%p54 bra 	$L__BB2_38;
+	add.s32 	%r2431, %r2431, 1;
+	setp.lt.u32 	%p69, %r2431, %r91;
+	@%p69 bra 	$L__BB2_66;
 
-$L__BB2_54:
-	mov.u32 	%r2256, %ctaid.z;
+$L__BB2_82:
+	mov.u32 	%r2388, %ctaid.z;
+	ld.param.u64 	%rd456, [product128_param_0+72];
+	ld.param.u32 	%r2387, [product128_param_0+88];
 	bar.sync 	0;
-	and.b32  	%r2149, %r6, 31;
-	prmt.b32 	%r2150, %r7, %r2149, 8452;
-	shl.b32 	%r2151, %r2150, 4;
-	cvt.u64.u32 	%rd42, %r2151;
-	add.s64 	%rd43, %rd87, %rd42;
-	shl.b32 	%r2152, %r6, 1;
-	and.b32  	%r113, %r2152, 6;
-	add.s32 	%r114, %r113, %r8;
-	mul.lo.s32 	%r115, %r264, %r2256;
-	st.shared.v4.f32 	[%rd43], {%f729, %f730, %f731, %f732};
-	st.shared.v4.f32 	[%rd43+512], {%f761, %f762, %f763, %f764};
-	st.shared.v4.f32 	[%rd43+1024], {%f793, %f794, %f795, %f796};
-	st.shared.v4.f32 	[%rd43+1536], {%f825, %f826, %f827, %f828};
-	st.shared.v4.f32 	[%rd43+2048], {%f857, %f858, %f859, %f860};
-	st.shared.v4.f32 	[%rd43+2560], {%f889, %f890, %f891, %f892};
-	st.shared.v4.f32 	[%rd43+3072], {%f921, %f922, %f923, %f924};
-	st.shared.v4.f32 	[%rd43+3584], {%f953, %f954, %f955, %f956};
-	@%p5 bra 	$L__BB2_65;
+	and.b32  	%r2215, %r3, 31;
+	prmt.b32 	%r2216, %r4, %r2215, 8452;
+	shl.b32 	%r2217, %r2216, 4;
+	cvt.u64.u32 	%rd65, %r2217;
+	add.s64 	%rd66, %rd130, %rd65;
+	shl.b32 	%r2218, %r3, 1;
+	and.b32  	%r2219, %r2218, 6;
+	add.s32 	%r155, %r2398, %r2219;
+	setp.eq.s32 	%p70, %r2387, 2;
+	setp.ne.s64 	%p71, %rd456, 0;
+	and.pred  	%p3, %p71, %p70;
+	mul.lo.s32 	%r156, %r275, %r2388;
+	st.shared.v4.f32 	[%rd66], {%f745, %f746, %f747, %f748};
+	st.shared.v4.f32 	[%rd66+512], {%f777, %f778, %f779, %f780};
+	st.shared.v4.f32 	[%rd66+1024], {%f809, %f810, %f811, %f812};
+	st.shared.v4.f32 	[%rd66+1536], {%f841, %f842, %f843, %f844};
+	st.shared.v4.f32 	[%rd66+2048], {%f873, %f874, %f875, %f876};
+	st.shared.v4.f32 	[%rd66+2560], {%f905, %f906, %f907, %f908};
+	st.shared.v4.f32 	[%rd66+3072], {%f937, %f938, %f939, %f940};
+	st.shared.v4.f32 	[%rd66+3584], {%f969, %f970, %f971, %f972};
+	@%p3 bra 	$L__BB2_105;
+	bra.uni 	$L__BB2_83;
 
-	mov.u32 	%r2276, 0;
-
-$L__BB2_56:
-	.pragma "nounroll";
-	shl.b32 	%r2155, %r2276, 5;
-	mul.wide.s32 	%rd200, %r2155, 16;
-	add.s64 	%rd44, %rd43, %rd200;
-	ld.shared.v4.f32 	{%f1745, %f1746, %f1747, %f1748}, [%rd44];
-	shl.b32 	%r2156, %r2276, 3;
-	add.s32 	%r117, %r114, %r2156;
-	setp.le.s32 	%p56, %r264, %r117;
-	setp.lt.s32 	%p57, %r2268, 1;
-	or.pred  	%p58, %p56, %p57;
-	@%p58 bra 	$L__BB2_58;
-
-	add.s32 	%r2157, %r117, %r115;
-	mad.lo.s32 	%r2158, %r2157, %r265, %r2267;
-	mul.f32 	%f1752, %f1745, 0f3D922278;
-	fma.rn.f32 	%f1753, %f1745, %f1752, 0f3FCC422A;
-	mul.f32 	%f1754, %f1745, %f1753;
-	setp.eq.s32 	%p59, %r266, 1;
-	selp.f32 	%f1755, %f1745, %f1754, %p59;
-	mul.f32 	%f1750, %f1755, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1749, %f1750;
-	// end inline asm
-	add.f32 	%f1756, %f1749, 0f3F800000;
-	div.approx.f32 	%f1757, %f1745, %f1756;
-	mul.f32 	%f1751, %f1747, %f1757;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs4, %f1751;
-	// end inline asm
-	mul.wide.u32 	%rd201, %r2158, 2;
-	add.s64 	%rd202, %rd3, %rd201;
-	st.global.u16 	[%rd202], %rs4;
-
-$L__BB2_58:
-	add.s32 	%r118, %r117, 1;
-	setp.le.s32 	%p61, %r264, %r118;
-	or.pred  	%p62, %p61, %p57;
-	@%p62 bra 	$L__BB2_60;
-
-	add.s32 	%r2159, %r118, %r115;
-	mad.lo.s32 	%r2160, %r2159, %r265, %r2267;
-	mul.f32 	%f1761, %f1746, 0f3D922278;
-	fma.rn.f32 	%f1762, %f1746, %f1761, 0f3FCC422A;
-	mul.f32 	%f1763, %f1746, %f1762;
-	setp.eq.s32 	%p63, %r266, 1;
-	selp.f32 	%f1764, %f1746, %f1763, %p63;
-	mul.f32 	%f1759, %f1764, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1758, %f1759;
-	// end inline asm
-	add.f32 	%f1765, %f1758, 0f3F800000;
-	div.approx.f32 	%f1766, %f1746, %f1765;
-	mul.f32 	%f1760, %f1748, %f1766;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs5, %f1760;
-	// end inline asm
-	mul.wide.u32 	%rd203, %r2160, 2;
-	add.s64 	%rd204, %rd3, %rd203;
-	st.global.u16 	[%rd204], %rs5;
-
-$L__BB2_60:
-	ld.shared.v4.f32 	{%f1767, %f1768, %f1769, %f1770}, [%rd44+512];
-	add.s32 	%r119, %r117, 8;
-	setp.le.s32 	%p65, %r264, %r119;
-	or.pred  	%p66, %p65, %p57;
-	@%p66 bra 	$L__BB2_62;
-
-	add.s32 	%r2163, %r119, %r115;
-	mad.lo.s32 	%r2164, %r2163, %r265, %r2267;
-	mul.f32 	%f1774, %f1767, 0f3D922278;
-	fma.rn.f32 	%f1775, %f1767, %f1774, 0f3FCC422A;
-	mul.f32 	%f1776, %f1767, %f1775;
-	setp.eq.s32 	%p67, %r266, 1;
-	selp.f32 	%f1777, %f1767, %f1776, %p67;
-	mul.f32 	%f1772, %f1777, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1771, %f1772;
-	// end inline asm
-	add.f32 	%f1778, %f1771, 0f3F800000;
-	div.approx.f32 	%f1779, %f1767, %f1778;
-	mul.f32 	%f1773, %f1769, %f1779;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs6, %f1773;
-	// end inline asm
-	mul.wide.u32 	%rd205, %r2164, 2;
-	add.s64 	%rd206, %rd3, %rd205;
-	st.global.u16 	[%rd206], %rs6;
-
-$L__BB2_62:
-	add.s32 	%r120, %r119, 1;
-	setp.le.s32 	%p69, %r264, %r120;
-	or.pred  	%p70, %p69, %p57;
-	@%p70 bra 	$L__BB2_64;
-
-	add.s32 	%r2165, %r120, %r115;
-	mad.lo.s32 	%r2166, %r2165, %r265, %r2267;
-	mul.f32 	%f1783, %f1768, 0f3D922278;
-	fma.rn.f32 	%f1784, %f1768, %f1783, 0f3FCC422A;
-	mul.f32 	%f1785, %f1768, %f1784;
-	setp.eq.s32 	%p71, %r266, 1;
-	selp.f32 	%f1786, %f1768, %f1785, %p71;
-	mul.f32 	%f1781, %f1786, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1780, %f1781;
-	// end inline asm
-	add.f32 	%f1787, %f1780, 0f3F800000;
-	div.approx.f32 	%f1788, %f1768, %f1787;
-	mul.f32 	%f1782, %f1770, %f1788;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs7, %f1782;
-	// end inline asm
-	mul.wide.u32 	%rd207, %r2166, 2;
-	add.s64 	%rd208, %rd3, %rd207;
-	st.global.u16 	[%rd208], %rs7;
-
-$L__BB2_64:
-	add.s32 	%r2276, %r2276, 2;
-	setp.eq.s32 	%p72, %r2276, 8;
-	@%p72 bra 	$L__BB2_79;
-	bra.uni 	$L__BB2_56;
-
-$L__BB2_65:
-	add.s32 	%r2168, %r113, %r115;
-	add.s32 	%r2169, %r2168, %r8;
-	add.s32 	%r2170, %r2169, 1;
-	mad.lo.s32 	%r2171, %r265, %r2170, %r2267;
-	add.s32 	%r2281, %r2171, 8;
-	mov.u32 	%r2282, 8;
-	shl.b32 	%r123, %r265, 4;
-	mad.lo.s32 	%r2172, %r265, %r2169, %r2267;
-	add.s32 	%r2280, %r2172, 8;
-	add.s32 	%r2173, %r2169, 9;
-	mad.lo.s32 	%r2279, %r265, %r2173, %r2267;
-	add.s32 	%r2174, %r2169, 8;
-	mad.lo.s32 	%r2277, %r265, %r2174, %r2267;
-	add.s64 	%rd319, %rd43, 512;
-	mov.u32 	%r2278, %r114;
-
-$L__BB2_66:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1789, %f1790, %f1791, %f1792}, [%rd319+-512];
-	setp.le.s32 	%p73, %r264, %r2278;
-	setp.lt.s32 	%p74, %r2268, 1;
-	or.pred  	%p75, %p73, %p74;
-	@%p75 bra 	$L__BB2_69;
-
-	setp.lt.s32 	%p76, %r2268, 9;
-	add.s32 	%r2175, %r2280, -8;
-	mul.wide.u32 	%rd211, %r2175, 4;
-	add.s64 	%rd212, %rd3, %rd211;
-	st.global.f32 	[%rd212], %f1789;
-	@%p76 bra 	$L__BB2_69;
-
-	mul.wide.u32 	%rd213, %r2280, 4;
-	add.s64 	%rd214, %rd3, %rd213;
-	st.global.f32 	[%rd214], %f1791;
-
-$L__BB2_69:
-	add.s32 	%r2176, %r2278, 1;
-	setp.le.s32 	%p78, %r264, %r2176;
-	or.pred  	%p79, %p78, %p74;
-	@%p79 bra 	$L__BB2_72;
-
-	setp.lt.s32 	%p80, %r2268, 9;
-	add.s32 	%r2177, %r2281, -8;
-	mul.wide.u32 	%rd215, %r2177, 4;
-	add.s64 	%rd216, %rd3, %rd215;
-	st.global.f32 	[%rd216], %f1790;
-	@%p80 bra 	$L__BB2_72;
-
-	mul.wide.u32 	%rd217, %r2281, 4;
-	add.s64 	%rd218, %rd3, %rd217;
-	st.global.f32 	[%rd218], %f1792;
-
-$L__BB2_72:
-	ld.shared.v4.f32 	{%f1793, %f1794, %f1795, %f1796}, [%rd319];
-	add.s32 	%r2178, %r2278, 8;
-	setp.le.s32 	%p82, %r264, %r2178;
-	or.pred  	%p83, %p82, %p74;
-	@%p83 bra 	$L__BB2_75;
-
-	setp.lt.s32 	%p84, %r2268, 9;
-	mul.wide.u32 	%rd219, %r2277, 4;
-	add.s64 	%rd220, %rd3, %rd219;
-	st.global.f32 	[%rd220], %f1793;
-	@%p84 bra 	$L__BB2_75;
-
-	add.s32 	%r2179, %r2277, 8;
-	mul.wide.u32 	%rd221, %r2179, 4;
-	add.s64 	%rd222, %rd3, %rd221;
-	st.global.f32 	[%rd222], %f1795;
-
-$L__BB2_75:
-	add.s32 	%r2180, %r2278, 9;
-	setp.le.s32 	%p86, %r264, %r2180;
-	or.pred  	%p87, %p86, %p74;
-	@%p87 bra 	$L__BB2_78;
-
-	setp.lt.s32 	%p88, %r2268, 9;
-	mul.wide.u32 	%rd223, %r2279, 4;
-	add.s64 	%rd224, %rd3, %rd223;
-	st.global.f32 	[%rd224], %f1794;
-	@%p88 bra 	$L__BB2_78;
-
-	add.s32 	%r2181, %r2279, 8;
-	mul.wide.u32 	%rd225, %r2181, 4;
-	add.s64 	%rd226, %rd3, %rd225;
-	st.global.f32 	[%rd226], %f1796;
-
-$L__BB2_78:
-	add.s32 	%r2282, %r2282, 16;
-	add.s32 	%r2281, %r2281, %r123;
-	add.s32 	%r2280, %r2280, %r123;
-	add.s32 	%r2279, %r2279, %r123;
-	add.s32 	%r2278, %r2278, 16;
-	add.s32 	%r2277, %r2277, %r123;
-	add.s64 	%rd319, %rd319, 1024;
-	setp.ne.s32 	%p89, %r2282, 72;
-	@%p89 bra 	$L__BB2_66;
-
-$L__BB2_79:
-	st.shared.v4.f32 	[%rd43], {%f985, %f986, %f987, %f988};
-	st.shared.v4.f32 	[%rd43+512], {%f1017, %f1018, %f1019, %f1020};
-	st.shared.v4.f32 	[%rd43+1024], {%f1049, %f1050, %f1051, %f1052};
-	st.shared.v4.f32 	[%rd43+1536], {%f1081, %f1082, %f1083, %f1084};
-	st.shared.v4.f32 	[%rd43+2048], {%f1113, %f1114, %f1115, %f1116};
-	st.shared.v4.f32 	[%rd43+2560], {%f1145, %f1146, %f1147, %f1148};
-	st.shared.v4.f32 	[%rd43+3072], {%f1177, %f1178, %f1179, %f1180};
-	st.shared.v4.f32 	[%rd43+3584], {%f1209, %f1210, %f1211, %f1212};
-	@%p5 bra 	$L__BB2_90;
-
-	add.s32 	%r2183, %r113, %r115;
-	add.s32 	%r2184, %r2183, %r8;
-	add.s32 	%r2185, %r2184, 73;
-	mad.lo.s32 	%r2287, %r265, %r2185, %r2267;
-	shl.b32 	%r140, %r265, 4;
-	add.s32 	%r2286, %r114, 73;
-	add.s32 	%r2186, %r2184, 72;
-	mad.lo.s32 	%r2285, %r265, %r2186, %r2267;
-	add.s32 	%r2187, %r2184, 65;
-	mad.lo.s32 	%r2284, %r265, %r2187, %r2267;
-	add.s32 	%r2188, %r2184, 64;
-	mov.u32 	%r2288, 64;
-	mad.lo.s32 	%r2283, %r265, %r2188, %r2267;
-	add.s64 	%rd320, %rd43, 512;
-
-$L__BB2_81:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1797, %f1798, %f1799, %f1800}, [%rd320+-512];
-	add.s32 	%r2189, %r114, %r2288;
-	setp.le.s32 	%p91, %r264, %r2189;
-	setp.lt.s32 	%p92, %r2268, 1;
-	or.pred  	%p93, %p91, %p92;
-	@%p93 bra 	$L__BB2_83;
-
-	mul.f32 	%f1804, %f1797, 0f3D922278;
-	fma.rn.f32 	%f1805, %f1797, %f1804, 0f3FCC422A;
-	mul.f32 	%f1806, %f1797, %f1805;
-	setp.eq.s32 	%p94, %r266, 1;
-	selp.f32 	%f1807, %f1797, %f1806, %p94;
-	mul.f32 	%f1802, %f1807, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1801, %f1802;
-	// end inline asm
-	add.f32 	%f1808, %f1801, 0f3F800000;
-	div.approx.f32 	%f1809, %f1797, %f1808;
-	mul.f32 	%f1803, %f1799, %f1809;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs8, %f1803;
-	// end inline asm
-	mul.wide.u32 	%rd229, %r2283, 2;
-	add.s64 	%rd230, %rd3, %rd229;
-	st.global.u16 	[%rd230], %rs8;
-
-$L__BB2_83:
-	add.s32 	%r2190, %r2286, -8;
-	setp.le.s32 	%p96, %r264, %r2190;
-	or.pred  	%p97, %p96, %p92;
-	@%p97 bra 	$L__BB2_85;
-
-	mul.f32 	%f1813, %f1798, 0f3D922278;
-	fma.rn.f32 	%f1814, %f1798, %f1813, 0f3FCC422A;
-	mul.f32 	%f1815, %f1798, %f1814;
-	setp.eq.s32 	%p98, %r266, 1;
-	selp.f32 	%f1816, %f1798, %f1815, %p98;
-	mul.f32 	%f1811, %f1816, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1810, %f1811;
-	// end inline asm
-	add.f32 	%f1817, %f1810, 0f3F800000;
-	div.approx.f32 	%f1818, %f1798, %f1817;
-	mul.f32 	%f1812, %f1800, %f1818;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs9, %f1812;
-	// end inline asm
-	mul.wide.u32 	%rd231, %r2284, 2;
-	add.s64 	%rd232, %rd3, %rd231;
-	st.global.u16 	[%rd232], %rs9;
-
-$L__BB2_85:
-	ld.shared.v4.f32 	{%f1819, %f1820, %f1821, %f1822}, [%rd320];
-	add.s32 	%r2191, %r2286, -1;
-	setp.le.s32 	%p100, %r264, %r2191;
-	or.pred  	%p101, %p100, %p92;
-	@%p101 bra 	$L__BB2_87;
-
-	mul.f32 	%f1826, %f1819, 0f3D922278;
-	fma.rn.f32 	%f1827, %f1819, %f1826, 0f3FCC422A;
-	mul.f32 	%f1828, %f1819, %f1827;
-	setp.eq.s32 	%p102, %r266, 1;
-	selp.f32 	%f1829, %f1819, %f1828, %p102;
-	mul.f32 	%f1824, %f1829, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1823, %f1824;
-	// end inline asm
-	add.f32 	%f1830, %f1823, 0f3F800000;
-	div.approx.f32 	%f1831, %f1819, %f1830;
-	mul.f32 	%f1825, %f1821, %f1831;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs10, %f1825;
-	// end inline asm
-	mul.wide.u32 	%rd233, %r2285, 2;
-	add.s64 	%rd234, %rd3, %rd233;
-	st.global.u16 	[%rd234], %rs10;
-
-$L__BB2_87:
-	setp.le.s32 	%p104, %r264, %r2286;
-	or.pred  	%p105, %p104, %p92;
-	@%p105 bra 	$L__BB2_89;
-
-	mul.f32 	%f1835, %f1820, 0f3D922278;
-	fma.rn.f32 	%f1836, %f1820, %f1835, 0f3FCC422A;
-	mul.f32 	%f1837, %f1820, %f1836;
-	setp.eq.s32 	%p106, %r266, 1;
-	selp.f32 	%f1838, %f1820, %f1837, %p106;
-	mul.f32 	%f1833, %f1838, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1832, %f1833;
-	// end inline asm
-	add.f32 	%f1839, %f1832, 0f3F800000;
-	div.approx.f32 	%f1840, %f1820, %f1839;
-	mul.f32 	%f1834, %f1822, %f1840;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs11, %f1834;
-	// end inline asm
-	mul.wide.u32 	%rd235, %r2287, 2;
-	add.s64 	%rd236, %rd3, %rd235;
-	st.global.u16 	[%rd236], %rs11;
-
-$L__BB2_89:
-	add.s32 	%r2288, %r2288, 16;
-	add.s32 	%r2287, %r2287, %r140;
-	add.s32 	%r2286, %r2286, 16;
-	add.s32 	%r2285, %r2285, %r140;
-	add.s32 	%r2284, %r2284, %r140;
-	add.s32 	%r2283, %r2283, %r140;
-	add.s64 	%rd320, %rd320, 1024;
-	setp.eq.s32 	%p107, %r2288, 128;
-	@%p107 bra 	$L__BB2_104;
-	bra.uni 	$L__BB2_81;
-
-$L__BB2_90:
-	add.s32 	%r2193, %r113, %r115;
-	add.s32 	%r2194, %r2193, %r8;
-	add.s32 	%r2195, %r2194, 73;
-	mad.lo.s32 	%r2196, %r265, %r2195, %r2267;
-	add.s32 	%r2293, %r2196, 8;
-	shl.b32 	%r158, %r265, 4;
-	add.s32 	%r2197, %r2194, 72;
-	mad.lo.s32 	%r2198, %r265, %r2197, %r2267;
-	add.s32 	%r2292, %r2198, 8;
-	add.s32 	%r2199, %r2194, 65;
-	mad.lo.s32 	%r2291, %r265, %r2199, %r2267;
-	add.s32 	%r2290, %r114, 65;
-	add.s32 	%r2200, %r2194, 64;
-	mov.u32 	%r2294, 64;
-	mad.lo.s32 	%r2289, %r265, %r2200, %r2267;
-	add.s64 	%rd321, %rd43, 512;
-
-$L__BB2_91:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1841, %f1842, %f1843, %f1844}, [%rd321+-512];
-	add.s32 	%r2201, %r114, %r2294;
-	setp.le.s32 	%p108, %r264, %r2201;
-	setp.lt.s32 	%p109, %r2268, 1;
-	or.pred  	%p110, %p108, %p109;
-	@%p110 bra 	$L__BB2_94;
-
-	setp.lt.s32 	%p111, %r2268, 9;
-	mul.wide.u32 	%rd239, %r2289, 4;
-	add.s64 	%rd240, %rd3, %rd239;
-	st.global.f32 	[%rd240], %f1841;
-	@%p111 bra 	$L__BB2_94;
-
-	add.s32 	%r2202, %r2289, 8;
-	mul.wide.u32 	%rd241, %r2202, 4;
-	add.s64 	%rd242, %rd3, %rd241;
-	st.global.f32 	[%rd242], %f1843;
-
-$L__BB2_94:
-	setp.le.s32 	%p113, %r264, %r2290;
-	or.pred  	%p114, %p113, %p109;
-	@%p114 bra 	$L__BB2_97;
-
-	setp.lt.s32 	%p115, %r2268, 9;
-	mul.wide.u32 	%rd243, %r2291, 4;
-	add.s64 	%rd244, %rd3, %rd243;
-	st.global.f32 	[%rd244], %f1842;
-	@%p115 bra 	$L__BB2_97;
-
-	add.s32 	%r2203, %r2291, 8;
-	mul.wide.u32 	%rd245, %r2203, 4;
-	add.s64 	%rd246, %rd3, %rd245;
-	st.global.f32 	[%rd246], %f1844;
-
-$L__BB2_97:
-	ld.shared.v4.f32 	{%f1845, %f1846, %f1847, %f1848}, [%rd321];
-	add.s32 	%r2204, %r2290, 7;
-	setp.le.s32 	%p117, %r264, %r2204;
-	or.pred  	%p118, %p117, %p109;
-	@%p118 bra 	$L__BB2_100;
-
-	setp.lt.s32 	%p119, %r2268, 9;
-	add.s32 	%r2205, %r2292, -8;
-	mul.wide.u32 	%rd247, %r2205, 4;
-	add.s64 	%rd248, %rd3, %rd247;
-	st.global.f32 	[%rd248], %f1845;
-	@%p119 bra 	$L__BB2_100;
-
-	mul.wide.u32 	%rd249, %r2292, 4;
-	add.s64 	%rd250, %rd3, %rd249;
-	st.global.f32 	[%rd250], %f1847;
-
-$L__BB2_100:
-	add.s32 	%r2206, %r2290, 8;
-	setp.le.s32 	%p121, %r264, %r2206;
-	or.pred  	%p122, %p121, %p109;
-	@%p122 bra 	$L__BB2_103;
-
-	setp.lt.s32 	%p123, %r2268, 9;
-	add.s32 	%r2207, %r2293, -8;
-	mul.wide.u32 	%rd251, %r2207, 4;
-	add.s64 	%rd252, %rd3, %rd251;
-	st.global.f32 	[%rd252], %f1846;
-	@%p123 bra 	$L__BB2_103;
-
-	mul.wide.u32 	%rd253, %r2293, 4;
-	add.s64 	%rd254, %rd3, %rd253;
-	st.global.f32 	[%rd254], %f1848;
-
-$L__BB2_103:
-	add.s32 	%r2294, %r2294, 16;
-	add.s32 	%r2293, %r2293, %r158;
-	add.s32 	%r2292, %r2292, %r158;
-	add.s32 	%r2291, %r2291, %r158;
-	add.s32 	%r2290, %r2290, 16;
-	add.s32 	%r2289, %r2289, %r158;
-	add.s64 	%rd321, %rd321, 1024;
-	setp.ne.s32 	%p124, %r2294, 128;
-	@%p124 bra 	$L__BB2_91;
-
-$L__BB2_104:
-	st.shared.v4.f32 	[%rd43], {%f737, %f738, %f739, %f740};
-	st.shared.v4.f32 	[%rd43+512], {%f769, %f770, %f771, %f772};
-	st.shared.v4.f32 	[%rd43+1024], {%f801, %f802, %f803, %f804};
-	st.shared.v4.f32 	[%rd43+1536], {%f833, %f834, %f835, %f836};
-	st.shared.v4.f32 	[%rd43+2048], {%f865, %f866, %f867, %f868};
-	st.shared.v4.f32 	[%rd43+2560], {%f897, %f898, %f899, %f900};
-	st.shared.v4.f32 	[%rd43+3072], {%f929, %f930, %f931, %f932};
-	st.shared.v4.f32 	[%rd43+3584], {%f961, %f962, %f963, %f964};
-	@%p5 bra 	$L__BB2_115;
-
-	add.s32 	%r2209, %r113, %r115;
-	add.s32 	%r2210, %r2209, %r8;
-	add.s32 	%r2211, %r2210, 9;
-	mad.lo.s32 	%r2299, %r265, %r2211, %r2269;
-	shl.b32 	%r176, %r265, 4;
-	add.s32 	%r2212, %r2210, 8;
-	mov.u32 	%r2300, 8;
-	mad.lo.s32 	%r2298, %r265, %r2212, %r2269;
-	add.s64 	%rd322, %rd43, 512;
-	add.s32 	%r2213, %r2210, 1;
-	mad.lo.s32 	%r2297, %r265, %r2213, %r2269;
-	mad.lo.s32 	%r2296, %r265, %r2210, %r2269;
-	mov.u32 	%r2295, %r114;
+$L__BB2_105:
+	mov.u32 	%r2434, 0;
 
 $L__BB2_106:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1849, %f1850, %f1851, %f1852}, [%rd322+-512];
-	setp.le.s32 	%p126, %r264, %r2295;
-	setp.lt.s32 	%p127, %r2270, 1;
-	or.pred  	%p128, %p126, %p127;
-	@%p128 bra 	$L__BB2_108;
+	shl.b32 	%r2235, %r2434, 5;
+	mul.wide.s32 	%rd268, %r2235, 16;
+	add.s64 	%rd68, %rd66, %rd268;
+	ld.shared.v4.f32 	{%f1805, %f1806, %f1807, %f1808}, [%rd68];
+	shl.b32 	%r2236, %r2434, 3;
+	add.s32 	%r168, %r155, %r2236;
+	setp.ge.s32 	%p97, %r168, %r2399;
+	setp.lt.s32 	%p98, %r2425, 1;
+	or.pred  	%p99, %p97, %p98;
+	mul.wide.s32 	%rd269, %r168, 8;
+	add.s64 	%rd69, %rd4, %rd269;
+	@%p99 bra 	$L__BB2_111;
 
-	mul.f32 	%f1856, %f1849, 0f3D922278;
-	fma.rn.f32 	%f1857, %f1849, %f1856, 0f3FCC422A;
-	mul.f32 	%f1858, %f1849, %f1857;
-	setp.eq.s32 	%p129, %r266, 1;
-	selp.f32 	%f1859, %f1849, %f1858, %p129;
-	mul.f32 	%f1854, %f1859, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1853, %f1854;
-	// end inline asm
-	add.f32 	%f1860, %f1853, 0f3F800000;
-	div.approx.f32 	%f1861, %f1849, %f1860;
-	mul.f32 	%f1855, %f1851, %f1861;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs12, %f1855;
-	// end inline asm
-	mul.wide.u32 	%rd257, %r2296, 2;
-	add.s64 	%rd258, %rd3, %rd257;
-	st.global.u16 	[%rd258], %rs12;
+	ld.global.v2.u32 	{%r2237, %r2238}, [%rd69];
+	mov.b32 	%f397, %r2238;
+	add.s32 	%r2241, %r2237, %r156;
+	mad.lo.s32 	%r169, %r2241, %r276, %r2424;
+	@%p12 bra 	$L__BB2_109;
 
-$L__BB2_108:
-	add.s32 	%r2214, %r2295, 1;
-	setp.le.s32 	%p131, %r264, %r2214;
-	or.pred  	%p132, %p131, %p127;
-	@%p132 bra 	$L__BB2_110;
+	mul.f32 	%f1812, %f1805, 0f3D922278;
+	fma.rn.f32 	%f1813, %f1805, %f1812, 0f3FCC422A;
+	mul.f32 	%f1814, %f1805, %f1813;
+	setp.eq.s32 	%p101, %r277, 1;
+	selp.f32 	%f1815, %f1805, %f1814, %p101;
+	mul.f32 	%f1810, %f1815, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1809, %f1810;
+	// end inline asm
+	add.f32 	%f1816, %f1809, 0f3F800000;
+	div.approx.f32 	%f1817, %f1805, %f1816;
+	mul.f32 	%f1811, %f1807, %f1817;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs22, %f1811;
+	// end inline asm
+	mul.wide.u32 	%rd270, %r169, 2;
+	add.s64 	%rd271, %rd1, %rd270;
+	st.global.u16 	[%rd271], %rs22;
+	bra.uni 	$L__BB2_111;
 
-	mul.f32 	%f1865, %f1850, 0f3D922278;
-	fma.rn.f32 	%f1866, %f1850, %f1865, 0f3FCC422A;
-	mul.f32 	%f1867, %f1850, %f1866;
-	setp.eq.s32 	%p133, %r266, 1;
-	selp.f32 	%f1868, %f1850, %f1867, %p133;
-	mul.f32 	%f1863, %f1868, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1862, %f1863;
-	// end inline asm
-	add.f32 	%f1869, %f1862, 0f3F800000;
-	div.approx.f32 	%f1870, %f1850, %f1869;
-	mul.f32 	%f1864, %f1852, %f1870;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs13, %f1864;
-	// end inline asm
-	mul.wide.u32 	%rd259, %r2297, 2;
-	add.s64 	%rd260, %rd3, %rd259;
-	st.global.u16 	[%rd260], %rs13;
+$L__BB2_109:
+	setp.lt.s32 	%p102, %r2425, 9;
+	mul.wide.u32 	%rd272, %r169, 4;
+	add.s64 	%rd273, %rd1, %rd272;
+	mul.f32 	%f1818, %f1805, %f397;
+	st.global.f32 	[%rd273], %f1818;
+	@%p102 bra 	$L__BB2_111;
 
-$L__BB2_110:
-	ld.shared.v4.f32 	{%f1871, %f1872, %f1873, %f1874}, [%rd322];
-	add.s32 	%r2215, %r2295, 8;
-	setp.le.s32 	%p135, %r264, %r2215;
-	or.pred  	%p136, %p135, %p127;
-	@%p136 bra 	$L__BB2_112;
+	add.s32 	%r2242, %r169, 8;
+	mul.wide.u32 	%rd274, %r2242, 4;
+	add.s64 	%rd275, %rd1, %rd274;
+	mul.f32 	%f1819, %f1807, %f397;
+	st.global.f32 	[%rd275], %f1819;
 
-	mul.f32 	%f1878, %f1871, 0f3D922278;
-	fma.rn.f32 	%f1879, %f1871, %f1878, 0f3FCC422A;
-	mul.f32 	%f1880, %f1871, %f1879;
-	setp.eq.s32 	%p137, %r266, 1;
-	selp.f32 	%f1881, %f1871, %f1880, %p137;
-	mul.f32 	%f1876, %f1881, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1875, %f1876;
-	// end inline asm
-	add.f32 	%f1882, %f1875, 0f3F800000;
-	div.approx.f32 	%f1883, %f1871, %f1882;
-	mul.f32 	%f1877, %f1873, %f1883;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs14, %f1877;
-	// end inline asm
-	mul.wide.u32 	%rd261, %r2298, 2;
-	add.s64 	%rd262, %rd3, %rd261;
-	st.global.u16 	[%rd262], %rs14;
+$L__BB2_111:
+	add.s32 	%r2243, %r168, 1;
+	setp.ge.s32 	%p104, %r2243, %r2399;
+	or.pred  	%p105, %p104, %p98;
+	@%p105 bra 	$L__BB2_116;
 
-$L__BB2_112:
-	add.s32 	%r2216, %r2295, 9;
-	setp.le.s32 	%p139, %r264, %r2216;
-	or.pred  	%p140, %p139, %p127;
-	@%p140 bra 	$L__BB2_114;
+	ld.global.v2.u32 	{%r2244, %r2245}, [%rd69+8];
+	mov.b32 	%f398, %r2245;
+	add.s32 	%r2248, %r2244, %r156;
+	mad.lo.s32 	%r170, %r2248, %r276, %r2424;
+	@%p12 bra 	$L__BB2_114;
 
-	mul.f32 	%f1887, %f1872, 0f3D922278;
-	fma.rn.f32 	%f1888, %f1872, %f1887, 0f3FCC422A;
-	mul.f32 	%f1889, %f1872, %f1888;
-	setp.eq.s32 	%p141, %r266, 1;
-	selp.f32 	%f1890, %f1872, %f1889, %p141;
-	mul.f32 	%f1885, %f1890, 0fBFB8AA3B;
+	mul.f32 	%f1823, %f1806, 0f3D922278;
+	fma.rn.f32 	%f1824, %f1806, %f1823, 0f3FCC422A;
+	mul.f32 	%f1825, %f1806, %f1824;
+	setp.eq.s32 	%p107, %r277, 1;
+	selp.f32 	%f1826, %f1806, %f1825, %p107;
+	mul.f32 	%f1821, %f1826, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1884, %f1885;
+	ex2.approx.ftz.f32 %f1820, %f1821;
 	// end inline asm
-	add.f32 	%f1891, %f1884, 0f3F800000;
-	div.approx.f32 	%f1892, %f1872, %f1891;
-	mul.f32 	%f1886, %f1874, %f1892;
+	add.f32 	%f1827, %f1820, 0f3F800000;
+	div.approx.f32 	%f1828, %f1806, %f1827;
+	mul.f32 	%f1822, %f1808, %f1828;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs15, %f1886;
+	cvt.rn.f16.f32 %rs23, %f1822;
 	// end inline asm
-	mul.wide.u32 	%rd263, %r2299, 2;
-	add.s64 	%rd264, %rd3, %rd263;
-	st.global.u16 	[%rd264], %rs15;
+	mul.wide.u32 	%rd276, %r170, 2;
+	add.s64 	%rd277, %rd1, %rd276;
+	st.global.u16 	[%rd277], %rs23;
+	bra.uni 	$L__BB2_116;
 
 $L__BB2_114:
-	add.s32 	%r2300, %r2300, 16;
-	add.s32 	%r2299, %r2299, %r176;
-	add.s32 	%r2298, %r2298, %r176;
-	add.s64 	%rd322, %rd322, 1024;
-	add.s32 	%r2297, %r2297, %r176;
-	add.s32 	%r2296, %r2296, %r176;
-	add.s32 	%r2295, %r2295, 16;
-	setp.eq.s32 	%p142, %r2300, 72;
-	@%p142 bra 	$L__BB2_129;
-	bra.uni 	$L__BB2_106;
+	setp.lt.s32 	%p108, %r2425, 9;
+	mul.wide.u32 	%rd278, %r170, 4;
+	add.s64 	%rd279, %rd1, %rd278;
+	mul.f32 	%f1829, %f1806, %f398;
+	st.global.f32 	[%rd279], %f1829;
+	@%p108 bra 	$L__BB2_116;
 
-$L__BB2_115:
-	add.s32 	%r2218, %r113, %r115;
-	add.s32 	%r2219, %r2218, %r8;
-	add.s32 	%r2220, %r2219, 9;
-	mad.lo.s32 	%r2221, %r265, %r2220, %r2269;
-	add.s32 	%r2305, %r2221, 8;
-	mov.u32 	%r2306, 8;
-	shl.b32 	%r193, %r265, 4;
-	add.s32 	%r2222, %r2219, 8;
-	mad.lo.s32 	%r2223, %r265, %r2222, %r2269;
-	add.s32 	%r2304, %r2223, 8;
-	add.s64 	%rd323, %rd43, 512;
-	add.s32 	%r2224, %r2219, 1;
-	mad.lo.s32 	%r2303, %r265, %r2224, %r2269;
-	mad.lo.s32 	%r2301, %r265, %r2219, %r2269;
-	mov.u32 	%r2302, %r114;
+	add.s32 	%r2249, %r170, 8;
+	mul.wide.u32 	%rd280, %r2249, 4;
+	add.s64 	%rd281, %rd1, %rd280;
+	mul.f32 	%f1830, %f1808, %f398;
+	st.global.f32 	[%rd281], %f1830;
 
 $L__BB2_116:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1893, %f1894, %f1895, %f1896}, [%rd323+-512];
-	setp.le.s32 	%p143, %r264, %r2302;
-	setp.lt.s32 	%p144, %r2270, 1;
-	or.pred  	%p145, %p143, %p144;
-	@%p145 bra 	$L__BB2_119;
+	ld.shared.v4.f32 	{%f1831, %f1832, %f1833, %f1834}, [%rd68+512];
+	add.s32 	%r171, %r168, 8;
+	setp.ge.s32 	%p110, %r171, %r2399;
+	or.pred  	%p111, %p110, %p98;
+	@%p111 bra 	$L__BB2_121;
 
-	setp.lt.s32 	%p146, %r2270, 9;
-	mul.wide.u32 	%rd267, %r2301, 4;
-	add.s64 	%rd268, %rd3, %rd267;
-	st.global.f32 	[%rd268], %f1893;
-	@%p146 bra 	$L__BB2_119;
+	ld.global.v2.u32 	{%r2252, %r2253}, [%rd69+64];
+	mov.b32 	%f403, %r2253;
+	add.s32 	%r2256, %r2252, %r156;
+	mad.lo.s32 	%r172, %r2256, %r276, %r2424;
+	@%p12 bra 	$L__BB2_119;
 
-	add.s32 	%r2225, %r2301, 8;
-	mul.wide.u32 	%rd269, %r2225, 4;
-	add.s64 	%rd270, %rd3, %rd269;
-	st.global.f32 	[%rd270], %f1895;
+	mul.f32 	%f1838, %f1831, 0f3D922278;
+	fma.rn.f32 	%f1839, %f1831, %f1838, 0f3FCC422A;
+	mul.f32 	%f1840, %f1831, %f1839;
+	setp.eq.s32 	%p113, %r277, 1;
+	selp.f32 	%f1841, %f1831, %f1840, %p113;
+	mul.f32 	%f1836, %f1841, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1835, %f1836;
+	// end inline asm
+	add.f32 	%f1842, %f1835, 0f3F800000;
+	div.approx.f32 	%f1843, %f1831, %f1842;
+	mul.f32 	%f1837, %f1833, %f1843;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs24, %f1837;
+	// end inline asm
+	mul.wide.u32 	%rd282, %r172, 2;
+	add.s64 	%rd283, %rd1, %rd282;
+	st.global.u16 	[%rd283], %rs24;
+	bra.uni 	$L__BB2_121;
 
 $L__BB2_119:
-	add.s32 	%r2226, %r2302, 1;
-	setp.le.s32 	%p148, %r264, %r2226;
-	or.pred  	%p149, %p148, %p144;
-	@%p149 bra 	$L__BB2_122;
+	setp.lt.s32 	%p114, %r2425, 9;
+	mul.wide.u32 	%rd284, %r172, 4;
+	add.s64 	%rd285, %rd1, %rd284;
+	mul.f32 	%f1844, %f1831, %f403;
+	st.global.f32 	[%rd285], %f1844;
+	@%p114 bra 	$L__BB2_121;
 
-	setp.lt.s32 	%p150, %r2270, 9;
-	mul.wide.u32 	%rd271, %r2303, 4;
-	add.s64 	%rd272, %rd3, %rd271;
-	st.global.f32 	[%rd272], %f1894;
-	@%p150 bra 	$L__BB2_122;
+	add.s32 	%r2257, %r172, 8;
+	mul.wide.u32 	%rd286, %r2257, 4;
+	add.s64 	%rd287, %rd1, %rd286;
+	mul.f32 	%f1845, %f1833, %f403;
+	st.global.f32 	[%rd287], %f1845;
 
-	add.s32 	%r2227, %r2303, 8;
-	mul.wide.u32 	%rd273, %r2227, 4;
-	add.s64 	%rd274, %rd3, %rd273;
-	st.global.f32 	[%rd274], %f1896;
+$L__BB2_121:
+	add.s32 	%r2258, %r171, 1;
+	setp.ge.s32 	%p116, %r2258, %r2399;
+	or.pred  	%p117, %p116, %p98;
+	@%p117 bra 	$L__BB2_126;
 
-$L__BB2_122:
-	ld.shared.v4.f32 	{%f1897, %f1898, %f1899, %f1900}, [%rd323];
-	add.s32 	%r2228, %r2302, 8;
-	setp.le.s32 	%p152, %r264, %r2228;
-	or.pred  	%p153, %p152, %p144;
-	@%p153 bra 	$L__BB2_125;
+	ld.global.v2.u32 	{%r2259, %r2260}, [%rd69+72];
+	mov.b32 	%f404, %r2260;
+	add.s32 	%r2263, %r2259, %r156;
+	mad.lo.s32 	%r173, %r2263, %r276, %r2424;
+	@%p12 bra 	$L__BB2_124;
 
-	setp.lt.s32 	%p154, %r2270, 9;
-	add.s32 	%r2229, %r2304, -8;
-	mul.wide.u32 	%rd275, %r2229, 4;
-	add.s64 	%rd276, %rd3, %rd275;
-	st.global.f32 	[%rd276], %f1897;
-	@%p154 bra 	$L__BB2_125;
+	mul.f32 	%f1849, %f1832, 0f3D922278;
+	fma.rn.f32 	%f1850, %f1832, %f1849, 0f3FCC422A;
+	mul.f32 	%f1851, %f1832, %f1850;
+	setp.eq.s32 	%p119, %r277, 1;
+	selp.f32 	%f1852, %f1832, %f1851, %p119;
+	mul.f32 	%f1847, %f1852, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1846, %f1847;
+	// end inline asm
+	add.f32 	%f1853, %f1846, 0f3F800000;
+	div.approx.f32 	%f1854, %f1832, %f1853;
+	mul.f32 	%f1848, %f1834, %f1854;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs25, %f1848;
+	// end inline asm
+	mul.wide.u32 	%rd288, %r173, 2;
+	add.s64 	%rd289, %rd1, %rd288;
+	st.global.u16 	[%rd289], %rs25;
+	bra.uni 	$L__BB2_126;
 
-	mul.wide.u32 	%rd277, %r2304, 4;
-	add.s64 	%rd278, %rd3, %rd277;
-	st.global.f32 	[%rd278], %f1899;
+$L__BB2_124:
+	setp.lt.s32 	%p120, %r2425, 9;
+	mul.wide.u32 	%rd290, %r173, 4;
+	add.s64 	%rd291, %rd1, %rd290;
+	mul.f32 	%f1855, %f1832, %f404;
+	st.global.f32 	[%rd291], %f1855;
+	@%p120 bra 	$L__BB2_126;
 
-$L__BB2_125:
-	add.s32 	%r2230, %r2302, 9;
-	setp.le.s32 	%p156, %r264, %r2230;
-	or.pred  	%p157, %p156, %p144;
-	@%p157 bra 	$L__BB2_128;
+	add.s32 	%r2264, %r173, 8;
+	mul.wide.u32 	%rd292, %r2264, 4;
+	add.s64 	%rd293, %rd1, %rd292;
+	mul.f32 	%f1856, %f1834, %f404;
+	st.global.f32 	[%rd293], %f1856;
 
-	setp.lt.s32 	%p158, %r2270, 9;
-	add.s32 	%r2231, %r2305, -8;
-	mul.wide.u32 	%rd279, %r2231, 4;
-	add.s64 	%rd280, %rd3, %rd279;
-	st.global.f32 	[%rd280], %f1898;
-	@%p158 bra 	$L__BB2_128;
+$L__BB2_126:
+	add.s32 	%r2434, %r2434, 2;
+	setp.ne.s32 	%p121, %r2434, 8;
+	@%p121 bra 	$L__BB2_106;
+	bra.uni 	$L__BB2_127;
 
-	mul.wide.u32 	%rd281, %r2305, 4;
-	add.s64 	%rd282, %rd3, %rd281;
-	st.global.f32 	[%rd282], %f1900;
+$L__BB2_83:
+	mov.u32 	%r2433, 0;
 
-$L__BB2_128:
-	add.s32 	%r2306, %r2306, 16;
-	add.s32 	%r2305, %r2305, %r193;
-	add.s32 	%r2304, %r2304, %r193;
-	add.s64 	%rd323, %rd323, 1024;
-	add.s32 	%r2303, %r2303, %r193;
-	add.s32 	%r2302, %r2302, 16;
-	add.s32 	%r2301, %r2301, %r193;
-	setp.ne.s32 	%p159, %r2306, 72;
-	@%p159 bra 	$L__BB2_116;
-
-$L__BB2_129:
-	st.shared.v4.f32 	[%rd43], {%f993, %f994, %f995, %f996};
-	st.shared.v4.f32 	[%rd43+512], {%f1025, %f1026, %f1027, %f1028};
-	st.shared.v4.f32 	[%rd43+1024], {%f1057, %f1058, %f1059, %f1060};
-	st.shared.v4.f32 	[%rd43+1536], {%f1089, %f1090, %f1091, %f1092};
-	st.shared.v4.f32 	[%rd43+2048], {%f1121, %f1122, %f1123, %f1124};
-	st.shared.v4.f32 	[%rd43+2560], {%f1153, %f1154, %f1155, %f1156};
-	st.shared.v4.f32 	[%rd43+3072], {%f1185, %f1186, %f1187, %f1188};
-	st.shared.v4.f32 	[%rd43+3584], {%f1217, %f1218, %f1219, %f1220};
-	@%p5 bra 	$L__BB2_140;
-
-	add.s32 	%r2233, %r113, %r115;
-	add.s32 	%r2234, %r2233, %r8;
-	add.s32 	%r2235, %r2234, 73;
-	mad.lo.s32 	%r2311, %r265, %r2235, %r2269;
-	shl.b32 	%r210, %r265, 4;
-	add.s32 	%r2310, %r114, 73;
-	add.s32 	%r2236, %r2234, 72;
-	mad.lo.s32 	%r2309, %r265, %r2236, %r2269;
-	add.s32 	%r2237, %r2234, 65;
-	mad.lo.s32 	%r2308, %r265, %r2237, %r2269;
-	add.s32 	%r2238, %r2234, 64;
-	mov.u32 	%r2312, 64;
-	mad.lo.s32 	%r2307, %r265, %r2238, %r2269;
-	add.s64 	%rd324, %rd43, 512;
-
-$L__BB2_131:
+$L__BB2_84:
 	.pragma "nounroll";
-	add.s64 	%rd62, %rd324, -512;
-	ld.shared.v4.f32 	{%f1901, %f1902, %f1903, %f1904}, [%rd324+-512];
-	add.s32 	%r2239, %r114, %r2312;
-	setp.le.s32 	%p161, %r264, %r2239;
-	setp.lt.s32 	%p162, %r2270, 1;
-	or.pred  	%p163, %p161, %p162;
-	@%p163 bra 	$L__BB2_133;
+	shl.b32 	%r2222, %r2433, 5;
+	mul.wide.s32 	%rd243, %r2222, 16;
+	add.s64 	%rd67, %rd66, %rd243;
+	ld.shared.v4.f32 	{%f1761, %f1762, %f1763, %f1764}, [%rd67];
+	shl.b32 	%r2223, %r2433, 3;
+	add.s32 	%r158, %r155, %r2223;
+	setp.ge.s32 	%p72, %r158, %r2399;
+	setp.lt.s32 	%p73, %r2425, 1;
+	or.pred  	%p74, %p72, %p73;
+	@%p74 bra 	$L__BB2_89;
+
+	add.s32 	%r2224, %r158, %r156;
+	mad.lo.s32 	%r159, %r2224, %r276, %r2424;
+	@%p12 bra 	$L__BB2_87;
+
+	mul.f32 	%f1768, %f1761, 0f3D922278;
+	fma.rn.f32 	%f1769, %f1761, %f1768, 0f3FCC422A;
+	mul.f32 	%f1770, %f1761, %f1769;
+	setp.eq.s32 	%p76, %r277, 1;
+	selp.f32 	%f1771, %f1761, %f1770, %p76;
+	mul.f32 	%f1766, %f1771, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1765, %f1766;
+	// end inline asm
+	add.f32 	%f1772, %f1765, 0f3F800000;
+	div.approx.f32 	%f1773, %f1761, %f1772;
+	mul.f32 	%f1767, %f1763, %f1773;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs18, %f1767;
+	// end inline asm
+	mul.wide.u32 	%rd244, %r159, 2;
+	add.s64 	%rd245, %rd1, %rd244;
+	st.global.u16 	[%rd245], %rs18;
+	bra.uni 	$L__BB2_89;
+
+$L__BB2_87:
+	setp.lt.s32 	%p77, %r2425, 9;
+	mul.wide.u32 	%rd246, %r159, 4;
+	add.s64 	%rd247, %rd1, %rd246;
+	st.global.f32 	[%rd247], %f1761;
+	@%p77 bra 	$L__BB2_89;
+
+	add.s32 	%r2225, %r159, 8;
+	mul.wide.u32 	%rd248, %r2225, 4;
+	add.s64 	%rd249, %rd1, %rd248;
+	st.global.f32 	[%rd249], %f1763;
+
+$L__BB2_89:
+	add.s32 	%r160, %r158, 1;
+	setp.ge.s32 	%p79, %r160, %r2399;
+	or.pred  	%p80, %p79, %p73;
+	@%p80 bra 	$L__BB2_94;
+
+	add.s32 	%r2226, %r160, %r156;
+	mad.lo.s32 	%r161, %r2226, %r276, %r2424;
+	@%p12 bra 	$L__BB2_92;
+
+	mul.f32 	%f1777, %f1762, 0f3D922278;
+	fma.rn.f32 	%f1778, %f1762, %f1777, 0f3FCC422A;
+	mul.f32 	%f1779, %f1762, %f1778;
+	setp.eq.s32 	%p82, %r277, 1;
+	selp.f32 	%f1780, %f1762, %f1779, %p82;
+	mul.f32 	%f1775, %f1780, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1774, %f1775;
+	// end inline asm
+	add.f32 	%f1781, %f1774, 0f3F800000;
+	div.approx.f32 	%f1782, %f1762, %f1781;
+	mul.f32 	%f1776, %f1764, %f1782;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs19, %f1776;
+	// end inline asm
+	mul.wide.u32 	%rd250, %r161, 2;
+	add.s64 	%rd251, %rd1, %rd250;
+	st.global.u16 	[%rd251], %rs19;
+	bra.uni 	$L__BB2_94;
+
+$L__BB2_92:
+	setp.lt.s32 	%p83, %r2425, 9;
+	mul.wide.u32 	%rd252, %r161, 4;
+	add.s64 	%rd253, %rd1, %rd252;
+	st.global.f32 	[%rd253], %f1762;
+	@%p83 bra 	$L__BB2_94;
+
+	add.s32 	%r2227, %r161, 8;
+	mul.wide.u32 	%rd254, %r2227, 4;
+	add.s64 	%rd255, %rd1, %rd254;
+	st.global.f32 	[%rd255], %f1764;
+
+$L__BB2_94:
+	ld.shared.v4.f32 	{%f1783, %f1784, %f1785, %f1786}, [%rd67+512];
+	add.s32 	%r162, %r158, 8;
+	setp.ge.s32 	%p85, %r162, %r2399;
+	or.pred  	%p86, %p85, %p73;
+	@%p86 bra 	$L__BB2_99;
+
+	add.s32 	%r2230, %r162, %r156;
+	mad.lo.s32 	%r163, %r2230, %r276, %r2424;
+	@%p12 bra 	$L__BB2_97;
+
+	mul.f32 	%f1790, %f1783, 0f3D922278;
+	fma.rn.f32 	%f1791, %f1783, %f1790, 0f3FCC422A;
+	mul.f32 	%f1792, %f1783, %f1791;
+	setp.eq.s32 	%p88, %r277, 1;
+	selp.f32 	%f1793, %f1783, %f1792, %p88;
+	mul.f32 	%f1788, %f1793, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1787, %f1788;
+	// end inline asm
+	add.f32 	%f1794, %f1787, 0f3F800000;
+	div.approx.f32 	%f1795, %f1783, %f1794;
+	mul.f32 	%f1789, %f1785, %f1795;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs20, %f1789;
+	// end inline asm
+	mul.wide.u32 	%rd256, %r163, 2;
+	add.s64 	%rd257, %rd1, %rd256;
+	st.global.u16 	[%rd257], %rs20;
+	bra.uni 	$L__BB2_99;
+
+$L__BB2_97:
+	setp.lt.s32 	%p89, %r2425, 9;
+	mul.wide.u32 	%rd258, %r163, 4;
+	add.s64 	%rd259, %rd1, %rd258;
+	st.global.f32 	[%rd259], %f1783;
+	@%p89 bra 	$L__BB2_99;
+
+	add.s32 	%r2231, %r163, 8;
+	mul.wide.u32 	%rd260, %r2231, 4;
+	add.s64 	%rd261, %rd1, %rd260;
+	st.global.f32 	[%rd261], %f1785;
+
+$L__BB2_99:
+	add.s32 	%r164, %r162, 1;
+	setp.ge.s32 	%p91, %r164, %r2399;
+	or.pred  	%p92, %p91, %p73;
+	@%p92 bra 	$L__BB2_104;
+
+	add.s32 	%r2232, %r164, %r156;
+	mad.lo.s32 	%r165, %r2232, %r276, %r2424;
+	@%p12 bra 	$L__BB2_102;
+
+	mul.f32 	%f1799, %f1784, 0f3D922278;
+	fma.rn.f32 	%f1800, %f1784, %f1799, 0f3FCC422A;
+	mul.f32 	%f1801, %f1784, %f1800;
+	setp.eq.s32 	%p94, %r277, 1;
+	selp.f32 	%f1802, %f1784, %f1801, %p94;
+	mul.f32 	%f1797, %f1802, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1796, %f1797;
+	// end inline asm
+	add.f32 	%f1803, %f1796, 0f3F800000;
+	div.approx.f32 	%f1804, %f1784, %f1803;
+	mul.f32 	%f1798, %f1786, %f1804;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs21, %f1798;
+	// end inline asm
+	mul.wide.u32 	%rd262, %r165, 2;
+	add.s64 	%rd263, %rd1, %rd262;
+	st.global.u16 	[%rd263], %rs21;
+	bra.uni 	$L__BB2_104;
+
+$L__BB2_102:
+	setp.lt.s32 	%p95, %r2425, 9;
+	mul.wide.u32 	%rd264, %r165, 4;
+	add.s64 	%rd265, %rd1, %rd264;
+	st.global.f32 	[%rd265], %f1784;
+	@%p95 bra 	$L__BB2_104;
+
+	add.s32 	%r2233, %r165, 8;
+	mul.wide.u32 	%rd266, %r2233, 4;
+	add.s64 	%rd267, %rd1, %rd266;
+	st.global.f32 	[%rd267], %f1786;
+
+$L__BB2_104:
+	add.s32 	%r2433, %r2433, 2;
+	setp.eq.s32 	%p96, %r2433, 8;
+	@%p96 bra 	$L__BB2_127;
+	bra.uni 	$L__BB2_84;
+
+$L__BB2_127:
+	st.shared.v4.f32 	[%rd66], {%f1001, %f1002, %f1003, %f1004};
+	st.shared.v4.f32 	[%rd66+512], {%f1033, %f1034, %f1035, %f1036};
+	st.shared.v4.f32 	[%rd66+1024], {%f1065, %f1066, %f1067, %f1068};
+	st.shared.v4.f32 	[%rd66+1536], {%f1097, %f1098, %f1099, %f1100};
+	st.shared.v4.f32 	[%rd66+2048], {%f1129, %f1130, %f1131, %f1132};
+	st.shared.v4.f32 	[%rd66+2560], {%f1161, %f1162, %f1163, %f1164};
+	st.shared.v4.f32 	[%rd66+3072], {%f1193, %f1194, %f1195, %f1196};
+	st.shared.v4.f32 	[%rd66+3584], {%f1225, %f1226, %f1227, %f1228};
+	@%p3 bra 	$L__BB2_150;
+	bra.uni 	$L__BB2_128;
+
+$L__BB2_150:
+	add.s64 	%rd475, %rd66, 512;
+	add.s32 	%r2441, %r155, 73;
+	mul.wide.s32 	%rd322, %r155, 8;
+	add.s64 	%rd323, %rd4, %rd322;
+	add.s64 	%rd474, %rd323, 584;
+	mov.u32 	%r2442, 64;
+
+$L__BB2_151:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1901, %f1902, %f1903, %f1904}, [%rd475+-512];
+	add.s32 	%r2279, %r155, %r2442;
+	setp.ge.s32 	%p147, %r2279, %r2399;
+	setp.lt.s32 	%p148, %r2425, 1;
+	or.pred  	%p149, %p147, %p148;
+	@%p149 bra 	$L__BB2_156;
+
+	ld.global.v2.u32 	{%r2280, %r2281}, [%rd474+-72];
+	mov.b32 	%f417, %r2281;
+	add.s32 	%r2284, %r2280, %r156;
+	mad.lo.s32 	%r198, %r2284, %r276, %r2424;
+	@%p12 bra 	$L__BB2_154;
 
 	mul.f32 	%f1908, %f1901, 0f3D922278;
 	fma.rn.f32 	%f1909, %f1901, %f1908, 0f3FCC422A;
 	mul.f32 	%f1910, %f1901, %f1909;
-	setp.eq.s32 	%p164, %r266, 1;
-	selp.f32 	%f1911, %f1901, %f1910, %p164;
+	setp.eq.s32 	%p151, %r277, 1;
+	selp.f32 	%f1911, %f1901, %f1910, %p151;
 	mul.f32 	%f1906, %f1911, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f1905, %f1906;
@@ -10020,203 +10477,1184 @@ $L__BB2_131:
 	div.approx.f32 	%f1913, %f1901, %f1912;
 	mul.f32 	%f1907, %f1903, %f1913;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs16, %f1907;
+	cvt.rn.f16.f32 %rs30, %f1907;
 	// end inline asm
-	mul.wide.u32 	%rd285, %r2307, 2;
-	add.s64 	%rd286, %rd3, %rd285;
-	st.global.u16 	[%rd286], %rs16;
-
-$L__BB2_133:
-	add.s32 	%r2240, %r2310, -8;
-	setp.le.s32 	%p166, %r264, %r2240;
-	or.pred  	%p167, %p166, %p162;
-	@%p167 bra 	$L__BB2_135;
-
-	mul.f32 	%f1917, %f1902, 0f3D922278;
-	fma.rn.f32 	%f1918, %f1902, %f1917, 0f3FCC422A;
-	mul.f32 	%f1919, %f1902, %f1918;
-	setp.eq.s32 	%p168, %r266, 1;
-	selp.f32 	%f1920, %f1902, %f1919, %p168;
-	mul.f32 	%f1915, %f1920, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1914, %f1915;
-	// end inline asm
-	add.f32 	%f1921, %f1914, 0f3F800000;
-	div.approx.f32 	%f1922, %f1902, %f1921;
-	mul.f32 	%f1916, %f1904, %f1922;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs17, %f1916;
-	// end inline asm
-	mul.wide.u32 	%rd287, %r2308, 2;
-	add.s64 	%rd288, %rd3, %rd287;
-	st.global.u16 	[%rd288], %rs17;
-
-$L__BB2_135:
-	ld.shared.v4.f32 	{%f1923, %f1924, %f1925, %f1926}, [%rd62+512];
-	add.s32 	%r2241, %r2310, -1;
-	setp.le.s32 	%p170, %r264, %r2241;
-	or.pred  	%p171, %p170, %p162;
-	@%p171 bra 	$L__BB2_137;
-
-	mul.f32 	%f1930, %f1923, 0f3D922278;
-	fma.rn.f32 	%f1931, %f1923, %f1930, 0f3FCC422A;
-	mul.f32 	%f1932, %f1923, %f1931;
-	setp.eq.s32 	%p172, %r266, 1;
-	selp.f32 	%f1933, %f1923, %f1932, %p172;
-	mul.f32 	%f1928, %f1933, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1927, %f1928;
-	// end inline asm
-	add.f32 	%f1934, %f1927, 0f3F800000;
-	div.approx.f32 	%f1935, %f1923, %f1934;
-	mul.f32 	%f1929, %f1925, %f1935;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs18, %f1929;
-	// end inline asm
-	mul.wide.u32 	%rd289, %r2309, 2;
-	add.s64 	%rd290, %rd3, %rd289;
-	st.global.u16 	[%rd290], %rs18;
-
-$L__BB2_137:
-	setp.le.s32 	%p174, %r264, %r2310;
-	or.pred  	%p175, %p174, %p162;
-	@%p175 bra 	$L__BB2_139;
-
-	mul.f32 	%f1939, %f1924, 0f3D922278;
-	fma.rn.f32 	%f1940, %f1924, %f1939, 0f3FCC422A;
-	mul.f32 	%f1941, %f1924, %f1940;
-	setp.eq.s32 	%p176, %r266, 1;
-	selp.f32 	%f1942, %f1924, %f1941, %p176;
-	mul.f32 	%f1937, %f1942, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1936, %f1937;
-	// end inline asm
-	add.f32 	%f1943, %f1936, 0f3F800000;
-	div.approx.f32 	%f1944, %f1924, %f1943;
-	mul.f32 	%f1938, %f1926, %f1944;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs19, %f1938;
-	// end inline asm
-	mul.wide.u32 	%rd291, %r2311, 2;
-	add.s64 	%rd292, %rd3, %rd291;
-	st.global.u16 	[%rd292], %rs19;
-
-$L__BB2_139:
-	add.s32 	%r2312, %r2312, 16;
-	add.s32 	%r2311, %r2311, %r210;
-	add.s32 	%r2310, %r2310, 16;
-	add.s32 	%r2309, %r2309, %r210;
-	add.s32 	%r2308, %r2308, %r210;
-	add.s32 	%r2307, %r2307, %r210;
-	add.s64 	%rd324, %rd324, 1024;
-	setp.eq.s32 	%p177, %r2312, 128;
-	@%p177 bra 	$L__BB2_154;
-	bra.uni 	$L__BB2_131;
-
-$L__BB2_140:
-	add.s32 	%r2243, %r113, %r115;
-	add.s32 	%r2244, %r2243, %r8;
-	add.s32 	%r2245, %r2244, 73;
-	mad.lo.s32 	%r2246, %r265, %r2245, %r2269;
-	add.s32 	%r2319, %r2246, 8;
-	shl.b32 	%r228, %r265, 4;
-	add.s32 	%r2318, %r114, 73;
-	add.s32 	%r2247, %r2244, 72;
-	mad.lo.s32 	%r2248, %r265, %r2247, %r2269;
-	add.s32 	%r2317, %r2248, 8;
-	add.s32 	%r2249, %r2244, 65;
-	mad.lo.s32 	%r2315, %r265, %r2249, %r2269;
-	add.s32 	%r2316, %r2315, 8;
-	add.s32 	%r2314, %r114, 65;
-	add.s32 	%r2250, %r2244, 64;
-	mov.u32 	%r2320, 64;
-	mad.lo.s32 	%r2313, %r265, %r2250, %r2269;
-	add.s64 	%rd325, %rd43, 512;
-
-$L__BB2_141:
-	.pragma "nounroll";
-	add.s64 	%rd66, %rd325, -512;
-	ld.shared.v4.f32 	{%f1945, %f1946, %f1947, %f1948}, [%rd325+-512];
-	add.s32 	%r2251, %r114, %r2320;
-	setp.le.s32 	%p178, %r264, %r2251;
-	setp.lt.s32 	%p179, %r2270, 1;
-	or.pred  	%p180, %p178, %p179;
-	@%p180 bra 	$L__BB2_144;
-
-	setp.lt.s32 	%p181, %r2270, 9;
-	mul.wide.u32 	%rd295, %r2313, 4;
-	add.s64 	%rd296, %rd3, %rd295;
-	st.global.f32 	[%rd296], %f1945;
-	@%p181 bra 	$L__BB2_144;
-
-	add.s32 	%r2252, %r2313, 8;
-	mul.wide.u32 	%rd297, %r2252, 4;
-	add.s64 	%rd298, %rd3, %rd297;
-	st.global.f32 	[%rd298], %f1947;
-
-$L__BB2_144:
-	setp.le.s32 	%p183, %r264, %r2314;
-	or.pred  	%p184, %p183, %p179;
-	@%p184 bra 	$L__BB2_147;
-
-	setp.lt.s32 	%p185, %r2270, 9;
-	mul.wide.u32 	%rd299, %r2315, 4;
-	add.s64 	%rd300, %rd3, %rd299;
-	st.global.f32 	[%rd300], %f1946;
-	@%p185 bra 	$L__BB2_147;
-
-	mul.wide.u32 	%rd301, %r2316, 4;
-	add.s64 	%rd302, %rd3, %rd301;
-	st.global.f32 	[%rd302], %f1948;
-
-$L__BB2_147:
-	ld.shared.v4.f32 	{%f1949, %f1950, %f1951, %f1952}, [%rd66+512];
-	add.s32 	%r2253, %r2318, -1;
-	setp.le.s32 	%p187, %r264, %r2253;
-	or.pred  	%p188, %p187, %p179;
-	@%p188 bra 	$L__BB2_150;
-
-	setp.lt.s32 	%p189, %r2270, 9;
-	add.s32 	%r2254, %r2317, -8;
-	mul.wide.u32 	%rd303, %r2254, 4;
-	add.s64 	%rd304, %rd3, %rd303;
-	st.global.f32 	[%rd304], %f1949;
-	@%p189 bra 	$L__BB2_150;
-
-	mul.wide.u32 	%rd305, %r2317, 4;
-	add.s64 	%rd306, %rd3, %rd305;
-	st.global.f32 	[%rd306], %f1951;
-
-$L__BB2_150:
-	setp.le.s32 	%p191, %r264, %r2318;
-	or.pred  	%p192, %p191, %p179;
-	@%p192 bra 	$L__BB2_153;
-
-	setp.lt.s32 	%p193, %r2270, 9;
-	add.s32 	%r2255, %r2319, -8;
-	mul.wide.u32 	%rd307, %r2255, 4;
-	add.s64 	%rd308, %rd3, %rd307;
-	st.global.f32 	[%rd308], %f1950;
-	@%p193 bra 	$L__BB2_153;
-
-	mul.wide.u32 	%rd309, %r2319, 4;
-	add.s64 	%rd310, %rd3, %rd309;
-	st.global.f32 	[%rd310], %f1952;
-
-$L__BB2_153:
-	add.s32 	%r2320, %r2320, 16;
-	add.s32 	%r2319, %r2319, %r228;
-	add.s32 	%r2318, %r2318, 16;
-	add.s32 	%r2317, %r2317, %r228;
-	add.s32 	%r2316, %r2316, %r228;
-	add.s32 	%r2315, %r2315, %r228;
-	add.s32 	%r2314, %r2314, 16;
-	add.s32 	%r2313, %r2313, %r228;
-	add.s64 	%rd325, %rd325, 1024;
-	setp.ne.s32 	%p194, %r2320, 128;
-	@%p194 bra 	$L__BB2_141;
+	mul.wide.u32 	%rd324, %r198, 2;
+	add.s64 	%rd325, %rd1, %rd324;
+	st.global.u16 	[%rd325], %rs30;
+	bra.uni 	$L__BB2_156;
 
 $L__BB2_154:
+	setp.lt.s32 	%p152, %r2425, 9;
+	mul.wide.u32 	%rd326, %r198, 4;
+	add.s64 	%rd327, %rd1, %rd326;
+	mul.f32 	%f1914, %f1901, %f417;
+	st.global.f32 	[%rd327], %f1914;
+	@%p152 bra 	$L__BB2_156;
+
+	add.s32 	%r2285, %r198, 8;
+	mul.wide.u32 	%rd328, %r2285, 4;
+	add.s64 	%rd329, %rd1, %rd328;
+	mul.f32 	%f1915, %f1903, %f417;
+	st.global.f32 	[%rd329], %f1915;
+
+$L__BB2_156:
+	add.s32 	%r2286, %r2441, -8;
+	setp.ge.s32 	%p154, %r2286, %r2399;
+	or.pred  	%p155, %p154, %p148;
+	@%p155 bra 	$L__BB2_161;
+
+	ld.global.v2.u32 	{%r2287, %r2288}, [%rd474+-64];
+	mov.b32 	%f418, %r2288;
+	add.s32 	%r2291, %r2287, %r156;
+	mad.lo.s32 	%r199, %r2291, %r276, %r2424;
+	@%p12 bra 	$L__BB2_159;
+
+	mul.f32 	%f1919, %f1902, 0f3D922278;
+	fma.rn.f32 	%f1920, %f1902, %f1919, 0f3FCC422A;
+	mul.f32 	%f1921, %f1902, %f1920;
+	setp.eq.s32 	%p157, %r277, 1;
+	selp.f32 	%f1922, %f1902, %f1921, %p157;
+	mul.f32 	%f1917, %f1922, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1916, %f1917;
+	// end inline asm
+	add.f32 	%f1923, %f1916, 0f3F800000;
+	div.approx.f32 	%f1924, %f1902, %f1923;
+	mul.f32 	%f1918, %f1904, %f1924;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs31, %f1918;
+	// end inline asm
+	mul.wide.u32 	%rd330, %r199, 2;
+	add.s64 	%rd331, %rd1, %rd330;
+	st.global.u16 	[%rd331], %rs31;
+	bra.uni 	$L__BB2_161;
+
+$L__BB2_159:
+	setp.lt.s32 	%p158, %r2425, 9;
+	mul.wide.u32 	%rd332, %r199, 4;
+	add.s64 	%rd333, %rd1, %rd332;
+	mul.f32 	%f1925, %f1902, %f418;
+	st.global.f32 	[%rd333], %f1925;
+	@%p158 bra 	$L__BB2_161;
+
+	add.s32 	%r2292, %r199, 8;
+	mul.wide.u32 	%rd334, %r2292, 4;
+	add.s64 	%rd335, %rd1, %rd334;
+	mul.f32 	%f1926, %f1904, %f418;
+	st.global.f32 	[%rd335], %f1926;
+
+$L__BB2_161:
+	ld.shared.v4.f32 	{%f1927, %f1928, %f1929, %f1930}, [%rd475];
+	add.s32 	%r2293, %r2441, -1;
+	setp.ge.s32 	%p160, %r2293, %r2399;
+	or.pred  	%p161, %p160, %p148;
+	@%p161 bra 	$L__BB2_166;
+
+	ld.global.v2.u32 	{%r2294, %r2295}, [%rd474+-8];
+	mov.b32 	%f423, %r2295;
+	add.s32 	%r2298, %r2294, %r156;
+	mad.lo.s32 	%r200, %r2298, %r276, %r2424;
+	@%p12 bra 	$L__BB2_164;
+
+	mul.f32 	%f1934, %f1927, 0f3D922278;
+	fma.rn.f32 	%f1935, %f1927, %f1934, 0f3FCC422A;
+	mul.f32 	%f1936, %f1927, %f1935;
+	setp.eq.s32 	%p163, %r277, 1;
+	selp.f32 	%f1937, %f1927, %f1936, %p163;
+	mul.f32 	%f1932, %f1937, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1931, %f1932;
+	// end inline asm
+	add.f32 	%f1938, %f1931, 0f3F800000;
+	div.approx.f32 	%f1939, %f1927, %f1938;
+	mul.f32 	%f1933, %f1929, %f1939;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs32, %f1933;
+	// end inline asm
+	mul.wide.u32 	%rd336, %r200, 2;
+	add.s64 	%rd337, %rd1, %rd336;
+	st.global.u16 	[%rd337], %rs32;
+	bra.uni 	$L__BB2_166;
+
+$L__BB2_164:
+	setp.lt.s32 	%p164, %r2425, 9;
+	mul.wide.u32 	%rd338, %r200, 4;
+	add.s64 	%rd339, %rd1, %rd338;
+	mul.f32 	%f1940, %f1927, %f423;
+	st.global.f32 	[%rd339], %f1940;
+	@%p164 bra 	$L__BB2_166;
+
+	add.s32 	%r2299, %r200, 8;
+	mul.wide.u32 	%rd340, %r2299, 4;
+	add.s64 	%rd341, %rd1, %rd340;
+	mul.f32 	%f1941, %f1929, %f423;
+	st.global.f32 	[%rd341], %f1941;
+
+$L__BB2_166:
+	setp.ge.s32 	%p166, %r2441, %r2399;
+	or.pred  	%p167, %p166, %p148;
+	@%p167 bra 	$L__BB2_171;
+
+	ld.global.v2.u32 	{%r2300, %r2301}, [%rd474];
+	mov.b32 	%f424, %r2301;
+	add.s32 	%r2304, %r2300, %r156;
+	mad.lo.s32 	%r201, %r2304, %r276, %r2424;
+	@%p12 bra 	$L__BB2_169;
+
+	mul.f32 	%f1945, %f1928, 0f3D922278;
+	fma.rn.f32 	%f1946, %f1928, %f1945, 0f3FCC422A;
+	mul.f32 	%f1947, %f1928, %f1946;
+	setp.eq.s32 	%p169, %r277, 1;
+	selp.f32 	%f1948, %f1928, %f1947, %p169;
+	mul.f32 	%f1943, %f1948, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1942, %f1943;
+	// end inline asm
+	add.f32 	%f1949, %f1942, 0f3F800000;
+	div.approx.f32 	%f1950, %f1928, %f1949;
+	mul.f32 	%f1944, %f1930, %f1950;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs33, %f1944;
+	// end inline asm
+	mul.wide.u32 	%rd342, %r201, 2;
+	add.s64 	%rd343, %rd1, %rd342;
+	st.global.u16 	[%rd343], %rs33;
+	bra.uni 	$L__BB2_171;
+
+$L__BB2_169:
+	setp.lt.s32 	%p170, %r2425, 9;
+	mul.wide.u32 	%rd344, %r201, 4;
+	add.s64 	%rd345, %rd1, %rd344;
+	mul.f32 	%f1951, %f1928, %f424;
+	st.global.f32 	[%rd345], %f1951;
+	@%p170 bra 	$L__BB2_171;
+
+	add.s32 	%r2305, %r201, 8;
+	mul.wide.u32 	%rd346, %r2305, 4;
+	add.s64 	%rd347, %rd1, %rd346;
+	mul.f32 	%f1952, %f1930, %f424;
+	st.global.f32 	[%rd347], %f1952;
+
+$L__BB2_171:
+	add.s32 	%r2442, %r2442, 16;
+	add.s64 	%rd475, %rd475, 1024;
+	add.s32 	%r2441, %r2441, 16;
+	add.s64 	%rd474, %rd474, 128;
+	setp.ne.s32 	%p171, %r2442, 128;
+	@%p171 bra 	$L__BB2_151;
+	bra.uni 	$L__BB2_172;
+
+$L__BB2_128:
+	add.s32 	%r2266, %r155, %r156;
+	add.s32 	%r2267, %r2266, 72;
+	mad.lo.s32 	%r2268, %r276, %r2267, %r2424;
+	add.s32 	%r2439, %r2268, 8;
+	shl.b32 	%r176, %r276, 4;
+	add.s32 	%r2269, %r2266, 73;
+	mad.lo.s32 	%r2270, %r276, %r2269, %r2424;
+	add.s32 	%r2438, %r2270, 8;
+	add.s32 	%r2271, %r2266, 64;
+	mov.u32 	%r2440, 64;
+	mad.lo.s32 	%r2437, %r276, %r2271, %r2424;
+	add.s32 	%r2272, %r2266, 65;
+	mad.lo.s32 	%r2436, %r276, %r2272, %r2424;
+	add.s32 	%r2435, %r155, 65;
+	add.s64 	%rd473, %rd66, 512;
+
+$L__BB2_129:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1857, %f1858, %f1859, %f1860}, [%rd473+-512];
+	add.s32 	%r2273, %r155, %r2440;
+	setp.ge.s32 	%p122, %r2273, %r2399;
+	setp.lt.s32 	%p123, %r2425, 1;
+	or.pred  	%p124, %p122, %p123;
+	@%p124 bra 	$L__BB2_134;
+
+	@%p12 bra 	$L__BB2_132;
+
+	mul.f32 	%f1864, %f1857, 0f3D922278;
+	fma.rn.f32 	%f1865, %f1857, %f1864, 0f3FCC422A;
+	mul.f32 	%f1866, %f1857, %f1865;
+	setp.eq.s32 	%p126, %r277, 1;
+	selp.f32 	%f1867, %f1857, %f1866, %p126;
+	mul.f32 	%f1862, %f1867, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1861, %f1862;
+	// end inline asm
+	add.f32 	%f1868, %f1861, 0f3F800000;
+	div.approx.f32 	%f1869, %f1857, %f1868;
+	mul.f32 	%f1863, %f1859, %f1869;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs26, %f1863;
+	// end inline asm
+	mul.wide.u32 	%rd296, %r2437, 2;
+	add.s64 	%rd297, %rd1, %rd296;
+	st.global.u16 	[%rd297], %rs26;
+	bra.uni 	$L__BB2_134;
+
+$L__BB2_132:
+	setp.lt.s32 	%p127, %r2425, 9;
+	mul.wide.u32 	%rd298, %r2437, 4;
+	add.s64 	%rd299, %rd1, %rd298;
+	st.global.f32 	[%rd299], %f1857;
+	@%p127 bra 	$L__BB2_134;
+
+	add.s32 	%r2274, %r2437, 8;
+	mul.wide.u32 	%rd300, %r2274, 4;
+	add.s64 	%rd301, %rd1, %rd300;
+	st.global.f32 	[%rd301], %f1859;
+
+$L__BB2_134:
+	setp.ge.s32 	%p129, %r2435, %r2399;
+	or.pred  	%p130, %p129, %p123;
+	@%p130 bra 	$L__BB2_139;
+
+	@%p12 bra 	$L__BB2_137;
+
+	mul.f32 	%f1873, %f1858, 0f3D922278;
+	fma.rn.f32 	%f1874, %f1858, %f1873, 0f3FCC422A;
+	mul.f32 	%f1875, %f1858, %f1874;
+	setp.eq.s32 	%p132, %r277, 1;
+	selp.f32 	%f1876, %f1858, %f1875, %p132;
+	mul.f32 	%f1871, %f1876, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1870, %f1871;
+	// end inline asm
+	add.f32 	%f1877, %f1870, 0f3F800000;
+	div.approx.f32 	%f1878, %f1858, %f1877;
+	mul.f32 	%f1872, %f1860, %f1878;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs27, %f1872;
+	// end inline asm
+	mul.wide.u32 	%rd302, %r2436, 2;
+	add.s64 	%rd303, %rd1, %rd302;
+	st.global.u16 	[%rd303], %rs27;
+	bra.uni 	$L__BB2_139;
+
+$L__BB2_137:
+	setp.lt.s32 	%p133, %r2425, 9;
+	mul.wide.u32 	%rd304, %r2436, 4;
+	add.s64 	%rd305, %rd1, %rd304;
+	st.global.f32 	[%rd305], %f1858;
+	@%p133 bra 	$L__BB2_139;
+
+	add.s32 	%r2275, %r2436, 8;
+	mul.wide.u32 	%rd306, %r2275, 4;
+	add.s64 	%rd307, %rd1, %rd306;
+	st.global.f32 	[%rd307], %f1860;
+
+$L__BB2_139:
+	ld.shared.v4.f32 	{%f1879, %f1880, %f1881, %f1882}, [%rd473];
+	add.s32 	%r2276, %r2435, 7;
+	setp.ge.s32 	%p135, %r2276, %r2399;
+	or.pred  	%p136, %p135, %p123;
+	@%p136 bra 	$L__BB2_144;
+
+	add.s32 	%r187, %r2439, -8;
+	@%p12 bra 	$L__BB2_142;
+
+	mul.f32 	%f1886, %f1879, 0f3D922278;
+	fma.rn.f32 	%f1887, %f1879, %f1886, 0f3FCC422A;
+	mul.f32 	%f1888, %f1879, %f1887;
+	setp.eq.s32 	%p138, %r277, 1;
+	selp.f32 	%f1889, %f1879, %f1888, %p138;
+	mul.f32 	%f1884, %f1889, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1883, %f1884;
+	// end inline asm
+	add.f32 	%f1890, %f1883, 0f3F800000;
+	div.approx.f32 	%f1891, %f1879, %f1890;
+	mul.f32 	%f1885, %f1881, %f1891;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs28, %f1885;
+	// end inline asm
+	mul.wide.u32 	%rd308, %r187, 2;
+	add.s64 	%rd309, %rd1, %rd308;
+	st.global.u16 	[%rd309], %rs28;
+	bra.uni 	$L__BB2_144;
+
+$L__BB2_142:
+	setp.lt.s32 	%p139, %r2425, 9;
+	mul.wide.u32 	%rd310, %r187, 4;
+	add.s64 	%rd311, %rd1, %rd310;
+	st.global.f32 	[%rd311], %f1879;
+	@%p139 bra 	$L__BB2_144;
+
+	mul.wide.u32 	%rd312, %r2439, 4;
+	add.s64 	%rd313, %rd1, %rd312;
+	st.global.f32 	[%rd313], %f1881;
+
+$L__BB2_144:
+	add.s32 	%r2277, %r2435, 8;
+	setp.ge.s32 	%p141, %r2277, %r2399;
+	or.pred  	%p142, %p141, %p123;
+	@%p142 bra 	$L__BB2_149;
+
+	add.s32 	%r188, %r2438, -8;
+	@%p12 bra 	$L__BB2_147;
+
+	mul.f32 	%f1895, %f1880, 0f3D922278;
+	fma.rn.f32 	%f1896, %f1880, %f1895, 0f3FCC422A;
+	mul.f32 	%f1897, %f1880, %f1896;
+	setp.eq.s32 	%p144, %r277, 1;
+	selp.f32 	%f1898, %f1880, %f1897, %p144;
+	mul.f32 	%f1893, %f1898, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1892, %f1893;
+	// end inline asm
+	add.f32 	%f1899, %f1892, 0f3F800000;
+	div.approx.f32 	%f1900, %f1880, %f1899;
+	mul.f32 	%f1894, %f1882, %f1900;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs29, %f1894;
+	// end inline asm
+	mul.wide.u32 	%rd314, %r188, 2;
+	add.s64 	%rd315, %rd1, %rd314;
+	st.global.u16 	[%rd315], %rs29;
+	bra.uni 	$L__BB2_149;
+
+$L__BB2_147:
+	setp.lt.s32 	%p145, %r2425, 9;
+	mul.wide.u32 	%rd316, %r188, 4;
+	add.s64 	%rd317, %rd1, %rd316;
+	st.global.f32 	[%rd317], %f1880;
+	@%p145 bra 	$L__BB2_149;
+
+	mul.wide.u32 	%rd318, %r2438, 4;
+	add.s64 	%rd319, %rd1, %rd318;
+	st.global.f32 	[%rd319], %f1882;
+
+$L__BB2_149:
+	add.s32 	%r2440, %r2440, 16;
+	add.s32 	%r2439, %r2439, %r176;
+	add.s32 	%r2438, %r2438, %r176;
+	add.s32 	%r2437, %r2437, %r176;
+	add.s32 	%r2436, %r2436, %r176;
+	add.s32 	%r2435, %r2435, 16;
+	add.s64 	%rd473, %rd473, 1024;
+	setp.eq.s32 	%p146, %r2440, 128;
+	@%p146 bra 	$L__BB2_172;
+	bra.uni 	$L__BB2_129;
+
+$L__BB2_172:
+	st.shared.v4.f32 	[%rd66], {%f753, %f754, %f755, %f756};
+	st.shared.v4.f32 	[%rd66+512], {%f785, %f786, %f787, %f788};
+	st.shared.v4.f32 	[%rd66+1024], {%f817, %f818, %f819, %f820};
+	st.shared.v4.f32 	[%rd66+1536], {%f849, %f850, %f851, %f852};
+	st.shared.v4.f32 	[%rd66+2048], {%f881, %f882, %f883, %f884};
+	st.shared.v4.f32 	[%rd66+2560], {%f913, %f914, %f915, %f916};
+	st.shared.v4.f32 	[%rd66+3072], {%f945, %f946, %f947, %f948};
+	st.shared.v4.f32 	[%rd66+3584], {%f977, %f978, %f979, %f980};
+	@%p3 bra 	$L__BB2_195;
+	bra.uni 	$L__BB2_173;
+
+$L__BB2_195:
+	add.s32 	%r2449, %r155, 9;
+	mul.wide.s32 	%rd374, %r155, 8;
+	add.s64 	%rd375, %rd4, %rd374;
+	add.s64 	%rd478, %rd375, 72;
+	add.s64 	%rd477, %rd66, 512;
+	mov.u32 	%r2450, 8;
+
+$L__BB2_196:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1997, %f1998, %f1999, %f2000}, [%rd477+-512];
+	add.s32 	%r2319, %r2449, -9;
+	setp.ge.s32 	%p197, %r2319, %r2399;
+	setp.lt.s32 	%p198, %r2427, 1;
+	or.pred  	%p199, %p197, %p198;
+	@%p199 bra 	$L__BB2_201;
+
+	ld.global.v2.u32 	{%r2320, %r2321}, [%rd478+-72];
+	mov.b32 	%f437, %r2321;
+	add.s32 	%r2324, %r2320, %r156;
+	mad.lo.s32 	%r226, %r2324, %r276, %r2426;
+	@%p12 bra 	$L__BB2_199;
+
+	mul.f32 	%f2004, %f1997, 0f3D922278;
+	fma.rn.f32 	%f2005, %f1997, %f2004, 0f3FCC422A;
+	mul.f32 	%f2006, %f1997, %f2005;
+	setp.eq.s32 	%p201, %r277, 1;
+	selp.f32 	%f2007, %f1997, %f2006, %p201;
+	mul.f32 	%f2002, %f2007, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2001, %f2002;
+	// end inline asm
+	add.f32 	%f2008, %f2001, 0f3F800000;
+	div.approx.f32 	%f2009, %f1997, %f2008;
+	mul.f32 	%f2003, %f1999, %f2009;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs38, %f2003;
+	// end inline asm
+	mul.wide.u32 	%rd378, %r226, 2;
+	add.s64 	%rd379, %rd1, %rd378;
+	st.global.u16 	[%rd379], %rs38;
+	bra.uni 	$L__BB2_201;
+
+$L__BB2_199:
+	setp.lt.s32 	%p202, %r2427, 9;
+	mul.wide.u32 	%rd380, %r226, 4;
+	add.s64 	%rd381, %rd1, %rd380;
+	mul.f32 	%f2010, %f1997, %f437;
+	st.global.f32 	[%rd381], %f2010;
+	@%p202 bra 	$L__BB2_201;
+
+	add.s32 	%r2325, %r226, 8;
+	mul.wide.u32 	%rd382, %r2325, 4;
+	add.s64 	%rd383, %rd1, %rd382;
+	mul.f32 	%f2011, %f1999, %f437;
+	st.global.f32 	[%rd383], %f2011;
+
+$L__BB2_201:
+	add.s32 	%r2326, %r2449, -8;
+	setp.ge.s32 	%p204, %r2326, %r2399;
+	or.pred  	%p205, %p204, %p198;
+	@%p205 bra 	$L__BB2_206;
+
+	ld.global.v2.u32 	{%r2327, %r2328}, [%rd478+-64];
+	mov.b32 	%f438, %r2328;
+	add.s32 	%r2331, %r2327, %r156;
+	mad.lo.s32 	%r227, %r2331, %r276, %r2426;
+	@%p12 bra 	$L__BB2_204;
+
+	mul.f32 	%f2015, %f1998, 0f3D922278;
+	fma.rn.f32 	%f2016, %f1998, %f2015, 0f3FCC422A;
+	mul.f32 	%f2017, %f1998, %f2016;
+	setp.eq.s32 	%p207, %r277, 1;
+	selp.f32 	%f2018, %f1998, %f2017, %p207;
+	mul.f32 	%f2013, %f2018, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2012, %f2013;
+	// end inline asm
+	add.f32 	%f2019, %f2012, 0f3F800000;
+	div.approx.f32 	%f2020, %f1998, %f2019;
+	mul.f32 	%f2014, %f2000, %f2020;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs39, %f2014;
+	// end inline asm
+	mul.wide.u32 	%rd384, %r227, 2;
+	add.s64 	%rd385, %rd1, %rd384;
+	st.global.u16 	[%rd385], %rs39;
+	bra.uni 	$L__BB2_206;
+
+$L__BB2_204:
+	setp.lt.s32 	%p208, %r2427, 9;
+	mul.wide.u32 	%rd386, %r227, 4;
+	add.s64 	%rd387, %rd1, %rd386;
+	mul.f32 	%f2021, %f1998, %f438;
+	st.global.f32 	[%rd387], %f2021;
+	@%p208 bra 	$L__BB2_206;
+
+	add.s32 	%r2332, %r227, 8;
+	mul.wide.u32 	%rd388, %r2332, 4;
+	add.s64 	%rd389, %rd1, %rd388;
+	mul.f32 	%f2022, %f2000, %f438;
+	st.global.f32 	[%rd389], %f2022;
+
+$L__BB2_206:
+	ld.shared.v4.f32 	{%f2023, %f2024, %f2025, %f2026}, [%rd477];
+	add.s32 	%r2333, %r2449, -1;
+	setp.ge.s32 	%p210, %r2333, %r2399;
+	or.pred  	%p211, %p210, %p198;
+	@%p211 bra 	$L__BB2_211;
+
+	ld.global.v2.u32 	{%r2334, %r2335}, [%rd478+-8];
+	mov.b32 	%f443, %r2335;
+	add.s32 	%r2338, %r2334, %r156;
+	mad.lo.s32 	%r228, %r2338, %r276, %r2426;
+	@%p12 bra 	$L__BB2_209;
+
+	mul.f32 	%f2030, %f2023, 0f3D922278;
+	fma.rn.f32 	%f2031, %f2023, %f2030, 0f3FCC422A;
+	mul.f32 	%f2032, %f2023, %f2031;
+	setp.eq.s32 	%p213, %r277, 1;
+	selp.f32 	%f2033, %f2023, %f2032, %p213;
+	mul.f32 	%f2028, %f2033, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2027, %f2028;
+	// end inline asm
+	add.f32 	%f2034, %f2027, 0f3F800000;
+	div.approx.f32 	%f2035, %f2023, %f2034;
+	mul.f32 	%f2029, %f2025, %f2035;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs40, %f2029;
+	// end inline asm
+	mul.wide.u32 	%rd390, %r228, 2;
+	add.s64 	%rd391, %rd1, %rd390;
+	st.global.u16 	[%rd391], %rs40;
+	bra.uni 	$L__BB2_211;
+
+$L__BB2_209:
+	setp.lt.s32 	%p214, %r2427, 9;
+	mul.wide.u32 	%rd392, %r228, 4;
+	add.s64 	%rd393, %rd1, %rd392;
+	mul.f32 	%f2036, %f2023, %f443;
+	st.global.f32 	[%rd393], %f2036;
+	@%p214 bra 	$L__BB2_211;
+
+	add.s32 	%r2339, %r228, 8;
+	mul.wide.u32 	%rd394, %r2339, 4;
+	add.s64 	%rd395, %rd1, %rd394;
+	mul.f32 	%f2037, %f2025, %f443;
+	st.global.f32 	[%rd395], %f2037;
+
+$L__BB2_211:
+	setp.ge.s32 	%p216, %r2449, %r2399;
+	or.pred  	%p217, %p216, %p198;
+	@%p217 bra 	$L__BB2_216;
+
+	ld.global.v2.u32 	{%r2340, %r2341}, [%rd478];
+	mov.b32 	%f444, %r2341;
+	add.s32 	%r2344, %r2340, %r156;
+	mad.lo.s32 	%r229, %r2344, %r276, %r2426;
+	@%p12 bra 	$L__BB2_214;
+
+	mul.f32 	%f2041, %f2024, 0f3D922278;
+	fma.rn.f32 	%f2042, %f2024, %f2041, 0f3FCC422A;
+	mul.f32 	%f2043, %f2024, %f2042;
+	setp.eq.s32 	%p219, %r277, 1;
+	selp.f32 	%f2044, %f2024, %f2043, %p219;
+	mul.f32 	%f2039, %f2044, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2038, %f2039;
+	// end inline asm
+	add.f32 	%f2045, %f2038, 0f3F800000;
+	div.approx.f32 	%f2046, %f2024, %f2045;
+	mul.f32 	%f2040, %f2026, %f2046;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs41, %f2040;
+	// end inline asm
+	mul.wide.u32 	%rd396, %r229, 2;
+	add.s64 	%rd397, %rd1, %rd396;
+	st.global.u16 	[%rd397], %rs41;
+	bra.uni 	$L__BB2_216;
+
+$L__BB2_214:
+	setp.lt.s32 	%p220, %r2427, 9;
+	mul.wide.u32 	%rd398, %r229, 4;
+	add.s64 	%rd399, %rd1, %rd398;
+	mul.f32 	%f2047, %f2024, %f444;
+	st.global.f32 	[%rd399], %f2047;
+	@%p220 bra 	$L__BB2_216;
+
+	add.s32 	%r2345, %r229, 8;
+	mul.wide.u32 	%rd400, %r2345, 4;
+	add.s64 	%rd401, %rd1, %rd400;
+	mul.f32 	%f2048, %f2026, %f444;
+	st.global.f32 	[%rd401], %f2048;
+
+$L__BB2_216:
+	add.s32 	%r2450, %r2450, 16;
+	add.s32 	%r2449, %r2449, 16;
+	add.s64 	%rd478, %rd478, 128;
+	add.s64 	%rd477, %rd477, 1024;
+	setp.ne.s32 	%p221, %r2450, 72;
+	@%p221 bra 	$L__BB2_196;
+	bra.uni 	$L__BB2_217;
+
+$L__BB2_173:
+	add.s32 	%r2307, %r155, %r156;
+	add.s32 	%r2308, %r2307, 8;
+	mov.u32 	%r2448, 8;
+	mad.lo.s32 	%r2309, %r276, %r2308, %r2426;
+	add.s32 	%r2447, %r2309, 8;
+	shl.b32 	%r205, %r276, 4;
+	add.s32 	%r2310, %r2307, 9;
+	mad.lo.s32 	%r2311, %r276, %r2310, %r2426;
+	add.s32 	%r2446, %r2311, 8;
+	add.s64 	%rd476, %rd66, 512;
+	mad.lo.s32 	%r2445, %r276, %r2307, %r2426;
+	add.s32 	%r2312, %r2307, 1;
+	mad.lo.s32 	%r2444, %r276, %r2312, %r2426;
+	mov.u32 	%r2443, %r155;
+
+$L__BB2_174:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1953, %f1954, %f1955, %f1956}, [%rd476+-512];
+	setp.ge.s32 	%p172, %r2443, %r2399;
+	setp.lt.s32 	%p173, %r2427, 1;
+	or.pred  	%p174, %p172, %p173;
+	@%p174 bra 	$L__BB2_179;
+
+	@%p12 bra 	$L__BB2_177;
+
+	mul.f32 	%f1960, %f1953, 0f3D922278;
+	fma.rn.f32 	%f1961, %f1953, %f1960, 0f3FCC422A;
+	mul.f32 	%f1962, %f1953, %f1961;
+	setp.eq.s32 	%p176, %r277, 1;
+	selp.f32 	%f1963, %f1953, %f1962, %p176;
+	mul.f32 	%f1958, %f1963, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1957, %f1958;
+	// end inline asm
+	add.f32 	%f1964, %f1957, 0f3F800000;
+	div.approx.f32 	%f1965, %f1953, %f1964;
+	mul.f32 	%f1959, %f1955, %f1965;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs34, %f1959;
+	// end inline asm
+	mul.wide.u32 	%rd350, %r2445, 2;
+	add.s64 	%rd351, %rd1, %rd350;
+	st.global.u16 	[%rd351], %rs34;
+	bra.uni 	$L__BB2_179;
+
+$L__BB2_177:
+	setp.lt.s32 	%p177, %r2427, 9;
+	mul.wide.u32 	%rd352, %r2445, 4;
+	add.s64 	%rd353, %rd1, %rd352;
+	st.global.f32 	[%rd353], %f1953;
+	@%p177 bra 	$L__BB2_179;
+
+	add.s32 	%r2313, %r2445, 8;
+	mul.wide.u32 	%rd354, %r2313, 4;
+	add.s64 	%rd355, %rd1, %rd354;
+	st.global.f32 	[%rd355], %f1955;
+
+$L__BB2_179:
+	add.s32 	%r2314, %r2443, 1;
+	setp.ge.s32 	%p179, %r2314, %r2399;
+	or.pred  	%p180, %p179, %p173;
+	@%p180 bra 	$L__BB2_184;
+
+	@%p12 bra 	$L__BB2_182;
+
+	mul.f32 	%f1969, %f1954, 0f3D922278;
+	fma.rn.f32 	%f1970, %f1954, %f1969, 0f3FCC422A;
+	mul.f32 	%f1971, %f1954, %f1970;
+	setp.eq.s32 	%p182, %r277, 1;
+	selp.f32 	%f1972, %f1954, %f1971, %p182;
+	mul.f32 	%f1967, %f1972, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1966, %f1967;
+	// end inline asm
+	add.f32 	%f1973, %f1966, 0f3F800000;
+	div.approx.f32 	%f1974, %f1954, %f1973;
+	mul.f32 	%f1968, %f1956, %f1974;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs35, %f1968;
+	// end inline asm
+	mul.wide.u32 	%rd356, %r2444, 2;
+	add.s64 	%rd357, %rd1, %rd356;
+	st.global.u16 	[%rd357], %rs35;
+	bra.uni 	$L__BB2_184;
+
+$L__BB2_182:
+	setp.lt.s32 	%p183, %r2427, 9;
+	mul.wide.u32 	%rd358, %r2444, 4;
+	add.s64 	%rd359, %rd1, %rd358;
+	st.global.f32 	[%rd359], %f1954;
+	@%p183 bra 	$L__BB2_184;
+
+	add.s32 	%r2315, %r2444, 8;
+	mul.wide.u32 	%rd360, %r2315, 4;
+	add.s64 	%rd361, %rd1, %rd360;
+	st.global.f32 	[%rd361], %f1956;
+
+$L__BB2_184:
+	ld.shared.v4.f32 	{%f1975, %f1976, %f1977, %f1978}, [%rd476];
+	add.s32 	%r2316, %r2443, 8;
+	setp.ge.s32 	%p185, %r2316, %r2399;
+	or.pred  	%p186, %p185, %p173;
+	@%p186 bra 	$L__BB2_189;
+
+	add.s32 	%r215, %r2447, -8;
+	@%p12 bra 	$L__BB2_187;
+
+	mul.f32 	%f1982, %f1975, 0f3D922278;
+	fma.rn.f32 	%f1983, %f1975, %f1982, 0f3FCC422A;
+	mul.f32 	%f1984, %f1975, %f1983;
+	setp.eq.s32 	%p188, %r277, 1;
+	selp.f32 	%f1985, %f1975, %f1984, %p188;
+	mul.f32 	%f1980, %f1985, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1979, %f1980;
+	// end inline asm
+	add.f32 	%f1986, %f1979, 0f3F800000;
+	div.approx.f32 	%f1987, %f1975, %f1986;
+	mul.f32 	%f1981, %f1977, %f1987;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs36, %f1981;
+	// end inline asm
+	mul.wide.u32 	%rd362, %r215, 2;
+	add.s64 	%rd363, %rd1, %rd362;
+	st.global.u16 	[%rd363], %rs36;
+	bra.uni 	$L__BB2_189;
+
+$L__BB2_187:
+	setp.lt.s32 	%p189, %r2427, 9;
+	mul.wide.u32 	%rd364, %r215, 4;
+	add.s64 	%rd365, %rd1, %rd364;
+	st.global.f32 	[%rd365], %f1975;
+	@%p189 bra 	$L__BB2_189;
+
+	mul.wide.u32 	%rd366, %r2447, 4;
+	add.s64 	%rd367, %rd1, %rd366;
+	st.global.f32 	[%rd367], %f1977;
+
+$L__BB2_189:
+	add.s32 	%r2317, %r2443, 9;
+	setp.ge.s32 	%p191, %r2317, %r2399;
+	or.pred  	%p192, %p191, %p173;
+	@%p192 bra 	$L__BB2_194;
+
+	add.s32 	%r216, %r2446, -8;
+	@%p12 bra 	$L__BB2_192;
+
+	mul.f32 	%f1991, %f1976, 0f3D922278;
+	fma.rn.f32 	%f1992, %f1976, %f1991, 0f3FCC422A;
+	mul.f32 	%f1993, %f1976, %f1992;
+	setp.eq.s32 	%p194, %r277, 1;
+	selp.f32 	%f1994, %f1976, %f1993, %p194;
+	mul.f32 	%f1989, %f1994, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1988, %f1989;
+	// end inline asm
+	add.f32 	%f1995, %f1988, 0f3F800000;
+	div.approx.f32 	%f1996, %f1976, %f1995;
+	mul.f32 	%f1990, %f1978, %f1996;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs37, %f1990;
+	// end inline asm
+	mul.wide.u32 	%rd368, %r216, 2;
+	add.s64 	%rd369, %rd1, %rd368;
+	st.global.u16 	[%rd369], %rs37;
+	bra.uni 	$L__BB2_194;
+
+$L__BB2_192:
+	setp.lt.s32 	%p195, %r2427, 9;
+	mul.wide.u32 	%rd370, %r216, 4;
+	add.s64 	%rd371, %rd1, %rd370;
+	st.global.f32 	[%rd371], %f1976;
+	@%p195 bra 	$L__BB2_194;
+
+	mul.wide.u32 	%rd372, %r2446, 4;
+	add.s64 	%rd373, %rd1, %rd372;
+	st.global.f32 	[%rd373], %f1978;
+
+$L__BB2_194:
+	add.s32 	%r2448, %r2448, 16;
+	add.s32 	%r2447, %r2447, %r205;
+	add.s32 	%r2446, %r2446, %r205;
+	add.s64 	%rd476, %rd476, 1024;
+	add.s32 	%r2445, %r2445, %r205;
+	add.s32 	%r2444, %r2444, %r205;
+	add.s32 	%r2443, %r2443, 16;
+	setp.eq.s32 	%p196, %r2448, 72;
+	@%p196 bra 	$L__BB2_217;
+	bra.uni 	$L__BB2_174;
+
+$L__BB2_217:
+	st.shared.v4.f32 	[%rd66], {%f1009, %f1010, %f1011, %f1012};
+	st.shared.v4.f32 	[%rd66+512], {%f1041, %f1042, %f1043, %f1044};
+	st.shared.v4.f32 	[%rd66+1024], {%f1073, %f1074, %f1075, %f1076};
+	st.shared.v4.f32 	[%rd66+1536], {%f1105, %f1106, %f1107, %f1108};
+	st.shared.v4.f32 	[%rd66+2048], {%f1137, %f1138, %f1139, %f1140};
+	st.shared.v4.f32 	[%rd66+2560], {%f1169, %f1170, %f1171, %f1172};
+	st.shared.v4.f32 	[%rd66+3072], {%f1201, %f1202, %f1203, %f1204};
+	st.shared.v4.f32 	[%rd66+3584], {%f1233, %f1234, %f1235, %f1236};
+	@%p3 bra 	$L__BB2_240;
+	bra.uni 	$L__BB2_218;
+
+$L__BB2_240:
+	add.s64 	%rd481, %rd66, 512;
+	add.s32 	%r2457, %r155, 73;
+	mul.wide.s32 	%rd430, %r155, 8;
+	add.s64 	%rd431, %rd4, %rd430;
+	add.s64 	%rd480, %rd431, 584;
+	mov.u32 	%r2458, 64;
+
+$L__BB2_241:
+	.pragma "nounroll";
+	add.s64 	%rd95, %rd481, -512;
+	ld.shared.v4.f32 	{%f2093, %f2094, %f2095, %f2096}, [%rd481+-512];
+	add.s32 	%r2360, %r155, %r2458;
+	setp.ge.s32 	%p247, %r2360, %r2399;
+	setp.lt.s32 	%p248, %r2427, 1;
+	or.pred  	%p249, %p247, %p248;
+	add.s64 	%rd96, %rd480, -72;
+	@%p249 bra 	$L__BB2_246;
+
+	ld.global.v2.u32 	{%r2361, %r2362}, [%rd96];
+	mov.b32 	%f457, %r2362;
+	add.s32 	%r2365, %r2361, %r156;
+	mad.lo.s32 	%r255, %r2365, %r276, %r2426;
+	@%p12 bra 	$L__BB2_244;
+
+	mul.f32 	%f2100, %f2093, 0f3D922278;
+	fma.rn.f32 	%f2101, %f2093, %f2100, 0f3FCC422A;
+	mul.f32 	%f2102, %f2093, %f2101;
+	setp.eq.s32 	%p251, %r277, 1;
+	selp.f32 	%f2103, %f2093, %f2102, %p251;
+	mul.f32 	%f2098, %f2103, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2097, %f2098;
+	// end inline asm
+	add.f32 	%f2104, %f2097, 0f3F800000;
+	div.approx.f32 	%f2105, %f2093, %f2104;
+	mul.f32 	%f2099, %f2095, %f2105;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs46, %f2099;
+	// end inline asm
+	mul.wide.u32 	%rd432, %r255, 2;
+	add.s64 	%rd433, %rd1, %rd432;
+	st.global.u16 	[%rd433], %rs46;
+	bra.uni 	$L__BB2_246;
+
+$L__BB2_244:
+	setp.lt.s32 	%p252, %r2427, 9;
+	mul.wide.u32 	%rd434, %r255, 4;
+	add.s64 	%rd435, %rd1, %rd434;
+	mul.f32 	%f2106, %f2093, %f457;
+	st.global.f32 	[%rd435], %f2106;
+	@%p252 bra 	$L__BB2_246;
+
+	add.s32 	%r2366, %r255, 8;
+	mul.wide.u32 	%rd436, %r2366, 4;
+	add.s64 	%rd437, %rd1, %rd436;
+	mul.f32 	%f2107, %f2095, %f457;
+	st.global.f32 	[%rd437], %f2107;
+
+$L__BB2_246:
+	add.s32 	%r2367, %r2457, -8;
+	setp.ge.s32 	%p254, %r2367, %r2399;
+	or.pred  	%p255, %p254, %p248;
+	@%p255 bra 	$L__BB2_251;
+
+	ld.global.v2.u32 	{%r2368, %r2369}, [%rd96+8];
+	mov.b32 	%f458, %r2369;
+	add.s32 	%r2372, %r2368, %r156;
+	mad.lo.s32 	%r256, %r2372, %r276, %r2426;
+	@%p12 bra 	$L__BB2_249;
+
+	mul.f32 	%f2111, %f2094, 0f3D922278;
+	fma.rn.f32 	%f2112, %f2094, %f2111, 0f3FCC422A;
+	mul.f32 	%f2113, %f2094, %f2112;
+	setp.eq.s32 	%p257, %r277, 1;
+	selp.f32 	%f2114, %f2094, %f2113, %p257;
+	mul.f32 	%f2109, %f2114, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2108, %f2109;
+	// end inline asm
+	add.f32 	%f2115, %f2108, 0f3F800000;
+	div.approx.f32 	%f2116, %f2094, %f2115;
+	mul.f32 	%f2110, %f2096, %f2116;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs47, %f2110;
+	// end inline asm
+	mul.wide.u32 	%rd438, %r256, 2;
+	add.s64 	%rd439, %rd1, %rd438;
+	st.global.u16 	[%rd439], %rs47;
+	bra.uni 	$L__BB2_251;
+
+$L__BB2_249:
+	setp.lt.s32 	%p258, %r2427, 9;
+	mul.wide.u32 	%rd440, %r256, 4;
+	add.s64 	%rd441, %rd1, %rd440;
+	mul.f32 	%f2117, %f2094, %f458;
+	st.global.f32 	[%rd441], %f2117;
+	@%p258 bra 	$L__BB2_251;
+
+	add.s32 	%r2373, %r256, 8;
+	mul.wide.u32 	%rd442, %r2373, 4;
+	add.s64 	%rd443, %rd1, %rd442;
+	mul.f32 	%f2118, %f2096, %f458;
+	st.global.f32 	[%rd443], %f2118;
+
+$L__BB2_251:
+	ld.shared.v4.f32 	{%f2119, %f2120, %f2121, %f2122}, [%rd95+512];
+	add.s32 	%r2374, %r2457, -1;
+	setp.ge.s32 	%p260, %r2374, %r2399;
+	or.pred  	%p261, %p260, %p248;
+	@%p261 bra 	$L__BB2_256;
+
+	ld.global.v2.u32 	{%r2375, %r2376}, [%rd96+64];
+	mov.b32 	%f463, %r2376;
+	add.s32 	%r2379, %r2375, %r156;
+	mad.lo.s32 	%r257, %r2379, %r276, %r2426;
+	@%p12 bra 	$L__BB2_254;
+
+	mul.f32 	%f2126, %f2119, 0f3D922278;
+	fma.rn.f32 	%f2127, %f2119, %f2126, 0f3FCC422A;
+	mul.f32 	%f2128, %f2119, %f2127;
+	setp.eq.s32 	%p263, %r277, 1;
+	selp.f32 	%f2129, %f2119, %f2128, %p263;
+	mul.f32 	%f2124, %f2129, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2123, %f2124;
+	// end inline asm
+	add.f32 	%f2130, %f2123, 0f3F800000;
+	div.approx.f32 	%f2131, %f2119, %f2130;
+	mul.f32 	%f2125, %f2121, %f2131;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs48, %f2125;
+	// end inline asm
+	mul.wide.u32 	%rd444, %r257, 2;
+	add.s64 	%rd445, %rd1, %rd444;
+	st.global.u16 	[%rd445], %rs48;
+	bra.uni 	$L__BB2_256;
+
+$L__BB2_254:
+	setp.lt.s32 	%p264, %r2427, 9;
+	mul.wide.u32 	%rd446, %r257, 4;
+	add.s64 	%rd447, %rd1, %rd446;
+	mul.f32 	%f2132, %f2119, %f463;
+	st.global.f32 	[%rd447], %f2132;
+	@%p264 bra 	$L__BB2_256;
+
+	add.s32 	%r2380, %r257, 8;
+	mul.wide.u32 	%rd448, %r2380, 4;
+	add.s64 	%rd449, %rd1, %rd448;
+	mul.f32 	%f2133, %f2121, %f463;
+	st.global.f32 	[%rd449], %f2133;
+
+$L__BB2_256:
+	setp.ge.s32 	%p266, %r2457, %r2399;
+	or.pred  	%p267, %p266, %p248;
+	@%p267 bra 	$L__BB2_261;
+
+	ld.global.v2.u32 	{%r2381, %r2382}, [%rd96+72];
+	mov.b32 	%f464, %r2382;
+	add.s32 	%r2385, %r2381, %r156;
+	mad.lo.s32 	%r258, %r2385, %r276, %r2426;
+	@%p12 bra 	$L__BB2_259;
+
+	mul.f32 	%f2137, %f2120, 0f3D922278;
+	fma.rn.f32 	%f2138, %f2120, %f2137, 0f3FCC422A;
+	mul.f32 	%f2139, %f2120, %f2138;
+	setp.eq.s32 	%p269, %r277, 1;
+	selp.f32 	%f2140, %f2120, %f2139, %p269;
+	mul.f32 	%f2135, %f2140, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2134, %f2135;
+	// end inline asm
+	add.f32 	%f2141, %f2134, 0f3F800000;
+	div.approx.f32 	%f2142, %f2120, %f2141;
+	mul.f32 	%f2136, %f2122, %f2142;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs49, %f2136;
+	// end inline asm
+	mul.wide.u32 	%rd450, %r258, 2;
+	add.s64 	%rd451, %rd1, %rd450;
+	st.global.u16 	[%rd451], %rs49;
+	bra.uni 	$L__BB2_261;
+
+$L__BB2_259:
+	setp.lt.s32 	%p270, %r2427, 9;
+	mul.wide.u32 	%rd452, %r258, 4;
+	add.s64 	%rd453, %rd1, %rd452;
+	mul.f32 	%f2143, %f2120, %f464;
+	st.global.f32 	[%rd453], %f2143;
+	@%p270 bra 	$L__BB2_261;
+
+	add.s32 	%r2386, %r258, 8;
+	mul.wide.u32 	%rd454, %r2386, 4;
+	add.s64 	%rd455, %rd1, %rd454;
+	mul.f32 	%f2144, %f2122, %f464;
+	st.global.f32 	[%rd455], %f2144;
+
+$L__BB2_261:
+	add.s32 	%r2458, %r2458, 16;
+	add.s64 	%rd481, %rd481, 1024;
+	add.s32 	%r2457, %r2457, 16;
+	add.s64 	%rd480, %rd480, 128;
+	setp.ne.s32 	%p271, %r2458, 128;
+	@%p271 bra 	$L__BB2_241;
+	bra.uni 	$L__BB2_262;
+
+$L__BB2_218:
+	add.s32 	%r2347, %r155, %r156;
+	add.s32 	%r2348, %r2347, 72;
+	mad.lo.s32 	%r2349, %r276, %r2348, %r2426;
+	add.s32 	%r2455, %r2349, 8;
+	shl.b32 	%r233, %r276, 4;
+	add.s32 	%r2350, %r2347, 73;
+	mad.lo.s32 	%r2351, %r276, %r2350, %r2426;
+	add.s32 	%r2454, %r2351, 8;
+	add.s32 	%r2352, %r2347, 64;
+	mov.u32 	%r2456, 64;
+	mad.lo.s32 	%r2453, %r276, %r2352, %r2426;
+	add.s32 	%r2353, %r2347, 65;
+	mad.lo.s32 	%r2452, %r276, %r2353, %r2426;
+	add.s32 	%r2451, %r155, 65;
+	add.s64 	%rd479, %rd66, 512;
+
+$L__BB2_219:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f2049, %f2050, %f2051, %f2052}, [%rd479+-512];
+	add.s32 	%r2354, %r155, %r2456;
+	setp.ge.s32 	%p222, %r2354, %r2399;
+	setp.lt.s32 	%p223, %r2427, 1;
+	or.pred  	%p224, %p222, %p223;
+	@%p224 bra 	$L__BB2_224;
+
+	@%p12 bra 	$L__BB2_222;
+
+	mul.f32 	%f2056, %f2049, 0f3D922278;
+	fma.rn.f32 	%f2057, %f2049, %f2056, 0f3FCC422A;
+	mul.f32 	%f2058, %f2049, %f2057;
+	setp.eq.s32 	%p226, %r277, 1;
+	selp.f32 	%f2059, %f2049, %f2058, %p226;
+	mul.f32 	%f2054, %f2059, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2053, %f2054;
+	// end inline asm
+	add.f32 	%f2060, %f2053, 0f3F800000;
+	div.approx.f32 	%f2061, %f2049, %f2060;
+	mul.f32 	%f2055, %f2051, %f2061;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs42, %f2055;
+	// end inline asm
+	mul.wide.u32 	%rd404, %r2453, 2;
+	add.s64 	%rd405, %rd1, %rd404;
+	st.global.u16 	[%rd405], %rs42;
+	bra.uni 	$L__BB2_224;
+
+$L__BB2_222:
+	setp.lt.s32 	%p227, %r2427, 9;
+	mul.wide.u32 	%rd406, %r2453, 4;
+	add.s64 	%rd407, %rd1, %rd406;
+	st.global.f32 	[%rd407], %f2049;
+	@%p227 bra 	$L__BB2_224;
+
+	add.s32 	%r2355, %r2453, 8;
+	mul.wide.u32 	%rd408, %r2355, 4;
+	add.s64 	%rd409, %rd1, %rd408;
+	st.global.f32 	[%rd409], %f2051;
+
+$L__BB2_224:
+	setp.ge.s32 	%p229, %r2451, %r2399;
+	or.pred  	%p230, %p229, %p223;
+	@%p230 bra 	$L__BB2_229;
+
+	@%p12 bra 	$L__BB2_227;
+
+	mul.f32 	%f2065, %f2050, 0f3D922278;
+	fma.rn.f32 	%f2066, %f2050, %f2065, 0f3FCC422A;
+	mul.f32 	%f2067, %f2050, %f2066;
+	setp.eq.s32 	%p232, %r277, 1;
+	selp.f32 	%f2068, %f2050, %f2067, %p232;
+	mul.f32 	%f2063, %f2068, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2062, %f2063;
+	// end inline asm
+	add.f32 	%f2069, %f2062, 0f3F800000;
+	div.approx.f32 	%f2070, %f2050, %f2069;
+	mul.f32 	%f2064, %f2052, %f2070;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs43, %f2064;
+	// end inline asm
+	mul.wide.u32 	%rd410, %r2452, 2;
+	add.s64 	%rd411, %rd1, %rd410;
+	st.global.u16 	[%rd411], %rs43;
+	bra.uni 	$L__BB2_229;
+
+$L__BB2_227:
+	setp.lt.s32 	%p233, %r2427, 9;
+	mul.wide.u32 	%rd412, %r2452, 4;
+	add.s64 	%rd413, %rd1, %rd412;
+	st.global.f32 	[%rd413], %f2050;
+	@%p233 bra 	$L__BB2_229;
+
+	add.s32 	%r2356, %r2452, 8;
+	mul.wide.u32 	%rd414, %r2356, 4;
+	add.s64 	%rd415, %rd1, %rd414;
+	st.global.f32 	[%rd415], %f2052;
+
+$L__BB2_229:
+	ld.shared.v4.f32 	{%f2071, %f2072, %f2073, %f2074}, [%rd479];
+	add.s32 	%r2357, %r2451, 7;
+	setp.ge.s32 	%p235, %r2357, %r2399;
+	or.pred  	%p236, %p235, %p223;
+	@%p236 bra 	$L__BB2_234;
+
+	add.s32 	%r244, %r2455, -8;
+	@%p12 bra 	$L__BB2_232;
+
+	mul.f32 	%f2078, %f2071, 0f3D922278;
+	fma.rn.f32 	%f2079, %f2071, %f2078, 0f3FCC422A;
+	mul.f32 	%f2080, %f2071, %f2079;
+	setp.eq.s32 	%p238, %r277, 1;
+	selp.f32 	%f2081, %f2071, %f2080, %p238;
+	mul.f32 	%f2076, %f2081, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2075, %f2076;
+	// end inline asm
+	add.f32 	%f2082, %f2075, 0f3F800000;
+	div.approx.f32 	%f2083, %f2071, %f2082;
+	mul.f32 	%f2077, %f2073, %f2083;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs44, %f2077;
+	// end inline asm
+	mul.wide.u32 	%rd416, %r244, 2;
+	add.s64 	%rd417, %rd1, %rd416;
+	st.global.u16 	[%rd417], %rs44;
+	bra.uni 	$L__BB2_234;
+
+$L__BB2_232:
+	setp.lt.s32 	%p239, %r2427, 9;
+	mul.wide.u32 	%rd418, %r244, 4;
+	add.s64 	%rd419, %rd1, %rd418;
+	st.global.f32 	[%rd419], %f2071;
+	@%p239 bra 	$L__BB2_234;
+
+	mul.wide.u32 	%rd420, %r2455, 4;
+	add.s64 	%rd421, %rd1, %rd420;
+	st.global.f32 	[%rd421], %f2073;
+
+$L__BB2_234:
+	add.s32 	%r2358, %r2451, 8;
+	setp.ge.s32 	%p241, %r2358, %r2399;
+	or.pred  	%p242, %p241, %p223;
+	@%p242 bra 	$L__BB2_239;
+
+	add.s32 	%r245, %r2454, -8;
+	@%p12 bra 	$L__BB2_237;
+
+	mul.f32 	%f2087, %f2072, 0f3D922278;
+	fma.rn.f32 	%f2088, %f2072, %f2087, 0f3FCC422A;
+	mul.f32 	%f2089, %f2072, %f2088;
+	setp.eq.s32 	%p244, %r277, 1;
+	selp.f32 	%f2090, %f2072, %f2089, %p244;
+	mul.f32 	%f2085, %f2090, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2084, %f2085;
+	// end inline asm
+	add.f32 	%f2091, %f2084, 0f3F800000;
+	div.approx.f32 	%f2092, %f2072, %f2091;
+	mul.f32 	%f2086, %f2074, %f2092;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs45, %f2086;
+	// end inline asm
+	mul.wide.u32 	%rd422, %r245, 2;
+	add.s64 	%rd423, %rd1, %rd422;
+	st.global.u16 	[%rd423], %rs45;
+	bra.uni 	$L__BB2_239;
+
+$L__BB2_237:
+	setp.lt.s32 	%p245, %r2427, 9;
+	mul.wide.u32 	%rd424, %r245, 4;
+	add.s64 	%rd425, %rd1, %rd424;
+	st.global.f32 	[%rd425], %f2072;
+	@%p245 bra 	$L__BB2_239;
+
+	mul.wide.u32 	%rd426, %r2454, 4;
+	add.s64 	%rd427, %rd1, %rd426;
+	st.global.f32 	[%rd427], %f2074;
+
+$L__BB2_239:
+	add.s32 	%r2456, %r2456, 16;
+	add.s32 	%r2455, %r2455, %r233;
+	add.s32 	%r2454, %r2454, %r233;
+	add.s32 	%r2453, %r2453, %r233;
+	add.s32 	%r2452, %r2452, %r233;
+	add.s32 	%r2451, %r2451, 16;
+	add.s64 	%rd479, %rd479, 1024;
+	setp.eq.s32 	%p246, %r2456, 128;
+	@%p246 bra 	$L__BB2_262;
+	bra.uni 	$L__BB2_219;
+
+$L__BB2_262:
 	ret;
 
 }
@@ -10230,13 +11668,13 @@ export const productMxfp4Module = {
   entries: ["product8","product32","product128"],
   kernels: {
     "product8": { symbol: "product8", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
     "product32": { symbol: "product32", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
     "product128": { symbol: "product128", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
   },
 } as const;

@@ -124,3653 +124,1563 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72]
+	.param .align 8 .b8 product8_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<91>;
-	.reg .b16 	%rs<3>;
-	.reg .f32 	%f<336>;
-	.reg .b32 	%r<1807>;
-	.reg .b64 	%rd<254>;
+	.reg .pred 	%p<103>;
+	.reg .b16 	%rs<15>;
+	.reg .f32 	%f<350>;
+	.reg .b32 	%r<1953>;
+	.reg .b64 	%rd<306>;
 
 
-	ld.param.v2.u32 	{%r1784, %r139}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r140, %r141}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r142, %r143}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r144, %r145}, [product8_param_0+64];
-	ld.param.u64 	%rd28, [product8_param_0+56];
-	ld.param.u64 	%rd27, [product8_param_0+40];
-	ld.param.u64 	%rd26, [product8_param_0+16];
-	ld.param.u64 	%rd25, [product8_param_0+8];
-	ld.param.u64 	%rd252, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd28;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r5, %tid.x;
-	mov.u32 	%r146, %ntid.x;
-	shr.u32 	%r6, %r146, 5;
-	mov.u32 	%r1783, %ctaid.x;
-	setp.ne.s32 	%p1, %r145, 0;
-	mov.u32 	%r1782, 0;
-	setp.eq.s32 	%p2, %r139, 0;
+	ld.param.v2.u32 	{%r1929, %r159}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r160, %r161}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r162, %r163}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r164, %r165}, [product8_param_0+64];
+	ld.param.u32 	%r157, [product8_param_0+88];
+	ld.param.u64 	%rd43, [product8_param_0+72];
+	ld.param.u64 	%rd42, [product8_param_0+56];
+	ld.param.u64 	%rd40, [product8_param_0+16];
+	ld.param.u64 	%rd302, [product8_param_0+8];
+	ld.param.u64 	%rd304, [product8_param_0];
+	cvta.to.global.u64 	%rd1, %rd42;
+	cvta.to.global.u64 	%rd5, %rd43;
+	setp.eq.s64 	%p1, %rd43, 0;
+	setp.ne.s32 	%p2, %r157, 0;
 	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r1779, %r1782;
 	@%p3 bra 	$L__BB0_2;
 
-	add.s32 	%r147, %r1784, 15;
-	shr.s32 	%r148, %r147, 4;
-	setp.lt.s32 	%p4, %r1783, %r148;
-	selp.b64 	%rd252, %rd252, %rd25, %p4;
-	selp.b32 	%r1779, 0, %r1784, %p4;
-	selp.b32 	%r149, 0, %r148, %p4;
-	sub.s32 	%r1783, %r1783, %r149;
-	selp.b32 	%r1784, %r1784, %r139, %p4;
-
-$L__BB0_2:
-	setp.eq.s32 	%p5, %r1779, 0;
-	@%p5 bra 	$L__BB0_6;
-
-	setp.eq.s32 	%p7, %r140, 0;
-	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r1782, %r1779;
-	@%p8 bra 	$L__BB0_6;
-
-	add.s32 	%r151, %r1784, 15;
-	shr.s32 	%r15, %r151, 4;
-	setp.lt.s32 	%p9, %r1783, %r15;
-	mov.u32 	%r1782, %r1779;
-	@%p9 bra 	$L__BB0_6;
-
-	sub.s32 	%r1783, %r1783, %r15;
-	add.s32 	%r1782, %r1784, %r1779;
-	mov.u64 	%rd252, %rd26;
-	mov.u32 	%r1784, %r140;
-
-$L__BB0_6:
-	setp.eq.s32 	%p10, %r145, 0;
-	selp.b32 	%r152, 16, 8, %p10;
-	mul.lo.s32 	%r153, %r1783, %r152;
-	and.b32  	%r154, %r5, 28;
-	shr.u32 	%r155, %r154, 2;
-	or.b32  	%r22, %r153, %r155;
-	shr.u32 	%r156, %r141, 8;
-	mul.lo.s32 	%r157, %r156, 84;
-	add.s32 	%r158, %r1784, -1;
-	min.s32 	%r159, %r22, %r158;
-	cvt.u64.u32 	%rd8, %r157;
-	mul.wide.u32 	%rd9, %r159, %r157;
-	@%p10 bra 	$L__BB0_8;
-
-	add.s64 	%rd253, %rd25, %rd9;
-	bra.uni 	$L__BB0_9;
-
-$L__BB0_8:
-	add.s32 	%r160, %r22, 8;
-	min.s32 	%r162, %r160, %r158;
-	cvt.u64.u32 	%rd29, %r162;
-	mul.lo.s64 	%rd30, %rd29, %rd8;
-	add.s64 	%rd253, %rd252, %rd30;
-
-$L__BB0_9:
-	add.s64 	%rd13, %rd252, %rd9;
-	add.s32 	%r23, %r22, %r1782;
-	sub.s32 	%r24, %r1784, %r22;
-	add.s32 	%r163, %r141, 255;
-	shr.u32 	%r164, %r163, 8;
-	mov.u32 	%r165, %ctaid.z;
-	mul.lo.s32 	%r166, %r164, %r165;
-	mov.u32 	%r167, %nctaid.z;
-	div.u32 	%r1796, %r166, %r167;
-	add.s32 	%r168, %r166, %r164;
-	div.u32 	%r26, %r168, %r167;
-	mad.lo.s32 	%r27, %r6, 84, 127;
-	shl.b32 	%r28, %r6, 9;
-	shr.s32 	%r169, %r141, 31;
-	shr.u32 	%r170, %r169, 24;
-	add.s32 	%r171, %r141, %r170;
-	shr.s32 	%r29, %r171, 8;
-	setp.le.s32 	%p11, %r26, %r1796;
-	setp.gt.u32 	%p12, %r5, 511;
-	or.pred  	%p13, %p11, %p12;
-	@%p13 bra 	$L__BB0_24;
-
-	shr.u32 	%r1785, %r5, 5;
-
-$L__BB0_11:
-	.pragma "nounroll";
-	setp.lt.u32 	%p14, %r1785, 8;
-	selp.b64 	%rd31, %rd13, %rd253, %p14;
-	shl.b32 	%r176, %r1785, 2;
-	and.b32  	%r177, %r176, 28;
-	// begin inline asm
-	mov.b64 {%r172,%r173}, %rd31;
-	// end inline asm
-	mov.u32 	%r178, 31;
-	mov.u32 	%r179, -1;
-	shfl.sync.idx.b32 	%r175|%p15, %r173, %r177, %r178, %r179;
-	shfl.sync.idx.b32 	%r174|%p16, %r172, %r177, %r178, %r179;
-	// begin inline asm
-	mov.b64 %rd32, {%r174,%r175};
-	// end inline asm
-	and.b32  	%r183, %r27, 2147483520;
-	or.b32  	%r32, %r183, 32;
-	cvt.u32.u64 	%r184, %rd32;
-	mul.lo.s32 	%r185, %r1796, 84;
-	add.s32 	%r186, %r185, %r184;
-	and.b32  	%r33, %r186, 31;
-	sub.s32 	%r187, %r26, %r1796;
-	min.s32 	%r188, %r187, %r6;
-	mad.lo.s32 	%r34, %r188, 84, %r33;
-	sub.s32 	%r189, %r29, %r1796;
-	mad.lo.s32 	%r190, %r189, 84, %r33;
-	min.s32 	%r35, %r34, %r190;
-	sub.s32 	%r191, %r185, %r33;
-	cvt.s64.s32 	%rd15, %r191;
-	shl.b32 	%r193, %r5, 4;
-	and.b32  	%r194, %r193, 496;
-	add.s32 	%r195, %r194, 16;
-	setp.gt.s32 	%p17, %r195, %r35;
-	@%p17 bra 	$L__BB0_13;
-
-	cvt.u64.u32 	%rd34, %r194;
-	add.s64 	%rd35, %rd34, %rd15;
-	mov.u64 	%rd36, shared;
-	cvt.u32.u64 	%r200, %rd36;
-	mad.lo.s32 	%r201, %r1785, %r32, %r200;
-	add.s32 	%r196, %r201, %r194;
-	cvta.to.global.u64 	%rd37, %rd32;
-	add.s64 	%rd33, %rd37, %rd35;
-	// begin inline asm
-	cp.async.cg.shared.global [%r196], [%rd33], 16;
-	// end inline asm
-
-$L__BB0_13:
-	add.s32 	%r205, %r194, 528;
-	setp.gt.s32 	%p18, %r205, %r35;
-	@%p18 bra 	$L__BB0_15;
-
-	or.b32  	%r210, %r194, 512;
-	cvt.u64.u32 	%rd39, %r210;
-	add.s64 	%rd40, %rd39, %rd15;
-	mov.u64 	%rd41, shared;
-	cvt.u32.u64 	%r211, %rd41;
-	mad.lo.s32 	%r212, %r1785, %r32, %r211;
-	add.s32 	%r206, %r212, %r210;
-	cvta.to.global.u64 	%rd42, %rd32;
-	add.s64 	%rd38, %rd42, %rd40;
-	// begin inline asm
-	cp.async.cg.shared.global [%r206], [%rd38], 16;
-	// end inline asm
-
-$L__BB0_15:
-	and.b32  	%r213, %r35, -16;
-	add.s32 	%r1786, %r213, %r194;
-	setp.ge.s32 	%p19, %r1786, %r34;
-	@%p19 bra 	$L__BB0_23;
-
-	mov.u32 	%r221, -85;
-	sub.s32 	%r222, %r221, %r194;
-	not.b32 	%r223, %r26;
-	add.s32 	%r224, %r1796, %r223;
-	not.b32 	%r227, %r6;
-	max.s32 	%r228, %r224, %r227;
-	mad.lo.s32 	%r229, %r228, -84, %r222;
-	add.s32 	%r230, %r229, %r33;
-	sub.s32 	%r36, %r230, %r213;
-	shr.u32 	%r232, %r36, 9;
-	add.s32 	%r233, %r232, 1;
-	and.b32  	%r37, %r233, 3;
-	setp.eq.s32 	%p20, %r37, 0;
-	@%p20 bra 	$L__BB0_20;
-
-	add.s32 	%r240, %r213, %r194;
-	cvt.s64.s32 	%rd44, %r240;
-	add.s64 	%rd45, %rd44, %rd15;
-	sub.s32 	%r241, %r35, %r240;
-	max.s32 	%r235, %r241, 0;
-	mov.u64 	%rd46, shared;
-	cvt.u32.u64 	%r242, %rd46;
-	mad.lo.s32 	%r243, %r1785, %r32, %r242;
-	add.s32 	%r234, %r243, %r240;
-	cvta.to.global.u64 	%rd47, %rd32;
-	add.s64 	%rd43, %rd47, %rd45;
-	// begin inline asm
-	cp.async.cg.shared.global [%r234], [%rd43], 16, %r235;
-	// end inline asm
-	add.s32 	%r1786, %r240, 512;
-	setp.eq.s32 	%p21, %r37, 1;
-	@%p21 bra 	$L__BB0_20;
-
-	add.s32 	%r251, %r240, 512;
-	cvt.s64.s32 	%rd49, %r251;
-	add.s64 	%rd50, %rd49, %rd15;
-	sub.s32 	%r252, %r35, %r251;
-	max.s32 	%r245, %r252, 0;
-	add.s32 	%r244, %r243, %r251;
-	add.s64 	%rd48, %rd47, %rd50;
-	// begin inline asm
-	cp.async.cg.shared.global [%r244], [%rd48], 16, %r245;
-	// end inline asm
-	add.s32 	%r1786, %r240, 1024;
-	setp.eq.s32 	%p22, %r37, 2;
-	@%p22 bra 	$L__BB0_20;
-
-	cvt.s64.s32 	%rd54, %r1786;
-	add.s64 	%rd55, %rd54, %rd15;
-	sub.s32 	%r259, %r35, %r1786;
-	max.s32 	%r258, %r259, 0;
-	add.s32 	%r257, %r243, %r1786;
-	add.s64 	%rd53, %rd47, %rd55;
-	// begin inline asm
-	cp.async.cg.shared.global [%r257], [%rd53], 16, %r258;
-	// end inline asm
-	add.s32 	%r1786, %r240, 1536;
-
-$L__BB0_20:
-	setp.lt.u32 	%p23, %r36, 1536;
-	@%p23 bra 	$L__BB0_23;
-
-	cvta.to.global.u64 	%rd16, %rd32;
-	mov.u64 	%rd58, shared;
-	cvt.u32.u64 	%r269, %rd58;
-	mad.lo.s32 	%r43, %r1785, %r32, %r269;
-
-$L__BB0_22:
-	cvt.s64.s32 	%rd63, %r1786;
-	add.s64 	%rd64, %rd63, %rd15;
-	sub.s32 	%r278, %r35, %r1786;
-	max.s32 	%r271, %r278, 0;
-	add.s64 	%rd59, %rd16, %rd64;
-	add.s32 	%r270, %r43, %r1786;
-	// begin inline asm
-	cp.async.cg.shared.global [%r270], [%rd59], 16, %r271;
-	// end inline asm
-	add.s32 	%r279, %r1786, 512;
-	cvt.s64.s32 	%rd65, %r279;
-	add.s64 	%rd66, %rd65, %rd15;
-	sub.s32 	%r280, %r35, %r279;
-	max.s32 	%r273, %r280, 0;
-	add.s32 	%r272, %r43, %r279;
-	add.s64 	%rd60, %rd16, %rd66;
-	// begin inline asm
-	cp.async.cg.shared.global [%r272], [%rd60], 16, %r273;
-	// end inline asm
-	add.s32 	%r281, %r1786, 1024;
-	cvt.s64.s32 	%rd67, %r281;
-	add.s64 	%rd68, %rd67, %rd15;
-	sub.s32 	%r282, %r35, %r281;
-	max.s32 	%r275, %r282, 0;
-	add.s32 	%r274, %r43, %r281;
-	add.s64 	%rd61, %rd16, %rd68;
-	// begin inline asm
-	cp.async.cg.shared.global [%r274], [%rd61], 16, %r275;
-	// end inline asm
-	add.s32 	%r283, %r1786, 1536;
-	cvt.s64.s32 	%rd69, %r283;
-	add.s64 	%rd70, %rd69, %rd15;
-	sub.s32 	%r284, %r35, %r283;
-	max.s32 	%r277, %r284, 0;
-	add.s32 	%r276, %r43, %r283;
-	add.s64 	%rd62, %rd16, %rd70;
-	// begin inline asm
-	cp.async.cg.shared.global [%r276], [%rd62], 16, %r277;
-	// end inline asm
-	add.s32 	%r1786, %r1786, 2048;
-	setp.lt.s32 	%p24, %r1786, %r34;
-	@%p24 bra 	$L__BB0_22;
-
-$L__BB0_23:
-	add.s32 	%r1785, %r1785, %r6;
-	setp.lt.u32 	%p25, %r1785, 16;
-	@%p25 bra 	$L__BB0_11;
-
-$L__BB0_24:
-	add.s32 	%r290, %r6, %r1796;
-	setp.le.s32 	%p27, %r26, %r290;
-	or.pred  	%p28, %p27, %p12;
-	@%p28 bra 	$L__BB0_39;
-
-	shr.u32 	%r1788, %r5, 5;
-	mov.u64 	%rd76, shared;
-
-$L__BB0_26:
-	.pragma "nounroll";
-	setp.lt.u32 	%p29, %r1788, 8;
-	selp.b64 	%rd71, %rd13, %rd253, %p29;
-	shl.b32 	%r296, %r1788, 2;
-	and.b32  	%r297, %r296, 28;
-	// begin inline asm
-	mov.b64 {%r292,%r293}, %rd71;
-	// end inline asm
-	mov.u32 	%r298, 31;
-	mov.u32 	%r299, -1;
-	shfl.sync.idx.b32 	%r295|%p30, %r293, %r297, %r298, %r299;
-	shfl.sync.idx.b32 	%r294|%p31, %r292, %r297, %r298, %r299;
-	// begin inline asm
-	mov.b64 %rd72, {%r294,%r295};
-	// end inline asm
-	and.b32  	%r303, %r27, 2147483520;
-	or.b32  	%r49, %r303, 32;
-	shl.b32 	%r304, %r27, 4;
-	and.b32  	%r305, %r304, -2048;
-	or.b32  	%r306, %r305, 512;
-	or.b32  	%r308, %r28, 64;
-	mad.lo.s32 	%r50, %r143, %r308, %r306;
-	cvt.u32.u64 	%r309, %rd72;
-	mul.lo.s32 	%r311, %r290, 84;
-	add.s32 	%r312, %r311, %r309;
-	and.b32  	%r51, %r312, 31;
-	sub.s32 	%r313, %r26, %r290;
-	min.s32 	%r314, %r313, %r6;
-	mad.lo.s32 	%r52, %r314, 84, %r51;
-	sub.s32 	%r315, %r29, %r290;
-	mad.lo.s32 	%r316, %r315, 84, %r51;
-	min.s32 	%r53, %r52, %r316;
-	sub.s32 	%r317, %r311, %r51;
-	cvt.s64.s32 	%rd18, %r317;
-	shl.b32 	%r319, %r5, 4;
-	and.b32  	%r320, %r319, 496;
-	add.s32 	%r321, %r320, 16;
-	setp.gt.s32 	%p32, %r321, %r53;
-	@%p32 bra 	$L__BB0_28;
-
-	cvt.u64.u32 	%rd74, %r320;
-	add.s64 	%rd75, %rd74, %rd18;
-	mad.lo.s32 	%r326, %r1788, %r49, %r50;
-	cvt.u32.u64 	%r327, %rd76;
-	add.s32 	%r328, %r326, %r327;
-	add.s32 	%r322, %r328, %r320;
-	cvta.to.global.u64 	%rd77, %rd72;
-	add.s64 	%rd73, %rd77, %rd75;
-	// begin inline asm
-	cp.async.cg.shared.global [%r322], [%rd73], 16;
-	// end inline asm
-
-$L__BB0_28:
-	add.s32 	%r332, %r320, 528;
-	setp.gt.s32 	%p33, %r332, %r53;
-	@%p33 bra 	$L__BB0_30;
-
-	or.b32  	%r337, %r320, 512;
-	cvt.u64.u32 	%rd79, %r337;
-	add.s64 	%rd80, %rd79, %rd18;
-	mad.lo.s32 	%r338, %r1788, %r49, %r50;
-	cvt.u32.u64 	%r339, %rd76;
-	add.s32 	%r340, %r338, %r339;
-	add.s32 	%r333, %r340, %r337;
-	cvta.to.global.u64 	%rd82, %rd72;
-	add.s64 	%rd78, %rd82, %rd80;
-	// begin inline asm
-	cp.async.cg.shared.global [%r333], [%rd78], 16;
-	// end inline asm
-
-$L__BB0_30:
-	and.b32  	%r341, %r53, -16;
-	add.s32 	%r1789, %r341, %r320;
-	setp.ge.s32 	%p34, %r1789, %r52;
-	@%p34 bra 	$L__BB0_38;
-
-	mov.u32 	%r349, -85;
-	sub.s32 	%r350, %r349, %r320;
-	not.b32 	%r351, %r26;
-	add.s32 	%r352, %r1796, %r351;
-	add.s32 	%r355, %r352, %r6;
-	not.b32 	%r356, %r6;
-	max.s32 	%r357, %r355, %r356;
-	mad.lo.s32 	%r358, %r357, -84, %r350;
-	add.s32 	%r359, %r358, %r51;
-	sub.s32 	%r54, %r359, %r341;
-	shr.u32 	%r361, %r54, 9;
-	add.s32 	%r362, %r361, 1;
-	and.b32  	%r55, %r362, 3;
-	setp.eq.s32 	%p35, %r55, 0;
-	@%p35 bra 	$L__BB0_35;
-
-	add.s32 	%r369, %r341, %r320;
-	cvt.s64.s32 	%rd84, %r369;
-	add.s64 	%rd85, %rd84, %rd18;
-	sub.s32 	%r370, %r53, %r369;
-	max.s32 	%r364, %r370, 0;
-	mad.lo.s32 	%r371, %r1788, %r49, %r50;
-	cvt.u32.u64 	%r372, %rd76;
-	add.s32 	%r373, %r371, %r372;
-	add.s32 	%r363, %r373, %r369;
-	cvta.to.global.u64 	%rd87, %rd72;
-	add.s64 	%rd83, %rd87, %rd85;
-	// begin inline asm
-	cp.async.cg.shared.global [%r363], [%rd83], 16, %r364;
-	// end inline asm
-	add.s32 	%r1789, %r369, 512;
-	setp.eq.s32 	%p36, %r55, 1;
-	@%p36 bra 	$L__BB0_35;
-
-	add.s32 	%r381, %r369, 512;
-	cvt.s64.s32 	%rd89, %r381;
-	add.s64 	%rd90, %rd89, %rd18;
-	sub.s32 	%r382, %r53, %r381;
-	max.s32 	%r375, %r382, 0;
-	add.s32 	%r374, %r373, %r381;
-	add.s64 	%rd88, %rd87, %rd90;
-	// begin inline asm
-	cp.async.cg.shared.global [%r374], [%rd88], 16, %r375;
-	// end inline asm
-	add.s32 	%r1789, %r369, 1024;
-	setp.eq.s32 	%p37, %r55, 2;
-	@%p37 bra 	$L__BB0_35;
-
-	cvt.s64.s32 	%rd94, %r1789;
-	add.s64 	%rd95, %rd94, %rd18;
-	sub.s32 	%r399, %r53, %r1789;
-	max.s32 	%r398, %r399, 0;
-	add.s32 	%r397, %r373, %r1789;
-	add.s64 	%rd93, %rd87, %rd95;
-	// begin inline asm
-	cp.async.cg.shared.global [%r397], [%rd93], 16, %r398;
-	// end inline asm
-	add.s32 	%r1789, %r369, 1536;
-
-$L__BB0_35:
-	setp.lt.u32 	%p38, %r54, 1536;
-	mad.lo.s32 	%r61, %r1788, %r49, %r50;
-	@%p38 bra 	$L__BB0_38;
-
-	cvta.to.global.u64 	%rd19, %rd72;
-	cvt.u32.u64 	%r419, %rd76;
-	add.s32 	%r62, %r61, %r419;
-
-$L__BB0_37:
-	cvt.s64.s32 	%rd103, %r1789;
-	add.s64 	%rd104, %rd103, %rd18;
-	sub.s32 	%r428, %r53, %r1789;
-	max.s32 	%r421, %r428, 0;
-	add.s64 	%rd99, %rd19, %rd104;
-	add.s32 	%r420, %r62, %r1789;
-	// begin inline asm
-	cp.async.cg.shared.global [%r420], [%rd99], 16, %r421;
-	// end inline asm
-	add.s32 	%r429, %r1789, 512;
-	cvt.s64.s32 	%rd105, %r429;
-	add.s64 	%rd106, %rd105, %rd18;
-	sub.s32 	%r430, %r53, %r429;
-	max.s32 	%r423, %r430, 0;
-	add.s32 	%r422, %r62, %r429;
-	add.s64 	%rd100, %rd19, %rd106;
-	// begin inline asm
-	cp.async.cg.shared.global [%r422], [%rd100], 16, %r423;
-	// end inline asm
-	add.s32 	%r431, %r1789, 1024;
-	cvt.s64.s32 	%rd107, %r431;
-	add.s64 	%rd108, %rd107, %rd18;
-	sub.s32 	%r432, %r53, %r431;
-	max.s32 	%r425, %r432, 0;
-	add.s32 	%r424, %r62, %r431;
-	add.s64 	%rd101, %rd19, %rd108;
-	// begin inline asm
-	cp.async.cg.shared.global [%r424], [%rd101], 16, %r425;
-	// end inline asm
-	add.s32 	%r433, %r1789, 1536;
-	cvt.s64.s32 	%rd109, %r433;
-	add.s64 	%rd110, %rd109, %rd18;
-	sub.s32 	%r434, %r53, %r433;
-	max.s32 	%r427, %r434, 0;
-	add.s32 	%r426, %r62, %r433;
-	add.s64 	%rd102, %rd19, %rd110;
-	// begin inline asm
-	cp.async.cg.shared.global [%r426], [%rd102], 16, %r427;
-	// end inline asm
-	add.s32 	%r1789, %r1789, 2048;
-	setp.lt.s32 	%p39, %r1789, %r52;
-	@%p39 bra 	$L__BB0_37;
-
-$L__BB0_38:
-	add.s32 	%r1788, %r1788, %r6;
-	setp.lt.u32 	%p40, %r1788, 16;
-	@%p40 bra 	$L__BB0_26;
-
-$L__BB0_39:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	shl.b32 	%r67, %r5, 3;
-	shl.b32 	%r68, %r5, 4;
-	cvta.to.global.u64 	%rd20, %rd27;
-	sub.s32 	%r440, %r26, %r1796;
-	min.s32 	%r441, %r440, %r6;
-	shl.b32 	%r442, %r441, 5;
-	setp.ge.s32 	%p41, %r5, %r442;
-	setp.lt.s32 	%p42, %r143, 1;
-	or.pred  	%p43, %p41, %p42;
-	@%p43 bra 	$L__BB0_42;
 
-	shl.b32 	%r444, %r1796, 8;
-	add.s32 	%r69, %r444, %r67;
-	mad.lo.s32 	%r447, %r6, 1344, 2032;
-	and.b32  	%r448, %r447, -2048;
-	mov.u64 	%rd111, shared;
-	cvt.u32.u64 	%r449, %rd111;
-	add.s32 	%r450, %r448, %r449;
-	add.s32 	%r451, %r450, %r68;
-	add.s32 	%r1791, %r451, 512;
-	add.s32 	%r71, %r28, 64;
-	mov.u32 	%r1792, 0;
+$L__BB0_2:
+	// begin inline asm
+	// sm_90: griddepcontrol.launch_dependents;
+	// end inline asm
+	mov.u32 	%r4, %tid.x;
+	mov.u32 	%r166, %ntid.x;
+	shr.u32 	%r5, %r166, 5;
+	mov.u32 	%r6, %ctaid.y;
+	@%p1 bra 	$L__BB0_4;
+
+	mul.wide.s32 	%rd45, %r6, 32;
+	add.s64 	%rd46, %rd5, %rd45;
+	ld.volatile.global.u64 	%rd47, [%rd46+24];
+	cvt.u32.u64 	%r1922, %rd47;
+	shr.u64 	%rd48, %rd47, 32;
+	cvt.u32.u64 	%r167, %rd48;
+	add.s32 	%r1923, %r167, %r1922;
+	bra.uni 	$L__BB0_5;
+
+$L__BB0_4:
+	shl.b32 	%r1922, %r6, 3;
+	add.s32 	%r168, %r1922, 8;
+	min.s32 	%r1923, %r168, %r163;
+
+$L__BB0_5:
+	mov.u32 	%r1928, %ctaid.x;
+	@%p1 bra 	$L__BB0_7;
+
+	min.s32 	%r169, %r157, 2;
+	mul.wide.s32 	%rd49, %r6, 32;
+	add.s64 	%rd50, %rd5, %rd49;
+	mul.wide.s32 	%rd51, %r169, 8;
+	add.s64 	%rd52, %rd50, %rd51;
+	ld.volatile.global.u64 	%rd53, [%rd52];
+	cvta.global.u64 	%rd304, %rd53;
+	add.s32 	%r170, %r157, 1;
+	min.s32 	%r171, %r170, 2;
+	mul.wide.s32 	%rd54, %r171, 8;
+	add.s64 	%rd55, %rd50, %rd54;
+	ld.volatile.global.u64 	%rd56, [%rd55];
+	cvta.global.u64 	%rd302, %rd56;
+
+$L__BB0_7:
+	setp.eq.s32 	%p6, %r159, 0;
+	mov.u32 	%r1927, 0;
+	setp.ne.s32 	%p7, %r165, 0;
+	or.pred  	%p8, %p7, %p6;
+	mov.u32 	%r1924, %r1927;
+	@%p8 bra 	$L__BB0_9;
+
+	add.s32 	%r173, %r1929, 15;
+	shr.s32 	%r174, %r173, 4;
+	setp.lt.s32 	%p9, %r1928, %r174;
+	selp.b64 	%rd304, %rd304, %rd302, %p9;
+	selp.b32 	%r1924, 0, %r1929, %p9;
+	selp.b32 	%r175, 0, %r174, %p9;
+	sub.s32 	%r1928, %r1928, %r175;
+	selp.b32 	%r1929, %r1929, %r159, %p9;
+
+$L__BB0_9:
+	setp.eq.s32 	%p10, %r1924, 0;
+	@%p10 bra 	$L__BB0_13;
+
+	setp.eq.s32 	%p12, %r160, 0;
+	or.pred  	%p13, %p7, %p12;
+	mov.u32 	%r1927, %r1924;
+	@%p13 bra 	$L__BB0_13;
+
+	add.s32 	%r177, %r1929, 15;
+	shr.s32 	%r24, %r177, 4;
+	setp.lt.s32 	%p14, %r1928, %r24;
+	mov.u32 	%r1927, %r1924;
+	@%p14 bra 	$L__BB0_13;
+
+	sub.s32 	%r1928, %r1928, %r24;
+	add.s32 	%r1927, %r1929, %r1924;
+	mov.u64 	%rd304, %rd40;
+	mov.u32 	%r1929, %r160;
+
+$L__BB0_13:
+	setp.eq.s32 	%p15, %r165, 0;
+	selp.b32 	%r178, 16, 8, %p15;
+	mul.lo.s32 	%r179, %r1928, %r178;
+	and.b32  	%r180, %r4, 28;
+	shr.u32 	%r181, %r180, 2;
+	or.b32  	%r31, %r179, %r181;
+	shr.u32 	%r182, %r161, 8;
+	mul.lo.s32 	%r183, %r182, 84;
+	add.s32 	%r184, %r1929, -1;
+	min.s32 	%r185, %r31, %r184;
+	cvt.u64.u32 	%rd16, %r183;
+	mul.wide.u32 	%rd17, %r185, %r183;
+	@%p15 bra 	$L__BB0_15;
+
+	add.s64 	%rd305, %rd302, %rd17;
+	bra.uni 	$L__BB0_16;
+
+$L__BB0_15:
+	add.s32 	%r186, %r31, 8;
+	min.s32 	%r188, %r186, %r184;
+	cvt.u64.u32 	%rd57, %r188;
+	mul.lo.s64 	%rd58, %rd57, %rd16;
+	add.s64 	%rd305, %rd304, %rd58;
+
+$L__BB0_16:
+	add.s64 	%rd21, %rd304, %rd17;
+	add.s32 	%r32, %r31, %r1927;
+	sub.s32 	%r33, %r1929, %r31;
+	sub.s32 	%r189, %r1923, %r1922;
+	setp.eq.s32 	%p16, %r189, 0;
+	@%p16 bra 	$L__BB0_100;
+
+	mov.u32 	%r190, %ctaid.z;
+	add.s32 	%r191, %r161, 255;
+	shr.u32 	%r192, %r191, 8;
+	mul.lo.s32 	%r193, %r192, %r190;
+	mov.u32 	%r194, %nctaid.z;
+	div.u32 	%r1940, %r193, %r194;
+	add.s32 	%r195, %r193, %r192;
+	div.u32 	%r35, %r195, %r194;
+	mad.lo.s32 	%r36, %r5, 84, 127;
+	shl.b32 	%r37, %r5, 9;
+	setp.gt.s32 	%p17, %r35, %r1940;
+	setp.lt.u32 	%p18, %r4, 512;
+	and.pred  	%p19, %p17, %p18;
+	@%p19 bra 	$L__BB0_18;
+	bra.uni 	$L__BB0_32;
+
+$L__BB0_18:
+	sub.s32 	%r196, %r35, %r1940;
+	min.s32 	%r197, %r196, %r5;
+	mul.lo.s32 	%r38, %r197, 84;
+	shr.s32 	%r198, %r161, 31;
+	shr.u32 	%r199, %r198, 24;
+	add.s32 	%r200, %r161, %r199;
+	shr.s32 	%r201, %r200, 8;
+	sub.s32 	%r202, %r201, %r1940;
+	mul.lo.s32 	%r39, %r202, 84;
+	shr.u32 	%r1930, %r4, 5;
+	mov.u64 	%rd65, shared;
+
+$L__BB0_19:
+	.pragma "nounroll";
+	setp.lt.u32 	%p20, %r1930, 8;
+	selp.b64 	%rd59, %rd21, %rd305, %p20;
+	shl.b32 	%r207, %r1930, 2;
+	and.b32  	%r208, %r207, 28;
+	// begin inline asm
+	mov.b64 {%r203,%r204}, %rd59;
+	// end inline asm
+	mov.u32 	%r209, 31;
+	mov.u32 	%r210, -1;
+	shfl.sync.idx.b32 	%r206|%p21, %r204, %r208, %r209, %r210;
+	shfl.sync.idx.b32 	%r205|%p22, %r203, %r208, %r209, %r210;
+	// begin inline asm
+	mov.b64 %rd60, {%r205,%r206};
+	// end inline asm
+	and.b32  	%r214, %r36, 2147483520;
+	or.b32  	%r42, %r214, 32;
+	cvt.u32.u64 	%r215, %rd60;
+	mul.lo.s32 	%r43, %r1940, 84;
+	add.s32 	%r216, %r43, %r215;
+	and.b32  	%r44, %r216, 31;
+	add.s32 	%r217, %r44, %r39;
+	mad.lo.s32 	%r220, %r197, 84, %r44;
+	min.s32 	%r45, %r220, %r217;
+	shl.b32 	%r222, %r4, 4;
+	and.b32  	%r223, %r222, 496;
+	add.s32 	%r224, %r223, 16;
+	setp.gt.s32 	%p23, %r224, %r45;
+	@%p23 bra 	$L__BB0_21;
+
+	cvt.u64.u32 	%rd62, %r223;
+	sub.s32 	%r232, %r43, %r44;
+	cvt.s64.s32 	%rd63, %r232;
+	add.s64 	%rd64, %rd62, %rd63;
+	cvt.u32.u64 	%r233, %rd65;
+	mad.lo.s32 	%r234, %r1930, %r42, %r233;
+	add.s32 	%r225, %r234, %r223;
+	cvta.to.global.u64 	%rd66, %rd60;
+	add.s64 	%rd61, %rd66, %rd64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r225], [%rd61], 16;
+	// end inline asm
+
+$L__BB0_21:
+	add.s32 	%r238, %r223, 528;
+	setp.gt.s32 	%p24, %r238, %r45;
+	@%p24 bra 	$L__BB0_23;
+
+	or.b32  	%r243, %r223, 512;
+	cvt.u64.u32 	%rd68, %r243;
+	sub.s32 	%r247, %r43, %r44;
+	cvt.s64.s32 	%rd69, %r247;
+	add.s64 	%rd70, %rd68, %rd69;
+	cvt.u32.u64 	%r248, %rd65;
+	mad.lo.s32 	%r249, %r1930, %r42, %r248;
+	add.s32 	%r239, %r249, %r243;
+	cvta.to.global.u64 	%rd72, %rd60;
+	add.s64 	%rd67, %rd72, %rd70;
+	// begin inline asm
+	cp.async.cg.shared.global [%r239], [%rd67], 16;
+	// end inline asm
+
+$L__BB0_23:
+	cvt.u64.u32 	%rd23, %r223;
+	and.b32  	%r253, %r45, -16;
+	add.s32 	%r254, %r253, %r223;
+	setp.ge.s32 	%p25, %r254, %r220;
+	@%p25 bra 	$L__BB0_31;
+
+	mov.u32 	%r266, -85;
+	sub.s32 	%r267, %r266, %r223;
+	not.b32 	%r268, %r35;
+	add.s32 	%r269, %r1940, %r268;
+	not.b32 	%r272, %r5;
+	max.s32 	%r273, %r269, %r272;
+	mad.lo.s32 	%r274, %r273, -84, %r267;
+	add.s32 	%r275, %r274, %r44;
+	sub.s32 	%r46, %r275, %r253;
+	shr.u32 	%r277, %r46, 9;
+	add.s32 	%r278, %r277, 1;
+	and.b32  	%r47, %r278, 3;
+	setp.eq.s32 	%p26, %r47, 0;
+	cvt.u32.u64 	%r279, %rd23;
+	add.s32 	%r1931, %r253, %r279;
+	@%p26 bra 	$L__BB0_28;
+
+	add.s32 	%r284, %r253, %r279;
+	cvt.s64.s32 	%rd74, %r284;
+	sub.s32 	%r288, %r43, %r44;
+	cvt.s64.s32 	%rd75, %r288;
+	add.s64 	%rd76, %rd74, %rd75;
+	sub.s32 	%r289, %r45, %r284;
+	max.s32 	%r281, %r289, 0;
+	cvt.u32.u64 	%r290, %rd65;
+	mad.lo.s32 	%r291, %r1930, %r42, %r290;
+	add.s32 	%r280, %r291, %r284;
+	cvta.to.global.u64 	%rd78, %rd60;
+	add.s64 	%rd73, %rd78, %rd76;
+	// begin inline asm
+	cp.async.cg.shared.global [%r280], [%rd73], 16, %r281;
+	// end inline asm
+	add.s32 	%r1931, %r284, 512;
+	setp.eq.s32 	%p27, %r47, 1;
+	@%p27 bra 	$L__BB0_28;
+
+	add.s32 	%r299, %r254, 512;
+	cvt.s64.s32 	%rd80, %r299;
+	add.s64 	%rd82, %rd80, %rd75;
+	sub.s32 	%r305, %r45, %r299;
+	max.s32 	%r293, %r305, 0;
+	add.s32 	%r292, %r291, %r299;
+	add.s64 	%rd79, %rd78, %rd82;
+	// begin inline asm
+	cp.async.cg.shared.global [%r292], [%rd79], 16, %r293;
+	// end inline asm
+	add.s32 	%r1931, %r254, 1024;
+	setp.eq.s32 	%p28, %r47, 2;
+	@%p28 bra 	$L__BB0_28;
+
+	cvt.s64.s32 	%rd86, %r1931;
+	add.s64 	%rd88, %rd86, %rd75;
+	sub.s32 	%r317, %r45, %r1931;
+	max.s32 	%r311, %r317, 0;
+	add.s32 	%r310, %r291, %r1931;
+	add.s64 	%rd85, %rd78, %rd88;
+	// begin inline asm
+	cp.async.cg.shared.global [%r310], [%rd85], 16, %r311;
+	// end inline asm
+	add.s32 	%r1931, %r254, 1536;
+
+$L__BB0_28:
+	setp.lt.u32 	%p29, %r46, 1536;
+	@%p29 bra 	$L__BB0_31;
+
+	cvta.to.global.u64 	%rd24, %rd60;
+	cvt.u32.u64 	%r327, %rd65;
+	mad.lo.s32 	%r53, %r1930, %r42, %r327;
+	sub.s32 	%r328, %r43, %r44;
+	cvt.s64.s32 	%rd25, %r328;
+	add.s32 	%r54, %r44, %r38;
+
+$L__BB0_30:
+	cvt.s64.s32 	%rd96, %r1931;
+	add.s64 	%rd97, %rd96, %rd25;
+	sub.s32 	%r337, %r45, %r1931;
+	max.s32 	%r330, %r337, 0;
+	add.s64 	%rd92, %rd24, %rd97;
+	add.s32 	%r329, %r53, %r1931;
+	// begin inline asm
+	cp.async.cg.shared.global [%r329], [%rd92], 16, %r330;
+	// end inline asm
+	add.s32 	%r338, %r1931, 512;
+	cvt.s64.s32 	%rd98, %r338;
+	add.s64 	%rd99, %rd98, %rd25;
+	sub.s32 	%r339, %r45, %r338;
+	max.s32 	%r332, %r339, 0;
+	add.s32 	%r331, %r53, %r338;
+	add.s64 	%rd93, %rd24, %rd99;
+	// begin inline asm
+	cp.async.cg.shared.global [%r331], [%rd93], 16, %r332;
+	// end inline asm
+	add.s32 	%r340, %r1931, 1024;
+	cvt.s64.s32 	%rd100, %r340;
+	add.s64 	%rd101, %rd100, %rd25;
+	sub.s32 	%r341, %r45, %r340;
+	max.s32 	%r334, %r341, 0;
+	add.s32 	%r333, %r53, %r340;
+	add.s64 	%rd94, %rd24, %rd101;
+	// begin inline asm
+	cp.async.cg.shared.global [%r333], [%rd94], 16, %r334;
+	// end inline asm
+	add.s32 	%r342, %r1931, 1536;
+	cvt.s64.s32 	%rd102, %r342;
+	add.s64 	%rd103, %rd102, %rd25;
+	sub.s32 	%r343, %r45, %r342;
+	max.s32 	%r336, %r343, 0;
+	add.s32 	%r335, %r53, %r342;
+	add.s64 	%rd95, %rd24, %rd103;
+	// begin inline asm
+	cp.async.cg.shared.global [%r335], [%rd95], 16, %r336;
+	// end inline asm
+	add.s32 	%r1931, %r1931, 2048;
+	setp.lt.s32 	%p30, %r1931, %r54;
+	@%p30 bra 	$L__BB0_30;
+
+$L__BB0_31:
+	add.s32 	%r1930, %r1930, %r5;
+	setp.lt.u32 	%p31, %r1930, 16;
+	@%p31 bra 	$L__BB0_19;
+
+$L__BB0_32:
+	sub.s32 	%r346, %r35, %r1940;
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	min.s32 	%r349, %r346, %r5;
+	shl.b32 	%r350, %r349, 5;
+	setp.ge.s32 	%p32, %r4, %r350;
+	setp.lt.s32 	%p33, %r189, 1;
+	or.pred  	%p34, %p32, %p33;
+	@%p34 bra 	$L__BB0_35;
+
+	ld.param.u64 	%rd296, [product8_param_0+40];
+	shl.b32 	%r353, %r1940, 8;
+	shl.b32 	%r355, %r4, 3;
+	add.s32 	%r60, %r353, %r355;
+	shl.b32 	%r356, %r4, 4;
+	cvta.to.global.u64 	%rd27, %rd296;
+	mad.lo.s32 	%r359, %r5, 1344, 2032;
+	and.b32  	%r360, %r359, -2048;
+	mov.u64 	%rd104, shared;
+	cvt.u32.u64 	%r361, %rd104;
+	add.s32 	%r362, %r360, %r361;
+	add.s32 	%r363, %r362, %r356;
+	add.s32 	%r1933, %r363, 512;
+	add.s32 	%r62, %r37, 64;
+	mov.u32 	%r1934, 0;
+
+$L__BB0_34:
+	.pragma "nounroll";
+	add.s32 	%r365, %r1934, %r1922;
+	mad.lo.s32 	%r366, %r365, %r162, %r60;
+	mul.wide.u32 	%rd106, %r366, 2;
+	add.s64 	%rd105, %rd27, %rd106;
+	// begin inline asm
+	cp.async.ca.shared.global [%r1933], [%rd105], 16;
+	// end inline asm
+	add.s32 	%r1933, %r1933, %r62;
+	add.s32 	%r1934, %r1934, 1;
+	setp.lt.s32 	%p35, %r1934, %r189;
+	@%p35 bra 	$L__BB0_34;
+
+$L__BB0_35:
+	// begin inline asm
+	cp.async.commit_group;
+	// end inline asm
+	add.s32 	%r67, %r1940, %r5;
+	setp.gt.s32 	%p37, %r35, %r67;
+	and.pred  	%p38, %p37, %p18;
+	@%p38 bra 	$L__BB0_36;
+	bra.uni 	$L__BB0_50;
+
+$L__BB0_36:
+	sub.s32 	%r370, %r35, %r67;
+	min.s32 	%r373, %r370, %r5;
+	mul.lo.s32 	%r68, %r373, 84;
+	shr.s32 	%r374, %r161, 31;
+	shr.u32 	%r375, %r374, 24;
+	add.s32 	%r376, %r161, %r375;
+	shr.s32 	%r377, %r376, 8;
+	sub.s32 	%r378, %r377, %r67;
+	mul.lo.s32 	%r69, %r378, 84;
+	shr.u32 	%r1935, %r4, 5;
+	mov.u64 	%rd113, shared;
+
+$L__BB0_37:
+	.pragma "nounroll";
+	setp.lt.u32 	%p39, %r1935, 8;
+	selp.b64 	%rd107, %rd21, %rd305, %p39;
+	shl.b32 	%r384, %r1935, 2;
+	and.b32  	%r385, %r384, 28;
+	// begin inline asm
+	mov.b64 {%r380,%r381}, %rd107;
+	// end inline asm
+	mov.u32 	%r386, 31;
+	mov.u32 	%r387, -1;
+	shfl.sync.idx.b32 	%r383|%p40, %r381, %r385, %r386, %r387;
+	shfl.sync.idx.b32 	%r382|%p41, %r380, %r385, %r386, %r387;
+	// begin inline asm
+	mov.b64 %rd108, {%r382,%r383};
+	// end inline asm
+	and.b32  	%r391, %r36, 2147483520;
+	or.b32  	%r72, %r391, 32;
+	or.b32  	%r393, %r37, 64;
+	shl.b32 	%r395, %r36, 4;
+	and.b32  	%r396, %r395, -2048;
+	or.b32  	%r397, %r396, 512;
+	mad.lo.s32 	%r73, %r189, %r393, %r397;
+	cvt.u32.u64 	%r398, %rd108;
+	mul.lo.s32 	%r74, %r67, 84;
+	add.s32 	%r400, %r74, %r398;
+	and.b32  	%r75, %r400, 31;
+	add.s32 	%r401, %r75, %r69;
+	mad.lo.s32 	%r404, %r373, 84, %r75;
+	min.s32 	%r76, %r404, %r401;
+	shl.b32 	%r406, %r4, 4;
+	and.b32  	%r407, %r406, 496;
+	add.s32 	%r408, %r407, 16;
+	setp.gt.s32 	%p42, %r408, %r76;
+	@%p42 bra 	$L__BB0_39;
+
+	cvt.u64.u32 	%rd110, %r407;
+	sub.s32 	%r416, %r74, %r75;
+	cvt.s64.s32 	%rd111, %r416;
+	add.s64 	%rd112, %rd110, %rd111;
+	mad.lo.s32 	%r417, %r1935, %r72, %r73;
+	cvt.u32.u64 	%r418, %rd113;
+	add.s32 	%r419, %r417, %r418;
+	add.s32 	%r409, %r419, %r407;
+	cvta.to.global.u64 	%rd114, %rd108;
+	add.s64 	%rd109, %rd114, %rd112;
+	// begin inline asm
+	cp.async.cg.shared.global [%r409], [%rd109], 16;
+	// end inline asm
+
+$L__BB0_39:
+	add.s32 	%r423, %r407, 528;
+	setp.gt.s32 	%p43, %r423, %r76;
+	@%p43 bra 	$L__BB0_41;
+
+	or.b32  	%r428, %r407, 512;
+	cvt.u64.u32 	%rd116, %r428;
+	sub.s32 	%r432, %r74, %r75;
+	cvt.s64.s32 	%rd117, %r432;
+	add.s64 	%rd118, %rd116, %rd117;
+	mad.lo.s32 	%r433, %r1935, %r72, %r73;
+	cvt.u32.u64 	%r434, %rd113;
+	add.s32 	%r435, %r433, %r434;
+	add.s32 	%r424, %r435, %r428;
+	cvta.to.global.u64 	%rd120, %rd108;
+	add.s64 	%rd115, %rd120, %rd118;
+	// begin inline asm
+	cp.async.cg.shared.global [%r424], [%rd115], 16;
+	// end inline asm
 
 $L__BB0_41:
-	.pragma "nounroll";
-	mad.lo.s32 	%r453, %r1792, %r142, %r69;
-	mul.wide.u32 	%rd113, %r453, 2;
-	add.s64 	%rd112, %rd20, %rd113;
-	// begin inline asm
-	cp.async.ca.shared.global [%r1791], [%rd112], 16;
-	// end inline asm
-	add.s32 	%r1791, %r1791, %r71;
-	add.s32 	%r1792, %r1792, 1;
-	setp.lt.s32 	%p44, %r1792, %r143;
-	@%p44 bra 	$L__BB0_41;
+	cvt.u64.u32 	%rd29, %r407;
+	and.b32  	%r439, %r76, -16;
+	add.s32 	%r440, %r439, %r407;
+	setp.ge.s32 	%p44, %r440, %r404;
+	@%p44 bra 	$L__BB0_49;
 
-$L__BB0_42:
+	mov.u32 	%r453, -85;
+	sub.s32 	%r454, %r453, %r407;
+	not.b32 	%r458, %r35;
+	add.s32 	%r459, %r67, %r458;
+	not.b32 	%r460, %r5;
+	max.s32 	%r461, %r459, %r460;
+	mad.lo.s32 	%r462, %r461, -84, %r454;
+	add.s32 	%r463, %r462, %r75;
+	sub.s32 	%r77, %r463, %r439;
+	shr.u32 	%r465, %r77, 9;
+	add.s32 	%r466, %r465, 1;
+	and.b32  	%r78, %r466, 3;
+	setp.eq.s32 	%p45, %r78, 0;
+	cvt.u32.u64 	%r467, %rd29;
+	add.s32 	%r1936, %r439, %r467;
+	@%p45 bra 	$L__BB0_46;
+
+	add.s32 	%r472, %r439, %r467;
+	cvt.s64.s32 	%rd122, %r472;
+	sub.s32 	%r476, %r74, %r75;
+	cvt.s64.s32 	%rd123, %r476;
+	add.s64 	%rd124, %rd122, %rd123;
+	sub.s32 	%r477, %r76, %r472;
+	max.s32 	%r469, %r477, 0;
+	mad.lo.s32 	%r478, %r1935, %r72, %r73;
+	cvt.u32.u64 	%r479, %rd113;
+	add.s32 	%r480, %r478, %r479;
+	add.s32 	%r468, %r480, %r472;
+	cvta.to.global.u64 	%rd126, %rd108;
+	add.s64 	%rd121, %rd126, %rd124;
+	// begin inline asm
+	cp.async.cg.shared.global [%r468], [%rd121], 16, %r469;
+	// end inline asm
+	add.s32 	%r1936, %r472, 512;
+	setp.eq.s32 	%p46, %r78, 1;
+	@%p46 bra 	$L__BB0_46;
+
+	cvta.to.global.u64 	%rd297, %rd108;
+	add.s32 	%r488, %r440, 512;
+	cvt.s64.s32 	%rd128, %r488;
+	add.s64 	%rd130, %rd128, %rd123;
+	sub.s32 	%r497, %r76, %r488;
+	max.s32 	%r482, %r497, 0;
+	add.s32 	%r481, %r480, %r488;
+	add.s64 	%rd127, %rd297, %rd130;
+	// begin inline asm
+	cp.async.cg.shared.global [%r481], [%rd127], 16, %r482;
+	// end inline asm
+	add.s32 	%r1936, %r440, 1024;
+	setp.eq.s32 	%p47, %r78, 2;
+	@%p47 bra 	$L__BB0_46;
+
+	cvta.to.global.u64 	%rd298, %rd108;
+	cvt.s64.s32 	%rd134, %r1936;
+	add.s64 	%rd136, %rd134, %rd123;
+	sub.s32 	%r521, %r76, %r1936;
+	max.s32 	%r512, %r521, 0;
+	add.s32 	%r511, %r480, %r1936;
+	add.s64 	%rd133, %rd298, %rd136;
+	// begin inline asm
+	cp.async.cg.shared.global [%r511], [%rd133], 16, %r512;
+	// end inline asm
+	add.s32 	%r1936, %r440, 1536;
+
+$L__BB0_46:
+	setp.lt.u32 	%p48, %r77, 1536;
+	mad.lo.s32 	%r84, %r1935, %r72, %r73;
+	@%p48 bra 	$L__BB0_49;
+
+	cvta.to.global.u64 	%rd30, %rd108;
+	sub.s32 	%r540, %r74, %r75;
+	cvt.s64.s32 	%rd31, %r540;
+	add.s32 	%r85, %r75, %r68;
+	cvt.u32.u64 	%r541, %rd113;
+	add.s32 	%r86, %r84, %r541;
+
+$L__BB0_48:
+	cvt.s64.s32 	%rd144, %r1936;
+	add.s64 	%rd145, %rd144, %rd31;
+	sub.s32 	%r550, %r76, %r1936;
+	max.s32 	%r543, %r550, 0;
+	add.s64 	%rd140, %rd30, %rd145;
+	add.s32 	%r542, %r86, %r1936;
+	// begin inline asm
+	cp.async.cg.shared.global [%r542], [%rd140], 16, %r543;
+	// end inline asm
+	add.s32 	%r551, %r1936, 512;
+	cvt.s64.s32 	%rd146, %r551;
+	add.s64 	%rd147, %rd146, %rd31;
+	sub.s32 	%r552, %r76, %r551;
+	max.s32 	%r545, %r552, 0;
+	add.s32 	%r544, %r86, %r551;
+	add.s64 	%rd141, %rd30, %rd147;
+	// begin inline asm
+	cp.async.cg.shared.global [%r544], [%rd141], 16, %r545;
+	// end inline asm
+	add.s32 	%r553, %r1936, 1024;
+	cvt.s64.s32 	%rd148, %r553;
+	add.s64 	%rd149, %rd148, %rd31;
+	sub.s32 	%r554, %r76, %r553;
+	max.s32 	%r547, %r554, 0;
+	add.s32 	%r546, %r86, %r553;
+	add.s64 	%rd142, %rd30, %rd149;
+	// begin inline asm
+	cp.async.cg.shared.global [%r546], [%rd142], 16, %r547;
+	// end inline asm
+	add.s32 	%r555, %r1936, 1536;
+	cvt.s64.s32 	%rd150, %r555;
+	add.s64 	%rd151, %rd150, %rd31;
+	sub.s32 	%r556, %r76, %r555;
+	max.s32 	%r549, %r556, 0;
+	add.s32 	%r548, %r86, %r555;
+	add.s64 	%rd143, %rd30, %rd151;
+	// begin inline asm
+	cp.async.cg.shared.global [%r548], [%rd143], 16, %r549;
+	// end inline asm
+	add.s32 	%r1936, %r1936, 2048;
+	setp.lt.s32 	%p49, %r1936, %r85;
+	@%p49 bra 	$L__BB0_48;
+
+$L__BB0_49:
+	add.s32 	%r1935, %r1935, %r5;
+	setp.lt.u32 	%p50, %r1935, 16;
+	@%p50 bra 	$L__BB0_37;
+
+$L__BB0_50:
+	sub.s32 	%r562, %r35, %r67;
+	min.s32 	%r563, %r562, %r5;
+	shl.b32 	%r564, %r563, 5;
+	setp.ge.s32 	%p52, %r4, %r564;
+	or.pred  	%p53, %p52, %p33;
+	@%p53 bra 	$L__BB0_53;
+
+	ld.param.u64 	%rd295, [product8_param_0+40];
+	shl.b32 	%r570, %r67, 8;
+	shl.b32 	%r572, %r4, 3;
+	add.s32 	%r91, %r570, %r572;
+	shl.b32 	%r573, %r4, 4;
+	cvta.to.global.u64 	%rd32, %rd295;
+	or.b32  	%r92, %r37, 64;
+	mov.u64 	%rd152, shared;
+	cvt.u32.u64 	%r576, %rd152;
+	mad.lo.s32 	%r577, %r189, %r92, %r576;
+	shl.b32 	%r579, %r36, 5;
+	and.b32  	%r580, %r579, -4096;
+	add.s32 	%r581, %r577, %r580;
+	add.s32 	%r582, %r581, %r573;
+	add.s32 	%r1938, %r582, 1024;
+	mov.u32 	%r1939, 0;
+
+$L__BB0_52:
+	.pragma "nounroll";
+	add.s32 	%r584, %r1939, %r1922;
+	mad.lo.s32 	%r585, %r584, %r162, %r91;
+	mul.wide.u32 	%rd154, %r585, 2;
+	add.s64 	%rd153, %rd32, %rd154;
+	// begin inline asm
+	cp.async.ca.shared.global [%r1938], [%rd153], 16;
+	// end inline asm
+	add.s32 	%r1938, %r1938, %r92;
+	add.s32 	%r1939, %r1939, 1;
+	setp.lt.s32 	%p54, %r1939, %r189;
+	@%p54 bra 	$L__BB0_52;
+
+$L__BB0_53:
+	setp.le.s32 	%p55, %r35, %r1940;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	sub.s32 	%r457, %r26, %r290;
-	min.s32 	%r458, %r457, %r6;
-	shl.b32 	%r459, %r458, 5;
-	setp.ge.s32 	%p46, %r5, %r459;
-	or.pred  	%p47, %p46, %p42;
-	@%p47 bra 	$L__BB0_45;
+	mov.f32 	%f312, 0f00000000;
+	mov.f32 	%f313, %f312;
+	mov.f32 	%f314, %f312;
+	mov.f32 	%f315, %f312;
+	mov.f32 	%f316, %f312;
+	mov.f32 	%f317, %f312;
+	mov.f32 	%f318, %f312;
+	mov.f32 	%f319, %f312;
+	@%p55 bra 	$L__BB0_76;
 
-	shl.b32 	%r465, %r290, 8;
-	add.s32 	%r76, %r465, %r67;
-	or.b32  	%r77, %r28, 64;
-	mov.u64 	%rd114, shared;
-	cvt.u32.u64 	%r467, %rd114;
-	mad.lo.s32 	%r468, %r143, %r77, %r467;
-	shl.b32 	%r470, %r27, 5;
-	and.b32  	%r471, %r470, -4096;
-	add.s32 	%r472, %r468, %r471;
-	add.s32 	%r473, %r472, %r68;
-	add.s32 	%r1793, %r473, 1024;
-	mov.u32 	%r1794, 0;
+	ld.param.u64 	%rd294, [product8_param_0+40];
+	shr.s32 	%r587, %r161, 31;
+	shr.u32 	%r588, %r587, 24;
+	add.s32 	%r589, %r161, %r588;
+	shr.s32 	%r98, %r589, 8;
+	cvta.to.global.u64 	%rd33, %rd294;
+	cvt.u32.u64 	%r99, %rd21;
+	mov.u32 	%r1941, 0;
+	mov.u64 	%rd156, shared;
 
-$L__BB0_44:
-	.pragma "nounroll";
-	mad.lo.s32 	%r475, %r1794, %r142, %r76;
-	mul.wide.u32 	%rd116, %r475, 2;
-	add.s64 	%rd115, %rd20, %rd116;
-	// begin inline asm
-	cp.async.ca.shared.global [%r1793], [%rd115], 16;
-	// end inline asm
-	add.s32 	%r1793, %r1793, %r77;
-	add.s32 	%r1794, %r1794, 1;
-	setp.lt.s32 	%p48, %r1794, %r143;
-	@%p48 bra 	$L__BB0_44;
-
-$L__BB0_45:
-	// begin inline asm
-	cp.async.commit_group;
-	// end inline asm
-	mov.f32 	%f300, 0f00000000;
-	mov.f32 	%f301, %f300;
-	mov.f32 	%f302, %f300;
-	mov.f32 	%f303, %f300;
-	mov.f32 	%f304, %f300;
-	mov.f32 	%f305, %f300;
-	mov.f32 	%f306, %f300;
-	mov.f32 	%f307, %f300;
-	@%p11 bra 	$L__BB0_68;
-
-	shr.u32 	%r479, %r146, 4;
-	and.b32  	%r480, %r479, 268435454;
-	not.b32 	%r481, %r26;
-	add.s32 	%r482, %r1796, %r481;
-	add.s32 	%r83, %r482, %r480;
-	cvt.u32.u64 	%r84, %rd13;
-	mov.u32 	%r1795, 0;
-	mov.u64 	%rd118, shared;
-	mov.u32 	%r1797, %r1795;
-
-$L__BB0_47:
+$L__BB0_55:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	shr.u32 	%r484, %r5, 5;
-	add.s32 	%r485, %r1796, %r484;
-	setp.ge.s32 	%p50, %r485, %r26;
-	@%p50 bra 	$L__BB0_49;
+	shr.u32 	%r591, %r4, 5;
+	add.s32 	%r592, %r1940, %r591;
+	setp.ge.s32 	%p56, %r592, %r35;
+	@%p56 bra 	$L__BB0_57;
 
-	and.b32  	%r1305, %r27, 2147483520;
-	or.b32  	%r1306, %r1305, 32;
-	and.b32  	%r1308, %r5, 31;
-	shr.u32 	%r1309, %r1308, 2;
-	mov.u32 	%r1048, 2;
-	shr.u32 	%r1310, %r5, 5;
-	mul.lo.s32 	%r1311, %r1310, 84;
-	mad.lo.s32 	%r1312, %r1306, %r1309, %r1311;
-	add.s32 	%r1313, %r1312, %r1797;
-	mul.lo.s32 	%r1314, %r1796, 84;
-	add.s32 	%r1315, %r1314, %r84;
-	and.b32  	%r1316, %r1315, 31;
-	add.s32 	%r1317, %r1316, %r1313;
-	and.b32  	%r1318, %r5, 2;
-	and.b32  	%r1320, %r67, 24;
-	add.s32 	%r1321, %r1320, 16;
-	add.s32 	%r1322, %r1321, %r1317;
-	cvt.u64.u32 	%rd117, %r1322;
-	add.s64 	%rd119, %rd118, %rd117;
-	ld.shared.u32 	%r487, [%rd119];
-	add.s32 	%r1323, %r1320, 20;
-	add.s32 	%r1324, %r1323, %r1317;
-	cvt.u64.u32 	%rd120, %r1324;
-	add.s64 	%rd121, %rd118, %rd120;
-	ld.shared.u32 	%r491, [%rd121];
-	mov.u32 	%r946, 0;
-	// begin inline asm
-	shf.r.wrap.b32 %r486, %r487, %r487, %r946;
-	// end inline asm
-	and.b32  	%r1325, %r486, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r490, %r491, %r491, %r946;
-	// end inline asm
-	and.b32  	%r1326, %r490, 50529027;
-	shr.u32 	%r1327, %r1318, 1;
-	add.s32 	%r1328, %r1327, %r1317;
-	cvt.u64.u32 	%rd122, %r1328;
-	add.s64 	%rd123, %rd118, %rd122;
-	ld.shared.u8 	%r1329, [%rd123];
-	add.s32 	%r1330, %r1317, 80;
-	cvt.u64.u32 	%rd124, %r1330;
-	add.s64 	%rd125, %rd118, %rd124;
-	ld.shared.u32 	%r1331, [%rd125];
-	xor.b32  	%r498, %r1331, -2147483648;
-	and.b32  	%r1332, %r1329, 15;
-	shr.u32 	%r1333, %r1329, 4;
-	mov.u32 	%r1150, 4;
-	prmt.b32 	%r1334, %r1333, %r1332, 8452;
-	mov.u32 	%r1335, 16704;
-	mov.u32 	%r1336, 1684300900;
-	prmt.b32 	%r495, %r1334, %r1336, %r1335;
-	mov.u32 	%r1285, 1677747200;
-	// begin inline asm
-	sub.rn.f16x2 %r494, %r495, %r1285;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r497, %r498, %r494;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r497; mov.b32 %r500, {a, a}; mov.b32 %r501, {b, b};}
-	// end inline asm
-	prmt.b32 	%r504, %r1325, %r1336, %r1335;
-	// begin inline asm
-	sub.rn.f16x2 %r503, %r504, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r506, %r503, %r500, %r501;
-	// end inline asm
-	mov.u32 	%r1337, 17218;
-	prmt.b32 	%r511, %r1325, %r1336, %r1337;
-	// begin inline asm
-	sub.rn.f16x2 %r510, %r511, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r513, %r510, %r500, %r501;
-	// end inline asm
-	prmt.b32 	%r518, %r1326, %r1336, %r1335;
-	// begin inline asm
-	sub.rn.f16x2 %r517, %r518, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r520, %r517, %r500, %r501;
-	// end inline asm
-	prmt.b32 	%r525, %r1326, %r1336, %r1337;
-	// begin inline asm
-	sub.rn.f16x2 %r524, %r525, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r527, %r524, %r500, %r501;
-	// end inline asm
-	shl.b32 	%r1338, %r27, 3;
-	and.b32  	%r1339, %r1338, -1024;
-	or.b32  	%r1340, %r1339, 256;
-	add.s32 	%r1341, %r1313, %r1340;
-	cvt.u32.u64 	%r1342, %rd253;
-	add.s32 	%r1343, %r1314, %r1342;
-	and.b32  	%r1344, %r1343, 31;
-	add.s32 	%r1345, %r1341, %r1344;
-	add.s32 	%r1346, %r1321, %r1345;
-	cvt.u64.u32 	%rd126, %r1346;
-	add.s64 	%rd127, %rd118, %rd126;
-	ld.shared.u32 	%r533, [%rd127];
-	add.s32 	%r1347, %r1323, %r1345;
-	cvt.u64.u32 	%rd128, %r1347;
-	add.s64 	%rd129, %rd118, %rd128;
-	ld.shared.u32 	%r537, [%rd129];
-	// begin inline asm
-	shf.r.wrap.b32 %r531, %r533, %r533, %r946;
-	// end inline asm
-	and.b32  	%r1348, %r531, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r535, %r537, %r537, %r946;
-	// end inline asm
-	and.b32  	%r1349, %r535, 50529027;
-	add.s32 	%r1350, %r1327, %r1345;
-	cvt.u64.u32 	%rd130, %r1350;
-	add.s64 	%rd131, %rd118, %rd130;
-	ld.shared.u8 	%r1351, [%rd131];
-	add.s32 	%r1352, %r1345, 80;
-	cvt.u64.u32 	%rd132, %r1352;
-	add.s64 	%rd133, %rd118, %rd132;
-	ld.shared.u32 	%r1353, [%rd133];
-	xor.b32  	%r543, %r1353, -2147483648;
-	and.b32  	%r1354, %r1351, 15;
-	shr.u32 	%r1355, %r1351, 4;
-	prmt.b32 	%r1356, %r1355, %r1354, 8452;
-	prmt.b32 	%r540, %r1356, %r1336, %r1335;
-	// begin inline asm
-	sub.rn.f16x2 %r539, %r540, %r1285;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r542, %r543, %r539;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r542; mov.b32 %r545, {a, a}; mov.b32 %r546, {b, b};}
-	// end inline asm
-	prmt.b32 	%r549, %r1348, %r1336, %r1335;
-	// begin inline asm
-	sub.rn.f16x2 %r548, %r549, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r551, %r548, %r545, %r546;
-	// end inline asm
-	prmt.b32 	%r556, %r1348, %r1336, %r1337;
-	// begin inline asm
-	sub.rn.f16x2 %r555, %r556, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r558, %r555, %r545, %r546;
-	// end inline asm
-	prmt.b32 	%r563, %r1349, %r1336, %r1335;
-	// begin inline asm
-	sub.rn.f16x2 %r562, %r563, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r565, %r562, %r545, %r546;
-	// end inline asm
-	prmt.b32 	%r570, %r1349, %r1336, %r1337;
-	// begin inline asm
-	sub.rn.f16x2 %r569, %r570, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r572, %r569, %r545, %r546;
-	// end inline asm
-	and.b32  	%r1358, %r68, 48;
-	shl.b32 	%r1359, %r1310, 9;
-	or.b32  	%r1360, %r1358, %r1359;
-	shl.b32 	%r1361, %r27, 4;
-	and.b32  	%r1362, %r1361, -2048;
-	or.b32  	%r1363, %r1362, 512;
-	add.s32 	%r1364, %r1360, %r1363;
-	add.s32 	%r1365, %r143, -1;
-	min.s32 	%r1366, %r1309, %r1365;
-	or.b32  	%r1368, %r28, 64;
-	mad.lo.s32 	%r1369, %r1366, %r1368, %r1364;
-	add.s32 	%r1370, %r1369, %r1797;
-	cvt.u64.u32 	%rd134, %r1370;
-	add.s64 	%rd135, %rd118, %rd134;
-	ld.shared.v4.u32 	{%r1371, %r1372, %r1373, %r1374}, [%rd135];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r506,%r551,%r513,%r558}, {%r1371,%r1372}, {%f300,%f301,%f302,%f303};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r520,%r565,%r527,%r572}, {%r1373,%r1374}, {%f304,%f305,%f306,%f307};
-	// end inline asm
-	ld.shared.u32 	%r590, [%rd119];
-	ld.shared.u32 	%r594, [%rd121];
-	// begin inline asm
-	shf.r.wrap.b32 %r588, %r590, %r590, %r1048;
-	// end inline asm
-	and.b32  	%r1375, %r588, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r592, %r594, %r594, %r1048;
-	// end inline asm
-	and.b32  	%r1376, %r592, 50529027;
-	or.b32  	%r1377, %r1327, 2;
-	add.s32 	%r1378, %r1377, %r1317;
-	cvt.u64.u32 	%rd136, %r1378;
-	add.s64 	%rd137, %rd118, %rd136;
-	ld.shared.u8 	%r1379, [%rd137];
-	ld.shared.u32 	%r1380, [%rd125];
-	xor.b32  	%r600, %r1380, -2147483648;
-	and.b32  	%r1381, %r1379, 15;
-	shr.u32 	%r1382, %r1379, 4;
-	prmt.b32 	%r1383, %r1382, %r1381, 8452;
-	prmt.b32 	%r597, %r1383, %r1336, %r1335;
-	// begin inline asm
-	sub.rn.f16x2 %r596, %r597, %r1285;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r599, %r600, %r596;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r599; mov.b32 %r602, {a, a}; mov.b32 %r603, {b, b};}
-	// end inline asm
-	prmt.b32 	%r606, %r1375, %r1336, %r1335;
-	// begin inline asm
-	sub.rn.f16x2 %r605, %r606, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r608, %r605, %r602, %r603;
-	// end inline asm
-	prmt.b32 	%r613, %r1375, %r1336, %r1337;
-	// begin inline asm
-	sub.rn.f16x2 %r612, %r613, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r615, %r612, %r602, %r603;
-	// end inline asm
-	prmt.b32 	%r620, %r1376, %r1336, %r1335;
-	// begin inline asm
-	sub.rn.f16x2 %r619, %r620, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r622, %r619, %r602, %r603;
-	// end inline asm
-	prmt.b32 	%r627, %r1376, %r1336, %r1337;
-	// begin inline asm
-	sub.rn.f16x2 %r626, %r627, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r629, %r626, %r602, %r603;
-	// end inline asm
-	ld.shared.u32 	%r635, [%rd127];
-	ld.shared.u32 	%r639, [%rd129];
-	// begin inline asm
-	shf.r.wrap.b32 %r633, %r635, %r635, %r1048;
-	// end inline asm
-	and.b32  	%r1384, %r633, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r637, %r639, %r639, %r1048;
-	// end inline asm
-	and.b32  	%r1385, %r637, 50529027;
-	add.s32 	%r1386, %r1377, %r1345;
-	cvt.u64.u32 	%rd138, %r1386;
-	add.s64 	%rd139, %rd118, %rd138;
-	ld.shared.u8 	%r1387, [%rd139];
-	ld.shared.u32 	%r1388, [%rd133];
-	xor.b32  	%r645, %r1388, -2147483648;
-	and.b32  	%r1389, %r1387, 15;
-	shr.u32 	%r1390, %r1387, 4;
-	prmt.b32 	%r1391, %r1390, %r1389, 8452;
-	prmt.b32 	%r642, %r1391, %r1336, %r1335;
-	// begin inline asm
-	sub.rn.f16x2 %r641, %r642, %r1285;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r644, %r645, %r641;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r644; mov.b32 %r647, {a, a}; mov.b32 %r648, {b, b};}
-	// end inline asm
-	prmt.b32 	%r651, %r1384, %r1336, %r1335;
-	// begin inline asm
-	sub.rn.f16x2 %r650, %r651, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r653, %r650, %r647, %r648;
-	// end inline asm
-	prmt.b32 	%r658, %r1384, %r1336, %r1337;
-	// begin inline asm
-	sub.rn.f16x2 %r657, %r658, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r660, %r657, %r647, %r648;
-	// end inline asm
-	prmt.b32 	%r665, %r1385, %r1336, %r1335;
-	// begin inline asm
-	sub.rn.f16x2 %r664, %r665, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r667, %r664, %r647, %r648;
-	// end inline asm
-	prmt.b32 	%r672, %r1385, %r1336, %r1337;
-	// begin inline asm
-	sub.rn.f16x2 %r671, %r672, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r674, %r671, %r647, %r648;
-	// end inline asm
-	add.s32 	%r1392, %r1370, 64;
-	cvt.u64.u32 	%rd140, %r1392;
-	add.s64 	%rd141, %rd118, %rd140;
-	ld.shared.v4.u32 	{%r1393, %r1394, %r1395, %r1396}, [%rd141];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r608,%r653,%r615,%r660}, {%r1393,%r1394}, {%f300,%f301,%f302,%f303};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r622,%r667,%r629,%r674}, {%r1395,%r1396}, {%f304,%f305,%f306,%f307};
-	// end inline asm
-	ld.shared.u32 	%r692, [%rd119];
-	ld.shared.u32 	%r696, [%rd121];
-	// begin inline asm
-	shf.r.wrap.b32 %r690, %r692, %r692, %r1150;
-	// end inline asm
-	and.b32  	%r1397, %r690, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r694, %r696, %r696, %r1150;
-	// end inline asm
-	and.b32  	%r1398, %r694, 50529027;
-	or.b32  	%r1399, %r1327, 4;
-	add.s32 	%r1400, %r1399, %r1317;
-	cvt.u64.u32 	%rd142, %r1400;
-	add.s64 	%rd143, %rd118, %rd142;
-	ld.shared.u8 	%r1401, [%rd143];
-	ld.shared.u32 	%r1402, [%rd125];
-	xor.b32  	%r702, %r1402, -2147483648;
-	and.b32  	%r1403, %r1401, 15;
-	shr.u32 	%r1404, %r1401, 4;
-	prmt.b32 	%r1405, %r1404, %r1403, 8452;
-	prmt.b32 	%r699, %r1405, %r1336, %r1335;
-	// begin inline asm
-	sub.rn.f16x2 %r698, %r699, %r1285;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r701, %r702, %r698;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r701; mov.b32 %r704, {a, a}; mov.b32 %r705, {b, b};}
-	// end inline asm
-	prmt.b32 	%r708, %r1397, %r1336, %r1335;
-	// begin inline asm
-	sub.rn.f16x2 %r707, %r708, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r710, %r707, %r704, %r705;
-	// end inline asm
-	prmt.b32 	%r715, %r1397, %r1336, %r1337;
-	// begin inline asm
-	sub.rn.f16x2 %r714, %r715, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r717, %r714, %r704, %r705;
-	// end inline asm
-	prmt.b32 	%r722, %r1398, %r1336, %r1335;
-	// begin inline asm
-	sub.rn.f16x2 %r721, %r722, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r724, %r721, %r704, %r705;
-	// end inline asm
-	prmt.b32 	%r729, %r1398, %r1336, %r1337;
-	// begin inline asm
-	sub.rn.f16x2 %r728, %r729, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r731, %r728, %r704, %r705;
-	// end inline asm
-	ld.shared.u32 	%r737, [%rd127];
-	ld.shared.u32 	%r741, [%rd129];
-	// begin inline asm
-	shf.r.wrap.b32 %r735, %r737, %r737, %r1150;
-	// end inline asm
-	and.b32  	%r1406, %r735, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r739, %r741, %r741, %r1150;
-	// end inline asm
-	and.b32  	%r1407, %r739, 50529027;
-	add.s32 	%r1408, %r1399, %r1345;
-	cvt.u64.u32 	%rd144, %r1408;
-	add.s64 	%rd145, %rd118, %rd144;
-	ld.shared.u8 	%r1409, [%rd145];
-	ld.shared.u32 	%r1410, [%rd133];
-	xor.b32  	%r747, %r1410, -2147483648;
-	and.b32  	%r1411, %r1409, 15;
-	shr.u32 	%r1412, %r1409, 4;
-	prmt.b32 	%r1413, %r1412, %r1411, 8452;
-	prmt.b32 	%r744, %r1413, %r1336, %r1335;
-	// begin inline asm
-	sub.rn.f16x2 %r743, %r744, %r1285;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r746, %r747, %r743;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r746; mov.b32 %r749, {a, a}; mov.b32 %r750, {b, b};}
-	// end inline asm
-	prmt.b32 	%r753, %r1406, %r1336, %r1335;
-	// begin inline asm
-	sub.rn.f16x2 %r752, %r753, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r755, %r752, %r749, %r750;
-	// end inline asm
-	prmt.b32 	%r760, %r1406, %r1336, %r1337;
-	// begin inline asm
-	sub.rn.f16x2 %r759, %r760, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r762, %r759, %r749, %r750;
-	// end inline asm
-	prmt.b32 	%r767, %r1407, %r1336, %r1335;
-	// begin inline asm
-	sub.rn.f16x2 %r766, %r767, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r769, %r766, %r749, %r750;
-	// end inline asm
-	prmt.b32 	%r774, %r1407, %r1336, %r1337;
-	// begin inline asm
-	sub.rn.f16x2 %r773, %r774, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r776, %r773, %r749, %r750;
-	// end inline asm
-	add.s32 	%r1414, %r1370, 128;
-	cvt.u64.u32 	%rd146, %r1414;
-	add.s64 	%rd147, %rd118, %rd146;
-	ld.shared.v4.u32 	{%r1415, %r1416, %r1417, %r1418}, [%rd147];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r710,%r755,%r717,%r762}, {%r1415,%r1416}, {%f300,%f301,%f302,%f303};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r724,%r769,%r731,%r776}, {%r1417,%r1418}, {%f304,%f305,%f306,%f307};
-	// end inline asm
-	ld.shared.u32 	%r794, [%rd119];
-	ld.shared.u32 	%r798, [%rd121];
-	mov.u32 	%r1252, 6;
-	// begin inline asm
-	shf.r.wrap.b32 %r792, %r794, %r794, %r1252;
-	// end inline asm
-	and.b32  	%r1419, %r792, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r796, %r798, %r798, %r1252;
-	// end inline asm
-	and.b32  	%r1420, %r796, 50529027;
-	or.b32  	%r1421, %r1327, 6;
-	add.s32 	%r1422, %r1421, %r1317;
-	cvt.u64.u32 	%rd148, %r1422;
-	add.s64 	%rd149, %rd118, %rd148;
-	ld.shared.u8 	%r1423, [%rd149];
-	ld.shared.u32 	%r1424, [%rd125];
-	xor.b32  	%r804, %r1424, -2147483648;
-	and.b32  	%r1425, %r1423, 15;
-	shr.u32 	%r1426, %r1423, 4;
-	prmt.b32 	%r1427, %r1426, %r1425, 8452;
-	prmt.b32 	%r801, %r1427, %r1336, %r1335;
-	// begin inline asm
-	sub.rn.f16x2 %r800, %r801, %r1285;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r803, %r804, %r800;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r803; mov.b32 %r806, {a, a}; mov.b32 %r807, {b, b};}
-	// end inline asm
-	prmt.b32 	%r810, %r1419, %r1336, %r1335;
-	// begin inline asm
-	sub.rn.f16x2 %r809, %r810, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r812, %r809, %r806, %r807;
-	// end inline asm
-	prmt.b32 	%r817, %r1419, %r1336, %r1337;
-	// begin inline asm
-	sub.rn.f16x2 %r816, %r817, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r819, %r816, %r806, %r807;
-	// end inline asm
-	prmt.b32 	%r824, %r1420, %r1336, %r1335;
-	// begin inline asm
-	sub.rn.f16x2 %r823, %r824, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r826, %r823, %r806, %r807;
-	// end inline asm
-	prmt.b32 	%r831, %r1420, %r1336, %r1337;
-	// begin inline asm
-	sub.rn.f16x2 %r830, %r831, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r833, %r830, %r806, %r807;
-	// end inline asm
-	ld.shared.u32 	%r839, [%rd127];
-	ld.shared.u32 	%r843, [%rd129];
-	// begin inline asm
-	shf.r.wrap.b32 %r837, %r839, %r839, %r1252;
-	// end inline asm
-	and.b32  	%r1428, %r837, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r841, %r843, %r843, %r1252;
-	// end inline asm
-	and.b32  	%r1429, %r841, 50529027;
-	add.s32 	%r1430, %r1421, %r1345;
-	cvt.u64.u32 	%rd150, %r1430;
-	add.s64 	%rd151, %rd118, %rd150;
-	ld.shared.u8 	%r1431, [%rd151];
-	ld.shared.u32 	%r1432, [%rd133];
-	xor.b32  	%r849, %r1432, -2147483648;
-	and.b32  	%r1433, %r1431, 15;
-	shr.u32 	%r1434, %r1431, 4;
-	prmt.b32 	%r1435, %r1434, %r1433, 8452;
-	prmt.b32 	%r846, %r1435, %r1336, %r1335;
-	// begin inline asm
-	sub.rn.f16x2 %r845, %r846, %r1285;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r848, %r849, %r845;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r848; mov.b32 %r851, {a, a}; mov.b32 %r852, {b, b};}
-	// end inline asm
-	prmt.b32 	%r855, %r1428, %r1336, %r1335;
-	// begin inline asm
-	sub.rn.f16x2 %r854, %r855, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r857, %r854, %r851, %r852;
-	// end inline asm
-	prmt.b32 	%r862, %r1428, %r1336, %r1337;
-	// begin inline asm
-	sub.rn.f16x2 %r861, %r862, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r864, %r861, %r851, %r852;
-	// end inline asm
-	prmt.b32 	%r869, %r1429, %r1336, %r1335;
-	// begin inline asm
-	sub.rn.f16x2 %r868, %r869, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r871, %r868, %r851, %r852;
-	// end inline asm
-	prmt.b32 	%r876, %r1429, %r1336, %r1337;
-	// begin inline asm
-	sub.rn.f16x2 %r875, %r876, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r878, %r875, %r851, %r852;
-	// end inline asm
-	add.s32 	%r1436, %r1370, 192;
-	cvt.u64.u32 	%rd152, %r1436;
-	add.s64 	%rd153, %rd118, %rd152;
-	ld.shared.v4.u32 	{%r1437, %r1438, %r1439, %r1440}, [%rd153];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r812,%r857,%r819,%r864}, {%r1437,%r1438}, {%f300,%f301,%f302,%f303};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r826,%r871,%r833,%r878}, {%r1439,%r1440}, {%f304,%f305,%f306,%f307};
-	// end inline asm
-	add.s32 	%r1441, %r1320, 48;
-	add.s32 	%r1442, %r1441, %r1317;
-	cvt.u64.u32 	%rd154, %r1442;
-	add.s64 	%rd155, %rd118, %rd154;
-	ld.shared.u32 	%r896, [%rd155];
-	add.s32 	%r1443, %r1320, 52;
-	add.s32 	%r1444, %r1443, %r1317;
-	cvt.u64.u32 	%rd156, %r1444;
-	add.s64 	%rd157, %rd118, %rd156;
-	ld.shared.u32 	%r900, [%rd157];
-	// begin inline asm
-	shf.r.wrap.b32 %r894, %r896, %r896, %r946;
-	// end inline asm
-	and.b32  	%r1445, %r894, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r898, %r900, %r900, %r946;
-	// end inline asm
-	and.b32  	%r1446, %r898, 50529027;
-	or.b32  	%r1447, %r1327, 8;
-	add.s32 	%r1448, %r1447, %r1317;
-	cvt.u64.u32 	%rd158, %r1448;
-	add.s64 	%rd159, %rd118, %rd158;
-	ld.shared.u8 	%r1449, [%rd159];
-	ld.shared.u32 	%r1450, [%rd125];
-	xor.b32  	%r906, %r1450, -2147483648;
-	and.b32  	%r1451, %r1449, 15;
-	shr.u32 	%r1452, %r1449, 4;
-	prmt.b32 	%r1453, %r1452, %r1451, 8452;
-	prmt.b32 	%r903, %r1453, %r1336, %r1335;
-	// begin inline asm
-	sub.rn.f16x2 %r902, %r903, %r1285;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r905, %r906, %r902;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r905; mov.b32 %r908, {a, a}; mov.b32 %r909, {b, b};}
-	// end inline asm
-	prmt.b32 	%r912, %r1445, %r1336, %r1335;
-	// begin inline asm
-	sub.rn.f16x2 %r911, %r912, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r914, %r911, %r908, %r909;
-	// end inline asm
-	prmt.b32 	%r919, %r1445, %r1336, %r1337;
-	// begin inline asm
-	sub.rn.f16x2 %r918, %r919, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r921, %r918, %r908, %r909;
-	// end inline asm
-	prmt.b32 	%r926, %r1446, %r1336, %r1335;
-	// begin inline asm
-	sub.rn.f16x2 %r925, %r926, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r928, %r925, %r908, %r909;
-	// end inline asm
-	prmt.b32 	%r933, %r1446, %r1336, %r1337;
-	// begin inline asm
-	sub.rn.f16x2 %r932, %r933, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r935, %r932, %r908, %r909;
-	// end inline asm
-	add.s32 	%r1454, %r1441, %r1345;
-	cvt.u64.u32 	%rd160, %r1454;
-	add.s64 	%rd161, %rd118, %rd160;
-	ld.shared.u32 	%r941, [%rd161];
-	add.s32 	%r1455, %r1443, %r1345;
-	cvt.u64.u32 	%rd162, %r1455;
-	add.s64 	%rd163, %rd118, %rd162;
-	ld.shared.u32 	%r945, [%rd163];
-	// begin inline asm
-	shf.r.wrap.b32 %r939, %r941, %r941, %r946;
-	// end inline asm
-	and.b32  	%r1456, %r939, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r943, %r945, %r945, %r946;
-	// end inline asm
-	and.b32  	%r1457, %r943, 50529027;
-	add.s32 	%r1458, %r1447, %r1345;
-	cvt.u64.u32 	%rd164, %r1458;
-	add.s64 	%rd165, %rd118, %rd164;
-	ld.shared.u8 	%r1459, [%rd165];
-	ld.shared.u32 	%r1460, [%rd133];
-	xor.b32  	%r951, %r1460, -2147483648;
-	and.b32  	%r1461, %r1459, 15;
-	shr.u32 	%r1462, %r1459, 4;
+	and.b32  	%r1412, %r36, 2147483520;
+	or.b32  	%r1413, %r1412, 32;
+	and.b32  	%r1415, %r4, 31;
+	shr.u32 	%r1416, %r1415, 2;
+	mov.u32 	%r1155, 2;
+	shr.u32 	%r1417, %r4, 5;
+	mul.lo.s32 	%r1418, %r1417, 84;
+	mad.lo.s32 	%r1419, %r1413, %r1416, %r1418;
+	add.s32 	%r1420, %r1419, %r1941;
+	mul.lo.s32 	%r1421, %r1940, 84;
+	add.s32 	%r1422, %r1421, %r99;
+	and.b32  	%r1423, %r1422, 31;
+	add.s32 	%r1424, %r1423, %r1420;
+	and.b32  	%r1425, %r4, 2;
+	shl.b32 	%r1426, %r4, 3;
+	and.b32  	%r1427, %r1426, 24;
+	add.s32 	%r1428, %r1427, 16;
+	add.s32 	%r1429, %r1428, %r1424;
+	cvt.u64.u32 	%rd155, %r1429;
+	add.s64 	%rd157, %rd156, %rd155;
+	ld.shared.u32 	%r594, [%rd157];
+	add.s32 	%r1430, %r1427, 20;
+	add.s32 	%r1431, %r1430, %r1424;
+	cvt.u64.u32 	%rd158, %r1431;
+	add.s64 	%rd159, %rd156, %rd158;
+	ld.shared.u32 	%r598, [%rd159];
+	mov.u32 	%r1053, 0;
+	// begin inline asm
+	shf.r.wrap.b32 %r593, %r594, %r594, %r1053;
+	// end inline asm
+	and.b32  	%r1432, %r593, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r597, %r598, %r598, %r1053;
+	// end inline asm
+	and.b32  	%r1433, %r597, 50529027;
+	shr.u32 	%r1434, %r1425, 1;
+	add.s32 	%r1435, %r1434, %r1424;
+	cvt.u64.u32 	%rd160, %r1435;
+	add.s64 	%rd161, %rd156, %rd160;
+	ld.shared.u8 	%r1436, [%rd161];
+	add.s32 	%r1437, %r1424, 80;
+	cvt.u64.u32 	%rd162, %r1437;
+	add.s64 	%rd163, %rd156, %rd162;
+	ld.shared.u32 	%r1438, [%rd163];
+	xor.b32  	%r605, %r1438, -2147483648;
+	and.b32  	%r1439, %r1436, 15;
+	shr.u32 	%r1440, %r1436, 4;
+	mov.u32 	%r1257, 4;
+	prmt.b32 	%r1441, %r1440, %r1439, 8452;
+	mov.u32 	%r1442, 16704;
+	mov.u32 	%r1443, 1684300900;
+	prmt.b32 	%r602, %r1441, %r1443, %r1442;
+	mov.u32 	%r1392, 1677747200;
+	// begin inline asm
+	sub.rn.f16x2 %r601, %r602, %r1392;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r604, %r605, %r601;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r604; mov.b32 %r607, {a, a}; mov.b32 %r608, {b, b};}
+	// end inline asm
+	prmt.b32 	%r611, %r1432, %r1443, %r1442;
+	// begin inline asm
+	sub.rn.f16x2 %r610, %r611, %r1392;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r613, %r610, %r607, %r608;
+	// end inline asm
+	mov.u32 	%r1444, 17218;
+	prmt.b32 	%r618, %r1432, %r1443, %r1444;
+	// begin inline asm
+	sub.rn.f16x2 %r617, %r618, %r1392;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r620, %r617, %r607, %r608;
+	// end inline asm
+	prmt.b32 	%r625, %r1433, %r1443, %r1442;
+	// begin inline asm
+	sub.rn.f16x2 %r624, %r625, %r1392;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r627, %r624, %r607, %r608;
+	// end inline asm
+	prmt.b32 	%r632, %r1433, %r1443, %r1444;
+	// begin inline asm
+	sub.rn.f16x2 %r631, %r632, %r1392;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r634, %r631, %r607, %r608;
+	// end inline asm
+	shl.b32 	%r1445, %r36, 3;
+	and.b32  	%r1446, %r1445, -1024;
+	or.b32  	%r1447, %r1446, 256;
+	add.s32 	%r1448, %r1420, %r1447;
+	cvt.u32.u64 	%r1449, %rd305;
+	add.s32 	%r1450, %r1421, %r1449;
+	and.b32  	%r1451, %r1450, 31;
+	add.s32 	%r1452, %r1448, %r1451;
+	add.s32 	%r1453, %r1428, %r1452;
+	cvt.u64.u32 	%rd164, %r1453;
+	add.s64 	%rd165, %rd156, %rd164;
+	ld.shared.u32 	%r640, [%rd165];
+	add.s32 	%r1454, %r1430, %r1452;
+	cvt.u64.u32 	%rd166, %r1454;
+	add.s64 	%rd167, %rd156, %rd166;
+	ld.shared.u32 	%r644, [%rd167];
+	// begin inline asm
+	shf.r.wrap.b32 %r638, %r640, %r640, %r1053;
+	// end inline asm
+	and.b32  	%r1455, %r638, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r642, %r644, %r644, %r1053;
+	// end inline asm
+	and.b32  	%r1456, %r642, 50529027;
+	add.s32 	%r1457, %r1434, %r1452;
+	cvt.u64.u32 	%rd168, %r1457;
+	add.s64 	%rd169, %rd156, %rd168;
+	ld.shared.u8 	%r1458, [%rd169];
+	add.s32 	%r1459, %r1452, 80;
+	cvt.u64.u32 	%rd170, %r1459;
+	add.s64 	%rd171, %rd156, %rd170;
+	ld.shared.u32 	%r1460, [%rd171];
+	xor.b32  	%r650, %r1460, -2147483648;
+	and.b32  	%r1461, %r1458, 15;
+	shr.u32 	%r1462, %r1458, 4;
 	prmt.b32 	%r1463, %r1462, %r1461, 8452;
-	prmt.b32 	%r948, %r1463, %r1336, %r1335;
+	prmt.b32 	%r647, %r1463, %r1443, %r1442;
 	// begin inline asm
-	sub.rn.f16x2 %r947, %r948, %r1285;
+	sub.rn.f16x2 %r646, %r647, %r1392;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r950, %r951, %r947;
+	mul.rn.f16x2 %r649, %r650, %r646;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r950; mov.b32 %r953, {a, a}; mov.b32 %r954, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r649; mov.b32 %r652, {a, a}; mov.b32 %r653, {b, b};}
 	// end inline asm
-	prmt.b32 	%r957, %r1456, %r1336, %r1335;
+	prmt.b32 	%r656, %r1455, %r1443, %r1442;
 	// begin inline asm
-	sub.rn.f16x2 %r956, %r957, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r959, %r956, %r953, %r954;
-	// end inline asm
-	prmt.b32 	%r964, %r1456, %r1336, %r1337;
-	// begin inline asm
-	sub.rn.f16x2 %r963, %r964, %r1285;
+	sub.rn.f16x2 %r655, %r656, %r1392;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r966, %r963, %r953, %r954;
+	fma.rn.f16x2 %r658, %r655, %r652, %r653;
 	// end inline asm
-	prmt.b32 	%r971, %r1457, %r1336, %r1335;
+	prmt.b32 	%r663, %r1455, %r1443, %r1444;
 	// begin inline asm
-	sub.rn.f16x2 %r970, %r971, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r973, %r970, %r953, %r954;
-	// end inline asm
-	prmt.b32 	%r978, %r1457, %r1336, %r1337;
-	// begin inline asm
-	sub.rn.f16x2 %r977, %r978, %r1285;
+	sub.rn.f16x2 %r662, %r663, %r1392;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r980, %r977, %r953, %r954;
+	fma.rn.f16x2 %r665, %r662, %r652, %r653;
 	// end inline asm
-	add.s32 	%r1464, %r1370, 256;
-	cvt.u64.u32 	%rd166, %r1464;
-	add.s64 	%rd167, %rd118, %rd166;
-	ld.shared.v4.u32 	{%r1465, %r1466, %r1467, %r1468}, [%rd167];
+	prmt.b32 	%r670, %r1456, %r1443, %r1442;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r914,%r959,%r921,%r966}, {%r1465,%r1466}, {%f300,%f301,%f302,%f303};
+	sub.rn.f16x2 %r669, %r670, %r1392;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r928,%r973,%r935,%r980}, {%r1467,%r1468}, {%f304,%f305,%f306,%f307};
+	fma.rn.f16x2 %r672, %r669, %r652, %r653;
 	// end inline asm
-	ld.shared.u32 	%r998, [%rd155];
-	ld.shared.u32 	%r1002, [%rd157];
+	prmt.b32 	%r677, %r1456, %r1443, %r1444;
 	// begin inline asm
-	shf.r.wrap.b32 %r996, %r998, %r998, %r1048;
-	// end inline asm
-	and.b32  	%r1469, %r996, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r1000, %r1002, %r1002, %r1048;
-	// end inline asm
-	and.b32  	%r1470, %r1000, 50529027;
-	or.b32  	%r1471, %r1327, 10;
-	add.s32 	%r1472, %r1471, %r1317;
-	cvt.u64.u32 	%rd168, %r1472;
-	add.s64 	%rd169, %rd118, %rd168;
-	ld.shared.u8 	%r1473, [%rd169];
-	ld.shared.u32 	%r1474, [%rd125];
-	xor.b32  	%r1008, %r1474, -2147483648;
-	and.b32  	%r1475, %r1473, 15;
-	shr.u32 	%r1476, %r1473, 4;
-	prmt.b32 	%r1477, %r1476, %r1475, 8452;
-	prmt.b32 	%r1005, %r1477, %r1336, %r1335;
-	// begin inline asm
-	sub.rn.f16x2 %r1004, %r1005, %r1285;
+	sub.rn.f16x2 %r676, %r677, %r1392;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1007, %r1008, %r1004;
+	fma.rn.f16x2 %r679, %r676, %r652, %r653;
+	// end inline asm
+	shl.b32 	%r1464, %r4, 4;
+	and.b32  	%r1465, %r1464, 48;
+	shl.b32 	%r1466, %r1417, 9;
+	or.b32  	%r1467, %r1465, %r1466;
+	shl.b32 	%r1468, %r36, 4;
+	and.b32  	%r1469, %r1468, -2048;
+	or.b32  	%r1470, %r1469, 512;
+	add.s32 	%r1471, %r1467, %r1470;
+	add.s32 	%r1473, %r189, -1;
+	min.s32 	%r1474, %r1416, %r1473;
+	or.b32  	%r1476, %r37, 64;
+	mad.lo.s32 	%r1477, %r1474, %r1476, %r1471;
+	add.s32 	%r1478, %r1477, %r1941;
+	cvt.u64.u32 	%rd172, %r1478;
+	add.s64 	%rd173, %rd156, %rd172;
+	ld.shared.v4.u32 	{%r1479, %r1480, %r1481, %r1482}, [%rd173];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r613,%r658,%r620,%r665}, {%r1479,%r1480}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1007; mov.b32 %r1010, {a, a}; mov.b32 %r1011, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r627,%r672,%r634,%r679}, {%r1481,%r1482}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	prmt.b32 	%r1014, %r1469, %r1336, %r1335;
+	ld.shared.u32 	%r697, [%rd157];
+	ld.shared.u32 	%r701, [%rd159];
 	// begin inline asm
-	sub.rn.f16x2 %r1013, %r1014, %r1285;
+	shf.r.wrap.b32 %r695, %r697, %r697, %r1155;
 	// end inline asm
+	and.b32  	%r1483, %r695, 50529027;
 	// begin inline asm
-	fma.rn.f16x2 %r1016, %r1013, %r1010, %r1011;
+	shf.r.wrap.b32 %r699, %r701, %r701, %r1155;
 	// end inline asm
-	prmt.b32 	%r1021, %r1469, %r1336, %r1337;
+	and.b32  	%r1484, %r699, 50529027;
+	or.b32  	%r1485, %r1434, 2;
+	add.s32 	%r1486, %r1485, %r1424;
+	cvt.u64.u32 	%rd174, %r1486;
+	add.s64 	%rd175, %rd156, %rd174;
+	ld.shared.u8 	%r1487, [%rd175];
+	ld.shared.u32 	%r1488, [%rd163];
+	xor.b32  	%r707, %r1488, -2147483648;
+	and.b32  	%r1489, %r1487, 15;
+	shr.u32 	%r1490, %r1487, 4;
+	prmt.b32 	%r1491, %r1490, %r1489, 8452;
+	prmt.b32 	%r704, %r1491, %r1443, %r1442;
 	// begin inline asm
-	sub.rn.f16x2 %r1020, %r1021, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1023, %r1020, %r1010, %r1011;
-	// end inline asm
-	prmt.b32 	%r1028, %r1470, %r1336, %r1335;
-	// begin inline asm
-	sub.rn.f16x2 %r1027, %r1028, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1030, %r1027, %r1010, %r1011;
-	// end inline asm
-	prmt.b32 	%r1035, %r1470, %r1336, %r1337;
-	// begin inline asm
-	sub.rn.f16x2 %r1034, %r1035, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1037, %r1034, %r1010, %r1011;
-	// end inline asm
-	ld.shared.u32 	%r1043, [%rd161];
-	ld.shared.u32 	%r1047, [%rd163];
-	// begin inline asm
-	shf.r.wrap.b32 %r1041, %r1043, %r1043, %r1048;
-	// end inline asm
-	and.b32  	%r1478, %r1041, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r1045, %r1047, %r1047, %r1048;
-	// end inline asm
-	and.b32  	%r1479, %r1045, 50529027;
-	add.s32 	%r1480, %r1471, %r1345;
-	cvt.u64.u32 	%rd170, %r1480;
-	add.s64 	%rd171, %rd118, %rd170;
-	ld.shared.u8 	%r1481, [%rd171];
-	ld.shared.u32 	%r1482, [%rd133];
-	xor.b32  	%r1053, %r1482, -2147483648;
-	and.b32  	%r1483, %r1481, 15;
-	shr.u32 	%r1484, %r1481, 4;
-	prmt.b32 	%r1485, %r1484, %r1483, 8452;
-	prmt.b32 	%r1050, %r1485, %r1336, %r1335;
-	// begin inline asm
-	sub.rn.f16x2 %r1049, %r1050, %r1285;
+	sub.rn.f16x2 %r703, %r704, %r1392;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1052, %r1053, %r1049;
+	mul.rn.f16x2 %r706, %r707, %r703;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1052; mov.b32 %r1055, {a, a}; mov.b32 %r1056, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r706; mov.b32 %r709, {a, a}; mov.b32 %r710, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1059, %r1478, %r1336, %r1335;
+	prmt.b32 	%r713, %r1483, %r1443, %r1442;
 	// begin inline asm
-	sub.rn.f16x2 %r1058, %r1059, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1061, %r1058, %r1055, %r1056;
-	// end inline asm
-	prmt.b32 	%r1066, %r1478, %r1336, %r1337;
-	// begin inline asm
-	sub.rn.f16x2 %r1065, %r1066, %r1285;
+	sub.rn.f16x2 %r712, %r713, %r1392;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1068, %r1065, %r1055, %r1056;
+	fma.rn.f16x2 %r715, %r712, %r709, %r710;
 	// end inline asm
-	prmt.b32 	%r1073, %r1479, %r1336, %r1335;
+	prmt.b32 	%r720, %r1483, %r1443, %r1444;
 	// begin inline asm
-	sub.rn.f16x2 %r1072, %r1073, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1075, %r1072, %r1055, %r1056;
-	// end inline asm
-	prmt.b32 	%r1080, %r1479, %r1336, %r1337;
-	// begin inline asm
-	sub.rn.f16x2 %r1079, %r1080, %r1285;
+	sub.rn.f16x2 %r719, %r720, %r1392;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1082, %r1079, %r1055, %r1056;
+	fma.rn.f16x2 %r722, %r719, %r709, %r710;
 	// end inline asm
-	add.s32 	%r1486, %r1370, 320;
-	cvt.u64.u32 	%rd172, %r1486;
-	add.s64 	%rd173, %rd118, %rd172;
-	ld.shared.v4.u32 	{%r1487, %r1488, %r1489, %r1490}, [%rd173];
+	prmt.b32 	%r727, %r1484, %r1443, %r1442;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1016,%r1061,%r1023,%r1068}, {%r1487,%r1488}, {%f300,%f301,%f302,%f303};
+	sub.rn.f16x2 %r726, %r727, %r1392;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1030,%r1075,%r1037,%r1082}, {%r1489,%r1490}, {%f304,%f305,%f306,%f307};
+	fma.rn.f16x2 %r729, %r726, %r709, %r710;
 	// end inline asm
-	ld.shared.u32 	%r1100, [%rd155];
-	ld.shared.u32 	%r1104, [%rd157];
+	prmt.b32 	%r734, %r1484, %r1443, %r1444;
 	// begin inline asm
-	shf.r.wrap.b32 %r1098, %r1100, %r1100, %r1150;
+	sub.rn.f16x2 %r733, %r734, %r1392;
 	// end inline asm
-	and.b32  	%r1491, %r1098, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1102, %r1104, %r1104, %r1150;
+	fma.rn.f16x2 %r736, %r733, %r709, %r710;
 	// end inline asm
-	and.b32  	%r1492, %r1102, 50529027;
-	or.b32  	%r1493, %r1327, 12;
-	add.s32 	%r1494, %r1493, %r1317;
-	cvt.u64.u32 	%rd174, %r1494;
-	add.s64 	%rd175, %rd118, %rd174;
-	ld.shared.u8 	%r1495, [%rd175];
-	ld.shared.u32 	%r1496, [%rd125];
-	xor.b32  	%r1110, %r1496, -2147483648;
+	ld.shared.u32 	%r742, [%rd165];
+	ld.shared.u32 	%r746, [%rd167];
+	// begin inline asm
+	shf.r.wrap.b32 %r740, %r742, %r742, %r1155;
+	// end inline asm
+	and.b32  	%r1492, %r740, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r744, %r746, %r746, %r1155;
+	// end inline asm
+	and.b32  	%r1493, %r744, 50529027;
+	add.s32 	%r1494, %r1485, %r1452;
+	cvt.u64.u32 	%rd176, %r1494;
+	add.s64 	%rd177, %rd156, %rd176;
+	ld.shared.u8 	%r1495, [%rd177];
+	ld.shared.u32 	%r1496, [%rd171];
+	xor.b32  	%r752, %r1496, -2147483648;
 	and.b32  	%r1497, %r1495, 15;
 	shr.u32 	%r1498, %r1495, 4;
 	prmt.b32 	%r1499, %r1498, %r1497, 8452;
-	prmt.b32 	%r1107, %r1499, %r1336, %r1335;
+	prmt.b32 	%r749, %r1499, %r1443, %r1442;
 	// begin inline asm
-	sub.rn.f16x2 %r1106, %r1107, %r1285;
+	sub.rn.f16x2 %r748, %r749, %r1392;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1109, %r1110, %r1106;
+	mul.rn.f16x2 %r751, %r752, %r748;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1109; mov.b32 %r1112, {a, a}; mov.b32 %r1113, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r751; mov.b32 %r754, {a, a}; mov.b32 %r755, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1116, %r1491, %r1336, %r1335;
+	prmt.b32 	%r758, %r1492, %r1443, %r1442;
 	// begin inline asm
-	sub.rn.f16x2 %r1115, %r1116, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1118, %r1115, %r1112, %r1113;
-	// end inline asm
-	prmt.b32 	%r1123, %r1491, %r1336, %r1337;
-	// begin inline asm
-	sub.rn.f16x2 %r1122, %r1123, %r1285;
+	sub.rn.f16x2 %r757, %r758, %r1392;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1125, %r1122, %r1112, %r1113;
+	fma.rn.f16x2 %r760, %r757, %r754, %r755;
 	// end inline asm
-	prmt.b32 	%r1130, %r1492, %r1336, %r1335;
+	prmt.b32 	%r765, %r1492, %r1443, %r1444;
 	// begin inline asm
-	sub.rn.f16x2 %r1129, %r1130, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1132, %r1129, %r1112, %r1113;
-	// end inline asm
-	prmt.b32 	%r1137, %r1492, %r1336, %r1337;
-	// begin inline asm
-	sub.rn.f16x2 %r1136, %r1137, %r1285;
+	sub.rn.f16x2 %r764, %r765, %r1392;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1139, %r1136, %r1112, %r1113;
+	fma.rn.f16x2 %r767, %r764, %r754, %r755;
 	// end inline asm
-	ld.shared.u32 	%r1145, [%rd161];
-	ld.shared.u32 	%r1149, [%rd163];
+	prmt.b32 	%r772, %r1493, %r1443, %r1442;
 	// begin inline asm
-	shf.r.wrap.b32 %r1143, %r1145, %r1145, %r1150;
-	// end inline asm
-	and.b32  	%r1500, %r1143, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r1147, %r1149, %r1149, %r1150;
-	// end inline asm
-	and.b32  	%r1501, %r1147, 50529027;
-	add.s32 	%r1502, %r1493, %r1345;
-	cvt.u64.u32 	%rd176, %r1502;
-	add.s64 	%rd177, %rd118, %rd176;
-	ld.shared.u8 	%r1503, [%rd177];
-	ld.shared.u32 	%r1504, [%rd133];
-	xor.b32  	%r1155, %r1504, -2147483648;
-	and.b32  	%r1505, %r1503, 15;
-	shr.u32 	%r1506, %r1503, 4;
-	prmt.b32 	%r1507, %r1506, %r1505, 8452;
-	prmt.b32 	%r1152, %r1507, %r1336, %r1335;
-	// begin inline asm
-	sub.rn.f16x2 %r1151, %r1152, %r1285;
+	sub.rn.f16x2 %r771, %r772, %r1392;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1154, %r1155, %r1151;
+	fma.rn.f16x2 %r774, %r771, %r754, %r755;
+	// end inline asm
+	prmt.b32 	%r779, %r1493, %r1443, %r1444;
+	// begin inline asm
+	sub.rn.f16x2 %r778, %r779, %r1392;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1154; mov.b32 %r1157, {a, a}; mov.b32 %r1158, {b, b};}
+	fma.rn.f16x2 %r781, %r778, %r754, %r755;
 	// end inline asm
-	prmt.b32 	%r1161, %r1500, %r1336, %r1335;
+	add.s32 	%r1500, %r1478, 64;
+	cvt.u64.u32 	%rd178, %r1500;
+	add.s64 	%rd179, %rd156, %rd178;
+	ld.shared.v4.u32 	{%r1501, %r1502, %r1503, %r1504}, [%rd179];
 	// begin inline asm
-	sub.rn.f16x2 %r1160, %r1161, %r1285;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1163, %r1160, %r1157, %r1158;
-	// end inline asm
-	prmt.b32 	%r1168, %r1500, %r1336, %r1337;
-	// begin inline asm
-	sub.rn.f16x2 %r1167, %r1168, %r1285;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r715,%r760,%r722,%r767}, {%r1501,%r1502}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1170, %r1167, %r1157, %r1158;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r729,%r774,%r736,%r781}, {%r1503,%r1504}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	prmt.b32 	%r1175, %r1501, %r1336, %r1335;
+	ld.shared.u32 	%r799, [%rd157];
+	ld.shared.u32 	%r803, [%rd159];
 	// begin inline asm
-	sub.rn.f16x2 %r1174, %r1175, %r1285;
+	shf.r.wrap.b32 %r797, %r799, %r799, %r1257;
+	// end inline asm
+	and.b32  	%r1505, %r797, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r801, %r803, %r803, %r1257;
+	// end inline asm
+	and.b32  	%r1506, %r801, 50529027;
+	or.b32  	%r1507, %r1434, 4;
+	add.s32 	%r1508, %r1507, %r1424;
+	cvt.u64.u32 	%rd180, %r1508;
+	add.s64 	%rd181, %rd156, %rd180;
+	ld.shared.u8 	%r1509, [%rd181];
+	ld.shared.u32 	%r1510, [%rd163];
+	xor.b32  	%r809, %r1510, -2147483648;
+	and.b32  	%r1511, %r1509, 15;
+	shr.u32 	%r1512, %r1509, 4;
+	prmt.b32 	%r1513, %r1512, %r1511, 8452;
+	prmt.b32 	%r806, %r1513, %r1443, %r1442;
+	// begin inline asm
+	sub.rn.f16x2 %r805, %r806, %r1392;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1177, %r1174, %r1157, %r1158;
-	// end inline asm
-	prmt.b32 	%r1182, %r1501, %r1336, %r1337;
-	// begin inline asm
-	sub.rn.f16x2 %r1181, %r1182, %r1285;
+	mul.rn.f16x2 %r808, %r809, %r805;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1184, %r1181, %r1157, %r1158;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r808; mov.b32 %r811, {a, a}; mov.b32 %r812, {b, b};}
 	// end inline asm
-	add.s32 	%r1508, %r1370, 384;
-	cvt.u64.u32 	%rd178, %r1508;
-	add.s64 	%rd179, %rd118, %rd178;
-	ld.shared.v4.u32 	{%r1509, %r1510, %r1511, %r1512}, [%rd179];
+	prmt.b32 	%r815, %r1505, %r1443, %r1442;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1118,%r1163,%r1125,%r1170}, {%r1509,%r1510}, {%f300,%f301,%f302,%f303};
+	sub.rn.f16x2 %r814, %r815, %r1392;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1132,%r1177,%r1139,%r1184}, {%r1511,%r1512}, {%f304,%f305,%f306,%f307};
+	fma.rn.f16x2 %r817, %r814, %r811, %r812;
 	// end inline asm
-	ld.shared.u32 	%r1202, [%rd155];
-	ld.shared.u32 	%r1206, [%rd157];
+	prmt.b32 	%r822, %r1505, %r1443, %r1444;
 	// begin inline asm
-	shf.r.wrap.b32 %r1200, %r1202, %r1202, %r1252;
+	sub.rn.f16x2 %r821, %r822, %r1392;
 	// end inline asm
-	and.b32  	%r1513, %r1200, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1204, %r1206, %r1206, %r1252;
+	fma.rn.f16x2 %r824, %r821, %r811, %r812;
 	// end inline asm
-	and.b32  	%r1514, %r1204, 50529027;
-	or.b32  	%r1515, %r1327, 14;
-	add.s32 	%r1516, %r1515, %r1317;
-	cvt.u64.u32 	%rd180, %r1516;
-	add.s64 	%rd181, %rd118, %rd180;
-	ld.shared.u8 	%r1517, [%rd181];
-	ld.shared.u32 	%r1518, [%rd125];
-	xor.b32  	%r1212, %r1518, -2147483648;
+	prmt.b32 	%r829, %r1506, %r1443, %r1442;
+	// begin inline asm
+	sub.rn.f16x2 %r828, %r829, %r1392;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r831, %r828, %r811, %r812;
+	// end inline asm
+	prmt.b32 	%r836, %r1506, %r1443, %r1444;
+	// begin inline asm
+	sub.rn.f16x2 %r835, %r836, %r1392;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r838, %r835, %r811, %r812;
+	// end inline asm
+	ld.shared.u32 	%r844, [%rd165];
+	ld.shared.u32 	%r848, [%rd167];
+	// begin inline asm
+	shf.r.wrap.b32 %r842, %r844, %r844, %r1257;
+	// end inline asm
+	and.b32  	%r1514, %r842, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r846, %r848, %r848, %r1257;
+	// end inline asm
+	and.b32  	%r1515, %r846, 50529027;
+	add.s32 	%r1516, %r1507, %r1452;
+	cvt.u64.u32 	%rd182, %r1516;
+	add.s64 	%rd183, %rd156, %rd182;
+	ld.shared.u8 	%r1517, [%rd183];
+	ld.shared.u32 	%r1518, [%rd171];
+	xor.b32  	%r854, %r1518, -2147483648;
 	and.b32  	%r1519, %r1517, 15;
 	shr.u32 	%r1520, %r1517, 4;
 	prmt.b32 	%r1521, %r1520, %r1519, 8452;
-	prmt.b32 	%r1209, %r1521, %r1336, %r1335;
+	prmt.b32 	%r851, %r1521, %r1443, %r1442;
 	// begin inline asm
-	sub.rn.f16x2 %r1208, %r1209, %r1285;
+	sub.rn.f16x2 %r850, %r851, %r1392;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1211, %r1212, %r1208;
+	mul.rn.f16x2 %r853, %r854, %r850;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1211; mov.b32 %r1214, {a, a}; mov.b32 %r1215, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r853; mov.b32 %r856, {a, a}; mov.b32 %r857, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1218, %r1513, %r1336, %r1335;
+	prmt.b32 	%r860, %r1514, %r1443, %r1442;
 	// begin inline asm
-	sub.rn.f16x2 %r1217, %r1218, %r1285;
+	sub.rn.f16x2 %r859, %r860, %r1392;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1220, %r1217, %r1214, %r1215;
+	fma.rn.f16x2 %r862, %r859, %r856, %r857;
 	// end inline asm
-	prmt.b32 	%r1225, %r1513, %r1336, %r1337;
+	prmt.b32 	%r867, %r1514, %r1443, %r1444;
 	// begin inline asm
-	sub.rn.f16x2 %r1224, %r1225, %r1285;
+	sub.rn.f16x2 %r866, %r867, %r1392;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1227, %r1224, %r1214, %r1215;
+	fma.rn.f16x2 %r869, %r866, %r856, %r857;
 	// end inline asm
-	prmt.b32 	%r1232, %r1514, %r1336, %r1335;
+	prmt.b32 	%r874, %r1515, %r1443, %r1442;
 	// begin inline asm
-	sub.rn.f16x2 %r1231, %r1232, %r1285;
+	sub.rn.f16x2 %r873, %r874, %r1392;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1234, %r1231, %r1214, %r1215;
+	fma.rn.f16x2 %r876, %r873, %r856, %r857;
 	// end inline asm
-	prmt.b32 	%r1239, %r1514, %r1336, %r1337;
+	prmt.b32 	%r881, %r1515, %r1443, %r1444;
 	// begin inline asm
-	sub.rn.f16x2 %r1238, %r1239, %r1285;
+	sub.rn.f16x2 %r880, %r881, %r1392;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1241, %r1238, %r1214, %r1215;
+	fma.rn.f16x2 %r883, %r880, %r856, %r857;
 	// end inline asm
-	ld.shared.u32 	%r1247, [%rd161];
-	ld.shared.u32 	%r1251, [%rd163];
+	add.s32 	%r1522, %r1478, 128;
+	cvt.u64.u32 	%rd184, %r1522;
+	add.s64 	%rd185, %rd156, %rd184;
+	ld.shared.v4.u32 	{%r1523, %r1524, %r1525, %r1526}, [%rd185];
 	// begin inline asm
-	shf.r.wrap.b32 %r1245, %r1247, %r1247, %r1252;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r817,%r862,%r824,%r869}, {%r1523,%r1524}, {%f312,%f313,%f314,%f315};
 	// end inline asm
-	and.b32  	%r1522, %r1245, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1249, %r1251, %r1251, %r1252;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r831,%r876,%r838,%r883}, {%r1525,%r1526}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	and.b32  	%r1523, %r1249, 50529027;
-	add.s32 	%r1524, %r1515, %r1345;
-	cvt.u64.u32 	%rd182, %r1524;
-	add.s64 	%rd183, %rd118, %rd182;
-	ld.shared.u8 	%r1525, [%rd183];
-	ld.shared.u32 	%r1526, [%rd133];
-	xor.b32  	%r1257, %r1526, -2147483648;
-	and.b32  	%r1527, %r1525, 15;
-	shr.u32 	%r1528, %r1525, 4;
-	prmt.b32 	%r1529, %r1528, %r1527, 8452;
-	prmt.b32 	%r1254, %r1529, %r1336, %r1335;
+	ld.shared.u32 	%r901, [%rd157];
+	ld.shared.u32 	%r905, [%rd159];
+	mov.u32 	%r1359, 6;
 	// begin inline asm
-	sub.rn.f16x2 %r1253, %r1254, %r1285;
+	shf.r.wrap.b32 %r899, %r901, %r901, %r1359;
 	// end inline asm
+	and.b32  	%r1527, %r899, 50529027;
 	// begin inline asm
-	mul.rn.f16x2 %r1256, %r1257, %r1253;
+	shf.r.wrap.b32 %r903, %r905, %r905, %r1359;
 	// end inline asm
+	and.b32  	%r1528, %r903, 50529027;
+	or.b32  	%r1529, %r1434, 6;
+	add.s32 	%r1530, %r1529, %r1424;
+	cvt.u64.u32 	%rd186, %r1530;
+	add.s64 	%rd187, %rd156, %rd186;
+	ld.shared.u8 	%r1531, [%rd187];
+	ld.shared.u32 	%r1532, [%rd163];
+	xor.b32  	%r911, %r1532, -2147483648;
+	and.b32  	%r1533, %r1531, 15;
+	shr.u32 	%r1534, %r1531, 4;
+	prmt.b32 	%r1535, %r1534, %r1533, 8452;
+	prmt.b32 	%r908, %r1535, %r1443, %r1442;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1256; mov.b32 %r1259, {a, a}; mov.b32 %r1260, {b, b};}
+	sub.rn.f16x2 %r907, %r908, %r1392;
 	// end inline asm
-	prmt.b32 	%r1263, %r1522, %r1336, %r1335;
 	// begin inline asm
-	sub.rn.f16x2 %r1262, %r1263, %r1285;
+	mul.rn.f16x2 %r910, %r911, %r907;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1265, %r1262, %r1259, %r1260;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r910; mov.b32 %r913, {a, a}; mov.b32 %r914, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1270, %r1522, %r1336, %r1337;
+	prmt.b32 	%r917, %r1527, %r1443, %r1442;
 	// begin inline asm
-	sub.rn.f16x2 %r1269, %r1270, %r1285;
+	sub.rn.f16x2 %r916, %r917, %r1392;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1272, %r1269, %r1259, %r1260;
+	fma.rn.f16x2 %r919, %r916, %r913, %r914;
 	// end inline asm
-	prmt.b32 	%r1277, %r1523, %r1336, %r1335;
+	prmt.b32 	%r924, %r1527, %r1443, %r1444;
 	// begin inline asm
-	sub.rn.f16x2 %r1276, %r1277, %r1285;
+	sub.rn.f16x2 %r923, %r924, %r1392;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1279, %r1276, %r1259, %r1260;
+	fma.rn.f16x2 %r926, %r923, %r913, %r914;
 	// end inline asm
-	prmt.b32 	%r1284, %r1523, %r1336, %r1337;
+	prmt.b32 	%r931, %r1528, %r1443, %r1442;
 	// begin inline asm
-	sub.rn.f16x2 %r1283, %r1284, %r1285;
+	sub.rn.f16x2 %r930, %r931, %r1392;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1286, %r1283, %r1259, %r1260;
+	fma.rn.f16x2 %r933, %r930, %r913, %r914;
 	// end inline asm
-	add.s32 	%r1530, %r1370, 448;
-	cvt.u64.u32 	%rd184, %r1530;
-	add.s64 	%rd185, %rd118, %rd184;
-	ld.shared.v4.u32 	{%r1531, %r1532, %r1533, %r1534}, [%rd185];
+	prmt.b32 	%r938, %r1528, %r1443, %r1444;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1220,%r1265,%r1227,%r1272}, {%r1531,%r1532}, {%f300,%f301,%f302,%f303};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1234,%r1279,%r1241,%r1286}, {%r1533,%r1534}, {%f304,%f305,%f306,%f307};
-	// end inline asm
-
-$L__BB0_49:
-	setp.lt.u32 	%p51, %r5, 512;
-	bar.sync 	0;
-	add.s32 	%r1539, %r1796, %r480;
-	setp.gt.s32 	%p52, %r26, %r1539;
-	and.pred  	%p53, %p52, %p51;
-	@%p53 bra 	$L__BB0_50;
-	bra.uni 	$L__BB0_64;
-
-$L__BB0_50:
-	shr.u32 	%r1798, %r5, 5;
-
-$L__BB0_51:
-	.pragma "nounroll";
-	setp.lt.u32 	%p54, %r1798, 8;
-	selp.b64 	%rd186, %rd13, %rd253, %p54;
-	shl.b32 	%r1545, %r1798, 2;
-	and.b32  	%r1546, %r1545, 28;
-	// begin inline asm
-	mov.b64 {%r1541,%r1542}, %rd186;
-	// end inline asm
-	mov.u32 	%r1547, 31;
-	mov.u32 	%r1548, -1;
-	shfl.sync.idx.b32 	%r1544|%p55, %r1542, %r1546, %r1547, %r1548;
-	shfl.sync.idx.b32 	%r1543|%p56, %r1541, %r1546, %r1547, %r1548;
-	// begin inline asm
-	mov.b64 %rd187, {%r1543,%r1544};
-	// end inline asm
-	and.b32  	%r1552, %r27, 2147483520;
-	or.b32  	%r1553, %r1552, 32;
-	mad.lo.s32 	%r1554, %r1798, %r1553, %r1797;
-	cvt.u32.u64 	%r1555, %rd187;
-	shl.b32 	%r1556, %r6, 1;
-	add.s32 	%r1557, %r1796, %r1556;
-	mul.lo.s32 	%r1558, %r1557, 84;
-	add.s32 	%r1559, %r1558, %r1555;
-	and.b32  	%r1560, %r1559, 31;
-	sub.s32 	%r1561, %r26, %r1557;
-	min.s32 	%r1562, %r1561, %r6;
-	mad.lo.s32 	%r90, %r1562, 84, %r1560;
-	sub.s32 	%r1563, %r29, %r1557;
-	mad.lo.s32 	%r1564, %r1563, 84, %r1560;
-	min.s32 	%r91, %r90, %r1564;
-	sub.s32 	%r1565, %r1558, %r1560;
-	cvt.s64.s32 	%rd22, %r1565;
-	cvt.u32.u64 	%r1566, %rd118;
-	add.s32 	%r92, %r1554, %r1566;
-	and.b32  	%r1569, %r68, 496;
-	add.s32 	%r1570, %r1569, 16;
-	setp.gt.s32 	%p57, %r1570, %r91;
-	@%p57 bra 	$L__BB0_53;
-
-	cvt.u64.u32 	%rd190, %r1569;
-	add.s64 	%rd191, %rd190, %rd22;
-	add.s32 	%r1571, %r92, %r1569;
-	cvta.to.global.u64 	%rd192, %rd187;
-	add.s64 	%rd189, %rd192, %rd191;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1571], [%rd189], 16;
-	// end inline asm
-
-$L__BB0_53:
-	add.s32 	%r1578, %r1569, 528;
-	setp.gt.s32 	%p58, %r1578, %r91;
-	@%p58 bra 	$L__BB0_55;
-
-	or.b32  	%r1583, %r1569, 512;
-	cvt.u64.u32 	%rd194, %r1583;
-	add.s64 	%rd195, %rd194, %rd22;
-	add.s32 	%r1579, %r92, %r1583;
-	cvta.to.global.u64 	%rd196, %rd187;
-	add.s64 	%rd193, %rd196, %rd195;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1579], [%rd193], 16;
-	// end inline asm
-
-$L__BB0_55:
-	and.b32  	%r1584, %r91, -16;
-	add.s32 	%r1799, %r1584, %r1569;
-	setp.ge.s32 	%p59, %r1799, %r90;
-	@%p59 bra 	$L__BB0_63;
-
-	shl.b32 	%r1778, %r6, 1;
-	add.s32 	%r1777, %r1796, %r1778;
-	sub.s32 	%r1776, %r26, %r1777;
-	min.s32 	%r1775, %r1776, %r6;
-	cvt.u32.u64 	%r1774, %rd187;
-	mad.lo.s32 	%r1594, %r1777, 84, %r1774;
-	and.b32  	%r1595, %r1594, 31;
-	mov.u32 	%r1599, -85;
-	sub.s32 	%r1600, %r1599, %r1569;
-	mad.lo.s32 	%r1601, %r6, %r1795, %r83;
-	not.b32 	%r1602, %r6;
-	max.s32 	%r1603, %r1601, %r1602;
-	mad.lo.s32 	%r1604, %r1603, -84, %r1600;
-	add.s32 	%r1605, %r1604, %r1595;
-	mad.lo.s32 	%r1607, %r1563, 84, %r1595;
-	mad.lo.s32 	%r1610, %r1775, 84, %r1595;
-	min.s32 	%r1611, %r1610, %r1607;
-	and.b32  	%r1612, %r1611, 2032;
-	sub.s32 	%r1613, %r1605, %r1612;
-	shr.u32 	%r1614, %r1613, 9;
-	add.s32 	%r1615, %r1614, 1;
-	and.b32  	%r93, %r1615, 3;
-	setp.eq.s32 	%p60, %r93, 0;
-	@%p60 bra 	$L__BB0_60;
-
-	and.b32  	%r1632, %r1611, -16;
-	add.s32 	%r1636, %r1632, %r1569;
-	cvt.s64.s32 	%rd198, %r1636;
-	add.s64 	%rd199, %rd198, %rd22;
-	sub.s32 	%r1637, %r1611, %r1636;
-	max.s32 	%r1618, %r1637, 0;
-	add.s32 	%r1617, %r92, %r1636;
-	cvta.to.global.u64 	%rd200, %rd187;
-	add.s64 	%rd197, %rd200, %rd199;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1617], [%rd197], 16, %r1618;
-	// end inline asm
-	add.s32 	%r1799, %r1636, 512;
-	setp.eq.s32 	%p61, %r93, 1;
-	@%p61 bra 	$L__BB0_60;
-
-	add.s32 	%r1658, %r1636, 512;
-	cvt.s64.s32 	%rd202, %r1658;
-	add.s64 	%rd203, %rd202, %rd22;
-	sub.s32 	%r1659, %r1611, %r1658;
-	max.s32 	%r1639, %r1659, 0;
-	add.s32 	%r1638, %r92, %r1658;
-	add.s64 	%rd201, %rd200, %rd203;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1638], [%rd201], 16, %r1639;
-	// end inline asm
-	add.s32 	%r1799, %r1636, 1024;
-	setp.eq.s32 	%p62, %r93, 2;
-	@%p62 bra 	$L__BB0_60;
-
-	cvt.s64.s32 	%rd206, %r1799;
-	add.s64 	%rd207, %rd206, %rd22;
-	sub.s32 	%r1662, %r91, %r1799;
-	max.s32 	%r1661, %r1662, 0;
-	add.s64 	%rd205, %rd200, %rd207;
-	add.s32 	%r1660, %r92, %r1799;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1660], [%rd205], 16, %r1661;
-	// end inline asm
-	add.s32 	%r1667, %r1584, %r1569;
-	add.s32 	%r1799, %r1667, 1536;
-
-$L__BB0_60:
-	and.b32  	%r1691, %r1611, -16;
-	sub.s32 	%r1692, %r1605, %r1691;
-	setp.lt.u32 	%p63, %r1692, 1536;
-	@%p63 bra 	$L__BB0_63;
-
-	cvta.to.global.u64 	%rd23, %rd187;
-
-$L__BB0_62:
-	cvt.s64.s32 	%rd213, %r1799;
-	add.s64 	%rd214, %rd213, %rd22;
-	sub.s32 	%r1701, %r91, %r1799;
-	max.s32 	%r1694, %r1701, 0;
-	add.s64 	%rd209, %rd23, %rd214;
-	add.s32 	%r1693, %r92, %r1799;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1693], [%rd209], 16, %r1694;
-	// end inline asm
-	add.s32 	%r1702, %r1799, 512;
-	cvt.s64.s32 	%rd215, %r1702;
-	add.s64 	%rd216, %rd215, %rd22;
-	sub.s32 	%r1703, %r91, %r1702;
-	max.s32 	%r1696, %r1703, 0;
-	add.s32 	%r1695, %r92, %r1702;
-	add.s64 	%rd210, %rd23, %rd216;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1695], [%rd210], 16, %r1696;
-	// end inline asm
-	add.s32 	%r1704, %r1799, 1024;
-	cvt.s64.s32 	%rd217, %r1704;
-	add.s64 	%rd218, %rd217, %rd22;
-	sub.s32 	%r1705, %r91, %r1704;
-	max.s32 	%r1698, %r1705, 0;
-	add.s32 	%r1697, %r92, %r1704;
-	add.s64 	%rd211, %rd23, %rd218;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1697], [%rd211], 16, %r1698;
-	// end inline asm
-	add.s32 	%r1706, %r1799, 1536;
-	cvt.s64.s32 	%rd219, %r1706;
-	add.s64 	%rd220, %rd219, %rd22;
-	sub.s32 	%r1707, %r91, %r1706;
-	max.s32 	%r1700, %r1707, 0;
-	add.s32 	%r1699, %r92, %r1706;
-	add.s64 	%rd212, %rd23, %rd220;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1699], [%rd212], 16, %r1700;
-	// end inline asm
-	add.s32 	%r1799, %r1799, 2048;
-	setp.lt.s32 	%p64, %r1799, %r90;
-	@%p64 bra 	$L__BB0_62;
-
-$L__BB0_63:
-	add.s32 	%r1798, %r1798, %r6;
-	setp.lt.u32 	%p65, %r1798, 16;
-	@%p65 bra 	$L__BB0_51;
-
-$L__BB0_64:
-	shl.b32 	%r1711, %r6, 1;
-	add.s32 	%r1712, %r1796, %r1711;
-	sub.s32 	%r1713, %r26, %r1712;
-	min.s32 	%r1714, %r1713, %r6;
-	shl.b32 	%r1715, %r1714, 5;
-	setp.ge.s32 	%p67, %r5, %r1715;
-	or.pred  	%p68, %p67, %p42;
-	@%p68 bra 	$L__BB0_67;
-
-	shl.b32 	%r1722, %r1712, 8;
-	add.s32 	%r103, %r1722, %r67;
-	cvt.u32.u64 	%r1726, %rd118;
-	add.s32 	%r1727, %r68, %r1726;
-	mad.lo.s32 	%r1728, %r6, 1344, 2032;
-	and.b32  	%r1729, %r1728, -2048;
-	add.s32 	%r1730, %r1727, %r1729;
-	add.s32 	%r1731, %r1730, %r1797;
-	add.s32 	%r104, %r1731, 512;
-	or.b32  	%r105, %r28, 64;
-	mov.u32 	%r1801, 0;
-
-$L__BB0_66:
-	.pragma "nounroll";
-	mad.lo.s32 	%r1734, %r1801, %r142, %r103;
-	mad.lo.s32 	%r1733, %r1801, %r105, %r104;
-	mul.wide.u32 	%rd223, %r1734, 2;
-	add.s64 	%rd222, %rd20, %rd223;
-	// begin inline asm
-	cp.async.ca.shared.global [%r1733], [%rd222], 16;
-	// end inline asm
-	add.s32 	%r1801, %r1801, 1;
-	setp.lt.s32 	%p69, %r1801, %r143;
-	@%p69 bra 	$L__BB0_66;
-
-$L__BB0_67:
-	// begin inline asm
-	cp.async.commit_group;
-	// end inline asm
-	mad.lo.s32 	%r1735, %r6, 1344, 2032;
-	and.b32  	%r1736, %r1735, -2048;
-	or.b32  	%r1737, %r1736, 512;
-	or.b32  	%r1739, %r28, 64;
-	mad.lo.s32 	%r1740, %r143, %r1739, %r1737;
-	sub.s32 	%r1797, %r1740, %r1797;
-	add.s32 	%r1796, %r1796, %r6;
-	setp.lt.s32 	%p70, %r1796, %r26;
-	add.s32 	%r1795, %r1795, 1;
-	@%p70 bra 	$L__BB0_47;
-
-$L__BB0_68:
-	and.b32  	%r111, %r5, 31;
-	cvt.u64.u32 	%rd224, %r68;
-	mov.u64 	%rd225, shared;
-	add.s64 	%rd226, %rd225, %rd224;
-	add.f32 	%f205, %f303, %f307;
-	add.f32 	%f206, %f302, %f306;
-	add.f32 	%f207, %f301, %f305;
-	add.f32 	%f208, %f300, %f304;
-	st.shared.v4.f32 	[%rd226], {%f208, %f207, %f206, %f205};
-	bar.sync 	0;
-	shr.u32 	%r1743, %r5, 5;
-	setp.ne.s32 	%p71, %r1743, 0;
-	@%p71 bra 	$L__BB0_86;
-
-	setp.eq.s32 	%p72, %r6, 0;
-	mov.f32 	%f332, 0f00000000;
-	mov.f32 	%f333, %f332;
-	mov.f32 	%f334, %f332;
-	mov.f32 	%f335, %f332;
-	@%p72 bra 	$L__BB0_76;
-
-	add.s32 	%r1749, %r6, -1;
-	and.b32  	%r1806, %r6, 3;
-	setp.lt.u32 	%p73, %r1749, 3;
-	mov.f32 	%f335, 0f00000000;
-	mov.u32 	%r1804, 0;
-	mov.f32 	%f334, %f335;
-	mov.f32 	%f333, %f335;
-	mov.f32 	%f332, %f335;
-	@%p73 bra 	$L__BB0_73;
-
-	sub.s32 	%r1803, %r6, %r1806;
-
-$L__BB0_72:
-	.pragma "nounroll";
-	shl.b32 	%r1753, %r1804, 5;
-	or.b32  	%r1754, %r1753, %r111;
-	shl.b32 	%r1755, %r1754, 4;
-	cvt.u64.u32 	%rd227, %r1755;
-	add.s64 	%rd229, %rd225, %rd227;
-	ld.shared.v4.f32 	{%f222, %f223, %f224, %f225}, [%rd229];
-	add.f32 	%f230, %f332, %f222;
-	add.f32 	%f231, %f333, %f223;
-	add.f32 	%f232, %f334, %f224;
-	add.f32 	%f233, %f335, %f225;
-	add.s32 	%r1756, %r1755, 512;
-	cvt.u64.u32 	%rd230, %r1756;
-	add.s64 	%rd231, %rd225, %rd230;
-	ld.shared.v4.f32 	{%f234, %f235, %f236, %f237}, [%rd231];
-	add.f32 	%f242, %f230, %f234;
-	add.f32 	%f243, %f231, %f235;
-	add.f32 	%f244, %f232, %f236;
-	add.f32 	%f245, %f233, %f237;
-	add.s32 	%r1757, %r1755, 1024;
-	cvt.u64.u32 	%rd232, %r1757;
-	add.s64 	%rd233, %rd225, %rd232;
-	ld.shared.v4.f32 	{%f246, %f247, %f248, %f249}, [%rd233];
-	add.f32 	%f254, %f242, %f246;
-	add.f32 	%f255, %f243, %f247;
-	add.f32 	%f256, %f244, %f248;
-	add.f32 	%f257, %f245, %f249;
-	add.s32 	%r1758, %r1755, 1536;
-	cvt.u64.u32 	%rd234, %r1758;
-	add.s64 	%rd235, %rd225, %rd234;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd235];
-	add.f32 	%f332, %f254, %f258;
-	add.f32 	%f333, %f255, %f259;
-	add.f32 	%f334, %f256, %f260;
-	add.f32 	%f335, %f257, %f261;
-	add.s32 	%r1804, %r1804, 4;
-	add.s32 	%r1803, %r1803, -4;
-	setp.ne.s32 	%p74, %r1803, 0;
-	@%p74 bra 	$L__BB0_72;
-
-$L__BB0_73:
-	setp.eq.s32 	%p75, %r1806, 0;
-	@%p75 bra 	$L__BB0_76;
-
-	shl.b32 	%r1759, %r1804, 9;
-	and.b32  	%r1762, %r68, 496;
-	or.b32  	%r1805, %r1762, %r1759;
-
-$L__BB0_75:
-	.pragma "nounroll";
-	cvt.u64.u32 	%rd236, %r1805;
-	add.s64 	%rd238, %rd225, %rd236;
-	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd238];
-	add.f32 	%f332, %f332, %f266;
-	add.f32 	%f333, %f333, %f267;
-	add.f32 	%f334, %f334, %f268;
-	add.f32 	%f335, %f335, %f269;
-	add.s32 	%r1805, %r1805, 512;
-	add.s32 	%r1806, %r1806, -1;
-	setp.ne.s32 	%p76, %r1806, 0;
-	@%p76 bra 	$L__BB0_75;
-
-$L__BB0_76:
-	shl.b32 	%r1764, %r5, 1;
-	and.b32  	%r125, %r1764, 6;
-	setp.le.s32 	%p77, %r143, %r125;
-	setp.lt.s32 	%p78, %r24, 1;
-	or.pred  	%p79, %p77, %p78;
-	@%p79 bra 	$L__BB0_81;
-
-	setp.eq.s32 	%p89, %r145, 0;
-	mov.u32 	%r1771, %ctaid.z;
-	mad.lo.s32 	%r1766, %r143, %r1771, %r125;
-	mad.lo.s32 	%r126, %r1766, %r144, %r23;
-	@%p89 bra 	$L__BB0_79;
-
-	setp.eq.s32 	%p81, %r145, 1;
-	mul.f32 	%f277, %f332, 0f3D922278;
-	fma.rn.f32 	%f278, %f332, %f277, 0f3FCC422A;
-	mul.f32 	%f279, %f332, %f278;
-	selp.f32 	%f280, %f332, %f279, %p81;
-	mul.f32 	%f275, %f280, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f274, %f275;
-	// end inline asm
-	add.f32 	%f281, %f274, 0f3F800000;
-	div.approx.f32 	%f282, %f332, %f281;
-	mul.f32 	%f276, %f334, %f282;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs1, %f276;
-	// end inline asm
-	mul.wide.u32 	%rd239, %r126, 2;
-	add.s64 	%rd240, %rd3, %rd239;
-	st.global.u16 	[%rd240], %rs1;
-	bra.uni 	$L__BB0_81;
-
-$L__BB0_79:
-	mul.wide.u32 	%rd241, %r126, 4;
-	add.s64 	%rd242, %rd3, %rd241;
-	st.global.f32 	[%rd242], %f332;
-	setp.lt.s32 	%p82, %r24, 9;
-	@%p82 bra 	$L__BB0_81;
-
-	add.s32 	%r1767, %r126, 8;
-	mul.wide.u32 	%rd243, %r1767, 4;
-	add.s64 	%rd244, %rd3, %rd243;
-	st.global.f32 	[%rd244], %f334;
-
-$L__BB0_81:
-	add.s32 	%r127, %r125, 1;
-	setp.le.s32 	%p84, %r143, %r127;
-	or.pred  	%p85, %p84, %p78;
-	@%p85 bra 	$L__BB0_86;
-
-	setp.eq.s32 	%p90, %r145, 0;
-	mov.u32 	%r1772, %ctaid.z;
-	mad.lo.s32 	%r1769, %r143, %r1772, %r127;
-	mad.lo.s32 	%r128, %r1769, %r144, %r23;
-	@%p90 bra 	$L__BB0_84;
-
-	setp.eq.s32 	%p87, %r145, 1;
-	mul.f32 	%f286, %f333, 0f3D922278;
-	fma.rn.f32 	%f287, %f333, %f286, 0f3FCC422A;
-	mul.f32 	%f288, %f333, %f287;
-	selp.f32 	%f289, %f333, %f288, %p87;
-	mul.f32 	%f284, %f289, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f283, %f284;
-	// end inline asm
-	add.f32 	%f290, %f283, 0f3F800000;
-	div.approx.f32 	%f291, %f333, %f290;
-	mul.f32 	%f285, %f335, %f291;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs2, %f285;
-	// end inline asm
-	mul.wide.u32 	%rd245, %r128, 2;
-	add.s64 	%rd246, %rd3, %rd245;
-	st.global.u16 	[%rd246], %rs2;
-	bra.uni 	$L__BB0_86;
-
-$L__BB0_84:
-	mul.wide.u32 	%rd247, %r128, 4;
-	add.s64 	%rd248, %rd3, %rd247;
-	st.global.f32 	[%rd248], %f333;
-	setp.lt.s32 	%p88, %r24, 9;
-	@%p88 bra 	$L__BB0_86;
-
-	add.s32 	%r1770, %r128, 8;
-	mul.wide.u32 	%rd249, %r1770, 4;
-	add.s64 	%rd250, %rd3, %rd249;
-	st.global.f32 	[%rd250], %f335;
-
-$L__BB0_86:
-	ret;
-
-}
-	// .globl	product32
-.visible .entry product32(
-	.param .align 8 .b8 product32_param_0[72]
-)
-.maxntid 256, 1, 1
-.minnctapersm 2
-{
-	.reg .pred 	%p<111>;
-	.reg .b16 	%rs<18>;
-	.reg .f32 	%f<1385>;
-	.reg .b32 	%r<3303>;
-	.reg .b64 	%rd<329>;
-
-
-	ld.param.v2.u32 	{%r175, %r176}, [product32_param_0+24];
-	ld.param.v2.u32 	{%r177, %r178}, [product32_param_0+32];
-	ld.param.v2.u32 	{%r179, %r180}, [product32_param_0+48];
-	ld.param.v2.u32 	{%r181, %r182}, [product32_param_0+64];
-	ld.param.u64 	%rd61, [product32_param_0+56];
-	ld.param.u64 	%rd60, [product32_param_0+40];
-	ld.param.u64 	%rd59, [product32_param_0+16];
-	ld.param.u64 	%rd58, [product32_param_0+8];
-	ld.param.u64 	%rd57, [product32_param_0];
-	cvta.to.global.u64 	%rd3, %rd61;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r3278, %r6, 5;
-	and.b32  	%r8, %r6, 31;
-	mov.u32 	%r183, %ctaid.x;
-	shl.b32 	%r9, %r183, 5;
-	mov.u32 	%r184, %ntid.x;
-	shr.u32 	%r10, %r184, 5;
-	mov.u32 	%r185, %ctaid.y;
-	mad.lo.s32 	%r186, %r10, %r185, %r3278;
-	shl.b32 	%r11, %r186, 1;
-	and.b32  	%r187, %r6, 28;
-	shr.u32 	%r12, %r187, 2;
-	setp.ne.s32 	%p2, %r182, 0;
-	setp.eq.s32 	%p3, %r176, 0;
-	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r188, %r175, 15;
-	shr.s32 	%r13, %r188, 4;
-	setp.eq.s32 	%p5, %r182, 0;
-	selp.b32 	%r14, 16, 8, %p5;
-	shr.u32 	%r189, %r178, 8;
-	mul.lo.s32 	%r190, %r189, 84;
-	cvt.u64.u32 	%rd4, %r190;
-	setp.eq.s32 	%p6, %r177, 0;
-	or.pred  	%p1, %p2, %p6;
-	@%p4 bra 	$L__BB1_10;
-	bra.uni 	$L__BB1_1;
-
-$L__BB1_10:
-	mad.lo.s32 	%r3274, %r11, %r14, %r12;
-	add.s32 	%r38, %r175, -1;
-	min.s32 	%r208, %r3274, %r38;
-	cvt.u64.u32 	%rd70, %r208;
-	mul.lo.s64 	%rd14, %rd70, %rd4;
-	@%p5 bra 	$L__BB1_12;
-
-	add.s64 	%rd323, %rd58, %rd14;
-	bra.uni 	$L__BB1_13;
-
-$L__BB1_1:
-	setp.lt.s32 	%p7, %r11, %r13;
-	selp.b64 	%rd318, %rd57, %rd58, %p7;
-	selp.b32 	%r15, 0, %r175, %p7;
-	mov.u32 	%r3271, 0;
-	selp.b32 	%r192, 0, %r13, %p7;
-	sub.s32 	%r3269, %r11, %r192;
-	selp.b32 	%r3270, %r175, %r176, %p7;
-	setp.eq.s32 	%p8, %r15, 0;
-	mov.u32 	%r3268, %r3271;
-	@%p8 bra 	$L__BB1_5;
-
-	mov.u32 	%r3268, %r15;
-	@%p1 bra 	$L__BB1_5;
-
-	add.s32 	%r193, %r3270, 15;
-	shr.s32 	%r18, %r193, 4;
-	setp.lt.s32 	%p9, %r3269, %r18;
-	mov.u32 	%r3268, %r15;
-	@%p9 bra 	$L__BB1_5;
-
-	sub.s32 	%r3269, %r3269, %r18;
-	add.s32 	%r3268, %r3270, %r15;
-	mov.u64 	%rd318, %rd59;
-	mov.u32 	%r3270, %r177;
-
-$L__BB1_5:
-	add.s32 	%r195, %r11, 1;
-	setp.lt.s32 	%p10, %r195, %r13;
-	selp.b64 	%rd319, %rd57, %rd58, %p10;
-	selp.b32 	%r24, 0, %r175, %p10;
-	selp.b32 	%r196, 0, %r13, %p10;
-	sub.s32 	%r3272, %r195, %r196;
-	selp.b32 	%r3273, %r175, %r176, %p10;
-	setp.eq.s32 	%p11, %r24, 0;
-	@%p11 bra 	$L__BB1_9;
-
-	mov.u32 	%r3271, %r24;
-	@%p1 bra 	$L__BB1_9;
-
-	add.s32 	%r197, %r3273, 15;
-	shr.s32 	%r27, %r197, 4;
-	setp.lt.s32 	%p12, %r3272, %r27;
-	mov.u32 	%r3271, %r24;
-	@%p12 bra 	$L__BB1_9;
-
-	sub.s32 	%r3272, %r3272, %r27;
-	add.s32 	%r3271, %r3273, %r24;
-	mov.u64 	%rd319, %rd59;
-	mov.u32 	%r3273, %r177;
-
-$L__BB1_9:
-	mad.lo.s32 	%r198, %r3269, %r14, %r12;
-	add.s32 	%r199, %r3270, -1;
-	add.s32 	%r200, %r198, 8;
-	mad.lo.s32 	%r201, %r3272, %r14, %r12;
-	add.s32 	%r202, %r3273, -1;
-	min.s32 	%r203, %r201, %r202;
-	cvt.u64.u32 	%rd62, %r203;
-	mul.lo.s64 	%rd63, %rd62, %rd4;
-	add.s64 	%rd324, %rd319, %rd63;
-	add.s32 	%r204, %r201, 8;
-	min.s32 	%r205, %r204, %r202;
-	cvt.u64.u32 	%rd64, %r205;
-	mul.lo.s64 	%rd65, %rd64, %rd4;
-	add.s64 	%rd325, %rd319, %rd65;
-	add.s32 	%r3276, %r201, %r3271;
-	sub.s32 	%r3277, %r3273, %r201;
-	sub.s32 	%r3275, %r3270, %r198;
-	add.s32 	%r3274, %r198, %r3268;
-	min.s32 	%r206, %r200, %r199;
-	cvt.u64.u32 	%rd66, %r206;
-	mul.lo.s64 	%rd67, %rd66, %rd4;
-	add.s64 	%rd323, %rd318, %rd67;
-	min.s32 	%r207, %r198, %r199;
-	cvt.u64.u32 	%rd68, %r207;
-	mul.lo.s64 	%rd69, %rd68, %rd4;
-	add.s64 	%rd322, %rd318, %rd69;
-	bra.uni 	$L__BB1_17;
-
-$L__BB1_12:
-	add.s32 	%r209, %r3274, 8;
-	min.s32 	%r210, %r209, %r38;
-	cvt.u64.u32 	%rd71, %r210;
-	mul.lo.s64 	%rd72, %rd71, %rd4;
-	add.s64 	%rd323, %rd57, %rd72;
-
-$L__BB1_13:
-	add.s32 	%r3276, %r3274, %r14;
-	min.s32 	%r211, %r3276, %r38;
-	cvt.u64.u32 	%rd73, %r211;
-	mul.lo.s64 	%rd18, %rd73, %rd4;
-	@%p5 bra 	$L__BB1_15;
-
-	add.s64 	%rd325, %rd58, %rd18;
-	bra.uni 	$L__BB1_16;
-
-$L__BB1_15:
-	add.s32 	%r212, %r3276, 8;
-	min.s32 	%r213, %r212, %r38;
-	cvt.u64.u32 	%rd74, %r213;
-	mul.lo.s64 	%rd75, %rd74, %rd4;
-	add.s64 	%rd325, %rd57, %rd75;
-
-$L__BB1_16:
-	sub.s32 	%r3277, %r175, %r3276;
-	add.s64 	%rd322, %rd57, %rd14;
-	add.s64 	%rd324, %rd57, %rd18;
-	sub.s32 	%r3275, %r175, %r3274;
-
-$L__BB1_17:
-	add.s32 	%r214, %r178, 255;
-	shr.u32 	%r215, %r214, 8;
-	mov.u32 	%r216, %ctaid.z;
-	mul.lo.s32 	%r217, %r215, %r216;
-	mov.u32 	%r218, %nctaid.z;
-	div.u32 	%r3279, %r217, %r218;
-	add.s32 	%r219, %r217, %r215;
-	div.u32 	%r47, %r219, %r218;
-	setp.le.u32 	%p15, %r47, %r3279;
-	@%p15 bra 	$L__BB1_26;
-
-	and.b32  	%r221, %r3279, 1;
-	bfi.b32 	%r222, %r3278, %r221, 1, 31;
-	and.b32  	%r48, %r6, 3;
-	shl.b32 	%r223, %r6, 4;
-	and.b32  	%r224, %r223, 48;
-	mul.lo.s32 	%r49, %r3279, 84;
-	mov.u32 	%r225, 84;
-	add.s32 	%r50, %r49, %r224;
-	mad.lo.s32 	%r51, %r12, 112, %r224;
-	sub.s32 	%r52, %r225, %r224;
-	mul.lo.s32 	%r53, %r222, 3584;
-	cvt.u32.u64 	%r226, %rd322;
-	add.s32 	%r227, %r49, %r226;
-	and.b32  	%r54, %r227, 31;
-	sub.s32 	%r228, %r50, %r54;
-	cvt.s64.s32 	%rd77, %r228;
-	add.s32 	%r229, %r51, %r53;
-	add.s32 	%r55, %r229, 32768;
-	mov.u64 	%rd78, shared;
-	cvt.u32.u64 	%r230, %rd78;
-	add.s32 	%r220, %r55, %r230;
-	cvta.to.global.u64 	%rd79, %rd322;
-	add.s64 	%rd76, %rd79, %rd77;
-	// begin inline asm
-	cp.async.cg.shared.global [%r220], [%rd76], 16;
-	// end inline asm
-	setp.eq.s32 	%p16, %r48, 3;
-	@%p16 bra 	$L__BB1_20;
-
-	add.s32 	%r233, %r52, %r54;
-	add.s32 	%r234, %r233, -64;
-	min.s32 	%r235, %r234, 16;
-	max.s32 	%r232, %r235, 0;
-	add.s64 	%rd80, %rd76, 64;
-	add.s32 	%r231, %r220, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r231], [%rd80], 16, %r232;
-	// end inline asm
-
-$L__BB1_20:
-	cvt.u32.u64 	%r239, %rd323;
-	add.s32 	%r240, %r49, %r239;
-	and.b32  	%r56, %r240, 31;
-	sub.s32 	%r241, %r50, %r56;
-	cvt.s64.s32 	%rd83, %r241;
-	add.s32 	%r57, %r229, 33664;
-	add.s32 	%r238, %r57, %r230;
-	cvta.to.global.u64 	%rd85, %rd323;
-	add.s64 	%rd82, %rd85, %rd83;
-	// begin inline asm
-	cp.async.cg.shared.global [%r238], [%rd82], 16;
-	// end inline asm
-	@%p16 bra 	$L__BB1_22;
-
-	add.s32 	%r246, %r52, %r56;
-	add.s32 	%r247, %r246, -64;
-	min.s32 	%r248, %r247, 16;
-	max.s32 	%r245, %r248, 0;
-	add.s64 	%rd86, %rd82, 64;
-	add.s32 	%r244, %r238, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r244], [%rd86], 16, %r245;
-	// end inline asm
-
-$L__BB1_22:
-	cvt.u32.u64 	%r252, %rd324;
-	add.s32 	%r253, %r49, %r252;
-	and.b32  	%r58, %r253, 31;
-	sub.s32 	%r254, %r50, %r58;
-	cvt.s64.s32 	%rd89, %r254;
-	add.s32 	%r59, %r53, 34560;
-	add.s32 	%r60, %r51, %r59;
-	add.s32 	%r251, %r60, %r230;
-	cvta.to.global.u64 	%rd91, %rd324;
-	add.s64 	%rd88, %rd91, %rd89;
-	// begin inline asm
-	cp.async.cg.shared.global [%r251], [%rd88], 16;
-	// end inline asm
-	@%p16 bra 	$L__BB1_24;
-
-	add.s32 	%r258, %r52, %r58;
-	add.s32 	%r259, %r258, -64;
-	min.s32 	%r260, %r259, 16;
-	max.s32 	%r257, %r260, 0;
-	add.s64 	%rd92, %rd88, 64;
-	add.s32 	%r256, %r251, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r256], [%rd92], 16, %r257;
-	// end inline asm
-
-$L__BB1_24:
-	cvt.u32.u64 	%r264, %rd325;
-	add.s32 	%r265, %r49, %r264;
-	and.b32  	%r266, %r265, 31;
-	sub.s32 	%r267, %r50, %r266;
-	cvt.s64.s32 	%rd95, %r267;
-	add.s32 	%r61, %r60, 896;
-	add.s32 	%r62, %r52, %r266;
-	add.s32 	%r263, %r61, %r230;
-	cvta.to.global.u64 	%rd97, %rd325;
-	add.s64 	%rd94, %rd97, %rd95;
-	// begin inline asm
-	cp.async.cg.shared.global [%r263], [%rd94], 16;
-	// end inline asm
-	@%p16 bra 	$L__BB1_26;
-
-	add.s32 	%r272, %r62, -64;
-	min.s32 	%r273, %r272, 16;
-	max.s32 	%r271, %r273, 0;
-	add.s64 	%rd98, %rd94, 64;
-	add.s32 	%r270, %r263, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r270], [%rd98], 16, %r271;
-	// end inline asm
-
-$L__BB1_26:
-	// begin inline asm
-	// sm_90: griddepcontrol.wait;
-	// end inline asm
-	setp.gt.u32 	%p21, %r6, 1023;
-	or.pred  	%p22, %p15, %p21;
-	@%p22 bra 	$L__BB1_32;
-
-	add.s32 	%r65, %r180, -1;
-	shl.b32 	%r276, %r8, 3;
-	shl.b32 	%r277, %r3279, 8;
-	or.b32  	%r66, %r277, %r276;
-	shl.b32 	%r278, %r3279, 14;
-	and.b32  	%r279, %r278, 16384;
-	mov.u64 	%rd100, shared;
-	cvt.u32.u64 	%r280, %rd100;
-	add.s32 	%r67, %r279, %r280;
-	cvta.to.global.u64 	%rd33, %rd60;
-	add.s32 	%r281, %r3278, %r10;
-	and.b32  	%r282, %r6, 32;
-	shr.u32 	%r283, %r282, 5;
-	cvt.u16.u32 	%rs1, %r283;
-	mul.wide.u16 	%r284, %rs1, 4;
-	xor.b32  	%r285, %r284, %r8;
-	shl.b32 	%r68, %r285, 4;
-	cvt.u16.u32 	%rs2, %r281;
-	and.b16  	%rs3, %rs2, 1;
-	mul.wide.u16 	%r286, %rs3, 4;
-	xor.b32  	%r287, %r286, %r8;
-	shl.b32 	%r69, %r287, 4;
-
-$L__BB1_28:
-	.pragma "nounroll";
-	add.s32 	%r289, %r3278, %r9;
-	min.u32 	%r290, %r289, %r65;
-	mad.lo.s32 	%r291, %r290, %r179, %r66;
-	shl.b32 	%r292, %r3278, 9;
-	add.s32 	%r293, %r67, %r292;
-	add.s32 	%r288, %r293, %r68;
-	mul.wide.u32 	%rd102, %r291, 2;
-	add.s64 	%rd101, %rd33, %rd102;
-	// begin inline asm
-	cp.async.cg.shared.global [%r288], [%rd101], 16;
-	// end inline asm
-	add.s32 	%r71, %r3278, %r10;
-	setp.gt.u32 	%p23, %r71, 31;
-	@%p23 bra 	$L__BB1_32;
-
-	add.s32 	%r295, %r71, %r9;
-	min.u32 	%r296, %r295, %r65;
-	mad.lo.s32 	%r297, %r296, %r179, %r66;
-	shl.b32 	%r298, %r71, 9;
-	add.s32 	%r299, %r67, %r298;
-	add.s32 	%r294, %r299, %r69;
-	mul.wide.u32 	%rd104, %r297, 2;
-	add.s64 	%rd103, %rd33, %rd104;
-	// begin inline asm
-	cp.async.cg.shared.global [%r294], [%rd103], 16;
-	// end inline asm
-	add.s32 	%r72, %r71, %r10;
-	setp.gt.u32 	%p24, %r72, 31;
-	@%p24 bra 	$L__BB1_32;
-
-	add.s32 	%r301, %r72, %r9;
-	min.u32 	%r302, %r301, %r65;
-	mad.lo.s32 	%r303, %r302, %r179, %r66;
-	shl.b32 	%r304, %r72, 9;
-	add.s32 	%r305, %r67, %r304;
-	add.s32 	%r300, %r305, %r68;
-	mul.wide.u32 	%rd106, %r303, 2;
-	add.s64 	%rd105, %rd33, %rd106;
-	// begin inline asm
-	cp.async.cg.shared.global [%r300], [%rd105], 16;
-	// end inline asm
-	add.s32 	%r73, %r72, %r10;
-	setp.gt.u32 	%p25, %r73, 31;
-	@%p25 bra 	$L__BB1_32;
-
-	add.s32 	%r307, %r73, %r9;
-	min.u32 	%r308, %r307, %r65;
-	mad.lo.s32 	%r309, %r308, %r179, %r66;
-	shl.b32 	%r310, %r73, 9;
-	add.s32 	%r311, %r67, %r310;
-	add.s32 	%r306, %r311, %r69;
-	mul.wide.u32 	%rd108, %r309, 2;
-	add.s64 	%rd107, %rd33, %rd108;
-	// begin inline asm
-	cp.async.cg.shared.global [%r306], [%rd107], 16;
-	// end inline asm
-	add.s32 	%r3278, %r73, %r10;
-	setp.lt.u32 	%p26, %r3278, 32;
-	@%p26 bra 	$L__BB1_28;
-
-$L__BB1_32:
-	setp.gt.u32 	%p27, %r47, %r3279;
-	// begin inline asm
-	cp.async.commit_group;
-	// end inline asm
-	@%p27 bra 	$L__BB1_34;
-	bra.uni 	$L__BB1_33;
-
-$L__BB1_34:
-	cvta.to.global.u64 	%rd34, %rd60;
-	cvt.u32.u64 	%r75, %rd322;
-	cvta.to.global.u64 	%rd35, %rd322;
-	cvt.u32.u64 	%r76, %rd323;
-	cvt.u32.u64 	%r77, %rd324;
-	cvt.u32.u64 	%r78, %rd325;
-	cvta.to.global.u64 	%rd36, %rd323;
-	cvta.to.global.u64 	%rd37, %rd324;
-	cvta.to.global.u64 	%rd38, %rd325;
-	mov.f32 	%f252, 0f00000000;
-	mov.f32 	%f251, %f252;
-	mov.f32 	%f250, %f252;
-	mov.f32 	%f249, %f252;
-	mov.f32 	%f220, %f252;
-	mov.f32 	%f219, %f252;
-	mov.f32 	%f218, %f252;
-	mov.f32 	%f217, %f252;
-	mov.f32 	%f308, %f252;
-	mov.f32 	%f307, %f252;
-	mov.f32 	%f306, %f252;
-	mov.f32 	%f305, %f252;
-	mov.f32 	%f276, %f252;
-	mov.f32 	%f275, %f252;
-	mov.f32 	%f274, %f252;
-	mov.f32 	%f273, %f252;
-	mov.f32 	%f244, %f252;
-	mov.f32 	%f243, %f252;
-	mov.f32 	%f242, %f252;
-	mov.f32 	%f241, %f252;
-	mov.f32 	%f212, %f252;
-	mov.f32 	%f211, %f252;
-	mov.f32 	%f210, %f252;
-	mov.f32 	%f209, %f252;
-	mov.f32 	%f281, %f252;
-	mov.f32 	%f282, %f252;
-	mov.f32 	%f283, %f252;
-	mov.f32 	%f284, %f252;
-	mov.f32 	%f313, %f252;
-	mov.f32 	%f314, %f252;
-	mov.f32 	%f315, %f252;
-	mov.f32 	%f316, %f252;
-
-$L__BB1_35:
-	.pragma "nounroll";
-	mov.u32 	%r79, %r3279;
-	// begin inline asm
-	cp.async.wait_group 0;
-	// end inline asm
-	bar.sync 	0;
-	add.s32 	%r3279, %r79, 1;
-	setp.le.u32 	%p28, %r47, %r3279;
-	@%p28 bra 	$L__BB1_50;
-
-	and.b32  	%r315, %r6, 3;
-	setp.eq.s32 	%p29, %r315, 3;
-	add.s32 	%r316, %r79, 1;
-	and.b32  	%r317, %r316, 1;
-	shr.u32 	%r3280, %r6, 5;
-	bfi.b32 	%r319, %r3280, %r317, 1, 31;
-	mul.lo.s32 	%r320, %r316, 84;
-	mov.u32 	%r321, 84;
-	mul.lo.s32 	%r80, %r319, 3584;
-	add.s32 	%r322, %r320, %r75;
-	and.b32  	%r323, %r322, 31;
-	shl.b32 	%r324, %r6, 4;
-	and.b32  	%r325, %r324, 48;
-	add.s32 	%r326, %r320, %r325;
-	sub.s32 	%r327, %r326, %r323;
-	cvt.s64.s32 	%rd110, %r327;
-	mad.lo.s32 	%r330, %r12, 112, %r325;
-	add.s32 	%r331, %r330, %r80;
-	add.s32 	%r81, %r331, 32768;
-	sub.s32 	%r332, %r321, %r325;
-	add.s32 	%r82, %r332, %r323;
-	mov.u64 	%rd111, shared;
-	cvt.u32.u64 	%r333, %rd111;
-	add.s32 	%r313, %r81, %r333;
-	add.s64 	%rd109, %rd35, %rd110;
-	// begin inline asm
-	cp.async.cg.shared.global [%r313], [%rd109], 16;
-	// end inline asm
-	@%p29 bra 	$L__BB1_38;
-
-	add.s32 	%r336, %r82, -64;
-	min.s32 	%r337, %r336, 16;
-	max.s32 	%r335, %r337, 0;
-	add.s64 	%rd112, %rd109, 64;
-	add.s32 	%r334, %r313, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r334], [%rd112], 16, %r335;
-	// end inline asm
-
-$L__BB1_38:
-	mad.lo.s32 	%r343, %r79, 84, 84;
-	add.s32 	%r345, %r343, %r76;
-	and.b32  	%r346, %r345, 31;
-	add.s32 	%r349, %r343, %r325;
-	sub.s32 	%r350, %r349, %r346;
-	cvt.s64.s32 	%rd115, %r350;
-	add.s32 	%r83, %r331, 33664;
-	add.s32 	%r84, %r332, %r346;
-	add.s32 	%r340, %r83, %r333;
-	add.s64 	%rd114, %rd36, %rd115;
-	// begin inline asm
-	cp.async.cg.shared.global [%r340], [%rd114], 16;
-	// end inline asm
-	@%p29 bra 	$L__BB1_40;
-
-	add.s32 	%r359, %r84, -64;
-	min.s32 	%r360, %r359, 16;
-	max.s32 	%r358, %r360, 0;
-	add.s64 	%rd117, %rd114, 64;
-	add.s32 	%r357, %r340, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r357], [%rd117], 16, %r358;
-	// end inline asm
-
-$L__BB1_40:
-	mov.u32 	%r367, 84;
-	add.s32 	%r368, %r343, %r77;
-	and.b32  	%r369, %r368, 31;
-	sub.s32 	%r373, %r349, %r369;
-	cvt.s64.s32 	%rd120, %r373;
-	add.s32 	%r85, %r80, 34560;
-	add.s32 	%r86, %r330, %r85;
-	sub.s32 	%r377, %r367, %r325;
-	add.s32 	%r87, %r377, %r369;
-	add.s32 	%r363, %r86, %r333;
-	add.s64 	%rd119, %rd37, %rd120;
-	// begin inline asm
-	cp.async.cg.shared.global [%r363], [%rd119], 16;
-	// end inline asm
-	@%p29 bra 	$L__BB1_42;
-
-	add.s32 	%r381, %r87, -64;
-	min.s32 	%r382, %r381, 16;
-	max.s32 	%r380, %r382, 0;
-	add.s64 	%rd122, %rd119, 64;
-	add.s32 	%r379, %r363, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r379], [%rd122], 16, %r380;
-	// end inline asm
-
-$L__BB1_42:
-	add.s32 	%r390, %r343, %r78;
-	and.b32  	%r391, %r390, 31;
-	sub.s32 	%r395, %r349, %r391;
-	cvt.s64.s32 	%rd125, %r395;
-	add.s32 	%r88, %r86, 896;
-	add.s32 	%r89, %r377, %r391;
-	add.s32 	%r385, %r88, %r333;
-	add.s64 	%rd124, %rd38, %rd125;
-	// begin inline asm
-	cp.async.cg.shared.global [%r385], [%rd124], 16;
-	// end inline asm
-	@%p29 bra 	$L__BB1_44;
-
-	add.s32 	%r404, %r89, -64;
-	min.s32 	%r405, %r404, 16;
-	max.s32 	%r403, %r405, 0;
-	add.s64 	%rd127, %rd124, 64;
-	add.s32 	%r402, %r385, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r402], [%rd127], 16, %r403;
-	// end inline asm
-
-$L__BB1_44:
-	@%p21 bra 	$L__BB1_50;
-
-$L__BB1_46:
-	.pragma "nounroll";
-	add.s32 	%r413, %r3280, %r9;
-	add.s32 	%r414, %r180, -1;
-	min.u32 	%r415, %r413, %r414;
-	shl.b32 	%r417, %r316, 8;
-	shl.b32 	%r420, %r6, 3;
-	and.b32  	%r421, %r420, 248;
-	or.b32  	%r422, %r417, %r421;
-	mad.lo.s32 	%r423, %r415, %r179, %r422;
-	shl.b32 	%r424, %r316, 14;
-	and.b32  	%r425, %r424, 16384;
-	add.s32 	%r427, %r425, %r333;
-	shl.b32 	%r428, %r3280, 9;
-	add.s32 	%r429, %r427, %r428;
-	and.b32  	%r430, %r6, 32;
-	shr.u32 	%r431, %r430, 5;
-	cvt.u16.u32 	%rs4, %r431;
-	mul.wide.u16 	%r432, %rs4, 4;
-	xor.b32  	%r433, %r432, %r8;
-	shl.b32 	%r434, %r433, 4;
-	add.s32 	%r410, %r429, %r434;
-	mul.wide.u32 	%rd131, %r423, 2;
-	add.s64 	%rd129, %rd34, %rd131;
-	// begin inline asm
-	cp.async.cg.shared.global [%r410], [%rd129], 16;
-	// end inline asm
-	add.s32 	%r92, %r3280, %r10;
-	setp.gt.u32 	%p34, %r92, 31;
-	@%p34 bra 	$L__BB1_50;
-
-	add.s32 	%r440, %r92, %r9;
-	min.u32 	%r442, %r440, %r414;
-	mad.lo.s32 	%r450, %r442, %r179, %r422;
-	shl.b32 	%r455, %r92, 9;
-	add.s32 	%r456, %r427, %r455;
-	shr.u32 	%r457, %r6, 5;
-	add.s32 	%r460, %r457, %r10;
-	cvt.u16.u32 	%rs5, %r460;
-	and.b16  	%rs6, %rs5, 1;
-	mul.wide.u16 	%r461, %rs6, 4;
-	xor.b32  	%r462, %r461, %r8;
-	shl.b32 	%r463, %r462, 4;
-	add.s32 	%r437, %r456, %r463;
-	mul.wide.u32 	%rd134, %r450, 2;
-	add.s64 	%rd132, %rd34, %rd134;
-	// begin inline asm
-	cp.async.cg.shared.global [%r437], [%rd132], 16;
-	// end inline asm
-	add.s32 	%r93, %r92, %r10;
-	setp.gt.u32 	%p35, %r93, 31;
-	@%p35 bra 	$L__BB1_50;
-
-	add.s32 	%r467, %r93, %r9;
-	min.u32 	%r469, %r467, %r414;
-	mad.lo.s32 	%r477, %r469, %r179, %r422;
-	shl.b32 	%r482, %r93, 9;
-	add.s32 	%r483, %r427, %r482;
-	add.s32 	%r464, %r483, %r434;
-	mul.wide.u32 	%rd137, %r477, 2;
-	add.s64 	%rd135, %rd34, %rd137;
-	// begin inline asm
-	cp.async.cg.shared.global [%r464], [%rd135], 16;
-	// end inline asm
-	add.s32 	%r94, %r93, %r10;
-	setp.gt.u32 	%p36, %r94, 31;
-	@%p36 bra 	$L__BB1_50;
-
-	add.s32 	%r494, %r94, %r9;
-	min.u32 	%r496, %r494, %r414;
-	mad.lo.s32 	%r504, %r496, %r179, %r422;
-	shl.b32 	%r509, %r94, 9;
-	add.s32 	%r510, %r427, %r509;
-	add.s32 	%r491, %r510, %r463;
-	mul.wide.u32 	%rd140, %r504, 2;
-	add.s64 	%rd138, %rd34, %rd140;
-	// begin inline asm
-	cp.async.cg.shared.global [%r491], [%rd138], 16;
-	// end inline asm
-	add.s32 	%r3280, %r94, %r10;
-	setp.lt.u32 	%p37, %r3280, 32;
-	@%p37 bra 	$L__BB1_46;
-
-$L__BB1_50:
-	setp.gt.u32 	%p38, %r47, %r3279;
-	// begin inline asm
-	cp.async.commit_group;
-	// end inline asm
-	shr.u32 	%r2727, %r6, 5;
-	and.b32  	%r2728, %r79, 1;
-	bfi.b32 	%r2729, %r2727, %r2728, 1, 31;
-	mul.lo.s32 	%r2730, %r2729, 3584;
-	mov.u32 	%r2040, 2;
-	mad.lo.s32 	%r2733, %r12, 112, %r2730;
-	add.s32 	%r2734, %r2733, 32768;
-	mul.lo.s32 	%r2735, %r79, 84;
-	add.s32 	%r2736, %r2735, %r75;
-	and.b32  	%r2737, %r2736, 31;
-	add.s32 	%r2738, %r2737, %r2734;
-	and.b32  	%r2739, %r6, 3;
-	shl.b32 	%r2740, %r6, 3;
-	and.b32  	%r2741, %r2740, 24;
-	add.s32 	%r2742, %r2741, 16;
-	add.s32 	%r2743, %r2738, %r2742;
-	cvt.u64.u32 	%rd141, %r2743;
-	mov.u64 	%rd142, shared;
-	add.s64 	%rd143, %rd142, %rd141;
-	ld.shared.u32 	%r519, [%rd143];
-	add.s32 	%r2744, %r2741, 20;
-	add.s32 	%r2745, %r2738, %r2744;
-	cvt.u64.u32 	%rd144, %r2745;
-	add.s64 	%rd145, %rd142, %rd144;
-	ld.shared.u32 	%r523, [%rd145];
-	mov.u32 	%r1764, 0;
-	// begin inline asm
-	shf.r.wrap.b32 %r518, %r519, %r519, %r1764;
-	// end inline asm
-	and.b32  	%r2746, %r518, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r522, %r523, %r523, %r1764;
-	// end inline asm
-	and.b32  	%r2747, %r522, 50529027;
-	shr.u32 	%r2748, %r2739, 1;
-	add.s32 	%r2749, %r2738, %r2748;
-	cvt.u64.u32 	%rd146, %r2749;
-	add.s64 	%rd147, %rd142, %rd146;
-	ld.shared.u8 	%r2750, [%rd147];
-	add.s32 	%r2751, %r2738, 80;
-	cvt.u64.u32 	%rd148, %r2751;
-	add.s64 	%rd149, %rd142, %rd148;
-	ld.shared.u32 	%r2752, [%rd149];
-	xor.b32  	%r530, %r2752, -2147483648;
-	and.b32  	%r2753, %r2750, 15;
-	shr.u32 	%r2754, %r2750, 4;
-	mov.u32 	%r2316, 4;
-	prmt.b32 	%r2755, %r2754, %r2753, 8452;
-	mov.u32 	%r2756, 16704;
-	mov.u32 	%r2757, 1684300900;
-	prmt.b32 	%r527, %r2755, %r2757, %r2756;
-	mov.u32 	%r2625, 1677747200;
-	// begin inline asm
-	sub.rn.f16x2 %r526, %r527, %r2625;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r529, %r530, %r526;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r529; mov.b32 %r532, {a, a}; mov.b32 %r533, {b, b};}
-	// end inline asm
-	prmt.b32 	%r536, %r2746, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r535, %r536, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r538, %r535, %r532, %r533;
-	// end inline asm
-	mov.u32 	%r2758, 17218;
-	prmt.b32 	%r543, %r2746, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r542, %r543, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r545, %r542, %r532, %r533;
-	// end inline asm
-	prmt.b32 	%r550, %r2747, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r549, %r550, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r552, %r549, %r532, %r533;
-	// end inline asm
-	prmt.b32 	%r557, %r2747, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r556, %r557, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r559, %r556, %r532, %r533;
-	// end inline asm
-	add.s32 	%r2759, %r2735, %r76;
-	and.b32  	%r2760, %r2759, 31;
-	add.s32 	%r2761, %r2734, %r2760;
-	add.s32 	%r2762, %r2761, 896;
-	add.s32 	%r2763, %r2762, %r2742;
-	cvt.u64.u32 	%rd150, %r2763;
-	add.s64 	%rd151, %rd142, %rd150;
-	ld.shared.u32 	%r565, [%rd151];
-	add.s32 	%r2764, %r2762, %r2744;
-	cvt.u64.u32 	%rd152, %r2764;
-	add.s64 	%rd153, %rd142, %rd152;
-	ld.shared.u32 	%r569, [%rd153];
-	// begin inline asm
-	shf.r.wrap.b32 %r563, %r565, %r565, %r1764;
-	// end inline asm
-	and.b32  	%r2765, %r563, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r567, %r569, %r569, %r1764;
-	// end inline asm
-	and.b32  	%r2766, %r567, 50529027;
-	add.s32 	%r2767, %r2762, %r2748;
-	cvt.u64.u32 	%rd154, %r2767;
-	add.s64 	%rd155, %rd142, %rd154;
-	ld.shared.u8 	%r2768, [%rd155];
-	add.s32 	%r2769, %r2761, 976;
-	cvt.u64.u32 	%rd156, %r2769;
-	add.s64 	%rd157, %rd142, %rd156;
-	ld.shared.u32 	%r2770, [%rd157];
-	xor.b32  	%r575, %r2770, -2147483648;
-	and.b32  	%r2771, %r2768, 15;
-	shr.u32 	%r2772, %r2768, 4;
-	prmt.b32 	%r2773, %r2772, %r2771, 8452;
-	prmt.b32 	%r572, %r2773, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r571, %r572, %r2625;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r574, %r575, %r571;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r574; mov.b32 %r577, {a, a}; mov.b32 %r578, {b, b};}
-	// end inline asm
-	prmt.b32 	%r581, %r2765, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r580, %r581, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r583, %r580, %r577, %r578;
-	// end inline asm
-	prmt.b32 	%r588, %r2765, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r587, %r588, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r590, %r587, %r577, %r578;
-	// end inline asm
-	prmt.b32 	%r595, %r2766, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r594, %r595, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r597, %r594, %r577, %r578;
-	// end inline asm
-	prmt.b32 	%r602, %r2766, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r601, %r602, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r604, %r601, %r577, %r578;
-	// end inline asm
-	add.s32 	%r2774, %r2733, 34560;
-	add.s32 	%r2775, %r2735, %r77;
-	and.b32  	%r2776, %r2775, 31;
-	add.s32 	%r2777, %r2776, %r2774;
-	add.s32 	%r2778, %r2777, %r2742;
-	cvt.u64.u32 	%rd158, %r2778;
-	add.s64 	%rd159, %rd142, %rd158;
-	ld.shared.u32 	%r610, [%rd159];
-	add.s32 	%r2779, %r2777, %r2744;
-	cvt.u64.u32 	%rd160, %r2779;
-	add.s64 	%rd161, %rd142, %rd160;
-	ld.shared.u32 	%r614, [%rd161];
-	// begin inline asm
-	shf.r.wrap.b32 %r608, %r610, %r610, %r1764;
-	// end inline asm
-	and.b32  	%r2780, %r608, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r612, %r614, %r614, %r1764;
-	// end inline asm
-	and.b32  	%r2781, %r612, 50529027;
-	add.s32 	%r2782, %r2777, %r2748;
-	cvt.u64.u32 	%rd162, %r2782;
-	add.s64 	%rd163, %rd142, %rd162;
-	ld.shared.u8 	%r2783, [%rd163];
-	add.s32 	%r2784, %r2777, 80;
-	cvt.u64.u32 	%rd164, %r2784;
-	add.s64 	%rd165, %rd142, %rd164;
-	ld.shared.u32 	%r2785, [%rd165];
-	xor.b32  	%r620, %r2785, -2147483648;
-	and.b32  	%r2786, %r2783, 15;
-	shr.u32 	%r2787, %r2783, 4;
-	prmt.b32 	%r2788, %r2787, %r2786, 8452;
-	prmt.b32 	%r617, %r2788, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r616, %r617, %r2625;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r619, %r620, %r616;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r619; mov.b32 %r622, {a, a}; mov.b32 %r623, {b, b};}
-	// end inline asm
-	prmt.b32 	%r626, %r2780, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r625, %r626, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r628, %r625, %r622, %r623;
-	// end inline asm
-	prmt.b32 	%r633, %r2780, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r632, %r633, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r635, %r632, %r622, %r623;
-	// end inline asm
-	prmt.b32 	%r640, %r2781, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r639, %r640, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r642, %r639, %r622, %r623;
-	// end inline asm
-	prmt.b32 	%r647, %r2781, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r646, %r647, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r649, %r646, %r622, %r623;
-	// end inline asm
-	add.s32 	%r2789, %r2735, %r78;
-	and.b32  	%r2790, %r2789, 31;
-	add.s32 	%r2791, %r2774, %r2790;
-	add.s32 	%r2792, %r2791, 896;
-	add.s32 	%r2793, %r2792, %r2742;
-	cvt.u64.u32 	%rd166, %r2793;
-	add.s64 	%rd167, %rd142, %rd166;
-	ld.shared.u32 	%r655, [%rd167];
-	add.s32 	%r2794, %r2792, %r2744;
-	cvt.u64.u32 	%rd168, %r2794;
-	add.s64 	%rd169, %rd142, %rd168;
-	ld.shared.u32 	%r659, [%rd169];
-	// begin inline asm
-	shf.r.wrap.b32 %r653, %r655, %r655, %r1764;
-	// end inline asm
-	and.b32  	%r2795, %r653, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r657, %r659, %r659, %r1764;
-	// end inline asm
-	and.b32  	%r2796, %r657, 50529027;
-	add.s32 	%r2797, %r2792, %r2748;
-	cvt.u64.u32 	%rd170, %r2797;
-	add.s64 	%rd171, %rd142, %rd170;
-	ld.shared.u8 	%r2798, [%rd171];
-	add.s32 	%r2799, %r2791, 976;
-	cvt.u64.u32 	%rd172, %r2799;
-	add.s64 	%rd173, %rd142, %rd172;
-	ld.shared.u32 	%r2800, [%rd173];
-	xor.b32  	%r665, %r2800, -2147483648;
-	and.b32  	%r2801, %r2798, 15;
-	shr.u32 	%r2802, %r2798, 4;
-	prmt.b32 	%r2803, %r2802, %r2801, 8452;
-	prmt.b32 	%r662, %r2803, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r661, %r662, %r2625;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r664, %r665, %r661;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r664; mov.b32 %r667, {a, a}; mov.b32 %r668, {b, b};}
-	// end inline asm
-	prmt.b32 	%r671, %r2795, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r670, %r671, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r673, %r670, %r667, %r668;
-	// end inline asm
-	prmt.b32 	%r678, %r2795, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r677, %r678, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r680, %r677, %r667, %r668;
-	// end inline asm
-	prmt.b32 	%r685, %r2796, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r684, %r685, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r687, %r684, %r667, %r668;
-	// end inline asm
-	prmt.b32 	%r692, %r2796, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r691, %r692, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r694, %r691, %r667, %r668;
-	// end inline asm
-	shl.b32 	%r2804, %r79, 14;
-	and.b32  	%r2805, %r2804, 16384;
-	shr.u32 	%r2807, %r8, 2;
-	shl.b32 	%r2808, %r2807, 9;
-	or.b32  	%r2809, %r2805, %r2808;
-	and.b32  	%r2810, %r2807, 1;
-	and.b32  	%r2811, %r6, 4;
-	bfi.b32 	%r2812, %r2810, %r2739, 2, 1;
-	shl.b32 	%r2813, %r2812, 4;
-	or.b32  	%r2814, %r2809, %r2813;
-	cvt.u64.u32 	%rd174, %r2814;
-	add.s64 	%rd175, %rd142, %rd174;
-	ld.shared.v4.u32 	{%r2815, %r2816, %r2817, %r2818}, [%rd175];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r538,%r583,%r545,%r590}, {%r2815,%r2816}, {%f209,%f210,%f211,%f212};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r628,%r673,%r635,%r680}, {%r2815,%r2816}, {%f217,%f218,%f219,%f220};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r552,%r597,%r559,%r604}, {%r2817,%r2818}, {%f209,%f210,%f211,%f212};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r642,%r687,%r649,%r694}, {%r2817,%r2818}, {%f217,%f218,%f219,%f220};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2819, %r2820, %r2821, %r2822}, [%rd175+4096];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r538,%r583,%r545,%r590}, {%r2819,%r2820}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r628,%r673,%r635,%r680}, {%r2819,%r2820}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r552,%r597,%r559,%r604}, {%r2821,%r2822}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r642,%r687,%r649,%r694}, {%r2821,%r2822}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2823, %r2824, %r2825, %r2826}, [%rd175+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r538,%r583,%r545,%r590}, {%r2823,%r2824}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r628,%r673,%r635,%r680}, {%r2823,%r2824}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r552,%r597,%r559,%r604}, {%r2825,%r2826}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r642,%r687,%r649,%r694}, {%r2825,%r2826}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2827, %r2828, %r2829, %r2830}, [%rd175+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r538,%r583,%r545,%r590}, {%r2827,%r2828}, {%f305,%f306,%f307,%f308};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r628,%r673,%r635,%r680}, {%r2827,%r2828}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r552,%r597,%r559,%r604}, {%r2829,%r2830}, {%f305,%f306,%f307,%f308};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r642,%r687,%r649,%r694}, {%r2829,%r2830}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	ld.shared.u32 	%r796, [%rd143];
-	ld.shared.u32 	%r800, [%rd145];
-	// begin inline asm
-	shf.r.wrap.b32 %r794, %r796, %r796, %r2040;
-	// end inline asm
-	and.b32  	%r2831, %r794, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r798, %r800, %r800, %r2040;
-	// end inline asm
-	and.b32  	%r2832, %r798, 50529027;
-	or.b32  	%r2833, %r2748, 2;
-	add.s32 	%r2834, %r2738, %r2833;
-	cvt.u64.u32 	%rd176, %r2834;
-	add.s64 	%rd177, %rd142, %rd176;
-	ld.shared.u8 	%r2835, [%rd177];
-	ld.shared.u32 	%r2836, [%rd149];
-	xor.b32  	%r806, %r2836, -2147483648;
-	and.b32  	%r2837, %r2835, 15;
-	shr.u32 	%r2838, %r2835, 4;
-	prmt.b32 	%r2839, %r2838, %r2837, 8452;
-	prmt.b32 	%r803, %r2839, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r802, %r803, %r2625;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r805, %r806, %r802;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r805; mov.b32 %r808, {a, a}; mov.b32 %r809, {b, b};}
-	// end inline asm
-	prmt.b32 	%r812, %r2831, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r811, %r812, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r814, %r811, %r808, %r809;
-	// end inline asm
-	prmt.b32 	%r819, %r2831, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r818, %r819, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r821, %r818, %r808, %r809;
-	// end inline asm
-	prmt.b32 	%r826, %r2832, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r825, %r826, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r828, %r825, %r808, %r809;
-	// end inline asm
-	prmt.b32 	%r833, %r2832, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r832, %r833, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r835, %r832, %r808, %r809;
-	// end inline asm
-	ld.shared.u32 	%r841, [%rd151];
-	ld.shared.u32 	%r845, [%rd153];
-	// begin inline asm
-	shf.r.wrap.b32 %r839, %r841, %r841, %r2040;
-	// end inline asm
-	and.b32  	%r2840, %r839, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r843, %r845, %r845, %r2040;
-	// end inline asm
-	and.b32  	%r2841, %r843, 50529027;
-	add.s32 	%r2842, %r2762, %r2833;
-	cvt.u64.u32 	%rd178, %r2842;
-	add.s64 	%rd179, %rd142, %rd178;
-	ld.shared.u8 	%r2843, [%rd179];
-	ld.shared.u32 	%r2844, [%rd157];
-	xor.b32  	%r851, %r2844, -2147483648;
-	and.b32  	%r2845, %r2843, 15;
-	shr.u32 	%r2846, %r2843, 4;
-	prmt.b32 	%r2847, %r2846, %r2845, 8452;
-	prmt.b32 	%r848, %r2847, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r847, %r848, %r2625;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r850, %r851, %r847;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r850; mov.b32 %r853, {a, a}; mov.b32 %r854, {b, b};}
-	// end inline asm
-	prmt.b32 	%r857, %r2840, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r856, %r857, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r859, %r856, %r853, %r854;
-	// end inline asm
-	prmt.b32 	%r864, %r2840, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r863, %r864, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r866, %r863, %r853, %r854;
-	// end inline asm
-	prmt.b32 	%r871, %r2841, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r870, %r871, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r873, %r870, %r853, %r854;
-	// end inline asm
-	prmt.b32 	%r878, %r2841, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r877, %r878, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r880, %r877, %r853, %r854;
-	// end inline asm
-	ld.shared.u32 	%r886, [%rd159];
-	ld.shared.u32 	%r890, [%rd161];
-	// begin inline asm
-	shf.r.wrap.b32 %r884, %r886, %r886, %r2040;
-	// end inline asm
-	and.b32  	%r2848, %r884, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r888, %r890, %r890, %r2040;
-	// end inline asm
-	and.b32  	%r2849, %r888, 50529027;
-	add.s32 	%r2850, %r2777, %r2833;
-	cvt.u64.u32 	%rd180, %r2850;
-	add.s64 	%rd181, %rd142, %rd180;
-	ld.shared.u8 	%r2851, [%rd181];
-	ld.shared.u32 	%r2852, [%rd165];
-	xor.b32  	%r896, %r2852, -2147483648;
-	and.b32  	%r2853, %r2851, 15;
-	shr.u32 	%r2854, %r2851, 4;
-	prmt.b32 	%r2855, %r2854, %r2853, 8452;
-	prmt.b32 	%r893, %r2855, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r892, %r893, %r2625;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r895, %r896, %r892;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r895; mov.b32 %r898, {a, a}; mov.b32 %r899, {b, b};}
-	// end inline asm
-	prmt.b32 	%r902, %r2848, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r901, %r902, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r904, %r901, %r898, %r899;
-	// end inline asm
-	prmt.b32 	%r909, %r2848, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r908, %r909, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r911, %r908, %r898, %r899;
-	// end inline asm
-	prmt.b32 	%r916, %r2849, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r915, %r916, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r918, %r915, %r898, %r899;
-	// end inline asm
-	prmt.b32 	%r923, %r2849, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r922, %r923, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r925, %r922, %r898, %r899;
-	// end inline asm
-	ld.shared.u32 	%r931, [%rd167];
-	ld.shared.u32 	%r935, [%rd169];
-	// begin inline asm
-	shf.r.wrap.b32 %r929, %r931, %r931, %r2040;
-	// end inline asm
-	and.b32  	%r2856, %r929, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r933, %r935, %r935, %r2040;
-	// end inline asm
-	and.b32  	%r2857, %r933, 50529027;
-	add.s32 	%r2858, %r2792, %r2833;
-	cvt.u64.u32 	%rd182, %r2858;
-	add.s64 	%rd183, %rd142, %rd182;
-	ld.shared.u8 	%r2859, [%rd183];
-	ld.shared.u32 	%r2860, [%rd173];
-	xor.b32  	%r941, %r2860, -2147483648;
-	and.b32  	%r2861, %r2859, 15;
-	shr.u32 	%r2862, %r2859, 4;
-	prmt.b32 	%r2863, %r2862, %r2861, 8452;
-	prmt.b32 	%r938, %r2863, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r937, %r938, %r2625;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r940, %r941, %r937;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r940; mov.b32 %r943, {a, a}; mov.b32 %r944, {b, b};}
-	// end inline asm
-	prmt.b32 	%r947, %r2856, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r946, %r947, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r949, %r946, %r943, %r944;
-	// end inline asm
-	prmt.b32 	%r954, %r2856, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r953, %r954, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r956, %r953, %r943, %r944;
-	// end inline asm
-	prmt.b32 	%r961, %r2857, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r960, %r961, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r963, %r960, %r943, %r944;
-	// end inline asm
-	prmt.b32 	%r968, %r2857, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r967, %r968, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r970, %r967, %r943, %r944;
-	// end inline asm
-	or.b32  	%r2864, %r2739, 4;
-	xor.b32  	%r2865, %r2864, %r2811;
-	shl.b32 	%r2866, %r2865, 4;
-	or.b32  	%r2867, %r2809, %r2866;
-	cvt.u64.u32 	%rd184, %r2867;
-	add.s64 	%rd185, %rd142, %rd184;
-	ld.shared.v4.u32 	{%r2868, %r2869, %r2870, %r2871}, [%rd185];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r814,%r859,%r821,%r866}, {%r2868,%r2869}, {%f209,%f210,%f211,%f212};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r904,%r949,%r911,%r956}, {%r2868,%r2869}, {%f217,%f218,%f219,%f220};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r828,%r873,%r835,%r880}, {%r2870,%r2871}, {%f209,%f210,%f211,%f212};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r918,%r963,%r925,%r970}, {%r2870,%r2871}, {%f217,%f218,%f219,%f220};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2872, %r2873, %r2874, %r2875}, [%rd185+4096];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r814,%r859,%r821,%r866}, {%r2872,%r2873}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r904,%r949,%r911,%r956}, {%r2872,%r2873}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r828,%r873,%r835,%r880}, {%r2874,%r2875}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r918,%r963,%r925,%r970}, {%r2874,%r2875}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2876, %r2877, %r2878, %r2879}, [%rd185+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r814,%r859,%r821,%r866}, {%r2876,%r2877}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r904,%r949,%r911,%r956}, {%r2876,%r2877}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r828,%r873,%r835,%r880}, {%r2878,%r2879}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r918,%r963,%r925,%r970}, {%r2878,%r2879}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2880, %r2881, %r2882, %r2883}, [%rd185+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r814,%r859,%r821,%r866}, {%r2880,%r2881}, {%f305,%f306,%f307,%f308};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r904,%r949,%r911,%r956}, {%r2880,%r2881}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r828,%r873,%r835,%r880}, {%r2882,%r2883}, {%f305,%f306,%f307,%f308};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r918,%r963,%r925,%r970}, {%r2882,%r2883}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	ld.shared.u32 	%r1072, [%rd143];
-	ld.shared.u32 	%r1076, [%rd145];
-	// begin inline asm
-	shf.r.wrap.b32 %r1070, %r1072, %r1072, %r2316;
-	// end inline asm
-	and.b32  	%r2884, %r1070, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r1074, %r1076, %r1076, %r2316;
-	// end inline asm
-	and.b32  	%r2885, %r1074, 50529027;
-	or.b32  	%r2886, %r2748, 4;
-	add.s32 	%r2887, %r2738, %r2886;
-	cvt.u64.u32 	%rd186, %r2887;
-	add.s64 	%rd187, %rd142, %rd186;
-	ld.shared.u8 	%r2888, [%rd187];
-	ld.shared.u32 	%r2889, [%rd149];
-	xor.b32  	%r1082, %r2889, -2147483648;
-	and.b32  	%r2890, %r2888, 15;
-	shr.u32 	%r2891, %r2888, 4;
-	prmt.b32 	%r2892, %r2891, %r2890, 8452;
-	prmt.b32 	%r1079, %r2892, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r1078, %r1079, %r2625;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1081, %r1082, %r1078;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1081; mov.b32 %r1084, {a, a}; mov.b32 %r1085, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1088, %r2884, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r1087, %r1088, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1090, %r1087, %r1084, %r1085;
-	// end inline asm
-	prmt.b32 	%r1095, %r2884, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r1094, %r1095, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1097, %r1094, %r1084, %r1085;
-	// end inline asm
-	prmt.b32 	%r1102, %r2885, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r1101, %r1102, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1104, %r1101, %r1084, %r1085;
-	// end inline asm
-	prmt.b32 	%r1109, %r2885, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r1108, %r1109, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1111, %r1108, %r1084, %r1085;
-	// end inline asm
-	ld.shared.u32 	%r1117, [%rd151];
-	ld.shared.u32 	%r1121, [%rd153];
-	// begin inline asm
-	shf.r.wrap.b32 %r1115, %r1117, %r1117, %r2316;
-	// end inline asm
-	and.b32  	%r2893, %r1115, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r1119, %r1121, %r1121, %r2316;
-	// end inline asm
-	and.b32  	%r2894, %r1119, 50529027;
-	add.s32 	%r2895, %r2762, %r2886;
-	cvt.u64.u32 	%rd188, %r2895;
-	add.s64 	%rd189, %rd142, %rd188;
-	ld.shared.u8 	%r2896, [%rd189];
-	ld.shared.u32 	%r2897, [%rd157];
-	xor.b32  	%r1127, %r2897, -2147483648;
-	and.b32  	%r2898, %r2896, 15;
-	shr.u32 	%r2899, %r2896, 4;
-	prmt.b32 	%r2900, %r2899, %r2898, 8452;
-	prmt.b32 	%r1124, %r2900, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r1123, %r1124, %r2625;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1126, %r1127, %r1123;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1126; mov.b32 %r1129, {a, a}; mov.b32 %r1130, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1133, %r2893, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r1132, %r1133, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1135, %r1132, %r1129, %r1130;
-	// end inline asm
-	prmt.b32 	%r1140, %r2893, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r1139, %r1140, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1142, %r1139, %r1129, %r1130;
-	// end inline asm
-	prmt.b32 	%r1147, %r2894, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r1146, %r1147, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1149, %r1146, %r1129, %r1130;
-	// end inline asm
-	prmt.b32 	%r1154, %r2894, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r1153, %r1154, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1156, %r1153, %r1129, %r1130;
-	// end inline asm
-	ld.shared.u32 	%r1162, [%rd159];
-	ld.shared.u32 	%r1166, [%rd161];
-	// begin inline asm
-	shf.r.wrap.b32 %r1160, %r1162, %r1162, %r2316;
-	// end inline asm
-	and.b32  	%r2901, %r1160, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r1164, %r1166, %r1166, %r2316;
-	// end inline asm
-	and.b32  	%r2902, %r1164, 50529027;
-	add.s32 	%r2903, %r2777, %r2886;
-	cvt.u64.u32 	%rd190, %r2903;
-	add.s64 	%rd191, %rd142, %rd190;
-	ld.shared.u8 	%r2904, [%rd191];
-	ld.shared.u32 	%r2905, [%rd165];
-	xor.b32  	%r1172, %r2905, -2147483648;
-	and.b32  	%r2906, %r2904, 15;
-	shr.u32 	%r2907, %r2904, 4;
-	prmt.b32 	%r2908, %r2907, %r2906, 8452;
-	prmt.b32 	%r1169, %r2908, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r1168, %r1169, %r2625;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1171, %r1172, %r1168;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1171; mov.b32 %r1174, {a, a}; mov.b32 %r1175, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1178, %r2901, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r1177, %r1178, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1180, %r1177, %r1174, %r1175;
-	// end inline asm
-	prmt.b32 	%r1185, %r2901, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r1184, %r1185, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1187, %r1184, %r1174, %r1175;
-	// end inline asm
-	prmt.b32 	%r1192, %r2902, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r1191, %r1192, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1194, %r1191, %r1174, %r1175;
-	// end inline asm
-	prmt.b32 	%r1199, %r2902, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r1198, %r1199, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1201, %r1198, %r1174, %r1175;
-	// end inline asm
-	ld.shared.u32 	%r1207, [%rd167];
-	ld.shared.u32 	%r1211, [%rd169];
-	// begin inline asm
-	shf.r.wrap.b32 %r1205, %r1207, %r1207, %r2316;
-	// end inline asm
-	and.b32  	%r2909, %r1205, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r1209, %r1211, %r1211, %r2316;
-	// end inline asm
-	and.b32  	%r2910, %r1209, 50529027;
-	add.s32 	%r2911, %r2792, %r2886;
-	cvt.u64.u32 	%rd192, %r2911;
-	add.s64 	%rd193, %rd142, %rd192;
-	ld.shared.u8 	%r2912, [%rd193];
-	ld.shared.u32 	%r2913, [%rd173];
-	xor.b32  	%r1217, %r2913, -2147483648;
-	and.b32  	%r2914, %r2912, 15;
-	shr.u32 	%r2915, %r2912, 4;
-	prmt.b32 	%r2916, %r2915, %r2914, 8452;
-	prmt.b32 	%r1214, %r2916, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r1213, %r1214, %r2625;
+	sub.rn.f16x2 %r937, %r938, %r1392;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r940, %r937, %r913, %r914;
+	// end inline asm
+	ld.shared.u32 	%r946, [%rd165];
+	ld.shared.u32 	%r950, [%rd167];
+	// begin inline asm
+	shf.r.wrap.b32 %r944, %r946, %r946, %r1359;
+	// end inline asm
+	and.b32  	%r1536, %r944, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r948, %r950, %r950, %r1359;
+	// end inline asm
+	and.b32  	%r1537, %r948, 50529027;
+	add.s32 	%r1538, %r1529, %r1452;
+	cvt.u64.u32 	%rd188, %r1538;
+	add.s64 	%rd189, %rd156, %rd188;
+	ld.shared.u8 	%r1539, [%rd189];
+	ld.shared.u32 	%r1540, [%rd171];
+	xor.b32  	%r956, %r1540, -2147483648;
+	and.b32  	%r1541, %r1539, 15;
+	shr.u32 	%r1542, %r1539, 4;
+	prmt.b32 	%r1543, %r1542, %r1541, 8452;
+	prmt.b32 	%r953, %r1543, %r1443, %r1442;
+	// begin inline asm
+	sub.rn.f16x2 %r952, %r953, %r1392;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r955, %r956, %r952;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r955; mov.b32 %r958, {a, a}; mov.b32 %r959, {b, b};}
+	// end inline asm
+	prmt.b32 	%r962, %r1536, %r1443, %r1442;
+	// begin inline asm
+	sub.rn.f16x2 %r961, %r962, %r1392;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r964, %r961, %r958, %r959;
+	// end inline asm
+	prmt.b32 	%r969, %r1536, %r1443, %r1444;
+	// begin inline asm
+	sub.rn.f16x2 %r968, %r969, %r1392;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r971, %r968, %r958, %r959;
+	// end inline asm
+	prmt.b32 	%r976, %r1537, %r1443, %r1442;
+	// begin inline asm
+	sub.rn.f16x2 %r975, %r976, %r1392;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r978, %r975, %r958, %r959;
+	// end inline asm
+	prmt.b32 	%r983, %r1537, %r1443, %r1444;
+	// begin inline asm
+	sub.rn.f16x2 %r982, %r983, %r1392;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r985, %r982, %r958, %r959;
+	// end inline asm
+	add.s32 	%r1544, %r1478, 192;
+	cvt.u64.u32 	%rd190, %r1544;
+	add.s64 	%rd191, %rd156, %rd190;
+	ld.shared.v4.u32 	{%r1545, %r1546, %r1547, %r1548}, [%rd191];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r919,%r964,%r926,%r971}, {%r1545,%r1546}, {%f312,%f313,%f314,%f315};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r933,%r978,%r940,%r985}, {%r1547,%r1548}, {%f316,%f317,%f318,%f319};
+	// end inline asm
+	add.s32 	%r1549, %r1427, 48;
+	add.s32 	%r1550, %r1549, %r1424;
+	cvt.u64.u32 	%rd192, %r1550;
+	add.s64 	%rd193, %rd156, %rd192;
+	ld.shared.u32 	%r1003, [%rd193];
+	add.s32 	%r1551, %r1427, 52;
+	add.s32 	%r1552, %r1551, %r1424;
+	cvt.u64.u32 	%rd194, %r1552;
+	add.s64 	%rd195, %rd156, %rd194;
+	ld.shared.u32 	%r1007, [%rd195];
+	// begin inline asm
+	shf.r.wrap.b32 %r1001, %r1003, %r1003, %r1053;
+	// end inline asm
+	and.b32  	%r1553, %r1001, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1005, %r1007, %r1007, %r1053;
+	// end inline asm
+	and.b32  	%r1554, %r1005, 50529027;
+	or.b32  	%r1555, %r1434, 8;
+	add.s32 	%r1556, %r1555, %r1424;
+	cvt.u64.u32 	%rd196, %r1556;
+	add.s64 	%rd197, %rd156, %rd196;
+	ld.shared.u8 	%r1557, [%rd197];
+	ld.shared.u32 	%r1558, [%rd163];
+	xor.b32  	%r1013, %r1558, -2147483648;
+	and.b32  	%r1559, %r1557, 15;
+	shr.u32 	%r1560, %r1557, 4;
+	prmt.b32 	%r1561, %r1560, %r1559, 8452;
+	prmt.b32 	%r1010, %r1561, %r1443, %r1442;
+	// begin inline asm
+	sub.rn.f16x2 %r1009, %r1010, %r1392;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1012, %r1013, %r1009;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1012; mov.b32 %r1015, {a, a}; mov.b32 %r1016, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1019, %r1553, %r1443, %r1442;
+	// begin inline asm
+	sub.rn.f16x2 %r1018, %r1019, %r1392;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1021, %r1018, %r1015, %r1016;
+	// end inline asm
+	prmt.b32 	%r1026, %r1553, %r1443, %r1444;
+	// begin inline asm
+	sub.rn.f16x2 %r1025, %r1026, %r1392;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1028, %r1025, %r1015, %r1016;
+	// end inline asm
+	prmt.b32 	%r1033, %r1554, %r1443, %r1442;
+	// begin inline asm
+	sub.rn.f16x2 %r1032, %r1033, %r1392;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1035, %r1032, %r1015, %r1016;
+	// end inline asm
+	prmt.b32 	%r1040, %r1554, %r1443, %r1444;
+	// begin inline asm
+	sub.rn.f16x2 %r1039, %r1040, %r1392;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1042, %r1039, %r1015, %r1016;
+	// end inline asm
+	add.s32 	%r1562, %r1549, %r1452;
+	cvt.u64.u32 	%rd198, %r1562;
+	add.s64 	%rd199, %rd156, %rd198;
+	ld.shared.u32 	%r1048, [%rd199];
+	add.s32 	%r1563, %r1551, %r1452;
+	cvt.u64.u32 	%rd200, %r1563;
+	add.s64 	%rd201, %rd156, %rd200;
+	ld.shared.u32 	%r1052, [%rd201];
+	// begin inline asm
+	shf.r.wrap.b32 %r1046, %r1048, %r1048, %r1053;
+	// end inline asm
+	and.b32  	%r1564, %r1046, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1050, %r1052, %r1052, %r1053;
+	// end inline asm
+	and.b32  	%r1565, %r1050, 50529027;
+	add.s32 	%r1566, %r1555, %r1452;
+	cvt.u64.u32 	%rd202, %r1566;
+	add.s64 	%rd203, %rd156, %rd202;
+	ld.shared.u8 	%r1567, [%rd203];
+	ld.shared.u32 	%r1568, [%rd171];
+	xor.b32  	%r1058, %r1568, -2147483648;
+	and.b32  	%r1569, %r1567, 15;
+	shr.u32 	%r1570, %r1567, 4;
+	prmt.b32 	%r1571, %r1570, %r1569, 8452;
+	prmt.b32 	%r1055, %r1571, %r1443, %r1442;
+	// begin inline asm
+	sub.rn.f16x2 %r1054, %r1055, %r1392;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1057, %r1058, %r1054;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1057; mov.b32 %r1060, {a, a}; mov.b32 %r1061, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1064, %r1564, %r1443, %r1442;
+	// begin inline asm
+	sub.rn.f16x2 %r1063, %r1064, %r1392;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1066, %r1063, %r1060, %r1061;
+	// end inline asm
+	prmt.b32 	%r1071, %r1564, %r1443, %r1444;
+	// begin inline asm
+	sub.rn.f16x2 %r1070, %r1071, %r1392;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1073, %r1070, %r1060, %r1061;
+	// end inline asm
+	prmt.b32 	%r1078, %r1565, %r1443, %r1442;
+	// begin inline asm
+	sub.rn.f16x2 %r1077, %r1078, %r1392;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1080, %r1077, %r1060, %r1061;
+	// end inline asm
+	prmt.b32 	%r1085, %r1565, %r1443, %r1444;
+	// begin inline asm
+	sub.rn.f16x2 %r1084, %r1085, %r1392;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1087, %r1084, %r1060, %r1061;
+	// end inline asm
+	add.s32 	%r1572, %r1478, 256;
+	cvt.u64.u32 	%rd204, %r1572;
+	add.s64 	%rd205, %rd156, %rd204;
+	ld.shared.v4.u32 	{%r1573, %r1574, %r1575, %r1576}, [%rd205];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1021,%r1066,%r1028,%r1073}, {%r1573,%r1574}, {%f312,%f313,%f314,%f315};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1035,%r1080,%r1042,%r1087}, {%r1575,%r1576}, {%f316,%f317,%f318,%f319};
+	// end inline asm
+	ld.shared.u32 	%r1105, [%rd193];
+	ld.shared.u32 	%r1109, [%rd195];
+	// begin inline asm
+	shf.r.wrap.b32 %r1103, %r1105, %r1105, %r1155;
+	// end inline asm
+	and.b32  	%r1577, %r1103, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1107, %r1109, %r1109, %r1155;
+	// end inline asm
+	and.b32  	%r1578, %r1107, 50529027;
+	or.b32  	%r1579, %r1434, 10;
+	add.s32 	%r1580, %r1579, %r1424;
+	cvt.u64.u32 	%rd206, %r1580;
+	add.s64 	%rd207, %rd156, %rd206;
+	ld.shared.u8 	%r1581, [%rd207];
+	ld.shared.u32 	%r1582, [%rd163];
+	xor.b32  	%r1115, %r1582, -2147483648;
+	and.b32  	%r1583, %r1581, 15;
+	shr.u32 	%r1584, %r1581, 4;
+	prmt.b32 	%r1585, %r1584, %r1583, 8452;
+	prmt.b32 	%r1112, %r1585, %r1443, %r1442;
+	// begin inline asm
+	sub.rn.f16x2 %r1111, %r1112, %r1392;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1114, %r1115, %r1111;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1114; mov.b32 %r1117, {a, a}; mov.b32 %r1118, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1121, %r1577, %r1443, %r1442;
+	// begin inline asm
+	sub.rn.f16x2 %r1120, %r1121, %r1392;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1123, %r1120, %r1117, %r1118;
+	// end inline asm
+	prmt.b32 	%r1128, %r1577, %r1443, %r1444;
+	// begin inline asm
+	sub.rn.f16x2 %r1127, %r1128, %r1392;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1130, %r1127, %r1117, %r1118;
+	// end inline asm
+	prmt.b32 	%r1135, %r1578, %r1443, %r1442;
+	// begin inline asm
+	sub.rn.f16x2 %r1134, %r1135, %r1392;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1137, %r1134, %r1117, %r1118;
+	// end inline asm
+	prmt.b32 	%r1142, %r1578, %r1443, %r1444;
+	// begin inline asm
+	sub.rn.f16x2 %r1141, %r1142, %r1392;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1144, %r1141, %r1117, %r1118;
+	// end inline asm
+	ld.shared.u32 	%r1150, [%rd199];
+	ld.shared.u32 	%r1154, [%rd201];
+	// begin inline asm
+	shf.r.wrap.b32 %r1148, %r1150, %r1150, %r1155;
+	// end inline asm
+	and.b32  	%r1586, %r1148, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1152, %r1154, %r1154, %r1155;
+	// end inline asm
+	and.b32  	%r1587, %r1152, 50529027;
+	add.s32 	%r1588, %r1579, %r1452;
+	cvt.u64.u32 	%rd208, %r1588;
+	add.s64 	%rd209, %rd156, %rd208;
+	ld.shared.u8 	%r1589, [%rd209];
+	ld.shared.u32 	%r1590, [%rd171];
+	xor.b32  	%r1160, %r1590, -2147483648;
+	and.b32  	%r1591, %r1589, 15;
+	shr.u32 	%r1592, %r1589, 4;
+	prmt.b32 	%r1593, %r1592, %r1591, 8452;
+	prmt.b32 	%r1157, %r1593, %r1443, %r1442;
+	// begin inline asm
+	sub.rn.f16x2 %r1156, %r1157, %r1392;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1159, %r1160, %r1156;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1159; mov.b32 %r1162, {a, a}; mov.b32 %r1163, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1166, %r1586, %r1443, %r1442;
+	// begin inline asm
+	sub.rn.f16x2 %r1165, %r1166, %r1392;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1168, %r1165, %r1162, %r1163;
+	// end inline asm
+	prmt.b32 	%r1173, %r1586, %r1443, %r1444;
+	// begin inline asm
+	sub.rn.f16x2 %r1172, %r1173, %r1392;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1175, %r1172, %r1162, %r1163;
+	// end inline asm
+	prmt.b32 	%r1180, %r1587, %r1443, %r1442;
+	// begin inline asm
+	sub.rn.f16x2 %r1179, %r1180, %r1392;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1182, %r1179, %r1162, %r1163;
+	// end inline asm
+	prmt.b32 	%r1187, %r1587, %r1443, %r1444;
+	// begin inline asm
+	sub.rn.f16x2 %r1186, %r1187, %r1392;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1189, %r1186, %r1162, %r1163;
+	// end inline asm
+	add.s32 	%r1594, %r1478, 320;
+	cvt.u64.u32 	%rd210, %r1594;
+	add.s64 	%rd211, %rd156, %rd210;
+	ld.shared.v4.u32 	{%r1595, %r1596, %r1597, %r1598}, [%rd211];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1123,%r1168,%r1130,%r1175}, {%r1595,%r1596}, {%f312,%f313,%f314,%f315};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1137,%r1182,%r1144,%r1189}, {%r1597,%r1598}, {%f316,%f317,%f318,%f319};
+	// end inline asm
+	ld.shared.u32 	%r1207, [%rd193];
+	ld.shared.u32 	%r1211, [%rd195];
+	// begin inline asm
+	shf.r.wrap.b32 %r1205, %r1207, %r1207, %r1257;
+	// end inline asm
+	and.b32  	%r1599, %r1205, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1209, %r1211, %r1211, %r1257;
+	// end inline asm
+	and.b32  	%r1600, %r1209, 50529027;
+	or.b32  	%r1601, %r1434, 12;
+	add.s32 	%r1602, %r1601, %r1424;
+	cvt.u64.u32 	%rd212, %r1602;
+	add.s64 	%rd213, %rd156, %rd212;
+	ld.shared.u8 	%r1603, [%rd213];
+	ld.shared.u32 	%r1604, [%rd163];
+	xor.b32  	%r1217, %r1604, -2147483648;
+	and.b32  	%r1605, %r1603, 15;
+	shr.u32 	%r1606, %r1603, 4;
+	prmt.b32 	%r1607, %r1606, %r1605, 8452;
+	prmt.b32 	%r1214, %r1607, %r1443, %r1442;
+	// begin inline asm
+	sub.rn.f16x2 %r1213, %r1214, %r1392;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r1216, %r1217, %r1213;
@@ -3778,1861 +1688,4028 @@ $L__BB1_50:
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1216; mov.b32 %r1219, {a, a}; mov.b32 %r1220, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1223, %r2909, %r2757, %r2756;
+	prmt.b32 	%r1223, %r1599, %r1443, %r1442;
 	// begin inline asm
-	sub.rn.f16x2 %r1222, %r1223, %r2625;
+	sub.rn.f16x2 %r1222, %r1223, %r1392;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1225, %r1222, %r1219, %r1220;
 	// end inline asm
-	prmt.b32 	%r1230, %r2909, %r2757, %r2758;
+	prmt.b32 	%r1230, %r1599, %r1443, %r1444;
 	// begin inline asm
-	sub.rn.f16x2 %r1229, %r1230, %r2625;
+	sub.rn.f16x2 %r1229, %r1230, %r1392;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1232, %r1229, %r1219, %r1220;
 	// end inline asm
-	prmt.b32 	%r1237, %r2910, %r2757, %r2756;
+	prmt.b32 	%r1237, %r1600, %r1443, %r1442;
 	// begin inline asm
-	sub.rn.f16x2 %r1236, %r1237, %r2625;
+	sub.rn.f16x2 %r1236, %r1237, %r1392;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1239, %r1236, %r1219, %r1220;
 	// end inline asm
-	prmt.b32 	%r1244, %r2910, %r2757, %r2758;
+	prmt.b32 	%r1244, %r1600, %r1443, %r1444;
 	// begin inline asm
-	sub.rn.f16x2 %r1243, %r1244, %r2625;
+	sub.rn.f16x2 %r1243, %r1244, %r1392;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1246, %r1243, %r1219, %r1220;
 	// end inline asm
-	or.b32  	%r2917, %r2814, 128;
-	cvt.u64.u32 	%rd194, %r2917;
-	add.s64 	%rd195, %rd142, %rd194;
-	ld.shared.v4.u32 	{%r2918, %r2919, %r2920, %r2921}, [%rd195];
+	ld.shared.u32 	%r1252, [%rd199];
+	ld.shared.u32 	%r1256, [%rd201];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1090,%r1135,%r1097,%r1142}, {%r2918,%r2919}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r1250, %r1252, %r1252, %r1257;
 	// end inline asm
+	and.b32  	%r1608, %r1250, 50529027;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1180,%r1225,%r1187,%r1232}, {%r2918,%r2919}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r1254, %r1256, %r1256, %r1257;
 	// end inline asm
+	and.b32  	%r1609, %r1254, 50529027;
+	add.s32 	%r1610, %r1601, %r1452;
+	cvt.u64.u32 	%rd214, %r1610;
+	add.s64 	%rd215, %rd156, %rd214;
+	ld.shared.u8 	%r1611, [%rd215];
+	ld.shared.u32 	%r1612, [%rd171];
+	xor.b32  	%r1262, %r1612, -2147483648;
+	and.b32  	%r1613, %r1611, 15;
+	shr.u32 	%r1614, %r1611, 4;
+	prmt.b32 	%r1615, %r1614, %r1613, 8452;
+	prmt.b32 	%r1259, %r1615, %r1443, %r1442;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1104,%r1149,%r1111,%r1156}, {%r2920,%r2921}, {%f209,%f210,%f211,%f212};
+	sub.rn.f16x2 %r1258, %r1259, %r1392;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1194,%r1239,%r1201,%r1246}, {%r2920,%r2921}, {%f217,%f218,%f219,%f220};
+	mul.rn.f16x2 %r1261, %r1262, %r1258;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2922, %r2923, %r2924, %r2925}, [%rd195+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1090,%r1135,%r1097,%r1142}, {%r2922,%r2923}, {%f241,%f242,%f243,%f244};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1261; mov.b32 %r1264, {a, a}; mov.b32 %r1265, {b, b};}
 	// end inline asm
+	prmt.b32 	%r1268, %r1608, %r1443, %r1442;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1180,%r1225,%r1187,%r1232}, {%r2922,%r2923}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r1267, %r1268, %r1392;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1104,%r1149,%r1111,%r1156}, {%r2924,%r2925}, {%f241,%f242,%f243,%f244};
+	fma.rn.f16x2 %r1270, %r1267, %r1264, %r1265;
 	// end inline asm
+	prmt.b32 	%r1275, %r1608, %r1443, %r1444;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1194,%r1239,%r1201,%r1246}, {%r2924,%r2925}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r1274, %r1275, %r1392;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2926, %r2927, %r2928, %r2929}, [%rd195+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1090,%r1135,%r1097,%r1142}, {%r2926,%r2927}, {%f273,%f274,%f275,%f276};
+	fma.rn.f16x2 %r1277, %r1274, %r1264, %r1265;
 	// end inline asm
+	prmt.b32 	%r1282, %r1609, %r1443, %r1442;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1180,%r1225,%r1187,%r1232}, {%r2926,%r2927}, {%f281,%f282,%f283,%f284};
+	sub.rn.f16x2 %r1281, %r1282, %r1392;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1104,%r1149,%r1111,%r1156}, {%r2928,%r2929}, {%f273,%f274,%f275,%f276};
+	fma.rn.f16x2 %r1284, %r1281, %r1264, %r1265;
 	// end inline asm
+	prmt.b32 	%r1289, %r1609, %r1443, %r1444;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1194,%r1239,%r1201,%r1246}, {%r2928,%r2929}, {%f281,%f282,%f283,%f284};
+	sub.rn.f16x2 %r1288, %r1289, %r1392;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2930, %r2931, %r2932, %r2933}, [%rd195+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1090,%r1135,%r1097,%r1142}, {%r2930,%r2931}, {%f305,%f306,%f307,%f308};
+	fma.rn.f16x2 %r1291, %r1288, %r1264, %r1265;
 	// end inline asm
+	add.s32 	%r1616, %r1478, 384;
+	cvt.u64.u32 	%rd216, %r1616;
+	add.s64 	%rd217, %rd156, %rd216;
+	ld.shared.v4.u32 	{%r1617, %r1618, %r1619, %r1620}, [%rd217];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1180,%r1225,%r1187,%r1232}, {%r2930,%r2931}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1225,%r1270,%r1232,%r1277}, {%r1617,%r1618}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1104,%r1149,%r1111,%r1156}, {%r2932,%r2933}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1239,%r1284,%r1246,%r1291}, {%r1619,%r1620}, {%f316,%f317,%f318,%f319};
 	// end inline asm
+	ld.shared.u32 	%r1309, [%rd193];
+	ld.shared.u32 	%r1313, [%rd195];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1194,%r1239,%r1201,%r1246}, {%r2932,%r2933}, {%f313,%f314,%f315,%f316};
+	shf.r.wrap.b32 %r1307, %r1309, %r1309, %r1359;
 	// end inline asm
-	ld.shared.u32 	%r1348, [%rd143];
-	ld.shared.u32 	%r1352, [%rd145];
-	mov.u32 	%r2592, 6;
+	and.b32  	%r1621, %r1307, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1346, %r1348, %r1348, %r2592;
+	shf.r.wrap.b32 %r1311, %r1313, %r1313, %r1359;
 	// end inline asm
-	and.b32  	%r2934, %r1346, 50529027;
+	and.b32  	%r1622, %r1311, 50529027;
+	or.b32  	%r1623, %r1434, 14;
+	add.s32 	%r1624, %r1623, %r1424;
+	cvt.u64.u32 	%rd218, %r1624;
+	add.s64 	%rd219, %rd156, %rd218;
+	ld.shared.u8 	%r1625, [%rd219];
+	ld.shared.u32 	%r1626, [%rd163];
+	xor.b32  	%r1319, %r1626, -2147483648;
+	and.b32  	%r1627, %r1625, 15;
+	shr.u32 	%r1628, %r1625, 4;
+	prmt.b32 	%r1629, %r1628, %r1627, 8452;
+	prmt.b32 	%r1316, %r1629, %r1443, %r1442;
 	// begin inline asm
-	shf.r.wrap.b32 %r1350, %r1352, %r1352, %r2592;
+	sub.rn.f16x2 %r1315, %r1316, %r1392;
 	// end inline asm
-	and.b32  	%r2935, %r1350, 50529027;
-	or.b32  	%r2936, %r2748, 6;
-	add.s32 	%r2937, %r2738, %r2936;
-	cvt.u64.u32 	%rd196, %r2937;
-	add.s64 	%rd197, %rd142, %rd196;
-	ld.shared.u8 	%r2938, [%rd197];
-	ld.shared.u32 	%r2939, [%rd149];
-	xor.b32  	%r1358, %r2939, -2147483648;
-	and.b32  	%r2940, %r2938, 15;
-	shr.u32 	%r2941, %r2938, 4;
-	prmt.b32 	%r2942, %r2941, %r2940, 8452;
-	prmt.b32 	%r1355, %r2942, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r1354, %r1355, %r2625;
+	mul.rn.f16x2 %r1318, %r1319, %r1315;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1357, %r1358, %r1354;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1318; mov.b32 %r1321, {a, a}; mov.b32 %r1322, {b, b};}
 	// end inline asm
+	prmt.b32 	%r1325, %r1621, %r1443, %r1442;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1357; mov.b32 %r1360, {a, a}; mov.b32 %r1361, {b, b};}
+	sub.rn.f16x2 %r1324, %r1325, %r1392;
 	// end inline asm
-	prmt.b32 	%r1364, %r2934, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r1363, %r1364, %r2625;
+	fma.rn.f16x2 %r1327, %r1324, %r1321, %r1322;
 	// end inline asm
+	prmt.b32 	%r1332, %r1621, %r1443, %r1444;
 	// begin inline asm
-	fma.rn.f16x2 %r1366, %r1363, %r1360, %r1361;
+	sub.rn.f16x2 %r1331, %r1332, %r1392;
 	// end inline asm
-	prmt.b32 	%r1371, %r2934, %r2757, %r2758;
 	// begin inline asm
-	sub.rn.f16x2 %r1370, %r1371, %r2625;
+	fma.rn.f16x2 %r1334, %r1331, %r1321, %r1322;
 	// end inline asm
+	prmt.b32 	%r1339, %r1622, %r1443, %r1442;
 	// begin inline asm
-	fma.rn.f16x2 %r1373, %r1370, %r1360, %r1361;
+	sub.rn.f16x2 %r1338, %r1339, %r1392;
 	// end inline asm
-	prmt.b32 	%r1378, %r2935, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r1377, %r1378, %r2625;
+	fma.rn.f16x2 %r1341, %r1338, %r1321, %r1322;
 	// end inline asm
+	prmt.b32 	%r1346, %r1622, %r1443, %r1444;
 	// begin inline asm
-	fma.rn.f16x2 %r1380, %r1377, %r1360, %r1361;
+	sub.rn.f16x2 %r1345, %r1346, %r1392;
 	// end inline asm
-	prmt.b32 	%r1385, %r2935, %r2757, %r2758;
 	// begin inline asm
-	sub.rn.f16x2 %r1384, %r1385, %r2625;
+	fma.rn.f16x2 %r1348, %r1345, %r1321, %r1322;
 	// end inline asm
+	ld.shared.u32 	%r1354, [%rd199];
+	ld.shared.u32 	%r1358, [%rd201];
 	// begin inline asm
-	fma.rn.f16x2 %r1387, %r1384, %r1360, %r1361;
+	shf.r.wrap.b32 %r1352, %r1354, %r1354, %r1359;
 	// end inline asm
-	ld.shared.u32 	%r1393, [%rd151];
-	ld.shared.u32 	%r1397, [%rd153];
+	and.b32  	%r1630, %r1352, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1391, %r1393, %r1393, %r2592;
+	shf.r.wrap.b32 %r1356, %r1358, %r1358, %r1359;
 	// end inline asm
-	and.b32  	%r2943, %r1391, 50529027;
+	and.b32  	%r1631, %r1356, 50529027;
+	add.s32 	%r1632, %r1623, %r1452;
+	cvt.u64.u32 	%rd220, %r1632;
+	add.s64 	%rd221, %rd156, %rd220;
+	ld.shared.u8 	%r1633, [%rd221];
+	ld.shared.u32 	%r1634, [%rd171];
+	xor.b32  	%r1364, %r1634, -2147483648;
+	and.b32  	%r1635, %r1633, 15;
+	shr.u32 	%r1636, %r1633, 4;
+	prmt.b32 	%r1637, %r1636, %r1635, 8452;
+	prmt.b32 	%r1361, %r1637, %r1443, %r1442;
 	// begin inline asm
-	shf.r.wrap.b32 %r1395, %r1397, %r1397, %r2592;
+	sub.rn.f16x2 %r1360, %r1361, %r1392;
 	// end inline asm
-	and.b32  	%r2944, %r1395, 50529027;
-	add.s32 	%r2945, %r2762, %r2936;
-	cvt.u64.u32 	%rd198, %r2945;
-	add.s64 	%rd199, %rd142, %rd198;
-	ld.shared.u8 	%r2946, [%rd199];
-	ld.shared.u32 	%r2947, [%rd157];
-	xor.b32  	%r1403, %r2947, -2147483648;
-	and.b32  	%r2948, %r2946, 15;
-	shr.u32 	%r2949, %r2946, 4;
-	prmt.b32 	%r2950, %r2949, %r2948, 8452;
-	prmt.b32 	%r1400, %r2950, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r1399, %r1400, %r2625;
+	mul.rn.f16x2 %r1363, %r1364, %r1360;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1402, %r1403, %r1399;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1363; mov.b32 %r1366, {a, a}; mov.b32 %r1367, {b, b};}
 	// end inline asm
+	prmt.b32 	%r1370, %r1630, %r1443, %r1442;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1402; mov.b32 %r1405, {a, a}; mov.b32 %r1406, {b, b};}
+	sub.rn.f16x2 %r1369, %r1370, %r1392;
 	// end inline asm
-	prmt.b32 	%r1409, %r2943, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r1408, %r1409, %r2625;
+	fma.rn.f16x2 %r1372, %r1369, %r1366, %r1367;
 	// end inline asm
+	prmt.b32 	%r1377, %r1630, %r1443, %r1444;
 	// begin inline asm
-	fma.rn.f16x2 %r1411, %r1408, %r1405, %r1406;
+	sub.rn.f16x2 %r1376, %r1377, %r1392;
 	// end inline asm
-	prmt.b32 	%r1416, %r2943, %r2757, %r2758;
 	// begin inline asm
-	sub.rn.f16x2 %r1415, %r1416, %r2625;
+	fma.rn.f16x2 %r1379, %r1376, %r1366, %r1367;
 	// end inline asm
+	prmt.b32 	%r1384, %r1631, %r1443, %r1442;
 	// begin inline asm
-	fma.rn.f16x2 %r1418, %r1415, %r1405, %r1406;
+	sub.rn.f16x2 %r1383, %r1384, %r1392;
 	// end inline asm
-	prmt.b32 	%r1423, %r2944, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r1422, %r1423, %r2625;
+	fma.rn.f16x2 %r1386, %r1383, %r1366, %r1367;
 	// end inline asm
+	prmt.b32 	%r1391, %r1631, %r1443, %r1444;
 	// begin inline asm
-	fma.rn.f16x2 %r1425, %r1422, %r1405, %r1406;
+	sub.rn.f16x2 %r1390, %r1391, %r1392;
 	// end inline asm
-	prmt.b32 	%r1430, %r2944, %r2757, %r2758;
 	// begin inline asm
-	sub.rn.f16x2 %r1429, %r1430, %r2625;
+	fma.rn.f16x2 %r1393, %r1390, %r1366, %r1367;
 	// end inline asm
+	add.s32 	%r1638, %r1478, 448;
+	cvt.u64.u32 	%rd222, %r1638;
+	add.s64 	%rd223, %rd156, %rd222;
+	ld.shared.v4.u32 	{%r1639, %r1640, %r1641, %r1642}, [%rd223];
 	// begin inline asm
-	fma.rn.f16x2 %r1432, %r1429, %r1405, %r1406;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1327,%r1372,%r1334,%r1379}, {%r1639,%r1640}, {%f312,%f313,%f314,%f315};
 	// end inline asm
-	ld.shared.u32 	%r1438, [%rd159];
-	ld.shared.u32 	%r1442, [%rd161];
 	// begin inline asm
-	shf.r.wrap.b32 %r1436, %r1438, %r1438, %r2592;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1341,%r1386,%r1348,%r1393}, {%r1641,%r1642}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	and.b32  	%r2951, %r1436, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r1440, %r1442, %r1442, %r2592;
-	// end inline asm
-	and.b32  	%r2952, %r1440, 50529027;
-	add.s32 	%r2953, %r2777, %r2936;
-	cvt.u64.u32 	%rd200, %r2953;
-	add.s64 	%rd201, %rd142, %rd200;
-	ld.shared.u8 	%r2954, [%rd201];
-	ld.shared.u32 	%r2955, [%rd165];
-	xor.b32  	%r1448, %r2955, -2147483648;
-	and.b32  	%r2956, %r2954, 15;
-	shr.u32 	%r2957, %r2954, 4;
-	prmt.b32 	%r2958, %r2957, %r2956, 8452;
-	prmt.b32 	%r1445, %r2958, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r1444, %r1445, %r2625;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1447, %r1448, %r1444;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1447; mov.b32 %r1450, {a, a}; mov.b32 %r1451, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1454, %r2951, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r1453, %r1454, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1456, %r1453, %r1450, %r1451;
-	// end inline asm
-	prmt.b32 	%r1461, %r2951, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r1460, %r1461, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1463, %r1460, %r1450, %r1451;
-	// end inline asm
-	prmt.b32 	%r1468, %r2952, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r1467, %r1468, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1470, %r1467, %r1450, %r1451;
-	// end inline asm
-	prmt.b32 	%r1475, %r2952, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r1474, %r1475, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1477, %r1474, %r1450, %r1451;
-	// end inline asm
-	ld.shared.u32 	%r1483, [%rd167];
-	ld.shared.u32 	%r1487, [%rd169];
-	// begin inline asm
-	shf.r.wrap.b32 %r1481, %r1483, %r1483, %r2592;
-	// end inline asm
-	and.b32  	%r2959, %r1481, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r1485, %r1487, %r1487, %r2592;
-	// end inline asm
-	and.b32  	%r2960, %r1485, 50529027;
-	add.s32 	%r2961, %r2792, %r2936;
-	cvt.u64.u32 	%rd202, %r2961;
-	add.s64 	%rd203, %rd142, %rd202;
-	ld.shared.u8 	%r2962, [%rd203];
-	ld.shared.u32 	%r2963, [%rd173];
-	xor.b32  	%r1493, %r2963, -2147483648;
-	and.b32  	%r2964, %r2962, 15;
-	shr.u32 	%r2965, %r2962, 4;
-	prmt.b32 	%r2966, %r2965, %r2964, 8452;
-	prmt.b32 	%r1490, %r2966, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r1489, %r1490, %r2625;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1492, %r1493, %r1489;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1492; mov.b32 %r1495, {a, a}; mov.b32 %r1496, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1499, %r2959, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r1498, %r1499, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1501, %r1498, %r1495, %r1496;
-	// end inline asm
-	prmt.b32 	%r1506, %r2959, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r1505, %r1506, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1508, %r1505, %r1495, %r1496;
-	// end inline asm
-	prmt.b32 	%r1513, %r2960, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r1512, %r1513, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1515, %r1512, %r1495, %r1496;
-	// end inline asm
-	prmt.b32 	%r1520, %r2960, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r1519, %r1520, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1522, %r1519, %r1495, %r1496;
-	// end inline asm
-	or.b32  	%r2967, %r2739, 12;
-	xor.b32  	%r2968, %r2967, %r2811;
-	shl.b32 	%r2969, %r2968, 4;
-	or.b32  	%r2970, %r2809, %r2969;
-	cvt.u64.u32 	%rd204, %r2970;
-	add.s64 	%rd205, %rd142, %rd204;
-	ld.shared.v4.u32 	{%r2971, %r2972, %r2973, %r2974}, [%rd205];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1366,%r1411,%r1373,%r1418}, {%r2971,%r2972}, {%f209,%f210,%f211,%f212};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1456,%r1501,%r1463,%r1508}, {%r2971,%r2972}, {%f217,%f218,%f219,%f220};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1380,%r1425,%r1387,%r1432}, {%r2973,%r2974}, {%f209,%f210,%f211,%f212};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1470,%r1515,%r1477,%r1522}, {%r2973,%r2974}, {%f217,%f218,%f219,%f220};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2975, %r2976, %r2977, %r2978}, [%rd205+4096];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1366,%r1411,%r1373,%r1418}, {%r2975,%r2976}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1456,%r1501,%r1463,%r1508}, {%r2975,%r2976}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1380,%r1425,%r1387,%r1432}, {%r2977,%r2978}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1470,%r1515,%r1477,%r1522}, {%r2977,%r2978}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2979, %r2980, %r2981, %r2982}, [%rd205+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1366,%r1411,%r1373,%r1418}, {%r2979,%r2980}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1456,%r1501,%r1463,%r1508}, {%r2979,%r2980}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1380,%r1425,%r1387,%r1432}, {%r2981,%r2982}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1470,%r1515,%r1477,%r1522}, {%r2981,%r2982}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2983, %r2984, %r2985, %r2986}, [%rd205+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1366,%r1411,%r1373,%r1418}, {%r2983,%r2984}, {%f305,%f306,%f307,%f308};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1456,%r1501,%r1463,%r1508}, {%r2983,%r2984}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1380,%r1425,%r1387,%r1432}, {%r2985,%r2986}, {%f305,%f306,%f307,%f308};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1470,%r1515,%r1477,%r1522}, {%r2985,%r2986}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	add.s32 	%r2987, %r2741, 48;
-	add.s32 	%r2988, %r2738, %r2987;
-	cvt.u64.u32 	%rd206, %r2988;
-	add.s64 	%rd207, %rd142, %rd206;
-	ld.shared.u32 	%r1624, [%rd207];
-	add.s32 	%r2989, %r2741, 52;
-	add.s32 	%r2990, %r2738, %r2989;
-	cvt.u64.u32 	%rd208, %r2990;
-	add.s64 	%rd209, %rd142, %rd208;
-	ld.shared.u32 	%r1628, [%rd209];
-	// begin inline asm
-	shf.r.wrap.b32 %r1622, %r1624, %r1624, %r1764;
-	// end inline asm
-	and.b32  	%r2991, %r1622, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r1626, %r1628, %r1628, %r1764;
-	// end inline asm
-	and.b32  	%r2992, %r1626, 50529027;
-	or.b32  	%r2993, %r2748, 8;
-	add.s32 	%r2994, %r2738, %r2993;
-	cvt.u64.u32 	%rd210, %r2994;
-	add.s64 	%rd211, %rd142, %rd210;
-	ld.shared.u8 	%r2995, [%rd211];
-	ld.shared.u32 	%r2996, [%rd149];
-	xor.b32  	%r1634, %r2996, -2147483648;
-	and.b32  	%r2997, %r2995, 15;
-	shr.u32 	%r2998, %r2995, 4;
-	prmt.b32 	%r2999, %r2998, %r2997, 8452;
-	prmt.b32 	%r1631, %r2999, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r1630, %r1631, %r2625;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1633, %r1634, %r1630;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1633; mov.b32 %r1636, {a, a}; mov.b32 %r1637, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1640, %r2991, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r1639, %r1640, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1642, %r1639, %r1636, %r1637;
-	// end inline asm
-	prmt.b32 	%r1647, %r2991, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r1646, %r1647, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1649, %r1646, %r1636, %r1637;
-	// end inline asm
-	prmt.b32 	%r1654, %r2992, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r1653, %r1654, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1656, %r1653, %r1636, %r1637;
-	// end inline asm
-	prmt.b32 	%r1661, %r2992, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r1660, %r1661, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1663, %r1660, %r1636, %r1637;
-	// end inline asm
-	add.s32 	%r3000, %r2762, %r2987;
-	cvt.u64.u32 	%rd212, %r3000;
-	add.s64 	%rd213, %rd142, %rd212;
-	ld.shared.u32 	%r1669, [%rd213];
-	add.s32 	%r3001, %r2762, %r2989;
-	cvt.u64.u32 	%rd214, %r3001;
-	add.s64 	%rd215, %rd142, %rd214;
-	ld.shared.u32 	%r1673, [%rd215];
-	// begin inline asm
-	shf.r.wrap.b32 %r1667, %r1669, %r1669, %r1764;
-	// end inline asm
-	and.b32  	%r3002, %r1667, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r1671, %r1673, %r1673, %r1764;
-	// end inline asm
-	and.b32  	%r3003, %r1671, 50529027;
-	add.s32 	%r3004, %r2762, %r2993;
-	cvt.u64.u32 	%rd216, %r3004;
-	add.s64 	%rd217, %rd142, %rd216;
-	ld.shared.u8 	%r3005, [%rd217];
-	ld.shared.u32 	%r3006, [%rd157];
-	xor.b32  	%r1679, %r3006, -2147483648;
-	and.b32  	%r3007, %r3005, 15;
-	shr.u32 	%r3008, %r3005, 4;
-	prmt.b32 	%r3009, %r3008, %r3007, 8452;
-	prmt.b32 	%r1676, %r3009, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r1675, %r1676, %r2625;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1678, %r1679, %r1675;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1678; mov.b32 %r1681, {a, a}; mov.b32 %r1682, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1685, %r3002, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r1684, %r1685, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1687, %r1684, %r1681, %r1682;
-	// end inline asm
-	prmt.b32 	%r1692, %r3002, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r1691, %r1692, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1694, %r1691, %r1681, %r1682;
-	// end inline asm
-	prmt.b32 	%r1699, %r3003, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r1698, %r1699, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1701, %r1698, %r1681, %r1682;
-	// end inline asm
-	prmt.b32 	%r1706, %r3003, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r1705, %r1706, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1708, %r1705, %r1681, %r1682;
-	// end inline asm
-	add.s32 	%r3010, %r2777, %r2987;
-	cvt.u64.u32 	%rd218, %r3010;
-	add.s64 	%rd219, %rd142, %rd218;
-	ld.shared.u32 	%r1714, [%rd219];
-	add.s32 	%r3011, %r2777, %r2989;
-	cvt.u64.u32 	%rd220, %r3011;
-	add.s64 	%rd221, %rd142, %rd220;
-	ld.shared.u32 	%r1718, [%rd221];
-	// begin inline asm
-	shf.r.wrap.b32 %r1712, %r1714, %r1714, %r1764;
-	// end inline asm
-	and.b32  	%r3012, %r1712, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r1716, %r1718, %r1718, %r1764;
-	// end inline asm
-	and.b32  	%r3013, %r1716, 50529027;
-	add.s32 	%r3014, %r2777, %r2993;
-	cvt.u64.u32 	%rd222, %r3014;
-	add.s64 	%rd223, %rd142, %rd222;
-	ld.shared.u8 	%r3015, [%rd223];
-	ld.shared.u32 	%r3016, [%rd165];
-	xor.b32  	%r1724, %r3016, -2147483648;
-	and.b32  	%r3017, %r3015, 15;
-	shr.u32 	%r3018, %r3015, 4;
-	prmt.b32 	%r3019, %r3018, %r3017, 8452;
-	prmt.b32 	%r1721, %r3019, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r1720, %r1721, %r2625;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1723, %r1724, %r1720;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1723; mov.b32 %r1726, {a, a}; mov.b32 %r1727, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1730, %r3012, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r1729, %r1730, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1732, %r1729, %r1726, %r1727;
-	// end inline asm
-	prmt.b32 	%r1737, %r3012, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r1736, %r1737, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1739, %r1736, %r1726, %r1727;
-	// end inline asm
-	prmt.b32 	%r1744, %r3013, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r1743, %r1744, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1746, %r1743, %r1726, %r1727;
-	// end inline asm
-	prmt.b32 	%r1751, %r3013, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r1750, %r1751, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1753, %r1750, %r1726, %r1727;
-	// end inline asm
-	add.s32 	%r3020, %r2792, %r2987;
-	cvt.u64.u32 	%rd224, %r3020;
-	add.s64 	%rd225, %rd142, %rd224;
-	ld.shared.u32 	%r1759, [%rd225];
-	add.s32 	%r3021, %r2792, %r2989;
-	cvt.u64.u32 	%rd226, %r3021;
-	add.s64 	%rd227, %rd142, %rd226;
-	ld.shared.u32 	%r1763, [%rd227];
-	// begin inline asm
-	shf.r.wrap.b32 %r1757, %r1759, %r1759, %r1764;
-	// end inline asm
-	and.b32  	%r3022, %r1757, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r1761, %r1763, %r1763, %r1764;
-	// end inline asm
-	and.b32  	%r3023, %r1761, 50529027;
-	add.s32 	%r3024, %r2792, %r2993;
-	cvt.u64.u32 	%rd228, %r3024;
-	add.s64 	%rd229, %rd142, %rd228;
-	ld.shared.u8 	%r3025, [%rd229];
-	ld.shared.u32 	%r3026, [%rd173];
-	xor.b32  	%r1769, %r3026, -2147483648;
-	and.b32  	%r3027, %r3025, 15;
-	shr.u32 	%r3028, %r3025, 4;
-	prmt.b32 	%r3029, %r3028, %r3027, 8452;
-	prmt.b32 	%r1766, %r3029, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r1765, %r1766, %r2625;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1768, %r1769, %r1765;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1768; mov.b32 %r1771, {a, a}; mov.b32 %r1772, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1775, %r3022, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r1774, %r1775, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1777, %r1774, %r1771, %r1772;
-	// end inline asm
-	prmt.b32 	%r1782, %r3022, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r1781, %r1782, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1784, %r1781, %r1771, %r1772;
-	// end inline asm
-	prmt.b32 	%r1789, %r3023, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r1788, %r1789, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1791, %r1788, %r1771, %r1772;
-	// end inline asm
-	prmt.b32 	%r1796, %r3023, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r1795, %r1796, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1798, %r1795, %r1771, %r1772;
-	// end inline asm
-	or.b32  	%r3030, %r2814, 256;
-	cvt.u64.u32 	%rd230, %r3030;
-	add.s64 	%rd231, %rd142, %rd230;
-	ld.shared.v4.u32 	{%r3031, %r3032, %r3033, %r3034}, [%rd231];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1642,%r1687,%r1649,%r1694}, {%r3031,%r3032}, {%f209,%f210,%f211,%f212};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1732,%r1777,%r1739,%r1784}, {%r3031,%r3032}, {%f217,%f218,%f219,%f220};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1656,%r1701,%r1663,%r1708}, {%r3033,%r3034}, {%f209,%f210,%f211,%f212};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1746,%r1791,%r1753,%r1798}, {%r3033,%r3034}, {%f217,%f218,%f219,%f220};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3035, %r3036, %r3037, %r3038}, [%rd231+4096];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1642,%r1687,%r1649,%r1694}, {%r3035,%r3036}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1732,%r1777,%r1739,%r1784}, {%r3035,%r3036}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1656,%r1701,%r1663,%r1708}, {%r3037,%r3038}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1746,%r1791,%r1753,%r1798}, {%r3037,%r3038}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3039, %r3040, %r3041, %r3042}, [%rd231+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1642,%r1687,%r1649,%r1694}, {%r3039,%r3040}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1732,%r1777,%r1739,%r1784}, {%r3039,%r3040}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1656,%r1701,%r1663,%r1708}, {%r3041,%r3042}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1746,%r1791,%r1753,%r1798}, {%r3041,%r3042}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3043, %r3044, %r3045, %r3046}, [%rd231+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1642,%r1687,%r1649,%r1694}, {%r3043,%r3044}, {%f305,%f306,%f307,%f308};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1732,%r1777,%r1739,%r1784}, {%r3043,%r3044}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1656,%r1701,%r1663,%r1708}, {%r3045,%r3046}, {%f305,%f306,%f307,%f308};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1746,%r1791,%r1753,%r1798}, {%r3045,%r3046}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	ld.shared.u32 	%r1900, [%rd207];
-	ld.shared.u32 	%r1904, [%rd209];
-	// begin inline asm
-	shf.r.wrap.b32 %r1898, %r1900, %r1900, %r2040;
-	// end inline asm
-	and.b32  	%r3047, %r1898, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r1902, %r1904, %r1904, %r2040;
-	// end inline asm
-	and.b32  	%r3048, %r1902, 50529027;
-	or.b32  	%r3049, %r2748, 10;
-	add.s32 	%r3050, %r2738, %r3049;
-	cvt.u64.u32 	%rd232, %r3050;
-	add.s64 	%rd233, %rd142, %rd232;
-	ld.shared.u8 	%r3051, [%rd233];
-	ld.shared.u32 	%r3052, [%rd149];
-	xor.b32  	%r1910, %r3052, -2147483648;
-	and.b32  	%r3053, %r3051, 15;
-	shr.u32 	%r3054, %r3051, 4;
-	prmt.b32 	%r3055, %r3054, %r3053, 8452;
-	prmt.b32 	%r1907, %r3055, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r1906, %r1907, %r2625;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1909, %r1910, %r1906;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1909; mov.b32 %r1912, {a, a}; mov.b32 %r1913, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1916, %r3047, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r1915, %r1916, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1918, %r1915, %r1912, %r1913;
-	// end inline asm
-	prmt.b32 	%r1923, %r3047, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r1922, %r1923, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1925, %r1922, %r1912, %r1913;
-	// end inline asm
-	prmt.b32 	%r1930, %r3048, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r1929, %r1930, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1932, %r1929, %r1912, %r1913;
-	// end inline asm
-	prmt.b32 	%r1937, %r3048, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r1936, %r1937, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1939, %r1936, %r1912, %r1913;
-	// end inline asm
-	ld.shared.u32 	%r1945, [%rd213];
-	ld.shared.u32 	%r1949, [%rd215];
-	// begin inline asm
-	shf.r.wrap.b32 %r1943, %r1945, %r1945, %r2040;
-	// end inline asm
-	and.b32  	%r3056, %r1943, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r1947, %r1949, %r1949, %r2040;
-	// end inline asm
-	and.b32  	%r3057, %r1947, 50529027;
-	add.s32 	%r3058, %r2762, %r3049;
-	cvt.u64.u32 	%rd234, %r3058;
-	add.s64 	%rd235, %rd142, %rd234;
-	ld.shared.u8 	%r3059, [%rd235];
-	ld.shared.u32 	%r3060, [%rd157];
-	xor.b32  	%r1955, %r3060, -2147483648;
-	and.b32  	%r3061, %r3059, 15;
-	shr.u32 	%r3062, %r3059, 4;
-	prmt.b32 	%r3063, %r3062, %r3061, 8452;
-	prmt.b32 	%r1952, %r3063, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r1951, %r1952, %r2625;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1954, %r1955, %r1951;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1954; mov.b32 %r1957, {a, a}; mov.b32 %r1958, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1961, %r3056, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r1960, %r1961, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1963, %r1960, %r1957, %r1958;
-	// end inline asm
-	prmt.b32 	%r1968, %r3056, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r1967, %r1968, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1970, %r1967, %r1957, %r1958;
-	// end inline asm
-	prmt.b32 	%r1975, %r3057, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r1974, %r1975, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1977, %r1974, %r1957, %r1958;
-	// end inline asm
-	prmt.b32 	%r1982, %r3057, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r1981, %r1982, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1984, %r1981, %r1957, %r1958;
-	// end inline asm
-	ld.shared.u32 	%r1990, [%rd219];
-	ld.shared.u32 	%r1994, [%rd221];
-	// begin inline asm
-	shf.r.wrap.b32 %r1988, %r1990, %r1990, %r2040;
-	// end inline asm
-	and.b32  	%r3064, %r1988, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r1992, %r1994, %r1994, %r2040;
-	// end inline asm
-	and.b32  	%r3065, %r1992, 50529027;
-	add.s32 	%r3066, %r2777, %r3049;
-	cvt.u64.u32 	%rd236, %r3066;
-	add.s64 	%rd237, %rd142, %rd236;
-	ld.shared.u8 	%r3067, [%rd237];
-	ld.shared.u32 	%r3068, [%rd165];
-	xor.b32  	%r2000, %r3068, -2147483648;
-	and.b32  	%r3069, %r3067, 15;
-	shr.u32 	%r3070, %r3067, 4;
-	prmt.b32 	%r3071, %r3070, %r3069, 8452;
-	prmt.b32 	%r1997, %r3071, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r1996, %r1997, %r2625;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1999, %r2000, %r1996;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1999; mov.b32 %r2002, {a, a}; mov.b32 %r2003, {b, b};}
-	// end inline asm
-	prmt.b32 	%r2006, %r3064, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r2005, %r2006, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2008, %r2005, %r2002, %r2003;
-	// end inline asm
-	prmt.b32 	%r2013, %r3064, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r2012, %r2013, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2015, %r2012, %r2002, %r2003;
-	// end inline asm
-	prmt.b32 	%r2020, %r3065, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r2019, %r2020, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2022, %r2019, %r2002, %r2003;
-	// end inline asm
-	prmt.b32 	%r2027, %r3065, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r2026, %r2027, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2029, %r2026, %r2002, %r2003;
-	// end inline asm
-	ld.shared.u32 	%r2035, [%rd225];
-	ld.shared.u32 	%r2039, [%rd227];
-	// begin inline asm
-	shf.r.wrap.b32 %r2033, %r2035, %r2035, %r2040;
-	// end inline asm
-	and.b32  	%r3072, %r2033, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r2037, %r2039, %r2039, %r2040;
-	// end inline asm
-	and.b32  	%r3073, %r2037, 50529027;
-	add.s32 	%r3074, %r2792, %r3049;
-	cvt.u64.u32 	%rd238, %r3074;
-	add.s64 	%rd239, %rd142, %rd238;
-	ld.shared.u8 	%r3075, [%rd239];
-	ld.shared.u32 	%r3076, [%rd173];
-	xor.b32  	%r2045, %r3076, -2147483648;
-	and.b32  	%r3077, %r3075, 15;
-	shr.u32 	%r3078, %r3075, 4;
-	prmt.b32 	%r3079, %r3078, %r3077, 8452;
-	prmt.b32 	%r2042, %r3079, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r2041, %r2042, %r2625;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2044, %r2045, %r2041;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2044; mov.b32 %r2047, {a, a}; mov.b32 %r2048, {b, b};}
-	// end inline asm
-	prmt.b32 	%r2051, %r3072, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r2050, %r2051, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2053, %r2050, %r2047, %r2048;
-	// end inline asm
-	prmt.b32 	%r2058, %r3072, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r2057, %r2058, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2060, %r2057, %r2047, %r2048;
-	// end inline asm
-	prmt.b32 	%r2065, %r3073, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r2064, %r2065, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2067, %r2064, %r2047, %r2048;
-	// end inline asm
-	prmt.b32 	%r2072, %r3073, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r2071, %r2072, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2074, %r2071, %r2047, %r2048;
-	// end inline asm
-	or.b32  	%r3080, %r2739, 20;
-	xor.b32  	%r3081, %r3080, %r2811;
-	shl.b32 	%r3082, %r3081, 4;
-	or.b32  	%r3083, %r2809, %r3082;
-	cvt.u64.u32 	%rd240, %r3083;
-	add.s64 	%rd241, %rd142, %rd240;
-	ld.shared.v4.u32 	{%r3084, %r3085, %r3086, %r3087}, [%rd241];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1918,%r1963,%r1925,%r1970}, {%r3084,%r3085}, {%f209,%f210,%f211,%f212};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2008,%r2053,%r2015,%r2060}, {%r3084,%r3085}, {%f217,%f218,%f219,%f220};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1932,%r1977,%r1939,%r1984}, {%r3086,%r3087}, {%f209,%f210,%f211,%f212};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2022,%r2067,%r2029,%r2074}, {%r3086,%r3087}, {%f217,%f218,%f219,%f220};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3088, %r3089, %r3090, %r3091}, [%rd241+4096];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1918,%r1963,%r1925,%r1970}, {%r3088,%r3089}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2008,%r2053,%r2015,%r2060}, {%r3088,%r3089}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1932,%r1977,%r1939,%r1984}, {%r3090,%r3091}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2022,%r2067,%r2029,%r2074}, {%r3090,%r3091}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3092, %r3093, %r3094, %r3095}, [%rd241+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1918,%r1963,%r1925,%r1970}, {%r3092,%r3093}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2008,%r2053,%r2015,%r2060}, {%r3092,%r3093}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1932,%r1977,%r1939,%r1984}, {%r3094,%r3095}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2022,%r2067,%r2029,%r2074}, {%r3094,%r3095}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3096, %r3097, %r3098, %r3099}, [%rd241+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1918,%r1963,%r1925,%r1970}, {%r3096,%r3097}, {%f305,%f306,%f307,%f308};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2008,%r2053,%r2015,%r2060}, {%r3096,%r3097}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1932,%r1977,%r1939,%r1984}, {%r3098,%r3099}, {%f305,%f306,%f307,%f308};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2022,%r2067,%r2029,%r2074}, {%r3098,%r3099}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	ld.shared.u32 	%r2176, [%rd207];
-	ld.shared.u32 	%r2180, [%rd209];
-	// begin inline asm
-	shf.r.wrap.b32 %r2174, %r2176, %r2176, %r2316;
-	// end inline asm
-	and.b32  	%r3100, %r2174, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r2178, %r2180, %r2180, %r2316;
-	// end inline asm
-	and.b32  	%r3101, %r2178, 50529027;
-	or.b32  	%r3102, %r2748, 12;
-	add.s32 	%r3103, %r2738, %r3102;
-	cvt.u64.u32 	%rd242, %r3103;
-	add.s64 	%rd243, %rd142, %rd242;
-	ld.shared.u8 	%r3104, [%rd243];
-	ld.shared.u32 	%r3105, [%rd149];
-	xor.b32  	%r2186, %r3105, -2147483648;
-	and.b32  	%r3106, %r3104, 15;
-	shr.u32 	%r3107, %r3104, 4;
-	prmt.b32 	%r3108, %r3107, %r3106, 8452;
-	prmt.b32 	%r2183, %r3108, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r2182, %r2183, %r2625;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2185, %r2186, %r2182;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2185; mov.b32 %r2188, {a, a}; mov.b32 %r2189, {b, b};}
-	// end inline asm
-	prmt.b32 	%r2192, %r3100, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r2191, %r2192, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2194, %r2191, %r2188, %r2189;
-	// end inline asm
-	prmt.b32 	%r2199, %r3100, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r2198, %r2199, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2201, %r2198, %r2188, %r2189;
-	// end inline asm
-	prmt.b32 	%r2206, %r3101, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r2205, %r2206, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2208, %r2205, %r2188, %r2189;
-	// end inline asm
-	prmt.b32 	%r2213, %r3101, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r2212, %r2213, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2215, %r2212, %r2188, %r2189;
-	// end inline asm
-	ld.shared.u32 	%r2221, [%rd213];
-	ld.shared.u32 	%r2225, [%rd215];
-	// begin inline asm
-	shf.r.wrap.b32 %r2219, %r2221, %r2221, %r2316;
-	// end inline asm
-	and.b32  	%r3109, %r2219, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r2223, %r2225, %r2225, %r2316;
-	// end inline asm
-	and.b32  	%r3110, %r2223, 50529027;
-	add.s32 	%r3111, %r2762, %r3102;
-	cvt.u64.u32 	%rd244, %r3111;
-	add.s64 	%rd245, %rd142, %rd244;
-	ld.shared.u8 	%r3112, [%rd245];
-	ld.shared.u32 	%r3113, [%rd157];
-	xor.b32  	%r2231, %r3113, -2147483648;
-	and.b32  	%r3114, %r3112, 15;
-	shr.u32 	%r3115, %r3112, 4;
-	prmt.b32 	%r3116, %r3115, %r3114, 8452;
-	prmt.b32 	%r2228, %r3116, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r2227, %r2228, %r2625;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2230, %r2231, %r2227;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2230; mov.b32 %r2233, {a, a}; mov.b32 %r2234, {b, b};}
-	// end inline asm
-	prmt.b32 	%r2237, %r3109, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r2236, %r2237, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2239, %r2236, %r2233, %r2234;
-	// end inline asm
-	prmt.b32 	%r2244, %r3109, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r2243, %r2244, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2246, %r2243, %r2233, %r2234;
-	// end inline asm
-	prmt.b32 	%r2251, %r3110, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r2250, %r2251, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2253, %r2250, %r2233, %r2234;
-	// end inline asm
-	prmt.b32 	%r2258, %r3110, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r2257, %r2258, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2260, %r2257, %r2233, %r2234;
-	// end inline asm
-	ld.shared.u32 	%r2266, [%rd219];
-	ld.shared.u32 	%r2270, [%rd221];
-	// begin inline asm
-	shf.r.wrap.b32 %r2264, %r2266, %r2266, %r2316;
-	// end inline asm
-	and.b32  	%r3117, %r2264, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r2268, %r2270, %r2270, %r2316;
-	// end inline asm
-	and.b32  	%r3118, %r2268, 50529027;
-	add.s32 	%r3119, %r2777, %r3102;
-	cvt.u64.u32 	%rd246, %r3119;
-	add.s64 	%rd247, %rd142, %rd246;
-	ld.shared.u8 	%r3120, [%rd247];
-	ld.shared.u32 	%r3121, [%rd165];
-	xor.b32  	%r2276, %r3121, -2147483648;
-	and.b32  	%r3122, %r3120, 15;
-	shr.u32 	%r3123, %r3120, 4;
-	prmt.b32 	%r3124, %r3123, %r3122, 8452;
-	prmt.b32 	%r2273, %r3124, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r2272, %r2273, %r2625;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2275, %r2276, %r2272;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2275; mov.b32 %r2278, {a, a}; mov.b32 %r2279, {b, b};}
-	// end inline asm
-	prmt.b32 	%r2282, %r3117, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r2281, %r2282, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2284, %r2281, %r2278, %r2279;
-	// end inline asm
-	prmt.b32 	%r2289, %r3117, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r2288, %r2289, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2291, %r2288, %r2278, %r2279;
-	// end inline asm
-	prmt.b32 	%r2296, %r3118, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r2295, %r2296, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2298, %r2295, %r2278, %r2279;
-	// end inline asm
-	prmt.b32 	%r2303, %r3118, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r2302, %r2303, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2305, %r2302, %r2278, %r2279;
-	// end inline asm
-	ld.shared.u32 	%r2311, [%rd225];
-	ld.shared.u32 	%r2315, [%rd227];
-	// begin inline asm
-	shf.r.wrap.b32 %r2309, %r2311, %r2311, %r2316;
-	// end inline asm
-	and.b32  	%r3125, %r2309, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r2313, %r2315, %r2315, %r2316;
-	// end inline asm
-	and.b32  	%r3126, %r2313, 50529027;
-	add.s32 	%r3127, %r2792, %r3102;
-	cvt.u64.u32 	%rd248, %r3127;
-	add.s64 	%rd249, %rd142, %rd248;
-	ld.shared.u8 	%r3128, [%rd249];
-	ld.shared.u32 	%r3129, [%rd173];
-	xor.b32  	%r2321, %r3129, -2147483648;
-	and.b32  	%r3130, %r3128, 15;
-	shr.u32 	%r3131, %r3128, 4;
-	prmt.b32 	%r3132, %r3131, %r3130, 8452;
-	prmt.b32 	%r2318, %r3132, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r2317, %r2318, %r2625;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2320, %r2321, %r2317;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2320; mov.b32 %r2323, {a, a}; mov.b32 %r2324, {b, b};}
-	// end inline asm
-	prmt.b32 	%r2327, %r3125, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r2326, %r2327, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2329, %r2326, %r2323, %r2324;
-	// end inline asm
-	prmt.b32 	%r2334, %r3125, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r2333, %r2334, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2336, %r2333, %r2323, %r2324;
-	// end inline asm
-	prmt.b32 	%r2341, %r3126, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r2340, %r2341, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2343, %r2340, %r2323, %r2324;
-	// end inline asm
-	prmt.b32 	%r2348, %r3126, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r2347, %r2348, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2350, %r2347, %r2323, %r2324;
-	// end inline asm
-	or.b32  	%r3133, %r2814, 384;
-	cvt.u64.u32 	%rd250, %r3133;
-	add.s64 	%rd251, %rd142, %rd250;
-	ld.shared.v4.u32 	{%r3134, %r3135, %r3136, %r3137}, [%rd251];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2194,%r2239,%r2201,%r2246}, {%r3134,%r3135}, {%f209,%f210,%f211,%f212};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2284,%r2329,%r2291,%r2336}, {%r3134,%r3135}, {%f217,%f218,%f219,%f220};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2208,%r2253,%r2215,%r2260}, {%r3136,%r3137}, {%f209,%f210,%f211,%f212};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2298,%r2343,%r2305,%r2350}, {%r3136,%r3137}, {%f217,%f218,%f219,%f220};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3138, %r3139, %r3140, %r3141}, [%rd251+4096];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2194,%r2239,%r2201,%r2246}, {%r3138,%r3139}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2284,%r2329,%r2291,%r2336}, {%r3138,%r3139}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2208,%r2253,%r2215,%r2260}, {%r3140,%r3141}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2298,%r2343,%r2305,%r2350}, {%r3140,%r3141}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3142, %r3143, %r3144, %r3145}, [%rd251+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2194,%r2239,%r2201,%r2246}, {%r3142,%r3143}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2284,%r2329,%r2291,%r2336}, {%r3142,%r3143}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2208,%r2253,%r2215,%r2260}, {%r3144,%r3145}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2298,%r2343,%r2305,%r2350}, {%r3144,%r3145}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3146, %r3147, %r3148, %r3149}, [%rd251+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2194,%r2239,%r2201,%r2246}, {%r3146,%r3147}, {%f305,%f306,%f307,%f308};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2284,%r2329,%r2291,%r2336}, {%r3146,%r3147}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2208,%r2253,%r2215,%r2260}, {%r3148,%r3149}, {%f305,%f306,%f307,%f308};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2298,%r2343,%r2305,%r2350}, {%r3148,%r3149}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	ld.shared.u32 	%r2452, [%rd207];
-	ld.shared.u32 	%r2456, [%rd209];
-	// begin inline asm
-	shf.r.wrap.b32 %r2450, %r2452, %r2452, %r2592;
-	// end inline asm
-	and.b32  	%r3150, %r2450, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r2454, %r2456, %r2456, %r2592;
-	// end inline asm
-	and.b32  	%r3151, %r2454, 50529027;
-	or.b32  	%r3152, %r2748, 14;
-	add.s32 	%r3153, %r2738, %r3152;
-	cvt.u64.u32 	%rd252, %r3153;
-	add.s64 	%rd253, %rd142, %rd252;
-	ld.shared.u8 	%r3154, [%rd253];
-	ld.shared.u32 	%r3155, [%rd149];
-	xor.b32  	%r2462, %r3155, -2147483648;
-	and.b32  	%r3156, %r3154, 15;
-	shr.u32 	%r3157, %r3154, 4;
-	prmt.b32 	%r3158, %r3157, %r3156, 8452;
-	prmt.b32 	%r2459, %r3158, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r2458, %r2459, %r2625;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2461, %r2462, %r2458;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2461; mov.b32 %r2464, {a, a}; mov.b32 %r2465, {b, b};}
-	// end inline asm
-	prmt.b32 	%r2468, %r3150, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r2467, %r2468, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2470, %r2467, %r2464, %r2465;
-	// end inline asm
-	prmt.b32 	%r2475, %r3150, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r2474, %r2475, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2477, %r2474, %r2464, %r2465;
-	// end inline asm
-	prmt.b32 	%r2482, %r3151, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r2481, %r2482, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2484, %r2481, %r2464, %r2465;
-	// end inline asm
-	prmt.b32 	%r2489, %r3151, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r2488, %r2489, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2491, %r2488, %r2464, %r2465;
-	// end inline asm
-	ld.shared.u32 	%r2497, [%rd213];
-	ld.shared.u32 	%r2501, [%rd215];
-	// begin inline asm
-	shf.r.wrap.b32 %r2495, %r2497, %r2497, %r2592;
-	// end inline asm
-	and.b32  	%r3159, %r2495, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r2499, %r2501, %r2501, %r2592;
-	// end inline asm
-	and.b32  	%r3160, %r2499, 50529027;
-	add.s32 	%r3161, %r2762, %r3152;
-	cvt.u64.u32 	%rd254, %r3161;
-	add.s64 	%rd255, %rd142, %rd254;
-	ld.shared.u8 	%r3162, [%rd255];
-	ld.shared.u32 	%r3163, [%rd157];
-	xor.b32  	%r2507, %r3163, -2147483648;
-	and.b32  	%r3164, %r3162, 15;
-	shr.u32 	%r3165, %r3162, 4;
-	prmt.b32 	%r3166, %r3165, %r3164, 8452;
-	prmt.b32 	%r2504, %r3166, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r2503, %r2504, %r2625;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2506, %r2507, %r2503;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2506; mov.b32 %r2509, {a, a}; mov.b32 %r2510, {b, b};}
-	// end inline asm
-	prmt.b32 	%r2513, %r3159, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r2512, %r2513, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2515, %r2512, %r2509, %r2510;
-	// end inline asm
-	prmt.b32 	%r2520, %r3159, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r2519, %r2520, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2522, %r2519, %r2509, %r2510;
-	// end inline asm
-	prmt.b32 	%r2527, %r3160, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r2526, %r2527, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2529, %r2526, %r2509, %r2510;
-	// end inline asm
-	prmt.b32 	%r2534, %r3160, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r2533, %r2534, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2536, %r2533, %r2509, %r2510;
-	// end inline asm
-	ld.shared.u32 	%r2542, [%rd219];
-	ld.shared.u32 	%r2546, [%rd221];
-	// begin inline asm
-	shf.r.wrap.b32 %r2540, %r2542, %r2542, %r2592;
-	// end inline asm
-	and.b32  	%r3167, %r2540, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r2544, %r2546, %r2546, %r2592;
-	// end inline asm
-	and.b32  	%r3168, %r2544, 50529027;
-	add.s32 	%r3169, %r2777, %r3152;
-	cvt.u64.u32 	%rd256, %r3169;
-	add.s64 	%rd257, %rd142, %rd256;
-	ld.shared.u8 	%r3170, [%rd257];
-	ld.shared.u32 	%r3171, [%rd165];
-	xor.b32  	%r2552, %r3171, -2147483648;
-	and.b32  	%r3172, %r3170, 15;
-	shr.u32 	%r3173, %r3170, 4;
-	prmt.b32 	%r3174, %r3173, %r3172, 8452;
-	prmt.b32 	%r2549, %r3174, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r2548, %r2549, %r2625;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2551, %r2552, %r2548;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2551; mov.b32 %r2554, {a, a}; mov.b32 %r2555, {b, b};}
-	// end inline asm
-	prmt.b32 	%r2558, %r3167, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r2557, %r2558, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2560, %r2557, %r2554, %r2555;
-	// end inline asm
-	prmt.b32 	%r2565, %r3167, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r2564, %r2565, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2567, %r2564, %r2554, %r2555;
-	// end inline asm
-	prmt.b32 	%r2572, %r3168, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r2571, %r2572, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2574, %r2571, %r2554, %r2555;
-	// end inline asm
-	prmt.b32 	%r2579, %r3168, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r2578, %r2579, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2581, %r2578, %r2554, %r2555;
-	// end inline asm
-	ld.shared.u32 	%r2587, [%rd225];
-	ld.shared.u32 	%r2591, [%rd227];
-	// begin inline asm
-	shf.r.wrap.b32 %r2585, %r2587, %r2587, %r2592;
-	// end inline asm
-	and.b32  	%r3175, %r2585, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r2589, %r2591, %r2591, %r2592;
-	// end inline asm
-	and.b32  	%r3176, %r2589, 50529027;
-	add.s32 	%r3177, %r2792, %r3152;
-	cvt.u64.u32 	%rd258, %r3177;
-	add.s64 	%rd259, %rd142, %rd258;
-	ld.shared.u8 	%r3178, [%rd259];
-	ld.shared.u32 	%r3179, [%rd173];
-	xor.b32  	%r2597, %r3179, -2147483648;
-	and.b32  	%r3180, %r3178, 15;
-	shr.u32 	%r3181, %r3178, 4;
-	prmt.b32 	%r3182, %r3181, %r3180, 8452;
-	prmt.b32 	%r2594, %r3182, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r2593, %r2594, %r2625;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2596, %r2597, %r2593;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2596; mov.b32 %r2599, {a, a}; mov.b32 %r2600, {b, b};}
-	// end inline asm
-	prmt.b32 	%r2603, %r3175, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r2602, %r2603, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2605, %r2602, %r2599, %r2600;
-	// end inline asm
-	prmt.b32 	%r2610, %r3175, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r2609, %r2610, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2612, %r2609, %r2599, %r2600;
-	// end inline asm
-	prmt.b32 	%r2617, %r3176, %r2757, %r2756;
-	// begin inline asm
-	sub.rn.f16x2 %r2616, %r2617, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2619, %r2616, %r2599, %r2600;
-	// end inline asm
-	prmt.b32 	%r2624, %r3176, %r2757, %r2758;
-	// begin inline asm
-	sub.rn.f16x2 %r2623, %r2624, %r2625;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2626, %r2623, %r2599, %r2600;
-	// end inline asm
-	or.b32  	%r3183, %r2739, 28;
-	xor.b32  	%r3184, %r3183, %r2811;
-	shl.b32 	%r3185, %r3184, 4;
-	or.b32  	%r3186, %r2809, %r3185;
-	cvt.u64.u32 	%rd260, %r3186;
-	add.s64 	%rd261, %rd142, %rd260;
-	ld.shared.v4.u32 	{%r3187, %r3188, %r3189, %r3190}, [%rd261];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2470,%r2515,%r2477,%r2522}, {%r3187,%r3188}, {%f209,%f210,%f211,%f212};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2560,%r2605,%r2567,%r2612}, {%r3187,%r3188}, {%f217,%f218,%f219,%f220};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2484,%r2529,%r2491,%r2536}, {%r3189,%r3190}, {%f209,%f210,%f211,%f212};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2574,%r2619,%r2581,%r2626}, {%r3189,%r3190}, {%f217,%f218,%f219,%f220};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3191, %r3192, %r3193, %r3194}, [%rd261+4096];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2470,%r2515,%r2477,%r2522}, {%r3191,%r3192}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2560,%r2605,%r2567,%r2612}, {%r3191,%r3192}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2484,%r2529,%r2491,%r2536}, {%r3193,%r3194}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2574,%r2619,%r2581,%r2626}, {%r3193,%r3194}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3195, %r3196, %r3197, %r3198}, [%rd261+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2470,%r2515,%r2477,%r2522}, {%r3195,%r3196}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2560,%r2605,%r2567,%r2612}, {%r3195,%r3196}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2484,%r2529,%r2491,%r2536}, {%r3197,%r3198}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2574,%r2619,%r2581,%r2626}, {%r3197,%r3198}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3199, %r3200, %r3201, %r3202}, [%rd261+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2470,%r2515,%r2477,%r2522}, {%r3199,%r3200}, {%f305,%f306,%f307,%f308};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2560,%r2605,%r2567,%r2612}, {%r3199,%r3200}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2484,%r2529,%r2491,%r2536}, {%r3201,%r3202}, {%f305,%f306,%f307,%f308};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2574,%r2619,%r2581,%r2626}, {%r3201,%r3202}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	@%p38 bra 	$L__BB1_35;
-	bra.uni 	$L__BB1_51;
 
-$L__BB1_33:
-	mov.f32 	%f252, 0f00000000;
-	mov.f32 	%f251, %f252;
-	mov.f32 	%f250, %f252;
-	mov.f32 	%f249, %f252;
-	mov.f32 	%f220, %f252;
-	mov.f32 	%f219, %f252;
-	mov.f32 	%f218, %f252;
-	mov.f32 	%f217, %f252;
-	mov.f32 	%f308, %f252;
-	mov.f32 	%f307, %f252;
-	mov.f32 	%f306, %f252;
-	mov.f32 	%f305, %f252;
-	mov.f32 	%f276, %f252;
-	mov.f32 	%f275, %f252;
-	mov.f32 	%f274, %f252;
-	mov.f32 	%f273, %f252;
-	mov.f32 	%f244, %f252;
-	mov.f32 	%f243, %f252;
-	mov.f32 	%f242, %f252;
-	mov.f32 	%f241, %f252;
-	mov.f32 	%f212, %f252;
-	mov.f32 	%f211, %f252;
-	mov.f32 	%f210, %f252;
-	mov.f32 	%f209, %f252;
-	mov.f32 	%f281, %f252;
-	mov.f32 	%f282, %f252;
-	mov.f32 	%f283, %f252;
-	mov.f32 	%f284, %f252;
-	mov.f32 	%f313, %f252;
-	mov.f32 	%f314, %f252;
-	mov.f32 	%f315, %f252;
-	mov.f32 	%f316, %f252;
-
-$L__BB1_51:
-	mov.u32 	%r3267, %ctaid.z;
-	setp.eq.s32 	%p109, %r182, 0;
+$L__BB0_57:
+	mov.u32 	%r1902, %ntid.x;
 	bar.sync 	0;
-	shr.u32 	%r3204, %r6, 5;
-	bfi.b32 	%r3206, %r3204, %r8, 7, 25;
-	shl.b32 	%r3207, %r3206, 4;
-	cvt.u64.u32 	%rd43, %r3207;
-	mov.u64 	%rd262, shared;
-	add.s64 	%rd44, %rd262, %rd43;
-	shl.b32 	%r3208, %r6, 1;
-	and.b32  	%r98, %r3208, 6;
-	or.b32  	%r3288, %r98, %r9;
-	mul.lo.s32 	%r100, %r180, %r3267;
-	st.shared.v4.f32 	[%rd44], {%f209, %f210, %f211, %f212};
-	st.shared.v4.f32 	[%rd44+512], {%f241, %f242, %f243, %f244};
-	st.shared.v4.f32 	[%rd44+1024], {%f273, %f274, %f275, %f276};
-	st.shared.v4.f32 	[%rd44+1536], {%f305, %f306, %f307, %f308};
-	@%p109 bra 	$L__BB1_62;
+	shr.u32 	%r1645, %r1902, 4;
+	and.b32  	%r1646, %r1645, 268435454;
+	add.s32 	%r1647, %r1940, %r1646;
+	setp.gt.s32 	%p58, %r35, %r1647;
+	and.pred  	%p59, %p58, %p18;
+	@%p59 bra 	$L__BB0_58;
+	bra.uni 	$L__BB0_72;
 
-	mov.u32 	%r3281, 0;
+$L__BB0_58:
+	shr.u32 	%r1942, %r4, 5;
 
-$L__BB1_53:
+$L__BB0_59:
 	.pragma "nounroll";
-	shl.b32 	%r3213, %r3281, 5;
-	mul.wide.s32 	%rd263, %r3213, 16;
-	add.s64 	%rd45, %rd44, %rd263;
-	ld.shared.v4.f32 	{%f1217, %f1218, %f1219, %f1220}, [%rd45];
-	shl.b32 	%r3214, %r3281, 3;
-	add.s32 	%r102, %r3288, %r3214;
-	setp.le.s32 	%p40, %r180, %r102;
-	setp.lt.s32 	%p41, %r3275, 1;
-	or.pred  	%p42, %p40, %p41;
-	@%p42 bra 	$L__BB1_55;
-
-	add.s32 	%r3215, %r102, %r100;
-	mad.lo.s32 	%r3216, %r3215, %r181, %r3274;
-	mul.f32 	%f1224, %f1217, 0f3D922278;
-	fma.rn.f32 	%f1225, %f1217, %f1224, 0f3FCC422A;
-	mul.f32 	%f1226, %f1217, %f1225;
-	setp.eq.s32 	%p43, %r182, 1;
-	selp.f32 	%f1227, %f1217, %f1226, %p43;
-	mul.f32 	%f1222, %f1227, 0fBFB8AA3B;
+	setp.lt.u32 	%p60, %r1942, 8;
+	selp.b64 	%rd224, %rd21, %rd305, %p60;
+	shl.b32 	%r1653, %r1942, 2;
+	and.b32  	%r1654, %r1653, 28;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1221, %f1222;
+	mov.b64 {%r1649,%r1650}, %rd224;
 	// end inline asm
-	add.f32 	%f1228, %f1221, 0f3F800000;
-	div.approx.f32 	%f1229, %f1217, %f1228;
-	mul.f32 	%f1223, %f1219, %f1229;
+	mov.u32 	%r1655, 31;
+	mov.u32 	%r1656, -1;
+	shfl.sync.idx.b32 	%r1652|%p61, %r1650, %r1654, %r1655, %r1656;
+	shfl.sync.idx.b32 	%r1651|%p62, %r1649, %r1654, %r1655, %r1656;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs10, %f1223;
+	mov.b64 %rd225, {%r1651,%r1652};
 	// end inline asm
-	mul.wide.u32 	%rd264, %r3216, 2;
-	add.s64 	%rd265, %rd3, %rd264;
-	st.global.u16 	[%rd265], %rs10;
+	and.b32  	%r1660, %r36, 2147483520;
+	or.b32  	%r1661, %r1660, 32;
+	mad.lo.s32 	%r1662, %r1942, %r1661, %r1941;
+	cvt.u32.u64 	%r1663, %rd225;
+	shl.b32 	%r1664, %r5, 1;
+	add.s32 	%r1665, %r1940, %r1664;
+	mul.lo.s32 	%r1666, %r1665, 84;
+	add.s32 	%r1667, %r1666, %r1663;
+	and.b32  	%r1668, %r1667, 31;
+	sub.s32 	%r1669, %r35, %r1665;
+	min.s32 	%r1670, %r1669, %r5;
+	mad.lo.s32 	%r104, %r1670, 84, %r1668;
+	sub.s32 	%r1671, %r98, %r1665;
+	mad.lo.s32 	%r1672, %r1671, 84, %r1668;
+	min.s32 	%r105, %r104, %r1672;
+	sub.s32 	%r1673, %r1666, %r1668;
+	cvt.s64.s32 	%rd35, %r1673;
+	cvt.u32.u64 	%r1674, %rd156;
+	add.s32 	%r106, %r1662, %r1674;
+	shl.b32 	%r1676, %r4, 4;
+	and.b32  	%r1677, %r1676, 496;
+	add.s32 	%r1678, %r1677, 16;
+	setp.gt.s32 	%p63, %r1678, %r105;
+	@%p63 bra 	$L__BB0_61;
 
-$L__BB1_55:
-	add.s32 	%r103, %r102, 1;
-	setp.le.s32 	%p45, %r180, %r103;
-	or.pred  	%p46, %p45, %p41;
-	@%p46 bra 	$L__BB1_57;
-
-	add.s32 	%r3217, %r103, %r100;
-	mad.lo.s32 	%r3218, %r3217, %r181, %r3274;
-	mul.f32 	%f1233, %f1218, 0f3D922278;
-	fma.rn.f32 	%f1234, %f1218, %f1233, 0f3FCC422A;
-	mul.f32 	%f1235, %f1218, %f1234;
-	setp.eq.s32 	%p47, %r182, 1;
-	selp.f32 	%f1236, %f1218, %f1235, %p47;
-	mul.f32 	%f1231, %f1236, 0fBFB8AA3B;
+	cvt.u64.u32 	%rd228, %r1677;
+	add.s64 	%rd229, %rd228, %rd35;
+	add.s32 	%r1679, %r106, %r1677;
+	cvta.to.global.u64 	%rd230, %rd225;
+	add.s64 	%rd227, %rd230, %rd229;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1230, %f1231;
+	cp.async.cg.shared.global [%r1679], [%rd227], 16;
 	// end inline asm
-	add.f32 	%f1237, %f1230, 0f3F800000;
-	div.approx.f32 	%f1238, %f1218, %f1237;
-	mul.f32 	%f1232, %f1220, %f1238;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs11, %f1232;
-	// end inline asm
-	mul.wide.u32 	%rd266, %r3218, 2;
-	add.s64 	%rd267, %rd3, %rd266;
-	st.global.u16 	[%rd267], %rs11;
 
-$L__BB1_57:
-	ld.shared.v4.f32 	{%f1239, %f1240, %f1241, %f1242}, [%rd45+512];
-	add.s32 	%r104, %r102, 8;
-	setp.le.s32 	%p49, %r180, %r104;
-	or.pred  	%p50, %p49, %p41;
-	@%p50 bra 	$L__BB1_59;
+$L__BB0_61:
+	add.s32 	%r1686, %r1677, 528;
+	setp.gt.s32 	%p64, %r1686, %r105;
+	@%p64 bra 	$L__BB0_63;
 
-	add.s32 	%r3221, %r104, %r100;
-	mad.lo.s32 	%r3222, %r3221, %r181, %r3274;
-	mul.f32 	%f1246, %f1239, 0f3D922278;
-	fma.rn.f32 	%f1247, %f1239, %f1246, 0f3FCC422A;
-	mul.f32 	%f1248, %f1239, %f1247;
-	setp.eq.s32 	%p51, %r182, 1;
-	selp.f32 	%f1249, %f1239, %f1248, %p51;
-	mul.f32 	%f1244, %f1249, 0fBFB8AA3B;
+	or.b32  	%r1691, %r1677, 512;
+	cvt.u64.u32 	%rd232, %r1691;
+	add.s64 	%rd233, %rd232, %rd35;
+	add.s32 	%r1687, %r106, %r1691;
+	cvta.to.global.u64 	%rd234, %rd225;
+	add.s64 	%rd231, %rd234, %rd233;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1243, %f1244;
+	cp.async.cg.shared.global [%r1687], [%rd231], 16;
 	// end inline asm
-	add.f32 	%f1250, %f1243, 0f3F800000;
-	div.approx.f32 	%f1251, %f1239, %f1250;
-	mul.f32 	%f1245, %f1241, %f1251;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs12, %f1245;
-	// end inline asm
-	mul.wide.u32 	%rd268, %r3222, 2;
-	add.s64 	%rd269, %rd3, %rd268;
-	st.global.u16 	[%rd269], %rs12;
 
-$L__BB1_59:
-	add.s32 	%r105, %r104, 1;
-	setp.le.s32 	%p53, %r180, %r105;
-	or.pred  	%p54, %p53, %p41;
-	@%p54 bra 	$L__BB1_61;
+$L__BB0_63:
+	and.b32  	%r1695, %r105, -16;
+	add.s32 	%r1696, %r1695, %r1677;
+	setp.ge.s32 	%p65, %r1696, %r104;
+	@%p65 bra 	$L__BB0_71;
 
-	add.s32 	%r3223, %r105, %r100;
-	mad.lo.s32 	%r3224, %r3223, %r181, %r3274;
-	mul.f32 	%f1255, %f1240, 0f3D922278;
-	fma.rn.f32 	%f1256, %f1240, %f1255, 0f3FCC422A;
-	mul.f32 	%f1257, %f1240, %f1256;
-	setp.eq.s32 	%p55, %r182, 1;
-	selp.f32 	%f1258, %f1240, %f1257, %p55;
-	mul.f32 	%f1253, %f1258, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1252, %f1253;
-	// end inline asm
-	add.f32 	%f1259, %f1252, 0f3F800000;
-	div.approx.f32 	%f1260, %f1240, %f1259;
-	mul.f32 	%f1254, %f1242, %f1260;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs13, %f1254;
-	// end inline asm
-	mul.wide.u32 	%rd270, %r3224, 2;
-	add.s64 	%rd271, %rd3, %rd270;
-	st.global.u16 	[%rd271], %rs13;
+	shl.b32 	%r1912, %r5, 1;
+	add.s32 	%r1911, %r1940, %r1912;
+	sub.s32 	%r1910, %r35, %r1911;
+	min.s32 	%r1909, %r1910, %r5;
+	cvt.u32.u64 	%r1908, %rd225;
+	mov.u32 	%r1700, -85;
+	sub.s32 	%r1701, %r1700, %r1677;
+	not.b32 	%r1706, %r35;
+	add.s32 	%r1707, %r1911, %r1706;
+	not.b32 	%r1708, %r5;
+	max.s32 	%r1709, %r1707, %r1708;
+	mad.lo.s32 	%r1710, %r1709, -84, %r1701;
+	mad.lo.s32 	%r1712, %r1911, 84, %r1908;
+	and.b32  	%r1713, %r1712, 31;
+	add.s32 	%r1714, %r1710, %r1713;
+	mad.lo.s32 	%r1716, %r1671, 84, %r1713;
+	mad.lo.s32 	%r1719, %r1909, 84, %r1713;
+	min.s32 	%r1720, %r1719, %r1716;
+	and.b32  	%r1721, %r1720, -16;
+	sub.s32 	%r107, %r1714, %r1721;
+	shr.u32 	%r1722, %r107, 9;
+	add.s32 	%r1723, %r1722, 1;
+	and.b32  	%r1724, %r1723, 3;
+	setp.eq.s32 	%p66, %r1724, 0;
+	add.s32 	%r1943, %r1721, %r1677;
+	@%p66 bra 	$L__BB0_68;
 
-$L__BB1_61:
-	add.s32 	%r3281, %r3281, 2;
-	setp.eq.s32 	%p56, %r3281, 4;
-	@%p56 bra 	$L__BB1_76;
-	bra.uni 	$L__BB1_53;
+	add.s32 	%r1744, %r1721, %r1677;
+	cvt.s64.s32 	%rd236, %r1744;
+	add.s64 	%rd237, %rd236, %rd35;
+	sub.s32 	%r1745, %r1720, %r1744;
+	max.s32 	%r1726, %r1745, 0;
+	add.s32 	%r1725, %r106, %r1744;
+	cvta.to.global.u64 	%rd238, %rd225;
+	add.s64 	%rd235, %rd238, %rd237;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1725], [%rd235], 16, %r1726;
+	// end inline asm
+	setp.eq.s32 	%p67, %r1724, 1;
+	add.s32 	%r1943, %r1744, 512;
+	@%p67 bra 	$L__BB0_68;
+
+	cvta.to.global.u64 	%rd299, %rd225;
+	shl.b32 	%r1921, %r5, 1;
+	add.s32 	%r1920, %r1940, %r1921;
+	cvt.u32.u64 	%r1919, %rd225;
+	mad.lo.s32 	%r1918, %r1920, 84, %r1919;
+	and.b32  	%r1917, %r1918, 31;
+	not.b32 	%r1916, %r35;
+	not.b32 	%r1915, %r5;
+	add.s32 	%r1914, %r1920, %r1916;
+	max.s32 	%r1913, %r1914, %r1915;
+	add.s32 	%r1778, %r1744, 512;
+	cvt.s64.s32 	%rd240, %r1778;
+	add.s64 	%rd241, %rd240, %rd35;
+	sub.s32 	%r1779, %r1720, %r1778;
+	max.s32 	%r1759, %r1779, 0;
+	add.s32 	%r1758, %r106, %r1778;
+	add.s64 	%rd239, %rd299, %rd241;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1758], [%rd239], 16, %r1759;
+	// end inline asm
+	add.s32 	%r1943, %r1744, 1024;
+	mov.u32 	%r1780, -85;
+	sub.s32 	%r1781, %r1780, %r1677;
+	mad.lo.s32 	%r1786, %r1913, -84, %r1781;
+	add.s32 	%r1787, %r1786, %r1917;
+	sub.s32 	%r1788, %r1787, %r1721;
+	shr.u32 	%r1789, %r1788, 9;
+	add.s32 	%r1790, %r1789, 1;
+	and.b32  	%r1791, %r1790, 3;
+	setp.eq.s32 	%p68, %r1791, 2;
+	@%p68 bra 	$L__BB0_68;
+
+	cvta.to.global.u64 	%rd300, %rd225;
+	add.s32 	%r1812, %r1744, 1024;
+	cvt.s64.s32 	%rd244, %r1812;
+	add.s64 	%rd245, %rd244, %rd35;
+	sub.s32 	%r1813, %r105, %r1812;
+	max.s32 	%r1793, %r1813, 0;
+	add.s32 	%r1792, %r106, %r1812;
+	add.s64 	%rd243, %rd300, %rd245;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1792], [%rd243], 16, %r1793;
+	// end inline asm
+	add.s32 	%r1943, %r1696, 1536;
+
+$L__BB0_68:
+	setp.lt.u32 	%p69, %r107, 1536;
+	@%p69 bra 	$L__BB0_71;
+
+	cvta.to.global.u64 	%rd36, %rd225;
+
+$L__BB0_70:
+	cvt.s64.s32 	%rd251, %r1943;
+	add.s64 	%rd252, %rd251, %rd35;
+	sub.s32 	%r1824, %r105, %r1943;
+	max.s32 	%r1817, %r1824, 0;
+	add.s64 	%rd247, %rd36, %rd252;
+	add.s32 	%r1816, %r106, %r1943;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1816], [%rd247], 16, %r1817;
+	// end inline asm
+	add.s32 	%r1825, %r1943, 512;
+	cvt.s64.s32 	%rd253, %r1825;
+	add.s64 	%rd254, %rd253, %rd35;
+	sub.s32 	%r1826, %r105, %r1825;
+	max.s32 	%r1819, %r1826, 0;
+	add.s32 	%r1818, %r106, %r1825;
+	add.s64 	%rd248, %rd36, %rd254;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1818], [%rd248], 16, %r1819;
+	// end inline asm
+	add.s32 	%r1827, %r1943, 1024;
+	cvt.s64.s32 	%rd255, %r1827;
+	add.s64 	%rd256, %rd255, %rd35;
+	sub.s32 	%r1828, %r105, %r1827;
+	max.s32 	%r1821, %r1828, 0;
+	add.s32 	%r1820, %r106, %r1827;
+	add.s64 	%rd249, %rd36, %rd256;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1820], [%rd249], 16, %r1821;
+	// end inline asm
+	add.s32 	%r1829, %r1943, 1536;
+	cvt.s64.s32 	%rd257, %r1829;
+	add.s64 	%rd258, %rd257, %rd35;
+	sub.s32 	%r1830, %r105, %r1829;
+	max.s32 	%r1823, %r1830, 0;
+	add.s32 	%r1822, %r106, %r1829;
+	add.s64 	%rd250, %rd36, %rd258;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1822], [%rd250], 16, %r1823;
+	// end inline asm
+	add.s32 	%r1943, %r1943, 2048;
+	setp.lt.s32 	%p70, %r1943, %r104;
+	@%p70 bra 	$L__BB0_70;
+
+$L__BB0_71:
+	add.s32 	%r1942, %r1942, %r5;
+	setp.lt.u32 	%p71, %r1942, 16;
+	@%p71 bra 	$L__BB0_59;
+
+$L__BB0_72:
+	shl.b32 	%r1834, %r5, 1;
+	add.s32 	%r1835, %r1940, %r1834;
+	sub.s32 	%r1836, %r35, %r1835;
+	min.s32 	%r1837, %r1836, %r5;
+	shl.b32 	%r1838, %r1837, 5;
+	setp.ge.s32 	%p73, %r4, %r1838;
+	or.pred  	%p74, %p73, %p33;
+	@%p74 bra 	$L__BB0_75;
+
+	shl.b32 	%r1845, %r1835, 8;
+	shl.b32 	%r1847, %r4, 3;
+	add.s32 	%r118, %r1845, %r1847;
+	shl.b32 	%r1848, %r4, 4;
+	cvt.u32.u64 	%r1849, %rd156;
+	add.s32 	%r1850, %r1848, %r1849;
+	mad.lo.s32 	%r1851, %r5, 1344, 2032;
+	and.b32  	%r1852, %r1851, -2048;
+	add.s32 	%r1853, %r1850, %r1852;
+	add.s32 	%r1854, %r1853, %r1941;
+	add.s32 	%r119, %r1854, 512;
+	or.b32  	%r120, %r37, 64;
+	mov.u32 	%r1945, 0;
+
+$L__BB0_74:
+	.pragma "nounroll";
+	add.s32 	%r1857, %r1945, %r1922;
+	mad.lo.s32 	%r1858, %r1857, %r162, %r118;
+	mad.lo.s32 	%r1856, %r1945, %r120, %r119;
+	mul.wide.u32 	%rd261, %r1858, 2;
+	add.s64 	%rd260, %rd33, %rd261;
+	// begin inline asm
+	cp.async.ca.shared.global [%r1856], [%rd260], 16;
+	// end inline asm
+	add.s32 	%r1945, %r1945, 1;
+	setp.lt.s32 	%p75, %r1945, %r189;
+	@%p75 bra 	$L__BB0_74;
+
+$L__BB0_75:
+	// begin inline asm
+	cp.async.commit_group;
+	// end inline asm
+	or.b32  	%r1860, %r37, 64;
+	mad.lo.s32 	%r1861, %r5, 1344, 2032;
+	and.b32  	%r1862, %r1861, -2048;
+	or.b32  	%r1863, %r1862, 512;
+	mad.lo.s32 	%r1864, %r189, %r1860, %r1863;
+	sub.s32 	%r1941, %r1864, %r1941;
+	add.s32 	%r1940, %r1940, %r5;
+	setp.lt.s32 	%p76, %r1940, %r35;
+	@%p76 bra 	$L__BB0_55;
+
+$L__BB0_76:
+	and.b32  	%r125, %r4, 31;
+	shl.b32 	%r1866, %r4, 4;
+	cvt.u64.u32 	%rd262, %r1866;
+	mov.u64 	%rd263, shared;
+	add.s64 	%rd264, %rd263, %rd262;
+	add.f32 	%f213, %f315, %f319;
+	add.f32 	%f214, %f314, %f318;
+	add.f32 	%f215, %f313, %f317;
+	add.f32 	%f216, %f312, %f316;
+	st.shared.v4.f32 	[%rd264], {%f216, %f215, %f214, %f213};
+	bar.sync 	0;
+	shr.u32 	%r1867, %r4, 5;
+	setp.ne.s32 	%p77, %r1867, 0;
+	@%p77 bra 	$L__BB0_100;
+
+	setp.eq.s32 	%p78, %r5, 0;
+	mov.f32 	%f344, 0f00000000;
+	mov.f32 	%f345, %f344;
+	mov.f32 	%f346, %f344;
+	mov.f32 	%f347, %f344;
+	@%p78 bra 	$L__BB0_84;
+
+	add.s32 	%r1873, %r5, -1;
+	and.b32  	%r1950, %r5, 3;
+	setp.lt.u32 	%p79, %r1873, 3;
+	mov.f32 	%f347, 0f00000000;
+	mov.u32 	%r1948, 0;
+	mov.f32 	%f346, %f347;
+	mov.f32 	%f345, %f347;
+	mov.f32 	%f344, %f347;
+	@%p79 bra 	$L__BB0_81;
+
+	sub.s32 	%r1947, %r5, %r1950;
+
+$L__BB0_80:
+	.pragma "nounroll";
+	shl.b32 	%r1877, %r1948, 5;
+	or.b32  	%r1878, %r1877, %r125;
+	shl.b32 	%r1879, %r1878, 4;
+	cvt.u64.u32 	%rd265, %r1879;
+	add.s64 	%rd267, %rd263, %rd265;
+	ld.shared.v4.f32 	{%f230, %f231, %f232, %f233}, [%rd267];
+	add.f32 	%f238, %f344, %f230;
+	add.f32 	%f239, %f345, %f231;
+	add.f32 	%f240, %f346, %f232;
+	add.f32 	%f241, %f347, %f233;
+	add.s32 	%r1880, %r1879, 512;
+	cvt.u64.u32 	%rd268, %r1880;
+	add.s64 	%rd269, %rd263, %rd268;
+	ld.shared.v4.f32 	{%f242, %f243, %f244, %f245}, [%rd269];
+	add.f32 	%f250, %f238, %f242;
+	add.f32 	%f251, %f239, %f243;
+	add.f32 	%f252, %f240, %f244;
+	add.f32 	%f253, %f241, %f245;
+	add.s32 	%r1881, %r1879, 1024;
+	cvt.u64.u32 	%rd270, %r1881;
+	add.s64 	%rd271, %rd263, %rd270;
+	ld.shared.v4.f32 	{%f254, %f255, %f256, %f257}, [%rd271];
+	add.f32 	%f262, %f250, %f254;
+	add.f32 	%f263, %f251, %f255;
+	add.f32 	%f264, %f252, %f256;
+	add.f32 	%f265, %f253, %f257;
+	add.s32 	%r1882, %r1879, 1536;
+	cvt.u64.u32 	%rd272, %r1882;
+	add.s64 	%rd273, %rd263, %rd272;
+	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd273];
+	add.f32 	%f344, %f262, %f266;
+	add.f32 	%f345, %f263, %f267;
+	add.f32 	%f346, %f264, %f268;
+	add.f32 	%f347, %f265, %f269;
+	add.s32 	%r1948, %r1948, 4;
+	add.s32 	%r1947, %r1947, -4;
+	setp.ne.s32 	%p80, %r1947, 0;
+	@%p80 bra 	$L__BB0_80;
+
+$L__BB0_81:
+	setp.eq.s32 	%p81, %r1950, 0;
+	@%p81 bra 	$L__BB0_84;
+
+	and.b32  	%r1885, %r1866, 496;
+	shl.b32 	%r1886, %r1948, 9;
+	or.b32  	%r1949, %r1885, %r1886;
+
+$L__BB0_83:
+	.pragma "nounroll";
+	cvt.u64.u32 	%rd274, %r1949;
+	add.s64 	%rd276, %rd263, %rd274;
+	ld.shared.v4.f32 	{%f274, %f275, %f276, %f277}, [%rd276];
+	add.f32 	%f344, %f344, %f274;
+	add.f32 	%f345, %f345, %f275;
+	add.f32 	%f346, %f346, %f276;
+	add.f32 	%f347, %f347, %f277;
+	add.s32 	%r1949, %r1949, 512;
+	add.s32 	%r1950, %r1950, -1;
+	setp.ne.s32 	%p82, %r1950, 0;
+	@%p82 bra 	$L__BB0_83;
+
+$L__BB0_84:
+	ld.param.u64 	%rd291, [product8_param_0+80];
+	shl.b32 	%r1888, %r4, 1;
+	and.b32  	%r1889, %r1888, 6;
+	add.s32 	%r139, %r1922, %r1889;
+	setp.ge.s32 	%p83, %r139, %r1923;
+	setp.lt.s32 	%p84, %r33, 1;
+	or.pred  	%p85, %p83, %p84;
+	cvta.to.global.u64 	%rd277, %rd291;
+	mul.wide.s32 	%rd278, %r139, 8;
+	add.s64 	%rd37, %rd277, %rd278;
+	@%p85 bra 	$L__BB0_92;
+
+	ld.param.u64 	%rd292, [product8_param_0+72];
+	ld.param.u32 	%r1903, [product8_param_0+88];
+	setp.ne.s64 	%p86, %rd292, 0;
+	setp.eq.s32 	%p87, %r1903, 2;
+	and.pred  	%p88, %p86, %p87;
+	@%p88 bra 	$L__BB0_87;
+	bra.uni 	$L__BB0_86;
+
+$L__BB0_87:
+	ld.global.v2.u32 	{%r1951, %r1891}, [%rd37];
+	mov.b32 	%f348, %r1891;
+	bra.uni 	$L__BB0_88;
+
+$L__BB0_86:
+	mov.f32 	%f348, 0f3F800000;
+	mov.u32 	%r1951, %r139;
+
+$L__BB0_88:
+	setp.eq.s32 	%p101, %r165, 0;
+	mov.u32 	%r1904, %ctaid.z;
+	mad.lo.s32 	%r1894, %r163, %r1904, %r1951;
+	mad.lo.s32 	%r143, %r1894, %r164, %r32;
+	@%p101 bra 	$L__BB0_90;
+
+	setp.eq.s32 	%p90, %r165, 1;
+	mul.f32 	%f285, %f344, 0f3D922278;
+	fma.rn.f32 	%f286, %f344, %f285, 0f3FCC422A;
+	mul.f32 	%f287, %f344, %f286;
+	selp.f32 	%f288, %f344, %f287, %p90;
+	mul.f32 	%f283, %f288, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f282, %f283;
+	// end inline asm
+	add.f32 	%f289, %f282, 0f3F800000;
+	div.approx.f32 	%f290, %f344, %f289;
+	mul.f32 	%f284, %f346, %f290;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs13, %f284;
+	// end inline asm
+	mul.wide.u32 	%rd279, %r143, 2;
+	add.s64 	%rd280, %rd1, %rd279;
+	st.global.u16 	[%rd280], %rs13;
+	bra.uni 	$L__BB0_92;
+
+$L__BB0_90:
+	mul.f32 	%f291, %f344, %f348;
+	mul.wide.u32 	%rd281, %r143, 4;
+	add.s64 	%rd282, %rd1, %rd281;
+	st.global.f32 	[%rd282], %f291;
+	setp.lt.s32 	%p91, %r33, 9;
+	@%p91 bra 	$L__BB0_92;
+
+	add.s32 	%r1895, %r143, 8;
+	mul.wide.u32 	%rd283, %r1895, 4;
+	add.s64 	%rd284, %rd1, %rd283;
+	mul.f32 	%f292, %f346, %f348;
+	st.global.f32 	[%rd284], %f292;
+
+$L__BB0_92:
+	add.s32 	%r1952, %r139, 1;
+	setp.ge.s32 	%p93, %r1952, %r1923;
+	or.pred  	%p94, %p93, %p84;
+	@%p94 bra 	$L__BB0_100;
+
+	ld.param.u64 	%rd293, [product8_param_0+72];
+	ld.param.u32 	%r1905, [product8_param_0+88];
+	setp.ne.s64 	%p95, %rd293, 0;
+	setp.eq.s32 	%p96, %r1905, 2;
+	and.pred  	%p97, %p95, %p96;
+	@%p97 bra 	$L__BB0_95;
+	bra.uni 	$L__BB0_94;
+
+$L__BB0_95:
+	ld.global.v2.u32 	{%r1952, %r1897}, [%rd37+8];
+	mov.b32 	%f349, %r1897;
+	bra.uni 	$L__BB0_96;
+
+$L__BB0_94:
+	mov.f32 	%f349, 0f3F800000;
+
+$L__BB0_96:
+	setp.eq.s32 	%p102, %r165, 0;
+	mov.u32 	%r1906, %ctaid.z;
+	mad.lo.s32 	%r1900, %r163, %r1906, %r1952;
+	mad.lo.s32 	%r148, %r1900, %r164, %r32;
+	@%p102 bra 	$L__BB0_98;
+
+	setp.eq.s32 	%p99, %r165, 1;
+	mul.f32 	%f296, %f345, 0f3D922278;
+	fma.rn.f32 	%f297, %f345, %f296, 0f3FCC422A;
+	mul.f32 	%f298, %f345, %f297;
+	selp.f32 	%f299, %f345, %f298, %p99;
+	mul.f32 	%f294, %f299, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f293, %f294;
+	// end inline asm
+	add.f32 	%f300, %f293, 0f3F800000;
+	div.approx.f32 	%f301, %f345, %f300;
+	mul.f32 	%f295, %f347, %f301;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs14, %f295;
+	// end inline asm
+	mul.wide.u32 	%rd285, %r148, 2;
+	add.s64 	%rd286, %rd1, %rd285;
+	st.global.u16 	[%rd286], %rs14;
+	bra.uni 	$L__BB0_100;
+
+$L__BB0_98:
+	mul.f32 	%f302, %f345, %f349;
+	mul.wide.u32 	%rd287, %r148, 4;
+	add.s64 	%rd288, %rd1, %rd287;
+	st.global.f32 	[%rd288], %f302;
+	setp.lt.s32 	%p100, %r33, 9;
+	@%p100 bra 	$L__BB0_100;
+
+	add.s32 	%r1901, %r148, 8;
+	mul.wide.u32 	%rd289, %r1901, 4;
+	add.s64 	%rd290, %rd1, %rd289;
+	mul.f32 	%f303, %f347, %f349;
+	st.global.f32 	[%rd290], %f303;
+
+$L__BB0_100:
+	ret;
+
+}
+	// .globl	product32
+.visible .entry product32(
+	.param .align 8 .b8 product32_param_0[96]
+)
+.maxntid 256, 1, 1
+.minnctapersm 2
+{
+	.reg .pred 	%p<156>;
+	.reg .b16 	%rs<34>;
+	.reg .f32 	%f<1481>;
+	.reg .b32 	%r<3394>;
+	.reg .b64 	%rd<442>;
+
+
+	ld.param.v2.u32 	{%r3355, %r219}, [product32_param_0+24];
+	ld.param.v2.u32 	{%r220, %r221}, [product32_param_0+32];
+	ld.param.v2.u32 	{%r222, %r223}, [product32_param_0+48];
+	ld.param.v2.u32 	{%r224, %r225}, [product32_param_0+64];
+	ld.param.u32 	%r217, [product32_param_0+88];
+	ld.param.u64 	%rd94, [product32_param_0+72];
+	ld.param.u64 	%rd93, [product32_param_0+56];
+	ld.param.u64 	%rd92, [product32_param_0+40];
+	ld.param.u64 	%rd91, [product32_param_0+16];
+	ld.param.u64 	%rd90, [product32_param_0+8];
+	ld.param.u64 	%rd430, [product32_param_0];
+	cvta.to.global.u64 	%rd1, %rd93;
+	cvta.to.global.u64 	%rd3, %rd94;
+	setp.eq.s64 	%p4, %rd94, 0;
+	setp.ne.s32 	%p5, %r217, 0;
+	or.pred  	%p6, %p4, %p5;
+	@%p6 bra 	$L__BB1_2;
+
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+
+$L__BB1_2:
+	// begin inline asm
+	// sm_90: griddepcontrol.launch_dependents;
+	// end inline asm
+	mov.u32 	%r3, %tid.x;
+	shr.u32 	%r3372, %r3, 5;
+	and.b32  	%r5, %r3, 31;
+	mov.u32 	%r6, %ctaid.x;
+	@%p4 bra 	$L__BB1_4;
+
+	mul.wide.s32 	%rd96, %r6, 32;
+	add.s64 	%rd97, %rd3, %rd96;
+	ld.volatile.global.u64 	%rd98, [%rd97+24];
+	cvt.u32.u64 	%r3342, %rd98;
+	shr.u64 	%rd99, %rd98, 32;
+	cvt.u32.u64 	%r226, %rd99;
+	add.s32 	%r3343, %r226, %r3342;
+	bra.uni 	$L__BB1_5;
+
+$L__BB1_4:
+	shl.b32 	%r3342, %r6, 5;
+	add.s32 	%r227, %r3342, 32;
+	min.s32 	%r3343, %r227, %r223;
+
+$L__BB1_5:
+	setp.eq.s32 	%p8, %r3342, %r3343;
+	@%p8 bra 	$L__BB1_169;
+
+	mov.u32 	%r228, %ntid.x;
+	shr.u32 	%r18, %r228, 5;
+	mov.u32 	%r229, %ctaid.y;
+	mad.lo.s32 	%r230, %r18, %r229, %r3372;
+	shl.b32 	%r19, %r230, 1;
+	and.b32  	%r231, %r3, 28;
+	shr.u32 	%r20, %r231, 2;
+	setp.eq.s32 	%p10, %r219, 0;
+	setp.ne.s32 	%p11, %r225, 0;
+	or.pred  	%p1, %p11, %p10;
+	add.s32 	%r232, %r3355, 15;
+	shr.s32 	%r21, %r232, 4;
+	setp.eq.s32 	%p12, %r225, 0;
+	selp.b32 	%r22, 16, 8, %p12;
+	shr.u32 	%r233, %r221, 8;
+	mul.lo.s32 	%r234, %r233, 84;
+	cvt.u64.u32 	%rd6, %r234;
+	setp.eq.s32 	%p13, %r220, 0;
+	or.pred  	%p2, %p11, %p13;
+	@%p4 bra 	$L__BB1_26;
+
+	add.s32 	%r236, %r217, 1;
+	min.s32 	%r237, %r236, 2;
+	mul.wide.s32 	%rd100, %r6, 32;
+	add.s64 	%rd101, %rd3, %rd100;
+	mul.wide.s32 	%rd102, %r237, 8;
+	add.s64 	%rd7, %rd101, %rd102;
+	min.s32 	%r238, %r217, 2;
+	mul.wide.s32 	%rd103, %r238, 8;
+	add.s64 	%rd8, %rd101, %rd103;
+	ld.volatile.global.u64 	%rd104, [%rd8];
+	cvta.global.u64 	%rd421, %rd104;
+	ld.volatile.global.u64 	%rd105, [%rd7];
+	cvta.global.u64 	%rd10, %rd105;
+	mov.u32 	%r3347, 0;
+	mov.u32 	%r3344, %r3347;
+	mov.u32 	%r3348, %r19;
+	mov.u32 	%r3349, %r3355;
+	@%p1 bra 	$L__BB1_9;
+
+	setp.lt.s32 	%p14, %r19, %r21;
+	selp.b64 	%rd421, %rd421, %rd10, %p14;
+	selp.b32 	%r3344, 0, %r3355, %p14;
+	selp.b32 	%r239, 0, %r21, %p14;
+	sub.s32 	%r3348, %r19, %r239;
+	selp.b32 	%r3349, %r3355, %r219, %p14;
+
+$L__BB1_9:
+	setp.eq.s32 	%p15, %r3344, 0;
+	@%p15 bra 	$L__BB1_13;
+
+	mov.u32 	%r3347, %r3344;
+	@%p2 bra 	$L__BB1_13;
+
+	add.s32 	%r241, %r3349, 15;
+	shr.s32 	%r29, %r241, 4;
+	setp.lt.s32 	%p16, %r3348, %r29;
+	mov.u32 	%r3347, %r3344;
+	@%p16 bra 	$L__BB1_13;
+
+	sub.s32 	%r3348, %r3348, %r29;
+	add.s32 	%r3347, %r3349, %r3344;
+	mov.u64 	%rd421, %rd91;
+	mov.u32 	%r3349, %r220;
+
+$L__BB1_13:
+	mad.lo.s32 	%r35, %r3348, %r22, %r20;
+	add.s32 	%r242, %r3349, -1;
+	min.s32 	%r243, %r35, %r242;
+	cvt.u64.u32 	%rd106, %r243;
+	mul.lo.s64 	%rd14, %rd106, %rd6;
+	@%p12 bra 	$L__BB1_15;
+
+	add.s64 	%rd433, %rd10, %rd14;
+	bra.uni 	$L__BB1_16;
+
+$L__BB1_26:
+	mov.u32 	%r3359, 0;
+	mov.u64 	%rd427, %rd430;
+	mov.u32 	%r3356, %r3359;
+	mov.u32 	%r3360, %r19;
+	mov.u32 	%r3361, %r3355;
+	@%p1 bra 	$L__BB1_28;
+
+	setp.lt.s32 	%p22, %r19, %r21;
+	selp.b64 	%rd427, %rd430, %rd90, %p22;
+	selp.b32 	%r3356, 0, %r3355, %p22;
+	selp.b32 	%r257, 0, %r21, %p22;
+	sub.s32 	%r3360, %r19, %r257;
+	selp.b32 	%r3361, %r3355, %r219, %p22;
+
+$L__BB1_28:
+	setp.eq.s32 	%p23, %r3356, 0;
+	@%p23 bra 	$L__BB1_32;
+
+	mov.u32 	%r3359, %r3356;
+	@%p2 bra 	$L__BB1_32;
+
+	add.s32 	%r259, %r3361, 15;
+	shr.s32 	%r60, %r259, 4;
+	setp.lt.s32 	%p24, %r3360, %r60;
+	mov.u32 	%r3359, %r3356;
+	@%p24 bra 	$L__BB1_32;
+
+	sub.s32 	%r3360, %r3360, %r60;
+	add.s32 	%r3359, %r3361, %r3356;
+	mov.u64 	%rd427, %rd91;
+	mov.u32 	%r3361, %r220;
+
+$L__BB1_32:
+	mad.lo.s32 	%r66, %r3360, %r22, %r20;
+	add.s32 	%r260, %r3361, -1;
+	min.s32 	%r261, %r66, %r260;
+	cvt.u64.u32 	%rd114, %r261;
+	mul.lo.s64 	%rd34, %rd114, %rd6;
+	@%p12 bra 	$L__BB1_34;
+
+	add.s64 	%rd433, %rd90, %rd34;
+	bra.uni 	$L__BB1_35;
+
+$L__BB1_15:
+	add.s32 	%r244, %r35, 8;
+	min.s32 	%r246, %r244, %r242;
+	cvt.u64.u32 	%rd107, %r246;
+	mul.lo.s64 	%rd108, %rd107, %rd6;
+	add.s64 	%rd433, %rd421, %rd108;
+
+$L__BB1_16:
+	add.s32 	%r3368, %r35, %r3347;
+	sub.s32 	%r3369, %r3349, %r35;
+	add.s32 	%r3354, %r19, 1;
+	ld.volatile.global.u64 	%rd109, [%rd8];
+	cvta.global.u64 	%rd424, %rd109;
+	ld.volatile.global.u64 	%rd110, [%rd7];
+	cvta.global.u64 	%rd19, %rd110;
+	add.s64 	%rd432, %rd421, %rd14;
+	mov.u32 	%r3353, 0;
+	mov.u32 	%r3350, %r3353;
+	@%p1 bra 	$L__BB1_18;
+
+	setp.lt.s32 	%p18, %r3354, %r21;
+	selp.b64 	%rd424, %rd424, %rd19, %p18;
+	selp.b32 	%r3350, 0, %r3355, %p18;
+	selp.b32 	%r248, 0, %r21, %p18;
+	sub.s32 	%r3354, %r3354, %r248;
+	selp.b32 	%r3355, %r3355, %r219, %p18;
+
+$L__BB1_18:
+	setp.eq.s32 	%p19, %r3350, 0;
+	@%p19 bra 	$L__BB1_22;
+
+	mov.u32 	%r3353, %r3350;
+	@%p2 bra 	$L__BB1_22;
+
+	add.s32 	%r250, %r3355, 15;
+	shr.s32 	%r45, %r250, 4;
+	setp.lt.s32 	%p20, %r3354, %r45;
+	mov.u32 	%r3353, %r3350;
+	@%p20 bra 	$L__BB1_22;
+
+	sub.s32 	%r3354, %r3354, %r45;
+	add.s32 	%r3353, %r3355, %r3350;
+	mov.u64 	%rd424, %rd91;
+	mov.u32 	%r3355, %r220;
+
+$L__BB1_22:
+	mad.lo.s32 	%r51, %r3354, %r22, %r20;
+	add.s32 	%r251, %r3355, -1;
+	min.s32 	%r252, %r51, %r251;
+	cvt.u64.u32 	%rd111, %r252;
+	mul.lo.s64 	%rd24, %rd111, %rd6;
+	@%p12 bra 	$L__BB1_24;
+
+	add.s64 	%rd435, %rd19, %rd24;
+	bra.uni 	$L__BB1_25;
+
+$L__BB1_24:
+	add.s32 	%r253, %r51, 8;
+	min.s32 	%r255, %r253, %r251;
+	cvt.u64.u32 	%rd112, %r255;
+	mul.lo.s64 	%rd113, %rd112, %rd6;
+	add.s64 	%rd435, %rd424, %rd113;
+
+$L__BB1_25:
+	add.s32 	%r3370, %r51, %r3353;
+	sub.s32 	%r3371, %r3355, %r51;
+	add.s64 	%rd434, %rd424, %rd24;
+	bra.uni 	$L__BB1_45;
+
+$L__BB1_34:
+	add.s32 	%r262, %r66, 8;
+	min.s32 	%r264, %r262, %r260;
+	cvt.u64.u32 	%rd115, %r264;
+	mul.lo.s64 	%rd116, %rd115, %rd6;
+	add.s64 	%rd433, %rd427, %rd116;
+
+$L__BB1_35:
+	add.s32 	%r3368, %r66, %r3359;
+	sub.s32 	%r3369, %r3361, %r66;
+	add.s32 	%r3366, %r19, 1;
+	add.s64 	%rd432, %rd427, %rd34;
+	mov.u32 	%r3365, 0;
+	mov.u32 	%r3362, %r3365;
+	@%p1 bra 	$L__BB1_37;
+
+	setp.lt.s32 	%p26, %r3366, %r21;
+	selp.b64 	%rd430, %rd430, %rd90, %p26;
+	selp.b32 	%r3362, 0, %r3355, %p26;
+	selp.b32 	%r266, 0, %r21, %p26;
+	sub.s32 	%r3366, %r3366, %r266;
+	selp.b32 	%r3355, %r3355, %r219, %p26;
+
+$L__BB1_37:
+	setp.eq.s32 	%p27, %r3362, 0;
+	@%p27 bra 	$L__BB1_41;
+
+	mov.u32 	%r3365, %r3362;
+	@%p2 bra 	$L__BB1_41;
+
+	add.s32 	%r268, %r3355, 15;
+	shr.s32 	%r76, %r268, 4;
+	setp.lt.s32 	%p28, %r3366, %r76;
+	mov.u32 	%r3365, %r3362;
+	@%p28 bra 	$L__BB1_41;
+
+	sub.s32 	%r3366, %r3366, %r76;
+	add.s32 	%r3365, %r3355, %r3362;
+	mov.u64 	%rd430, %rd91;
+	mov.u32 	%r3355, %r220;
+
+$L__BB1_41:
+	mad.lo.s32 	%r82, %r3366, %r22, %r20;
+	add.s32 	%r269, %r3355, -1;
+	min.s32 	%r270, %r82, %r269;
+	cvt.u64.u32 	%rd117, %r270;
+	mul.lo.s64 	%rd42, %rd117, %rd6;
+	@%p12 bra 	$L__BB1_43;
+
+	add.s64 	%rd435, %rd90, %rd42;
+	bra.uni 	$L__BB1_44;
+
+$L__BB1_43:
+	add.s32 	%r271, %r82, 8;
+	min.s32 	%r273, %r271, %r269;
+	cvt.u64.u32 	%rd118, %r273;
+	mul.lo.s64 	%rd119, %rd118, %rd6;
+	add.s64 	%rd435, %rd430, %rd119;
+
+$L__BB1_44:
+	add.s32 	%r3370, %r82, %r3365;
+	sub.s32 	%r3371, %r3355, %r82;
+	add.s64 	%rd434, %rd430, %rd42;
+
+$L__BB1_45:
+	add.s32 	%r274, %r221, 255;
+	shr.u32 	%r275, %r274, 8;
+	mov.u32 	%r276, %ctaid.z;
+	mul.lo.s32 	%r277, %r275, %r276;
+	mov.u32 	%r278, %nctaid.z;
+	div.u32 	%r3373, %r277, %r278;
+	add.s32 	%r279, %r277, %r275;
+	div.u32 	%r90, %r279, %r278;
+	setp.le.u32 	%p30, %r90, %r3373;
+	@%p30 bra 	$L__BB1_54;
+
+	and.b32  	%r281, %r3373, 1;
+	bfi.b32 	%r282, %r3372, %r281, 1, 31;
+	and.b32  	%r91, %r3, 3;
+	shl.b32 	%r283, %r3, 4;
+	and.b32  	%r284, %r283, 48;
+	mul.lo.s32 	%r92, %r3373, 84;
+	mov.u32 	%r285, 84;
+	add.s32 	%r93, %r92, %r284;
+	mad.lo.s32 	%r94, %r20, 112, %r284;
+	sub.s32 	%r95, %r285, %r284;
+	mul.lo.s32 	%r96, %r282, 3584;
+	cvt.u32.u64 	%r286, %rd432;
+	add.s32 	%r287, %r92, %r286;
+	and.b32  	%r97, %r287, 31;
+	sub.s32 	%r288, %r93, %r97;
+	cvt.s64.s32 	%rd121, %r288;
+	add.s32 	%r289, %r94, %r96;
+	add.s32 	%r98, %r289, 32768;
+	mov.u64 	%rd122, shared;
+	cvt.u32.u64 	%r290, %rd122;
+	add.s32 	%r280, %r98, %r290;
+	cvta.to.global.u64 	%rd123, %rd432;
+	add.s64 	%rd120, %rd123, %rd121;
+	// begin inline asm
+	cp.async.cg.shared.global [%r280], [%rd120], 16;
+	// end inline asm
+	setp.eq.s32 	%p31, %r91, 3;
+	@%p31 bra 	$L__BB1_48;
+
+	add.s32 	%r293, %r95, %r97;
+	add.s32 	%r294, %r293, -64;
+	min.s32 	%r295, %r294, 16;
+	max.s32 	%r292, %r295, 0;
+	add.s64 	%rd124, %rd120, 64;
+	add.s32 	%r291, %r280, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r291], [%rd124], 16, %r292;
+	// end inline asm
+
+$L__BB1_48:
+	cvt.u32.u64 	%r299, %rd433;
+	add.s32 	%r300, %r92, %r299;
+	and.b32  	%r99, %r300, 31;
+	sub.s32 	%r301, %r93, %r99;
+	cvt.s64.s32 	%rd127, %r301;
+	add.s32 	%r100, %r289, 33664;
+	add.s32 	%r298, %r100, %r290;
+	cvta.to.global.u64 	%rd129, %rd433;
+	add.s64 	%rd126, %rd129, %rd127;
+	// begin inline asm
+	cp.async.cg.shared.global [%r298], [%rd126], 16;
+	// end inline asm
+	@%p31 bra 	$L__BB1_50;
+
+	add.s32 	%r306, %r95, %r99;
+	add.s32 	%r307, %r306, -64;
+	min.s32 	%r308, %r307, 16;
+	max.s32 	%r305, %r308, 0;
+	add.s64 	%rd130, %rd126, 64;
+	add.s32 	%r304, %r298, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r304], [%rd130], 16, %r305;
+	// end inline asm
+
+$L__BB1_50:
+	cvt.u32.u64 	%r312, %rd434;
+	add.s32 	%r313, %r92, %r312;
+	and.b32  	%r101, %r313, 31;
+	sub.s32 	%r314, %r93, %r101;
+	cvt.s64.s32 	%rd133, %r314;
+	add.s32 	%r102, %r96, 34560;
+	add.s32 	%r103, %r94, %r102;
+	add.s32 	%r311, %r103, %r290;
+	cvta.to.global.u64 	%rd135, %rd434;
+	add.s64 	%rd132, %rd135, %rd133;
+	// begin inline asm
+	cp.async.cg.shared.global [%r311], [%rd132], 16;
+	// end inline asm
+	@%p31 bra 	$L__BB1_52;
+
+	add.s32 	%r318, %r95, %r101;
+	add.s32 	%r319, %r318, -64;
+	min.s32 	%r320, %r319, 16;
+	max.s32 	%r317, %r320, 0;
+	add.s64 	%rd136, %rd132, 64;
+	add.s32 	%r316, %r311, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r316], [%rd136], 16, %r317;
+	// end inline asm
+
+$L__BB1_52:
+	cvt.u32.u64 	%r324, %rd435;
+	add.s32 	%r325, %r92, %r324;
+	and.b32  	%r326, %r325, 31;
+	sub.s32 	%r327, %r93, %r326;
+	cvt.s64.s32 	%rd139, %r327;
+	add.s32 	%r104, %r103, 896;
+	add.s32 	%r105, %r95, %r326;
+	add.s32 	%r323, %r104, %r290;
+	cvta.to.global.u64 	%rd141, %rd435;
+	add.s64 	%rd138, %rd141, %rd139;
+	// begin inline asm
+	cp.async.cg.shared.global [%r323], [%rd138], 16;
+	// end inline asm
+	@%p31 bra 	$L__BB1_54;
+
+	add.s32 	%r332, %r105, -64;
+	min.s32 	%r333, %r332, 16;
+	max.s32 	%r331, %r333, 0;
+	add.s64 	%rd142, %rd138, 64;
+	add.s32 	%r330, %r323, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r330], [%rd142], 16, %r331;
+	// end inline asm
+
+$L__BB1_54:
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	setp.gt.u32 	%p36, %r3, 1023;
+	or.pred  	%p37, %p30, %p36;
+	@%p37 bra 	$L__BB1_60;
+
+	add.s32 	%r107, %r3343, -1;
+	shl.b32 	%r336, %r5, 3;
+	shl.b32 	%r337, %r3373, 8;
+	or.b32  	%r108, %r337, %r336;
+	shl.b32 	%r338, %r3373, 14;
+	and.b32  	%r339, %r338, 16384;
+	mov.u64 	%rd144, shared;
+	cvt.u32.u64 	%r340, %rd144;
+	add.s32 	%r109, %r339, %r340;
+	cvta.to.global.u64 	%rd56, %rd92;
+	add.s32 	%r341, %r3372, %r18;
+	and.b32  	%r342, %r3, 32;
+	shr.u32 	%r343, %r342, 5;
+	cvt.u16.u32 	%rs9, %r343;
+	mul.wide.u16 	%r344, %rs9, 4;
+	xor.b32  	%r345, %r344, %r5;
+	shl.b32 	%r110, %r345, 4;
+	cvt.u16.u32 	%rs10, %r341;
+	and.b16  	%rs11, %rs10, 1;
+	mul.wide.u16 	%r346, %rs11, 4;
+	xor.b32  	%r347, %r346, %r5;
+	shl.b32 	%r111, %r347, 4;
+
+$L__BB1_56:
+	.pragma "nounroll";
+	add.s32 	%r349, %r3372, %r3342;
+	min.u32 	%r350, %r349, %r107;
+	mad.lo.s32 	%r351, %r350, %r222, %r108;
+	shl.b32 	%r352, %r3372, 9;
+	add.s32 	%r353, %r109, %r352;
+	add.s32 	%r348, %r353, %r110;
+	mul.wide.u32 	%rd146, %r351, 2;
+	add.s64 	%rd145, %rd56, %rd146;
+	// begin inline asm
+	cp.async.cg.shared.global [%r348], [%rd145], 16;
+	// end inline asm
+	add.s32 	%r113, %r3372, %r18;
+	setp.gt.u32 	%p38, %r113, 31;
+	@%p38 bra 	$L__BB1_60;
+
+	add.s32 	%r355, %r113, %r3342;
+	min.u32 	%r356, %r355, %r107;
+	mad.lo.s32 	%r357, %r356, %r222, %r108;
+	shl.b32 	%r358, %r113, 9;
+	add.s32 	%r359, %r109, %r358;
+	add.s32 	%r354, %r359, %r111;
+	mul.wide.u32 	%rd148, %r357, 2;
+	add.s64 	%rd147, %rd56, %rd148;
+	// begin inline asm
+	cp.async.cg.shared.global [%r354], [%rd147], 16;
+	// end inline asm
+	add.s32 	%r114, %r113, %r18;
+	setp.gt.u32 	%p39, %r114, 31;
+	@%p39 bra 	$L__BB1_60;
+
+	add.s32 	%r361, %r114, %r3342;
+	min.u32 	%r362, %r361, %r107;
+	mad.lo.s32 	%r363, %r362, %r222, %r108;
+	shl.b32 	%r364, %r114, 9;
+	add.s32 	%r365, %r109, %r364;
+	add.s32 	%r360, %r365, %r110;
+	mul.wide.u32 	%rd150, %r363, 2;
+	add.s64 	%rd149, %rd56, %rd150;
+	// begin inline asm
+	cp.async.cg.shared.global [%r360], [%rd149], 16;
+	// end inline asm
+	add.s32 	%r115, %r114, %r18;
+	setp.gt.u32 	%p40, %r115, 31;
+	@%p40 bra 	$L__BB1_60;
+
+	add.s32 	%r367, %r115, %r3342;
+	min.u32 	%r368, %r367, %r107;
+	mad.lo.s32 	%r369, %r368, %r222, %r108;
+	shl.b32 	%r370, %r115, 9;
+	add.s32 	%r371, %r109, %r370;
+	add.s32 	%r366, %r371, %r111;
+	mul.wide.u32 	%rd152, %r369, 2;
+	add.s64 	%rd151, %rd56, %rd152;
+	// begin inline asm
+	cp.async.cg.shared.global [%r366], [%rd151], 16;
+	// end inline asm
+	add.s32 	%r3372, %r115, %r18;
+	setp.lt.u32 	%p41, %r3372, 32;
+	@%p41 bra 	$L__BB1_56;
+
+$L__BB1_60:
+	setp.gt.u32 	%p42, %r90, %r3373;
+	// begin inline asm
+	cp.async.commit_group;
+	// end inline asm
+	@%p42 bra 	$L__BB1_62;
+	bra.uni 	$L__BB1_61;
 
 $L__BB1_62:
-	add.s32 	%r3226, %r98, %r100;
-	add.s32 	%r3229, %r3226, %r9;
-	add.s32 	%r3230, %r3229, 9;
-	mad.lo.s32 	%r3231, %r181, %r3230, %r3274;
-	add.s32 	%r3286, %r3231, 8;
-	mov.u32 	%r3287, 8;
-	shl.b32 	%r108, %r181, 4;
-	add.s32 	%r3232, %r3229, 8;
-	mad.lo.s32 	%r3233, %r181, %r3232, %r3274;
-	add.s32 	%r3285, %r3233, 8;
-	add.s64 	%rd326, %rd44, 512;
-	add.s32 	%r3234, %r3229, 1;
-	mad.lo.s32 	%r3284, %r181, %r3234, %r3274;
-	mad.lo.s32 	%r3282, %r181, %r3229, %r3274;
-	mov.u32 	%r3283, %r3288;
+	cvta.to.global.u64 	%rd57, %rd92;
+	cvt.u32.u64 	%r117, %rd432;
+	cvta.to.global.u64 	%rd58, %rd432;
+	cvt.u32.u64 	%r118, %rd433;
+	cvt.u32.u64 	%r119, %rd434;
+	cvt.u32.u64 	%r120, %rd435;
+	cvta.to.global.u64 	%rd59, %rd433;
+	cvta.to.global.u64 	%rd60, %rd434;
+	cvta.to.global.u64 	%rd61, %rd435;
+	mov.f32 	%f260, 0f00000000;
+	mov.f32 	%f259, %f260;
+	mov.f32 	%f258, %f260;
+	mov.f32 	%f257, %f260;
+	mov.f32 	%f228, %f260;
+	mov.f32 	%f227, %f260;
+	mov.f32 	%f226, %f260;
+	mov.f32 	%f225, %f260;
+	mov.f32 	%f316, %f260;
+	mov.f32 	%f315, %f260;
+	mov.f32 	%f314, %f260;
+	mov.f32 	%f313, %f260;
+	mov.f32 	%f284, %f260;
+	mov.f32 	%f283, %f260;
+	mov.f32 	%f282, %f260;
+	mov.f32 	%f281, %f260;
+	mov.f32 	%f252, %f260;
+	mov.f32 	%f251, %f260;
+	mov.f32 	%f250, %f260;
+	mov.f32 	%f249, %f260;
+	mov.f32 	%f220, %f260;
+	mov.f32 	%f219, %f260;
+	mov.f32 	%f218, %f260;
+	mov.f32 	%f217, %f260;
+	mov.f32 	%f289, %f260;
+	mov.f32 	%f290, %f260;
+	mov.f32 	%f291, %f260;
+	mov.f32 	%f292, %f260;
+	mov.f32 	%f321, %f260;
+	mov.f32 	%f322, %f260;
+	mov.f32 	%f323, %f260;
+	mov.f32 	%f324, %f260;
 
 $L__BB1_63:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1261, %f1262, %f1263, %f1264}, [%rd326+-512];
-	setp.le.s32 	%p57, %r180, %r3283;
-	setp.lt.s32 	%p58, %r3275, 1;
-	or.pred  	%p59, %p57, %p58;
-	@%p59 bra 	$L__BB1_66;
+	mov.u32 	%r121, %r3373;
+	// begin inline asm
+	cp.async.wait_group 0;
+	// end inline asm
+	bar.sync 	0;
+	add.s32 	%r3373, %r121, 1;
+	setp.le.u32 	%p43, %r90, %r3373;
+	@%p43 bra 	$L__BB1_78;
 
-	setp.lt.s32 	%p60, %r3275, 9;
-	mul.wide.u32 	%rd274, %r3282, 4;
-	add.s64 	%rd275, %rd3, %rd274;
-	st.global.f32 	[%rd275], %f1261;
-	@%p60 bra 	$L__BB1_66;
+	and.b32  	%r375, %r3, 3;
+	setp.eq.s32 	%p44, %r375, 3;
+	add.s32 	%r376, %r121, 1;
+	and.b32  	%r377, %r376, 1;
+	shr.u32 	%r3374, %r3, 5;
+	bfi.b32 	%r379, %r3374, %r377, 1, 31;
+	mul.lo.s32 	%r380, %r376, 84;
+	mov.u32 	%r381, 84;
+	mul.lo.s32 	%r122, %r379, 3584;
+	add.s32 	%r382, %r380, %r117;
+	and.b32  	%r383, %r382, 31;
+	shl.b32 	%r384, %r3, 4;
+	and.b32  	%r385, %r384, 48;
+	add.s32 	%r386, %r380, %r385;
+	sub.s32 	%r387, %r386, %r383;
+	cvt.s64.s32 	%rd154, %r387;
+	mad.lo.s32 	%r390, %r20, 112, %r385;
+	add.s32 	%r391, %r390, %r122;
+	add.s32 	%r123, %r391, 32768;
+	sub.s32 	%r392, %r381, %r385;
+	add.s32 	%r124, %r392, %r383;
+	mov.u64 	%rd155, shared;
+	cvt.u32.u64 	%r393, %rd155;
+	add.s32 	%r373, %r123, %r393;
+	add.s64 	%rd153, %rd58, %rd154;
+	// begin inline asm
+	cp.async.cg.shared.global [%r373], [%rd153], 16;
+	// end inline asm
+	@%p44 bra 	$L__BB1_66;
 
-	add.s32 	%r3235, %r3282, 8;
-	mul.wide.u32 	%rd276, %r3235, 4;
-	add.s64 	%rd277, %rd3, %rd276;
-	st.global.f32 	[%rd277], %f1263;
+	add.s32 	%r396, %r124, -64;
+	min.s32 	%r397, %r396, 16;
+	max.s32 	%r395, %r397, 0;
+	add.s64 	%rd156, %rd153, 64;
+	add.s32 	%r394, %r373, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r394], [%rd156], 16, %r395;
+	// end inline asm
 
 $L__BB1_66:
-	add.s32 	%r3236, %r3283, 1;
-	setp.le.s32 	%p62, %r180, %r3236;
-	or.pred  	%p63, %p62, %p58;
-	@%p63 bra 	$L__BB1_69;
+	mad.lo.s32 	%r403, %r121, 84, 84;
+	add.s32 	%r405, %r403, %r118;
+	and.b32  	%r406, %r405, 31;
+	add.s32 	%r409, %r403, %r385;
+	sub.s32 	%r410, %r409, %r406;
+	cvt.s64.s32 	%rd159, %r410;
+	add.s32 	%r125, %r391, 33664;
+	add.s32 	%r126, %r392, %r406;
+	add.s32 	%r400, %r125, %r393;
+	add.s64 	%rd158, %rd59, %rd159;
+	// begin inline asm
+	cp.async.cg.shared.global [%r400], [%rd158], 16;
+	// end inline asm
+	@%p44 bra 	$L__BB1_68;
 
-	setp.lt.s32 	%p64, %r3275, 9;
-	mul.wide.u32 	%rd278, %r3284, 4;
-	add.s64 	%rd279, %rd3, %rd278;
-	st.global.f32 	[%rd279], %f1262;
-	@%p64 bra 	$L__BB1_69;
+	add.s32 	%r419, %r126, -64;
+	min.s32 	%r420, %r419, 16;
+	max.s32 	%r418, %r420, 0;
+	add.s64 	%rd161, %rd158, 64;
+	add.s32 	%r417, %r400, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r417], [%rd161], 16, %r418;
+	// end inline asm
 
-	add.s32 	%r3237, %r3284, 8;
-	mul.wide.u32 	%rd280, %r3237, 4;
-	add.s64 	%rd281, %rd3, %rd280;
-	st.global.f32 	[%rd281], %f1264;
+$L__BB1_68:
+	mov.u32 	%r427, 84;
+	add.s32 	%r428, %r403, %r119;
+	and.b32  	%r429, %r428, 31;
+	sub.s32 	%r433, %r409, %r429;
+	cvt.s64.s32 	%rd164, %r433;
+	add.s32 	%r127, %r122, 34560;
+	add.s32 	%r128, %r390, %r127;
+	sub.s32 	%r437, %r427, %r385;
+	add.s32 	%r129, %r437, %r429;
+	add.s32 	%r423, %r128, %r393;
+	add.s64 	%rd163, %rd60, %rd164;
+	// begin inline asm
+	cp.async.cg.shared.global [%r423], [%rd163], 16;
+	// end inline asm
+	@%p44 bra 	$L__BB1_70;
 
-$L__BB1_69:
-	ld.shared.v4.f32 	{%f1265, %f1266, %f1267, %f1268}, [%rd326];
-	add.s32 	%r3238, %r3283, 8;
-	setp.le.s32 	%p66, %r180, %r3238;
-	or.pred  	%p67, %p66, %p58;
-	@%p67 bra 	$L__BB1_72;
+	add.s32 	%r441, %r129, -64;
+	min.s32 	%r442, %r441, 16;
+	max.s32 	%r440, %r442, 0;
+	add.s64 	%rd166, %rd163, 64;
+	add.s32 	%r439, %r423, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r439], [%rd166], 16, %r440;
+	// end inline asm
 
-	setp.lt.s32 	%p68, %r3275, 9;
-	add.s32 	%r3239, %r3285, -8;
-	mul.wide.u32 	%rd282, %r3239, 4;
-	add.s64 	%rd283, %rd3, %rd282;
-	st.global.f32 	[%rd283], %f1265;
-	@%p68 bra 	$L__BB1_72;
+$L__BB1_70:
+	add.s32 	%r450, %r403, %r120;
+	and.b32  	%r451, %r450, 31;
+	sub.s32 	%r455, %r409, %r451;
+	cvt.s64.s32 	%rd169, %r455;
+	add.s32 	%r130, %r128, 896;
+	add.s32 	%r131, %r437, %r451;
+	add.s32 	%r445, %r130, %r393;
+	add.s64 	%rd168, %rd61, %rd169;
+	// begin inline asm
+	cp.async.cg.shared.global [%r445], [%rd168], 16;
+	// end inline asm
+	@%p44 bra 	$L__BB1_72;
 
-	mul.wide.u32 	%rd284, %r3285, 4;
-	add.s64 	%rd285, %rd3, %rd284;
-	st.global.f32 	[%rd285], %f1267;
+	add.s32 	%r464, %r131, -64;
+	min.s32 	%r465, %r464, 16;
+	max.s32 	%r463, %r465, 0;
+	add.s64 	%rd171, %rd168, 64;
+	add.s32 	%r462, %r445, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r462], [%rd171], 16, %r463;
+	// end inline asm
 
 $L__BB1_72:
-	add.s32 	%r3240, %r3283, 9;
-	setp.le.s32 	%p70, %r180, %r3240;
-	or.pred  	%p71, %p70, %p58;
-	@%p71 bra 	$L__BB1_75;
+	@%p36 bra 	$L__BB1_78;
 
-	setp.lt.s32 	%p72, %r3275, 9;
-	add.s32 	%r3241, %r3286, -8;
-	mul.wide.u32 	%rd286, %r3241, 4;
-	add.s64 	%rd287, %rd3, %rd286;
-	st.global.f32 	[%rd287], %f1266;
-	@%p72 bra 	$L__BB1_75;
+$L__BB1_74:
+	.pragma "nounroll";
+	add.s32 	%r471, %r3343, -1;
+	add.s32 	%r472, %r3374, %r3342;
+	min.u32 	%r473, %r472, %r471;
+	shl.b32 	%r475, %r376, 8;
+	shl.b32 	%r478, %r3, 3;
+	and.b32  	%r479, %r478, 248;
+	or.b32  	%r480, %r475, %r479;
+	mad.lo.s32 	%r481, %r473, %r222, %r480;
+	shl.b32 	%r482, %r376, 14;
+	and.b32  	%r483, %r482, 16384;
+	add.s32 	%r485, %r483, %r393;
+	shl.b32 	%r486, %r3374, 9;
+	add.s32 	%r487, %r485, %r486;
+	and.b32  	%r488, %r3, 32;
+	shr.u32 	%r489, %r488, 5;
+	cvt.u16.u32 	%rs12, %r489;
+	mul.wide.u16 	%r490, %rs12, 4;
+	xor.b32  	%r491, %r490, %r5;
+	shl.b32 	%r492, %r491, 4;
+	add.s32 	%r470, %r487, %r492;
+	mul.wide.u32 	%rd175, %r481, 2;
+	add.s64 	%rd173, %rd57, %rd175;
+	// begin inline asm
+	cp.async.cg.shared.global [%r470], [%rd173], 16;
+	// end inline asm
+	add.s32 	%r134, %r3374, %r18;
+	setp.gt.u32 	%p49, %r134, 31;
+	@%p49 bra 	$L__BB1_78;
 
-	mul.wide.u32 	%rd288, %r3286, 4;
-	add.s64 	%rd289, %rd3, %rd288;
-	st.global.f32 	[%rd289], %f1268;
+	add.s32 	%r496, %r134, %r3342;
+	min.u32 	%r498, %r496, %r471;
+	mad.lo.s32 	%r506, %r498, %r222, %r480;
+	shl.b32 	%r511, %r134, 9;
+	add.s32 	%r512, %r485, %r511;
+	shr.u32 	%r513, %r3, 5;
+	add.s32 	%r516, %r513, %r18;
+	cvt.u16.u32 	%rs13, %r516;
+	and.b16  	%rs14, %rs13, 1;
+	mul.wide.u16 	%r517, %rs14, 4;
+	xor.b32  	%r518, %r517, %r5;
+	shl.b32 	%r519, %r518, 4;
+	add.s32 	%r495, %r512, %r519;
+	mul.wide.u32 	%rd178, %r506, 2;
+	add.s64 	%rd176, %rd57, %rd178;
+	// begin inline asm
+	cp.async.cg.shared.global [%r495], [%rd176], 16;
+	// end inline asm
+	add.s32 	%r135, %r134, %r18;
+	setp.gt.u32 	%p50, %r135, 31;
+	@%p50 bra 	$L__BB1_78;
 
-$L__BB1_75:
-	add.s32 	%r3287, %r3287, 16;
-	add.s32 	%r3286, %r3286, %r108;
-	add.s32 	%r3285, %r3285, %r108;
-	add.s64 	%rd326, %rd326, 1024;
-	add.s32 	%r3284, %r3284, %r108;
-	add.s32 	%r3283, %r3283, 16;
-	add.s32 	%r3282, %r3282, %r108;
-	setp.ne.s32 	%p73, %r3287, 40;
-	@%p73 bra 	$L__BB1_63;
+	add.s32 	%r521, %r135, %r3342;
+	min.u32 	%r523, %r521, %r471;
+	mad.lo.s32 	%r531, %r523, %r222, %r480;
+	shl.b32 	%r536, %r135, 9;
+	add.s32 	%r537, %r485, %r536;
+	add.s32 	%r520, %r537, %r492;
+	mul.wide.u32 	%rd181, %r531, 2;
+	add.s64 	%rd179, %rd57, %rd181;
+	// begin inline asm
+	cp.async.cg.shared.global [%r520], [%rd179], 16;
+	// end inline asm
+	add.s32 	%r136, %r135, %r18;
+	setp.gt.u32 	%p51, %r136, 31;
+	@%p51 bra 	$L__BB1_78;
 
-$L__BB1_76:
-	setp.eq.s32 	%p110, %r182, 0;
-	st.shared.v4.f32 	[%rd44], {%f217, %f218, %f219, %f220};
-	st.shared.v4.f32 	[%rd44+512], {%f249, %f250, %f251, %f252};
-	st.shared.v4.f32 	[%rd44+1024], {%f281, %f282, %f283, %f284};
-	st.shared.v4.f32 	[%rd44+1536], {%f313, %f314, %f315, %f316};
-	@%p110 bra 	$L__BB1_87;
-
-	add.s32 	%r3243, %r98, %r100;
-	add.s32 	%r3246, %r3243, %r9;
-	add.s32 	%r3247, %r3246, 9;
-	mad.lo.s32 	%r3293, %r181, %r3247, %r3276;
-	shl.b32 	%r125, %r181, 4;
-	add.s32 	%r3292, %r3288, 9;
-	add.s32 	%r3248, %r3246, 8;
-	mov.u32 	%r3294, 8;
-	mad.lo.s32 	%r3291, %r181, %r3248, %r3276;
-	add.s64 	%rd327, %rd44, 512;
-	add.s32 	%r3249, %r3246, 1;
-	mad.lo.s32 	%r3290, %r181, %r3249, %r3276;
-	mad.lo.s32 	%r3289, %r181, %r3246, %r3276;
+	add.s32 	%r546, %r136, %r3342;
+	min.u32 	%r548, %r546, %r471;
+	mad.lo.s32 	%r556, %r548, %r222, %r480;
+	shl.b32 	%r561, %r136, 9;
+	add.s32 	%r562, %r485, %r561;
+	add.s32 	%r545, %r562, %r519;
+	mul.wide.u32 	%rd184, %r556, 2;
+	add.s64 	%rd182, %rd57, %rd184;
+	// begin inline asm
+	cp.async.cg.shared.global [%r545], [%rd182], 16;
+	// end inline asm
+	add.s32 	%r3374, %r136, %r18;
+	setp.lt.u32 	%p52, %r3374, 32;
+	@%p52 bra 	$L__BB1_74;
 
 $L__BB1_78:
+	setp.gt.u32 	%p53, %r90, %r3373;
+	// begin inline asm
+	cp.async.commit_group;
+	// end inline asm
+	shr.u32 	%r2779, %r3, 5;
+	and.b32  	%r2780, %r121, 1;
+	bfi.b32 	%r2781, %r2779, %r2780, 1, 31;
+	mul.lo.s32 	%r2782, %r2781, 3584;
+	mov.u32 	%r2092, 2;
+	mad.lo.s32 	%r2785, %r20, 112, %r2782;
+	add.s32 	%r2786, %r2785, 32768;
+	mul.lo.s32 	%r2787, %r121, 84;
+	add.s32 	%r2788, %r2787, %r117;
+	and.b32  	%r2789, %r2788, 31;
+	add.s32 	%r2790, %r2789, %r2786;
+	and.b32  	%r2791, %r3, 3;
+	shl.b32 	%r2792, %r3, 3;
+	and.b32  	%r2793, %r2792, 24;
+	add.s32 	%r2794, %r2793, 16;
+	add.s32 	%r2795, %r2790, %r2794;
+	cvt.u64.u32 	%rd185, %r2795;
+	mov.u64 	%rd186, shared;
+	add.s64 	%rd187, %rd186, %rd185;
+	ld.shared.u32 	%r571, [%rd187];
+	add.s32 	%r2796, %r2793, 20;
+	add.s32 	%r2797, %r2790, %r2796;
+	cvt.u64.u32 	%rd188, %r2797;
+	add.s64 	%rd189, %rd186, %rd188;
+	ld.shared.u32 	%r575, [%rd189];
+	mov.u32 	%r1816, 0;
+	// begin inline asm
+	shf.r.wrap.b32 %r570, %r571, %r571, %r1816;
+	// end inline asm
+	and.b32  	%r2798, %r570, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r574, %r575, %r575, %r1816;
+	// end inline asm
+	and.b32  	%r2799, %r574, 50529027;
+	shr.u32 	%r2800, %r2791, 1;
+	add.s32 	%r2801, %r2790, %r2800;
+	cvt.u64.u32 	%rd190, %r2801;
+	add.s64 	%rd191, %rd186, %rd190;
+	ld.shared.u8 	%r2802, [%rd191];
+	add.s32 	%r2803, %r2790, 80;
+	cvt.u64.u32 	%rd192, %r2803;
+	add.s64 	%rd193, %rd186, %rd192;
+	ld.shared.u32 	%r2804, [%rd193];
+	xor.b32  	%r582, %r2804, -2147483648;
+	and.b32  	%r2805, %r2802, 15;
+	shr.u32 	%r2806, %r2802, 4;
+	mov.u32 	%r2368, 4;
+	prmt.b32 	%r2807, %r2806, %r2805, 8452;
+	mov.u32 	%r2808, 16704;
+	mov.u32 	%r2809, 1684300900;
+	prmt.b32 	%r579, %r2807, %r2809, %r2808;
+	mov.u32 	%r2677, 1677747200;
+	// begin inline asm
+	sub.rn.f16x2 %r578, %r579, %r2677;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r581, %r582, %r578;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r581; mov.b32 %r584, {a, a}; mov.b32 %r585, {b, b};}
+	// end inline asm
+	prmt.b32 	%r588, %r2798, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r587, %r588, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r590, %r587, %r584, %r585;
+	// end inline asm
+	mov.u32 	%r2810, 17218;
+	prmt.b32 	%r595, %r2798, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r594, %r595, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r597, %r594, %r584, %r585;
+	// end inline asm
+	prmt.b32 	%r602, %r2799, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r601, %r602, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r604, %r601, %r584, %r585;
+	// end inline asm
+	prmt.b32 	%r609, %r2799, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r608, %r609, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r611, %r608, %r584, %r585;
+	// end inline asm
+	add.s32 	%r2811, %r2787, %r118;
+	and.b32  	%r2812, %r2811, 31;
+	add.s32 	%r2813, %r2786, %r2812;
+	add.s32 	%r2814, %r2813, 896;
+	add.s32 	%r2815, %r2814, %r2794;
+	cvt.u64.u32 	%rd194, %r2815;
+	add.s64 	%rd195, %rd186, %rd194;
+	ld.shared.u32 	%r617, [%rd195];
+	add.s32 	%r2816, %r2814, %r2796;
+	cvt.u64.u32 	%rd196, %r2816;
+	add.s64 	%rd197, %rd186, %rd196;
+	ld.shared.u32 	%r621, [%rd197];
+	// begin inline asm
+	shf.r.wrap.b32 %r615, %r617, %r617, %r1816;
+	// end inline asm
+	and.b32  	%r2817, %r615, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r619, %r621, %r621, %r1816;
+	// end inline asm
+	and.b32  	%r2818, %r619, 50529027;
+	add.s32 	%r2819, %r2814, %r2800;
+	cvt.u64.u32 	%rd198, %r2819;
+	add.s64 	%rd199, %rd186, %rd198;
+	ld.shared.u8 	%r2820, [%rd199];
+	add.s32 	%r2821, %r2813, 976;
+	cvt.u64.u32 	%rd200, %r2821;
+	add.s64 	%rd201, %rd186, %rd200;
+	ld.shared.u32 	%r2822, [%rd201];
+	xor.b32  	%r627, %r2822, -2147483648;
+	and.b32  	%r2823, %r2820, 15;
+	shr.u32 	%r2824, %r2820, 4;
+	prmt.b32 	%r2825, %r2824, %r2823, 8452;
+	prmt.b32 	%r624, %r2825, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r623, %r624, %r2677;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r626, %r627, %r623;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r626; mov.b32 %r629, {a, a}; mov.b32 %r630, {b, b};}
+	// end inline asm
+	prmt.b32 	%r633, %r2817, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r632, %r633, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r635, %r632, %r629, %r630;
+	// end inline asm
+	prmt.b32 	%r640, %r2817, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r639, %r640, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r642, %r639, %r629, %r630;
+	// end inline asm
+	prmt.b32 	%r647, %r2818, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r646, %r647, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r649, %r646, %r629, %r630;
+	// end inline asm
+	prmt.b32 	%r654, %r2818, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r653, %r654, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r656, %r653, %r629, %r630;
+	// end inline asm
+	add.s32 	%r2826, %r2785, 34560;
+	add.s32 	%r2827, %r2787, %r119;
+	and.b32  	%r2828, %r2827, 31;
+	add.s32 	%r2829, %r2828, %r2826;
+	add.s32 	%r2830, %r2829, %r2794;
+	cvt.u64.u32 	%rd202, %r2830;
+	add.s64 	%rd203, %rd186, %rd202;
+	ld.shared.u32 	%r662, [%rd203];
+	add.s32 	%r2831, %r2829, %r2796;
+	cvt.u64.u32 	%rd204, %r2831;
+	add.s64 	%rd205, %rd186, %rd204;
+	ld.shared.u32 	%r666, [%rd205];
+	// begin inline asm
+	shf.r.wrap.b32 %r660, %r662, %r662, %r1816;
+	// end inline asm
+	and.b32  	%r2832, %r660, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r664, %r666, %r666, %r1816;
+	// end inline asm
+	and.b32  	%r2833, %r664, 50529027;
+	add.s32 	%r2834, %r2829, %r2800;
+	cvt.u64.u32 	%rd206, %r2834;
+	add.s64 	%rd207, %rd186, %rd206;
+	ld.shared.u8 	%r2835, [%rd207];
+	add.s32 	%r2836, %r2829, 80;
+	cvt.u64.u32 	%rd208, %r2836;
+	add.s64 	%rd209, %rd186, %rd208;
+	ld.shared.u32 	%r2837, [%rd209];
+	xor.b32  	%r672, %r2837, -2147483648;
+	and.b32  	%r2838, %r2835, 15;
+	shr.u32 	%r2839, %r2835, 4;
+	prmt.b32 	%r2840, %r2839, %r2838, 8452;
+	prmt.b32 	%r669, %r2840, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r668, %r669, %r2677;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r671, %r672, %r668;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r671; mov.b32 %r674, {a, a}; mov.b32 %r675, {b, b};}
+	// end inline asm
+	prmt.b32 	%r678, %r2832, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r677, %r678, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r680, %r677, %r674, %r675;
+	// end inline asm
+	prmt.b32 	%r685, %r2832, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r684, %r685, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r687, %r684, %r674, %r675;
+	// end inline asm
+	prmt.b32 	%r692, %r2833, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r691, %r692, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r694, %r691, %r674, %r675;
+	// end inline asm
+	prmt.b32 	%r699, %r2833, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r698, %r699, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r701, %r698, %r674, %r675;
+	// end inline asm
+	add.s32 	%r2841, %r2787, %r120;
+	and.b32  	%r2842, %r2841, 31;
+	add.s32 	%r2843, %r2826, %r2842;
+	add.s32 	%r2844, %r2843, 896;
+	add.s32 	%r2845, %r2844, %r2794;
+	cvt.u64.u32 	%rd210, %r2845;
+	add.s64 	%rd211, %rd186, %rd210;
+	ld.shared.u32 	%r707, [%rd211];
+	add.s32 	%r2846, %r2844, %r2796;
+	cvt.u64.u32 	%rd212, %r2846;
+	add.s64 	%rd213, %rd186, %rd212;
+	ld.shared.u32 	%r711, [%rd213];
+	// begin inline asm
+	shf.r.wrap.b32 %r705, %r707, %r707, %r1816;
+	// end inline asm
+	and.b32  	%r2847, %r705, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r709, %r711, %r711, %r1816;
+	// end inline asm
+	and.b32  	%r2848, %r709, 50529027;
+	add.s32 	%r2849, %r2844, %r2800;
+	cvt.u64.u32 	%rd214, %r2849;
+	add.s64 	%rd215, %rd186, %rd214;
+	ld.shared.u8 	%r2850, [%rd215];
+	add.s32 	%r2851, %r2843, 976;
+	cvt.u64.u32 	%rd216, %r2851;
+	add.s64 	%rd217, %rd186, %rd216;
+	ld.shared.u32 	%r2852, [%rd217];
+	xor.b32  	%r717, %r2852, -2147483648;
+	and.b32  	%r2853, %r2850, 15;
+	shr.u32 	%r2854, %r2850, 4;
+	prmt.b32 	%r2855, %r2854, %r2853, 8452;
+	prmt.b32 	%r714, %r2855, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r713, %r714, %r2677;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r716, %r717, %r713;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r716; mov.b32 %r719, {a, a}; mov.b32 %r720, {b, b};}
+	// end inline asm
+	prmt.b32 	%r723, %r2847, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r722, %r723, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r725, %r722, %r719, %r720;
+	// end inline asm
+	prmt.b32 	%r730, %r2847, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r729, %r730, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r732, %r729, %r719, %r720;
+	// end inline asm
+	prmt.b32 	%r737, %r2848, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r736, %r737, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r739, %r736, %r719, %r720;
+	// end inline asm
+	prmt.b32 	%r744, %r2848, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r743, %r744, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r746, %r743, %r719, %r720;
+	// end inline asm
+	shl.b32 	%r2856, %r121, 14;
+	and.b32  	%r2857, %r2856, 16384;
+	shr.u32 	%r2859, %r5, 2;
+	shl.b32 	%r2860, %r2859, 9;
+	or.b32  	%r2861, %r2857, %r2860;
+	and.b32  	%r2862, %r2859, 1;
+	and.b32  	%r2863, %r3, 4;
+	bfi.b32 	%r2864, %r2862, %r2791, 2, 1;
+	shl.b32 	%r2865, %r2864, 4;
+	or.b32  	%r2866, %r2861, %r2865;
+	cvt.u64.u32 	%rd218, %r2866;
+	add.s64 	%rd219, %rd186, %rd218;
+	ld.shared.v4.u32 	{%r2867, %r2868, %r2869, %r2870}, [%rd219];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r590,%r635,%r597,%r642}, {%r2867,%r2868}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r680,%r725,%r687,%r732}, {%r2867,%r2868}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r604,%r649,%r611,%r656}, {%r2869,%r2870}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r694,%r739,%r701,%r746}, {%r2869,%r2870}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2871, %r2872, %r2873, %r2874}, [%rd219+4096];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r590,%r635,%r597,%r642}, {%r2871,%r2872}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r680,%r725,%r687,%r732}, {%r2871,%r2872}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r604,%r649,%r611,%r656}, {%r2873,%r2874}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r694,%r739,%r701,%r746}, {%r2873,%r2874}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2875, %r2876, %r2877, %r2878}, [%rd219+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r590,%r635,%r597,%r642}, {%r2875,%r2876}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r680,%r725,%r687,%r732}, {%r2875,%r2876}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r604,%r649,%r611,%r656}, {%r2877,%r2878}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r694,%r739,%r701,%r746}, {%r2877,%r2878}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2879, %r2880, %r2881, %r2882}, [%rd219+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r590,%r635,%r597,%r642}, {%r2879,%r2880}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r680,%r725,%r687,%r732}, {%r2879,%r2880}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r604,%r649,%r611,%r656}, {%r2881,%r2882}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r694,%r739,%r701,%r746}, {%r2881,%r2882}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	ld.shared.u32 	%r848, [%rd187];
+	ld.shared.u32 	%r852, [%rd189];
+	// begin inline asm
+	shf.r.wrap.b32 %r846, %r848, %r848, %r2092;
+	// end inline asm
+	and.b32  	%r2883, %r846, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r850, %r852, %r852, %r2092;
+	// end inline asm
+	and.b32  	%r2884, %r850, 50529027;
+	or.b32  	%r2885, %r2800, 2;
+	add.s32 	%r2886, %r2790, %r2885;
+	cvt.u64.u32 	%rd220, %r2886;
+	add.s64 	%rd221, %rd186, %rd220;
+	ld.shared.u8 	%r2887, [%rd221];
+	ld.shared.u32 	%r2888, [%rd193];
+	xor.b32  	%r858, %r2888, -2147483648;
+	and.b32  	%r2889, %r2887, 15;
+	shr.u32 	%r2890, %r2887, 4;
+	prmt.b32 	%r2891, %r2890, %r2889, 8452;
+	prmt.b32 	%r855, %r2891, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r854, %r855, %r2677;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r857, %r858, %r854;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r857; mov.b32 %r860, {a, a}; mov.b32 %r861, {b, b};}
+	// end inline asm
+	prmt.b32 	%r864, %r2883, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r863, %r864, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r866, %r863, %r860, %r861;
+	// end inline asm
+	prmt.b32 	%r871, %r2883, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r870, %r871, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r873, %r870, %r860, %r861;
+	// end inline asm
+	prmt.b32 	%r878, %r2884, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r877, %r878, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r880, %r877, %r860, %r861;
+	// end inline asm
+	prmt.b32 	%r885, %r2884, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r884, %r885, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r887, %r884, %r860, %r861;
+	// end inline asm
+	ld.shared.u32 	%r893, [%rd195];
+	ld.shared.u32 	%r897, [%rd197];
+	// begin inline asm
+	shf.r.wrap.b32 %r891, %r893, %r893, %r2092;
+	// end inline asm
+	and.b32  	%r2892, %r891, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r895, %r897, %r897, %r2092;
+	// end inline asm
+	and.b32  	%r2893, %r895, 50529027;
+	add.s32 	%r2894, %r2814, %r2885;
+	cvt.u64.u32 	%rd222, %r2894;
+	add.s64 	%rd223, %rd186, %rd222;
+	ld.shared.u8 	%r2895, [%rd223];
+	ld.shared.u32 	%r2896, [%rd201];
+	xor.b32  	%r903, %r2896, -2147483648;
+	and.b32  	%r2897, %r2895, 15;
+	shr.u32 	%r2898, %r2895, 4;
+	prmt.b32 	%r2899, %r2898, %r2897, 8452;
+	prmt.b32 	%r900, %r2899, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r899, %r900, %r2677;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r902, %r903, %r899;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r902; mov.b32 %r905, {a, a}; mov.b32 %r906, {b, b};}
+	// end inline asm
+	prmt.b32 	%r909, %r2892, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r908, %r909, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r911, %r908, %r905, %r906;
+	// end inline asm
+	prmt.b32 	%r916, %r2892, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r915, %r916, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r918, %r915, %r905, %r906;
+	// end inline asm
+	prmt.b32 	%r923, %r2893, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r922, %r923, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r925, %r922, %r905, %r906;
+	// end inline asm
+	prmt.b32 	%r930, %r2893, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r929, %r930, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r932, %r929, %r905, %r906;
+	// end inline asm
+	ld.shared.u32 	%r938, [%rd203];
+	ld.shared.u32 	%r942, [%rd205];
+	// begin inline asm
+	shf.r.wrap.b32 %r936, %r938, %r938, %r2092;
+	// end inline asm
+	and.b32  	%r2900, %r936, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r940, %r942, %r942, %r2092;
+	// end inline asm
+	and.b32  	%r2901, %r940, 50529027;
+	add.s32 	%r2902, %r2829, %r2885;
+	cvt.u64.u32 	%rd224, %r2902;
+	add.s64 	%rd225, %rd186, %rd224;
+	ld.shared.u8 	%r2903, [%rd225];
+	ld.shared.u32 	%r2904, [%rd209];
+	xor.b32  	%r948, %r2904, -2147483648;
+	and.b32  	%r2905, %r2903, 15;
+	shr.u32 	%r2906, %r2903, 4;
+	prmt.b32 	%r2907, %r2906, %r2905, 8452;
+	prmt.b32 	%r945, %r2907, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r944, %r945, %r2677;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r947, %r948, %r944;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r947; mov.b32 %r950, {a, a}; mov.b32 %r951, {b, b};}
+	// end inline asm
+	prmt.b32 	%r954, %r2900, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r953, %r954, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r956, %r953, %r950, %r951;
+	// end inline asm
+	prmt.b32 	%r961, %r2900, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r960, %r961, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r963, %r960, %r950, %r951;
+	// end inline asm
+	prmt.b32 	%r968, %r2901, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r967, %r968, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r970, %r967, %r950, %r951;
+	// end inline asm
+	prmt.b32 	%r975, %r2901, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r974, %r975, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r977, %r974, %r950, %r951;
+	// end inline asm
+	ld.shared.u32 	%r983, [%rd211];
+	ld.shared.u32 	%r987, [%rd213];
+	// begin inline asm
+	shf.r.wrap.b32 %r981, %r983, %r983, %r2092;
+	// end inline asm
+	and.b32  	%r2908, %r981, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r985, %r987, %r987, %r2092;
+	// end inline asm
+	and.b32  	%r2909, %r985, 50529027;
+	add.s32 	%r2910, %r2844, %r2885;
+	cvt.u64.u32 	%rd226, %r2910;
+	add.s64 	%rd227, %rd186, %rd226;
+	ld.shared.u8 	%r2911, [%rd227];
+	ld.shared.u32 	%r2912, [%rd217];
+	xor.b32  	%r993, %r2912, -2147483648;
+	and.b32  	%r2913, %r2911, 15;
+	shr.u32 	%r2914, %r2911, 4;
+	prmt.b32 	%r2915, %r2914, %r2913, 8452;
+	prmt.b32 	%r990, %r2915, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r989, %r990, %r2677;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r992, %r993, %r989;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r992; mov.b32 %r995, {a, a}; mov.b32 %r996, {b, b};}
+	// end inline asm
+	prmt.b32 	%r999, %r2908, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r998, %r999, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1001, %r998, %r995, %r996;
+	// end inline asm
+	prmt.b32 	%r1006, %r2908, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r1005, %r1006, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1008, %r1005, %r995, %r996;
+	// end inline asm
+	prmt.b32 	%r1013, %r2909, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r1012, %r1013, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1015, %r1012, %r995, %r996;
+	// end inline asm
+	prmt.b32 	%r1020, %r2909, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r1019, %r1020, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1022, %r1019, %r995, %r996;
+	// end inline asm
+	or.b32  	%r2916, %r2791, 4;
+	xor.b32  	%r2917, %r2916, %r2863;
+	shl.b32 	%r2918, %r2917, 4;
+	or.b32  	%r2919, %r2861, %r2918;
+	cvt.u64.u32 	%rd228, %r2919;
+	add.s64 	%rd229, %rd186, %rd228;
+	ld.shared.v4.u32 	{%r2920, %r2921, %r2922, %r2923}, [%rd229];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r866,%r911,%r873,%r918}, {%r2920,%r2921}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r956,%r1001,%r963,%r1008}, {%r2920,%r2921}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r880,%r925,%r887,%r932}, {%r2922,%r2923}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r970,%r1015,%r977,%r1022}, {%r2922,%r2923}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2924, %r2925, %r2926, %r2927}, [%rd229+4096];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r866,%r911,%r873,%r918}, {%r2924,%r2925}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r956,%r1001,%r963,%r1008}, {%r2924,%r2925}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r880,%r925,%r887,%r932}, {%r2926,%r2927}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r970,%r1015,%r977,%r1022}, {%r2926,%r2927}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2928, %r2929, %r2930, %r2931}, [%rd229+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r866,%r911,%r873,%r918}, {%r2928,%r2929}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r956,%r1001,%r963,%r1008}, {%r2928,%r2929}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r880,%r925,%r887,%r932}, {%r2930,%r2931}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r970,%r1015,%r977,%r1022}, {%r2930,%r2931}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2932, %r2933, %r2934, %r2935}, [%rd229+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r866,%r911,%r873,%r918}, {%r2932,%r2933}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r956,%r1001,%r963,%r1008}, {%r2932,%r2933}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r880,%r925,%r887,%r932}, {%r2934,%r2935}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r970,%r1015,%r977,%r1022}, {%r2934,%r2935}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	ld.shared.u32 	%r1124, [%rd187];
+	ld.shared.u32 	%r1128, [%rd189];
+	// begin inline asm
+	shf.r.wrap.b32 %r1122, %r1124, %r1124, %r2368;
+	// end inline asm
+	and.b32  	%r2936, %r1122, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1126, %r1128, %r1128, %r2368;
+	// end inline asm
+	and.b32  	%r2937, %r1126, 50529027;
+	or.b32  	%r2938, %r2800, 4;
+	add.s32 	%r2939, %r2790, %r2938;
+	cvt.u64.u32 	%rd230, %r2939;
+	add.s64 	%rd231, %rd186, %rd230;
+	ld.shared.u8 	%r2940, [%rd231];
+	ld.shared.u32 	%r2941, [%rd193];
+	xor.b32  	%r1134, %r2941, -2147483648;
+	and.b32  	%r2942, %r2940, 15;
+	shr.u32 	%r2943, %r2940, 4;
+	prmt.b32 	%r2944, %r2943, %r2942, 8452;
+	prmt.b32 	%r1131, %r2944, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r1130, %r1131, %r2677;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1133, %r1134, %r1130;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1133; mov.b32 %r1136, {a, a}; mov.b32 %r1137, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1140, %r2936, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r1139, %r1140, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1142, %r1139, %r1136, %r1137;
+	// end inline asm
+	prmt.b32 	%r1147, %r2936, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r1146, %r1147, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1149, %r1146, %r1136, %r1137;
+	// end inline asm
+	prmt.b32 	%r1154, %r2937, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r1153, %r1154, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1156, %r1153, %r1136, %r1137;
+	// end inline asm
+	prmt.b32 	%r1161, %r2937, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r1160, %r1161, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1163, %r1160, %r1136, %r1137;
+	// end inline asm
+	ld.shared.u32 	%r1169, [%rd195];
+	ld.shared.u32 	%r1173, [%rd197];
+	// begin inline asm
+	shf.r.wrap.b32 %r1167, %r1169, %r1169, %r2368;
+	// end inline asm
+	and.b32  	%r2945, %r1167, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1171, %r1173, %r1173, %r2368;
+	// end inline asm
+	and.b32  	%r2946, %r1171, 50529027;
+	add.s32 	%r2947, %r2814, %r2938;
+	cvt.u64.u32 	%rd232, %r2947;
+	add.s64 	%rd233, %rd186, %rd232;
+	ld.shared.u8 	%r2948, [%rd233];
+	ld.shared.u32 	%r2949, [%rd201];
+	xor.b32  	%r1179, %r2949, -2147483648;
+	and.b32  	%r2950, %r2948, 15;
+	shr.u32 	%r2951, %r2948, 4;
+	prmt.b32 	%r2952, %r2951, %r2950, 8452;
+	prmt.b32 	%r1176, %r2952, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r1175, %r1176, %r2677;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1178, %r1179, %r1175;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1178; mov.b32 %r1181, {a, a}; mov.b32 %r1182, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1185, %r2945, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r1184, %r1185, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1187, %r1184, %r1181, %r1182;
+	// end inline asm
+	prmt.b32 	%r1192, %r2945, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r1191, %r1192, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1194, %r1191, %r1181, %r1182;
+	// end inline asm
+	prmt.b32 	%r1199, %r2946, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r1198, %r1199, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1201, %r1198, %r1181, %r1182;
+	// end inline asm
+	prmt.b32 	%r1206, %r2946, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r1205, %r1206, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1208, %r1205, %r1181, %r1182;
+	// end inline asm
+	ld.shared.u32 	%r1214, [%rd203];
+	ld.shared.u32 	%r1218, [%rd205];
+	// begin inline asm
+	shf.r.wrap.b32 %r1212, %r1214, %r1214, %r2368;
+	// end inline asm
+	and.b32  	%r2953, %r1212, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1216, %r1218, %r1218, %r2368;
+	// end inline asm
+	and.b32  	%r2954, %r1216, 50529027;
+	add.s32 	%r2955, %r2829, %r2938;
+	cvt.u64.u32 	%rd234, %r2955;
+	add.s64 	%rd235, %rd186, %rd234;
+	ld.shared.u8 	%r2956, [%rd235];
+	ld.shared.u32 	%r2957, [%rd209];
+	xor.b32  	%r1224, %r2957, -2147483648;
+	and.b32  	%r2958, %r2956, 15;
+	shr.u32 	%r2959, %r2956, 4;
+	prmt.b32 	%r2960, %r2959, %r2958, 8452;
+	prmt.b32 	%r1221, %r2960, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r1220, %r1221, %r2677;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1223, %r1224, %r1220;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1223; mov.b32 %r1226, {a, a}; mov.b32 %r1227, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1230, %r2953, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r1229, %r1230, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1232, %r1229, %r1226, %r1227;
+	// end inline asm
+	prmt.b32 	%r1237, %r2953, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r1236, %r1237, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1239, %r1236, %r1226, %r1227;
+	// end inline asm
+	prmt.b32 	%r1244, %r2954, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r1243, %r1244, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1246, %r1243, %r1226, %r1227;
+	// end inline asm
+	prmt.b32 	%r1251, %r2954, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r1250, %r1251, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1253, %r1250, %r1226, %r1227;
+	// end inline asm
+	ld.shared.u32 	%r1259, [%rd211];
+	ld.shared.u32 	%r1263, [%rd213];
+	// begin inline asm
+	shf.r.wrap.b32 %r1257, %r1259, %r1259, %r2368;
+	// end inline asm
+	and.b32  	%r2961, %r1257, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1261, %r1263, %r1263, %r2368;
+	// end inline asm
+	and.b32  	%r2962, %r1261, 50529027;
+	add.s32 	%r2963, %r2844, %r2938;
+	cvt.u64.u32 	%rd236, %r2963;
+	add.s64 	%rd237, %rd186, %rd236;
+	ld.shared.u8 	%r2964, [%rd237];
+	ld.shared.u32 	%r2965, [%rd217];
+	xor.b32  	%r1269, %r2965, -2147483648;
+	and.b32  	%r2966, %r2964, 15;
+	shr.u32 	%r2967, %r2964, 4;
+	prmt.b32 	%r2968, %r2967, %r2966, 8452;
+	prmt.b32 	%r1266, %r2968, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r1265, %r1266, %r2677;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1268, %r1269, %r1265;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1268; mov.b32 %r1271, {a, a}; mov.b32 %r1272, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1275, %r2961, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r1274, %r1275, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1277, %r1274, %r1271, %r1272;
+	// end inline asm
+	prmt.b32 	%r1282, %r2961, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r1281, %r1282, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1284, %r1281, %r1271, %r1272;
+	// end inline asm
+	prmt.b32 	%r1289, %r2962, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r1288, %r1289, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1291, %r1288, %r1271, %r1272;
+	// end inline asm
+	prmt.b32 	%r1296, %r2962, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r1295, %r1296, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1298, %r1295, %r1271, %r1272;
+	// end inline asm
+	or.b32  	%r2969, %r2866, 128;
+	cvt.u64.u32 	%rd238, %r2969;
+	add.s64 	%rd239, %rd186, %rd238;
+	ld.shared.v4.u32 	{%r2970, %r2971, %r2972, %r2973}, [%rd239];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1142,%r1187,%r1149,%r1194}, {%r2970,%r2971}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1232,%r1277,%r1239,%r1284}, {%r2970,%r2971}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1156,%r1201,%r1163,%r1208}, {%r2972,%r2973}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1246,%r1291,%r1253,%r1298}, {%r2972,%r2973}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2974, %r2975, %r2976, %r2977}, [%rd239+4096];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1142,%r1187,%r1149,%r1194}, {%r2974,%r2975}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1232,%r1277,%r1239,%r1284}, {%r2974,%r2975}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1156,%r1201,%r1163,%r1208}, {%r2976,%r2977}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1246,%r1291,%r1253,%r1298}, {%r2976,%r2977}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2978, %r2979, %r2980, %r2981}, [%rd239+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1142,%r1187,%r1149,%r1194}, {%r2978,%r2979}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1232,%r1277,%r1239,%r1284}, {%r2978,%r2979}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1156,%r1201,%r1163,%r1208}, {%r2980,%r2981}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1246,%r1291,%r1253,%r1298}, {%r2980,%r2981}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2982, %r2983, %r2984, %r2985}, [%rd239+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1142,%r1187,%r1149,%r1194}, {%r2982,%r2983}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1232,%r1277,%r1239,%r1284}, {%r2982,%r2983}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1156,%r1201,%r1163,%r1208}, {%r2984,%r2985}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1246,%r1291,%r1253,%r1298}, {%r2984,%r2985}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	ld.shared.u32 	%r1400, [%rd187];
+	ld.shared.u32 	%r1404, [%rd189];
+	mov.u32 	%r2644, 6;
+	// begin inline asm
+	shf.r.wrap.b32 %r1398, %r1400, %r1400, %r2644;
+	// end inline asm
+	and.b32  	%r2986, %r1398, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1402, %r1404, %r1404, %r2644;
+	// end inline asm
+	and.b32  	%r2987, %r1402, 50529027;
+	or.b32  	%r2988, %r2800, 6;
+	add.s32 	%r2989, %r2790, %r2988;
+	cvt.u64.u32 	%rd240, %r2989;
+	add.s64 	%rd241, %rd186, %rd240;
+	ld.shared.u8 	%r2990, [%rd241];
+	ld.shared.u32 	%r2991, [%rd193];
+	xor.b32  	%r1410, %r2991, -2147483648;
+	and.b32  	%r2992, %r2990, 15;
+	shr.u32 	%r2993, %r2990, 4;
+	prmt.b32 	%r2994, %r2993, %r2992, 8452;
+	prmt.b32 	%r1407, %r2994, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r1406, %r1407, %r2677;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1409, %r1410, %r1406;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1409; mov.b32 %r1412, {a, a}; mov.b32 %r1413, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1416, %r2986, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r1415, %r1416, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1418, %r1415, %r1412, %r1413;
+	// end inline asm
+	prmt.b32 	%r1423, %r2986, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r1422, %r1423, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1425, %r1422, %r1412, %r1413;
+	// end inline asm
+	prmt.b32 	%r1430, %r2987, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r1429, %r1430, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1432, %r1429, %r1412, %r1413;
+	// end inline asm
+	prmt.b32 	%r1437, %r2987, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r1436, %r1437, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1439, %r1436, %r1412, %r1413;
+	// end inline asm
+	ld.shared.u32 	%r1445, [%rd195];
+	ld.shared.u32 	%r1449, [%rd197];
+	// begin inline asm
+	shf.r.wrap.b32 %r1443, %r1445, %r1445, %r2644;
+	// end inline asm
+	and.b32  	%r2995, %r1443, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1447, %r1449, %r1449, %r2644;
+	// end inline asm
+	and.b32  	%r2996, %r1447, 50529027;
+	add.s32 	%r2997, %r2814, %r2988;
+	cvt.u64.u32 	%rd242, %r2997;
+	add.s64 	%rd243, %rd186, %rd242;
+	ld.shared.u8 	%r2998, [%rd243];
+	ld.shared.u32 	%r2999, [%rd201];
+	xor.b32  	%r1455, %r2999, -2147483648;
+	and.b32  	%r3000, %r2998, 15;
+	shr.u32 	%r3001, %r2998, 4;
+	prmt.b32 	%r3002, %r3001, %r3000, 8452;
+	prmt.b32 	%r1452, %r3002, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r1451, %r1452, %r2677;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1454, %r1455, %r1451;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1454; mov.b32 %r1457, {a, a}; mov.b32 %r1458, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1461, %r2995, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r1460, %r1461, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1463, %r1460, %r1457, %r1458;
+	// end inline asm
+	prmt.b32 	%r1468, %r2995, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r1467, %r1468, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1470, %r1467, %r1457, %r1458;
+	// end inline asm
+	prmt.b32 	%r1475, %r2996, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r1474, %r1475, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1477, %r1474, %r1457, %r1458;
+	// end inline asm
+	prmt.b32 	%r1482, %r2996, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r1481, %r1482, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1484, %r1481, %r1457, %r1458;
+	// end inline asm
+	ld.shared.u32 	%r1490, [%rd203];
+	ld.shared.u32 	%r1494, [%rd205];
+	// begin inline asm
+	shf.r.wrap.b32 %r1488, %r1490, %r1490, %r2644;
+	// end inline asm
+	and.b32  	%r3003, %r1488, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1492, %r1494, %r1494, %r2644;
+	// end inline asm
+	and.b32  	%r3004, %r1492, 50529027;
+	add.s32 	%r3005, %r2829, %r2988;
+	cvt.u64.u32 	%rd244, %r3005;
+	add.s64 	%rd245, %rd186, %rd244;
+	ld.shared.u8 	%r3006, [%rd245];
+	ld.shared.u32 	%r3007, [%rd209];
+	xor.b32  	%r1500, %r3007, -2147483648;
+	and.b32  	%r3008, %r3006, 15;
+	shr.u32 	%r3009, %r3006, 4;
+	prmt.b32 	%r3010, %r3009, %r3008, 8452;
+	prmt.b32 	%r1497, %r3010, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r1496, %r1497, %r2677;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1499, %r1500, %r1496;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1499; mov.b32 %r1502, {a, a}; mov.b32 %r1503, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1506, %r3003, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r1505, %r1506, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1508, %r1505, %r1502, %r1503;
+	// end inline asm
+	prmt.b32 	%r1513, %r3003, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r1512, %r1513, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1515, %r1512, %r1502, %r1503;
+	// end inline asm
+	prmt.b32 	%r1520, %r3004, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r1519, %r1520, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1522, %r1519, %r1502, %r1503;
+	// end inline asm
+	prmt.b32 	%r1527, %r3004, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r1526, %r1527, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1529, %r1526, %r1502, %r1503;
+	// end inline asm
+	ld.shared.u32 	%r1535, [%rd211];
+	ld.shared.u32 	%r1539, [%rd213];
+	// begin inline asm
+	shf.r.wrap.b32 %r1533, %r1535, %r1535, %r2644;
+	// end inline asm
+	and.b32  	%r3011, %r1533, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1537, %r1539, %r1539, %r2644;
+	// end inline asm
+	and.b32  	%r3012, %r1537, 50529027;
+	add.s32 	%r3013, %r2844, %r2988;
+	cvt.u64.u32 	%rd246, %r3013;
+	add.s64 	%rd247, %rd186, %rd246;
+	ld.shared.u8 	%r3014, [%rd247];
+	ld.shared.u32 	%r3015, [%rd217];
+	xor.b32  	%r1545, %r3015, -2147483648;
+	and.b32  	%r3016, %r3014, 15;
+	shr.u32 	%r3017, %r3014, 4;
+	prmt.b32 	%r3018, %r3017, %r3016, 8452;
+	prmt.b32 	%r1542, %r3018, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r1541, %r1542, %r2677;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1544, %r1545, %r1541;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1544; mov.b32 %r1547, {a, a}; mov.b32 %r1548, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1551, %r3011, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r1550, %r1551, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1553, %r1550, %r1547, %r1548;
+	// end inline asm
+	prmt.b32 	%r1558, %r3011, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r1557, %r1558, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1560, %r1557, %r1547, %r1548;
+	// end inline asm
+	prmt.b32 	%r1565, %r3012, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r1564, %r1565, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1567, %r1564, %r1547, %r1548;
+	// end inline asm
+	prmt.b32 	%r1572, %r3012, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r1571, %r1572, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1574, %r1571, %r1547, %r1548;
+	// end inline asm
+	or.b32  	%r3019, %r2791, 12;
+	xor.b32  	%r3020, %r3019, %r2863;
+	shl.b32 	%r3021, %r3020, 4;
+	or.b32  	%r3022, %r2861, %r3021;
+	cvt.u64.u32 	%rd248, %r3022;
+	add.s64 	%rd249, %rd186, %rd248;
+	ld.shared.v4.u32 	{%r3023, %r3024, %r3025, %r3026}, [%rd249];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1418,%r1463,%r1425,%r1470}, {%r3023,%r3024}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1508,%r1553,%r1515,%r1560}, {%r3023,%r3024}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1432,%r1477,%r1439,%r1484}, {%r3025,%r3026}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1522,%r1567,%r1529,%r1574}, {%r3025,%r3026}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3027, %r3028, %r3029, %r3030}, [%rd249+4096];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1418,%r1463,%r1425,%r1470}, {%r3027,%r3028}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1508,%r1553,%r1515,%r1560}, {%r3027,%r3028}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1432,%r1477,%r1439,%r1484}, {%r3029,%r3030}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1522,%r1567,%r1529,%r1574}, {%r3029,%r3030}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3031, %r3032, %r3033, %r3034}, [%rd249+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1418,%r1463,%r1425,%r1470}, {%r3031,%r3032}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1508,%r1553,%r1515,%r1560}, {%r3031,%r3032}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1432,%r1477,%r1439,%r1484}, {%r3033,%r3034}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1522,%r1567,%r1529,%r1574}, {%r3033,%r3034}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3035, %r3036, %r3037, %r3038}, [%rd249+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1418,%r1463,%r1425,%r1470}, {%r3035,%r3036}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1508,%r1553,%r1515,%r1560}, {%r3035,%r3036}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1432,%r1477,%r1439,%r1484}, {%r3037,%r3038}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1522,%r1567,%r1529,%r1574}, {%r3037,%r3038}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	add.s32 	%r3039, %r2793, 48;
+	add.s32 	%r3040, %r2790, %r3039;
+	cvt.u64.u32 	%rd250, %r3040;
+	add.s64 	%rd251, %rd186, %rd250;
+	ld.shared.u32 	%r1676, [%rd251];
+	add.s32 	%r3041, %r2793, 52;
+	add.s32 	%r3042, %r2790, %r3041;
+	cvt.u64.u32 	%rd252, %r3042;
+	add.s64 	%rd253, %rd186, %rd252;
+	ld.shared.u32 	%r1680, [%rd253];
+	// begin inline asm
+	shf.r.wrap.b32 %r1674, %r1676, %r1676, %r1816;
+	// end inline asm
+	and.b32  	%r3043, %r1674, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1678, %r1680, %r1680, %r1816;
+	// end inline asm
+	and.b32  	%r3044, %r1678, 50529027;
+	or.b32  	%r3045, %r2800, 8;
+	add.s32 	%r3046, %r2790, %r3045;
+	cvt.u64.u32 	%rd254, %r3046;
+	add.s64 	%rd255, %rd186, %rd254;
+	ld.shared.u8 	%r3047, [%rd255];
+	ld.shared.u32 	%r3048, [%rd193];
+	xor.b32  	%r1686, %r3048, -2147483648;
+	and.b32  	%r3049, %r3047, 15;
+	shr.u32 	%r3050, %r3047, 4;
+	prmt.b32 	%r3051, %r3050, %r3049, 8452;
+	prmt.b32 	%r1683, %r3051, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r1682, %r1683, %r2677;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1685, %r1686, %r1682;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1685; mov.b32 %r1688, {a, a}; mov.b32 %r1689, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1692, %r3043, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r1691, %r1692, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1694, %r1691, %r1688, %r1689;
+	// end inline asm
+	prmt.b32 	%r1699, %r3043, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r1698, %r1699, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1701, %r1698, %r1688, %r1689;
+	// end inline asm
+	prmt.b32 	%r1706, %r3044, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r1705, %r1706, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1708, %r1705, %r1688, %r1689;
+	// end inline asm
+	prmt.b32 	%r1713, %r3044, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r1712, %r1713, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1715, %r1712, %r1688, %r1689;
+	// end inline asm
+	add.s32 	%r3052, %r2814, %r3039;
+	cvt.u64.u32 	%rd256, %r3052;
+	add.s64 	%rd257, %rd186, %rd256;
+	ld.shared.u32 	%r1721, [%rd257];
+	add.s32 	%r3053, %r2814, %r3041;
+	cvt.u64.u32 	%rd258, %r3053;
+	add.s64 	%rd259, %rd186, %rd258;
+	ld.shared.u32 	%r1725, [%rd259];
+	// begin inline asm
+	shf.r.wrap.b32 %r1719, %r1721, %r1721, %r1816;
+	// end inline asm
+	and.b32  	%r3054, %r1719, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1723, %r1725, %r1725, %r1816;
+	// end inline asm
+	and.b32  	%r3055, %r1723, 50529027;
+	add.s32 	%r3056, %r2814, %r3045;
+	cvt.u64.u32 	%rd260, %r3056;
+	add.s64 	%rd261, %rd186, %rd260;
+	ld.shared.u8 	%r3057, [%rd261];
+	ld.shared.u32 	%r3058, [%rd201];
+	xor.b32  	%r1731, %r3058, -2147483648;
+	and.b32  	%r3059, %r3057, 15;
+	shr.u32 	%r3060, %r3057, 4;
+	prmt.b32 	%r3061, %r3060, %r3059, 8452;
+	prmt.b32 	%r1728, %r3061, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r1727, %r1728, %r2677;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1730, %r1731, %r1727;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1730; mov.b32 %r1733, {a, a}; mov.b32 %r1734, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1737, %r3054, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r1736, %r1737, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1739, %r1736, %r1733, %r1734;
+	// end inline asm
+	prmt.b32 	%r1744, %r3054, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r1743, %r1744, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1746, %r1743, %r1733, %r1734;
+	// end inline asm
+	prmt.b32 	%r1751, %r3055, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r1750, %r1751, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1753, %r1750, %r1733, %r1734;
+	// end inline asm
+	prmt.b32 	%r1758, %r3055, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r1757, %r1758, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1760, %r1757, %r1733, %r1734;
+	// end inline asm
+	add.s32 	%r3062, %r2829, %r3039;
+	cvt.u64.u32 	%rd262, %r3062;
+	add.s64 	%rd263, %rd186, %rd262;
+	ld.shared.u32 	%r1766, [%rd263];
+	add.s32 	%r3063, %r2829, %r3041;
+	cvt.u64.u32 	%rd264, %r3063;
+	add.s64 	%rd265, %rd186, %rd264;
+	ld.shared.u32 	%r1770, [%rd265];
+	// begin inline asm
+	shf.r.wrap.b32 %r1764, %r1766, %r1766, %r1816;
+	// end inline asm
+	and.b32  	%r3064, %r1764, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1768, %r1770, %r1770, %r1816;
+	// end inline asm
+	and.b32  	%r3065, %r1768, 50529027;
+	add.s32 	%r3066, %r2829, %r3045;
+	cvt.u64.u32 	%rd266, %r3066;
+	add.s64 	%rd267, %rd186, %rd266;
+	ld.shared.u8 	%r3067, [%rd267];
+	ld.shared.u32 	%r3068, [%rd209];
+	xor.b32  	%r1776, %r3068, -2147483648;
+	and.b32  	%r3069, %r3067, 15;
+	shr.u32 	%r3070, %r3067, 4;
+	prmt.b32 	%r3071, %r3070, %r3069, 8452;
+	prmt.b32 	%r1773, %r3071, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r1772, %r1773, %r2677;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1775, %r1776, %r1772;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1775; mov.b32 %r1778, {a, a}; mov.b32 %r1779, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1782, %r3064, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r1781, %r1782, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1784, %r1781, %r1778, %r1779;
+	// end inline asm
+	prmt.b32 	%r1789, %r3064, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r1788, %r1789, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1791, %r1788, %r1778, %r1779;
+	// end inline asm
+	prmt.b32 	%r1796, %r3065, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r1795, %r1796, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1798, %r1795, %r1778, %r1779;
+	// end inline asm
+	prmt.b32 	%r1803, %r3065, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r1802, %r1803, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1805, %r1802, %r1778, %r1779;
+	// end inline asm
+	add.s32 	%r3072, %r2844, %r3039;
+	cvt.u64.u32 	%rd268, %r3072;
+	add.s64 	%rd269, %rd186, %rd268;
+	ld.shared.u32 	%r1811, [%rd269];
+	add.s32 	%r3073, %r2844, %r3041;
+	cvt.u64.u32 	%rd270, %r3073;
+	add.s64 	%rd271, %rd186, %rd270;
+	ld.shared.u32 	%r1815, [%rd271];
+	// begin inline asm
+	shf.r.wrap.b32 %r1809, %r1811, %r1811, %r1816;
+	// end inline asm
+	and.b32  	%r3074, %r1809, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1813, %r1815, %r1815, %r1816;
+	// end inline asm
+	and.b32  	%r3075, %r1813, 50529027;
+	add.s32 	%r3076, %r2844, %r3045;
+	cvt.u64.u32 	%rd272, %r3076;
+	add.s64 	%rd273, %rd186, %rd272;
+	ld.shared.u8 	%r3077, [%rd273];
+	ld.shared.u32 	%r3078, [%rd217];
+	xor.b32  	%r1821, %r3078, -2147483648;
+	and.b32  	%r3079, %r3077, 15;
+	shr.u32 	%r3080, %r3077, 4;
+	prmt.b32 	%r3081, %r3080, %r3079, 8452;
+	prmt.b32 	%r1818, %r3081, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r1817, %r1818, %r2677;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1820, %r1821, %r1817;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1820; mov.b32 %r1823, {a, a}; mov.b32 %r1824, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1827, %r3074, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r1826, %r1827, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1829, %r1826, %r1823, %r1824;
+	// end inline asm
+	prmt.b32 	%r1834, %r3074, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r1833, %r1834, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1836, %r1833, %r1823, %r1824;
+	// end inline asm
+	prmt.b32 	%r1841, %r3075, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r1840, %r1841, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1843, %r1840, %r1823, %r1824;
+	// end inline asm
+	prmt.b32 	%r1848, %r3075, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r1847, %r1848, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1850, %r1847, %r1823, %r1824;
+	// end inline asm
+	or.b32  	%r3082, %r2866, 256;
+	cvt.u64.u32 	%rd274, %r3082;
+	add.s64 	%rd275, %rd186, %rd274;
+	ld.shared.v4.u32 	{%r3083, %r3084, %r3085, %r3086}, [%rd275];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1694,%r1739,%r1701,%r1746}, {%r3083,%r3084}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1784,%r1829,%r1791,%r1836}, {%r3083,%r3084}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1708,%r1753,%r1715,%r1760}, {%r3085,%r3086}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1798,%r1843,%r1805,%r1850}, {%r3085,%r3086}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3087, %r3088, %r3089, %r3090}, [%rd275+4096];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1694,%r1739,%r1701,%r1746}, {%r3087,%r3088}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1784,%r1829,%r1791,%r1836}, {%r3087,%r3088}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1708,%r1753,%r1715,%r1760}, {%r3089,%r3090}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1798,%r1843,%r1805,%r1850}, {%r3089,%r3090}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3091, %r3092, %r3093, %r3094}, [%rd275+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1694,%r1739,%r1701,%r1746}, {%r3091,%r3092}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1784,%r1829,%r1791,%r1836}, {%r3091,%r3092}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1708,%r1753,%r1715,%r1760}, {%r3093,%r3094}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1798,%r1843,%r1805,%r1850}, {%r3093,%r3094}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3095, %r3096, %r3097, %r3098}, [%rd275+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1694,%r1739,%r1701,%r1746}, {%r3095,%r3096}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1784,%r1829,%r1791,%r1836}, {%r3095,%r3096}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1708,%r1753,%r1715,%r1760}, {%r3097,%r3098}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1798,%r1843,%r1805,%r1850}, {%r3097,%r3098}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	ld.shared.u32 	%r1952, [%rd251];
+	ld.shared.u32 	%r1956, [%rd253];
+	// begin inline asm
+	shf.r.wrap.b32 %r1950, %r1952, %r1952, %r2092;
+	// end inline asm
+	and.b32  	%r3099, %r1950, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1954, %r1956, %r1956, %r2092;
+	// end inline asm
+	and.b32  	%r3100, %r1954, 50529027;
+	or.b32  	%r3101, %r2800, 10;
+	add.s32 	%r3102, %r2790, %r3101;
+	cvt.u64.u32 	%rd276, %r3102;
+	add.s64 	%rd277, %rd186, %rd276;
+	ld.shared.u8 	%r3103, [%rd277];
+	ld.shared.u32 	%r3104, [%rd193];
+	xor.b32  	%r1962, %r3104, -2147483648;
+	and.b32  	%r3105, %r3103, 15;
+	shr.u32 	%r3106, %r3103, 4;
+	prmt.b32 	%r3107, %r3106, %r3105, 8452;
+	prmt.b32 	%r1959, %r3107, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r1958, %r1959, %r2677;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1961, %r1962, %r1958;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1961; mov.b32 %r1964, {a, a}; mov.b32 %r1965, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1968, %r3099, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r1967, %r1968, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1970, %r1967, %r1964, %r1965;
+	// end inline asm
+	prmt.b32 	%r1975, %r3099, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r1974, %r1975, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1977, %r1974, %r1964, %r1965;
+	// end inline asm
+	prmt.b32 	%r1982, %r3100, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r1981, %r1982, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1984, %r1981, %r1964, %r1965;
+	// end inline asm
+	prmt.b32 	%r1989, %r3100, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r1988, %r1989, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1991, %r1988, %r1964, %r1965;
+	// end inline asm
+	ld.shared.u32 	%r1997, [%rd257];
+	ld.shared.u32 	%r2001, [%rd259];
+	// begin inline asm
+	shf.r.wrap.b32 %r1995, %r1997, %r1997, %r2092;
+	// end inline asm
+	and.b32  	%r3108, %r1995, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1999, %r2001, %r2001, %r2092;
+	// end inline asm
+	and.b32  	%r3109, %r1999, 50529027;
+	add.s32 	%r3110, %r2814, %r3101;
+	cvt.u64.u32 	%rd278, %r3110;
+	add.s64 	%rd279, %rd186, %rd278;
+	ld.shared.u8 	%r3111, [%rd279];
+	ld.shared.u32 	%r3112, [%rd201];
+	xor.b32  	%r2007, %r3112, -2147483648;
+	and.b32  	%r3113, %r3111, 15;
+	shr.u32 	%r3114, %r3111, 4;
+	prmt.b32 	%r3115, %r3114, %r3113, 8452;
+	prmt.b32 	%r2004, %r3115, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r2003, %r2004, %r2677;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2006, %r2007, %r2003;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2006; mov.b32 %r2009, {a, a}; mov.b32 %r2010, {b, b};}
+	// end inline asm
+	prmt.b32 	%r2013, %r3108, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r2012, %r2013, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2015, %r2012, %r2009, %r2010;
+	// end inline asm
+	prmt.b32 	%r2020, %r3108, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r2019, %r2020, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2022, %r2019, %r2009, %r2010;
+	// end inline asm
+	prmt.b32 	%r2027, %r3109, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r2026, %r2027, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2029, %r2026, %r2009, %r2010;
+	// end inline asm
+	prmt.b32 	%r2034, %r3109, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r2033, %r2034, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2036, %r2033, %r2009, %r2010;
+	// end inline asm
+	ld.shared.u32 	%r2042, [%rd263];
+	ld.shared.u32 	%r2046, [%rd265];
+	// begin inline asm
+	shf.r.wrap.b32 %r2040, %r2042, %r2042, %r2092;
+	// end inline asm
+	and.b32  	%r3116, %r2040, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r2044, %r2046, %r2046, %r2092;
+	// end inline asm
+	and.b32  	%r3117, %r2044, 50529027;
+	add.s32 	%r3118, %r2829, %r3101;
+	cvt.u64.u32 	%rd280, %r3118;
+	add.s64 	%rd281, %rd186, %rd280;
+	ld.shared.u8 	%r3119, [%rd281];
+	ld.shared.u32 	%r3120, [%rd209];
+	xor.b32  	%r2052, %r3120, -2147483648;
+	and.b32  	%r3121, %r3119, 15;
+	shr.u32 	%r3122, %r3119, 4;
+	prmt.b32 	%r3123, %r3122, %r3121, 8452;
+	prmt.b32 	%r2049, %r3123, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r2048, %r2049, %r2677;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2051, %r2052, %r2048;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2051; mov.b32 %r2054, {a, a}; mov.b32 %r2055, {b, b};}
+	// end inline asm
+	prmt.b32 	%r2058, %r3116, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r2057, %r2058, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2060, %r2057, %r2054, %r2055;
+	// end inline asm
+	prmt.b32 	%r2065, %r3116, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r2064, %r2065, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2067, %r2064, %r2054, %r2055;
+	// end inline asm
+	prmt.b32 	%r2072, %r3117, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r2071, %r2072, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2074, %r2071, %r2054, %r2055;
+	// end inline asm
+	prmt.b32 	%r2079, %r3117, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r2078, %r2079, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2081, %r2078, %r2054, %r2055;
+	// end inline asm
+	ld.shared.u32 	%r2087, [%rd269];
+	ld.shared.u32 	%r2091, [%rd271];
+	// begin inline asm
+	shf.r.wrap.b32 %r2085, %r2087, %r2087, %r2092;
+	// end inline asm
+	and.b32  	%r3124, %r2085, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r2089, %r2091, %r2091, %r2092;
+	// end inline asm
+	and.b32  	%r3125, %r2089, 50529027;
+	add.s32 	%r3126, %r2844, %r3101;
+	cvt.u64.u32 	%rd282, %r3126;
+	add.s64 	%rd283, %rd186, %rd282;
+	ld.shared.u8 	%r3127, [%rd283];
+	ld.shared.u32 	%r3128, [%rd217];
+	xor.b32  	%r2097, %r3128, -2147483648;
+	and.b32  	%r3129, %r3127, 15;
+	shr.u32 	%r3130, %r3127, 4;
+	prmt.b32 	%r3131, %r3130, %r3129, 8452;
+	prmt.b32 	%r2094, %r3131, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r2093, %r2094, %r2677;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2096, %r2097, %r2093;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2096; mov.b32 %r2099, {a, a}; mov.b32 %r2100, {b, b};}
+	// end inline asm
+	prmt.b32 	%r2103, %r3124, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r2102, %r2103, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2105, %r2102, %r2099, %r2100;
+	// end inline asm
+	prmt.b32 	%r2110, %r3124, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r2109, %r2110, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2112, %r2109, %r2099, %r2100;
+	// end inline asm
+	prmt.b32 	%r2117, %r3125, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r2116, %r2117, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2119, %r2116, %r2099, %r2100;
+	// end inline asm
+	prmt.b32 	%r2124, %r3125, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r2123, %r2124, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2126, %r2123, %r2099, %r2100;
+	// end inline asm
+	or.b32  	%r3132, %r2791, 20;
+	xor.b32  	%r3133, %r3132, %r2863;
+	shl.b32 	%r3134, %r3133, 4;
+	or.b32  	%r3135, %r2861, %r3134;
+	cvt.u64.u32 	%rd284, %r3135;
+	add.s64 	%rd285, %rd186, %rd284;
+	ld.shared.v4.u32 	{%r3136, %r3137, %r3138, %r3139}, [%rd285];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1970,%r2015,%r1977,%r2022}, {%r3136,%r3137}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2060,%r2105,%r2067,%r2112}, {%r3136,%r3137}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1984,%r2029,%r1991,%r2036}, {%r3138,%r3139}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2074,%r2119,%r2081,%r2126}, {%r3138,%r3139}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3140, %r3141, %r3142, %r3143}, [%rd285+4096];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1970,%r2015,%r1977,%r2022}, {%r3140,%r3141}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2060,%r2105,%r2067,%r2112}, {%r3140,%r3141}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1984,%r2029,%r1991,%r2036}, {%r3142,%r3143}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2074,%r2119,%r2081,%r2126}, {%r3142,%r3143}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3144, %r3145, %r3146, %r3147}, [%rd285+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1970,%r2015,%r1977,%r2022}, {%r3144,%r3145}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2060,%r2105,%r2067,%r2112}, {%r3144,%r3145}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1984,%r2029,%r1991,%r2036}, {%r3146,%r3147}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2074,%r2119,%r2081,%r2126}, {%r3146,%r3147}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3148, %r3149, %r3150, %r3151}, [%rd285+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1970,%r2015,%r1977,%r2022}, {%r3148,%r3149}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2060,%r2105,%r2067,%r2112}, {%r3148,%r3149}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1984,%r2029,%r1991,%r2036}, {%r3150,%r3151}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2074,%r2119,%r2081,%r2126}, {%r3150,%r3151}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	ld.shared.u32 	%r2228, [%rd251];
+	ld.shared.u32 	%r2232, [%rd253];
+	// begin inline asm
+	shf.r.wrap.b32 %r2226, %r2228, %r2228, %r2368;
+	// end inline asm
+	and.b32  	%r3152, %r2226, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r2230, %r2232, %r2232, %r2368;
+	// end inline asm
+	and.b32  	%r3153, %r2230, 50529027;
+	or.b32  	%r3154, %r2800, 12;
+	add.s32 	%r3155, %r2790, %r3154;
+	cvt.u64.u32 	%rd286, %r3155;
+	add.s64 	%rd287, %rd186, %rd286;
+	ld.shared.u8 	%r3156, [%rd287];
+	ld.shared.u32 	%r3157, [%rd193];
+	xor.b32  	%r2238, %r3157, -2147483648;
+	and.b32  	%r3158, %r3156, 15;
+	shr.u32 	%r3159, %r3156, 4;
+	prmt.b32 	%r3160, %r3159, %r3158, 8452;
+	prmt.b32 	%r2235, %r3160, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r2234, %r2235, %r2677;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2237, %r2238, %r2234;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2237; mov.b32 %r2240, {a, a}; mov.b32 %r2241, {b, b};}
+	// end inline asm
+	prmt.b32 	%r2244, %r3152, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r2243, %r2244, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2246, %r2243, %r2240, %r2241;
+	// end inline asm
+	prmt.b32 	%r2251, %r3152, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r2250, %r2251, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2253, %r2250, %r2240, %r2241;
+	// end inline asm
+	prmt.b32 	%r2258, %r3153, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r2257, %r2258, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2260, %r2257, %r2240, %r2241;
+	// end inline asm
+	prmt.b32 	%r2265, %r3153, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r2264, %r2265, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2267, %r2264, %r2240, %r2241;
+	// end inline asm
+	ld.shared.u32 	%r2273, [%rd257];
+	ld.shared.u32 	%r2277, [%rd259];
+	// begin inline asm
+	shf.r.wrap.b32 %r2271, %r2273, %r2273, %r2368;
+	// end inline asm
+	and.b32  	%r3161, %r2271, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r2275, %r2277, %r2277, %r2368;
+	// end inline asm
+	and.b32  	%r3162, %r2275, 50529027;
+	add.s32 	%r3163, %r2814, %r3154;
+	cvt.u64.u32 	%rd288, %r3163;
+	add.s64 	%rd289, %rd186, %rd288;
+	ld.shared.u8 	%r3164, [%rd289];
+	ld.shared.u32 	%r3165, [%rd201];
+	xor.b32  	%r2283, %r3165, -2147483648;
+	and.b32  	%r3166, %r3164, 15;
+	shr.u32 	%r3167, %r3164, 4;
+	prmt.b32 	%r3168, %r3167, %r3166, 8452;
+	prmt.b32 	%r2280, %r3168, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r2279, %r2280, %r2677;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2282, %r2283, %r2279;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2282; mov.b32 %r2285, {a, a}; mov.b32 %r2286, {b, b};}
+	// end inline asm
+	prmt.b32 	%r2289, %r3161, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r2288, %r2289, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2291, %r2288, %r2285, %r2286;
+	// end inline asm
+	prmt.b32 	%r2296, %r3161, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r2295, %r2296, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2298, %r2295, %r2285, %r2286;
+	// end inline asm
+	prmt.b32 	%r2303, %r3162, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r2302, %r2303, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2305, %r2302, %r2285, %r2286;
+	// end inline asm
+	prmt.b32 	%r2310, %r3162, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r2309, %r2310, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2312, %r2309, %r2285, %r2286;
+	// end inline asm
+	ld.shared.u32 	%r2318, [%rd263];
+	ld.shared.u32 	%r2322, [%rd265];
+	// begin inline asm
+	shf.r.wrap.b32 %r2316, %r2318, %r2318, %r2368;
+	// end inline asm
+	and.b32  	%r3169, %r2316, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r2320, %r2322, %r2322, %r2368;
+	// end inline asm
+	and.b32  	%r3170, %r2320, 50529027;
+	add.s32 	%r3171, %r2829, %r3154;
+	cvt.u64.u32 	%rd290, %r3171;
+	add.s64 	%rd291, %rd186, %rd290;
+	ld.shared.u8 	%r3172, [%rd291];
+	ld.shared.u32 	%r3173, [%rd209];
+	xor.b32  	%r2328, %r3173, -2147483648;
+	and.b32  	%r3174, %r3172, 15;
+	shr.u32 	%r3175, %r3172, 4;
+	prmt.b32 	%r3176, %r3175, %r3174, 8452;
+	prmt.b32 	%r2325, %r3176, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r2324, %r2325, %r2677;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2327, %r2328, %r2324;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2327; mov.b32 %r2330, {a, a}; mov.b32 %r2331, {b, b};}
+	// end inline asm
+	prmt.b32 	%r2334, %r3169, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r2333, %r2334, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2336, %r2333, %r2330, %r2331;
+	// end inline asm
+	prmt.b32 	%r2341, %r3169, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r2340, %r2341, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2343, %r2340, %r2330, %r2331;
+	// end inline asm
+	prmt.b32 	%r2348, %r3170, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r2347, %r2348, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2350, %r2347, %r2330, %r2331;
+	// end inline asm
+	prmt.b32 	%r2355, %r3170, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r2354, %r2355, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2357, %r2354, %r2330, %r2331;
+	// end inline asm
+	ld.shared.u32 	%r2363, [%rd269];
+	ld.shared.u32 	%r2367, [%rd271];
+	// begin inline asm
+	shf.r.wrap.b32 %r2361, %r2363, %r2363, %r2368;
+	// end inline asm
+	and.b32  	%r3177, %r2361, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r2365, %r2367, %r2367, %r2368;
+	// end inline asm
+	and.b32  	%r3178, %r2365, 50529027;
+	add.s32 	%r3179, %r2844, %r3154;
+	cvt.u64.u32 	%rd292, %r3179;
+	add.s64 	%rd293, %rd186, %rd292;
+	ld.shared.u8 	%r3180, [%rd293];
+	ld.shared.u32 	%r3181, [%rd217];
+	xor.b32  	%r2373, %r3181, -2147483648;
+	and.b32  	%r3182, %r3180, 15;
+	shr.u32 	%r3183, %r3180, 4;
+	prmt.b32 	%r3184, %r3183, %r3182, 8452;
+	prmt.b32 	%r2370, %r3184, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r2369, %r2370, %r2677;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2372, %r2373, %r2369;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2372; mov.b32 %r2375, {a, a}; mov.b32 %r2376, {b, b};}
+	// end inline asm
+	prmt.b32 	%r2379, %r3177, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r2378, %r2379, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2381, %r2378, %r2375, %r2376;
+	// end inline asm
+	prmt.b32 	%r2386, %r3177, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r2385, %r2386, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2388, %r2385, %r2375, %r2376;
+	// end inline asm
+	prmt.b32 	%r2393, %r3178, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r2392, %r2393, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2395, %r2392, %r2375, %r2376;
+	// end inline asm
+	prmt.b32 	%r2400, %r3178, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r2399, %r2400, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2402, %r2399, %r2375, %r2376;
+	// end inline asm
+	or.b32  	%r3185, %r2866, 384;
+	cvt.u64.u32 	%rd294, %r3185;
+	add.s64 	%rd295, %rd186, %rd294;
+	ld.shared.v4.u32 	{%r3186, %r3187, %r3188, %r3189}, [%rd295];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2246,%r2291,%r2253,%r2298}, {%r3186,%r3187}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2336,%r2381,%r2343,%r2388}, {%r3186,%r3187}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2260,%r2305,%r2267,%r2312}, {%r3188,%r3189}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2350,%r2395,%r2357,%r2402}, {%r3188,%r3189}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3190, %r3191, %r3192, %r3193}, [%rd295+4096];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2246,%r2291,%r2253,%r2298}, {%r3190,%r3191}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2336,%r2381,%r2343,%r2388}, {%r3190,%r3191}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2260,%r2305,%r2267,%r2312}, {%r3192,%r3193}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2350,%r2395,%r2357,%r2402}, {%r3192,%r3193}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3194, %r3195, %r3196, %r3197}, [%rd295+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2246,%r2291,%r2253,%r2298}, {%r3194,%r3195}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2336,%r2381,%r2343,%r2388}, {%r3194,%r3195}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2260,%r2305,%r2267,%r2312}, {%r3196,%r3197}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2350,%r2395,%r2357,%r2402}, {%r3196,%r3197}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3198, %r3199, %r3200, %r3201}, [%rd295+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2246,%r2291,%r2253,%r2298}, {%r3198,%r3199}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2336,%r2381,%r2343,%r2388}, {%r3198,%r3199}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2260,%r2305,%r2267,%r2312}, {%r3200,%r3201}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2350,%r2395,%r2357,%r2402}, {%r3200,%r3201}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	ld.shared.u32 	%r2504, [%rd251];
+	ld.shared.u32 	%r2508, [%rd253];
+	// begin inline asm
+	shf.r.wrap.b32 %r2502, %r2504, %r2504, %r2644;
+	// end inline asm
+	and.b32  	%r3202, %r2502, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r2506, %r2508, %r2508, %r2644;
+	// end inline asm
+	and.b32  	%r3203, %r2506, 50529027;
+	or.b32  	%r3204, %r2800, 14;
+	add.s32 	%r3205, %r2790, %r3204;
+	cvt.u64.u32 	%rd296, %r3205;
+	add.s64 	%rd297, %rd186, %rd296;
+	ld.shared.u8 	%r3206, [%rd297];
+	ld.shared.u32 	%r3207, [%rd193];
+	xor.b32  	%r2514, %r3207, -2147483648;
+	and.b32  	%r3208, %r3206, 15;
+	shr.u32 	%r3209, %r3206, 4;
+	prmt.b32 	%r3210, %r3209, %r3208, 8452;
+	prmt.b32 	%r2511, %r3210, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r2510, %r2511, %r2677;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2513, %r2514, %r2510;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2513; mov.b32 %r2516, {a, a}; mov.b32 %r2517, {b, b};}
+	// end inline asm
+	prmt.b32 	%r2520, %r3202, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r2519, %r2520, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2522, %r2519, %r2516, %r2517;
+	// end inline asm
+	prmt.b32 	%r2527, %r3202, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r2526, %r2527, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2529, %r2526, %r2516, %r2517;
+	// end inline asm
+	prmt.b32 	%r2534, %r3203, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r2533, %r2534, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2536, %r2533, %r2516, %r2517;
+	// end inline asm
+	prmt.b32 	%r2541, %r3203, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r2540, %r2541, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2543, %r2540, %r2516, %r2517;
+	// end inline asm
+	ld.shared.u32 	%r2549, [%rd257];
+	ld.shared.u32 	%r2553, [%rd259];
+	// begin inline asm
+	shf.r.wrap.b32 %r2547, %r2549, %r2549, %r2644;
+	// end inline asm
+	and.b32  	%r3211, %r2547, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r2551, %r2553, %r2553, %r2644;
+	// end inline asm
+	and.b32  	%r3212, %r2551, 50529027;
+	add.s32 	%r3213, %r2814, %r3204;
+	cvt.u64.u32 	%rd298, %r3213;
+	add.s64 	%rd299, %rd186, %rd298;
+	ld.shared.u8 	%r3214, [%rd299];
+	ld.shared.u32 	%r3215, [%rd201];
+	xor.b32  	%r2559, %r3215, -2147483648;
+	and.b32  	%r3216, %r3214, 15;
+	shr.u32 	%r3217, %r3214, 4;
+	prmt.b32 	%r3218, %r3217, %r3216, 8452;
+	prmt.b32 	%r2556, %r3218, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r2555, %r2556, %r2677;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2558, %r2559, %r2555;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2558; mov.b32 %r2561, {a, a}; mov.b32 %r2562, {b, b};}
+	// end inline asm
+	prmt.b32 	%r2565, %r3211, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r2564, %r2565, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2567, %r2564, %r2561, %r2562;
+	// end inline asm
+	prmt.b32 	%r2572, %r3211, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r2571, %r2572, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2574, %r2571, %r2561, %r2562;
+	// end inline asm
+	prmt.b32 	%r2579, %r3212, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r2578, %r2579, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2581, %r2578, %r2561, %r2562;
+	// end inline asm
+	prmt.b32 	%r2586, %r3212, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r2585, %r2586, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2588, %r2585, %r2561, %r2562;
+	// end inline asm
+	ld.shared.u32 	%r2594, [%rd263];
+	ld.shared.u32 	%r2598, [%rd265];
+	// begin inline asm
+	shf.r.wrap.b32 %r2592, %r2594, %r2594, %r2644;
+	// end inline asm
+	and.b32  	%r3219, %r2592, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r2596, %r2598, %r2598, %r2644;
+	// end inline asm
+	and.b32  	%r3220, %r2596, 50529027;
+	add.s32 	%r3221, %r2829, %r3204;
+	cvt.u64.u32 	%rd300, %r3221;
+	add.s64 	%rd301, %rd186, %rd300;
+	ld.shared.u8 	%r3222, [%rd301];
+	ld.shared.u32 	%r3223, [%rd209];
+	xor.b32  	%r2604, %r3223, -2147483648;
+	and.b32  	%r3224, %r3222, 15;
+	shr.u32 	%r3225, %r3222, 4;
+	prmt.b32 	%r3226, %r3225, %r3224, 8452;
+	prmt.b32 	%r2601, %r3226, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r2600, %r2601, %r2677;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2603, %r2604, %r2600;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2603; mov.b32 %r2606, {a, a}; mov.b32 %r2607, {b, b};}
+	// end inline asm
+	prmt.b32 	%r2610, %r3219, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r2609, %r2610, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2612, %r2609, %r2606, %r2607;
+	// end inline asm
+	prmt.b32 	%r2617, %r3219, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r2616, %r2617, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2619, %r2616, %r2606, %r2607;
+	// end inline asm
+	prmt.b32 	%r2624, %r3220, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r2623, %r2624, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2626, %r2623, %r2606, %r2607;
+	// end inline asm
+	prmt.b32 	%r2631, %r3220, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r2630, %r2631, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2633, %r2630, %r2606, %r2607;
+	// end inline asm
+	ld.shared.u32 	%r2639, [%rd269];
+	ld.shared.u32 	%r2643, [%rd271];
+	// begin inline asm
+	shf.r.wrap.b32 %r2637, %r2639, %r2639, %r2644;
+	// end inline asm
+	and.b32  	%r3227, %r2637, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r2641, %r2643, %r2643, %r2644;
+	// end inline asm
+	and.b32  	%r3228, %r2641, 50529027;
+	add.s32 	%r3229, %r2844, %r3204;
+	cvt.u64.u32 	%rd302, %r3229;
+	add.s64 	%rd303, %rd186, %rd302;
+	ld.shared.u8 	%r3230, [%rd303];
+	ld.shared.u32 	%r3231, [%rd217];
+	xor.b32  	%r2649, %r3231, -2147483648;
+	and.b32  	%r3232, %r3230, 15;
+	shr.u32 	%r3233, %r3230, 4;
+	prmt.b32 	%r3234, %r3233, %r3232, 8452;
+	prmt.b32 	%r2646, %r3234, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r2645, %r2646, %r2677;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2648, %r2649, %r2645;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2648; mov.b32 %r2651, {a, a}; mov.b32 %r2652, {b, b};}
+	// end inline asm
+	prmt.b32 	%r2655, %r3227, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r2654, %r2655, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2657, %r2654, %r2651, %r2652;
+	// end inline asm
+	prmt.b32 	%r2662, %r3227, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r2661, %r2662, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2664, %r2661, %r2651, %r2652;
+	// end inline asm
+	prmt.b32 	%r2669, %r3228, %r2809, %r2808;
+	// begin inline asm
+	sub.rn.f16x2 %r2668, %r2669, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2671, %r2668, %r2651, %r2652;
+	// end inline asm
+	prmt.b32 	%r2676, %r3228, %r2809, %r2810;
+	// begin inline asm
+	sub.rn.f16x2 %r2675, %r2676, %r2677;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2678, %r2675, %r2651, %r2652;
+	// end inline asm
+	or.b32  	%r3235, %r2791, 28;
+	xor.b32  	%r3236, %r3235, %r2863;
+	shl.b32 	%r3237, %r3236, 4;
+	or.b32  	%r3238, %r2861, %r3237;
+	cvt.u64.u32 	%rd304, %r3238;
+	add.s64 	%rd305, %rd186, %rd304;
+	ld.shared.v4.u32 	{%r3239, %r3240, %r3241, %r3242}, [%rd305];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2522,%r2567,%r2529,%r2574}, {%r3239,%r3240}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2612,%r2657,%r2619,%r2664}, {%r3239,%r3240}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2536,%r2581,%r2543,%r2588}, {%r3241,%r3242}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2626,%r2671,%r2633,%r2678}, {%r3241,%r3242}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3243, %r3244, %r3245, %r3246}, [%rd305+4096];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2522,%r2567,%r2529,%r2574}, {%r3243,%r3244}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2612,%r2657,%r2619,%r2664}, {%r3243,%r3244}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2536,%r2581,%r2543,%r2588}, {%r3245,%r3246}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2626,%r2671,%r2633,%r2678}, {%r3245,%r3246}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3247, %r3248, %r3249, %r3250}, [%rd305+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2522,%r2567,%r2529,%r2574}, {%r3247,%r3248}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2612,%r2657,%r2619,%r2664}, {%r3247,%r3248}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2536,%r2581,%r2543,%r2588}, {%r3249,%r3250}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2626,%r2671,%r2633,%r2678}, {%r3249,%r3250}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3251, %r3252, %r3253, %r3254}, [%rd305+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2522,%r2567,%r2529,%r2574}, {%r3251,%r3252}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2612,%r2657,%r2619,%r2664}, {%r3251,%r3252}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2536,%r2581,%r2543,%r2588}, {%r3253,%r3254}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2626,%r2671,%r2633,%r2678}, {%r3253,%r3254}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	@%p53 bra 	$L__BB1_63;
+	bra.uni 	$L__BB1_79;
+
+$L__BB1_61:
+	mov.f32 	%f260, 0f00000000;
+	mov.f32 	%f259, %f260;
+	mov.f32 	%f258, %f260;
+	mov.f32 	%f257, %f260;
+	mov.f32 	%f228, %f260;
+	mov.f32 	%f227, %f260;
+	mov.f32 	%f226, %f260;
+	mov.f32 	%f225, %f260;
+	mov.f32 	%f316, %f260;
+	mov.f32 	%f315, %f260;
+	mov.f32 	%f314, %f260;
+	mov.f32 	%f313, %f260;
+	mov.f32 	%f284, %f260;
+	mov.f32 	%f283, %f260;
+	mov.f32 	%f282, %f260;
+	mov.f32 	%f281, %f260;
+	mov.f32 	%f252, %f260;
+	mov.f32 	%f251, %f260;
+	mov.f32 	%f250, %f260;
+	mov.f32 	%f249, %f260;
+	mov.f32 	%f220, %f260;
+	mov.f32 	%f219, %f260;
+	mov.f32 	%f218, %f260;
+	mov.f32 	%f217, %f260;
+	mov.f32 	%f289, %f260;
+	mov.f32 	%f290, %f260;
+	mov.f32 	%f291, %f260;
+	mov.f32 	%f292, %f260;
+	mov.f32 	%f321, %f260;
+	mov.f32 	%f322, %f260;
+	mov.f32 	%f323, %f260;
+	mov.f32 	%f324, %f260;
+
+$L__BB1_79:
+	mov.u32 	%r3341, %ctaid.z;
+	ld.param.u64 	%rd415, [product32_param_0+72];
+	ld.param.u32 	%r3340, [product32_param_0+88];
+	bar.sync 	0;
+	shr.u32 	%r3256, %r3, 5;
+	bfi.b32 	%r3258, %r3256, %r5, 7, 25;
+	shl.b32 	%r3259, %r3258, 4;
+	cvt.u64.u32 	%rd66, %r3259;
+	mov.u64 	%rd306, shared;
+	add.s64 	%rd67, %rd306, %rd66;
+	shl.b32 	%r3260, %r3, 1;
+	and.b32  	%r140, %r3260, 6;
+	setp.eq.s32 	%p54, %r3340, 2;
+	setp.ne.s64 	%p55, %rd415, 0;
+	and.pred  	%p3, %p55, %p54;
+	mul.lo.s32 	%r141, %r223, %r3341;
+	st.shared.v4.f32 	[%rd67], {%f217, %f218, %f219, %f220};
+	st.shared.v4.f32 	[%rd67+512], {%f249, %f250, %f251, %f252};
+	st.shared.v4.f32 	[%rd67+1024], {%f281, %f282, %f283, %f284};
+	st.shared.v4.f32 	[%rd67+1536], {%f313, %f314, %f315, %f316};
+	@%p3 bra 	$L__BB1_102;
+	bra.uni 	$L__BB1_80;
+
+$L__BB1_102:
+	ld.param.u64 	%rd419, [product32_param_0+80];
+	cvta.to.global.u64 	%rd418, %rd419;
+	add.s32 	%r3275, %r3342, %r140;
+	add.s32 	%r3381, %r3275, 9;
+	mul.wide.s32 	%rd333, %r3275, 8;
+	add.s64 	%rd334, %rd418, %rd333;
+	add.s64 	%rd438, %rd334, 72;
+	add.s64 	%rd437, %rd67, 512;
+	mov.u32 	%r3382, 8;
+
+$L__BB1_103:
 	.pragma "nounroll";
-	add.s64 	%rd51, %rd327, -512;
-	ld.shared.v4.f32 	{%f1269, %f1270, %f1271, %f1272}, [%rd327+-512];
-	setp.le.s32 	%p75, %r180, %r3288;
-	setp.lt.s32 	%p76, %r3277, 1;
-	or.pred  	%p77, %p75, %p76;
-	@%p77 bra 	$L__BB1_80;
+	ld.shared.v4.f32 	{%f1269, %f1270, %f1271, %f1272}, [%rd437+-512];
+	add.s32 	%r3276, %r3381, -9;
+	setp.ge.s32 	%p81, %r3276, %r3343;
+	setp.lt.s32 	%p82, %r3369, 1;
+	or.pred  	%p83, %p81, %p82;
+	@%p83 bra 	$L__BB1_108;
+
+	ld.global.v2.u32 	{%r3277, %r3278}, [%rd438+-72];
+	mov.b32 	%f109, %r3278;
+	add.s32 	%r3281, %r3277, %r141;
+	mad.lo.s32 	%r165, %r3281, %r224, %r3368;
+	@%p12 bra 	$L__BB1_106;
 
 	mul.f32 	%f1276, %f1269, 0f3D922278;
 	fma.rn.f32 	%f1277, %f1269, %f1276, 0f3FCC422A;
 	mul.f32 	%f1278, %f1269, %f1277;
-	setp.eq.s32 	%p78, %r182, 1;
-	selp.f32 	%f1279, %f1269, %f1278, %p78;
+	setp.eq.s32 	%p85, %r225, 1;
+	selp.f32 	%f1279, %f1269, %f1278, %p85;
 	mul.f32 	%f1274, %f1279, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f1273, %f1274;
@@ -5641,2715 +5718,3139 @@ $L__BB1_78:
 	div.approx.f32 	%f1281, %f1269, %f1280;
 	mul.f32 	%f1275, %f1271, %f1281;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs14, %f1275;
+	cvt.rn.f16.f32 %rs22, %f1275;
 	// end inline asm
-	mul.wide.u32 	%rd292, %r3289, 2;
-	add.s64 	%rd293, %rd3, %rd292;
-	st.global.u16 	[%rd293], %rs14;
+	mul.wide.u32 	%rd337, %r165, 2;
+	add.s64 	%rd338, %rd1, %rd337;
+	st.global.u16 	[%rd338], %rs22;
+	bra.uni 	$L__BB1_108;
+
+$L__BB1_106:
+	setp.lt.s32 	%p86, %r3369, 9;
+	mul.wide.u32 	%rd339, %r165, 4;
+	add.s64 	%rd340, %rd1, %rd339;
+	mul.f32 	%f1282, %f1269, %f109;
+	st.global.f32 	[%rd340], %f1282;
+	@%p86 bra 	$L__BB1_108;
+
+	add.s32 	%r3282, %r165, 8;
+	mul.wide.u32 	%rd341, %r3282, 4;
+	add.s64 	%rd342, %rd1, %rd341;
+	mul.f32 	%f1283, %f1271, %f109;
+	st.global.f32 	[%rd342], %f1283;
+
+$L__BB1_108:
+	add.s32 	%r3283, %r3381, -8;
+	setp.ge.s32 	%p88, %r3283, %r3343;
+	or.pred  	%p89, %p88, %p82;
+	@%p89 bra 	$L__BB1_113;
+
+	ld.global.v2.u32 	{%r3284, %r3285}, [%rd438+-64];
+	mov.b32 	%f110, %r3285;
+	add.s32 	%r3288, %r3284, %r141;
+	mad.lo.s32 	%r166, %r3288, %r224, %r3368;
+	@%p12 bra 	$L__BB1_111;
+
+	mul.f32 	%f1287, %f1270, 0f3D922278;
+	fma.rn.f32 	%f1288, %f1270, %f1287, 0f3FCC422A;
+	mul.f32 	%f1289, %f1270, %f1288;
+	setp.eq.s32 	%p91, %r225, 1;
+	selp.f32 	%f1290, %f1270, %f1289, %p91;
+	mul.f32 	%f1285, %f1290, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1284, %f1285;
+	// end inline asm
+	add.f32 	%f1291, %f1284, 0f3F800000;
+	div.approx.f32 	%f1292, %f1270, %f1291;
+	mul.f32 	%f1286, %f1272, %f1292;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs23, %f1286;
+	// end inline asm
+	mul.wide.u32 	%rd343, %r166, 2;
+	add.s64 	%rd344, %rd1, %rd343;
+	st.global.u16 	[%rd344], %rs23;
+	bra.uni 	$L__BB1_113;
+
+$L__BB1_111:
+	setp.lt.s32 	%p92, %r3369, 9;
+	mul.wide.u32 	%rd345, %r166, 4;
+	add.s64 	%rd346, %rd1, %rd345;
+	mul.f32 	%f1293, %f1270, %f110;
+	st.global.f32 	[%rd346], %f1293;
+	@%p92 bra 	$L__BB1_113;
+
+	add.s32 	%r3289, %r166, 8;
+	mul.wide.u32 	%rd347, %r3289, 4;
+	add.s64 	%rd348, %rd1, %rd347;
+	mul.f32 	%f1294, %f1272, %f110;
+	st.global.f32 	[%rd348], %f1294;
+
+$L__BB1_113:
+	ld.shared.v4.f32 	{%f1295, %f1296, %f1297, %f1298}, [%rd437];
+	add.s32 	%r3290, %r3381, -1;
+	setp.ge.s32 	%p94, %r3290, %r3343;
+	or.pred  	%p95, %p94, %p82;
+	@%p95 bra 	$L__BB1_118;
+
+	ld.global.v2.u32 	{%r3291, %r3292}, [%rd438+-8];
+	mov.b32 	%f115, %r3292;
+	add.s32 	%r3295, %r3291, %r141;
+	mad.lo.s32 	%r167, %r3295, %r224, %r3368;
+	@%p12 bra 	$L__BB1_116;
+
+	mul.f32 	%f1302, %f1295, 0f3D922278;
+	fma.rn.f32 	%f1303, %f1295, %f1302, 0f3FCC422A;
+	mul.f32 	%f1304, %f1295, %f1303;
+	setp.eq.s32 	%p97, %r225, 1;
+	selp.f32 	%f1305, %f1295, %f1304, %p97;
+	mul.f32 	%f1300, %f1305, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1299, %f1300;
+	// end inline asm
+	add.f32 	%f1306, %f1299, 0f3F800000;
+	div.approx.f32 	%f1307, %f1295, %f1306;
+	mul.f32 	%f1301, %f1297, %f1307;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs24, %f1301;
+	// end inline asm
+	mul.wide.u32 	%rd349, %r167, 2;
+	add.s64 	%rd350, %rd1, %rd349;
+	st.global.u16 	[%rd350], %rs24;
+	bra.uni 	$L__BB1_118;
+
+$L__BB1_116:
+	setp.lt.s32 	%p98, %r3369, 9;
+	mul.wide.u32 	%rd351, %r167, 4;
+	add.s64 	%rd352, %rd1, %rd351;
+	mul.f32 	%f1308, %f1295, %f115;
+	st.global.f32 	[%rd352], %f1308;
+	@%p98 bra 	$L__BB1_118;
+
+	add.s32 	%r3296, %r167, 8;
+	mul.wide.u32 	%rd353, %r3296, 4;
+	add.s64 	%rd354, %rd1, %rd353;
+	mul.f32 	%f1309, %f1297, %f115;
+	st.global.f32 	[%rd354], %f1309;
+
+$L__BB1_118:
+	setp.ge.s32 	%p100, %r3381, %r3343;
+	or.pred  	%p101, %p100, %p82;
+	@%p101 bra 	$L__BB1_123;
+
+	ld.global.v2.u32 	{%r3297, %r3298}, [%rd438];
+	mov.b32 	%f116, %r3298;
+	add.s32 	%r3301, %r3297, %r141;
+	mad.lo.s32 	%r168, %r3301, %r224, %r3368;
+	@%p12 bra 	$L__BB1_121;
+
+	mul.f32 	%f1313, %f1296, 0f3D922278;
+	fma.rn.f32 	%f1314, %f1296, %f1313, 0f3FCC422A;
+	mul.f32 	%f1315, %f1296, %f1314;
+	setp.eq.s32 	%p103, %r225, 1;
+	selp.f32 	%f1316, %f1296, %f1315, %p103;
+	mul.f32 	%f1311, %f1316, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1310, %f1311;
+	// end inline asm
+	add.f32 	%f1317, %f1310, 0f3F800000;
+	div.approx.f32 	%f1318, %f1296, %f1317;
+	mul.f32 	%f1312, %f1298, %f1318;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs25, %f1312;
+	// end inline asm
+	mul.wide.u32 	%rd355, %r168, 2;
+	add.s64 	%rd356, %rd1, %rd355;
+	st.global.u16 	[%rd356], %rs25;
+	bra.uni 	$L__BB1_123;
+
+$L__BB1_121:
+	setp.lt.s32 	%p104, %r3369, 9;
+	mul.wide.u32 	%rd357, %r168, 4;
+	add.s64 	%rd358, %rd1, %rd357;
+	mul.f32 	%f1319, %f1296, %f116;
+	st.global.f32 	[%rd358], %f1319;
+	@%p104 bra 	$L__BB1_123;
+
+	add.s32 	%r3302, %r168, 8;
+	mul.wide.u32 	%rd359, %r3302, 4;
+	add.s64 	%rd360, %rd1, %rd359;
+	mul.f32 	%f1320, %f1298, %f116;
+	st.global.f32 	[%rd360], %f1320;
+
+$L__BB1_123:
+	add.s32 	%r3382, %r3382, 16;
+	add.s32 	%r3381, %r3381, 16;
+	add.s64 	%rd438, %rd438, 128;
+	add.s64 	%rd437, %rd437, 1024;
+	setp.ne.s32 	%p105, %r3382, 40;
+	@%p105 bra 	$L__BB1_103;
+	bra.uni 	$L__BB1_124;
 
 $L__BB1_80:
-	add.s32 	%r3250, %r3292, -8;
-	setp.le.s32 	%p80, %r180, %r3250;
-	or.pred  	%p81, %p80, %p76;
-	@%p81 bra 	$L__BB1_82;
+	add.s32 	%r3375, %r3342, %r140;
+	add.s32 	%r3263, %r3375, %r141;
+	mad.lo.s32 	%r3264, %r224, %r3263, %r3368;
+	add.s32 	%r3379, %r3264, 8;
+	mov.u32 	%r3380, 8;
+	shl.b32 	%r144, %r224, 4;
+	add.s32 	%r3265, %r3263, 1;
+	mad.lo.s32 	%r3266, %r224, %r3265, %r3368;
+	add.s32 	%r3378, %r3266, 8;
+	add.s64 	%rd436, %rd67, 512;
+	add.s32 	%r3267, %r3263, 8;
+	mad.lo.s32 	%r3377, %r224, %r3267, %r3368;
+	add.s32 	%r3268, %r3263, 9;
+	mad.lo.s32 	%r3376, %r224, %r3268, %r3368;
 
-	mul.f32 	%f1285, %f1270, 0f3D922278;
-	fma.rn.f32 	%f1286, %f1270, %f1285, 0f3FCC422A;
-	mul.f32 	%f1287, %f1270, %f1286;
-	setp.eq.s32 	%p82, %r182, 1;
-	selp.f32 	%f1288, %f1270, %f1287, %p82;
-	mul.f32 	%f1283, %f1288, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1282, %f1283;
-	// end inline asm
-	add.f32 	%f1289, %f1282, 0f3F800000;
-	div.approx.f32 	%f1290, %f1270, %f1289;
-	mul.f32 	%f1284, %f1272, %f1290;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs15, %f1284;
-	// end inline asm
-	mul.wide.u32 	%rd294, %r3290, 2;
-	add.s64 	%rd295, %rd3, %rd294;
-	st.global.u16 	[%rd295], %rs15;
+$L__BB1_81:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1225, %f1226, %f1227, %f1228}, [%rd436+-512];
+	setp.ge.s32 	%p56, %r3375, %r3343;
+	setp.lt.s32 	%p57, %r3369, 1;
+	or.pred  	%p58, %p56, %p57;
+	@%p58 bra 	$L__BB1_86;
 
-$L__BB1_82:
-	ld.shared.v4.f32 	{%f1291, %f1292, %f1293, %f1294}, [%rd51+512];
-	add.s32 	%r3251, %r3292, -1;
-	setp.le.s32 	%p84, %r180, %r3251;
-	or.pred  	%p85, %p84, %p76;
-	@%p85 bra 	$L__BB1_84;
+	add.s32 	%r154, %r3379, -8;
+	@%p12 bra 	$L__BB1_84;
 
-	mul.f32 	%f1298, %f1291, 0f3D922278;
-	fma.rn.f32 	%f1299, %f1291, %f1298, 0f3FCC422A;
-	mul.f32 	%f1300, %f1291, %f1299;
-	setp.eq.s32 	%p86, %r182, 1;
-	selp.f32 	%f1301, %f1291, %f1300, %p86;
-	mul.f32 	%f1296, %f1301, 0fBFB8AA3B;
+	mul.f32 	%f1232, %f1225, 0f3D922278;
+	fma.rn.f32 	%f1233, %f1225, %f1232, 0f3FCC422A;
+	mul.f32 	%f1234, %f1225, %f1233;
+	setp.eq.s32 	%p60, %r225, 1;
+	selp.f32 	%f1235, %f1225, %f1234, %p60;
+	mul.f32 	%f1230, %f1235, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1295, %f1296;
+	ex2.approx.ftz.f32 %f1229, %f1230;
 	// end inline asm
-	add.f32 	%f1302, %f1295, 0f3F800000;
-	div.approx.f32 	%f1303, %f1291, %f1302;
-	mul.f32 	%f1297, %f1293, %f1303;
+	add.f32 	%f1236, %f1229, 0f3F800000;
+	div.approx.f32 	%f1237, %f1225, %f1236;
+	mul.f32 	%f1231, %f1227, %f1237;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs16, %f1297;
+	cvt.rn.f16.f32 %rs18, %f1231;
 	// end inline asm
-	mul.wide.u32 	%rd296, %r3291, 2;
-	add.s64 	%rd297, %rd3, %rd296;
-	st.global.u16 	[%rd297], %rs16;
+	mul.wide.u32 	%rd309, %r154, 2;
+	add.s64 	%rd310, %rd1, %rd309;
+	st.global.u16 	[%rd310], %rs18;
+	bra.uni 	$L__BB1_86;
 
 $L__BB1_84:
-	setp.le.s32 	%p88, %r180, %r3292;
-	or.pred  	%p89, %p88, %p76;
-	@%p89 bra 	$L__BB1_86;
+	setp.lt.s32 	%p61, %r3369, 9;
+	mul.wide.u32 	%rd311, %r154, 4;
+	add.s64 	%rd312, %rd1, %rd311;
+	st.global.f32 	[%rd312], %f1225;
+	@%p61 bra 	$L__BB1_86;
 
-	mul.f32 	%f1307, %f1292, 0f3D922278;
-	fma.rn.f32 	%f1308, %f1292, %f1307, 0f3FCC422A;
-	mul.f32 	%f1309, %f1292, %f1308;
-	setp.eq.s32 	%p90, %r182, 1;
-	selp.f32 	%f1310, %f1292, %f1309, %p90;
-	mul.f32 	%f1305, %f1310, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1304, %f1305;
-	// end inline asm
-	add.f32 	%f1311, %f1304, 0f3F800000;
-	div.approx.f32 	%f1312, %f1292, %f1311;
-	mul.f32 	%f1306, %f1294, %f1312;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs17, %f1306;
-	// end inline asm
-	mul.wide.u32 	%rd298, %r3293, 2;
-	add.s64 	%rd299, %rd3, %rd298;
-	st.global.u16 	[%rd299], %rs17;
+	mul.wide.u32 	%rd313, %r3379, 4;
+	add.s64 	%rd314, %rd1, %rd313;
+	st.global.f32 	[%rd314], %f1227;
 
 $L__BB1_86:
-	add.s32 	%r3294, %r3294, 16;
-	add.s32 	%r3293, %r3293, %r125;
-	add.s32 	%r3292, %r3292, 16;
-	add.s32 	%r3291, %r3291, %r125;
-	add.s64 	%rd327, %rd327, 1024;
-	add.s32 	%r3290, %r3290, %r125;
-	add.s32 	%r3289, %r3289, %r125;
-	add.s32 	%r3288, %r3288, 16;
-	setp.eq.s32 	%p91, %r3294, 40;
-	@%p91 bra 	$L__BB1_101;
-	bra.uni 	$L__BB1_78;
+	add.s32 	%r3269, %r3375, 1;
+	setp.ge.s32 	%p63, %r3269, %r3343;
+	or.pred  	%p64, %p63, %p57;
+	@%p64 bra 	$L__BB1_91;
 
-$L__BB1_87:
-	add.s32 	%r3253, %r98, %r100;
-	add.s32 	%r3256, %r3253, %r9;
-	add.s32 	%r3257, %r3256, 9;
-	mad.lo.s32 	%r3258, %r181, %r3257, %r3276;
-	add.s32 	%r3301, %r3258, 8;
-	mov.u32 	%r3302, 8;
-	shl.b32 	%r145, %r181, 4;
-	add.s32 	%r3300, %r3288, 9;
-	add.s32 	%r3259, %r3256, 8;
-	mad.lo.s32 	%r3260, %r181, %r3259, %r3276;
-	add.s32 	%r3299, %r3260, 8;
-	add.s64 	%rd328, %rd44, 512;
-	add.s32 	%r3261, %r3256, 1;
-	mad.lo.s32 	%r3297, %r181, %r3261, %r3276;
-	add.s32 	%r3298, %r3297, 8;
-	mad.lo.s32 	%r3295, %r181, %r3256, %r3276;
+	add.s32 	%r155, %r3378, -8;
+	@%p12 bra 	$L__BB1_89;
 
-$L__BB1_88:
-	.pragma "nounroll";
-	add.s64 	%rd55, %rd328, -512;
-	ld.shared.v4.f32 	{%f1313, %f1314, %f1315, %f1316}, [%rd328+-512];
-	setp.le.s32 	%p92, %r180, %r3288;
-	setp.lt.s32 	%p93, %r3277, 1;
-	or.pred  	%p94, %p92, %p93;
-	@%p94 bra 	$L__BB1_91;
+	mul.f32 	%f1241, %f1226, 0f3D922278;
+	fma.rn.f32 	%f1242, %f1226, %f1241, 0f3FCC422A;
+	mul.f32 	%f1243, %f1226, %f1242;
+	setp.eq.s32 	%p66, %r225, 1;
+	selp.f32 	%f1244, %f1226, %f1243, %p66;
+	mul.f32 	%f1239, %f1244, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1238, %f1239;
+	// end inline asm
+	add.f32 	%f1245, %f1238, 0f3F800000;
+	div.approx.f32 	%f1246, %f1226, %f1245;
+	mul.f32 	%f1240, %f1228, %f1246;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs19, %f1240;
+	// end inline asm
+	mul.wide.u32 	%rd315, %r155, 2;
+	add.s64 	%rd316, %rd1, %rd315;
+	st.global.u16 	[%rd316], %rs19;
+	bra.uni 	$L__BB1_91;
 
-	setp.lt.s32 	%p95, %r3277, 9;
-	mul.wide.u32 	%rd302, %r3295, 4;
-	add.s64 	%rd303, %rd3, %rd302;
-	st.global.f32 	[%rd303], %f1313;
-	@%p95 bra 	$L__BB1_91;
+$L__BB1_89:
+	setp.lt.s32 	%p67, %r3369, 9;
+	mul.wide.u32 	%rd317, %r155, 4;
+	add.s64 	%rd318, %rd1, %rd317;
+	st.global.f32 	[%rd318], %f1226;
+	@%p67 bra 	$L__BB1_91;
 
-	add.s32 	%r3262, %r3295, 8;
-	mul.wide.u32 	%rd304, %r3262, 4;
-	add.s64 	%rd305, %rd3, %rd304;
-	st.global.f32 	[%rd305], %f1315;
+	mul.wide.u32 	%rd319, %r3378, 4;
+	add.s64 	%rd320, %rd1, %rd319;
+	st.global.f32 	[%rd320], %f1228;
 
 $L__BB1_91:
-	add.s32 	%r3263, %r3288, 1;
-	setp.le.s32 	%p97, %r180, %r3263;
-	or.pred  	%p98, %p97, %p93;
-	@%p98 bra 	$L__BB1_94;
+	ld.shared.v4.f32 	{%f1247, %f1248, %f1249, %f1250}, [%rd436];
+	add.s32 	%r3270, %r3375, 8;
+	setp.ge.s32 	%p69, %r3270, %r3343;
+	or.pred  	%p70, %p69, %p57;
+	@%p70 bra 	$L__BB1_96;
 
-	setp.lt.s32 	%p99, %r3277, 9;
-	mul.wide.u32 	%rd306, %r3297, 4;
-	add.s64 	%rd307, %rd3, %rd306;
-	st.global.f32 	[%rd307], %f1314;
-	@%p99 bra 	$L__BB1_94;
+	@%p12 bra 	$L__BB1_94;
 
-	mul.wide.u32 	%rd308, %r3298, 4;
-	add.s64 	%rd309, %rd3, %rd308;
-	st.global.f32 	[%rd309], %f1316;
+	mul.f32 	%f1254, %f1247, 0f3D922278;
+	fma.rn.f32 	%f1255, %f1247, %f1254, 0f3FCC422A;
+	mul.f32 	%f1256, %f1247, %f1255;
+	setp.eq.s32 	%p72, %r225, 1;
+	selp.f32 	%f1257, %f1247, %f1256, %p72;
+	mul.f32 	%f1252, %f1257, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1251, %f1252;
+	// end inline asm
+	add.f32 	%f1258, %f1251, 0f3F800000;
+	div.approx.f32 	%f1259, %f1247, %f1258;
+	mul.f32 	%f1253, %f1249, %f1259;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs20, %f1253;
+	// end inline asm
+	mul.wide.u32 	%rd321, %r3377, 2;
+	add.s64 	%rd322, %rd1, %rd321;
+	st.global.u16 	[%rd322], %rs20;
+	bra.uni 	$L__BB1_96;
 
 $L__BB1_94:
-	ld.shared.v4.f32 	{%f1317, %f1318, %f1319, %f1320}, [%rd55+512];
-	add.s32 	%r3264, %r3300, -1;
-	setp.le.s32 	%p101, %r180, %r3264;
-	or.pred  	%p102, %p101, %p93;
-	@%p102 bra 	$L__BB1_97;
+	setp.lt.s32 	%p73, %r3369, 9;
+	mul.wide.u32 	%rd323, %r3377, 4;
+	add.s64 	%rd324, %rd1, %rd323;
+	st.global.f32 	[%rd324], %f1247;
+	@%p73 bra 	$L__BB1_96;
 
-	setp.lt.s32 	%p103, %r3277, 9;
-	add.s32 	%r3265, %r3299, -8;
-	mul.wide.u32 	%rd310, %r3265, 4;
-	add.s64 	%rd311, %rd3, %rd310;
-	st.global.f32 	[%rd311], %f1317;
-	@%p103 bra 	$L__BB1_97;
+	add.s32 	%r3271, %r3377, 8;
+	mul.wide.u32 	%rd325, %r3271, 4;
+	add.s64 	%rd326, %rd1, %rd325;
+	st.global.f32 	[%rd326], %f1249;
 
-	mul.wide.u32 	%rd312, %r3299, 4;
-	add.s64 	%rd313, %rd3, %rd312;
-	st.global.f32 	[%rd313], %f1319;
+$L__BB1_96:
+	add.s32 	%r3272, %r3375, 9;
+	setp.ge.s32 	%p75, %r3272, %r3343;
+	or.pred  	%p76, %p75, %p57;
+	@%p76 bra 	$L__BB1_101;
 
-$L__BB1_97:
-	setp.le.s32 	%p105, %r180, %r3300;
-	or.pred  	%p106, %p105, %p93;
-	@%p106 bra 	$L__BB1_100;
+	@%p12 bra 	$L__BB1_99;
 
-	setp.lt.s32 	%p107, %r3277, 9;
-	add.s32 	%r3266, %r3301, -8;
-	mul.wide.u32 	%rd314, %r3266, 4;
-	add.s64 	%rd315, %rd3, %rd314;
-	st.global.f32 	[%rd315], %f1318;
-	@%p107 bra 	$L__BB1_100;
+	mul.f32 	%f1263, %f1248, 0f3D922278;
+	fma.rn.f32 	%f1264, %f1248, %f1263, 0f3FCC422A;
+	mul.f32 	%f1265, %f1248, %f1264;
+	setp.eq.s32 	%p78, %r225, 1;
+	selp.f32 	%f1266, %f1248, %f1265, %p78;
+	mul.f32 	%f1261, %f1266, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1260, %f1261;
+	// end inline asm
+	add.f32 	%f1267, %f1260, 0f3F800000;
+	div.approx.f32 	%f1268, %f1248, %f1267;
+	mul.f32 	%f1262, %f1250, %f1268;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs21, %f1262;
+	// end inline asm
+	mul.wide.u32 	%rd327, %r3376, 2;
+	add.s64 	%rd328, %rd1, %rd327;
+	st.global.u16 	[%rd328], %rs21;
+	bra.uni 	$L__BB1_101;
 
-	mul.wide.u32 	%rd316, %r3301, 4;
-	add.s64 	%rd317, %rd3, %rd316;
-	st.global.f32 	[%rd317], %f1320;
+$L__BB1_99:
+	setp.lt.s32 	%p79, %r3369, 9;
+	mul.wide.u32 	%rd329, %r3376, 4;
+	add.s64 	%rd330, %rd1, %rd329;
+	st.global.f32 	[%rd330], %f1248;
+	@%p79 bra 	$L__BB1_101;
 
-$L__BB1_100:
-	add.s32 	%r3302, %r3302, 16;
-	add.s32 	%r3301, %r3301, %r145;
-	add.s32 	%r3300, %r3300, 16;
-	add.s32 	%r3299, %r3299, %r145;
-	add.s64 	%rd328, %rd328, 1024;
-	add.s32 	%r3298, %r3298, %r145;
-	add.s32 	%r3297, %r3297, %r145;
-	add.s32 	%r3288, %r3288, 16;
-	add.s32 	%r3295, %r3295, %r145;
-	setp.ne.s32 	%p108, %r3302, 40;
-	@%p108 bra 	$L__BB1_88;
+	add.s32 	%r3273, %r3376, 8;
+	mul.wide.u32 	%rd331, %r3273, 4;
+	add.s64 	%rd332, %rd1, %rd331;
+	st.global.f32 	[%rd332], %f1250;
 
 $L__BB1_101:
+	add.s32 	%r3380, %r3380, 16;
+	add.s32 	%r3379, %r3379, %r144;
+	add.s32 	%r3378, %r3378, %r144;
+	add.s64 	%rd436, %rd436, 1024;
+	add.s32 	%r3377, %r3377, %r144;
+	add.s32 	%r3376, %r3376, %r144;
+	add.s32 	%r3375, %r3375, 16;
+	setp.eq.s32 	%p80, %r3380, 40;
+	@%p80 bra 	$L__BB1_124;
+	bra.uni 	$L__BB1_81;
+
+$L__BB1_124:
+	st.shared.v4.f32 	[%rd67], {%f225, %f226, %f227, %f228};
+	st.shared.v4.f32 	[%rd67+512], {%f257, %f258, %f259, %f260};
+	st.shared.v4.f32 	[%rd67+1024], {%f289, %f290, %f291, %f292};
+	st.shared.v4.f32 	[%rd67+1536], {%f321, %f322, %f323, %f324};
+	@%p3 bra 	$L__BB1_147;
+	bra.uni 	$L__BB1_125;
+
+$L__BB1_147:
+	ld.param.u64 	%rd417, [product32_param_0+80];
+	cvta.to.global.u64 	%rd416, %rd417;
+	add.s32 	%r3392, %r3342, %r140;
+	add.s32 	%r3391, %r3392, 9;
+	mul.wide.s32 	%rd387, %r3392, 8;
+	add.s64 	%rd388, %rd416, %rd387;
+	add.s64 	%rd441, %rd388, 72;
+	add.s64 	%rd440, %rd67, 512;
+	mov.u32 	%r3393, 8;
+
+$L__BB1_148:
+	.pragma "nounroll";
+	add.s64 	%rd85, %rd440, -512;
+	ld.shared.v4.f32 	{%f1365, %f1366, %f1367, %f1368}, [%rd440+-512];
+	setp.ge.s32 	%p131, %r3392, %r3343;
+	setp.lt.s32 	%p132, %r3371, 1;
+	or.pred  	%p133, %p131, %p132;
+	add.s64 	%rd86, %rd441, -72;
+	@%p133 bra 	$L__BB1_153;
+
+	ld.global.v2.u32 	{%r3314, %r3315}, [%rd86];
+	mov.b32 	%f129, %r3315;
+	add.s32 	%r3318, %r3314, %r141;
+	mad.lo.s32 	%r202, %r3318, %r224, %r3370;
+	@%p12 bra 	$L__BB1_151;
+
+	mul.f32 	%f1372, %f1365, 0f3D922278;
+	fma.rn.f32 	%f1373, %f1365, %f1372, 0f3FCC422A;
+	mul.f32 	%f1374, %f1365, %f1373;
+	setp.eq.s32 	%p135, %r225, 1;
+	selp.f32 	%f1375, %f1365, %f1374, %p135;
+	mul.f32 	%f1370, %f1375, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1369, %f1370;
+	// end inline asm
+	add.f32 	%f1376, %f1369, 0f3F800000;
+	div.approx.f32 	%f1377, %f1365, %f1376;
+	mul.f32 	%f1371, %f1367, %f1377;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs30, %f1371;
+	// end inline asm
+	mul.wide.u32 	%rd391, %r202, 2;
+	add.s64 	%rd392, %rd1, %rd391;
+	st.global.u16 	[%rd392], %rs30;
+	bra.uni 	$L__BB1_153;
+
+$L__BB1_151:
+	setp.lt.s32 	%p136, %r3371, 9;
+	mul.wide.u32 	%rd393, %r202, 4;
+	add.s64 	%rd394, %rd1, %rd393;
+	mul.f32 	%f1378, %f1365, %f129;
+	st.global.f32 	[%rd394], %f1378;
+	@%p136 bra 	$L__BB1_153;
+
+	add.s32 	%r3319, %r202, 8;
+	mul.wide.u32 	%rd395, %r3319, 4;
+	add.s64 	%rd396, %rd1, %rd395;
+	mul.f32 	%f1379, %f1367, %f129;
+	st.global.f32 	[%rd396], %f1379;
+
+$L__BB1_153:
+	add.s32 	%r3320, %r3391, -8;
+	setp.ge.s32 	%p138, %r3320, %r3343;
+	or.pred  	%p139, %p138, %p132;
+	@%p139 bra 	$L__BB1_158;
+
+	ld.global.v2.u32 	{%r3321, %r3322}, [%rd86+8];
+	mov.b32 	%f130, %r3322;
+	add.s32 	%r3325, %r3321, %r141;
+	mad.lo.s32 	%r203, %r3325, %r224, %r3370;
+	@%p12 bra 	$L__BB1_156;
+
+	mul.f32 	%f1383, %f1366, 0f3D922278;
+	fma.rn.f32 	%f1384, %f1366, %f1383, 0f3FCC422A;
+	mul.f32 	%f1385, %f1366, %f1384;
+	setp.eq.s32 	%p141, %r225, 1;
+	selp.f32 	%f1386, %f1366, %f1385, %p141;
+	mul.f32 	%f1381, %f1386, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1380, %f1381;
+	// end inline asm
+	add.f32 	%f1387, %f1380, 0f3F800000;
+	div.approx.f32 	%f1388, %f1366, %f1387;
+	mul.f32 	%f1382, %f1368, %f1388;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs31, %f1382;
+	// end inline asm
+	mul.wide.u32 	%rd397, %r203, 2;
+	add.s64 	%rd398, %rd1, %rd397;
+	st.global.u16 	[%rd398], %rs31;
+	bra.uni 	$L__BB1_158;
+
+$L__BB1_156:
+	setp.lt.s32 	%p142, %r3371, 9;
+	mul.wide.u32 	%rd399, %r203, 4;
+	add.s64 	%rd400, %rd1, %rd399;
+	mul.f32 	%f1389, %f1366, %f130;
+	st.global.f32 	[%rd400], %f1389;
+	@%p142 bra 	$L__BB1_158;
+
+	add.s32 	%r3326, %r203, 8;
+	mul.wide.u32 	%rd401, %r3326, 4;
+	add.s64 	%rd402, %rd1, %rd401;
+	mul.f32 	%f1390, %f1368, %f130;
+	st.global.f32 	[%rd402], %f1390;
+
+$L__BB1_158:
+	ld.shared.v4.f32 	{%f1391, %f1392, %f1393, %f1394}, [%rd85+512];
+	add.s32 	%r3327, %r3391, -1;
+	setp.ge.s32 	%p144, %r3327, %r3343;
+	or.pred  	%p145, %p144, %p132;
+	@%p145 bra 	$L__BB1_163;
+
+	ld.global.v2.u32 	{%r3328, %r3329}, [%rd86+64];
+	mov.b32 	%f135, %r3329;
+	add.s32 	%r3332, %r3328, %r141;
+	mad.lo.s32 	%r204, %r3332, %r224, %r3370;
+	@%p12 bra 	$L__BB1_161;
+
+	mul.f32 	%f1398, %f1391, 0f3D922278;
+	fma.rn.f32 	%f1399, %f1391, %f1398, 0f3FCC422A;
+	mul.f32 	%f1400, %f1391, %f1399;
+	setp.eq.s32 	%p147, %r225, 1;
+	selp.f32 	%f1401, %f1391, %f1400, %p147;
+	mul.f32 	%f1396, %f1401, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1395, %f1396;
+	// end inline asm
+	add.f32 	%f1402, %f1395, 0f3F800000;
+	div.approx.f32 	%f1403, %f1391, %f1402;
+	mul.f32 	%f1397, %f1393, %f1403;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs32, %f1397;
+	// end inline asm
+	mul.wide.u32 	%rd403, %r204, 2;
+	add.s64 	%rd404, %rd1, %rd403;
+	st.global.u16 	[%rd404], %rs32;
+	bra.uni 	$L__BB1_163;
+
+$L__BB1_161:
+	setp.lt.s32 	%p148, %r3371, 9;
+	mul.wide.u32 	%rd405, %r204, 4;
+	add.s64 	%rd406, %rd1, %rd405;
+	mul.f32 	%f1404, %f1391, %f135;
+	st.global.f32 	[%rd406], %f1404;
+	@%p148 bra 	$L__BB1_163;
+
+	add.s32 	%r3333, %r204, 8;
+	mul.wide.u32 	%rd407, %r3333, 4;
+	add.s64 	%rd408, %rd1, %rd407;
+	mul.f32 	%f1405, %f1393, %f135;
+	st.global.f32 	[%rd408], %f1405;
+
+$L__BB1_163:
+	setp.ge.s32 	%p150, %r3391, %r3343;
+	or.pred  	%p151, %p150, %p132;
+	@%p151 bra 	$L__BB1_168;
+
+	ld.global.v2.u32 	{%r3334, %r3335}, [%rd86+72];
+	mov.b32 	%f136, %r3335;
+	add.s32 	%r3338, %r3334, %r141;
+	mad.lo.s32 	%r205, %r3338, %r224, %r3370;
+	@%p12 bra 	$L__BB1_166;
+
+	mul.f32 	%f1409, %f1392, 0f3D922278;
+	fma.rn.f32 	%f1410, %f1392, %f1409, 0f3FCC422A;
+	mul.f32 	%f1411, %f1392, %f1410;
+	setp.eq.s32 	%p153, %r225, 1;
+	selp.f32 	%f1412, %f1392, %f1411, %p153;
+	mul.f32 	%f1407, %f1412, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1406, %f1407;
+	// end inline asm
+	add.f32 	%f1413, %f1406, 0f3F800000;
+	div.approx.f32 	%f1414, %f1392, %f1413;
+	mul.f32 	%f1408, %f1394, %f1414;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs33, %f1408;
+	// end inline asm
+	mul.wide.u32 	%rd409, %r205, 2;
+	add.s64 	%rd410, %rd1, %rd409;
+	st.global.u16 	[%rd410], %rs33;
+	bra.uni 	$L__BB1_168;
+
+$L__BB1_166:
+	setp.lt.s32 	%p154, %r3371, 9;
+	mul.wide.u32 	%rd411, %r205, 4;
+	add.s64 	%rd412, %rd1, %rd411;
+	mul.f32 	%f1415, %f1392, %f136;
+	st.global.f32 	[%rd412], %f1415;
+	@%p154 bra 	$L__BB1_168;
+
+	add.s32 	%r3339, %r205, 8;
+	mul.wide.u32 	%rd413, %r3339, 4;
+	add.s64 	%rd414, %rd1, %rd413;
+	mul.f32 	%f1416, %f1394, %f136;
+	st.global.f32 	[%rd414], %f1416;
+
+$L__BB1_168:
+	add.s32 	%r3393, %r3393, 16;
+	add.s32 	%r3392, %r3392, 16;
+	add.s32 	%r3391, %r3391, 16;
+	add.s64 	%rd441, %rd441, 128;
+	add.s64 	%rd440, %rd440, 1024;
+	setp.ne.s32 	%p155, %r3393, 40;
+	@%p155 bra 	$L__BB1_148;
+	bra.uni 	$L__BB1_169;
+
+$L__BB1_125:
+	add.s32 	%r3383, %r3342, %r140;
+	add.s32 	%r3304, %r3383, %r141;
+	add.s32 	%r3305, %r3304, 8;
+	mov.u32 	%r3390, 8;
+	mad.lo.s32 	%r3306, %r224, %r3305, %r3370;
+	add.s32 	%r3389, %r3306, 8;
+	shl.b32 	%r173, %r224, 4;
+	add.s32 	%r3307, %r3304, 9;
+	mad.lo.s32 	%r3308, %r224, %r3307, %r3370;
+	add.s32 	%r3388, %r3308, 8;
+	add.s32 	%r3387, %r3383, 9;
+	add.s64 	%rd439, %rd67, 512;
+	mad.lo.s32 	%r3385, %r224, %r3304, %r3370;
+	add.s32 	%r3386, %r3385, 8;
+	add.s32 	%r3309, %r3304, 1;
+	mad.lo.s32 	%r3384, %r224, %r3309, %r3370;
+
+$L__BB1_126:
+	.pragma "nounroll";
+	add.s64 	%rd79, %rd439, -512;
+	ld.shared.v4.f32 	{%f1321, %f1322, %f1323, %f1324}, [%rd439+-512];
+	setp.ge.s32 	%p106, %r3383, %r3343;
+	setp.lt.s32 	%p107, %r3371, 1;
+	or.pred  	%p108, %p106, %p107;
+	@%p108 bra 	$L__BB1_131;
+
+	@%p12 bra 	$L__BB1_129;
+
+	mul.f32 	%f1328, %f1321, 0f3D922278;
+	fma.rn.f32 	%f1329, %f1321, %f1328, 0f3FCC422A;
+	mul.f32 	%f1330, %f1321, %f1329;
+	setp.eq.s32 	%p110, %r225, 1;
+	selp.f32 	%f1331, %f1321, %f1330, %p110;
+	mul.f32 	%f1326, %f1331, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1325, %f1326;
+	// end inline asm
+	add.f32 	%f1332, %f1325, 0f3F800000;
+	div.approx.f32 	%f1333, %f1321, %f1332;
+	mul.f32 	%f1327, %f1323, %f1333;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs26, %f1327;
+	// end inline asm
+	mul.wide.u32 	%rd363, %r3385, 2;
+	add.s64 	%rd364, %rd1, %rd363;
+	st.global.u16 	[%rd364], %rs26;
+	bra.uni 	$L__BB1_131;
+
+$L__BB1_129:
+	setp.lt.s32 	%p111, %r3371, 9;
+	mul.wide.u32 	%rd365, %r3385, 4;
+	add.s64 	%rd366, %rd1, %rd365;
+	st.global.f32 	[%rd366], %f1321;
+	@%p111 bra 	$L__BB1_131;
+
+	mul.wide.u32 	%rd367, %r3386, 4;
+	add.s64 	%rd368, %rd1, %rd367;
+	st.global.f32 	[%rd368], %f1323;
+
+$L__BB1_131:
+	add.s32 	%r3310, %r3383, 1;
+	setp.ge.s32 	%p113, %r3310, %r3343;
+	or.pred  	%p114, %p113, %p107;
+	@%p114 bra 	$L__BB1_136;
+
+	@%p12 bra 	$L__BB1_134;
+
+	mul.f32 	%f1337, %f1322, 0f3D922278;
+	fma.rn.f32 	%f1338, %f1322, %f1337, 0f3FCC422A;
+	mul.f32 	%f1339, %f1322, %f1338;
+	setp.eq.s32 	%p116, %r225, 1;
+	selp.f32 	%f1340, %f1322, %f1339, %p116;
+	mul.f32 	%f1335, %f1340, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1334, %f1335;
+	// end inline asm
+	add.f32 	%f1341, %f1334, 0f3F800000;
+	div.approx.f32 	%f1342, %f1322, %f1341;
+	mul.f32 	%f1336, %f1324, %f1342;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs27, %f1336;
+	// end inline asm
+	mul.wide.u32 	%rd369, %r3384, 2;
+	add.s64 	%rd370, %rd1, %rd369;
+	st.global.u16 	[%rd370], %rs27;
+	bra.uni 	$L__BB1_136;
+
+$L__BB1_134:
+	setp.lt.s32 	%p117, %r3371, 9;
+	mul.wide.u32 	%rd371, %r3384, 4;
+	add.s64 	%rd372, %rd1, %rd371;
+	st.global.f32 	[%rd372], %f1322;
+	@%p117 bra 	$L__BB1_136;
+
+	add.s32 	%r3311, %r3384, 8;
+	mul.wide.u32 	%rd373, %r3311, 4;
+	add.s64 	%rd374, %rd1, %rd373;
+	st.global.f32 	[%rd374], %f1324;
+
+$L__BB1_136:
+	ld.shared.v4.f32 	{%f1343, %f1344, %f1345, %f1346}, [%rd79+512];
+	add.s32 	%r3312, %r3387, -1;
+	setp.ge.s32 	%p119, %r3312, %r3343;
+	or.pred  	%p120, %p119, %p107;
+	@%p120 bra 	$L__BB1_141;
+
+	add.s32 	%r187, %r3389, -8;
+	@%p12 bra 	$L__BB1_139;
+
+	mul.f32 	%f1350, %f1343, 0f3D922278;
+	fma.rn.f32 	%f1351, %f1343, %f1350, 0f3FCC422A;
+	mul.f32 	%f1352, %f1343, %f1351;
+	setp.eq.s32 	%p122, %r225, 1;
+	selp.f32 	%f1353, %f1343, %f1352, %p122;
+	mul.f32 	%f1348, %f1353, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1347, %f1348;
+	// end inline asm
+	add.f32 	%f1354, %f1347, 0f3F800000;
+	div.approx.f32 	%f1355, %f1343, %f1354;
+	mul.f32 	%f1349, %f1345, %f1355;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs28, %f1349;
+	// end inline asm
+	mul.wide.u32 	%rd375, %r187, 2;
+	add.s64 	%rd376, %rd1, %rd375;
+	st.global.u16 	[%rd376], %rs28;
+	bra.uni 	$L__BB1_141;
+
+$L__BB1_139:
+	setp.lt.s32 	%p123, %r3371, 9;
+	mul.wide.u32 	%rd377, %r187, 4;
+	add.s64 	%rd378, %rd1, %rd377;
+	st.global.f32 	[%rd378], %f1343;
+	@%p123 bra 	$L__BB1_141;
+
+	mul.wide.u32 	%rd379, %r3389, 4;
+	add.s64 	%rd380, %rd1, %rd379;
+	st.global.f32 	[%rd380], %f1345;
+
+$L__BB1_141:
+	setp.ge.s32 	%p125, %r3387, %r3343;
+	or.pred  	%p126, %p125, %p107;
+	@%p126 bra 	$L__BB1_146;
+
+	add.s32 	%r188, %r3388, -8;
+	@%p12 bra 	$L__BB1_144;
+
+	mul.f32 	%f1359, %f1344, 0f3D922278;
+	fma.rn.f32 	%f1360, %f1344, %f1359, 0f3FCC422A;
+	mul.f32 	%f1361, %f1344, %f1360;
+	setp.eq.s32 	%p128, %r225, 1;
+	selp.f32 	%f1362, %f1344, %f1361, %p128;
+	mul.f32 	%f1357, %f1362, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1356, %f1357;
+	// end inline asm
+	add.f32 	%f1363, %f1356, 0f3F800000;
+	div.approx.f32 	%f1364, %f1344, %f1363;
+	mul.f32 	%f1358, %f1346, %f1364;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs29, %f1358;
+	// end inline asm
+	mul.wide.u32 	%rd381, %r188, 2;
+	add.s64 	%rd382, %rd1, %rd381;
+	st.global.u16 	[%rd382], %rs29;
+	bra.uni 	$L__BB1_146;
+
+$L__BB1_144:
+	setp.lt.s32 	%p129, %r3371, 9;
+	mul.wide.u32 	%rd383, %r188, 4;
+	add.s64 	%rd384, %rd1, %rd383;
+	st.global.f32 	[%rd384], %f1344;
+	@%p129 bra 	$L__BB1_146;
+
+	mul.wide.u32 	%rd385, %r3388, 4;
+	add.s64 	%rd386, %rd1, %rd385;
+	st.global.f32 	[%rd386], %f1346;
+
+$L__BB1_146:
+	add.s32 	%r3390, %r3390, 16;
+	add.s32 	%r3389, %r3389, %r173;
+	add.s32 	%r3388, %r3388, %r173;
+	add.s32 	%r3387, %r3387, 16;
+	add.s64 	%rd439, %rd439, 1024;
+	add.s32 	%r3386, %r3386, %r173;
+	add.s32 	%r3385, %r3385, %r173;
+	add.s32 	%r3384, %r3384, %r173;
+	add.s32 	%r3383, %r3383, 16;
+	setp.eq.s32 	%p130, %r3390, 40;
+	@%p130 bra 	$L__BB1_169;
+	bra.uni 	$L__BB1_126;
+
+$L__BB1_169:
 	ret;
 
 }
 	// .globl	product128
 .visible .entry product128(
-	.param .align 8 .b8 product128_param_0[72]
+	.param .align 8 .b8 product128_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 1
 {
-	.reg .pred 	%p<188>;
-	.reg .b16 	%rs<20>;
-	.reg .f32 	%f<2193>;
-	.reg .b32 	%r<2072>;
-	.reg .b64 	%rd<327>;
+	.reg .pred 	%p<265>;
+	.reg .b16 	%rs<44>;
+	.reg .f32 	%f<2385>;
+	.reg .b32 	%r<2204>;
+	.reg .b64 	%rd<483>;
 
 
-	ld.param.v2.u32 	{%r263, %r264}, [product128_param_0+24];
-	ld.param.v2.u32 	{%r265, %r266}, [product128_param_0+32];
-	ld.param.v2.u32 	{%r267, %r268}, [product128_param_0+48];
-	ld.param.v2.u32 	{%r269, %r270}, [product128_param_0+64];
-	ld.param.u64 	%rd72, [product128_param_0+56];
-	ld.param.u64 	%rd71, [product128_param_0+40];
-	ld.param.u64 	%rd70, [product128_param_0+16];
-	ld.param.u64 	%rd69, [product128_param_0+8];
-	ld.param.u64 	%rd68, [product128_param_0];
-	cvta.to.global.u64 	%rd3, %rd72;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r7, %r6, 5;
-	mov.u32 	%r271, %ctaid.x;
-	shl.b32 	%r8, %r271, 7;
-	mov.u32 	%r9, %ntid.x;
-	shr.u32 	%r272, %r9, 5;
-	mov.u32 	%r273, %ctaid.y;
-	mad.lo.s32 	%r274, %r272, %r273, %r7;
-	shl.b32 	%r10, %r274, 1;
-	and.b32  	%r275, %r6, 28;
-	shr.u32 	%r11, %r275, 2;
-	setp.ne.s32 	%p2, %r270, 0;
-	setp.eq.s32 	%p3, %r264, 0;
-	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r276, %r263, 15;
-	shr.s32 	%r12, %r276, 4;
-	setp.eq.s32 	%p5, %r270, 0;
-	selp.b32 	%r13, 16, 8, %p5;
-	shr.u32 	%r277, %r266, 8;
-	mul.lo.s32 	%r278, %r277, 84;
-	cvt.u64.u32 	%rd4, %r278;
-	setp.eq.s32 	%p6, %r265, 0;
-	or.pred  	%p1, %p2, %p6;
-	@%p4 bra 	$L__BB2_10;
-	bra.uni 	$L__BB2_1;
-
-$L__BB2_10:
-	mad.lo.s32 	%r2018, %r10, %r13, %r11;
-	add.s32 	%r37, %r263, -1;
-	min.s32 	%r296, %r2018, %r37;
-	cvt.u64.u32 	%rd81, %r296;
-	mul.lo.s64 	%rd14, %rd81, %rd4;
-	@%p5 bra 	$L__BB2_12;
-
-	add.s64 	%rd317, %rd69, %rd14;
-	bra.uni 	$L__BB2_13;
-
-$L__BB2_1:
-	setp.lt.s32 	%p7, %r10, %r12;
-	selp.b64 	%rd312, %rd68, %rd69, %p7;
-	selp.b32 	%r14, 0, %r263, %p7;
-	mov.u32 	%r2015, 0;
-	selp.b32 	%r280, 0, %r12, %p7;
-	sub.s32 	%r2013, %r10, %r280;
-	selp.b32 	%r2014, %r263, %r264, %p7;
-	setp.eq.s32 	%p8, %r14, 0;
-	mov.u32 	%r2012, %r2015;
-	@%p8 bra 	$L__BB2_5;
-
-	mov.u32 	%r2012, %r14;
-	@%p1 bra 	$L__BB2_5;
-
-	add.s32 	%r281, %r2014, 15;
-	shr.s32 	%r17, %r281, 4;
-	setp.lt.s32 	%p9, %r2013, %r17;
-	mov.u32 	%r2012, %r14;
-	@%p9 bra 	$L__BB2_5;
-
-	sub.s32 	%r2013, %r2013, %r17;
-	add.s32 	%r2012, %r2014, %r14;
-	mov.u64 	%rd312, %rd70;
-	mov.u32 	%r2014, %r265;
-
-$L__BB2_5:
-	add.s32 	%r283, %r10, 1;
-	setp.lt.s32 	%p10, %r283, %r12;
-	selp.b64 	%rd313, %rd68, %rd69, %p10;
-	selp.b32 	%r23, 0, %r263, %p10;
-	selp.b32 	%r284, 0, %r12, %p10;
-	sub.s32 	%r2016, %r283, %r284;
-	selp.b32 	%r2017, %r263, %r264, %p10;
-	setp.eq.s32 	%p11, %r23, 0;
-	@%p11 bra 	$L__BB2_9;
-
-	mov.u32 	%r2015, %r23;
-	@%p1 bra 	$L__BB2_9;
-
-	add.s32 	%r285, %r2017, 15;
-	shr.s32 	%r26, %r285, 4;
-	setp.lt.s32 	%p12, %r2016, %r26;
-	mov.u32 	%r2015, %r23;
-	@%p12 bra 	$L__BB2_9;
-
-	sub.s32 	%r2016, %r2016, %r26;
-	add.s32 	%r2015, %r2017, %r23;
-	mov.u64 	%rd313, %rd70;
-	mov.u32 	%r2017, %r265;
-
-$L__BB2_9:
-	mad.lo.s32 	%r286, %r2013, %r13, %r11;
-	add.s32 	%r287, %r2014, -1;
-	add.s32 	%r288, %r286, 8;
-	mad.lo.s32 	%r289, %r2016, %r13, %r11;
-	add.s32 	%r290, %r2017, -1;
-	min.s32 	%r291, %r289, %r290;
-	cvt.u64.u32 	%rd73, %r291;
-	mul.lo.s64 	%rd74, %rd73, %rd4;
-	add.s64 	%rd318, %rd313, %rd74;
-	add.s32 	%r292, %r289, 8;
-	min.s32 	%r293, %r292, %r290;
-	cvt.u64.u32 	%rd75, %r293;
-	mul.lo.s64 	%rd76, %rd75, %rd4;
-	add.s64 	%rd319, %rd313, %rd76;
-	add.s32 	%r2020, %r289, %r2015;
-	sub.s32 	%r2021, %r2017, %r289;
-	sub.s32 	%r2019, %r2014, %r286;
-	add.s32 	%r2018, %r286, %r2012;
-	min.s32 	%r294, %r288, %r287;
-	cvt.u64.u32 	%rd77, %r294;
-	mul.lo.s64 	%rd78, %rd77, %rd4;
-	add.s64 	%rd317, %rd312, %rd78;
-	min.s32 	%r295, %r286, %r287;
-	cvt.u64.u32 	%rd79, %r295;
-	mul.lo.s64 	%rd80, %rd79, %rd4;
-	add.s64 	%rd316, %rd312, %rd80;
-	bra.uni 	$L__BB2_17;
-
-$L__BB2_12:
-	add.s32 	%r297, %r2018, 8;
-	min.s32 	%r298, %r297, %r37;
-	cvt.u64.u32 	%rd82, %r298;
-	mul.lo.s64 	%rd83, %rd82, %rd4;
-	add.s64 	%rd317, %rd68, %rd83;
-
-$L__BB2_13:
-	add.s32 	%r2020, %r2018, %r13;
-	min.s32 	%r299, %r2020, %r37;
-	cvt.u64.u32 	%rd84, %r299;
-	mul.lo.s64 	%rd18, %rd84, %rd4;
-	@%p5 bra 	$L__BB2_15;
-
-	add.s64 	%rd319, %rd69, %rd18;
-	bra.uni 	$L__BB2_16;
-
-$L__BB2_15:
-	add.s32 	%r300, %r2020, 8;
-	min.s32 	%r301, %r300, %r37;
-	cvt.u64.u32 	%rd85, %r301;
-	mul.lo.s64 	%rd86, %rd85, %rd4;
-	add.s64 	%rd319, %rd68, %rd86;
-
-$L__BB2_16:
-	sub.s32 	%r2021, %r263, %r2020;
-	add.s64 	%rd316, %rd68, %rd14;
-	add.s64 	%rd318, %rd68, %rd18;
-	sub.s32 	%r2019, %r263, %r2018;
-
-$L__BB2_17:
-	add.s32 	%r303, %r266, 255;
-	shr.u32 	%r304, %r303, 8;
-	mov.u32 	%r305, %ctaid.z;
-	mul.lo.s32 	%r306, %r304, %r305;
-	mov.u32 	%r307, %nctaid.z;
-	div.u32 	%r308, %r306, %r307;
-	shl.b32 	%r2025, %r308, 2;
-	add.s32 	%r309, %r306, %r304;
-	div.u32 	%r310, %r309, %r307;
-	shl.b32 	%r49, %r310, 2;
-	shl.b32 	%r50, %r7, 1;
-	and.b32  	%r51, %r6, 3;
-	shl.b32 	%r311, %r6, 4;
-	and.b32  	%r52, %r311, 48;
-	mad.lo.s32 	%r53, %r11, 112, %r52;
-	mov.u32 	%r312, 84;
-	sub.s32 	%r54, %r312, %r52;
-	add.s32 	%r55, %r53, 896;
-	cvt.u32.u64 	%r56, %rd316;
-	cvta.to.global.u64 	%rd28, %rd316;
-	cvt.u32.u64 	%r57, %rd317;
-	cvta.to.global.u64 	%rd29, %rd317;
-	cvt.u32.u64 	%r58, %rd318;
-	cvta.to.global.u64 	%rd30, %rd318;
-	cvt.u32.u64 	%r59, %rd319;
-	cvta.to.global.u64 	%rd31, %rd319;
-	and.b32  	%r60, %r6, 31;
-	mov.u32 	%r2022, 0;
-
-$L__BB2_18:
-	.pragma "nounroll";
-	add.s32 	%r62, %r2022, %r2025;
-	setp.le.u32 	%p15, %r49, %r62;
-	setp.ne.s32 	%p16, %r2022, 0;
-	or.pred  	%p17, %p15, %p16;
-	@%p17 bra 	$L__BB2_27;
-
-	setp.eq.s32 	%p18, %r51, 3;
-	shr.u32 	%r314, %r62, 2;
-	and.b32  	%r315, %r314, 1;
-	add.s32 	%r316, %r315, %r50;
-	mul.lo.s32 	%r63, %r314, 84;
-	add.s32 	%r64, %r63, %r52;
-	mul.lo.s32 	%r65, %r316, 3584;
-	add.s32 	%r317, %r63, %r56;
-	and.b32  	%r66, %r317, 31;
-	sub.s32 	%r318, %r64, %r66;
-	cvt.s64.s32 	%rd88, %r318;
-	add.s32 	%r319, %r53, %r65;
-	add.s32 	%r67, %r319, 49152;
-	mov.u64 	%rd89, shared;
-	cvt.u32.u64 	%r320, %rd89;
-	add.s32 	%r313, %r67, %r320;
-	add.s64 	%rd87, %rd28, %rd88;
-	// begin inline asm
-	cp.async.cg.shared.global [%r313], [%rd87], 16;
-	// end inline asm
-	@%p18 bra 	$L__BB2_21;
-
-	add.s32 	%r323, %r54, %r66;
-	add.s32 	%r324, %r323, -64;
-	min.s32 	%r325, %r324, 16;
-	max.s32 	%r322, %r325, 0;
-	add.s64 	%rd90, %rd87, 64;
-	add.s32 	%r321, %r313, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r321], [%rd90], 16, %r322;
-	// end inline asm
-
-$L__BB2_21:
-	add.s32 	%r329, %r63, %r57;
-	and.b32  	%r68, %r329, 31;
-	sub.s32 	%r330, %r64, %r68;
-	cvt.s64.s32 	%rd93, %r330;
-	add.s32 	%r331, %r55, %r65;
-	add.s32 	%r69, %r331, 49152;
-	add.s32 	%r328, %r69, %r320;
-	add.s64 	%rd92, %rd29, %rd93;
-	// begin inline asm
-	cp.async.cg.shared.global [%r328], [%rd92], 16;
-	// end inline asm
-	@%p18 bra 	$L__BB2_23;
-
-	add.s32 	%r335, %r54, %r68;
-	add.s32 	%r336, %r335, -64;
-	min.s32 	%r337, %r336, 16;
-	max.s32 	%r334, %r337, 0;
-	add.s64 	%rd95, %rd92, 64;
-	add.s32 	%r333, %r328, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r333], [%rd95], 16, %r334;
-	// end inline asm
-
-$L__BB2_23:
-	add.s32 	%r341, %r63, %r58;
-	and.b32  	%r70, %r341, 31;
-	sub.s32 	%r342, %r64, %r70;
-	cvt.s64.s32 	%rd98, %r342;
-	add.s32 	%r71, %r65, 50944;
-	add.s32 	%r72, %r53, %r71;
-	add.s32 	%r340, %r72, %r320;
-	add.s64 	%rd97, %rd30, %rd98;
-	// begin inline asm
-	cp.async.cg.shared.global [%r340], [%rd97], 16;
-	// end inline asm
-	@%p18 bra 	$L__BB2_25;
-
-	add.s32 	%r346, %r54, %r70;
-	add.s32 	%r347, %r346, -64;
-	min.s32 	%r348, %r347, 16;
-	max.s32 	%r345, %r348, 0;
-	add.s64 	%rd100, %rd97, 64;
-	add.s32 	%r344, %r340, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r344], [%rd100], 16, %r345;
-	// end inline asm
-
-$L__BB2_25:
-	add.s32 	%r352, %r63, %r59;
-	and.b32  	%r73, %r352, 31;
-	sub.s32 	%r353, %r64, %r73;
-	cvt.s64.s32 	%rd103, %r353;
-	add.s32 	%r74, %r55, %r71;
-	add.s32 	%r351, %r74, %r320;
-	add.s64 	%rd102, %rd31, %rd103;
-	// begin inline asm
-	cp.async.cg.shared.global [%r351], [%rd102], 16;
-	// end inline asm
-	@%p18 bra 	$L__BB2_27;
-
-	add.s32 	%r357, %r54, %r73;
-	add.s32 	%r358, %r357, -64;
-	min.s32 	%r359, %r358, 16;
-	max.s32 	%r356, %r359, 0;
-	add.s64 	%rd105, %rd102, 64;
-	add.s32 	%r355, %r351, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r355], [%rd105], 16, %r356;
-	// end inline asm
-
-$L__BB2_27:
-	add.s32 	%r2022, %r2022, 1;
-	setp.lt.u32 	%p22, %r2022, 2;
-	@%p22 bra 	$L__BB2_18;
+	ld.param.v2.u32 	{%r2156, %r273}, [product128_param_0+24];
+	ld.param.v2.u32 	{%r274, %r275}, [product128_param_0+32];
+	ld.param.v2.u32 	{%r276, %r277}, [product128_param_0+48];
+	ld.param.v2.u32 	{%r278, %r279}, [product128_param_0+64];
+	ld.param.u32 	%r271, [product128_param_0+88];
+	ld.param.u64 	%rd105, [product128_param_0+80];
+	ld.param.u64 	%rd104, [product128_param_0+72];
+	ld.param.u64 	%rd103, [product128_param_0+56];
+	ld.param.u64 	%rd102, [product128_param_0+40];
+	ld.param.u64 	%rd101, [product128_param_0+16];
+	ld.param.u64 	%rd100, [product128_param_0+8];
+	ld.param.u64 	%rd468, [product128_param_0];
+	cvta.to.global.u64 	%rd1, %rd103;
+	cvta.to.global.u64 	%rd3, %rd104;
+	cvta.to.global.u64 	%rd4, %rd105;
+	setp.eq.s64 	%p4, %rd104, 0;
+	setp.ne.s32 	%p5, %r271, 0;
+	or.pred  	%p6, %p4, %p5;
+	@%p6 bra 	$L__BB2_2;
 
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	add.s32 	%r76, %r268, -1;
-	and.b32  	%r363, %r6, 7;
-	shl.b32 	%r364, %r6, 3;
-	and.b32  	%r77, %r364, 56;
-	cvta.to.global.u64 	%rd37, %rd71;
-	shr.u32 	%r78, %r9, 3;
-	shr.u32 	%r79, %r6, 3;
-	add.s32 	%r365, %r79, %r78;
-	mov.u32 	%r2023, 0;
-	and.b32  	%r366, %r6, 8;
-	shr.u32 	%r367, %r366, 3;
-	cvt.u16.u32 	%rs1, %r367;
-	mul.wide.u16 	%r368, %rs1, 4;
-	xor.b32  	%r369, %r368, %r363;
-	shl.b32 	%r80, %r369, 4;
-	cvt.u16.u32 	%rs2, %r365;
-	and.b16  	%rs3, %rs2, 1;
-	mul.wide.u16 	%r370, %rs3, 4;
-	xor.b32  	%r371, %r370, %r363;
-	shl.b32 	%r81, %r371, 4;
-	mov.u64 	%rd109, shared;
 
-$L__BB2_29:
-	.pragma "nounroll";
-	add.s32 	%r83, %r2023, %r2025;
-	setp.le.u32 	%p23, %r49, %r83;
-	setp.gt.u32 	%p24, %r6, 1023;
-	or.pred  	%p25, %p23, %p24;
-	@%p25 bra 	$L__BB2_35;
-
-	shl.b32 	%r372, %r83, 6;
-	or.b32  	%r84, %r372, %r77;
-	mul.wide.u32 	%rd107, %r83, -1431655765;
-	shr.u64 	%rd108, %rd107, 33;
-	cvt.u32.u64 	%r373, %rd108;
-	mul.lo.s32 	%r374, %r373, 3;
-	sub.s32 	%r375, %r83, %r374;
-	shl.b32 	%r376, %r375, 14;
-	cvt.u32.u64 	%r377, %rd109;
-	add.s32 	%r85, %r376, %r377;
-	mov.u32 	%r2024, %r79;
-
-$L__BB2_31:
-	.pragma "nounroll";
-	add.s32 	%r379, %r2024, %r8;
-	min.u32 	%r380, %r379, %r76;
-	mad.lo.s32 	%r381, %r380, %r267, %r84;
-	shl.b32 	%r382, %r2024, 7;
-	add.s32 	%r383, %r85, %r382;
-	add.s32 	%r378, %r383, %r80;
-	mul.wide.u32 	%rd111, %r381, 2;
-	add.s64 	%rd110, %rd37, %rd111;
+$L__BB2_2:
 	// begin inline asm
-	cp.async.cg.shared.global [%r378], [%rd110], 16;
+	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	add.s32 	%r87, %r2024, %r78;
-	setp.gt.u32 	%p26, %r87, 127;
-	@%p26 bra 	$L__BB2_35;
+	mov.u32 	%r3, %tid.x;
+	shr.u32 	%r4, %r3, 5;
+	mov.u32 	%r5, %ctaid.x;
+	@%p4 bra 	$L__BB2_4;
 
-	add.s32 	%r385, %r87, %r8;
-	min.u32 	%r386, %r385, %r76;
-	mad.lo.s32 	%r387, %r386, %r267, %r84;
-	shl.b32 	%r388, %r87, 7;
-	add.s32 	%r389, %r85, %r388;
-	add.s32 	%r384, %r389, %r81;
-	mul.wide.u32 	%rd113, %r387, 2;
-	add.s64 	%rd112, %rd37, %rd113;
-	// begin inline asm
-	cp.async.cg.shared.global [%r384], [%rd112], 16;
-	// end inline asm
-	add.s32 	%r88, %r87, %r78;
-	setp.gt.u32 	%p27, %r88, 127;
-	@%p27 bra 	$L__BB2_35;
+	mul.wide.s32 	%rd106, %r5, 32;
+	add.s64 	%rd107, %rd3, %rd106;
+	ld.volatile.global.u64 	%rd108, [%rd107+24];
+	cvt.u32.u64 	%r2143, %rd108;
+	shr.u64 	%rd109, %rd108, 32;
+	cvt.u32.u64 	%r280, %rd109;
+	add.s32 	%r2144, %r280, %r2143;
+	bra.uni 	$L__BB2_5;
 
-	add.s32 	%r391, %r88, %r8;
-	min.u32 	%r392, %r391, %r76;
-	mad.lo.s32 	%r393, %r392, %r267, %r84;
-	shl.b32 	%r394, %r88, 7;
-	add.s32 	%r395, %r85, %r394;
-	add.s32 	%r390, %r395, %r80;
-	mul.wide.u32 	%rd115, %r393, 2;
-	add.s64 	%rd114, %rd37, %rd115;
-	// begin inline asm
-	cp.async.cg.shared.global [%r390], [%rd114], 16;
-	// end inline asm
-	add.s32 	%r89, %r88, %r78;
-	setp.gt.u32 	%p28, %r89, 127;
-	@%p28 bra 	$L__BB2_35;
+$L__BB2_4:
+	shl.b32 	%r2143, %r5, 7;
+	add.s32 	%r281, %r2143, 128;
+	min.s32 	%r2144, %r281, %r277;
 
-	add.s32 	%r397, %r89, %r8;
-	min.u32 	%r398, %r397, %r76;
-	mad.lo.s32 	%r399, %r398, %r267, %r84;
-	shl.b32 	%r400, %r89, 7;
-	add.s32 	%r401, %r85, %r400;
-	add.s32 	%r396, %r401, %r81;
-	mul.wide.u32 	%rd117, %r399, 2;
-	add.s64 	%rd116, %rd37, %rd117;
-	// begin inline asm
-	cp.async.cg.shared.global [%r396], [%rd116], 16;
-	// end inline asm
-	add.s32 	%r2024, %r89, %r78;
-	setp.lt.u32 	%p29, %r2024, 128;
-	@%p29 bra 	$L__BB2_31;
+$L__BB2_5:
+	setp.eq.s32 	%p8, %r2143, %r2144;
+	@%p8 bra 	$L__BB2_262;
+
+	mov.u32 	%r17, %ntid.x;
+	shr.u32 	%r282, %r17, 5;
+	mov.u32 	%r283, %ctaid.y;
+	mad.lo.s32 	%r284, %r282, %r283, %r4;
+	shl.b32 	%r18, %r284, 1;
+	and.b32  	%r285, %r3, 28;
+	shr.u32 	%r19, %r285, 2;
+	setp.eq.s32 	%p10, %r273, 0;
+	setp.ne.s32 	%p11, %r279, 0;
+	or.pred  	%p1, %p11, %p10;
+	add.s32 	%r286, %r2156, 15;
+	shr.s32 	%r20, %r286, 4;
+	setp.eq.s32 	%p12, %r279, 0;
+	selp.b32 	%r21, 16, 8, %p12;
+	shr.u32 	%r287, %r275, 8;
+	mul.lo.s32 	%r288, %r287, 84;
+	cvt.u64.u32 	%rd6, %r288;
+	setp.eq.s32 	%p13, %r274, 0;
+	or.pred  	%p2, %p11, %p13;
+	@%p4 bra 	$L__BB2_26;
+
+	add.s32 	%r290, %r271, 1;
+	min.s32 	%r291, %r290, 2;
+	mul.wide.s32 	%rd110, %r5, 32;
+	add.s64 	%rd111, %rd3, %rd110;
+	mul.wide.s32 	%rd112, %r291, 8;
+	add.s64 	%rd7, %rd111, %rd112;
+	min.s32 	%r292, %r271, 2;
+	mul.wide.s32 	%rd113, %r292, 8;
+	add.s64 	%rd8, %rd111, %rd113;
+	ld.volatile.global.u64 	%rd114, [%rd8];
+	cvta.global.u64 	%rd459, %rd114;
+	ld.volatile.global.u64 	%rd115, [%rd7];
+	cvta.global.u64 	%rd10, %rd115;
+	mov.u32 	%r2148, 0;
+	mov.u32 	%r2145, %r2148;
+	mov.u32 	%r2149, %r18;
+	mov.u32 	%r2150, %r2156;
+	@%p1 bra 	$L__BB2_9;
+
+	setp.lt.s32 	%p14, %r18, %r20;
+	selp.b64 	%rd459, %rd459, %rd10, %p14;
+	selp.b32 	%r2145, 0, %r2156, %p14;
+	selp.b32 	%r293, 0, %r20, %p14;
+	sub.s32 	%r2149, %r18, %r293;
+	selp.b32 	%r2150, %r2156, %r273, %p14;
+
+$L__BB2_9:
+	setp.eq.s32 	%p15, %r2145, 0;
+	@%p15 bra 	$L__BB2_13;
+
+	mov.u32 	%r2148, %r2145;
+	@%p2 bra 	$L__BB2_13;
+
+	add.s32 	%r295, %r2150, 15;
+	shr.s32 	%r28, %r295, 4;
+	setp.lt.s32 	%p16, %r2149, %r28;
+	mov.u32 	%r2148, %r2145;
+	@%p16 bra 	$L__BB2_13;
+
+	sub.s32 	%r2149, %r2149, %r28;
+	add.s32 	%r2148, %r2150, %r2145;
+	mov.u64 	%rd459, %rd101;
+	mov.u32 	%r2150, %r274;
+
+$L__BB2_13:
+	mad.lo.s32 	%r34, %r2149, %r21, %r19;
+	add.s32 	%r296, %r2150, -1;
+	min.s32 	%r297, %r34, %r296;
+	cvt.u64.u32 	%rd116, %r297;
+	mul.lo.s64 	%rd14, %rd116, %rd6;
+	@%p12 bra 	$L__BB2_15;
+
+	add.s64 	%rd471, %rd10, %rd14;
+	bra.uni 	$L__BB2_16;
+
+$L__BB2_26:
+	mov.u32 	%r2160, 0;
+	mov.u64 	%rd465, %rd468;
+	mov.u32 	%r2157, %r2160;
+	mov.u32 	%r2161, %r18;
+	mov.u32 	%r2162, %r2156;
+	@%p1 bra 	$L__BB2_28;
+
+	setp.lt.s32 	%p22, %r18, %r20;
+	selp.b64 	%rd465, %rd468, %rd100, %p22;
+	selp.b32 	%r2157, 0, %r2156, %p22;
+	selp.b32 	%r311, 0, %r20, %p22;
+	sub.s32 	%r2161, %r18, %r311;
+	selp.b32 	%r2162, %r2156, %r273, %p22;
+
+$L__BB2_28:
+	setp.eq.s32 	%p23, %r2157, 0;
+	@%p23 bra 	$L__BB2_32;
+
+	mov.u32 	%r2160, %r2157;
+	@%p2 bra 	$L__BB2_32;
+
+	add.s32 	%r313, %r2162, 15;
+	shr.s32 	%r59, %r313, 4;
+	setp.lt.s32 	%p24, %r2161, %r59;
+	mov.u32 	%r2160, %r2157;
+	@%p24 bra 	$L__BB2_32;
+
+	sub.s32 	%r2161, %r2161, %r59;
+	add.s32 	%r2160, %r2162, %r2157;
+	mov.u64 	%rd465, %rd101;
+	mov.u32 	%r2162, %r274;
+
+$L__BB2_32:
+	mad.lo.s32 	%r65, %r2161, %r21, %r19;
+	add.s32 	%r314, %r2162, -1;
+	min.s32 	%r315, %r65, %r314;
+	cvt.u64.u32 	%rd124, %r315;
+	mul.lo.s64 	%rd34, %rd124, %rd6;
+	@%p12 bra 	$L__BB2_34;
+
+	add.s64 	%rd471, %rd100, %rd34;
+	bra.uni 	$L__BB2_35;
+
+$L__BB2_15:
+	add.s32 	%r298, %r34, 8;
+	min.s32 	%r300, %r298, %r296;
+	cvt.u64.u32 	%rd117, %r300;
+	mul.lo.s64 	%rd118, %rd117, %rd6;
+	add.s64 	%rd471, %rd459, %rd118;
+
+$L__BB2_16:
+	add.s32 	%r2169, %r34, %r2148;
+	sub.s32 	%r2170, %r2150, %r34;
+	add.s32 	%r2155, %r18, 1;
+	ld.volatile.global.u64 	%rd119, [%rd8];
+	cvta.global.u64 	%rd462, %rd119;
+	ld.volatile.global.u64 	%rd120, [%rd7];
+	cvta.global.u64 	%rd19, %rd120;
+	add.s64 	%rd470, %rd459, %rd14;
+	mov.u32 	%r2154, 0;
+	mov.u32 	%r2151, %r2154;
+	@%p1 bra 	$L__BB2_18;
+
+	setp.lt.s32 	%p18, %r2155, %r20;
+	selp.b64 	%rd462, %rd462, %rd19, %p18;
+	selp.b32 	%r2151, 0, %r2156, %p18;
+	selp.b32 	%r302, 0, %r20, %p18;
+	sub.s32 	%r2155, %r2155, %r302;
+	selp.b32 	%r2156, %r2156, %r273, %p18;
+
+$L__BB2_18:
+	setp.eq.s32 	%p19, %r2151, 0;
+	@%p19 bra 	$L__BB2_22;
+
+	mov.u32 	%r2154, %r2151;
+	@%p2 bra 	$L__BB2_22;
+
+	add.s32 	%r304, %r2156, 15;
+	shr.s32 	%r44, %r304, 4;
+	setp.lt.s32 	%p20, %r2155, %r44;
+	mov.u32 	%r2154, %r2151;
+	@%p20 bra 	$L__BB2_22;
+
+	sub.s32 	%r2155, %r2155, %r44;
+	add.s32 	%r2154, %r2156, %r2151;
+	mov.u64 	%rd462, %rd101;
+	mov.u32 	%r2156, %r274;
+
+$L__BB2_22:
+	mad.lo.s32 	%r50, %r2155, %r21, %r19;
+	add.s32 	%r305, %r2156, -1;
+	min.s32 	%r306, %r50, %r305;
+	cvt.u64.u32 	%rd121, %r306;
+	mul.lo.s64 	%rd24, %rd121, %rd6;
+	@%p12 bra 	$L__BB2_24;
+
+	add.s64 	%rd473, %rd19, %rd24;
+	bra.uni 	$L__BB2_25;
+
+$L__BB2_24:
+	add.s32 	%r307, %r50, 8;
+	min.s32 	%r309, %r307, %r305;
+	cvt.u64.u32 	%rd122, %r309;
+	mul.lo.s64 	%rd123, %rd122, %rd6;
+	add.s64 	%rd473, %rd462, %rd123;
+
+$L__BB2_25:
+	add.s32 	%r2171, %r50, %r2154;
+	sub.s32 	%r2172, %r2156, %r50;
+	add.s64 	%rd472, %rd462, %rd24;
+	bra.uni 	$L__BB2_45;
+
+$L__BB2_34:
+	add.s32 	%r316, %r65, 8;
+	min.s32 	%r318, %r316, %r314;
+	cvt.u64.u32 	%rd125, %r318;
+	mul.lo.s64 	%rd126, %rd125, %rd6;
+	add.s64 	%rd471, %rd465, %rd126;
 
 $L__BB2_35:
+	add.s32 	%r2169, %r65, %r2160;
+	sub.s32 	%r2170, %r2162, %r65;
+	add.s32 	%r2167, %r18, 1;
+	add.s64 	%rd470, %rd465, %rd34;
+	mov.u32 	%r2166, 0;
+	mov.u32 	%r2163, %r2166;
+	@%p1 bra 	$L__BB2_37;
+
+	setp.lt.s32 	%p26, %r2167, %r20;
+	selp.b64 	%rd468, %rd468, %rd100, %p26;
+	selp.b32 	%r2163, 0, %r2156, %p26;
+	selp.b32 	%r320, 0, %r20, %p26;
+	sub.s32 	%r2167, %r2167, %r320;
+	selp.b32 	%r2156, %r2156, %r273, %p26;
+
+$L__BB2_37:
+	setp.eq.s32 	%p27, %r2163, 0;
+	@%p27 bra 	$L__BB2_41;
+
+	mov.u32 	%r2166, %r2163;
+	@%p2 bra 	$L__BB2_41;
+
+	add.s32 	%r322, %r2156, 15;
+	shr.s32 	%r75, %r322, 4;
+	setp.lt.s32 	%p28, %r2167, %r75;
+	mov.u32 	%r2166, %r2163;
+	@%p28 bra 	$L__BB2_41;
+
+	sub.s32 	%r2167, %r2167, %r75;
+	add.s32 	%r2166, %r2156, %r2163;
+	mov.u64 	%rd468, %rd101;
+	mov.u32 	%r2156, %r274;
+
+$L__BB2_41:
+	mad.lo.s32 	%r81, %r2167, %r21, %r19;
+	add.s32 	%r323, %r2156, -1;
+	min.s32 	%r324, %r81, %r323;
+	cvt.u64.u32 	%rd127, %r324;
+	mul.lo.s64 	%rd42, %rd127, %rd6;
+	@%p12 bra 	$L__BB2_43;
+
+	add.s64 	%rd473, %rd100, %rd42;
+	bra.uni 	$L__BB2_44;
+
+$L__BB2_43:
+	add.s32 	%r325, %r81, 8;
+	min.s32 	%r327, %r325, %r323;
+	cvt.u64.u32 	%rd128, %r327;
+	mul.lo.s64 	%rd129, %rd128, %rd6;
+	add.s64 	%rd473, %rd468, %rd129;
+
+$L__BB2_44:
+	add.s32 	%r2171, %r81, %r2166;
+	sub.s32 	%r2172, %r2156, %r81;
+	add.s64 	%rd472, %rd468, %rd42;
+
+$L__BB2_45:
+	add.s32 	%r329, %r275, 255;
+	shr.u32 	%r330, %r329, 8;
+	mov.u32 	%r331, %ctaid.z;
+	mul.lo.s32 	%r332, %r330, %r331;
+	mov.u32 	%r333, %nctaid.z;
+	div.u32 	%r334, %r332, %r333;
+	shl.b32 	%r2176, %r334, 2;
+	add.s32 	%r335, %r332, %r330;
+	div.u32 	%r336, %r335, %r333;
+	shl.b32 	%r91, %r336, 2;
+	shl.b32 	%r92, %r4, 1;
+	and.b32  	%r93, %r3, 3;
+	shl.b32 	%r337, %r3, 4;
+	and.b32  	%r94, %r337, 48;
+	mad.lo.s32 	%r95, %r19, 112, %r94;
+	mov.u32 	%r338, 84;
+	sub.s32 	%r96, %r338, %r94;
+	add.s32 	%r97, %r95, 896;
+	cvt.u32.u64 	%r98, %rd470;
+	cvta.to.global.u64 	%rd51, %rd470;
+	cvt.u32.u64 	%r99, %rd471;
+	cvta.to.global.u64 	%rd52, %rd471;
+	cvt.u32.u64 	%r100, %rd472;
+	cvta.to.global.u64 	%rd53, %rd472;
+	cvt.u32.u64 	%r101, %rd473;
+	cvta.to.global.u64 	%rd54, %rd473;
+	and.b32  	%r102, %r3, 31;
+	mov.u32 	%r2173, 0;
+
+$L__BB2_46:
+	.pragma "nounroll";
+	add.s32 	%r104, %r2173, %r2176;
+	setp.le.u32 	%p30, %r91, %r104;
+	setp.ne.s32 	%p31, %r2173, 0;
+	or.pred  	%p32, %p30, %p31;
+	@%p32 bra 	$L__BB2_55;
+
+	setp.eq.s32 	%p33, %r93, 3;
+	shr.u32 	%r340, %r104, 2;
+	and.b32  	%r341, %r340, 1;
+	add.s32 	%r342, %r341, %r92;
+	mul.lo.s32 	%r105, %r340, 84;
+	add.s32 	%r106, %r105, %r94;
+	mul.lo.s32 	%r107, %r342, 3584;
+	add.s32 	%r343, %r105, %r98;
+	and.b32  	%r108, %r343, 31;
+	sub.s32 	%r344, %r106, %r108;
+	cvt.s64.s32 	%rd131, %r344;
+	add.s32 	%r345, %r95, %r107;
+	add.s32 	%r109, %r345, 49152;
+	mov.u64 	%rd132, shared;
+	cvt.u32.u64 	%r346, %rd132;
+	add.s32 	%r339, %r109, %r346;
+	add.s64 	%rd130, %rd51, %rd131;
+	// begin inline asm
+	cp.async.cg.shared.global [%r339], [%rd130], 16;
+	// end inline asm
+	@%p33 bra 	$L__BB2_49;
+
+	add.s32 	%r349, %r96, %r108;
+	add.s32 	%r350, %r349, -64;
+	min.s32 	%r351, %r350, 16;
+	max.s32 	%r348, %r351, 0;
+	add.s64 	%rd133, %rd130, 64;
+	add.s32 	%r347, %r339, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r347], [%rd133], 16, %r348;
+	// end inline asm
+
+$L__BB2_49:
+	add.s32 	%r355, %r105, %r99;
+	and.b32  	%r110, %r355, 31;
+	sub.s32 	%r356, %r106, %r110;
+	cvt.s64.s32 	%rd136, %r356;
+	add.s32 	%r357, %r97, %r107;
+	add.s32 	%r111, %r357, 49152;
+	add.s32 	%r354, %r111, %r346;
+	add.s64 	%rd135, %rd52, %rd136;
+	// begin inline asm
+	cp.async.cg.shared.global [%r354], [%rd135], 16;
+	// end inline asm
+	@%p33 bra 	$L__BB2_51;
+
+	add.s32 	%r361, %r96, %r110;
+	add.s32 	%r362, %r361, -64;
+	min.s32 	%r363, %r362, 16;
+	max.s32 	%r360, %r363, 0;
+	add.s64 	%rd138, %rd135, 64;
+	add.s32 	%r359, %r354, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r359], [%rd138], 16, %r360;
+	// end inline asm
+
+$L__BB2_51:
+	add.s32 	%r367, %r105, %r100;
+	and.b32  	%r112, %r367, 31;
+	sub.s32 	%r368, %r106, %r112;
+	cvt.s64.s32 	%rd141, %r368;
+	add.s32 	%r113, %r107, 50944;
+	add.s32 	%r114, %r95, %r113;
+	add.s32 	%r366, %r114, %r346;
+	add.s64 	%rd140, %rd53, %rd141;
+	// begin inline asm
+	cp.async.cg.shared.global [%r366], [%rd140], 16;
+	// end inline asm
+	@%p33 bra 	$L__BB2_53;
+
+	add.s32 	%r372, %r96, %r112;
+	add.s32 	%r373, %r372, -64;
+	min.s32 	%r374, %r373, 16;
+	max.s32 	%r371, %r374, 0;
+	add.s64 	%rd143, %rd140, 64;
+	add.s32 	%r370, %r366, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r370], [%rd143], 16, %r371;
+	// end inline asm
+
+$L__BB2_53:
+	add.s32 	%r378, %r105, %r101;
+	and.b32  	%r115, %r378, 31;
+	sub.s32 	%r379, %r106, %r115;
+	cvt.s64.s32 	%rd146, %r379;
+	add.s32 	%r116, %r97, %r113;
+	add.s32 	%r377, %r116, %r346;
+	add.s64 	%rd145, %rd54, %rd146;
+	// begin inline asm
+	cp.async.cg.shared.global [%r377], [%rd145], 16;
+	// end inline asm
+	@%p33 bra 	$L__BB2_55;
+
+	add.s32 	%r383, %r96, %r115;
+	add.s32 	%r384, %r383, -64;
+	min.s32 	%r385, %r384, 16;
+	max.s32 	%r382, %r385, 0;
+	add.s64 	%rd148, %rd145, 64;
+	add.s32 	%r381, %r377, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r381], [%rd148], 16, %r382;
+	// end inline asm
+
+$L__BB2_55:
+	add.s32 	%r2173, %r2173, 1;
+	setp.lt.u32 	%p37, %r2173, 2;
+	@%p37 bra 	$L__BB2_46;
+
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	add.s32 	%r118, %r2144, -1;
+	and.b32  	%r389, %r3, 7;
+	shl.b32 	%r390, %r3, 3;
+	and.b32  	%r119, %r390, 56;
+	cvta.to.global.u64 	%rd60, %rd102;
+	shr.u32 	%r120, %r17, 3;
+	shr.u32 	%r121, %r3, 3;
+	add.s32 	%r391, %r121, %r120;
+	mov.u32 	%r2174, 0;
+	and.b32  	%r392, %r3, 8;
+	shr.u32 	%r393, %r392, 3;
+	cvt.u16.u32 	%rs9, %r393;
+	mul.wide.u16 	%r394, %rs9, 4;
+	xor.b32  	%r395, %r394, %r389;
+	shl.b32 	%r122, %r395, 4;
+	cvt.u16.u32 	%rs10, %r391;
+	and.b16  	%rs11, %rs10, 1;
+	mul.wide.u16 	%r396, %rs11, 4;
+	xor.b32  	%r397, %r396, %r389;
+	shl.b32 	%r123, %r397, 4;
+	mov.u64 	%rd152, shared;
+
+$L__BB2_57:
+	.pragma "nounroll";
+	add.s32 	%r125, %r2174, %r2176;
+	setp.le.u32 	%p38, %r91, %r125;
+	setp.gt.u32 	%p39, %r3, 1023;
+	or.pred  	%p40, %p38, %p39;
+	@%p40 bra 	$L__BB2_63;
+
+	shl.b32 	%r398, %r125, 6;
+	or.b32  	%r126, %r398, %r119;
+	mul.wide.u32 	%rd150, %r125, -1431655765;
+	shr.u64 	%rd151, %rd150, 33;
+	cvt.u32.u64 	%r399, %rd151;
+	mul.lo.s32 	%r400, %r399, 3;
+	sub.s32 	%r401, %r125, %r400;
+	shl.b32 	%r402, %r401, 14;
+	cvt.u32.u64 	%r403, %rd152;
+	add.s32 	%r127, %r402, %r403;
+	mov.u32 	%r2175, %r121;
+
+$L__BB2_59:
+	.pragma "nounroll";
+	add.s32 	%r405, %r2175, %r2143;
+	min.u32 	%r406, %r405, %r118;
+	mad.lo.s32 	%r407, %r406, %r276, %r126;
+	shl.b32 	%r408, %r2175, 7;
+	add.s32 	%r409, %r127, %r408;
+	add.s32 	%r404, %r409, %r122;
+	mul.wide.u32 	%rd154, %r407, 2;
+	add.s64 	%rd153, %rd60, %rd154;
+	// begin inline asm
+	cp.async.cg.shared.global [%r404], [%rd153], 16;
+	// end inline asm
+	add.s32 	%r129, %r2175, %r120;
+	setp.gt.u32 	%p41, %r129, 127;
+	@%p41 bra 	$L__BB2_63;
+
+	add.s32 	%r411, %r129, %r2143;
+	min.u32 	%r412, %r411, %r118;
+	mad.lo.s32 	%r413, %r412, %r276, %r126;
+	shl.b32 	%r414, %r129, 7;
+	add.s32 	%r415, %r127, %r414;
+	add.s32 	%r410, %r415, %r123;
+	mul.wide.u32 	%rd156, %r413, 2;
+	add.s64 	%rd155, %rd60, %rd156;
+	// begin inline asm
+	cp.async.cg.shared.global [%r410], [%rd155], 16;
+	// end inline asm
+	add.s32 	%r130, %r129, %r120;
+	setp.gt.u32 	%p42, %r130, 127;
+	@%p42 bra 	$L__BB2_63;
+
+	add.s32 	%r417, %r130, %r2143;
+	min.u32 	%r418, %r417, %r118;
+	mad.lo.s32 	%r419, %r418, %r276, %r126;
+	shl.b32 	%r420, %r130, 7;
+	add.s32 	%r421, %r127, %r420;
+	add.s32 	%r416, %r421, %r122;
+	mul.wide.u32 	%rd158, %r419, 2;
+	add.s64 	%rd157, %rd60, %rd158;
+	// begin inline asm
+	cp.async.cg.shared.global [%r416], [%rd157], 16;
+	// end inline asm
+	add.s32 	%r131, %r130, %r120;
+	setp.gt.u32 	%p43, %r131, 127;
+	@%p43 bra 	$L__BB2_63;
+
+	add.s32 	%r423, %r131, %r2143;
+	min.u32 	%r424, %r423, %r118;
+	mad.lo.s32 	%r425, %r424, %r276, %r126;
+	shl.b32 	%r426, %r131, 7;
+	add.s32 	%r427, %r127, %r426;
+	add.s32 	%r422, %r427, %r123;
+	mul.wide.u32 	%rd160, %r425, 2;
+	add.s64 	%rd159, %rd60, %rd160;
+	// begin inline asm
+	cp.async.cg.shared.global [%r422], [%rd159], 16;
+	// end inline asm
+	add.s32 	%r2175, %r131, %r120;
+	setp.lt.u32 	%p44, %r2175, 128;
+	@%p44 bra 	$L__BB2_59;
+
+$L__BB2_63:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r2023, %r2023, 1;
-	setp.lt.u32 	%p30, %r2023, 2;
-	@%p30 bra 	$L__BB2_29;
+	add.s32 	%r2174, %r2174, 1;
+	setp.lt.u32 	%p45, %r2174, 2;
+	@%p45 bra 	$L__BB2_57;
 
-	setp.ge.u32 	%p31, %r2025, %r49;
-	mov.f32 	%f1148, 0f00000000;
-	mov.f32 	%f1147, %f1148;
-	mov.f32 	%f1146, %f1148;
-	mov.f32 	%f1145, %f1148;
-	mov.f32 	%f1116, %f1148;
-	mov.f32 	%f1115, %f1148;
-	mov.f32 	%f1114, %f1148;
-	mov.f32 	%f1113, %f1148;
-	mov.f32 	%f1084, %f1148;
-	mov.f32 	%f1083, %f1148;
-	mov.f32 	%f1082, %f1148;
-	mov.f32 	%f1081, %f1148;
-	mov.f32 	%f1052, %f1148;
-	mov.f32 	%f1051, %f1148;
-	mov.f32 	%f1050, %f1148;
-	mov.f32 	%f1049, %f1148;
-	mov.f32 	%f1020, %f1148;
-	mov.f32 	%f1019, %f1148;
-	mov.f32 	%f1018, %f1148;
-	mov.f32 	%f1017, %f1148;
-	mov.f32 	%f988, %f1148;
-	mov.f32 	%f987, %f1148;
-	mov.f32 	%f986, %f1148;
-	mov.f32 	%f985, %f1148;
-	mov.f32 	%f956, %f1148;
-	mov.f32 	%f955, %f1148;
-	mov.f32 	%f954, %f1148;
-	mov.f32 	%f953, %f1148;
-	mov.f32 	%f924, %f1148;
-	mov.f32 	%f923, %f1148;
-	mov.f32 	%f922, %f1148;
-	mov.f32 	%f921, %f1148;
-	mov.f32 	%f892, %f1148;
-	mov.f32 	%f891, %f1148;
-	mov.f32 	%f890, %f1148;
-	mov.f32 	%f889, %f1148;
-	mov.f32 	%f860, %f1148;
-	mov.f32 	%f859, %f1148;
-	mov.f32 	%f858, %f1148;
-	mov.f32 	%f857, %f1148;
-	mov.f32 	%f828, %f1148;
-	mov.f32 	%f827, %f1148;
-	mov.f32 	%f826, %f1148;
-	mov.f32 	%f825, %f1148;
-	mov.f32 	%f796, %f1148;
-	mov.f32 	%f795, %f1148;
-	mov.f32 	%f794, %f1148;
-	mov.f32 	%f793, %f1148;
-	mov.f32 	%f764, %f1148;
-	mov.f32 	%f763, %f1148;
-	mov.f32 	%f762, %f1148;
-	mov.f32 	%f761, %f1148;
-	mov.f32 	%f732, %f1148;
-	mov.f32 	%f731, %f1148;
-	mov.f32 	%f730, %f1148;
-	mov.f32 	%f729, %f1148;
-	mov.f32 	%f1204, %f1148;
-	mov.f32 	%f1203, %f1148;
-	mov.f32 	%f1202, %f1148;
-	mov.f32 	%f1201, %f1148;
-	mov.f32 	%f1172, %f1148;
-	mov.f32 	%f1171, %f1148;
-	mov.f32 	%f1170, %f1148;
-	mov.f32 	%f1169, %f1148;
-	mov.f32 	%f1140, %f1148;
-	mov.f32 	%f1139, %f1148;
-	mov.f32 	%f1138, %f1148;
-	mov.f32 	%f1137, %f1148;
-	mov.f32 	%f1108, %f1148;
-	mov.f32 	%f1107, %f1148;
-	mov.f32 	%f1106, %f1148;
-	mov.f32 	%f1105, %f1148;
-	mov.f32 	%f1076, %f1148;
-	mov.f32 	%f1075, %f1148;
-	mov.f32 	%f1074, %f1148;
-	mov.f32 	%f1073, %f1148;
-	mov.f32 	%f1044, %f1148;
-	mov.f32 	%f1043, %f1148;
-	mov.f32 	%f1042, %f1148;
-	mov.f32 	%f1041, %f1148;
-	mov.f32 	%f1012, %f1148;
-	mov.f32 	%f1011, %f1148;
-	mov.f32 	%f1010, %f1148;
-	mov.f32 	%f1009, %f1148;
-	mov.f32 	%f980, %f1148;
-	mov.f32 	%f979, %f1148;
-	mov.f32 	%f978, %f1148;
-	mov.f32 	%f977, %f1148;
-	mov.f32 	%f948, %f1148;
-	mov.f32 	%f947, %f1148;
-	mov.f32 	%f946, %f1148;
-	mov.f32 	%f945, %f1148;
-	mov.f32 	%f916, %f1148;
-	mov.f32 	%f915, %f1148;
-	mov.f32 	%f914, %f1148;
-	mov.f32 	%f913, %f1148;
-	mov.f32 	%f884, %f1148;
-	mov.f32 	%f883, %f1148;
-	mov.f32 	%f882, %f1148;
-	mov.f32 	%f881, %f1148;
-	mov.f32 	%f852, %f1148;
-	mov.f32 	%f851, %f1148;
-	mov.f32 	%f850, %f1148;
-	mov.f32 	%f849, %f1148;
-	mov.f32 	%f820, %f1148;
-	mov.f32 	%f819, %f1148;
-	mov.f32 	%f818, %f1148;
-	mov.f32 	%f817, %f1148;
-	mov.f32 	%f788, %f1148;
-	mov.f32 	%f787, %f1148;
-	mov.f32 	%f786, %f1148;
-	mov.f32 	%f785, %f1148;
-	mov.f32 	%f756, %f1148;
-	mov.f32 	%f755, %f1148;
-	mov.f32 	%f754, %f1148;
-	mov.f32 	%f753, %f1148;
-	mov.f32 	%f724, %f1148;
-	mov.f32 	%f723, %f1148;
-	mov.f32 	%f722, %f1148;
-	mov.f32 	%f721, %f1148;
-	mov.f32 	%f1177, %f1148;
-	mov.f32 	%f1178, %f1148;
-	mov.f32 	%f1179, %f1148;
-	mov.f32 	%f1180, %f1148;
-	mov.f32 	%f1209, %f1148;
-	mov.f32 	%f1210, %f1148;
-	mov.f32 	%f1211, %f1148;
-	mov.f32 	%f1212, %f1148;
-	@%p31 bra 	$L__BB2_54;
+	setp.ge.u32 	%p46, %r2176, %r91;
+	mov.f32 	%f1164, 0f00000000;
+	mov.f32 	%f1163, %f1164;
+	mov.f32 	%f1162, %f1164;
+	mov.f32 	%f1161, %f1164;
+	mov.f32 	%f1132, %f1164;
+	mov.f32 	%f1131, %f1164;
+	mov.f32 	%f1130, %f1164;
+	mov.f32 	%f1129, %f1164;
+	mov.f32 	%f1100, %f1164;
+	mov.f32 	%f1099, %f1164;
+	mov.f32 	%f1098, %f1164;
+	mov.f32 	%f1097, %f1164;
+	mov.f32 	%f1068, %f1164;
+	mov.f32 	%f1067, %f1164;
+	mov.f32 	%f1066, %f1164;
+	mov.f32 	%f1065, %f1164;
+	mov.f32 	%f1036, %f1164;
+	mov.f32 	%f1035, %f1164;
+	mov.f32 	%f1034, %f1164;
+	mov.f32 	%f1033, %f1164;
+	mov.f32 	%f1004, %f1164;
+	mov.f32 	%f1003, %f1164;
+	mov.f32 	%f1002, %f1164;
+	mov.f32 	%f1001, %f1164;
+	mov.f32 	%f972, %f1164;
+	mov.f32 	%f971, %f1164;
+	mov.f32 	%f970, %f1164;
+	mov.f32 	%f969, %f1164;
+	mov.f32 	%f940, %f1164;
+	mov.f32 	%f939, %f1164;
+	mov.f32 	%f938, %f1164;
+	mov.f32 	%f937, %f1164;
+	mov.f32 	%f908, %f1164;
+	mov.f32 	%f907, %f1164;
+	mov.f32 	%f906, %f1164;
+	mov.f32 	%f905, %f1164;
+	mov.f32 	%f876, %f1164;
+	mov.f32 	%f875, %f1164;
+	mov.f32 	%f874, %f1164;
+	mov.f32 	%f873, %f1164;
+	mov.f32 	%f844, %f1164;
+	mov.f32 	%f843, %f1164;
+	mov.f32 	%f842, %f1164;
+	mov.f32 	%f841, %f1164;
+	mov.f32 	%f812, %f1164;
+	mov.f32 	%f811, %f1164;
+	mov.f32 	%f810, %f1164;
+	mov.f32 	%f809, %f1164;
+	mov.f32 	%f780, %f1164;
+	mov.f32 	%f779, %f1164;
+	mov.f32 	%f778, %f1164;
+	mov.f32 	%f777, %f1164;
+	mov.f32 	%f748, %f1164;
+	mov.f32 	%f747, %f1164;
+	mov.f32 	%f746, %f1164;
+	mov.f32 	%f745, %f1164;
+	mov.f32 	%f1220, %f1164;
+	mov.f32 	%f1219, %f1164;
+	mov.f32 	%f1218, %f1164;
+	mov.f32 	%f1217, %f1164;
+	mov.f32 	%f1188, %f1164;
+	mov.f32 	%f1187, %f1164;
+	mov.f32 	%f1186, %f1164;
+	mov.f32 	%f1185, %f1164;
+	mov.f32 	%f1156, %f1164;
+	mov.f32 	%f1155, %f1164;
+	mov.f32 	%f1154, %f1164;
+	mov.f32 	%f1153, %f1164;
+	mov.f32 	%f1124, %f1164;
+	mov.f32 	%f1123, %f1164;
+	mov.f32 	%f1122, %f1164;
+	mov.f32 	%f1121, %f1164;
+	mov.f32 	%f1092, %f1164;
+	mov.f32 	%f1091, %f1164;
+	mov.f32 	%f1090, %f1164;
+	mov.f32 	%f1089, %f1164;
+	mov.f32 	%f1060, %f1164;
+	mov.f32 	%f1059, %f1164;
+	mov.f32 	%f1058, %f1164;
+	mov.f32 	%f1057, %f1164;
+	mov.f32 	%f1028, %f1164;
+	mov.f32 	%f1027, %f1164;
+	mov.f32 	%f1026, %f1164;
+	mov.f32 	%f1025, %f1164;
+	mov.f32 	%f996, %f1164;
+	mov.f32 	%f995, %f1164;
+	mov.f32 	%f994, %f1164;
+	mov.f32 	%f993, %f1164;
+	mov.f32 	%f964, %f1164;
+	mov.f32 	%f963, %f1164;
+	mov.f32 	%f962, %f1164;
+	mov.f32 	%f961, %f1164;
+	mov.f32 	%f932, %f1164;
+	mov.f32 	%f931, %f1164;
+	mov.f32 	%f930, %f1164;
+	mov.f32 	%f929, %f1164;
+	mov.f32 	%f900, %f1164;
+	mov.f32 	%f899, %f1164;
+	mov.f32 	%f898, %f1164;
+	mov.f32 	%f897, %f1164;
+	mov.f32 	%f868, %f1164;
+	mov.f32 	%f867, %f1164;
+	mov.f32 	%f866, %f1164;
+	mov.f32 	%f865, %f1164;
+	mov.f32 	%f836, %f1164;
+	mov.f32 	%f835, %f1164;
+	mov.f32 	%f834, %f1164;
+	mov.f32 	%f833, %f1164;
+	mov.f32 	%f804, %f1164;
+	mov.f32 	%f803, %f1164;
+	mov.f32 	%f802, %f1164;
+	mov.f32 	%f801, %f1164;
+	mov.f32 	%f772, %f1164;
+	mov.f32 	%f771, %f1164;
+	mov.f32 	%f770, %f1164;
+	mov.f32 	%f769, %f1164;
+	mov.f32 	%f740, %f1164;
+	mov.f32 	%f739, %f1164;
+	mov.f32 	%f738, %f1164;
+	mov.f32 	%f737, %f1164;
+	mov.f32 	%f1193, %f1164;
+	mov.f32 	%f1194, %f1164;
+	mov.f32 	%f1195, %f1164;
+	mov.f32 	%f1196, %f1164;
+	mov.f32 	%f1225, %f1164;
+	mov.f32 	%f1226, %f1164;
+	mov.f32 	%f1227, %f1164;
+	mov.f32 	%f1228, %f1164;
+	@%p46 bra 	$L__BB2_82;
 
-	and.b32  	%r402, %r60, 4;
-	or.b32  	%r403, %r51, %r402;
-	shl.b32 	%r92, %r403, 4;
-	or.b32  	%r404, %r51, 4;
-	xor.b32  	%r405, %r404, %r402;
-	shl.b32 	%r93, %r405, 4;
+	and.b32  	%r428, %r102, 4;
+	or.b32  	%r429, %r93, 4;
+	xor.b32  	%r430, %r429, %r428;
+	shl.b32 	%r134, %r430, 4;
 
-$L__BB2_38:
+$L__BB2_66:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r406, %r2025, 2;
-	setp.le.u32 	%p32, %r49, %r406;
-	and.b32  	%r407, %r406, 3;
-	setp.ne.s32 	%p33, %r407, 0;
-	or.pred  	%p34, %p32, %p33;
-	@%p34 bra 	$L__BB2_47;
+	add.s32 	%r431, %r2176, 2;
+	setp.le.u32 	%p47, %r91, %r431;
+	and.b32  	%r432, %r431, 3;
+	setp.ne.s32 	%p48, %r432, 0;
+	or.pred  	%p49, %p47, %p48;
+	@%p49 bra 	$L__BB2_75;
 
-	add.s32 	%r2010, %r2025, 2;
-	setp.eq.s32 	%p35, %r51, 3;
-	shr.u32 	%r412, %r2010, 2;
-	and.b32  	%r413, %r412, 1;
-	bfi.b32 	%r415, %r7, %r413, 1, 31;
-	mul.lo.s32 	%r95, %r412, 84;
-	add.s32 	%r96, %r95, %r52;
-	mul.lo.s32 	%r97, %r415, 3584;
-	add.s32 	%r419, %r95, %r56;
-	and.b32  	%r98, %r419, 31;
-	sub.s32 	%r420, %r96, %r98;
-	cvt.s64.s32 	%rd119, %r420;
-	add.s32 	%r421, %r53, %r97;
-	add.s32 	%r99, %r421, 49152;
-	cvt.u32.u64 	%r422, %rd109;
-	add.s32 	%r408, %r99, %r422;
-	add.s64 	%rd118, %rd28, %rd119;
+	add.s32 	%r2141, %r2176, 2;
+	setp.eq.s32 	%p50, %r93, 3;
+	shr.u32 	%r437, %r2141, 2;
+	and.b32  	%r438, %r437, 1;
+	bfi.b32 	%r440, %r4, %r438, 1, 31;
+	mul.lo.s32 	%r441, %r437, 84;
+	mov.u32 	%r442, 84;
+	add.s32 	%r136, %r441, %r94;
+	mul.lo.s32 	%r137, %r440, 3584;
+	add.s32 	%r446, %r441, %r98;
+	and.b32  	%r447, %r446, 31;
+	sub.s32 	%r448, %r136, %r447;
+	cvt.s64.s32 	%rd162, %r448;
+	add.s32 	%r452, %r95, %r137;
+	add.s32 	%r138, %r452, 49152;
+	sub.s32 	%r453, %r442, %r94;
+	add.s32 	%r139, %r453, %r447;
+	cvt.u32.u64 	%r454, %rd152;
+	add.s32 	%r433, %r138, %r454;
+	add.s64 	%rd161, %rd51, %rd162;
 	// begin inline asm
-	cp.async.cg.shared.global [%r408], [%rd118], 16;
+	cp.async.cg.shared.global [%r433], [%rd161], 16;
 	// end inline asm
-	@%p35 bra 	$L__BB2_41;
+	@%p50 bra 	$L__BB2_69;
 
-	add.s32 	%r425, %r54, %r98;
-	add.s32 	%r426, %r425, -64;
-	min.s32 	%r427, %r426, 16;
-	max.s32 	%r424, %r427, 0;
-	add.s64 	%rd122, %rd118, 64;
-	add.s32 	%r423, %r408, 64;
+	add.s32 	%r457, %r139, -64;
+	min.s32 	%r458, %r457, 16;
+	max.s32 	%r456, %r458, 0;
+	add.s64 	%rd165, %rd161, 64;
+	add.s32 	%r455, %r433, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r423], [%rd122], 16, %r424;
-	// end inline asm
-
-$L__BB2_41:
-	cvt.u32.u64 	%r2005, %rd109;
-	add.s32 	%r434, %r95, %r57;
-	and.b32  	%r100, %r434, 31;
-	sub.s32 	%r435, %r96, %r100;
-	cvt.s64.s32 	%rd125, %r435;
-	add.s32 	%r436, %r55, %r97;
-	add.s32 	%r101, %r436, 49152;
-	add.s32 	%r430, %r101, %r2005;
-	add.s64 	%rd124, %rd29, %rd125;
-	// begin inline asm
-	cp.async.cg.shared.global [%r430], [%rd124], 16;
-	// end inline asm
-	@%p35 bra 	$L__BB2_43;
-
-	add.s32 	%r440, %r54, %r100;
-	add.s32 	%r441, %r440, -64;
-	min.s32 	%r442, %r441, 16;
-	max.s32 	%r439, %r442, 0;
-	add.s64 	%rd128, %rd124, 64;
-	add.s32 	%r438, %r430, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r438], [%rd128], 16, %r439;
+	cp.async.cg.shared.global [%r455], [%rd165], 16, %r456;
 	// end inline asm
 
-$L__BB2_43:
-	cvt.u32.u64 	%r2006, %rd109;
-	add.s32 	%r449, %r95, %r58;
-	and.b32  	%r102, %r449, 31;
-	sub.s32 	%r450, %r96, %r102;
-	cvt.s64.s32 	%rd131, %r450;
-	add.s32 	%r103, %r97, 50944;
-	add.s32 	%r104, %r53, %r103;
-	add.s32 	%r445, %r104, %r2006;
-	add.s64 	%rd130, %rd30, %rd131;
+$L__BB2_69:
+	cvt.u32.u64 	%r2132, %rd152;
+	add.s32 	%r2131, %r2176, 2;
+	shr.u32 	%r2130, %r2131, 2;
+	mad.lo.s32 	%r467, %r2130, 84, %r99;
+	and.b32  	%r140, %r467, 31;
+	sub.s32 	%r468, %r136, %r140;
+	cvt.s64.s32 	%rd168, %r468;
+	add.s32 	%r469, %r97, %r137;
+	add.s32 	%r141, %r469, 49152;
+	add.s32 	%r461, %r141, %r2132;
+	add.s64 	%rd167, %rd52, %rd168;
 	// begin inline asm
-	cp.async.cg.shared.global [%r445], [%rd130], 16;
+	cp.async.cg.shared.global [%r461], [%rd167], 16;
 	// end inline asm
-	@%p35 bra 	$L__BB2_45;
+	@%p50 bra 	$L__BB2_71;
 
-	add.s32 	%r454, %r54, %r102;
-	add.s32 	%r455, %r454, -64;
-	min.s32 	%r456, %r455, 16;
-	max.s32 	%r453, %r456, 0;
-	add.s64 	%rd134, %rd130, 64;
-	add.s32 	%r452, %r445, 64;
+	mov.u32 	%r476, 84;
+	sub.s32 	%r477, %r476, %r94;
+	add.s32 	%r478, %r477, %r140;
+	add.s32 	%r479, %r478, -64;
+	min.s32 	%r480, %r479, 16;
+	max.s32 	%r472, %r480, 0;
+	add.s64 	%rd171, %rd167, 64;
+	add.s32 	%r471, %r461, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r452], [%rd134], 16, %r453;
-	// end inline asm
-
-$L__BB2_45:
-	cvt.u32.u64 	%r2007, %rd109;
-	add.s32 	%r463, %r95, %r59;
-	and.b32  	%r105, %r463, 31;
-	sub.s32 	%r464, %r96, %r105;
-	cvt.s64.s32 	%rd137, %r464;
-	add.s32 	%r106, %r55, %r103;
-	add.s32 	%r459, %r106, %r2007;
-	add.s64 	%rd136, %rd31, %rd137;
-	// begin inline asm
-	cp.async.cg.shared.global [%r459], [%rd136], 16;
-	// end inline asm
-	@%p35 bra 	$L__BB2_47;
-
-	add.s32 	%r468, %r54, %r105;
-	add.s32 	%r469, %r468, -64;
-	min.s32 	%r470, %r469, 16;
-	max.s32 	%r467, %r470, 0;
-	add.s64 	%rd140, %rd136, 64;
-	add.s32 	%r466, %r459, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r466], [%rd140], 16, %r467;
+	cp.async.cg.shared.global [%r471], [%rd171], 16, %r472;
 	// end inline asm
 
-$L__BB2_47:
-	setp.gt.u32 	%p187, %r6, 1023;
-	or.pred  	%p41, %p32, %p187;
-	@%p41 bra 	$L__BB2_53;
+$L__BB2_71:
+	cvt.u32.u64 	%r2135, %rd152;
+	add.s32 	%r2134, %r2176, 2;
+	shr.u32 	%r2133, %r2134, 2;
+	mov.u32 	%r489, 84;
+	mad.lo.s32 	%r490, %r2133, 84, %r100;
+	and.b32  	%r491, %r490, 31;
+	sub.s32 	%r492, %r136, %r491;
+	cvt.s64.s32 	%rd174, %r492;
+	add.s32 	%r142, %r137, 50944;
+	add.s32 	%r143, %r95, %r142;
+	sub.s32 	%r498, %r489, %r94;
+	add.s32 	%r144, %r498, %r491;
+	add.s32 	%r483, %r143, %r2135;
+	add.s64 	%rd173, %rd53, %rd174;
+	// begin inline asm
+	cp.async.cg.shared.global [%r483], [%rd173], 16;
+	// end inline asm
+	@%p50 bra 	$L__BB2_73;
 
-	add.s32 	%r2011, %r2025, 2;
-	shl.b32 	%r475, %r2011, 6;
-	or.b32  	%r108, %r475, %r77;
-	mul.wide.u32 	%rd142, %r2011, -1431655765;
-	shr.u64 	%rd143, %rd142, 33;
-	cvt.u32.u64 	%r479, %rd143;
-	mul.lo.s32 	%r480, %r479, 3;
-	sub.s32 	%r481, %r2011, %r480;
-	shl.b32 	%r482, %r481, 14;
-	cvt.u32.u64 	%r483, %rd109;
-	add.s32 	%r109, %r482, %r483;
-	shr.u32 	%r2026, %r6, 3;
+	add.s32 	%r502, %r144, -64;
+	min.s32 	%r503, %r502, 16;
+	max.s32 	%r501, %r503, 0;
+	add.s64 	%rd177, %rd173, 64;
+	add.s32 	%r500, %r483, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r500], [%rd177], 16, %r501;
+	// end inline asm
 
-$L__BB2_49:
+$L__BB2_73:
+	cvt.u32.u64 	%r2138, %rd152;
+	add.s32 	%r2137, %r2176, 2;
+	shr.u32 	%r2136, %r2137, 2;
+	mad.lo.s32 	%r512, %r2136, 84, %r101;
+	and.b32  	%r145, %r512, 31;
+	sub.s32 	%r513, %r136, %r145;
+	cvt.s64.s32 	%rd180, %r513;
+	add.s32 	%r146, %r97, %r142;
+	add.s32 	%r506, %r146, %r2138;
+	add.s64 	%rd179, %rd54, %rd180;
+	// begin inline asm
+	cp.async.cg.shared.global [%r506], [%rd179], 16;
+	// end inline asm
+	@%p50 bra 	$L__BB2_75;
+
+	mov.u32 	%r520, 84;
+	sub.s32 	%r521, %r520, %r94;
+	add.s32 	%r522, %r521, %r145;
+	add.s32 	%r523, %r522, -64;
+	min.s32 	%r524, %r523, 16;
+	max.s32 	%r516, %r524, 0;
+	add.s64 	%rd183, %rd179, 64;
+	add.s32 	%r515, %r506, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r515], [%rd183], 16, %r516;
+	// end inline asm
+
+$L__BB2_75:
+	setp.gt.u32 	%p264, %r3, 1023;
+	or.pred  	%p56, %p47, %p264;
+	@%p56 bra 	$L__BB2_81;
+
+	add.s32 	%r2142, %r2176, 2;
+	shl.b32 	%r529, %r2142, 6;
+	or.b32  	%r148, %r529, %r119;
+	mul.wide.u32 	%rd185, %r2142, -1431655765;
+	shr.u64 	%rd186, %rd185, 33;
+	cvt.u32.u64 	%r533, %rd186;
+	mul.lo.s32 	%r534, %r533, 3;
+	sub.s32 	%r535, %r2142, %r534;
+	shl.b32 	%r536, %r535, 14;
+	cvt.u32.u64 	%r537, %rd152;
+	add.s32 	%r149, %r536, %r537;
+	shr.u32 	%r2177, %r3, 3;
+
+$L__BB2_77:
 	.pragma "nounroll";
-	add.s32 	%r485, %r2026, %r8;
-	min.u32 	%r486, %r485, %r76;
-	mad.lo.s32 	%r487, %r486, %r267, %r108;
-	shl.b32 	%r488, %r2026, 7;
-	add.s32 	%r489, %r109, %r488;
-	add.s32 	%r484, %r489, %r80;
-	mul.wide.u32 	%rd146, %r487, 2;
-	add.s64 	%rd145, %rd37, %rd146;
+	add.s32 	%r539, %r2177, %r2143;
+	min.u32 	%r540, %r539, %r118;
+	mad.lo.s32 	%r541, %r540, %r276, %r148;
+	shl.b32 	%r542, %r2177, 7;
+	add.s32 	%r543, %r149, %r542;
+	add.s32 	%r538, %r543, %r122;
+	mul.wide.u32 	%rd189, %r541, 2;
+	add.s64 	%rd188, %rd60, %rd189;
 	// begin inline asm
-	cp.async.cg.shared.global [%r484], [%rd145], 16;
+	cp.async.cg.shared.global [%r538], [%rd188], 16;
 	// end inline asm
-	add.s32 	%r112, %r2026, %r78;
-	setp.gt.u32 	%p42, %r112, 127;
-	@%p42 bra 	$L__BB2_53;
+	add.s32 	%r152, %r2177, %r120;
+	setp.gt.u32 	%p57, %r152, 127;
+	@%p57 bra 	$L__BB2_81;
 
-	add.s32 	%r491, %r112, %r8;
-	min.u32 	%r492, %r491, %r76;
-	mad.lo.s32 	%r493, %r492, %r267, %r108;
-	shl.b32 	%r494, %r112, 7;
-	add.s32 	%r495, %r109, %r494;
-	add.s32 	%r490, %r495, %r81;
-	mul.wide.u32 	%rd148, %r493, 2;
-	add.s64 	%rd147, %rd37, %rd148;
+	add.s32 	%r545, %r152, %r2143;
+	min.u32 	%r546, %r545, %r118;
+	mad.lo.s32 	%r547, %r546, %r276, %r148;
+	shl.b32 	%r548, %r152, 7;
+	add.s32 	%r549, %r149, %r548;
+	add.s32 	%r544, %r549, %r123;
+	mul.wide.u32 	%rd191, %r547, 2;
+	add.s64 	%rd190, %rd60, %rd191;
 	// begin inline asm
-	cp.async.cg.shared.global [%r490], [%rd147], 16;
+	cp.async.cg.shared.global [%r544], [%rd190], 16;
 	// end inline asm
-	add.s32 	%r113, %r112, %r78;
-	setp.gt.u32 	%p43, %r113, 127;
-	@%p43 bra 	$L__BB2_53;
+	add.s32 	%r153, %r152, %r120;
+	setp.gt.u32 	%p58, %r153, 127;
+	@%p58 bra 	$L__BB2_81;
 
-	add.s32 	%r497, %r113, %r8;
-	min.u32 	%r498, %r497, %r76;
-	mad.lo.s32 	%r499, %r498, %r267, %r108;
-	shl.b32 	%r500, %r113, 7;
-	add.s32 	%r501, %r109, %r500;
-	add.s32 	%r496, %r501, %r80;
-	mul.wide.u32 	%rd150, %r499, 2;
-	add.s64 	%rd149, %rd37, %rd150;
+	add.s32 	%r551, %r153, %r2143;
+	min.u32 	%r552, %r551, %r118;
+	mad.lo.s32 	%r553, %r552, %r276, %r148;
+	shl.b32 	%r554, %r153, 7;
+	add.s32 	%r555, %r149, %r554;
+	add.s32 	%r550, %r555, %r122;
+	mul.wide.u32 	%rd193, %r553, 2;
+	add.s64 	%rd192, %rd60, %rd193;
 	// begin inline asm
-	cp.async.cg.shared.global [%r496], [%rd149], 16;
+	cp.async.cg.shared.global [%r550], [%rd192], 16;
 	// end inline asm
-	add.s32 	%r114, %r113, %r78;
-	setp.gt.u32 	%p44, %r114, 127;
-	@%p44 bra 	$L__BB2_53;
+	add.s32 	%r154, %r153, %r120;
+	setp.gt.u32 	%p59, %r154, 127;
+	@%p59 bra 	$L__BB2_81;
 
-	add.s32 	%r503, %r114, %r8;
-	min.u32 	%r504, %r503, %r76;
-	mad.lo.s32 	%r505, %r504, %r267, %r108;
-	shl.b32 	%r506, %r114, 7;
-	add.s32 	%r507, %r109, %r506;
-	add.s32 	%r502, %r507, %r81;
-	mul.wide.u32 	%rd152, %r505, 2;
-	add.s64 	%rd151, %rd37, %rd152;
+	add.s32 	%r557, %r154, %r2143;
+	min.u32 	%r558, %r557, %r118;
+	mad.lo.s32 	%r559, %r558, %r276, %r148;
+	shl.b32 	%r560, %r154, 7;
+	add.s32 	%r561, %r149, %r560;
+	add.s32 	%r556, %r561, %r123;
+	mul.wide.u32 	%rd195, %r559, 2;
+	add.s64 	%rd194, %rd60, %rd195;
 	// begin inline asm
-	cp.async.cg.shared.global [%r502], [%rd151], 16;
+	cp.async.cg.shared.global [%r556], [%rd194], 16;
 	// end inline asm
-	add.s32 	%r2026, %r114, %r78;
-	setp.lt.u32 	%p45, %r2026, 128;
-	@%p45 bra 	$L__BB2_49;
+	add.s32 	%r2177, %r154, %r120;
+	setp.lt.u32 	%p60, %r2177, 128;
+	@%p60 bra 	$L__BB2_77;
 
-$L__BB2_53:
+$L__BB2_81:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r1636, %r2025, 2;
-	and.b32  	%r1637, %r1636, 1;
-	bfi.b32 	%r1640, %r7, %r1637, 1, 31;
-	mul.lo.s32 	%r1641, %r1636, 84;
-	shl.b32 	%r1642, %r2025, 4;
-	and.b32  	%r1643, %r1642, 32;
-	shr.u32 	%r1644, %r6, 1;
-	and.b32  	%r1646, %r364, 24;
-	or.b32  	%r1647, %r1646, %r1643;
-	add.s32 	%r1648, %r1647, 16;
-	or.b32  	%r1649, %r1648, 4;
-	shl.b32 	%r1650, %r2025, 2;
-	and.b32  	%r511, %r1650, 4;
-	and.b32  	%r1651, %r1644, 1;
-	and.b32  	%r1652, %r1650, 12;
-	or.b32  	%r1653, %r1652, %r1651;
-	mul.lo.s32 	%r1654, %r1640, 3584;
-	mad.lo.s32 	%r1657, %r11, 112, %r1654;
-	add.s32 	%r1658, %r1657, 49152;
-	add.s32 	%r1660, %r1641, %r56;
-	and.b32  	%r1661, %r1660, 31;
-	add.s32 	%r1662, %r1661, %r1658;
-	add.s32 	%r1663, %r1662, %r1648;
-	cvt.u64.u32 	%rd153, %r1663;
-	add.s64 	%rd155, %rd109, %rd153;
-	ld.shared.u32 	%r509, [%rd155];
-	add.s32 	%r1664, %r1662, %r1649;
-	cvt.u64.u32 	%rd156, %r1664;
-	add.s64 	%rd157, %rd109, %rd156;
-	ld.shared.u32 	%r513, [%rd157];
+	shr.u32 	%r1690, %r2176, 2;
+	and.b32  	%r1691, %r1690, 1;
+	bfi.b32 	%r1693, %r4, %r1691, 1, 31;
+	mul.lo.s32 	%r1694, %r1690, 84;
+	shl.b32 	%r1695, %r2176, 4;
+	and.b32  	%r1696, %r1695, 32;
+	and.b32  	%r1698, %r390, 24;
+	or.b32  	%r1699, %r1698, %r1696;
+	add.s32 	%r1700, %r1699, 16;
+	or.b32  	%r1701, %r1700, 4;
+	shl.b32 	%r1702, %r2176, 2;
+	and.b32  	%r565, %r1702, 4;
+	shr.u32 	%r1703, %r3, 1;
+	and.b32  	%r1704, %r1703, 1;
+	and.b32  	%r1705, %r1702, 12;
+	or.b32  	%r1706, %r1705, %r1704;
+	mul.lo.s32 	%r1707, %r1693, 3584;
+	mad.lo.s32 	%r1710, %r19, 112, %r1707;
+	add.s32 	%r1711, %r1710, 49152;
+	add.s32 	%r1713, %r1694, %r98;
+	and.b32  	%r1714, %r1713, 31;
+	add.s32 	%r1715, %r1714, %r1711;
+	add.s32 	%r1716, %r1715, %r1700;
+	cvt.u64.u32 	%rd196, %r1716;
+	add.s64 	%rd198, %rd152, %rd196;
+	ld.shared.u32 	%r563, [%rd198];
+	add.s32 	%r1717, %r1715, %r1701;
+	cvt.u64.u32 	%rd199, %r1717;
+	add.s64 	%rd200, %rd152, %rd199;
+	ld.shared.u32 	%r567, [%rd200];
 	// begin inline asm
-	shf.r.wrap.b32 %r508, %r509, %r509, %r511;
+	shf.r.wrap.b32 %r562, %r563, %r563, %r565;
 	// end inline asm
-	and.b32  	%r1665, %r508, 50529027;
+	and.b32  	%r1718, %r562, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r512, %r513, %r513, %r511;
+	shf.r.wrap.b32 %r566, %r567, %r567, %r565;
 	// end inline asm
-	and.b32  	%r1666, %r512, 50529027;
-	add.s32 	%r1667, %r1662, %r1653;
-	cvt.u64.u32 	%rd158, %r1667;
-	add.s64 	%rd159, %rd109, %rd158;
-	ld.shared.u8 	%r1668, [%rd159];
-	add.s32 	%r1669, %r1662, 80;
-	cvt.u64.u32 	%rd160, %r1669;
-	add.s64 	%rd161, %rd109, %rd160;
-	ld.shared.u32 	%r1670, [%rd161];
-	xor.b32  	%r520, %r1670, -2147483648;
-	and.b32  	%r1671, %r1668, 15;
-	shr.u32 	%r1672, %r1668, 4;
-	prmt.b32 	%r1673, %r1672, %r1671, 8452;
-	mov.u32 	%r1674, 16704;
-	mov.u32 	%r1675, 1684300900;
-	prmt.b32 	%r517, %r1673, %r1675, %r1674;
-	mov.u32 	%r1247, 1677747200;
+	and.b32  	%r1719, %r566, 50529027;
+	add.s32 	%r1720, %r1715, %r1706;
+	cvt.u64.u32 	%rd201, %r1720;
+	add.s64 	%rd202, %rd152, %rd201;
+	ld.shared.u8 	%r1721, [%rd202];
+	add.s32 	%r1722, %r1715, 80;
+	cvt.u64.u32 	%rd203, %r1722;
+	add.s64 	%rd204, %rd152, %rd203;
+	ld.shared.u32 	%r1723, [%rd204];
+	xor.b32  	%r574, %r1723, -2147483648;
+	and.b32  	%r1724, %r1721, 15;
+	shr.u32 	%r1725, %r1721, 4;
+	prmt.b32 	%r1726, %r1725, %r1724, 8452;
+	mov.u32 	%r1727, 16704;
+	mov.u32 	%r1728, 1684300900;
+	prmt.b32 	%r571, %r1726, %r1728, %r1727;
+	mov.u32 	%r1301, 1677747200;
 	// begin inline asm
-	sub.rn.f16x2 %r516, %r517, %r1247;
+	sub.rn.f16x2 %r570, %r571, %r1301;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r519, %r520, %r516;
+	mul.rn.f16x2 %r573, %r574, %r570;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r519; mov.b32 %r522, {a, a}; mov.b32 %r523, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r573; mov.b32 %r576, {a, a}; mov.b32 %r577, {b, b};}
 	// end inline asm
-	prmt.b32 	%r526, %r1665, %r1675, %r1674;
+	prmt.b32 	%r580, %r1718, %r1728, %r1727;
 	// begin inline asm
-	sub.rn.f16x2 %r525, %r526, %r1247;
+	sub.rn.f16x2 %r579, %r580, %r1301;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r528, %r525, %r522, %r523;
+	fma.rn.f16x2 %r582, %r579, %r576, %r577;
 	// end inline asm
-	mov.u32 	%r1676, 17218;
-	prmt.b32 	%r533, %r1665, %r1675, %r1676;
+	mov.u32 	%r1729, 17218;
+	prmt.b32 	%r587, %r1718, %r1728, %r1729;
 	// begin inline asm
-	sub.rn.f16x2 %r532, %r533, %r1247;
+	sub.rn.f16x2 %r586, %r587, %r1301;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r535, %r532, %r522, %r523;
+	fma.rn.f16x2 %r589, %r586, %r576, %r577;
 	// end inline asm
-	prmt.b32 	%r540, %r1666, %r1675, %r1674;
+	prmt.b32 	%r594, %r1719, %r1728, %r1727;
 	// begin inline asm
-	sub.rn.f16x2 %r539, %r540, %r1247;
+	sub.rn.f16x2 %r593, %r594, %r1301;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r542, %r539, %r522, %r523;
+	fma.rn.f16x2 %r596, %r593, %r576, %r577;
 	// end inline asm
-	prmt.b32 	%r547, %r1666, %r1675, %r1676;
+	prmt.b32 	%r601, %r1719, %r1728, %r1729;
 	// begin inline asm
-	sub.rn.f16x2 %r546, %r547, %r1247;
+	sub.rn.f16x2 %r600, %r601, %r1301;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r549, %r546, %r522, %r523;
+	fma.rn.f16x2 %r603, %r600, %r576, %r577;
 	// end inline asm
-	add.s32 	%r1678, %r1641, %r57;
-	and.b32  	%r1679, %r1678, 31;
-	add.s32 	%r1680, %r1658, %r1679;
-	add.s32 	%r1681, %r1680, 896;
-	add.s32 	%r1682, %r1681, %r1648;
-	cvt.u64.u32 	%rd162, %r1682;
-	add.s64 	%rd163, %rd109, %rd162;
-	ld.shared.u32 	%r555, [%rd163];
-	add.s32 	%r1683, %r1681, %r1649;
-	cvt.u64.u32 	%rd164, %r1683;
-	add.s64 	%rd165, %rd109, %rd164;
-	ld.shared.u32 	%r559, [%rd165];
+	add.s32 	%r1731, %r1694, %r99;
+	and.b32  	%r1732, %r1731, 31;
+	add.s32 	%r1733, %r1711, %r1732;
+	add.s32 	%r1734, %r1733, 896;
+	add.s32 	%r1735, %r1734, %r1700;
+	cvt.u64.u32 	%rd205, %r1735;
+	add.s64 	%rd206, %rd152, %rd205;
+	ld.shared.u32 	%r609, [%rd206];
+	add.s32 	%r1736, %r1734, %r1701;
+	cvt.u64.u32 	%rd207, %r1736;
+	add.s64 	%rd208, %rd152, %rd207;
+	ld.shared.u32 	%r613, [%rd208];
 	// begin inline asm
-	shf.r.wrap.b32 %r553, %r555, %r555, %r511;
+	shf.r.wrap.b32 %r607, %r609, %r609, %r565;
 	// end inline asm
-	and.b32  	%r1684, %r553, 50529027;
+	and.b32  	%r1737, %r607, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r557, %r559, %r559, %r511;
+	shf.r.wrap.b32 %r611, %r613, %r613, %r565;
 	// end inline asm
-	and.b32  	%r1685, %r557, 50529027;
-	add.s32 	%r1686, %r1681, %r1653;
-	cvt.u64.u32 	%rd166, %r1686;
-	add.s64 	%rd167, %rd109, %rd166;
-	ld.shared.u8 	%r1687, [%rd167];
-	add.s32 	%r1688, %r1680, 976;
-	cvt.u64.u32 	%rd168, %r1688;
-	add.s64 	%rd169, %rd109, %rd168;
-	ld.shared.u32 	%r1689, [%rd169];
-	xor.b32  	%r565, %r1689, -2147483648;
-	and.b32  	%r1690, %r1687, 15;
-	shr.u32 	%r1691, %r1687, 4;
-	prmt.b32 	%r1692, %r1691, %r1690, 8452;
-	prmt.b32 	%r562, %r1692, %r1675, %r1674;
+	and.b32  	%r1738, %r611, 50529027;
+	add.s32 	%r1739, %r1734, %r1706;
+	cvt.u64.u32 	%rd209, %r1739;
+	add.s64 	%rd210, %rd152, %rd209;
+	ld.shared.u8 	%r1740, [%rd210];
+	add.s32 	%r1741, %r1733, 976;
+	cvt.u64.u32 	%rd211, %r1741;
+	add.s64 	%rd212, %rd152, %rd211;
+	ld.shared.u32 	%r1742, [%rd212];
+	xor.b32  	%r619, %r1742, -2147483648;
+	and.b32  	%r1743, %r1740, 15;
+	shr.u32 	%r1744, %r1740, 4;
+	prmt.b32 	%r1745, %r1744, %r1743, 8452;
+	prmt.b32 	%r616, %r1745, %r1728, %r1727;
 	// begin inline asm
-	sub.rn.f16x2 %r561, %r562, %r1247;
+	sub.rn.f16x2 %r615, %r616, %r1301;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r564, %r565, %r561;
+	mul.rn.f16x2 %r618, %r619, %r615;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r564; mov.b32 %r567, {a, a}; mov.b32 %r568, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r618; mov.b32 %r621, {a, a}; mov.b32 %r622, {b, b};}
 	// end inline asm
-	prmt.b32 	%r571, %r1684, %r1675, %r1674;
+	prmt.b32 	%r625, %r1737, %r1728, %r1727;
 	// begin inline asm
-	sub.rn.f16x2 %r570, %r571, %r1247;
+	sub.rn.f16x2 %r624, %r625, %r1301;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r573, %r570, %r567, %r568;
+	fma.rn.f16x2 %r627, %r624, %r621, %r622;
 	// end inline asm
-	prmt.b32 	%r578, %r1684, %r1675, %r1676;
+	prmt.b32 	%r632, %r1737, %r1728, %r1729;
 	// begin inline asm
-	sub.rn.f16x2 %r577, %r578, %r1247;
+	sub.rn.f16x2 %r631, %r632, %r1301;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r580, %r577, %r567, %r568;
+	fma.rn.f16x2 %r634, %r631, %r621, %r622;
 	// end inline asm
-	prmt.b32 	%r585, %r1685, %r1675, %r1674;
+	prmt.b32 	%r639, %r1738, %r1728, %r1727;
 	// begin inline asm
-	sub.rn.f16x2 %r584, %r585, %r1247;
+	sub.rn.f16x2 %r638, %r639, %r1301;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r587, %r584, %r567, %r568;
+	fma.rn.f16x2 %r641, %r638, %r621, %r622;
 	// end inline asm
-	prmt.b32 	%r592, %r1685, %r1675, %r1676;
+	prmt.b32 	%r646, %r1738, %r1728, %r1729;
 	// begin inline asm
-	sub.rn.f16x2 %r591, %r592, %r1247;
+	sub.rn.f16x2 %r645, %r646, %r1301;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r594, %r591, %r567, %r568;
+	fma.rn.f16x2 %r648, %r645, %r621, %r622;
 	// end inline asm
-	add.s32 	%r1693, %r1657, 50944;
-	add.s32 	%r1695, %r1641, %r58;
-	and.b32  	%r1696, %r1695, 31;
-	add.s32 	%r1697, %r1696, %r1693;
-	add.s32 	%r1698, %r1697, %r1648;
-	cvt.u64.u32 	%rd170, %r1698;
-	add.s64 	%rd171, %rd109, %rd170;
-	ld.shared.u32 	%r600, [%rd171];
-	add.s32 	%r1699, %r1697, %r1649;
-	cvt.u64.u32 	%rd172, %r1699;
-	add.s64 	%rd173, %rd109, %rd172;
-	ld.shared.u32 	%r604, [%rd173];
+	add.s32 	%r1746, %r1710, 50944;
+	add.s32 	%r1748, %r1694, %r100;
+	and.b32  	%r1749, %r1748, 31;
+	add.s32 	%r1750, %r1749, %r1746;
+	add.s32 	%r1751, %r1750, %r1700;
+	cvt.u64.u32 	%rd213, %r1751;
+	add.s64 	%rd214, %rd152, %rd213;
+	ld.shared.u32 	%r654, [%rd214];
+	add.s32 	%r1752, %r1750, %r1701;
+	cvt.u64.u32 	%rd215, %r1752;
+	add.s64 	%rd216, %rd152, %rd215;
+	ld.shared.u32 	%r658, [%rd216];
 	// begin inline asm
-	shf.r.wrap.b32 %r598, %r600, %r600, %r511;
+	shf.r.wrap.b32 %r652, %r654, %r654, %r565;
 	// end inline asm
-	and.b32  	%r1700, %r598, 50529027;
+	and.b32  	%r1753, %r652, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r602, %r604, %r604, %r511;
+	shf.r.wrap.b32 %r656, %r658, %r658, %r565;
 	// end inline asm
-	and.b32  	%r1701, %r602, 50529027;
-	add.s32 	%r1702, %r1697, %r1653;
-	cvt.u64.u32 	%rd174, %r1702;
-	add.s64 	%rd175, %rd109, %rd174;
-	ld.shared.u8 	%r1703, [%rd175];
-	add.s32 	%r1704, %r1697, 80;
-	cvt.u64.u32 	%rd176, %r1704;
-	add.s64 	%rd177, %rd109, %rd176;
-	ld.shared.u32 	%r1705, [%rd177];
-	xor.b32  	%r610, %r1705, -2147483648;
-	and.b32  	%r1706, %r1703, 15;
-	shr.u32 	%r1707, %r1703, 4;
-	prmt.b32 	%r1708, %r1707, %r1706, 8452;
-	prmt.b32 	%r607, %r1708, %r1675, %r1674;
+	and.b32  	%r1754, %r656, 50529027;
+	add.s32 	%r1755, %r1750, %r1706;
+	cvt.u64.u32 	%rd217, %r1755;
+	add.s64 	%rd218, %rd152, %rd217;
+	ld.shared.u8 	%r1756, [%rd218];
+	add.s32 	%r1757, %r1750, 80;
+	cvt.u64.u32 	%rd219, %r1757;
+	add.s64 	%rd220, %rd152, %rd219;
+	ld.shared.u32 	%r1758, [%rd220];
+	xor.b32  	%r664, %r1758, -2147483648;
+	and.b32  	%r1759, %r1756, 15;
+	shr.u32 	%r1760, %r1756, 4;
+	prmt.b32 	%r1761, %r1760, %r1759, 8452;
+	prmt.b32 	%r661, %r1761, %r1728, %r1727;
 	// begin inline asm
-	sub.rn.f16x2 %r606, %r607, %r1247;
+	sub.rn.f16x2 %r660, %r661, %r1301;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r609, %r610, %r606;
+	mul.rn.f16x2 %r663, %r664, %r660;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r609; mov.b32 %r612, {a, a}; mov.b32 %r613, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r663; mov.b32 %r666, {a, a}; mov.b32 %r667, {b, b};}
 	// end inline asm
-	prmt.b32 	%r616, %r1700, %r1675, %r1674;
+	prmt.b32 	%r670, %r1753, %r1728, %r1727;
 	// begin inline asm
-	sub.rn.f16x2 %r615, %r616, %r1247;
+	sub.rn.f16x2 %r669, %r670, %r1301;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r618, %r615, %r612, %r613;
+	fma.rn.f16x2 %r672, %r669, %r666, %r667;
 	// end inline asm
-	prmt.b32 	%r623, %r1700, %r1675, %r1676;
+	prmt.b32 	%r677, %r1753, %r1728, %r1729;
 	// begin inline asm
-	sub.rn.f16x2 %r622, %r623, %r1247;
+	sub.rn.f16x2 %r676, %r677, %r1301;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r625, %r622, %r612, %r613;
+	fma.rn.f16x2 %r679, %r676, %r666, %r667;
 	// end inline asm
-	prmt.b32 	%r630, %r1701, %r1675, %r1674;
+	prmt.b32 	%r684, %r1754, %r1728, %r1727;
 	// begin inline asm
-	sub.rn.f16x2 %r629, %r630, %r1247;
+	sub.rn.f16x2 %r683, %r684, %r1301;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r632, %r629, %r612, %r613;
+	fma.rn.f16x2 %r686, %r683, %r666, %r667;
 	// end inline asm
-	prmt.b32 	%r637, %r1701, %r1675, %r1676;
+	prmt.b32 	%r691, %r1754, %r1728, %r1729;
 	// begin inline asm
-	sub.rn.f16x2 %r636, %r637, %r1247;
+	sub.rn.f16x2 %r690, %r691, %r1301;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r639, %r636, %r612, %r613;
+	fma.rn.f16x2 %r693, %r690, %r666, %r667;
 	// end inline asm
-	add.s32 	%r1710, %r1641, %r59;
-	and.b32  	%r1711, %r1710, 31;
-	add.s32 	%r1712, %r1693, %r1711;
-	add.s32 	%r1713, %r1712, 896;
-	add.s32 	%r1714, %r1713, %r1648;
-	cvt.u64.u32 	%rd178, %r1714;
-	add.s64 	%rd179, %rd109, %rd178;
-	ld.shared.u32 	%r645, [%rd179];
-	add.s32 	%r1715, %r1713, %r1649;
-	cvt.u64.u32 	%rd180, %r1715;
-	add.s64 	%rd181, %rd109, %rd180;
-	ld.shared.u32 	%r649, [%rd181];
+	add.s32 	%r1763, %r1694, %r101;
+	and.b32  	%r1764, %r1763, 31;
+	add.s32 	%r1765, %r1746, %r1764;
+	add.s32 	%r1766, %r1765, 896;
+	add.s32 	%r1767, %r1766, %r1700;
+	cvt.u64.u32 	%rd221, %r1767;
+	add.s64 	%rd222, %rd152, %rd221;
+	ld.shared.u32 	%r699, [%rd222];
+	add.s32 	%r1768, %r1766, %r1701;
+	cvt.u64.u32 	%rd223, %r1768;
+	add.s64 	%rd224, %rd152, %rd223;
+	ld.shared.u32 	%r703, [%rd224];
 	// begin inline asm
-	shf.r.wrap.b32 %r643, %r645, %r645, %r511;
+	shf.r.wrap.b32 %r697, %r699, %r699, %r565;
 	// end inline asm
-	and.b32  	%r1716, %r643, 50529027;
+	and.b32  	%r1769, %r697, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r647, %r649, %r649, %r511;
+	shf.r.wrap.b32 %r701, %r703, %r703, %r565;
 	// end inline asm
-	and.b32  	%r1717, %r647, 50529027;
-	add.s32 	%r1718, %r1713, %r1653;
-	cvt.u64.u32 	%rd182, %r1718;
-	add.s64 	%rd183, %rd109, %rd182;
-	ld.shared.u8 	%r1719, [%rd183];
-	add.s32 	%r1720, %r1712, 976;
-	cvt.u64.u32 	%rd184, %r1720;
-	add.s64 	%rd185, %rd109, %rd184;
-	ld.shared.u32 	%r1721, [%rd185];
-	xor.b32  	%r655, %r1721, -2147483648;
-	and.b32  	%r1722, %r1719, 15;
-	shr.u32 	%r1723, %r1719, 4;
-	prmt.b32 	%r1724, %r1723, %r1722, 8452;
-	prmt.b32 	%r652, %r1724, %r1675, %r1674;
+	and.b32  	%r1770, %r701, 50529027;
+	add.s32 	%r1771, %r1766, %r1706;
+	cvt.u64.u32 	%rd225, %r1771;
+	add.s64 	%rd226, %rd152, %rd225;
+	ld.shared.u8 	%r1772, [%rd226];
+	add.s32 	%r1773, %r1765, 976;
+	cvt.u64.u32 	%rd227, %r1773;
+	add.s64 	%rd228, %rd152, %rd227;
+	ld.shared.u32 	%r1774, [%rd228];
+	xor.b32  	%r709, %r1774, -2147483648;
+	and.b32  	%r1775, %r1772, 15;
+	shr.u32 	%r1776, %r1772, 4;
+	prmt.b32 	%r1777, %r1776, %r1775, 8452;
+	prmt.b32 	%r706, %r1777, %r1728, %r1727;
 	// begin inline asm
-	sub.rn.f16x2 %r651, %r652, %r1247;
+	sub.rn.f16x2 %r705, %r706, %r1301;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r654, %r655, %r651;
+	mul.rn.f16x2 %r708, %r709, %r705;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r654; mov.b32 %r657, {a, a}; mov.b32 %r658, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r708; mov.b32 %r711, {a, a}; mov.b32 %r712, {b, b};}
 	// end inline asm
-	prmt.b32 	%r661, %r1716, %r1675, %r1674;
+	prmt.b32 	%r715, %r1769, %r1728, %r1727;
 	// begin inline asm
-	sub.rn.f16x2 %r660, %r661, %r1247;
+	sub.rn.f16x2 %r714, %r715, %r1301;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r663, %r660, %r657, %r658;
+	fma.rn.f16x2 %r717, %r714, %r711, %r712;
 	// end inline asm
-	prmt.b32 	%r668, %r1716, %r1675, %r1676;
+	prmt.b32 	%r722, %r1769, %r1728, %r1729;
 	// begin inline asm
-	sub.rn.f16x2 %r667, %r668, %r1247;
+	sub.rn.f16x2 %r721, %r722, %r1301;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r670, %r667, %r657, %r658;
+	fma.rn.f16x2 %r724, %r721, %r711, %r712;
 	// end inline asm
-	prmt.b32 	%r675, %r1717, %r1675, %r1674;
+	prmt.b32 	%r729, %r1770, %r1728, %r1727;
 	// begin inline asm
-	sub.rn.f16x2 %r674, %r675, %r1247;
+	sub.rn.f16x2 %r728, %r729, %r1301;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r677, %r674, %r657, %r658;
+	fma.rn.f16x2 %r731, %r728, %r711, %r712;
 	// end inline asm
-	prmt.b32 	%r682, %r1717, %r1675, %r1676;
+	prmt.b32 	%r736, %r1770, %r1728, %r1729;
 	// begin inline asm
-	sub.rn.f16x2 %r681, %r682, %r1247;
+	sub.rn.f16x2 %r735, %r736, %r1301;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r684, %r681, %r657, %r658;
+	fma.rn.f16x2 %r738, %r735, %r711, %r712;
 	// end inline asm
-	mul.wide.u32 	%rd186, %r2025, -1431655765;
-	shr.u64 	%rd187, %rd186, 33;
-	cvt.u32.u64 	%r1725, %rd187;
-	mul.lo.s32 	%r1726, %r1725, 3;
-	sub.s32 	%r1727, %r2025, %r1726;
-	shl.b32 	%r1728, %r1727, 14;
-	shl.b32 	%r1729, %r6, 5;
-	and.b32  	%r1730, %r1729, 896;
-	or.b32  	%r1731, %r1728, %r1730;
-	or.b32  	%r1732, %r1731, %r92;
-	cvt.u64.u32 	%rd188, %r1732;
-	add.s64 	%rd189, %rd109, %rd188;
-	ld.shared.v4.u32 	{%r1733, %r1734, %r1735, %r1736}, [%rd189];
+	mul.wide.u32 	%rd229, %r2176, -1431655765;
+	shr.u64 	%rd230, %rd229, 33;
+	cvt.u32.u64 	%r1778, %rd230;
+	mul.lo.s32 	%r1779, %r1778, 3;
+	sub.s32 	%r1780, %r2176, %r1779;
+	shl.b32 	%r1781, %r1780, 14;
+	shl.b32 	%r1782, %r3, 5;
+	and.b32  	%r1783, %r1782, 896;
+	or.b32  	%r1784, %r1781, %r1783;
+	shr.u32 	%r1788, %r102, 2;
+	and.b32  	%r1789, %r1788, 1;
+	bfi.b32 	%r1790, %r1789, %r93, 2, 1;
+	shl.b32 	%r1791, %r1790, 4;
+	or.b32  	%r1792, %r1784, %r1791;
+	cvt.u64.u32 	%rd231, %r1792;
+	add.s64 	%rd232, %rd152, %rd231;
+	ld.shared.v4.u32 	{%r1793, %r1794, %r1795, %r1796}, [%rd232];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r528,%r573,%r535,%r580}, {%r1733,%r1734}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r582,%r627,%r589,%r634}, {%r1793,%r1794}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r618,%r663,%r625,%r670}, {%r1733,%r1734}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r672,%r717,%r679,%r724}, {%r1793,%r1794}, {%f745,%f746,%f747,%f748};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r542,%r587,%r549,%r594}, {%r1735,%r1736}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r596,%r641,%r603,%r648}, {%r1795,%r1796}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r632,%r677,%r639,%r684}, {%r1735,%r1736}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r686,%r731,%r693,%r738}, {%r1795,%r1796}, {%f745,%f746,%f747,%f748};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1737, %r1738, %r1739, %r1740}, [%rd189+1024];
+	ld.shared.v4.u32 	{%r1797, %r1798, %r1799, %r1800}, [%rd232+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r528,%r573,%r535,%r580}, {%r1737,%r1738}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r582,%r627,%r589,%r634}, {%r1797,%r1798}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r618,%r663,%r625,%r670}, {%r1737,%r1738}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r672,%r717,%r679,%r724}, {%r1797,%r1798}, {%f777,%f778,%f779,%f780};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r542,%r587,%r549,%r594}, {%r1739,%r1740}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r596,%r641,%r603,%r648}, {%r1799,%r1800}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r632,%r677,%r639,%r684}, {%r1739,%r1740}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r686,%r731,%r693,%r738}, {%r1799,%r1800}, {%f777,%f778,%f779,%f780};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1741, %r1742, %r1743, %r1744}, [%rd189+2048];
+	ld.shared.v4.u32 	{%r1801, %r1802, %r1803, %r1804}, [%rd232+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r528,%r573,%r535,%r580}, {%r1741,%r1742}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r582,%r627,%r589,%r634}, {%r1801,%r1802}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r618,%r663,%r625,%r670}, {%r1741,%r1742}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r672,%r717,%r679,%r724}, {%r1801,%r1802}, {%f809,%f810,%f811,%f812};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r542,%r587,%r549,%r594}, {%r1743,%r1744}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r596,%r641,%r603,%r648}, {%r1803,%r1804}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r632,%r677,%r639,%r684}, {%r1743,%r1744}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r686,%r731,%r693,%r738}, {%r1803,%r1804}, {%f809,%f810,%f811,%f812};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1745, %r1746, %r1747, %r1748}, [%rd189+3072];
+	ld.shared.v4.u32 	{%r1805, %r1806, %r1807, %r1808}, [%rd232+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r528,%r573,%r535,%r580}, {%r1745,%r1746}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r582,%r627,%r589,%r634}, {%r1805,%r1806}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r618,%r663,%r625,%r670}, {%r1745,%r1746}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r672,%r717,%r679,%r724}, {%r1805,%r1806}, {%f841,%f842,%f843,%f844};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r542,%r587,%r549,%r594}, {%r1747,%r1748}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r596,%r641,%r603,%r648}, {%r1807,%r1808}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r632,%r677,%r639,%r684}, {%r1747,%r1748}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r686,%r731,%r693,%r738}, {%r1807,%r1808}, {%f841,%f842,%f843,%f844};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1749, %r1750, %r1751, %r1752}, [%rd189+4096];
+	ld.shared.v4.u32 	{%r1809, %r1810, %r1811, %r1812}, [%rd232+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r528,%r573,%r535,%r580}, {%r1749,%r1750}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r582,%r627,%r589,%r634}, {%r1809,%r1810}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r618,%r663,%r625,%r670}, {%r1749,%r1750}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r672,%r717,%r679,%r724}, {%r1809,%r1810}, {%f873,%f874,%f875,%f876};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r542,%r587,%r549,%r594}, {%r1751,%r1752}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r596,%r641,%r603,%r648}, {%r1811,%r1812}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r632,%r677,%r639,%r684}, {%r1751,%r1752}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r686,%r731,%r693,%r738}, {%r1811,%r1812}, {%f873,%f874,%f875,%f876};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1753, %r1754, %r1755, %r1756}, [%rd189+5120];
+	ld.shared.v4.u32 	{%r1813, %r1814, %r1815, %r1816}, [%rd232+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r528,%r573,%r535,%r580}, {%r1753,%r1754}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r582,%r627,%r589,%r634}, {%r1813,%r1814}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r618,%r663,%r625,%r670}, {%r1753,%r1754}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r672,%r717,%r679,%r724}, {%r1813,%r1814}, {%f905,%f906,%f907,%f908};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r542,%r587,%r549,%r594}, {%r1755,%r1756}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r596,%r641,%r603,%r648}, {%r1815,%r1816}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r632,%r677,%r639,%r684}, {%r1755,%r1756}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r686,%r731,%r693,%r738}, {%r1815,%r1816}, {%f905,%f906,%f907,%f908};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1757, %r1758, %r1759, %r1760}, [%rd189+6144];
+	ld.shared.v4.u32 	{%r1817, %r1818, %r1819, %r1820}, [%rd232+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r528,%r573,%r535,%r580}, {%r1757,%r1758}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r582,%r627,%r589,%r634}, {%r1817,%r1818}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r618,%r663,%r625,%r670}, {%r1757,%r1758}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r672,%r717,%r679,%r724}, {%r1817,%r1818}, {%f937,%f938,%f939,%f940};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r542,%r587,%r549,%r594}, {%r1759,%r1760}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r596,%r641,%r603,%r648}, {%r1819,%r1820}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r632,%r677,%r639,%r684}, {%r1759,%r1760}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r686,%r731,%r693,%r738}, {%r1819,%r1820}, {%f937,%f938,%f939,%f940};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1761, %r1762, %r1763, %r1764}, [%rd189+7168];
+	ld.shared.v4.u32 	{%r1821, %r1822, %r1823, %r1824}, [%rd232+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r528,%r573,%r535,%r580}, {%r1761,%r1762}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r582,%r627,%r589,%r634}, {%r1821,%r1822}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r618,%r663,%r625,%r670}, {%r1761,%r1762}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r672,%r717,%r679,%r724}, {%r1821,%r1822}, {%f969,%f970,%f971,%f972};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r542,%r587,%r549,%r594}, {%r1763,%r1764}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r596,%r641,%r603,%r648}, {%r1823,%r1824}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r632,%r677,%r639,%r684}, {%r1763,%r1764}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r686,%r731,%r693,%r738}, {%r1823,%r1824}, {%f969,%f970,%f971,%f972};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1765, %r1766, %r1767, %r1768}, [%rd189+8192];
+	ld.shared.v4.u32 	{%r1825, %r1826, %r1827, %r1828}, [%rd232+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r528,%r573,%r535,%r580}, {%r1765,%r1766}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r582,%r627,%r589,%r634}, {%r1825,%r1826}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r618,%r663,%r625,%r670}, {%r1765,%r1766}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r672,%r717,%r679,%r724}, {%r1825,%r1826}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r542,%r587,%r549,%r594}, {%r1767,%r1768}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r596,%r641,%r603,%r648}, {%r1827,%r1828}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r632,%r677,%r639,%r684}, {%r1767,%r1768}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r686,%r731,%r693,%r738}, {%r1827,%r1828}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1769, %r1770, %r1771, %r1772}, [%rd189+9216];
+	ld.shared.v4.u32 	{%r1829, %r1830, %r1831, %r1832}, [%rd232+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r528,%r573,%r535,%r580}, {%r1769,%r1770}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r582,%r627,%r589,%r634}, {%r1829,%r1830}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r618,%r663,%r625,%r670}, {%r1769,%r1770}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r672,%r717,%r679,%r724}, {%r1829,%r1830}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r542,%r587,%r549,%r594}, {%r1771,%r1772}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r596,%r641,%r603,%r648}, {%r1831,%r1832}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r632,%r677,%r639,%r684}, {%r1771,%r1772}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r686,%r731,%r693,%r738}, {%r1831,%r1832}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1773, %r1774, %r1775, %r1776}, [%rd189+10240];
+	ld.shared.v4.u32 	{%r1833, %r1834, %r1835, %r1836}, [%rd232+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r528,%r573,%r535,%r580}, {%r1773,%r1774}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r582,%r627,%r589,%r634}, {%r1833,%r1834}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r618,%r663,%r625,%r670}, {%r1773,%r1774}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r672,%r717,%r679,%r724}, {%r1833,%r1834}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r542,%r587,%r549,%r594}, {%r1775,%r1776}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r596,%r641,%r603,%r648}, {%r1835,%r1836}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r632,%r677,%r639,%r684}, {%r1775,%r1776}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r686,%r731,%r693,%r738}, {%r1835,%r1836}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1777, %r1778, %r1779, %r1780}, [%rd189+11264];
+	ld.shared.v4.u32 	{%r1837, %r1838, %r1839, %r1840}, [%rd232+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r528,%r573,%r535,%r580}, {%r1777,%r1778}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r582,%r627,%r589,%r634}, {%r1837,%r1838}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r618,%r663,%r625,%r670}, {%r1777,%r1778}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r672,%r717,%r679,%r724}, {%r1837,%r1838}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r542,%r587,%r549,%r594}, {%r1779,%r1780}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r596,%r641,%r603,%r648}, {%r1839,%r1840}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r632,%r677,%r639,%r684}, {%r1779,%r1780}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r686,%r731,%r693,%r738}, {%r1839,%r1840}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1781, %r1782, %r1783, %r1784}, [%rd189+12288];
+	ld.shared.v4.u32 	{%r1841, %r1842, %r1843, %r1844}, [%rd232+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r528,%r573,%r535,%r580}, {%r1781,%r1782}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r582,%r627,%r589,%r634}, {%r1841,%r1842}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r618,%r663,%r625,%r670}, {%r1781,%r1782}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r672,%r717,%r679,%r724}, {%r1841,%r1842}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r542,%r587,%r549,%r594}, {%r1783,%r1784}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r596,%r641,%r603,%r648}, {%r1843,%r1844}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r632,%r677,%r639,%r684}, {%r1783,%r1784}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r686,%r731,%r693,%r738}, {%r1843,%r1844}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1785, %r1786, %r1787, %r1788}, [%rd189+13312];
+	ld.shared.v4.u32 	{%r1845, %r1846, %r1847, %r1848}, [%rd232+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r528,%r573,%r535,%r580}, {%r1785,%r1786}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r582,%r627,%r589,%r634}, {%r1845,%r1846}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r618,%r663,%r625,%r670}, {%r1785,%r1786}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r672,%r717,%r679,%r724}, {%r1845,%r1846}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r542,%r587,%r549,%r594}, {%r1787,%r1788}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r596,%r641,%r603,%r648}, {%r1847,%r1848}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r632,%r677,%r639,%r684}, {%r1787,%r1788}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r686,%r731,%r693,%r738}, {%r1847,%r1848}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1789, %r1790, %r1791, %r1792}, [%rd189+14336];
+	ld.shared.v4.u32 	{%r1849, %r1850, %r1851, %r1852}, [%rd232+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r528,%r573,%r535,%r580}, {%r1789,%r1790}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r582,%r627,%r589,%r634}, {%r1849,%r1850}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r618,%r663,%r625,%r670}, {%r1789,%r1790}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r672,%r717,%r679,%r724}, {%r1849,%r1850}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r542,%r587,%r549,%r594}, {%r1791,%r1792}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r596,%r641,%r603,%r648}, {%r1851,%r1852}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r632,%r677,%r639,%r684}, {%r1791,%r1792}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r686,%r731,%r693,%r738}, {%r1851,%r1852}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1793, %r1794, %r1795, %r1796}, [%rd189+15360];
+	ld.shared.v4.u32 	{%r1853, %r1854, %r1855, %r1856}, [%rd232+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r528,%r573,%r535,%r580}, {%r1793,%r1794}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r582,%r627,%r589,%r634}, {%r1853,%r1854}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r618,%r663,%r625,%r670}, {%r1793,%r1794}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r672,%r717,%r679,%r724}, {%r1853,%r1854}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r542,%r587,%r549,%r594}, {%r1795,%r1796}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r596,%r641,%r603,%r648}, {%r1855,%r1856}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r632,%r677,%r639,%r684}, {%r1795,%r1796}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r686,%r731,%r693,%r738}, {%r1855,%r1856}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
-	or.b32  	%r1797, %r1652, 2;
-	and.b32  	%r1075, %r1797, 6;
-	or.b32  	%r1798, %r1797, %r1651;
-	ld.shared.u32 	%r1074, [%rd155];
-	ld.shared.u32 	%r1078, [%rd157];
+	or.b32  	%r1857, %r1705, 2;
+	and.b32  	%r1129, %r1857, 6;
+	or.b32  	%r1858, %r1857, %r1704;
+	ld.shared.u32 	%r1128, [%rd198];
+	ld.shared.u32 	%r1132, [%rd200];
 	// begin inline asm
-	shf.r.wrap.b32 %r1072, %r1074, %r1074, %r1075;
+	shf.r.wrap.b32 %r1126, %r1128, %r1128, %r1129;
 	// end inline asm
-	and.b32  	%r1799, %r1072, 50529027;
+	and.b32  	%r1859, %r1126, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1076, %r1078, %r1078, %r1075;
+	shf.r.wrap.b32 %r1130, %r1132, %r1132, %r1129;
 	// end inline asm
-	and.b32  	%r1800, %r1076, 50529027;
-	add.s32 	%r1801, %r1662, %r1798;
-	cvt.u64.u32 	%rd190, %r1801;
-	add.s64 	%rd191, %rd109, %rd190;
-	ld.shared.u8 	%r1802, [%rd191];
-	ld.shared.u32 	%r1803, [%rd161];
-	xor.b32  	%r1084, %r1803, -2147483648;
-	and.b32  	%r1804, %r1802, 15;
-	shr.u32 	%r1805, %r1802, 4;
-	prmt.b32 	%r1806, %r1805, %r1804, 8452;
-	prmt.b32 	%r1081, %r1806, %r1675, %r1674;
+	and.b32  	%r1860, %r1130, 50529027;
+	add.s32 	%r1861, %r1715, %r1858;
+	cvt.u64.u32 	%rd233, %r1861;
+	add.s64 	%rd234, %rd152, %rd233;
+	ld.shared.u8 	%r1862, [%rd234];
+	ld.shared.u32 	%r1863, [%rd204];
+	xor.b32  	%r1138, %r1863, -2147483648;
+	and.b32  	%r1864, %r1862, 15;
+	shr.u32 	%r1865, %r1862, 4;
+	prmt.b32 	%r1866, %r1865, %r1864, 8452;
+	prmt.b32 	%r1135, %r1866, %r1728, %r1727;
 	// begin inline asm
-	sub.rn.f16x2 %r1080, %r1081, %r1247;
+	sub.rn.f16x2 %r1134, %r1135, %r1301;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1083, %r1084, %r1080;
+	mul.rn.f16x2 %r1137, %r1138, %r1134;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1083; mov.b32 %r1086, {a, a}; mov.b32 %r1087, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1137; mov.b32 %r1140, {a, a}; mov.b32 %r1141, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1090, %r1799, %r1675, %r1674;
+	prmt.b32 	%r1144, %r1859, %r1728, %r1727;
 	// begin inline asm
-	sub.rn.f16x2 %r1089, %r1090, %r1247;
+	sub.rn.f16x2 %r1143, %r1144, %r1301;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1092, %r1089, %r1086, %r1087;
+	fma.rn.f16x2 %r1146, %r1143, %r1140, %r1141;
 	// end inline asm
-	prmt.b32 	%r1097, %r1799, %r1675, %r1676;
+	prmt.b32 	%r1151, %r1859, %r1728, %r1729;
 	// begin inline asm
-	sub.rn.f16x2 %r1096, %r1097, %r1247;
+	sub.rn.f16x2 %r1150, %r1151, %r1301;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1099, %r1096, %r1086, %r1087;
+	fma.rn.f16x2 %r1153, %r1150, %r1140, %r1141;
 	// end inline asm
-	prmt.b32 	%r1104, %r1800, %r1675, %r1674;
+	prmt.b32 	%r1158, %r1860, %r1728, %r1727;
 	// begin inline asm
-	sub.rn.f16x2 %r1103, %r1104, %r1247;
+	sub.rn.f16x2 %r1157, %r1158, %r1301;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1106, %r1103, %r1086, %r1087;
+	fma.rn.f16x2 %r1160, %r1157, %r1140, %r1141;
 	// end inline asm
-	prmt.b32 	%r1111, %r1800, %r1675, %r1676;
+	prmt.b32 	%r1165, %r1860, %r1728, %r1729;
 	// begin inline asm
-	sub.rn.f16x2 %r1110, %r1111, %r1247;
+	sub.rn.f16x2 %r1164, %r1165, %r1301;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1113, %r1110, %r1086, %r1087;
+	fma.rn.f16x2 %r1167, %r1164, %r1140, %r1141;
 	// end inline asm
-	ld.shared.u32 	%r1119, [%rd163];
-	ld.shared.u32 	%r1123, [%rd165];
+	ld.shared.u32 	%r1173, [%rd206];
+	ld.shared.u32 	%r1177, [%rd208];
 	// begin inline asm
-	shf.r.wrap.b32 %r1117, %r1119, %r1119, %r1075;
+	shf.r.wrap.b32 %r1171, %r1173, %r1173, %r1129;
 	// end inline asm
-	and.b32  	%r1807, %r1117, 50529027;
+	and.b32  	%r1867, %r1171, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1121, %r1123, %r1123, %r1075;
+	shf.r.wrap.b32 %r1175, %r1177, %r1177, %r1129;
 	// end inline asm
-	and.b32  	%r1808, %r1121, 50529027;
-	add.s32 	%r1809, %r1681, %r1798;
-	cvt.u64.u32 	%rd192, %r1809;
-	add.s64 	%rd193, %rd109, %rd192;
-	ld.shared.u8 	%r1810, [%rd193];
-	ld.shared.u32 	%r1811, [%rd169];
-	xor.b32  	%r1129, %r1811, -2147483648;
-	and.b32  	%r1812, %r1810, 15;
-	shr.u32 	%r1813, %r1810, 4;
-	prmt.b32 	%r1814, %r1813, %r1812, 8452;
-	prmt.b32 	%r1126, %r1814, %r1675, %r1674;
+	and.b32  	%r1868, %r1175, 50529027;
+	add.s32 	%r1869, %r1734, %r1858;
+	cvt.u64.u32 	%rd235, %r1869;
+	add.s64 	%rd236, %rd152, %rd235;
+	ld.shared.u8 	%r1870, [%rd236];
+	ld.shared.u32 	%r1871, [%rd212];
+	xor.b32  	%r1183, %r1871, -2147483648;
+	and.b32  	%r1872, %r1870, 15;
+	shr.u32 	%r1873, %r1870, 4;
+	prmt.b32 	%r1874, %r1873, %r1872, 8452;
+	prmt.b32 	%r1180, %r1874, %r1728, %r1727;
 	// begin inline asm
-	sub.rn.f16x2 %r1125, %r1126, %r1247;
+	sub.rn.f16x2 %r1179, %r1180, %r1301;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1128, %r1129, %r1125;
+	mul.rn.f16x2 %r1182, %r1183, %r1179;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1128; mov.b32 %r1131, {a, a}; mov.b32 %r1132, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1182; mov.b32 %r1185, {a, a}; mov.b32 %r1186, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1135, %r1807, %r1675, %r1674;
+	prmt.b32 	%r1189, %r1867, %r1728, %r1727;
 	// begin inline asm
-	sub.rn.f16x2 %r1134, %r1135, %r1247;
+	sub.rn.f16x2 %r1188, %r1189, %r1301;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1137, %r1134, %r1131, %r1132;
+	fma.rn.f16x2 %r1191, %r1188, %r1185, %r1186;
 	// end inline asm
-	prmt.b32 	%r1142, %r1807, %r1675, %r1676;
+	prmt.b32 	%r1196, %r1867, %r1728, %r1729;
 	// begin inline asm
-	sub.rn.f16x2 %r1141, %r1142, %r1247;
+	sub.rn.f16x2 %r1195, %r1196, %r1301;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1144, %r1141, %r1131, %r1132;
+	fma.rn.f16x2 %r1198, %r1195, %r1185, %r1186;
 	// end inline asm
-	prmt.b32 	%r1149, %r1808, %r1675, %r1674;
+	prmt.b32 	%r1203, %r1868, %r1728, %r1727;
 	// begin inline asm
-	sub.rn.f16x2 %r1148, %r1149, %r1247;
+	sub.rn.f16x2 %r1202, %r1203, %r1301;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1151, %r1148, %r1131, %r1132;
+	fma.rn.f16x2 %r1205, %r1202, %r1185, %r1186;
 	// end inline asm
-	prmt.b32 	%r1156, %r1808, %r1675, %r1676;
+	prmt.b32 	%r1210, %r1868, %r1728, %r1729;
 	// begin inline asm
-	sub.rn.f16x2 %r1155, %r1156, %r1247;
+	sub.rn.f16x2 %r1209, %r1210, %r1301;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1158, %r1155, %r1131, %r1132;
+	fma.rn.f16x2 %r1212, %r1209, %r1185, %r1186;
 	// end inline asm
-	ld.shared.u32 	%r1164, [%rd171];
-	ld.shared.u32 	%r1168, [%rd173];
+	ld.shared.u32 	%r1218, [%rd214];
+	ld.shared.u32 	%r1222, [%rd216];
 	// begin inline asm
-	shf.r.wrap.b32 %r1162, %r1164, %r1164, %r1075;
+	shf.r.wrap.b32 %r1216, %r1218, %r1218, %r1129;
 	// end inline asm
-	and.b32  	%r1815, %r1162, 50529027;
+	and.b32  	%r1875, %r1216, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1166, %r1168, %r1168, %r1075;
+	shf.r.wrap.b32 %r1220, %r1222, %r1222, %r1129;
 	// end inline asm
-	and.b32  	%r1816, %r1166, 50529027;
-	add.s32 	%r1817, %r1697, %r1798;
-	cvt.u64.u32 	%rd194, %r1817;
-	add.s64 	%rd195, %rd109, %rd194;
-	ld.shared.u8 	%r1818, [%rd195];
-	ld.shared.u32 	%r1819, [%rd177];
-	xor.b32  	%r1174, %r1819, -2147483648;
-	and.b32  	%r1820, %r1818, 15;
-	shr.u32 	%r1821, %r1818, 4;
-	prmt.b32 	%r1822, %r1821, %r1820, 8452;
-	prmt.b32 	%r1171, %r1822, %r1675, %r1674;
+	and.b32  	%r1876, %r1220, 50529027;
+	add.s32 	%r1877, %r1750, %r1858;
+	cvt.u64.u32 	%rd237, %r1877;
+	add.s64 	%rd238, %rd152, %rd237;
+	ld.shared.u8 	%r1878, [%rd238];
+	ld.shared.u32 	%r1879, [%rd220];
+	xor.b32  	%r1228, %r1879, -2147483648;
+	and.b32  	%r1880, %r1878, 15;
+	shr.u32 	%r1881, %r1878, 4;
+	prmt.b32 	%r1882, %r1881, %r1880, 8452;
+	prmt.b32 	%r1225, %r1882, %r1728, %r1727;
 	// begin inline asm
-	sub.rn.f16x2 %r1170, %r1171, %r1247;
+	sub.rn.f16x2 %r1224, %r1225, %r1301;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1173, %r1174, %r1170;
+	mul.rn.f16x2 %r1227, %r1228, %r1224;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1173; mov.b32 %r1176, {a, a}; mov.b32 %r1177, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1227; mov.b32 %r1230, {a, a}; mov.b32 %r1231, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1180, %r1815, %r1675, %r1674;
+	prmt.b32 	%r1234, %r1875, %r1728, %r1727;
 	// begin inline asm
-	sub.rn.f16x2 %r1179, %r1180, %r1247;
+	sub.rn.f16x2 %r1233, %r1234, %r1301;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1182, %r1179, %r1176, %r1177;
+	fma.rn.f16x2 %r1236, %r1233, %r1230, %r1231;
 	// end inline asm
-	prmt.b32 	%r1187, %r1815, %r1675, %r1676;
+	prmt.b32 	%r1241, %r1875, %r1728, %r1729;
 	// begin inline asm
-	sub.rn.f16x2 %r1186, %r1187, %r1247;
+	sub.rn.f16x2 %r1240, %r1241, %r1301;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1189, %r1186, %r1176, %r1177;
+	fma.rn.f16x2 %r1243, %r1240, %r1230, %r1231;
 	// end inline asm
-	prmt.b32 	%r1194, %r1816, %r1675, %r1674;
+	prmt.b32 	%r1248, %r1876, %r1728, %r1727;
 	// begin inline asm
-	sub.rn.f16x2 %r1193, %r1194, %r1247;
+	sub.rn.f16x2 %r1247, %r1248, %r1301;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1196, %r1193, %r1176, %r1177;
+	fma.rn.f16x2 %r1250, %r1247, %r1230, %r1231;
 	// end inline asm
-	prmt.b32 	%r1201, %r1816, %r1675, %r1676;
+	prmt.b32 	%r1255, %r1876, %r1728, %r1729;
 	// begin inline asm
-	sub.rn.f16x2 %r1200, %r1201, %r1247;
+	sub.rn.f16x2 %r1254, %r1255, %r1301;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1203, %r1200, %r1176, %r1177;
+	fma.rn.f16x2 %r1257, %r1254, %r1230, %r1231;
 	// end inline asm
-	ld.shared.u32 	%r1209, [%rd179];
-	ld.shared.u32 	%r1213, [%rd181];
+	ld.shared.u32 	%r1263, [%rd222];
+	ld.shared.u32 	%r1267, [%rd224];
 	// begin inline asm
-	shf.r.wrap.b32 %r1207, %r1209, %r1209, %r1075;
+	shf.r.wrap.b32 %r1261, %r1263, %r1263, %r1129;
 	// end inline asm
-	and.b32  	%r1823, %r1207, 50529027;
+	and.b32  	%r1883, %r1261, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1211, %r1213, %r1213, %r1075;
+	shf.r.wrap.b32 %r1265, %r1267, %r1267, %r1129;
 	// end inline asm
-	and.b32  	%r1824, %r1211, 50529027;
-	add.s32 	%r1825, %r1713, %r1798;
-	cvt.u64.u32 	%rd196, %r1825;
-	add.s64 	%rd197, %rd109, %rd196;
-	ld.shared.u8 	%r1826, [%rd197];
-	ld.shared.u32 	%r1827, [%rd185];
-	xor.b32  	%r1219, %r1827, -2147483648;
-	and.b32  	%r1828, %r1826, 15;
-	shr.u32 	%r1829, %r1826, 4;
-	prmt.b32 	%r1830, %r1829, %r1828, 8452;
-	prmt.b32 	%r1216, %r1830, %r1675, %r1674;
+	and.b32  	%r1884, %r1265, 50529027;
+	add.s32 	%r1885, %r1766, %r1858;
+	cvt.u64.u32 	%rd239, %r1885;
+	add.s64 	%rd240, %rd152, %rd239;
+	ld.shared.u8 	%r1886, [%rd240];
+	ld.shared.u32 	%r1887, [%rd228];
+	xor.b32  	%r1273, %r1887, -2147483648;
+	and.b32  	%r1888, %r1886, 15;
+	shr.u32 	%r1889, %r1886, 4;
+	prmt.b32 	%r1890, %r1889, %r1888, 8452;
+	prmt.b32 	%r1270, %r1890, %r1728, %r1727;
 	// begin inline asm
-	sub.rn.f16x2 %r1215, %r1216, %r1247;
+	sub.rn.f16x2 %r1269, %r1270, %r1301;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1218, %r1219, %r1215;
+	mul.rn.f16x2 %r1272, %r1273, %r1269;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1218; mov.b32 %r1221, {a, a}; mov.b32 %r1222, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1272; mov.b32 %r1275, {a, a}; mov.b32 %r1276, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1225, %r1823, %r1675, %r1674;
+	prmt.b32 	%r1279, %r1883, %r1728, %r1727;
 	// begin inline asm
-	sub.rn.f16x2 %r1224, %r1225, %r1247;
+	sub.rn.f16x2 %r1278, %r1279, %r1301;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1227, %r1224, %r1221, %r1222;
+	fma.rn.f16x2 %r1281, %r1278, %r1275, %r1276;
 	// end inline asm
-	prmt.b32 	%r1232, %r1823, %r1675, %r1676;
+	prmt.b32 	%r1286, %r1883, %r1728, %r1729;
 	// begin inline asm
-	sub.rn.f16x2 %r1231, %r1232, %r1247;
+	sub.rn.f16x2 %r1285, %r1286, %r1301;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1234, %r1231, %r1221, %r1222;
+	fma.rn.f16x2 %r1288, %r1285, %r1275, %r1276;
 	// end inline asm
-	prmt.b32 	%r1239, %r1824, %r1675, %r1674;
+	prmt.b32 	%r1293, %r1884, %r1728, %r1727;
 	// begin inline asm
-	sub.rn.f16x2 %r1238, %r1239, %r1247;
+	sub.rn.f16x2 %r1292, %r1293, %r1301;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1241, %r1238, %r1221, %r1222;
+	fma.rn.f16x2 %r1295, %r1292, %r1275, %r1276;
 	// end inline asm
-	prmt.b32 	%r1246, %r1824, %r1675, %r1676;
+	prmt.b32 	%r1300, %r1884, %r1728, %r1729;
 	// begin inline asm
-	sub.rn.f16x2 %r1245, %r1246, %r1247;
+	sub.rn.f16x2 %r1299, %r1300, %r1301;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1248, %r1245, %r1221, %r1222;
+	fma.rn.f16x2 %r1302, %r1299, %r1275, %r1276;
 	// end inline asm
-	or.b32  	%r1831, %r1731, %r93;
-	cvt.u64.u32 	%rd198, %r1831;
-	add.s64 	%rd199, %rd109, %rd198;
-	ld.shared.v4.u32 	{%r1832, %r1833, %r1834, %r1835}, [%rd199];
+	or.b32  	%r1891, %r1784, %r134;
+	cvt.u64.u32 	%rd241, %r1891;
+	add.s64 	%rd242, %rd152, %rd241;
+	ld.shared.v4.u32 	{%r1892, %r1893, %r1894, %r1895}, [%rd242];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1092,%r1137,%r1099,%r1144}, {%r1832,%r1833}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r1146,%r1191,%r1153,%r1198}, {%r1892,%r1893}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1182,%r1227,%r1189,%r1234}, {%r1832,%r1833}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r1236,%r1281,%r1243,%r1288}, {%r1892,%r1893}, {%f745,%f746,%f747,%f748};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1106,%r1151,%r1113,%r1158}, {%r1834,%r1835}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r1160,%r1205,%r1167,%r1212}, {%r1894,%r1895}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1196,%r1241,%r1203,%r1248}, {%r1834,%r1835}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r1250,%r1295,%r1257,%r1302}, {%r1894,%r1895}, {%f745,%f746,%f747,%f748};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1836, %r1837, %r1838, %r1839}, [%rd199+1024];
+	ld.shared.v4.u32 	{%r1896, %r1897, %r1898, %r1899}, [%rd242+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1092,%r1137,%r1099,%r1144}, {%r1836,%r1837}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r1146,%r1191,%r1153,%r1198}, {%r1896,%r1897}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1182,%r1227,%r1189,%r1234}, {%r1836,%r1837}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r1236,%r1281,%r1243,%r1288}, {%r1896,%r1897}, {%f777,%f778,%f779,%f780};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1106,%r1151,%r1113,%r1158}, {%r1838,%r1839}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r1160,%r1205,%r1167,%r1212}, {%r1898,%r1899}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1196,%r1241,%r1203,%r1248}, {%r1838,%r1839}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r1250,%r1295,%r1257,%r1302}, {%r1898,%r1899}, {%f777,%f778,%f779,%f780};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1840, %r1841, %r1842, %r1843}, [%rd199+2048];
+	ld.shared.v4.u32 	{%r1900, %r1901, %r1902, %r1903}, [%rd242+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1092,%r1137,%r1099,%r1144}, {%r1840,%r1841}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r1146,%r1191,%r1153,%r1198}, {%r1900,%r1901}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1182,%r1227,%r1189,%r1234}, {%r1840,%r1841}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r1236,%r1281,%r1243,%r1288}, {%r1900,%r1901}, {%f809,%f810,%f811,%f812};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1106,%r1151,%r1113,%r1158}, {%r1842,%r1843}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r1160,%r1205,%r1167,%r1212}, {%r1902,%r1903}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1196,%r1241,%r1203,%r1248}, {%r1842,%r1843}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r1250,%r1295,%r1257,%r1302}, {%r1902,%r1903}, {%f809,%f810,%f811,%f812};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1844, %r1845, %r1846, %r1847}, [%rd199+3072];
+	ld.shared.v4.u32 	{%r1904, %r1905, %r1906, %r1907}, [%rd242+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1092,%r1137,%r1099,%r1144}, {%r1844,%r1845}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r1146,%r1191,%r1153,%r1198}, {%r1904,%r1905}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1182,%r1227,%r1189,%r1234}, {%r1844,%r1845}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r1236,%r1281,%r1243,%r1288}, {%r1904,%r1905}, {%f841,%f842,%f843,%f844};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1106,%r1151,%r1113,%r1158}, {%r1846,%r1847}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r1160,%r1205,%r1167,%r1212}, {%r1906,%r1907}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1196,%r1241,%r1203,%r1248}, {%r1846,%r1847}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r1250,%r1295,%r1257,%r1302}, {%r1906,%r1907}, {%f841,%f842,%f843,%f844};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1848, %r1849, %r1850, %r1851}, [%rd199+4096];
+	ld.shared.v4.u32 	{%r1908, %r1909, %r1910, %r1911}, [%rd242+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1092,%r1137,%r1099,%r1144}, {%r1848,%r1849}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r1146,%r1191,%r1153,%r1198}, {%r1908,%r1909}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1182,%r1227,%r1189,%r1234}, {%r1848,%r1849}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r1236,%r1281,%r1243,%r1288}, {%r1908,%r1909}, {%f873,%f874,%f875,%f876};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1106,%r1151,%r1113,%r1158}, {%r1850,%r1851}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r1160,%r1205,%r1167,%r1212}, {%r1910,%r1911}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1196,%r1241,%r1203,%r1248}, {%r1850,%r1851}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r1250,%r1295,%r1257,%r1302}, {%r1910,%r1911}, {%f873,%f874,%f875,%f876};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1852, %r1853, %r1854, %r1855}, [%rd199+5120];
+	ld.shared.v4.u32 	{%r1912, %r1913, %r1914, %r1915}, [%rd242+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1092,%r1137,%r1099,%r1144}, {%r1852,%r1853}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r1146,%r1191,%r1153,%r1198}, {%r1912,%r1913}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1182,%r1227,%r1189,%r1234}, {%r1852,%r1853}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r1236,%r1281,%r1243,%r1288}, {%r1912,%r1913}, {%f905,%f906,%f907,%f908};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1106,%r1151,%r1113,%r1158}, {%r1854,%r1855}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r1160,%r1205,%r1167,%r1212}, {%r1914,%r1915}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1196,%r1241,%r1203,%r1248}, {%r1854,%r1855}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r1250,%r1295,%r1257,%r1302}, {%r1914,%r1915}, {%f905,%f906,%f907,%f908};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1856, %r1857, %r1858, %r1859}, [%rd199+6144];
+	ld.shared.v4.u32 	{%r1916, %r1917, %r1918, %r1919}, [%rd242+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1092,%r1137,%r1099,%r1144}, {%r1856,%r1857}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r1146,%r1191,%r1153,%r1198}, {%r1916,%r1917}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1182,%r1227,%r1189,%r1234}, {%r1856,%r1857}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r1236,%r1281,%r1243,%r1288}, {%r1916,%r1917}, {%f937,%f938,%f939,%f940};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1106,%r1151,%r1113,%r1158}, {%r1858,%r1859}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r1160,%r1205,%r1167,%r1212}, {%r1918,%r1919}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1196,%r1241,%r1203,%r1248}, {%r1858,%r1859}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r1250,%r1295,%r1257,%r1302}, {%r1918,%r1919}, {%f937,%f938,%f939,%f940};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1860, %r1861, %r1862, %r1863}, [%rd199+7168];
+	ld.shared.v4.u32 	{%r1920, %r1921, %r1922, %r1923}, [%rd242+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1092,%r1137,%r1099,%r1144}, {%r1860,%r1861}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r1146,%r1191,%r1153,%r1198}, {%r1920,%r1921}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1182,%r1227,%r1189,%r1234}, {%r1860,%r1861}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r1236,%r1281,%r1243,%r1288}, {%r1920,%r1921}, {%f969,%f970,%f971,%f972};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1106,%r1151,%r1113,%r1158}, {%r1862,%r1863}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r1160,%r1205,%r1167,%r1212}, {%r1922,%r1923}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1196,%r1241,%r1203,%r1248}, {%r1862,%r1863}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r1250,%r1295,%r1257,%r1302}, {%r1922,%r1923}, {%f969,%f970,%f971,%f972};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1864, %r1865, %r1866, %r1867}, [%rd199+8192];
+	ld.shared.v4.u32 	{%r1924, %r1925, %r1926, %r1927}, [%rd242+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1092,%r1137,%r1099,%r1144}, {%r1864,%r1865}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r1146,%r1191,%r1153,%r1198}, {%r1924,%r1925}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1182,%r1227,%r1189,%r1234}, {%r1864,%r1865}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r1236,%r1281,%r1243,%r1288}, {%r1924,%r1925}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1106,%r1151,%r1113,%r1158}, {%r1866,%r1867}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r1160,%r1205,%r1167,%r1212}, {%r1926,%r1927}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1196,%r1241,%r1203,%r1248}, {%r1866,%r1867}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r1250,%r1295,%r1257,%r1302}, {%r1926,%r1927}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1868, %r1869, %r1870, %r1871}, [%rd199+9216];
+	ld.shared.v4.u32 	{%r1928, %r1929, %r1930, %r1931}, [%rd242+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1092,%r1137,%r1099,%r1144}, {%r1868,%r1869}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r1146,%r1191,%r1153,%r1198}, {%r1928,%r1929}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1182,%r1227,%r1189,%r1234}, {%r1868,%r1869}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r1236,%r1281,%r1243,%r1288}, {%r1928,%r1929}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1106,%r1151,%r1113,%r1158}, {%r1870,%r1871}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r1160,%r1205,%r1167,%r1212}, {%r1930,%r1931}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1196,%r1241,%r1203,%r1248}, {%r1870,%r1871}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r1250,%r1295,%r1257,%r1302}, {%r1930,%r1931}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1872, %r1873, %r1874, %r1875}, [%rd199+10240];
+	ld.shared.v4.u32 	{%r1932, %r1933, %r1934, %r1935}, [%rd242+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1092,%r1137,%r1099,%r1144}, {%r1872,%r1873}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r1146,%r1191,%r1153,%r1198}, {%r1932,%r1933}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1182,%r1227,%r1189,%r1234}, {%r1872,%r1873}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r1236,%r1281,%r1243,%r1288}, {%r1932,%r1933}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1106,%r1151,%r1113,%r1158}, {%r1874,%r1875}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r1160,%r1205,%r1167,%r1212}, {%r1934,%r1935}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1196,%r1241,%r1203,%r1248}, {%r1874,%r1875}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r1250,%r1295,%r1257,%r1302}, {%r1934,%r1935}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1876, %r1877, %r1878, %r1879}, [%rd199+11264];
+	ld.shared.v4.u32 	{%r1936, %r1937, %r1938, %r1939}, [%rd242+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1092,%r1137,%r1099,%r1144}, {%r1876,%r1877}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r1146,%r1191,%r1153,%r1198}, {%r1936,%r1937}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1182,%r1227,%r1189,%r1234}, {%r1876,%r1877}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r1236,%r1281,%r1243,%r1288}, {%r1936,%r1937}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1106,%r1151,%r1113,%r1158}, {%r1878,%r1879}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r1160,%r1205,%r1167,%r1212}, {%r1938,%r1939}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1196,%r1241,%r1203,%r1248}, {%r1878,%r1879}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r1250,%r1295,%r1257,%r1302}, {%r1938,%r1939}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1880, %r1881, %r1882, %r1883}, [%rd199+12288];
+	ld.shared.v4.u32 	{%r1940, %r1941, %r1942, %r1943}, [%rd242+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1092,%r1137,%r1099,%r1144}, {%r1880,%r1881}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r1146,%r1191,%r1153,%r1198}, {%r1940,%r1941}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1182,%r1227,%r1189,%r1234}, {%r1880,%r1881}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r1236,%r1281,%r1243,%r1288}, {%r1940,%r1941}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1106,%r1151,%r1113,%r1158}, {%r1882,%r1883}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r1160,%r1205,%r1167,%r1212}, {%r1942,%r1943}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1196,%r1241,%r1203,%r1248}, {%r1882,%r1883}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r1250,%r1295,%r1257,%r1302}, {%r1942,%r1943}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1884, %r1885, %r1886, %r1887}, [%rd199+13312];
+	ld.shared.v4.u32 	{%r1944, %r1945, %r1946, %r1947}, [%rd242+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1092,%r1137,%r1099,%r1144}, {%r1884,%r1885}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r1146,%r1191,%r1153,%r1198}, {%r1944,%r1945}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1182,%r1227,%r1189,%r1234}, {%r1884,%r1885}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r1236,%r1281,%r1243,%r1288}, {%r1944,%r1945}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1106,%r1151,%r1113,%r1158}, {%r1886,%r1887}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r1160,%r1205,%r1167,%r1212}, {%r1946,%r1947}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1196,%r1241,%r1203,%r1248}, {%r1886,%r1887}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r1250,%r1295,%r1257,%r1302}, {%r1946,%r1947}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1888, %r1889, %r1890, %r1891}, [%rd199+14336];
+	ld.shared.v4.u32 	{%r1948, %r1949, %r1950, %r1951}, [%rd242+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1092,%r1137,%r1099,%r1144}, {%r1888,%r1889}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r1146,%r1191,%r1153,%r1198}, {%r1948,%r1949}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1182,%r1227,%r1189,%r1234}, {%r1888,%r1889}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r1236,%r1281,%r1243,%r1288}, {%r1948,%r1949}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1106,%r1151,%r1113,%r1158}, {%r1890,%r1891}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r1160,%r1205,%r1167,%r1212}, {%r1950,%r1951}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1196,%r1241,%r1203,%r1248}, {%r1890,%r1891}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r1250,%r1295,%r1257,%r1302}, {%r1950,%r1951}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1892, %r1893, %r1894, %r1895}, [%rd199+15360];
+	ld.shared.v4.u32 	{%r1952, %r1953, %r1954, %r1955}, [%rd242+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1092,%r1137,%r1099,%r1144}, {%r1892,%r1893}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r1146,%r1191,%r1153,%r1198}, {%r1952,%r1953}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1182,%r1227,%r1189,%r1234}, {%r1892,%r1893}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r1236,%r1281,%r1243,%r1288}, {%r1952,%r1953}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1106,%r1151,%r1113,%r1158}, {%r1894,%r1895}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r1160,%r1205,%r1167,%r1212}, {%r1954,%r1955}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1196,%r1241,%r1203,%r1248}, {%r1894,%r1895}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r1250,%r1295,%r1257,%r1302}, {%r1954,%r1955}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
-	add.s32 	%r2025, %r2025, 1;
-	setp.lt.u32 	%p46, %r2025, %r49;
-	@%p46 bra 	$L__BB2_38;
+	add.s32 	%r2176, %r2176, 1;
+	setp.lt.u32 	%p61, %r2176, %r91;
+	@%p61 bra 	$L__BB2_66;
 
-$L__BB2_54:
-	mov.u32 	%r2009, %ctaid.z;
-	and.b32  	%r2008, %r6, 31;
+$L__BB2_82:
+	mov.u32 	%r2140, %ctaid.z;
+	ld.param.u64 	%rd457, [product128_param_0+72];
+	ld.param.u32 	%r2139, [product128_param_0+88];
 	bar.sync 	0;
-	prmt.b32 	%r1899, %r7, %r2008, 8452;
-	shl.b32 	%r1900, %r1899, 4;
-	cvt.u64.u32 	%rd42, %r1900;
-	add.s64 	%rd43, %rd109, %rd42;
-	shl.b32 	%r1901, %r6, 1;
-	and.b32  	%r117, %r1901, 6;
-	add.s32 	%r118, %r117, %r8;
-	mul.lo.s32 	%r119, %r268, %r2009;
-	st.shared.v4.f32 	[%rd43], {%f721, %f722, %f723, %f724};
-	st.shared.v4.f32 	[%rd43+512], {%f753, %f754, %f755, %f756};
-	st.shared.v4.f32 	[%rd43+1024], {%f785, %f786, %f787, %f788};
-	st.shared.v4.f32 	[%rd43+1536], {%f817, %f818, %f819, %f820};
-	st.shared.v4.f32 	[%rd43+2048], {%f849, %f850, %f851, %f852};
-	st.shared.v4.f32 	[%rd43+2560], {%f881, %f882, %f883, %f884};
-	st.shared.v4.f32 	[%rd43+3072], {%f913, %f914, %f915, %f916};
-	st.shared.v4.f32 	[%rd43+3584], {%f945, %f946, %f947, %f948};
-	@%p5 bra 	$L__BB2_65;
+	prmt.b32 	%r1959, %r4, %r102, 8452;
+	shl.b32 	%r1960, %r1959, 4;
+	cvt.u64.u32 	%rd65, %r1960;
+	add.s64 	%rd66, %rd152, %rd65;
+	shl.b32 	%r1961, %r3, 1;
+	and.b32  	%r1962, %r1961, 6;
+	add.s32 	%r157, %r2143, %r1962;
+	setp.eq.s32 	%p62, %r2139, 2;
+	setp.ne.s64 	%p63, %rd457, 0;
+	and.pred  	%p3, %p63, %p62;
+	mul.lo.s32 	%r158, %r277, %r2140;
+	st.shared.v4.f32 	[%rd66], {%f737, %f738, %f739, %f740};
+	st.shared.v4.f32 	[%rd66+512], {%f769, %f770, %f771, %f772};
+	st.shared.v4.f32 	[%rd66+1024], {%f801, %f802, %f803, %f804};
+	st.shared.v4.f32 	[%rd66+1536], {%f833, %f834, %f835, %f836};
+	st.shared.v4.f32 	[%rd66+2048], {%f865, %f866, %f867, %f868};
+	st.shared.v4.f32 	[%rd66+2560], {%f897, %f898, %f899, %f900};
+	st.shared.v4.f32 	[%rd66+3072], {%f929, %f930, %f931, %f932};
+	st.shared.v4.f32 	[%rd66+3584], {%f961, %f962, %f963, %f964};
+	@%p3 bra 	$L__BB2_105;
+	bra.uni 	$L__BB2_83;
 
-	mov.u32 	%r2027, 0;
-
-$L__BB2_56:
-	.pragma "nounroll";
-	shl.b32 	%r1904, %r2027, 5;
-	mul.wide.s32 	%rd201, %r1904, 16;
-	add.s64 	%rd44, %rd43, %rd201;
-	ld.shared.v4.f32 	{%f1729, %f1730, %f1731, %f1732}, [%rd44];
-	shl.b32 	%r1905, %r2027, 3;
-	add.s32 	%r121, %r118, %r1905;
-	setp.le.s32 	%p48, %r268, %r121;
-	setp.lt.s32 	%p49, %r2019, 1;
-	or.pred  	%p50, %p48, %p49;
-	@%p50 bra 	$L__BB2_58;
-
-	add.s32 	%r1906, %r121, %r119;
-	mad.lo.s32 	%r1907, %r1906, %r269, %r2018;
-	mul.f32 	%f1736, %f1729, 0f3D922278;
-	fma.rn.f32 	%f1737, %f1729, %f1736, 0f3FCC422A;
-	mul.f32 	%f1738, %f1729, %f1737;
-	setp.eq.s32 	%p51, %r270, 1;
-	selp.f32 	%f1739, %f1729, %f1738, %p51;
-	mul.f32 	%f1734, %f1739, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1733, %f1734;
-	// end inline asm
-	add.f32 	%f1740, %f1733, 0f3F800000;
-	div.approx.f32 	%f1741, %f1729, %f1740;
-	mul.f32 	%f1735, %f1731, %f1741;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs4, %f1735;
-	// end inline asm
-	mul.wide.u32 	%rd202, %r1907, 2;
-	add.s64 	%rd203, %rd3, %rd202;
-	st.global.u16 	[%rd203], %rs4;
-
-$L__BB2_58:
-	add.s32 	%r122, %r121, 1;
-	setp.le.s32 	%p53, %r268, %r122;
-	or.pred  	%p54, %p53, %p49;
-	@%p54 bra 	$L__BB2_60;
-
-	add.s32 	%r1908, %r122, %r119;
-	mad.lo.s32 	%r1909, %r1908, %r269, %r2018;
-	mul.f32 	%f1745, %f1730, 0f3D922278;
-	fma.rn.f32 	%f1746, %f1730, %f1745, 0f3FCC422A;
-	mul.f32 	%f1747, %f1730, %f1746;
-	setp.eq.s32 	%p55, %r270, 1;
-	selp.f32 	%f1748, %f1730, %f1747, %p55;
-	mul.f32 	%f1743, %f1748, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1742, %f1743;
-	// end inline asm
-	add.f32 	%f1749, %f1742, 0f3F800000;
-	div.approx.f32 	%f1750, %f1730, %f1749;
-	mul.f32 	%f1744, %f1732, %f1750;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs5, %f1744;
-	// end inline asm
-	mul.wide.u32 	%rd204, %r1909, 2;
-	add.s64 	%rd205, %rd3, %rd204;
-	st.global.u16 	[%rd205], %rs5;
-
-$L__BB2_60:
-	ld.shared.v4.f32 	{%f1751, %f1752, %f1753, %f1754}, [%rd44+512];
-	add.s32 	%r123, %r121, 8;
-	setp.le.s32 	%p57, %r268, %r123;
-	or.pred  	%p58, %p57, %p49;
-	@%p58 bra 	$L__BB2_62;
-
-	add.s32 	%r1912, %r123, %r119;
-	mad.lo.s32 	%r1913, %r1912, %r269, %r2018;
-	mul.f32 	%f1758, %f1751, 0f3D922278;
-	fma.rn.f32 	%f1759, %f1751, %f1758, 0f3FCC422A;
-	mul.f32 	%f1760, %f1751, %f1759;
-	setp.eq.s32 	%p59, %r270, 1;
-	selp.f32 	%f1761, %f1751, %f1760, %p59;
-	mul.f32 	%f1756, %f1761, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1755, %f1756;
-	// end inline asm
-	add.f32 	%f1762, %f1755, 0f3F800000;
-	div.approx.f32 	%f1763, %f1751, %f1762;
-	mul.f32 	%f1757, %f1753, %f1763;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs6, %f1757;
-	// end inline asm
-	mul.wide.u32 	%rd206, %r1913, 2;
-	add.s64 	%rd207, %rd3, %rd206;
-	st.global.u16 	[%rd207], %rs6;
-
-$L__BB2_62:
-	add.s32 	%r124, %r123, 1;
-	setp.le.s32 	%p61, %r268, %r124;
-	or.pred  	%p62, %p61, %p49;
-	@%p62 bra 	$L__BB2_64;
-
-	add.s32 	%r1914, %r124, %r119;
-	mad.lo.s32 	%r1915, %r1914, %r269, %r2018;
-	mul.f32 	%f1767, %f1752, 0f3D922278;
-	fma.rn.f32 	%f1768, %f1752, %f1767, 0f3FCC422A;
-	mul.f32 	%f1769, %f1752, %f1768;
-	setp.eq.s32 	%p63, %r270, 1;
-	selp.f32 	%f1770, %f1752, %f1769, %p63;
-	mul.f32 	%f1765, %f1770, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1764, %f1765;
-	// end inline asm
-	add.f32 	%f1771, %f1764, 0f3F800000;
-	div.approx.f32 	%f1772, %f1752, %f1771;
-	mul.f32 	%f1766, %f1754, %f1772;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs7, %f1766;
-	// end inline asm
-	mul.wide.u32 	%rd208, %r1915, 2;
-	add.s64 	%rd209, %rd3, %rd208;
-	st.global.u16 	[%rd209], %rs7;
-
-$L__BB2_64:
-	add.s32 	%r2027, %r2027, 2;
-	setp.eq.s32 	%p64, %r2027, 8;
-	@%p64 bra 	$L__BB2_79;
-	bra.uni 	$L__BB2_56;
-
-$L__BB2_65:
-	add.s32 	%r1917, %r117, %r119;
-	add.s32 	%r1918, %r1917, %r8;
-	add.s32 	%r1919, %r1918, 1;
-	mad.lo.s32 	%r1920, %r269, %r1919, %r2018;
-	add.s32 	%r2032, %r1920, 8;
-	mov.u32 	%r2033, 8;
-	shl.b32 	%r127, %r269, 4;
-	mad.lo.s32 	%r1921, %r269, %r1918, %r2018;
-	add.s32 	%r2031, %r1921, 8;
-	add.s32 	%r1922, %r1918, 9;
-	mad.lo.s32 	%r2030, %r269, %r1922, %r2018;
-	add.s32 	%r1923, %r1918, 8;
-	mad.lo.s32 	%r2028, %r269, %r1923, %r2018;
-	add.s64 	%rd320, %rd43, 512;
-	mov.u32 	%r2029, %r118;
-
-$L__BB2_66:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1773, %f1774, %f1775, %f1776}, [%rd320+-512];
-	setp.le.s32 	%p65, %r268, %r2029;
-	setp.lt.s32 	%p66, %r2019, 1;
-	or.pred  	%p67, %p65, %p66;
-	@%p67 bra 	$L__BB2_69;
-
-	setp.lt.s32 	%p68, %r2019, 9;
-	add.s32 	%r1924, %r2031, -8;
-	mul.wide.u32 	%rd212, %r1924, 4;
-	add.s64 	%rd213, %rd3, %rd212;
-	st.global.f32 	[%rd213], %f1773;
-	@%p68 bra 	$L__BB2_69;
-
-	mul.wide.u32 	%rd214, %r2031, 4;
-	add.s64 	%rd215, %rd3, %rd214;
-	st.global.f32 	[%rd215], %f1775;
-
-$L__BB2_69:
-	add.s32 	%r1925, %r2029, 1;
-	setp.le.s32 	%p70, %r268, %r1925;
-	or.pred  	%p71, %p70, %p66;
-	@%p71 bra 	$L__BB2_72;
-
-	setp.lt.s32 	%p72, %r2019, 9;
-	add.s32 	%r1926, %r2032, -8;
-	mul.wide.u32 	%rd216, %r1926, 4;
-	add.s64 	%rd217, %rd3, %rd216;
-	st.global.f32 	[%rd217], %f1774;
-	@%p72 bra 	$L__BB2_72;
-
-	mul.wide.u32 	%rd218, %r2032, 4;
-	add.s64 	%rd219, %rd3, %rd218;
-	st.global.f32 	[%rd219], %f1776;
-
-$L__BB2_72:
-	ld.shared.v4.f32 	{%f1777, %f1778, %f1779, %f1780}, [%rd320];
-	add.s32 	%r1927, %r2029, 8;
-	setp.le.s32 	%p74, %r268, %r1927;
-	or.pred  	%p75, %p74, %p66;
-	@%p75 bra 	$L__BB2_75;
-
-	setp.lt.s32 	%p76, %r2019, 9;
-	mul.wide.u32 	%rd220, %r2028, 4;
-	add.s64 	%rd221, %rd3, %rd220;
-	st.global.f32 	[%rd221], %f1777;
-	@%p76 bra 	$L__BB2_75;
-
-	add.s32 	%r1928, %r2028, 8;
-	mul.wide.u32 	%rd222, %r1928, 4;
-	add.s64 	%rd223, %rd3, %rd222;
-	st.global.f32 	[%rd223], %f1779;
-
-$L__BB2_75:
-	add.s32 	%r1929, %r2029, 9;
-	setp.le.s32 	%p78, %r268, %r1929;
-	or.pred  	%p79, %p78, %p66;
-	@%p79 bra 	$L__BB2_78;
-
-	setp.lt.s32 	%p80, %r2019, 9;
-	mul.wide.u32 	%rd224, %r2030, 4;
-	add.s64 	%rd225, %rd3, %rd224;
-	st.global.f32 	[%rd225], %f1778;
-	@%p80 bra 	$L__BB2_78;
-
-	add.s32 	%r1930, %r2030, 8;
-	mul.wide.u32 	%rd226, %r1930, 4;
-	add.s64 	%rd227, %rd3, %rd226;
-	st.global.f32 	[%rd227], %f1780;
-
-$L__BB2_78:
-	add.s32 	%r2033, %r2033, 16;
-	add.s32 	%r2032, %r2032, %r127;
-	add.s32 	%r2031, %r2031, %r127;
-	add.s32 	%r2030, %r2030, %r127;
-	add.s32 	%r2029, %r2029, 16;
-	add.s32 	%r2028, %r2028, %r127;
-	add.s64 	%rd320, %rd320, 1024;
-	setp.ne.s32 	%p81, %r2033, 72;
-	@%p81 bra 	$L__BB2_66;
-
-$L__BB2_79:
-	st.shared.v4.f32 	[%rd43], {%f977, %f978, %f979, %f980};
-	st.shared.v4.f32 	[%rd43+512], {%f1009, %f1010, %f1011, %f1012};
-	st.shared.v4.f32 	[%rd43+1024], {%f1041, %f1042, %f1043, %f1044};
-	st.shared.v4.f32 	[%rd43+1536], {%f1073, %f1074, %f1075, %f1076};
-	st.shared.v4.f32 	[%rd43+2048], {%f1105, %f1106, %f1107, %f1108};
-	st.shared.v4.f32 	[%rd43+2560], {%f1137, %f1138, %f1139, %f1140};
-	st.shared.v4.f32 	[%rd43+3072], {%f1169, %f1170, %f1171, %f1172};
-	st.shared.v4.f32 	[%rd43+3584], {%f1201, %f1202, %f1203, %f1204};
-	@%p5 bra 	$L__BB2_90;
-
-	add.s32 	%r1932, %r117, %r119;
-	add.s32 	%r1933, %r1932, %r8;
-	add.s32 	%r1934, %r1933, 73;
-	mad.lo.s32 	%r2038, %r269, %r1934, %r2018;
-	shl.b32 	%r144, %r269, 4;
-	add.s32 	%r2037, %r118, 73;
-	add.s32 	%r1935, %r1933, 72;
-	mad.lo.s32 	%r2036, %r269, %r1935, %r2018;
-	add.s32 	%r1936, %r1933, 65;
-	mad.lo.s32 	%r2035, %r269, %r1936, %r2018;
-	add.s32 	%r1937, %r1933, 64;
-	mov.u32 	%r2039, 64;
-	mad.lo.s32 	%r2034, %r269, %r1937, %r2018;
-	add.s64 	%rd321, %rd43, 512;
-
-$L__BB2_81:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1781, %f1782, %f1783, %f1784}, [%rd321+-512];
-	add.s32 	%r1938, %r118, %r2039;
-	setp.le.s32 	%p83, %r268, %r1938;
-	setp.lt.s32 	%p84, %r2019, 1;
-	or.pred  	%p85, %p83, %p84;
-	@%p85 bra 	$L__BB2_83;
-
-	mul.f32 	%f1788, %f1781, 0f3D922278;
-	fma.rn.f32 	%f1789, %f1781, %f1788, 0f3FCC422A;
-	mul.f32 	%f1790, %f1781, %f1789;
-	setp.eq.s32 	%p86, %r270, 1;
-	selp.f32 	%f1791, %f1781, %f1790, %p86;
-	mul.f32 	%f1786, %f1791, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1785, %f1786;
-	// end inline asm
-	add.f32 	%f1792, %f1785, 0f3F800000;
-	div.approx.f32 	%f1793, %f1781, %f1792;
-	mul.f32 	%f1787, %f1783, %f1793;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs8, %f1787;
-	// end inline asm
-	mul.wide.u32 	%rd230, %r2034, 2;
-	add.s64 	%rd231, %rd3, %rd230;
-	st.global.u16 	[%rd231], %rs8;
-
-$L__BB2_83:
-	add.s32 	%r1939, %r2037, -8;
-	setp.le.s32 	%p88, %r268, %r1939;
-	or.pred  	%p89, %p88, %p84;
-	@%p89 bra 	$L__BB2_85;
-
-	mul.f32 	%f1797, %f1782, 0f3D922278;
-	fma.rn.f32 	%f1798, %f1782, %f1797, 0f3FCC422A;
-	mul.f32 	%f1799, %f1782, %f1798;
-	setp.eq.s32 	%p90, %r270, 1;
-	selp.f32 	%f1800, %f1782, %f1799, %p90;
-	mul.f32 	%f1795, %f1800, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1794, %f1795;
-	// end inline asm
-	add.f32 	%f1801, %f1794, 0f3F800000;
-	div.approx.f32 	%f1802, %f1782, %f1801;
-	mul.f32 	%f1796, %f1784, %f1802;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs9, %f1796;
-	// end inline asm
-	mul.wide.u32 	%rd232, %r2035, 2;
-	add.s64 	%rd233, %rd3, %rd232;
-	st.global.u16 	[%rd233], %rs9;
-
-$L__BB2_85:
-	ld.shared.v4.f32 	{%f1803, %f1804, %f1805, %f1806}, [%rd321];
-	add.s32 	%r1940, %r2037, -1;
-	setp.le.s32 	%p92, %r268, %r1940;
-	or.pred  	%p93, %p92, %p84;
-	@%p93 bra 	$L__BB2_87;
-
-	mul.f32 	%f1810, %f1803, 0f3D922278;
-	fma.rn.f32 	%f1811, %f1803, %f1810, 0f3FCC422A;
-	mul.f32 	%f1812, %f1803, %f1811;
-	setp.eq.s32 	%p94, %r270, 1;
-	selp.f32 	%f1813, %f1803, %f1812, %p94;
-	mul.f32 	%f1808, %f1813, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1807, %f1808;
-	// end inline asm
-	add.f32 	%f1814, %f1807, 0f3F800000;
-	div.approx.f32 	%f1815, %f1803, %f1814;
-	mul.f32 	%f1809, %f1805, %f1815;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs10, %f1809;
-	// end inline asm
-	mul.wide.u32 	%rd234, %r2036, 2;
-	add.s64 	%rd235, %rd3, %rd234;
-	st.global.u16 	[%rd235], %rs10;
-
-$L__BB2_87:
-	setp.le.s32 	%p96, %r268, %r2037;
-	or.pred  	%p97, %p96, %p84;
-	@%p97 bra 	$L__BB2_89;
-
-	mul.f32 	%f1819, %f1804, 0f3D922278;
-	fma.rn.f32 	%f1820, %f1804, %f1819, 0f3FCC422A;
-	mul.f32 	%f1821, %f1804, %f1820;
-	setp.eq.s32 	%p98, %r270, 1;
-	selp.f32 	%f1822, %f1804, %f1821, %p98;
-	mul.f32 	%f1817, %f1822, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1816, %f1817;
-	// end inline asm
-	add.f32 	%f1823, %f1816, 0f3F800000;
-	div.approx.f32 	%f1824, %f1804, %f1823;
-	mul.f32 	%f1818, %f1806, %f1824;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs11, %f1818;
-	// end inline asm
-	mul.wide.u32 	%rd236, %r2038, 2;
-	add.s64 	%rd237, %rd3, %rd236;
-	st.global.u16 	[%rd237], %rs11;
-
-$L__BB2_89:
-	add.s32 	%r2039, %r2039, 16;
-	add.s32 	%r2038, %r2038, %r144;
-	add.s32 	%r2037, %r2037, 16;
-	add.s32 	%r2036, %r2036, %r144;
-	add.s32 	%r2035, %r2035, %r144;
-	add.s32 	%r2034, %r2034, %r144;
-	add.s64 	%rd321, %rd321, 1024;
-	setp.eq.s32 	%p99, %r2039, 128;
-	@%p99 bra 	$L__BB2_104;
-	bra.uni 	$L__BB2_81;
-
-$L__BB2_90:
-	add.s32 	%r1942, %r117, %r119;
-	add.s32 	%r1943, %r1942, %r8;
-	add.s32 	%r1944, %r1943, 73;
-	mad.lo.s32 	%r1945, %r269, %r1944, %r2018;
-	add.s32 	%r2044, %r1945, 8;
-	shl.b32 	%r162, %r269, 4;
-	add.s32 	%r1946, %r1943, 72;
-	mad.lo.s32 	%r1947, %r269, %r1946, %r2018;
-	add.s32 	%r2043, %r1947, 8;
-	add.s32 	%r1948, %r1943, 65;
-	mad.lo.s32 	%r2042, %r269, %r1948, %r2018;
-	add.s32 	%r2041, %r118, 65;
-	add.s32 	%r1949, %r1943, 64;
-	mov.u32 	%r2045, 64;
-	mad.lo.s32 	%r2040, %r269, %r1949, %r2018;
-	add.s64 	%rd322, %rd43, 512;
-
-$L__BB2_91:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1825, %f1826, %f1827, %f1828}, [%rd322+-512];
-	add.s32 	%r1950, %r118, %r2045;
-	setp.le.s32 	%p100, %r268, %r1950;
-	setp.lt.s32 	%p101, %r2019, 1;
-	or.pred  	%p102, %p100, %p101;
-	@%p102 bra 	$L__BB2_94;
-
-	setp.lt.s32 	%p103, %r2019, 9;
-	mul.wide.u32 	%rd240, %r2040, 4;
-	add.s64 	%rd241, %rd3, %rd240;
-	st.global.f32 	[%rd241], %f1825;
-	@%p103 bra 	$L__BB2_94;
-
-	add.s32 	%r1951, %r2040, 8;
-	mul.wide.u32 	%rd242, %r1951, 4;
-	add.s64 	%rd243, %rd3, %rd242;
-	st.global.f32 	[%rd243], %f1827;
-
-$L__BB2_94:
-	setp.le.s32 	%p105, %r268, %r2041;
-	or.pred  	%p106, %p105, %p101;
-	@%p106 bra 	$L__BB2_97;
-
-	setp.lt.s32 	%p107, %r2019, 9;
-	mul.wide.u32 	%rd244, %r2042, 4;
-	add.s64 	%rd245, %rd3, %rd244;
-	st.global.f32 	[%rd245], %f1826;
-	@%p107 bra 	$L__BB2_97;
-
-	add.s32 	%r1952, %r2042, 8;
-	mul.wide.u32 	%rd246, %r1952, 4;
-	add.s64 	%rd247, %rd3, %rd246;
-	st.global.f32 	[%rd247], %f1828;
-
-$L__BB2_97:
-	ld.shared.v4.f32 	{%f1829, %f1830, %f1831, %f1832}, [%rd322];
-	add.s32 	%r1953, %r2041, 7;
-	setp.le.s32 	%p109, %r268, %r1953;
-	or.pred  	%p110, %p109, %p101;
-	@%p110 bra 	$L__BB2_100;
-
-	setp.lt.s32 	%p111, %r2019, 9;
-	add.s32 	%r1954, %r2043, -8;
-	mul.wide.u32 	%rd248, %r1954, 4;
-	add.s64 	%rd249, %rd3, %rd248;
-	st.global.f32 	[%rd249], %f1829;
-	@%p111 bra 	$L__BB2_100;
-
-	mul.wide.u32 	%rd250, %r2043, 4;
-	add.s64 	%rd251, %rd3, %rd250;
-	st.global.f32 	[%rd251], %f1831;
-
-$L__BB2_100:
-	add.s32 	%r1955, %r2041, 8;
-	setp.le.s32 	%p113, %r268, %r1955;
-	or.pred  	%p114, %p113, %p101;
-	@%p114 bra 	$L__BB2_103;
-
-	setp.lt.s32 	%p115, %r2019, 9;
-	add.s32 	%r1956, %r2044, -8;
-	mul.wide.u32 	%rd252, %r1956, 4;
-	add.s64 	%rd253, %rd3, %rd252;
-	st.global.f32 	[%rd253], %f1830;
-	@%p115 bra 	$L__BB2_103;
-
-	mul.wide.u32 	%rd254, %r2044, 4;
-	add.s64 	%rd255, %rd3, %rd254;
-	st.global.f32 	[%rd255], %f1832;
-
-$L__BB2_103:
-	add.s32 	%r2045, %r2045, 16;
-	add.s32 	%r2044, %r2044, %r162;
-	add.s32 	%r2043, %r2043, %r162;
-	add.s32 	%r2042, %r2042, %r162;
-	add.s32 	%r2041, %r2041, 16;
-	add.s32 	%r2040, %r2040, %r162;
-	add.s64 	%rd322, %rd322, 1024;
-	setp.ne.s32 	%p116, %r2045, 128;
-	@%p116 bra 	$L__BB2_91;
-
-$L__BB2_104:
-	st.shared.v4.f32 	[%rd43], {%f729, %f730, %f731, %f732};
-	st.shared.v4.f32 	[%rd43+512], {%f761, %f762, %f763, %f764};
-	st.shared.v4.f32 	[%rd43+1024], {%f793, %f794, %f795, %f796};
-	st.shared.v4.f32 	[%rd43+1536], {%f825, %f826, %f827, %f828};
-	st.shared.v4.f32 	[%rd43+2048], {%f857, %f858, %f859, %f860};
-	st.shared.v4.f32 	[%rd43+2560], {%f889, %f890, %f891, %f892};
-	st.shared.v4.f32 	[%rd43+3072], {%f921, %f922, %f923, %f924};
-	st.shared.v4.f32 	[%rd43+3584], {%f953, %f954, %f955, %f956};
-	@%p5 bra 	$L__BB2_115;
-
-	add.s32 	%r1958, %r117, %r119;
-	add.s32 	%r1959, %r1958, %r8;
-	add.s32 	%r1960, %r1959, 9;
-	mad.lo.s32 	%r2050, %r269, %r1960, %r2020;
-	shl.b32 	%r180, %r269, 4;
-	add.s32 	%r1961, %r1959, 8;
-	mov.u32 	%r2051, 8;
-	mad.lo.s32 	%r2049, %r269, %r1961, %r2020;
-	add.s64 	%rd323, %rd43, 512;
-	add.s32 	%r1962, %r1959, 1;
-	mad.lo.s32 	%r2048, %r269, %r1962, %r2020;
-	mad.lo.s32 	%r2047, %r269, %r1959, %r2020;
-	mov.u32 	%r2046, %r118;
+$L__BB2_105:
+	mov.u32 	%r2179, 0;
 
 $L__BB2_106:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1833, %f1834, %f1835, %f1836}, [%rd323+-512];
-	setp.le.s32 	%p118, %r268, %r2046;
-	setp.lt.s32 	%p119, %r2021, 1;
-	or.pred  	%p120, %p118, %p119;
-	@%p120 bra 	$L__BB2_108;
+	shl.b32 	%r1978, %r2179, 5;
+	mul.wide.s32 	%rd269, %r1978, 16;
+	add.s64 	%rd68, %rd66, %rd269;
+	ld.shared.v4.f32 	{%f1789, %f1790, %f1791, %f1792}, [%rd68];
+	shl.b32 	%r1979, %r2179, 3;
+	add.s32 	%r170, %r157, %r1979;
+	setp.ge.s32 	%p89, %r170, %r2144;
+	setp.lt.s32 	%p90, %r2170, 1;
+	or.pred  	%p91, %p89, %p90;
+	mul.wide.s32 	%rd270, %r170, 8;
+	add.s64 	%rd69, %rd4, %rd270;
+	@%p91 bra 	$L__BB2_111;
 
-	mul.f32 	%f1840, %f1833, 0f3D922278;
-	fma.rn.f32 	%f1841, %f1833, %f1840, 0f3FCC422A;
-	mul.f32 	%f1842, %f1833, %f1841;
-	setp.eq.s32 	%p121, %r270, 1;
-	selp.f32 	%f1843, %f1833, %f1842, %p121;
-	mul.f32 	%f1838, %f1843, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1837, %f1838;
-	// end inline asm
-	add.f32 	%f1844, %f1837, 0f3F800000;
-	div.approx.f32 	%f1845, %f1833, %f1844;
-	mul.f32 	%f1839, %f1835, %f1845;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs12, %f1839;
-	// end inline asm
-	mul.wide.u32 	%rd258, %r2047, 2;
-	add.s64 	%rd259, %rd3, %rd258;
-	st.global.u16 	[%rd259], %rs12;
+	ld.global.v2.u32 	{%r1980, %r1981}, [%rd69];
+	mov.b32 	%f397, %r1981;
+	add.s32 	%r1984, %r1980, %r158;
+	mad.lo.s32 	%r171, %r1984, %r278, %r2169;
+	@%p12 bra 	$L__BB2_109;
 
-$L__BB2_108:
-	add.s32 	%r1963, %r2046, 1;
-	setp.le.s32 	%p123, %r268, %r1963;
-	or.pred  	%p124, %p123, %p119;
-	@%p124 bra 	$L__BB2_110;
+	mul.f32 	%f1796, %f1789, 0f3D922278;
+	fma.rn.f32 	%f1797, %f1789, %f1796, 0f3FCC422A;
+	mul.f32 	%f1798, %f1789, %f1797;
+	setp.eq.s32 	%p93, %r279, 1;
+	selp.f32 	%f1799, %f1789, %f1798, %p93;
+	mul.f32 	%f1794, %f1799, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1793, %f1794;
+	// end inline asm
+	add.f32 	%f1800, %f1793, 0f3F800000;
+	div.approx.f32 	%f1801, %f1789, %f1800;
+	mul.f32 	%f1795, %f1791, %f1801;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs16, %f1795;
+	// end inline asm
+	mul.wide.u32 	%rd271, %r171, 2;
+	add.s64 	%rd272, %rd1, %rd271;
+	st.global.u16 	[%rd272], %rs16;
+	bra.uni 	$L__BB2_111;
 
-	mul.f32 	%f1849, %f1834, 0f3D922278;
-	fma.rn.f32 	%f1850, %f1834, %f1849, 0f3FCC422A;
-	mul.f32 	%f1851, %f1834, %f1850;
-	setp.eq.s32 	%p125, %r270, 1;
-	selp.f32 	%f1852, %f1834, %f1851, %p125;
-	mul.f32 	%f1847, %f1852, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1846, %f1847;
-	// end inline asm
-	add.f32 	%f1853, %f1846, 0f3F800000;
-	div.approx.f32 	%f1854, %f1834, %f1853;
-	mul.f32 	%f1848, %f1836, %f1854;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs13, %f1848;
-	// end inline asm
-	mul.wide.u32 	%rd260, %r2048, 2;
-	add.s64 	%rd261, %rd3, %rd260;
-	st.global.u16 	[%rd261], %rs13;
+$L__BB2_109:
+	setp.lt.s32 	%p94, %r2170, 9;
+	mul.wide.u32 	%rd273, %r171, 4;
+	add.s64 	%rd274, %rd1, %rd273;
+	mul.f32 	%f1802, %f1789, %f397;
+	st.global.f32 	[%rd274], %f1802;
+	@%p94 bra 	$L__BB2_111;
 
-$L__BB2_110:
-	ld.shared.v4.f32 	{%f1855, %f1856, %f1857, %f1858}, [%rd323];
-	add.s32 	%r1964, %r2046, 8;
-	setp.le.s32 	%p127, %r268, %r1964;
-	or.pred  	%p128, %p127, %p119;
-	@%p128 bra 	$L__BB2_112;
+	add.s32 	%r1985, %r171, 8;
+	mul.wide.u32 	%rd275, %r1985, 4;
+	add.s64 	%rd276, %rd1, %rd275;
+	mul.f32 	%f1803, %f1791, %f397;
+	st.global.f32 	[%rd276], %f1803;
 
-	mul.f32 	%f1862, %f1855, 0f3D922278;
-	fma.rn.f32 	%f1863, %f1855, %f1862, 0f3FCC422A;
-	mul.f32 	%f1864, %f1855, %f1863;
-	setp.eq.s32 	%p129, %r270, 1;
-	selp.f32 	%f1865, %f1855, %f1864, %p129;
-	mul.f32 	%f1860, %f1865, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1859, %f1860;
-	// end inline asm
-	add.f32 	%f1866, %f1859, 0f3F800000;
-	div.approx.f32 	%f1867, %f1855, %f1866;
-	mul.f32 	%f1861, %f1857, %f1867;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs14, %f1861;
-	// end inline asm
-	mul.wide.u32 	%rd262, %r2049, 2;
-	add.s64 	%rd263, %rd3, %rd262;
-	st.global.u16 	[%rd263], %rs14;
+$L__BB2_111:
+	add.s32 	%r1986, %r170, 1;
+	setp.ge.s32 	%p96, %r1986, %r2144;
+	or.pred  	%p97, %p96, %p90;
+	@%p97 bra 	$L__BB2_116;
 
-$L__BB2_112:
-	add.s32 	%r1965, %r2046, 9;
-	setp.le.s32 	%p131, %r268, %r1965;
-	or.pred  	%p132, %p131, %p119;
-	@%p132 bra 	$L__BB2_114;
+	ld.global.v2.u32 	{%r1987, %r1988}, [%rd69+8];
+	mov.b32 	%f398, %r1988;
+	add.s32 	%r1991, %r1987, %r158;
+	mad.lo.s32 	%r172, %r1991, %r278, %r2169;
+	@%p12 bra 	$L__BB2_114;
 
-	mul.f32 	%f1871, %f1856, 0f3D922278;
-	fma.rn.f32 	%f1872, %f1856, %f1871, 0f3FCC422A;
-	mul.f32 	%f1873, %f1856, %f1872;
-	setp.eq.s32 	%p133, %r270, 1;
-	selp.f32 	%f1874, %f1856, %f1873, %p133;
-	mul.f32 	%f1869, %f1874, 0fBFB8AA3B;
+	mul.f32 	%f1807, %f1790, 0f3D922278;
+	fma.rn.f32 	%f1808, %f1790, %f1807, 0f3FCC422A;
+	mul.f32 	%f1809, %f1790, %f1808;
+	setp.eq.s32 	%p99, %r279, 1;
+	selp.f32 	%f1810, %f1790, %f1809, %p99;
+	mul.f32 	%f1805, %f1810, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1868, %f1869;
+	ex2.approx.ftz.f32 %f1804, %f1805;
 	// end inline asm
-	add.f32 	%f1875, %f1868, 0f3F800000;
-	div.approx.f32 	%f1876, %f1856, %f1875;
-	mul.f32 	%f1870, %f1858, %f1876;
+	add.f32 	%f1811, %f1804, 0f3F800000;
+	div.approx.f32 	%f1812, %f1790, %f1811;
+	mul.f32 	%f1806, %f1792, %f1812;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs15, %f1870;
+	cvt.rn.f16.f32 %rs17, %f1806;
 	// end inline asm
-	mul.wide.u32 	%rd264, %r2050, 2;
-	add.s64 	%rd265, %rd3, %rd264;
-	st.global.u16 	[%rd265], %rs15;
+	mul.wide.u32 	%rd277, %r172, 2;
+	add.s64 	%rd278, %rd1, %rd277;
+	st.global.u16 	[%rd278], %rs17;
+	bra.uni 	$L__BB2_116;
 
 $L__BB2_114:
-	add.s32 	%r2051, %r2051, 16;
-	add.s32 	%r2050, %r2050, %r180;
-	add.s32 	%r2049, %r2049, %r180;
-	add.s64 	%rd323, %rd323, 1024;
-	add.s32 	%r2048, %r2048, %r180;
-	add.s32 	%r2047, %r2047, %r180;
-	add.s32 	%r2046, %r2046, 16;
-	setp.eq.s32 	%p134, %r2051, 72;
-	@%p134 bra 	$L__BB2_129;
-	bra.uni 	$L__BB2_106;
+	setp.lt.s32 	%p100, %r2170, 9;
+	mul.wide.u32 	%rd279, %r172, 4;
+	add.s64 	%rd280, %rd1, %rd279;
+	mul.f32 	%f1813, %f1790, %f398;
+	st.global.f32 	[%rd280], %f1813;
+	@%p100 bra 	$L__BB2_116;
 
-$L__BB2_115:
-	add.s32 	%r1967, %r117, %r119;
-	add.s32 	%r1968, %r1967, %r8;
-	add.s32 	%r1969, %r1968, 9;
-	mad.lo.s32 	%r1970, %r269, %r1969, %r2020;
-	add.s32 	%r2056, %r1970, 8;
-	mov.u32 	%r2057, 8;
-	shl.b32 	%r197, %r269, 4;
-	add.s32 	%r1971, %r1968, 8;
-	mad.lo.s32 	%r1972, %r269, %r1971, %r2020;
-	add.s32 	%r2055, %r1972, 8;
-	add.s64 	%rd324, %rd43, 512;
-	add.s32 	%r1973, %r1968, 1;
-	mad.lo.s32 	%r2054, %r269, %r1973, %r2020;
-	mad.lo.s32 	%r2052, %r269, %r1968, %r2020;
-	mov.u32 	%r2053, %r118;
+	add.s32 	%r1992, %r172, 8;
+	mul.wide.u32 	%rd281, %r1992, 4;
+	add.s64 	%rd282, %rd1, %rd281;
+	mul.f32 	%f1814, %f1792, %f398;
+	st.global.f32 	[%rd282], %f1814;
 
 $L__BB2_116:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1877, %f1878, %f1879, %f1880}, [%rd324+-512];
-	setp.le.s32 	%p135, %r268, %r2053;
-	setp.lt.s32 	%p136, %r2021, 1;
-	or.pred  	%p137, %p135, %p136;
-	@%p137 bra 	$L__BB2_119;
+	ld.shared.v4.f32 	{%f1815, %f1816, %f1817, %f1818}, [%rd68+512];
+	add.s32 	%r173, %r170, 8;
+	setp.ge.s32 	%p102, %r173, %r2144;
+	or.pred  	%p103, %p102, %p90;
+	@%p103 bra 	$L__BB2_121;
 
-	setp.lt.s32 	%p138, %r2021, 9;
-	mul.wide.u32 	%rd268, %r2052, 4;
-	add.s64 	%rd269, %rd3, %rd268;
-	st.global.f32 	[%rd269], %f1877;
-	@%p138 bra 	$L__BB2_119;
+	ld.global.v2.u32 	{%r1995, %r1996}, [%rd69+64];
+	mov.b32 	%f403, %r1996;
+	add.s32 	%r1999, %r1995, %r158;
+	mad.lo.s32 	%r174, %r1999, %r278, %r2169;
+	@%p12 bra 	$L__BB2_119;
 
-	add.s32 	%r1974, %r2052, 8;
-	mul.wide.u32 	%rd270, %r1974, 4;
-	add.s64 	%rd271, %rd3, %rd270;
-	st.global.f32 	[%rd271], %f1879;
+	mul.f32 	%f1822, %f1815, 0f3D922278;
+	fma.rn.f32 	%f1823, %f1815, %f1822, 0f3FCC422A;
+	mul.f32 	%f1824, %f1815, %f1823;
+	setp.eq.s32 	%p105, %r279, 1;
+	selp.f32 	%f1825, %f1815, %f1824, %p105;
+	mul.f32 	%f1820, %f1825, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1819, %f1820;
+	// end inline asm
+	add.f32 	%f1826, %f1819, 0f3F800000;
+	div.approx.f32 	%f1827, %f1815, %f1826;
+	mul.f32 	%f1821, %f1817, %f1827;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs18, %f1821;
+	// end inline asm
+	mul.wide.u32 	%rd283, %r174, 2;
+	add.s64 	%rd284, %rd1, %rd283;
+	st.global.u16 	[%rd284], %rs18;
+	bra.uni 	$L__BB2_121;
 
 $L__BB2_119:
-	add.s32 	%r1975, %r2053, 1;
-	setp.le.s32 	%p140, %r268, %r1975;
-	or.pred  	%p141, %p140, %p136;
-	@%p141 bra 	$L__BB2_122;
+	setp.lt.s32 	%p106, %r2170, 9;
+	mul.wide.u32 	%rd285, %r174, 4;
+	add.s64 	%rd286, %rd1, %rd285;
+	mul.f32 	%f1828, %f1815, %f403;
+	st.global.f32 	[%rd286], %f1828;
+	@%p106 bra 	$L__BB2_121;
 
-	setp.lt.s32 	%p142, %r2021, 9;
-	mul.wide.u32 	%rd272, %r2054, 4;
-	add.s64 	%rd273, %rd3, %rd272;
-	st.global.f32 	[%rd273], %f1878;
-	@%p142 bra 	$L__BB2_122;
+	add.s32 	%r2000, %r174, 8;
+	mul.wide.u32 	%rd287, %r2000, 4;
+	add.s64 	%rd288, %rd1, %rd287;
+	mul.f32 	%f1829, %f1817, %f403;
+	st.global.f32 	[%rd288], %f1829;
 
-	add.s32 	%r1976, %r2054, 8;
-	mul.wide.u32 	%rd274, %r1976, 4;
-	add.s64 	%rd275, %rd3, %rd274;
-	st.global.f32 	[%rd275], %f1880;
+$L__BB2_121:
+	add.s32 	%r2001, %r173, 1;
+	setp.ge.s32 	%p108, %r2001, %r2144;
+	or.pred  	%p109, %p108, %p90;
+	@%p109 bra 	$L__BB2_126;
 
-$L__BB2_122:
-	ld.shared.v4.f32 	{%f1881, %f1882, %f1883, %f1884}, [%rd324];
-	add.s32 	%r1977, %r2053, 8;
-	setp.le.s32 	%p144, %r268, %r1977;
-	or.pred  	%p145, %p144, %p136;
-	@%p145 bra 	$L__BB2_125;
+	ld.global.v2.u32 	{%r2002, %r2003}, [%rd69+72];
+	mov.b32 	%f404, %r2003;
+	add.s32 	%r2006, %r2002, %r158;
+	mad.lo.s32 	%r175, %r2006, %r278, %r2169;
+	@%p12 bra 	$L__BB2_124;
 
-	setp.lt.s32 	%p146, %r2021, 9;
-	add.s32 	%r1978, %r2055, -8;
-	mul.wide.u32 	%rd276, %r1978, 4;
-	add.s64 	%rd277, %rd3, %rd276;
-	st.global.f32 	[%rd277], %f1881;
-	@%p146 bra 	$L__BB2_125;
+	mul.f32 	%f1833, %f1816, 0f3D922278;
+	fma.rn.f32 	%f1834, %f1816, %f1833, 0f3FCC422A;
+	mul.f32 	%f1835, %f1816, %f1834;
+	setp.eq.s32 	%p111, %r279, 1;
+	selp.f32 	%f1836, %f1816, %f1835, %p111;
+	mul.f32 	%f1831, %f1836, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1830, %f1831;
+	// end inline asm
+	add.f32 	%f1837, %f1830, 0f3F800000;
+	div.approx.f32 	%f1838, %f1816, %f1837;
+	mul.f32 	%f1832, %f1818, %f1838;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs19, %f1832;
+	// end inline asm
+	mul.wide.u32 	%rd289, %r175, 2;
+	add.s64 	%rd290, %rd1, %rd289;
+	st.global.u16 	[%rd290], %rs19;
+	bra.uni 	$L__BB2_126;
 
-	mul.wide.u32 	%rd278, %r2055, 4;
-	add.s64 	%rd279, %rd3, %rd278;
-	st.global.f32 	[%rd279], %f1883;
+$L__BB2_124:
+	setp.lt.s32 	%p112, %r2170, 9;
+	mul.wide.u32 	%rd291, %r175, 4;
+	add.s64 	%rd292, %rd1, %rd291;
+	mul.f32 	%f1839, %f1816, %f404;
+	st.global.f32 	[%rd292], %f1839;
+	@%p112 bra 	$L__BB2_126;
 
-$L__BB2_125:
-	add.s32 	%r1979, %r2053, 9;
-	setp.le.s32 	%p148, %r268, %r1979;
-	or.pred  	%p149, %p148, %p136;
-	@%p149 bra 	$L__BB2_128;
+	add.s32 	%r2007, %r175, 8;
+	mul.wide.u32 	%rd293, %r2007, 4;
+	add.s64 	%rd294, %rd1, %rd293;
+	mul.f32 	%f1840, %f1818, %f404;
+	st.global.f32 	[%rd294], %f1840;
 
-	setp.lt.s32 	%p150, %r2021, 9;
-	add.s32 	%r1980, %r2056, -8;
-	mul.wide.u32 	%rd280, %r1980, 4;
-	add.s64 	%rd281, %rd3, %rd280;
-	st.global.f32 	[%rd281], %f1882;
-	@%p150 bra 	$L__BB2_128;
+$L__BB2_126:
+	add.s32 	%r2179, %r2179, 2;
+	setp.ne.s32 	%p113, %r2179, 8;
+	@%p113 bra 	$L__BB2_106;
+	bra.uni 	$L__BB2_127;
 
-	mul.wide.u32 	%rd282, %r2056, 4;
-	add.s64 	%rd283, %rd3, %rd282;
-	st.global.f32 	[%rd283], %f1884;
+$L__BB2_83:
+	mov.u32 	%r2178, 0;
 
-$L__BB2_128:
-	add.s32 	%r2057, %r2057, 16;
-	add.s32 	%r2056, %r2056, %r197;
-	add.s32 	%r2055, %r2055, %r197;
-	add.s64 	%rd324, %rd324, 1024;
-	add.s32 	%r2054, %r2054, %r197;
-	add.s32 	%r2053, %r2053, 16;
-	add.s32 	%r2052, %r2052, %r197;
-	setp.ne.s32 	%p151, %r2057, 72;
-	@%p151 bra 	$L__BB2_116;
-
-$L__BB2_129:
-	st.shared.v4.f32 	[%rd43], {%f985, %f986, %f987, %f988};
-	st.shared.v4.f32 	[%rd43+512], {%f1017, %f1018, %f1019, %f1020};
-	st.shared.v4.f32 	[%rd43+1024], {%f1049, %f1050, %f1051, %f1052};
-	st.shared.v4.f32 	[%rd43+1536], {%f1081, %f1082, %f1083, %f1084};
-	st.shared.v4.f32 	[%rd43+2048], {%f1113, %f1114, %f1115, %f1116};
-	st.shared.v4.f32 	[%rd43+2560], {%f1145, %f1146, %f1147, %f1148};
-	st.shared.v4.f32 	[%rd43+3072], {%f1177, %f1178, %f1179, %f1180};
-	st.shared.v4.f32 	[%rd43+3584], {%f1209, %f1210, %f1211, %f1212};
-	@%p5 bra 	$L__BB2_140;
-
-	add.s32 	%r1982, %r117, %r119;
-	add.s32 	%r1983, %r1982, %r8;
-	add.s32 	%r1984, %r1983, 73;
-	mad.lo.s32 	%r2062, %r269, %r1984, %r2020;
-	shl.b32 	%r214, %r269, 4;
-	add.s32 	%r2061, %r118, 73;
-	add.s32 	%r1985, %r1983, 72;
-	mad.lo.s32 	%r2060, %r269, %r1985, %r2020;
-	add.s32 	%r1986, %r1983, 65;
-	mad.lo.s32 	%r2059, %r269, %r1986, %r2020;
-	add.s32 	%r1987, %r1983, 64;
-	mov.u32 	%r2063, 64;
-	mad.lo.s32 	%r2058, %r269, %r1987, %r2020;
-	add.s64 	%rd325, %rd43, 512;
-
-$L__BB2_131:
+$L__BB2_84:
 	.pragma "nounroll";
-	add.s64 	%rd62, %rd325, -512;
-	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd325+-512];
-	add.s32 	%r1988, %r118, %r2063;
-	setp.le.s32 	%p153, %r268, %r1988;
-	setp.lt.s32 	%p154, %r2021, 1;
-	or.pred  	%p155, %p153, %p154;
-	@%p155 bra 	$L__BB2_133;
+	shl.b32 	%r1965, %r2178, 5;
+	mul.wide.s32 	%rd244, %r1965, 16;
+	add.s64 	%rd67, %rd66, %rd244;
+	ld.shared.v4.f32 	{%f1745, %f1746, %f1747, %f1748}, [%rd67];
+	shl.b32 	%r1966, %r2178, 3;
+	add.s32 	%r160, %r157, %r1966;
+	setp.ge.s32 	%p64, %r160, %r2144;
+	setp.lt.s32 	%p65, %r2170, 1;
+	or.pred  	%p66, %p64, %p65;
+	@%p66 bra 	$L__BB2_89;
+
+	add.s32 	%r1967, %r160, %r158;
+	mad.lo.s32 	%r161, %r1967, %r278, %r2169;
+	@%p12 bra 	$L__BB2_87;
+
+	mul.f32 	%f1752, %f1745, 0f3D922278;
+	fma.rn.f32 	%f1753, %f1745, %f1752, 0f3FCC422A;
+	mul.f32 	%f1754, %f1745, %f1753;
+	setp.eq.s32 	%p68, %r279, 1;
+	selp.f32 	%f1755, %f1745, %f1754, %p68;
+	mul.f32 	%f1750, %f1755, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1749, %f1750;
+	// end inline asm
+	add.f32 	%f1756, %f1749, 0f3F800000;
+	div.approx.f32 	%f1757, %f1745, %f1756;
+	mul.f32 	%f1751, %f1747, %f1757;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs12, %f1751;
+	// end inline asm
+	mul.wide.u32 	%rd245, %r161, 2;
+	add.s64 	%rd246, %rd1, %rd245;
+	st.global.u16 	[%rd246], %rs12;
+	bra.uni 	$L__BB2_89;
+
+$L__BB2_87:
+	setp.lt.s32 	%p69, %r2170, 9;
+	mul.wide.u32 	%rd247, %r161, 4;
+	add.s64 	%rd248, %rd1, %rd247;
+	st.global.f32 	[%rd248], %f1745;
+	@%p69 bra 	$L__BB2_89;
+
+	add.s32 	%r1968, %r161, 8;
+	mul.wide.u32 	%rd249, %r1968, 4;
+	add.s64 	%rd250, %rd1, %rd249;
+	st.global.f32 	[%rd250], %f1747;
+
+$L__BB2_89:
+	add.s32 	%r162, %r160, 1;
+	setp.ge.s32 	%p71, %r162, %r2144;
+	or.pred  	%p72, %p71, %p65;
+	@%p72 bra 	$L__BB2_94;
+
+	add.s32 	%r1969, %r162, %r158;
+	mad.lo.s32 	%r163, %r1969, %r278, %r2169;
+	@%p12 bra 	$L__BB2_92;
+
+	mul.f32 	%f1761, %f1746, 0f3D922278;
+	fma.rn.f32 	%f1762, %f1746, %f1761, 0f3FCC422A;
+	mul.f32 	%f1763, %f1746, %f1762;
+	setp.eq.s32 	%p74, %r279, 1;
+	selp.f32 	%f1764, %f1746, %f1763, %p74;
+	mul.f32 	%f1759, %f1764, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1758, %f1759;
+	// end inline asm
+	add.f32 	%f1765, %f1758, 0f3F800000;
+	div.approx.f32 	%f1766, %f1746, %f1765;
+	mul.f32 	%f1760, %f1748, %f1766;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs13, %f1760;
+	// end inline asm
+	mul.wide.u32 	%rd251, %r163, 2;
+	add.s64 	%rd252, %rd1, %rd251;
+	st.global.u16 	[%rd252], %rs13;
+	bra.uni 	$L__BB2_94;
+
+$L__BB2_92:
+	setp.lt.s32 	%p75, %r2170, 9;
+	mul.wide.u32 	%rd253, %r163, 4;
+	add.s64 	%rd254, %rd1, %rd253;
+	st.global.f32 	[%rd254], %f1746;
+	@%p75 bra 	$L__BB2_94;
+
+	add.s32 	%r1970, %r163, 8;
+	mul.wide.u32 	%rd255, %r1970, 4;
+	add.s64 	%rd256, %rd1, %rd255;
+	st.global.f32 	[%rd256], %f1748;
+
+$L__BB2_94:
+	ld.shared.v4.f32 	{%f1767, %f1768, %f1769, %f1770}, [%rd67+512];
+	add.s32 	%r164, %r160, 8;
+	setp.ge.s32 	%p77, %r164, %r2144;
+	or.pred  	%p78, %p77, %p65;
+	@%p78 bra 	$L__BB2_99;
+
+	add.s32 	%r1973, %r164, %r158;
+	mad.lo.s32 	%r165, %r1973, %r278, %r2169;
+	@%p12 bra 	$L__BB2_97;
+
+	mul.f32 	%f1774, %f1767, 0f3D922278;
+	fma.rn.f32 	%f1775, %f1767, %f1774, 0f3FCC422A;
+	mul.f32 	%f1776, %f1767, %f1775;
+	setp.eq.s32 	%p80, %r279, 1;
+	selp.f32 	%f1777, %f1767, %f1776, %p80;
+	mul.f32 	%f1772, %f1777, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1771, %f1772;
+	// end inline asm
+	add.f32 	%f1778, %f1771, 0f3F800000;
+	div.approx.f32 	%f1779, %f1767, %f1778;
+	mul.f32 	%f1773, %f1769, %f1779;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs14, %f1773;
+	// end inline asm
+	mul.wide.u32 	%rd257, %r165, 2;
+	add.s64 	%rd258, %rd1, %rd257;
+	st.global.u16 	[%rd258], %rs14;
+	bra.uni 	$L__BB2_99;
+
+$L__BB2_97:
+	setp.lt.s32 	%p81, %r2170, 9;
+	mul.wide.u32 	%rd259, %r165, 4;
+	add.s64 	%rd260, %rd1, %rd259;
+	st.global.f32 	[%rd260], %f1767;
+	@%p81 bra 	$L__BB2_99;
+
+	add.s32 	%r1974, %r165, 8;
+	mul.wide.u32 	%rd261, %r1974, 4;
+	add.s64 	%rd262, %rd1, %rd261;
+	st.global.f32 	[%rd262], %f1769;
+
+$L__BB2_99:
+	add.s32 	%r166, %r164, 1;
+	setp.ge.s32 	%p83, %r166, %r2144;
+	or.pred  	%p84, %p83, %p65;
+	@%p84 bra 	$L__BB2_104;
+
+	add.s32 	%r1975, %r166, %r158;
+	mad.lo.s32 	%r167, %r1975, %r278, %r2169;
+	@%p12 bra 	$L__BB2_102;
+
+	mul.f32 	%f1783, %f1768, 0f3D922278;
+	fma.rn.f32 	%f1784, %f1768, %f1783, 0f3FCC422A;
+	mul.f32 	%f1785, %f1768, %f1784;
+	setp.eq.s32 	%p86, %r279, 1;
+	selp.f32 	%f1786, %f1768, %f1785, %p86;
+	mul.f32 	%f1781, %f1786, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1780, %f1781;
+	// end inline asm
+	add.f32 	%f1787, %f1780, 0f3F800000;
+	div.approx.f32 	%f1788, %f1768, %f1787;
+	mul.f32 	%f1782, %f1770, %f1788;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs15, %f1782;
+	// end inline asm
+	mul.wide.u32 	%rd263, %r167, 2;
+	add.s64 	%rd264, %rd1, %rd263;
+	st.global.u16 	[%rd264], %rs15;
+	bra.uni 	$L__BB2_104;
+
+$L__BB2_102:
+	setp.lt.s32 	%p87, %r2170, 9;
+	mul.wide.u32 	%rd265, %r167, 4;
+	add.s64 	%rd266, %rd1, %rd265;
+	st.global.f32 	[%rd266], %f1768;
+	@%p87 bra 	$L__BB2_104;
+
+	add.s32 	%r1976, %r167, 8;
+	mul.wide.u32 	%rd267, %r1976, 4;
+	add.s64 	%rd268, %rd1, %rd267;
+	st.global.f32 	[%rd268], %f1770;
+
+$L__BB2_104:
+	add.s32 	%r2178, %r2178, 2;
+	setp.eq.s32 	%p88, %r2178, 8;
+	@%p88 bra 	$L__BB2_127;
+	bra.uni 	$L__BB2_84;
+
+$L__BB2_127:
+	st.shared.v4.f32 	[%rd66], {%f993, %f994, %f995, %f996};
+	st.shared.v4.f32 	[%rd66+512], {%f1025, %f1026, %f1027, %f1028};
+	st.shared.v4.f32 	[%rd66+1024], {%f1057, %f1058, %f1059, %f1060};
+	st.shared.v4.f32 	[%rd66+1536], {%f1089, %f1090, %f1091, %f1092};
+	st.shared.v4.f32 	[%rd66+2048], {%f1121, %f1122, %f1123, %f1124};
+	st.shared.v4.f32 	[%rd66+2560], {%f1153, %f1154, %f1155, %f1156};
+	st.shared.v4.f32 	[%rd66+3072], {%f1185, %f1186, %f1187, %f1188};
+	st.shared.v4.f32 	[%rd66+3584], {%f1217, %f1218, %f1219, %f1220};
+	@%p3 bra 	$L__BB2_150;
+	bra.uni 	$L__BB2_128;
+
+$L__BB2_150:
+	add.s64 	%rd476, %rd66, 512;
+	add.s32 	%r2186, %r157, 73;
+	mul.wide.s32 	%rd323, %r157, 8;
+	add.s64 	%rd324, %rd4, %rd323;
+	add.s64 	%rd475, %rd324, 584;
+	mov.u32 	%r2187, 64;
+
+$L__BB2_151:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd476+-512];
+	add.s32 	%r2022, %r157, %r2187;
+	setp.ge.s32 	%p139, %r2022, %r2144;
+	setp.lt.s32 	%p140, %r2170, 1;
+	or.pred  	%p141, %p139, %p140;
+	@%p141 bra 	$L__BB2_156;
+
+	ld.global.v2.u32 	{%r2023, %r2024}, [%rd475+-72];
+	mov.b32 	%f417, %r2024;
+	add.s32 	%r2027, %r2023, %r158;
+	mad.lo.s32 	%r200, %r2027, %r278, %r2169;
+	@%p12 bra 	$L__BB2_154;
 
 	mul.f32 	%f1892, %f1885, 0f3D922278;
 	fma.rn.f32 	%f1893, %f1885, %f1892, 0f3FCC422A;
 	mul.f32 	%f1894, %f1885, %f1893;
-	setp.eq.s32 	%p156, %r270, 1;
-	selp.f32 	%f1895, %f1885, %f1894, %p156;
+	setp.eq.s32 	%p143, %r279, 1;
+	selp.f32 	%f1895, %f1885, %f1894, %p143;
 	mul.f32 	%f1890, %f1895, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f1889, %f1890;
@@ -8358,203 +8859,1184 @@ $L__BB2_131:
 	div.approx.f32 	%f1897, %f1885, %f1896;
 	mul.f32 	%f1891, %f1887, %f1897;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs16, %f1891;
+	cvt.rn.f16.f32 %rs24, %f1891;
 	// end inline asm
-	mul.wide.u32 	%rd286, %r2058, 2;
-	add.s64 	%rd287, %rd3, %rd286;
-	st.global.u16 	[%rd287], %rs16;
-
-$L__BB2_133:
-	add.s32 	%r1989, %r2061, -8;
-	setp.le.s32 	%p158, %r268, %r1989;
-	or.pred  	%p159, %p158, %p154;
-	@%p159 bra 	$L__BB2_135;
-
-	mul.f32 	%f1901, %f1886, 0f3D922278;
-	fma.rn.f32 	%f1902, %f1886, %f1901, 0f3FCC422A;
-	mul.f32 	%f1903, %f1886, %f1902;
-	setp.eq.s32 	%p160, %r270, 1;
-	selp.f32 	%f1904, %f1886, %f1903, %p160;
-	mul.f32 	%f1899, %f1904, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1898, %f1899;
-	// end inline asm
-	add.f32 	%f1905, %f1898, 0f3F800000;
-	div.approx.f32 	%f1906, %f1886, %f1905;
-	mul.f32 	%f1900, %f1888, %f1906;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs17, %f1900;
-	// end inline asm
-	mul.wide.u32 	%rd288, %r2059, 2;
-	add.s64 	%rd289, %rd3, %rd288;
-	st.global.u16 	[%rd289], %rs17;
-
-$L__BB2_135:
-	ld.shared.v4.f32 	{%f1907, %f1908, %f1909, %f1910}, [%rd62+512];
-	add.s32 	%r1990, %r2061, -1;
-	setp.le.s32 	%p162, %r268, %r1990;
-	or.pred  	%p163, %p162, %p154;
-	@%p163 bra 	$L__BB2_137;
-
-	mul.f32 	%f1914, %f1907, 0f3D922278;
-	fma.rn.f32 	%f1915, %f1907, %f1914, 0f3FCC422A;
-	mul.f32 	%f1916, %f1907, %f1915;
-	setp.eq.s32 	%p164, %r270, 1;
-	selp.f32 	%f1917, %f1907, %f1916, %p164;
-	mul.f32 	%f1912, %f1917, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1911, %f1912;
-	// end inline asm
-	add.f32 	%f1918, %f1911, 0f3F800000;
-	div.approx.f32 	%f1919, %f1907, %f1918;
-	mul.f32 	%f1913, %f1909, %f1919;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs18, %f1913;
-	// end inline asm
-	mul.wide.u32 	%rd290, %r2060, 2;
-	add.s64 	%rd291, %rd3, %rd290;
-	st.global.u16 	[%rd291], %rs18;
-
-$L__BB2_137:
-	setp.le.s32 	%p166, %r268, %r2061;
-	or.pred  	%p167, %p166, %p154;
-	@%p167 bra 	$L__BB2_139;
-
-	mul.f32 	%f1923, %f1908, 0f3D922278;
-	fma.rn.f32 	%f1924, %f1908, %f1923, 0f3FCC422A;
-	mul.f32 	%f1925, %f1908, %f1924;
-	setp.eq.s32 	%p168, %r270, 1;
-	selp.f32 	%f1926, %f1908, %f1925, %p168;
-	mul.f32 	%f1921, %f1926, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1920, %f1921;
-	// end inline asm
-	add.f32 	%f1927, %f1920, 0f3F800000;
-	div.approx.f32 	%f1928, %f1908, %f1927;
-	mul.f32 	%f1922, %f1910, %f1928;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs19, %f1922;
-	// end inline asm
-	mul.wide.u32 	%rd292, %r2062, 2;
-	add.s64 	%rd293, %rd3, %rd292;
-	st.global.u16 	[%rd293], %rs19;
-
-$L__BB2_139:
-	add.s32 	%r2063, %r2063, 16;
-	add.s32 	%r2062, %r2062, %r214;
-	add.s32 	%r2061, %r2061, 16;
-	add.s32 	%r2060, %r2060, %r214;
-	add.s32 	%r2059, %r2059, %r214;
-	add.s32 	%r2058, %r2058, %r214;
-	add.s64 	%rd325, %rd325, 1024;
-	setp.eq.s32 	%p169, %r2063, 128;
-	@%p169 bra 	$L__BB2_154;
-	bra.uni 	$L__BB2_131;
-
-$L__BB2_140:
-	add.s32 	%r1992, %r117, %r119;
-	add.s32 	%r1993, %r1992, %r8;
-	add.s32 	%r1994, %r1993, 73;
-	mad.lo.s32 	%r1995, %r269, %r1994, %r2020;
-	add.s32 	%r2070, %r1995, 8;
-	shl.b32 	%r232, %r269, 4;
-	add.s32 	%r2069, %r118, 73;
-	add.s32 	%r1996, %r1993, 72;
-	mad.lo.s32 	%r1997, %r269, %r1996, %r2020;
-	add.s32 	%r2068, %r1997, 8;
-	add.s32 	%r1998, %r1993, 65;
-	mad.lo.s32 	%r2066, %r269, %r1998, %r2020;
-	add.s32 	%r2067, %r2066, 8;
-	add.s32 	%r2065, %r118, 65;
-	add.s32 	%r1999, %r1993, 64;
-	mov.u32 	%r2071, 64;
-	mad.lo.s32 	%r2064, %r269, %r1999, %r2020;
-	add.s64 	%rd326, %rd43, 512;
-
-$L__BB2_141:
-	.pragma "nounroll";
-	add.s64 	%rd66, %rd326, -512;
-	ld.shared.v4.f32 	{%f1929, %f1930, %f1931, %f1932}, [%rd326+-512];
-	add.s32 	%r2000, %r118, %r2071;
-	setp.le.s32 	%p170, %r268, %r2000;
-	setp.lt.s32 	%p171, %r2021, 1;
-	or.pred  	%p172, %p170, %p171;
-	@%p172 bra 	$L__BB2_144;
-
-	setp.lt.s32 	%p173, %r2021, 9;
-	mul.wide.u32 	%rd296, %r2064, 4;
-	add.s64 	%rd297, %rd3, %rd296;
-	st.global.f32 	[%rd297], %f1929;
-	@%p173 bra 	$L__BB2_144;
-
-	add.s32 	%r2001, %r2064, 8;
-	mul.wide.u32 	%rd298, %r2001, 4;
-	add.s64 	%rd299, %rd3, %rd298;
-	st.global.f32 	[%rd299], %f1931;
-
-$L__BB2_144:
-	setp.le.s32 	%p175, %r268, %r2065;
-	or.pred  	%p176, %p175, %p171;
-	@%p176 bra 	$L__BB2_147;
-
-	setp.lt.s32 	%p177, %r2021, 9;
-	mul.wide.u32 	%rd300, %r2066, 4;
-	add.s64 	%rd301, %rd3, %rd300;
-	st.global.f32 	[%rd301], %f1930;
-	@%p177 bra 	$L__BB2_147;
-
-	mul.wide.u32 	%rd302, %r2067, 4;
-	add.s64 	%rd303, %rd3, %rd302;
-	st.global.f32 	[%rd303], %f1932;
-
-$L__BB2_147:
-	ld.shared.v4.f32 	{%f1933, %f1934, %f1935, %f1936}, [%rd66+512];
-	add.s32 	%r2002, %r2069, -1;
-	setp.le.s32 	%p179, %r268, %r2002;
-	or.pred  	%p180, %p179, %p171;
-	@%p180 bra 	$L__BB2_150;
-
-	setp.lt.s32 	%p181, %r2021, 9;
-	add.s32 	%r2003, %r2068, -8;
-	mul.wide.u32 	%rd304, %r2003, 4;
-	add.s64 	%rd305, %rd3, %rd304;
-	st.global.f32 	[%rd305], %f1933;
-	@%p181 bra 	$L__BB2_150;
-
-	mul.wide.u32 	%rd306, %r2068, 4;
-	add.s64 	%rd307, %rd3, %rd306;
-	st.global.f32 	[%rd307], %f1935;
-
-$L__BB2_150:
-	setp.le.s32 	%p183, %r268, %r2069;
-	or.pred  	%p184, %p183, %p171;
-	@%p184 bra 	$L__BB2_153;
-
-	setp.lt.s32 	%p185, %r2021, 9;
-	add.s32 	%r2004, %r2070, -8;
-	mul.wide.u32 	%rd308, %r2004, 4;
-	add.s64 	%rd309, %rd3, %rd308;
-	st.global.f32 	[%rd309], %f1934;
-	@%p185 bra 	$L__BB2_153;
-
-	mul.wide.u32 	%rd310, %r2070, 4;
-	add.s64 	%rd311, %rd3, %rd310;
-	st.global.f32 	[%rd311], %f1936;
-
-$L__BB2_153:
-	add.s32 	%r2071, %r2071, 16;
-	add.s32 	%r2070, %r2070, %r232;
-	add.s32 	%r2069, %r2069, 16;
-	add.s32 	%r2068, %r2068, %r232;
-	add.s32 	%r2067, %r2067, %r232;
-	add.s32 	%r2066, %r2066, %r232;
-	add.s32 	%r2065, %r2065, 16;
-	add.s32 	%r2064, %r2064, %r232;
-	add.s64 	%rd326, %rd326, 1024;
-	setp.ne.s32 	%p186, %r2071, 128;
-	@%p186 bra 	$L__BB2_141;
+	mul.wide.u32 	%rd325, %r200, 2;
+	add.s64 	%rd326, %rd1, %rd325;
+	st.global.u16 	[%rd326], %rs24;
+	bra.uni 	$L__BB2_156;
 
 $L__BB2_154:
+	setp.lt.s32 	%p144, %r2170, 9;
+	mul.wide.u32 	%rd327, %r200, 4;
+	add.s64 	%rd328, %rd1, %rd327;
+	mul.f32 	%f1898, %f1885, %f417;
+	st.global.f32 	[%rd328], %f1898;
+	@%p144 bra 	$L__BB2_156;
+
+	add.s32 	%r2028, %r200, 8;
+	mul.wide.u32 	%rd329, %r2028, 4;
+	add.s64 	%rd330, %rd1, %rd329;
+	mul.f32 	%f1899, %f1887, %f417;
+	st.global.f32 	[%rd330], %f1899;
+
+$L__BB2_156:
+	add.s32 	%r2029, %r2186, -8;
+	setp.ge.s32 	%p146, %r2029, %r2144;
+	or.pred  	%p147, %p146, %p140;
+	@%p147 bra 	$L__BB2_161;
+
+	ld.global.v2.u32 	{%r2030, %r2031}, [%rd475+-64];
+	mov.b32 	%f418, %r2031;
+	add.s32 	%r2034, %r2030, %r158;
+	mad.lo.s32 	%r201, %r2034, %r278, %r2169;
+	@%p12 bra 	$L__BB2_159;
+
+	mul.f32 	%f1903, %f1886, 0f3D922278;
+	fma.rn.f32 	%f1904, %f1886, %f1903, 0f3FCC422A;
+	mul.f32 	%f1905, %f1886, %f1904;
+	setp.eq.s32 	%p149, %r279, 1;
+	selp.f32 	%f1906, %f1886, %f1905, %p149;
+	mul.f32 	%f1901, %f1906, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1900, %f1901;
+	// end inline asm
+	add.f32 	%f1907, %f1900, 0f3F800000;
+	div.approx.f32 	%f1908, %f1886, %f1907;
+	mul.f32 	%f1902, %f1888, %f1908;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs25, %f1902;
+	// end inline asm
+	mul.wide.u32 	%rd331, %r201, 2;
+	add.s64 	%rd332, %rd1, %rd331;
+	st.global.u16 	[%rd332], %rs25;
+	bra.uni 	$L__BB2_161;
+
+$L__BB2_159:
+	setp.lt.s32 	%p150, %r2170, 9;
+	mul.wide.u32 	%rd333, %r201, 4;
+	add.s64 	%rd334, %rd1, %rd333;
+	mul.f32 	%f1909, %f1886, %f418;
+	st.global.f32 	[%rd334], %f1909;
+	@%p150 bra 	$L__BB2_161;
+
+	add.s32 	%r2035, %r201, 8;
+	mul.wide.u32 	%rd335, %r2035, 4;
+	add.s64 	%rd336, %rd1, %rd335;
+	mul.f32 	%f1910, %f1888, %f418;
+	st.global.f32 	[%rd336], %f1910;
+
+$L__BB2_161:
+	ld.shared.v4.f32 	{%f1911, %f1912, %f1913, %f1914}, [%rd476];
+	add.s32 	%r2036, %r2186, -1;
+	setp.ge.s32 	%p152, %r2036, %r2144;
+	or.pred  	%p153, %p152, %p140;
+	@%p153 bra 	$L__BB2_166;
+
+	ld.global.v2.u32 	{%r2037, %r2038}, [%rd475+-8];
+	mov.b32 	%f423, %r2038;
+	add.s32 	%r2041, %r2037, %r158;
+	mad.lo.s32 	%r202, %r2041, %r278, %r2169;
+	@%p12 bra 	$L__BB2_164;
+
+	mul.f32 	%f1918, %f1911, 0f3D922278;
+	fma.rn.f32 	%f1919, %f1911, %f1918, 0f3FCC422A;
+	mul.f32 	%f1920, %f1911, %f1919;
+	setp.eq.s32 	%p155, %r279, 1;
+	selp.f32 	%f1921, %f1911, %f1920, %p155;
+	mul.f32 	%f1916, %f1921, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1915, %f1916;
+	// end inline asm
+	add.f32 	%f1922, %f1915, 0f3F800000;
+	div.approx.f32 	%f1923, %f1911, %f1922;
+	mul.f32 	%f1917, %f1913, %f1923;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs26, %f1917;
+	// end inline asm
+	mul.wide.u32 	%rd337, %r202, 2;
+	add.s64 	%rd338, %rd1, %rd337;
+	st.global.u16 	[%rd338], %rs26;
+	bra.uni 	$L__BB2_166;
+
+$L__BB2_164:
+	setp.lt.s32 	%p156, %r2170, 9;
+	mul.wide.u32 	%rd339, %r202, 4;
+	add.s64 	%rd340, %rd1, %rd339;
+	mul.f32 	%f1924, %f1911, %f423;
+	st.global.f32 	[%rd340], %f1924;
+	@%p156 bra 	$L__BB2_166;
+
+	add.s32 	%r2042, %r202, 8;
+	mul.wide.u32 	%rd341, %r2042, 4;
+	add.s64 	%rd342, %rd1, %rd341;
+	mul.f32 	%f1925, %f1913, %f423;
+	st.global.f32 	[%rd342], %f1925;
+
+$L__BB2_166:
+	setp.ge.s32 	%p158, %r2186, %r2144;
+	or.pred  	%p159, %p158, %p140;
+	@%p159 bra 	$L__BB2_171;
+
+	ld.global.v2.u32 	{%r2043, %r2044}, [%rd475];
+	mov.b32 	%f424, %r2044;
+	add.s32 	%r2047, %r2043, %r158;
+	mad.lo.s32 	%r203, %r2047, %r278, %r2169;
+	@%p12 bra 	$L__BB2_169;
+
+	mul.f32 	%f1929, %f1912, 0f3D922278;
+	fma.rn.f32 	%f1930, %f1912, %f1929, 0f3FCC422A;
+	mul.f32 	%f1931, %f1912, %f1930;
+	setp.eq.s32 	%p161, %r279, 1;
+	selp.f32 	%f1932, %f1912, %f1931, %p161;
+	mul.f32 	%f1927, %f1932, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1926, %f1927;
+	// end inline asm
+	add.f32 	%f1933, %f1926, 0f3F800000;
+	div.approx.f32 	%f1934, %f1912, %f1933;
+	mul.f32 	%f1928, %f1914, %f1934;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs27, %f1928;
+	// end inline asm
+	mul.wide.u32 	%rd343, %r203, 2;
+	add.s64 	%rd344, %rd1, %rd343;
+	st.global.u16 	[%rd344], %rs27;
+	bra.uni 	$L__BB2_171;
+
+$L__BB2_169:
+	setp.lt.s32 	%p162, %r2170, 9;
+	mul.wide.u32 	%rd345, %r203, 4;
+	add.s64 	%rd346, %rd1, %rd345;
+	mul.f32 	%f1935, %f1912, %f424;
+	st.global.f32 	[%rd346], %f1935;
+	@%p162 bra 	$L__BB2_171;
+
+	add.s32 	%r2048, %r203, 8;
+	mul.wide.u32 	%rd347, %r2048, 4;
+	add.s64 	%rd348, %rd1, %rd347;
+	mul.f32 	%f1936, %f1914, %f424;
+	st.global.f32 	[%rd348], %f1936;
+
+$L__BB2_171:
+	add.s32 	%r2187, %r2187, 16;
+	add.s64 	%rd476, %rd476, 1024;
+	add.s32 	%r2186, %r2186, 16;
+	add.s64 	%rd475, %rd475, 128;
+	setp.ne.s32 	%p163, %r2187, 128;
+	@%p163 bra 	$L__BB2_151;
+	bra.uni 	$L__BB2_172;
+
+$L__BB2_128:
+	add.s32 	%r2009, %r157, %r158;
+	add.s32 	%r2010, %r2009, 72;
+	mad.lo.s32 	%r2011, %r278, %r2010, %r2169;
+	add.s32 	%r2184, %r2011, 8;
+	shl.b32 	%r178, %r278, 4;
+	add.s32 	%r2012, %r2009, 73;
+	mad.lo.s32 	%r2013, %r278, %r2012, %r2169;
+	add.s32 	%r2183, %r2013, 8;
+	add.s32 	%r2014, %r2009, 64;
+	mov.u32 	%r2185, 64;
+	mad.lo.s32 	%r2182, %r278, %r2014, %r2169;
+	add.s32 	%r2015, %r2009, 65;
+	mad.lo.s32 	%r2181, %r278, %r2015, %r2169;
+	add.s32 	%r2180, %r157, 65;
+	add.s64 	%rd474, %rd66, 512;
+
+$L__BB2_129:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1841, %f1842, %f1843, %f1844}, [%rd474+-512];
+	add.s32 	%r2016, %r157, %r2185;
+	setp.ge.s32 	%p114, %r2016, %r2144;
+	setp.lt.s32 	%p115, %r2170, 1;
+	or.pred  	%p116, %p114, %p115;
+	@%p116 bra 	$L__BB2_134;
+
+	@%p12 bra 	$L__BB2_132;
+
+	mul.f32 	%f1848, %f1841, 0f3D922278;
+	fma.rn.f32 	%f1849, %f1841, %f1848, 0f3FCC422A;
+	mul.f32 	%f1850, %f1841, %f1849;
+	setp.eq.s32 	%p118, %r279, 1;
+	selp.f32 	%f1851, %f1841, %f1850, %p118;
+	mul.f32 	%f1846, %f1851, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1845, %f1846;
+	// end inline asm
+	add.f32 	%f1852, %f1845, 0f3F800000;
+	div.approx.f32 	%f1853, %f1841, %f1852;
+	mul.f32 	%f1847, %f1843, %f1853;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs20, %f1847;
+	// end inline asm
+	mul.wide.u32 	%rd297, %r2182, 2;
+	add.s64 	%rd298, %rd1, %rd297;
+	st.global.u16 	[%rd298], %rs20;
+	bra.uni 	$L__BB2_134;
+
+$L__BB2_132:
+	setp.lt.s32 	%p119, %r2170, 9;
+	mul.wide.u32 	%rd299, %r2182, 4;
+	add.s64 	%rd300, %rd1, %rd299;
+	st.global.f32 	[%rd300], %f1841;
+	@%p119 bra 	$L__BB2_134;
+
+	add.s32 	%r2017, %r2182, 8;
+	mul.wide.u32 	%rd301, %r2017, 4;
+	add.s64 	%rd302, %rd1, %rd301;
+	st.global.f32 	[%rd302], %f1843;
+
+$L__BB2_134:
+	setp.ge.s32 	%p121, %r2180, %r2144;
+	or.pred  	%p122, %p121, %p115;
+	@%p122 bra 	$L__BB2_139;
+
+	@%p12 bra 	$L__BB2_137;
+
+	mul.f32 	%f1857, %f1842, 0f3D922278;
+	fma.rn.f32 	%f1858, %f1842, %f1857, 0f3FCC422A;
+	mul.f32 	%f1859, %f1842, %f1858;
+	setp.eq.s32 	%p124, %r279, 1;
+	selp.f32 	%f1860, %f1842, %f1859, %p124;
+	mul.f32 	%f1855, %f1860, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1854, %f1855;
+	// end inline asm
+	add.f32 	%f1861, %f1854, 0f3F800000;
+	div.approx.f32 	%f1862, %f1842, %f1861;
+	mul.f32 	%f1856, %f1844, %f1862;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs21, %f1856;
+	// end inline asm
+	mul.wide.u32 	%rd303, %r2181, 2;
+	add.s64 	%rd304, %rd1, %rd303;
+	st.global.u16 	[%rd304], %rs21;
+	bra.uni 	$L__BB2_139;
+
+$L__BB2_137:
+	setp.lt.s32 	%p125, %r2170, 9;
+	mul.wide.u32 	%rd305, %r2181, 4;
+	add.s64 	%rd306, %rd1, %rd305;
+	st.global.f32 	[%rd306], %f1842;
+	@%p125 bra 	$L__BB2_139;
+
+	add.s32 	%r2018, %r2181, 8;
+	mul.wide.u32 	%rd307, %r2018, 4;
+	add.s64 	%rd308, %rd1, %rd307;
+	st.global.f32 	[%rd308], %f1844;
+
+$L__BB2_139:
+	ld.shared.v4.f32 	{%f1863, %f1864, %f1865, %f1866}, [%rd474];
+	add.s32 	%r2019, %r2180, 7;
+	setp.ge.s32 	%p127, %r2019, %r2144;
+	or.pred  	%p128, %p127, %p115;
+	@%p128 bra 	$L__BB2_144;
+
+	add.s32 	%r189, %r2184, -8;
+	@%p12 bra 	$L__BB2_142;
+
+	mul.f32 	%f1870, %f1863, 0f3D922278;
+	fma.rn.f32 	%f1871, %f1863, %f1870, 0f3FCC422A;
+	mul.f32 	%f1872, %f1863, %f1871;
+	setp.eq.s32 	%p130, %r279, 1;
+	selp.f32 	%f1873, %f1863, %f1872, %p130;
+	mul.f32 	%f1868, %f1873, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1867, %f1868;
+	// end inline asm
+	add.f32 	%f1874, %f1867, 0f3F800000;
+	div.approx.f32 	%f1875, %f1863, %f1874;
+	mul.f32 	%f1869, %f1865, %f1875;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs22, %f1869;
+	// end inline asm
+	mul.wide.u32 	%rd309, %r189, 2;
+	add.s64 	%rd310, %rd1, %rd309;
+	st.global.u16 	[%rd310], %rs22;
+	bra.uni 	$L__BB2_144;
+
+$L__BB2_142:
+	setp.lt.s32 	%p131, %r2170, 9;
+	mul.wide.u32 	%rd311, %r189, 4;
+	add.s64 	%rd312, %rd1, %rd311;
+	st.global.f32 	[%rd312], %f1863;
+	@%p131 bra 	$L__BB2_144;
+
+	mul.wide.u32 	%rd313, %r2184, 4;
+	add.s64 	%rd314, %rd1, %rd313;
+	st.global.f32 	[%rd314], %f1865;
+
+$L__BB2_144:
+	add.s32 	%r2020, %r2180, 8;
+	setp.ge.s32 	%p133, %r2020, %r2144;
+	or.pred  	%p134, %p133, %p115;
+	@%p134 bra 	$L__BB2_149;
+
+	add.s32 	%r190, %r2183, -8;
+	@%p12 bra 	$L__BB2_147;
+
+	mul.f32 	%f1879, %f1864, 0f3D922278;
+	fma.rn.f32 	%f1880, %f1864, %f1879, 0f3FCC422A;
+	mul.f32 	%f1881, %f1864, %f1880;
+	setp.eq.s32 	%p136, %r279, 1;
+	selp.f32 	%f1882, %f1864, %f1881, %p136;
+	mul.f32 	%f1877, %f1882, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1876, %f1877;
+	// end inline asm
+	add.f32 	%f1883, %f1876, 0f3F800000;
+	div.approx.f32 	%f1884, %f1864, %f1883;
+	mul.f32 	%f1878, %f1866, %f1884;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs23, %f1878;
+	// end inline asm
+	mul.wide.u32 	%rd315, %r190, 2;
+	add.s64 	%rd316, %rd1, %rd315;
+	st.global.u16 	[%rd316], %rs23;
+	bra.uni 	$L__BB2_149;
+
+$L__BB2_147:
+	setp.lt.s32 	%p137, %r2170, 9;
+	mul.wide.u32 	%rd317, %r190, 4;
+	add.s64 	%rd318, %rd1, %rd317;
+	st.global.f32 	[%rd318], %f1864;
+	@%p137 bra 	$L__BB2_149;
+
+	mul.wide.u32 	%rd319, %r2183, 4;
+	add.s64 	%rd320, %rd1, %rd319;
+	st.global.f32 	[%rd320], %f1866;
+
+$L__BB2_149:
+	add.s32 	%r2185, %r2185, 16;
+	add.s32 	%r2184, %r2184, %r178;
+	add.s32 	%r2183, %r2183, %r178;
+	add.s32 	%r2182, %r2182, %r178;
+	add.s32 	%r2181, %r2181, %r178;
+	add.s32 	%r2180, %r2180, 16;
+	add.s64 	%rd474, %rd474, 1024;
+	setp.eq.s32 	%p138, %r2185, 128;
+	@%p138 bra 	$L__BB2_172;
+	bra.uni 	$L__BB2_129;
+
+$L__BB2_172:
+	st.shared.v4.f32 	[%rd66], {%f745, %f746, %f747, %f748};
+	st.shared.v4.f32 	[%rd66+512], {%f777, %f778, %f779, %f780};
+	st.shared.v4.f32 	[%rd66+1024], {%f809, %f810, %f811, %f812};
+	st.shared.v4.f32 	[%rd66+1536], {%f841, %f842, %f843, %f844};
+	st.shared.v4.f32 	[%rd66+2048], {%f873, %f874, %f875, %f876};
+	st.shared.v4.f32 	[%rd66+2560], {%f905, %f906, %f907, %f908};
+	st.shared.v4.f32 	[%rd66+3072], {%f937, %f938, %f939, %f940};
+	st.shared.v4.f32 	[%rd66+3584], {%f969, %f970, %f971, %f972};
+	@%p3 bra 	$L__BB2_195;
+	bra.uni 	$L__BB2_173;
+
+$L__BB2_195:
+	add.s32 	%r2194, %r157, 9;
+	mul.wide.s32 	%rd375, %r157, 8;
+	add.s64 	%rd376, %rd4, %rd375;
+	add.s64 	%rd479, %rd376, 72;
+	add.s64 	%rd478, %rd66, 512;
+	mov.u32 	%r2195, 8;
+
+$L__BB2_196:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1981, %f1982, %f1983, %f1984}, [%rd478+-512];
+	add.s32 	%r2062, %r2194, -9;
+	setp.ge.s32 	%p189, %r2062, %r2144;
+	setp.lt.s32 	%p190, %r2172, 1;
+	or.pred  	%p191, %p189, %p190;
+	@%p191 bra 	$L__BB2_201;
+
+	ld.global.v2.u32 	{%r2063, %r2064}, [%rd479+-72];
+	mov.b32 	%f437, %r2064;
+	add.s32 	%r2067, %r2063, %r158;
+	mad.lo.s32 	%r228, %r2067, %r278, %r2171;
+	@%p12 bra 	$L__BB2_199;
+
+	mul.f32 	%f1988, %f1981, 0f3D922278;
+	fma.rn.f32 	%f1989, %f1981, %f1988, 0f3FCC422A;
+	mul.f32 	%f1990, %f1981, %f1989;
+	setp.eq.s32 	%p193, %r279, 1;
+	selp.f32 	%f1991, %f1981, %f1990, %p193;
+	mul.f32 	%f1986, %f1991, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1985, %f1986;
+	// end inline asm
+	add.f32 	%f1992, %f1985, 0f3F800000;
+	div.approx.f32 	%f1993, %f1981, %f1992;
+	mul.f32 	%f1987, %f1983, %f1993;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs32, %f1987;
+	// end inline asm
+	mul.wide.u32 	%rd379, %r228, 2;
+	add.s64 	%rd380, %rd1, %rd379;
+	st.global.u16 	[%rd380], %rs32;
+	bra.uni 	$L__BB2_201;
+
+$L__BB2_199:
+	setp.lt.s32 	%p194, %r2172, 9;
+	mul.wide.u32 	%rd381, %r228, 4;
+	add.s64 	%rd382, %rd1, %rd381;
+	mul.f32 	%f1994, %f1981, %f437;
+	st.global.f32 	[%rd382], %f1994;
+	@%p194 bra 	$L__BB2_201;
+
+	add.s32 	%r2068, %r228, 8;
+	mul.wide.u32 	%rd383, %r2068, 4;
+	add.s64 	%rd384, %rd1, %rd383;
+	mul.f32 	%f1995, %f1983, %f437;
+	st.global.f32 	[%rd384], %f1995;
+
+$L__BB2_201:
+	add.s32 	%r2069, %r2194, -8;
+	setp.ge.s32 	%p196, %r2069, %r2144;
+	or.pred  	%p197, %p196, %p190;
+	@%p197 bra 	$L__BB2_206;
+
+	ld.global.v2.u32 	{%r2070, %r2071}, [%rd479+-64];
+	mov.b32 	%f438, %r2071;
+	add.s32 	%r2074, %r2070, %r158;
+	mad.lo.s32 	%r229, %r2074, %r278, %r2171;
+	@%p12 bra 	$L__BB2_204;
+
+	mul.f32 	%f1999, %f1982, 0f3D922278;
+	fma.rn.f32 	%f2000, %f1982, %f1999, 0f3FCC422A;
+	mul.f32 	%f2001, %f1982, %f2000;
+	setp.eq.s32 	%p199, %r279, 1;
+	selp.f32 	%f2002, %f1982, %f2001, %p199;
+	mul.f32 	%f1997, %f2002, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1996, %f1997;
+	// end inline asm
+	add.f32 	%f2003, %f1996, 0f3F800000;
+	div.approx.f32 	%f2004, %f1982, %f2003;
+	mul.f32 	%f1998, %f1984, %f2004;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs33, %f1998;
+	// end inline asm
+	mul.wide.u32 	%rd385, %r229, 2;
+	add.s64 	%rd386, %rd1, %rd385;
+	st.global.u16 	[%rd386], %rs33;
+	bra.uni 	$L__BB2_206;
+
+$L__BB2_204:
+	setp.lt.s32 	%p200, %r2172, 9;
+	mul.wide.u32 	%rd387, %r229, 4;
+	add.s64 	%rd388, %rd1, %rd387;
+	mul.f32 	%f2005, %f1982, %f438;
+	st.global.f32 	[%rd388], %f2005;
+	@%p200 bra 	$L__BB2_206;
+
+	add.s32 	%r2075, %r229, 8;
+	mul.wide.u32 	%rd389, %r2075, 4;
+	add.s64 	%rd390, %rd1, %rd389;
+	mul.f32 	%f2006, %f1984, %f438;
+	st.global.f32 	[%rd390], %f2006;
+
+$L__BB2_206:
+	ld.shared.v4.f32 	{%f2007, %f2008, %f2009, %f2010}, [%rd478];
+	add.s32 	%r2076, %r2194, -1;
+	setp.ge.s32 	%p202, %r2076, %r2144;
+	or.pred  	%p203, %p202, %p190;
+	@%p203 bra 	$L__BB2_211;
+
+	ld.global.v2.u32 	{%r2077, %r2078}, [%rd479+-8];
+	mov.b32 	%f443, %r2078;
+	add.s32 	%r2081, %r2077, %r158;
+	mad.lo.s32 	%r230, %r2081, %r278, %r2171;
+	@%p12 bra 	$L__BB2_209;
+
+	mul.f32 	%f2014, %f2007, 0f3D922278;
+	fma.rn.f32 	%f2015, %f2007, %f2014, 0f3FCC422A;
+	mul.f32 	%f2016, %f2007, %f2015;
+	setp.eq.s32 	%p205, %r279, 1;
+	selp.f32 	%f2017, %f2007, %f2016, %p205;
+	mul.f32 	%f2012, %f2017, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2011, %f2012;
+	// end inline asm
+	add.f32 	%f2018, %f2011, 0f3F800000;
+	div.approx.f32 	%f2019, %f2007, %f2018;
+	mul.f32 	%f2013, %f2009, %f2019;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs34, %f2013;
+	// end inline asm
+	mul.wide.u32 	%rd391, %r230, 2;
+	add.s64 	%rd392, %rd1, %rd391;
+	st.global.u16 	[%rd392], %rs34;
+	bra.uni 	$L__BB2_211;
+
+$L__BB2_209:
+	setp.lt.s32 	%p206, %r2172, 9;
+	mul.wide.u32 	%rd393, %r230, 4;
+	add.s64 	%rd394, %rd1, %rd393;
+	mul.f32 	%f2020, %f2007, %f443;
+	st.global.f32 	[%rd394], %f2020;
+	@%p206 bra 	$L__BB2_211;
+
+	add.s32 	%r2082, %r230, 8;
+	mul.wide.u32 	%rd395, %r2082, 4;
+	add.s64 	%rd396, %rd1, %rd395;
+	mul.f32 	%f2021, %f2009, %f443;
+	st.global.f32 	[%rd396], %f2021;
+
+$L__BB2_211:
+	setp.ge.s32 	%p208, %r2194, %r2144;
+	or.pred  	%p209, %p208, %p190;
+	@%p209 bra 	$L__BB2_216;
+
+	ld.global.v2.u32 	{%r2083, %r2084}, [%rd479];
+	mov.b32 	%f444, %r2084;
+	add.s32 	%r2087, %r2083, %r158;
+	mad.lo.s32 	%r231, %r2087, %r278, %r2171;
+	@%p12 bra 	$L__BB2_214;
+
+	mul.f32 	%f2025, %f2008, 0f3D922278;
+	fma.rn.f32 	%f2026, %f2008, %f2025, 0f3FCC422A;
+	mul.f32 	%f2027, %f2008, %f2026;
+	setp.eq.s32 	%p211, %r279, 1;
+	selp.f32 	%f2028, %f2008, %f2027, %p211;
+	mul.f32 	%f2023, %f2028, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2022, %f2023;
+	// end inline asm
+	add.f32 	%f2029, %f2022, 0f3F800000;
+	div.approx.f32 	%f2030, %f2008, %f2029;
+	mul.f32 	%f2024, %f2010, %f2030;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs35, %f2024;
+	// end inline asm
+	mul.wide.u32 	%rd397, %r231, 2;
+	add.s64 	%rd398, %rd1, %rd397;
+	st.global.u16 	[%rd398], %rs35;
+	bra.uni 	$L__BB2_216;
+
+$L__BB2_214:
+	setp.lt.s32 	%p212, %r2172, 9;
+	mul.wide.u32 	%rd399, %r231, 4;
+	add.s64 	%rd400, %rd1, %rd399;
+	mul.f32 	%f2031, %f2008, %f444;
+	st.global.f32 	[%rd400], %f2031;
+	@%p212 bra 	$L__BB2_216;
+
+	add.s32 	%r2088, %r231, 8;
+	mul.wide.u32 	%rd401, %r2088, 4;
+	add.s64 	%rd402, %rd1, %rd401;
+	mul.f32 	%f2032, %f2010, %f444;
+	st.global.f32 	[%rd402], %f2032;
+
+$L__BB2_216:
+	add.s32 	%r2195, %r2195, 16;
+	add.s32 	%r2194, %r2194, 16;
+	add.s64 	%rd479, %rd479, 128;
+	add.s64 	%rd478, %rd478, 1024;
+	setp.ne.s32 	%p213, %r2195, 72;
+	@%p213 bra 	$L__BB2_196;
+	bra.uni 	$L__BB2_217;
+
+$L__BB2_173:
+	add.s32 	%r2050, %r157, %r158;
+	add.s32 	%r2051, %r2050, 8;
+	mov.u32 	%r2193, 8;
+	mad.lo.s32 	%r2052, %r278, %r2051, %r2171;
+	add.s32 	%r2192, %r2052, 8;
+	shl.b32 	%r207, %r278, 4;
+	add.s32 	%r2053, %r2050, 9;
+	mad.lo.s32 	%r2054, %r278, %r2053, %r2171;
+	add.s32 	%r2191, %r2054, 8;
+	add.s64 	%rd477, %rd66, 512;
+	mad.lo.s32 	%r2190, %r278, %r2050, %r2171;
+	add.s32 	%r2055, %r2050, 1;
+	mad.lo.s32 	%r2189, %r278, %r2055, %r2171;
+	mov.u32 	%r2188, %r157;
+
+$L__BB2_174:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1937, %f1938, %f1939, %f1940}, [%rd477+-512];
+	setp.ge.s32 	%p164, %r2188, %r2144;
+	setp.lt.s32 	%p165, %r2172, 1;
+	or.pred  	%p166, %p164, %p165;
+	@%p166 bra 	$L__BB2_179;
+
+	@%p12 bra 	$L__BB2_177;
+
+	mul.f32 	%f1944, %f1937, 0f3D922278;
+	fma.rn.f32 	%f1945, %f1937, %f1944, 0f3FCC422A;
+	mul.f32 	%f1946, %f1937, %f1945;
+	setp.eq.s32 	%p168, %r279, 1;
+	selp.f32 	%f1947, %f1937, %f1946, %p168;
+	mul.f32 	%f1942, %f1947, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1941, %f1942;
+	// end inline asm
+	add.f32 	%f1948, %f1941, 0f3F800000;
+	div.approx.f32 	%f1949, %f1937, %f1948;
+	mul.f32 	%f1943, %f1939, %f1949;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs28, %f1943;
+	// end inline asm
+	mul.wide.u32 	%rd351, %r2190, 2;
+	add.s64 	%rd352, %rd1, %rd351;
+	st.global.u16 	[%rd352], %rs28;
+	bra.uni 	$L__BB2_179;
+
+$L__BB2_177:
+	setp.lt.s32 	%p169, %r2172, 9;
+	mul.wide.u32 	%rd353, %r2190, 4;
+	add.s64 	%rd354, %rd1, %rd353;
+	st.global.f32 	[%rd354], %f1937;
+	@%p169 bra 	$L__BB2_179;
+
+	add.s32 	%r2056, %r2190, 8;
+	mul.wide.u32 	%rd355, %r2056, 4;
+	add.s64 	%rd356, %rd1, %rd355;
+	st.global.f32 	[%rd356], %f1939;
+
+$L__BB2_179:
+	add.s32 	%r2057, %r2188, 1;
+	setp.ge.s32 	%p171, %r2057, %r2144;
+	or.pred  	%p172, %p171, %p165;
+	@%p172 bra 	$L__BB2_184;
+
+	@%p12 bra 	$L__BB2_182;
+
+	mul.f32 	%f1953, %f1938, 0f3D922278;
+	fma.rn.f32 	%f1954, %f1938, %f1953, 0f3FCC422A;
+	mul.f32 	%f1955, %f1938, %f1954;
+	setp.eq.s32 	%p174, %r279, 1;
+	selp.f32 	%f1956, %f1938, %f1955, %p174;
+	mul.f32 	%f1951, %f1956, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1950, %f1951;
+	// end inline asm
+	add.f32 	%f1957, %f1950, 0f3F800000;
+	div.approx.f32 	%f1958, %f1938, %f1957;
+	mul.f32 	%f1952, %f1940, %f1958;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs29, %f1952;
+	// end inline asm
+	mul.wide.u32 	%rd357, %r2189, 2;
+	add.s64 	%rd358, %rd1, %rd357;
+	st.global.u16 	[%rd358], %rs29;
+	bra.uni 	$L__BB2_184;
+
+$L__BB2_182:
+	setp.lt.s32 	%p175, %r2172, 9;
+	mul.wide.u32 	%rd359, %r2189, 4;
+	add.s64 	%rd360, %rd1, %rd359;
+	st.global.f32 	[%rd360], %f1938;
+	@%p175 bra 	$L__BB2_184;
+
+	add.s32 	%r2058, %r2189, 8;
+	mul.wide.u32 	%rd361, %r2058, 4;
+	add.s64 	%rd362, %rd1, %rd361;
+	st.global.f32 	[%rd362], %f1940;
+
+$L__BB2_184:
+	ld.shared.v4.f32 	{%f1959, %f1960, %f1961, %f1962}, [%rd477];
+	add.s32 	%r2059, %r2188, 8;
+	setp.ge.s32 	%p177, %r2059, %r2144;
+	or.pred  	%p178, %p177, %p165;
+	@%p178 bra 	$L__BB2_189;
+
+	add.s32 	%r217, %r2192, -8;
+	@%p12 bra 	$L__BB2_187;
+
+	mul.f32 	%f1966, %f1959, 0f3D922278;
+	fma.rn.f32 	%f1967, %f1959, %f1966, 0f3FCC422A;
+	mul.f32 	%f1968, %f1959, %f1967;
+	setp.eq.s32 	%p180, %r279, 1;
+	selp.f32 	%f1969, %f1959, %f1968, %p180;
+	mul.f32 	%f1964, %f1969, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1963, %f1964;
+	// end inline asm
+	add.f32 	%f1970, %f1963, 0f3F800000;
+	div.approx.f32 	%f1971, %f1959, %f1970;
+	mul.f32 	%f1965, %f1961, %f1971;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs30, %f1965;
+	// end inline asm
+	mul.wide.u32 	%rd363, %r217, 2;
+	add.s64 	%rd364, %rd1, %rd363;
+	st.global.u16 	[%rd364], %rs30;
+	bra.uni 	$L__BB2_189;
+
+$L__BB2_187:
+	setp.lt.s32 	%p181, %r2172, 9;
+	mul.wide.u32 	%rd365, %r217, 4;
+	add.s64 	%rd366, %rd1, %rd365;
+	st.global.f32 	[%rd366], %f1959;
+	@%p181 bra 	$L__BB2_189;
+
+	mul.wide.u32 	%rd367, %r2192, 4;
+	add.s64 	%rd368, %rd1, %rd367;
+	st.global.f32 	[%rd368], %f1961;
+
+$L__BB2_189:
+	add.s32 	%r2060, %r2188, 9;
+	setp.ge.s32 	%p183, %r2060, %r2144;
+	or.pred  	%p184, %p183, %p165;
+	@%p184 bra 	$L__BB2_194;
+
+	add.s32 	%r218, %r2191, -8;
+	@%p12 bra 	$L__BB2_192;
+
+	mul.f32 	%f1975, %f1960, 0f3D922278;
+	fma.rn.f32 	%f1976, %f1960, %f1975, 0f3FCC422A;
+	mul.f32 	%f1977, %f1960, %f1976;
+	setp.eq.s32 	%p186, %r279, 1;
+	selp.f32 	%f1978, %f1960, %f1977, %p186;
+	mul.f32 	%f1973, %f1978, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1972, %f1973;
+	// end inline asm
+	add.f32 	%f1979, %f1972, 0f3F800000;
+	div.approx.f32 	%f1980, %f1960, %f1979;
+	mul.f32 	%f1974, %f1962, %f1980;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs31, %f1974;
+	// end inline asm
+	mul.wide.u32 	%rd369, %r218, 2;
+	add.s64 	%rd370, %rd1, %rd369;
+	st.global.u16 	[%rd370], %rs31;
+	bra.uni 	$L__BB2_194;
+
+$L__BB2_192:
+	setp.lt.s32 	%p187, %r2172, 9;
+	mul.wide.u32 	%rd371, %r218, 4;
+	add.s64 	%rd372, %rd1, %rd371;
+	st.global.f32 	[%rd372], %f1960;
+	@%p187 bra 	$L__BB2_194;
+
+	mul.wide.u32 	%rd373, %r2191, 4;
+	add.s64 	%rd374, %rd1, %rd373;
+	st.global.f32 	[%rd374], %f1962;
+
+$L__BB2_194:
+	add.s32 	%r2193, %r2193, 16;
+	add.s32 	%r2192, %r2192, %r207;
+	add.s32 	%r2191, %r2191, %r207;
+	add.s64 	%rd477, %rd477, 1024;
+	add.s32 	%r2190, %r2190, %r207;
+	add.s32 	%r2189, %r2189, %r207;
+	add.s32 	%r2188, %r2188, 16;
+	setp.eq.s32 	%p188, %r2193, 72;
+	@%p188 bra 	$L__BB2_217;
+	bra.uni 	$L__BB2_174;
+
+$L__BB2_217:
+	st.shared.v4.f32 	[%rd66], {%f1001, %f1002, %f1003, %f1004};
+	st.shared.v4.f32 	[%rd66+512], {%f1033, %f1034, %f1035, %f1036};
+	st.shared.v4.f32 	[%rd66+1024], {%f1065, %f1066, %f1067, %f1068};
+	st.shared.v4.f32 	[%rd66+1536], {%f1097, %f1098, %f1099, %f1100};
+	st.shared.v4.f32 	[%rd66+2048], {%f1129, %f1130, %f1131, %f1132};
+	st.shared.v4.f32 	[%rd66+2560], {%f1161, %f1162, %f1163, %f1164};
+	st.shared.v4.f32 	[%rd66+3072], {%f1193, %f1194, %f1195, %f1196};
+	st.shared.v4.f32 	[%rd66+3584], {%f1225, %f1226, %f1227, %f1228};
+	@%p3 bra 	$L__BB2_240;
+	bra.uni 	$L__BB2_218;
+
+$L__BB2_240:
+	add.s64 	%rd482, %rd66, 512;
+	add.s32 	%r2202, %r157, 73;
+	mul.wide.s32 	%rd431, %r157, 8;
+	add.s64 	%rd432, %rd4, %rd431;
+	add.s64 	%rd481, %rd432, 584;
+	mov.u32 	%r2203, 64;
+
+$L__BB2_241:
+	.pragma "nounroll";
+	add.s64 	%rd95, %rd482, -512;
+	ld.shared.v4.f32 	{%f2077, %f2078, %f2079, %f2080}, [%rd482+-512];
+	add.s32 	%r2103, %r157, %r2203;
+	setp.ge.s32 	%p239, %r2103, %r2144;
+	setp.lt.s32 	%p240, %r2172, 1;
+	or.pred  	%p241, %p239, %p240;
+	add.s64 	%rd96, %rd481, -72;
+	@%p241 bra 	$L__BB2_246;
+
+	ld.global.v2.u32 	{%r2104, %r2105}, [%rd96];
+	mov.b32 	%f457, %r2105;
+	add.s32 	%r2108, %r2104, %r158;
+	mad.lo.s32 	%r257, %r2108, %r278, %r2171;
+	@%p12 bra 	$L__BB2_244;
+
+	mul.f32 	%f2084, %f2077, 0f3D922278;
+	fma.rn.f32 	%f2085, %f2077, %f2084, 0f3FCC422A;
+	mul.f32 	%f2086, %f2077, %f2085;
+	setp.eq.s32 	%p243, %r279, 1;
+	selp.f32 	%f2087, %f2077, %f2086, %p243;
+	mul.f32 	%f2082, %f2087, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2081, %f2082;
+	// end inline asm
+	add.f32 	%f2088, %f2081, 0f3F800000;
+	div.approx.f32 	%f2089, %f2077, %f2088;
+	mul.f32 	%f2083, %f2079, %f2089;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs40, %f2083;
+	// end inline asm
+	mul.wide.u32 	%rd433, %r257, 2;
+	add.s64 	%rd434, %rd1, %rd433;
+	st.global.u16 	[%rd434], %rs40;
+	bra.uni 	$L__BB2_246;
+
+$L__BB2_244:
+	setp.lt.s32 	%p244, %r2172, 9;
+	mul.wide.u32 	%rd435, %r257, 4;
+	add.s64 	%rd436, %rd1, %rd435;
+	mul.f32 	%f2090, %f2077, %f457;
+	st.global.f32 	[%rd436], %f2090;
+	@%p244 bra 	$L__BB2_246;
+
+	add.s32 	%r2109, %r257, 8;
+	mul.wide.u32 	%rd437, %r2109, 4;
+	add.s64 	%rd438, %rd1, %rd437;
+	mul.f32 	%f2091, %f2079, %f457;
+	st.global.f32 	[%rd438], %f2091;
+
+$L__BB2_246:
+	add.s32 	%r2110, %r2202, -8;
+	setp.ge.s32 	%p246, %r2110, %r2144;
+	or.pred  	%p247, %p246, %p240;
+	@%p247 bra 	$L__BB2_251;
+
+	ld.global.v2.u32 	{%r2111, %r2112}, [%rd96+8];
+	mov.b32 	%f458, %r2112;
+	add.s32 	%r2115, %r2111, %r158;
+	mad.lo.s32 	%r258, %r2115, %r278, %r2171;
+	@%p12 bra 	$L__BB2_249;
+
+	mul.f32 	%f2095, %f2078, 0f3D922278;
+	fma.rn.f32 	%f2096, %f2078, %f2095, 0f3FCC422A;
+	mul.f32 	%f2097, %f2078, %f2096;
+	setp.eq.s32 	%p249, %r279, 1;
+	selp.f32 	%f2098, %f2078, %f2097, %p249;
+	mul.f32 	%f2093, %f2098, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2092, %f2093;
+	// end inline asm
+	add.f32 	%f2099, %f2092, 0f3F800000;
+	div.approx.f32 	%f2100, %f2078, %f2099;
+	mul.f32 	%f2094, %f2080, %f2100;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs41, %f2094;
+	// end inline asm
+	mul.wide.u32 	%rd439, %r258, 2;
+	add.s64 	%rd440, %rd1, %rd439;
+	st.global.u16 	[%rd440], %rs41;
+	bra.uni 	$L__BB2_251;
+
+$L__BB2_249:
+	setp.lt.s32 	%p250, %r2172, 9;
+	mul.wide.u32 	%rd441, %r258, 4;
+	add.s64 	%rd442, %rd1, %rd441;
+	mul.f32 	%f2101, %f2078, %f458;
+	st.global.f32 	[%rd442], %f2101;
+	@%p250 bra 	$L__BB2_251;
+
+	add.s32 	%r2116, %r258, 8;
+	mul.wide.u32 	%rd443, %r2116, 4;
+	add.s64 	%rd444, %rd1, %rd443;
+	mul.f32 	%f2102, %f2080, %f458;
+	st.global.f32 	[%rd444], %f2102;
+
+$L__BB2_251:
+	ld.shared.v4.f32 	{%f2103, %f2104, %f2105, %f2106}, [%rd95+512];
+	add.s32 	%r2117, %r2202, -1;
+	setp.ge.s32 	%p252, %r2117, %r2144;
+	or.pred  	%p253, %p252, %p240;
+	@%p253 bra 	$L__BB2_256;
+
+	ld.global.v2.u32 	{%r2118, %r2119}, [%rd96+64];
+	mov.b32 	%f463, %r2119;
+	add.s32 	%r2122, %r2118, %r158;
+	mad.lo.s32 	%r259, %r2122, %r278, %r2171;
+	@%p12 bra 	$L__BB2_254;
+
+	mul.f32 	%f2110, %f2103, 0f3D922278;
+	fma.rn.f32 	%f2111, %f2103, %f2110, 0f3FCC422A;
+	mul.f32 	%f2112, %f2103, %f2111;
+	setp.eq.s32 	%p255, %r279, 1;
+	selp.f32 	%f2113, %f2103, %f2112, %p255;
+	mul.f32 	%f2108, %f2113, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2107, %f2108;
+	// end inline asm
+	add.f32 	%f2114, %f2107, 0f3F800000;
+	div.approx.f32 	%f2115, %f2103, %f2114;
+	mul.f32 	%f2109, %f2105, %f2115;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs42, %f2109;
+	// end inline asm
+	mul.wide.u32 	%rd445, %r259, 2;
+	add.s64 	%rd446, %rd1, %rd445;
+	st.global.u16 	[%rd446], %rs42;
+	bra.uni 	$L__BB2_256;
+
+$L__BB2_254:
+	setp.lt.s32 	%p256, %r2172, 9;
+	mul.wide.u32 	%rd447, %r259, 4;
+	add.s64 	%rd448, %rd1, %rd447;
+	mul.f32 	%f2116, %f2103, %f463;
+	st.global.f32 	[%rd448], %f2116;
+	@%p256 bra 	$L__BB2_256;
+
+	add.s32 	%r2123, %r259, 8;
+	mul.wide.u32 	%rd449, %r2123, 4;
+	add.s64 	%rd450, %rd1, %rd449;
+	mul.f32 	%f2117, %f2105, %f463;
+	st.global.f32 	[%rd450], %f2117;
+
+$L__BB2_256:
+	setp.ge.s32 	%p258, %r2202, %r2144;
+	or.pred  	%p259, %p258, %p240;
+	@%p259 bra 	$L__BB2_261;
+
+	ld.global.v2.u32 	{%r2124, %r2125}, [%rd96+72];
+	mov.b32 	%f464, %r2125;
+	add.s32 	%r2128, %r2124, %r158;
+	mad.lo.s32 	%r260, %r2128, %r278, %r2171;
+	@%p12 bra 	$L__BB2_259;
+
+	mul.f32 	%f2121, %f2104, 0f3D922278;
+	fma.rn.f32 	%f2122, %f2104, %f2121, 0f3FCC422A;
+	mul.f32 	%f2123, %f2104, %f2122;
+	setp.eq.s32 	%p261, %r279, 1;
+	selp.f32 	%f2124, %f2104, %f2123, %p261;
+	mul.f32 	%f2119, %f2124, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2118, %f2119;
+	// end inline asm
+	add.f32 	%f2125, %f2118, 0f3F800000;
+	div.approx.f32 	%f2126, %f2104, %f2125;
+	mul.f32 	%f2120, %f2106, %f2126;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs43, %f2120;
+	// end inline asm
+	mul.wide.u32 	%rd451, %r260, 2;
+	add.s64 	%rd452, %rd1, %rd451;
+	st.global.u16 	[%rd452], %rs43;
+	bra.uni 	$L__BB2_261;
+
+$L__BB2_259:
+	setp.lt.s32 	%p262, %r2172, 9;
+	mul.wide.u32 	%rd453, %r260, 4;
+	add.s64 	%rd454, %rd1, %rd453;
+	mul.f32 	%f2127, %f2104, %f464;
+	st.global.f32 	[%rd454], %f2127;
+	@%p262 bra 	$L__BB2_261;
+
+	add.s32 	%r2129, %r260, 8;
+	mul.wide.u32 	%rd455, %r2129, 4;
+	add.s64 	%rd456, %rd1, %rd455;
+	mul.f32 	%f2128, %f2106, %f464;
+	st.global.f32 	[%rd456], %f2128;
+
+$L__BB2_261:
+	add.s32 	%r2203, %r2203, 16;
+	add.s64 	%rd482, %rd482, 1024;
+	add.s32 	%r2202, %r2202, 16;
+	add.s64 	%rd481, %rd481, 128;
+	setp.ne.s32 	%p263, %r2203, 128;
+	@%p263 bra 	$L__BB2_241;
+	bra.uni 	$L__BB2_262;
+
+$L__BB2_218:
+	add.s32 	%r2090, %r157, %r158;
+	add.s32 	%r2091, %r2090, 72;
+	mad.lo.s32 	%r2092, %r278, %r2091, %r2171;
+	add.s32 	%r2200, %r2092, 8;
+	shl.b32 	%r235, %r278, 4;
+	add.s32 	%r2093, %r2090, 73;
+	mad.lo.s32 	%r2094, %r278, %r2093, %r2171;
+	add.s32 	%r2199, %r2094, 8;
+	add.s32 	%r2095, %r2090, 64;
+	mov.u32 	%r2201, 64;
+	mad.lo.s32 	%r2198, %r278, %r2095, %r2171;
+	add.s32 	%r2096, %r2090, 65;
+	mad.lo.s32 	%r2197, %r278, %r2096, %r2171;
+	add.s32 	%r2196, %r157, 65;
+	add.s64 	%rd480, %rd66, 512;
+
+$L__BB2_219:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f2033, %f2034, %f2035, %f2036}, [%rd480+-512];
+	add.s32 	%r2097, %r157, %r2201;
+	setp.ge.s32 	%p214, %r2097, %r2144;
+	setp.lt.s32 	%p215, %r2172, 1;
+	or.pred  	%p216, %p214, %p215;
+	@%p216 bra 	$L__BB2_224;
+
+	@%p12 bra 	$L__BB2_222;
+
+	mul.f32 	%f2040, %f2033, 0f3D922278;
+	fma.rn.f32 	%f2041, %f2033, %f2040, 0f3FCC422A;
+	mul.f32 	%f2042, %f2033, %f2041;
+	setp.eq.s32 	%p218, %r279, 1;
+	selp.f32 	%f2043, %f2033, %f2042, %p218;
+	mul.f32 	%f2038, %f2043, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2037, %f2038;
+	// end inline asm
+	add.f32 	%f2044, %f2037, 0f3F800000;
+	div.approx.f32 	%f2045, %f2033, %f2044;
+	mul.f32 	%f2039, %f2035, %f2045;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs36, %f2039;
+	// end inline asm
+	mul.wide.u32 	%rd405, %r2198, 2;
+	add.s64 	%rd406, %rd1, %rd405;
+	st.global.u16 	[%rd406], %rs36;
+	bra.uni 	$L__BB2_224;
+
+$L__BB2_222:
+	setp.lt.s32 	%p219, %r2172, 9;
+	mul.wide.u32 	%rd407, %r2198, 4;
+	add.s64 	%rd408, %rd1, %rd407;
+	st.global.f32 	[%rd408], %f2033;
+	@%p219 bra 	$L__BB2_224;
+
+	add.s32 	%r2098, %r2198, 8;
+	mul.wide.u32 	%rd409, %r2098, 4;
+	add.s64 	%rd410, %rd1, %rd409;
+	st.global.f32 	[%rd410], %f2035;
+
+$L__BB2_224:
+	setp.ge.s32 	%p221, %r2196, %r2144;
+	or.pred  	%p222, %p221, %p215;
+	@%p222 bra 	$L__BB2_229;
+
+	@%p12 bra 	$L__BB2_227;
+
+	mul.f32 	%f2049, %f2034, 0f3D922278;
+	fma.rn.f32 	%f2050, %f2034, %f2049, 0f3FCC422A;
+	mul.f32 	%f2051, %f2034, %f2050;
+	setp.eq.s32 	%p224, %r279, 1;
+	selp.f32 	%f2052, %f2034, %f2051, %p224;
+	mul.f32 	%f2047, %f2052, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2046, %f2047;
+	// end inline asm
+	add.f32 	%f2053, %f2046, 0f3F800000;
+	div.approx.f32 	%f2054, %f2034, %f2053;
+	mul.f32 	%f2048, %f2036, %f2054;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs37, %f2048;
+	// end inline asm
+	mul.wide.u32 	%rd411, %r2197, 2;
+	add.s64 	%rd412, %rd1, %rd411;
+	st.global.u16 	[%rd412], %rs37;
+	bra.uni 	$L__BB2_229;
+
+$L__BB2_227:
+	setp.lt.s32 	%p225, %r2172, 9;
+	mul.wide.u32 	%rd413, %r2197, 4;
+	add.s64 	%rd414, %rd1, %rd413;
+	st.global.f32 	[%rd414], %f2034;
+	@%p225 bra 	$L__BB2_229;
+
+	add.s32 	%r2099, %r2197, 8;
+	mul.wide.u32 	%rd415, %r2099, 4;
+	add.s64 	%rd416, %rd1, %rd415;
+	st.global.f32 	[%rd416], %f2036;
+
+$L__BB2_229:
+	ld.shared.v4.f32 	{%f2055, %f2056, %f2057, %f2058}, [%rd480];
+	add.s32 	%r2100, %r2196, 7;
+	setp.ge.s32 	%p227, %r2100, %r2144;
+	or.pred  	%p228, %p227, %p215;
+	@%p228 bra 	$L__BB2_234;
+
+	add.s32 	%r246, %r2200, -8;
+	@%p12 bra 	$L__BB2_232;
+
+	mul.f32 	%f2062, %f2055, 0f3D922278;
+	fma.rn.f32 	%f2063, %f2055, %f2062, 0f3FCC422A;
+	mul.f32 	%f2064, %f2055, %f2063;
+	setp.eq.s32 	%p230, %r279, 1;
+	selp.f32 	%f2065, %f2055, %f2064, %p230;
+	mul.f32 	%f2060, %f2065, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2059, %f2060;
+	// end inline asm
+	add.f32 	%f2066, %f2059, 0f3F800000;
+	div.approx.f32 	%f2067, %f2055, %f2066;
+	mul.f32 	%f2061, %f2057, %f2067;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs38, %f2061;
+	// end inline asm
+	mul.wide.u32 	%rd417, %r246, 2;
+	add.s64 	%rd418, %rd1, %rd417;
+	st.global.u16 	[%rd418], %rs38;
+	bra.uni 	$L__BB2_234;
+
+$L__BB2_232:
+	setp.lt.s32 	%p231, %r2172, 9;
+	mul.wide.u32 	%rd419, %r246, 4;
+	add.s64 	%rd420, %rd1, %rd419;
+	st.global.f32 	[%rd420], %f2055;
+	@%p231 bra 	$L__BB2_234;
+
+	mul.wide.u32 	%rd421, %r2200, 4;
+	add.s64 	%rd422, %rd1, %rd421;
+	st.global.f32 	[%rd422], %f2057;
+
+$L__BB2_234:
+	add.s32 	%r2101, %r2196, 8;
+	setp.ge.s32 	%p233, %r2101, %r2144;
+	or.pred  	%p234, %p233, %p215;
+	@%p234 bra 	$L__BB2_239;
+
+	add.s32 	%r247, %r2199, -8;
+	@%p12 bra 	$L__BB2_237;
+
+	mul.f32 	%f2071, %f2056, 0f3D922278;
+	fma.rn.f32 	%f2072, %f2056, %f2071, 0f3FCC422A;
+	mul.f32 	%f2073, %f2056, %f2072;
+	setp.eq.s32 	%p236, %r279, 1;
+	selp.f32 	%f2074, %f2056, %f2073, %p236;
+	mul.f32 	%f2069, %f2074, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2068, %f2069;
+	// end inline asm
+	add.f32 	%f2075, %f2068, 0f3F800000;
+	div.approx.f32 	%f2076, %f2056, %f2075;
+	mul.f32 	%f2070, %f2058, %f2076;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs39, %f2070;
+	// end inline asm
+	mul.wide.u32 	%rd423, %r247, 2;
+	add.s64 	%rd424, %rd1, %rd423;
+	st.global.u16 	[%rd424], %rs39;
+	bra.uni 	$L__BB2_239;
+
+$L__BB2_237:
+	setp.lt.s32 	%p237, %r2172, 9;
+	mul.wide.u32 	%rd425, %r247, 4;
+	add.s64 	%rd426, %rd1, %rd425;
+	st.global.f32 	[%rd426], %f2056;
+	@%p237 bra 	$L__BB2_239;
+
+	mul.wide.u32 	%rd427, %r2199, 4;
+	add.s64 	%rd428, %rd1, %rd427;
+	st.global.f32 	[%rd428], %f2058;
+
+$L__BB2_239:
+	add.s32 	%r2201, %r2201, 16;
+	add.s32 	%r2200, %r2200, %r235;
+	add.s32 	%r2199, %r2199, %r235;
+	add.s32 	%r2198, %r2198, %r235;
+	add.s32 	%r2197, %r2197, %r235;
+	add.s32 	%r2196, %r2196, 16;
+	add.s64 	%rd480, %rd480, 1024;
+	setp.eq.s32 	%p238, %r2201, 128;
+	@%p238 bra 	$L__BB2_262;
+	bra.uni 	$L__BB2_219;
+
+$L__BB2_262:
 	ret;
 
 }
@@ -8568,13 +10050,13 @@ export const productQ2KModule = {
   entries: ["product8","product32","product128"],
   kernels: {
     "product8": { symbol: "product8", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
     "product32": { symbol: "product32", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
     "product128": { symbol: "product128", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
   },
 } as const;

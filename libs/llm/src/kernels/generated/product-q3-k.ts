@@ -124,6932 +124,6996 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72]
+	.param .align 8 .b8 product8_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<91>;
-	.reg .b16 	%rs<95>;
-	.reg .f32 	%f<336>;
-	.reg .b32 	%r<2114>;
-	.reg .b64 	%rd<234>;
+	.reg .pred 	%p<103>;
+	.reg .b16 	%rs<107>;
+	.reg .f32 	%f<350>;
+	.reg .b32 	%r<2251>;
+	.reg .b64 	%rd<281>;
 
 
-	ld.param.v2.u32 	{%r2091, %r139}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r140, %r141}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r142, %r143}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r144, %r145}, [product8_param_0+64];
-	ld.param.u64 	%rd28, [product8_param_0+56];
-	ld.param.u64 	%rd27, [product8_param_0+40];
-	ld.param.u64 	%rd26, [product8_param_0+16];
-	ld.param.u64 	%rd25, [product8_param_0+8];
-	ld.param.u64 	%rd232, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd28;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r5, %tid.x;
-	mov.u32 	%r146, %ntid.x;
-	shr.u32 	%r6, %r146, 5;
-	mov.u32 	%r2090, %ctaid.x;
-	setp.ne.s32 	%p1, %r145, 0;
-	mov.u32 	%r2089, 0;
-	setp.eq.s32 	%p2, %r139, 0;
+	ld.param.v2.u32 	{%r2227, %r159}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r160, %r161}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r162, %r163}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r164, %r165}, [product8_param_0+64];
+	ld.param.u32 	%r157, [product8_param_0+88];
+	ld.param.u64 	%rd43, [product8_param_0+72];
+	ld.param.u64 	%rd42, [product8_param_0+56];
+	ld.param.u64 	%rd41, [product8_param_0+40];
+	ld.param.u64 	%rd40, [product8_param_0+16];
+	ld.param.u64 	%rd277, [product8_param_0+8];
+	ld.param.u64 	%rd279, [product8_param_0];
+	cvta.to.global.u64 	%rd1, %rd42;
+	cvta.to.global.u64 	%rd5, %rd43;
+	setp.eq.s64 	%p1, %rd43, 0;
+	setp.ne.s32 	%p2, %r157, 0;
 	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r2086, %r2089;
 	@%p3 bra 	$L__BB0_2;
 
-	add.s32 	%r147, %r2091, 15;
-	shr.s32 	%r148, %r147, 4;
-	setp.lt.s32 	%p4, %r2090, %r148;
-	selp.b64 	%rd232, %rd232, %rd25, %p4;
-	selp.b32 	%r2086, 0, %r2091, %p4;
-	selp.b32 	%r149, 0, %r148, %p4;
-	sub.s32 	%r2090, %r2090, %r149;
-	selp.b32 	%r2091, %r2091, %r139, %p4;
-
-$L__BB0_2:
-	setp.eq.s32 	%p5, %r2086, 0;
-	@%p5 bra 	$L__BB0_6;
-
-	setp.eq.s32 	%p7, %r140, 0;
-	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r2089, %r2086;
-	@%p8 bra 	$L__BB0_6;
-
-	add.s32 	%r151, %r2091, 15;
-	shr.s32 	%r15, %r151, 4;
-	setp.lt.s32 	%p9, %r2090, %r15;
-	mov.u32 	%r2089, %r2086;
-	@%p9 bra 	$L__BB0_6;
-
-	sub.s32 	%r2090, %r2090, %r15;
-	add.s32 	%r2089, %r2091, %r2086;
-	mov.u64 	%rd232, %rd26;
-	mov.u32 	%r2091, %r140;
-
-$L__BB0_6:
-	setp.eq.s32 	%p10, %r145, 0;
-	selp.b32 	%r152, 16, 8, %p10;
-	mul.lo.s32 	%r153, %r2090, %r152;
-	and.b32  	%r154, %r5, 28;
-	shr.u32 	%r155, %r154, 2;
-	or.b32  	%r22, %r153, %r155;
-	shr.u32 	%r156, %r141, 8;
-	mul.lo.s32 	%r157, %r156, 110;
-	add.s32 	%r158, %r2091, -1;
-	min.s32 	%r159, %r22, %r158;
-	cvt.u64.u32 	%rd8, %r157;
-	mul.wide.u32 	%rd9, %r159, %r157;
-	@%p10 bra 	$L__BB0_8;
-
-	add.s64 	%rd233, %rd25, %rd9;
-	bra.uni 	$L__BB0_9;
-
-$L__BB0_8:
-	add.s32 	%r160, %r22, 8;
-	min.s32 	%r162, %r160, %r158;
-	cvt.u64.u32 	%rd29, %r162;
-	mul.lo.s64 	%rd30, %rd29, %rd8;
-	add.s64 	%rd233, %rd232, %rd30;
-
-$L__BB0_9:
-	add.s64 	%rd13, %rd232, %rd9;
-	add.s32 	%r23, %r22, %r2089;
-	sub.s32 	%r24, %r2091, %r22;
-	add.s32 	%r163, %r141, 255;
-	shr.u32 	%r164, %r163, 8;
-	mov.u32 	%r165, %ctaid.z;
-	mul.lo.s32 	%r166, %r164, %r165;
-	mov.u32 	%r167, %nctaid.z;
-	div.u32 	%r2103, %r166, %r167;
-	add.s32 	%r168, %r166, %r164;
-	div.u32 	%r26, %r168, %r167;
-	mad.lo.s32 	%r27, %r6, 110, 127;
-	shl.b32 	%r28, %r6, 9;
-	shr.s32 	%r169, %r141, 31;
-	shr.u32 	%r170, %r169, 24;
-	add.s32 	%r171, %r141, %r170;
-	shr.s32 	%r29, %r171, 8;
-	setp.le.s32 	%p11, %r26, %r2103;
-	setp.gt.u32 	%p12, %r5, 511;
-	or.pred  	%p13, %p11, %p12;
-	@%p13 bra 	$L__BB0_24;
-
-	shr.u32 	%r2092, %r5, 5;
-
-$L__BB0_11:
-	.pragma "nounroll";
-	setp.lt.u32 	%p14, %r2092, 8;
-	selp.b64 	%rd31, %rd13, %rd233, %p14;
-	shl.b32 	%r176, %r2092, 2;
-	and.b32  	%r177, %r176, 28;
-	// begin inline asm
-	mov.b64 {%r172,%r173}, %rd31;
-	// end inline asm
-	mov.u32 	%r178, 31;
-	mov.u32 	%r179, -1;
-	shfl.sync.idx.b32 	%r175|%p15, %r173, %r177, %r178, %r179;
-	shfl.sync.idx.b32 	%r174|%p16, %r172, %r177, %r178, %r179;
-	// begin inline asm
-	mov.b64 %rd32, {%r174,%r175};
-	// end inline asm
-	and.b32  	%r183, %r27, 2147483520;
-	or.b32  	%r32, %r183, 32;
-	cvt.u32.u64 	%r184, %rd32;
-	mul.lo.s32 	%r185, %r2103, 110;
-	add.s32 	%r186, %r185, %r184;
-	and.b32  	%r33, %r186, 31;
-	sub.s32 	%r187, %r26, %r2103;
-	min.s32 	%r188, %r187, %r6;
-	mad.lo.s32 	%r34, %r188, 110, %r33;
-	sub.s32 	%r189, %r29, %r2103;
-	mad.lo.s32 	%r190, %r189, 110, %r33;
-	min.s32 	%r35, %r34, %r190;
-	sub.s32 	%r191, %r185, %r33;
-	cvt.s64.s32 	%rd15, %r191;
-	shl.b32 	%r193, %r5, 4;
-	and.b32  	%r194, %r193, 496;
-	add.s32 	%r195, %r194, 16;
-	setp.gt.s32 	%p17, %r195, %r35;
-	@%p17 bra 	$L__BB0_13;
-
-	cvt.u64.u32 	%rd34, %r194;
-	add.s64 	%rd35, %rd34, %rd15;
-	mov.u64 	%rd36, shared;
-	cvt.u32.u64 	%r200, %rd36;
-	mad.lo.s32 	%r201, %r2092, %r32, %r200;
-	add.s32 	%r196, %r201, %r194;
-	cvta.to.global.u64 	%rd37, %rd32;
-	add.s64 	%rd33, %rd37, %rd35;
-	// begin inline asm
-	cp.async.cg.shared.global [%r196], [%rd33], 16;
-	// end inline asm
-
-$L__BB0_13:
-	add.s32 	%r205, %r194, 528;
-	setp.gt.s32 	%p18, %r205, %r35;
-	@%p18 bra 	$L__BB0_15;
-
-	or.b32  	%r210, %r194, 512;
-	cvt.u64.u32 	%rd39, %r210;
-	add.s64 	%rd40, %rd39, %rd15;
-	mov.u64 	%rd41, shared;
-	cvt.u32.u64 	%r211, %rd41;
-	mad.lo.s32 	%r212, %r2092, %r32, %r211;
-	add.s32 	%r206, %r212, %r210;
-	cvta.to.global.u64 	%rd42, %rd32;
-	add.s64 	%rd38, %rd42, %rd40;
-	// begin inline asm
-	cp.async.cg.shared.global [%r206], [%rd38], 16;
-	// end inline asm
-
-$L__BB0_15:
-	and.b32  	%r213, %r35, -16;
-	add.s32 	%r2093, %r213, %r194;
-	setp.ge.s32 	%p19, %r2093, %r34;
-	@%p19 bra 	$L__BB0_23;
-
-	mov.u32 	%r221, -111;
-	sub.s32 	%r222, %r221, %r194;
-	not.b32 	%r223, %r26;
-	add.s32 	%r224, %r2103, %r223;
-	not.b32 	%r227, %r6;
-	max.s32 	%r228, %r224, %r227;
-	mad.lo.s32 	%r229, %r228, -110, %r222;
-	add.s32 	%r230, %r229, %r33;
-	sub.s32 	%r36, %r230, %r213;
-	shr.u32 	%r232, %r36, 9;
-	add.s32 	%r233, %r232, 1;
-	and.b32  	%r37, %r233, 3;
-	setp.eq.s32 	%p20, %r37, 0;
-	@%p20 bra 	$L__BB0_20;
-
-	add.s32 	%r240, %r213, %r194;
-	cvt.s64.s32 	%rd44, %r240;
-	add.s64 	%rd45, %rd44, %rd15;
-	sub.s32 	%r241, %r35, %r240;
-	max.s32 	%r235, %r241, 0;
-	mov.u64 	%rd46, shared;
-	cvt.u32.u64 	%r242, %rd46;
-	mad.lo.s32 	%r243, %r2092, %r32, %r242;
-	add.s32 	%r234, %r243, %r240;
-	cvta.to.global.u64 	%rd47, %rd32;
-	add.s64 	%rd43, %rd47, %rd45;
-	// begin inline asm
-	cp.async.cg.shared.global [%r234], [%rd43], 16, %r235;
-	// end inline asm
-	add.s32 	%r2093, %r240, 512;
-	setp.eq.s32 	%p21, %r37, 1;
-	@%p21 bra 	$L__BB0_20;
-
-	add.s32 	%r251, %r240, 512;
-	cvt.s64.s32 	%rd49, %r251;
-	add.s64 	%rd50, %rd49, %rd15;
-	sub.s32 	%r252, %r35, %r251;
-	max.s32 	%r245, %r252, 0;
-	add.s32 	%r244, %r243, %r251;
-	add.s64 	%rd48, %rd47, %rd50;
-	// begin inline asm
-	cp.async.cg.shared.global [%r244], [%rd48], 16, %r245;
-	// end inline asm
-	add.s32 	%r2093, %r240, 1024;
-	setp.eq.s32 	%p22, %r37, 2;
-	@%p22 bra 	$L__BB0_20;
-
-	cvt.s64.s32 	%rd54, %r2093;
-	add.s64 	%rd55, %rd54, %rd15;
-	sub.s32 	%r259, %r35, %r2093;
-	max.s32 	%r258, %r259, 0;
-	add.s32 	%r257, %r243, %r2093;
-	add.s64 	%rd53, %rd47, %rd55;
-	// begin inline asm
-	cp.async.cg.shared.global [%r257], [%rd53], 16, %r258;
-	// end inline asm
-	add.s32 	%r2093, %r240, 1536;
-
-$L__BB0_20:
-	setp.lt.u32 	%p23, %r36, 1536;
-	@%p23 bra 	$L__BB0_23;
-
-	cvta.to.global.u64 	%rd16, %rd32;
-	mov.u64 	%rd58, shared;
-	cvt.u32.u64 	%r269, %rd58;
-	mad.lo.s32 	%r43, %r2092, %r32, %r269;
-
-$L__BB0_22:
-	cvt.s64.s32 	%rd63, %r2093;
-	add.s64 	%rd64, %rd63, %rd15;
-	sub.s32 	%r278, %r35, %r2093;
-	max.s32 	%r271, %r278, 0;
-	add.s64 	%rd59, %rd16, %rd64;
-	add.s32 	%r270, %r43, %r2093;
-	// begin inline asm
-	cp.async.cg.shared.global [%r270], [%rd59], 16, %r271;
-	// end inline asm
-	add.s32 	%r279, %r2093, 512;
-	cvt.s64.s32 	%rd65, %r279;
-	add.s64 	%rd66, %rd65, %rd15;
-	sub.s32 	%r280, %r35, %r279;
-	max.s32 	%r273, %r280, 0;
-	add.s32 	%r272, %r43, %r279;
-	add.s64 	%rd60, %rd16, %rd66;
-	// begin inline asm
-	cp.async.cg.shared.global [%r272], [%rd60], 16, %r273;
-	// end inline asm
-	add.s32 	%r281, %r2093, 1024;
-	cvt.s64.s32 	%rd67, %r281;
-	add.s64 	%rd68, %rd67, %rd15;
-	sub.s32 	%r282, %r35, %r281;
-	max.s32 	%r275, %r282, 0;
-	add.s32 	%r274, %r43, %r281;
-	add.s64 	%rd61, %rd16, %rd68;
-	// begin inline asm
-	cp.async.cg.shared.global [%r274], [%rd61], 16, %r275;
-	// end inline asm
-	add.s32 	%r283, %r2093, 1536;
-	cvt.s64.s32 	%rd69, %r283;
-	add.s64 	%rd70, %rd69, %rd15;
-	sub.s32 	%r284, %r35, %r283;
-	max.s32 	%r277, %r284, 0;
-	add.s32 	%r276, %r43, %r283;
-	add.s64 	%rd62, %rd16, %rd70;
-	// begin inline asm
-	cp.async.cg.shared.global [%r276], [%rd62], 16, %r277;
-	// end inline asm
-	add.s32 	%r2093, %r2093, 2048;
-	setp.lt.s32 	%p24, %r2093, %r34;
-	@%p24 bra 	$L__BB0_22;
-
-$L__BB0_23:
-	add.s32 	%r2092, %r2092, %r6;
-	setp.lt.u32 	%p25, %r2092, 16;
-	@%p25 bra 	$L__BB0_11;
-
-$L__BB0_24:
-	add.s32 	%r290, %r6, %r2103;
-	setp.le.s32 	%p27, %r26, %r290;
-	or.pred  	%p28, %p27, %p12;
-	@%p28 bra 	$L__BB0_39;
-
-	shr.u32 	%r2095, %r5, 5;
-	mov.u64 	%rd76, shared;
-
-$L__BB0_26:
-	.pragma "nounroll";
-	setp.lt.u32 	%p29, %r2095, 8;
-	selp.b64 	%rd71, %rd13, %rd233, %p29;
-	shl.b32 	%r296, %r2095, 2;
-	and.b32  	%r297, %r296, 28;
-	// begin inline asm
-	mov.b64 {%r292,%r293}, %rd71;
-	// end inline asm
-	mov.u32 	%r298, 31;
-	mov.u32 	%r299, -1;
-	shfl.sync.idx.b32 	%r295|%p30, %r293, %r297, %r298, %r299;
-	shfl.sync.idx.b32 	%r294|%p31, %r292, %r297, %r298, %r299;
-	// begin inline asm
-	mov.b64 %rd72, {%r294,%r295};
-	// end inline asm
-	and.b32  	%r303, %r27, 2147483520;
-	or.b32  	%r49, %r303, 32;
-	shl.b32 	%r304, %r27, 4;
-	and.b32  	%r305, %r304, -2048;
-	or.b32  	%r306, %r305, 512;
-	or.b32  	%r308, %r28, 64;
-	mad.lo.s32 	%r50, %r143, %r308, %r306;
-	cvt.u32.u64 	%r309, %rd72;
-	mul.lo.s32 	%r311, %r290, 110;
-	add.s32 	%r312, %r311, %r309;
-	and.b32  	%r51, %r312, 31;
-	sub.s32 	%r313, %r26, %r290;
-	min.s32 	%r314, %r313, %r6;
-	mad.lo.s32 	%r52, %r314, 110, %r51;
-	sub.s32 	%r315, %r29, %r290;
-	mad.lo.s32 	%r316, %r315, 110, %r51;
-	min.s32 	%r53, %r52, %r316;
-	sub.s32 	%r317, %r311, %r51;
-	cvt.s64.s32 	%rd18, %r317;
-	shl.b32 	%r319, %r5, 4;
-	and.b32  	%r320, %r319, 496;
-	add.s32 	%r321, %r320, 16;
-	setp.gt.s32 	%p32, %r321, %r53;
-	@%p32 bra 	$L__BB0_28;
-
-	cvt.u64.u32 	%rd74, %r320;
-	add.s64 	%rd75, %rd74, %rd18;
-	mad.lo.s32 	%r326, %r2095, %r49, %r50;
-	cvt.u32.u64 	%r327, %rd76;
-	add.s32 	%r328, %r326, %r327;
-	add.s32 	%r322, %r328, %r320;
-	cvta.to.global.u64 	%rd77, %rd72;
-	add.s64 	%rd73, %rd77, %rd75;
-	// begin inline asm
-	cp.async.cg.shared.global [%r322], [%rd73], 16;
-	// end inline asm
-
-$L__BB0_28:
-	add.s32 	%r332, %r320, 528;
-	setp.gt.s32 	%p33, %r332, %r53;
-	@%p33 bra 	$L__BB0_30;
-
-	or.b32  	%r337, %r320, 512;
-	cvt.u64.u32 	%rd79, %r337;
-	add.s64 	%rd80, %rd79, %rd18;
-	mad.lo.s32 	%r338, %r2095, %r49, %r50;
-	cvt.u32.u64 	%r339, %rd76;
-	add.s32 	%r340, %r338, %r339;
-	add.s32 	%r333, %r340, %r337;
-	cvta.to.global.u64 	%rd82, %rd72;
-	add.s64 	%rd78, %rd82, %rd80;
-	// begin inline asm
-	cp.async.cg.shared.global [%r333], [%rd78], 16;
-	// end inline asm
-
-$L__BB0_30:
-	and.b32  	%r341, %r53, -16;
-	add.s32 	%r2096, %r341, %r320;
-	setp.ge.s32 	%p34, %r2096, %r52;
-	@%p34 bra 	$L__BB0_38;
-
-	mov.u32 	%r349, -111;
-	sub.s32 	%r350, %r349, %r320;
-	not.b32 	%r351, %r26;
-	add.s32 	%r352, %r2103, %r351;
-	add.s32 	%r355, %r352, %r6;
-	not.b32 	%r356, %r6;
-	max.s32 	%r357, %r355, %r356;
-	mad.lo.s32 	%r358, %r357, -110, %r350;
-	add.s32 	%r359, %r358, %r51;
-	sub.s32 	%r54, %r359, %r341;
-	shr.u32 	%r361, %r54, 9;
-	add.s32 	%r362, %r361, 1;
-	and.b32  	%r55, %r362, 3;
-	setp.eq.s32 	%p35, %r55, 0;
-	@%p35 bra 	$L__BB0_35;
-
-	add.s32 	%r369, %r341, %r320;
-	cvt.s64.s32 	%rd84, %r369;
-	add.s64 	%rd85, %rd84, %rd18;
-	sub.s32 	%r370, %r53, %r369;
-	max.s32 	%r364, %r370, 0;
-	mad.lo.s32 	%r371, %r2095, %r49, %r50;
-	cvt.u32.u64 	%r372, %rd76;
-	add.s32 	%r373, %r371, %r372;
-	add.s32 	%r363, %r373, %r369;
-	cvta.to.global.u64 	%rd87, %rd72;
-	add.s64 	%rd83, %rd87, %rd85;
-	// begin inline asm
-	cp.async.cg.shared.global [%r363], [%rd83], 16, %r364;
-	// end inline asm
-	add.s32 	%r2096, %r369, 512;
-	setp.eq.s32 	%p36, %r55, 1;
-	@%p36 bra 	$L__BB0_35;
-
-	add.s32 	%r381, %r369, 512;
-	cvt.s64.s32 	%rd89, %r381;
-	add.s64 	%rd90, %rd89, %rd18;
-	sub.s32 	%r382, %r53, %r381;
-	max.s32 	%r375, %r382, 0;
-	add.s32 	%r374, %r373, %r381;
-	add.s64 	%rd88, %rd87, %rd90;
-	// begin inline asm
-	cp.async.cg.shared.global [%r374], [%rd88], 16, %r375;
-	// end inline asm
-	add.s32 	%r2096, %r369, 1024;
-	setp.eq.s32 	%p37, %r55, 2;
-	@%p37 bra 	$L__BB0_35;
-
-	cvt.s64.s32 	%rd94, %r2096;
-	add.s64 	%rd95, %rd94, %rd18;
-	sub.s32 	%r399, %r53, %r2096;
-	max.s32 	%r398, %r399, 0;
-	add.s32 	%r397, %r373, %r2096;
-	add.s64 	%rd93, %rd87, %rd95;
-	// begin inline asm
-	cp.async.cg.shared.global [%r397], [%rd93], 16, %r398;
-	// end inline asm
-	add.s32 	%r2096, %r369, 1536;
-
-$L__BB0_35:
-	setp.lt.u32 	%p38, %r54, 1536;
-	mad.lo.s32 	%r61, %r2095, %r49, %r50;
-	@%p38 bra 	$L__BB0_38;
-
-	cvta.to.global.u64 	%rd19, %rd72;
-	cvt.u32.u64 	%r419, %rd76;
-	add.s32 	%r62, %r61, %r419;
-
-$L__BB0_37:
-	cvt.s64.s32 	%rd103, %r2096;
-	add.s64 	%rd104, %rd103, %rd18;
-	sub.s32 	%r428, %r53, %r2096;
-	max.s32 	%r421, %r428, 0;
-	add.s64 	%rd99, %rd19, %rd104;
-	add.s32 	%r420, %r62, %r2096;
-	// begin inline asm
-	cp.async.cg.shared.global [%r420], [%rd99], 16, %r421;
-	// end inline asm
-	add.s32 	%r429, %r2096, 512;
-	cvt.s64.s32 	%rd105, %r429;
-	add.s64 	%rd106, %rd105, %rd18;
-	sub.s32 	%r430, %r53, %r429;
-	max.s32 	%r423, %r430, 0;
-	add.s32 	%r422, %r62, %r429;
-	add.s64 	%rd100, %rd19, %rd106;
-	// begin inline asm
-	cp.async.cg.shared.global [%r422], [%rd100], 16, %r423;
-	// end inline asm
-	add.s32 	%r431, %r2096, 1024;
-	cvt.s64.s32 	%rd107, %r431;
-	add.s64 	%rd108, %rd107, %rd18;
-	sub.s32 	%r432, %r53, %r431;
-	max.s32 	%r425, %r432, 0;
-	add.s32 	%r424, %r62, %r431;
-	add.s64 	%rd101, %rd19, %rd108;
-	// begin inline asm
-	cp.async.cg.shared.global [%r424], [%rd101], 16, %r425;
-	// end inline asm
-	add.s32 	%r433, %r2096, 1536;
-	cvt.s64.s32 	%rd109, %r433;
-	add.s64 	%rd110, %rd109, %rd18;
-	sub.s32 	%r434, %r53, %r433;
-	max.s32 	%r427, %r434, 0;
-	add.s32 	%r426, %r62, %r433;
-	add.s64 	%rd102, %rd19, %rd110;
-	// begin inline asm
-	cp.async.cg.shared.global [%r426], [%rd102], 16, %r427;
-	// end inline asm
-	add.s32 	%r2096, %r2096, 2048;
-	setp.lt.s32 	%p39, %r2096, %r52;
-	@%p39 bra 	$L__BB0_37;
-
-$L__BB0_38:
-	add.s32 	%r2095, %r2095, %r6;
-	setp.lt.u32 	%p40, %r2095, 16;
-	@%p40 bra 	$L__BB0_26;
-
-$L__BB0_39:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	shl.b32 	%r67, %r5, 3;
-	shl.b32 	%r68, %r5, 4;
-	cvta.to.global.u64 	%rd20, %rd27;
-	sub.s32 	%r440, %r26, %r2103;
-	min.s32 	%r441, %r440, %r6;
-	shl.b32 	%r442, %r441, 5;
-	setp.ge.s32 	%p41, %r5, %r442;
-	setp.lt.s32 	%p42, %r143, 1;
-	or.pred  	%p43, %p41, %p42;
-	@%p43 bra 	$L__BB0_42;
 
-	shl.b32 	%r444, %r2103, 8;
-	add.s32 	%r69, %r444, %r67;
-	mad.lo.s32 	%r447, %r6, 1760, 2032;
-	and.b32  	%r448, %r447, -2048;
-	mov.u64 	%rd111, shared;
-	cvt.u32.u64 	%r449, %rd111;
-	add.s32 	%r450, %r448, %r449;
-	add.s32 	%r451, %r450, %r68;
-	add.s32 	%r2098, %r451, 512;
-	add.s32 	%r71, %r28, 64;
-	mov.u32 	%r2099, 0;
+$L__BB0_2:
+	// begin inline asm
+	// sm_90: griddepcontrol.launch_dependents;
+	// end inline asm
+	mov.u32 	%r4, %tid.x;
+	mov.u32 	%r166, %ntid.x;
+	shr.u32 	%r5, %r166, 5;
+	mov.u32 	%r6, %ctaid.y;
+	@%p1 bra 	$L__BB0_4;
+
+	mul.wide.s32 	%rd45, %r6, 32;
+	add.s64 	%rd46, %rd5, %rd45;
+	ld.volatile.global.u64 	%rd47, [%rd46+24];
+	cvt.u32.u64 	%r2220, %rd47;
+	shr.u64 	%rd48, %rd47, 32;
+	cvt.u32.u64 	%r167, %rd48;
+	add.s32 	%r2221, %r167, %r2220;
+	bra.uni 	$L__BB0_5;
+
+$L__BB0_4:
+	shl.b32 	%r2220, %r6, 3;
+	add.s32 	%r168, %r2220, 8;
+	min.s32 	%r2221, %r168, %r163;
+
+$L__BB0_5:
+	mov.u32 	%r2226, %ctaid.x;
+	@%p1 bra 	$L__BB0_7;
+
+	min.s32 	%r169, %r157, 2;
+	mul.wide.s32 	%rd49, %r6, 32;
+	add.s64 	%rd50, %rd5, %rd49;
+	mul.wide.s32 	%rd51, %r169, 8;
+	add.s64 	%rd52, %rd50, %rd51;
+	ld.volatile.global.u64 	%rd53, [%rd52];
+	cvta.global.u64 	%rd279, %rd53;
+	add.s32 	%r170, %r157, 1;
+	min.s32 	%r171, %r170, 2;
+	mul.wide.s32 	%rd54, %r171, 8;
+	add.s64 	%rd55, %rd50, %rd54;
+	ld.volatile.global.u64 	%rd56, [%rd55];
+	cvta.global.u64 	%rd277, %rd56;
+
+$L__BB0_7:
+	setp.eq.s32 	%p6, %r159, 0;
+	mov.u32 	%r2225, 0;
+	setp.ne.s32 	%p7, %r165, 0;
+	or.pred  	%p8, %p7, %p6;
+	mov.u32 	%r2222, %r2225;
+	@%p8 bra 	$L__BB0_9;
+
+	add.s32 	%r173, %r2227, 15;
+	shr.s32 	%r174, %r173, 4;
+	setp.lt.s32 	%p9, %r2226, %r174;
+	selp.b64 	%rd279, %rd279, %rd277, %p9;
+	selp.b32 	%r2222, 0, %r2227, %p9;
+	selp.b32 	%r175, 0, %r174, %p9;
+	sub.s32 	%r2226, %r2226, %r175;
+	selp.b32 	%r2227, %r2227, %r159, %p9;
+
+$L__BB0_9:
+	setp.eq.s32 	%p10, %r2222, 0;
+	@%p10 bra 	$L__BB0_13;
+
+	setp.eq.s32 	%p12, %r160, 0;
+	or.pred  	%p13, %p7, %p12;
+	mov.u32 	%r2225, %r2222;
+	@%p13 bra 	$L__BB0_13;
+
+	add.s32 	%r177, %r2227, 15;
+	shr.s32 	%r24, %r177, 4;
+	setp.lt.s32 	%p14, %r2226, %r24;
+	mov.u32 	%r2225, %r2222;
+	@%p14 bra 	$L__BB0_13;
+
+	sub.s32 	%r2226, %r2226, %r24;
+	add.s32 	%r2225, %r2227, %r2222;
+	mov.u64 	%rd279, %rd40;
+	mov.u32 	%r2227, %r160;
+
+$L__BB0_13:
+	setp.eq.s32 	%p15, %r165, 0;
+	selp.b32 	%r178, 16, 8, %p15;
+	mul.lo.s32 	%r179, %r2226, %r178;
+	and.b32  	%r180, %r4, 28;
+	shr.u32 	%r181, %r180, 2;
+	or.b32  	%r31, %r179, %r181;
+	shr.u32 	%r182, %r161, 8;
+	mul.lo.s32 	%r183, %r182, 110;
+	add.s32 	%r184, %r2227, -1;
+	min.s32 	%r185, %r31, %r184;
+	cvt.u64.u32 	%rd16, %r183;
+	mul.wide.u32 	%rd17, %r185, %r183;
+	@%p15 bra 	$L__BB0_15;
+
+	add.s64 	%rd280, %rd277, %rd17;
+	bra.uni 	$L__BB0_16;
+
+$L__BB0_15:
+	add.s32 	%r186, %r31, 8;
+	min.s32 	%r188, %r186, %r184;
+	cvt.u64.u32 	%rd57, %r188;
+	mul.lo.s64 	%rd58, %rd57, %rd16;
+	add.s64 	%rd280, %rd279, %rd58;
+
+$L__BB0_16:
+	add.s64 	%rd21, %rd279, %rd17;
+	add.s32 	%r32, %r31, %r2225;
+	sub.s32 	%r33, %r2227, %r31;
+	sub.s32 	%r189, %r2221, %r2220;
+	setp.eq.s32 	%p16, %r189, 0;
+	@%p16 bra 	$L__BB0_100;
+
+	mov.u32 	%r190, %ctaid.z;
+	add.s32 	%r191, %r161, 255;
+	shr.u32 	%r192, %r191, 8;
+	mul.lo.s32 	%r193, %r192, %r190;
+	mov.u32 	%r194, %nctaid.z;
+	div.u32 	%r2238, %r193, %r194;
+	add.s32 	%r195, %r193, %r192;
+	div.u32 	%r35, %r195, %r194;
+	mad.lo.s32 	%r36, %r5, 110, 127;
+	shl.b32 	%r37, %r5, 9;
+	setp.gt.s32 	%p17, %r35, %r2238;
+	setp.lt.u32 	%p18, %r4, 512;
+	and.pred  	%p19, %p17, %p18;
+	@%p19 bra 	$L__BB0_18;
+	bra.uni 	$L__BB0_32;
+
+$L__BB0_18:
+	sub.s32 	%r196, %r35, %r2238;
+	min.s32 	%r197, %r196, %r5;
+	mul.lo.s32 	%r38, %r197, 110;
+	shr.s32 	%r198, %r161, 31;
+	shr.u32 	%r199, %r198, 24;
+	add.s32 	%r200, %r161, %r199;
+	shr.s32 	%r201, %r200, 8;
+	sub.s32 	%r202, %r201, %r2238;
+	mul.lo.s32 	%r39, %r202, 110;
+	shr.u32 	%r2228, %r4, 5;
+	mov.u64 	%rd65, shared;
+
+$L__BB0_19:
+	.pragma "nounroll";
+	setp.lt.u32 	%p20, %r2228, 8;
+	selp.b64 	%rd59, %rd21, %rd280, %p20;
+	shl.b32 	%r207, %r2228, 2;
+	and.b32  	%r208, %r207, 28;
+	// begin inline asm
+	mov.b64 {%r203,%r204}, %rd59;
+	// end inline asm
+	mov.u32 	%r209, 31;
+	mov.u32 	%r210, -1;
+	shfl.sync.idx.b32 	%r206|%p21, %r204, %r208, %r209, %r210;
+	shfl.sync.idx.b32 	%r205|%p22, %r203, %r208, %r209, %r210;
+	// begin inline asm
+	mov.b64 %rd60, {%r205,%r206};
+	// end inline asm
+	and.b32  	%r214, %r36, 2147483520;
+	or.b32  	%r42, %r214, 32;
+	cvt.u32.u64 	%r215, %rd60;
+	mul.lo.s32 	%r43, %r2238, 110;
+	add.s32 	%r216, %r43, %r215;
+	and.b32  	%r44, %r216, 31;
+	add.s32 	%r217, %r44, %r39;
+	mad.lo.s32 	%r220, %r197, 110, %r44;
+	min.s32 	%r45, %r220, %r217;
+	shl.b32 	%r222, %r4, 4;
+	and.b32  	%r223, %r222, 496;
+	add.s32 	%r224, %r223, 16;
+	setp.gt.s32 	%p23, %r224, %r45;
+	@%p23 bra 	$L__BB0_21;
+
+	cvt.u64.u32 	%rd62, %r223;
+	sub.s32 	%r232, %r43, %r44;
+	cvt.s64.s32 	%rd63, %r232;
+	add.s64 	%rd64, %rd62, %rd63;
+	cvt.u32.u64 	%r233, %rd65;
+	mad.lo.s32 	%r234, %r2228, %r42, %r233;
+	add.s32 	%r225, %r234, %r223;
+	cvta.to.global.u64 	%rd66, %rd60;
+	add.s64 	%rd61, %rd66, %rd64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r225], [%rd61], 16;
+	// end inline asm
+
+$L__BB0_21:
+	add.s32 	%r238, %r223, 528;
+	setp.gt.s32 	%p24, %r238, %r45;
+	@%p24 bra 	$L__BB0_23;
+
+	or.b32  	%r243, %r223, 512;
+	cvt.u64.u32 	%rd68, %r243;
+	sub.s32 	%r247, %r43, %r44;
+	cvt.s64.s32 	%rd69, %r247;
+	add.s64 	%rd70, %rd68, %rd69;
+	cvt.u32.u64 	%r248, %rd65;
+	mad.lo.s32 	%r249, %r2228, %r42, %r248;
+	add.s32 	%r239, %r249, %r243;
+	cvta.to.global.u64 	%rd72, %rd60;
+	add.s64 	%rd67, %rd72, %rd70;
+	// begin inline asm
+	cp.async.cg.shared.global [%r239], [%rd67], 16;
+	// end inline asm
+
+$L__BB0_23:
+	cvt.u64.u32 	%rd23, %r223;
+	and.b32  	%r253, %r45, -16;
+	add.s32 	%r254, %r253, %r223;
+	setp.ge.s32 	%p25, %r254, %r220;
+	@%p25 bra 	$L__BB0_31;
+
+	mov.u32 	%r266, -111;
+	sub.s32 	%r267, %r266, %r223;
+	not.b32 	%r268, %r35;
+	add.s32 	%r269, %r2238, %r268;
+	not.b32 	%r272, %r5;
+	max.s32 	%r273, %r269, %r272;
+	mad.lo.s32 	%r274, %r273, -110, %r267;
+	add.s32 	%r275, %r274, %r44;
+	sub.s32 	%r46, %r275, %r253;
+	shr.u32 	%r277, %r46, 9;
+	add.s32 	%r278, %r277, 1;
+	and.b32  	%r47, %r278, 3;
+	setp.eq.s32 	%p26, %r47, 0;
+	cvt.u32.u64 	%r279, %rd23;
+	add.s32 	%r2229, %r253, %r279;
+	@%p26 bra 	$L__BB0_28;
+
+	add.s32 	%r284, %r253, %r279;
+	cvt.s64.s32 	%rd74, %r284;
+	sub.s32 	%r288, %r43, %r44;
+	cvt.s64.s32 	%rd75, %r288;
+	add.s64 	%rd76, %rd74, %rd75;
+	sub.s32 	%r289, %r45, %r284;
+	max.s32 	%r281, %r289, 0;
+	cvt.u32.u64 	%r290, %rd65;
+	mad.lo.s32 	%r291, %r2228, %r42, %r290;
+	add.s32 	%r280, %r291, %r284;
+	cvta.to.global.u64 	%rd78, %rd60;
+	add.s64 	%rd73, %rd78, %rd76;
+	// begin inline asm
+	cp.async.cg.shared.global [%r280], [%rd73], 16, %r281;
+	// end inline asm
+	add.s32 	%r2229, %r284, 512;
+	setp.eq.s32 	%p27, %r47, 1;
+	@%p27 bra 	$L__BB0_28;
+
+	add.s32 	%r299, %r254, 512;
+	cvt.s64.s32 	%rd80, %r299;
+	add.s64 	%rd82, %rd80, %rd75;
+	sub.s32 	%r305, %r45, %r299;
+	max.s32 	%r293, %r305, 0;
+	add.s32 	%r292, %r291, %r299;
+	add.s64 	%rd79, %rd78, %rd82;
+	// begin inline asm
+	cp.async.cg.shared.global [%r292], [%rd79], 16, %r293;
+	// end inline asm
+	add.s32 	%r2229, %r254, 1024;
+	setp.eq.s32 	%p28, %r47, 2;
+	@%p28 bra 	$L__BB0_28;
+
+	cvt.s64.s32 	%rd86, %r2229;
+	add.s64 	%rd88, %rd86, %rd75;
+	sub.s32 	%r317, %r45, %r2229;
+	max.s32 	%r311, %r317, 0;
+	add.s32 	%r310, %r291, %r2229;
+	add.s64 	%rd85, %rd78, %rd88;
+	// begin inline asm
+	cp.async.cg.shared.global [%r310], [%rd85], 16, %r311;
+	// end inline asm
+	add.s32 	%r2229, %r254, 1536;
+
+$L__BB0_28:
+	setp.lt.u32 	%p29, %r46, 1536;
+	@%p29 bra 	$L__BB0_31;
+
+	cvta.to.global.u64 	%rd24, %rd60;
+	cvt.u32.u64 	%r327, %rd65;
+	mad.lo.s32 	%r53, %r2228, %r42, %r327;
+	sub.s32 	%r328, %r43, %r44;
+	cvt.s64.s32 	%rd25, %r328;
+	add.s32 	%r54, %r44, %r38;
+
+$L__BB0_30:
+	cvt.s64.s32 	%rd96, %r2229;
+	add.s64 	%rd97, %rd96, %rd25;
+	sub.s32 	%r337, %r45, %r2229;
+	max.s32 	%r330, %r337, 0;
+	add.s64 	%rd92, %rd24, %rd97;
+	add.s32 	%r329, %r53, %r2229;
+	// begin inline asm
+	cp.async.cg.shared.global [%r329], [%rd92], 16, %r330;
+	// end inline asm
+	add.s32 	%r338, %r2229, 512;
+	cvt.s64.s32 	%rd98, %r338;
+	add.s64 	%rd99, %rd98, %rd25;
+	sub.s32 	%r339, %r45, %r338;
+	max.s32 	%r332, %r339, 0;
+	add.s32 	%r331, %r53, %r338;
+	add.s64 	%rd93, %rd24, %rd99;
+	// begin inline asm
+	cp.async.cg.shared.global [%r331], [%rd93], 16, %r332;
+	// end inline asm
+	add.s32 	%r340, %r2229, 1024;
+	cvt.s64.s32 	%rd100, %r340;
+	add.s64 	%rd101, %rd100, %rd25;
+	sub.s32 	%r341, %r45, %r340;
+	max.s32 	%r334, %r341, 0;
+	add.s32 	%r333, %r53, %r340;
+	add.s64 	%rd94, %rd24, %rd101;
+	// begin inline asm
+	cp.async.cg.shared.global [%r333], [%rd94], 16, %r334;
+	// end inline asm
+	add.s32 	%r342, %r2229, 1536;
+	cvt.s64.s32 	%rd102, %r342;
+	add.s64 	%rd103, %rd102, %rd25;
+	sub.s32 	%r343, %r45, %r342;
+	max.s32 	%r336, %r343, 0;
+	add.s32 	%r335, %r53, %r342;
+	add.s64 	%rd95, %rd24, %rd103;
+	// begin inline asm
+	cp.async.cg.shared.global [%r335], [%rd95], 16, %r336;
+	// end inline asm
+	add.s32 	%r2229, %r2229, 2048;
+	setp.lt.s32 	%p30, %r2229, %r54;
+	@%p30 bra 	$L__BB0_30;
+
+$L__BB0_31:
+	add.s32 	%r2228, %r2228, %r5;
+	setp.lt.u32 	%p31, %r2228, 16;
+	@%p31 bra 	$L__BB0_19;
+
+$L__BB0_32:
+	sub.s32 	%r346, %r35, %r2238;
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	min.s32 	%r349, %r346, %r5;
+	shl.b32 	%r350, %r349, 5;
+	setp.ge.s32 	%p32, %r4, %r350;
+	setp.lt.s32 	%p33, %r189, 1;
+	or.pred  	%p34, %p32, %p33;
+	@%p34 bra 	$L__BB0_35;
+
+	shl.b32 	%r353, %r2238, 8;
+	shl.b32 	%r355, %r4, 3;
+	add.s32 	%r60, %r353, %r355;
+	shl.b32 	%r356, %r4, 4;
+	cvta.to.global.u64 	%rd27, %rd41;
+	mad.lo.s32 	%r359, %r5, 1760, 2032;
+	and.b32  	%r360, %r359, -2048;
+	mov.u64 	%rd104, shared;
+	cvt.u32.u64 	%r361, %rd104;
+	add.s32 	%r362, %r360, %r361;
+	add.s32 	%r363, %r362, %r356;
+	add.s32 	%r2231, %r363, 512;
+	add.s32 	%r62, %r37, 64;
+	mov.u32 	%r2232, 0;
+
+$L__BB0_34:
+	.pragma "nounroll";
+	add.s32 	%r365, %r2232, %r2220;
+	mad.lo.s32 	%r366, %r365, %r162, %r60;
+	mul.wide.u32 	%rd106, %r366, 2;
+	add.s64 	%rd105, %rd27, %rd106;
+	// begin inline asm
+	cp.async.ca.shared.global [%r2231], [%rd105], 16;
+	// end inline asm
+	add.s32 	%r2231, %r2231, %r62;
+	add.s32 	%r2232, %r2232, 1;
+	setp.lt.s32 	%p35, %r2232, %r189;
+	@%p35 bra 	$L__BB0_34;
+
+$L__BB0_35:
+	// begin inline asm
+	cp.async.commit_group;
+	// end inline asm
+	add.s32 	%r67, %r2238, %r5;
+	setp.gt.s32 	%p37, %r35, %r67;
+	and.pred  	%p38, %p37, %p18;
+	@%p38 bra 	$L__BB0_36;
+	bra.uni 	$L__BB0_50;
+
+$L__BB0_36:
+	sub.s32 	%r370, %r35, %r67;
+	min.s32 	%r373, %r370, %r5;
+	mul.lo.s32 	%r68, %r373, 110;
+	shr.s32 	%r374, %r161, 31;
+	shr.u32 	%r375, %r374, 24;
+	add.s32 	%r376, %r161, %r375;
+	shr.s32 	%r377, %r376, 8;
+	sub.s32 	%r378, %r377, %r67;
+	mul.lo.s32 	%r69, %r378, 110;
+	shr.u32 	%r2233, %r4, 5;
+	mov.u64 	%rd113, shared;
+
+$L__BB0_37:
+	.pragma "nounroll";
+	setp.lt.u32 	%p39, %r2233, 8;
+	selp.b64 	%rd107, %rd21, %rd280, %p39;
+	shl.b32 	%r384, %r2233, 2;
+	and.b32  	%r385, %r384, 28;
+	// begin inline asm
+	mov.b64 {%r380,%r381}, %rd107;
+	// end inline asm
+	mov.u32 	%r386, 31;
+	mov.u32 	%r387, -1;
+	shfl.sync.idx.b32 	%r383|%p40, %r381, %r385, %r386, %r387;
+	shfl.sync.idx.b32 	%r382|%p41, %r380, %r385, %r386, %r387;
+	// begin inline asm
+	mov.b64 %rd108, {%r382,%r383};
+	// end inline asm
+	and.b32  	%r391, %r36, 2147483520;
+	or.b32  	%r72, %r391, 32;
+	or.b32  	%r393, %r37, 64;
+	shl.b32 	%r395, %r36, 4;
+	and.b32  	%r396, %r395, -2048;
+	or.b32  	%r397, %r396, 512;
+	mad.lo.s32 	%r73, %r189, %r393, %r397;
+	cvt.u32.u64 	%r398, %rd108;
+	mul.lo.s32 	%r74, %r67, 110;
+	add.s32 	%r400, %r74, %r398;
+	and.b32  	%r75, %r400, 31;
+	add.s32 	%r401, %r75, %r69;
+	mad.lo.s32 	%r404, %r373, 110, %r75;
+	min.s32 	%r76, %r404, %r401;
+	shl.b32 	%r406, %r4, 4;
+	and.b32  	%r407, %r406, 496;
+	add.s32 	%r408, %r407, 16;
+	setp.gt.s32 	%p42, %r408, %r76;
+	@%p42 bra 	$L__BB0_39;
+
+	cvt.u64.u32 	%rd110, %r407;
+	sub.s32 	%r416, %r74, %r75;
+	cvt.s64.s32 	%rd111, %r416;
+	add.s64 	%rd112, %rd110, %rd111;
+	mad.lo.s32 	%r417, %r2233, %r72, %r73;
+	cvt.u32.u64 	%r418, %rd113;
+	add.s32 	%r419, %r417, %r418;
+	add.s32 	%r409, %r419, %r407;
+	cvta.to.global.u64 	%rd114, %rd108;
+	add.s64 	%rd109, %rd114, %rd112;
+	// begin inline asm
+	cp.async.cg.shared.global [%r409], [%rd109], 16;
+	// end inline asm
+
+$L__BB0_39:
+	add.s32 	%r423, %r407, 528;
+	setp.gt.s32 	%p43, %r423, %r76;
+	@%p43 bra 	$L__BB0_41;
+
+	or.b32  	%r428, %r407, 512;
+	cvt.u64.u32 	%rd116, %r428;
+	sub.s32 	%r432, %r74, %r75;
+	cvt.s64.s32 	%rd117, %r432;
+	add.s64 	%rd118, %rd116, %rd117;
+	mad.lo.s32 	%r433, %r2233, %r72, %r73;
+	cvt.u32.u64 	%r434, %rd113;
+	add.s32 	%r435, %r433, %r434;
+	add.s32 	%r424, %r435, %r428;
+	cvta.to.global.u64 	%rd120, %rd108;
+	add.s64 	%rd115, %rd120, %rd118;
+	// begin inline asm
+	cp.async.cg.shared.global [%r424], [%rd115], 16;
+	// end inline asm
 
 $L__BB0_41:
-	.pragma "nounroll";
-	mad.lo.s32 	%r453, %r2099, %r142, %r69;
-	mul.wide.u32 	%rd113, %r453, 2;
-	add.s64 	%rd112, %rd20, %rd113;
-	// begin inline asm
-	cp.async.ca.shared.global [%r2098], [%rd112], 16;
-	// end inline asm
-	add.s32 	%r2098, %r2098, %r71;
-	add.s32 	%r2099, %r2099, 1;
-	setp.lt.s32 	%p44, %r2099, %r143;
-	@%p44 bra 	$L__BB0_41;
+	cvt.u64.u32 	%rd29, %r407;
+	and.b32  	%r439, %r76, -16;
+	add.s32 	%r440, %r439, %r407;
+	setp.ge.s32 	%p44, %r440, %r404;
+	@%p44 bra 	$L__BB0_49;
 
-$L__BB0_42:
+	mov.u32 	%r453, -111;
+	sub.s32 	%r454, %r453, %r407;
+	not.b32 	%r458, %r35;
+	add.s32 	%r459, %r67, %r458;
+	not.b32 	%r460, %r5;
+	max.s32 	%r461, %r459, %r460;
+	mad.lo.s32 	%r462, %r461, -110, %r454;
+	add.s32 	%r463, %r462, %r75;
+	sub.s32 	%r77, %r463, %r439;
+	shr.u32 	%r465, %r77, 9;
+	add.s32 	%r466, %r465, 1;
+	and.b32  	%r78, %r466, 3;
+	setp.eq.s32 	%p45, %r78, 0;
+	cvt.u32.u64 	%r467, %rd29;
+	add.s32 	%r2234, %r439, %r467;
+	@%p45 bra 	$L__BB0_46;
+
+	add.s32 	%r472, %r439, %r467;
+	cvt.s64.s32 	%rd122, %r472;
+	sub.s32 	%r476, %r74, %r75;
+	cvt.s64.s32 	%rd123, %r476;
+	add.s64 	%rd124, %rd122, %rd123;
+	sub.s32 	%r477, %r76, %r472;
+	max.s32 	%r469, %r477, 0;
+	mad.lo.s32 	%r478, %r2233, %r72, %r73;
+	cvt.u32.u64 	%r479, %rd113;
+	add.s32 	%r480, %r478, %r479;
+	add.s32 	%r468, %r480, %r472;
+	cvta.to.global.u64 	%rd126, %rd108;
+	add.s64 	%rd121, %rd126, %rd124;
+	// begin inline asm
+	cp.async.cg.shared.global [%r468], [%rd121], 16, %r469;
+	// end inline asm
+	add.s32 	%r2234, %r472, 512;
+	setp.eq.s32 	%p46, %r78, 1;
+	@%p46 bra 	$L__BB0_46;
+
+	add.s32 	%r488, %r440, 512;
+	cvt.s64.s32 	%rd128, %r488;
+	add.s64 	%rd130, %rd128, %rd123;
+	sub.s32 	%r497, %r76, %r488;
+	max.s32 	%r482, %r497, 0;
+	add.s32 	%r481, %r480, %r488;
+	add.s64 	%rd127, %rd126, %rd130;
+	// begin inline asm
+	cp.async.cg.shared.global [%r481], [%rd127], 16, %r482;
+	// end inline asm
+	add.s32 	%r2234, %r440, 1024;
+	setp.eq.s32 	%p47, %r78, 2;
+	@%p47 bra 	$L__BB0_46;
+
+	cvt.s64.s32 	%rd134, %r2234;
+	add.s64 	%rd136, %rd134, %rd123;
+	sub.s32 	%r521, %r76, %r2234;
+	max.s32 	%r512, %r521, 0;
+	add.s32 	%r511, %r480, %r2234;
+	add.s64 	%rd133, %rd126, %rd136;
+	// begin inline asm
+	cp.async.cg.shared.global [%r511], [%rd133], 16, %r512;
+	// end inline asm
+	add.s32 	%r2234, %r440, 1536;
+
+$L__BB0_46:
+	setp.lt.u32 	%p48, %r77, 1536;
+	mad.lo.s32 	%r84, %r2233, %r72, %r73;
+	@%p48 bra 	$L__BB0_49;
+
+	cvta.to.global.u64 	%rd30, %rd108;
+	sub.s32 	%r540, %r74, %r75;
+	cvt.s64.s32 	%rd31, %r540;
+	add.s32 	%r85, %r75, %r68;
+	cvt.u32.u64 	%r541, %rd113;
+	add.s32 	%r86, %r84, %r541;
+
+$L__BB0_48:
+	cvt.s64.s32 	%rd144, %r2234;
+	add.s64 	%rd145, %rd144, %rd31;
+	sub.s32 	%r550, %r76, %r2234;
+	max.s32 	%r543, %r550, 0;
+	add.s64 	%rd140, %rd30, %rd145;
+	add.s32 	%r542, %r86, %r2234;
+	// begin inline asm
+	cp.async.cg.shared.global [%r542], [%rd140], 16, %r543;
+	// end inline asm
+	add.s32 	%r551, %r2234, 512;
+	cvt.s64.s32 	%rd146, %r551;
+	add.s64 	%rd147, %rd146, %rd31;
+	sub.s32 	%r552, %r76, %r551;
+	max.s32 	%r545, %r552, 0;
+	add.s32 	%r544, %r86, %r551;
+	add.s64 	%rd141, %rd30, %rd147;
+	// begin inline asm
+	cp.async.cg.shared.global [%r544], [%rd141], 16, %r545;
+	// end inline asm
+	add.s32 	%r553, %r2234, 1024;
+	cvt.s64.s32 	%rd148, %r553;
+	add.s64 	%rd149, %rd148, %rd31;
+	sub.s32 	%r554, %r76, %r553;
+	max.s32 	%r547, %r554, 0;
+	add.s32 	%r546, %r86, %r553;
+	add.s64 	%rd142, %rd30, %rd149;
+	// begin inline asm
+	cp.async.cg.shared.global [%r546], [%rd142], 16, %r547;
+	// end inline asm
+	add.s32 	%r555, %r2234, 1536;
+	cvt.s64.s32 	%rd150, %r555;
+	add.s64 	%rd151, %rd150, %rd31;
+	sub.s32 	%r556, %r76, %r555;
+	max.s32 	%r549, %r556, 0;
+	add.s32 	%r548, %r86, %r555;
+	add.s64 	%rd143, %rd30, %rd151;
+	// begin inline asm
+	cp.async.cg.shared.global [%r548], [%rd143], 16, %r549;
+	// end inline asm
+	add.s32 	%r2234, %r2234, 2048;
+	setp.lt.s32 	%p49, %r2234, %r85;
+	@%p49 bra 	$L__BB0_48;
+
+$L__BB0_49:
+	add.s32 	%r2233, %r2233, %r5;
+	setp.lt.u32 	%p50, %r2233, 16;
+	@%p50 bra 	$L__BB0_37;
+
+$L__BB0_50:
+	sub.s32 	%r562, %r35, %r67;
+	min.s32 	%r563, %r562, %r5;
+	shl.b32 	%r564, %r563, 5;
+	setp.ge.s32 	%p52, %r4, %r564;
+	or.pred  	%p53, %p52, %p33;
+	@%p53 bra 	$L__BB0_53;
+
+	ld.param.u64 	%rd275, [product8_param_0+40];
+	shl.b32 	%r570, %r67, 8;
+	shl.b32 	%r572, %r4, 3;
+	add.s32 	%r91, %r570, %r572;
+	shl.b32 	%r573, %r4, 4;
+	cvta.to.global.u64 	%rd32, %rd275;
+	or.b32  	%r92, %r37, 64;
+	mov.u64 	%rd152, shared;
+	cvt.u32.u64 	%r576, %rd152;
+	mad.lo.s32 	%r577, %r189, %r92, %r576;
+	shl.b32 	%r579, %r36, 5;
+	and.b32  	%r580, %r579, -4096;
+	add.s32 	%r581, %r577, %r580;
+	add.s32 	%r582, %r581, %r573;
+	add.s32 	%r2236, %r582, 1024;
+	mov.u32 	%r2237, 0;
+
+$L__BB0_52:
+	.pragma "nounroll";
+	add.s32 	%r584, %r2237, %r2220;
+	mad.lo.s32 	%r585, %r584, %r162, %r91;
+	mul.wide.u32 	%rd154, %r585, 2;
+	add.s64 	%rd153, %rd32, %rd154;
+	// begin inline asm
+	cp.async.ca.shared.global [%r2236], [%rd153], 16;
+	// end inline asm
+	add.s32 	%r2236, %r2236, %r92;
+	add.s32 	%r2237, %r2237, 1;
+	setp.lt.s32 	%p54, %r2237, %r189;
+	@%p54 bra 	$L__BB0_52;
+
+$L__BB0_53:
+	setp.le.s32 	%p55, %r35, %r2238;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	sub.s32 	%r457, %r26, %r290;
-	min.s32 	%r458, %r457, %r6;
-	shl.b32 	%r459, %r458, 5;
-	setp.ge.s32 	%p46, %r5, %r459;
-	or.pred  	%p47, %p46, %p42;
-	@%p47 bra 	$L__BB0_45;
+	mov.f32 	%f312, 0f00000000;
+	mov.f32 	%f313, %f312;
+	mov.f32 	%f314, %f312;
+	mov.f32 	%f315, %f312;
+	mov.f32 	%f316, %f312;
+	mov.f32 	%f317, %f312;
+	mov.f32 	%f318, %f312;
+	mov.f32 	%f319, %f312;
+	@%p55 bra 	$L__BB0_76;
 
-	shl.b32 	%r465, %r290, 8;
-	add.s32 	%r76, %r465, %r67;
-	or.b32  	%r77, %r28, 64;
-	mov.u64 	%rd114, shared;
-	cvt.u32.u64 	%r467, %rd114;
-	mad.lo.s32 	%r468, %r143, %r77, %r467;
-	shl.b32 	%r470, %r27, 5;
-	and.b32  	%r471, %r470, -4096;
-	add.s32 	%r472, %r468, %r471;
-	add.s32 	%r473, %r472, %r68;
-	add.s32 	%r2100, %r473, 1024;
-	mov.u32 	%r2101, 0;
+	ld.param.u64 	%rd274, [product8_param_0+40];
+	shr.s32 	%r587, %r161, 31;
+	shr.u32 	%r588, %r587, 24;
+	add.s32 	%r589, %r161, %r588;
+	shr.s32 	%r98, %r589, 8;
+	cvta.to.global.u64 	%rd33, %rd274;
+	cvt.u32.u64 	%r99, %rd21;
+	mov.u32 	%r2239, 0;
+	mov.u64 	%rd156, shared;
 
-$L__BB0_44:
-	.pragma "nounroll";
-	mad.lo.s32 	%r475, %r2101, %r142, %r76;
-	mul.wide.u32 	%rd116, %r475, 2;
-	add.s64 	%rd115, %rd20, %rd116;
-	// begin inline asm
-	cp.async.ca.shared.global [%r2100], [%rd115], 16;
-	// end inline asm
-	add.s32 	%r2100, %r2100, %r77;
-	add.s32 	%r2101, %r2101, 1;
-	setp.lt.s32 	%p48, %r2101, %r143;
-	@%p48 bra 	$L__BB0_44;
-
-$L__BB0_45:
-	// begin inline asm
-	cp.async.commit_group;
-	// end inline asm
-	mov.f32 	%f300, 0f00000000;
-	mov.f32 	%f301, %f300;
-	mov.f32 	%f302, %f300;
-	mov.f32 	%f303, %f300;
-	mov.f32 	%f304, %f300;
-	mov.f32 	%f305, %f300;
-	mov.f32 	%f306, %f300;
-	mov.f32 	%f307, %f300;
-	@%p11 bra 	$L__BB0_68;
-
-	shr.u32 	%r479, %r146, 4;
-	and.b32  	%r480, %r479, 268435454;
-	not.b32 	%r481, %r26;
-	add.s32 	%r482, %r2103, %r481;
-	add.s32 	%r83, %r482, %r480;
-	cvt.u32.u64 	%r84, %rd13;
-	mov.u32 	%r2102, 0;
-	mov.u64 	%rd118, shared;
-	mov.u32 	%r2104, %r2102;
-
-$L__BB0_47:
+$L__BB0_55:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	shr.u32 	%r484, %r5, 5;
-	add.s32 	%r485, %r2103, %r484;
-	setp.ge.s32 	%p50, %r485, %r26;
-	@%p50 bra 	$L__BB0_49;
+	shr.u32 	%r591, %r4, 5;
+	add.s32 	%r592, %r2238, %r591;
+	setp.ge.s32 	%p56, %r592, %r35;
+	@%p56 bra 	$L__BB0_57;
 
-	mov.u32 	%r1576, 5;
-	and.b32  	%r1625, %r27, 2147483520;
-	or.b32  	%r1626, %r1625, 32;
-	and.b32  	%r1628, %r5, 31;
-	shr.u32 	%r1629, %r1628, 2;
-	mov.u32 	%r1276, 2;
-	shr.u32 	%r1630, %r5, 5;
-	mul.lo.s32 	%r1631, %r1630, 110;
-	mad.lo.s32 	%r1632, %r1626, %r1629, %r1631;
-	add.s32 	%r1633, %r1632, %r2104;
-	mul.lo.s32 	%r1634, %r2103, 110;
-	add.s32 	%r1635, %r1634, %r84;
-	and.b32  	%r1636, %r1635, 31;
-	add.s32 	%r1637, %r1636, %r1633;
-	and.b32  	%r1638, %r5, 2;
-	mov.u32 	%r1292, 3;
-	and.b32  	%r1640, %r67, 24;
-	add.s32 	%r1641, %r1637, %r1640;
-	and.b32  	%r1642, %r1641, -4;
-	cvt.u64.u32 	%rd117, %r1642;
-	add.s64 	%rd119, %rd118, %rd117;
-	ld.shared.u32 	%r487, [%rd119+32];
-	ld.shared.u32 	%r488, [%rd119+36];
-	shl.b32 	%r1503, %r1641, 3;
+	mov.u32 	%r1683, 5;
+	and.b32  	%r1732, %r36, 2147483520;
+	or.b32  	%r1733, %r1732, 32;
+	and.b32  	%r1735, %r4, 31;
+	shr.u32 	%r1736, %r1735, 2;
+	mov.u32 	%r1383, 2;
+	shr.u32 	%r1737, %r4, 5;
+	mul.lo.s32 	%r1738, %r1737, 110;
+	mad.lo.s32 	%r1739, %r1733, %r1736, %r1738;
+	add.s32 	%r1740, %r1739, %r2239;
+	mul.lo.s32 	%r1741, %r2238, 110;
+	add.s32 	%r1742, %r1741, %r99;
+	and.b32  	%r1743, %r1742, 31;
+	add.s32 	%r1744, %r1743, %r1740;
+	and.b32  	%r1745, %r4, 2;
+	mov.u32 	%r1399, 3;
+	shl.b32 	%r1746, %r4, 3;
+	and.b32  	%r1747, %r1746, 24;
+	add.s32 	%r1748, %r1744, %r1747;
+	and.b32  	%r1749, %r1748, -4;
+	cvt.u64.u32 	%rd155, %r1749;
+	add.s64 	%rd157, %rd156, %rd155;
+	ld.shared.u32 	%r594, [%rd157+32];
+	ld.shared.u32 	%r595, [%rd157+36];
+	shl.b32 	%r1610, %r1748, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r486, %r487, %r488, %r1503;
+	shf.r.wrap.b32 %r593, %r594, %r595, %r1610;
 	// end inline asm
-	ld.shared.u32 	%r491, [%rd119+36];
-	ld.shared.u32 	%r492, [%rd119+40];
+	ld.shared.u32 	%r598, [%rd157+36];
+	ld.shared.u32 	%r599, [%rd157+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r490, %r491, %r492, %r1503;
+	shf.r.wrap.b32 %r597, %r598, %r599, %r1610;
 	// end inline asm
-	mov.u32 	%r1134, 0;
+	mov.u32 	%r1241, 0;
 	// begin inline asm
-	shf.r.wrap.b32 %r494, %r486, %r486, %r1134;
+	shf.r.wrap.b32 %r601, %r593, %r593, %r1241;
 	// end inline asm
-	and.b32  	%r1643, %r494, 50529027;
+	and.b32  	%r1750, %r601, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r498, %r490, %r490, %r1134;
+	shf.r.wrap.b32 %r605, %r597, %r597, %r1241;
 	// end inline asm
-	and.b32  	%r1644, %r498, 50529027;
-	ld.shared.u32 	%r503, [%rd119];
-	ld.shared.u32 	%r504, [%rd119+4];
+	and.b32  	%r1751, %r605, 50529027;
+	ld.shared.u32 	%r610, [%rd157];
+	ld.shared.u32 	%r611, [%rd157+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r502, %r503, %r504, %r1503;
+	shf.r.wrap.b32 %r609, %r610, %r611, %r1610;
 	// end inline asm
-	ld.shared.u32 	%r507, [%rd119+4];
-	ld.shared.u32 	%r508, [%rd119+8];
+	ld.shared.u32 	%r614, [%rd157+4];
+	ld.shared.u32 	%r615, [%rd157+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r506, %r507, %r508, %r1503;
+	shf.r.wrap.b32 %r613, %r614, %r615, %r1610;
 	// end inline asm
-	mov.u32 	%r582, -2;
+	mov.u32 	%r689, -2;
 	// begin inline asm
-	shf.r.wrap.b32 %r510, %r502, %r502, %r582;
+	shf.r.wrap.b32 %r617, %r609, %r609, %r689;
 	// end inline asm
-	and.b32  	%r1645, %r510, 67372036;
+	and.b32  	%r1752, %r617, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r514, %r506, %r506, %r582;
+	shf.r.wrap.b32 %r621, %r613, %r613, %r689;
 	// end inline asm
-	and.b32  	%r1646, %r514, 67372036;
-	or.b32  	%r1647, %r1645, %r1643;
-	or.b32  	%r1648, %r1646, %r1644;
-	shr.u32 	%r1649, %r1638, 1;
-	mov.u32 	%r1008, 1;
-	or.b32  	%r1650, %r1649, 96;
-	add.s32 	%r1651, %r1650, %r1637;
-	cvt.u64.u32 	%rd120, %r1651;
-	add.s64 	%rd121, %rd118, %rd120;
-	ld.shared.u8 	%rs1, [%rd121];
-	and.b16  	%rs2, %rs1, 15;
-	or.b32  	%r1652, %r1649, 104;
-	add.s32 	%r1653, %r1652, %r1637;
-	cvt.u64.u32 	%rd122, %r1653;
-	add.s64 	%rd123, %rd118, %rd122;
-	ld.shared.u8 	%rs3, [%rd123];
-	add.s32 	%r1654, %r1637, 108;
-	cvt.u64.u32 	%rd124, %r1654;
-	add.s64 	%rd125, %rd118, %rd124;
-	ld.shared.u16 	%r522, [%rd125];
-	shl.b16 	%rs4, %rs3, 4;
-	and.b16  	%rs5, %rs4, 48;
-	mov.u32 	%r1434, 4;
-	or.b16  	%rs6, %rs5, %rs2;
-	cvt.u32.u16 	%r1655, %rs6;
-	mov.u32 	%r1656, 16704;
-	mov.u32 	%r1657, 1684300900;
-	prmt.b32 	%r519, %r1655, %r1657, %r1656;
-	mov.u32 	%r1579, 1679844384;
-	// begin inline asm
-	sub.rn.f16x2 %r518, %r519, %r1579;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r521, %r522, %r518;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r521; mov.b32 %r524, {a, a}; mov.b32 %r525, {b, b};}
-	// end inline asm
-	prmt.b32 	%r528, %r1647, %r1657, %r1656;
-	mov.u32 	%r1606, 1678009348;
-	// begin inline asm
-	sub.rn.f16x2 %r527, %r528, %r1606;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r530, %r527, %r524;
-	// end inline asm
-	mov.u32 	%r1658, 17218;
-	prmt.b32 	%r534, %r1647, %r1657, %r1658;
-	// begin inline asm
-	sub.rn.f16x2 %r533, %r534, %r1606;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r536, %r533, %r524;
-	// end inline asm
-	prmt.b32 	%r540, %r1648, %r1657, %r1656;
-	// begin inline asm
-	sub.rn.f16x2 %r539, %r540, %r1606;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r542, %r539, %r524;
-	// end inline asm
-	prmt.b32 	%r546, %r1648, %r1657, %r1658;
-	// begin inline asm
-	sub.rn.f16x2 %r545, %r546, %r1606;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r548, %r545, %r524;
-	// end inline asm
-	shl.b32 	%r1659, %r27, 3;
-	and.b32  	%r1660, %r1659, -1024;
-	or.b32  	%r1661, %r1660, 256;
-	add.s32 	%r1662, %r1633, %r1661;
-	cvt.u32.u64 	%r1663, %rd233;
-	add.s32 	%r1664, %r1634, %r1663;
-	and.b32  	%r1665, %r1664, 31;
-	add.s32 	%r1666, %r1662, %r1665;
-	add.s32 	%r1667, %r1666, %r1640;
-	and.b32  	%r1668, %r1667, -4;
-	cvt.u64.u32 	%rd126, %r1668;
-	add.s64 	%rd127, %rd118, %rd126;
-	ld.shared.u32 	%r552, [%rd127+32];
-	ld.shared.u32 	%r553, [%rd127+36];
-	shl.b32 	%r1568, %r1667, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r551, %r552, %r553, %r1568;
-	// end inline asm
-	ld.shared.u32 	%r556, [%rd127+36];
-	ld.shared.u32 	%r557, [%rd127+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r555, %r556, %r557, %r1568;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r559, %r551, %r551, %r1134;
-	// end inline asm
-	and.b32  	%r1669, %r559, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r563, %r555, %r555, %r1134;
-	// end inline asm
-	and.b32  	%r1670, %r563, 50529027;
-	ld.shared.u32 	%r568, [%rd127];
-	ld.shared.u32 	%r569, [%rd127+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r567, %r568, %r569, %r1568;
-	// end inline asm
-	ld.shared.u32 	%r572, [%rd127+4];
-	ld.shared.u32 	%r573, [%rd127+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r571, %r572, %r573, %r1568;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r575, %r567, %r567, %r582;
-	// end inline asm
-	and.b32  	%r1671, %r575, 67372036;
-	// begin inline asm
-	shf.r.wrap.b32 %r579, %r571, %r571, %r582;
-	// end inline asm
-	and.b32  	%r1672, %r579, 67372036;
-	or.b32  	%r1673, %r1671, %r1669;
-	or.b32  	%r1674, %r1672, %r1670;
-	add.s32 	%r1675, %r1650, %r1666;
-	cvt.u64.u32 	%rd128, %r1675;
-	add.s64 	%rd129, %rd118, %rd128;
-	ld.shared.u8 	%rs7, [%rd129];
-	and.b16  	%rs8, %rs7, 15;
-	add.s32 	%r1676, %r1652, %r1666;
-	cvt.u64.u32 	%rd130, %r1676;
-	add.s64 	%rd131, %rd118, %rd130;
-	ld.shared.u8 	%rs9, [%rd131];
-	add.s32 	%r1677, %r1666, 108;
-	cvt.u64.u32 	%rd132, %r1677;
-	add.s64 	%rd133, %rd118, %rd132;
-	ld.shared.u16 	%r587, [%rd133];
-	shl.b16 	%rs10, %rs9, 4;
-	and.b16  	%rs11, %rs10, 48;
-	or.b16  	%rs12, %rs11, %rs8;
-	cvt.u32.u16 	%r1678, %rs12;
-	prmt.b32 	%r584, %r1678, %r1657, %r1656;
-	// begin inline asm
-	sub.rn.f16x2 %r583, %r584, %r1579;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r586, %r587, %r583;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r586; mov.b32 %r589, {a, a}; mov.b32 %r590, {b, b};}
-	// end inline asm
-	prmt.b32 	%r593, %r1673, %r1657, %r1656;
-	// begin inline asm
-	sub.rn.f16x2 %r592, %r593, %r1606;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r595, %r592, %r589;
-	// end inline asm
-	prmt.b32 	%r599, %r1673, %r1657, %r1658;
-	// begin inline asm
-	sub.rn.f16x2 %r598, %r599, %r1606;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r601, %r598, %r589;
-	// end inline asm
-	prmt.b32 	%r605, %r1674, %r1657, %r1656;
-	// begin inline asm
-	sub.rn.f16x2 %r604, %r605, %r1606;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r607, %r604, %r589;
-	// end inline asm
-	prmt.b32 	%r611, %r1674, %r1657, %r1658;
-	// begin inline asm
-	sub.rn.f16x2 %r610, %r611, %r1606;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r613, %r610, %r589;
-	// end inline asm
-	and.b32  	%r1680, %r68, 48;
-	shl.b32 	%r1681, %r1630, 9;
-	or.b32  	%r1682, %r1680, %r1681;
-	shl.b32 	%r1683, %r27, 4;
-	and.b32  	%r1684, %r1683, -2048;
-	or.b32  	%r1685, %r1684, 512;
-	add.s32 	%r1686, %r1682, %r1685;
-	add.s32 	%r1687, %r143, -1;
-	mov.u32 	%r724, -1;
-	min.s32 	%r1688, %r1629, %r1687;
-	or.b32  	%r1690, %r28, 64;
-	mad.lo.s32 	%r1691, %r1688, %r1690, %r1686;
-	add.s32 	%r1692, %r1691, %r2104;
-	cvt.u64.u32 	%rd134, %r1692;
-	add.s64 	%rd135, %rd118, %rd134;
-	ld.shared.v4.u32 	{%r1693, %r1694, %r1695, %r1696}, [%rd135];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r530,%r595,%r536,%r601}, {%r1693,%r1694}, {%f300,%f301,%f302,%f303};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r542,%r607,%r548,%r613}, {%r1695,%r1696}, {%f304,%f305,%f306,%f307};
-	// end inline asm
-	ld.shared.u32 	%r629, [%rd119+32];
-	ld.shared.u32 	%r630, [%rd119+36];
-	// begin inline asm
-	shf.r.wrap.b32 %r628, %r629, %r630, %r1503;
-	// end inline asm
-	ld.shared.u32 	%r633, [%rd119+36];
-	ld.shared.u32 	%r634, [%rd119+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r632, %r633, %r634, %r1503;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r636, %r628, %r628, %r1276;
-	// end inline asm
-	and.b32  	%r1697, %r636, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r640, %r632, %r632, %r1276;
-	// end inline asm
-	and.b32  	%r1698, %r640, 50529027;
-	ld.shared.u32 	%r645, [%rd119];
-	ld.shared.u32 	%r646, [%rd119+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r644, %r645, %r646, %r1503;
-	// end inline asm
-	ld.shared.u32 	%r649, [%rd119+4];
-	ld.shared.u32 	%r650, [%rd119+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r648, %r649, %r650, %r1503;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r652, %r644, %r644, %r724;
-	// end inline asm
-	and.b32  	%r1699, %r652, 67372036;
-	// begin inline asm
-	shf.r.wrap.b32 %r656, %r648, %r648, %r724;
-	// end inline asm
-	and.b32  	%r1700, %r656, 67372036;
-	or.b32  	%r1701, %r1699, %r1697;
-	or.b32  	%r1702, %r1700, %r1698;
-	or.b32  	%r1703, %r1649, 98;
-	add.s32 	%r1704, %r1703, %r1637;
-	cvt.u64.u32 	%rd136, %r1704;
-	add.s64 	%rd137, %rd118, %rd136;
-	ld.shared.u8 	%rs13, [%rd137];
+	and.b32  	%r1753, %r621, 67372036;
+	or.b32  	%r1754, %r1752, %r1750;
+	or.b32  	%r1755, %r1753, %r1751;
+	shr.u32 	%r1756, %r1745, 1;
+	mov.u32 	%r1115, 1;
+	or.b32  	%r1757, %r1756, 96;
+	add.s32 	%r1758, %r1757, %r1744;
+	cvt.u64.u32 	%rd158, %r1758;
+	add.s64 	%rd159, %rd156, %rd158;
+	ld.shared.u8 	%rs13, [%rd159];
 	and.b16  	%rs14, %rs13, 15;
-	or.b32  	%r1705, %r1649, 106;
-	add.s32 	%r1706, %r1705, %r1637;
-	cvt.u64.u32 	%rd138, %r1706;
-	add.s64 	%rd139, %rd118, %rd138;
-	ld.shared.u8 	%rs15, [%rd139];
-	ld.shared.u16 	%r664, [%rd125];
+	or.b32  	%r1759, %r1756, 104;
+	add.s32 	%r1760, %r1759, %r1744;
+	cvt.u64.u32 	%rd160, %r1760;
+	add.s64 	%rd161, %rd156, %rd160;
+	ld.shared.u8 	%rs15, [%rd161];
+	add.s32 	%r1761, %r1744, 108;
+	cvt.u64.u32 	%rd162, %r1761;
+	add.s64 	%rd163, %rd156, %rd162;
+	ld.shared.u16 	%r629, [%rd163];
 	shl.b16 	%rs16, %rs15, 4;
 	and.b16  	%rs17, %rs16, 48;
+	mov.u32 	%r1541, 4;
 	or.b16  	%rs18, %rs17, %rs14;
-	cvt.u32.u16 	%r1707, %rs18;
-	prmt.b32 	%r661, %r1707, %r1657, %r1656;
+	cvt.u32.u16 	%r1762, %rs18;
+	mov.u32 	%r1763, 16704;
+	mov.u32 	%r1764, 1684300900;
+	prmt.b32 	%r626, %r1762, %r1764, %r1763;
+	mov.u32 	%r1686, 1679844384;
 	// begin inline asm
-	sub.rn.f16x2 %r660, %r661, %r1579;
+	sub.rn.f16x2 %r625, %r626, %r1686;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r663, %r664, %r660;
+	mul.rn.f16x2 %r628, %r629, %r625;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r663; mov.b32 %r666, {a, a}; mov.b32 %r667, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r628; mov.b32 %r631, {a, a}; mov.b32 %r632, {b, b};}
 	// end inline asm
-	prmt.b32 	%r670, %r1701, %r1657, %r1656;
+	prmt.b32 	%r635, %r1754, %r1764, %r1763;
+	mov.u32 	%r1713, 1678009348;
 	// begin inline asm
-	sub.rn.f16x2 %r669, %r670, %r1606;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r672, %r669, %r666;
-	// end inline asm
-	prmt.b32 	%r676, %r1701, %r1657, %r1658;
-	// begin inline asm
-	sub.rn.f16x2 %r675, %r676, %r1606;
+	sub.rn.f16x2 %r634, %r635, %r1713;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r678, %r675, %r666;
+	mul.rn.f16x2 %r637, %r634, %r631;
 	// end inline asm
-	prmt.b32 	%r682, %r1702, %r1657, %r1656;
+	mov.u32 	%r1765, 17218;
+	prmt.b32 	%r641, %r1754, %r1764, %r1765;
 	// begin inline asm
-	sub.rn.f16x2 %r681, %r682, %r1606;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r684, %r681, %r666;
-	// end inline asm
-	prmt.b32 	%r688, %r1702, %r1657, %r1658;
-	// begin inline asm
-	sub.rn.f16x2 %r687, %r688, %r1606;
+	sub.rn.f16x2 %r640, %r641, %r1713;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r690, %r687, %r666;
+	mul.rn.f16x2 %r643, %r640, %r631;
 	// end inline asm
-	ld.shared.u32 	%r694, [%rd127+32];
-	ld.shared.u32 	%r695, [%rd127+36];
+	prmt.b32 	%r647, %r1755, %r1764, %r1763;
 	// begin inline asm
-	shf.r.wrap.b32 %r693, %r694, %r695, %r1568;
-	// end inline asm
-	ld.shared.u32 	%r698, [%rd127+36];
-	ld.shared.u32 	%r699, [%rd127+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r697, %r698, %r699, %r1568;
+	sub.rn.f16x2 %r646, %r647, %r1713;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r701, %r693, %r693, %r1276;
+	mul.rn.f16x2 %r649, %r646, %r631;
 	// end inline asm
-	and.b32  	%r1708, %r701, 50529027;
+	prmt.b32 	%r653, %r1755, %r1764, %r1765;
 	// begin inline asm
-	shf.r.wrap.b32 %r705, %r697, %r697, %r1276;
-	// end inline asm
-	and.b32  	%r1709, %r705, 50529027;
-	ld.shared.u32 	%r710, [%rd127];
-	ld.shared.u32 	%r711, [%rd127+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r709, %r710, %r711, %r1568;
-	// end inline asm
-	ld.shared.u32 	%r714, [%rd127+4];
-	ld.shared.u32 	%r715, [%rd127+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r713, %r714, %r715, %r1568;
+	sub.rn.f16x2 %r652, %r653, %r1713;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r717, %r709, %r709, %r724;
+	mul.rn.f16x2 %r655, %r652, %r631;
 	// end inline asm
-	and.b32  	%r1710, %r717, 67372036;
+	shl.b32 	%r1766, %r36, 3;
+	and.b32  	%r1767, %r1766, -1024;
+	or.b32  	%r1768, %r1767, 256;
+	add.s32 	%r1769, %r1740, %r1768;
+	cvt.u32.u64 	%r1770, %rd280;
+	add.s32 	%r1771, %r1741, %r1770;
+	and.b32  	%r1772, %r1771, 31;
+	add.s32 	%r1773, %r1769, %r1772;
+	add.s32 	%r1774, %r1773, %r1747;
+	and.b32  	%r1775, %r1774, -4;
+	cvt.u64.u32 	%rd164, %r1775;
+	add.s64 	%rd165, %rd156, %rd164;
+	ld.shared.u32 	%r659, [%rd165+32];
+	ld.shared.u32 	%r660, [%rd165+36];
+	shl.b32 	%r1675, %r1774, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r721, %r713, %r713, %r724;
+	shf.r.wrap.b32 %r658, %r659, %r660, %r1675;
 	// end inline asm
-	and.b32  	%r1711, %r721, 67372036;
-	or.b32  	%r1712, %r1710, %r1708;
-	or.b32  	%r1713, %r1711, %r1709;
-	add.s32 	%r1714, %r1703, %r1666;
-	cvt.u64.u32 	%rd140, %r1714;
-	add.s64 	%rd141, %rd118, %rd140;
-	ld.shared.u8 	%rs19, [%rd141];
+	ld.shared.u32 	%r663, [%rd165+36];
+	ld.shared.u32 	%r664, [%rd165+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r662, %r663, %r664, %r1675;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r666, %r658, %r658, %r1241;
+	// end inline asm
+	and.b32  	%r1776, %r666, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r670, %r662, %r662, %r1241;
+	// end inline asm
+	and.b32  	%r1777, %r670, 50529027;
+	ld.shared.u32 	%r675, [%rd165];
+	ld.shared.u32 	%r676, [%rd165+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r674, %r675, %r676, %r1675;
+	// end inline asm
+	ld.shared.u32 	%r679, [%rd165+4];
+	ld.shared.u32 	%r680, [%rd165+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r678, %r679, %r680, %r1675;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r682, %r674, %r674, %r689;
+	// end inline asm
+	and.b32  	%r1778, %r682, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r686, %r678, %r678, %r689;
+	// end inline asm
+	and.b32  	%r1779, %r686, 67372036;
+	or.b32  	%r1780, %r1778, %r1776;
+	or.b32  	%r1781, %r1779, %r1777;
+	add.s32 	%r1782, %r1757, %r1773;
+	cvt.u64.u32 	%rd166, %r1782;
+	add.s64 	%rd167, %rd156, %rd166;
+	ld.shared.u8 	%rs19, [%rd167];
 	and.b16  	%rs20, %rs19, 15;
-	add.s32 	%r1715, %r1705, %r1666;
-	cvt.u64.u32 	%rd142, %r1715;
-	add.s64 	%rd143, %rd118, %rd142;
-	ld.shared.u8 	%rs21, [%rd143];
-	ld.shared.u16 	%r729, [%rd133];
+	add.s32 	%r1783, %r1759, %r1773;
+	cvt.u64.u32 	%rd168, %r1783;
+	add.s64 	%rd169, %rd156, %rd168;
+	ld.shared.u8 	%rs21, [%rd169];
+	add.s32 	%r1784, %r1773, 108;
+	cvt.u64.u32 	%rd170, %r1784;
+	add.s64 	%rd171, %rd156, %rd170;
+	ld.shared.u16 	%r694, [%rd171];
 	shl.b16 	%rs22, %rs21, 4;
 	and.b16  	%rs23, %rs22, 48;
 	or.b16  	%rs24, %rs23, %rs20;
-	cvt.u32.u16 	%r1716, %rs24;
-	prmt.b32 	%r726, %r1716, %r1657, %r1656;
+	cvt.u32.u16 	%r1785, %rs24;
+	prmt.b32 	%r691, %r1785, %r1764, %r1763;
 	// begin inline asm
-	sub.rn.f16x2 %r725, %r726, %r1579;
+	sub.rn.f16x2 %r690, %r691, %r1686;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r728, %r729, %r725;
+	mul.rn.f16x2 %r693, %r694, %r690;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r728; mov.b32 %r731, {a, a}; mov.b32 %r732, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r693; mov.b32 %r696, {a, a}; mov.b32 %r697, {b, b};}
 	// end inline asm
-	prmt.b32 	%r735, %r1712, %r1657, %r1656;
+	prmt.b32 	%r700, %r1780, %r1764, %r1763;
 	// begin inline asm
-	sub.rn.f16x2 %r734, %r735, %r1606;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r737, %r734, %r731;
-	// end inline asm
-	prmt.b32 	%r741, %r1712, %r1657, %r1658;
-	// begin inline asm
-	sub.rn.f16x2 %r740, %r741, %r1606;
+	sub.rn.f16x2 %r699, %r700, %r1713;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r743, %r740, %r731;
+	mul.rn.f16x2 %r702, %r699, %r696;
 	// end inline asm
-	prmt.b32 	%r747, %r1713, %r1657, %r1656;
+	prmt.b32 	%r706, %r1780, %r1764, %r1765;
 	// begin inline asm
-	sub.rn.f16x2 %r746, %r747, %r1606;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r749, %r746, %r731;
-	// end inline asm
-	prmt.b32 	%r753, %r1713, %r1657, %r1658;
-	// begin inline asm
-	sub.rn.f16x2 %r752, %r753, %r1606;
+	sub.rn.f16x2 %r705, %r706, %r1713;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r755, %r752, %r731;
+	mul.rn.f16x2 %r708, %r705, %r696;
 	// end inline asm
-	add.s32 	%r1717, %r1692, 64;
-	cvt.u64.u32 	%rd144, %r1717;
-	add.s64 	%rd145, %rd118, %rd144;
-	ld.shared.v4.u32 	{%r1718, %r1719, %r1720, %r1721}, [%rd145];
+	prmt.b32 	%r712, %r1781, %r1764, %r1763;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r672,%r737,%r678,%r743}, {%r1718,%r1719}, {%f300,%f301,%f302,%f303};
+	sub.rn.f16x2 %r711, %r712, %r1713;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r684,%r749,%r690,%r755}, {%r1720,%r1721}, {%f304,%f305,%f306,%f307};
+	mul.rn.f16x2 %r714, %r711, %r696;
 	// end inline asm
-	ld.shared.u32 	%r771, [%rd119+32];
-	ld.shared.u32 	%r772, [%rd119+36];
+	prmt.b32 	%r718, %r1781, %r1764, %r1765;
 	// begin inline asm
-	shf.r.wrap.b32 %r770, %r771, %r772, %r1503;
-	// end inline asm
-	ld.shared.u32 	%r775, [%rd119+36];
-	ld.shared.u32 	%r776, [%rd119+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r774, %r775, %r776, %r1503;
+	sub.rn.f16x2 %r717, %r718, %r1713;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r778, %r770, %r770, %r1434;
+	mul.rn.f16x2 %r720, %r717, %r696;
 	// end inline asm
-	and.b32  	%r1722, %r778, 50529027;
+	shl.b32 	%r1786, %r4, 4;
+	and.b32  	%r1787, %r1786, 48;
+	shl.b32 	%r1788, %r1737, 9;
+	or.b32  	%r1789, %r1787, %r1788;
+	shl.b32 	%r1790, %r36, 4;
+	and.b32  	%r1791, %r1790, -2048;
+	or.b32  	%r1792, %r1791, 512;
+	add.s32 	%r1793, %r1789, %r1792;
+	add.s32 	%r1795, %r189, -1;
+	mov.u32 	%r831, -1;
+	min.s32 	%r1796, %r1736, %r1795;
+	or.b32  	%r1798, %r37, 64;
+	mad.lo.s32 	%r1799, %r1796, %r1798, %r1793;
+	add.s32 	%r1800, %r1799, %r2239;
+	cvt.u64.u32 	%rd172, %r1800;
+	add.s64 	%rd173, %rd156, %rd172;
+	ld.shared.v4.u32 	{%r1801, %r1802, %r1803, %r1804}, [%rd173];
 	// begin inline asm
-	shf.r.wrap.b32 %r782, %r774, %r774, %r1434;
-	// end inline asm
-	and.b32  	%r1723, %r782, 50529027;
-	ld.shared.u32 	%r787, [%rd119];
-	ld.shared.u32 	%r788, [%rd119+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r786, %r787, %r788, %r1503;
-	// end inline asm
-	ld.shared.u32 	%r791, [%rd119+4];
-	ld.shared.u32 	%r792, [%rd119+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r790, %r791, %r792, %r1503;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r637,%r702,%r643,%r708}, {%r1801,%r1802}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r794, %r786, %r786, %r1134;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r649,%r714,%r655,%r720}, {%r1803,%r1804}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	and.b32  	%r1724, %r794, 67372036;
+	ld.shared.u32 	%r736, [%rd157+32];
+	ld.shared.u32 	%r737, [%rd157+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r798, %r790, %r790, %r1134;
+	shf.r.wrap.b32 %r735, %r736, %r737, %r1610;
 	// end inline asm
-	and.b32  	%r1725, %r798, 67372036;
-	or.b32  	%r1726, %r1724, %r1722;
-	or.b32  	%r1727, %r1725, %r1723;
-	or.b32  	%r1728, %r1649, 100;
-	add.s32 	%r1729, %r1728, %r1637;
-	cvt.u64.u32 	%rd146, %r1729;
-	add.s64 	%rd147, %rd118, %rd146;
-	ld.shared.u8 	%rs25, [%rd147];
+	ld.shared.u32 	%r740, [%rd157+36];
+	ld.shared.u32 	%r741, [%rd157+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r739, %r740, %r741, %r1610;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r743, %r735, %r735, %r1383;
+	// end inline asm
+	and.b32  	%r1805, %r743, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r747, %r739, %r739, %r1383;
+	// end inline asm
+	and.b32  	%r1806, %r747, 50529027;
+	ld.shared.u32 	%r752, [%rd157];
+	ld.shared.u32 	%r753, [%rd157+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r751, %r752, %r753, %r1610;
+	// end inline asm
+	ld.shared.u32 	%r756, [%rd157+4];
+	ld.shared.u32 	%r757, [%rd157+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r755, %r756, %r757, %r1610;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r759, %r751, %r751, %r831;
+	// end inline asm
+	and.b32  	%r1807, %r759, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r763, %r755, %r755, %r831;
+	// end inline asm
+	and.b32  	%r1808, %r763, 67372036;
+	or.b32  	%r1809, %r1807, %r1805;
+	or.b32  	%r1810, %r1808, %r1806;
+	or.b32  	%r1811, %r1756, 98;
+	add.s32 	%r1812, %r1811, %r1744;
+	cvt.u64.u32 	%rd174, %r1812;
+	add.s64 	%rd175, %rd156, %rd174;
+	ld.shared.u8 	%rs25, [%rd175];
 	and.b16  	%rs26, %rs25, 15;
-	ld.shared.u8 	%rs27, [%rd123];
-	ld.shared.u16 	%r806, [%rd125];
-	shl.b16 	%rs28, %rs27, 2;
+	or.b32  	%r1813, %r1756, 106;
+	add.s32 	%r1814, %r1813, %r1744;
+	cvt.u64.u32 	%rd176, %r1814;
+	add.s64 	%rd177, %rd156, %rd176;
+	ld.shared.u8 	%rs27, [%rd177];
+	ld.shared.u16 	%r771, [%rd163];
+	shl.b16 	%rs28, %rs27, 4;
 	and.b16  	%rs29, %rs28, 48;
 	or.b16  	%rs30, %rs29, %rs26;
-	cvt.u32.u16 	%r1730, %rs30;
-	prmt.b32 	%r803, %r1730, %r1657, %r1656;
+	cvt.u32.u16 	%r1815, %rs30;
+	prmt.b32 	%r768, %r1815, %r1764, %r1763;
 	// begin inline asm
-	sub.rn.f16x2 %r802, %r803, %r1579;
+	sub.rn.f16x2 %r767, %r768, %r1686;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r805, %r806, %r802;
+	mul.rn.f16x2 %r770, %r771, %r767;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r805; mov.b32 %r808, {a, a}; mov.b32 %r809, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r770; mov.b32 %r773, {a, a}; mov.b32 %r774, {b, b};}
 	// end inline asm
-	prmt.b32 	%r812, %r1726, %r1657, %r1656;
+	prmt.b32 	%r777, %r1809, %r1764, %r1763;
 	// begin inline asm
-	sub.rn.f16x2 %r811, %r812, %r1606;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r814, %r811, %r808;
-	// end inline asm
-	prmt.b32 	%r818, %r1726, %r1657, %r1658;
-	// begin inline asm
-	sub.rn.f16x2 %r817, %r818, %r1606;
+	sub.rn.f16x2 %r776, %r777, %r1713;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r820, %r817, %r808;
+	mul.rn.f16x2 %r779, %r776, %r773;
 	// end inline asm
-	prmt.b32 	%r824, %r1727, %r1657, %r1656;
+	prmt.b32 	%r783, %r1809, %r1764, %r1765;
 	// begin inline asm
-	sub.rn.f16x2 %r823, %r824, %r1606;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r826, %r823, %r808;
-	// end inline asm
-	prmt.b32 	%r830, %r1727, %r1657, %r1658;
-	// begin inline asm
-	sub.rn.f16x2 %r829, %r830, %r1606;
+	sub.rn.f16x2 %r782, %r783, %r1713;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r832, %r829, %r808;
+	mul.rn.f16x2 %r785, %r782, %r773;
 	// end inline asm
-	ld.shared.u32 	%r836, [%rd127+32];
-	ld.shared.u32 	%r837, [%rd127+36];
+	prmt.b32 	%r789, %r1810, %r1764, %r1763;
 	// begin inline asm
-	shf.r.wrap.b32 %r835, %r836, %r837, %r1568;
-	// end inline asm
-	ld.shared.u32 	%r840, [%rd127+36];
-	ld.shared.u32 	%r841, [%rd127+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r839, %r840, %r841, %r1568;
+	sub.rn.f16x2 %r788, %r789, %r1713;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r843, %r835, %r835, %r1434;
+	mul.rn.f16x2 %r791, %r788, %r773;
 	// end inline asm
-	and.b32  	%r1731, %r843, 50529027;
+	prmt.b32 	%r795, %r1810, %r1764, %r1765;
 	// begin inline asm
-	shf.r.wrap.b32 %r847, %r839, %r839, %r1434;
-	// end inline asm
-	and.b32  	%r1732, %r847, 50529027;
-	ld.shared.u32 	%r852, [%rd127];
-	ld.shared.u32 	%r853, [%rd127+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r851, %r852, %r853, %r1568;
-	// end inline asm
-	ld.shared.u32 	%r856, [%rd127+4];
-	ld.shared.u32 	%r857, [%rd127+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r855, %r856, %r857, %r1568;
+	sub.rn.f16x2 %r794, %r795, %r1713;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r859, %r851, %r851, %r1134;
+	mul.rn.f16x2 %r797, %r794, %r773;
 	// end inline asm
-	and.b32  	%r1733, %r859, 67372036;
+	ld.shared.u32 	%r801, [%rd165+32];
+	ld.shared.u32 	%r802, [%rd165+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r863, %r855, %r855, %r1134;
+	shf.r.wrap.b32 %r800, %r801, %r802, %r1675;
 	// end inline asm
-	and.b32  	%r1734, %r863, 67372036;
-	or.b32  	%r1735, %r1733, %r1731;
-	or.b32  	%r1736, %r1734, %r1732;
-	add.s32 	%r1737, %r1728, %r1666;
-	cvt.u64.u32 	%rd148, %r1737;
-	add.s64 	%rd149, %rd118, %rd148;
-	ld.shared.u8 	%rs31, [%rd149];
+	ld.shared.u32 	%r805, [%rd165+36];
+	ld.shared.u32 	%r806, [%rd165+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r804, %r805, %r806, %r1675;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r808, %r800, %r800, %r1383;
+	// end inline asm
+	and.b32  	%r1816, %r808, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r812, %r804, %r804, %r1383;
+	// end inline asm
+	and.b32  	%r1817, %r812, 50529027;
+	ld.shared.u32 	%r817, [%rd165];
+	ld.shared.u32 	%r818, [%rd165+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r816, %r817, %r818, %r1675;
+	// end inline asm
+	ld.shared.u32 	%r821, [%rd165+4];
+	ld.shared.u32 	%r822, [%rd165+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r820, %r821, %r822, %r1675;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r824, %r816, %r816, %r831;
+	// end inline asm
+	and.b32  	%r1818, %r824, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r828, %r820, %r820, %r831;
+	// end inline asm
+	and.b32  	%r1819, %r828, 67372036;
+	or.b32  	%r1820, %r1818, %r1816;
+	or.b32  	%r1821, %r1819, %r1817;
+	add.s32 	%r1822, %r1811, %r1773;
+	cvt.u64.u32 	%rd178, %r1822;
+	add.s64 	%rd179, %rd156, %rd178;
+	ld.shared.u8 	%rs31, [%rd179];
 	and.b16  	%rs32, %rs31, 15;
-	ld.shared.u8 	%rs33, [%rd131];
-	ld.shared.u16 	%r871, [%rd133];
-	shl.b16 	%rs34, %rs33, 2;
+	add.s32 	%r1823, %r1813, %r1773;
+	cvt.u64.u32 	%rd180, %r1823;
+	add.s64 	%rd181, %rd156, %rd180;
+	ld.shared.u8 	%rs33, [%rd181];
+	ld.shared.u16 	%r836, [%rd171];
+	shl.b16 	%rs34, %rs33, 4;
 	and.b16  	%rs35, %rs34, 48;
 	or.b16  	%rs36, %rs35, %rs32;
-	cvt.u32.u16 	%r1738, %rs36;
-	prmt.b32 	%r868, %r1738, %r1657, %r1656;
+	cvt.u32.u16 	%r1824, %rs36;
+	prmt.b32 	%r833, %r1824, %r1764, %r1763;
 	// begin inline asm
-	sub.rn.f16x2 %r867, %r868, %r1579;
+	sub.rn.f16x2 %r832, %r833, %r1686;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r870, %r871, %r867;
+	mul.rn.f16x2 %r835, %r836, %r832;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r870; mov.b32 %r873, {a, a}; mov.b32 %r874, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r835; mov.b32 %r838, {a, a}; mov.b32 %r839, {b, b};}
 	// end inline asm
-	prmt.b32 	%r877, %r1735, %r1657, %r1656;
+	prmt.b32 	%r842, %r1820, %r1764, %r1763;
 	// begin inline asm
-	sub.rn.f16x2 %r876, %r877, %r1606;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r879, %r876, %r873;
-	// end inline asm
-	prmt.b32 	%r883, %r1735, %r1657, %r1658;
-	// begin inline asm
-	sub.rn.f16x2 %r882, %r883, %r1606;
+	sub.rn.f16x2 %r841, %r842, %r1713;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r885, %r882, %r873;
+	mul.rn.f16x2 %r844, %r841, %r838;
 	// end inline asm
-	prmt.b32 	%r889, %r1736, %r1657, %r1656;
+	prmt.b32 	%r848, %r1820, %r1764, %r1765;
 	// begin inline asm
-	sub.rn.f16x2 %r888, %r889, %r1606;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r891, %r888, %r873;
-	// end inline asm
-	prmt.b32 	%r895, %r1736, %r1657, %r1658;
-	// begin inline asm
-	sub.rn.f16x2 %r894, %r895, %r1606;
+	sub.rn.f16x2 %r847, %r848, %r1713;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r897, %r894, %r873;
+	mul.rn.f16x2 %r850, %r847, %r838;
 	// end inline asm
-	add.s32 	%r1739, %r1692, 128;
-	cvt.u64.u32 	%rd150, %r1739;
-	add.s64 	%rd151, %rd118, %rd150;
-	ld.shared.v4.u32 	{%r1740, %r1741, %r1742, %r1743}, [%rd151];
+	prmt.b32 	%r854, %r1821, %r1764, %r1763;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r814,%r879,%r820,%r885}, {%r1740,%r1741}, {%f300,%f301,%f302,%f303};
+	sub.rn.f16x2 %r853, %r854, %r1713;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r826,%r891,%r832,%r897}, {%r1742,%r1743}, {%f304,%f305,%f306,%f307};
+	mul.rn.f16x2 %r856, %r853, %r838;
 	// end inline asm
-	ld.shared.u32 	%r913, [%rd119+32];
-	ld.shared.u32 	%r914, [%rd119+36];
+	prmt.b32 	%r860, %r1821, %r1764, %r1765;
 	// begin inline asm
-	shf.r.wrap.b32 %r912, %r913, %r914, %r1503;
-	// end inline asm
-	ld.shared.u32 	%r917, [%rd119+36];
-	ld.shared.u32 	%r918, [%rd119+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r916, %r917, %r918, %r1503;
-	// end inline asm
-	mov.u32 	%r1560, 6;
-	// begin inline asm
-	shf.r.wrap.b32 %r920, %r912, %r912, %r1560;
-	// end inline asm
-	and.b32  	%r1744, %r920, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r924, %r916, %r916, %r1560;
-	// end inline asm
-	and.b32  	%r1745, %r924, 50529027;
-	ld.shared.u32 	%r929, [%rd119];
-	ld.shared.u32 	%r930, [%rd119+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r928, %r929, %r930, %r1503;
-	// end inline asm
-	ld.shared.u32 	%r933, [%rd119+4];
-	ld.shared.u32 	%r934, [%rd119+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r932, %r933, %r934, %r1503;
+	sub.rn.f16x2 %r859, %r860, %r1713;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r936, %r928, %r928, %r1008;
+	mul.rn.f16x2 %r862, %r859, %r838;
 	// end inline asm
-	and.b32  	%r1746, %r936, 67372036;
+	add.s32 	%r1825, %r1800, 64;
+	cvt.u64.u32 	%rd182, %r1825;
+	add.s64 	%rd183, %rd156, %rd182;
+	ld.shared.v4.u32 	{%r1826, %r1827, %r1828, %r1829}, [%rd183];
 	// begin inline asm
-	shf.r.wrap.b32 %r940, %r932, %r932, %r1008;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r779,%r844,%r785,%r850}, {%r1826,%r1827}, {%f312,%f313,%f314,%f315};
 	// end inline asm
-	and.b32  	%r1747, %r940, 67372036;
-	or.b32  	%r1748, %r1746, %r1744;
-	or.b32  	%r1749, %r1747, %r1745;
-	or.b32  	%r1750, %r1649, 102;
-	add.s32 	%r1751, %r1750, %r1637;
-	cvt.u64.u32 	%rd152, %r1751;
-	add.s64 	%rd153, %rd118, %rd152;
-	ld.shared.u8 	%rs37, [%rd153];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r791,%r856,%r797,%r862}, {%r1828,%r1829}, {%f316,%f317,%f318,%f319};
+	// end inline asm
+	ld.shared.u32 	%r878, [%rd157+32];
+	ld.shared.u32 	%r879, [%rd157+36];
+	// begin inline asm
+	shf.r.wrap.b32 %r877, %r878, %r879, %r1610;
+	// end inline asm
+	ld.shared.u32 	%r882, [%rd157+36];
+	ld.shared.u32 	%r883, [%rd157+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r881, %r882, %r883, %r1610;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r885, %r877, %r877, %r1541;
+	// end inline asm
+	and.b32  	%r1830, %r885, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r889, %r881, %r881, %r1541;
+	// end inline asm
+	and.b32  	%r1831, %r889, 50529027;
+	ld.shared.u32 	%r894, [%rd157];
+	ld.shared.u32 	%r895, [%rd157+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r893, %r894, %r895, %r1610;
+	// end inline asm
+	ld.shared.u32 	%r898, [%rd157+4];
+	ld.shared.u32 	%r899, [%rd157+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r897, %r898, %r899, %r1610;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r901, %r893, %r893, %r1241;
+	// end inline asm
+	and.b32  	%r1832, %r901, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r905, %r897, %r897, %r1241;
+	// end inline asm
+	and.b32  	%r1833, %r905, 67372036;
+	or.b32  	%r1834, %r1832, %r1830;
+	or.b32  	%r1835, %r1833, %r1831;
+	or.b32  	%r1836, %r1756, 100;
+	add.s32 	%r1837, %r1836, %r1744;
+	cvt.u64.u32 	%rd184, %r1837;
+	add.s64 	%rd185, %rd156, %rd184;
+	ld.shared.u8 	%rs37, [%rd185];
 	and.b16  	%rs38, %rs37, 15;
-	ld.shared.u8 	%rs39, [%rd139];
-	ld.shared.u16 	%r948, [%rd125];
+	ld.shared.u8 	%rs39, [%rd161];
+	ld.shared.u16 	%r913, [%rd163];
 	shl.b16 	%rs40, %rs39, 2;
 	and.b16  	%rs41, %rs40, 48;
 	or.b16  	%rs42, %rs41, %rs38;
-	cvt.u32.u16 	%r1752, %rs42;
-	prmt.b32 	%r945, %r1752, %r1657, %r1656;
+	cvt.u32.u16 	%r1838, %rs42;
+	prmt.b32 	%r910, %r1838, %r1764, %r1763;
 	// begin inline asm
-	sub.rn.f16x2 %r944, %r945, %r1579;
+	sub.rn.f16x2 %r909, %r910, %r1686;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r947, %r948, %r944;
+	mul.rn.f16x2 %r912, %r913, %r909;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r947; mov.b32 %r950, {a, a}; mov.b32 %r951, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r912; mov.b32 %r915, {a, a}; mov.b32 %r916, {b, b};}
 	// end inline asm
-	prmt.b32 	%r954, %r1748, %r1657, %r1656;
+	prmt.b32 	%r919, %r1834, %r1764, %r1763;
 	// begin inline asm
-	sub.rn.f16x2 %r953, %r954, %r1606;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r956, %r953, %r950;
-	// end inline asm
-	prmt.b32 	%r960, %r1748, %r1657, %r1658;
-	// begin inline asm
-	sub.rn.f16x2 %r959, %r960, %r1606;
+	sub.rn.f16x2 %r918, %r919, %r1713;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r962, %r959, %r950;
+	mul.rn.f16x2 %r921, %r918, %r915;
 	// end inline asm
-	prmt.b32 	%r966, %r1749, %r1657, %r1656;
+	prmt.b32 	%r925, %r1834, %r1764, %r1765;
 	// begin inline asm
-	sub.rn.f16x2 %r965, %r966, %r1606;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r968, %r965, %r950;
-	// end inline asm
-	prmt.b32 	%r972, %r1749, %r1657, %r1658;
-	// begin inline asm
-	sub.rn.f16x2 %r971, %r972, %r1606;
+	sub.rn.f16x2 %r924, %r925, %r1713;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r974, %r971, %r950;
+	mul.rn.f16x2 %r927, %r924, %r915;
 	// end inline asm
-	ld.shared.u32 	%r978, [%rd127+32];
-	ld.shared.u32 	%r979, [%rd127+36];
+	prmt.b32 	%r931, %r1835, %r1764, %r1763;
 	// begin inline asm
-	shf.r.wrap.b32 %r977, %r978, %r979, %r1568;
-	// end inline asm
-	ld.shared.u32 	%r982, [%rd127+36];
-	ld.shared.u32 	%r983, [%rd127+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r981, %r982, %r983, %r1568;
+	sub.rn.f16x2 %r930, %r931, %r1713;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r985, %r977, %r977, %r1560;
+	mul.rn.f16x2 %r933, %r930, %r915;
 	// end inline asm
-	and.b32  	%r1753, %r985, 50529027;
+	prmt.b32 	%r937, %r1835, %r1764, %r1765;
 	// begin inline asm
-	shf.r.wrap.b32 %r989, %r981, %r981, %r1560;
-	// end inline asm
-	and.b32  	%r1754, %r989, 50529027;
-	ld.shared.u32 	%r994, [%rd127];
-	ld.shared.u32 	%r995, [%rd127+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r993, %r994, %r995, %r1568;
-	// end inline asm
-	ld.shared.u32 	%r998, [%rd127+4];
-	ld.shared.u32 	%r999, [%rd127+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r997, %r998, %r999, %r1568;
+	sub.rn.f16x2 %r936, %r937, %r1713;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1001, %r993, %r993, %r1008;
+	mul.rn.f16x2 %r939, %r936, %r915;
 	// end inline asm
-	and.b32  	%r1755, %r1001, 67372036;
+	ld.shared.u32 	%r943, [%rd165+32];
+	ld.shared.u32 	%r944, [%rd165+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r1005, %r997, %r997, %r1008;
+	shf.r.wrap.b32 %r942, %r943, %r944, %r1675;
 	// end inline asm
-	and.b32  	%r1756, %r1005, 67372036;
-	or.b32  	%r1757, %r1755, %r1753;
-	or.b32  	%r1758, %r1756, %r1754;
-	add.s32 	%r1759, %r1750, %r1666;
-	cvt.u64.u32 	%rd154, %r1759;
-	add.s64 	%rd155, %rd118, %rd154;
-	ld.shared.u8 	%rs43, [%rd155];
+	ld.shared.u32 	%r947, [%rd165+36];
+	ld.shared.u32 	%r948, [%rd165+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r946, %r947, %r948, %r1675;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r950, %r942, %r942, %r1541;
+	// end inline asm
+	and.b32  	%r1839, %r950, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r954, %r946, %r946, %r1541;
+	// end inline asm
+	and.b32  	%r1840, %r954, 50529027;
+	ld.shared.u32 	%r959, [%rd165];
+	ld.shared.u32 	%r960, [%rd165+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r958, %r959, %r960, %r1675;
+	// end inline asm
+	ld.shared.u32 	%r963, [%rd165+4];
+	ld.shared.u32 	%r964, [%rd165+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r962, %r963, %r964, %r1675;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r966, %r958, %r958, %r1241;
+	// end inline asm
+	and.b32  	%r1841, %r966, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r970, %r962, %r962, %r1241;
+	// end inline asm
+	and.b32  	%r1842, %r970, 67372036;
+	or.b32  	%r1843, %r1841, %r1839;
+	or.b32  	%r1844, %r1842, %r1840;
+	add.s32 	%r1845, %r1836, %r1773;
+	cvt.u64.u32 	%rd186, %r1845;
+	add.s64 	%rd187, %rd156, %rd186;
+	ld.shared.u8 	%rs43, [%rd187];
 	and.b16  	%rs44, %rs43, 15;
-	ld.shared.u8 	%rs45, [%rd143];
-	ld.shared.u16 	%r1013, [%rd133];
+	ld.shared.u8 	%rs45, [%rd169];
+	ld.shared.u16 	%r978, [%rd171];
 	shl.b16 	%rs46, %rs45, 2;
 	and.b16  	%rs47, %rs46, 48;
 	or.b16  	%rs48, %rs47, %rs44;
-	cvt.u32.u16 	%r1760, %rs48;
-	prmt.b32 	%r1010, %r1760, %r1657, %r1656;
+	cvt.u32.u16 	%r1846, %rs48;
+	prmt.b32 	%r975, %r1846, %r1764, %r1763;
 	// begin inline asm
-	sub.rn.f16x2 %r1009, %r1010, %r1579;
+	sub.rn.f16x2 %r974, %r975, %r1686;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1012, %r1013, %r1009;
+	mul.rn.f16x2 %r977, %r978, %r974;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1012; mov.b32 %r1015, {a, a}; mov.b32 %r1016, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r977; mov.b32 %r980, {a, a}; mov.b32 %r981, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1019, %r1757, %r1657, %r1656;
+	prmt.b32 	%r984, %r1843, %r1764, %r1763;
 	// begin inline asm
-	sub.rn.f16x2 %r1018, %r1019, %r1606;
+	sub.rn.f16x2 %r983, %r984, %r1713;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1021, %r1018, %r1015;
+	mul.rn.f16x2 %r986, %r983, %r980;
 	// end inline asm
-	prmt.b32 	%r1025, %r1757, %r1657, %r1658;
+	prmt.b32 	%r990, %r1843, %r1764, %r1765;
 	// begin inline asm
-	sub.rn.f16x2 %r1024, %r1025, %r1606;
+	sub.rn.f16x2 %r989, %r990, %r1713;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1027, %r1024, %r1015;
+	mul.rn.f16x2 %r992, %r989, %r980;
 	// end inline asm
-	prmt.b32 	%r1031, %r1758, %r1657, %r1656;
+	prmt.b32 	%r996, %r1844, %r1764, %r1763;
 	// begin inline asm
-	sub.rn.f16x2 %r1030, %r1031, %r1606;
+	sub.rn.f16x2 %r995, %r996, %r1713;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1033, %r1030, %r1015;
+	mul.rn.f16x2 %r998, %r995, %r980;
 	// end inline asm
-	prmt.b32 	%r1037, %r1758, %r1657, %r1658;
+	prmt.b32 	%r1002, %r1844, %r1764, %r1765;
 	// begin inline asm
-	sub.rn.f16x2 %r1036, %r1037, %r1606;
+	sub.rn.f16x2 %r1001, %r1002, %r1713;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1039, %r1036, %r1015;
+	mul.rn.f16x2 %r1004, %r1001, %r980;
 	// end inline asm
-	add.s32 	%r1761, %r1692, 192;
-	cvt.u64.u32 	%rd156, %r1761;
-	add.s64 	%rd157, %rd118, %rd156;
-	ld.shared.v4.u32 	{%r1762, %r1763, %r1764, %r1765}, [%rd157];
+	add.s32 	%r1847, %r1800, 128;
+	cvt.u64.u32 	%rd188, %r1847;
+	add.s64 	%rd189, %rd156, %rd188;
+	ld.shared.v4.u32 	{%r1848, %r1849, %r1850, %r1851}, [%rd189];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r956,%r1021,%r962,%r1027}, {%r1762,%r1763}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r921,%r986,%r927,%r992}, {%r1848,%r1849}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r968,%r1033,%r974,%r1039}, {%r1764,%r1765}, {%f304,%f305,%f306,%f307};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r933,%r998,%r939,%r1004}, {%r1850,%r1851}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r1055, [%rd119+64];
-	ld.shared.u32 	%r1056, [%rd119+68];
+	ld.shared.u32 	%r1020, [%rd157+32];
+	ld.shared.u32 	%r1021, [%rd157+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r1054, %r1055, %r1056, %r1503;
+	shf.r.wrap.b32 %r1019, %r1020, %r1021, %r1610;
 	// end inline asm
-	ld.shared.u32 	%r1059, [%rd119+68];
-	ld.shared.u32 	%r1060, [%rd119+72];
+	ld.shared.u32 	%r1024, [%rd157+36];
+	ld.shared.u32 	%r1025, [%rd157+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1058, %r1059, %r1060, %r1503;
+	shf.r.wrap.b32 %r1023, %r1024, %r1025, %r1610;
 	// end inline asm
+	mov.u32 	%r1667, 6;
 	// begin inline asm
-	shf.r.wrap.b32 %r1062, %r1054, %r1054, %r1134;
+	shf.r.wrap.b32 %r1027, %r1019, %r1019, %r1667;
 	// end inline asm
-	and.b32  	%r1766, %r1062, 50529027;
+	and.b32  	%r1852, %r1027, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1066, %r1058, %r1058, %r1134;
+	shf.r.wrap.b32 %r1031, %r1023, %r1023, %r1667;
 	// end inline asm
-	and.b32  	%r1767, %r1066, 50529027;
-	ld.shared.u32 	%r1071, [%rd119];
-	ld.shared.u32 	%r1072, [%rd119+4];
+	and.b32  	%r1853, %r1031, 50529027;
+	ld.shared.u32 	%r1036, [%rd157];
+	ld.shared.u32 	%r1037, [%rd157+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1070, %r1071, %r1072, %r1503;
+	shf.r.wrap.b32 %r1035, %r1036, %r1037, %r1610;
 	// end inline asm
-	ld.shared.u32 	%r1075, [%rd119+4];
-	ld.shared.u32 	%r1076, [%rd119+8];
+	ld.shared.u32 	%r1040, [%rd157+4];
+	ld.shared.u32 	%r1041, [%rd157+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1074, %r1075, %r1076, %r1503;
+	shf.r.wrap.b32 %r1039, %r1040, %r1041, %r1610;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1078, %r1070, %r1070, %r1276;
+	shf.r.wrap.b32 %r1043, %r1035, %r1035, %r1115;
 	// end inline asm
-	and.b32  	%r1768, %r1078, 67372036;
+	and.b32  	%r1854, %r1043, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r1082, %r1074, %r1074, %r1276;
+	shf.r.wrap.b32 %r1047, %r1039, %r1039, %r1115;
 	// end inline asm
-	and.b32  	%r1769, %r1082, 67372036;
-	or.b32  	%r1770, %r1768, %r1766;
-	or.b32  	%r1771, %r1769, %r1767;
-	ld.shared.u8 	%rs49, [%rd121];
-	shr.u16 	%rs50, %rs49, 4;
-	ld.shared.u8 	%rs51, [%rd123];
-	and.b16  	%rs52, %rs51, 48;
-	ld.shared.u16 	%r1090, [%rd125];
-	or.b16  	%rs53, %rs52, %rs50;
-	cvt.u32.u16 	%r1772, %rs53;
-	prmt.b32 	%r1087, %r1772, %r1657, %r1656;
+	and.b32  	%r1855, %r1047, 67372036;
+	or.b32  	%r1856, %r1854, %r1852;
+	or.b32  	%r1857, %r1855, %r1853;
+	or.b32  	%r1858, %r1756, 102;
+	add.s32 	%r1859, %r1858, %r1744;
+	cvt.u64.u32 	%rd190, %r1859;
+	add.s64 	%rd191, %rd156, %rd190;
+	ld.shared.u8 	%rs49, [%rd191];
+	and.b16  	%rs50, %rs49, 15;
+	ld.shared.u8 	%rs51, [%rd177];
+	ld.shared.u16 	%r1055, [%rd163];
+	shl.b16 	%rs52, %rs51, 2;
+	and.b16  	%rs53, %rs52, 48;
+	or.b16  	%rs54, %rs53, %rs50;
+	cvt.u32.u16 	%r1860, %rs54;
+	prmt.b32 	%r1052, %r1860, %r1764, %r1763;
 	// begin inline asm
-	sub.rn.f16x2 %r1086, %r1087, %r1579;
+	sub.rn.f16x2 %r1051, %r1052, %r1686;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1089, %r1090, %r1086;
+	mul.rn.f16x2 %r1054, %r1055, %r1051;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1089; mov.b32 %r1092, {a, a}; mov.b32 %r1093, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1054; mov.b32 %r1057, {a, a}; mov.b32 %r1058, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1096, %r1770, %r1657, %r1656;
+	prmt.b32 	%r1061, %r1856, %r1764, %r1763;
 	// begin inline asm
-	sub.rn.f16x2 %r1095, %r1096, %r1606;
+	sub.rn.f16x2 %r1060, %r1061, %r1713;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1098, %r1095, %r1092;
+	mul.rn.f16x2 %r1063, %r1060, %r1057;
 	// end inline asm
-	prmt.b32 	%r1102, %r1770, %r1657, %r1658;
+	prmt.b32 	%r1067, %r1856, %r1764, %r1765;
 	// begin inline asm
-	sub.rn.f16x2 %r1101, %r1102, %r1606;
+	sub.rn.f16x2 %r1066, %r1067, %r1713;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1104, %r1101, %r1092;
+	mul.rn.f16x2 %r1069, %r1066, %r1057;
 	// end inline asm
-	prmt.b32 	%r1108, %r1771, %r1657, %r1656;
+	prmt.b32 	%r1073, %r1857, %r1764, %r1763;
 	// begin inline asm
-	sub.rn.f16x2 %r1107, %r1108, %r1606;
+	sub.rn.f16x2 %r1072, %r1073, %r1713;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1110, %r1107, %r1092;
+	mul.rn.f16x2 %r1075, %r1072, %r1057;
 	// end inline asm
-	prmt.b32 	%r1114, %r1771, %r1657, %r1658;
+	prmt.b32 	%r1079, %r1857, %r1764, %r1765;
 	// begin inline asm
-	sub.rn.f16x2 %r1113, %r1114, %r1606;
+	sub.rn.f16x2 %r1078, %r1079, %r1713;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1116, %r1113, %r1092;
+	mul.rn.f16x2 %r1081, %r1078, %r1057;
 	// end inline asm
-	ld.shared.u32 	%r1120, [%rd127+64];
-	ld.shared.u32 	%r1121, [%rd127+68];
+	ld.shared.u32 	%r1085, [%rd165+32];
+	ld.shared.u32 	%r1086, [%rd165+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r1119, %r1120, %r1121, %r1568;
+	shf.r.wrap.b32 %r1084, %r1085, %r1086, %r1675;
 	// end inline asm
-	ld.shared.u32 	%r1124, [%rd127+68];
-	ld.shared.u32 	%r1125, [%rd127+72];
+	ld.shared.u32 	%r1089, [%rd165+36];
+	ld.shared.u32 	%r1090, [%rd165+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1123, %r1124, %r1125, %r1568;
+	shf.r.wrap.b32 %r1088, %r1089, %r1090, %r1675;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1127, %r1119, %r1119, %r1134;
+	shf.r.wrap.b32 %r1092, %r1084, %r1084, %r1667;
 	// end inline asm
-	and.b32  	%r1773, %r1127, 50529027;
+	and.b32  	%r1861, %r1092, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1131, %r1123, %r1123, %r1134;
+	shf.r.wrap.b32 %r1096, %r1088, %r1088, %r1667;
 	// end inline asm
-	and.b32  	%r1774, %r1131, 50529027;
-	ld.shared.u32 	%r1136, [%rd127];
-	ld.shared.u32 	%r1137, [%rd127+4];
+	and.b32  	%r1862, %r1096, 50529027;
+	ld.shared.u32 	%r1101, [%rd165];
+	ld.shared.u32 	%r1102, [%rd165+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1135, %r1136, %r1137, %r1568;
+	shf.r.wrap.b32 %r1100, %r1101, %r1102, %r1675;
 	// end inline asm
-	ld.shared.u32 	%r1140, [%rd127+4];
-	ld.shared.u32 	%r1141, [%rd127+8];
+	ld.shared.u32 	%r1105, [%rd165+4];
+	ld.shared.u32 	%r1106, [%rd165+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1139, %r1140, %r1141, %r1568;
+	shf.r.wrap.b32 %r1104, %r1105, %r1106, %r1675;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1143, %r1135, %r1135, %r1276;
+	shf.r.wrap.b32 %r1108, %r1100, %r1100, %r1115;
 	// end inline asm
-	and.b32  	%r1775, %r1143, 67372036;
+	and.b32  	%r1863, %r1108, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r1147, %r1139, %r1139, %r1276;
+	shf.r.wrap.b32 %r1112, %r1104, %r1104, %r1115;
 	// end inline asm
-	and.b32  	%r1776, %r1147, 67372036;
-	or.b32  	%r1777, %r1775, %r1773;
-	or.b32  	%r1778, %r1776, %r1774;
-	ld.shared.u8 	%rs54, [%rd129];
-	shr.u16 	%rs55, %rs54, 4;
-	ld.shared.u8 	%rs56, [%rd131];
-	and.b16  	%rs57, %rs56, 48;
-	ld.shared.u16 	%r1155, [%rd133];
-	or.b16  	%rs58, %rs57, %rs55;
-	cvt.u32.u16 	%r1779, %rs58;
-	prmt.b32 	%r1152, %r1779, %r1657, %r1656;
+	and.b32  	%r1864, %r1112, 67372036;
+	or.b32  	%r1865, %r1863, %r1861;
+	or.b32  	%r1866, %r1864, %r1862;
+	add.s32 	%r1867, %r1858, %r1773;
+	cvt.u64.u32 	%rd192, %r1867;
+	add.s64 	%rd193, %rd156, %rd192;
+	ld.shared.u8 	%rs55, [%rd193];
+	and.b16  	%rs56, %rs55, 15;
+	ld.shared.u8 	%rs57, [%rd181];
+	ld.shared.u16 	%r1120, [%rd171];
+	shl.b16 	%rs58, %rs57, 2;
+	and.b16  	%rs59, %rs58, 48;
+	or.b16  	%rs60, %rs59, %rs56;
+	cvt.u32.u16 	%r1868, %rs60;
+	prmt.b32 	%r1117, %r1868, %r1764, %r1763;
 	// begin inline asm
-	sub.rn.f16x2 %r1151, %r1152, %r1579;
+	sub.rn.f16x2 %r1116, %r1117, %r1686;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1154, %r1155, %r1151;
+	mul.rn.f16x2 %r1119, %r1120, %r1116;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1154; mov.b32 %r1157, {a, a}; mov.b32 %r1158, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1119; mov.b32 %r1122, {a, a}; mov.b32 %r1123, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1161, %r1777, %r1657, %r1656;
+	prmt.b32 	%r1126, %r1865, %r1764, %r1763;
 	// begin inline asm
-	sub.rn.f16x2 %r1160, %r1161, %r1606;
+	sub.rn.f16x2 %r1125, %r1126, %r1713;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1163, %r1160, %r1157;
+	mul.rn.f16x2 %r1128, %r1125, %r1122;
 	// end inline asm
-	prmt.b32 	%r1167, %r1777, %r1657, %r1658;
+	prmt.b32 	%r1132, %r1865, %r1764, %r1765;
 	// begin inline asm
-	sub.rn.f16x2 %r1166, %r1167, %r1606;
+	sub.rn.f16x2 %r1131, %r1132, %r1713;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1169, %r1166, %r1157;
+	mul.rn.f16x2 %r1134, %r1131, %r1122;
 	// end inline asm
-	prmt.b32 	%r1173, %r1778, %r1657, %r1656;
+	prmt.b32 	%r1138, %r1866, %r1764, %r1763;
 	// begin inline asm
-	sub.rn.f16x2 %r1172, %r1173, %r1606;
+	sub.rn.f16x2 %r1137, %r1138, %r1713;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1175, %r1172, %r1157;
+	mul.rn.f16x2 %r1140, %r1137, %r1122;
 	// end inline asm
-	prmt.b32 	%r1179, %r1778, %r1657, %r1658;
+	prmt.b32 	%r1144, %r1866, %r1764, %r1765;
 	// begin inline asm
-	sub.rn.f16x2 %r1178, %r1179, %r1606;
+	sub.rn.f16x2 %r1143, %r1144, %r1713;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1181, %r1178, %r1157;
+	mul.rn.f16x2 %r1146, %r1143, %r1122;
 	// end inline asm
-	add.s32 	%r1780, %r1692, 256;
-	cvt.u64.u32 	%rd158, %r1780;
-	add.s64 	%rd159, %rd118, %rd158;
-	ld.shared.v2.u32 	{%r1781, %r1782}, [%rd159];
-	ld.shared.v2.u32 	{%r1783, %r1784}, [%rd159+8];
+	add.s32 	%r1869, %r1800, 192;
+	cvt.u64.u32 	%rd194, %r1869;
+	add.s64 	%rd195, %rd156, %rd194;
+	ld.shared.v4.u32 	{%r1870, %r1871, %r1872, %r1873}, [%rd195];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1098,%r1163,%r1104,%r1169}, {%r1781,%r1782}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1063,%r1128,%r1069,%r1134}, {%r1870,%r1871}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1110,%r1175,%r1116,%r1181}, {%r1783,%r1784}, {%f304,%f305,%f306,%f307};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1075,%r1140,%r1081,%r1146}, {%r1872,%r1873}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r1197, [%rd119+64];
-	ld.shared.u32 	%r1198, [%rd119+68];
+	ld.shared.u32 	%r1162, [%rd157+64];
+	ld.shared.u32 	%r1163, [%rd157+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r1196, %r1197, %r1198, %r1503;
+	shf.r.wrap.b32 %r1161, %r1162, %r1163, %r1610;
 	// end inline asm
-	ld.shared.u32 	%r1201, [%rd119+68];
-	ld.shared.u32 	%r1202, [%rd119+72];
+	ld.shared.u32 	%r1166, [%rd157+68];
+	ld.shared.u32 	%r1167, [%rd157+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r1200, %r1201, %r1202, %r1503;
+	shf.r.wrap.b32 %r1165, %r1166, %r1167, %r1610;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1204, %r1196, %r1196, %r1276;
+	shf.r.wrap.b32 %r1169, %r1161, %r1161, %r1241;
 	// end inline asm
-	and.b32  	%r1785, %r1204, 50529027;
+	and.b32  	%r1874, %r1169, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1208, %r1200, %r1200, %r1276;
+	shf.r.wrap.b32 %r1173, %r1165, %r1165, %r1241;
 	// end inline asm
-	and.b32  	%r1786, %r1208, 50529027;
-	ld.shared.u32 	%r1213, [%rd119];
-	ld.shared.u32 	%r1214, [%rd119+4];
+	and.b32  	%r1875, %r1173, 50529027;
+	ld.shared.u32 	%r1178, [%rd157];
+	ld.shared.u32 	%r1179, [%rd157+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1212, %r1213, %r1214, %r1503;
+	shf.r.wrap.b32 %r1177, %r1178, %r1179, %r1610;
 	// end inline asm
-	ld.shared.u32 	%r1217, [%rd119+4];
-	ld.shared.u32 	%r1218, [%rd119+8];
+	ld.shared.u32 	%r1182, [%rd157+4];
+	ld.shared.u32 	%r1183, [%rd157+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1216, %r1217, %r1218, %r1503;
+	shf.r.wrap.b32 %r1181, %r1182, %r1183, %r1610;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1220, %r1212, %r1212, %r1292;
+	shf.r.wrap.b32 %r1185, %r1177, %r1177, %r1383;
 	// end inline asm
-	and.b32  	%r1787, %r1220, 67372036;
+	and.b32  	%r1876, %r1185, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r1224, %r1216, %r1216, %r1292;
+	shf.r.wrap.b32 %r1189, %r1181, %r1181, %r1383;
 	// end inline asm
-	and.b32  	%r1788, %r1224, 67372036;
-	or.b32  	%r1789, %r1787, %r1785;
-	or.b32  	%r1790, %r1788, %r1786;
-	ld.shared.u8 	%rs59, [%rd137];
-	shr.u16 	%rs60, %rs59, 4;
-	ld.shared.u8 	%rs61, [%rd139];
-	and.b16  	%rs62, %rs61, 48;
-	ld.shared.u16 	%r1232, [%rd125];
-	or.b16  	%rs63, %rs62, %rs60;
-	cvt.u32.u16 	%r1791, %rs63;
-	prmt.b32 	%r1229, %r1791, %r1657, %r1656;
+	and.b32  	%r1877, %r1189, 67372036;
+	or.b32  	%r1878, %r1876, %r1874;
+	or.b32  	%r1879, %r1877, %r1875;
+	ld.shared.u8 	%rs61, [%rd159];
+	shr.u16 	%rs62, %rs61, 4;
+	ld.shared.u8 	%rs63, [%rd161];
+	and.b16  	%rs64, %rs63, 48;
+	ld.shared.u16 	%r1197, [%rd163];
+	or.b16  	%rs65, %rs64, %rs62;
+	cvt.u32.u16 	%r1880, %rs65;
+	prmt.b32 	%r1194, %r1880, %r1764, %r1763;
 	// begin inline asm
-	sub.rn.f16x2 %r1228, %r1229, %r1579;
+	sub.rn.f16x2 %r1193, %r1194, %r1686;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1231, %r1232, %r1228;
+	mul.rn.f16x2 %r1196, %r1197, %r1193;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1231; mov.b32 %r1234, {a, a}; mov.b32 %r1235, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1196; mov.b32 %r1199, {a, a}; mov.b32 %r1200, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1238, %r1789, %r1657, %r1656;
+	prmt.b32 	%r1203, %r1878, %r1764, %r1763;
 	// begin inline asm
-	sub.rn.f16x2 %r1237, %r1238, %r1606;
+	sub.rn.f16x2 %r1202, %r1203, %r1713;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1240, %r1237, %r1234;
+	mul.rn.f16x2 %r1205, %r1202, %r1199;
 	// end inline asm
-	prmt.b32 	%r1244, %r1789, %r1657, %r1658;
+	prmt.b32 	%r1209, %r1878, %r1764, %r1765;
 	// begin inline asm
-	sub.rn.f16x2 %r1243, %r1244, %r1606;
+	sub.rn.f16x2 %r1208, %r1209, %r1713;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1246, %r1243, %r1234;
+	mul.rn.f16x2 %r1211, %r1208, %r1199;
 	// end inline asm
-	prmt.b32 	%r1250, %r1790, %r1657, %r1656;
+	prmt.b32 	%r1215, %r1879, %r1764, %r1763;
 	// begin inline asm
-	sub.rn.f16x2 %r1249, %r1250, %r1606;
+	sub.rn.f16x2 %r1214, %r1215, %r1713;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1252, %r1249, %r1234;
+	mul.rn.f16x2 %r1217, %r1214, %r1199;
 	// end inline asm
-	prmt.b32 	%r1256, %r1790, %r1657, %r1658;
+	prmt.b32 	%r1221, %r1879, %r1764, %r1765;
 	// begin inline asm
-	sub.rn.f16x2 %r1255, %r1256, %r1606;
+	sub.rn.f16x2 %r1220, %r1221, %r1713;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1258, %r1255, %r1234;
+	mul.rn.f16x2 %r1223, %r1220, %r1199;
 	// end inline asm
-	ld.shared.u32 	%r1262, [%rd127+64];
-	ld.shared.u32 	%r1263, [%rd127+68];
+	ld.shared.u32 	%r1227, [%rd165+64];
+	ld.shared.u32 	%r1228, [%rd165+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r1261, %r1262, %r1263, %r1568;
+	shf.r.wrap.b32 %r1226, %r1227, %r1228, %r1675;
 	// end inline asm
-	ld.shared.u32 	%r1266, [%rd127+68];
-	ld.shared.u32 	%r1267, [%rd127+72];
+	ld.shared.u32 	%r1231, [%rd165+68];
+	ld.shared.u32 	%r1232, [%rd165+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r1265, %r1266, %r1267, %r1568;
+	shf.r.wrap.b32 %r1230, %r1231, %r1232, %r1675;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1269, %r1261, %r1261, %r1276;
+	shf.r.wrap.b32 %r1234, %r1226, %r1226, %r1241;
 	// end inline asm
-	and.b32  	%r1792, %r1269, 50529027;
+	and.b32  	%r1881, %r1234, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1273, %r1265, %r1265, %r1276;
+	shf.r.wrap.b32 %r1238, %r1230, %r1230, %r1241;
 	// end inline asm
-	and.b32  	%r1793, %r1273, 50529027;
-	ld.shared.u32 	%r1278, [%rd127];
-	ld.shared.u32 	%r1279, [%rd127+4];
+	and.b32  	%r1882, %r1238, 50529027;
+	ld.shared.u32 	%r1243, [%rd165];
+	ld.shared.u32 	%r1244, [%rd165+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1277, %r1278, %r1279, %r1568;
+	shf.r.wrap.b32 %r1242, %r1243, %r1244, %r1675;
 	// end inline asm
-	ld.shared.u32 	%r1282, [%rd127+4];
-	ld.shared.u32 	%r1283, [%rd127+8];
+	ld.shared.u32 	%r1247, [%rd165+4];
+	ld.shared.u32 	%r1248, [%rd165+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1281, %r1282, %r1283, %r1568;
+	shf.r.wrap.b32 %r1246, %r1247, %r1248, %r1675;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1285, %r1277, %r1277, %r1292;
+	shf.r.wrap.b32 %r1250, %r1242, %r1242, %r1383;
 	// end inline asm
-	and.b32  	%r1794, %r1285, 67372036;
+	and.b32  	%r1883, %r1250, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r1289, %r1281, %r1281, %r1292;
+	shf.r.wrap.b32 %r1254, %r1246, %r1246, %r1383;
 	// end inline asm
-	and.b32  	%r1795, %r1289, 67372036;
-	or.b32  	%r1796, %r1794, %r1792;
-	or.b32  	%r1797, %r1795, %r1793;
-	ld.shared.u8 	%rs64, [%rd141];
-	shr.u16 	%rs65, %rs64, 4;
-	ld.shared.u8 	%rs66, [%rd143];
-	and.b16  	%rs67, %rs66, 48;
-	ld.shared.u16 	%r1297, [%rd133];
-	or.b16  	%rs68, %rs67, %rs65;
-	cvt.u32.u16 	%r1798, %rs68;
-	prmt.b32 	%r1294, %r1798, %r1657, %r1656;
+	and.b32  	%r1884, %r1254, 67372036;
+	or.b32  	%r1885, %r1883, %r1881;
+	or.b32  	%r1886, %r1884, %r1882;
+	ld.shared.u8 	%rs66, [%rd167];
+	shr.u16 	%rs67, %rs66, 4;
+	ld.shared.u8 	%rs68, [%rd169];
+	and.b16  	%rs69, %rs68, 48;
+	ld.shared.u16 	%r1262, [%rd171];
+	or.b16  	%rs70, %rs69, %rs67;
+	cvt.u32.u16 	%r1887, %rs70;
+	prmt.b32 	%r1259, %r1887, %r1764, %r1763;
 	// begin inline asm
-	sub.rn.f16x2 %r1293, %r1294, %r1579;
+	sub.rn.f16x2 %r1258, %r1259, %r1686;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1296, %r1297, %r1293;
+	mul.rn.f16x2 %r1261, %r1262, %r1258;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1296; mov.b32 %r1299, {a, a}; mov.b32 %r1300, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1261; mov.b32 %r1264, {a, a}; mov.b32 %r1265, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1303, %r1796, %r1657, %r1656;
+	prmt.b32 	%r1268, %r1885, %r1764, %r1763;
 	// begin inline asm
-	sub.rn.f16x2 %r1302, %r1303, %r1606;
+	sub.rn.f16x2 %r1267, %r1268, %r1713;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1305, %r1302, %r1299;
+	mul.rn.f16x2 %r1270, %r1267, %r1264;
 	// end inline asm
-	prmt.b32 	%r1309, %r1796, %r1657, %r1658;
+	prmt.b32 	%r1274, %r1885, %r1764, %r1765;
 	// begin inline asm
-	sub.rn.f16x2 %r1308, %r1309, %r1606;
+	sub.rn.f16x2 %r1273, %r1274, %r1713;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1311, %r1308, %r1299;
+	mul.rn.f16x2 %r1276, %r1273, %r1264;
 	// end inline asm
-	prmt.b32 	%r1315, %r1797, %r1657, %r1656;
+	prmt.b32 	%r1280, %r1886, %r1764, %r1763;
 	// begin inline asm
-	sub.rn.f16x2 %r1314, %r1315, %r1606;
+	sub.rn.f16x2 %r1279, %r1280, %r1713;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1317, %r1314, %r1299;
+	mul.rn.f16x2 %r1282, %r1279, %r1264;
 	// end inline asm
-	prmt.b32 	%r1321, %r1797, %r1657, %r1658;
+	prmt.b32 	%r1286, %r1886, %r1764, %r1765;
 	// begin inline asm
-	sub.rn.f16x2 %r1320, %r1321, %r1606;
+	sub.rn.f16x2 %r1285, %r1286, %r1713;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1323, %r1320, %r1299;
+	mul.rn.f16x2 %r1288, %r1285, %r1264;
 	// end inline asm
-	add.s32 	%r1799, %r1692, 320;
-	cvt.u64.u32 	%rd160, %r1799;
-	add.s64 	%rd161, %rd118, %rd160;
-	ld.shared.v4.u32 	{%r1800, %r1801, %r1802, %r1803}, [%rd161];
+	add.s32 	%r1888, %r1800, 256;
+	cvt.u64.u32 	%rd196, %r1888;
+	add.s64 	%rd197, %rd156, %rd196;
+	ld.shared.v2.u32 	{%r1889, %r1890}, [%rd197];
+	ld.shared.v2.u32 	{%r1891, %r1892}, [%rd197+8];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1240,%r1305,%r1246,%r1311}, {%r1800,%r1801}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1205,%r1270,%r1211,%r1276}, {%r1889,%r1890}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1252,%r1317,%r1258,%r1323}, {%r1802,%r1803}, {%f304,%f305,%f306,%f307};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1217,%r1282,%r1223,%r1288}, {%r1891,%r1892}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r1339, [%rd119+64];
-	ld.shared.u32 	%r1340, [%rd119+68];
+	ld.shared.u32 	%r1304, [%rd157+64];
+	ld.shared.u32 	%r1305, [%rd157+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r1338, %r1339, %r1340, %r1503;
+	shf.r.wrap.b32 %r1303, %r1304, %r1305, %r1610;
 	// end inline asm
-	ld.shared.u32 	%r1343, [%rd119+68];
-	ld.shared.u32 	%r1344, [%rd119+72];
+	ld.shared.u32 	%r1308, [%rd157+68];
+	ld.shared.u32 	%r1309, [%rd157+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r1342, %r1343, %r1344, %r1503;
+	shf.r.wrap.b32 %r1307, %r1308, %r1309, %r1610;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1346, %r1338, %r1338, %r1434;
+	shf.r.wrap.b32 %r1311, %r1303, %r1303, %r1383;
 	// end inline asm
-	and.b32  	%r1804, %r1346, 50529027;
+	and.b32  	%r1893, %r1311, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1350, %r1342, %r1342, %r1434;
+	shf.r.wrap.b32 %r1315, %r1307, %r1307, %r1383;
 	// end inline asm
-	and.b32  	%r1805, %r1350, 50529027;
-	ld.shared.u32 	%r1355, [%rd119];
-	ld.shared.u32 	%r1356, [%rd119+4];
+	and.b32  	%r1894, %r1315, 50529027;
+	ld.shared.u32 	%r1320, [%rd157];
+	ld.shared.u32 	%r1321, [%rd157+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1354, %r1355, %r1356, %r1503;
+	shf.r.wrap.b32 %r1319, %r1320, %r1321, %r1610;
 	// end inline asm
-	ld.shared.u32 	%r1359, [%rd119+4];
-	ld.shared.u32 	%r1360, [%rd119+8];
+	ld.shared.u32 	%r1324, [%rd157+4];
+	ld.shared.u32 	%r1325, [%rd157+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1358, %r1359, %r1360, %r1503;
+	shf.r.wrap.b32 %r1323, %r1324, %r1325, %r1610;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1362, %r1354, %r1354, %r1434;
+	shf.r.wrap.b32 %r1327, %r1319, %r1319, %r1399;
 	// end inline asm
-	and.b32  	%r1806, %r1362, 67372036;
+	and.b32  	%r1895, %r1327, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r1366, %r1358, %r1358, %r1434;
+	shf.r.wrap.b32 %r1331, %r1323, %r1323, %r1399;
 	// end inline asm
-	and.b32  	%r1807, %r1366, 67372036;
-	or.b32  	%r1808, %r1806, %r1804;
-	or.b32  	%r1809, %r1807, %r1805;
-	ld.shared.u8 	%rs69, [%rd147];
-	shr.u16 	%rs70, %rs69, 4;
-	ld.shared.u8 	%rs71, [%rd123];
-	ld.shared.u16 	%r1374, [%rd125];
-	shr.u16 	%rs72, %rs71, 2;
-	and.b16  	%rs73, %rs72, 48;
-	or.b16  	%rs74, %rs73, %rs70;
-	cvt.u32.u16 	%r1810, %rs74;
-	prmt.b32 	%r1371, %r1810, %r1657, %r1656;
+	and.b32  	%r1896, %r1331, 67372036;
+	or.b32  	%r1897, %r1895, %r1893;
+	or.b32  	%r1898, %r1896, %r1894;
+	ld.shared.u8 	%rs71, [%rd175];
+	shr.u16 	%rs72, %rs71, 4;
+	ld.shared.u8 	%rs73, [%rd177];
+	and.b16  	%rs74, %rs73, 48;
+	ld.shared.u16 	%r1339, [%rd163];
+	or.b16  	%rs75, %rs74, %rs72;
+	cvt.u32.u16 	%r1899, %rs75;
+	prmt.b32 	%r1336, %r1899, %r1764, %r1763;
 	// begin inline asm
-	sub.rn.f16x2 %r1370, %r1371, %r1579;
+	sub.rn.f16x2 %r1335, %r1336, %r1686;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1373, %r1374, %r1370;
+	mul.rn.f16x2 %r1338, %r1339, %r1335;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1373; mov.b32 %r1376, {a, a}; mov.b32 %r1377, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1338; mov.b32 %r1341, {a, a}; mov.b32 %r1342, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1380, %r1808, %r1657, %r1656;
+	prmt.b32 	%r1345, %r1897, %r1764, %r1763;
 	// begin inline asm
-	sub.rn.f16x2 %r1379, %r1380, %r1606;
+	sub.rn.f16x2 %r1344, %r1345, %r1713;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1382, %r1379, %r1376;
+	mul.rn.f16x2 %r1347, %r1344, %r1341;
 	// end inline asm
-	prmt.b32 	%r1386, %r1808, %r1657, %r1658;
+	prmt.b32 	%r1351, %r1897, %r1764, %r1765;
 	// begin inline asm
-	sub.rn.f16x2 %r1385, %r1386, %r1606;
+	sub.rn.f16x2 %r1350, %r1351, %r1713;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1388, %r1385, %r1376;
+	mul.rn.f16x2 %r1353, %r1350, %r1341;
 	// end inline asm
-	prmt.b32 	%r1392, %r1809, %r1657, %r1656;
+	prmt.b32 	%r1357, %r1898, %r1764, %r1763;
 	// begin inline asm
-	sub.rn.f16x2 %r1391, %r1392, %r1606;
+	sub.rn.f16x2 %r1356, %r1357, %r1713;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1394, %r1391, %r1376;
+	mul.rn.f16x2 %r1359, %r1356, %r1341;
 	// end inline asm
-	prmt.b32 	%r1398, %r1809, %r1657, %r1658;
+	prmt.b32 	%r1363, %r1898, %r1764, %r1765;
 	// begin inline asm
-	sub.rn.f16x2 %r1397, %r1398, %r1606;
+	sub.rn.f16x2 %r1362, %r1363, %r1713;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1400, %r1397, %r1376;
+	mul.rn.f16x2 %r1365, %r1362, %r1341;
 	// end inline asm
-	ld.shared.u32 	%r1404, [%rd127+64];
-	ld.shared.u32 	%r1405, [%rd127+68];
+	ld.shared.u32 	%r1369, [%rd165+64];
+	ld.shared.u32 	%r1370, [%rd165+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r1403, %r1404, %r1405, %r1568;
+	shf.r.wrap.b32 %r1368, %r1369, %r1370, %r1675;
 	// end inline asm
-	ld.shared.u32 	%r1408, [%rd127+68];
-	ld.shared.u32 	%r1409, [%rd127+72];
+	ld.shared.u32 	%r1373, [%rd165+68];
+	ld.shared.u32 	%r1374, [%rd165+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r1407, %r1408, %r1409, %r1568;
+	shf.r.wrap.b32 %r1372, %r1373, %r1374, %r1675;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1411, %r1403, %r1403, %r1434;
+	shf.r.wrap.b32 %r1376, %r1368, %r1368, %r1383;
 	// end inline asm
-	and.b32  	%r1811, %r1411, 50529027;
+	and.b32  	%r1900, %r1376, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1415, %r1407, %r1407, %r1434;
+	shf.r.wrap.b32 %r1380, %r1372, %r1372, %r1383;
 	// end inline asm
-	and.b32  	%r1812, %r1415, 50529027;
-	ld.shared.u32 	%r1420, [%rd127];
-	ld.shared.u32 	%r1421, [%rd127+4];
+	and.b32  	%r1901, %r1380, 50529027;
+	ld.shared.u32 	%r1385, [%rd165];
+	ld.shared.u32 	%r1386, [%rd165+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1419, %r1420, %r1421, %r1568;
+	shf.r.wrap.b32 %r1384, %r1385, %r1386, %r1675;
 	// end inline asm
-	ld.shared.u32 	%r1424, [%rd127+4];
-	ld.shared.u32 	%r1425, [%rd127+8];
+	ld.shared.u32 	%r1389, [%rd165+4];
+	ld.shared.u32 	%r1390, [%rd165+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1423, %r1424, %r1425, %r1568;
+	shf.r.wrap.b32 %r1388, %r1389, %r1390, %r1675;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1427, %r1419, %r1419, %r1434;
+	shf.r.wrap.b32 %r1392, %r1384, %r1384, %r1399;
 	// end inline asm
-	and.b32  	%r1813, %r1427, 67372036;
+	and.b32  	%r1902, %r1392, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r1431, %r1423, %r1423, %r1434;
+	shf.r.wrap.b32 %r1396, %r1388, %r1388, %r1399;
 	// end inline asm
-	and.b32  	%r1814, %r1431, 67372036;
-	or.b32  	%r1815, %r1813, %r1811;
-	or.b32  	%r1816, %r1814, %r1812;
-	ld.shared.u8 	%rs75, [%rd149];
-	shr.u16 	%rs76, %rs75, 4;
-	ld.shared.u8 	%rs77, [%rd131];
-	ld.shared.u16 	%r1439, [%rd133];
-	shr.u16 	%rs78, %rs77, 2;
+	and.b32  	%r1903, %r1396, 67372036;
+	or.b32  	%r1904, %r1902, %r1900;
+	or.b32  	%r1905, %r1903, %r1901;
+	ld.shared.u8 	%rs76, [%rd179];
+	shr.u16 	%rs77, %rs76, 4;
+	ld.shared.u8 	%rs78, [%rd181];
 	and.b16  	%rs79, %rs78, 48;
-	or.b16  	%rs80, %rs79, %rs76;
-	cvt.u32.u16 	%r1817, %rs80;
-	prmt.b32 	%r1436, %r1817, %r1657, %r1656;
+	ld.shared.u16 	%r1404, [%rd171];
+	or.b16  	%rs80, %rs79, %rs77;
+	cvt.u32.u16 	%r1906, %rs80;
+	prmt.b32 	%r1401, %r1906, %r1764, %r1763;
 	// begin inline asm
-	sub.rn.f16x2 %r1435, %r1436, %r1579;
+	sub.rn.f16x2 %r1400, %r1401, %r1686;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1438, %r1439, %r1435;
+	mul.rn.f16x2 %r1403, %r1404, %r1400;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1438; mov.b32 %r1441, {a, a}; mov.b32 %r1442, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1403; mov.b32 %r1406, {a, a}; mov.b32 %r1407, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1445, %r1815, %r1657, %r1656;
+	prmt.b32 	%r1410, %r1904, %r1764, %r1763;
 	// begin inline asm
-	sub.rn.f16x2 %r1444, %r1445, %r1606;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1447, %r1444, %r1441;
-	// end inline asm
-	prmt.b32 	%r1451, %r1815, %r1657, %r1658;
-	// begin inline asm
-	sub.rn.f16x2 %r1450, %r1451, %r1606;
+	sub.rn.f16x2 %r1409, %r1410, %r1713;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1453, %r1450, %r1441;
+	mul.rn.f16x2 %r1412, %r1409, %r1406;
 	// end inline asm
-	prmt.b32 	%r1457, %r1816, %r1657, %r1656;
+	prmt.b32 	%r1416, %r1904, %r1764, %r1765;
 	// begin inline asm
-	sub.rn.f16x2 %r1456, %r1457, %r1606;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1459, %r1456, %r1441;
-	// end inline asm
-	prmt.b32 	%r1463, %r1816, %r1657, %r1658;
-	// begin inline asm
-	sub.rn.f16x2 %r1462, %r1463, %r1606;
+	sub.rn.f16x2 %r1415, %r1416, %r1713;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1465, %r1462, %r1441;
+	mul.rn.f16x2 %r1418, %r1415, %r1406;
 	// end inline asm
-	add.s32 	%r1818, %r1692, 384;
-	cvt.u64.u32 	%rd162, %r1818;
-	add.s64 	%rd163, %rd118, %rd162;
-	ld.shared.v4.u32 	{%r1819, %r1820, %r1821, %r1822}, [%rd163];
+	prmt.b32 	%r1422, %r1905, %r1764, %r1763;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1382,%r1447,%r1388,%r1453}, {%r1819,%r1820}, {%f300,%f301,%f302,%f303};
+	sub.rn.f16x2 %r1421, %r1422, %r1713;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1394,%r1459,%r1400,%r1465}, {%r1821,%r1822}, {%f304,%f305,%f306,%f307};
+	mul.rn.f16x2 %r1424, %r1421, %r1406;
 	// end inline asm
-	ld.shared.u32 	%r1481, [%rd119+64];
-	ld.shared.u32 	%r1482, [%rd119+68];
+	prmt.b32 	%r1428, %r1905, %r1764, %r1765;
 	// begin inline asm
-	shf.r.wrap.b32 %r1480, %r1481, %r1482, %r1503;
-	// end inline asm
-	ld.shared.u32 	%r1485, [%rd119+68];
-	ld.shared.u32 	%r1486, [%rd119+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r1484, %r1485, %r1486, %r1503;
+	sub.rn.f16x2 %r1427, %r1428, %r1713;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1488, %r1480, %r1480, %r1560;
+	mul.rn.f16x2 %r1430, %r1427, %r1406;
 	// end inline asm
-	and.b32  	%r1823, %r1488, 50529027;
+	add.s32 	%r1907, %r1800, 320;
+	cvt.u64.u32 	%rd198, %r1907;
+	add.s64 	%rd199, %rd156, %rd198;
+	ld.shared.v4.u32 	{%r1908, %r1909, %r1910, %r1911}, [%rd199];
 	// begin inline asm
-	shf.r.wrap.b32 %r1492, %r1484, %r1484, %r1560;
-	// end inline asm
-	and.b32  	%r1824, %r1492, 50529027;
-	ld.shared.u32 	%r1497, [%rd119];
-	ld.shared.u32 	%r1498, [%rd119+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r1496, %r1497, %r1498, %r1503;
-	// end inline asm
-	ld.shared.u32 	%r1501, [%rd119+4];
-	ld.shared.u32 	%r1502, [%rd119+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1500, %r1501, %r1502, %r1503;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1347,%r1412,%r1353,%r1418}, {%r1908,%r1909}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1504, %r1496, %r1496, %r1576;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1359,%r1424,%r1365,%r1430}, {%r1910,%r1911}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	and.b32  	%r1825, %r1504, 67372036;
+	ld.shared.u32 	%r1446, [%rd157+64];
+	ld.shared.u32 	%r1447, [%rd157+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r1508, %r1500, %r1500, %r1576;
+	shf.r.wrap.b32 %r1445, %r1446, %r1447, %r1610;
 	// end inline asm
-	and.b32  	%r1826, %r1508, 67372036;
-	or.b32  	%r1827, %r1825, %r1823;
-	or.b32  	%r1828, %r1826, %r1824;
-	ld.shared.u8 	%rs81, [%rd153];
+	ld.shared.u32 	%r1450, [%rd157+68];
+	ld.shared.u32 	%r1451, [%rd157+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r1449, %r1450, %r1451, %r1610;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1453, %r1445, %r1445, %r1541;
+	// end inline asm
+	and.b32  	%r1912, %r1453, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1457, %r1449, %r1449, %r1541;
+	// end inline asm
+	and.b32  	%r1913, %r1457, 50529027;
+	ld.shared.u32 	%r1462, [%rd157];
+	ld.shared.u32 	%r1463, [%rd157+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1461, %r1462, %r1463, %r1610;
+	// end inline asm
+	ld.shared.u32 	%r1466, [%rd157+4];
+	ld.shared.u32 	%r1467, [%rd157+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1465, %r1466, %r1467, %r1610;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1469, %r1461, %r1461, %r1541;
+	// end inline asm
+	and.b32  	%r1914, %r1469, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r1473, %r1465, %r1465, %r1541;
+	// end inline asm
+	and.b32  	%r1915, %r1473, 67372036;
+	or.b32  	%r1916, %r1914, %r1912;
+	or.b32  	%r1917, %r1915, %r1913;
+	ld.shared.u8 	%rs81, [%rd185];
 	shr.u16 	%rs82, %rs81, 4;
-	ld.shared.u8 	%rs83, [%rd139];
-	ld.shared.u16 	%r1516, [%rd125];
+	ld.shared.u8 	%rs83, [%rd161];
+	ld.shared.u16 	%r1481, [%rd163];
 	shr.u16 	%rs84, %rs83, 2;
 	and.b16  	%rs85, %rs84, 48;
 	or.b16  	%rs86, %rs85, %rs82;
-	cvt.u32.u16 	%r1829, %rs86;
-	prmt.b32 	%r1513, %r1829, %r1657, %r1656;
+	cvt.u32.u16 	%r1918, %rs86;
+	prmt.b32 	%r1478, %r1918, %r1764, %r1763;
 	// begin inline asm
-	sub.rn.f16x2 %r1512, %r1513, %r1579;
+	sub.rn.f16x2 %r1477, %r1478, %r1686;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1515, %r1516, %r1512;
+	mul.rn.f16x2 %r1480, %r1481, %r1477;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1515; mov.b32 %r1518, {a, a}; mov.b32 %r1519, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1480; mov.b32 %r1483, {a, a}; mov.b32 %r1484, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1522, %r1827, %r1657, %r1656;
+	prmt.b32 	%r1487, %r1916, %r1764, %r1763;
 	// begin inline asm
-	sub.rn.f16x2 %r1521, %r1522, %r1606;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1524, %r1521, %r1518;
-	// end inline asm
-	prmt.b32 	%r1528, %r1827, %r1657, %r1658;
-	// begin inline asm
-	sub.rn.f16x2 %r1527, %r1528, %r1606;
+	sub.rn.f16x2 %r1486, %r1487, %r1713;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1530, %r1527, %r1518;
+	mul.rn.f16x2 %r1489, %r1486, %r1483;
 	// end inline asm
-	prmt.b32 	%r1534, %r1828, %r1657, %r1656;
+	prmt.b32 	%r1493, %r1916, %r1764, %r1765;
 	// begin inline asm
-	sub.rn.f16x2 %r1533, %r1534, %r1606;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1536, %r1533, %r1518;
-	// end inline asm
-	prmt.b32 	%r1540, %r1828, %r1657, %r1658;
-	// begin inline asm
-	sub.rn.f16x2 %r1539, %r1540, %r1606;
+	sub.rn.f16x2 %r1492, %r1493, %r1713;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1542, %r1539, %r1518;
+	mul.rn.f16x2 %r1495, %r1492, %r1483;
 	// end inline asm
-	ld.shared.u32 	%r1546, [%rd127+64];
-	ld.shared.u32 	%r1547, [%rd127+68];
+	prmt.b32 	%r1499, %r1917, %r1764, %r1763;
 	// begin inline asm
-	shf.r.wrap.b32 %r1545, %r1546, %r1547, %r1568;
-	// end inline asm
-	ld.shared.u32 	%r1550, [%rd127+68];
-	ld.shared.u32 	%r1551, [%rd127+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r1549, %r1550, %r1551, %r1568;
+	sub.rn.f16x2 %r1498, %r1499, %r1713;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1553, %r1545, %r1545, %r1560;
+	mul.rn.f16x2 %r1501, %r1498, %r1483;
 	// end inline asm
-	and.b32  	%r1830, %r1553, 50529027;
+	prmt.b32 	%r1505, %r1917, %r1764, %r1765;
 	// begin inline asm
-	shf.r.wrap.b32 %r1557, %r1549, %r1549, %r1560;
-	// end inline asm
-	and.b32  	%r1831, %r1557, 50529027;
-	ld.shared.u32 	%r1562, [%rd127];
-	ld.shared.u32 	%r1563, [%rd127+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r1561, %r1562, %r1563, %r1568;
-	// end inline asm
-	ld.shared.u32 	%r1566, [%rd127+4];
-	ld.shared.u32 	%r1567, [%rd127+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1565, %r1566, %r1567, %r1568;
+	sub.rn.f16x2 %r1504, %r1505, %r1713;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1569, %r1561, %r1561, %r1576;
+	mul.rn.f16x2 %r1507, %r1504, %r1483;
 	// end inline asm
-	and.b32  	%r1832, %r1569, 67372036;
+	ld.shared.u32 	%r1511, [%rd165+64];
+	ld.shared.u32 	%r1512, [%rd165+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r1573, %r1565, %r1565, %r1576;
+	shf.r.wrap.b32 %r1510, %r1511, %r1512, %r1675;
 	// end inline asm
-	and.b32  	%r1833, %r1573, 67372036;
-	or.b32  	%r1834, %r1832, %r1830;
-	or.b32  	%r1835, %r1833, %r1831;
-	ld.shared.u8 	%rs87, [%rd155];
+	ld.shared.u32 	%r1515, [%rd165+68];
+	ld.shared.u32 	%r1516, [%rd165+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r1514, %r1515, %r1516, %r1675;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1518, %r1510, %r1510, %r1541;
+	// end inline asm
+	and.b32  	%r1919, %r1518, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1522, %r1514, %r1514, %r1541;
+	// end inline asm
+	and.b32  	%r1920, %r1522, 50529027;
+	ld.shared.u32 	%r1527, [%rd165];
+	ld.shared.u32 	%r1528, [%rd165+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1526, %r1527, %r1528, %r1675;
+	// end inline asm
+	ld.shared.u32 	%r1531, [%rd165+4];
+	ld.shared.u32 	%r1532, [%rd165+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1530, %r1531, %r1532, %r1675;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1534, %r1526, %r1526, %r1541;
+	// end inline asm
+	and.b32  	%r1921, %r1534, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r1538, %r1530, %r1530, %r1541;
+	// end inline asm
+	and.b32  	%r1922, %r1538, 67372036;
+	or.b32  	%r1923, %r1921, %r1919;
+	or.b32  	%r1924, %r1922, %r1920;
+	ld.shared.u8 	%rs87, [%rd187];
 	shr.u16 	%rs88, %rs87, 4;
-	ld.shared.u8 	%rs89, [%rd143];
-	ld.shared.u16 	%r1581, [%rd133];
+	ld.shared.u8 	%rs89, [%rd169];
+	ld.shared.u16 	%r1546, [%rd171];
 	shr.u16 	%rs90, %rs89, 2;
 	and.b16  	%rs91, %rs90, 48;
 	or.b16  	%rs92, %rs91, %rs88;
-	cvt.u32.u16 	%r1836, %rs92;
-	prmt.b32 	%r1578, %r1836, %r1657, %r1656;
+	cvt.u32.u16 	%r1925, %rs92;
+	prmt.b32 	%r1543, %r1925, %r1764, %r1763;
 	// begin inline asm
-	sub.rn.f16x2 %r1577, %r1578, %r1579;
+	sub.rn.f16x2 %r1542, %r1543, %r1686;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1580, %r1581, %r1577;
+	mul.rn.f16x2 %r1545, %r1546, %r1542;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1580; mov.b32 %r1583, {a, a}; mov.b32 %r1584, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1545; mov.b32 %r1548, {a, a}; mov.b32 %r1549, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1587, %r1834, %r1657, %r1656;
+	prmt.b32 	%r1552, %r1923, %r1764, %r1763;
 	// begin inline asm
-	sub.rn.f16x2 %r1586, %r1587, %r1606;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1589, %r1586, %r1583;
-	// end inline asm
-	prmt.b32 	%r1593, %r1834, %r1657, %r1658;
-	// begin inline asm
-	sub.rn.f16x2 %r1592, %r1593, %r1606;
+	sub.rn.f16x2 %r1551, %r1552, %r1713;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1595, %r1592, %r1583;
+	mul.rn.f16x2 %r1554, %r1551, %r1548;
 	// end inline asm
-	prmt.b32 	%r1599, %r1835, %r1657, %r1656;
+	prmt.b32 	%r1558, %r1923, %r1764, %r1765;
 	// begin inline asm
-	sub.rn.f16x2 %r1598, %r1599, %r1606;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1601, %r1598, %r1583;
-	// end inline asm
-	prmt.b32 	%r1605, %r1835, %r1657, %r1658;
-	// begin inline asm
-	sub.rn.f16x2 %r1604, %r1605, %r1606;
+	sub.rn.f16x2 %r1557, %r1558, %r1713;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1607, %r1604, %r1583;
+	mul.rn.f16x2 %r1560, %r1557, %r1548;
 	// end inline asm
-	add.s32 	%r1837, %r1692, 448;
-	cvt.u64.u32 	%rd164, %r1837;
-	add.s64 	%rd165, %rd118, %rd164;
-	ld.shared.v4.u32 	{%r1838, %r1839, %r1840, %r1841}, [%rd165];
+	prmt.b32 	%r1564, %r1924, %r1764, %r1763;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1524,%r1589,%r1530,%r1595}, {%r1838,%r1839}, {%f300,%f301,%f302,%f303};
+	sub.rn.f16x2 %r1563, %r1564, %r1713;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1536,%r1601,%r1542,%r1607}, {%r1840,%r1841}, {%f304,%f305,%f306,%f307};
+	mul.rn.f16x2 %r1566, %r1563, %r1548;
+	// end inline asm
+	prmt.b32 	%r1570, %r1924, %r1764, %r1765;
+	// begin inline asm
+	sub.rn.f16x2 %r1569, %r1570, %r1713;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1572, %r1569, %r1548;
+	// end inline asm
+	add.s32 	%r1926, %r1800, 384;
+	cvt.u64.u32 	%rd200, %r1926;
+	add.s64 	%rd201, %rd156, %rd200;
+	ld.shared.v4.u32 	{%r1927, %r1928, %r1929, %r1930}, [%rd201];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1489,%r1554,%r1495,%r1560}, {%r1927,%r1928}, {%f312,%f313,%f314,%f315};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1501,%r1566,%r1507,%r1572}, {%r1929,%r1930}, {%f316,%f317,%f318,%f319};
+	// end inline asm
+	ld.shared.u32 	%r1588, [%rd157+64];
+	ld.shared.u32 	%r1589, [%rd157+68];
+	// begin inline asm
+	shf.r.wrap.b32 %r1587, %r1588, %r1589, %r1610;
+	// end inline asm
+	ld.shared.u32 	%r1592, [%rd157+68];
+	ld.shared.u32 	%r1593, [%rd157+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r1591, %r1592, %r1593, %r1610;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1595, %r1587, %r1587, %r1667;
+	// end inline asm
+	and.b32  	%r1931, %r1595, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1599, %r1591, %r1591, %r1667;
+	// end inline asm
+	and.b32  	%r1932, %r1599, 50529027;
+	ld.shared.u32 	%r1604, [%rd157];
+	ld.shared.u32 	%r1605, [%rd157+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1603, %r1604, %r1605, %r1610;
+	// end inline asm
+	ld.shared.u32 	%r1608, [%rd157+4];
+	ld.shared.u32 	%r1609, [%rd157+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1607, %r1608, %r1609, %r1610;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1611, %r1603, %r1603, %r1683;
+	// end inline asm
+	and.b32  	%r1933, %r1611, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r1615, %r1607, %r1607, %r1683;
+	// end inline asm
+	and.b32  	%r1934, %r1615, 67372036;
+	or.b32  	%r1935, %r1933, %r1931;
+	or.b32  	%r1936, %r1934, %r1932;
+	ld.shared.u8 	%rs93, [%rd191];
+	shr.u16 	%rs94, %rs93, 4;
+	ld.shared.u8 	%rs95, [%rd177];
+	ld.shared.u16 	%r1623, [%rd163];
+	shr.u16 	%rs96, %rs95, 2;
+	and.b16  	%rs97, %rs96, 48;
+	or.b16  	%rs98, %rs97, %rs94;
+	cvt.u32.u16 	%r1937, %rs98;
+	prmt.b32 	%r1620, %r1937, %r1764, %r1763;
+	// begin inline asm
+	sub.rn.f16x2 %r1619, %r1620, %r1686;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1622, %r1623, %r1619;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1622; mov.b32 %r1625, {a, a}; mov.b32 %r1626, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1629, %r1935, %r1764, %r1763;
+	// begin inline asm
+	sub.rn.f16x2 %r1628, %r1629, %r1713;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1631, %r1628, %r1625;
+	// end inline asm
+	prmt.b32 	%r1635, %r1935, %r1764, %r1765;
+	// begin inline asm
+	sub.rn.f16x2 %r1634, %r1635, %r1713;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1637, %r1634, %r1625;
+	// end inline asm
+	prmt.b32 	%r1641, %r1936, %r1764, %r1763;
+	// begin inline asm
+	sub.rn.f16x2 %r1640, %r1641, %r1713;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1643, %r1640, %r1625;
+	// end inline asm
+	prmt.b32 	%r1647, %r1936, %r1764, %r1765;
+	// begin inline asm
+	sub.rn.f16x2 %r1646, %r1647, %r1713;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1649, %r1646, %r1625;
+	// end inline asm
+	ld.shared.u32 	%r1653, [%rd165+64];
+	ld.shared.u32 	%r1654, [%rd165+68];
+	// begin inline asm
+	shf.r.wrap.b32 %r1652, %r1653, %r1654, %r1675;
+	// end inline asm
+	ld.shared.u32 	%r1657, [%rd165+68];
+	ld.shared.u32 	%r1658, [%rd165+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r1656, %r1657, %r1658, %r1675;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1660, %r1652, %r1652, %r1667;
+	// end inline asm
+	and.b32  	%r1938, %r1660, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1664, %r1656, %r1656, %r1667;
+	// end inline asm
+	and.b32  	%r1939, %r1664, 50529027;
+	ld.shared.u32 	%r1669, [%rd165];
+	ld.shared.u32 	%r1670, [%rd165+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1668, %r1669, %r1670, %r1675;
+	// end inline asm
+	ld.shared.u32 	%r1673, [%rd165+4];
+	ld.shared.u32 	%r1674, [%rd165+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1672, %r1673, %r1674, %r1675;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1676, %r1668, %r1668, %r1683;
+	// end inline asm
+	and.b32  	%r1940, %r1676, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r1680, %r1672, %r1672, %r1683;
+	// end inline asm
+	and.b32  	%r1941, %r1680, 67372036;
+	or.b32  	%r1942, %r1940, %r1938;
+	or.b32  	%r1943, %r1941, %r1939;
+	ld.shared.u8 	%rs99, [%rd193];
+	shr.u16 	%rs100, %rs99, 4;
+	ld.shared.u8 	%rs101, [%rd181];
+	ld.shared.u16 	%r1688, [%rd171];
+	shr.u16 	%rs102, %rs101, 2;
+	and.b16  	%rs103, %rs102, 48;
+	or.b16  	%rs104, %rs103, %rs100;
+	cvt.u32.u16 	%r1944, %rs104;
+	prmt.b32 	%r1685, %r1944, %r1764, %r1763;
+	// begin inline asm
+	sub.rn.f16x2 %r1684, %r1685, %r1686;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1687, %r1688, %r1684;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1687; mov.b32 %r1690, {a, a}; mov.b32 %r1691, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1694, %r1942, %r1764, %r1763;
+	// begin inline asm
+	sub.rn.f16x2 %r1693, %r1694, %r1713;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1696, %r1693, %r1690;
+	// end inline asm
+	prmt.b32 	%r1700, %r1942, %r1764, %r1765;
+	// begin inline asm
+	sub.rn.f16x2 %r1699, %r1700, %r1713;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1702, %r1699, %r1690;
+	// end inline asm
+	prmt.b32 	%r1706, %r1943, %r1764, %r1763;
+	// begin inline asm
+	sub.rn.f16x2 %r1705, %r1706, %r1713;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1708, %r1705, %r1690;
+	// end inline asm
+	prmt.b32 	%r1712, %r1943, %r1764, %r1765;
+	// begin inline asm
+	sub.rn.f16x2 %r1711, %r1712, %r1713;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1714, %r1711, %r1690;
+	// end inline asm
+	add.s32 	%r1945, %r1800, 448;
+	cvt.u64.u32 	%rd202, %r1945;
+	add.s64 	%rd203, %rd156, %rd202;
+	ld.shared.v4.u32 	{%r1946, %r1947, %r1948, %r1949}, [%rd203];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1631,%r1696,%r1637,%r1702}, {%r1946,%r1947}, {%f312,%f313,%f314,%f315};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1643,%r1708,%r1649,%r1714}, {%r1948,%r1949}, {%f316,%f317,%f318,%f319};
 	// end inline asm
 
-$L__BB0_49:
-	setp.lt.u32 	%p51, %r5, 512;
+$L__BB0_57:
+	mov.u32 	%r2209, %ntid.x;
 	bar.sync 	0;
-	add.s32 	%r1846, %r2103, %r480;
-	setp.gt.s32 	%p52, %r26, %r1846;
-	and.pred  	%p53, %p52, %p51;
-	@%p53 bra 	$L__BB0_50;
-	bra.uni 	$L__BB0_64;
+	shr.u32 	%r1952, %r2209, 4;
+	and.b32  	%r1953, %r1952, 268435454;
+	add.s32 	%r1954, %r2238, %r1953;
+	setp.gt.s32 	%p58, %r35, %r1954;
+	and.pred  	%p59, %p58, %p18;
+	@%p59 bra 	$L__BB0_58;
+	bra.uni 	$L__BB0_72;
 
-$L__BB0_50:
-	shr.u32 	%r2105, %r5, 5;
+$L__BB0_58:
+	shr.u32 	%r2240, %r4, 5;
 
-$L__BB0_51:
+$L__BB0_59:
 	.pragma "nounroll";
-	setp.lt.u32 	%p54, %r2105, 8;
-	selp.b64 	%rd166, %rd13, %rd233, %p54;
-	shl.b32 	%r1852, %r2105, 2;
-	and.b32  	%r1853, %r1852, 28;
+	setp.lt.u32 	%p60, %r2240, 8;
+	selp.b64 	%rd204, %rd21, %rd280, %p60;
+	shl.b32 	%r1960, %r2240, 2;
+	and.b32  	%r1961, %r1960, 28;
 	// begin inline asm
-	mov.b64 {%r1848,%r1849}, %rd166;
+	mov.b64 {%r1956,%r1957}, %rd204;
 	// end inline asm
-	mov.u32 	%r1854, 31;
-	mov.u32 	%r1855, -1;
-	shfl.sync.idx.b32 	%r1851|%p55, %r1849, %r1853, %r1854, %r1855;
-	shfl.sync.idx.b32 	%r1850|%p56, %r1848, %r1853, %r1854, %r1855;
+	mov.u32 	%r1962, 31;
+	mov.u32 	%r1963, -1;
+	shfl.sync.idx.b32 	%r1959|%p61, %r1957, %r1961, %r1962, %r1963;
+	shfl.sync.idx.b32 	%r1958|%p62, %r1956, %r1961, %r1962, %r1963;
 	// begin inline asm
-	mov.b64 %rd167, {%r1850,%r1851};
+	mov.b64 %rd205, {%r1958,%r1959};
 	// end inline asm
-	and.b32  	%r1859, %r27, 2147483520;
-	or.b32  	%r1860, %r1859, 32;
-	mad.lo.s32 	%r1861, %r2105, %r1860, %r2104;
-	cvt.u32.u64 	%r1862, %rd167;
-	shl.b32 	%r1863, %r6, 1;
-	add.s32 	%r1864, %r2103, %r1863;
-	mul.lo.s32 	%r1865, %r1864, 110;
-	add.s32 	%r1866, %r1865, %r1862;
-	and.b32  	%r1867, %r1866, 31;
-	sub.s32 	%r1868, %r26, %r1864;
-	min.s32 	%r1869, %r1868, %r6;
-	mad.lo.s32 	%r90, %r1869, 110, %r1867;
-	sub.s32 	%r1870, %r29, %r1864;
-	mad.lo.s32 	%r1871, %r1870, 110, %r1867;
-	min.s32 	%r91, %r90, %r1871;
-	sub.s32 	%r1872, %r1865, %r1867;
-	cvt.s64.s32 	%rd22, %r1872;
-	cvt.u32.u64 	%r1873, %rd118;
-	add.s32 	%r92, %r1861, %r1873;
-	and.b32  	%r1876, %r68, 496;
-	add.s32 	%r1877, %r1876, 16;
-	setp.gt.s32 	%p57, %r1877, %r91;
-	@%p57 bra 	$L__BB0_53;
+	and.b32  	%r1967, %r36, 2147483520;
+	or.b32  	%r1968, %r1967, 32;
+	mad.lo.s32 	%r1969, %r2240, %r1968, %r2239;
+	cvt.u32.u64 	%r1970, %rd205;
+	shl.b32 	%r1971, %r5, 1;
+	add.s32 	%r1972, %r2238, %r1971;
+	mul.lo.s32 	%r1973, %r1972, 110;
+	add.s32 	%r1974, %r1973, %r1970;
+	and.b32  	%r1975, %r1974, 31;
+	sub.s32 	%r1976, %r35, %r1972;
+	min.s32 	%r1977, %r1976, %r5;
+	mad.lo.s32 	%r104, %r1977, 110, %r1975;
+	sub.s32 	%r1978, %r98, %r1972;
+	mad.lo.s32 	%r1979, %r1978, 110, %r1975;
+	min.s32 	%r105, %r104, %r1979;
+	sub.s32 	%r1980, %r1973, %r1975;
+	cvt.s64.s32 	%rd35, %r1980;
+	cvt.u32.u64 	%r1981, %rd156;
+	add.s32 	%r106, %r1969, %r1981;
+	shl.b32 	%r1983, %r4, 4;
+	and.b32  	%r1984, %r1983, 496;
+	add.s32 	%r1985, %r1984, 16;
+	setp.gt.s32 	%p63, %r1985, %r105;
+	@%p63 bra 	$L__BB0_61;
 
-	cvt.u64.u32 	%rd170, %r1876;
-	add.s64 	%rd171, %rd170, %rd22;
-	add.s32 	%r1878, %r92, %r1876;
-	cvta.to.global.u64 	%rd172, %rd167;
-	add.s64 	%rd169, %rd172, %rd171;
+	cvt.u64.u32 	%rd208, %r1984;
+	add.s64 	%rd209, %rd208, %rd35;
+	add.s32 	%r1986, %r106, %r1984;
+	cvta.to.global.u64 	%rd210, %rd205;
+	add.s64 	%rd207, %rd210, %rd209;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1878], [%rd169], 16;
-	// end inline asm
-
-$L__BB0_53:
-	add.s32 	%r1885, %r1876, 528;
-	setp.gt.s32 	%p58, %r1885, %r91;
-	@%p58 bra 	$L__BB0_55;
-
-	or.b32  	%r1890, %r1876, 512;
-	cvt.u64.u32 	%rd174, %r1890;
-	add.s64 	%rd175, %rd174, %rd22;
-	add.s32 	%r1886, %r92, %r1890;
-	cvta.to.global.u64 	%rd176, %rd167;
-	add.s64 	%rd173, %rd176, %rd175;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1886], [%rd173], 16;
+	cp.async.cg.shared.global [%r1986], [%rd207], 16;
 	// end inline asm
 
-$L__BB0_55:
-	and.b32  	%r1891, %r91, -16;
-	add.s32 	%r2106, %r1891, %r1876;
-	setp.ge.s32 	%p59, %r2106, %r90;
-	@%p59 bra 	$L__BB0_63;
+$L__BB0_61:
+	add.s32 	%r1993, %r1984, 528;
+	setp.gt.s32 	%p64, %r1993, %r105;
+	@%p64 bra 	$L__BB0_63;
 
-	shl.b32 	%r2085, %r6, 1;
-	add.s32 	%r2084, %r2103, %r2085;
-	sub.s32 	%r2083, %r26, %r2084;
-	min.s32 	%r2082, %r2083, %r6;
-	cvt.u32.u64 	%r2081, %rd167;
-	mad.lo.s32 	%r1901, %r2084, 110, %r2081;
-	and.b32  	%r1902, %r1901, 31;
-	mov.u32 	%r1906, -111;
-	sub.s32 	%r1907, %r1906, %r1876;
-	mad.lo.s32 	%r1908, %r6, %r2102, %r83;
-	not.b32 	%r1909, %r6;
-	max.s32 	%r1910, %r1908, %r1909;
-	mad.lo.s32 	%r1911, %r1910, -110, %r1907;
-	add.s32 	%r1912, %r1911, %r1902;
-	mad.lo.s32 	%r1914, %r1870, 110, %r1902;
-	mad.lo.s32 	%r1917, %r2082, 110, %r1902;
-	min.s32 	%r1918, %r1917, %r1914;
-	and.b32  	%r1919, %r1918, 2032;
-	sub.s32 	%r1920, %r1912, %r1919;
-	shr.u32 	%r1921, %r1920, 9;
-	add.s32 	%r1922, %r1921, 1;
-	and.b32  	%r93, %r1922, 3;
-	setp.eq.s32 	%p60, %r93, 0;
-	@%p60 bra 	$L__BB0_60;
-
-	and.b32  	%r1939, %r1918, -16;
-	add.s32 	%r1943, %r1939, %r1876;
-	cvt.s64.s32 	%rd178, %r1943;
-	add.s64 	%rd179, %rd178, %rd22;
-	sub.s32 	%r1944, %r1918, %r1943;
-	max.s32 	%r1925, %r1944, 0;
-	add.s32 	%r1924, %r92, %r1943;
-	cvta.to.global.u64 	%rd180, %rd167;
-	add.s64 	%rd177, %rd180, %rd179;
+	or.b32  	%r1998, %r1984, 512;
+	cvt.u64.u32 	%rd212, %r1998;
+	add.s64 	%rd213, %rd212, %rd35;
+	add.s32 	%r1994, %r106, %r1998;
+	cvta.to.global.u64 	%rd214, %rd205;
+	add.s64 	%rd211, %rd214, %rd213;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1924], [%rd177], 16, %r1925;
+	cp.async.cg.shared.global [%r1994], [%rd211], 16;
 	// end inline asm
-	add.s32 	%r2106, %r1943, 512;
-	setp.eq.s32 	%p61, %r93, 1;
-	@%p61 bra 	$L__BB0_60;
-
-	add.s32 	%r1965, %r1943, 512;
-	cvt.s64.s32 	%rd182, %r1965;
-	add.s64 	%rd183, %rd182, %rd22;
-	sub.s32 	%r1966, %r1918, %r1965;
-	max.s32 	%r1946, %r1966, 0;
-	add.s32 	%r1945, %r92, %r1965;
-	add.s64 	%rd181, %rd180, %rd183;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1945], [%rd181], 16, %r1946;
-	// end inline asm
-	add.s32 	%r2106, %r1943, 1024;
-	setp.eq.s32 	%p62, %r93, 2;
-	@%p62 bra 	$L__BB0_60;
-
-	cvt.s64.s32 	%rd186, %r2106;
-	add.s64 	%rd187, %rd186, %rd22;
-	sub.s32 	%r1969, %r91, %r2106;
-	max.s32 	%r1968, %r1969, 0;
-	add.s64 	%rd185, %rd180, %rd187;
-	add.s32 	%r1967, %r92, %r2106;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1967], [%rd185], 16, %r1968;
-	// end inline asm
-	add.s32 	%r1974, %r1891, %r1876;
-	add.s32 	%r2106, %r1974, 1536;
-
-$L__BB0_60:
-	and.b32  	%r1998, %r1918, -16;
-	sub.s32 	%r1999, %r1912, %r1998;
-	setp.lt.u32 	%p63, %r1999, 1536;
-	@%p63 bra 	$L__BB0_63;
-
-	cvta.to.global.u64 	%rd23, %rd167;
-
-$L__BB0_62:
-	cvt.s64.s32 	%rd193, %r2106;
-	add.s64 	%rd194, %rd193, %rd22;
-	sub.s32 	%r2008, %r91, %r2106;
-	max.s32 	%r2001, %r2008, 0;
-	add.s64 	%rd189, %rd23, %rd194;
-	add.s32 	%r2000, %r92, %r2106;
-	// begin inline asm
-	cp.async.cg.shared.global [%r2000], [%rd189], 16, %r2001;
-	// end inline asm
-	add.s32 	%r2009, %r2106, 512;
-	cvt.s64.s32 	%rd195, %r2009;
-	add.s64 	%rd196, %rd195, %rd22;
-	sub.s32 	%r2010, %r91, %r2009;
-	max.s32 	%r2003, %r2010, 0;
-	add.s32 	%r2002, %r92, %r2009;
-	add.s64 	%rd190, %rd23, %rd196;
-	// begin inline asm
-	cp.async.cg.shared.global [%r2002], [%rd190], 16, %r2003;
-	// end inline asm
-	add.s32 	%r2011, %r2106, 1024;
-	cvt.s64.s32 	%rd197, %r2011;
-	add.s64 	%rd198, %rd197, %rd22;
-	sub.s32 	%r2012, %r91, %r2011;
-	max.s32 	%r2005, %r2012, 0;
-	add.s32 	%r2004, %r92, %r2011;
-	add.s64 	%rd191, %rd23, %rd198;
-	// begin inline asm
-	cp.async.cg.shared.global [%r2004], [%rd191], 16, %r2005;
-	// end inline asm
-	add.s32 	%r2013, %r2106, 1536;
-	cvt.s64.s32 	%rd199, %r2013;
-	add.s64 	%rd200, %rd199, %rd22;
-	sub.s32 	%r2014, %r91, %r2013;
-	max.s32 	%r2007, %r2014, 0;
-	add.s32 	%r2006, %r92, %r2013;
-	add.s64 	%rd192, %rd23, %rd200;
-	// begin inline asm
-	cp.async.cg.shared.global [%r2006], [%rd192], 16, %r2007;
-	// end inline asm
-	add.s32 	%r2106, %r2106, 2048;
-	setp.lt.s32 	%p64, %r2106, %r90;
-	@%p64 bra 	$L__BB0_62;
 
 $L__BB0_63:
-	add.s32 	%r2105, %r2105, %r6;
-	setp.lt.u32 	%p65, %r2105, 16;
-	@%p65 bra 	$L__BB0_51;
+	and.b32  	%r2002, %r105, -16;
+	add.s32 	%r2003, %r2002, %r1984;
+	setp.ge.s32 	%p65, %r2003, %r104;
+	@%p65 bra 	$L__BB0_71;
 
-$L__BB0_64:
-	shl.b32 	%r2018, %r6, 1;
-	add.s32 	%r2019, %r2103, %r2018;
-	sub.s32 	%r2020, %r26, %r2019;
-	min.s32 	%r2021, %r2020, %r6;
-	shl.b32 	%r2022, %r2021, 5;
-	setp.ge.s32 	%p67, %r5, %r2022;
-	or.pred  	%p68, %p67, %p42;
-	@%p68 bra 	$L__BB0_67;
+	shl.b32 	%r2219, %r5, 1;
+	add.s32 	%r2218, %r2238, %r2219;
+	sub.s32 	%r2217, %r35, %r2218;
+	min.s32 	%r2216, %r2217, %r5;
+	cvt.u32.u64 	%r2215, %rd205;
+	mov.u32 	%r2007, -111;
+	sub.s32 	%r2008, %r2007, %r1984;
+	not.b32 	%r2013, %r35;
+	add.s32 	%r2014, %r2218, %r2013;
+	not.b32 	%r2015, %r5;
+	max.s32 	%r2016, %r2014, %r2015;
+	mad.lo.s32 	%r2017, %r2016, -110, %r2008;
+	mad.lo.s32 	%r2019, %r2218, 110, %r2215;
+	and.b32  	%r2020, %r2019, 31;
+	add.s32 	%r2021, %r2017, %r2020;
+	mad.lo.s32 	%r2023, %r1978, 110, %r2020;
+	mad.lo.s32 	%r2026, %r2216, 110, %r2020;
+	min.s32 	%r2027, %r2026, %r2023;
+	and.b32  	%r2028, %r2027, -16;
+	sub.s32 	%r107, %r2021, %r2028;
+	shr.u32 	%r2029, %r107, 9;
+	add.s32 	%r2030, %r2029, 1;
+	and.b32  	%r2031, %r2030, 3;
+	setp.eq.s32 	%p66, %r2031, 0;
+	add.s32 	%r2241, %r2028, %r1984;
+	@%p66 bra 	$L__BB0_68;
 
-	shl.b32 	%r2029, %r2019, 8;
-	add.s32 	%r103, %r2029, %r67;
-	cvt.u32.u64 	%r2033, %rd118;
-	add.s32 	%r2034, %r68, %r2033;
-	mad.lo.s32 	%r2035, %r6, 1760, 2032;
-	and.b32  	%r2036, %r2035, -2048;
-	add.s32 	%r2037, %r2034, %r2036;
-	add.s32 	%r2038, %r2037, %r2104;
-	add.s32 	%r104, %r2038, 512;
-	or.b32  	%r105, %r28, 64;
-	mov.u32 	%r2108, 0;
-
-$L__BB0_66:
-	.pragma "nounroll";
-	mad.lo.s32 	%r2041, %r2108, %r142, %r103;
-	mad.lo.s32 	%r2040, %r2108, %r105, %r104;
-	mul.wide.u32 	%rd203, %r2041, 2;
-	add.s64 	%rd202, %rd20, %rd203;
+	add.s32 	%r2051, %r2028, %r1984;
+	cvt.s64.s32 	%rd216, %r2051;
+	add.s64 	%rd217, %rd216, %rd35;
+	sub.s32 	%r2052, %r2027, %r2051;
+	max.s32 	%r2033, %r2052, 0;
+	add.s32 	%r2032, %r106, %r2051;
+	cvta.to.global.u64 	%rd218, %rd205;
+	add.s64 	%rd215, %rd218, %rd217;
 	// begin inline asm
-	cp.async.ca.shared.global [%r2040], [%rd202], 16;
+	cp.async.cg.shared.global [%r2032], [%rd215], 16, %r2033;
 	// end inline asm
-	add.s32 	%r2108, %r2108, 1;
-	setp.lt.s32 	%p69, %r2108, %r143;
-	@%p69 bra 	$L__BB0_66;
+	setp.eq.s32 	%p67, %r2031, 1;
+	add.s32 	%r2241, %r2051, 512;
+	@%p67 bra 	$L__BB0_68;
 
-$L__BB0_67:
+	add.s32 	%r2085, %r2051, 512;
+	cvt.s64.s32 	%rd220, %r2085;
+	add.s64 	%rd221, %rd220, %rd35;
+	sub.s32 	%r2086, %r2027, %r2085;
+	max.s32 	%r2066, %r2086, 0;
+	add.s32 	%r2065, %r106, %r2085;
+	add.s64 	%rd219, %rd218, %rd221;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2065], [%rd219], 16, %r2066;
+	// end inline asm
+	add.s32 	%r2241, %r2051, 1024;
+	mov.u32 	%r2087, -111;
+	sub.s32 	%r2088, %r2087, %r1984;
+	mad.lo.s32 	%r2093, %r2016, -110, %r2088;
+	add.s32 	%r2094, %r2093, %r2020;
+	sub.s32 	%r2095, %r2094, %r2028;
+	shr.u32 	%r2096, %r2095, 9;
+	add.s32 	%r2097, %r2096, 1;
+	and.b32  	%r2098, %r2097, 3;
+	setp.eq.s32 	%p68, %r2098, 2;
+	@%p68 bra 	$L__BB0_68;
+
+	add.s32 	%r2119, %r2051, 1024;
+	cvt.s64.s32 	%rd224, %r2119;
+	add.s64 	%rd225, %rd224, %rd35;
+	sub.s32 	%r2120, %r105, %r2119;
+	max.s32 	%r2100, %r2120, 0;
+	add.s32 	%r2099, %r106, %r2119;
+	add.s64 	%rd223, %rd218, %rd225;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2099], [%rd223], 16, %r2100;
+	// end inline asm
+	add.s32 	%r2241, %r2003, 1536;
+
+$L__BB0_68:
+	setp.lt.u32 	%p69, %r107, 1536;
+	@%p69 bra 	$L__BB0_71;
+
+	cvta.to.global.u64 	%rd36, %rd205;
+
+$L__BB0_70:
+	cvt.s64.s32 	%rd231, %r2241;
+	add.s64 	%rd232, %rd231, %rd35;
+	sub.s32 	%r2131, %r105, %r2241;
+	max.s32 	%r2124, %r2131, 0;
+	add.s64 	%rd227, %rd36, %rd232;
+	add.s32 	%r2123, %r106, %r2241;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2123], [%rd227], 16, %r2124;
+	// end inline asm
+	add.s32 	%r2132, %r2241, 512;
+	cvt.s64.s32 	%rd233, %r2132;
+	add.s64 	%rd234, %rd233, %rd35;
+	sub.s32 	%r2133, %r105, %r2132;
+	max.s32 	%r2126, %r2133, 0;
+	add.s32 	%r2125, %r106, %r2132;
+	add.s64 	%rd228, %rd36, %rd234;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2125], [%rd228], 16, %r2126;
+	// end inline asm
+	add.s32 	%r2134, %r2241, 1024;
+	cvt.s64.s32 	%rd235, %r2134;
+	add.s64 	%rd236, %rd235, %rd35;
+	sub.s32 	%r2135, %r105, %r2134;
+	max.s32 	%r2128, %r2135, 0;
+	add.s32 	%r2127, %r106, %r2134;
+	add.s64 	%rd229, %rd36, %rd236;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2127], [%rd229], 16, %r2128;
+	// end inline asm
+	add.s32 	%r2136, %r2241, 1536;
+	cvt.s64.s32 	%rd237, %r2136;
+	add.s64 	%rd238, %rd237, %rd35;
+	sub.s32 	%r2137, %r105, %r2136;
+	max.s32 	%r2130, %r2137, 0;
+	add.s32 	%r2129, %r106, %r2136;
+	add.s64 	%rd230, %rd36, %rd238;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2129], [%rd230], 16, %r2130;
+	// end inline asm
+	add.s32 	%r2241, %r2241, 2048;
+	setp.lt.s32 	%p70, %r2241, %r104;
+	@%p70 bra 	$L__BB0_70;
+
+$L__BB0_71:
+	add.s32 	%r2240, %r2240, %r5;
+	setp.lt.u32 	%p71, %r2240, 16;
+	@%p71 bra 	$L__BB0_59;
+
+$L__BB0_72:
+	shl.b32 	%r2141, %r5, 1;
+	add.s32 	%r2142, %r2238, %r2141;
+	sub.s32 	%r2143, %r35, %r2142;
+	min.s32 	%r2144, %r2143, %r5;
+	shl.b32 	%r2145, %r2144, 5;
+	setp.ge.s32 	%p73, %r4, %r2145;
+	or.pred  	%p74, %p73, %p33;
+	@%p74 bra 	$L__BB0_75;
+
+	shl.b32 	%r2152, %r2142, 8;
+	shl.b32 	%r2154, %r4, 3;
+	add.s32 	%r118, %r2152, %r2154;
+	shl.b32 	%r2155, %r4, 4;
+	cvt.u32.u64 	%r2156, %rd156;
+	add.s32 	%r2157, %r2155, %r2156;
+	mad.lo.s32 	%r2158, %r5, 1760, 2032;
+	and.b32  	%r2159, %r2158, -2048;
+	add.s32 	%r2160, %r2157, %r2159;
+	add.s32 	%r2161, %r2160, %r2239;
+	add.s32 	%r119, %r2161, 512;
+	or.b32  	%r120, %r37, 64;
+	mov.u32 	%r2243, 0;
+
+$L__BB0_74:
+	.pragma "nounroll";
+	add.s32 	%r2164, %r2243, %r2220;
+	mad.lo.s32 	%r2165, %r2164, %r162, %r118;
+	mad.lo.s32 	%r2163, %r2243, %r120, %r119;
+	mul.wide.u32 	%rd241, %r2165, 2;
+	add.s64 	%rd240, %rd33, %rd241;
+	// begin inline asm
+	cp.async.ca.shared.global [%r2163], [%rd240], 16;
+	// end inline asm
+	add.s32 	%r2243, %r2243, 1;
+	setp.lt.s32 	%p75, %r2243, %r189;
+	@%p75 bra 	$L__BB0_74;
+
+$L__BB0_75:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	mad.lo.s32 	%r2042, %r6, 1760, 2032;
-	and.b32  	%r2043, %r2042, -2048;
-	or.b32  	%r2044, %r2043, 512;
-	or.b32  	%r2046, %r28, 64;
-	mad.lo.s32 	%r2047, %r143, %r2046, %r2044;
-	sub.s32 	%r2104, %r2047, %r2104;
-	add.s32 	%r2103, %r2103, %r6;
-	setp.lt.s32 	%p70, %r2103, %r26;
-	add.s32 	%r2102, %r2102, 1;
-	@%p70 bra 	$L__BB0_47;
-
-$L__BB0_68:
-	and.b32  	%r111, %r5, 31;
-	cvt.u64.u32 	%rd204, %r68;
-	mov.u64 	%rd205, shared;
-	add.s64 	%rd206, %rd205, %rd204;
-	add.f32 	%f205, %f303, %f307;
-	add.f32 	%f206, %f302, %f306;
-	add.f32 	%f207, %f301, %f305;
-	add.f32 	%f208, %f300, %f304;
-	st.shared.v4.f32 	[%rd206], {%f208, %f207, %f206, %f205};
-	bar.sync 	0;
-	shr.u32 	%r2050, %r5, 5;
-	setp.ne.s32 	%p71, %r2050, 0;
-	@%p71 bra 	$L__BB0_86;
-
-	setp.eq.s32 	%p72, %r6, 0;
-	mov.f32 	%f332, 0f00000000;
-	mov.f32 	%f333, %f332;
-	mov.f32 	%f334, %f332;
-	mov.f32 	%f335, %f332;
-	@%p72 bra 	$L__BB0_76;
-
-	add.s32 	%r2056, %r6, -1;
-	and.b32  	%r2113, %r6, 3;
-	setp.lt.u32 	%p73, %r2056, 3;
-	mov.f32 	%f335, 0f00000000;
-	mov.u32 	%r2111, 0;
-	mov.f32 	%f334, %f335;
-	mov.f32 	%f333, %f335;
-	mov.f32 	%f332, %f335;
-	@%p73 bra 	$L__BB0_73;
-
-	sub.s32 	%r2110, %r6, %r2113;
-
-$L__BB0_72:
-	.pragma "nounroll";
-	shl.b32 	%r2060, %r2111, 5;
-	or.b32  	%r2061, %r2060, %r111;
-	shl.b32 	%r2062, %r2061, 4;
-	cvt.u64.u32 	%rd207, %r2062;
-	add.s64 	%rd209, %rd205, %rd207;
-	ld.shared.v4.f32 	{%f222, %f223, %f224, %f225}, [%rd209];
-	add.f32 	%f230, %f332, %f222;
-	add.f32 	%f231, %f333, %f223;
-	add.f32 	%f232, %f334, %f224;
-	add.f32 	%f233, %f335, %f225;
-	add.s32 	%r2063, %r2062, 512;
-	cvt.u64.u32 	%rd210, %r2063;
-	add.s64 	%rd211, %rd205, %rd210;
-	ld.shared.v4.f32 	{%f234, %f235, %f236, %f237}, [%rd211];
-	add.f32 	%f242, %f230, %f234;
-	add.f32 	%f243, %f231, %f235;
-	add.f32 	%f244, %f232, %f236;
-	add.f32 	%f245, %f233, %f237;
-	add.s32 	%r2064, %r2062, 1024;
-	cvt.u64.u32 	%rd212, %r2064;
-	add.s64 	%rd213, %rd205, %rd212;
-	ld.shared.v4.f32 	{%f246, %f247, %f248, %f249}, [%rd213];
-	add.f32 	%f254, %f242, %f246;
-	add.f32 	%f255, %f243, %f247;
-	add.f32 	%f256, %f244, %f248;
-	add.f32 	%f257, %f245, %f249;
-	add.s32 	%r2065, %r2062, 1536;
-	cvt.u64.u32 	%rd214, %r2065;
-	add.s64 	%rd215, %rd205, %rd214;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd215];
-	add.f32 	%f332, %f254, %f258;
-	add.f32 	%f333, %f255, %f259;
-	add.f32 	%f334, %f256, %f260;
-	add.f32 	%f335, %f257, %f261;
-	add.s32 	%r2111, %r2111, 4;
-	add.s32 	%r2110, %r2110, -4;
-	setp.ne.s32 	%p74, %r2110, 0;
-	@%p74 bra 	$L__BB0_72;
-
-$L__BB0_73:
-	setp.eq.s32 	%p75, %r2113, 0;
-	@%p75 bra 	$L__BB0_76;
-
-	shl.b32 	%r2066, %r2111, 9;
-	and.b32  	%r2069, %r68, 496;
-	or.b32  	%r2112, %r2069, %r2066;
-
-$L__BB0_75:
-	.pragma "nounroll";
-	cvt.u64.u32 	%rd216, %r2112;
-	add.s64 	%rd218, %rd205, %rd216;
-	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd218];
-	add.f32 	%f332, %f332, %f266;
-	add.f32 	%f333, %f333, %f267;
-	add.f32 	%f334, %f334, %f268;
-	add.f32 	%f335, %f335, %f269;
-	add.s32 	%r2112, %r2112, 512;
-	add.s32 	%r2113, %r2113, -1;
-	setp.ne.s32 	%p76, %r2113, 0;
-	@%p76 bra 	$L__BB0_75;
+	or.b32  	%r2167, %r37, 64;
+	mad.lo.s32 	%r2168, %r5, 1760, 2032;
+	and.b32  	%r2169, %r2168, -2048;
+	or.b32  	%r2170, %r2169, 512;
+	mad.lo.s32 	%r2171, %r189, %r2167, %r2170;
+	sub.s32 	%r2239, %r2171, %r2239;
+	add.s32 	%r2238, %r2238, %r5;
+	setp.lt.s32 	%p76, %r2238, %r35;
+	@%p76 bra 	$L__BB0_55;
 
 $L__BB0_76:
-	shl.b32 	%r2071, %r5, 1;
-	and.b32  	%r125, %r2071, 6;
-	setp.le.s32 	%p77, %r143, %r125;
-	setp.lt.s32 	%p78, %r24, 1;
-	or.pred  	%p79, %p77, %p78;
+	and.b32  	%r125, %r4, 31;
+	shl.b32 	%r2173, %r4, 4;
+	cvt.u64.u32 	%rd242, %r2173;
+	mov.u64 	%rd243, shared;
+	add.s64 	%rd244, %rd243, %rd242;
+	add.f32 	%f213, %f315, %f319;
+	add.f32 	%f214, %f314, %f318;
+	add.f32 	%f215, %f313, %f317;
+	add.f32 	%f216, %f312, %f316;
+	st.shared.v4.f32 	[%rd244], {%f216, %f215, %f214, %f213};
+	bar.sync 	0;
+	shr.u32 	%r2174, %r4, 5;
+	setp.ne.s32 	%p77, %r2174, 0;
+	@%p77 bra 	$L__BB0_100;
+
+	setp.eq.s32 	%p78, %r5, 0;
+	mov.f32 	%f344, 0f00000000;
+	mov.f32 	%f345, %f344;
+	mov.f32 	%f346, %f344;
+	mov.f32 	%f347, %f344;
+	@%p78 bra 	$L__BB0_84;
+
+	add.s32 	%r2180, %r5, -1;
+	and.b32  	%r2248, %r5, 3;
+	setp.lt.u32 	%p79, %r2180, 3;
+	mov.f32 	%f347, 0f00000000;
+	mov.u32 	%r2246, 0;
+	mov.f32 	%f346, %f347;
+	mov.f32 	%f345, %f347;
+	mov.f32 	%f344, %f347;
 	@%p79 bra 	$L__BB0_81;
 
-	setp.eq.s32 	%p89, %r145, 0;
-	mov.u32 	%r2078, %ctaid.z;
-	mad.lo.s32 	%r2073, %r143, %r2078, %r125;
-	mad.lo.s32 	%r126, %r2073, %r144, %r23;
-	@%p89 bra 	$L__BB0_79;
+	sub.s32 	%r2245, %r5, %r2248;
 
-	setp.eq.s32 	%p81, %r145, 1;
-	mul.f32 	%f277, %f332, 0f3D922278;
-	fma.rn.f32 	%f278, %f332, %f277, 0f3FCC422A;
-	mul.f32 	%f279, %f332, %f278;
-	selp.f32 	%f280, %f332, %f279, %p81;
-	mul.f32 	%f275, %f280, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f274, %f275;
-	// end inline asm
-	add.f32 	%f281, %f274, 0f3F800000;
-	div.approx.f32 	%f282, %f332, %f281;
-	mul.f32 	%f276, %f334, %f282;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs93, %f276;
-	// end inline asm
-	mul.wide.u32 	%rd219, %r126, 2;
-	add.s64 	%rd220, %rd3, %rd219;
-	st.global.u16 	[%rd220], %rs93;
-	bra.uni 	$L__BB0_81;
-
-$L__BB0_79:
-	mul.wide.u32 	%rd221, %r126, 4;
-	add.s64 	%rd222, %rd3, %rd221;
-	st.global.f32 	[%rd222], %f332;
-	setp.lt.s32 	%p82, %r24, 9;
-	@%p82 bra 	$L__BB0_81;
-
-	add.s32 	%r2074, %r126, 8;
-	mul.wide.u32 	%rd223, %r2074, 4;
-	add.s64 	%rd224, %rd3, %rd223;
-	st.global.f32 	[%rd224], %f334;
+$L__BB0_80:
+	.pragma "nounroll";
+	shl.b32 	%r2184, %r2246, 5;
+	or.b32  	%r2185, %r2184, %r125;
+	shl.b32 	%r2186, %r2185, 4;
+	cvt.u64.u32 	%rd245, %r2186;
+	add.s64 	%rd247, %rd243, %rd245;
+	ld.shared.v4.f32 	{%f230, %f231, %f232, %f233}, [%rd247];
+	add.f32 	%f238, %f344, %f230;
+	add.f32 	%f239, %f345, %f231;
+	add.f32 	%f240, %f346, %f232;
+	add.f32 	%f241, %f347, %f233;
+	add.s32 	%r2187, %r2186, 512;
+	cvt.u64.u32 	%rd248, %r2187;
+	add.s64 	%rd249, %rd243, %rd248;
+	ld.shared.v4.f32 	{%f242, %f243, %f244, %f245}, [%rd249];
+	add.f32 	%f250, %f238, %f242;
+	add.f32 	%f251, %f239, %f243;
+	add.f32 	%f252, %f240, %f244;
+	add.f32 	%f253, %f241, %f245;
+	add.s32 	%r2188, %r2186, 1024;
+	cvt.u64.u32 	%rd250, %r2188;
+	add.s64 	%rd251, %rd243, %rd250;
+	ld.shared.v4.f32 	{%f254, %f255, %f256, %f257}, [%rd251];
+	add.f32 	%f262, %f250, %f254;
+	add.f32 	%f263, %f251, %f255;
+	add.f32 	%f264, %f252, %f256;
+	add.f32 	%f265, %f253, %f257;
+	add.s32 	%r2189, %r2186, 1536;
+	cvt.u64.u32 	%rd252, %r2189;
+	add.s64 	%rd253, %rd243, %rd252;
+	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd253];
+	add.f32 	%f344, %f262, %f266;
+	add.f32 	%f345, %f263, %f267;
+	add.f32 	%f346, %f264, %f268;
+	add.f32 	%f347, %f265, %f269;
+	add.s32 	%r2246, %r2246, 4;
+	add.s32 	%r2245, %r2245, -4;
+	setp.ne.s32 	%p80, %r2245, 0;
+	@%p80 bra 	$L__BB0_80;
 
 $L__BB0_81:
-	add.s32 	%r127, %r125, 1;
-	setp.le.s32 	%p84, %r143, %r127;
-	or.pred  	%p85, %p84, %p78;
-	@%p85 bra 	$L__BB0_86;
+	setp.eq.s32 	%p81, %r2248, 0;
+	@%p81 bra 	$L__BB0_84;
 
-	setp.eq.s32 	%p90, %r145, 0;
-	mov.u32 	%r2079, %ctaid.z;
-	mad.lo.s32 	%r2076, %r143, %r2079, %r127;
-	mad.lo.s32 	%r128, %r2076, %r144, %r23;
-	@%p90 bra 	$L__BB0_84;
+	and.b32  	%r2192, %r2173, 496;
+	shl.b32 	%r2193, %r2246, 9;
+	or.b32  	%r2247, %r2192, %r2193;
 
-	setp.eq.s32 	%p87, %r145, 1;
-	mul.f32 	%f286, %f333, 0f3D922278;
-	fma.rn.f32 	%f287, %f333, %f286, 0f3FCC422A;
-	mul.f32 	%f288, %f333, %f287;
-	selp.f32 	%f289, %f333, %f288, %p87;
-	mul.f32 	%f284, %f289, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f283, %f284;
-	// end inline asm
-	add.f32 	%f290, %f283, 0f3F800000;
-	div.approx.f32 	%f291, %f333, %f290;
-	mul.f32 	%f285, %f335, %f291;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs94, %f285;
-	// end inline asm
-	mul.wide.u32 	%rd225, %r128, 2;
-	add.s64 	%rd226, %rd3, %rd225;
-	st.global.u16 	[%rd226], %rs94;
-	bra.uni 	$L__BB0_86;
+$L__BB0_83:
+	.pragma "nounroll";
+	cvt.u64.u32 	%rd254, %r2247;
+	add.s64 	%rd256, %rd243, %rd254;
+	ld.shared.v4.f32 	{%f274, %f275, %f276, %f277}, [%rd256];
+	add.f32 	%f344, %f344, %f274;
+	add.f32 	%f345, %f345, %f275;
+	add.f32 	%f346, %f346, %f276;
+	add.f32 	%f347, %f347, %f277;
+	add.s32 	%r2247, %r2247, 512;
+	add.s32 	%r2248, %r2248, -1;
+	setp.ne.s32 	%p82, %r2248, 0;
+	@%p82 bra 	$L__BB0_83;
 
 $L__BB0_84:
-	mul.wide.u32 	%rd227, %r128, 4;
-	add.s64 	%rd228, %rd3, %rd227;
-	st.global.f32 	[%rd228], %f333;
-	setp.lt.s32 	%p88, %r24, 9;
-	@%p88 bra 	$L__BB0_86;
+	ld.param.u64 	%rd271, [product8_param_0+80];
+	shl.b32 	%r2195, %r4, 1;
+	and.b32  	%r2196, %r2195, 6;
+	add.s32 	%r139, %r2220, %r2196;
+	setp.ge.s32 	%p83, %r139, %r2221;
+	setp.lt.s32 	%p84, %r33, 1;
+	or.pred  	%p85, %p83, %p84;
+	cvta.to.global.u64 	%rd257, %rd271;
+	mul.wide.s32 	%rd258, %r139, 8;
+	add.s64 	%rd37, %rd257, %rd258;
+	@%p85 bra 	$L__BB0_92;
 
-	add.s32 	%r2077, %r128, 8;
-	mul.wide.u32 	%rd229, %r2077, 4;
-	add.s64 	%rd230, %rd3, %rd229;
-	st.global.f32 	[%rd230], %f335;
+	ld.param.u64 	%rd272, [product8_param_0+72];
+	ld.param.u32 	%r2210, [product8_param_0+88];
+	setp.ne.s64 	%p86, %rd272, 0;
+	setp.eq.s32 	%p87, %r2210, 2;
+	and.pred  	%p88, %p86, %p87;
+	@%p88 bra 	$L__BB0_87;
+	bra.uni 	$L__BB0_86;
+
+$L__BB0_87:
+	ld.global.v2.u32 	{%r2249, %r2198}, [%rd37];
+	mov.b32 	%f348, %r2198;
+	bra.uni 	$L__BB0_88;
 
 $L__BB0_86:
+	mov.f32 	%f348, 0f3F800000;
+	mov.u32 	%r2249, %r139;
+
+$L__BB0_88:
+	setp.eq.s32 	%p101, %r165, 0;
+	mov.u32 	%r2211, %ctaid.z;
+	mad.lo.s32 	%r2201, %r163, %r2211, %r2249;
+	mad.lo.s32 	%r143, %r2201, %r164, %r32;
+	@%p101 bra 	$L__BB0_90;
+
+	setp.eq.s32 	%p90, %r165, 1;
+	mul.f32 	%f285, %f344, 0f3D922278;
+	fma.rn.f32 	%f286, %f344, %f285, 0f3FCC422A;
+	mul.f32 	%f287, %f344, %f286;
+	selp.f32 	%f288, %f344, %f287, %p90;
+	mul.f32 	%f283, %f288, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f282, %f283;
+	// end inline asm
+	add.f32 	%f289, %f282, 0f3F800000;
+	div.approx.f32 	%f290, %f344, %f289;
+	mul.f32 	%f284, %f346, %f290;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs105, %f284;
+	// end inline asm
+	mul.wide.u32 	%rd259, %r143, 2;
+	add.s64 	%rd260, %rd1, %rd259;
+	st.global.u16 	[%rd260], %rs105;
+	bra.uni 	$L__BB0_92;
+
+$L__BB0_90:
+	mul.f32 	%f291, %f344, %f348;
+	mul.wide.u32 	%rd261, %r143, 4;
+	add.s64 	%rd262, %rd1, %rd261;
+	st.global.f32 	[%rd262], %f291;
+	setp.lt.s32 	%p91, %r33, 9;
+	@%p91 bra 	$L__BB0_92;
+
+	add.s32 	%r2202, %r143, 8;
+	mul.wide.u32 	%rd263, %r2202, 4;
+	add.s64 	%rd264, %rd1, %rd263;
+	mul.f32 	%f292, %f346, %f348;
+	st.global.f32 	[%rd264], %f292;
+
+$L__BB0_92:
+	add.s32 	%r2250, %r139, 1;
+	setp.ge.s32 	%p93, %r2250, %r2221;
+	or.pred  	%p94, %p93, %p84;
+	@%p94 bra 	$L__BB0_100;
+
+	ld.param.u64 	%rd273, [product8_param_0+72];
+	ld.param.u32 	%r2212, [product8_param_0+88];
+	setp.ne.s64 	%p95, %rd273, 0;
+	setp.eq.s32 	%p96, %r2212, 2;
+	and.pred  	%p97, %p95, %p96;
+	@%p97 bra 	$L__BB0_95;
+	bra.uni 	$L__BB0_94;
+
+$L__BB0_95:
+	ld.global.v2.u32 	{%r2250, %r2204}, [%rd37+8];
+	mov.b32 	%f349, %r2204;
+	bra.uni 	$L__BB0_96;
+
+$L__BB0_94:
+	mov.f32 	%f349, 0f3F800000;
+
+$L__BB0_96:
+	setp.eq.s32 	%p102, %r165, 0;
+	mov.u32 	%r2213, %ctaid.z;
+	mad.lo.s32 	%r2207, %r163, %r2213, %r2250;
+	mad.lo.s32 	%r148, %r2207, %r164, %r32;
+	@%p102 bra 	$L__BB0_98;
+
+	setp.eq.s32 	%p99, %r165, 1;
+	mul.f32 	%f296, %f345, 0f3D922278;
+	fma.rn.f32 	%f297, %f345, %f296, 0f3FCC422A;
+	mul.f32 	%f298, %f345, %f297;
+	selp.f32 	%f299, %f345, %f298, %p99;
+	mul.f32 	%f294, %f299, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f293, %f294;
+	// end inline asm
+	add.f32 	%f300, %f293, 0f3F800000;
+	div.approx.f32 	%f301, %f345, %f300;
+	mul.f32 	%f295, %f347, %f301;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs106, %f295;
+	// end inline asm
+	mul.wide.u32 	%rd265, %r148, 2;
+	add.s64 	%rd266, %rd1, %rd265;
+	st.global.u16 	[%rd266], %rs106;
+	bra.uni 	$L__BB0_100;
+
+$L__BB0_98:
+	mul.f32 	%f302, %f345, %f349;
+	mul.wide.u32 	%rd267, %r148, 4;
+	add.s64 	%rd268, %rd1, %rd267;
+	st.global.f32 	[%rd268], %f302;
+	setp.lt.s32 	%p100, %r33, 9;
+	@%p100 bra 	$L__BB0_100;
+
+	add.s32 	%r2208, %r148, 8;
+	mul.wide.u32 	%rd269, %r2208, 4;
+	add.s64 	%rd270, %rd1, %rd269;
+	mul.f32 	%f303, %f347, %f349;
+	st.global.f32 	[%rd270], %f303;
+
+$L__BB0_100:
 	ret;
 
 }
 	// .globl	product32
 .visible .entry product32(
-	.param .align 8 .b8 product32_param_0[72]
+	.param .align 8 .b8 product32_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 2
 {
-	.reg .pred 	%p<111>;
-	.reg .b16 	%rs<202>;
-	.reg .f32 	%f<1385>;
-	.reg .b32 	%r<3954>;
-	.reg .b64 	%rd<297>;
+	.reg .pred 	%p<156>;
+	.reg .b16 	%rs<218>;
+	.reg .f32 	%f<1481>;
+	.reg .b32 	%r<4045>;
+	.reg .b64 	%rd<410>;
 
 
-	ld.param.v2.u32 	{%r175, %r176}, [product32_param_0+24];
-	ld.param.v2.u32 	{%r177, %r178}, [product32_param_0+32];
-	ld.param.v2.u32 	{%r179, %r180}, [product32_param_0+48];
-	ld.param.v2.u32 	{%r181, %r182}, [product32_param_0+64];
-	ld.param.u64 	%rd61, [product32_param_0+56];
-	ld.param.u64 	%rd60, [product32_param_0+40];
-	ld.param.u64 	%rd59, [product32_param_0+16];
-	ld.param.u64 	%rd58, [product32_param_0+8];
-	ld.param.u64 	%rd57, [product32_param_0];
-	cvta.to.global.u64 	%rd3, %rd61;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r3929, %r6, 5;
-	and.b32  	%r8, %r6, 31;
-	mov.u32 	%r183, %ctaid.x;
-	shl.b32 	%r9, %r183, 5;
-	mov.u32 	%r184, %ntid.x;
-	shr.u32 	%r10, %r184, 5;
-	mov.u32 	%r185, %ctaid.y;
-	mad.lo.s32 	%r186, %r10, %r185, %r3929;
-	shl.b32 	%r11, %r186, 1;
-	and.b32  	%r187, %r6, 28;
-	shr.u32 	%r12, %r187, 2;
-	setp.ne.s32 	%p2, %r182, 0;
-	setp.eq.s32 	%p3, %r176, 0;
-	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r188, %r175, 15;
-	shr.s32 	%r13, %r188, 4;
-	setp.eq.s32 	%p5, %r182, 0;
-	selp.b32 	%r14, 16, 8, %p5;
-	shr.u32 	%r189, %r178, 8;
-	mul.lo.s32 	%r190, %r189, 110;
-	cvt.u64.u32 	%rd4, %r190;
-	setp.eq.s32 	%p6, %r177, 0;
-	or.pred  	%p1, %p2, %p6;
-	@%p4 bra 	$L__BB1_10;
-	bra.uni 	$L__BB1_1;
+	ld.param.v2.u32 	{%r4006, %r219}, [product32_param_0+24];
+	ld.param.v2.u32 	{%r220, %r221}, [product32_param_0+32];
+	ld.param.v2.u32 	{%r222, %r223}, [product32_param_0+48];
+	ld.param.v2.u32 	{%r224, %r225}, [product32_param_0+64];
+	ld.param.u32 	%r217, [product32_param_0+88];
+	ld.param.u64 	%rd94, [product32_param_0+72];
+	ld.param.u64 	%rd93, [product32_param_0+56];
+	ld.param.u64 	%rd92, [product32_param_0+40];
+	ld.param.u64 	%rd91, [product32_param_0+16];
+	ld.param.u64 	%rd90, [product32_param_0+8];
+	ld.param.u64 	%rd398, [product32_param_0];
+	cvta.to.global.u64 	%rd1, %rd93;
+	cvta.to.global.u64 	%rd3, %rd94;
+	setp.eq.s64 	%p4, %rd94, 0;
+	setp.ne.s32 	%p5, %r217, 0;
+	or.pred  	%p6, %p4, %p5;
+	@%p6 bra 	$L__BB1_2;
 
-$L__BB1_10:
-	mad.lo.s32 	%r3925, %r11, %r14, %r12;
-	add.s32 	%r38, %r175, -1;
-	min.s32 	%r208, %r3925, %r38;
-	cvt.u64.u32 	%rd70, %r208;
-	mul.lo.s64 	%rd14, %rd70, %rd4;
-	@%p5 bra 	$L__BB1_12;
-
-	add.s64 	%rd291, %rd58, %rd14;
-	bra.uni 	$L__BB1_13;
-
-$L__BB1_1:
-	setp.lt.s32 	%p7, %r11, %r13;
-	selp.b64 	%rd286, %rd57, %rd58, %p7;
-	selp.b32 	%r15, 0, %r175, %p7;
-	mov.u32 	%r3922, 0;
-	selp.b32 	%r192, 0, %r13, %p7;
-	sub.s32 	%r3920, %r11, %r192;
-	selp.b32 	%r3921, %r175, %r176, %p7;
-	setp.eq.s32 	%p8, %r15, 0;
-	mov.u32 	%r3919, %r3922;
-	@%p8 bra 	$L__BB1_5;
-
-	mov.u32 	%r3919, %r15;
-	@%p1 bra 	$L__BB1_5;
-
-	add.s32 	%r193, %r3921, 15;
-	shr.s32 	%r18, %r193, 4;
-	setp.lt.s32 	%p9, %r3920, %r18;
-	mov.u32 	%r3919, %r15;
-	@%p9 bra 	$L__BB1_5;
-
-	sub.s32 	%r3920, %r3920, %r18;
-	add.s32 	%r3919, %r3921, %r15;
-	mov.u64 	%rd286, %rd59;
-	mov.u32 	%r3921, %r177;
-
-$L__BB1_5:
-	add.s32 	%r195, %r11, 1;
-	setp.lt.s32 	%p10, %r195, %r13;
-	selp.b64 	%rd287, %rd57, %rd58, %p10;
-	selp.b32 	%r24, 0, %r175, %p10;
-	selp.b32 	%r196, 0, %r13, %p10;
-	sub.s32 	%r3923, %r195, %r196;
-	selp.b32 	%r3924, %r175, %r176, %p10;
-	setp.eq.s32 	%p11, %r24, 0;
-	@%p11 bra 	$L__BB1_9;
-
-	mov.u32 	%r3922, %r24;
-	@%p1 bra 	$L__BB1_9;
-
-	add.s32 	%r197, %r3924, 15;
-	shr.s32 	%r27, %r197, 4;
-	setp.lt.s32 	%p12, %r3923, %r27;
-	mov.u32 	%r3922, %r24;
-	@%p12 bra 	$L__BB1_9;
-
-	sub.s32 	%r3923, %r3923, %r27;
-	add.s32 	%r3922, %r3924, %r24;
-	mov.u64 	%rd287, %rd59;
-	mov.u32 	%r3924, %r177;
-
-$L__BB1_9:
-	mad.lo.s32 	%r198, %r3920, %r14, %r12;
-	add.s32 	%r199, %r3921, -1;
-	add.s32 	%r200, %r198, 8;
-	mad.lo.s32 	%r201, %r3923, %r14, %r12;
-	add.s32 	%r202, %r3924, -1;
-	min.s32 	%r203, %r201, %r202;
-	cvt.u64.u32 	%rd62, %r203;
-	mul.lo.s64 	%rd63, %rd62, %rd4;
-	add.s64 	%rd292, %rd287, %rd63;
-	add.s32 	%r204, %r201, 8;
-	min.s32 	%r205, %r204, %r202;
-	cvt.u64.u32 	%rd64, %r205;
-	mul.lo.s64 	%rd65, %rd64, %rd4;
-	add.s64 	%rd293, %rd287, %rd65;
-	add.s32 	%r3927, %r201, %r3922;
-	sub.s32 	%r3928, %r3924, %r201;
-	sub.s32 	%r3926, %r3921, %r198;
-	add.s32 	%r3925, %r198, %r3919;
-	min.s32 	%r206, %r200, %r199;
-	cvt.u64.u32 	%rd66, %r206;
-	mul.lo.s64 	%rd67, %rd66, %rd4;
-	add.s64 	%rd291, %rd286, %rd67;
-	min.s32 	%r207, %r198, %r199;
-	cvt.u64.u32 	%rd68, %r207;
-	mul.lo.s64 	%rd69, %rd68, %rd4;
-	add.s64 	%rd290, %rd286, %rd69;
-	bra.uni 	$L__BB1_17;
-
-$L__BB1_12:
-	add.s32 	%r209, %r3925, 8;
-	min.s32 	%r210, %r209, %r38;
-	cvt.u64.u32 	%rd71, %r210;
-	mul.lo.s64 	%rd72, %rd71, %rd4;
-	add.s64 	%rd291, %rd57, %rd72;
-
-$L__BB1_13:
-	add.s32 	%r3927, %r3925, %r14;
-	min.s32 	%r211, %r3927, %r38;
-	cvt.u64.u32 	%rd73, %r211;
-	mul.lo.s64 	%rd18, %rd73, %rd4;
-	@%p5 bra 	$L__BB1_15;
-
-	add.s64 	%rd293, %rd58, %rd18;
-	bra.uni 	$L__BB1_16;
-
-$L__BB1_15:
-	add.s32 	%r212, %r3927, 8;
-	min.s32 	%r213, %r212, %r38;
-	cvt.u64.u32 	%rd74, %r213;
-	mul.lo.s64 	%rd75, %rd74, %rd4;
-	add.s64 	%rd293, %rd57, %rd75;
-
-$L__BB1_16:
-	sub.s32 	%r3928, %r175, %r3927;
-	add.s64 	%rd290, %rd57, %rd14;
-	add.s64 	%rd292, %rd57, %rd18;
-	sub.s32 	%r3926, %r175, %r3925;
-
-$L__BB1_17:
-	add.s32 	%r214, %r178, 255;
-	shr.u32 	%r215, %r214, 8;
-	mov.u32 	%r216, %ctaid.z;
-	mul.lo.s32 	%r217, %r215, %r216;
-	mov.u32 	%r218, %nctaid.z;
-	div.u32 	%r3930, %r217, %r218;
-	add.s32 	%r219, %r217, %r215;
-	div.u32 	%r47, %r219, %r218;
-	setp.le.u32 	%p15, %r47, %r3930;
-	@%p15 bra 	$L__BB1_26;
-
-	and.b32  	%r223, %r3930, 1;
-	bfi.b32 	%r224, %r3929, %r223, 1, 31;
-	shl.b32 	%r225, %r6, 4;
-	and.b32  	%r226, %r225, 48;
-	mul.lo.s32 	%r48, %r3930, 110;
-	mov.u32 	%r227, 110;
-	add.s32 	%r49, %r48, %r226;
-	mad.lo.s32 	%r50, %r12, 144, %r226;
-	sub.s32 	%r51, %r227, %r226;
-	mul.lo.s32 	%r52, %r224, 4608;
-	cvt.u32.u64 	%r228, %rd290;
-	add.s32 	%r229, %r48, %r228;
-	and.b32  	%r230, %r229, 31;
-	sub.s32 	%r231, %r49, %r230;
-	cvt.s64.s32 	%rd78, %r231;
-	add.s32 	%r232, %r50, %r52;
-	add.s32 	%r53, %r232, 32768;
-	add.s32 	%r54, %r51, %r230;
-	mov.u64 	%rd79, shared;
-	cvt.u32.u64 	%r233, %rd79;
-	add.s32 	%r220, %r53, %r233;
-	cvta.to.global.u64 	%rd80, %rd290;
-	add.s64 	%rd76, %rd80, %rd78;
-	// begin inline asm
-	cp.async.cg.shared.global [%r220], [%rd76], 16;
-	// end inline asm
-	add.s32 	%r234, %r54, -64;
-	min.s32 	%r235, %r234, 16;
-	max.s32 	%r222, %r235, 0;
-	add.s32 	%r221, %r220, 64;
-	add.s64 	%rd77, %rd76, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r221], [%rd77], 16, %r222;
-	// end inline asm
-	or.b32  	%r55, %r226, 128;
-	setp.gt.u32 	%p16, %r55, 143;
-	@%p16 bra 	$L__BB1_20;
-
-	add.s32 	%r238, %r54, -128;
-	min.s32 	%r239, %r238, 16;
-	max.s32 	%r237, %r239, 0;
-	add.s64 	%rd81, %rd76, 128;
-	add.s32 	%r236, %r220, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r236], [%rd81], 16, %r237;
-	// end inline asm
-
-$L__BB1_20:
-	cvt.u32.u64 	%r245, %rd291;
-	add.s32 	%r246, %r48, %r245;
-	and.b32  	%r247, %r246, 31;
-	sub.s32 	%r248, %r49, %r247;
-	cvt.s64.s32 	%rd85, %r248;
-	add.s32 	%r56, %r232, 33920;
-	add.s32 	%r57, %r51, %r247;
-	add.s32 	%r242, %r56, %r233;
-	cvta.to.global.u64 	%rd87, %rd291;
-	add.s64 	%rd83, %rd87, %rd85;
-	// begin inline asm
-	cp.async.cg.shared.global [%r242], [%rd83], 16;
-	// end inline asm
-	add.s32 	%r251, %r57, -64;
-	min.s32 	%r252, %r251, 16;
-	max.s32 	%r244, %r252, 0;
-	add.s32 	%r243, %r242, 64;
-	add.s64 	%rd84, %rd83, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r243], [%rd84], 16, %r244;
-	// end inline asm
-	@%p16 bra 	$L__BB1_22;
-
-	add.s32 	%r255, %r57, -128;
-	min.s32 	%r256, %r255, 16;
-	max.s32 	%r254, %r256, 0;
-	add.s64 	%rd88, %rd83, 128;
-	add.s32 	%r253, %r242, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r253], [%rd88], 16, %r254;
-	// end inline asm
-
-$L__BB1_22:
-	cvt.u32.u64 	%r262, %rd292;
-	add.s32 	%r263, %r48, %r262;
-	and.b32  	%r264, %r263, 31;
-	sub.s32 	%r265, %r49, %r264;
-	cvt.s64.s32 	%rd92, %r265;
-	add.s32 	%r58, %r52, 35072;
-	add.s32 	%r59, %r50, %r58;
-	add.s32 	%r60, %r51, %r264;
-	add.s32 	%r259, %r59, %r233;
-	cvta.to.global.u64 	%rd94, %rd292;
-	add.s64 	%rd90, %rd94, %rd92;
-	// begin inline asm
-	cp.async.cg.shared.global [%r259], [%rd90], 16;
-	// end inline asm
-	add.s32 	%r267, %r60, -64;
-	min.s32 	%r268, %r267, 16;
-	max.s32 	%r261, %r268, 0;
-	add.s32 	%r260, %r259, 64;
-	add.s64 	%rd91, %rd90, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r260], [%rd91], 16, %r261;
-	// end inline asm
-	@%p16 bra 	$L__BB1_24;
-
-	add.s32 	%r271, %r60, -128;
-	min.s32 	%r272, %r271, 16;
-	max.s32 	%r270, %r272, 0;
-	add.s64 	%rd95, %rd90, 128;
-	add.s32 	%r269, %r259, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r269], [%rd95], 16, %r270;
-	// end inline asm
-
-$L__BB1_24:
-	cvt.u32.u64 	%r278, %rd293;
-	add.s32 	%r279, %r48, %r278;
-	and.b32  	%r280, %r279, 31;
-	sub.s32 	%r281, %r49, %r280;
-	cvt.s64.s32 	%rd99, %r281;
-	add.s32 	%r61, %r59, 1152;
-	add.s32 	%r62, %r51, %r280;
-	add.s32 	%r275, %r61, %r233;
-	cvta.to.global.u64 	%rd101, %rd293;
-	add.s64 	%rd97, %rd101, %rd99;
-	// begin inline asm
-	cp.async.cg.shared.global [%r275], [%rd97], 16;
-	// end inline asm
-	add.s32 	%r284, %r62, -64;
-	min.s32 	%r285, %r284, 16;
-	max.s32 	%r277, %r285, 0;
-	add.s32 	%r276, %r275, 64;
-	add.s64 	%rd98, %rd97, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r276], [%rd98], 16, %r277;
-	// end inline asm
-	@%p16 bra 	$L__BB1_26;
-
-	add.s32 	%r288, %r62, -128;
-	min.s32 	%r289, %r288, 16;
-	max.s32 	%r287, %r289, 0;
-	add.s64 	%rd102, %rd97, 128;
-	add.s32 	%r286, %r275, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r286], [%rd102], 16, %r287;
-	// end inline asm
-
-$L__BB1_26:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	setp.gt.u32 	%p21, %r6, 1023;
-	or.pred  	%p22, %p15, %p21;
-	@%p22 bra 	$L__BB1_32;
 
-	add.s32 	%r65, %r180, -1;
-	shl.b32 	%r292, %r8, 3;
-	shl.b32 	%r293, %r3930, 8;
-	or.b32  	%r66, %r293, %r292;
-	shl.b32 	%r294, %r3930, 14;
-	and.b32  	%r295, %r294, 16384;
-	mov.u64 	%rd104, shared;
-	cvt.u32.u64 	%r296, %rd104;
-	add.s32 	%r67, %r295, %r296;
-	cvta.to.global.u64 	%rd33, %rd60;
-	add.s32 	%r297, %r3929, %r10;
-	and.b32  	%r298, %r6, 32;
-	shr.u32 	%r299, %r298, 5;
-	cvt.u16.u32 	%rs1, %r299;
-	mul.wide.u16 	%r300, %rs1, 4;
-	xor.b32  	%r301, %r300, %r8;
-	shl.b32 	%r68, %r301, 4;
-	cvt.u16.u32 	%rs2, %r297;
-	and.b16  	%rs3, %rs2, 1;
-	mul.wide.u16 	%r302, %rs3, 4;
-	xor.b32  	%r303, %r302, %r8;
-	shl.b32 	%r69, %r303, 4;
+$L__BB1_2:
+	// begin inline asm
+	// sm_90: griddepcontrol.launch_dependents;
+	// end inline asm
+	mov.u32 	%r3, %tid.x;
+	shr.u32 	%r4023, %r3, 5;
+	and.b32  	%r5, %r3, 31;
+	mov.u32 	%r6, %ctaid.x;
+	@%p4 bra 	$L__BB1_4;
+
+	mul.wide.s32 	%rd96, %r6, 32;
+	add.s64 	%rd97, %rd3, %rd96;
+	ld.volatile.global.u64 	%rd98, [%rd97+24];
+	cvt.u32.u64 	%r3993, %rd98;
+	shr.u64 	%rd99, %rd98, 32;
+	cvt.u32.u64 	%r226, %rd99;
+	add.s32 	%r3994, %r226, %r3993;
+	bra.uni 	$L__BB1_5;
+
+$L__BB1_4:
+	shl.b32 	%r3993, %r6, 5;
+	add.s32 	%r227, %r3993, 32;
+	min.s32 	%r3994, %r227, %r223;
+
+$L__BB1_5:
+	setp.eq.s32 	%p8, %r3993, %r3994;
+	@%p8 bra 	$L__BB1_169;
+
+	mov.u32 	%r228, %ntid.x;
+	shr.u32 	%r18, %r228, 5;
+	mov.u32 	%r229, %ctaid.y;
+	mad.lo.s32 	%r230, %r18, %r229, %r4023;
+	shl.b32 	%r19, %r230, 1;
+	and.b32  	%r231, %r3, 28;
+	shr.u32 	%r20, %r231, 2;
+	setp.eq.s32 	%p10, %r219, 0;
+	setp.ne.s32 	%p11, %r225, 0;
+	or.pred  	%p1, %p11, %p10;
+	add.s32 	%r232, %r4006, 15;
+	shr.s32 	%r21, %r232, 4;
+	setp.eq.s32 	%p12, %r225, 0;
+	selp.b32 	%r22, 16, 8, %p12;
+	shr.u32 	%r233, %r221, 8;
+	mul.lo.s32 	%r234, %r233, 110;
+	cvt.u64.u32 	%rd6, %r234;
+	setp.eq.s32 	%p13, %r220, 0;
+	or.pred  	%p2, %p11, %p13;
+	@%p4 bra 	$L__BB1_26;
+
+	add.s32 	%r236, %r217, 1;
+	min.s32 	%r237, %r236, 2;
+	mul.wide.s32 	%rd100, %r6, 32;
+	add.s64 	%rd101, %rd3, %rd100;
+	mul.wide.s32 	%rd102, %r237, 8;
+	add.s64 	%rd7, %rd101, %rd102;
+	min.s32 	%r238, %r217, 2;
+	mul.wide.s32 	%rd103, %r238, 8;
+	add.s64 	%rd8, %rd101, %rd103;
+	ld.volatile.global.u64 	%rd104, [%rd8];
+	cvta.global.u64 	%rd389, %rd104;
+	ld.volatile.global.u64 	%rd105, [%rd7];
+	cvta.global.u64 	%rd10, %rd105;
+	mov.u32 	%r3998, 0;
+	mov.u32 	%r3995, %r3998;
+	mov.u32 	%r3999, %r19;
+	mov.u32 	%r4000, %r4006;
+	@%p1 bra 	$L__BB1_9;
+
+	setp.lt.s32 	%p14, %r19, %r21;
+	selp.b64 	%rd389, %rd389, %rd10, %p14;
+	selp.b32 	%r3995, 0, %r4006, %p14;
+	selp.b32 	%r239, 0, %r21, %p14;
+	sub.s32 	%r3999, %r19, %r239;
+	selp.b32 	%r4000, %r4006, %r219, %p14;
+
+$L__BB1_9:
+	setp.eq.s32 	%p15, %r3995, 0;
+	@%p15 bra 	$L__BB1_13;
+
+	mov.u32 	%r3998, %r3995;
+	@%p2 bra 	$L__BB1_13;
+
+	add.s32 	%r241, %r4000, 15;
+	shr.s32 	%r29, %r241, 4;
+	setp.lt.s32 	%p16, %r3999, %r29;
+	mov.u32 	%r3998, %r3995;
+	@%p16 bra 	$L__BB1_13;
+
+	sub.s32 	%r3999, %r3999, %r29;
+	add.s32 	%r3998, %r4000, %r3995;
+	mov.u64 	%rd389, %rd91;
+	mov.u32 	%r4000, %r220;
+
+$L__BB1_13:
+	mad.lo.s32 	%r35, %r3999, %r22, %r20;
+	add.s32 	%r242, %r4000, -1;
+	min.s32 	%r243, %r35, %r242;
+	cvt.u64.u32 	%rd106, %r243;
+	mul.lo.s64 	%rd14, %rd106, %rd6;
+	@%p12 bra 	$L__BB1_15;
+
+	add.s64 	%rd401, %rd10, %rd14;
+	bra.uni 	$L__BB1_16;
+
+$L__BB1_26:
+	mov.u32 	%r4010, 0;
+	mov.u64 	%rd395, %rd398;
+	mov.u32 	%r4007, %r4010;
+	mov.u32 	%r4011, %r19;
+	mov.u32 	%r4012, %r4006;
+	@%p1 bra 	$L__BB1_28;
+
+	setp.lt.s32 	%p22, %r19, %r21;
+	selp.b64 	%rd395, %rd398, %rd90, %p22;
+	selp.b32 	%r4007, 0, %r4006, %p22;
+	selp.b32 	%r257, 0, %r21, %p22;
+	sub.s32 	%r4011, %r19, %r257;
+	selp.b32 	%r4012, %r4006, %r219, %p22;
 
 $L__BB1_28:
-	.pragma "nounroll";
-	add.s32 	%r305, %r3929, %r9;
-	min.u32 	%r306, %r305, %r65;
-	mad.lo.s32 	%r307, %r306, %r179, %r66;
-	shl.b32 	%r308, %r3929, 9;
-	add.s32 	%r309, %r67, %r308;
-	add.s32 	%r304, %r309, %r68;
-	mul.wide.u32 	%rd106, %r307, 2;
-	add.s64 	%rd105, %rd33, %rd106;
-	// begin inline asm
-	cp.async.cg.shared.global [%r304], [%rd105], 16;
-	// end inline asm
-	add.s32 	%r71, %r3929, %r10;
-	setp.gt.u32 	%p23, %r71, 31;
+	setp.eq.s32 	%p23, %r4007, 0;
 	@%p23 bra 	$L__BB1_32;
 
-	add.s32 	%r311, %r71, %r9;
-	min.u32 	%r312, %r311, %r65;
-	mad.lo.s32 	%r313, %r312, %r179, %r66;
-	shl.b32 	%r314, %r71, 9;
-	add.s32 	%r315, %r67, %r314;
-	add.s32 	%r310, %r315, %r69;
-	mul.wide.u32 	%rd108, %r313, 2;
-	add.s64 	%rd107, %rd33, %rd108;
-	// begin inline asm
-	cp.async.cg.shared.global [%r310], [%rd107], 16;
-	// end inline asm
-	add.s32 	%r72, %r71, %r10;
-	setp.gt.u32 	%p24, %r72, 31;
+	mov.u32 	%r4010, %r4007;
+	@%p2 bra 	$L__BB1_32;
+
+	add.s32 	%r259, %r4012, 15;
+	shr.s32 	%r60, %r259, 4;
+	setp.lt.s32 	%p24, %r4011, %r60;
+	mov.u32 	%r4010, %r4007;
 	@%p24 bra 	$L__BB1_32;
 
-	add.s32 	%r317, %r72, %r9;
-	min.u32 	%r318, %r317, %r65;
-	mad.lo.s32 	%r319, %r318, %r179, %r66;
-	shl.b32 	%r320, %r72, 9;
-	add.s32 	%r321, %r67, %r320;
-	add.s32 	%r316, %r321, %r68;
-	mul.wide.u32 	%rd110, %r319, 2;
-	add.s64 	%rd109, %rd33, %rd110;
-	// begin inline asm
-	cp.async.cg.shared.global [%r316], [%rd109], 16;
-	// end inline asm
-	add.s32 	%r73, %r72, %r10;
-	setp.gt.u32 	%p25, %r73, 31;
-	@%p25 bra 	$L__BB1_32;
-
-	add.s32 	%r323, %r73, %r9;
-	min.u32 	%r324, %r323, %r65;
-	mad.lo.s32 	%r325, %r324, %r179, %r66;
-	shl.b32 	%r326, %r73, 9;
-	add.s32 	%r327, %r67, %r326;
-	add.s32 	%r322, %r327, %r69;
-	mul.wide.u32 	%rd112, %r325, 2;
-	add.s64 	%rd111, %rd33, %rd112;
-	// begin inline asm
-	cp.async.cg.shared.global [%r322], [%rd111], 16;
-	// end inline asm
-	add.s32 	%r3929, %r73, %r10;
-	setp.lt.u32 	%p26, %r3929, 32;
-	@%p26 bra 	$L__BB1_28;
+	sub.s32 	%r4011, %r4011, %r60;
+	add.s32 	%r4010, %r4012, %r4007;
+	mov.u64 	%rd395, %rd91;
+	mov.u32 	%r4012, %r220;
 
 $L__BB1_32:
-	setp.gt.u32 	%p27, %r47, %r3930;
+	mad.lo.s32 	%r66, %r4011, %r22, %r20;
+	add.s32 	%r260, %r4012, -1;
+	min.s32 	%r261, %r66, %r260;
+	cvt.u64.u32 	%rd114, %r261;
+	mul.lo.s64 	%rd34, %rd114, %rd6;
+	@%p12 bra 	$L__BB1_34;
+
+	add.s64 	%rd401, %rd90, %rd34;
+	bra.uni 	$L__BB1_35;
+
+$L__BB1_15:
+	add.s32 	%r244, %r35, 8;
+	min.s32 	%r246, %r244, %r242;
+	cvt.u64.u32 	%rd107, %r246;
+	mul.lo.s64 	%rd108, %rd107, %rd6;
+	add.s64 	%rd401, %rd389, %rd108;
+
+$L__BB1_16:
+	add.s32 	%r4019, %r35, %r3998;
+	sub.s32 	%r4020, %r4000, %r35;
+	add.s32 	%r4005, %r19, 1;
+	ld.volatile.global.u64 	%rd109, [%rd8];
+	cvta.global.u64 	%rd392, %rd109;
+	ld.volatile.global.u64 	%rd110, [%rd7];
+	cvta.global.u64 	%rd19, %rd110;
+	add.s64 	%rd400, %rd389, %rd14;
+	mov.u32 	%r4004, 0;
+	mov.u32 	%r4001, %r4004;
+	@%p1 bra 	$L__BB1_18;
+
+	setp.lt.s32 	%p18, %r4005, %r21;
+	selp.b64 	%rd392, %rd392, %rd19, %p18;
+	selp.b32 	%r4001, 0, %r4006, %p18;
+	selp.b32 	%r248, 0, %r21, %p18;
+	sub.s32 	%r4005, %r4005, %r248;
+	selp.b32 	%r4006, %r4006, %r219, %p18;
+
+$L__BB1_18:
+	setp.eq.s32 	%p19, %r4001, 0;
+	@%p19 bra 	$L__BB1_22;
+
+	mov.u32 	%r4004, %r4001;
+	@%p2 bra 	$L__BB1_22;
+
+	add.s32 	%r250, %r4006, 15;
+	shr.s32 	%r45, %r250, 4;
+	setp.lt.s32 	%p20, %r4005, %r45;
+	mov.u32 	%r4004, %r4001;
+	@%p20 bra 	$L__BB1_22;
+
+	sub.s32 	%r4005, %r4005, %r45;
+	add.s32 	%r4004, %r4006, %r4001;
+	mov.u64 	%rd392, %rd91;
+	mov.u32 	%r4006, %r220;
+
+$L__BB1_22:
+	mad.lo.s32 	%r51, %r4005, %r22, %r20;
+	add.s32 	%r251, %r4006, -1;
+	min.s32 	%r252, %r51, %r251;
+	cvt.u64.u32 	%rd111, %r252;
+	mul.lo.s64 	%rd24, %rd111, %rd6;
+	@%p12 bra 	$L__BB1_24;
+
+	add.s64 	%rd403, %rd19, %rd24;
+	bra.uni 	$L__BB1_25;
+
+$L__BB1_24:
+	add.s32 	%r253, %r51, 8;
+	min.s32 	%r255, %r253, %r251;
+	cvt.u64.u32 	%rd112, %r255;
+	mul.lo.s64 	%rd113, %rd112, %rd6;
+	add.s64 	%rd403, %rd392, %rd113;
+
+$L__BB1_25:
+	add.s32 	%r4021, %r51, %r4004;
+	sub.s32 	%r4022, %r4006, %r51;
+	add.s64 	%rd402, %rd392, %rd24;
+	bra.uni 	$L__BB1_45;
+
+$L__BB1_34:
+	add.s32 	%r262, %r66, 8;
+	min.s32 	%r264, %r262, %r260;
+	cvt.u64.u32 	%rd115, %r264;
+	mul.lo.s64 	%rd116, %rd115, %rd6;
+	add.s64 	%rd401, %rd395, %rd116;
+
+$L__BB1_35:
+	add.s32 	%r4019, %r66, %r4010;
+	sub.s32 	%r4020, %r4012, %r66;
+	add.s32 	%r4017, %r19, 1;
+	add.s64 	%rd400, %rd395, %rd34;
+	mov.u32 	%r4016, 0;
+	mov.u32 	%r4013, %r4016;
+	@%p1 bra 	$L__BB1_37;
+
+	setp.lt.s32 	%p26, %r4017, %r21;
+	selp.b64 	%rd398, %rd398, %rd90, %p26;
+	selp.b32 	%r4013, 0, %r4006, %p26;
+	selp.b32 	%r266, 0, %r21, %p26;
+	sub.s32 	%r4017, %r4017, %r266;
+	selp.b32 	%r4006, %r4006, %r219, %p26;
+
+$L__BB1_37:
+	setp.eq.s32 	%p27, %r4013, 0;
+	@%p27 bra 	$L__BB1_41;
+
+	mov.u32 	%r4016, %r4013;
+	@%p2 bra 	$L__BB1_41;
+
+	add.s32 	%r268, %r4006, 15;
+	shr.s32 	%r76, %r268, 4;
+	setp.lt.s32 	%p28, %r4017, %r76;
+	mov.u32 	%r4016, %r4013;
+	@%p28 bra 	$L__BB1_41;
+
+	sub.s32 	%r4017, %r4017, %r76;
+	add.s32 	%r4016, %r4006, %r4013;
+	mov.u64 	%rd398, %rd91;
+	mov.u32 	%r4006, %r220;
+
+$L__BB1_41:
+	mad.lo.s32 	%r82, %r4017, %r22, %r20;
+	add.s32 	%r269, %r4006, -1;
+	min.s32 	%r270, %r82, %r269;
+	cvt.u64.u32 	%rd117, %r270;
+	mul.lo.s64 	%rd42, %rd117, %rd6;
+	@%p12 bra 	$L__BB1_43;
+
+	add.s64 	%rd403, %rd90, %rd42;
+	bra.uni 	$L__BB1_44;
+
+$L__BB1_43:
+	add.s32 	%r271, %r82, 8;
+	min.s32 	%r273, %r271, %r269;
+	cvt.u64.u32 	%rd118, %r273;
+	mul.lo.s64 	%rd119, %rd118, %rd6;
+	add.s64 	%rd403, %rd398, %rd119;
+
+$L__BB1_44:
+	add.s32 	%r4021, %r82, %r4016;
+	sub.s32 	%r4022, %r4006, %r82;
+	add.s64 	%rd402, %rd398, %rd42;
+
+$L__BB1_45:
+	add.s32 	%r274, %r221, 255;
+	shr.u32 	%r275, %r274, 8;
+	mov.u32 	%r276, %ctaid.z;
+	mul.lo.s32 	%r277, %r275, %r276;
+	mov.u32 	%r278, %nctaid.z;
+	div.u32 	%r4024, %r277, %r278;
+	add.s32 	%r279, %r277, %r275;
+	div.u32 	%r90, %r279, %r278;
+	setp.le.u32 	%p30, %r90, %r4024;
+	@%p30 bra 	$L__BB1_54;
+
+	and.b32  	%r283, %r4024, 1;
+	bfi.b32 	%r284, %r4023, %r283, 1, 31;
+	shl.b32 	%r285, %r3, 4;
+	and.b32  	%r286, %r285, 48;
+	mul.lo.s32 	%r91, %r4024, 110;
+	mov.u32 	%r287, 110;
+	add.s32 	%r92, %r91, %r286;
+	mad.lo.s32 	%r93, %r20, 144, %r286;
+	sub.s32 	%r94, %r287, %r286;
+	mul.lo.s32 	%r95, %r284, 4608;
+	cvt.u32.u64 	%r288, %rd400;
+	add.s32 	%r289, %r91, %r288;
+	and.b32  	%r290, %r289, 31;
+	sub.s32 	%r291, %r92, %r290;
+	cvt.s64.s32 	%rd122, %r291;
+	add.s32 	%r292, %r93, %r95;
+	add.s32 	%r96, %r292, 32768;
+	add.s32 	%r97, %r94, %r290;
+	mov.u64 	%rd123, shared;
+	cvt.u32.u64 	%r293, %rd123;
+	add.s32 	%r280, %r96, %r293;
+	cvta.to.global.u64 	%rd124, %rd400;
+	add.s64 	%rd120, %rd124, %rd122;
+	// begin inline asm
+	cp.async.cg.shared.global [%r280], [%rd120], 16;
+	// end inline asm
+	add.s32 	%r294, %r97, -64;
+	min.s32 	%r295, %r294, 16;
+	max.s32 	%r282, %r295, 0;
+	add.s32 	%r281, %r280, 64;
+	add.s64 	%rd121, %rd120, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r281], [%rd121], 16, %r282;
+	// end inline asm
+	or.b32  	%r98, %r286, 128;
+	setp.gt.u32 	%p31, %r98, 143;
+	@%p31 bra 	$L__BB1_48;
+
+	add.s32 	%r298, %r97, -128;
+	min.s32 	%r299, %r298, 16;
+	max.s32 	%r297, %r299, 0;
+	add.s64 	%rd125, %rd120, 128;
+	add.s32 	%r296, %r280, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r296], [%rd125], 16, %r297;
+	// end inline asm
+
+$L__BB1_48:
+	cvt.u32.u64 	%r305, %rd401;
+	add.s32 	%r306, %r91, %r305;
+	and.b32  	%r307, %r306, 31;
+	sub.s32 	%r308, %r92, %r307;
+	cvt.s64.s32 	%rd129, %r308;
+	add.s32 	%r99, %r292, 33920;
+	add.s32 	%r100, %r94, %r307;
+	add.s32 	%r302, %r99, %r293;
+	cvta.to.global.u64 	%rd131, %rd401;
+	add.s64 	%rd127, %rd131, %rd129;
+	// begin inline asm
+	cp.async.cg.shared.global [%r302], [%rd127], 16;
+	// end inline asm
+	add.s32 	%r311, %r100, -64;
+	min.s32 	%r312, %r311, 16;
+	max.s32 	%r304, %r312, 0;
+	add.s32 	%r303, %r302, 64;
+	add.s64 	%rd128, %rd127, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r303], [%rd128], 16, %r304;
+	// end inline asm
+	@%p31 bra 	$L__BB1_50;
+
+	add.s32 	%r315, %r100, -128;
+	min.s32 	%r316, %r315, 16;
+	max.s32 	%r314, %r316, 0;
+	add.s64 	%rd132, %rd127, 128;
+	add.s32 	%r313, %r302, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r313], [%rd132], 16, %r314;
+	// end inline asm
+
+$L__BB1_50:
+	cvt.u32.u64 	%r322, %rd402;
+	add.s32 	%r323, %r91, %r322;
+	and.b32  	%r324, %r323, 31;
+	sub.s32 	%r325, %r92, %r324;
+	cvt.s64.s32 	%rd136, %r325;
+	add.s32 	%r101, %r95, 35072;
+	add.s32 	%r102, %r93, %r101;
+	add.s32 	%r103, %r94, %r324;
+	add.s32 	%r319, %r102, %r293;
+	cvta.to.global.u64 	%rd138, %rd402;
+	add.s64 	%rd134, %rd138, %rd136;
+	// begin inline asm
+	cp.async.cg.shared.global [%r319], [%rd134], 16;
+	// end inline asm
+	add.s32 	%r327, %r103, -64;
+	min.s32 	%r328, %r327, 16;
+	max.s32 	%r321, %r328, 0;
+	add.s32 	%r320, %r319, 64;
+	add.s64 	%rd135, %rd134, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r320], [%rd135], 16, %r321;
+	// end inline asm
+	@%p31 bra 	$L__BB1_52;
+
+	add.s32 	%r331, %r103, -128;
+	min.s32 	%r332, %r331, 16;
+	max.s32 	%r330, %r332, 0;
+	add.s64 	%rd139, %rd134, 128;
+	add.s32 	%r329, %r319, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r329], [%rd139], 16, %r330;
+	// end inline asm
+
+$L__BB1_52:
+	cvt.u32.u64 	%r338, %rd403;
+	add.s32 	%r339, %r91, %r338;
+	and.b32  	%r340, %r339, 31;
+	sub.s32 	%r341, %r92, %r340;
+	cvt.s64.s32 	%rd143, %r341;
+	add.s32 	%r104, %r102, 1152;
+	add.s32 	%r105, %r94, %r340;
+	add.s32 	%r335, %r104, %r293;
+	cvta.to.global.u64 	%rd145, %rd403;
+	add.s64 	%rd141, %rd145, %rd143;
+	// begin inline asm
+	cp.async.cg.shared.global [%r335], [%rd141], 16;
+	// end inline asm
+	add.s32 	%r344, %r105, -64;
+	min.s32 	%r345, %r344, 16;
+	max.s32 	%r337, %r345, 0;
+	add.s32 	%r336, %r335, 64;
+	add.s64 	%rd142, %rd141, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r336], [%rd142], 16, %r337;
+	// end inline asm
+	@%p31 bra 	$L__BB1_54;
+
+	add.s32 	%r348, %r105, -128;
+	min.s32 	%r349, %r348, 16;
+	max.s32 	%r347, %r349, 0;
+	add.s64 	%rd146, %rd141, 128;
+	add.s32 	%r346, %r335, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r346], [%rd146], 16, %r347;
+	// end inline asm
+
+$L__BB1_54:
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	setp.gt.u32 	%p36, %r3, 1023;
+	or.pred  	%p37, %p30, %p36;
+	@%p37 bra 	$L__BB1_60;
+
+	add.s32 	%r107, %r3994, -1;
+	shl.b32 	%r352, %r5, 3;
+	shl.b32 	%r353, %r4024, 8;
+	or.b32  	%r108, %r353, %r352;
+	shl.b32 	%r354, %r4024, 14;
+	and.b32  	%r355, %r354, 16384;
+	mov.u64 	%rd148, shared;
+	cvt.u32.u64 	%r356, %rd148;
+	add.s32 	%r109, %r355, %r356;
+	cvta.to.global.u64 	%rd56, %rd92;
+	add.s32 	%r357, %r4023, %r18;
+	and.b32  	%r358, %r3, 32;
+	shr.u32 	%r359, %r358, 5;
+	cvt.u16.u32 	%rs9, %r359;
+	mul.wide.u16 	%r360, %rs9, 4;
+	xor.b32  	%r361, %r360, %r5;
+	shl.b32 	%r110, %r361, 4;
+	cvt.u16.u32 	%rs10, %r357;
+	and.b16  	%rs11, %rs10, 1;
+	mul.wide.u16 	%r362, %rs11, 4;
+	xor.b32  	%r363, %r362, %r5;
+	shl.b32 	%r111, %r363, 4;
+
+$L__BB1_56:
+	.pragma "nounroll";
+	add.s32 	%r365, %r4023, %r3993;
+	min.u32 	%r366, %r365, %r107;
+	mad.lo.s32 	%r367, %r366, %r222, %r108;
+	shl.b32 	%r368, %r4023, 9;
+	add.s32 	%r369, %r109, %r368;
+	add.s32 	%r364, %r369, %r110;
+	mul.wide.u32 	%rd150, %r367, 2;
+	add.s64 	%rd149, %rd56, %rd150;
+	// begin inline asm
+	cp.async.cg.shared.global [%r364], [%rd149], 16;
+	// end inline asm
+	add.s32 	%r113, %r4023, %r18;
+	setp.gt.u32 	%p38, %r113, 31;
+	@%p38 bra 	$L__BB1_60;
+
+	add.s32 	%r371, %r113, %r3993;
+	min.u32 	%r372, %r371, %r107;
+	mad.lo.s32 	%r373, %r372, %r222, %r108;
+	shl.b32 	%r374, %r113, 9;
+	add.s32 	%r375, %r109, %r374;
+	add.s32 	%r370, %r375, %r111;
+	mul.wide.u32 	%rd152, %r373, 2;
+	add.s64 	%rd151, %rd56, %rd152;
+	// begin inline asm
+	cp.async.cg.shared.global [%r370], [%rd151], 16;
+	// end inline asm
+	add.s32 	%r114, %r113, %r18;
+	setp.gt.u32 	%p39, %r114, 31;
+	@%p39 bra 	$L__BB1_60;
+
+	add.s32 	%r377, %r114, %r3993;
+	min.u32 	%r378, %r377, %r107;
+	mad.lo.s32 	%r379, %r378, %r222, %r108;
+	shl.b32 	%r380, %r114, 9;
+	add.s32 	%r381, %r109, %r380;
+	add.s32 	%r376, %r381, %r110;
+	mul.wide.u32 	%rd154, %r379, 2;
+	add.s64 	%rd153, %rd56, %rd154;
+	// begin inline asm
+	cp.async.cg.shared.global [%r376], [%rd153], 16;
+	// end inline asm
+	add.s32 	%r115, %r114, %r18;
+	setp.gt.u32 	%p40, %r115, 31;
+	@%p40 bra 	$L__BB1_60;
+
+	add.s32 	%r383, %r115, %r3993;
+	min.u32 	%r384, %r383, %r107;
+	mad.lo.s32 	%r385, %r384, %r222, %r108;
+	shl.b32 	%r386, %r115, 9;
+	add.s32 	%r387, %r109, %r386;
+	add.s32 	%r382, %r387, %r111;
+	mul.wide.u32 	%rd156, %r385, 2;
+	add.s64 	%rd155, %rd56, %rd156;
+	// begin inline asm
+	cp.async.cg.shared.global [%r382], [%rd155], 16;
+	// end inline asm
+	add.s32 	%r4023, %r115, %r18;
+	setp.lt.u32 	%p41, %r4023, 32;
+	@%p41 bra 	$L__BB1_56;
+
+$L__BB1_60:
+	setp.gt.u32 	%p42, %r90, %r4024;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	@%p27 bra 	$L__BB1_34;
-	bra.uni 	$L__BB1_33;
+	@%p42 bra 	$L__BB1_62;
+	bra.uni 	$L__BB1_61;
 
-$L__BB1_34:
-	cvta.to.global.u64 	%rd34, %rd60;
-	cvt.u32.u64 	%r75, %rd290;
-	cvta.to.global.u64 	%rd35, %rd290;
-	cvt.u32.u64 	%r76, %rd291;
-	cvt.u32.u64 	%r77, %rd292;
-	cvt.u32.u64 	%r78, %rd293;
-	cvta.to.global.u64 	%rd36, %rd291;
-	cvta.to.global.u64 	%rd37, %rd292;
-	cvta.to.global.u64 	%rd38, %rd293;
-	mov.f32 	%f252, 0f00000000;
-	mov.f32 	%f251, %f252;
-	mov.f32 	%f250, %f252;
-	mov.f32 	%f249, %f252;
-	mov.f32 	%f220, %f252;
-	mov.f32 	%f219, %f252;
-	mov.f32 	%f218, %f252;
-	mov.f32 	%f217, %f252;
-	mov.f32 	%f308, %f252;
-	mov.f32 	%f307, %f252;
-	mov.f32 	%f306, %f252;
-	mov.f32 	%f305, %f252;
-	mov.f32 	%f276, %f252;
-	mov.f32 	%f275, %f252;
-	mov.f32 	%f274, %f252;
-	mov.f32 	%f273, %f252;
-	mov.f32 	%f244, %f252;
-	mov.f32 	%f243, %f252;
-	mov.f32 	%f242, %f252;
-	mov.f32 	%f241, %f252;
-	mov.f32 	%f212, %f252;
-	mov.f32 	%f211, %f252;
-	mov.f32 	%f210, %f252;
-	mov.f32 	%f209, %f252;
-	mov.f32 	%f281, %f252;
-	mov.f32 	%f282, %f252;
-	mov.f32 	%f283, %f252;
-	mov.f32 	%f284, %f252;
-	mov.f32 	%f313, %f252;
-	mov.f32 	%f314, %f252;
-	mov.f32 	%f315, %f252;
-	mov.f32 	%f316, %f252;
+$L__BB1_62:
+	cvta.to.global.u64 	%rd57, %rd92;
+	cvt.u32.u64 	%r117, %rd400;
+	cvta.to.global.u64 	%rd58, %rd400;
+	cvt.u32.u64 	%r118, %rd401;
+	cvt.u32.u64 	%r119, %rd402;
+	cvt.u32.u64 	%r120, %rd403;
+	cvta.to.global.u64 	%rd59, %rd401;
+	cvta.to.global.u64 	%rd60, %rd402;
+	cvta.to.global.u64 	%rd61, %rd403;
+	mov.f32 	%f260, 0f00000000;
+	mov.f32 	%f259, %f260;
+	mov.f32 	%f258, %f260;
+	mov.f32 	%f257, %f260;
+	mov.f32 	%f228, %f260;
+	mov.f32 	%f227, %f260;
+	mov.f32 	%f226, %f260;
+	mov.f32 	%f225, %f260;
+	mov.f32 	%f316, %f260;
+	mov.f32 	%f315, %f260;
+	mov.f32 	%f314, %f260;
+	mov.f32 	%f313, %f260;
+	mov.f32 	%f284, %f260;
+	mov.f32 	%f283, %f260;
+	mov.f32 	%f282, %f260;
+	mov.f32 	%f281, %f260;
+	mov.f32 	%f252, %f260;
+	mov.f32 	%f251, %f260;
+	mov.f32 	%f250, %f260;
+	mov.f32 	%f249, %f260;
+	mov.f32 	%f220, %f260;
+	mov.f32 	%f219, %f260;
+	mov.f32 	%f218, %f260;
+	mov.f32 	%f217, %f260;
+	mov.f32 	%f289, %f260;
+	mov.f32 	%f290, %f260;
+	mov.f32 	%f291, %f260;
+	mov.f32 	%f292, %f260;
+	mov.f32 	%f321, %f260;
+	mov.f32 	%f322, %f260;
+	mov.f32 	%f323, %f260;
+	mov.f32 	%f324, %f260;
 
-$L__BB1_35:
+$L__BB1_63:
 	.pragma "nounroll";
-	mov.u32 	%r79, %r3930;
+	mov.u32 	%r121, %r4024;
 	// begin inline asm
 	cp.async.wait_group 0;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r3930, %r79, 1;
-	setp.le.u32 	%p28, %r47, %r3930;
-	@%p28 bra 	$L__BB1_50;
+	add.s32 	%r4024, %r121, 1;
+	setp.le.u32 	%p43, %r90, %r4024;
+	@%p43 bra 	$L__BB1_78;
 
-	shl.b32 	%r333, %r6, 4;
-	and.b32  	%r334, %r333, 48;
-	or.b32  	%r335, %r334, 128;
-	setp.gt.u32 	%p29, %r335, 143;
-	add.s32 	%r336, %r79, 1;
-	and.b32  	%r337, %r336, 1;
-	shr.u32 	%r3931, %r6, 5;
-	bfi.b32 	%r339, %r3931, %r337, 1, 31;
-	mul.lo.s32 	%r340, %r336, 110;
-	mov.u32 	%r341, 110;
-	mul.lo.s32 	%r80, %r339, 4608;
-	add.s32 	%r342, %r340, %r75;
-	and.b32  	%r343, %r342, 31;
-	add.s32 	%r344, %r340, %r334;
-	sub.s32 	%r345, %r344, %r343;
-	cvt.s64.s32 	%rd115, %r345;
-	mad.lo.s32 	%r348, %r12, 144, %r334;
-	add.s32 	%r349, %r348, %r80;
-	add.s32 	%r81, %r349, 32768;
-	sub.s32 	%r350, %r341, %r334;
-	add.s32 	%r82, %r350, %r343;
-	mov.u64 	%rd116, shared;
-	cvt.u32.u64 	%r351, %rd116;
-	add.s32 	%r329, %r81, %r351;
-	add.s64 	%rd113, %rd35, %rd115;
+	shl.b32 	%r393, %r3, 4;
+	and.b32  	%r394, %r393, 48;
+	or.b32  	%r395, %r394, 128;
+	setp.gt.u32 	%p44, %r395, 143;
+	add.s32 	%r396, %r121, 1;
+	and.b32  	%r397, %r396, 1;
+	shr.u32 	%r4025, %r3, 5;
+	bfi.b32 	%r399, %r4025, %r397, 1, 31;
+	mul.lo.s32 	%r400, %r396, 110;
+	mov.u32 	%r401, 110;
+	mul.lo.s32 	%r122, %r399, 4608;
+	add.s32 	%r402, %r400, %r117;
+	and.b32  	%r403, %r402, 31;
+	add.s32 	%r404, %r400, %r394;
+	sub.s32 	%r405, %r404, %r403;
+	cvt.s64.s32 	%rd159, %r405;
+	mad.lo.s32 	%r408, %r20, 144, %r394;
+	add.s32 	%r409, %r408, %r122;
+	add.s32 	%r123, %r409, 32768;
+	sub.s32 	%r410, %r401, %r394;
+	add.s32 	%r124, %r410, %r403;
+	mov.u64 	%rd160, shared;
+	cvt.u32.u64 	%r411, %rd160;
+	add.s32 	%r389, %r123, %r411;
+	add.s64 	%rd157, %rd58, %rd159;
 	// begin inline asm
-	cp.async.cg.shared.global [%r329], [%rd113], 16;
+	cp.async.cg.shared.global [%r389], [%rd157], 16;
 	// end inline asm
-	add.s32 	%r352, %r82, -64;
-	min.s32 	%r353, %r352, 16;
-	max.s32 	%r331, %r353, 0;
-	add.s32 	%r330, %r329, 64;
-	add.s64 	%rd114, %rd113, 64;
+	add.s32 	%r412, %r124, -64;
+	min.s32 	%r413, %r412, 16;
+	max.s32 	%r391, %r413, 0;
+	add.s32 	%r390, %r389, 64;
+	add.s64 	%rd158, %rd157, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r330], [%rd114], 16, %r331;
+	cp.async.cg.shared.global [%r390], [%rd158], 16, %r391;
 	// end inline asm
-	@%p29 bra 	$L__BB1_38;
+	@%p44 bra 	$L__BB1_66;
 
-	add.s32 	%r356, %r82, -128;
-	min.s32 	%r357, %r356, 16;
-	max.s32 	%r355, %r357, 0;
-	add.s64 	%rd117, %rd113, 128;
-	add.s32 	%r354, %r329, 128;
+	add.s32 	%r416, %r124, -128;
+	min.s32 	%r417, %r416, 16;
+	max.s32 	%r415, %r417, 0;
+	add.s64 	%rd161, %rd157, 128;
+	add.s32 	%r414, %r389, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r354], [%rd117], 16, %r355;
-	// end inline asm
-
-$L__BB1_38:
-	mad.lo.s32 	%r367, %r79, 110, 110;
-	add.s32 	%r369, %r367, %r76;
-	and.b32  	%r370, %r369, 31;
-	add.s32 	%r371, %r367, %r334;
-	sub.s32 	%r372, %r371, %r370;
-	cvt.s64.s32 	%rd121, %r372;
-	add.s32 	%r83, %r349, 33920;
-	add.s32 	%r84, %r350, %r370;
-	add.s32 	%r360, %r83, %r351;
-	add.s64 	%rd119, %rd36, %rd121;
-	// begin inline asm
-	cp.async.cg.shared.global [%r360], [%rd119], 16;
-	// end inline asm
-	add.s32 	%r379, %r84, -64;
-	min.s32 	%r380, %r379, 16;
-	max.s32 	%r362, %r380, 0;
-	add.s32 	%r361, %r360, 64;
-	add.s64 	%rd120, %rd119, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r361], [%rd120], 16, %r362;
-	// end inline asm
-	@%p29 bra 	$L__BB1_40;
-
-	add.s32 	%r383, %r84, -128;
-	min.s32 	%r384, %r383, 16;
-	max.s32 	%r382, %r384, 0;
-	add.s64 	%rd123, %rd119, 128;
-	add.s32 	%r381, %r360, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r381], [%rd123], 16, %r382;
+	cp.async.cg.shared.global [%r414], [%rd161], 16, %r415;
 	// end inline asm
 
-$L__BB1_40:
-	mov.u32 	%r395, 110;
-	add.s32 	%r396, %r367, %r77;
-	and.b32  	%r397, %r396, 31;
-	sub.s32 	%r399, %r371, %r397;
-	cvt.s64.s32 	%rd127, %r399;
-	add.s32 	%r85, %r80, 35072;
-	add.s32 	%r86, %r348, %r85;
-	sub.s32 	%r403, %r395, %r334;
-	add.s32 	%r87, %r403, %r397;
-	add.s32 	%r387, %r86, %r351;
-	add.s64 	%rd125, %rd37, %rd127;
+$L__BB1_66:
+	mad.lo.s32 	%r427, %r121, 110, 110;
+	add.s32 	%r429, %r427, %r118;
+	and.b32  	%r430, %r429, 31;
+	add.s32 	%r431, %r427, %r394;
+	sub.s32 	%r432, %r431, %r430;
+	cvt.s64.s32 	%rd165, %r432;
+	add.s32 	%r125, %r409, 33920;
+	add.s32 	%r126, %r410, %r430;
+	add.s32 	%r420, %r125, %r411;
+	add.s64 	%rd163, %rd59, %rd165;
 	// begin inline asm
-	cp.async.cg.shared.global [%r387], [%rd125], 16;
+	cp.async.cg.shared.global [%r420], [%rd163], 16;
 	// end inline asm
-	add.s32 	%r405, %r87, -64;
-	min.s32 	%r406, %r405, 16;
-	max.s32 	%r389, %r406, 0;
-	add.s32 	%r388, %r387, 64;
-	add.s64 	%rd126, %rd125, 64;
+	add.s32 	%r439, %r126, -64;
+	min.s32 	%r440, %r439, 16;
+	max.s32 	%r422, %r440, 0;
+	add.s32 	%r421, %r420, 64;
+	add.s64 	%rd164, %rd163, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r388], [%rd126], 16, %r389;
+	cp.async.cg.shared.global [%r421], [%rd164], 16, %r422;
 	// end inline asm
-	@%p29 bra 	$L__BB1_42;
+	@%p44 bra 	$L__BB1_68;
 
-	add.s32 	%r409, %r87, -128;
-	min.s32 	%r410, %r409, 16;
-	max.s32 	%r408, %r410, 0;
-	add.s64 	%rd129, %rd125, 128;
-	add.s32 	%r407, %r387, 128;
+	add.s32 	%r443, %r126, -128;
+	min.s32 	%r444, %r443, 16;
+	max.s32 	%r442, %r444, 0;
+	add.s64 	%rd167, %rd163, 128;
+	add.s32 	%r441, %r420, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r407], [%rd129], 16, %r408;
-	// end inline asm
-
-$L__BB1_42:
-	add.s32 	%r422, %r367, %r78;
-	and.b32  	%r423, %r422, 31;
-	sub.s32 	%r425, %r371, %r423;
-	cvt.s64.s32 	%rd133, %r425;
-	add.s32 	%r88, %r86, 1152;
-	add.s32 	%r89, %r403, %r423;
-	add.s32 	%r413, %r88, %r351;
-	add.s64 	%rd131, %rd38, %rd133;
-	// begin inline asm
-	cp.async.cg.shared.global [%r413], [%rd131], 16;
-	// end inline asm
-	add.s32 	%r432, %r89, -64;
-	min.s32 	%r433, %r432, 16;
-	max.s32 	%r415, %r433, 0;
-	add.s32 	%r414, %r413, 64;
-	add.s64 	%rd132, %rd131, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r414], [%rd132], 16, %r415;
-	// end inline asm
-	@%p29 bra 	$L__BB1_44;
-
-	add.s32 	%r436, %r89, -128;
-	min.s32 	%r437, %r436, 16;
-	max.s32 	%r435, %r437, 0;
-	add.s64 	%rd135, %rd131, 128;
-	add.s32 	%r434, %r413, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r434], [%rd135], 16, %r435;
+	cp.async.cg.shared.global [%r441], [%rd167], 16, %r442;
 	// end inline asm
 
-$L__BB1_44:
-	@%p21 bra 	$L__BB1_50;
+$L__BB1_68:
+	mov.u32 	%r455, 110;
+	add.s32 	%r456, %r427, %r119;
+	and.b32  	%r457, %r456, 31;
+	sub.s32 	%r459, %r431, %r457;
+	cvt.s64.s32 	%rd171, %r459;
+	add.s32 	%r127, %r122, 35072;
+	add.s32 	%r128, %r408, %r127;
+	sub.s32 	%r463, %r455, %r394;
+	add.s32 	%r129, %r463, %r457;
+	add.s32 	%r447, %r128, %r411;
+	add.s64 	%rd169, %rd60, %rd171;
+	// begin inline asm
+	cp.async.cg.shared.global [%r447], [%rd169], 16;
+	// end inline asm
+	add.s32 	%r465, %r129, -64;
+	min.s32 	%r466, %r465, 16;
+	max.s32 	%r449, %r466, 0;
+	add.s32 	%r448, %r447, 64;
+	add.s64 	%rd170, %rd169, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r448], [%rd170], 16, %r449;
+	// end inline asm
+	@%p44 bra 	$L__BB1_70;
 
-$L__BB1_46:
+	add.s32 	%r469, %r129, -128;
+	min.s32 	%r470, %r469, 16;
+	max.s32 	%r468, %r470, 0;
+	add.s64 	%rd173, %rd169, 128;
+	add.s32 	%r467, %r447, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r467], [%rd173], 16, %r468;
+	// end inline asm
+
+$L__BB1_70:
+	add.s32 	%r482, %r427, %r120;
+	and.b32  	%r483, %r482, 31;
+	sub.s32 	%r485, %r431, %r483;
+	cvt.s64.s32 	%rd177, %r485;
+	add.s32 	%r130, %r128, 1152;
+	add.s32 	%r131, %r463, %r483;
+	add.s32 	%r473, %r130, %r411;
+	add.s64 	%rd175, %rd61, %rd177;
+	// begin inline asm
+	cp.async.cg.shared.global [%r473], [%rd175], 16;
+	// end inline asm
+	add.s32 	%r492, %r131, -64;
+	min.s32 	%r493, %r492, 16;
+	max.s32 	%r475, %r493, 0;
+	add.s32 	%r474, %r473, 64;
+	add.s64 	%rd176, %rd175, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r474], [%rd176], 16, %r475;
+	// end inline asm
+	@%p44 bra 	$L__BB1_72;
+
+	add.s32 	%r496, %r131, -128;
+	min.s32 	%r497, %r496, 16;
+	max.s32 	%r495, %r497, 0;
+	add.s64 	%rd179, %rd175, 128;
+	add.s32 	%r494, %r473, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r494], [%rd179], 16, %r495;
+	// end inline asm
+
+$L__BB1_72:
+	@%p36 bra 	$L__BB1_78;
+
+$L__BB1_74:
 	.pragma "nounroll";
-	add.s32 	%r445, %r3931, %r9;
-	add.s32 	%r446, %r180, -1;
-	min.u32 	%r447, %r445, %r446;
-	shl.b32 	%r449, %r336, 8;
-	shl.b32 	%r452, %r6, 3;
-	and.b32  	%r453, %r452, 248;
-	or.b32  	%r454, %r449, %r453;
-	mad.lo.s32 	%r455, %r447, %r179, %r454;
-	shl.b32 	%r456, %r336, 14;
-	and.b32  	%r457, %r456, 16384;
-	add.s32 	%r459, %r457, %r351;
-	shl.b32 	%r460, %r3931, 9;
-	add.s32 	%r461, %r459, %r460;
-	and.b32  	%r462, %r6, 32;
-	shr.u32 	%r463, %r462, 5;
-	cvt.u16.u32 	%rs4, %r463;
-	mul.wide.u16 	%r464, %rs4, 4;
-	xor.b32  	%r465, %r464, %r8;
-	shl.b32 	%r466, %r465, 4;
-	add.s32 	%r442, %r461, %r466;
-	mul.wide.u32 	%rd139, %r455, 2;
-	add.s64 	%rd137, %rd34, %rd139;
+	add.s32 	%r503, %r3994, -1;
+	add.s32 	%r504, %r4025, %r3993;
+	min.u32 	%r505, %r504, %r503;
+	shl.b32 	%r507, %r396, 8;
+	shl.b32 	%r510, %r3, 3;
+	and.b32  	%r511, %r510, 248;
+	or.b32  	%r512, %r507, %r511;
+	mad.lo.s32 	%r513, %r505, %r222, %r512;
+	shl.b32 	%r514, %r396, 14;
+	and.b32  	%r515, %r514, 16384;
+	add.s32 	%r517, %r515, %r411;
+	shl.b32 	%r518, %r4025, 9;
+	add.s32 	%r519, %r517, %r518;
+	and.b32  	%r520, %r3, 32;
+	shr.u32 	%r521, %r520, 5;
+	cvt.u16.u32 	%rs12, %r521;
+	mul.wide.u16 	%r522, %rs12, 4;
+	xor.b32  	%r523, %r522, %r5;
+	shl.b32 	%r524, %r523, 4;
+	add.s32 	%r502, %r519, %r524;
+	mul.wide.u32 	%rd183, %r513, 2;
+	add.s64 	%rd181, %rd57, %rd183;
 	// begin inline asm
-	cp.async.cg.shared.global [%r442], [%rd137], 16;
+	cp.async.cg.shared.global [%r502], [%rd181], 16;
 	// end inline asm
-	add.s32 	%r92, %r3931, %r10;
-	setp.gt.u32 	%p34, %r92, 31;
-	@%p34 bra 	$L__BB1_50;
+	add.s32 	%r134, %r4025, %r18;
+	setp.gt.u32 	%p49, %r134, 31;
+	@%p49 bra 	$L__BB1_78;
 
-	add.s32 	%r472, %r92, %r9;
-	min.u32 	%r474, %r472, %r446;
-	mad.lo.s32 	%r482, %r474, %r179, %r454;
-	shl.b32 	%r487, %r92, 9;
-	add.s32 	%r488, %r459, %r487;
-	shr.u32 	%r489, %r6, 5;
-	add.s32 	%r492, %r489, %r10;
-	cvt.u16.u32 	%rs5, %r492;
-	and.b16  	%rs6, %rs5, 1;
-	mul.wide.u16 	%r493, %rs6, 4;
-	xor.b32  	%r494, %r493, %r8;
-	shl.b32 	%r495, %r494, 4;
-	add.s32 	%r469, %r488, %r495;
-	mul.wide.u32 	%rd142, %r482, 2;
-	add.s64 	%rd140, %rd34, %rd142;
+	add.s32 	%r528, %r134, %r3993;
+	min.u32 	%r530, %r528, %r503;
+	mad.lo.s32 	%r538, %r530, %r222, %r512;
+	shl.b32 	%r543, %r134, 9;
+	add.s32 	%r544, %r517, %r543;
+	shr.u32 	%r545, %r3, 5;
+	add.s32 	%r548, %r545, %r18;
+	cvt.u16.u32 	%rs13, %r548;
+	and.b16  	%rs14, %rs13, 1;
+	mul.wide.u16 	%r549, %rs14, 4;
+	xor.b32  	%r550, %r549, %r5;
+	shl.b32 	%r551, %r550, 4;
+	add.s32 	%r527, %r544, %r551;
+	mul.wide.u32 	%rd186, %r538, 2;
+	add.s64 	%rd184, %rd57, %rd186;
 	// begin inline asm
-	cp.async.cg.shared.global [%r469], [%rd140], 16;
+	cp.async.cg.shared.global [%r527], [%rd184], 16;
 	// end inline asm
-	add.s32 	%r93, %r92, %r10;
-	setp.gt.u32 	%p35, %r93, 31;
-	@%p35 bra 	$L__BB1_50;
+	add.s32 	%r135, %r134, %r18;
+	setp.gt.u32 	%p50, %r135, 31;
+	@%p50 bra 	$L__BB1_78;
 
-	add.s32 	%r499, %r93, %r9;
-	min.u32 	%r501, %r499, %r446;
-	mad.lo.s32 	%r509, %r501, %r179, %r454;
-	shl.b32 	%r514, %r93, 9;
-	add.s32 	%r515, %r459, %r514;
-	add.s32 	%r496, %r515, %r466;
-	mul.wide.u32 	%rd145, %r509, 2;
-	add.s64 	%rd143, %rd34, %rd145;
+	add.s32 	%r553, %r135, %r3993;
+	min.u32 	%r555, %r553, %r503;
+	mad.lo.s32 	%r563, %r555, %r222, %r512;
+	shl.b32 	%r568, %r135, 9;
+	add.s32 	%r569, %r517, %r568;
+	add.s32 	%r552, %r569, %r524;
+	mul.wide.u32 	%rd189, %r563, 2;
+	add.s64 	%rd187, %rd57, %rd189;
 	// begin inline asm
-	cp.async.cg.shared.global [%r496], [%rd143], 16;
+	cp.async.cg.shared.global [%r552], [%rd187], 16;
 	// end inline asm
-	add.s32 	%r94, %r93, %r10;
-	setp.gt.u32 	%p36, %r94, 31;
-	@%p36 bra 	$L__BB1_50;
+	add.s32 	%r136, %r135, %r18;
+	setp.gt.u32 	%p51, %r136, 31;
+	@%p51 bra 	$L__BB1_78;
 
-	add.s32 	%r526, %r94, %r9;
-	min.u32 	%r528, %r526, %r446;
-	mad.lo.s32 	%r536, %r528, %r179, %r454;
-	shl.b32 	%r541, %r94, 9;
-	add.s32 	%r542, %r459, %r541;
-	add.s32 	%r523, %r542, %r495;
-	mul.wide.u32 	%rd148, %r536, 2;
-	add.s64 	%rd146, %rd34, %rd148;
+	add.s32 	%r578, %r136, %r3993;
+	min.u32 	%r580, %r578, %r503;
+	mad.lo.s32 	%r588, %r580, %r222, %r512;
+	shl.b32 	%r593, %r136, 9;
+	add.s32 	%r594, %r517, %r593;
+	add.s32 	%r577, %r594, %r551;
+	mul.wide.u32 	%rd192, %r588, 2;
+	add.s64 	%rd190, %rd57, %rd192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r523], [%rd146], 16;
+	cp.async.cg.shared.global [%r577], [%rd190], 16;
 	// end inline asm
-	add.s32 	%r3931, %r94, %r10;
-	setp.lt.u32 	%p37, %r3931, 32;
-	@%p37 bra 	$L__BB1_46;
+	add.s32 	%r4025, %r136, %r18;
+	setp.lt.u32 	%p52, %r4025, 32;
+	@%p52 bra 	$L__BB1_74;
 
-$L__BB1_50:
-	mov.u32 	%r1844, 1;
-	setp.gt.u32 	%p38, %r47, %r3930;
+$L__BB1_78:
+	mov.u32 	%r1896, 1;
+	setp.gt.u32 	%p53, %r90, %r4024;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r3399, %r6, 5;
-	mov.u32 	%r3268, 5;
-	and.b32  	%r3400, %r79, 1;
-	bfi.b32 	%r3401, %r3399, %r3400, 1, 31;
-	mul.lo.s32 	%r3402, %r3401, 4608;
-	mov.u32 	%r2540, 2;
-	mad.lo.s32 	%r3405, %r12, 144, %r3402;
-	add.s32 	%r3406, %r3405, 32768;
-	mul.lo.s32 	%r3407, %r79, 110;
-	add.s32 	%r3408, %r3407, %r75;
-	and.b32  	%r3409, %r3408, 31;
-	add.s32 	%r3410, %r3409, %r3406;
-	and.b32  	%r3411, %r6, 3;
-	mov.u32 	%r2556, 3;
-	shl.b32 	%r3412, %r6, 3;
-	and.b32  	%r3413, %r3412, 24;
-	add.s32 	%r3414, %r3410, %r3413;
-	and.b32  	%r3415, %r3414, -4;
-	cvt.u64.u32 	%rd149, %r3415;
-	mov.u64 	%rd150, shared;
-	add.s64 	%rd151, %rd150, %rd149;
-	ld.shared.u32 	%r551, [%rd151+32];
-	ld.shared.u32 	%r552, [%rd151+36];
-	shl.b32 	%r3065, %r3414, 3;
+	shr.u32 	%r3451, %r3, 5;
+	mov.u32 	%r3320, 5;
+	and.b32  	%r3452, %r121, 1;
+	bfi.b32 	%r3453, %r3451, %r3452, 1, 31;
+	mul.lo.s32 	%r3454, %r3453, 4608;
+	mov.u32 	%r2592, 2;
+	mad.lo.s32 	%r3457, %r20, 144, %r3454;
+	add.s32 	%r3458, %r3457, 32768;
+	mul.lo.s32 	%r3459, %r121, 110;
+	add.s32 	%r3460, %r3459, %r117;
+	and.b32  	%r3461, %r3460, 31;
+	add.s32 	%r3462, %r3461, %r3458;
+	and.b32  	%r3463, %r3, 3;
+	mov.u32 	%r2608, 3;
+	shl.b32 	%r3464, %r3, 3;
+	and.b32  	%r3465, %r3464, 24;
+	add.s32 	%r3466, %r3462, %r3465;
+	and.b32  	%r3467, %r3466, -4;
+	cvt.u64.u32 	%rd193, %r3467;
+	mov.u64 	%rd194, shared;
+	add.s64 	%rd195, %rd194, %rd193;
+	ld.shared.u32 	%r603, [%rd195+32];
+	ld.shared.u32 	%r604, [%rd195+36];
+	shl.b32 	%r3117, %r3466, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r550, %r551, %r552, %r3065;
+	shf.r.wrap.b32 %r602, %r603, %r604, %r3117;
 	// end inline asm
-	ld.shared.u32 	%r555, [%rd151+36];
-	ld.shared.u32 	%r556, [%rd151+40];
+	ld.shared.u32 	%r607, [%rd195+36];
+	ld.shared.u32 	%r608, [%rd195+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r554, %r555, %r556, %r3065;
+	shf.r.wrap.b32 %r606, %r607, %r608, %r3117;
 	// end inline asm
-	mov.u32 	%r2184, 0;
+	mov.u32 	%r2236, 0;
 	// begin inline asm
-	shf.r.wrap.b32 %r558, %r550, %r550, %r2184;
+	shf.r.wrap.b32 %r610, %r602, %r602, %r2236;
 	// end inline asm
-	and.b32  	%r3416, %r558, 50529027;
+	and.b32  	%r3468, %r610, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r562, %r554, %r554, %r2184;
+	shf.r.wrap.b32 %r614, %r606, %r606, %r2236;
 	// end inline asm
-	and.b32  	%r3417, %r562, 50529027;
-	ld.shared.u32 	%r567, [%rd151];
-	ld.shared.u32 	%r568, [%rd151+4];
+	and.b32  	%r3469, %r614, 50529027;
+	ld.shared.u32 	%r619, [%rd195];
+	ld.shared.u32 	%r620, [%rd195+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r566, %r567, %r568, %r3065;
+	shf.r.wrap.b32 %r618, %r619, %r620, %r3117;
 	// end inline asm
-	ld.shared.u32 	%r571, [%rd151+4];
-	ld.shared.u32 	%r572, [%rd151+8];
+	ld.shared.u32 	%r623, [%rd195+4];
+	ld.shared.u32 	%r624, [%rd195+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r570, %r571, %r572, %r3065;
+	shf.r.wrap.b32 %r622, %r623, %r624, %r3117;
 	// end inline asm
-	mov.u32 	%r776, -2;
+	mov.u32 	%r828, -2;
 	// begin inline asm
-	shf.r.wrap.b32 %r574, %r566, %r566, %r776;
+	shf.r.wrap.b32 %r626, %r618, %r618, %r828;
 	// end inline asm
-	and.b32  	%r3418, %r574, 67372036;
+	and.b32  	%r3470, %r626, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r578, %r570, %r570, %r776;
+	shf.r.wrap.b32 %r630, %r622, %r622, %r828;
 	// end inline asm
-	and.b32  	%r3419, %r578, 67372036;
-	or.b32  	%r3420, %r3418, %r3416;
-	or.b32  	%r3421, %r3419, %r3417;
-	shr.u32 	%r3422, %r3411, 1;
-	or.b32  	%r3423, %r3422, 96;
-	add.s32 	%r3424, %r3410, %r3423;
-	cvt.u64.u32 	%rd152, %r3424;
-	add.s64 	%rd153, %rd150, %rd152;
-	ld.shared.u8 	%rs10, [%rd153];
-	and.b16  	%rs11, %rs10, 15;
-	or.b32  	%r3425, %r3422, 104;
-	add.s32 	%r3426, %r3410, %r3425;
-	cvt.u64.u32 	%rd154, %r3426;
-	add.s64 	%rd155, %rd150, %rd154;
-	ld.shared.u8 	%rs12, [%rd155];
-	add.s32 	%r3427, %r3410, 108;
-	cvt.u64.u32 	%rd156, %r3427;
-	add.s64 	%rd157, %rd150, %rd156;
-	ld.shared.u16 	%r586, [%rd157];
-	shl.b16 	%rs13, %rs12, 4;
-	and.b16  	%rs14, %rs13, 48;
-	mov.u32 	%r2912, 4;
-	or.b16  	%rs15, %rs14, %rs11;
-	cvt.u32.u16 	%r3428, %rs15;
-	mov.u32 	%r3429, 16704;
-	mov.u32 	%r3430, 1684300900;
-	prmt.b32 	%r583, %r3428, %r3430, %r3429;
-	mov.u32 	%r3271, 1679844384;
+	and.b32  	%r3471, %r630, 67372036;
+	or.b32  	%r3472, %r3470, %r3468;
+	or.b32  	%r3473, %r3471, %r3469;
+	shr.u32 	%r3474, %r3463, 1;
+	or.b32  	%r3475, %r3474, 96;
+	add.s32 	%r3476, %r3462, %r3475;
+	cvt.u64.u32 	%rd196, %r3476;
+	add.s64 	%rd197, %rd194, %rd196;
+	ld.shared.u8 	%rs18, [%rd197];
+	and.b16  	%rs19, %rs18, 15;
+	or.b32  	%r3477, %r3474, 104;
+	add.s32 	%r3478, %r3462, %r3477;
+	cvt.u64.u32 	%rd198, %r3478;
+	add.s64 	%rd199, %rd194, %rd198;
+	ld.shared.u8 	%rs20, [%rd199];
+	add.s32 	%r3479, %r3462, 108;
+	cvt.u64.u32 	%rd200, %r3479;
+	add.s64 	%rd201, %rd194, %rd200;
+	ld.shared.u16 	%r638, [%rd201];
+	shl.b16 	%rs21, %rs20, 4;
+	and.b16  	%rs22, %rs21, 48;
+	mov.u32 	%r2964, 4;
+	or.b16  	%rs23, %rs22, %rs19;
+	cvt.u32.u16 	%r3480, %rs23;
+	mov.u32 	%r3481, 16704;
+	mov.u32 	%r3482, 1684300900;
+	prmt.b32 	%r635, %r3480, %r3482, %r3481;
+	mov.u32 	%r3323, 1679844384;
 	// begin inline asm
-	sub.rn.f16x2 %r582, %r583, %r3271;
+	sub.rn.f16x2 %r634, %r635, %r3323;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r585, %r586, %r582;
+	mul.rn.f16x2 %r637, %r638, %r634;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r585; mov.b32 %r588, {a, a}; mov.b32 %r589, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r637; mov.b32 %r640, {a, a}; mov.b32 %r641, {b, b};}
 	// end inline asm
-	prmt.b32 	%r592, %r3420, %r3430, %r3429;
-	mov.u32 	%r3298, 1678009348;
+	prmt.b32 	%r644, %r3472, %r3482, %r3481;
+	mov.u32 	%r3350, 1678009348;
 	// begin inline asm
-	sub.rn.f16x2 %r591, %r592, %r3298;
+	sub.rn.f16x2 %r643, %r644, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r594, %r591, %r588;
+	mul.rn.f16x2 %r646, %r643, %r640;
 	// end inline asm
-	mov.u32 	%r3431, 17218;
-	prmt.b32 	%r598, %r3420, %r3430, %r3431;
+	mov.u32 	%r3483, 17218;
+	prmt.b32 	%r650, %r3472, %r3482, %r3483;
 	// begin inline asm
-	sub.rn.f16x2 %r597, %r598, %r3298;
+	sub.rn.f16x2 %r649, %r650, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r600, %r597, %r588;
+	mul.rn.f16x2 %r652, %r649, %r640;
 	// end inline asm
-	prmt.b32 	%r604, %r3421, %r3430, %r3429;
+	prmt.b32 	%r656, %r3473, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r603, %r604, %r3298;
+	sub.rn.f16x2 %r655, %r656, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r606, %r603, %r588;
+	mul.rn.f16x2 %r658, %r655, %r640;
 	// end inline asm
-	prmt.b32 	%r610, %r3421, %r3430, %r3431;
+	prmt.b32 	%r662, %r3473, %r3482, %r3483;
 	// begin inline asm
-	sub.rn.f16x2 %r609, %r610, %r3298;
+	sub.rn.f16x2 %r661, %r662, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r612, %r609, %r588;
+	mul.rn.f16x2 %r664, %r661, %r640;
 	// end inline asm
-	add.s32 	%r3432, %r3407, %r76;
-	and.b32  	%r3433, %r3432, 31;
-	add.s32 	%r3434, %r3406, %r3433;
-	add.s32 	%r3435, %r3434, 1152;
-	add.s32 	%r3436, %r3435, %r3413;
-	and.b32  	%r3437, %r3436, -4;
-	cvt.u64.u32 	%rd158, %r3437;
-	add.s64 	%rd159, %rd150, %rd158;
-	ld.shared.u32 	%r616, [%rd159+32];
-	ld.shared.u32 	%r617, [%rd159+36];
-	shl.b32 	%r3130, %r3436, 3;
+	add.s32 	%r3484, %r3459, %r118;
+	and.b32  	%r3485, %r3484, 31;
+	add.s32 	%r3486, %r3458, %r3485;
+	add.s32 	%r3487, %r3486, 1152;
+	add.s32 	%r3488, %r3487, %r3465;
+	and.b32  	%r3489, %r3488, -4;
+	cvt.u64.u32 	%rd202, %r3489;
+	add.s64 	%rd203, %rd194, %rd202;
+	ld.shared.u32 	%r668, [%rd203+32];
+	ld.shared.u32 	%r669, [%rd203+36];
+	shl.b32 	%r3182, %r3488, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r615, %r616, %r617, %r3130;
+	shf.r.wrap.b32 %r667, %r668, %r669, %r3182;
 	// end inline asm
-	ld.shared.u32 	%r620, [%rd159+36];
-	ld.shared.u32 	%r621, [%rd159+40];
+	ld.shared.u32 	%r672, [%rd203+36];
+	ld.shared.u32 	%r673, [%rd203+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r619, %r620, %r621, %r3130;
+	shf.r.wrap.b32 %r671, %r672, %r673, %r3182;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r623, %r615, %r615, %r2184;
+	shf.r.wrap.b32 %r675, %r667, %r667, %r2236;
 	// end inline asm
-	and.b32  	%r3438, %r623, 50529027;
+	and.b32  	%r3490, %r675, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r627, %r619, %r619, %r2184;
+	shf.r.wrap.b32 %r679, %r671, %r671, %r2236;
 	// end inline asm
-	and.b32  	%r3439, %r627, 50529027;
-	ld.shared.u32 	%r632, [%rd159];
-	ld.shared.u32 	%r633, [%rd159+4];
+	and.b32  	%r3491, %r679, 50529027;
+	ld.shared.u32 	%r684, [%rd203];
+	ld.shared.u32 	%r685, [%rd203+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r631, %r632, %r633, %r3130;
+	shf.r.wrap.b32 %r683, %r684, %r685, %r3182;
 	// end inline asm
-	ld.shared.u32 	%r636, [%rd159+4];
-	ld.shared.u32 	%r637, [%rd159+8];
+	ld.shared.u32 	%r688, [%rd203+4];
+	ld.shared.u32 	%r689, [%rd203+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r635, %r636, %r637, %r3130;
+	shf.r.wrap.b32 %r687, %r688, %r689, %r3182;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r639, %r631, %r631, %r776;
+	shf.r.wrap.b32 %r691, %r683, %r683, %r828;
 	// end inline asm
-	and.b32  	%r3440, %r639, 67372036;
+	and.b32  	%r3492, %r691, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r643, %r635, %r635, %r776;
+	shf.r.wrap.b32 %r695, %r687, %r687, %r828;
 	// end inline asm
-	and.b32  	%r3441, %r643, 67372036;
-	or.b32  	%r3442, %r3440, %r3438;
-	or.b32  	%r3443, %r3441, %r3439;
-	add.s32 	%r3444, %r3435, %r3423;
-	cvt.u64.u32 	%rd160, %r3444;
-	add.s64 	%rd161, %rd150, %rd160;
-	ld.shared.u8 	%rs16, [%rd161];
-	and.b16  	%rs17, %rs16, 15;
-	add.s32 	%r3445, %r3435, %r3425;
-	cvt.u64.u32 	%rd162, %r3445;
-	add.s64 	%rd163, %rd150, %rd162;
-	ld.shared.u8 	%rs18, [%rd163];
-	add.s32 	%r3446, %r3434, 1260;
-	cvt.u64.u32 	%rd164, %r3446;
-	add.s64 	%rd165, %rd150, %rd164;
-	ld.shared.u16 	%r651, [%rd165];
-	shl.b16 	%rs19, %rs18, 4;
-	and.b16  	%rs20, %rs19, 48;
-	or.b16  	%rs21, %rs20, %rs17;
-	cvt.u32.u16 	%r3447, %rs21;
-	prmt.b32 	%r648, %r3447, %r3430, %r3429;
+	and.b32  	%r3493, %r695, 67372036;
+	or.b32  	%r3494, %r3492, %r3490;
+	or.b32  	%r3495, %r3493, %r3491;
+	add.s32 	%r3496, %r3487, %r3475;
+	cvt.u64.u32 	%rd204, %r3496;
+	add.s64 	%rd205, %rd194, %rd204;
+	ld.shared.u8 	%rs24, [%rd205];
+	and.b16  	%rs25, %rs24, 15;
+	add.s32 	%r3497, %r3487, %r3477;
+	cvt.u64.u32 	%rd206, %r3497;
+	add.s64 	%rd207, %rd194, %rd206;
+	ld.shared.u8 	%rs26, [%rd207];
+	add.s32 	%r3498, %r3486, 1260;
+	cvt.u64.u32 	%rd208, %r3498;
+	add.s64 	%rd209, %rd194, %rd208;
+	ld.shared.u16 	%r703, [%rd209];
+	shl.b16 	%rs27, %rs26, 4;
+	and.b16  	%rs28, %rs27, 48;
+	or.b16  	%rs29, %rs28, %rs25;
+	cvt.u32.u16 	%r3499, %rs29;
+	prmt.b32 	%r700, %r3499, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r647, %r648, %r3271;
+	sub.rn.f16x2 %r699, %r700, %r3323;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r650, %r651, %r647;
+	mul.rn.f16x2 %r702, %r703, %r699;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r650; mov.b32 %r653, {a, a}; mov.b32 %r654, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r702; mov.b32 %r705, {a, a}; mov.b32 %r706, {b, b};}
 	// end inline asm
-	prmt.b32 	%r657, %r3442, %r3430, %r3429;
+	prmt.b32 	%r709, %r3494, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r656, %r657, %r3298;
+	sub.rn.f16x2 %r708, %r709, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r659, %r656, %r653;
+	mul.rn.f16x2 %r711, %r708, %r705;
 	// end inline asm
-	prmt.b32 	%r663, %r3442, %r3430, %r3431;
+	prmt.b32 	%r715, %r3494, %r3482, %r3483;
 	// begin inline asm
-	sub.rn.f16x2 %r662, %r663, %r3298;
+	sub.rn.f16x2 %r714, %r715, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r665, %r662, %r653;
+	mul.rn.f16x2 %r717, %r714, %r705;
 	// end inline asm
-	prmt.b32 	%r669, %r3443, %r3430, %r3429;
+	prmt.b32 	%r721, %r3495, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r668, %r669, %r3298;
+	sub.rn.f16x2 %r720, %r721, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r671, %r668, %r653;
+	mul.rn.f16x2 %r723, %r720, %r705;
 	// end inline asm
-	prmt.b32 	%r675, %r3443, %r3430, %r3431;
+	prmt.b32 	%r727, %r3495, %r3482, %r3483;
 	// begin inline asm
-	sub.rn.f16x2 %r674, %r675, %r3298;
+	sub.rn.f16x2 %r726, %r727, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r677, %r674, %r653;
+	mul.rn.f16x2 %r729, %r726, %r705;
 	// end inline asm
-	add.s32 	%r3448, %r3405, 35072;
-	add.s32 	%r3449, %r3407, %r77;
-	and.b32  	%r3450, %r3449, 31;
-	add.s32 	%r3451, %r3450, %r3448;
-	add.s32 	%r3452, %r3451, %r3413;
-	and.b32  	%r3453, %r3452, -4;
-	cvt.u64.u32 	%rd166, %r3453;
-	add.s64 	%rd167, %rd150, %rd166;
-	ld.shared.u32 	%r681, [%rd167+32];
-	ld.shared.u32 	%r682, [%rd167+36];
-	shl.b32 	%r3195, %r3452, 3;
+	add.s32 	%r3500, %r3457, 35072;
+	add.s32 	%r3501, %r3459, %r119;
+	and.b32  	%r3502, %r3501, 31;
+	add.s32 	%r3503, %r3502, %r3500;
+	add.s32 	%r3504, %r3503, %r3465;
+	and.b32  	%r3505, %r3504, -4;
+	cvt.u64.u32 	%rd210, %r3505;
+	add.s64 	%rd211, %rd194, %rd210;
+	ld.shared.u32 	%r733, [%rd211+32];
+	ld.shared.u32 	%r734, [%rd211+36];
+	shl.b32 	%r3247, %r3504, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r680, %r681, %r682, %r3195;
+	shf.r.wrap.b32 %r732, %r733, %r734, %r3247;
 	// end inline asm
-	ld.shared.u32 	%r685, [%rd167+36];
-	ld.shared.u32 	%r686, [%rd167+40];
+	ld.shared.u32 	%r737, [%rd211+36];
+	ld.shared.u32 	%r738, [%rd211+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r684, %r685, %r686, %r3195;
+	shf.r.wrap.b32 %r736, %r737, %r738, %r3247;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r688, %r680, %r680, %r2184;
+	shf.r.wrap.b32 %r740, %r732, %r732, %r2236;
 	// end inline asm
-	and.b32  	%r3454, %r688, 50529027;
+	and.b32  	%r3506, %r740, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r692, %r684, %r684, %r2184;
+	shf.r.wrap.b32 %r744, %r736, %r736, %r2236;
 	// end inline asm
-	and.b32  	%r3455, %r692, 50529027;
-	ld.shared.u32 	%r697, [%rd167];
-	ld.shared.u32 	%r698, [%rd167+4];
+	and.b32  	%r3507, %r744, 50529027;
+	ld.shared.u32 	%r749, [%rd211];
+	ld.shared.u32 	%r750, [%rd211+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r696, %r697, %r698, %r3195;
+	shf.r.wrap.b32 %r748, %r749, %r750, %r3247;
 	// end inline asm
-	ld.shared.u32 	%r701, [%rd167+4];
-	ld.shared.u32 	%r702, [%rd167+8];
+	ld.shared.u32 	%r753, [%rd211+4];
+	ld.shared.u32 	%r754, [%rd211+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r700, %r701, %r702, %r3195;
+	shf.r.wrap.b32 %r752, %r753, %r754, %r3247;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r704, %r696, %r696, %r776;
+	shf.r.wrap.b32 %r756, %r748, %r748, %r828;
 	// end inline asm
-	and.b32  	%r3456, %r704, 67372036;
+	and.b32  	%r3508, %r756, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r708, %r700, %r700, %r776;
+	shf.r.wrap.b32 %r760, %r752, %r752, %r828;
 	// end inline asm
-	and.b32  	%r3457, %r708, 67372036;
-	or.b32  	%r3458, %r3456, %r3454;
-	or.b32  	%r3459, %r3457, %r3455;
-	add.s32 	%r3460, %r3451, %r3423;
-	cvt.u64.u32 	%rd168, %r3460;
-	add.s64 	%rd169, %rd150, %rd168;
-	ld.shared.u8 	%rs22, [%rd169];
-	and.b16  	%rs23, %rs22, 15;
-	add.s32 	%r3461, %r3451, %r3425;
-	cvt.u64.u32 	%rd170, %r3461;
-	add.s64 	%rd171, %rd150, %rd170;
-	ld.shared.u8 	%rs24, [%rd171];
-	add.s32 	%r3462, %r3451, 108;
-	cvt.u64.u32 	%rd172, %r3462;
-	add.s64 	%rd173, %rd150, %rd172;
-	ld.shared.u16 	%r716, [%rd173];
-	shl.b16 	%rs25, %rs24, 4;
-	and.b16  	%rs26, %rs25, 48;
-	or.b16  	%rs27, %rs26, %rs23;
-	cvt.u32.u16 	%r3463, %rs27;
-	prmt.b32 	%r713, %r3463, %r3430, %r3429;
-	// begin inline asm
-	sub.rn.f16x2 %r712, %r713, %r3271;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r715, %r716, %r712;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r715; mov.b32 %r718, {a, a}; mov.b32 %r719, {b, b};}
-	// end inline asm
-	prmt.b32 	%r722, %r3458, %r3430, %r3429;
-	// begin inline asm
-	sub.rn.f16x2 %r721, %r722, %r3298;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r724, %r721, %r718;
-	// end inline asm
-	prmt.b32 	%r728, %r3458, %r3430, %r3431;
-	// begin inline asm
-	sub.rn.f16x2 %r727, %r728, %r3298;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r730, %r727, %r718;
-	// end inline asm
-	prmt.b32 	%r734, %r3459, %r3430, %r3429;
-	// begin inline asm
-	sub.rn.f16x2 %r733, %r734, %r3298;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r736, %r733, %r718;
-	// end inline asm
-	prmt.b32 	%r740, %r3459, %r3430, %r3431;
-	// begin inline asm
-	sub.rn.f16x2 %r739, %r740, %r3298;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r742, %r739, %r718;
-	// end inline asm
-	add.s32 	%r3464, %r3407, %r78;
-	and.b32  	%r3465, %r3464, 31;
-	add.s32 	%r3466, %r3448, %r3465;
-	add.s32 	%r3467, %r3466, 1152;
-	add.s32 	%r3468, %r3467, %r3413;
-	and.b32  	%r3469, %r3468, -4;
-	cvt.u64.u32 	%rd174, %r3469;
-	add.s64 	%rd175, %rd150, %rd174;
-	ld.shared.u32 	%r746, [%rd175+32];
-	ld.shared.u32 	%r747, [%rd175+36];
-	shl.b32 	%r3260, %r3468, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r745, %r746, %r747, %r3260;
-	// end inline asm
-	ld.shared.u32 	%r750, [%rd175+36];
-	ld.shared.u32 	%r751, [%rd175+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r749, %r750, %r751, %r3260;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r753, %r745, %r745, %r2184;
-	// end inline asm
-	and.b32  	%r3470, %r753, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r757, %r749, %r749, %r2184;
-	// end inline asm
-	and.b32  	%r3471, %r757, 50529027;
-	ld.shared.u32 	%r762, [%rd175];
-	ld.shared.u32 	%r763, [%rd175+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r761, %r762, %r763, %r3260;
-	// end inline asm
-	ld.shared.u32 	%r766, [%rd175+4];
-	ld.shared.u32 	%r767, [%rd175+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r765, %r766, %r767, %r3260;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r769, %r761, %r761, %r776;
-	// end inline asm
-	and.b32  	%r3472, %r769, 67372036;
-	// begin inline asm
-	shf.r.wrap.b32 %r773, %r765, %r765, %r776;
-	// end inline asm
-	and.b32  	%r3473, %r773, 67372036;
-	or.b32  	%r3474, %r3472, %r3470;
-	or.b32  	%r3475, %r3473, %r3471;
-	add.s32 	%r3476, %r3467, %r3423;
-	cvt.u64.u32 	%rd176, %r3476;
-	add.s64 	%rd177, %rd150, %rd176;
-	ld.shared.u8 	%rs28, [%rd177];
-	and.b16  	%rs29, %rs28, 15;
-	add.s32 	%r3477, %r3467, %r3425;
-	cvt.u64.u32 	%rd178, %r3477;
-	add.s64 	%rd179, %rd150, %rd178;
-	ld.shared.u8 	%rs30, [%rd179];
-	add.s32 	%r3478, %r3466, 1260;
-	cvt.u64.u32 	%rd180, %r3478;
-	add.s64 	%rd181, %rd150, %rd180;
-	ld.shared.u16 	%r781, [%rd181];
-	shl.b16 	%rs31, %rs30, 4;
-	and.b16  	%rs32, %rs31, 48;
-	or.b16  	%rs33, %rs32, %rs29;
-	cvt.u32.u16 	%r3479, %rs33;
-	prmt.b32 	%r778, %r3479, %r3430, %r3429;
-	// begin inline asm
-	sub.rn.f16x2 %r777, %r778, %r3271;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r780, %r781, %r777;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r780; mov.b32 %r783, {a, a}; mov.b32 %r784, {b, b};}
-	// end inline asm
-	prmt.b32 	%r787, %r3474, %r3430, %r3429;
-	// begin inline asm
-	sub.rn.f16x2 %r786, %r787, %r3298;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r789, %r786, %r783;
-	// end inline asm
-	prmt.b32 	%r793, %r3474, %r3430, %r3431;
-	// begin inline asm
-	sub.rn.f16x2 %r792, %r793, %r3298;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r795, %r792, %r783;
-	// end inline asm
-	prmt.b32 	%r799, %r3475, %r3430, %r3429;
-	// begin inline asm
-	sub.rn.f16x2 %r798, %r799, %r3298;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r801, %r798, %r783;
-	// end inline asm
-	prmt.b32 	%r805, %r3475, %r3430, %r3431;
-	// begin inline asm
-	sub.rn.f16x2 %r804, %r805, %r3298;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r807, %r804, %r783;
-	// end inline asm
-	shl.b32 	%r3480, %r79, 14;
-	and.b32  	%r3481, %r3480, 16384;
-	shr.u32 	%r3483, %r8, 2;
-	shl.b32 	%r3484, %r3483, 9;
-	or.b32  	%r3485, %r3481, %r3484;
-	and.b32  	%r3486, %r3483, 1;
-	and.b32  	%r3487, %r6, 4;
-	bfi.b32 	%r3488, %r3486, %r3411, 2, 1;
-	shl.b32 	%r3489, %r3488, 4;
-	or.b32  	%r3490, %r3485, %r3489;
-	cvt.u64.u32 	%rd182, %r3490;
-	add.s64 	%rd183, %rd150, %rd182;
-	ld.shared.v4.u32 	{%r3491, %r3492, %r3493, %r3494}, [%rd183];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r594,%r659,%r600,%r665}, {%r3491,%r3492}, {%f209,%f210,%f211,%f212};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r724,%r789,%r730,%r795}, {%r3491,%r3492}, {%f217,%f218,%f219,%f220};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r606,%r671,%r612,%r677}, {%r3493,%r3494}, {%f209,%f210,%f211,%f212};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r736,%r801,%r742,%r807}, {%r3493,%r3494}, {%f217,%f218,%f219,%f220};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3495, %r3496, %r3497, %r3498}, [%rd183+4096];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r594,%r659,%r600,%r665}, {%r3495,%r3496}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r724,%r789,%r730,%r795}, {%r3495,%r3496}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r606,%r671,%r612,%r677}, {%r3497,%r3498}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r736,%r801,%r742,%r807}, {%r3497,%r3498}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3499, %r3500, %r3501, %r3502}, [%rd183+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r594,%r659,%r600,%r665}, {%r3499,%r3500}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r724,%r789,%r730,%r795}, {%r3499,%r3500}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r606,%r671,%r612,%r677}, {%r3501,%r3502}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r736,%r801,%r742,%r807}, {%r3501,%r3502}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3503, %r3504, %r3505, %r3506}, [%rd183+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r594,%r659,%r600,%r665}, {%r3503,%r3504}, {%f305,%f306,%f307,%f308};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r724,%r789,%r730,%r795}, {%r3503,%r3504}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r606,%r671,%r612,%r677}, {%r3505,%r3506}, {%f305,%f306,%f307,%f308};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r736,%r801,%r742,%r807}, {%r3505,%r3506}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	ld.shared.u32 	%r907, [%rd151+32];
-	ld.shared.u32 	%r908, [%rd151+36];
-	// begin inline asm
-	shf.r.wrap.b32 %r906, %r907, %r908, %r3065;
-	// end inline asm
-	ld.shared.u32 	%r911, [%rd151+36];
-	ld.shared.u32 	%r912, [%rd151+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r910, %r911, %r912, %r3065;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r914, %r906, %r906, %r2540;
-	// end inline asm
-	and.b32  	%r3507, %r914, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r918, %r910, %r910, %r2540;
-	// end inline asm
-	and.b32  	%r3508, %r918, 50529027;
-	ld.shared.u32 	%r923, [%rd151];
-	ld.shared.u32 	%r924, [%rd151+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r922, %r923, %r924, %r3065;
-	// end inline asm
-	ld.shared.u32 	%r927, [%rd151+4];
-	ld.shared.u32 	%r928, [%rd151+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r926, %r927, %r928, %r3065;
-	// end inline asm
-	mov.u32 	%r1132, -1;
-	// begin inline asm
-	shf.r.wrap.b32 %r930, %r922, %r922, %r1132;
-	// end inline asm
-	and.b32  	%r3509, %r930, 67372036;
-	// begin inline asm
-	shf.r.wrap.b32 %r934, %r926, %r926, %r1132;
-	// end inline asm
-	and.b32  	%r3510, %r934, 67372036;
+	and.b32  	%r3509, %r760, 67372036;
+	or.b32  	%r3510, %r3508, %r3506;
 	or.b32  	%r3511, %r3509, %r3507;
-	or.b32  	%r3512, %r3510, %r3508;
-	or.b32  	%r3513, %r3422, 98;
-	add.s32 	%r3514, %r3410, %r3513;
-	cvt.u64.u32 	%rd184, %r3514;
-	add.s64 	%rd185, %rd150, %rd184;
-	ld.shared.u8 	%rs34, [%rd185];
-	and.b16  	%rs35, %rs34, 15;
-	or.b32  	%r3515, %r3422, 106;
-	add.s32 	%r3516, %r3410, %r3515;
-	cvt.u64.u32 	%rd186, %r3516;
-	add.s64 	%rd187, %rd150, %rd186;
-	ld.shared.u8 	%rs36, [%rd187];
-	ld.shared.u16 	%r942, [%rd157];
-	shl.b16 	%rs37, %rs36, 4;
-	and.b16  	%rs38, %rs37, 48;
-	or.b16  	%rs39, %rs38, %rs35;
-	cvt.u32.u16 	%r3517, %rs39;
-	prmt.b32 	%r939, %r3517, %r3430, %r3429;
+	add.s32 	%r3512, %r3503, %r3475;
+	cvt.u64.u32 	%rd212, %r3512;
+	add.s64 	%rd213, %rd194, %rd212;
+	ld.shared.u8 	%rs30, [%rd213];
+	and.b16  	%rs31, %rs30, 15;
+	add.s32 	%r3513, %r3503, %r3477;
+	cvt.u64.u32 	%rd214, %r3513;
+	add.s64 	%rd215, %rd194, %rd214;
+	ld.shared.u8 	%rs32, [%rd215];
+	add.s32 	%r3514, %r3503, 108;
+	cvt.u64.u32 	%rd216, %r3514;
+	add.s64 	%rd217, %rd194, %rd216;
+	ld.shared.u16 	%r768, [%rd217];
+	shl.b16 	%rs33, %rs32, 4;
+	and.b16  	%rs34, %rs33, 48;
+	or.b16  	%rs35, %rs34, %rs31;
+	cvt.u32.u16 	%r3515, %rs35;
+	prmt.b32 	%r765, %r3515, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r938, %r939, %r3271;
+	sub.rn.f16x2 %r764, %r765, %r3323;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r941, %r942, %r938;
+	mul.rn.f16x2 %r767, %r768, %r764;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r941; mov.b32 %r944, {a, a}; mov.b32 %r945, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r767; mov.b32 %r770, {a, a}; mov.b32 %r771, {b, b};}
 	// end inline asm
-	prmt.b32 	%r948, %r3511, %r3430, %r3429;
+	prmt.b32 	%r774, %r3510, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r947, %r948, %r3298;
+	sub.rn.f16x2 %r773, %r774, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r950, %r947, %r944;
+	mul.rn.f16x2 %r776, %r773, %r770;
 	// end inline asm
-	prmt.b32 	%r954, %r3511, %r3430, %r3431;
+	prmt.b32 	%r780, %r3510, %r3482, %r3483;
 	// begin inline asm
-	sub.rn.f16x2 %r953, %r954, %r3298;
+	sub.rn.f16x2 %r779, %r780, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r956, %r953, %r944;
+	mul.rn.f16x2 %r782, %r779, %r770;
 	// end inline asm
-	prmt.b32 	%r960, %r3512, %r3430, %r3429;
+	prmt.b32 	%r786, %r3511, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r959, %r960, %r3298;
+	sub.rn.f16x2 %r785, %r786, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r962, %r959, %r944;
+	mul.rn.f16x2 %r788, %r785, %r770;
 	// end inline asm
-	prmt.b32 	%r966, %r3512, %r3430, %r3431;
+	prmt.b32 	%r792, %r3511, %r3482, %r3483;
 	// begin inline asm
-	sub.rn.f16x2 %r965, %r966, %r3298;
+	sub.rn.f16x2 %r791, %r792, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r968, %r965, %r944;
+	mul.rn.f16x2 %r794, %r791, %r770;
 	// end inline asm
-	ld.shared.u32 	%r972, [%rd159+32];
-	ld.shared.u32 	%r973, [%rd159+36];
+	add.s32 	%r3516, %r3459, %r120;
+	and.b32  	%r3517, %r3516, 31;
+	add.s32 	%r3518, %r3500, %r3517;
+	add.s32 	%r3519, %r3518, 1152;
+	add.s32 	%r3520, %r3519, %r3465;
+	and.b32  	%r3521, %r3520, -4;
+	cvt.u64.u32 	%rd218, %r3521;
+	add.s64 	%rd219, %rd194, %rd218;
+	ld.shared.u32 	%r798, [%rd219+32];
+	ld.shared.u32 	%r799, [%rd219+36];
+	shl.b32 	%r3312, %r3520, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r971, %r972, %r973, %r3130;
+	shf.r.wrap.b32 %r797, %r798, %r799, %r3312;
 	// end inline asm
-	ld.shared.u32 	%r976, [%rd159+36];
-	ld.shared.u32 	%r977, [%rd159+40];
+	ld.shared.u32 	%r802, [%rd219+36];
+	ld.shared.u32 	%r803, [%rd219+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r975, %r976, %r977, %r3130;
+	shf.r.wrap.b32 %r801, %r802, %r803, %r3312;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r979, %r971, %r971, %r2540;
+	shf.r.wrap.b32 %r805, %r797, %r797, %r2236;
 	// end inline asm
-	and.b32  	%r3518, %r979, 50529027;
+	and.b32  	%r3522, %r805, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r983, %r975, %r975, %r2540;
+	shf.r.wrap.b32 %r809, %r801, %r801, %r2236;
 	// end inline asm
-	and.b32  	%r3519, %r983, 50529027;
-	ld.shared.u32 	%r988, [%rd159];
-	ld.shared.u32 	%r989, [%rd159+4];
+	and.b32  	%r3523, %r809, 50529027;
+	ld.shared.u32 	%r814, [%rd219];
+	ld.shared.u32 	%r815, [%rd219+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r987, %r988, %r989, %r3130;
+	shf.r.wrap.b32 %r813, %r814, %r815, %r3312;
 	// end inline asm
-	ld.shared.u32 	%r992, [%rd159+4];
-	ld.shared.u32 	%r993, [%rd159+8];
+	ld.shared.u32 	%r818, [%rd219+4];
+	ld.shared.u32 	%r819, [%rd219+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r991, %r992, %r993, %r3130;
+	shf.r.wrap.b32 %r817, %r818, %r819, %r3312;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r995, %r987, %r987, %r1132;
+	shf.r.wrap.b32 %r821, %r813, %r813, %r828;
 	// end inline asm
-	and.b32  	%r3520, %r995, 67372036;
+	and.b32  	%r3524, %r821, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r999, %r991, %r991, %r1132;
+	shf.r.wrap.b32 %r825, %r817, %r817, %r828;
 	// end inline asm
-	and.b32  	%r3521, %r999, 67372036;
-	or.b32  	%r3522, %r3520, %r3518;
-	or.b32  	%r3523, %r3521, %r3519;
-	add.s32 	%r3524, %r3435, %r3513;
-	cvt.u64.u32 	%rd188, %r3524;
-	add.s64 	%rd189, %rd150, %rd188;
-	ld.shared.u8 	%rs40, [%rd189];
-	and.b16  	%rs41, %rs40, 15;
-	add.s32 	%r3525, %r3435, %r3515;
-	cvt.u64.u32 	%rd190, %r3525;
-	add.s64 	%rd191, %rd150, %rd190;
-	ld.shared.u8 	%rs42, [%rd191];
-	ld.shared.u16 	%r1007, [%rd165];
-	shl.b16 	%rs43, %rs42, 4;
-	and.b16  	%rs44, %rs43, 48;
-	or.b16  	%rs45, %rs44, %rs41;
-	cvt.u32.u16 	%r3526, %rs45;
-	prmt.b32 	%r1004, %r3526, %r3430, %r3429;
+	and.b32  	%r3525, %r825, 67372036;
+	or.b32  	%r3526, %r3524, %r3522;
+	or.b32  	%r3527, %r3525, %r3523;
+	add.s32 	%r3528, %r3519, %r3475;
+	cvt.u64.u32 	%rd220, %r3528;
+	add.s64 	%rd221, %rd194, %rd220;
+	ld.shared.u8 	%rs36, [%rd221];
+	and.b16  	%rs37, %rs36, 15;
+	add.s32 	%r3529, %r3519, %r3477;
+	cvt.u64.u32 	%rd222, %r3529;
+	add.s64 	%rd223, %rd194, %rd222;
+	ld.shared.u8 	%rs38, [%rd223];
+	add.s32 	%r3530, %r3518, 1260;
+	cvt.u64.u32 	%rd224, %r3530;
+	add.s64 	%rd225, %rd194, %rd224;
+	ld.shared.u16 	%r833, [%rd225];
+	shl.b16 	%rs39, %rs38, 4;
+	and.b16  	%rs40, %rs39, 48;
+	or.b16  	%rs41, %rs40, %rs37;
+	cvt.u32.u16 	%r3531, %rs41;
+	prmt.b32 	%r830, %r3531, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r1003, %r1004, %r3271;
+	sub.rn.f16x2 %r829, %r830, %r3323;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1006, %r1007, %r1003;
+	mul.rn.f16x2 %r832, %r833, %r829;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1006; mov.b32 %r1009, {a, a}; mov.b32 %r1010, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r832; mov.b32 %r835, {a, a}; mov.b32 %r836, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1013, %r3522, %r3430, %r3429;
+	prmt.b32 	%r839, %r3526, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r1012, %r1013, %r3298;
+	sub.rn.f16x2 %r838, %r839, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1015, %r1012, %r1009;
+	mul.rn.f16x2 %r841, %r838, %r835;
 	// end inline asm
-	prmt.b32 	%r1019, %r3522, %r3430, %r3431;
+	prmt.b32 	%r845, %r3526, %r3482, %r3483;
 	// begin inline asm
-	sub.rn.f16x2 %r1018, %r1019, %r3298;
+	sub.rn.f16x2 %r844, %r845, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1021, %r1018, %r1009;
+	mul.rn.f16x2 %r847, %r844, %r835;
 	// end inline asm
-	prmt.b32 	%r1025, %r3523, %r3430, %r3429;
+	prmt.b32 	%r851, %r3527, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r1024, %r1025, %r3298;
+	sub.rn.f16x2 %r850, %r851, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1027, %r1024, %r1009;
+	mul.rn.f16x2 %r853, %r850, %r835;
 	// end inline asm
-	prmt.b32 	%r1031, %r3523, %r3430, %r3431;
+	prmt.b32 	%r857, %r3527, %r3482, %r3483;
 	// begin inline asm
-	sub.rn.f16x2 %r1030, %r1031, %r3298;
+	sub.rn.f16x2 %r856, %r857, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1033, %r1030, %r1009;
+	mul.rn.f16x2 %r859, %r856, %r835;
 	// end inline asm
-	ld.shared.u32 	%r1037, [%rd167+32];
-	ld.shared.u32 	%r1038, [%rd167+36];
+	shl.b32 	%r3532, %r121, 14;
+	and.b32  	%r3533, %r3532, 16384;
+	shr.u32 	%r3535, %r5, 2;
+	shl.b32 	%r3536, %r3535, 9;
+	or.b32  	%r3537, %r3533, %r3536;
+	and.b32  	%r3538, %r3535, 1;
+	and.b32  	%r3539, %r3, 4;
+	bfi.b32 	%r3540, %r3538, %r3463, 2, 1;
+	shl.b32 	%r3541, %r3540, 4;
+	or.b32  	%r3542, %r3537, %r3541;
+	cvt.u64.u32 	%rd226, %r3542;
+	add.s64 	%rd227, %rd194, %rd226;
+	ld.shared.v4.u32 	{%r3543, %r3544, %r3545, %r3546}, [%rd227];
 	// begin inline asm
-	shf.r.wrap.b32 %r1036, %r1037, %r1038, %r3195;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r646,%r711,%r652,%r717}, {%r3543,%r3544}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.u32 	%r1041, [%rd167+36];
-	ld.shared.u32 	%r1042, [%rd167+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1040, %r1041, %r1042, %r3195;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r776,%r841,%r782,%r847}, {%r3543,%r3544}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1044, %r1036, %r1036, %r2540;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r658,%r723,%r664,%r729}, {%r3545,%r3546}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	and.b32  	%r3527, %r1044, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1048, %r1040, %r1040, %r2540;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r788,%r853,%r794,%r859}, {%r3545,%r3546}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	and.b32  	%r3528, %r1048, 50529027;
-	ld.shared.u32 	%r1053, [%rd167];
-	ld.shared.u32 	%r1054, [%rd167+4];
+	ld.shared.v4.u32 	{%r3547, %r3548, %r3549, %r3550}, [%rd227+4096];
 	// begin inline asm
-	shf.r.wrap.b32 %r1052, %r1053, %r1054, %r3195;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r646,%r711,%r652,%r717}, {%r3547,%r3548}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.u32 	%r1057, [%rd167+4];
-	ld.shared.u32 	%r1058, [%rd167+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1056, %r1057, %r1058, %r3195;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r776,%r841,%r782,%r847}, {%r3547,%r3548}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1060, %r1052, %r1052, %r1132;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r658,%r723,%r664,%r729}, {%r3549,%r3550}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	and.b32  	%r3529, %r1060, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r1064, %r1056, %r1056, %r1132;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r788,%r853,%r794,%r859}, {%r3549,%r3550}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	and.b32  	%r3530, %r1064, 67372036;
-	or.b32  	%r3531, %r3529, %r3527;
-	or.b32  	%r3532, %r3530, %r3528;
-	add.s32 	%r3533, %r3451, %r3513;
-	cvt.u64.u32 	%rd192, %r3533;
-	add.s64 	%rd193, %rd150, %rd192;
-	ld.shared.u8 	%rs46, [%rd193];
-	and.b16  	%rs47, %rs46, 15;
-	add.s32 	%r3534, %r3451, %r3515;
-	cvt.u64.u32 	%rd194, %r3534;
-	add.s64 	%rd195, %rd150, %rd194;
-	ld.shared.u8 	%rs48, [%rd195];
-	ld.shared.u16 	%r1072, [%rd173];
-	shl.b16 	%rs49, %rs48, 4;
-	and.b16  	%rs50, %rs49, 48;
-	or.b16  	%rs51, %rs50, %rs47;
-	cvt.u32.u16 	%r3535, %rs51;
-	prmt.b32 	%r1069, %r3535, %r3430, %r3429;
+	ld.shared.v4.u32 	{%r3551, %r3552, %r3553, %r3554}, [%rd227+8192];
 	// begin inline asm
-	sub.rn.f16x2 %r1068, %r1069, %r3271;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r646,%r711,%r652,%r717}, {%r3551,%r3552}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1071, %r1072, %r1068;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r776,%r841,%r782,%r847}, {%r3551,%r3552}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1071; mov.b32 %r1074, {a, a}; mov.b32 %r1075, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r658,%r723,%r664,%r729}, {%r3553,%r3554}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r1078, %r3531, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r1077, %r1078, %r3298;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r788,%r853,%r794,%r859}, {%r3553,%r3554}, {%f289,%f290,%f291,%f292};
 	// end inline asm
+	ld.shared.v4.u32 	{%r3555, %r3556, %r3557, %r3558}, [%rd227+12288];
 	// begin inline asm
-	mul.rn.f16x2 %r1080, %r1077, %r1074;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r646,%r711,%r652,%r717}, {%r3555,%r3556}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	prmt.b32 	%r1084, %r3531, %r3430, %r3431;
 	// begin inline asm
-	sub.rn.f16x2 %r1083, %r1084, %r3298;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r776,%r841,%r782,%r847}, {%r3555,%r3556}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1086, %r1083, %r1074;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r658,%r723,%r664,%r729}, {%r3557,%r3558}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	prmt.b32 	%r1090, %r3532, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r1089, %r1090, %r3298;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r788,%r853,%r794,%r859}, {%r3557,%r3558}, {%f321,%f322,%f323,%f324};
 	// end inline asm
+	ld.shared.u32 	%r959, [%rd195+32];
+	ld.shared.u32 	%r960, [%rd195+36];
 	// begin inline asm
-	mul.rn.f16x2 %r1092, %r1089, %r1074;
+	shf.r.wrap.b32 %r958, %r959, %r960, %r3117;
 	// end inline asm
-	prmt.b32 	%r1096, %r3532, %r3430, %r3431;
+	ld.shared.u32 	%r963, [%rd195+36];
+	ld.shared.u32 	%r964, [%rd195+40];
 	// begin inline asm
-	sub.rn.f16x2 %r1095, %r1096, %r3298;
+	shf.r.wrap.b32 %r962, %r963, %r964, %r3117;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1098, %r1095, %r1074;
+	shf.r.wrap.b32 %r966, %r958, %r958, %r2592;
 	// end inline asm
-	ld.shared.u32 	%r1102, [%rd175+32];
-	ld.shared.u32 	%r1103, [%rd175+36];
+	and.b32  	%r3559, %r966, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1101, %r1102, %r1103, %r3260;
+	shf.r.wrap.b32 %r970, %r962, %r962, %r2592;
 	// end inline asm
-	ld.shared.u32 	%r1106, [%rd175+36];
-	ld.shared.u32 	%r1107, [%rd175+40];
+	and.b32  	%r3560, %r970, 50529027;
+	ld.shared.u32 	%r975, [%rd195];
+	ld.shared.u32 	%r976, [%rd195+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1105, %r1106, %r1107, %r3260;
+	shf.r.wrap.b32 %r974, %r975, %r976, %r3117;
 	// end inline asm
+	ld.shared.u32 	%r979, [%rd195+4];
+	ld.shared.u32 	%r980, [%rd195+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1109, %r1101, %r1101, %r2540;
+	shf.r.wrap.b32 %r978, %r979, %r980, %r3117;
 	// end inline asm
-	and.b32  	%r3536, %r1109, 50529027;
+	mov.u32 	%r1184, -1;
 	// begin inline asm
-	shf.r.wrap.b32 %r1113, %r1105, %r1105, %r2540;
+	shf.r.wrap.b32 %r982, %r974, %r974, %r1184;
 	// end inline asm
-	and.b32  	%r3537, %r1113, 50529027;
-	ld.shared.u32 	%r1118, [%rd175];
-	ld.shared.u32 	%r1119, [%rd175+4];
+	and.b32  	%r3561, %r982, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r1117, %r1118, %r1119, %r3260;
+	shf.r.wrap.b32 %r986, %r978, %r978, %r1184;
 	// end inline asm
-	ld.shared.u32 	%r1122, [%rd175+4];
-	ld.shared.u32 	%r1123, [%rd175+8];
+	and.b32  	%r3562, %r986, 67372036;
+	or.b32  	%r3563, %r3561, %r3559;
+	or.b32  	%r3564, %r3562, %r3560;
+	or.b32  	%r3565, %r3474, 98;
+	add.s32 	%r3566, %r3462, %r3565;
+	cvt.u64.u32 	%rd228, %r3566;
+	add.s64 	%rd229, %rd194, %rd228;
+	ld.shared.u8 	%rs42, [%rd229];
+	and.b16  	%rs43, %rs42, 15;
+	or.b32  	%r3567, %r3474, 106;
+	add.s32 	%r3568, %r3462, %r3567;
+	cvt.u64.u32 	%rd230, %r3568;
+	add.s64 	%rd231, %rd194, %rd230;
+	ld.shared.u8 	%rs44, [%rd231];
+	ld.shared.u16 	%r994, [%rd201];
+	shl.b16 	%rs45, %rs44, 4;
+	and.b16  	%rs46, %rs45, 48;
+	or.b16  	%rs47, %rs46, %rs43;
+	cvt.u32.u16 	%r3569, %rs47;
+	prmt.b32 	%r991, %r3569, %r3482, %r3481;
 	// begin inline asm
-	shf.r.wrap.b32 %r1121, %r1122, %r1123, %r3260;
+	sub.rn.f16x2 %r990, %r991, %r3323;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1125, %r1117, %r1117, %r1132;
+	mul.rn.f16x2 %r993, %r994, %r990;
 	// end inline asm
-	and.b32  	%r3538, %r1125, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r1129, %r1121, %r1121, %r1132;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r993; mov.b32 %r996, {a, a}; mov.b32 %r997, {b, b};}
 	// end inline asm
-	and.b32  	%r3539, %r1129, 67372036;
-	or.b32  	%r3540, %r3538, %r3536;
-	or.b32  	%r3541, %r3539, %r3537;
-	add.s32 	%r3542, %r3467, %r3513;
-	cvt.u64.u32 	%rd196, %r3542;
-	add.s64 	%rd197, %rd150, %rd196;
-	ld.shared.u8 	%rs52, [%rd197];
-	and.b16  	%rs53, %rs52, 15;
-	add.s32 	%r3543, %r3467, %r3515;
-	cvt.u64.u32 	%rd198, %r3543;
-	add.s64 	%rd199, %rd150, %rd198;
-	ld.shared.u8 	%rs54, [%rd199];
-	ld.shared.u16 	%r1137, [%rd181];
-	shl.b16 	%rs55, %rs54, 4;
-	and.b16  	%rs56, %rs55, 48;
-	or.b16  	%rs57, %rs56, %rs53;
-	cvt.u32.u16 	%r3544, %rs57;
-	prmt.b32 	%r1134, %r3544, %r3430, %r3429;
+	prmt.b32 	%r1000, %r3563, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r1133, %r1134, %r3271;
+	sub.rn.f16x2 %r999, %r1000, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1136, %r1137, %r1133;
+	mul.rn.f16x2 %r1002, %r999, %r996;
 	// end inline asm
+	prmt.b32 	%r1006, %r3563, %r3482, %r3483;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1136; mov.b32 %r1139, {a, a}; mov.b32 %r1140, {b, b};}
+	sub.rn.f16x2 %r1005, %r1006, %r3350;
 	// end inline asm
-	prmt.b32 	%r1143, %r3540, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r1142, %r1143, %r3298;
+	mul.rn.f16x2 %r1008, %r1005, %r996;
 	// end inline asm
+	prmt.b32 	%r1012, %r3564, %r3482, %r3481;
 	// begin inline asm
-	mul.rn.f16x2 %r1145, %r1142, %r1139;
+	sub.rn.f16x2 %r1011, %r1012, %r3350;
 	// end inline asm
-	prmt.b32 	%r1149, %r3540, %r3430, %r3431;
 	// begin inline asm
-	sub.rn.f16x2 %r1148, %r1149, %r3298;
+	mul.rn.f16x2 %r1014, %r1011, %r996;
 	// end inline asm
+	prmt.b32 	%r1018, %r3564, %r3482, %r3483;
 	// begin inline asm
-	mul.rn.f16x2 %r1151, %r1148, %r1139;
+	sub.rn.f16x2 %r1017, %r1018, %r3350;
 	// end inline asm
-	prmt.b32 	%r1155, %r3541, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r1154, %r1155, %r3298;
+	mul.rn.f16x2 %r1020, %r1017, %r996;
 	// end inline asm
+	ld.shared.u32 	%r1024, [%rd203+32];
+	ld.shared.u32 	%r1025, [%rd203+36];
 	// begin inline asm
-	mul.rn.f16x2 %r1157, %r1154, %r1139;
+	shf.r.wrap.b32 %r1023, %r1024, %r1025, %r3182;
 	// end inline asm
-	prmt.b32 	%r1161, %r3541, %r3430, %r3431;
+	ld.shared.u32 	%r1028, [%rd203+36];
+	ld.shared.u32 	%r1029, [%rd203+40];
 	// begin inline asm
-	sub.rn.f16x2 %r1160, %r1161, %r3298;
+	shf.r.wrap.b32 %r1027, %r1028, %r1029, %r3182;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1163, %r1160, %r1139;
+	shf.r.wrap.b32 %r1031, %r1023, %r1023, %r2592;
 	// end inline asm
-	or.b32  	%r3545, %r3411, 4;
-	xor.b32  	%r3546, %r3545, %r3487;
-	shl.b32 	%r3547, %r3546, 4;
-	or.b32  	%r3548, %r3485, %r3547;
-	cvt.u64.u32 	%rd200, %r3548;
-	add.s64 	%rd201, %rd150, %rd200;
-	ld.shared.v4.u32 	{%r3549, %r3550, %r3551, %r3552}, [%rd201];
+	and.b32  	%r3570, %r1031, 50529027;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r950,%r1015,%r956,%r1021}, {%r3549,%r3550}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r1035, %r1027, %r1027, %r2592;
 	// end inline asm
+	and.b32  	%r3571, %r1035, 50529027;
+	ld.shared.u32 	%r1040, [%rd203];
+	ld.shared.u32 	%r1041, [%rd203+4];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1080,%r1145,%r1086,%r1151}, {%r3549,%r3550}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r1039, %r1040, %r1041, %r3182;
 	// end inline asm
+	ld.shared.u32 	%r1044, [%rd203+4];
+	ld.shared.u32 	%r1045, [%rd203+8];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r962,%r1027,%r968,%r1033}, {%r3551,%r3552}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r1043, %r1044, %r1045, %r3182;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1092,%r1157,%r1098,%r1163}, {%r3551,%r3552}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r1047, %r1039, %r1039, %r1184;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3553, %r3554, %r3555, %r3556}, [%rd201+4096];
+	and.b32  	%r3572, %r1047, 67372036;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r950,%r1015,%r956,%r1021}, {%r3553,%r3554}, {%f241,%f242,%f243,%f244};
+	shf.r.wrap.b32 %r1051, %r1043, %r1043, %r1184;
 	// end inline asm
+	and.b32  	%r3573, %r1051, 67372036;
+	or.b32  	%r3574, %r3572, %r3570;
+	or.b32  	%r3575, %r3573, %r3571;
+	add.s32 	%r3576, %r3487, %r3565;
+	cvt.u64.u32 	%rd232, %r3576;
+	add.s64 	%rd233, %rd194, %rd232;
+	ld.shared.u8 	%rs48, [%rd233];
+	and.b16  	%rs49, %rs48, 15;
+	add.s32 	%r3577, %r3487, %r3567;
+	cvt.u64.u32 	%rd234, %r3577;
+	add.s64 	%rd235, %rd194, %rd234;
+	ld.shared.u8 	%rs50, [%rd235];
+	ld.shared.u16 	%r1059, [%rd209];
+	shl.b16 	%rs51, %rs50, 4;
+	and.b16  	%rs52, %rs51, 48;
+	or.b16  	%rs53, %rs52, %rs49;
+	cvt.u32.u16 	%r3578, %rs53;
+	prmt.b32 	%r1056, %r3578, %r3482, %r3481;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1080,%r1145,%r1086,%r1151}, {%r3553,%r3554}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r1055, %r1056, %r3323;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r962,%r1027,%r968,%r1033}, {%r3555,%r3556}, {%f241,%f242,%f243,%f244};
+	mul.rn.f16x2 %r1058, %r1059, %r1055;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1092,%r1157,%r1098,%r1163}, {%r3555,%r3556}, {%f249,%f250,%f251,%f252};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1058; mov.b32 %r1061, {a, a}; mov.b32 %r1062, {b, b};}
 	// end inline asm
-	ld.shared.v4.u32 	{%r3557, %r3558, %r3559, %r3560}, [%rd201+8192];
+	prmt.b32 	%r1065, %r3574, %r3482, %r3481;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r950,%r1015,%r956,%r1021}, {%r3557,%r3558}, {%f273,%f274,%f275,%f276};
+	sub.rn.f16x2 %r1064, %r1065, %r3350;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1080,%r1145,%r1086,%r1151}, {%r3557,%r3558}, {%f281,%f282,%f283,%f284};
+	mul.rn.f16x2 %r1067, %r1064, %r1061;
 	// end inline asm
+	prmt.b32 	%r1071, %r3574, %r3482, %r3483;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r962,%r1027,%r968,%r1033}, {%r3559,%r3560}, {%f273,%f274,%f275,%f276};
+	sub.rn.f16x2 %r1070, %r1071, %r3350;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1092,%r1157,%r1098,%r1163}, {%r3559,%r3560}, {%f281,%f282,%f283,%f284};
+	mul.rn.f16x2 %r1073, %r1070, %r1061;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3561, %r3562, %r3563, %r3564}, [%rd201+12288];
+	prmt.b32 	%r1077, %r3575, %r3482, %r3481;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r950,%r1015,%r956,%r1021}, {%r3561,%r3562}, {%f305,%f306,%f307,%f308};
+	sub.rn.f16x2 %r1076, %r1077, %r3350;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1080,%r1145,%r1086,%r1151}, {%r3561,%r3562}, {%f313,%f314,%f315,%f316};
+	mul.rn.f16x2 %r1079, %r1076, %r1061;
 	// end inline asm
+	prmt.b32 	%r1083, %r3575, %r3482, %r3483;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r962,%r1027,%r968,%r1033}, {%r3563,%r3564}, {%f305,%f306,%f307,%f308};
+	sub.rn.f16x2 %r1082, %r1083, %r3350;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1092,%r1157,%r1098,%r1163}, {%r3563,%r3564}, {%f313,%f314,%f315,%f316};
+	mul.rn.f16x2 %r1085, %r1082, %r1061;
 	// end inline asm
-	ld.shared.u32 	%r1263, [%rd151+32];
-	ld.shared.u32 	%r1264, [%rd151+36];
+	ld.shared.u32 	%r1089, [%rd211+32];
+	ld.shared.u32 	%r1090, [%rd211+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r1262, %r1263, %r1264, %r3065;
+	shf.r.wrap.b32 %r1088, %r1089, %r1090, %r3247;
 	// end inline asm
-	ld.shared.u32 	%r1267, [%rd151+36];
-	ld.shared.u32 	%r1268, [%rd151+40];
+	ld.shared.u32 	%r1093, [%rd211+36];
+	ld.shared.u32 	%r1094, [%rd211+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1266, %r1267, %r1268, %r3065;
+	shf.r.wrap.b32 %r1092, %r1093, %r1094, %r3247;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1270, %r1262, %r1262, %r2912;
+	shf.r.wrap.b32 %r1096, %r1088, %r1088, %r2592;
 	// end inline asm
-	and.b32  	%r3565, %r1270, 50529027;
+	and.b32  	%r3579, %r1096, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1274, %r1266, %r1266, %r2912;
+	shf.r.wrap.b32 %r1100, %r1092, %r1092, %r2592;
 	// end inline asm
-	and.b32  	%r3566, %r1274, 50529027;
-	ld.shared.u32 	%r1279, [%rd151];
-	ld.shared.u32 	%r1280, [%rd151+4];
+	and.b32  	%r3580, %r1100, 50529027;
+	ld.shared.u32 	%r1105, [%rd211];
+	ld.shared.u32 	%r1106, [%rd211+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1278, %r1279, %r1280, %r3065;
+	shf.r.wrap.b32 %r1104, %r1105, %r1106, %r3247;
 	// end inline asm
-	ld.shared.u32 	%r1283, [%rd151+4];
-	ld.shared.u32 	%r1284, [%rd151+8];
+	ld.shared.u32 	%r1109, [%rd211+4];
+	ld.shared.u32 	%r1110, [%rd211+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1282, %r1283, %r1284, %r3065;
+	shf.r.wrap.b32 %r1108, %r1109, %r1110, %r3247;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1286, %r1278, %r1278, %r2184;
+	shf.r.wrap.b32 %r1112, %r1104, %r1104, %r1184;
 	// end inline asm
-	and.b32  	%r3567, %r1286, 67372036;
+	and.b32  	%r3581, %r1112, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r1290, %r1282, %r1282, %r2184;
+	shf.r.wrap.b32 %r1116, %r1108, %r1108, %r1184;
 	// end inline asm
-	and.b32  	%r3568, %r1290, 67372036;
-	or.b32  	%r3569, %r3567, %r3565;
-	or.b32  	%r3570, %r3568, %r3566;
-	or.b32  	%r3571, %r3422, 100;
-	add.s32 	%r3572, %r3410, %r3571;
-	cvt.u64.u32 	%rd202, %r3572;
-	add.s64 	%rd203, %rd150, %rd202;
-	ld.shared.u8 	%rs58, [%rd203];
-	and.b16  	%rs59, %rs58, 15;
-	ld.shared.u8 	%rs60, [%rd155];
-	ld.shared.u16 	%r1298, [%rd157];
-	shl.b16 	%rs61, %rs60, 2;
-	and.b16  	%rs62, %rs61, 48;
-	or.b16  	%rs63, %rs62, %rs59;
-	cvt.u32.u16 	%r3573, %rs63;
-	prmt.b32 	%r1295, %r3573, %r3430, %r3429;
+	and.b32  	%r3582, %r1116, 67372036;
+	or.b32  	%r3583, %r3581, %r3579;
+	or.b32  	%r3584, %r3582, %r3580;
+	add.s32 	%r3585, %r3503, %r3565;
+	cvt.u64.u32 	%rd236, %r3585;
+	add.s64 	%rd237, %rd194, %rd236;
+	ld.shared.u8 	%rs54, [%rd237];
+	and.b16  	%rs55, %rs54, 15;
+	add.s32 	%r3586, %r3503, %r3567;
+	cvt.u64.u32 	%rd238, %r3586;
+	add.s64 	%rd239, %rd194, %rd238;
+	ld.shared.u8 	%rs56, [%rd239];
+	ld.shared.u16 	%r1124, [%rd217];
+	shl.b16 	%rs57, %rs56, 4;
+	and.b16  	%rs58, %rs57, 48;
+	or.b16  	%rs59, %rs58, %rs55;
+	cvt.u32.u16 	%r3587, %rs59;
+	prmt.b32 	%r1121, %r3587, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r1294, %r1295, %r3271;
+	sub.rn.f16x2 %r1120, %r1121, %r3323;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1297, %r1298, %r1294;
+	mul.rn.f16x2 %r1123, %r1124, %r1120;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1297; mov.b32 %r1300, {a, a}; mov.b32 %r1301, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1123; mov.b32 %r1126, {a, a}; mov.b32 %r1127, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1304, %r3569, %r3430, %r3429;
+	prmt.b32 	%r1130, %r3583, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r1303, %r1304, %r3298;
+	sub.rn.f16x2 %r1129, %r1130, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1306, %r1303, %r1300;
+	mul.rn.f16x2 %r1132, %r1129, %r1126;
 	// end inline asm
-	prmt.b32 	%r1310, %r3569, %r3430, %r3431;
+	prmt.b32 	%r1136, %r3583, %r3482, %r3483;
 	// begin inline asm
-	sub.rn.f16x2 %r1309, %r1310, %r3298;
+	sub.rn.f16x2 %r1135, %r1136, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1312, %r1309, %r1300;
+	mul.rn.f16x2 %r1138, %r1135, %r1126;
 	// end inline asm
-	prmt.b32 	%r1316, %r3570, %r3430, %r3429;
+	prmt.b32 	%r1142, %r3584, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r1315, %r1316, %r3298;
+	sub.rn.f16x2 %r1141, %r1142, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1318, %r1315, %r1300;
+	mul.rn.f16x2 %r1144, %r1141, %r1126;
 	// end inline asm
-	prmt.b32 	%r1322, %r3570, %r3430, %r3431;
+	prmt.b32 	%r1148, %r3584, %r3482, %r3483;
 	// begin inline asm
-	sub.rn.f16x2 %r1321, %r1322, %r3298;
+	sub.rn.f16x2 %r1147, %r1148, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1324, %r1321, %r1300;
+	mul.rn.f16x2 %r1150, %r1147, %r1126;
 	// end inline asm
-	ld.shared.u32 	%r1328, [%rd159+32];
-	ld.shared.u32 	%r1329, [%rd159+36];
+	ld.shared.u32 	%r1154, [%rd219+32];
+	ld.shared.u32 	%r1155, [%rd219+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r1327, %r1328, %r1329, %r3130;
+	shf.r.wrap.b32 %r1153, %r1154, %r1155, %r3312;
 	// end inline asm
-	ld.shared.u32 	%r1332, [%rd159+36];
-	ld.shared.u32 	%r1333, [%rd159+40];
+	ld.shared.u32 	%r1158, [%rd219+36];
+	ld.shared.u32 	%r1159, [%rd219+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1331, %r1332, %r1333, %r3130;
+	shf.r.wrap.b32 %r1157, %r1158, %r1159, %r3312;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1335, %r1327, %r1327, %r2912;
+	shf.r.wrap.b32 %r1161, %r1153, %r1153, %r2592;
 	// end inline asm
-	and.b32  	%r3574, %r1335, 50529027;
+	and.b32  	%r3588, %r1161, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1339, %r1331, %r1331, %r2912;
+	shf.r.wrap.b32 %r1165, %r1157, %r1157, %r2592;
 	// end inline asm
-	and.b32  	%r3575, %r1339, 50529027;
-	ld.shared.u32 	%r1344, [%rd159];
-	ld.shared.u32 	%r1345, [%rd159+4];
+	and.b32  	%r3589, %r1165, 50529027;
+	ld.shared.u32 	%r1170, [%rd219];
+	ld.shared.u32 	%r1171, [%rd219+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1343, %r1344, %r1345, %r3130;
+	shf.r.wrap.b32 %r1169, %r1170, %r1171, %r3312;
 	// end inline asm
-	ld.shared.u32 	%r1348, [%rd159+4];
-	ld.shared.u32 	%r1349, [%rd159+8];
+	ld.shared.u32 	%r1174, [%rd219+4];
+	ld.shared.u32 	%r1175, [%rd219+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1347, %r1348, %r1349, %r3130;
+	shf.r.wrap.b32 %r1173, %r1174, %r1175, %r3312;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1351, %r1343, %r1343, %r2184;
+	shf.r.wrap.b32 %r1177, %r1169, %r1169, %r1184;
 	// end inline asm
-	and.b32  	%r3576, %r1351, 67372036;
+	and.b32  	%r3590, %r1177, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r1355, %r1347, %r1347, %r2184;
+	shf.r.wrap.b32 %r1181, %r1173, %r1173, %r1184;
 	// end inline asm
-	and.b32  	%r3577, %r1355, 67372036;
-	or.b32  	%r3578, %r3576, %r3574;
-	or.b32  	%r3579, %r3577, %r3575;
-	add.s32 	%r3580, %r3435, %r3571;
-	cvt.u64.u32 	%rd204, %r3580;
-	add.s64 	%rd205, %rd150, %rd204;
-	ld.shared.u8 	%rs64, [%rd205];
-	and.b16  	%rs65, %rs64, 15;
-	ld.shared.u8 	%rs66, [%rd163];
-	ld.shared.u16 	%r1363, [%rd165];
-	shl.b16 	%rs67, %rs66, 2;
-	and.b16  	%rs68, %rs67, 48;
-	or.b16  	%rs69, %rs68, %rs65;
-	cvt.u32.u16 	%r3581, %rs69;
-	prmt.b32 	%r1360, %r3581, %r3430, %r3429;
+	and.b32  	%r3591, %r1181, 67372036;
+	or.b32  	%r3592, %r3590, %r3588;
+	or.b32  	%r3593, %r3591, %r3589;
+	add.s32 	%r3594, %r3519, %r3565;
+	cvt.u64.u32 	%rd240, %r3594;
+	add.s64 	%rd241, %rd194, %rd240;
+	ld.shared.u8 	%rs60, [%rd241];
+	and.b16  	%rs61, %rs60, 15;
+	add.s32 	%r3595, %r3519, %r3567;
+	cvt.u64.u32 	%rd242, %r3595;
+	add.s64 	%rd243, %rd194, %rd242;
+	ld.shared.u8 	%rs62, [%rd243];
+	ld.shared.u16 	%r1189, [%rd225];
+	shl.b16 	%rs63, %rs62, 4;
+	and.b16  	%rs64, %rs63, 48;
+	or.b16  	%rs65, %rs64, %rs61;
+	cvt.u32.u16 	%r3596, %rs65;
+	prmt.b32 	%r1186, %r3596, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r1359, %r1360, %r3271;
+	sub.rn.f16x2 %r1185, %r1186, %r3323;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1362, %r1363, %r1359;
+	mul.rn.f16x2 %r1188, %r1189, %r1185;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1362; mov.b32 %r1365, {a, a}; mov.b32 %r1366, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1188; mov.b32 %r1191, {a, a}; mov.b32 %r1192, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1369, %r3578, %r3430, %r3429;
+	prmt.b32 	%r1195, %r3592, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r1368, %r1369, %r3298;
+	sub.rn.f16x2 %r1194, %r1195, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1371, %r1368, %r1365;
+	mul.rn.f16x2 %r1197, %r1194, %r1191;
 	// end inline asm
-	prmt.b32 	%r1375, %r3578, %r3430, %r3431;
+	prmt.b32 	%r1201, %r3592, %r3482, %r3483;
 	// begin inline asm
-	sub.rn.f16x2 %r1374, %r1375, %r3298;
+	sub.rn.f16x2 %r1200, %r1201, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1377, %r1374, %r1365;
+	mul.rn.f16x2 %r1203, %r1200, %r1191;
 	// end inline asm
-	prmt.b32 	%r1381, %r3579, %r3430, %r3429;
+	prmt.b32 	%r1207, %r3593, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r1380, %r1381, %r3298;
+	sub.rn.f16x2 %r1206, %r1207, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1383, %r1380, %r1365;
+	mul.rn.f16x2 %r1209, %r1206, %r1191;
 	// end inline asm
-	prmt.b32 	%r1387, %r3579, %r3430, %r3431;
+	prmt.b32 	%r1213, %r3593, %r3482, %r3483;
 	// begin inline asm
-	sub.rn.f16x2 %r1386, %r1387, %r3298;
+	sub.rn.f16x2 %r1212, %r1213, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1389, %r1386, %r1365;
+	mul.rn.f16x2 %r1215, %r1212, %r1191;
 	// end inline asm
-	ld.shared.u32 	%r1393, [%rd167+32];
-	ld.shared.u32 	%r1394, [%rd167+36];
+	or.b32  	%r3597, %r3463, 4;
+	xor.b32  	%r3598, %r3597, %r3539;
+	shl.b32 	%r3599, %r3598, 4;
+	or.b32  	%r3600, %r3537, %r3599;
+	cvt.u64.u32 	%rd244, %r3600;
+	add.s64 	%rd245, %rd194, %rd244;
+	ld.shared.v4.u32 	{%r3601, %r3602, %r3603, %r3604}, [%rd245];
 	// begin inline asm
-	shf.r.wrap.b32 %r1392, %r1393, %r1394, %r3195;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1002,%r1067,%r1008,%r1073}, {%r3601,%r3602}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.u32 	%r1397, [%rd167+36];
-	ld.shared.u32 	%r1398, [%rd167+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1396, %r1397, %r1398, %r3195;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1132,%r1197,%r1138,%r1203}, {%r3601,%r3602}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1400, %r1392, %r1392, %r2912;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1014,%r1079,%r1020,%r1085}, {%r3603,%r3604}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	and.b32  	%r3582, %r1400, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1404, %r1396, %r1396, %r2912;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1144,%r1209,%r1150,%r1215}, {%r3603,%r3604}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	and.b32  	%r3583, %r1404, 50529027;
-	ld.shared.u32 	%r1409, [%rd167];
-	ld.shared.u32 	%r1410, [%rd167+4];
+	ld.shared.v4.u32 	{%r3605, %r3606, %r3607, %r3608}, [%rd245+4096];
 	// begin inline asm
-	shf.r.wrap.b32 %r1408, %r1409, %r1410, %r3195;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1002,%r1067,%r1008,%r1073}, {%r3605,%r3606}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.u32 	%r1413, [%rd167+4];
-	ld.shared.u32 	%r1414, [%rd167+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1412, %r1413, %r1414, %r3195;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1132,%r1197,%r1138,%r1203}, {%r3605,%r3606}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1416, %r1408, %r1408, %r2184;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1014,%r1079,%r1020,%r1085}, {%r3607,%r3608}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	and.b32  	%r3584, %r1416, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r1420, %r1412, %r1412, %r2184;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1144,%r1209,%r1150,%r1215}, {%r3607,%r3608}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	and.b32  	%r3585, %r1420, 67372036;
-	or.b32  	%r3586, %r3584, %r3582;
-	or.b32  	%r3587, %r3585, %r3583;
-	add.s32 	%r3588, %r3451, %r3571;
-	cvt.u64.u32 	%rd206, %r3588;
-	add.s64 	%rd207, %rd150, %rd206;
-	ld.shared.u8 	%rs70, [%rd207];
-	and.b16  	%rs71, %rs70, 15;
-	ld.shared.u8 	%rs72, [%rd171];
-	ld.shared.u16 	%r1428, [%rd173];
-	shl.b16 	%rs73, %rs72, 2;
-	and.b16  	%rs74, %rs73, 48;
-	or.b16  	%rs75, %rs74, %rs71;
-	cvt.u32.u16 	%r3589, %rs75;
-	prmt.b32 	%r1425, %r3589, %r3430, %r3429;
+	ld.shared.v4.u32 	{%r3609, %r3610, %r3611, %r3612}, [%rd245+8192];
 	// begin inline asm
-	sub.rn.f16x2 %r1424, %r1425, %r3271;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1002,%r1067,%r1008,%r1073}, {%r3609,%r3610}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1427, %r1428, %r1424;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1132,%r1197,%r1138,%r1203}, {%r3609,%r3610}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1427; mov.b32 %r1430, {a, a}; mov.b32 %r1431, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1014,%r1079,%r1020,%r1085}, {%r3611,%r3612}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r1434, %r3586, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r1433, %r1434, %r3298;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1144,%r1209,%r1150,%r1215}, {%r3611,%r3612}, {%f289,%f290,%f291,%f292};
 	// end inline asm
+	ld.shared.v4.u32 	{%r3613, %r3614, %r3615, %r3616}, [%rd245+12288];
 	// begin inline asm
-	mul.rn.f16x2 %r1436, %r1433, %r1430;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1002,%r1067,%r1008,%r1073}, {%r3613,%r3614}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	prmt.b32 	%r1440, %r3586, %r3430, %r3431;
 	// begin inline asm
-	sub.rn.f16x2 %r1439, %r1440, %r3298;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1132,%r1197,%r1138,%r1203}, {%r3613,%r3614}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1442, %r1439, %r1430;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1014,%r1079,%r1020,%r1085}, {%r3615,%r3616}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	prmt.b32 	%r1446, %r3587, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r1445, %r1446, %r3298;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1144,%r1209,%r1150,%r1215}, {%r3615,%r3616}, {%f321,%f322,%f323,%f324};
 	// end inline asm
+	ld.shared.u32 	%r1315, [%rd195+32];
+	ld.shared.u32 	%r1316, [%rd195+36];
 	// begin inline asm
-	mul.rn.f16x2 %r1448, %r1445, %r1430;
+	shf.r.wrap.b32 %r1314, %r1315, %r1316, %r3117;
 	// end inline asm
-	prmt.b32 	%r1452, %r3587, %r3430, %r3431;
+	ld.shared.u32 	%r1319, [%rd195+36];
+	ld.shared.u32 	%r1320, [%rd195+40];
 	// begin inline asm
-	sub.rn.f16x2 %r1451, %r1452, %r3298;
+	shf.r.wrap.b32 %r1318, %r1319, %r1320, %r3117;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1454, %r1451, %r1430;
+	shf.r.wrap.b32 %r1322, %r1314, %r1314, %r2964;
 	// end inline asm
-	ld.shared.u32 	%r1458, [%rd175+32];
-	ld.shared.u32 	%r1459, [%rd175+36];
+	and.b32  	%r3617, %r1322, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1457, %r1458, %r1459, %r3260;
+	shf.r.wrap.b32 %r1326, %r1318, %r1318, %r2964;
 	// end inline asm
-	ld.shared.u32 	%r1462, [%rd175+36];
-	ld.shared.u32 	%r1463, [%rd175+40];
+	and.b32  	%r3618, %r1326, 50529027;
+	ld.shared.u32 	%r1331, [%rd195];
+	ld.shared.u32 	%r1332, [%rd195+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1461, %r1462, %r1463, %r3260;
+	shf.r.wrap.b32 %r1330, %r1331, %r1332, %r3117;
 	// end inline asm
+	ld.shared.u32 	%r1335, [%rd195+4];
+	ld.shared.u32 	%r1336, [%rd195+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1465, %r1457, %r1457, %r2912;
+	shf.r.wrap.b32 %r1334, %r1335, %r1336, %r3117;
 	// end inline asm
-	and.b32  	%r3590, %r1465, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1469, %r1461, %r1461, %r2912;
+	shf.r.wrap.b32 %r1338, %r1330, %r1330, %r2236;
 	// end inline asm
-	and.b32  	%r3591, %r1469, 50529027;
-	ld.shared.u32 	%r1474, [%rd175];
-	ld.shared.u32 	%r1475, [%rd175+4];
+	and.b32  	%r3619, %r1338, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r1473, %r1474, %r1475, %r3260;
+	shf.r.wrap.b32 %r1342, %r1334, %r1334, %r2236;
 	// end inline asm
-	ld.shared.u32 	%r1478, [%rd175+4];
-	ld.shared.u32 	%r1479, [%rd175+8];
+	and.b32  	%r3620, %r1342, 67372036;
+	or.b32  	%r3621, %r3619, %r3617;
+	or.b32  	%r3622, %r3620, %r3618;
+	or.b32  	%r3623, %r3474, 100;
+	add.s32 	%r3624, %r3462, %r3623;
+	cvt.u64.u32 	%rd246, %r3624;
+	add.s64 	%rd247, %rd194, %rd246;
+	ld.shared.u8 	%rs66, [%rd247];
+	and.b16  	%rs67, %rs66, 15;
+	ld.shared.u8 	%rs68, [%rd199];
+	ld.shared.u16 	%r1350, [%rd201];
+	shl.b16 	%rs69, %rs68, 2;
+	and.b16  	%rs70, %rs69, 48;
+	or.b16  	%rs71, %rs70, %rs67;
+	cvt.u32.u16 	%r3625, %rs71;
+	prmt.b32 	%r1347, %r3625, %r3482, %r3481;
 	// begin inline asm
-	shf.r.wrap.b32 %r1477, %r1478, %r1479, %r3260;
+	sub.rn.f16x2 %r1346, %r1347, %r3323;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1481, %r1473, %r1473, %r2184;
+	mul.rn.f16x2 %r1349, %r1350, %r1346;
 	// end inline asm
-	and.b32  	%r3592, %r1481, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r1485, %r1477, %r1477, %r2184;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1349; mov.b32 %r1352, {a, a}; mov.b32 %r1353, {b, b};}
 	// end inline asm
-	and.b32  	%r3593, %r1485, 67372036;
-	or.b32  	%r3594, %r3592, %r3590;
-	or.b32  	%r3595, %r3593, %r3591;
-	add.s32 	%r3596, %r3467, %r3571;
-	cvt.u64.u32 	%rd208, %r3596;
-	add.s64 	%rd209, %rd150, %rd208;
-	ld.shared.u8 	%rs76, [%rd209];
-	and.b16  	%rs77, %rs76, 15;
-	ld.shared.u8 	%rs78, [%rd179];
-	ld.shared.u16 	%r1493, [%rd181];
-	shl.b16 	%rs79, %rs78, 2;
-	and.b16  	%rs80, %rs79, 48;
-	or.b16  	%rs81, %rs80, %rs77;
-	cvt.u32.u16 	%r3597, %rs81;
-	prmt.b32 	%r1490, %r3597, %r3430, %r3429;
+	prmt.b32 	%r1356, %r3621, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r1489, %r1490, %r3271;
+	sub.rn.f16x2 %r1355, %r1356, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1492, %r1493, %r1489;
+	mul.rn.f16x2 %r1358, %r1355, %r1352;
 	// end inline asm
+	prmt.b32 	%r1362, %r3621, %r3482, %r3483;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1492; mov.b32 %r1495, {a, a}; mov.b32 %r1496, {b, b};}
+	sub.rn.f16x2 %r1361, %r1362, %r3350;
 	// end inline asm
-	prmt.b32 	%r1499, %r3594, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r1498, %r1499, %r3298;
+	mul.rn.f16x2 %r1364, %r1361, %r1352;
 	// end inline asm
+	prmt.b32 	%r1368, %r3622, %r3482, %r3481;
 	// begin inline asm
-	mul.rn.f16x2 %r1501, %r1498, %r1495;
+	sub.rn.f16x2 %r1367, %r1368, %r3350;
 	// end inline asm
-	prmt.b32 	%r1505, %r3594, %r3430, %r3431;
 	// begin inline asm
-	sub.rn.f16x2 %r1504, %r1505, %r3298;
+	mul.rn.f16x2 %r1370, %r1367, %r1352;
 	// end inline asm
+	prmt.b32 	%r1374, %r3622, %r3482, %r3483;
 	// begin inline asm
-	mul.rn.f16x2 %r1507, %r1504, %r1495;
+	sub.rn.f16x2 %r1373, %r1374, %r3350;
 	// end inline asm
-	prmt.b32 	%r1511, %r3595, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r1510, %r1511, %r3298;
+	mul.rn.f16x2 %r1376, %r1373, %r1352;
 	// end inline asm
+	ld.shared.u32 	%r1380, [%rd203+32];
+	ld.shared.u32 	%r1381, [%rd203+36];
 	// begin inline asm
-	mul.rn.f16x2 %r1513, %r1510, %r1495;
+	shf.r.wrap.b32 %r1379, %r1380, %r1381, %r3182;
 	// end inline asm
-	prmt.b32 	%r1517, %r3595, %r3430, %r3431;
+	ld.shared.u32 	%r1384, [%rd203+36];
+	ld.shared.u32 	%r1385, [%rd203+40];
 	// begin inline asm
-	sub.rn.f16x2 %r1516, %r1517, %r3298;
+	shf.r.wrap.b32 %r1383, %r1384, %r1385, %r3182;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1519, %r1516, %r1495;
+	shf.r.wrap.b32 %r1387, %r1379, %r1379, %r2964;
 	// end inline asm
-	or.b32  	%r3598, %r3490, 128;
-	cvt.u64.u32 	%rd210, %r3598;
-	add.s64 	%rd211, %rd150, %rd210;
-	ld.shared.v4.u32 	{%r3599, %r3600, %r3601, %r3602}, [%rd211];
+	and.b32  	%r3626, %r1387, 50529027;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1306,%r1371,%r1312,%r1377}, {%r3599,%r3600}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r1391, %r1383, %r1383, %r2964;
 	// end inline asm
+	and.b32  	%r3627, %r1391, 50529027;
+	ld.shared.u32 	%r1396, [%rd203];
+	ld.shared.u32 	%r1397, [%rd203+4];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1436,%r1501,%r1442,%r1507}, {%r3599,%r3600}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r1395, %r1396, %r1397, %r3182;
 	// end inline asm
+	ld.shared.u32 	%r1400, [%rd203+4];
+	ld.shared.u32 	%r1401, [%rd203+8];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1318,%r1383,%r1324,%r1389}, {%r3601,%r3602}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r1399, %r1400, %r1401, %r3182;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1448,%r1513,%r1454,%r1519}, {%r3601,%r3602}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r1403, %r1395, %r1395, %r2236;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3603, %r3604, %r3605, %r3606}, [%rd211+4096];
+	and.b32  	%r3628, %r1403, 67372036;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1306,%r1371,%r1312,%r1377}, {%r3603,%r3604}, {%f241,%f242,%f243,%f244};
+	shf.r.wrap.b32 %r1407, %r1399, %r1399, %r2236;
 	// end inline asm
+	and.b32  	%r3629, %r1407, 67372036;
+	or.b32  	%r3630, %r3628, %r3626;
+	or.b32  	%r3631, %r3629, %r3627;
+	add.s32 	%r3632, %r3487, %r3623;
+	cvt.u64.u32 	%rd248, %r3632;
+	add.s64 	%rd249, %rd194, %rd248;
+	ld.shared.u8 	%rs72, [%rd249];
+	and.b16  	%rs73, %rs72, 15;
+	ld.shared.u8 	%rs74, [%rd207];
+	ld.shared.u16 	%r1415, [%rd209];
+	shl.b16 	%rs75, %rs74, 2;
+	and.b16  	%rs76, %rs75, 48;
+	or.b16  	%rs77, %rs76, %rs73;
+	cvt.u32.u16 	%r3633, %rs77;
+	prmt.b32 	%r1412, %r3633, %r3482, %r3481;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1436,%r1501,%r1442,%r1507}, {%r3603,%r3604}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r1411, %r1412, %r3323;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1318,%r1383,%r1324,%r1389}, {%r3605,%r3606}, {%f241,%f242,%f243,%f244};
+	mul.rn.f16x2 %r1414, %r1415, %r1411;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1448,%r1513,%r1454,%r1519}, {%r3605,%r3606}, {%f249,%f250,%f251,%f252};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1414; mov.b32 %r1417, {a, a}; mov.b32 %r1418, {b, b};}
 	// end inline asm
-	ld.shared.v4.u32 	{%r3607, %r3608, %r3609, %r3610}, [%rd211+8192];
+	prmt.b32 	%r1421, %r3630, %r3482, %r3481;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1306,%r1371,%r1312,%r1377}, {%r3607,%r3608}, {%f273,%f274,%f275,%f276};
+	sub.rn.f16x2 %r1420, %r1421, %r3350;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1436,%r1501,%r1442,%r1507}, {%r3607,%r3608}, {%f281,%f282,%f283,%f284};
+	mul.rn.f16x2 %r1423, %r1420, %r1417;
 	// end inline asm
+	prmt.b32 	%r1427, %r3630, %r3482, %r3483;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1318,%r1383,%r1324,%r1389}, {%r3609,%r3610}, {%f273,%f274,%f275,%f276};
+	sub.rn.f16x2 %r1426, %r1427, %r3350;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1448,%r1513,%r1454,%r1519}, {%r3609,%r3610}, {%f281,%f282,%f283,%f284};
+	mul.rn.f16x2 %r1429, %r1426, %r1417;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3611, %r3612, %r3613, %r3614}, [%rd211+12288];
+	prmt.b32 	%r1433, %r3631, %r3482, %r3481;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1306,%r1371,%r1312,%r1377}, {%r3611,%r3612}, {%f305,%f306,%f307,%f308};
+	sub.rn.f16x2 %r1432, %r1433, %r3350;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1436,%r1501,%r1442,%r1507}, {%r3611,%r3612}, {%f313,%f314,%f315,%f316};
+	mul.rn.f16x2 %r1435, %r1432, %r1417;
 	// end inline asm
+	prmt.b32 	%r1439, %r3631, %r3482, %r3483;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1318,%r1383,%r1324,%r1389}, {%r3613,%r3614}, {%f305,%f306,%f307,%f308};
+	sub.rn.f16x2 %r1438, %r1439, %r3350;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1448,%r1513,%r1454,%r1519}, {%r3613,%r3614}, {%f313,%f314,%f315,%f316};
+	mul.rn.f16x2 %r1441, %r1438, %r1417;
 	// end inline asm
-	ld.shared.u32 	%r1619, [%rd151+32];
-	ld.shared.u32 	%r1620, [%rd151+36];
+	ld.shared.u32 	%r1445, [%rd211+32];
+	ld.shared.u32 	%r1446, [%rd211+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r1618, %r1619, %r1620, %r3065;
+	shf.r.wrap.b32 %r1444, %r1445, %r1446, %r3247;
 	// end inline asm
-	ld.shared.u32 	%r1623, [%rd151+36];
-	ld.shared.u32 	%r1624, [%rd151+40];
+	ld.shared.u32 	%r1449, [%rd211+36];
+	ld.shared.u32 	%r1450, [%rd211+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1622, %r1623, %r1624, %r3065;
+	shf.r.wrap.b32 %r1448, %r1449, %r1450, %r3247;
 	// end inline asm
-	mov.u32 	%r3252, 6;
 	// begin inline asm
-	shf.r.wrap.b32 %r1626, %r1618, %r1618, %r3252;
+	shf.r.wrap.b32 %r1452, %r1444, %r1444, %r2964;
 	// end inline asm
-	and.b32  	%r3615, %r1626, 50529027;
+	and.b32  	%r3634, %r1452, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1630, %r1622, %r1622, %r3252;
+	shf.r.wrap.b32 %r1456, %r1448, %r1448, %r2964;
 	// end inline asm
-	and.b32  	%r3616, %r1630, 50529027;
-	ld.shared.u32 	%r1635, [%rd151];
-	ld.shared.u32 	%r1636, [%rd151+4];
+	and.b32  	%r3635, %r1456, 50529027;
+	ld.shared.u32 	%r1461, [%rd211];
+	ld.shared.u32 	%r1462, [%rd211+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1634, %r1635, %r1636, %r3065;
+	shf.r.wrap.b32 %r1460, %r1461, %r1462, %r3247;
 	// end inline asm
-	ld.shared.u32 	%r1639, [%rd151+4];
-	ld.shared.u32 	%r1640, [%rd151+8];
+	ld.shared.u32 	%r1465, [%rd211+4];
+	ld.shared.u32 	%r1466, [%rd211+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1638, %r1639, %r1640, %r3065;
+	shf.r.wrap.b32 %r1464, %r1465, %r1466, %r3247;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1642, %r1634, %r1634, %r1844;
+	shf.r.wrap.b32 %r1468, %r1460, %r1460, %r2236;
 	// end inline asm
-	and.b32  	%r3617, %r1642, 67372036;
+	and.b32  	%r3636, %r1468, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r1646, %r1638, %r1638, %r1844;
+	shf.r.wrap.b32 %r1472, %r1464, %r1464, %r2236;
 	// end inline asm
-	and.b32  	%r3618, %r1646, 67372036;
-	or.b32  	%r3619, %r3617, %r3615;
-	or.b32  	%r3620, %r3618, %r3616;
-	or.b32  	%r3621, %r3422, 102;
-	add.s32 	%r3622, %r3410, %r3621;
-	cvt.u64.u32 	%rd212, %r3622;
-	add.s64 	%rd213, %rd150, %rd212;
-	ld.shared.u8 	%rs82, [%rd213];
-	and.b16  	%rs83, %rs82, 15;
-	ld.shared.u8 	%rs84, [%rd187];
-	ld.shared.u16 	%r1654, [%rd157];
-	shl.b16 	%rs85, %rs84, 2;
-	and.b16  	%rs86, %rs85, 48;
-	or.b16  	%rs87, %rs86, %rs83;
-	cvt.u32.u16 	%r3623, %rs87;
-	prmt.b32 	%r1651, %r3623, %r3430, %r3429;
+	and.b32  	%r3637, %r1472, 67372036;
+	or.b32  	%r3638, %r3636, %r3634;
+	or.b32  	%r3639, %r3637, %r3635;
+	add.s32 	%r3640, %r3503, %r3623;
+	cvt.u64.u32 	%rd250, %r3640;
+	add.s64 	%rd251, %rd194, %rd250;
+	ld.shared.u8 	%rs78, [%rd251];
+	and.b16  	%rs79, %rs78, 15;
+	ld.shared.u8 	%rs80, [%rd215];
+	ld.shared.u16 	%r1480, [%rd217];
+	shl.b16 	%rs81, %rs80, 2;
+	and.b16  	%rs82, %rs81, 48;
+	or.b16  	%rs83, %rs82, %rs79;
+	cvt.u32.u16 	%r3641, %rs83;
+	prmt.b32 	%r1477, %r3641, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r1650, %r1651, %r3271;
+	sub.rn.f16x2 %r1476, %r1477, %r3323;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1653, %r1654, %r1650;
+	mul.rn.f16x2 %r1479, %r1480, %r1476;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1653; mov.b32 %r1656, {a, a}; mov.b32 %r1657, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1479; mov.b32 %r1482, {a, a}; mov.b32 %r1483, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1660, %r3619, %r3430, %r3429;
+	prmt.b32 	%r1486, %r3638, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r1659, %r1660, %r3298;
+	sub.rn.f16x2 %r1485, %r1486, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1662, %r1659, %r1656;
+	mul.rn.f16x2 %r1488, %r1485, %r1482;
 	// end inline asm
-	prmt.b32 	%r1666, %r3619, %r3430, %r3431;
+	prmt.b32 	%r1492, %r3638, %r3482, %r3483;
 	// begin inline asm
-	sub.rn.f16x2 %r1665, %r1666, %r3298;
+	sub.rn.f16x2 %r1491, %r1492, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1668, %r1665, %r1656;
+	mul.rn.f16x2 %r1494, %r1491, %r1482;
 	// end inline asm
-	prmt.b32 	%r1672, %r3620, %r3430, %r3429;
+	prmt.b32 	%r1498, %r3639, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r1671, %r1672, %r3298;
+	sub.rn.f16x2 %r1497, %r1498, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1674, %r1671, %r1656;
+	mul.rn.f16x2 %r1500, %r1497, %r1482;
 	// end inline asm
-	prmt.b32 	%r1678, %r3620, %r3430, %r3431;
+	prmt.b32 	%r1504, %r3639, %r3482, %r3483;
 	// begin inline asm
-	sub.rn.f16x2 %r1677, %r1678, %r3298;
+	sub.rn.f16x2 %r1503, %r1504, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1680, %r1677, %r1656;
+	mul.rn.f16x2 %r1506, %r1503, %r1482;
 	// end inline asm
-	ld.shared.u32 	%r1684, [%rd159+32];
-	ld.shared.u32 	%r1685, [%rd159+36];
+	ld.shared.u32 	%r1510, [%rd219+32];
+	ld.shared.u32 	%r1511, [%rd219+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r1683, %r1684, %r1685, %r3130;
+	shf.r.wrap.b32 %r1509, %r1510, %r1511, %r3312;
 	// end inline asm
-	ld.shared.u32 	%r1688, [%rd159+36];
-	ld.shared.u32 	%r1689, [%rd159+40];
+	ld.shared.u32 	%r1514, [%rd219+36];
+	ld.shared.u32 	%r1515, [%rd219+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1687, %r1688, %r1689, %r3130;
+	shf.r.wrap.b32 %r1513, %r1514, %r1515, %r3312;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1691, %r1683, %r1683, %r3252;
+	shf.r.wrap.b32 %r1517, %r1509, %r1509, %r2964;
 	// end inline asm
-	and.b32  	%r3624, %r1691, 50529027;
+	and.b32  	%r3642, %r1517, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1695, %r1687, %r1687, %r3252;
+	shf.r.wrap.b32 %r1521, %r1513, %r1513, %r2964;
 	// end inline asm
-	and.b32  	%r3625, %r1695, 50529027;
-	ld.shared.u32 	%r1700, [%rd159];
-	ld.shared.u32 	%r1701, [%rd159+4];
+	and.b32  	%r3643, %r1521, 50529027;
+	ld.shared.u32 	%r1526, [%rd219];
+	ld.shared.u32 	%r1527, [%rd219+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1699, %r1700, %r1701, %r3130;
+	shf.r.wrap.b32 %r1525, %r1526, %r1527, %r3312;
 	// end inline asm
-	ld.shared.u32 	%r1704, [%rd159+4];
-	ld.shared.u32 	%r1705, [%rd159+8];
+	ld.shared.u32 	%r1530, [%rd219+4];
+	ld.shared.u32 	%r1531, [%rd219+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1703, %r1704, %r1705, %r3130;
+	shf.r.wrap.b32 %r1529, %r1530, %r1531, %r3312;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1707, %r1699, %r1699, %r1844;
+	shf.r.wrap.b32 %r1533, %r1525, %r1525, %r2236;
 	// end inline asm
-	and.b32  	%r3626, %r1707, 67372036;
+	and.b32  	%r3644, %r1533, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r1711, %r1703, %r1703, %r1844;
+	shf.r.wrap.b32 %r1537, %r1529, %r1529, %r2236;
 	// end inline asm
-	and.b32  	%r3627, %r1711, 67372036;
-	or.b32  	%r3628, %r3626, %r3624;
-	or.b32  	%r3629, %r3627, %r3625;
-	add.s32 	%r3630, %r3435, %r3621;
-	cvt.u64.u32 	%rd214, %r3630;
-	add.s64 	%rd215, %rd150, %rd214;
-	ld.shared.u8 	%rs88, [%rd215];
-	and.b16  	%rs89, %rs88, 15;
-	ld.shared.u8 	%rs90, [%rd191];
-	ld.shared.u16 	%r1719, [%rd165];
-	shl.b16 	%rs91, %rs90, 2;
-	and.b16  	%rs92, %rs91, 48;
-	or.b16  	%rs93, %rs92, %rs89;
-	cvt.u32.u16 	%r3631, %rs93;
-	prmt.b32 	%r1716, %r3631, %r3430, %r3429;
+	and.b32  	%r3645, %r1537, 67372036;
+	or.b32  	%r3646, %r3644, %r3642;
+	or.b32  	%r3647, %r3645, %r3643;
+	add.s32 	%r3648, %r3519, %r3623;
+	cvt.u64.u32 	%rd252, %r3648;
+	add.s64 	%rd253, %rd194, %rd252;
+	ld.shared.u8 	%rs84, [%rd253];
+	and.b16  	%rs85, %rs84, 15;
+	ld.shared.u8 	%rs86, [%rd223];
+	ld.shared.u16 	%r1545, [%rd225];
+	shl.b16 	%rs87, %rs86, 2;
+	and.b16  	%rs88, %rs87, 48;
+	or.b16  	%rs89, %rs88, %rs85;
+	cvt.u32.u16 	%r3649, %rs89;
+	prmt.b32 	%r1542, %r3649, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r1715, %r1716, %r3271;
+	sub.rn.f16x2 %r1541, %r1542, %r3323;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1718, %r1719, %r1715;
+	mul.rn.f16x2 %r1544, %r1545, %r1541;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1718; mov.b32 %r1721, {a, a}; mov.b32 %r1722, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1544; mov.b32 %r1547, {a, a}; mov.b32 %r1548, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1725, %r3628, %r3430, %r3429;
+	prmt.b32 	%r1551, %r3646, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r1724, %r1725, %r3298;
+	sub.rn.f16x2 %r1550, %r1551, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1727, %r1724, %r1721;
+	mul.rn.f16x2 %r1553, %r1550, %r1547;
 	// end inline asm
-	prmt.b32 	%r1731, %r3628, %r3430, %r3431;
+	prmt.b32 	%r1557, %r3646, %r3482, %r3483;
 	// begin inline asm
-	sub.rn.f16x2 %r1730, %r1731, %r3298;
+	sub.rn.f16x2 %r1556, %r1557, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1733, %r1730, %r1721;
+	mul.rn.f16x2 %r1559, %r1556, %r1547;
 	// end inline asm
-	prmt.b32 	%r1737, %r3629, %r3430, %r3429;
+	prmt.b32 	%r1563, %r3647, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r1736, %r1737, %r3298;
+	sub.rn.f16x2 %r1562, %r1563, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1739, %r1736, %r1721;
+	mul.rn.f16x2 %r1565, %r1562, %r1547;
 	// end inline asm
-	prmt.b32 	%r1743, %r3629, %r3430, %r3431;
+	prmt.b32 	%r1569, %r3647, %r3482, %r3483;
 	// begin inline asm
-	sub.rn.f16x2 %r1742, %r1743, %r3298;
+	sub.rn.f16x2 %r1568, %r1569, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1745, %r1742, %r1721;
+	mul.rn.f16x2 %r1571, %r1568, %r1547;
 	// end inline asm
-	ld.shared.u32 	%r1749, [%rd167+32];
-	ld.shared.u32 	%r1750, [%rd167+36];
+	or.b32  	%r3650, %r3542, 128;
+	cvt.u64.u32 	%rd254, %r3650;
+	add.s64 	%rd255, %rd194, %rd254;
+	ld.shared.v4.u32 	{%r3651, %r3652, %r3653, %r3654}, [%rd255];
 	// begin inline asm
-	shf.r.wrap.b32 %r1748, %r1749, %r1750, %r3195;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1358,%r1423,%r1364,%r1429}, {%r3651,%r3652}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.u32 	%r1753, [%rd167+36];
-	ld.shared.u32 	%r1754, [%rd167+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1752, %r1753, %r1754, %r3195;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1488,%r1553,%r1494,%r1559}, {%r3651,%r3652}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1756, %r1748, %r1748, %r3252;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1370,%r1435,%r1376,%r1441}, {%r3653,%r3654}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	and.b32  	%r3632, %r1756, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1760, %r1752, %r1752, %r3252;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1500,%r1565,%r1506,%r1571}, {%r3653,%r3654}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	and.b32  	%r3633, %r1760, 50529027;
-	ld.shared.u32 	%r1765, [%rd167];
-	ld.shared.u32 	%r1766, [%rd167+4];
+	ld.shared.v4.u32 	{%r3655, %r3656, %r3657, %r3658}, [%rd255+4096];
 	// begin inline asm
-	shf.r.wrap.b32 %r1764, %r1765, %r1766, %r3195;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1358,%r1423,%r1364,%r1429}, {%r3655,%r3656}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.u32 	%r1769, [%rd167+4];
-	ld.shared.u32 	%r1770, [%rd167+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1768, %r1769, %r1770, %r3195;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1488,%r1553,%r1494,%r1559}, {%r3655,%r3656}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1772, %r1764, %r1764, %r1844;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1370,%r1435,%r1376,%r1441}, {%r3657,%r3658}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	and.b32  	%r3634, %r1772, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r1776, %r1768, %r1768, %r1844;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1500,%r1565,%r1506,%r1571}, {%r3657,%r3658}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	and.b32  	%r3635, %r1776, 67372036;
-	or.b32  	%r3636, %r3634, %r3632;
-	or.b32  	%r3637, %r3635, %r3633;
-	add.s32 	%r3638, %r3451, %r3621;
-	cvt.u64.u32 	%rd216, %r3638;
-	add.s64 	%rd217, %rd150, %rd216;
-	ld.shared.u8 	%rs94, [%rd217];
-	and.b16  	%rs95, %rs94, 15;
-	ld.shared.u8 	%rs96, [%rd195];
-	ld.shared.u16 	%r1784, [%rd173];
-	shl.b16 	%rs97, %rs96, 2;
-	and.b16  	%rs98, %rs97, 48;
-	or.b16  	%rs99, %rs98, %rs95;
-	cvt.u32.u16 	%r3639, %rs99;
-	prmt.b32 	%r1781, %r3639, %r3430, %r3429;
+	ld.shared.v4.u32 	{%r3659, %r3660, %r3661, %r3662}, [%rd255+8192];
 	// begin inline asm
-	sub.rn.f16x2 %r1780, %r1781, %r3271;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1358,%r1423,%r1364,%r1429}, {%r3659,%r3660}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1783, %r1784, %r1780;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1488,%r1553,%r1494,%r1559}, {%r3659,%r3660}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1783; mov.b32 %r1786, {a, a}; mov.b32 %r1787, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1370,%r1435,%r1376,%r1441}, {%r3661,%r3662}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r1790, %r3636, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r1789, %r1790, %r3298;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1500,%r1565,%r1506,%r1571}, {%r3661,%r3662}, {%f289,%f290,%f291,%f292};
 	// end inline asm
+	ld.shared.v4.u32 	{%r3663, %r3664, %r3665, %r3666}, [%rd255+12288];
 	// begin inline asm
-	mul.rn.f16x2 %r1792, %r1789, %r1786;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1358,%r1423,%r1364,%r1429}, {%r3663,%r3664}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	prmt.b32 	%r1796, %r3636, %r3430, %r3431;
 	// begin inline asm
-	sub.rn.f16x2 %r1795, %r1796, %r3298;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1488,%r1553,%r1494,%r1559}, {%r3663,%r3664}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1798, %r1795, %r1786;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1370,%r1435,%r1376,%r1441}, {%r3665,%r3666}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	prmt.b32 	%r1802, %r3637, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r1801, %r1802, %r3298;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1500,%r1565,%r1506,%r1571}, {%r3665,%r3666}, {%f321,%f322,%f323,%f324};
 	// end inline asm
+	ld.shared.u32 	%r1671, [%rd195+32];
+	ld.shared.u32 	%r1672, [%rd195+36];
 	// begin inline asm
-	mul.rn.f16x2 %r1804, %r1801, %r1786;
+	shf.r.wrap.b32 %r1670, %r1671, %r1672, %r3117;
 	// end inline asm
-	prmt.b32 	%r1808, %r3637, %r3430, %r3431;
+	ld.shared.u32 	%r1675, [%rd195+36];
+	ld.shared.u32 	%r1676, [%rd195+40];
 	// begin inline asm
-	sub.rn.f16x2 %r1807, %r1808, %r3298;
+	shf.r.wrap.b32 %r1674, %r1675, %r1676, %r3117;
 	// end inline asm
+	mov.u32 	%r3304, 6;
 	// begin inline asm
-	mul.rn.f16x2 %r1810, %r1807, %r1786;
+	shf.r.wrap.b32 %r1678, %r1670, %r1670, %r3304;
 	// end inline asm
-	ld.shared.u32 	%r1814, [%rd175+32];
-	ld.shared.u32 	%r1815, [%rd175+36];
+	and.b32  	%r3667, %r1678, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1813, %r1814, %r1815, %r3260;
+	shf.r.wrap.b32 %r1682, %r1674, %r1674, %r3304;
 	// end inline asm
-	ld.shared.u32 	%r1818, [%rd175+36];
-	ld.shared.u32 	%r1819, [%rd175+40];
+	and.b32  	%r3668, %r1682, 50529027;
+	ld.shared.u32 	%r1687, [%rd195];
+	ld.shared.u32 	%r1688, [%rd195+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1817, %r1818, %r1819, %r3260;
+	shf.r.wrap.b32 %r1686, %r1687, %r1688, %r3117;
 	// end inline asm
+	ld.shared.u32 	%r1691, [%rd195+4];
+	ld.shared.u32 	%r1692, [%rd195+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1821, %r1813, %r1813, %r3252;
+	shf.r.wrap.b32 %r1690, %r1691, %r1692, %r3117;
 	// end inline asm
-	and.b32  	%r3640, %r1821, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1825, %r1817, %r1817, %r3252;
+	shf.r.wrap.b32 %r1694, %r1686, %r1686, %r1896;
 	// end inline asm
-	and.b32  	%r3641, %r1825, 50529027;
-	ld.shared.u32 	%r1830, [%rd175];
-	ld.shared.u32 	%r1831, [%rd175+4];
+	and.b32  	%r3669, %r1694, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r1829, %r1830, %r1831, %r3260;
+	shf.r.wrap.b32 %r1698, %r1690, %r1690, %r1896;
 	// end inline asm
-	ld.shared.u32 	%r1834, [%rd175+4];
-	ld.shared.u32 	%r1835, [%rd175+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1833, %r1834, %r1835, %r3260;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1837, %r1829, %r1829, %r1844;
-	// end inline asm
-	and.b32  	%r3642, %r1837, 67372036;
-	// begin inline asm
-	shf.r.wrap.b32 %r1841, %r1833, %r1833, %r1844;
-	// end inline asm
-	and.b32  	%r3643, %r1841, 67372036;
-	or.b32  	%r3644, %r3642, %r3640;
-	or.b32  	%r3645, %r3643, %r3641;
-	add.s32 	%r3646, %r3467, %r3621;
-	cvt.u64.u32 	%rd218, %r3646;
-	add.s64 	%rd219, %rd150, %rd218;
-	ld.shared.u8 	%rs100, [%rd219];
-	and.b16  	%rs101, %rs100, 15;
-	ld.shared.u8 	%rs102, [%rd199];
-	ld.shared.u16 	%r1849, [%rd181];
-	shl.b16 	%rs103, %rs102, 2;
-	and.b16  	%rs104, %rs103, 48;
-	or.b16  	%rs105, %rs104, %rs101;
-	cvt.u32.u16 	%r3647, %rs105;
-	prmt.b32 	%r1846, %r3647, %r3430, %r3429;
-	// begin inline asm
-	sub.rn.f16x2 %r1845, %r1846, %r3271;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1848, %r1849, %r1845;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1848; mov.b32 %r1851, {a, a}; mov.b32 %r1852, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1855, %r3644, %r3430, %r3429;
-	// begin inline asm
-	sub.rn.f16x2 %r1854, %r1855, %r3298;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1857, %r1854, %r1851;
-	// end inline asm
-	prmt.b32 	%r1861, %r3644, %r3430, %r3431;
-	// begin inline asm
-	sub.rn.f16x2 %r1860, %r1861, %r3298;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1863, %r1860, %r1851;
-	// end inline asm
-	prmt.b32 	%r1867, %r3645, %r3430, %r3429;
-	// begin inline asm
-	sub.rn.f16x2 %r1866, %r1867, %r3298;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1869, %r1866, %r1851;
-	// end inline asm
-	prmt.b32 	%r1873, %r3645, %r3430, %r3431;
-	// begin inline asm
-	sub.rn.f16x2 %r1872, %r1873, %r3298;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1875, %r1872, %r1851;
-	// end inline asm
-	or.b32  	%r3648, %r3411, 12;
-	xor.b32  	%r3649, %r3648, %r3487;
-	shl.b32 	%r3650, %r3649, 4;
-	or.b32  	%r3651, %r3485, %r3650;
-	cvt.u64.u32 	%rd220, %r3651;
-	add.s64 	%rd221, %rd150, %rd220;
-	ld.shared.v4.u32 	{%r3652, %r3653, %r3654, %r3655}, [%rd221];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1662,%r1727,%r1668,%r1733}, {%r3652,%r3653}, {%f209,%f210,%f211,%f212};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1792,%r1857,%r1798,%r1863}, {%r3652,%r3653}, {%f217,%f218,%f219,%f220};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1674,%r1739,%r1680,%r1745}, {%r3654,%r3655}, {%f209,%f210,%f211,%f212};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1804,%r1869,%r1810,%r1875}, {%r3654,%r3655}, {%f217,%f218,%f219,%f220};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3656, %r3657, %r3658, %r3659}, [%rd221+4096];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1662,%r1727,%r1668,%r1733}, {%r3656,%r3657}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1792,%r1857,%r1798,%r1863}, {%r3656,%r3657}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1674,%r1739,%r1680,%r1745}, {%r3658,%r3659}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1804,%r1869,%r1810,%r1875}, {%r3658,%r3659}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3660, %r3661, %r3662, %r3663}, [%rd221+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1662,%r1727,%r1668,%r1733}, {%r3660,%r3661}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1792,%r1857,%r1798,%r1863}, {%r3660,%r3661}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1674,%r1739,%r1680,%r1745}, {%r3662,%r3663}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1804,%r1869,%r1810,%r1875}, {%r3662,%r3663}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3664, %r3665, %r3666, %r3667}, [%rd221+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1662,%r1727,%r1668,%r1733}, {%r3664,%r3665}, {%f305,%f306,%f307,%f308};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1792,%r1857,%r1798,%r1863}, {%r3664,%r3665}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1674,%r1739,%r1680,%r1745}, {%r3666,%r3667}, {%f305,%f306,%f307,%f308};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1804,%r1869,%r1810,%r1875}, {%r3666,%r3667}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	ld.shared.u32 	%r1975, [%rd151+64];
-	ld.shared.u32 	%r1976, [%rd151+68];
-	// begin inline asm
-	shf.r.wrap.b32 %r1974, %r1975, %r1976, %r3065;
-	// end inline asm
-	ld.shared.u32 	%r1979, [%rd151+68];
-	ld.shared.u32 	%r1980, [%rd151+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r1978, %r1979, %r1980, %r3065;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1982, %r1974, %r1974, %r2184;
-	// end inline asm
-	and.b32  	%r3668, %r1982, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r1986, %r1978, %r1978, %r2184;
-	// end inline asm
-	and.b32  	%r3669, %r1986, 50529027;
-	ld.shared.u32 	%r1991, [%rd151];
-	ld.shared.u32 	%r1992, [%rd151+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r1990, %r1991, %r1992, %r3065;
-	// end inline asm
-	ld.shared.u32 	%r1995, [%rd151+4];
-	ld.shared.u32 	%r1996, [%rd151+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1994, %r1995, %r1996, %r3065;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1998, %r1990, %r1990, %r2540;
-	// end inline asm
-	and.b32  	%r3670, %r1998, 67372036;
-	// begin inline asm
-	shf.r.wrap.b32 %r2002, %r1994, %r1994, %r2540;
-	// end inline asm
-	and.b32  	%r3671, %r2002, 67372036;
+	and.b32  	%r3670, %r1698, 67372036;
+	or.b32  	%r3671, %r3669, %r3667;
 	or.b32  	%r3672, %r3670, %r3668;
-	or.b32  	%r3673, %r3671, %r3669;
-	ld.shared.u8 	%rs106, [%rd153];
-	shr.u16 	%rs107, %rs106, 4;
-	ld.shared.u8 	%rs108, [%rd155];
-	and.b16  	%rs109, %rs108, 48;
-	ld.shared.u16 	%r2010, [%rd157];
-	or.b16  	%rs110, %rs109, %rs107;
-	cvt.u32.u16 	%r3674, %rs110;
-	prmt.b32 	%r2007, %r3674, %r3430, %r3429;
+	or.b32  	%r3673, %r3474, 102;
+	add.s32 	%r3674, %r3462, %r3673;
+	cvt.u64.u32 	%rd256, %r3674;
+	add.s64 	%rd257, %rd194, %rd256;
+	ld.shared.u8 	%rs90, [%rd257];
+	and.b16  	%rs91, %rs90, 15;
+	ld.shared.u8 	%rs92, [%rd231];
+	ld.shared.u16 	%r1706, [%rd201];
+	shl.b16 	%rs93, %rs92, 2;
+	and.b16  	%rs94, %rs93, 48;
+	or.b16  	%rs95, %rs94, %rs91;
+	cvt.u32.u16 	%r3675, %rs95;
+	prmt.b32 	%r1703, %r3675, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r2006, %r2007, %r3271;
+	sub.rn.f16x2 %r1702, %r1703, %r3323;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2009, %r2010, %r2006;
+	mul.rn.f16x2 %r1705, %r1706, %r1702;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2009; mov.b32 %r2012, {a, a}; mov.b32 %r2013, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1705; mov.b32 %r1708, {a, a}; mov.b32 %r1709, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2016, %r3672, %r3430, %r3429;
+	prmt.b32 	%r1712, %r3671, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r2015, %r2016, %r3298;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2018, %r2015, %r2012;
-	// end inline asm
-	prmt.b32 	%r2022, %r3672, %r3430, %r3431;
-	// begin inline asm
-	sub.rn.f16x2 %r2021, %r2022, %r3298;
+	sub.rn.f16x2 %r1711, %r1712, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2024, %r2021, %r2012;
+	mul.rn.f16x2 %r1714, %r1711, %r1708;
 	// end inline asm
-	prmt.b32 	%r2028, %r3673, %r3430, %r3429;
+	prmt.b32 	%r1718, %r3671, %r3482, %r3483;
 	// begin inline asm
-	sub.rn.f16x2 %r2027, %r2028, %r3298;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2030, %r2027, %r2012;
-	// end inline asm
-	prmt.b32 	%r2034, %r3673, %r3430, %r3431;
-	// begin inline asm
-	sub.rn.f16x2 %r2033, %r2034, %r3298;
+	sub.rn.f16x2 %r1717, %r1718, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2036, %r2033, %r2012;
+	mul.rn.f16x2 %r1720, %r1717, %r1708;
 	// end inline asm
-	ld.shared.u32 	%r2040, [%rd159+64];
-	ld.shared.u32 	%r2041, [%rd159+68];
+	prmt.b32 	%r1724, %r3672, %r3482, %r3481;
 	// begin inline asm
-	shf.r.wrap.b32 %r2039, %r2040, %r2041, %r3130;
-	// end inline asm
-	ld.shared.u32 	%r2044, [%rd159+68];
-	ld.shared.u32 	%r2045, [%rd159+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r2043, %r2044, %r2045, %r3130;
+	sub.rn.f16x2 %r1723, %r1724, %r3350;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2047, %r2039, %r2039, %r2184;
+	mul.rn.f16x2 %r1726, %r1723, %r1708;
 	// end inline asm
-	and.b32  	%r3675, %r2047, 50529027;
+	prmt.b32 	%r1730, %r3672, %r3482, %r3483;
 	// begin inline asm
-	shf.r.wrap.b32 %r2051, %r2043, %r2043, %r2184;
-	// end inline asm
-	and.b32  	%r3676, %r2051, 50529027;
-	ld.shared.u32 	%r2056, [%rd159];
-	ld.shared.u32 	%r2057, [%rd159+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r2055, %r2056, %r2057, %r3130;
-	// end inline asm
-	ld.shared.u32 	%r2060, [%rd159+4];
-	ld.shared.u32 	%r2061, [%rd159+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r2059, %r2060, %r2061, %r3130;
+	sub.rn.f16x2 %r1729, %r1730, %r3350;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2063, %r2055, %r2055, %r2540;
+	mul.rn.f16x2 %r1732, %r1729, %r1708;
 	// end inline asm
-	and.b32  	%r3677, %r2063, 67372036;
+	ld.shared.u32 	%r1736, [%rd203+32];
+	ld.shared.u32 	%r1737, [%rd203+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r2067, %r2059, %r2059, %r2540;
+	shf.r.wrap.b32 %r1735, %r1736, %r1737, %r3182;
 	// end inline asm
-	and.b32  	%r3678, %r2067, 67372036;
-	or.b32  	%r3679, %r3677, %r3675;
+	ld.shared.u32 	%r1740, [%rd203+36];
+	ld.shared.u32 	%r1741, [%rd203+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r1739, %r1740, %r1741, %r3182;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1743, %r1735, %r1735, %r3304;
+	// end inline asm
+	and.b32  	%r3676, %r1743, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1747, %r1739, %r1739, %r3304;
+	// end inline asm
+	and.b32  	%r3677, %r1747, 50529027;
+	ld.shared.u32 	%r1752, [%rd203];
+	ld.shared.u32 	%r1753, [%rd203+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1751, %r1752, %r1753, %r3182;
+	// end inline asm
+	ld.shared.u32 	%r1756, [%rd203+4];
+	ld.shared.u32 	%r1757, [%rd203+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1755, %r1756, %r1757, %r3182;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1759, %r1751, %r1751, %r1896;
+	// end inline asm
+	and.b32  	%r3678, %r1759, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r1763, %r1755, %r1755, %r1896;
+	// end inline asm
+	and.b32  	%r3679, %r1763, 67372036;
 	or.b32  	%r3680, %r3678, %r3676;
-	ld.shared.u8 	%rs111, [%rd161];
-	shr.u16 	%rs112, %rs111, 4;
-	ld.shared.u8 	%rs113, [%rd163];
-	and.b16  	%rs114, %rs113, 48;
-	ld.shared.u16 	%r2075, [%rd165];
-	or.b16  	%rs115, %rs114, %rs112;
-	cvt.u32.u16 	%r3681, %rs115;
-	prmt.b32 	%r2072, %r3681, %r3430, %r3429;
+	or.b32  	%r3681, %r3679, %r3677;
+	add.s32 	%r3682, %r3487, %r3673;
+	cvt.u64.u32 	%rd258, %r3682;
+	add.s64 	%rd259, %rd194, %rd258;
+	ld.shared.u8 	%rs96, [%rd259];
+	and.b16  	%rs97, %rs96, 15;
+	ld.shared.u8 	%rs98, [%rd235];
+	ld.shared.u16 	%r1771, [%rd209];
+	shl.b16 	%rs99, %rs98, 2;
+	and.b16  	%rs100, %rs99, 48;
+	or.b16  	%rs101, %rs100, %rs97;
+	cvt.u32.u16 	%r3683, %rs101;
+	prmt.b32 	%r1768, %r3683, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r2071, %r2072, %r3271;
+	sub.rn.f16x2 %r1767, %r1768, %r3323;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2074, %r2075, %r2071;
+	mul.rn.f16x2 %r1770, %r1771, %r1767;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2074; mov.b32 %r2077, {a, a}; mov.b32 %r2078, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1770; mov.b32 %r1773, {a, a}; mov.b32 %r1774, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2081, %r3679, %r3430, %r3429;
+	prmt.b32 	%r1777, %r3680, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r2080, %r2081, %r3298;
+	sub.rn.f16x2 %r1776, %r1777, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2083, %r2080, %r2077;
+	mul.rn.f16x2 %r1779, %r1776, %r1773;
 	// end inline asm
-	prmt.b32 	%r2087, %r3679, %r3430, %r3431;
+	prmt.b32 	%r1783, %r3680, %r3482, %r3483;
 	// begin inline asm
-	sub.rn.f16x2 %r2086, %r2087, %r3298;
+	sub.rn.f16x2 %r1782, %r1783, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2089, %r2086, %r2077;
+	mul.rn.f16x2 %r1785, %r1782, %r1773;
 	// end inline asm
-	prmt.b32 	%r2093, %r3680, %r3430, %r3429;
+	prmt.b32 	%r1789, %r3681, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r2092, %r2093, %r3298;
+	sub.rn.f16x2 %r1788, %r1789, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2095, %r2092, %r2077;
+	mul.rn.f16x2 %r1791, %r1788, %r1773;
 	// end inline asm
-	prmt.b32 	%r2099, %r3680, %r3430, %r3431;
+	prmt.b32 	%r1795, %r3681, %r3482, %r3483;
 	// begin inline asm
-	sub.rn.f16x2 %r2098, %r2099, %r3298;
+	sub.rn.f16x2 %r1794, %r1795, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2101, %r2098, %r2077;
+	mul.rn.f16x2 %r1797, %r1794, %r1773;
 	// end inline asm
-	ld.shared.u32 	%r2105, [%rd167+64];
-	ld.shared.u32 	%r2106, [%rd167+68];
+	ld.shared.u32 	%r1801, [%rd211+32];
+	ld.shared.u32 	%r1802, [%rd211+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r2104, %r2105, %r2106, %r3195;
+	shf.r.wrap.b32 %r1800, %r1801, %r1802, %r3247;
 	// end inline asm
-	ld.shared.u32 	%r2109, [%rd167+68];
-	ld.shared.u32 	%r2110, [%rd167+72];
+	ld.shared.u32 	%r1805, [%rd211+36];
+	ld.shared.u32 	%r1806, [%rd211+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r2108, %r2109, %r2110, %r3195;
+	shf.r.wrap.b32 %r1804, %r1805, %r1806, %r3247;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2112, %r2104, %r2104, %r2184;
+	shf.r.wrap.b32 %r1808, %r1800, %r1800, %r3304;
 	// end inline asm
-	and.b32  	%r3682, %r2112, 50529027;
+	and.b32  	%r3684, %r1808, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r2116, %r2108, %r2108, %r2184;
+	shf.r.wrap.b32 %r1812, %r1804, %r1804, %r3304;
 	// end inline asm
-	and.b32  	%r3683, %r2116, 50529027;
-	ld.shared.u32 	%r2121, [%rd167];
-	ld.shared.u32 	%r2122, [%rd167+4];
+	and.b32  	%r3685, %r1812, 50529027;
+	ld.shared.u32 	%r1817, [%rd211];
+	ld.shared.u32 	%r1818, [%rd211+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r2120, %r2121, %r2122, %r3195;
+	shf.r.wrap.b32 %r1816, %r1817, %r1818, %r3247;
 	// end inline asm
-	ld.shared.u32 	%r2125, [%rd167+4];
-	ld.shared.u32 	%r2126, [%rd167+8];
+	ld.shared.u32 	%r1821, [%rd211+4];
+	ld.shared.u32 	%r1822, [%rd211+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r2124, %r2125, %r2126, %r3195;
+	shf.r.wrap.b32 %r1820, %r1821, %r1822, %r3247;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2128, %r2120, %r2120, %r2540;
+	shf.r.wrap.b32 %r1824, %r1816, %r1816, %r1896;
 	// end inline asm
-	and.b32  	%r3684, %r2128, 67372036;
+	and.b32  	%r3686, %r1824, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r2132, %r2124, %r2124, %r2540;
+	shf.r.wrap.b32 %r1828, %r1820, %r1820, %r1896;
 	// end inline asm
-	and.b32  	%r3685, %r2132, 67372036;
-	or.b32  	%r3686, %r3684, %r3682;
-	or.b32  	%r3687, %r3685, %r3683;
-	ld.shared.u8 	%rs116, [%rd169];
-	shr.u16 	%rs117, %rs116, 4;
-	ld.shared.u8 	%rs118, [%rd171];
-	and.b16  	%rs119, %rs118, 48;
-	ld.shared.u16 	%r2140, [%rd173];
-	or.b16  	%rs120, %rs119, %rs117;
-	cvt.u32.u16 	%r3688, %rs120;
-	prmt.b32 	%r2137, %r3688, %r3430, %r3429;
+	and.b32  	%r3687, %r1828, 67372036;
+	or.b32  	%r3688, %r3686, %r3684;
+	or.b32  	%r3689, %r3687, %r3685;
+	add.s32 	%r3690, %r3503, %r3673;
+	cvt.u64.u32 	%rd260, %r3690;
+	add.s64 	%rd261, %rd194, %rd260;
+	ld.shared.u8 	%rs102, [%rd261];
+	and.b16  	%rs103, %rs102, 15;
+	ld.shared.u8 	%rs104, [%rd239];
+	ld.shared.u16 	%r1836, [%rd217];
+	shl.b16 	%rs105, %rs104, 2;
+	and.b16  	%rs106, %rs105, 48;
+	or.b16  	%rs107, %rs106, %rs103;
+	cvt.u32.u16 	%r3691, %rs107;
+	prmt.b32 	%r1833, %r3691, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r2136, %r2137, %r3271;
+	sub.rn.f16x2 %r1832, %r1833, %r3323;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2139, %r2140, %r2136;
+	mul.rn.f16x2 %r1835, %r1836, %r1832;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2139; mov.b32 %r2142, {a, a}; mov.b32 %r2143, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1835; mov.b32 %r1838, {a, a}; mov.b32 %r1839, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2146, %r3686, %r3430, %r3429;
+	prmt.b32 	%r1842, %r3688, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r2145, %r2146, %r3298;
+	sub.rn.f16x2 %r1841, %r1842, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2148, %r2145, %r2142;
+	mul.rn.f16x2 %r1844, %r1841, %r1838;
 	// end inline asm
-	prmt.b32 	%r2152, %r3686, %r3430, %r3431;
+	prmt.b32 	%r1848, %r3688, %r3482, %r3483;
 	// begin inline asm
-	sub.rn.f16x2 %r2151, %r2152, %r3298;
+	sub.rn.f16x2 %r1847, %r1848, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2154, %r2151, %r2142;
+	mul.rn.f16x2 %r1850, %r1847, %r1838;
 	// end inline asm
-	prmt.b32 	%r2158, %r3687, %r3430, %r3429;
+	prmt.b32 	%r1854, %r3689, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r2157, %r2158, %r3298;
+	sub.rn.f16x2 %r1853, %r1854, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2160, %r2157, %r2142;
+	mul.rn.f16x2 %r1856, %r1853, %r1838;
 	// end inline asm
-	prmt.b32 	%r2164, %r3687, %r3430, %r3431;
+	prmt.b32 	%r1860, %r3689, %r3482, %r3483;
 	// begin inline asm
-	sub.rn.f16x2 %r2163, %r2164, %r3298;
+	sub.rn.f16x2 %r1859, %r1860, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2166, %r2163, %r2142;
+	mul.rn.f16x2 %r1862, %r1859, %r1838;
 	// end inline asm
-	ld.shared.u32 	%r2170, [%rd175+64];
-	ld.shared.u32 	%r2171, [%rd175+68];
+	ld.shared.u32 	%r1866, [%rd219+32];
+	ld.shared.u32 	%r1867, [%rd219+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r2169, %r2170, %r2171, %r3260;
+	shf.r.wrap.b32 %r1865, %r1866, %r1867, %r3312;
 	// end inline asm
-	ld.shared.u32 	%r2174, [%rd175+68];
-	ld.shared.u32 	%r2175, [%rd175+72];
+	ld.shared.u32 	%r1870, [%rd219+36];
+	ld.shared.u32 	%r1871, [%rd219+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r2173, %r2174, %r2175, %r3260;
+	shf.r.wrap.b32 %r1869, %r1870, %r1871, %r3312;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2177, %r2169, %r2169, %r2184;
+	shf.r.wrap.b32 %r1873, %r1865, %r1865, %r3304;
 	// end inline asm
-	and.b32  	%r3689, %r2177, 50529027;
+	and.b32  	%r3692, %r1873, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r2181, %r2173, %r2173, %r2184;
+	shf.r.wrap.b32 %r1877, %r1869, %r1869, %r3304;
 	// end inline asm
-	and.b32  	%r3690, %r2181, 50529027;
-	ld.shared.u32 	%r2186, [%rd175];
-	ld.shared.u32 	%r2187, [%rd175+4];
+	and.b32  	%r3693, %r1877, 50529027;
+	ld.shared.u32 	%r1882, [%rd219];
+	ld.shared.u32 	%r1883, [%rd219+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r2185, %r2186, %r2187, %r3260;
+	shf.r.wrap.b32 %r1881, %r1882, %r1883, %r3312;
 	// end inline asm
-	ld.shared.u32 	%r2190, [%rd175+4];
-	ld.shared.u32 	%r2191, [%rd175+8];
+	ld.shared.u32 	%r1886, [%rd219+4];
+	ld.shared.u32 	%r1887, [%rd219+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r2189, %r2190, %r2191, %r3260;
+	shf.r.wrap.b32 %r1885, %r1886, %r1887, %r3312;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2193, %r2185, %r2185, %r2540;
+	shf.r.wrap.b32 %r1889, %r1881, %r1881, %r1896;
 	// end inline asm
-	and.b32  	%r3691, %r2193, 67372036;
+	and.b32  	%r3694, %r1889, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r2197, %r2189, %r2189, %r2540;
+	shf.r.wrap.b32 %r1893, %r1885, %r1885, %r1896;
 	// end inline asm
-	and.b32  	%r3692, %r2197, 67372036;
-	or.b32  	%r3693, %r3691, %r3689;
-	or.b32  	%r3694, %r3692, %r3690;
-	ld.shared.u8 	%rs121, [%rd177];
-	shr.u16 	%rs122, %rs121, 4;
-	ld.shared.u8 	%rs123, [%rd179];
-	and.b16  	%rs124, %rs123, 48;
-	ld.shared.u16 	%r2205, [%rd181];
-	or.b16  	%rs125, %rs124, %rs122;
-	cvt.u32.u16 	%r3695, %rs125;
-	prmt.b32 	%r2202, %r3695, %r3430, %r3429;
+	and.b32  	%r3695, %r1893, 67372036;
+	or.b32  	%r3696, %r3694, %r3692;
+	or.b32  	%r3697, %r3695, %r3693;
+	add.s32 	%r3698, %r3519, %r3673;
+	cvt.u64.u32 	%rd262, %r3698;
+	add.s64 	%rd263, %rd194, %rd262;
+	ld.shared.u8 	%rs108, [%rd263];
+	and.b16  	%rs109, %rs108, 15;
+	ld.shared.u8 	%rs110, [%rd243];
+	ld.shared.u16 	%r1901, [%rd225];
+	shl.b16 	%rs111, %rs110, 2;
+	and.b16  	%rs112, %rs111, 48;
+	or.b16  	%rs113, %rs112, %rs109;
+	cvt.u32.u16 	%r3699, %rs113;
+	prmt.b32 	%r1898, %r3699, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r2201, %r2202, %r3271;
+	sub.rn.f16x2 %r1897, %r1898, %r3323;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2204, %r2205, %r2201;
+	mul.rn.f16x2 %r1900, %r1901, %r1897;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2204; mov.b32 %r2207, {a, a}; mov.b32 %r2208, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1900; mov.b32 %r1903, {a, a}; mov.b32 %r1904, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2211, %r3693, %r3430, %r3429;
+	prmt.b32 	%r1907, %r3696, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r2210, %r2211, %r3298;
+	sub.rn.f16x2 %r1906, %r1907, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2213, %r2210, %r2207;
+	mul.rn.f16x2 %r1909, %r1906, %r1903;
 	// end inline asm
-	prmt.b32 	%r2217, %r3693, %r3430, %r3431;
+	prmt.b32 	%r1913, %r3696, %r3482, %r3483;
 	// begin inline asm
-	sub.rn.f16x2 %r2216, %r2217, %r3298;
+	sub.rn.f16x2 %r1912, %r1913, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2219, %r2216, %r2207;
+	mul.rn.f16x2 %r1915, %r1912, %r1903;
 	// end inline asm
-	prmt.b32 	%r2223, %r3694, %r3430, %r3429;
+	prmt.b32 	%r1919, %r3697, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r2222, %r2223, %r3298;
+	sub.rn.f16x2 %r1918, %r1919, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2225, %r2222, %r2207;
+	mul.rn.f16x2 %r1921, %r1918, %r1903;
 	// end inline asm
-	prmt.b32 	%r2229, %r3694, %r3430, %r3431;
+	prmt.b32 	%r1925, %r3697, %r3482, %r3483;
 	// begin inline asm
-	sub.rn.f16x2 %r2228, %r2229, %r3298;
+	sub.rn.f16x2 %r1924, %r1925, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2231, %r2228, %r2207;
+	mul.rn.f16x2 %r1927, %r1924, %r1903;
 	// end inline asm
-	or.b32  	%r3696, %r3490, 256;
-	cvt.u64.u32 	%rd222, %r3696;
-	add.s64 	%rd223, %rd150, %rd222;
-	ld.shared.v4.u32 	{%r3697, %r3698, %r3699, %r3700}, [%rd223];
+	or.b32  	%r3700, %r3463, 12;
+	xor.b32  	%r3701, %r3700, %r3539;
+	shl.b32 	%r3702, %r3701, 4;
+	or.b32  	%r3703, %r3537, %r3702;
+	cvt.u64.u32 	%rd264, %r3703;
+	add.s64 	%rd265, %rd194, %rd264;
+	ld.shared.v4.u32 	{%r3704, %r3705, %r3706, %r3707}, [%rd265];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2018,%r2083,%r2024,%r2089}, {%r3697,%r3698}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1714,%r1779,%r1720,%r1785}, {%r3704,%r3705}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2148,%r2213,%r2154,%r2219}, {%r3697,%r3698}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1844,%r1909,%r1850,%r1915}, {%r3704,%r3705}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2030,%r2095,%r2036,%r2101}, {%r3699,%r3700}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1726,%r1791,%r1732,%r1797}, {%r3706,%r3707}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2160,%r2225,%r2166,%r2231}, {%r3699,%r3700}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1856,%r1921,%r1862,%r1927}, {%r3706,%r3707}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3701, %r3702, %r3703, %r3704}, [%rd223+4096];
+	ld.shared.v4.u32 	{%r3708, %r3709, %r3710, %r3711}, [%rd265+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2018,%r2083,%r2024,%r2089}, {%r3701,%r3702}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1714,%r1779,%r1720,%r1785}, {%r3708,%r3709}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2148,%r2213,%r2154,%r2219}, {%r3701,%r3702}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1844,%r1909,%r1850,%r1915}, {%r3708,%r3709}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2030,%r2095,%r2036,%r2101}, {%r3703,%r3704}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1726,%r1791,%r1732,%r1797}, {%r3710,%r3711}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2160,%r2225,%r2166,%r2231}, {%r3703,%r3704}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1856,%r1921,%r1862,%r1927}, {%r3710,%r3711}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3705, %r3706, %r3707, %r3708}, [%rd223+8192];
+	ld.shared.v4.u32 	{%r3712, %r3713, %r3714, %r3715}, [%rd265+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2018,%r2083,%r2024,%r2089}, {%r3705,%r3706}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1714,%r1779,%r1720,%r1785}, {%r3712,%r3713}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2148,%r2213,%r2154,%r2219}, {%r3705,%r3706}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1844,%r1909,%r1850,%r1915}, {%r3712,%r3713}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2030,%r2095,%r2036,%r2101}, {%r3707,%r3708}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1726,%r1791,%r1732,%r1797}, {%r3714,%r3715}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2160,%r2225,%r2166,%r2231}, {%r3707,%r3708}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1856,%r1921,%r1862,%r1927}, {%r3714,%r3715}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3709, %r3710, %r3711, %r3712}, [%rd223+12288];
+	ld.shared.v4.u32 	{%r3716, %r3717, %r3718, %r3719}, [%rd265+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2018,%r2083,%r2024,%r2089}, {%r3709,%r3710}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1714,%r1779,%r1720,%r1785}, {%r3716,%r3717}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2148,%r2213,%r2154,%r2219}, {%r3709,%r3710}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1844,%r1909,%r1850,%r1915}, {%r3716,%r3717}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2030,%r2095,%r2036,%r2101}, {%r3711,%r3712}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1726,%r1791,%r1732,%r1797}, {%r3718,%r3719}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2160,%r2225,%r2166,%r2231}, {%r3711,%r3712}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1856,%r1921,%r1862,%r1927}, {%r3718,%r3719}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	ld.shared.u32 	%r2331, [%rd151+64];
-	ld.shared.u32 	%r2332, [%rd151+68];
+	ld.shared.u32 	%r2027, [%rd195+64];
+	ld.shared.u32 	%r2028, [%rd195+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r2330, %r2331, %r2332, %r3065;
+	shf.r.wrap.b32 %r2026, %r2027, %r2028, %r3117;
 	// end inline asm
-	ld.shared.u32 	%r2335, [%rd151+68];
-	ld.shared.u32 	%r2336, [%rd151+72];
+	ld.shared.u32 	%r2031, [%rd195+68];
+	ld.shared.u32 	%r2032, [%rd195+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r2334, %r2335, %r2336, %r3065;
+	shf.r.wrap.b32 %r2030, %r2031, %r2032, %r3117;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2338, %r2330, %r2330, %r2540;
+	shf.r.wrap.b32 %r2034, %r2026, %r2026, %r2236;
 	// end inline asm
-	and.b32  	%r3713, %r2338, 50529027;
+	and.b32  	%r3720, %r2034, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r2342, %r2334, %r2334, %r2540;
+	shf.r.wrap.b32 %r2038, %r2030, %r2030, %r2236;
 	// end inline asm
-	and.b32  	%r3714, %r2342, 50529027;
-	ld.shared.u32 	%r2347, [%rd151];
-	ld.shared.u32 	%r2348, [%rd151+4];
+	and.b32  	%r3721, %r2038, 50529027;
+	ld.shared.u32 	%r2043, [%rd195];
+	ld.shared.u32 	%r2044, [%rd195+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r2346, %r2347, %r2348, %r3065;
+	shf.r.wrap.b32 %r2042, %r2043, %r2044, %r3117;
 	// end inline asm
-	ld.shared.u32 	%r2351, [%rd151+4];
-	ld.shared.u32 	%r2352, [%rd151+8];
+	ld.shared.u32 	%r2047, [%rd195+4];
+	ld.shared.u32 	%r2048, [%rd195+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r2350, %r2351, %r2352, %r3065;
+	shf.r.wrap.b32 %r2046, %r2047, %r2048, %r3117;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2354, %r2346, %r2346, %r2556;
+	shf.r.wrap.b32 %r2050, %r2042, %r2042, %r2592;
 	// end inline asm
-	and.b32  	%r3715, %r2354, 67372036;
+	and.b32  	%r3722, %r2050, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r2358, %r2350, %r2350, %r2556;
+	shf.r.wrap.b32 %r2054, %r2046, %r2046, %r2592;
 	// end inline asm
-	and.b32  	%r3716, %r2358, 67372036;
-	or.b32  	%r3717, %r3715, %r3713;
-	or.b32  	%r3718, %r3716, %r3714;
-	ld.shared.u8 	%rs126, [%rd185];
-	shr.u16 	%rs127, %rs126, 4;
-	ld.shared.u8 	%rs128, [%rd187];
-	and.b16  	%rs129, %rs128, 48;
-	ld.shared.u16 	%r2366, [%rd157];
-	or.b16  	%rs130, %rs129, %rs127;
-	cvt.u32.u16 	%r3719, %rs130;
-	prmt.b32 	%r2363, %r3719, %r3430, %r3429;
-	// begin inline asm
-	sub.rn.f16x2 %r2362, %r2363, %r3271;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2365, %r2366, %r2362;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2365; mov.b32 %r2368, {a, a}; mov.b32 %r2369, {b, b};}
-	// end inline asm
-	prmt.b32 	%r2372, %r3717, %r3430, %r3429;
-	// begin inline asm
-	sub.rn.f16x2 %r2371, %r2372, %r3298;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2374, %r2371, %r2368;
-	// end inline asm
-	prmt.b32 	%r2378, %r3717, %r3430, %r3431;
-	// begin inline asm
-	sub.rn.f16x2 %r2377, %r2378, %r3298;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2380, %r2377, %r2368;
-	// end inline asm
-	prmt.b32 	%r2384, %r3718, %r3430, %r3429;
-	// begin inline asm
-	sub.rn.f16x2 %r2383, %r2384, %r3298;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2386, %r2383, %r2368;
-	// end inline asm
-	prmt.b32 	%r2390, %r3718, %r3430, %r3431;
-	// begin inline asm
-	sub.rn.f16x2 %r2389, %r2390, %r3298;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2392, %r2389, %r2368;
-	// end inline asm
-	ld.shared.u32 	%r2396, [%rd159+64];
-	ld.shared.u32 	%r2397, [%rd159+68];
-	// begin inline asm
-	shf.r.wrap.b32 %r2395, %r2396, %r2397, %r3130;
-	// end inline asm
-	ld.shared.u32 	%r2400, [%rd159+68];
-	ld.shared.u32 	%r2401, [%rd159+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r2399, %r2400, %r2401, %r3130;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r2403, %r2395, %r2395, %r2540;
-	// end inline asm
-	and.b32  	%r3720, %r2403, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r2407, %r2399, %r2399, %r2540;
-	// end inline asm
-	and.b32  	%r3721, %r2407, 50529027;
-	ld.shared.u32 	%r2412, [%rd159];
-	ld.shared.u32 	%r2413, [%rd159+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r2411, %r2412, %r2413, %r3130;
-	// end inline asm
-	ld.shared.u32 	%r2416, [%rd159+4];
-	ld.shared.u32 	%r2417, [%rd159+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r2415, %r2416, %r2417, %r3130;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r2419, %r2411, %r2411, %r2556;
-	// end inline asm
-	and.b32  	%r3722, %r2419, 67372036;
-	// begin inline asm
-	shf.r.wrap.b32 %r2423, %r2415, %r2415, %r2556;
-	// end inline asm
-	and.b32  	%r3723, %r2423, 67372036;
+	and.b32  	%r3723, %r2054, 67372036;
 	or.b32  	%r3724, %r3722, %r3720;
 	or.b32  	%r3725, %r3723, %r3721;
-	ld.shared.u8 	%rs131, [%rd189];
-	shr.u16 	%rs132, %rs131, 4;
-	ld.shared.u8 	%rs133, [%rd191];
-	and.b16  	%rs134, %rs133, 48;
-	ld.shared.u16 	%r2431, [%rd165];
-	or.b16  	%rs135, %rs134, %rs132;
-	cvt.u32.u16 	%r3726, %rs135;
-	prmt.b32 	%r2428, %r3726, %r3430, %r3429;
+	ld.shared.u8 	%rs114, [%rd197];
+	shr.u16 	%rs115, %rs114, 4;
+	ld.shared.u8 	%rs116, [%rd199];
+	and.b16  	%rs117, %rs116, 48;
+	ld.shared.u16 	%r2062, [%rd201];
+	or.b16  	%rs118, %rs117, %rs115;
+	cvt.u32.u16 	%r3726, %rs118;
+	prmt.b32 	%r2059, %r3726, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r2427, %r2428, %r3271;
+	sub.rn.f16x2 %r2058, %r2059, %r3323;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2430, %r2431, %r2427;
+	mul.rn.f16x2 %r2061, %r2062, %r2058;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2430; mov.b32 %r2433, {a, a}; mov.b32 %r2434, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2061; mov.b32 %r2064, {a, a}; mov.b32 %r2065, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2437, %r3724, %r3430, %r3429;
+	prmt.b32 	%r2068, %r3724, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r2436, %r2437, %r3298;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2439, %r2436, %r2433;
-	// end inline asm
-	prmt.b32 	%r2443, %r3724, %r3430, %r3431;
-	// begin inline asm
-	sub.rn.f16x2 %r2442, %r2443, %r3298;
+	sub.rn.f16x2 %r2067, %r2068, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2445, %r2442, %r2433;
+	mul.rn.f16x2 %r2070, %r2067, %r2064;
 	// end inline asm
-	prmt.b32 	%r2449, %r3725, %r3430, %r3429;
+	prmt.b32 	%r2074, %r3724, %r3482, %r3483;
 	// begin inline asm
-	sub.rn.f16x2 %r2448, %r2449, %r3298;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2451, %r2448, %r2433;
-	// end inline asm
-	prmt.b32 	%r2455, %r3725, %r3430, %r3431;
-	// begin inline asm
-	sub.rn.f16x2 %r2454, %r2455, %r3298;
+	sub.rn.f16x2 %r2073, %r2074, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2457, %r2454, %r2433;
+	mul.rn.f16x2 %r2076, %r2073, %r2064;
 	// end inline asm
-	ld.shared.u32 	%r2461, [%rd167+64];
-	ld.shared.u32 	%r2462, [%rd167+68];
+	prmt.b32 	%r2080, %r3725, %r3482, %r3481;
 	// begin inline asm
-	shf.r.wrap.b32 %r2460, %r2461, %r2462, %r3195;
-	// end inline asm
-	ld.shared.u32 	%r2465, [%rd167+68];
-	ld.shared.u32 	%r2466, [%rd167+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r2464, %r2465, %r2466, %r3195;
+	sub.rn.f16x2 %r2079, %r2080, %r3350;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2468, %r2460, %r2460, %r2540;
+	mul.rn.f16x2 %r2082, %r2079, %r2064;
 	// end inline asm
-	and.b32  	%r3727, %r2468, 50529027;
+	prmt.b32 	%r2086, %r3725, %r3482, %r3483;
 	// begin inline asm
-	shf.r.wrap.b32 %r2472, %r2464, %r2464, %r2540;
-	// end inline asm
-	and.b32  	%r3728, %r2472, 50529027;
-	ld.shared.u32 	%r2477, [%rd167];
-	ld.shared.u32 	%r2478, [%rd167+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r2476, %r2477, %r2478, %r3195;
-	// end inline asm
-	ld.shared.u32 	%r2481, [%rd167+4];
-	ld.shared.u32 	%r2482, [%rd167+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r2480, %r2481, %r2482, %r3195;
+	sub.rn.f16x2 %r2085, %r2086, %r3350;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2484, %r2476, %r2476, %r2556;
+	mul.rn.f16x2 %r2088, %r2085, %r2064;
 	// end inline asm
-	and.b32  	%r3729, %r2484, 67372036;
+	ld.shared.u32 	%r2092, [%rd203+64];
+	ld.shared.u32 	%r2093, [%rd203+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r2488, %r2480, %r2480, %r2556;
+	shf.r.wrap.b32 %r2091, %r2092, %r2093, %r3182;
 	// end inline asm
-	and.b32  	%r3730, %r2488, 67372036;
+	ld.shared.u32 	%r2096, [%rd203+68];
+	ld.shared.u32 	%r2097, [%rd203+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r2095, %r2096, %r2097, %r3182;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2099, %r2091, %r2091, %r2236;
+	// end inline asm
+	and.b32  	%r3727, %r2099, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r2103, %r2095, %r2095, %r2236;
+	// end inline asm
+	and.b32  	%r3728, %r2103, 50529027;
+	ld.shared.u32 	%r2108, [%rd203];
+	ld.shared.u32 	%r2109, [%rd203+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r2107, %r2108, %r2109, %r3182;
+	// end inline asm
+	ld.shared.u32 	%r2112, [%rd203+4];
+	ld.shared.u32 	%r2113, [%rd203+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r2111, %r2112, %r2113, %r3182;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2115, %r2107, %r2107, %r2592;
+	// end inline asm
+	and.b32  	%r3729, %r2115, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r2119, %r2111, %r2111, %r2592;
+	// end inline asm
+	and.b32  	%r3730, %r2119, 67372036;
 	or.b32  	%r3731, %r3729, %r3727;
 	or.b32  	%r3732, %r3730, %r3728;
-	ld.shared.u8 	%rs136, [%rd193];
-	shr.u16 	%rs137, %rs136, 4;
-	ld.shared.u8 	%rs138, [%rd195];
-	and.b16  	%rs139, %rs138, 48;
-	ld.shared.u16 	%r2496, [%rd173];
-	or.b16  	%rs140, %rs139, %rs137;
-	cvt.u32.u16 	%r3733, %rs140;
-	prmt.b32 	%r2493, %r3733, %r3430, %r3429;
+	ld.shared.u8 	%rs119, [%rd205];
+	shr.u16 	%rs120, %rs119, 4;
+	ld.shared.u8 	%rs121, [%rd207];
+	and.b16  	%rs122, %rs121, 48;
+	ld.shared.u16 	%r2127, [%rd209];
+	or.b16  	%rs123, %rs122, %rs120;
+	cvt.u32.u16 	%r3733, %rs123;
+	prmt.b32 	%r2124, %r3733, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r2492, %r2493, %r3271;
+	sub.rn.f16x2 %r2123, %r2124, %r3323;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2495, %r2496, %r2492;
+	mul.rn.f16x2 %r2126, %r2127, %r2123;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2495; mov.b32 %r2498, {a, a}; mov.b32 %r2499, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2126; mov.b32 %r2129, {a, a}; mov.b32 %r2130, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2502, %r3731, %r3430, %r3429;
+	prmt.b32 	%r2133, %r3731, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r2501, %r2502, %r3298;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2504, %r2501, %r2498;
-	// end inline asm
-	prmt.b32 	%r2508, %r3731, %r3430, %r3431;
-	// begin inline asm
-	sub.rn.f16x2 %r2507, %r2508, %r3298;
+	sub.rn.f16x2 %r2132, %r2133, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2510, %r2507, %r2498;
+	mul.rn.f16x2 %r2135, %r2132, %r2129;
 	// end inline asm
-	prmt.b32 	%r2514, %r3732, %r3430, %r3429;
+	prmt.b32 	%r2139, %r3731, %r3482, %r3483;
 	// begin inline asm
-	sub.rn.f16x2 %r2513, %r2514, %r3298;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2516, %r2513, %r2498;
-	// end inline asm
-	prmt.b32 	%r2520, %r3732, %r3430, %r3431;
-	// begin inline asm
-	sub.rn.f16x2 %r2519, %r2520, %r3298;
+	sub.rn.f16x2 %r2138, %r2139, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2522, %r2519, %r2498;
+	mul.rn.f16x2 %r2141, %r2138, %r2129;
 	// end inline asm
-	ld.shared.u32 	%r2526, [%rd175+64];
-	ld.shared.u32 	%r2527, [%rd175+68];
+	prmt.b32 	%r2145, %r3732, %r3482, %r3481;
 	// begin inline asm
-	shf.r.wrap.b32 %r2525, %r2526, %r2527, %r3260;
-	// end inline asm
-	ld.shared.u32 	%r2530, [%rd175+68];
-	ld.shared.u32 	%r2531, [%rd175+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r2529, %r2530, %r2531, %r3260;
+	sub.rn.f16x2 %r2144, %r2145, %r3350;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2533, %r2525, %r2525, %r2540;
+	mul.rn.f16x2 %r2147, %r2144, %r2129;
 	// end inline asm
-	and.b32  	%r3734, %r2533, 50529027;
+	prmt.b32 	%r2151, %r3732, %r3482, %r3483;
 	// begin inline asm
-	shf.r.wrap.b32 %r2537, %r2529, %r2529, %r2540;
-	// end inline asm
-	and.b32  	%r3735, %r2537, 50529027;
-	ld.shared.u32 	%r2542, [%rd175];
-	ld.shared.u32 	%r2543, [%rd175+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r2541, %r2542, %r2543, %r3260;
-	// end inline asm
-	ld.shared.u32 	%r2546, [%rd175+4];
-	ld.shared.u32 	%r2547, [%rd175+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r2545, %r2546, %r2547, %r3260;
+	sub.rn.f16x2 %r2150, %r2151, %r3350;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2549, %r2541, %r2541, %r2556;
+	mul.rn.f16x2 %r2153, %r2150, %r2129;
 	// end inline asm
-	and.b32  	%r3736, %r2549, 67372036;
+	ld.shared.u32 	%r2157, [%rd211+64];
+	ld.shared.u32 	%r2158, [%rd211+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r2553, %r2545, %r2545, %r2556;
+	shf.r.wrap.b32 %r2156, %r2157, %r2158, %r3247;
 	// end inline asm
-	and.b32  	%r3737, %r2553, 67372036;
+	ld.shared.u32 	%r2161, [%rd211+68];
+	ld.shared.u32 	%r2162, [%rd211+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r2160, %r2161, %r2162, %r3247;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2164, %r2156, %r2156, %r2236;
+	// end inline asm
+	and.b32  	%r3734, %r2164, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r2168, %r2160, %r2160, %r2236;
+	// end inline asm
+	and.b32  	%r3735, %r2168, 50529027;
+	ld.shared.u32 	%r2173, [%rd211];
+	ld.shared.u32 	%r2174, [%rd211+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r2172, %r2173, %r2174, %r3247;
+	// end inline asm
+	ld.shared.u32 	%r2177, [%rd211+4];
+	ld.shared.u32 	%r2178, [%rd211+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r2176, %r2177, %r2178, %r3247;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2180, %r2172, %r2172, %r2592;
+	// end inline asm
+	and.b32  	%r3736, %r2180, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r2184, %r2176, %r2176, %r2592;
+	// end inline asm
+	and.b32  	%r3737, %r2184, 67372036;
 	or.b32  	%r3738, %r3736, %r3734;
 	or.b32  	%r3739, %r3737, %r3735;
-	ld.shared.u8 	%rs141, [%rd197];
-	shr.u16 	%rs142, %rs141, 4;
-	ld.shared.u8 	%rs143, [%rd199];
-	and.b16  	%rs144, %rs143, 48;
-	ld.shared.u16 	%r2561, [%rd181];
-	or.b16  	%rs145, %rs144, %rs142;
-	cvt.u32.u16 	%r3740, %rs145;
-	prmt.b32 	%r2558, %r3740, %r3430, %r3429;
+	ld.shared.u8 	%rs124, [%rd213];
+	shr.u16 	%rs125, %rs124, 4;
+	ld.shared.u8 	%rs126, [%rd215];
+	and.b16  	%rs127, %rs126, 48;
+	ld.shared.u16 	%r2192, [%rd217];
+	or.b16  	%rs128, %rs127, %rs125;
+	cvt.u32.u16 	%r3740, %rs128;
+	prmt.b32 	%r2189, %r3740, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r2557, %r2558, %r3271;
+	sub.rn.f16x2 %r2188, %r2189, %r3323;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2560, %r2561, %r2557;
+	mul.rn.f16x2 %r2191, %r2192, %r2188;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2560; mov.b32 %r2563, {a, a}; mov.b32 %r2564, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2191; mov.b32 %r2194, {a, a}; mov.b32 %r2195, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2567, %r3738, %r3430, %r3429;
+	prmt.b32 	%r2198, %r3738, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r2566, %r2567, %r3298;
+	sub.rn.f16x2 %r2197, %r2198, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2569, %r2566, %r2563;
+	mul.rn.f16x2 %r2200, %r2197, %r2194;
 	// end inline asm
-	prmt.b32 	%r2573, %r3738, %r3430, %r3431;
+	prmt.b32 	%r2204, %r3738, %r3482, %r3483;
 	// begin inline asm
-	sub.rn.f16x2 %r2572, %r2573, %r3298;
+	sub.rn.f16x2 %r2203, %r2204, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2575, %r2572, %r2563;
+	mul.rn.f16x2 %r2206, %r2203, %r2194;
 	// end inline asm
-	prmt.b32 	%r2579, %r3739, %r3430, %r3429;
+	prmt.b32 	%r2210, %r3739, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r2578, %r2579, %r3298;
+	sub.rn.f16x2 %r2209, %r2210, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2581, %r2578, %r2563;
+	mul.rn.f16x2 %r2212, %r2209, %r2194;
 	// end inline asm
-	prmt.b32 	%r2585, %r3739, %r3430, %r3431;
+	prmt.b32 	%r2216, %r3739, %r3482, %r3483;
 	// begin inline asm
-	sub.rn.f16x2 %r2584, %r2585, %r3298;
+	sub.rn.f16x2 %r2215, %r2216, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2587, %r2584, %r2563;
+	mul.rn.f16x2 %r2218, %r2215, %r2194;
 	// end inline asm
-	or.b32  	%r3741, %r3411, 20;
-	xor.b32  	%r3742, %r3741, %r3487;
-	shl.b32 	%r3743, %r3742, 4;
-	or.b32  	%r3744, %r3485, %r3743;
-	cvt.u64.u32 	%rd224, %r3744;
-	add.s64 	%rd225, %rd150, %rd224;
-	ld.shared.v4.u32 	{%r3745, %r3746, %r3747, %r3748}, [%rd225];
+	ld.shared.u32 	%r2222, [%rd219+64];
+	ld.shared.u32 	%r2223, [%rd219+68];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2374,%r2439,%r2380,%r2445}, {%r3745,%r3746}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r2221, %r2222, %r2223, %r3312;
 	// end inline asm
+	ld.shared.u32 	%r2226, [%rd219+68];
+	ld.shared.u32 	%r2227, [%rd219+72];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2504,%r2569,%r2510,%r2575}, {%r3745,%r3746}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r2225, %r2226, %r2227, %r3312;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2386,%r2451,%r2392,%r2457}, {%r3747,%r3748}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r2229, %r2221, %r2221, %r2236;
 	// end inline asm
+	and.b32  	%r3741, %r2229, 50529027;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2516,%r2581,%r2522,%r2587}, {%r3747,%r3748}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r2233, %r2225, %r2225, %r2236;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3749, %r3750, %r3751, %r3752}, [%rd225+4096];
+	and.b32  	%r3742, %r2233, 50529027;
+	ld.shared.u32 	%r2238, [%rd219];
+	ld.shared.u32 	%r2239, [%rd219+4];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2374,%r2439,%r2380,%r2445}, {%r3749,%r3750}, {%f241,%f242,%f243,%f244};
+	shf.r.wrap.b32 %r2237, %r2238, %r2239, %r3312;
 	// end inline asm
+	ld.shared.u32 	%r2242, [%rd219+4];
+	ld.shared.u32 	%r2243, [%rd219+8];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2504,%r2569,%r2510,%r2575}, {%r3749,%r3750}, {%f249,%f250,%f251,%f252};
+	shf.r.wrap.b32 %r2241, %r2242, %r2243, %r3312;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2386,%r2451,%r2392,%r2457}, {%r3751,%r3752}, {%f241,%f242,%f243,%f244};
+	shf.r.wrap.b32 %r2245, %r2237, %r2237, %r2592;
 	// end inline asm
+	and.b32  	%r3743, %r2245, 67372036;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2516,%r2581,%r2522,%r2587}, {%r3751,%r3752}, {%f249,%f250,%f251,%f252};
+	shf.r.wrap.b32 %r2249, %r2241, %r2241, %r2592;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3753, %r3754, %r3755, %r3756}, [%rd225+8192];
+	and.b32  	%r3744, %r2249, 67372036;
+	or.b32  	%r3745, %r3743, %r3741;
+	or.b32  	%r3746, %r3744, %r3742;
+	ld.shared.u8 	%rs129, [%rd221];
+	shr.u16 	%rs130, %rs129, 4;
+	ld.shared.u8 	%rs131, [%rd223];
+	and.b16  	%rs132, %rs131, 48;
+	ld.shared.u16 	%r2257, [%rd225];
+	or.b16  	%rs133, %rs132, %rs130;
+	cvt.u32.u16 	%r3747, %rs133;
+	prmt.b32 	%r2254, %r3747, %r3482, %r3481;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2374,%r2439,%r2380,%r2445}, {%r3753,%r3754}, {%f273,%f274,%f275,%f276};
+	sub.rn.f16x2 %r2253, %r2254, %r3323;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2504,%r2569,%r2510,%r2575}, {%r3753,%r3754}, {%f281,%f282,%f283,%f284};
+	mul.rn.f16x2 %r2256, %r2257, %r2253;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2386,%r2451,%r2392,%r2457}, {%r3755,%r3756}, {%f273,%f274,%f275,%f276};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2256; mov.b32 %r2259, {a, a}; mov.b32 %r2260, {b, b};}
 	// end inline asm
+	prmt.b32 	%r2263, %r3745, %r3482, %r3481;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2516,%r2581,%r2522,%r2587}, {%r3755,%r3756}, {%f281,%f282,%f283,%f284};
+	sub.rn.f16x2 %r2262, %r2263, %r3350;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3757, %r3758, %r3759, %r3760}, [%rd225+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2374,%r2439,%r2380,%r2445}, {%r3757,%r3758}, {%f305,%f306,%f307,%f308};
+	mul.rn.f16x2 %r2265, %r2262, %r2259;
 	// end inline asm
+	prmt.b32 	%r2269, %r3745, %r3482, %r3483;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2504,%r2569,%r2510,%r2575}, {%r3757,%r3758}, {%f313,%f314,%f315,%f316};
+	sub.rn.f16x2 %r2268, %r2269, %r3350;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2386,%r2451,%r2392,%r2457}, {%r3759,%r3760}, {%f305,%f306,%f307,%f308};
+	mul.rn.f16x2 %r2271, %r2268, %r2259;
 	// end inline asm
+	prmt.b32 	%r2275, %r3746, %r3482, %r3481;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2516,%r2581,%r2522,%r2587}, {%r3759,%r3760}, {%f313,%f314,%f315,%f316};
+	sub.rn.f16x2 %r2274, %r2275, %r3350;
 	// end inline asm
-	ld.shared.u32 	%r2687, [%rd151+64];
-	ld.shared.u32 	%r2688, [%rd151+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r2686, %r2687, %r2688, %r3065;
+	mul.rn.f16x2 %r2277, %r2274, %r2259;
 	// end inline asm
-	ld.shared.u32 	%r2691, [%rd151+68];
-	ld.shared.u32 	%r2692, [%rd151+72];
+	prmt.b32 	%r2281, %r3746, %r3482, %r3483;
 	// begin inline asm
-	shf.r.wrap.b32 %r2690, %r2691, %r2692, %r3065;
+	sub.rn.f16x2 %r2280, %r2281, %r3350;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2694, %r2686, %r2686, %r2912;
+	mul.rn.f16x2 %r2283, %r2280, %r2259;
 	// end inline asm
-	and.b32  	%r3761, %r2694, 50529027;
+	or.b32  	%r3748, %r3542, 256;
+	cvt.u64.u32 	%rd266, %r3748;
+	add.s64 	%rd267, %rd194, %rd266;
+	ld.shared.v4.u32 	{%r3749, %r3750, %r3751, %r3752}, [%rd267];
 	// begin inline asm
-	shf.r.wrap.b32 %r2698, %r2690, %r2690, %r2912;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2070,%r2135,%r2076,%r2141}, {%r3749,%r3750}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	and.b32  	%r3762, %r2698, 50529027;
-	ld.shared.u32 	%r2703, [%rd151];
-	ld.shared.u32 	%r2704, [%rd151+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r2702, %r2703, %r2704, %r3065;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2200,%r2265,%r2206,%r2271}, {%r3749,%r3750}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.u32 	%r2707, [%rd151+4];
-	ld.shared.u32 	%r2708, [%rd151+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r2706, %r2707, %r2708, %r3065;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2082,%r2147,%r2088,%r2153}, {%r3751,%r3752}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2710, %r2702, %r2702, %r2912;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2212,%r2277,%r2218,%r2283}, {%r3751,%r3752}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	and.b32  	%r3763, %r2710, 67372036;
+	ld.shared.v4.u32 	{%r3753, %r3754, %r3755, %r3756}, [%rd267+4096];
 	// begin inline asm
-	shf.r.wrap.b32 %r2714, %r2706, %r2706, %r2912;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2070,%r2135,%r2076,%r2141}, {%r3753,%r3754}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	and.b32  	%r3764, %r2714, 67372036;
-	or.b32  	%r3765, %r3763, %r3761;
-	or.b32  	%r3766, %r3764, %r3762;
-	ld.shared.u8 	%rs146, [%rd203];
-	shr.u16 	%rs147, %rs146, 4;
-	ld.shared.u8 	%rs148, [%rd155];
-	ld.shared.u16 	%r2722, [%rd157];
-	shr.u16 	%rs149, %rs148, 2;
-	and.b16  	%rs150, %rs149, 48;
-	or.b16  	%rs151, %rs150, %rs147;
-	cvt.u32.u16 	%r3767, %rs151;
-	prmt.b32 	%r2719, %r3767, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r2718, %r2719, %r3271;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2200,%r2265,%r2206,%r2271}, {%r3753,%r3754}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2721, %r2722, %r2718;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2082,%r2147,%r2088,%r2153}, {%r3755,%r3756}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2721; mov.b32 %r2724, {a, a}; mov.b32 %r2725, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2212,%r2277,%r2218,%r2283}, {%r3755,%r3756}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	prmt.b32 	%r2728, %r3765, %r3430, %r3429;
+	ld.shared.v4.u32 	{%r3757, %r3758, %r3759, %r3760}, [%rd267+8192];
 	// begin inline asm
-	sub.rn.f16x2 %r2727, %r2728, %r3298;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2070,%r2135,%r2076,%r2141}, {%r3757,%r3758}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2730, %r2727, %r2724;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2200,%r2265,%r2206,%r2271}, {%r3757,%r3758}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	prmt.b32 	%r2734, %r3765, %r3430, %r3431;
 	// begin inline asm
-	sub.rn.f16x2 %r2733, %r2734, %r3298;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2082,%r2147,%r2088,%r2153}, {%r3759,%r3760}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2736, %r2733, %r2724;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2212,%r2277,%r2218,%r2283}, {%r3759,%r3760}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	prmt.b32 	%r2740, %r3766, %r3430, %r3429;
+	ld.shared.v4.u32 	{%r3761, %r3762, %r3763, %r3764}, [%rd267+12288];
 	// begin inline asm
-	sub.rn.f16x2 %r2739, %r2740, %r3298;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2070,%r2135,%r2076,%r2141}, {%r3761,%r3762}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2742, %r2739, %r2724;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2200,%r2265,%r2206,%r2271}, {%r3761,%r3762}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	prmt.b32 	%r2746, %r3766, %r3430, %r3431;
 	// begin inline asm
-	sub.rn.f16x2 %r2745, %r2746, %r3298;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2082,%r2147,%r2088,%r2153}, {%r3763,%r3764}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2748, %r2745, %r2724;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2212,%r2277,%r2218,%r2283}, {%r3763,%r3764}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	ld.shared.u32 	%r2752, [%rd159+64];
-	ld.shared.u32 	%r2753, [%rd159+68];
+	ld.shared.u32 	%r2383, [%rd195+64];
+	ld.shared.u32 	%r2384, [%rd195+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r2751, %r2752, %r2753, %r3130;
+	shf.r.wrap.b32 %r2382, %r2383, %r2384, %r3117;
 	// end inline asm
-	ld.shared.u32 	%r2756, [%rd159+68];
-	ld.shared.u32 	%r2757, [%rd159+72];
+	ld.shared.u32 	%r2387, [%rd195+68];
+	ld.shared.u32 	%r2388, [%rd195+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r2755, %r2756, %r2757, %r3130;
+	shf.r.wrap.b32 %r2386, %r2387, %r2388, %r3117;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2759, %r2751, %r2751, %r2912;
+	shf.r.wrap.b32 %r2390, %r2382, %r2382, %r2592;
 	// end inline asm
-	and.b32  	%r3768, %r2759, 50529027;
+	and.b32  	%r3765, %r2390, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r2763, %r2755, %r2755, %r2912;
+	shf.r.wrap.b32 %r2394, %r2386, %r2386, %r2592;
 	// end inline asm
-	and.b32  	%r3769, %r2763, 50529027;
-	ld.shared.u32 	%r2768, [%rd159];
-	ld.shared.u32 	%r2769, [%rd159+4];
+	and.b32  	%r3766, %r2394, 50529027;
+	ld.shared.u32 	%r2399, [%rd195];
+	ld.shared.u32 	%r2400, [%rd195+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r2767, %r2768, %r2769, %r3130;
+	shf.r.wrap.b32 %r2398, %r2399, %r2400, %r3117;
 	// end inline asm
-	ld.shared.u32 	%r2772, [%rd159+4];
-	ld.shared.u32 	%r2773, [%rd159+8];
+	ld.shared.u32 	%r2403, [%rd195+4];
+	ld.shared.u32 	%r2404, [%rd195+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r2771, %r2772, %r2773, %r3130;
+	shf.r.wrap.b32 %r2402, %r2403, %r2404, %r3117;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2775, %r2767, %r2767, %r2912;
+	shf.r.wrap.b32 %r2406, %r2398, %r2398, %r2608;
 	// end inline asm
-	and.b32  	%r3770, %r2775, 67372036;
+	and.b32  	%r3767, %r2406, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r2779, %r2771, %r2771, %r2912;
+	shf.r.wrap.b32 %r2410, %r2402, %r2402, %r2608;
 	// end inline asm
-	and.b32  	%r3771, %r2779, 67372036;
-	or.b32  	%r3772, %r3770, %r3768;
-	or.b32  	%r3773, %r3771, %r3769;
-	ld.shared.u8 	%rs152, [%rd205];
-	shr.u16 	%rs153, %rs152, 4;
-	ld.shared.u8 	%rs154, [%rd163];
-	ld.shared.u16 	%r2787, [%rd165];
-	shr.u16 	%rs155, %rs154, 2;
-	and.b16  	%rs156, %rs155, 48;
-	or.b16  	%rs157, %rs156, %rs153;
-	cvt.u32.u16 	%r3774, %rs157;
-	prmt.b32 	%r2784, %r3774, %r3430, %r3429;
+	and.b32  	%r3768, %r2410, 67372036;
+	or.b32  	%r3769, %r3767, %r3765;
+	or.b32  	%r3770, %r3768, %r3766;
+	ld.shared.u8 	%rs134, [%rd229];
+	shr.u16 	%rs135, %rs134, 4;
+	ld.shared.u8 	%rs136, [%rd231];
+	and.b16  	%rs137, %rs136, 48;
+	ld.shared.u16 	%r2418, [%rd201];
+	or.b16  	%rs138, %rs137, %rs135;
+	cvt.u32.u16 	%r3771, %rs138;
+	prmt.b32 	%r2415, %r3771, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r2783, %r2784, %r3271;
+	sub.rn.f16x2 %r2414, %r2415, %r3323;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2786, %r2787, %r2783;
+	mul.rn.f16x2 %r2417, %r2418, %r2414;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2786; mov.b32 %r2789, {a, a}; mov.b32 %r2790, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2417; mov.b32 %r2420, {a, a}; mov.b32 %r2421, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2793, %r3772, %r3430, %r3429;
+	prmt.b32 	%r2424, %r3769, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r2792, %r2793, %r3298;
+	sub.rn.f16x2 %r2423, %r2424, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2795, %r2792, %r2789;
+	mul.rn.f16x2 %r2426, %r2423, %r2420;
 	// end inline asm
-	prmt.b32 	%r2799, %r3772, %r3430, %r3431;
+	prmt.b32 	%r2430, %r3769, %r3482, %r3483;
 	// begin inline asm
-	sub.rn.f16x2 %r2798, %r2799, %r3298;
+	sub.rn.f16x2 %r2429, %r2430, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2801, %r2798, %r2789;
+	mul.rn.f16x2 %r2432, %r2429, %r2420;
 	// end inline asm
-	prmt.b32 	%r2805, %r3773, %r3430, %r3429;
+	prmt.b32 	%r2436, %r3770, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r2804, %r2805, %r3298;
+	sub.rn.f16x2 %r2435, %r2436, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2807, %r2804, %r2789;
+	mul.rn.f16x2 %r2438, %r2435, %r2420;
 	// end inline asm
-	prmt.b32 	%r2811, %r3773, %r3430, %r3431;
+	prmt.b32 	%r2442, %r3770, %r3482, %r3483;
 	// begin inline asm
-	sub.rn.f16x2 %r2810, %r2811, %r3298;
+	sub.rn.f16x2 %r2441, %r2442, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2813, %r2810, %r2789;
+	mul.rn.f16x2 %r2444, %r2441, %r2420;
 	// end inline asm
-	ld.shared.u32 	%r2817, [%rd167+64];
-	ld.shared.u32 	%r2818, [%rd167+68];
+	ld.shared.u32 	%r2448, [%rd203+64];
+	ld.shared.u32 	%r2449, [%rd203+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r2816, %r2817, %r2818, %r3195;
+	shf.r.wrap.b32 %r2447, %r2448, %r2449, %r3182;
 	// end inline asm
-	ld.shared.u32 	%r2821, [%rd167+68];
-	ld.shared.u32 	%r2822, [%rd167+72];
+	ld.shared.u32 	%r2452, [%rd203+68];
+	ld.shared.u32 	%r2453, [%rd203+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r2820, %r2821, %r2822, %r3195;
+	shf.r.wrap.b32 %r2451, %r2452, %r2453, %r3182;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2824, %r2816, %r2816, %r2912;
+	shf.r.wrap.b32 %r2455, %r2447, %r2447, %r2592;
 	// end inline asm
-	and.b32  	%r3775, %r2824, 50529027;
+	and.b32  	%r3772, %r2455, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r2828, %r2820, %r2820, %r2912;
+	shf.r.wrap.b32 %r2459, %r2451, %r2451, %r2592;
 	// end inline asm
-	and.b32  	%r3776, %r2828, 50529027;
-	ld.shared.u32 	%r2833, [%rd167];
-	ld.shared.u32 	%r2834, [%rd167+4];
+	and.b32  	%r3773, %r2459, 50529027;
+	ld.shared.u32 	%r2464, [%rd203];
+	ld.shared.u32 	%r2465, [%rd203+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r2832, %r2833, %r2834, %r3195;
+	shf.r.wrap.b32 %r2463, %r2464, %r2465, %r3182;
 	// end inline asm
-	ld.shared.u32 	%r2837, [%rd167+4];
-	ld.shared.u32 	%r2838, [%rd167+8];
+	ld.shared.u32 	%r2468, [%rd203+4];
+	ld.shared.u32 	%r2469, [%rd203+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r2836, %r2837, %r2838, %r3195;
+	shf.r.wrap.b32 %r2467, %r2468, %r2469, %r3182;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2840, %r2832, %r2832, %r2912;
+	shf.r.wrap.b32 %r2471, %r2463, %r2463, %r2608;
 	// end inline asm
-	and.b32  	%r3777, %r2840, 67372036;
+	and.b32  	%r3774, %r2471, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r2844, %r2836, %r2836, %r2912;
+	shf.r.wrap.b32 %r2475, %r2467, %r2467, %r2608;
 	// end inline asm
-	and.b32  	%r3778, %r2844, 67372036;
-	or.b32  	%r3779, %r3777, %r3775;
-	or.b32  	%r3780, %r3778, %r3776;
-	ld.shared.u8 	%rs158, [%rd207];
-	shr.u16 	%rs159, %rs158, 4;
-	ld.shared.u8 	%rs160, [%rd171];
-	ld.shared.u16 	%r2852, [%rd173];
-	shr.u16 	%rs161, %rs160, 2;
-	and.b16  	%rs162, %rs161, 48;
-	or.b16  	%rs163, %rs162, %rs159;
-	cvt.u32.u16 	%r3781, %rs163;
-	prmt.b32 	%r2849, %r3781, %r3430, %r3429;
+	and.b32  	%r3775, %r2475, 67372036;
+	or.b32  	%r3776, %r3774, %r3772;
+	or.b32  	%r3777, %r3775, %r3773;
+	ld.shared.u8 	%rs139, [%rd233];
+	shr.u16 	%rs140, %rs139, 4;
+	ld.shared.u8 	%rs141, [%rd235];
+	and.b16  	%rs142, %rs141, 48;
+	ld.shared.u16 	%r2483, [%rd209];
+	or.b16  	%rs143, %rs142, %rs140;
+	cvt.u32.u16 	%r3778, %rs143;
+	prmt.b32 	%r2480, %r3778, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r2848, %r2849, %r3271;
+	sub.rn.f16x2 %r2479, %r2480, %r3323;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2851, %r2852, %r2848;
+	mul.rn.f16x2 %r2482, %r2483, %r2479;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2851; mov.b32 %r2854, {a, a}; mov.b32 %r2855, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2482; mov.b32 %r2485, {a, a}; mov.b32 %r2486, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2858, %r3779, %r3430, %r3429;
+	prmt.b32 	%r2489, %r3776, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r2857, %r2858, %r3298;
+	sub.rn.f16x2 %r2488, %r2489, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2860, %r2857, %r2854;
+	mul.rn.f16x2 %r2491, %r2488, %r2485;
 	// end inline asm
-	prmt.b32 	%r2864, %r3779, %r3430, %r3431;
+	prmt.b32 	%r2495, %r3776, %r3482, %r3483;
 	// begin inline asm
-	sub.rn.f16x2 %r2863, %r2864, %r3298;
+	sub.rn.f16x2 %r2494, %r2495, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2866, %r2863, %r2854;
+	mul.rn.f16x2 %r2497, %r2494, %r2485;
 	// end inline asm
-	prmt.b32 	%r2870, %r3780, %r3430, %r3429;
+	prmt.b32 	%r2501, %r3777, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r2869, %r2870, %r3298;
+	sub.rn.f16x2 %r2500, %r2501, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2872, %r2869, %r2854;
+	mul.rn.f16x2 %r2503, %r2500, %r2485;
 	// end inline asm
-	prmt.b32 	%r2876, %r3780, %r3430, %r3431;
+	prmt.b32 	%r2507, %r3777, %r3482, %r3483;
 	// begin inline asm
-	sub.rn.f16x2 %r2875, %r2876, %r3298;
+	sub.rn.f16x2 %r2506, %r2507, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2878, %r2875, %r2854;
+	mul.rn.f16x2 %r2509, %r2506, %r2485;
 	// end inline asm
-	ld.shared.u32 	%r2882, [%rd175+64];
-	ld.shared.u32 	%r2883, [%rd175+68];
+	ld.shared.u32 	%r2513, [%rd211+64];
+	ld.shared.u32 	%r2514, [%rd211+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r2881, %r2882, %r2883, %r3260;
+	shf.r.wrap.b32 %r2512, %r2513, %r2514, %r3247;
 	// end inline asm
-	ld.shared.u32 	%r2886, [%rd175+68];
-	ld.shared.u32 	%r2887, [%rd175+72];
+	ld.shared.u32 	%r2517, [%rd211+68];
+	ld.shared.u32 	%r2518, [%rd211+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r2885, %r2886, %r2887, %r3260;
+	shf.r.wrap.b32 %r2516, %r2517, %r2518, %r3247;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2889, %r2881, %r2881, %r2912;
+	shf.r.wrap.b32 %r2520, %r2512, %r2512, %r2592;
 	// end inline asm
-	and.b32  	%r3782, %r2889, 50529027;
+	and.b32  	%r3779, %r2520, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r2893, %r2885, %r2885, %r2912;
+	shf.r.wrap.b32 %r2524, %r2516, %r2516, %r2592;
 	// end inline asm
-	and.b32  	%r3783, %r2893, 50529027;
-	ld.shared.u32 	%r2898, [%rd175];
-	ld.shared.u32 	%r2899, [%rd175+4];
+	and.b32  	%r3780, %r2524, 50529027;
+	ld.shared.u32 	%r2529, [%rd211];
+	ld.shared.u32 	%r2530, [%rd211+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r2897, %r2898, %r2899, %r3260;
+	shf.r.wrap.b32 %r2528, %r2529, %r2530, %r3247;
 	// end inline asm
-	ld.shared.u32 	%r2902, [%rd175+4];
-	ld.shared.u32 	%r2903, [%rd175+8];
+	ld.shared.u32 	%r2533, [%rd211+4];
+	ld.shared.u32 	%r2534, [%rd211+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r2901, %r2902, %r2903, %r3260;
+	shf.r.wrap.b32 %r2532, %r2533, %r2534, %r3247;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2905, %r2897, %r2897, %r2912;
+	shf.r.wrap.b32 %r2536, %r2528, %r2528, %r2608;
 	// end inline asm
-	and.b32  	%r3784, %r2905, 67372036;
+	and.b32  	%r3781, %r2536, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r2909, %r2901, %r2901, %r2912;
+	shf.r.wrap.b32 %r2540, %r2532, %r2532, %r2608;
 	// end inline asm
-	and.b32  	%r3785, %r2909, 67372036;
-	or.b32  	%r3786, %r3784, %r3782;
-	or.b32  	%r3787, %r3785, %r3783;
-	ld.shared.u8 	%rs164, [%rd209];
-	shr.u16 	%rs165, %rs164, 4;
-	ld.shared.u8 	%rs166, [%rd179];
-	ld.shared.u16 	%r2917, [%rd181];
-	shr.u16 	%rs167, %rs166, 2;
-	and.b16  	%rs168, %rs167, 48;
-	or.b16  	%rs169, %rs168, %rs165;
-	cvt.u32.u16 	%r3788, %rs169;
-	prmt.b32 	%r2914, %r3788, %r3430, %r3429;
+	and.b32  	%r3782, %r2540, 67372036;
+	or.b32  	%r3783, %r3781, %r3779;
+	or.b32  	%r3784, %r3782, %r3780;
+	ld.shared.u8 	%rs144, [%rd237];
+	shr.u16 	%rs145, %rs144, 4;
+	ld.shared.u8 	%rs146, [%rd239];
+	and.b16  	%rs147, %rs146, 48;
+	ld.shared.u16 	%r2548, [%rd217];
+	or.b16  	%rs148, %rs147, %rs145;
+	cvt.u32.u16 	%r3785, %rs148;
+	prmt.b32 	%r2545, %r3785, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r2913, %r2914, %r3271;
+	sub.rn.f16x2 %r2544, %r2545, %r3323;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2916, %r2917, %r2913;
+	mul.rn.f16x2 %r2547, %r2548, %r2544;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2916; mov.b32 %r2919, {a, a}; mov.b32 %r2920, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2547; mov.b32 %r2550, {a, a}; mov.b32 %r2551, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2923, %r3786, %r3430, %r3429;
+	prmt.b32 	%r2554, %r3783, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r2922, %r2923, %r3298;
+	sub.rn.f16x2 %r2553, %r2554, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2925, %r2922, %r2919;
+	mul.rn.f16x2 %r2556, %r2553, %r2550;
 	// end inline asm
-	prmt.b32 	%r2929, %r3786, %r3430, %r3431;
+	prmt.b32 	%r2560, %r3783, %r3482, %r3483;
 	// begin inline asm
-	sub.rn.f16x2 %r2928, %r2929, %r3298;
+	sub.rn.f16x2 %r2559, %r2560, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2931, %r2928, %r2919;
+	mul.rn.f16x2 %r2562, %r2559, %r2550;
 	// end inline asm
-	prmt.b32 	%r2935, %r3787, %r3430, %r3429;
+	prmt.b32 	%r2566, %r3784, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r2934, %r2935, %r3298;
+	sub.rn.f16x2 %r2565, %r2566, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2937, %r2934, %r2919;
+	mul.rn.f16x2 %r2568, %r2565, %r2550;
 	// end inline asm
-	prmt.b32 	%r2941, %r3787, %r3430, %r3431;
+	prmt.b32 	%r2572, %r3784, %r3482, %r3483;
 	// begin inline asm
-	sub.rn.f16x2 %r2940, %r2941, %r3298;
+	sub.rn.f16x2 %r2571, %r2572, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2943, %r2940, %r2919;
+	mul.rn.f16x2 %r2574, %r2571, %r2550;
 	// end inline asm
-	or.b32  	%r3789, %r3490, 384;
-	cvt.u64.u32 	%rd226, %r3789;
-	add.s64 	%rd227, %rd150, %rd226;
-	ld.shared.v4.u32 	{%r3790, %r3791, %r3792, %r3793}, [%rd227];
+	ld.shared.u32 	%r2578, [%rd219+64];
+	ld.shared.u32 	%r2579, [%rd219+68];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2730,%r2795,%r2736,%r2801}, {%r3790,%r3791}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r2577, %r2578, %r2579, %r3312;
 	// end inline asm
+	ld.shared.u32 	%r2582, [%rd219+68];
+	ld.shared.u32 	%r2583, [%rd219+72];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2860,%r2925,%r2866,%r2931}, {%r3790,%r3791}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r2581, %r2582, %r2583, %r3312;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2742,%r2807,%r2748,%r2813}, {%r3792,%r3793}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r2585, %r2577, %r2577, %r2592;
 	// end inline asm
+	and.b32  	%r3786, %r2585, 50529027;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2872,%r2937,%r2878,%r2943}, {%r3792,%r3793}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r2589, %r2581, %r2581, %r2592;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3794, %r3795, %r3796, %r3797}, [%rd227+4096];
+	and.b32  	%r3787, %r2589, 50529027;
+	ld.shared.u32 	%r2594, [%rd219];
+	ld.shared.u32 	%r2595, [%rd219+4];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2730,%r2795,%r2736,%r2801}, {%r3794,%r3795}, {%f241,%f242,%f243,%f244};
+	shf.r.wrap.b32 %r2593, %r2594, %r2595, %r3312;
 	// end inline asm
+	ld.shared.u32 	%r2598, [%rd219+4];
+	ld.shared.u32 	%r2599, [%rd219+8];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2860,%r2925,%r2866,%r2931}, {%r3794,%r3795}, {%f249,%f250,%f251,%f252};
+	shf.r.wrap.b32 %r2597, %r2598, %r2599, %r3312;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2742,%r2807,%r2748,%r2813}, {%r3796,%r3797}, {%f241,%f242,%f243,%f244};
+	shf.r.wrap.b32 %r2601, %r2593, %r2593, %r2608;
 	// end inline asm
+	and.b32  	%r3788, %r2601, 67372036;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2872,%r2937,%r2878,%r2943}, {%r3796,%r3797}, {%f249,%f250,%f251,%f252};
+	shf.r.wrap.b32 %r2605, %r2597, %r2597, %r2608;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3798, %r3799, %r3800, %r3801}, [%rd227+8192];
+	and.b32  	%r3789, %r2605, 67372036;
+	or.b32  	%r3790, %r3788, %r3786;
+	or.b32  	%r3791, %r3789, %r3787;
+	ld.shared.u8 	%rs149, [%rd241];
+	shr.u16 	%rs150, %rs149, 4;
+	ld.shared.u8 	%rs151, [%rd243];
+	and.b16  	%rs152, %rs151, 48;
+	ld.shared.u16 	%r2613, [%rd225];
+	or.b16  	%rs153, %rs152, %rs150;
+	cvt.u32.u16 	%r3792, %rs153;
+	prmt.b32 	%r2610, %r3792, %r3482, %r3481;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2730,%r2795,%r2736,%r2801}, {%r3798,%r3799}, {%f273,%f274,%f275,%f276};
+	sub.rn.f16x2 %r2609, %r2610, %r3323;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2860,%r2925,%r2866,%r2931}, {%r3798,%r3799}, {%f281,%f282,%f283,%f284};
+	mul.rn.f16x2 %r2612, %r2613, %r2609;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2742,%r2807,%r2748,%r2813}, {%r3800,%r3801}, {%f273,%f274,%f275,%f276};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2612; mov.b32 %r2615, {a, a}; mov.b32 %r2616, {b, b};}
 	// end inline asm
+	prmt.b32 	%r2619, %r3790, %r3482, %r3481;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2872,%r2937,%r2878,%r2943}, {%r3800,%r3801}, {%f281,%f282,%f283,%f284};
+	sub.rn.f16x2 %r2618, %r2619, %r3350;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3802, %r3803, %r3804, %r3805}, [%rd227+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2730,%r2795,%r2736,%r2801}, {%r3802,%r3803}, {%f305,%f306,%f307,%f308};
+	mul.rn.f16x2 %r2621, %r2618, %r2615;
 	// end inline asm
+	prmt.b32 	%r2625, %r3790, %r3482, %r3483;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2860,%r2925,%r2866,%r2931}, {%r3802,%r3803}, {%f313,%f314,%f315,%f316};
+	sub.rn.f16x2 %r2624, %r2625, %r3350;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2742,%r2807,%r2748,%r2813}, {%r3804,%r3805}, {%f305,%f306,%f307,%f308};
+	mul.rn.f16x2 %r2627, %r2624, %r2615;
 	// end inline asm
+	prmt.b32 	%r2631, %r3791, %r3482, %r3481;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2872,%r2937,%r2878,%r2943}, {%r3804,%r3805}, {%f313,%f314,%f315,%f316};
+	sub.rn.f16x2 %r2630, %r2631, %r3350;
 	// end inline asm
-	ld.shared.u32 	%r3043, [%rd151+64];
-	ld.shared.u32 	%r3044, [%rd151+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r3042, %r3043, %r3044, %r3065;
+	mul.rn.f16x2 %r2633, %r2630, %r2615;
 	// end inline asm
-	ld.shared.u32 	%r3047, [%rd151+68];
-	ld.shared.u32 	%r3048, [%rd151+72];
+	prmt.b32 	%r2637, %r3791, %r3482, %r3483;
 	// begin inline asm
-	shf.r.wrap.b32 %r3046, %r3047, %r3048, %r3065;
+	sub.rn.f16x2 %r2636, %r2637, %r3350;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r3050, %r3042, %r3042, %r3252;
+	mul.rn.f16x2 %r2639, %r2636, %r2615;
 	// end inline asm
-	and.b32  	%r3806, %r3050, 50529027;
+	or.b32  	%r3793, %r3463, 20;
+	xor.b32  	%r3794, %r3793, %r3539;
+	shl.b32 	%r3795, %r3794, 4;
+	or.b32  	%r3796, %r3537, %r3795;
+	cvt.u64.u32 	%rd268, %r3796;
+	add.s64 	%rd269, %rd194, %rd268;
+	ld.shared.v4.u32 	{%r3797, %r3798, %r3799, %r3800}, [%rd269];
 	// begin inline asm
-	shf.r.wrap.b32 %r3054, %r3046, %r3046, %r3252;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2426,%r2491,%r2432,%r2497}, {%r3797,%r3798}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	and.b32  	%r3807, %r3054, 50529027;
-	ld.shared.u32 	%r3059, [%rd151];
-	ld.shared.u32 	%r3060, [%rd151+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r3058, %r3059, %r3060, %r3065;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2556,%r2621,%r2562,%r2627}, {%r3797,%r3798}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.u32 	%r3063, [%rd151+4];
-	ld.shared.u32 	%r3064, [%rd151+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r3062, %r3063, %r3064, %r3065;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2438,%r2503,%r2444,%r2509}, {%r3799,%r3800}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r3066, %r3058, %r3058, %r3268;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2568,%r2633,%r2574,%r2639}, {%r3799,%r3800}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	and.b32  	%r3808, %r3066, 67372036;
+	ld.shared.v4.u32 	{%r3801, %r3802, %r3803, %r3804}, [%rd269+4096];
 	// begin inline asm
-	shf.r.wrap.b32 %r3070, %r3062, %r3062, %r3268;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2426,%r2491,%r2432,%r2497}, {%r3801,%r3802}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	and.b32  	%r3809, %r3070, 67372036;
-	or.b32  	%r3810, %r3808, %r3806;
-	or.b32  	%r3811, %r3809, %r3807;
-	ld.shared.u8 	%rs170, [%rd213];
-	shr.u16 	%rs171, %rs170, 4;
-	ld.shared.u8 	%rs172, [%rd187];
-	ld.shared.u16 	%r3078, [%rd157];
-	shr.u16 	%rs173, %rs172, 2;
-	and.b16  	%rs174, %rs173, 48;
-	or.b16  	%rs175, %rs174, %rs171;
-	cvt.u32.u16 	%r3812, %rs175;
-	prmt.b32 	%r3075, %r3812, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r3074, %r3075, %r3271;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2556,%r2621,%r2562,%r2627}, {%r3801,%r3802}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3077, %r3078, %r3074;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2438,%r2503,%r2444,%r2509}, {%r3803,%r3804}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r3077; mov.b32 %r3080, {a, a}; mov.b32 %r3081, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2568,%r2633,%r2574,%r2639}, {%r3803,%r3804}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	prmt.b32 	%r3084, %r3810, %r3430, %r3429;
+	ld.shared.v4.u32 	{%r3805, %r3806, %r3807, %r3808}, [%rd269+8192];
 	// begin inline asm
-	sub.rn.f16x2 %r3083, %r3084, %r3298;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2426,%r2491,%r2432,%r2497}, {%r3805,%r3806}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3086, %r3083, %r3080;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2556,%r2621,%r2562,%r2627}, {%r3805,%r3806}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	prmt.b32 	%r3090, %r3810, %r3430, %r3431;
 	// begin inline asm
-	sub.rn.f16x2 %r3089, %r3090, %r3298;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2438,%r2503,%r2444,%r2509}, {%r3807,%r3808}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3092, %r3089, %r3080;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2568,%r2633,%r2574,%r2639}, {%r3807,%r3808}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	prmt.b32 	%r3096, %r3811, %r3430, %r3429;
+	ld.shared.v4.u32 	{%r3809, %r3810, %r3811, %r3812}, [%rd269+12288];
 	// begin inline asm
-	sub.rn.f16x2 %r3095, %r3096, %r3298;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2426,%r2491,%r2432,%r2497}, {%r3809,%r3810}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3098, %r3095, %r3080;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2556,%r2621,%r2562,%r2627}, {%r3809,%r3810}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	prmt.b32 	%r3102, %r3811, %r3430, %r3431;
 	// begin inline asm
-	sub.rn.f16x2 %r3101, %r3102, %r3298;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2438,%r2503,%r2444,%r2509}, {%r3811,%r3812}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3104, %r3101, %r3080;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2568,%r2633,%r2574,%r2639}, {%r3811,%r3812}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	ld.shared.u32 	%r3108, [%rd159+64];
-	ld.shared.u32 	%r3109, [%rd159+68];
+	ld.shared.u32 	%r2739, [%rd195+64];
+	ld.shared.u32 	%r2740, [%rd195+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r3107, %r3108, %r3109, %r3130;
+	shf.r.wrap.b32 %r2738, %r2739, %r2740, %r3117;
 	// end inline asm
-	ld.shared.u32 	%r3112, [%rd159+68];
-	ld.shared.u32 	%r3113, [%rd159+72];
+	ld.shared.u32 	%r2743, [%rd195+68];
+	ld.shared.u32 	%r2744, [%rd195+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r3111, %r3112, %r3113, %r3130;
+	shf.r.wrap.b32 %r2742, %r2743, %r2744, %r3117;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r3115, %r3107, %r3107, %r3252;
+	shf.r.wrap.b32 %r2746, %r2738, %r2738, %r2964;
 	// end inline asm
-	and.b32  	%r3813, %r3115, 50529027;
+	and.b32  	%r3813, %r2746, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r3119, %r3111, %r3111, %r3252;
+	shf.r.wrap.b32 %r2750, %r2742, %r2742, %r2964;
 	// end inline asm
-	and.b32  	%r3814, %r3119, 50529027;
-	ld.shared.u32 	%r3124, [%rd159];
-	ld.shared.u32 	%r3125, [%rd159+4];
+	and.b32  	%r3814, %r2750, 50529027;
+	ld.shared.u32 	%r2755, [%rd195];
+	ld.shared.u32 	%r2756, [%rd195+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r3123, %r3124, %r3125, %r3130;
+	shf.r.wrap.b32 %r2754, %r2755, %r2756, %r3117;
 	// end inline asm
-	ld.shared.u32 	%r3128, [%rd159+4];
-	ld.shared.u32 	%r3129, [%rd159+8];
+	ld.shared.u32 	%r2759, [%rd195+4];
+	ld.shared.u32 	%r2760, [%rd195+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r3127, %r3128, %r3129, %r3130;
+	shf.r.wrap.b32 %r2758, %r2759, %r2760, %r3117;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r3131, %r3123, %r3123, %r3268;
+	shf.r.wrap.b32 %r2762, %r2754, %r2754, %r2964;
 	// end inline asm
-	and.b32  	%r3815, %r3131, 67372036;
+	and.b32  	%r3815, %r2762, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r3135, %r3127, %r3127, %r3268;
+	shf.r.wrap.b32 %r2766, %r2758, %r2758, %r2964;
 	// end inline asm
-	and.b32  	%r3816, %r3135, 67372036;
+	and.b32  	%r3816, %r2766, 67372036;
 	or.b32  	%r3817, %r3815, %r3813;
 	or.b32  	%r3818, %r3816, %r3814;
-	ld.shared.u8 	%rs176, [%rd215];
-	shr.u16 	%rs177, %rs176, 4;
-	ld.shared.u8 	%rs178, [%rd191];
-	ld.shared.u16 	%r3143, [%rd165];
-	shr.u16 	%rs179, %rs178, 2;
-	and.b16  	%rs180, %rs179, 48;
-	or.b16  	%rs181, %rs180, %rs177;
-	cvt.u32.u16 	%r3819, %rs181;
-	prmt.b32 	%r3140, %r3819, %r3430, %r3429;
+	ld.shared.u8 	%rs154, [%rd247];
+	shr.u16 	%rs155, %rs154, 4;
+	ld.shared.u8 	%rs156, [%rd199];
+	ld.shared.u16 	%r2774, [%rd201];
+	shr.u16 	%rs157, %rs156, 2;
+	and.b16  	%rs158, %rs157, 48;
+	or.b16  	%rs159, %rs158, %rs155;
+	cvt.u32.u16 	%r3819, %rs159;
+	prmt.b32 	%r2771, %r3819, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r3139, %r3140, %r3271;
+	sub.rn.f16x2 %r2770, %r2771, %r3323;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3142, %r3143, %r3139;
+	mul.rn.f16x2 %r2773, %r2774, %r2770;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r3142; mov.b32 %r3145, {a, a}; mov.b32 %r3146, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2773; mov.b32 %r2776, {a, a}; mov.b32 %r2777, {b, b};}
 	// end inline asm
-	prmt.b32 	%r3149, %r3817, %r3430, %r3429;
+	prmt.b32 	%r2780, %r3817, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r3148, %r3149, %r3298;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r3151, %r3148, %r3145;
-	// end inline asm
-	prmt.b32 	%r3155, %r3817, %r3430, %r3431;
-	// begin inline asm
-	sub.rn.f16x2 %r3154, %r3155, %r3298;
+	sub.rn.f16x2 %r2779, %r2780, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3157, %r3154, %r3145;
+	mul.rn.f16x2 %r2782, %r2779, %r2776;
 	// end inline asm
-	prmt.b32 	%r3161, %r3818, %r3430, %r3429;
+	prmt.b32 	%r2786, %r3817, %r3482, %r3483;
 	// begin inline asm
-	sub.rn.f16x2 %r3160, %r3161, %r3298;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r3163, %r3160, %r3145;
-	// end inline asm
-	prmt.b32 	%r3167, %r3818, %r3430, %r3431;
-	// begin inline asm
-	sub.rn.f16x2 %r3166, %r3167, %r3298;
+	sub.rn.f16x2 %r2785, %r2786, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3169, %r3166, %r3145;
+	mul.rn.f16x2 %r2788, %r2785, %r2776;
 	// end inline asm
-	ld.shared.u32 	%r3173, [%rd167+64];
-	ld.shared.u32 	%r3174, [%rd167+68];
+	prmt.b32 	%r2792, %r3818, %r3482, %r3481;
 	// begin inline asm
-	shf.r.wrap.b32 %r3172, %r3173, %r3174, %r3195;
-	// end inline asm
-	ld.shared.u32 	%r3177, [%rd167+68];
-	ld.shared.u32 	%r3178, [%rd167+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r3176, %r3177, %r3178, %r3195;
+	sub.rn.f16x2 %r2791, %r2792, %r3350;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r3180, %r3172, %r3172, %r3252;
+	mul.rn.f16x2 %r2794, %r2791, %r2776;
 	// end inline asm
-	and.b32  	%r3820, %r3180, 50529027;
+	prmt.b32 	%r2798, %r3818, %r3482, %r3483;
 	// begin inline asm
-	shf.r.wrap.b32 %r3184, %r3176, %r3176, %r3252;
-	// end inline asm
-	and.b32  	%r3821, %r3184, 50529027;
-	ld.shared.u32 	%r3189, [%rd167];
-	ld.shared.u32 	%r3190, [%rd167+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r3188, %r3189, %r3190, %r3195;
-	// end inline asm
-	ld.shared.u32 	%r3193, [%rd167+4];
-	ld.shared.u32 	%r3194, [%rd167+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r3192, %r3193, %r3194, %r3195;
+	sub.rn.f16x2 %r2797, %r2798, %r3350;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r3196, %r3188, %r3188, %r3268;
+	mul.rn.f16x2 %r2800, %r2797, %r2776;
 	// end inline asm
-	and.b32  	%r3822, %r3196, 67372036;
+	ld.shared.u32 	%r2804, [%rd203+64];
+	ld.shared.u32 	%r2805, [%rd203+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r3200, %r3192, %r3192, %r3268;
+	shf.r.wrap.b32 %r2803, %r2804, %r2805, %r3182;
 	// end inline asm
-	and.b32  	%r3823, %r3200, 67372036;
+	ld.shared.u32 	%r2808, [%rd203+68];
+	ld.shared.u32 	%r2809, [%rd203+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r2807, %r2808, %r2809, %r3182;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2811, %r2803, %r2803, %r2964;
+	// end inline asm
+	and.b32  	%r3820, %r2811, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r2815, %r2807, %r2807, %r2964;
+	// end inline asm
+	and.b32  	%r3821, %r2815, 50529027;
+	ld.shared.u32 	%r2820, [%rd203];
+	ld.shared.u32 	%r2821, [%rd203+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r2819, %r2820, %r2821, %r3182;
+	// end inline asm
+	ld.shared.u32 	%r2824, [%rd203+4];
+	ld.shared.u32 	%r2825, [%rd203+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r2823, %r2824, %r2825, %r3182;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2827, %r2819, %r2819, %r2964;
+	// end inline asm
+	and.b32  	%r3822, %r2827, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r2831, %r2823, %r2823, %r2964;
+	// end inline asm
+	and.b32  	%r3823, %r2831, 67372036;
 	or.b32  	%r3824, %r3822, %r3820;
 	or.b32  	%r3825, %r3823, %r3821;
-	ld.shared.u8 	%rs182, [%rd217];
-	shr.u16 	%rs183, %rs182, 4;
-	ld.shared.u8 	%rs184, [%rd195];
-	ld.shared.u16 	%r3208, [%rd173];
-	shr.u16 	%rs185, %rs184, 2;
-	and.b16  	%rs186, %rs185, 48;
-	or.b16  	%rs187, %rs186, %rs183;
-	cvt.u32.u16 	%r3826, %rs187;
-	prmt.b32 	%r3205, %r3826, %r3430, %r3429;
+	ld.shared.u8 	%rs160, [%rd249];
+	shr.u16 	%rs161, %rs160, 4;
+	ld.shared.u8 	%rs162, [%rd207];
+	ld.shared.u16 	%r2839, [%rd209];
+	shr.u16 	%rs163, %rs162, 2;
+	and.b16  	%rs164, %rs163, 48;
+	or.b16  	%rs165, %rs164, %rs161;
+	cvt.u32.u16 	%r3826, %rs165;
+	prmt.b32 	%r2836, %r3826, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r3204, %r3205, %r3271;
+	sub.rn.f16x2 %r2835, %r2836, %r3323;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3207, %r3208, %r3204;
+	mul.rn.f16x2 %r2838, %r2839, %r2835;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r3207; mov.b32 %r3210, {a, a}; mov.b32 %r3211, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2838; mov.b32 %r2841, {a, a}; mov.b32 %r2842, {b, b};}
 	// end inline asm
-	prmt.b32 	%r3214, %r3824, %r3430, %r3429;
+	prmt.b32 	%r2845, %r3824, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r3213, %r3214, %r3298;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r3216, %r3213, %r3210;
-	// end inline asm
-	prmt.b32 	%r3220, %r3824, %r3430, %r3431;
-	// begin inline asm
-	sub.rn.f16x2 %r3219, %r3220, %r3298;
+	sub.rn.f16x2 %r2844, %r2845, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3222, %r3219, %r3210;
+	mul.rn.f16x2 %r2847, %r2844, %r2841;
 	// end inline asm
-	prmt.b32 	%r3226, %r3825, %r3430, %r3429;
+	prmt.b32 	%r2851, %r3824, %r3482, %r3483;
 	// begin inline asm
-	sub.rn.f16x2 %r3225, %r3226, %r3298;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r3228, %r3225, %r3210;
-	// end inline asm
-	prmt.b32 	%r3232, %r3825, %r3430, %r3431;
-	// begin inline asm
-	sub.rn.f16x2 %r3231, %r3232, %r3298;
+	sub.rn.f16x2 %r2850, %r2851, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3234, %r3231, %r3210;
+	mul.rn.f16x2 %r2853, %r2850, %r2841;
 	// end inline asm
-	ld.shared.u32 	%r3238, [%rd175+64];
-	ld.shared.u32 	%r3239, [%rd175+68];
+	prmt.b32 	%r2857, %r3825, %r3482, %r3481;
 	// begin inline asm
-	shf.r.wrap.b32 %r3237, %r3238, %r3239, %r3260;
-	// end inline asm
-	ld.shared.u32 	%r3242, [%rd175+68];
-	ld.shared.u32 	%r3243, [%rd175+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r3241, %r3242, %r3243, %r3260;
+	sub.rn.f16x2 %r2856, %r2857, %r3350;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r3245, %r3237, %r3237, %r3252;
+	mul.rn.f16x2 %r2859, %r2856, %r2841;
 	// end inline asm
-	and.b32  	%r3827, %r3245, 50529027;
+	prmt.b32 	%r2863, %r3825, %r3482, %r3483;
 	// begin inline asm
-	shf.r.wrap.b32 %r3249, %r3241, %r3241, %r3252;
-	// end inline asm
-	and.b32  	%r3828, %r3249, 50529027;
-	ld.shared.u32 	%r3254, [%rd175];
-	ld.shared.u32 	%r3255, [%rd175+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r3253, %r3254, %r3255, %r3260;
-	// end inline asm
-	ld.shared.u32 	%r3258, [%rd175+4];
-	ld.shared.u32 	%r3259, [%rd175+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r3257, %r3258, %r3259, %r3260;
+	sub.rn.f16x2 %r2862, %r2863, %r3350;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r3261, %r3253, %r3253, %r3268;
+	mul.rn.f16x2 %r2865, %r2862, %r2841;
 	// end inline asm
-	and.b32  	%r3829, %r3261, 67372036;
+	ld.shared.u32 	%r2869, [%rd211+64];
+	ld.shared.u32 	%r2870, [%rd211+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r3265, %r3257, %r3257, %r3268;
+	shf.r.wrap.b32 %r2868, %r2869, %r2870, %r3247;
 	// end inline asm
-	and.b32  	%r3830, %r3265, 67372036;
+	ld.shared.u32 	%r2873, [%rd211+68];
+	ld.shared.u32 	%r2874, [%rd211+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r2872, %r2873, %r2874, %r3247;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2876, %r2868, %r2868, %r2964;
+	// end inline asm
+	and.b32  	%r3827, %r2876, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r2880, %r2872, %r2872, %r2964;
+	// end inline asm
+	and.b32  	%r3828, %r2880, 50529027;
+	ld.shared.u32 	%r2885, [%rd211];
+	ld.shared.u32 	%r2886, [%rd211+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r2884, %r2885, %r2886, %r3247;
+	// end inline asm
+	ld.shared.u32 	%r2889, [%rd211+4];
+	ld.shared.u32 	%r2890, [%rd211+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r2888, %r2889, %r2890, %r3247;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2892, %r2884, %r2884, %r2964;
+	// end inline asm
+	and.b32  	%r3829, %r2892, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r2896, %r2888, %r2888, %r2964;
+	// end inline asm
+	and.b32  	%r3830, %r2896, 67372036;
 	or.b32  	%r3831, %r3829, %r3827;
 	or.b32  	%r3832, %r3830, %r3828;
-	ld.shared.u8 	%rs188, [%rd219];
-	shr.u16 	%rs189, %rs188, 4;
-	ld.shared.u8 	%rs190, [%rd199];
-	ld.shared.u16 	%r3273, [%rd181];
-	shr.u16 	%rs191, %rs190, 2;
-	and.b16  	%rs192, %rs191, 48;
-	or.b16  	%rs193, %rs192, %rs189;
-	cvt.u32.u16 	%r3833, %rs193;
-	prmt.b32 	%r3270, %r3833, %r3430, %r3429;
+	ld.shared.u8 	%rs166, [%rd251];
+	shr.u16 	%rs167, %rs166, 4;
+	ld.shared.u8 	%rs168, [%rd215];
+	ld.shared.u16 	%r2904, [%rd217];
+	shr.u16 	%rs169, %rs168, 2;
+	and.b16  	%rs170, %rs169, 48;
+	or.b16  	%rs171, %rs170, %rs167;
+	cvt.u32.u16 	%r3833, %rs171;
+	prmt.b32 	%r2901, %r3833, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r3269, %r3270, %r3271;
+	sub.rn.f16x2 %r2900, %r2901, %r3323;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3272, %r3273, %r3269;
+	mul.rn.f16x2 %r2903, %r2904, %r2900;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r3272; mov.b32 %r3275, {a, a}; mov.b32 %r3276, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2903; mov.b32 %r2906, {a, a}; mov.b32 %r2907, {b, b};}
 	// end inline asm
-	prmt.b32 	%r3279, %r3831, %r3430, %r3429;
+	prmt.b32 	%r2910, %r3831, %r3482, %r3481;
 	// begin inline asm
-	sub.rn.f16x2 %r3278, %r3279, %r3298;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r3281, %r3278, %r3275;
-	// end inline asm
-	prmt.b32 	%r3285, %r3831, %r3430, %r3431;
-	// begin inline asm
-	sub.rn.f16x2 %r3284, %r3285, %r3298;
+	sub.rn.f16x2 %r2909, %r2910, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3287, %r3284, %r3275;
+	mul.rn.f16x2 %r2912, %r2909, %r2906;
 	// end inline asm
-	prmt.b32 	%r3291, %r3832, %r3430, %r3429;
+	prmt.b32 	%r2916, %r3831, %r3482, %r3483;
 	// begin inline asm
-	sub.rn.f16x2 %r3290, %r3291, %r3298;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r3293, %r3290, %r3275;
-	// end inline asm
-	prmt.b32 	%r3297, %r3832, %r3430, %r3431;
-	// begin inline asm
-	sub.rn.f16x2 %r3296, %r3297, %r3298;
+	sub.rn.f16x2 %r2915, %r2916, %r3350;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3299, %r3296, %r3275;
+	mul.rn.f16x2 %r2918, %r2915, %r2906;
 	// end inline asm
-	or.b32  	%r3834, %r3411, 28;
-	xor.b32  	%r3835, %r3834, %r3487;
-	shl.b32 	%r3836, %r3835, 4;
-	or.b32  	%r3837, %r3485, %r3836;
-	cvt.u64.u32 	%rd228, %r3837;
-	add.s64 	%rd229, %rd150, %rd228;
-	ld.shared.v4.u32 	{%r3838, %r3839, %r3840, %r3841}, [%rd229];
+	prmt.b32 	%r2922, %r3832, %r3482, %r3481;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r3086,%r3151,%r3092,%r3157}, {%r3838,%r3839}, {%f209,%f210,%f211,%f212};
+	sub.rn.f16x2 %r2921, %r2922, %r3350;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r3216,%r3281,%r3222,%r3287}, {%r3838,%r3839}, {%f217,%f218,%f219,%f220};
+	mul.rn.f16x2 %r2924, %r2921, %r2906;
+	// end inline asm
+	prmt.b32 	%r2928, %r3832, %r3482, %r3483;
+	// begin inline asm
+	sub.rn.f16x2 %r2927, %r2928, %r3350;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r3098,%r3163,%r3104,%r3169}, {%r3840,%r3841}, {%f209,%f210,%f211,%f212};
+	mul.rn.f16x2 %r2930, %r2927, %r2906;
+	// end inline asm
+	ld.shared.u32 	%r2934, [%rd219+64];
+	ld.shared.u32 	%r2935, [%rd219+68];
+	// begin inline asm
+	shf.r.wrap.b32 %r2933, %r2934, %r2935, %r3312;
+	// end inline asm
+	ld.shared.u32 	%r2938, [%rd219+68];
+	ld.shared.u32 	%r2939, [%rd219+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r2937, %r2938, %r2939, %r3312;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r3228,%r3293,%r3234,%r3299}, {%r3840,%r3841}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r2941, %r2933, %r2933, %r2964;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3842, %r3843, %r3844, %r3845}, [%rd229+4096];
+	and.b32  	%r3834, %r2941, 50529027;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r3086,%r3151,%r3092,%r3157}, {%r3842,%r3843}, {%f241,%f242,%f243,%f244};
+	shf.r.wrap.b32 %r2945, %r2937, %r2937, %r2964;
 	// end inline asm
+	and.b32  	%r3835, %r2945, 50529027;
+	ld.shared.u32 	%r2950, [%rd219];
+	ld.shared.u32 	%r2951, [%rd219+4];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r3216,%r3281,%r3222,%r3287}, {%r3842,%r3843}, {%f249,%f250,%f251,%f252};
+	shf.r.wrap.b32 %r2949, %r2950, %r2951, %r3312;
 	// end inline asm
+	ld.shared.u32 	%r2954, [%rd219+4];
+	ld.shared.u32 	%r2955, [%rd219+8];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r3098,%r3163,%r3104,%r3169}, {%r3844,%r3845}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r3228,%r3293,%r3234,%r3299}, {%r3844,%r3845}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3846, %r3847, %r3848, %r3849}, [%rd229+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r3086,%r3151,%r3092,%r3157}, {%r3846,%r3847}, {%f273,%f274,%f275,%f276};
+	shf.r.wrap.b32 %r2953, %r2954, %r2955, %r3312;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r3216,%r3281,%r3222,%r3287}, {%r3846,%r3847}, {%f281,%f282,%f283,%f284};
+	shf.r.wrap.b32 %r2957, %r2949, %r2949, %r2964;
+	// end inline asm
+	and.b32  	%r3836, %r2957, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r2961, %r2953, %r2953, %r2964;
+	// end inline asm
+	and.b32  	%r3837, %r2961, 67372036;
+	or.b32  	%r3838, %r3836, %r3834;
+	or.b32  	%r3839, %r3837, %r3835;
+	ld.shared.u8 	%rs172, [%rd253];
+	shr.u16 	%rs173, %rs172, 4;
+	ld.shared.u8 	%rs174, [%rd223];
+	ld.shared.u16 	%r2969, [%rd225];
+	shr.u16 	%rs175, %rs174, 2;
+	and.b16  	%rs176, %rs175, 48;
+	or.b16  	%rs177, %rs176, %rs173;
+	cvt.u32.u16 	%r3840, %rs177;
+	prmt.b32 	%r2966, %r3840, %r3482, %r3481;
+	// begin inline asm
+	sub.rn.f16x2 %r2965, %r2966, %r3323;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r3098,%r3163,%r3104,%r3169}, {%r3848,%r3849}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r2968, %r2969, %r2965;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r3228,%r3293,%r3234,%r3299}, {%r3848,%r3849}, {%f281,%f282,%f283,%f284};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2968; mov.b32 %r2971, {a, a}; mov.b32 %r2972, {b, b};}
 	// end inline asm
-	ld.shared.v4.u32 	{%r3850, %r3851, %r3852, %r3853}, [%rd229+12288];
+	prmt.b32 	%r2975, %r3838, %r3482, %r3481;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r3086,%r3151,%r3092,%r3157}, {%r3850,%r3851}, {%f305,%f306,%f307,%f308};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r3216,%r3281,%r3222,%r3287}, {%r3850,%r3851}, {%f313,%f314,%f315,%f316};
+	sub.rn.f16x2 %r2974, %r2975, %r3350;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r3098,%r3163,%r3104,%r3169}, {%r3852,%r3853}, {%f305,%f306,%f307,%f308};
+	mul.rn.f16x2 %r2977, %r2974, %r2971;
+	// end inline asm
+	prmt.b32 	%r2981, %r3838, %r3482, %r3483;
+	// begin inline asm
+	sub.rn.f16x2 %r2980, %r2981, %r3350;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r3228,%r3293,%r3234,%r3299}, {%r3852,%r3853}, {%f313,%f314,%f315,%f316};
+	mul.rn.f16x2 %r2983, %r2980, %r2971;
 	// end inline asm
-	@%p38 bra 	$L__BB1_35;
-	bra.uni 	$L__BB1_51;
-
-$L__BB1_33:
-	mov.f32 	%f252, 0f00000000;
-	mov.f32 	%f251, %f252;
-	mov.f32 	%f250, %f252;
-	mov.f32 	%f249, %f252;
-	mov.f32 	%f220, %f252;
-	mov.f32 	%f219, %f252;
-	mov.f32 	%f218, %f252;
-	mov.f32 	%f217, %f252;
-	mov.f32 	%f308, %f252;
-	mov.f32 	%f307, %f252;
-	mov.f32 	%f306, %f252;
-	mov.f32 	%f305, %f252;
-	mov.f32 	%f276, %f252;
-	mov.f32 	%f275, %f252;
-	mov.f32 	%f274, %f252;
-	mov.f32 	%f273, %f252;
-	mov.f32 	%f244, %f252;
-	mov.f32 	%f243, %f252;
-	mov.f32 	%f242, %f252;
-	mov.f32 	%f241, %f252;
-	mov.f32 	%f212, %f252;
-	mov.f32 	%f211, %f252;
-	mov.f32 	%f210, %f252;
-	mov.f32 	%f209, %f252;
-	mov.f32 	%f281, %f252;
-	mov.f32 	%f282, %f252;
-	mov.f32 	%f283, %f252;
-	mov.f32 	%f284, %f252;
-	mov.f32 	%f313, %f252;
-	mov.f32 	%f314, %f252;
-	mov.f32 	%f315, %f252;
-	mov.f32 	%f316, %f252;
-
-$L__BB1_51:
-	mov.u32 	%r3918, %ctaid.z;
-	setp.eq.s32 	%p109, %r182, 0;
-	bar.sync 	0;
-	shr.u32 	%r3855, %r6, 5;
-	bfi.b32 	%r3857, %r3855, %r8, 7, 25;
-	shl.b32 	%r3858, %r3857, 4;
-	cvt.u64.u32 	%rd43, %r3858;
-	mov.u64 	%rd230, shared;
-	add.s64 	%rd44, %rd230, %rd43;
-	shl.b32 	%r3859, %r6, 1;
-	and.b32  	%r98, %r3859, 6;
-	or.b32  	%r3939, %r98, %r9;
-	mul.lo.s32 	%r100, %r180, %r3918;
-	st.shared.v4.f32 	[%rd44], {%f209, %f210, %f211, %f212};
-	st.shared.v4.f32 	[%rd44+512], {%f241, %f242, %f243, %f244};
-	st.shared.v4.f32 	[%rd44+1024], {%f273, %f274, %f275, %f276};
-	st.shared.v4.f32 	[%rd44+1536], {%f305, %f306, %f307, %f308};
-	@%p109 bra 	$L__BB1_62;
-
-	mov.u32 	%r3932, 0;
-
-$L__BB1_53:
-	.pragma "nounroll";
-	shl.b32 	%r3864, %r3932, 5;
-	mul.wide.s32 	%rd231, %r3864, 16;
-	add.s64 	%rd45, %rd44, %rd231;
-	ld.shared.v4.f32 	{%f1217, %f1218, %f1219, %f1220}, [%rd45];
-	shl.b32 	%r3865, %r3932, 3;
-	add.s32 	%r102, %r3939, %r3865;
-	setp.le.s32 	%p40, %r180, %r102;
-	setp.lt.s32 	%p41, %r3926, 1;
-	or.pred  	%p42, %p40, %p41;
-	@%p42 bra 	$L__BB1_55;
-
-	add.s32 	%r3866, %r102, %r100;
-	mad.lo.s32 	%r3867, %r3866, %r181, %r3925;
-	mul.f32 	%f1224, %f1217, 0f3D922278;
-	fma.rn.f32 	%f1225, %f1217, %f1224, 0f3FCC422A;
-	mul.f32 	%f1226, %f1217, %f1225;
-	setp.eq.s32 	%p43, %r182, 1;
-	selp.f32 	%f1227, %f1217, %f1226, %p43;
-	mul.f32 	%f1222, %f1227, 0fBFB8AA3B;
+	prmt.b32 	%r2987, %r3839, %r3482, %r3481;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1221, %f1222;
+	sub.rn.f16x2 %r2986, %r2987, %r3350;
 	// end inline asm
-	add.f32 	%f1228, %f1221, 0f3F800000;
-	div.approx.f32 	%f1229, %f1217, %f1228;
-	mul.f32 	%f1223, %f1219, %f1229;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs194, %f1223;
+	mul.rn.f16x2 %r2989, %r2986, %r2971;
 	// end inline asm
-	mul.wide.u32 	%rd232, %r3867, 2;
-	add.s64 	%rd233, %rd3, %rd232;
-	st.global.u16 	[%rd233], %rs194;
-
-$L__BB1_55:
-	add.s32 	%r103, %r102, 1;
-	setp.le.s32 	%p45, %r180, %r103;
-	or.pred  	%p46, %p45, %p41;
-	@%p46 bra 	$L__BB1_57;
-
-	add.s32 	%r3868, %r103, %r100;
-	mad.lo.s32 	%r3869, %r3868, %r181, %r3925;
-	mul.f32 	%f1233, %f1218, 0f3D922278;
-	fma.rn.f32 	%f1234, %f1218, %f1233, 0f3FCC422A;
-	mul.f32 	%f1235, %f1218, %f1234;
-	setp.eq.s32 	%p47, %r182, 1;
-	selp.f32 	%f1236, %f1218, %f1235, %p47;
-	mul.f32 	%f1231, %f1236, 0fBFB8AA3B;
+	prmt.b32 	%r2993, %r3839, %r3482, %r3483;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1230, %f1231;
+	sub.rn.f16x2 %r2992, %r2993, %r3350;
 	// end inline asm
-	add.f32 	%f1237, %f1230, 0f3F800000;
-	div.approx.f32 	%f1238, %f1218, %f1237;
-	mul.f32 	%f1232, %f1220, %f1238;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs195, %f1232;
+	mul.rn.f16x2 %r2995, %r2992, %r2971;
 	// end inline asm
-	mul.wide.u32 	%rd234, %r3869, 2;
-	add.s64 	%rd235, %rd3, %rd234;
-	st.global.u16 	[%rd235], %rs195;
-
-$L__BB1_57:
-	ld.shared.v4.f32 	{%f1239, %f1240, %f1241, %f1242}, [%rd45+512];
-	add.s32 	%r104, %r102, 8;
-	setp.le.s32 	%p49, %r180, %r104;
-	or.pred  	%p50, %p49, %p41;
-	@%p50 bra 	$L__BB1_59;
-
-	add.s32 	%r3872, %r104, %r100;
-	mad.lo.s32 	%r3873, %r3872, %r181, %r3925;
-	mul.f32 	%f1246, %f1239, 0f3D922278;
-	fma.rn.f32 	%f1247, %f1239, %f1246, 0f3FCC422A;
-	mul.f32 	%f1248, %f1239, %f1247;
-	setp.eq.s32 	%p51, %r182, 1;
-	selp.f32 	%f1249, %f1239, %f1248, %p51;
-	mul.f32 	%f1244, %f1249, 0fBFB8AA3B;
+	or.b32  	%r3841, %r3542, 384;
+	cvt.u64.u32 	%rd270, %r3841;
+	add.s64 	%rd271, %rd194, %rd270;
+	ld.shared.v4.u32 	{%r3842, %r3843, %r3844, %r3845}, [%rd271];
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1243, %f1244;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2782,%r2847,%r2788,%r2853}, {%r3842,%r3843}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	add.f32 	%f1250, %f1243, 0f3F800000;
-	div.approx.f32 	%f1251, %f1239, %f1250;
-	mul.f32 	%f1245, %f1241, %f1251;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs196, %f1245;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2912,%r2977,%r2918,%r2983}, {%r3842,%r3843}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	mul.wide.u32 	%rd236, %r3873, 2;
-	add.s64 	%rd237, %rd3, %rd236;
-	st.global.u16 	[%rd237], %rs196;
-
-$L__BB1_59:
-	add.s32 	%r105, %r104, 1;
-	setp.le.s32 	%p53, %r180, %r105;
-	or.pred  	%p54, %p53, %p41;
-	@%p54 bra 	$L__BB1_61;
-
-	add.s32 	%r3874, %r105, %r100;
-	mad.lo.s32 	%r3875, %r3874, %r181, %r3925;
-	mul.f32 	%f1255, %f1240, 0f3D922278;
-	fma.rn.f32 	%f1256, %f1240, %f1255, 0f3FCC422A;
-	mul.f32 	%f1257, %f1240, %f1256;
-	setp.eq.s32 	%p55, %r182, 1;
-	selp.f32 	%f1258, %f1240, %f1257, %p55;
-	mul.f32 	%f1253, %f1258, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1252, %f1253;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2794,%r2859,%r2800,%r2865}, {%r3844,%r3845}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	add.f32 	%f1259, %f1252, 0f3F800000;
-	div.approx.f32 	%f1260, %f1240, %f1259;
-	mul.f32 	%f1254, %f1242, %f1260;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs197, %f1254;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2924,%r2989,%r2930,%r2995}, {%r3844,%r3845}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	mul.wide.u32 	%rd238, %r3875, 2;
-	add.s64 	%rd239, %rd3, %rd238;
-	st.global.u16 	[%rd239], %rs197;
+	ld.shared.v4.u32 	{%r3846, %r3847, %r3848, %r3849}, [%rd271+4096];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2782,%r2847,%r2788,%r2853}, {%r3846,%r3847}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2912,%r2977,%r2918,%r2983}, {%r3846,%r3847}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2794,%r2859,%r2800,%r2865}, {%r3848,%r3849}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2924,%r2989,%r2930,%r2995}, {%r3848,%r3849}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3850, %r3851, %r3852, %r3853}, [%rd271+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2782,%r2847,%r2788,%r2853}, {%r3850,%r3851}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2912,%r2977,%r2918,%r2983}, {%r3850,%r3851}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2794,%r2859,%r2800,%r2865}, {%r3852,%r3853}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2924,%r2989,%r2930,%r2995}, {%r3852,%r3853}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3854, %r3855, %r3856, %r3857}, [%rd271+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2782,%r2847,%r2788,%r2853}, {%r3854,%r3855}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2912,%r2977,%r2918,%r2983}, {%r3854,%r3855}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2794,%r2859,%r2800,%r2865}, {%r3856,%r3857}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2924,%r2989,%r2930,%r2995}, {%r3856,%r3857}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	ld.shared.u32 	%r3095, [%rd195+64];
+	ld.shared.u32 	%r3096, [%rd195+68];
+	// begin inline asm
+	shf.r.wrap.b32 %r3094, %r3095, %r3096, %r3117;
+	// end inline asm
+	ld.shared.u32 	%r3099, [%rd195+68];
+	ld.shared.u32 	%r3100, [%rd195+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r3098, %r3099, %r3100, %r3117;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r3102, %r3094, %r3094, %r3304;
+	// end inline asm
+	and.b32  	%r3858, %r3102, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r3106, %r3098, %r3098, %r3304;
+	// end inline asm
+	and.b32  	%r3859, %r3106, 50529027;
+	ld.shared.u32 	%r3111, [%rd195];
+	ld.shared.u32 	%r3112, [%rd195+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r3110, %r3111, %r3112, %r3117;
+	// end inline asm
+	ld.shared.u32 	%r3115, [%rd195+4];
+	ld.shared.u32 	%r3116, [%rd195+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r3114, %r3115, %r3116, %r3117;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r3118, %r3110, %r3110, %r3320;
+	// end inline asm
+	and.b32  	%r3860, %r3118, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r3122, %r3114, %r3114, %r3320;
+	// end inline asm
+	and.b32  	%r3861, %r3122, 67372036;
+	or.b32  	%r3862, %r3860, %r3858;
+	or.b32  	%r3863, %r3861, %r3859;
+	ld.shared.u8 	%rs178, [%rd257];
+	shr.u16 	%rs179, %rs178, 4;
+	ld.shared.u8 	%rs180, [%rd231];
+	ld.shared.u16 	%r3130, [%rd201];
+	shr.u16 	%rs181, %rs180, 2;
+	and.b16  	%rs182, %rs181, 48;
+	or.b16  	%rs183, %rs182, %rs179;
+	cvt.u32.u16 	%r3864, %rs183;
+	prmt.b32 	%r3127, %r3864, %r3482, %r3481;
+	// begin inline asm
+	sub.rn.f16x2 %r3126, %r3127, %r3323;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r3129, %r3130, %r3126;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r3129; mov.b32 %r3132, {a, a}; mov.b32 %r3133, {b, b};}
+	// end inline asm
+	prmt.b32 	%r3136, %r3862, %r3482, %r3481;
+	// begin inline asm
+	sub.rn.f16x2 %r3135, %r3136, %r3350;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r3138, %r3135, %r3132;
+	// end inline asm
+	prmt.b32 	%r3142, %r3862, %r3482, %r3483;
+	// begin inline asm
+	sub.rn.f16x2 %r3141, %r3142, %r3350;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r3144, %r3141, %r3132;
+	// end inline asm
+	prmt.b32 	%r3148, %r3863, %r3482, %r3481;
+	// begin inline asm
+	sub.rn.f16x2 %r3147, %r3148, %r3350;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r3150, %r3147, %r3132;
+	// end inline asm
+	prmt.b32 	%r3154, %r3863, %r3482, %r3483;
+	// begin inline asm
+	sub.rn.f16x2 %r3153, %r3154, %r3350;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r3156, %r3153, %r3132;
+	// end inline asm
+	ld.shared.u32 	%r3160, [%rd203+64];
+	ld.shared.u32 	%r3161, [%rd203+68];
+	// begin inline asm
+	shf.r.wrap.b32 %r3159, %r3160, %r3161, %r3182;
+	// end inline asm
+	ld.shared.u32 	%r3164, [%rd203+68];
+	ld.shared.u32 	%r3165, [%rd203+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r3163, %r3164, %r3165, %r3182;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r3167, %r3159, %r3159, %r3304;
+	// end inline asm
+	and.b32  	%r3865, %r3167, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r3171, %r3163, %r3163, %r3304;
+	// end inline asm
+	and.b32  	%r3866, %r3171, 50529027;
+	ld.shared.u32 	%r3176, [%rd203];
+	ld.shared.u32 	%r3177, [%rd203+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r3175, %r3176, %r3177, %r3182;
+	// end inline asm
+	ld.shared.u32 	%r3180, [%rd203+4];
+	ld.shared.u32 	%r3181, [%rd203+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r3179, %r3180, %r3181, %r3182;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r3183, %r3175, %r3175, %r3320;
+	// end inline asm
+	and.b32  	%r3867, %r3183, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r3187, %r3179, %r3179, %r3320;
+	// end inline asm
+	and.b32  	%r3868, %r3187, 67372036;
+	or.b32  	%r3869, %r3867, %r3865;
+	or.b32  	%r3870, %r3868, %r3866;
+	ld.shared.u8 	%rs184, [%rd259];
+	shr.u16 	%rs185, %rs184, 4;
+	ld.shared.u8 	%rs186, [%rd235];
+	ld.shared.u16 	%r3195, [%rd209];
+	shr.u16 	%rs187, %rs186, 2;
+	and.b16  	%rs188, %rs187, 48;
+	or.b16  	%rs189, %rs188, %rs185;
+	cvt.u32.u16 	%r3871, %rs189;
+	prmt.b32 	%r3192, %r3871, %r3482, %r3481;
+	// begin inline asm
+	sub.rn.f16x2 %r3191, %r3192, %r3323;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r3194, %r3195, %r3191;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r3194; mov.b32 %r3197, {a, a}; mov.b32 %r3198, {b, b};}
+	// end inline asm
+	prmt.b32 	%r3201, %r3869, %r3482, %r3481;
+	// begin inline asm
+	sub.rn.f16x2 %r3200, %r3201, %r3350;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r3203, %r3200, %r3197;
+	// end inline asm
+	prmt.b32 	%r3207, %r3869, %r3482, %r3483;
+	// begin inline asm
+	sub.rn.f16x2 %r3206, %r3207, %r3350;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r3209, %r3206, %r3197;
+	// end inline asm
+	prmt.b32 	%r3213, %r3870, %r3482, %r3481;
+	// begin inline asm
+	sub.rn.f16x2 %r3212, %r3213, %r3350;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r3215, %r3212, %r3197;
+	// end inline asm
+	prmt.b32 	%r3219, %r3870, %r3482, %r3483;
+	// begin inline asm
+	sub.rn.f16x2 %r3218, %r3219, %r3350;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r3221, %r3218, %r3197;
+	// end inline asm
+	ld.shared.u32 	%r3225, [%rd211+64];
+	ld.shared.u32 	%r3226, [%rd211+68];
+	// begin inline asm
+	shf.r.wrap.b32 %r3224, %r3225, %r3226, %r3247;
+	// end inline asm
+	ld.shared.u32 	%r3229, [%rd211+68];
+	ld.shared.u32 	%r3230, [%rd211+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r3228, %r3229, %r3230, %r3247;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r3232, %r3224, %r3224, %r3304;
+	// end inline asm
+	and.b32  	%r3872, %r3232, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r3236, %r3228, %r3228, %r3304;
+	// end inline asm
+	and.b32  	%r3873, %r3236, 50529027;
+	ld.shared.u32 	%r3241, [%rd211];
+	ld.shared.u32 	%r3242, [%rd211+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r3240, %r3241, %r3242, %r3247;
+	// end inline asm
+	ld.shared.u32 	%r3245, [%rd211+4];
+	ld.shared.u32 	%r3246, [%rd211+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r3244, %r3245, %r3246, %r3247;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r3248, %r3240, %r3240, %r3320;
+	// end inline asm
+	and.b32  	%r3874, %r3248, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r3252, %r3244, %r3244, %r3320;
+	// end inline asm
+	and.b32  	%r3875, %r3252, 67372036;
+	or.b32  	%r3876, %r3874, %r3872;
+	or.b32  	%r3877, %r3875, %r3873;
+	ld.shared.u8 	%rs190, [%rd261];
+	shr.u16 	%rs191, %rs190, 4;
+	ld.shared.u8 	%rs192, [%rd239];
+	ld.shared.u16 	%r3260, [%rd217];
+	shr.u16 	%rs193, %rs192, 2;
+	and.b16  	%rs194, %rs193, 48;
+	or.b16  	%rs195, %rs194, %rs191;
+	cvt.u32.u16 	%r3878, %rs195;
+	prmt.b32 	%r3257, %r3878, %r3482, %r3481;
+	// begin inline asm
+	sub.rn.f16x2 %r3256, %r3257, %r3323;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r3259, %r3260, %r3256;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r3259; mov.b32 %r3262, {a, a}; mov.b32 %r3263, {b, b};}
+	// end inline asm
+	prmt.b32 	%r3266, %r3876, %r3482, %r3481;
+	// begin inline asm
+	sub.rn.f16x2 %r3265, %r3266, %r3350;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r3268, %r3265, %r3262;
+	// end inline asm
+	prmt.b32 	%r3272, %r3876, %r3482, %r3483;
+	// begin inline asm
+	sub.rn.f16x2 %r3271, %r3272, %r3350;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r3274, %r3271, %r3262;
+	// end inline asm
+	prmt.b32 	%r3278, %r3877, %r3482, %r3481;
+	// begin inline asm
+	sub.rn.f16x2 %r3277, %r3278, %r3350;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r3280, %r3277, %r3262;
+	// end inline asm
+	prmt.b32 	%r3284, %r3877, %r3482, %r3483;
+	// begin inline asm
+	sub.rn.f16x2 %r3283, %r3284, %r3350;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r3286, %r3283, %r3262;
+	// end inline asm
+	ld.shared.u32 	%r3290, [%rd219+64];
+	ld.shared.u32 	%r3291, [%rd219+68];
+	// begin inline asm
+	shf.r.wrap.b32 %r3289, %r3290, %r3291, %r3312;
+	// end inline asm
+	ld.shared.u32 	%r3294, [%rd219+68];
+	ld.shared.u32 	%r3295, [%rd219+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r3293, %r3294, %r3295, %r3312;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r3297, %r3289, %r3289, %r3304;
+	// end inline asm
+	and.b32  	%r3879, %r3297, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r3301, %r3293, %r3293, %r3304;
+	// end inline asm
+	and.b32  	%r3880, %r3301, 50529027;
+	ld.shared.u32 	%r3306, [%rd219];
+	ld.shared.u32 	%r3307, [%rd219+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r3305, %r3306, %r3307, %r3312;
+	// end inline asm
+	ld.shared.u32 	%r3310, [%rd219+4];
+	ld.shared.u32 	%r3311, [%rd219+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r3309, %r3310, %r3311, %r3312;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r3313, %r3305, %r3305, %r3320;
+	// end inline asm
+	and.b32  	%r3881, %r3313, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r3317, %r3309, %r3309, %r3320;
+	// end inline asm
+	and.b32  	%r3882, %r3317, 67372036;
+	or.b32  	%r3883, %r3881, %r3879;
+	or.b32  	%r3884, %r3882, %r3880;
+	ld.shared.u8 	%rs196, [%rd263];
+	shr.u16 	%rs197, %rs196, 4;
+	ld.shared.u8 	%rs198, [%rd243];
+	ld.shared.u16 	%r3325, [%rd225];
+	shr.u16 	%rs199, %rs198, 2;
+	and.b16  	%rs200, %rs199, 48;
+	or.b16  	%rs201, %rs200, %rs197;
+	cvt.u32.u16 	%r3885, %rs201;
+	prmt.b32 	%r3322, %r3885, %r3482, %r3481;
+	// begin inline asm
+	sub.rn.f16x2 %r3321, %r3322, %r3323;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r3324, %r3325, %r3321;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r3324; mov.b32 %r3327, {a, a}; mov.b32 %r3328, {b, b};}
+	// end inline asm
+	prmt.b32 	%r3331, %r3883, %r3482, %r3481;
+	// begin inline asm
+	sub.rn.f16x2 %r3330, %r3331, %r3350;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r3333, %r3330, %r3327;
+	// end inline asm
+	prmt.b32 	%r3337, %r3883, %r3482, %r3483;
+	// begin inline asm
+	sub.rn.f16x2 %r3336, %r3337, %r3350;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r3339, %r3336, %r3327;
+	// end inline asm
+	prmt.b32 	%r3343, %r3884, %r3482, %r3481;
+	// begin inline asm
+	sub.rn.f16x2 %r3342, %r3343, %r3350;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r3345, %r3342, %r3327;
+	// end inline asm
+	prmt.b32 	%r3349, %r3884, %r3482, %r3483;
+	// begin inline asm
+	sub.rn.f16x2 %r3348, %r3349, %r3350;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r3351, %r3348, %r3327;
+	// end inline asm
+	or.b32  	%r3886, %r3463, 28;
+	xor.b32  	%r3887, %r3886, %r3539;
+	shl.b32 	%r3888, %r3887, 4;
+	or.b32  	%r3889, %r3537, %r3888;
+	cvt.u64.u32 	%rd272, %r3889;
+	add.s64 	%rd273, %rd194, %rd272;
+	ld.shared.v4.u32 	{%r3890, %r3891, %r3892, %r3893}, [%rd273];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r3138,%r3203,%r3144,%r3209}, {%r3890,%r3891}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r3268,%r3333,%r3274,%r3339}, {%r3890,%r3891}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r3150,%r3215,%r3156,%r3221}, {%r3892,%r3893}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r3280,%r3345,%r3286,%r3351}, {%r3892,%r3893}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3894, %r3895, %r3896, %r3897}, [%rd273+4096];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r3138,%r3203,%r3144,%r3209}, {%r3894,%r3895}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r3268,%r3333,%r3274,%r3339}, {%r3894,%r3895}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r3150,%r3215,%r3156,%r3221}, {%r3896,%r3897}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r3280,%r3345,%r3286,%r3351}, {%r3896,%r3897}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3898, %r3899, %r3900, %r3901}, [%rd273+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r3138,%r3203,%r3144,%r3209}, {%r3898,%r3899}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r3268,%r3333,%r3274,%r3339}, {%r3898,%r3899}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r3150,%r3215,%r3156,%r3221}, {%r3900,%r3901}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r3280,%r3345,%r3286,%r3351}, {%r3900,%r3901}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3902, %r3903, %r3904, %r3905}, [%rd273+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r3138,%r3203,%r3144,%r3209}, {%r3902,%r3903}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r3268,%r3333,%r3274,%r3339}, {%r3902,%r3903}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r3150,%r3215,%r3156,%r3221}, {%r3904,%r3905}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r3280,%r3345,%r3286,%r3351}, {%r3904,%r3905}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	@%p53 bra 	$L__BB1_63;
+	bra.uni 	$L__BB1_79;
 
 $L__BB1_61:
-	add.s32 	%r3932, %r3932, 2;
-	setp.eq.s32 	%p56, %r3932, 4;
-	@%p56 bra 	$L__BB1_76;
-	bra.uni 	$L__BB1_53;
+	mov.f32 	%f260, 0f00000000;
+	mov.f32 	%f259, %f260;
+	mov.f32 	%f258, %f260;
+	mov.f32 	%f257, %f260;
+	mov.f32 	%f228, %f260;
+	mov.f32 	%f227, %f260;
+	mov.f32 	%f226, %f260;
+	mov.f32 	%f225, %f260;
+	mov.f32 	%f316, %f260;
+	mov.f32 	%f315, %f260;
+	mov.f32 	%f314, %f260;
+	mov.f32 	%f313, %f260;
+	mov.f32 	%f284, %f260;
+	mov.f32 	%f283, %f260;
+	mov.f32 	%f282, %f260;
+	mov.f32 	%f281, %f260;
+	mov.f32 	%f252, %f260;
+	mov.f32 	%f251, %f260;
+	mov.f32 	%f250, %f260;
+	mov.f32 	%f249, %f260;
+	mov.f32 	%f220, %f260;
+	mov.f32 	%f219, %f260;
+	mov.f32 	%f218, %f260;
+	mov.f32 	%f217, %f260;
+	mov.f32 	%f289, %f260;
+	mov.f32 	%f290, %f260;
+	mov.f32 	%f291, %f260;
+	mov.f32 	%f292, %f260;
+	mov.f32 	%f321, %f260;
+	mov.f32 	%f322, %f260;
+	mov.f32 	%f323, %f260;
+	mov.f32 	%f324, %f260;
 
-$L__BB1_62:
-	add.s32 	%r3877, %r98, %r100;
-	add.s32 	%r3880, %r3877, %r9;
-	add.s32 	%r3881, %r3880, 9;
-	mad.lo.s32 	%r3882, %r181, %r3881, %r3925;
-	add.s32 	%r3937, %r3882, 8;
-	mov.u32 	%r3938, 8;
-	shl.b32 	%r108, %r181, 4;
-	add.s32 	%r3883, %r3880, 8;
-	mad.lo.s32 	%r3884, %r181, %r3883, %r3925;
-	add.s32 	%r3936, %r3884, 8;
-	add.s64 	%rd294, %rd44, 512;
-	add.s32 	%r3885, %r3880, 1;
-	mad.lo.s32 	%r3935, %r181, %r3885, %r3925;
-	mad.lo.s32 	%r3933, %r181, %r3880, %r3925;
-	mov.u32 	%r3934, %r3939;
+$L__BB1_79:
+	mov.u32 	%r3992, %ctaid.z;
+	ld.param.u64 	%rd383, [product32_param_0+72];
+	ld.param.u32 	%r3991, [product32_param_0+88];
+	bar.sync 	0;
+	shr.u32 	%r3907, %r3, 5;
+	bfi.b32 	%r3909, %r3907, %r5, 7, 25;
+	shl.b32 	%r3910, %r3909, 4;
+	cvt.u64.u32 	%rd66, %r3910;
+	mov.u64 	%rd274, shared;
+	add.s64 	%rd67, %rd274, %rd66;
+	shl.b32 	%r3911, %r3, 1;
+	and.b32  	%r140, %r3911, 6;
+	setp.eq.s32 	%p54, %r3991, 2;
+	setp.ne.s64 	%p55, %rd383, 0;
+	and.pred  	%p3, %p55, %p54;
+	mul.lo.s32 	%r141, %r223, %r3992;
+	st.shared.v4.f32 	[%rd67], {%f217, %f218, %f219, %f220};
+	st.shared.v4.f32 	[%rd67+512], {%f249, %f250, %f251, %f252};
+	st.shared.v4.f32 	[%rd67+1024], {%f281, %f282, %f283, %f284};
+	st.shared.v4.f32 	[%rd67+1536], {%f313, %f314, %f315, %f316};
+	@%p3 bra 	$L__BB1_102;
+	bra.uni 	$L__BB1_80;
 
-$L__BB1_63:
+$L__BB1_102:
+	ld.param.u64 	%rd387, [product32_param_0+80];
+	cvta.to.global.u64 	%rd386, %rd387;
+	add.s32 	%r3926, %r3993, %r140;
+	add.s32 	%r4032, %r3926, 9;
+	mul.wide.s32 	%rd301, %r3926, 8;
+	add.s64 	%rd302, %rd386, %rd301;
+	add.s64 	%rd406, %rd302, 72;
+	add.s64 	%rd405, %rd67, 512;
+	mov.u32 	%r4033, 8;
+
+$L__BB1_103:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1261, %f1262, %f1263, %f1264}, [%rd294+-512];
-	setp.le.s32 	%p57, %r180, %r3934;
-	setp.lt.s32 	%p58, %r3926, 1;
-	or.pred  	%p59, %p57, %p58;
-	@%p59 bra 	$L__BB1_66;
+	ld.shared.v4.f32 	{%f1269, %f1270, %f1271, %f1272}, [%rd405+-512];
+	add.s32 	%r3927, %r4032, -9;
+	setp.ge.s32 	%p81, %r3927, %r3994;
+	setp.lt.s32 	%p82, %r4020, 1;
+	or.pred  	%p83, %p81, %p82;
+	@%p83 bra 	$L__BB1_108;
 
-	setp.lt.s32 	%p60, %r3926, 9;
-	mul.wide.u32 	%rd242, %r3933, 4;
-	add.s64 	%rd243, %rd3, %rd242;
-	st.global.f32 	[%rd243], %f1261;
-	@%p60 bra 	$L__BB1_66;
-
-	add.s32 	%r3886, %r3933, 8;
-	mul.wide.u32 	%rd244, %r3886, 4;
-	add.s64 	%rd245, %rd3, %rd244;
-	st.global.f32 	[%rd245], %f1263;
-
-$L__BB1_66:
-	add.s32 	%r3887, %r3934, 1;
-	setp.le.s32 	%p62, %r180, %r3887;
-	or.pred  	%p63, %p62, %p58;
-	@%p63 bra 	$L__BB1_69;
-
-	setp.lt.s32 	%p64, %r3926, 9;
-	mul.wide.u32 	%rd246, %r3935, 4;
-	add.s64 	%rd247, %rd3, %rd246;
-	st.global.f32 	[%rd247], %f1262;
-	@%p64 bra 	$L__BB1_69;
-
-	add.s32 	%r3888, %r3935, 8;
-	mul.wide.u32 	%rd248, %r3888, 4;
-	add.s64 	%rd249, %rd3, %rd248;
-	st.global.f32 	[%rd249], %f1264;
-
-$L__BB1_69:
-	ld.shared.v4.f32 	{%f1265, %f1266, %f1267, %f1268}, [%rd294];
-	add.s32 	%r3889, %r3934, 8;
-	setp.le.s32 	%p66, %r180, %r3889;
-	or.pred  	%p67, %p66, %p58;
-	@%p67 bra 	$L__BB1_72;
-
-	setp.lt.s32 	%p68, %r3926, 9;
-	add.s32 	%r3890, %r3936, -8;
-	mul.wide.u32 	%rd250, %r3890, 4;
-	add.s64 	%rd251, %rd3, %rd250;
-	st.global.f32 	[%rd251], %f1265;
-	@%p68 bra 	$L__BB1_72;
-
-	mul.wide.u32 	%rd252, %r3936, 4;
-	add.s64 	%rd253, %rd3, %rd252;
-	st.global.f32 	[%rd253], %f1267;
-
-$L__BB1_72:
-	add.s32 	%r3891, %r3934, 9;
-	setp.le.s32 	%p70, %r180, %r3891;
-	or.pred  	%p71, %p70, %p58;
-	@%p71 bra 	$L__BB1_75;
-
-	setp.lt.s32 	%p72, %r3926, 9;
-	add.s32 	%r3892, %r3937, -8;
-	mul.wide.u32 	%rd254, %r3892, 4;
-	add.s64 	%rd255, %rd3, %rd254;
-	st.global.f32 	[%rd255], %f1266;
-	@%p72 bra 	$L__BB1_75;
-
-	mul.wide.u32 	%rd256, %r3937, 4;
-	add.s64 	%rd257, %rd3, %rd256;
-	st.global.f32 	[%rd257], %f1268;
-
-$L__BB1_75:
-	add.s32 	%r3938, %r3938, 16;
-	add.s32 	%r3937, %r3937, %r108;
-	add.s32 	%r3936, %r3936, %r108;
-	add.s64 	%rd294, %rd294, 1024;
-	add.s32 	%r3935, %r3935, %r108;
-	add.s32 	%r3934, %r3934, 16;
-	add.s32 	%r3933, %r3933, %r108;
-	setp.ne.s32 	%p73, %r3938, 40;
-	@%p73 bra 	$L__BB1_63;
-
-$L__BB1_76:
-	setp.eq.s32 	%p110, %r182, 0;
-	st.shared.v4.f32 	[%rd44], {%f217, %f218, %f219, %f220};
-	st.shared.v4.f32 	[%rd44+512], {%f249, %f250, %f251, %f252};
-	st.shared.v4.f32 	[%rd44+1024], {%f281, %f282, %f283, %f284};
-	st.shared.v4.f32 	[%rd44+1536], {%f313, %f314, %f315, %f316};
-	@%p110 bra 	$L__BB1_87;
-
-	add.s32 	%r3894, %r98, %r100;
-	add.s32 	%r3897, %r3894, %r9;
-	add.s32 	%r3898, %r3897, 9;
-	mad.lo.s32 	%r3944, %r181, %r3898, %r3927;
-	shl.b32 	%r125, %r181, 4;
-	add.s32 	%r3943, %r3939, 9;
-	add.s32 	%r3899, %r3897, 8;
-	mov.u32 	%r3945, 8;
-	mad.lo.s32 	%r3942, %r181, %r3899, %r3927;
-	add.s64 	%rd295, %rd44, 512;
-	add.s32 	%r3900, %r3897, 1;
-	mad.lo.s32 	%r3941, %r181, %r3900, %r3927;
-	mad.lo.s32 	%r3940, %r181, %r3897, %r3927;
-
-$L__BB1_78:
-	.pragma "nounroll";
-	add.s64 	%rd51, %rd295, -512;
-	ld.shared.v4.f32 	{%f1269, %f1270, %f1271, %f1272}, [%rd295+-512];
-	setp.le.s32 	%p75, %r180, %r3939;
-	setp.lt.s32 	%p76, %r3928, 1;
-	or.pred  	%p77, %p75, %p76;
-	@%p77 bra 	$L__BB1_80;
+	ld.global.v2.u32 	{%r3928, %r3929}, [%rd406+-72];
+	mov.b32 	%f109, %r3929;
+	add.s32 	%r3932, %r3928, %r141;
+	mad.lo.s32 	%r165, %r3932, %r224, %r4019;
+	@%p12 bra 	$L__BB1_106;
 
 	mul.f32 	%f1276, %f1269, 0f3D922278;
 	fma.rn.f32 	%f1277, %f1269, %f1276, 0f3FCC422A;
 	mul.f32 	%f1278, %f1269, %f1277;
-	setp.eq.s32 	%p78, %r182, 1;
-	selp.f32 	%f1279, %f1269, %f1278, %p78;
+	setp.eq.s32 	%p85, %r225, 1;
+	selp.f32 	%f1279, %f1269, %f1278, %p85;
 	mul.f32 	%f1274, %f1279, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f1273, %f1274;
@@ -7058,3065 +7122,3472 @@ $L__BB1_78:
 	div.approx.f32 	%f1281, %f1269, %f1280;
 	mul.f32 	%f1275, %f1271, %f1281;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs198, %f1275;
+	cvt.rn.f16.f32 %rs206, %f1275;
 	// end inline asm
-	mul.wide.u32 	%rd260, %r3940, 2;
-	add.s64 	%rd261, %rd3, %rd260;
-	st.global.u16 	[%rd261], %rs198;
+	mul.wide.u32 	%rd305, %r165, 2;
+	add.s64 	%rd306, %rd1, %rd305;
+	st.global.u16 	[%rd306], %rs206;
+	bra.uni 	$L__BB1_108;
+
+$L__BB1_106:
+	setp.lt.s32 	%p86, %r4020, 9;
+	mul.wide.u32 	%rd307, %r165, 4;
+	add.s64 	%rd308, %rd1, %rd307;
+	mul.f32 	%f1282, %f1269, %f109;
+	st.global.f32 	[%rd308], %f1282;
+	@%p86 bra 	$L__BB1_108;
+
+	add.s32 	%r3933, %r165, 8;
+	mul.wide.u32 	%rd309, %r3933, 4;
+	add.s64 	%rd310, %rd1, %rd309;
+	mul.f32 	%f1283, %f1271, %f109;
+	st.global.f32 	[%rd310], %f1283;
+
+$L__BB1_108:
+	add.s32 	%r3934, %r4032, -8;
+	setp.ge.s32 	%p88, %r3934, %r3994;
+	or.pred  	%p89, %p88, %p82;
+	@%p89 bra 	$L__BB1_113;
+
+	ld.global.v2.u32 	{%r3935, %r3936}, [%rd406+-64];
+	mov.b32 	%f110, %r3936;
+	add.s32 	%r3939, %r3935, %r141;
+	mad.lo.s32 	%r166, %r3939, %r224, %r4019;
+	@%p12 bra 	$L__BB1_111;
+
+	mul.f32 	%f1287, %f1270, 0f3D922278;
+	fma.rn.f32 	%f1288, %f1270, %f1287, 0f3FCC422A;
+	mul.f32 	%f1289, %f1270, %f1288;
+	setp.eq.s32 	%p91, %r225, 1;
+	selp.f32 	%f1290, %f1270, %f1289, %p91;
+	mul.f32 	%f1285, %f1290, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1284, %f1285;
+	// end inline asm
+	add.f32 	%f1291, %f1284, 0f3F800000;
+	div.approx.f32 	%f1292, %f1270, %f1291;
+	mul.f32 	%f1286, %f1272, %f1292;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs207, %f1286;
+	// end inline asm
+	mul.wide.u32 	%rd311, %r166, 2;
+	add.s64 	%rd312, %rd1, %rd311;
+	st.global.u16 	[%rd312], %rs207;
+	bra.uni 	$L__BB1_113;
+
+$L__BB1_111:
+	setp.lt.s32 	%p92, %r4020, 9;
+	mul.wide.u32 	%rd313, %r166, 4;
+	add.s64 	%rd314, %rd1, %rd313;
+	mul.f32 	%f1293, %f1270, %f110;
+	st.global.f32 	[%rd314], %f1293;
+	@%p92 bra 	$L__BB1_113;
+
+	add.s32 	%r3940, %r166, 8;
+	mul.wide.u32 	%rd315, %r3940, 4;
+	add.s64 	%rd316, %rd1, %rd315;
+	mul.f32 	%f1294, %f1272, %f110;
+	st.global.f32 	[%rd316], %f1294;
+
+$L__BB1_113:
+	ld.shared.v4.f32 	{%f1295, %f1296, %f1297, %f1298}, [%rd405];
+	add.s32 	%r3941, %r4032, -1;
+	setp.ge.s32 	%p94, %r3941, %r3994;
+	or.pred  	%p95, %p94, %p82;
+	@%p95 bra 	$L__BB1_118;
+
+	ld.global.v2.u32 	{%r3942, %r3943}, [%rd406+-8];
+	mov.b32 	%f115, %r3943;
+	add.s32 	%r3946, %r3942, %r141;
+	mad.lo.s32 	%r167, %r3946, %r224, %r4019;
+	@%p12 bra 	$L__BB1_116;
+
+	mul.f32 	%f1302, %f1295, 0f3D922278;
+	fma.rn.f32 	%f1303, %f1295, %f1302, 0f3FCC422A;
+	mul.f32 	%f1304, %f1295, %f1303;
+	setp.eq.s32 	%p97, %r225, 1;
+	selp.f32 	%f1305, %f1295, %f1304, %p97;
+	mul.f32 	%f1300, %f1305, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1299, %f1300;
+	// end inline asm
+	add.f32 	%f1306, %f1299, 0f3F800000;
+	div.approx.f32 	%f1307, %f1295, %f1306;
+	mul.f32 	%f1301, %f1297, %f1307;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs208, %f1301;
+	// end inline asm
+	mul.wide.u32 	%rd317, %r167, 2;
+	add.s64 	%rd318, %rd1, %rd317;
+	st.global.u16 	[%rd318], %rs208;
+	bra.uni 	$L__BB1_118;
+
+$L__BB1_116:
+	setp.lt.s32 	%p98, %r4020, 9;
+	mul.wide.u32 	%rd319, %r167, 4;
+	add.s64 	%rd320, %rd1, %rd319;
+	mul.f32 	%f1308, %f1295, %f115;
+	st.global.f32 	[%rd320], %f1308;
+	@%p98 bra 	$L__BB1_118;
+
+	add.s32 	%r3947, %r167, 8;
+	mul.wide.u32 	%rd321, %r3947, 4;
+	add.s64 	%rd322, %rd1, %rd321;
+	mul.f32 	%f1309, %f1297, %f115;
+	st.global.f32 	[%rd322], %f1309;
+
+$L__BB1_118:
+	setp.ge.s32 	%p100, %r4032, %r3994;
+	or.pred  	%p101, %p100, %p82;
+	@%p101 bra 	$L__BB1_123;
+
+	ld.global.v2.u32 	{%r3948, %r3949}, [%rd406];
+	mov.b32 	%f116, %r3949;
+	add.s32 	%r3952, %r3948, %r141;
+	mad.lo.s32 	%r168, %r3952, %r224, %r4019;
+	@%p12 bra 	$L__BB1_121;
+
+	mul.f32 	%f1313, %f1296, 0f3D922278;
+	fma.rn.f32 	%f1314, %f1296, %f1313, 0f3FCC422A;
+	mul.f32 	%f1315, %f1296, %f1314;
+	setp.eq.s32 	%p103, %r225, 1;
+	selp.f32 	%f1316, %f1296, %f1315, %p103;
+	mul.f32 	%f1311, %f1316, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1310, %f1311;
+	// end inline asm
+	add.f32 	%f1317, %f1310, 0f3F800000;
+	div.approx.f32 	%f1318, %f1296, %f1317;
+	mul.f32 	%f1312, %f1298, %f1318;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs209, %f1312;
+	// end inline asm
+	mul.wide.u32 	%rd323, %r168, 2;
+	add.s64 	%rd324, %rd1, %rd323;
+	st.global.u16 	[%rd324], %rs209;
+	bra.uni 	$L__BB1_123;
+
+$L__BB1_121:
+	setp.lt.s32 	%p104, %r4020, 9;
+	mul.wide.u32 	%rd325, %r168, 4;
+	add.s64 	%rd326, %rd1, %rd325;
+	mul.f32 	%f1319, %f1296, %f116;
+	st.global.f32 	[%rd326], %f1319;
+	@%p104 bra 	$L__BB1_123;
+
+	add.s32 	%r3953, %r168, 8;
+	mul.wide.u32 	%rd327, %r3953, 4;
+	add.s64 	%rd328, %rd1, %rd327;
+	mul.f32 	%f1320, %f1298, %f116;
+	st.global.f32 	[%rd328], %f1320;
+
+$L__BB1_123:
+	add.s32 	%r4033, %r4033, 16;
+	add.s32 	%r4032, %r4032, 16;
+	add.s64 	%rd406, %rd406, 128;
+	add.s64 	%rd405, %rd405, 1024;
+	setp.ne.s32 	%p105, %r4033, 40;
+	@%p105 bra 	$L__BB1_103;
+	bra.uni 	$L__BB1_124;
 
 $L__BB1_80:
-	add.s32 	%r3901, %r3943, -8;
-	setp.le.s32 	%p80, %r180, %r3901;
-	or.pred  	%p81, %p80, %p76;
-	@%p81 bra 	$L__BB1_82;
+	add.s32 	%r4026, %r3993, %r140;
+	add.s32 	%r3914, %r4026, %r141;
+	mad.lo.s32 	%r3915, %r224, %r3914, %r4019;
+	add.s32 	%r4030, %r3915, 8;
+	mov.u32 	%r4031, 8;
+	shl.b32 	%r144, %r224, 4;
+	add.s32 	%r3916, %r3914, 1;
+	mad.lo.s32 	%r3917, %r224, %r3916, %r4019;
+	add.s32 	%r4029, %r3917, 8;
+	add.s64 	%rd404, %rd67, 512;
+	add.s32 	%r3918, %r3914, 8;
+	mad.lo.s32 	%r4028, %r224, %r3918, %r4019;
+	add.s32 	%r3919, %r3914, 9;
+	mad.lo.s32 	%r4027, %r224, %r3919, %r4019;
 
-	mul.f32 	%f1285, %f1270, 0f3D922278;
-	fma.rn.f32 	%f1286, %f1270, %f1285, 0f3FCC422A;
-	mul.f32 	%f1287, %f1270, %f1286;
-	setp.eq.s32 	%p82, %r182, 1;
-	selp.f32 	%f1288, %f1270, %f1287, %p82;
-	mul.f32 	%f1283, %f1288, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1282, %f1283;
-	// end inline asm
-	add.f32 	%f1289, %f1282, 0f3F800000;
-	div.approx.f32 	%f1290, %f1270, %f1289;
-	mul.f32 	%f1284, %f1272, %f1290;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs199, %f1284;
-	// end inline asm
-	mul.wide.u32 	%rd262, %r3941, 2;
-	add.s64 	%rd263, %rd3, %rd262;
-	st.global.u16 	[%rd263], %rs199;
+$L__BB1_81:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1225, %f1226, %f1227, %f1228}, [%rd404+-512];
+	setp.ge.s32 	%p56, %r4026, %r3994;
+	setp.lt.s32 	%p57, %r4020, 1;
+	or.pred  	%p58, %p56, %p57;
+	@%p58 bra 	$L__BB1_86;
 
-$L__BB1_82:
-	ld.shared.v4.f32 	{%f1291, %f1292, %f1293, %f1294}, [%rd51+512];
-	add.s32 	%r3902, %r3943, -1;
-	setp.le.s32 	%p84, %r180, %r3902;
-	or.pred  	%p85, %p84, %p76;
-	@%p85 bra 	$L__BB1_84;
+	add.s32 	%r154, %r4030, -8;
+	@%p12 bra 	$L__BB1_84;
 
-	mul.f32 	%f1298, %f1291, 0f3D922278;
-	fma.rn.f32 	%f1299, %f1291, %f1298, 0f3FCC422A;
-	mul.f32 	%f1300, %f1291, %f1299;
-	setp.eq.s32 	%p86, %r182, 1;
-	selp.f32 	%f1301, %f1291, %f1300, %p86;
-	mul.f32 	%f1296, %f1301, 0fBFB8AA3B;
+	mul.f32 	%f1232, %f1225, 0f3D922278;
+	fma.rn.f32 	%f1233, %f1225, %f1232, 0f3FCC422A;
+	mul.f32 	%f1234, %f1225, %f1233;
+	setp.eq.s32 	%p60, %r225, 1;
+	selp.f32 	%f1235, %f1225, %f1234, %p60;
+	mul.f32 	%f1230, %f1235, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1295, %f1296;
+	ex2.approx.ftz.f32 %f1229, %f1230;
 	// end inline asm
-	add.f32 	%f1302, %f1295, 0f3F800000;
-	div.approx.f32 	%f1303, %f1291, %f1302;
-	mul.f32 	%f1297, %f1293, %f1303;
+	add.f32 	%f1236, %f1229, 0f3F800000;
+	div.approx.f32 	%f1237, %f1225, %f1236;
+	mul.f32 	%f1231, %f1227, %f1237;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs200, %f1297;
+	cvt.rn.f16.f32 %rs202, %f1231;
 	// end inline asm
-	mul.wide.u32 	%rd264, %r3942, 2;
-	add.s64 	%rd265, %rd3, %rd264;
-	st.global.u16 	[%rd265], %rs200;
+	mul.wide.u32 	%rd277, %r154, 2;
+	add.s64 	%rd278, %rd1, %rd277;
+	st.global.u16 	[%rd278], %rs202;
+	bra.uni 	$L__BB1_86;
 
 $L__BB1_84:
-	setp.le.s32 	%p88, %r180, %r3943;
-	or.pred  	%p89, %p88, %p76;
-	@%p89 bra 	$L__BB1_86;
+	setp.lt.s32 	%p61, %r4020, 9;
+	mul.wide.u32 	%rd279, %r154, 4;
+	add.s64 	%rd280, %rd1, %rd279;
+	st.global.f32 	[%rd280], %f1225;
+	@%p61 bra 	$L__BB1_86;
 
-	mul.f32 	%f1307, %f1292, 0f3D922278;
-	fma.rn.f32 	%f1308, %f1292, %f1307, 0f3FCC422A;
-	mul.f32 	%f1309, %f1292, %f1308;
-	setp.eq.s32 	%p90, %r182, 1;
-	selp.f32 	%f1310, %f1292, %f1309, %p90;
-	mul.f32 	%f1305, %f1310, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1304, %f1305;
-	// end inline asm
-	add.f32 	%f1311, %f1304, 0f3F800000;
-	div.approx.f32 	%f1312, %f1292, %f1311;
-	mul.f32 	%f1306, %f1294, %f1312;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs201, %f1306;
-	// end inline asm
-	mul.wide.u32 	%rd266, %r3944, 2;
-	add.s64 	%rd267, %rd3, %rd266;
-	st.global.u16 	[%rd267], %rs201;
+	mul.wide.u32 	%rd281, %r4030, 4;
+	add.s64 	%rd282, %rd1, %rd281;
+	st.global.f32 	[%rd282], %f1227;
 
 $L__BB1_86:
-	add.s32 	%r3945, %r3945, 16;
-	add.s32 	%r3944, %r3944, %r125;
-	add.s32 	%r3943, %r3943, 16;
-	add.s32 	%r3942, %r3942, %r125;
-	add.s64 	%rd295, %rd295, 1024;
-	add.s32 	%r3941, %r3941, %r125;
-	add.s32 	%r3940, %r3940, %r125;
-	add.s32 	%r3939, %r3939, 16;
-	setp.eq.s32 	%p91, %r3945, 40;
-	@%p91 bra 	$L__BB1_101;
-	bra.uni 	$L__BB1_78;
+	add.s32 	%r3920, %r4026, 1;
+	setp.ge.s32 	%p63, %r3920, %r3994;
+	or.pred  	%p64, %p63, %p57;
+	@%p64 bra 	$L__BB1_91;
 
-$L__BB1_87:
-	add.s32 	%r3904, %r98, %r100;
-	add.s32 	%r3907, %r3904, %r9;
-	add.s32 	%r3908, %r3907, 9;
-	mad.lo.s32 	%r3909, %r181, %r3908, %r3927;
-	add.s32 	%r3952, %r3909, 8;
-	mov.u32 	%r3953, 8;
-	shl.b32 	%r145, %r181, 4;
-	add.s32 	%r3951, %r3939, 9;
-	add.s32 	%r3910, %r3907, 8;
-	mad.lo.s32 	%r3911, %r181, %r3910, %r3927;
-	add.s32 	%r3950, %r3911, 8;
-	add.s64 	%rd296, %rd44, 512;
-	add.s32 	%r3912, %r3907, 1;
-	mad.lo.s32 	%r3948, %r181, %r3912, %r3927;
-	add.s32 	%r3949, %r3948, 8;
-	mad.lo.s32 	%r3946, %r181, %r3907, %r3927;
+	add.s32 	%r155, %r4029, -8;
+	@%p12 bra 	$L__BB1_89;
 
-$L__BB1_88:
-	.pragma "nounroll";
-	add.s64 	%rd55, %rd296, -512;
-	ld.shared.v4.f32 	{%f1313, %f1314, %f1315, %f1316}, [%rd296+-512];
-	setp.le.s32 	%p92, %r180, %r3939;
-	setp.lt.s32 	%p93, %r3928, 1;
-	or.pred  	%p94, %p92, %p93;
-	@%p94 bra 	$L__BB1_91;
+	mul.f32 	%f1241, %f1226, 0f3D922278;
+	fma.rn.f32 	%f1242, %f1226, %f1241, 0f3FCC422A;
+	mul.f32 	%f1243, %f1226, %f1242;
+	setp.eq.s32 	%p66, %r225, 1;
+	selp.f32 	%f1244, %f1226, %f1243, %p66;
+	mul.f32 	%f1239, %f1244, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1238, %f1239;
+	// end inline asm
+	add.f32 	%f1245, %f1238, 0f3F800000;
+	div.approx.f32 	%f1246, %f1226, %f1245;
+	mul.f32 	%f1240, %f1228, %f1246;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs203, %f1240;
+	// end inline asm
+	mul.wide.u32 	%rd283, %r155, 2;
+	add.s64 	%rd284, %rd1, %rd283;
+	st.global.u16 	[%rd284], %rs203;
+	bra.uni 	$L__BB1_91;
 
-	setp.lt.s32 	%p95, %r3928, 9;
-	mul.wide.u32 	%rd270, %r3946, 4;
-	add.s64 	%rd271, %rd3, %rd270;
-	st.global.f32 	[%rd271], %f1313;
-	@%p95 bra 	$L__BB1_91;
+$L__BB1_89:
+	setp.lt.s32 	%p67, %r4020, 9;
+	mul.wide.u32 	%rd285, %r155, 4;
+	add.s64 	%rd286, %rd1, %rd285;
+	st.global.f32 	[%rd286], %f1226;
+	@%p67 bra 	$L__BB1_91;
 
-	add.s32 	%r3913, %r3946, 8;
-	mul.wide.u32 	%rd272, %r3913, 4;
-	add.s64 	%rd273, %rd3, %rd272;
-	st.global.f32 	[%rd273], %f1315;
+	mul.wide.u32 	%rd287, %r4029, 4;
+	add.s64 	%rd288, %rd1, %rd287;
+	st.global.f32 	[%rd288], %f1228;
 
 $L__BB1_91:
-	add.s32 	%r3914, %r3939, 1;
-	setp.le.s32 	%p97, %r180, %r3914;
-	or.pred  	%p98, %p97, %p93;
-	@%p98 bra 	$L__BB1_94;
+	ld.shared.v4.f32 	{%f1247, %f1248, %f1249, %f1250}, [%rd404];
+	add.s32 	%r3921, %r4026, 8;
+	setp.ge.s32 	%p69, %r3921, %r3994;
+	or.pred  	%p70, %p69, %p57;
+	@%p70 bra 	$L__BB1_96;
 
-	setp.lt.s32 	%p99, %r3928, 9;
-	mul.wide.u32 	%rd274, %r3948, 4;
-	add.s64 	%rd275, %rd3, %rd274;
-	st.global.f32 	[%rd275], %f1314;
-	@%p99 bra 	$L__BB1_94;
+	@%p12 bra 	$L__BB1_94;
 
-	mul.wide.u32 	%rd276, %r3949, 4;
-	add.s64 	%rd277, %rd3, %rd276;
-	st.global.f32 	[%rd277], %f1316;
+	mul.f32 	%f1254, %f1247, 0f3D922278;
+	fma.rn.f32 	%f1255, %f1247, %f1254, 0f3FCC422A;
+	mul.f32 	%f1256, %f1247, %f1255;
+	setp.eq.s32 	%p72, %r225, 1;
+	selp.f32 	%f1257, %f1247, %f1256, %p72;
+	mul.f32 	%f1252, %f1257, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1251, %f1252;
+	// end inline asm
+	add.f32 	%f1258, %f1251, 0f3F800000;
+	div.approx.f32 	%f1259, %f1247, %f1258;
+	mul.f32 	%f1253, %f1249, %f1259;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs204, %f1253;
+	// end inline asm
+	mul.wide.u32 	%rd289, %r4028, 2;
+	add.s64 	%rd290, %rd1, %rd289;
+	st.global.u16 	[%rd290], %rs204;
+	bra.uni 	$L__BB1_96;
 
 $L__BB1_94:
-	ld.shared.v4.f32 	{%f1317, %f1318, %f1319, %f1320}, [%rd55+512];
-	add.s32 	%r3915, %r3951, -1;
-	setp.le.s32 	%p101, %r180, %r3915;
-	or.pred  	%p102, %p101, %p93;
-	@%p102 bra 	$L__BB1_97;
+	setp.lt.s32 	%p73, %r4020, 9;
+	mul.wide.u32 	%rd291, %r4028, 4;
+	add.s64 	%rd292, %rd1, %rd291;
+	st.global.f32 	[%rd292], %f1247;
+	@%p73 bra 	$L__BB1_96;
 
-	setp.lt.s32 	%p103, %r3928, 9;
-	add.s32 	%r3916, %r3950, -8;
-	mul.wide.u32 	%rd278, %r3916, 4;
-	add.s64 	%rd279, %rd3, %rd278;
-	st.global.f32 	[%rd279], %f1317;
-	@%p103 bra 	$L__BB1_97;
+	add.s32 	%r3922, %r4028, 8;
+	mul.wide.u32 	%rd293, %r3922, 4;
+	add.s64 	%rd294, %rd1, %rd293;
+	st.global.f32 	[%rd294], %f1249;
 
-	mul.wide.u32 	%rd280, %r3950, 4;
-	add.s64 	%rd281, %rd3, %rd280;
-	st.global.f32 	[%rd281], %f1319;
+$L__BB1_96:
+	add.s32 	%r3923, %r4026, 9;
+	setp.ge.s32 	%p75, %r3923, %r3994;
+	or.pred  	%p76, %p75, %p57;
+	@%p76 bra 	$L__BB1_101;
 
-$L__BB1_97:
-	setp.le.s32 	%p105, %r180, %r3951;
-	or.pred  	%p106, %p105, %p93;
-	@%p106 bra 	$L__BB1_100;
+	@%p12 bra 	$L__BB1_99;
 
-	setp.lt.s32 	%p107, %r3928, 9;
-	add.s32 	%r3917, %r3952, -8;
-	mul.wide.u32 	%rd282, %r3917, 4;
-	add.s64 	%rd283, %rd3, %rd282;
-	st.global.f32 	[%rd283], %f1318;
-	@%p107 bra 	$L__BB1_100;
+	mul.f32 	%f1263, %f1248, 0f3D922278;
+	fma.rn.f32 	%f1264, %f1248, %f1263, 0f3FCC422A;
+	mul.f32 	%f1265, %f1248, %f1264;
+	setp.eq.s32 	%p78, %r225, 1;
+	selp.f32 	%f1266, %f1248, %f1265, %p78;
+	mul.f32 	%f1261, %f1266, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1260, %f1261;
+	// end inline asm
+	add.f32 	%f1267, %f1260, 0f3F800000;
+	div.approx.f32 	%f1268, %f1248, %f1267;
+	mul.f32 	%f1262, %f1250, %f1268;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs205, %f1262;
+	// end inline asm
+	mul.wide.u32 	%rd295, %r4027, 2;
+	add.s64 	%rd296, %rd1, %rd295;
+	st.global.u16 	[%rd296], %rs205;
+	bra.uni 	$L__BB1_101;
 
-	mul.wide.u32 	%rd284, %r3952, 4;
-	add.s64 	%rd285, %rd3, %rd284;
-	st.global.f32 	[%rd285], %f1320;
+$L__BB1_99:
+	setp.lt.s32 	%p79, %r4020, 9;
+	mul.wide.u32 	%rd297, %r4027, 4;
+	add.s64 	%rd298, %rd1, %rd297;
+	st.global.f32 	[%rd298], %f1248;
+	@%p79 bra 	$L__BB1_101;
 
-$L__BB1_100:
-	add.s32 	%r3953, %r3953, 16;
-	add.s32 	%r3952, %r3952, %r145;
-	add.s32 	%r3951, %r3951, 16;
-	add.s32 	%r3950, %r3950, %r145;
-	add.s64 	%rd296, %rd296, 1024;
-	add.s32 	%r3949, %r3949, %r145;
-	add.s32 	%r3948, %r3948, %r145;
-	add.s32 	%r3939, %r3939, 16;
-	add.s32 	%r3946, %r3946, %r145;
-	setp.ne.s32 	%p108, %r3953, 40;
-	@%p108 bra 	$L__BB1_88;
+	add.s32 	%r3924, %r4027, 8;
+	mul.wide.u32 	%rd299, %r3924, 4;
+	add.s64 	%rd300, %rd1, %rd299;
+	st.global.f32 	[%rd300], %f1250;
 
 $L__BB1_101:
+	add.s32 	%r4031, %r4031, 16;
+	add.s32 	%r4030, %r4030, %r144;
+	add.s32 	%r4029, %r4029, %r144;
+	add.s64 	%rd404, %rd404, 1024;
+	add.s32 	%r4028, %r4028, %r144;
+	add.s32 	%r4027, %r4027, %r144;
+	add.s32 	%r4026, %r4026, 16;
+	setp.eq.s32 	%p80, %r4031, 40;
+	@%p80 bra 	$L__BB1_124;
+	bra.uni 	$L__BB1_81;
+
+$L__BB1_124:
+	st.shared.v4.f32 	[%rd67], {%f225, %f226, %f227, %f228};
+	st.shared.v4.f32 	[%rd67+512], {%f257, %f258, %f259, %f260};
+	st.shared.v4.f32 	[%rd67+1024], {%f289, %f290, %f291, %f292};
+	st.shared.v4.f32 	[%rd67+1536], {%f321, %f322, %f323, %f324};
+	@%p3 bra 	$L__BB1_147;
+	bra.uni 	$L__BB1_125;
+
+$L__BB1_147:
+	ld.param.u64 	%rd385, [product32_param_0+80];
+	cvta.to.global.u64 	%rd384, %rd385;
+	add.s32 	%r4043, %r3993, %r140;
+	add.s32 	%r4042, %r4043, 9;
+	mul.wide.s32 	%rd355, %r4043, 8;
+	add.s64 	%rd356, %rd384, %rd355;
+	add.s64 	%rd409, %rd356, 72;
+	add.s64 	%rd408, %rd67, 512;
+	mov.u32 	%r4044, 8;
+
+$L__BB1_148:
+	.pragma "nounroll";
+	add.s64 	%rd85, %rd408, -512;
+	ld.shared.v4.f32 	{%f1365, %f1366, %f1367, %f1368}, [%rd408+-512];
+	setp.ge.s32 	%p131, %r4043, %r3994;
+	setp.lt.s32 	%p132, %r4022, 1;
+	or.pred  	%p133, %p131, %p132;
+	add.s64 	%rd86, %rd409, -72;
+	@%p133 bra 	$L__BB1_153;
+
+	ld.global.v2.u32 	{%r3965, %r3966}, [%rd86];
+	mov.b32 	%f129, %r3966;
+	add.s32 	%r3969, %r3965, %r141;
+	mad.lo.s32 	%r202, %r3969, %r224, %r4021;
+	@%p12 bra 	$L__BB1_151;
+
+	mul.f32 	%f1372, %f1365, 0f3D922278;
+	fma.rn.f32 	%f1373, %f1365, %f1372, 0f3FCC422A;
+	mul.f32 	%f1374, %f1365, %f1373;
+	setp.eq.s32 	%p135, %r225, 1;
+	selp.f32 	%f1375, %f1365, %f1374, %p135;
+	mul.f32 	%f1370, %f1375, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1369, %f1370;
+	// end inline asm
+	add.f32 	%f1376, %f1369, 0f3F800000;
+	div.approx.f32 	%f1377, %f1365, %f1376;
+	mul.f32 	%f1371, %f1367, %f1377;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs214, %f1371;
+	// end inline asm
+	mul.wide.u32 	%rd359, %r202, 2;
+	add.s64 	%rd360, %rd1, %rd359;
+	st.global.u16 	[%rd360], %rs214;
+	bra.uni 	$L__BB1_153;
+
+$L__BB1_151:
+	setp.lt.s32 	%p136, %r4022, 9;
+	mul.wide.u32 	%rd361, %r202, 4;
+	add.s64 	%rd362, %rd1, %rd361;
+	mul.f32 	%f1378, %f1365, %f129;
+	st.global.f32 	[%rd362], %f1378;
+	@%p136 bra 	$L__BB1_153;
+
+	add.s32 	%r3970, %r202, 8;
+	mul.wide.u32 	%rd363, %r3970, 4;
+	add.s64 	%rd364, %rd1, %rd363;
+	mul.f32 	%f1379, %f1367, %f129;
+	st.global.f32 	[%rd364], %f1379;
+
+$L__BB1_153:
+	add.s32 	%r3971, %r4042, -8;
+	setp.ge.s32 	%p138, %r3971, %r3994;
+	or.pred  	%p139, %p138, %p132;
+	@%p139 bra 	$L__BB1_158;
+
+	ld.global.v2.u32 	{%r3972, %r3973}, [%rd86+8];
+	mov.b32 	%f130, %r3973;
+	add.s32 	%r3976, %r3972, %r141;
+	mad.lo.s32 	%r203, %r3976, %r224, %r4021;
+	@%p12 bra 	$L__BB1_156;
+
+	mul.f32 	%f1383, %f1366, 0f3D922278;
+	fma.rn.f32 	%f1384, %f1366, %f1383, 0f3FCC422A;
+	mul.f32 	%f1385, %f1366, %f1384;
+	setp.eq.s32 	%p141, %r225, 1;
+	selp.f32 	%f1386, %f1366, %f1385, %p141;
+	mul.f32 	%f1381, %f1386, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1380, %f1381;
+	// end inline asm
+	add.f32 	%f1387, %f1380, 0f3F800000;
+	div.approx.f32 	%f1388, %f1366, %f1387;
+	mul.f32 	%f1382, %f1368, %f1388;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs215, %f1382;
+	// end inline asm
+	mul.wide.u32 	%rd365, %r203, 2;
+	add.s64 	%rd366, %rd1, %rd365;
+	st.global.u16 	[%rd366], %rs215;
+	bra.uni 	$L__BB1_158;
+
+$L__BB1_156:
+	setp.lt.s32 	%p142, %r4022, 9;
+	mul.wide.u32 	%rd367, %r203, 4;
+	add.s64 	%rd368, %rd1, %rd367;
+	mul.f32 	%f1389, %f1366, %f130;
+	st.global.f32 	[%rd368], %f1389;
+	@%p142 bra 	$L__BB1_158;
+
+	add.s32 	%r3977, %r203, 8;
+	mul.wide.u32 	%rd369, %r3977, 4;
+	add.s64 	%rd370, %rd1, %rd369;
+	mul.f32 	%f1390, %f1368, %f130;
+	st.global.f32 	[%rd370], %f1390;
+
+$L__BB1_158:
+	ld.shared.v4.f32 	{%f1391, %f1392, %f1393, %f1394}, [%rd85+512];
+	add.s32 	%r3978, %r4042, -1;
+	setp.ge.s32 	%p144, %r3978, %r3994;
+	or.pred  	%p145, %p144, %p132;
+	@%p145 bra 	$L__BB1_163;
+
+	ld.global.v2.u32 	{%r3979, %r3980}, [%rd86+64];
+	mov.b32 	%f135, %r3980;
+	add.s32 	%r3983, %r3979, %r141;
+	mad.lo.s32 	%r204, %r3983, %r224, %r4021;
+	@%p12 bra 	$L__BB1_161;
+
+	mul.f32 	%f1398, %f1391, 0f3D922278;
+	fma.rn.f32 	%f1399, %f1391, %f1398, 0f3FCC422A;
+	mul.f32 	%f1400, %f1391, %f1399;
+	setp.eq.s32 	%p147, %r225, 1;
+	selp.f32 	%f1401, %f1391, %f1400, %p147;
+	mul.f32 	%f1396, %f1401, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1395, %f1396;
+	// end inline asm
+	add.f32 	%f1402, %f1395, 0f3F800000;
+	div.approx.f32 	%f1403, %f1391, %f1402;
+	mul.f32 	%f1397, %f1393, %f1403;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs216, %f1397;
+	// end inline asm
+	mul.wide.u32 	%rd371, %r204, 2;
+	add.s64 	%rd372, %rd1, %rd371;
+	st.global.u16 	[%rd372], %rs216;
+	bra.uni 	$L__BB1_163;
+
+$L__BB1_161:
+	setp.lt.s32 	%p148, %r4022, 9;
+	mul.wide.u32 	%rd373, %r204, 4;
+	add.s64 	%rd374, %rd1, %rd373;
+	mul.f32 	%f1404, %f1391, %f135;
+	st.global.f32 	[%rd374], %f1404;
+	@%p148 bra 	$L__BB1_163;
+
+	add.s32 	%r3984, %r204, 8;
+	mul.wide.u32 	%rd375, %r3984, 4;
+	add.s64 	%rd376, %rd1, %rd375;
+	mul.f32 	%f1405, %f1393, %f135;
+	st.global.f32 	[%rd376], %f1405;
+
+$L__BB1_163:
+	setp.ge.s32 	%p150, %r4042, %r3994;
+	or.pred  	%p151, %p150, %p132;
+	@%p151 bra 	$L__BB1_168;
+
+	ld.global.v2.u32 	{%r3985, %r3986}, [%rd86+72];
+	mov.b32 	%f136, %r3986;
+	add.s32 	%r3989, %r3985, %r141;
+	mad.lo.s32 	%r205, %r3989, %r224, %r4021;
+	@%p12 bra 	$L__BB1_166;
+
+	mul.f32 	%f1409, %f1392, 0f3D922278;
+	fma.rn.f32 	%f1410, %f1392, %f1409, 0f3FCC422A;
+	mul.f32 	%f1411, %f1392, %f1410;
+	setp.eq.s32 	%p153, %r225, 1;
+	selp.f32 	%f1412, %f1392, %f1411, %p153;
+	mul.f32 	%f1407, %f1412, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1406, %f1407;
+	// end inline asm
+	add.f32 	%f1413, %f1406, 0f3F800000;
+	div.approx.f32 	%f1414, %f1392, %f1413;
+	mul.f32 	%f1408, %f1394, %f1414;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs217, %f1408;
+	// end inline asm
+	mul.wide.u32 	%rd377, %r205, 2;
+	add.s64 	%rd378, %rd1, %rd377;
+	st.global.u16 	[%rd378], %rs217;
+	bra.uni 	$L__BB1_168;
+
+$L__BB1_166:
+	setp.lt.s32 	%p154, %r4022, 9;
+	mul.wide.u32 	%rd379, %r205, 4;
+	add.s64 	%rd380, %rd1, %rd379;
+	mul.f32 	%f1415, %f1392, %f136;
+	st.global.f32 	[%rd380], %f1415;
+	@%p154 bra 	$L__BB1_168;
+
+	add.s32 	%r3990, %r205, 8;
+	mul.wide.u32 	%rd381, %r3990, 4;
+	add.s64 	%rd382, %rd1, %rd381;
+	mul.f32 	%f1416, %f1394, %f136;
+	st.global.f32 	[%rd382], %f1416;
+
+$L__BB1_168:
+	add.s32 	%r4044, %r4044, 16;
+	add.s32 	%r4043, %r4043, 16;
+	add.s32 	%r4042, %r4042, 16;
+	add.s64 	%rd409, %rd409, 128;
+	add.s64 	%rd408, %rd408, 1024;
+	setp.ne.s32 	%p155, %r4044, 40;
+	@%p155 bra 	$L__BB1_148;
+	bra.uni 	$L__BB1_169;
+
+$L__BB1_125:
+	add.s32 	%r4034, %r3993, %r140;
+	add.s32 	%r3955, %r4034, %r141;
+	add.s32 	%r3956, %r3955, 8;
+	mov.u32 	%r4041, 8;
+	mad.lo.s32 	%r3957, %r224, %r3956, %r4021;
+	add.s32 	%r4040, %r3957, 8;
+	shl.b32 	%r173, %r224, 4;
+	add.s32 	%r3958, %r3955, 9;
+	mad.lo.s32 	%r3959, %r224, %r3958, %r4021;
+	add.s32 	%r4039, %r3959, 8;
+	add.s32 	%r4038, %r4034, 9;
+	add.s64 	%rd407, %rd67, 512;
+	mad.lo.s32 	%r4036, %r224, %r3955, %r4021;
+	add.s32 	%r4037, %r4036, 8;
+	add.s32 	%r3960, %r3955, 1;
+	mad.lo.s32 	%r4035, %r224, %r3960, %r4021;
+
+$L__BB1_126:
+	.pragma "nounroll";
+	add.s64 	%rd79, %rd407, -512;
+	ld.shared.v4.f32 	{%f1321, %f1322, %f1323, %f1324}, [%rd407+-512];
+	setp.ge.s32 	%p106, %r4034, %r3994;
+	setp.lt.s32 	%p107, %r4022, 1;
+	or.pred  	%p108, %p106, %p107;
+	@%p108 bra 	$L__BB1_131;
+
+	@%p12 bra 	$L__BB1_129;
+
+	mul.f32 	%f1328, %f1321, 0f3D922278;
+	fma.rn.f32 	%f1329, %f1321, %f1328, 0f3FCC422A;
+	mul.f32 	%f1330, %f1321, %f1329;
+	setp.eq.s32 	%p110, %r225, 1;
+	selp.f32 	%f1331, %f1321, %f1330, %p110;
+	mul.f32 	%f1326, %f1331, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1325, %f1326;
+	// end inline asm
+	add.f32 	%f1332, %f1325, 0f3F800000;
+	div.approx.f32 	%f1333, %f1321, %f1332;
+	mul.f32 	%f1327, %f1323, %f1333;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs210, %f1327;
+	// end inline asm
+	mul.wide.u32 	%rd331, %r4036, 2;
+	add.s64 	%rd332, %rd1, %rd331;
+	st.global.u16 	[%rd332], %rs210;
+	bra.uni 	$L__BB1_131;
+
+$L__BB1_129:
+	setp.lt.s32 	%p111, %r4022, 9;
+	mul.wide.u32 	%rd333, %r4036, 4;
+	add.s64 	%rd334, %rd1, %rd333;
+	st.global.f32 	[%rd334], %f1321;
+	@%p111 bra 	$L__BB1_131;
+
+	mul.wide.u32 	%rd335, %r4037, 4;
+	add.s64 	%rd336, %rd1, %rd335;
+	st.global.f32 	[%rd336], %f1323;
+
+$L__BB1_131:
+	add.s32 	%r3961, %r4034, 1;
+	setp.ge.s32 	%p113, %r3961, %r3994;
+	or.pred  	%p114, %p113, %p107;
+	@%p114 bra 	$L__BB1_136;
+
+	@%p12 bra 	$L__BB1_134;
+
+	mul.f32 	%f1337, %f1322, 0f3D922278;
+	fma.rn.f32 	%f1338, %f1322, %f1337, 0f3FCC422A;
+	mul.f32 	%f1339, %f1322, %f1338;
+	setp.eq.s32 	%p116, %r225, 1;
+	selp.f32 	%f1340, %f1322, %f1339, %p116;
+	mul.f32 	%f1335, %f1340, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1334, %f1335;
+	// end inline asm
+	add.f32 	%f1341, %f1334, 0f3F800000;
+	div.approx.f32 	%f1342, %f1322, %f1341;
+	mul.f32 	%f1336, %f1324, %f1342;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs211, %f1336;
+	// end inline asm
+	mul.wide.u32 	%rd337, %r4035, 2;
+	add.s64 	%rd338, %rd1, %rd337;
+	st.global.u16 	[%rd338], %rs211;
+	bra.uni 	$L__BB1_136;
+
+$L__BB1_134:
+	setp.lt.s32 	%p117, %r4022, 9;
+	mul.wide.u32 	%rd339, %r4035, 4;
+	add.s64 	%rd340, %rd1, %rd339;
+	st.global.f32 	[%rd340], %f1322;
+	@%p117 bra 	$L__BB1_136;
+
+	add.s32 	%r3962, %r4035, 8;
+	mul.wide.u32 	%rd341, %r3962, 4;
+	add.s64 	%rd342, %rd1, %rd341;
+	st.global.f32 	[%rd342], %f1324;
+
+$L__BB1_136:
+	ld.shared.v4.f32 	{%f1343, %f1344, %f1345, %f1346}, [%rd79+512];
+	add.s32 	%r3963, %r4038, -1;
+	setp.ge.s32 	%p119, %r3963, %r3994;
+	or.pred  	%p120, %p119, %p107;
+	@%p120 bra 	$L__BB1_141;
+
+	add.s32 	%r187, %r4040, -8;
+	@%p12 bra 	$L__BB1_139;
+
+	mul.f32 	%f1350, %f1343, 0f3D922278;
+	fma.rn.f32 	%f1351, %f1343, %f1350, 0f3FCC422A;
+	mul.f32 	%f1352, %f1343, %f1351;
+	setp.eq.s32 	%p122, %r225, 1;
+	selp.f32 	%f1353, %f1343, %f1352, %p122;
+	mul.f32 	%f1348, %f1353, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1347, %f1348;
+	// end inline asm
+	add.f32 	%f1354, %f1347, 0f3F800000;
+	div.approx.f32 	%f1355, %f1343, %f1354;
+	mul.f32 	%f1349, %f1345, %f1355;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs212, %f1349;
+	// end inline asm
+	mul.wide.u32 	%rd343, %r187, 2;
+	add.s64 	%rd344, %rd1, %rd343;
+	st.global.u16 	[%rd344], %rs212;
+	bra.uni 	$L__BB1_141;
+
+$L__BB1_139:
+	setp.lt.s32 	%p123, %r4022, 9;
+	mul.wide.u32 	%rd345, %r187, 4;
+	add.s64 	%rd346, %rd1, %rd345;
+	st.global.f32 	[%rd346], %f1343;
+	@%p123 bra 	$L__BB1_141;
+
+	mul.wide.u32 	%rd347, %r4040, 4;
+	add.s64 	%rd348, %rd1, %rd347;
+	st.global.f32 	[%rd348], %f1345;
+
+$L__BB1_141:
+	setp.ge.s32 	%p125, %r4038, %r3994;
+	or.pred  	%p126, %p125, %p107;
+	@%p126 bra 	$L__BB1_146;
+
+	add.s32 	%r188, %r4039, -8;
+	@%p12 bra 	$L__BB1_144;
+
+	mul.f32 	%f1359, %f1344, 0f3D922278;
+	fma.rn.f32 	%f1360, %f1344, %f1359, 0f3FCC422A;
+	mul.f32 	%f1361, %f1344, %f1360;
+	setp.eq.s32 	%p128, %r225, 1;
+	selp.f32 	%f1362, %f1344, %f1361, %p128;
+	mul.f32 	%f1357, %f1362, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1356, %f1357;
+	// end inline asm
+	add.f32 	%f1363, %f1356, 0f3F800000;
+	div.approx.f32 	%f1364, %f1344, %f1363;
+	mul.f32 	%f1358, %f1346, %f1364;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs213, %f1358;
+	// end inline asm
+	mul.wide.u32 	%rd349, %r188, 2;
+	add.s64 	%rd350, %rd1, %rd349;
+	st.global.u16 	[%rd350], %rs213;
+	bra.uni 	$L__BB1_146;
+
+$L__BB1_144:
+	setp.lt.s32 	%p129, %r4022, 9;
+	mul.wide.u32 	%rd351, %r188, 4;
+	add.s64 	%rd352, %rd1, %rd351;
+	st.global.f32 	[%rd352], %f1344;
+	@%p129 bra 	$L__BB1_146;
+
+	mul.wide.u32 	%rd353, %r4039, 4;
+	add.s64 	%rd354, %rd1, %rd353;
+	st.global.f32 	[%rd354], %f1346;
+
+$L__BB1_146:
+	add.s32 	%r4041, %r4041, 16;
+	add.s32 	%r4040, %r4040, %r173;
+	add.s32 	%r4039, %r4039, %r173;
+	add.s32 	%r4038, %r4038, 16;
+	add.s64 	%rd407, %rd407, 1024;
+	add.s32 	%r4037, %r4037, %r173;
+	add.s32 	%r4036, %r4036, %r173;
+	add.s32 	%r4035, %r4035, %r173;
+	add.s32 	%r4034, %r4034, 16;
+	setp.eq.s32 	%p130, %r4041, 40;
+	@%p130 bra 	$L__BB1_169;
+	bra.uni 	$L__BB1_126;
+
+$L__BB1_169:
 	ret;
 
 }
 	// .globl	product128
 .visible .entry product128(
-	.param .align 8 .b8 product128_param_0[72]
+	.param .align 8 .b8 product128_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 1
 {
-	.reg .pred 	%p<188>;
-	.reg .b16 	%rs<20>;
-	.reg .f32 	%f<2193>;
-	.reg .b32 	%r<2358>;
-	.reg .b64 	%rd<348>;
+	.reg .pred 	%p<265>;
+	.reg .b16 	%rs<44>;
+	.reg .f32 	%f<2385>;
+	.reg .b32 	%r<2467>;
+	.reg .b64 	%rd<504>;
 
 
-	ld.param.v2.u32 	{%r262, %r263}, [product128_param_0+24];
-	ld.param.v2.u32 	{%r264, %r265}, [product128_param_0+32];
-	ld.param.v2.u32 	{%r266, %r267}, [product128_param_0+48];
-	ld.param.v2.u32 	{%r268, %r269}, [product128_param_0+64];
-	ld.param.u64 	%rd72, [product128_param_0+56];
-	ld.param.u64 	%rd71, [product128_param_0+40];
-	ld.param.u64 	%rd70, [product128_param_0+16];
-	ld.param.u64 	%rd69, [product128_param_0+8];
-	ld.param.u64 	%rd68, [product128_param_0];
-	cvta.to.global.u64 	%rd3, %rd72;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r7, %r6, 5;
-	mov.u32 	%r270, %ctaid.x;
-	shl.b32 	%r8, %r270, 7;
-	mov.u32 	%r9, %ntid.x;
-	shr.u32 	%r271, %r9, 5;
-	mov.u32 	%r272, %ctaid.y;
-	mad.lo.s32 	%r273, %r271, %r272, %r7;
-	shl.b32 	%r10, %r273, 1;
-	and.b32  	%r274, %r6, 28;
-	shr.u32 	%r11, %r274, 2;
-	setp.ne.s32 	%p2, %r269, 0;
-	setp.eq.s32 	%p3, %r263, 0;
-	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r275, %r262, 15;
-	shr.s32 	%r12, %r275, 4;
-	setp.eq.s32 	%p5, %r269, 0;
-	selp.b32 	%r13, 16, 8, %p5;
-	shr.u32 	%r276, %r265, 8;
-	mul.lo.s32 	%r277, %r276, 110;
-	cvt.u64.u32 	%rd4, %r277;
-	setp.eq.s32 	%p6, %r264, 0;
-	or.pred  	%p1, %p2, %p6;
-	@%p4 bra 	$L__BB2_10;
-	bra.uni 	$L__BB2_1;
-
-$L__BB2_10:
-	mad.lo.s32 	%r2304, %r10, %r13, %r11;
-	add.s32 	%r37, %r262, -1;
-	min.s32 	%r295, %r2304, %r37;
-	cvt.u64.u32 	%rd81, %r295;
-	mul.lo.s64 	%rd14, %rd81, %rd4;
-	@%p5 bra 	$L__BB2_12;
-
-	add.s64 	%rd338, %rd69, %rd14;
-	bra.uni 	$L__BB2_13;
-
-$L__BB2_1:
-	setp.lt.s32 	%p7, %r10, %r12;
-	selp.b64 	%rd333, %rd68, %rd69, %p7;
-	selp.b32 	%r14, 0, %r262, %p7;
-	mov.u32 	%r2301, 0;
-	selp.b32 	%r279, 0, %r12, %p7;
-	sub.s32 	%r2299, %r10, %r279;
-	selp.b32 	%r2300, %r262, %r263, %p7;
-	setp.eq.s32 	%p8, %r14, 0;
-	mov.u32 	%r2298, %r2301;
-	@%p8 bra 	$L__BB2_5;
-
-	mov.u32 	%r2298, %r14;
-	@%p1 bra 	$L__BB2_5;
-
-	add.s32 	%r280, %r2300, 15;
-	shr.s32 	%r17, %r280, 4;
-	setp.lt.s32 	%p9, %r2299, %r17;
-	mov.u32 	%r2298, %r14;
-	@%p9 bra 	$L__BB2_5;
-
-	sub.s32 	%r2299, %r2299, %r17;
-	add.s32 	%r2298, %r2300, %r14;
-	mov.u64 	%rd333, %rd70;
-	mov.u32 	%r2300, %r264;
-
-$L__BB2_5:
-	add.s32 	%r282, %r10, 1;
-	setp.lt.s32 	%p10, %r282, %r12;
-	selp.b64 	%rd334, %rd68, %rd69, %p10;
-	selp.b32 	%r23, 0, %r262, %p10;
-	selp.b32 	%r283, 0, %r12, %p10;
-	sub.s32 	%r2302, %r282, %r283;
-	selp.b32 	%r2303, %r262, %r263, %p10;
-	setp.eq.s32 	%p11, %r23, 0;
-	@%p11 bra 	$L__BB2_9;
-
-	mov.u32 	%r2301, %r23;
-	@%p1 bra 	$L__BB2_9;
-
-	add.s32 	%r284, %r2303, 15;
-	shr.s32 	%r26, %r284, 4;
-	setp.lt.s32 	%p12, %r2302, %r26;
-	mov.u32 	%r2301, %r23;
-	@%p12 bra 	$L__BB2_9;
-
-	sub.s32 	%r2302, %r2302, %r26;
-	add.s32 	%r2301, %r2303, %r23;
-	mov.u64 	%rd334, %rd70;
-	mov.u32 	%r2303, %r264;
-
-$L__BB2_9:
-	mad.lo.s32 	%r285, %r2299, %r13, %r11;
-	add.s32 	%r286, %r2300, -1;
-	add.s32 	%r287, %r285, 8;
-	mad.lo.s32 	%r288, %r2302, %r13, %r11;
-	add.s32 	%r289, %r2303, -1;
-	min.s32 	%r290, %r288, %r289;
-	cvt.u64.u32 	%rd73, %r290;
-	mul.lo.s64 	%rd74, %rd73, %rd4;
-	add.s64 	%rd339, %rd334, %rd74;
-	add.s32 	%r291, %r288, 8;
-	min.s32 	%r292, %r291, %r289;
-	cvt.u64.u32 	%rd75, %r292;
-	mul.lo.s64 	%rd76, %rd75, %rd4;
-	add.s64 	%rd340, %rd334, %rd76;
-	add.s32 	%r2306, %r288, %r2301;
-	sub.s32 	%r2307, %r2303, %r288;
-	sub.s32 	%r2305, %r2300, %r285;
-	add.s32 	%r2304, %r285, %r2298;
-	min.s32 	%r293, %r287, %r286;
-	cvt.u64.u32 	%rd77, %r293;
-	mul.lo.s64 	%rd78, %rd77, %rd4;
-	add.s64 	%rd338, %rd333, %rd78;
-	min.s32 	%r294, %r285, %r286;
-	cvt.u64.u32 	%rd79, %r294;
-	mul.lo.s64 	%rd80, %rd79, %rd4;
-	add.s64 	%rd337, %rd333, %rd80;
-	bra.uni 	$L__BB2_17;
-
-$L__BB2_12:
-	add.s32 	%r296, %r2304, 8;
-	min.s32 	%r297, %r296, %r37;
-	cvt.u64.u32 	%rd82, %r297;
-	mul.lo.s64 	%rd83, %rd82, %rd4;
-	add.s64 	%rd338, %rd68, %rd83;
-
-$L__BB2_13:
-	add.s32 	%r2306, %r2304, %r13;
-	min.s32 	%r298, %r2306, %r37;
-	cvt.u64.u32 	%rd84, %r298;
-	mul.lo.s64 	%rd18, %rd84, %rd4;
-	@%p5 bra 	$L__BB2_15;
-
-	add.s64 	%rd340, %rd69, %rd18;
-	bra.uni 	$L__BB2_16;
-
-$L__BB2_15:
-	add.s32 	%r299, %r2306, 8;
-	min.s32 	%r300, %r299, %r37;
-	cvt.u64.u32 	%rd85, %r300;
-	mul.lo.s64 	%rd86, %rd85, %rd4;
-	add.s64 	%rd340, %rd68, %rd86;
-
-$L__BB2_16:
-	sub.s32 	%r2307, %r262, %r2306;
-	add.s64 	%rd337, %rd68, %rd14;
-	add.s64 	%rd339, %rd68, %rd18;
-	sub.s32 	%r2305, %r262, %r2304;
-
-$L__BB2_17:
-	add.s32 	%r302, %r265, 255;
-	shr.u32 	%r303, %r302, 8;
-	mov.u32 	%r304, %ctaid.z;
-	mul.lo.s32 	%r305, %r303, %r304;
-	mov.u32 	%r306, %nctaid.z;
-	div.u32 	%r307, %r305, %r306;
-	shl.b32 	%r2311, %r307, 2;
-	add.s32 	%r308, %r305, %r303;
-	div.u32 	%r309, %r308, %r306;
-	shl.b32 	%r49, %r309, 2;
-	shl.b32 	%r50, %r7, 1;
-	and.b32  	%r51, %r6, 3;
-	shl.b32 	%r310, %r6, 4;
-	and.b32  	%r52, %r310, 48;
-	mad.lo.s32 	%r53, %r11, 144, %r52;
-	mov.u32 	%r311, 110;
-	sub.s32 	%r54, %r311, %r52;
-	add.s32 	%r55, %r53, 1152;
-	cvt.u32.u64 	%r56, %rd337;
-	cvta.to.global.u64 	%rd28, %rd337;
-	or.b32  	%r57, %r52, 128;
-	cvt.u32.u64 	%r58, %rd338;
-	cvta.to.global.u64 	%rd29, %rd338;
-	cvt.u32.u64 	%r59, %rd339;
-	cvta.to.global.u64 	%rd30, %rd339;
-	cvt.u32.u64 	%r60, %rd340;
-	cvta.to.global.u64 	%rd31, %rd340;
-	and.b32  	%r61, %r6, 31;
-	mov.u32 	%r2308, 0;
-
-$L__BB2_18:
-	.pragma "nounroll";
-	add.s32 	%r63, %r2308, %r2311;
-	setp.le.u32 	%p15, %r49, %r63;
-	setp.ne.s32 	%p16, %r2308, 0;
-	or.pred  	%p17, %p15, %p16;
-	@%p17 bra 	$L__BB2_27;
-
-	setp.gt.u32 	%p18, %r57, 143;
-	shr.u32 	%r315, %r63, 2;
-	and.b32  	%r316, %r315, 1;
-	add.s32 	%r317, %r316, %r50;
-	mul.lo.s32 	%r64, %r315, 110;
-	add.s32 	%r65, %r64, %r52;
-	mul.lo.s32 	%r66, %r317, 4608;
-	add.s32 	%r318, %r64, %r56;
-	and.b32  	%r319, %r318, 31;
-	sub.s32 	%r320, %r65, %r319;
-	cvt.s64.s32 	%rd89, %r320;
-	add.s32 	%r321, %r53, %r66;
-	add.s32 	%r67, %r321, 49152;
-	add.s32 	%r68, %r54, %r319;
-	mov.u64 	%rd90, shared;
-	cvt.u32.u64 	%r322, %rd90;
-	add.s32 	%r312, %r67, %r322;
-	add.s64 	%rd87, %rd28, %rd89;
-	// begin inline asm
-	cp.async.cg.shared.global [%r312], [%rd87], 16;
-	// end inline asm
-	add.s32 	%r323, %r68, -64;
-	min.s32 	%r324, %r323, 16;
-	max.s32 	%r314, %r324, 0;
-	add.s32 	%r313, %r312, 64;
-	add.s64 	%rd88, %rd87, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r313], [%rd88], 16, %r314;
-	// end inline asm
-	@%p18 bra 	$L__BB2_21;
-
-	add.s32 	%r327, %r68, -128;
-	min.s32 	%r328, %r327, 16;
-	max.s32 	%r326, %r328, 0;
-	add.s64 	%rd91, %rd87, 128;
-	add.s32 	%r325, %r312, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r325], [%rd91], 16, %r326;
-	// end inline asm
-
-$L__BB2_21:
-	add.s32 	%r334, %r64, %r58;
-	and.b32  	%r335, %r334, 31;
-	sub.s32 	%r336, %r65, %r335;
-	cvt.s64.s32 	%rd95, %r336;
-	add.s32 	%r337, %r55, %r66;
-	add.s32 	%r69, %r337, 49152;
-	add.s32 	%r70, %r54, %r335;
-	add.s32 	%r331, %r69, %r322;
-	add.s64 	%rd93, %rd29, %rd95;
-	// begin inline asm
-	cp.async.cg.shared.global [%r331], [%rd93], 16;
-	// end inline asm
-	add.s32 	%r339, %r70, -64;
-	min.s32 	%r340, %r339, 16;
-	max.s32 	%r333, %r340, 0;
-	add.s32 	%r332, %r331, 64;
-	add.s64 	%rd94, %rd93, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r332], [%rd94], 16, %r333;
-	// end inline asm
-	@%p18 bra 	$L__BB2_23;
-
-	add.s32 	%r343, %r70, -128;
-	min.s32 	%r344, %r343, 16;
-	max.s32 	%r342, %r344, 0;
-	add.s64 	%rd97, %rd93, 128;
-	add.s32 	%r341, %r331, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r341], [%rd97], 16, %r342;
-	// end inline asm
-
-$L__BB2_23:
-	add.s32 	%r350, %r64, %r59;
-	and.b32  	%r351, %r350, 31;
-	sub.s32 	%r352, %r65, %r351;
-	cvt.s64.s32 	%rd101, %r352;
-	add.s32 	%r71, %r66, 51456;
-	add.s32 	%r72, %r53, %r71;
-	add.s32 	%r73, %r54, %r351;
-	add.s32 	%r347, %r72, %r322;
-	add.s64 	%rd99, %rd30, %rd101;
-	// begin inline asm
-	cp.async.cg.shared.global [%r347], [%rd99], 16;
-	// end inline asm
-	add.s32 	%r354, %r73, -64;
-	min.s32 	%r355, %r354, 16;
-	max.s32 	%r349, %r355, 0;
-	add.s32 	%r348, %r347, 64;
-	add.s64 	%rd100, %rd99, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r348], [%rd100], 16, %r349;
-	// end inline asm
-	@%p18 bra 	$L__BB2_25;
-
-	add.s32 	%r358, %r73, -128;
-	min.s32 	%r359, %r358, 16;
-	max.s32 	%r357, %r359, 0;
-	add.s64 	%rd103, %rd99, 128;
-	add.s32 	%r356, %r347, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r356], [%rd103], 16, %r357;
-	// end inline asm
-
-$L__BB2_25:
-	add.s32 	%r365, %r64, %r60;
-	and.b32  	%r366, %r365, 31;
-	sub.s32 	%r367, %r65, %r366;
-	cvt.s64.s32 	%rd107, %r367;
-	add.s32 	%r74, %r54, %r366;
-	add.s32 	%r75, %r55, %r71;
-	add.s32 	%r362, %r75, %r322;
-	add.s64 	%rd105, %rd31, %rd107;
-	// begin inline asm
-	cp.async.cg.shared.global [%r362], [%rd105], 16;
-	// end inline asm
-	add.s32 	%r369, %r74, -64;
-	min.s32 	%r370, %r369, 16;
-	max.s32 	%r364, %r370, 0;
-	add.s32 	%r363, %r362, 64;
-	add.s64 	%rd106, %rd105, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r363], [%rd106], 16, %r364;
-	// end inline asm
-	@%p18 bra 	$L__BB2_27;
-
-	add.s32 	%r373, %r74, -128;
-	min.s32 	%r374, %r373, 16;
-	max.s32 	%r372, %r374, 0;
-	add.s64 	%rd109, %rd105, 128;
-	add.s32 	%r371, %r362, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r371], [%rd109], 16, %r372;
-	// end inline asm
-
-$L__BB2_27:
-	add.s32 	%r2308, %r2308, 1;
-	setp.lt.u32 	%p22, %r2308, 2;
-	@%p22 bra 	$L__BB2_18;
+	ld.param.v2.u32 	{%r2419, %r270}, [product128_param_0+24];
+	ld.param.v2.u32 	{%r271, %r272}, [product128_param_0+32];
+	ld.param.v2.u32 	{%r273, %r274}, [product128_param_0+48];
+	ld.param.v2.u32 	{%r275, %r276}, [product128_param_0+64];
+	ld.param.u32 	%r268, [product128_param_0+88];
+	ld.param.u64 	%rd105, [product128_param_0+80];
+	ld.param.u64 	%rd104, [product128_param_0+72];
+	ld.param.u64 	%rd103, [product128_param_0+56];
+	ld.param.u64 	%rd102, [product128_param_0+40];
+	ld.param.u64 	%rd101, [product128_param_0+16];
+	ld.param.u64 	%rd100, [product128_param_0+8];
+	ld.param.u64 	%rd489, [product128_param_0];
+	cvta.to.global.u64 	%rd1, %rd103;
+	cvta.to.global.u64 	%rd3, %rd104;
+	cvta.to.global.u64 	%rd4, %rd105;
+	setp.eq.s64 	%p4, %rd104, 0;
+	setp.ne.s32 	%p5, %r268, 0;
+	or.pred  	%p6, %p4, %p5;
+	@%p6 bra 	$L__BB2_2;
 
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	add.s32 	%r77, %r267, -1;
-	and.b32  	%r378, %r6, 7;
-	shl.b32 	%r379, %r6, 3;
-	and.b32  	%r78, %r379, 56;
-	cvta.to.global.u64 	%rd37, %rd71;
-	shr.u32 	%r79, %r9, 3;
-	shr.u32 	%r80, %r6, 3;
-	add.s32 	%r380, %r80, %r79;
-	mov.u32 	%r2309, 0;
-	and.b32  	%r381, %r6, 8;
-	shr.u32 	%r382, %r381, 3;
-	cvt.u16.u32 	%rs1, %r382;
-	mul.wide.u16 	%r383, %rs1, 4;
-	xor.b32  	%r384, %r383, %r378;
-	shl.b32 	%r81, %r384, 4;
-	cvt.u16.u32 	%rs2, %r380;
-	and.b16  	%rs3, %rs2, 1;
-	mul.wide.u16 	%r385, %rs3, 4;
-	xor.b32  	%r386, %r385, %r378;
-	shl.b32 	%r82, %r386, 4;
-	mov.u64 	%rd113, shared;
 
-$L__BB2_29:
-	.pragma "nounroll";
-	add.s32 	%r84, %r2309, %r2311;
-	setp.le.u32 	%p23, %r49, %r84;
-	setp.gt.u32 	%p24, %r6, 1023;
-	or.pred  	%p25, %p23, %p24;
-	@%p25 bra 	$L__BB2_35;
-
-	shl.b32 	%r387, %r84, 6;
-	or.b32  	%r85, %r387, %r78;
-	mul.wide.u32 	%rd111, %r84, -1431655765;
-	shr.u64 	%rd112, %rd111, 33;
-	cvt.u32.u64 	%r388, %rd112;
-	mul.lo.s32 	%r389, %r388, 3;
-	sub.s32 	%r390, %r84, %r389;
-	shl.b32 	%r391, %r390, 14;
-	cvt.u32.u64 	%r392, %rd113;
-	add.s32 	%r86, %r391, %r392;
-	mov.u32 	%r2310, %r80;
-
-$L__BB2_31:
-	.pragma "nounroll";
-	add.s32 	%r394, %r2310, %r8;
-	min.u32 	%r395, %r394, %r77;
-	mad.lo.s32 	%r396, %r395, %r266, %r85;
-	shl.b32 	%r397, %r2310, 7;
-	add.s32 	%r398, %r86, %r397;
-	add.s32 	%r393, %r398, %r81;
-	mul.wide.u32 	%rd115, %r396, 2;
-	add.s64 	%rd114, %rd37, %rd115;
+$L__BB2_2:
 	// begin inline asm
-	cp.async.cg.shared.global [%r393], [%rd114], 16;
+	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	add.s32 	%r88, %r2310, %r79;
-	setp.gt.u32 	%p26, %r88, 127;
-	@%p26 bra 	$L__BB2_35;
+	mov.u32 	%r3, %tid.x;
+	shr.u32 	%r4, %r3, 5;
+	mov.u32 	%r5, %ctaid.x;
+	@%p4 bra 	$L__BB2_4;
 
-	add.s32 	%r400, %r88, %r8;
-	min.u32 	%r401, %r400, %r77;
-	mad.lo.s32 	%r402, %r401, %r266, %r85;
-	shl.b32 	%r403, %r88, 7;
-	add.s32 	%r404, %r86, %r403;
-	add.s32 	%r399, %r404, %r82;
-	mul.wide.u32 	%rd117, %r402, 2;
-	add.s64 	%rd116, %rd37, %rd117;
-	// begin inline asm
-	cp.async.cg.shared.global [%r399], [%rd116], 16;
-	// end inline asm
-	add.s32 	%r89, %r88, %r79;
-	setp.gt.u32 	%p27, %r89, 127;
-	@%p27 bra 	$L__BB2_35;
+	mul.wide.s32 	%rd106, %r5, 32;
+	add.s64 	%rd107, %rd3, %rd106;
+	ld.volatile.global.u64 	%rd108, [%rd107+24];
+	cvt.u32.u64 	%r2406, %rd108;
+	shr.u64 	%rd109, %rd108, 32;
+	cvt.u32.u64 	%r277, %rd109;
+	add.s32 	%r2407, %r277, %r2406;
+	bra.uni 	$L__BB2_5;
 
-	add.s32 	%r406, %r89, %r8;
-	min.u32 	%r407, %r406, %r77;
-	mad.lo.s32 	%r408, %r407, %r266, %r85;
-	shl.b32 	%r409, %r89, 7;
-	add.s32 	%r410, %r86, %r409;
-	add.s32 	%r405, %r410, %r81;
-	mul.wide.u32 	%rd119, %r408, 2;
-	add.s64 	%rd118, %rd37, %rd119;
-	// begin inline asm
-	cp.async.cg.shared.global [%r405], [%rd118], 16;
-	// end inline asm
-	add.s32 	%r90, %r89, %r79;
-	setp.gt.u32 	%p28, %r90, 127;
-	@%p28 bra 	$L__BB2_35;
+$L__BB2_4:
+	shl.b32 	%r2406, %r5, 7;
+	add.s32 	%r278, %r2406, 128;
+	min.s32 	%r2407, %r278, %r274;
 
-	add.s32 	%r412, %r90, %r8;
-	min.u32 	%r413, %r412, %r77;
-	mad.lo.s32 	%r414, %r413, %r266, %r85;
-	shl.b32 	%r415, %r90, 7;
-	add.s32 	%r416, %r86, %r415;
-	add.s32 	%r411, %r416, %r82;
-	mul.wide.u32 	%rd121, %r414, 2;
-	add.s64 	%rd120, %rd37, %rd121;
-	// begin inline asm
-	cp.async.cg.shared.global [%r411], [%rd120], 16;
-	// end inline asm
-	add.s32 	%r2310, %r90, %r79;
-	setp.lt.u32 	%p29, %r2310, 128;
-	@%p29 bra 	$L__BB2_31;
+$L__BB2_5:
+	setp.eq.s32 	%p8, %r2406, %r2407;
+	@%p8 bra 	$L__BB2_262;
+
+	mov.u32 	%r17, %ntid.x;
+	shr.u32 	%r279, %r17, 5;
+	mov.u32 	%r280, %ctaid.y;
+	mad.lo.s32 	%r281, %r279, %r280, %r4;
+	shl.b32 	%r18, %r281, 1;
+	and.b32  	%r282, %r3, 28;
+	shr.u32 	%r19, %r282, 2;
+	setp.eq.s32 	%p10, %r270, 0;
+	setp.ne.s32 	%p11, %r276, 0;
+	or.pred  	%p1, %p11, %p10;
+	add.s32 	%r283, %r2419, 15;
+	shr.s32 	%r20, %r283, 4;
+	setp.eq.s32 	%p12, %r276, 0;
+	selp.b32 	%r21, 16, 8, %p12;
+	shr.u32 	%r284, %r272, 8;
+	mul.lo.s32 	%r285, %r284, 110;
+	cvt.u64.u32 	%rd6, %r285;
+	setp.eq.s32 	%p13, %r271, 0;
+	or.pred  	%p2, %p11, %p13;
+	@%p4 bra 	$L__BB2_26;
+
+	add.s32 	%r287, %r268, 1;
+	min.s32 	%r288, %r287, 2;
+	mul.wide.s32 	%rd110, %r5, 32;
+	add.s64 	%rd111, %rd3, %rd110;
+	mul.wide.s32 	%rd112, %r288, 8;
+	add.s64 	%rd7, %rd111, %rd112;
+	min.s32 	%r289, %r268, 2;
+	mul.wide.s32 	%rd113, %r289, 8;
+	add.s64 	%rd8, %rd111, %rd113;
+	ld.volatile.global.u64 	%rd114, [%rd8];
+	cvta.global.u64 	%rd480, %rd114;
+	ld.volatile.global.u64 	%rd115, [%rd7];
+	cvta.global.u64 	%rd10, %rd115;
+	mov.u32 	%r2411, 0;
+	mov.u32 	%r2408, %r2411;
+	mov.u32 	%r2412, %r18;
+	mov.u32 	%r2413, %r2419;
+	@%p1 bra 	$L__BB2_9;
+
+	setp.lt.s32 	%p14, %r18, %r20;
+	selp.b64 	%rd480, %rd480, %rd10, %p14;
+	selp.b32 	%r2408, 0, %r2419, %p14;
+	selp.b32 	%r290, 0, %r20, %p14;
+	sub.s32 	%r2412, %r18, %r290;
+	selp.b32 	%r2413, %r2419, %r270, %p14;
+
+$L__BB2_9:
+	setp.eq.s32 	%p15, %r2408, 0;
+	@%p15 bra 	$L__BB2_13;
+
+	mov.u32 	%r2411, %r2408;
+	@%p2 bra 	$L__BB2_13;
+
+	add.s32 	%r292, %r2413, 15;
+	shr.s32 	%r28, %r292, 4;
+	setp.lt.s32 	%p16, %r2412, %r28;
+	mov.u32 	%r2411, %r2408;
+	@%p16 bra 	$L__BB2_13;
+
+	sub.s32 	%r2412, %r2412, %r28;
+	add.s32 	%r2411, %r2413, %r2408;
+	mov.u64 	%rd480, %rd101;
+	mov.u32 	%r2413, %r271;
+
+$L__BB2_13:
+	mad.lo.s32 	%r34, %r2412, %r21, %r19;
+	add.s32 	%r293, %r2413, -1;
+	min.s32 	%r294, %r34, %r293;
+	cvt.u64.u32 	%rd116, %r294;
+	mul.lo.s64 	%rd14, %rd116, %rd6;
+	@%p12 bra 	$L__BB2_15;
+
+	add.s64 	%rd492, %rd10, %rd14;
+	bra.uni 	$L__BB2_16;
+
+$L__BB2_26:
+	mov.u32 	%r2423, 0;
+	mov.u64 	%rd486, %rd489;
+	mov.u32 	%r2420, %r2423;
+	mov.u32 	%r2424, %r18;
+	mov.u32 	%r2425, %r2419;
+	@%p1 bra 	$L__BB2_28;
+
+	setp.lt.s32 	%p22, %r18, %r20;
+	selp.b64 	%rd486, %rd489, %rd100, %p22;
+	selp.b32 	%r2420, 0, %r2419, %p22;
+	selp.b32 	%r308, 0, %r20, %p22;
+	sub.s32 	%r2424, %r18, %r308;
+	selp.b32 	%r2425, %r2419, %r270, %p22;
+
+$L__BB2_28:
+	setp.eq.s32 	%p23, %r2420, 0;
+	@%p23 bra 	$L__BB2_32;
+
+	mov.u32 	%r2423, %r2420;
+	@%p2 bra 	$L__BB2_32;
+
+	add.s32 	%r310, %r2425, 15;
+	shr.s32 	%r59, %r310, 4;
+	setp.lt.s32 	%p24, %r2424, %r59;
+	mov.u32 	%r2423, %r2420;
+	@%p24 bra 	$L__BB2_32;
+
+	sub.s32 	%r2424, %r2424, %r59;
+	add.s32 	%r2423, %r2425, %r2420;
+	mov.u64 	%rd486, %rd101;
+	mov.u32 	%r2425, %r271;
+
+$L__BB2_32:
+	mad.lo.s32 	%r65, %r2424, %r21, %r19;
+	add.s32 	%r311, %r2425, -1;
+	min.s32 	%r312, %r65, %r311;
+	cvt.u64.u32 	%rd124, %r312;
+	mul.lo.s64 	%rd34, %rd124, %rd6;
+	@%p12 bra 	$L__BB2_34;
+
+	add.s64 	%rd492, %rd100, %rd34;
+	bra.uni 	$L__BB2_35;
+
+$L__BB2_15:
+	add.s32 	%r295, %r34, 8;
+	min.s32 	%r297, %r295, %r293;
+	cvt.u64.u32 	%rd117, %r297;
+	mul.lo.s64 	%rd118, %rd117, %rd6;
+	add.s64 	%rd492, %rd480, %rd118;
+
+$L__BB2_16:
+	add.s32 	%r2432, %r34, %r2411;
+	sub.s32 	%r2433, %r2413, %r34;
+	add.s32 	%r2418, %r18, 1;
+	ld.volatile.global.u64 	%rd119, [%rd8];
+	cvta.global.u64 	%rd483, %rd119;
+	ld.volatile.global.u64 	%rd120, [%rd7];
+	cvta.global.u64 	%rd19, %rd120;
+	add.s64 	%rd491, %rd480, %rd14;
+	mov.u32 	%r2417, 0;
+	mov.u32 	%r2414, %r2417;
+	@%p1 bra 	$L__BB2_18;
+
+	setp.lt.s32 	%p18, %r2418, %r20;
+	selp.b64 	%rd483, %rd483, %rd19, %p18;
+	selp.b32 	%r2414, 0, %r2419, %p18;
+	selp.b32 	%r299, 0, %r20, %p18;
+	sub.s32 	%r2418, %r2418, %r299;
+	selp.b32 	%r2419, %r2419, %r270, %p18;
+
+$L__BB2_18:
+	setp.eq.s32 	%p19, %r2414, 0;
+	@%p19 bra 	$L__BB2_22;
+
+	mov.u32 	%r2417, %r2414;
+	@%p2 bra 	$L__BB2_22;
+
+	add.s32 	%r301, %r2419, 15;
+	shr.s32 	%r44, %r301, 4;
+	setp.lt.s32 	%p20, %r2418, %r44;
+	mov.u32 	%r2417, %r2414;
+	@%p20 bra 	$L__BB2_22;
+
+	sub.s32 	%r2418, %r2418, %r44;
+	add.s32 	%r2417, %r2419, %r2414;
+	mov.u64 	%rd483, %rd101;
+	mov.u32 	%r2419, %r271;
+
+$L__BB2_22:
+	mad.lo.s32 	%r50, %r2418, %r21, %r19;
+	add.s32 	%r302, %r2419, -1;
+	min.s32 	%r303, %r50, %r302;
+	cvt.u64.u32 	%rd121, %r303;
+	mul.lo.s64 	%rd24, %rd121, %rd6;
+	@%p12 bra 	$L__BB2_24;
+
+	add.s64 	%rd494, %rd19, %rd24;
+	bra.uni 	$L__BB2_25;
+
+$L__BB2_24:
+	add.s32 	%r304, %r50, 8;
+	min.s32 	%r306, %r304, %r302;
+	cvt.u64.u32 	%rd122, %r306;
+	mul.lo.s64 	%rd123, %rd122, %rd6;
+	add.s64 	%rd494, %rd483, %rd123;
+
+$L__BB2_25:
+	add.s32 	%r2434, %r50, %r2417;
+	sub.s32 	%r2435, %r2419, %r50;
+	add.s64 	%rd493, %rd483, %rd24;
+	bra.uni 	$L__BB2_45;
+
+$L__BB2_34:
+	add.s32 	%r313, %r65, 8;
+	min.s32 	%r315, %r313, %r311;
+	cvt.u64.u32 	%rd125, %r315;
+	mul.lo.s64 	%rd126, %rd125, %rd6;
+	add.s64 	%rd492, %rd486, %rd126;
 
 $L__BB2_35:
+	add.s32 	%r2432, %r65, %r2423;
+	sub.s32 	%r2433, %r2425, %r65;
+	add.s32 	%r2430, %r18, 1;
+	add.s64 	%rd491, %rd486, %rd34;
+	mov.u32 	%r2429, 0;
+	mov.u32 	%r2426, %r2429;
+	@%p1 bra 	$L__BB2_37;
+
+	setp.lt.s32 	%p26, %r2430, %r20;
+	selp.b64 	%rd489, %rd489, %rd100, %p26;
+	selp.b32 	%r2426, 0, %r2419, %p26;
+	selp.b32 	%r317, 0, %r20, %p26;
+	sub.s32 	%r2430, %r2430, %r317;
+	selp.b32 	%r2419, %r2419, %r270, %p26;
+
+$L__BB2_37:
+	setp.eq.s32 	%p27, %r2426, 0;
+	@%p27 bra 	$L__BB2_41;
+
+	mov.u32 	%r2429, %r2426;
+	@%p2 bra 	$L__BB2_41;
+
+	add.s32 	%r319, %r2419, 15;
+	shr.s32 	%r75, %r319, 4;
+	setp.lt.s32 	%p28, %r2430, %r75;
+	mov.u32 	%r2429, %r2426;
+	@%p28 bra 	$L__BB2_41;
+
+	sub.s32 	%r2430, %r2430, %r75;
+	add.s32 	%r2429, %r2419, %r2426;
+	mov.u64 	%rd489, %rd101;
+	mov.u32 	%r2419, %r271;
+
+$L__BB2_41:
+	mad.lo.s32 	%r81, %r2430, %r21, %r19;
+	add.s32 	%r320, %r2419, -1;
+	min.s32 	%r321, %r81, %r320;
+	cvt.u64.u32 	%rd127, %r321;
+	mul.lo.s64 	%rd42, %rd127, %rd6;
+	@%p12 bra 	$L__BB2_43;
+
+	add.s64 	%rd494, %rd100, %rd42;
+	bra.uni 	$L__BB2_44;
+
+$L__BB2_43:
+	add.s32 	%r322, %r81, 8;
+	min.s32 	%r324, %r322, %r320;
+	cvt.u64.u32 	%rd128, %r324;
+	mul.lo.s64 	%rd129, %rd128, %rd6;
+	add.s64 	%rd494, %rd489, %rd129;
+
+$L__BB2_44:
+	add.s32 	%r2434, %r81, %r2429;
+	sub.s32 	%r2435, %r2419, %r81;
+	add.s64 	%rd493, %rd489, %rd42;
+
+$L__BB2_45:
+	add.s32 	%r326, %r272, 255;
+	shr.u32 	%r327, %r326, 8;
+	mov.u32 	%r328, %ctaid.z;
+	mul.lo.s32 	%r329, %r327, %r328;
+	mov.u32 	%r330, %nctaid.z;
+	div.u32 	%r331, %r329, %r330;
+	shl.b32 	%r2439, %r331, 2;
+	add.s32 	%r332, %r329, %r327;
+	div.u32 	%r333, %r332, %r330;
+	shl.b32 	%r91, %r333, 2;
+	shl.b32 	%r92, %r4, 1;
+	shl.b32 	%r334, %r3, 4;
+	and.b32  	%r93, %r334, 48;
+	mad.lo.s32 	%r94, %r19, 144, %r93;
+	mov.u32 	%r335, 110;
+	sub.s32 	%r95, %r335, %r93;
+	add.s32 	%r96, %r94, 1152;
+	cvt.u32.u64 	%r97, %rd491;
+	cvta.to.global.u64 	%rd51, %rd491;
+	or.b32  	%r98, %r93, 128;
+	cvt.u32.u64 	%r99, %rd492;
+	cvta.to.global.u64 	%rd52, %rd492;
+	cvt.u32.u64 	%r100, %rd493;
+	cvta.to.global.u64 	%rd53, %rd493;
+	cvt.u32.u64 	%r101, %rd494;
+	cvta.to.global.u64 	%rd54, %rd494;
+	mov.u32 	%r2436, 0;
+
+$L__BB2_46:
+	.pragma "nounroll";
+	add.s32 	%r103, %r2436, %r2439;
+	setp.le.u32 	%p30, %r91, %r103;
+	setp.ne.s32 	%p31, %r2436, 0;
+	or.pred  	%p32, %p30, %p31;
+	@%p32 bra 	$L__BB2_55;
+
+	setp.gt.u32 	%p33, %r98, 143;
+	shr.u32 	%r339, %r103, 2;
+	and.b32  	%r340, %r339, 1;
+	add.s32 	%r341, %r340, %r92;
+	mul.lo.s32 	%r104, %r339, 110;
+	add.s32 	%r105, %r104, %r93;
+	mul.lo.s32 	%r106, %r341, 4608;
+	add.s32 	%r342, %r104, %r97;
+	and.b32  	%r343, %r342, 31;
+	sub.s32 	%r344, %r105, %r343;
+	cvt.s64.s32 	%rd132, %r344;
+	add.s32 	%r345, %r94, %r106;
+	add.s32 	%r107, %r345, 49152;
+	add.s32 	%r108, %r95, %r343;
+	mov.u64 	%rd133, shared;
+	cvt.u32.u64 	%r346, %rd133;
+	add.s32 	%r336, %r107, %r346;
+	add.s64 	%rd130, %rd51, %rd132;
+	// begin inline asm
+	cp.async.cg.shared.global [%r336], [%rd130], 16;
+	// end inline asm
+	add.s32 	%r347, %r108, -64;
+	min.s32 	%r348, %r347, 16;
+	max.s32 	%r338, %r348, 0;
+	add.s32 	%r337, %r336, 64;
+	add.s64 	%rd131, %rd130, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r337], [%rd131], 16, %r338;
+	// end inline asm
+	@%p33 bra 	$L__BB2_49;
+
+	add.s32 	%r351, %r108, -128;
+	min.s32 	%r352, %r351, 16;
+	max.s32 	%r350, %r352, 0;
+	add.s64 	%rd134, %rd130, 128;
+	add.s32 	%r349, %r336, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r349], [%rd134], 16, %r350;
+	// end inline asm
+
+$L__BB2_49:
+	add.s32 	%r358, %r104, %r99;
+	and.b32  	%r359, %r358, 31;
+	sub.s32 	%r360, %r105, %r359;
+	cvt.s64.s32 	%rd138, %r360;
+	add.s32 	%r361, %r96, %r106;
+	add.s32 	%r109, %r361, 49152;
+	add.s32 	%r110, %r95, %r359;
+	add.s32 	%r355, %r109, %r346;
+	add.s64 	%rd136, %rd52, %rd138;
+	// begin inline asm
+	cp.async.cg.shared.global [%r355], [%rd136], 16;
+	// end inline asm
+	add.s32 	%r363, %r110, -64;
+	min.s32 	%r364, %r363, 16;
+	max.s32 	%r357, %r364, 0;
+	add.s32 	%r356, %r355, 64;
+	add.s64 	%rd137, %rd136, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r356], [%rd137], 16, %r357;
+	// end inline asm
+	@%p33 bra 	$L__BB2_51;
+
+	add.s32 	%r367, %r110, -128;
+	min.s32 	%r368, %r367, 16;
+	max.s32 	%r366, %r368, 0;
+	add.s64 	%rd140, %rd136, 128;
+	add.s32 	%r365, %r355, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r365], [%rd140], 16, %r366;
+	// end inline asm
+
+$L__BB2_51:
+	add.s32 	%r374, %r104, %r100;
+	and.b32  	%r375, %r374, 31;
+	sub.s32 	%r376, %r105, %r375;
+	cvt.s64.s32 	%rd144, %r376;
+	add.s32 	%r111, %r106, 51456;
+	add.s32 	%r112, %r94, %r111;
+	add.s32 	%r113, %r95, %r375;
+	add.s32 	%r371, %r112, %r346;
+	add.s64 	%rd142, %rd53, %rd144;
+	// begin inline asm
+	cp.async.cg.shared.global [%r371], [%rd142], 16;
+	// end inline asm
+	add.s32 	%r378, %r113, -64;
+	min.s32 	%r379, %r378, 16;
+	max.s32 	%r373, %r379, 0;
+	add.s32 	%r372, %r371, 64;
+	add.s64 	%rd143, %rd142, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r372], [%rd143], 16, %r373;
+	// end inline asm
+	@%p33 bra 	$L__BB2_53;
+
+	add.s32 	%r382, %r113, -128;
+	min.s32 	%r383, %r382, 16;
+	max.s32 	%r381, %r383, 0;
+	add.s64 	%rd146, %rd142, 128;
+	add.s32 	%r380, %r371, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r380], [%rd146], 16, %r381;
+	// end inline asm
+
+$L__BB2_53:
+	add.s32 	%r389, %r104, %r101;
+	and.b32  	%r390, %r389, 31;
+	sub.s32 	%r391, %r105, %r390;
+	cvt.s64.s32 	%rd150, %r391;
+	add.s32 	%r114, %r95, %r390;
+	add.s32 	%r115, %r96, %r111;
+	add.s32 	%r386, %r115, %r346;
+	add.s64 	%rd148, %rd54, %rd150;
+	// begin inline asm
+	cp.async.cg.shared.global [%r386], [%rd148], 16;
+	// end inline asm
+	add.s32 	%r393, %r114, -64;
+	min.s32 	%r394, %r393, 16;
+	max.s32 	%r388, %r394, 0;
+	add.s32 	%r387, %r386, 64;
+	add.s64 	%rd149, %rd148, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r387], [%rd149], 16, %r388;
+	// end inline asm
+	@%p33 bra 	$L__BB2_55;
+
+	add.s32 	%r397, %r114, -128;
+	min.s32 	%r398, %r397, 16;
+	max.s32 	%r396, %r398, 0;
+	add.s64 	%rd152, %rd148, 128;
+	add.s32 	%r395, %r386, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r395], [%rd152], 16, %r396;
+	// end inline asm
+
+$L__BB2_55:
+	add.s32 	%r2436, %r2436, 1;
+	setp.lt.u32 	%p37, %r2436, 2;
+	@%p37 bra 	$L__BB2_46;
+
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	add.s32 	%r117, %r2407, -1;
+	and.b32  	%r402, %r3, 7;
+	shl.b32 	%r403, %r3, 3;
+	and.b32  	%r118, %r403, 56;
+	cvta.to.global.u64 	%rd60, %rd102;
+	shr.u32 	%r119, %r17, 3;
+	shr.u32 	%r120, %r3, 3;
+	add.s32 	%r404, %r120, %r119;
+	mov.u32 	%r2437, 0;
+	and.b32  	%r405, %r3, 8;
+	shr.u32 	%r406, %r405, 3;
+	cvt.u16.u32 	%rs9, %r406;
+	mul.wide.u16 	%r407, %rs9, 4;
+	xor.b32  	%r408, %r407, %r402;
+	shl.b32 	%r121, %r408, 4;
+	cvt.u16.u32 	%rs10, %r404;
+	and.b16  	%rs11, %rs10, 1;
+	mul.wide.u16 	%r409, %rs11, 4;
+	xor.b32  	%r410, %r409, %r402;
+	shl.b32 	%r122, %r410, 4;
+	mov.u64 	%rd156, shared;
+
+$L__BB2_57:
+	.pragma "nounroll";
+	add.s32 	%r124, %r2437, %r2439;
+	setp.le.u32 	%p38, %r91, %r124;
+	setp.gt.u32 	%p39, %r3, 1023;
+	or.pred  	%p40, %p38, %p39;
+	@%p40 bra 	$L__BB2_63;
+
+	shl.b32 	%r411, %r124, 6;
+	or.b32  	%r125, %r411, %r118;
+	mul.wide.u32 	%rd154, %r124, -1431655765;
+	shr.u64 	%rd155, %rd154, 33;
+	cvt.u32.u64 	%r412, %rd155;
+	mul.lo.s32 	%r413, %r412, 3;
+	sub.s32 	%r414, %r124, %r413;
+	shl.b32 	%r415, %r414, 14;
+	cvt.u32.u64 	%r416, %rd156;
+	add.s32 	%r126, %r415, %r416;
+	mov.u32 	%r2438, %r120;
+
+$L__BB2_59:
+	.pragma "nounroll";
+	add.s32 	%r418, %r2438, %r2406;
+	min.u32 	%r419, %r418, %r117;
+	mad.lo.s32 	%r420, %r419, %r273, %r125;
+	shl.b32 	%r421, %r2438, 7;
+	add.s32 	%r422, %r126, %r421;
+	add.s32 	%r417, %r422, %r121;
+	mul.wide.u32 	%rd158, %r420, 2;
+	add.s64 	%rd157, %rd60, %rd158;
+	// begin inline asm
+	cp.async.cg.shared.global [%r417], [%rd157], 16;
+	// end inline asm
+	add.s32 	%r128, %r2438, %r119;
+	setp.gt.u32 	%p41, %r128, 127;
+	@%p41 bra 	$L__BB2_63;
+
+	add.s32 	%r424, %r128, %r2406;
+	min.u32 	%r425, %r424, %r117;
+	mad.lo.s32 	%r426, %r425, %r273, %r125;
+	shl.b32 	%r427, %r128, 7;
+	add.s32 	%r428, %r126, %r427;
+	add.s32 	%r423, %r428, %r122;
+	mul.wide.u32 	%rd160, %r426, 2;
+	add.s64 	%rd159, %rd60, %rd160;
+	// begin inline asm
+	cp.async.cg.shared.global [%r423], [%rd159], 16;
+	// end inline asm
+	add.s32 	%r129, %r128, %r119;
+	setp.gt.u32 	%p42, %r129, 127;
+	@%p42 bra 	$L__BB2_63;
+
+	add.s32 	%r430, %r129, %r2406;
+	min.u32 	%r431, %r430, %r117;
+	mad.lo.s32 	%r432, %r431, %r273, %r125;
+	shl.b32 	%r433, %r129, 7;
+	add.s32 	%r434, %r126, %r433;
+	add.s32 	%r429, %r434, %r121;
+	mul.wide.u32 	%rd162, %r432, 2;
+	add.s64 	%rd161, %rd60, %rd162;
+	// begin inline asm
+	cp.async.cg.shared.global [%r429], [%rd161], 16;
+	// end inline asm
+	add.s32 	%r130, %r129, %r119;
+	setp.gt.u32 	%p43, %r130, 127;
+	@%p43 bra 	$L__BB2_63;
+
+	add.s32 	%r436, %r130, %r2406;
+	min.u32 	%r437, %r436, %r117;
+	mad.lo.s32 	%r438, %r437, %r273, %r125;
+	shl.b32 	%r439, %r130, 7;
+	add.s32 	%r440, %r126, %r439;
+	add.s32 	%r435, %r440, %r122;
+	mul.wide.u32 	%rd164, %r438, 2;
+	add.s64 	%rd163, %rd60, %rd164;
+	// begin inline asm
+	cp.async.cg.shared.global [%r435], [%rd163], 16;
+	// end inline asm
+	add.s32 	%r2438, %r130, %r119;
+	setp.lt.u32 	%p44, %r2438, 128;
+	@%p44 bra 	$L__BB2_59;
+
+$L__BB2_63:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r2309, %r2309, 1;
-	setp.lt.u32 	%p30, %r2309, 2;
-	@%p30 bra 	$L__BB2_29;
+	add.s32 	%r2437, %r2437, 1;
+	setp.lt.u32 	%p45, %r2437, 2;
+	@%p45 bra 	$L__BB2_57;
 
-	setp.ge.u32 	%p31, %r2311, %r49;
-	mov.f32 	%f1148, 0f00000000;
-	mov.f32 	%f1147, %f1148;
-	mov.f32 	%f1146, %f1148;
-	mov.f32 	%f1145, %f1148;
-	mov.f32 	%f1116, %f1148;
-	mov.f32 	%f1115, %f1148;
-	mov.f32 	%f1114, %f1148;
-	mov.f32 	%f1113, %f1148;
-	mov.f32 	%f1084, %f1148;
-	mov.f32 	%f1083, %f1148;
-	mov.f32 	%f1082, %f1148;
-	mov.f32 	%f1081, %f1148;
-	mov.f32 	%f1052, %f1148;
-	mov.f32 	%f1051, %f1148;
-	mov.f32 	%f1050, %f1148;
-	mov.f32 	%f1049, %f1148;
-	mov.f32 	%f1020, %f1148;
-	mov.f32 	%f1019, %f1148;
-	mov.f32 	%f1018, %f1148;
-	mov.f32 	%f1017, %f1148;
-	mov.f32 	%f988, %f1148;
-	mov.f32 	%f987, %f1148;
-	mov.f32 	%f986, %f1148;
-	mov.f32 	%f985, %f1148;
-	mov.f32 	%f956, %f1148;
-	mov.f32 	%f955, %f1148;
-	mov.f32 	%f954, %f1148;
-	mov.f32 	%f953, %f1148;
-	mov.f32 	%f924, %f1148;
-	mov.f32 	%f923, %f1148;
-	mov.f32 	%f922, %f1148;
-	mov.f32 	%f921, %f1148;
-	mov.f32 	%f892, %f1148;
-	mov.f32 	%f891, %f1148;
-	mov.f32 	%f890, %f1148;
-	mov.f32 	%f889, %f1148;
-	mov.f32 	%f860, %f1148;
-	mov.f32 	%f859, %f1148;
-	mov.f32 	%f858, %f1148;
-	mov.f32 	%f857, %f1148;
-	mov.f32 	%f828, %f1148;
-	mov.f32 	%f827, %f1148;
-	mov.f32 	%f826, %f1148;
-	mov.f32 	%f825, %f1148;
-	mov.f32 	%f796, %f1148;
-	mov.f32 	%f795, %f1148;
-	mov.f32 	%f794, %f1148;
-	mov.f32 	%f793, %f1148;
-	mov.f32 	%f764, %f1148;
-	mov.f32 	%f763, %f1148;
-	mov.f32 	%f762, %f1148;
-	mov.f32 	%f761, %f1148;
-	mov.f32 	%f732, %f1148;
-	mov.f32 	%f731, %f1148;
-	mov.f32 	%f730, %f1148;
-	mov.f32 	%f729, %f1148;
-	mov.f32 	%f1204, %f1148;
-	mov.f32 	%f1203, %f1148;
-	mov.f32 	%f1202, %f1148;
-	mov.f32 	%f1201, %f1148;
-	mov.f32 	%f1172, %f1148;
-	mov.f32 	%f1171, %f1148;
-	mov.f32 	%f1170, %f1148;
-	mov.f32 	%f1169, %f1148;
-	mov.f32 	%f1140, %f1148;
-	mov.f32 	%f1139, %f1148;
-	mov.f32 	%f1138, %f1148;
-	mov.f32 	%f1137, %f1148;
-	mov.f32 	%f1108, %f1148;
-	mov.f32 	%f1107, %f1148;
-	mov.f32 	%f1106, %f1148;
-	mov.f32 	%f1105, %f1148;
-	mov.f32 	%f1076, %f1148;
-	mov.f32 	%f1075, %f1148;
-	mov.f32 	%f1074, %f1148;
-	mov.f32 	%f1073, %f1148;
-	mov.f32 	%f1044, %f1148;
-	mov.f32 	%f1043, %f1148;
-	mov.f32 	%f1042, %f1148;
-	mov.f32 	%f1041, %f1148;
-	mov.f32 	%f1012, %f1148;
-	mov.f32 	%f1011, %f1148;
-	mov.f32 	%f1010, %f1148;
-	mov.f32 	%f1009, %f1148;
-	mov.f32 	%f980, %f1148;
-	mov.f32 	%f979, %f1148;
-	mov.f32 	%f978, %f1148;
-	mov.f32 	%f977, %f1148;
-	mov.f32 	%f948, %f1148;
-	mov.f32 	%f947, %f1148;
-	mov.f32 	%f946, %f1148;
-	mov.f32 	%f945, %f1148;
-	mov.f32 	%f916, %f1148;
-	mov.f32 	%f915, %f1148;
-	mov.f32 	%f914, %f1148;
-	mov.f32 	%f913, %f1148;
-	mov.f32 	%f884, %f1148;
-	mov.f32 	%f883, %f1148;
-	mov.f32 	%f882, %f1148;
-	mov.f32 	%f881, %f1148;
-	mov.f32 	%f852, %f1148;
-	mov.f32 	%f851, %f1148;
-	mov.f32 	%f850, %f1148;
-	mov.f32 	%f849, %f1148;
-	mov.f32 	%f820, %f1148;
-	mov.f32 	%f819, %f1148;
-	mov.f32 	%f818, %f1148;
-	mov.f32 	%f817, %f1148;
-	mov.f32 	%f788, %f1148;
-	mov.f32 	%f787, %f1148;
-	mov.f32 	%f786, %f1148;
-	mov.f32 	%f785, %f1148;
-	mov.f32 	%f756, %f1148;
-	mov.f32 	%f755, %f1148;
-	mov.f32 	%f754, %f1148;
-	mov.f32 	%f753, %f1148;
-	mov.f32 	%f724, %f1148;
-	mov.f32 	%f723, %f1148;
-	mov.f32 	%f722, %f1148;
-	mov.f32 	%f721, %f1148;
-	mov.f32 	%f1177, %f1148;
-	mov.f32 	%f1178, %f1148;
-	mov.f32 	%f1179, %f1148;
-	mov.f32 	%f1180, %f1148;
-	mov.f32 	%f1209, %f1148;
-	mov.f32 	%f1210, %f1148;
-	mov.f32 	%f1211, %f1148;
-	mov.f32 	%f1212, %f1148;
-	@%p31 bra 	$L__BB2_54;
+	setp.ge.u32 	%p46, %r2439, %r91;
+	mov.f32 	%f1164, 0f00000000;
+	mov.f32 	%f1163, %f1164;
+	mov.f32 	%f1162, %f1164;
+	mov.f32 	%f1161, %f1164;
+	mov.f32 	%f1132, %f1164;
+	mov.f32 	%f1131, %f1164;
+	mov.f32 	%f1130, %f1164;
+	mov.f32 	%f1129, %f1164;
+	mov.f32 	%f1100, %f1164;
+	mov.f32 	%f1099, %f1164;
+	mov.f32 	%f1098, %f1164;
+	mov.f32 	%f1097, %f1164;
+	mov.f32 	%f1068, %f1164;
+	mov.f32 	%f1067, %f1164;
+	mov.f32 	%f1066, %f1164;
+	mov.f32 	%f1065, %f1164;
+	mov.f32 	%f1036, %f1164;
+	mov.f32 	%f1035, %f1164;
+	mov.f32 	%f1034, %f1164;
+	mov.f32 	%f1033, %f1164;
+	mov.f32 	%f1004, %f1164;
+	mov.f32 	%f1003, %f1164;
+	mov.f32 	%f1002, %f1164;
+	mov.f32 	%f1001, %f1164;
+	mov.f32 	%f972, %f1164;
+	mov.f32 	%f971, %f1164;
+	mov.f32 	%f970, %f1164;
+	mov.f32 	%f969, %f1164;
+	mov.f32 	%f940, %f1164;
+	mov.f32 	%f939, %f1164;
+	mov.f32 	%f938, %f1164;
+	mov.f32 	%f937, %f1164;
+	mov.f32 	%f908, %f1164;
+	mov.f32 	%f907, %f1164;
+	mov.f32 	%f906, %f1164;
+	mov.f32 	%f905, %f1164;
+	mov.f32 	%f876, %f1164;
+	mov.f32 	%f875, %f1164;
+	mov.f32 	%f874, %f1164;
+	mov.f32 	%f873, %f1164;
+	mov.f32 	%f844, %f1164;
+	mov.f32 	%f843, %f1164;
+	mov.f32 	%f842, %f1164;
+	mov.f32 	%f841, %f1164;
+	mov.f32 	%f812, %f1164;
+	mov.f32 	%f811, %f1164;
+	mov.f32 	%f810, %f1164;
+	mov.f32 	%f809, %f1164;
+	mov.f32 	%f780, %f1164;
+	mov.f32 	%f779, %f1164;
+	mov.f32 	%f778, %f1164;
+	mov.f32 	%f777, %f1164;
+	mov.f32 	%f748, %f1164;
+	mov.f32 	%f747, %f1164;
+	mov.f32 	%f746, %f1164;
+	mov.f32 	%f745, %f1164;
+	mov.f32 	%f1220, %f1164;
+	mov.f32 	%f1219, %f1164;
+	mov.f32 	%f1218, %f1164;
+	mov.f32 	%f1217, %f1164;
+	mov.f32 	%f1188, %f1164;
+	mov.f32 	%f1187, %f1164;
+	mov.f32 	%f1186, %f1164;
+	mov.f32 	%f1185, %f1164;
+	mov.f32 	%f1156, %f1164;
+	mov.f32 	%f1155, %f1164;
+	mov.f32 	%f1154, %f1164;
+	mov.f32 	%f1153, %f1164;
+	mov.f32 	%f1124, %f1164;
+	mov.f32 	%f1123, %f1164;
+	mov.f32 	%f1122, %f1164;
+	mov.f32 	%f1121, %f1164;
+	mov.f32 	%f1092, %f1164;
+	mov.f32 	%f1091, %f1164;
+	mov.f32 	%f1090, %f1164;
+	mov.f32 	%f1089, %f1164;
+	mov.f32 	%f1060, %f1164;
+	mov.f32 	%f1059, %f1164;
+	mov.f32 	%f1058, %f1164;
+	mov.f32 	%f1057, %f1164;
+	mov.f32 	%f1028, %f1164;
+	mov.f32 	%f1027, %f1164;
+	mov.f32 	%f1026, %f1164;
+	mov.f32 	%f1025, %f1164;
+	mov.f32 	%f996, %f1164;
+	mov.f32 	%f995, %f1164;
+	mov.f32 	%f994, %f1164;
+	mov.f32 	%f993, %f1164;
+	mov.f32 	%f964, %f1164;
+	mov.f32 	%f963, %f1164;
+	mov.f32 	%f962, %f1164;
+	mov.f32 	%f961, %f1164;
+	mov.f32 	%f932, %f1164;
+	mov.f32 	%f931, %f1164;
+	mov.f32 	%f930, %f1164;
+	mov.f32 	%f929, %f1164;
+	mov.f32 	%f900, %f1164;
+	mov.f32 	%f899, %f1164;
+	mov.f32 	%f898, %f1164;
+	mov.f32 	%f897, %f1164;
+	mov.f32 	%f868, %f1164;
+	mov.f32 	%f867, %f1164;
+	mov.f32 	%f866, %f1164;
+	mov.f32 	%f865, %f1164;
+	mov.f32 	%f836, %f1164;
+	mov.f32 	%f835, %f1164;
+	mov.f32 	%f834, %f1164;
+	mov.f32 	%f833, %f1164;
+	mov.f32 	%f804, %f1164;
+	mov.f32 	%f803, %f1164;
+	mov.f32 	%f802, %f1164;
+	mov.f32 	%f801, %f1164;
+	mov.f32 	%f772, %f1164;
+	mov.f32 	%f771, %f1164;
+	mov.f32 	%f770, %f1164;
+	mov.f32 	%f769, %f1164;
+	mov.f32 	%f740, %f1164;
+	mov.f32 	%f739, %f1164;
+	mov.f32 	%f738, %f1164;
+	mov.f32 	%f737, %f1164;
+	mov.f32 	%f1193, %f1164;
+	mov.f32 	%f1194, %f1164;
+	mov.f32 	%f1195, %f1164;
+	mov.f32 	%f1196, %f1164;
+	mov.f32 	%f1225, %f1164;
+	mov.f32 	%f1226, %f1164;
+	mov.f32 	%f1227, %f1164;
+	mov.f32 	%f1228, %f1164;
+	@%p46 bra 	$L__BB2_82;
 
-	and.b32  	%r417, %r61, 4;
-	or.b32  	%r418, %r51, 4;
-	xor.b32  	%r419, %r418, %r417;
-	shl.b32 	%r93, %r419, 4;
-
-$L__BB2_38:
+$L__BB2_66:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r420, %r2311, 2;
-	setp.le.u32 	%p32, %r49, %r420;
-	and.b32  	%r421, %r420, 3;
-	setp.ne.s32 	%p33, %r421, 0;
-	or.pred  	%p34, %p32, %p33;
-	@%p34 bra 	$L__BB2_47;
+	add.s32 	%r441, %r2439, 2;
+	setp.le.u32 	%p47, %r91, %r441;
+	and.b32  	%r442, %r441, 3;
+	setp.ne.s32 	%p48, %r442, 0;
+	or.pred  	%p49, %p47, %p48;
+	@%p49 bra 	$L__BB2_75;
 
-	add.s32 	%r2296, %r2311, 2;
-	setp.gt.u32 	%p35, %r57, 143;
-	shr.u32 	%r426, %r2296, 2;
-	and.b32  	%r427, %r426, 1;
-	bfi.b32 	%r430, %r7, %r427, 1, 31;
-	mul.lo.s32 	%r431, %r426, 110;
-	mov.u32 	%r432, 110;
-	add.s32 	%r95, %r431, %r52;
-	mul.lo.s32 	%r96, %r430, 4608;
-	add.s32 	%r436, %r431, %r56;
-	and.b32  	%r437, %r436, 31;
-	sub.s32 	%r438, %r95, %r437;
-	cvt.s64.s32 	%rd124, %r438;
-	add.s32 	%r442, %r53, %r96;
-	add.s32 	%r97, %r442, 49152;
-	sub.s32 	%r443, %r432, %r52;
-	add.s32 	%r98, %r443, %r437;
-	cvt.u32.u64 	%r444, %rd113;
-	add.s32 	%r422, %r97, %r444;
-	add.s64 	%rd122, %rd28, %rd124;
+	add.s32 	%r2404, %r2439, 2;
+	setp.gt.u32 	%p50, %r98, 143;
+	shr.u32 	%r451, %r2404, 2;
+	and.b32  	%r452, %r451, 1;
+	bfi.b32 	%r454, %r4, %r452, 1, 31;
+	mul.lo.s32 	%r455, %r451, 110;
+	mov.u32 	%r456, 110;
+	add.s32 	%r457, %r455, %r93;
+	mul.lo.s32 	%r134, %r454, 4608;
+	add.s32 	%r459, %r455, %r97;
+	and.b32  	%r460, %r459, 31;
+	sub.s32 	%r461, %r457, %r460;
+	cvt.s64.s32 	%rd167, %r461;
+	add.s32 	%r465, %r94, %r134;
+	add.s32 	%r135, %r465, 49152;
+	sub.s32 	%r466, %r456, %r93;
+	add.s32 	%r136, %r466, %r460;
+	cvt.u32.u64 	%r467, %rd156;
+	add.s32 	%r443, %r135, %r467;
+	add.s64 	%rd165, %rd51, %rd167;
 	// begin inline asm
-	cp.async.cg.shared.global [%r422], [%rd122], 16;
+	cp.async.cg.shared.global [%r443], [%rd165], 16;
 	// end inline asm
-	add.s32 	%r445, %r98, -64;
-	min.s32 	%r446, %r445, 16;
-	max.s32 	%r424, %r446, 0;
-	add.s32 	%r423, %r422, 64;
-	add.s64 	%rd123, %rd122, 64;
+	add.s32 	%r468, %r136, -64;
+	min.s32 	%r469, %r468, 16;
+	max.s32 	%r445, %r469, 0;
+	add.s32 	%r444, %r443, 64;
+	add.s64 	%rd166, %rd165, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r423], [%rd123], 16, %r424;
+	cp.async.cg.shared.global [%r444], [%rd166], 16, %r445;
 	// end inline asm
-	@%p35 bra 	$L__BB2_41;
+	@%p50 bra 	$L__BB2_69;
 
-	add.s32 	%r449, %r98, -128;
-	min.s32 	%r450, %r449, 16;
-	max.s32 	%r448, %r450, 0;
-	add.s64 	%rd127, %rd122, 128;
-	add.s32 	%r447, %r422, 128;
+	add.s32 	%r472, %r136, -128;
+	min.s32 	%r473, %r472, 16;
+	max.s32 	%r471, %r473, 0;
+	add.s64 	%rd170, %rd165, 128;
+	add.s32 	%r470, %r443, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r447], [%rd127], 16, %r448;
-	// end inline asm
-
-$L__BB2_41:
-	cvt.u32.u64 	%r2288, %rd113;
-	add.s32 	%r2287, %r2311, 2;
-	shr.u32 	%r2286, %r2287, 2;
-	mad.lo.s32 	%r460, %r2286, 110, %r58;
-	and.b32  	%r461, %r460, 31;
-	sub.s32 	%r462, %r95, %r461;
-	cvt.s64.s32 	%rd131, %r462;
-	add.s32 	%r463, %r55, %r96;
-	add.s32 	%r99, %r463, 49152;
-	add.s32 	%r100, %r443, %r461;
-	add.s32 	%r453, %r99, %r2288;
-	add.s64 	%rd129, %rd29, %rd131;
-	// begin inline asm
-	cp.async.cg.shared.global [%r453], [%rd129], 16;
-	// end inline asm
-	add.s32 	%r469, %r100, -64;
-	min.s32 	%r470, %r469, 16;
-	max.s32 	%r455, %r470, 0;
-	add.s32 	%r454, %r453, 64;
-	add.s64 	%rd130, %rd129, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r454], [%rd130], 16, %r455;
-	// end inline asm
-	@%p35 bra 	$L__BB2_43;
-
-	add.s32 	%r473, %r100, -128;
-	min.s32 	%r474, %r473, 16;
-	max.s32 	%r472, %r474, 0;
-	add.s64 	%rd134, %rd129, 128;
-	add.s32 	%r471, %r453, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r471], [%rd134], 16, %r472;
+	cp.async.cg.shared.global [%r470], [%rd170], 16, %r471;
 	// end inline asm
 
-$L__BB2_43:
-	cvt.u32.u64 	%r2291, %rd113;
-	add.s32 	%r2290, %r2311, 2;
-	shr.u32 	%r2289, %r2290, 2;
-	mov.u32 	%r483, 110;
-	mad.lo.s32 	%r484, %r2289, 110, %r59;
-	and.b32  	%r485, %r484, 31;
-	sub.s32 	%r486, %r95, %r485;
-	cvt.s64.s32 	%rd138, %r486;
-	add.s32 	%r101, %r96, 51456;
-	add.s32 	%r102, %r53, %r101;
-	sub.s32 	%r493, %r483, %r52;
-	add.s32 	%r103, %r493, %r485;
-	add.s32 	%r477, %r102, %r2291;
-	add.s64 	%rd136, %rd30, %rd138;
+$L__BB2_69:
+	cvt.u32.u64 	%r2394, %rd156;
+	add.s32 	%r488, %r455, %r99;
+	and.b32  	%r489, %r488, 31;
+	sub.s32 	%r491, %r457, %r489;
+	cvt.s64.s32 	%rd174, %r491;
+	add.s32 	%r137, %r465, 50304;
+	add.s32 	%r138, %r466, %r489;
+	add.s32 	%r476, %r137, %r2394;
+	add.s64 	%rd172, %rd52, %rd174;
 	// begin inline asm
-	cp.async.cg.shared.global [%r477], [%rd136], 16;
+	cp.async.cg.shared.global [%r476], [%rd172], 16;
 	// end inline asm
-	add.s32 	%r495, %r103, -64;
-	min.s32 	%r496, %r495, 16;
-	max.s32 	%r479, %r496, 0;
-	add.s32 	%r478, %r477, 64;
-	add.s64 	%rd137, %rd136, 64;
+	add.s32 	%r498, %r138, -64;
+	min.s32 	%r499, %r498, 16;
+	max.s32 	%r478, %r499, 0;
+	add.s32 	%r477, %r476, 64;
+	add.s64 	%rd173, %rd172, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r478], [%rd137], 16, %r479;
+	cp.async.cg.shared.global [%r477], [%rd173], 16, %r478;
 	// end inline asm
-	@%p35 bra 	$L__BB2_45;
+	@%p50 bra 	$L__BB2_71;
 
-	add.s32 	%r499, %r103, -128;
-	min.s32 	%r500, %r499, 16;
-	max.s32 	%r498, %r500, 0;
-	add.s64 	%rd141, %rd136, 128;
-	add.s32 	%r497, %r477, 128;
+	add.s32 	%r502, %r138, -128;
+	min.s32 	%r503, %r502, 16;
+	max.s32 	%r501, %r503, 0;
+	add.s64 	%rd177, %rd172, 128;
+	add.s32 	%r500, %r476, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r497], [%rd141], 16, %r498;
+	cp.async.cg.shared.global [%r500], [%rd177], 16, %r501;
 	// end inline asm
 
-$L__BB2_45:
-	cvt.u32.u64 	%r2294, %rd113;
-	add.s32 	%r2293, %r2311, 2;
-	shr.u32 	%r2292, %r2293, 2;
-	mad.lo.s32 	%r510, %r2292, 110, %r60;
-	and.b32  	%r511, %r510, 31;
-	sub.s32 	%r512, %r95, %r511;
-	cvt.s64.s32 	%rd145, %r512;
-	add.s32 	%r104, %r493, %r511;
-	add.s32 	%r105, %r55, %r101;
-	add.s32 	%r503, %r105, %r2294;
-	add.s64 	%rd143, %rd31, %rd145;
+$L__BB2_71:
+	add.s32 	%r2400, %r2439, 2;
+	shr.u32 	%r2399, %r2400, 2;
+	and.b32  	%r2398, %r2399, 1;
+	bfi.b32 	%r2397, %r4, %r2398, 1, 31;
+	mul.lo.s32 	%r2396, %r2397, 4608;
+	cvt.u32.u64 	%r2395, %rd156;
+	mov.u32 	%r516, 110;
+	add.s32 	%r518, %r455, %r100;
+	and.b32  	%r519, %r518, 31;
+	sub.s32 	%r521, %r457, %r519;
+	cvt.s64.s32 	%rd181, %r521;
+	add.s32 	%r139, %r2396, 51456;
+	add.s32 	%r140, %r94, %r139;
+	sub.s32 	%r525, %r516, %r93;
+	add.s32 	%r141, %r525, %r519;
+	add.s32 	%r506, %r140, %r2395;
+	add.s64 	%rd179, %rd53, %rd181;
 	// begin inline asm
-	cp.async.cg.shared.global [%r503], [%rd143], 16;
+	cp.async.cg.shared.global [%r506], [%rd179], 16;
 	// end inline asm
-	add.s32 	%r518, %r104, -64;
-	min.s32 	%r519, %r518, 16;
-	max.s32 	%r505, %r519, 0;
-	add.s32 	%r504, %r503, 64;
-	add.s64 	%rd144, %rd143, 64;
+	add.s32 	%r527, %r141, -64;
+	min.s32 	%r528, %r527, 16;
+	max.s32 	%r508, %r528, 0;
+	add.s32 	%r507, %r506, 64;
+	add.s64 	%rd180, %rd179, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r504], [%rd144], 16, %r505;
+	cp.async.cg.shared.global [%r507], [%rd180], 16, %r508;
 	// end inline asm
-	@%p35 bra 	$L__BB2_47;
+	@%p50 bra 	$L__BB2_73;
 
-	add.s32 	%r522, %r104, -128;
-	min.s32 	%r523, %r522, 16;
-	max.s32 	%r521, %r523, 0;
-	add.s64 	%rd148, %rd143, 128;
-	add.s32 	%r520, %r503, 128;
+	add.s32 	%r531, %r141, -128;
+	min.s32 	%r532, %r531, 16;
+	max.s32 	%r530, %r532, 0;
+	add.s64 	%rd184, %rd179, 128;
+	add.s32 	%r529, %r506, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r520], [%rd148], 16, %r521;
+	cp.async.cg.shared.global [%r529], [%rd184], 16, %r530;
 	// end inline asm
 
-$L__BB2_47:
-	setp.gt.u32 	%p187, %r6, 1023;
-	or.pred  	%p41, %p32, %p187;
-	@%p41 bra 	$L__BB2_53;
+$L__BB2_73:
+	cvt.u32.u64 	%r2401, %rd156;
+	add.s32 	%r547, %r455, %r101;
+	and.b32  	%r548, %r547, 31;
+	sub.s32 	%r550, %r457, %r548;
+	cvt.s64.s32 	%rd188, %r550;
+	add.s32 	%r142, %r140, 1152;
+	add.s32 	%r143, %r525, %r548;
+	add.s32 	%r535, %r142, %r2401;
+	add.s64 	%rd186, %rd54, %rd188;
+	// begin inline asm
+	cp.async.cg.shared.global [%r535], [%rd186], 16;
+	// end inline asm
+	add.s32 	%r557, %r143, -64;
+	min.s32 	%r558, %r557, 16;
+	max.s32 	%r537, %r558, 0;
+	add.s32 	%r536, %r535, 64;
+	add.s64 	%rd187, %rd186, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r536], [%rd187], 16, %r537;
+	// end inline asm
+	@%p50 bra 	$L__BB2_75;
 
-	add.s32 	%r2297, %r2311, 2;
-	shl.b32 	%r528, %r2297, 6;
-	or.b32  	%r107, %r528, %r78;
-	mul.wide.u32 	%rd150, %r2297, -1431655765;
-	shr.u64 	%rd151, %rd150, 33;
-	cvt.u32.u64 	%r532, %rd151;
-	mul.lo.s32 	%r533, %r532, 3;
-	sub.s32 	%r534, %r2297, %r533;
-	shl.b32 	%r535, %r534, 14;
-	cvt.u32.u64 	%r536, %rd113;
-	add.s32 	%r108, %r535, %r536;
-	shr.u32 	%r2312, %r6, 3;
+	add.s32 	%r561, %r143, -128;
+	min.s32 	%r562, %r561, 16;
+	max.s32 	%r560, %r562, 0;
+	add.s64 	%rd191, %rd186, 128;
+	add.s32 	%r559, %r535, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r559], [%rd191], 16, %r560;
+	// end inline asm
 
-$L__BB2_49:
+$L__BB2_75:
+	setp.gt.u32 	%p264, %r3, 1023;
+	or.pred  	%p56, %p47, %p264;
+	@%p56 bra 	$L__BB2_81;
+
+	add.s32 	%r2405, %r2439, 2;
+	shl.b32 	%r567, %r2405, 6;
+	or.b32  	%r145, %r567, %r118;
+	mul.wide.u32 	%rd193, %r2405, -1431655765;
+	shr.u64 	%rd194, %rd193, 33;
+	cvt.u32.u64 	%r571, %rd194;
+	mul.lo.s32 	%r572, %r571, 3;
+	sub.s32 	%r573, %r2405, %r572;
+	shl.b32 	%r574, %r573, 14;
+	cvt.u32.u64 	%r575, %rd156;
+	add.s32 	%r146, %r574, %r575;
+	shr.u32 	%r2440, %r3, 3;
+
+$L__BB2_77:
 	.pragma "nounroll";
-	add.s32 	%r538, %r2312, %r8;
-	min.u32 	%r539, %r538, %r77;
-	mad.lo.s32 	%r540, %r539, %r266, %r107;
-	shl.b32 	%r541, %r2312, 7;
-	add.s32 	%r542, %r108, %r541;
-	add.s32 	%r537, %r542, %r81;
-	mul.wide.u32 	%rd154, %r540, 2;
-	add.s64 	%rd153, %rd37, %rd154;
+	add.s32 	%r577, %r2440, %r2406;
+	min.u32 	%r578, %r577, %r117;
+	mad.lo.s32 	%r579, %r578, %r273, %r145;
+	shl.b32 	%r580, %r2440, 7;
+	add.s32 	%r581, %r146, %r580;
+	add.s32 	%r576, %r581, %r121;
+	mul.wide.u32 	%rd197, %r579, 2;
+	add.s64 	%rd196, %rd60, %rd197;
 	// begin inline asm
-	cp.async.cg.shared.global [%r537], [%rd153], 16;
+	cp.async.cg.shared.global [%r576], [%rd196], 16;
 	// end inline asm
-	add.s32 	%r111, %r2312, %r79;
-	setp.gt.u32 	%p42, %r111, 127;
-	@%p42 bra 	$L__BB2_53;
+	add.s32 	%r149, %r2440, %r119;
+	setp.gt.u32 	%p57, %r149, 127;
+	@%p57 bra 	$L__BB2_81;
 
-	add.s32 	%r544, %r111, %r8;
-	min.u32 	%r545, %r544, %r77;
-	mad.lo.s32 	%r546, %r545, %r266, %r107;
-	shl.b32 	%r547, %r111, 7;
-	add.s32 	%r548, %r108, %r547;
-	add.s32 	%r543, %r548, %r82;
-	mul.wide.u32 	%rd156, %r546, 2;
-	add.s64 	%rd155, %rd37, %rd156;
+	add.s32 	%r583, %r149, %r2406;
+	min.u32 	%r584, %r583, %r117;
+	mad.lo.s32 	%r585, %r584, %r273, %r145;
+	shl.b32 	%r586, %r149, 7;
+	add.s32 	%r587, %r146, %r586;
+	add.s32 	%r582, %r587, %r122;
+	mul.wide.u32 	%rd199, %r585, 2;
+	add.s64 	%rd198, %rd60, %rd199;
 	// begin inline asm
-	cp.async.cg.shared.global [%r543], [%rd155], 16;
+	cp.async.cg.shared.global [%r582], [%rd198], 16;
 	// end inline asm
-	add.s32 	%r112, %r111, %r79;
-	setp.gt.u32 	%p43, %r112, 127;
-	@%p43 bra 	$L__BB2_53;
+	add.s32 	%r150, %r149, %r119;
+	setp.gt.u32 	%p58, %r150, 127;
+	@%p58 bra 	$L__BB2_81;
 
-	add.s32 	%r550, %r112, %r8;
-	min.u32 	%r551, %r550, %r77;
-	mad.lo.s32 	%r552, %r551, %r266, %r107;
-	shl.b32 	%r553, %r112, 7;
-	add.s32 	%r554, %r108, %r553;
-	add.s32 	%r549, %r554, %r81;
-	mul.wide.u32 	%rd158, %r552, 2;
-	add.s64 	%rd157, %rd37, %rd158;
+	add.s32 	%r589, %r150, %r2406;
+	min.u32 	%r590, %r589, %r117;
+	mad.lo.s32 	%r591, %r590, %r273, %r145;
+	shl.b32 	%r592, %r150, 7;
+	add.s32 	%r593, %r146, %r592;
+	add.s32 	%r588, %r593, %r121;
+	mul.wide.u32 	%rd201, %r591, 2;
+	add.s64 	%rd200, %rd60, %rd201;
 	// begin inline asm
-	cp.async.cg.shared.global [%r549], [%rd157], 16;
+	cp.async.cg.shared.global [%r588], [%rd200], 16;
 	// end inline asm
-	add.s32 	%r113, %r112, %r79;
-	setp.gt.u32 	%p44, %r113, 127;
-	@%p44 bra 	$L__BB2_53;
+	add.s32 	%r151, %r150, %r119;
+	setp.gt.u32 	%p59, %r151, 127;
+	@%p59 bra 	$L__BB2_81;
 
-	add.s32 	%r556, %r113, %r8;
-	min.u32 	%r557, %r556, %r77;
-	mad.lo.s32 	%r558, %r557, %r266, %r107;
-	shl.b32 	%r559, %r113, 7;
-	add.s32 	%r560, %r108, %r559;
-	add.s32 	%r555, %r560, %r82;
-	mul.wide.u32 	%rd160, %r558, 2;
-	add.s64 	%rd159, %rd37, %rd160;
+	add.s32 	%r595, %r151, %r2406;
+	min.u32 	%r596, %r595, %r117;
+	mad.lo.s32 	%r597, %r596, %r273, %r145;
+	shl.b32 	%r598, %r151, 7;
+	add.s32 	%r599, %r146, %r598;
+	add.s32 	%r594, %r599, %r122;
+	mul.wide.u32 	%rd203, %r597, 2;
+	add.s64 	%rd202, %rd60, %rd203;
 	// begin inline asm
-	cp.async.cg.shared.global [%r555], [%rd159], 16;
+	cp.async.cg.shared.global [%r594], [%rd202], 16;
 	// end inline asm
-	add.s32 	%r2312, %r113, %r79;
-	setp.lt.u32 	%p45, %r2312, 128;
-	@%p45 bra 	$L__BB2_49;
+	add.s32 	%r2440, %r151, %r119;
+	setp.lt.u32 	%p60, %r2440, 128;
+	@%p60 bra 	$L__BB2_77;
 
-$L__BB2_53:
+$L__BB2_81:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r1849, %r2311, 2;
-	and.b32  	%r1850, %r1849, 1;
-	bfi.b32 	%r1852, %r7, %r1850, 1, 31;
-	shl.b32 	%r1853, %r2311, 1;
-	and.b32  	%r1854, %r1853, 6;
-	mul.lo.s32 	%r1855, %r1849, 110;
-	shl.b32 	%r1856, %r2311, 4;
-	and.b32  	%r1857, %r1856, 32;
-	shl.b32 	%r1858, %r2311, 2;
-	and.b32  	%r771, %r1858, 4;
-	add.s32 	%r787, %r1854, -2;
-	shr.u32 	%r1859, %r6, 1;
-	and.b32  	%r1860, %r1859, 1;
-	or.b32  	%r1861, %r1860, 96;
-	or.b32  	%r1862, %r1861, %r771;
-	and.b32  	%r1863, %r1853, 4;
-	mul.lo.s32 	%r1864, %r1852, 4608;
-	mad.lo.s32 	%r1867, %r11, 144, %r1864;
-	add.s32 	%r1868, %r1867, 49152;
-	add.s32 	%r1870, %r1855, %r56;
-	and.b32  	%r1871, %r1870, 31;
-	add.s32 	%r1872, %r1871, %r1868;
-	and.b32  	%r1874, %r379, 24;
-	add.s32 	%r1875, %r1872, %r1874;
-	and.b32  	%r1876, %r1875, -4;
-	cvt.u64.u32 	%rd161, %r1876;
-	add.s64 	%rd163, %rd113, %rd161;
-	add.s32 	%r1877, %r1857, 32;
-	cvt.u64.u32 	%rd164, %r1877;
-	add.s64 	%rd165, %rd163, %rd164;
-	ld.shared.u32 	%r562, [%rd165];
-	ld.shared.u32 	%r563, [%rd165+4];
-	shl.b32 	%r1228, %r1875, 3;
+	shr.u32 	%r1888, %r2439, 2;
+	and.b32  	%r1889, %r1888, 1;
+	bfi.b32 	%r1891, %r4, %r1889, 1, 31;
+	shl.b32 	%r1892, %r2439, 1;
+	and.b32  	%r1893, %r1892, 6;
+	mul.lo.s32 	%r1894, %r1888, 110;
+	shl.b32 	%r1895, %r2439, 4;
+	and.b32  	%r1896, %r1895, 32;
+	shl.b32 	%r1897, %r2439, 2;
+	and.b32  	%r810, %r1897, 4;
+	add.s32 	%r826, %r1893, -2;
+	shr.u32 	%r1898, %r3, 1;
+	and.b32  	%r1899, %r1898, 1;
+	or.b32  	%r1900, %r1899, 96;
+	or.b32  	%r1901, %r1900, %r810;
+	and.b32  	%r1902, %r1892, 4;
+	mul.lo.s32 	%r1903, %r1891, 4608;
+	mad.lo.s32 	%r1906, %r19, 144, %r1903;
+	add.s32 	%r1907, %r1906, 49152;
+	add.s32 	%r1909, %r1894, %r97;
+	and.b32  	%r1910, %r1909, 31;
+	add.s32 	%r1911, %r1910, %r1907;
+	and.b32  	%r1913, %r403, 24;
+	add.s32 	%r1914, %r1911, %r1913;
+	and.b32  	%r1915, %r1914, -4;
+	cvt.u64.u32 	%rd204, %r1915;
+	add.s64 	%rd206, %rd156, %rd204;
+	add.s32 	%r1916, %r1896, 32;
+	cvt.u64.u32 	%rd207, %r1916;
+	add.s64 	%rd208, %rd206, %rd207;
+	ld.shared.u32 	%r601, [%rd208];
+	ld.shared.u32 	%r602, [%rd208+4];
+	shl.b32 	%r1267, %r1914, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r561, %r562, %r563, %r1228;
+	shf.r.wrap.b32 %r600, %r601, %r602, %r1267;
 	// end inline asm
-	ld.shared.u32 	%r566, [%rd165+4];
-	ld.shared.u32 	%r567, [%rd165+8];
+	ld.shared.u32 	%r605, [%rd208+4];
+	ld.shared.u32 	%r606, [%rd208+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r565, %r566, %r567, %r1228;
+	shf.r.wrap.b32 %r604, %r605, %r606, %r1267;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r569, %r561, %r561, %r771;
+	shf.r.wrap.b32 %r608, %r600, %r600, %r810;
 	// end inline asm
-	and.b32  	%r1878, %r569, 50529027;
+	and.b32  	%r1917, %r608, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r573, %r565, %r565, %r771;
+	shf.r.wrap.b32 %r612, %r604, %r604, %r810;
 	// end inline asm
-	and.b32  	%r1879, %r573, 50529027;
-	ld.shared.u32 	%r578, [%rd163];
-	ld.shared.u32 	%r579, [%rd163+4];
+	and.b32  	%r1918, %r612, 50529027;
+	ld.shared.u32 	%r617, [%rd206];
+	ld.shared.u32 	%r618, [%rd206+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r577, %r578, %r579, %r1228;
+	shf.r.wrap.b32 %r616, %r617, %r618, %r1267;
 	// end inline asm
-	ld.shared.u32 	%r582, [%rd163+4];
-	ld.shared.u32 	%r583, [%rd163+8];
+	ld.shared.u32 	%r621, [%rd206+4];
+	ld.shared.u32 	%r622, [%rd206+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r581, %r582, %r583, %r1228;
+	shf.r.wrap.b32 %r620, %r621, %r622, %r1267;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r585, %r577, %r577, %r787;
+	shf.r.wrap.b32 %r624, %r616, %r616, %r826;
 	// end inline asm
-	and.b32  	%r1880, %r585, 67372036;
+	and.b32  	%r1919, %r624, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r589, %r581, %r581, %r787;
+	shf.r.wrap.b32 %r628, %r620, %r620, %r826;
 	// end inline asm
-	and.b32  	%r1881, %r589, 67372036;
-	or.b32  	%r1882, %r1880, %r1878;
-	or.b32  	%r1883, %r1881, %r1879;
-	add.s32 	%r1884, %r1872, %r1862;
-	cvt.u64.u32 	%rd166, %r1884;
-	add.s64 	%rd167, %rd113, %rd166;
-	ld.shared.u8 	%r1885, [%rd167];
-	shr.u32 	%r1886, %r1885, %r1863;
-	and.b32  	%r1887, %r1886, 15;
-	or.b32  	%r1888, %r1860, 104;
-	add.s32 	%r1889, %r1872, %r1888;
-	cvt.u64.u32 	%rd168, %r1889;
-	add.s64 	%rd169, %rd113, %rd168;
-	ld.shared.u8 	%r1890, [%rd169];
-	shr.u32 	%r1891, %r1890, %r1854;
-	and.b32  	%r1892, %r1891, 3;
-	add.s32 	%r1893, %r1872, 108;
-	cvt.u64.u32 	%rd170, %r1893;
-	add.s64 	%rd171, %rd113, %rd170;
-	ld.shared.u16 	%r597, [%rd171];
-	bfi.b32 	%r1894, %r1892, %r1887, 4, 2;
-	mov.u32 	%r1895, 16704;
-	mov.u32 	%r1896, 1684300900;
-	prmt.b32 	%r594, %r1894, %r1896, %r1895;
-	mov.u32 	%r1434, 1679844384;
+	and.b32  	%r1920, %r628, 67372036;
+	or.b32  	%r1921, %r1919, %r1917;
+	or.b32  	%r1922, %r1920, %r1918;
+	add.s32 	%r1923, %r1911, %r1901;
+	cvt.u64.u32 	%rd209, %r1923;
+	add.s64 	%rd210, %rd156, %rd209;
+	ld.shared.u8 	%r1924, [%rd210];
+	shr.u32 	%r1925, %r1924, %r1902;
+	and.b32  	%r1926, %r1925, 15;
+	or.b32  	%r1927, %r1899, 104;
+	add.s32 	%r1928, %r1911, %r1927;
+	cvt.u64.u32 	%rd211, %r1928;
+	add.s64 	%rd212, %rd156, %rd211;
+	ld.shared.u8 	%r1929, [%rd212];
+	shr.u32 	%r1930, %r1929, %r1893;
+	and.b32  	%r1931, %r1930, 3;
+	add.s32 	%r1932, %r1911, 108;
+	cvt.u64.u32 	%rd213, %r1932;
+	add.s64 	%rd214, %rd156, %rd213;
+	ld.shared.u16 	%r636, [%rd214];
+	bfi.b32 	%r1933, %r1931, %r1926, 4, 2;
+	mov.u32 	%r1934, 16704;
+	mov.u32 	%r1935, 1684300900;
+	prmt.b32 	%r633, %r1933, %r1935, %r1934;
+	mov.u32 	%r1473, 1679844384;
 	// begin inline asm
-	sub.rn.f16x2 %r593, %r594, %r1434;
+	sub.rn.f16x2 %r632, %r633, %r1473;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r596, %r597, %r593;
+	mul.rn.f16x2 %r635, %r636, %r632;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r596; mov.b32 %r599, {a, a}; mov.b32 %r600, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r635; mov.b32 %r638, {a, a}; mov.b32 %r639, {b, b};}
 	// end inline asm
-	prmt.b32 	%r603, %r1882, %r1896, %r1895;
-	mov.u32 	%r1461, 1678009348;
+	prmt.b32 	%r642, %r1921, %r1935, %r1934;
+	mov.u32 	%r1500, 1678009348;
 	// begin inline asm
-	sub.rn.f16x2 %r602, %r603, %r1461;
+	sub.rn.f16x2 %r641, %r642, %r1500;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r605, %r602, %r599;
+	mul.rn.f16x2 %r644, %r641, %r638;
 	// end inline asm
-	mov.u32 	%r1897, 17218;
-	prmt.b32 	%r609, %r1882, %r1896, %r1897;
+	mov.u32 	%r1936, 17218;
+	prmt.b32 	%r648, %r1921, %r1935, %r1936;
 	// begin inline asm
-	sub.rn.f16x2 %r608, %r609, %r1461;
+	sub.rn.f16x2 %r647, %r648, %r1500;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r611, %r608, %r599;
+	mul.rn.f16x2 %r650, %r647, %r638;
 	// end inline asm
-	prmt.b32 	%r615, %r1883, %r1896, %r1895;
+	prmt.b32 	%r654, %r1922, %r1935, %r1934;
 	// begin inline asm
-	sub.rn.f16x2 %r614, %r615, %r1461;
+	sub.rn.f16x2 %r653, %r654, %r1500;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r617, %r614, %r599;
+	mul.rn.f16x2 %r656, %r653, %r638;
 	// end inline asm
-	prmt.b32 	%r621, %r1883, %r1896, %r1897;
+	prmt.b32 	%r660, %r1922, %r1935, %r1936;
 	// begin inline asm
-	sub.rn.f16x2 %r620, %r621, %r1461;
+	sub.rn.f16x2 %r659, %r660, %r1500;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r623, %r620, %r599;
+	mul.rn.f16x2 %r662, %r659, %r638;
 	// end inline asm
-	add.s32 	%r1899, %r1855, %r58;
-	and.b32  	%r1900, %r1899, 31;
-	add.s32 	%r1901, %r1868, %r1900;
-	add.s32 	%r1902, %r1901, 1152;
-	add.s32 	%r1903, %r1902, %r1874;
-	and.b32  	%r1904, %r1903, -4;
-	cvt.u64.u32 	%rd172, %r1904;
-	add.s64 	%rd173, %rd113, %rd172;
-	add.s64 	%rd174, %rd173, %rd164;
-	ld.shared.u32 	%r627, [%rd174];
-	ld.shared.u32 	%r628, [%rd174+4];
-	shl.b32 	%r1293, %r1903, 3;
+	add.s32 	%r1938, %r1894, %r99;
+	and.b32  	%r1939, %r1938, 31;
+	add.s32 	%r1940, %r1907, %r1939;
+	add.s32 	%r1941, %r1940, 1152;
+	add.s32 	%r1942, %r1941, %r1913;
+	and.b32  	%r1943, %r1942, -4;
+	cvt.u64.u32 	%rd215, %r1943;
+	add.s64 	%rd216, %rd156, %rd215;
+	add.s64 	%rd217, %rd216, %rd207;
+	ld.shared.u32 	%r666, [%rd217];
+	ld.shared.u32 	%r667, [%rd217+4];
+	shl.b32 	%r1332, %r1942, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r626, %r627, %r628, %r1293;
+	shf.r.wrap.b32 %r665, %r666, %r667, %r1332;
 	// end inline asm
-	ld.shared.u32 	%r631, [%rd174+4];
-	ld.shared.u32 	%r632, [%rd174+8];
+	ld.shared.u32 	%r670, [%rd217+4];
+	ld.shared.u32 	%r671, [%rd217+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r630, %r631, %r632, %r1293;
+	shf.r.wrap.b32 %r669, %r670, %r671, %r1332;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r634, %r626, %r626, %r771;
+	shf.r.wrap.b32 %r673, %r665, %r665, %r810;
 	// end inline asm
-	and.b32  	%r1905, %r634, 50529027;
+	and.b32  	%r1944, %r673, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r638, %r630, %r630, %r771;
+	shf.r.wrap.b32 %r677, %r669, %r669, %r810;
 	// end inline asm
-	and.b32  	%r1906, %r638, 50529027;
-	ld.shared.u32 	%r643, [%rd173];
-	ld.shared.u32 	%r644, [%rd173+4];
+	and.b32  	%r1945, %r677, 50529027;
+	ld.shared.u32 	%r682, [%rd216];
+	ld.shared.u32 	%r683, [%rd216+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r642, %r643, %r644, %r1293;
+	shf.r.wrap.b32 %r681, %r682, %r683, %r1332;
 	// end inline asm
-	ld.shared.u32 	%r647, [%rd173+4];
-	ld.shared.u32 	%r648, [%rd173+8];
+	ld.shared.u32 	%r686, [%rd216+4];
+	ld.shared.u32 	%r687, [%rd216+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r646, %r647, %r648, %r1293;
+	shf.r.wrap.b32 %r685, %r686, %r687, %r1332;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r650, %r642, %r642, %r787;
+	shf.r.wrap.b32 %r689, %r681, %r681, %r826;
 	// end inline asm
-	and.b32  	%r1907, %r650, 67372036;
+	and.b32  	%r1946, %r689, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r654, %r646, %r646, %r787;
+	shf.r.wrap.b32 %r693, %r685, %r685, %r826;
 	// end inline asm
-	and.b32  	%r1908, %r654, 67372036;
-	or.b32  	%r1909, %r1907, %r1905;
-	or.b32  	%r1910, %r1908, %r1906;
-	add.s32 	%r1911, %r1902, %r1862;
-	cvt.u64.u32 	%rd175, %r1911;
-	add.s64 	%rd176, %rd113, %rd175;
-	ld.shared.u8 	%r1912, [%rd176];
-	shr.u32 	%r1913, %r1912, %r1863;
-	and.b32  	%r1914, %r1913, 15;
-	add.s32 	%r1915, %r1902, %r1888;
-	cvt.u64.u32 	%rd177, %r1915;
-	add.s64 	%rd178, %rd113, %rd177;
-	ld.shared.u8 	%r1916, [%rd178];
-	shr.u32 	%r1917, %r1916, %r1854;
-	and.b32  	%r1918, %r1917, 3;
-	add.s32 	%r1919, %r1901, 1260;
-	cvt.u64.u32 	%rd179, %r1919;
-	add.s64 	%rd180, %rd113, %rd179;
-	ld.shared.u16 	%r662, [%rd180];
-	bfi.b32 	%r1920, %r1918, %r1914, 4, 2;
-	prmt.b32 	%r659, %r1920, %r1896, %r1895;
+	and.b32  	%r1947, %r693, 67372036;
+	or.b32  	%r1948, %r1946, %r1944;
+	or.b32  	%r1949, %r1947, %r1945;
+	add.s32 	%r1950, %r1941, %r1901;
+	cvt.u64.u32 	%rd218, %r1950;
+	add.s64 	%rd219, %rd156, %rd218;
+	ld.shared.u8 	%r1951, [%rd219];
+	shr.u32 	%r1952, %r1951, %r1902;
+	and.b32  	%r1953, %r1952, 15;
+	add.s32 	%r1954, %r1941, %r1927;
+	cvt.u64.u32 	%rd220, %r1954;
+	add.s64 	%rd221, %rd156, %rd220;
+	ld.shared.u8 	%r1955, [%rd221];
+	shr.u32 	%r1956, %r1955, %r1893;
+	and.b32  	%r1957, %r1956, 3;
+	add.s32 	%r1958, %r1940, 1260;
+	cvt.u64.u32 	%rd222, %r1958;
+	add.s64 	%rd223, %rd156, %rd222;
+	ld.shared.u16 	%r701, [%rd223];
+	bfi.b32 	%r1959, %r1957, %r1953, 4, 2;
+	prmt.b32 	%r698, %r1959, %r1935, %r1934;
 	// begin inline asm
-	sub.rn.f16x2 %r658, %r659, %r1434;
+	sub.rn.f16x2 %r697, %r698, %r1473;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r661, %r662, %r658;
+	mul.rn.f16x2 %r700, %r701, %r697;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r661; mov.b32 %r664, {a, a}; mov.b32 %r665, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r700; mov.b32 %r703, {a, a}; mov.b32 %r704, {b, b};}
 	// end inline asm
-	prmt.b32 	%r668, %r1909, %r1896, %r1895;
+	prmt.b32 	%r707, %r1948, %r1935, %r1934;
 	// begin inline asm
-	sub.rn.f16x2 %r667, %r668, %r1461;
+	sub.rn.f16x2 %r706, %r707, %r1500;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r670, %r667, %r664;
+	mul.rn.f16x2 %r709, %r706, %r703;
 	// end inline asm
-	prmt.b32 	%r674, %r1909, %r1896, %r1897;
+	prmt.b32 	%r713, %r1948, %r1935, %r1936;
 	// begin inline asm
-	sub.rn.f16x2 %r673, %r674, %r1461;
+	sub.rn.f16x2 %r712, %r713, %r1500;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r676, %r673, %r664;
+	mul.rn.f16x2 %r715, %r712, %r703;
 	// end inline asm
-	prmt.b32 	%r680, %r1910, %r1896, %r1895;
+	prmt.b32 	%r719, %r1949, %r1935, %r1934;
 	// begin inline asm
-	sub.rn.f16x2 %r679, %r680, %r1461;
+	sub.rn.f16x2 %r718, %r719, %r1500;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r682, %r679, %r664;
+	mul.rn.f16x2 %r721, %r718, %r703;
 	// end inline asm
-	prmt.b32 	%r686, %r1910, %r1896, %r1897;
+	prmt.b32 	%r725, %r1949, %r1935, %r1936;
 	// begin inline asm
-	sub.rn.f16x2 %r685, %r686, %r1461;
+	sub.rn.f16x2 %r724, %r725, %r1500;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r688, %r685, %r664;
+	mul.rn.f16x2 %r727, %r724, %r703;
 	// end inline asm
-	add.s32 	%r1921, %r1867, 51456;
-	add.s32 	%r1923, %r1855, %r59;
-	and.b32  	%r1924, %r1923, 31;
-	add.s32 	%r1925, %r1924, %r1921;
-	add.s32 	%r1926, %r1925, %r1874;
-	and.b32  	%r1927, %r1926, -4;
-	cvt.u64.u32 	%rd181, %r1927;
-	add.s64 	%rd182, %rd113, %rd181;
-	add.s64 	%rd183, %rd182, %rd164;
-	ld.shared.u32 	%r692, [%rd183];
-	ld.shared.u32 	%r693, [%rd183+4];
-	shl.b32 	%r1358, %r1926, 3;
+	add.s32 	%r1960, %r1906, 51456;
+	add.s32 	%r1962, %r1894, %r100;
+	and.b32  	%r1963, %r1962, 31;
+	add.s32 	%r1964, %r1963, %r1960;
+	add.s32 	%r1965, %r1964, %r1913;
+	and.b32  	%r1966, %r1965, -4;
+	cvt.u64.u32 	%rd224, %r1966;
+	add.s64 	%rd225, %rd156, %rd224;
+	add.s64 	%rd226, %rd225, %rd207;
+	ld.shared.u32 	%r731, [%rd226];
+	ld.shared.u32 	%r732, [%rd226+4];
+	shl.b32 	%r1397, %r1965, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r691, %r692, %r693, %r1358;
+	shf.r.wrap.b32 %r730, %r731, %r732, %r1397;
 	// end inline asm
-	ld.shared.u32 	%r696, [%rd183+4];
-	ld.shared.u32 	%r697, [%rd183+8];
+	ld.shared.u32 	%r735, [%rd226+4];
+	ld.shared.u32 	%r736, [%rd226+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r695, %r696, %r697, %r1358;
+	shf.r.wrap.b32 %r734, %r735, %r736, %r1397;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r699, %r691, %r691, %r771;
+	shf.r.wrap.b32 %r738, %r730, %r730, %r810;
 	// end inline asm
-	and.b32  	%r1928, %r699, 50529027;
+	and.b32  	%r1967, %r738, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r703, %r695, %r695, %r771;
+	shf.r.wrap.b32 %r742, %r734, %r734, %r810;
 	// end inline asm
-	and.b32  	%r1929, %r703, 50529027;
-	ld.shared.u32 	%r708, [%rd182];
-	ld.shared.u32 	%r709, [%rd182+4];
+	and.b32  	%r1968, %r742, 50529027;
+	ld.shared.u32 	%r747, [%rd225];
+	ld.shared.u32 	%r748, [%rd225+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r707, %r708, %r709, %r1358;
+	shf.r.wrap.b32 %r746, %r747, %r748, %r1397;
 	// end inline asm
-	ld.shared.u32 	%r712, [%rd182+4];
-	ld.shared.u32 	%r713, [%rd182+8];
+	ld.shared.u32 	%r751, [%rd225+4];
+	ld.shared.u32 	%r752, [%rd225+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r711, %r712, %r713, %r1358;
+	shf.r.wrap.b32 %r750, %r751, %r752, %r1397;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r715, %r707, %r707, %r787;
+	shf.r.wrap.b32 %r754, %r746, %r746, %r826;
 	// end inline asm
-	and.b32  	%r1930, %r715, 67372036;
+	and.b32  	%r1969, %r754, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r719, %r711, %r711, %r787;
+	shf.r.wrap.b32 %r758, %r750, %r750, %r826;
 	// end inline asm
-	and.b32  	%r1931, %r719, 67372036;
-	or.b32  	%r1932, %r1930, %r1928;
-	or.b32  	%r1933, %r1931, %r1929;
-	add.s32 	%r1934, %r1925, %r1862;
-	cvt.u64.u32 	%rd184, %r1934;
-	add.s64 	%rd185, %rd113, %rd184;
-	ld.shared.u8 	%r1935, [%rd185];
-	shr.u32 	%r1936, %r1935, %r1863;
-	and.b32  	%r1937, %r1936, 15;
-	add.s32 	%r1938, %r1925, %r1888;
-	cvt.u64.u32 	%rd186, %r1938;
-	add.s64 	%rd187, %rd113, %rd186;
-	ld.shared.u8 	%r1939, [%rd187];
-	shr.u32 	%r1940, %r1939, %r1854;
-	and.b32  	%r1941, %r1940, 3;
-	add.s32 	%r1942, %r1925, 108;
-	cvt.u64.u32 	%rd188, %r1942;
-	add.s64 	%rd189, %rd113, %rd188;
-	ld.shared.u16 	%r727, [%rd189];
-	bfi.b32 	%r1943, %r1941, %r1937, 4, 2;
-	prmt.b32 	%r724, %r1943, %r1896, %r1895;
+	and.b32  	%r1970, %r758, 67372036;
+	or.b32  	%r1971, %r1969, %r1967;
+	or.b32  	%r1972, %r1970, %r1968;
+	add.s32 	%r1973, %r1964, %r1901;
+	cvt.u64.u32 	%rd227, %r1973;
+	add.s64 	%rd228, %rd156, %rd227;
+	ld.shared.u8 	%r1974, [%rd228];
+	shr.u32 	%r1975, %r1974, %r1902;
+	and.b32  	%r1976, %r1975, 15;
+	add.s32 	%r1977, %r1964, %r1927;
+	cvt.u64.u32 	%rd229, %r1977;
+	add.s64 	%rd230, %rd156, %rd229;
+	ld.shared.u8 	%r1978, [%rd230];
+	shr.u32 	%r1979, %r1978, %r1893;
+	and.b32  	%r1980, %r1979, 3;
+	add.s32 	%r1981, %r1964, 108;
+	cvt.u64.u32 	%rd231, %r1981;
+	add.s64 	%rd232, %rd156, %rd231;
+	ld.shared.u16 	%r766, [%rd232];
+	bfi.b32 	%r1982, %r1980, %r1976, 4, 2;
+	prmt.b32 	%r763, %r1982, %r1935, %r1934;
 	// begin inline asm
-	sub.rn.f16x2 %r723, %r724, %r1434;
+	sub.rn.f16x2 %r762, %r763, %r1473;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r726, %r727, %r723;
+	mul.rn.f16x2 %r765, %r766, %r762;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r726; mov.b32 %r729, {a, a}; mov.b32 %r730, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r765; mov.b32 %r768, {a, a}; mov.b32 %r769, {b, b};}
 	// end inline asm
-	prmt.b32 	%r733, %r1932, %r1896, %r1895;
+	prmt.b32 	%r772, %r1971, %r1935, %r1934;
 	// begin inline asm
-	sub.rn.f16x2 %r732, %r733, %r1461;
+	sub.rn.f16x2 %r771, %r772, %r1500;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r735, %r732, %r729;
+	mul.rn.f16x2 %r774, %r771, %r768;
 	// end inline asm
-	prmt.b32 	%r739, %r1932, %r1896, %r1897;
+	prmt.b32 	%r778, %r1971, %r1935, %r1936;
 	// begin inline asm
-	sub.rn.f16x2 %r738, %r739, %r1461;
+	sub.rn.f16x2 %r777, %r778, %r1500;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r741, %r738, %r729;
+	mul.rn.f16x2 %r780, %r777, %r768;
 	// end inline asm
-	prmt.b32 	%r745, %r1933, %r1896, %r1895;
+	prmt.b32 	%r784, %r1972, %r1935, %r1934;
 	// begin inline asm
-	sub.rn.f16x2 %r744, %r745, %r1461;
+	sub.rn.f16x2 %r783, %r784, %r1500;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r747, %r744, %r729;
+	mul.rn.f16x2 %r786, %r783, %r768;
 	// end inline asm
-	prmt.b32 	%r751, %r1933, %r1896, %r1897;
+	prmt.b32 	%r790, %r1972, %r1935, %r1936;
 	// begin inline asm
-	sub.rn.f16x2 %r750, %r751, %r1461;
+	sub.rn.f16x2 %r789, %r790, %r1500;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r753, %r750, %r729;
+	mul.rn.f16x2 %r792, %r789, %r768;
 	// end inline asm
-	add.s32 	%r1945, %r1855, %r60;
-	and.b32  	%r1946, %r1945, 31;
-	add.s32 	%r1947, %r1921, %r1946;
-	add.s32 	%r1948, %r1947, 1152;
-	add.s32 	%r1949, %r1948, %r1874;
-	and.b32  	%r1950, %r1949, -4;
-	cvt.u64.u32 	%rd190, %r1950;
-	add.s64 	%rd191, %rd113, %rd190;
-	add.s64 	%rd192, %rd191, %rd164;
-	ld.shared.u32 	%r757, [%rd192];
-	ld.shared.u32 	%r758, [%rd192+4];
-	shl.b32 	%r1423, %r1949, 3;
+	add.s32 	%r1984, %r1894, %r101;
+	and.b32  	%r1985, %r1984, 31;
+	add.s32 	%r1986, %r1960, %r1985;
+	add.s32 	%r1987, %r1986, 1152;
+	add.s32 	%r1988, %r1987, %r1913;
+	and.b32  	%r1989, %r1988, -4;
+	cvt.u64.u32 	%rd233, %r1989;
+	add.s64 	%rd234, %rd156, %rd233;
+	add.s64 	%rd235, %rd234, %rd207;
+	ld.shared.u32 	%r796, [%rd235];
+	ld.shared.u32 	%r797, [%rd235+4];
+	shl.b32 	%r1462, %r1988, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r756, %r757, %r758, %r1423;
+	shf.r.wrap.b32 %r795, %r796, %r797, %r1462;
 	// end inline asm
-	ld.shared.u32 	%r761, [%rd192+4];
-	ld.shared.u32 	%r762, [%rd192+8];
+	ld.shared.u32 	%r800, [%rd235+4];
+	ld.shared.u32 	%r801, [%rd235+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r760, %r761, %r762, %r1423;
+	shf.r.wrap.b32 %r799, %r800, %r801, %r1462;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r764, %r756, %r756, %r771;
+	shf.r.wrap.b32 %r803, %r795, %r795, %r810;
 	// end inline asm
-	and.b32  	%r1951, %r764, 50529027;
+	and.b32  	%r1990, %r803, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r768, %r760, %r760, %r771;
+	shf.r.wrap.b32 %r807, %r799, %r799, %r810;
 	// end inline asm
-	and.b32  	%r1952, %r768, 50529027;
-	ld.shared.u32 	%r773, [%rd191];
-	ld.shared.u32 	%r774, [%rd191+4];
+	and.b32  	%r1991, %r807, 50529027;
+	ld.shared.u32 	%r812, [%rd234];
+	ld.shared.u32 	%r813, [%rd234+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r772, %r773, %r774, %r1423;
+	shf.r.wrap.b32 %r811, %r812, %r813, %r1462;
 	// end inline asm
-	ld.shared.u32 	%r777, [%rd191+4];
-	ld.shared.u32 	%r778, [%rd191+8];
+	ld.shared.u32 	%r816, [%rd234+4];
+	ld.shared.u32 	%r817, [%rd234+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r776, %r777, %r778, %r1423;
+	shf.r.wrap.b32 %r815, %r816, %r817, %r1462;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r780, %r772, %r772, %r787;
+	shf.r.wrap.b32 %r819, %r811, %r811, %r826;
 	// end inline asm
-	and.b32  	%r1953, %r780, 67372036;
+	and.b32  	%r1992, %r819, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r784, %r776, %r776, %r787;
+	shf.r.wrap.b32 %r823, %r815, %r815, %r826;
 	// end inline asm
-	and.b32  	%r1954, %r784, 67372036;
-	or.b32  	%r1955, %r1953, %r1951;
-	or.b32  	%r1956, %r1954, %r1952;
-	add.s32 	%r1957, %r1948, %r1862;
-	cvt.u64.u32 	%rd193, %r1957;
-	add.s64 	%rd194, %rd113, %rd193;
-	ld.shared.u8 	%r1958, [%rd194];
-	shr.u32 	%r1959, %r1958, %r1863;
-	and.b32  	%r1960, %r1959, 15;
-	add.s32 	%r1961, %r1948, %r1888;
-	cvt.u64.u32 	%rd195, %r1961;
-	add.s64 	%rd196, %rd113, %rd195;
-	ld.shared.u8 	%r1962, [%rd196];
-	shr.u32 	%r1963, %r1962, %r1854;
-	and.b32  	%r1964, %r1963, 3;
-	add.s32 	%r1965, %r1947, 1260;
-	cvt.u64.u32 	%rd197, %r1965;
-	add.s64 	%rd198, %rd113, %rd197;
-	ld.shared.u16 	%r792, [%rd198];
-	bfi.b32 	%r1966, %r1964, %r1960, 4, 2;
-	prmt.b32 	%r789, %r1966, %r1896, %r1895;
+	and.b32  	%r1993, %r823, 67372036;
+	or.b32  	%r1994, %r1992, %r1990;
+	or.b32  	%r1995, %r1993, %r1991;
+	add.s32 	%r1996, %r1987, %r1901;
+	cvt.u64.u32 	%rd236, %r1996;
+	add.s64 	%rd237, %rd156, %rd236;
+	ld.shared.u8 	%r1997, [%rd237];
+	shr.u32 	%r1998, %r1997, %r1902;
+	and.b32  	%r1999, %r1998, 15;
+	add.s32 	%r2000, %r1987, %r1927;
+	cvt.u64.u32 	%rd238, %r2000;
+	add.s64 	%rd239, %rd156, %rd238;
+	ld.shared.u8 	%r2001, [%rd239];
+	shr.u32 	%r2002, %r2001, %r1893;
+	and.b32  	%r2003, %r2002, 3;
+	add.s32 	%r2004, %r1986, 1260;
+	cvt.u64.u32 	%rd240, %r2004;
+	add.s64 	%rd241, %rd156, %rd240;
+	ld.shared.u16 	%r831, [%rd241];
+	bfi.b32 	%r2005, %r2003, %r1999, 4, 2;
+	prmt.b32 	%r828, %r2005, %r1935, %r1934;
 	// begin inline asm
-	sub.rn.f16x2 %r788, %r789, %r1434;
+	sub.rn.f16x2 %r827, %r828, %r1473;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r791, %r792, %r788;
+	mul.rn.f16x2 %r830, %r831, %r827;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r791; mov.b32 %r794, {a, a}; mov.b32 %r795, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r830; mov.b32 %r833, {a, a}; mov.b32 %r834, {b, b};}
 	// end inline asm
-	prmt.b32 	%r798, %r1955, %r1896, %r1895;
+	prmt.b32 	%r837, %r1994, %r1935, %r1934;
 	// begin inline asm
-	sub.rn.f16x2 %r797, %r798, %r1461;
+	sub.rn.f16x2 %r836, %r837, %r1500;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r800, %r797, %r794;
+	mul.rn.f16x2 %r839, %r836, %r833;
 	// end inline asm
-	prmt.b32 	%r804, %r1955, %r1896, %r1897;
+	prmt.b32 	%r843, %r1994, %r1935, %r1936;
 	// begin inline asm
-	sub.rn.f16x2 %r803, %r804, %r1461;
+	sub.rn.f16x2 %r842, %r843, %r1500;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r806, %r803, %r794;
+	mul.rn.f16x2 %r845, %r842, %r833;
 	// end inline asm
-	prmt.b32 	%r810, %r1956, %r1896, %r1895;
+	prmt.b32 	%r849, %r1995, %r1935, %r1934;
 	// begin inline asm
-	sub.rn.f16x2 %r809, %r810, %r1461;
+	sub.rn.f16x2 %r848, %r849, %r1500;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r812, %r809, %r794;
+	mul.rn.f16x2 %r851, %r848, %r833;
 	// end inline asm
-	prmt.b32 	%r816, %r1956, %r1896, %r1897;
+	prmt.b32 	%r855, %r1995, %r1935, %r1936;
 	// begin inline asm
-	sub.rn.f16x2 %r815, %r816, %r1461;
+	sub.rn.f16x2 %r854, %r855, %r1500;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r818, %r815, %r794;
+	mul.rn.f16x2 %r857, %r854, %r833;
 	// end inline asm
-	mul.wide.u32 	%rd199, %r2311, -1431655765;
-	shr.u64 	%rd200, %rd199, 33;
-	cvt.u32.u64 	%r1967, %rd200;
-	mul.lo.s32 	%r1968, %r1967, 3;
-	sub.s32 	%r1969, %r2311, %r1968;
-	shl.b32 	%r1970, %r1969, 14;
-	shl.b32 	%r1971, %r6, 5;
-	and.b32  	%r1972, %r1971, 896;
-	or.b32  	%r1973, %r1970, %r1972;
-	shr.u32 	%r1977, %r61, 2;
-	and.b32  	%r1978, %r1977, 1;
-	bfi.b32 	%r1979, %r1978, %r51, 2, 1;
-	shl.b32 	%r1980, %r1979, 4;
-	or.b32  	%r1981, %r1973, %r1980;
-	cvt.u64.u32 	%rd201, %r1981;
-	add.s64 	%rd202, %rd113, %rd201;
-	ld.shared.v4.u32 	{%r1982, %r1983, %r1984, %r1985}, [%rd202];
+	mul.wide.u32 	%rd242, %r2439, -1431655765;
+	shr.u64 	%rd243, %rd242, 33;
+	cvt.u32.u64 	%r2006, %rd243;
+	mul.lo.s32 	%r2007, %r2006, 3;
+	sub.s32 	%r2008, %r2439, %r2007;
+	shl.b32 	%r2009, %r2008, 14;
+	shl.b32 	%r2010, %r3, 5;
+	and.b32  	%r2011, %r2010, 896;
+	or.b32  	%r2012, %r2009, %r2011;
+	and.b32  	%r2014, %r3, 3;
+	and.b32  	%r2015, %r3, 31;
+	shr.u32 	%r2016, %r2015, 2;
+	and.b32  	%r2017, %r2016, 1;
+	and.b32  	%r2018, %r3, 4;
+	bfi.b32 	%r2019, %r2017, %r2014, 2, 1;
+	shl.b32 	%r2020, %r2019, 4;
+	or.b32  	%r2021, %r2012, %r2020;
+	cvt.u64.u32 	%rd244, %r2021;
+	add.s64 	%rd245, %rd156, %rd244;
+	ld.shared.v4.u32 	{%r2022, %r2023, %r2024, %r2025}, [%rd245];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r605,%r670,%r611,%r676}, {%r1982,%r1983}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r644,%r709,%r650,%r715}, {%r2022,%r2023}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r735,%r800,%r741,%r806}, {%r1982,%r1983}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r774,%r839,%r780,%r845}, {%r2022,%r2023}, {%f745,%f746,%f747,%f748};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r617,%r682,%r623,%r688}, {%r1984,%r1985}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r656,%r721,%r662,%r727}, {%r2024,%r2025}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r747,%r812,%r753,%r818}, {%r1984,%r1985}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r786,%r851,%r792,%r857}, {%r2024,%r2025}, {%f745,%f746,%f747,%f748};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1986, %r1987, %r1988, %r1989}, [%rd202+1024];
+	ld.shared.v4.u32 	{%r2026, %r2027, %r2028, %r2029}, [%rd245+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r605,%r670,%r611,%r676}, {%r1986,%r1987}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r644,%r709,%r650,%r715}, {%r2026,%r2027}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r735,%r800,%r741,%r806}, {%r1986,%r1987}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r774,%r839,%r780,%r845}, {%r2026,%r2027}, {%f777,%f778,%f779,%f780};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r617,%r682,%r623,%r688}, {%r1988,%r1989}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r656,%r721,%r662,%r727}, {%r2028,%r2029}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r747,%r812,%r753,%r818}, {%r1988,%r1989}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r786,%r851,%r792,%r857}, {%r2028,%r2029}, {%f777,%f778,%f779,%f780};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1990, %r1991, %r1992, %r1993}, [%rd202+2048];
+	ld.shared.v4.u32 	{%r2030, %r2031, %r2032, %r2033}, [%rd245+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r605,%r670,%r611,%r676}, {%r1990,%r1991}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r644,%r709,%r650,%r715}, {%r2030,%r2031}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r735,%r800,%r741,%r806}, {%r1990,%r1991}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r774,%r839,%r780,%r845}, {%r2030,%r2031}, {%f809,%f810,%f811,%f812};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r617,%r682,%r623,%r688}, {%r1992,%r1993}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r656,%r721,%r662,%r727}, {%r2032,%r2033}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r747,%r812,%r753,%r818}, {%r1992,%r1993}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r786,%r851,%r792,%r857}, {%r2032,%r2033}, {%f809,%f810,%f811,%f812};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1994, %r1995, %r1996, %r1997}, [%rd202+3072];
+	ld.shared.v4.u32 	{%r2034, %r2035, %r2036, %r2037}, [%rd245+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r605,%r670,%r611,%r676}, {%r1994,%r1995}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r644,%r709,%r650,%r715}, {%r2034,%r2035}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r735,%r800,%r741,%r806}, {%r1994,%r1995}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r774,%r839,%r780,%r845}, {%r2034,%r2035}, {%f841,%f842,%f843,%f844};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r617,%r682,%r623,%r688}, {%r1996,%r1997}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r656,%r721,%r662,%r727}, {%r2036,%r2037}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r747,%r812,%r753,%r818}, {%r1996,%r1997}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r786,%r851,%r792,%r857}, {%r2036,%r2037}, {%f841,%f842,%f843,%f844};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1998, %r1999, %r2000, %r2001}, [%rd202+4096];
+	ld.shared.v4.u32 	{%r2038, %r2039, %r2040, %r2041}, [%rd245+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r605,%r670,%r611,%r676}, {%r1998,%r1999}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r644,%r709,%r650,%r715}, {%r2038,%r2039}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r735,%r800,%r741,%r806}, {%r1998,%r1999}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r774,%r839,%r780,%r845}, {%r2038,%r2039}, {%f873,%f874,%f875,%f876};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r617,%r682,%r623,%r688}, {%r2000,%r2001}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r656,%r721,%r662,%r727}, {%r2040,%r2041}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r747,%r812,%r753,%r818}, {%r2000,%r2001}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r786,%r851,%r792,%r857}, {%r2040,%r2041}, {%f873,%f874,%f875,%f876};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2002, %r2003, %r2004, %r2005}, [%rd202+5120];
+	ld.shared.v4.u32 	{%r2042, %r2043, %r2044, %r2045}, [%rd245+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r605,%r670,%r611,%r676}, {%r2002,%r2003}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r644,%r709,%r650,%r715}, {%r2042,%r2043}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r735,%r800,%r741,%r806}, {%r2002,%r2003}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r774,%r839,%r780,%r845}, {%r2042,%r2043}, {%f905,%f906,%f907,%f908};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r617,%r682,%r623,%r688}, {%r2004,%r2005}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r656,%r721,%r662,%r727}, {%r2044,%r2045}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r747,%r812,%r753,%r818}, {%r2004,%r2005}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r786,%r851,%r792,%r857}, {%r2044,%r2045}, {%f905,%f906,%f907,%f908};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2006, %r2007, %r2008, %r2009}, [%rd202+6144];
+	ld.shared.v4.u32 	{%r2046, %r2047, %r2048, %r2049}, [%rd245+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r605,%r670,%r611,%r676}, {%r2006,%r2007}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r644,%r709,%r650,%r715}, {%r2046,%r2047}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r735,%r800,%r741,%r806}, {%r2006,%r2007}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r774,%r839,%r780,%r845}, {%r2046,%r2047}, {%f937,%f938,%f939,%f940};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r617,%r682,%r623,%r688}, {%r2008,%r2009}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r656,%r721,%r662,%r727}, {%r2048,%r2049}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r747,%r812,%r753,%r818}, {%r2008,%r2009}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r786,%r851,%r792,%r857}, {%r2048,%r2049}, {%f937,%f938,%f939,%f940};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2010, %r2011, %r2012, %r2013}, [%rd202+7168];
+	ld.shared.v4.u32 	{%r2050, %r2051, %r2052, %r2053}, [%rd245+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r605,%r670,%r611,%r676}, {%r2010,%r2011}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r644,%r709,%r650,%r715}, {%r2050,%r2051}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r735,%r800,%r741,%r806}, {%r2010,%r2011}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r774,%r839,%r780,%r845}, {%r2050,%r2051}, {%f969,%f970,%f971,%f972};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r617,%r682,%r623,%r688}, {%r2012,%r2013}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r656,%r721,%r662,%r727}, {%r2052,%r2053}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r747,%r812,%r753,%r818}, {%r2012,%r2013}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r786,%r851,%r792,%r857}, {%r2052,%r2053}, {%f969,%f970,%f971,%f972};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2014, %r2015, %r2016, %r2017}, [%rd202+8192];
+	ld.shared.v4.u32 	{%r2054, %r2055, %r2056, %r2057}, [%rd245+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r605,%r670,%r611,%r676}, {%r2014,%r2015}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r644,%r709,%r650,%r715}, {%r2054,%r2055}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r735,%r800,%r741,%r806}, {%r2014,%r2015}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r774,%r839,%r780,%r845}, {%r2054,%r2055}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r617,%r682,%r623,%r688}, {%r2016,%r2017}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r656,%r721,%r662,%r727}, {%r2056,%r2057}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r747,%r812,%r753,%r818}, {%r2016,%r2017}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r786,%r851,%r792,%r857}, {%r2056,%r2057}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2018, %r2019, %r2020, %r2021}, [%rd202+9216];
+	ld.shared.v4.u32 	{%r2058, %r2059, %r2060, %r2061}, [%rd245+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r605,%r670,%r611,%r676}, {%r2018,%r2019}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r644,%r709,%r650,%r715}, {%r2058,%r2059}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r735,%r800,%r741,%r806}, {%r2018,%r2019}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r774,%r839,%r780,%r845}, {%r2058,%r2059}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r617,%r682,%r623,%r688}, {%r2020,%r2021}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r656,%r721,%r662,%r727}, {%r2060,%r2061}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r747,%r812,%r753,%r818}, {%r2020,%r2021}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r786,%r851,%r792,%r857}, {%r2060,%r2061}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2022, %r2023, %r2024, %r2025}, [%rd202+10240];
+	ld.shared.v4.u32 	{%r2062, %r2063, %r2064, %r2065}, [%rd245+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r605,%r670,%r611,%r676}, {%r2022,%r2023}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r644,%r709,%r650,%r715}, {%r2062,%r2063}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r735,%r800,%r741,%r806}, {%r2022,%r2023}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r774,%r839,%r780,%r845}, {%r2062,%r2063}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r617,%r682,%r623,%r688}, {%r2024,%r2025}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r656,%r721,%r662,%r727}, {%r2064,%r2065}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r747,%r812,%r753,%r818}, {%r2024,%r2025}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r786,%r851,%r792,%r857}, {%r2064,%r2065}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2026, %r2027, %r2028, %r2029}, [%rd202+11264];
+	ld.shared.v4.u32 	{%r2066, %r2067, %r2068, %r2069}, [%rd245+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r605,%r670,%r611,%r676}, {%r2026,%r2027}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r644,%r709,%r650,%r715}, {%r2066,%r2067}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r735,%r800,%r741,%r806}, {%r2026,%r2027}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r774,%r839,%r780,%r845}, {%r2066,%r2067}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r617,%r682,%r623,%r688}, {%r2028,%r2029}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r656,%r721,%r662,%r727}, {%r2068,%r2069}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r747,%r812,%r753,%r818}, {%r2028,%r2029}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r786,%r851,%r792,%r857}, {%r2068,%r2069}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2030, %r2031, %r2032, %r2033}, [%rd202+12288];
+	ld.shared.v4.u32 	{%r2070, %r2071, %r2072, %r2073}, [%rd245+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r605,%r670,%r611,%r676}, {%r2030,%r2031}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r644,%r709,%r650,%r715}, {%r2070,%r2071}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r735,%r800,%r741,%r806}, {%r2030,%r2031}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r774,%r839,%r780,%r845}, {%r2070,%r2071}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r617,%r682,%r623,%r688}, {%r2032,%r2033}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r656,%r721,%r662,%r727}, {%r2072,%r2073}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r747,%r812,%r753,%r818}, {%r2032,%r2033}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r786,%r851,%r792,%r857}, {%r2072,%r2073}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2034, %r2035, %r2036, %r2037}, [%rd202+13312];
+	ld.shared.v4.u32 	{%r2074, %r2075, %r2076, %r2077}, [%rd245+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r605,%r670,%r611,%r676}, {%r2034,%r2035}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r644,%r709,%r650,%r715}, {%r2074,%r2075}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r735,%r800,%r741,%r806}, {%r2034,%r2035}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r774,%r839,%r780,%r845}, {%r2074,%r2075}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r617,%r682,%r623,%r688}, {%r2036,%r2037}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r656,%r721,%r662,%r727}, {%r2076,%r2077}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r747,%r812,%r753,%r818}, {%r2036,%r2037}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r786,%r851,%r792,%r857}, {%r2076,%r2077}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2038, %r2039, %r2040, %r2041}, [%rd202+14336];
+	ld.shared.v4.u32 	{%r2078, %r2079, %r2080, %r2081}, [%rd245+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r605,%r670,%r611,%r676}, {%r2038,%r2039}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r644,%r709,%r650,%r715}, {%r2078,%r2079}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r735,%r800,%r741,%r806}, {%r2038,%r2039}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r774,%r839,%r780,%r845}, {%r2078,%r2079}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r617,%r682,%r623,%r688}, {%r2040,%r2041}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r656,%r721,%r662,%r727}, {%r2080,%r2081}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r747,%r812,%r753,%r818}, {%r2040,%r2041}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r786,%r851,%r792,%r857}, {%r2080,%r2081}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2042, %r2043, %r2044, %r2045}, [%rd202+15360];
+	ld.shared.v4.u32 	{%r2082, %r2083, %r2084, %r2085}, [%rd245+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r605,%r670,%r611,%r676}, {%r2042,%r2043}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r644,%r709,%r650,%r715}, {%r2082,%r2083}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r735,%r800,%r741,%r806}, {%r2042,%r2043}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r774,%r839,%r780,%r845}, {%r2082,%r2083}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r617,%r682,%r623,%r688}, {%r2044,%r2045}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r656,%r721,%r662,%r727}, {%r2084,%r2085}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r747,%r812,%r753,%r818}, {%r2044,%r2045}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r786,%r851,%r792,%r857}, {%r2084,%r2085}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
-	or.b32  	%r2046, %r1854, 1;
-	or.b32  	%r2047, %r1858, 2;
-	and.b32  	%r1216, %r2047, 6;
-	add.s32 	%r1431, %r1854, -1;
-	or.b32  	%r2048, %r1861, %r1216;
-	and.b32  	%r2049, %r2046, 4;
-	and.b32  	%r2050, %r2046, 6;
-	ld.shared.u32 	%r1206, [%rd165];
-	ld.shared.u32 	%r1207, [%rd165+4];
+	or.b32  	%r2086, %r1893, 1;
+	or.b32  	%r2087, %r1897, 2;
+	and.b32  	%r1255, %r2087, 6;
+	add.s32 	%r1470, %r1893, -1;
+	or.b32  	%r2088, %r1900, %r1255;
+	and.b32  	%r2089, %r2086, 4;
+	and.b32  	%r2090, %r2086, 6;
+	ld.shared.u32 	%r1245, [%rd208];
+	ld.shared.u32 	%r1246, [%rd208+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1205, %r1206, %r1207, %r1228;
+	shf.r.wrap.b32 %r1244, %r1245, %r1246, %r1267;
 	// end inline asm
-	ld.shared.u32 	%r1210, [%rd165+4];
-	ld.shared.u32 	%r1211, [%rd165+8];
+	ld.shared.u32 	%r1249, [%rd208+4];
+	ld.shared.u32 	%r1250, [%rd208+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1209, %r1210, %r1211, %r1228;
+	shf.r.wrap.b32 %r1248, %r1249, %r1250, %r1267;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1213, %r1205, %r1205, %r1216;
+	shf.r.wrap.b32 %r1252, %r1244, %r1244, %r1255;
 	// end inline asm
-	and.b32  	%r2051, %r1213, 50529027;
+	and.b32  	%r2091, %r1252, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1217, %r1209, %r1209, %r1216;
+	shf.r.wrap.b32 %r1256, %r1248, %r1248, %r1255;
 	// end inline asm
-	and.b32  	%r2052, %r1217, 50529027;
-	ld.shared.u32 	%r1222, [%rd163];
-	ld.shared.u32 	%r1223, [%rd163+4];
+	and.b32  	%r2092, %r1256, 50529027;
+	ld.shared.u32 	%r1261, [%rd206];
+	ld.shared.u32 	%r1262, [%rd206+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1221, %r1222, %r1223, %r1228;
+	shf.r.wrap.b32 %r1260, %r1261, %r1262, %r1267;
 	// end inline asm
-	ld.shared.u32 	%r1226, [%rd163+4];
-	ld.shared.u32 	%r1227, [%rd163+8];
+	ld.shared.u32 	%r1265, [%rd206+4];
+	ld.shared.u32 	%r1266, [%rd206+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1225, %r1226, %r1227, %r1228;
+	shf.r.wrap.b32 %r1264, %r1265, %r1266, %r1267;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1229, %r1221, %r1221, %r1431;
+	shf.r.wrap.b32 %r1268, %r1260, %r1260, %r1470;
 	// end inline asm
-	and.b32  	%r2053, %r1229, 67372036;
+	and.b32  	%r2093, %r1268, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r1233, %r1225, %r1225, %r1431;
+	shf.r.wrap.b32 %r1272, %r1264, %r1264, %r1470;
 	// end inline asm
-	and.b32  	%r2054, %r1233, 67372036;
-	or.b32  	%r2055, %r2053, %r2051;
-	or.b32  	%r2056, %r2054, %r2052;
-	add.s32 	%r2057, %r1872, %r2048;
-	cvt.u64.u32 	%rd203, %r2057;
-	add.s64 	%rd204, %rd113, %rd203;
-	ld.shared.u8 	%r2058, [%rd204];
-	shr.u32 	%r2059, %r2058, %r2049;
-	and.b32  	%r2060, %r2059, 15;
-	or.b32  	%r2061, %r1860, 106;
-	add.s32 	%r2062, %r1872, %r2061;
-	cvt.u64.u32 	%rd205, %r2062;
-	add.s64 	%rd206, %rd113, %rd205;
-	ld.shared.u8 	%r2063, [%rd206];
-	shr.u32 	%r2064, %r2063, %r2050;
-	and.b32  	%r2065, %r2064, 3;
-	ld.shared.u16 	%r1241, [%rd171];
-	bfi.b32 	%r2066, %r2065, %r2060, 4, 2;
-	prmt.b32 	%r1238, %r2066, %r1896, %r1895;
+	and.b32  	%r2094, %r1272, 67372036;
+	or.b32  	%r2095, %r2093, %r2091;
+	or.b32  	%r2096, %r2094, %r2092;
+	add.s32 	%r2097, %r1911, %r2088;
+	cvt.u64.u32 	%rd246, %r2097;
+	add.s64 	%rd247, %rd156, %rd246;
+	ld.shared.u8 	%r2098, [%rd247];
+	shr.u32 	%r2099, %r2098, %r2089;
+	and.b32  	%r2100, %r2099, 15;
+	or.b32  	%r2101, %r1899, 106;
+	add.s32 	%r2102, %r1911, %r2101;
+	cvt.u64.u32 	%rd248, %r2102;
+	add.s64 	%rd249, %rd156, %rd248;
+	ld.shared.u8 	%r2103, [%rd249];
+	shr.u32 	%r2104, %r2103, %r2090;
+	and.b32  	%r2105, %r2104, 3;
+	ld.shared.u16 	%r1280, [%rd214];
+	bfi.b32 	%r2106, %r2105, %r2100, 4, 2;
+	prmt.b32 	%r1277, %r2106, %r1935, %r1934;
 	// begin inline asm
-	sub.rn.f16x2 %r1237, %r1238, %r1434;
+	sub.rn.f16x2 %r1276, %r1277, %r1473;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1240, %r1241, %r1237;
+	mul.rn.f16x2 %r1279, %r1280, %r1276;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1240; mov.b32 %r1243, {a, a}; mov.b32 %r1244, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1279; mov.b32 %r1282, {a, a}; mov.b32 %r1283, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1247, %r2055, %r1896, %r1895;
+	prmt.b32 	%r1286, %r2095, %r1935, %r1934;
 	// begin inline asm
-	sub.rn.f16x2 %r1246, %r1247, %r1461;
+	sub.rn.f16x2 %r1285, %r1286, %r1500;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1249, %r1246, %r1243;
+	mul.rn.f16x2 %r1288, %r1285, %r1282;
 	// end inline asm
-	prmt.b32 	%r1253, %r2055, %r1896, %r1897;
+	prmt.b32 	%r1292, %r2095, %r1935, %r1936;
 	// begin inline asm
-	sub.rn.f16x2 %r1252, %r1253, %r1461;
+	sub.rn.f16x2 %r1291, %r1292, %r1500;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1255, %r1252, %r1243;
+	mul.rn.f16x2 %r1294, %r1291, %r1282;
 	// end inline asm
-	prmt.b32 	%r1259, %r2056, %r1896, %r1895;
+	prmt.b32 	%r1298, %r2096, %r1935, %r1934;
 	// begin inline asm
-	sub.rn.f16x2 %r1258, %r1259, %r1461;
+	sub.rn.f16x2 %r1297, %r1298, %r1500;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1261, %r1258, %r1243;
+	mul.rn.f16x2 %r1300, %r1297, %r1282;
 	// end inline asm
-	prmt.b32 	%r1265, %r2056, %r1896, %r1897;
+	prmt.b32 	%r1304, %r2096, %r1935, %r1936;
 	// begin inline asm
-	sub.rn.f16x2 %r1264, %r1265, %r1461;
+	sub.rn.f16x2 %r1303, %r1304, %r1500;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1267, %r1264, %r1243;
+	mul.rn.f16x2 %r1306, %r1303, %r1282;
 	// end inline asm
-	ld.shared.u32 	%r1271, [%rd174];
-	ld.shared.u32 	%r1272, [%rd174+4];
+	ld.shared.u32 	%r1310, [%rd217];
+	ld.shared.u32 	%r1311, [%rd217+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1270, %r1271, %r1272, %r1293;
+	shf.r.wrap.b32 %r1309, %r1310, %r1311, %r1332;
 	// end inline asm
-	ld.shared.u32 	%r1275, [%rd174+4];
-	ld.shared.u32 	%r1276, [%rd174+8];
+	ld.shared.u32 	%r1314, [%rd217+4];
+	ld.shared.u32 	%r1315, [%rd217+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1274, %r1275, %r1276, %r1293;
+	shf.r.wrap.b32 %r1313, %r1314, %r1315, %r1332;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1278, %r1270, %r1270, %r1216;
+	shf.r.wrap.b32 %r1317, %r1309, %r1309, %r1255;
 	// end inline asm
-	and.b32  	%r2067, %r1278, 50529027;
+	and.b32  	%r2107, %r1317, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1282, %r1274, %r1274, %r1216;
+	shf.r.wrap.b32 %r1321, %r1313, %r1313, %r1255;
 	// end inline asm
-	and.b32  	%r2068, %r1282, 50529027;
-	ld.shared.u32 	%r1287, [%rd173];
-	ld.shared.u32 	%r1288, [%rd173+4];
+	and.b32  	%r2108, %r1321, 50529027;
+	ld.shared.u32 	%r1326, [%rd216];
+	ld.shared.u32 	%r1327, [%rd216+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1286, %r1287, %r1288, %r1293;
+	shf.r.wrap.b32 %r1325, %r1326, %r1327, %r1332;
 	// end inline asm
-	ld.shared.u32 	%r1291, [%rd173+4];
-	ld.shared.u32 	%r1292, [%rd173+8];
+	ld.shared.u32 	%r1330, [%rd216+4];
+	ld.shared.u32 	%r1331, [%rd216+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1290, %r1291, %r1292, %r1293;
+	shf.r.wrap.b32 %r1329, %r1330, %r1331, %r1332;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1294, %r1286, %r1286, %r1431;
+	shf.r.wrap.b32 %r1333, %r1325, %r1325, %r1470;
 	// end inline asm
-	and.b32  	%r2069, %r1294, 67372036;
+	and.b32  	%r2109, %r1333, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r1298, %r1290, %r1290, %r1431;
+	shf.r.wrap.b32 %r1337, %r1329, %r1329, %r1470;
 	// end inline asm
-	and.b32  	%r2070, %r1298, 67372036;
-	or.b32  	%r2071, %r2069, %r2067;
-	or.b32  	%r2072, %r2070, %r2068;
-	add.s32 	%r2073, %r1902, %r2048;
-	cvt.u64.u32 	%rd207, %r2073;
-	add.s64 	%rd208, %rd113, %rd207;
-	ld.shared.u8 	%r2074, [%rd208];
-	shr.u32 	%r2075, %r2074, %r2049;
-	and.b32  	%r2076, %r2075, 15;
-	add.s32 	%r2077, %r1902, %r2061;
-	cvt.u64.u32 	%rd209, %r2077;
-	add.s64 	%rd210, %rd113, %rd209;
-	ld.shared.u8 	%r2078, [%rd210];
-	shr.u32 	%r2079, %r2078, %r2050;
-	and.b32  	%r2080, %r2079, 3;
-	ld.shared.u16 	%r1306, [%rd180];
-	bfi.b32 	%r2081, %r2080, %r2076, 4, 2;
-	prmt.b32 	%r1303, %r2081, %r1896, %r1895;
+	and.b32  	%r2110, %r1337, 67372036;
+	or.b32  	%r2111, %r2109, %r2107;
+	or.b32  	%r2112, %r2110, %r2108;
+	add.s32 	%r2113, %r1941, %r2088;
+	cvt.u64.u32 	%rd250, %r2113;
+	add.s64 	%rd251, %rd156, %rd250;
+	ld.shared.u8 	%r2114, [%rd251];
+	shr.u32 	%r2115, %r2114, %r2089;
+	and.b32  	%r2116, %r2115, 15;
+	add.s32 	%r2117, %r1941, %r2101;
+	cvt.u64.u32 	%rd252, %r2117;
+	add.s64 	%rd253, %rd156, %rd252;
+	ld.shared.u8 	%r2118, [%rd253];
+	shr.u32 	%r2119, %r2118, %r2090;
+	and.b32  	%r2120, %r2119, 3;
+	ld.shared.u16 	%r1345, [%rd223];
+	bfi.b32 	%r2121, %r2120, %r2116, 4, 2;
+	prmt.b32 	%r1342, %r2121, %r1935, %r1934;
 	// begin inline asm
-	sub.rn.f16x2 %r1302, %r1303, %r1434;
+	sub.rn.f16x2 %r1341, %r1342, %r1473;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1305, %r1306, %r1302;
+	mul.rn.f16x2 %r1344, %r1345, %r1341;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1305; mov.b32 %r1308, {a, a}; mov.b32 %r1309, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1344; mov.b32 %r1347, {a, a}; mov.b32 %r1348, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1312, %r2071, %r1896, %r1895;
+	prmt.b32 	%r1351, %r2111, %r1935, %r1934;
 	// begin inline asm
-	sub.rn.f16x2 %r1311, %r1312, %r1461;
+	sub.rn.f16x2 %r1350, %r1351, %r1500;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1314, %r1311, %r1308;
+	mul.rn.f16x2 %r1353, %r1350, %r1347;
 	// end inline asm
-	prmt.b32 	%r1318, %r2071, %r1896, %r1897;
+	prmt.b32 	%r1357, %r2111, %r1935, %r1936;
 	// begin inline asm
-	sub.rn.f16x2 %r1317, %r1318, %r1461;
+	sub.rn.f16x2 %r1356, %r1357, %r1500;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1320, %r1317, %r1308;
+	mul.rn.f16x2 %r1359, %r1356, %r1347;
 	// end inline asm
-	prmt.b32 	%r1324, %r2072, %r1896, %r1895;
+	prmt.b32 	%r1363, %r2112, %r1935, %r1934;
 	// begin inline asm
-	sub.rn.f16x2 %r1323, %r1324, %r1461;
+	sub.rn.f16x2 %r1362, %r1363, %r1500;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1326, %r1323, %r1308;
+	mul.rn.f16x2 %r1365, %r1362, %r1347;
 	// end inline asm
-	prmt.b32 	%r1330, %r2072, %r1896, %r1897;
+	prmt.b32 	%r1369, %r2112, %r1935, %r1936;
 	// begin inline asm
-	sub.rn.f16x2 %r1329, %r1330, %r1461;
+	sub.rn.f16x2 %r1368, %r1369, %r1500;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1332, %r1329, %r1308;
+	mul.rn.f16x2 %r1371, %r1368, %r1347;
 	// end inline asm
-	ld.shared.u32 	%r1336, [%rd183];
-	ld.shared.u32 	%r1337, [%rd183+4];
+	ld.shared.u32 	%r1375, [%rd226];
+	ld.shared.u32 	%r1376, [%rd226+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1335, %r1336, %r1337, %r1358;
+	shf.r.wrap.b32 %r1374, %r1375, %r1376, %r1397;
 	// end inline asm
-	ld.shared.u32 	%r1340, [%rd183+4];
-	ld.shared.u32 	%r1341, [%rd183+8];
+	ld.shared.u32 	%r1379, [%rd226+4];
+	ld.shared.u32 	%r1380, [%rd226+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1339, %r1340, %r1341, %r1358;
+	shf.r.wrap.b32 %r1378, %r1379, %r1380, %r1397;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1343, %r1335, %r1335, %r1216;
+	shf.r.wrap.b32 %r1382, %r1374, %r1374, %r1255;
 	// end inline asm
-	and.b32  	%r2082, %r1343, 50529027;
+	and.b32  	%r2122, %r1382, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1347, %r1339, %r1339, %r1216;
+	shf.r.wrap.b32 %r1386, %r1378, %r1378, %r1255;
 	// end inline asm
-	and.b32  	%r2083, %r1347, 50529027;
-	ld.shared.u32 	%r1352, [%rd182];
-	ld.shared.u32 	%r1353, [%rd182+4];
+	and.b32  	%r2123, %r1386, 50529027;
+	ld.shared.u32 	%r1391, [%rd225];
+	ld.shared.u32 	%r1392, [%rd225+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1351, %r1352, %r1353, %r1358;
+	shf.r.wrap.b32 %r1390, %r1391, %r1392, %r1397;
 	// end inline asm
-	ld.shared.u32 	%r1356, [%rd182+4];
-	ld.shared.u32 	%r1357, [%rd182+8];
+	ld.shared.u32 	%r1395, [%rd225+4];
+	ld.shared.u32 	%r1396, [%rd225+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1355, %r1356, %r1357, %r1358;
+	shf.r.wrap.b32 %r1394, %r1395, %r1396, %r1397;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1359, %r1351, %r1351, %r1431;
+	shf.r.wrap.b32 %r1398, %r1390, %r1390, %r1470;
 	// end inline asm
-	and.b32  	%r2084, %r1359, 67372036;
+	and.b32  	%r2124, %r1398, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r1363, %r1355, %r1355, %r1431;
+	shf.r.wrap.b32 %r1402, %r1394, %r1394, %r1470;
 	// end inline asm
-	and.b32  	%r2085, %r1363, 67372036;
-	or.b32  	%r2086, %r2084, %r2082;
-	or.b32  	%r2087, %r2085, %r2083;
-	add.s32 	%r2088, %r1925, %r2048;
-	cvt.u64.u32 	%rd211, %r2088;
-	add.s64 	%rd212, %rd113, %rd211;
-	ld.shared.u8 	%r2089, [%rd212];
-	shr.u32 	%r2090, %r2089, %r2049;
-	and.b32  	%r2091, %r2090, 15;
-	add.s32 	%r2092, %r1925, %r2061;
-	cvt.u64.u32 	%rd213, %r2092;
-	add.s64 	%rd214, %rd113, %rd213;
-	ld.shared.u8 	%r2093, [%rd214];
-	shr.u32 	%r2094, %r2093, %r2050;
-	and.b32  	%r2095, %r2094, 3;
-	ld.shared.u16 	%r1371, [%rd189];
-	bfi.b32 	%r2096, %r2095, %r2091, 4, 2;
-	prmt.b32 	%r1368, %r2096, %r1896, %r1895;
+	and.b32  	%r2125, %r1402, 67372036;
+	or.b32  	%r2126, %r2124, %r2122;
+	or.b32  	%r2127, %r2125, %r2123;
+	add.s32 	%r2128, %r1964, %r2088;
+	cvt.u64.u32 	%rd254, %r2128;
+	add.s64 	%rd255, %rd156, %rd254;
+	ld.shared.u8 	%r2129, [%rd255];
+	shr.u32 	%r2130, %r2129, %r2089;
+	and.b32  	%r2131, %r2130, 15;
+	add.s32 	%r2132, %r1964, %r2101;
+	cvt.u64.u32 	%rd256, %r2132;
+	add.s64 	%rd257, %rd156, %rd256;
+	ld.shared.u8 	%r2133, [%rd257];
+	shr.u32 	%r2134, %r2133, %r2090;
+	and.b32  	%r2135, %r2134, 3;
+	ld.shared.u16 	%r1410, [%rd232];
+	bfi.b32 	%r2136, %r2135, %r2131, 4, 2;
+	prmt.b32 	%r1407, %r2136, %r1935, %r1934;
 	// begin inline asm
-	sub.rn.f16x2 %r1367, %r1368, %r1434;
+	sub.rn.f16x2 %r1406, %r1407, %r1473;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1370, %r1371, %r1367;
+	mul.rn.f16x2 %r1409, %r1410, %r1406;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1370; mov.b32 %r1373, {a, a}; mov.b32 %r1374, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1409; mov.b32 %r1412, {a, a}; mov.b32 %r1413, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1377, %r2086, %r1896, %r1895;
+	prmt.b32 	%r1416, %r2126, %r1935, %r1934;
 	// begin inline asm
-	sub.rn.f16x2 %r1376, %r1377, %r1461;
+	sub.rn.f16x2 %r1415, %r1416, %r1500;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1379, %r1376, %r1373;
+	mul.rn.f16x2 %r1418, %r1415, %r1412;
 	// end inline asm
-	prmt.b32 	%r1383, %r2086, %r1896, %r1897;
+	prmt.b32 	%r1422, %r2126, %r1935, %r1936;
 	// begin inline asm
-	sub.rn.f16x2 %r1382, %r1383, %r1461;
+	sub.rn.f16x2 %r1421, %r1422, %r1500;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1385, %r1382, %r1373;
+	mul.rn.f16x2 %r1424, %r1421, %r1412;
 	// end inline asm
-	prmt.b32 	%r1389, %r2087, %r1896, %r1895;
+	prmt.b32 	%r1428, %r2127, %r1935, %r1934;
 	// begin inline asm
-	sub.rn.f16x2 %r1388, %r1389, %r1461;
+	sub.rn.f16x2 %r1427, %r1428, %r1500;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1391, %r1388, %r1373;
+	mul.rn.f16x2 %r1430, %r1427, %r1412;
 	// end inline asm
-	prmt.b32 	%r1395, %r2087, %r1896, %r1897;
+	prmt.b32 	%r1434, %r2127, %r1935, %r1936;
 	// begin inline asm
-	sub.rn.f16x2 %r1394, %r1395, %r1461;
+	sub.rn.f16x2 %r1433, %r1434, %r1500;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1397, %r1394, %r1373;
+	mul.rn.f16x2 %r1436, %r1433, %r1412;
 	// end inline asm
-	ld.shared.u32 	%r1401, [%rd192];
-	ld.shared.u32 	%r1402, [%rd192+4];
+	ld.shared.u32 	%r1440, [%rd235];
+	ld.shared.u32 	%r1441, [%rd235+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1400, %r1401, %r1402, %r1423;
+	shf.r.wrap.b32 %r1439, %r1440, %r1441, %r1462;
 	// end inline asm
-	ld.shared.u32 	%r1405, [%rd192+4];
-	ld.shared.u32 	%r1406, [%rd192+8];
+	ld.shared.u32 	%r1444, [%rd235+4];
+	ld.shared.u32 	%r1445, [%rd235+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1404, %r1405, %r1406, %r1423;
+	shf.r.wrap.b32 %r1443, %r1444, %r1445, %r1462;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1408, %r1400, %r1400, %r1216;
+	shf.r.wrap.b32 %r1447, %r1439, %r1439, %r1255;
 	// end inline asm
-	and.b32  	%r2097, %r1408, 50529027;
+	and.b32  	%r2137, %r1447, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1412, %r1404, %r1404, %r1216;
+	shf.r.wrap.b32 %r1451, %r1443, %r1443, %r1255;
 	// end inline asm
-	and.b32  	%r2098, %r1412, 50529027;
-	ld.shared.u32 	%r1417, [%rd191];
-	ld.shared.u32 	%r1418, [%rd191+4];
+	and.b32  	%r2138, %r1451, 50529027;
+	ld.shared.u32 	%r1456, [%rd234];
+	ld.shared.u32 	%r1457, [%rd234+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1416, %r1417, %r1418, %r1423;
+	shf.r.wrap.b32 %r1455, %r1456, %r1457, %r1462;
 	// end inline asm
-	ld.shared.u32 	%r1421, [%rd191+4];
-	ld.shared.u32 	%r1422, [%rd191+8];
+	ld.shared.u32 	%r1460, [%rd234+4];
+	ld.shared.u32 	%r1461, [%rd234+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1420, %r1421, %r1422, %r1423;
+	shf.r.wrap.b32 %r1459, %r1460, %r1461, %r1462;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1424, %r1416, %r1416, %r1431;
+	shf.r.wrap.b32 %r1463, %r1455, %r1455, %r1470;
 	// end inline asm
-	and.b32  	%r2099, %r1424, 67372036;
+	and.b32  	%r2139, %r1463, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r1428, %r1420, %r1420, %r1431;
+	shf.r.wrap.b32 %r1467, %r1459, %r1459, %r1470;
 	// end inline asm
-	and.b32  	%r2100, %r1428, 67372036;
-	or.b32  	%r2101, %r2099, %r2097;
-	or.b32  	%r2102, %r2100, %r2098;
-	add.s32 	%r2103, %r1948, %r2048;
-	cvt.u64.u32 	%rd215, %r2103;
-	add.s64 	%rd216, %rd113, %rd215;
-	ld.shared.u8 	%r2104, [%rd216];
-	shr.u32 	%r2105, %r2104, %r2049;
-	and.b32  	%r2106, %r2105, 15;
-	add.s32 	%r2107, %r1948, %r2061;
-	cvt.u64.u32 	%rd217, %r2107;
-	add.s64 	%rd218, %rd113, %rd217;
-	ld.shared.u8 	%r2108, [%rd218];
-	shr.u32 	%r2109, %r2108, %r2050;
-	and.b32  	%r2110, %r2109, 3;
-	ld.shared.u16 	%r1436, [%rd198];
-	bfi.b32 	%r2111, %r2110, %r2106, 4, 2;
-	prmt.b32 	%r1433, %r2111, %r1896, %r1895;
+	and.b32  	%r2140, %r1467, 67372036;
+	or.b32  	%r2141, %r2139, %r2137;
+	or.b32  	%r2142, %r2140, %r2138;
+	add.s32 	%r2143, %r1987, %r2088;
+	cvt.u64.u32 	%rd258, %r2143;
+	add.s64 	%rd259, %rd156, %rd258;
+	ld.shared.u8 	%r2144, [%rd259];
+	shr.u32 	%r2145, %r2144, %r2089;
+	and.b32  	%r2146, %r2145, 15;
+	add.s32 	%r2147, %r1987, %r2101;
+	cvt.u64.u32 	%rd260, %r2147;
+	add.s64 	%rd261, %rd156, %rd260;
+	ld.shared.u8 	%r2148, [%rd261];
+	shr.u32 	%r2149, %r2148, %r2090;
+	and.b32  	%r2150, %r2149, 3;
+	ld.shared.u16 	%r1475, [%rd241];
+	bfi.b32 	%r2151, %r2150, %r2146, 4, 2;
+	prmt.b32 	%r1472, %r2151, %r1935, %r1934;
 	// begin inline asm
-	sub.rn.f16x2 %r1432, %r1433, %r1434;
+	sub.rn.f16x2 %r1471, %r1472, %r1473;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1435, %r1436, %r1432;
+	mul.rn.f16x2 %r1474, %r1475, %r1471;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1435; mov.b32 %r1438, {a, a}; mov.b32 %r1439, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1474; mov.b32 %r1477, {a, a}; mov.b32 %r1478, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1442, %r2101, %r1896, %r1895;
+	prmt.b32 	%r1481, %r2141, %r1935, %r1934;
 	// begin inline asm
-	sub.rn.f16x2 %r1441, %r1442, %r1461;
+	sub.rn.f16x2 %r1480, %r1481, %r1500;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1444, %r1441, %r1438;
+	mul.rn.f16x2 %r1483, %r1480, %r1477;
 	// end inline asm
-	prmt.b32 	%r1448, %r2101, %r1896, %r1897;
+	prmt.b32 	%r1487, %r2141, %r1935, %r1936;
 	// begin inline asm
-	sub.rn.f16x2 %r1447, %r1448, %r1461;
+	sub.rn.f16x2 %r1486, %r1487, %r1500;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1450, %r1447, %r1438;
+	mul.rn.f16x2 %r1489, %r1486, %r1477;
 	// end inline asm
-	prmt.b32 	%r1454, %r2102, %r1896, %r1895;
+	prmt.b32 	%r1493, %r2142, %r1935, %r1934;
 	// begin inline asm
-	sub.rn.f16x2 %r1453, %r1454, %r1461;
+	sub.rn.f16x2 %r1492, %r1493, %r1500;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1456, %r1453, %r1438;
+	mul.rn.f16x2 %r1495, %r1492, %r1477;
 	// end inline asm
-	prmt.b32 	%r1460, %r2102, %r1896, %r1897;
+	prmt.b32 	%r1499, %r2142, %r1935, %r1936;
 	// begin inline asm
-	sub.rn.f16x2 %r1459, %r1460, %r1461;
+	sub.rn.f16x2 %r1498, %r1499, %r1500;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1462, %r1459, %r1438;
+	mul.rn.f16x2 %r1501, %r1498, %r1477;
 	// end inline asm
-	or.b32  	%r2112, %r1973, %r93;
-	cvt.u64.u32 	%rd219, %r2112;
-	add.s64 	%rd220, %rd113, %rd219;
-	ld.shared.v4.u32 	{%r2113, %r2114, %r2115, %r2116}, [%rd220];
+	or.b32  	%r2152, %r2014, 4;
+	xor.b32  	%r2153, %r2152, %r2018;
+	shl.b32 	%r2154, %r2153, 4;
+	or.b32  	%r2155, %r2012, %r2154;
+	cvt.u64.u32 	%rd262, %r2155;
+	add.s64 	%rd263, %rd156, %rd262;
+	ld.shared.v4.u32 	{%r2156, %r2157, %r2158, %r2159}, [%rd263];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1249,%r1314,%r1255,%r1320}, {%r2113,%r2114}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r1288,%r1353,%r1294,%r1359}, {%r2156,%r2157}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1379,%r1444,%r1385,%r1450}, {%r2113,%r2114}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r1418,%r1483,%r1424,%r1489}, {%r2156,%r2157}, {%f745,%f746,%f747,%f748};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1261,%r1326,%r1267,%r1332}, {%r2115,%r2116}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r1300,%r1365,%r1306,%r1371}, {%r2158,%r2159}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1391,%r1456,%r1397,%r1462}, {%r2115,%r2116}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r1430,%r1495,%r1436,%r1501}, {%r2158,%r2159}, {%f745,%f746,%f747,%f748};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2117, %r2118, %r2119, %r2120}, [%rd220+1024];
+	ld.shared.v4.u32 	{%r2160, %r2161, %r2162, %r2163}, [%rd263+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1249,%r1314,%r1255,%r1320}, {%r2117,%r2118}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r1288,%r1353,%r1294,%r1359}, {%r2160,%r2161}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1379,%r1444,%r1385,%r1450}, {%r2117,%r2118}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r1418,%r1483,%r1424,%r1489}, {%r2160,%r2161}, {%f777,%f778,%f779,%f780};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1261,%r1326,%r1267,%r1332}, {%r2119,%r2120}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r1300,%r1365,%r1306,%r1371}, {%r2162,%r2163}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1391,%r1456,%r1397,%r1462}, {%r2119,%r2120}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r1430,%r1495,%r1436,%r1501}, {%r2162,%r2163}, {%f777,%f778,%f779,%f780};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2121, %r2122, %r2123, %r2124}, [%rd220+2048];
+	ld.shared.v4.u32 	{%r2164, %r2165, %r2166, %r2167}, [%rd263+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1249,%r1314,%r1255,%r1320}, {%r2121,%r2122}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r1288,%r1353,%r1294,%r1359}, {%r2164,%r2165}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1379,%r1444,%r1385,%r1450}, {%r2121,%r2122}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r1418,%r1483,%r1424,%r1489}, {%r2164,%r2165}, {%f809,%f810,%f811,%f812};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1261,%r1326,%r1267,%r1332}, {%r2123,%r2124}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r1300,%r1365,%r1306,%r1371}, {%r2166,%r2167}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1391,%r1456,%r1397,%r1462}, {%r2123,%r2124}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r1430,%r1495,%r1436,%r1501}, {%r2166,%r2167}, {%f809,%f810,%f811,%f812};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2125, %r2126, %r2127, %r2128}, [%rd220+3072];
+	ld.shared.v4.u32 	{%r2168, %r2169, %r2170, %r2171}, [%rd263+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1249,%r1314,%r1255,%r1320}, {%r2125,%r2126}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r1288,%r1353,%r1294,%r1359}, {%r2168,%r2169}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1379,%r1444,%r1385,%r1450}, {%r2125,%r2126}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r1418,%r1483,%r1424,%r1489}, {%r2168,%r2169}, {%f841,%f842,%f843,%f844};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1261,%r1326,%r1267,%r1332}, {%r2127,%r2128}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r1300,%r1365,%r1306,%r1371}, {%r2170,%r2171}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1391,%r1456,%r1397,%r1462}, {%r2127,%r2128}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r1430,%r1495,%r1436,%r1501}, {%r2170,%r2171}, {%f841,%f842,%f843,%f844};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2129, %r2130, %r2131, %r2132}, [%rd220+4096];
+	ld.shared.v4.u32 	{%r2172, %r2173, %r2174, %r2175}, [%rd263+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1249,%r1314,%r1255,%r1320}, {%r2129,%r2130}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r1288,%r1353,%r1294,%r1359}, {%r2172,%r2173}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1379,%r1444,%r1385,%r1450}, {%r2129,%r2130}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r1418,%r1483,%r1424,%r1489}, {%r2172,%r2173}, {%f873,%f874,%f875,%f876};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1261,%r1326,%r1267,%r1332}, {%r2131,%r2132}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r1300,%r1365,%r1306,%r1371}, {%r2174,%r2175}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1391,%r1456,%r1397,%r1462}, {%r2131,%r2132}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r1430,%r1495,%r1436,%r1501}, {%r2174,%r2175}, {%f873,%f874,%f875,%f876};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2133, %r2134, %r2135, %r2136}, [%rd220+5120];
+	ld.shared.v4.u32 	{%r2176, %r2177, %r2178, %r2179}, [%rd263+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1249,%r1314,%r1255,%r1320}, {%r2133,%r2134}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r1288,%r1353,%r1294,%r1359}, {%r2176,%r2177}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1379,%r1444,%r1385,%r1450}, {%r2133,%r2134}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r1418,%r1483,%r1424,%r1489}, {%r2176,%r2177}, {%f905,%f906,%f907,%f908};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1261,%r1326,%r1267,%r1332}, {%r2135,%r2136}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r1300,%r1365,%r1306,%r1371}, {%r2178,%r2179}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1391,%r1456,%r1397,%r1462}, {%r2135,%r2136}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r1430,%r1495,%r1436,%r1501}, {%r2178,%r2179}, {%f905,%f906,%f907,%f908};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2137, %r2138, %r2139, %r2140}, [%rd220+6144];
+	ld.shared.v4.u32 	{%r2180, %r2181, %r2182, %r2183}, [%rd263+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1249,%r1314,%r1255,%r1320}, {%r2137,%r2138}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r1288,%r1353,%r1294,%r1359}, {%r2180,%r2181}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1379,%r1444,%r1385,%r1450}, {%r2137,%r2138}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r1418,%r1483,%r1424,%r1489}, {%r2180,%r2181}, {%f937,%f938,%f939,%f940};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1261,%r1326,%r1267,%r1332}, {%r2139,%r2140}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r1300,%r1365,%r1306,%r1371}, {%r2182,%r2183}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1391,%r1456,%r1397,%r1462}, {%r2139,%r2140}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r1430,%r1495,%r1436,%r1501}, {%r2182,%r2183}, {%f937,%f938,%f939,%f940};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2141, %r2142, %r2143, %r2144}, [%rd220+7168];
+	ld.shared.v4.u32 	{%r2184, %r2185, %r2186, %r2187}, [%rd263+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1249,%r1314,%r1255,%r1320}, {%r2141,%r2142}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r1288,%r1353,%r1294,%r1359}, {%r2184,%r2185}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1379,%r1444,%r1385,%r1450}, {%r2141,%r2142}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r1418,%r1483,%r1424,%r1489}, {%r2184,%r2185}, {%f969,%f970,%f971,%f972};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1261,%r1326,%r1267,%r1332}, {%r2143,%r2144}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r1300,%r1365,%r1306,%r1371}, {%r2186,%r2187}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1391,%r1456,%r1397,%r1462}, {%r2143,%r2144}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r1430,%r1495,%r1436,%r1501}, {%r2186,%r2187}, {%f969,%f970,%f971,%f972};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2145, %r2146, %r2147, %r2148}, [%rd220+8192];
+	ld.shared.v4.u32 	{%r2188, %r2189, %r2190, %r2191}, [%rd263+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1249,%r1314,%r1255,%r1320}, {%r2145,%r2146}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r1288,%r1353,%r1294,%r1359}, {%r2188,%r2189}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1379,%r1444,%r1385,%r1450}, {%r2145,%r2146}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r1418,%r1483,%r1424,%r1489}, {%r2188,%r2189}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1261,%r1326,%r1267,%r1332}, {%r2147,%r2148}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r1300,%r1365,%r1306,%r1371}, {%r2190,%r2191}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1391,%r1456,%r1397,%r1462}, {%r2147,%r2148}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r1430,%r1495,%r1436,%r1501}, {%r2190,%r2191}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2149, %r2150, %r2151, %r2152}, [%rd220+9216];
+	ld.shared.v4.u32 	{%r2192, %r2193, %r2194, %r2195}, [%rd263+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1249,%r1314,%r1255,%r1320}, {%r2149,%r2150}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r1288,%r1353,%r1294,%r1359}, {%r2192,%r2193}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1379,%r1444,%r1385,%r1450}, {%r2149,%r2150}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r1418,%r1483,%r1424,%r1489}, {%r2192,%r2193}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1261,%r1326,%r1267,%r1332}, {%r2151,%r2152}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r1300,%r1365,%r1306,%r1371}, {%r2194,%r2195}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1391,%r1456,%r1397,%r1462}, {%r2151,%r2152}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r1430,%r1495,%r1436,%r1501}, {%r2194,%r2195}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2153, %r2154, %r2155, %r2156}, [%rd220+10240];
+	ld.shared.v4.u32 	{%r2196, %r2197, %r2198, %r2199}, [%rd263+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1249,%r1314,%r1255,%r1320}, {%r2153,%r2154}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r1288,%r1353,%r1294,%r1359}, {%r2196,%r2197}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1379,%r1444,%r1385,%r1450}, {%r2153,%r2154}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r1418,%r1483,%r1424,%r1489}, {%r2196,%r2197}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1261,%r1326,%r1267,%r1332}, {%r2155,%r2156}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r1300,%r1365,%r1306,%r1371}, {%r2198,%r2199}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1391,%r1456,%r1397,%r1462}, {%r2155,%r2156}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r1430,%r1495,%r1436,%r1501}, {%r2198,%r2199}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2157, %r2158, %r2159, %r2160}, [%rd220+11264];
+	ld.shared.v4.u32 	{%r2200, %r2201, %r2202, %r2203}, [%rd263+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1249,%r1314,%r1255,%r1320}, {%r2157,%r2158}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r1288,%r1353,%r1294,%r1359}, {%r2200,%r2201}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1379,%r1444,%r1385,%r1450}, {%r2157,%r2158}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r1418,%r1483,%r1424,%r1489}, {%r2200,%r2201}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1261,%r1326,%r1267,%r1332}, {%r2159,%r2160}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r1300,%r1365,%r1306,%r1371}, {%r2202,%r2203}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1391,%r1456,%r1397,%r1462}, {%r2159,%r2160}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r1430,%r1495,%r1436,%r1501}, {%r2202,%r2203}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2161, %r2162, %r2163, %r2164}, [%rd220+12288];
+	ld.shared.v4.u32 	{%r2204, %r2205, %r2206, %r2207}, [%rd263+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1249,%r1314,%r1255,%r1320}, {%r2161,%r2162}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r1288,%r1353,%r1294,%r1359}, {%r2204,%r2205}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1379,%r1444,%r1385,%r1450}, {%r2161,%r2162}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r1418,%r1483,%r1424,%r1489}, {%r2204,%r2205}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1261,%r1326,%r1267,%r1332}, {%r2163,%r2164}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r1300,%r1365,%r1306,%r1371}, {%r2206,%r2207}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1391,%r1456,%r1397,%r1462}, {%r2163,%r2164}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r1430,%r1495,%r1436,%r1501}, {%r2206,%r2207}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2165, %r2166, %r2167, %r2168}, [%rd220+13312];
+	ld.shared.v4.u32 	{%r2208, %r2209, %r2210, %r2211}, [%rd263+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1249,%r1314,%r1255,%r1320}, {%r2165,%r2166}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r1288,%r1353,%r1294,%r1359}, {%r2208,%r2209}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1379,%r1444,%r1385,%r1450}, {%r2165,%r2166}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r1418,%r1483,%r1424,%r1489}, {%r2208,%r2209}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1261,%r1326,%r1267,%r1332}, {%r2167,%r2168}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r1300,%r1365,%r1306,%r1371}, {%r2210,%r2211}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1391,%r1456,%r1397,%r1462}, {%r2167,%r2168}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r1430,%r1495,%r1436,%r1501}, {%r2210,%r2211}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2169, %r2170, %r2171, %r2172}, [%rd220+14336];
+	ld.shared.v4.u32 	{%r2212, %r2213, %r2214, %r2215}, [%rd263+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1249,%r1314,%r1255,%r1320}, {%r2169,%r2170}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r1288,%r1353,%r1294,%r1359}, {%r2212,%r2213}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1379,%r1444,%r1385,%r1450}, {%r2169,%r2170}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r1418,%r1483,%r1424,%r1489}, {%r2212,%r2213}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1261,%r1326,%r1267,%r1332}, {%r2171,%r2172}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r1300,%r1365,%r1306,%r1371}, {%r2214,%r2215}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1391,%r1456,%r1397,%r1462}, {%r2171,%r2172}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r1430,%r1495,%r1436,%r1501}, {%r2214,%r2215}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2173, %r2174, %r2175, %r2176}, [%rd220+15360];
+	ld.shared.v4.u32 	{%r2216, %r2217, %r2218, %r2219}, [%rd263+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1249,%r1314,%r1255,%r1320}, {%r2173,%r2174}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r1288,%r1353,%r1294,%r1359}, {%r2216,%r2217}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1379,%r1444,%r1385,%r1450}, {%r2173,%r2174}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r1418,%r1483,%r1424,%r1489}, {%r2216,%r2217}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1261,%r1326,%r1267,%r1332}, {%r2175,%r2176}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r1300,%r1365,%r1306,%r1371}, {%r2218,%r2219}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1391,%r1456,%r1397,%r1462}, {%r2175,%r2176}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r1430,%r1495,%r1436,%r1501}, {%r2218,%r2219}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
-	add.s32 	%r2311, %r2311, 1;
-	setp.lt.u32 	%p46, %r2311, %r49;
-	@%p46 bra 	$L__BB2_38;
+	add.s32 	%r2439, %r2439, 1;
+	setp.lt.u32 	%p61, %r2439, %r91;
+	@%p61 bra 	$L__BB2_66;
 
-$L__BB2_54:
-	mov.u32 	%r2295, %ctaid.z;
+$L__BB2_82:
+	mov.u32 	%r2403, %ctaid.z;
+	ld.param.u64 	%rd478, [product128_param_0+72];
+	ld.param.u32 	%r2402, [product128_param_0+88];
 	bar.sync 	0;
-	prmt.b32 	%r2180, %r7, %r61, 8452;
-	shl.b32 	%r2181, %r2180, 4;
-	cvt.u64.u32 	%rd42, %r2181;
-	add.s64 	%rd43, %rd113, %rd42;
-	shl.b32 	%r2182, %r6, 1;
-	and.b32  	%r116, %r2182, 6;
-	add.s32 	%r117, %r116, %r8;
-	mul.lo.s32 	%r118, %r267, %r2295;
-	st.shared.v4.f32 	[%rd43], {%f721, %f722, %f723, %f724};
-	st.shared.v4.f32 	[%rd43+512], {%f753, %f754, %f755, %f756};
-	st.shared.v4.f32 	[%rd43+1024], {%f785, %f786, %f787, %f788};
-	st.shared.v4.f32 	[%rd43+1536], {%f817, %f818, %f819, %f820};
-	st.shared.v4.f32 	[%rd43+2048], {%f849, %f850, %f851, %f852};
-	st.shared.v4.f32 	[%rd43+2560], {%f881, %f882, %f883, %f884};
-	st.shared.v4.f32 	[%rd43+3072], {%f913, %f914, %f915, %f916};
-	st.shared.v4.f32 	[%rd43+3584], {%f945, %f946, %f947, %f948};
-	@%p5 bra 	$L__BB2_65;
+	and.b32  	%r2222, %r3, 31;
+	prmt.b32 	%r2223, %r4, %r2222, 8452;
+	shl.b32 	%r2224, %r2223, 4;
+	cvt.u64.u32 	%rd65, %r2224;
+	add.s64 	%rd66, %rd156, %rd65;
+	shl.b32 	%r2225, %r3, 1;
+	and.b32  	%r2226, %r2225, 6;
+	add.s32 	%r154, %r2406, %r2226;
+	setp.eq.s32 	%p62, %r2402, 2;
+	setp.ne.s64 	%p63, %rd478, 0;
+	and.pred  	%p3, %p63, %p62;
+	mul.lo.s32 	%r155, %r274, %r2403;
+	st.shared.v4.f32 	[%rd66], {%f737, %f738, %f739, %f740};
+	st.shared.v4.f32 	[%rd66+512], {%f769, %f770, %f771, %f772};
+	st.shared.v4.f32 	[%rd66+1024], {%f801, %f802, %f803, %f804};
+	st.shared.v4.f32 	[%rd66+1536], {%f833, %f834, %f835, %f836};
+	st.shared.v4.f32 	[%rd66+2048], {%f865, %f866, %f867, %f868};
+	st.shared.v4.f32 	[%rd66+2560], {%f897, %f898, %f899, %f900};
+	st.shared.v4.f32 	[%rd66+3072], {%f929, %f930, %f931, %f932};
+	st.shared.v4.f32 	[%rd66+3584], {%f961, %f962, %f963, %f964};
+	@%p3 bra 	$L__BB2_105;
+	bra.uni 	$L__BB2_83;
 
-	mov.u32 	%r2313, 0;
-
-$L__BB2_56:
-	.pragma "nounroll";
-	shl.b32 	%r2185, %r2313, 5;
-	mul.wide.s32 	%rd222, %r2185, 16;
-	add.s64 	%rd44, %rd43, %rd222;
-	ld.shared.v4.f32 	{%f1729, %f1730, %f1731, %f1732}, [%rd44];
-	shl.b32 	%r2186, %r2313, 3;
-	add.s32 	%r120, %r117, %r2186;
-	setp.le.s32 	%p48, %r267, %r120;
-	setp.lt.s32 	%p49, %r2305, 1;
-	or.pred  	%p50, %p48, %p49;
-	@%p50 bra 	$L__BB2_58;
-
-	add.s32 	%r2187, %r120, %r118;
-	mad.lo.s32 	%r2188, %r2187, %r268, %r2304;
-	mul.f32 	%f1736, %f1729, 0f3D922278;
-	fma.rn.f32 	%f1737, %f1729, %f1736, 0f3FCC422A;
-	mul.f32 	%f1738, %f1729, %f1737;
-	setp.eq.s32 	%p51, %r269, 1;
-	selp.f32 	%f1739, %f1729, %f1738, %p51;
-	mul.f32 	%f1734, %f1739, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1733, %f1734;
-	// end inline asm
-	add.f32 	%f1740, %f1733, 0f3F800000;
-	div.approx.f32 	%f1741, %f1729, %f1740;
-	mul.f32 	%f1735, %f1731, %f1741;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs4, %f1735;
-	// end inline asm
-	mul.wide.u32 	%rd223, %r2188, 2;
-	add.s64 	%rd224, %rd3, %rd223;
-	st.global.u16 	[%rd224], %rs4;
-
-$L__BB2_58:
-	add.s32 	%r121, %r120, 1;
-	setp.le.s32 	%p53, %r267, %r121;
-	or.pred  	%p54, %p53, %p49;
-	@%p54 bra 	$L__BB2_60;
-
-	add.s32 	%r2189, %r121, %r118;
-	mad.lo.s32 	%r2190, %r2189, %r268, %r2304;
-	mul.f32 	%f1745, %f1730, 0f3D922278;
-	fma.rn.f32 	%f1746, %f1730, %f1745, 0f3FCC422A;
-	mul.f32 	%f1747, %f1730, %f1746;
-	setp.eq.s32 	%p55, %r269, 1;
-	selp.f32 	%f1748, %f1730, %f1747, %p55;
-	mul.f32 	%f1743, %f1748, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1742, %f1743;
-	// end inline asm
-	add.f32 	%f1749, %f1742, 0f3F800000;
-	div.approx.f32 	%f1750, %f1730, %f1749;
-	mul.f32 	%f1744, %f1732, %f1750;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs5, %f1744;
-	// end inline asm
-	mul.wide.u32 	%rd225, %r2190, 2;
-	add.s64 	%rd226, %rd3, %rd225;
-	st.global.u16 	[%rd226], %rs5;
-
-$L__BB2_60:
-	ld.shared.v4.f32 	{%f1751, %f1752, %f1753, %f1754}, [%rd44+512];
-	add.s32 	%r122, %r120, 8;
-	setp.le.s32 	%p57, %r267, %r122;
-	or.pred  	%p58, %p57, %p49;
-	@%p58 bra 	$L__BB2_62;
-
-	add.s32 	%r2193, %r122, %r118;
-	mad.lo.s32 	%r2194, %r2193, %r268, %r2304;
-	mul.f32 	%f1758, %f1751, 0f3D922278;
-	fma.rn.f32 	%f1759, %f1751, %f1758, 0f3FCC422A;
-	mul.f32 	%f1760, %f1751, %f1759;
-	setp.eq.s32 	%p59, %r269, 1;
-	selp.f32 	%f1761, %f1751, %f1760, %p59;
-	mul.f32 	%f1756, %f1761, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1755, %f1756;
-	// end inline asm
-	add.f32 	%f1762, %f1755, 0f3F800000;
-	div.approx.f32 	%f1763, %f1751, %f1762;
-	mul.f32 	%f1757, %f1753, %f1763;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs6, %f1757;
-	// end inline asm
-	mul.wide.u32 	%rd227, %r2194, 2;
-	add.s64 	%rd228, %rd3, %rd227;
-	st.global.u16 	[%rd228], %rs6;
-
-$L__BB2_62:
-	add.s32 	%r123, %r122, 1;
-	setp.le.s32 	%p61, %r267, %r123;
-	or.pred  	%p62, %p61, %p49;
-	@%p62 bra 	$L__BB2_64;
-
-	add.s32 	%r2195, %r123, %r118;
-	mad.lo.s32 	%r2196, %r2195, %r268, %r2304;
-	mul.f32 	%f1767, %f1752, 0f3D922278;
-	fma.rn.f32 	%f1768, %f1752, %f1767, 0f3FCC422A;
-	mul.f32 	%f1769, %f1752, %f1768;
-	setp.eq.s32 	%p63, %r269, 1;
-	selp.f32 	%f1770, %f1752, %f1769, %p63;
-	mul.f32 	%f1765, %f1770, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1764, %f1765;
-	// end inline asm
-	add.f32 	%f1771, %f1764, 0f3F800000;
-	div.approx.f32 	%f1772, %f1752, %f1771;
-	mul.f32 	%f1766, %f1754, %f1772;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs7, %f1766;
-	// end inline asm
-	mul.wide.u32 	%rd229, %r2196, 2;
-	add.s64 	%rd230, %rd3, %rd229;
-	st.global.u16 	[%rd230], %rs7;
-
-$L__BB2_64:
-	add.s32 	%r2313, %r2313, 2;
-	setp.eq.s32 	%p64, %r2313, 8;
-	@%p64 bra 	$L__BB2_79;
-	bra.uni 	$L__BB2_56;
-
-$L__BB2_65:
-	add.s32 	%r2198, %r116, %r118;
-	add.s32 	%r2199, %r2198, %r8;
-	add.s32 	%r2200, %r2199, 1;
-	mad.lo.s32 	%r2201, %r268, %r2200, %r2304;
-	add.s32 	%r2318, %r2201, 8;
-	mov.u32 	%r2319, 8;
-	shl.b32 	%r126, %r268, 4;
-	mad.lo.s32 	%r2202, %r268, %r2199, %r2304;
-	add.s32 	%r2317, %r2202, 8;
-	add.s32 	%r2203, %r2199, 9;
-	mad.lo.s32 	%r2316, %r268, %r2203, %r2304;
-	add.s32 	%r2204, %r2199, 8;
-	mad.lo.s32 	%r2314, %r268, %r2204, %r2304;
-	add.s64 	%rd341, %rd43, 512;
-	mov.u32 	%r2315, %r117;
-
-$L__BB2_66:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1773, %f1774, %f1775, %f1776}, [%rd341+-512];
-	setp.le.s32 	%p65, %r267, %r2315;
-	setp.lt.s32 	%p66, %r2305, 1;
-	or.pred  	%p67, %p65, %p66;
-	@%p67 bra 	$L__BB2_69;
-
-	setp.lt.s32 	%p68, %r2305, 9;
-	add.s32 	%r2205, %r2317, -8;
-	mul.wide.u32 	%rd233, %r2205, 4;
-	add.s64 	%rd234, %rd3, %rd233;
-	st.global.f32 	[%rd234], %f1773;
-	@%p68 bra 	$L__BB2_69;
-
-	mul.wide.u32 	%rd235, %r2317, 4;
-	add.s64 	%rd236, %rd3, %rd235;
-	st.global.f32 	[%rd236], %f1775;
-
-$L__BB2_69:
-	add.s32 	%r2206, %r2315, 1;
-	setp.le.s32 	%p70, %r267, %r2206;
-	or.pred  	%p71, %p70, %p66;
-	@%p71 bra 	$L__BB2_72;
-
-	setp.lt.s32 	%p72, %r2305, 9;
-	add.s32 	%r2207, %r2318, -8;
-	mul.wide.u32 	%rd237, %r2207, 4;
-	add.s64 	%rd238, %rd3, %rd237;
-	st.global.f32 	[%rd238], %f1774;
-	@%p72 bra 	$L__BB2_72;
-
-	mul.wide.u32 	%rd239, %r2318, 4;
-	add.s64 	%rd240, %rd3, %rd239;
-	st.global.f32 	[%rd240], %f1776;
-
-$L__BB2_72:
-	ld.shared.v4.f32 	{%f1777, %f1778, %f1779, %f1780}, [%rd341];
-	add.s32 	%r2208, %r2315, 8;
-	setp.le.s32 	%p74, %r267, %r2208;
-	or.pred  	%p75, %p74, %p66;
-	@%p75 bra 	$L__BB2_75;
-
-	setp.lt.s32 	%p76, %r2305, 9;
-	mul.wide.u32 	%rd241, %r2314, 4;
-	add.s64 	%rd242, %rd3, %rd241;
-	st.global.f32 	[%rd242], %f1777;
-	@%p76 bra 	$L__BB2_75;
-
-	add.s32 	%r2209, %r2314, 8;
-	mul.wide.u32 	%rd243, %r2209, 4;
-	add.s64 	%rd244, %rd3, %rd243;
-	st.global.f32 	[%rd244], %f1779;
-
-$L__BB2_75:
-	add.s32 	%r2210, %r2315, 9;
-	setp.le.s32 	%p78, %r267, %r2210;
-	or.pred  	%p79, %p78, %p66;
-	@%p79 bra 	$L__BB2_78;
-
-	setp.lt.s32 	%p80, %r2305, 9;
-	mul.wide.u32 	%rd245, %r2316, 4;
-	add.s64 	%rd246, %rd3, %rd245;
-	st.global.f32 	[%rd246], %f1778;
-	@%p80 bra 	$L__BB2_78;
-
-	add.s32 	%r2211, %r2316, 8;
-	mul.wide.u32 	%rd247, %r2211, 4;
-	add.s64 	%rd248, %rd3, %rd247;
-	st.global.f32 	[%rd248], %f1780;
-
-$L__BB2_78:
-	add.s32 	%r2319, %r2319, 16;
-	add.s32 	%r2318, %r2318, %r126;
-	add.s32 	%r2317, %r2317, %r126;
-	add.s32 	%r2316, %r2316, %r126;
-	add.s32 	%r2315, %r2315, 16;
-	add.s32 	%r2314, %r2314, %r126;
-	add.s64 	%rd341, %rd341, 1024;
-	setp.ne.s32 	%p81, %r2319, 72;
-	@%p81 bra 	$L__BB2_66;
-
-$L__BB2_79:
-	st.shared.v4.f32 	[%rd43], {%f977, %f978, %f979, %f980};
-	st.shared.v4.f32 	[%rd43+512], {%f1009, %f1010, %f1011, %f1012};
-	st.shared.v4.f32 	[%rd43+1024], {%f1041, %f1042, %f1043, %f1044};
-	st.shared.v4.f32 	[%rd43+1536], {%f1073, %f1074, %f1075, %f1076};
-	st.shared.v4.f32 	[%rd43+2048], {%f1105, %f1106, %f1107, %f1108};
-	st.shared.v4.f32 	[%rd43+2560], {%f1137, %f1138, %f1139, %f1140};
-	st.shared.v4.f32 	[%rd43+3072], {%f1169, %f1170, %f1171, %f1172};
-	st.shared.v4.f32 	[%rd43+3584], {%f1201, %f1202, %f1203, %f1204};
-	@%p5 bra 	$L__BB2_90;
-
-	add.s32 	%r2213, %r116, %r118;
-	add.s32 	%r2214, %r2213, %r8;
-	add.s32 	%r2215, %r2214, 73;
-	mad.lo.s32 	%r2324, %r268, %r2215, %r2304;
-	shl.b32 	%r143, %r268, 4;
-	add.s32 	%r2323, %r117, 73;
-	add.s32 	%r2216, %r2214, 72;
-	mad.lo.s32 	%r2322, %r268, %r2216, %r2304;
-	add.s32 	%r2217, %r2214, 65;
-	mad.lo.s32 	%r2321, %r268, %r2217, %r2304;
-	add.s32 	%r2218, %r2214, 64;
-	mov.u32 	%r2325, 64;
-	mad.lo.s32 	%r2320, %r268, %r2218, %r2304;
-	add.s64 	%rd342, %rd43, 512;
-
-$L__BB2_81:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1781, %f1782, %f1783, %f1784}, [%rd342+-512];
-	add.s32 	%r2219, %r117, %r2325;
-	setp.le.s32 	%p83, %r267, %r2219;
-	setp.lt.s32 	%p84, %r2305, 1;
-	or.pred  	%p85, %p83, %p84;
-	@%p85 bra 	$L__BB2_83;
-
-	mul.f32 	%f1788, %f1781, 0f3D922278;
-	fma.rn.f32 	%f1789, %f1781, %f1788, 0f3FCC422A;
-	mul.f32 	%f1790, %f1781, %f1789;
-	setp.eq.s32 	%p86, %r269, 1;
-	selp.f32 	%f1791, %f1781, %f1790, %p86;
-	mul.f32 	%f1786, %f1791, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1785, %f1786;
-	// end inline asm
-	add.f32 	%f1792, %f1785, 0f3F800000;
-	div.approx.f32 	%f1793, %f1781, %f1792;
-	mul.f32 	%f1787, %f1783, %f1793;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs8, %f1787;
-	// end inline asm
-	mul.wide.u32 	%rd251, %r2320, 2;
-	add.s64 	%rd252, %rd3, %rd251;
-	st.global.u16 	[%rd252], %rs8;
-
-$L__BB2_83:
-	add.s32 	%r2220, %r2323, -8;
-	setp.le.s32 	%p88, %r267, %r2220;
-	or.pred  	%p89, %p88, %p84;
-	@%p89 bra 	$L__BB2_85;
-
-	mul.f32 	%f1797, %f1782, 0f3D922278;
-	fma.rn.f32 	%f1798, %f1782, %f1797, 0f3FCC422A;
-	mul.f32 	%f1799, %f1782, %f1798;
-	setp.eq.s32 	%p90, %r269, 1;
-	selp.f32 	%f1800, %f1782, %f1799, %p90;
-	mul.f32 	%f1795, %f1800, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1794, %f1795;
-	// end inline asm
-	add.f32 	%f1801, %f1794, 0f3F800000;
-	div.approx.f32 	%f1802, %f1782, %f1801;
-	mul.f32 	%f1796, %f1784, %f1802;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs9, %f1796;
-	// end inline asm
-	mul.wide.u32 	%rd253, %r2321, 2;
-	add.s64 	%rd254, %rd3, %rd253;
-	st.global.u16 	[%rd254], %rs9;
-
-$L__BB2_85:
-	ld.shared.v4.f32 	{%f1803, %f1804, %f1805, %f1806}, [%rd342];
-	add.s32 	%r2221, %r2323, -1;
-	setp.le.s32 	%p92, %r267, %r2221;
-	or.pred  	%p93, %p92, %p84;
-	@%p93 bra 	$L__BB2_87;
-
-	mul.f32 	%f1810, %f1803, 0f3D922278;
-	fma.rn.f32 	%f1811, %f1803, %f1810, 0f3FCC422A;
-	mul.f32 	%f1812, %f1803, %f1811;
-	setp.eq.s32 	%p94, %r269, 1;
-	selp.f32 	%f1813, %f1803, %f1812, %p94;
-	mul.f32 	%f1808, %f1813, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1807, %f1808;
-	// end inline asm
-	add.f32 	%f1814, %f1807, 0f3F800000;
-	div.approx.f32 	%f1815, %f1803, %f1814;
-	mul.f32 	%f1809, %f1805, %f1815;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs10, %f1809;
-	// end inline asm
-	mul.wide.u32 	%rd255, %r2322, 2;
-	add.s64 	%rd256, %rd3, %rd255;
-	st.global.u16 	[%rd256], %rs10;
-
-$L__BB2_87:
-	setp.le.s32 	%p96, %r267, %r2323;
-	or.pred  	%p97, %p96, %p84;
-	@%p97 bra 	$L__BB2_89;
-
-	mul.f32 	%f1819, %f1804, 0f3D922278;
-	fma.rn.f32 	%f1820, %f1804, %f1819, 0f3FCC422A;
-	mul.f32 	%f1821, %f1804, %f1820;
-	setp.eq.s32 	%p98, %r269, 1;
-	selp.f32 	%f1822, %f1804, %f1821, %p98;
-	mul.f32 	%f1817, %f1822, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1816, %f1817;
-	// end inline asm
-	add.f32 	%f1823, %f1816, 0f3F800000;
-	div.approx.f32 	%f1824, %f1804, %f1823;
-	mul.f32 	%f1818, %f1806, %f1824;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs11, %f1818;
-	// end inline asm
-	mul.wide.u32 	%rd257, %r2324, 2;
-	add.s64 	%rd258, %rd3, %rd257;
-	st.global.u16 	[%rd258], %rs11;
-
-$L__BB2_89:
-	add.s32 	%r2325, %r2325, 16;
-	add.s32 	%r2324, %r2324, %r143;
-	add.s32 	%r2323, %r2323, 16;
-	add.s32 	%r2322, %r2322, %r143;
-	add.s32 	%r2321, %r2321, %r143;
-	add.s32 	%r2320, %r2320, %r143;
-	add.s64 	%rd342, %rd342, 1024;
-	setp.eq.s32 	%p99, %r2325, 128;
-	@%p99 bra 	$L__BB2_104;
-	bra.uni 	$L__BB2_81;
-
-$L__BB2_90:
-	add.s32 	%r2223, %r116, %r118;
-	add.s32 	%r2224, %r2223, %r8;
-	add.s32 	%r2225, %r2224, 73;
-	mad.lo.s32 	%r2226, %r268, %r2225, %r2304;
-	add.s32 	%r2330, %r2226, 8;
-	shl.b32 	%r161, %r268, 4;
-	add.s32 	%r2227, %r2224, 72;
-	mad.lo.s32 	%r2228, %r268, %r2227, %r2304;
-	add.s32 	%r2329, %r2228, 8;
-	add.s32 	%r2229, %r2224, 65;
-	mad.lo.s32 	%r2328, %r268, %r2229, %r2304;
-	add.s32 	%r2327, %r117, 65;
-	add.s32 	%r2230, %r2224, 64;
-	mov.u32 	%r2331, 64;
-	mad.lo.s32 	%r2326, %r268, %r2230, %r2304;
-	add.s64 	%rd343, %rd43, 512;
-
-$L__BB2_91:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1825, %f1826, %f1827, %f1828}, [%rd343+-512];
-	add.s32 	%r2231, %r117, %r2331;
-	setp.le.s32 	%p100, %r267, %r2231;
-	setp.lt.s32 	%p101, %r2305, 1;
-	or.pred  	%p102, %p100, %p101;
-	@%p102 bra 	$L__BB2_94;
-
-	setp.lt.s32 	%p103, %r2305, 9;
-	mul.wide.u32 	%rd261, %r2326, 4;
-	add.s64 	%rd262, %rd3, %rd261;
-	st.global.f32 	[%rd262], %f1825;
-	@%p103 bra 	$L__BB2_94;
-
-	add.s32 	%r2232, %r2326, 8;
-	mul.wide.u32 	%rd263, %r2232, 4;
-	add.s64 	%rd264, %rd3, %rd263;
-	st.global.f32 	[%rd264], %f1827;
-
-$L__BB2_94:
-	setp.le.s32 	%p105, %r267, %r2327;
-	or.pred  	%p106, %p105, %p101;
-	@%p106 bra 	$L__BB2_97;
-
-	setp.lt.s32 	%p107, %r2305, 9;
-	mul.wide.u32 	%rd265, %r2328, 4;
-	add.s64 	%rd266, %rd3, %rd265;
-	st.global.f32 	[%rd266], %f1826;
-	@%p107 bra 	$L__BB2_97;
-
-	add.s32 	%r2233, %r2328, 8;
-	mul.wide.u32 	%rd267, %r2233, 4;
-	add.s64 	%rd268, %rd3, %rd267;
-	st.global.f32 	[%rd268], %f1828;
-
-$L__BB2_97:
-	ld.shared.v4.f32 	{%f1829, %f1830, %f1831, %f1832}, [%rd343];
-	add.s32 	%r2234, %r2327, 7;
-	setp.le.s32 	%p109, %r267, %r2234;
-	or.pred  	%p110, %p109, %p101;
-	@%p110 bra 	$L__BB2_100;
-
-	setp.lt.s32 	%p111, %r2305, 9;
-	add.s32 	%r2235, %r2329, -8;
-	mul.wide.u32 	%rd269, %r2235, 4;
-	add.s64 	%rd270, %rd3, %rd269;
-	st.global.f32 	[%rd270], %f1829;
-	@%p111 bra 	$L__BB2_100;
-
-	mul.wide.u32 	%rd271, %r2329, 4;
-	add.s64 	%rd272, %rd3, %rd271;
-	st.global.f32 	[%rd272], %f1831;
-
-$L__BB2_100:
-	add.s32 	%r2236, %r2327, 8;
-	setp.le.s32 	%p113, %r267, %r2236;
-	or.pred  	%p114, %p113, %p101;
-	@%p114 bra 	$L__BB2_103;
-
-	setp.lt.s32 	%p115, %r2305, 9;
-	add.s32 	%r2237, %r2330, -8;
-	mul.wide.u32 	%rd273, %r2237, 4;
-	add.s64 	%rd274, %rd3, %rd273;
-	st.global.f32 	[%rd274], %f1830;
-	@%p115 bra 	$L__BB2_103;
-
-	mul.wide.u32 	%rd275, %r2330, 4;
-	add.s64 	%rd276, %rd3, %rd275;
-	st.global.f32 	[%rd276], %f1832;
-
-$L__BB2_103:
-	add.s32 	%r2331, %r2331, 16;
-	add.s32 	%r2330, %r2330, %r161;
-	add.s32 	%r2329, %r2329, %r161;
-	add.s32 	%r2328, %r2328, %r161;
-	add.s32 	%r2327, %r2327, 16;
-	add.s32 	%r2326, %r2326, %r161;
-	add.s64 	%rd343, %rd343, 1024;
-	setp.ne.s32 	%p116, %r2331, 128;
-	@%p116 bra 	$L__BB2_91;
-
-$L__BB2_104:
-	st.shared.v4.f32 	[%rd43], {%f729, %f730, %f731, %f732};
-	st.shared.v4.f32 	[%rd43+512], {%f761, %f762, %f763, %f764};
-	st.shared.v4.f32 	[%rd43+1024], {%f793, %f794, %f795, %f796};
-	st.shared.v4.f32 	[%rd43+1536], {%f825, %f826, %f827, %f828};
-	st.shared.v4.f32 	[%rd43+2048], {%f857, %f858, %f859, %f860};
-	st.shared.v4.f32 	[%rd43+2560], {%f889, %f890, %f891, %f892};
-	st.shared.v4.f32 	[%rd43+3072], {%f921, %f922, %f923, %f924};
-	st.shared.v4.f32 	[%rd43+3584], {%f953, %f954, %f955, %f956};
-	@%p5 bra 	$L__BB2_115;
-
-	add.s32 	%r2239, %r116, %r118;
-	add.s32 	%r2240, %r2239, %r8;
-	add.s32 	%r2241, %r2240, 9;
-	mad.lo.s32 	%r2336, %r268, %r2241, %r2306;
-	shl.b32 	%r179, %r268, 4;
-	add.s32 	%r2242, %r2240, 8;
-	mov.u32 	%r2337, 8;
-	mad.lo.s32 	%r2335, %r268, %r2242, %r2306;
-	add.s64 	%rd344, %rd43, 512;
-	add.s32 	%r2243, %r2240, 1;
-	mad.lo.s32 	%r2334, %r268, %r2243, %r2306;
-	mad.lo.s32 	%r2333, %r268, %r2240, %r2306;
-	mov.u32 	%r2332, %r117;
+$L__BB2_105:
+	mov.u32 	%r2442, 0;
 
 $L__BB2_106:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1833, %f1834, %f1835, %f1836}, [%rd344+-512];
-	setp.le.s32 	%p118, %r267, %r2332;
-	setp.lt.s32 	%p119, %r2307, 1;
-	or.pred  	%p120, %p118, %p119;
-	@%p120 bra 	$L__BB2_108;
+	shl.b32 	%r2242, %r2442, 5;
+	mul.wide.s32 	%rd290, %r2242, 16;
+	add.s64 	%rd68, %rd66, %rd290;
+	ld.shared.v4.f32 	{%f1789, %f1790, %f1791, %f1792}, [%rd68];
+	shl.b32 	%r2243, %r2442, 3;
+	add.s32 	%r167, %r154, %r2243;
+	setp.ge.s32 	%p89, %r167, %r2407;
+	setp.lt.s32 	%p90, %r2433, 1;
+	or.pred  	%p91, %p89, %p90;
+	mul.wide.s32 	%rd291, %r167, 8;
+	add.s64 	%rd69, %rd4, %rd291;
+	@%p91 bra 	$L__BB2_111;
 
-	mul.f32 	%f1840, %f1833, 0f3D922278;
-	fma.rn.f32 	%f1841, %f1833, %f1840, 0f3FCC422A;
-	mul.f32 	%f1842, %f1833, %f1841;
-	setp.eq.s32 	%p121, %r269, 1;
-	selp.f32 	%f1843, %f1833, %f1842, %p121;
-	mul.f32 	%f1838, %f1843, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1837, %f1838;
-	// end inline asm
-	add.f32 	%f1844, %f1837, 0f3F800000;
-	div.approx.f32 	%f1845, %f1833, %f1844;
-	mul.f32 	%f1839, %f1835, %f1845;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs12, %f1839;
-	// end inline asm
-	mul.wide.u32 	%rd279, %r2333, 2;
-	add.s64 	%rd280, %rd3, %rd279;
-	st.global.u16 	[%rd280], %rs12;
+	ld.global.v2.u32 	{%r2244, %r2245}, [%rd69];
+	mov.b32 	%f397, %r2245;
+	add.s32 	%r2248, %r2244, %r155;
+	mad.lo.s32 	%r168, %r2248, %r275, %r2432;
+	@%p12 bra 	$L__BB2_109;
 
-$L__BB2_108:
-	add.s32 	%r2244, %r2332, 1;
-	setp.le.s32 	%p123, %r267, %r2244;
-	or.pred  	%p124, %p123, %p119;
-	@%p124 bra 	$L__BB2_110;
+	mul.f32 	%f1796, %f1789, 0f3D922278;
+	fma.rn.f32 	%f1797, %f1789, %f1796, 0f3FCC422A;
+	mul.f32 	%f1798, %f1789, %f1797;
+	setp.eq.s32 	%p93, %r276, 1;
+	selp.f32 	%f1799, %f1789, %f1798, %p93;
+	mul.f32 	%f1794, %f1799, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1793, %f1794;
+	// end inline asm
+	add.f32 	%f1800, %f1793, 0f3F800000;
+	div.approx.f32 	%f1801, %f1789, %f1800;
+	mul.f32 	%f1795, %f1791, %f1801;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs16, %f1795;
+	// end inline asm
+	mul.wide.u32 	%rd292, %r168, 2;
+	add.s64 	%rd293, %rd1, %rd292;
+	st.global.u16 	[%rd293], %rs16;
+	bra.uni 	$L__BB2_111;
 
-	mul.f32 	%f1849, %f1834, 0f3D922278;
-	fma.rn.f32 	%f1850, %f1834, %f1849, 0f3FCC422A;
-	mul.f32 	%f1851, %f1834, %f1850;
-	setp.eq.s32 	%p125, %r269, 1;
-	selp.f32 	%f1852, %f1834, %f1851, %p125;
-	mul.f32 	%f1847, %f1852, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1846, %f1847;
-	// end inline asm
-	add.f32 	%f1853, %f1846, 0f3F800000;
-	div.approx.f32 	%f1854, %f1834, %f1853;
-	mul.f32 	%f1848, %f1836, %f1854;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs13, %f1848;
-	// end inline asm
-	mul.wide.u32 	%rd281, %r2334, 2;
-	add.s64 	%rd282, %rd3, %rd281;
-	st.global.u16 	[%rd282], %rs13;
+$L__BB2_109:
+	setp.lt.s32 	%p94, %r2433, 9;
+	mul.wide.u32 	%rd294, %r168, 4;
+	add.s64 	%rd295, %rd1, %rd294;
+	mul.f32 	%f1802, %f1789, %f397;
+	st.global.f32 	[%rd295], %f1802;
+	@%p94 bra 	$L__BB2_111;
 
-$L__BB2_110:
-	ld.shared.v4.f32 	{%f1855, %f1856, %f1857, %f1858}, [%rd344];
-	add.s32 	%r2245, %r2332, 8;
-	setp.le.s32 	%p127, %r267, %r2245;
-	or.pred  	%p128, %p127, %p119;
-	@%p128 bra 	$L__BB2_112;
+	add.s32 	%r2249, %r168, 8;
+	mul.wide.u32 	%rd296, %r2249, 4;
+	add.s64 	%rd297, %rd1, %rd296;
+	mul.f32 	%f1803, %f1791, %f397;
+	st.global.f32 	[%rd297], %f1803;
 
-	mul.f32 	%f1862, %f1855, 0f3D922278;
-	fma.rn.f32 	%f1863, %f1855, %f1862, 0f3FCC422A;
-	mul.f32 	%f1864, %f1855, %f1863;
-	setp.eq.s32 	%p129, %r269, 1;
-	selp.f32 	%f1865, %f1855, %f1864, %p129;
-	mul.f32 	%f1860, %f1865, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1859, %f1860;
-	// end inline asm
-	add.f32 	%f1866, %f1859, 0f3F800000;
-	div.approx.f32 	%f1867, %f1855, %f1866;
-	mul.f32 	%f1861, %f1857, %f1867;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs14, %f1861;
-	// end inline asm
-	mul.wide.u32 	%rd283, %r2335, 2;
-	add.s64 	%rd284, %rd3, %rd283;
-	st.global.u16 	[%rd284], %rs14;
+$L__BB2_111:
+	add.s32 	%r2250, %r167, 1;
+	setp.ge.s32 	%p96, %r2250, %r2407;
+	or.pred  	%p97, %p96, %p90;
+	@%p97 bra 	$L__BB2_116;
 
-$L__BB2_112:
-	add.s32 	%r2246, %r2332, 9;
-	setp.le.s32 	%p131, %r267, %r2246;
-	or.pred  	%p132, %p131, %p119;
-	@%p132 bra 	$L__BB2_114;
+	ld.global.v2.u32 	{%r2251, %r2252}, [%rd69+8];
+	mov.b32 	%f398, %r2252;
+	add.s32 	%r2255, %r2251, %r155;
+	mad.lo.s32 	%r169, %r2255, %r275, %r2432;
+	@%p12 bra 	$L__BB2_114;
 
-	mul.f32 	%f1871, %f1856, 0f3D922278;
-	fma.rn.f32 	%f1872, %f1856, %f1871, 0f3FCC422A;
-	mul.f32 	%f1873, %f1856, %f1872;
-	setp.eq.s32 	%p133, %r269, 1;
-	selp.f32 	%f1874, %f1856, %f1873, %p133;
-	mul.f32 	%f1869, %f1874, 0fBFB8AA3B;
+	mul.f32 	%f1807, %f1790, 0f3D922278;
+	fma.rn.f32 	%f1808, %f1790, %f1807, 0f3FCC422A;
+	mul.f32 	%f1809, %f1790, %f1808;
+	setp.eq.s32 	%p99, %r276, 1;
+	selp.f32 	%f1810, %f1790, %f1809, %p99;
+	mul.f32 	%f1805, %f1810, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1868, %f1869;
+	ex2.approx.ftz.f32 %f1804, %f1805;
 	// end inline asm
-	add.f32 	%f1875, %f1868, 0f3F800000;
-	div.approx.f32 	%f1876, %f1856, %f1875;
-	mul.f32 	%f1870, %f1858, %f1876;
+	add.f32 	%f1811, %f1804, 0f3F800000;
+	div.approx.f32 	%f1812, %f1790, %f1811;
+	mul.f32 	%f1806, %f1792, %f1812;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs15, %f1870;
+	cvt.rn.f16.f32 %rs17, %f1806;
 	// end inline asm
-	mul.wide.u32 	%rd285, %r2336, 2;
-	add.s64 	%rd286, %rd3, %rd285;
-	st.global.u16 	[%rd286], %rs15;
+	mul.wide.u32 	%rd298, %r169, 2;
+	add.s64 	%rd299, %rd1, %rd298;
+	st.global.u16 	[%rd299], %rs17;
+	bra.uni 	$L__BB2_116;
 
 $L__BB2_114:
-	add.s32 	%r2337, %r2337, 16;
-	add.s32 	%r2336, %r2336, %r179;
-	add.s32 	%r2335, %r2335, %r179;
-	add.s64 	%rd344, %rd344, 1024;
-	add.s32 	%r2334, %r2334, %r179;
-	add.s32 	%r2333, %r2333, %r179;
-	add.s32 	%r2332, %r2332, 16;
-	setp.eq.s32 	%p134, %r2337, 72;
-	@%p134 bra 	$L__BB2_129;
-	bra.uni 	$L__BB2_106;
+	setp.lt.s32 	%p100, %r2433, 9;
+	mul.wide.u32 	%rd300, %r169, 4;
+	add.s64 	%rd301, %rd1, %rd300;
+	mul.f32 	%f1813, %f1790, %f398;
+	st.global.f32 	[%rd301], %f1813;
+	@%p100 bra 	$L__BB2_116;
 
-$L__BB2_115:
-	add.s32 	%r2248, %r116, %r118;
-	add.s32 	%r2249, %r2248, %r8;
-	add.s32 	%r2250, %r2249, 9;
-	mad.lo.s32 	%r2251, %r268, %r2250, %r2306;
-	add.s32 	%r2342, %r2251, 8;
-	mov.u32 	%r2343, 8;
-	shl.b32 	%r196, %r268, 4;
-	add.s32 	%r2252, %r2249, 8;
-	mad.lo.s32 	%r2253, %r268, %r2252, %r2306;
-	add.s32 	%r2341, %r2253, 8;
-	add.s64 	%rd345, %rd43, 512;
-	add.s32 	%r2254, %r2249, 1;
-	mad.lo.s32 	%r2340, %r268, %r2254, %r2306;
-	mad.lo.s32 	%r2338, %r268, %r2249, %r2306;
-	mov.u32 	%r2339, %r117;
+	add.s32 	%r2256, %r169, 8;
+	mul.wide.u32 	%rd302, %r2256, 4;
+	add.s64 	%rd303, %rd1, %rd302;
+	mul.f32 	%f1814, %f1792, %f398;
+	st.global.f32 	[%rd303], %f1814;
 
 $L__BB2_116:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1877, %f1878, %f1879, %f1880}, [%rd345+-512];
-	setp.le.s32 	%p135, %r267, %r2339;
-	setp.lt.s32 	%p136, %r2307, 1;
-	or.pred  	%p137, %p135, %p136;
-	@%p137 bra 	$L__BB2_119;
+	ld.shared.v4.f32 	{%f1815, %f1816, %f1817, %f1818}, [%rd68+512];
+	add.s32 	%r170, %r167, 8;
+	setp.ge.s32 	%p102, %r170, %r2407;
+	or.pred  	%p103, %p102, %p90;
+	@%p103 bra 	$L__BB2_121;
 
-	setp.lt.s32 	%p138, %r2307, 9;
-	mul.wide.u32 	%rd289, %r2338, 4;
-	add.s64 	%rd290, %rd3, %rd289;
-	st.global.f32 	[%rd290], %f1877;
-	@%p138 bra 	$L__BB2_119;
+	ld.global.v2.u32 	{%r2259, %r2260}, [%rd69+64];
+	mov.b32 	%f403, %r2260;
+	add.s32 	%r2263, %r2259, %r155;
+	mad.lo.s32 	%r171, %r2263, %r275, %r2432;
+	@%p12 bra 	$L__BB2_119;
 
-	add.s32 	%r2255, %r2338, 8;
-	mul.wide.u32 	%rd291, %r2255, 4;
-	add.s64 	%rd292, %rd3, %rd291;
-	st.global.f32 	[%rd292], %f1879;
+	mul.f32 	%f1822, %f1815, 0f3D922278;
+	fma.rn.f32 	%f1823, %f1815, %f1822, 0f3FCC422A;
+	mul.f32 	%f1824, %f1815, %f1823;
+	setp.eq.s32 	%p105, %r276, 1;
+	selp.f32 	%f1825, %f1815, %f1824, %p105;
+	mul.f32 	%f1820, %f1825, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1819, %f1820;
+	// end inline asm
+	add.f32 	%f1826, %f1819, 0f3F800000;
+	div.approx.f32 	%f1827, %f1815, %f1826;
+	mul.f32 	%f1821, %f1817, %f1827;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs18, %f1821;
+	// end inline asm
+	mul.wide.u32 	%rd304, %r171, 2;
+	add.s64 	%rd305, %rd1, %rd304;
+	st.global.u16 	[%rd305], %rs18;
+	bra.uni 	$L__BB2_121;
 
 $L__BB2_119:
-	add.s32 	%r2256, %r2339, 1;
-	setp.le.s32 	%p140, %r267, %r2256;
-	or.pred  	%p141, %p140, %p136;
-	@%p141 bra 	$L__BB2_122;
+	setp.lt.s32 	%p106, %r2433, 9;
+	mul.wide.u32 	%rd306, %r171, 4;
+	add.s64 	%rd307, %rd1, %rd306;
+	mul.f32 	%f1828, %f1815, %f403;
+	st.global.f32 	[%rd307], %f1828;
+	@%p106 bra 	$L__BB2_121;
 
-	setp.lt.s32 	%p142, %r2307, 9;
-	mul.wide.u32 	%rd293, %r2340, 4;
-	add.s64 	%rd294, %rd3, %rd293;
-	st.global.f32 	[%rd294], %f1878;
-	@%p142 bra 	$L__BB2_122;
+	add.s32 	%r2264, %r171, 8;
+	mul.wide.u32 	%rd308, %r2264, 4;
+	add.s64 	%rd309, %rd1, %rd308;
+	mul.f32 	%f1829, %f1817, %f403;
+	st.global.f32 	[%rd309], %f1829;
 
-	add.s32 	%r2257, %r2340, 8;
-	mul.wide.u32 	%rd295, %r2257, 4;
-	add.s64 	%rd296, %rd3, %rd295;
-	st.global.f32 	[%rd296], %f1880;
+$L__BB2_121:
+	add.s32 	%r2265, %r170, 1;
+	setp.ge.s32 	%p108, %r2265, %r2407;
+	or.pred  	%p109, %p108, %p90;
+	@%p109 bra 	$L__BB2_126;
 
-$L__BB2_122:
-	ld.shared.v4.f32 	{%f1881, %f1882, %f1883, %f1884}, [%rd345];
-	add.s32 	%r2258, %r2339, 8;
-	setp.le.s32 	%p144, %r267, %r2258;
-	or.pred  	%p145, %p144, %p136;
-	@%p145 bra 	$L__BB2_125;
+	ld.global.v2.u32 	{%r2266, %r2267}, [%rd69+72];
+	mov.b32 	%f404, %r2267;
+	add.s32 	%r2270, %r2266, %r155;
+	mad.lo.s32 	%r172, %r2270, %r275, %r2432;
+	@%p12 bra 	$L__BB2_124;
 
-	setp.lt.s32 	%p146, %r2307, 9;
-	add.s32 	%r2259, %r2341, -8;
-	mul.wide.u32 	%rd297, %r2259, 4;
-	add.s64 	%rd298, %rd3, %rd297;
-	st.global.f32 	[%rd298], %f1881;
-	@%p146 bra 	$L__BB2_125;
+	mul.f32 	%f1833, %f1816, 0f3D922278;
+	fma.rn.f32 	%f1834, %f1816, %f1833, 0f3FCC422A;
+	mul.f32 	%f1835, %f1816, %f1834;
+	setp.eq.s32 	%p111, %r276, 1;
+	selp.f32 	%f1836, %f1816, %f1835, %p111;
+	mul.f32 	%f1831, %f1836, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1830, %f1831;
+	// end inline asm
+	add.f32 	%f1837, %f1830, 0f3F800000;
+	div.approx.f32 	%f1838, %f1816, %f1837;
+	mul.f32 	%f1832, %f1818, %f1838;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs19, %f1832;
+	// end inline asm
+	mul.wide.u32 	%rd310, %r172, 2;
+	add.s64 	%rd311, %rd1, %rd310;
+	st.global.u16 	[%rd311], %rs19;
+	bra.uni 	$L__BB2_126;
 
-	mul.wide.u32 	%rd299, %r2341, 4;
-	add.s64 	%rd300, %rd3, %rd299;
-	st.global.f32 	[%rd300], %f1883;
+$L__BB2_124:
+	setp.lt.s32 	%p112, %r2433, 9;
+	mul.wide.u32 	%rd312, %r172, 4;
+	add.s64 	%rd313, %rd1, %rd312;
+	mul.f32 	%f1839, %f1816, %f404;
+	st.global.f32 	[%rd313], %f1839;
+	@%p112 bra 	$L__BB2_126;
 
-$L__BB2_125:
-	add.s32 	%r2260, %r2339, 9;
-	setp.le.s32 	%p148, %r267, %r2260;
-	or.pred  	%p149, %p148, %p136;
-	@%p149 bra 	$L__BB2_128;
+	add.s32 	%r2271, %r172, 8;
+	mul.wide.u32 	%rd314, %r2271, 4;
+	add.s64 	%rd315, %rd1, %rd314;
+	mul.f32 	%f1840, %f1818, %f404;
+	st.global.f32 	[%rd315], %f1840;
 
-	setp.lt.s32 	%p150, %r2307, 9;
-	add.s32 	%r2261, %r2342, -8;
-	mul.wide.u32 	%rd301, %r2261, 4;
-	add.s64 	%rd302, %rd3, %rd301;
-	st.global.f32 	[%rd302], %f1882;
-	@%p150 bra 	$L__BB2_128;
+$L__BB2_126:
+	add.s32 	%r2442, %r2442, 2;
+	setp.ne.s32 	%p113, %r2442, 8;
+	@%p113 bra 	$L__BB2_106;
+	bra.uni 	$L__BB2_127;
 
-	mul.wide.u32 	%rd303, %r2342, 4;
-	add.s64 	%rd304, %rd3, %rd303;
-	st.global.f32 	[%rd304], %f1884;
+$L__BB2_83:
+	mov.u32 	%r2441, 0;
 
-$L__BB2_128:
-	add.s32 	%r2343, %r2343, 16;
-	add.s32 	%r2342, %r2342, %r196;
-	add.s32 	%r2341, %r2341, %r196;
-	add.s64 	%rd345, %rd345, 1024;
-	add.s32 	%r2340, %r2340, %r196;
-	add.s32 	%r2339, %r2339, 16;
-	add.s32 	%r2338, %r2338, %r196;
-	setp.ne.s32 	%p151, %r2343, 72;
-	@%p151 bra 	$L__BB2_116;
-
-$L__BB2_129:
-	st.shared.v4.f32 	[%rd43], {%f985, %f986, %f987, %f988};
-	st.shared.v4.f32 	[%rd43+512], {%f1017, %f1018, %f1019, %f1020};
-	st.shared.v4.f32 	[%rd43+1024], {%f1049, %f1050, %f1051, %f1052};
-	st.shared.v4.f32 	[%rd43+1536], {%f1081, %f1082, %f1083, %f1084};
-	st.shared.v4.f32 	[%rd43+2048], {%f1113, %f1114, %f1115, %f1116};
-	st.shared.v4.f32 	[%rd43+2560], {%f1145, %f1146, %f1147, %f1148};
-	st.shared.v4.f32 	[%rd43+3072], {%f1177, %f1178, %f1179, %f1180};
-	st.shared.v4.f32 	[%rd43+3584], {%f1209, %f1210, %f1211, %f1212};
-	@%p5 bra 	$L__BB2_140;
-
-	add.s32 	%r2263, %r116, %r118;
-	add.s32 	%r2264, %r2263, %r8;
-	add.s32 	%r2265, %r2264, 73;
-	mad.lo.s32 	%r2348, %r268, %r2265, %r2306;
-	shl.b32 	%r213, %r268, 4;
-	add.s32 	%r2347, %r117, 73;
-	add.s32 	%r2266, %r2264, 72;
-	mad.lo.s32 	%r2346, %r268, %r2266, %r2306;
-	add.s32 	%r2267, %r2264, 65;
-	mad.lo.s32 	%r2345, %r268, %r2267, %r2306;
-	add.s32 	%r2268, %r2264, 64;
-	mov.u32 	%r2349, 64;
-	mad.lo.s32 	%r2344, %r268, %r2268, %r2306;
-	add.s64 	%rd346, %rd43, 512;
-
-$L__BB2_131:
+$L__BB2_84:
 	.pragma "nounroll";
-	add.s64 	%rd62, %rd346, -512;
-	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd346+-512];
-	add.s32 	%r2269, %r117, %r2349;
-	setp.le.s32 	%p153, %r267, %r2269;
-	setp.lt.s32 	%p154, %r2307, 1;
-	or.pred  	%p155, %p153, %p154;
-	@%p155 bra 	$L__BB2_133;
+	shl.b32 	%r2229, %r2441, 5;
+	mul.wide.s32 	%rd265, %r2229, 16;
+	add.s64 	%rd67, %rd66, %rd265;
+	ld.shared.v4.f32 	{%f1745, %f1746, %f1747, %f1748}, [%rd67];
+	shl.b32 	%r2230, %r2441, 3;
+	add.s32 	%r157, %r154, %r2230;
+	setp.ge.s32 	%p64, %r157, %r2407;
+	setp.lt.s32 	%p65, %r2433, 1;
+	or.pred  	%p66, %p64, %p65;
+	@%p66 bra 	$L__BB2_89;
+
+	add.s32 	%r2231, %r157, %r155;
+	mad.lo.s32 	%r158, %r2231, %r275, %r2432;
+	@%p12 bra 	$L__BB2_87;
+
+	mul.f32 	%f1752, %f1745, 0f3D922278;
+	fma.rn.f32 	%f1753, %f1745, %f1752, 0f3FCC422A;
+	mul.f32 	%f1754, %f1745, %f1753;
+	setp.eq.s32 	%p68, %r276, 1;
+	selp.f32 	%f1755, %f1745, %f1754, %p68;
+	mul.f32 	%f1750, %f1755, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1749, %f1750;
+	// end inline asm
+	add.f32 	%f1756, %f1749, 0f3F800000;
+	div.approx.f32 	%f1757, %f1745, %f1756;
+	mul.f32 	%f1751, %f1747, %f1757;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs12, %f1751;
+	// end inline asm
+	mul.wide.u32 	%rd266, %r158, 2;
+	add.s64 	%rd267, %rd1, %rd266;
+	st.global.u16 	[%rd267], %rs12;
+	bra.uni 	$L__BB2_89;
+
+$L__BB2_87:
+	setp.lt.s32 	%p69, %r2433, 9;
+	mul.wide.u32 	%rd268, %r158, 4;
+	add.s64 	%rd269, %rd1, %rd268;
+	st.global.f32 	[%rd269], %f1745;
+	@%p69 bra 	$L__BB2_89;
+
+	add.s32 	%r2232, %r158, 8;
+	mul.wide.u32 	%rd270, %r2232, 4;
+	add.s64 	%rd271, %rd1, %rd270;
+	st.global.f32 	[%rd271], %f1747;
+
+$L__BB2_89:
+	add.s32 	%r159, %r157, 1;
+	setp.ge.s32 	%p71, %r159, %r2407;
+	or.pred  	%p72, %p71, %p65;
+	@%p72 bra 	$L__BB2_94;
+
+	add.s32 	%r2233, %r159, %r155;
+	mad.lo.s32 	%r160, %r2233, %r275, %r2432;
+	@%p12 bra 	$L__BB2_92;
+
+	mul.f32 	%f1761, %f1746, 0f3D922278;
+	fma.rn.f32 	%f1762, %f1746, %f1761, 0f3FCC422A;
+	mul.f32 	%f1763, %f1746, %f1762;
+	setp.eq.s32 	%p74, %r276, 1;
+	selp.f32 	%f1764, %f1746, %f1763, %p74;
+	mul.f32 	%f1759, %f1764, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1758, %f1759;
+	// end inline asm
+	add.f32 	%f1765, %f1758, 0f3F800000;
+	div.approx.f32 	%f1766, %f1746, %f1765;
+	mul.f32 	%f1760, %f1748, %f1766;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs13, %f1760;
+	// end inline asm
+	mul.wide.u32 	%rd272, %r160, 2;
+	add.s64 	%rd273, %rd1, %rd272;
+	st.global.u16 	[%rd273], %rs13;
+	bra.uni 	$L__BB2_94;
+
+$L__BB2_92:
+	setp.lt.s32 	%p75, %r2433, 9;
+	mul.wide.u32 	%rd274, %r160, 4;
+	add.s64 	%rd275, %rd1, %rd274;
+	st.global.f32 	[%rd275], %f1746;
+	@%p75 bra 	$L__BB2_94;
+
+	add.s32 	%r2234, %r160, 8;
+	mul.wide.u32 	%rd276, %r2234, 4;
+	add.s64 	%rd277, %rd1, %rd276;
+	st.global.f32 	[%rd277], %f1748;
+
+$L__BB2_94:
+	ld.shared.v4.f32 	{%f1767, %f1768, %f1769, %f1770}, [%rd67+512];
+	add.s32 	%r161, %r157, 8;
+	setp.ge.s32 	%p77, %r161, %r2407;
+	or.pred  	%p78, %p77, %p65;
+	@%p78 bra 	$L__BB2_99;
+
+	add.s32 	%r2237, %r161, %r155;
+	mad.lo.s32 	%r162, %r2237, %r275, %r2432;
+	@%p12 bra 	$L__BB2_97;
+
+	mul.f32 	%f1774, %f1767, 0f3D922278;
+	fma.rn.f32 	%f1775, %f1767, %f1774, 0f3FCC422A;
+	mul.f32 	%f1776, %f1767, %f1775;
+	setp.eq.s32 	%p80, %r276, 1;
+	selp.f32 	%f1777, %f1767, %f1776, %p80;
+	mul.f32 	%f1772, %f1777, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1771, %f1772;
+	// end inline asm
+	add.f32 	%f1778, %f1771, 0f3F800000;
+	div.approx.f32 	%f1779, %f1767, %f1778;
+	mul.f32 	%f1773, %f1769, %f1779;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs14, %f1773;
+	// end inline asm
+	mul.wide.u32 	%rd278, %r162, 2;
+	add.s64 	%rd279, %rd1, %rd278;
+	st.global.u16 	[%rd279], %rs14;
+	bra.uni 	$L__BB2_99;
+
+$L__BB2_97:
+	setp.lt.s32 	%p81, %r2433, 9;
+	mul.wide.u32 	%rd280, %r162, 4;
+	add.s64 	%rd281, %rd1, %rd280;
+	st.global.f32 	[%rd281], %f1767;
+	@%p81 bra 	$L__BB2_99;
+
+	add.s32 	%r2238, %r162, 8;
+	mul.wide.u32 	%rd282, %r2238, 4;
+	add.s64 	%rd283, %rd1, %rd282;
+	st.global.f32 	[%rd283], %f1769;
+
+$L__BB2_99:
+	add.s32 	%r163, %r161, 1;
+	setp.ge.s32 	%p83, %r163, %r2407;
+	or.pred  	%p84, %p83, %p65;
+	@%p84 bra 	$L__BB2_104;
+
+	add.s32 	%r2239, %r163, %r155;
+	mad.lo.s32 	%r164, %r2239, %r275, %r2432;
+	@%p12 bra 	$L__BB2_102;
+
+	mul.f32 	%f1783, %f1768, 0f3D922278;
+	fma.rn.f32 	%f1784, %f1768, %f1783, 0f3FCC422A;
+	mul.f32 	%f1785, %f1768, %f1784;
+	setp.eq.s32 	%p86, %r276, 1;
+	selp.f32 	%f1786, %f1768, %f1785, %p86;
+	mul.f32 	%f1781, %f1786, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1780, %f1781;
+	// end inline asm
+	add.f32 	%f1787, %f1780, 0f3F800000;
+	div.approx.f32 	%f1788, %f1768, %f1787;
+	mul.f32 	%f1782, %f1770, %f1788;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs15, %f1782;
+	// end inline asm
+	mul.wide.u32 	%rd284, %r164, 2;
+	add.s64 	%rd285, %rd1, %rd284;
+	st.global.u16 	[%rd285], %rs15;
+	bra.uni 	$L__BB2_104;
+
+$L__BB2_102:
+	setp.lt.s32 	%p87, %r2433, 9;
+	mul.wide.u32 	%rd286, %r164, 4;
+	add.s64 	%rd287, %rd1, %rd286;
+	st.global.f32 	[%rd287], %f1768;
+	@%p87 bra 	$L__BB2_104;
+
+	add.s32 	%r2240, %r164, 8;
+	mul.wide.u32 	%rd288, %r2240, 4;
+	add.s64 	%rd289, %rd1, %rd288;
+	st.global.f32 	[%rd289], %f1770;
+
+$L__BB2_104:
+	add.s32 	%r2441, %r2441, 2;
+	setp.eq.s32 	%p88, %r2441, 8;
+	@%p88 bra 	$L__BB2_127;
+	bra.uni 	$L__BB2_84;
+
+$L__BB2_127:
+	st.shared.v4.f32 	[%rd66], {%f993, %f994, %f995, %f996};
+	st.shared.v4.f32 	[%rd66+512], {%f1025, %f1026, %f1027, %f1028};
+	st.shared.v4.f32 	[%rd66+1024], {%f1057, %f1058, %f1059, %f1060};
+	st.shared.v4.f32 	[%rd66+1536], {%f1089, %f1090, %f1091, %f1092};
+	st.shared.v4.f32 	[%rd66+2048], {%f1121, %f1122, %f1123, %f1124};
+	st.shared.v4.f32 	[%rd66+2560], {%f1153, %f1154, %f1155, %f1156};
+	st.shared.v4.f32 	[%rd66+3072], {%f1185, %f1186, %f1187, %f1188};
+	st.shared.v4.f32 	[%rd66+3584], {%f1217, %f1218, %f1219, %f1220};
+	@%p3 bra 	$L__BB2_150;
+	bra.uni 	$L__BB2_128;
+
+$L__BB2_150:
+	add.s64 	%rd497, %rd66, 512;
+	add.s32 	%r2449, %r154, 73;
+	mul.wide.s32 	%rd344, %r154, 8;
+	add.s64 	%rd345, %rd4, %rd344;
+	add.s64 	%rd496, %rd345, 584;
+	mov.u32 	%r2450, 64;
+
+$L__BB2_151:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd497+-512];
+	add.s32 	%r2286, %r154, %r2450;
+	setp.ge.s32 	%p139, %r2286, %r2407;
+	setp.lt.s32 	%p140, %r2433, 1;
+	or.pred  	%p141, %p139, %p140;
+	@%p141 bra 	$L__BB2_156;
+
+	ld.global.v2.u32 	{%r2287, %r2288}, [%rd496+-72];
+	mov.b32 	%f417, %r2288;
+	add.s32 	%r2291, %r2287, %r155;
+	mad.lo.s32 	%r197, %r2291, %r275, %r2432;
+	@%p12 bra 	$L__BB2_154;
 
 	mul.f32 	%f1892, %f1885, 0f3D922278;
 	fma.rn.f32 	%f1893, %f1885, %f1892, 0f3FCC422A;
 	mul.f32 	%f1894, %f1885, %f1893;
-	setp.eq.s32 	%p156, %r269, 1;
-	selp.f32 	%f1895, %f1885, %f1894, %p156;
+	setp.eq.s32 	%p143, %r276, 1;
+	selp.f32 	%f1895, %f1885, %f1894, %p143;
 	mul.f32 	%f1890, %f1895, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f1889, %f1890;
@@ -10125,203 +10596,1184 @@ $L__BB2_131:
 	div.approx.f32 	%f1897, %f1885, %f1896;
 	mul.f32 	%f1891, %f1887, %f1897;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs16, %f1891;
+	cvt.rn.f16.f32 %rs24, %f1891;
 	// end inline asm
-	mul.wide.u32 	%rd307, %r2344, 2;
-	add.s64 	%rd308, %rd3, %rd307;
-	st.global.u16 	[%rd308], %rs16;
-
-$L__BB2_133:
-	add.s32 	%r2270, %r2347, -8;
-	setp.le.s32 	%p158, %r267, %r2270;
-	or.pred  	%p159, %p158, %p154;
-	@%p159 bra 	$L__BB2_135;
-
-	mul.f32 	%f1901, %f1886, 0f3D922278;
-	fma.rn.f32 	%f1902, %f1886, %f1901, 0f3FCC422A;
-	mul.f32 	%f1903, %f1886, %f1902;
-	setp.eq.s32 	%p160, %r269, 1;
-	selp.f32 	%f1904, %f1886, %f1903, %p160;
-	mul.f32 	%f1899, %f1904, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1898, %f1899;
-	// end inline asm
-	add.f32 	%f1905, %f1898, 0f3F800000;
-	div.approx.f32 	%f1906, %f1886, %f1905;
-	mul.f32 	%f1900, %f1888, %f1906;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs17, %f1900;
-	// end inline asm
-	mul.wide.u32 	%rd309, %r2345, 2;
-	add.s64 	%rd310, %rd3, %rd309;
-	st.global.u16 	[%rd310], %rs17;
-
-$L__BB2_135:
-	ld.shared.v4.f32 	{%f1907, %f1908, %f1909, %f1910}, [%rd62+512];
-	add.s32 	%r2271, %r2347, -1;
-	setp.le.s32 	%p162, %r267, %r2271;
-	or.pred  	%p163, %p162, %p154;
-	@%p163 bra 	$L__BB2_137;
-
-	mul.f32 	%f1914, %f1907, 0f3D922278;
-	fma.rn.f32 	%f1915, %f1907, %f1914, 0f3FCC422A;
-	mul.f32 	%f1916, %f1907, %f1915;
-	setp.eq.s32 	%p164, %r269, 1;
-	selp.f32 	%f1917, %f1907, %f1916, %p164;
-	mul.f32 	%f1912, %f1917, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1911, %f1912;
-	// end inline asm
-	add.f32 	%f1918, %f1911, 0f3F800000;
-	div.approx.f32 	%f1919, %f1907, %f1918;
-	mul.f32 	%f1913, %f1909, %f1919;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs18, %f1913;
-	// end inline asm
-	mul.wide.u32 	%rd311, %r2346, 2;
-	add.s64 	%rd312, %rd3, %rd311;
-	st.global.u16 	[%rd312], %rs18;
-
-$L__BB2_137:
-	setp.le.s32 	%p166, %r267, %r2347;
-	or.pred  	%p167, %p166, %p154;
-	@%p167 bra 	$L__BB2_139;
-
-	mul.f32 	%f1923, %f1908, 0f3D922278;
-	fma.rn.f32 	%f1924, %f1908, %f1923, 0f3FCC422A;
-	mul.f32 	%f1925, %f1908, %f1924;
-	setp.eq.s32 	%p168, %r269, 1;
-	selp.f32 	%f1926, %f1908, %f1925, %p168;
-	mul.f32 	%f1921, %f1926, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1920, %f1921;
-	// end inline asm
-	add.f32 	%f1927, %f1920, 0f3F800000;
-	div.approx.f32 	%f1928, %f1908, %f1927;
-	mul.f32 	%f1922, %f1910, %f1928;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs19, %f1922;
-	// end inline asm
-	mul.wide.u32 	%rd313, %r2348, 2;
-	add.s64 	%rd314, %rd3, %rd313;
-	st.global.u16 	[%rd314], %rs19;
-
-$L__BB2_139:
-	add.s32 	%r2349, %r2349, 16;
-	add.s32 	%r2348, %r2348, %r213;
-	add.s32 	%r2347, %r2347, 16;
-	add.s32 	%r2346, %r2346, %r213;
-	add.s32 	%r2345, %r2345, %r213;
-	add.s32 	%r2344, %r2344, %r213;
-	add.s64 	%rd346, %rd346, 1024;
-	setp.eq.s32 	%p169, %r2349, 128;
-	@%p169 bra 	$L__BB2_154;
-	bra.uni 	$L__BB2_131;
-
-$L__BB2_140:
-	add.s32 	%r2273, %r116, %r118;
-	add.s32 	%r2274, %r2273, %r8;
-	add.s32 	%r2275, %r2274, 73;
-	mad.lo.s32 	%r2276, %r268, %r2275, %r2306;
-	add.s32 	%r2356, %r2276, 8;
-	shl.b32 	%r231, %r268, 4;
-	add.s32 	%r2355, %r117, 73;
-	add.s32 	%r2277, %r2274, 72;
-	mad.lo.s32 	%r2278, %r268, %r2277, %r2306;
-	add.s32 	%r2354, %r2278, 8;
-	add.s32 	%r2279, %r2274, 65;
-	mad.lo.s32 	%r2352, %r268, %r2279, %r2306;
-	add.s32 	%r2353, %r2352, 8;
-	add.s32 	%r2351, %r117, 65;
-	add.s32 	%r2280, %r2274, 64;
-	mov.u32 	%r2357, 64;
-	mad.lo.s32 	%r2350, %r268, %r2280, %r2306;
-	add.s64 	%rd347, %rd43, 512;
-
-$L__BB2_141:
-	.pragma "nounroll";
-	add.s64 	%rd66, %rd347, -512;
-	ld.shared.v4.f32 	{%f1929, %f1930, %f1931, %f1932}, [%rd347+-512];
-	add.s32 	%r2281, %r117, %r2357;
-	setp.le.s32 	%p170, %r267, %r2281;
-	setp.lt.s32 	%p171, %r2307, 1;
-	or.pred  	%p172, %p170, %p171;
-	@%p172 bra 	$L__BB2_144;
-
-	setp.lt.s32 	%p173, %r2307, 9;
-	mul.wide.u32 	%rd317, %r2350, 4;
-	add.s64 	%rd318, %rd3, %rd317;
-	st.global.f32 	[%rd318], %f1929;
-	@%p173 bra 	$L__BB2_144;
-
-	add.s32 	%r2282, %r2350, 8;
-	mul.wide.u32 	%rd319, %r2282, 4;
-	add.s64 	%rd320, %rd3, %rd319;
-	st.global.f32 	[%rd320], %f1931;
-
-$L__BB2_144:
-	setp.le.s32 	%p175, %r267, %r2351;
-	or.pred  	%p176, %p175, %p171;
-	@%p176 bra 	$L__BB2_147;
-
-	setp.lt.s32 	%p177, %r2307, 9;
-	mul.wide.u32 	%rd321, %r2352, 4;
-	add.s64 	%rd322, %rd3, %rd321;
-	st.global.f32 	[%rd322], %f1930;
-	@%p177 bra 	$L__BB2_147;
-
-	mul.wide.u32 	%rd323, %r2353, 4;
-	add.s64 	%rd324, %rd3, %rd323;
-	st.global.f32 	[%rd324], %f1932;
-
-$L__BB2_147:
-	ld.shared.v4.f32 	{%f1933, %f1934, %f1935, %f1936}, [%rd66+512];
-	add.s32 	%r2283, %r2355, -1;
-	setp.le.s32 	%p179, %r267, %r2283;
-	or.pred  	%p180, %p179, %p171;
-	@%p180 bra 	$L__BB2_150;
-
-	setp.lt.s32 	%p181, %r2307, 9;
-	add.s32 	%r2284, %r2354, -8;
-	mul.wide.u32 	%rd325, %r2284, 4;
-	add.s64 	%rd326, %rd3, %rd325;
-	st.global.f32 	[%rd326], %f1933;
-	@%p181 bra 	$L__BB2_150;
-
-	mul.wide.u32 	%rd327, %r2354, 4;
-	add.s64 	%rd328, %rd3, %rd327;
-	st.global.f32 	[%rd328], %f1935;
-
-$L__BB2_150:
-	setp.le.s32 	%p183, %r267, %r2355;
-	or.pred  	%p184, %p183, %p171;
-	@%p184 bra 	$L__BB2_153;
-
-	setp.lt.s32 	%p185, %r2307, 9;
-	add.s32 	%r2285, %r2356, -8;
-	mul.wide.u32 	%rd329, %r2285, 4;
-	add.s64 	%rd330, %rd3, %rd329;
-	st.global.f32 	[%rd330], %f1934;
-	@%p185 bra 	$L__BB2_153;
-
-	mul.wide.u32 	%rd331, %r2356, 4;
-	add.s64 	%rd332, %rd3, %rd331;
-	st.global.f32 	[%rd332], %f1936;
-
-$L__BB2_153:
-	add.s32 	%r2357, %r2357, 16;
-	add.s32 	%r2356, %r2356, %r231;
-	add.s32 	%r2355, %r2355, 16;
-	add.s32 	%r2354, %r2354, %r231;
-	add.s32 	%r2353, %r2353, %r231;
-	add.s32 	%r2352, %r2352, %r231;
-	add.s32 	%r2351, %r2351, 16;
-	add.s32 	%r2350, %r2350, %r231;
-	add.s64 	%rd347, %rd347, 1024;
-	setp.ne.s32 	%p186, %r2357, 128;
-	@%p186 bra 	$L__BB2_141;
+	mul.wide.u32 	%rd346, %r197, 2;
+	add.s64 	%rd347, %rd1, %rd346;
+	st.global.u16 	[%rd347], %rs24;
+	bra.uni 	$L__BB2_156;
 
 $L__BB2_154:
+	setp.lt.s32 	%p144, %r2433, 9;
+	mul.wide.u32 	%rd348, %r197, 4;
+	add.s64 	%rd349, %rd1, %rd348;
+	mul.f32 	%f1898, %f1885, %f417;
+	st.global.f32 	[%rd349], %f1898;
+	@%p144 bra 	$L__BB2_156;
+
+	add.s32 	%r2292, %r197, 8;
+	mul.wide.u32 	%rd350, %r2292, 4;
+	add.s64 	%rd351, %rd1, %rd350;
+	mul.f32 	%f1899, %f1887, %f417;
+	st.global.f32 	[%rd351], %f1899;
+
+$L__BB2_156:
+	add.s32 	%r2293, %r2449, -8;
+	setp.ge.s32 	%p146, %r2293, %r2407;
+	or.pred  	%p147, %p146, %p140;
+	@%p147 bra 	$L__BB2_161;
+
+	ld.global.v2.u32 	{%r2294, %r2295}, [%rd496+-64];
+	mov.b32 	%f418, %r2295;
+	add.s32 	%r2298, %r2294, %r155;
+	mad.lo.s32 	%r198, %r2298, %r275, %r2432;
+	@%p12 bra 	$L__BB2_159;
+
+	mul.f32 	%f1903, %f1886, 0f3D922278;
+	fma.rn.f32 	%f1904, %f1886, %f1903, 0f3FCC422A;
+	mul.f32 	%f1905, %f1886, %f1904;
+	setp.eq.s32 	%p149, %r276, 1;
+	selp.f32 	%f1906, %f1886, %f1905, %p149;
+	mul.f32 	%f1901, %f1906, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1900, %f1901;
+	// end inline asm
+	add.f32 	%f1907, %f1900, 0f3F800000;
+	div.approx.f32 	%f1908, %f1886, %f1907;
+	mul.f32 	%f1902, %f1888, %f1908;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs25, %f1902;
+	// end inline asm
+	mul.wide.u32 	%rd352, %r198, 2;
+	add.s64 	%rd353, %rd1, %rd352;
+	st.global.u16 	[%rd353], %rs25;
+	bra.uni 	$L__BB2_161;
+
+$L__BB2_159:
+	setp.lt.s32 	%p150, %r2433, 9;
+	mul.wide.u32 	%rd354, %r198, 4;
+	add.s64 	%rd355, %rd1, %rd354;
+	mul.f32 	%f1909, %f1886, %f418;
+	st.global.f32 	[%rd355], %f1909;
+	@%p150 bra 	$L__BB2_161;
+
+	add.s32 	%r2299, %r198, 8;
+	mul.wide.u32 	%rd356, %r2299, 4;
+	add.s64 	%rd357, %rd1, %rd356;
+	mul.f32 	%f1910, %f1888, %f418;
+	st.global.f32 	[%rd357], %f1910;
+
+$L__BB2_161:
+	ld.shared.v4.f32 	{%f1911, %f1912, %f1913, %f1914}, [%rd497];
+	add.s32 	%r2300, %r2449, -1;
+	setp.ge.s32 	%p152, %r2300, %r2407;
+	or.pred  	%p153, %p152, %p140;
+	@%p153 bra 	$L__BB2_166;
+
+	ld.global.v2.u32 	{%r2301, %r2302}, [%rd496+-8];
+	mov.b32 	%f423, %r2302;
+	add.s32 	%r2305, %r2301, %r155;
+	mad.lo.s32 	%r199, %r2305, %r275, %r2432;
+	@%p12 bra 	$L__BB2_164;
+
+	mul.f32 	%f1918, %f1911, 0f3D922278;
+	fma.rn.f32 	%f1919, %f1911, %f1918, 0f3FCC422A;
+	mul.f32 	%f1920, %f1911, %f1919;
+	setp.eq.s32 	%p155, %r276, 1;
+	selp.f32 	%f1921, %f1911, %f1920, %p155;
+	mul.f32 	%f1916, %f1921, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1915, %f1916;
+	// end inline asm
+	add.f32 	%f1922, %f1915, 0f3F800000;
+	div.approx.f32 	%f1923, %f1911, %f1922;
+	mul.f32 	%f1917, %f1913, %f1923;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs26, %f1917;
+	// end inline asm
+	mul.wide.u32 	%rd358, %r199, 2;
+	add.s64 	%rd359, %rd1, %rd358;
+	st.global.u16 	[%rd359], %rs26;
+	bra.uni 	$L__BB2_166;
+
+$L__BB2_164:
+	setp.lt.s32 	%p156, %r2433, 9;
+	mul.wide.u32 	%rd360, %r199, 4;
+	add.s64 	%rd361, %rd1, %rd360;
+	mul.f32 	%f1924, %f1911, %f423;
+	st.global.f32 	[%rd361], %f1924;
+	@%p156 bra 	$L__BB2_166;
+
+	add.s32 	%r2306, %r199, 8;
+	mul.wide.u32 	%rd362, %r2306, 4;
+	add.s64 	%rd363, %rd1, %rd362;
+	mul.f32 	%f1925, %f1913, %f423;
+	st.global.f32 	[%rd363], %f1925;
+
+$L__BB2_166:
+	setp.ge.s32 	%p158, %r2449, %r2407;
+	or.pred  	%p159, %p158, %p140;
+	@%p159 bra 	$L__BB2_171;
+
+	ld.global.v2.u32 	{%r2307, %r2308}, [%rd496];
+	mov.b32 	%f424, %r2308;
+	add.s32 	%r2311, %r2307, %r155;
+	mad.lo.s32 	%r200, %r2311, %r275, %r2432;
+	@%p12 bra 	$L__BB2_169;
+
+	mul.f32 	%f1929, %f1912, 0f3D922278;
+	fma.rn.f32 	%f1930, %f1912, %f1929, 0f3FCC422A;
+	mul.f32 	%f1931, %f1912, %f1930;
+	setp.eq.s32 	%p161, %r276, 1;
+	selp.f32 	%f1932, %f1912, %f1931, %p161;
+	mul.f32 	%f1927, %f1932, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1926, %f1927;
+	// end inline asm
+	add.f32 	%f1933, %f1926, 0f3F800000;
+	div.approx.f32 	%f1934, %f1912, %f1933;
+	mul.f32 	%f1928, %f1914, %f1934;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs27, %f1928;
+	// end inline asm
+	mul.wide.u32 	%rd364, %r200, 2;
+	add.s64 	%rd365, %rd1, %rd364;
+	st.global.u16 	[%rd365], %rs27;
+	bra.uni 	$L__BB2_171;
+
+$L__BB2_169:
+	setp.lt.s32 	%p162, %r2433, 9;
+	mul.wide.u32 	%rd366, %r200, 4;
+	add.s64 	%rd367, %rd1, %rd366;
+	mul.f32 	%f1935, %f1912, %f424;
+	st.global.f32 	[%rd367], %f1935;
+	@%p162 bra 	$L__BB2_171;
+
+	add.s32 	%r2312, %r200, 8;
+	mul.wide.u32 	%rd368, %r2312, 4;
+	add.s64 	%rd369, %rd1, %rd368;
+	mul.f32 	%f1936, %f1914, %f424;
+	st.global.f32 	[%rd369], %f1936;
+
+$L__BB2_171:
+	add.s32 	%r2450, %r2450, 16;
+	add.s64 	%rd497, %rd497, 1024;
+	add.s32 	%r2449, %r2449, 16;
+	add.s64 	%rd496, %rd496, 128;
+	setp.ne.s32 	%p163, %r2450, 128;
+	@%p163 bra 	$L__BB2_151;
+	bra.uni 	$L__BB2_172;
+
+$L__BB2_128:
+	add.s32 	%r2273, %r154, %r155;
+	add.s32 	%r2274, %r2273, 72;
+	mad.lo.s32 	%r2275, %r275, %r2274, %r2432;
+	add.s32 	%r2447, %r2275, 8;
+	shl.b32 	%r175, %r275, 4;
+	add.s32 	%r2276, %r2273, 73;
+	mad.lo.s32 	%r2277, %r275, %r2276, %r2432;
+	add.s32 	%r2446, %r2277, 8;
+	add.s32 	%r2278, %r2273, 64;
+	mov.u32 	%r2448, 64;
+	mad.lo.s32 	%r2445, %r275, %r2278, %r2432;
+	add.s32 	%r2279, %r2273, 65;
+	mad.lo.s32 	%r2444, %r275, %r2279, %r2432;
+	add.s32 	%r2443, %r154, 65;
+	add.s64 	%rd495, %rd66, 512;
+
+$L__BB2_129:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1841, %f1842, %f1843, %f1844}, [%rd495+-512];
+	add.s32 	%r2280, %r154, %r2448;
+	setp.ge.s32 	%p114, %r2280, %r2407;
+	setp.lt.s32 	%p115, %r2433, 1;
+	or.pred  	%p116, %p114, %p115;
+	@%p116 bra 	$L__BB2_134;
+
+	@%p12 bra 	$L__BB2_132;
+
+	mul.f32 	%f1848, %f1841, 0f3D922278;
+	fma.rn.f32 	%f1849, %f1841, %f1848, 0f3FCC422A;
+	mul.f32 	%f1850, %f1841, %f1849;
+	setp.eq.s32 	%p118, %r276, 1;
+	selp.f32 	%f1851, %f1841, %f1850, %p118;
+	mul.f32 	%f1846, %f1851, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1845, %f1846;
+	// end inline asm
+	add.f32 	%f1852, %f1845, 0f3F800000;
+	div.approx.f32 	%f1853, %f1841, %f1852;
+	mul.f32 	%f1847, %f1843, %f1853;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs20, %f1847;
+	// end inline asm
+	mul.wide.u32 	%rd318, %r2445, 2;
+	add.s64 	%rd319, %rd1, %rd318;
+	st.global.u16 	[%rd319], %rs20;
+	bra.uni 	$L__BB2_134;
+
+$L__BB2_132:
+	setp.lt.s32 	%p119, %r2433, 9;
+	mul.wide.u32 	%rd320, %r2445, 4;
+	add.s64 	%rd321, %rd1, %rd320;
+	st.global.f32 	[%rd321], %f1841;
+	@%p119 bra 	$L__BB2_134;
+
+	add.s32 	%r2281, %r2445, 8;
+	mul.wide.u32 	%rd322, %r2281, 4;
+	add.s64 	%rd323, %rd1, %rd322;
+	st.global.f32 	[%rd323], %f1843;
+
+$L__BB2_134:
+	setp.ge.s32 	%p121, %r2443, %r2407;
+	or.pred  	%p122, %p121, %p115;
+	@%p122 bra 	$L__BB2_139;
+
+	@%p12 bra 	$L__BB2_137;
+
+	mul.f32 	%f1857, %f1842, 0f3D922278;
+	fma.rn.f32 	%f1858, %f1842, %f1857, 0f3FCC422A;
+	mul.f32 	%f1859, %f1842, %f1858;
+	setp.eq.s32 	%p124, %r276, 1;
+	selp.f32 	%f1860, %f1842, %f1859, %p124;
+	mul.f32 	%f1855, %f1860, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1854, %f1855;
+	// end inline asm
+	add.f32 	%f1861, %f1854, 0f3F800000;
+	div.approx.f32 	%f1862, %f1842, %f1861;
+	mul.f32 	%f1856, %f1844, %f1862;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs21, %f1856;
+	// end inline asm
+	mul.wide.u32 	%rd324, %r2444, 2;
+	add.s64 	%rd325, %rd1, %rd324;
+	st.global.u16 	[%rd325], %rs21;
+	bra.uni 	$L__BB2_139;
+
+$L__BB2_137:
+	setp.lt.s32 	%p125, %r2433, 9;
+	mul.wide.u32 	%rd326, %r2444, 4;
+	add.s64 	%rd327, %rd1, %rd326;
+	st.global.f32 	[%rd327], %f1842;
+	@%p125 bra 	$L__BB2_139;
+
+	add.s32 	%r2282, %r2444, 8;
+	mul.wide.u32 	%rd328, %r2282, 4;
+	add.s64 	%rd329, %rd1, %rd328;
+	st.global.f32 	[%rd329], %f1844;
+
+$L__BB2_139:
+	ld.shared.v4.f32 	{%f1863, %f1864, %f1865, %f1866}, [%rd495];
+	add.s32 	%r2283, %r2443, 7;
+	setp.ge.s32 	%p127, %r2283, %r2407;
+	or.pred  	%p128, %p127, %p115;
+	@%p128 bra 	$L__BB2_144;
+
+	add.s32 	%r186, %r2447, -8;
+	@%p12 bra 	$L__BB2_142;
+
+	mul.f32 	%f1870, %f1863, 0f3D922278;
+	fma.rn.f32 	%f1871, %f1863, %f1870, 0f3FCC422A;
+	mul.f32 	%f1872, %f1863, %f1871;
+	setp.eq.s32 	%p130, %r276, 1;
+	selp.f32 	%f1873, %f1863, %f1872, %p130;
+	mul.f32 	%f1868, %f1873, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1867, %f1868;
+	// end inline asm
+	add.f32 	%f1874, %f1867, 0f3F800000;
+	div.approx.f32 	%f1875, %f1863, %f1874;
+	mul.f32 	%f1869, %f1865, %f1875;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs22, %f1869;
+	// end inline asm
+	mul.wide.u32 	%rd330, %r186, 2;
+	add.s64 	%rd331, %rd1, %rd330;
+	st.global.u16 	[%rd331], %rs22;
+	bra.uni 	$L__BB2_144;
+
+$L__BB2_142:
+	setp.lt.s32 	%p131, %r2433, 9;
+	mul.wide.u32 	%rd332, %r186, 4;
+	add.s64 	%rd333, %rd1, %rd332;
+	st.global.f32 	[%rd333], %f1863;
+	@%p131 bra 	$L__BB2_144;
+
+	mul.wide.u32 	%rd334, %r2447, 4;
+	add.s64 	%rd335, %rd1, %rd334;
+	st.global.f32 	[%rd335], %f1865;
+
+$L__BB2_144:
+	add.s32 	%r2284, %r2443, 8;
+	setp.ge.s32 	%p133, %r2284, %r2407;
+	or.pred  	%p134, %p133, %p115;
+	@%p134 bra 	$L__BB2_149;
+
+	add.s32 	%r187, %r2446, -8;
+	@%p12 bra 	$L__BB2_147;
+
+	mul.f32 	%f1879, %f1864, 0f3D922278;
+	fma.rn.f32 	%f1880, %f1864, %f1879, 0f3FCC422A;
+	mul.f32 	%f1881, %f1864, %f1880;
+	setp.eq.s32 	%p136, %r276, 1;
+	selp.f32 	%f1882, %f1864, %f1881, %p136;
+	mul.f32 	%f1877, %f1882, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1876, %f1877;
+	// end inline asm
+	add.f32 	%f1883, %f1876, 0f3F800000;
+	div.approx.f32 	%f1884, %f1864, %f1883;
+	mul.f32 	%f1878, %f1866, %f1884;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs23, %f1878;
+	// end inline asm
+	mul.wide.u32 	%rd336, %r187, 2;
+	add.s64 	%rd337, %rd1, %rd336;
+	st.global.u16 	[%rd337], %rs23;
+	bra.uni 	$L__BB2_149;
+
+$L__BB2_147:
+	setp.lt.s32 	%p137, %r2433, 9;
+	mul.wide.u32 	%rd338, %r187, 4;
+	add.s64 	%rd339, %rd1, %rd338;
+	st.global.f32 	[%rd339], %f1864;
+	@%p137 bra 	$L__BB2_149;
+
+	mul.wide.u32 	%rd340, %r2446, 4;
+	add.s64 	%rd341, %rd1, %rd340;
+	st.global.f32 	[%rd341], %f1866;
+
+$L__BB2_149:
+	add.s32 	%r2448, %r2448, 16;
+	add.s32 	%r2447, %r2447, %r175;
+	add.s32 	%r2446, %r2446, %r175;
+	add.s32 	%r2445, %r2445, %r175;
+	add.s32 	%r2444, %r2444, %r175;
+	add.s32 	%r2443, %r2443, 16;
+	add.s64 	%rd495, %rd495, 1024;
+	setp.eq.s32 	%p138, %r2448, 128;
+	@%p138 bra 	$L__BB2_172;
+	bra.uni 	$L__BB2_129;
+
+$L__BB2_172:
+	st.shared.v4.f32 	[%rd66], {%f745, %f746, %f747, %f748};
+	st.shared.v4.f32 	[%rd66+512], {%f777, %f778, %f779, %f780};
+	st.shared.v4.f32 	[%rd66+1024], {%f809, %f810, %f811, %f812};
+	st.shared.v4.f32 	[%rd66+1536], {%f841, %f842, %f843, %f844};
+	st.shared.v4.f32 	[%rd66+2048], {%f873, %f874, %f875, %f876};
+	st.shared.v4.f32 	[%rd66+2560], {%f905, %f906, %f907, %f908};
+	st.shared.v4.f32 	[%rd66+3072], {%f937, %f938, %f939, %f940};
+	st.shared.v4.f32 	[%rd66+3584], {%f969, %f970, %f971, %f972};
+	@%p3 bra 	$L__BB2_195;
+	bra.uni 	$L__BB2_173;
+
+$L__BB2_195:
+	add.s32 	%r2457, %r154, 9;
+	mul.wide.s32 	%rd396, %r154, 8;
+	add.s64 	%rd397, %rd4, %rd396;
+	add.s64 	%rd500, %rd397, 72;
+	add.s64 	%rd499, %rd66, 512;
+	mov.u32 	%r2458, 8;
+
+$L__BB2_196:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1981, %f1982, %f1983, %f1984}, [%rd499+-512];
+	add.s32 	%r2326, %r2457, -9;
+	setp.ge.s32 	%p189, %r2326, %r2407;
+	setp.lt.s32 	%p190, %r2435, 1;
+	or.pred  	%p191, %p189, %p190;
+	@%p191 bra 	$L__BB2_201;
+
+	ld.global.v2.u32 	{%r2327, %r2328}, [%rd500+-72];
+	mov.b32 	%f437, %r2328;
+	add.s32 	%r2331, %r2327, %r155;
+	mad.lo.s32 	%r225, %r2331, %r275, %r2434;
+	@%p12 bra 	$L__BB2_199;
+
+	mul.f32 	%f1988, %f1981, 0f3D922278;
+	fma.rn.f32 	%f1989, %f1981, %f1988, 0f3FCC422A;
+	mul.f32 	%f1990, %f1981, %f1989;
+	setp.eq.s32 	%p193, %r276, 1;
+	selp.f32 	%f1991, %f1981, %f1990, %p193;
+	mul.f32 	%f1986, %f1991, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1985, %f1986;
+	// end inline asm
+	add.f32 	%f1992, %f1985, 0f3F800000;
+	div.approx.f32 	%f1993, %f1981, %f1992;
+	mul.f32 	%f1987, %f1983, %f1993;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs32, %f1987;
+	// end inline asm
+	mul.wide.u32 	%rd400, %r225, 2;
+	add.s64 	%rd401, %rd1, %rd400;
+	st.global.u16 	[%rd401], %rs32;
+	bra.uni 	$L__BB2_201;
+
+$L__BB2_199:
+	setp.lt.s32 	%p194, %r2435, 9;
+	mul.wide.u32 	%rd402, %r225, 4;
+	add.s64 	%rd403, %rd1, %rd402;
+	mul.f32 	%f1994, %f1981, %f437;
+	st.global.f32 	[%rd403], %f1994;
+	@%p194 bra 	$L__BB2_201;
+
+	add.s32 	%r2332, %r225, 8;
+	mul.wide.u32 	%rd404, %r2332, 4;
+	add.s64 	%rd405, %rd1, %rd404;
+	mul.f32 	%f1995, %f1983, %f437;
+	st.global.f32 	[%rd405], %f1995;
+
+$L__BB2_201:
+	add.s32 	%r2333, %r2457, -8;
+	setp.ge.s32 	%p196, %r2333, %r2407;
+	or.pred  	%p197, %p196, %p190;
+	@%p197 bra 	$L__BB2_206;
+
+	ld.global.v2.u32 	{%r2334, %r2335}, [%rd500+-64];
+	mov.b32 	%f438, %r2335;
+	add.s32 	%r2338, %r2334, %r155;
+	mad.lo.s32 	%r226, %r2338, %r275, %r2434;
+	@%p12 bra 	$L__BB2_204;
+
+	mul.f32 	%f1999, %f1982, 0f3D922278;
+	fma.rn.f32 	%f2000, %f1982, %f1999, 0f3FCC422A;
+	mul.f32 	%f2001, %f1982, %f2000;
+	setp.eq.s32 	%p199, %r276, 1;
+	selp.f32 	%f2002, %f1982, %f2001, %p199;
+	mul.f32 	%f1997, %f2002, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1996, %f1997;
+	// end inline asm
+	add.f32 	%f2003, %f1996, 0f3F800000;
+	div.approx.f32 	%f2004, %f1982, %f2003;
+	mul.f32 	%f1998, %f1984, %f2004;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs33, %f1998;
+	// end inline asm
+	mul.wide.u32 	%rd406, %r226, 2;
+	add.s64 	%rd407, %rd1, %rd406;
+	st.global.u16 	[%rd407], %rs33;
+	bra.uni 	$L__BB2_206;
+
+$L__BB2_204:
+	setp.lt.s32 	%p200, %r2435, 9;
+	mul.wide.u32 	%rd408, %r226, 4;
+	add.s64 	%rd409, %rd1, %rd408;
+	mul.f32 	%f2005, %f1982, %f438;
+	st.global.f32 	[%rd409], %f2005;
+	@%p200 bra 	$L__BB2_206;
+
+	add.s32 	%r2339, %r226, 8;
+	mul.wide.u32 	%rd410, %r2339, 4;
+	add.s64 	%rd411, %rd1, %rd410;
+	mul.f32 	%f2006, %f1984, %f438;
+	st.global.f32 	[%rd411], %f2006;
+
+$L__BB2_206:
+	ld.shared.v4.f32 	{%f2007, %f2008, %f2009, %f2010}, [%rd499];
+	add.s32 	%r2340, %r2457, -1;
+	setp.ge.s32 	%p202, %r2340, %r2407;
+	or.pred  	%p203, %p202, %p190;
+	@%p203 bra 	$L__BB2_211;
+
+	ld.global.v2.u32 	{%r2341, %r2342}, [%rd500+-8];
+	mov.b32 	%f443, %r2342;
+	add.s32 	%r2345, %r2341, %r155;
+	mad.lo.s32 	%r227, %r2345, %r275, %r2434;
+	@%p12 bra 	$L__BB2_209;
+
+	mul.f32 	%f2014, %f2007, 0f3D922278;
+	fma.rn.f32 	%f2015, %f2007, %f2014, 0f3FCC422A;
+	mul.f32 	%f2016, %f2007, %f2015;
+	setp.eq.s32 	%p205, %r276, 1;
+	selp.f32 	%f2017, %f2007, %f2016, %p205;
+	mul.f32 	%f2012, %f2017, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2011, %f2012;
+	// end inline asm
+	add.f32 	%f2018, %f2011, 0f3F800000;
+	div.approx.f32 	%f2019, %f2007, %f2018;
+	mul.f32 	%f2013, %f2009, %f2019;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs34, %f2013;
+	// end inline asm
+	mul.wide.u32 	%rd412, %r227, 2;
+	add.s64 	%rd413, %rd1, %rd412;
+	st.global.u16 	[%rd413], %rs34;
+	bra.uni 	$L__BB2_211;
+
+$L__BB2_209:
+	setp.lt.s32 	%p206, %r2435, 9;
+	mul.wide.u32 	%rd414, %r227, 4;
+	add.s64 	%rd415, %rd1, %rd414;
+	mul.f32 	%f2020, %f2007, %f443;
+	st.global.f32 	[%rd415], %f2020;
+	@%p206 bra 	$L__BB2_211;
+
+	add.s32 	%r2346, %r227, 8;
+	mul.wide.u32 	%rd416, %r2346, 4;
+	add.s64 	%rd417, %rd1, %rd416;
+	mul.f32 	%f2021, %f2009, %f443;
+	st.global.f32 	[%rd417], %f2021;
+
+$L__BB2_211:
+	setp.ge.s32 	%p208, %r2457, %r2407;
+	or.pred  	%p209, %p208, %p190;
+	@%p209 bra 	$L__BB2_216;
+
+	ld.global.v2.u32 	{%r2347, %r2348}, [%rd500];
+	mov.b32 	%f444, %r2348;
+	add.s32 	%r2351, %r2347, %r155;
+	mad.lo.s32 	%r228, %r2351, %r275, %r2434;
+	@%p12 bra 	$L__BB2_214;
+
+	mul.f32 	%f2025, %f2008, 0f3D922278;
+	fma.rn.f32 	%f2026, %f2008, %f2025, 0f3FCC422A;
+	mul.f32 	%f2027, %f2008, %f2026;
+	setp.eq.s32 	%p211, %r276, 1;
+	selp.f32 	%f2028, %f2008, %f2027, %p211;
+	mul.f32 	%f2023, %f2028, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2022, %f2023;
+	// end inline asm
+	add.f32 	%f2029, %f2022, 0f3F800000;
+	div.approx.f32 	%f2030, %f2008, %f2029;
+	mul.f32 	%f2024, %f2010, %f2030;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs35, %f2024;
+	// end inline asm
+	mul.wide.u32 	%rd418, %r228, 2;
+	add.s64 	%rd419, %rd1, %rd418;
+	st.global.u16 	[%rd419], %rs35;
+	bra.uni 	$L__BB2_216;
+
+$L__BB2_214:
+	setp.lt.s32 	%p212, %r2435, 9;
+	mul.wide.u32 	%rd420, %r228, 4;
+	add.s64 	%rd421, %rd1, %rd420;
+	mul.f32 	%f2031, %f2008, %f444;
+	st.global.f32 	[%rd421], %f2031;
+	@%p212 bra 	$L__BB2_216;
+
+	add.s32 	%r2352, %r228, 8;
+	mul.wide.u32 	%rd422, %r2352, 4;
+	add.s64 	%rd423, %rd1, %rd422;
+	mul.f32 	%f2032, %f2010, %f444;
+	st.global.f32 	[%rd423], %f2032;
+
+$L__BB2_216:
+	add.s32 	%r2458, %r2458, 16;
+	add.s32 	%r2457, %r2457, 16;
+	add.s64 	%rd500, %rd500, 128;
+	add.s64 	%rd499, %rd499, 1024;
+	setp.ne.s32 	%p213, %r2458, 72;
+	@%p213 bra 	$L__BB2_196;
+	bra.uni 	$L__BB2_217;
+
+$L__BB2_173:
+	add.s32 	%r2314, %r154, %r155;
+	add.s32 	%r2315, %r2314, 8;
+	mov.u32 	%r2456, 8;
+	mad.lo.s32 	%r2316, %r275, %r2315, %r2434;
+	add.s32 	%r2455, %r2316, 8;
+	shl.b32 	%r204, %r275, 4;
+	add.s32 	%r2317, %r2314, 9;
+	mad.lo.s32 	%r2318, %r275, %r2317, %r2434;
+	add.s32 	%r2454, %r2318, 8;
+	add.s64 	%rd498, %rd66, 512;
+	mad.lo.s32 	%r2453, %r275, %r2314, %r2434;
+	add.s32 	%r2319, %r2314, 1;
+	mad.lo.s32 	%r2452, %r275, %r2319, %r2434;
+	mov.u32 	%r2451, %r154;
+
+$L__BB2_174:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1937, %f1938, %f1939, %f1940}, [%rd498+-512];
+	setp.ge.s32 	%p164, %r2451, %r2407;
+	setp.lt.s32 	%p165, %r2435, 1;
+	or.pred  	%p166, %p164, %p165;
+	@%p166 bra 	$L__BB2_179;
+
+	@%p12 bra 	$L__BB2_177;
+
+	mul.f32 	%f1944, %f1937, 0f3D922278;
+	fma.rn.f32 	%f1945, %f1937, %f1944, 0f3FCC422A;
+	mul.f32 	%f1946, %f1937, %f1945;
+	setp.eq.s32 	%p168, %r276, 1;
+	selp.f32 	%f1947, %f1937, %f1946, %p168;
+	mul.f32 	%f1942, %f1947, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1941, %f1942;
+	// end inline asm
+	add.f32 	%f1948, %f1941, 0f3F800000;
+	div.approx.f32 	%f1949, %f1937, %f1948;
+	mul.f32 	%f1943, %f1939, %f1949;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs28, %f1943;
+	// end inline asm
+	mul.wide.u32 	%rd372, %r2453, 2;
+	add.s64 	%rd373, %rd1, %rd372;
+	st.global.u16 	[%rd373], %rs28;
+	bra.uni 	$L__BB2_179;
+
+$L__BB2_177:
+	setp.lt.s32 	%p169, %r2435, 9;
+	mul.wide.u32 	%rd374, %r2453, 4;
+	add.s64 	%rd375, %rd1, %rd374;
+	st.global.f32 	[%rd375], %f1937;
+	@%p169 bra 	$L__BB2_179;
+
+	add.s32 	%r2320, %r2453, 8;
+	mul.wide.u32 	%rd376, %r2320, 4;
+	add.s64 	%rd377, %rd1, %rd376;
+	st.global.f32 	[%rd377], %f1939;
+
+$L__BB2_179:
+	add.s32 	%r2321, %r2451, 1;
+	setp.ge.s32 	%p171, %r2321, %r2407;
+	or.pred  	%p172, %p171, %p165;
+	@%p172 bra 	$L__BB2_184;
+
+	@%p12 bra 	$L__BB2_182;
+
+	mul.f32 	%f1953, %f1938, 0f3D922278;
+	fma.rn.f32 	%f1954, %f1938, %f1953, 0f3FCC422A;
+	mul.f32 	%f1955, %f1938, %f1954;
+	setp.eq.s32 	%p174, %r276, 1;
+	selp.f32 	%f1956, %f1938, %f1955, %p174;
+	mul.f32 	%f1951, %f1956, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1950, %f1951;
+	// end inline asm
+	add.f32 	%f1957, %f1950, 0f3F800000;
+	div.approx.f32 	%f1958, %f1938, %f1957;
+	mul.f32 	%f1952, %f1940, %f1958;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs29, %f1952;
+	// end inline asm
+	mul.wide.u32 	%rd378, %r2452, 2;
+	add.s64 	%rd379, %rd1, %rd378;
+	st.global.u16 	[%rd379], %rs29;
+	bra.uni 	$L__BB2_184;
+
+$L__BB2_182:
+	setp.lt.s32 	%p175, %r2435, 9;
+	mul.wide.u32 	%rd380, %r2452, 4;
+	add.s64 	%rd381, %rd1, %rd380;
+	st.global.f32 	[%rd381], %f1938;
+	@%p175 bra 	$L__BB2_184;
+
+	add.s32 	%r2322, %r2452, 8;
+	mul.wide.u32 	%rd382, %r2322, 4;
+	add.s64 	%rd383, %rd1, %rd382;
+	st.global.f32 	[%rd383], %f1940;
+
+$L__BB2_184:
+	ld.shared.v4.f32 	{%f1959, %f1960, %f1961, %f1962}, [%rd498];
+	add.s32 	%r2323, %r2451, 8;
+	setp.ge.s32 	%p177, %r2323, %r2407;
+	or.pred  	%p178, %p177, %p165;
+	@%p178 bra 	$L__BB2_189;
+
+	add.s32 	%r214, %r2455, -8;
+	@%p12 bra 	$L__BB2_187;
+
+	mul.f32 	%f1966, %f1959, 0f3D922278;
+	fma.rn.f32 	%f1967, %f1959, %f1966, 0f3FCC422A;
+	mul.f32 	%f1968, %f1959, %f1967;
+	setp.eq.s32 	%p180, %r276, 1;
+	selp.f32 	%f1969, %f1959, %f1968, %p180;
+	mul.f32 	%f1964, %f1969, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1963, %f1964;
+	// end inline asm
+	add.f32 	%f1970, %f1963, 0f3F800000;
+	div.approx.f32 	%f1971, %f1959, %f1970;
+	mul.f32 	%f1965, %f1961, %f1971;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs30, %f1965;
+	// end inline asm
+	mul.wide.u32 	%rd384, %r214, 2;
+	add.s64 	%rd385, %rd1, %rd384;
+	st.global.u16 	[%rd385], %rs30;
+	bra.uni 	$L__BB2_189;
+
+$L__BB2_187:
+	setp.lt.s32 	%p181, %r2435, 9;
+	mul.wide.u32 	%rd386, %r214, 4;
+	add.s64 	%rd387, %rd1, %rd386;
+	st.global.f32 	[%rd387], %f1959;
+	@%p181 bra 	$L__BB2_189;
+
+	mul.wide.u32 	%rd388, %r2455, 4;
+	add.s64 	%rd389, %rd1, %rd388;
+	st.global.f32 	[%rd389], %f1961;
+
+$L__BB2_189:
+	add.s32 	%r2324, %r2451, 9;
+	setp.ge.s32 	%p183, %r2324, %r2407;
+	or.pred  	%p184, %p183, %p165;
+	@%p184 bra 	$L__BB2_194;
+
+	add.s32 	%r215, %r2454, -8;
+	@%p12 bra 	$L__BB2_192;
+
+	mul.f32 	%f1975, %f1960, 0f3D922278;
+	fma.rn.f32 	%f1976, %f1960, %f1975, 0f3FCC422A;
+	mul.f32 	%f1977, %f1960, %f1976;
+	setp.eq.s32 	%p186, %r276, 1;
+	selp.f32 	%f1978, %f1960, %f1977, %p186;
+	mul.f32 	%f1973, %f1978, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1972, %f1973;
+	// end inline asm
+	add.f32 	%f1979, %f1972, 0f3F800000;
+	div.approx.f32 	%f1980, %f1960, %f1979;
+	mul.f32 	%f1974, %f1962, %f1980;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs31, %f1974;
+	// end inline asm
+	mul.wide.u32 	%rd390, %r215, 2;
+	add.s64 	%rd391, %rd1, %rd390;
+	st.global.u16 	[%rd391], %rs31;
+	bra.uni 	$L__BB2_194;
+
+$L__BB2_192:
+	setp.lt.s32 	%p187, %r2435, 9;
+	mul.wide.u32 	%rd392, %r215, 4;
+	add.s64 	%rd393, %rd1, %rd392;
+	st.global.f32 	[%rd393], %f1960;
+	@%p187 bra 	$L__BB2_194;
+
+	mul.wide.u32 	%rd394, %r2454, 4;
+	add.s64 	%rd395, %rd1, %rd394;
+	st.global.f32 	[%rd395], %f1962;
+
+$L__BB2_194:
+	add.s32 	%r2456, %r2456, 16;
+	add.s32 	%r2455, %r2455, %r204;
+	add.s32 	%r2454, %r2454, %r204;
+	add.s64 	%rd498, %rd498, 1024;
+	add.s32 	%r2453, %r2453, %r204;
+	add.s32 	%r2452, %r2452, %r204;
+	add.s32 	%r2451, %r2451, 16;
+	setp.eq.s32 	%p188, %r2456, 72;
+	@%p188 bra 	$L__BB2_217;
+	bra.uni 	$L__BB2_174;
+
+$L__BB2_217:
+	st.shared.v4.f32 	[%rd66], {%f1001, %f1002, %f1003, %f1004};
+	st.shared.v4.f32 	[%rd66+512], {%f1033, %f1034, %f1035, %f1036};
+	st.shared.v4.f32 	[%rd66+1024], {%f1065, %f1066, %f1067, %f1068};
+	st.shared.v4.f32 	[%rd66+1536], {%f1097, %f1098, %f1099, %f1100};
+	st.shared.v4.f32 	[%rd66+2048], {%f1129, %f1130, %f1131, %f1132};
+	st.shared.v4.f32 	[%rd66+2560], {%f1161, %f1162, %f1163, %f1164};
+	st.shared.v4.f32 	[%rd66+3072], {%f1193, %f1194, %f1195, %f1196};
+	st.shared.v4.f32 	[%rd66+3584], {%f1225, %f1226, %f1227, %f1228};
+	@%p3 bra 	$L__BB2_240;
+	bra.uni 	$L__BB2_218;
+
+$L__BB2_240:
+	add.s64 	%rd503, %rd66, 512;
+	add.s32 	%r2465, %r154, 73;
+	mul.wide.s32 	%rd452, %r154, 8;
+	add.s64 	%rd453, %rd4, %rd452;
+	add.s64 	%rd502, %rd453, 584;
+	mov.u32 	%r2466, 64;
+
+$L__BB2_241:
+	.pragma "nounroll";
+	add.s64 	%rd95, %rd503, -512;
+	ld.shared.v4.f32 	{%f2077, %f2078, %f2079, %f2080}, [%rd503+-512];
+	add.s32 	%r2367, %r154, %r2466;
+	setp.ge.s32 	%p239, %r2367, %r2407;
+	setp.lt.s32 	%p240, %r2435, 1;
+	or.pred  	%p241, %p239, %p240;
+	add.s64 	%rd96, %rd502, -72;
+	@%p241 bra 	$L__BB2_246;
+
+	ld.global.v2.u32 	{%r2368, %r2369}, [%rd96];
+	mov.b32 	%f457, %r2369;
+	add.s32 	%r2372, %r2368, %r155;
+	mad.lo.s32 	%r254, %r2372, %r275, %r2434;
+	@%p12 bra 	$L__BB2_244;
+
+	mul.f32 	%f2084, %f2077, 0f3D922278;
+	fma.rn.f32 	%f2085, %f2077, %f2084, 0f3FCC422A;
+	mul.f32 	%f2086, %f2077, %f2085;
+	setp.eq.s32 	%p243, %r276, 1;
+	selp.f32 	%f2087, %f2077, %f2086, %p243;
+	mul.f32 	%f2082, %f2087, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2081, %f2082;
+	// end inline asm
+	add.f32 	%f2088, %f2081, 0f3F800000;
+	div.approx.f32 	%f2089, %f2077, %f2088;
+	mul.f32 	%f2083, %f2079, %f2089;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs40, %f2083;
+	// end inline asm
+	mul.wide.u32 	%rd454, %r254, 2;
+	add.s64 	%rd455, %rd1, %rd454;
+	st.global.u16 	[%rd455], %rs40;
+	bra.uni 	$L__BB2_246;
+
+$L__BB2_244:
+	setp.lt.s32 	%p244, %r2435, 9;
+	mul.wide.u32 	%rd456, %r254, 4;
+	add.s64 	%rd457, %rd1, %rd456;
+	mul.f32 	%f2090, %f2077, %f457;
+	st.global.f32 	[%rd457], %f2090;
+	@%p244 bra 	$L__BB2_246;
+
+	add.s32 	%r2373, %r254, 8;
+	mul.wide.u32 	%rd458, %r2373, 4;
+	add.s64 	%rd459, %rd1, %rd458;
+	mul.f32 	%f2091, %f2079, %f457;
+	st.global.f32 	[%rd459], %f2091;
+
+$L__BB2_246:
+	add.s32 	%r2374, %r2465, -8;
+	setp.ge.s32 	%p246, %r2374, %r2407;
+	or.pred  	%p247, %p246, %p240;
+	@%p247 bra 	$L__BB2_251;
+
+	ld.global.v2.u32 	{%r2375, %r2376}, [%rd96+8];
+	mov.b32 	%f458, %r2376;
+	add.s32 	%r2379, %r2375, %r155;
+	mad.lo.s32 	%r255, %r2379, %r275, %r2434;
+	@%p12 bra 	$L__BB2_249;
+
+	mul.f32 	%f2095, %f2078, 0f3D922278;
+	fma.rn.f32 	%f2096, %f2078, %f2095, 0f3FCC422A;
+	mul.f32 	%f2097, %f2078, %f2096;
+	setp.eq.s32 	%p249, %r276, 1;
+	selp.f32 	%f2098, %f2078, %f2097, %p249;
+	mul.f32 	%f2093, %f2098, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2092, %f2093;
+	// end inline asm
+	add.f32 	%f2099, %f2092, 0f3F800000;
+	div.approx.f32 	%f2100, %f2078, %f2099;
+	mul.f32 	%f2094, %f2080, %f2100;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs41, %f2094;
+	// end inline asm
+	mul.wide.u32 	%rd460, %r255, 2;
+	add.s64 	%rd461, %rd1, %rd460;
+	st.global.u16 	[%rd461], %rs41;
+	bra.uni 	$L__BB2_251;
+
+$L__BB2_249:
+	setp.lt.s32 	%p250, %r2435, 9;
+	mul.wide.u32 	%rd462, %r255, 4;
+	add.s64 	%rd463, %rd1, %rd462;
+	mul.f32 	%f2101, %f2078, %f458;
+	st.global.f32 	[%rd463], %f2101;
+	@%p250 bra 	$L__BB2_251;
+
+	add.s32 	%r2380, %r255, 8;
+	mul.wide.u32 	%rd464, %r2380, 4;
+	add.s64 	%rd465, %rd1, %rd464;
+	mul.f32 	%f2102, %f2080, %f458;
+	st.global.f32 	[%rd465], %f2102;
+
+$L__BB2_251:
+	ld.shared.v4.f32 	{%f2103, %f2104, %f2105, %f2106}, [%rd95+512];
+	add.s32 	%r2381, %r2465, -1;
+	setp.ge.s32 	%p252, %r2381, %r2407;
+	or.pred  	%p253, %p252, %p240;
+	@%p253 bra 	$L__BB2_256;
+
+	ld.global.v2.u32 	{%r2382, %r2383}, [%rd96+64];
+	mov.b32 	%f463, %r2383;
+	add.s32 	%r2386, %r2382, %r155;
+	mad.lo.s32 	%r256, %r2386, %r275, %r2434;
+	@%p12 bra 	$L__BB2_254;
+
+	mul.f32 	%f2110, %f2103, 0f3D922278;
+	fma.rn.f32 	%f2111, %f2103, %f2110, 0f3FCC422A;
+	mul.f32 	%f2112, %f2103, %f2111;
+	setp.eq.s32 	%p255, %r276, 1;
+	selp.f32 	%f2113, %f2103, %f2112, %p255;
+	mul.f32 	%f2108, %f2113, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2107, %f2108;
+	// end inline asm
+	add.f32 	%f2114, %f2107, 0f3F800000;
+	div.approx.f32 	%f2115, %f2103, %f2114;
+	mul.f32 	%f2109, %f2105, %f2115;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs42, %f2109;
+	// end inline asm
+	mul.wide.u32 	%rd466, %r256, 2;
+	add.s64 	%rd467, %rd1, %rd466;
+	st.global.u16 	[%rd467], %rs42;
+	bra.uni 	$L__BB2_256;
+
+$L__BB2_254:
+	setp.lt.s32 	%p256, %r2435, 9;
+	mul.wide.u32 	%rd468, %r256, 4;
+	add.s64 	%rd469, %rd1, %rd468;
+	mul.f32 	%f2116, %f2103, %f463;
+	st.global.f32 	[%rd469], %f2116;
+	@%p256 bra 	$L__BB2_256;
+
+	add.s32 	%r2387, %r256, 8;
+	mul.wide.u32 	%rd470, %r2387, 4;
+	add.s64 	%rd471, %rd1, %rd470;
+	mul.f32 	%f2117, %f2105, %f463;
+	st.global.f32 	[%rd471], %f2117;
+
+$L__BB2_256:
+	setp.ge.s32 	%p258, %r2465, %r2407;
+	or.pred  	%p259, %p258, %p240;
+	@%p259 bra 	$L__BB2_261;
+
+	ld.global.v2.u32 	{%r2388, %r2389}, [%rd96+72];
+	mov.b32 	%f464, %r2389;
+	add.s32 	%r2392, %r2388, %r155;
+	mad.lo.s32 	%r257, %r2392, %r275, %r2434;
+	@%p12 bra 	$L__BB2_259;
+
+	mul.f32 	%f2121, %f2104, 0f3D922278;
+	fma.rn.f32 	%f2122, %f2104, %f2121, 0f3FCC422A;
+	mul.f32 	%f2123, %f2104, %f2122;
+	setp.eq.s32 	%p261, %r276, 1;
+	selp.f32 	%f2124, %f2104, %f2123, %p261;
+	mul.f32 	%f2119, %f2124, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2118, %f2119;
+	// end inline asm
+	add.f32 	%f2125, %f2118, 0f3F800000;
+	div.approx.f32 	%f2126, %f2104, %f2125;
+	mul.f32 	%f2120, %f2106, %f2126;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs43, %f2120;
+	// end inline asm
+	mul.wide.u32 	%rd472, %r257, 2;
+	add.s64 	%rd473, %rd1, %rd472;
+	st.global.u16 	[%rd473], %rs43;
+	bra.uni 	$L__BB2_261;
+
+$L__BB2_259:
+	setp.lt.s32 	%p262, %r2435, 9;
+	mul.wide.u32 	%rd474, %r257, 4;
+	add.s64 	%rd475, %rd1, %rd474;
+	mul.f32 	%f2127, %f2104, %f464;
+	st.global.f32 	[%rd475], %f2127;
+	@%p262 bra 	$L__BB2_261;
+
+	add.s32 	%r2393, %r257, 8;
+	mul.wide.u32 	%rd476, %r2393, 4;
+	add.s64 	%rd477, %rd1, %rd476;
+	mul.f32 	%f2128, %f2106, %f464;
+	st.global.f32 	[%rd477], %f2128;
+
+$L__BB2_261:
+	add.s32 	%r2466, %r2466, 16;
+	add.s64 	%rd503, %rd503, 1024;
+	add.s32 	%r2465, %r2465, 16;
+	add.s64 	%rd502, %rd502, 128;
+	setp.ne.s32 	%p263, %r2466, 128;
+	@%p263 bra 	$L__BB2_241;
+	bra.uni 	$L__BB2_262;
+
+$L__BB2_218:
+	add.s32 	%r2354, %r154, %r155;
+	add.s32 	%r2355, %r2354, 72;
+	mad.lo.s32 	%r2356, %r275, %r2355, %r2434;
+	add.s32 	%r2463, %r2356, 8;
+	shl.b32 	%r232, %r275, 4;
+	add.s32 	%r2357, %r2354, 73;
+	mad.lo.s32 	%r2358, %r275, %r2357, %r2434;
+	add.s32 	%r2462, %r2358, 8;
+	add.s32 	%r2359, %r2354, 64;
+	mov.u32 	%r2464, 64;
+	mad.lo.s32 	%r2461, %r275, %r2359, %r2434;
+	add.s32 	%r2360, %r2354, 65;
+	mad.lo.s32 	%r2460, %r275, %r2360, %r2434;
+	add.s32 	%r2459, %r154, 65;
+	add.s64 	%rd501, %rd66, 512;
+
+$L__BB2_219:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f2033, %f2034, %f2035, %f2036}, [%rd501+-512];
+	add.s32 	%r2361, %r154, %r2464;
+	setp.ge.s32 	%p214, %r2361, %r2407;
+	setp.lt.s32 	%p215, %r2435, 1;
+	or.pred  	%p216, %p214, %p215;
+	@%p216 bra 	$L__BB2_224;
+
+	@%p12 bra 	$L__BB2_222;
+
+	mul.f32 	%f2040, %f2033, 0f3D922278;
+	fma.rn.f32 	%f2041, %f2033, %f2040, 0f3FCC422A;
+	mul.f32 	%f2042, %f2033, %f2041;
+	setp.eq.s32 	%p218, %r276, 1;
+	selp.f32 	%f2043, %f2033, %f2042, %p218;
+	mul.f32 	%f2038, %f2043, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2037, %f2038;
+	// end inline asm
+	add.f32 	%f2044, %f2037, 0f3F800000;
+	div.approx.f32 	%f2045, %f2033, %f2044;
+	mul.f32 	%f2039, %f2035, %f2045;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs36, %f2039;
+	// end inline asm
+	mul.wide.u32 	%rd426, %r2461, 2;
+	add.s64 	%rd427, %rd1, %rd426;
+	st.global.u16 	[%rd427], %rs36;
+	bra.uni 	$L__BB2_224;
+
+$L__BB2_222:
+	setp.lt.s32 	%p219, %r2435, 9;
+	mul.wide.u32 	%rd428, %r2461, 4;
+	add.s64 	%rd429, %rd1, %rd428;
+	st.global.f32 	[%rd429], %f2033;
+	@%p219 bra 	$L__BB2_224;
+
+	add.s32 	%r2362, %r2461, 8;
+	mul.wide.u32 	%rd430, %r2362, 4;
+	add.s64 	%rd431, %rd1, %rd430;
+	st.global.f32 	[%rd431], %f2035;
+
+$L__BB2_224:
+	setp.ge.s32 	%p221, %r2459, %r2407;
+	or.pred  	%p222, %p221, %p215;
+	@%p222 bra 	$L__BB2_229;
+
+	@%p12 bra 	$L__BB2_227;
+
+	mul.f32 	%f2049, %f2034, 0f3D922278;
+	fma.rn.f32 	%f2050, %f2034, %f2049, 0f3FCC422A;
+	mul.f32 	%f2051, %f2034, %f2050;
+	setp.eq.s32 	%p224, %r276, 1;
+	selp.f32 	%f2052, %f2034, %f2051, %p224;
+	mul.f32 	%f2047, %f2052, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2046, %f2047;
+	// end inline asm
+	add.f32 	%f2053, %f2046, 0f3F800000;
+	div.approx.f32 	%f2054, %f2034, %f2053;
+	mul.f32 	%f2048, %f2036, %f2054;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs37, %f2048;
+	// end inline asm
+	mul.wide.u32 	%rd432, %r2460, 2;
+	add.s64 	%rd433, %rd1, %rd432;
+	st.global.u16 	[%rd433], %rs37;
+	bra.uni 	$L__BB2_229;
+
+$L__BB2_227:
+	setp.lt.s32 	%p225, %r2435, 9;
+	mul.wide.u32 	%rd434, %r2460, 4;
+	add.s64 	%rd435, %rd1, %rd434;
+	st.global.f32 	[%rd435], %f2034;
+	@%p225 bra 	$L__BB2_229;
+
+	add.s32 	%r2363, %r2460, 8;
+	mul.wide.u32 	%rd436, %r2363, 4;
+	add.s64 	%rd437, %rd1, %rd436;
+	st.global.f32 	[%rd437], %f2036;
+
+$L__BB2_229:
+	ld.shared.v4.f32 	{%f2055, %f2056, %f2057, %f2058}, [%rd501];
+	add.s32 	%r2364, %r2459, 7;
+	setp.ge.s32 	%p227, %r2364, %r2407;
+	or.pred  	%p228, %p227, %p215;
+	@%p228 bra 	$L__BB2_234;
+
+	add.s32 	%r243, %r2463, -8;
+	@%p12 bra 	$L__BB2_232;
+
+	mul.f32 	%f2062, %f2055, 0f3D922278;
+	fma.rn.f32 	%f2063, %f2055, %f2062, 0f3FCC422A;
+	mul.f32 	%f2064, %f2055, %f2063;
+	setp.eq.s32 	%p230, %r276, 1;
+	selp.f32 	%f2065, %f2055, %f2064, %p230;
+	mul.f32 	%f2060, %f2065, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2059, %f2060;
+	// end inline asm
+	add.f32 	%f2066, %f2059, 0f3F800000;
+	div.approx.f32 	%f2067, %f2055, %f2066;
+	mul.f32 	%f2061, %f2057, %f2067;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs38, %f2061;
+	// end inline asm
+	mul.wide.u32 	%rd438, %r243, 2;
+	add.s64 	%rd439, %rd1, %rd438;
+	st.global.u16 	[%rd439], %rs38;
+	bra.uni 	$L__BB2_234;
+
+$L__BB2_232:
+	setp.lt.s32 	%p231, %r2435, 9;
+	mul.wide.u32 	%rd440, %r243, 4;
+	add.s64 	%rd441, %rd1, %rd440;
+	st.global.f32 	[%rd441], %f2055;
+	@%p231 bra 	$L__BB2_234;
+
+	mul.wide.u32 	%rd442, %r2463, 4;
+	add.s64 	%rd443, %rd1, %rd442;
+	st.global.f32 	[%rd443], %f2057;
+
+$L__BB2_234:
+	add.s32 	%r2365, %r2459, 8;
+	setp.ge.s32 	%p233, %r2365, %r2407;
+	or.pred  	%p234, %p233, %p215;
+	@%p234 bra 	$L__BB2_239;
+
+	add.s32 	%r244, %r2462, -8;
+	@%p12 bra 	$L__BB2_237;
+
+	mul.f32 	%f2071, %f2056, 0f3D922278;
+	fma.rn.f32 	%f2072, %f2056, %f2071, 0f3FCC422A;
+	mul.f32 	%f2073, %f2056, %f2072;
+	setp.eq.s32 	%p236, %r276, 1;
+	selp.f32 	%f2074, %f2056, %f2073, %p236;
+	mul.f32 	%f2069, %f2074, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2068, %f2069;
+	// end inline asm
+	add.f32 	%f2075, %f2068, 0f3F800000;
+	div.approx.f32 	%f2076, %f2056, %f2075;
+	mul.f32 	%f2070, %f2058, %f2076;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs39, %f2070;
+	// end inline asm
+	mul.wide.u32 	%rd444, %r244, 2;
+	add.s64 	%rd445, %rd1, %rd444;
+	st.global.u16 	[%rd445], %rs39;
+	bra.uni 	$L__BB2_239;
+
+$L__BB2_237:
+	setp.lt.s32 	%p237, %r2435, 9;
+	mul.wide.u32 	%rd446, %r244, 4;
+	add.s64 	%rd447, %rd1, %rd446;
+	st.global.f32 	[%rd447], %f2056;
+	@%p237 bra 	$L__BB2_239;
+
+	mul.wide.u32 	%rd448, %r2462, 4;
+	add.s64 	%rd449, %rd1, %rd448;
+	st.global.f32 	[%rd449], %f2058;
+
+$L__BB2_239:
+	add.s32 	%r2464, %r2464, 16;
+	add.s32 	%r2463, %r2463, %r232;
+	add.s32 	%r2462, %r2462, %r232;
+	add.s32 	%r2461, %r2461, %r232;
+	add.s32 	%r2460, %r2460, %r232;
+	add.s32 	%r2459, %r2459, 16;
+	add.s64 	%rd501, %rd501, 1024;
+	setp.eq.s32 	%p238, %r2464, 128;
+	@%p238 bra 	$L__BB2_262;
+	bra.uni 	$L__BB2_219;
+
+$L__BB2_262:
 	ret;
 
 }
@@ -10335,13 +11787,13 @@ export const productQ3KModule = {
   entries: ["product8","product32","product128"],
   kernels: {
     "product8": { symbol: "product8", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
     "product32": { symbol: "product32", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
     "product128": { symbol: "product128", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
   },
 } as const;

@@ -124,5414 +124,5448 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72]
+	.param .align 8 .b8 product8_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<94>;
-	.reg .b16 	%rs<3>;
-	.reg .f32 	%f<336>;
-	.reg .b32 	%r<1756>;
-	.reg .b64 	%rd<268>;
+	.reg .pred 	%p<106>;
+	.reg .b16 	%rs<15>;
+	.reg .f32 	%f<350>;
+	.reg .b32 	%r<1783>;
+	.reg .b64 	%rd<305>;
 
 
-	ld.param.v2.u32 	{%r1733, %r145}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r146, %r147}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r148, %r149}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r150, %r151}, [product8_param_0+64];
-	ld.param.u64 	%rd28, [product8_param_0+56];
-	ld.param.u64 	%rd27, [product8_param_0+40];
-	ld.param.u64 	%rd26, [product8_param_0+16];
-	ld.param.u64 	%rd25, [product8_param_0+8];
-	ld.param.u64 	%rd266, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd28;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r5, %tid.x;
-	mov.u32 	%r152, %ntid.x;
-	shr.u32 	%r6, %r152, 5;
-	mov.u32 	%r1732, %ctaid.x;
-	setp.ne.s32 	%p1, %r151, 0;
-	mov.u32 	%r1731, 0;
-	setp.eq.s32 	%p2, %r145, 0;
+	ld.param.v2.u32 	{%r1759, %r161}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r162, %r163}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r164, %r165}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r166, %r167}, [product8_param_0+64];
+	ld.param.u32 	%r159, [product8_param_0+88];
+	ld.param.u64 	%rd43, [product8_param_0+72];
+	ld.param.u64 	%rd42, [product8_param_0+56];
+	ld.param.u64 	%rd41, [product8_param_0+40];
+	ld.param.u64 	%rd40, [product8_param_0+16];
+	ld.param.u64 	%rd301, [product8_param_0+8];
+	ld.param.u64 	%rd303, [product8_param_0];
+	cvta.to.global.u64 	%rd1, %rd42;
+	cvta.to.global.u64 	%rd5, %rd43;
+	setp.eq.s64 	%p1, %rd43, 0;
+	setp.ne.s32 	%p2, %r159, 0;
 	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r1728, %r1731;
 	@%p3 bra 	$L__BB0_2;
 
-	add.s32 	%r153, %r1733, 15;
-	shr.s32 	%r154, %r153, 4;
-	setp.lt.s32 	%p4, %r1732, %r154;
-	selp.b64 	%rd266, %rd266, %rd25, %p4;
-	selp.b32 	%r1728, 0, %r1733, %p4;
-	selp.b32 	%r155, 0, %r154, %p4;
-	sub.s32 	%r1732, %r1732, %r155;
-	selp.b32 	%r1733, %r1733, %r145, %p4;
-
-$L__BB0_2:
-	setp.eq.s32 	%p5, %r1728, 0;
-	@%p5 bra 	$L__BB0_6;
-
-	setp.eq.s32 	%p7, %r146, 0;
-	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r1731, %r1728;
-	@%p8 bra 	$L__BB0_6;
-
-	add.s32 	%r157, %r1733, 15;
-	shr.s32 	%r15, %r157, 4;
-	setp.lt.s32 	%p9, %r1732, %r15;
-	mov.u32 	%r1731, %r1728;
-	@%p9 bra 	$L__BB0_6;
-
-	sub.s32 	%r1732, %r1732, %r15;
-	add.s32 	%r1731, %r1733, %r1728;
-	mov.u64 	%rd266, %rd26;
-	mov.u32 	%r1733, %r146;
-
-$L__BB0_6:
-	setp.eq.s32 	%p10, %r151, 0;
-	selp.b32 	%r158, 16, 8, %p10;
-	mul.lo.s32 	%r159, %r1732, %r158;
-	and.b32  	%r160, %r5, 28;
-	shr.u32 	%r161, %r160, 2;
-	or.b32  	%r22, %r159, %r161;
-	shr.u32 	%r162, %r147, 5;
-	mul.lo.s32 	%r163, %r162, 18;
-	add.s32 	%r164, %r1733, -1;
-	min.s32 	%r165, %r22, %r164;
-	cvt.u64.u32 	%rd8, %r163;
-	mul.wide.u32 	%rd9, %r165, %r163;
-	@%p10 bra 	$L__BB0_8;
-
-	add.s64 	%rd267, %rd25, %rd9;
-	bra.uni 	$L__BB0_9;
-
-$L__BB0_8:
-	add.s32 	%r166, %r22, 8;
-	min.s32 	%r168, %r166, %r164;
-	cvt.u64.u32 	%rd29, %r168;
-	mul.lo.s64 	%rd30, %rd29, %rd8;
-	add.s64 	%rd267, %rd266, %rd30;
-
-$L__BB0_9:
-	add.s64 	%rd13, %rd266, %rd9;
-	add.s32 	%r23, %r22, %r1731;
-	sub.s32 	%r24, %r1733, %r22;
-	add.s32 	%r169, %r147, 255;
-	shr.u32 	%r170, %r169, 8;
-	mov.u32 	%r171, %ctaid.z;
-	mul.lo.s32 	%r172, %r170, %r171;
-	mov.u32 	%r173, %nctaid.z;
-	div.u32 	%r1745, %r172, %r173;
-	add.s32 	%r174, %r172, %r170;
-	div.u32 	%r26, %r174, %r173;
-	mad.lo.s32 	%r27, %r6, 144, 127;
-	shl.b32 	%r28, %r6, 9;
-	shr.s32 	%r175, %r147, 31;
-	shr.u32 	%r176, %r175, 27;
-	add.s32 	%r177, %r147, %r176;
-	shr.s32 	%r178, %r177, 5;
-	mul.lo.s32 	%r29, %r178, 18;
-	setp.le.s32 	%p11, %r26, %r1745;
-	setp.gt.u32 	%p12, %r5, 511;
-	or.pred  	%p13, %p11, %p12;
-	@%p13 bra 	$L__BB0_26;
-
-	sub.s32 	%r179, %r26, %r1745;
-	min.s32 	%r180, %r179, %r6;
-	mul.lo.s32 	%r30, %r180, 144;
-	shr.u32 	%r1734, %r5, 5;
-
-$L__BB0_11:
-	.pragma "nounroll";
-	setp.lt.u32 	%p14, %r1734, 8;
-	selp.b64 	%rd31, %rd13, %rd267, %p14;
-	shl.b32 	%r185, %r1734, 2;
-	and.b32  	%r186, %r185, 28;
-	// begin inline asm
-	mov.b64 {%r181,%r182}, %rd31;
-	// end inline asm
-	mov.u32 	%r187, 31;
-	mov.u32 	%r188, -1;
-	shfl.sync.idx.b32 	%r184|%p15, %r182, %r186, %r187, %r188;
-	shfl.sync.idx.b32 	%r183|%p16, %r181, %r186, %r187, %r188;
-	// begin inline asm
-	mov.b64 %rd32, {%r183,%r184};
-	// end inline asm
-	and.b32  	%r192, %r27, 2147483520;
-	or.b32  	%r33, %r192, 32;
-	cvt.u32.u64 	%r193, %rd32;
-	mul.lo.s32 	%r34, %r1745, 144;
-	add.s32 	%r194, %r34, %r193;
-	and.b32  	%r35, %r194, 31;
-	mad.lo.s32 	%r195, %r1745, -144, %r29;
-	add.s32 	%r196, %r195, %r35;
-	mad.lo.s32 	%r199, %r180, 144, %r35;
-	min.s32 	%r36, %r199, %r196;
-	shl.b32 	%r201, %r5, 4;
-	and.b32  	%r202, %r201, 496;
-	add.s32 	%r203, %r202, 16;
-	setp.gt.s32 	%p17, %r203, %r36;
-	@%p17 bra 	$L__BB0_13;
-
-	cvt.u64.u32 	%rd34, %r202;
-	sub.s32 	%r211, %r34, %r35;
-	cvt.s64.s32 	%rd35, %r211;
-	add.s64 	%rd36, %rd34, %rd35;
-	mov.u64 	%rd37, shared;
-	cvt.u32.u64 	%r212, %rd37;
-	mad.lo.s32 	%r213, %r1734, %r33, %r212;
-	add.s32 	%r204, %r213, %r202;
-	cvta.to.global.u64 	%rd38, %rd32;
-	add.s64 	%rd33, %rd38, %rd36;
-	// begin inline asm
-	cp.async.cg.shared.global [%r204], [%rd33], 16;
-	// end inline asm
-
-$L__BB0_13:
-	add.s32 	%r217, %r202, 528;
-	setp.gt.s32 	%p18, %r217, %r36;
-	@%p18 bra 	$L__BB0_15;
-
-	or.b32  	%r222, %r202, 512;
-	cvt.u64.u32 	%rd40, %r222;
-	sub.s32 	%r226, %r34, %r35;
-	cvt.s64.s32 	%rd41, %r226;
-	add.s64 	%rd42, %rd40, %rd41;
-	mov.u64 	%rd43, shared;
-	cvt.u32.u64 	%r227, %rd43;
-	mad.lo.s32 	%r228, %r1734, %r33, %r227;
-	add.s32 	%r218, %r228, %r222;
-	cvta.to.global.u64 	%rd44, %rd32;
-	add.s64 	%rd39, %rd44, %rd42;
-	// begin inline asm
-	cp.async.cg.shared.global [%r218], [%rd39], 16;
-	// end inline asm
-
-$L__BB0_15:
-	add.s32 	%r232, %r202, 1040;
-	setp.gt.s32 	%p19, %r232, %r36;
-	@%p19 bra 	$L__BB0_17;
-
-	or.b32  	%r237, %r202, 1024;
-	cvt.u64.u32 	%rd46, %r237;
-	sub.s32 	%r241, %r34, %r35;
-	cvt.s64.s32 	%rd47, %r241;
-	add.s64 	%rd48, %rd46, %rd47;
-	mov.u64 	%rd49, shared;
-	cvt.u32.u64 	%r242, %rd49;
-	mad.lo.s32 	%r243, %r1734, %r33, %r242;
-	add.s32 	%r233, %r243, %r237;
-	cvta.to.global.u64 	%rd50, %rd32;
-	add.s64 	%rd45, %rd50, %rd48;
-	// begin inline asm
-	cp.async.cg.shared.global [%r233], [%rd45], 16;
-	// end inline asm
-
-$L__BB0_17:
-	and.b32  	%r244, %r36, -16;
-	add.s32 	%r1735, %r244, %r202;
-	setp.ge.s32 	%p20, %r1735, %r199;
-	@%p20 bra 	$L__BB0_25;
-
-	mov.u32 	%r260, -145;
-	sub.s32 	%r261, %r260, %r202;
-	not.b32 	%r262, %r26;
-	add.s32 	%r263, %r1745, %r262;
-	not.b32 	%r266, %r6;
-	max.s32 	%r267, %r263, %r266;
-	mad.lo.s32 	%r268, %r267, -144, %r261;
-	add.s32 	%r269, %r268, %r35;
-	sub.s32 	%r37, %r269, %r244;
-	shr.u32 	%r271, %r37, 9;
-	add.s32 	%r272, %r271, 1;
-	and.b32  	%r38, %r272, 3;
-	setp.eq.s32 	%p21, %r38, 0;
-	@%p21 bra 	$L__BB0_22;
-
-	add.s32 	%r279, %r244, %r202;
-	cvt.s64.s32 	%rd52, %r279;
-	sub.s32 	%r283, %r34, %r35;
-	cvt.s64.s32 	%rd53, %r283;
-	add.s64 	%rd54, %rd52, %rd53;
-	sub.s32 	%r284, %r36, %r279;
-	max.s32 	%r274, %r284, 0;
-	mov.u64 	%rd55, shared;
-	cvt.u32.u64 	%r285, %rd55;
-	mad.lo.s32 	%r286, %r1734, %r33, %r285;
-	add.s32 	%r273, %r286, %r279;
-	cvta.to.global.u64 	%rd56, %rd32;
-	add.s64 	%rd51, %rd56, %rd54;
-	// begin inline asm
-	cp.async.cg.shared.global [%r273], [%rd51], 16, %r274;
-	// end inline asm
-	add.s32 	%r1735, %r279, 512;
-	setp.eq.s32 	%p22, %r38, 1;
-	@%p22 bra 	$L__BB0_22;
-
-	add.s32 	%r294, %r279, 512;
-	cvt.s64.s32 	%rd58, %r294;
-	add.s64 	%rd60, %rd58, %rd53;
-	sub.s32 	%r300, %r36, %r294;
-	max.s32 	%r288, %r300, 0;
-	add.s32 	%r287, %r286, %r294;
-	add.s64 	%rd57, %rd56, %rd60;
-	// begin inline asm
-	cp.async.cg.shared.global [%r287], [%rd57], 16, %r288;
-	// end inline asm
-	add.s32 	%r1735, %r279, 1024;
-	setp.eq.s32 	%p23, %r38, 2;
-	@%p23 bra 	$L__BB0_22;
-
-	cvt.s64.s32 	%rd64, %r1735;
-	add.s64 	%rd66, %rd64, %rd53;
-	sub.s32 	%r312, %r36, %r1735;
-	max.s32 	%r306, %r312, 0;
-	add.s32 	%r305, %r286, %r1735;
-	add.s64 	%rd63, %rd56, %rd66;
-	// begin inline asm
-	cp.async.cg.shared.global [%r305], [%rd63], 16, %r306;
-	// end inline asm
-	add.s32 	%r1735, %r279, 1536;
-
-$L__BB0_22:
-	setp.lt.u32 	%p24, %r37, 1536;
-	@%p24 bra 	$L__BB0_25;
-
-	cvta.to.global.u64 	%rd15, %rd32;
-	mov.u64 	%rd69, shared;
-	cvt.u32.u64 	%r322, %rd69;
-	mad.lo.s32 	%r44, %r1734, %r33, %r322;
-	sub.s32 	%r323, %r34, %r35;
-	cvt.s64.s32 	%rd16, %r323;
-	add.s32 	%r45, %r35, %r30;
-
-$L__BB0_24:
-	cvt.s64.s32 	%rd74, %r1735;
-	add.s64 	%rd75, %rd74, %rd16;
-	sub.s32 	%r332, %r36, %r1735;
-	max.s32 	%r325, %r332, 0;
-	add.s64 	%rd70, %rd15, %rd75;
-	add.s32 	%r324, %r44, %r1735;
-	// begin inline asm
-	cp.async.cg.shared.global [%r324], [%rd70], 16, %r325;
-	// end inline asm
-	add.s32 	%r333, %r1735, 512;
-	cvt.s64.s32 	%rd76, %r333;
-	add.s64 	%rd77, %rd76, %rd16;
-	sub.s32 	%r334, %r36, %r333;
-	max.s32 	%r327, %r334, 0;
-	add.s32 	%r326, %r44, %r333;
-	add.s64 	%rd71, %rd15, %rd77;
-	// begin inline asm
-	cp.async.cg.shared.global [%r326], [%rd71], 16, %r327;
-	// end inline asm
-	add.s32 	%r335, %r1735, 1024;
-	cvt.s64.s32 	%rd78, %r335;
-	add.s64 	%rd79, %rd78, %rd16;
-	sub.s32 	%r336, %r36, %r335;
-	max.s32 	%r329, %r336, 0;
-	add.s32 	%r328, %r44, %r335;
-	add.s64 	%rd72, %rd15, %rd79;
-	// begin inline asm
-	cp.async.cg.shared.global [%r328], [%rd72], 16, %r329;
-	// end inline asm
-	add.s32 	%r337, %r1735, 1536;
-	cvt.s64.s32 	%rd80, %r337;
-	add.s64 	%rd81, %rd80, %rd16;
-	sub.s32 	%r338, %r36, %r337;
-	max.s32 	%r331, %r338, 0;
-	add.s32 	%r330, %r44, %r337;
-	add.s64 	%rd73, %rd15, %rd81;
-	// begin inline asm
-	cp.async.cg.shared.global [%r330], [%rd73], 16, %r331;
-	// end inline asm
-	add.s32 	%r1735, %r1735, 2048;
-	setp.lt.s32 	%p25, %r1735, %r45;
-	@%p25 bra 	$L__BB0_24;
-
-$L__BB0_25:
-	add.s32 	%r1734, %r1734, %r6;
-	setp.lt.u32 	%p26, %r1734, 16;
-	@%p26 bra 	$L__BB0_11;
-
-$L__BB0_26:
-	add.s32 	%r49, %r6, %r1745;
-	setp.le.s32 	%p28, %r26, %r49;
-	or.pred  	%p29, %p28, %p12;
-	@%p29 bra 	$L__BB0_43;
-
-	sub.s32 	%r344, %r26, %r49;
-	min.s32 	%r347, %r344, %r6;
-	mul.lo.s32 	%r50, %r347, 144;
-	shr.u32 	%r1737, %r5, 5;
-	mov.u64 	%rd88, shared;
-
-$L__BB0_28:
-	.pragma "nounroll";
-	setp.lt.u32 	%p30, %r1737, 8;
-	selp.b64 	%rd82, %rd13, %rd267, %p30;
-	shl.b32 	%r353, %r1737, 2;
-	and.b32  	%r354, %r353, 28;
-	// begin inline asm
-	mov.b64 {%r349,%r350}, %rd82;
-	// end inline asm
-	mov.u32 	%r355, 31;
-	mov.u32 	%r356, -1;
-	shfl.sync.idx.b32 	%r352|%p31, %r350, %r354, %r355, %r356;
-	shfl.sync.idx.b32 	%r351|%p32, %r349, %r354, %r355, %r356;
-	// begin inline asm
-	mov.b64 %rd83, {%r351,%r352};
-	// end inline asm
-	and.b32  	%r360, %r27, 2147483520;
-	or.b32  	%r53, %r360, 32;
-	shl.b32 	%r361, %r27, 4;
-	and.b32  	%r362, %r361, -2048;
-	or.b32  	%r363, %r362, 512;
-	or.b32  	%r365, %r28, 64;
-	mad.lo.s32 	%r54, %r149, %r365, %r363;
-	cvt.u32.u64 	%r366, %rd83;
-	mul.lo.s32 	%r55, %r49, 144;
-	add.s32 	%r368, %r55, %r366;
-	and.b32  	%r56, %r368, 31;
-	mad.lo.s32 	%r369, %r49, -144, %r29;
-	add.s32 	%r370, %r369, %r56;
-	mad.lo.s32 	%r373, %r347, 144, %r56;
-	min.s32 	%r57, %r373, %r370;
-	shl.b32 	%r375, %r5, 4;
-	and.b32  	%r376, %r375, 496;
-	add.s32 	%r377, %r376, 16;
-	setp.gt.s32 	%p33, %r377, %r57;
-	@%p33 bra 	$L__BB0_30;
-
-	cvt.u64.u32 	%rd85, %r376;
-	sub.s32 	%r385, %r55, %r56;
-	cvt.s64.s32 	%rd86, %r385;
-	add.s64 	%rd87, %rd85, %rd86;
-	mad.lo.s32 	%r386, %r1737, %r53, %r54;
-	cvt.u32.u64 	%r387, %rd88;
-	add.s32 	%r388, %r386, %r387;
-	add.s32 	%r378, %r388, %r376;
-	cvta.to.global.u64 	%rd89, %rd83;
-	add.s64 	%rd84, %rd89, %rd87;
-	// begin inline asm
-	cp.async.cg.shared.global [%r378], [%rd84], 16;
-	// end inline asm
-
-$L__BB0_30:
-	add.s32 	%r392, %r376, 528;
-	setp.gt.s32 	%p34, %r392, %r57;
-	@%p34 bra 	$L__BB0_32;
-
-	or.b32  	%r397, %r376, 512;
-	cvt.u64.u32 	%rd91, %r397;
-	sub.s32 	%r401, %r55, %r56;
-	cvt.s64.s32 	%rd92, %r401;
-	add.s64 	%rd93, %rd91, %rd92;
-	mad.lo.s32 	%r402, %r1737, %r53, %r54;
-	cvt.u32.u64 	%r403, %rd88;
-	add.s32 	%r404, %r402, %r403;
-	add.s32 	%r393, %r404, %r397;
-	cvta.to.global.u64 	%rd95, %rd83;
-	add.s64 	%rd90, %rd95, %rd93;
-	// begin inline asm
-	cp.async.cg.shared.global [%r393], [%rd90], 16;
-	// end inline asm
-
-$L__BB0_32:
-	add.s32 	%r408, %r376, 1040;
-	setp.gt.s32 	%p35, %r408, %r57;
-	@%p35 bra 	$L__BB0_34;
-
-	or.b32  	%r413, %r376, 1024;
-	cvt.u64.u32 	%rd97, %r413;
-	sub.s32 	%r417, %r55, %r56;
-	cvt.s64.s32 	%rd98, %r417;
-	add.s64 	%rd99, %rd97, %rd98;
-	mad.lo.s32 	%r418, %r1737, %r53, %r54;
-	cvt.u32.u64 	%r419, %rd88;
-	add.s32 	%r420, %r418, %r419;
-	add.s32 	%r409, %r420, %r413;
-	cvta.to.global.u64 	%rd101, %rd83;
-	add.s64 	%rd96, %rd101, %rd99;
-	// begin inline asm
-	cp.async.cg.shared.global [%r409], [%rd96], 16;
-	// end inline asm
-
-$L__BB0_34:
-	and.b32  	%r421, %r57, -16;
-	add.s32 	%r1738, %r421, %r376;
-	setp.ge.s32 	%p36, %r1738, %r373;
-	@%p36 bra 	$L__BB0_42;
-
-	mov.u32 	%r438, -145;
-	sub.s32 	%r439, %r438, %r376;
-	not.b32 	%r440, %r26;
-	add.s32 	%r441, %r1745, %r440;
-	add.s32 	%r444, %r441, %r6;
-	not.b32 	%r445, %r6;
-	max.s32 	%r446, %r444, %r445;
-	mad.lo.s32 	%r447, %r446, -144, %r439;
-	add.s32 	%r448, %r447, %r56;
-	sub.s32 	%r58, %r448, %r421;
-	shr.u32 	%r450, %r58, 9;
-	add.s32 	%r451, %r450, 1;
-	and.b32  	%r59, %r451, 3;
-	setp.eq.s32 	%p37, %r59, 0;
-	@%p37 bra 	$L__BB0_39;
-
-	add.s32 	%r458, %r421, %r376;
-	cvt.s64.s32 	%rd103, %r458;
-	sub.s32 	%r462, %r55, %r56;
-	cvt.s64.s32 	%rd104, %r462;
-	add.s64 	%rd105, %rd103, %rd104;
-	sub.s32 	%r463, %r57, %r458;
-	max.s32 	%r453, %r463, 0;
-	mad.lo.s32 	%r464, %r1737, %r53, %r54;
-	cvt.u32.u64 	%r465, %rd88;
-	add.s32 	%r466, %r464, %r465;
-	add.s32 	%r452, %r466, %r458;
-	cvta.to.global.u64 	%rd107, %rd83;
-	add.s64 	%rd102, %rd107, %rd105;
-	// begin inline asm
-	cp.async.cg.shared.global [%r452], [%rd102], 16, %r453;
-	// end inline asm
-	add.s32 	%r1738, %r458, 512;
-	setp.eq.s32 	%p38, %r59, 1;
-	@%p38 bra 	$L__BB0_39;
-
-	add.s32 	%r474, %r458, 512;
-	cvt.s64.s32 	%rd109, %r474;
-	add.s64 	%rd111, %rd109, %rd104;
-	sub.s32 	%r483, %r57, %r474;
-	max.s32 	%r468, %r483, 0;
-	add.s32 	%r467, %r466, %r474;
-	add.s64 	%rd108, %rd107, %rd111;
-	// begin inline asm
-	cp.async.cg.shared.global [%r467], [%rd108], 16, %r468;
-	// end inline asm
-	add.s32 	%r1738, %r458, 1024;
-	setp.eq.s32 	%p39, %r59, 2;
-	@%p39 bra 	$L__BB0_39;
-
-	cvt.s64.s32 	%rd115, %r1738;
-	add.s64 	%rd117, %rd115, %rd104;
-	sub.s32 	%r506, %r57, %r1738;
-	max.s32 	%r497, %r506, 0;
-	add.s32 	%r496, %r466, %r1738;
-	add.s64 	%rd114, %rd107, %rd117;
-	// begin inline asm
-	cp.async.cg.shared.global [%r496], [%rd114], 16, %r497;
-	// end inline asm
-	add.s32 	%r1738, %r458, 1536;
-
-$L__BB0_39:
-	setp.lt.u32 	%p40, %r58, 1536;
-	mad.lo.s32 	%r65, %r1737, %r53, %r54;
-	@%p40 bra 	$L__BB0_42;
-
-	cvta.to.global.u64 	%rd18, %rd83;
-	sub.s32 	%r524, %r55, %r56;
-	cvt.s64.s32 	%rd19, %r524;
-	add.s32 	%r66, %r56, %r50;
-	cvt.u32.u64 	%r525, %rd88;
-	add.s32 	%r67, %r65, %r525;
-
-$L__BB0_41:
-	cvt.s64.s32 	%rd125, %r1738;
-	add.s64 	%rd126, %rd125, %rd19;
-	sub.s32 	%r534, %r57, %r1738;
-	max.s32 	%r527, %r534, 0;
-	add.s64 	%rd121, %rd18, %rd126;
-	add.s32 	%r526, %r67, %r1738;
-	// begin inline asm
-	cp.async.cg.shared.global [%r526], [%rd121], 16, %r527;
-	// end inline asm
-	add.s32 	%r535, %r1738, 512;
-	cvt.s64.s32 	%rd127, %r535;
-	add.s64 	%rd128, %rd127, %rd19;
-	sub.s32 	%r536, %r57, %r535;
-	max.s32 	%r529, %r536, 0;
-	add.s32 	%r528, %r67, %r535;
-	add.s64 	%rd122, %rd18, %rd128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r528], [%rd122], 16, %r529;
-	// end inline asm
-	add.s32 	%r537, %r1738, 1024;
-	cvt.s64.s32 	%rd129, %r537;
-	add.s64 	%rd130, %rd129, %rd19;
-	sub.s32 	%r538, %r57, %r537;
-	max.s32 	%r531, %r538, 0;
-	add.s32 	%r530, %r67, %r537;
-	add.s64 	%rd123, %rd18, %rd130;
-	// begin inline asm
-	cp.async.cg.shared.global [%r530], [%rd123], 16, %r531;
-	// end inline asm
-	add.s32 	%r539, %r1738, 1536;
-	cvt.s64.s32 	%rd131, %r539;
-	add.s64 	%rd132, %rd131, %rd19;
-	sub.s32 	%r540, %r57, %r539;
-	max.s32 	%r533, %r540, 0;
-	add.s32 	%r532, %r67, %r539;
-	add.s64 	%rd124, %rd18, %rd132;
-	// begin inline asm
-	cp.async.cg.shared.global [%r532], [%rd124], 16, %r533;
-	// end inline asm
-	add.s32 	%r1738, %r1738, 2048;
-	setp.lt.s32 	%p41, %r1738, %r66;
-	@%p41 bra 	$L__BB0_41;
-
-$L__BB0_42:
-	add.s32 	%r1737, %r1737, %r6;
-	setp.lt.u32 	%p42, %r1737, 16;
-	@%p42 bra 	$L__BB0_28;
-
-$L__BB0_43:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	shl.b32 	%r72, %r5, 3;
-	shl.b32 	%r73, %r5, 4;
-	cvta.to.global.u64 	%rd20, %rd27;
-	sub.s32 	%r546, %r26, %r1745;
-	min.s32 	%r547, %r546, %r6;
-	shl.b32 	%r548, %r547, 5;
-	setp.ge.s32 	%p43, %r5, %r548;
-	setp.lt.s32 	%p44, %r149, 1;
-	or.pred  	%p45, %p43, %p44;
-	@%p45 bra 	$L__BB0_46;
 
-	shl.b32 	%r550, %r1745, 8;
-	add.s32 	%r74, %r550, %r72;
-	mad.lo.s32 	%r553, %r6, 2304, 2032;
-	and.b32  	%r554, %r553, -2048;
-	mov.u64 	%rd133, shared;
-	cvt.u32.u64 	%r555, %rd133;
-	add.s32 	%r556, %r554, %r555;
-	add.s32 	%r557, %r556, %r73;
-	add.s32 	%r1740, %r557, 512;
-	add.s32 	%r76, %r28, 64;
-	mov.u32 	%r1741, 0;
+$L__BB0_2:
+	// begin inline asm
+	// sm_90: griddepcontrol.launch_dependents;
+	// end inline asm
+	mov.u32 	%r4, %tid.x;
+	mov.u32 	%r168, %ntid.x;
+	shr.u32 	%r5, %r168, 5;
+	mov.u32 	%r6, %ctaid.y;
+	@%p1 bra 	$L__BB0_4;
+
+	mul.wide.s32 	%rd45, %r6, 32;
+	add.s64 	%rd46, %rd5, %rd45;
+	ld.volatile.global.u64 	%rd47, [%rd46+24];
+	cvt.u32.u64 	%r1752, %rd47;
+	shr.u64 	%rd48, %rd47, 32;
+	cvt.u32.u64 	%r169, %rd48;
+	add.s32 	%r1753, %r169, %r1752;
+	bra.uni 	$L__BB0_5;
+
+$L__BB0_4:
+	shl.b32 	%r1752, %r6, 3;
+	add.s32 	%r170, %r1752, 8;
+	min.s32 	%r1753, %r170, %r165;
+
+$L__BB0_5:
+	mov.u32 	%r1758, %ctaid.x;
+	@%p1 bra 	$L__BB0_7;
+
+	min.s32 	%r171, %r159, 2;
+	mul.wide.s32 	%rd49, %r6, 32;
+	add.s64 	%rd50, %rd5, %rd49;
+	mul.wide.s32 	%rd51, %r171, 8;
+	add.s64 	%rd52, %rd50, %rd51;
+	ld.volatile.global.u64 	%rd53, [%rd52];
+	cvta.global.u64 	%rd303, %rd53;
+	add.s32 	%r172, %r159, 1;
+	min.s32 	%r173, %r172, 2;
+	mul.wide.s32 	%rd54, %r173, 8;
+	add.s64 	%rd55, %rd50, %rd54;
+	ld.volatile.global.u64 	%rd56, [%rd55];
+	cvta.global.u64 	%rd301, %rd56;
+
+$L__BB0_7:
+	setp.eq.s32 	%p6, %r161, 0;
+	mov.u32 	%r1757, 0;
+	setp.ne.s32 	%p7, %r167, 0;
+	or.pred  	%p8, %p7, %p6;
+	mov.u32 	%r1754, %r1757;
+	@%p8 bra 	$L__BB0_9;
+
+	add.s32 	%r175, %r1759, 15;
+	shr.s32 	%r176, %r175, 4;
+	setp.lt.s32 	%p9, %r1758, %r176;
+	selp.b64 	%rd303, %rd303, %rd301, %p9;
+	selp.b32 	%r1754, 0, %r1759, %p9;
+	selp.b32 	%r177, 0, %r176, %p9;
+	sub.s32 	%r1758, %r1758, %r177;
+	selp.b32 	%r1759, %r1759, %r161, %p9;
+
+$L__BB0_9:
+	setp.eq.s32 	%p10, %r1754, 0;
+	@%p10 bra 	$L__BB0_13;
+
+	setp.eq.s32 	%p12, %r162, 0;
+	or.pred  	%p13, %p7, %p12;
+	mov.u32 	%r1757, %r1754;
+	@%p13 bra 	$L__BB0_13;
+
+	add.s32 	%r179, %r1759, 15;
+	shr.s32 	%r24, %r179, 4;
+	setp.lt.s32 	%p14, %r1758, %r24;
+	mov.u32 	%r1757, %r1754;
+	@%p14 bra 	$L__BB0_13;
+
+	sub.s32 	%r1758, %r1758, %r24;
+	add.s32 	%r1757, %r1759, %r1754;
+	mov.u64 	%rd303, %rd40;
+	mov.u32 	%r1759, %r162;
+
+$L__BB0_13:
+	setp.eq.s32 	%p15, %r167, 0;
+	selp.b32 	%r180, 16, 8, %p15;
+	mul.lo.s32 	%r181, %r1758, %r180;
+	and.b32  	%r182, %r4, 28;
+	shr.u32 	%r183, %r182, 2;
+	or.b32  	%r31, %r181, %r183;
+	shr.u32 	%r184, %r163, 5;
+	mul.lo.s32 	%r185, %r184, 18;
+	add.s32 	%r186, %r1759, -1;
+	min.s32 	%r187, %r31, %r186;
+	cvt.u64.u32 	%rd16, %r185;
+	mul.wide.u32 	%rd17, %r187, %r185;
+	@%p15 bra 	$L__BB0_15;
+
+	add.s64 	%rd304, %rd301, %rd17;
+	bra.uni 	$L__BB0_16;
+
+$L__BB0_15:
+	add.s32 	%r188, %r31, 8;
+	min.s32 	%r190, %r188, %r186;
+	cvt.u64.u32 	%rd57, %r190;
+	mul.lo.s64 	%rd58, %rd57, %rd16;
+	add.s64 	%rd304, %rd303, %rd58;
+
+$L__BB0_16:
+	add.s64 	%rd21, %rd303, %rd17;
+	add.s32 	%r32, %r31, %r1757;
+	sub.s32 	%r33, %r1759, %r31;
+	sub.s32 	%r191, %r1753, %r1752;
+	setp.eq.s32 	%p16, %r191, 0;
+	@%p16 bra 	$L__BB0_106;
+
+	mov.u32 	%r192, %ctaid.z;
+	add.s32 	%r193, %r163, 255;
+	shr.u32 	%r194, %r193, 8;
+	mul.lo.s32 	%r195, %r194, %r192;
+	mov.u32 	%r196, %nctaid.z;
+	div.u32 	%r1770, %r195, %r196;
+	add.s32 	%r197, %r195, %r194;
+	div.u32 	%r35, %r197, %r196;
+	mad.lo.s32 	%r36, %r5, 144, 127;
+	shl.b32 	%r37, %r5, 9;
+	setp.gt.s32 	%p17, %r35, %r1770;
+	setp.lt.u32 	%p18, %r4, 512;
+	and.pred  	%p19, %p17, %p18;
+	@%p19 bra 	$L__BB0_18;
+	bra.uni 	$L__BB0_34;
+
+$L__BB0_18:
+	sub.s32 	%r198, %r35, %r1770;
+	min.s32 	%r199, %r198, %r5;
+	mul.lo.s32 	%r38, %r199, 144;
+	shr.s32 	%r200, %r163, 31;
+	shr.u32 	%r201, %r200, 27;
+	add.s32 	%r202, %r163, %r201;
+	shr.s32 	%r203, %r202, 5;
+	mul.lo.s32 	%r204, %r203, 18;
+	mad.lo.s32 	%r39, %r1770, -144, %r204;
+	shr.u32 	%r1760, %r4, 5;
+	mov.u64 	%rd65, shared;
+
+$L__BB0_19:
+	.pragma "nounroll";
+	setp.lt.u32 	%p20, %r1760, 8;
+	selp.b64 	%rd59, %rd21, %rd304, %p20;
+	shl.b32 	%r209, %r1760, 2;
+	and.b32  	%r210, %r209, 28;
+	// begin inline asm
+	mov.b64 {%r205,%r206}, %rd59;
+	// end inline asm
+	mov.u32 	%r211, 31;
+	mov.u32 	%r212, -1;
+	shfl.sync.idx.b32 	%r208|%p21, %r206, %r210, %r211, %r212;
+	shfl.sync.idx.b32 	%r207|%p22, %r205, %r210, %r211, %r212;
+	// begin inline asm
+	mov.b64 %rd60, {%r207,%r208};
+	// end inline asm
+	and.b32  	%r216, %r36, 2147483520;
+	or.b32  	%r42, %r216, 32;
+	cvt.u32.u64 	%r217, %rd60;
+	mul.lo.s32 	%r43, %r1770, 144;
+	add.s32 	%r218, %r43, %r217;
+	and.b32  	%r44, %r218, 31;
+	add.s32 	%r219, %r39, %r44;
+	mad.lo.s32 	%r222, %r199, 144, %r44;
+	min.s32 	%r45, %r222, %r219;
+	shl.b32 	%r224, %r4, 4;
+	and.b32  	%r225, %r224, 496;
+	add.s32 	%r226, %r225, 16;
+	setp.gt.s32 	%p23, %r226, %r45;
+	@%p23 bra 	$L__BB0_21;
+
+	cvt.u64.u32 	%rd62, %r225;
+	sub.s32 	%r234, %r43, %r44;
+	cvt.s64.s32 	%rd63, %r234;
+	add.s64 	%rd64, %rd62, %rd63;
+	cvt.u32.u64 	%r235, %rd65;
+	mad.lo.s32 	%r236, %r1760, %r42, %r235;
+	add.s32 	%r227, %r236, %r225;
+	cvta.to.global.u64 	%rd66, %rd60;
+	add.s64 	%rd61, %rd66, %rd64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r227], [%rd61], 16;
+	// end inline asm
+
+$L__BB0_21:
+	add.s32 	%r240, %r225, 528;
+	setp.gt.s32 	%p24, %r240, %r45;
+	@%p24 bra 	$L__BB0_23;
+
+	or.b32  	%r245, %r225, 512;
+	cvt.u64.u32 	%rd68, %r245;
+	sub.s32 	%r249, %r43, %r44;
+	cvt.s64.s32 	%rd69, %r249;
+	add.s64 	%rd70, %rd68, %rd69;
+	cvt.u32.u64 	%r250, %rd65;
+	mad.lo.s32 	%r251, %r1760, %r42, %r250;
+	add.s32 	%r241, %r251, %r245;
+	cvta.to.global.u64 	%rd72, %rd60;
+	add.s64 	%rd67, %rd72, %rd70;
+	// begin inline asm
+	cp.async.cg.shared.global [%r241], [%rd67], 16;
+	// end inline asm
+
+$L__BB0_23:
+	add.s32 	%r255, %r225, 1040;
+	setp.gt.s32 	%p25, %r255, %r45;
+	@%p25 bra 	$L__BB0_25;
+
+	or.b32  	%r260, %r225, 1024;
+	cvt.u64.u32 	%rd74, %r260;
+	sub.s32 	%r264, %r43, %r44;
+	cvt.s64.s32 	%rd75, %r264;
+	add.s64 	%rd76, %rd74, %rd75;
+	cvt.u32.u64 	%r265, %rd65;
+	mad.lo.s32 	%r266, %r1760, %r42, %r265;
+	add.s32 	%r256, %r266, %r260;
+	cvta.to.global.u64 	%rd78, %rd60;
+	add.s64 	%rd73, %rd78, %rd76;
+	// begin inline asm
+	cp.async.cg.shared.global [%r256], [%rd73], 16;
+	// end inline asm
+
+$L__BB0_25:
+	cvt.u64.u32 	%rd23, %r225;
+	and.b32  	%r270, %r45, -16;
+	add.s32 	%r271, %r270, %r225;
+	setp.ge.s32 	%p26, %r271, %r222;
+	@%p26 bra 	$L__BB0_33;
+
+	mov.u32 	%r283, -145;
+	sub.s32 	%r284, %r283, %r225;
+	not.b32 	%r285, %r35;
+	add.s32 	%r286, %r1770, %r285;
+	not.b32 	%r289, %r5;
+	max.s32 	%r290, %r286, %r289;
+	mad.lo.s32 	%r291, %r290, -144, %r284;
+	add.s32 	%r292, %r291, %r44;
+	sub.s32 	%r46, %r292, %r270;
+	shr.u32 	%r294, %r46, 9;
+	add.s32 	%r295, %r294, 1;
+	and.b32  	%r47, %r295, 3;
+	setp.eq.s32 	%p27, %r47, 0;
+	cvt.u32.u64 	%r296, %rd23;
+	add.s32 	%r1761, %r270, %r296;
+	@%p27 bra 	$L__BB0_30;
+
+	add.s32 	%r301, %r270, %r296;
+	cvt.s64.s32 	%rd80, %r301;
+	sub.s32 	%r305, %r43, %r44;
+	cvt.s64.s32 	%rd81, %r305;
+	add.s64 	%rd82, %rd80, %rd81;
+	sub.s32 	%r306, %r45, %r301;
+	max.s32 	%r298, %r306, 0;
+	cvt.u32.u64 	%r307, %rd65;
+	mad.lo.s32 	%r308, %r1760, %r42, %r307;
+	add.s32 	%r297, %r308, %r301;
+	cvta.to.global.u64 	%rd84, %rd60;
+	add.s64 	%rd79, %rd84, %rd82;
+	// begin inline asm
+	cp.async.cg.shared.global [%r297], [%rd79], 16, %r298;
+	// end inline asm
+	add.s32 	%r1761, %r301, 512;
+	setp.eq.s32 	%p28, %r47, 1;
+	@%p28 bra 	$L__BB0_30;
+
+	add.s32 	%r316, %r271, 512;
+	cvt.s64.s32 	%rd86, %r316;
+	add.s64 	%rd88, %rd86, %rd81;
+	sub.s32 	%r322, %r45, %r316;
+	max.s32 	%r310, %r322, 0;
+	add.s32 	%r309, %r308, %r316;
+	add.s64 	%rd85, %rd84, %rd88;
+	// begin inline asm
+	cp.async.cg.shared.global [%r309], [%rd85], 16, %r310;
+	// end inline asm
+	add.s32 	%r1761, %r271, 1024;
+	setp.eq.s32 	%p29, %r47, 2;
+	@%p29 bra 	$L__BB0_30;
+
+	cvt.s64.s32 	%rd92, %r1761;
+	add.s64 	%rd94, %rd92, %rd81;
+	sub.s32 	%r334, %r45, %r1761;
+	max.s32 	%r328, %r334, 0;
+	add.s32 	%r327, %r308, %r1761;
+	add.s64 	%rd91, %rd84, %rd94;
+	// begin inline asm
+	cp.async.cg.shared.global [%r327], [%rd91], 16, %r328;
+	// end inline asm
+	add.s32 	%r1761, %r271, 1536;
+
+$L__BB0_30:
+	setp.lt.u32 	%p30, %r46, 1536;
+	@%p30 bra 	$L__BB0_33;
+
+	cvta.to.global.u64 	%rd24, %rd60;
+	cvt.u32.u64 	%r344, %rd65;
+	mad.lo.s32 	%r53, %r1760, %r42, %r344;
+	sub.s32 	%r345, %r43, %r44;
+	cvt.s64.s32 	%rd25, %r345;
+	add.s32 	%r54, %r44, %r38;
+
+$L__BB0_32:
+	cvt.s64.s32 	%rd102, %r1761;
+	add.s64 	%rd103, %rd102, %rd25;
+	sub.s32 	%r354, %r45, %r1761;
+	max.s32 	%r347, %r354, 0;
+	add.s64 	%rd98, %rd24, %rd103;
+	add.s32 	%r346, %r53, %r1761;
+	// begin inline asm
+	cp.async.cg.shared.global [%r346], [%rd98], 16, %r347;
+	// end inline asm
+	add.s32 	%r355, %r1761, 512;
+	cvt.s64.s32 	%rd104, %r355;
+	add.s64 	%rd105, %rd104, %rd25;
+	sub.s32 	%r356, %r45, %r355;
+	max.s32 	%r349, %r356, 0;
+	add.s32 	%r348, %r53, %r355;
+	add.s64 	%rd99, %rd24, %rd105;
+	// begin inline asm
+	cp.async.cg.shared.global [%r348], [%rd99], 16, %r349;
+	// end inline asm
+	add.s32 	%r357, %r1761, 1024;
+	cvt.s64.s32 	%rd106, %r357;
+	add.s64 	%rd107, %rd106, %rd25;
+	sub.s32 	%r358, %r45, %r357;
+	max.s32 	%r351, %r358, 0;
+	add.s32 	%r350, %r53, %r357;
+	add.s64 	%rd100, %rd24, %rd107;
+	// begin inline asm
+	cp.async.cg.shared.global [%r350], [%rd100], 16, %r351;
+	// end inline asm
+	add.s32 	%r359, %r1761, 1536;
+	cvt.s64.s32 	%rd108, %r359;
+	add.s64 	%rd109, %rd108, %rd25;
+	sub.s32 	%r360, %r45, %r359;
+	max.s32 	%r353, %r360, 0;
+	add.s32 	%r352, %r53, %r359;
+	add.s64 	%rd101, %rd24, %rd109;
+	// begin inline asm
+	cp.async.cg.shared.global [%r352], [%rd101], 16, %r353;
+	// end inline asm
+	add.s32 	%r1761, %r1761, 2048;
+	setp.lt.s32 	%p31, %r1761, %r54;
+	@%p31 bra 	$L__BB0_32;
+
+$L__BB0_33:
+	add.s32 	%r1760, %r1760, %r5;
+	setp.lt.u32 	%p32, %r1760, 16;
+	@%p32 bra 	$L__BB0_19;
+
+$L__BB0_34:
+	sub.s32 	%r363, %r35, %r1770;
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	min.s32 	%r366, %r363, %r5;
+	shl.b32 	%r367, %r366, 5;
+	setp.ge.s32 	%p33, %r4, %r367;
+	setp.lt.s32 	%p34, %r191, 1;
+	or.pred  	%p35, %p33, %p34;
+	@%p35 bra 	$L__BB0_37;
+
+	shl.b32 	%r370, %r1770, 8;
+	shl.b32 	%r372, %r4, 3;
+	add.s32 	%r60, %r370, %r372;
+	shl.b32 	%r373, %r4, 4;
+	cvta.to.global.u64 	%rd27, %rd41;
+	mad.lo.s32 	%r376, %r5, 2304, 2032;
+	and.b32  	%r377, %r376, -2048;
+	mov.u64 	%rd110, shared;
+	cvt.u32.u64 	%r378, %rd110;
+	add.s32 	%r379, %r377, %r378;
+	add.s32 	%r380, %r379, %r373;
+	add.s32 	%r1763, %r380, 512;
+	add.s32 	%r62, %r37, 64;
+	mov.u32 	%r1764, 0;
+
+$L__BB0_36:
+	.pragma "nounroll";
+	add.s32 	%r382, %r1764, %r1752;
+	mad.lo.s32 	%r383, %r382, %r164, %r60;
+	mul.wide.u32 	%rd112, %r383, 2;
+	add.s64 	%rd111, %rd27, %rd112;
+	// begin inline asm
+	cp.async.ca.shared.global [%r1763], [%rd111], 16;
+	// end inline asm
+	add.s32 	%r1763, %r1763, %r62;
+	add.s32 	%r1764, %r1764, 1;
+	setp.lt.s32 	%p36, %r1764, %r191;
+	@%p36 bra 	$L__BB0_36;
+
+$L__BB0_37:
+	// begin inline asm
+	cp.async.commit_group;
+	// end inline asm
+	add.s32 	%r67, %r1770, %r5;
+	setp.gt.s32 	%p38, %r35, %r67;
+	and.pred  	%p39, %p38, %p18;
+	@%p39 bra 	$L__BB0_38;
+	bra.uni 	$L__BB0_54;
+
+$L__BB0_38:
+	sub.s32 	%r387, %r35, %r67;
+	min.s32 	%r390, %r387, %r5;
+	mul.lo.s32 	%r68, %r390, 144;
+	shr.s32 	%r391, %r163, 31;
+	shr.u32 	%r392, %r391, 27;
+	add.s32 	%r393, %r163, %r392;
+	shr.s32 	%r394, %r393, 5;
+	mul.lo.s32 	%r395, %r394, 18;
+	mad.lo.s32 	%r69, %r67, -144, %r395;
+	shr.u32 	%r1765, %r4, 5;
+	mov.u64 	%rd119, shared;
+
+$L__BB0_39:
+	.pragma "nounroll";
+	setp.lt.u32 	%p40, %r1765, 8;
+	selp.b64 	%rd113, %rd21, %rd304, %p40;
+	shl.b32 	%r401, %r1765, 2;
+	and.b32  	%r402, %r401, 28;
+	// begin inline asm
+	mov.b64 {%r397,%r398}, %rd113;
+	// end inline asm
+	mov.u32 	%r403, 31;
+	mov.u32 	%r404, -1;
+	shfl.sync.idx.b32 	%r400|%p41, %r398, %r402, %r403, %r404;
+	shfl.sync.idx.b32 	%r399|%p42, %r397, %r402, %r403, %r404;
+	// begin inline asm
+	mov.b64 %rd114, {%r399,%r400};
+	// end inline asm
+	and.b32  	%r408, %r36, 2147483520;
+	or.b32  	%r72, %r408, 32;
+	or.b32  	%r410, %r37, 64;
+	shl.b32 	%r412, %r36, 4;
+	and.b32  	%r413, %r412, -2048;
+	or.b32  	%r414, %r413, 512;
+	mad.lo.s32 	%r73, %r191, %r410, %r414;
+	cvt.u32.u64 	%r415, %rd114;
+	mul.lo.s32 	%r74, %r67, 144;
+	add.s32 	%r417, %r74, %r415;
+	and.b32  	%r75, %r417, 31;
+	add.s32 	%r418, %r69, %r75;
+	mad.lo.s32 	%r421, %r390, 144, %r75;
+	min.s32 	%r76, %r421, %r418;
+	shl.b32 	%r423, %r4, 4;
+	and.b32  	%r424, %r423, 496;
+	add.s32 	%r425, %r424, 16;
+	setp.gt.s32 	%p43, %r425, %r76;
+	@%p43 bra 	$L__BB0_41;
+
+	cvt.u64.u32 	%rd116, %r424;
+	sub.s32 	%r433, %r74, %r75;
+	cvt.s64.s32 	%rd117, %r433;
+	add.s64 	%rd118, %rd116, %rd117;
+	mad.lo.s32 	%r434, %r1765, %r72, %r73;
+	cvt.u32.u64 	%r435, %rd119;
+	add.s32 	%r436, %r434, %r435;
+	add.s32 	%r426, %r436, %r424;
+	cvta.to.global.u64 	%rd120, %rd114;
+	add.s64 	%rd115, %rd120, %rd118;
+	// begin inline asm
+	cp.async.cg.shared.global [%r426], [%rd115], 16;
+	// end inline asm
+
+$L__BB0_41:
+	add.s32 	%r440, %r424, 528;
+	setp.gt.s32 	%p44, %r440, %r76;
+	@%p44 bra 	$L__BB0_43;
+
+	or.b32  	%r445, %r424, 512;
+	cvt.u64.u32 	%rd122, %r445;
+	sub.s32 	%r449, %r74, %r75;
+	cvt.s64.s32 	%rd123, %r449;
+	add.s64 	%rd124, %rd122, %rd123;
+	mad.lo.s32 	%r450, %r1765, %r72, %r73;
+	cvt.u32.u64 	%r451, %rd119;
+	add.s32 	%r452, %r450, %r451;
+	add.s32 	%r441, %r452, %r445;
+	cvta.to.global.u64 	%rd126, %rd114;
+	add.s64 	%rd121, %rd126, %rd124;
+	// begin inline asm
+	cp.async.cg.shared.global [%r441], [%rd121], 16;
+	// end inline asm
+
+$L__BB0_43:
+	add.s32 	%r456, %r424, 1040;
+	setp.gt.s32 	%p45, %r456, %r76;
+	@%p45 bra 	$L__BB0_45;
+
+	or.b32  	%r461, %r424, 1024;
+	cvt.u64.u32 	%rd128, %r461;
+	sub.s32 	%r465, %r74, %r75;
+	cvt.s64.s32 	%rd129, %r465;
+	add.s64 	%rd130, %rd128, %rd129;
+	mad.lo.s32 	%r466, %r1765, %r72, %r73;
+	cvt.u32.u64 	%r467, %rd119;
+	add.s32 	%r468, %r466, %r467;
+	add.s32 	%r457, %r468, %r461;
+	cvta.to.global.u64 	%rd132, %rd114;
+	add.s64 	%rd127, %rd132, %rd130;
+	// begin inline asm
+	cp.async.cg.shared.global [%r457], [%rd127], 16;
+	// end inline asm
 
 $L__BB0_45:
-	.pragma "nounroll";
-	mad.lo.s32 	%r559, %r1741, %r148, %r74;
-	mul.wide.u32 	%rd135, %r559, 2;
-	add.s64 	%rd134, %rd20, %rd135;
-	// begin inline asm
-	cp.async.ca.shared.global [%r1740], [%rd134], 16;
-	// end inline asm
-	add.s32 	%r1740, %r1740, %r76;
-	add.s32 	%r1741, %r1741, 1;
-	setp.lt.s32 	%p46, %r1741, %r149;
-	@%p46 bra 	$L__BB0_45;
+	cvt.u64.u32 	%rd29, %r424;
+	and.b32  	%r472, %r76, -16;
+	add.s32 	%r473, %r472, %r424;
+	setp.ge.s32 	%p46, %r473, %r421;
+	@%p46 bra 	$L__BB0_53;
 
-$L__BB0_46:
+	mov.u32 	%r486, -145;
+	sub.s32 	%r487, %r486, %r424;
+	not.b32 	%r491, %r35;
+	add.s32 	%r492, %r67, %r491;
+	not.b32 	%r493, %r5;
+	max.s32 	%r494, %r492, %r493;
+	mad.lo.s32 	%r495, %r494, -144, %r487;
+	add.s32 	%r496, %r495, %r75;
+	sub.s32 	%r77, %r496, %r472;
+	shr.u32 	%r498, %r77, 9;
+	add.s32 	%r499, %r498, 1;
+	and.b32  	%r78, %r499, 3;
+	setp.eq.s32 	%p47, %r78, 0;
+	cvt.u32.u64 	%r500, %rd29;
+	add.s32 	%r1766, %r472, %r500;
+	@%p47 bra 	$L__BB0_50;
+
+	add.s32 	%r505, %r472, %r500;
+	cvt.s64.s32 	%rd134, %r505;
+	sub.s32 	%r509, %r74, %r75;
+	cvt.s64.s32 	%rd135, %r509;
+	add.s64 	%rd136, %rd134, %rd135;
+	sub.s32 	%r510, %r76, %r505;
+	max.s32 	%r502, %r510, 0;
+	mad.lo.s32 	%r511, %r1765, %r72, %r73;
+	cvt.u32.u64 	%r512, %rd119;
+	add.s32 	%r513, %r511, %r512;
+	add.s32 	%r501, %r513, %r505;
+	cvta.to.global.u64 	%rd138, %rd114;
+	add.s64 	%rd133, %rd138, %rd136;
+	// begin inline asm
+	cp.async.cg.shared.global [%r501], [%rd133], 16, %r502;
+	// end inline asm
+	add.s32 	%r1766, %r505, 512;
+	setp.eq.s32 	%p48, %r78, 1;
+	@%p48 bra 	$L__BB0_50;
+
+	add.s32 	%r521, %r473, 512;
+	cvt.s64.s32 	%rd140, %r521;
+	add.s64 	%rd142, %rd140, %rd135;
+	sub.s32 	%r530, %r76, %r521;
+	max.s32 	%r515, %r530, 0;
+	add.s32 	%r514, %r513, %r521;
+	add.s64 	%rd139, %rd138, %rd142;
+	// begin inline asm
+	cp.async.cg.shared.global [%r514], [%rd139], 16, %r515;
+	// end inline asm
+	add.s32 	%r1766, %r473, 1024;
+	setp.eq.s32 	%p49, %r78, 2;
+	@%p49 bra 	$L__BB0_50;
+
+	cvt.s64.s32 	%rd146, %r1766;
+	add.s64 	%rd148, %rd146, %rd135;
+	sub.s32 	%r554, %r76, %r1766;
+	max.s32 	%r545, %r554, 0;
+	add.s32 	%r544, %r513, %r1766;
+	add.s64 	%rd145, %rd138, %rd148;
+	// begin inline asm
+	cp.async.cg.shared.global [%r544], [%rd145], 16, %r545;
+	// end inline asm
+	add.s32 	%r1766, %r473, 1536;
+
+$L__BB0_50:
+	setp.lt.u32 	%p50, %r77, 1536;
+	mad.lo.s32 	%r84, %r1765, %r72, %r73;
+	@%p50 bra 	$L__BB0_53;
+
+	cvta.to.global.u64 	%rd30, %rd114;
+	sub.s32 	%r573, %r74, %r75;
+	cvt.s64.s32 	%rd31, %r573;
+	add.s32 	%r85, %r75, %r68;
+	cvt.u32.u64 	%r574, %rd119;
+	add.s32 	%r86, %r84, %r574;
+
+$L__BB0_52:
+	cvt.s64.s32 	%rd156, %r1766;
+	add.s64 	%rd157, %rd156, %rd31;
+	sub.s32 	%r583, %r76, %r1766;
+	max.s32 	%r576, %r583, 0;
+	add.s64 	%rd152, %rd30, %rd157;
+	add.s32 	%r575, %r86, %r1766;
+	// begin inline asm
+	cp.async.cg.shared.global [%r575], [%rd152], 16, %r576;
+	// end inline asm
+	add.s32 	%r584, %r1766, 512;
+	cvt.s64.s32 	%rd158, %r584;
+	add.s64 	%rd159, %rd158, %rd31;
+	sub.s32 	%r585, %r76, %r584;
+	max.s32 	%r578, %r585, 0;
+	add.s32 	%r577, %r86, %r584;
+	add.s64 	%rd153, %rd30, %rd159;
+	// begin inline asm
+	cp.async.cg.shared.global [%r577], [%rd153], 16, %r578;
+	// end inline asm
+	add.s32 	%r586, %r1766, 1024;
+	cvt.s64.s32 	%rd160, %r586;
+	add.s64 	%rd161, %rd160, %rd31;
+	sub.s32 	%r587, %r76, %r586;
+	max.s32 	%r580, %r587, 0;
+	add.s32 	%r579, %r86, %r586;
+	add.s64 	%rd154, %rd30, %rd161;
+	// begin inline asm
+	cp.async.cg.shared.global [%r579], [%rd154], 16, %r580;
+	// end inline asm
+	add.s32 	%r588, %r1766, 1536;
+	cvt.s64.s32 	%rd162, %r588;
+	add.s64 	%rd163, %rd162, %rd31;
+	sub.s32 	%r589, %r76, %r588;
+	max.s32 	%r582, %r589, 0;
+	add.s32 	%r581, %r86, %r588;
+	add.s64 	%rd155, %rd30, %rd163;
+	// begin inline asm
+	cp.async.cg.shared.global [%r581], [%rd155], 16, %r582;
+	// end inline asm
+	add.s32 	%r1766, %r1766, 2048;
+	setp.lt.s32 	%p51, %r1766, %r85;
+	@%p51 bra 	$L__BB0_52;
+
+$L__BB0_53:
+	add.s32 	%r1765, %r1765, %r5;
+	setp.lt.u32 	%p52, %r1765, 16;
+	@%p52 bra 	$L__BB0_39;
+
+$L__BB0_54:
+	sub.s32 	%r595, %r35, %r67;
+	min.s32 	%r596, %r595, %r5;
+	shl.b32 	%r597, %r596, 5;
+	setp.ge.s32 	%p54, %r4, %r597;
+	or.pred  	%p55, %p54, %p34;
+	@%p55 bra 	$L__BB0_57;
+
+	ld.param.u64 	%rd299, [product8_param_0+40];
+	shl.b32 	%r603, %r67, 8;
+	shl.b32 	%r605, %r4, 3;
+	add.s32 	%r91, %r603, %r605;
+	shl.b32 	%r606, %r4, 4;
+	cvta.to.global.u64 	%rd32, %rd299;
+	or.b32  	%r92, %r37, 64;
+	mov.u64 	%rd164, shared;
+	cvt.u32.u64 	%r609, %rd164;
+	mad.lo.s32 	%r610, %r191, %r92, %r609;
+	shl.b32 	%r612, %r36, 5;
+	and.b32  	%r613, %r612, -4096;
+	add.s32 	%r614, %r610, %r613;
+	add.s32 	%r615, %r614, %r606;
+	add.s32 	%r1768, %r615, 1024;
+	mov.u32 	%r1769, 0;
+
+$L__BB0_56:
+	.pragma "nounroll";
+	add.s32 	%r617, %r1769, %r1752;
+	mad.lo.s32 	%r618, %r617, %r164, %r91;
+	mul.wide.u32 	%rd166, %r618, 2;
+	add.s64 	%rd165, %rd32, %rd166;
+	// begin inline asm
+	cp.async.ca.shared.global [%r1768], [%rd165], 16;
+	// end inline asm
+	add.s32 	%r1768, %r1768, %r92;
+	add.s32 	%r1769, %r1769, 1;
+	setp.lt.s32 	%p56, %r1769, %r191;
+	@%p56 bra 	$L__BB0_56;
+
+$L__BB0_57:
+	setp.le.s32 	%p57, %r35, %r1770;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	sub.s32 	%r563, %r26, %r49;
-	min.s32 	%r564, %r563, %r6;
-	shl.b32 	%r565, %r564, 5;
-	setp.ge.s32 	%p48, %r5, %r565;
-	or.pred  	%p49, %p48, %p44;
-	@%p49 bra 	$L__BB0_49;
+	mov.f32 	%f312, 0f00000000;
+	mov.f32 	%f313, %f312;
+	mov.f32 	%f314, %f312;
+	mov.f32 	%f315, %f312;
+	mov.f32 	%f316, %f312;
+	mov.f32 	%f317, %f312;
+	mov.f32 	%f318, %f312;
+	mov.f32 	%f319, %f312;
+	@%p57 bra 	$L__BB0_82;
 
-	shl.b32 	%r571, %r49, 8;
-	add.s32 	%r81, %r571, %r72;
-	or.b32  	%r82, %r28, 64;
-	mov.u64 	%rd136, shared;
-	cvt.u32.u64 	%r573, %rd136;
-	mad.lo.s32 	%r574, %r149, %r82, %r573;
-	shl.b32 	%r576, %r27, 5;
-	and.b32  	%r577, %r576, -4096;
-	add.s32 	%r578, %r574, %r577;
-	add.s32 	%r579, %r578, %r73;
-	add.s32 	%r1742, %r579, 1024;
-	mov.u32 	%r1743, 0;
+	ld.param.u64 	%rd298, [product8_param_0+40];
+	shr.s32 	%r620, %r163, 31;
+	shr.u32 	%r621, %r620, 27;
+	add.s32 	%r622, %r163, %r621;
+	shr.s32 	%r623, %r622, 5;
+	mul.lo.s32 	%r98, %r623, 18;
+	cvta.to.global.u64 	%rd33, %rd298;
+	cvt.u32.u64 	%r99, %rd21;
+	mov.u32 	%r1771, 0;
+	mov.u64 	%rd168, shared;
 
-$L__BB0_48:
-	.pragma "nounroll";
-	mad.lo.s32 	%r581, %r1743, %r148, %r81;
-	mul.wide.u32 	%rd138, %r581, 2;
-	add.s64 	%rd137, %rd20, %rd138;
-	// begin inline asm
-	cp.async.ca.shared.global [%r1742], [%rd137], 16;
-	// end inline asm
-	add.s32 	%r1742, %r1742, %r82;
-	add.s32 	%r1743, %r1743, 1;
-	setp.lt.s32 	%p50, %r1743, %r149;
-	@%p50 bra 	$L__BB0_48;
-
-$L__BB0_49:
-	// begin inline asm
-	cp.async.commit_group;
-	// end inline asm
-	mov.f32 	%f300, 0f00000000;
-	mov.f32 	%f301, %f300;
-	mov.f32 	%f302, %f300;
-	mov.f32 	%f303, %f300;
-	mov.f32 	%f304, %f300;
-	mov.f32 	%f305, %f300;
-	mov.f32 	%f306, %f300;
-	mov.f32 	%f307, %f300;
-	@%p11 bra 	$L__BB0_74;
-
-	shr.u32 	%r585, %r152, 4;
-	and.b32  	%r586, %r585, 268435454;
-	not.b32 	%r587, %r26;
-	add.s32 	%r588, %r1745, %r587;
-	add.s32 	%r88, %r588, %r586;
-	cvt.u32.u64 	%r89, %rd13;
-	mov.u32 	%r1744, 0;
-	mov.u64 	%rd140, shared;
-	mov.u32 	%r1746, %r1744;
-
-$L__BB0_51:
+$L__BB0_59:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	shr.u32 	%r590, %r5, 5;
-	add.s32 	%r591, %r1745, %r590;
-	setp.ge.s32 	%p52, %r591, %r26;
-	@%p52 bra 	$L__BB0_53;
+	shr.u32 	%r625, %r4, 5;
+	add.s32 	%r626, %r1770, %r625;
+	setp.ge.s32 	%p58, %r626, %r35;
+	@%p58 bra 	$L__BB0_61;
 
-	and.b32  	%r1379, %r27, 2147483520;
-	or.b32  	%r1380, %r1379, 32;
-	and.b32  	%r1382, %r5, 31;
-	shr.u32 	%r1383, %r1382, 2;
-	shr.u32 	%r1384, %r5, 5;
-	mul.lo.s32 	%r1385, %r1384, 144;
-	mad.lo.s32 	%r1386, %r1380, %r1383, %r1385;
-	add.s32 	%r1387, %r1386, %r1746;
-	mul.lo.s32 	%r1388, %r1745, 144;
-	add.s32 	%r1389, %r1388, %r89;
-	and.b32  	%r1390, %r1389, 31;
-	add.s32 	%r1391, %r1390, %r1387;
-	and.b32  	%r1393, %r72, 8;
-	add.s32 	%r1394, %r1391, %r1393;
-	add.s32 	%r1395, %r1394, 2;
-	and.b32  	%r1396, %r1395, -4;
-	cvt.u64.u32 	%rd139, %r1396;
-	add.s64 	%rd141, %rd140, %rd139;
-	ld.shared.u32 	%r593, [%rd141];
-	ld.shared.u32 	%r594, [%rd141+4];
-	shl.b32 	%r1187, %r1395, 3;
+	and.b32  	%r1414, %r36, 2147483520;
+	or.b32  	%r1415, %r1414, 32;
+	and.b32  	%r1417, %r4, 31;
+	shr.u32 	%r1418, %r1417, 2;
+	shr.u32 	%r1419, %r4, 5;
+	mul.lo.s32 	%r1420, %r1419, 144;
+	mad.lo.s32 	%r1421, %r1415, %r1418, %r1420;
+	add.s32 	%r1422, %r1421, %r1771;
+	mul.lo.s32 	%r1423, %r1770, 144;
+	add.s32 	%r1424, %r1423, %r99;
+	and.b32  	%r1425, %r1424, 31;
+	add.s32 	%r1426, %r1425, %r1422;
+	shl.b32 	%r1427, %r4, 3;
+	and.b32  	%r1428, %r1427, 8;
+	add.s32 	%r1429, %r1426, %r1428;
+	add.s32 	%r1430, %r1429, 2;
+	and.b32  	%r1431, %r1430, -4;
+	cvt.u64.u32 	%rd167, %r1431;
+	add.s64 	%rd169, %rd168, %rd167;
+	ld.shared.u32 	%r628, [%rd169];
+	ld.shared.u32 	%r629, [%rd169+4];
+	shl.b32 	%r1222, %r1430, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r592, %r593, %r594, %r1187;
+	shf.r.wrap.b32 %r627, %r628, %r629, %r1222;
 	// end inline asm
-	ld.shared.u32 	%r597, [%rd141+4];
-	ld.shared.u32 	%r598, [%rd141+8];
+	ld.shared.u32 	%r632, [%rd169+4];
+	ld.shared.u32 	%r633, [%rd169+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r596, %r597, %r598, %r1187;
+	shf.r.wrap.b32 %r631, %r632, %r633, %r1222;
 	// end inline asm
-	shl.b32 	%r1397, %r5, 1;
-	and.b32  	%r603, %r1397, 4;
+	shl.b32 	%r1432, %r4, 1;
+	and.b32  	%r638, %r1432, 4;
 	// begin inline asm
-	shf.r.wrap.b32 %r600, %r592, %r592, %r603;
+	shf.r.wrap.b32 %r635, %r627, %r627, %r638;
 	// end inline asm
-	and.b32  	%r1398, %r600, 252645135;
+	and.b32  	%r1433, %r635, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r604, %r596, %r596, %r603;
+	shf.r.wrap.b32 %r639, %r631, %r631, %r638;
 	// end inline asm
-	and.b32  	%r1399, %r604, 252645135;
-	cvt.u64.u32 	%rd142, %r1391;
-	add.s64 	%rd143, %rd140, %rd142;
-	ld.shared.u16 	%r610, [%rd143];
+	and.b32  	%r1434, %r639, 252645135;
+	cvt.u64.u32 	%rd170, %r1426;
+	add.s64 	%rd171, %rd168, %rd170;
+	ld.shared.u16 	%r645, [%rd171];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r610; mov.b32 %r608, {a, a}; mov.b32 %r609, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r645; mov.b32 %r643, {a, a}; mov.b32 %r644, {b, b};}
 	// end inline asm
-	mov.u32 	%r1400, 16704;
-	mov.u32 	%r1401, 1684300900;
-	prmt.b32 	%r612, %r1398, %r1401, %r1400;
-	mov.u32 	%r1360, 1678271496;
+	mov.u32 	%r1435, 16704;
+	mov.u32 	%r1436, 1684300900;
+	prmt.b32 	%r647, %r1433, %r1436, %r1435;
+	mov.u32 	%r1395, 1678271496;
 	// begin inline asm
-	sub.rn.f16x2 %r611, %r612, %r1360;
+	sub.rn.f16x2 %r646, %r647, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r614, %r611, %r608;
+	mul.rn.f16x2 %r649, %r646, %r643;
 	// end inline asm
-	mov.u32 	%r1402, 17218;
-	prmt.b32 	%r618, %r1398, %r1401, %r1402;
+	mov.u32 	%r1437, 17218;
+	prmt.b32 	%r653, %r1433, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r617, %r618, %r1360;
+	sub.rn.f16x2 %r652, %r653, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r620, %r617, %r608;
+	mul.rn.f16x2 %r655, %r652, %r643;
 	// end inline asm
-	prmt.b32 	%r624, %r1399, %r1401, %r1400;
+	prmt.b32 	%r659, %r1434, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r623, %r624, %r1360;
+	sub.rn.f16x2 %r658, %r659, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r626, %r623, %r608;
+	mul.rn.f16x2 %r661, %r658, %r643;
 	// end inline asm
-	prmt.b32 	%r630, %r1399, %r1401, %r1402;
+	prmt.b32 	%r665, %r1434, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r629, %r630, %r1360;
+	sub.rn.f16x2 %r664, %r665, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r632, %r629, %r608;
+	mul.rn.f16x2 %r667, %r664, %r643;
 	// end inline asm
-	shl.b32 	%r1403, %r27, 3;
-	and.b32  	%r1404, %r1403, -1024;
-	or.b32  	%r1405, %r1404, 256;
-	add.s32 	%r1406, %r1387, %r1405;
-	cvt.u32.u64 	%r1407, %rd267;
-	add.s32 	%r1408, %r1388, %r1407;
-	and.b32  	%r1409, %r1408, 31;
-	add.s32 	%r1410, %r1406, %r1409;
-	add.s32 	%r1411, %r1410, %r1393;
-	add.s32 	%r1412, %r1411, 2;
-	and.b32  	%r1413, %r1412, -4;
-	cvt.u64.u32 	%rd144, %r1413;
-	add.s64 	%rd145, %rd140, %rd144;
-	ld.shared.u32 	%r636, [%rd145];
-	ld.shared.u32 	%r637, [%rd145+4];
-	shl.b32 	%r1230, %r1412, 3;
+	shl.b32 	%r1438, %r36, 3;
+	and.b32  	%r1439, %r1438, -1024;
+	or.b32  	%r1440, %r1439, 256;
+	add.s32 	%r1441, %r1422, %r1440;
+	cvt.u32.u64 	%r1442, %rd304;
+	add.s32 	%r1443, %r1423, %r1442;
+	and.b32  	%r1444, %r1443, 31;
+	add.s32 	%r1445, %r1441, %r1444;
+	add.s32 	%r1446, %r1445, %r1428;
+	add.s32 	%r1447, %r1446, 2;
+	and.b32  	%r1448, %r1447, -4;
+	cvt.u64.u32 	%rd172, %r1448;
+	add.s64 	%rd173, %rd168, %rd172;
+	ld.shared.u32 	%r671, [%rd173];
+	ld.shared.u32 	%r672, [%rd173+4];
+	shl.b32 	%r1265, %r1447, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r635, %r636, %r637, %r1230;
+	shf.r.wrap.b32 %r670, %r671, %r672, %r1265;
 	// end inline asm
-	ld.shared.u32 	%r640, [%rd145+4];
-	ld.shared.u32 	%r641, [%rd145+8];
+	ld.shared.u32 	%r675, [%rd173+4];
+	ld.shared.u32 	%r676, [%rd173+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r639, %r640, %r641, %r1230;
+	shf.r.wrap.b32 %r674, %r675, %r676, %r1265;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r643, %r635, %r635, %r603;
+	shf.r.wrap.b32 %r678, %r670, %r670, %r638;
 	// end inline asm
-	and.b32  	%r1414, %r643, 252645135;
+	and.b32  	%r1449, %r678, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r647, %r639, %r639, %r603;
+	shf.r.wrap.b32 %r682, %r674, %r674, %r638;
 	// end inline asm
-	and.b32  	%r1415, %r647, 252645135;
-	cvt.u64.u32 	%rd146, %r1410;
-	add.s64 	%rd147, %rd140, %rd146;
-	ld.shared.u16 	%r653, [%rd147];
+	and.b32  	%r1450, %r682, 252645135;
+	cvt.u64.u32 	%rd174, %r1445;
+	add.s64 	%rd175, %rd168, %rd174;
+	ld.shared.u16 	%r688, [%rd175];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r653; mov.b32 %r651, {a, a}; mov.b32 %r652, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r688; mov.b32 %r686, {a, a}; mov.b32 %r687, {b, b};}
 	// end inline asm
-	prmt.b32 	%r655, %r1414, %r1401, %r1400;
+	prmt.b32 	%r690, %r1449, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r654, %r655, %r1360;
+	sub.rn.f16x2 %r689, %r690, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r657, %r654, %r651;
+	mul.rn.f16x2 %r692, %r689, %r686;
 	// end inline asm
-	prmt.b32 	%r661, %r1414, %r1401, %r1402;
+	prmt.b32 	%r696, %r1449, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r660, %r661, %r1360;
+	sub.rn.f16x2 %r695, %r696, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r663, %r660, %r651;
+	mul.rn.f16x2 %r698, %r695, %r686;
 	// end inline asm
-	prmt.b32 	%r667, %r1415, %r1401, %r1400;
+	prmt.b32 	%r702, %r1450, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r666, %r667, %r1360;
+	sub.rn.f16x2 %r701, %r702, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r669, %r666, %r651;
+	mul.rn.f16x2 %r704, %r701, %r686;
 	// end inline asm
-	prmt.b32 	%r673, %r1415, %r1401, %r1402;
+	prmt.b32 	%r708, %r1450, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r672, %r673, %r1360;
+	sub.rn.f16x2 %r707, %r708, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r675, %r672, %r651;
+	mul.rn.f16x2 %r710, %r707, %r686;
 	// end inline asm
-	and.b32  	%r1417, %r73, 48;
-	shl.b32 	%r1418, %r1384, 9;
-	or.b32  	%r1419, %r1417, %r1418;
-	shl.b32 	%r1420, %r27, 4;
-	and.b32  	%r1421, %r1420, -2048;
-	or.b32  	%r1422, %r1421, 512;
-	add.s32 	%r1423, %r1419, %r1422;
-	add.s32 	%r1424, %r149, -1;
-	min.s32 	%r1425, %r1383, %r1424;
-	or.b32  	%r1427, %r28, 64;
-	mad.lo.s32 	%r1428, %r1425, %r1427, %r1423;
-	add.s32 	%r1429, %r1428, %r1746;
-	cvt.u64.u32 	%rd148, %r1429;
-	add.s64 	%rd149, %rd140, %rd148;
-	ld.shared.v4.u32 	{%r1430, %r1431, %r1432, %r1433}, [%rd149];
+	shl.b32 	%r1451, %r4, 4;
+	and.b32  	%r1452, %r1451, 48;
+	shl.b32 	%r1453, %r1419, 9;
+	or.b32  	%r1454, %r1452, %r1453;
+	shl.b32 	%r1455, %r36, 4;
+	and.b32  	%r1456, %r1455, -2048;
+	or.b32  	%r1457, %r1456, 512;
+	add.s32 	%r1458, %r1454, %r1457;
+	add.s32 	%r1460, %r191, -1;
+	min.s32 	%r1461, %r1418, %r1460;
+	or.b32  	%r1463, %r37, 64;
+	mad.lo.s32 	%r1464, %r1461, %r1463, %r1458;
+	add.s32 	%r1465, %r1464, %r1771;
+	cvt.u64.u32 	%rd176, %r1465;
+	add.s64 	%rd177, %rd168, %rd176;
+	ld.shared.v4.u32 	{%r1466, %r1467, %r1468, %r1469}, [%rd177];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r614,%r657,%r620,%r663}, {%r1430,%r1431}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r649,%r692,%r655,%r698}, {%r1466,%r1467}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r626,%r669,%r632,%r675}, {%r1432,%r1433}, {%f304,%f305,%f306,%f307};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r661,%r704,%r667,%r710}, {%r1468,%r1469}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	and.b32  	%r1434, %r1394, -4;
-	cvt.u64.u32 	%rd150, %r1434;
-	add.s64 	%rd151, %rd140, %rd150;
-	ld.shared.u32 	%r691, [%rd151+20];
-	ld.shared.u32 	%r692, [%rd151+24];
-	shl.b32 	%r1285, %r1394, 3;
+	and.b32  	%r1470, %r1429, -4;
+	cvt.u64.u32 	%rd178, %r1470;
+	add.s64 	%rd179, %rd168, %rd178;
+	ld.shared.u32 	%r726, [%rd179+20];
+	ld.shared.u32 	%r727, [%rd179+24];
+	shl.b32 	%r1320, %r1429, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r690, %r691, %r692, %r1285;
+	shf.r.wrap.b32 %r725, %r726, %r727, %r1320;
 	// end inline asm
-	ld.shared.u32 	%r695, [%rd151+24];
-	ld.shared.u32 	%r696, [%rd151+28];
+	ld.shared.u32 	%r730, [%rd179+24];
+	ld.shared.u32 	%r731, [%rd179+28];
 	// begin inline asm
-	shf.r.wrap.b32 %r694, %r695, %r696, %r1285;
+	shf.r.wrap.b32 %r729, %r730, %r731, %r1320;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r698, %r690, %r690, %r603;
+	shf.r.wrap.b32 %r733, %r725, %r725, %r638;
 	// end inline asm
-	and.b32  	%r1435, %r698, 252645135;
+	and.b32  	%r1471, %r733, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r702, %r694, %r694, %r603;
+	shf.r.wrap.b32 %r737, %r729, %r729, %r638;
 	// end inline asm
-	and.b32  	%r1436, %r702, 252645135;
-	add.s32 	%r1437, %r1391, 18;
-	cvt.u64.u32 	%rd152, %r1437;
-	add.s64 	%rd153, %rd140, %rd152;
-	ld.shared.u16 	%r708, [%rd153];
+	and.b32  	%r1472, %r737, 252645135;
+	add.s32 	%r1473, %r1426, 18;
+	cvt.u64.u32 	%rd180, %r1473;
+	add.s64 	%rd181, %rd168, %rd180;
+	ld.shared.u16 	%r743, [%rd181];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r708; mov.b32 %r706, {a, a}; mov.b32 %r707, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r743; mov.b32 %r741, {a, a}; mov.b32 %r742, {b, b};}
 	// end inline asm
-	prmt.b32 	%r710, %r1435, %r1401, %r1400;
+	prmt.b32 	%r745, %r1471, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r709, %r710, %r1360;
+	sub.rn.f16x2 %r744, %r745, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r712, %r709, %r706;
+	mul.rn.f16x2 %r747, %r744, %r741;
 	// end inline asm
-	prmt.b32 	%r716, %r1435, %r1401, %r1402;
+	prmt.b32 	%r751, %r1471, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r715, %r716, %r1360;
+	sub.rn.f16x2 %r750, %r751, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r718, %r715, %r706;
+	mul.rn.f16x2 %r753, %r750, %r741;
 	// end inline asm
-	prmt.b32 	%r722, %r1436, %r1401, %r1400;
+	prmt.b32 	%r757, %r1472, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r721, %r722, %r1360;
+	sub.rn.f16x2 %r756, %r757, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r724, %r721, %r706;
+	mul.rn.f16x2 %r759, %r756, %r741;
 	// end inline asm
-	prmt.b32 	%r728, %r1436, %r1401, %r1402;
+	prmt.b32 	%r763, %r1472, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r727, %r728, %r1360;
+	sub.rn.f16x2 %r762, %r763, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r730, %r727, %r706;
+	mul.rn.f16x2 %r765, %r762, %r741;
 	// end inline asm
-	and.b32  	%r1438, %r1411, -4;
-	cvt.u64.u32 	%rd154, %r1438;
-	add.s64 	%rd155, %rd140, %rd154;
-	ld.shared.u32 	%r734, [%rd155+20];
-	ld.shared.u32 	%r735, [%rd155+24];
-	shl.b32 	%r1328, %r1411, 3;
+	and.b32  	%r1474, %r1446, -4;
+	cvt.u64.u32 	%rd182, %r1474;
+	add.s64 	%rd183, %rd168, %rd182;
+	ld.shared.u32 	%r769, [%rd183+20];
+	ld.shared.u32 	%r770, [%rd183+24];
+	shl.b32 	%r1363, %r1446, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r733, %r734, %r735, %r1328;
+	shf.r.wrap.b32 %r768, %r769, %r770, %r1363;
 	// end inline asm
-	ld.shared.u32 	%r738, [%rd155+24];
-	ld.shared.u32 	%r739, [%rd155+28];
+	ld.shared.u32 	%r773, [%rd183+24];
+	ld.shared.u32 	%r774, [%rd183+28];
 	// begin inline asm
-	shf.r.wrap.b32 %r737, %r738, %r739, %r1328;
+	shf.r.wrap.b32 %r772, %r773, %r774, %r1363;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r741, %r733, %r733, %r603;
+	shf.r.wrap.b32 %r776, %r768, %r768, %r638;
 	// end inline asm
-	and.b32  	%r1439, %r741, 252645135;
+	and.b32  	%r1475, %r776, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r745, %r737, %r737, %r603;
+	shf.r.wrap.b32 %r780, %r772, %r772, %r638;
 	// end inline asm
-	and.b32  	%r1440, %r745, 252645135;
-	add.s32 	%r1441, %r1410, 18;
-	cvt.u64.u32 	%rd156, %r1441;
-	add.s64 	%rd157, %rd140, %rd156;
-	ld.shared.u16 	%r751, [%rd157];
+	and.b32  	%r1476, %r780, 252645135;
+	add.s32 	%r1477, %r1445, 18;
+	cvt.u64.u32 	%rd184, %r1477;
+	add.s64 	%rd185, %rd168, %rd184;
+	ld.shared.u16 	%r786, [%rd185];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r751; mov.b32 %r749, {a, a}; mov.b32 %r750, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r786; mov.b32 %r784, {a, a}; mov.b32 %r785, {b, b};}
 	// end inline asm
-	prmt.b32 	%r753, %r1439, %r1401, %r1400;
+	prmt.b32 	%r788, %r1475, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r752, %r753, %r1360;
+	sub.rn.f16x2 %r787, %r788, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r755, %r752, %r749;
+	mul.rn.f16x2 %r790, %r787, %r784;
 	// end inline asm
-	prmt.b32 	%r759, %r1439, %r1401, %r1402;
+	prmt.b32 	%r794, %r1475, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r758, %r759, %r1360;
+	sub.rn.f16x2 %r793, %r794, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r761, %r758, %r749;
+	mul.rn.f16x2 %r796, %r793, %r784;
 	// end inline asm
-	prmt.b32 	%r765, %r1440, %r1401, %r1400;
+	prmt.b32 	%r800, %r1476, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r764, %r765, %r1360;
+	sub.rn.f16x2 %r799, %r800, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r767, %r764, %r749;
+	mul.rn.f16x2 %r802, %r799, %r784;
 	// end inline asm
-	prmt.b32 	%r771, %r1440, %r1401, %r1402;
+	prmt.b32 	%r806, %r1476, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r770, %r771, %r1360;
+	sub.rn.f16x2 %r805, %r806, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r773, %r770, %r749;
+	mul.rn.f16x2 %r808, %r805, %r784;
 	// end inline asm
-	add.s32 	%r1442, %r1429, 64;
-	cvt.u64.u32 	%rd158, %r1442;
-	add.s64 	%rd159, %rd140, %rd158;
-	ld.shared.v4.u32 	{%r1443, %r1444, %r1445, %r1446}, [%rd159];
+	add.s32 	%r1478, %r1465, 64;
+	cvt.u64.u32 	%rd186, %r1478;
+	add.s64 	%rd187, %rd168, %rd186;
+	ld.shared.v4.u32 	{%r1479, %r1480, %r1481, %r1482}, [%rd187];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r712,%r755,%r718,%r761}, {%r1443,%r1444}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r747,%r790,%r753,%r796}, {%r1479,%r1480}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r724,%r767,%r730,%r773}, {%r1445,%r1446}, {%f304,%f305,%f306,%f307};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r759,%r802,%r765,%r808}, {%r1481,%r1482}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r789, [%rd141+36];
-	ld.shared.u32 	%r790, [%rd141+40];
+	ld.shared.u32 	%r824, [%rd169+36];
+	ld.shared.u32 	%r825, [%rd169+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r788, %r789, %r790, %r1187;
+	shf.r.wrap.b32 %r823, %r824, %r825, %r1222;
 	// end inline asm
-	ld.shared.u32 	%r793, [%rd141+40];
-	ld.shared.u32 	%r794, [%rd141+44];
+	ld.shared.u32 	%r828, [%rd169+40];
+	ld.shared.u32 	%r829, [%rd169+44];
 	// begin inline asm
-	shf.r.wrap.b32 %r792, %r793, %r794, %r1187;
+	shf.r.wrap.b32 %r827, %r828, %r829, %r1222;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r796, %r788, %r788, %r603;
+	shf.r.wrap.b32 %r831, %r823, %r823, %r638;
 	// end inline asm
-	and.b32  	%r1447, %r796, 252645135;
+	and.b32  	%r1483, %r831, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r800, %r792, %r792, %r603;
+	shf.r.wrap.b32 %r835, %r827, %r827, %r638;
 	// end inline asm
-	and.b32  	%r1448, %r800, 252645135;
-	add.s32 	%r1449, %r1391, 36;
-	cvt.u64.u32 	%rd160, %r1449;
-	add.s64 	%rd161, %rd140, %rd160;
-	ld.shared.u16 	%r806, [%rd161];
+	and.b32  	%r1484, %r835, 252645135;
+	add.s32 	%r1485, %r1426, 36;
+	cvt.u64.u32 	%rd188, %r1485;
+	add.s64 	%rd189, %rd168, %rd188;
+	ld.shared.u16 	%r841, [%rd189];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r806; mov.b32 %r804, {a, a}; mov.b32 %r805, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r841; mov.b32 %r839, {a, a}; mov.b32 %r840, {b, b};}
 	// end inline asm
-	prmt.b32 	%r808, %r1447, %r1401, %r1400;
+	prmt.b32 	%r843, %r1483, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r807, %r808, %r1360;
+	sub.rn.f16x2 %r842, %r843, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r810, %r807, %r804;
+	mul.rn.f16x2 %r845, %r842, %r839;
 	// end inline asm
-	prmt.b32 	%r814, %r1447, %r1401, %r1402;
+	prmt.b32 	%r849, %r1483, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r813, %r814, %r1360;
+	sub.rn.f16x2 %r848, %r849, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r816, %r813, %r804;
+	mul.rn.f16x2 %r851, %r848, %r839;
 	// end inline asm
-	prmt.b32 	%r820, %r1448, %r1401, %r1400;
+	prmt.b32 	%r855, %r1484, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r819, %r820, %r1360;
+	sub.rn.f16x2 %r854, %r855, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r822, %r819, %r804;
+	mul.rn.f16x2 %r857, %r854, %r839;
 	// end inline asm
-	prmt.b32 	%r826, %r1448, %r1401, %r1402;
+	prmt.b32 	%r861, %r1484, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r825, %r826, %r1360;
+	sub.rn.f16x2 %r860, %r861, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r828, %r825, %r804;
+	mul.rn.f16x2 %r863, %r860, %r839;
 	// end inline asm
-	ld.shared.u32 	%r832, [%rd145+36];
-	ld.shared.u32 	%r833, [%rd145+40];
+	ld.shared.u32 	%r867, [%rd173+36];
+	ld.shared.u32 	%r868, [%rd173+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r831, %r832, %r833, %r1230;
+	shf.r.wrap.b32 %r866, %r867, %r868, %r1265;
 	// end inline asm
-	ld.shared.u32 	%r836, [%rd145+40];
-	ld.shared.u32 	%r837, [%rd145+44];
+	ld.shared.u32 	%r871, [%rd173+40];
+	ld.shared.u32 	%r872, [%rd173+44];
 	// begin inline asm
-	shf.r.wrap.b32 %r835, %r836, %r837, %r1230;
+	shf.r.wrap.b32 %r870, %r871, %r872, %r1265;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r839, %r831, %r831, %r603;
+	shf.r.wrap.b32 %r874, %r866, %r866, %r638;
 	// end inline asm
-	and.b32  	%r1450, %r839, 252645135;
+	and.b32  	%r1486, %r874, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r843, %r835, %r835, %r603;
+	shf.r.wrap.b32 %r878, %r870, %r870, %r638;
 	// end inline asm
-	and.b32  	%r1451, %r843, 252645135;
-	add.s32 	%r1452, %r1410, 36;
-	cvt.u64.u32 	%rd162, %r1452;
-	add.s64 	%rd163, %rd140, %rd162;
-	ld.shared.u16 	%r849, [%rd163];
+	and.b32  	%r1487, %r878, 252645135;
+	add.s32 	%r1488, %r1445, 36;
+	cvt.u64.u32 	%rd190, %r1488;
+	add.s64 	%rd191, %rd168, %rd190;
+	ld.shared.u16 	%r884, [%rd191];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r849; mov.b32 %r847, {a, a}; mov.b32 %r848, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r884; mov.b32 %r882, {a, a}; mov.b32 %r883, {b, b};}
 	// end inline asm
-	prmt.b32 	%r851, %r1450, %r1401, %r1400;
+	prmt.b32 	%r886, %r1486, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r850, %r851, %r1360;
+	sub.rn.f16x2 %r885, %r886, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r853, %r850, %r847;
+	mul.rn.f16x2 %r888, %r885, %r882;
 	// end inline asm
-	prmt.b32 	%r857, %r1450, %r1401, %r1402;
+	prmt.b32 	%r892, %r1486, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r856, %r857, %r1360;
+	sub.rn.f16x2 %r891, %r892, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r859, %r856, %r847;
+	mul.rn.f16x2 %r894, %r891, %r882;
 	// end inline asm
-	prmt.b32 	%r863, %r1451, %r1401, %r1400;
+	prmt.b32 	%r898, %r1487, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r862, %r863, %r1360;
+	sub.rn.f16x2 %r897, %r898, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r865, %r862, %r847;
+	mul.rn.f16x2 %r900, %r897, %r882;
 	// end inline asm
-	prmt.b32 	%r869, %r1451, %r1401, %r1402;
+	prmt.b32 	%r904, %r1487, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r868, %r869, %r1360;
+	sub.rn.f16x2 %r903, %r904, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r871, %r868, %r847;
+	mul.rn.f16x2 %r906, %r903, %r882;
 	// end inline asm
-	add.s32 	%r1453, %r1429, 128;
-	cvt.u64.u32 	%rd164, %r1453;
-	add.s64 	%rd165, %rd140, %rd164;
-	ld.shared.v4.u32 	{%r1454, %r1455, %r1456, %r1457}, [%rd165];
+	add.s32 	%r1489, %r1465, 128;
+	cvt.u64.u32 	%rd192, %r1489;
+	add.s64 	%rd193, %rd168, %rd192;
+	ld.shared.v4.u32 	{%r1490, %r1491, %r1492, %r1493}, [%rd193];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r810,%r853,%r816,%r859}, {%r1454,%r1455}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r845,%r888,%r851,%r894}, {%r1490,%r1491}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r822,%r865,%r828,%r871}, {%r1456,%r1457}, {%f304,%f305,%f306,%f307};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r857,%r900,%r863,%r906}, {%r1492,%r1493}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r887, [%rd151+56];
-	ld.shared.u32 	%r888, [%rd151+60];
+	ld.shared.u32 	%r922, [%rd179+56];
+	ld.shared.u32 	%r923, [%rd179+60];
 	// begin inline asm
-	shf.r.wrap.b32 %r886, %r887, %r888, %r1285;
+	shf.r.wrap.b32 %r921, %r922, %r923, %r1320;
 	// end inline asm
-	ld.shared.u32 	%r891, [%rd151+60];
-	ld.shared.u32 	%r892, [%rd151+64];
+	ld.shared.u32 	%r926, [%rd179+60];
+	ld.shared.u32 	%r927, [%rd179+64];
 	// begin inline asm
-	shf.r.wrap.b32 %r890, %r891, %r892, %r1285;
+	shf.r.wrap.b32 %r925, %r926, %r927, %r1320;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r894, %r886, %r886, %r603;
+	shf.r.wrap.b32 %r929, %r921, %r921, %r638;
 	// end inline asm
-	and.b32  	%r1458, %r894, 252645135;
+	and.b32  	%r1494, %r929, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r898, %r890, %r890, %r603;
+	shf.r.wrap.b32 %r933, %r925, %r925, %r638;
 	// end inline asm
-	and.b32  	%r1459, %r898, 252645135;
-	add.s32 	%r1460, %r1391, 54;
-	cvt.u64.u32 	%rd166, %r1460;
-	add.s64 	%rd167, %rd140, %rd166;
-	ld.shared.u16 	%r904, [%rd167];
+	and.b32  	%r1495, %r933, 252645135;
+	add.s32 	%r1496, %r1426, 54;
+	cvt.u64.u32 	%rd194, %r1496;
+	add.s64 	%rd195, %rd168, %rd194;
+	ld.shared.u16 	%r939, [%rd195];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r904; mov.b32 %r902, {a, a}; mov.b32 %r903, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r939; mov.b32 %r937, {a, a}; mov.b32 %r938, {b, b};}
 	// end inline asm
-	prmt.b32 	%r906, %r1458, %r1401, %r1400;
+	prmt.b32 	%r941, %r1494, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r905, %r906, %r1360;
+	sub.rn.f16x2 %r940, %r941, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r908, %r905, %r902;
+	mul.rn.f16x2 %r943, %r940, %r937;
 	// end inline asm
-	prmt.b32 	%r912, %r1458, %r1401, %r1402;
+	prmt.b32 	%r947, %r1494, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r911, %r912, %r1360;
+	sub.rn.f16x2 %r946, %r947, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r914, %r911, %r902;
+	mul.rn.f16x2 %r949, %r946, %r937;
 	// end inline asm
-	prmt.b32 	%r918, %r1459, %r1401, %r1400;
+	prmt.b32 	%r953, %r1495, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r917, %r918, %r1360;
+	sub.rn.f16x2 %r952, %r953, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r920, %r917, %r902;
+	mul.rn.f16x2 %r955, %r952, %r937;
 	// end inline asm
-	prmt.b32 	%r924, %r1459, %r1401, %r1402;
+	prmt.b32 	%r959, %r1495, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r923, %r924, %r1360;
+	sub.rn.f16x2 %r958, %r959, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r926, %r923, %r902;
+	mul.rn.f16x2 %r961, %r958, %r937;
 	// end inline asm
-	ld.shared.u32 	%r930, [%rd155+56];
-	ld.shared.u32 	%r931, [%rd155+60];
+	ld.shared.u32 	%r965, [%rd183+56];
+	ld.shared.u32 	%r966, [%rd183+60];
 	// begin inline asm
-	shf.r.wrap.b32 %r929, %r930, %r931, %r1328;
+	shf.r.wrap.b32 %r964, %r965, %r966, %r1363;
 	// end inline asm
-	ld.shared.u32 	%r934, [%rd155+60];
-	ld.shared.u32 	%r935, [%rd155+64];
+	ld.shared.u32 	%r969, [%rd183+60];
+	ld.shared.u32 	%r970, [%rd183+64];
 	// begin inline asm
-	shf.r.wrap.b32 %r933, %r934, %r935, %r1328;
+	shf.r.wrap.b32 %r968, %r969, %r970, %r1363;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r937, %r929, %r929, %r603;
+	shf.r.wrap.b32 %r972, %r964, %r964, %r638;
 	// end inline asm
-	and.b32  	%r1461, %r937, 252645135;
+	and.b32  	%r1497, %r972, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r941, %r933, %r933, %r603;
+	shf.r.wrap.b32 %r976, %r968, %r968, %r638;
 	// end inline asm
-	and.b32  	%r1462, %r941, 252645135;
-	add.s32 	%r1463, %r1410, 54;
-	cvt.u64.u32 	%rd168, %r1463;
-	add.s64 	%rd169, %rd140, %rd168;
-	ld.shared.u16 	%r947, [%rd169];
+	and.b32  	%r1498, %r976, 252645135;
+	add.s32 	%r1499, %r1445, 54;
+	cvt.u64.u32 	%rd196, %r1499;
+	add.s64 	%rd197, %rd168, %rd196;
+	ld.shared.u16 	%r982, [%rd197];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r947; mov.b32 %r945, {a, a}; mov.b32 %r946, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r982; mov.b32 %r980, {a, a}; mov.b32 %r981, {b, b};}
 	// end inline asm
-	prmt.b32 	%r949, %r1461, %r1401, %r1400;
+	prmt.b32 	%r984, %r1497, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r948, %r949, %r1360;
+	sub.rn.f16x2 %r983, %r984, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r951, %r948, %r945;
+	mul.rn.f16x2 %r986, %r983, %r980;
 	// end inline asm
-	prmt.b32 	%r955, %r1461, %r1401, %r1402;
+	prmt.b32 	%r990, %r1497, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r954, %r955, %r1360;
+	sub.rn.f16x2 %r989, %r990, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r957, %r954, %r945;
+	mul.rn.f16x2 %r992, %r989, %r980;
 	// end inline asm
-	prmt.b32 	%r961, %r1462, %r1401, %r1400;
+	prmt.b32 	%r996, %r1498, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r960, %r961, %r1360;
+	sub.rn.f16x2 %r995, %r996, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r963, %r960, %r945;
+	mul.rn.f16x2 %r998, %r995, %r980;
 	// end inline asm
-	prmt.b32 	%r967, %r1462, %r1401, %r1402;
+	prmt.b32 	%r1002, %r1498, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r966, %r967, %r1360;
+	sub.rn.f16x2 %r1001, %r1002, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r969, %r966, %r945;
+	mul.rn.f16x2 %r1004, %r1001, %r980;
 	// end inline asm
-	add.s32 	%r1464, %r1429, 192;
-	cvt.u64.u32 	%rd170, %r1464;
-	add.s64 	%rd171, %rd140, %rd170;
-	ld.shared.v4.u32 	{%r1465, %r1466, %r1467, %r1468}, [%rd171];
+	add.s32 	%r1500, %r1465, 192;
+	cvt.u64.u32 	%rd198, %r1500;
+	add.s64 	%rd199, %rd168, %rd198;
+	ld.shared.v4.u32 	{%r1501, %r1502, %r1503, %r1504}, [%rd199];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r908,%r951,%r914,%r957}, {%r1465,%r1466}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r943,%r986,%r949,%r992}, {%r1501,%r1502}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r920,%r963,%r926,%r969}, {%r1467,%r1468}, {%f304,%f305,%f306,%f307};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r955,%r998,%r961,%r1004}, {%r1503,%r1504}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r985, [%rd141+72];
-	ld.shared.u32 	%r986, [%rd141+76];
+	ld.shared.u32 	%r1020, [%rd169+72];
+	ld.shared.u32 	%r1021, [%rd169+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r984, %r985, %r986, %r1187;
+	shf.r.wrap.b32 %r1019, %r1020, %r1021, %r1222;
 	// end inline asm
-	ld.shared.u32 	%r989, [%rd141+76];
-	ld.shared.u32 	%r990, [%rd141+80];
+	ld.shared.u32 	%r1024, [%rd169+76];
+	ld.shared.u32 	%r1025, [%rd169+80];
 	// begin inline asm
-	shf.r.wrap.b32 %r988, %r989, %r990, %r1187;
+	shf.r.wrap.b32 %r1023, %r1024, %r1025, %r1222;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r992, %r984, %r984, %r603;
+	shf.r.wrap.b32 %r1027, %r1019, %r1019, %r638;
 	// end inline asm
-	and.b32  	%r1469, %r992, 252645135;
+	and.b32  	%r1505, %r1027, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r996, %r988, %r988, %r603;
+	shf.r.wrap.b32 %r1031, %r1023, %r1023, %r638;
 	// end inline asm
-	and.b32  	%r1470, %r996, 252645135;
-	add.s32 	%r1471, %r1391, 72;
-	cvt.u64.u32 	%rd172, %r1471;
-	add.s64 	%rd173, %rd140, %rd172;
-	ld.shared.u16 	%r1002, [%rd173];
+	and.b32  	%r1506, %r1031, 252645135;
+	add.s32 	%r1507, %r1426, 72;
+	cvt.u64.u32 	%rd200, %r1507;
+	add.s64 	%rd201, %rd168, %rd200;
+	ld.shared.u16 	%r1037, [%rd201];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1002; mov.b32 %r1000, {a, a}; mov.b32 %r1001, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1037; mov.b32 %r1035, {a, a}; mov.b32 %r1036, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1004, %r1469, %r1401, %r1400;
+	prmt.b32 	%r1039, %r1505, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r1003, %r1004, %r1360;
+	sub.rn.f16x2 %r1038, %r1039, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1006, %r1003, %r1000;
+	mul.rn.f16x2 %r1041, %r1038, %r1035;
 	// end inline asm
-	prmt.b32 	%r1010, %r1469, %r1401, %r1402;
+	prmt.b32 	%r1045, %r1505, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r1009, %r1010, %r1360;
+	sub.rn.f16x2 %r1044, %r1045, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1012, %r1009, %r1000;
+	mul.rn.f16x2 %r1047, %r1044, %r1035;
 	// end inline asm
-	prmt.b32 	%r1016, %r1470, %r1401, %r1400;
+	prmt.b32 	%r1051, %r1506, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r1015, %r1016, %r1360;
+	sub.rn.f16x2 %r1050, %r1051, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1018, %r1015, %r1000;
+	mul.rn.f16x2 %r1053, %r1050, %r1035;
 	// end inline asm
-	prmt.b32 	%r1022, %r1470, %r1401, %r1402;
+	prmt.b32 	%r1057, %r1506, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r1021, %r1022, %r1360;
+	sub.rn.f16x2 %r1056, %r1057, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1024, %r1021, %r1000;
+	mul.rn.f16x2 %r1059, %r1056, %r1035;
 	// end inline asm
-	ld.shared.u32 	%r1028, [%rd145+72];
-	ld.shared.u32 	%r1029, [%rd145+76];
+	ld.shared.u32 	%r1063, [%rd173+72];
+	ld.shared.u32 	%r1064, [%rd173+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1027, %r1028, %r1029, %r1230;
+	shf.r.wrap.b32 %r1062, %r1063, %r1064, %r1265;
 	// end inline asm
-	ld.shared.u32 	%r1032, [%rd145+76];
-	ld.shared.u32 	%r1033, [%rd145+80];
+	ld.shared.u32 	%r1067, [%rd173+76];
+	ld.shared.u32 	%r1068, [%rd173+80];
 	// begin inline asm
-	shf.r.wrap.b32 %r1031, %r1032, %r1033, %r1230;
+	shf.r.wrap.b32 %r1066, %r1067, %r1068, %r1265;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1035, %r1027, %r1027, %r603;
+	shf.r.wrap.b32 %r1070, %r1062, %r1062, %r638;
 	// end inline asm
-	and.b32  	%r1472, %r1035, 252645135;
+	and.b32  	%r1508, %r1070, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1039, %r1031, %r1031, %r603;
+	shf.r.wrap.b32 %r1074, %r1066, %r1066, %r638;
 	// end inline asm
-	and.b32  	%r1473, %r1039, 252645135;
-	add.s32 	%r1474, %r1410, 72;
-	cvt.u64.u32 	%rd174, %r1474;
-	add.s64 	%rd175, %rd140, %rd174;
-	ld.shared.u16 	%r1045, [%rd175];
+	and.b32  	%r1509, %r1074, 252645135;
+	add.s32 	%r1510, %r1445, 72;
+	cvt.u64.u32 	%rd202, %r1510;
+	add.s64 	%rd203, %rd168, %rd202;
+	ld.shared.u16 	%r1080, [%rd203];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1045; mov.b32 %r1043, {a, a}; mov.b32 %r1044, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1080; mov.b32 %r1078, {a, a}; mov.b32 %r1079, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1047, %r1472, %r1401, %r1400;
+	prmt.b32 	%r1082, %r1508, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r1046, %r1047, %r1360;
+	sub.rn.f16x2 %r1081, %r1082, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1049, %r1046, %r1043;
+	mul.rn.f16x2 %r1084, %r1081, %r1078;
 	// end inline asm
-	prmt.b32 	%r1053, %r1472, %r1401, %r1402;
+	prmt.b32 	%r1088, %r1508, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r1052, %r1053, %r1360;
+	sub.rn.f16x2 %r1087, %r1088, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1055, %r1052, %r1043;
+	mul.rn.f16x2 %r1090, %r1087, %r1078;
 	// end inline asm
-	prmt.b32 	%r1059, %r1473, %r1401, %r1400;
+	prmt.b32 	%r1094, %r1509, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r1058, %r1059, %r1360;
+	sub.rn.f16x2 %r1093, %r1094, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1061, %r1058, %r1043;
+	mul.rn.f16x2 %r1096, %r1093, %r1078;
 	// end inline asm
-	prmt.b32 	%r1065, %r1473, %r1401, %r1402;
+	prmt.b32 	%r1100, %r1509, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r1064, %r1065, %r1360;
+	sub.rn.f16x2 %r1099, %r1100, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1067, %r1064, %r1043;
+	mul.rn.f16x2 %r1102, %r1099, %r1078;
 	// end inline asm
-	add.s32 	%r1475, %r1429, 256;
-	cvt.u64.u32 	%rd176, %r1475;
-	add.s64 	%rd177, %rd140, %rd176;
-	ld.shared.v4.u32 	{%r1476, %r1477, %r1478, %r1479}, [%rd177];
+	add.s32 	%r1511, %r1465, 256;
+	cvt.u64.u32 	%rd204, %r1511;
+	add.s64 	%rd205, %rd168, %rd204;
+	ld.shared.v4.u32 	{%r1512, %r1513, %r1514, %r1515}, [%rd205];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1006,%r1049,%r1012,%r1055}, {%r1476,%r1477}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1041,%r1084,%r1047,%r1090}, {%r1512,%r1513}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1018,%r1061,%r1024,%r1067}, {%r1478,%r1479}, {%f304,%f305,%f306,%f307};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1053,%r1096,%r1059,%r1102}, {%r1514,%r1515}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r1083, [%rd151+92];
-	ld.shared.u32 	%r1084, [%rd151+96];
+	ld.shared.u32 	%r1118, [%rd179+92];
+	ld.shared.u32 	%r1119, [%rd179+96];
 	// begin inline asm
-	shf.r.wrap.b32 %r1082, %r1083, %r1084, %r1285;
+	shf.r.wrap.b32 %r1117, %r1118, %r1119, %r1320;
 	// end inline asm
-	ld.shared.u32 	%r1087, [%rd151+96];
-	ld.shared.u32 	%r1088, [%rd151+100];
+	ld.shared.u32 	%r1122, [%rd179+96];
+	ld.shared.u32 	%r1123, [%rd179+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r1086, %r1087, %r1088, %r1285;
+	shf.r.wrap.b32 %r1121, %r1122, %r1123, %r1320;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1090, %r1082, %r1082, %r603;
+	shf.r.wrap.b32 %r1125, %r1117, %r1117, %r638;
 	// end inline asm
-	and.b32  	%r1480, %r1090, 252645135;
+	and.b32  	%r1516, %r1125, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1094, %r1086, %r1086, %r603;
+	shf.r.wrap.b32 %r1129, %r1121, %r1121, %r638;
 	// end inline asm
-	and.b32  	%r1481, %r1094, 252645135;
-	add.s32 	%r1482, %r1391, 90;
-	cvt.u64.u32 	%rd178, %r1482;
-	add.s64 	%rd179, %rd140, %rd178;
-	ld.shared.u16 	%r1100, [%rd179];
+	and.b32  	%r1517, %r1129, 252645135;
+	add.s32 	%r1518, %r1426, 90;
+	cvt.u64.u32 	%rd206, %r1518;
+	add.s64 	%rd207, %rd168, %rd206;
+	ld.shared.u16 	%r1135, [%rd207];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1100; mov.b32 %r1098, {a, a}; mov.b32 %r1099, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1135; mov.b32 %r1133, {a, a}; mov.b32 %r1134, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1102, %r1480, %r1401, %r1400;
+	prmt.b32 	%r1137, %r1516, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r1101, %r1102, %r1360;
+	sub.rn.f16x2 %r1136, %r1137, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1104, %r1101, %r1098;
+	mul.rn.f16x2 %r1139, %r1136, %r1133;
 	// end inline asm
-	prmt.b32 	%r1108, %r1480, %r1401, %r1402;
+	prmt.b32 	%r1143, %r1516, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r1107, %r1108, %r1360;
+	sub.rn.f16x2 %r1142, %r1143, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1110, %r1107, %r1098;
+	mul.rn.f16x2 %r1145, %r1142, %r1133;
 	// end inline asm
-	prmt.b32 	%r1114, %r1481, %r1401, %r1400;
+	prmt.b32 	%r1149, %r1517, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r1113, %r1114, %r1360;
+	sub.rn.f16x2 %r1148, %r1149, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1116, %r1113, %r1098;
+	mul.rn.f16x2 %r1151, %r1148, %r1133;
 	// end inline asm
-	prmt.b32 	%r1120, %r1481, %r1401, %r1402;
+	prmt.b32 	%r1155, %r1517, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r1119, %r1120, %r1360;
+	sub.rn.f16x2 %r1154, %r1155, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1122, %r1119, %r1098;
+	mul.rn.f16x2 %r1157, %r1154, %r1133;
 	// end inline asm
-	ld.shared.u32 	%r1126, [%rd155+92];
-	ld.shared.u32 	%r1127, [%rd155+96];
+	ld.shared.u32 	%r1161, [%rd183+92];
+	ld.shared.u32 	%r1162, [%rd183+96];
 	// begin inline asm
-	shf.r.wrap.b32 %r1125, %r1126, %r1127, %r1328;
+	shf.r.wrap.b32 %r1160, %r1161, %r1162, %r1363;
 	// end inline asm
-	ld.shared.u32 	%r1130, [%rd155+96];
-	ld.shared.u32 	%r1131, [%rd155+100];
+	ld.shared.u32 	%r1165, [%rd183+96];
+	ld.shared.u32 	%r1166, [%rd183+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r1129, %r1130, %r1131, %r1328;
+	shf.r.wrap.b32 %r1164, %r1165, %r1166, %r1363;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1133, %r1125, %r1125, %r603;
+	shf.r.wrap.b32 %r1168, %r1160, %r1160, %r638;
 	// end inline asm
-	and.b32  	%r1483, %r1133, 252645135;
+	and.b32  	%r1519, %r1168, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1137, %r1129, %r1129, %r603;
+	shf.r.wrap.b32 %r1172, %r1164, %r1164, %r638;
 	// end inline asm
-	and.b32  	%r1484, %r1137, 252645135;
-	add.s32 	%r1485, %r1410, 90;
-	cvt.u64.u32 	%rd180, %r1485;
-	add.s64 	%rd181, %rd140, %rd180;
-	ld.shared.u16 	%r1143, [%rd181];
+	and.b32  	%r1520, %r1172, 252645135;
+	add.s32 	%r1521, %r1445, 90;
+	cvt.u64.u32 	%rd208, %r1521;
+	add.s64 	%rd209, %rd168, %rd208;
+	ld.shared.u16 	%r1178, [%rd209];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1143; mov.b32 %r1141, {a, a}; mov.b32 %r1142, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1178; mov.b32 %r1176, {a, a}; mov.b32 %r1177, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1145, %r1483, %r1401, %r1400;
+	prmt.b32 	%r1180, %r1519, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r1144, %r1145, %r1360;
+	sub.rn.f16x2 %r1179, %r1180, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1147, %r1144, %r1141;
+	mul.rn.f16x2 %r1182, %r1179, %r1176;
 	// end inline asm
-	prmt.b32 	%r1151, %r1483, %r1401, %r1402;
+	prmt.b32 	%r1186, %r1519, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r1150, %r1151, %r1360;
+	sub.rn.f16x2 %r1185, %r1186, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1153, %r1150, %r1141;
+	mul.rn.f16x2 %r1188, %r1185, %r1176;
 	// end inline asm
-	prmt.b32 	%r1157, %r1484, %r1401, %r1400;
+	prmt.b32 	%r1192, %r1520, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r1156, %r1157, %r1360;
+	sub.rn.f16x2 %r1191, %r1192, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1159, %r1156, %r1141;
+	mul.rn.f16x2 %r1194, %r1191, %r1176;
 	// end inline asm
-	prmt.b32 	%r1163, %r1484, %r1401, %r1402;
+	prmt.b32 	%r1198, %r1520, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r1162, %r1163, %r1360;
+	sub.rn.f16x2 %r1197, %r1198, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1165, %r1162, %r1141;
+	mul.rn.f16x2 %r1200, %r1197, %r1176;
 	// end inline asm
-	add.s32 	%r1486, %r1429, 320;
-	cvt.u64.u32 	%rd182, %r1486;
-	add.s64 	%rd183, %rd140, %rd182;
-	ld.shared.v4.u32 	{%r1487, %r1488, %r1489, %r1490}, [%rd183];
+	add.s32 	%r1522, %r1465, 320;
+	cvt.u64.u32 	%rd210, %r1522;
+	add.s64 	%rd211, %rd168, %rd210;
+	ld.shared.v4.u32 	{%r1523, %r1524, %r1525, %r1526}, [%rd211];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1104,%r1147,%r1110,%r1153}, {%r1487,%r1488}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1139,%r1182,%r1145,%r1188}, {%r1523,%r1524}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1116,%r1159,%r1122,%r1165}, {%r1489,%r1490}, {%f304,%f305,%f306,%f307};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1151,%r1194,%r1157,%r1200}, {%r1525,%r1526}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r1181, [%rd141+108];
-	ld.shared.u32 	%r1182, [%rd141+112];
+	ld.shared.u32 	%r1216, [%rd169+108];
+	ld.shared.u32 	%r1217, [%rd169+112];
 	// begin inline asm
-	shf.r.wrap.b32 %r1180, %r1181, %r1182, %r1187;
+	shf.r.wrap.b32 %r1215, %r1216, %r1217, %r1222;
 	// end inline asm
-	ld.shared.u32 	%r1185, [%rd141+112];
-	ld.shared.u32 	%r1186, [%rd141+116];
+	ld.shared.u32 	%r1220, [%rd169+112];
+	ld.shared.u32 	%r1221, [%rd169+116];
 	// begin inline asm
-	shf.r.wrap.b32 %r1184, %r1185, %r1186, %r1187;
+	shf.r.wrap.b32 %r1219, %r1220, %r1221, %r1222;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1188, %r1180, %r1180, %r603;
+	shf.r.wrap.b32 %r1223, %r1215, %r1215, %r638;
 	// end inline asm
-	and.b32  	%r1491, %r1188, 252645135;
+	and.b32  	%r1527, %r1223, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1192, %r1184, %r1184, %r603;
+	shf.r.wrap.b32 %r1227, %r1219, %r1219, %r638;
 	// end inline asm
-	and.b32  	%r1492, %r1192, 252645135;
-	add.s32 	%r1493, %r1391, 108;
-	cvt.u64.u32 	%rd184, %r1493;
-	add.s64 	%rd185, %rd140, %rd184;
-	ld.shared.u16 	%r1198, [%rd185];
+	and.b32  	%r1528, %r1227, 252645135;
+	add.s32 	%r1529, %r1426, 108;
+	cvt.u64.u32 	%rd212, %r1529;
+	add.s64 	%rd213, %rd168, %rd212;
+	ld.shared.u16 	%r1233, [%rd213];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1198; mov.b32 %r1196, {a, a}; mov.b32 %r1197, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1233; mov.b32 %r1231, {a, a}; mov.b32 %r1232, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1200, %r1491, %r1401, %r1400;
+	prmt.b32 	%r1235, %r1527, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r1199, %r1200, %r1360;
+	sub.rn.f16x2 %r1234, %r1235, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1202, %r1199, %r1196;
+	mul.rn.f16x2 %r1237, %r1234, %r1231;
 	// end inline asm
-	prmt.b32 	%r1206, %r1491, %r1401, %r1402;
+	prmt.b32 	%r1241, %r1527, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r1205, %r1206, %r1360;
+	sub.rn.f16x2 %r1240, %r1241, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1208, %r1205, %r1196;
+	mul.rn.f16x2 %r1243, %r1240, %r1231;
 	// end inline asm
-	prmt.b32 	%r1212, %r1492, %r1401, %r1400;
+	prmt.b32 	%r1247, %r1528, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r1211, %r1212, %r1360;
+	sub.rn.f16x2 %r1246, %r1247, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1214, %r1211, %r1196;
+	mul.rn.f16x2 %r1249, %r1246, %r1231;
 	// end inline asm
-	prmt.b32 	%r1218, %r1492, %r1401, %r1402;
+	prmt.b32 	%r1253, %r1528, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r1217, %r1218, %r1360;
+	sub.rn.f16x2 %r1252, %r1253, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1220, %r1217, %r1196;
+	mul.rn.f16x2 %r1255, %r1252, %r1231;
 	// end inline asm
-	ld.shared.u32 	%r1224, [%rd145+108];
-	ld.shared.u32 	%r1225, [%rd145+112];
+	ld.shared.u32 	%r1259, [%rd173+108];
+	ld.shared.u32 	%r1260, [%rd173+112];
 	// begin inline asm
-	shf.r.wrap.b32 %r1223, %r1224, %r1225, %r1230;
+	shf.r.wrap.b32 %r1258, %r1259, %r1260, %r1265;
 	// end inline asm
-	ld.shared.u32 	%r1228, [%rd145+112];
-	ld.shared.u32 	%r1229, [%rd145+116];
+	ld.shared.u32 	%r1263, [%rd173+112];
+	ld.shared.u32 	%r1264, [%rd173+116];
 	// begin inline asm
-	shf.r.wrap.b32 %r1227, %r1228, %r1229, %r1230;
+	shf.r.wrap.b32 %r1262, %r1263, %r1264, %r1265;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1231, %r1223, %r1223, %r603;
+	shf.r.wrap.b32 %r1266, %r1258, %r1258, %r638;
 	// end inline asm
-	and.b32  	%r1494, %r1231, 252645135;
+	and.b32  	%r1530, %r1266, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1235, %r1227, %r1227, %r603;
+	shf.r.wrap.b32 %r1270, %r1262, %r1262, %r638;
 	// end inline asm
-	and.b32  	%r1495, %r1235, 252645135;
-	add.s32 	%r1496, %r1410, 108;
-	cvt.u64.u32 	%rd186, %r1496;
-	add.s64 	%rd187, %rd140, %rd186;
-	ld.shared.u16 	%r1241, [%rd187];
+	and.b32  	%r1531, %r1270, 252645135;
+	add.s32 	%r1532, %r1445, 108;
+	cvt.u64.u32 	%rd214, %r1532;
+	add.s64 	%rd215, %rd168, %rd214;
+	ld.shared.u16 	%r1276, [%rd215];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1241; mov.b32 %r1239, {a, a}; mov.b32 %r1240, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1276; mov.b32 %r1274, {a, a}; mov.b32 %r1275, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1243, %r1494, %r1401, %r1400;
+	prmt.b32 	%r1278, %r1530, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r1242, %r1243, %r1360;
+	sub.rn.f16x2 %r1277, %r1278, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1245, %r1242, %r1239;
+	mul.rn.f16x2 %r1280, %r1277, %r1274;
 	// end inline asm
-	prmt.b32 	%r1249, %r1494, %r1401, %r1402;
+	prmt.b32 	%r1284, %r1530, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r1248, %r1249, %r1360;
+	sub.rn.f16x2 %r1283, %r1284, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1251, %r1248, %r1239;
+	mul.rn.f16x2 %r1286, %r1283, %r1274;
 	// end inline asm
-	prmt.b32 	%r1255, %r1495, %r1401, %r1400;
+	prmt.b32 	%r1290, %r1531, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r1254, %r1255, %r1360;
+	sub.rn.f16x2 %r1289, %r1290, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1257, %r1254, %r1239;
+	mul.rn.f16x2 %r1292, %r1289, %r1274;
 	// end inline asm
-	prmt.b32 	%r1261, %r1495, %r1401, %r1402;
+	prmt.b32 	%r1296, %r1531, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r1260, %r1261, %r1360;
+	sub.rn.f16x2 %r1295, %r1296, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1263, %r1260, %r1239;
+	mul.rn.f16x2 %r1298, %r1295, %r1274;
 	// end inline asm
-	add.s32 	%r1497, %r1429, 384;
-	cvt.u64.u32 	%rd188, %r1497;
-	add.s64 	%rd189, %rd140, %rd188;
-	ld.shared.v4.u32 	{%r1498, %r1499, %r1500, %r1501}, [%rd189];
+	add.s32 	%r1533, %r1465, 384;
+	cvt.u64.u32 	%rd216, %r1533;
+	add.s64 	%rd217, %rd168, %rd216;
+	ld.shared.v4.u32 	{%r1534, %r1535, %r1536, %r1537}, [%rd217];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1202,%r1245,%r1208,%r1251}, {%r1498,%r1499}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1237,%r1280,%r1243,%r1286}, {%r1534,%r1535}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1214,%r1257,%r1220,%r1263}, {%r1500,%r1501}, {%f304,%f305,%f306,%f307};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1249,%r1292,%r1255,%r1298}, {%r1536,%r1537}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r1279, [%rd151+128];
-	ld.shared.u32 	%r1280, [%rd151+132];
+	ld.shared.u32 	%r1314, [%rd179+128];
+	ld.shared.u32 	%r1315, [%rd179+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r1278, %r1279, %r1280, %r1285;
+	shf.r.wrap.b32 %r1313, %r1314, %r1315, %r1320;
 	// end inline asm
-	ld.shared.u32 	%r1283, [%rd151+132];
-	ld.shared.u32 	%r1284, [%rd151+136];
+	ld.shared.u32 	%r1318, [%rd179+132];
+	ld.shared.u32 	%r1319, [%rd179+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r1282, %r1283, %r1284, %r1285;
+	shf.r.wrap.b32 %r1317, %r1318, %r1319, %r1320;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1286, %r1278, %r1278, %r603;
+	shf.r.wrap.b32 %r1321, %r1313, %r1313, %r638;
 	// end inline asm
-	and.b32  	%r1502, %r1286, 252645135;
+	and.b32  	%r1538, %r1321, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1290, %r1282, %r1282, %r603;
+	shf.r.wrap.b32 %r1325, %r1317, %r1317, %r638;
 	// end inline asm
-	and.b32  	%r1503, %r1290, 252645135;
-	add.s32 	%r1504, %r1391, 126;
-	cvt.u64.u32 	%rd190, %r1504;
-	add.s64 	%rd191, %rd140, %rd190;
-	ld.shared.u16 	%r1296, [%rd191];
+	and.b32  	%r1539, %r1325, 252645135;
+	add.s32 	%r1540, %r1426, 126;
+	cvt.u64.u32 	%rd218, %r1540;
+	add.s64 	%rd219, %rd168, %rd218;
+	ld.shared.u16 	%r1331, [%rd219];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1296; mov.b32 %r1294, {a, a}; mov.b32 %r1295, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1331; mov.b32 %r1329, {a, a}; mov.b32 %r1330, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1298, %r1502, %r1401, %r1400;
+	prmt.b32 	%r1333, %r1538, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r1297, %r1298, %r1360;
+	sub.rn.f16x2 %r1332, %r1333, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1300, %r1297, %r1294;
+	mul.rn.f16x2 %r1335, %r1332, %r1329;
 	// end inline asm
-	prmt.b32 	%r1304, %r1502, %r1401, %r1402;
+	prmt.b32 	%r1339, %r1538, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r1303, %r1304, %r1360;
+	sub.rn.f16x2 %r1338, %r1339, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1306, %r1303, %r1294;
+	mul.rn.f16x2 %r1341, %r1338, %r1329;
 	// end inline asm
-	prmt.b32 	%r1310, %r1503, %r1401, %r1400;
+	prmt.b32 	%r1345, %r1539, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r1309, %r1310, %r1360;
+	sub.rn.f16x2 %r1344, %r1345, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1312, %r1309, %r1294;
+	mul.rn.f16x2 %r1347, %r1344, %r1329;
 	// end inline asm
-	prmt.b32 	%r1316, %r1503, %r1401, %r1402;
+	prmt.b32 	%r1351, %r1539, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r1315, %r1316, %r1360;
+	sub.rn.f16x2 %r1350, %r1351, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1318, %r1315, %r1294;
+	mul.rn.f16x2 %r1353, %r1350, %r1329;
 	// end inline asm
-	ld.shared.u32 	%r1322, [%rd155+128];
-	ld.shared.u32 	%r1323, [%rd155+132];
+	ld.shared.u32 	%r1357, [%rd183+128];
+	ld.shared.u32 	%r1358, [%rd183+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r1321, %r1322, %r1323, %r1328;
+	shf.r.wrap.b32 %r1356, %r1357, %r1358, %r1363;
 	// end inline asm
-	ld.shared.u32 	%r1326, [%rd155+132];
-	ld.shared.u32 	%r1327, [%rd155+136];
+	ld.shared.u32 	%r1361, [%rd183+132];
+	ld.shared.u32 	%r1362, [%rd183+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r1325, %r1326, %r1327, %r1328;
+	shf.r.wrap.b32 %r1360, %r1361, %r1362, %r1363;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1329, %r1321, %r1321, %r603;
+	shf.r.wrap.b32 %r1364, %r1356, %r1356, %r638;
 	// end inline asm
-	and.b32  	%r1505, %r1329, 252645135;
+	and.b32  	%r1541, %r1364, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1333, %r1325, %r1325, %r603;
+	shf.r.wrap.b32 %r1368, %r1360, %r1360, %r638;
 	// end inline asm
-	and.b32  	%r1506, %r1333, 252645135;
-	add.s32 	%r1507, %r1410, 126;
-	cvt.u64.u32 	%rd192, %r1507;
-	add.s64 	%rd193, %rd140, %rd192;
-	ld.shared.u16 	%r1339, [%rd193];
+	and.b32  	%r1542, %r1368, 252645135;
+	add.s32 	%r1543, %r1445, 126;
+	cvt.u64.u32 	%rd220, %r1543;
+	add.s64 	%rd221, %rd168, %rd220;
+	ld.shared.u16 	%r1374, [%rd221];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1339; mov.b32 %r1337, {a, a}; mov.b32 %r1338, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1374; mov.b32 %r1372, {a, a}; mov.b32 %r1373, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1341, %r1505, %r1401, %r1400;
+	prmt.b32 	%r1376, %r1541, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r1340, %r1341, %r1360;
+	sub.rn.f16x2 %r1375, %r1376, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1343, %r1340, %r1337;
+	mul.rn.f16x2 %r1378, %r1375, %r1372;
 	// end inline asm
-	prmt.b32 	%r1347, %r1505, %r1401, %r1402;
+	prmt.b32 	%r1382, %r1541, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r1346, %r1347, %r1360;
+	sub.rn.f16x2 %r1381, %r1382, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1349, %r1346, %r1337;
+	mul.rn.f16x2 %r1384, %r1381, %r1372;
 	// end inline asm
-	prmt.b32 	%r1353, %r1506, %r1401, %r1400;
+	prmt.b32 	%r1388, %r1542, %r1436, %r1435;
 	// begin inline asm
-	sub.rn.f16x2 %r1352, %r1353, %r1360;
+	sub.rn.f16x2 %r1387, %r1388, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1355, %r1352, %r1337;
+	mul.rn.f16x2 %r1390, %r1387, %r1372;
 	// end inline asm
-	prmt.b32 	%r1359, %r1506, %r1401, %r1402;
+	prmt.b32 	%r1394, %r1542, %r1436, %r1437;
 	// begin inline asm
-	sub.rn.f16x2 %r1358, %r1359, %r1360;
+	sub.rn.f16x2 %r1393, %r1394, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1361, %r1358, %r1337;
+	mul.rn.f16x2 %r1396, %r1393, %r1372;
 	// end inline asm
-	add.s32 	%r1508, %r1429, 448;
-	cvt.u64.u32 	%rd194, %r1508;
-	add.s64 	%rd195, %rd140, %rd194;
-	ld.shared.v4.u32 	{%r1509, %r1510, %r1511, %r1512}, [%rd195];
+	add.s32 	%r1544, %r1465, 448;
+	cvt.u64.u32 	%rd222, %r1544;
+	add.s64 	%rd223, %rd168, %rd222;
+	ld.shared.v4.u32 	{%r1545, %r1546, %r1547, %r1548}, [%rd223];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1300,%r1343,%r1306,%r1349}, {%r1509,%r1510}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1335,%r1378,%r1341,%r1384}, {%r1545,%r1546}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1312,%r1355,%r1318,%r1361}, {%r1511,%r1512}, {%f304,%f305,%f306,%f307};
-	// end inline asm
-
-$L__BB0_53:
-	setp.lt.u32 	%p53, %r5, 512;
-	bar.sync 	0;
-	add.s32 	%r1517, %r1745, %r586;
-	setp.gt.s32 	%p54, %r26, %r1517;
-	and.pred  	%p55, %p54, %p53;
-	@%p55 bra 	$L__BB0_54;
-	bra.uni 	$L__BB0_70;
-
-$L__BB0_54:
-	shr.u32 	%r1747, %r5, 5;
-
-$L__BB0_55:
-	.pragma "nounroll";
-	setp.lt.u32 	%p56, %r1747, 8;
-	selp.b64 	%rd196, %rd13, %rd267, %p56;
-	shl.b32 	%r1523, %r1747, 2;
-	and.b32  	%r1524, %r1523, 28;
-	// begin inline asm
-	mov.b64 {%r1519,%r1520}, %rd196;
-	// end inline asm
-	mov.u32 	%r1525, 31;
-	mov.u32 	%r1526, -1;
-	shfl.sync.idx.b32 	%r1522|%p57, %r1520, %r1524, %r1525, %r1526;
-	shfl.sync.idx.b32 	%r1521|%p58, %r1519, %r1524, %r1525, %r1526;
-	// begin inline asm
-	mov.b64 %rd197, {%r1521,%r1522};
-	// end inline asm
-	and.b32  	%r1530, %r27, 2147483520;
-	or.b32  	%r1531, %r1530, 32;
-	mad.lo.s32 	%r1532, %r1747, %r1531, %r1746;
-	cvt.u32.u64 	%r1533, %rd197;
-	shl.b32 	%r1534, %r6, 1;
-	add.s32 	%r1535, %r1745, %r1534;
-	mul.lo.s32 	%r95, %r1535, 144;
-	add.s32 	%r1536, %r95, %r1533;
-	and.b32  	%r1537, %r1536, 31;
-	sub.s32 	%r1538, %r26, %r1535;
-	min.s32 	%r1539, %r1538, %r6;
-	mad.lo.s32 	%r96, %r1539, 144, %r1537;
-	mad.lo.s32 	%r1540, %r1535, -144, %r29;
-	add.s32 	%r1541, %r1540, %r1537;
-	min.s32 	%r97, %r96, %r1541;
-	sub.s32 	%r1542, %r95, %r1537;
-	cvt.s64.s32 	%rd22, %r1542;
-	cvt.u32.u64 	%r1543, %rd140;
-	add.s32 	%r98, %r1532, %r1543;
-	and.b32  	%r1546, %r73, 496;
-	add.s32 	%r1547, %r1546, 16;
-	setp.gt.s32 	%p59, %r1547, %r97;
-	@%p59 bra 	$L__BB0_57;
-
-	cvt.u64.u32 	%rd200, %r1546;
-	add.s64 	%rd201, %rd200, %rd22;
-	add.s32 	%r1548, %r98, %r1546;
-	cvta.to.global.u64 	%rd202, %rd197;
-	add.s64 	%rd199, %rd202, %rd201;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1548], [%rd199], 16;
-	// end inline asm
-
-$L__BB0_57:
-	add.s32 	%r1555, %r1546, 528;
-	setp.gt.s32 	%p60, %r1555, %r97;
-	@%p60 bra 	$L__BB0_59;
-
-	or.b32  	%r1560, %r1546, 512;
-	cvt.u64.u32 	%rd204, %r1560;
-	add.s64 	%rd205, %rd204, %rd22;
-	add.s32 	%r1556, %r98, %r1560;
-	cvta.to.global.u64 	%rd206, %rd197;
-	add.s64 	%rd203, %rd206, %rd205;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1556], [%rd203], 16;
-	// end inline asm
-
-$L__BB0_59:
-	add.s32 	%r1564, %r1546, 1040;
-	setp.gt.s32 	%p61, %r1564, %r97;
-	@%p61 bra 	$L__BB0_61;
-
-	or.b32  	%r1569, %r1546, 1024;
-	cvt.u64.u32 	%rd208, %r1569;
-	add.s64 	%rd209, %rd208, %rd22;
-	add.s32 	%r1565, %r98, %r1569;
-	cvta.to.global.u64 	%rd210, %rd197;
-	add.s64 	%rd207, %rd210, %rd209;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1565], [%rd207], 16;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1347,%r1390,%r1353,%r1396}, {%r1547,%r1548}, {%f316,%f317,%f318,%f319};
 	// end inline asm
 
 $L__BB0_61:
-	and.b32  	%r1570, %r97, -16;
-	add.s32 	%r1748, %r1570, %r1546;
-	setp.ge.s32 	%p62, %r1748, %r96;
-	@%p62 bra 	$L__BB0_69;
+	mov.u32 	%r1740, %ntid.x;
+	bar.sync 	0;
+	shr.u32 	%r1551, %r1740, 4;
+	and.b32  	%r1552, %r1551, 268435454;
+	add.s32 	%r1553, %r1770, %r1552;
+	setp.gt.s32 	%p60, %r35, %r1553;
+	and.pred  	%p61, %p60, %p18;
+	@%p61 bra 	$L__BB0_62;
+	bra.uni 	$L__BB0_78;
 
-	shl.b32 	%r1724, %r6, 1;
-	add.s32 	%r1723, %r1745, %r1724;
-	cvt.u32.u64 	%r1722, %rd197;
-	mul.lo.s32 	%r1721, %r1723, 144;
-	add.s32 	%r1720, %r1721, %r1722;
-	and.b32  	%r1719, %r1720, 31;
-	mad.lo.s32 	%r1580, %r6, %r1744, %r88;
-	not.b32 	%r1581, %r6;
-	max.s32 	%r1582, %r1580, %r1581;
-	mov.u32 	%r1586, -145;
-	sub.s32 	%r1587, %r1586, %r1546;
-	mad.lo.s32 	%r1588, %r1582, -144, %r1587;
-	add.s32 	%r1589, %r1588, %r1719;
-	sub.s32 	%r1591, %r1589, %r1570;
-	shr.u32 	%r1592, %r1591, 9;
-	add.s32 	%r1593, %r1592, 1;
-	and.b32  	%r99, %r1593, 3;
-	setp.eq.s32 	%p63, %r99, 0;
-	@%p63 bra 	$L__BB0_66;
+$L__BB0_62:
+	shr.u32 	%r1772, %r4, 5;
 
-	add.s32 	%r1600, %r1570, %r1546;
-	cvt.s64.s32 	%rd212, %r1600;
-	add.s64 	%rd213, %rd212, %rd22;
-	sub.s32 	%r1601, %r97, %r1600;
-	max.s32 	%r1595, %r1601, 0;
-	add.s32 	%r1594, %r98, %r1600;
-	cvta.to.global.u64 	%rd214, %rd197;
-	add.s64 	%rd211, %rd214, %rd213;
+$L__BB0_63:
+	.pragma "nounroll";
+	setp.lt.u32 	%p62, %r1772, 8;
+	selp.b64 	%rd224, %rd21, %rd304, %p62;
+	shl.b32 	%r1559, %r1772, 2;
+	and.b32  	%r1560, %r1559, 28;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1594], [%rd211], 16, %r1595;
+	mov.b64 {%r1555,%r1556}, %rd224;
 	// end inline asm
-	add.s32 	%r1748, %r1600, 512;
-	setp.eq.s32 	%p64, %r99, 1;
-	@%p64 bra 	$L__BB0_66;
+	mov.u32 	%r1561, 31;
+	mov.u32 	%r1562, -1;
+	shfl.sync.idx.b32 	%r1558|%p63, %r1556, %r1560, %r1561, %r1562;
+	shfl.sync.idx.b32 	%r1557|%p64, %r1555, %r1560, %r1561, %r1562;
+	// begin inline asm
+	mov.b64 %rd225, {%r1557,%r1558};
+	// end inline asm
+	and.b32  	%r1566, %r36, 2147483520;
+	or.b32  	%r1567, %r1566, 32;
+	mad.lo.s32 	%r1568, %r1772, %r1567, %r1771;
+	cvt.u32.u64 	%r1569, %rd225;
+	shl.b32 	%r1570, %r5, 1;
+	add.s32 	%r1571, %r1770, %r1570;
+	mul.lo.s32 	%r1572, %r1571, 144;
+	add.s32 	%r1573, %r1572, %r1569;
+	and.b32  	%r104, %r1573, 31;
+	sub.s32 	%r1574, %r35, %r1571;
+	min.s32 	%r1575, %r1574, %r5;
+	mad.lo.s32 	%r105, %r1575, 144, %r104;
+	mad.lo.s32 	%r1576, %r1571, -144, %r98;
+	add.s32 	%r1577, %r1576, %r104;
+	min.s32 	%r106, %r105, %r1577;
+	sub.s32 	%r1578, %r1572, %r104;
+	cvt.s64.s32 	%rd35, %r1578;
+	cvt.u32.u64 	%r1579, %rd168;
+	add.s32 	%r107, %r1568, %r1579;
+	shl.b32 	%r1581, %r4, 4;
+	and.b32  	%r1582, %r1581, 496;
+	add.s32 	%r1583, %r1582, 16;
+	setp.gt.s32 	%p65, %r1583, %r106;
+	@%p65 bra 	$L__BB0_65;
 
-	add.s32 	%r1609, %r1600, 512;
-	cvt.s64.s32 	%rd216, %r1609;
-	add.s64 	%rd217, %rd216, %rd22;
-	sub.s32 	%r1610, %r97, %r1609;
-	max.s32 	%r1603, %r1610, 0;
-	add.s32 	%r1602, %r98, %r1609;
-	add.s64 	%rd215, %rd214, %rd217;
+	cvt.u64.u32 	%rd228, %r1582;
+	add.s64 	%rd229, %rd228, %rd35;
+	add.s32 	%r1584, %r107, %r1582;
+	cvta.to.global.u64 	%rd230, %rd225;
+	add.s64 	%rd227, %rd230, %rd229;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1602], [%rd215], 16, %r1603;
+	cp.async.cg.shared.global [%r1584], [%rd227], 16;
 	// end inline asm
-	add.s32 	%r1748, %r1600, 1024;
-	setp.eq.s32 	%p65, %r99, 2;
-	@%p65 bra 	$L__BB0_66;
 
-	cvt.s64.s32 	%rd220, %r1748;
-	add.s64 	%rd221, %rd220, %rd22;
-	sub.s32 	%r1613, %r97, %r1748;
-	max.s32 	%r1612, %r1613, 0;
-	add.s64 	%rd219, %rd214, %rd221;
-	add.s32 	%r1611, %r98, %r1748;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1611], [%rd219], 16, %r1612;
-	// end inline asm
-	add.s32 	%r1748, %r1600, 1536;
+$L__BB0_65:
+	add.s32 	%r1591, %r1582, 528;
+	setp.gt.s32 	%p66, %r1591, %r106;
+	@%p66 bra 	$L__BB0_67;
 
-$L__BB0_66:
-	cvt.u32.u64 	%r1727, %rd197;
-	shl.b32 	%r1726, %r6, 1;
-	add.s32 	%r1725, %r1745, %r1726;
-	mad.lo.s32 	%r1633, %r1725, 144, %r1727;
-	and.b32  	%r1634, %r1633, 31;
-	add.s32 	%r1635, %r1588, %r1634;
-	sub.s32 	%r1637, %r1635, %r1570;
-	setp.lt.u32 	%p66, %r1637, 1536;
-	@%p66 bra 	$L__BB0_69;
+	or.b32  	%r1596, %r1582, 512;
+	cvt.u64.u32 	%rd232, %r1596;
+	add.s64 	%rd233, %rd232, %rd35;
+	add.s32 	%r1592, %r107, %r1596;
+	cvta.to.global.u64 	%rd234, %rd225;
+	add.s64 	%rd231, %rd234, %rd233;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1592], [%rd231], 16;
+	// end inline asm
 
-	cvta.to.global.u64 	%rd23, %rd197;
+$L__BB0_67:
+	add.s32 	%r1600, %r1582, 1040;
+	setp.gt.s32 	%p67, %r1600, %r106;
+	@%p67 bra 	$L__BB0_69;
 
-$L__BB0_68:
-	cvt.s64.s32 	%rd227, %r1748;
-	add.s64 	%rd228, %rd227, %rd22;
-	sub.s32 	%r1646, %r97, %r1748;
-	max.s32 	%r1639, %r1646, 0;
-	add.s64 	%rd223, %rd23, %rd228;
-	add.s32 	%r1638, %r98, %r1748;
+	or.b32  	%r1605, %r1582, 1024;
+	cvt.u64.u32 	%rd236, %r1605;
+	add.s64 	%rd237, %rd236, %rd35;
+	add.s32 	%r1601, %r107, %r1605;
+	cvta.to.global.u64 	%rd238, %rd225;
+	add.s64 	%rd235, %rd238, %rd237;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1638], [%rd223], 16, %r1639;
+	cp.async.cg.shared.global [%r1601], [%rd235], 16;
 	// end inline asm
-	add.s32 	%r1647, %r1748, 512;
-	cvt.s64.s32 	%rd229, %r1647;
-	add.s64 	%rd230, %rd229, %rd22;
-	sub.s32 	%r1648, %r97, %r1647;
-	max.s32 	%r1641, %r1648, 0;
-	add.s32 	%r1640, %r98, %r1647;
-	add.s64 	%rd224, %rd23, %rd230;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1640], [%rd224], 16, %r1641;
-	// end inline asm
-	add.s32 	%r1649, %r1748, 1024;
-	cvt.s64.s32 	%rd231, %r1649;
-	add.s64 	%rd232, %rd231, %rd22;
-	sub.s32 	%r1650, %r97, %r1649;
-	max.s32 	%r1643, %r1650, 0;
-	add.s32 	%r1642, %r98, %r1649;
-	add.s64 	%rd225, %rd23, %rd232;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1642], [%rd225], 16, %r1643;
-	// end inline asm
-	add.s32 	%r1651, %r1748, 1536;
-	cvt.s64.s32 	%rd233, %r1651;
-	add.s64 	%rd234, %rd233, %rd22;
-	sub.s32 	%r1652, %r97, %r1651;
-	max.s32 	%r1645, %r1652, 0;
-	add.s32 	%r1644, %r98, %r1651;
-	add.s64 	%rd226, %rd23, %rd234;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1644], [%rd226], 16, %r1645;
-	// end inline asm
-	add.s32 	%r1748, %r1748, 2048;
-	setp.lt.s32 	%p67, %r1748, %r96;
-	@%p67 bra 	$L__BB0_68;
 
 $L__BB0_69:
-	add.s32 	%r1747, %r1747, %r6;
-	setp.lt.u32 	%p68, %r1747, 16;
-	@%p68 bra 	$L__BB0_55;
+	and.b32  	%r1609, %r106, -16;
+	add.s32 	%r1773, %r1609, %r1582;
+	setp.ge.s32 	%p68, %r1773, %r105;
+	@%p68 bra 	$L__BB0_77;
 
-$L__BB0_70:
-	shl.b32 	%r1656, %r6, 1;
-	add.s32 	%r1657, %r1745, %r1656;
-	sub.s32 	%r1658, %r26, %r1657;
-	min.s32 	%r1659, %r1658, %r6;
-	shl.b32 	%r1660, %r1659, 5;
-	setp.ge.s32 	%p70, %r5, %r1660;
-	or.pred  	%p71, %p70, %p44;
-	@%p71 bra 	$L__BB0_73;
+	shl.b32 	%r1751, %r5, 1;
+	add.s32 	%r1750, %r1770, %r1751;
+	cvt.u32.u64 	%r1749, %rd225;
+	mul.lo.s32 	%r1748, %r1750, 144;
+	add.s32 	%r1747, %r1748, %r1749;
+	and.b32  	%r1746, %r1747, 31;
+	mov.u32 	%r1614, -145;
+	sub.s32 	%r1615, %r1614, %r1582;
+	not.b32 	%r1620, %r35;
+	add.s32 	%r1621, %r1750, %r1620;
+	not.b32 	%r1622, %r5;
+	max.s32 	%r1623, %r1621, %r1622;
+	mad.lo.s32 	%r1624, %r1623, -144, %r1615;
+	add.s32 	%r1625, %r1624, %r1746;
+	sub.s32 	%r108, %r1625, %r1609;
+	shr.u32 	%r1627, %r108, 9;
+	add.s32 	%r1628, %r1627, 1;
+	and.b32  	%r109, %r1628, 3;
+	setp.eq.s32 	%p69, %r109, 0;
+	@%p69 bra 	$L__BB0_74;
 
-	shl.b32 	%r1667, %r1657, 8;
-	add.s32 	%r109, %r1667, %r72;
-	cvt.u32.u64 	%r1671, %rd140;
-	add.s32 	%r1672, %r73, %r1671;
-	mad.lo.s32 	%r1673, %r6, 2304, 2032;
-	and.b32  	%r1674, %r1673, -2048;
-	add.s32 	%r1675, %r1672, %r1674;
-	add.s32 	%r1676, %r1675, %r1746;
-	add.s32 	%r110, %r1676, 512;
-	or.b32  	%r111, %r28, 64;
-	mov.u32 	%r1750, 0;
-
-$L__BB0_72:
-	.pragma "nounroll";
-	mad.lo.s32 	%r1679, %r1750, %r148, %r109;
-	mad.lo.s32 	%r1678, %r1750, %r111, %r110;
-	mul.wide.u32 	%rd237, %r1679, 2;
-	add.s64 	%rd236, %rd20, %rd237;
+	add.s32 	%r1635, %r1609, %r1582;
+	cvt.s64.s32 	%rd240, %r1635;
+	add.s64 	%rd241, %rd240, %rd35;
+	sub.s32 	%r1636, %r106, %r1635;
+	max.s32 	%r1630, %r1636, 0;
+	add.s32 	%r1629, %r107, %r1635;
+	cvta.to.global.u64 	%rd242, %rd225;
+	add.s64 	%rd239, %rd242, %rd241;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1678], [%rd236], 16;
+	cp.async.cg.shared.global [%r1629], [%rd239], 16, %r1630;
 	// end inline asm
-	add.s32 	%r1750, %r1750, 1;
-	setp.lt.s32 	%p72, %r1750, %r149;
-	@%p72 bra 	$L__BB0_72;
+	add.s32 	%r1773, %r1635, 512;
+	setp.eq.s32 	%p70, %r109, 1;
+	@%p70 bra 	$L__BB0_74;
 
-$L__BB0_73:
+	add.s32 	%r1644, %r1635, 512;
+	cvt.s64.s32 	%rd244, %r1644;
+	add.s64 	%rd245, %rd244, %rd35;
+	sub.s32 	%r1645, %r106, %r1644;
+	max.s32 	%r1638, %r1645, 0;
+	add.s32 	%r1637, %r107, %r1644;
+	add.s64 	%rd243, %rd242, %rd245;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1637], [%rd243], 16, %r1638;
+	// end inline asm
+	add.s32 	%r1773, %r1635, 1024;
+	setp.eq.s32 	%p71, %r109, 2;
+	@%p71 bra 	$L__BB0_74;
+
+	cvt.s64.s32 	%rd248, %r1773;
+	add.s64 	%rd249, %rd248, %rd35;
+	sub.s32 	%r1648, %r106, %r1773;
+	max.s32 	%r1647, %r1648, 0;
+	add.s64 	%rd247, %rd242, %rd249;
+	add.s32 	%r1646, %r107, %r1773;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1646], [%rd247], 16, %r1647;
+	// end inline asm
+	add.s32 	%r1773, %r1635, 1536;
+
+$L__BB0_74:
+	setp.lt.u32 	%p72, %r108, 1536;
+	@%p72 bra 	$L__BB0_77;
+
+	cvta.to.global.u64 	%rd36, %rd225;
+
+$L__BB0_76:
+	cvt.s64.s32 	%rd255, %r1773;
+	add.s64 	%rd256, %rd255, %rd35;
+	sub.s32 	%r1662, %r106, %r1773;
+	max.s32 	%r1655, %r1662, 0;
+	add.s64 	%rd251, %rd36, %rd256;
+	add.s32 	%r1654, %r107, %r1773;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1654], [%rd251], 16, %r1655;
+	// end inline asm
+	add.s32 	%r1663, %r1773, 512;
+	cvt.s64.s32 	%rd257, %r1663;
+	add.s64 	%rd258, %rd257, %rd35;
+	sub.s32 	%r1664, %r106, %r1663;
+	max.s32 	%r1657, %r1664, 0;
+	add.s32 	%r1656, %r107, %r1663;
+	add.s64 	%rd252, %rd36, %rd258;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1656], [%rd252], 16, %r1657;
+	// end inline asm
+	add.s32 	%r1665, %r1773, 1024;
+	cvt.s64.s32 	%rd259, %r1665;
+	add.s64 	%rd260, %rd259, %rd35;
+	sub.s32 	%r1666, %r106, %r1665;
+	max.s32 	%r1659, %r1666, 0;
+	add.s32 	%r1658, %r107, %r1665;
+	add.s64 	%rd253, %rd36, %rd260;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1658], [%rd253], 16, %r1659;
+	// end inline asm
+	add.s32 	%r1667, %r1773, 1536;
+	cvt.s64.s32 	%rd261, %r1667;
+	add.s64 	%rd262, %rd261, %rd35;
+	sub.s32 	%r1668, %r106, %r1667;
+	max.s32 	%r1661, %r1668, 0;
+	add.s32 	%r1660, %r107, %r1667;
+	add.s64 	%rd254, %rd36, %rd262;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1660], [%rd254], 16, %r1661;
+	// end inline asm
+	add.s32 	%r1773, %r1773, 2048;
+	setp.lt.s32 	%p73, %r1773, %r105;
+	@%p73 bra 	$L__BB0_76;
+
+$L__BB0_77:
+	add.s32 	%r1772, %r1772, %r5;
+	setp.lt.u32 	%p74, %r1772, 16;
+	@%p74 bra 	$L__BB0_63;
+
+$L__BB0_78:
+	shl.b32 	%r1672, %r5, 1;
+	add.s32 	%r1673, %r1770, %r1672;
+	sub.s32 	%r1674, %r35, %r1673;
+	min.s32 	%r1675, %r1674, %r5;
+	shl.b32 	%r1676, %r1675, 5;
+	setp.ge.s32 	%p76, %r4, %r1676;
+	or.pred  	%p77, %p76, %p34;
+	@%p77 bra 	$L__BB0_81;
+
+	shl.b32 	%r1683, %r1673, 8;
+	shl.b32 	%r1685, %r4, 3;
+	add.s32 	%r120, %r1683, %r1685;
+	shl.b32 	%r1686, %r4, 4;
+	cvt.u32.u64 	%r1687, %rd168;
+	add.s32 	%r1688, %r1686, %r1687;
+	mad.lo.s32 	%r1689, %r5, 2304, 2032;
+	and.b32  	%r1690, %r1689, -2048;
+	add.s32 	%r1691, %r1688, %r1690;
+	add.s32 	%r1692, %r1691, %r1771;
+	add.s32 	%r121, %r1692, 512;
+	or.b32  	%r122, %r37, 64;
+	mov.u32 	%r1775, 0;
+
+$L__BB0_80:
+	.pragma "nounroll";
+	add.s32 	%r1695, %r1775, %r1752;
+	mad.lo.s32 	%r1696, %r1695, %r164, %r120;
+	mad.lo.s32 	%r1694, %r1775, %r122, %r121;
+	mul.wide.u32 	%rd265, %r1696, 2;
+	add.s64 	%rd264, %rd33, %rd265;
+	// begin inline asm
+	cp.async.ca.shared.global [%r1694], [%rd264], 16;
+	// end inline asm
+	add.s32 	%r1775, %r1775, 1;
+	setp.lt.s32 	%p78, %r1775, %r191;
+	@%p78 bra 	$L__BB0_80;
+
+$L__BB0_81:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	mad.lo.s32 	%r1680, %r6, 2304, 2032;
-	and.b32  	%r1681, %r1680, -2048;
-	or.b32  	%r1682, %r1681, 512;
-	or.b32  	%r1684, %r28, 64;
-	mad.lo.s32 	%r1685, %r149, %r1684, %r1682;
-	sub.s32 	%r1746, %r1685, %r1746;
-	add.s32 	%r1745, %r1745, %r6;
-	setp.lt.s32 	%p73, %r1745, %r26;
-	add.s32 	%r1744, %r1744, 1;
-	@%p73 bra 	$L__BB0_51;
-
-$L__BB0_74:
-	and.b32  	%r117, %r5, 31;
-	cvt.u64.u32 	%rd238, %r73;
-	mov.u64 	%rd239, shared;
-	add.s64 	%rd240, %rd239, %rd238;
-	add.f32 	%f205, %f303, %f307;
-	add.f32 	%f206, %f302, %f306;
-	add.f32 	%f207, %f301, %f305;
-	add.f32 	%f208, %f300, %f304;
-	st.shared.v4.f32 	[%rd240], {%f208, %f207, %f206, %f205};
-	bar.sync 	0;
-	shr.u32 	%r1688, %r5, 5;
-	setp.ne.s32 	%p74, %r1688, 0;
-	@%p74 bra 	$L__BB0_92;
-
-	setp.eq.s32 	%p75, %r6, 0;
-	mov.f32 	%f332, 0f00000000;
-	mov.f32 	%f333, %f332;
-	mov.f32 	%f334, %f332;
-	mov.f32 	%f335, %f332;
-	@%p75 bra 	$L__BB0_82;
-
-	add.s32 	%r1694, %r6, -1;
-	and.b32  	%r1755, %r6, 3;
-	setp.lt.u32 	%p76, %r1694, 3;
-	mov.f32 	%f335, 0f00000000;
-	mov.u32 	%r1753, 0;
-	mov.f32 	%f334, %f335;
-	mov.f32 	%f333, %f335;
-	mov.f32 	%f332, %f335;
-	@%p76 bra 	$L__BB0_79;
-
-	sub.s32 	%r1752, %r6, %r1755;
-
-$L__BB0_78:
-	.pragma "nounroll";
-	shl.b32 	%r1698, %r1753, 5;
-	or.b32  	%r1699, %r1698, %r117;
-	shl.b32 	%r1700, %r1699, 4;
-	cvt.u64.u32 	%rd241, %r1700;
-	add.s64 	%rd243, %rd239, %rd241;
-	ld.shared.v4.f32 	{%f222, %f223, %f224, %f225}, [%rd243];
-	add.f32 	%f230, %f332, %f222;
-	add.f32 	%f231, %f333, %f223;
-	add.f32 	%f232, %f334, %f224;
-	add.f32 	%f233, %f335, %f225;
-	add.s32 	%r1701, %r1700, 512;
-	cvt.u64.u32 	%rd244, %r1701;
-	add.s64 	%rd245, %rd239, %rd244;
-	ld.shared.v4.f32 	{%f234, %f235, %f236, %f237}, [%rd245];
-	add.f32 	%f242, %f230, %f234;
-	add.f32 	%f243, %f231, %f235;
-	add.f32 	%f244, %f232, %f236;
-	add.f32 	%f245, %f233, %f237;
-	add.s32 	%r1702, %r1700, 1024;
-	cvt.u64.u32 	%rd246, %r1702;
-	add.s64 	%rd247, %rd239, %rd246;
-	ld.shared.v4.f32 	{%f246, %f247, %f248, %f249}, [%rd247];
-	add.f32 	%f254, %f242, %f246;
-	add.f32 	%f255, %f243, %f247;
-	add.f32 	%f256, %f244, %f248;
-	add.f32 	%f257, %f245, %f249;
-	add.s32 	%r1703, %r1700, 1536;
-	cvt.u64.u32 	%rd248, %r1703;
-	add.s64 	%rd249, %rd239, %rd248;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd249];
-	add.f32 	%f332, %f254, %f258;
-	add.f32 	%f333, %f255, %f259;
-	add.f32 	%f334, %f256, %f260;
-	add.f32 	%f335, %f257, %f261;
-	add.s32 	%r1753, %r1753, 4;
-	add.s32 	%r1752, %r1752, -4;
-	setp.ne.s32 	%p77, %r1752, 0;
-	@%p77 bra 	$L__BB0_78;
-
-$L__BB0_79:
-	setp.eq.s32 	%p78, %r1755, 0;
-	@%p78 bra 	$L__BB0_82;
-
-	shl.b32 	%r1704, %r1753, 9;
-	and.b32  	%r1707, %r73, 496;
-	or.b32  	%r1754, %r1707, %r1704;
-
-$L__BB0_81:
-	.pragma "nounroll";
-	cvt.u64.u32 	%rd250, %r1754;
-	add.s64 	%rd252, %rd239, %rd250;
-	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd252];
-	add.f32 	%f332, %f332, %f266;
-	add.f32 	%f333, %f333, %f267;
-	add.f32 	%f334, %f334, %f268;
-	add.f32 	%f335, %f335, %f269;
-	add.s32 	%r1754, %r1754, 512;
-	add.s32 	%r1755, %r1755, -1;
-	setp.ne.s32 	%p79, %r1755, 0;
-	@%p79 bra 	$L__BB0_81;
+	or.b32  	%r1698, %r37, 64;
+	mad.lo.s32 	%r1699, %r5, 2304, 2032;
+	and.b32  	%r1700, %r1699, -2048;
+	or.b32  	%r1701, %r1700, 512;
+	mad.lo.s32 	%r1702, %r191, %r1698, %r1701;
+	sub.s32 	%r1771, %r1702, %r1771;
+	add.s32 	%r1770, %r1770, %r5;
+	setp.lt.s32 	%p79, %r1770, %r35;
+	@%p79 bra 	$L__BB0_59;
 
 $L__BB0_82:
-	shl.b32 	%r1709, %r5, 1;
-	and.b32  	%r131, %r1709, 6;
-	setp.le.s32 	%p80, %r149, %r131;
-	setp.lt.s32 	%p81, %r24, 1;
-	or.pred  	%p82, %p80, %p81;
+	and.b32  	%r127, %r4, 31;
+	shl.b32 	%r1704, %r4, 4;
+	cvt.u64.u32 	%rd266, %r1704;
+	mov.u64 	%rd267, shared;
+	add.s64 	%rd268, %rd267, %rd266;
+	add.f32 	%f213, %f315, %f319;
+	add.f32 	%f214, %f314, %f318;
+	add.f32 	%f215, %f313, %f317;
+	add.f32 	%f216, %f312, %f316;
+	st.shared.v4.f32 	[%rd268], {%f216, %f215, %f214, %f213};
+	bar.sync 	0;
+	shr.u32 	%r1705, %r4, 5;
+	setp.ne.s32 	%p80, %r1705, 0;
+	@%p80 bra 	$L__BB0_106;
+
+	setp.eq.s32 	%p81, %r5, 0;
+	mov.f32 	%f344, 0f00000000;
+	mov.f32 	%f345, %f344;
+	mov.f32 	%f346, %f344;
+	mov.f32 	%f347, %f344;
+	@%p81 bra 	$L__BB0_90;
+
+	add.s32 	%r1711, %r5, -1;
+	and.b32  	%r1780, %r5, 3;
+	setp.lt.u32 	%p82, %r1711, 3;
+	mov.f32 	%f347, 0f00000000;
+	mov.u32 	%r1778, 0;
+	mov.f32 	%f346, %f347;
+	mov.f32 	%f345, %f347;
+	mov.f32 	%f344, %f347;
 	@%p82 bra 	$L__BB0_87;
 
-	setp.eq.s32 	%p92, %r151, 0;
-	mov.u32 	%r1716, %ctaid.z;
-	mad.lo.s32 	%r1711, %r149, %r1716, %r131;
-	mad.lo.s32 	%r132, %r1711, %r150, %r23;
-	@%p92 bra 	$L__BB0_85;
+	sub.s32 	%r1777, %r5, %r1780;
 
-	setp.eq.s32 	%p84, %r151, 1;
-	mul.f32 	%f277, %f332, 0f3D922278;
-	fma.rn.f32 	%f278, %f332, %f277, 0f3FCC422A;
-	mul.f32 	%f279, %f332, %f278;
-	selp.f32 	%f280, %f332, %f279, %p84;
-	mul.f32 	%f275, %f280, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f274, %f275;
-	// end inline asm
-	add.f32 	%f281, %f274, 0f3F800000;
-	div.approx.f32 	%f282, %f332, %f281;
-	mul.f32 	%f276, %f334, %f282;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs1, %f276;
-	// end inline asm
-	mul.wide.u32 	%rd253, %r132, 2;
-	add.s64 	%rd254, %rd3, %rd253;
-	st.global.u16 	[%rd254], %rs1;
-	bra.uni 	$L__BB0_87;
-
-$L__BB0_85:
-	mul.wide.u32 	%rd255, %r132, 4;
-	add.s64 	%rd256, %rd3, %rd255;
-	st.global.f32 	[%rd256], %f332;
-	setp.lt.s32 	%p85, %r24, 9;
-	@%p85 bra 	$L__BB0_87;
-
-	add.s32 	%r1712, %r132, 8;
-	mul.wide.u32 	%rd257, %r1712, 4;
-	add.s64 	%rd258, %rd3, %rd257;
-	st.global.f32 	[%rd258], %f334;
+$L__BB0_86:
+	.pragma "nounroll";
+	shl.b32 	%r1715, %r1778, 5;
+	or.b32  	%r1716, %r1715, %r127;
+	shl.b32 	%r1717, %r1716, 4;
+	cvt.u64.u32 	%rd269, %r1717;
+	add.s64 	%rd271, %rd267, %rd269;
+	ld.shared.v4.f32 	{%f230, %f231, %f232, %f233}, [%rd271];
+	add.f32 	%f238, %f344, %f230;
+	add.f32 	%f239, %f345, %f231;
+	add.f32 	%f240, %f346, %f232;
+	add.f32 	%f241, %f347, %f233;
+	add.s32 	%r1718, %r1717, 512;
+	cvt.u64.u32 	%rd272, %r1718;
+	add.s64 	%rd273, %rd267, %rd272;
+	ld.shared.v4.f32 	{%f242, %f243, %f244, %f245}, [%rd273];
+	add.f32 	%f250, %f238, %f242;
+	add.f32 	%f251, %f239, %f243;
+	add.f32 	%f252, %f240, %f244;
+	add.f32 	%f253, %f241, %f245;
+	add.s32 	%r1719, %r1717, 1024;
+	cvt.u64.u32 	%rd274, %r1719;
+	add.s64 	%rd275, %rd267, %rd274;
+	ld.shared.v4.f32 	{%f254, %f255, %f256, %f257}, [%rd275];
+	add.f32 	%f262, %f250, %f254;
+	add.f32 	%f263, %f251, %f255;
+	add.f32 	%f264, %f252, %f256;
+	add.f32 	%f265, %f253, %f257;
+	add.s32 	%r1720, %r1717, 1536;
+	cvt.u64.u32 	%rd276, %r1720;
+	add.s64 	%rd277, %rd267, %rd276;
+	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd277];
+	add.f32 	%f344, %f262, %f266;
+	add.f32 	%f345, %f263, %f267;
+	add.f32 	%f346, %f264, %f268;
+	add.f32 	%f347, %f265, %f269;
+	add.s32 	%r1778, %r1778, 4;
+	add.s32 	%r1777, %r1777, -4;
+	setp.ne.s32 	%p83, %r1777, 0;
+	@%p83 bra 	$L__BB0_86;
 
 $L__BB0_87:
-	add.s32 	%r133, %r131, 1;
-	setp.le.s32 	%p87, %r149, %r133;
-	or.pred  	%p88, %p87, %p81;
-	@%p88 bra 	$L__BB0_92;
+	setp.eq.s32 	%p84, %r1780, 0;
+	@%p84 bra 	$L__BB0_90;
 
-	setp.eq.s32 	%p93, %r151, 0;
-	mov.u32 	%r1717, %ctaid.z;
-	mad.lo.s32 	%r1714, %r149, %r1717, %r133;
-	mad.lo.s32 	%r134, %r1714, %r150, %r23;
-	@%p93 bra 	$L__BB0_90;
+	and.b32  	%r1723, %r1704, 496;
+	shl.b32 	%r1724, %r1778, 9;
+	or.b32  	%r1779, %r1723, %r1724;
 
-	setp.eq.s32 	%p90, %r151, 1;
-	mul.f32 	%f286, %f333, 0f3D922278;
-	fma.rn.f32 	%f287, %f333, %f286, 0f3FCC422A;
-	mul.f32 	%f288, %f333, %f287;
-	selp.f32 	%f289, %f333, %f288, %p90;
-	mul.f32 	%f284, %f289, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f283, %f284;
-	// end inline asm
-	add.f32 	%f290, %f283, 0f3F800000;
-	div.approx.f32 	%f291, %f333, %f290;
-	mul.f32 	%f285, %f335, %f291;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs2, %f285;
-	// end inline asm
-	mul.wide.u32 	%rd259, %r134, 2;
-	add.s64 	%rd260, %rd3, %rd259;
-	st.global.u16 	[%rd260], %rs2;
-	bra.uni 	$L__BB0_92;
+$L__BB0_89:
+	.pragma "nounroll";
+	cvt.u64.u32 	%rd278, %r1779;
+	add.s64 	%rd280, %rd267, %rd278;
+	ld.shared.v4.f32 	{%f274, %f275, %f276, %f277}, [%rd280];
+	add.f32 	%f344, %f344, %f274;
+	add.f32 	%f345, %f345, %f275;
+	add.f32 	%f346, %f346, %f276;
+	add.f32 	%f347, %f347, %f277;
+	add.s32 	%r1779, %r1779, 512;
+	add.s32 	%r1780, %r1780, -1;
+	setp.ne.s32 	%p85, %r1780, 0;
+	@%p85 bra 	$L__BB0_89;
 
 $L__BB0_90:
-	mul.wide.u32 	%rd261, %r134, 4;
-	add.s64 	%rd262, %rd3, %rd261;
-	st.global.f32 	[%rd262], %f333;
-	setp.lt.s32 	%p91, %r24, 9;
-	@%p91 bra 	$L__BB0_92;
+	ld.param.u64 	%rd295, [product8_param_0+80];
+	shl.b32 	%r1726, %r4, 1;
+	and.b32  	%r1727, %r1726, 6;
+	add.s32 	%r141, %r1752, %r1727;
+	setp.ge.s32 	%p86, %r141, %r1753;
+	setp.lt.s32 	%p87, %r33, 1;
+	or.pred  	%p88, %p86, %p87;
+	cvta.to.global.u64 	%rd281, %rd295;
+	mul.wide.s32 	%rd282, %r141, 8;
+	add.s64 	%rd37, %rd281, %rd282;
+	@%p88 bra 	$L__BB0_98;
 
-	add.s32 	%r1715, %r134, 8;
-	mul.wide.u32 	%rd263, %r1715, 4;
-	add.s64 	%rd264, %rd3, %rd263;
-	st.global.f32 	[%rd264], %f335;
+	ld.param.u64 	%rd296, [product8_param_0+72];
+	ld.param.u32 	%r1741, [product8_param_0+88];
+	setp.ne.s64 	%p89, %rd296, 0;
+	setp.eq.s32 	%p90, %r1741, 2;
+	and.pred  	%p91, %p89, %p90;
+	@%p91 bra 	$L__BB0_93;
+	bra.uni 	$L__BB0_92;
+
+$L__BB0_93:
+	ld.global.v2.u32 	{%r1781, %r1729}, [%rd37];
+	mov.b32 	%f348, %r1729;
+	bra.uni 	$L__BB0_94;
 
 $L__BB0_92:
+	mov.f32 	%f348, 0f3F800000;
+	mov.u32 	%r1781, %r141;
+
+$L__BB0_94:
+	setp.eq.s32 	%p104, %r167, 0;
+	mov.u32 	%r1742, %ctaid.z;
+	mad.lo.s32 	%r1732, %r165, %r1742, %r1781;
+	mad.lo.s32 	%r145, %r1732, %r166, %r32;
+	@%p104 bra 	$L__BB0_96;
+
+	setp.eq.s32 	%p93, %r167, 1;
+	mul.f32 	%f285, %f344, 0f3D922278;
+	fma.rn.f32 	%f286, %f344, %f285, 0f3FCC422A;
+	mul.f32 	%f287, %f344, %f286;
+	selp.f32 	%f288, %f344, %f287, %p93;
+	mul.f32 	%f283, %f288, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f282, %f283;
+	// end inline asm
+	add.f32 	%f289, %f282, 0f3F800000;
+	div.approx.f32 	%f290, %f344, %f289;
+	mul.f32 	%f284, %f346, %f290;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs13, %f284;
+	// end inline asm
+	mul.wide.u32 	%rd283, %r145, 2;
+	add.s64 	%rd284, %rd1, %rd283;
+	st.global.u16 	[%rd284], %rs13;
+	bra.uni 	$L__BB0_98;
+
+$L__BB0_96:
+	mul.f32 	%f291, %f344, %f348;
+	mul.wide.u32 	%rd285, %r145, 4;
+	add.s64 	%rd286, %rd1, %rd285;
+	st.global.f32 	[%rd286], %f291;
+	setp.lt.s32 	%p94, %r33, 9;
+	@%p94 bra 	$L__BB0_98;
+
+	add.s32 	%r1733, %r145, 8;
+	mul.wide.u32 	%rd287, %r1733, 4;
+	add.s64 	%rd288, %rd1, %rd287;
+	mul.f32 	%f292, %f346, %f348;
+	st.global.f32 	[%rd288], %f292;
+
+$L__BB0_98:
+	add.s32 	%r1782, %r141, 1;
+	setp.ge.s32 	%p96, %r1782, %r1753;
+	or.pred  	%p97, %p96, %p87;
+	@%p97 bra 	$L__BB0_106;
+
+	ld.param.u64 	%rd297, [product8_param_0+72];
+	ld.param.u32 	%r1743, [product8_param_0+88];
+	setp.ne.s64 	%p98, %rd297, 0;
+	setp.eq.s32 	%p99, %r1743, 2;
+	and.pred  	%p100, %p98, %p99;
+	@%p100 bra 	$L__BB0_101;
+	bra.uni 	$L__BB0_100;
+
+$L__BB0_101:
+	ld.global.v2.u32 	{%r1782, %r1735}, [%rd37+8];
+	mov.b32 	%f349, %r1735;
+	bra.uni 	$L__BB0_102;
+
+$L__BB0_100:
+	mov.f32 	%f349, 0f3F800000;
+
+$L__BB0_102:
+	setp.eq.s32 	%p105, %r167, 0;
+	mov.u32 	%r1744, %ctaid.z;
+	mad.lo.s32 	%r1738, %r165, %r1744, %r1782;
+	mad.lo.s32 	%r150, %r1738, %r166, %r32;
+	@%p105 bra 	$L__BB0_104;
+
+	setp.eq.s32 	%p102, %r167, 1;
+	mul.f32 	%f296, %f345, 0f3D922278;
+	fma.rn.f32 	%f297, %f345, %f296, 0f3FCC422A;
+	mul.f32 	%f298, %f345, %f297;
+	selp.f32 	%f299, %f345, %f298, %p102;
+	mul.f32 	%f294, %f299, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f293, %f294;
+	// end inline asm
+	add.f32 	%f300, %f293, 0f3F800000;
+	div.approx.f32 	%f301, %f345, %f300;
+	mul.f32 	%f295, %f347, %f301;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs14, %f295;
+	// end inline asm
+	mul.wide.u32 	%rd289, %r150, 2;
+	add.s64 	%rd290, %rd1, %rd289;
+	st.global.u16 	[%rd290], %rs14;
+	bra.uni 	$L__BB0_106;
+
+$L__BB0_104:
+	mul.f32 	%f302, %f345, %f349;
+	mul.wide.u32 	%rd291, %r150, 4;
+	add.s64 	%rd292, %rd1, %rd291;
+	st.global.f32 	[%rd292], %f302;
+	setp.lt.s32 	%p103, %r33, 9;
+	@%p103 bra 	$L__BB0_106;
+
+	add.s32 	%r1739, %r150, 8;
+	mul.wide.u32 	%rd293, %r1739, 4;
+	add.s64 	%rd294, %rd1, %rd293;
+	mul.f32 	%f303, %f347, %f349;
+	st.global.f32 	[%rd294], %f303;
+
+$L__BB0_106:
 	ret;
 
 }
 	// .globl	product32
 .visible .entry product32(
-	.param .align 8 .b8 product32_param_0[72]
+	.param .align 8 .b8 product32_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 2
 {
-	.reg .pred 	%p<111>;
-	.reg .b16 	%rs<18>;
-	.reg .f32 	%f<1385>;
-	.reg .b32 	%r<3114>;
-	.reg .b64 	%rd<302>;
+	.reg .pred 	%p<156>;
+	.reg .b16 	%rs<34>;
+	.reg .f32 	%f<1481>;
+	.reg .b32 	%r<3205>;
+	.reg .b64 	%rd<415>;
 
 
-	ld.param.v2.u32 	{%r176, %r177}, [product32_param_0+24];
-	ld.param.v2.u32 	{%r178, %r179}, [product32_param_0+32];
-	ld.param.v2.u32 	{%r180, %r181}, [product32_param_0+48];
-	ld.param.v2.u32 	{%r182, %r183}, [product32_param_0+64];
-	ld.param.u64 	%rd61, [product32_param_0+56];
-	ld.param.u64 	%rd60, [product32_param_0+40];
-	ld.param.u64 	%rd59, [product32_param_0+16];
-	ld.param.u64 	%rd58, [product32_param_0+8];
-	ld.param.u64 	%rd57, [product32_param_0];
-	cvta.to.global.u64 	%rd3, %rd61;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r3089, %r6, 5;
-	and.b32  	%r8, %r6, 31;
-	mov.u32 	%r184, %ctaid.x;
-	shl.b32 	%r9, %r184, 5;
-	mov.u32 	%r185, %ntid.x;
-	shr.u32 	%r10, %r185, 5;
-	mov.u32 	%r186, %ctaid.y;
-	mad.lo.s32 	%r187, %r10, %r186, %r3089;
-	shl.b32 	%r11, %r187, 1;
-	and.b32  	%r188, %r6, 28;
-	shr.u32 	%r12, %r188, 2;
-	setp.ne.s32 	%p2, %r183, 0;
-	setp.eq.s32 	%p3, %r177, 0;
-	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r189, %r176, 15;
-	shr.s32 	%r13, %r189, 4;
-	setp.eq.s32 	%p5, %r183, 0;
-	selp.b32 	%r14, 16, 8, %p5;
-	shr.u32 	%r190, %r179, 5;
-	mul.lo.s32 	%r191, %r190, 18;
-	cvt.u64.u32 	%rd4, %r191;
-	setp.eq.s32 	%p6, %r178, 0;
-	or.pred  	%p1, %p2, %p6;
-	@%p4 bra 	$L__BB1_10;
-	bra.uni 	$L__BB1_1;
+	ld.param.v2.u32 	{%r3166, %r220}, [product32_param_0+24];
+	ld.param.v2.u32 	{%r221, %r222}, [product32_param_0+32];
+	ld.param.v2.u32 	{%r223, %r224}, [product32_param_0+48];
+	ld.param.v2.u32 	{%r225, %r226}, [product32_param_0+64];
+	ld.param.u32 	%r218, [product32_param_0+88];
+	ld.param.u64 	%rd94, [product32_param_0+72];
+	ld.param.u64 	%rd93, [product32_param_0+56];
+	ld.param.u64 	%rd92, [product32_param_0+40];
+	ld.param.u64 	%rd91, [product32_param_0+16];
+	ld.param.u64 	%rd90, [product32_param_0+8];
+	ld.param.u64 	%rd403, [product32_param_0];
+	cvta.to.global.u64 	%rd1, %rd93;
+	cvta.to.global.u64 	%rd3, %rd94;
+	setp.eq.s64 	%p4, %rd94, 0;
+	setp.ne.s32 	%p5, %r218, 0;
+	or.pred  	%p6, %p4, %p5;
+	@%p6 bra 	$L__BB1_2;
 
-$L__BB1_10:
-	mad.lo.s32 	%r3085, %r11, %r14, %r12;
-	add.s32 	%r38, %r176, -1;
-	min.s32 	%r209, %r3085, %r38;
-	cvt.u64.u32 	%rd70, %r209;
-	mul.lo.s64 	%rd14, %rd70, %rd4;
-	@%p5 bra 	$L__BB1_12;
-
-	add.s64 	%rd296, %rd58, %rd14;
-	bra.uni 	$L__BB1_13;
-
-$L__BB1_1:
-	setp.lt.s32 	%p7, %r11, %r13;
-	selp.b64 	%rd291, %rd57, %rd58, %p7;
-	selp.b32 	%r15, 0, %r176, %p7;
-	mov.u32 	%r3082, 0;
-	selp.b32 	%r193, 0, %r13, %p7;
-	sub.s32 	%r3080, %r11, %r193;
-	selp.b32 	%r3081, %r176, %r177, %p7;
-	setp.eq.s32 	%p8, %r15, 0;
-	mov.u32 	%r3079, %r3082;
-	@%p8 bra 	$L__BB1_5;
-
-	mov.u32 	%r3079, %r15;
-	@%p1 bra 	$L__BB1_5;
-
-	add.s32 	%r194, %r3081, 15;
-	shr.s32 	%r18, %r194, 4;
-	setp.lt.s32 	%p9, %r3080, %r18;
-	mov.u32 	%r3079, %r15;
-	@%p9 bra 	$L__BB1_5;
-
-	sub.s32 	%r3080, %r3080, %r18;
-	add.s32 	%r3079, %r3081, %r15;
-	mov.u64 	%rd291, %rd59;
-	mov.u32 	%r3081, %r178;
-
-$L__BB1_5:
-	add.s32 	%r196, %r11, 1;
-	setp.lt.s32 	%p10, %r196, %r13;
-	selp.b64 	%rd292, %rd57, %rd58, %p10;
-	selp.b32 	%r24, 0, %r176, %p10;
-	selp.b32 	%r197, 0, %r13, %p10;
-	sub.s32 	%r3083, %r196, %r197;
-	selp.b32 	%r3084, %r176, %r177, %p10;
-	setp.eq.s32 	%p11, %r24, 0;
-	@%p11 bra 	$L__BB1_9;
-
-	mov.u32 	%r3082, %r24;
-	@%p1 bra 	$L__BB1_9;
-
-	add.s32 	%r198, %r3084, 15;
-	shr.s32 	%r27, %r198, 4;
-	setp.lt.s32 	%p12, %r3083, %r27;
-	mov.u32 	%r3082, %r24;
-	@%p12 bra 	$L__BB1_9;
-
-	sub.s32 	%r3083, %r3083, %r27;
-	add.s32 	%r3082, %r3084, %r24;
-	mov.u64 	%rd292, %rd59;
-	mov.u32 	%r3084, %r178;
-
-$L__BB1_9:
-	mad.lo.s32 	%r199, %r3080, %r14, %r12;
-	add.s32 	%r200, %r3081, -1;
-	add.s32 	%r201, %r199, 8;
-	mad.lo.s32 	%r202, %r3083, %r14, %r12;
-	add.s32 	%r203, %r3084, -1;
-	min.s32 	%r204, %r202, %r203;
-	cvt.u64.u32 	%rd62, %r204;
-	mul.lo.s64 	%rd63, %rd62, %rd4;
-	add.s64 	%rd297, %rd292, %rd63;
-	add.s32 	%r205, %r202, 8;
-	min.s32 	%r206, %r205, %r203;
-	cvt.u64.u32 	%rd64, %r206;
-	mul.lo.s64 	%rd65, %rd64, %rd4;
-	add.s64 	%rd298, %rd292, %rd65;
-	add.s32 	%r3087, %r202, %r3082;
-	sub.s32 	%r3088, %r3084, %r202;
-	sub.s32 	%r3086, %r3081, %r199;
-	add.s32 	%r3085, %r199, %r3079;
-	min.s32 	%r207, %r201, %r200;
-	cvt.u64.u32 	%rd66, %r207;
-	mul.lo.s64 	%rd67, %rd66, %rd4;
-	add.s64 	%rd296, %rd291, %rd67;
-	min.s32 	%r208, %r199, %r200;
-	cvt.u64.u32 	%rd68, %r208;
-	mul.lo.s64 	%rd69, %rd68, %rd4;
-	add.s64 	%rd295, %rd291, %rd69;
-	bra.uni 	$L__BB1_17;
-
-$L__BB1_12:
-	add.s32 	%r210, %r3085, 8;
-	min.s32 	%r211, %r210, %r38;
-	cvt.u64.u32 	%rd71, %r211;
-	mul.lo.s64 	%rd72, %rd71, %rd4;
-	add.s64 	%rd296, %rd57, %rd72;
-
-$L__BB1_13:
-	add.s32 	%r3087, %r3085, %r14;
-	min.s32 	%r212, %r3087, %r38;
-	cvt.u64.u32 	%rd73, %r212;
-	mul.lo.s64 	%rd18, %rd73, %rd4;
-	@%p5 bra 	$L__BB1_15;
-
-	add.s64 	%rd298, %rd58, %rd18;
-	bra.uni 	$L__BB1_16;
-
-$L__BB1_15:
-	add.s32 	%r213, %r3087, 8;
-	min.s32 	%r214, %r213, %r38;
-	cvt.u64.u32 	%rd74, %r214;
-	mul.lo.s64 	%rd75, %rd74, %rd4;
-	add.s64 	%rd298, %rd57, %rd75;
-
-$L__BB1_16:
-	sub.s32 	%r3088, %r176, %r3087;
-	add.s64 	%rd295, %rd57, %rd14;
-	add.s64 	%rd297, %rd57, %rd18;
-	sub.s32 	%r3086, %r176, %r3085;
-
-$L__BB1_17:
-	add.s32 	%r215, %r179, 255;
-	shr.u32 	%r216, %r215, 8;
-	mov.u32 	%r217, %ctaid.z;
-	mul.lo.s32 	%r218, %r216, %r217;
-	mov.u32 	%r219, %nctaid.z;
-	div.u32 	%r3090, %r218, %r219;
-	add.s32 	%r220, %r218, %r216;
-	div.u32 	%r47, %r220, %r219;
-	setp.le.u32 	%p15, %r47, %r3090;
-	@%p15 bra 	$L__BB1_26;
-
-	and.b32  	%r225, %r3090, 1;
-	bfi.b32 	%r226, %r3089, %r225, 1, 31;
-	shr.s32 	%r227, %r179, 31;
-	shr.u32 	%r228, %r227, 27;
-	add.s32 	%r229, %r179, %r228;
-	shr.s32 	%r230, %r229, 5;
-	mul.lo.s32 	%r231, %r230, 18;
-	mad.lo.s32 	%r232, %r3090, -144, %r231;
-	min.s32 	%r233, %r232, 144;
-	and.b32  	%r48, %r6, 3;
-	shl.b32 	%r234, %r6, 4;
-	and.b32  	%r235, %r234, 48;
-	mul.lo.s32 	%r49, %r3090, 144;
-	add.s32 	%r50, %r49, %r235;
-	sub.s32 	%r51, %r233, %r235;
-	mov.u64 	%rd78, shared;
-	cvt.u32.u64 	%r236, %rd78;
-	add.s32 	%r237, %r235, %r236;
-	mad.lo.s32 	%r52, %r12, 176, %r237;
-	mul.lo.s32 	%r53, %r226, 5632;
-	cvt.u32.u64 	%r238, %rd295;
-	add.s32 	%r239, %r49, %r238;
-	and.b32  	%r240, %r239, 31;
-	sub.s32 	%r241, %r50, %r240;
-	cvt.s64.s32 	%rd79, %r241;
-	add.s32 	%r54, %r51, %r240;
-	add.s32 	%r242, %r52, %r53;
-	add.s32 	%r55, %r242, 32768;
-	min.s32 	%r243, %r54, 16;
-	max.s32 	%r222, %r243, 0;
-	cvta.to.global.u64 	%rd80, %rd295;
-	add.s64 	%rd76, %rd80, %rd79;
-	// begin inline asm
-	cp.async.cg.shared.global [%r55], [%rd76], 16, %r222;
-	// end inline asm
-	add.s32 	%r244, %r54, -64;
-	min.s32 	%r245, %r244, 16;
-	max.s32 	%r224, %r245, 0;
-	add.s32 	%r223, %r242, 32832;
-	add.s64 	%rd77, %rd76, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r223], [%rd77], 16, %r224;
-	// end inline asm
-	setp.eq.s32 	%p16, %r48, 3;
-	@%p16 bra 	$L__BB1_20;
-
-	add.s32 	%r248, %r54, -128;
-	min.s32 	%r249, %r248, 16;
-	max.s32 	%r247, %r249, 0;
-	add.s64 	%rd81, %rd76, 128;
-	add.s32 	%r246, %r55, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r246], [%rd81], 16, %r247;
-	// end inline asm
-
-$L__BB1_20:
-	cvt.u32.u64 	%r254, %rd296;
-	add.s32 	%r255, %r49, %r254;
-	and.b32  	%r256, %r255, 31;
-	sub.s32 	%r257, %r50, %r256;
-	cvt.s64.s32 	%rd84, %r257;
-	add.s32 	%r56, %r51, %r256;
-	add.s32 	%r250, %r242, 34176;
-	min.s32 	%r259, %r56, 16;
-	max.s32 	%r251, %r259, 0;
-	cvta.to.global.u64 	%rd85, %rd296;
-	add.s64 	%rd82, %rd85, %rd84;
-	// begin inline asm
-	cp.async.cg.shared.global [%r250], [%rd82], 16, %r251;
-	// end inline asm
-	add.s32 	%r260, %r56, -64;
-	min.s32 	%r261, %r260, 16;
-	max.s32 	%r253, %r261, 0;
-	add.s32 	%r252, %r242, 34240;
-	add.s64 	%rd83, %rd82, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r252], [%rd83], 16, %r253;
-	// end inline asm
-	@%p16 bra 	$L__BB1_22;
-
-	add.s32 	%r264, %r56, -128;
-	min.s32 	%r265, %r264, 16;
-	max.s32 	%r263, %r265, 0;
-	add.s64 	%rd86, %rd82, 128;
-	add.s32 	%r262, %r250, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r262], [%rd86], 16, %r263;
-	// end inline asm
-
-$L__BB1_22:
-	cvt.u32.u64 	%r270, %rd297;
-	add.s32 	%r271, %r49, %r270;
-	and.b32  	%r272, %r271, 31;
-	sub.s32 	%r273, %r50, %r272;
-	cvt.s64.s32 	%rd89, %r273;
-	add.s32 	%r58, %r51, %r272;
-	add.s32 	%r59, %r53, 35584;
-	add.s32 	%r266, %r52, %r59;
-	min.s32 	%r274, %r58, 16;
-	max.s32 	%r267, %r274, 0;
-	cvta.to.global.u64 	%rd90, %rd297;
-	add.s64 	%rd87, %rd90, %rd89;
-	// begin inline asm
-	cp.async.cg.shared.global [%r266], [%rd87], 16, %r267;
-	// end inline asm
-	add.s32 	%r275, %r58, -64;
-	min.s32 	%r276, %r275, 16;
-	max.s32 	%r269, %r276, 0;
-	add.s32 	%r268, %r266, 64;
-	add.s64 	%rd88, %rd87, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r268], [%rd88], 16, %r269;
-	// end inline asm
-	@%p16 bra 	$L__BB1_24;
-
-	add.s32 	%r279, %r58, -128;
-	min.s32 	%r280, %r279, 16;
-	max.s32 	%r278, %r280, 0;
-	add.s64 	%rd91, %rd87, 128;
-	add.s32 	%r277, %r266, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r277], [%rd91], 16, %r278;
-	// end inline asm
-
-$L__BB1_24:
-	cvt.u32.u64 	%r285, %rd298;
-	add.s32 	%r286, %r49, %r285;
-	and.b32  	%r287, %r286, 31;
-	sub.s32 	%r288, %r50, %r287;
-	cvt.s64.s32 	%rd94, %r288;
-	add.s32 	%r61, %r51, %r287;
-	add.s32 	%r62, %r266, 1408;
-	min.s32 	%r290, %r61, 16;
-	max.s32 	%r282, %r290, 0;
-	cvta.to.global.u64 	%rd95, %rd298;
-	add.s64 	%rd92, %rd95, %rd94;
-	// begin inline asm
-	cp.async.cg.shared.global [%r62], [%rd92], 16, %r282;
-	// end inline asm
-	add.s32 	%r291, %r61, -64;
-	min.s32 	%r292, %r291, 16;
-	max.s32 	%r284, %r292, 0;
-	add.s32 	%r283, %r266, 1472;
-	add.s64 	%rd93, %rd92, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r283], [%rd93], 16, %r284;
-	// end inline asm
-	@%p16 bra 	$L__BB1_26;
-
-	add.s32 	%r295, %r61, -128;
-	min.s32 	%r296, %r295, 16;
-	max.s32 	%r294, %r296, 0;
-	add.s64 	%rd96, %rd92, 128;
-	add.s32 	%r293, %r62, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r293], [%rd96], 16, %r294;
-	// end inline asm
-
-$L__BB1_26:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	setp.gt.u32 	%p21, %r6, 1023;
-	or.pred  	%p22, %p15, %p21;
-	@%p22 bra 	$L__BB1_32;
 
-	add.s32 	%r65, %r181, -1;
-	shl.b32 	%r297, %r8, 3;
-	shl.b32 	%r298, %r3090, 8;
-	or.b32  	%r66, %r298, %r297;
-	shl.b32 	%r299, %r3090, 14;
-	and.b32  	%r300, %r299, 16384;
-	mov.u64 	%rd97, shared;
-	cvt.u32.u64 	%r301, %rd97;
-	add.s32 	%r67, %r300, %r301;
-	cvta.to.global.u64 	%rd33, %rd60;
-	add.s32 	%r302, %r3089, %r10;
-	and.b32  	%r303, %r6, 32;
-	shr.u32 	%r304, %r303, 5;
-	cvt.u16.u32 	%rs1, %r304;
-	mul.wide.u16 	%r305, %rs1, 4;
-	xor.b32  	%r306, %r305, %r8;
-	shl.b32 	%r68, %r306, 4;
-	cvt.u16.u32 	%rs2, %r302;
-	and.b16  	%rs3, %rs2, 1;
-	mul.wide.u16 	%r307, %rs3, 4;
-	xor.b32  	%r308, %r307, %r8;
-	shl.b32 	%r69, %r308, 4;
+$L__BB1_2:
+	// begin inline asm
+	// sm_90: griddepcontrol.launch_dependents;
+	// end inline asm
+	mov.u32 	%r4, %tid.x;
+	shr.u32 	%r3183, %r4, 5;
+	and.b32  	%r6, %r4, 31;
+	mov.u32 	%r7, %ctaid.x;
+	@%p4 bra 	$L__BB1_4;
+
+	mul.wide.s32 	%rd96, %r7, 32;
+	add.s64 	%rd97, %rd3, %rd96;
+	ld.volatile.global.u64 	%rd98, [%rd97+24];
+	cvt.u32.u64 	%r3153, %rd98;
+	shr.u64 	%rd99, %rd98, 32;
+	cvt.u32.u64 	%r227, %rd99;
+	add.s32 	%r3154, %r227, %r3153;
+	bra.uni 	$L__BB1_5;
+
+$L__BB1_4:
+	shl.b32 	%r3153, %r7, 5;
+	add.s32 	%r228, %r3153, 32;
+	min.s32 	%r3154, %r228, %r224;
+
+$L__BB1_5:
+	setp.eq.s32 	%p8, %r3153, %r3154;
+	@%p8 bra 	$L__BB1_169;
+
+	mov.u32 	%r229, %ntid.x;
+	shr.u32 	%r18, %r229, 5;
+	mov.u32 	%r230, %ctaid.y;
+	mad.lo.s32 	%r231, %r18, %r230, %r3183;
+	shl.b32 	%r19, %r231, 1;
+	and.b32  	%r232, %r4, 28;
+	shr.u32 	%r20, %r232, 2;
+	setp.eq.s32 	%p10, %r220, 0;
+	setp.ne.s32 	%p11, %r226, 0;
+	or.pred  	%p1, %p11, %p10;
+	add.s32 	%r233, %r3166, 15;
+	shr.s32 	%r21, %r233, 4;
+	setp.eq.s32 	%p12, %r226, 0;
+	selp.b32 	%r22, 16, 8, %p12;
+	shr.u32 	%r234, %r222, 5;
+	mul.lo.s32 	%r235, %r234, 18;
+	cvt.u64.u32 	%rd6, %r235;
+	setp.eq.s32 	%p13, %r221, 0;
+	or.pred  	%p2, %p11, %p13;
+	@%p4 bra 	$L__BB1_26;
+
+	add.s32 	%r237, %r218, 1;
+	min.s32 	%r238, %r237, 2;
+	mul.wide.s32 	%rd100, %r7, 32;
+	add.s64 	%rd101, %rd3, %rd100;
+	mul.wide.s32 	%rd102, %r238, 8;
+	add.s64 	%rd7, %rd101, %rd102;
+	min.s32 	%r239, %r218, 2;
+	mul.wide.s32 	%rd103, %r239, 8;
+	add.s64 	%rd8, %rd101, %rd103;
+	ld.volatile.global.u64 	%rd104, [%rd8];
+	cvta.global.u64 	%rd394, %rd104;
+	ld.volatile.global.u64 	%rd105, [%rd7];
+	cvta.global.u64 	%rd10, %rd105;
+	mov.u32 	%r3158, 0;
+	mov.u32 	%r3155, %r3158;
+	mov.u32 	%r3159, %r19;
+	mov.u32 	%r3160, %r3166;
+	@%p1 bra 	$L__BB1_9;
+
+	setp.lt.s32 	%p14, %r19, %r21;
+	selp.b64 	%rd394, %rd394, %rd10, %p14;
+	selp.b32 	%r3155, 0, %r3166, %p14;
+	selp.b32 	%r240, 0, %r21, %p14;
+	sub.s32 	%r3159, %r19, %r240;
+	selp.b32 	%r3160, %r3166, %r220, %p14;
+
+$L__BB1_9:
+	setp.eq.s32 	%p15, %r3155, 0;
+	@%p15 bra 	$L__BB1_13;
+
+	mov.u32 	%r3158, %r3155;
+	@%p2 bra 	$L__BB1_13;
+
+	add.s32 	%r242, %r3160, 15;
+	shr.s32 	%r29, %r242, 4;
+	setp.lt.s32 	%p16, %r3159, %r29;
+	mov.u32 	%r3158, %r3155;
+	@%p16 bra 	$L__BB1_13;
+
+	sub.s32 	%r3159, %r3159, %r29;
+	add.s32 	%r3158, %r3160, %r3155;
+	mov.u64 	%rd394, %rd91;
+	mov.u32 	%r3160, %r221;
+
+$L__BB1_13:
+	mad.lo.s32 	%r35, %r3159, %r22, %r20;
+	add.s32 	%r243, %r3160, -1;
+	min.s32 	%r244, %r35, %r243;
+	cvt.u64.u32 	%rd106, %r244;
+	mul.lo.s64 	%rd14, %rd106, %rd6;
+	@%p12 bra 	$L__BB1_15;
+
+	add.s64 	%rd406, %rd10, %rd14;
+	bra.uni 	$L__BB1_16;
+
+$L__BB1_26:
+	mov.u32 	%r3170, 0;
+	mov.u64 	%rd400, %rd403;
+	mov.u32 	%r3167, %r3170;
+	mov.u32 	%r3171, %r19;
+	mov.u32 	%r3172, %r3166;
+	@%p1 bra 	$L__BB1_28;
+
+	setp.lt.s32 	%p22, %r19, %r21;
+	selp.b64 	%rd400, %rd403, %rd90, %p22;
+	selp.b32 	%r3167, 0, %r3166, %p22;
+	selp.b32 	%r258, 0, %r21, %p22;
+	sub.s32 	%r3171, %r19, %r258;
+	selp.b32 	%r3172, %r3166, %r220, %p22;
 
 $L__BB1_28:
-	.pragma "nounroll";
-	add.s32 	%r310, %r3089, %r9;
-	min.u32 	%r311, %r310, %r65;
-	mad.lo.s32 	%r312, %r311, %r180, %r66;
-	shl.b32 	%r313, %r3089, 9;
-	add.s32 	%r314, %r67, %r313;
-	add.s32 	%r309, %r314, %r68;
-	mul.wide.u32 	%rd99, %r312, 2;
-	add.s64 	%rd98, %rd33, %rd99;
-	// begin inline asm
-	cp.async.cg.shared.global [%r309], [%rd98], 16;
-	// end inline asm
-	add.s32 	%r71, %r3089, %r10;
-	setp.gt.u32 	%p23, %r71, 31;
+	setp.eq.s32 	%p23, %r3167, 0;
 	@%p23 bra 	$L__BB1_32;
 
-	add.s32 	%r316, %r71, %r9;
-	min.u32 	%r317, %r316, %r65;
-	mad.lo.s32 	%r318, %r317, %r180, %r66;
-	shl.b32 	%r319, %r71, 9;
-	add.s32 	%r320, %r67, %r319;
-	add.s32 	%r315, %r320, %r69;
-	mul.wide.u32 	%rd101, %r318, 2;
-	add.s64 	%rd100, %rd33, %rd101;
-	// begin inline asm
-	cp.async.cg.shared.global [%r315], [%rd100], 16;
-	// end inline asm
-	add.s32 	%r72, %r71, %r10;
-	setp.gt.u32 	%p24, %r72, 31;
+	mov.u32 	%r3170, %r3167;
+	@%p2 bra 	$L__BB1_32;
+
+	add.s32 	%r260, %r3172, 15;
+	shr.s32 	%r60, %r260, 4;
+	setp.lt.s32 	%p24, %r3171, %r60;
+	mov.u32 	%r3170, %r3167;
 	@%p24 bra 	$L__BB1_32;
 
-	add.s32 	%r322, %r72, %r9;
-	min.u32 	%r323, %r322, %r65;
-	mad.lo.s32 	%r324, %r323, %r180, %r66;
-	shl.b32 	%r325, %r72, 9;
-	add.s32 	%r326, %r67, %r325;
-	add.s32 	%r321, %r326, %r68;
-	mul.wide.u32 	%rd103, %r324, 2;
-	add.s64 	%rd102, %rd33, %rd103;
-	// begin inline asm
-	cp.async.cg.shared.global [%r321], [%rd102], 16;
-	// end inline asm
-	add.s32 	%r73, %r72, %r10;
-	setp.gt.u32 	%p25, %r73, 31;
-	@%p25 bra 	$L__BB1_32;
-
-	add.s32 	%r328, %r73, %r9;
-	min.u32 	%r329, %r328, %r65;
-	mad.lo.s32 	%r330, %r329, %r180, %r66;
-	shl.b32 	%r331, %r73, 9;
-	add.s32 	%r332, %r67, %r331;
-	add.s32 	%r327, %r332, %r69;
-	mul.wide.u32 	%rd105, %r330, 2;
-	add.s64 	%rd104, %rd33, %rd105;
-	// begin inline asm
-	cp.async.cg.shared.global [%r327], [%rd104], 16;
-	// end inline asm
-	add.s32 	%r3089, %r73, %r10;
-	setp.lt.u32 	%p26, %r3089, 32;
-	@%p26 bra 	$L__BB1_28;
+	sub.s32 	%r3171, %r3171, %r60;
+	add.s32 	%r3170, %r3172, %r3167;
+	mov.u64 	%rd400, %rd91;
+	mov.u32 	%r3172, %r221;
 
 $L__BB1_32:
-	setp.gt.u32 	%p27, %r47, %r3090;
+	mad.lo.s32 	%r66, %r3171, %r22, %r20;
+	add.s32 	%r261, %r3172, -1;
+	min.s32 	%r262, %r66, %r261;
+	cvt.u64.u32 	%rd114, %r262;
+	mul.lo.s64 	%rd34, %rd114, %rd6;
+	@%p12 bra 	$L__BB1_34;
+
+	add.s64 	%rd406, %rd90, %rd34;
+	bra.uni 	$L__BB1_35;
+
+$L__BB1_15:
+	add.s32 	%r245, %r35, 8;
+	min.s32 	%r247, %r245, %r243;
+	cvt.u64.u32 	%rd107, %r247;
+	mul.lo.s64 	%rd108, %rd107, %rd6;
+	add.s64 	%rd406, %rd394, %rd108;
+
+$L__BB1_16:
+	add.s32 	%r3179, %r35, %r3158;
+	sub.s32 	%r3180, %r3160, %r35;
+	add.s32 	%r3165, %r19, 1;
+	ld.volatile.global.u64 	%rd109, [%rd8];
+	cvta.global.u64 	%rd397, %rd109;
+	ld.volatile.global.u64 	%rd110, [%rd7];
+	cvta.global.u64 	%rd19, %rd110;
+	add.s64 	%rd405, %rd394, %rd14;
+	mov.u32 	%r3164, 0;
+	mov.u32 	%r3161, %r3164;
+	@%p1 bra 	$L__BB1_18;
+
+	setp.lt.s32 	%p18, %r3165, %r21;
+	selp.b64 	%rd397, %rd397, %rd19, %p18;
+	selp.b32 	%r3161, 0, %r3166, %p18;
+	selp.b32 	%r249, 0, %r21, %p18;
+	sub.s32 	%r3165, %r3165, %r249;
+	selp.b32 	%r3166, %r3166, %r220, %p18;
+
+$L__BB1_18:
+	setp.eq.s32 	%p19, %r3161, 0;
+	@%p19 bra 	$L__BB1_22;
+
+	mov.u32 	%r3164, %r3161;
+	@%p2 bra 	$L__BB1_22;
+
+	add.s32 	%r251, %r3166, 15;
+	shr.s32 	%r45, %r251, 4;
+	setp.lt.s32 	%p20, %r3165, %r45;
+	mov.u32 	%r3164, %r3161;
+	@%p20 bra 	$L__BB1_22;
+
+	sub.s32 	%r3165, %r3165, %r45;
+	add.s32 	%r3164, %r3166, %r3161;
+	mov.u64 	%rd397, %rd91;
+	mov.u32 	%r3166, %r221;
+
+$L__BB1_22:
+	mad.lo.s32 	%r51, %r3165, %r22, %r20;
+	add.s32 	%r252, %r3166, -1;
+	min.s32 	%r253, %r51, %r252;
+	cvt.u64.u32 	%rd111, %r253;
+	mul.lo.s64 	%rd24, %rd111, %rd6;
+	@%p12 bra 	$L__BB1_24;
+
+	add.s64 	%rd408, %rd19, %rd24;
+	bra.uni 	$L__BB1_25;
+
+$L__BB1_24:
+	add.s32 	%r254, %r51, 8;
+	min.s32 	%r256, %r254, %r252;
+	cvt.u64.u32 	%rd112, %r256;
+	mul.lo.s64 	%rd113, %rd112, %rd6;
+	add.s64 	%rd408, %rd397, %rd113;
+
+$L__BB1_25:
+	add.s32 	%r3181, %r51, %r3164;
+	sub.s32 	%r3182, %r3166, %r51;
+	add.s64 	%rd407, %rd397, %rd24;
+	bra.uni 	$L__BB1_45;
+
+$L__BB1_34:
+	add.s32 	%r263, %r66, 8;
+	min.s32 	%r265, %r263, %r261;
+	cvt.u64.u32 	%rd115, %r265;
+	mul.lo.s64 	%rd116, %rd115, %rd6;
+	add.s64 	%rd406, %rd400, %rd116;
+
+$L__BB1_35:
+	add.s32 	%r3179, %r66, %r3170;
+	sub.s32 	%r3180, %r3172, %r66;
+	add.s32 	%r3177, %r19, 1;
+	add.s64 	%rd405, %rd400, %rd34;
+	mov.u32 	%r3176, 0;
+	mov.u32 	%r3173, %r3176;
+	@%p1 bra 	$L__BB1_37;
+
+	setp.lt.s32 	%p26, %r3177, %r21;
+	selp.b64 	%rd403, %rd403, %rd90, %p26;
+	selp.b32 	%r3173, 0, %r3166, %p26;
+	selp.b32 	%r267, 0, %r21, %p26;
+	sub.s32 	%r3177, %r3177, %r267;
+	selp.b32 	%r3166, %r3166, %r220, %p26;
+
+$L__BB1_37:
+	setp.eq.s32 	%p27, %r3173, 0;
+	@%p27 bra 	$L__BB1_41;
+
+	mov.u32 	%r3176, %r3173;
+	@%p2 bra 	$L__BB1_41;
+
+	add.s32 	%r269, %r3166, 15;
+	shr.s32 	%r76, %r269, 4;
+	setp.lt.s32 	%p28, %r3177, %r76;
+	mov.u32 	%r3176, %r3173;
+	@%p28 bra 	$L__BB1_41;
+
+	sub.s32 	%r3177, %r3177, %r76;
+	add.s32 	%r3176, %r3166, %r3173;
+	mov.u64 	%rd403, %rd91;
+	mov.u32 	%r3166, %r221;
+
+$L__BB1_41:
+	mad.lo.s32 	%r82, %r3177, %r22, %r20;
+	add.s32 	%r270, %r3166, -1;
+	min.s32 	%r271, %r82, %r270;
+	cvt.u64.u32 	%rd117, %r271;
+	mul.lo.s64 	%rd42, %rd117, %rd6;
+	@%p12 bra 	$L__BB1_43;
+
+	add.s64 	%rd408, %rd90, %rd42;
+	bra.uni 	$L__BB1_44;
+
+$L__BB1_43:
+	add.s32 	%r272, %r82, 8;
+	min.s32 	%r274, %r272, %r270;
+	cvt.u64.u32 	%rd118, %r274;
+	mul.lo.s64 	%rd119, %rd118, %rd6;
+	add.s64 	%rd408, %rd403, %rd119;
+
+$L__BB1_44:
+	add.s32 	%r3181, %r82, %r3176;
+	sub.s32 	%r3182, %r3166, %r82;
+	add.s64 	%rd407, %rd403, %rd42;
+
+$L__BB1_45:
+	add.s32 	%r275, %r222, 255;
+	shr.u32 	%r276, %r275, 8;
+	mov.u32 	%r277, %ctaid.z;
+	mul.lo.s32 	%r278, %r276, %r277;
+	mov.u32 	%r279, %nctaid.z;
+	div.u32 	%r3184, %r278, %r279;
+	add.s32 	%r280, %r278, %r276;
+	div.u32 	%r90, %r280, %r279;
+	setp.le.u32 	%p30, %r90, %r3184;
+	@%p30 bra 	$L__BB1_54;
+
+	and.b32  	%r285, %r3184, 1;
+	bfi.b32 	%r286, %r3183, %r285, 1, 31;
+	shr.s32 	%r287, %r222, 31;
+	shr.u32 	%r288, %r287, 27;
+	add.s32 	%r289, %r222, %r288;
+	shr.s32 	%r290, %r289, 5;
+	mul.lo.s32 	%r291, %r290, 18;
+	mad.lo.s32 	%r292, %r3184, -144, %r291;
+	min.s32 	%r293, %r292, 144;
+	and.b32  	%r91, %r4, 3;
+	shl.b32 	%r294, %r4, 4;
+	and.b32  	%r295, %r294, 48;
+	mul.lo.s32 	%r92, %r3184, 144;
+	add.s32 	%r93, %r92, %r295;
+	sub.s32 	%r94, %r293, %r295;
+	mov.u64 	%rd122, shared;
+	cvt.u32.u64 	%r296, %rd122;
+	add.s32 	%r297, %r295, %r296;
+	mad.lo.s32 	%r95, %r20, 176, %r297;
+	mul.lo.s32 	%r96, %r286, 5632;
+	cvt.u32.u64 	%r298, %rd405;
+	add.s32 	%r299, %r92, %r298;
+	and.b32  	%r300, %r299, 31;
+	sub.s32 	%r301, %r93, %r300;
+	cvt.s64.s32 	%rd123, %r301;
+	add.s32 	%r97, %r94, %r300;
+	add.s32 	%r302, %r95, %r96;
+	add.s32 	%r98, %r302, 32768;
+	min.s32 	%r303, %r97, 16;
+	max.s32 	%r282, %r303, 0;
+	cvta.to.global.u64 	%rd124, %rd405;
+	add.s64 	%rd120, %rd124, %rd123;
+	// begin inline asm
+	cp.async.cg.shared.global [%r98], [%rd120], 16, %r282;
+	// end inline asm
+	add.s32 	%r304, %r97, -64;
+	min.s32 	%r305, %r304, 16;
+	max.s32 	%r284, %r305, 0;
+	add.s32 	%r283, %r302, 32832;
+	add.s64 	%rd121, %rd120, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r283], [%rd121], 16, %r284;
+	// end inline asm
+	setp.eq.s32 	%p31, %r91, 3;
+	@%p31 bra 	$L__BB1_48;
+
+	add.s32 	%r308, %r97, -128;
+	min.s32 	%r309, %r308, 16;
+	max.s32 	%r307, %r309, 0;
+	add.s64 	%rd125, %rd120, 128;
+	add.s32 	%r306, %r98, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r306], [%rd125], 16, %r307;
+	// end inline asm
+
+$L__BB1_48:
+	cvt.u32.u64 	%r314, %rd406;
+	add.s32 	%r315, %r92, %r314;
+	and.b32  	%r316, %r315, 31;
+	sub.s32 	%r317, %r93, %r316;
+	cvt.s64.s32 	%rd128, %r317;
+	add.s32 	%r99, %r94, %r316;
+	add.s32 	%r310, %r302, 34176;
+	min.s32 	%r319, %r99, 16;
+	max.s32 	%r311, %r319, 0;
+	cvta.to.global.u64 	%rd129, %rd406;
+	add.s64 	%rd126, %rd129, %rd128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r310], [%rd126], 16, %r311;
+	// end inline asm
+	add.s32 	%r320, %r99, -64;
+	min.s32 	%r321, %r320, 16;
+	max.s32 	%r313, %r321, 0;
+	add.s32 	%r312, %r302, 34240;
+	add.s64 	%rd127, %rd126, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r312], [%rd127], 16, %r313;
+	// end inline asm
+	@%p31 bra 	$L__BB1_50;
+
+	add.s32 	%r324, %r99, -128;
+	min.s32 	%r325, %r324, 16;
+	max.s32 	%r323, %r325, 0;
+	add.s64 	%rd130, %rd126, 128;
+	add.s32 	%r322, %r310, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r322], [%rd130], 16, %r323;
+	// end inline asm
+
+$L__BB1_50:
+	cvt.u32.u64 	%r330, %rd407;
+	add.s32 	%r331, %r92, %r330;
+	and.b32  	%r332, %r331, 31;
+	sub.s32 	%r333, %r93, %r332;
+	cvt.s64.s32 	%rd133, %r333;
+	add.s32 	%r101, %r94, %r332;
+	add.s32 	%r102, %r96, 35584;
+	add.s32 	%r326, %r95, %r102;
+	min.s32 	%r334, %r101, 16;
+	max.s32 	%r327, %r334, 0;
+	cvta.to.global.u64 	%rd134, %rd407;
+	add.s64 	%rd131, %rd134, %rd133;
+	// begin inline asm
+	cp.async.cg.shared.global [%r326], [%rd131], 16, %r327;
+	// end inline asm
+	add.s32 	%r335, %r101, -64;
+	min.s32 	%r336, %r335, 16;
+	max.s32 	%r329, %r336, 0;
+	add.s32 	%r328, %r326, 64;
+	add.s64 	%rd132, %rd131, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r328], [%rd132], 16, %r329;
+	// end inline asm
+	@%p31 bra 	$L__BB1_52;
+
+	add.s32 	%r339, %r101, -128;
+	min.s32 	%r340, %r339, 16;
+	max.s32 	%r338, %r340, 0;
+	add.s64 	%rd135, %rd131, 128;
+	add.s32 	%r337, %r326, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r337], [%rd135], 16, %r338;
+	// end inline asm
+
+$L__BB1_52:
+	cvt.u32.u64 	%r345, %rd408;
+	add.s32 	%r346, %r92, %r345;
+	and.b32  	%r347, %r346, 31;
+	sub.s32 	%r348, %r93, %r347;
+	cvt.s64.s32 	%rd138, %r348;
+	add.s32 	%r104, %r94, %r347;
+	add.s32 	%r105, %r326, 1408;
+	min.s32 	%r350, %r104, 16;
+	max.s32 	%r342, %r350, 0;
+	cvta.to.global.u64 	%rd139, %rd408;
+	add.s64 	%rd136, %rd139, %rd138;
+	// begin inline asm
+	cp.async.cg.shared.global [%r105], [%rd136], 16, %r342;
+	// end inline asm
+	add.s32 	%r351, %r104, -64;
+	min.s32 	%r352, %r351, 16;
+	max.s32 	%r344, %r352, 0;
+	add.s32 	%r343, %r326, 1472;
+	add.s64 	%rd137, %rd136, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r343], [%rd137], 16, %r344;
+	// end inline asm
+	@%p31 bra 	$L__BB1_54;
+
+	add.s32 	%r355, %r104, -128;
+	min.s32 	%r356, %r355, 16;
+	max.s32 	%r354, %r356, 0;
+	add.s64 	%rd140, %rd136, 128;
+	add.s32 	%r353, %r105, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r353], [%rd140], 16, %r354;
+	// end inline asm
+
+$L__BB1_54:
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	setp.gt.u32 	%p36, %r4, 1023;
+	or.pred  	%p37, %p30, %p36;
+	@%p37 bra 	$L__BB1_60;
+
+	add.s32 	%r107, %r3154, -1;
+	shl.b32 	%r357, %r6, 3;
+	shl.b32 	%r358, %r3184, 8;
+	or.b32  	%r108, %r358, %r357;
+	shl.b32 	%r359, %r3184, 14;
+	and.b32  	%r360, %r359, 16384;
+	mov.u64 	%rd141, shared;
+	cvt.u32.u64 	%r361, %rd141;
+	add.s32 	%r109, %r360, %r361;
+	cvta.to.global.u64 	%rd56, %rd92;
+	add.s32 	%r362, %r3183, %r18;
+	and.b32  	%r363, %r4, 32;
+	shr.u32 	%r364, %r363, 5;
+	cvt.u16.u32 	%rs9, %r364;
+	mul.wide.u16 	%r365, %rs9, 4;
+	xor.b32  	%r366, %r365, %r6;
+	shl.b32 	%r110, %r366, 4;
+	cvt.u16.u32 	%rs10, %r362;
+	and.b16  	%rs11, %rs10, 1;
+	mul.wide.u16 	%r367, %rs11, 4;
+	xor.b32  	%r368, %r367, %r6;
+	shl.b32 	%r111, %r368, 4;
+
+$L__BB1_56:
+	.pragma "nounroll";
+	add.s32 	%r370, %r3183, %r3153;
+	min.u32 	%r371, %r370, %r107;
+	mad.lo.s32 	%r372, %r371, %r223, %r108;
+	shl.b32 	%r373, %r3183, 9;
+	add.s32 	%r374, %r109, %r373;
+	add.s32 	%r369, %r374, %r110;
+	mul.wide.u32 	%rd143, %r372, 2;
+	add.s64 	%rd142, %rd56, %rd143;
+	// begin inline asm
+	cp.async.cg.shared.global [%r369], [%rd142], 16;
+	// end inline asm
+	add.s32 	%r113, %r3183, %r18;
+	setp.gt.u32 	%p38, %r113, 31;
+	@%p38 bra 	$L__BB1_60;
+
+	add.s32 	%r376, %r113, %r3153;
+	min.u32 	%r377, %r376, %r107;
+	mad.lo.s32 	%r378, %r377, %r223, %r108;
+	shl.b32 	%r379, %r113, 9;
+	add.s32 	%r380, %r109, %r379;
+	add.s32 	%r375, %r380, %r111;
+	mul.wide.u32 	%rd145, %r378, 2;
+	add.s64 	%rd144, %rd56, %rd145;
+	// begin inline asm
+	cp.async.cg.shared.global [%r375], [%rd144], 16;
+	// end inline asm
+	add.s32 	%r114, %r113, %r18;
+	setp.gt.u32 	%p39, %r114, 31;
+	@%p39 bra 	$L__BB1_60;
+
+	add.s32 	%r382, %r114, %r3153;
+	min.u32 	%r383, %r382, %r107;
+	mad.lo.s32 	%r384, %r383, %r223, %r108;
+	shl.b32 	%r385, %r114, 9;
+	add.s32 	%r386, %r109, %r385;
+	add.s32 	%r381, %r386, %r110;
+	mul.wide.u32 	%rd147, %r384, 2;
+	add.s64 	%rd146, %rd56, %rd147;
+	// begin inline asm
+	cp.async.cg.shared.global [%r381], [%rd146], 16;
+	// end inline asm
+	add.s32 	%r115, %r114, %r18;
+	setp.gt.u32 	%p40, %r115, 31;
+	@%p40 bra 	$L__BB1_60;
+
+	add.s32 	%r388, %r115, %r3153;
+	min.u32 	%r389, %r388, %r107;
+	mad.lo.s32 	%r390, %r389, %r223, %r108;
+	shl.b32 	%r391, %r115, 9;
+	add.s32 	%r392, %r109, %r391;
+	add.s32 	%r387, %r392, %r111;
+	mul.wide.u32 	%rd149, %r390, 2;
+	add.s64 	%rd148, %rd56, %rd149;
+	// begin inline asm
+	cp.async.cg.shared.global [%r387], [%rd148], 16;
+	// end inline asm
+	add.s32 	%r3183, %r115, %r18;
+	setp.lt.u32 	%p41, %r3183, 32;
+	@%p41 bra 	$L__BB1_56;
+
+$L__BB1_60:
+	setp.gt.u32 	%p42, %r90, %r3184;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	@%p27 bra 	$L__BB1_34;
-	bra.uni 	$L__BB1_33;
+	@%p42 bra 	$L__BB1_62;
+	bra.uni 	$L__BB1_61;
 
-$L__BB1_34:
-	shr.s32 	%r333, %r179, 31;
-	shr.u32 	%r334, %r333, 27;
-	add.s32 	%r335, %r179, %r334;
-	shr.s32 	%r336, %r335, 5;
-	mul.lo.s32 	%r75, %r336, 18;
-	cvta.to.global.u64 	%rd34, %rd60;
-	cvt.u32.u64 	%r76, %rd295;
-	cvta.to.global.u64 	%rd35, %rd295;
-	cvt.u32.u64 	%r77, %rd296;
-	cvt.u32.u64 	%r78, %rd297;
-	cvt.u32.u64 	%r79, %rd298;
-	cvta.to.global.u64 	%rd36, %rd296;
-	cvta.to.global.u64 	%rd37, %rd297;
-	cvta.to.global.u64 	%rd38, %rd298;
-	mov.f32 	%f252, 0f00000000;
-	mov.f32 	%f251, %f252;
-	mov.f32 	%f250, %f252;
-	mov.f32 	%f249, %f252;
-	mov.f32 	%f220, %f252;
-	mov.f32 	%f219, %f252;
-	mov.f32 	%f218, %f252;
-	mov.f32 	%f217, %f252;
-	mov.f32 	%f308, %f252;
-	mov.f32 	%f307, %f252;
-	mov.f32 	%f306, %f252;
-	mov.f32 	%f305, %f252;
-	mov.f32 	%f276, %f252;
-	mov.f32 	%f275, %f252;
-	mov.f32 	%f274, %f252;
-	mov.f32 	%f273, %f252;
-	mov.f32 	%f244, %f252;
-	mov.f32 	%f243, %f252;
-	mov.f32 	%f242, %f252;
-	mov.f32 	%f241, %f252;
-	mov.f32 	%f212, %f252;
-	mov.f32 	%f211, %f252;
-	mov.f32 	%f210, %f252;
-	mov.f32 	%f209, %f252;
-	mov.f32 	%f281, %f252;
-	mov.f32 	%f282, %f252;
-	mov.f32 	%f283, %f252;
-	mov.f32 	%f284, %f252;
-	mov.f32 	%f313, %f252;
-	mov.f32 	%f314, %f252;
-	mov.f32 	%f315, %f252;
-	mov.f32 	%f316, %f252;
+$L__BB1_62:
+	shr.s32 	%r393, %r222, 31;
+	shr.u32 	%r394, %r393, 27;
+	add.s32 	%r395, %r222, %r394;
+	shr.s32 	%r396, %r395, 5;
+	mul.lo.s32 	%r117, %r396, 18;
+	cvta.to.global.u64 	%rd57, %rd92;
+	cvt.u32.u64 	%r118, %rd405;
+	cvta.to.global.u64 	%rd58, %rd405;
+	cvt.u32.u64 	%r119, %rd406;
+	cvt.u32.u64 	%r120, %rd407;
+	cvt.u32.u64 	%r121, %rd408;
+	cvta.to.global.u64 	%rd59, %rd406;
+	cvta.to.global.u64 	%rd60, %rd407;
+	cvta.to.global.u64 	%rd61, %rd408;
+	mov.f32 	%f260, 0f00000000;
+	mov.f32 	%f259, %f260;
+	mov.f32 	%f258, %f260;
+	mov.f32 	%f257, %f260;
+	mov.f32 	%f228, %f260;
+	mov.f32 	%f227, %f260;
+	mov.f32 	%f226, %f260;
+	mov.f32 	%f225, %f260;
+	mov.f32 	%f316, %f260;
+	mov.f32 	%f315, %f260;
+	mov.f32 	%f314, %f260;
+	mov.f32 	%f313, %f260;
+	mov.f32 	%f284, %f260;
+	mov.f32 	%f283, %f260;
+	mov.f32 	%f282, %f260;
+	mov.f32 	%f281, %f260;
+	mov.f32 	%f252, %f260;
+	mov.f32 	%f251, %f260;
+	mov.f32 	%f250, %f260;
+	mov.f32 	%f249, %f260;
+	mov.f32 	%f220, %f260;
+	mov.f32 	%f219, %f260;
+	mov.f32 	%f218, %f260;
+	mov.f32 	%f217, %f260;
+	mov.f32 	%f289, %f260;
+	mov.f32 	%f290, %f260;
+	mov.f32 	%f291, %f260;
+	mov.f32 	%f292, %f260;
+	mov.f32 	%f321, %f260;
+	mov.f32 	%f322, %f260;
+	mov.f32 	%f323, %f260;
+	mov.f32 	%f324, %f260;
 
-$L__BB1_35:
+$L__BB1_63:
 	.pragma "nounroll";
-	mov.u32 	%r80, %r3090;
+	mov.u32 	%r122, %r3184;
 	// begin inline asm
 	cp.async.wait_group 0;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r3090, %r80, 1;
-	setp.le.u32 	%p28, %r47, %r3090;
-	@%p28 bra 	$L__BB1_50;
+	add.s32 	%r3184, %r122, 1;
+	setp.le.u32 	%p43, %r90, %r3184;
+	@%p43 bra 	$L__BB1_78;
 
-	and.b32  	%r343, %r6, 3;
-	setp.eq.s32 	%p29, %r343, 3;
-	add.s32 	%r344, %r80, 1;
-	and.b32  	%r345, %r344, 1;
-	shr.u32 	%r3091, %r6, 5;
-	bfi.b32 	%r347, %r3091, %r345, 1, 31;
-	mad.lo.s32 	%r348, %r344, -144, %r75;
-	min.s32 	%r349, %r348, 144;
-	mul.lo.s32 	%r350, %r344, 144;
-	mul.lo.s32 	%r81, %r347, 5632;
-	add.s32 	%r351, %r350, %r76;
-	and.b32  	%r352, %r351, 31;
-	shl.b32 	%r353, %r6, 4;
-	and.b32  	%r354, %r353, 48;
-	add.s32 	%r355, %r350, %r354;
-	sub.s32 	%r356, %r355, %r352;
-	cvt.s64.s32 	%rd108, %r356;
-	sub.s32 	%r357, %r349, %r354;
-	add.s32 	%r82, %r357, %r352;
-	mov.u64 	%rd109, shared;
-	cvt.u32.u64 	%r358, %rd109;
-	add.s32 	%r359, %r354, %r358;
-	mad.lo.s32 	%r362, %r12, 176, %r359;
-	add.s32 	%r363, %r362, %r81;
-	add.s32 	%r83, %r363, 32768;
-	min.s32 	%r364, %r82, 16;
-	max.s32 	%r339, %r364, 0;
-	add.s64 	%rd106, %rd35, %rd108;
+	and.b32  	%r403, %r4, 3;
+	setp.eq.s32 	%p44, %r403, 3;
+	add.s32 	%r404, %r122, 1;
+	and.b32  	%r405, %r404, 1;
+	shr.u32 	%r3185, %r4, 5;
+	bfi.b32 	%r407, %r3185, %r405, 1, 31;
+	mad.lo.s32 	%r408, %r404, -144, %r117;
+	min.s32 	%r409, %r408, 144;
+	mul.lo.s32 	%r410, %r404, 144;
+	mul.lo.s32 	%r123, %r407, 5632;
+	add.s32 	%r411, %r410, %r118;
+	and.b32  	%r412, %r411, 31;
+	shl.b32 	%r413, %r4, 4;
+	and.b32  	%r414, %r413, 48;
+	add.s32 	%r415, %r410, %r414;
+	sub.s32 	%r416, %r415, %r412;
+	cvt.s64.s32 	%rd152, %r416;
+	sub.s32 	%r417, %r409, %r414;
+	add.s32 	%r124, %r417, %r412;
+	mov.u64 	%rd153, shared;
+	cvt.u32.u64 	%r418, %rd153;
+	add.s32 	%r419, %r414, %r418;
+	mad.lo.s32 	%r422, %r20, 176, %r419;
+	add.s32 	%r423, %r422, %r123;
+	add.s32 	%r125, %r423, 32768;
+	min.s32 	%r424, %r124, 16;
+	max.s32 	%r399, %r424, 0;
+	add.s64 	%rd150, %rd58, %rd152;
 	// begin inline asm
-	cp.async.cg.shared.global [%r83], [%rd106], 16, %r339;
+	cp.async.cg.shared.global [%r125], [%rd150], 16, %r399;
 	// end inline asm
-	add.s32 	%r365, %r82, -64;
-	min.s32 	%r366, %r365, 16;
-	max.s32 	%r341, %r366, 0;
-	add.s32 	%r340, %r363, 32832;
-	add.s64 	%rd107, %rd106, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r340], [%rd107], 16, %r341;
-	// end inline asm
-	@%p29 bra 	$L__BB1_38;
-
-	add.s32 	%r369, %r82, -128;
-	min.s32 	%r370, %r369, 16;
-	max.s32 	%r368, %r370, 0;
-	add.s64 	%rd110, %rd106, 128;
-	add.s32 	%r367, %r83, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r367], [%rd110], 16, %r368;
-	// end inline asm
-
-$L__BB1_38:
-	add.s32 	%r379, %r350, %r77;
-	and.b32  	%r380, %r379, 31;
-	sub.s32 	%r384, %r355, %r380;
-	cvt.s64.s32 	%rd113, %r384;
-	add.s32 	%r84, %r357, %r380;
-	add.s32 	%r390, %r359, 1408;
-	mad.lo.s32 	%r393, %r12, 176, %r390;
-	add.s32 	%r394, %r393, %r81;
-	add.s32 	%r85, %r394, 32768;
-	min.s32 	%r395, %r84, 16;
-	max.s32 	%r372, %r395, 0;
-	add.s64 	%rd111, %rd36, %rd113;
-	// begin inline asm
-	cp.async.cg.shared.global [%r85], [%rd111], 16, %r372;
-	// end inline asm
-	add.s32 	%r396, %r84, -64;
-	min.s32 	%r397, %r396, 16;
-	max.s32 	%r374, %r397, 0;
-	add.s32 	%r373, %r394, 32832;
-	add.s64 	%rd112, %rd111, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r373], [%rd112], 16, %r374;
-	// end inline asm
-	@%p29 bra 	$L__BB1_40;
-
-	add.s32 	%r400, %r84, -128;
-	min.s32 	%r401, %r400, 16;
-	max.s32 	%r399, %r401, 0;
-	add.s64 	%rd115, %rd111, 128;
-	add.s32 	%r398, %r85, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r398], [%rd115], 16, %r399;
-	// end inline asm
-
-$L__BB1_40:
-	add.s32 	%r410, %r350, %r78;
-	and.b32  	%r411, %r410, 31;
-	sub.s32 	%r415, %r355, %r411;
-	cvt.s64.s32 	%rd118, %r415;
-	add.s32 	%r86, %r357, %r411;
-	add.s32 	%r87, %r81, 35584;
-	add.s32 	%r402, %r362, %r87;
-	min.s32 	%r424, %r86, 16;
-	max.s32 	%r403, %r424, 0;
-	add.s64 	%rd116, %rd37, %rd118;
-	// begin inline asm
-	cp.async.cg.shared.global [%r402], [%rd116], 16, %r403;
-	// end inline asm
-	add.s32 	%r425, %r86, -64;
+	add.s32 	%r425, %r124, -64;
 	min.s32 	%r426, %r425, 16;
-	max.s32 	%r405, %r426, 0;
-	add.s32 	%r404, %r402, 64;
-	add.s64 	%rd117, %rd116, 64;
+	max.s32 	%r401, %r426, 0;
+	add.s32 	%r400, %r423, 32832;
+	add.s64 	%rd151, %rd150, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r404], [%rd117], 16, %r405;
+	cp.async.cg.shared.global [%r400], [%rd151], 16, %r401;
 	// end inline asm
-	@%p29 bra 	$L__BB1_42;
+	@%p44 bra 	$L__BB1_66;
 
-	add.s32 	%r429, %r86, -128;
+	add.s32 	%r429, %r124, -128;
 	min.s32 	%r430, %r429, 16;
 	max.s32 	%r428, %r430, 0;
-	add.s64 	%rd120, %rd116, 128;
-	add.s32 	%r427, %r402, 128;
+	add.s64 	%rd154, %rd150, 128;
+	add.s32 	%r427, %r125, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r427], [%rd120], 16, %r428;
+	cp.async.cg.shared.global [%r427], [%rd154], 16, %r428;
 	// end inline asm
 
-$L__BB1_42:
-	add.s32 	%r439, %r350, %r79;
+$L__BB1_66:
+	add.s32 	%r439, %r410, %r119;
 	and.b32  	%r440, %r439, 31;
-	sub.s32 	%r444, %r355, %r440;
-	cvt.s64.s32 	%rd123, %r444;
-	add.s32 	%r89, %r357, %r440;
-	add.s32 	%r431, %r393, %r87;
-	min.s32 	%r454, %r89, 16;
-	max.s32 	%r432, %r454, 0;
-	add.s64 	%rd121, %rd38, %rd123;
+	sub.s32 	%r444, %r415, %r440;
+	cvt.s64.s32 	%rd157, %r444;
+	add.s32 	%r126, %r417, %r440;
+	add.s32 	%r450, %r419, 1408;
+	mad.lo.s32 	%r453, %r20, 176, %r450;
+	add.s32 	%r454, %r453, %r123;
+	add.s32 	%r127, %r454, 32768;
+	min.s32 	%r455, %r126, 16;
+	max.s32 	%r432, %r455, 0;
+	add.s64 	%rd155, %rd59, %rd157;
 	// begin inline asm
-	cp.async.cg.shared.global [%r431], [%rd121], 16, %r432;
+	cp.async.cg.shared.global [%r127], [%rd155], 16, %r432;
 	// end inline asm
-	add.s32 	%r455, %r89, -64;
-	min.s32 	%r456, %r455, 16;
-	max.s32 	%r434, %r456, 0;
-	add.s32 	%r433, %r431, 64;
-	add.s64 	%rd122, %rd121, 64;
+	add.s32 	%r456, %r126, -64;
+	min.s32 	%r457, %r456, 16;
+	max.s32 	%r434, %r457, 0;
+	add.s32 	%r433, %r454, 32832;
+	add.s64 	%rd156, %rd155, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r433], [%rd122], 16, %r434;
+	cp.async.cg.shared.global [%r433], [%rd156], 16, %r434;
 	// end inline asm
-	@%p29 bra 	$L__BB1_44;
+	@%p44 bra 	$L__BB1_68;
 
-	add.s32 	%r459, %r89, -128;
-	min.s32 	%r460, %r459, 16;
-	max.s32 	%r458, %r460, 0;
-	add.s64 	%rd125, %rd121, 128;
-	add.s32 	%r457, %r431, 128;
+	add.s32 	%r460, %r126, -128;
+	min.s32 	%r461, %r460, 16;
+	max.s32 	%r459, %r461, 0;
+	add.s64 	%rd159, %rd155, 128;
+	add.s32 	%r458, %r127, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r457], [%rd125], 16, %r458;
+	cp.async.cg.shared.global [%r458], [%rd159], 16, %r459;
 	// end inline asm
 
-$L__BB1_44:
-	@%p21 bra 	$L__BB1_50;
+$L__BB1_68:
+	add.s32 	%r470, %r410, %r120;
+	and.b32  	%r471, %r470, 31;
+	sub.s32 	%r475, %r415, %r471;
+	cvt.s64.s32 	%rd162, %r475;
+	add.s32 	%r128, %r417, %r471;
+	add.s32 	%r129, %r123, 35584;
+	add.s32 	%r462, %r422, %r129;
+	min.s32 	%r484, %r128, 16;
+	max.s32 	%r463, %r484, 0;
+	add.s64 	%rd160, %rd60, %rd162;
+	// begin inline asm
+	cp.async.cg.shared.global [%r462], [%rd160], 16, %r463;
+	// end inline asm
+	add.s32 	%r485, %r128, -64;
+	min.s32 	%r486, %r485, 16;
+	max.s32 	%r465, %r486, 0;
+	add.s32 	%r464, %r462, 64;
+	add.s64 	%rd161, %rd160, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r464], [%rd161], 16, %r465;
+	// end inline asm
+	@%p44 bra 	$L__BB1_70;
 
-$L__BB1_46:
+	add.s32 	%r489, %r128, -128;
+	min.s32 	%r490, %r489, 16;
+	max.s32 	%r488, %r490, 0;
+	add.s64 	%rd164, %rd160, 128;
+	add.s32 	%r487, %r462, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r487], [%rd164], 16, %r488;
+	// end inline asm
+
+$L__BB1_70:
+	add.s32 	%r499, %r410, %r121;
+	and.b32  	%r500, %r499, 31;
+	sub.s32 	%r504, %r415, %r500;
+	cvt.s64.s32 	%rd167, %r504;
+	add.s32 	%r131, %r417, %r500;
+	add.s32 	%r491, %r453, %r129;
+	min.s32 	%r514, %r131, 16;
+	max.s32 	%r492, %r514, 0;
+	add.s64 	%rd165, %rd61, %rd167;
+	// begin inline asm
+	cp.async.cg.shared.global [%r491], [%rd165], 16, %r492;
+	// end inline asm
+	add.s32 	%r515, %r131, -64;
+	min.s32 	%r516, %r515, 16;
+	max.s32 	%r494, %r516, 0;
+	add.s32 	%r493, %r491, 64;
+	add.s64 	%rd166, %rd165, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r493], [%rd166], 16, %r494;
+	// end inline asm
+	@%p44 bra 	$L__BB1_72;
+
+	add.s32 	%r519, %r131, -128;
+	min.s32 	%r520, %r519, 16;
+	max.s32 	%r518, %r520, 0;
+	add.s64 	%rd169, %rd165, 128;
+	add.s32 	%r517, %r491, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r517], [%rd169], 16, %r518;
+	// end inline asm
+
+$L__BB1_72:
+	@%p36 bra 	$L__BB1_78;
+
+$L__BB1_74:
 	.pragma "nounroll";
-	add.s32 	%r466, %r3091, %r9;
-	add.s32 	%r467, %r181, -1;
-	min.u32 	%r468, %r466, %r467;
-	shl.b32 	%r470, %r344, 8;
-	shl.b32 	%r473, %r6, 3;
-	and.b32  	%r474, %r473, 248;
-	or.b32  	%r475, %r470, %r474;
-	mad.lo.s32 	%r476, %r468, %r180, %r475;
-	shl.b32 	%r477, %r344, 14;
-	and.b32  	%r478, %r477, 16384;
-	add.s32 	%r480, %r478, %r358;
-	shl.b32 	%r481, %r3091, 9;
-	add.s32 	%r482, %r480, %r481;
-	and.b32  	%r483, %r6, 32;
-	shr.u32 	%r484, %r483, 5;
-	cvt.u16.u32 	%rs4, %r484;
-	mul.wide.u16 	%r485, %rs4, 4;
-	xor.b32  	%r486, %r485, %r8;
-	shl.b32 	%r487, %r486, 4;
-	add.s32 	%r463, %r482, %r487;
-	mul.wide.u32 	%rd128, %r476, 2;
-	add.s64 	%rd126, %rd34, %rd128;
+	add.s32 	%r524, %r3154, -1;
+	add.s32 	%r525, %r3185, %r3153;
+	min.u32 	%r526, %r525, %r524;
+	shl.b32 	%r528, %r404, 8;
+	shl.b32 	%r531, %r4, 3;
+	and.b32  	%r532, %r531, 248;
+	or.b32  	%r533, %r528, %r532;
+	mad.lo.s32 	%r534, %r526, %r223, %r533;
+	shl.b32 	%r535, %r404, 14;
+	and.b32  	%r536, %r535, 16384;
+	add.s32 	%r538, %r536, %r418;
+	shl.b32 	%r539, %r3185, 9;
+	add.s32 	%r540, %r538, %r539;
+	and.b32  	%r541, %r4, 32;
+	shr.u32 	%r542, %r541, 5;
+	cvt.u16.u32 	%rs12, %r542;
+	mul.wide.u16 	%r543, %rs12, 4;
+	xor.b32  	%r544, %r543, %r6;
+	shl.b32 	%r545, %r544, 4;
+	add.s32 	%r523, %r540, %r545;
+	mul.wide.u32 	%rd172, %r534, 2;
+	add.s64 	%rd170, %rd57, %rd172;
 	// begin inline asm
-	cp.async.cg.shared.global [%r463], [%rd126], 16;
+	cp.async.cg.shared.global [%r523], [%rd170], 16;
 	// end inline asm
-	add.s32 	%r93, %r3091, %r10;
-	setp.gt.u32 	%p34, %r93, 31;
-	@%p34 bra 	$L__BB1_50;
+	add.s32 	%r135, %r3185, %r18;
+	setp.gt.u32 	%p49, %r135, 31;
+	@%p49 bra 	$L__BB1_78;
 
-	add.s32 	%r493, %r93, %r9;
-	min.u32 	%r495, %r493, %r467;
-	mad.lo.s32 	%r503, %r495, %r180, %r475;
-	shl.b32 	%r508, %r93, 9;
-	add.s32 	%r509, %r480, %r508;
-	shr.u32 	%r510, %r6, 5;
-	add.s32 	%r513, %r510, %r10;
-	cvt.u16.u32 	%rs5, %r513;
-	and.b16  	%rs6, %rs5, 1;
-	mul.wide.u16 	%r514, %rs6, 4;
-	xor.b32  	%r515, %r514, %r8;
-	shl.b32 	%r516, %r515, 4;
-	add.s32 	%r490, %r509, %r516;
-	mul.wide.u32 	%rd131, %r503, 2;
-	add.s64 	%rd129, %rd34, %rd131;
+	add.s32 	%r549, %r135, %r3153;
+	min.u32 	%r551, %r549, %r524;
+	mad.lo.s32 	%r559, %r551, %r223, %r533;
+	shl.b32 	%r564, %r135, 9;
+	add.s32 	%r565, %r538, %r564;
+	shr.u32 	%r566, %r4, 5;
+	add.s32 	%r569, %r566, %r18;
+	cvt.u16.u32 	%rs13, %r569;
+	and.b16  	%rs14, %rs13, 1;
+	mul.wide.u16 	%r570, %rs14, 4;
+	xor.b32  	%r571, %r570, %r6;
+	shl.b32 	%r572, %r571, 4;
+	add.s32 	%r548, %r565, %r572;
+	mul.wide.u32 	%rd175, %r559, 2;
+	add.s64 	%rd173, %rd57, %rd175;
 	// begin inline asm
-	cp.async.cg.shared.global [%r490], [%rd129], 16;
+	cp.async.cg.shared.global [%r548], [%rd173], 16;
 	// end inline asm
-	add.s32 	%r94, %r93, %r10;
-	setp.gt.u32 	%p35, %r94, 31;
-	@%p35 bra 	$L__BB1_50;
+	add.s32 	%r136, %r135, %r18;
+	setp.gt.u32 	%p50, %r136, 31;
+	@%p50 bra 	$L__BB1_78;
 
-	add.s32 	%r520, %r94, %r9;
-	min.u32 	%r522, %r520, %r467;
-	mad.lo.s32 	%r530, %r522, %r180, %r475;
-	shl.b32 	%r535, %r94, 9;
-	add.s32 	%r536, %r480, %r535;
-	add.s32 	%r517, %r536, %r487;
-	mul.wide.u32 	%rd134, %r530, 2;
-	add.s64 	%rd132, %rd34, %rd134;
+	add.s32 	%r574, %r136, %r3153;
+	min.u32 	%r576, %r574, %r524;
+	mad.lo.s32 	%r584, %r576, %r223, %r533;
+	shl.b32 	%r589, %r136, 9;
+	add.s32 	%r590, %r538, %r589;
+	add.s32 	%r573, %r590, %r545;
+	mul.wide.u32 	%rd178, %r584, 2;
+	add.s64 	%rd176, %rd57, %rd178;
 	// begin inline asm
-	cp.async.cg.shared.global [%r517], [%rd132], 16;
+	cp.async.cg.shared.global [%r573], [%rd176], 16;
 	// end inline asm
-	add.s32 	%r95, %r94, %r10;
-	setp.gt.u32 	%p36, %r95, 31;
-	@%p36 bra 	$L__BB1_50;
+	add.s32 	%r137, %r136, %r18;
+	setp.gt.u32 	%p51, %r137, 31;
+	@%p51 bra 	$L__BB1_78;
 
-	add.s32 	%r547, %r95, %r9;
-	min.u32 	%r549, %r547, %r467;
-	mad.lo.s32 	%r557, %r549, %r180, %r475;
-	shl.b32 	%r562, %r95, 9;
-	add.s32 	%r563, %r480, %r562;
-	add.s32 	%r544, %r563, %r516;
-	mul.wide.u32 	%rd137, %r557, 2;
-	add.s64 	%rd135, %rd34, %rd137;
+	add.s32 	%r599, %r137, %r3153;
+	min.u32 	%r601, %r599, %r524;
+	mad.lo.s32 	%r609, %r601, %r223, %r533;
+	shl.b32 	%r614, %r137, 9;
+	add.s32 	%r615, %r538, %r614;
+	add.s32 	%r598, %r615, %r572;
+	mul.wide.u32 	%rd181, %r609, 2;
+	add.s64 	%rd179, %rd57, %rd181;
 	// begin inline asm
-	cp.async.cg.shared.global [%r544], [%rd135], 16;
+	cp.async.cg.shared.global [%r598], [%rd179], 16;
 	// end inline asm
-	add.s32 	%r3091, %r95, %r10;
-	setp.lt.u32 	%p37, %r3091, 32;
-	@%p37 bra 	$L__BB1_46;
+	add.s32 	%r3185, %r137, %r18;
+	setp.lt.u32 	%p52, %r3185, 32;
+	@%p52 bra 	$L__BB1_74;
 
-$L__BB1_50:
-	setp.gt.u32 	%p38, %r47, %r3090;
+$L__BB1_78:
+	setp.gt.u32 	%p53, %r90, %r3184;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r2716, %r6, 5;
-	and.b32  	%r2717, %r80, 1;
-	bfi.b32 	%r2718, %r2716, %r2717, 1, 31;
-	mul.lo.s32 	%r2719, %r2718, 5632;
-	mad.lo.s32 	%r2722, %r12, 176, %r2719;
-	add.s32 	%r2723, %r2722, 32768;
-	mul.lo.s32 	%r2724, %r80, 144;
-	add.s32 	%r2725, %r2724, %r76;
-	and.b32  	%r2726, %r2725, 31;
-	add.s32 	%r2727, %r2726, %r2723;
-	shl.b32 	%r2728, %r6, 3;
-	and.b32  	%r2729, %r2728, 8;
-	or.b32  	%r2730, %r2729, 2;
-	add.s32 	%r2731, %r2730, %r2727;
-	and.b32  	%r2732, %r2731, -4;
-	cvt.u64.u32 	%rd138, %r2732;
-	mov.u64 	%rd139, shared;
-	add.s64 	%rd140, %rd139, %rd138;
-	ld.shared.u32 	%r572, [%rd140];
-	ld.shared.u32 	%r573, [%rd140+4];
-	shl.b32 	%r2186, %r2731, 3;
+	shr.u32 	%r2768, %r4, 5;
+	and.b32  	%r2769, %r122, 1;
+	bfi.b32 	%r2770, %r2768, %r2769, 1, 31;
+	mul.lo.s32 	%r2771, %r2770, 5632;
+	mad.lo.s32 	%r2774, %r20, 176, %r2771;
+	add.s32 	%r2775, %r2774, 32768;
+	mul.lo.s32 	%r2776, %r122, 144;
+	add.s32 	%r2777, %r2776, %r118;
+	and.b32  	%r2778, %r2777, 31;
+	add.s32 	%r2779, %r2778, %r2775;
+	shl.b32 	%r2780, %r4, 3;
+	and.b32  	%r2781, %r2780, 8;
+	or.b32  	%r2782, %r2781, 2;
+	add.s32 	%r2783, %r2782, %r2779;
+	and.b32  	%r2784, %r2783, -4;
+	cvt.u64.u32 	%rd182, %r2784;
+	mov.u64 	%rd183, shared;
+	add.s64 	%rd184, %rd183, %rd182;
+	ld.shared.u32 	%r624, [%rd184];
+	ld.shared.u32 	%r625, [%rd184+4];
+	shl.b32 	%r2238, %r2783, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r571, %r572, %r573, %r2186;
+	shf.r.wrap.b32 %r623, %r624, %r625, %r2238;
 	// end inline asm
-	ld.shared.u32 	%r576, [%rd140+4];
-	ld.shared.u32 	%r577, [%rd140+8];
+	ld.shared.u32 	%r628, [%rd184+4];
+	ld.shared.u32 	%r629, [%rd184+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r575, %r576, %r577, %r2186;
+	shf.r.wrap.b32 %r627, %r628, %r629, %r2238;
 	// end inline asm
-	shl.b32 	%r2733, %r6, 1;
-	and.b32  	%r582, %r2733, 4;
+	shl.b32 	%r2785, %r4, 1;
+	and.b32  	%r634, %r2785, 4;
 	// begin inline asm
-	shf.r.wrap.b32 %r579, %r571, %r571, %r582;
+	shf.r.wrap.b32 %r631, %r623, %r623, %r634;
 	// end inline asm
-	and.b32  	%r2734, %r579, 252645135;
+	and.b32  	%r2786, %r631, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r583, %r575, %r575, %r582;
+	shf.r.wrap.b32 %r635, %r627, %r627, %r634;
 	// end inline asm
-	and.b32  	%r2735, %r583, 252645135;
-	cvt.u64.u32 	%rd141, %r2727;
-	add.s64 	%rd142, %rd139, %rd141;
-	ld.shared.u16 	%r589, [%rd142];
+	and.b32  	%r2787, %r635, 252645135;
+	cvt.u64.u32 	%rd185, %r2779;
+	add.s64 	%rd186, %rd183, %rd185;
+	ld.shared.u16 	%r641, [%rd186];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r589; mov.b32 %r587, {a, a}; mov.b32 %r588, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r641; mov.b32 %r639, {a, a}; mov.b32 %r640, {b, b};}
 	// end inline asm
-	mov.u32 	%r2736, 16704;
-	mov.u32 	%r2737, 1684300900;
-	prmt.b32 	%r591, %r2734, %r2737, %r2736;
-	mov.u32 	%r2615, 1678271496;
+	mov.u32 	%r2788, 16704;
+	mov.u32 	%r2789, 1684300900;
+	prmt.b32 	%r643, %r2786, %r2789, %r2788;
+	mov.u32 	%r2667, 1678271496;
 	// begin inline asm
-	sub.rn.f16x2 %r590, %r591, %r2615;
+	sub.rn.f16x2 %r642, %r643, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r593, %r590, %r587;
+	mul.rn.f16x2 %r645, %r642, %r639;
 	// end inline asm
-	mov.u32 	%r2738, 17218;
-	prmt.b32 	%r597, %r2734, %r2737, %r2738;
+	mov.u32 	%r2790, 17218;
+	prmt.b32 	%r649, %r2786, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r596, %r597, %r2615;
+	sub.rn.f16x2 %r648, %r649, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r599, %r596, %r587;
+	mul.rn.f16x2 %r651, %r648, %r639;
 	// end inline asm
-	prmt.b32 	%r603, %r2735, %r2737, %r2736;
+	prmt.b32 	%r655, %r2787, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r602, %r603, %r2615;
+	sub.rn.f16x2 %r654, %r655, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r605, %r602, %r587;
+	mul.rn.f16x2 %r657, %r654, %r639;
 	// end inline asm
-	prmt.b32 	%r609, %r2735, %r2737, %r2738;
+	prmt.b32 	%r661, %r2787, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r608, %r609, %r2615;
+	sub.rn.f16x2 %r660, %r661, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r611, %r608, %r587;
+	mul.rn.f16x2 %r663, %r660, %r639;
 	// end inline asm
-	add.s32 	%r2739, %r2724, %r77;
-	and.b32  	%r2740, %r2739, 31;
-	add.s32 	%r2741, %r2723, %r2740;
-	add.s32 	%r2742, %r2741, 1408;
-	add.s32 	%r2743, %r2730, %r2742;
-	and.b32  	%r2744, %r2743, -4;
-	cvt.u64.u32 	%rd143, %r2744;
-	add.s64 	%rd144, %rd139, %rd143;
-	ld.shared.u32 	%r615, [%rd144];
-	ld.shared.u32 	%r616, [%rd144+4];
-	shl.b32 	%r2229, %r2743, 3;
+	add.s32 	%r2791, %r2776, %r119;
+	and.b32  	%r2792, %r2791, 31;
+	add.s32 	%r2793, %r2775, %r2792;
+	add.s32 	%r2794, %r2793, 1408;
+	add.s32 	%r2795, %r2782, %r2794;
+	and.b32  	%r2796, %r2795, -4;
+	cvt.u64.u32 	%rd187, %r2796;
+	add.s64 	%rd188, %rd183, %rd187;
+	ld.shared.u32 	%r667, [%rd188];
+	ld.shared.u32 	%r668, [%rd188+4];
+	shl.b32 	%r2281, %r2795, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r614, %r615, %r616, %r2229;
+	shf.r.wrap.b32 %r666, %r667, %r668, %r2281;
 	// end inline asm
-	ld.shared.u32 	%r619, [%rd144+4];
-	ld.shared.u32 	%r620, [%rd144+8];
+	ld.shared.u32 	%r671, [%rd188+4];
+	ld.shared.u32 	%r672, [%rd188+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r618, %r619, %r620, %r2229;
+	shf.r.wrap.b32 %r670, %r671, %r672, %r2281;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r622, %r614, %r614, %r582;
+	shf.r.wrap.b32 %r674, %r666, %r666, %r634;
 	// end inline asm
-	and.b32  	%r2745, %r622, 252645135;
+	and.b32  	%r2797, %r674, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r626, %r618, %r618, %r582;
+	shf.r.wrap.b32 %r678, %r670, %r670, %r634;
 	// end inline asm
-	and.b32  	%r2746, %r626, 252645135;
-	cvt.u64.u32 	%rd145, %r2742;
-	add.s64 	%rd146, %rd139, %rd145;
-	ld.shared.u16 	%r632, [%rd146];
+	and.b32  	%r2798, %r678, 252645135;
+	cvt.u64.u32 	%rd189, %r2794;
+	add.s64 	%rd190, %rd183, %rd189;
+	ld.shared.u16 	%r684, [%rd190];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r632; mov.b32 %r630, {a, a}; mov.b32 %r631, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r684; mov.b32 %r682, {a, a}; mov.b32 %r683, {b, b};}
 	// end inline asm
-	prmt.b32 	%r634, %r2745, %r2737, %r2736;
+	prmt.b32 	%r686, %r2797, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r633, %r634, %r2615;
+	sub.rn.f16x2 %r685, %r686, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r636, %r633, %r630;
+	mul.rn.f16x2 %r688, %r685, %r682;
 	// end inline asm
-	prmt.b32 	%r640, %r2745, %r2737, %r2738;
+	prmt.b32 	%r692, %r2797, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r639, %r640, %r2615;
+	sub.rn.f16x2 %r691, %r692, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r642, %r639, %r630;
+	mul.rn.f16x2 %r694, %r691, %r682;
 	// end inline asm
-	prmt.b32 	%r646, %r2746, %r2737, %r2736;
+	prmt.b32 	%r698, %r2798, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r645, %r646, %r2615;
+	sub.rn.f16x2 %r697, %r698, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r648, %r645, %r630;
+	mul.rn.f16x2 %r700, %r697, %r682;
 	// end inline asm
-	prmt.b32 	%r652, %r2746, %r2737, %r2738;
+	prmt.b32 	%r704, %r2798, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r651, %r652, %r2615;
+	sub.rn.f16x2 %r703, %r704, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r654, %r651, %r630;
+	mul.rn.f16x2 %r706, %r703, %r682;
 	// end inline asm
-	add.s32 	%r2747, %r2722, 35584;
-	add.s32 	%r2748, %r2724, %r78;
-	and.b32  	%r2749, %r2748, 31;
-	add.s32 	%r2750, %r2749, %r2747;
-	add.s32 	%r2751, %r2730, %r2750;
-	and.b32  	%r2752, %r2751, -4;
-	cvt.u64.u32 	%rd147, %r2752;
-	add.s64 	%rd148, %rd139, %rd147;
-	ld.shared.u32 	%r658, [%rd148];
-	ld.shared.u32 	%r659, [%rd148+4];
-	shl.b32 	%r2272, %r2751, 3;
+	add.s32 	%r2799, %r2774, 35584;
+	add.s32 	%r2800, %r2776, %r120;
+	and.b32  	%r2801, %r2800, 31;
+	add.s32 	%r2802, %r2801, %r2799;
+	add.s32 	%r2803, %r2782, %r2802;
+	and.b32  	%r2804, %r2803, -4;
+	cvt.u64.u32 	%rd191, %r2804;
+	add.s64 	%rd192, %rd183, %rd191;
+	ld.shared.u32 	%r710, [%rd192];
+	ld.shared.u32 	%r711, [%rd192+4];
+	shl.b32 	%r2324, %r2803, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r657, %r658, %r659, %r2272;
+	shf.r.wrap.b32 %r709, %r710, %r711, %r2324;
 	// end inline asm
-	ld.shared.u32 	%r662, [%rd148+4];
-	ld.shared.u32 	%r663, [%rd148+8];
+	ld.shared.u32 	%r714, [%rd192+4];
+	ld.shared.u32 	%r715, [%rd192+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r661, %r662, %r663, %r2272;
+	shf.r.wrap.b32 %r713, %r714, %r715, %r2324;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r665, %r657, %r657, %r582;
+	shf.r.wrap.b32 %r717, %r709, %r709, %r634;
 	// end inline asm
-	and.b32  	%r2753, %r665, 252645135;
+	and.b32  	%r2805, %r717, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r669, %r661, %r661, %r582;
+	shf.r.wrap.b32 %r721, %r713, %r713, %r634;
 	// end inline asm
-	and.b32  	%r2754, %r669, 252645135;
-	cvt.u64.u32 	%rd149, %r2750;
-	add.s64 	%rd150, %rd139, %rd149;
-	ld.shared.u16 	%r675, [%rd150];
+	and.b32  	%r2806, %r721, 252645135;
+	cvt.u64.u32 	%rd193, %r2802;
+	add.s64 	%rd194, %rd183, %rd193;
+	ld.shared.u16 	%r727, [%rd194];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r675; mov.b32 %r673, {a, a}; mov.b32 %r674, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r727; mov.b32 %r725, {a, a}; mov.b32 %r726, {b, b};}
 	// end inline asm
-	prmt.b32 	%r677, %r2753, %r2737, %r2736;
+	prmt.b32 	%r729, %r2805, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r676, %r677, %r2615;
+	sub.rn.f16x2 %r728, %r729, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r679, %r676, %r673;
+	mul.rn.f16x2 %r731, %r728, %r725;
 	// end inline asm
-	prmt.b32 	%r683, %r2753, %r2737, %r2738;
+	prmt.b32 	%r735, %r2805, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r682, %r683, %r2615;
+	sub.rn.f16x2 %r734, %r735, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r685, %r682, %r673;
+	mul.rn.f16x2 %r737, %r734, %r725;
 	// end inline asm
-	prmt.b32 	%r689, %r2754, %r2737, %r2736;
+	prmt.b32 	%r741, %r2806, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r688, %r689, %r2615;
+	sub.rn.f16x2 %r740, %r741, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r691, %r688, %r673;
+	mul.rn.f16x2 %r743, %r740, %r725;
 	// end inline asm
-	prmt.b32 	%r695, %r2754, %r2737, %r2738;
+	prmt.b32 	%r747, %r2806, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r694, %r695, %r2615;
+	sub.rn.f16x2 %r746, %r747, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r697, %r694, %r673;
+	mul.rn.f16x2 %r749, %r746, %r725;
 	// end inline asm
-	add.s32 	%r2755, %r2724, %r79;
-	and.b32  	%r2756, %r2755, 31;
-	add.s32 	%r2757, %r2747, %r2756;
-	add.s32 	%r2758, %r2757, 1408;
-	add.s32 	%r2759, %r2730, %r2758;
-	and.b32  	%r2760, %r2759, -4;
-	cvt.u64.u32 	%rd151, %r2760;
-	add.s64 	%rd152, %rd139, %rd151;
-	ld.shared.u32 	%r701, [%rd152];
-	ld.shared.u32 	%r702, [%rd152+4];
-	shl.b32 	%r2315, %r2759, 3;
+	add.s32 	%r2807, %r2776, %r121;
+	and.b32  	%r2808, %r2807, 31;
+	add.s32 	%r2809, %r2799, %r2808;
+	add.s32 	%r2810, %r2809, 1408;
+	add.s32 	%r2811, %r2782, %r2810;
+	and.b32  	%r2812, %r2811, -4;
+	cvt.u64.u32 	%rd195, %r2812;
+	add.s64 	%rd196, %rd183, %rd195;
+	ld.shared.u32 	%r753, [%rd196];
+	ld.shared.u32 	%r754, [%rd196+4];
+	shl.b32 	%r2367, %r2811, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r700, %r701, %r702, %r2315;
+	shf.r.wrap.b32 %r752, %r753, %r754, %r2367;
 	// end inline asm
-	ld.shared.u32 	%r705, [%rd152+4];
-	ld.shared.u32 	%r706, [%rd152+8];
+	ld.shared.u32 	%r757, [%rd196+4];
+	ld.shared.u32 	%r758, [%rd196+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r704, %r705, %r706, %r2315;
+	shf.r.wrap.b32 %r756, %r757, %r758, %r2367;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r708, %r700, %r700, %r582;
+	shf.r.wrap.b32 %r760, %r752, %r752, %r634;
 	// end inline asm
-	and.b32  	%r2761, %r708, 252645135;
+	and.b32  	%r2813, %r760, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r712, %r704, %r704, %r582;
+	shf.r.wrap.b32 %r764, %r756, %r756, %r634;
 	// end inline asm
-	and.b32  	%r2762, %r712, 252645135;
-	cvt.u64.u32 	%rd153, %r2758;
-	add.s64 	%rd154, %rd139, %rd153;
-	ld.shared.u16 	%r718, [%rd154];
+	and.b32  	%r2814, %r764, 252645135;
+	cvt.u64.u32 	%rd197, %r2810;
+	add.s64 	%rd198, %rd183, %rd197;
+	ld.shared.u16 	%r770, [%rd198];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r718; mov.b32 %r716, {a, a}; mov.b32 %r717, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r770; mov.b32 %r768, {a, a}; mov.b32 %r769, {b, b};}
 	// end inline asm
-	prmt.b32 	%r720, %r2761, %r2737, %r2736;
+	prmt.b32 	%r772, %r2813, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r719, %r720, %r2615;
+	sub.rn.f16x2 %r771, %r772, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r722, %r719, %r716;
+	mul.rn.f16x2 %r774, %r771, %r768;
 	// end inline asm
-	prmt.b32 	%r726, %r2761, %r2737, %r2738;
+	prmt.b32 	%r778, %r2813, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r725, %r726, %r2615;
+	sub.rn.f16x2 %r777, %r778, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r728, %r725, %r716;
+	mul.rn.f16x2 %r780, %r777, %r768;
 	// end inline asm
-	prmt.b32 	%r732, %r2762, %r2737, %r2736;
+	prmt.b32 	%r784, %r2814, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r731, %r732, %r2615;
+	sub.rn.f16x2 %r783, %r784, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r734, %r731, %r716;
+	mul.rn.f16x2 %r786, %r783, %r768;
 	// end inline asm
-	prmt.b32 	%r738, %r2762, %r2737, %r2738;
+	prmt.b32 	%r790, %r2814, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r737, %r738, %r2615;
+	sub.rn.f16x2 %r789, %r790, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r740, %r737, %r716;
+	mul.rn.f16x2 %r792, %r789, %r768;
 	// end inline asm
-	shl.b32 	%r2763, %r80, 14;
-	and.b32  	%r2764, %r2763, 16384;
-	shr.u32 	%r2766, %r8, 2;
-	shl.b32 	%r2767, %r2766, 9;
-	or.b32  	%r2768, %r2764, %r2767;
-	and.b32  	%r2769, %r2766, 1;
-	and.b32  	%r2770, %r6, 4;
-	and.b32  	%r2771, %r6, 3;
-	bfi.b32 	%r2772, %r2769, %r2771, 2, 1;
-	shl.b32 	%r2773, %r2772, 4;
-	or.b32  	%r2774, %r2768, %r2773;
-	cvt.u64.u32 	%rd155, %r2774;
-	add.s64 	%rd156, %rd139, %rd155;
-	ld.shared.v4.u32 	{%r2775, %r2776, %r2777, %r2778}, [%rd156];
+	shl.b32 	%r2815, %r122, 14;
+	and.b32  	%r2816, %r2815, 16384;
+	shr.u32 	%r2818, %r6, 2;
+	shl.b32 	%r2819, %r2818, 9;
+	or.b32  	%r2820, %r2816, %r2819;
+	and.b32  	%r2821, %r2818, 1;
+	and.b32  	%r2822, %r4, 4;
+	and.b32  	%r2823, %r4, 3;
+	bfi.b32 	%r2824, %r2821, %r2823, 2, 1;
+	shl.b32 	%r2825, %r2824, 4;
+	or.b32  	%r2826, %r2820, %r2825;
+	cvt.u64.u32 	%rd199, %r2826;
+	add.s64 	%rd200, %rd183, %rd199;
+	ld.shared.v4.u32 	{%r2827, %r2828, %r2829, %r2830}, [%rd200];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r593,%r636,%r599,%r642}, {%r2775,%r2776}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r645,%r688,%r651,%r694}, {%r2827,%r2828}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r679,%r722,%r685,%r728}, {%r2775,%r2776}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r731,%r774,%r737,%r780}, {%r2827,%r2828}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r605,%r648,%r611,%r654}, {%r2777,%r2778}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r657,%r700,%r663,%r706}, {%r2829,%r2830}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r691,%r734,%r697,%r740}, {%r2777,%r2778}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r743,%r786,%r749,%r792}, {%r2829,%r2830}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2779, %r2780, %r2781, %r2782}, [%rd156+4096];
+	ld.shared.v4.u32 	{%r2831, %r2832, %r2833, %r2834}, [%rd200+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r593,%r636,%r599,%r642}, {%r2779,%r2780}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r645,%r688,%r651,%r694}, {%r2831,%r2832}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r679,%r722,%r685,%r728}, {%r2779,%r2780}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r731,%r774,%r737,%r780}, {%r2831,%r2832}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r605,%r648,%r611,%r654}, {%r2781,%r2782}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r657,%r700,%r663,%r706}, {%r2833,%r2834}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r691,%r734,%r697,%r740}, {%r2781,%r2782}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r743,%r786,%r749,%r792}, {%r2833,%r2834}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2783, %r2784, %r2785, %r2786}, [%rd156+8192];
+	ld.shared.v4.u32 	{%r2835, %r2836, %r2837, %r2838}, [%rd200+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r593,%r636,%r599,%r642}, {%r2783,%r2784}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r645,%r688,%r651,%r694}, {%r2835,%r2836}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r679,%r722,%r685,%r728}, {%r2783,%r2784}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r731,%r774,%r737,%r780}, {%r2835,%r2836}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r605,%r648,%r611,%r654}, {%r2785,%r2786}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r657,%r700,%r663,%r706}, {%r2837,%r2838}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r691,%r734,%r697,%r740}, {%r2785,%r2786}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r743,%r786,%r749,%r792}, {%r2837,%r2838}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2787, %r2788, %r2789, %r2790}, [%rd156+12288];
+	ld.shared.v4.u32 	{%r2839, %r2840, %r2841, %r2842}, [%rd200+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r593,%r636,%r599,%r642}, {%r2787,%r2788}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r645,%r688,%r651,%r694}, {%r2839,%r2840}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r679,%r722,%r685,%r728}, {%r2787,%r2788}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r731,%r774,%r737,%r780}, {%r2839,%r2840}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r605,%r648,%r611,%r654}, {%r2789,%r2790}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r657,%r700,%r663,%r706}, {%r2841,%r2842}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r691,%r734,%r697,%r740}, {%r2789,%r2790}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r743,%r786,%r749,%r792}, {%r2841,%r2842}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	add.s32 	%r2791, %r2729, %r2727;
-	and.b32  	%r2792, %r2791, -4;
-	cvt.u64.u32 	%rd157, %r2792;
-	add.s64 	%rd158, %rd139, %rd157;
-	ld.shared.u32 	%r840, [%rd158+20];
-	ld.shared.u32 	%r841, [%rd158+24];
-	shl.b32 	%r2454, %r2791, 3;
+	add.s32 	%r2843, %r2781, %r2779;
+	and.b32  	%r2844, %r2843, -4;
+	cvt.u64.u32 	%rd201, %r2844;
+	add.s64 	%rd202, %rd183, %rd201;
+	ld.shared.u32 	%r892, [%rd202+20];
+	ld.shared.u32 	%r893, [%rd202+24];
+	shl.b32 	%r2506, %r2843, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r839, %r840, %r841, %r2454;
+	shf.r.wrap.b32 %r891, %r892, %r893, %r2506;
 	// end inline asm
-	ld.shared.u32 	%r844, [%rd158+24];
-	ld.shared.u32 	%r845, [%rd158+28];
+	ld.shared.u32 	%r896, [%rd202+24];
+	ld.shared.u32 	%r897, [%rd202+28];
 	// begin inline asm
-	shf.r.wrap.b32 %r843, %r844, %r845, %r2454;
+	shf.r.wrap.b32 %r895, %r896, %r897, %r2506;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r847, %r839, %r839, %r582;
+	shf.r.wrap.b32 %r899, %r891, %r891, %r634;
 	// end inline asm
-	and.b32  	%r2793, %r847, 252645135;
+	and.b32  	%r2845, %r899, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r851, %r843, %r843, %r582;
+	shf.r.wrap.b32 %r903, %r895, %r895, %r634;
 	// end inline asm
-	and.b32  	%r2794, %r851, 252645135;
-	add.s32 	%r2795, %r2727, 18;
-	cvt.u64.u32 	%rd159, %r2795;
-	add.s64 	%rd160, %rd139, %rd159;
-	ld.shared.u16 	%r857, [%rd160];
+	and.b32  	%r2846, %r903, 252645135;
+	add.s32 	%r2847, %r2779, 18;
+	cvt.u64.u32 	%rd203, %r2847;
+	add.s64 	%rd204, %rd183, %rd203;
+	ld.shared.u16 	%r909, [%rd204];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r857; mov.b32 %r855, {a, a}; mov.b32 %r856, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r909; mov.b32 %r907, {a, a}; mov.b32 %r908, {b, b};}
 	// end inline asm
-	prmt.b32 	%r859, %r2793, %r2737, %r2736;
+	prmt.b32 	%r911, %r2845, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r858, %r859, %r2615;
+	sub.rn.f16x2 %r910, %r911, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r861, %r858, %r855;
+	mul.rn.f16x2 %r913, %r910, %r907;
 	// end inline asm
-	prmt.b32 	%r865, %r2793, %r2737, %r2738;
+	prmt.b32 	%r917, %r2845, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r864, %r865, %r2615;
+	sub.rn.f16x2 %r916, %r917, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r867, %r864, %r855;
+	mul.rn.f16x2 %r919, %r916, %r907;
 	// end inline asm
-	prmt.b32 	%r871, %r2794, %r2737, %r2736;
+	prmt.b32 	%r923, %r2846, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r870, %r871, %r2615;
+	sub.rn.f16x2 %r922, %r923, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r873, %r870, %r855;
+	mul.rn.f16x2 %r925, %r922, %r907;
 	// end inline asm
-	prmt.b32 	%r877, %r2794, %r2737, %r2738;
+	prmt.b32 	%r929, %r2846, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r876, %r877, %r2615;
+	sub.rn.f16x2 %r928, %r929, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r879, %r876, %r855;
+	mul.rn.f16x2 %r931, %r928, %r907;
 	// end inline asm
-	add.s32 	%r2796, %r2729, %r2742;
-	and.b32  	%r2797, %r2796, -4;
-	cvt.u64.u32 	%rd161, %r2797;
-	add.s64 	%rd162, %rd139, %rd161;
-	ld.shared.u32 	%r883, [%rd162+20];
-	ld.shared.u32 	%r884, [%rd162+24];
-	shl.b32 	%r2497, %r2796, 3;
+	add.s32 	%r2848, %r2781, %r2794;
+	and.b32  	%r2849, %r2848, -4;
+	cvt.u64.u32 	%rd205, %r2849;
+	add.s64 	%rd206, %rd183, %rd205;
+	ld.shared.u32 	%r935, [%rd206+20];
+	ld.shared.u32 	%r936, [%rd206+24];
+	shl.b32 	%r2549, %r2848, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r882, %r883, %r884, %r2497;
+	shf.r.wrap.b32 %r934, %r935, %r936, %r2549;
 	// end inline asm
-	ld.shared.u32 	%r887, [%rd162+24];
-	ld.shared.u32 	%r888, [%rd162+28];
+	ld.shared.u32 	%r939, [%rd206+24];
+	ld.shared.u32 	%r940, [%rd206+28];
 	// begin inline asm
-	shf.r.wrap.b32 %r886, %r887, %r888, %r2497;
+	shf.r.wrap.b32 %r938, %r939, %r940, %r2549;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r890, %r882, %r882, %r582;
+	shf.r.wrap.b32 %r942, %r934, %r934, %r634;
 	// end inline asm
-	and.b32  	%r2798, %r890, 252645135;
+	and.b32  	%r2850, %r942, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r894, %r886, %r886, %r582;
+	shf.r.wrap.b32 %r946, %r938, %r938, %r634;
 	// end inline asm
-	and.b32  	%r2799, %r894, 252645135;
-	add.s32 	%r2800, %r2741, 1426;
-	cvt.u64.u32 	%rd163, %r2800;
-	add.s64 	%rd164, %rd139, %rd163;
-	ld.shared.u16 	%r900, [%rd164];
+	and.b32  	%r2851, %r946, 252645135;
+	add.s32 	%r2852, %r2793, 1426;
+	cvt.u64.u32 	%rd207, %r2852;
+	add.s64 	%rd208, %rd183, %rd207;
+	ld.shared.u16 	%r952, [%rd208];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r900; mov.b32 %r898, {a, a}; mov.b32 %r899, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r952; mov.b32 %r950, {a, a}; mov.b32 %r951, {b, b};}
 	// end inline asm
-	prmt.b32 	%r902, %r2798, %r2737, %r2736;
+	prmt.b32 	%r954, %r2850, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r901, %r902, %r2615;
+	sub.rn.f16x2 %r953, %r954, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r904, %r901, %r898;
+	mul.rn.f16x2 %r956, %r953, %r950;
 	// end inline asm
-	prmt.b32 	%r908, %r2798, %r2737, %r2738;
+	prmt.b32 	%r960, %r2850, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r907, %r908, %r2615;
+	sub.rn.f16x2 %r959, %r960, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r910, %r907, %r898;
+	mul.rn.f16x2 %r962, %r959, %r950;
 	// end inline asm
-	prmt.b32 	%r914, %r2799, %r2737, %r2736;
+	prmt.b32 	%r966, %r2851, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r913, %r914, %r2615;
+	sub.rn.f16x2 %r965, %r966, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r916, %r913, %r898;
+	mul.rn.f16x2 %r968, %r965, %r950;
 	// end inline asm
-	prmt.b32 	%r920, %r2799, %r2737, %r2738;
+	prmt.b32 	%r972, %r2851, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r919, %r920, %r2615;
+	sub.rn.f16x2 %r971, %r972, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r922, %r919, %r898;
+	mul.rn.f16x2 %r974, %r971, %r950;
 	// end inline asm
-	add.s32 	%r2801, %r2729, %r2750;
-	and.b32  	%r2802, %r2801, -4;
-	cvt.u64.u32 	%rd165, %r2802;
-	add.s64 	%rd166, %rd139, %rd165;
-	ld.shared.u32 	%r926, [%rd166+20];
-	ld.shared.u32 	%r927, [%rd166+24];
-	shl.b32 	%r2540, %r2801, 3;
+	add.s32 	%r2853, %r2781, %r2802;
+	and.b32  	%r2854, %r2853, -4;
+	cvt.u64.u32 	%rd209, %r2854;
+	add.s64 	%rd210, %rd183, %rd209;
+	ld.shared.u32 	%r978, [%rd210+20];
+	ld.shared.u32 	%r979, [%rd210+24];
+	shl.b32 	%r2592, %r2853, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r925, %r926, %r927, %r2540;
+	shf.r.wrap.b32 %r977, %r978, %r979, %r2592;
 	// end inline asm
-	ld.shared.u32 	%r930, [%rd166+24];
-	ld.shared.u32 	%r931, [%rd166+28];
+	ld.shared.u32 	%r982, [%rd210+24];
+	ld.shared.u32 	%r983, [%rd210+28];
 	// begin inline asm
-	shf.r.wrap.b32 %r929, %r930, %r931, %r2540;
+	shf.r.wrap.b32 %r981, %r982, %r983, %r2592;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r933, %r925, %r925, %r582;
+	shf.r.wrap.b32 %r985, %r977, %r977, %r634;
 	// end inline asm
-	and.b32  	%r2803, %r933, 252645135;
+	and.b32  	%r2855, %r985, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r937, %r929, %r929, %r582;
+	shf.r.wrap.b32 %r989, %r981, %r981, %r634;
 	// end inline asm
-	and.b32  	%r2804, %r937, 252645135;
-	add.s32 	%r2805, %r2750, 18;
-	cvt.u64.u32 	%rd167, %r2805;
-	add.s64 	%rd168, %rd139, %rd167;
-	ld.shared.u16 	%r943, [%rd168];
+	and.b32  	%r2856, %r989, 252645135;
+	add.s32 	%r2857, %r2802, 18;
+	cvt.u64.u32 	%rd211, %r2857;
+	add.s64 	%rd212, %rd183, %rd211;
+	ld.shared.u16 	%r995, [%rd212];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r943; mov.b32 %r941, {a, a}; mov.b32 %r942, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r995; mov.b32 %r993, {a, a}; mov.b32 %r994, {b, b};}
 	// end inline asm
-	prmt.b32 	%r945, %r2803, %r2737, %r2736;
+	prmt.b32 	%r997, %r2855, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r944, %r945, %r2615;
+	sub.rn.f16x2 %r996, %r997, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r947, %r944, %r941;
+	mul.rn.f16x2 %r999, %r996, %r993;
 	// end inline asm
-	prmt.b32 	%r951, %r2803, %r2737, %r2738;
+	prmt.b32 	%r1003, %r2855, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r950, %r951, %r2615;
+	sub.rn.f16x2 %r1002, %r1003, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r953, %r950, %r941;
+	mul.rn.f16x2 %r1005, %r1002, %r993;
 	// end inline asm
-	prmt.b32 	%r957, %r2804, %r2737, %r2736;
+	prmt.b32 	%r1009, %r2856, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r956, %r957, %r2615;
+	sub.rn.f16x2 %r1008, %r1009, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r959, %r956, %r941;
+	mul.rn.f16x2 %r1011, %r1008, %r993;
 	// end inline asm
-	prmt.b32 	%r963, %r2804, %r2737, %r2738;
+	prmt.b32 	%r1015, %r2856, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r962, %r963, %r2615;
+	sub.rn.f16x2 %r1014, %r1015, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r965, %r962, %r941;
+	mul.rn.f16x2 %r1017, %r1014, %r993;
 	// end inline asm
-	add.s32 	%r2806, %r2729, %r2758;
-	and.b32  	%r2807, %r2806, -4;
-	cvt.u64.u32 	%rd169, %r2807;
-	add.s64 	%rd170, %rd139, %rd169;
-	ld.shared.u32 	%r969, [%rd170+20];
-	ld.shared.u32 	%r970, [%rd170+24];
-	shl.b32 	%r2583, %r2806, 3;
+	add.s32 	%r2858, %r2781, %r2810;
+	and.b32  	%r2859, %r2858, -4;
+	cvt.u64.u32 	%rd213, %r2859;
+	add.s64 	%rd214, %rd183, %rd213;
+	ld.shared.u32 	%r1021, [%rd214+20];
+	ld.shared.u32 	%r1022, [%rd214+24];
+	shl.b32 	%r2635, %r2858, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r968, %r969, %r970, %r2583;
+	shf.r.wrap.b32 %r1020, %r1021, %r1022, %r2635;
 	// end inline asm
-	ld.shared.u32 	%r973, [%rd170+24];
-	ld.shared.u32 	%r974, [%rd170+28];
+	ld.shared.u32 	%r1025, [%rd214+24];
+	ld.shared.u32 	%r1026, [%rd214+28];
 	// begin inline asm
-	shf.r.wrap.b32 %r972, %r973, %r974, %r2583;
+	shf.r.wrap.b32 %r1024, %r1025, %r1026, %r2635;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r976, %r968, %r968, %r582;
+	shf.r.wrap.b32 %r1028, %r1020, %r1020, %r634;
 	// end inline asm
-	and.b32  	%r2808, %r976, 252645135;
+	and.b32  	%r2860, %r1028, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r980, %r972, %r972, %r582;
+	shf.r.wrap.b32 %r1032, %r1024, %r1024, %r634;
 	// end inline asm
-	and.b32  	%r2809, %r980, 252645135;
-	add.s32 	%r2810, %r2757, 1426;
-	cvt.u64.u32 	%rd171, %r2810;
-	add.s64 	%rd172, %rd139, %rd171;
-	ld.shared.u16 	%r986, [%rd172];
+	and.b32  	%r2861, %r1032, 252645135;
+	add.s32 	%r2862, %r2809, 1426;
+	cvt.u64.u32 	%rd215, %r2862;
+	add.s64 	%rd216, %rd183, %rd215;
+	ld.shared.u16 	%r1038, [%rd216];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r986; mov.b32 %r984, {a, a}; mov.b32 %r985, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1038; mov.b32 %r1036, {a, a}; mov.b32 %r1037, {b, b};}
 	// end inline asm
-	prmt.b32 	%r988, %r2808, %r2737, %r2736;
+	prmt.b32 	%r1040, %r2860, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r987, %r988, %r2615;
+	sub.rn.f16x2 %r1039, %r1040, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r990, %r987, %r984;
+	mul.rn.f16x2 %r1042, %r1039, %r1036;
 	// end inline asm
-	prmt.b32 	%r994, %r2808, %r2737, %r2738;
+	prmt.b32 	%r1046, %r2860, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r993, %r994, %r2615;
+	sub.rn.f16x2 %r1045, %r1046, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r996, %r993, %r984;
+	mul.rn.f16x2 %r1048, %r1045, %r1036;
 	// end inline asm
-	prmt.b32 	%r1000, %r2809, %r2737, %r2736;
+	prmt.b32 	%r1052, %r2861, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r999, %r1000, %r2615;
+	sub.rn.f16x2 %r1051, %r1052, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1002, %r999, %r984;
+	mul.rn.f16x2 %r1054, %r1051, %r1036;
 	// end inline asm
-	prmt.b32 	%r1006, %r2809, %r2737, %r2738;
+	prmt.b32 	%r1058, %r2861, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r1005, %r1006, %r2615;
+	sub.rn.f16x2 %r1057, %r1058, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1008, %r1005, %r984;
+	mul.rn.f16x2 %r1060, %r1057, %r1036;
 	// end inline asm
-	or.b32  	%r2811, %r2771, 4;
-	xor.b32  	%r2812, %r2811, %r2770;
-	shl.b32 	%r2813, %r2812, 4;
-	or.b32  	%r2814, %r2768, %r2813;
-	cvt.u64.u32 	%rd173, %r2814;
-	add.s64 	%rd174, %rd139, %rd173;
-	ld.shared.v4.u32 	{%r2815, %r2816, %r2817, %r2818}, [%rd174];
+	or.b32  	%r2863, %r2823, 4;
+	xor.b32  	%r2864, %r2863, %r2822;
+	shl.b32 	%r2865, %r2864, 4;
+	or.b32  	%r2866, %r2820, %r2865;
+	cvt.u64.u32 	%rd217, %r2866;
+	add.s64 	%rd218, %rd183, %rd217;
+	ld.shared.v4.u32 	{%r2867, %r2868, %r2869, %r2870}, [%rd218];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r861,%r904,%r867,%r910}, {%r2815,%r2816}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r913,%r956,%r919,%r962}, {%r2867,%r2868}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r947,%r990,%r953,%r996}, {%r2815,%r2816}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r999,%r1042,%r1005,%r1048}, {%r2867,%r2868}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r873,%r916,%r879,%r922}, {%r2817,%r2818}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r925,%r968,%r931,%r974}, {%r2869,%r2870}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r959,%r1002,%r965,%r1008}, {%r2817,%r2818}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1011,%r1054,%r1017,%r1060}, {%r2869,%r2870}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2819, %r2820, %r2821, %r2822}, [%rd174+4096];
+	ld.shared.v4.u32 	{%r2871, %r2872, %r2873, %r2874}, [%rd218+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r861,%r904,%r867,%r910}, {%r2819,%r2820}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r913,%r956,%r919,%r962}, {%r2871,%r2872}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r947,%r990,%r953,%r996}, {%r2819,%r2820}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r999,%r1042,%r1005,%r1048}, {%r2871,%r2872}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r873,%r916,%r879,%r922}, {%r2821,%r2822}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r925,%r968,%r931,%r974}, {%r2873,%r2874}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r959,%r1002,%r965,%r1008}, {%r2821,%r2822}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1011,%r1054,%r1017,%r1060}, {%r2873,%r2874}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2823, %r2824, %r2825, %r2826}, [%rd174+8192];
+	ld.shared.v4.u32 	{%r2875, %r2876, %r2877, %r2878}, [%rd218+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r861,%r904,%r867,%r910}, {%r2823,%r2824}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r913,%r956,%r919,%r962}, {%r2875,%r2876}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r947,%r990,%r953,%r996}, {%r2823,%r2824}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r999,%r1042,%r1005,%r1048}, {%r2875,%r2876}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r873,%r916,%r879,%r922}, {%r2825,%r2826}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r925,%r968,%r931,%r974}, {%r2877,%r2878}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r959,%r1002,%r965,%r1008}, {%r2825,%r2826}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1011,%r1054,%r1017,%r1060}, {%r2877,%r2878}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2827, %r2828, %r2829, %r2830}, [%rd174+12288];
+	ld.shared.v4.u32 	{%r2879, %r2880, %r2881, %r2882}, [%rd218+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r861,%r904,%r867,%r910}, {%r2827,%r2828}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r913,%r956,%r919,%r962}, {%r2879,%r2880}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r947,%r990,%r953,%r996}, {%r2827,%r2828}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r999,%r1042,%r1005,%r1048}, {%r2879,%r2880}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r873,%r916,%r879,%r922}, {%r2829,%r2830}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r925,%r968,%r931,%r974}, {%r2881,%r2882}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r959,%r1002,%r965,%r1008}, {%r2829,%r2830}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1011,%r1054,%r1017,%r1060}, {%r2881,%r2882}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	ld.shared.u32 	%r1108, [%rd140+36];
-	ld.shared.u32 	%r1109, [%rd140+40];
+	ld.shared.u32 	%r1160, [%rd184+36];
+	ld.shared.u32 	%r1161, [%rd184+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1107, %r1108, %r1109, %r2186;
+	shf.r.wrap.b32 %r1159, %r1160, %r1161, %r2238;
 	// end inline asm
-	ld.shared.u32 	%r1112, [%rd140+40];
-	ld.shared.u32 	%r1113, [%rd140+44];
+	ld.shared.u32 	%r1164, [%rd184+40];
+	ld.shared.u32 	%r1165, [%rd184+44];
 	// begin inline asm
-	shf.r.wrap.b32 %r1111, %r1112, %r1113, %r2186;
+	shf.r.wrap.b32 %r1163, %r1164, %r1165, %r2238;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1115, %r1107, %r1107, %r582;
+	shf.r.wrap.b32 %r1167, %r1159, %r1159, %r634;
 	// end inline asm
-	and.b32  	%r2831, %r1115, 252645135;
+	and.b32  	%r2883, %r1167, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1119, %r1111, %r1111, %r582;
+	shf.r.wrap.b32 %r1171, %r1163, %r1163, %r634;
 	// end inline asm
-	and.b32  	%r2832, %r1119, 252645135;
-	add.s32 	%r2833, %r2727, 36;
-	cvt.u64.u32 	%rd175, %r2833;
-	add.s64 	%rd176, %rd139, %rd175;
-	ld.shared.u16 	%r1125, [%rd176];
+	and.b32  	%r2884, %r1171, 252645135;
+	add.s32 	%r2885, %r2779, 36;
+	cvt.u64.u32 	%rd219, %r2885;
+	add.s64 	%rd220, %rd183, %rd219;
+	ld.shared.u16 	%r1177, [%rd220];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1125; mov.b32 %r1123, {a, a}; mov.b32 %r1124, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1177; mov.b32 %r1175, {a, a}; mov.b32 %r1176, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1127, %r2831, %r2737, %r2736;
+	prmt.b32 	%r1179, %r2883, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r1126, %r1127, %r2615;
+	sub.rn.f16x2 %r1178, %r1179, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1129, %r1126, %r1123;
+	mul.rn.f16x2 %r1181, %r1178, %r1175;
 	// end inline asm
-	prmt.b32 	%r1133, %r2831, %r2737, %r2738;
+	prmt.b32 	%r1185, %r2883, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r1132, %r1133, %r2615;
+	sub.rn.f16x2 %r1184, %r1185, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1135, %r1132, %r1123;
+	mul.rn.f16x2 %r1187, %r1184, %r1175;
 	// end inline asm
-	prmt.b32 	%r1139, %r2832, %r2737, %r2736;
+	prmt.b32 	%r1191, %r2884, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r1138, %r1139, %r2615;
+	sub.rn.f16x2 %r1190, %r1191, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1141, %r1138, %r1123;
+	mul.rn.f16x2 %r1193, %r1190, %r1175;
 	// end inline asm
-	prmt.b32 	%r1145, %r2832, %r2737, %r2738;
+	prmt.b32 	%r1197, %r2884, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r1144, %r1145, %r2615;
+	sub.rn.f16x2 %r1196, %r1197, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1147, %r1144, %r1123;
+	mul.rn.f16x2 %r1199, %r1196, %r1175;
 	// end inline asm
-	ld.shared.u32 	%r1151, [%rd144+36];
-	ld.shared.u32 	%r1152, [%rd144+40];
+	ld.shared.u32 	%r1203, [%rd188+36];
+	ld.shared.u32 	%r1204, [%rd188+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1150, %r1151, %r1152, %r2229;
+	shf.r.wrap.b32 %r1202, %r1203, %r1204, %r2281;
 	// end inline asm
-	ld.shared.u32 	%r1155, [%rd144+40];
-	ld.shared.u32 	%r1156, [%rd144+44];
+	ld.shared.u32 	%r1207, [%rd188+40];
+	ld.shared.u32 	%r1208, [%rd188+44];
 	// begin inline asm
-	shf.r.wrap.b32 %r1154, %r1155, %r1156, %r2229;
+	shf.r.wrap.b32 %r1206, %r1207, %r1208, %r2281;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1158, %r1150, %r1150, %r582;
+	shf.r.wrap.b32 %r1210, %r1202, %r1202, %r634;
 	// end inline asm
-	and.b32  	%r2834, %r1158, 252645135;
+	and.b32  	%r2886, %r1210, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1162, %r1154, %r1154, %r582;
+	shf.r.wrap.b32 %r1214, %r1206, %r1206, %r634;
 	// end inline asm
-	and.b32  	%r2835, %r1162, 252645135;
-	add.s32 	%r2836, %r2741, 1444;
-	cvt.u64.u32 	%rd177, %r2836;
-	add.s64 	%rd178, %rd139, %rd177;
-	ld.shared.u16 	%r1168, [%rd178];
+	and.b32  	%r2887, %r1214, 252645135;
+	add.s32 	%r2888, %r2793, 1444;
+	cvt.u64.u32 	%rd221, %r2888;
+	add.s64 	%rd222, %rd183, %rd221;
+	ld.shared.u16 	%r1220, [%rd222];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1168; mov.b32 %r1166, {a, a}; mov.b32 %r1167, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1220; mov.b32 %r1218, {a, a}; mov.b32 %r1219, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1170, %r2834, %r2737, %r2736;
+	prmt.b32 	%r1222, %r2886, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r1169, %r1170, %r2615;
+	sub.rn.f16x2 %r1221, %r1222, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1172, %r1169, %r1166;
+	mul.rn.f16x2 %r1224, %r1221, %r1218;
 	// end inline asm
-	prmt.b32 	%r1176, %r2834, %r2737, %r2738;
+	prmt.b32 	%r1228, %r2886, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r1175, %r1176, %r2615;
+	sub.rn.f16x2 %r1227, %r1228, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1178, %r1175, %r1166;
+	mul.rn.f16x2 %r1230, %r1227, %r1218;
 	// end inline asm
-	prmt.b32 	%r1182, %r2835, %r2737, %r2736;
+	prmt.b32 	%r1234, %r2887, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r1181, %r1182, %r2615;
+	sub.rn.f16x2 %r1233, %r1234, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1184, %r1181, %r1166;
+	mul.rn.f16x2 %r1236, %r1233, %r1218;
 	// end inline asm
-	prmt.b32 	%r1188, %r2835, %r2737, %r2738;
+	prmt.b32 	%r1240, %r2887, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r1187, %r1188, %r2615;
+	sub.rn.f16x2 %r1239, %r1240, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1190, %r1187, %r1166;
+	mul.rn.f16x2 %r1242, %r1239, %r1218;
 	// end inline asm
-	ld.shared.u32 	%r1194, [%rd148+36];
-	ld.shared.u32 	%r1195, [%rd148+40];
+	ld.shared.u32 	%r1246, [%rd192+36];
+	ld.shared.u32 	%r1247, [%rd192+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1193, %r1194, %r1195, %r2272;
+	shf.r.wrap.b32 %r1245, %r1246, %r1247, %r2324;
 	// end inline asm
-	ld.shared.u32 	%r1198, [%rd148+40];
-	ld.shared.u32 	%r1199, [%rd148+44];
+	ld.shared.u32 	%r1250, [%rd192+40];
+	ld.shared.u32 	%r1251, [%rd192+44];
 	// begin inline asm
-	shf.r.wrap.b32 %r1197, %r1198, %r1199, %r2272;
+	shf.r.wrap.b32 %r1249, %r1250, %r1251, %r2324;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1201, %r1193, %r1193, %r582;
+	shf.r.wrap.b32 %r1253, %r1245, %r1245, %r634;
 	// end inline asm
-	and.b32  	%r2837, %r1201, 252645135;
+	and.b32  	%r2889, %r1253, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1205, %r1197, %r1197, %r582;
+	shf.r.wrap.b32 %r1257, %r1249, %r1249, %r634;
 	// end inline asm
-	and.b32  	%r2838, %r1205, 252645135;
-	add.s32 	%r2839, %r2750, 36;
-	cvt.u64.u32 	%rd179, %r2839;
-	add.s64 	%rd180, %rd139, %rd179;
-	ld.shared.u16 	%r1211, [%rd180];
+	and.b32  	%r2890, %r1257, 252645135;
+	add.s32 	%r2891, %r2802, 36;
+	cvt.u64.u32 	%rd223, %r2891;
+	add.s64 	%rd224, %rd183, %rd223;
+	ld.shared.u16 	%r1263, [%rd224];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1211; mov.b32 %r1209, {a, a}; mov.b32 %r1210, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1263; mov.b32 %r1261, {a, a}; mov.b32 %r1262, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1213, %r2837, %r2737, %r2736;
+	prmt.b32 	%r1265, %r2889, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r1212, %r1213, %r2615;
+	sub.rn.f16x2 %r1264, %r1265, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1215, %r1212, %r1209;
+	mul.rn.f16x2 %r1267, %r1264, %r1261;
 	// end inline asm
-	prmt.b32 	%r1219, %r2837, %r2737, %r2738;
+	prmt.b32 	%r1271, %r2889, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r1218, %r1219, %r2615;
+	sub.rn.f16x2 %r1270, %r1271, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1221, %r1218, %r1209;
+	mul.rn.f16x2 %r1273, %r1270, %r1261;
 	// end inline asm
-	prmt.b32 	%r1225, %r2838, %r2737, %r2736;
+	prmt.b32 	%r1277, %r2890, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r1224, %r1225, %r2615;
+	sub.rn.f16x2 %r1276, %r1277, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1227, %r1224, %r1209;
+	mul.rn.f16x2 %r1279, %r1276, %r1261;
 	// end inline asm
-	prmt.b32 	%r1231, %r2838, %r2737, %r2738;
+	prmt.b32 	%r1283, %r2890, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r1230, %r1231, %r2615;
+	sub.rn.f16x2 %r1282, %r1283, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1233, %r1230, %r1209;
+	mul.rn.f16x2 %r1285, %r1282, %r1261;
 	// end inline asm
-	ld.shared.u32 	%r1237, [%rd152+36];
-	ld.shared.u32 	%r1238, [%rd152+40];
+	ld.shared.u32 	%r1289, [%rd196+36];
+	ld.shared.u32 	%r1290, [%rd196+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1236, %r1237, %r1238, %r2315;
+	shf.r.wrap.b32 %r1288, %r1289, %r1290, %r2367;
 	// end inline asm
-	ld.shared.u32 	%r1241, [%rd152+40];
-	ld.shared.u32 	%r1242, [%rd152+44];
+	ld.shared.u32 	%r1293, [%rd196+40];
+	ld.shared.u32 	%r1294, [%rd196+44];
 	// begin inline asm
-	shf.r.wrap.b32 %r1240, %r1241, %r1242, %r2315;
+	shf.r.wrap.b32 %r1292, %r1293, %r1294, %r2367;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1244, %r1236, %r1236, %r582;
+	shf.r.wrap.b32 %r1296, %r1288, %r1288, %r634;
 	// end inline asm
-	and.b32  	%r2840, %r1244, 252645135;
+	and.b32  	%r2892, %r1296, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1248, %r1240, %r1240, %r582;
+	shf.r.wrap.b32 %r1300, %r1292, %r1292, %r634;
 	// end inline asm
-	and.b32  	%r2841, %r1248, 252645135;
-	add.s32 	%r2842, %r2757, 1444;
-	cvt.u64.u32 	%rd181, %r2842;
-	add.s64 	%rd182, %rd139, %rd181;
-	ld.shared.u16 	%r1254, [%rd182];
+	and.b32  	%r2893, %r1300, 252645135;
+	add.s32 	%r2894, %r2809, 1444;
+	cvt.u64.u32 	%rd225, %r2894;
+	add.s64 	%rd226, %rd183, %rd225;
+	ld.shared.u16 	%r1306, [%rd226];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1254; mov.b32 %r1252, {a, a}; mov.b32 %r1253, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1306; mov.b32 %r1304, {a, a}; mov.b32 %r1305, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1256, %r2840, %r2737, %r2736;
+	prmt.b32 	%r1308, %r2892, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r1255, %r1256, %r2615;
+	sub.rn.f16x2 %r1307, %r1308, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1258, %r1255, %r1252;
+	mul.rn.f16x2 %r1310, %r1307, %r1304;
 	// end inline asm
-	prmt.b32 	%r1262, %r2840, %r2737, %r2738;
+	prmt.b32 	%r1314, %r2892, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r1261, %r1262, %r2615;
+	sub.rn.f16x2 %r1313, %r1314, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1264, %r1261, %r1252;
+	mul.rn.f16x2 %r1316, %r1313, %r1304;
 	// end inline asm
-	prmt.b32 	%r1268, %r2841, %r2737, %r2736;
+	prmt.b32 	%r1320, %r2893, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r1267, %r1268, %r2615;
+	sub.rn.f16x2 %r1319, %r1320, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1270, %r1267, %r1252;
+	mul.rn.f16x2 %r1322, %r1319, %r1304;
 	// end inline asm
-	prmt.b32 	%r1274, %r2841, %r2737, %r2738;
+	prmt.b32 	%r1326, %r2893, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r1273, %r1274, %r2615;
+	sub.rn.f16x2 %r1325, %r1326, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1276, %r1273, %r1252;
+	mul.rn.f16x2 %r1328, %r1325, %r1304;
 	// end inline asm
-	or.b32  	%r2843, %r2774, 128;
-	cvt.u64.u32 	%rd183, %r2843;
-	add.s64 	%rd184, %rd139, %rd183;
-	ld.shared.v4.u32 	{%r2844, %r2845, %r2846, %r2847}, [%rd184];
+	or.b32  	%r2895, %r2826, 128;
+	cvt.u64.u32 	%rd227, %r2895;
+	add.s64 	%rd228, %rd183, %rd227;
+	ld.shared.v4.u32 	{%r2896, %r2897, %r2898, %r2899}, [%rd228];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1129,%r1172,%r1135,%r1178}, {%r2844,%r2845}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1181,%r1224,%r1187,%r1230}, {%r2896,%r2897}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1215,%r1258,%r1221,%r1264}, {%r2844,%r2845}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1267,%r1310,%r1273,%r1316}, {%r2896,%r2897}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1141,%r1184,%r1147,%r1190}, {%r2846,%r2847}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1193,%r1236,%r1199,%r1242}, {%r2898,%r2899}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1227,%r1270,%r1233,%r1276}, {%r2846,%r2847}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1279,%r1322,%r1285,%r1328}, {%r2898,%r2899}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2848, %r2849, %r2850, %r2851}, [%rd184+4096];
+	ld.shared.v4.u32 	{%r2900, %r2901, %r2902, %r2903}, [%rd228+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1129,%r1172,%r1135,%r1178}, {%r2848,%r2849}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1181,%r1224,%r1187,%r1230}, {%r2900,%r2901}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1215,%r1258,%r1221,%r1264}, {%r2848,%r2849}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1267,%r1310,%r1273,%r1316}, {%r2900,%r2901}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1141,%r1184,%r1147,%r1190}, {%r2850,%r2851}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1193,%r1236,%r1199,%r1242}, {%r2902,%r2903}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1227,%r1270,%r1233,%r1276}, {%r2850,%r2851}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1279,%r1322,%r1285,%r1328}, {%r2902,%r2903}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2852, %r2853, %r2854, %r2855}, [%rd184+8192];
+	ld.shared.v4.u32 	{%r2904, %r2905, %r2906, %r2907}, [%rd228+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1129,%r1172,%r1135,%r1178}, {%r2852,%r2853}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1181,%r1224,%r1187,%r1230}, {%r2904,%r2905}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1215,%r1258,%r1221,%r1264}, {%r2852,%r2853}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1267,%r1310,%r1273,%r1316}, {%r2904,%r2905}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1141,%r1184,%r1147,%r1190}, {%r2854,%r2855}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1193,%r1236,%r1199,%r1242}, {%r2906,%r2907}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1227,%r1270,%r1233,%r1276}, {%r2854,%r2855}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1279,%r1322,%r1285,%r1328}, {%r2906,%r2907}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2856, %r2857, %r2858, %r2859}, [%rd184+12288];
+	ld.shared.v4.u32 	{%r2908, %r2909, %r2910, %r2911}, [%rd228+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1129,%r1172,%r1135,%r1178}, {%r2856,%r2857}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1181,%r1224,%r1187,%r1230}, {%r2908,%r2909}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1215,%r1258,%r1221,%r1264}, {%r2856,%r2857}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1267,%r1310,%r1273,%r1316}, {%r2908,%r2909}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1141,%r1184,%r1147,%r1190}, {%r2858,%r2859}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1193,%r1236,%r1199,%r1242}, {%r2910,%r2911}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1227,%r1270,%r1233,%r1276}, {%r2858,%r2859}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1279,%r1322,%r1285,%r1328}, {%r2910,%r2911}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	ld.shared.u32 	%r1376, [%rd158+56];
-	ld.shared.u32 	%r1377, [%rd158+60];
+	ld.shared.u32 	%r1428, [%rd202+56];
+	ld.shared.u32 	%r1429, [%rd202+60];
 	// begin inline asm
-	shf.r.wrap.b32 %r1375, %r1376, %r1377, %r2454;
+	shf.r.wrap.b32 %r1427, %r1428, %r1429, %r2506;
 	// end inline asm
-	ld.shared.u32 	%r1380, [%rd158+60];
-	ld.shared.u32 	%r1381, [%rd158+64];
+	ld.shared.u32 	%r1432, [%rd202+60];
+	ld.shared.u32 	%r1433, [%rd202+64];
 	// begin inline asm
-	shf.r.wrap.b32 %r1379, %r1380, %r1381, %r2454;
+	shf.r.wrap.b32 %r1431, %r1432, %r1433, %r2506;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1383, %r1375, %r1375, %r582;
+	shf.r.wrap.b32 %r1435, %r1427, %r1427, %r634;
 	// end inline asm
-	and.b32  	%r2860, %r1383, 252645135;
+	and.b32  	%r2912, %r1435, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1387, %r1379, %r1379, %r582;
+	shf.r.wrap.b32 %r1439, %r1431, %r1431, %r634;
 	// end inline asm
-	and.b32  	%r2861, %r1387, 252645135;
-	add.s32 	%r2862, %r2727, 54;
-	cvt.u64.u32 	%rd185, %r2862;
-	add.s64 	%rd186, %rd139, %rd185;
-	ld.shared.u16 	%r1393, [%rd186];
+	and.b32  	%r2913, %r1439, 252645135;
+	add.s32 	%r2914, %r2779, 54;
+	cvt.u64.u32 	%rd229, %r2914;
+	add.s64 	%rd230, %rd183, %rd229;
+	ld.shared.u16 	%r1445, [%rd230];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1393; mov.b32 %r1391, {a, a}; mov.b32 %r1392, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1445; mov.b32 %r1443, {a, a}; mov.b32 %r1444, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1395, %r2860, %r2737, %r2736;
+	prmt.b32 	%r1447, %r2912, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r1394, %r1395, %r2615;
+	sub.rn.f16x2 %r1446, %r1447, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1397, %r1394, %r1391;
+	mul.rn.f16x2 %r1449, %r1446, %r1443;
 	// end inline asm
-	prmt.b32 	%r1401, %r2860, %r2737, %r2738;
+	prmt.b32 	%r1453, %r2912, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r1400, %r1401, %r2615;
+	sub.rn.f16x2 %r1452, %r1453, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1403, %r1400, %r1391;
+	mul.rn.f16x2 %r1455, %r1452, %r1443;
 	// end inline asm
-	prmt.b32 	%r1407, %r2861, %r2737, %r2736;
+	prmt.b32 	%r1459, %r2913, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r1406, %r1407, %r2615;
+	sub.rn.f16x2 %r1458, %r1459, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1409, %r1406, %r1391;
+	mul.rn.f16x2 %r1461, %r1458, %r1443;
 	// end inline asm
-	prmt.b32 	%r1413, %r2861, %r2737, %r2738;
+	prmt.b32 	%r1465, %r2913, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r1412, %r1413, %r2615;
+	sub.rn.f16x2 %r1464, %r1465, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1415, %r1412, %r1391;
+	mul.rn.f16x2 %r1467, %r1464, %r1443;
 	// end inline asm
-	ld.shared.u32 	%r1419, [%rd162+56];
-	ld.shared.u32 	%r1420, [%rd162+60];
+	ld.shared.u32 	%r1471, [%rd206+56];
+	ld.shared.u32 	%r1472, [%rd206+60];
 	// begin inline asm
-	shf.r.wrap.b32 %r1418, %r1419, %r1420, %r2497;
+	shf.r.wrap.b32 %r1470, %r1471, %r1472, %r2549;
 	// end inline asm
-	ld.shared.u32 	%r1423, [%rd162+60];
-	ld.shared.u32 	%r1424, [%rd162+64];
+	ld.shared.u32 	%r1475, [%rd206+60];
+	ld.shared.u32 	%r1476, [%rd206+64];
 	// begin inline asm
-	shf.r.wrap.b32 %r1422, %r1423, %r1424, %r2497;
+	shf.r.wrap.b32 %r1474, %r1475, %r1476, %r2549;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1426, %r1418, %r1418, %r582;
+	shf.r.wrap.b32 %r1478, %r1470, %r1470, %r634;
 	// end inline asm
-	and.b32  	%r2863, %r1426, 252645135;
+	and.b32  	%r2915, %r1478, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1430, %r1422, %r1422, %r582;
+	shf.r.wrap.b32 %r1482, %r1474, %r1474, %r634;
 	// end inline asm
-	and.b32  	%r2864, %r1430, 252645135;
-	add.s32 	%r2865, %r2741, 1462;
-	cvt.u64.u32 	%rd187, %r2865;
-	add.s64 	%rd188, %rd139, %rd187;
-	ld.shared.u16 	%r1436, [%rd188];
+	and.b32  	%r2916, %r1482, 252645135;
+	add.s32 	%r2917, %r2793, 1462;
+	cvt.u64.u32 	%rd231, %r2917;
+	add.s64 	%rd232, %rd183, %rd231;
+	ld.shared.u16 	%r1488, [%rd232];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1436; mov.b32 %r1434, {a, a}; mov.b32 %r1435, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1488; mov.b32 %r1486, {a, a}; mov.b32 %r1487, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1438, %r2863, %r2737, %r2736;
+	prmt.b32 	%r1490, %r2915, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r1437, %r1438, %r2615;
+	sub.rn.f16x2 %r1489, %r1490, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1440, %r1437, %r1434;
+	mul.rn.f16x2 %r1492, %r1489, %r1486;
 	// end inline asm
-	prmt.b32 	%r1444, %r2863, %r2737, %r2738;
+	prmt.b32 	%r1496, %r2915, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r1443, %r1444, %r2615;
+	sub.rn.f16x2 %r1495, %r1496, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1446, %r1443, %r1434;
+	mul.rn.f16x2 %r1498, %r1495, %r1486;
 	// end inline asm
-	prmt.b32 	%r1450, %r2864, %r2737, %r2736;
+	prmt.b32 	%r1502, %r2916, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r1449, %r1450, %r2615;
+	sub.rn.f16x2 %r1501, %r1502, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1452, %r1449, %r1434;
+	mul.rn.f16x2 %r1504, %r1501, %r1486;
 	// end inline asm
-	prmt.b32 	%r1456, %r2864, %r2737, %r2738;
+	prmt.b32 	%r1508, %r2916, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r1455, %r1456, %r2615;
+	sub.rn.f16x2 %r1507, %r1508, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1458, %r1455, %r1434;
+	mul.rn.f16x2 %r1510, %r1507, %r1486;
 	// end inline asm
-	ld.shared.u32 	%r1462, [%rd166+56];
-	ld.shared.u32 	%r1463, [%rd166+60];
+	ld.shared.u32 	%r1514, [%rd210+56];
+	ld.shared.u32 	%r1515, [%rd210+60];
 	// begin inline asm
-	shf.r.wrap.b32 %r1461, %r1462, %r1463, %r2540;
+	shf.r.wrap.b32 %r1513, %r1514, %r1515, %r2592;
 	// end inline asm
-	ld.shared.u32 	%r1466, [%rd166+60];
-	ld.shared.u32 	%r1467, [%rd166+64];
+	ld.shared.u32 	%r1518, [%rd210+60];
+	ld.shared.u32 	%r1519, [%rd210+64];
 	// begin inline asm
-	shf.r.wrap.b32 %r1465, %r1466, %r1467, %r2540;
+	shf.r.wrap.b32 %r1517, %r1518, %r1519, %r2592;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1469, %r1461, %r1461, %r582;
+	shf.r.wrap.b32 %r1521, %r1513, %r1513, %r634;
 	// end inline asm
-	and.b32  	%r2866, %r1469, 252645135;
+	and.b32  	%r2918, %r1521, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1473, %r1465, %r1465, %r582;
+	shf.r.wrap.b32 %r1525, %r1517, %r1517, %r634;
 	// end inline asm
-	and.b32  	%r2867, %r1473, 252645135;
-	add.s32 	%r2868, %r2750, 54;
-	cvt.u64.u32 	%rd189, %r2868;
-	add.s64 	%rd190, %rd139, %rd189;
-	ld.shared.u16 	%r1479, [%rd190];
+	and.b32  	%r2919, %r1525, 252645135;
+	add.s32 	%r2920, %r2802, 54;
+	cvt.u64.u32 	%rd233, %r2920;
+	add.s64 	%rd234, %rd183, %rd233;
+	ld.shared.u16 	%r1531, [%rd234];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1479; mov.b32 %r1477, {a, a}; mov.b32 %r1478, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1531; mov.b32 %r1529, {a, a}; mov.b32 %r1530, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1481, %r2866, %r2737, %r2736;
+	prmt.b32 	%r1533, %r2918, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r1480, %r1481, %r2615;
+	sub.rn.f16x2 %r1532, %r1533, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1483, %r1480, %r1477;
+	mul.rn.f16x2 %r1535, %r1532, %r1529;
 	// end inline asm
-	prmt.b32 	%r1487, %r2866, %r2737, %r2738;
+	prmt.b32 	%r1539, %r2918, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r1486, %r1487, %r2615;
+	sub.rn.f16x2 %r1538, %r1539, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1489, %r1486, %r1477;
+	mul.rn.f16x2 %r1541, %r1538, %r1529;
 	// end inline asm
-	prmt.b32 	%r1493, %r2867, %r2737, %r2736;
+	prmt.b32 	%r1545, %r2919, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r1492, %r1493, %r2615;
+	sub.rn.f16x2 %r1544, %r1545, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1495, %r1492, %r1477;
+	mul.rn.f16x2 %r1547, %r1544, %r1529;
 	// end inline asm
-	prmt.b32 	%r1499, %r2867, %r2737, %r2738;
+	prmt.b32 	%r1551, %r2919, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r1498, %r1499, %r2615;
+	sub.rn.f16x2 %r1550, %r1551, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1501, %r1498, %r1477;
+	mul.rn.f16x2 %r1553, %r1550, %r1529;
 	// end inline asm
-	ld.shared.u32 	%r1505, [%rd170+56];
-	ld.shared.u32 	%r1506, [%rd170+60];
+	ld.shared.u32 	%r1557, [%rd214+56];
+	ld.shared.u32 	%r1558, [%rd214+60];
 	// begin inline asm
-	shf.r.wrap.b32 %r1504, %r1505, %r1506, %r2583;
+	shf.r.wrap.b32 %r1556, %r1557, %r1558, %r2635;
 	// end inline asm
-	ld.shared.u32 	%r1509, [%rd170+60];
-	ld.shared.u32 	%r1510, [%rd170+64];
+	ld.shared.u32 	%r1561, [%rd214+60];
+	ld.shared.u32 	%r1562, [%rd214+64];
 	// begin inline asm
-	shf.r.wrap.b32 %r1508, %r1509, %r1510, %r2583;
+	shf.r.wrap.b32 %r1560, %r1561, %r1562, %r2635;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1512, %r1504, %r1504, %r582;
+	shf.r.wrap.b32 %r1564, %r1556, %r1556, %r634;
 	// end inline asm
-	and.b32  	%r2869, %r1512, 252645135;
+	and.b32  	%r2921, %r1564, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1516, %r1508, %r1508, %r582;
+	shf.r.wrap.b32 %r1568, %r1560, %r1560, %r634;
 	// end inline asm
-	and.b32  	%r2870, %r1516, 252645135;
-	add.s32 	%r2871, %r2757, 1462;
-	cvt.u64.u32 	%rd191, %r2871;
-	add.s64 	%rd192, %rd139, %rd191;
-	ld.shared.u16 	%r1522, [%rd192];
+	and.b32  	%r2922, %r1568, 252645135;
+	add.s32 	%r2923, %r2809, 1462;
+	cvt.u64.u32 	%rd235, %r2923;
+	add.s64 	%rd236, %rd183, %rd235;
+	ld.shared.u16 	%r1574, [%rd236];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1522; mov.b32 %r1520, {a, a}; mov.b32 %r1521, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1574; mov.b32 %r1572, {a, a}; mov.b32 %r1573, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1524, %r2869, %r2737, %r2736;
+	prmt.b32 	%r1576, %r2921, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r1523, %r1524, %r2615;
+	sub.rn.f16x2 %r1575, %r1576, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1526, %r1523, %r1520;
+	mul.rn.f16x2 %r1578, %r1575, %r1572;
 	// end inline asm
-	prmt.b32 	%r1530, %r2869, %r2737, %r2738;
+	prmt.b32 	%r1582, %r2921, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r1529, %r1530, %r2615;
+	sub.rn.f16x2 %r1581, %r1582, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1532, %r1529, %r1520;
+	mul.rn.f16x2 %r1584, %r1581, %r1572;
 	// end inline asm
-	prmt.b32 	%r1536, %r2870, %r2737, %r2736;
+	prmt.b32 	%r1588, %r2922, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r1535, %r1536, %r2615;
+	sub.rn.f16x2 %r1587, %r1588, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1538, %r1535, %r1520;
+	mul.rn.f16x2 %r1590, %r1587, %r1572;
 	// end inline asm
-	prmt.b32 	%r1542, %r2870, %r2737, %r2738;
+	prmt.b32 	%r1594, %r2922, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r1541, %r1542, %r2615;
+	sub.rn.f16x2 %r1593, %r1594, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1544, %r1541, %r1520;
+	mul.rn.f16x2 %r1596, %r1593, %r1572;
 	// end inline asm
-	or.b32  	%r2872, %r2771, 12;
-	xor.b32  	%r2873, %r2872, %r2770;
-	shl.b32 	%r2874, %r2873, 4;
-	or.b32  	%r2875, %r2768, %r2874;
-	cvt.u64.u32 	%rd193, %r2875;
-	add.s64 	%rd194, %rd139, %rd193;
-	ld.shared.v4.u32 	{%r2876, %r2877, %r2878, %r2879}, [%rd194];
+	or.b32  	%r2924, %r2823, 12;
+	xor.b32  	%r2925, %r2924, %r2822;
+	shl.b32 	%r2926, %r2925, 4;
+	or.b32  	%r2927, %r2820, %r2926;
+	cvt.u64.u32 	%rd237, %r2927;
+	add.s64 	%rd238, %rd183, %rd237;
+	ld.shared.v4.u32 	{%r2928, %r2929, %r2930, %r2931}, [%rd238];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1397,%r1440,%r1403,%r1446}, {%r2876,%r2877}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1449,%r1492,%r1455,%r1498}, {%r2928,%r2929}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1483,%r1526,%r1489,%r1532}, {%r2876,%r2877}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1535,%r1578,%r1541,%r1584}, {%r2928,%r2929}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1409,%r1452,%r1415,%r1458}, {%r2878,%r2879}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1461,%r1504,%r1467,%r1510}, {%r2930,%r2931}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1495,%r1538,%r1501,%r1544}, {%r2878,%r2879}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1547,%r1590,%r1553,%r1596}, {%r2930,%r2931}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2880, %r2881, %r2882, %r2883}, [%rd194+4096];
+	ld.shared.v4.u32 	{%r2932, %r2933, %r2934, %r2935}, [%rd238+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1397,%r1440,%r1403,%r1446}, {%r2880,%r2881}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1449,%r1492,%r1455,%r1498}, {%r2932,%r2933}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1483,%r1526,%r1489,%r1532}, {%r2880,%r2881}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1535,%r1578,%r1541,%r1584}, {%r2932,%r2933}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1409,%r1452,%r1415,%r1458}, {%r2882,%r2883}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1461,%r1504,%r1467,%r1510}, {%r2934,%r2935}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1495,%r1538,%r1501,%r1544}, {%r2882,%r2883}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1547,%r1590,%r1553,%r1596}, {%r2934,%r2935}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2884, %r2885, %r2886, %r2887}, [%rd194+8192];
+	ld.shared.v4.u32 	{%r2936, %r2937, %r2938, %r2939}, [%rd238+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1397,%r1440,%r1403,%r1446}, {%r2884,%r2885}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1449,%r1492,%r1455,%r1498}, {%r2936,%r2937}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1483,%r1526,%r1489,%r1532}, {%r2884,%r2885}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1535,%r1578,%r1541,%r1584}, {%r2936,%r2937}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1409,%r1452,%r1415,%r1458}, {%r2886,%r2887}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1461,%r1504,%r1467,%r1510}, {%r2938,%r2939}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1495,%r1538,%r1501,%r1544}, {%r2886,%r2887}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1547,%r1590,%r1553,%r1596}, {%r2938,%r2939}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2888, %r2889, %r2890, %r2891}, [%rd194+12288];
+	ld.shared.v4.u32 	{%r2940, %r2941, %r2942, %r2943}, [%rd238+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1397,%r1440,%r1403,%r1446}, {%r2888,%r2889}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1449,%r1492,%r1455,%r1498}, {%r2940,%r2941}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1483,%r1526,%r1489,%r1532}, {%r2888,%r2889}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1535,%r1578,%r1541,%r1584}, {%r2940,%r2941}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1409,%r1452,%r1415,%r1458}, {%r2890,%r2891}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1461,%r1504,%r1467,%r1510}, {%r2942,%r2943}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1495,%r1538,%r1501,%r1544}, {%r2890,%r2891}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1547,%r1590,%r1553,%r1596}, {%r2942,%r2943}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	ld.shared.u32 	%r1644, [%rd140+72];
-	ld.shared.u32 	%r1645, [%rd140+76];
+	ld.shared.u32 	%r1696, [%rd184+72];
+	ld.shared.u32 	%r1697, [%rd184+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1643, %r1644, %r1645, %r2186;
+	shf.r.wrap.b32 %r1695, %r1696, %r1697, %r2238;
 	// end inline asm
-	ld.shared.u32 	%r1648, [%rd140+76];
-	ld.shared.u32 	%r1649, [%rd140+80];
+	ld.shared.u32 	%r1700, [%rd184+76];
+	ld.shared.u32 	%r1701, [%rd184+80];
 	// begin inline asm
-	shf.r.wrap.b32 %r1647, %r1648, %r1649, %r2186;
+	shf.r.wrap.b32 %r1699, %r1700, %r1701, %r2238;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1651, %r1643, %r1643, %r582;
+	shf.r.wrap.b32 %r1703, %r1695, %r1695, %r634;
 	// end inline asm
-	and.b32  	%r2892, %r1651, 252645135;
+	and.b32  	%r2944, %r1703, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1655, %r1647, %r1647, %r582;
+	shf.r.wrap.b32 %r1707, %r1699, %r1699, %r634;
 	// end inline asm
-	and.b32  	%r2893, %r1655, 252645135;
-	add.s32 	%r2894, %r2727, 72;
-	cvt.u64.u32 	%rd195, %r2894;
-	add.s64 	%rd196, %rd139, %rd195;
-	ld.shared.u16 	%r1661, [%rd196];
+	and.b32  	%r2945, %r1707, 252645135;
+	add.s32 	%r2946, %r2779, 72;
+	cvt.u64.u32 	%rd239, %r2946;
+	add.s64 	%rd240, %rd183, %rd239;
+	ld.shared.u16 	%r1713, [%rd240];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1661; mov.b32 %r1659, {a, a}; mov.b32 %r1660, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1713; mov.b32 %r1711, {a, a}; mov.b32 %r1712, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1663, %r2892, %r2737, %r2736;
+	prmt.b32 	%r1715, %r2944, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r1662, %r1663, %r2615;
+	sub.rn.f16x2 %r1714, %r1715, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1665, %r1662, %r1659;
+	mul.rn.f16x2 %r1717, %r1714, %r1711;
 	// end inline asm
-	prmt.b32 	%r1669, %r2892, %r2737, %r2738;
+	prmt.b32 	%r1721, %r2944, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r1668, %r1669, %r2615;
+	sub.rn.f16x2 %r1720, %r1721, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1671, %r1668, %r1659;
+	mul.rn.f16x2 %r1723, %r1720, %r1711;
 	// end inline asm
-	prmt.b32 	%r1675, %r2893, %r2737, %r2736;
+	prmt.b32 	%r1727, %r2945, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r1674, %r1675, %r2615;
+	sub.rn.f16x2 %r1726, %r1727, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1677, %r1674, %r1659;
+	mul.rn.f16x2 %r1729, %r1726, %r1711;
 	// end inline asm
-	prmt.b32 	%r1681, %r2893, %r2737, %r2738;
+	prmt.b32 	%r1733, %r2945, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r1680, %r1681, %r2615;
+	sub.rn.f16x2 %r1732, %r1733, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1683, %r1680, %r1659;
+	mul.rn.f16x2 %r1735, %r1732, %r1711;
 	// end inline asm
-	ld.shared.u32 	%r1687, [%rd144+72];
-	ld.shared.u32 	%r1688, [%rd144+76];
+	ld.shared.u32 	%r1739, [%rd188+72];
+	ld.shared.u32 	%r1740, [%rd188+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1686, %r1687, %r1688, %r2229;
+	shf.r.wrap.b32 %r1738, %r1739, %r1740, %r2281;
 	// end inline asm
-	ld.shared.u32 	%r1691, [%rd144+76];
-	ld.shared.u32 	%r1692, [%rd144+80];
+	ld.shared.u32 	%r1743, [%rd188+76];
+	ld.shared.u32 	%r1744, [%rd188+80];
 	// begin inline asm
-	shf.r.wrap.b32 %r1690, %r1691, %r1692, %r2229;
+	shf.r.wrap.b32 %r1742, %r1743, %r1744, %r2281;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1694, %r1686, %r1686, %r582;
+	shf.r.wrap.b32 %r1746, %r1738, %r1738, %r634;
 	// end inline asm
-	and.b32  	%r2895, %r1694, 252645135;
+	and.b32  	%r2947, %r1746, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1698, %r1690, %r1690, %r582;
+	shf.r.wrap.b32 %r1750, %r1742, %r1742, %r634;
 	// end inline asm
-	and.b32  	%r2896, %r1698, 252645135;
-	add.s32 	%r2897, %r2741, 1480;
-	cvt.u64.u32 	%rd197, %r2897;
-	add.s64 	%rd198, %rd139, %rd197;
-	ld.shared.u16 	%r1704, [%rd198];
+	and.b32  	%r2948, %r1750, 252645135;
+	add.s32 	%r2949, %r2793, 1480;
+	cvt.u64.u32 	%rd241, %r2949;
+	add.s64 	%rd242, %rd183, %rd241;
+	ld.shared.u16 	%r1756, [%rd242];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1704; mov.b32 %r1702, {a, a}; mov.b32 %r1703, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1756; mov.b32 %r1754, {a, a}; mov.b32 %r1755, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1706, %r2895, %r2737, %r2736;
+	prmt.b32 	%r1758, %r2947, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r1705, %r1706, %r2615;
+	sub.rn.f16x2 %r1757, %r1758, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1708, %r1705, %r1702;
+	mul.rn.f16x2 %r1760, %r1757, %r1754;
 	// end inline asm
-	prmt.b32 	%r1712, %r2895, %r2737, %r2738;
+	prmt.b32 	%r1764, %r2947, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r1711, %r1712, %r2615;
+	sub.rn.f16x2 %r1763, %r1764, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1714, %r1711, %r1702;
+	mul.rn.f16x2 %r1766, %r1763, %r1754;
 	// end inline asm
-	prmt.b32 	%r1718, %r2896, %r2737, %r2736;
+	prmt.b32 	%r1770, %r2948, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r1717, %r1718, %r2615;
+	sub.rn.f16x2 %r1769, %r1770, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1720, %r1717, %r1702;
+	mul.rn.f16x2 %r1772, %r1769, %r1754;
 	// end inline asm
-	prmt.b32 	%r1724, %r2896, %r2737, %r2738;
+	prmt.b32 	%r1776, %r2948, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r1723, %r1724, %r2615;
+	sub.rn.f16x2 %r1775, %r1776, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1726, %r1723, %r1702;
+	mul.rn.f16x2 %r1778, %r1775, %r1754;
 	// end inline asm
-	ld.shared.u32 	%r1730, [%rd148+72];
-	ld.shared.u32 	%r1731, [%rd148+76];
+	ld.shared.u32 	%r1782, [%rd192+72];
+	ld.shared.u32 	%r1783, [%rd192+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1729, %r1730, %r1731, %r2272;
+	shf.r.wrap.b32 %r1781, %r1782, %r1783, %r2324;
 	// end inline asm
-	ld.shared.u32 	%r1734, [%rd148+76];
-	ld.shared.u32 	%r1735, [%rd148+80];
+	ld.shared.u32 	%r1786, [%rd192+76];
+	ld.shared.u32 	%r1787, [%rd192+80];
 	// begin inline asm
-	shf.r.wrap.b32 %r1733, %r1734, %r1735, %r2272;
+	shf.r.wrap.b32 %r1785, %r1786, %r1787, %r2324;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1737, %r1729, %r1729, %r582;
+	shf.r.wrap.b32 %r1789, %r1781, %r1781, %r634;
 	// end inline asm
-	and.b32  	%r2898, %r1737, 252645135;
+	and.b32  	%r2950, %r1789, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1741, %r1733, %r1733, %r582;
+	shf.r.wrap.b32 %r1793, %r1785, %r1785, %r634;
 	// end inline asm
-	and.b32  	%r2899, %r1741, 252645135;
-	add.s32 	%r2900, %r2750, 72;
-	cvt.u64.u32 	%rd199, %r2900;
-	add.s64 	%rd200, %rd139, %rd199;
-	ld.shared.u16 	%r1747, [%rd200];
+	and.b32  	%r2951, %r1793, 252645135;
+	add.s32 	%r2952, %r2802, 72;
+	cvt.u64.u32 	%rd243, %r2952;
+	add.s64 	%rd244, %rd183, %rd243;
+	ld.shared.u16 	%r1799, [%rd244];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1747; mov.b32 %r1745, {a, a}; mov.b32 %r1746, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1799; mov.b32 %r1797, {a, a}; mov.b32 %r1798, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1749, %r2898, %r2737, %r2736;
+	prmt.b32 	%r1801, %r2950, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r1748, %r1749, %r2615;
+	sub.rn.f16x2 %r1800, %r1801, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1751, %r1748, %r1745;
+	mul.rn.f16x2 %r1803, %r1800, %r1797;
 	// end inline asm
-	prmt.b32 	%r1755, %r2898, %r2737, %r2738;
+	prmt.b32 	%r1807, %r2950, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r1754, %r1755, %r2615;
+	sub.rn.f16x2 %r1806, %r1807, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1757, %r1754, %r1745;
+	mul.rn.f16x2 %r1809, %r1806, %r1797;
 	// end inline asm
-	prmt.b32 	%r1761, %r2899, %r2737, %r2736;
+	prmt.b32 	%r1813, %r2951, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r1760, %r1761, %r2615;
+	sub.rn.f16x2 %r1812, %r1813, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1763, %r1760, %r1745;
+	mul.rn.f16x2 %r1815, %r1812, %r1797;
 	// end inline asm
-	prmt.b32 	%r1767, %r2899, %r2737, %r2738;
+	prmt.b32 	%r1819, %r2951, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r1766, %r1767, %r2615;
+	sub.rn.f16x2 %r1818, %r1819, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1769, %r1766, %r1745;
+	mul.rn.f16x2 %r1821, %r1818, %r1797;
 	// end inline asm
-	ld.shared.u32 	%r1773, [%rd152+72];
-	ld.shared.u32 	%r1774, [%rd152+76];
+	ld.shared.u32 	%r1825, [%rd196+72];
+	ld.shared.u32 	%r1826, [%rd196+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1772, %r1773, %r1774, %r2315;
+	shf.r.wrap.b32 %r1824, %r1825, %r1826, %r2367;
 	// end inline asm
-	ld.shared.u32 	%r1777, [%rd152+76];
-	ld.shared.u32 	%r1778, [%rd152+80];
+	ld.shared.u32 	%r1829, [%rd196+76];
+	ld.shared.u32 	%r1830, [%rd196+80];
 	// begin inline asm
-	shf.r.wrap.b32 %r1776, %r1777, %r1778, %r2315;
+	shf.r.wrap.b32 %r1828, %r1829, %r1830, %r2367;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1780, %r1772, %r1772, %r582;
+	shf.r.wrap.b32 %r1832, %r1824, %r1824, %r634;
 	// end inline asm
-	and.b32  	%r2901, %r1780, 252645135;
+	and.b32  	%r2953, %r1832, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1784, %r1776, %r1776, %r582;
+	shf.r.wrap.b32 %r1836, %r1828, %r1828, %r634;
 	// end inline asm
-	and.b32  	%r2902, %r1784, 252645135;
-	add.s32 	%r2903, %r2757, 1480;
-	cvt.u64.u32 	%rd201, %r2903;
-	add.s64 	%rd202, %rd139, %rd201;
-	ld.shared.u16 	%r1790, [%rd202];
+	and.b32  	%r2954, %r1836, 252645135;
+	add.s32 	%r2955, %r2809, 1480;
+	cvt.u64.u32 	%rd245, %r2955;
+	add.s64 	%rd246, %rd183, %rd245;
+	ld.shared.u16 	%r1842, [%rd246];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1790; mov.b32 %r1788, {a, a}; mov.b32 %r1789, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1842; mov.b32 %r1840, {a, a}; mov.b32 %r1841, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1792, %r2901, %r2737, %r2736;
+	prmt.b32 	%r1844, %r2953, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r1791, %r1792, %r2615;
+	sub.rn.f16x2 %r1843, %r1844, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1794, %r1791, %r1788;
+	mul.rn.f16x2 %r1846, %r1843, %r1840;
 	// end inline asm
-	prmt.b32 	%r1798, %r2901, %r2737, %r2738;
+	prmt.b32 	%r1850, %r2953, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r1797, %r1798, %r2615;
+	sub.rn.f16x2 %r1849, %r1850, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1800, %r1797, %r1788;
+	mul.rn.f16x2 %r1852, %r1849, %r1840;
 	// end inline asm
-	prmt.b32 	%r1804, %r2902, %r2737, %r2736;
+	prmt.b32 	%r1856, %r2954, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r1803, %r1804, %r2615;
+	sub.rn.f16x2 %r1855, %r1856, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1806, %r1803, %r1788;
+	mul.rn.f16x2 %r1858, %r1855, %r1840;
 	// end inline asm
-	prmt.b32 	%r1810, %r2902, %r2737, %r2738;
+	prmt.b32 	%r1862, %r2954, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r1809, %r1810, %r2615;
+	sub.rn.f16x2 %r1861, %r1862, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1812, %r1809, %r1788;
+	mul.rn.f16x2 %r1864, %r1861, %r1840;
 	// end inline asm
-	or.b32  	%r2904, %r2774, 256;
-	cvt.u64.u32 	%rd203, %r2904;
-	add.s64 	%rd204, %rd139, %rd203;
-	ld.shared.v4.u32 	{%r2905, %r2906, %r2907, %r2908}, [%rd204];
+	or.b32  	%r2956, %r2826, 256;
+	cvt.u64.u32 	%rd247, %r2956;
+	add.s64 	%rd248, %rd183, %rd247;
+	ld.shared.v4.u32 	{%r2957, %r2958, %r2959, %r2960}, [%rd248];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1665,%r1708,%r1671,%r1714}, {%r2905,%r2906}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1717,%r1760,%r1723,%r1766}, {%r2957,%r2958}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1751,%r1794,%r1757,%r1800}, {%r2905,%r2906}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1803,%r1846,%r1809,%r1852}, {%r2957,%r2958}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1677,%r1720,%r1683,%r1726}, {%r2907,%r2908}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1729,%r1772,%r1735,%r1778}, {%r2959,%r2960}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1763,%r1806,%r1769,%r1812}, {%r2907,%r2908}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1815,%r1858,%r1821,%r1864}, {%r2959,%r2960}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2909, %r2910, %r2911, %r2912}, [%rd204+4096];
+	ld.shared.v4.u32 	{%r2961, %r2962, %r2963, %r2964}, [%rd248+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1665,%r1708,%r1671,%r1714}, {%r2909,%r2910}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1717,%r1760,%r1723,%r1766}, {%r2961,%r2962}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1751,%r1794,%r1757,%r1800}, {%r2909,%r2910}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1803,%r1846,%r1809,%r1852}, {%r2961,%r2962}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1677,%r1720,%r1683,%r1726}, {%r2911,%r2912}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1729,%r1772,%r1735,%r1778}, {%r2963,%r2964}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1763,%r1806,%r1769,%r1812}, {%r2911,%r2912}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1815,%r1858,%r1821,%r1864}, {%r2963,%r2964}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2913, %r2914, %r2915, %r2916}, [%rd204+8192];
+	ld.shared.v4.u32 	{%r2965, %r2966, %r2967, %r2968}, [%rd248+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1665,%r1708,%r1671,%r1714}, {%r2913,%r2914}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1717,%r1760,%r1723,%r1766}, {%r2965,%r2966}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1751,%r1794,%r1757,%r1800}, {%r2913,%r2914}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1803,%r1846,%r1809,%r1852}, {%r2965,%r2966}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1677,%r1720,%r1683,%r1726}, {%r2915,%r2916}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1729,%r1772,%r1735,%r1778}, {%r2967,%r2968}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1763,%r1806,%r1769,%r1812}, {%r2915,%r2916}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1815,%r1858,%r1821,%r1864}, {%r2967,%r2968}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2917, %r2918, %r2919, %r2920}, [%rd204+12288];
+	ld.shared.v4.u32 	{%r2969, %r2970, %r2971, %r2972}, [%rd248+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1665,%r1708,%r1671,%r1714}, {%r2917,%r2918}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1717,%r1760,%r1723,%r1766}, {%r2969,%r2970}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1751,%r1794,%r1757,%r1800}, {%r2917,%r2918}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1803,%r1846,%r1809,%r1852}, {%r2969,%r2970}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1677,%r1720,%r1683,%r1726}, {%r2919,%r2920}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1729,%r1772,%r1735,%r1778}, {%r2971,%r2972}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1763,%r1806,%r1769,%r1812}, {%r2919,%r2920}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1815,%r1858,%r1821,%r1864}, {%r2971,%r2972}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	ld.shared.u32 	%r1912, [%rd158+92];
-	ld.shared.u32 	%r1913, [%rd158+96];
+	ld.shared.u32 	%r1964, [%rd202+92];
+	ld.shared.u32 	%r1965, [%rd202+96];
 	// begin inline asm
-	shf.r.wrap.b32 %r1911, %r1912, %r1913, %r2454;
+	shf.r.wrap.b32 %r1963, %r1964, %r1965, %r2506;
 	// end inline asm
-	ld.shared.u32 	%r1916, [%rd158+96];
-	ld.shared.u32 	%r1917, [%rd158+100];
+	ld.shared.u32 	%r1968, [%rd202+96];
+	ld.shared.u32 	%r1969, [%rd202+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r1915, %r1916, %r1917, %r2454;
+	shf.r.wrap.b32 %r1967, %r1968, %r1969, %r2506;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1919, %r1911, %r1911, %r582;
+	shf.r.wrap.b32 %r1971, %r1963, %r1963, %r634;
 	// end inline asm
-	and.b32  	%r2921, %r1919, 252645135;
+	and.b32  	%r2973, %r1971, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1923, %r1915, %r1915, %r582;
+	shf.r.wrap.b32 %r1975, %r1967, %r1967, %r634;
 	// end inline asm
-	and.b32  	%r2922, %r1923, 252645135;
-	add.s32 	%r2923, %r2727, 90;
-	cvt.u64.u32 	%rd205, %r2923;
-	add.s64 	%rd206, %rd139, %rd205;
-	ld.shared.u16 	%r1929, [%rd206];
+	and.b32  	%r2974, %r1975, 252645135;
+	add.s32 	%r2975, %r2779, 90;
+	cvt.u64.u32 	%rd249, %r2975;
+	add.s64 	%rd250, %rd183, %rd249;
+	ld.shared.u16 	%r1981, [%rd250];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1929; mov.b32 %r1927, {a, a}; mov.b32 %r1928, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1981; mov.b32 %r1979, {a, a}; mov.b32 %r1980, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1931, %r2921, %r2737, %r2736;
+	prmt.b32 	%r1983, %r2973, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r1930, %r1931, %r2615;
+	sub.rn.f16x2 %r1982, %r1983, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1933, %r1930, %r1927;
+	mul.rn.f16x2 %r1985, %r1982, %r1979;
 	// end inline asm
-	prmt.b32 	%r1937, %r2921, %r2737, %r2738;
+	prmt.b32 	%r1989, %r2973, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r1936, %r1937, %r2615;
+	sub.rn.f16x2 %r1988, %r1989, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1939, %r1936, %r1927;
+	mul.rn.f16x2 %r1991, %r1988, %r1979;
 	// end inline asm
-	prmt.b32 	%r1943, %r2922, %r2737, %r2736;
+	prmt.b32 	%r1995, %r2974, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r1942, %r1943, %r2615;
+	sub.rn.f16x2 %r1994, %r1995, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1945, %r1942, %r1927;
+	mul.rn.f16x2 %r1997, %r1994, %r1979;
 	// end inline asm
-	prmt.b32 	%r1949, %r2922, %r2737, %r2738;
+	prmt.b32 	%r2001, %r2974, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r1948, %r1949, %r2615;
+	sub.rn.f16x2 %r2000, %r2001, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1951, %r1948, %r1927;
+	mul.rn.f16x2 %r2003, %r2000, %r1979;
 	// end inline asm
-	ld.shared.u32 	%r1955, [%rd162+92];
-	ld.shared.u32 	%r1956, [%rd162+96];
+	ld.shared.u32 	%r2007, [%rd206+92];
+	ld.shared.u32 	%r2008, [%rd206+96];
 	// begin inline asm
-	shf.r.wrap.b32 %r1954, %r1955, %r1956, %r2497;
+	shf.r.wrap.b32 %r2006, %r2007, %r2008, %r2549;
 	// end inline asm
-	ld.shared.u32 	%r1959, [%rd162+96];
-	ld.shared.u32 	%r1960, [%rd162+100];
+	ld.shared.u32 	%r2011, [%rd206+96];
+	ld.shared.u32 	%r2012, [%rd206+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r1958, %r1959, %r1960, %r2497;
+	shf.r.wrap.b32 %r2010, %r2011, %r2012, %r2549;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1962, %r1954, %r1954, %r582;
+	shf.r.wrap.b32 %r2014, %r2006, %r2006, %r634;
 	// end inline asm
-	and.b32  	%r2924, %r1962, 252645135;
+	and.b32  	%r2976, %r2014, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1966, %r1958, %r1958, %r582;
+	shf.r.wrap.b32 %r2018, %r2010, %r2010, %r634;
 	// end inline asm
-	and.b32  	%r2925, %r1966, 252645135;
-	add.s32 	%r2926, %r2741, 1498;
-	cvt.u64.u32 	%rd207, %r2926;
-	add.s64 	%rd208, %rd139, %rd207;
-	ld.shared.u16 	%r1972, [%rd208];
+	and.b32  	%r2977, %r2018, 252645135;
+	add.s32 	%r2978, %r2793, 1498;
+	cvt.u64.u32 	%rd251, %r2978;
+	add.s64 	%rd252, %rd183, %rd251;
+	ld.shared.u16 	%r2024, [%rd252];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1972; mov.b32 %r1970, {a, a}; mov.b32 %r1971, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2024; mov.b32 %r2022, {a, a}; mov.b32 %r2023, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1974, %r2924, %r2737, %r2736;
+	prmt.b32 	%r2026, %r2976, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r1973, %r1974, %r2615;
+	sub.rn.f16x2 %r2025, %r2026, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1976, %r1973, %r1970;
+	mul.rn.f16x2 %r2028, %r2025, %r2022;
 	// end inline asm
-	prmt.b32 	%r1980, %r2924, %r2737, %r2738;
+	prmt.b32 	%r2032, %r2976, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r1979, %r1980, %r2615;
+	sub.rn.f16x2 %r2031, %r2032, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1982, %r1979, %r1970;
+	mul.rn.f16x2 %r2034, %r2031, %r2022;
 	// end inline asm
-	prmt.b32 	%r1986, %r2925, %r2737, %r2736;
+	prmt.b32 	%r2038, %r2977, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r1985, %r1986, %r2615;
+	sub.rn.f16x2 %r2037, %r2038, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1988, %r1985, %r1970;
+	mul.rn.f16x2 %r2040, %r2037, %r2022;
 	// end inline asm
-	prmt.b32 	%r1992, %r2925, %r2737, %r2738;
+	prmt.b32 	%r2044, %r2977, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r1991, %r1992, %r2615;
+	sub.rn.f16x2 %r2043, %r2044, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1994, %r1991, %r1970;
+	mul.rn.f16x2 %r2046, %r2043, %r2022;
 	// end inline asm
-	ld.shared.u32 	%r1998, [%rd166+92];
-	ld.shared.u32 	%r1999, [%rd166+96];
+	ld.shared.u32 	%r2050, [%rd210+92];
+	ld.shared.u32 	%r2051, [%rd210+96];
 	// begin inline asm
-	shf.r.wrap.b32 %r1997, %r1998, %r1999, %r2540;
+	shf.r.wrap.b32 %r2049, %r2050, %r2051, %r2592;
 	// end inline asm
-	ld.shared.u32 	%r2002, [%rd166+96];
-	ld.shared.u32 	%r2003, [%rd166+100];
+	ld.shared.u32 	%r2054, [%rd210+96];
+	ld.shared.u32 	%r2055, [%rd210+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r2001, %r2002, %r2003, %r2540;
+	shf.r.wrap.b32 %r2053, %r2054, %r2055, %r2592;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2005, %r1997, %r1997, %r582;
+	shf.r.wrap.b32 %r2057, %r2049, %r2049, %r634;
 	// end inline asm
-	and.b32  	%r2927, %r2005, 252645135;
+	and.b32  	%r2979, %r2057, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2009, %r2001, %r2001, %r582;
+	shf.r.wrap.b32 %r2061, %r2053, %r2053, %r634;
 	// end inline asm
-	and.b32  	%r2928, %r2009, 252645135;
-	add.s32 	%r2929, %r2750, 90;
-	cvt.u64.u32 	%rd209, %r2929;
-	add.s64 	%rd210, %rd139, %rd209;
-	ld.shared.u16 	%r2015, [%rd210];
+	and.b32  	%r2980, %r2061, 252645135;
+	add.s32 	%r2981, %r2802, 90;
+	cvt.u64.u32 	%rd253, %r2981;
+	add.s64 	%rd254, %rd183, %rd253;
+	ld.shared.u16 	%r2067, [%rd254];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2015; mov.b32 %r2013, {a, a}; mov.b32 %r2014, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2067; mov.b32 %r2065, {a, a}; mov.b32 %r2066, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2017, %r2927, %r2737, %r2736;
+	prmt.b32 	%r2069, %r2979, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r2016, %r2017, %r2615;
+	sub.rn.f16x2 %r2068, %r2069, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2019, %r2016, %r2013;
+	mul.rn.f16x2 %r2071, %r2068, %r2065;
 	// end inline asm
-	prmt.b32 	%r2023, %r2927, %r2737, %r2738;
+	prmt.b32 	%r2075, %r2979, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r2022, %r2023, %r2615;
+	sub.rn.f16x2 %r2074, %r2075, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2025, %r2022, %r2013;
+	mul.rn.f16x2 %r2077, %r2074, %r2065;
 	// end inline asm
-	prmt.b32 	%r2029, %r2928, %r2737, %r2736;
+	prmt.b32 	%r2081, %r2980, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r2028, %r2029, %r2615;
+	sub.rn.f16x2 %r2080, %r2081, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2031, %r2028, %r2013;
+	mul.rn.f16x2 %r2083, %r2080, %r2065;
 	// end inline asm
-	prmt.b32 	%r2035, %r2928, %r2737, %r2738;
+	prmt.b32 	%r2087, %r2980, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r2034, %r2035, %r2615;
+	sub.rn.f16x2 %r2086, %r2087, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2037, %r2034, %r2013;
+	mul.rn.f16x2 %r2089, %r2086, %r2065;
 	// end inline asm
-	ld.shared.u32 	%r2041, [%rd170+92];
-	ld.shared.u32 	%r2042, [%rd170+96];
+	ld.shared.u32 	%r2093, [%rd214+92];
+	ld.shared.u32 	%r2094, [%rd214+96];
 	// begin inline asm
-	shf.r.wrap.b32 %r2040, %r2041, %r2042, %r2583;
+	shf.r.wrap.b32 %r2092, %r2093, %r2094, %r2635;
 	// end inline asm
-	ld.shared.u32 	%r2045, [%rd170+96];
-	ld.shared.u32 	%r2046, [%rd170+100];
+	ld.shared.u32 	%r2097, [%rd214+96];
+	ld.shared.u32 	%r2098, [%rd214+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r2044, %r2045, %r2046, %r2583;
+	shf.r.wrap.b32 %r2096, %r2097, %r2098, %r2635;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2048, %r2040, %r2040, %r582;
+	shf.r.wrap.b32 %r2100, %r2092, %r2092, %r634;
 	// end inline asm
-	and.b32  	%r2930, %r2048, 252645135;
+	and.b32  	%r2982, %r2100, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2052, %r2044, %r2044, %r582;
+	shf.r.wrap.b32 %r2104, %r2096, %r2096, %r634;
 	// end inline asm
-	and.b32  	%r2931, %r2052, 252645135;
-	add.s32 	%r2932, %r2757, 1498;
-	cvt.u64.u32 	%rd211, %r2932;
-	add.s64 	%rd212, %rd139, %rd211;
-	ld.shared.u16 	%r2058, [%rd212];
+	and.b32  	%r2983, %r2104, 252645135;
+	add.s32 	%r2984, %r2809, 1498;
+	cvt.u64.u32 	%rd255, %r2984;
+	add.s64 	%rd256, %rd183, %rd255;
+	ld.shared.u16 	%r2110, [%rd256];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2058; mov.b32 %r2056, {a, a}; mov.b32 %r2057, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2110; mov.b32 %r2108, {a, a}; mov.b32 %r2109, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2060, %r2930, %r2737, %r2736;
+	prmt.b32 	%r2112, %r2982, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r2059, %r2060, %r2615;
+	sub.rn.f16x2 %r2111, %r2112, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2062, %r2059, %r2056;
+	mul.rn.f16x2 %r2114, %r2111, %r2108;
 	// end inline asm
-	prmt.b32 	%r2066, %r2930, %r2737, %r2738;
+	prmt.b32 	%r2118, %r2982, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r2065, %r2066, %r2615;
+	sub.rn.f16x2 %r2117, %r2118, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2068, %r2065, %r2056;
+	mul.rn.f16x2 %r2120, %r2117, %r2108;
 	// end inline asm
-	prmt.b32 	%r2072, %r2931, %r2737, %r2736;
+	prmt.b32 	%r2124, %r2983, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r2071, %r2072, %r2615;
+	sub.rn.f16x2 %r2123, %r2124, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2074, %r2071, %r2056;
+	mul.rn.f16x2 %r2126, %r2123, %r2108;
 	// end inline asm
-	prmt.b32 	%r2078, %r2931, %r2737, %r2738;
+	prmt.b32 	%r2130, %r2983, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r2077, %r2078, %r2615;
+	sub.rn.f16x2 %r2129, %r2130, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2080, %r2077, %r2056;
+	mul.rn.f16x2 %r2132, %r2129, %r2108;
 	// end inline asm
-	or.b32  	%r2933, %r2771, 20;
-	xor.b32  	%r2934, %r2933, %r2770;
-	shl.b32 	%r2935, %r2934, 4;
-	or.b32  	%r2936, %r2768, %r2935;
-	cvt.u64.u32 	%rd213, %r2936;
-	add.s64 	%rd214, %rd139, %rd213;
-	ld.shared.v4.u32 	{%r2937, %r2938, %r2939, %r2940}, [%rd214];
+	or.b32  	%r2985, %r2823, 20;
+	xor.b32  	%r2986, %r2985, %r2822;
+	shl.b32 	%r2987, %r2986, 4;
+	or.b32  	%r2988, %r2820, %r2987;
+	cvt.u64.u32 	%rd257, %r2988;
+	add.s64 	%rd258, %rd183, %rd257;
+	ld.shared.v4.u32 	{%r2989, %r2990, %r2991, %r2992}, [%rd258];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1933,%r1976,%r1939,%r1982}, {%r2937,%r2938}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1985,%r2028,%r1991,%r2034}, {%r2989,%r2990}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2019,%r2062,%r2025,%r2068}, {%r2937,%r2938}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2071,%r2114,%r2077,%r2120}, {%r2989,%r2990}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1945,%r1988,%r1951,%r1994}, {%r2939,%r2940}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1997,%r2040,%r2003,%r2046}, {%r2991,%r2992}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2031,%r2074,%r2037,%r2080}, {%r2939,%r2940}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2083,%r2126,%r2089,%r2132}, {%r2991,%r2992}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2941, %r2942, %r2943, %r2944}, [%rd214+4096];
+	ld.shared.v4.u32 	{%r2993, %r2994, %r2995, %r2996}, [%rd258+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1933,%r1976,%r1939,%r1982}, {%r2941,%r2942}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1985,%r2028,%r1991,%r2034}, {%r2993,%r2994}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2019,%r2062,%r2025,%r2068}, {%r2941,%r2942}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2071,%r2114,%r2077,%r2120}, {%r2993,%r2994}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1945,%r1988,%r1951,%r1994}, {%r2943,%r2944}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1997,%r2040,%r2003,%r2046}, {%r2995,%r2996}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2031,%r2074,%r2037,%r2080}, {%r2943,%r2944}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2083,%r2126,%r2089,%r2132}, {%r2995,%r2996}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2945, %r2946, %r2947, %r2948}, [%rd214+8192];
+	ld.shared.v4.u32 	{%r2997, %r2998, %r2999, %r3000}, [%rd258+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1933,%r1976,%r1939,%r1982}, {%r2945,%r2946}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1985,%r2028,%r1991,%r2034}, {%r2997,%r2998}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2019,%r2062,%r2025,%r2068}, {%r2945,%r2946}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2071,%r2114,%r2077,%r2120}, {%r2997,%r2998}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1945,%r1988,%r1951,%r1994}, {%r2947,%r2948}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1997,%r2040,%r2003,%r2046}, {%r2999,%r3000}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2031,%r2074,%r2037,%r2080}, {%r2947,%r2948}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2083,%r2126,%r2089,%r2132}, {%r2999,%r3000}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2949, %r2950, %r2951, %r2952}, [%rd214+12288];
+	ld.shared.v4.u32 	{%r3001, %r3002, %r3003, %r3004}, [%rd258+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1933,%r1976,%r1939,%r1982}, {%r2949,%r2950}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1985,%r2028,%r1991,%r2034}, {%r3001,%r3002}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2019,%r2062,%r2025,%r2068}, {%r2949,%r2950}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2071,%r2114,%r2077,%r2120}, {%r3001,%r3002}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1945,%r1988,%r1951,%r1994}, {%r2951,%r2952}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1997,%r2040,%r2003,%r2046}, {%r3003,%r3004}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2031,%r2074,%r2037,%r2080}, {%r2951,%r2952}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2083,%r2126,%r2089,%r2132}, {%r3003,%r3004}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	ld.shared.u32 	%r2180, [%rd140+108];
-	ld.shared.u32 	%r2181, [%rd140+112];
+	ld.shared.u32 	%r2232, [%rd184+108];
+	ld.shared.u32 	%r2233, [%rd184+112];
 	// begin inline asm
-	shf.r.wrap.b32 %r2179, %r2180, %r2181, %r2186;
+	shf.r.wrap.b32 %r2231, %r2232, %r2233, %r2238;
 	// end inline asm
-	ld.shared.u32 	%r2184, [%rd140+112];
-	ld.shared.u32 	%r2185, [%rd140+116];
+	ld.shared.u32 	%r2236, [%rd184+112];
+	ld.shared.u32 	%r2237, [%rd184+116];
 	// begin inline asm
-	shf.r.wrap.b32 %r2183, %r2184, %r2185, %r2186;
+	shf.r.wrap.b32 %r2235, %r2236, %r2237, %r2238;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2187, %r2179, %r2179, %r582;
+	shf.r.wrap.b32 %r2239, %r2231, %r2231, %r634;
 	// end inline asm
-	and.b32  	%r2953, %r2187, 252645135;
+	and.b32  	%r3005, %r2239, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2191, %r2183, %r2183, %r582;
+	shf.r.wrap.b32 %r2243, %r2235, %r2235, %r634;
 	// end inline asm
-	and.b32  	%r2954, %r2191, 252645135;
-	add.s32 	%r2955, %r2727, 108;
-	cvt.u64.u32 	%rd215, %r2955;
-	add.s64 	%rd216, %rd139, %rd215;
-	ld.shared.u16 	%r2197, [%rd216];
+	and.b32  	%r3006, %r2243, 252645135;
+	add.s32 	%r3007, %r2779, 108;
+	cvt.u64.u32 	%rd259, %r3007;
+	add.s64 	%rd260, %rd183, %rd259;
+	ld.shared.u16 	%r2249, [%rd260];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2197; mov.b32 %r2195, {a, a}; mov.b32 %r2196, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2249; mov.b32 %r2247, {a, a}; mov.b32 %r2248, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2199, %r2953, %r2737, %r2736;
+	prmt.b32 	%r2251, %r3005, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r2198, %r2199, %r2615;
+	sub.rn.f16x2 %r2250, %r2251, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2201, %r2198, %r2195;
+	mul.rn.f16x2 %r2253, %r2250, %r2247;
 	// end inline asm
-	prmt.b32 	%r2205, %r2953, %r2737, %r2738;
+	prmt.b32 	%r2257, %r3005, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r2204, %r2205, %r2615;
+	sub.rn.f16x2 %r2256, %r2257, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2207, %r2204, %r2195;
+	mul.rn.f16x2 %r2259, %r2256, %r2247;
 	// end inline asm
-	prmt.b32 	%r2211, %r2954, %r2737, %r2736;
+	prmt.b32 	%r2263, %r3006, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r2210, %r2211, %r2615;
+	sub.rn.f16x2 %r2262, %r2263, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2213, %r2210, %r2195;
+	mul.rn.f16x2 %r2265, %r2262, %r2247;
 	// end inline asm
-	prmt.b32 	%r2217, %r2954, %r2737, %r2738;
+	prmt.b32 	%r2269, %r3006, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r2216, %r2217, %r2615;
+	sub.rn.f16x2 %r2268, %r2269, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2219, %r2216, %r2195;
+	mul.rn.f16x2 %r2271, %r2268, %r2247;
 	// end inline asm
-	ld.shared.u32 	%r2223, [%rd144+108];
-	ld.shared.u32 	%r2224, [%rd144+112];
+	ld.shared.u32 	%r2275, [%rd188+108];
+	ld.shared.u32 	%r2276, [%rd188+112];
 	// begin inline asm
-	shf.r.wrap.b32 %r2222, %r2223, %r2224, %r2229;
+	shf.r.wrap.b32 %r2274, %r2275, %r2276, %r2281;
 	// end inline asm
-	ld.shared.u32 	%r2227, [%rd144+112];
-	ld.shared.u32 	%r2228, [%rd144+116];
+	ld.shared.u32 	%r2279, [%rd188+112];
+	ld.shared.u32 	%r2280, [%rd188+116];
 	// begin inline asm
-	shf.r.wrap.b32 %r2226, %r2227, %r2228, %r2229;
+	shf.r.wrap.b32 %r2278, %r2279, %r2280, %r2281;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2230, %r2222, %r2222, %r582;
+	shf.r.wrap.b32 %r2282, %r2274, %r2274, %r634;
 	// end inline asm
-	and.b32  	%r2956, %r2230, 252645135;
+	and.b32  	%r3008, %r2282, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2234, %r2226, %r2226, %r582;
+	shf.r.wrap.b32 %r2286, %r2278, %r2278, %r634;
 	// end inline asm
-	and.b32  	%r2957, %r2234, 252645135;
-	add.s32 	%r2958, %r2741, 1516;
-	cvt.u64.u32 	%rd217, %r2958;
-	add.s64 	%rd218, %rd139, %rd217;
-	ld.shared.u16 	%r2240, [%rd218];
+	and.b32  	%r3009, %r2286, 252645135;
+	add.s32 	%r3010, %r2793, 1516;
+	cvt.u64.u32 	%rd261, %r3010;
+	add.s64 	%rd262, %rd183, %rd261;
+	ld.shared.u16 	%r2292, [%rd262];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2240; mov.b32 %r2238, {a, a}; mov.b32 %r2239, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2292; mov.b32 %r2290, {a, a}; mov.b32 %r2291, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2242, %r2956, %r2737, %r2736;
+	prmt.b32 	%r2294, %r3008, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r2241, %r2242, %r2615;
+	sub.rn.f16x2 %r2293, %r2294, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2244, %r2241, %r2238;
+	mul.rn.f16x2 %r2296, %r2293, %r2290;
 	// end inline asm
-	prmt.b32 	%r2248, %r2956, %r2737, %r2738;
+	prmt.b32 	%r2300, %r3008, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r2247, %r2248, %r2615;
+	sub.rn.f16x2 %r2299, %r2300, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2250, %r2247, %r2238;
+	mul.rn.f16x2 %r2302, %r2299, %r2290;
 	// end inline asm
-	prmt.b32 	%r2254, %r2957, %r2737, %r2736;
+	prmt.b32 	%r2306, %r3009, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r2253, %r2254, %r2615;
+	sub.rn.f16x2 %r2305, %r2306, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2256, %r2253, %r2238;
+	mul.rn.f16x2 %r2308, %r2305, %r2290;
 	// end inline asm
-	prmt.b32 	%r2260, %r2957, %r2737, %r2738;
+	prmt.b32 	%r2312, %r3009, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r2259, %r2260, %r2615;
+	sub.rn.f16x2 %r2311, %r2312, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2262, %r2259, %r2238;
+	mul.rn.f16x2 %r2314, %r2311, %r2290;
 	// end inline asm
-	ld.shared.u32 	%r2266, [%rd148+108];
-	ld.shared.u32 	%r2267, [%rd148+112];
+	ld.shared.u32 	%r2318, [%rd192+108];
+	ld.shared.u32 	%r2319, [%rd192+112];
 	// begin inline asm
-	shf.r.wrap.b32 %r2265, %r2266, %r2267, %r2272;
+	shf.r.wrap.b32 %r2317, %r2318, %r2319, %r2324;
 	// end inline asm
-	ld.shared.u32 	%r2270, [%rd148+112];
-	ld.shared.u32 	%r2271, [%rd148+116];
+	ld.shared.u32 	%r2322, [%rd192+112];
+	ld.shared.u32 	%r2323, [%rd192+116];
 	// begin inline asm
-	shf.r.wrap.b32 %r2269, %r2270, %r2271, %r2272;
+	shf.r.wrap.b32 %r2321, %r2322, %r2323, %r2324;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2273, %r2265, %r2265, %r582;
+	shf.r.wrap.b32 %r2325, %r2317, %r2317, %r634;
 	// end inline asm
-	and.b32  	%r2959, %r2273, 252645135;
+	and.b32  	%r3011, %r2325, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2277, %r2269, %r2269, %r582;
+	shf.r.wrap.b32 %r2329, %r2321, %r2321, %r634;
 	// end inline asm
-	and.b32  	%r2960, %r2277, 252645135;
-	add.s32 	%r2961, %r2750, 108;
-	cvt.u64.u32 	%rd219, %r2961;
-	add.s64 	%rd220, %rd139, %rd219;
-	ld.shared.u16 	%r2283, [%rd220];
+	and.b32  	%r3012, %r2329, 252645135;
+	add.s32 	%r3013, %r2802, 108;
+	cvt.u64.u32 	%rd263, %r3013;
+	add.s64 	%rd264, %rd183, %rd263;
+	ld.shared.u16 	%r2335, [%rd264];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2283; mov.b32 %r2281, {a, a}; mov.b32 %r2282, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2335; mov.b32 %r2333, {a, a}; mov.b32 %r2334, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2285, %r2959, %r2737, %r2736;
+	prmt.b32 	%r2337, %r3011, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r2284, %r2285, %r2615;
+	sub.rn.f16x2 %r2336, %r2337, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2287, %r2284, %r2281;
+	mul.rn.f16x2 %r2339, %r2336, %r2333;
 	// end inline asm
-	prmt.b32 	%r2291, %r2959, %r2737, %r2738;
+	prmt.b32 	%r2343, %r3011, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r2290, %r2291, %r2615;
+	sub.rn.f16x2 %r2342, %r2343, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2293, %r2290, %r2281;
+	mul.rn.f16x2 %r2345, %r2342, %r2333;
 	// end inline asm
-	prmt.b32 	%r2297, %r2960, %r2737, %r2736;
+	prmt.b32 	%r2349, %r3012, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r2296, %r2297, %r2615;
+	sub.rn.f16x2 %r2348, %r2349, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2299, %r2296, %r2281;
+	mul.rn.f16x2 %r2351, %r2348, %r2333;
 	// end inline asm
-	prmt.b32 	%r2303, %r2960, %r2737, %r2738;
+	prmt.b32 	%r2355, %r3012, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r2302, %r2303, %r2615;
+	sub.rn.f16x2 %r2354, %r2355, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2305, %r2302, %r2281;
+	mul.rn.f16x2 %r2357, %r2354, %r2333;
 	// end inline asm
-	ld.shared.u32 	%r2309, [%rd152+108];
-	ld.shared.u32 	%r2310, [%rd152+112];
+	ld.shared.u32 	%r2361, [%rd196+108];
+	ld.shared.u32 	%r2362, [%rd196+112];
 	// begin inline asm
-	shf.r.wrap.b32 %r2308, %r2309, %r2310, %r2315;
+	shf.r.wrap.b32 %r2360, %r2361, %r2362, %r2367;
 	// end inline asm
-	ld.shared.u32 	%r2313, [%rd152+112];
-	ld.shared.u32 	%r2314, [%rd152+116];
+	ld.shared.u32 	%r2365, [%rd196+112];
+	ld.shared.u32 	%r2366, [%rd196+116];
 	// begin inline asm
-	shf.r.wrap.b32 %r2312, %r2313, %r2314, %r2315;
+	shf.r.wrap.b32 %r2364, %r2365, %r2366, %r2367;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2316, %r2308, %r2308, %r582;
+	shf.r.wrap.b32 %r2368, %r2360, %r2360, %r634;
 	// end inline asm
-	and.b32  	%r2962, %r2316, 252645135;
+	and.b32  	%r3014, %r2368, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2320, %r2312, %r2312, %r582;
+	shf.r.wrap.b32 %r2372, %r2364, %r2364, %r634;
 	// end inline asm
-	and.b32  	%r2963, %r2320, 252645135;
-	add.s32 	%r2964, %r2757, 1516;
-	cvt.u64.u32 	%rd221, %r2964;
-	add.s64 	%rd222, %rd139, %rd221;
-	ld.shared.u16 	%r2326, [%rd222];
+	and.b32  	%r3015, %r2372, 252645135;
+	add.s32 	%r3016, %r2809, 1516;
+	cvt.u64.u32 	%rd265, %r3016;
+	add.s64 	%rd266, %rd183, %rd265;
+	ld.shared.u16 	%r2378, [%rd266];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2326; mov.b32 %r2324, {a, a}; mov.b32 %r2325, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2378; mov.b32 %r2376, {a, a}; mov.b32 %r2377, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2328, %r2962, %r2737, %r2736;
+	prmt.b32 	%r2380, %r3014, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r2327, %r2328, %r2615;
+	sub.rn.f16x2 %r2379, %r2380, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2330, %r2327, %r2324;
+	mul.rn.f16x2 %r2382, %r2379, %r2376;
 	// end inline asm
-	prmt.b32 	%r2334, %r2962, %r2737, %r2738;
+	prmt.b32 	%r2386, %r3014, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r2333, %r2334, %r2615;
+	sub.rn.f16x2 %r2385, %r2386, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2336, %r2333, %r2324;
+	mul.rn.f16x2 %r2388, %r2385, %r2376;
 	// end inline asm
-	prmt.b32 	%r2340, %r2963, %r2737, %r2736;
+	prmt.b32 	%r2392, %r3015, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r2339, %r2340, %r2615;
+	sub.rn.f16x2 %r2391, %r2392, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2342, %r2339, %r2324;
+	mul.rn.f16x2 %r2394, %r2391, %r2376;
 	// end inline asm
-	prmt.b32 	%r2346, %r2963, %r2737, %r2738;
+	prmt.b32 	%r2398, %r3015, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r2345, %r2346, %r2615;
+	sub.rn.f16x2 %r2397, %r2398, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2348, %r2345, %r2324;
+	mul.rn.f16x2 %r2400, %r2397, %r2376;
 	// end inline asm
-	or.b32  	%r2965, %r2774, 384;
-	cvt.u64.u32 	%rd223, %r2965;
-	add.s64 	%rd224, %rd139, %rd223;
-	ld.shared.v4.u32 	{%r2966, %r2967, %r2968, %r2969}, [%rd224];
+	or.b32  	%r3017, %r2826, 384;
+	cvt.u64.u32 	%rd267, %r3017;
+	add.s64 	%rd268, %rd183, %rd267;
+	ld.shared.v4.u32 	{%r3018, %r3019, %r3020, %r3021}, [%rd268];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2201,%r2244,%r2207,%r2250}, {%r2966,%r2967}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2253,%r2296,%r2259,%r2302}, {%r3018,%r3019}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2287,%r2330,%r2293,%r2336}, {%r2966,%r2967}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2339,%r2382,%r2345,%r2388}, {%r3018,%r3019}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2213,%r2256,%r2219,%r2262}, {%r2968,%r2969}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2265,%r2308,%r2271,%r2314}, {%r3020,%r3021}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2299,%r2342,%r2305,%r2348}, {%r2968,%r2969}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2351,%r2394,%r2357,%r2400}, {%r3020,%r3021}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2970, %r2971, %r2972, %r2973}, [%rd224+4096];
+	ld.shared.v4.u32 	{%r3022, %r3023, %r3024, %r3025}, [%rd268+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2201,%r2244,%r2207,%r2250}, {%r2970,%r2971}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2253,%r2296,%r2259,%r2302}, {%r3022,%r3023}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2287,%r2330,%r2293,%r2336}, {%r2970,%r2971}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2339,%r2382,%r2345,%r2388}, {%r3022,%r3023}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2213,%r2256,%r2219,%r2262}, {%r2972,%r2973}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2265,%r2308,%r2271,%r2314}, {%r3024,%r3025}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2299,%r2342,%r2305,%r2348}, {%r2972,%r2973}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2351,%r2394,%r2357,%r2400}, {%r3024,%r3025}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2974, %r2975, %r2976, %r2977}, [%rd224+8192];
+	ld.shared.v4.u32 	{%r3026, %r3027, %r3028, %r3029}, [%rd268+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2201,%r2244,%r2207,%r2250}, {%r2974,%r2975}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2253,%r2296,%r2259,%r2302}, {%r3026,%r3027}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2287,%r2330,%r2293,%r2336}, {%r2974,%r2975}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2339,%r2382,%r2345,%r2388}, {%r3026,%r3027}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2213,%r2256,%r2219,%r2262}, {%r2976,%r2977}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2265,%r2308,%r2271,%r2314}, {%r3028,%r3029}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2299,%r2342,%r2305,%r2348}, {%r2976,%r2977}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2351,%r2394,%r2357,%r2400}, {%r3028,%r3029}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2978, %r2979, %r2980, %r2981}, [%rd224+12288];
+	ld.shared.v4.u32 	{%r3030, %r3031, %r3032, %r3033}, [%rd268+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2201,%r2244,%r2207,%r2250}, {%r2978,%r2979}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2253,%r2296,%r2259,%r2302}, {%r3030,%r3031}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2287,%r2330,%r2293,%r2336}, {%r2978,%r2979}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2339,%r2382,%r2345,%r2388}, {%r3030,%r3031}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2213,%r2256,%r2219,%r2262}, {%r2980,%r2981}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2265,%r2308,%r2271,%r2314}, {%r3032,%r3033}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2299,%r2342,%r2305,%r2348}, {%r2980,%r2981}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2351,%r2394,%r2357,%r2400}, {%r3032,%r3033}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	ld.shared.u32 	%r2448, [%rd158+128];
-	ld.shared.u32 	%r2449, [%rd158+132];
+	ld.shared.u32 	%r2500, [%rd202+128];
+	ld.shared.u32 	%r2501, [%rd202+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r2447, %r2448, %r2449, %r2454;
+	shf.r.wrap.b32 %r2499, %r2500, %r2501, %r2506;
 	// end inline asm
-	ld.shared.u32 	%r2452, [%rd158+132];
-	ld.shared.u32 	%r2453, [%rd158+136];
+	ld.shared.u32 	%r2504, [%rd202+132];
+	ld.shared.u32 	%r2505, [%rd202+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r2451, %r2452, %r2453, %r2454;
+	shf.r.wrap.b32 %r2503, %r2504, %r2505, %r2506;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2455, %r2447, %r2447, %r582;
+	shf.r.wrap.b32 %r2507, %r2499, %r2499, %r634;
 	// end inline asm
-	and.b32  	%r2982, %r2455, 252645135;
+	and.b32  	%r3034, %r2507, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2459, %r2451, %r2451, %r582;
+	shf.r.wrap.b32 %r2511, %r2503, %r2503, %r634;
 	// end inline asm
-	and.b32  	%r2983, %r2459, 252645135;
-	add.s32 	%r2984, %r2727, 126;
-	cvt.u64.u32 	%rd225, %r2984;
-	add.s64 	%rd226, %rd139, %rd225;
-	ld.shared.u16 	%r2465, [%rd226];
+	and.b32  	%r3035, %r2511, 252645135;
+	add.s32 	%r3036, %r2779, 126;
+	cvt.u64.u32 	%rd269, %r3036;
+	add.s64 	%rd270, %rd183, %rd269;
+	ld.shared.u16 	%r2517, [%rd270];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2465; mov.b32 %r2463, {a, a}; mov.b32 %r2464, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2517; mov.b32 %r2515, {a, a}; mov.b32 %r2516, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2467, %r2982, %r2737, %r2736;
+	prmt.b32 	%r2519, %r3034, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r2466, %r2467, %r2615;
+	sub.rn.f16x2 %r2518, %r2519, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2469, %r2466, %r2463;
+	mul.rn.f16x2 %r2521, %r2518, %r2515;
 	// end inline asm
-	prmt.b32 	%r2473, %r2982, %r2737, %r2738;
+	prmt.b32 	%r2525, %r3034, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r2472, %r2473, %r2615;
+	sub.rn.f16x2 %r2524, %r2525, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2475, %r2472, %r2463;
+	mul.rn.f16x2 %r2527, %r2524, %r2515;
 	// end inline asm
-	prmt.b32 	%r2479, %r2983, %r2737, %r2736;
+	prmt.b32 	%r2531, %r3035, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r2478, %r2479, %r2615;
+	sub.rn.f16x2 %r2530, %r2531, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2481, %r2478, %r2463;
+	mul.rn.f16x2 %r2533, %r2530, %r2515;
 	// end inline asm
-	prmt.b32 	%r2485, %r2983, %r2737, %r2738;
+	prmt.b32 	%r2537, %r3035, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r2484, %r2485, %r2615;
+	sub.rn.f16x2 %r2536, %r2537, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2487, %r2484, %r2463;
+	mul.rn.f16x2 %r2539, %r2536, %r2515;
 	// end inline asm
-	ld.shared.u32 	%r2491, [%rd162+128];
-	ld.shared.u32 	%r2492, [%rd162+132];
+	ld.shared.u32 	%r2543, [%rd206+128];
+	ld.shared.u32 	%r2544, [%rd206+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r2490, %r2491, %r2492, %r2497;
+	shf.r.wrap.b32 %r2542, %r2543, %r2544, %r2549;
 	// end inline asm
-	ld.shared.u32 	%r2495, [%rd162+132];
-	ld.shared.u32 	%r2496, [%rd162+136];
+	ld.shared.u32 	%r2547, [%rd206+132];
+	ld.shared.u32 	%r2548, [%rd206+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r2494, %r2495, %r2496, %r2497;
+	shf.r.wrap.b32 %r2546, %r2547, %r2548, %r2549;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2498, %r2490, %r2490, %r582;
+	shf.r.wrap.b32 %r2550, %r2542, %r2542, %r634;
 	// end inline asm
-	and.b32  	%r2985, %r2498, 252645135;
+	and.b32  	%r3037, %r2550, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2502, %r2494, %r2494, %r582;
+	shf.r.wrap.b32 %r2554, %r2546, %r2546, %r634;
 	// end inline asm
-	and.b32  	%r2986, %r2502, 252645135;
-	add.s32 	%r2987, %r2741, 1534;
-	cvt.u64.u32 	%rd227, %r2987;
-	add.s64 	%rd228, %rd139, %rd227;
-	ld.shared.u16 	%r2508, [%rd228];
+	and.b32  	%r3038, %r2554, 252645135;
+	add.s32 	%r3039, %r2793, 1534;
+	cvt.u64.u32 	%rd271, %r3039;
+	add.s64 	%rd272, %rd183, %rd271;
+	ld.shared.u16 	%r2560, [%rd272];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2508; mov.b32 %r2506, {a, a}; mov.b32 %r2507, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2560; mov.b32 %r2558, {a, a}; mov.b32 %r2559, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2510, %r2985, %r2737, %r2736;
+	prmt.b32 	%r2562, %r3037, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r2509, %r2510, %r2615;
+	sub.rn.f16x2 %r2561, %r2562, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2512, %r2509, %r2506;
+	mul.rn.f16x2 %r2564, %r2561, %r2558;
 	// end inline asm
-	prmt.b32 	%r2516, %r2985, %r2737, %r2738;
+	prmt.b32 	%r2568, %r3037, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r2515, %r2516, %r2615;
+	sub.rn.f16x2 %r2567, %r2568, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2518, %r2515, %r2506;
+	mul.rn.f16x2 %r2570, %r2567, %r2558;
 	// end inline asm
-	prmt.b32 	%r2522, %r2986, %r2737, %r2736;
+	prmt.b32 	%r2574, %r3038, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r2521, %r2522, %r2615;
+	sub.rn.f16x2 %r2573, %r2574, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2524, %r2521, %r2506;
+	mul.rn.f16x2 %r2576, %r2573, %r2558;
 	// end inline asm
-	prmt.b32 	%r2528, %r2986, %r2737, %r2738;
+	prmt.b32 	%r2580, %r3038, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r2527, %r2528, %r2615;
+	sub.rn.f16x2 %r2579, %r2580, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2530, %r2527, %r2506;
+	mul.rn.f16x2 %r2582, %r2579, %r2558;
 	// end inline asm
-	ld.shared.u32 	%r2534, [%rd166+128];
-	ld.shared.u32 	%r2535, [%rd166+132];
+	ld.shared.u32 	%r2586, [%rd210+128];
+	ld.shared.u32 	%r2587, [%rd210+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r2533, %r2534, %r2535, %r2540;
+	shf.r.wrap.b32 %r2585, %r2586, %r2587, %r2592;
 	// end inline asm
-	ld.shared.u32 	%r2538, [%rd166+132];
-	ld.shared.u32 	%r2539, [%rd166+136];
+	ld.shared.u32 	%r2590, [%rd210+132];
+	ld.shared.u32 	%r2591, [%rd210+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r2537, %r2538, %r2539, %r2540;
+	shf.r.wrap.b32 %r2589, %r2590, %r2591, %r2592;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2541, %r2533, %r2533, %r582;
+	shf.r.wrap.b32 %r2593, %r2585, %r2585, %r634;
 	// end inline asm
-	and.b32  	%r2988, %r2541, 252645135;
+	and.b32  	%r3040, %r2593, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2545, %r2537, %r2537, %r582;
+	shf.r.wrap.b32 %r2597, %r2589, %r2589, %r634;
 	// end inline asm
-	and.b32  	%r2989, %r2545, 252645135;
-	add.s32 	%r2990, %r2750, 126;
-	cvt.u64.u32 	%rd229, %r2990;
-	add.s64 	%rd230, %rd139, %rd229;
-	ld.shared.u16 	%r2551, [%rd230];
+	and.b32  	%r3041, %r2597, 252645135;
+	add.s32 	%r3042, %r2802, 126;
+	cvt.u64.u32 	%rd273, %r3042;
+	add.s64 	%rd274, %rd183, %rd273;
+	ld.shared.u16 	%r2603, [%rd274];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2551; mov.b32 %r2549, {a, a}; mov.b32 %r2550, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2603; mov.b32 %r2601, {a, a}; mov.b32 %r2602, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2553, %r2988, %r2737, %r2736;
+	prmt.b32 	%r2605, %r3040, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r2552, %r2553, %r2615;
+	sub.rn.f16x2 %r2604, %r2605, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2555, %r2552, %r2549;
+	mul.rn.f16x2 %r2607, %r2604, %r2601;
 	// end inline asm
-	prmt.b32 	%r2559, %r2988, %r2737, %r2738;
+	prmt.b32 	%r2611, %r3040, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r2558, %r2559, %r2615;
+	sub.rn.f16x2 %r2610, %r2611, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2561, %r2558, %r2549;
+	mul.rn.f16x2 %r2613, %r2610, %r2601;
 	// end inline asm
-	prmt.b32 	%r2565, %r2989, %r2737, %r2736;
+	prmt.b32 	%r2617, %r3041, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r2564, %r2565, %r2615;
+	sub.rn.f16x2 %r2616, %r2617, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2567, %r2564, %r2549;
+	mul.rn.f16x2 %r2619, %r2616, %r2601;
 	// end inline asm
-	prmt.b32 	%r2571, %r2989, %r2737, %r2738;
+	prmt.b32 	%r2623, %r3041, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r2570, %r2571, %r2615;
+	sub.rn.f16x2 %r2622, %r2623, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2573, %r2570, %r2549;
+	mul.rn.f16x2 %r2625, %r2622, %r2601;
 	// end inline asm
-	ld.shared.u32 	%r2577, [%rd170+128];
-	ld.shared.u32 	%r2578, [%rd170+132];
+	ld.shared.u32 	%r2629, [%rd214+128];
+	ld.shared.u32 	%r2630, [%rd214+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r2576, %r2577, %r2578, %r2583;
+	shf.r.wrap.b32 %r2628, %r2629, %r2630, %r2635;
 	// end inline asm
-	ld.shared.u32 	%r2581, [%rd170+132];
-	ld.shared.u32 	%r2582, [%rd170+136];
+	ld.shared.u32 	%r2633, [%rd214+132];
+	ld.shared.u32 	%r2634, [%rd214+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r2580, %r2581, %r2582, %r2583;
+	shf.r.wrap.b32 %r2632, %r2633, %r2634, %r2635;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2584, %r2576, %r2576, %r582;
+	shf.r.wrap.b32 %r2636, %r2628, %r2628, %r634;
 	// end inline asm
-	and.b32  	%r2991, %r2584, 252645135;
+	and.b32  	%r3043, %r2636, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2588, %r2580, %r2580, %r582;
+	shf.r.wrap.b32 %r2640, %r2632, %r2632, %r634;
 	// end inline asm
-	and.b32  	%r2992, %r2588, 252645135;
-	add.s32 	%r2993, %r2757, 1534;
-	cvt.u64.u32 	%rd231, %r2993;
-	add.s64 	%rd232, %rd139, %rd231;
-	ld.shared.u16 	%r2594, [%rd232];
+	and.b32  	%r3044, %r2640, 252645135;
+	add.s32 	%r3045, %r2809, 1534;
+	cvt.u64.u32 	%rd275, %r3045;
+	add.s64 	%rd276, %rd183, %rd275;
+	ld.shared.u16 	%r2646, [%rd276];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2594; mov.b32 %r2592, {a, a}; mov.b32 %r2593, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2646; mov.b32 %r2644, {a, a}; mov.b32 %r2645, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2596, %r2991, %r2737, %r2736;
+	prmt.b32 	%r2648, %r3043, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r2595, %r2596, %r2615;
+	sub.rn.f16x2 %r2647, %r2648, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2598, %r2595, %r2592;
+	mul.rn.f16x2 %r2650, %r2647, %r2644;
 	// end inline asm
-	prmt.b32 	%r2602, %r2991, %r2737, %r2738;
+	prmt.b32 	%r2654, %r3043, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r2601, %r2602, %r2615;
+	sub.rn.f16x2 %r2653, %r2654, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2604, %r2601, %r2592;
+	mul.rn.f16x2 %r2656, %r2653, %r2644;
 	// end inline asm
-	prmt.b32 	%r2608, %r2992, %r2737, %r2736;
+	prmt.b32 	%r2660, %r3044, %r2789, %r2788;
 	// begin inline asm
-	sub.rn.f16x2 %r2607, %r2608, %r2615;
+	sub.rn.f16x2 %r2659, %r2660, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2610, %r2607, %r2592;
+	mul.rn.f16x2 %r2662, %r2659, %r2644;
 	// end inline asm
-	prmt.b32 	%r2614, %r2992, %r2737, %r2738;
+	prmt.b32 	%r2666, %r3044, %r2789, %r2790;
 	// begin inline asm
-	sub.rn.f16x2 %r2613, %r2614, %r2615;
+	sub.rn.f16x2 %r2665, %r2666, %r2667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2616, %r2613, %r2592;
+	mul.rn.f16x2 %r2668, %r2665, %r2644;
 	// end inline asm
-	or.b32  	%r2994, %r2771, 28;
-	xor.b32  	%r2995, %r2994, %r2770;
-	shl.b32 	%r2996, %r2995, 4;
-	or.b32  	%r2997, %r2768, %r2996;
-	cvt.u64.u32 	%rd233, %r2997;
-	add.s64 	%rd234, %rd139, %rd233;
-	ld.shared.v4.u32 	{%r2998, %r2999, %r3000, %r3001}, [%rd234];
+	or.b32  	%r3046, %r2823, 28;
+	xor.b32  	%r3047, %r3046, %r2822;
+	shl.b32 	%r3048, %r3047, 4;
+	or.b32  	%r3049, %r2820, %r3048;
+	cvt.u64.u32 	%rd277, %r3049;
+	add.s64 	%rd278, %rd183, %rd277;
+	ld.shared.v4.u32 	{%r3050, %r3051, %r3052, %r3053}, [%rd278];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2469,%r2512,%r2475,%r2518}, {%r2998,%r2999}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2521,%r2564,%r2527,%r2570}, {%r3050,%r3051}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2555,%r2598,%r2561,%r2604}, {%r2998,%r2999}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2607,%r2650,%r2613,%r2656}, {%r3050,%r3051}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2481,%r2524,%r2487,%r2530}, {%r3000,%r3001}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2533,%r2576,%r2539,%r2582}, {%r3052,%r3053}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2567,%r2610,%r2573,%r2616}, {%r3000,%r3001}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2619,%r2662,%r2625,%r2668}, {%r3052,%r3053}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3002, %r3003, %r3004, %r3005}, [%rd234+4096];
+	ld.shared.v4.u32 	{%r3054, %r3055, %r3056, %r3057}, [%rd278+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2469,%r2512,%r2475,%r2518}, {%r3002,%r3003}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2521,%r2564,%r2527,%r2570}, {%r3054,%r3055}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2555,%r2598,%r2561,%r2604}, {%r3002,%r3003}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2607,%r2650,%r2613,%r2656}, {%r3054,%r3055}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2481,%r2524,%r2487,%r2530}, {%r3004,%r3005}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2533,%r2576,%r2539,%r2582}, {%r3056,%r3057}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2567,%r2610,%r2573,%r2616}, {%r3004,%r3005}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2619,%r2662,%r2625,%r2668}, {%r3056,%r3057}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3006, %r3007, %r3008, %r3009}, [%rd234+8192];
+	ld.shared.v4.u32 	{%r3058, %r3059, %r3060, %r3061}, [%rd278+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2469,%r2512,%r2475,%r2518}, {%r3006,%r3007}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2521,%r2564,%r2527,%r2570}, {%r3058,%r3059}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2555,%r2598,%r2561,%r2604}, {%r3006,%r3007}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2607,%r2650,%r2613,%r2656}, {%r3058,%r3059}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2481,%r2524,%r2487,%r2530}, {%r3008,%r3009}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2533,%r2576,%r2539,%r2582}, {%r3060,%r3061}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2567,%r2610,%r2573,%r2616}, {%r3008,%r3009}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2619,%r2662,%r2625,%r2668}, {%r3060,%r3061}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3010, %r3011, %r3012, %r3013}, [%rd234+12288];
+	ld.shared.v4.u32 	{%r3062, %r3063, %r3064, %r3065}, [%rd278+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2469,%r2512,%r2475,%r2518}, {%r3010,%r3011}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2521,%r2564,%r2527,%r2570}, {%r3062,%r3063}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2555,%r2598,%r2561,%r2604}, {%r3010,%r3011}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2607,%r2650,%r2613,%r2656}, {%r3062,%r3063}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2481,%r2524,%r2487,%r2530}, {%r3012,%r3013}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2533,%r2576,%r2539,%r2582}, {%r3064,%r3065}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2567,%r2610,%r2573,%r2616}, {%r3012,%r3013}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2619,%r2662,%r2625,%r2668}, {%r3064,%r3065}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	@%p38 bra 	$L__BB1_35;
-	bra.uni 	$L__BB1_51;
-
-$L__BB1_33:
-	mov.f32 	%f252, 0f00000000;
-	mov.f32 	%f251, %f252;
-	mov.f32 	%f250, %f252;
-	mov.f32 	%f249, %f252;
-	mov.f32 	%f220, %f252;
-	mov.f32 	%f219, %f252;
-	mov.f32 	%f218, %f252;
-	mov.f32 	%f217, %f252;
-	mov.f32 	%f308, %f252;
-	mov.f32 	%f307, %f252;
-	mov.f32 	%f306, %f252;
-	mov.f32 	%f305, %f252;
-	mov.f32 	%f276, %f252;
-	mov.f32 	%f275, %f252;
-	mov.f32 	%f274, %f252;
-	mov.f32 	%f273, %f252;
-	mov.f32 	%f244, %f252;
-	mov.f32 	%f243, %f252;
-	mov.f32 	%f242, %f252;
-	mov.f32 	%f241, %f252;
-	mov.f32 	%f212, %f252;
-	mov.f32 	%f211, %f252;
-	mov.f32 	%f210, %f252;
-	mov.f32 	%f209, %f252;
-	mov.f32 	%f281, %f252;
-	mov.f32 	%f282, %f252;
-	mov.f32 	%f283, %f252;
-	mov.f32 	%f284, %f252;
-	mov.f32 	%f313, %f252;
-	mov.f32 	%f314, %f252;
-	mov.f32 	%f315, %f252;
-	mov.f32 	%f316, %f252;
-
-$L__BB1_51:
-	mov.u32 	%r3078, %ctaid.z;
-	setp.eq.s32 	%p109, %r183, 0;
-	bar.sync 	0;
-	shr.u32 	%r3015, %r6, 5;
-	bfi.b32 	%r3017, %r3015, %r8, 7, 25;
-	shl.b32 	%r3018, %r3017, 4;
-	cvt.u64.u32 	%rd43, %r3018;
-	mov.u64 	%rd235, shared;
-	add.s64 	%rd44, %rd235, %rd43;
-	shl.b32 	%r3019, %r6, 1;
-	and.b32  	%r99, %r3019, 6;
-	or.b32  	%r3099, %r99, %r9;
-	mul.lo.s32 	%r101, %r181, %r3078;
-	st.shared.v4.f32 	[%rd44], {%f209, %f210, %f211, %f212};
-	st.shared.v4.f32 	[%rd44+512], {%f241, %f242, %f243, %f244};
-	st.shared.v4.f32 	[%rd44+1024], {%f273, %f274, %f275, %f276};
-	st.shared.v4.f32 	[%rd44+1536], {%f305, %f306, %f307, %f308};
-	@%p109 bra 	$L__BB1_62;
-
-	mov.u32 	%r3092, 0;
-
-$L__BB1_53:
-	.pragma "nounroll";
-	shl.b32 	%r3024, %r3092, 5;
-	mul.wide.s32 	%rd236, %r3024, 16;
-	add.s64 	%rd45, %rd44, %rd236;
-	ld.shared.v4.f32 	{%f1217, %f1218, %f1219, %f1220}, [%rd45];
-	shl.b32 	%r3025, %r3092, 3;
-	add.s32 	%r103, %r3099, %r3025;
-	setp.le.s32 	%p40, %r181, %r103;
-	setp.lt.s32 	%p41, %r3086, 1;
-	or.pred  	%p42, %p40, %p41;
-	@%p42 bra 	$L__BB1_55;
-
-	add.s32 	%r3026, %r103, %r101;
-	mad.lo.s32 	%r3027, %r3026, %r182, %r3085;
-	mul.f32 	%f1224, %f1217, 0f3D922278;
-	fma.rn.f32 	%f1225, %f1217, %f1224, 0f3FCC422A;
-	mul.f32 	%f1226, %f1217, %f1225;
-	setp.eq.s32 	%p43, %r183, 1;
-	selp.f32 	%f1227, %f1217, %f1226, %p43;
-	mul.f32 	%f1222, %f1227, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1221, %f1222;
-	// end inline asm
-	add.f32 	%f1228, %f1221, 0f3F800000;
-	div.approx.f32 	%f1229, %f1217, %f1228;
-	mul.f32 	%f1223, %f1219, %f1229;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs10, %f1223;
-	// end inline asm
-	mul.wide.u32 	%rd237, %r3027, 2;
-	add.s64 	%rd238, %rd3, %rd237;
-	st.global.u16 	[%rd238], %rs10;
-
-$L__BB1_55:
-	add.s32 	%r104, %r103, 1;
-	setp.le.s32 	%p45, %r181, %r104;
-	or.pred  	%p46, %p45, %p41;
-	@%p46 bra 	$L__BB1_57;
-
-	add.s32 	%r3028, %r104, %r101;
-	mad.lo.s32 	%r3029, %r3028, %r182, %r3085;
-	mul.f32 	%f1233, %f1218, 0f3D922278;
-	fma.rn.f32 	%f1234, %f1218, %f1233, 0f3FCC422A;
-	mul.f32 	%f1235, %f1218, %f1234;
-	setp.eq.s32 	%p47, %r183, 1;
-	selp.f32 	%f1236, %f1218, %f1235, %p47;
-	mul.f32 	%f1231, %f1236, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1230, %f1231;
-	// end inline asm
-	add.f32 	%f1237, %f1230, 0f3F800000;
-	div.approx.f32 	%f1238, %f1218, %f1237;
-	mul.f32 	%f1232, %f1220, %f1238;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs11, %f1232;
-	// end inline asm
-	mul.wide.u32 	%rd239, %r3029, 2;
-	add.s64 	%rd240, %rd3, %rd239;
-	st.global.u16 	[%rd240], %rs11;
-
-$L__BB1_57:
-	ld.shared.v4.f32 	{%f1239, %f1240, %f1241, %f1242}, [%rd45+512];
-	add.s32 	%r105, %r103, 8;
-	setp.le.s32 	%p49, %r181, %r105;
-	or.pred  	%p50, %p49, %p41;
-	@%p50 bra 	$L__BB1_59;
-
-	add.s32 	%r3032, %r105, %r101;
-	mad.lo.s32 	%r3033, %r3032, %r182, %r3085;
-	mul.f32 	%f1246, %f1239, 0f3D922278;
-	fma.rn.f32 	%f1247, %f1239, %f1246, 0f3FCC422A;
-	mul.f32 	%f1248, %f1239, %f1247;
-	setp.eq.s32 	%p51, %r183, 1;
-	selp.f32 	%f1249, %f1239, %f1248, %p51;
-	mul.f32 	%f1244, %f1249, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1243, %f1244;
-	// end inline asm
-	add.f32 	%f1250, %f1243, 0f3F800000;
-	div.approx.f32 	%f1251, %f1239, %f1250;
-	mul.f32 	%f1245, %f1241, %f1251;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs12, %f1245;
-	// end inline asm
-	mul.wide.u32 	%rd241, %r3033, 2;
-	add.s64 	%rd242, %rd3, %rd241;
-	st.global.u16 	[%rd242], %rs12;
-
-$L__BB1_59:
-	add.s32 	%r106, %r105, 1;
-	setp.le.s32 	%p53, %r181, %r106;
-	or.pred  	%p54, %p53, %p41;
-	@%p54 bra 	$L__BB1_61;
-
-	add.s32 	%r3034, %r106, %r101;
-	mad.lo.s32 	%r3035, %r3034, %r182, %r3085;
-	mul.f32 	%f1255, %f1240, 0f3D922278;
-	fma.rn.f32 	%f1256, %f1240, %f1255, 0f3FCC422A;
-	mul.f32 	%f1257, %f1240, %f1256;
-	setp.eq.s32 	%p55, %r183, 1;
-	selp.f32 	%f1258, %f1240, %f1257, %p55;
-	mul.f32 	%f1253, %f1258, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1252, %f1253;
-	// end inline asm
-	add.f32 	%f1259, %f1252, 0f3F800000;
-	div.approx.f32 	%f1260, %f1240, %f1259;
-	mul.f32 	%f1254, %f1242, %f1260;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs13, %f1254;
-	// end inline asm
-	mul.wide.u32 	%rd243, %r3035, 2;
-	add.s64 	%rd244, %rd3, %rd243;
-	st.global.u16 	[%rd244], %rs13;
+	@%p53 bra 	$L__BB1_63;
+	bra.uni 	$L__BB1_79;
 
 $L__BB1_61:
-	add.s32 	%r3092, %r3092, 2;
-	setp.eq.s32 	%p56, %r3092, 4;
-	@%p56 bra 	$L__BB1_76;
-	bra.uni 	$L__BB1_53;
+	mov.f32 	%f260, 0f00000000;
+	mov.f32 	%f259, %f260;
+	mov.f32 	%f258, %f260;
+	mov.f32 	%f257, %f260;
+	mov.f32 	%f228, %f260;
+	mov.f32 	%f227, %f260;
+	mov.f32 	%f226, %f260;
+	mov.f32 	%f225, %f260;
+	mov.f32 	%f316, %f260;
+	mov.f32 	%f315, %f260;
+	mov.f32 	%f314, %f260;
+	mov.f32 	%f313, %f260;
+	mov.f32 	%f284, %f260;
+	mov.f32 	%f283, %f260;
+	mov.f32 	%f282, %f260;
+	mov.f32 	%f281, %f260;
+	mov.f32 	%f252, %f260;
+	mov.f32 	%f251, %f260;
+	mov.f32 	%f250, %f260;
+	mov.f32 	%f249, %f260;
+	mov.f32 	%f220, %f260;
+	mov.f32 	%f219, %f260;
+	mov.f32 	%f218, %f260;
+	mov.f32 	%f217, %f260;
+	mov.f32 	%f289, %f260;
+	mov.f32 	%f290, %f260;
+	mov.f32 	%f291, %f260;
+	mov.f32 	%f292, %f260;
+	mov.f32 	%f321, %f260;
+	mov.f32 	%f322, %f260;
+	mov.f32 	%f323, %f260;
+	mov.f32 	%f324, %f260;
 
-$L__BB1_62:
-	add.s32 	%r3037, %r99, %r101;
-	add.s32 	%r3040, %r3037, %r9;
-	add.s32 	%r3041, %r3040, 9;
-	mad.lo.s32 	%r3042, %r182, %r3041, %r3085;
-	add.s32 	%r3097, %r3042, 8;
-	mov.u32 	%r3098, 8;
-	shl.b32 	%r109, %r182, 4;
-	add.s32 	%r3043, %r3040, 8;
-	mad.lo.s32 	%r3044, %r182, %r3043, %r3085;
-	add.s32 	%r3096, %r3044, 8;
-	add.s64 	%rd299, %rd44, 512;
-	add.s32 	%r3045, %r3040, 1;
-	mad.lo.s32 	%r3095, %r182, %r3045, %r3085;
-	mad.lo.s32 	%r3093, %r182, %r3040, %r3085;
-	mov.u32 	%r3094, %r3099;
+$L__BB1_79:
+	mov.u32 	%r3152, %ctaid.z;
+	ld.param.u64 	%rd388, [product32_param_0+72];
+	ld.param.u32 	%r3151, [product32_param_0+88];
+	bar.sync 	0;
+	shr.u32 	%r3067, %r4, 5;
+	bfi.b32 	%r3069, %r3067, %r6, 7, 25;
+	shl.b32 	%r3070, %r3069, 4;
+	cvt.u64.u32 	%rd66, %r3070;
+	mov.u64 	%rd279, shared;
+	add.s64 	%rd67, %rd279, %rd66;
+	shl.b32 	%r3071, %r4, 1;
+	and.b32  	%r141, %r3071, 6;
+	setp.eq.s32 	%p54, %r3151, 2;
+	setp.ne.s64 	%p55, %rd388, 0;
+	and.pred  	%p3, %p55, %p54;
+	mul.lo.s32 	%r142, %r224, %r3152;
+	st.shared.v4.f32 	[%rd67], {%f217, %f218, %f219, %f220};
+	st.shared.v4.f32 	[%rd67+512], {%f249, %f250, %f251, %f252};
+	st.shared.v4.f32 	[%rd67+1024], {%f281, %f282, %f283, %f284};
+	st.shared.v4.f32 	[%rd67+1536], {%f313, %f314, %f315, %f316};
+	@%p3 bra 	$L__BB1_102;
+	bra.uni 	$L__BB1_80;
 
-$L__BB1_63:
+$L__BB1_102:
+	ld.param.u64 	%rd392, [product32_param_0+80];
+	cvta.to.global.u64 	%rd391, %rd392;
+	add.s32 	%r3086, %r3153, %r141;
+	add.s32 	%r3192, %r3086, 9;
+	mul.wide.s32 	%rd306, %r3086, 8;
+	add.s64 	%rd307, %rd391, %rd306;
+	add.s64 	%rd411, %rd307, 72;
+	add.s64 	%rd410, %rd67, 512;
+	mov.u32 	%r3193, 8;
+
+$L__BB1_103:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1261, %f1262, %f1263, %f1264}, [%rd299+-512];
-	setp.le.s32 	%p57, %r181, %r3094;
-	setp.lt.s32 	%p58, %r3086, 1;
-	or.pred  	%p59, %p57, %p58;
-	@%p59 bra 	$L__BB1_66;
+	ld.shared.v4.f32 	{%f1269, %f1270, %f1271, %f1272}, [%rd410+-512];
+	add.s32 	%r3087, %r3192, -9;
+	setp.ge.s32 	%p81, %r3087, %r3154;
+	setp.lt.s32 	%p82, %r3180, 1;
+	or.pred  	%p83, %p81, %p82;
+	@%p83 bra 	$L__BB1_108;
 
-	setp.lt.s32 	%p60, %r3086, 9;
-	mul.wide.u32 	%rd247, %r3093, 4;
-	add.s64 	%rd248, %rd3, %rd247;
-	st.global.f32 	[%rd248], %f1261;
-	@%p60 bra 	$L__BB1_66;
-
-	add.s32 	%r3046, %r3093, 8;
-	mul.wide.u32 	%rd249, %r3046, 4;
-	add.s64 	%rd250, %rd3, %rd249;
-	st.global.f32 	[%rd250], %f1263;
-
-$L__BB1_66:
-	add.s32 	%r3047, %r3094, 1;
-	setp.le.s32 	%p62, %r181, %r3047;
-	or.pred  	%p63, %p62, %p58;
-	@%p63 bra 	$L__BB1_69;
-
-	setp.lt.s32 	%p64, %r3086, 9;
-	mul.wide.u32 	%rd251, %r3095, 4;
-	add.s64 	%rd252, %rd3, %rd251;
-	st.global.f32 	[%rd252], %f1262;
-	@%p64 bra 	$L__BB1_69;
-
-	add.s32 	%r3048, %r3095, 8;
-	mul.wide.u32 	%rd253, %r3048, 4;
-	add.s64 	%rd254, %rd3, %rd253;
-	st.global.f32 	[%rd254], %f1264;
-
-$L__BB1_69:
-	ld.shared.v4.f32 	{%f1265, %f1266, %f1267, %f1268}, [%rd299];
-	add.s32 	%r3049, %r3094, 8;
-	setp.le.s32 	%p66, %r181, %r3049;
-	or.pred  	%p67, %p66, %p58;
-	@%p67 bra 	$L__BB1_72;
-
-	setp.lt.s32 	%p68, %r3086, 9;
-	add.s32 	%r3050, %r3096, -8;
-	mul.wide.u32 	%rd255, %r3050, 4;
-	add.s64 	%rd256, %rd3, %rd255;
-	st.global.f32 	[%rd256], %f1265;
-	@%p68 bra 	$L__BB1_72;
-
-	mul.wide.u32 	%rd257, %r3096, 4;
-	add.s64 	%rd258, %rd3, %rd257;
-	st.global.f32 	[%rd258], %f1267;
-
-$L__BB1_72:
-	add.s32 	%r3051, %r3094, 9;
-	setp.le.s32 	%p70, %r181, %r3051;
-	or.pred  	%p71, %p70, %p58;
-	@%p71 bra 	$L__BB1_75;
-
-	setp.lt.s32 	%p72, %r3086, 9;
-	add.s32 	%r3052, %r3097, -8;
-	mul.wide.u32 	%rd259, %r3052, 4;
-	add.s64 	%rd260, %rd3, %rd259;
-	st.global.f32 	[%rd260], %f1266;
-	@%p72 bra 	$L__BB1_75;
-
-	mul.wide.u32 	%rd261, %r3097, 4;
-	add.s64 	%rd262, %rd3, %rd261;
-	st.global.f32 	[%rd262], %f1268;
-
-$L__BB1_75:
-	add.s32 	%r3098, %r3098, 16;
-	add.s32 	%r3097, %r3097, %r109;
-	add.s32 	%r3096, %r3096, %r109;
-	add.s64 	%rd299, %rd299, 1024;
-	add.s32 	%r3095, %r3095, %r109;
-	add.s32 	%r3094, %r3094, 16;
-	add.s32 	%r3093, %r3093, %r109;
-	setp.ne.s32 	%p73, %r3098, 40;
-	@%p73 bra 	$L__BB1_63;
-
-$L__BB1_76:
-	setp.eq.s32 	%p110, %r183, 0;
-	st.shared.v4.f32 	[%rd44], {%f217, %f218, %f219, %f220};
-	st.shared.v4.f32 	[%rd44+512], {%f249, %f250, %f251, %f252};
-	st.shared.v4.f32 	[%rd44+1024], {%f281, %f282, %f283, %f284};
-	st.shared.v4.f32 	[%rd44+1536], {%f313, %f314, %f315, %f316};
-	@%p110 bra 	$L__BB1_87;
-
-	add.s32 	%r3054, %r99, %r101;
-	add.s32 	%r3057, %r3054, %r9;
-	add.s32 	%r3058, %r3057, 9;
-	mad.lo.s32 	%r3104, %r182, %r3058, %r3087;
-	shl.b32 	%r126, %r182, 4;
-	add.s32 	%r3103, %r3099, 9;
-	add.s32 	%r3059, %r3057, 8;
-	mov.u32 	%r3105, 8;
-	mad.lo.s32 	%r3102, %r182, %r3059, %r3087;
-	add.s64 	%rd300, %rd44, 512;
-	add.s32 	%r3060, %r3057, 1;
-	mad.lo.s32 	%r3101, %r182, %r3060, %r3087;
-	mad.lo.s32 	%r3100, %r182, %r3057, %r3087;
-
-$L__BB1_78:
-	.pragma "nounroll";
-	add.s64 	%rd51, %rd300, -512;
-	ld.shared.v4.f32 	{%f1269, %f1270, %f1271, %f1272}, [%rd300+-512];
-	setp.le.s32 	%p75, %r181, %r3099;
-	setp.lt.s32 	%p76, %r3088, 1;
-	or.pred  	%p77, %p75, %p76;
-	@%p77 bra 	$L__BB1_80;
+	ld.global.v2.u32 	{%r3088, %r3089}, [%rd411+-72];
+	mov.b32 	%f109, %r3089;
+	add.s32 	%r3092, %r3088, %r142;
+	mad.lo.s32 	%r166, %r3092, %r225, %r3179;
+	@%p12 bra 	$L__BB1_106;
 
 	mul.f32 	%f1276, %f1269, 0f3D922278;
 	fma.rn.f32 	%f1277, %f1269, %f1276, 0f3FCC422A;
 	mul.f32 	%f1278, %f1269, %f1277;
-	setp.eq.s32 	%p78, %r183, 1;
-	selp.f32 	%f1279, %f1269, %f1278, %p78;
+	setp.eq.s32 	%p85, %r226, 1;
+	selp.f32 	%f1279, %f1269, %f1278, %p85;
 	mul.f32 	%f1274, %f1279, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f1273, %f1274;
@@ -5540,2770 +5574,3192 @@ $L__BB1_78:
 	div.approx.f32 	%f1281, %f1269, %f1280;
 	mul.f32 	%f1275, %f1271, %f1281;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs14, %f1275;
+	cvt.rn.f16.f32 %rs22, %f1275;
 	// end inline asm
-	mul.wide.u32 	%rd265, %r3100, 2;
-	add.s64 	%rd266, %rd3, %rd265;
-	st.global.u16 	[%rd266], %rs14;
+	mul.wide.u32 	%rd310, %r166, 2;
+	add.s64 	%rd311, %rd1, %rd310;
+	st.global.u16 	[%rd311], %rs22;
+	bra.uni 	$L__BB1_108;
+
+$L__BB1_106:
+	setp.lt.s32 	%p86, %r3180, 9;
+	mul.wide.u32 	%rd312, %r166, 4;
+	add.s64 	%rd313, %rd1, %rd312;
+	mul.f32 	%f1282, %f1269, %f109;
+	st.global.f32 	[%rd313], %f1282;
+	@%p86 bra 	$L__BB1_108;
+
+	add.s32 	%r3093, %r166, 8;
+	mul.wide.u32 	%rd314, %r3093, 4;
+	add.s64 	%rd315, %rd1, %rd314;
+	mul.f32 	%f1283, %f1271, %f109;
+	st.global.f32 	[%rd315], %f1283;
+
+$L__BB1_108:
+	add.s32 	%r3094, %r3192, -8;
+	setp.ge.s32 	%p88, %r3094, %r3154;
+	or.pred  	%p89, %p88, %p82;
+	@%p89 bra 	$L__BB1_113;
+
+	ld.global.v2.u32 	{%r3095, %r3096}, [%rd411+-64];
+	mov.b32 	%f110, %r3096;
+	add.s32 	%r3099, %r3095, %r142;
+	mad.lo.s32 	%r167, %r3099, %r225, %r3179;
+	@%p12 bra 	$L__BB1_111;
+
+	mul.f32 	%f1287, %f1270, 0f3D922278;
+	fma.rn.f32 	%f1288, %f1270, %f1287, 0f3FCC422A;
+	mul.f32 	%f1289, %f1270, %f1288;
+	setp.eq.s32 	%p91, %r226, 1;
+	selp.f32 	%f1290, %f1270, %f1289, %p91;
+	mul.f32 	%f1285, %f1290, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1284, %f1285;
+	// end inline asm
+	add.f32 	%f1291, %f1284, 0f3F800000;
+	div.approx.f32 	%f1292, %f1270, %f1291;
+	mul.f32 	%f1286, %f1272, %f1292;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs23, %f1286;
+	// end inline asm
+	mul.wide.u32 	%rd316, %r167, 2;
+	add.s64 	%rd317, %rd1, %rd316;
+	st.global.u16 	[%rd317], %rs23;
+	bra.uni 	$L__BB1_113;
+
+$L__BB1_111:
+	setp.lt.s32 	%p92, %r3180, 9;
+	mul.wide.u32 	%rd318, %r167, 4;
+	add.s64 	%rd319, %rd1, %rd318;
+	mul.f32 	%f1293, %f1270, %f110;
+	st.global.f32 	[%rd319], %f1293;
+	@%p92 bra 	$L__BB1_113;
+
+	add.s32 	%r3100, %r167, 8;
+	mul.wide.u32 	%rd320, %r3100, 4;
+	add.s64 	%rd321, %rd1, %rd320;
+	mul.f32 	%f1294, %f1272, %f110;
+	st.global.f32 	[%rd321], %f1294;
+
+$L__BB1_113:
+	ld.shared.v4.f32 	{%f1295, %f1296, %f1297, %f1298}, [%rd410];
+	add.s32 	%r3101, %r3192, -1;
+	setp.ge.s32 	%p94, %r3101, %r3154;
+	or.pred  	%p95, %p94, %p82;
+	@%p95 bra 	$L__BB1_118;
+
+	ld.global.v2.u32 	{%r3102, %r3103}, [%rd411+-8];
+	mov.b32 	%f115, %r3103;
+	add.s32 	%r3106, %r3102, %r142;
+	mad.lo.s32 	%r168, %r3106, %r225, %r3179;
+	@%p12 bra 	$L__BB1_116;
+
+	mul.f32 	%f1302, %f1295, 0f3D922278;
+	fma.rn.f32 	%f1303, %f1295, %f1302, 0f3FCC422A;
+	mul.f32 	%f1304, %f1295, %f1303;
+	setp.eq.s32 	%p97, %r226, 1;
+	selp.f32 	%f1305, %f1295, %f1304, %p97;
+	mul.f32 	%f1300, %f1305, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1299, %f1300;
+	// end inline asm
+	add.f32 	%f1306, %f1299, 0f3F800000;
+	div.approx.f32 	%f1307, %f1295, %f1306;
+	mul.f32 	%f1301, %f1297, %f1307;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs24, %f1301;
+	// end inline asm
+	mul.wide.u32 	%rd322, %r168, 2;
+	add.s64 	%rd323, %rd1, %rd322;
+	st.global.u16 	[%rd323], %rs24;
+	bra.uni 	$L__BB1_118;
+
+$L__BB1_116:
+	setp.lt.s32 	%p98, %r3180, 9;
+	mul.wide.u32 	%rd324, %r168, 4;
+	add.s64 	%rd325, %rd1, %rd324;
+	mul.f32 	%f1308, %f1295, %f115;
+	st.global.f32 	[%rd325], %f1308;
+	@%p98 bra 	$L__BB1_118;
+
+	add.s32 	%r3107, %r168, 8;
+	mul.wide.u32 	%rd326, %r3107, 4;
+	add.s64 	%rd327, %rd1, %rd326;
+	mul.f32 	%f1309, %f1297, %f115;
+	st.global.f32 	[%rd327], %f1309;
+
+$L__BB1_118:
+	setp.ge.s32 	%p100, %r3192, %r3154;
+	or.pred  	%p101, %p100, %p82;
+	@%p101 bra 	$L__BB1_123;
+
+	ld.global.v2.u32 	{%r3108, %r3109}, [%rd411];
+	mov.b32 	%f116, %r3109;
+	add.s32 	%r3112, %r3108, %r142;
+	mad.lo.s32 	%r169, %r3112, %r225, %r3179;
+	@%p12 bra 	$L__BB1_121;
+
+	mul.f32 	%f1313, %f1296, 0f3D922278;
+	fma.rn.f32 	%f1314, %f1296, %f1313, 0f3FCC422A;
+	mul.f32 	%f1315, %f1296, %f1314;
+	setp.eq.s32 	%p103, %r226, 1;
+	selp.f32 	%f1316, %f1296, %f1315, %p103;
+	mul.f32 	%f1311, %f1316, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1310, %f1311;
+	// end inline asm
+	add.f32 	%f1317, %f1310, 0f3F800000;
+	div.approx.f32 	%f1318, %f1296, %f1317;
+	mul.f32 	%f1312, %f1298, %f1318;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs25, %f1312;
+	// end inline asm
+	mul.wide.u32 	%rd328, %r169, 2;
+	add.s64 	%rd329, %rd1, %rd328;
+	st.global.u16 	[%rd329], %rs25;
+	bra.uni 	$L__BB1_123;
+
+$L__BB1_121:
+	setp.lt.s32 	%p104, %r3180, 9;
+	mul.wide.u32 	%rd330, %r169, 4;
+	add.s64 	%rd331, %rd1, %rd330;
+	mul.f32 	%f1319, %f1296, %f116;
+	st.global.f32 	[%rd331], %f1319;
+	@%p104 bra 	$L__BB1_123;
+
+	add.s32 	%r3113, %r169, 8;
+	mul.wide.u32 	%rd332, %r3113, 4;
+	add.s64 	%rd333, %rd1, %rd332;
+	mul.f32 	%f1320, %f1298, %f116;
+	st.global.f32 	[%rd333], %f1320;
+
+$L__BB1_123:
+	add.s32 	%r3193, %r3193, 16;
+	add.s32 	%r3192, %r3192, 16;
+	add.s64 	%rd411, %rd411, 128;
+	add.s64 	%rd410, %rd410, 1024;
+	setp.ne.s32 	%p105, %r3193, 40;
+	@%p105 bra 	$L__BB1_103;
+	bra.uni 	$L__BB1_124;
 
 $L__BB1_80:
-	add.s32 	%r3061, %r3103, -8;
-	setp.le.s32 	%p80, %r181, %r3061;
-	or.pred  	%p81, %p80, %p76;
-	@%p81 bra 	$L__BB1_82;
+	add.s32 	%r3186, %r3153, %r141;
+	add.s32 	%r3074, %r3186, %r142;
+	mad.lo.s32 	%r3075, %r225, %r3074, %r3179;
+	add.s32 	%r3190, %r3075, 8;
+	mov.u32 	%r3191, 8;
+	shl.b32 	%r145, %r225, 4;
+	add.s32 	%r3076, %r3074, 1;
+	mad.lo.s32 	%r3077, %r225, %r3076, %r3179;
+	add.s32 	%r3189, %r3077, 8;
+	add.s64 	%rd409, %rd67, 512;
+	add.s32 	%r3078, %r3074, 8;
+	mad.lo.s32 	%r3188, %r225, %r3078, %r3179;
+	add.s32 	%r3079, %r3074, 9;
+	mad.lo.s32 	%r3187, %r225, %r3079, %r3179;
 
-	mul.f32 	%f1285, %f1270, 0f3D922278;
-	fma.rn.f32 	%f1286, %f1270, %f1285, 0f3FCC422A;
-	mul.f32 	%f1287, %f1270, %f1286;
-	setp.eq.s32 	%p82, %r183, 1;
-	selp.f32 	%f1288, %f1270, %f1287, %p82;
-	mul.f32 	%f1283, %f1288, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1282, %f1283;
-	// end inline asm
-	add.f32 	%f1289, %f1282, 0f3F800000;
-	div.approx.f32 	%f1290, %f1270, %f1289;
-	mul.f32 	%f1284, %f1272, %f1290;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs15, %f1284;
-	// end inline asm
-	mul.wide.u32 	%rd267, %r3101, 2;
-	add.s64 	%rd268, %rd3, %rd267;
-	st.global.u16 	[%rd268], %rs15;
+$L__BB1_81:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1225, %f1226, %f1227, %f1228}, [%rd409+-512];
+	setp.ge.s32 	%p56, %r3186, %r3154;
+	setp.lt.s32 	%p57, %r3180, 1;
+	or.pred  	%p58, %p56, %p57;
+	@%p58 bra 	$L__BB1_86;
 
-$L__BB1_82:
-	ld.shared.v4.f32 	{%f1291, %f1292, %f1293, %f1294}, [%rd51+512];
-	add.s32 	%r3062, %r3103, -1;
-	setp.le.s32 	%p84, %r181, %r3062;
-	or.pred  	%p85, %p84, %p76;
-	@%p85 bra 	$L__BB1_84;
+	add.s32 	%r155, %r3190, -8;
+	@%p12 bra 	$L__BB1_84;
 
-	mul.f32 	%f1298, %f1291, 0f3D922278;
-	fma.rn.f32 	%f1299, %f1291, %f1298, 0f3FCC422A;
-	mul.f32 	%f1300, %f1291, %f1299;
-	setp.eq.s32 	%p86, %r183, 1;
-	selp.f32 	%f1301, %f1291, %f1300, %p86;
-	mul.f32 	%f1296, %f1301, 0fBFB8AA3B;
+	mul.f32 	%f1232, %f1225, 0f3D922278;
+	fma.rn.f32 	%f1233, %f1225, %f1232, 0f3FCC422A;
+	mul.f32 	%f1234, %f1225, %f1233;
+	setp.eq.s32 	%p60, %r226, 1;
+	selp.f32 	%f1235, %f1225, %f1234, %p60;
+	mul.f32 	%f1230, %f1235, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1295, %f1296;
+	ex2.approx.ftz.f32 %f1229, %f1230;
 	// end inline asm
-	add.f32 	%f1302, %f1295, 0f3F800000;
-	div.approx.f32 	%f1303, %f1291, %f1302;
-	mul.f32 	%f1297, %f1293, %f1303;
+	add.f32 	%f1236, %f1229, 0f3F800000;
+	div.approx.f32 	%f1237, %f1225, %f1236;
+	mul.f32 	%f1231, %f1227, %f1237;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs16, %f1297;
+	cvt.rn.f16.f32 %rs18, %f1231;
 	// end inline asm
-	mul.wide.u32 	%rd269, %r3102, 2;
-	add.s64 	%rd270, %rd3, %rd269;
-	st.global.u16 	[%rd270], %rs16;
+	mul.wide.u32 	%rd282, %r155, 2;
+	add.s64 	%rd283, %rd1, %rd282;
+	st.global.u16 	[%rd283], %rs18;
+	bra.uni 	$L__BB1_86;
 
 $L__BB1_84:
-	setp.le.s32 	%p88, %r181, %r3103;
-	or.pred  	%p89, %p88, %p76;
-	@%p89 bra 	$L__BB1_86;
+	setp.lt.s32 	%p61, %r3180, 9;
+	mul.wide.u32 	%rd284, %r155, 4;
+	add.s64 	%rd285, %rd1, %rd284;
+	st.global.f32 	[%rd285], %f1225;
+	@%p61 bra 	$L__BB1_86;
 
-	mul.f32 	%f1307, %f1292, 0f3D922278;
-	fma.rn.f32 	%f1308, %f1292, %f1307, 0f3FCC422A;
-	mul.f32 	%f1309, %f1292, %f1308;
-	setp.eq.s32 	%p90, %r183, 1;
-	selp.f32 	%f1310, %f1292, %f1309, %p90;
-	mul.f32 	%f1305, %f1310, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1304, %f1305;
-	// end inline asm
-	add.f32 	%f1311, %f1304, 0f3F800000;
-	div.approx.f32 	%f1312, %f1292, %f1311;
-	mul.f32 	%f1306, %f1294, %f1312;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs17, %f1306;
-	// end inline asm
-	mul.wide.u32 	%rd271, %r3104, 2;
-	add.s64 	%rd272, %rd3, %rd271;
-	st.global.u16 	[%rd272], %rs17;
+	mul.wide.u32 	%rd286, %r3190, 4;
+	add.s64 	%rd287, %rd1, %rd286;
+	st.global.f32 	[%rd287], %f1227;
 
 $L__BB1_86:
-	add.s32 	%r3105, %r3105, 16;
-	add.s32 	%r3104, %r3104, %r126;
-	add.s32 	%r3103, %r3103, 16;
-	add.s32 	%r3102, %r3102, %r126;
-	add.s64 	%rd300, %rd300, 1024;
-	add.s32 	%r3101, %r3101, %r126;
-	add.s32 	%r3100, %r3100, %r126;
-	add.s32 	%r3099, %r3099, 16;
-	setp.eq.s32 	%p91, %r3105, 40;
-	@%p91 bra 	$L__BB1_101;
-	bra.uni 	$L__BB1_78;
+	add.s32 	%r3080, %r3186, 1;
+	setp.ge.s32 	%p63, %r3080, %r3154;
+	or.pred  	%p64, %p63, %p57;
+	@%p64 bra 	$L__BB1_91;
 
-$L__BB1_87:
-	add.s32 	%r3064, %r99, %r101;
-	add.s32 	%r3067, %r3064, %r9;
-	add.s32 	%r3068, %r3067, 9;
-	mad.lo.s32 	%r3069, %r182, %r3068, %r3087;
-	add.s32 	%r3112, %r3069, 8;
-	mov.u32 	%r3113, 8;
-	shl.b32 	%r146, %r182, 4;
-	add.s32 	%r3111, %r3099, 9;
-	add.s32 	%r3070, %r3067, 8;
-	mad.lo.s32 	%r3071, %r182, %r3070, %r3087;
-	add.s32 	%r3110, %r3071, 8;
-	add.s64 	%rd301, %rd44, 512;
-	add.s32 	%r3072, %r3067, 1;
-	mad.lo.s32 	%r3108, %r182, %r3072, %r3087;
-	add.s32 	%r3109, %r3108, 8;
-	mad.lo.s32 	%r3106, %r182, %r3067, %r3087;
+	add.s32 	%r156, %r3189, -8;
+	@%p12 bra 	$L__BB1_89;
 
-$L__BB1_88:
-	.pragma "nounroll";
-	add.s64 	%rd55, %rd301, -512;
-	ld.shared.v4.f32 	{%f1313, %f1314, %f1315, %f1316}, [%rd301+-512];
-	setp.le.s32 	%p92, %r181, %r3099;
-	setp.lt.s32 	%p93, %r3088, 1;
-	or.pred  	%p94, %p92, %p93;
-	@%p94 bra 	$L__BB1_91;
+	mul.f32 	%f1241, %f1226, 0f3D922278;
+	fma.rn.f32 	%f1242, %f1226, %f1241, 0f3FCC422A;
+	mul.f32 	%f1243, %f1226, %f1242;
+	setp.eq.s32 	%p66, %r226, 1;
+	selp.f32 	%f1244, %f1226, %f1243, %p66;
+	mul.f32 	%f1239, %f1244, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1238, %f1239;
+	// end inline asm
+	add.f32 	%f1245, %f1238, 0f3F800000;
+	div.approx.f32 	%f1246, %f1226, %f1245;
+	mul.f32 	%f1240, %f1228, %f1246;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs19, %f1240;
+	// end inline asm
+	mul.wide.u32 	%rd288, %r156, 2;
+	add.s64 	%rd289, %rd1, %rd288;
+	st.global.u16 	[%rd289], %rs19;
+	bra.uni 	$L__BB1_91;
 
-	setp.lt.s32 	%p95, %r3088, 9;
-	mul.wide.u32 	%rd275, %r3106, 4;
-	add.s64 	%rd276, %rd3, %rd275;
-	st.global.f32 	[%rd276], %f1313;
-	@%p95 bra 	$L__BB1_91;
+$L__BB1_89:
+	setp.lt.s32 	%p67, %r3180, 9;
+	mul.wide.u32 	%rd290, %r156, 4;
+	add.s64 	%rd291, %rd1, %rd290;
+	st.global.f32 	[%rd291], %f1226;
+	@%p67 bra 	$L__BB1_91;
 
-	add.s32 	%r3073, %r3106, 8;
-	mul.wide.u32 	%rd277, %r3073, 4;
-	add.s64 	%rd278, %rd3, %rd277;
-	st.global.f32 	[%rd278], %f1315;
+	mul.wide.u32 	%rd292, %r3189, 4;
+	add.s64 	%rd293, %rd1, %rd292;
+	st.global.f32 	[%rd293], %f1228;
 
 $L__BB1_91:
-	add.s32 	%r3074, %r3099, 1;
-	setp.le.s32 	%p97, %r181, %r3074;
-	or.pred  	%p98, %p97, %p93;
-	@%p98 bra 	$L__BB1_94;
+	ld.shared.v4.f32 	{%f1247, %f1248, %f1249, %f1250}, [%rd409];
+	add.s32 	%r3081, %r3186, 8;
+	setp.ge.s32 	%p69, %r3081, %r3154;
+	or.pred  	%p70, %p69, %p57;
+	@%p70 bra 	$L__BB1_96;
 
-	setp.lt.s32 	%p99, %r3088, 9;
-	mul.wide.u32 	%rd279, %r3108, 4;
-	add.s64 	%rd280, %rd3, %rd279;
-	st.global.f32 	[%rd280], %f1314;
-	@%p99 bra 	$L__BB1_94;
+	@%p12 bra 	$L__BB1_94;
 
-	mul.wide.u32 	%rd281, %r3109, 4;
-	add.s64 	%rd282, %rd3, %rd281;
-	st.global.f32 	[%rd282], %f1316;
+	mul.f32 	%f1254, %f1247, 0f3D922278;
+	fma.rn.f32 	%f1255, %f1247, %f1254, 0f3FCC422A;
+	mul.f32 	%f1256, %f1247, %f1255;
+	setp.eq.s32 	%p72, %r226, 1;
+	selp.f32 	%f1257, %f1247, %f1256, %p72;
+	mul.f32 	%f1252, %f1257, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1251, %f1252;
+	// end inline asm
+	add.f32 	%f1258, %f1251, 0f3F800000;
+	div.approx.f32 	%f1259, %f1247, %f1258;
+	mul.f32 	%f1253, %f1249, %f1259;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs20, %f1253;
+	// end inline asm
+	mul.wide.u32 	%rd294, %r3188, 2;
+	add.s64 	%rd295, %rd1, %rd294;
+	st.global.u16 	[%rd295], %rs20;
+	bra.uni 	$L__BB1_96;
 
 $L__BB1_94:
-	ld.shared.v4.f32 	{%f1317, %f1318, %f1319, %f1320}, [%rd55+512];
-	add.s32 	%r3075, %r3111, -1;
-	setp.le.s32 	%p101, %r181, %r3075;
-	or.pred  	%p102, %p101, %p93;
-	@%p102 bra 	$L__BB1_97;
+	setp.lt.s32 	%p73, %r3180, 9;
+	mul.wide.u32 	%rd296, %r3188, 4;
+	add.s64 	%rd297, %rd1, %rd296;
+	st.global.f32 	[%rd297], %f1247;
+	@%p73 bra 	$L__BB1_96;
 
-	setp.lt.s32 	%p103, %r3088, 9;
-	add.s32 	%r3076, %r3110, -8;
-	mul.wide.u32 	%rd283, %r3076, 4;
-	add.s64 	%rd284, %rd3, %rd283;
-	st.global.f32 	[%rd284], %f1317;
-	@%p103 bra 	$L__BB1_97;
+	add.s32 	%r3082, %r3188, 8;
+	mul.wide.u32 	%rd298, %r3082, 4;
+	add.s64 	%rd299, %rd1, %rd298;
+	st.global.f32 	[%rd299], %f1249;
 
-	mul.wide.u32 	%rd285, %r3110, 4;
-	add.s64 	%rd286, %rd3, %rd285;
-	st.global.f32 	[%rd286], %f1319;
+$L__BB1_96:
+	add.s32 	%r3083, %r3186, 9;
+	setp.ge.s32 	%p75, %r3083, %r3154;
+	or.pred  	%p76, %p75, %p57;
+	@%p76 bra 	$L__BB1_101;
 
-$L__BB1_97:
-	setp.le.s32 	%p105, %r181, %r3111;
-	or.pred  	%p106, %p105, %p93;
-	@%p106 bra 	$L__BB1_100;
+	@%p12 bra 	$L__BB1_99;
 
-	setp.lt.s32 	%p107, %r3088, 9;
-	add.s32 	%r3077, %r3112, -8;
-	mul.wide.u32 	%rd287, %r3077, 4;
-	add.s64 	%rd288, %rd3, %rd287;
-	st.global.f32 	[%rd288], %f1318;
-	@%p107 bra 	$L__BB1_100;
+	mul.f32 	%f1263, %f1248, 0f3D922278;
+	fma.rn.f32 	%f1264, %f1248, %f1263, 0f3FCC422A;
+	mul.f32 	%f1265, %f1248, %f1264;
+	setp.eq.s32 	%p78, %r226, 1;
+	selp.f32 	%f1266, %f1248, %f1265, %p78;
+	mul.f32 	%f1261, %f1266, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1260, %f1261;
+	// end inline asm
+	add.f32 	%f1267, %f1260, 0f3F800000;
+	div.approx.f32 	%f1268, %f1248, %f1267;
+	mul.f32 	%f1262, %f1250, %f1268;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs21, %f1262;
+	// end inline asm
+	mul.wide.u32 	%rd300, %r3187, 2;
+	add.s64 	%rd301, %rd1, %rd300;
+	st.global.u16 	[%rd301], %rs21;
+	bra.uni 	$L__BB1_101;
 
-	mul.wide.u32 	%rd289, %r3112, 4;
-	add.s64 	%rd290, %rd3, %rd289;
-	st.global.f32 	[%rd290], %f1320;
+$L__BB1_99:
+	setp.lt.s32 	%p79, %r3180, 9;
+	mul.wide.u32 	%rd302, %r3187, 4;
+	add.s64 	%rd303, %rd1, %rd302;
+	st.global.f32 	[%rd303], %f1248;
+	@%p79 bra 	$L__BB1_101;
 
-$L__BB1_100:
-	add.s32 	%r3113, %r3113, 16;
-	add.s32 	%r3112, %r3112, %r146;
-	add.s32 	%r3111, %r3111, 16;
-	add.s32 	%r3110, %r3110, %r146;
-	add.s64 	%rd301, %rd301, 1024;
-	add.s32 	%r3109, %r3109, %r146;
-	add.s32 	%r3108, %r3108, %r146;
-	add.s32 	%r3099, %r3099, 16;
-	add.s32 	%r3106, %r3106, %r146;
-	setp.ne.s32 	%p108, %r3113, 40;
-	@%p108 bra 	$L__BB1_88;
+	add.s32 	%r3084, %r3187, 8;
+	mul.wide.u32 	%rd304, %r3084, 4;
+	add.s64 	%rd305, %rd1, %rd304;
+	st.global.f32 	[%rd305], %f1250;
 
 $L__BB1_101:
+	add.s32 	%r3191, %r3191, 16;
+	add.s32 	%r3190, %r3190, %r145;
+	add.s32 	%r3189, %r3189, %r145;
+	add.s64 	%rd409, %rd409, 1024;
+	add.s32 	%r3188, %r3188, %r145;
+	add.s32 	%r3187, %r3187, %r145;
+	add.s32 	%r3186, %r3186, 16;
+	setp.eq.s32 	%p80, %r3191, 40;
+	@%p80 bra 	$L__BB1_124;
+	bra.uni 	$L__BB1_81;
+
+$L__BB1_124:
+	st.shared.v4.f32 	[%rd67], {%f225, %f226, %f227, %f228};
+	st.shared.v4.f32 	[%rd67+512], {%f257, %f258, %f259, %f260};
+	st.shared.v4.f32 	[%rd67+1024], {%f289, %f290, %f291, %f292};
+	st.shared.v4.f32 	[%rd67+1536], {%f321, %f322, %f323, %f324};
+	@%p3 bra 	$L__BB1_147;
+	bra.uni 	$L__BB1_125;
+
+$L__BB1_147:
+	ld.param.u64 	%rd390, [product32_param_0+80];
+	cvta.to.global.u64 	%rd389, %rd390;
+	add.s32 	%r3203, %r3153, %r141;
+	add.s32 	%r3202, %r3203, 9;
+	mul.wide.s32 	%rd360, %r3203, 8;
+	add.s64 	%rd361, %rd389, %rd360;
+	add.s64 	%rd414, %rd361, 72;
+	add.s64 	%rd413, %rd67, 512;
+	mov.u32 	%r3204, 8;
+
+$L__BB1_148:
+	.pragma "nounroll";
+	add.s64 	%rd85, %rd413, -512;
+	ld.shared.v4.f32 	{%f1365, %f1366, %f1367, %f1368}, [%rd413+-512];
+	setp.ge.s32 	%p131, %r3203, %r3154;
+	setp.lt.s32 	%p132, %r3182, 1;
+	or.pred  	%p133, %p131, %p132;
+	add.s64 	%rd86, %rd414, -72;
+	@%p133 bra 	$L__BB1_153;
+
+	ld.global.v2.u32 	{%r3125, %r3126}, [%rd86];
+	mov.b32 	%f129, %r3126;
+	add.s32 	%r3129, %r3125, %r142;
+	mad.lo.s32 	%r203, %r3129, %r225, %r3181;
+	@%p12 bra 	$L__BB1_151;
+
+	mul.f32 	%f1372, %f1365, 0f3D922278;
+	fma.rn.f32 	%f1373, %f1365, %f1372, 0f3FCC422A;
+	mul.f32 	%f1374, %f1365, %f1373;
+	setp.eq.s32 	%p135, %r226, 1;
+	selp.f32 	%f1375, %f1365, %f1374, %p135;
+	mul.f32 	%f1370, %f1375, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1369, %f1370;
+	// end inline asm
+	add.f32 	%f1376, %f1369, 0f3F800000;
+	div.approx.f32 	%f1377, %f1365, %f1376;
+	mul.f32 	%f1371, %f1367, %f1377;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs30, %f1371;
+	// end inline asm
+	mul.wide.u32 	%rd364, %r203, 2;
+	add.s64 	%rd365, %rd1, %rd364;
+	st.global.u16 	[%rd365], %rs30;
+	bra.uni 	$L__BB1_153;
+
+$L__BB1_151:
+	setp.lt.s32 	%p136, %r3182, 9;
+	mul.wide.u32 	%rd366, %r203, 4;
+	add.s64 	%rd367, %rd1, %rd366;
+	mul.f32 	%f1378, %f1365, %f129;
+	st.global.f32 	[%rd367], %f1378;
+	@%p136 bra 	$L__BB1_153;
+
+	add.s32 	%r3130, %r203, 8;
+	mul.wide.u32 	%rd368, %r3130, 4;
+	add.s64 	%rd369, %rd1, %rd368;
+	mul.f32 	%f1379, %f1367, %f129;
+	st.global.f32 	[%rd369], %f1379;
+
+$L__BB1_153:
+	add.s32 	%r3131, %r3202, -8;
+	setp.ge.s32 	%p138, %r3131, %r3154;
+	or.pred  	%p139, %p138, %p132;
+	@%p139 bra 	$L__BB1_158;
+
+	ld.global.v2.u32 	{%r3132, %r3133}, [%rd86+8];
+	mov.b32 	%f130, %r3133;
+	add.s32 	%r3136, %r3132, %r142;
+	mad.lo.s32 	%r204, %r3136, %r225, %r3181;
+	@%p12 bra 	$L__BB1_156;
+
+	mul.f32 	%f1383, %f1366, 0f3D922278;
+	fma.rn.f32 	%f1384, %f1366, %f1383, 0f3FCC422A;
+	mul.f32 	%f1385, %f1366, %f1384;
+	setp.eq.s32 	%p141, %r226, 1;
+	selp.f32 	%f1386, %f1366, %f1385, %p141;
+	mul.f32 	%f1381, %f1386, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1380, %f1381;
+	// end inline asm
+	add.f32 	%f1387, %f1380, 0f3F800000;
+	div.approx.f32 	%f1388, %f1366, %f1387;
+	mul.f32 	%f1382, %f1368, %f1388;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs31, %f1382;
+	// end inline asm
+	mul.wide.u32 	%rd370, %r204, 2;
+	add.s64 	%rd371, %rd1, %rd370;
+	st.global.u16 	[%rd371], %rs31;
+	bra.uni 	$L__BB1_158;
+
+$L__BB1_156:
+	setp.lt.s32 	%p142, %r3182, 9;
+	mul.wide.u32 	%rd372, %r204, 4;
+	add.s64 	%rd373, %rd1, %rd372;
+	mul.f32 	%f1389, %f1366, %f130;
+	st.global.f32 	[%rd373], %f1389;
+	@%p142 bra 	$L__BB1_158;
+
+	add.s32 	%r3137, %r204, 8;
+	mul.wide.u32 	%rd374, %r3137, 4;
+	add.s64 	%rd375, %rd1, %rd374;
+	mul.f32 	%f1390, %f1368, %f130;
+	st.global.f32 	[%rd375], %f1390;
+
+$L__BB1_158:
+	ld.shared.v4.f32 	{%f1391, %f1392, %f1393, %f1394}, [%rd85+512];
+	add.s32 	%r3138, %r3202, -1;
+	setp.ge.s32 	%p144, %r3138, %r3154;
+	or.pred  	%p145, %p144, %p132;
+	@%p145 bra 	$L__BB1_163;
+
+	ld.global.v2.u32 	{%r3139, %r3140}, [%rd86+64];
+	mov.b32 	%f135, %r3140;
+	add.s32 	%r3143, %r3139, %r142;
+	mad.lo.s32 	%r205, %r3143, %r225, %r3181;
+	@%p12 bra 	$L__BB1_161;
+
+	mul.f32 	%f1398, %f1391, 0f3D922278;
+	fma.rn.f32 	%f1399, %f1391, %f1398, 0f3FCC422A;
+	mul.f32 	%f1400, %f1391, %f1399;
+	setp.eq.s32 	%p147, %r226, 1;
+	selp.f32 	%f1401, %f1391, %f1400, %p147;
+	mul.f32 	%f1396, %f1401, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1395, %f1396;
+	// end inline asm
+	add.f32 	%f1402, %f1395, 0f3F800000;
+	div.approx.f32 	%f1403, %f1391, %f1402;
+	mul.f32 	%f1397, %f1393, %f1403;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs32, %f1397;
+	// end inline asm
+	mul.wide.u32 	%rd376, %r205, 2;
+	add.s64 	%rd377, %rd1, %rd376;
+	st.global.u16 	[%rd377], %rs32;
+	bra.uni 	$L__BB1_163;
+
+$L__BB1_161:
+	setp.lt.s32 	%p148, %r3182, 9;
+	mul.wide.u32 	%rd378, %r205, 4;
+	add.s64 	%rd379, %rd1, %rd378;
+	mul.f32 	%f1404, %f1391, %f135;
+	st.global.f32 	[%rd379], %f1404;
+	@%p148 bra 	$L__BB1_163;
+
+	add.s32 	%r3144, %r205, 8;
+	mul.wide.u32 	%rd380, %r3144, 4;
+	add.s64 	%rd381, %rd1, %rd380;
+	mul.f32 	%f1405, %f1393, %f135;
+	st.global.f32 	[%rd381], %f1405;
+
+$L__BB1_163:
+	setp.ge.s32 	%p150, %r3202, %r3154;
+	or.pred  	%p151, %p150, %p132;
+	@%p151 bra 	$L__BB1_168;
+
+	ld.global.v2.u32 	{%r3145, %r3146}, [%rd86+72];
+	mov.b32 	%f136, %r3146;
+	add.s32 	%r3149, %r3145, %r142;
+	mad.lo.s32 	%r206, %r3149, %r225, %r3181;
+	@%p12 bra 	$L__BB1_166;
+
+	mul.f32 	%f1409, %f1392, 0f3D922278;
+	fma.rn.f32 	%f1410, %f1392, %f1409, 0f3FCC422A;
+	mul.f32 	%f1411, %f1392, %f1410;
+	setp.eq.s32 	%p153, %r226, 1;
+	selp.f32 	%f1412, %f1392, %f1411, %p153;
+	mul.f32 	%f1407, %f1412, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1406, %f1407;
+	// end inline asm
+	add.f32 	%f1413, %f1406, 0f3F800000;
+	div.approx.f32 	%f1414, %f1392, %f1413;
+	mul.f32 	%f1408, %f1394, %f1414;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs33, %f1408;
+	// end inline asm
+	mul.wide.u32 	%rd382, %r206, 2;
+	add.s64 	%rd383, %rd1, %rd382;
+	st.global.u16 	[%rd383], %rs33;
+	bra.uni 	$L__BB1_168;
+
+$L__BB1_166:
+	setp.lt.s32 	%p154, %r3182, 9;
+	mul.wide.u32 	%rd384, %r206, 4;
+	add.s64 	%rd385, %rd1, %rd384;
+	mul.f32 	%f1415, %f1392, %f136;
+	st.global.f32 	[%rd385], %f1415;
+	@%p154 bra 	$L__BB1_168;
+
+	add.s32 	%r3150, %r206, 8;
+	mul.wide.u32 	%rd386, %r3150, 4;
+	add.s64 	%rd387, %rd1, %rd386;
+	mul.f32 	%f1416, %f1394, %f136;
+	st.global.f32 	[%rd387], %f1416;
+
+$L__BB1_168:
+	add.s32 	%r3204, %r3204, 16;
+	add.s32 	%r3203, %r3203, 16;
+	add.s32 	%r3202, %r3202, 16;
+	add.s64 	%rd414, %rd414, 128;
+	add.s64 	%rd413, %rd413, 1024;
+	setp.ne.s32 	%p155, %r3204, 40;
+	@%p155 bra 	$L__BB1_148;
+	bra.uni 	$L__BB1_169;
+
+$L__BB1_125:
+	add.s32 	%r3194, %r3153, %r141;
+	add.s32 	%r3115, %r3194, %r142;
+	add.s32 	%r3116, %r3115, 8;
+	mov.u32 	%r3201, 8;
+	mad.lo.s32 	%r3117, %r225, %r3116, %r3181;
+	add.s32 	%r3200, %r3117, 8;
+	shl.b32 	%r174, %r225, 4;
+	add.s32 	%r3118, %r3115, 9;
+	mad.lo.s32 	%r3119, %r225, %r3118, %r3181;
+	add.s32 	%r3199, %r3119, 8;
+	add.s32 	%r3198, %r3194, 9;
+	add.s64 	%rd412, %rd67, 512;
+	mad.lo.s32 	%r3196, %r225, %r3115, %r3181;
+	add.s32 	%r3197, %r3196, 8;
+	add.s32 	%r3120, %r3115, 1;
+	mad.lo.s32 	%r3195, %r225, %r3120, %r3181;
+
+$L__BB1_126:
+	.pragma "nounroll";
+	add.s64 	%rd79, %rd412, -512;
+	ld.shared.v4.f32 	{%f1321, %f1322, %f1323, %f1324}, [%rd412+-512];
+	setp.ge.s32 	%p106, %r3194, %r3154;
+	setp.lt.s32 	%p107, %r3182, 1;
+	or.pred  	%p108, %p106, %p107;
+	@%p108 bra 	$L__BB1_131;
+
+	@%p12 bra 	$L__BB1_129;
+
+	mul.f32 	%f1328, %f1321, 0f3D922278;
+	fma.rn.f32 	%f1329, %f1321, %f1328, 0f3FCC422A;
+	mul.f32 	%f1330, %f1321, %f1329;
+	setp.eq.s32 	%p110, %r226, 1;
+	selp.f32 	%f1331, %f1321, %f1330, %p110;
+	mul.f32 	%f1326, %f1331, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1325, %f1326;
+	// end inline asm
+	add.f32 	%f1332, %f1325, 0f3F800000;
+	div.approx.f32 	%f1333, %f1321, %f1332;
+	mul.f32 	%f1327, %f1323, %f1333;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs26, %f1327;
+	// end inline asm
+	mul.wide.u32 	%rd336, %r3196, 2;
+	add.s64 	%rd337, %rd1, %rd336;
+	st.global.u16 	[%rd337], %rs26;
+	bra.uni 	$L__BB1_131;
+
+$L__BB1_129:
+	setp.lt.s32 	%p111, %r3182, 9;
+	mul.wide.u32 	%rd338, %r3196, 4;
+	add.s64 	%rd339, %rd1, %rd338;
+	st.global.f32 	[%rd339], %f1321;
+	@%p111 bra 	$L__BB1_131;
+
+	mul.wide.u32 	%rd340, %r3197, 4;
+	add.s64 	%rd341, %rd1, %rd340;
+	st.global.f32 	[%rd341], %f1323;
+
+$L__BB1_131:
+	add.s32 	%r3121, %r3194, 1;
+	setp.ge.s32 	%p113, %r3121, %r3154;
+	or.pred  	%p114, %p113, %p107;
+	@%p114 bra 	$L__BB1_136;
+
+	@%p12 bra 	$L__BB1_134;
+
+	mul.f32 	%f1337, %f1322, 0f3D922278;
+	fma.rn.f32 	%f1338, %f1322, %f1337, 0f3FCC422A;
+	mul.f32 	%f1339, %f1322, %f1338;
+	setp.eq.s32 	%p116, %r226, 1;
+	selp.f32 	%f1340, %f1322, %f1339, %p116;
+	mul.f32 	%f1335, %f1340, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1334, %f1335;
+	// end inline asm
+	add.f32 	%f1341, %f1334, 0f3F800000;
+	div.approx.f32 	%f1342, %f1322, %f1341;
+	mul.f32 	%f1336, %f1324, %f1342;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs27, %f1336;
+	// end inline asm
+	mul.wide.u32 	%rd342, %r3195, 2;
+	add.s64 	%rd343, %rd1, %rd342;
+	st.global.u16 	[%rd343], %rs27;
+	bra.uni 	$L__BB1_136;
+
+$L__BB1_134:
+	setp.lt.s32 	%p117, %r3182, 9;
+	mul.wide.u32 	%rd344, %r3195, 4;
+	add.s64 	%rd345, %rd1, %rd344;
+	st.global.f32 	[%rd345], %f1322;
+	@%p117 bra 	$L__BB1_136;
+
+	add.s32 	%r3122, %r3195, 8;
+	mul.wide.u32 	%rd346, %r3122, 4;
+	add.s64 	%rd347, %rd1, %rd346;
+	st.global.f32 	[%rd347], %f1324;
+
+$L__BB1_136:
+	ld.shared.v4.f32 	{%f1343, %f1344, %f1345, %f1346}, [%rd79+512];
+	add.s32 	%r3123, %r3198, -1;
+	setp.ge.s32 	%p119, %r3123, %r3154;
+	or.pred  	%p120, %p119, %p107;
+	@%p120 bra 	$L__BB1_141;
+
+	add.s32 	%r188, %r3200, -8;
+	@%p12 bra 	$L__BB1_139;
+
+	mul.f32 	%f1350, %f1343, 0f3D922278;
+	fma.rn.f32 	%f1351, %f1343, %f1350, 0f3FCC422A;
+	mul.f32 	%f1352, %f1343, %f1351;
+	setp.eq.s32 	%p122, %r226, 1;
+	selp.f32 	%f1353, %f1343, %f1352, %p122;
+	mul.f32 	%f1348, %f1353, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1347, %f1348;
+	// end inline asm
+	add.f32 	%f1354, %f1347, 0f3F800000;
+	div.approx.f32 	%f1355, %f1343, %f1354;
+	mul.f32 	%f1349, %f1345, %f1355;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs28, %f1349;
+	// end inline asm
+	mul.wide.u32 	%rd348, %r188, 2;
+	add.s64 	%rd349, %rd1, %rd348;
+	st.global.u16 	[%rd349], %rs28;
+	bra.uni 	$L__BB1_141;
+
+$L__BB1_139:
+	setp.lt.s32 	%p123, %r3182, 9;
+	mul.wide.u32 	%rd350, %r188, 4;
+	add.s64 	%rd351, %rd1, %rd350;
+	st.global.f32 	[%rd351], %f1343;
+	@%p123 bra 	$L__BB1_141;
+
+	mul.wide.u32 	%rd352, %r3200, 4;
+	add.s64 	%rd353, %rd1, %rd352;
+	st.global.f32 	[%rd353], %f1345;
+
+$L__BB1_141:
+	setp.ge.s32 	%p125, %r3198, %r3154;
+	or.pred  	%p126, %p125, %p107;
+	@%p126 bra 	$L__BB1_146;
+
+	add.s32 	%r189, %r3199, -8;
+	@%p12 bra 	$L__BB1_144;
+
+	mul.f32 	%f1359, %f1344, 0f3D922278;
+	fma.rn.f32 	%f1360, %f1344, %f1359, 0f3FCC422A;
+	mul.f32 	%f1361, %f1344, %f1360;
+	setp.eq.s32 	%p128, %r226, 1;
+	selp.f32 	%f1362, %f1344, %f1361, %p128;
+	mul.f32 	%f1357, %f1362, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1356, %f1357;
+	// end inline asm
+	add.f32 	%f1363, %f1356, 0f3F800000;
+	div.approx.f32 	%f1364, %f1344, %f1363;
+	mul.f32 	%f1358, %f1346, %f1364;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs29, %f1358;
+	// end inline asm
+	mul.wide.u32 	%rd354, %r189, 2;
+	add.s64 	%rd355, %rd1, %rd354;
+	st.global.u16 	[%rd355], %rs29;
+	bra.uni 	$L__BB1_146;
+
+$L__BB1_144:
+	setp.lt.s32 	%p129, %r3182, 9;
+	mul.wide.u32 	%rd356, %r189, 4;
+	add.s64 	%rd357, %rd1, %rd356;
+	st.global.f32 	[%rd357], %f1344;
+	@%p129 bra 	$L__BB1_146;
+
+	mul.wide.u32 	%rd358, %r3199, 4;
+	add.s64 	%rd359, %rd1, %rd358;
+	st.global.f32 	[%rd359], %f1346;
+
+$L__BB1_146:
+	add.s32 	%r3201, %r3201, 16;
+	add.s32 	%r3200, %r3200, %r174;
+	add.s32 	%r3199, %r3199, %r174;
+	add.s32 	%r3198, %r3198, 16;
+	add.s64 	%rd412, %rd412, 1024;
+	add.s32 	%r3197, %r3197, %r174;
+	add.s32 	%r3196, %r3196, %r174;
+	add.s32 	%r3195, %r3195, %r174;
+	add.s32 	%r3194, %r3194, 16;
+	setp.eq.s32 	%p130, %r3201, 40;
+	@%p130 bra 	$L__BB1_169;
+	bra.uni 	$L__BB1_126;
+
+$L__BB1_169:
 	ret;
 
 }
 	// .globl	product128
 .visible .entry product128(
-	.param .align 8 .b8 product128_param_0[72]
+	.param .align 8 .b8 product128_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 1
 {
-	.reg .pred 	%p<188>;
-	.reg .b16 	%rs<20>;
-	.reg .f32 	%f<2193>;
-	.reg .b32 	%r<2099>;
-	.reg .b64 	%rd<326>;
+	.reg .pred 	%p<265>;
+	.reg .b16 	%rs<52>;
+	.reg .f32 	%f<2385>;
+	.reg .b32 	%r<2237>;
+	.reg .b64 	%rd<482>;
 
 
-	ld.param.v2.u32 	{%r259, %r260}, [product128_param_0+24];
-	ld.param.v2.u32 	{%r261, %r262}, [product128_param_0+32];
-	ld.param.v2.u32 	{%r263, %r264}, [product128_param_0+48];
-	ld.param.v2.u32 	{%r265, %r266}, [product128_param_0+64];
-	ld.param.u64 	%rd72, [product128_param_0+56];
-	ld.param.u64 	%rd71, [product128_param_0+40];
-	ld.param.u64 	%rd70, [product128_param_0+16];
-	ld.param.u64 	%rd69, [product128_param_0+8];
-	ld.param.u64 	%rd68, [product128_param_0];
-	cvta.to.global.u64 	%rd3, %rd72;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r7, %r6, 5;
-	mov.u32 	%r267, %ctaid.x;
-	shl.b32 	%r8, %r267, 7;
-	mov.u32 	%r9, %ntid.x;
-	shr.u32 	%r268, %r9, 5;
-	mov.u32 	%r269, %ctaid.y;
-	mad.lo.s32 	%r270, %r268, %r269, %r7;
-	shl.b32 	%r10, %r270, 1;
-	and.b32  	%r271, %r6, 28;
-	shr.u32 	%r11, %r271, 2;
-	setp.ne.s32 	%p2, %r266, 0;
-	setp.eq.s32 	%p3, %r260, 0;
-	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r272, %r259, 15;
-	shr.s32 	%r12, %r272, 4;
-	setp.eq.s32 	%p5, %r266, 0;
-	selp.b32 	%r13, 16, 8, %p5;
-	shr.u32 	%r273, %r262, 5;
-	mul.lo.s32 	%r274, %r273, 18;
-	cvt.u64.u32 	%rd4, %r274;
-	setp.eq.s32 	%p6, %r261, 0;
-	or.pred  	%p1, %p2, %p6;
-	@%p4 bra 	$L__BB2_10;
-	bra.uni 	$L__BB2_1;
-
-$L__BB2_10:
-	mad.lo.s32 	%r2045, %r10, %r13, %r11;
-	add.s32 	%r37, %r259, -1;
-	min.s32 	%r292, %r2045, %r37;
-	cvt.u64.u32 	%rd81, %r292;
-	mul.lo.s64 	%rd14, %rd81, %rd4;
-	@%p5 bra 	$L__BB2_12;
-
-	add.s64 	%rd316, %rd69, %rd14;
-	bra.uni 	$L__BB2_13;
-
-$L__BB2_1:
-	setp.lt.s32 	%p7, %r10, %r12;
-	selp.b64 	%rd311, %rd68, %rd69, %p7;
-	selp.b32 	%r14, 0, %r259, %p7;
-	mov.u32 	%r2042, 0;
-	selp.b32 	%r276, 0, %r12, %p7;
-	sub.s32 	%r2040, %r10, %r276;
-	selp.b32 	%r2041, %r259, %r260, %p7;
-	setp.eq.s32 	%p8, %r14, 0;
-	mov.u32 	%r2039, %r2042;
-	@%p8 bra 	$L__BB2_5;
-
-	mov.u32 	%r2039, %r14;
-	@%p1 bra 	$L__BB2_5;
-
-	add.s32 	%r277, %r2041, 15;
-	shr.s32 	%r17, %r277, 4;
-	setp.lt.s32 	%p9, %r2040, %r17;
-	mov.u32 	%r2039, %r14;
-	@%p9 bra 	$L__BB2_5;
-
-	sub.s32 	%r2040, %r2040, %r17;
-	add.s32 	%r2039, %r2041, %r14;
-	mov.u64 	%rd311, %rd70;
-	mov.u32 	%r2041, %r261;
-
-$L__BB2_5:
-	add.s32 	%r279, %r10, 1;
-	setp.lt.s32 	%p10, %r279, %r12;
-	selp.b64 	%rd312, %rd68, %rd69, %p10;
-	selp.b32 	%r23, 0, %r259, %p10;
-	selp.b32 	%r280, 0, %r12, %p10;
-	sub.s32 	%r2043, %r279, %r280;
-	selp.b32 	%r2044, %r259, %r260, %p10;
-	setp.eq.s32 	%p11, %r23, 0;
-	@%p11 bra 	$L__BB2_9;
-
-	mov.u32 	%r2042, %r23;
-	@%p1 bra 	$L__BB2_9;
-
-	add.s32 	%r281, %r2044, 15;
-	shr.s32 	%r26, %r281, 4;
-	setp.lt.s32 	%p12, %r2043, %r26;
-	mov.u32 	%r2042, %r23;
-	@%p12 bra 	$L__BB2_9;
-
-	sub.s32 	%r2043, %r2043, %r26;
-	add.s32 	%r2042, %r2044, %r23;
-	mov.u64 	%rd312, %rd70;
-	mov.u32 	%r2044, %r261;
-
-$L__BB2_9:
-	mad.lo.s32 	%r282, %r2040, %r13, %r11;
-	add.s32 	%r283, %r2041, -1;
-	add.s32 	%r284, %r282, 8;
-	mad.lo.s32 	%r285, %r2043, %r13, %r11;
-	add.s32 	%r286, %r2044, -1;
-	min.s32 	%r287, %r285, %r286;
-	cvt.u64.u32 	%rd73, %r287;
-	mul.lo.s64 	%rd74, %rd73, %rd4;
-	add.s64 	%rd317, %rd312, %rd74;
-	add.s32 	%r288, %r285, 8;
-	min.s32 	%r289, %r288, %r286;
-	cvt.u64.u32 	%rd75, %r289;
-	mul.lo.s64 	%rd76, %rd75, %rd4;
-	add.s64 	%rd318, %rd312, %rd76;
-	add.s32 	%r2047, %r285, %r2042;
-	sub.s32 	%r2048, %r2044, %r285;
-	sub.s32 	%r2046, %r2041, %r282;
-	add.s32 	%r2045, %r282, %r2039;
-	min.s32 	%r290, %r284, %r283;
-	cvt.u64.u32 	%rd77, %r290;
-	mul.lo.s64 	%rd78, %rd77, %rd4;
-	add.s64 	%rd316, %rd311, %rd78;
-	min.s32 	%r291, %r282, %r283;
-	cvt.u64.u32 	%rd79, %r291;
-	mul.lo.s64 	%rd80, %rd79, %rd4;
-	add.s64 	%rd315, %rd311, %rd80;
-	bra.uni 	$L__BB2_17;
-
-$L__BB2_12:
-	add.s32 	%r293, %r2045, 8;
-	min.s32 	%r294, %r293, %r37;
-	cvt.u64.u32 	%rd82, %r294;
-	mul.lo.s64 	%rd83, %rd82, %rd4;
-	add.s64 	%rd316, %rd68, %rd83;
-
-$L__BB2_13:
-	add.s32 	%r2047, %r2045, %r13;
-	min.s32 	%r295, %r2047, %r37;
-	cvt.u64.u32 	%rd84, %r295;
-	mul.lo.s64 	%rd18, %rd84, %rd4;
-	@%p5 bra 	$L__BB2_15;
-
-	add.s64 	%rd318, %rd69, %rd18;
-	bra.uni 	$L__BB2_16;
-
-$L__BB2_15:
-	add.s32 	%r296, %r2047, 8;
-	min.s32 	%r297, %r296, %r37;
-	cvt.u64.u32 	%rd85, %r297;
-	mul.lo.s64 	%rd86, %rd85, %rd4;
-	add.s64 	%rd318, %rd68, %rd86;
-
-$L__BB2_16:
-	sub.s32 	%r2048, %r259, %r2047;
-	add.s64 	%rd315, %rd68, %rd14;
-	add.s64 	%rd317, %rd68, %rd18;
-	sub.s32 	%r2046, %r259, %r2045;
-
-$L__BB2_17:
-	add.s32 	%r299, %r262, 255;
-	shr.u32 	%r300, %r299, 8;
-	mov.u32 	%r301, %ctaid.z;
-	mul.lo.s32 	%r302, %r300, %r301;
-	mov.u32 	%r303, %nctaid.z;
-	div.u32 	%r304, %r302, %r303;
-	shl.b32 	%r2052, %r304, 2;
-	add.s32 	%r305, %r302, %r300;
-	div.u32 	%r306, %r305, %r303;
-	shl.b32 	%r49, %r306, 2;
-	shl.b32 	%r50, %r7, 1;
-	shr.s32 	%r307, %r262, 31;
-	shr.u32 	%r308, %r307, 27;
-	add.s32 	%r309, %r262, %r308;
-	shr.s32 	%r310, %r309, 5;
-	mul.lo.s32 	%r51, %r310, 18;
-	and.b32  	%r52, %r6, 3;
-	shl.b32 	%r311, %r6, 4;
-	and.b32  	%r53, %r311, 48;
-	mov.u64 	%rd87, shared;
-	cvt.u32.u64 	%r312, %rd87;
-	add.s32 	%r313, %r53, %r312;
-	mad.lo.s32 	%r54, %r11, 176, %r313;
-	add.s32 	%r55, %r54, 1408;
-	cvt.u32.u64 	%r56, %rd315;
-	cvta.to.global.u64 	%rd28, %rd315;
-	cvt.u32.u64 	%r57, %rd316;
-	cvta.to.global.u64 	%rd29, %rd316;
-	cvt.u32.u64 	%r58, %rd317;
-	cvta.to.global.u64 	%rd30, %rd317;
-	cvt.u32.u64 	%r59, %rd318;
-	cvta.to.global.u64 	%rd31, %rd318;
-	mov.u32 	%r2049, 0;
-
-$L__BB2_18:
-	.pragma "nounroll";
-	add.s32 	%r61, %r2049, %r2052;
-	setp.le.u32 	%p15, %r49, %r61;
-	setp.ne.s32 	%p16, %r2049, 0;
-	or.pred  	%p17, %p15, %p16;
-	@%p17 bra 	$L__BB2_27;
-
-	setp.eq.s32 	%p18, %r52, 3;
-	shr.u32 	%r318, %r61, 2;
-	and.b32  	%r319, %r318, 1;
-	add.s32 	%r320, %r319, %r50;
-	mad.lo.s32 	%r321, %r318, -144, %r51;
-	min.s32 	%r322, %r321, 144;
-	mul.lo.s32 	%r62, %r318, 144;
-	add.s32 	%r63, %r62, %r53;
-	sub.s32 	%r64, %r322, %r53;
-	mul.lo.s32 	%r65, %r320, 5632;
-	add.s32 	%r323, %r62, %r56;
-	and.b32  	%r324, %r323, 31;
-	sub.s32 	%r325, %r63, %r324;
-	cvt.s64.s32 	%rd90, %r325;
-	add.s32 	%r66, %r64, %r324;
-	add.s32 	%r326, %r54, %r65;
-	add.s32 	%r67, %r326, 49152;
-	min.s32 	%r327, %r66, 16;
-	max.s32 	%r315, %r327, 0;
-	add.s64 	%rd88, %rd28, %rd90;
-	// begin inline asm
-	cp.async.cg.shared.global [%r67], [%rd88], 16, %r315;
-	// end inline asm
-	add.s32 	%r328, %r66, -64;
-	min.s32 	%r329, %r328, 16;
-	max.s32 	%r317, %r329, 0;
-	add.s32 	%r316, %r326, 49216;
-	add.s64 	%rd89, %rd88, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r316], [%rd89], 16, %r317;
-	// end inline asm
-	@%p18 bra 	$L__BB2_21;
-
-	add.s32 	%r332, %r66, -128;
-	min.s32 	%r333, %r332, 16;
-	max.s32 	%r331, %r333, 0;
-	add.s64 	%rd91, %rd88, 128;
-	add.s32 	%r330, %r67, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r330], [%rd91], 16, %r331;
-	// end inline asm
-
-$L__BB2_21:
-	add.s32 	%r338, %r62, %r57;
-	and.b32  	%r339, %r338, 31;
-	sub.s32 	%r340, %r63, %r339;
-	cvt.s64.s32 	%rd94, %r340;
-	add.s32 	%r68, %r64, %r339;
-	add.s32 	%r341, %r55, %r65;
-	add.s32 	%r69, %r341, 49152;
-	min.s32 	%r342, %r68, 16;
-	max.s32 	%r335, %r342, 0;
-	add.s64 	%rd92, %rd29, %rd94;
-	// begin inline asm
-	cp.async.cg.shared.global [%r69], [%rd92], 16, %r335;
-	// end inline asm
-	add.s32 	%r343, %r68, -64;
-	min.s32 	%r344, %r343, 16;
-	max.s32 	%r337, %r344, 0;
-	add.s32 	%r336, %r341, 49216;
-	add.s64 	%rd93, %rd92, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r336], [%rd93], 16, %r337;
-	// end inline asm
-	@%p18 bra 	$L__BB2_23;
-
-	add.s32 	%r347, %r68, -128;
-	min.s32 	%r348, %r347, 16;
-	max.s32 	%r346, %r348, 0;
-	add.s64 	%rd95, %rd92, 128;
-	add.s32 	%r345, %r69, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r345], [%rd95], 16, %r346;
-	// end inline asm
-
-$L__BB2_23:
-	add.s32 	%r353, %r62, %r58;
-	and.b32  	%r354, %r353, 31;
-	sub.s32 	%r355, %r63, %r354;
-	cvt.s64.s32 	%rd98, %r355;
-	add.s32 	%r70, %r64, %r354;
-	add.s32 	%r71, %r65, 51968;
-	add.s32 	%r349, %r54, %r71;
-	min.s32 	%r356, %r70, 16;
-	max.s32 	%r350, %r356, 0;
-	add.s64 	%rd96, %rd30, %rd98;
-	// begin inline asm
-	cp.async.cg.shared.global [%r349], [%rd96], 16, %r350;
-	// end inline asm
-	add.s32 	%r357, %r70, -64;
-	min.s32 	%r358, %r357, 16;
-	max.s32 	%r352, %r358, 0;
-	add.s32 	%r351, %r349, 64;
-	add.s64 	%rd97, %rd96, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r351], [%rd97], 16, %r352;
-	// end inline asm
-	@%p18 bra 	$L__BB2_25;
-
-	add.s32 	%r361, %r70, -128;
-	min.s32 	%r362, %r361, 16;
-	max.s32 	%r360, %r362, 0;
-	add.s64 	%rd99, %rd96, 128;
-	add.s32 	%r359, %r349, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r359], [%rd99], 16, %r360;
-	// end inline asm
-
-$L__BB2_25:
-	add.s32 	%r367, %r62, %r59;
-	and.b32  	%r368, %r367, 31;
-	sub.s32 	%r369, %r63, %r368;
-	cvt.s64.s32 	%rd102, %r369;
-	add.s32 	%r73, %r64, %r368;
-	min.s32 	%r370, %r73, 16;
-	max.s32 	%r364, %r370, 0;
-	add.s64 	%rd100, %rd31, %rd102;
-	add.s32 	%r363, %r55, %r71;
-	// begin inline asm
-	cp.async.cg.shared.global [%r363], [%rd100], 16, %r364;
-	// end inline asm
-	add.s32 	%r371, %r73, -64;
-	min.s32 	%r372, %r371, 16;
-	max.s32 	%r366, %r372, 0;
-	add.s32 	%r365, %r363, 64;
-	add.s64 	%rd101, %rd100, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r365], [%rd101], 16, %r366;
-	// end inline asm
-	@%p18 bra 	$L__BB2_27;
-
-	add.s32 	%r375, %r73, -128;
-	min.s32 	%r376, %r375, 16;
-	max.s32 	%r374, %r376, 0;
-	add.s64 	%rd103, %rd100, 128;
-	add.s32 	%r373, %r363, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r373], [%rd103], 16, %r374;
-	// end inline asm
-
-$L__BB2_27:
-	add.s32 	%r2049, %r2049, 1;
-	setp.lt.u32 	%p22, %r2049, 2;
-	@%p22 bra 	$L__BB2_18;
+	ld.param.v2.u32 	{%r2189, %r271}, [product128_param_0+24];
+	ld.param.v2.u32 	{%r272, %r273}, [product128_param_0+32];
+	ld.param.v2.u32 	{%r274, %r275}, [product128_param_0+48];
+	ld.param.v2.u32 	{%r276, %r277}, [product128_param_0+64];
+	ld.param.u32 	%r269, [product128_param_0+88];
+	ld.param.u64 	%rd105, [product128_param_0+80];
+	ld.param.u64 	%rd104, [product128_param_0+72];
+	ld.param.u64 	%rd103, [product128_param_0+56];
+	ld.param.u64 	%rd102, [product128_param_0+40];
+	ld.param.u64 	%rd101, [product128_param_0+16];
+	ld.param.u64 	%rd100, [product128_param_0+8];
+	ld.param.u64 	%rd467, [product128_param_0];
+	cvta.to.global.u64 	%rd1, %rd103;
+	cvta.to.global.u64 	%rd3, %rd104;
+	cvta.to.global.u64 	%rd4, %rd105;
+	setp.eq.s64 	%p4, %rd104, 0;
+	setp.ne.s32 	%p5, %r269, 0;
+	or.pred  	%p6, %p4, %p5;
+	@%p6 bra 	$L__BB2_2;
 
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	add.s32 	%r76, %r264, -1;
-	and.b32  	%r378, %r6, 7;
-	shl.b32 	%r379, %r6, 3;
-	and.b32  	%r77, %r379, 56;
-	cvta.to.global.u64 	%rd37, %rd71;
-	shr.u32 	%r78, %r9, 3;
-	shr.u32 	%r79, %r6, 3;
-	add.s32 	%r380, %r79, %r78;
-	mov.u32 	%r2050, 0;
-	and.b32  	%r381, %r6, 8;
-	shr.u32 	%r382, %r381, 3;
-	cvt.u16.u32 	%rs1, %r382;
-	mul.wide.u16 	%r383, %rs1, 4;
-	xor.b32  	%r384, %r383, %r378;
-	shl.b32 	%r80, %r384, 4;
-	cvt.u16.u32 	%rs2, %r380;
-	and.b16  	%rs3, %rs2, 1;
-	mul.wide.u16 	%r385, %rs3, 4;
-	xor.b32  	%r386, %r385, %r378;
-	shl.b32 	%r81, %r386, 4;
 
-$L__BB2_29:
-	.pragma "nounroll";
-	add.s32 	%r83, %r2050, %r2052;
-	setp.le.u32 	%p23, %r49, %r83;
-	setp.gt.u32 	%p24, %r6, 1023;
-	or.pred  	%p25, %p23, %p24;
-	@%p25 bra 	$L__BB2_35;
-
-	shl.b32 	%r387, %r83, 6;
-	or.b32  	%r84, %r387, %r77;
-	mul.wide.u32 	%rd104, %r83, -1431655765;
-	shr.u64 	%rd105, %rd104, 33;
-	cvt.u32.u64 	%r388, %rd105;
-	mul.lo.s32 	%r389, %r388, 3;
-	sub.s32 	%r390, %r83, %r389;
-	shl.b32 	%r391, %r390, 14;
-	add.s32 	%r85, %r391, %r312;
-	mov.u32 	%r2051, %r79;
-
-$L__BB2_31:
-	.pragma "nounroll";
-	add.s32 	%r394, %r2051, %r8;
-	min.u32 	%r395, %r394, %r76;
-	mad.lo.s32 	%r396, %r395, %r263, %r84;
-	shl.b32 	%r397, %r2051, 7;
-	add.s32 	%r398, %r85, %r397;
-	add.s32 	%r393, %r398, %r80;
-	mul.wide.u32 	%rd108, %r396, 2;
-	add.s64 	%rd107, %rd37, %rd108;
+$L__BB2_2:
 	// begin inline asm
-	cp.async.cg.shared.global [%r393], [%rd107], 16;
+	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	add.s32 	%r87, %r2051, %r78;
-	setp.gt.u32 	%p26, %r87, 127;
-	@%p26 bra 	$L__BB2_35;
+	mov.u32 	%r3, %tid.x;
+	shr.u32 	%r4, %r3, 5;
+	mov.u32 	%r5, %ctaid.x;
+	@%p4 bra 	$L__BB2_4;
 
-	add.s32 	%r400, %r87, %r8;
-	min.u32 	%r401, %r400, %r76;
-	mad.lo.s32 	%r402, %r401, %r263, %r84;
-	shl.b32 	%r403, %r87, 7;
-	add.s32 	%r404, %r85, %r403;
-	add.s32 	%r399, %r404, %r81;
-	mul.wide.u32 	%rd110, %r402, 2;
-	add.s64 	%rd109, %rd37, %rd110;
-	// begin inline asm
-	cp.async.cg.shared.global [%r399], [%rd109], 16;
-	// end inline asm
-	add.s32 	%r88, %r87, %r78;
-	setp.gt.u32 	%p27, %r88, 127;
-	@%p27 bra 	$L__BB2_35;
+	mul.wide.s32 	%rd106, %r5, 32;
+	add.s64 	%rd107, %rd3, %rd106;
+	ld.volatile.global.u64 	%rd108, [%rd107+24];
+	cvt.u32.u64 	%r2176, %rd108;
+	shr.u64 	%rd109, %rd108, 32;
+	cvt.u32.u64 	%r278, %rd109;
+	add.s32 	%r2177, %r278, %r2176;
+	bra.uni 	$L__BB2_5;
 
-	add.s32 	%r406, %r88, %r8;
-	min.u32 	%r407, %r406, %r76;
-	mad.lo.s32 	%r408, %r407, %r263, %r84;
-	shl.b32 	%r409, %r88, 7;
-	add.s32 	%r410, %r85, %r409;
-	add.s32 	%r405, %r410, %r80;
-	mul.wide.u32 	%rd112, %r408, 2;
-	add.s64 	%rd111, %rd37, %rd112;
-	// begin inline asm
-	cp.async.cg.shared.global [%r405], [%rd111], 16;
-	// end inline asm
-	add.s32 	%r89, %r88, %r78;
-	setp.gt.u32 	%p28, %r89, 127;
-	@%p28 bra 	$L__BB2_35;
+$L__BB2_4:
+	shl.b32 	%r2176, %r5, 7;
+	add.s32 	%r279, %r2176, 128;
+	min.s32 	%r2177, %r279, %r275;
 
-	add.s32 	%r412, %r89, %r8;
-	min.u32 	%r413, %r412, %r76;
-	mad.lo.s32 	%r414, %r413, %r263, %r84;
-	shl.b32 	%r415, %r89, 7;
-	add.s32 	%r416, %r85, %r415;
-	add.s32 	%r411, %r416, %r81;
-	mul.wide.u32 	%rd114, %r414, 2;
-	add.s64 	%rd113, %rd37, %rd114;
-	// begin inline asm
-	cp.async.cg.shared.global [%r411], [%rd113], 16;
-	// end inline asm
-	add.s32 	%r2051, %r89, %r78;
-	setp.lt.u32 	%p29, %r2051, 128;
-	@%p29 bra 	$L__BB2_31;
+$L__BB2_5:
+	setp.eq.s32 	%p8, %r2176, %r2177;
+	@%p8 bra 	$L__BB2_262;
+
+	mov.u32 	%r17, %ntid.x;
+	shr.u32 	%r280, %r17, 5;
+	mov.u32 	%r281, %ctaid.y;
+	mad.lo.s32 	%r282, %r280, %r281, %r4;
+	shl.b32 	%r18, %r282, 1;
+	and.b32  	%r283, %r3, 28;
+	shr.u32 	%r19, %r283, 2;
+	setp.eq.s32 	%p10, %r271, 0;
+	setp.ne.s32 	%p11, %r277, 0;
+	or.pred  	%p1, %p11, %p10;
+	add.s32 	%r284, %r2189, 15;
+	shr.s32 	%r20, %r284, 4;
+	setp.eq.s32 	%p12, %r277, 0;
+	selp.b32 	%r21, 16, 8, %p12;
+	shr.u32 	%r285, %r273, 5;
+	mul.lo.s32 	%r286, %r285, 18;
+	cvt.u64.u32 	%rd6, %r286;
+	setp.eq.s32 	%p13, %r272, 0;
+	or.pred  	%p2, %p11, %p13;
+	@%p4 bra 	$L__BB2_26;
+
+	add.s32 	%r288, %r269, 1;
+	min.s32 	%r289, %r288, 2;
+	mul.wide.s32 	%rd110, %r5, 32;
+	add.s64 	%rd111, %rd3, %rd110;
+	mul.wide.s32 	%rd112, %r289, 8;
+	add.s64 	%rd7, %rd111, %rd112;
+	min.s32 	%r290, %r269, 2;
+	mul.wide.s32 	%rd113, %r290, 8;
+	add.s64 	%rd8, %rd111, %rd113;
+	ld.volatile.global.u64 	%rd114, [%rd8];
+	cvta.global.u64 	%rd458, %rd114;
+	ld.volatile.global.u64 	%rd115, [%rd7];
+	cvta.global.u64 	%rd10, %rd115;
+	mov.u32 	%r2181, 0;
+	mov.u32 	%r2178, %r2181;
+	mov.u32 	%r2182, %r18;
+	mov.u32 	%r2183, %r2189;
+	@%p1 bra 	$L__BB2_9;
+
+	setp.lt.s32 	%p14, %r18, %r20;
+	selp.b64 	%rd458, %rd458, %rd10, %p14;
+	selp.b32 	%r2178, 0, %r2189, %p14;
+	selp.b32 	%r291, 0, %r20, %p14;
+	sub.s32 	%r2182, %r18, %r291;
+	selp.b32 	%r2183, %r2189, %r271, %p14;
+
+$L__BB2_9:
+	setp.eq.s32 	%p15, %r2178, 0;
+	@%p15 bra 	$L__BB2_13;
+
+	mov.u32 	%r2181, %r2178;
+	@%p2 bra 	$L__BB2_13;
+
+	add.s32 	%r293, %r2183, 15;
+	shr.s32 	%r28, %r293, 4;
+	setp.lt.s32 	%p16, %r2182, %r28;
+	mov.u32 	%r2181, %r2178;
+	@%p16 bra 	$L__BB2_13;
+
+	sub.s32 	%r2182, %r2182, %r28;
+	add.s32 	%r2181, %r2183, %r2178;
+	mov.u64 	%rd458, %rd101;
+	mov.u32 	%r2183, %r272;
+
+$L__BB2_13:
+	mad.lo.s32 	%r34, %r2182, %r21, %r19;
+	add.s32 	%r294, %r2183, -1;
+	min.s32 	%r295, %r34, %r294;
+	cvt.u64.u32 	%rd116, %r295;
+	mul.lo.s64 	%rd14, %rd116, %rd6;
+	@%p12 bra 	$L__BB2_15;
+
+	add.s64 	%rd470, %rd10, %rd14;
+	bra.uni 	$L__BB2_16;
+
+$L__BB2_26:
+	mov.u32 	%r2193, 0;
+	mov.u64 	%rd464, %rd467;
+	mov.u32 	%r2190, %r2193;
+	mov.u32 	%r2194, %r18;
+	mov.u32 	%r2195, %r2189;
+	@%p1 bra 	$L__BB2_28;
+
+	setp.lt.s32 	%p22, %r18, %r20;
+	selp.b64 	%rd464, %rd467, %rd100, %p22;
+	selp.b32 	%r2190, 0, %r2189, %p22;
+	selp.b32 	%r309, 0, %r20, %p22;
+	sub.s32 	%r2194, %r18, %r309;
+	selp.b32 	%r2195, %r2189, %r271, %p22;
+
+$L__BB2_28:
+	setp.eq.s32 	%p23, %r2190, 0;
+	@%p23 bra 	$L__BB2_32;
+
+	mov.u32 	%r2193, %r2190;
+	@%p2 bra 	$L__BB2_32;
+
+	add.s32 	%r311, %r2195, 15;
+	shr.s32 	%r59, %r311, 4;
+	setp.lt.s32 	%p24, %r2194, %r59;
+	mov.u32 	%r2193, %r2190;
+	@%p24 bra 	$L__BB2_32;
+
+	sub.s32 	%r2194, %r2194, %r59;
+	add.s32 	%r2193, %r2195, %r2190;
+	mov.u64 	%rd464, %rd101;
+	mov.u32 	%r2195, %r272;
+
+$L__BB2_32:
+	mad.lo.s32 	%r65, %r2194, %r21, %r19;
+	add.s32 	%r312, %r2195, -1;
+	min.s32 	%r313, %r65, %r312;
+	cvt.u64.u32 	%rd124, %r313;
+	mul.lo.s64 	%rd34, %rd124, %rd6;
+	@%p12 bra 	$L__BB2_34;
+
+	add.s64 	%rd470, %rd100, %rd34;
+	bra.uni 	$L__BB2_35;
+
+$L__BB2_15:
+	add.s32 	%r296, %r34, 8;
+	min.s32 	%r298, %r296, %r294;
+	cvt.u64.u32 	%rd117, %r298;
+	mul.lo.s64 	%rd118, %rd117, %rd6;
+	add.s64 	%rd470, %rd458, %rd118;
+
+$L__BB2_16:
+	add.s32 	%r2202, %r34, %r2181;
+	sub.s32 	%r2203, %r2183, %r34;
+	add.s32 	%r2188, %r18, 1;
+	ld.volatile.global.u64 	%rd119, [%rd8];
+	cvta.global.u64 	%rd461, %rd119;
+	ld.volatile.global.u64 	%rd120, [%rd7];
+	cvta.global.u64 	%rd19, %rd120;
+	add.s64 	%rd469, %rd458, %rd14;
+	mov.u32 	%r2187, 0;
+	mov.u32 	%r2184, %r2187;
+	@%p1 bra 	$L__BB2_18;
+
+	setp.lt.s32 	%p18, %r2188, %r20;
+	selp.b64 	%rd461, %rd461, %rd19, %p18;
+	selp.b32 	%r2184, 0, %r2189, %p18;
+	selp.b32 	%r300, 0, %r20, %p18;
+	sub.s32 	%r2188, %r2188, %r300;
+	selp.b32 	%r2189, %r2189, %r271, %p18;
+
+$L__BB2_18:
+	setp.eq.s32 	%p19, %r2184, 0;
+	@%p19 bra 	$L__BB2_22;
+
+	mov.u32 	%r2187, %r2184;
+	@%p2 bra 	$L__BB2_22;
+
+	add.s32 	%r302, %r2189, 15;
+	shr.s32 	%r44, %r302, 4;
+	setp.lt.s32 	%p20, %r2188, %r44;
+	mov.u32 	%r2187, %r2184;
+	@%p20 bra 	$L__BB2_22;
+
+	sub.s32 	%r2188, %r2188, %r44;
+	add.s32 	%r2187, %r2189, %r2184;
+	mov.u64 	%rd461, %rd101;
+	mov.u32 	%r2189, %r272;
+
+$L__BB2_22:
+	mad.lo.s32 	%r50, %r2188, %r21, %r19;
+	add.s32 	%r303, %r2189, -1;
+	min.s32 	%r304, %r50, %r303;
+	cvt.u64.u32 	%rd121, %r304;
+	mul.lo.s64 	%rd24, %rd121, %rd6;
+	@%p12 bra 	$L__BB2_24;
+
+	add.s64 	%rd472, %rd19, %rd24;
+	bra.uni 	$L__BB2_25;
+
+$L__BB2_24:
+	add.s32 	%r305, %r50, 8;
+	min.s32 	%r307, %r305, %r303;
+	cvt.u64.u32 	%rd122, %r307;
+	mul.lo.s64 	%rd123, %rd122, %rd6;
+	add.s64 	%rd472, %rd461, %rd123;
+
+$L__BB2_25:
+	add.s32 	%r2204, %r50, %r2187;
+	sub.s32 	%r2205, %r2189, %r50;
+	add.s64 	%rd471, %rd461, %rd24;
+	bra.uni 	$L__BB2_45;
+
+$L__BB2_34:
+	add.s32 	%r314, %r65, 8;
+	min.s32 	%r316, %r314, %r312;
+	cvt.u64.u32 	%rd125, %r316;
+	mul.lo.s64 	%rd126, %rd125, %rd6;
+	add.s64 	%rd470, %rd464, %rd126;
 
 $L__BB2_35:
+	add.s32 	%r2202, %r65, %r2193;
+	sub.s32 	%r2203, %r2195, %r65;
+	add.s32 	%r2200, %r18, 1;
+	add.s64 	%rd469, %rd464, %rd34;
+	mov.u32 	%r2199, 0;
+	mov.u32 	%r2196, %r2199;
+	@%p1 bra 	$L__BB2_37;
+
+	setp.lt.s32 	%p26, %r2200, %r20;
+	selp.b64 	%rd467, %rd467, %rd100, %p26;
+	selp.b32 	%r2196, 0, %r2189, %p26;
+	selp.b32 	%r318, 0, %r20, %p26;
+	sub.s32 	%r2200, %r2200, %r318;
+	selp.b32 	%r2189, %r2189, %r271, %p26;
+
+$L__BB2_37:
+	setp.eq.s32 	%p27, %r2196, 0;
+	@%p27 bra 	$L__BB2_41;
+
+	mov.u32 	%r2199, %r2196;
+	@%p2 bra 	$L__BB2_41;
+
+	add.s32 	%r320, %r2189, 15;
+	shr.s32 	%r75, %r320, 4;
+	setp.lt.s32 	%p28, %r2200, %r75;
+	mov.u32 	%r2199, %r2196;
+	@%p28 bra 	$L__BB2_41;
+
+	sub.s32 	%r2200, %r2200, %r75;
+	add.s32 	%r2199, %r2189, %r2196;
+	mov.u64 	%rd467, %rd101;
+	mov.u32 	%r2189, %r272;
+
+$L__BB2_41:
+	mad.lo.s32 	%r81, %r2200, %r21, %r19;
+	add.s32 	%r321, %r2189, -1;
+	min.s32 	%r322, %r81, %r321;
+	cvt.u64.u32 	%rd127, %r322;
+	mul.lo.s64 	%rd42, %rd127, %rd6;
+	@%p12 bra 	$L__BB2_43;
+
+	add.s64 	%rd472, %rd100, %rd42;
+	bra.uni 	$L__BB2_44;
+
+$L__BB2_43:
+	add.s32 	%r323, %r81, 8;
+	min.s32 	%r325, %r323, %r321;
+	cvt.u64.u32 	%rd128, %r325;
+	mul.lo.s64 	%rd129, %rd128, %rd6;
+	add.s64 	%rd472, %rd467, %rd129;
+
+$L__BB2_44:
+	add.s32 	%r2204, %r81, %r2199;
+	sub.s32 	%r2205, %r2189, %r81;
+	add.s64 	%rd471, %rd467, %rd42;
+
+$L__BB2_45:
+	add.s32 	%r327, %r273, 255;
+	shr.u32 	%r328, %r327, 8;
+	mov.u32 	%r329, %ctaid.z;
+	mul.lo.s32 	%r330, %r328, %r329;
+	mov.u32 	%r331, %nctaid.z;
+	div.u32 	%r332, %r330, %r331;
+	shl.b32 	%r2209, %r332, 2;
+	add.s32 	%r333, %r330, %r328;
+	div.u32 	%r334, %r333, %r331;
+	shl.b32 	%r91, %r334, 2;
+	shl.b32 	%r92, %r4, 1;
+	shr.s32 	%r335, %r273, 31;
+	shr.u32 	%r336, %r335, 27;
+	add.s32 	%r337, %r273, %r336;
+	shr.s32 	%r338, %r337, 5;
+	mul.lo.s32 	%r93, %r338, 18;
+	and.b32  	%r94, %r3, 3;
+	shl.b32 	%r339, %r3, 4;
+	and.b32  	%r95, %r339, 48;
+	mov.u64 	%rd130, shared;
+	cvt.u32.u64 	%r340, %rd130;
+	add.s32 	%r341, %r95, %r340;
+	mad.lo.s32 	%r96, %r19, 176, %r341;
+	add.s32 	%r97, %r96, 1408;
+	cvt.u32.u64 	%r98, %rd469;
+	cvta.to.global.u64 	%rd51, %rd469;
+	cvt.u32.u64 	%r99, %rd470;
+	cvta.to.global.u64 	%rd52, %rd470;
+	cvt.u32.u64 	%r100, %rd471;
+	cvta.to.global.u64 	%rd53, %rd471;
+	cvt.u32.u64 	%r101, %rd472;
+	cvta.to.global.u64 	%rd54, %rd472;
+	mov.u32 	%r2206, 0;
+
+$L__BB2_46:
+	.pragma "nounroll";
+	add.s32 	%r103, %r2206, %r2209;
+	setp.le.u32 	%p30, %r91, %r103;
+	setp.ne.s32 	%p31, %r2206, 0;
+	or.pred  	%p32, %p30, %p31;
+	@%p32 bra 	$L__BB2_55;
+
+	setp.eq.s32 	%p33, %r94, 3;
+	shr.u32 	%r346, %r103, 2;
+	and.b32  	%r347, %r346, 1;
+	add.s32 	%r348, %r347, %r92;
+	mad.lo.s32 	%r349, %r346, -144, %r93;
+	min.s32 	%r350, %r349, 144;
+	mul.lo.s32 	%r104, %r346, 144;
+	add.s32 	%r105, %r104, %r95;
+	sub.s32 	%r106, %r350, %r95;
+	mul.lo.s32 	%r107, %r348, 5632;
+	add.s32 	%r351, %r104, %r98;
+	and.b32  	%r352, %r351, 31;
+	sub.s32 	%r353, %r105, %r352;
+	cvt.s64.s32 	%rd133, %r353;
+	add.s32 	%r108, %r106, %r352;
+	add.s32 	%r354, %r96, %r107;
+	add.s32 	%r109, %r354, 49152;
+	min.s32 	%r355, %r108, 16;
+	max.s32 	%r343, %r355, 0;
+	add.s64 	%rd131, %rd51, %rd133;
+	// begin inline asm
+	cp.async.cg.shared.global [%r109], [%rd131], 16, %r343;
+	// end inline asm
+	add.s32 	%r356, %r108, -64;
+	min.s32 	%r357, %r356, 16;
+	max.s32 	%r345, %r357, 0;
+	add.s32 	%r344, %r354, 49216;
+	add.s64 	%rd132, %rd131, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r344], [%rd132], 16, %r345;
+	// end inline asm
+	@%p33 bra 	$L__BB2_49;
+
+	add.s32 	%r360, %r108, -128;
+	min.s32 	%r361, %r360, 16;
+	max.s32 	%r359, %r361, 0;
+	add.s64 	%rd134, %rd131, 128;
+	add.s32 	%r358, %r109, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r358], [%rd134], 16, %r359;
+	// end inline asm
+
+$L__BB2_49:
+	add.s32 	%r366, %r104, %r99;
+	and.b32  	%r367, %r366, 31;
+	sub.s32 	%r368, %r105, %r367;
+	cvt.s64.s32 	%rd137, %r368;
+	add.s32 	%r110, %r106, %r367;
+	add.s32 	%r369, %r97, %r107;
+	add.s32 	%r111, %r369, 49152;
+	min.s32 	%r370, %r110, 16;
+	max.s32 	%r363, %r370, 0;
+	add.s64 	%rd135, %rd52, %rd137;
+	// begin inline asm
+	cp.async.cg.shared.global [%r111], [%rd135], 16, %r363;
+	// end inline asm
+	add.s32 	%r371, %r110, -64;
+	min.s32 	%r372, %r371, 16;
+	max.s32 	%r365, %r372, 0;
+	add.s32 	%r364, %r369, 49216;
+	add.s64 	%rd136, %rd135, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r364], [%rd136], 16, %r365;
+	// end inline asm
+	@%p33 bra 	$L__BB2_51;
+
+	add.s32 	%r375, %r110, -128;
+	min.s32 	%r376, %r375, 16;
+	max.s32 	%r374, %r376, 0;
+	add.s64 	%rd138, %rd135, 128;
+	add.s32 	%r373, %r111, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r373], [%rd138], 16, %r374;
+	// end inline asm
+
+$L__BB2_51:
+	add.s32 	%r381, %r104, %r100;
+	and.b32  	%r382, %r381, 31;
+	sub.s32 	%r383, %r105, %r382;
+	cvt.s64.s32 	%rd141, %r383;
+	add.s32 	%r112, %r106, %r382;
+	add.s32 	%r113, %r107, 51968;
+	add.s32 	%r377, %r96, %r113;
+	min.s32 	%r384, %r112, 16;
+	max.s32 	%r378, %r384, 0;
+	add.s64 	%rd139, %rd53, %rd141;
+	// begin inline asm
+	cp.async.cg.shared.global [%r377], [%rd139], 16, %r378;
+	// end inline asm
+	add.s32 	%r385, %r112, -64;
+	min.s32 	%r386, %r385, 16;
+	max.s32 	%r380, %r386, 0;
+	add.s32 	%r379, %r377, 64;
+	add.s64 	%rd140, %rd139, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r379], [%rd140], 16, %r380;
+	// end inline asm
+	@%p33 bra 	$L__BB2_53;
+
+	add.s32 	%r389, %r112, -128;
+	min.s32 	%r390, %r389, 16;
+	max.s32 	%r388, %r390, 0;
+	add.s64 	%rd142, %rd139, 128;
+	add.s32 	%r387, %r377, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r387], [%rd142], 16, %r388;
+	// end inline asm
+
+$L__BB2_53:
+	add.s32 	%r395, %r104, %r101;
+	and.b32  	%r396, %r395, 31;
+	sub.s32 	%r397, %r105, %r396;
+	cvt.s64.s32 	%rd145, %r397;
+	add.s32 	%r115, %r106, %r396;
+	min.s32 	%r398, %r115, 16;
+	max.s32 	%r392, %r398, 0;
+	add.s64 	%rd143, %rd54, %rd145;
+	add.s32 	%r391, %r97, %r113;
+	// begin inline asm
+	cp.async.cg.shared.global [%r391], [%rd143], 16, %r392;
+	// end inline asm
+	add.s32 	%r399, %r115, -64;
+	min.s32 	%r400, %r399, 16;
+	max.s32 	%r394, %r400, 0;
+	add.s32 	%r393, %r391, 64;
+	add.s64 	%rd144, %rd143, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r393], [%rd144], 16, %r394;
+	// end inline asm
+	@%p33 bra 	$L__BB2_55;
+
+	add.s32 	%r403, %r115, -128;
+	min.s32 	%r404, %r403, 16;
+	max.s32 	%r402, %r404, 0;
+	add.s64 	%rd146, %rd143, 128;
+	add.s32 	%r401, %r391, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r401], [%rd146], 16, %r402;
+	// end inline asm
+
+$L__BB2_55:
+	add.s32 	%r2206, %r2206, 1;
+	setp.lt.u32 	%p37, %r2206, 2;
+	@%p37 bra 	$L__BB2_46;
+
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	add.s32 	%r118, %r2177, -1;
+	and.b32  	%r406, %r3, 7;
+	shl.b32 	%r407, %r3, 3;
+	and.b32  	%r119, %r407, 56;
+	cvta.to.global.u64 	%rd60, %rd102;
+	shr.u32 	%r120, %r17, 3;
+	shr.u32 	%r121, %r3, 3;
+	add.s32 	%r408, %r121, %r120;
+	mov.u32 	%r2207, 0;
+	and.b32  	%r409, %r3, 8;
+	shr.u32 	%r410, %r409, 3;
+	cvt.u16.u32 	%rs9, %r410;
+	mul.wide.u16 	%r411, %rs9, 4;
+	xor.b32  	%r412, %r411, %r406;
+	shl.b32 	%r122, %r412, 4;
+	cvt.u16.u32 	%rs10, %r408;
+	and.b16  	%rs11, %rs10, 1;
+	mul.wide.u16 	%r413, %rs11, 4;
+	xor.b32  	%r414, %r413, %r406;
+	shl.b32 	%r123, %r414, 4;
+
+$L__BB2_57:
+	.pragma "nounroll";
+	add.s32 	%r125, %r2207, %r2209;
+	setp.le.u32 	%p38, %r91, %r125;
+	setp.gt.u32 	%p39, %r3, 1023;
+	or.pred  	%p40, %p38, %p39;
+	@%p40 bra 	$L__BB2_63;
+
+	shl.b32 	%r415, %r125, 6;
+	or.b32  	%r126, %r415, %r119;
+	mul.wide.u32 	%rd147, %r125, -1431655765;
+	shr.u64 	%rd148, %rd147, 33;
+	cvt.u32.u64 	%r416, %rd148;
+	mul.lo.s32 	%r417, %r416, 3;
+	sub.s32 	%r418, %r125, %r417;
+	shl.b32 	%r419, %r418, 14;
+	add.s32 	%r127, %r419, %r340;
+	mov.u32 	%r2208, %r121;
+
+$L__BB2_59:
+	.pragma "nounroll";
+	add.s32 	%r422, %r2208, %r2176;
+	min.u32 	%r423, %r422, %r118;
+	mad.lo.s32 	%r424, %r423, %r274, %r126;
+	shl.b32 	%r425, %r2208, 7;
+	add.s32 	%r426, %r127, %r425;
+	add.s32 	%r421, %r426, %r122;
+	mul.wide.u32 	%rd151, %r424, 2;
+	add.s64 	%rd150, %rd60, %rd151;
+	// begin inline asm
+	cp.async.cg.shared.global [%r421], [%rd150], 16;
+	// end inline asm
+	add.s32 	%r129, %r2208, %r120;
+	setp.gt.u32 	%p41, %r129, 127;
+	@%p41 bra 	$L__BB2_63;
+
+	add.s32 	%r428, %r129, %r2176;
+	min.u32 	%r429, %r428, %r118;
+	mad.lo.s32 	%r430, %r429, %r274, %r126;
+	shl.b32 	%r431, %r129, 7;
+	add.s32 	%r432, %r127, %r431;
+	add.s32 	%r427, %r432, %r123;
+	mul.wide.u32 	%rd153, %r430, 2;
+	add.s64 	%rd152, %rd60, %rd153;
+	// begin inline asm
+	cp.async.cg.shared.global [%r427], [%rd152], 16;
+	// end inline asm
+	add.s32 	%r130, %r129, %r120;
+	setp.gt.u32 	%p42, %r130, 127;
+	@%p42 bra 	$L__BB2_63;
+
+	add.s32 	%r434, %r130, %r2176;
+	min.u32 	%r435, %r434, %r118;
+	mad.lo.s32 	%r436, %r435, %r274, %r126;
+	shl.b32 	%r437, %r130, 7;
+	add.s32 	%r438, %r127, %r437;
+	add.s32 	%r433, %r438, %r122;
+	mul.wide.u32 	%rd155, %r436, 2;
+	add.s64 	%rd154, %rd60, %rd155;
+	// begin inline asm
+	cp.async.cg.shared.global [%r433], [%rd154], 16;
+	// end inline asm
+	add.s32 	%r131, %r130, %r120;
+	setp.gt.u32 	%p43, %r131, 127;
+	@%p43 bra 	$L__BB2_63;
+
+	add.s32 	%r440, %r131, %r2176;
+	min.u32 	%r441, %r440, %r118;
+	mad.lo.s32 	%r442, %r441, %r274, %r126;
+	shl.b32 	%r443, %r131, 7;
+	add.s32 	%r444, %r127, %r443;
+	add.s32 	%r439, %r444, %r123;
+	mul.wide.u32 	%rd157, %r442, 2;
+	add.s64 	%rd156, %rd60, %rd157;
+	// begin inline asm
+	cp.async.cg.shared.global [%r439], [%rd156], 16;
+	// end inline asm
+	add.s32 	%r2208, %r131, %r120;
+	setp.lt.u32 	%p44, %r2208, 128;
+	@%p44 bra 	$L__BB2_59;
+
+$L__BB2_63:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r2050, %r2050, 1;
-	setp.lt.u32 	%p30, %r2050, 2;
-	@%p30 bra 	$L__BB2_29;
+	add.s32 	%r2207, %r2207, 1;
+	setp.lt.u32 	%p45, %r2207, 2;
+	@%p45 bra 	$L__BB2_57;
 
-	setp.ge.u32 	%p31, %r2052, %r49;
-	mov.f32 	%f1148, 0f00000000;
-	mov.f32 	%f1147, %f1148;
-	mov.f32 	%f1146, %f1148;
-	mov.f32 	%f1145, %f1148;
-	mov.f32 	%f1116, %f1148;
-	mov.f32 	%f1115, %f1148;
-	mov.f32 	%f1114, %f1148;
-	mov.f32 	%f1113, %f1148;
-	mov.f32 	%f1084, %f1148;
-	mov.f32 	%f1083, %f1148;
-	mov.f32 	%f1082, %f1148;
-	mov.f32 	%f1081, %f1148;
-	mov.f32 	%f1052, %f1148;
-	mov.f32 	%f1051, %f1148;
-	mov.f32 	%f1050, %f1148;
-	mov.f32 	%f1049, %f1148;
-	mov.f32 	%f1020, %f1148;
-	mov.f32 	%f1019, %f1148;
-	mov.f32 	%f1018, %f1148;
-	mov.f32 	%f1017, %f1148;
-	mov.f32 	%f988, %f1148;
-	mov.f32 	%f987, %f1148;
-	mov.f32 	%f986, %f1148;
-	mov.f32 	%f985, %f1148;
-	mov.f32 	%f956, %f1148;
-	mov.f32 	%f955, %f1148;
-	mov.f32 	%f954, %f1148;
-	mov.f32 	%f953, %f1148;
-	mov.f32 	%f924, %f1148;
-	mov.f32 	%f923, %f1148;
-	mov.f32 	%f922, %f1148;
-	mov.f32 	%f921, %f1148;
-	mov.f32 	%f892, %f1148;
-	mov.f32 	%f891, %f1148;
-	mov.f32 	%f890, %f1148;
-	mov.f32 	%f889, %f1148;
-	mov.f32 	%f860, %f1148;
-	mov.f32 	%f859, %f1148;
-	mov.f32 	%f858, %f1148;
-	mov.f32 	%f857, %f1148;
-	mov.f32 	%f828, %f1148;
-	mov.f32 	%f827, %f1148;
-	mov.f32 	%f826, %f1148;
-	mov.f32 	%f825, %f1148;
-	mov.f32 	%f796, %f1148;
-	mov.f32 	%f795, %f1148;
-	mov.f32 	%f794, %f1148;
-	mov.f32 	%f793, %f1148;
-	mov.f32 	%f764, %f1148;
-	mov.f32 	%f763, %f1148;
-	mov.f32 	%f762, %f1148;
-	mov.f32 	%f761, %f1148;
-	mov.f32 	%f732, %f1148;
-	mov.f32 	%f731, %f1148;
-	mov.f32 	%f730, %f1148;
-	mov.f32 	%f729, %f1148;
-	mov.f32 	%f1204, %f1148;
-	mov.f32 	%f1203, %f1148;
-	mov.f32 	%f1202, %f1148;
-	mov.f32 	%f1201, %f1148;
-	mov.f32 	%f1172, %f1148;
-	mov.f32 	%f1171, %f1148;
-	mov.f32 	%f1170, %f1148;
-	mov.f32 	%f1169, %f1148;
-	mov.f32 	%f1140, %f1148;
-	mov.f32 	%f1139, %f1148;
-	mov.f32 	%f1138, %f1148;
-	mov.f32 	%f1137, %f1148;
-	mov.f32 	%f1108, %f1148;
-	mov.f32 	%f1107, %f1148;
-	mov.f32 	%f1106, %f1148;
-	mov.f32 	%f1105, %f1148;
-	mov.f32 	%f1076, %f1148;
-	mov.f32 	%f1075, %f1148;
-	mov.f32 	%f1074, %f1148;
-	mov.f32 	%f1073, %f1148;
-	mov.f32 	%f1044, %f1148;
-	mov.f32 	%f1043, %f1148;
-	mov.f32 	%f1042, %f1148;
-	mov.f32 	%f1041, %f1148;
-	mov.f32 	%f1012, %f1148;
-	mov.f32 	%f1011, %f1148;
-	mov.f32 	%f1010, %f1148;
-	mov.f32 	%f1009, %f1148;
-	mov.f32 	%f980, %f1148;
-	mov.f32 	%f979, %f1148;
-	mov.f32 	%f978, %f1148;
-	mov.f32 	%f977, %f1148;
-	mov.f32 	%f948, %f1148;
-	mov.f32 	%f947, %f1148;
-	mov.f32 	%f946, %f1148;
-	mov.f32 	%f945, %f1148;
-	mov.f32 	%f916, %f1148;
-	mov.f32 	%f915, %f1148;
-	mov.f32 	%f914, %f1148;
-	mov.f32 	%f913, %f1148;
-	mov.f32 	%f884, %f1148;
-	mov.f32 	%f883, %f1148;
-	mov.f32 	%f882, %f1148;
-	mov.f32 	%f881, %f1148;
-	mov.f32 	%f852, %f1148;
-	mov.f32 	%f851, %f1148;
-	mov.f32 	%f850, %f1148;
-	mov.f32 	%f849, %f1148;
-	mov.f32 	%f820, %f1148;
-	mov.f32 	%f819, %f1148;
-	mov.f32 	%f818, %f1148;
-	mov.f32 	%f817, %f1148;
-	mov.f32 	%f788, %f1148;
-	mov.f32 	%f787, %f1148;
-	mov.f32 	%f786, %f1148;
-	mov.f32 	%f785, %f1148;
-	mov.f32 	%f756, %f1148;
-	mov.f32 	%f755, %f1148;
-	mov.f32 	%f754, %f1148;
-	mov.f32 	%f753, %f1148;
-	mov.f32 	%f724, %f1148;
-	mov.f32 	%f723, %f1148;
-	mov.f32 	%f722, %f1148;
-	mov.f32 	%f721, %f1148;
-	mov.f32 	%f1177, %f1148;
-	mov.f32 	%f1178, %f1148;
-	mov.f32 	%f1179, %f1148;
-	mov.f32 	%f1180, %f1148;
-	mov.f32 	%f1209, %f1148;
-	mov.f32 	%f1210, %f1148;
-	mov.f32 	%f1211, %f1148;
-	mov.f32 	%f1212, %f1148;
-	@%p31 bra 	$L__BB2_54;
+	setp.ge.u32 	%p46, %r2209, %r91;
+	mov.f32 	%f1164, 0f00000000;
+	mov.f32 	%f1163, %f1164;
+	mov.f32 	%f1162, %f1164;
+	mov.f32 	%f1161, %f1164;
+	mov.f32 	%f1132, %f1164;
+	mov.f32 	%f1131, %f1164;
+	mov.f32 	%f1130, %f1164;
+	mov.f32 	%f1129, %f1164;
+	mov.f32 	%f1100, %f1164;
+	mov.f32 	%f1099, %f1164;
+	mov.f32 	%f1098, %f1164;
+	mov.f32 	%f1097, %f1164;
+	mov.f32 	%f1068, %f1164;
+	mov.f32 	%f1067, %f1164;
+	mov.f32 	%f1066, %f1164;
+	mov.f32 	%f1065, %f1164;
+	mov.f32 	%f1036, %f1164;
+	mov.f32 	%f1035, %f1164;
+	mov.f32 	%f1034, %f1164;
+	mov.f32 	%f1033, %f1164;
+	mov.f32 	%f1004, %f1164;
+	mov.f32 	%f1003, %f1164;
+	mov.f32 	%f1002, %f1164;
+	mov.f32 	%f1001, %f1164;
+	mov.f32 	%f972, %f1164;
+	mov.f32 	%f971, %f1164;
+	mov.f32 	%f970, %f1164;
+	mov.f32 	%f969, %f1164;
+	mov.f32 	%f940, %f1164;
+	mov.f32 	%f939, %f1164;
+	mov.f32 	%f938, %f1164;
+	mov.f32 	%f937, %f1164;
+	mov.f32 	%f908, %f1164;
+	mov.f32 	%f907, %f1164;
+	mov.f32 	%f906, %f1164;
+	mov.f32 	%f905, %f1164;
+	mov.f32 	%f876, %f1164;
+	mov.f32 	%f875, %f1164;
+	mov.f32 	%f874, %f1164;
+	mov.f32 	%f873, %f1164;
+	mov.f32 	%f844, %f1164;
+	mov.f32 	%f843, %f1164;
+	mov.f32 	%f842, %f1164;
+	mov.f32 	%f841, %f1164;
+	mov.f32 	%f812, %f1164;
+	mov.f32 	%f811, %f1164;
+	mov.f32 	%f810, %f1164;
+	mov.f32 	%f809, %f1164;
+	mov.f32 	%f780, %f1164;
+	mov.f32 	%f779, %f1164;
+	mov.f32 	%f778, %f1164;
+	mov.f32 	%f777, %f1164;
+	mov.f32 	%f748, %f1164;
+	mov.f32 	%f747, %f1164;
+	mov.f32 	%f746, %f1164;
+	mov.f32 	%f745, %f1164;
+	mov.f32 	%f1220, %f1164;
+	mov.f32 	%f1219, %f1164;
+	mov.f32 	%f1218, %f1164;
+	mov.f32 	%f1217, %f1164;
+	mov.f32 	%f1188, %f1164;
+	mov.f32 	%f1187, %f1164;
+	mov.f32 	%f1186, %f1164;
+	mov.f32 	%f1185, %f1164;
+	mov.f32 	%f1156, %f1164;
+	mov.f32 	%f1155, %f1164;
+	mov.f32 	%f1154, %f1164;
+	mov.f32 	%f1153, %f1164;
+	mov.f32 	%f1124, %f1164;
+	mov.f32 	%f1123, %f1164;
+	mov.f32 	%f1122, %f1164;
+	mov.f32 	%f1121, %f1164;
+	mov.f32 	%f1092, %f1164;
+	mov.f32 	%f1091, %f1164;
+	mov.f32 	%f1090, %f1164;
+	mov.f32 	%f1089, %f1164;
+	mov.f32 	%f1060, %f1164;
+	mov.f32 	%f1059, %f1164;
+	mov.f32 	%f1058, %f1164;
+	mov.f32 	%f1057, %f1164;
+	mov.f32 	%f1028, %f1164;
+	mov.f32 	%f1027, %f1164;
+	mov.f32 	%f1026, %f1164;
+	mov.f32 	%f1025, %f1164;
+	mov.f32 	%f996, %f1164;
+	mov.f32 	%f995, %f1164;
+	mov.f32 	%f994, %f1164;
+	mov.f32 	%f993, %f1164;
+	mov.f32 	%f964, %f1164;
+	mov.f32 	%f963, %f1164;
+	mov.f32 	%f962, %f1164;
+	mov.f32 	%f961, %f1164;
+	mov.f32 	%f932, %f1164;
+	mov.f32 	%f931, %f1164;
+	mov.f32 	%f930, %f1164;
+	mov.f32 	%f929, %f1164;
+	mov.f32 	%f900, %f1164;
+	mov.f32 	%f899, %f1164;
+	mov.f32 	%f898, %f1164;
+	mov.f32 	%f897, %f1164;
+	mov.f32 	%f868, %f1164;
+	mov.f32 	%f867, %f1164;
+	mov.f32 	%f866, %f1164;
+	mov.f32 	%f865, %f1164;
+	mov.f32 	%f836, %f1164;
+	mov.f32 	%f835, %f1164;
+	mov.f32 	%f834, %f1164;
+	mov.f32 	%f833, %f1164;
+	mov.f32 	%f804, %f1164;
+	mov.f32 	%f803, %f1164;
+	mov.f32 	%f802, %f1164;
+	mov.f32 	%f801, %f1164;
+	mov.f32 	%f772, %f1164;
+	mov.f32 	%f771, %f1164;
+	mov.f32 	%f770, %f1164;
+	mov.f32 	%f769, %f1164;
+	mov.f32 	%f740, %f1164;
+	mov.f32 	%f739, %f1164;
+	mov.f32 	%f738, %f1164;
+	mov.f32 	%f737, %f1164;
+	mov.f32 	%f1193, %f1164;
+	mov.f32 	%f1194, %f1164;
+	mov.f32 	%f1195, %f1164;
+	mov.f32 	%f1196, %f1164;
+	mov.f32 	%f1225, %f1164;
+	mov.f32 	%f1226, %f1164;
+	mov.f32 	%f1227, %f1164;
+	mov.f32 	%f1228, %f1164;
+	@%p46 bra 	$L__BB2_82;
 
-$L__BB2_38:
+$L__BB2_66:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r417, %r2052, 2;
-	setp.le.u32 	%p32, %r49, %r417;
-	and.b32  	%r418, %r417, 3;
-	setp.ne.s32 	%p33, %r418, 0;
-	or.pred  	%p34, %p32, %p33;
-	@%p34 bra 	$L__BB2_47;
+	add.s32 	%r445, %r2209, 2;
+	setp.le.u32 	%p47, %r91, %r445;
+	and.b32  	%r446, %r445, 3;
+	setp.ne.s32 	%p48, %r446, 0;
+	or.pred  	%p49, %p47, %p48;
+	@%p49 bra 	$L__BB2_75;
 
-	add.s32 	%r2035, %r2052, 2;
-	setp.eq.s32 	%p35, %r52, 3;
-	shr.u32 	%r426, %r2035, 2;
-	and.b32  	%r427, %r426, 1;
-	bfi.b32 	%r429, %r7, %r427, 1, 31;
-	mad.lo.s32 	%r430, %r426, -144, %r51;
-	min.s32 	%r431, %r430, 144;
-	mul.lo.s32 	%r432, %r426, 144;
-	add.s32 	%r435, %r432, %r53;
-	sub.s32 	%r436, %r431, %r53;
-	mul.lo.s32 	%r93, %r429, 5632;
-	add.s32 	%r438, %r432, %r56;
-	and.b32  	%r439, %r438, 31;
-	sub.s32 	%r440, %r435, %r439;
-	cvt.s64.s32 	%rd117, %r440;
-	add.s32 	%r94, %r436, %r439;
-	add.s32 	%r446, %r54, %r93;
-	add.s32 	%r95, %r446, 49152;
-	min.s32 	%r447, %r94, 16;
-	max.s32 	%r420, %r447, 0;
-	add.s64 	%rd115, %rd28, %rd117;
+	add.s32 	%r2167, %r2209, 2;
+	setp.eq.s32 	%p50, %r94, 3;
+	shr.u32 	%r454, %r2167, 2;
+	and.b32  	%r455, %r454, 1;
+	bfi.b32 	%r457, %r4, %r455, 1, 31;
+	mad.lo.s32 	%r458, %r454, -144, %r93;
+	min.s32 	%r459, %r458, 144;
+	mul.lo.s32 	%r460, %r454, 144;
+	mul.lo.s32 	%r135, %r457, 5632;
+	add.s32 	%r462, %r460, %r98;
+	and.b32  	%r463, %r462, 31;
+	add.s32 	%r466, %r460, %r95;
+	sub.s32 	%r467, %r466, %r463;
+	cvt.s64.s32 	%rd160, %r467;
+	sub.s32 	%r468, %r459, %r95;
+	add.s32 	%r136, %r468, %r463;
+	add.s32 	%r474, %r96, %r135;
+	add.s32 	%r137, %r474, 49152;
+	min.s32 	%r475, %r136, 16;
+	max.s32 	%r448, %r475, 0;
+	add.s64 	%rd158, %rd51, %rd160;
 	// begin inline asm
-	cp.async.cg.shared.global [%r95], [%rd115], 16, %r420;
+	cp.async.cg.shared.global [%r137], [%rd158], 16, %r448;
 	// end inline asm
-	add.s32 	%r448, %r94, -64;
-	min.s32 	%r449, %r448, 16;
-	max.s32 	%r422, %r449, 0;
-	add.s32 	%r421, %r446, 49216;
-	add.s64 	%rd116, %rd115, 64;
+	add.s32 	%r476, %r136, -64;
+	min.s32 	%r477, %r476, 16;
+	max.s32 	%r450, %r477, 0;
+	add.s32 	%r449, %r474, 49216;
+	add.s64 	%rd159, %rd158, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r421], [%rd116], 16, %r422;
+	cp.async.cg.shared.global [%r449], [%rd159], 16, %r450;
 	// end inline asm
-	@%p35 bra 	$L__BB2_41;
+	@%p50 bra 	$L__BB2_69;
 
-	add.s32 	%r452, %r94, -128;
-	min.s32 	%r453, %r452, 16;
-	max.s32 	%r451, %r453, 0;
-	add.s64 	%rd120, %rd115, 128;
-	add.s32 	%r450, %r95, 128;
+	add.s32 	%r480, %r136, -128;
+	min.s32 	%r481, %r480, 16;
+	max.s32 	%r479, %r481, 0;
+	add.s64 	%rd163, %rd158, 128;
+	add.s32 	%r478, %r137, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r450], [%rd120], 16, %r451;
-	// end inline asm
-
-$L__BB2_41:
-	add.s32 	%r464, %r432, %r57;
-	and.b32  	%r465, %r464, 31;
-	sub.s32 	%r469, %r435, %r465;
-	cvt.s64.s32 	%rd123, %r469;
-	add.s32 	%r96, %r436, %r465;
-	add.s32 	%r475, %r313, 1408;
-	mad.lo.s32 	%r478, %r11, 176, %r475;
-	add.s32 	%r479, %r478, %r93;
-	add.s32 	%r97, %r479, 49152;
-	min.s32 	%r480, %r96, 16;
-	max.s32 	%r455, %r480, 0;
-	add.s64 	%rd121, %rd29, %rd123;
-	// begin inline asm
-	cp.async.cg.shared.global [%r97], [%rd121], 16, %r455;
-	// end inline asm
-	add.s32 	%r481, %r96, -64;
-	min.s32 	%r482, %r481, 16;
-	max.s32 	%r457, %r482, 0;
-	add.s32 	%r456, %r479, 49216;
-	add.s64 	%rd122, %rd121, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r456], [%rd122], 16, %r457;
-	// end inline asm
-	@%p35 bra 	$L__BB2_43;
-
-	add.s32 	%r485, %r96, -128;
-	min.s32 	%r486, %r485, 16;
-	max.s32 	%r484, %r486, 0;
-	add.s64 	%rd126, %rd121, 128;
-	add.s32 	%r483, %r97, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r483], [%rd126], 16, %r484;
+	cp.async.cg.shared.global [%r478], [%rd163], 16, %r479;
 	// end inline asm
 
-$L__BB2_43:
-	add.s32 	%r497, %r432, %r58;
-	and.b32  	%r498, %r497, 31;
-	sub.s32 	%r502, %r435, %r498;
-	cvt.s64.s32 	%rd129, %r502;
-	add.s32 	%r98, %r436, %r498;
-	add.s32 	%r99, %r93, 51968;
-	add.s32 	%r487, %r54, %r99;
-	min.s32 	%r511, %r98, 16;
-	max.s32 	%r488, %r511, 0;
-	add.s64 	%rd127, %rd30, %rd129;
+$L__BB2_69:
+	add.s32 	%r492, %r460, %r99;
+	and.b32  	%r493, %r492, 31;
+	sub.s32 	%r497, %r466, %r493;
+	cvt.s64.s32 	%rd166, %r497;
+	add.s32 	%r138, %r468, %r493;
+	add.s32 	%r503, %r341, 1408;
+	mad.lo.s32 	%r506, %r19, 176, %r503;
+	add.s32 	%r507, %r506, %r135;
+	add.s32 	%r139, %r507, 49152;
+	min.s32 	%r508, %r138, 16;
+	max.s32 	%r483, %r508, 0;
+	add.s64 	%rd164, %rd52, %rd166;
 	// begin inline asm
-	cp.async.cg.shared.global [%r487], [%rd127], 16, %r488;
+	cp.async.cg.shared.global [%r139], [%rd164], 16, %r483;
 	// end inline asm
-	add.s32 	%r512, %r98, -64;
-	min.s32 	%r513, %r512, 16;
-	max.s32 	%r490, %r513, 0;
-	add.s32 	%r489, %r487, 64;
-	add.s64 	%rd128, %rd127, 64;
+	add.s32 	%r509, %r138, -64;
+	min.s32 	%r510, %r509, 16;
+	max.s32 	%r485, %r510, 0;
+	add.s32 	%r484, %r507, 49216;
+	add.s64 	%rd165, %rd164, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r489], [%rd128], 16, %r490;
+	cp.async.cg.shared.global [%r484], [%rd165], 16, %r485;
 	// end inline asm
-	@%p35 bra 	$L__BB2_45;
+	@%p50 bra 	$L__BB2_71;
 
-	add.s32 	%r516, %r98, -128;
-	min.s32 	%r517, %r516, 16;
-	max.s32 	%r515, %r517, 0;
-	add.s64 	%rd132, %rd127, 128;
-	add.s32 	%r514, %r487, 128;
+	add.s32 	%r513, %r138, -128;
+	min.s32 	%r514, %r513, 16;
+	max.s32 	%r512, %r514, 0;
+	add.s64 	%rd169, %rd164, 128;
+	add.s32 	%r511, %r139, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r514], [%rd132], 16, %r515;
+	cp.async.cg.shared.global [%r511], [%rd169], 16, %r512;
 	// end inline asm
 
-$L__BB2_45:
-	add.s32 	%r2038, %r313, 1408;
-	mad.lo.s32 	%r2037, %r11, 176, %r2038;
-	add.s32 	%r528, %r432, %r59;
-	and.b32  	%r529, %r528, 31;
-	sub.s32 	%r533, %r435, %r529;
-	cvt.s64.s32 	%rd135, %r533;
-	add.s32 	%r101, %r436, %r529;
-	add.s32 	%r518, %r2037, %r99;
-	min.s32 	%r543, %r101, 16;
-	max.s32 	%r519, %r543, 0;
-	add.s64 	%rd133, %rd31, %rd135;
+$L__BB2_71:
+	add.s32 	%r525, %r460, %r100;
+	and.b32  	%r526, %r525, 31;
+	sub.s32 	%r530, %r466, %r526;
+	cvt.s64.s32 	%rd172, %r530;
+	add.s32 	%r140, %r468, %r526;
+	add.s32 	%r141, %r135, 51968;
+	add.s32 	%r515, %r96, %r141;
+	min.s32 	%r539, %r140, 16;
+	max.s32 	%r516, %r539, 0;
+	add.s64 	%rd170, %rd53, %rd172;
 	// begin inline asm
-	cp.async.cg.shared.global [%r518], [%rd133], 16, %r519;
+	cp.async.cg.shared.global [%r515], [%rd170], 16, %r516;
 	// end inline asm
-	add.s32 	%r544, %r101, -64;
+	add.s32 	%r540, %r140, -64;
+	min.s32 	%r541, %r540, 16;
+	max.s32 	%r518, %r541, 0;
+	add.s32 	%r517, %r515, 64;
+	add.s64 	%rd171, %rd170, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r517], [%rd171], 16, %r518;
+	// end inline asm
+	@%p50 bra 	$L__BB2_73;
+
+	add.s32 	%r544, %r140, -128;
 	min.s32 	%r545, %r544, 16;
-	max.s32 	%r521, %r545, 0;
-	add.s32 	%r520, %r518, 64;
-	add.s64 	%rd134, %rd133, 64;
+	max.s32 	%r543, %r545, 0;
+	add.s64 	%rd175, %rd170, 128;
+	add.s32 	%r542, %r515, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r520], [%rd134], 16, %r521;
-	// end inline asm
-	@%p35 bra 	$L__BB2_47;
-
-	add.s32 	%r548, %r101, -128;
-	min.s32 	%r549, %r548, 16;
-	max.s32 	%r547, %r549, 0;
-	add.s64 	%rd138, %rd133, 128;
-	add.s32 	%r546, %r518, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r546], [%rd138], 16, %r547;
+	cp.async.cg.shared.global [%r542], [%rd175], 16, %r543;
 	// end inline asm
 
-$L__BB2_47:
-	setp.gt.u32 	%p187, %r6, 1023;
-	or.pred  	%p41, %p32, %p187;
-	@%p41 bra 	$L__BB2_53;
+$L__BB2_73:
+	add.s32 	%r2170, %r341, 1408;
+	mad.lo.s32 	%r2169, %r19, 176, %r2170;
+	add.s32 	%r556, %r460, %r101;
+	and.b32  	%r557, %r556, 31;
+	sub.s32 	%r561, %r466, %r557;
+	cvt.s64.s32 	%rd178, %r561;
+	add.s32 	%r143, %r468, %r557;
+	add.s32 	%r546, %r2169, %r141;
+	min.s32 	%r571, %r143, 16;
+	max.s32 	%r547, %r571, 0;
+	add.s64 	%rd176, %rd54, %rd178;
+	// begin inline asm
+	cp.async.cg.shared.global [%r546], [%rd176], 16, %r547;
+	// end inline asm
+	add.s32 	%r572, %r143, -64;
+	min.s32 	%r573, %r572, 16;
+	max.s32 	%r549, %r573, 0;
+	add.s32 	%r548, %r546, 64;
+	add.s64 	%rd177, %rd176, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r548], [%rd177], 16, %r549;
+	// end inline asm
+	@%p50 bra 	$L__BB2_75;
 
-	add.s32 	%r2036, %r2052, 2;
-	shl.b32 	%r552, %r2036, 6;
-	or.b32  	%r104, %r552, %r77;
-	mul.wide.u32 	%rd139, %r2036, -1431655765;
-	shr.u64 	%rd140, %rd139, 33;
-	cvt.u32.u64 	%r556, %rd140;
-	mul.lo.s32 	%r557, %r556, 3;
-	sub.s32 	%r558, %r2036, %r557;
-	shl.b32 	%r559, %r558, 14;
-	add.s32 	%r105, %r559, %r312;
-	shr.u32 	%r2053, %r6, 3;
+	add.s32 	%r576, %r143, -128;
+	min.s32 	%r577, %r576, 16;
+	max.s32 	%r575, %r577, 0;
+	add.s64 	%rd181, %rd176, 128;
+	add.s32 	%r574, %r546, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r574], [%rd181], 16, %r575;
+	// end inline asm
 
-$L__BB2_49:
+$L__BB2_75:
+	setp.gt.u32 	%p264, %r3, 1023;
+	or.pred  	%p56, %p47, %p264;
+	@%p56 bra 	$L__BB2_81;
+
+	add.s32 	%r2168, %r2209, 2;
+	shl.b32 	%r580, %r2168, 6;
+	or.b32  	%r146, %r580, %r119;
+	mul.wide.u32 	%rd182, %r2168, -1431655765;
+	shr.u64 	%rd183, %rd182, 33;
+	cvt.u32.u64 	%r584, %rd183;
+	mul.lo.s32 	%r585, %r584, 3;
+	sub.s32 	%r586, %r2168, %r585;
+	shl.b32 	%r587, %r586, 14;
+	add.s32 	%r147, %r587, %r340;
+	shr.u32 	%r2210, %r3, 3;
+
+$L__BB2_77:
 	.pragma "nounroll";
-	add.s32 	%r562, %r2053, %r8;
-	min.u32 	%r563, %r562, %r76;
-	mad.lo.s32 	%r564, %r563, %r263, %r104;
-	shl.b32 	%r565, %r2053, 7;
-	add.s32 	%r566, %r105, %r565;
-	add.s32 	%r561, %r566, %r80;
-	mul.wide.u32 	%rd143, %r564, 2;
-	add.s64 	%rd142, %rd37, %rd143;
+	add.s32 	%r591, %r2210, %r2176;
+	min.u32 	%r592, %r591, %r118;
+	mad.lo.s32 	%r593, %r592, %r274, %r146;
+	shl.b32 	%r594, %r2210, 7;
+	add.s32 	%r595, %r147, %r594;
+	add.s32 	%r589, %r595, %r122;
+	mul.wide.u32 	%rd186, %r593, 2;
+	add.s64 	%rd185, %rd60, %rd186;
 	// begin inline asm
-	cp.async.cg.shared.global [%r561], [%rd142], 16;
+	cp.async.cg.shared.global [%r589], [%rd185], 16;
 	// end inline asm
-	add.s32 	%r108, %r2053, %r78;
-	setp.gt.u32 	%p42, %r108, 127;
-	@%p42 bra 	$L__BB2_53;
+	add.s32 	%r150, %r2210, %r120;
+	setp.gt.u32 	%p57, %r150, 127;
+	@%p57 bra 	$L__BB2_81;
 
-	add.s32 	%r568, %r108, %r8;
-	min.u32 	%r569, %r568, %r76;
-	mad.lo.s32 	%r570, %r569, %r263, %r104;
-	shl.b32 	%r571, %r108, 7;
-	add.s32 	%r572, %r105, %r571;
-	add.s32 	%r567, %r572, %r81;
-	mul.wide.u32 	%rd145, %r570, 2;
-	add.s64 	%rd144, %rd37, %rd145;
+	add.s32 	%r606, %r150, %r2176;
+	min.u32 	%r608, %r606, %r118;
+	mad.lo.s32 	%r609, %r608, %r274, %r146;
+	shl.b32 	%r610, %r150, 7;
+	add.s32 	%r611, %r147, %r610;
+	shr.u32 	%r613, %r3, 3;
+	add.s32 	%r616, %r613, %r120;
+	cvt.u16.u32 	%rs13, %r616;
+	and.b16  	%rs14, %rs13, 1;
+	mul.wide.u16 	%r617, %rs14, 4;
+	xor.b32  	%r619, %r617, %r406;
+	shl.b32 	%r620, %r619, 4;
+	add.s32 	%r605, %r611, %r620;
+	mul.wide.u32 	%rd188, %r609, 2;
+	add.s64 	%rd187, %rd60, %rd188;
 	// begin inline asm
-	cp.async.cg.shared.global [%r567], [%rd144], 16;
+	cp.async.cg.shared.global [%r605], [%rd187], 16;
 	// end inline asm
-	add.s32 	%r109, %r108, %r78;
-	setp.gt.u32 	%p43, %r109, 127;
-	@%p43 bra 	$L__BB2_53;
+	add.s32 	%r151, %r150, %r120;
+	setp.gt.u32 	%p58, %r151, 127;
+	@%p58 bra 	$L__BB2_81;
 
-	add.s32 	%r574, %r109, %r8;
-	min.u32 	%r575, %r574, %r76;
-	mad.lo.s32 	%r576, %r575, %r263, %r104;
-	shl.b32 	%r577, %r109, 7;
-	add.s32 	%r578, %r105, %r577;
-	add.s32 	%r573, %r578, %r80;
-	mul.wide.u32 	%rd147, %r576, 2;
-	add.s64 	%rd146, %rd37, %rd147;
+	add.s32 	%r622, %r151, %r2176;
+	min.u32 	%r624, %r622, %r118;
+	mad.lo.s32 	%r625, %r624, %r274, %r146;
+	shl.b32 	%r626, %r151, 7;
+	add.s32 	%r627, %r147, %r626;
+	add.s32 	%r621, %r627, %r122;
+	mul.wide.u32 	%rd190, %r625, 2;
+	add.s64 	%rd189, %rd60, %rd190;
 	// begin inline asm
-	cp.async.cg.shared.global [%r573], [%rd146], 16;
+	cp.async.cg.shared.global [%r621], [%rd189], 16;
 	// end inline asm
-	add.s32 	%r110, %r109, %r78;
-	setp.gt.u32 	%p44, %r110, 127;
-	@%p44 bra 	$L__BB2_53;
+	add.s32 	%r152, %r151, %r120;
+	setp.gt.u32 	%p59, %r152, 127;
+	@%p59 bra 	$L__BB2_81;
 
-	add.s32 	%r580, %r110, %r8;
-	min.u32 	%r581, %r580, %r76;
-	mad.lo.s32 	%r582, %r581, %r263, %r104;
-	shl.b32 	%r583, %r110, 7;
-	add.s32 	%r584, %r105, %r583;
-	add.s32 	%r579, %r584, %r81;
-	mul.wide.u32 	%rd149, %r582, 2;
-	add.s64 	%rd148, %rd37, %rd149;
+	shr.u32 	%r2175, %r3, 3;
+	add.s32 	%r2174, %r2175, %r120;
+	cvt.u16.u32 	%rs51, %r2174;
+	and.b16  	%rs50, %rs51, 1;
+	mul.wide.u16 	%r2173, %rs50, 4;
+	xor.b32  	%r2172, %r2173, %r406;
+	shl.b32 	%r2171, %r2172, 4;
+	add.s32 	%r638, %r152, %r2176;
+	min.u32 	%r640, %r638, %r118;
+	mad.lo.s32 	%r641, %r640, %r274, %r146;
+	shl.b32 	%r642, %r152, 7;
+	add.s32 	%r643, %r147, %r642;
+	add.s32 	%r637, %r643, %r2171;
+	mul.wide.u32 	%rd192, %r641, 2;
+	add.s64 	%rd191, %rd60, %rd192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r579], [%rd148], 16;
+	cp.async.cg.shared.global [%r637], [%rd191], 16;
 	// end inline asm
-	add.s32 	%r2053, %r110, %r78;
-	setp.lt.u32 	%p45, %r2053, 128;
-	@%p45 bra 	$L__BB2_49;
+	add.s32 	%r2210, %r152, %r120;
+	setp.lt.u32 	%p60, %r2210, 128;
+	@%p60 bra 	$L__BB2_77;
 
-$L__BB2_53:
+$L__BB2_81:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r1697, %r2052, 2;
-	and.b32  	%r1698, %r1697, 1;
-	bfi.b32 	%r1700, %r7, %r1698, 1, 31;
-	mul.lo.s32 	%r1701, %r1697, 144;
-	mul.wide.u32 	%rd150, %r2052, -1431655765;
-	shr.u64 	%rd151, %rd150, 33;
-	cvt.u32.u64 	%r1702, %rd151;
-	mul.lo.s32 	%r1703, %r1702, 3;
-	sub.s32 	%r1704, %r2052, %r1703;
-	shl.b32 	%r1705, %r1704, 14;
-	shl.b32 	%r1706, %r6, 5;
-	and.b32  	%r1707, %r1706, 896;
-	or.b32  	%r1708, %r1705, %r1707;
-	and.b32  	%r1709, %r2052, 3;
-	mul.lo.s32 	%r1710, %r1700, 5632;
-	mad.lo.s32 	%r1713, %r11, 176, %r1710;
-	add.s32 	%r1714, %r1713, 49152;
-	add.s32 	%r1716, %r1701, %r56;
-	and.b32  	%r1717, %r1716, 31;
-	add.s32 	%r1718, %r1717, %r1714;
-	and.b32  	%r1720, %r379, 8;
-	or.b32  	%r1721, %r1720, 2;
-	add.s32 	%r1722, %r1721, %r1718;
-	and.b32  	%r1723, %r1722, -4;
-	cvt.u64.u32 	%rd152, %r1723;
-	add.s64 	%rd154, %rd87, %rd152;
-	mul.lo.s32 	%r1724, %r1709, 36;
-	cvt.u64.u32 	%rd155, %r1724;
-	add.s64 	%rd156, %rd154, %rd155;
-	ld.shared.u32 	%r586, [%rd156];
-	ld.shared.u32 	%r587, [%rd156+4];
-	shl.b32 	%r592, %r1722, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r585, %r586, %r587, %r592;
-	// end inline asm
-	ld.shared.u32 	%r590, [%rd156+4];
-	ld.shared.u32 	%r591, [%rd156+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r589, %r590, %r591, %r592;
-	// end inline asm
-	shl.b32 	%r1725, %r6, 1;
-	and.b32  	%r596, %r1725, 4;
-	// begin inline asm
-	shf.r.wrap.b32 %r593, %r585, %r585, %r596;
-	// end inline asm
-	and.b32  	%r1726, %r593, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r597, %r589, %r589, %r596;
-	// end inline asm
-	and.b32  	%r1727, %r597, 252645135;
-	add.s32 	%r1728, %r1718, %r1724;
-	cvt.u64.u32 	%rd157, %r1728;
-	add.s64 	%rd158, %rd87, %rd157;
-	ld.shared.u16 	%r603, [%rd158];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r603; mov.b32 %r601, {a, a}; mov.b32 %r602, {b, b};}
-	// end inline asm
-	mov.u32 	%r1729, 16704;
-	mov.u32 	%r1730, 1684300900;
-	prmt.b32 	%r605, %r1726, %r1730, %r1729;
-	mov.u32 	%r1309, 1678271496;
-	// begin inline asm
-	sub.rn.f16x2 %r604, %r605, %r1309;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r607, %r604, %r601;
-	// end inline asm
-	mov.u32 	%r1731, 17218;
-	prmt.b32 	%r611, %r1726, %r1730, %r1731;
-	// begin inline asm
-	sub.rn.f16x2 %r610, %r611, %r1309;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r613, %r610, %r601;
-	// end inline asm
-	prmt.b32 	%r617, %r1727, %r1730, %r1729;
-	// begin inline asm
-	sub.rn.f16x2 %r616, %r617, %r1309;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r619, %r616, %r601;
-	// end inline asm
-	prmt.b32 	%r623, %r1727, %r1730, %r1731;
-	// begin inline asm
-	sub.rn.f16x2 %r622, %r623, %r1309;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r625, %r622, %r601;
-	// end inline asm
-	add.s32 	%r1733, %r1701, %r57;
-	and.b32  	%r1734, %r1733, 31;
-	add.s32 	%r1735, %r1714, %r1734;
-	add.s32 	%r1736, %r1735, 1408;
-	add.s32 	%r1737, %r1721, %r1736;
-	and.b32  	%r1738, %r1737, -4;
-	cvt.u64.u32 	%rd159, %r1738;
-	add.s64 	%rd160, %rd87, %rd159;
-	add.s64 	%rd161, %rd160, %rd155;
-	ld.shared.u32 	%r629, [%rd161];
-	ld.shared.u32 	%r630, [%rd161+4];
-	shl.b32 	%r635, %r1737, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r628, %r629, %r630, %r635;
-	// end inline asm
-	ld.shared.u32 	%r633, [%rd161+4];
-	ld.shared.u32 	%r634, [%rd161+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r632, %r633, %r634, %r635;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r636, %r628, %r628, %r596;
-	// end inline asm
-	and.b32  	%r1739, %r636, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r640, %r632, %r632, %r596;
-	// end inline asm
-	and.b32  	%r1740, %r640, 252645135;
-	add.s32 	%r1741, %r1736, %r1724;
-	cvt.u64.u32 	%rd162, %r1741;
-	add.s64 	%rd163, %rd87, %rd162;
-	ld.shared.u16 	%r646, [%rd163];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r646; mov.b32 %r644, {a, a}; mov.b32 %r645, {b, b};}
-	// end inline asm
-	prmt.b32 	%r648, %r1739, %r1730, %r1729;
-	// begin inline asm
-	sub.rn.f16x2 %r647, %r648, %r1309;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r650, %r647, %r644;
-	// end inline asm
-	prmt.b32 	%r654, %r1739, %r1730, %r1731;
-	// begin inline asm
-	sub.rn.f16x2 %r653, %r654, %r1309;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r656, %r653, %r644;
-	// end inline asm
-	prmt.b32 	%r660, %r1740, %r1730, %r1729;
-	// begin inline asm
-	sub.rn.f16x2 %r659, %r660, %r1309;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r662, %r659, %r644;
-	// end inline asm
-	prmt.b32 	%r666, %r1740, %r1730, %r1731;
-	// begin inline asm
-	sub.rn.f16x2 %r665, %r666, %r1309;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r668, %r665, %r644;
-	// end inline asm
-	add.s32 	%r1742, %r1713, 51968;
-	add.s32 	%r1744, %r1701, %r58;
-	and.b32  	%r1745, %r1744, 31;
-	add.s32 	%r1746, %r1745, %r1742;
-	add.s32 	%r1747, %r1721, %r1746;
-	and.b32  	%r1748, %r1747, -4;
-	cvt.u64.u32 	%rd164, %r1748;
-	add.s64 	%rd165, %rd87, %rd164;
-	add.s64 	%rd166, %rd165, %rd155;
-	ld.shared.u32 	%r672, [%rd166];
-	ld.shared.u32 	%r673, [%rd166+4];
-	shl.b32 	%r678, %r1747, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r671, %r672, %r673, %r678;
-	// end inline asm
-	ld.shared.u32 	%r676, [%rd166+4];
-	ld.shared.u32 	%r677, [%rd166+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r675, %r676, %r677, %r678;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r679, %r671, %r671, %r596;
-	// end inline asm
-	and.b32  	%r1749, %r679, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r683, %r675, %r675, %r596;
-	// end inline asm
-	and.b32  	%r1750, %r683, 252645135;
-	add.s32 	%r1751, %r1746, %r1724;
-	cvt.u64.u32 	%rd167, %r1751;
-	add.s64 	%rd168, %rd87, %rd167;
-	ld.shared.u16 	%r689, [%rd168];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r689; mov.b32 %r687, {a, a}; mov.b32 %r688, {b, b};}
-	// end inline asm
-	prmt.b32 	%r691, %r1749, %r1730, %r1729;
-	// begin inline asm
-	sub.rn.f16x2 %r690, %r691, %r1309;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r693, %r690, %r687;
-	// end inline asm
-	prmt.b32 	%r697, %r1749, %r1730, %r1731;
-	// begin inline asm
-	sub.rn.f16x2 %r696, %r697, %r1309;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r699, %r696, %r687;
-	// end inline asm
-	prmt.b32 	%r703, %r1750, %r1730, %r1729;
-	// begin inline asm
-	sub.rn.f16x2 %r702, %r703, %r1309;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r705, %r702, %r687;
-	// end inline asm
-	prmt.b32 	%r709, %r1750, %r1730, %r1731;
-	// begin inline asm
-	sub.rn.f16x2 %r708, %r709, %r1309;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r711, %r708, %r687;
-	// end inline asm
-	add.s32 	%r1753, %r1701, %r59;
-	and.b32  	%r1754, %r1753, 31;
-	add.s32 	%r1755, %r1742, %r1754;
-	add.s32 	%r1756, %r1755, 1408;
-	add.s32 	%r1757, %r1721, %r1756;
-	and.b32  	%r1758, %r1757, -4;
-	cvt.u64.u32 	%rd169, %r1758;
-	add.s64 	%rd170, %rd87, %rd169;
-	add.s64 	%rd171, %rd170, %rd155;
-	ld.shared.u32 	%r715, [%rd171];
-	ld.shared.u32 	%r716, [%rd171+4];
-	shl.b32 	%r721, %r1757, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r714, %r715, %r716, %r721;
-	// end inline asm
-	ld.shared.u32 	%r719, [%rd171+4];
-	ld.shared.u32 	%r720, [%rd171+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r718, %r719, %r720, %r721;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r722, %r714, %r714, %r596;
-	// end inline asm
-	and.b32  	%r1759, %r722, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r726, %r718, %r718, %r596;
-	// end inline asm
-	and.b32  	%r1760, %r726, 252645135;
-	add.s32 	%r1761, %r1756, %r1724;
-	cvt.u64.u32 	%rd172, %r1761;
-	add.s64 	%rd173, %rd87, %rd172;
-	ld.shared.u16 	%r732, [%rd173];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r732; mov.b32 %r730, {a, a}; mov.b32 %r731, {b, b};}
-	// end inline asm
-	prmt.b32 	%r734, %r1759, %r1730, %r1729;
-	// begin inline asm
-	sub.rn.f16x2 %r733, %r734, %r1309;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r736, %r733, %r730;
-	// end inline asm
-	prmt.b32 	%r740, %r1759, %r1730, %r1731;
-	// begin inline asm
-	sub.rn.f16x2 %r739, %r740, %r1309;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r742, %r739, %r730;
-	// end inline asm
-	prmt.b32 	%r746, %r1760, %r1730, %r1729;
-	// begin inline asm
-	sub.rn.f16x2 %r745, %r746, %r1309;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r748, %r745, %r730;
-	// end inline asm
-	prmt.b32 	%r752, %r1760, %r1730, %r1731;
-	// begin inline asm
-	sub.rn.f16x2 %r751, %r752, %r1309;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r754, %r751, %r730;
-	// end inline asm
-	and.b32  	%r1764, %r6, 31;
-	shr.u32 	%r1765, %r1764, 2;
+	shr.u32 	%r1765, %r2209, 2;
 	and.b32  	%r1766, %r1765, 1;
-	and.b32  	%r1767, %r6, 4;
-	bfi.b32 	%r1768, %r1766, %r52, 2, 1;
-	shl.b32 	%r1769, %r1768, 4;
-	or.b32  	%r1770, %r1708, %r1769;
-	cvt.u64.u32 	%rd174, %r1770;
-	add.s64 	%rd175, %rd87, %rd174;
-	ld.shared.v4.u32 	{%r1771, %r1772, %r1773, %r1774}, [%rd175];
+	shr.u32 	%r1767, %r3, 2;
+	bfi.b32 	%r1769, %r4, %r1766, 1, 31;
+	mul.lo.s32 	%r1770, %r1765, 144;
+	mul.wide.u32 	%rd193, %r2209, -1431655765;
+	shr.u64 	%rd194, %rd193, 33;
+	cvt.u32.u64 	%r1771, %rd194;
+	mul.lo.s32 	%r1772, %r1771, 3;
+	sub.s32 	%r1773, %r2209, %r1772;
+	shl.b32 	%r1774, %r1773, 14;
+	shl.b32 	%r1775, %r3, 5;
+	and.b32  	%r1776, %r1775, 896;
+	or.b32  	%r1777, %r1774, %r1776;
+	and.b32  	%r1778, %r2209, 3;
+	mul.lo.s32 	%r1779, %r1769, 5632;
+	mad.lo.s32 	%r1782, %r19, 176, %r1779;
+	add.s32 	%r1783, %r1782, 49152;
+	add.s32 	%r1785, %r1770, %r98;
+	and.b32  	%r1786, %r1785, 31;
+	add.s32 	%r1787, %r1786, %r1783;
+	and.b32  	%r1789, %r407, 8;
+	or.b32  	%r1790, %r1789, 2;
+	add.s32 	%r1791, %r1790, %r1787;
+	and.b32  	%r1792, %r1791, -4;
+	cvt.u64.u32 	%rd195, %r1792;
+	add.s64 	%rd197, %rd130, %rd195;
+	mul.lo.s32 	%r1793, %r1778, 36;
+	cvt.u64.u32 	%rd198, %r1793;
+	add.s64 	%rd199, %rd197, %rd198;
+	ld.shared.u32 	%r654, [%rd199];
+	ld.shared.u32 	%r655, [%rd199+4];
+	shl.b32 	%r660, %r1791, 3;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r607,%r650,%r613,%r656}, {%r1771,%r1772}, {%f721,%f722,%f723,%f724};
+	shf.r.wrap.b32 %r653, %r654, %r655, %r660;
 	// end inline asm
+	ld.shared.u32 	%r658, [%rd199+4];
+	ld.shared.u32 	%r659, [%rd199+8];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r693,%r736,%r699,%r742}, {%r1771,%r1772}, {%f729,%f730,%f731,%f732};
+	shf.r.wrap.b32 %r657, %r658, %r659, %r660;
 	// end inline asm
+	shl.b32 	%r1794, %r3, 1;
+	and.b32  	%r664, %r1794, 4;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r619,%r662,%r625,%r668}, {%r1773,%r1774}, {%f721,%f722,%f723,%f724};
+	shf.r.wrap.b32 %r661, %r653, %r653, %r664;
 	// end inline asm
+	and.b32  	%r1795, %r661, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r705,%r748,%r711,%r754}, {%r1773,%r1774}, {%f729,%f730,%f731,%f732};
+	shf.r.wrap.b32 %r665, %r657, %r657, %r664;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1775, %r1776, %r1777, %r1778}, [%rd175+1024];
+	and.b32  	%r1796, %r665, 252645135;
+	add.s32 	%r1797, %r1787, %r1793;
+	cvt.u64.u32 	%rd200, %r1797;
+	add.s64 	%rd201, %rd130, %rd200;
+	ld.shared.u16 	%r671, [%rd201];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r607,%r650,%r613,%r656}, {%r1775,%r1776}, {%f753,%f754,%f755,%f756};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r671; mov.b32 %r669, {a, a}; mov.b32 %r670, {b, b};}
 	// end inline asm
+	mov.u32 	%r1798, 16704;
+	mov.u32 	%r1799, 1684300900;
+	prmt.b32 	%r673, %r1795, %r1799, %r1798;
+	mov.u32 	%r1377, 1678271496;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r693,%r736,%r699,%r742}, {%r1775,%r1776}, {%f761,%f762,%f763,%f764};
+	sub.rn.f16x2 %r672, %r673, %r1377;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r619,%r662,%r625,%r668}, {%r1777,%r1778}, {%f753,%f754,%f755,%f756};
+	mul.rn.f16x2 %r675, %r672, %r669;
 	// end inline asm
+	mov.u32 	%r1800, 17218;
+	prmt.b32 	%r679, %r1795, %r1799, %r1800;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r705,%r748,%r711,%r754}, {%r1777,%r1778}, {%f761,%f762,%f763,%f764};
+	sub.rn.f16x2 %r678, %r679, %r1377;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1779, %r1780, %r1781, %r1782}, [%rd175+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r607,%r650,%r613,%r656}, {%r1779,%r1780}, {%f785,%f786,%f787,%f788};
+	mul.rn.f16x2 %r681, %r678, %r669;
 	// end inline asm
+	prmt.b32 	%r685, %r1796, %r1799, %r1798;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r693,%r736,%r699,%r742}, {%r1779,%r1780}, {%f793,%f794,%f795,%f796};
+	sub.rn.f16x2 %r684, %r685, %r1377;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r619,%r662,%r625,%r668}, {%r1781,%r1782}, {%f785,%f786,%f787,%f788};
+	mul.rn.f16x2 %r687, %r684, %r669;
 	// end inline asm
+	prmt.b32 	%r691, %r1796, %r1799, %r1800;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r705,%r748,%r711,%r754}, {%r1781,%r1782}, {%f793,%f794,%f795,%f796};
+	sub.rn.f16x2 %r690, %r691, %r1377;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1783, %r1784, %r1785, %r1786}, [%rd175+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r607,%r650,%r613,%r656}, {%r1783,%r1784}, {%f817,%f818,%f819,%f820};
+	mul.rn.f16x2 %r693, %r690, %r669;
 	// end inline asm
+	add.s32 	%r1802, %r1770, %r99;
+	and.b32  	%r1803, %r1802, 31;
+	add.s32 	%r1804, %r1783, %r1803;
+	add.s32 	%r1805, %r1804, 1408;
+	add.s32 	%r1806, %r1790, %r1805;
+	and.b32  	%r1807, %r1806, -4;
+	cvt.u64.u32 	%rd202, %r1807;
+	add.s64 	%rd203, %rd130, %rd202;
+	add.s64 	%rd204, %rd203, %rd198;
+	ld.shared.u32 	%r697, [%rd204];
+	ld.shared.u32 	%r698, [%rd204+4];
+	shl.b32 	%r703, %r1806, 3;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r693,%r736,%r699,%r742}, {%r1783,%r1784}, {%f825,%f826,%f827,%f828};
+	shf.r.wrap.b32 %r696, %r697, %r698, %r703;
 	// end inline asm
+	ld.shared.u32 	%r701, [%rd204+4];
+	ld.shared.u32 	%r702, [%rd204+8];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r619,%r662,%r625,%r668}, {%r1785,%r1786}, {%f817,%f818,%f819,%f820};
+	shf.r.wrap.b32 %r700, %r701, %r702, %r703;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r705,%r748,%r711,%r754}, {%r1785,%r1786}, {%f825,%f826,%f827,%f828};
+	shf.r.wrap.b32 %r704, %r696, %r696, %r664;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1787, %r1788, %r1789, %r1790}, [%rd175+4096];
+	and.b32  	%r1808, %r704, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r607,%r650,%r613,%r656}, {%r1787,%r1788}, {%f849,%f850,%f851,%f852};
+	shf.r.wrap.b32 %r708, %r700, %r700, %r664;
 	// end inline asm
+	and.b32  	%r1809, %r708, 252645135;
+	add.s32 	%r1810, %r1805, %r1793;
+	cvt.u64.u32 	%rd205, %r1810;
+	add.s64 	%rd206, %rd130, %rd205;
+	ld.shared.u16 	%r714, [%rd206];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r693,%r736,%r699,%r742}, {%r1787,%r1788}, {%f857,%f858,%f859,%f860};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r714; mov.b32 %r712, {a, a}; mov.b32 %r713, {b, b};}
 	// end inline asm
+	prmt.b32 	%r716, %r1808, %r1799, %r1798;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r619,%r662,%r625,%r668}, {%r1789,%r1790}, {%f849,%f850,%f851,%f852};
+	sub.rn.f16x2 %r715, %r716, %r1377;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r705,%r748,%r711,%r754}, {%r1789,%r1790}, {%f857,%f858,%f859,%f860};
+	mul.rn.f16x2 %r718, %r715, %r712;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1791, %r1792, %r1793, %r1794}, [%rd175+5120];
+	prmt.b32 	%r722, %r1808, %r1799, %r1800;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r607,%r650,%r613,%r656}, {%r1791,%r1792}, {%f881,%f882,%f883,%f884};
+	sub.rn.f16x2 %r721, %r722, %r1377;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r693,%r736,%r699,%r742}, {%r1791,%r1792}, {%f889,%f890,%f891,%f892};
+	mul.rn.f16x2 %r724, %r721, %r712;
 	// end inline asm
+	prmt.b32 	%r728, %r1809, %r1799, %r1798;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r619,%r662,%r625,%r668}, {%r1793,%r1794}, {%f881,%f882,%f883,%f884};
+	sub.rn.f16x2 %r727, %r728, %r1377;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r705,%r748,%r711,%r754}, {%r1793,%r1794}, {%f889,%f890,%f891,%f892};
+	mul.rn.f16x2 %r730, %r727, %r712;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1795, %r1796, %r1797, %r1798}, [%rd175+6144];
+	prmt.b32 	%r734, %r1809, %r1799, %r1800;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r607,%r650,%r613,%r656}, {%r1795,%r1796}, {%f913,%f914,%f915,%f916};
+	sub.rn.f16x2 %r733, %r734, %r1377;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r693,%r736,%r699,%r742}, {%r1795,%r1796}, {%f921,%f922,%f923,%f924};
+	mul.rn.f16x2 %r736, %r733, %r712;
 	// end inline asm
+	add.s32 	%r1811, %r1782, 51968;
+	add.s32 	%r1813, %r1770, %r100;
+	and.b32  	%r1814, %r1813, 31;
+	add.s32 	%r1815, %r1814, %r1811;
+	add.s32 	%r1816, %r1790, %r1815;
+	and.b32  	%r1817, %r1816, -4;
+	cvt.u64.u32 	%rd207, %r1817;
+	add.s64 	%rd208, %rd130, %rd207;
+	add.s64 	%rd209, %rd208, %rd198;
+	ld.shared.u32 	%r740, [%rd209];
+	ld.shared.u32 	%r741, [%rd209+4];
+	shl.b32 	%r746, %r1816, 3;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r619,%r662,%r625,%r668}, {%r1797,%r1798}, {%f913,%f914,%f915,%f916};
+	shf.r.wrap.b32 %r739, %r740, %r741, %r746;
 	// end inline asm
+	ld.shared.u32 	%r744, [%rd209+4];
+	ld.shared.u32 	%r745, [%rd209+8];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r705,%r748,%r711,%r754}, {%r1797,%r1798}, {%f921,%f922,%f923,%f924};
+	shf.r.wrap.b32 %r743, %r744, %r745, %r746;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1799, %r1800, %r1801, %r1802}, [%rd175+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r607,%r650,%r613,%r656}, {%r1799,%r1800}, {%f945,%f946,%f947,%f948};
+	shf.r.wrap.b32 %r747, %r739, %r739, %r664;
 	// end inline asm
+	and.b32  	%r1818, %r747, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r693,%r736,%r699,%r742}, {%r1799,%r1800}, {%f953,%f954,%f955,%f956};
+	shf.r.wrap.b32 %r751, %r743, %r743, %r664;
 	// end inline asm
+	and.b32  	%r1819, %r751, 252645135;
+	add.s32 	%r1820, %r1815, %r1793;
+	cvt.u64.u32 	%rd210, %r1820;
+	add.s64 	%rd211, %rd130, %rd210;
+	ld.shared.u16 	%r757, [%rd211];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r619,%r662,%r625,%r668}, {%r1801,%r1802}, {%f945,%f946,%f947,%f948};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r757; mov.b32 %r755, {a, a}; mov.b32 %r756, {b, b};}
 	// end inline asm
+	prmt.b32 	%r759, %r1818, %r1799, %r1798;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r705,%r748,%r711,%r754}, {%r1801,%r1802}, {%f953,%f954,%f955,%f956};
+	sub.rn.f16x2 %r758, %r759, %r1377;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1803, %r1804, %r1805, %r1806}, [%rd175+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r607,%r650,%r613,%r656}, {%r1803,%r1804}, {%f977,%f978,%f979,%f980};
+	mul.rn.f16x2 %r761, %r758, %r755;
 	// end inline asm
+	prmt.b32 	%r765, %r1818, %r1799, %r1800;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r693,%r736,%r699,%r742}, {%r1803,%r1804}, {%f985,%f986,%f987,%f988};
+	sub.rn.f16x2 %r764, %r765, %r1377;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r619,%r662,%r625,%r668}, {%r1805,%r1806}, {%f977,%f978,%f979,%f980};
+	mul.rn.f16x2 %r767, %r764, %r755;
 	// end inline asm
+	prmt.b32 	%r771, %r1819, %r1799, %r1798;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r705,%r748,%r711,%r754}, {%r1805,%r1806}, {%f985,%f986,%f987,%f988};
+	sub.rn.f16x2 %r770, %r771, %r1377;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1807, %r1808, %r1809, %r1810}, [%rd175+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r607,%r650,%r613,%r656}, {%r1807,%r1808}, {%f1009,%f1010,%f1011,%f1012};
+	mul.rn.f16x2 %r773, %r770, %r755;
 	// end inline asm
+	prmt.b32 	%r777, %r1819, %r1799, %r1800;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r693,%r736,%r699,%r742}, {%r1807,%r1808}, {%f1017,%f1018,%f1019,%f1020};
+	sub.rn.f16x2 %r776, %r777, %r1377;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r619,%r662,%r625,%r668}, {%r1809,%r1810}, {%f1009,%f1010,%f1011,%f1012};
+	mul.rn.f16x2 %r779, %r776, %r755;
 	// end inline asm
+	add.s32 	%r1822, %r1770, %r101;
+	and.b32  	%r1823, %r1822, 31;
+	add.s32 	%r1824, %r1811, %r1823;
+	add.s32 	%r1825, %r1824, 1408;
+	add.s32 	%r1826, %r1790, %r1825;
+	and.b32  	%r1827, %r1826, -4;
+	cvt.u64.u32 	%rd212, %r1827;
+	add.s64 	%rd213, %rd130, %rd212;
+	add.s64 	%rd214, %rd213, %rd198;
+	ld.shared.u32 	%r783, [%rd214];
+	ld.shared.u32 	%r784, [%rd214+4];
+	shl.b32 	%r789, %r1826, 3;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r705,%r748,%r711,%r754}, {%r1809,%r1810}, {%f1017,%f1018,%f1019,%f1020};
+	shf.r.wrap.b32 %r782, %r783, %r784, %r789;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1811, %r1812, %r1813, %r1814}, [%rd175+10240];
+	ld.shared.u32 	%r787, [%rd214+4];
+	ld.shared.u32 	%r788, [%rd214+8];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r607,%r650,%r613,%r656}, {%r1811,%r1812}, {%f1041,%f1042,%f1043,%f1044};
+	shf.r.wrap.b32 %r786, %r787, %r788, %r789;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r693,%r736,%r699,%r742}, {%r1811,%r1812}, {%f1049,%f1050,%f1051,%f1052};
+	shf.r.wrap.b32 %r790, %r782, %r782, %r664;
 	// end inline asm
+	and.b32  	%r1828, %r790, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r619,%r662,%r625,%r668}, {%r1813,%r1814}, {%f1041,%f1042,%f1043,%f1044};
+	shf.r.wrap.b32 %r794, %r786, %r786, %r664;
 	// end inline asm
+	and.b32  	%r1829, %r794, 252645135;
+	add.s32 	%r1830, %r1825, %r1793;
+	cvt.u64.u32 	%rd215, %r1830;
+	add.s64 	%rd216, %rd130, %rd215;
+	ld.shared.u16 	%r800, [%rd216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r705,%r748,%r711,%r754}, {%r1813,%r1814}, {%f1049,%f1050,%f1051,%f1052};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r800; mov.b32 %r798, {a, a}; mov.b32 %r799, {b, b};}
 	// end inline asm
-	ld.shared.v4.u32 	{%r1815, %r1816, %r1817, %r1818}, [%rd175+11264];
+	prmt.b32 	%r802, %r1828, %r1799, %r1798;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r607,%r650,%r613,%r656}, {%r1815,%r1816}, {%f1073,%f1074,%f1075,%f1076};
+	sub.rn.f16x2 %r801, %r802, %r1377;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r693,%r736,%r699,%r742}, {%r1815,%r1816}, {%f1081,%f1082,%f1083,%f1084};
+	mul.rn.f16x2 %r804, %r801, %r798;
 	// end inline asm
+	prmt.b32 	%r808, %r1828, %r1799, %r1800;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r619,%r662,%r625,%r668}, {%r1817,%r1818}, {%f1073,%f1074,%f1075,%f1076};
+	sub.rn.f16x2 %r807, %r808, %r1377;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r705,%r748,%r711,%r754}, {%r1817,%r1818}, {%f1081,%f1082,%f1083,%f1084};
+	mul.rn.f16x2 %r810, %r807, %r798;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1819, %r1820, %r1821, %r1822}, [%rd175+12288];
+	prmt.b32 	%r814, %r1829, %r1799, %r1798;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r607,%r650,%r613,%r656}, {%r1819,%r1820}, {%f1105,%f1106,%f1107,%f1108};
+	sub.rn.f16x2 %r813, %r814, %r1377;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r693,%r736,%r699,%r742}, {%r1819,%r1820}, {%f1113,%f1114,%f1115,%f1116};
+	mul.rn.f16x2 %r816, %r813, %r798;
 	// end inline asm
+	prmt.b32 	%r820, %r1829, %r1799, %r1800;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r619,%r662,%r625,%r668}, {%r1821,%r1822}, {%f1105,%f1106,%f1107,%f1108};
+	sub.rn.f16x2 %r819, %r820, %r1377;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r705,%r748,%r711,%r754}, {%r1821,%r1822}, {%f1113,%f1114,%f1115,%f1116};
+	mul.rn.f16x2 %r822, %r819, %r798;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1823, %r1824, %r1825, %r1826}, [%rd175+13312];
+	and.b32  	%r1831, %r1767, 1;
+	and.b32  	%r1832, %r3, 4;
+	bfi.b32 	%r1834, %r1831, %r94, 2, 1;
+	shl.b32 	%r1835, %r1834, 4;
+	or.b32  	%r1836, %r1777, %r1835;
+	cvt.u64.u32 	%rd217, %r1836;
+	add.s64 	%rd218, %rd130, %rd217;
+	ld.shared.v4.u32 	{%r1837, %r1838, %r1839, %r1840}, [%rd218];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r607,%r650,%r613,%r656}, {%r1823,%r1824}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r675,%r718,%r681,%r724}, {%r1837,%r1838}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r693,%r736,%r699,%r742}, {%r1823,%r1824}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r761,%r804,%r767,%r810}, {%r1837,%r1838}, {%f745,%f746,%f747,%f748};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r619,%r662,%r625,%r668}, {%r1825,%r1826}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r687,%r730,%r693,%r736}, {%r1839,%r1840}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r705,%r748,%r711,%r754}, {%r1825,%r1826}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r773,%r816,%r779,%r822}, {%r1839,%r1840}, {%f745,%f746,%f747,%f748};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1827, %r1828, %r1829, %r1830}, [%rd175+14336];
+	ld.shared.v4.u32 	{%r1841, %r1842, %r1843, %r1844}, [%rd218+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r607,%r650,%r613,%r656}, {%r1827,%r1828}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r675,%r718,%r681,%r724}, {%r1841,%r1842}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r693,%r736,%r699,%r742}, {%r1827,%r1828}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r761,%r804,%r767,%r810}, {%r1841,%r1842}, {%f777,%f778,%f779,%f780};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r619,%r662,%r625,%r668}, {%r1829,%r1830}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r687,%r730,%r693,%r736}, {%r1843,%r1844}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r705,%r748,%r711,%r754}, {%r1829,%r1830}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r773,%r816,%r779,%r822}, {%r1843,%r1844}, {%f777,%f778,%f779,%f780};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1831, %r1832, %r1833, %r1834}, [%rd175+15360];
+	ld.shared.v4.u32 	{%r1845, %r1846, %r1847, %r1848}, [%rd218+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r607,%r650,%r613,%r656}, {%r1831,%r1832}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r675,%r718,%r681,%r724}, {%r1845,%r1846}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r693,%r736,%r699,%r742}, {%r1831,%r1832}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r761,%r804,%r767,%r810}, {%r1845,%r1846}, {%f809,%f810,%f811,%f812};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r619,%r662,%r625,%r668}, {%r1833,%r1834}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r687,%r730,%r693,%r736}, {%r1847,%r1848}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r705,%r748,%r711,%r754}, {%r1833,%r1834}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r773,%r816,%r779,%r822}, {%r1847,%r1848}, {%f809,%f810,%f811,%f812};
 	// end inline asm
-	add.s32 	%r1835, %r1724, 18;
-	add.s32 	%r1836, %r1720, %r1718;
-	and.b32  	%r1837, %r1836, -4;
-	cvt.u64.u32 	%rd176, %r1837;
-	add.s64 	%rd177, %rd87, %rd176;
-	add.s32 	%r1838, %r1724, 20;
-	cvt.u64.u32 	%rd178, %r1838;
-	add.s64 	%rd179, %rd177, %rd178;
-	ld.shared.u32 	%r1142, [%rd179];
-	ld.shared.u32 	%r1143, [%rd179+4];
-	shl.b32 	%r1148, %r1836, 3;
+	ld.shared.v4.u32 	{%r1849, %r1850, %r1851, %r1852}, [%rd218+3072];
 	// begin inline asm
-	shf.r.wrap.b32 %r1141, %r1142, %r1143, %r1148;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r675,%r718,%r681,%r724}, {%r1849,%r1850}, {%f833,%f834,%f835,%f836};
 	// end inline asm
-	ld.shared.u32 	%r1146, [%rd179+4];
-	ld.shared.u32 	%r1147, [%rd179+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1145, %r1146, %r1147, %r1148;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r761,%r804,%r767,%r810}, {%r1849,%r1850}, {%f841,%f842,%f843,%f844};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1149, %r1141, %r1141, %r596;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r687,%r730,%r693,%r736}, {%r1851,%r1852}, {%f833,%f834,%f835,%f836};
 	// end inline asm
-	and.b32  	%r1839, %r1149, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1153, %r1145, %r1145, %r596;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r773,%r816,%r779,%r822}, {%r1851,%r1852}, {%f841,%f842,%f843,%f844};
 	// end inline asm
-	and.b32  	%r1840, %r1153, 252645135;
-	add.s32 	%r1841, %r1718, %r1835;
-	cvt.u64.u32 	%rd180, %r1841;
-	add.s64 	%rd181, %rd87, %rd180;
-	ld.shared.u16 	%r1159, [%rd181];
+	ld.shared.v4.u32 	{%r1853, %r1854, %r1855, %r1856}, [%rd218+4096];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1159; mov.b32 %r1157, {a, a}; mov.b32 %r1158, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r675,%r718,%r681,%r724}, {%r1853,%r1854}, {%f865,%f866,%f867,%f868};
 	// end inline asm
-	prmt.b32 	%r1161, %r1839, %r1730, %r1729;
 	// begin inline asm
-	sub.rn.f16x2 %r1160, %r1161, %r1309;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r761,%r804,%r767,%r810}, {%r1853,%r1854}, {%f873,%f874,%f875,%f876};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1163, %r1160, %r1157;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r687,%r730,%r693,%r736}, {%r1855,%r1856}, {%f865,%f866,%f867,%f868};
 	// end inline asm
-	prmt.b32 	%r1167, %r1839, %r1730, %r1731;
 	// begin inline asm
-	sub.rn.f16x2 %r1166, %r1167, %r1309;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r773,%r816,%r779,%r822}, {%r1855,%r1856}, {%f873,%f874,%f875,%f876};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1857, %r1858, %r1859, %r1860}, [%rd218+5120];
 	// begin inline asm
-	mul.rn.f16x2 %r1169, %r1166, %r1157;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r675,%r718,%r681,%r724}, {%r1857,%r1858}, {%f897,%f898,%f899,%f900};
 	// end inline asm
-	prmt.b32 	%r1173, %r1840, %r1730, %r1729;
 	// begin inline asm
-	sub.rn.f16x2 %r1172, %r1173, %r1309;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r761,%r804,%r767,%r810}, {%r1857,%r1858}, {%f905,%f906,%f907,%f908};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1175, %r1172, %r1157;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r687,%r730,%r693,%r736}, {%r1859,%r1860}, {%f897,%f898,%f899,%f900};
 	// end inline asm
-	prmt.b32 	%r1179, %r1840, %r1730, %r1731;
 	// begin inline asm
-	sub.rn.f16x2 %r1178, %r1179, %r1309;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r773,%r816,%r779,%r822}, {%r1859,%r1860}, {%f905,%f906,%f907,%f908};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1861, %r1862, %r1863, %r1864}, [%rd218+6144];
 	// begin inline asm
-	mul.rn.f16x2 %r1181, %r1178, %r1157;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r675,%r718,%r681,%r724}, {%r1861,%r1862}, {%f929,%f930,%f931,%f932};
 	// end inline asm
-	add.s32 	%r1842, %r1720, %r1736;
-	and.b32  	%r1843, %r1842, -4;
-	cvt.u64.u32 	%rd182, %r1843;
-	add.s64 	%rd183, %rd87, %rd182;
-	add.s64 	%rd184, %rd183, %rd178;
-	ld.shared.u32 	%r1185, [%rd184];
-	ld.shared.u32 	%r1186, [%rd184+4];
-	shl.b32 	%r1191, %r1842, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r1184, %r1185, %r1186, %r1191;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r761,%r804,%r767,%r810}, {%r1861,%r1862}, {%f937,%f938,%f939,%f940};
 	// end inline asm
-	ld.shared.u32 	%r1189, [%rd184+4];
-	ld.shared.u32 	%r1190, [%rd184+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1188, %r1189, %r1190, %r1191;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r687,%r730,%r693,%r736}, {%r1863,%r1864}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1192, %r1184, %r1184, %r596;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r773,%r816,%r779,%r822}, {%r1863,%r1864}, {%f937,%f938,%f939,%f940};
 	// end inline asm
-	and.b32  	%r1844, %r1192, 252645135;
+	ld.shared.v4.u32 	{%r1865, %r1866, %r1867, %r1868}, [%rd218+7168];
 	// begin inline asm
-	shf.r.wrap.b32 %r1196, %r1188, %r1188, %r596;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r675,%r718,%r681,%r724}, {%r1865,%r1866}, {%f961,%f962,%f963,%f964};
 	// end inline asm
-	and.b32  	%r1845, %r1196, 252645135;
-	add.s32 	%r1846, %r1736, %r1835;
-	cvt.u64.u32 	%rd185, %r1846;
-	add.s64 	%rd186, %rd87, %rd185;
-	ld.shared.u16 	%r1202, [%rd186];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1202; mov.b32 %r1200, {a, a}; mov.b32 %r1201, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r761,%r804,%r767,%r810}, {%r1865,%r1866}, {%f969,%f970,%f971,%f972};
 	// end inline asm
-	prmt.b32 	%r1204, %r1844, %r1730, %r1729;
 	// begin inline asm
-	sub.rn.f16x2 %r1203, %r1204, %r1309;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r687,%r730,%r693,%r736}, {%r1867,%r1868}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1206, %r1203, %r1200;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r773,%r816,%r779,%r822}, {%r1867,%r1868}, {%f969,%f970,%f971,%f972};
 	// end inline asm
-	prmt.b32 	%r1210, %r1844, %r1730, %r1731;
+	ld.shared.v4.u32 	{%r1869, %r1870, %r1871, %r1872}, [%rd218+8192];
 	// begin inline asm
-	sub.rn.f16x2 %r1209, %r1210, %r1309;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r675,%r718,%r681,%r724}, {%r1869,%r1870}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1212, %r1209, %r1200;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r761,%r804,%r767,%r810}, {%r1869,%r1870}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
-	prmt.b32 	%r1216, %r1845, %r1730, %r1729;
 	// begin inline asm
-	sub.rn.f16x2 %r1215, %r1216, %r1309;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r687,%r730,%r693,%r736}, {%r1871,%r1872}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1218, %r1215, %r1200;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r773,%r816,%r779,%r822}, {%r1871,%r1872}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
-	prmt.b32 	%r1222, %r1845, %r1730, %r1731;
+	ld.shared.v4.u32 	{%r1873, %r1874, %r1875, %r1876}, [%rd218+9216];
 	// begin inline asm
-	sub.rn.f16x2 %r1221, %r1222, %r1309;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r675,%r718,%r681,%r724}, {%r1873,%r1874}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1224, %r1221, %r1200;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r761,%r804,%r767,%r810}, {%r1873,%r1874}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
-	add.s32 	%r1847, %r1720, %r1746;
-	and.b32  	%r1848, %r1847, -4;
-	cvt.u64.u32 	%rd187, %r1848;
-	add.s64 	%rd188, %rd87, %rd187;
-	add.s64 	%rd189, %rd188, %rd178;
-	ld.shared.u32 	%r1228, [%rd189];
-	ld.shared.u32 	%r1229, [%rd189+4];
-	shl.b32 	%r1234, %r1847, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r1227, %r1228, %r1229, %r1234;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r687,%r730,%r693,%r736}, {%r1875,%r1876}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
-	ld.shared.u32 	%r1232, [%rd189+4];
-	ld.shared.u32 	%r1233, [%rd189+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1231, %r1232, %r1233, %r1234;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r773,%r816,%r779,%r822}, {%r1875,%r1876}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1877, %r1878, %r1879, %r1880}, [%rd218+10240];
 	// begin inline asm
-	shf.r.wrap.b32 %r1235, %r1227, %r1227, %r596;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r675,%r718,%r681,%r724}, {%r1877,%r1878}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
-	and.b32  	%r1849, %r1235, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1239, %r1231, %r1231, %r596;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r761,%r804,%r767,%r810}, {%r1877,%r1878}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
-	and.b32  	%r1850, %r1239, 252645135;
-	add.s32 	%r1851, %r1746, %r1835;
-	cvt.u64.u32 	%rd190, %r1851;
-	add.s64 	%rd191, %rd87, %rd190;
-	ld.shared.u16 	%r1245, [%rd191];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1245; mov.b32 %r1243, {a, a}; mov.b32 %r1244, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r687,%r730,%r693,%r736}, {%r1879,%r1880}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
-	prmt.b32 	%r1247, %r1849, %r1730, %r1729;
 	// begin inline asm
-	sub.rn.f16x2 %r1246, %r1247, %r1309;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r773,%r816,%r779,%r822}, {%r1879,%r1880}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1881, %r1882, %r1883, %r1884}, [%rd218+11264];
 	// begin inline asm
-	mul.rn.f16x2 %r1249, %r1246, %r1243;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r675,%r718,%r681,%r724}, {%r1881,%r1882}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
-	prmt.b32 	%r1253, %r1849, %r1730, %r1731;
 	// begin inline asm
-	sub.rn.f16x2 %r1252, %r1253, %r1309;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r761,%r804,%r767,%r810}, {%r1881,%r1882}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1255, %r1252, %r1243;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r687,%r730,%r693,%r736}, {%r1883,%r1884}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
-	prmt.b32 	%r1259, %r1850, %r1730, %r1729;
 	// begin inline asm
-	sub.rn.f16x2 %r1258, %r1259, %r1309;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r773,%r816,%r779,%r822}, {%r1883,%r1884}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1885, %r1886, %r1887, %r1888}, [%rd218+12288];
 	// begin inline asm
-	mul.rn.f16x2 %r1261, %r1258, %r1243;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r675,%r718,%r681,%r724}, {%r1885,%r1886}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
-	prmt.b32 	%r1265, %r1850, %r1730, %r1731;
 	// begin inline asm
-	sub.rn.f16x2 %r1264, %r1265, %r1309;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r761,%r804,%r767,%r810}, {%r1885,%r1886}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1267, %r1264, %r1243;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r687,%r730,%r693,%r736}, {%r1887,%r1888}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
-	add.s32 	%r1852, %r1720, %r1756;
-	and.b32  	%r1853, %r1852, -4;
-	cvt.u64.u32 	%rd192, %r1853;
-	add.s64 	%rd193, %rd87, %rd192;
-	add.s64 	%rd194, %rd193, %rd178;
-	ld.shared.u32 	%r1271, [%rd194];
-	ld.shared.u32 	%r1272, [%rd194+4];
-	shl.b32 	%r1277, %r1852, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r1270, %r1271, %r1272, %r1277;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r773,%r816,%r779,%r822}, {%r1887,%r1888}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
-	ld.shared.u32 	%r1275, [%rd194+4];
-	ld.shared.u32 	%r1276, [%rd194+8];
+	ld.shared.v4.u32 	{%r1889, %r1890, %r1891, %r1892}, [%rd218+13312];
 	// begin inline asm
-	shf.r.wrap.b32 %r1274, %r1275, %r1276, %r1277;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r675,%r718,%r681,%r724}, {%r1889,%r1890}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1278, %r1270, %r1270, %r596;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r761,%r804,%r767,%r810}, {%r1889,%r1890}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
-	and.b32  	%r1854, %r1278, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1282, %r1274, %r1274, %r596;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r687,%r730,%r693,%r736}, {%r1891,%r1892}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
-	and.b32  	%r1855, %r1282, 252645135;
-	add.s32 	%r1856, %r1756, %r1835;
-	cvt.u64.u32 	%rd195, %r1856;
-	add.s64 	%rd196, %rd87, %rd195;
-	ld.shared.u16 	%r1288, [%rd196];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1288; mov.b32 %r1286, {a, a}; mov.b32 %r1287, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r773,%r816,%r779,%r822}, {%r1891,%r1892}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
-	prmt.b32 	%r1290, %r1854, %r1730, %r1729;
+	ld.shared.v4.u32 	{%r1893, %r1894, %r1895, %r1896}, [%rd218+14336];
 	// begin inline asm
-	sub.rn.f16x2 %r1289, %r1290, %r1309;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r675,%r718,%r681,%r724}, {%r1893,%r1894}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1292, %r1289, %r1286;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r761,%r804,%r767,%r810}, {%r1893,%r1894}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
-	prmt.b32 	%r1296, %r1854, %r1730, %r1731;
 	// begin inline asm
-	sub.rn.f16x2 %r1295, %r1296, %r1309;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r687,%r730,%r693,%r736}, {%r1895,%r1896}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1298, %r1295, %r1286;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r773,%r816,%r779,%r822}, {%r1895,%r1896}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
-	prmt.b32 	%r1302, %r1855, %r1730, %r1729;
+	ld.shared.v4.u32 	{%r1897, %r1898, %r1899, %r1900}, [%rd218+15360];
 	// begin inline asm
-	sub.rn.f16x2 %r1301, %r1302, %r1309;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r675,%r718,%r681,%r724}, {%r1897,%r1898}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1304, %r1301, %r1286;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r761,%r804,%r767,%r810}, {%r1897,%r1898}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
-	prmt.b32 	%r1308, %r1855, %r1730, %r1731;
 	// begin inline asm
-	sub.rn.f16x2 %r1307, %r1308, %r1309;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r687,%r730,%r693,%r736}, {%r1899,%r1900}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1310, %r1307, %r1286;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r773,%r816,%r779,%r822}, {%r1899,%r1900}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
-	or.b32  	%r1857, %r52, 4;
-	xor.b32  	%r1858, %r1857, %r1767;
-	shl.b32 	%r1859, %r1858, 4;
-	or.b32  	%r1860, %r1708, %r1859;
-	cvt.u64.u32 	%rd197, %r1860;
-	add.s64 	%rd198, %rd87, %rd197;
-	ld.shared.v4.u32 	{%r1861, %r1862, %r1863, %r1864}, [%rd198];
+	add.s32 	%r1901, %r1793, 18;
+	add.s32 	%r1902, %r1789, %r1787;
+	and.b32  	%r1903, %r1902, -4;
+	cvt.u64.u32 	%rd219, %r1903;
+	add.s64 	%rd220, %rd130, %rd219;
+	add.s32 	%r1904, %r1793, 20;
+	cvt.u64.u32 	%rd221, %r1904;
+	add.s64 	%rd222, %rd220, %rd221;
+	ld.shared.u32 	%r1210, [%rd222];
+	ld.shared.u32 	%r1211, [%rd222+4];
+	shl.b32 	%r1216, %r1902, 3;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1163,%r1206,%r1169,%r1212}, {%r1861,%r1862}, {%f721,%f722,%f723,%f724};
+	shf.r.wrap.b32 %r1209, %r1210, %r1211, %r1216;
 	// end inline asm
+	ld.shared.u32 	%r1214, [%rd222+4];
+	ld.shared.u32 	%r1215, [%rd222+8];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1249,%r1292,%r1255,%r1298}, {%r1861,%r1862}, {%f729,%f730,%f731,%f732};
+	shf.r.wrap.b32 %r1213, %r1214, %r1215, %r1216;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1175,%r1218,%r1181,%r1224}, {%r1863,%r1864}, {%f721,%f722,%f723,%f724};
+	shf.r.wrap.b32 %r1217, %r1209, %r1209, %r664;
 	// end inline asm
+	and.b32  	%r1905, %r1217, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1261,%r1304,%r1267,%r1310}, {%r1863,%r1864}, {%f729,%f730,%f731,%f732};
+	shf.r.wrap.b32 %r1221, %r1213, %r1213, %r664;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1865, %r1866, %r1867, %r1868}, [%rd198+1024];
+	and.b32  	%r1906, %r1221, 252645135;
+	add.s32 	%r1907, %r1787, %r1901;
+	cvt.u64.u32 	%rd223, %r1907;
+	add.s64 	%rd224, %rd130, %rd223;
+	ld.shared.u16 	%r1227, [%rd224];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1163,%r1206,%r1169,%r1212}, {%r1865,%r1866}, {%f753,%f754,%f755,%f756};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1227; mov.b32 %r1225, {a, a}; mov.b32 %r1226, {b, b};}
 	// end inline asm
+	prmt.b32 	%r1229, %r1905, %r1799, %r1798;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1249,%r1292,%r1255,%r1298}, {%r1865,%r1866}, {%f761,%f762,%f763,%f764};
+	sub.rn.f16x2 %r1228, %r1229, %r1377;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1175,%r1218,%r1181,%r1224}, {%r1867,%r1868}, {%f753,%f754,%f755,%f756};
+	mul.rn.f16x2 %r1231, %r1228, %r1225;
 	// end inline asm
+	prmt.b32 	%r1235, %r1905, %r1799, %r1800;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1261,%r1304,%r1267,%r1310}, {%r1867,%r1868}, {%f761,%f762,%f763,%f764};
+	sub.rn.f16x2 %r1234, %r1235, %r1377;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1869, %r1870, %r1871, %r1872}, [%rd198+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1163,%r1206,%r1169,%r1212}, {%r1869,%r1870}, {%f785,%f786,%f787,%f788};
+	mul.rn.f16x2 %r1237, %r1234, %r1225;
 	// end inline asm
+	prmt.b32 	%r1241, %r1906, %r1799, %r1798;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1249,%r1292,%r1255,%r1298}, {%r1869,%r1870}, {%f793,%f794,%f795,%f796};
+	sub.rn.f16x2 %r1240, %r1241, %r1377;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1175,%r1218,%r1181,%r1224}, {%r1871,%r1872}, {%f785,%f786,%f787,%f788};
+	mul.rn.f16x2 %r1243, %r1240, %r1225;
 	// end inline asm
+	prmt.b32 	%r1247, %r1906, %r1799, %r1800;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1261,%r1304,%r1267,%r1310}, {%r1871,%r1872}, {%f793,%f794,%f795,%f796};
+	sub.rn.f16x2 %r1246, %r1247, %r1377;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1873, %r1874, %r1875, %r1876}, [%rd198+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1163,%r1206,%r1169,%r1212}, {%r1873,%r1874}, {%f817,%f818,%f819,%f820};
+	mul.rn.f16x2 %r1249, %r1246, %r1225;
 	// end inline asm
+	add.s32 	%r1908, %r1789, %r1805;
+	and.b32  	%r1909, %r1908, -4;
+	cvt.u64.u32 	%rd225, %r1909;
+	add.s64 	%rd226, %rd130, %rd225;
+	add.s64 	%rd227, %rd226, %rd221;
+	ld.shared.u32 	%r1253, [%rd227];
+	ld.shared.u32 	%r1254, [%rd227+4];
+	shl.b32 	%r1259, %r1908, 3;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1249,%r1292,%r1255,%r1298}, {%r1873,%r1874}, {%f825,%f826,%f827,%f828};
+	shf.r.wrap.b32 %r1252, %r1253, %r1254, %r1259;
 	// end inline asm
+	ld.shared.u32 	%r1257, [%rd227+4];
+	ld.shared.u32 	%r1258, [%rd227+8];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1175,%r1218,%r1181,%r1224}, {%r1875,%r1876}, {%f817,%f818,%f819,%f820};
+	shf.r.wrap.b32 %r1256, %r1257, %r1258, %r1259;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1261,%r1304,%r1267,%r1310}, {%r1875,%r1876}, {%f825,%f826,%f827,%f828};
+	shf.r.wrap.b32 %r1260, %r1252, %r1252, %r664;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1877, %r1878, %r1879, %r1880}, [%rd198+4096];
+	and.b32  	%r1910, %r1260, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1163,%r1206,%r1169,%r1212}, {%r1877,%r1878}, {%f849,%f850,%f851,%f852};
+	shf.r.wrap.b32 %r1264, %r1256, %r1256, %r664;
 	// end inline asm
+	and.b32  	%r1911, %r1264, 252645135;
+	add.s32 	%r1912, %r1805, %r1901;
+	cvt.u64.u32 	%rd228, %r1912;
+	add.s64 	%rd229, %rd130, %rd228;
+	ld.shared.u16 	%r1270, [%rd229];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1249,%r1292,%r1255,%r1298}, {%r1877,%r1878}, {%f857,%f858,%f859,%f860};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1270; mov.b32 %r1268, {a, a}; mov.b32 %r1269, {b, b};}
 	// end inline asm
+	prmt.b32 	%r1272, %r1910, %r1799, %r1798;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1175,%r1218,%r1181,%r1224}, {%r1879,%r1880}, {%f849,%f850,%f851,%f852};
+	sub.rn.f16x2 %r1271, %r1272, %r1377;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1261,%r1304,%r1267,%r1310}, {%r1879,%r1880}, {%f857,%f858,%f859,%f860};
+	mul.rn.f16x2 %r1274, %r1271, %r1268;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1881, %r1882, %r1883, %r1884}, [%rd198+5120];
+	prmt.b32 	%r1278, %r1910, %r1799, %r1800;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1163,%r1206,%r1169,%r1212}, {%r1881,%r1882}, {%f881,%f882,%f883,%f884};
+	sub.rn.f16x2 %r1277, %r1278, %r1377;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1249,%r1292,%r1255,%r1298}, {%r1881,%r1882}, {%f889,%f890,%f891,%f892};
+	mul.rn.f16x2 %r1280, %r1277, %r1268;
 	// end inline asm
+	prmt.b32 	%r1284, %r1911, %r1799, %r1798;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1175,%r1218,%r1181,%r1224}, {%r1883,%r1884}, {%f881,%f882,%f883,%f884};
+	sub.rn.f16x2 %r1283, %r1284, %r1377;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1261,%r1304,%r1267,%r1310}, {%r1883,%r1884}, {%f889,%f890,%f891,%f892};
+	mul.rn.f16x2 %r1286, %r1283, %r1268;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1885, %r1886, %r1887, %r1888}, [%rd198+6144];
+	prmt.b32 	%r1290, %r1911, %r1799, %r1800;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1163,%r1206,%r1169,%r1212}, {%r1885,%r1886}, {%f913,%f914,%f915,%f916};
+	sub.rn.f16x2 %r1289, %r1290, %r1377;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1249,%r1292,%r1255,%r1298}, {%r1885,%r1886}, {%f921,%f922,%f923,%f924};
+	mul.rn.f16x2 %r1292, %r1289, %r1268;
 	// end inline asm
+	add.s32 	%r1913, %r1789, %r1815;
+	and.b32  	%r1914, %r1913, -4;
+	cvt.u64.u32 	%rd230, %r1914;
+	add.s64 	%rd231, %rd130, %rd230;
+	add.s64 	%rd232, %rd231, %rd221;
+	ld.shared.u32 	%r1296, [%rd232];
+	ld.shared.u32 	%r1297, [%rd232+4];
+	shl.b32 	%r1302, %r1913, 3;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1175,%r1218,%r1181,%r1224}, {%r1887,%r1888}, {%f913,%f914,%f915,%f916};
+	shf.r.wrap.b32 %r1295, %r1296, %r1297, %r1302;
 	// end inline asm
+	ld.shared.u32 	%r1300, [%rd232+4];
+	ld.shared.u32 	%r1301, [%rd232+8];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1261,%r1304,%r1267,%r1310}, {%r1887,%r1888}, {%f921,%f922,%f923,%f924};
+	shf.r.wrap.b32 %r1299, %r1300, %r1301, %r1302;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1889, %r1890, %r1891, %r1892}, [%rd198+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1163,%r1206,%r1169,%r1212}, {%r1889,%r1890}, {%f945,%f946,%f947,%f948};
+	shf.r.wrap.b32 %r1303, %r1295, %r1295, %r664;
 	// end inline asm
+	and.b32  	%r1915, %r1303, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1249,%r1292,%r1255,%r1298}, {%r1889,%r1890}, {%f953,%f954,%f955,%f956};
+	shf.r.wrap.b32 %r1307, %r1299, %r1299, %r664;
 	// end inline asm
+	and.b32  	%r1916, %r1307, 252645135;
+	add.s32 	%r1917, %r1815, %r1901;
+	cvt.u64.u32 	%rd233, %r1917;
+	add.s64 	%rd234, %rd130, %rd233;
+	ld.shared.u16 	%r1313, [%rd234];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1175,%r1218,%r1181,%r1224}, {%r1891,%r1892}, {%f945,%f946,%f947,%f948};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1313; mov.b32 %r1311, {a, a}; mov.b32 %r1312, {b, b};}
 	// end inline asm
+	prmt.b32 	%r1315, %r1915, %r1799, %r1798;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1261,%r1304,%r1267,%r1310}, {%r1891,%r1892}, {%f953,%f954,%f955,%f956};
+	sub.rn.f16x2 %r1314, %r1315, %r1377;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1893, %r1894, %r1895, %r1896}, [%rd198+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1163,%r1206,%r1169,%r1212}, {%r1893,%r1894}, {%f977,%f978,%f979,%f980};
+	mul.rn.f16x2 %r1317, %r1314, %r1311;
 	// end inline asm
+	prmt.b32 	%r1321, %r1915, %r1799, %r1800;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1249,%r1292,%r1255,%r1298}, {%r1893,%r1894}, {%f985,%f986,%f987,%f988};
+	sub.rn.f16x2 %r1320, %r1321, %r1377;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1175,%r1218,%r1181,%r1224}, {%r1895,%r1896}, {%f977,%f978,%f979,%f980};
+	mul.rn.f16x2 %r1323, %r1320, %r1311;
 	// end inline asm
+	prmt.b32 	%r1327, %r1916, %r1799, %r1798;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1261,%r1304,%r1267,%r1310}, {%r1895,%r1896}, {%f985,%f986,%f987,%f988};
+	sub.rn.f16x2 %r1326, %r1327, %r1377;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1897, %r1898, %r1899, %r1900}, [%rd198+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1163,%r1206,%r1169,%r1212}, {%r1897,%r1898}, {%f1009,%f1010,%f1011,%f1012};
+	mul.rn.f16x2 %r1329, %r1326, %r1311;
 	// end inline asm
+	prmt.b32 	%r1333, %r1916, %r1799, %r1800;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1249,%r1292,%r1255,%r1298}, {%r1897,%r1898}, {%f1017,%f1018,%f1019,%f1020};
+	sub.rn.f16x2 %r1332, %r1333, %r1377;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1175,%r1218,%r1181,%r1224}, {%r1899,%r1900}, {%f1009,%f1010,%f1011,%f1012};
+	mul.rn.f16x2 %r1335, %r1332, %r1311;
 	// end inline asm
+	add.s32 	%r1918, %r1789, %r1825;
+	and.b32  	%r1919, %r1918, -4;
+	cvt.u64.u32 	%rd235, %r1919;
+	add.s64 	%rd236, %rd130, %rd235;
+	add.s64 	%rd237, %rd236, %rd221;
+	ld.shared.u32 	%r1339, [%rd237];
+	ld.shared.u32 	%r1340, [%rd237+4];
+	shl.b32 	%r1345, %r1918, 3;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1261,%r1304,%r1267,%r1310}, {%r1899,%r1900}, {%f1017,%f1018,%f1019,%f1020};
+	shf.r.wrap.b32 %r1338, %r1339, %r1340, %r1345;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1901, %r1902, %r1903, %r1904}, [%rd198+10240];
+	ld.shared.u32 	%r1343, [%rd237+4];
+	ld.shared.u32 	%r1344, [%rd237+8];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1163,%r1206,%r1169,%r1212}, {%r1901,%r1902}, {%f1041,%f1042,%f1043,%f1044};
+	shf.r.wrap.b32 %r1342, %r1343, %r1344, %r1345;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1249,%r1292,%r1255,%r1298}, {%r1901,%r1902}, {%f1049,%f1050,%f1051,%f1052};
+	shf.r.wrap.b32 %r1346, %r1338, %r1338, %r664;
 	// end inline asm
+	and.b32  	%r1920, %r1346, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1175,%r1218,%r1181,%r1224}, {%r1903,%r1904}, {%f1041,%f1042,%f1043,%f1044};
+	shf.r.wrap.b32 %r1350, %r1342, %r1342, %r664;
 	// end inline asm
+	and.b32  	%r1921, %r1350, 252645135;
+	add.s32 	%r1922, %r1825, %r1901;
+	cvt.u64.u32 	%rd238, %r1922;
+	add.s64 	%rd239, %rd130, %rd238;
+	ld.shared.u16 	%r1356, [%rd239];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1261,%r1304,%r1267,%r1310}, {%r1903,%r1904}, {%f1049,%f1050,%f1051,%f1052};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1356; mov.b32 %r1354, {a, a}; mov.b32 %r1355, {b, b};}
 	// end inline asm
-	ld.shared.v4.u32 	{%r1905, %r1906, %r1907, %r1908}, [%rd198+11264];
+	prmt.b32 	%r1358, %r1920, %r1799, %r1798;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1163,%r1206,%r1169,%r1212}, {%r1905,%r1906}, {%f1073,%f1074,%f1075,%f1076};
+	sub.rn.f16x2 %r1357, %r1358, %r1377;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1249,%r1292,%r1255,%r1298}, {%r1905,%r1906}, {%f1081,%f1082,%f1083,%f1084};
+	mul.rn.f16x2 %r1360, %r1357, %r1354;
 	// end inline asm
+	prmt.b32 	%r1364, %r1920, %r1799, %r1800;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1175,%r1218,%r1181,%r1224}, {%r1907,%r1908}, {%f1073,%f1074,%f1075,%f1076};
+	sub.rn.f16x2 %r1363, %r1364, %r1377;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1261,%r1304,%r1267,%r1310}, {%r1907,%r1908}, {%f1081,%f1082,%f1083,%f1084};
+	mul.rn.f16x2 %r1366, %r1363, %r1354;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1909, %r1910, %r1911, %r1912}, [%rd198+12288];
+	prmt.b32 	%r1370, %r1921, %r1799, %r1798;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1163,%r1206,%r1169,%r1212}, {%r1909,%r1910}, {%f1105,%f1106,%f1107,%f1108};
+	sub.rn.f16x2 %r1369, %r1370, %r1377;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1249,%r1292,%r1255,%r1298}, {%r1909,%r1910}, {%f1113,%f1114,%f1115,%f1116};
+	mul.rn.f16x2 %r1372, %r1369, %r1354;
 	// end inline asm
+	prmt.b32 	%r1376, %r1921, %r1799, %r1800;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1175,%r1218,%r1181,%r1224}, {%r1911,%r1912}, {%f1105,%f1106,%f1107,%f1108};
+	sub.rn.f16x2 %r1375, %r1376, %r1377;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1261,%r1304,%r1267,%r1310}, {%r1911,%r1912}, {%f1113,%f1114,%f1115,%f1116};
+	mul.rn.f16x2 %r1378, %r1375, %r1354;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1913, %r1914, %r1915, %r1916}, [%rd198+13312];
+	or.b32  	%r1923, %r94, 4;
+	xor.b32  	%r1924, %r1923, %r1832;
+	shl.b32 	%r1925, %r1924, 4;
+	or.b32  	%r1926, %r1777, %r1925;
+	cvt.u64.u32 	%rd240, %r1926;
+	add.s64 	%rd241, %rd130, %rd240;
+	ld.shared.v4.u32 	{%r1927, %r1928, %r1929, %r1930}, [%rd241];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1163,%r1206,%r1169,%r1212}, {%r1913,%r1914}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r1231,%r1274,%r1237,%r1280}, {%r1927,%r1928}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1249,%r1292,%r1255,%r1298}, {%r1913,%r1914}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r1317,%r1360,%r1323,%r1366}, {%r1927,%r1928}, {%f745,%f746,%f747,%f748};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1175,%r1218,%r1181,%r1224}, {%r1915,%r1916}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r1243,%r1286,%r1249,%r1292}, {%r1929,%r1930}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1261,%r1304,%r1267,%r1310}, {%r1915,%r1916}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r1329,%r1372,%r1335,%r1378}, {%r1929,%r1930}, {%f745,%f746,%f747,%f748};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1917, %r1918, %r1919, %r1920}, [%rd198+14336];
+	ld.shared.v4.u32 	{%r1931, %r1932, %r1933, %r1934}, [%rd241+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1163,%r1206,%r1169,%r1212}, {%r1917,%r1918}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r1231,%r1274,%r1237,%r1280}, {%r1931,%r1932}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1249,%r1292,%r1255,%r1298}, {%r1917,%r1918}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r1317,%r1360,%r1323,%r1366}, {%r1931,%r1932}, {%f777,%f778,%f779,%f780};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1175,%r1218,%r1181,%r1224}, {%r1919,%r1920}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r1243,%r1286,%r1249,%r1292}, {%r1933,%r1934}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1261,%r1304,%r1267,%r1310}, {%r1919,%r1920}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r1329,%r1372,%r1335,%r1378}, {%r1933,%r1934}, {%f777,%f778,%f779,%f780};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1921, %r1922, %r1923, %r1924}, [%rd198+15360];
+	ld.shared.v4.u32 	{%r1935, %r1936, %r1937, %r1938}, [%rd241+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1163,%r1206,%r1169,%r1212}, {%r1921,%r1922}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r1231,%r1274,%r1237,%r1280}, {%r1935,%r1936}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1249,%r1292,%r1255,%r1298}, {%r1921,%r1922}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r1317,%r1360,%r1323,%r1366}, {%r1935,%r1936}, {%f809,%f810,%f811,%f812};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1175,%r1218,%r1181,%r1224}, {%r1923,%r1924}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r1243,%r1286,%r1249,%r1292}, {%r1937,%r1938}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1261,%r1304,%r1267,%r1310}, {%r1923,%r1924}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r1329,%r1372,%r1335,%r1378}, {%r1937,%r1938}, {%f809,%f810,%f811,%f812};
 	// end inline asm
-	add.s32 	%r2052, %r2052, 1;
-	setp.lt.u32 	%p46, %r2052, %r49;
-	@%p46 bra 	$L__BB2_38;
+	ld.shared.v4.u32 	{%r1939, %r1940, %r1941, %r1942}, [%rd241+3072];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r1231,%r1274,%r1237,%r1280}, {%r1939,%r1940}, {%f833,%f834,%f835,%f836};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r1317,%r1360,%r1323,%r1366}, {%r1939,%r1940}, {%f841,%f842,%f843,%f844};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r1243,%r1286,%r1249,%r1292}, {%r1941,%r1942}, {%f833,%f834,%f835,%f836};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r1329,%r1372,%r1335,%r1378}, {%r1941,%r1942}, {%f841,%f842,%f843,%f844};
+	// end inline asm
+	ld.shared.v4.u32 	{%r1943, %r1944, %r1945, %r1946}, [%rd241+4096];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r1231,%r1274,%r1237,%r1280}, {%r1943,%r1944}, {%f865,%f866,%f867,%f868};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r1317,%r1360,%r1323,%r1366}, {%r1943,%r1944}, {%f873,%f874,%f875,%f876};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r1243,%r1286,%r1249,%r1292}, {%r1945,%r1946}, {%f865,%f866,%f867,%f868};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r1329,%r1372,%r1335,%r1378}, {%r1945,%r1946}, {%f873,%f874,%f875,%f876};
+	// end inline asm
+	ld.shared.v4.u32 	{%r1947, %r1948, %r1949, %r1950}, [%rd241+5120];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r1231,%r1274,%r1237,%r1280}, {%r1947,%r1948}, {%f897,%f898,%f899,%f900};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r1317,%r1360,%r1323,%r1366}, {%r1947,%r1948}, {%f905,%f906,%f907,%f908};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r1243,%r1286,%r1249,%r1292}, {%r1949,%r1950}, {%f897,%f898,%f899,%f900};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r1329,%r1372,%r1335,%r1378}, {%r1949,%r1950}, {%f905,%f906,%f907,%f908};
+	// end inline asm
+	ld.shared.v4.u32 	{%r1951, %r1952, %r1953, %r1954}, [%rd241+6144];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r1231,%r1274,%r1237,%r1280}, {%r1951,%r1952}, {%f929,%f930,%f931,%f932};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r1317,%r1360,%r1323,%r1366}, {%r1951,%r1952}, {%f937,%f938,%f939,%f940};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r1243,%r1286,%r1249,%r1292}, {%r1953,%r1954}, {%f929,%f930,%f931,%f932};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r1329,%r1372,%r1335,%r1378}, {%r1953,%r1954}, {%f937,%f938,%f939,%f940};
+	// end inline asm
+	ld.shared.v4.u32 	{%r1955, %r1956, %r1957, %r1958}, [%rd241+7168];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r1231,%r1274,%r1237,%r1280}, {%r1955,%r1956}, {%f961,%f962,%f963,%f964};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r1317,%r1360,%r1323,%r1366}, {%r1955,%r1956}, {%f969,%f970,%f971,%f972};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r1243,%r1286,%r1249,%r1292}, {%r1957,%r1958}, {%f961,%f962,%f963,%f964};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r1329,%r1372,%r1335,%r1378}, {%r1957,%r1958}, {%f969,%f970,%f971,%f972};
+	// end inline asm
+	ld.shared.v4.u32 	{%r1959, %r1960, %r1961, %r1962}, [%rd241+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r1231,%r1274,%r1237,%r1280}, {%r1959,%r1960}, {%f993,%f994,%f995,%f996};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r1317,%r1360,%r1323,%r1366}, {%r1959,%r1960}, {%f1001,%f1002,%f1003,%f1004};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r1243,%r1286,%r1249,%r1292}, {%r1961,%r1962}, {%f993,%f994,%f995,%f996};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r1329,%r1372,%r1335,%r1378}, {%r1961,%r1962}, {%f1001,%f1002,%f1003,%f1004};
+	// end inline asm
+	ld.shared.v4.u32 	{%r1963, %r1964, %r1965, %r1966}, [%rd241+9216];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r1231,%r1274,%r1237,%r1280}, {%r1963,%r1964}, {%f1025,%f1026,%f1027,%f1028};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r1317,%r1360,%r1323,%r1366}, {%r1963,%r1964}, {%f1033,%f1034,%f1035,%f1036};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r1243,%r1286,%r1249,%r1292}, {%r1965,%r1966}, {%f1025,%f1026,%f1027,%f1028};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r1329,%r1372,%r1335,%r1378}, {%r1965,%r1966}, {%f1033,%f1034,%f1035,%f1036};
+	// end inline asm
+	ld.shared.v4.u32 	{%r1967, %r1968, %r1969, %r1970}, [%rd241+10240];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r1231,%r1274,%r1237,%r1280}, {%r1967,%r1968}, {%f1057,%f1058,%f1059,%f1060};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r1317,%r1360,%r1323,%r1366}, {%r1967,%r1968}, {%f1065,%f1066,%f1067,%f1068};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r1243,%r1286,%r1249,%r1292}, {%r1969,%r1970}, {%f1057,%f1058,%f1059,%f1060};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r1329,%r1372,%r1335,%r1378}, {%r1969,%r1970}, {%f1065,%f1066,%f1067,%f1068};
+	// end inline asm
+	ld.shared.v4.u32 	{%r1971, %r1972, %r1973, %r1974}, [%rd241+11264];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r1231,%r1274,%r1237,%r1280}, {%r1971,%r1972}, {%f1089,%f1090,%f1091,%f1092};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r1317,%r1360,%r1323,%r1366}, {%r1971,%r1972}, {%f1097,%f1098,%f1099,%f1100};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r1243,%r1286,%r1249,%r1292}, {%r1973,%r1974}, {%f1089,%f1090,%f1091,%f1092};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r1329,%r1372,%r1335,%r1378}, {%r1973,%r1974}, {%f1097,%f1098,%f1099,%f1100};
+	// end inline asm
+	ld.shared.v4.u32 	{%r1975, %r1976, %r1977, %r1978}, [%rd241+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r1231,%r1274,%r1237,%r1280}, {%r1975,%r1976}, {%f1121,%f1122,%f1123,%f1124};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r1317,%r1360,%r1323,%r1366}, {%r1975,%r1976}, {%f1129,%f1130,%f1131,%f1132};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r1243,%r1286,%r1249,%r1292}, {%r1977,%r1978}, {%f1121,%f1122,%f1123,%f1124};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r1329,%r1372,%r1335,%r1378}, {%r1977,%r1978}, {%f1129,%f1130,%f1131,%f1132};
+	// end inline asm
+	ld.shared.v4.u32 	{%r1979, %r1980, %r1981, %r1982}, [%rd241+13312];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r1231,%r1274,%r1237,%r1280}, {%r1979,%r1980}, {%f1153,%f1154,%f1155,%f1156};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r1317,%r1360,%r1323,%r1366}, {%r1979,%r1980}, {%f1161,%f1162,%f1163,%f1164};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r1243,%r1286,%r1249,%r1292}, {%r1981,%r1982}, {%f1153,%f1154,%f1155,%f1156};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r1329,%r1372,%r1335,%r1378}, {%r1981,%r1982}, {%f1161,%f1162,%f1163,%f1164};
+	// end inline asm
+	ld.shared.v4.u32 	{%r1983, %r1984, %r1985, %r1986}, [%rd241+14336];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r1231,%r1274,%r1237,%r1280}, {%r1983,%r1984}, {%f1185,%f1186,%f1187,%f1188};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r1317,%r1360,%r1323,%r1366}, {%r1983,%r1984}, {%f1193,%f1194,%f1195,%f1196};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r1243,%r1286,%r1249,%r1292}, {%r1985,%r1986}, {%f1185,%f1186,%f1187,%f1188};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r1329,%r1372,%r1335,%r1378}, {%r1985,%r1986}, {%f1193,%f1194,%f1195,%f1196};
+	// end inline asm
+	ld.shared.v4.u32 	{%r1987, %r1988, %r1989, %r1990}, [%rd241+15360];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r1231,%r1274,%r1237,%r1280}, {%r1987,%r1988}, {%f1217,%f1218,%f1219,%f1220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r1317,%r1360,%r1323,%r1366}, {%r1987,%r1988}, {%f1225,%f1226,%f1227,%f1228};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r1243,%r1286,%r1249,%r1292}, {%r1989,%r1990}, {%f1217,%f1218,%f1219,%f1220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r1329,%r1372,%r1335,%r1378}, {%r1989,%r1990}, {%f1225,%f1226,%f1227,%f1228};
+	// end inline asm
+	add.s32 	%r2209, %r2209, 1;
+	setp.lt.u32 	%p61, %r2209, %r91;
+	@%p61 bra 	$L__BB2_66;
 
-$L__BB2_54:
-	mov.u32 	%r2034, %ctaid.z;
+$L__BB2_82:
+	mov.u32 	%r2166, %ctaid.z;
+	ld.param.u64 	%rd456, [product128_param_0+72];
+	ld.param.u32 	%r2165, [product128_param_0+88];
 	bar.sync 	0;
-	and.b32  	%r1927, %r6, 31;
-	prmt.b32 	%r1928, %r7, %r1927, 8452;
-	shl.b32 	%r1929, %r1928, 4;
-	cvt.u64.u32 	%rd42, %r1929;
-	add.s64 	%rd43, %rd87, %rd42;
-	shl.b32 	%r1930, %r6, 1;
-	and.b32  	%r113, %r1930, 6;
-	add.s32 	%r114, %r113, %r8;
-	mul.lo.s32 	%r115, %r264, %r2034;
-	st.shared.v4.f32 	[%rd43], {%f721, %f722, %f723, %f724};
-	st.shared.v4.f32 	[%rd43+512], {%f753, %f754, %f755, %f756};
-	st.shared.v4.f32 	[%rd43+1024], {%f785, %f786, %f787, %f788};
-	st.shared.v4.f32 	[%rd43+1536], {%f817, %f818, %f819, %f820};
-	st.shared.v4.f32 	[%rd43+2048], {%f849, %f850, %f851, %f852};
-	st.shared.v4.f32 	[%rd43+2560], {%f881, %f882, %f883, %f884};
-	st.shared.v4.f32 	[%rd43+3072], {%f913, %f914, %f915, %f916};
-	st.shared.v4.f32 	[%rd43+3584], {%f945, %f946, %f947, %f948};
-	@%p5 bra 	$L__BB2_65;
+	and.b32  	%r1993, %r3, 31;
+	prmt.b32 	%r1994, %r4, %r1993, 8452;
+	shl.b32 	%r1995, %r1994, 4;
+	cvt.u64.u32 	%rd65, %r1995;
+	add.s64 	%rd66, %rd130, %rd65;
+	shl.b32 	%r1996, %r3, 1;
+	and.b32  	%r1997, %r1996, 6;
+	add.s32 	%r155, %r2176, %r1997;
+	setp.eq.s32 	%p62, %r2165, 2;
+	setp.ne.s64 	%p63, %rd456, 0;
+	and.pred  	%p3, %p63, %p62;
+	mul.lo.s32 	%r156, %r275, %r2166;
+	st.shared.v4.f32 	[%rd66], {%f737, %f738, %f739, %f740};
+	st.shared.v4.f32 	[%rd66+512], {%f769, %f770, %f771, %f772};
+	st.shared.v4.f32 	[%rd66+1024], {%f801, %f802, %f803, %f804};
+	st.shared.v4.f32 	[%rd66+1536], {%f833, %f834, %f835, %f836};
+	st.shared.v4.f32 	[%rd66+2048], {%f865, %f866, %f867, %f868};
+	st.shared.v4.f32 	[%rd66+2560], {%f897, %f898, %f899, %f900};
+	st.shared.v4.f32 	[%rd66+3072], {%f929, %f930, %f931, %f932};
+	st.shared.v4.f32 	[%rd66+3584], {%f961, %f962, %f963, %f964};
+	@%p3 bra 	$L__BB2_105;
+	bra.uni 	$L__BB2_83;
 
-	mov.u32 	%r2054, 0;
-
-$L__BB2_56:
-	.pragma "nounroll";
-	shl.b32 	%r1933, %r2054, 5;
-	mul.wide.s32 	%rd200, %r1933, 16;
-	add.s64 	%rd44, %rd43, %rd200;
-	ld.shared.v4.f32 	{%f1729, %f1730, %f1731, %f1732}, [%rd44];
-	shl.b32 	%r1934, %r2054, 3;
-	add.s32 	%r117, %r114, %r1934;
-	setp.le.s32 	%p48, %r264, %r117;
-	setp.lt.s32 	%p49, %r2046, 1;
-	or.pred  	%p50, %p48, %p49;
-	@%p50 bra 	$L__BB2_58;
-
-	add.s32 	%r1935, %r117, %r115;
-	mad.lo.s32 	%r1936, %r1935, %r265, %r2045;
-	mul.f32 	%f1736, %f1729, 0f3D922278;
-	fma.rn.f32 	%f1737, %f1729, %f1736, 0f3FCC422A;
-	mul.f32 	%f1738, %f1729, %f1737;
-	setp.eq.s32 	%p51, %r266, 1;
-	selp.f32 	%f1739, %f1729, %f1738, %p51;
-	mul.f32 	%f1734, %f1739, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1733, %f1734;
-	// end inline asm
-	add.f32 	%f1740, %f1733, 0f3F800000;
-	div.approx.f32 	%f1741, %f1729, %f1740;
-	mul.f32 	%f1735, %f1731, %f1741;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs4, %f1735;
-	// end inline asm
-	mul.wide.u32 	%rd201, %r1936, 2;
-	add.s64 	%rd202, %rd3, %rd201;
-	st.global.u16 	[%rd202], %rs4;
-
-$L__BB2_58:
-	add.s32 	%r118, %r117, 1;
-	setp.le.s32 	%p53, %r264, %r118;
-	or.pred  	%p54, %p53, %p49;
-	@%p54 bra 	$L__BB2_60;
-
-	add.s32 	%r1937, %r118, %r115;
-	mad.lo.s32 	%r1938, %r1937, %r265, %r2045;
-	mul.f32 	%f1745, %f1730, 0f3D922278;
-	fma.rn.f32 	%f1746, %f1730, %f1745, 0f3FCC422A;
-	mul.f32 	%f1747, %f1730, %f1746;
-	setp.eq.s32 	%p55, %r266, 1;
-	selp.f32 	%f1748, %f1730, %f1747, %p55;
-	mul.f32 	%f1743, %f1748, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1742, %f1743;
-	// end inline asm
-	add.f32 	%f1749, %f1742, 0f3F800000;
-	div.approx.f32 	%f1750, %f1730, %f1749;
-	mul.f32 	%f1744, %f1732, %f1750;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs5, %f1744;
-	// end inline asm
-	mul.wide.u32 	%rd203, %r1938, 2;
-	add.s64 	%rd204, %rd3, %rd203;
-	st.global.u16 	[%rd204], %rs5;
-
-$L__BB2_60:
-	ld.shared.v4.f32 	{%f1751, %f1752, %f1753, %f1754}, [%rd44+512];
-	add.s32 	%r119, %r117, 8;
-	setp.le.s32 	%p57, %r264, %r119;
-	or.pred  	%p58, %p57, %p49;
-	@%p58 bra 	$L__BB2_62;
-
-	add.s32 	%r1941, %r119, %r115;
-	mad.lo.s32 	%r1942, %r1941, %r265, %r2045;
-	mul.f32 	%f1758, %f1751, 0f3D922278;
-	fma.rn.f32 	%f1759, %f1751, %f1758, 0f3FCC422A;
-	mul.f32 	%f1760, %f1751, %f1759;
-	setp.eq.s32 	%p59, %r266, 1;
-	selp.f32 	%f1761, %f1751, %f1760, %p59;
-	mul.f32 	%f1756, %f1761, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1755, %f1756;
-	// end inline asm
-	add.f32 	%f1762, %f1755, 0f3F800000;
-	div.approx.f32 	%f1763, %f1751, %f1762;
-	mul.f32 	%f1757, %f1753, %f1763;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs6, %f1757;
-	// end inline asm
-	mul.wide.u32 	%rd205, %r1942, 2;
-	add.s64 	%rd206, %rd3, %rd205;
-	st.global.u16 	[%rd206], %rs6;
-
-$L__BB2_62:
-	add.s32 	%r120, %r119, 1;
-	setp.le.s32 	%p61, %r264, %r120;
-	or.pred  	%p62, %p61, %p49;
-	@%p62 bra 	$L__BB2_64;
-
-	add.s32 	%r1943, %r120, %r115;
-	mad.lo.s32 	%r1944, %r1943, %r265, %r2045;
-	mul.f32 	%f1767, %f1752, 0f3D922278;
-	fma.rn.f32 	%f1768, %f1752, %f1767, 0f3FCC422A;
-	mul.f32 	%f1769, %f1752, %f1768;
-	setp.eq.s32 	%p63, %r266, 1;
-	selp.f32 	%f1770, %f1752, %f1769, %p63;
-	mul.f32 	%f1765, %f1770, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1764, %f1765;
-	// end inline asm
-	add.f32 	%f1771, %f1764, 0f3F800000;
-	div.approx.f32 	%f1772, %f1752, %f1771;
-	mul.f32 	%f1766, %f1754, %f1772;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs7, %f1766;
-	// end inline asm
-	mul.wide.u32 	%rd207, %r1944, 2;
-	add.s64 	%rd208, %rd3, %rd207;
-	st.global.u16 	[%rd208], %rs7;
-
-$L__BB2_64:
-	add.s32 	%r2054, %r2054, 2;
-	setp.eq.s32 	%p64, %r2054, 8;
-	@%p64 bra 	$L__BB2_79;
-	bra.uni 	$L__BB2_56;
-
-$L__BB2_65:
-	add.s32 	%r1946, %r113, %r115;
-	add.s32 	%r1947, %r1946, %r8;
-	add.s32 	%r1948, %r1947, 1;
-	mad.lo.s32 	%r1949, %r265, %r1948, %r2045;
-	add.s32 	%r2059, %r1949, 8;
-	mov.u32 	%r2060, 8;
-	shl.b32 	%r123, %r265, 4;
-	mad.lo.s32 	%r1950, %r265, %r1947, %r2045;
-	add.s32 	%r2058, %r1950, 8;
-	add.s32 	%r1951, %r1947, 9;
-	mad.lo.s32 	%r2057, %r265, %r1951, %r2045;
-	add.s32 	%r1952, %r1947, 8;
-	mad.lo.s32 	%r2055, %r265, %r1952, %r2045;
-	add.s64 	%rd319, %rd43, 512;
-	mov.u32 	%r2056, %r114;
-
-$L__BB2_66:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1773, %f1774, %f1775, %f1776}, [%rd319+-512];
-	setp.le.s32 	%p65, %r264, %r2056;
-	setp.lt.s32 	%p66, %r2046, 1;
-	or.pred  	%p67, %p65, %p66;
-	@%p67 bra 	$L__BB2_69;
-
-	setp.lt.s32 	%p68, %r2046, 9;
-	add.s32 	%r1953, %r2058, -8;
-	mul.wide.u32 	%rd211, %r1953, 4;
-	add.s64 	%rd212, %rd3, %rd211;
-	st.global.f32 	[%rd212], %f1773;
-	@%p68 bra 	$L__BB2_69;
-
-	mul.wide.u32 	%rd213, %r2058, 4;
-	add.s64 	%rd214, %rd3, %rd213;
-	st.global.f32 	[%rd214], %f1775;
-
-$L__BB2_69:
-	add.s32 	%r1954, %r2056, 1;
-	setp.le.s32 	%p70, %r264, %r1954;
-	or.pred  	%p71, %p70, %p66;
-	@%p71 bra 	$L__BB2_72;
-
-	setp.lt.s32 	%p72, %r2046, 9;
-	add.s32 	%r1955, %r2059, -8;
-	mul.wide.u32 	%rd215, %r1955, 4;
-	add.s64 	%rd216, %rd3, %rd215;
-	st.global.f32 	[%rd216], %f1774;
-	@%p72 bra 	$L__BB2_72;
-
-	mul.wide.u32 	%rd217, %r2059, 4;
-	add.s64 	%rd218, %rd3, %rd217;
-	st.global.f32 	[%rd218], %f1776;
-
-$L__BB2_72:
-	ld.shared.v4.f32 	{%f1777, %f1778, %f1779, %f1780}, [%rd319];
-	add.s32 	%r1956, %r2056, 8;
-	setp.le.s32 	%p74, %r264, %r1956;
-	or.pred  	%p75, %p74, %p66;
-	@%p75 bra 	$L__BB2_75;
-
-	setp.lt.s32 	%p76, %r2046, 9;
-	mul.wide.u32 	%rd219, %r2055, 4;
-	add.s64 	%rd220, %rd3, %rd219;
-	st.global.f32 	[%rd220], %f1777;
-	@%p76 bra 	$L__BB2_75;
-
-	add.s32 	%r1957, %r2055, 8;
-	mul.wide.u32 	%rd221, %r1957, 4;
-	add.s64 	%rd222, %rd3, %rd221;
-	st.global.f32 	[%rd222], %f1779;
-
-$L__BB2_75:
-	add.s32 	%r1958, %r2056, 9;
-	setp.le.s32 	%p78, %r264, %r1958;
-	or.pred  	%p79, %p78, %p66;
-	@%p79 bra 	$L__BB2_78;
-
-	setp.lt.s32 	%p80, %r2046, 9;
-	mul.wide.u32 	%rd223, %r2057, 4;
-	add.s64 	%rd224, %rd3, %rd223;
-	st.global.f32 	[%rd224], %f1778;
-	@%p80 bra 	$L__BB2_78;
-
-	add.s32 	%r1959, %r2057, 8;
-	mul.wide.u32 	%rd225, %r1959, 4;
-	add.s64 	%rd226, %rd3, %rd225;
-	st.global.f32 	[%rd226], %f1780;
-
-$L__BB2_78:
-	add.s32 	%r2060, %r2060, 16;
-	add.s32 	%r2059, %r2059, %r123;
-	add.s32 	%r2058, %r2058, %r123;
-	add.s32 	%r2057, %r2057, %r123;
-	add.s32 	%r2056, %r2056, 16;
-	add.s32 	%r2055, %r2055, %r123;
-	add.s64 	%rd319, %rd319, 1024;
-	setp.ne.s32 	%p81, %r2060, 72;
-	@%p81 bra 	$L__BB2_66;
-
-$L__BB2_79:
-	st.shared.v4.f32 	[%rd43], {%f977, %f978, %f979, %f980};
-	st.shared.v4.f32 	[%rd43+512], {%f1009, %f1010, %f1011, %f1012};
-	st.shared.v4.f32 	[%rd43+1024], {%f1041, %f1042, %f1043, %f1044};
-	st.shared.v4.f32 	[%rd43+1536], {%f1073, %f1074, %f1075, %f1076};
-	st.shared.v4.f32 	[%rd43+2048], {%f1105, %f1106, %f1107, %f1108};
-	st.shared.v4.f32 	[%rd43+2560], {%f1137, %f1138, %f1139, %f1140};
-	st.shared.v4.f32 	[%rd43+3072], {%f1169, %f1170, %f1171, %f1172};
-	st.shared.v4.f32 	[%rd43+3584], {%f1201, %f1202, %f1203, %f1204};
-	@%p5 bra 	$L__BB2_90;
-
-	add.s32 	%r1961, %r113, %r115;
-	add.s32 	%r1962, %r1961, %r8;
-	add.s32 	%r1963, %r1962, 73;
-	mad.lo.s32 	%r2065, %r265, %r1963, %r2045;
-	shl.b32 	%r140, %r265, 4;
-	add.s32 	%r2064, %r114, 73;
-	add.s32 	%r1964, %r1962, 72;
-	mad.lo.s32 	%r2063, %r265, %r1964, %r2045;
-	add.s32 	%r1965, %r1962, 65;
-	mad.lo.s32 	%r2062, %r265, %r1965, %r2045;
-	add.s32 	%r1966, %r1962, 64;
-	mov.u32 	%r2066, 64;
-	mad.lo.s32 	%r2061, %r265, %r1966, %r2045;
-	add.s64 	%rd320, %rd43, 512;
-
-$L__BB2_81:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1781, %f1782, %f1783, %f1784}, [%rd320+-512];
-	add.s32 	%r1967, %r114, %r2066;
-	setp.le.s32 	%p83, %r264, %r1967;
-	setp.lt.s32 	%p84, %r2046, 1;
-	or.pred  	%p85, %p83, %p84;
-	@%p85 bra 	$L__BB2_83;
-
-	mul.f32 	%f1788, %f1781, 0f3D922278;
-	fma.rn.f32 	%f1789, %f1781, %f1788, 0f3FCC422A;
-	mul.f32 	%f1790, %f1781, %f1789;
-	setp.eq.s32 	%p86, %r266, 1;
-	selp.f32 	%f1791, %f1781, %f1790, %p86;
-	mul.f32 	%f1786, %f1791, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1785, %f1786;
-	// end inline asm
-	add.f32 	%f1792, %f1785, 0f3F800000;
-	div.approx.f32 	%f1793, %f1781, %f1792;
-	mul.f32 	%f1787, %f1783, %f1793;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs8, %f1787;
-	// end inline asm
-	mul.wide.u32 	%rd229, %r2061, 2;
-	add.s64 	%rd230, %rd3, %rd229;
-	st.global.u16 	[%rd230], %rs8;
-
-$L__BB2_83:
-	add.s32 	%r1968, %r2064, -8;
-	setp.le.s32 	%p88, %r264, %r1968;
-	or.pred  	%p89, %p88, %p84;
-	@%p89 bra 	$L__BB2_85;
-
-	mul.f32 	%f1797, %f1782, 0f3D922278;
-	fma.rn.f32 	%f1798, %f1782, %f1797, 0f3FCC422A;
-	mul.f32 	%f1799, %f1782, %f1798;
-	setp.eq.s32 	%p90, %r266, 1;
-	selp.f32 	%f1800, %f1782, %f1799, %p90;
-	mul.f32 	%f1795, %f1800, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1794, %f1795;
-	// end inline asm
-	add.f32 	%f1801, %f1794, 0f3F800000;
-	div.approx.f32 	%f1802, %f1782, %f1801;
-	mul.f32 	%f1796, %f1784, %f1802;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs9, %f1796;
-	// end inline asm
-	mul.wide.u32 	%rd231, %r2062, 2;
-	add.s64 	%rd232, %rd3, %rd231;
-	st.global.u16 	[%rd232], %rs9;
-
-$L__BB2_85:
-	ld.shared.v4.f32 	{%f1803, %f1804, %f1805, %f1806}, [%rd320];
-	add.s32 	%r1969, %r2064, -1;
-	setp.le.s32 	%p92, %r264, %r1969;
-	or.pred  	%p93, %p92, %p84;
-	@%p93 bra 	$L__BB2_87;
-
-	mul.f32 	%f1810, %f1803, 0f3D922278;
-	fma.rn.f32 	%f1811, %f1803, %f1810, 0f3FCC422A;
-	mul.f32 	%f1812, %f1803, %f1811;
-	setp.eq.s32 	%p94, %r266, 1;
-	selp.f32 	%f1813, %f1803, %f1812, %p94;
-	mul.f32 	%f1808, %f1813, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1807, %f1808;
-	// end inline asm
-	add.f32 	%f1814, %f1807, 0f3F800000;
-	div.approx.f32 	%f1815, %f1803, %f1814;
-	mul.f32 	%f1809, %f1805, %f1815;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs10, %f1809;
-	// end inline asm
-	mul.wide.u32 	%rd233, %r2063, 2;
-	add.s64 	%rd234, %rd3, %rd233;
-	st.global.u16 	[%rd234], %rs10;
-
-$L__BB2_87:
-	setp.le.s32 	%p96, %r264, %r2064;
-	or.pred  	%p97, %p96, %p84;
-	@%p97 bra 	$L__BB2_89;
-
-	mul.f32 	%f1819, %f1804, 0f3D922278;
-	fma.rn.f32 	%f1820, %f1804, %f1819, 0f3FCC422A;
-	mul.f32 	%f1821, %f1804, %f1820;
-	setp.eq.s32 	%p98, %r266, 1;
-	selp.f32 	%f1822, %f1804, %f1821, %p98;
-	mul.f32 	%f1817, %f1822, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1816, %f1817;
-	// end inline asm
-	add.f32 	%f1823, %f1816, 0f3F800000;
-	div.approx.f32 	%f1824, %f1804, %f1823;
-	mul.f32 	%f1818, %f1806, %f1824;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs11, %f1818;
-	// end inline asm
-	mul.wide.u32 	%rd235, %r2065, 2;
-	add.s64 	%rd236, %rd3, %rd235;
-	st.global.u16 	[%rd236], %rs11;
-
-$L__BB2_89:
-	add.s32 	%r2066, %r2066, 16;
-	add.s32 	%r2065, %r2065, %r140;
-	add.s32 	%r2064, %r2064, 16;
-	add.s32 	%r2063, %r2063, %r140;
-	add.s32 	%r2062, %r2062, %r140;
-	add.s32 	%r2061, %r2061, %r140;
-	add.s64 	%rd320, %rd320, 1024;
-	setp.eq.s32 	%p99, %r2066, 128;
-	@%p99 bra 	$L__BB2_104;
-	bra.uni 	$L__BB2_81;
-
-$L__BB2_90:
-	add.s32 	%r1971, %r113, %r115;
-	add.s32 	%r1972, %r1971, %r8;
-	add.s32 	%r1973, %r1972, 73;
-	mad.lo.s32 	%r1974, %r265, %r1973, %r2045;
-	add.s32 	%r2071, %r1974, 8;
-	shl.b32 	%r158, %r265, 4;
-	add.s32 	%r1975, %r1972, 72;
-	mad.lo.s32 	%r1976, %r265, %r1975, %r2045;
-	add.s32 	%r2070, %r1976, 8;
-	add.s32 	%r1977, %r1972, 65;
-	mad.lo.s32 	%r2069, %r265, %r1977, %r2045;
-	add.s32 	%r2068, %r114, 65;
-	add.s32 	%r1978, %r1972, 64;
-	mov.u32 	%r2072, 64;
-	mad.lo.s32 	%r2067, %r265, %r1978, %r2045;
-	add.s64 	%rd321, %rd43, 512;
-
-$L__BB2_91:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1825, %f1826, %f1827, %f1828}, [%rd321+-512];
-	add.s32 	%r1979, %r114, %r2072;
-	setp.le.s32 	%p100, %r264, %r1979;
-	setp.lt.s32 	%p101, %r2046, 1;
-	or.pred  	%p102, %p100, %p101;
-	@%p102 bra 	$L__BB2_94;
-
-	setp.lt.s32 	%p103, %r2046, 9;
-	mul.wide.u32 	%rd239, %r2067, 4;
-	add.s64 	%rd240, %rd3, %rd239;
-	st.global.f32 	[%rd240], %f1825;
-	@%p103 bra 	$L__BB2_94;
-
-	add.s32 	%r1980, %r2067, 8;
-	mul.wide.u32 	%rd241, %r1980, 4;
-	add.s64 	%rd242, %rd3, %rd241;
-	st.global.f32 	[%rd242], %f1827;
-
-$L__BB2_94:
-	setp.le.s32 	%p105, %r264, %r2068;
-	or.pred  	%p106, %p105, %p101;
-	@%p106 bra 	$L__BB2_97;
-
-	setp.lt.s32 	%p107, %r2046, 9;
-	mul.wide.u32 	%rd243, %r2069, 4;
-	add.s64 	%rd244, %rd3, %rd243;
-	st.global.f32 	[%rd244], %f1826;
-	@%p107 bra 	$L__BB2_97;
-
-	add.s32 	%r1981, %r2069, 8;
-	mul.wide.u32 	%rd245, %r1981, 4;
-	add.s64 	%rd246, %rd3, %rd245;
-	st.global.f32 	[%rd246], %f1828;
-
-$L__BB2_97:
-	ld.shared.v4.f32 	{%f1829, %f1830, %f1831, %f1832}, [%rd321];
-	add.s32 	%r1982, %r2068, 7;
-	setp.le.s32 	%p109, %r264, %r1982;
-	or.pred  	%p110, %p109, %p101;
-	@%p110 bra 	$L__BB2_100;
-
-	setp.lt.s32 	%p111, %r2046, 9;
-	add.s32 	%r1983, %r2070, -8;
-	mul.wide.u32 	%rd247, %r1983, 4;
-	add.s64 	%rd248, %rd3, %rd247;
-	st.global.f32 	[%rd248], %f1829;
-	@%p111 bra 	$L__BB2_100;
-
-	mul.wide.u32 	%rd249, %r2070, 4;
-	add.s64 	%rd250, %rd3, %rd249;
-	st.global.f32 	[%rd250], %f1831;
-
-$L__BB2_100:
-	add.s32 	%r1984, %r2068, 8;
-	setp.le.s32 	%p113, %r264, %r1984;
-	or.pred  	%p114, %p113, %p101;
-	@%p114 bra 	$L__BB2_103;
-
-	setp.lt.s32 	%p115, %r2046, 9;
-	add.s32 	%r1985, %r2071, -8;
-	mul.wide.u32 	%rd251, %r1985, 4;
-	add.s64 	%rd252, %rd3, %rd251;
-	st.global.f32 	[%rd252], %f1830;
-	@%p115 bra 	$L__BB2_103;
-
-	mul.wide.u32 	%rd253, %r2071, 4;
-	add.s64 	%rd254, %rd3, %rd253;
-	st.global.f32 	[%rd254], %f1832;
-
-$L__BB2_103:
-	add.s32 	%r2072, %r2072, 16;
-	add.s32 	%r2071, %r2071, %r158;
-	add.s32 	%r2070, %r2070, %r158;
-	add.s32 	%r2069, %r2069, %r158;
-	add.s32 	%r2068, %r2068, 16;
-	add.s32 	%r2067, %r2067, %r158;
-	add.s64 	%rd321, %rd321, 1024;
-	setp.ne.s32 	%p116, %r2072, 128;
-	@%p116 bra 	$L__BB2_91;
-
-$L__BB2_104:
-	st.shared.v4.f32 	[%rd43], {%f729, %f730, %f731, %f732};
-	st.shared.v4.f32 	[%rd43+512], {%f761, %f762, %f763, %f764};
-	st.shared.v4.f32 	[%rd43+1024], {%f793, %f794, %f795, %f796};
-	st.shared.v4.f32 	[%rd43+1536], {%f825, %f826, %f827, %f828};
-	st.shared.v4.f32 	[%rd43+2048], {%f857, %f858, %f859, %f860};
-	st.shared.v4.f32 	[%rd43+2560], {%f889, %f890, %f891, %f892};
-	st.shared.v4.f32 	[%rd43+3072], {%f921, %f922, %f923, %f924};
-	st.shared.v4.f32 	[%rd43+3584], {%f953, %f954, %f955, %f956};
-	@%p5 bra 	$L__BB2_115;
-
-	add.s32 	%r1987, %r113, %r115;
-	add.s32 	%r1988, %r1987, %r8;
-	add.s32 	%r1989, %r1988, 9;
-	mad.lo.s32 	%r2077, %r265, %r1989, %r2047;
-	shl.b32 	%r176, %r265, 4;
-	add.s32 	%r1990, %r1988, 8;
-	mov.u32 	%r2078, 8;
-	mad.lo.s32 	%r2076, %r265, %r1990, %r2047;
-	add.s64 	%rd322, %rd43, 512;
-	add.s32 	%r1991, %r1988, 1;
-	mad.lo.s32 	%r2075, %r265, %r1991, %r2047;
-	mad.lo.s32 	%r2074, %r265, %r1988, %r2047;
-	mov.u32 	%r2073, %r114;
+$L__BB2_105:
+	mov.u32 	%r2212, 0;
 
 $L__BB2_106:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1833, %f1834, %f1835, %f1836}, [%rd322+-512];
-	setp.le.s32 	%p118, %r264, %r2073;
-	setp.lt.s32 	%p119, %r2048, 1;
-	or.pred  	%p120, %p118, %p119;
-	@%p120 bra 	$L__BB2_108;
+	shl.b32 	%r2013, %r2212, 5;
+	mul.wide.s32 	%rd268, %r2013, 16;
+	add.s64 	%rd68, %rd66, %rd268;
+	ld.shared.v4.f32 	{%f1789, %f1790, %f1791, %f1792}, [%rd68];
+	shl.b32 	%r2014, %r2212, 3;
+	add.s32 	%r168, %r155, %r2014;
+	setp.ge.s32 	%p89, %r168, %r2177;
+	setp.lt.s32 	%p90, %r2203, 1;
+	or.pred  	%p91, %p89, %p90;
+	mul.wide.s32 	%rd269, %r168, 8;
+	add.s64 	%rd69, %rd4, %rd269;
+	@%p91 bra 	$L__BB2_111;
 
-	mul.f32 	%f1840, %f1833, 0f3D922278;
-	fma.rn.f32 	%f1841, %f1833, %f1840, 0f3FCC422A;
-	mul.f32 	%f1842, %f1833, %f1841;
-	setp.eq.s32 	%p121, %r266, 1;
-	selp.f32 	%f1843, %f1833, %f1842, %p121;
-	mul.f32 	%f1838, %f1843, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1837, %f1838;
-	// end inline asm
-	add.f32 	%f1844, %f1837, 0f3F800000;
-	div.approx.f32 	%f1845, %f1833, %f1844;
-	mul.f32 	%f1839, %f1835, %f1845;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs12, %f1839;
-	// end inline asm
-	mul.wide.u32 	%rd257, %r2074, 2;
-	add.s64 	%rd258, %rd3, %rd257;
-	st.global.u16 	[%rd258], %rs12;
+	ld.global.v2.u32 	{%r2015, %r2016}, [%rd69];
+	mov.b32 	%f397, %r2016;
+	add.s32 	%r2019, %r2015, %r156;
+	mad.lo.s32 	%r169, %r2019, %r276, %r2202;
+	@%p12 bra 	$L__BB2_109;
 
-$L__BB2_108:
-	add.s32 	%r1992, %r2073, 1;
-	setp.le.s32 	%p123, %r264, %r1992;
-	or.pred  	%p124, %p123, %p119;
-	@%p124 bra 	$L__BB2_110;
+	mul.f32 	%f1796, %f1789, 0f3D922278;
+	fma.rn.f32 	%f1797, %f1789, %f1796, 0f3FCC422A;
+	mul.f32 	%f1798, %f1789, %f1797;
+	setp.eq.s32 	%p93, %r277, 1;
+	selp.f32 	%f1799, %f1789, %f1798, %p93;
+	mul.f32 	%f1794, %f1799, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1793, %f1794;
+	// end inline asm
+	add.f32 	%f1800, %f1793, 0f3F800000;
+	div.approx.f32 	%f1801, %f1789, %f1800;
+	mul.f32 	%f1795, %f1791, %f1801;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs22, %f1795;
+	// end inline asm
+	mul.wide.u32 	%rd270, %r169, 2;
+	add.s64 	%rd271, %rd1, %rd270;
+	st.global.u16 	[%rd271], %rs22;
+	bra.uni 	$L__BB2_111;
 
-	mul.f32 	%f1849, %f1834, 0f3D922278;
-	fma.rn.f32 	%f1850, %f1834, %f1849, 0f3FCC422A;
-	mul.f32 	%f1851, %f1834, %f1850;
-	setp.eq.s32 	%p125, %r266, 1;
-	selp.f32 	%f1852, %f1834, %f1851, %p125;
-	mul.f32 	%f1847, %f1852, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1846, %f1847;
-	// end inline asm
-	add.f32 	%f1853, %f1846, 0f3F800000;
-	div.approx.f32 	%f1854, %f1834, %f1853;
-	mul.f32 	%f1848, %f1836, %f1854;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs13, %f1848;
-	// end inline asm
-	mul.wide.u32 	%rd259, %r2075, 2;
-	add.s64 	%rd260, %rd3, %rd259;
-	st.global.u16 	[%rd260], %rs13;
+$L__BB2_109:
+	setp.lt.s32 	%p94, %r2203, 9;
+	mul.wide.u32 	%rd272, %r169, 4;
+	add.s64 	%rd273, %rd1, %rd272;
+	mul.f32 	%f1802, %f1789, %f397;
+	st.global.f32 	[%rd273], %f1802;
+	@%p94 bra 	$L__BB2_111;
 
-$L__BB2_110:
-	ld.shared.v4.f32 	{%f1855, %f1856, %f1857, %f1858}, [%rd322];
-	add.s32 	%r1993, %r2073, 8;
-	setp.le.s32 	%p127, %r264, %r1993;
-	or.pred  	%p128, %p127, %p119;
-	@%p128 bra 	$L__BB2_112;
+	add.s32 	%r2020, %r169, 8;
+	mul.wide.u32 	%rd274, %r2020, 4;
+	add.s64 	%rd275, %rd1, %rd274;
+	mul.f32 	%f1803, %f1791, %f397;
+	st.global.f32 	[%rd275], %f1803;
 
-	mul.f32 	%f1862, %f1855, 0f3D922278;
-	fma.rn.f32 	%f1863, %f1855, %f1862, 0f3FCC422A;
-	mul.f32 	%f1864, %f1855, %f1863;
-	setp.eq.s32 	%p129, %r266, 1;
-	selp.f32 	%f1865, %f1855, %f1864, %p129;
-	mul.f32 	%f1860, %f1865, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1859, %f1860;
-	// end inline asm
-	add.f32 	%f1866, %f1859, 0f3F800000;
-	div.approx.f32 	%f1867, %f1855, %f1866;
-	mul.f32 	%f1861, %f1857, %f1867;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs14, %f1861;
-	// end inline asm
-	mul.wide.u32 	%rd261, %r2076, 2;
-	add.s64 	%rd262, %rd3, %rd261;
-	st.global.u16 	[%rd262], %rs14;
+$L__BB2_111:
+	add.s32 	%r2021, %r168, 1;
+	setp.ge.s32 	%p96, %r2021, %r2177;
+	or.pred  	%p97, %p96, %p90;
+	@%p97 bra 	$L__BB2_116;
 
-$L__BB2_112:
-	add.s32 	%r1994, %r2073, 9;
-	setp.le.s32 	%p131, %r264, %r1994;
-	or.pred  	%p132, %p131, %p119;
-	@%p132 bra 	$L__BB2_114;
+	ld.global.v2.u32 	{%r2022, %r2023}, [%rd69+8];
+	mov.b32 	%f398, %r2023;
+	add.s32 	%r2026, %r2022, %r156;
+	mad.lo.s32 	%r170, %r2026, %r276, %r2202;
+	@%p12 bra 	$L__BB2_114;
 
-	mul.f32 	%f1871, %f1856, 0f3D922278;
-	fma.rn.f32 	%f1872, %f1856, %f1871, 0f3FCC422A;
-	mul.f32 	%f1873, %f1856, %f1872;
-	setp.eq.s32 	%p133, %r266, 1;
-	selp.f32 	%f1874, %f1856, %f1873, %p133;
-	mul.f32 	%f1869, %f1874, 0fBFB8AA3B;
+	mul.f32 	%f1807, %f1790, 0f3D922278;
+	fma.rn.f32 	%f1808, %f1790, %f1807, 0f3FCC422A;
+	mul.f32 	%f1809, %f1790, %f1808;
+	setp.eq.s32 	%p99, %r277, 1;
+	selp.f32 	%f1810, %f1790, %f1809, %p99;
+	mul.f32 	%f1805, %f1810, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1868, %f1869;
+	ex2.approx.ftz.f32 %f1804, %f1805;
 	// end inline asm
-	add.f32 	%f1875, %f1868, 0f3F800000;
-	div.approx.f32 	%f1876, %f1856, %f1875;
-	mul.f32 	%f1870, %f1858, %f1876;
+	add.f32 	%f1811, %f1804, 0f3F800000;
+	div.approx.f32 	%f1812, %f1790, %f1811;
+	mul.f32 	%f1806, %f1792, %f1812;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs15, %f1870;
+	cvt.rn.f16.f32 %rs23, %f1806;
 	// end inline asm
-	mul.wide.u32 	%rd263, %r2077, 2;
-	add.s64 	%rd264, %rd3, %rd263;
-	st.global.u16 	[%rd264], %rs15;
+	mul.wide.u32 	%rd276, %r170, 2;
+	add.s64 	%rd277, %rd1, %rd276;
+	st.global.u16 	[%rd277], %rs23;
+	bra.uni 	$L__BB2_116;
 
 $L__BB2_114:
-	add.s32 	%r2078, %r2078, 16;
-	add.s32 	%r2077, %r2077, %r176;
-	add.s32 	%r2076, %r2076, %r176;
-	add.s64 	%rd322, %rd322, 1024;
-	add.s32 	%r2075, %r2075, %r176;
-	add.s32 	%r2074, %r2074, %r176;
-	add.s32 	%r2073, %r2073, 16;
-	setp.eq.s32 	%p134, %r2078, 72;
-	@%p134 bra 	$L__BB2_129;
-	bra.uni 	$L__BB2_106;
+	setp.lt.s32 	%p100, %r2203, 9;
+	mul.wide.u32 	%rd278, %r170, 4;
+	add.s64 	%rd279, %rd1, %rd278;
+	mul.f32 	%f1813, %f1790, %f398;
+	st.global.f32 	[%rd279], %f1813;
+	@%p100 bra 	$L__BB2_116;
 
-$L__BB2_115:
-	add.s32 	%r1996, %r113, %r115;
-	add.s32 	%r1997, %r1996, %r8;
-	add.s32 	%r1998, %r1997, 9;
-	mad.lo.s32 	%r1999, %r265, %r1998, %r2047;
-	add.s32 	%r2083, %r1999, 8;
-	mov.u32 	%r2084, 8;
-	shl.b32 	%r193, %r265, 4;
-	add.s32 	%r2000, %r1997, 8;
-	mad.lo.s32 	%r2001, %r265, %r2000, %r2047;
-	add.s32 	%r2082, %r2001, 8;
-	add.s64 	%rd323, %rd43, 512;
-	add.s32 	%r2002, %r1997, 1;
-	mad.lo.s32 	%r2081, %r265, %r2002, %r2047;
-	mad.lo.s32 	%r2079, %r265, %r1997, %r2047;
-	mov.u32 	%r2080, %r114;
+	add.s32 	%r2027, %r170, 8;
+	mul.wide.u32 	%rd280, %r2027, 4;
+	add.s64 	%rd281, %rd1, %rd280;
+	mul.f32 	%f1814, %f1792, %f398;
+	st.global.f32 	[%rd281], %f1814;
 
 $L__BB2_116:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1877, %f1878, %f1879, %f1880}, [%rd323+-512];
-	setp.le.s32 	%p135, %r264, %r2080;
-	setp.lt.s32 	%p136, %r2048, 1;
-	or.pred  	%p137, %p135, %p136;
-	@%p137 bra 	$L__BB2_119;
+	ld.shared.v4.f32 	{%f1815, %f1816, %f1817, %f1818}, [%rd68+512];
+	add.s32 	%r171, %r168, 8;
+	setp.ge.s32 	%p102, %r171, %r2177;
+	or.pred  	%p103, %p102, %p90;
+	@%p103 bra 	$L__BB2_121;
 
-	setp.lt.s32 	%p138, %r2048, 9;
-	mul.wide.u32 	%rd267, %r2079, 4;
-	add.s64 	%rd268, %rd3, %rd267;
-	st.global.f32 	[%rd268], %f1877;
-	@%p138 bra 	$L__BB2_119;
+	ld.global.v2.u32 	{%r2030, %r2031}, [%rd69+64];
+	mov.b32 	%f403, %r2031;
+	add.s32 	%r2034, %r2030, %r156;
+	mad.lo.s32 	%r172, %r2034, %r276, %r2202;
+	@%p12 bra 	$L__BB2_119;
 
-	add.s32 	%r2003, %r2079, 8;
-	mul.wide.u32 	%rd269, %r2003, 4;
-	add.s64 	%rd270, %rd3, %rd269;
-	st.global.f32 	[%rd270], %f1879;
+	mul.f32 	%f1822, %f1815, 0f3D922278;
+	fma.rn.f32 	%f1823, %f1815, %f1822, 0f3FCC422A;
+	mul.f32 	%f1824, %f1815, %f1823;
+	setp.eq.s32 	%p105, %r277, 1;
+	selp.f32 	%f1825, %f1815, %f1824, %p105;
+	mul.f32 	%f1820, %f1825, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1819, %f1820;
+	// end inline asm
+	add.f32 	%f1826, %f1819, 0f3F800000;
+	div.approx.f32 	%f1827, %f1815, %f1826;
+	mul.f32 	%f1821, %f1817, %f1827;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs24, %f1821;
+	// end inline asm
+	mul.wide.u32 	%rd282, %r172, 2;
+	add.s64 	%rd283, %rd1, %rd282;
+	st.global.u16 	[%rd283], %rs24;
+	bra.uni 	$L__BB2_121;
 
 $L__BB2_119:
-	add.s32 	%r2004, %r2080, 1;
-	setp.le.s32 	%p140, %r264, %r2004;
-	or.pred  	%p141, %p140, %p136;
-	@%p141 bra 	$L__BB2_122;
+	setp.lt.s32 	%p106, %r2203, 9;
+	mul.wide.u32 	%rd284, %r172, 4;
+	add.s64 	%rd285, %rd1, %rd284;
+	mul.f32 	%f1828, %f1815, %f403;
+	st.global.f32 	[%rd285], %f1828;
+	@%p106 bra 	$L__BB2_121;
 
-	setp.lt.s32 	%p142, %r2048, 9;
-	mul.wide.u32 	%rd271, %r2081, 4;
-	add.s64 	%rd272, %rd3, %rd271;
-	st.global.f32 	[%rd272], %f1878;
-	@%p142 bra 	$L__BB2_122;
+	add.s32 	%r2035, %r172, 8;
+	mul.wide.u32 	%rd286, %r2035, 4;
+	add.s64 	%rd287, %rd1, %rd286;
+	mul.f32 	%f1829, %f1817, %f403;
+	st.global.f32 	[%rd287], %f1829;
 
-	add.s32 	%r2005, %r2081, 8;
-	mul.wide.u32 	%rd273, %r2005, 4;
-	add.s64 	%rd274, %rd3, %rd273;
-	st.global.f32 	[%rd274], %f1880;
+$L__BB2_121:
+	add.s32 	%r2036, %r171, 1;
+	setp.ge.s32 	%p108, %r2036, %r2177;
+	or.pred  	%p109, %p108, %p90;
+	@%p109 bra 	$L__BB2_126;
 
-$L__BB2_122:
-	ld.shared.v4.f32 	{%f1881, %f1882, %f1883, %f1884}, [%rd323];
-	add.s32 	%r2006, %r2080, 8;
-	setp.le.s32 	%p144, %r264, %r2006;
-	or.pred  	%p145, %p144, %p136;
-	@%p145 bra 	$L__BB2_125;
+	ld.global.v2.u32 	{%r2037, %r2038}, [%rd69+72];
+	mov.b32 	%f404, %r2038;
+	add.s32 	%r2041, %r2037, %r156;
+	mad.lo.s32 	%r173, %r2041, %r276, %r2202;
+	@%p12 bra 	$L__BB2_124;
 
-	setp.lt.s32 	%p146, %r2048, 9;
-	add.s32 	%r2007, %r2082, -8;
-	mul.wide.u32 	%rd275, %r2007, 4;
-	add.s64 	%rd276, %rd3, %rd275;
-	st.global.f32 	[%rd276], %f1881;
-	@%p146 bra 	$L__BB2_125;
+	mul.f32 	%f1833, %f1816, 0f3D922278;
+	fma.rn.f32 	%f1834, %f1816, %f1833, 0f3FCC422A;
+	mul.f32 	%f1835, %f1816, %f1834;
+	setp.eq.s32 	%p111, %r277, 1;
+	selp.f32 	%f1836, %f1816, %f1835, %p111;
+	mul.f32 	%f1831, %f1836, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1830, %f1831;
+	// end inline asm
+	add.f32 	%f1837, %f1830, 0f3F800000;
+	div.approx.f32 	%f1838, %f1816, %f1837;
+	mul.f32 	%f1832, %f1818, %f1838;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs25, %f1832;
+	// end inline asm
+	mul.wide.u32 	%rd288, %r173, 2;
+	add.s64 	%rd289, %rd1, %rd288;
+	st.global.u16 	[%rd289], %rs25;
+	bra.uni 	$L__BB2_126;
 
-	mul.wide.u32 	%rd277, %r2082, 4;
-	add.s64 	%rd278, %rd3, %rd277;
-	st.global.f32 	[%rd278], %f1883;
+$L__BB2_124:
+	setp.lt.s32 	%p112, %r2203, 9;
+	mul.wide.u32 	%rd290, %r173, 4;
+	add.s64 	%rd291, %rd1, %rd290;
+	mul.f32 	%f1839, %f1816, %f404;
+	st.global.f32 	[%rd291], %f1839;
+	@%p112 bra 	$L__BB2_126;
 
-$L__BB2_125:
-	add.s32 	%r2008, %r2080, 9;
-	setp.le.s32 	%p148, %r264, %r2008;
-	or.pred  	%p149, %p148, %p136;
-	@%p149 bra 	$L__BB2_128;
+	add.s32 	%r2042, %r173, 8;
+	mul.wide.u32 	%rd292, %r2042, 4;
+	add.s64 	%rd293, %rd1, %rd292;
+	mul.f32 	%f1840, %f1818, %f404;
+	st.global.f32 	[%rd293], %f1840;
 
-	setp.lt.s32 	%p150, %r2048, 9;
-	add.s32 	%r2009, %r2083, -8;
-	mul.wide.u32 	%rd279, %r2009, 4;
-	add.s64 	%rd280, %rd3, %rd279;
-	st.global.f32 	[%rd280], %f1882;
-	@%p150 bra 	$L__BB2_128;
+$L__BB2_126:
+	add.s32 	%r2212, %r2212, 2;
+	setp.ne.s32 	%p113, %r2212, 8;
+	@%p113 bra 	$L__BB2_106;
+	bra.uni 	$L__BB2_127;
 
-	mul.wide.u32 	%rd281, %r2083, 4;
-	add.s64 	%rd282, %rd3, %rd281;
-	st.global.f32 	[%rd282], %f1884;
+$L__BB2_83:
+	mov.u32 	%r2211, 0;
 
-$L__BB2_128:
-	add.s32 	%r2084, %r2084, 16;
-	add.s32 	%r2083, %r2083, %r193;
-	add.s32 	%r2082, %r2082, %r193;
-	add.s64 	%rd323, %rd323, 1024;
-	add.s32 	%r2081, %r2081, %r193;
-	add.s32 	%r2080, %r2080, 16;
-	add.s32 	%r2079, %r2079, %r193;
-	setp.ne.s32 	%p151, %r2084, 72;
-	@%p151 bra 	$L__BB2_116;
-
-$L__BB2_129:
-	st.shared.v4.f32 	[%rd43], {%f985, %f986, %f987, %f988};
-	st.shared.v4.f32 	[%rd43+512], {%f1017, %f1018, %f1019, %f1020};
-	st.shared.v4.f32 	[%rd43+1024], {%f1049, %f1050, %f1051, %f1052};
-	st.shared.v4.f32 	[%rd43+1536], {%f1081, %f1082, %f1083, %f1084};
-	st.shared.v4.f32 	[%rd43+2048], {%f1113, %f1114, %f1115, %f1116};
-	st.shared.v4.f32 	[%rd43+2560], {%f1145, %f1146, %f1147, %f1148};
-	st.shared.v4.f32 	[%rd43+3072], {%f1177, %f1178, %f1179, %f1180};
-	st.shared.v4.f32 	[%rd43+3584], {%f1209, %f1210, %f1211, %f1212};
-	@%p5 bra 	$L__BB2_140;
-
-	add.s32 	%r2011, %r113, %r115;
-	add.s32 	%r2012, %r2011, %r8;
-	add.s32 	%r2013, %r2012, 73;
-	mad.lo.s32 	%r2089, %r265, %r2013, %r2047;
-	shl.b32 	%r210, %r265, 4;
-	add.s32 	%r2088, %r114, 73;
-	add.s32 	%r2014, %r2012, 72;
-	mad.lo.s32 	%r2087, %r265, %r2014, %r2047;
-	add.s32 	%r2015, %r2012, 65;
-	mad.lo.s32 	%r2086, %r265, %r2015, %r2047;
-	add.s32 	%r2016, %r2012, 64;
-	mov.u32 	%r2090, 64;
-	mad.lo.s32 	%r2085, %r265, %r2016, %r2047;
-	add.s64 	%rd324, %rd43, 512;
-
-$L__BB2_131:
+$L__BB2_84:
 	.pragma "nounroll";
-	add.s64 	%rd62, %rd324, -512;
-	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd324+-512];
-	add.s32 	%r2017, %r114, %r2090;
-	setp.le.s32 	%p153, %r264, %r2017;
-	setp.lt.s32 	%p154, %r2048, 1;
-	or.pred  	%p155, %p153, %p154;
-	@%p155 bra 	$L__BB2_133;
+	shl.b32 	%r2000, %r2211, 5;
+	mul.wide.s32 	%rd243, %r2000, 16;
+	add.s64 	%rd67, %rd66, %rd243;
+	ld.shared.v4.f32 	{%f1745, %f1746, %f1747, %f1748}, [%rd67];
+	shl.b32 	%r2001, %r2211, 3;
+	add.s32 	%r158, %r155, %r2001;
+	setp.ge.s32 	%p64, %r158, %r2177;
+	setp.lt.s32 	%p65, %r2203, 1;
+	or.pred  	%p66, %p64, %p65;
+	@%p66 bra 	$L__BB2_89;
+
+	add.s32 	%r2002, %r158, %r156;
+	mad.lo.s32 	%r159, %r2002, %r276, %r2202;
+	@%p12 bra 	$L__BB2_87;
+
+	mul.f32 	%f1752, %f1745, 0f3D922278;
+	fma.rn.f32 	%f1753, %f1745, %f1752, 0f3FCC422A;
+	mul.f32 	%f1754, %f1745, %f1753;
+	setp.eq.s32 	%p68, %r277, 1;
+	selp.f32 	%f1755, %f1745, %f1754, %p68;
+	mul.f32 	%f1750, %f1755, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1749, %f1750;
+	// end inline asm
+	add.f32 	%f1756, %f1749, 0f3F800000;
+	div.approx.f32 	%f1757, %f1745, %f1756;
+	mul.f32 	%f1751, %f1747, %f1757;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs18, %f1751;
+	// end inline asm
+	mul.wide.u32 	%rd244, %r159, 2;
+	add.s64 	%rd245, %rd1, %rd244;
+	st.global.u16 	[%rd245], %rs18;
+	bra.uni 	$L__BB2_89;
+
+$L__BB2_87:
+	setp.lt.s32 	%p69, %r2203, 9;
+	mul.wide.u32 	%rd246, %r159, 4;
+	add.s64 	%rd247, %rd1, %rd246;
+	st.global.f32 	[%rd247], %f1745;
+	@%p69 bra 	$L__BB2_89;
+
+	add.s32 	%r2003, %r159, 8;
+	mul.wide.u32 	%rd248, %r2003, 4;
+	add.s64 	%rd249, %rd1, %rd248;
+	st.global.f32 	[%rd249], %f1747;
+
+$L__BB2_89:
+	add.s32 	%r160, %r158, 1;
+	setp.ge.s32 	%p71, %r160, %r2177;
+	or.pred  	%p72, %p71, %p65;
+	@%p72 bra 	$L__BB2_94;
+
+	add.s32 	%r2004, %r160, %r156;
+	mad.lo.s32 	%r161, %r2004, %r276, %r2202;
+	@%p12 bra 	$L__BB2_92;
+
+	mul.f32 	%f1761, %f1746, 0f3D922278;
+	fma.rn.f32 	%f1762, %f1746, %f1761, 0f3FCC422A;
+	mul.f32 	%f1763, %f1746, %f1762;
+	setp.eq.s32 	%p74, %r277, 1;
+	selp.f32 	%f1764, %f1746, %f1763, %p74;
+	mul.f32 	%f1759, %f1764, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1758, %f1759;
+	// end inline asm
+	add.f32 	%f1765, %f1758, 0f3F800000;
+	div.approx.f32 	%f1766, %f1746, %f1765;
+	mul.f32 	%f1760, %f1748, %f1766;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs19, %f1760;
+	// end inline asm
+	mul.wide.u32 	%rd250, %r161, 2;
+	add.s64 	%rd251, %rd1, %rd250;
+	st.global.u16 	[%rd251], %rs19;
+	bra.uni 	$L__BB2_94;
+
+$L__BB2_92:
+	setp.lt.s32 	%p75, %r2203, 9;
+	mul.wide.u32 	%rd252, %r161, 4;
+	add.s64 	%rd253, %rd1, %rd252;
+	st.global.f32 	[%rd253], %f1746;
+	@%p75 bra 	$L__BB2_94;
+
+	add.s32 	%r2005, %r161, 8;
+	mul.wide.u32 	%rd254, %r2005, 4;
+	add.s64 	%rd255, %rd1, %rd254;
+	st.global.f32 	[%rd255], %f1748;
+
+$L__BB2_94:
+	ld.shared.v4.f32 	{%f1767, %f1768, %f1769, %f1770}, [%rd67+512];
+	add.s32 	%r162, %r158, 8;
+	setp.ge.s32 	%p77, %r162, %r2177;
+	or.pred  	%p78, %p77, %p65;
+	@%p78 bra 	$L__BB2_99;
+
+	add.s32 	%r2008, %r162, %r156;
+	mad.lo.s32 	%r163, %r2008, %r276, %r2202;
+	@%p12 bra 	$L__BB2_97;
+
+	mul.f32 	%f1774, %f1767, 0f3D922278;
+	fma.rn.f32 	%f1775, %f1767, %f1774, 0f3FCC422A;
+	mul.f32 	%f1776, %f1767, %f1775;
+	setp.eq.s32 	%p80, %r277, 1;
+	selp.f32 	%f1777, %f1767, %f1776, %p80;
+	mul.f32 	%f1772, %f1777, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1771, %f1772;
+	// end inline asm
+	add.f32 	%f1778, %f1771, 0f3F800000;
+	div.approx.f32 	%f1779, %f1767, %f1778;
+	mul.f32 	%f1773, %f1769, %f1779;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs20, %f1773;
+	// end inline asm
+	mul.wide.u32 	%rd256, %r163, 2;
+	add.s64 	%rd257, %rd1, %rd256;
+	st.global.u16 	[%rd257], %rs20;
+	bra.uni 	$L__BB2_99;
+
+$L__BB2_97:
+	setp.lt.s32 	%p81, %r2203, 9;
+	mul.wide.u32 	%rd258, %r163, 4;
+	add.s64 	%rd259, %rd1, %rd258;
+	st.global.f32 	[%rd259], %f1767;
+	@%p81 bra 	$L__BB2_99;
+
+	add.s32 	%r2009, %r163, 8;
+	mul.wide.u32 	%rd260, %r2009, 4;
+	add.s64 	%rd261, %rd1, %rd260;
+	st.global.f32 	[%rd261], %f1769;
+
+$L__BB2_99:
+	add.s32 	%r164, %r162, 1;
+	setp.ge.s32 	%p83, %r164, %r2177;
+	or.pred  	%p84, %p83, %p65;
+	@%p84 bra 	$L__BB2_104;
+
+	add.s32 	%r2010, %r164, %r156;
+	mad.lo.s32 	%r165, %r2010, %r276, %r2202;
+	@%p12 bra 	$L__BB2_102;
+
+	mul.f32 	%f1783, %f1768, 0f3D922278;
+	fma.rn.f32 	%f1784, %f1768, %f1783, 0f3FCC422A;
+	mul.f32 	%f1785, %f1768, %f1784;
+	setp.eq.s32 	%p86, %r277, 1;
+	selp.f32 	%f1786, %f1768, %f1785, %p86;
+	mul.f32 	%f1781, %f1786, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1780, %f1781;
+	// end inline asm
+	add.f32 	%f1787, %f1780, 0f3F800000;
+	div.approx.f32 	%f1788, %f1768, %f1787;
+	mul.f32 	%f1782, %f1770, %f1788;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs21, %f1782;
+	// end inline asm
+	mul.wide.u32 	%rd262, %r165, 2;
+	add.s64 	%rd263, %rd1, %rd262;
+	st.global.u16 	[%rd263], %rs21;
+	bra.uni 	$L__BB2_104;
+
+$L__BB2_102:
+	setp.lt.s32 	%p87, %r2203, 9;
+	mul.wide.u32 	%rd264, %r165, 4;
+	add.s64 	%rd265, %rd1, %rd264;
+	st.global.f32 	[%rd265], %f1768;
+	@%p87 bra 	$L__BB2_104;
+
+	add.s32 	%r2011, %r165, 8;
+	mul.wide.u32 	%rd266, %r2011, 4;
+	add.s64 	%rd267, %rd1, %rd266;
+	st.global.f32 	[%rd267], %f1770;
+
+$L__BB2_104:
+	add.s32 	%r2211, %r2211, 2;
+	setp.eq.s32 	%p88, %r2211, 8;
+	@%p88 bra 	$L__BB2_127;
+	bra.uni 	$L__BB2_84;
+
+$L__BB2_127:
+	st.shared.v4.f32 	[%rd66], {%f993, %f994, %f995, %f996};
+	st.shared.v4.f32 	[%rd66+512], {%f1025, %f1026, %f1027, %f1028};
+	st.shared.v4.f32 	[%rd66+1024], {%f1057, %f1058, %f1059, %f1060};
+	st.shared.v4.f32 	[%rd66+1536], {%f1089, %f1090, %f1091, %f1092};
+	st.shared.v4.f32 	[%rd66+2048], {%f1121, %f1122, %f1123, %f1124};
+	st.shared.v4.f32 	[%rd66+2560], {%f1153, %f1154, %f1155, %f1156};
+	st.shared.v4.f32 	[%rd66+3072], {%f1185, %f1186, %f1187, %f1188};
+	st.shared.v4.f32 	[%rd66+3584], {%f1217, %f1218, %f1219, %f1220};
+	@%p3 bra 	$L__BB2_150;
+	bra.uni 	$L__BB2_128;
+
+$L__BB2_150:
+	add.s64 	%rd475, %rd66, 512;
+	add.s32 	%r2219, %r155, 73;
+	mul.wide.s32 	%rd322, %r155, 8;
+	add.s64 	%rd323, %rd4, %rd322;
+	add.s64 	%rd474, %rd323, 584;
+	mov.u32 	%r2220, 64;
+
+$L__BB2_151:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd475+-512];
+	add.s32 	%r2057, %r155, %r2220;
+	setp.ge.s32 	%p139, %r2057, %r2177;
+	setp.lt.s32 	%p140, %r2203, 1;
+	or.pred  	%p141, %p139, %p140;
+	@%p141 bra 	$L__BB2_156;
+
+	ld.global.v2.u32 	{%r2058, %r2059}, [%rd474+-72];
+	mov.b32 	%f417, %r2059;
+	add.s32 	%r2062, %r2058, %r156;
+	mad.lo.s32 	%r198, %r2062, %r276, %r2202;
+	@%p12 bra 	$L__BB2_154;
 
 	mul.f32 	%f1892, %f1885, 0f3D922278;
 	fma.rn.f32 	%f1893, %f1885, %f1892, 0f3FCC422A;
 	mul.f32 	%f1894, %f1885, %f1893;
-	setp.eq.s32 	%p156, %r266, 1;
-	selp.f32 	%f1895, %f1885, %f1894, %p156;
+	setp.eq.s32 	%p143, %r277, 1;
+	selp.f32 	%f1895, %f1885, %f1894, %p143;
 	mul.f32 	%f1890, %f1895, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f1889, %f1890;
@@ -8312,203 +8768,1184 @@ $L__BB2_131:
 	div.approx.f32 	%f1897, %f1885, %f1896;
 	mul.f32 	%f1891, %f1887, %f1897;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs16, %f1891;
+	cvt.rn.f16.f32 %rs30, %f1891;
 	// end inline asm
-	mul.wide.u32 	%rd285, %r2085, 2;
-	add.s64 	%rd286, %rd3, %rd285;
-	st.global.u16 	[%rd286], %rs16;
-
-$L__BB2_133:
-	add.s32 	%r2018, %r2088, -8;
-	setp.le.s32 	%p158, %r264, %r2018;
-	or.pred  	%p159, %p158, %p154;
-	@%p159 bra 	$L__BB2_135;
-
-	mul.f32 	%f1901, %f1886, 0f3D922278;
-	fma.rn.f32 	%f1902, %f1886, %f1901, 0f3FCC422A;
-	mul.f32 	%f1903, %f1886, %f1902;
-	setp.eq.s32 	%p160, %r266, 1;
-	selp.f32 	%f1904, %f1886, %f1903, %p160;
-	mul.f32 	%f1899, %f1904, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1898, %f1899;
-	// end inline asm
-	add.f32 	%f1905, %f1898, 0f3F800000;
-	div.approx.f32 	%f1906, %f1886, %f1905;
-	mul.f32 	%f1900, %f1888, %f1906;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs17, %f1900;
-	// end inline asm
-	mul.wide.u32 	%rd287, %r2086, 2;
-	add.s64 	%rd288, %rd3, %rd287;
-	st.global.u16 	[%rd288], %rs17;
-
-$L__BB2_135:
-	ld.shared.v4.f32 	{%f1907, %f1908, %f1909, %f1910}, [%rd62+512];
-	add.s32 	%r2019, %r2088, -1;
-	setp.le.s32 	%p162, %r264, %r2019;
-	or.pred  	%p163, %p162, %p154;
-	@%p163 bra 	$L__BB2_137;
-
-	mul.f32 	%f1914, %f1907, 0f3D922278;
-	fma.rn.f32 	%f1915, %f1907, %f1914, 0f3FCC422A;
-	mul.f32 	%f1916, %f1907, %f1915;
-	setp.eq.s32 	%p164, %r266, 1;
-	selp.f32 	%f1917, %f1907, %f1916, %p164;
-	mul.f32 	%f1912, %f1917, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1911, %f1912;
-	// end inline asm
-	add.f32 	%f1918, %f1911, 0f3F800000;
-	div.approx.f32 	%f1919, %f1907, %f1918;
-	mul.f32 	%f1913, %f1909, %f1919;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs18, %f1913;
-	// end inline asm
-	mul.wide.u32 	%rd289, %r2087, 2;
-	add.s64 	%rd290, %rd3, %rd289;
-	st.global.u16 	[%rd290], %rs18;
-
-$L__BB2_137:
-	setp.le.s32 	%p166, %r264, %r2088;
-	or.pred  	%p167, %p166, %p154;
-	@%p167 bra 	$L__BB2_139;
-
-	mul.f32 	%f1923, %f1908, 0f3D922278;
-	fma.rn.f32 	%f1924, %f1908, %f1923, 0f3FCC422A;
-	mul.f32 	%f1925, %f1908, %f1924;
-	setp.eq.s32 	%p168, %r266, 1;
-	selp.f32 	%f1926, %f1908, %f1925, %p168;
-	mul.f32 	%f1921, %f1926, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1920, %f1921;
-	// end inline asm
-	add.f32 	%f1927, %f1920, 0f3F800000;
-	div.approx.f32 	%f1928, %f1908, %f1927;
-	mul.f32 	%f1922, %f1910, %f1928;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs19, %f1922;
-	// end inline asm
-	mul.wide.u32 	%rd291, %r2089, 2;
-	add.s64 	%rd292, %rd3, %rd291;
-	st.global.u16 	[%rd292], %rs19;
-
-$L__BB2_139:
-	add.s32 	%r2090, %r2090, 16;
-	add.s32 	%r2089, %r2089, %r210;
-	add.s32 	%r2088, %r2088, 16;
-	add.s32 	%r2087, %r2087, %r210;
-	add.s32 	%r2086, %r2086, %r210;
-	add.s32 	%r2085, %r2085, %r210;
-	add.s64 	%rd324, %rd324, 1024;
-	setp.eq.s32 	%p169, %r2090, 128;
-	@%p169 bra 	$L__BB2_154;
-	bra.uni 	$L__BB2_131;
-
-$L__BB2_140:
-	add.s32 	%r2021, %r113, %r115;
-	add.s32 	%r2022, %r2021, %r8;
-	add.s32 	%r2023, %r2022, 73;
-	mad.lo.s32 	%r2024, %r265, %r2023, %r2047;
-	add.s32 	%r2097, %r2024, 8;
-	shl.b32 	%r228, %r265, 4;
-	add.s32 	%r2096, %r114, 73;
-	add.s32 	%r2025, %r2022, 72;
-	mad.lo.s32 	%r2026, %r265, %r2025, %r2047;
-	add.s32 	%r2095, %r2026, 8;
-	add.s32 	%r2027, %r2022, 65;
-	mad.lo.s32 	%r2093, %r265, %r2027, %r2047;
-	add.s32 	%r2094, %r2093, 8;
-	add.s32 	%r2092, %r114, 65;
-	add.s32 	%r2028, %r2022, 64;
-	mov.u32 	%r2098, 64;
-	mad.lo.s32 	%r2091, %r265, %r2028, %r2047;
-	add.s64 	%rd325, %rd43, 512;
-
-$L__BB2_141:
-	.pragma "nounroll";
-	add.s64 	%rd66, %rd325, -512;
-	ld.shared.v4.f32 	{%f1929, %f1930, %f1931, %f1932}, [%rd325+-512];
-	add.s32 	%r2029, %r114, %r2098;
-	setp.le.s32 	%p170, %r264, %r2029;
-	setp.lt.s32 	%p171, %r2048, 1;
-	or.pred  	%p172, %p170, %p171;
-	@%p172 bra 	$L__BB2_144;
-
-	setp.lt.s32 	%p173, %r2048, 9;
-	mul.wide.u32 	%rd295, %r2091, 4;
-	add.s64 	%rd296, %rd3, %rd295;
-	st.global.f32 	[%rd296], %f1929;
-	@%p173 bra 	$L__BB2_144;
-
-	add.s32 	%r2030, %r2091, 8;
-	mul.wide.u32 	%rd297, %r2030, 4;
-	add.s64 	%rd298, %rd3, %rd297;
-	st.global.f32 	[%rd298], %f1931;
-
-$L__BB2_144:
-	setp.le.s32 	%p175, %r264, %r2092;
-	or.pred  	%p176, %p175, %p171;
-	@%p176 bra 	$L__BB2_147;
-
-	setp.lt.s32 	%p177, %r2048, 9;
-	mul.wide.u32 	%rd299, %r2093, 4;
-	add.s64 	%rd300, %rd3, %rd299;
-	st.global.f32 	[%rd300], %f1930;
-	@%p177 bra 	$L__BB2_147;
-
-	mul.wide.u32 	%rd301, %r2094, 4;
-	add.s64 	%rd302, %rd3, %rd301;
-	st.global.f32 	[%rd302], %f1932;
-
-$L__BB2_147:
-	ld.shared.v4.f32 	{%f1933, %f1934, %f1935, %f1936}, [%rd66+512];
-	add.s32 	%r2031, %r2096, -1;
-	setp.le.s32 	%p179, %r264, %r2031;
-	or.pred  	%p180, %p179, %p171;
-	@%p180 bra 	$L__BB2_150;
-
-	setp.lt.s32 	%p181, %r2048, 9;
-	add.s32 	%r2032, %r2095, -8;
-	mul.wide.u32 	%rd303, %r2032, 4;
-	add.s64 	%rd304, %rd3, %rd303;
-	st.global.f32 	[%rd304], %f1933;
-	@%p181 bra 	$L__BB2_150;
-
-	mul.wide.u32 	%rd305, %r2095, 4;
-	add.s64 	%rd306, %rd3, %rd305;
-	st.global.f32 	[%rd306], %f1935;
-
-$L__BB2_150:
-	setp.le.s32 	%p183, %r264, %r2096;
-	or.pred  	%p184, %p183, %p171;
-	@%p184 bra 	$L__BB2_153;
-
-	setp.lt.s32 	%p185, %r2048, 9;
-	add.s32 	%r2033, %r2097, -8;
-	mul.wide.u32 	%rd307, %r2033, 4;
-	add.s64 	%rd308, %rd3, %rd307;
-	st.global.f32 	[%rd308], %f1934;
-	@%p185 bra 	$L__BB2_153;
-
-	mul.wide.u32 	%rd309, %r2097, 4;
-	add.s64 	%rd310, %rd3, %rd309;
-	st.global.f32 	[%rd310], %f1936;
-
-$L__BB2_153:
-	add.s32 	%r2098, %r2098, 16;
-	add.s32 	%r2097, %r2097, %r228;
-	add.s32 	%r2096, %r2096, 16;
-	add.s32 	%r2095, %r2095, %r228;
-	add.s32 	%r2094, %r2094, %r228;
-	add.s32 	%r2093, %r2093, %r228;
-	add.s32 	%r2092, %r2092, 16;
-	add.s32 	%r2091, %r2091, %r228;
-	add.s64 	%rd325, %rd325, 1024;
-	setp.ne.s32 	%p186, %r2098, 128;
-	@%p186 bra 	$L__BB2_141;
+	mul.wide.u32 	%rd324, %r198, 2;
+	add.s64 	%rd325, %rd1, %rd324;
+	st.global.u16 	[%rd325], %rs30;
+	bra.uni 	$L__BB2_156;
 
 $L__BB2_154:
+	setp.lt.s32 	%p144, %r2203, 9;
+	mul.wide.u32 	%rd326, %r198, 4;
+	add.s64 	%rd327, %rd1, %rd326;
+	mul.f32 	%f1898, %f1885, %f417;
+	st.global.f32 	[%rd327], %f1898;
+	@%p144 bra 	$L__BB2_156;
+
+	add.s32 	%r2063, %r198, 8;
+	mul.wide.u32 	%rd328, %r2063, 4;
+	add.s64 	%rd329, %rd1, %rd328;
+	mul.f32 	%f1899, %f1887, %f417;
+	st.global.f32 	[%rd329], %f1899;
+
+$L__BB2_156:
+	add.s32 	%r2064, %r2219, -8;
+	setp.ge.s32 	%p146, %r2064, %r2177;
+	or.pred  	%p147, %p146, %p140;
+	@%p147 bra 	$L__BB2_161;
+
+	ld.global.v2.u32 	{%r2065, %r2066}, [%rd474+-64];
+	mov.b32 	%f418, %r2066;
+	add.s32 	%r2069, %r2065, %r156;
+	mad.lo.s32 	%r199, %r2069, %r276, %r2202;
+	@%p12 bra 	$L__BB2_159;
+
+	mul.f32 	%f1903, %f1886, 0f3D922278;
+	fma.rn.f32 	%f1904, %f1886, %f1903, 0f3FCC422A;
+	mul.f32 	%f1905, %f1886, %f1904;
+	setp.eq.s32 	%p149, %r277, 1;
+	selp.f32 	%f1906, %f1886, %f1905, %p149;
+	mul.f32 	%f1901, %f1906, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1900, %f1901;
+	// end inline asm
+	add.f32 	%f1907, %f1900, 0f3F800000;
+	div.approx.f32 	%f1908, %f1886, %f1907;
+	mul.f32 	%f1902, %f1888, %f1908;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs31, %f1902;
+	// end inline asm
+	mul.wide.u32 	%rd330, %r199, 2;
+	add.s64 	%rd331, %rd1, %rd330;
+	st.global.u16 	[%rd331], %rs31;
+	bra.uni 	$L__BB2_161;
+
+$L__BB2_159:
+	setp.lt.s32 	%p150, %r2203, 9;
+	mul.wide.u32 	%rd332, %r199, 4;
+	add.s64 	%rd333, %rd1, %rd332;
+	mul.f32 	%f1909, %f1886, %f418;
+	st.global.f32 	[%rd333], %f1909;
+	@%p150 bra 	$L__BB2_161;
+
+	add.s32 	%r2070, %r199, 8;
+	mul.wide.u32 	%rd334, %r2070, 4;
+	add.s64 	%rd335, %rd1, %rd334;
+	mul.f32 	%f1910, %f1888, %f418;
+	st.global.f32 	[%rd335], %f1910;
+
+$L__BB2_161:
+	ld.shared.v4.f32 	{%f1911, %f1912, %f1913, %f1914}, [%rd475];
+	add.s32 	%r2071, %r2219, -1;
+	setp.ge.s32 	%p152, %r2071, %r2177;
+	or.pred  	%p153, %p152, %p140;
+	@%p153 bra 	$L__BB2_166;
+
+	ld.global.v2.u32 	{%r2072, %r2073}, [%rd474+-8];
+	mov.b32 	%f423, %r2073;
+	add.s32 	%r2076, %r2072, %r156;
+	mad.lo.s32 	%r200, %r2076, %r276, %r2202;
+	@%p12 bra 	$L__BB2_164;
+
+	mul.f32 	%f1918, %f1911, 0f3D922278;
+	fma.rn.f32 	%f1919, %f1911, %f1918, 0f3FCC422A;
+	mul.f32 	%f1920, %f1911, %f1919;
+	setp.eq.s32 	%p155, %r277, 1;
+	selp.f32 	%f1921, %f1911, %f1920, %p155;
+	mul.f32 	%f1916, %f1921, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1915, %f1916;
+	// end inline asm
+	add.f32 	%f1922, %f1915, 0f3F800000;
+	div.approx.f32 	%f1923, %f1911, %f1922;
+	mul.f32 	%f1917, %f1913, %f1923;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs32, %f1917;
+	// end inline asm
+	mul.wide.u32 	%rd336, %r200, 2;
+	add.s64 	%rd337, %rd1, %rd336;
+	st.global.u16 	[%rd337], %rs32;
+	bra.uni 	$L__BB2_166;
+
+$L__BB2_164:
+	setp.lt.s32 	%p156, %r2203, 9;
+	mul.wide.u32 	%rd338, %r200, 4;
+	add.s64 	%rd339, %rd1, %rd338;
+	mul.f32 	%f1924, %f1911, %f423;
+	st.global.f32 	[%rd339], %f1924;
+	@%p156 bra 	$L__BB2_166;
+
+	add.s32 	%r2077, %r200, 8;
+	mul.wide.u32 	%rd340, %r2077, 4;
+	add.s64 	%rd341, %rd1, %rd340;
+	mul.f32 	%f1925, %f1913, %f423;
+	st.global.f32 	[%rd341], %f1925;
+
+$L__BB2_166:
+	setp.ge.s32 	%p158, %r2219, %r2177;
+	or.pred  	%p159, %p158, %p140;
+	@%p159 bra 	$L__BB2_171;
+
+	ld.global.v2.u32 	{%r2078, %r2079}, [%rd474];
+	mov.b32 	%f424, %r2079;
+	add.s32 	%r2082, %r2078, %r156;
+	mad.lo.s32 	%r201, %r2082, %r276, %r2202;
+	@%p12 bra 	$L__BB2_169;
+
+	mul.f32 	%f1929, %f1912, 0f3D922278;
+	fma.rn.f32 	%f1930, %f1912, %f1929, 0f3FCC422A;
+	mul.f32 	%f1931, %f1912, %f1930;
+	setp.eq.s32 	%p161, %r277, 1;
+	selp.f32 	%f1932, %f1912, %f1931, %p161;
+	mul.f32 	%f1927, %f1932, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1926, %f1927;
+	// end inline asm
+	add.f32 	%f1933, %f1926, 0f3F800000;
+	div.approx.f32 	%f1934, %f1912, %f1933;
+	mul.f32 	%f1928, %f1914, %f1934;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs33, %f1928;
+	// end inline asm
+	mul.wide.u32 	%rd342, %r201, 2;
+	add.s64 	%rd343, %rd1, %rd342;
+	st.global.u16 	[%rd343], %rs33;
+	bra.uni 	$L__BB2_171;
+
+$L__BB2_169:
+	setp.lt.s32 	%p162, %r2203, 9;
+	mul.wide.u32 	%rd344, %r201, 4;
+	add.s64 	%rd345, %rd1, %rd344;
+	mul.f32 	%f1935, %f1912, %f424;
+	st.global.f32 	[%rd345], %f1935;
+	@%p162 bra 	$L__BB2_171;
+
+	add.s32 	%r2083, %r201, 8;
+	mul.wide.u32 	%rd346, %r2083, 4;
+	add.s64 	%rd347, %rd1, %rd346;
+	mul.f32 	%f1936, %f1914, %f424;
+	st.global.f32 	[%rd347], %f1936;
+
+$L__BB2_171:
+	add.s32 	%r2220, %r2220, 16;
+	add.s64 	%rd475, %rd475, 1024;
+	add.s32 	%r2219, %r2219, 16;
+	add.s64 	%rd474, %rd474, 128;
+	setp.ne.s32 	%p163, %r2220, 128;
+	@%p163 bra 	$L__BB2_151;
+	bra.uni 	$L__BB2_172;
+
+$L__BB2_128:
+	add.s32 	%r2044, %r155, %r156;
+	add.s32 	%r2045, %r2044, 72;
+	mad.lo.s32 	%r2046, %r276, %r2045, %r2202;
+	add.s32 	%r2217, %r2046, 8;
+	shl.b32 	%r176, %r276, 4;
+	add.s32 	%r2047, %r2044, 73;
+	mad.lo.s32 	%r2048, %r276, %r2047, %r2202;
+	add.s32 	%r2216, %r2048, 8;
+	add.s32 	%r2049, %r2044, 64;
+	mov.u32 	%r2218, 64;
+	mad.lo.s32 	%r2215, %r276, %r2049, %r2202;
+	add.s32 	%r2050, %r2044, 65;
+	mad.lo.s32 	%r2214, %r276, %r2050, %r2202;
+	add.s32 	%r2213, %r155, 65;
+	add.s64 	%rd473, %rd66, 512;
+
+$L__BB2_129:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1841, %f1842, %f1843, %f1844}, [%rd473+-512];
+	add.s32 	%r2051, %r155, %r2218;
+	setp.ge.s32 	%p114, %r2051, %r2177;
+	setp.lt.s32 	%p115, %r2203, 1;
+	or.pred  	%p116, %p114, %p115;
+	@%p116 bra 	$L__BB2_134;
+
+	@%p12 bra 	$L__BB2_132;
+
+	mul.f32 	%f1848, %f1841, 0f3D922278;
+	fma.rn.f32 	%f1849, %f1841, %f1848, 0f3FCC422A;
+	mul.f32 	%f1850, %f1841, %f1849;
+	setp.eq.s32 	%p118, %r277, 1;
+	selp.f32 	%f1851, %f1841, %f1850, %p118;
+	mul.f32 	%f1846, %f1851, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1845, %f1846;
+	// end inline asm
+	add.f32 	%f1852, %f1845, 0f3F800000;
+	div.approx.f32 	%f1853, %f1841, %f1852;
+	mul.f32 	%f1847, %f1843, %f1853;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs26, %f1847;
+	// end inline asm
+	mul.wide.u32 	%rd296, %r2215, 2;
+	add.s64 	%rd297, %rd1, %rd296;
+	st.global.u16 	[%rd297], %rs26;
+	bra.uni 	$L__BB2_134;
+
+$L__BB2_132:
+	setp.lt.s32 	%p119, %r2203, 9;
+	mul.wide.u32 	%rd298, %r2215, 4;
+	add.s64 	%rd299, %rd1, %rd298;
+	st.global.f32 	[%rd299], %f1841;
+	@%p119 bra 	$L__BB2_134;
+
+	add.s32 	%r2052, %r2215, 8;
+	mul.wide.u32 	%rd300, %r2052, 4;
+	add.s64 	%rd301, %rd1, %rd300;
+	st.global.f32 	[%rd301], %f1843;
+
+$L__BB2_134:
+	setp.ge.s32 	%p121, %r2213, %r2177;
+	or.pred  	%p122, %p121, %p115;
+	@%p122 bra 	$L__BB2_139;
+
+	@%p12 bra 	$L__BB2_137;
+
+	mul.f32 	%f1857, %f1842, 0f3D922278;
+	fma.rn.f32 	%f1858, %f1842, %f1857, 0f3FCC422A;
+	mul.f32 	%f1859, %f1842, %f1858;
+	setp.eq.s32 	%p124, %r277, 1;
+	selp.f32 	%f1860, %f1842, %f1859, %p124;
+	mul.f32 	%f1855, %f1860, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1854, %f1855;
+	// end inline asm
+	add.f32 	%f1861, %f1854, 0f3F800000;
+	div.approx.f32 	%f1862, %f1842, %f1861;
+	mul.f32 	%f1856, %f1844, %f1862;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs27, %f1856;
+	// end inline asm
+	mul.wide.u32 	%rd302, %r2214, 2;
+	add.s64 	%rd303, %rd1, %rd302;
+	st.global.u16 	[%rd303], %rs27;
+	bra.uni 	$L__BB2_139;
+
+$L__BB2_137:
+	setp.lt.s32 	%p125, %r2203, 9;
+	mul.wide.u32 	%rd304, %r2214, 4;
+	add.s64 	%rd305, %rd1, %rd304;
+	st.global.f32 	[%rd305], %f1842;
+	@%p125 bra 	$L__BB2_139;
+
+	add.s32 	%r2053, %r2214, 8;
+	mul.wide.u32 	%rd306, %r2053, 4;
+	add.s64 	%rd307, %rd1, %rd306;
+	st.global.f32 	[%rd307], %f1844;
+
+$L__BB2_139:
+	ld.shared.v4.f32 	{%f1863, %f1864, %f1865, %f1866}, [%rd473];
+	add.s32 	%r2054, %r2213, 7;
+	setp.ge.s32 	%p127, %r2054, %r2177;
+	or.pred  	%p128, %p127, %p115;
+	@%p128 bra 	$L__BB2_144;
+
+	add.s32 	%r187, %r2217, -8;
+	@%p12 bra 	$L__BB2_142;
+
+	mul.f32 	%f1870, %f1863, 0f3D922278;
+	fma.rn.f32 	%f1871, %f1863, %f1870, 0f3FCC422A;
+	mul.f32 	%f1872, %f1863, %f1871;
+	setp.eq.s32 	%p130, %r277, 1;
+	selp.f32 	%f1873, %f1863, %f1872, %p130;
+	mul.f32 	%f1868, %f1873, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1867, %f1868;
+	// end inline asm
+	add.f32 	%f1874, %f1867, 0f3F800000;
+	div.approx.f32 	%f1875, %f1863, %f1874;
+	mul.f32 	%f1869, %f1865, %f1875;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs28, %f1869;
+	// end inline asm
+	mul.wide.u32 	%rd308, %r187, 2;
+	add.s64 	%rd309, %rd1, %rd308;
+	st.global.u16 	[%rd309], %rs28;
+	bra.uni 	$L__BB2_144;
+
+$L__BB2_142:
+	setp.lt.s32 	%p131, %r2203, 9;
+	mul.wide.u32 	%rd310, %r187, 4;
+	add.s64 	%rd311, %rd1, %rd310;
+	st.global.f32 	[%rd311], %f1863;
+	@%p131 bra 	$L__BB2_144;
+
+	mul.wide.u32 	%rd312, %r2217, 4;
+	add.s64 	%rd313, %rd1, %rd312;
+	st.global.f32 	[%rd313], %f1865;
+
+$L__BB2_144:
+	add.s32 	%r2055, %r2213, 8;
+	setp.ge.s32 	%p133, %r2055, %r2177;
+	or.pred  	%p134, %p133, %p115;
+	@%p134 bra 	$L__BB2_149;
+
+	add.s32 	%r188, %r2216, -8;
+	@%p12 bra 	$L__BB2_147;
+
+	mul.f32 	%f1879, %f1864, 0f3D922278;
+	fma.rn.f32 	%f1880, %f1864, %f1879, 0f3FCC422A;
+	mul.f32 	%f1881, %f1864, %f1880;
+	setp.eq.s32 	%p136, %r277, 1;
+	selp.f32 	%f1882, %f1864, %f1881, %p136;
+	mul.f32 	%f1877, %f1882, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1876, %f1877;
+	// end inline asm
+	add.f32 	%f1883, %f1876, 0f3F800000;
+	div.approx.f32 	%f1884, %f1864, %f1883;
+	mul.f32 	%f1878, %f1866, %f1884;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs29, %f1878;
+	// end inline asm
+	mul.wide.u32 	%rd314, %r188, 2;
+	add.s64 	%rd315, %rd1, %rd314;
+	st.global.u16 	[%rd315], %rs29;
+	bra.uni 	$L__BB2_149;
+
+$L__BB2_147:
+	setp.lt.s32 	%p137, %r2203, 9;
+	mul.wide.u32 	%rd316, %r188, 4;
+	add.s64 	%rd317, %rd1, %rd316;
+	st.global.f32 	[%rd317], %f1864;
+	@%p137 bra 	$L__BB2_149;
+
+	mul.wide.u32 	%rd318, %r2216, 4;
+	add.s64 	%rd319, %rd1, %rd318;
+	st.global.f32 	[%rd319], %f1866;
+
+$L__BB2_149:
+	add.s32 	%r2218, %r2218, 16;
+	add.s32 	%r2217, %r2217, %r176;
+	add.s32 	%r2216, %r2216, %r176;
+	add.s32 	%r2215, %r2215, %r176;
+	add.s32 	%r2214, %r2214, %r176;
+	add.s32 	%r2213, %r2213, 16;
+	add.s64 	%rd473, %rd473, 1024;
+	setp.eq.s32 	%p138, %r2218, 128;
+	@%p138 bra 	$L__BB2_172;
+	bra.uni 	$L__BB2_129;
+
+$L__BB2_172:
+	st.shared.v4.f32 	[%rd66], {%f745, %f746, %f747, %f748};
+	st.shared.v4.f32 	[%rd66+512], {%f777, %f778, %f779, %f780};
+	st.shared.v4.f32 	[%rd66+1024], {%f809, %f810, %f811, %f812};
+	st.shared.v4.f32 	[%rd66+1536], {%f841, %f842, %f843, %f844};
+	st.shared.v4.f32 	[%rd66+2048], {%f873, %f874, %f875, %f876};
+	st.shared.v4.f32 	[%rd66+2560], {%f905, %f906, %f907, %f908};
+	st.shared.v4.f32 	[%rd66+3072], {%f937, %f938, %f939, %f940};
+	st.shared.v4.f32 	[%rd66+3584], {%f969, %f970, %f971, %f972};
+	@%p3 bra 	$L__BB2_195;
+	bra.uni 	$L__BB2_173;
+
+$L__BB2_195:
+	add.s32 	%r2227, %r155, 9;
+	mul.wide.s32 	%rd374, %r155, 8;
+	add.s64 	%rd375, %rd4, %rd374;
+	add.s64 	%rd478, %rd375, 72;
+	add.s64 	%rd477, %rd66, 512;
+	mov.u32 	%r2228, 8;
+
+$L__BB2_196:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1981, %f1982, %f1983, %f1984}, [%rd477+-512];
+	add.s32 	%r2097, %r2227, -9;
+	setp.ge.s32 	%p189, %r2097, %r2177;
+	setp.lt.s32 	%p190, %r2205, 1;
+	or.pred  	%p191, %p189, %p190;
+	@%p191 bra 	$L__BB2_201;
+
+	ld.global.v2.u32 	{%r2098, %r2099}, [%rd478+-72];
+	mov.b32 	%f437, %r2099;
+	add.s32 	%r2102, %r2098, %r156;
+	mad.lo.s32 	%r226, %r2102, %r276, %r2204;
+	@%p12 bra 	$L__BB2_199;
+
+	mul.f32 	%f1988, %f1981, 0f3D922278;
+	fma.rn.f32 	%f1989, %f1981, %f1988, 0f3FCC422A;
+	mul.f32 	%f1990, %f1981, %f1989;
+	setp.eq.s32 	%p193, %r277, 1;
+	selp.f32 	%f1991, %f1981, %f1990, %p193;
+	mul.f32 	%f1986, %f1991, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1985, %f1986;
+	// end inline asm
+	add.f32 	%f1992, %f1985, 0f3F800000;
+	div.approx.f32 	%f1993, %f1981, %f1992;
+	mul.f32 	%f1987, %f1983, %f1993;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs38, %f1987;
+	// end inline asm
+	mul.wide.u32 	%rd378, %r226, 2;
+	add.s64 	%rd379, %rd1, %rd378;
+	st.global.u16 	[%rd379], %rs38;
+	bra.uni 	$L__BB2_201;
+
+$L__BB2_199:
+	setp.lt.s32 	%p194, %r2205, 9;
+	mul.wide.u32 	%rd380, %r226, 4;
+	add.s64 	%rd381, %rd1, %rd380;
+	mul.f32 	%f1994, %f1981, %f437;
+	st.global.f32 	[%rd381], %f1994;
+	@%p194 bra 	$L__BB2_201;
+
+	add.s32 	%r2103, %r226, 8;
+	mul.wide.u32 	%rd382, %r2103, 4;
+	add.s64 	%rd383, %rd1, %rd382;
+	mul.f32 	%f1995, %f1983, %f437;
+	st.global.f32 	[%rd383], %f1995;
+
+$L__BB2_201:
+	add.s32 	%r2104, %r2227, -8;
+	setp.ge.s32 	%p196, %r2104, %r2177;
+	or.pred  	%p197, %p196, %p190;
+	@%p197 bra 	$L__BB2_206;
+
+	ld.global.v2.u32 	{%r2105, %r2106}, [%rd478+-64];
+	mov.b32 	%f438, %r2106;
+	add.s32 	%r2109, %r2105, %r156;
+	mad.lo.s32 	%r227, %r2109, %r276, %r2204;
+	@%p12 bra 	$L__BB2_204;
+
+	mul.f32 	%f1999, %f1982, 0f3D922278;
+	fma.rn.f32 	%f2000, %f1982, %f1999, 0f3FCC422A;
+	mul.f32 	%f2001, %f1982, %f2000;
+	setp.eq.s32 	%p199, %r277, 1;
+	selp.f32 	%f2002, %f1982, %f2001, %p199;
+	mul.f32 	%f1997, %f2002, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1996, %f1997;
+	// end inline asm
+	add.f32 	%f2003, %f1996, 0f3F800000;
+	div.approx.f32 	%f2004, %f1982, %f2003;
+	mul.f32 	%f1998, %f1984, %f2004;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs39, %f1998;
+	// end inline asm
+	mul.wide.u32 	%rd384, %r227, 2;
+	add.s64 	%rd385, %rd1, %rd384;
+	st.global.u16 	[%rd385], %rs39;
+	bra.uni 	$L__BB2_206;
+
+$L__BB2_204:
+	setp.lt.s32 	%p200, %r2205, 9;
+	mul.wide.u32 	%rd386, %r227, 4;
+	add.s64 	%rd387, %rd1, %rd386;
+	mul.f32 	%f2005, %f1982, %f438;
+	st.global.f32 	[%rd387], %f2005;
+	@%p200 bra 	$L__BB2_206;
+
+	add.s32 	%r2110, %r227, 8;
+	mul.wide.u32 	%rd388, %r2110, 4;
+	add.s64 	%rd389, %rd1, %rd388;
+	mul.f32 	%f2006, %f1984, %f438;
+	st.global.f32 	[%rd389], %f2006;
+
+$L__BB2_206:
+	ld.shared.v4.f32 	{%f2007, %f2008, %f2009, %f2010}, [%rd477];
+	add.s32 	%r2111, %r2227, -1;
+	setp.ge.s32 	%p202, %r2111, %r2177;
+	or.pred  	%p203, %p202, %p190;
+	@%p203 bra 	$L__BB2_211;
+
+	ld.global.v2.u32 	{%r2112, %r2113}, [%rd478+-8];
+	mov.b32 	%f443, %r2113;
+	add.s32 	%r2116, %r2112, %r156;
+	mad.lo.s32 	%r228, %r2116, %r276, %r2204;
+	@%p12 bra 	$L__BB2_209;
+
+	mul.f32 	%f2014, %f2007, 0f3D922278;
+	fma.rn.f32 	%f2015, %f2007, %f2014, 0f3FCC422A;
+	mul.f32 	%f2016, %f2007, %f2015;
+	setp.eq.s32 	%p205, %r277, 1;
+	selp.f32 	%f2017, %f2007, %f2016, %p205;
+	mul.f32 	%f2012, %f2017, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2011, %f2012;
+	// end inline asm
+	add.f32 	%f2018, %f2011, 0f3F800000;
+	div.approx.f32 	%f2019, %f2007, %f2018;
+	mul.f32 	%f2013, %f2009, %f2019;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs40, %f2013;
+	// end inline asm
+	mul.wide.u32 	%rd390, %r228, 2;
+	add.s64 	%rd391, %rd1, %rd390;
+	st.global.u16 	[%rd391], %rs40;
+	bra.uni 	$L__BB2_211;
+
+$L__BB2_209:
+	setp.lt.s32 	%p206, %r2205, 9;
+	mul.wide.u32 	%rd392, %r228, 4;
+	add.s64 	%rd393, %rd1, %rd392;
+	mul.f32 	%f2020, %f2007, %f443;
+	st.global.f32 	[%rd393], %f2020;
+	@%p206 bra 	$L__BB2_211;
+
+	add.s32 	%r2117, %r228, 8;
+	mul.wide.u32 	%rd394, %r2117, 4;
+	add.s64 	%rd395, %rd1, %rd394;
+	mul.f32 	%f2021, %f2009, %f443;
+	st.global.f32 	[%rd395], %f2021;
+
+$L__BB2_211:
+	setp.ge.s32 	%p208, %r2227, %r2177;
+	or.pred  	%p209, %p208, %p190;
+	@%p209 bra 	$L__BB2_216;
+
+	ld.global.v2.u32 	{%r2118, %r2119}, [%rd478];
+	mov.b32 	%f444, %r2119;
+	add.s32 	%r2122, %r2118, %r156;
+	mad.lo.s32 	%r229, %r2122, %r276, %r2204;
+	@%p12 bra 	$L__BB2_214;
+
+	mul.f32 	%f2025, %f2008, 0f3D922278;
+	fma.rn.f32 	%f2026, %f2008, %f2025, 0f3FCC422A;
+	mul.f32 	%f2027, %f2008, %f2026;
+	setp.eq.s32 	%p211, %r277, 1;
+	selp.f32 	%f2028, %f2008, %f2027, %p211;
+	mul.f32 	%f2023, %f2028, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2022, %f2023;
+	// end inline asm
+	add.f32 	%f2029, %f2022, 0f3F800000;
+	div.approx.f32 	%f2030, %f2008, %f2029;
+	mul.f32 	%f2024, %f2010, %f2030;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs41, %f2024;
+	// end inline asm
+	mul.wide.u32 	%rd396, %r229, 2;
+	add.s64 	%rd397, %rd1, %rd396;
+	st.global.u16 	[%rd397], %rs41;
+	bra.uni 	$L__BB2_216;
+
+$L__BB2_214:
+	setp.lt.s32 	%p212, %r2205, 9;
+	mul.wide.u32 	%rd398, %r229, 4;
+	add.s64 	%rd399, %rd1, %rd398;
+	mul.f32 	%f2031, %f2008, %f444;
+	st.global.f32 	[%rd399], %f2031;
+	@%p212 bra 	$L__BB2_216;
+
+	add.s32 	%r2123, %r229, 8;
+	mul.wide.u32 	%rd400, %r2123, 4;
+	add.s64 	%rd401, %rd1, %rd400;
+	mul.f32 	%f2032, %f2010, %f444;
+	st.global.f32 	[%rd401], %f2032;
+
+$L__BB2_216:
+	add.s32 	%r2228, %r2228, 16;
+	add.s32 	%r2227, %r2227, 16;
+	add.s64 	%rd478, %rd478, 128;
+	add.s64 	%rd477, %rd477, 1024;
+	setp.ne.s32 	%p213, %r2228, 72;
+	@%p213 bra 	$L__BB2_196;
+	bra.uni 	$L__BB2_217;
+
+$L__BB2_173:
+	add.s32 	%r2085, %r155, %r156;
+	add.s32 	%r2086, %r2085, 8;
+	mov.u32 	%r2226, 8;
+	mad.lo.s32 	%r2087, %r276, %r2086, %r2204;
+	add.s32 	%r2225, %r2087, 8;
+	shl.b32 	%r205, %r276, 4;
+	add.s32 	%r2088, %r2085, 9;
+	mad.lo.s32 	%r2089, %r276, %r2088, %r2204;
+	add.s32 	%r2224, %r2089, 8;
+	add.s64 	%rd476, %rd66, 512;
+	mad.lo.s32 	%r2223, %r276, %r2085, %r2204;
+	add.s32 	%r2090, %r2085, 1;
+	mad.lo.s32 	%r2222, %r276, %r2090, %r2204;
+	mov.u32 	%r2221, %r155;
+
+$L__BB2_174:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1937, %f1938, %f1939, %f1940}, [%rd476+-512];
+	setp.ge.s32 	%p164, %r2221, %r2177;
+	setp.lt.s32 	%p165, %r2205, 1;
+	or.pred  	%p166, %p164, %p165;
+	@%p166 bra 	$L__BB2_179;
+
+	@%p12 bra 	$L__BB2_177;
+
+	mul.f32 	%f1944, %f1937, 0f3D922278;
+	fma.rn.f32 	%f1945, %f1937, %f1944, 0f3FCC422A;
+	mul.f32 	%f1946, %f1937, %f1945;
+	setp.eq.s32 	%p168, %r277, 1;
+	selp.f32 	%f1947, %f1937, %f1946, %p168;
+	mul.f32 	%f1942, %f1947, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1941, %f1942;
+	// end inline asm
+	add.f32 	%f1948, %f1941, 0f3F800000;
+	div.approx.f32 	%f1949, %f1937, %f1948;
+	mul.f32 	%f1943, %f1939, %f1949;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs34, %f1943;
+	// end inline asm
+	mul.wide.u32 	%rd350, %r2223, 2;
+	add.s64 	%rd351, %rd1, %rd350;
+	st.global.u16 	[%rd351], %rs34;
+	bra.uni 	$L__BB2_179;
+
+$L__BB2_177:
+	setp.lt.s32 	%p169, %r2205, 9;
+	mul.wide.u32 	%rd352, %r2223, 4;
+	add.s64 	%rd353, %rd1, %rd352;
+	st.global.f32 	[%rd353], %f1937;
+	@%p169 bra 	$L__BB2_179;
+
+	add.s32 	%r2091, %r2223, 8;
+	mul.wide.u32 	%rd354, %r2091, 4;
+	add.s64 	%rd355, %rd1, %rd354;
+	st.global.f32 	[%rd355], %f1939;
+
+$L__BB2_179:
+	add.s32 	%r2092, %r2221, 1;
+	setp.ge.s32 	%p171, %r2092, %r2177;
+	or.pred  	%p172, %p171, %p165;
+	@%p172 bra 	$L__BB2_184;
+
+	@%p12 bra 	$L__BB2_182;
+
+	mul.f32 	%f1953, %f1938, 0f3D922278;
+	fma.rn.f32 	%f1954, %f1938, %f1953, 0f3FCC422A;
+	mul.f32 	%f1955, %f1938, %f1954;
+	setp.eq.s32 	%p174, %r277, 1;
+	selp.f32 	%f1956, %f1938, %f1955, %p174;
+	mul.f32 	%f1951, %f1956, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1950, %f1951;
+	// end inline asm
+	add.f32 	%f1957, %f1950, 0f3F800000;
+	div.approx.f32 	%f1958, %f1938, %f1957;
+	mul.f32 	%f1952, %f1940, %f1958;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs35, %f1952;
+	// end inline asm
+	mul.wide.u32 	%rd356, %r2222, 2;
+	add.s64 	%rd357, %rd1, %rd356;
+	st.global.u16 	[%rd357], %rs35;
+	bra.uni 	$L__BB2_184;
+
+$L__BB2_182:
+	setp.lt.s32 	%p175, %r2205, 9;
+	mul.wide.u32 	%rd358, %r2222, 4;
+	add.s64 	%rd359, %rd1, %rd358;
+	st.global.f32 	[%rd359], %f1938;
+	@%p175 bra 	$L__BB2_184;
+
+	add.s32 	%r2093, %r2222, 8;
+	mul.wide.u32 	%rd360, %r2093, 4;
+	add.s64 	%rd361, %rd1, %rd360;
+	st.global.f32 	[%rd361], %f1940;
+
+$L__BB2_184:
+	ld.shared.v4.f32 	{%f1959, %f1960, %f1961, %f1962}, [%rd476];
+	add.s32 	%r2094, %r2221, 8;
+	setp.ge.s32 	%p177, %r2094, %r2177;
+	or.pred  	%p178, %p177, %p165;
+	@%p178 bra 	$L__BB2_189;
+
+	add.s32 	%r215, %r2225, -8;
+	@%p12 bra 	$L__BB2_187;
+
+	mul.f32 	%f1966, %f1959, 0f3D922278;
+	fma.rn.f32 	%f1967, %f1959, %f1966, 0f3FCC422A;
+	mul.f32 	%f1968, %f1959, %f1967;
+	setp.eq.s32 	%p180, %r277, 1;
+	selp.f32 	%f1969, %f1959, %f1968, %p180;
+	mul.f32 	%f1964, %f1969, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1963, %f1964;
+	// end inline asm
+	add.f32 	%f1970, %f1963, 0f3F800000;
+	div.approx.f32 	%f1971, %f1959, %f1970;
+	mul.f32 	%f1965, %f1961, %f1971;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs36, %f1965;
+	// end inline asm
+	mul.wide.u32 	%rd362, %r215, 2;
+	add.s64 	%rd363, %rd1, %rd362;
+	st.global.u16 	[%rd363], %rs36;
+	bra.uni 	$L__BB2_189;
+
+$L__BB2_187:
+	setp.lt.s32 	%p181, %r2205, 9;
+	mul.wide.u32 	%rd364, %r215, 4;
+	add.s64 	%rd365, %rd1, %rd364;
+	st.global.f32 	[%rd365], %f1959;
+	@%p181 bra 	$L__BB2_189;
+
+	mul.wide.u32 	%rd366, %r2225, 4;
+	add.s64 	%rd367, %rd1, %rd366;
+	st.global.f32 	[%rd367], %f1961;
+
+$L__BB2_189:
+	add.s32 	%r2095, %r2221, 9;
+	setp.ge.s32 	%p183, %r2095, %r2177;
+	or.pred  	%p184, %p183, %p165;
+	@%p184 bra 	$L__BB2_194;
+
+	add.s32 	%r216, %r2224, -8;
+	@%p12 bra 	$L__BB2_192;
+
+	mul.f32 	%f1975, %f1960, 0f3D922278;
+	fma.rn.f32 	%f1976, %f1960, %f1975, 0f3FCC422A;
+	mul.f32 	%f1977, %f1960, %f1976;
+	setp.eq.s32 	%p186, %r277, 1;
+	selp.f32 	%f1978, %f1960, %f1977, %p186;
+	mul.f32 	%f1973, %f1978, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1972, %f1973;
+	// end inline asm
+	add.f32 	%f1979, %f1972, 0f3F800000;
+	div.approx.f32 	%f1980, %f1960, %f1979;
+	mul.f32 	%f1974, %f1962, %f1980;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs37, %f1974;
+	// end inline asm
+	mul.wide.u32 	%rd368, %r216, 2;
+	add.s64 	%rd369, %rd1, %rd368;
+	st.global.u16 	[%rd369], %rs37;
+	bra.uni 	$L__BB2_194;
+
+$L__BB2_192:
+	setp.lt.s32 	%p187, %r2205, 9;
+	mul.wide.u32 	%rd370, %r216, 4;
+	add.s64 	%rd371, %rd1, %rd370;
+	st.global.f32 	[%rd371], %f1960;
+	@%p187 bra 	$L__BB2_194;
+
+	mul.wide.u32 	%rd372, %r2224, 4;
+	add.s64 	%rd373, %rd1, %rd372;
+	st.global.f32 	[%rd373], %f1962;
+
+$L__BB2_194:
+	add.s32 	%r2226, %r2226, 16;
+	add.s32 	%r2225, %r2225, %r205;
+	add.s32 	%r2224, %r2224, %r205;
+	add.s64 	%rd476, %rd476, 1024;
+	add.s32 	%r2223, %r2223, %r205;
+	add.s32 	%r2222, %r2222, %r205;
+	add.s32 	%r2221, %r2221, 16;
+	setp.eq.s32 	%p188, %r2226, 72;
+	@%p188 bra 	$L__BB2_217;
+	bra.uni 	$L__BB2_174;
+
+$L__BB2_217:
+	st.shared.v4.f32 	[%rd66], {%f1001, %f1002, %f1003, %f1004};
+	st.shared.v4.f32 	[%rd66+512], {%f1033, %f1034, %f1035, %f1036};
+	st.shared.v4.f32 	[%rd66+1024], {%f1065, %f1066, %f1067, %f1068};
+	st.shared.v4.f32 	[%rd66+1536], {%f1097, %f1098, %f1099, %f1100};
+	st.shared.v4.f32 	[%rd66+2048], {%f1129, %f1130, %f1131, %f1132};
+	st.shared.v4.f32 	[%rd66+2560], {%f1161, %f1162, %f1163, %f1164};
+	st.shared.v4.f32 	[%rd66+3072], {%f1193, %f1194, %f1195, %f1196};
+	st.shared.v4.f32 	[%rd66+3584], {%f1225, %f1226, %f1227, %f1228};
+	@%p3 bra 	$L__BB2_240;
+	bra.uni 	$L__BB2_218;
+
+$L__BB2_240:
+	add.s64 	%rd481, %rd66, 512;
+	add.s32 	%r2235, %r155, 73;
+	mul.wide.s32 	%rd430, %r155, 8;
+	add.s64 	%rd431, %rd4, %rd430;
+	add.s64 	%rd480, %rd431, 584;
+	mov.u32 	%r2236, 64;
+
+$L__BB2_241:
+	.pragma "nounroll";
+	add.s64 	%rd95, %rd481, -512;
+	ld.shared.v4.f32 	{%f2077, %f2078, %f2079, %f2080}, [%rd481+-512];
+	add.s32 	%r2138, %r155, %r2236;
+	setp.ge.s32 	%p239, %r2138, %r2177;
+	setp.lt.s32 	%p240, %r2205, 1;
+	or.pred  	%p241, %p239, %p240;
+	add.s64 	%rd96, %rd480, -72;
+	@%p241 bra 	$L__BB2_246;
+
+	ld.global.v2.u32 	{%r2139, %r2140}, [%rd96];
+	mov.b32 	%f457, %r2140;
+	add.s32 	%r2143, %r2139, %r156;
+	mad.lo.s32 	%r255, %r2143, %r276, %r2204;
+	@%p12 bra 	$L__BB2_244;
+
+	mul.f32 	%f2084, %f2077, 0f3D922278;
+	fma.rn.f32 	%f2085, %f2077, %f2084, 0f3FCC422A;
+	mul.f32 	%f2086, %f2077, %f2085;
+	setp.eq.s32 	%p243, %r277, 1;
+	selp.f32 	%f2087, %f2077, %f2086, %p243;
+	mul.f32 	%f2082, %f2087, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2081, %f2082;
+	// end inline asm
+	add.f32 	%f2088, %f2081, 0f3F800000;
+	div.approx.f32 	%f2089, %f2077, %f2088;
+	mul.f32 	%f2083, %f2079, %f2089;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs46, %f2083;
+	// end inline asm
+	mul.wide.u32 	%rd432, %r255, 2;
+	add.s64 	%rd433, %rd1, %rd432;
+	st.global.u16 	[%rd433], %rs46;
+	bra.uni 	$L__BB2_246;
+
+$L__BB2_244:
+	setp.lt.s32 	%p244, %r2205, 9;
+	mul.wide.u32 	%rd434, %r255, 4;
+	add.s64 	%rd435, %rd1, %rd434;
+	mul.f32 	%f2090, %f2077, %f457;
+	st.global.f32 	[%rd435], %f2090;
+	@%p244 bra 	$L__BB2_246;
+
+	add.s32 	%r2144, %r255, 8;
+	mul.wide.u32 	%rd436, %r2144, 4;
+	add.s64 	%rd437, %rd1, %rd436;
+	mul.f32 	%f2091, %f2079, %f457;
+	st.global.f32 	[%rd437], %f2091;
+
+$L__BB2_246:
+	add.s32 	%r2145, %r2235, -8;
+	setp.ge.s32 	%p246, %r2145, %r2177;
+	or.pred  	%p247, %p246, %p240;
+	@%p247 bra 	$L__BB2_251;
+
+	ld.global.v2.u32 	{%r2146, %r2147}, [%rd96+8];
+	mov.b32 	%f458, %r2147;
+	add.s32 	%r2150, %r2146, %r156;
+	mad.lo.s32 	%r256, %r2150, %r276, %r2204;
+	@%p12 bra 	$L__BB2_249;
+
+	mul.f32 	%f2095, %f2078, 0f3D922278;
+	fma.rn.f32 	%f2096, %f2078, %f2095, 0f3FCC422A;
+	mul.f32 	%f2097, %f2078, %f2096;
+	setp.eq.s32 	%p249, %r277, 1;
+	selp.f32 	%f2098, %f2078, %f2097, %p249;
+	mul.f32 	%f2093, %f2098, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2092, %f2093;
+	// end inline asm
+	add.f32 	%f2099, %f2092, 0f3F800000;
+	div.approx.f32 	%f2100, %f2078, %f2099;
+	mul.f32 	%f2094, %f2080, %f2100;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs47, %f2094;
+	// end inline asm
+	mul.wide.u32 	%rd438, %r256, 2;
+	add.s64 	%rd439, %rd1, %rd438;
+	st.global.u16 	[%rd439], %rs47;
+	bra.uni 	$L__BB2_251;
+
+$L__BB2_249:
+	setp.lt.s32 	%p250, %r2205, 9;
+	mul.wide.u32 	%rd440, %r256, 4;
+	add.s64 	%rd441, %rd1, %rd440;
+	mul.f32 	%f2101, %f2078, %f458;
+	st.global.f32 	[%rd441], %f2101;
+	@%p250 bra 	$L__BB2_251;
+
+	add.s32 	%r2151, %r256, 8;
+	mul.wide.u32 	%rd442, %r2151, 4;
+	add.s64 	%rd443, %rd1, %rd442;
+	mul.f32 	%f2102, %f2080, %f458;
+	st.global.f32 	[%rd443], %f2102;
+
+$L__BB2_251:
+	ld.shared.v4.f32 	{%f2103, %f2104, %f2105, %f2106}, [%rd95+512];
+	add.s32 	%r2152, %r2235, -1;
+	setp.ge.s32 	%p252, %r2152, %r2177;
+	or.pred  	%p253, %p252, %p240;
+	@%p253 bra 	$L__BB2_256;
+
+	ld.global.v2.u32 	{%r2153, %r2154}, [%rd96+64];
+	mov.b32 	%f463, %r2154;
+	add.s32 	%r2157, %r2153, %r156;
+	mad.lo.s32 	%r257, %r2157, %r276, %r2204;
+	@%p12 bra 	$L__BB2_254;
+
+	mul.f32 	%f2110, %f2103, 0f3D922278;
+	fma.rn.f32 	%f2111, %f2103, %f2110, 0f3FCC422A;
+	mul.f32 	%f2112, %f2103, %f2111;
+	setp.eq.s32 	%p255, %r277, 1;
+	selp.f32 	%f2113, %f2103, %f2112, %p255;
+	mul.f32 	%f2108, %f2113, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2107, %f2108;
+	// end inline asm
+	add.f32 	%f2114, %f2107, 0f3F800000;
+	div.approx.f32 	%f2115, %f2103, %f2114;
+	mul.f32 	%f2109, %f2105, %f2115;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs48, %f2109;
+	// end inline asm
+	mul.wide.u32 	%rd444, %r257, 2;
+	add.s64 	%rd445, %rd1, %rd444;
+	st.global.u16 	[%rd445], %rs48;
+	bra.uni 	$L__BB2_256;
+
+$L__BB2_254:
+	setp.lt.s32 	%p256, %r2205, 9;
+	mul.wide.u32 	%rd446, %r257, 4;
+	add.s64 	%rd447, %rd1, %rd446;
+	mul.f32 	%f2116, %f2103, %f463;
+	st.global.f32 	[%rd447], %f2116;
+	@%p256 bra 	$L__BB2_256;
+
+	add.s32 	%r2158, %r257, 8;
+	mul.wide.u32 	%rd448, %r2158, 4;
+	add.s64 	%rd449, %rd1, %rd448;
+	mul.f32 	%f2117, %f2105, %f463;
+	st.global.f32 	[%rd449], %f2117;
+
+$L__BB2_256:
+	setp.ge.s32 	%p258, %r2235, %r2177;
+	or.pred  	%p259, %p258, %p240;
+	@%p259 bra 	$L__BB2_261;
+
+	ld.global.v2.u32 	{%r2159, %r2160}, [%rd96+72];
+	mov.b32 	%f464, %r2160;
+	add.s32 	%r2163, %r2159, %r156;
+	mad.lo.s32 	%r258, %r2163, %r276, %r2204;
+	@%p12 bra 	$L__BB2_259;
+
+	mul.f32 	%f2121, %f2104, 0f3D922278;
+	fma.rn.f32 	%f2122, %f2104, %f2121, 0f3FCC422A;
+	mul.f32 	%f2123, %f2104, %f2122;
+	setp.eq.s32 	%p261, %r277, 1;
+	selp.f32 	%f2124, %f2104, %f2123, %p261;
+	mul.f32 	%f2119, %f2124, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2118, %f2119;
+	// end inline asm
+	add.f32 	%f2125, %f2118, 0f3F800000;
+	div.approx.f32 	%f2126, %f2104, %f2125;
+	mul.f32 	%f2120, %f2106, %f2126;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs49, %f2120;
+	// end inline asm
+	mul.wide.u32 	%rd450, %r258, 2;
+	add.s64 	%rd451, %rd1, %rd450;
+	st.global.u16 	[%rd451], %rs49;
+	bra.uni 	$L__BB2_261;
+
+$L__BB2_259:
+	setp.lt.s32 	%p262, %r2205, 9;
+	mul.wide.u32 	%rd452, %r258, 4;
+	add.s64 	%rd453, %rd1, %rd452;
+	mul.f32 	%f2127, %f2104, %f464;
+	st.global.f32 	[%rd453], %f2127;
+	@%p262 bra 	$L__BB2_261;
+
+	add.s32 	%r2164, %r258, 8;
+	mul.wide.u32 	%rd454, %r2164, 4;
+	add.s64 	%rd455, %rd1, %rd454;
+	mul.f32 	%f2128, %f2106, %f464;
+	st.global.f32 	[%rd455], %f2128;
+
+$L__BB2_261:
+	add.s32 	%r2236, %r2236, 16;
+	add.s64 	%rd481, %rd481, 1024;
+	add.s32 	%r2235, %r2235, 16;
+	add.s64 	%rd480, %rd480, 128;
+	setp.ne.s32 	%p263, %r2236, 128;
+	@%p263 bra 	$L__BB2_241;
+	bra.uni 	$L__BB2_262;
+
+$L__BB2_218:
+	add.s32 	%r2125, %r155, %r156;
+	add.s32 	%r2126, %r2125, 72;
+	mad.lo.s32 	%r2127, %r276, %r2126, %r2204;
+	add.s32 	%r2233, %r2127, 8;
+	shl.b32 	%r233, %r276, 4;
+	add.s32 	%r2128, %r2125, 73;
+	mad.lo.s32 	%r2129, %r276, %r2128, %r2204;
+	add.s32 	%r2232, %r2129, 8;
+	add.s32 	%r2130, %r2125, 64;
+	mov.u32 	%r2234, 64;
+	mad.lo.s32 	%r2231, %r276, %r2130, %r2204;
+	add.s32 	%r2131, %r2125, 65;
+	mad.lo.s32 	%r2230, %r276, %r2131, %r2204;
+	add.s32 	%r2229, %r155, 65;
+	add.s64 	%rd479, %rd66, 512;
+
+$L__BB2_219:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f2033, %f2034, %f2035, %f2036}, [%rd479+-512];
+	add.s32 	%r2132, %r155, %r2234;
+	setp.ge.s32 	%p214, %r2132, %r2177;
+	setp.lt.s32 	%p215, %r2205, 1;
+	or.pred  	%p216, %p214, %p215;
+	@%p216 bra 	$L__BB2_224;
+
+	@%p12 bra 	$L__BB2_222;
+
+	mul.f32 	%f2040, %f2033, 0f3D922278;
+	fma.rn.f32 	%f2041, %f2033, %f2040, 0f3FCC422A;
+	mul.f32 	%f2042, %f2033, %f2041;
+	setp.eq.s32 	%p218, %r277, 1;
+	selp.f32 	%f2043, %f2033, %f2042, %p218;
+	mul.f32 	%f2038, %f2043, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2037, %f2038;
+	// end inline asm
+	add.f32 	%f2044, %f2037, 0f3F800000;
+	div.approx.f32 	%f2045, %f2033, %f2044;
+	mul.f32 	%f2039, %f2035, %f2045;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs42, %f2039;
+	// end inline asm
+	mul.wide.u32 	%rd404, %r2231, 2;
+	add.s64 	%rd405, %rd1, %rd404;
+	st.global.u16 	[%rd405], %rs42;
+	bra.uni 	$L__BB2_224;
+
+$L__BB2_222:
+	setp.lt.s32 	%p219, %r2205, 9;
+	mul.wide.u32 	%rd406, %r2231, 4;
+	add.s64 	%rd407, %rd1, %rd406;
+	st.global.f32 	[%rd407], %f2033;
+	@%p219 bra 	$L__BB2_224;
+
+	add.s32 	%r2133, %r2231, 8;
+	mul.wide.u32 	%rd408, %r2133, 4;
+	add.s64 	%rd409, %rd1, %rd408;
+	st.global.f32 	[%rd409], %f2035;
+
+$L__BB2_224:
+	setp.ge.s32 	%p221, %r2229, %r2177;
+	or.pred  	%p222, %p221, %p215;
+	@%p222 bra 	$L__BB2_229;
+
+	@%p12 bra 	$L__BB2_227;
+
+	mul.f32 	%f2049, %f2034, 0f3D922278;
+	fma.rn.f32 	%f2050, %f2034, %f2049, 0f3FCC422A;
+	mul.f32 	%f2051, %f2034, %f2050;
+	setp.eq.s32 	%p224, %r277, 1;
+	selp.f32 	%f2052, %f2034, %f2051, %p224;
+	mul.f32 	%f2047, %f2052, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2046, %f2047;
+	// end inline asm
+	add.f32 	%f2053, %f2046, 0f3F800000;
+	div.approx.f32 	%f2054, %f2034, %f2053;
+	mul.f32 	%f2048, %f2036, %f2054;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs43, %f2048;
+	// end inline asm
+	mul.wide.u32 	%rd410, %r2230, 2;
+	add.s64 	%rd411, %rd1, %rd410;
+	st.global.u16 	[%rd411], %rs43;
+	bra.uni 	$L__BB2_229;
+
+$L__BB2_227:
+	setp.lt.s32 	%p225, %r2205, 9;
+	mul.wide.u32 	%rd412, %r2230, 4;
+	add.s64 	%rd413, %rd1, %rd412;
+	st.global.f32 	[%rd413], %f2034;
+	@%p225 bra 	$L__BB2_229;
+
+	add.s32 	%r2134, %r2230, 8;
+	mul.wide.u32 	%rd414, %r2134, 4;
+	add.s64 	%rd415, %rd1, %rd414;
+	st.global.f32 	[%rd415], %f2036;
+
+$L__BB2_229:
+	ld.shared.v4.f32 	{%f2055, %f2056, %f2057, %f2058}, [%rd479];
+	add.s32 	%r2135, %r2229, 7;
+	setp.ge.s32 	%p227, %r2135, %r2177;
+	or.pred  	%p228, %p227, %p215;
+	@%p228 bra 	$L__BB2_234;
+
+	add.s32 	%r244, %r2233, -8;
+	@%p12 bra 	$L__BB2_232;
+
+	mul.f32 	%f2062, %f2055, 0f3D922278;
+	fma.rn.f32 	%f2063, %f2055, %f2062, 0f3FCC422A;
+	mul.f32 	%f2064, %f2055, %f2063;
+	setp.eq.s32 	%p230, %r277, 1;
+	selp.f32 	%f2065, %f2055, %f2064, %p230;
+	mul.f32 	%f2060, %f2065, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2059, %f2060;
+	// end inline asm
+	add.f32 	%f2066, %f2059, 0f3F800000;
+	div.approx.f32 	%f2067, %f2055, %f2066;
+	mul.f32 	%f2061, %f2057, %f2067;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs44, %f2061;
+	// end inline asm
+	mul.wide.u32 	%rd416, %r244, 2;
+	add.s64 	%rd417, %rd1, %rd416;
+	st.global.u16 	[%rd417], %rs44;
+	bra.uni 	$L__BB2_234;
+
+$L__BB2_232:
+	setp.lt.s32 	%p231, %r2205, 9;
+	mul.wide.u32 	%rd418, %r244, 4;
+	add.s64 	%rd419, %rd1, %rd418;
+	st.global.f32 	[%rd419], %f2055;
+	@%p231 bra 	$L__BB2_234;
+
+	mul.wide.u32 	%rd420, %r2233, 4;
+	add.s64 	%rd421, %rd1, %rd420;
+	st.global.f32 	[%rd421], %f2057;
+
+$L__BB2_234:
+	add.s32 	%r2136, %r2229, 8;
+	setp.ge.s32 	%p233, %r2136, %r2177;
+	or.pred  	%p234, %p233, %p215;
+	@%p234 bra 	$L__BB2_239;
+
+	add.s32 	%r245, %r2232, -8;
+	@%p12 bra 	$L__BB2_237;
+
+	mul.f32 	%f2071, %f2056, 0f3D922278;
+	fma.rn.f32 	%f2072, %f2056, %f2071, 0f3FCC422A;
+	mul.f32 	%f2073, %f2056, %f2072;
+	setp.eq.s32 	%p236, %r277, 1;
+	selp.f32 	%f2074, %f2056, %f2073, %p236;
+	mul.f32 	%f2069, %f2074, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2068, %f2069;
+	// end inline asm
+	add.f32 	%f2075, %f2068, 0f3F800000;
+	div.approx.f32 	%f2076, %f2056, %f2075;
+	mul.f32 	%f2070, %f2058, %f2076;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs45, %f2070;
+	// end inline asm
+	mul.wide.u32 	%rd422, %r245, 2;
+	add.s64 	%rd423, %rd1, %rd422;
+	st.global.u16 	[%rd423], %rs45;
+	bra.uni 	$L__BB2_239;
+
+$L__BB2_237:
+	setp.lt.s32 	%p237, %r2205, 9;
+	mul.wide.u32 	%rd424, %r245, 4;
+	add.s64 	%rd425, %rd1, %rd424;
+	st.global.f32 	[%rd425], %f2056;
+	@%p237 bra 	$L__BB2_239;
+
+	mul.wide.u32 	%rd426, %r2232, 4;
+	add.s64 	%rd427, %rd1, %rd426;
+	st.global.f32 	[%rd427], %f2058;
+
+$L__BB2_239:
+	add.s32 	%r2234, %r2234, 16;
+	add.s32 	%r2233, %r2233, %r233;
+	add.s32 	%r2232, %r2232, %r233;
+	add.s32 	%r2231, %r2231, %r233;
+	add.s32 	%r2230, %r2230, %r233;
+	add.s32 	%r2229, %r2229, 16;
+	add.s64 	%rd479, %rd479, 1024;
+	setp.eq.s32 	%p238, %r2234, 128;
+	@%p238 bra 	$L__BB2_262;
+	bra.uni 	$L__BB2_219;
+
+$L__BB2_262:
 	ret;
 
 }
@@ -8522,13 +9959,13 @@ export const productQ40Module = {
   entries: ["product8","product32","product128"],
   kernels: {
     "product8": { symbol: "product8", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
     "product32": { symbol: "product32", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
     "product128": { symbol: "product128", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
   },
 } as const;

@@ -124,5219 +124,5265 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72]
+	.param .align 8 .b8 product8_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<94>;
-	.reg .b16 	%rs<3>;
-	.reg .f32 	%f<336>;
-	.reg .b32 	%r<1706>;
-	.reg .b64 	%rd<324>;
+	.reg .pred 	%p<106>;
+	.reg .b16 	%rs<15>;
+	.reg .f32 	%f<350>;
+	.reg .b32 	%r<1745>;
+	.reg .b64 	%rd<361>;
 
 
-	ld.param.v2.u32 	{%r1683, %r144}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r145, %r146}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r147, %r148}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r149, %r150}, [product8_param_0+64];
-	ld.param.u64 	%rd28, [product8_param_0+56];
-	ld.param.u64 	%rd27, [product8_param_0+40];
-	ld.param.u64 	%rd26, [product8_param_0+16];
-	ld.param.u64 	%rd25, [product8_param_0+8];
-	ld.param.u64 	%rd322, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd28;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r5, %tid.x;
-	mov.u32 	%r151, %ntid.x;
-	shr.u32 	%r6, %r151, 5;
-	mov.u32 	%r1682, %ctaid.x;
-	setp.ne.s32 	%p1, %r150, 0;
-	mov.u32 	%r1681, 0;
-	setp.eq.s32 	%p2, %r144, 0;
+	ld.param.v2.u32 	{%r1721, %r161}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r162, %r163}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r164, %r165}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r166, %r167}, [product8_param_0+64];
+	ld.param.u32 	%r159, [product8_param_0+88];
+	ld.param.u64 	%rd43, [product8_param_0+72];
+	ld.param.u64 	%rd42, [product8_param_0+56];
+	ld.param.u64 	%rd41, [product8_param_0+40];
+	ld.param.u64 	%rd40, [product8_param_0+16];
+	ld.param.u64 	%rd357, [product8_param_0+8];
+	ld.param.u64 	%rd359, [product8_param_0];
+	cvta.to.global.u64 	%rd1, %rd42;
+	cvta.to.global.u64 	%rd5, %rd43;
+	setp.eq.s64 	%p1, %rd43, 0;
+	setp.ne.s32 	%p2, %r159, 0;
 	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r1678, %r1681;
 	@%p3 bra 	$L__BB0_2;
 
-	add.s32 	%r152, %r1683, 15;
-	shr.s32 	%r153, %r152, 4;
-	setp.lt.s32 	%p4, %r1682, %r153;
-	selp.b64 	%rd322, %rd322, %rd25, %p4;
-	selp.b32 	%r1678, 0, %r1683, %p4;
-	selp.b32 	%r154, 0, %r153, %p4;
-	sub.s32 	%r1682, %r1682, %r154;
-	selp.b32 	%r1683, %r1683, %r144, %p4;
-
-$L__BB0_2:
-	setp.eq.s32 	%p5, %r1678, 0;
-	@%p5 bra 	$L__BB0_6;
-
-	setp.eq.s32 	%p7, %r145, 0;
-	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r1681, %r1678;
-	@%p8 bra 	$L__BB0_6;
-
-	add.s32 	%r156, %r1683, 15;
-	shr.s32 	%r15, %r156, 4;
-	setp.lt.s32 	%p9, %r1682, %r15;
-	mov.u32 	%r1681, %r1678;
-	@%p9 bra 	$L__BB0_6;
-
-	sub.s32 	%r1682, %r1682, %r15;
-	add.s32 	%r1681, %r1683, %r1678;
-	mov.u64 	%rd322, %rd26;
-	mov.u32 	%r1683, %r145;
-
-$L__BB0_6:
-	setp.eq.s32 	%p10, %r150, 0;
-	selp.b32 	%r157, 16, 8, %p10;
-	mul.lo.s32 	%r158, %r1682, %r157;
-	and.b32  	%r159, %r5, 28;
-	shr.u32 	%r160, %r159, 2;
-	or.b32  	%r22, %r158, %r160;
-	shr.u32 	%r161, %r146, 5;
-	mul.lo.s32 	%r162, %r161, 20;
-	add.s32 	%r163, %r1683, -1;
-	min.s32 	%r164, %r22, %r163;
-	cvt.u64.u32 	%rd8, %r162;
-	mul.wide.u32 	%rd9, %r164, %r162;
-	@%p10 bra 	$L__BB0_8;
-
-	add.s64 	%rd323, %rd25, %rd9;
-	bra.uni 	$L__BB0_9;
-
-$L__BB0_8:
-	add.s32 	%r165, %r22, 8;
-	min.s32 	%r167, %r165, %r163;
-	cvt.u64.u32 	%rd29, %r167;
-	mul.lo.s64 	%rd30, %rd29, %rd8;
-	add.s64 	%rd323, %rd322, %rd30;
-
-$L__BB0_9:
-	add.s64 	%rd13, %rd322, %rd9;
-	add.s32 	%r23, %r22, %r1681;
-	sub.s32 	%r24, %r1683, %r22;
-	add.s32 	%r168, %r146, 255;
-	shr.u32 	%r169, %r168, 8;
-	mov.u32 	%r170, %ctaid.z;
-	mul.lo.s32 	%r171, %r169, %r170;
-	mov.u32 	%r172, %nctaid.z;
-	div.u32 	%r1695, %r171, %r172;
-	add.s32 	%r173, %r171, %r169;
-	div.u32 	%r26, %r173, %r172;
-	mad.lo.s32 	%r27, %r6, 160, 127;
-	shl.b32 	%r28, %r6, 9;
-	shr.s32 	%r174, %r146, 31;
-	shr.u32 	%r175, %r174, 27;
-	add.s32 	%r176, %r146, %r175;
-	shr.s32 	%r177, %r176, 5;
-	mul.lo.s32 	%r29, %r177, 20;
-	setp.le.s32 	%p11, %r26, %r1695;
-	setp.gt.u32 	%p12, %r5, 511;
-	or.pred  	%p13, %p11, %p12;
-	@%p13 bra 	$L__BB0_26;
-
-	sub.s32 	%r178, %r26, %r1695;
-	min.s32 	%r179, %r178, %r6;
-	mul.lo.s32 	%r30, %r179, 160;
-	shr.u32 	%r1684, %r5, 5;
-
-$L__BB0_11:
-	.pragma "nounroll";
-	setp.lt.u32 	%p14, %r1684, 8;
-	selp.b64 	%rd31, %rd13, %rd323, %p14;
-	shl.b32 	%r184, %r1684, 2;
-	and.b32  	%r185, %r184, 28;
-	// begin inline asm
-	mov.b64 {%r180,%r181}, %rd31;
-	// end inline asm
-	mov.u32 	%r186, 31;
-	mov.u32 	%r187, -1;
-	shfl.sync.idx.b32 	%r183|%p15, %r181, %r185, %r186, %r187;
-	shfl.sync.idx.b32 	%r182|%p16, %r180, %r185, %r186, %r187;
-	// begin inline asm
-	mov.b64 %rd32, {%r182,%r183};
-	// end inline asm
-	and.b32  	%r191, %r27, 2147483520;
-	or.b32  	%r33, %r191, 32;
-	cvt.u32.u64 	%r192, %rd32;
-	and.b32  	%r34, %r192, 31;
-	mad.lo.s32 	%r193, %r1695, -160, %r29;
-	add.s32 	%r194, %r193, %r34;
-	or.b32  	%r198, %r34, %r30;
-	min.s32 	%r35, %r198, %r194;
-	mul.lo.s32 	%r36, %r1695, 160;
-	shl.b32 	%r200, %r5, 4;
-	and.b32  	%r201, %r200, 496;
-	add.s32 	%r202, %r201, 16;
-	setp.gt.s32 	%p17, %r202, %r35;
-	@%p17 bra 	$L__BB0_13;
-
-	cvt.u64.u32 	%rd34, %r201;
-	sub.s32 	%r209, %r36, %r34;
-	cvt.s64.s32 	%rd35, %r209;
-	add.s64 	%rd36, %rd34, %rd35;
-	mov.u64 	%rd37, shared;
-	cvt.u32.u64 	%r210, %rd37;
-	mad.lo.s32 	%r211, %r1684, %r33, %r210;
-	add.s32 	%r203, %r211, %r201;
-	cvta.to.global.u64 	%rd38, %rd32;
-	add.s64 	%rd33, %rd38, %rd36;
-	// begin inline asm
-	cp.async.cg.shared.global [%r203], [%rd33], 16;
-	// end inline asm
-
-$L__BB0_13:
-	add.s32 	%r215, %r201, 528;
-	setp.gt.s32 	%p18, %r215, %r35;
-	@%p18 bra 	$L__BB0_15;
-
-	or.b32  	%r220, %r201, 512;
-	cvt.u64.u32 	%rd40, %r220;
-	sub.s32 	%r223, %r36, %r34;
-	cvt.s64.s32 	%rd41, %r223;
-	add.s64 	%rd42, %rd40, %rd41;
-	mov.u64 	%rd43, shared;
-	cvt.u32.u64 	%r224, %rd43;
-	mad.lo.s32 	%r225, %r1684, %r33, %r224;
-	add.s32 	%r216, %r225, %r220;
-	cvta.to.global.u64 	%rd44, %rd32;
-	add.s64 	%rd39, %rd44, %rd42;
-	// begin inline asm
-	cp.async.cg.shared.global [%r216], [%rd39], 16;
-	// end inline asm
-
-$L__BB0_15:
-	add.s32 	%r229, %r201, 1040;
-	setp.gt.s32 	%p19, %r229, %r35;
-	@%p19 bra 	$L__BB0_17;
-
-	or.b32  	%r234, %r201, 1024;
-	cvt.u64.u32 	%rd46, %r234;
-	sub.s32 	%r237, %r36, %r34;
-	cvt.s64.s32 	%rd47, %r237;
-	add.s64 	%rd48, %rd46, %rd47;
-	mov.u64 	%rd49, shared;
-	cvt.u32.u64 	%r238, %rd49;
-	mad.lo.s32 	%r239, %r1684, %r33, %r238;
-	add.s32 	%r230, %r239, %r234;
-	cvta.to.global.u64 	%rd50, %rd32;
-	add.s64 	%rd45, %rd50, %rd48;
-	// begin inline asm
-	cp.async.cg.shared.global [%r230], [%rd45], 16;
-	// end inline asm
-
-$L__BB0_17:
-	and.b32  	%r240, %r35, -16;
-	add.s32 	%r1685, %r240, %r201;
-	setp.ge.s32 	%p20, %r1685, %r198;
-	@%p20 bra 	$L__BB0_25;
-
-	mov.u32 	%r256, -161;
-	sub.s32 	%r257, %r256, %r201;
-	not.b32 	%r258, %r26;
-	add.s32 	%r259, %r1695, %r258;
-	not.b32 	%r262, %r6;
-	max.s32 	%r263, %r259, %r262;
-	mad.lo.s32 	%r264, %r263, -160, %r257;
-	add.s32 	%r265, %r264, %r34;
-	sub.s32 	%r37, %r265, %r240;
-	shr.u32 	%r267, %r37, 9;
-	add.s32 	%r268, %r267, 1;
-	and.b32  	%r38, %r268, 3;
-	setp.eq.s32 	%p21, %r38, 0;
-	@%p21 bra 	$L__BB0_22;
-
-	add.s32 	%r275, %r240, %r201;
-	cvt.s64.s32 	%rd52, %r275;
-	sub.s32 	%r278, %r36, %r34;
-	cvt.s64.s32 	%rd53, %r278;
-	add.s64 	%rd54, %rd52, %rd53;
-	sub.s32 	%r279, %r35, %r275;
-	max.s32 	%r270, %r279, 0;
-	mov.u64 	%rd55, shared;
-	cvt.u32.u64 	%r280, %rd55;
-	mad.lo.s32 	%r281, %r1684, %r33, %r280;
-	add.s32 	%r269, %r281, %r275;
-	cvta.to.global.u64 	%rd56, %rd32;
-	add.s64 	%rd51, %rd56, %rd54;
-	// begin inline asm
-	cp.async.cg.shared.global [%r269], [%rd51], 16, %r270;
-	// end inline asm
-	add.s32 	%r1685, %r275, 512;
-	setp.eq.s32 	%p22, %r38, 1;
-	@%p22 bra 	$L__BB0_22;
-
-	add.s32 	%r289, %r275, 512;
-	cvt.s64.s32 	%rd58, %r289;
-	add.s64 	%rd60, %rd58, %rd53;
-	sub.s32 	%r294, %r35, %r289;
-	max.s32 	%r283, %r294, 0;
-	add.s32 	%r282, %r281, %r289;
-	add.s64 	%rd57, %rd56, %rd60;
-	// begin inline asm
-	cp.async.cg.shared.global [%r282], [%rd57], 16, %r283;
-	// end inline asm
-	add.s32 	%r1685, %r275, 1024;
-	setp.eq.s32 	%p23, %r38, 2;
-	@%p23 bra 	$L__BB0_22;
-
-	cvt.s64.s32 	%rd64, %r1685;
-	add.s64 	%rd66, %rd64, %rd53;
-	sub.s32 	%r305, %r35, %r1685;
-	max.s32 	%r300, %r305, 0;
-	add.s32 	%r299, %r281, %r1685;
-	add.s64 	%rd63, %rd56, %rd66;
-	// begin inline asm
-	cp.async.cg.shared.global [%r299], [%rd63], 16, %r300;
-	// end inline asm
-	add.s32 	%r1685, %r275, 1536;
-
-$L__BB0_22:
-	setp.lt.u32 	%p24, %r37, 1536;
-	@%p24 bra 	$L__BB0_25;
-
-	cvta.to.global.u64 	%rd15, %rd32;
-	mov.u64 	%rd69, shared;
-	cvt.u32.u64 	%r315, %rd69;
-	mad.lo.s32 	%r44, %r1684, %r33, %r315;
-	sub.s32 	%r316, %r36, %r34;
-	cvt.s64.s32 	%rd16, %r316;
-	add.s32 	%r45, %r34, %r30;
-
-$L__BB0_24:
-	cvt.s64.s32 	%rd74, %r1685;
-	add.s64 	%rd75, %rd74, %rd16;
-	sub.s32 	%r325, %r35, %r1685;
-	max.s32 	%r318, %r325, 0;
-	add.s64 	%rd70, %rd15, %rd75;
-	add.s32 	%r317, %r44, %r1685;
-	// begin inline asm
-	cp.async.cg.shared.global [%r317], [%rd70], 16, %r318;
-	// end inline asm
-	add.s32 	%r326, %r1685, 512;
-	cvt.s64.s32 	%rd76, %r326;
-	add.s64 	%rd77, %rd76, %rd16;
-	sub.s32 	%r327, %r35, %r326;
-	max.s32 	%r320, %r327, 0;
-	add.s32 	%r319, %r44, %r326;
-	add.s64 	%rd71, %rd15, %rd77;
-	// begin inline asm
-	cp.async.cg.shared.global [%r319], [%rd71], 16, %r320;
-	// end inline asm
-	add.s32 	%r328, %r1685, 1024;
-	cvt.s64.s32 	%rd78, %r328;
-	add.s64 	%rd79, %rd78, %rd16;
-	sub.s32 	%r329, %r35, %r328;
-	max.s32 	%r322, %r329, 0;
-	add.s32 	%r321, %r44, %r328;
-	add.s64 	%rd72, %rd15, %rd79;
-	// begin inline asm
-	cp.async.cg.shared.global [%r321], [%rd72], 16, %r322;
-	// end inline asm
-	add.s32 	%r330, %r1685, 1536;
-	cvt.s64.s32 	%rd80, %r330;
-	add.s64 	%rd81, %rd80, %rd16;
-	sub.s32 	%r331, %r35, %r330;
-	max.s32 	%r324, %r331, 0;
-	add.s32 	%r323, %r44, %r330;
-	add.s64 	%rd73, %rd15, %rd81;
-	// begin inline asm
-	cp.async.cg.shared.global [%r323], [%rd73], 16, %r324;
-	// end inline asm
-	add.s32 	%r1685, %r1685, 2048;
-	setp.lt.s32 	%p25, %r1685, %r45;
-	@%p25 bra 	$L__BB0_24;
-
-$L__BB0_25:
-	add.s32 	%r1684, %r1684, %r6;
-	setp.lt.u32 	%p26, %r1684, 16;
-	@%p26 bra 	$L__BB0_11;
-
-$L__BB0_26:
-	add.s32 	%r49, %r6, %r1695;
-	setp.le.s32 	%p28, %r26, %r49;
-	or.pred  	%p29, %p28, %p12;
-	@%p29 bra 	$L__BB0_43;
-
-	sub.s32 	%r337, %r26, %r49;
-	min.s32 	%r340, %r337, %r6;
-	mul.lo.s32 	%r50, %r340, 160;
-	shr.u32 	%r1687, %r5, 5;
-	mov.u64 	%rd88, shared;
-
-$L__BB0_28:
-	.pragma "nounroll";
-	setp.lt.u32 	%p30, %r1687, 8;
-	selp.b64 	%rd82, %rd13, %rd323, %p30;
-	shl.b32 	%r346, %r1687, 2;
-	and.b32  	%r347, %r346, 28;
-	// begin inline asm
-	mov.b64 {%r342,%r343}, %rd82;
-	// end inline asm
-	mov.u32 	%r348, 31;
-	mov.u32 	%r349, -1;
-	shfl.sync.idx.b32 	%r345|%p31, %r343, %r347, %r348, %r349;
-	shfl.sync.idx.b32 	%r344|%p32, %r342, %r347, %r348, %r349;
-	// begin inline asm
-	mov.b64 %rd83, {%r344,%r345};
-	// end inline asm
-	and.b32  	%r353, %r27, 2147483520;
-	or.b32  	%r53, %r353, 32;
-	shl.b32 	%r354, %r27, 4;
-	and.b32  	%r355, %r354, -2048;
-	or.b32  	%r356, %r355, 512;
-	or.b32  	%r358, %r28, 64;
-	mad.lo.s32 	%r54, %r148, %r358, %r356;
-	cvt.u32.u64 	%r359, %rd83;
-	and.b32  	%r55, %r359, 31;
-	mad.lo.s32 	%r361, %r49, -160, %r29;
-	add.s32 	%r362, %r361, %r55;
-	or.b32  	%r366, %r55, %r50;
-	min.s32 	%r56, %r366, %r362;
-	mul.lo.s32 	%r57, %r49, 160;
-	shl.b32 	%r368, %r5, 4;
-	and.b32  	%r369, %r368, 496;
-	add.s32 	%r370, %r369, 16;
-	setp.gt.s32 	%p33, %r370, %r56;
-	@%p33 bra 	$L__BB0_30;
-
-	cvt.u64.u32 	%rd85, %r369;
-	sub.s32 	%r377, %r57, %r55;
-	cvt.s64.s32 	%rd86, %r377;
-	add.s64 	%rd87, %rd85, %rd86;
-	mad.lo.s32 	%r378, %r1687, %r53, %r54;
-	cvt.u32.u64 	%r379, %rd88;
-	add.s32 	%r380, %r378, %r379;
-	add.s32 	%r371, %r380, %r369;
-	cvta.to.global.u64 	%rd89, %rd83;
-	add.s64 	%rd84, %rd89, %rd87;
-	// begin inline asm
-	cp.async.cg.shared.global [%r371], [%rd84], 16;
-	// end inline asm
-
-$L__BB0_30:
-	add.s32 	%r384, %r369, 528;
-	setp.gt.s32 	%p34, %r384, %r56;
-	@%p34 bra 	$L__BB0_32;
-
-	or.b32  	%r389, %r369, 512;
-	cvt.u64.u32 	%rd91, %r389;
-	sub.s32 	%r392, %r57, %r55;
-	cvt.s64.s32 	%rd92, %r392;
-	add.s64 	%rd93, %rd91, %rd92;
-	mad.lo.s32 	%r393, %r1687, %r53, %r54;
-	cvt.u32.u64 	%r394, %rd88;
-	add.s32 	%r395, %r393, %r394;
-	add.s32 	%r385, %r395, %r389;
-	cvta.to.global.u64 	%rd95, %rd83;
-	add.s64 	%rd90, %rd95, %rd93;
-	// begin inline asm
-	cp.async.cg.shared.global [%r385], [%rd90], 16;
-	// end inline asm
-
-$L__BB0_32:
-	add.s32 	%r399, %r369, 1040;
-	setp.gt.s32 	%p35, %r399, %r56;
-	@%p35 bra 	$L__BB0_34;
-
-	or.b32  	%r404, %r369, 1024;
-	cvt.u64.u32 	%rd97, %r404;
-	sub.s32 	%r407, %r57, %r55;
-	cvt.s64.s32 	%rd98, %r407;
-	add.s64 	%rd99, %rd97, %rd98;
-	mad.lo.s32 	%r408, %r1687, %r53, %r54;
-	cvt.u32.u64 	%r409, %rd88;
-	add.s32 	%r410, %r408, %r409;
-	add.s32 	%r400, %r410, %r404;
-	cvta.to.global.u64 	%rd101, %rd83;
-	add.s64 	%rd96, %rd101, %rd99;
-	// begin inline asm
-	cp.async.cg.shared.global [%r400], [%rd96], 16;
-	// end inline asm
-
-$L__BB0_34:
-	and.b32  	%r411, %r56, -16;
-	add.s32 	%r1688, %r411, %r369;
-	setp.ge.s32 	%p36, %r1688, %r366;
-	@%p36 bra 	$L__BB0_42;
-
-	mov.u32 	%r428, -161;
-	sub.s32 	%r429, %r428, %r369;
-	not.b32 	%r430, %r26;
-	add.s32 	%r431, %r1695, %r430;
-	add.s32 	%r434, %r431, %r6;
-	not.b32 	%r435, %r6;
-	max.s32 	%r436, %r434, %r435;
-	mad.lo.s32 	%r437, %r436, -160, %r429;
-	add.s32 	%r438, %r437, %r55;
-	sub.s32 	%r58, %r438, %r411;
-	shr.u32 	%r440, %r58, 9;
-	add.s32 	%r441, %r440, 1;
-	and.b32  	%r59, %r441, 3;
-	setp.eq.s32 	%p37, %r59, 0;
-	@%p37 bra 	$L__BB0_39;
-
-	add.s32 	%r448, %r411, %r369;
-	cvt.s64.s32 	%rd103, %r448;
-	sub.s32 	%r451, %r57, %r55;
-	cvt.s64.s32 	%rd104, %r451;
-	add.s64 	%rd105, %rd103, %rd104;
-	sub.s32 	%r452, %r56, %r448;
-	max.s32 	%r443, %r452, 0;
-	mad.lo.s32 	%r453, %r1687, %r53, %r54;
-	cvt.u32.u64 	%r454, %rd88;
-	add.s32 	%r455, %r453, %r454;
-	add.s32 	%r442, %r455, %r448;
-	cvta.to.global.u64 	%rd107, %rd83;
-	add.s64 	%rd102, %rd107, %rd105;
-	// begin inline asm
-	cp.async.cg.shared.global [%r442], [%rd102], 16, %r443;
-	// end inline asm
-	add.s32 	%r1688, %r448, 512;
-	setp.eq.s32 	%p38, %r59, 1;
-	@%p38 bra 	$L__BB0_39;
-
-	add.s32 	%r463, %r448, 512;
-	cvt.s64.s32 	%rd109, %r463;
-	add.s64 	%rd111, %rd109, %rd104;
-	sub.s32 	%r471, %r56, %r463;
-	max.s32 	%r457, %r471, 0;
-	add.s32 	%r456, %r455, %r463;
-	add.s64 	%rd108, %rd107, %rd111;
-	// begin inline asm
-	cp.async.cg.shared.global [%r456], [%rd108], 16, %r457;
-	// end inline asm
-	add.s32 	%r1688, %r448, 1024;
-	setp.eq.s32 	%p39, %r59, 2;
-	@%p39 bra 	$L__BB0_39;
-
-	cvt.s64.s32 	%rd115, %r1688;
-	add.s64 	%rd117, %rd115, %rd104;
-	sub.s32 	%r493, %r56, %r1688;
-	max.s32 	%r485, %r493, 0;
-	add.s32 	%r484, %r455, %r1688;
-	add.s64 	%rd114, %rd107, %rd117;
-	// begin inline asm
-	cp.async.cg.shared.global [%r484], [%rd114], 16, %r485;
-	// end inline asm
-	add.s32 	%r1688, %r448, 1536;
-
-$L__BB0_39:
-	setp.lt.u32 	%p40, %r58, 1536;
-	mad.lo.s32 	%r65, %r1687, %r53, %r54;
-	@%p40 bra 	$L__BB0_42;
-
-	cvta.to.global.u64 	%rd18, %rd83;
-	sub.s32 	%r511, %r57, %r55;
-	cvt.s64.s32 	%rd19, %r511;
-	add.s32 	%r66, %r55, %r50;
-	cvt.u32.u64 	%r512, %rd88;
-	add.s32 	%r67, %r65, %r512;
-
-$L__BB0_41:
-	cvt.s64.s32 	%rd125, %r1688;
-	add.s64 	%rd126, %rd125, %rd19;
-	sub.s32 	%r521, %r56, %r1688;
-	max.s32 	%r514, %r521, 0;
-	add.s64 	%rd121, %rd18, %rd126;
-	add.s32 	%r513, %r67, %r1688;
-	// begin inline asm
-	cp.async.cg.shared.global [%r513], [%rd121], 16, %r514;
-	// end inline asm
-	add.s32 	%r522, %r1688, 512;
-	cvt.s64.s32 	%rd127, %r522;
-	add.s64 	%rd128, %rd127, %rd19;
-	sub.s32 	%r523, %r56, %r522;
-	max.s32 	%r516, %r523, 0;
-	add.s32 	%r515, %r67, %r522;
-	add.s64 	%rd122, %rd18, %rd128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r515], [%rd122], 16, %r516;
-	// end inline asm
-	add.s32 	%r524, %r1688, 1024;
-	cvt.s64.s32 	%rd129, %r524;
-	add.s64 	%rd130, %rd129, %rd19;
-	sub.s32 	%r525, %r56, %r524;
-	max.s32 	%r518, %r525, 0;
-	add.s32 	%r517, %r67, %r524;
-	add.s64 	%rd123, %rd18, %rd130;
-	// begin inline asm
-	cp.async.cg.shared.global [%r517], [%rd123], 16, %r518;
-	// end inline asm
-	add.s32 	%r526, %r1688, 1536;
-	cvt.s64.s32 	%rd131, %r526;
-	add.s64 	%rd132, %rd131, %rd19;
-	sub.s32 	%r527, %r56, %r526;
-	max.s32 	%r520, %r527, 0;
-	add.s32 	%r519, %r67, %r526;
-	add.s64 	%rd124, %rd18, %rd132;
-	// begin inline asm
-	cp.async.cg.shared.global [%r519], [%rd124], 16, %r520;
-	// end inline asm
-	add.s32 	%r1688, %r1688, 2048;
-	setp.lt.s32 	%p41, %r1688, %r66;
-	@%p41 bra 	$L__BB0_41;
-
-$L__BB0_42:
-	add.s32 	%r1687, %r1687, %r6;
-	setp.lt.u32 	%p42, %r1687, 16;
-	@%p42 bra 	$L__BB0_28;
-
-$L__BB0_43:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	shl.b32 	%r72, %r5, 3;
-	shl.b32 	%r73, %r5, 4;
-	cvta.to.global.u64 	%rd20, %rd27;
-	sub.s32 	%r533, %r26, %r1695;
-	min.s32 	%r534, %r533, %r6;
-	shl.b32 	%r535, %r534, 5;
-	setp.ge.s32 	%p43, %r5, %r535;
-	setp.lt.s32 	%p44, %r148, 1;
-	or.pred  	%p45, %p43, %p44;
-	@%p45 bra 	$L__BB0_46;
 
-	shl.b32 	%r537, %r1695, 8;
-	add.s32 	%r74, %r537, %r72;
-	mad.lo.s32 	%r540, %r6, 2560, 2032;
-	and.b32  	%r541, %r540, -2048;
-	mov.u64 	%rd133, shared;
-	cvt.u32.u64 	%r542, %rd133;
-	add.s32 	%r543, %r541, %r542;
-	add.s32 	%r544, %r543, %r73;
-	add.s32 	%r1690, %r544, 512;
-	add.s32 	%r76, %r28, 64;
-	mov.u32 	%r1691, 0;
+$L__BB0_2:
+	// begin inline asm
+	// sm_90: griddepcontrol.launch_dependents;
+	// end inline asm
+	mov.u32 	%r4, %tid.x;
+	mov.u32 	%r168, %ntid.x;
+	shr.u32 	%r5, %r168, 5;
+	mov.u32 	%r6, %ctaid.y;
+	@%p1 bra 	$L__BB0_4;
+
+	mul.wide.s32 	%rd45, %r6, 32;
+	add.s64 	%rd46, %rd5, %rd45;
+	ld.volatile.global.u64 	%rd47, [%rd46+24];
+	cvt.u32.u64 	%r1714, %rd47;
+	shr.u64 	%rd48, %rd47, 32;
+	cvt.u32.u64 	%r169, %rd48;
+	add.s32 	%r1715, %r169, %r1714;
+	bra.uni 	$L__BB0_5;
+
+$L__BB0_4:
+	shl.b32 	%r1714, %r6, 3;
+	add.s32 	%r170, %r1714, 8;
+	min.s32 	%r1715, %r170, %r165;
+
+$L__BB0_5:
+	mov.u32 	%r1720, %ctaid.x;
+	@%p1 bra 	$L__BB0_7;
+
+	min.s32 	%r171, %r159, 2;
+	mul.wide.s32 	%rd49, %r6, 32;
+	add.s64 	%rd50, %rd5, %rd49;
+	mul.wide.s32 	%rd51, %r171, 8;
+	add.s64 	%rd52, %rd50, %rd51;
+	ld.volatile.global.u64 	%rd53, [%rd52];
+	cvta.global.u64 	%rd359, %rd53;
+	add.s32 	%r172, %r159, 1;
+	min.s32 	%r173, %r172, 2;
+	mul.wide.s32 	%rd54, %r173, 8;
+	add.s64 	%rd55, %rd50, %rd54;
+	ld.volatile.global.u64 	%rd56, [%rd55];
+	cvta.global.u64 	%rd357, %rd56;
+
+$L__BB0_7:
+	setp.eq.s32 	%p6, %r161, 0;
+	mov.u32 	%r1719, 0;
+	setp.ne.s32 	%p7, %r167, 0;
+	or.pred  	%p8, %p7, %p6;
+	mov.u32 	%r1716, %r1719;
+	@%p8 bra 	$L__BB0_9;
+
+	add.s32 	%r175, %r1721, 15;
+	shr.s32 	%r176, %r175, 4;
+	setp.lt.s32 	%p9, %r1720, %r176;
+	selp.b64 	%rd359, %rd359, %rd357, %p9;
+	selp.b32 	%r1716, 0, %r1721, %p9;
+	selp.b32 	%r177, 0, %r176, %p9;
+	sub.s32 	%r1720, %r1720, %r177;
+	selp.b32 	%r1721, %r1721, %r161, %p9;
+
+$L__BB0_9:
+	setp.eq.s32 	%p10, %r1716, 0;
+	@%p10 bra 	$L__BB0_13;
+
+	setp.eq.s32 	%p12, %r162, 0;
+	or.pred  	%p13, %p7, %p12;
+	mov.u32 	%r1719, %r1716;
+	@%p13 bra 	$L__BB0_13;
+
+	add.s32 	%r179, %r1721, 15;
+	shr.s32 	%r24, %r179, 4;
+	setp.lt.s32 	%p14, %r1720, %r24;
+	mov.u32 	%r1719, %r1716;
+	@%p14 bra 	$L__BB0_13;
+
+	sub.s32 	%r1720, %r1720, %r24;
+	add.s32 	%r1719, %r1721, %r1716;
+	mov.u64 	%rd359, %rd40;
+	mov.u32 	%r1721, %r162;
+
+$L__BB0_13:
+	setp.eq.s32 	%p15, %r167, 0;
+	selp.b32 	%r180, 16, 8, %p15;
+	mul.lo.s32 	%r181, %r1720, %r180;
+	and.b32  	%r182, %r4, 28;
+	shr.u32 	%r183, %r182, 2;
+	or.b32  	%r31, %r181, %r183;
+	shr.u32 	%r184, %r163, 5;
+	mul.lo.s32 	%r185, %r184, 20;
+	add.s32 	%r186, %r1721, -1;
+	min.s32 	%r187, %r31, %r186;
+	cvt.u64.u32 	%rd16, %r185;
+	mul.wide.u32 	%rd17, %r187, %r185;
+	@%p15 bra 	$L__BB0_15;
+
+	add.s64 	%rd360, %rd357, %rd17;
+	bra.uni 	$L__BB0_16;
+
+$L__BB0_15:
+	add.s32 	%r188, %r31, 8;
+	min.s32 	%r190, %r188, %r186;
+	cvt.u64.u32 	%rd57, %r190;
+	mul.lo.s64 	%rd58, %rd57, %rd16;
+	add.s64 	%rd360, %rd359, %rd58;
+
+$L__BB0_16:
+	add.s64 	%rd21, %rd359, %rd17;
+	add.s32 	%r32, %r31, %r1719;
+	sub.s32 	%r33, %r1721, %r31;
+	sub.s32 	%r191, %r1715, %r1714;
+	setp.eq.s32 	%p16, %r191, 0;
+	@%p16 bra 	$L__BB0_106;
+
+	mov.u32 	%r192, %ctaid.z;
+	add.s32 	%r193, %r163, 255;
+	shr.u32 	%r194, %r193, 8;
+	mul.lo.s32 	%r195, %r194, %r192;
+	mov.u32 	%r196, %nctaid.z;
+	div.u32 	%r1732, %r195, %r196;
+	add.s32 	%r197, %r195, %r194;
+	div.u32 	%r35, %r197, %r196;
+	mad.lo.s32 	%r36, %r5, 160, 127;
+	shl.b32 	%r37, %r5, 9;
+	setp.gt.s32 	%p17, %r35, %r1732;
+	setp.lt.u32 	%p18, %r4, 512;
+	and.pred  	%p19, %p17, %p18;
+	@%p19 bra 	$L__BB0_18;
+	bra.uni 	$L__BB0_34;
+
+$L__BB0_18:
+	sub.s32 	%r198, %r35, %r1732;
+	min.s32 	%r199, %r198, %r5;
+	mul.lo.s32 	%r38, %r199, 160;
+	shr.s32 	%r200, %r163, 31;
+	shr.u32 	%r201, %r200, 27;
+	add.s32 	%r202, %r163, %r201;
+	shr.s32 	%r203, %r202, 5;
+	mul.lo.s32 	%r204, %r203, 20;
+	mad.lo.s32 	%r39, %r1732, -160, %r204;
+	shr.u32 	%r1722, %r4, 5;
+	mov.u64 	%rd65, shared;
+
+$L__BB0_19:
+	.pragma "nounroll";
+	setp.lt.u32 	%p20, %r1722, 8;
+	selp.b64 	%rd59, %rd21, %rd360, %p20;
+	shl.b32 	%r209, %r1722, 2;
+	and.b32  	%r210, %r209, 28;
+	// begin inline asm
+	mov.b64 {%r205,%r206}, %rd59;
+	// end inline asm
+	mov.u32 	%r211, 31;
+	mov.u32 	%r212, -1;
+	shfl.sync.idx.b32 	%r208|%p21, %r206, %r210, %r211, %r212;
+	shfl.sync.idx.b32 	%r207|%p22, %r205, %r210, %r211, %r212;
+	// begin inline asm
+	mov.b64 %rd60, {%r207,%r208};
+	// end inline asm
+	and.b32  	%r216, %r36, 2147483520;
+	or.b32  	%r42, %r216, 32;
+	cvt.u32.u64 	%r217, %rd60;
+	and.b32  	%r43, %r217, 31;
+	add.s32 	%r218, %r39, %r43;
+	or.b32  	%r222, %r43, %r38;
+	min.s32 	%r44, %r222, %r218;
+	mul.lo.s32 	%r45, %r1732, 160;
+	shl.b32 	%r224, %r4, 4;
+	and.b32  	%r225, %r224, 496;
+	add.s32 	%r226, %r225, 16;
+	setp.gt.s32 	%p23, %r226, %r44;
+	@%p23 bra 	$L__BB0_21;
+
+	cvt.u64.u32 	%rd62, %r225;
+	sub.s32 	%r233, %r45, %r43;
+	cvt.s64.s32 	%rd63, %r233;
+	add.s64 	%rd64, %rd62, %rd63;
+	cvt.u32.u64 	%r234, %rd65;
+	mad.lo.s32 	%r235, %r1722, %r42, %r234;
+	add.s32 	%r227, %r235, %r225;
+	cvta.to.global.u64 	%rd66, %rd60;
+	add.s64 	%rd61, %rd66, %rd64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r227], [%rd61], 16;
+	// end inline asm
+
+$L__BB0_21:
+	add.s32 	%r239, %r225, 528;
+	setp.gt.s32 	%p24, %r239, %r44;
+	@%p24 bra 	$L__BB0_23;
+
+	or.b32  	%r244, %r225, 512;
+	cvt.u64.u32 	%rd68, %r244;
+	sub.s32 	%r247, %r45, %r43;
+	cvt.s64.s32 	%rd69, %r247;
+	add.s64 	%rd70, %rd68, %rd69;
+	cvt.u32.u64 	%r248, %rd65;
+	mad.lo.s32 	%r249, %r1722, %r42, %r248;
+	add.s32 	%r240, %r249, %r244;
+	cvta.to.global.u64 	%rd72, %rd60;
+	add.s64 	%rd67, %rd72, %rd70;
+	// begin inline asm
+	cp.async.cg.shared.global [%r240], [%rd67], 16;
+	// end inline asm
+
+$L__BB0_23:
+	add.s32 	%r253, %r225, 1040;
+	setp.gt.s32 	%p25, %r253, %r44;
+	@%p25 bra 	$L__BB0_25;
+
+	or.b32  	%r258, %r225, 1024;
+	cvt.u64.u32 	%rd74, %r258;
+	sub.s32 	%r261, %r45, %r43;
+	cvt.s64.s32 	%rd75, %r261;
+	add.s64 	%rd76, %rd74, %rd75;
+	cvt.u32.u64 	%r262, %rd65;
+	mad.lo.s32 	%r263, %r1722, %r42, %r262;
+	add.s32 	%r254, %r263, %r258;
+	cvta.to.global.u64 	%rd78, %rd60;
+	add.s64 	%rd73, %rd78, %rd76;
+	// begin inline asm
+	cp.async.cg.shared.global [%r254], [%rd73], 16;
+	// end inline asm
+
+$L__BB0_25:
+	cvt.u64.u32 	%rd23, %r225;
+	and.b32  	%r267, %r44, -16;
+	add.s32 	%r268, %r267, %r225;
+	setp.ge.s32 	%p26, %r268, %r222;
+	@%p26 bra 	$L__BB0_33;
+
+	mov.u32 	%r280, -161;
+	sub.s32 	%r281, %r280, %r225;
+	not.b32 	%r282, %r35;
+	add.s32 	%r283, %r1732, %r282;
+	not.b32 	%r286, %r5;
+	max.s32 	%r287, %r283, %r286;
+	mad.lo.s32 	%r288, %r287, -160, %r281;
+	add.s32 	%r289, %r288, %r43;
+	sub.s32 	%r46, %r289, %r267;
+	shr.u32 	%r291, %r46, 9;
+	add.s32 	%r292, %r291, 1;
+	and.b32  	%r47, %r292, 3;
+	setp.eq.s32 	%p27, %r47, 0;
+	cvt.u32.u64 	%r293, %rd23;
+	add.s32 	%r1723, %r267, %r293;
+	@%p27 bra 	$L__BB0_30;
+
+	add.s32 	%r298, %r267, %r293;
+	cvt.s64.s32 	%rd80, %r298;
+	sub.s32 	%r301, %r45, %r43;
+	cvt.s64.s32 	%rd81, %r301;
+	add.s64 	%rd82, %rd80, %rd81;
+	sub.s32 	%r302, %r44, %r298;
+	max.s32 	%r295, %r302, 0;
+	cvt.u32.u64 	%r303, %rd65;
+	mad.lo.s32 	%r304, %r1722, %r42, %r303;
+	add.s32 	%r294, %r304, %r298;
+	cvta.to.global.u64 	%rd84, %rd60;
+	add.s64 	%rd79, %rd84, %rd82;
+	// begin inline asm
+	cp.async.cg.shared.global [%r294], [%rd79], 16, %r295;
+	// end inline asm
+	add.s32 	%r1723, %r298, 512;
+	setp.eq.s32 	%p28, %r47, 1;
+	@%p28 bra 	$L__BB0_30;
+
+	add.s32 	%r312, %r268, 512;
+	cvt.s64.s32 	%rd86, %r312;
+	add.s64 	%rd88, %rd86, %rd81;
+	sub.s32 	%r317, %r44, %r312;
+	max.s32 	%r306, %r317, 0;
+	add.s32 	%r305, %r304, %r312;
+	add.s64 	%rd85, %rd84, %rd88;
+	// begin inline asm
+	cp.async.cg.shared.global [%r305], [%rd85], 16, %r306;
+	// end inline asm
+	add.s32 	%r1723, %r268, 1024;
+	setp.eq.s32 	%p29, %r47, 2;
+	@%p29 bra 	$L__BB0_30;
+
+	cvt.s64.s32 	%rd92, %r1723;
+	add.s64 	%rd94, %rd92, %rd81;
+	sub.s32 	%r328, %r44, %r1723;
+	max.s32 	%r323, %r328, 0;
+	add.s32 	%r322, %r304, %r1723;
+	add.s64 	%rd91, %rd84, %rd94;
+	// begin inline asm
+	cp.async.cg.shared.global [%r322], [%rd91], 16, %r323;
+	// end inline asm
+	add.s32 	%r1723, %r268, 1536;
+
+$L__BB0_30:
+	setp.lt.u32 	%p30, %r46, 1536;
+	@%p30 bra 	$L__BB0_33;
+
+	cvta.to.global.u64 	%rd24, %rd60;
+	cvt.u32.u64 	%r338, %rd65;
+	mad.lo.s32 	%r53, %r1722, %r42, %r338;
+	sub.s32 	%r339, %r45, %r43;
+	cvt.s64.s32 	%rd25, %r339;
+	add.s32 	%r54, %r43, %r38;
+
+$L__BB0_32:
+	cvt.s64.s32 	%rd102, %r1723;
+	add.s64 	%rd103, %rd102, %rd25;
+	sub.s32 	%r348, %r44, %r1723;
+	max.s32 	%r341, %r348, 0;
+	add.s64 	%rd98, %rd24, %rd103;
+	add.s32 	%r340, %r53, %r1723;
+	// begin inline asm
+	cp.async.cg.shared.global [%r340], [%rd98], 16, %r341;
+	// end inline asm
+	add.s32 	%r349, %r1723, 512;
+	cvt.s64.s32 	%rd104, %r349;
+	add.s64 	%rd105, %rd104, %rd25;
+	sub.s32 	%r350, %r44, %r349;
+	max.s32 	%r343, %r350, 0;
+	add.s32 	%r342, %r53, %r349;
+	add.s64 	%rd99, %rd24, %rd105;
+	// begin inline asm
+	cp.async.cg.shared.global [%r342], [%rd99], 16, %r343;
+	// end inline asm
+	add.s32 	%r351, %r1723, 1024;
+	cvt.s64.s32 	%rd106, %r351;
+	add.s64 	%rd107, %rd106, %rd25;
+	sub.s32 	%r352, %r44, %r351;
+	max.s32 	%r345, %r352, 0;
+	add.s32 	%r344, %r53, %r351;
+	add.s64 	%rd100, %rd24, %rd107;
+	// begin inline asm
+	cp.async.cg.shared.global [%r344], [%rd100], 16, %r345;
+	// end inline asm
+	add.s32 	%r353, %r1723, 1536;
+	cvt.s64.s32 	%rd108, %r353;
+	add.s64 	%rd109, %rd108, %rd25;
+	sub.s32 	%r354, %r44, %r353;
+	max.s32 	%r347, %r354, 0;
+	add.s32 	%r346, %r53, %r353;
+	add.s64 	%rd101, %rd24, %rd109;
+	// begin inline asm
+	cp.async.cg.shared.global [%r346], [%rd101], 16, %r347;
+	// end inline asm
+	add.s32 	%r1723, %r1723, 2048;
+	setp.lt.s32 	%p31, %r1723, %r54;
+	@%p31 bra 	$L__BB0_32;
+
+$L__BB0_33:
+	add.s32 	%r1722, %r1722, %r5;
+	setp.lt.u32 	%p32, %r1722, 16;
+	@%p32 bra 	$L__BB0_19;
+
+$L__BB0_34:
+	sub.s32 	%r357, %r35, %r1732;
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	min.s32 	%r360, %r357, %r5;
+	shl.b32 	%r361, %r360, 5;
+	setp.ge.s32 	%p33, %r4, %r361;
+	setp.lt.s32 	%p34, %r191, 1;
+	or.pred  	%p35, %p33, %p34;
+	@%p35 bra 	$L__BB0_37;
+
+	shl.b32 	%r364, %r1732, 8;
+	shl.b32 	%r366, %r4, 3;
+	add.s32 	%r60, %r364, %r366;
+	shl.b32 	%r367, %r4, 4;
+	cvta.to.global.u64 	%rd27, %rd41;
+	mad.lo.s32 	%r370, %r5, 2560, 2032;
+	and.b32  	%r371, %r370, -2048;
+	mov.u64 	%rd110, shared;
+	cvt.u32.u64 	%r372, %rd110;
+	add.s32 	%r373, %r371, %r372;
+	add.s32 	%r374, %r373, %r367;
+	add.s32 	%r1725, %r374, 512;
+	add.s32 	%r62, %r37, 64;
+	mov.u32 	%r1726, 0;
+
+$L__BB0_36:
+	.pragma "nounroll";
+	add.s32 	%r376, %r1726, %r1714;
+	mad.lo.s32 	%r377, %r376, %r164, %r60;
+	mul.wide.u32 	%rd112, %r377, 2;
+	add.s64 	%rd111, %rd27, %rd112;
+	// begin inline asm
+	cp.async.ca.shared.global [%r1725], [%rd111], 16;
+	// end inline asm
+	add.s32 	%r1725, %r1725, %r62;
+	add.s32 	%r1726, %r1726, 1;
+	setp.lt.s32 	%p36, %r1726, %r191;
+	@%p36 bra 	$L__BB0_36;
+
+$L__BB0_37:
+	// begin inline asm
+	cp.async.commit_group;
+	// end inline asm
+	add.s32 	%r67, %r1732, %r5;
+	setp.gt.s32 	%p38, %r35, %r67;
+	and.pred  	%p39, %p38, %p18;
+	@%p39 bra 	$L__BB0_38;
+	bra.uni 	$L__BB0_54;
+
+$L__BB0_38:
+	sub.s32 	%r381, %r35, %r67;
+	min.s32 	%r384, %r381, %r5;
+	mul.lo.s32 	%r68, %r384, 160;
+	shr.s32 	%r385, %r163, 31;
+	shr.u32 	%r386, %r385, 27;
+	add.s32 	%r387, %r163, %r386;
+	shr.s32 	%r388, %r387, 5;
+	mul.lo.s32 	%r389, %r388, 20;
+	mad.lo.s32 	%r69, %r67, -160, %r389;
+	shr.u32 	%r1727, %r4, 5;
+	mov.u64 	%rd119, shared;
+
+$L__BB0_39:
+	.pragma "nounroll";
+	setp.lt.u32 	%p40, %r1727, 8;
+	selp.b64 	%rd113, %rd21, %rd360, %p40;
+	shl.b32 	%r395, %r1727, 2;
+	and.b32  	%r396, %r395, 28;
+	// begin inline asm
+	mov.b64 {%r391,%r392}, %rd113;
+	// end inline asm
+	mov.u32 	%r397, 31;
+	mov.u32 	%r398, -1;
+	shfl.sync.idx.b32 	%r394|%p41, %r392, %r396, %r397, %r398;
+	shfl.sync.idx.b32 	%r393|%p42, %r391, %r396, %r397, %r398;
+	// begin inline asm
+	mov.b64 %rd114, {%r393,%r394};
+	// end inline asm
+	and.b32  	%r402, %r36, 2147483520;
+	or.b32  	%r72, %r402, 32;
+	or.b32  	%r404, %r37, 64;
+	shl.b32 	%r406, %r36, 4;
+	and.b32  	%r407, %r406, -2048;
+	or.b32  	%r408, %r407, 512;
+	mad.lo.s32 	%r73, %r191, %r404, %r408;
+	cvt.u32.u64 	%r409, %rd114;
+	and.b32  	%r74, %r409, 31;
+	add.s32 	%r410, %r69, %r74;
+	or.b32  	%r415, %r74, %r68;
+	min.s32 	%r75, %r415, %r410;
+	mul.lo.s32 	%r76, %r67, 160;
+	shl.b32 	%r417, %r4, 4;
+	and.b32  	%r418, %r417, 496;
+	add.s32 	%r419, %r418, 16;
+	setp.gt.s32 	%p43, %r419, %r75;
+	@%p43 bra 	$L__BB0_41;
+
+	cvt.u64.u32 	%rd116, %r418;
+	sub.s32 	%r426, %r76, %r74;
+	cvt.s64.s32 	%rd117, %r426;
+	add.s64 	%rd118, %rd116, %rd117;
+	mad.lo.s32 	%r427, %r1727, %r72, %r73;
+	cvt.u32.u64 	%r428, %rd119;
+	add.s32 	%r429, %r427, %r428;
+	add.s32 	%r420, %r429, %r418;
+	cvta.to.global.u64 	%rd120, %rd114;
+	add.s64 	%rd115, %rd120, %rd118;
+	// begin inline asm
+	cp.async.cg.shared.global [%r420], [%rd115], 16;
+	// end inline asm
+
+$L__BB0_41:
+	add.s32 	%r433, %r418, 528;
+	setp.gt.s32 	%p44, %r433, %r75;
+	@%p44 bra 	$L__BB0_43;
+
+	or.b32  	%r438, %r418, 512;
+	cvt.u64.u32 	%rd122, %r438;
+	sub.s32 	%r441, %r76, %r74;
+	cvt.s64.s32 	%rd123, %r441;
+	add.s64 	%rd124, %rd122, %rd123;
+	mad.lo.s32 	%r442, %r1727, %r72, %r73;
+	cvt.u32.u64 	%r443, %rd119;
+	add.s32 	%r444, %r442, %r443;
+	add.s32 	%r434, %r444, %r438;
+	cvta.to.global.u64 	%rd126, %rd114;
+	add.s64 	%rd121, %rd126, %rd124;
+	// begin inline asm
+	cp.async.cg.shared.global [%r434], [%rd121], 16;
+	// end inline asm
+
+$L__BB0_43:
+	add.s32 	%r448, %r418, 1040;
+	setp.gt.s32 	%p45, %r448, %r75;
+	@%p45 bra 	$L__BB0_45;
+
+	or.b32  	%r453, %r418, 1024;
+	cvt.u64.u32 	%rd128, %r453;
+	sub.s32 	%r456, %r76, %r74;
+	cvt.s64.s32 	%rd129, %r456;
+	add.s64 	%rd130, %rd128, %rd129;
+	mad.lo.s32 	%r457, %r1727, %r72, %r73;
+	cvt.u32.u64 	%r458, %rd119;
+	add.s32 	%r459, %r457, %r458;
+	add.s32 	%r449, %r459, %r453;
+	cvta.to.global.u64 	%rd132, %rd114;
+	add.s64 	%rd127, %rd132, %rd130;
+	// begin inline asm
+	cp.async.cg.shared.global [%r449], [%rd127], 16;
+	// end inline asm
 
 $L__BB0_45:
-	.pragma "nounroll";
-	mad.lo.s32 	%r546, %r1691, %r147, %r74;
-	mul.wide.u32 	%rd135, %r546, 2;
-	add.s64 	%rd134, %rd20, %rd135;
-	// begin inline asm
-	cp.async.ca.shared.global [%r1690], [%rd134], 16;
-	// end inline asm
-	add.s32 	%r1690, %r1690, %r76;
-	add.s32 	%r1691, %r1691, 1;
-	setp.lt.s32 	%p46, %r1691, %r148;
-	@%p46 bra 	$L__BB0_45;
+	cvt.u32.u64 	%r1713, %rd114;
+	and.b32  	%r1712, %r1713, 31;
+	or.b32  	%r1711, %r1712, %r68;
+	cvt.u64.u32 	%rd29, %r418;
+	and.b32  	%r463, %r75, -16;
+	add.s32 	%r464, %r463, %r418;
+	setp.ge.s32 	%p46, %r464, %r1711;
+	@%p46 bra 	$L__BB0_53;
 
-$L__BB0_46:
+	mov.u32 	%r477, -161;
+	sub.s32 	%r478, %r477, %r418;
+	not.b32 	%r482, %r35;
+	add.s32 	%r483, %r67, %r482;
+	not.b32 	%r484, %r5;
+	max.s32 	%r485, %r483, %r484;
+	mad.lo.s32 	%r486, %r485, -160, %r478;
+	add.s32 	%r487, %r486, %r74;
+	sub.s32 	%r77, %r487, %r463;
+	shr.u32 	%r489, %r77, 9;
+	add.s32 	%r490, %r489, 1;
+	and.b32  	%r78, %r490, 3;
+	setp.eq.s32 	%p47, %r78, 0;
+	cvt.u32.u64 	%r491, %rd29;
+	add.s32 	%r1728, %r463, %r491;
+	@%p47 bra 	$L__BB0_50;
+
+	add.s32 	%r496, %r463, %r491;
+	cvt.s64.s32 	%rd134, %r496;
+	sub.s32 	%r499, %r76, %r74;
+	cvt.s64.s32 	%rd135, %r499;
+	add.s64 	%rd136, %rd134, %rd135;
+	sub.s32 	%r500, %r75, %r496;
+	max.s32 	%r493, %r500, 0;
+	mad.lo.s32 	%r501, %r1727, %r72, %r73;
+	cvt.u32.u64 	%r502, %rd119;
+	add.s32 	%r503, %r501, %r502;
+	add.s32 	%r492, %r503, %r496;
+	cvta.to.global.u64 	%rd138, %rd114;
+	add.s64 	%rd133, %rd138, %rd136;
+	// begin inline asm
+	cp.async.cg.shared.global [%r492], [%rd133], 16, %r493;
+	// end inline asm
+	add.s32 	%r1728, %r496, 512;
+	setp.eq.s32 	%p48, %r78, 1;
+	@%p48 bra 	$L__BB0_50;
+
+	add.s32 	%r511, %r464, 512;
+	cvt.s64.s32 	%rd140, %r511;
+	add.s64 	%rd142, %rd140, %rd135;
+	sub.s32 	%r519, %r75, %r511;
+	max.s32 	%r505, %r519, 0;
+	add.s32 	%r504, %r503, %r511;
+	add.s64 	%rd139, %rd138, %rd142;
+	// begin inline asm
+	cp.async.cg.shared.global [%r504], [%rd139], 16, %r505;
+	// end inline asm
+	add.s32 	%r1728, %r464, 1024;
+	setp.eq.s32 	%p49, %r78, 2;
+	@%p49 bra 	$L__BB0_50;
+
+	cvt.s64.s32 	%rd146, %r1728;
+	add.s64 	%rd148, %rd146, %rd135;
+	sub.s32 	%r542, %r75, %r1728;
+	max.s32 	%r534, %r542, 0;
+	add.s32 	%r533, %r503, %r1728;
+	add.s64 	%rd145, %rd138, %rd148;
+	// begin inline asm
+	cp.async.cg.shared.global [%r533], [%rd145], 16, %r534;
+	// end inline asm
+	add.s32 	%r1728, %r464, 1536;
+
+$L__BB0_50:
+	setp.lt.u32 	%p50, %r77, 1536;
+	mad.lo.s32 	%r84, %r1727, %r72, %r73;
+	@%p50 bra 	$L__BB0_53;
+
+	cvta.to.global.u64 	%rd30, %rd114;
+	sub.s32 	%r561, %r76, %r74;
+	cvt.s64.s32 	%rd31, %r561;
+	add.s32 	%r85, %r74, %r68;
+	cvt.u32.u64 	%r562, %rd119;
+	add.s32 	%r86, %r84, %r562;
+
+$L__BB0_52:
+	cvt.s64.s32 	%rd156, %r1728;
+	add.s64 	%rd157, %rd156, %rd31;
+	sub.s32 	%r571, %r75, %r1728;
+	max.s32 	%r564, %r571, 0;
+	add.s64 	%rd152, %rd30, %rd157;
+	add.s32 	%r563, %r86, %r1728;
+	// begin inline asm
+	cp.async.cg.shared.global [%r563], [%rd152], 16, %r564;
+	// end inline asm
+	add.s32 	%r572, %r1728, 512;
+	cvt.s64.s32 	%rd158, %r572;
+	add.s64 	%rd159, %rd158, %rd31;
+	sub.s32 	%r573, %r75, %r572;
+	max.s32 	%r566, %r573, 0;
+	add.s32 	%r565, %r86, %r572;
+	add.s64 	%rd153, %rd30, %rd159;
+	// begin inline asm
+	cp.async.cg.shared.global [%r565], [%rd153], 16, %r566;
+	// end inline asm
+	add.s32 	%r574, %r1728, 1024;
+	cvt.s64.s32 	%rd160, %r574;
+	add.s64 	%rd161, %rd160, %rd31;
+	sub.s32 	%r575, %r75, %r574;
+	max.s32 	%r568, %r575, 0;
+	add.s32 	%r567, %r86, %r574;
+	add.s64 	%rd154, %rd30, %rd161;
+	// begin inline asm
+	cp.async.cg.shared.global [%r567], [%rd154], 16, %r568;
+	// end inline asm
+	add.s32 	%r576, %r1728, 1536;
+	cvt.s64.s32 	%rd162, %r576;
+	add.s64 	%rd163, %rd162, %rd31;
+	sub.s32 	%r577, %r75, %r576;
+	max.s32 	%r570, %r577, 0;
+	add.s32 	%r569, %r86, %r576;
+	add.s64 	%rd155, %rd30, %rd163;
+	// begin inline asm
+	cp.async.cg.shared.global [%r569], [%rd155], 16, %r570;
+	// end inline asm
+	add.s32 	%r1728, %r1728, 2048;
+	setp.lt.s32 	%p51, %r1728, %r85;
+	@%p51 bra 	$L__BB0_52;
+
+$L__BB0_53:
+	add.s32 	%r1727, %r1727, %r5;
+	setp.lt.u32 	%p52, %r1727, 16;
+	@%p52 bra 	$L__BB0_39;
+
+$L__BB0_54:
+	sub.s32 	%r583, %r35, %r67;
+	min.s32 	%r584, %r583, %r5;
+	shl.b32 	%r585, %r584, 5;
+	setp.ge.s32 	%p54, %r4, %r585;
+	or.pred  	%p55, %p54, %p34;
+	@%p55 bra 	$L__BB0_57;
+
+	ld.param.u64 	%rd355, [product8_param_0+40];
+	shl.b32 	%r591, %r67, 8;
+	shl.b32 	%r593, %r4, 3;
+	add.s32 	%r91, %r591, %r593;
+	shl.b32 	%r594, %r4, 4;
+	cvta.to.global.u64 	%rd32, %rd355;
+	or.b32  	%r92, %r37, 64;
+	mov.u64 	%rd164, shared;
+	cvt.u32.u64 	%r597, %rd164;
+	mad.lo.s32 	%r598, %r191, %r92, %r597;
+	shl.b32 	%r600, %r36, 5;
+	and.b32  	%r601, %r600, -4096;
+	add.s32 	%r602, %r598, %r601;
+	add.s32 	%r603, %r602, %r594;
+	add.s32 	%r1730, %r603, 1024;
+	mov.u32 	%r1731, 0;
+
+$L__BB0_56:
+	.pragma "nounroll";
+	add.s32 	%r605, %r1731, %r1714;
+	mad.lo.s32 	%r606, %r605, %r164, %r91;
+	mul.wide.u32 	%rd166, %r606, 2;
+	add.s64 	%rd165, %rd32, %rd166;
+	// begin inline asm
+	cp.async.ca.shared.global [%r1730], [%rd165], 16;
+	// end inline asm
+	add.s32 	%r1730, %r1730, %r92;
+	add.s32 	%r1731, %r1731, 1;
+	setp.lt.s32 	%p56, %r1731, %r191;
+	@%p56 bra 	$L__BB0_56;
+
+$L__BB0_57:
+	setp.le.s32 	%p57, %r35, %r1732;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	sub.s32 	%r550, %r26, %r49;
-	min.s32 	%r551, %r550, %r6;
-	shl.b32 	%r552, %r551, 5;
-	setp.ge.s32 	%p48, %r5, %r552;
-	or.pred  	%p49, %p48, %p44;
-	@%p49 bra 	$L__BB0_49;
+	mov.f32 	%f312, 0f00000000;
+	mov.f32 	%f313, %f312;
+	mov.f32 	%f314, %f312;
+	mov.f32 	%f315, %f312;
+	mov.f32 	%f316, %f312;
+	mov.f32 	%f317, %f312;
+	mov.f32 	%f318, %f312;
+	mov.f32 	%f319, %f312;
+	@%p57 bra 	$L__BB0_82;
 
-	shl.b32 	%r558, %r49, 8;
-	add.s32 	%r81, %r558, %r72;
-	or.b32  	%r82, %r28, 64;
-	mov.u64 	%rd136, shared;
-	cvt.u32.u64 	%r560, %rd136;
-	mad.lo.s32 	%r561, %r148, %r82, %r560;
-	shl.b32 	%r563, %r27, 5;
-	and.b32  	%r564, %r563, -4096;
-	add.s32 	%r565, %r561, %r564;
-	add.s32 	%r566, %r565, %r73;
-	add.s32 	%r1692, %r566, 1024;
-	mov.u32 	%r1693, 0;
+	ld.param.u64 	%rd354, [product8_param_0+40];
+	shr.s32 	%r608, %r163, 31;
+	shr.u32 	%r609, %r608, 27;
+	add.s32 	%r610, %r163, %r609;
+	shr.s32 	%r611, %r610, 5;
+	mul.lo.s32 	%r98, %r611, 20;
+	cvta.to.global.u64 	%rd33, %rd354;
+	cvt.u32.u64 	%r612, %rd21;
+	and.b32  	%r99, %r612, 31;
+	mov.u32 	%r1733, 0;
+	mov.u64 	%rd168, shared;
 
-$L__BB0_48:
-	.pragma "nounroll";
-	mad.lo.s32 	%r568, %r1693, %r147, %r81;
-	mul.wide.u32 	%rd138, %r568, 2;
-	add.s64 	%rd137, %rd20, %rd138;
-	// begin inline asm
-	cp.async.ca.shared.global [%r1692], [%rd137], 16;
-	// end inline asm
-	add.s32 	%r1692, %r1692, %r82;
-	add.s32 	%r1693, %r1693, 1;
-	setp.lt.s32 	%p50, %r1693, %r148;
-	@%p50 bra 	$L__BB0_48;
-
-$L__BB0_49:
-	// begin inline asm
-	cp.async.commit_group;
-	// end inline asm
-	mov.f32 	%f300, 0f00000000;
-	mov.f32 	%f301, %f300;
-	mov.f32 	%f302, %f300;
-	mov.f32 	%f303, %f300;
-	mov.f32 	%f304, %f300;
-	mov.f32 	%f305, %f300;
-	mov.f32 	%f306, %f300;
-	mov.f32 	%f307, %f300;
-	@%p11 bra 	$L__BB0_74;
-
-	shr.u32 	%r572, %r151, 4;
-	and.b32  	%r573, %r572, 268435454;
-	not.b32 	%r574, %r26;
-	add.s32 	%r575, %r1695, %r574;
-	add.s32 	%r88, %r575, %r573;
-	cvt.u32.u64 	%r576, %rd13;
-	and.b32  	%r89, %r576, 31;
-	mov.u32 	%r1694, 0;
-	mov.u64 	%rd140, shared;
-	mov.u32 	%r1696, %r1694;
-
-$L__BB0_51:
+$L__BB0_59:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	shr.u32 	%r578, %r5, 5;
-	add.s32 	%r579, %r1695, %r578;
-	setp.ge.s32 	%p52, %r579, %r26;
-	@%p52 bra 	$L__BB0_53;
+	shr.u32 	%r614, %r4, 5;
+	add.s32 	%r615, %r1732, %r614;
+	setp.ge.s32 	%p58, %r615, %r35;
+	@%p58 bra 	$L__BB0_61;
 
-	and.b32  	%r1303, %r27, 2147483520;
-	or.b32  	%r1304, %r1303, 32;
-	and.b32  	%r1306, %r5, 31;
-	shr.u32 	%r1307, %r1306, 2;
-	shr.u32 	%r1308, %r5, 5;
-	mul.lo.s32 	%r1309, %r1308, 160;
-	mad.lo.s32 	%r1310, %r1304, %r1307, %r1309;
-	add.s32 	%r1311, %r1310, %r1696;
-	add.s32 	%r1312, %r1311, %r89;
-	and.b32  	%r1314, %r72, 8;
-	or.b32  	%r1315, %r1314, 4;
-	add.s32 	%r1316, %r1315, %r1312;
-	cvt.u64.u32 	%rd139, %r1316;
-	add.s64 	%rd141, %rd140, %rd139;
-	ld.shared.u32 	%r581, [%rd141];
-	add.s32 	%r1317, %r1314, 8;
-	add.s32 	%r1318, %r1317, %r1312;
-	cvt.u64.u32 	%rd142, %r1318;
-	add.s64 	%rd143, %rd140, %rd142;
-	ld.shared.u32 	%r585, [%rd143];
-	shl.b32 	%r1319, %r5, 1;
-	and.b32  	%r583, %r1319, 4;
+	and.b32  	%r1339, %r36, 2147483520;
+	or.b32  	%r1340, %r1339, 32;
+	and.b32  	%r1342, %r4, 31;
+	shr.u32 	%r1343, %r1342, 2;
+	shr.u32 	%r1344, %r4, 5;
+	mul.lo.s32 	%r1345, %r1344, 160;
+	mad.lo.s32 	%r1346, %r1340, %r1343, %r1345;
+	add.s32 	%r1347, %r1346, %r1733;
+	add.s32 	%r1348, %r1347, %r99;
+	shl.b32 	%r1349, %r4, 3;
+	and.b32  	%r1350, %r1349, 8;
+	or.b32  	%r1351, %r1350, 4;
+	add.s32 	%r1352, %r1351, %r1348;
+	cvt.u64.u32 	%rd167, %r1352;
+	add.s64 	%rd169, %rd168, %rd167;
+	ld.shared.u32 	%r617, [%rd169];
+	add.s32 	%r1353, %r1350, 8;
+	add.s32 	%r1354, %r1353, %r1348;
+	cvt.u64.u32 	%rd170, %r1354;
+	add.s64 	%rd171, %rd168, %rd170;
+	ld.shared.u32 	%r621, [%rd171];
+	shl.b32 	%r1355, %r4, 1;
+	and.b32  	%r619, %r1355, 4;
 	// begin inline asm
-	shf.r.wrap.b32 %r580, %r581, %r581, %r583;
+	shf.r.wrap.b32 %r616, %r617, %r617, %r619;
 	// end inline asm
-	and.b32  	%r1320, %r580, 252645135;
+	and.b32  	%r1356, %r616, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r584, %r585, %r585, %r583;
+	shf.r.wrap.b32 %r620, %r621, %r621, %r619;
 	// end inline asm
-	and.b32  	%r1321, %r584, 252645135;
-	cvt.u64.u32 	%rd144, %r1312;
-	add.s64 	%rd145, %rd140, %rd144;
-	ld.shared.u32 	%r590, [%rd145];
+	and.b32  	%r1357, %r620, 252645135;
+	cvt.u64.u32 	%rd172, %r1348;
+	add.s64 	%rd173, %rd168, %rd172;
+	ld.shared.u32 	%r626, [%rd173];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r590; mov.b32 %r588, {a, a}; mov.b32 %r589, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r626; mov.b32 %r624, {a, a}; mov.b32 %r625, {b, b};}
 	// end inline asm
-	mov.u32 	%r1322, 16704;
-	mov.u32 	%r1323, 1684300900;
-	prmt.b32 	%r592, %r1320, %r1323, %r1322;
-	mov.u32 	%r1283, 1677747200;
+	mov.u32 	%r1358, 16704;
+	mov.u32 	%r1359, 1684300900;
+	prmt.b32 	%r628, %r1356, %r1359, %r1358;
+	mov.u32 	%r1319, 1677747200;
 	// begin inline asm
-	sub.rn.f16x2 %r591, %r592, %r1283;
+	sub.rn.f16x2 %r627, %r628, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r594, %r591, %r588, %r589;
+	fma.rn.f16x2 %r630, %r627, %r624, %r625;
 	// end inline asm
-	mov.u32 	%r1324, 17218;
-	prmt.b32 	%r599, %r1320, %r1323, %r1324;
+	mov.u32 	%r1360, 17218;
+	prmt.b32 	%r635, %r1356, %r1359, %r1360;
 	// begin inline asm
-	sub.rn.f16x2 %r598, %r599, %r1283;
+	sub.rn.f16x2 %r634, %r635, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r601, %r598, %r588, %r589;
+	fma.rn.f16x2 %r637, %r634, %r624, %r625;
 	// end inline asm
-	prmt.b32 	%r606, %r1321, %r1323, %r1322;
+	prmt.b32 	%r642, %r1357, %r1359, %r1358;
 	// begin inline asm
-	sub.rn.f16x2 %r605, %r606, %r1283;
+	sub.rn.f16x2 %r641, %r642, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r608, %r605, %r588, %r589;
+	fma.rn.f16x2 %r644, %r641, %r624, %r625;
 	// end inline asm
-	prmt.b32 	%r613, %r1321, %r1323, %r1324;
+	prmt.b32 	%r649, %r1357, %r1359, %r1360;
 	// begin inline asm
-	sub.rn.f16x2 %r612, %r613, %r1283;
+	sub.rn.f16x2 %r648, %r649, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r615, %r612, %r588, %r589;
+	fma.rn.f16x2 %r651, %r648, %r624, %r625;
 	// end inline asm
-	cvt.u32.u64 	%r1325, %rd323;
-	and.b32  	%r1326, %r1325, 31;
-	shl.b32 	%r1327, %r27, 3;
-	and.b32  	%r1328, %r1327, -1024;
-	or.b32  	%r1329, %r1326, %r1328;
-	or.b32  	%r1330, %r1329, 256;
-	add.s32 	%r1331, %r1330, %r1311;
-	add.s32 	%r1332, %r1315, %r1331;
-	cvt.u64.u32 	%rd146, %r1332;
-	add.s64 	%rd147, %rd140, %rd146;
-	ld.shared.u32 	%r621, [%rd147];
-	add.s32 	%r1333, %r1317, %r1331;
-	cvt.u64.u32 	%rd148, %r1333;
-	add.s64 	%rd149, %rd140, %rd148;
-	ld.shared.u32 	%r625, [%rd149];
+	cvt.u32.u64 	%r1361, %rd360;
+	and.b32  	%r1362, %r1361, 31;
+	shl.b32 	%r1363, %r36, 3;
+	and.b32  	%r1364, %r1363, -1024;
+	or.b32  	%r1365, %r1362, %r1364;
+	or.b32  	%r1366, %r1365, 256;
+	add.s32 	%r1367, %r1366, %r1347;
+	add.s32 	%r1368, %r1351, %r1367;
+	cvt.u64.u32 	%rd174, %r1368;
+	add.s64 	%rd175, %rd168, %rd174;
+	ld.shared.u32 	%r657, [%rd175];
+	add.s32 	%r1369, %r1353, %r1367;
+	cvt.u64.u32 	%rd176, %r1369;
+	add.s64 	%rd177, %rd168, %rd176;
+	ld.shared.u32 	%r661, [%rd177];
 	// begin inline asm
-	shf.r.wrap.b32 %r619, %r621, %r621, %r583;
+	shf.r.wrap.b32 %r655, %r657, %r657, %r619;
 	// end inline asm
-	and.b32  	%r1334, %r619, 252645135;
+	and.b32  	%r1370, %r655, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r623, %r625, %r625, %r583;
+	shf.r.wrap.b32 %r659, %r661, %r661, %r619;
 	// end inline asm
-	and.b32  	%r1335, %r623, 252645135;
-	cvt.u64.u32 	%rd150, %r1331;
-	add.s64 	%rd151, %rd140, %rd150;
-	ld.shared.u32 	%r629, [%rd151];
+	and.b32  	%r1371, %r659, 252645135;
+	cvt.u64.u32 	%rd178, %r1367;
+	add.s64 	%rd179, %rd168, %rd178;
+	ld.shared.u32 	%r665, [%rd179];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r629; mov.b32 %r627, {a, a}; mov.b32 %r628, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r665; mov.b32 %r663, {a, a}; mov.b32 %r664, {b, b};}
 	// end inline asm
-	prmt.b32 	%r631, %r1334, %r1323, %r1322;
+	prmt.b32 	%r667, %r1370, %r1359, %r1358;
 	// begin inline asm
-	sub.rn.f16x2 %r630, %r631, %r1283;
+	sub.rn.f16x2 %r666, %r667, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r633, %r630, %r627, %r628;
+	fma.rn.f16x2 %r669, %r666, %r663, %r664;
 	// end inline asm
-	prmt.b32 	%r638, %r1334, %r1323, %r1324;
+	prmt.b32 	%r674, %r1370, %r1359, %r1360;
 	// begin inline asm
-	sub.rn.f16x2 %r637, %r638, %r1283;
+	sub.rn.f16x2 %r673, %r674, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r640, %r637, %r627, %r628;
+	fma.rn.f16x2 %r676, %r673, %r663, %r664;
 	// end inline asm
-	prmt.b32 	%r645, %r1335, %r1323, %r1322;
+	prmt.b32 	%r681, %r1371, %r1359, %r1358;
 	// begin inline asm
-	sub.rn.f16x2 %r644, %r645, %r1283;
+	sub.rn.f16x2 %r680, %r681, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r647, %r644, %r627, %r628;
+	fma.rn.f16x2 %r683, %r680, %r663, %r664;
 	// end inline asm
-	prmt.b32 	%r652, %r1335, %r1323, %r1324;
+	prmt.b32 	%r688, %r1371, %r1359, %r1360;
 	// begin inline asm
-	sub.rn.f16x2 %r651, %r652, %r1283;
+	sub.rn.f16x2 %r687, %r688, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r654, %r651, %r627, %r628;
+	fma.rn.f16x2 %r690, %r687, %r663, %r664;
 	// end inline asm
-	and.b32  	%r1337, %r73, 48;
-	shl.b32 	%r1338, %r1308, 9;
-	or.b32  	%r1339, %r1337, %r1338;
-	shl.b32 	%r1340, %r27, 4;
-	and.b32  	%r1341, %r1340, -2048;
-	or.b32  	%r1342, %r1341, 512;
-	add.s32 	%r1343, %r1339, %r1342;
-	add.s32 	%r1344, %r148, -1;
-	min.s32 	%r1345, %r1307, %r1344;
-	or.b32  	%r1347, %r28, 64;
-	mad.lo.s32 	%r1348, %r1345, %r1347, %r1343;
-	add.s32 	%r1349, %r1348, %r1696;
-	cvt.u64.u32 	%rd152, %r1349;
-	add.s64 	%rd153, %rd140, %rd152;
-	ld.shared.v4.u32 	{%r1350, %r1351, %r1352, %r1353}, [%rd153];
+	shl.b32 	%r1372, %r4, 4;
+	and.b32  	%r1373, %r1372, 48;
+	shl.b32 	%r1374, %r1344, 9;
+	or.b32  	%r1375, %r1373, %r1374;
+	shl.b32 	%r1376, %r36, 4;
+	and.b32  	%r1377, %r1376, -2048;
+	or.b32  	%r1378, %r1377, 512;
+	add.s32 	%r1379, %r1375, %r1378;
+	add.s32 	%r1381, %r191, -1;
+	min.s32 	%r1382, %r1343, %r1381;
+	or.b32  	%r1384, %r37, 64;
+	mad.lo.s32 	%r1385, %r1382, %r1384, %r1379;
+	add.s32 	%r1386, %r1385, %r1733;
+	cvt.u64.u32 	%rd180, %r1386;
+	add.s64 	%rd181, %rd168, %rd180;
+	ld.shared.v4.u32 	{%r1387, %r1388, %r1389, %r1390}, [%rd181];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r594,%r633,%r601,%r640}, {%r1350,%r1351}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r630,%r669,%r637,%r676}, {%r1387,%r1388}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r608,%r647,%r615,%r654}, {%r1352,%r1353}, {%f304,%f305,%f306,%f307};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r644,%r683,%r651,%r690}, {%r1389,%r1390}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	add.s32 	%r1354, %r1314, 24;
-	add.s32 	%r1355, %r1354, %r1312;
-	cvt.u64.u32 	%rd154, %r1355;
-	add.s64 	%rd155, %rd140, %rd154;
-	ld.shared.u32 	%r672, [%rd155];
-	add.s32 	%r1356, %r1314, 28;
-	add.s32 	%r1357, %r1356, %r1312;
-	cvt.u64.u32 	%rd156, %r1357;
-	add.s64 	%rd157, %rd140, %rd156;
-	ld.shared.u32 	%r676, [%rd157];
+	add.s32 	%r1391, %r1350, 24;
+	add.s32 	%r1392, %r1391, %r1348;
+	cvt.u64.u32 	%rd182, %r1392;
+	add.s64 	%rd183, %rd168, %rd182;
+	ld.shared.u32 	%r708, [%rd183];
+	add.s32 	%r1393, %r1350, 28;
+	add.s32 	%r1394, %r1393, %r1348;
+	cvt.u64.u32 	%rd184, %r1394;
+	add.s64 	%rd185, %rd168, %rd184;
+	ld.shared.u32 	%r712, [%rd185];
 	// begin inline asm
-	shf.r.wrap.b32 %r670, %r672, %r672, %r583;
+	shf.r.wrap.b32 %r706, %r708, %r708, %r619;
 	// end inline asm
-	and.b32  	%r1358, %r670, 252645135;
+	and.b32  	%r1395, %r706, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r674, %r676, %r676, %r583;
+	shf.r.wrap.b32 %r710, %r712, %r712, %r619;
 	// end inline asm
-	and.b32  	%r1359, %r674, 252645135;
-	add.s32 	%r1360, %r1312, 20;
-	cvt.u64.u32 	%rd158, %r1360;
-	add.s64 	%rd159, %rd140, %rd158;
-	ld.shared.u32 	%r680, [%rd159];
+	and.b32  	%r1396, %r710, 252645135;
+	add.s32 	%r1397, %r1348, 20;
+	cvt.u64.u32 	%rd186, %r1397;
+	add.s64 	%rd187, %rd168, %rd186;
+	ld.shared.u32 	%r716, [%rd187];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r680; mov.b32 %r678, {a, a}; mov.b32 %r679, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r716; mov.b32 %r714, {a, a}; mov.b32 %r715, {b, b};}
 	// end inline asm
-	prmt.b32 	%r682, %r1358, %r1323, %r1322;
+	prmt.b32 	%r718, %r1395, %r1359, %r1358;
 	// begin inline asm
-	sub.rn.f16x2 %r681, %r682, %r1283;
+	sub.rn.f16x2 %r717, %r718, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r684, %r681, %r678, %r679;
+	fma.rn.f16x2 %r720, %r717, %r714, %r715;
 	// end inline asm
-	prmt.b32 	%r689, %r1358, %r1323, %r1324;
+	prmt.b32 	%r725, %r1395, %r1359, %r1360;
 	// begin inline asm
-	sub.rn.f16x2 %r688, %r689, %r1283;
+	sub.rn.f16x2 %r724, %r725, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r691, %r688, %r678, %r679;
+	fma.rn.f16x2 %r727, %r724, %r714, %r715;
 	// end inline asm
-	prmt.b32 	%r696, %r1359, %r1323, %r1322;
+	prmt.b32 	%r732, %r1396, %r1359, %r1358;
 	// begin inline asm
-	sub.rn.f16x2 %r695, %r696, %r1283;
+	sub.rn.f16x2 %r731, %r732, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r698, %r695, %r678, %r679;
+	fma.rn.f16x2 %r734, %r731, %r714, %r715;
 	// end inline asm
-	prmt.b32 	%r703, %r1359, %r1323, %r1324;
+	prmt.b32 	%r739, %r1396, %r1359, %r1360;
 	// begin inline asm
-	sub.rn.f16x2 %r702, %r703, %r1283;
+	sub.rn.f16x2 %r738, %r739, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r705, %r702, %r678, %r679;
+	fma.rn.f16x2 %r741, %r738, %r714, %r715;
 	// end inline asm
-	add.s32 	%r1361, %r1354, %r1331;
-	cvt.u64.u32 	%rd160, %r1361;
-	add.s64 	%rd161, %rd140, %rd160;
-	ld.shared.u32 	%r711, [%rd161];
-	add.s32 	%r1362, %r1356, %r1331;
-	cvt.u64.u32 	%rd162, %r1362;
-	add.s64 	%rd163, %rd140, %rd162;
-	ld.shared.u32 	%r715, [%rd163];
+	add.s32 	%r1398, %r1391, %r1367;
+	cvt.u64.u32 	%rd188, %r1398;
+	add.s64 	%rd189, %rd168, %rd188;
+	ld.shared.u32 	%r747, [%rd189];
+	add.s32 	%r1399, %r1393, %r1367;
+	cvt.u64.u32 	%rd190, %r1399;
+	add.s64 	%rd191, %rd168, %rd190;
+	ld.shared.u32 	%r751, [%rd191];
 	// begin inline asm
-	shf.r.wrap.b32 %r709, %r711, %r711, %r583;
+	shf.r.wrap.b32 %r745, %r747, %r747, %r619;
 	// end inline asm
-	and.b32  	%r1363, %r709, 252645135;
+	and.b32  	%r1400, %r745, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r713, %r715, %r715, %r583;
+	shf.r.wrap.b32 %r749, %r751, %r751, %r619;
 	// end inline asm
-	and.b32  	%r1364, %r713, 252645135;
-	add.s32 	%r1365, %r1331, 20;
-	cvt.u64.u32 	%rd164, %r1365;
-	add.s64 	%rd165, %rd140, %rd164;
-	ld.shared.u32 	%r719, [%rd165];
+	and.b32  	%r1401, %r749, 252645135;
+	add.s32 	%r1402, %r1367, 20;
+	cvt.u64.u32 	%rd192, %r1402;
+	add.s64 	%rd193, %rd168, %rd192;
+	ld.shared.u32 	%r755, [%rd193];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r719; mov.b32 %r717, {a, a}; mov.b32 %r718, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r755; mov.b32 %r753, {a, a}; mov.b32 %r754, {b, b};}
 	// end inline asm
-	prmt.b32 	%r721, %r1363, %r1323, %r1322;
+	prmt.b32 	%r757, %r1400, %r1359, %r1358;
 	// begin inline asm
-	sub.rn.f16x2 %r720, %r721, %r1283;
+	sub.rn.f16x2 %r756, %r757, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r723, %r720, %r717, %r718;
+	fma.rn.f16x2 %r759, %r756, %r753, %r754;
 	// end inline asm
-	prmt.b32 	%r728, %r1363, %r1323, %r1324;
+	prmt.b32 	%r764, %r1400, %r1359, %r1360;
 	// begin inline asm
-	sub.rn.f16x2 %r727, %r728, %r1283;
+	sub.rn.f16x2 %r763, %r764, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r730, %r727, %r717, %r718;
+	fma.rn.f16x2 %r766, %r763, %r753, %r754;
 	// end inline asm
-	prmt.b32 	%r735, %r1364, %r1323, %r1322;
+	prmt.b32 	%r771, %r1401, %r1359, %r1358;
 	// begin inline asm
-	sub.rn.f16x2 %r734, %r735, %r1283;
+	sub.rn.f16x2 %r770, %r771, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r737, %r734, %r717, %r718;
+	fma.rn.f16x2 %r773, %r770, %r753, %r754;
 	// end inline asm
-	prmt.b32 	%r742, %r1364, %r1323, %r1324;
+	prmt.b32 	%r778, %r1401, %r1359, %r1360;
 	// begin inline asm
-	sub.rn.f16x2 %r741, %r742, %r1283;
+	sub.rn.f16x2 %r777, %r778, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r744, %r741, %r717, %r718;
+	fma.rn.f16x2 %r780, %r777, %r753, %r754;
 	// end inline asm
-	add.s32 	%r1366, %r1349, 64;
-	cvt.u64.u32 	%rd166, %r1366;
-	add.s64 	%rd167, %rd140, %rd166;
-	ld.shared.v4.u32 	{%r1367, %r1368, %r1369, %r1370}, [%rd167];
+	add.s32 	%r1403, %r1386, 64;
+	cvt.u64.u32 	%rd194, %r1403;
+	add.s64 	%rd195, %rd168, %rd194;
+	ld.shared.v4.u32 	{%r1404, %r1405, %r1406, %r1407}, [%rd195];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r684,%r723,%r691,%r730}, {%r1367,%r1368}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r720,%r759,%r727,%r766}, {%r1404,%r1405}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r698,%r737,%r705,%r744}, {%r1369,%r1370}, {%f304,%f305,%f306,%f307};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r734,%r773,%r741,%r780}, {%r1406,%r1407}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	add.s32 	%r1371, %r1314, 44;
-	add.s32 	%r1372, %r1371, %r1312;
-	cvt.u64.u32 	%rd168, %r1372;
-	add.s64 	%rd169, %rd140, %rd168;
-	ld.shared.u32 	%r762, [%rd169];
-	or.b32  	%r1373, %r1314, 48;
-	add.s32 	%r1374, %r1373, %r1312;
-	cvt.u64.u32 	%rd170, %r1374;
-	add.s64 	%rd171, %rd140, %rd170;
-	ld.shared.u32 	%r766, [%rd171];
+	add.s32 	%r1408, %r1350, 44;
+	add.s32 	%r1409, %r1408, %r1348;
+	cvt.u64.u32 	%rd196, %r1409;
+	add.s64 	%rd197, %rd168, %rd196;
+	ld.shared.u32 	%r798, [%rd197];
+	or.b32  	%r1410, %r1350, 48;
+	add.s32 	%r1411, %r1410, %r1348;
+	cvt.u64.u32 	%rd198, %r1411;
+	add.s64 	%rd199, %rd168, %rd198;
+	ld.shared.u32 	%r802, [%rd199];
 	// begin inline asm
-	shf.r.wrap.b32 %r760, %r762, %r762, %r583;
+	shf.r.wrap.b32 %r796, %r798, %r798, %r619;
 	// end inline asm
-	and.b32  	%r1375, %r760, 252645135;
+	and.b32  	%r1412, %r796, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r764, %r766, %r766, %r583;
+	shf.r.wrap.b32 %r800, %r802, %r802, %r619;
 	// end inline asm
-	and.b32  	%r1376, %r764, 252645135;
-	add.s32 	%r1377, %r1312, 40;
-	cvt.u64.u32 	%rd172, %r1377;
-	add.s64 	%rd173, %rd140, %rd172;
-	ld.shared.u32 	%r770, [%rd173];
+	and.b32  	%r1413, %r800, 252645135;
+	add.s32 	%r1414, %r1348, 40;
+	cvt.u64.u32 	%rd200, %r1414;
+	add.s64 	%rd201, %rd168, %rd200;
+	ld.shared.u32 	%r806, [%rd201];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r770; mov.b32 %r768, {a, a}; mov.b32 %r769, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r806; mov.b32 %r804, {a, a}; mov.b32 %r805, {b, b};}
 	// end inline asm
-	prmt.b32 	%r772, %r1375, %r1323, %r1322;
+	prmt.b32 	%r808, %r1412, %r1359, %r1358;
 	// begin inline asm
-	sub.rn.f16x2 %r771, %r772, %r1283;
+	sub.rn.f16x2 %r807, %r808, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r774, %r771, %r768, %r769;
+	fma.rn.f16x2 %r810, %r807, %r804, %r805;
 	// end inline asm
-	prmt.b32 	%r779, %r1375, %r1323, %r1324;
+	prmt.b32 	%r815, %r1412, %r1359, %r1360;
 	// begin inline asm
-	sub.rn.f16x2 %r778, %r779, %r1283;
+	sub.rn.f16x2 %r814, %r815, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r781, %r778, %r768, %r769;
+	fma.rn.f16x2 %r817, %r814, %r804, %r805;
 	// end inline asm
-	prmt.b32 	%r786, %r1376, %r1323, %r1322;
+	prmt.b32 	%r822, %r1413, %r1359, %r1358;
 	// begin inline asm
-	sub.rn.f16x2 %r785, %r786, %r1283;
+	sub.rn.f16x2 %r821, %r822, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r788, %r785, %r768, %r769;
+	fma.rn.f16x2 %r824, %r821, %r804, %r805;
 	// end inline asm
-	prmt.b32 	%r793, %r1376, %r1323, %r1324;
+	prmt.b32 	%r829, %r1413, %r1359, %r1360;
 	// begin inline asm
-	sub.rn.f16x2 %r792, %r793, %r1283;
+	sub.rn.f16x2 %r828, %r829, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r795, %r792, %r768, %r769;
+	fma.rn.f16x2 %r831, %r828, %r804, %r805;
 	// end inline asm
-	add.s32 	%r1378, %r1371, %r1331;
-	cvt.u64.u32 	%rd174, %r1378;
-	add.s64 	%rd175, %rd140, %rd174;
-	ld.shared.u32 	%r801, [%rd175];
-	add.s32 	%r1379, %r1373, %r1331;
-	cvt.u64.u32 	%rd176, %r1379;
-	add.s64 	%rd177, %rd140, %rd176;
-	ld.shared.u32 	%r805, [%rd177];
+	add.s32 	%r1415, %r1408, %r1367;
+	cvt.u64.u32 	%rd202, %r1415;
+	add.s64 	%rd203, %rd168, %rd202;
+	ld.shared.u32 	%r837, [%rd203];
+	add.s32 	%r1416, %r1410, %r1367;
+	cvt.u64.u32 	%rd204, %r1416;
+	add.s64 	%rd205, %rd168, %rd204;
+	ld.shared.u32 	%r841, [%rd205];
 	// begin inline asm
-	shf.r.wrap.b32 %r799, %r801, %r801, %r583;
+	shf.r.wrap.b32 %r835, %r837, %r837, %r619;
 	// end inline asm
-	and.b32  	%r1380, %r799, 252645135;
+	and.b32  	%r1417, %r835, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r803, %r805, %r805, %r583;
+	shf.r.wrap.b32 %r839, %r841, %r841, %r619;
 	// end inline asm
-	and.b32  	%r1381, %r803, 252645135;
-	add.s32 	%r1382, %r1331, 40;
-	cvt.u64.u32 	%rd178, %r1382;
-	add.s64 	%rd179, %rd140, %rd178;
-	ld.shared.u32 	%r809, [%rd179];
+	and.b32  	%r1418, %r839, 252645135;
+	add.s32 	%r1419, %r1367, 40;
+	cvt.u64.u32 	%rd206, %r1419;
+	add.s64 	%rd207, %rd168, %rd206;
+	ld.shared.u32 	%r845, [%rd207];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r809; mov.b32 %r807, {a, a}; mov.b32 %r808, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r845; mov.b32 %r843, {a, a}; mov.b32 %r844, {b, b};}
 	// end inline asm
-	prmt.b32 	%r811, %r1380, %r1323, %r1322;
+	prmt.b32 	%r847, %r1417, %r1359, %r1358;
 	// begin inline asm
-	sub.rn.f16x2 %r810, %r811, %r1283;
+	sub.rn.f16x2 %r846, %r847, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r813, %r810, %r807, %r808;
+	fma.rn.f16x2 %r849, %r846, %r843, %r844;
 	// end inline asm
-	prmt.b32 	%r818, %r1380, %r1323, %r1324;
+	prmt.b32 	%r854, %r1417, %r1359, %r1360;
 	// begin inline asm
-	sub.rn.f16x2 %r817, %r818, %r1283;
+	sub.rn.f16x2 %r853, %r854, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r820, %r817, %r807, %r808;
+	fma.rn.f16x2 %r856, %r853, %r843, %r844;
 	// end inline asm
-	prmt.b32 	%r825, %r1381, %r1323, %r1322;
+	prmt.b32 	%r861, %r1418, %r1359, %r1358;
 	// begin inline asm
-	sub.rn.f16x2 %r824, %r825, %r1283;
+	sub.rn.f16x2 %r860, %r861, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r827, %r824, %r807, %r808;
+	fma.rn.f16x2 %r863, %r860, %r843, %r844;
 	// end inline asm
-	prmt.b32 	%r832, %r1381, %r1323, %r1324;
+	prmt.b32 	%r868, %r1418, %r1359, %r1360;
 	// begin inline asm
-	sub.rn.f16x2 %r831, %r832, %r1283;
+	sub.rn.f16x2 %r867, %r868, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r834, %r831, %r807, %r808;
+	fma.rn.f16x2 %r870, %r867, %r843, %r844;
 	// end inline asm
-	add.s32 	%r1383, %r1349, 128;
-	cvt.u64.u32 	%rd180, %r1383;
-	add.s64 	%rd181, %rd140, %rd180;
-	ld.shared.v4.u32 	{%r1384, %r1385, %r1386, %r1387}, [%rd181];
+	add.s32 	%r1420, %r1386, 128;
+	cvt.u64.u32 	%rd208, %r1420;
+	add.s64 	%rd209, %rd168, %rd208;
+	ld.shared.v4.u32 	{%r1421, %r1422, %r1423, %r1424}, [%rd209];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r774,%r813,%r781,%r820}, {%r1384,%r1385}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r810,%r849,%r817,%r856}, {%r1421,%r1422}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r788,%r827,%r795,%r834}, {%r1386,%r1387}, {%f304,%f305,%f306,%f307};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r824,%r863,%r831,%r870}, {%r1423,%r1424}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	or.b32  	%r1388, %r1314, 64;
-	add.s32 	%r1389, %r1388, %r1312;
-	cvt.u64.u32 	%rd182, %r1389;
-	add.s64 	%rd183, %rd140, %rd182;
-	ld.shared.u32 	%r852, [%rd183];
-	or.b32  	%r1390, %r1314, 68;
-	add.s32 	%r1391, %r1390, %r1312;
-	cvt.u64.u32 	%rd184, %r1391;
-	add.s64 	%rd185, %rd140, %rd184;
-	ld.shared.u32 	%r856, [%rd185];
+	or.b32  	%r1425, %r1350, 64;
+	add.s32 	%r1426, %r1425, %r1348;
+	cvt.u64.u32 	%rd210, %r1426;
+	add.s64 	%rd211, %rd168, %rd210;
+	ld.shared.u32 	%r888, [%rd211];
+	or.b32  	%r1427, %r1350, 68;
+	add.s32 	%r1428, %r1427, %r1348;
+	cvt.u64.u32 	%rd212, %r1428;
+	add.s64 	%rd213, %rd168, %rd212;
+	ld.shared.u32 	%r892, [%rd213];
 	// begin inline asm
-	shf.r.wrap.b32 %r850, %r852, %r852, %r583;
+	shf.r.wrap.b32 %r886, %r888, %r888, %r619;
 	// end inline asm
-	and.b32  	%r1392, %r850, 252645135;
+	and.b32  	%r1429, %r886, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r854, %r856, %r856, %r583;
+	shf.r.wrap.b32 %r890, %r892, %r892, %r619;
 	// end inline asm
-	and.b32  	%r1393, %r854, 252645135;
-	add.s32 	%r1394, %r1312, 60;
-	cvt.u64.u32 	%rd186, %r1394;
-	add.s64 	%rd187, %rd140, %rd186;
-	ld.shared.u32 	%r860, [%rd187];
+	and.b32  	%r1430, %r890, 252645135;
+	add.s32 	%r1431, %r1348, 60;
+	cvt.u64.u32 	%rd214, %r1431;
+	add.s64 	%rd215, %rd168, %rd214;
+	ld.shared.u32 	%r896, [%rd215];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r860; mov.b32 %r858, {a, a}; mov.b32 %r859, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r896; mov.b32 %r894, {a, a}; mov.b32 %r895, {b, b};}
 	// end inline asm
-	prmt.b32 	%r862, %r1392, %r1323, %r1322;
+	prmt.b32 	%r898, %r1429, %r1359, %r1358;
 	// begin inline asm
-	sub.rn.f16x2 %r861, %r862, %r1283;
+	sub.rn.f16x2 %r897, %r898, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r864, %r861, %r858, %r859;
+	fma.rn.f16x2 %r900, %r897, %r894, %r895;
 	// end inline asm
-	prmt.b32 	%r869, %r1392, %r1323, %r1324;
+	prmt.b32 	%r905, %r1429, %r1359, %r1360;
 	// begin inline asm
-	sub.rn.f16x2 %r868, %r869, %r1283;
+	sub.rn.f16x2 %r904, %r905, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r871, %r868, %r858, %r859;
+	fma.rn.f16x2 %r907, %r904, %r894, %r895;
 	// end inline asm
-	prmt.b32 	%r876, %r1393, %r1323, %r1322;
+	prmt.b32 	%r912, %r1430, %r1359, %r1358;
 	// begin inline asm
-	sub.rn.f16x2 %r875, %r876, %r1283;
+	sub.rn.f16x2 %r911, %r912, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r878, %r875, %r858, %r859;
+	fma.rn.f16x2 %r914, %r911, %r894, %r895;
 	// end inline asm
-	prmt.b32 	%r883, %r1393, %r1323, %r1324;
+	prmt.b32 	%r919, %r1430, %r1359, %r1360;
 	// begin inline asm
-	sub.rn.f16x2 %r882, %r883, %r1283;
+	sub.rn.f16x2 %r918, %r919, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r885, %r882, %r858, %r859;
+	fma.rn.f16x2 %r921, %r918, %r894, %r895;
 	// end inline asm
-	add.s32 	%r1395, %r1388, %r1331;
-	cvt.u64.u32 	%rd188, %r1395;
-	add.s64 	%rd189, %rd140, %rd188;
-	ld.shared.u32 	%r891, [%rd189];
-	add.s32 	%r1396, %r1390, %r1331;
-	cvt.u64.u32 	%rd190, %r1396;
-	add.s64 	%rd191, %rd140, %rd190;
-	ld.shared.u32 	%r895, [%rd191];
+	add.s32 	%r1432, %r1425, %r1367;
+	cvt.u64.u32 	%rd216, %r1432;
+	add.s64 	%rd217, %rd168, %rd216;
+	ld.shared.u32 	%r927, [%rd217];
+	add.s32 	%r1433, %r1427, %r1367;
+	cvt.u64.u32 	%rd218, %r1433;
+	add.s64 	%rd219, %rd168, %rd218;
+	ld.shared.u32 	%r931, [%rd219];
 	// begin inline asm
-	shf.r.wrap.b32 %r889, %r891, %r891, %r583;
+	shf.r.wrap.b32 %r925, %r927, %r927, %r619;
 	// end inline asm
-	and.b32  	%r1397, %r889, 252645135;
+	and.b32  	%r1434, %r925, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r893, %r895, %r895, %r583;
+	shf.r.wrap.b32 %r929, %r931, %r931, %r619;
 	// end inline asm
-	and.b32  	%r1398, %r893, 252645135;
-	add.s32 	%r1399, %r1331, 60;
-	cvt.u64.u32 	%rd192, %r1399;
-	add.s64 	%rd193, %rd140, %rd192;
-	ld.shared.u32 	%r899, [%rd193];
+	and.b32  	%r1435, %r929, 252645135;
+	add.s32 	%r1436, %r1367, 60;
+	cvt.u64.u32 	%rd220, %r1436;
+	add.s64 	%rd221, %rd168, %rd220;
+	ld.shared.u32 	%r935, [%rd221];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r899; mov.b32 %r897, {a, a}; mov.b32 %r898, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r935; mov.b32 %r933, {a, a}; mov.b32 %r934, {b, b};}
 	// end inline asm
-	prmt.b32 	%r901, %r1397, %r1323, %r1322;
+	prmt.b32 	%r937, %r1434, %r1359, %r1358;
 	// begin inline asm
-	sub.rn.f16x2 %r900, %r901, %r1283;
+	sub.rn.f16x2 %r936, %r937, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r903, %r900, %r897, %r898;
+	fma.rn.f16x2 %r939, %r936, %r933, %r934;
 	// end inline asm
-	prmt.b32 	%r908, %r1397, %r1323, %r1324;
+	prmt.b32 	%r944, %r1434, %r1359, %r1360;
 	// begin inline asm
-	sub.rn.f16x2 %r907, %r908, %r1283;
+	sub.rn.f16x2 %r943, %r944, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r910, %r907, %r897, %r898;
+	fma.rn.f16x2 %r946, %r943, %r933, %r934;
 	// end inline asm
-	prmt.b32 	%r915, %r1398, %r1323, %r1322;
+	prmt.b32 	%r951, %r1435, %r1359, %r1358;
 	// begin inline asm
-	sub.rn.f16x2 %r914, %r915, %r1283;
+	sub.rn.f16x2 %r950, %r951, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r917, %r914, %r897, %r898;
+	fma.rn.f16x2 %r953, %r950, %r933, %r934;
 	// end inline asm
-	prmt.b32 	%r922, %r1398, %r1323, %r1324;
+	prmt.b32 	%r958, %r1435, %r1359, %r1360;
 	// begin inline asm
-	sub.rn.f16x2 %r921, %r922, %r1283;
+	sub.rn.f16x2 %r957, %r958, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r924, %r921, %r897, %r898;
+	fma.rn.f16x2 %r960, %r957, %r933, %r934;
 	// end inline asm
-	add.s32 	%r1400, %r1349, 192;
-	cvt.u64.u32 	%rd194, %r1400;
-	add.s64 	%rd195, %rd140, %rd194;
-	ld.shared.v4.u32 	{%r1401, %r1402, %r1403, %r1404}, [%rd195];
+	add.s32 	%r1437, %r1386, 192;
+	cvt.u64.u32 	%rd222, %r1437;
+	add.s64 	%rd223, %rd168, %rd222;
+	ld.shared.v4.u32 	{%r1438, %r1439, %r1440, %r1441}, [%rd223];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r864,%r903,%r871,%r910}, {%r1401,%r1402}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r900,%r939,%r907,%r946}, {%r1438,%r1439}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r878,%r917,%r885,%r924}, {%r1403,%r1404}, {%f304,%f305,%f306,%f307};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r914,%r953,%r921,%r960}, {%r1440,%r1441}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	or.b32  	%r1405, %r1314, 84;
-	add.s32 	%r1406, %r1405, %r1312;
-	cvt.u64.u32 	%rd196, %r1406;
-	add.s64 	%rd197, %rd140, %rd196;
-	ld.shared.u32 	%r942, [%rd197];
-	add.s32 	%r1407, %r1314, 88;
-	add.s32 	%r1408, %r1407, %r1312;
-	cvt.u64.u32 	%rd198, %r1408;
-	add.s64 	%rd199, %rd140, %rd198;
-	ld.shared.u32 	%r946, [%rd199];
+	or.b32  	%r1442, %r1350, 84;
+	add.s32 	%r1443, %r1442, %r1348;
+	cvt.u64.u32 	%rd224, %r1443;
+	add.s64 	%rd225, %rd168, %rd224;
+	ld.shared.u32 	%r978, [%rd225];
+	add.s32 	%r1444, %r1350, 88;
+	add.s32 	%r1445, %r1444, %r1348;
+	cvt.u64.u32 	%rd226, %r1445;
+	add.s64 	%rd227, %rd168, %rd226;
+	ld.shared.u32 	%r982, [%rd227];
 	// begin inline asm
-	shf.r.wrap.b32 %r940, %r942, %r942, %r583;
+	shf.r.wrap.b32 %r976, %r978, %r978, %r619;
 	// end inline asm
-	and.b32  	%r1409, %r940, 252645135;
+	and.b32  	%r1446, %r976, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r944, %r946, %r946, %r583;
+	shf.r.wrap.b32 %r980, %r982, %r982, %r619;
 	// end inline asm
-	and.b32  	%r1410, %r944, 252645135;
-	add.s32 	%r1411, %r1312, 80;
-	cvt.u64.u32 	%rd200, %r1411;
-	add.s64 	%rd201, %rd140, %rd200;
-	ld.shared.u32 	%r950, [%rd201];
+	and.b32  	%r1447, %r980, 252645135;
+	add.s32 	%r1448, %r1348, 80;
+	cvt.u64.u32 	%rd228, %r1448;
+	add.s64 	%rd229, %rd168, %rd228;
+	ld.shared.u32 	%r986, [%rd229];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r950; mov.b32 %r948, {a, a}; mov.b32 %r949, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r986; mov.b32 %r984, {a, a}; mov.b32 %r985, {b, b};}
 	// end inline asm
-	prmt.b32 	%r952, %r1409, %r1323, %r1322;
+	prmt.b32 	%r988, %r1446, %r1359, %r1358;
 	// begin inline asm
-	sub.rn.f16x2 %r951, %r952, %r1283;
+	sub.rn.f16x2 %r987, %r988, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r954, %r951, %r948, %r949;
+	fma.rn.f16x2 %r990, %r987, %r984, %r985;
 	// end inline asm
-	prmt.b32 	%r959, %r1409, %r1323, %r1324;
+	prmt.b32 	%r995, %r1446, %r1359, %r1360;
 	// begin inline asm
-	sub.rn.f16x2 %r958, %r959, %r1283;
+	sub.rn.f16x2 %r994, %r995, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r961, %r958, %r948, %r949;
+	fma.rn.f16x2 %r997, %r994, %r984, %r985;
 	// end inline asm
-	prmt.b32 	%r966, %r1410, %r1323, %r1322;
+	prmt.b32 	%r1002, %r1447, %r1359, %r1358;
 	// begin inline asm
-	sub.rn.f16x2 %r965, %r966, %r1283;
+	sub.rn.f16x2 %r1001, %r1002, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r968, %r965, %r948, %r949;
+	fma.rn.f16x2 %r1004, %r1001, %r984, %r985;
 	// end inline asm
-	prmt.b32 	%r973, %r1410, %r1323, %r1324;
+	prmt.b32 	%r1009, %r1447, %r1359, %r1360;
 	// begin inline asm
-	sub.rn.f16x2 %r972, %r973, %r1283;
+	sub.rn.f16x2 %r1008, %r1009, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r975, %r972, %r948, %r949;
+	fma.rn.f16x2 %r1011, %r1008, %r984, %r985;
 	// end inline asm
-	add.s32 	%r1412, %r1405, %r1331;
-	cvt.u64.u32 	%rd202, %r1412;
-	add.s64 	%rd203, %rd140, %rd202;
-	ld.shared.u32 	%r981, [%rd203];
-	add.s32 	%r1413, %r1407, %r1331;
-	cvt.u64.u32 	%rd204, %r1413;
-	add.s64 	%rd205, %rd140, %rd204;
-	ld.shared.u32 	%r985, [%rd205];
+	add.s32 	%r1449, %r1442, %r1367;
+	cvt.u64.u32 	%rd230, %r1449;
+	add.s64 	%rd231, %rd168, %rd230;
+	ld.shared.u32 	%r1017, [%rd231];
+	add.s32 	%r1450, %r1444, %r1367;
+	cvt.u64.u32 	%rd232, %r1450;
+	add.s64 	%rd233, %rd168, %rd232;
+	ld.shared.u32 	%r1021, [%rd233];
 	// begin inline asm
-	shf.r.wrap.b32 %r979, %r981, %r981, %r583;
+	shf.r.wrap.b32 %r1015, %r1017, %r1017, %r619;
 	// end inline asm
-	and.b32  	%r1414, %r979, 252645135;
+	and.b32  	%r1451, %r1015, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r983, %r985, %r985, %r583;
+	shf.r.wrap.b32 %r1019, %r1021, %r1021, %r619;
 	// end inline asm
-	and.b32  	%r1415, %r983, 252645135;
-	add.s32 	%r1416, %r1331, 80;
-	cvt.u64.u32 	%rd206, %r1416;
-	add.s64 	%rd207, %rd140, %rd206;
-	ld.shared.u32 	%r989, [%rd207];
+	and.b32  	%r1452, %r1019, 252645135;
+	add.s32 	%r1453, %r1367, 80;
+	cvt.u64.u32 	%rd234, %r1453;
+	add.s64 	%rd235, %rd168, %rd234;
+	ld.shared.u32 	%r1025, [%rd235];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r989; mov.b32 %r987, {a, a}; mov.b32 %r988, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1025; mov.b32 %r1023, {a, a}; mov.b32 %r1024, {b, b};}
 	// end inline asm
-	prmt.b32 	%r991, %r1414, %r1323, %r1322;
+	prmt.b32 	%r1027, %r1451, %r1359, %r1358;
 	// begin inline asm
-	sub.rn.f16x2 %r990, %r991, %r1283;
+	sub.rn.f16x2 %r1026, %r1027, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r993, %r990, %r987, %r988;
+	fma.rn.f16x2 %r1029, %r1026, %r1023, %r1024;
 	// end inline asm
-	prmt.b32 	%r998, %r1414, %r1323, %r1324;
+	prmt.b32 	%r1034, %r1451, %r1359, %r1360;
 	// begin inline asm
-	sub.rn.f16x2 %r997, %r998, %r1283;
+	sub.rn.f16x2 %r1033, %r1034, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1000, %r997, %r987, %r988;
+	fma.rn.f16x2 %r1036, %r1033, %r1023, %r1024;
 	// end inline asm
-	prmt.b32 	%r1005, %r1415, %r1323, %r1322;
+	prmt.b32 	%r1041, %r1452, %r1359, %r1358;
 	// begin inline asm
-	sub.rn.f16x2 %r1004, %r1005, %r1283;
+	sub.rn.f16x2 %r1040, %r1041, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1007, %r1004, %r987, %r988;
+	fma.rn.f16x2 %r1043, %r1040, %r1023, %r1024;
 	// end inline asm
-	prmt.b32 	%r1012, %r1415, %r1323, %r1324;
+	prmt.b32 	%r1048, %r1452, %r1359, %r1360;
 	// begin inline asm
-	sub.rn.f16x2 %r1011, %r1012, %r1283;
+	sub.rn.f16x2 %r1047, %r1048, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1014, %r1011, %r987, %r988;
+	fma.rn.f16x2 %r1050, %r1047, %r1023, %r1024;
 	// end inline asm
-	add.s32 	%r1417, %r1349, 256;
-	cvt.u64.u32 	%rd208, %r1417;
-	add.s64 	%rd209, %rd140, %rd208;
-	ld.shared.v4.u32 	{%r1418, %r1419, %r1420, %r1421}, [%rd209];
+	add.s32 	%r1454, %r1386, 256;
+	cvt.u64.u32 	%rd236, %r1454;
+	add.s64 	%rd237, %rd168, %rd236;
+	ld.shared.v4.u32 	{%r1455, %r1456, %r1457, %r1458}, [%rd237];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r954,%r993,%r961,%r1000}, {%r1418,%r1419}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r990,%r1029,%r997,%r1036}, {%r1455,%r1456}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r968,%r1007,%r975,%r1014}, {%r1420,%r1421}, {%f304,%f305,%f306,%f307};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1004,%r1043,%r1011,%r1050}, {%r1457,%r1458}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	add.s32 	%r1422, %r1314, 104;
-	add.s32 	%r1423, %r1422, %r1312;
-	cvt.u64.u32 	%rd210, %r1423;
-	add.s64 	%rd211, %rd140, %rd210;
-	ld.shared.u32 	%r1032, [%rd211];
-	add.s32 	%r1424, %r1314, 108;
-	add.s32 	%r1425, %r1424, %r1312;
-	cvt.u64.u32 	%rd212, %r1425;
-	add.s64 	%rd213, %rd140, %rd212;
-	ld.shared.u32 	%r1036, [%rd213];
+	add.s32 	%r1459, %r1350, 104;
+	add.s32 	%r1460, %r1459, %r1348;
+	cvt.u64.u32 	%rd238, %r1460;
+	add.s64 	%rd239, %rd168, %rd238;
+	ld.shared.u32 	%r1068, [%rd239];
+	add.s32 	%r1461, %r1350, 108;
+	add.s32 	%r1462, %r1461, %r1348;
+	cvt.u64.u32 	%rd240, %r1462;
+	add.s64 	%rd241, %rd168, %rd240;
+	ld.shared.u32 	%r1072, [%rd241];
 	// begin inline asm
-	shf.r.wrap.b32 %r1030, %r1032, %r1032, %r583;
+	shf.r.wrap.b32 %r1066, %r1068, %r1068, %r619;
 	// end inline asm
-	and.b32  	%r1426, %r1030, 252645135;
+	and.b32  	%r1463, %r1066, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1034, %r1036, %r1036, %r583;
+	shf.r.wrap.b32 %r1070, %r1072, %r1072, %r619;
 	// end inline asm
-	and.b32  	%r1427, %r1034, 252645135;
-	add.s32 	%r1428, %r1312, 100;
-	cvt.u64.u32 	%rd214, %r1428;
-	add.s64 	%rd215, %rd140, %rd214;
-	ld.shared.u32 	%r1040, [%rd215];
+	and.b32  	%r1464, %r1070, 252645135;
+	add.s32 	%r1465, %r1348, 100;
+	cvt.u64.u32 	%rd242, %r1465;
+	add.s64 	%rd243, %rd168, %rd242;
+	ld.shared.u32 	%r1076, [%rd243];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1040; mov.b32 %r1038, {a, a}; mov.b32 %r1039, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1076; mov.b32 %r1074, {a, a}; mov.b32 %r1075, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1042, %r1426, %r1323, %r1322;
+	prmt.b32 	%r1078, %r1463, %r1359, %r1358;
 	// begin inline asm
-	sub.rn.f16x2 %r1041, %r1042, %r1283;
+	sub.rn.f16x2 %r1077, %r1078, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1044, %r1041, %r1038, %r1039;
+	fma.rn.f16x2 %r1080, %r1077, %r1074, %r1075;
 	// end inline asm
-	prmt.b32 	%r1049, %r1426, %r1323, %r1324;
+	prmt.b32 	%r1085, %r1463, %r1359, %r1360;
 	// begin inline asm
-	sub.rn.f16x2 %r1048, %r1049, %r1283;
+	sub.rn.f16x2 %r1084, %r1085, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1051, %r1048, %r1038, %r1039;
+	fma.rn.f16x2 %r1087, %r1084, %r1074, %r1075;
 	// end inline asm
-	prmt.b32 	%r1056, %r1427, %r1323, %r1322;
+	prmt.b32 	%r1092, %r1464, %r1359, %r1358;
 	// begin inline asm
-	sub.rn.f16x2 %r1055, %r1056, %r1283;
+	sub.rn.f16x2 %r1091, %r1092, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1058, %r1055, %r1038, %r1039;
+	fma.rn.f16x2 %r1094, %r1091, %r1074, %r1075;
 	// end inline asm
-	prmt.b32 	%r1063, %r1427, %r1323, %r1324;
+	prmt.b32 	%r1099, %r1464, %r1359, %r1360;
 	// begin inline asm
-	sub.rn.f16x2 %r1062, %r1063, %r1283;
+	sub.rn.f16x2 %r1098, %r1099, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1065, %r1062, %r1038, %r1039;
+	fma.rn.f16x2 %r1101, %r1098, %r1074, %r1075;
 	// end inline asm
-	add.s32 	%r1429, %r1422, %r1331;
-	cvt.u64.u32 	%rd216, %r1429;
-	add.s64 	%rd217, %rd140, %rd216;
-	ld.shared.u32 	%r1071, [%rd217];
-	add.s32 	%r1430, %r1424, %r1331;
-	cvt.u64.u32 	%rd218, %r1430;
-	add.s64 	%rd219, %rd140, %rd218;
-	ld.shared.u32 	%r1075, [%rd219];
+	add.s32 	%r1466, %r1459, %r1367;
+	cvt.u64.u32 	%rd244, %r1466;
+	add.s64 	%rd245, %rd168, %rd244;
+	ld.shared.u32 	%r1107, [%rd245];
+	add.s32 	%r1467, %r1461, %r1367;
+	cvt.u64.u32 	%rd246, %r1467;
+	add.s64 	%rd247, %rd168, %rd246;
+	ld.shared.u32 	%r1111, [%rd247];
 	// begin inline asm
-	shf.r.wrap.b32 %r1069, %r1071, %r1071, %r583;
+	shf.r.wrap.b32 %r1105, %r1107, %r1107, %r619;
 	// end inline asm
-	and.b32  	%r1431, %r1069, 252645135;
+	and.b32  	%r1468, %r1105, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1073, %r1075, %r1075, %r583;
+	shf.r.wrap.b32 %r1109, %r1111, %r1111, %r619;
 	// end inline asm
-	and.b32  	%r1432, %r1073, 252645135;
-	add.s32 	%r1433, %r1331, 100;
-	cvt.u64.u32 	%rd220, %r1433;
-	add.s64 	%rd221, %rd140, %rd220;
-	ld.shared.u32 	%r1079, [%rd221];
+	and.b32  	%r1469, %r1109, 252645135;
+	add.s32 	%r1470, %r1367, 100;
+	cvt.u64.u32 	%rd248, %r1470;
+	add.s64 	%rd249, %rd168, %rd248;
+	ld.shared.u32 	%r1115, [%rd249];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1079; mov.b32 %r1077, {a, a}; mov.b32 %r1078, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1115; mov.b32 %r1113, {a, a}; mov.b32 %r1114, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1081, %r1431, %r1323, %r1322;
+	prmt.b32 	%r1117, %r1468, %r1359, %r1358;
 	// begin inline asm
-	sub.rn.f16x2 %r1080, %r1081, %r1283;
+	sub.rn.f16x2 %r1116, %r1117, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1083, %r1080, %r1077, %r1078;
+	fma.rn.f16x2 %r1119, %r1116, %r1113, %r1114;
 	// end inline asm
-	prmt.b32 	%r1088, %r1431, %r1323, %r1324;
+	prmt.b32 	%r1124, %r1468, %r1359, %r1360;
 	// begin inline asm
-	sub.rn.f16x2 %r1087, %r1088, %r1283;
+	sub.rn.f16x2 %r1123, %r1124, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1090, %r1087, %r1077, %r1078;
+	fma.rn.f16x2 %r1126, %r1123, %r1113, %r1114;
 	// end inline asm
-	prmt.b32 	%r1095, %r1432, %r1323, %r1322;
+	prmt.b32 	%r1131, %r1469, %r1359, %r1358;
 	// begin inline asm
-	sub.rn.f16x2 %r1094, %r1095, %r1283;
+	sub.rn.f16x2 %r1130, %r1131, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1097, %r1094, %r1077, %r1078;
+	fma.rn.f16x2 %r1133, %r1130, %r1113, %r1114;
 	// end inline asm
-	prmt.b32 	%r1102, %r1432, %r1323, %r1324;
+	prmt.b32 	%r1138, %r1469, %r1359, %r1360;
 	// begin inline asm
-	sub.rn.f16x2 %r1101, %r1102, %r1283;
+	sub.rn.f16x2 %r1137, %r1138, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1104, %r1101, %r1077, %r1078;
+	fma.rn.f16x2 %r1140, %r1137, %r1113, %r1114;
 	// end inline asm
-	add.s32 	%r1434, %r1349, 320;
-	cvt.u64.u32 	%rd222, %r1434;
-	add.s64 	%rd223, %rd140, %rd222;
-	ld.shared.v4.u32 	{%r1435, %r1436, %r1437, %r1438}, [%rd223];
+	add.s32 	%r1471, %r1386, 320;
+	cvt.u64.u32 	%rd250, %r1471;
+	add.s64 	%rd251, %rd168, %rd250;
+	ld.shared.v4.u32 	{%r1472, %r1473, %r1474, %r1475}, [%rd251];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1044,%r1083,%r1051,%r1090}, {%r1435,%r1436}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1080,%r1119,%r1087,%r1126}, {%r1472,%r1473}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1058,%r1097,%r1065,%r1104}, {%r1437,%r1438}, {%f304,%f305,%f306,%f307};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1094,%r1133,%r1101,%r1140}, {%r1474,%r1475}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	add.s32 	%r1439, %r1314, 124;
-	add.s32 	%r1440, %r1439, %r1312;
-	cvt.u64.u32 	%rd224, %r1440;
-	add.s64 	%rd225, %rd140, %rd224;
-	ld.shared.u32 	%r1122, [%rd225];
-	or.b32  	%r1441, %r1314, 128;
-	add.s32 	%r1442, %r1441, %r1312;
-	cvt.u64.u32 	%rd226, %r1442;
-	add.s64 	%rd227, %rd140, %rd226;
-	ld.shared.u32 	%r1126, [%rd227];
+	add.s32 	%r1476, %r1350, 124;
+	add.s32 	%r1477, %r1476, %r1348;
+	cvt.u64.u32 	%rd252, %r1477;
+	add.s64 	%rd253, %rd168, %rd252;
+	ld.shared.u32 	%r1158, [%rd253];
+	or.b32  	%r1478, %r1350, 128;
+	add.s32 	%r1479, %r1478, %r1348;
+	cvt.u64.u32 	%rd254, %r1479;
+	add.s64 	%rd255, %rd168, %rd254;
+	ld.shared.u32 	%r1162, [%rd255];
 	// begin inline asm
-	shf.r.wrap.b32 %r1120, %r1122, %r1122, %r583;
+	shf.r.wrap.b32 %r1156, %r1158, %r1158, %r619;
 	// end inline asm
-	and.b32  	%r1443, %r1120, 252645135;
+	and.b32  	%r1480, %r1156, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1124, %r1126, %r1126, %r583;
+	shf.r.wrap.b32 %r1160, %r1162, %r1162, %r619;
 	// end inline asm
-	and.b32  	%r1444, %r1124, 252645135;
-	add.s32 	%r1445, %r1312, 120;
-	cvt.u64.u32 	%rd228, %r1445;
-	add.s64 	%rd229, %rd140, %rd228;
-	ld.shared.u32 	%r1130, [%rd229];
+	and.b32  	%r1481, %r1160, 252645135;
+	add.s32 	%r1482, %r1348, 120;
+	cvt.u64.u32 	%rd256, %r1482;
+	add.s64 	%rd257, %rd168, %rd256;
+	ld.shared.u32 	%r1166, [%rd257];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1130; mov.b32 %r1128, {a, a}; mov.b32 %r1129, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1166; mov.b32 %r1164, {a, a}; mov.b32 %r1165, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1132, %r1443, %r1323, %r1322;
+	prmt.b32 	%r1168, %r1480, %r1359, %r1358;
 	// begin inline asm
-	sub.rn.f16x2 %r1131, %r1132, %r1283;
+	sub.rn.f16x2 %r1167, %r1168, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1134, %r1131, %r1128, %r1129;
+	fma.rn.f16x2 %r1170, %r1167, %r1164, %r1165;
 	// end inline asm
-	prmt.b32 	%r1139, %r1443, %r1323, %r1324;
+	prmt.b32 	%r1175, %r1480, %r1359, %r1360;
 	// begin inline asm
-	sub.rn.f16x2 %r1138, %r1139, %r1283;
+	sub.rn.f16x2 %r1174, %r1175, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1141, %r1138, %r1128, %r1129;
+	fma.rn.f16x2 %r1177, %r1174, %r1164, %r1165;
 	// end inline asm
-	prmt.b32 	%r1146, %r1444, %r1323, %r1322;
+	prmt.b32 	%r1182, %r1481, %r1359, %r1358;
 	// begin inline asm
-	sub.rn.f16x2 %r1145, %r1146, %r1283;
+	sub.rn.f16x2 %r1181, %r1182, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1148, %r1145, %r1128, %r1129;
+	fma.rn.f16x2 %r1184, %r1181, %r1164, %r1165;
 	// end inline asm
-	prmt.b32 	%r1153, %r1444, %r1323, %r1324;
+	prmt.b32 	%r1189, %r1481, %r1359, %r1360;
 	// begin inline asm
-	sub.rn.f16x2 %r1152, %r1153, %r1283;
+	sub.rn.f16x2 %r1188, %r1189, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1155, %r1152, %r1128, %r1129;
+	fma.rn.f16x2 %r1191, %r1188, %r1164, %r1165;
 	// end inline asm
-	add.s32 	%r1446, %r1439, %r1331;
-	cvt.u64.u32 	%rd230, %r1446;
-	add.s64 	%rd231, %rd140, %rd230;
-	ld.shared.u32 	%r1161, [%rd231];
-	add.s32 	%r1447, %r1441, %r1331;
-	cvt.u64.u32 	%rd232, %r1447;
-	add.s64 	%rd233, %rd140, %rd232;
-	ld.shared.u32 	%r1165, [%rd233];
+	add.s32 	%r1483, %r1476, %r1367;
+	cvt.u64.u32 	%rd258, %r1483;
+	add.s64 	%rd259, %rd168, %rd258;
+	ld.shared.u32 	%r1197, [%rd259];
+	add.s32 	%r1484, %r1478, %r1367;
+	cvt.u64.u32 	%rd260, %r1484;
+	add.s64 	%rd261, %rd168, %rd260;
+	ld.shared.u32 	%r1201, [%rd261];
 	// begin inline asm
-	shf.r.wrap.b32 %r1159, %r1161, %r1161, %r583;
+	shf.r.wrap.b32 %r1195, %r1197, %r1197, %r619;
 	// end inline asm
-	and.b32  	%r1448, %r1159, 252645135;
+	and.b32  	%r1485, %r1195, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1163, %r1165, %r1165, %r583;
+	shf.r.wrap.b32 %r1199, %r1201, %r1201, %r619;
 	// end inline asm
-	and.b32  	%r1449, %r1163, 252645135;
-	add.s32 	%r1450, %r1331, 120;
-	cvt.u64.u32 	%rd234, %r1450;
-	add.s64 	%rd235, %rd140, %rd234;
-	ld.shared.u32 	%r1169, [%rd235];
+	and.b32  	%r1486, %r1199, 252645135;
+	add.s32 	%r1487, %r1367, 120;
+	cvt.u64.u32 	%rd262, %r1487;
+	add.s64 	%rd263, %rd168, %rd262;
+	ld.shared.u32 	%r1205, [%rd263];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1169; mov.b32 %r1167, {a, a}; mov.b32 %r1168, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1205; mov.b32 %r1203, {a, a}; mov.b32 %r1204, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1171, %r1448, %r1323, %r1322;
+	prmt.b32 	%r1207, %r1485, %r1359, %r1358;
 	// begin inline asm
-	sub.rn.f16x2 %r1170, %r1171, %r1283;
+	sub.rn.f16x2 %r1206, %r1207, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1173, %r1170, %r1167, %r1168;
+	fma.rn.f16x2 %r1209, %r1206, %r1203, %r1204;
 	// end inline asm
-	prmt.b32 	%r1178, %r1448, %r1323, %r1324;
+	prmt.b32 	%r1214, %r1485, %r1359, %r1360;
 	// begin inline asm
-	sub.rn.f16x2 %r1177, %r1178, %r1283;
+	sub.rn.f16x2 %r1213, %r1214, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1180, %r1177, %r1167, %r1168;
+	fma.rn.f16x2 %r1216, %r1213, %r1203, %r1204;
 	// end inline asm
-	prmt.b32 	%r1185, %r1449, %r1323, %r1322;
+	prmt.b32 	%r1221, %r1486, %r1359, %r1358;
 	// begin inline asm
-	sub.rn.f16x2 %r1184, %r1185, %r1283;
+	sub.rn.f16x2 %r1220, %r1221, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1187, %r1184, %r1167, %r1168;
+	fma.rn.f16x2 %r1223, %r1220, %r1203, %r1204;
 	// end inline asm
-	prmt.b32 	%r1192, %r1449, %r1323, %r1324;
+	prmt.b32 	%r1228, %r1486, %r1359, %r1360;
 	// begin inline asm
-	sub.rn.f16x2 %r1191, %r1192, %r1283;
+	sub.rn.f16x2 %r1227, %r1228, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1194, %r1191, %r1167, %r1168;
+	fma.rn.f16x2 %r1230, %r1227, %r1203, %r1204;
 	// end inline asm
-	add.s32 	%r1451, %r1349, 384;
-	cvt.u64.u32 	%rd236, %r1451;
-	add.s64 	%rd237, %rd140, %rd236;
-	ld.shared.v4.u32 	{%r1452, %r1453, %r1454, %r1455}, [%rd237];
+	add.s32 	%r1488, %r1386, 384;
+	cvt.u64.u32 	%rd264, %r1488;
+	add.s64 	%rd265, %rd168, %rd264;
+	ld.shared.v4.u32 	{%r1489, %r1490, %r1491, %r1492}, [%rd265];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1134,%r1173,%r1141,%r1180}, {%r1452,%r1453}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1170,%r1209,%r1177,%r1216}, {%r1489,%r1490}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1148,%r1187,%r1155,%r1194}, {%r1454,%r1455}, {%f304,%f305,%f306,%f307};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1184,%r1223,%r1191,%r1230}, {%r1491,%r1492}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	or.b32  	%r1456, %r1314, 144;
-	add.s32 	%r1457, %r1456, %r1312;
-	cvt.u64.u32 	%rd238, %r1457;
-	add.s64 	%rd239, %rd140, %rd238;
-	ld.shared.u32 	%r1212, [%rd239];
-	or.b32  	%r1458, %r1314, 148;
-	add.s32 	%r1459, %r1458, %r1312;
-	cvt.u64.u32 	%rd240, %r1459;
-	add.s64 	%rd241, %rd140, %rd240;
-	ld.shared.u32 	%r1216, [%rd241];
+	or.b32  	%r1493, %r1350, 144;
+	add.s32 	%r1494, %r1493, %r1348;
+	cvt.u64.u32 	%rd266, %r1494;
+	add.s64 	%rd267, %rd168, %rd266;
+	ld.shared.u32 	%r1248, [%rd267];
+	or.b32  	%r1495, %r1350, 148;
+	add.s32 	%r1496, %r1495, %r1348;
+	cvt.u64.u32 	%rd268, %r1496;
+	add.s64 	%rd269, %rd168, %rd268;
+	ld.shared.u32 	%r1252, [%rd269];
 	// begin inline asm
-	shf.r.wrap.b32 %r1210, %r1212, %r1212, %r583;
+	shf.r.wrap.b32 %r1246, %r1248, %r1248, %r619;
 	// end inline asm
-	and.b32  	%r1460, %r1210, 252645135;
+	and.b32  	%r1497, %r1246, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1214, %r1216, %r1216, %r583;
+	shf.r.wrap.b32 %r1250, %r1252, %r1252, %r619;
 	// end inline asm
-	and.b32  	%r1461, %r1214, 252645135;
-	add.s32 	%r1462, %r1312, 140;
-	cvt.u64.u32 	%rd242, %r1462;
-	add.s64 	%rd243, %rd140, %rd242;
-	ld.shared.u32 	%r1220, [%rd243];
+	and.b32  	%r1498, %r1250, 252645135;
+	add.s32 	%r1499, %r1348, 140;
+	cvt.u64.u32 	%rd270, %r1499;
+	add.s64 	%rd271, %rd168, %rd270;
+	ld.shared.u32 	%r1256, [%rd271];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1220; mov.b32 %r1218, {a, a}; mov.b32 %r1219, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1256; mov.b32 %r1254, {a, a}; mov.b32 %r1255, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1222, %r1460, %r1323, %r1322;
+	prmt.b32 	%r1258, %r1497, %r1359, %r1358;
 	// begin inline asm
-	sub.rn.f16x2 %r1221, %r1222, %r1283;
+	sub.rn.f16x2 %r1257, %r1258, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1224, %r1221, %r1218, %r1219;
+	fma.rn.f16x2 %r1260, %r1257, %r1254, %r1255;
 	// end inline asm
-	prmt.b32 	%r1229, %r1460, %r1323, %r1324;
+	prmt.b32 	%r1265, %r1497, %r1359, %r1360;
 	// begin inline asm
-	sub.rn.f16x2 %r1228, %r1229, %r1283;
+	sub.rn.f16x2 %r1264, %r1265, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1231, %r1228, %r1218, %r1219;
+	fma.rn.f16x2 %r1267, %r1264, %r1254, %r1255;
 	// end inline asm
-	prmt.b32 	%r1236, %r1461, %r1323, %r1322;
+	prmt.b32 	%r1272, %r1498, %r1359, %r1358;
 	// begin inline asm
-	sub.rn.f16x2 %r1235, %r1236, %r1283;
+	sub.rn.f16x2 %r1271, %r1272, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1238, %r1235, %r1218, %r1219;
+	fma.rn.f16x2 %r1274, %r1271, %r1254, %r1255;
 	// end inline asm
-	prmt.b32 	%r1243, %r1461, %r1323, %r1324;
+	prmt.b32 	%r1279, %r1498, %r1359, %r1360;
 	// begin inline asm
-	sub.rn.f16x2 %r1242, %r1243, %r1283;
+	sub.rn.f16x2 %r1278, %r1279, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1245, %r1242, %r1218, %r1219;
+	fma.rn.f16x2 %r1281, %r1278, %r1254, %r1255;
 	// end inline asm
-	add.s32 	%r1463, %r1456, %r1331;
-	cvt.u64.u32 	%rd244, %r1463;
-	add.s64 	%rd245, %rd140, %rd244;
-	ld.shared.u32 	%r1251, [%rd245];
-	add.s32 	%r1464, %r1458, %r1331;
-	cvt.u64.u32 	%rd246, %r1464;
-	add.s64 	%rd247, %rd140, %rd246;
-	ld.shared.u32 	%r1255, [%rd247];
+	add.s32 	%r1500, %r1493, %r1367;
+	cvt.u64.u32 	%rd272, %r1500;
+	add.s64 	%rd273, %rd168, %rd272;
+	ld.shared.u32 	%r1287, [%rd273];
+	add.s32 	%r1501, %r1495, %r1367;
+	cvt.u64.u32 	%rd274, %r1501;
+	add.s64 	%rd275, %rd168, %rd274;
+	ld.shared.u32 	%r1291, [%rd275];
 	// begin inline asm
-	shf.r.wrap.b32 %r1249, %r1251, %r1251, %r583;
+	shf.r.wrap.b32 %r1285, %r1287, %r1287, %r619;
 	// end inline asm
-	and.b32  	%r1465, %r1249, 252645135;
+	and.b32  	%r1502, %r1285, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1253, %r1255, %r1255, %r583;
+	shf.r.wrap.b32 %r1289, %r1291, %r1291, %r619;
 	// end inline asm
-	and.b32  	%r1466, %r1253, 252645135;
-	add.s32 	%r1467, %r1331, 140;
-	cvt.u64.u32 	%rd248, %r1467;
-	add.s64 	%rd249, %rd140, %rd248;
-	ld.shared.u32 	%r1259, [%rd249];
+	and.b32  	%r1503, %r1289, 252645135;
+	add.s32 	%r1504, %r1367, 140;
+	cvt.u64.u32 	%rd276, %r1504;
+	add.s64 	%rd277, %rd168, %rd276;
+	ld.shared.u32 	%r1295, [%rd277];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1259; mov.b32 %r1257, {a, a}; mov.b32 %r1258, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1295; mov.b32 %r1293, {a, a}; mov.b32 %r1294, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1261, %r1465, %r1323, %r1322;
+	prmt.b32 	%r1297, %r1502, %r1359, %r1358;
 	// begin inline asm
-	sub.rn.f16x2 %r1260, %r1261, %r1283;
+	sub.rn.f16x2 %r1296, %r1297, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1263, %r1260, %r1257, %r1258;
+	fma.rn.f16x2 %r1299, %r1296, %r1293, %r1294;
 	// end inline asm
-	prmt.b32 	%r1268, %r1465, %r1323, %r1324;
+	prmt.b32 	%r1304, %r1502, %r1359, %r1360;
 	// begin inline asm
-	sub.rn.f16x2 %r1267, %r1268, %r1283;
+	sub.rn.f16x2 %r1303, %r1304, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1270, %r1267, %r1257, %r1258;
+	fma.rn.f16x2 %r1306, %r1303, %r1293, %r1294;
 	// end inline asm
-	prmt.b32 	%r1275, %r1466, %r1323, %r1322;
+	prmt.b32 	%r1311, %r1503, %r1359, %r1358;
 	// begin inline asm
-	sub.rn.f16x2 %r1274, %r1275, %r1283;
+	sub.rn.f16x2 %r1310, %r1311, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1277, %r1274, %r1257, %r1258;
+	fma.rn.f16x2 %r1313, %r1310, %r1293, %r1294;
 	// end inline asm
-	prmt.b32 	%r1282, %r1466, %r1323, %r1324;
+	prmt.b32 	%r1318, %r1503, %r1359, %r1360;
 	// begin inline asm
-	sub.rn.f16x2 %r1281, %r1282, %r1283;
+	sub.rn.f16x2 %r1317, %r1318, %r1319;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1284, %r1281, %r1257, %r1258;
+	fma.rn.f16x2 %r1320, %r1317, %r1293, %r1294;
 	// end inline asm
-	add.s32 	%r1468, %r1349, 448;
-	cvt.u64.u32 	%rd250, %r1468;
-	add.s64 	%rd251, %rd140, %rd250;
-	ld.shared.v4.u32 	{%r1469, %r1470, %r1471, %r1472}, [%rd251];
+	add.s32 	%r1505, %r1386, 448;
+	cvt.u64.u32 	%rd278, %r1505;
+	add.s64 	%rd279, %rd168, %rd278;
+	ld.shared.v4.u32 	{%r1506, %r1507, %r1508, %r1509}, [%rd279];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1224,%r1263,%r1231,%r1270}, {%r1469,%r1470}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1260,%r1299,%r1267,%r1306}, {%r1506,%r1507}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1238,%r1277,%r1245,%r1284}, {%r1471,%r1472}, {%f304,%f305,%f306,%f307};
-	// end inline asm
-
-$L__BB0_53:
-	setp.lt.u32 	%p53, %r5, 512;
-	bar.sync 	0;
-	add.s32 	%r1477, %r1695, %r573;
-	setp.gt.s32 	%p54, %r26, %r1477;
-	and.pred  	%p55, %p54, %p53;
-	@%p55 bra 	$L__BB0_54;
-	bra.uni 	$L__BB0_70;
-
-$L__BB0_54:
-	shr.u32 	%r1697, %r5, 5;
-
-$L__BB0_55:
-	.pragma "nounroll";
-	setp.lt.u32 	%p56, %r1697, 8;
-	selp.b64 	%rd252, %rd13, %rd323, %p56;
-	shl.b32 	%r1483, %r1697, 2;
-	and.b32  	%r1484, %r1483, 28;
-	// begin inline asm
-	mov.b64 {%r1479,%r1480}, %rd252;
-	// end inline asm
-	mov.u32 	%r1485, 31;
-	mov.u32 	%r1486, -1;
-	shfl.sync.idx.b32 	%r1482|%p57, %r1480, %r1484, %r1485, %r1486;
-	shfl.sync.idx.b32 	%r1481|%p58, %r1479, %r1484, %r1485, %r1486;
-	// begin inline asm
-	mov.b64 %rd253, {%r1481,%r1482};
-	// end inline asm
-	and.b32  	%r1490, %r27, 2147483520;
-	or.b32  	%r1491, %r1490, 32;
-	mad.lo.s32 	%r1492, %r1697, %r1491, %r1696;
-	cvt.u32.u64 	%r1493, %rd253;
-	and.b32  	%r1494, %r1493, 31;
-	shl.b32 	%r1495, %r6, 1;
-	add.s32 	%r1496, %r1695, %r1495;
-	sub.s32 	%r1497, %r26, %r1496;
-	min.s32 	%r1498, %r1497, %r6;
-	mul.lo.s32 	%r1499, %r1498, 160;
-	or.b32  	%r95, %r1494, %r1499;
-	mad.lo.s32 	%r1500, %r1496, -160, %r29;
-	add.s32 	%r1501, %r1500, %r1494;
-	min.s32 	%r96, %r95, %r1501;
-	mul.lo.s32 	%r1502, %r1496, 160;
-	sub.s32 	%r1503, %r1502, %r1494;
-	cvt.s64.s32 	%rd22, %r1503;
-	cvt.u32.u64 	%r1504, %rd140;
-	add.s32 	%r97, %r1492, %r1504;
-	and.b32  	%r1507, %r73, 496;
-	add.s32 	%r1508, %r1507, 16;
-	setp.gt.s32 	%p59, %r1508, %r96;
-	@%p59 bra 	$L__BB0_57;
-
-	cvt.u64.u32 	%rd256, %r1507;
-	add.s64 	%rd257, %rd256, %rd22;
-	add.s32 	%r1509, %r97, %r1507;
-	cvta.to.global.u64 	%rd258, %rd253;
-	add.s64 	%rd255, %rd258, %rd257;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1509], [%rd255], 16;
-	// end inline asm
-
-$L__BB0_57:
-	add.s32 	%r1516, %r1507, 528;
-	setp.gt.s32 	%p60, %r1516, %r96;
-	@%p60 bra 	$L__BB0_59;
-
-	or.b32  	%r1521, %r1507, 512;
-	cvt.u64.u32 	%rd260, %r1521;
-	add.s64 	%rd261, %rd260, %rd22;
-	add.s32 	%r1517, %r97, %r1521;
-	cvta.to.global.u64 	%rd262, %rd253;
-	add.s64 	%rd259, %rd262, %rd261;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1517], [%rd259], 16;
-	// end inline asm
-
-$L__BB0_59:
-	add.s32 	%r1525, %r1507, 1040;
-	setp.gt.s32 	%p61, %r1525, %r96;
-	@%p61 bra 	$L__BB0_61;
-
-	or.b32  	%r1530, %r1507, 1024;
-	cvt.u64.u32 	%rd264, %r1530;
-	add.s64 	%rd265, %rd264, %rd22;
-	add.s32 	%r1526, %r97, %r1530;
-	cvta.to.global.u64 	%rd266, %rd253;
-	add.s64 	%rd263, %rd266, %rd265;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1526], [%rd263], 16;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1274,%r1313,%r1281,%r1320}, {%r1508,%r1509}, {%f316,%f317,%f318,%f319};
 	// end inline asm
 
 $L__BB0_61:
-	and.b32  	%r1531, %r96, -16;
-	add.s32 	%r1698, %r1531, %r1507;
-	setp.ge.s32 	%p62, %r1698, %r95;
-	@%p62 bra 	$L__BB0_69;
+	mov.u32 	%r1701, %ntid.x;
+	bar.sync 	0;
+	shr.u32 	%r1512, %r1701, 4;
+	and.b32  	%r1513, %r1512, 268435454;
+	add.s32 	%r1514, %r1732, %r1513;
+	setp.gt.s32 	%p60, %r35, %r1514;
+	and.pred  	%p61, %p60, %p18;
+	@%p61 bra 	$L__BB0_62;
+	bra.uni 	$L__BB0_78;
 
-	cvt.u32.u64 	%r1677, %rd253;
-	and.b32  	%r1676, %r1677, 31;
-	mov.u32 	%r1541, -161;
-	sub.s32 	%r1542, %r1541, %r1507;
-	mad.lo.s32 	%r1545, %r6, %r1694, %r88;
-	not.b32 	%r1546, %r6;
-	max.s32 	%r1547, %r1545, %r1546;
-	mad.lo.s32 	%r1548, %r1547, -160, %r1542;
-	add.s32 	%r1549, %r1548, %r1676;
-	sub.s32 	%r1551, %r1549, %r1531;
-	shr.u32 	%r1552, %r1551, 9;
-	add.s32 	%r1553, %r1552, 1;
-	and.b32  	%r98, %r1553, 3;
-	setp.eq.s32 	%p63, %r98, 0;
-	@%p63 bra 	$L__BB0_66;
+$L__BB0_62:
+	shr.u32 	%r1734, %r4, 5;
 
-	add.s32 	%r1560, %r1531, %r1507;
-	cvt.s64.s32 	%rd268, %r1560;
-	add.s64 	%rd269, %rd268, %rd22;
-	sub.s32 	%r1561, %r96, %r1560;
-	max.s32 	%r1555, %r1561, 0;
-	add.s32 	%r1554, %r97, %r1560;
-	cvta.to.global.u64 	%rd270, %rd253;
-	add.s64 	%rd267, %rd270, %rd269;
+$L__BB0_63:
+	.pragma "nounroll";
+	setp.lt.u32 	%p62, %r1734, 8;
+	selp.b64 	%rd280, %rd21, %rd360, %p62;
+	shl.b32 	%r1520, %r1734, 2;
+	and.b32  	%r1521, %r1520, 28;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1554], [%rd267], 16, %r1555;
+	mov.b64 {%r1516,%r1517}, %rd280;
 	// end inline asm
-	add.s32 	%r1698, %r1560, 512;
-	setp.eq.s32 	%p64, %r98, 1;
-	@%p64 bra 	$L__BB0_66;
+	mov.u32 	%r1522, 31;
+	mov.u32 	%r1523, -1;
+	shfl.sync.idx.b32 	%r1519|%p63, %r1517, %r1521, %r1522, %r1523;
+	shfl.sync.idx.b32 	%r1518|%p64, %r1516, %r1521, %r1522, %r1523;
+	// begin inline asm
+	mov.b64 %rd281, {%r1518,%r1519};
+	// end inline asm
+	and.b32  	%r1527, %r36, 2147483520;
+	or.b32  	%r1528, %r1527, 32;
+	mad.lo.s32 	%r1529, %r1734, %r1528, %r1733;
+	cvt.u32.u64 	%r1530, %rd281;
+	and.b32  	%r104, %r1530, 31;
+	shl.b32 	%r1531, %r5, 1;
+	add.s32 	%r1532, %r1732, %r1531;
+	sub.s32 	%r1533, %r35, %r1532;
+	min.s32 	%r1534, %r1533, %r5;
+	mul.lo.s32 	%r1535, %r1534, 160;
+	or.b32  	%r105, %r104, %r1535;
+	mad.lo.s32 	%r1536, %r1532, -160, %r98;
+	add.s32 	%r1537, %r1536, %r104;
+	min.s32 	%r106, %r105, %r1537;
+	mul.lo.s32 	%r1538, %r1532, 160;
+	sub.s32 	%r1539, %r1538, %r104;
+	cvt.s64.s32 	%rd35, %r1539;
+	cvt.u32.u64 	%r1540, %rd168;
+	add.s32 	%r107, %r1529, %r1540;
+	shl.b32 	%r1542, %r4, 4;
+	and.b32  	%r1543, %r1542, 496;
+	add.s32 	%r1544, %r1543, 16;
+	setp.gt.s32 	%p65, %r1544, %r106;
+	@%p65 bra 	$L__BB0_65;
 
-	add.s32 	%r1569, %r1560, 512;
-	cvt.s64.s32 	%rd272, %r1569;
-	add.s64 	%rd273, %rd272, %rd22;
-	sub.s32 	%r1570, %r96, %r1569;
-	max.s32 	%r1563, %r1570, 0;
-	add.s32 	%r1562, %r97, %r1569;
-	add.s64 	%rd271, %rd270, %rd273;
+	cvt.u64.u32 	%rd284, %r1543;
+	add.s64 	%rd285, %rd284, %rd35;
+	add.s32 	%r1545, %r107, %r1543;
+	cvta.to.global.u64 	%rd286, %rd281;
+	add.s64 	%rd283, %rd286, %rd285;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1562], [%rd271], 16, %r1563;
+	cp.async.cg.shared.global [%r1545], [%rd283], 16;
 	// end inline asm
-	add.s32 	%r1698, %r1560, 1024;
-	setp.eq.s32 	%p65, %r98, 2;
-	@%p65 bra 	$L__BB0_66;
 
-	cvt.s64.s32 	%rd276, %r1698;
-	add.s64 	%rd277, %rd276, %rd22;
-	sub.s32 	%r1573, %r96, %r1698;
-	max.s32 	%r1572, %r1573, 0;
-	add.s64 	%rd275, %rd270, %rd277;
-	add.s32 	%r1571, %r97, %r1698;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1571], [%rd275], 16, %r1572;
-	// end inline asm
-	add.s32 	%r1698, %r1560, 1536;
+$L__BB0_65:
+	add.s32 	%r1552, %r1543, 528;
+	setp.gt.s32 	%p66, %r1552, %r106;
+	@%p66 bra 	$L__BB0_67;
 
-$L__BB0_66:
-	setp.lt.u32 	%p66, %r1551, 1536;
-	@%p66 bra 	$L__BB0_69;
+	or.b32  	%r1557, %r1543, 512;
+	cvt.u64.u32 	%rd288, %r1557;
+	add.s64 	%rd289, %rd288, %rd35;
+	add.s32 	%r1553, %r107, %r1557;
+	cvta.to.global.u64 	%rd290, %rd281;
+	add.s64 	%rd287, %rd290, %rd289;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1553], [%rd287], 16;
+	// end inline asm
 
-	cvta.to.global.u64 	%rd23, %rd253;
+$L__BB0_67:
+	add.s32 	%r1561, %r1543, 1040;
+	setp.gt.s32 	%p67, %r1561, %r106;
+	@%p67 bra 	$L__BB0_69;
 
-$L__BB0_68:
-	cvt.s64.s32 	%rd283, %r1698;
-	add.s64 	%rd284, %rd283, %rd22;
-	sub.s32 	%r1603, %r96, %r1698;
-	max.s32 	%r1596, %r1603, 0;
-	add.s64 	%rd279, %rd23, %rd284;
-	add.s32 	%r1595, %r97, %r1698;
+	or.b32  	%r1566, %r1543, 1024;
+	cvt.u64.u32 	%rd292, %r1566;
+	add.s64 	%rd293, %rd292, %rd35;
+	add.s32 	%r1562, %r107, %r1566;
+	cvta.to.global.u64 	%rd294, %rd281;
+	add.s64 	%rd291, %rd294, %rd293;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1595], [%rd279], 16, %r1596;
+	cp.async.cg.shared.global [%r1562], [%rd291], 16;
 	// end inline asm
-	add.s32 	%r1604, %r1698, 512;
-	cvt.s64.s32 	%rd285, %r1604;
-	add.s64 	%rd286, %rd285, %rd22;
-	sub.s32 	%r1605, %r96, %r1604;
-	max.s32 	%r1598, %r1605, 0;
-	add.s32 	%r1597, %r97, %r1604;
-	add.s64 	%rd280, %rd23, %rd286;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1597], [%rd280], 16, %r1598;
-	// end inline asm
-	add.s32 	%r1606, %r1698, 1024;
-	cvt.s64.s32 	%rd287, %r1606;
-	add.s64 	%rd288, %rd287, %rd22;
-	sub.s32 	%r1607, %r96, %r1606;
-	max.s32 	%r1600, %r1607, 0;
-	add.s32 	%r1599, %r97, %r1606;
-	add.s64 	%rd281, %rd23, %rd288;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1599], [%rd281], 16, %r1600;
-	// end inline asm
-	add.s32 	%r1608, %r1698, 1536;
-	cvt.s64.s32 	%rd289, %r1608;
-	add.s64 	%rd290, %rd289, %rd22;
-	sub.s32 	%r1609, %r96, %r1608;
-	max.s32 	%r1602, %r1609, 0;
-	add.s32 	%r1601, %r97, %r1608;
-	add.s64 	%rd282, %rd23, %rd290;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1601], [%rd282], 16, %r1602;
-	// end inline asm
-	add.s32 	%r1698, %r1698, 2048;
-	setp.lt.s32 	%p67, %r1698, %r95;
-	@%p67 bra 	$L__BB0_68;
 
 $L__BB0_69:
-	add.s32 	%r1697, %r1697, %r6;
-	setp.lt.u32 	%p68, %r1697, 16;
-	@%p68 bra 	$L__BB0_55;
+	and.b32  	%r1570, %r106, -16;
+	add.s32 	%r1735, %r1570, %r1543;
+	setp.ge.s32 	%p68, %r1735, %r105;
+	@%p68 bra 	$L__BB0_77;
 
-$L__BB0_70:
-	shl.b32 	%r1613, %r6, 1;
-	add.s32 	%r1614, %r1695, %r1613;
-	sub.s32 	%r1615, %r26, %r1614;
-	min.s32 	%r1616, %r1615, %r6;
-	shl.b32 	%r1617, %r1616, 5;
-	setp.ge.s32 	%p70, %r5, %r1617;
-	or.pred  	%p71, %p70, %p44;
-	@%p71 bra 	$L__BB0_73;
+	cvt.u32.u64 	%r1710, %rd281;
+	and.b32  	%r1709, %r1710, 31;
+	shl.b32 	%r1708, %r5, 1;
+	add.s32 	%r1707, %r1732, %r1708;
+	mov.u32 	%r1575, -161;
+	sub.s32 	%r1576, %r1575, %r1543;
+	not.b32 	%r1581, %r35;
+	add.s32 	%r1582, %r1707, %r1581;
+	not.b32 	%r1583, %r5;
+	max.s32 	%r1584, %r1582, %r1583;
+	mad.lo.s32 	%r1585, %r1584, -160, %r1576;
+	add.s32 	%r1586, %r1585, %r1709;
+	sub.s32 	%r108, %r1586, %r1570;
+	shr.u32 	%r1588, %r108, 9;
+	add.s32 	%r1589, %r1588, 1;
+	and.b32  	%r109, %r1589, 3;
+	setp.eq.s32 	%p69, %r109, 0;
+	@%p69 bra 	$L__BB0_74;
 
-	shl.b32 	%r1624, %r1614, 8;
-	add.s32 	%r108, %r1624, %r72;
-	cvt.u32.u64 	%r1628, %rd140;
-	add.s32 	%r1629, %r73, %r1628;
-	mad.lo.s32 	%r1630, %r6, 2560, 2032;
-	and.b32  	%r1631, %r1630, -2048;
-	add.s32 	%r1632, %r1629, %r1631;
-	add.s32 	%r1633, %r1632, %r1696;
-	add.s32 	%r109, %r1633, 512;
-	or.b32  	%r110, %r28, 64;
-	mov.u32 	%r1700, 0;
-
-$L__BB0_72:
-	.pragma "nounroll";
-	mad.lo.s32 	%r1636, %r1700, %r147, %r108;
-	mad.lo.s32 	%r1635, %r1700, %r110, %r109;
-	mul.wide.u32 	%rd293, %r1636, 2;
-	add.s64 	%rd292, %rd20, %rd293;
+	add.s32 	%r1596, %r1570, %r1543;
+	cvt.s64.s32 	%rd296, %r1596;
+	add.s64 	%rd297, %rd296, %rd35;
+	sub.s32 	%r1597, %r106, %r1596;
+	max.s32 	%r1591, %r1597, 0;
+	add.s32 	%r1590, %r107, %r1596;
+	cvta.to.global.u64 	%rd298, %rd281;
+	add.s64 	%rd295, %rd298, %rd297;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1635], [%rd292], 16;
+	cp.async.cg.shared.global [%r1590], [%rd295], 16, %r1591;
 	// end inline asm
-	add.s32 	%r1700, %r1700, 1;
-	setp.lt.s32 	%p72, %r1700, %r148;
-	@%p72 bra 	$L__BB0_72;
+	add.s32 	%r1735, %r1596, 512;
+	setp.eq.s32 	%p70, %r109, 1;
+	@%p70 bra 	$L__BB0_74;
 
-$L__BB0_73:
+	add.s32 	%r1605, %r1596, 512;
+	cvt.s64.s32 	%rd300, %r1605;
+	add.s64 	%rd301, %rd300, %rd35;
+	sub.s32 	%r1606, %r106, %r1605;
+	max.s32 	%r1599, %r1606, 0;
+	add.s32 	%r1598, %r107, %r1605;
+	add.s64 	%rd299, %rd298, %rd301;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1598], [%rd299], 16, %r1599;
+	// end inline asm
+	add.s32 	%r1735, %r1596, 1024;
+	setp.eq.s32 	%p71, %r109, 2;
+	@%p71 bra 	$L__BB0_74;
+
+	cvt.s64.s32 	%rd304, %r1735;
+	add.s64 	%rd305, %rd304, %rd35;
+	sub.s32 	%r1609, %r106, %r1735;
+	max.s32 	%r1608, %r1609, 0;
+	add.s64 	%rd303, %rd298, %rd305;
+	add.s32 	%r1607, %r107, %r1735;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1607], [%rd303], 16, %r1608;
+	// end inline asm
+	add.s32 	%r1735, %r1596, 1536;
+
+$L__BB0_74:
+	setp.lt.u32 	%p72, %r108, 1536;
+	@%p72 bra 	$L__BB0_77;
+
+	cvta.to.global.u64 	%rd36, %rd281;
+
+$L__BB0_76:
+	cvt.s64.s32 	%rd311, %r1735;
+	add.s64 	%rd312, %rd311, %rd35;
+	sub.s32 	%r1623, %r106, %r1735;
+	max.s32 	%r1616, %r1623, 0;
+	add.s64 	%rd307, %rd36, %rd312;
+	add.s32 	%r1615, %r107, %r1735;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1615], [%rd307], 16, %r1616;
+	// end inline asm
+	add.s32 	%r1624, %r1735, 512;
+	cvt.s64.s32 	%rd313, %r1624;
+	add.s64 	%rd314, %rd313, %rd35;
+	sub.s32 	%r1625, %r106, %r1624;
+	max.s32 	%r1618, %r1625, 0;
+	add.s32 	%r1617, %r107, %r1624;
+	add.s64 	%rd308, %rd36, %rd314;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1617], [%rd308], 16, %r1618;
+	// end inline asm
+	add.s32 	%r1626, %r1735, 1024;
+	cvt.s64.s32 	%rd315, %r1626;
+	add.s64 	%rd316, %rd315, %rd35;
+	sub.s32 	%r1627, %r106, %r1626;
+	max.s32 	%r1620, %r1627, 0;
+	add.s32 	%r1619, %r107, %r1626;
+	add.s64 	%rd309, %rd36, %rd316;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1619], [%rd309], 16, %r1620;
+	// end inline asm
+	add.s32 	%r1628, %r1735, 1536;
+	cvt.s64.s32 	%rd317, %r1628;
+	add.s64 	%rd318, %rd317, %rd35;
+	sub.s32 	%r1629, %r106, %r1628;
+	max.s32 	%r1622, %r1629, 0;
+	add.s32 	%r1621, %r107, %r1628;
+	add.s64 	%rd310, %rd36, %rd318;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1621], [%rd310], 16, %r1622;
+	// end inline asm
+	add.s32 	%r1735, %r1735, 2048;
+	setp.lt.s32 	%p73, %r1735, %r105;
+	@%p73 bra 	$L__BB0_76;
+
+$L__BB0_77:
+	add.s32 	%r1734, %r1734, %r5;
+	setp.lt.u32 	%p74, %r1734, 16;
+	@%p74 bra 	$L__BB0_63;
+
+$L__BB0_78:
+	shl.b32 	%r1633, %r5, 1;
+	add.s32 	%r1634, %r1732, %r1633;
+	sub.s32 	%r1635, %r35, %r1634;
+	min.s32 	%r1636, %r1635, %r5;
+	shl.b32 	%r1637, %r1636, 5;
+	setp.ge.s32 	%p76, %r4, %r1637;
+	or.pred  	%p77, %p76, %p34;
+	@%p77 bra 	$L__BB0_81;
+
+	shl.b32 	%r1644, %r1634, 8;
+	shl.b32 	%r1646, %r4, 3;
+	add.s32 	%r120, %r1644, %r1646;
+	shl.b32 	%r1647, %r4, 4;
+	cvt.u32.u64 	%r1648, %rd168;
+	add.s32 	%r1649, %r1647, %r1648;
+	mad.lo.s32 	%r1650, %r5, 2560, 2032;
+	and.b32  	%r1651, %r1650, -2048;
+	add.s32 	%r1652, %r1649, %r1651;
+	add.s32 	%r1653, %r1652, %r1733;
+	add.s32 	%r121, %r1653, 512;
+	or.b32  	%r122, %r37, 64;
+	mov.u32 	%r1737, 0;
+
+$L__BB0_80:
+	.pragma "nounroll";
+	add.s32 	%r1656, %r1737, %r1714;
+	mad.lo.s32 	%r1657, %r1656, %r164, %r120;
+	mad.lo.s32 	%r1655, %r1737, %r122, %r121;
+	mul.wide.u32 	%rd321, %r1657, 2;
+	add.s64 	%rd320, %rd33, %rd321;
+	// begin inline asm
+	cp.async.ca.shared.global [%r1655], [%rd320], 16;
+	// end inline asm
+	add.s32 	%r1737, %r1737, 1;
+	setp.lt.s32 	%p78, %r1737, %r191;
+	@%p78 bra 	$L__BB0_80;
+
+$L__BB0_81:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	mad.lo.s32 	%r1637, %r6, 2560, 2032;
-	and.b32  	%r1638, %r1637, -2048;
-	or.b32  	%r1639, %r1638, 512;
-	or.b32  	%r1641, %r28, 64;
-	mad.lo.s32 	%r1642, %r148, %r1641, %r1639;
-	sub.s32 	%r1696, %r1642, %r1696;
-	add.s32 	%r1695, %r1695, %r6;
-	setp.lt.s32 	%p73, %r1695, %r26;
-	add.s32 	%r1694, %r1694, 1;
-	@%p73 bra 	$L__BB0_51;
-
-$L__BB0_74:
-	and.b32  	%r116, %r5, 31;
-	cvt.u64.u32 	%rd294, %r73;
-	mov.u64 	%rd295, shared;
-	add.s64 	%rd296, %rd295, %rd294;
-	add.f32 	%f205, %f303, %f307;
-	add.f32 	%f206, %f302, %f306;
-	add.f32 	%f207, %f301, %f305;
-	add.f32 	%f208, %f300, %f304;
-	st.shared.v4.f32 	[%rd296], {%f208, %f207, %f206, %f205};
-	bar.sync 	0;
-	shr.u32 	%r1645, %r5, 5;
-	setp.ne.s32 	%p74, %r1645, 0;
-	@%p74 bra 	$L__BB0_92;
-
-	setp.eq.s32 	%p75, %r6, 0;
-	mov.f32 	%f332, 0f00000000;
-	mov.f32 	%f333, %f332;
-	mov.f32 	%f334, %f332;
-	mov.f32 	%f335, %f332;
-	@%p75 bra 	$L__BB0_82;
-
-	add.s32 	%r1651, %r6, -1;
-	and.b32  	%r1705, %r6, 3;
-	setp.lt.u32 	%p76, %r1651, 3;
-	mov.f32 	%f335, 0f00000000;
-	mov.u32 	%r1703, 0;
-	mov.f32 	%f334, %f335;
-	mov.f32 	%f333, %f335;
-	mov.f32 	%f332, %f335;
-	@%p76 bra 	$L__BB0_79;
-
-	sub.s32 	%r1702, %r6, %r1705;
-
-$L__BB0_78:
-	.pragma "nounroll";
-	shl.b32 	%r1655, %r1703, 5;
-	or.b32  	%r1656, %r1655, %r116;
-	shl.b32 	%r1657, %r1656, 4;
-	cvt.u64.u32 	%rd297, %r1657;
-	add.s64 	%rd299, %rd295, %rd297;
-	ld.shared.v4.f32 	{%f222, %f223, %f224, %f225}, [%rd299];
-	add.f32 	%f230, %f332, %f222;
-	add.f32 	%f231, %f333, %f223;
-	add.f32 	%f232, %f334, %f224;
-	add.f32 	%f233, %f335, %f225;
-	add.s32 	%r1658, %r1657, 512;
-	cvt.u64.u32 	%rd300, %r1658;
-	add.s64 	%rd301, %rd295, %rd300;
-	ld.shared.v4.f32 	{%f234, %f235, %f236, %f237}, [%rd301];
-	add.f32 	%f242, %f230, %f234;
-	add.f32 	%f243, %f231, %f235;
-	add.f32 	%f244, %f232, %f236;
-	add.f32 	%f245, %f233, %f237;
-	add.s32 	%r1659, %r1657, 1024;
-	cvt.u64.u32 	%rd302, %r1659;
-	add.s64 	%rd303, %rd295, %rd302;
-	ld.shared.v4.f32 	{%f246, %f247, %f248, %f249}, [%rd303];
-	add.f32 	%f254, %f242, %f246;
-	add.f32 	%f255, %f243, %f247;
-	add.f32 	%f256, %f244, %f248;
-	add.f32 	%f257, %f245, %f249;
-	add.s32 	%r1660, %r1657, 1536;
-	cvt.u64.u32 	%rd304, %r1660;
-	add.s64 	%rd305, %rd295, %rd304;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd305];
-	add.f32 	%f332, %f254, %f258;
-	add.f32 	%f333, %f255, %f259;
-	add.f32 	%f334, %f256, %f260;
-	add.f32 	%f335, %f257, %f261;
-	add.s32 	%r1703, %r1703, 4;
-	add.s32 	%r1702, %r1702, -4;
-	setp.ne.s32 	%p77, %r1702, 0;
-	@%p77 bra 	$L__BB0_78;
-
-$L__BB0_79:
-	setp.eq.s32 	%p78, %r1705, 0;
-	@%p78 bra 	$L__BB0_82;
-
-	shl.b32 	%r1661, %r1703, 9;
-	and.b32  	%r1664, %r73, 496;
-	or.b32  	%r1704, %r1664, %r1661;
-
-$L__BB0_81:
-	.pragma "nounroll";
-	cvt.u64.u32 	%rd306, %r1704;
-	add.s64 	%rd308, %rd295, %rd306;
-	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd308];
-	add.f32 	%f332, %f332, %f266;
-	add.f32 	%f333, %f333, %f267;
-	add.f32 	%f334, %f334, %f268;
-	add.f32 	%f335, %f335, %f269;
-	add.s32 	%r1704, %r1704, 512;
-	add.s32 	%r1705, %r1705, -1;
-	setp.ne.s32 	%p79, %r1705, 0;
-	@%p79 bra 	$L__BB0_81;
+	or.b32  	%r1659, %r37, 64;
+	mad.lo.s32 	%r1660, %r5, 2560, 2032;
+	and.b32  	%r1661, %r1660, -2048;
+	or.b32  	%r1662, %r1661, 512;
+	mad.lo.s32 	%r1663, %r191, %r1659, %r1662;
+	sub.s32 	%r1733, %r1663, %r1733;
+	add.s32 	%r1732, %r1732, %r5;
+	setp.lt.s32 	%p79, %r1732, %r35;
+	@%p79 bra 	$L__BB0_59;
 
 $L__BB0_82:
-	shl.b32 	%r1666, %r5, 1;
-	and.b32  	%r130, %r1666, 6;
-	setp.le.s32 	%p80, %r148, %r130;
-	setp.lt.s32 	%p81, %r24, 1;
-	or.pred  	%p82, %p80, %p81;
+	and.b32  	%r127, %r4, 31;
+	shl.b32 	%r1665, %r4, 4;
+	cvt.u64.u32 	%rd322, %r1665;
+	mov.u64 	%rd323, shared;
+	add.s64 	%rd324, %rd323, %rd322;
+	add.f32 	%f213, %f315, %f319;
+	add.f32 	%f214, %f314, %f318;
+	add.f32 	%f215, %f313, %f317;
+	add.f32 	%f216, %f312, %f316;
+	st.shared.v4.f32 	[%rd324], {%f216, %f215, %f214, %f213};
+	bar.sync 	0;
+	shr.u32 	%r1666, %r4, 5;
+	setp.ne.s32 	%p80, %r1666, 0;
+	@%p80 bra 	$L__BB0_106;
+
+	setp.eq.s32 	%p81, %r5, 0;
+	mov.f32 	%f344, 0f00000000;
+	mov.f32 	%f345, %f344;
+	mov.f32 	%f346, %f344;
+	mov.f32 	%f347, %f344;
+	@%p81 bra 	$L__BB0_90;
+
+	add.s32 	%r1672, %r5, -1;
+	and.b32  	%r1742, %r5, 3;
+	setp.lt.u32 	%p82, %r1672, 3;
+	mov.f32 	%f347, 0f00000000;
+	mov.u32 	%r1740, 0;
+	mov.f32 	%f346, %f347;
+	mov.f32 	%f345, %f347;
+	mov.f32 	%f344, %f347;
 	@%p82 bra 	$L__BB0_87;
 
-	setp.eq.s32 	%p92, %r150, 0;
-	mov.u32 	%r1673, %ctaid.z;
-	mad.lo.s32 	%r1668, %r148, %r1673, %r130;
-	mad.lo.s32 	%r131, %r1668, %r149, %r23;
-	@%p92 bra 	$L__BB0_85;
+	sub.s32 	%r1739, %r5, %r1742;
 
-	setp.eq.s32 	%p84, %r150, 1;
-	mul.f32 	%f277, %f332, 0f3D922278;
-	fma.rn.f32 	%f278, %f332, %f277, 0f3FCC422A;
-	mul.f32 	%f279, %f332, %f278;
-	selp.f32 	%f280, %f332, %f279, %p84;
-	mul.f32 	%f275, %f280, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f274, %f275;
-	// end inline asm
-	add.f32 	%f281, %f274, 0f3F800000;
-	div.approx.f32 	%f282, %f332, %f281;
-	mul.f32 	%f276, %f334, %f282;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs1, %f276;
-	// end inline asm
-	mul.wide.u32 	%rd309, %r131, 2;
-	add.s64 	%rd310, %rd3, %rd309;
-	st.global.u16 	[%rd310], %rs1;
-	bra.uni 	$L__BB0_87;
-
-$L__BB0_85:
-	mul.wide.u32 	%rd311, %r131, 4;
-	add.s64 	%rd312, %rd3, %rd311;
-	st.global.f32 	[%rd312], %f332;
-	setp.lt.s32 	%p85, %r24, 9;
-	@%p85 bra 	$L__BB0_87;
-
-	add.s32 	%r1669, %r131, 8;
-	mul.wide.u32 	%rd313, %r1669, 4;
-	add.s64 	%rd314, %rd3, %rd313;
-	st.global.f32 	[%rd314], %f334;
+$L__BB0_86:
+	.pragma "nounroll";
+	shl.b32 	%r1676, %r1740, 5;
+	or.b32  	%r1677, %r1676, %r127;
+	shl.b32 	%r1678, %r1677, 4;
+	cvt.u64.u32 	%rd325, %r1678;
+	add.s64 	%rd327, %rd323, %rd325;
+	ld.shared.v4.f32 	{%f230, %f231, %f232, %f233}, [%rd327];
+	add.f32 	%f238, %f344, %f230;
+	add.f32 	%f239, %f345, %f231;
+	add.f32 	%f240, %f346, %f232;
+	add.f32 	%f241, %f347, %f233;
+	add.s32 	%r1679, %r1678, 512;
+	cvt.u64.u32 	%rd328, %r1679;
+	add.s64 	%rd329, %rd323, %rd328;
+	ld.shared.v4.f32 	{%f242, %f243, %f244, %f245}, [%rd329];
+	add.f32 	%f250, %f238, %f242;
+	add.f32 	%f251, %f239, %f243;
+	add.f32 	%f252, %f240, %f244;
+	add.f32 	%f253, %f241, %f245;
+	add.s32 	%r1680, %r1678, 1024;
+	cvt.u64.u32 	%rd330, %r1680;
+	add.s64 	%rd331, %rd323, %rd330;
+	ld.shared.v4.f32 	{%f254, %f255, %f256, %f257}, [%rd331];
+	add.f32 	%f262, %f250, %f254;
+	add.f32 	%f263, %f251, %f255;
+	add.f32 	%f264, %f252, %f256;
+	add.f32 	%f265, %f253, %f257;
+	add.s32 	%r1681, %r1678, 1536;
+	cvt.u64.u32 	%rd332, %r1681;
+	add.s64 	%rd333, %rd323, %rd332;
+	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd333];
+	add.f32 	%f344, %f262, %f266;
+	add.f32 	%f345, %f263, %f267;
+	add.f32 	%f346, %f264, %f268;
+	add.f32 	%f347, %f265, %f269;
+	add.s32 	%r1740, %r1740, 4;
+	add.s32 	%r1739, %r1739, -4;
+	setp.ne.s32 	%p83, %r1739, 0;
+	@%p83 bra 	$L__BB0_86;
 
 $L__BB0_87:
-	add.s32 	%r132, %r130, 1;
-	setp.le.s32 	%p87, %r148, %r132;
-	or.pred  	%p88, %p87, %p81;
-	@%p88 bra 	$L__BB0_92;
+	setp.eq.s32 	%p84, %r1742, 0;
+	@%p84 bra 	$L__BB0_90;
 
-	setp.eq.s32 	%p93, %r150, 0;
-	mov.u32 	%r1674, %ctaid.z;
-	mad.lo.s32 	%r1671, %r148, %r1674, %r132;
-	mad.lo.s32 	%r133, %r1671, %r149, %r23;
-	@%p93 bra 	$L__BB0_90;
+	and.b32  	%r1684, %r1665, 496;
+	shl.b32 	%r1685, %r1740, 9;
+	or.b32  	%r1741, %r1684, %r1685;
 
-	setp.eq.s32 	%p90, %r150, 1;
-	mul.f32 	%f286, %f333, 0f3D922278;
-	fma.rn.f32 	%f287, %f333, %f286, 0f3FCC422A;
-	mul.f32 	%f288, %f333, %f287;
-	selp.f32 	%f289, %f333, %f288, %p90;
-	mul.f32 	%f284, %f289, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f283, %f284;
-	// end inline asm
-	add.f32 	%f290, %f283, 0f3F800000;
-	div.approx.f32 	%f291, %f333, %f290;
-	mul.f32 	%f285, %f335, %f291;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs2, %f285;
-	// end inline asm
-	mul.wide.u32 	%rd315, %r133, 2;
-	add.s64 	%rd316, %rd3, %rd315;
-	st.global.u16 	[%rd316], %rs2;
-	bra.uni 	$L__BB0_92;
+$L__BB0_89:
+	.pragma "nounroll";
+	cvt.u64.u32 	%rd334, %r1741;
+	add.s64 	%rd336, %rd323, %rd334;
+	ld.shared.v4.f32 	{%f274, %f275, %f276, %f277}, [%rd336];
+	add.f32 	%f344, %f344, %f274;
+	add.f32 	%f345, %f345, %f275;
+	add.f32 	%f346, %f346, %f276;
+	add.f32 	%f347, %f347, %f277;
+	add.s32 	%r1741, %r1741, 512;
+	add.s32 	%r1742, %r1742, -1;
+	setp.ne.s32 	%p85, %r1742, 0;
+	@%p85 bra 	$L__BB0_89;
 
 $L__BB0_90:
-	mul.wide.u32 	%rd317, %r133, 4;
-	add.s64 	%rd318, %rd3, %rd317;
-	st.global.f32 	[%rd318], %f333;
-	setp.lt.s32 	%p91, %r24, 9;
-	@%p91 bra 	$L__BB0_92;
+	ld.param.u64 	%rd351, [product8_param_0+80];
+	shl.b32 	%r1687, %r4, 1;
+	and.b32  	%r1688, %r1687, 6;
+	add.s32 	%r141, %r1714, %r1688;
+	setp.ge.s32 	%p86, %r141, %r1715;
+	setp.lt.s32 	%p87, %r33, 1;
+	or.pred  	%p88, %p86, %p87;
+	cvta.to.global.u64 	%rd337, %rd351;
+	mul.wide.s32 	%rd338, %r141, 8;
+	add.s64 	%rd37, %rd337, %rd338;
+	@%p88 bra 	$L__BB0_98;
 
-	add.s32 	%r1672, %r133, 8;
-	mul.wide.u32 	%rd319, %r1672, 4;
-	add.s64 	%rd320, %rd3, %rd319;
-	st.global.f32 	[%rd320], %f335;
+	ld.param.u64 	%rd352, [product8_param_0+72];
+	ld.param.u32 	%r1702, [product8_param_0+88];
+	setp.ne.s64 	%p89, %rd352, 0;
+	setp.eq.s32 	%p90, %r1702, 2;
+	and.pred  	%p91, %p89, %p90;
+	@%p91 bra 	$L__BB0_93;
+	bra.uni 	$L__BB0_92;
+
+$L__BB0_93:
+	ld.global.v2.u32 	{%r1743, %r1690}, [%rd37];
+	mov.b32 	%f348, %r1690;
+	bra.uni 	$L__BB0_94;
 
 $L__BB0_92:
+	mov.f32 	%f348, 0f3F800000;
+	mov.u32 	%r1743, %r141;
+
+$L__BB0_94:
+	setp.eq.s32 	%p104, %r167, 0;
+	mov.u32 	%r1703, %ctaid.z;
+	mad.lo.s32 	%r1693, %r165, %r1703, %r1743;
+	mad.lo.s32 	%r145, %r1693, %r166, %r32;
+	@%p104 bra 	$L__BB0_96;
+
+	setp.eq.s32 	%p93, %r167, 1;
+	mul.f32 	%f285, %f344, 0f3D922278;
+	fma.rn.f32 	%f286, %f344, %f285, 0f3FCC422A;
+	mul.f32 	%f287, %f344, %f286;
+	selp.f32 	%f288, %f344, %f287, %p93;
+	mul.f32 	%f283, %f288, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f282, %f283;
+	// end inline asm
+	add.f32 	%f289, %f282, 0f3F800000;
+	div.approx.f32 	%f290, %f344, %f289;
+	mul.f32 	%f284, %f346, %f290;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs13, %f284;
+	// end inline asm
+	mul.wide.u32 	%rd339, %r145, 2;
+	add.s64 	%rd340, %rd1, %rd339;
+	st.global.u16 	[%rd340], %rs13;
+	bra.uni 	$L__BB0_98;
+
+$L__BB0_96:
+	mul.f32 	%f291, %f344, %f348;
+	mul.wide.u32 	%rd341, %r145, 4;
+	add.s64 	%rd342, %rd1, %rd341;
+	st.global.f32 	[%rd342], %f291;
+	setp.lt.s32 	%p94, %r33, 9;
+	@%p94 bra 	$L__BB0_98;
+
+	add.s32 	%r1694, %r145, 8;
+	mul.wide.u32 	%rd343, %r1694, 4;
+	add.s64 	%rd344, %rd1, %rd343;
+	mul.f32 	%f292, %f346, %f348;
+	st.global.f32 	[%rd344], %f292;
+
+$L__BB0_98:
+	add.s32 	%r1744, %r141, 1;
+	setp.ge.s32 	%p96, %r1744, %r1715;
+	or.pred  	%p97, %p96, %p87;
+	@%p97 bra 	$L__BB0_106;
+
+	ld.param.u64 	%rd353, [product8_param_0+72];
+	ld.param.u32 	%r1704, [product8_param_0+88];
+	setp.ne.s64 	%p98, %rd353, 0;
+	setp.eq.s32 	%p99, %r1704, 2;
+	and.pred  	%p100, %p98, %p99;
+	@%p100 bra 	$L__BB0_101;
+	bra.uni 	$L__BB0_100;
+
+$L__BB0_101:
+	ld.global.v2.u32 	{%r1744, %r1696}, [%rd37+8];
+	mov.b32 	%f349, %r1696;
+	bra.uni 	$L__BB0_102;
+
+$L__BB0_100:
+	mov.f32 	%f349, 0f3F800000;
+
+$L__BB0_102:
+	setp.eq.s32 	%p105, %r167, 0;
+	mov.u32 	%r1705, %ctaid.z;
+	mad.lo.s32 	%r1699, %r165, %r1705, %r1744;
+	mad.lo.s32 	%r150, %r1699, %r166, %r32;
+	@%p105 bra 	$L__BB0_104;
+
+	setp.eq.s32 	%p102, %r167, 1;
+	mul.f32 	%f296, %f345, 0f3D922278;
+	fma.rn.f32 	%f297, %f345, %f296, 0f3FCC422A;
+	mul.f32 	%f298, %f345, %f297;
+	selp.f32 	%f299, %f345, %f298, %p102;
+	mul.f32 	%f294, %f299, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f293, %f294;
+	// end inline asm
+	add.f32 	%f300, %f293, 0f3F800000;
+	div.approx.f32 	%f301, %f345, %f300;
+	mul.f32 	%f295, %f347, %f301;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs14, %f295;
+	// end inline asm
+	mul.wide.u32 	%rd345, %r150, 2;
+	add.s64 	%rd346, %rd1, %rd345;
+	st.global.u16 	[%rd346], %rs14;
+	bra.uni 	$L__BB0_106;
+
+$L__BB0_104:
+	mul.f32 	%f302, %f345, %f349;
+	mul.wide.u32 	%rd347, %r150, 4;
+	add.s64 	%rd348, %rd1, %rd347;
+	st.global.f32 	[%rd348], %f302;
+	setp.lt.s32 	%p103, %r33, 9;
+	@%p103 bra 	$L__BB0_106;
+
+	add.s32 	%r1700, %r150, 8;
+	mul.wide.u32 	%rd349, %r1700, 4;
+	add.s64 	%rd350, %rd1, %rd349;
+	mul.f32 	%f303, %f347, %f349;
+	st.global.f32 	[%rd350], %f303;
+
+$L__BB0_106:
 	ret;
 
 }
 	// .globl	product32
 .visible .entry product32(
-	.param .align 8 .b8 product32_param_0[72]
+	.param .align 8 .b8 product32_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 2
 {
-	.reg .pred 	%p<103>;
-	.reg .b16 	%rs<18>;
-	.reg .f32 	%f<1385>;
-	.reg .b32 	%r<2971>;
-	.reg .b64 	%rd<403>;
+	.reg .pred 	%p<148>;
+	.reg .b16 	%rs<34>;
+	.reg .f32 	%f<1481>;
+	.reg .b32 	%r<3062>;
+	.reg .b64 	%rd<516>;
 
 
-	ld.param.v2.u32 	{%r151, %r152}, [product32_param_0+24];
-	ld.param.v2.u32 	{%r153, %r154}, [product32_param_0+32];
-	ld.param.v2.u32 	{%r155, %r156}, [product32_param_0+48];
-	ld.param.v2.u32 	{%r157, %r158}, [product32_param_0+64];
-	ld.param.u64 	%rd53, [product32_param_0+56];
-	ld.param.u64 	%rd52, [product32_param_0+40];
-	ld.param.u64 	%rd51, [product32_param_0+16];
-	ld.param.u64 	%rd50, [product32_param_0+8];
-	ld.param.u64 	%rd49, [product32_param_0];
-	cvta.to.global.u64 	%rd3, %rd53;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r2946, %r6, 5;
-	and.b32  	%r8, %r6, 31;
-	mov.u32 	%r159, %ctaid.x;
-	shl.b32 	%r9, %r159, 5;
-	mov.u32 	%r160, %ntid.x;
-	shr.u32 	%r10, %r160, 5;
-	mov.u32 	%r161, %ctaid.y;
-	mad.lo.s32 	%r162, %r10, %r161, %r2946;
-	shl.b32 	%r11, %r162, 1;
-	and.b32  	%r163, %r6, 28;
-	shr.u32 	%r12, %r163, 2;
-	setp.ne.s32 	%p2, %r158, 0;
-	setp.eq.s32 	%p3, %r152, 0;
-	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r164, %r151, 15;
-	shr.s32 	%r13, %r164, 4;
-	setp.eq.s32 	%p5, %r158, 0;
-	selp.b32 	%r14, 16, 8, %p5;
-	shr.u32 	%r165, %r154, 5;
-	mul.lo.s32 	%r166, %r165, 20;
-	cvt.u64.u32 	%rd4, %r166;
-	setp.eq.s32 	%p6, %r153, 0;
-	or.pred  	%p1, %p2, %p6;
-	@%p4 bra 	$L__BB1_10;
-	bra.uni 	$L__BB1_1;
+	ld.param.v2.u32 	{%r3023, %r195}, [product32_param_0+24];
+	ld.param.v2.u32 	{%r196, %r197}, [product32_param_0+32];
+	ld.param.v2.u32 	{%r198, %r199}, [product32_param_0+48];
+	ld.param.v2.u32 	{%r200, %r201}, [product32_param_0+64];
+	ld.param.u32 	%r193, [product32_param_0+88];
+	ld.param.u64 	%rd86, [product32_param_0+72];
+	ld.param.u64 	%rd85, [product32_param_0+56];
+	ld.param.u64 	%rd84, [product32_param_0+40];
+	ld.param.u64 	%rd83, [product32_param_0+16];
+	ld.param.u64 	%rd82, [product32_param_0+8];
+	ld.param.u64 	%rd504, [product32_param_0];
+	cvta.to.global.u64 	%rd1, %rd85;
+	cvta.to.global.u64 	%rd3, %rd86;
+	setp.eq.s64 	%p4, %rd86, 0;
+	setp.ne.s32 	%p5, %r193, 0;
+	or.pred  	%p6, %p4, %p5;
+	@%p6 bra 	$L__BB1_2;
 
-$L__BB1_10:
-	mad.lo.s32 	%r2942, %r11, %r14, %r12;
-	add.s32 	%r38, %r151, -1;
-	min.s32 	%r184, %r2942, %r38;
-	cvt.u64.u32 	%rd62, %r184;
-	mul.lo.s64 	%rd14, %rd62, %rd4;
-	@%p5 bra 	$L__BB1_12;
-
-	add.s64 	%rd397, %rd50, %rd14;
-	bra.uni 	$L__BB1_13;
-
-$L__BB1_1:
-	setp.lt.s32 	%p7, %r11, %r13;
-	selp.b64 	%rd392, %rd49, %rd50, %p7;
-	selp.b32 	%r15, 0, %r151, %p7;
-	mov.u32 	%r2939, 0;
-	selp.b32 	%r168, 0, %r13, %p7;
-	sub.s32 	%r2937, %r11, %r168;
-	selp.b32 	%r2938, %r151, %r152, %p7;
-	setp.eq.s32 	%p8, %r15, 0;
-	mov.u32 	%r2936, %r2939;
-	@%p8 bra 	$L__BB1_5;
-
-	mov.u32 	%r2936, %r15;
-	@%p1 bra 	$L__BB1_5;
-
-	add.s32 	%r169, %r2938, 15;
-	shr.s32 	%r18, %r169, 4;
-	setp.lt.s32 	%p9, %r2937, %r18;
-	mov.u32 	%r2936, %r15;
-	@%p9 bra 	$L__BB1_5;
-
-	sub.s32 	%r2937, %r2937, %r18;
-	add.s32 	%r2936, %r2938, %r15;
-	mov.u64 	%rd392, %rd51;
-	mov.u32 	%r2938, %r153;
-
-$L__BB1_5:
-	add.s32 	%r171, %r11, 1;
-	setp.lt.s32 	%p10, %r171, %r13;
-	selp.b64 	%rd393, %rd49, %rd50, %p10;
-	selp.b32 	%r24, 0, %r151, %p10;
-	selp.b32 	%r172, 0, %r13, %p10;
-	sub.s32 	%r2940, %r171, %r172;
-	selp.b32 	%r2941, %r151, %r152, %p10;
-	setp.eq.s32 	%p11, %r24, 0;
-	@%p11 bra 	$L__BB1_9;
-
-	mov.u32 	%r2939, %r24;
-	@%p1 bra 	$L__BB1_9;
-
-	add.s32 	%r173, %r2941, 15;
-	shr.s32 	%r27, %r173, 4;
-	setp.lt.s32 	%p12, %r2940, %r27;
-	mov.u32 	%r2939, %r24;
-	@%p12 bra 	$L__BB1_9;
-
-	sub.s32 	%r2940, %r2940, %r27;
-	add.s32 	%r2939, %r2941, %r24;
-	mov.u64 	%rd393, %rd51;
-	mov.u32 	%r2941, %r153;
-
-$L__BB1_9:
-	mad.lo.s32 	%r174, %r2937, %r14, %r12;
-	add.s32 	%r175, %r2938, -1;
-	add.s32 	%r176, %r174, 8;
-	mad.lo.s32 	%r177, %r2940, %r14, %r12;
-	add.s32 	%r178, %r2941, -1;
-	min.s32 	%r179, %r177, %r178;
-	cvt.u64.u32 	%rd54, %r179;
-	mul.lo.s64 	%rd55, %rd54, %rd4;
-	add.s64 	%rd398, %rd393, %rd55;
-	add.s32 	%r180, %r177, 8;
-	min.s32 	%r181, %r180, %r178;
-	cvt.u64.u32 	%rd56, %r181;
-	mul.lo.s64 	%rd57, %rd56, %rd4;
-	add.s64 	%rd399, %rd393, %rd57;
-	add.s32 	%r2944, %r177, %r2939;
-	sub.s32 	%r2945, %r2941, %r177;
-	sub.s32 	%r2943, %r2938, %r174;
-	add.s32 	%r2942, %r174, %r2936;
-	min.s32 	%r182, %r176, %r175;
-	cvt.u64.u32 	%rd58, %r182;
-	mul.lo.s64 	%rd59, %rd58, %rd4;
-	add.s64 	%rd397, %rd392, %rd59;
-	min.s32 	%r183, %r174, %r175;
-	cvt.u64.u32 	%rd60, %r183;
-	mul.lo.s64 	%rd61, %rd60, %rd4;
-	add.s64 	%rd396, %rd392, %rd61;
-	bra.uni 	$L__BB1_17;
-
-$L__BB1_12:
-	add.s32 	%r185, %r2942, 8;
-	min.s32 	%r186, %r185, %r38;
-	cvt.u64.u32 	%rd63, %r186;
-	mul.lo.s64 	%rd64, %rd63, %rd4;
-	add.s64 	%rd397, %rd49, %rd64;
-
-$L__BB1_13:
-	add.s32 	%r2944, %r2942, %r14;
-	min.s32 	%r187, %r2944, %r38;
-	cvt.u64.u32 	%rd65, %r187;
-	mul.lo.s64 	%rd18, %rd65, %rd4;
-	@%p5 bra 	$L__BB1_15;
-
-	add.s64 	%rd399, %rd50, %rd18;
-	bra.uni 	$L__BB1_16;
-
-$L__BB1_15:
-	add.s32 	%r188, %r2944, 8;
-	min.s32 	%r189, %r188, %r38;
-	cvt.u64.u32 	%rd66, %r189;
-	mul.lo.s64 	%rd67, %rd66, %rd4;
-	add.s64 	%rd399, %rd49, %rd67;
-
-$L__BB1_16:
-	sub.s32 	%r2945, %r151, %r2944;
-	add.s64 	%rd396, %rd49, %rd14;
-	add.s64 	%rd398, %rd49, %rd18;
-	sub.s32 	%r2943, %r151, %r2942;
-
-$L__BB1_17:
-	add.s32 	%r190, %r154, 255;
-	shr.u32 	%r191, %r190, 8;
-	mov.u32 	%r192, %ctaid.z;
-	mul.lo.s32 	%r193, %r191, %r192;
-	mov.u32 	%r194, %nctaid.z;
-	div.u32 	%r2947, %r193, %r194;
-	add.s32 	%r195, %r193, %r191;
-	div.u32 	%r47, %r195, %r194;
-	setp.le.u32 	%p15, %r47, %r2947;
-	@%p15 bra 	$L__BB1_19;
-
-	and.b32  	%r220, %r2947, 1;
-	bfi.b32 	%r221, %r2946, %r220, 1, 31;
-	shr.s32 	%r222, %r154, 31;
-	shr.u32 	%r223, %r222, 27;
-	add.s32 	%r224, %r154, %r223;
-	shr.s32 	%r225, %r224, 5;
-	mul.lo.s32 	%r226, %r225, 20;
-	mad.lo.s32 	%r227, %r2947, -160, %r226;
-	min.s32 	%r228, %r227, 160;
-	shl.b32 	%r229, %r6, 4;
-	and.b32  	%r230, %r229, 48;
-	mad.lo.s32 	%r231, %r2947, 160, %r230;
-	sub.s32 	%r232, %r228, %r230;
-	mov.u64 	%rd80, shared;
-	cvt.u32.u64 	%r233, %rd80;
-	add.s32 	%r234, %r230, %r233;
-	mad.lo.s32 	%r235, %r12, 208, %r234;
-	add.s32 	%r236, %r235, 1664;
-	mul.lo.s32 	%r237, %r221, 6656;
-	add.s32 	%r238, %r237, 32768;
-	cvt.u32.u64 	%r239, %rd396;
-	and.b32  	%r240, %r239, 31;
-	sub.s32 	%r241, %r231, %r240;
-	cvt.s64.s32 	%rd81, %r241;
-	add.s32 	%r242, %r232, %r240;
-	add.s32 	%r196, %r235, %r238;
-	min.s32 	%r243, %r242, 16;
-	max.s32 	%r197, %r243, 0;
-	cvta.to.global.u64 	%rd82, %rd396;
-	add.s64 	%rd68, %rd82, %rd81;
-	// begin inline asm
-	cp.async.cg.shared.global [%r196], [%rd68], 16, %r197;
-	// end inline asm
-	add.s32 	%r244, %r242, -64;
-	min.s32 	%r245, %r244, 16;
-	max.s32 	%r199, %r245, 0;
-	add.s32 	%r198, %r196, 64;
-	add.s64 	%rd69, %rd68, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r198], [%rd69], 16, %r199;
-	// end inline asm
-	add.s32 	%r246, %r242, -128;
-	min.s32 	%r247, %r246, 16;
-	max.s32 	%r201, %r247, 0;
-	add.s32 	%r200, %r196, 128;
-	add.s64 	%rd70, %rd68, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r200], [%rd70], 16, %r201;
-	// end inline asm
-	cvt.u32.u64 	%r248, %rd397;
-	and.b32  	%r249, %r248, 31;
-	sub.s32 	%r250, %r231, %r249;
-	cvt.s64.s32 	%rd83, %r250;
-	add.s32 	%r251, %r232, %r249;
-	add.s32 	%r202, %r236, %r238;
-	min.s32 	%r252, %r251, 16;
-	max.s32 	%r203, %r252, 0;
-	cvta.to.global.u64 	%rd84, %rd397;
-	add.s64 	%rd71, %rd84, %rd83;
-	// begin inline asm
-	cp.async.cg.shared.global [%r202], [%rd71], 16, %r203;
-	// end inline asm
-	add.s32 	%r253, %r251, -64;
-	min.s32 	%r254, %r253, 16;
-	max.s32 	%r205, %r254, 0;
-	add.s32 	%r204, %r202, 64;
-	add.s64 	%rd72, %rd71, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r204], [%rd72], 16, %r205;
-	// end inline asm
-	add.s32 	%r255, %r251, -128;
-	min.s32 	%r256, %r255, 16;
-	max.s32 	%r207, %r256, 0;
-	add.s32 	%r206, %r202, 128;
-	add.s64 	%rd73, %rd71, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r206], [%rd73], 16, %r207;
-	// end inline asm
-	add.s32 	%r257, %r237, 36096;
-	cvt.u32.u64 	%r258, %rd398;
-	and.b32  	%r259, %r258, 31;
-	sub.s32 	%r260, %r231, %r259;
-	cvt.s64.s32 	%rd85, %r260;
-	add.s32 	%r261, %r232, %r259;
-	add.s32 	%r208, %r235, %r257;
-	min.s32 	%r262, %r261, 16;
-	max.s32 	%r209, %r262, 0;
-	cvta.to.global.u64 	%rd86, %rd398;
-	add.s64 	%rd74, %rd86, %rd85;
-	// begin inline asm
-	cp.async.cg.shared.global [%r208], [%rd74], 16, %r209;
-	// end inline asm
-	add.s32 	%r263, %r261, -64;
-	min.s32 	%r264, %r263, 16;
-	max.s32 	%r211, %r264, 0;
-	add.s32 	%r210, %r208, 64;
-	add.s64 	%rd75, %rd74, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r210], [%rd75], 16, %r211;
-	// end inline asm
-	add.s32 	%r265, %r261, -128;
-	min.s32 	%r266, %r265, 16;
-	max.s32 	%r213, %r266, 0;
-	add.s32 	%r212, %r208, 128;
-	add.s64 	%rd76, %rd74, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r212], [%rd76], 16, %r213;
-	// end inline asm
-	cvt.u32.u64 	%r267, %rd399;
-	and.b32  	%r268, %r267, 31;
-	sub.s32 	%r269, %r231, %r268;
-	cvt.s64.s32 	%rd87, %r269;
-	add.s32 	%r270, %r232, %r268;
-	add.s32 	%r214, %r236, %r257;
-	min.s32 	%r271, %r270, 16;
-	max.s32 	%r215, %r271, 0;
-	cvta.to.global.u64 	%rd88, %rd399;
-	add.s64 	%rd77, %rd88, %rd87;
-	// begin inline asm
-	cp.async.cg.shared.global [%r214], [%rd77], 16, %r215;
-	// end inline asm
-	add.s32 	%r272, %r270, -64;
-	min.s32 	%r273, %r272, 16;
-	max.s32 	%r217, %r273, 0;
-	add.s32 	%r216, %r214, 64;
-	add.s64 	%rd78, %rd77, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r216], [%rd78], 16, %r217;
-	// end inline asm
-	add.s32 	%r274, %r270, -128;
-	min.s32 	%r275, %r274, 16;
-	max.s32 	%r219, %r275, 0;
-	add.s32 	%r218, %r214, 128;
-	add.s64 	%rd79, %rd77, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r218], [%rd79], 16, %r219;
-	// end inline asm
-
-$L__BB1_19:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	setp.gt.u32 	%p17, %r6, 1023;
-	or.pred  	%p18, %p15, %p17;
-	@%p18 bra 	$L__BB1_25;
 
-	add.s32 	%r50, %r156, -1;
-	shl.b32 	%r276, %r8, 3;
-	shl.b32 	%r277, %r2947, 8;
-	or.b32  	%r51, %r277, %r276;
-	shl.b32 	%r278, %r2947, 14;
-	and.b32  	%r279, %r278, 16384;
-	mov.u64 	%rd89, shared;
-	cvt.u32.u64 	%r280, %rd89;
-	add.s32 	%r52, %r279, %r280;
-	cvta.to.global.u64 	%rd29, %rd52;
-	add.s32 	%r281, %r2946, %r10;
-	and.b32  	%r282, %r6, 32;
-	shr.u32 	%r283, %r282, 5;
-	cvt.u16.u32 	%rs1, %r283;
-	mul.wide.u16 	%r284, %rs1, 4;
-	xor.b32  	%r285, %r284, %r8;
-	shl.b32 	%r53, %r285, 4;
-	cvt.u16.u32 	%rs2, %r281;
-	and.b16  	%rs3, %rs2, 1;
-	mul.wide.u16 	%r286, %rs3, 4;
-	xor.b32  	%r287, %r286, %r8;
-	shl.b32 	%r54, %r287, 4;
-
-$L__BB1_21:
-	.pragma "nounroll";
-	add.s32 	%r289, %r2946, %r9;
-	min.u32 	%r290, %r289, %r50;
-	mad.lo.s32 	%r291, %r290, %r155, %r51;
-	shl.b32 	%r292, %r2946, 9;
-	add.s32 	%r293, %r52, %r292;
-	add.s32 	%r288, %r293, %r53;
-	mul.wide.u32 	%rd91, %r291, 2;
-	add.s64 	%rd90, %rd29, %rd91;
+$L__BB1_2:
 	// begin inline asm
-	cp.async.cg.shared.global [%r288], [%rd90], 16;
+	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	add.s32 	%r56, %r2946, %r10;
-	setp.gt.u32 	%p19, %r56, 31;
-	@%p19 bra 	$L__BB1_25;
+	mov.u32 	%r4, %tid.x;
+	shr.u32 	%r3040, %r4, 5;
+	and.b32  	%r6, %r4, 31;
+	mov.u32 	%r7, %ctaid.x;
+	@%p4 bra 	$L__BB1_4;
 
-	add.s32 	%r295, %r56, %r9;
-	min.u32 	%r296, %r295, %r50;
-	mad.lo.s32 	%r297, %r296, %r155, %r51;
-	shl.b32 	%r298, %r56, 9;
-	add.s32 	%r299, %r52, %r298;
-	add.s32 	%r294, %r299, %r54;
-	mul.wide.u32 	%rd93, %r297, 2;
-	add.s64 	%rd92, %rd29, %rd93;
-	// begin inline asm
-	cp.async.cg.shared.global [%r294], [%rd92], 16;
-	// end inline asm
-	add.s32 	%r57, %r56, %r10;
-	setp.gt.u32 	%p20, %r57, 31;
-	@%p20 bra 	$L__BB1_25;
+	mul.wide.s32 	%rd88, %r7, 32;
+	add.s64 	%rd89, %rd3, %rd88;
+	ld.volatile.global.u64 	%rd90, [%rd89+24];
+	cvt.u32.u64 	%r3010, %rd90;
+	shr.u64 	%rd91, %rd90, 32;
+	cvt.u32.u64 	%r202, %rd91;
+	add.s32 	%r3011, %r202, %r3010;
+	bra.uni 	$L__BB1_5;
 
-	add.s32 	%r301, %r57, %r9;
-	min.u32 	%r302, %r301, %r50;
-	mad.lo.s32 	%r303, %r302, %r155, %r51;
-	shl.b32 	%r304, %r57, 9;
-	add.s32 	%r305, %r52, %r304;
-	add.s32 	%r300, %r305, %r53;
-	mul.wide.u32 	%rd95, %r303, 2;
-	add.s64 	%rd94, %rd29, %rd95;
-	// begin inline asm
-	cp.async.cg.shared.global [%r300], [%rd94], 16;
-	// end inline asm
-	add.s32 	%r58, %r57, %r10;
-	setp.gt.u32 	%p21, %r58, 31;
-	@%p21 bra 	$L__BB1_25;
+$L__BB1_4:
+	shl.b32 	%r3010, %r7, 5;
+	add.s32 	%r203, %r3010, 32;
+	min.s32 	%r3011, %r203, %r199;
 
-	add.s32 	%r307, %r58, %r9;
-	min.u32 	%r308, %r307, %r50;
-	mad.lo.s32 	%r309, %r308, %r155, %r51;
-	shl.b32 	%r310, %r58, 9;
-	add.s32 	%r311, %r52, %r310;
-	add.s32 	%r306, %r311, %r54;
-	mul.wide.u32 	%rd97, %r309, 2;
-	add.s64 	%rd96, %rd29, %rd97;
-	// begin inline asm
-	cp.async.cg.shared.global [%r306], [%rd96], 16;
-	// end inline asm
-	add.s32 	%r2946, %r58, %r10;
-	setp.lt.u32 	%p22, %r2946, 32;
-	@%p22 bra 	$L__BB1_21;
+$L__BB1_5:
+	setp.eq.s32 	%p8, %r3010, %r3011;
+	@%p8 bra 	$L__BB1_154;
+
+	mov.u32 	%r204, %ntid.x;
+	shr.u32 	%r18, %r204, 5;
+	mov.u32 	%r205, %ctaid.y;
+	mad.lo.s32 	%r206, %r18, %r205, %r3040;
+	shl.b32 	%r19, %r206, 1;
+	and.b32  	%r207, %r4, 28;
+	shr.u32 	%r20, %r207, 2;
+	setp.eq.s32 	%p10, %r195, 0;
+	setp.ne.s32 	%p11, %r201, 0;
+	or.pred  	%p1, %p11, %p10;
+	add.s32 	%r208, %r3023, 15;
+	shr.s32 	%r21, %r208, 4;
+	setp.eq.s32 	%p12, %r201, 0;
+	selp.b32 	%r22, 16, 8, %p12;
+	shr.u32 	%r209, %r197, 5;
+	mul.lo.s32 	%r210, %r209, 20;
+	cvt.u64.u32 	%rd6, %r210;
+	setp.eq.s32 	%p13, %r196, 0;
+	or.pred  	%p2, %p11, %p13;
+	@%p4 bra 	$L__BB1_26;
+
+	add.s32 	%r212, %r193, 1;
+	min.s32 	%r213, %r212, 2;
+	mul.wide.s32 	%rd92, %r7, 32;
+	add.s64 	%rd93, %rd3, %rd92;
+	mul.wide.s32 	%rd94, %r213, 8;
+	add.s64 	%rd7, %rd93, %rd94;
+	min.s32 	%r214, %r193, 2;
+	mul.wide.s32 	%rd95, %r214, 8;
+	add.s64 	%rd8, %rd93, %rd95;
+	ld.volatile.global.u64 	%rd96, [%rd8];
+	cvta.global.u64 	%rd495, %rd96;
+	ld.volatile.global.u64 	%rd97, [%rd7];
+	cvta.global.u64 	%rd10, %rd97;
+	mov.u32 	%r3015, 0;
+	mov.u32 	%r3012, %r3015;
+	mov.u32 	%r3016, %r19;
+	mov.u32 	%r3017, %r3023;
+	@%p1 bra 	$L__BB1_9;
+
+	setp.lt.s32 	%p14, %r19, %r21;
+	selp.b64 	%rd495, %rd495, %rd10, %p14;
+	selp.b32 	%r3012, 0, %r3023, %p14;
+	selp.b32 	%r215, 0, %r21, %p14;
+	sub.s32 	%r3016, %r19, %r215;
+	selp.b32 	%r3017, %r3023, %r195, %p14;
+
+$L__BB1_9:
+	setp.eq.s32 	%p15, %r3012, 0;
+	@%p15 bra 	$L__BB1_13;
+
+	mov.u32 	%r3015, %r3012;
+	@%p2 bra 	$L__BB1_13;
+
+	add.s32 	%r217, %r3017, 15;
+	shr.s32 	%r29, %r217, 4;
+	setp.lt.s32 	%p16, %r3016, %r29;
+	mov.u32 	%r3015, %r3012;
+	@%p16 bra 	$L__BB1_13;
+
+	sub.s32 	%r3016, %r3016, %r29;
+	add.s32 	%r3015, %r3017, %r3012;
+	mov.u64 	%rd495, %rd83;
+	mov.u32 	%r3017, %r196;
+
+$L__BB1_13:
+	mad.lo.s32 	%r35, %r3016, %r22, %r20;
+	add.s32 	%r218, %r3017, -1;
+	min.s32 	%r219, %r35, %r218;
+	cvt.u64.u32 	%rd98, %r219;
+	mul.lo.s64 	%rd14, %rd98, %rd6;
+	@%p12 bra 	$L__BB1_15;
+
+	add.s64 	%rd507, %rd10, %rd14;
+	bra.uni 	$L__BB1_16;
+
+$L__BB1_26:
+	mov.u32 	%r3027, 0;
+	mov.u64 	%rd501, %rd504;
+	mov.u32 	%r3024, %r3027;
+	mov.u32 	%r3028, %r19;
+	mov.u32 	%r3029, %r3023;
+	@%p1 bra 	$L__BB1_28;
+
+	setp.lt.s32 	%p22, %r19, %r21;
+	selp.b64 	%rd501, %rd504, %rd82, %p22;
+	selp.b32 	%r3024, 0, %r3023, %p22;
+	selp.b32 	%r233, 0, %r21, %p22;
+	sub.s32 	%r3028, %r19, %r233;
+	selp.b32 	%r3029, %r3023, %r195, %p22;
+
+$L__BB1_28:
+	setp.eq.s32 	%p23, %r3024, 0;
+	@%p23 bra 	$L__BB1_32;
+
+	mov.u32 	%r3027, %r3024;
+	@%p2 bra 	$L__BB1_32;
+
+	add.s32 	%r235, %r3029, 15;
+	shr.s32 	%r60, %r235, 4;
+	setp.lt.s32 	%p24, %r3028, %r60;
+	mov.u32 	%r3027, %r3024;
+	@%p24 bra 	$L__BB1_32;
+
+	sub.s32 	%r3028, %r3028, %r60;
+	add.s32 	%r3027, %r3029, %r3024;
+	mov.u64 	%rd501, %rd83;
+	mov.u32 	%r3029, %r196;
+
+$L__BB1_32:
+	mad.lo.s32 	%r66, %r3028, %r22, %r20;
+	add.s32 	%r236, %r3029, -1;
+	min.s32 	%r237, %r66, %r236;
+	cvt.u64.u32 	%rd106, %r237;
+	mul.lo.s64 	%rd34, %rd106, %rd6;
+	@%p12 bra 	$L__BB1_34;
+
+	add.s64 	%rd507, %rd82, %rd34;
+	bra.uni 	$L__BB1_35;
+
+$L__BB1_15:
+	add.s32 	%r220, %r35, 8;
+	min.s32 	%r222, %r220, %r218;
+	cvt.u64.u32 	%rd99, %r222;
+	mul.lo.s64 	%rd100, %rd99, %rd6;
+	add.s64 	%rd507, %rd495, %rd100;
+
+$L__BB1_16:
+	add.s32 	%r3036, %r35, %r3015;
+	sub.s32 	%r3037, %r3017, %r35;
+	add.s32 	%r3022, %r19, 1;
+	ld.volatile.global.u64 	%rd101, [%rd8];
+	cvta.global.u64 	%rd498, %rd101;
+	ld.volatile.global.u64 	%rd102, [%rd7];
+	cvta.global.u64 	%rd19, %rd102;
+	add.s64 	%rd506, %rd495, %rd14;
+	mov.u32 	%r3021, 0;
+	mov.u32 	%r3018, %r3021;
+	@%p1 bra 	$L__BB1_18;
+
+	setp.lt.s32 	%p18, %r3022, %r21;
+	selp.b64 	%rd498, %rd498, %rd19, %p18;
+	selp.b32 	%r3018, 0, %r3023, %p18;
+	selp.b32 	%r224, 0, %r21, %p18;
+	sub.s32 	%r3022, %r3022, %r224;
+	selp.b32 	%r3023, %r3023, %r195, %p18;
+
+$L__BB1_18:
+	setp.eq.s32 	%p19, %r3018, 0;
+	@%p19 bra 	$L__BB1_22;
+
+	mov.u32 	%r3021, %r3018;
+	@%p2 bra 	$L__BB1_22;
+
+	add.s32 	%r226, %r3023, 15;
+	shr.s32 	%r45, %r226, 4;
+	setp.lt.s32 	%p20, %r3022, %r45;
+	mov.u32 	%r3021, %r3018;
+	@%p20 bra 	$L__BB1_22;
+
+	sub.s32 	%r3022, %r3022, %r45;
+	add.s32 	%r3021, %r3023, %r3018;
+	mov.u64 	%rd498, %rd83;
+	mov.u32 	%r3023, %r196;
+
+$L__BB1_22:
+	mad.lo.s32 	%r51, %r3022, %r22, %r20;
+	add.s32 	%r227, %r3023, -1;
+	min.s32 	%r228, %r51, %r227;
+	cvt.u64.u32 	%rd103, %r228;
+	mul.lo.s64 	%rd24, %rd103, %rd6;
+	@%p12 bra 	$L__BB1_24;
+
+	add.s64 	%rd509, %rd19, %rd24;
+	bra.uni 	$L__BB1_25;
+
+$L__BB1_24:
+	add.s32 	%r229, %r51, 8;
+	min.s32 	%r231, %r229, %r227;
+	cvt.u64.u32 	%rd104, %r231;
+	mul.lo.s64 	%rd105, %rd104, %rd6;
+	add.s64 	%rd509, %rd498, %rd105;
 
 $L__BB1_25:
-	setp.gt.u32 	%p23, %r47, %r2947;
+	add.s32 	%r3038, %r51, %r3021;
+	sub.s32 	%r3039, %r3023, %r51;
+	add.s64 	%rd508, %rd498, %rd24;
+	bra.uni 	$L__BB1_45;
+
+$L__BB1_34:
+	add.s32 	%r238, %r66, 8;
+	min.s32 	%r240, %r238, %r236;
+	cvt.u64.u32 	%rd107, %r240;
+	mul.lo.s64 	%rd108, %rd107, %rd6;
+	add.s64 	%rd507, %rd501, %rd108;
+
+$L__BB1_35:
+	add.s32 	%r3036, %r66, %r3027;
+	sub.s32 	%r3037, %r3029, %r66;
+	add.s32 	%r3034, %r19, 1;
+	add.s64 	%rd506, %rd501, %rd34;
+	mov.u32 	%r3033, 0;
+	mov.u32 	%r3030, %r3033;
+	@%p1 bra 	$L__BB1_37;
+
+	setp.lt.s32 	%p26, %r3034, %r21;
+	selp.b64 	%rd504, %rd504, %rd82, %p26;
+	selp.b32 	%r3030, 0, %r3023, %p26;
+	selp.b32 	%r242, 0, %r21, %p26;
+	sub.s32 	%r3034, %r3034, %r242;
+	selp.b32 	%r3023, %r3023, %r195, %p26;
+
+$L__BB1_37:
+	setp.eq.s32 	%p27, %r3030, 0;
+	@%p27 bra 	$L__BB1_41;
+
+	mov.u32 	%r3033, %r3030;
+	@%p2 bra 	$L__BB1_41;
+
+	add.s32 	%r244, %r3023, 15;
+	shr.s32 	%r76, %r244, 4;
+	setp.lt.s32 	%p28, %r3034, %r76;
+	mov.u32 	%r3033, %r3030;
+	@%p28 bra 	$L__BB1_41;
+
+	sub.s32 	%r3034, %r3034, %r76;
+	add.s32 	%r3033, %r3023, %r3030;
+	mov.u64 	%rd504, %rd83;
+	mov.u32 	%r3023, %r196;
+
+$L__BB1_41:
+	mad.lo.s32 	%r82, %r3034, %r22, %r20;
+	add.s32 	%r245, %r3023, -1;
+	min.s32 	%r246, %r82, %r245;
+	cvt.u64.u32 	%rd109, %r246;
+	mul.lo.s64 	%rd42, %rd109, %rd6;
+	@%p12 bra 	$L__BB1_43;
+
+	add.s64 	%rd509, %rd82, %rd42;
+	bra.uni 	$L__BB1_44;
+
+$L__BB1_43:
+	add.s32 	%r247, %r82, 8;
+	min.s32 	%r249, %r247, %r245;
+	cvt.u64.u32 	%rd110, %r249;
+	mul.lo.s64 	%rd111, %rd110, %rd6;
+	add.s64 	%rd509, %rd504, %rd111;
+
+$L__BB1_44:
+	add.s32 	%r3038, %r82, %r3033;
+	sub.s32 	%r3039, %r3023, %r82;
+	add.s64 	%rd508, %rd504, %rd42;
+
+$L__BB1_45:
+	add.s32 	%r250, %r197, 255;
+	shr.u32 	%r251, %r250, 8;
+	mov.u32 	%r252, %ctaid.z;
+	mul.lo.s32 	%r253, %r251, %r252;
+	mov.u32 	%r254, %nctaid.z;
+	div.u32 	%r3041, %r253, %r254;
+	add.s32 	%r255, %r253, %r251;
+	div.u32 	%r90, %r255, %r254;
+	setp.le.u32 	%p30, %r90, %r3041;
+	@%p30 bra 	$L__BB1_47;
+
+	and.b32  	%r280, %r3041, 1;
+	bfi.b32 	%r281, %r3040, %r280, 1, 31;
+	shr.s32 	%r282, %r197, 31;
+	shr.u32 	%r283, %r282, 27;
+	add.s32 	%r284, %r197, %r283;
+	shr.s32 	%r285, %r284, 5;
+	mul.lo.s32 	%r286, %r285, 20;
+	mad.lo.s32 	%r287, %r3041, -160, %r286;
+	min.s32 	%r288, %r287, 160;
+	shl.b32 	%r289, %r4, 4;
+	and.b32  	%r290, %r289, 48;
+	mad.lo.s32 	%r291, %r3041, 160, %r290;
+	sub.s32 	%r292, %r288, %r290;
+	mov.u64 	%rd124, shared;
+	cvt.u32.u64 	%r293, %rd124;
+	add.s32 	%r294, %r290, %r293;
+	mad.lo.s32 	%r295, %r20, 208, %r294;
+	add.s32 	%r296, %r295, 1664;
+	mul.lo.s32 	%r297, %r281, 6656;
+	add.s32 	%r298, %r297, 32768;
+	cvt.u32.u64 	%r299, %rd506;
+	and.b32  	%r300, %r299, 31;
+	sub.s32 	%r301, %r291, %r300;
+	cvt.s64.s32 	%rd125, %r301;
+	add.s32 	%r302, %r292, %r300;
+	add.s32 	%r256, %r295, %r298;
+	min.s32 	%r303, %r302, 16;
+	max.s32 	%r257, %r303, 0;
+	cvta.to.global.u64 	%rd126, %rd506;
+	add.s64 	%rd112, %rd126, %rd125;
+	// begin inline asm
+	cp.async.cg.shared.global [%r256], [%rd112], 16, %r257;
+	// end inline asm
+	add.s32 	%r304, %r302, -64;
+	min.s32 	%r305, %r304, 16;
+	max.s32 	%r259, %r305, 0;
+	add.s32 	%r258, %r256, 64;
+	add.s64 	%rd113, %rd112, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r258], [%rd113], 16, %r259;
+	// end inline asm
+	add.s32 	%r306, %r302, -128;
+	min.s32 	%r307, %r306, 16;
+	max.s32 	%r261, %r307, 0;
+	add.s32 	%r260, %r256, 128;
+	add.s64 	%rd114, %rd112, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r260], [%rd114], 16, %r261;
+	// end inline asm
+	cvt.u32.u64 	%r308, %rd507;
+	and.b32  	%r309, %r308, 31;
+	sub.s32 	%r310, %r291, %r309;
+	cvt.s64.s32 	%rd127, %r310;
+	add.s32 	%r311, %r292, %r309;
+	add.s32 	%r262, %r296, %r298;
+	min.s32 	%r312, %r311, 16;
+	max.s32 	%r263, %r312, 0;
+	cvta.to.global.u64 	%rd128, %rd507;
+	add.s64 	%rd115, %rd128, %rd127;
+	// begin inline asm
+	cp.async.cg.shared.global [%r262], [%rd115], 16, %r263;
+	// end inline asm
+	add.s32 	%r313, %r311, -64;
+	min.s32 	%r314, %r313, 16;
+	max.s32 	%r265, %r314, 0;
+	add.s32 	%r264, %r262, 64;
+	add.s64 	%rd116, %rd115, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r264], [%rd116], 16, %r265;
+	// end inline asm
+	add.s32 	%r315, %r311, -128;
+	min.s32 	%r316, %r315, 16;
+	max.s32 	%r267, %r316, 0;
+	add.s32 	%r266, %r262, 128;
+	add.s64 	%rd117, %rd115, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r266], [%rd117], 16, %r267;
+	// end inline asm
+	add.s32 	%r317, %r297, 36096;
+	cvt.u32.u64 	%r318, %rd508;
+	and.b32  	%r319, %r318, 31;
+	sub.s32 	%r320, %r291, %r319;
+	cvt.s64.s32 	%rd129, %r320;
+	add.s32 	%r321, %r292, %r319;
+	add.s32 	%r268, %r295, %r317;
+	min.s32 	%r322, %r321, 16;
+	max.s32 	%r269, %r322, 0;
+	cvta.to.global.u64 	%rd130, %rd508;
+	add.s64 	%rd118, %rd130, %rd129;
+	// begin inline asm
+	cp.async.cg.shared.global [%r268], [%rd118], 16, %r269;
+	// end inline asm
+	add.s32 	%r323, %r321, -64;
+	min.s32 	%r324, %r323, 16;
+	max.s32 	%r271, %r324, 0;
+	add.s32 	%r270, %r268, 64;
+	add.s64 	%rd119, %rd118, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r270], [%rd119], 16, %r271;
+	// end inline asm
+	add.s32 	%r325, %r321, -128;
+	min.s32 	%r326, %r325, 16;
+	max.s32 	%r273, %r326, 0;
+	add.s32 	%r272, %r268, 128;
+	add.s64 	%rd120, %rd118, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r272], [%rd120], 16, %r273;
+	// end inline asm
+	cvt.u32.u64 	%r327, %rd509;
+	and.b32  	%r328, %r327, 31;
+	sub.s32 	%r329, %r291, %r328;
+	cvt.s64.s32 	%rd131, %r329;
+	add.s32 	%r330, %r292, %r328;
+	add.s32 	%r274, %r296, %r317;
+	min.s32 	%r331, %r330, 16;
+	max.s32 	%r275, %r331, 0;
+	cvta.to.global.u64 	%rd132, %rd509;
+	add.s64 	%rd121, %rd132, %rd131;
+	// begin inline asm
+	cp.async.cg.shared.global [%r274], [%rd121], 16, %r275;
+	// end inline asm
+	add.s32 	%r332, %r330, -64;
+	min.s32 	%r333, %r332, 16;
+	max.s32 	%r277, %r333, 0;
+	add.s32 	%r276, %r274, 64;
+	add.s64 	%rd122, %rd121, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r276], [%rd122], 16, %r277;
+	// end inline asm
+	add.s32 	%r334, %r330, -128;
+	min.s32 	%r335, %r334, 16;
+	max.s32 	%r279, %r335, 0;
+	add.s32 	%r278, %r274, 128;
+	add.s64 	%rd123, %rd121, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r278], [%rd123], 16, %r279;
+	// end inline asm
+
+$L__BB1_47:
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	setp.gt.u32 	%p32, %r4, 1023;
+	or.pred  	%p33, %p30, %p32;
+	@%p33 bra 	$L__BB1_53;
+
+	add.s32 	%r92, %r3011, -1;
+	shl.b32 	%r336, %r6, 3;
+	shl.b32 	%r337, %r3041, 8;
+	or.b32  	%r93, %r337, %r336;
+	shl.b32 	%r338, %r3041, 14;
+	and.b32  	%r339, %r338, 16384;
+	mov.u64 	%rd133, shared;
+	cvt.u32.u64 	%r340, %rd133;
+	add.s32 	%r94, %r339, %r340;
+	cvta.to.global.u64 	%rd52, %rd84;
+	add.s32 	%r341, %r3040, %r18;
+	and.b32  	%r342, %r4, 32;
+	shr.u32 	%r343, %r342, 5;
+	cvt.u16.u32 	%rs9, %r343;
+	mul.wide.u16 	%r344, %rs9, 4;
+	xor.b32  	%r345, %r344, %r6;
+	shl.b32 	%r95, %r345, 4;
+	cvt.u16.u32 	%rs10, %r341;
+	and.b16  	%rs11, %rs10, 1;
+	mul.wide.u16 	%r346, %rs11, 4;
+	xor.b32  	%r347, %r346, %r6;
+	shl.b32 	%r96, %r347, 4;
+
+$L__BB1_49:
+	.pragma "nounroll";
+	add.s32 	%r349, %r3040, %r3010;
+	min.u32 	%r350, %r349, %r92;
+	mad.lo.s32 	%r351, %r350, %r198, %r93;
+	shl.b32 	%r352, %r3040, 9;
+	add.s32 	%r353, %r94, %r352;
+	add.s32 	%r348, %r353, %r95;
+	mul.wide.u32 	%rd135, %r351, 2;
+	add.s64 	%rd134, %rd52, %rd135;
+	// begin inline asm
+	cp.async.cg.shared.global [%r348], [%rd134], 16;
+	// end inline asm
+	add.s32 	%r98, %r3040, %r18;
+	setp.gt.u32 	%p34, %r98, 31;
+	@%p34 bra 	$L__BB1_53;
+
+	add.s32 	%r355, %r98, %r3010;
+	min.u32 	%r356, %r355, %r92;
+	mad.lo.s32 	%r357, %r356, %r198, %r93;
+	shl.b32 	%r358, %r98, 9;
+	add.s32 	%r359, %r94, %r358;
+	add.s32 	%r354, %r359, %r96;
+	mul.wide.u32 	%rd137, %r357, 2;
+	add.s64 	%rd136, %rd52, %rd137;
+	// begin inline asm
+	cp.async.cg.shared.global [%r354], [%rd136], 16;
+	// end inline asm
+	add.s32 	%r99, %r98, %r18;
+	setp.gt.u32 	%p35, %r99, 31;
+	@%p35 bra 	$L__BB1_53;
+
+	add.s32 	%r361, %r99, %r3010;
+	min.u32 	%r362, %r361, %r92;
+	mad.lo.s32 	%r363, %r362, %r198, %r93;
+	shl.b32 	%r364, %r99, 9;
+	add.s32 	%r365, %r94, %r364;
+	add.s32 	%r360, %r365, %r95;
+	mul.wide.u32 	%rd139, %r363, 2;
+	add.s64 	%rd138, %rd52, %rd139;
+	// begin inline asm
+	cp.async.cg.shared.global [%r360], [%rd138], 16;
+	// end inline asm
+	add.s32 	%r100, %r99, %r18;
+	setp.gt.u32 	%p36, %r100, 31;
+	@%p36 bra 	$L__BB1_53;
+
+	add.s32 	%r367, %r100, %r3010;
+	min.u32 	%r368, %r367, %r92;
+	mad.lo.s32 	%r369, %r368, %r198, %r93;
+	shl.b32 	%r370, %r100, 9;
+	add.s32 	%r371, %r94, %r370;
+	add.s32 	%r366, %r371, %r96;
+	mul.wide.u32 	%rd141, %r369, 2;
+	add.s64 	%rd140, %rd52, %rd141;
+	// begin inline asm
+	cp.async.cg.shared.global [%r366], [%rd140], 16;
+	// end inline asm
+	add.s32 	%r3040, %r100, %r18;
+	setp.lt.u32 	%p37, %r3040, 32;
+	@%p37 bra 	$L__BB1_49;
+
+$L__BB1_53:
+	setp.gt.u32 	%p38, %r90, %r3041;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	@%p23 bra 	$L__BB1_27;
-	bra.uni 	$L__BB1_26;
+	@%p38 bra 	$L__BB1_55;
+	bra.uni 	$L__BB1_54;
 
-$L__BB1_27:
-	shr.s32 	%r312, %r154, 31;
-	shr.u32 	%r313, %r312, 27;
-	add.s32 	%r314, %r154, %r313;
-	shr.s32 	%r315, %r314, 5;
-	mul.lo.s32 	%r60, %r315, 20;
-	cvta.to.global.u64 	%rd30, %rd52;
-	cvt.u32.u64 	%r316, %rd396;
-	and.b32  	%r61, %r316, 31;
-	cvta.to.global.u64 	%rd31, %rd396;
-	cvt.u32.u64 	%r317, %rd397;
-	and.b32  	%r62, %r317, 31;
-	cvta.to.global.u64 	%rd32, %rd397;
-	cvt.u32.u64 	%r318, %rd398;
-	and.b32  	%r63, %r318, 31;
-	cvta.to.global.u64 	%rd33, %rd398;
-	cvt.u32.u64 	%r319, %rd399;
-	and.b32  	%r64, %r319, 31;
-	cvta.to.global.u64 	%rd34, %rd399;
-	mov.f32 	%f252, 0f00000000;
-	mov.f32 	%f251, %f252;
-	mov.f32 	%f250, %f252;
-	mov.f32 	%f249, %f252;
-	mov.f32 	%f220, %f252;
-	mov.f32 	%f219, %f252;
-	mov.f32 	%f218, %f252;
-	mov.f32 	%f217, %f252;
-	mov.f32 	%f308, %f252;
-	mov.f32 	%f307, %f252;
-	mov.f32 	%f306, %f252;
-	mov.f32 	%f305, %f252;
-	mov.f32 	%f276, %f252;
-	mov.f32 	%f275, %f252;
-	mov.f32 	%f274, %f252;
-	mov.f32 	%f273, %f252;
-	mov.f32 	%f244, %f252;
-	mov.f32 	%f243, %f252;
-	mov.f32 	%f242, %f252;
-	mov.f32 	%f241, %f252;
-	mov.f32 	%f212, %f252;
-	mov.f32 	%f211, %f252;
-	mov.f32 	%f210, %f252;
-	mov.f32 	%f209, %f252;
-	mov.f32 	%f281, %f252;
-	mov.f32 	%f282, %f252;
-	mov.f32 	%f283, %f252;
-	mov.f32 	%f284, %f252;
-	mov.f32 	%f313, %f252;
-	mov.f32 	%f314, %f252;
-	mov.f32 	%f315, %f252;
-	mov.f32 	%f316, %f252;
+$L__BB1_55:
+	shr.s32 	%r372, %r197, 31;
+	shr.u32 	%r373, %r372, 27;
+	add.s32 	%r374, %r197, %r373;
+	shr.s32 	%r375, %r374, 5;
+	mul.lo.s32 	%r102, %r375, 20;
+	cvta.to.global.u64 	%rd53, %rd84;
+	cvt.u32.u64 	%r376, %rd506;
+	and.b32  	%r103, %r376, 31;
+	cvta.to.global.u64 	%rd54, %rd506;
+	cvt.u32.u64 	%r377, %rd507;
+	and.b32  	%r104, %r377, 31;
+	cvta.to.global.u64 	%rd55, %rd507;
+	cvt.u32.u64 	%r378, %rd508;
+	and.b32  	%r105, %r378, 31;
+	cvta.to.global.u64 	%rd56, %rd508;
+	cvt.u32.u64 	%r379, %rd509;
+	and.b32  	%r106, %r379, 31;
+	cvta.to.global.u64 	%rd57, %rd509;
+	mov.f32 	%f260, 0f00000000;
+	mov.f32 	%f259, %f260;
+	mov.f32 	%f258, %f260;
+	mov.f32 	%f257, %f260;
+	mov.f32 	%f228, %f260;
+	mov.f32 	%f227, %f260;
+	mov.f32 	%f226, %f260;
+	mov.f32 	%f225, %f260;
+	mov.f32 	%f316, %f260;
+	mov.f32 	%f315, %f260;
+	mov.f32 	%f314, %f260;
+	mov.f32 	%f313, %f260;
+	mov.f32 	%f284, %f260;
+	mov.f32 	%f283, %f260;
+	mov.f32 	%f282, %f260;
+	mov.f32 	%f281, %f260;
+	mov.f32 	%f252, %f260;
+	mov.f32 	%f251, %f260;
+	mov.f32 	%f250, %f260;
+	mov.f32 	%f249, %f260;
+	mov.f32 	%f220, %f260;
+	mov.f32 	%f219, %f260;
+	mov.f32 	%f218, %f260;
+	mov.f32 	%f217, %f260;
+	mov.f32 	%f289, %f260;
+	mov.f32 	%f290, %f260;
+	mov.f32 	%f291, %f260;
+	mov.f32 	%f292, %f260;
+	mov.f32 	%f321, %f260;
+	mov.f32 	%f322, %f260;
+	mov.f32 	%f323, %f260;
+	mov.f32 	%f324, %f260;
 
-$L__BB1_28:
+$L__BB1_56:
 	.pragma "nounroll";
-	mov.u32 	%r65, %r2947;
+	mov.u32 	%r107, %r3041;
 	// begin inline asm
 	cp.async.wait_group 0;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r2947, %r65, 1;
-	setp.le.u32 	%p24, %r47, %r2947;
-	@%p24 bra 	$L__BB1_35;
+	add.s32 	%r3041, %r107, 1;
+	setp.le.u32 	%p39, %r90, %r3041;
+	@%p39 bra 	$L__BB1_63;
 
-	add.s32 	%r346, %r65, 1;
-	and.b32  	%r347, %r346, 1;
-	shr.u32 	%r2948, %r6, 5;
-	bfi.b32 	%r349, %r2948, %r347, 1, 31;
-	mad.lo.s32 	%r350, %r346, -160, %r60;
-	min.s32 	%r351, %r350, 160;
-	shl.b32 	%r352, %r6, 4;
-	and.b32  	%r353, %r352, 48;
-	mad.lo.s32 	%r354, %r346, 160, %r353;
-	sub.s32 	%r355, %r351, %r353;
-	mul.lo.s32 	%r356, %r349, 6656;
-	add.s32 	%r357, %r356, 32768;
-	sub.s32 	%r358, %r354, %r61;
-	cvt.s64.s32 	%rd110, %r358;
-	add.s32 	%r359, %r355, %r61;
-	mov.u64 	%rd111, shared;
-	cvt.u32.u64 	%r360, %rd111;
-	add.s32 	%r361, %r353, %r360;
-	mad.lo.s32 	%r364, %r12, 208, %r361;
-	add.s32 	%r321, %r364, %r357;
-	min.s32 	%r365, %r359, 16;
-	max.s32 	%r322, %r365, 0;
-	add.s64 	%rd98, %rd31, %rd110;
+	add.s32 	%r406, %r107, 1;
+	and.b32  	%r407, %r406, 1;
+	shr.u32 	%r3042, %r4, 5;
+	bfi.b32 	%r409, %r3042, %r407, 1, 31;
+	mad.lo.s32 	%r410, %r406, -160, %r102;
+	min.s32 	%r411, %r410, 160;
+	shl.b32 	%r412, %r4, 4;
+	and.b32  	%r413, %r412, 48;
+	mad.lo.s32 	%r414, %r406, 160, %r413;
+	sub.s32 	%r415, %r411, %r413;
+	mul.lo.s32 	%r416, %r409, 6656;
+	add.s32 	%r417, %r416, 32768;
+	sub.s32 	%r418, %r414, %r103;
+	cvt.s64.s32 	%rd154, %r418;
+	add.s32 	%r419, %r415, %r103;
+	mov.u64 	%rd155, shared;
+	cvt.u32.u64 	%r420, %rd155;
+	add.s32 	%r421, %r413, %r420;
+	mad.lo.s32 	%r424, %r20, 208, %r421;
+	add.s32 	%r381, %r424, %r417;
+	min.s32 	%r425, %r419, 16;
+	max.s32 	%r382, %r425, 0;
+	add.s64 	%rd142, %rd54, %rd154;
 	// begin inline asm
-	cp.async.cg.shared.global [%r321], [%rd98], 16, %r322;
+	cp.async.cg.shared.global [%r381], [%rd142], 16, %r382;
 	// end inline asm
-	add.s32 	%r366, %r359, -64;
-	min.s32 	%r367, %r366, 16;
-	max.s32 	%r324, %r367, 0;
-	add.s32 	%r323, %r321, 64;
-	add.s64 	%rd99, %rd98, 64;
+	add.s32 	%r426, %r419, -64;
+	min.s32 	%r427, %r426, 16;
+	max.s32 	%r384, %r427, 0;
+	add.s32 	%r383, %r381, 64;
+	add.s64 	%rd143, %rd142, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r323], [%rd99], 16, %r324;
+	cp.async.cg.shared.global [%r383], [%rd143], 16, %r384;
 	// end inline asm
-	add.s32 	%r368, %r359, -128;
-	min.s32 	%r369, %r368, 16;
-	max.s32 	%r326, %r369, 0;
-	add.s32 	%r325, %r321, 128;
-	add.s64 	%rd100, %rd98, 128;
+	add.s32 	%r428, %r419, -128;
+	min.s32 	%r429, %r428, 16;
+	max.s32 	%r386, %r429, 0;
+	add.s32 	%r385, %r381, 128;
+	add.s64 	%rd144, %rd142, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r325], [%rd100], 16, %r326;
+	cp.async.cg.shared.global [%r385], [%rd144], 16, %r386;
 	// end inline asm
-	sub.s32 	%r370, %r354, %r62;
-	cvt.s64.s32 	%rd112, %r370;
-	add.s32 	%r371, %r355, %r62;
-	add.s32 	%r372, %r364, 1664;
-	add.s32 	%r327, %r372, %r357;
-	min.s32 	%r373, %r371, 16;
-	max.s32 	%r328, %r373, 0;
-	add.s64 	%rd101, %rd32, %rd112;
+	sub.s32 	%r430, %r414, %r104;
+	cvt.s64.s32 	%rd156, %r430;
+	add.s32 	%r431, %r415, %r104;
+	add.s32 	%r432, %r424, 1664;
+	add.s32 	%r387, %r432, %r417;
+	min.s32 	%r433, %r431, 16;
+	max.s32 	%r388, %r433, 0;
+	add.s64 	%rd145, %rd55, %rd156;
 	// begin inline asm
-	cp.async.cg.shared.global [%r327], [%rd101], 16, %r328;
+	cp.async.cg.shared.global [%r387], [%rd145], 16, %r388;
 	// end inline asm
-	add.s32 	%r374, %r371, -64;
-	min.s32 	%r375, %r374, 16;
-	max.s32 	%r330, %r375, 0;
-	add.s32 	%r329, %r327, 64;
-	add.s64 	%rd102, %rd101, 64;
+	add.s32 	%r434, %r431, -64;
+	min.s32 	%r435, %r434, 16;
+	max.s32 	%r390, %r435, 0;
+	add.s32 	%r389, %r387, 64;
+	add.s64 	%rd146, %rd145, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r329], [%rd102], 16, %r330;
+	cp.async.cg.shared.global [%r389], [%rd146], 16, %r390;
 	// end inline asm
-	add.s32 	%r376, %r371, -128;
-	min.s32 	%r377, %r376, 16;
-	max.s32 	%r332, %r377, 0;
-	add.s32 	%r331, %r327, 128;
-	add.s64 	%rd103, %rd101, 128;
+	add.s32 	%r436, %r431, -128;
+	min.s32 	%r437, %r436, 16;
+	max.s32 	%r392, %r437, 0;
+	add.s32 	%r391, %r387, 128;
+	add.s64 	%rd147, %rd145, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r331], [%rd103], 16, %r332;
+	cp.async.cg.shared.global [%r391], [%rd147], 16, %r392;
 	// end inline asm
-	add.s32 	%r378, %r356, 36096;
-	sub.s32 	%r379, %r354, %r63;
-	cvt.s64.s32 	%rd113, %r379;
-	add.s32 	%r380, %r355, %r63;
-	add.s32 	%r333, %r364, %r378;
-	min.s32 	%r381, %r380, 16;
-	max.s32 	%r334, %r381, 0;
-	add.s64 	%rd104, %rd33, %rd113;
+	add.s32 	%r438, %r416, 36096;
+	sub.s32 	%r439, %r414, %r105;
+	cvt.s64.s32 	%rd157, %r439;
+	add.s32 	%r440, %r415, %r105;
+	add.s32 	%r393, %r424, %r438;
+	min.s32 	%r441, %r440, 16;
+	max.s32 	%r394, %r441, 0;
+	add.s64 	%rd148, %rd56, %rd157;
 	// begin inline asm
-	cp.async.cg.shared.global [%r333], [%rd104], 16, %r334;
+	cp.async.cg.shared.global [%r393], [%rd148], 16, %r394;
 	// end inline asm
-	add.s32 	%r382, %r380, -64;
-	min.s32 	%r383, %r382, 16;
-	max.s32 	%r336, %r383, 0;
-	add.s32 	%r335, %r333, 64;
-	add.s64 	%rd105, %rd104, 64;
+	add.s32 	%r442, %r440, -64;
+	min.s32 	%r443, %r442, 16;
+	max.s32 	%r396, %r443, 0;
+	add.s32 	%r395, %r393, 64;
+	add.s64 	%rd149, %rd148, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r335], [%rd105], 16, %r336;
+	cp.async.cg.shared.global [%r395], [%rd149], 16, %r396;
 	// end inline asm
-	add.s32 	%r384, %r380, -128;
-	min.s32 	%r385, %r384, 16;
-	max.s32 	%r338, %r385, 0;
-	add.s32 	%r337, %r333, 128;
-	add.s64 	%rd106, %rd104, 128;
+	add.s32 	%r444, %r440, -128;
+	min.s32 	%r445, %r444, 16;
+	max.s32 	%r398, %r445, 0;
+	add.s32 	%r397, %r393, 128;
+	add.s64 	%rd150, %rd148, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r337], [%rd106], 16, %r338;
+	cp.async.cg.shared.global [%r397], [%rd150], 16, %r398;
 	// end inline asm
-	sub.s32 	%r386, %r354, %r64;
-	cvt.s64.s32 	%rd114, %r386;
-	add.s32 	%r387, %r355, %r64;
-	add.s32 	%r339, %r372, %r378;
-	min.s32 	%r388, %r387, 16;
-	max.s32 	%r340, %r388, 0;
-	add.s64 	%rd107, %rd34, %rd114;
+	sub.s32 	%r446, %r414, %r106;
+	cvt.s64.s32 	%rd158, %r446;
+	add.s32 	%r447, %r415, %r106;
+	add.s32 	%r399, %r432, %r438;
+	min.s32 	%r448, %r447, 16;
+	max.s32 	%r400, %r448, 0;
+	add.s64 	%rd151, %rd57, %rd158;
 	// begin inline asm
-	cp.async.cg.shared.global [%r339], [%rd107], 16, %r340;
+	cp.async.cg.shared.global [%r399], [%rd151], 16, %r400;
 	// end inline asm
-	add.s32 	%r389, %r387, -64;
-	min.s32 	%r390, %r389, 16;
-	max.s32 	%r342, %r390, 0;
-	add.s32 	%r341, %r339, 64;
-	add.s64 	%rd108, %rd107, 64;
+	add.s32 	%r449, %r447, -64;
+	min.s32 	%r450, %r449, 16;
+	max.s32 	%r402, %r450, 0;
+	add.s32 	%r401, %r399, 64;
+	add.s64 	%rd152, %rd151, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r341], [%rd108], 16, %r342;
+	cp.async.cg.shared.global [%r401], [%rd152], 16, %r402;
 	// end inline asm
-	add.s32 	%r391, %r387, -128;
-	min.s32 	%r392, %r391, 16;
-	max.s32 	%r344, %r392, 0;
-	add.s32 	%r343, %r339, 128;
-	add.s64 	%rd109, %rd107, 128;
+	add.s32 	%r451, %r447, -128;
+	min.s32 	%r452, %r451, 16;
+	max.s32 	%r404, %r452, 0;
+	add.s32 	%r403, %r399, 128;
+	add.s64 	%rd153, %rd151, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r343], [%rd109], 16, %r344;
+	cp.async.cg.shared.global [%r403], [%rd153], 16, %r404;
 	// end inline asm
-	@%p17 bra 	$L__BB1_35;
+	@%p32 bra 	$L__BB1_63;
 
-$L__BB1_31:
+$L__BB1_59:
 	.pragma "nounroll";
-	add.s32 	%r397, %r2948, %r9;
-	add.s32 	%r398, %r156, -1;
-	min.u32 	%r399, %r397, %r398;
-	shl.b32 	%r401, %r346, 8;
-	shl.b32 	%r404, %r6, 3;
-	and.b32  	%r405, %r404, 248;
-	or.b32  	%r406, %r401, %r405;
-	mad.lo.s32 	%r407, %r399, %r155, %r406;
-	shl.b32 	%r408, %r346, 14;
-	and.b32  	%r409, %r408, 16384;
-	add.s32 	%r411, %r409, %r360;
-	shl.b32 	%r412, %r2948, 9;
-	add.s32 	%r413, %r411, %r412;
-	and.b32  	%r414, %r6, 32;
-	shr.u32 	%r415, %r414, 5;
-	cvt.u16.u32 	%rs4, %r415;
-	mul.wide.u16 	%r416, %rs4, 4;
-	xor.b32  	%r417, %r416, %r8;
-	shl.b32 	%r418, %r417, 4;
-	add.s32 	%r394, %r413, %r418;
-	mul.wide.u32 	%rd117, %r407, 2;
-	add.s64 	%rd115, %rd30, %rd117;
+	add.s32 	%r455, %r3011, -1;
+	add.s32 	%r456, %r3042, %r3010;
+	min.u32 	%r457, %r456, %r455;
+	shl.b32 	%r459, %r406, 8;
+	shl.b32 	%r462, %r4, 3;
+	and.b32  	%r463, %r462, 248;
+	or.b32  	%r464, %r459, %r463;
+	mad.lo.s32 	%r465, %r457, %r198, %r464;
+	shl.b32 	%r466, %r406, 14;
+	and.b32  	%r467, %r466, 16384;
+	add.s32 	%r469, %r467, %r420;
+	shl.b32 	%r470, %r3042, 9;
+	add.s32 	%r471, %r469, %r470;
+	and.b32  	%r472, %r4, 32;
+	shr.u32 	%r473, %r472, 5;
+	cvt.u16.u32 	%rs12, %r473;
+	mul.wide.u16 	%r474, %rs12, 4;
+	xor.b32  	%r475, %r474, %r6;
+	shl.b32 	%r476, %r475, 4;
+	add.s32 	%r454, %r471, %r476;
+	mul.wide.u32 	%rd161, %r465, 2;
+	add.s64 	%rd159, %rd53, %rd161;
 	// begin inline asm
-	cp.async.cg.shared.global [%r394], [%rd115], 16;
+	cp.async.cg.shared.global [%r454], [%rd159], 16;
 	// end inline asm
-	add.s32 	%r68, %r2948, %r10;
-	setp.gt.u32 	%p26, %r68, 31;
-	@%p26 bra 	$L__BB1_35;
+	add.s32 	%r110, %r3042, %r18;
+	setp.gt.u32 	%p41, %r110, 31;
+	@%p41 bra 	$L__BB1_63;
 
-	add.s32 	%r424, %r68, %r9;
-	min.u32 	%r426, %r424, %r398;
-	mad.lo.s32 	%r434, %r426, %r155, %r406;
-	shl.b32 	%r439, %r68, 9;
-	add.s32 	%r440, %r411, %r439;
-	shr.u32 	%r441, %r6, 5;
-	add.s32 	%r444, %r441, %r10;
-	cvt.u16.u32 	%rs5, %r444;
-	and.b16  	%rs6, %rs5, 1;
-	mul.wide.u16 	%r445, %rs6, 4;
-	xor.b32  	%r446, %r445, %r8;
-	shl.b32 	%r447, %r446, 4;
-	add.s32 	%r421, %r440, %r447;
-	mul.wide.u32 	%rd120, %r434, 2;
-	add.s64 	%rd118, %rd30, %rd120;
+	add.s32 	%r480, %r110, %r3010;
+	min.u32 	%r482, %r480, %r455;
+	mad.lo.s32 	%r490, %r482, %r198, %r464;
+	shl.b32 	%r495, %r110, 9;
+	add.s32 	%r496, %r469, %r495;
+	shr.u32 	%r497, %r4, 5;
+	add.s32 	%r500, %r497, %r18;
+	cvt.u16.u32 	%rs13, %r500;
+	and.b16  	%rs14, %rs13, 1;
+	mul.wide.u16 	%r501, %rs14, 4;
+	xor.b32  	%r502, %r501, %r6;
+	shl.b32 	%r503, %r502, 4;
+	add.s32 	%r479, %r496, %r503;
+	mul.wide.u32 	%rd164, %r490, 2;
+	add.s64 	%rd162, %rd53, %rd164;
 	// begin inline asm
-	cp.async.cg.shared.global [%r421], [%rd118], 16;
+	cp.async.cg.shared.global [%r479], [%rd162], 16;
 	// end inline asm
-	add.s32 	%r69, %r68, %r10;
-	setp.gt.u32 	%p27, %r69, 31;
-	@%p27 bra 	$L__BB1_35;
+	add.s32 	%r111, %r110, %r18;
+	setp.gt.u32 	%p42, %r111, 31;
+	@%p42 bra 	$L__BB1_63;
 
-	add.s32 	%r451, %r69, %r9;
-	min.u32 	%r453, %r451, %r398;
-	mad.lo.s32 	%r461, %r453, %r155, %r406;
-	shl.b32 	%r466, %r69, 9;
-	add.s32 	%r467, %r411, %r466;
-	add.s32 	%r448, %r467, %r418;
-	mul.wide.u32 	%rd123, %r461, 2;
-	add.s64 	%rd121, %rd30, %rd123;
+	add.s32 	%r505, %r111, %r3010;
+	min.u32 	%r507, %r505, %r455;
+	mad.lo.s32 	%r515, %r507, %r198, %r464;
+	shl.b32 	%r520, %r111, 9;
+	add.s32 	%r521, %r469, %r520;
+	add.s32 	%r504, %r521, %r476;
+	mul.wide.u32 	%rd167, %r515, 2;
+	add.s64 	%rd165, %rd53, %rd167;
 	// begin inline asm
-	cp.async.cg.shared.global [%r448], [%rd121], 16;
+	cp.async.cg.shared.global [%r504], [%rd165], 16;
 	// end inline asm
-	add.s32 	%r70, %r69, %r10;
-	setp.gt.u32 	%p28, %r70, 31;
-	@%p28 bra 	$L__BB1_35;
+	add.s32 	%r112, %r111, %r18;
+	setp.gt.u32 	%p43, %r112, 31;
+	@%p43 bra 	$L__BB1_63;
 
-	add.s32 	%r478, %r70, %r9;
-	min.u32 	%r480, %r478, %r398;
-	mad.lo.s32 	%r488, %r480, %r155, %r406;
-	shl.b32 	%r493, %r70, 9;
-	add.s32 	%r494, %r411, %r493;
-	add.s32 	%r475, %r494, %r447;
-	mul.wide.u32 	%rd126, %r488, 2;
-	add.s64 	%rd124, %rd30, %rd126;
+	add.s32 	%r530, %r112, %r3010;
+	min.u32 	%r532, %r530, %r455;
+	mad.lo.s32 	%r540, %r532, %r198, %r464;
+	shl.b32 	%r545, %r112, 9;
+	add.s32 	%r546, %r469, %r545;
+	add.s32 	%r529, %r546, %r503;
+	mul.wide.u32 	%rd170, %r540, 2;
+	add.s64 	%rd168, %rd53, %rd170;
 	// begin inline asm
-	cp.async.cg.shared.global [%r475], [%rd124], 16;
+	cp.async.cg.shared.global [%r529], [%rd168], 16;
 	// end inline asm
-	add.s32 	%r2948, %r70, %r10;
-	setp.lt.u32 	%p29, %r2948, 32;
-	@%p29 bra 	$L__BB1_31;
+	add.s32 	%r3042, %r112, %r18;
+	setp.lt.u32 	%p44, %r3042, 32;
+	@%p44 bra 	$L__BB1_59;
 
-$L__BB1_35:
-	setp.gt.u32 	%p30, %r47, %r2947;
+$L__BB1_63:
+	setp.gt.u32 	%p45, %r90, %r3041;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r2519, %r6, 5;
-	and.b32  	%r2520, %r65, 1;
-	bfi.b32 	%r2521, %r2519, %r2520, 1, 31;
-	mul.lo.s32 	%r2522, %r2521, 6656;
-	mad.lo.s32 	%r2525, %r12, 208, %r2522;
-	add.s32 	%r2526, %r2525, 32768;
-	add.s32 	%r2527, %r61, %r2526;
-	shl.b32 	%r2528, %r6, 3;
-	and.b32  	%r2529, %r2528, 8;
-	or.b32  	%r2530, %r2529, 4;
-	add.s32 	%r2531, %r2527, %r2530;
-	cvt.u64.u32 	%rd127, %r2531;
-	mov.u64 	%rd128, shared;
-	add.s64 	%rd129, %rd128, %rd127;
-	ld.shared.u32 	%r503, [%rd129];
-	add.s32 	%r2532, %r2529, 8;
-	add.s32 	%r2533, %r2527, %r2532;
-	cvt.u64.u32 	%rd130, %r2533;
-	add.s64 	%rd131, %rd128, %rd130;
-	ld.shared.u32 	%r507, [%rd131];
-	shl.b32 	%r2534, %r6, 1;
-	and.b32  	%r505, %r2534, 4;
+	shr.u32 	%r2571, %r4, 5;
+	and.b32  	%r2572, %r107, 1;
+	bfi.b32 	%r2573, %r2571, %r2572, 1, 31;
+	mul.lo.s32 	%r2574, %r2573, 6656;
+	mad.lo.s32 	%r2577, %r20, 208, %r2574;
+	add.s32 	%r2578, %r2577, 32768;
+	add.s32 	%r2579, %r103, %r2578;
+	shl.b32 	%r2580, %r4, 3;
+	and.b32  	%r2581, %r2580, 8;
+	or.b32  	%r2582, %r2581, 4;
+	add.s32 	%r2583, %r2579, %r2582;
+	cvt.u64.u32 	%rd171, %r2583;
+	mov.u64 	%rd172, shared;
+	add.s64 	%rd173, %rd172, %rd171;
+	ld.shared.u32 	%r555, [%rd173];
+	add.s32 	%r2584, %r2581, 8;
+	add.s32 	%r2585, %r2579, %r2584;
+	cvt.u64.u32 	%rd174, %r2585;
+	add.s64 	%rd175, %rd172, %rd174;
+	ld.shared.u32 	%r559, [%rd175];
+	shl.b32 	%r2586, %r4, 1;
+	and.b32  	%r557, %r2586, 4;
 	// begin inline asm
-	shf.r.wrap.b32 %r502, %r503, %r503, %r505;
+	shf.r.wrap.b32 %r554, %r555, %r555, %r557;
 	// end inline asm
-	and.b32  	%r2535, %r502, 252645135;
+	and.b32  	%r2587, %r554, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r506, %r507, %r507, %r505;
+	shf.r.wrap.b32 %r558, %r559, %r559, %r557;
 	// end inline asm
-	and.b32  	%r2536, %r506, 252645135;
-	cvt.u64.u32 	%rd132, %r2527;
-	add.s64 	%rd133, %rd128, %rd132;
-	ld.shared.u32 	%r512, [%rd133];
+	and.b32  	%r2588, %r558, 252645135;
+	cvt.u64.u32 	%rd176, %r2579;
+	add.s64 	%rd177, %rd172, %rd176;
+	ld.shared.u32 	%r564, [%rd177];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r512; mov.b32 %r510, {a, a}; mov.b32 %r511, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r564; mov.b32 %r562, {a, a}; mov.b32 %r563, {b, b};}
 	// end inline asm
-	mov.u32 	%r2537, 16704;
-	mov.u32 	%r2538, 1684300900;
-	prmt.b32 	%r514, %r2535, %r2538, %r2537;
-	mov.u32 	%r2417, 1677747200;
+	mov.u32 	%r2589, 16704;
+	mov.u32 	%r2590, 1684300900;
+	prmt.b32 	%r566, %r2587, %r2590, %r2589;
+	mov.u32 	%r2469, 1677747200;
 	// begin inline asm
-	sub.rn.f16x2 %r513, %r514, %r2417;
+	sub.rn.f16x2 %r565, %r566, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r516, %r513, %r510, %r511;
+	fma.rn.f16x2 %r568, %r565, %r562, %r563;
 	// end inline asm
-	mov.u32 	%r2539, 17218;
-	prmt.b32 	%r521, %r2535, %r2538, %r2539;
+	mov.u32 	%r2591, 17218;
+	prmt.b32 	%r573, %r2587, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r520, %r521, %r2417;
+	sub.rn.f16x2 %r572, %r573, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r523, %r520, %r510, %r511;
+	fma.rn.f16x2 %r575, %r572, %r562, %r563;
 	// end inline asm
-	prmt.b32 	%r528, %r2536, %r2538, %r2537;
+	prmt.b32 	%r580, %r2588, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r527, %r528, %r2417;
+	sub.rn.f16x2 %r579, %r580, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r530, %r527, %r510, %r511;
+	fma.rn.f16x2 %r582, %r579, %r562, %r563;
 	// end inline asm
-	prmt.b32 	%r535, %r2536, %r2538, %r2539;
+	prmt.b32 	%r587, %r2588, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r534, %r535, %r2417;
+	sub.rn.f16x2 %r586, %r587, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r537, %r534, %r510, %r511;
+	fma.rn.f16x2 %r589, %r586, %r562, %r563;
 	// end inline asm
-	add.s32 	%r2540, %r2526, %r62;
-	add.s32 	%r2541, %r2540, 1664;
-	add.s32 	%r2542, %r2541, %r2530;
-	cvt.u64.u32 	%rd134, %r2542;
-	add.s64 	%rd135, %rd128, %rd134;
-	ld.shared.u32 	%r543, [%rd135];
-	add.s32 	%r2543, %r2541, %r2532;
-	cvt.u64.u32 	%rd136, %r2543;
-	add.s64 	%rd137, %rd128, %rd136;
-	ld.shared.u32 	%r547, [%rd137];
+	add.s32 	%r2592, %r2578, %r104;
+	add.s32 	%r2593, %r2592, 1664;
+	add.s32 	%r2594, %r2593, %r2582;
+	cvt.u64.u32 	%rd178, %r2594;
+	add.s64 	%rd179, %rd172, %rd178;
+	ld.shared.u32 	%r595, [%rd179];
+	add.s32 	%r2595, %r2593, %r2584;
+	cvt.u64.u32 	%rd180, %r2595;
+	add.s64 	%rd181, %rd172, %rd180;
+	ld.shared.u32 	%r599, [%rd181];
 	// begin inline asm
-	shf.r.wrap.b32 %r541, %r543, %r543, %r505;
+	shf.r.wrap.b32 %r593, %r595, %r595, %r557;
 	// end inline asm
-	and.b32  	%r2544, %r541, 252645135;
+	and.b32  	%r2596, %r593, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r545, %r547, %r547, %r505;
+	shf.r.wrap.b32 %r597, %r599, %r599, %r557;
 	// end inline asm
-	and.b32  	%r2545, %r545, 252645135;
-	cvt.u64.u32 	%rd138, %r2541;
-	add.s64 	%rd139, %rd128, %rd138;
-	ld.shared.u32 	%r551, [%rd139];
+	and.b32  	%r2597, %r597, 252645135;
+	cvt.u64.u32 	%rd182, %r2593;
+	add.s64 	%rd183, %rd172, %rd182;
+	ld.shared.u32 	%r603, [%rd183];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r551; mov.b32 %r549, {a, a}; mov.b32 %r550, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r603; mov.b32 %r601, {a, a}; mov.b32 %r602, {b, b};}
 	// end inline asm
-	prmt.b32 	%r553, %r2544, %r2538, %r2537;
+	prmt.b32 	%r605, %r2596, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r552, %r553, %r2417;
+	sub.rn.f16x2 %r604, %r605, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r555, %r552, %r549, %r550;
+	fma.rn.f16x2 %r607, %r604, %r601, %r602;
 	// end inline asm
-	prmt.b32 	%r560, %r2544, %r2538, %r2539;
+	prmt.b32 	%r612, %r2596, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r559, %r560, %r2417;
+	sub.rn.f16x2 %r611, %r612, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r562, %r559, %r549, %r550;
+	fma.rn.f16x2 %r614, %r611, %r601, %r602;
 	// end inline asm
-	prmt.b32 	%r567, %r2545, %r2538, %r2537;
+	prmt.b32 	%r619, %r2597, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r566, %r567, %r2417;
+	sub.rn.f16x2 %r618, %r619, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r569, %r566, %r549, %r550;
+	fma.rn.f16x2 %r621, %r618, %r601, %r602;
 	// end inline asm
-	prmt.b32 	%r574, %r2545, %r2538, %r2539;
+	prmt.b32 	%r626, %r2597, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r573, %r574, %r2417;
+	sub.rn.f16x2 %r625, %r626, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r576, %r573, %r549, %r550;
+	fma.rn.f16x2 %r628, %r625, %r601, %r602;
 	// end inline asm
-	add.s32 	%r2546, %r2525, 36096;
-	add.s32 	%r2547, %r63, %r2546;
-	add.s32 	%r2548, %r2547, %r2530;
-	cvt.u64.u32 	%rd140, %r2548;
-	add.s64 	%rd141, %rd128, %rd140;
-	ld.shared.u32 	%r582, [%rd141];
-	add.s32 	%r2549, %r2547, %r2532;
-	cvt.u64.u32 	%rd142, %r2549;
-	add.s64 	%rd143, %rd128, %rd142;
-	ld.shared.u32 	%r586, [%rd143];
+	add.s32 	%r2598, %r2577, 36096;
+	add.s32 	%r2599, %r105, %r2598;
+	add.s32 	%r2600, %r2599, %r2582;
+	cvt.u64.u32 	%rd184, %r2600;
+	add.s64 	%rd185, %rd172, %rd184;
+	ld.shared.u32 	%r634, [%rd185];
+	add.s32 	%r2601, %r2599, %r2584;
+	cvt.u64.u32 	%rd186, %r2601;
+	add.s64 	%rd187, %rd172, %rd186;
+	ld.shared.u32 	%r638, [%rd187];
 	// begin inline asm
-	shf.r.wrap.b32 %r580, %r582, %r582, %r505;
+	shf.r.wrap.b32 %r632, %r634, %r634, %r557;
 	// end inline asm
-	and.b32  	%r2550, %r580, 252645135;
+	and.b32  	%r2602, %r632, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r584, %r586, %r586, %r505;
+	shf.r.wrap.b32 %r636, %r638, %r638, %r557;
 	// end inline asm
-	and.b32  	%r2551, %r584, 252645135;
-	cvt.u64.u32 	%rd144, %r2547;
-	add.s64 	%rd145, %rd128, %rd144;
-	ld.shared.u32 	%r590, [%rd145];
+	and.b32  	%r2603, %r636, 252645135;
+	cvt.u64.u32 	%rd188, %r2599;
+	add.s64 	%rd189, %rd172, %rd188;
+	ld.shared.u32 	%r642, [%rd189];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r590; mov.b32 %r588, {a, a}; mov.b32 %r589, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r642; mov.b32 %r640, {a, a}; mov.b32 %r641, {b, b};}
 	// end inline asm
-	prmt.b32 	%r592, %r2550, %r2538, %r2537;
+	prmt.b32 	%r644, %r2602, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r591, %r592, %r2417;
+	sub.rn.f16x2 %r643, %r644, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r594, %r591, %r588, %r589;
+	fma.rn.f16x2 %r646, %r643, %r640, %r641;
 	// end inline asm
-	prmt.b32 	%r599, %r2550, %r2538, %r2539;
+	prmt.b32 	%r651, %r2602, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r598, %r599, %r2417;
+	sub.rn.f16x2 %r650, %r651, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r601, %r598, %r588, %r589;
+	fma.rn.f16x2 %r653, %r650, %r640, %r641;
 	// end inline asm
-	prmt.b32 	%r606, %r2551, %r2538, %r2537;
+	prmt.b32 	%r658, %r2603, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r605, %r606, %r2417;
+	sub.rn.f16x2 %r657, %r658, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r608, %r605, %r588, %r589;
+	fma.rn.f16x2 %r660, %r657, %r640, %r641;
 	// end inline asm
-	prmt.b32 	%r613, %r2551, %r2538, %r2539;
+	prmt.b32 	%r665, %r2603, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r612, %r613, %r2417;
+	sub.rn.f16x2 %r664, %r665, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r615, %r612, %r588, %r589;
+	fma.rn.f16x2 %r667, %r664, %r640, %r641;
 	// end inline asm
-	add.s32 	%r2552, %r2546, %r64;
-	add.s32 	%r2553, %r2552, 1664;
-	add.s32 	%r2554, %r2553, %r2530;
-	cvt.u64.u32 	%rd146, %r2554;
-	add.s64 	%rd147, %rd128, %rd146;
-	ld.shared.u32 	%r621, [%rd147];
-	add.s32 	%r2555, %r2553, %r2532;
-	cvt.u64.u32 	%rd148, %r2555;
-	add.s64 	%rd149, %rd128, %rd148;
-	ld.shared.u32 	%r625, [%rd149];
+	add.s32 	%r2604, %r2598, %r106;
+	add.s32 	%r2605, %r2604, 1664;
+	add.s32 	%r2606, %r2605, %r2582;
+	cvt.u64.u32 	%rd190, %r2606;
+	add.s64 	%rd191, %rd172, %rd190;
+	ld.shared.u32 	%r673, [%rd191];
+	add.s32 	%r2607, %r2605, %r2584;
+	cvt.u64.u32 	%rd192, %r2607;
+	add.s64 	%rd193, %rd172, %rd192;
+	ld.shared.u32 	%r677, [%rd193];
 	// begin inline asm
-	shf.r.wrap.b32 %r619, %r621, %r621, %r505;
+	shf.r.wrap.b32 %r671, %r673, %r673, %r557;
 	// end inline asm
-	and.b32  	%r2556, %r619, 252645135;
+	and.b32  	%r2608, %r671, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r623, %r625, %r625, %r505;
+	shf.r.wrap.b32 %r675, %r677, %r677, %r557;
 	// end inline asm
-	and.b32  	%r2557, %r623, 252645135;
-	cvt.u64.u32 	%rd150, %r2553;
-	add.s64 	%rd151, %rd128, %rd150;
-	ld.shared.u32 	%r629, [%rd151];
+	and.b32  	%r2609, %r675, 252645135;
+	cvt.u64.u32 	%rd194, %r2605;
+	add.s64 	%rd195, %rd172, %rd194;
+	ld.shared.u32 	%r681, [%rd195];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r629; mov.b32 %r627, {a, a}; mov.b32 %r628, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r681; mov.b32 %r679, {a, a}; mov.b32 %r680, {b, b};}
 	// end inline asm
-	prmt.b32 	%r631, %r2556, %r2538, %r2537;
+	prmt.b32 	%r683, %r2608, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r630, %r631, %r2417;
+	sub.rn.f16x2 %r682, %r683, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r633, %r630, %r627, %r628;
+	fma.rn.f16x2 %r685, %r682, %r679, %r680;
 	// end inline asm
-	prmt.b32 	%r638, %r2556, %r2538, %r2539;
+	prmt.b32 	%r690, %r2608, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r637, %r638, %r2417;
+	sub.rn.f16x2 %r689, %r690, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r640, %r637, %r627, %r628;
+	fma.rn.f16x2 %r692, %r689, %r679, %r680;
 	// end inline asm
-	prmt.b32 	%r645, %r2557, %r2538, %r2537;
+	prmt.b32 	%r697, %r2609, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r644, %r645, %r2417;
+	sub.rn.f16x2 %r696, %r697, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r647, %r644, %r627, %r628;
+	fma.rn.f16x2 %r699, %r696, %r679, %r680;
 	// end inline asm
-	prmt.b32 	%r652, %r2557, %r2538, %r2539;
+	prmt.b32 	%r704, %r2609, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r651, %r652, %r2417;
+	sub.rn.f16x2 %r703, %r704, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r654, %r651, %r627, %r628;
+	fma.rn.f16x2 %r706, %r703, %r679, %r680;
 	// end inline asm
-	shl.b32 	%r2558, %r65, 14;
-	and.b32  	%r2559, %r2558, 16384;
-	shr.u32 	%r2561, %r8, 2;
-	shl.b32 	%r2562, %r2561, 9;
-	or.b32  	%r2563, %r2559, %r2562;
-	and.b32  	%r2564, %r6, 3;
-	and.b32  	%r2565, %r2561, 1;
-	and.b32  	%r2566, %r6, 4;
-	bfi.b32 	%r2567, %r2565, %r2564, 2, 1;
-	shl.b32 	%r2568, %r2567, 4;
-	or.b32  	%r2569, %r2563, %r2568;
-	cvt.u64.u32 	%rd152, %r2569;
-	add.s64 	%rd153, %rd128, %rd152;
-	ld.shared.v4.u32 	{%r2570, %r2571, %r2572, %r2573}, [%rd153];
+	shl.b32 	%r2610, %r107, 14;
+	and.b32  	%r2611, %r2610, 16384;
+	shr.u32 	%r2613, %r6, 2;
+	shl.b32 	%r2614, %r2613, 9;
+	or.b32  	%r2615, %r2611, %r2614;
+	and.b32  	%r2616, %r4, 3;
+	and.b32  	%r2617, %r2613, 1;
+	and.b32  	%r2618, %r4, 4;
+	bfi.b32 	%r2619, %r2617, %r2616, 2, 1;
+	shl.b32 	%r2620, %r2619, 4;
+	or.b32  	%r2621, %r2615, %r2620;
+	cvt.u64.u32 	%rd196, %r2621;
+	add.s64 	%rd197, %rd172, %rd196;
+	ld.shared.v4.u32 	{%r2622, %r2623, %r2624, %r2625}, [%rd197];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r516,%r555,%r523,%r562}, {%r2570,%r2571}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r568,%r607,%r575,%r614}, {%r2622,%r2623}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r594,%r633,%r601,%r640}, {%r2570,%r2571}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r646,%r685,%r653,%r692}, {%r2622,%r2623}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r530,%r569,%r537,%r576}, {%r2572,%r2573}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r582,%r621,%r589,%r628}, {%r2624,%r2625}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r608,%r647,%r615,%r654}, {%r2572,%r2573}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r660,%r699,%r667,%r706}, {%r2624,%r2625}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2574, %r2575, %r2576, %r2577}, [%rd153+4096];
+	ld.shared.v4.u32 	{%r2626, %r2627, %r2628, %r2629}, [%rd197+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r516,%r555,%r523,%r562}, {%r2574,%r2575}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r568,%r607,%r575,%r614}, {%r2626,%r2627}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r594,%r633,%r601,%r640}, {%r2574,%r2575}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r646,%r685,%r653,%r692}, {%r2626,%r2627}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r530,%r569,%r537,%r576}, {%r2576,%r2577}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r582,%r621,%r589,%r628}, {%r2628,%r2629}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r608,%r647,%r615,%r654}, {%r2576,%r2577}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r660,%r699,%r667,%r706}, {%r2628,%r2629}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2578, %r2579, %r2580, %r2581}, [%rd153+8192];
+	ld.shared.v4.u32 	{%r2630, %r2631, %r2632, %r2633}, [%rd197+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r516,%r555,%r523,%r562}, {%r2578,%r2579}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r568,%r607,%r575,%r614}, {%r2630,%r2631}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r594,%r633,%r601,%r640}, {%r2578,%r2579}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r646,%r685,%r653,%r692}, {%r2630,%r2631}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r530,%r569,%r537,%r576}, {%r2580,%r2581}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r582,%r621,%r589,%r628}, {%r2632,%r2633}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r608,%r647,%r615,%r654}, {%r2580,%r2581}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r660,%r699,%r667,%r706}, {%r2632,%r2633}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2582, %r2583, %r2584, %r2585}, [%rd153+12288];
+	ld.shared.v4.u32 	{%r2634, %r2635, %r2636, %r2637}, [%rd197+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r516,%r555,%r523,%r562}, {%r2582,%r2583}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r568,%r607,%r575,%r614}, {%r2634,%r2635}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r594,%r633,%r601,%r640}, {%r2582,%r2583}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r646,%r685,%r653,%r692}, {%r2634,%r2635}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r530,%r569,%r537,%r576}, {%r2584,%r2585}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r582,%r621,%r589,%r628}, {%r2636,%r2637}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r608,%r647,%r615,%r654}, {%r2584,%r2585}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r660,%r699,%r667,%r706}, {%r2636,%r2637}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	add.s32 	%r2586, %r2529, 24;
-	add.s32 	%r2587, %r2527, %r2586;
-	cvt.u64.u32 	%rd154, %r2587;
-	add.s64 	%rd155, %rd128, %rd154;
-	ld.shared.u32 	%r756, [%rd155];
-	add.s32 	%r2588, %r2529, 28;
-	add.s32 	%r2589, %r2527, %r2588;
-	cvt.u64.u32 	%rd156, %r2589;
-	add.s64 	%rd157, %rd128, %rd156;
-	ld.shared.u32 	%r760, [%rd157];
+	add.s32 	%r2638, %r2581, 24;
+	add.s32 	%r2639, %r2579, %r2638;
+	cvt.u64.u32 	%rd198, %r2639;
+	add.s64 	%rd199, %rd172, %rd198;
+	ld.shared.u32 	%r808, [%rd199];
+	add.s32 	%r2640, %r2581, 28;
+	add.s32 	%r2641, %r2579, %r2640;
+	cvt.u64.u32 	%rd200, %r2641;
+	add.s64 	%rd201, %rd172, %rd200;
+	ld.shared.u32 	%r812, [%rd201];
 	// begin inline asm
-	shf.r.wrap.b32 %r754, %r756, %r756, %r505;
+	shf.r.wrap.b32 %r806, %r808, %r808, %r557;
 	// end inline asm
-	and.b32  	%r2590, %r754, 252645135;
+	and.b32  	%r2642, %r806, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r758, %r760, %r760, %r505;
+	shf.r.wrap.b32 %r810, %r812, %r812, %r557;
 	// end inline asm
-	and.b32  	%r2591, %r758, 252645135;
-	add.s32 	%r2592, %r2527, 20;
-	cvt.u64.u32 	%rd158, %r2592;
-	add.s64 	%rd159, %rd128, %rd158;
-	ld.shared.u32 	%r764, [%rd159];
+	and.b32  	%r2643, %r810, 252645135;
+	add.s32 	%r2644, %r2579, 20;
+	cvt.u64.u32 	%rd202, %r2644;
+	add.s64 	%rd203, %rd172, %rd202;
+	ld.shared.u32 	%r816, [%rd203];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r764; mov.b32 %r762, {a, a}; mov.b32 %r763, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r816; mov.b32 %r814, {a, a}; mov.b32 %r815, {b, b};}
 	// end inline asm
-	prmt.b32 	%r766, %r2590, %r2538, %r2537;
+	prmt.b32 	%r818, %r2642, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r765, %r766, %r2417;
+	sub.rn.f16x2 %r817, %r818, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r768, %r765, %r762, %r763;
+	fma.rn.f16x2 %r820, %r817, %r814, %r815;
 	// end inline asm
-	prmt.b32 	%r773, %r2590, %r2538, %r2539;
+	prmt.b32 	%r825, %r2642, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r772, %r773, %r2417;
+	sub.rn.f16x2 %r824, %r825, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r775, %r772, %r762, %r763;
+	fma.rn.f16x2 %r827, %r824, %r814, %r815;
 	// end inline asm
-	prmt.b32 	%r780, %r2591, %r2538, %r2537;
+	prmt.b32 	%r832, %r2643, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r779, %r780, %r2417;
+	sub.rn.f16x2 %r831, %r832, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r782, %r779, %r762, %r763;
+	fma.rn.f16x2 %r834, %r831, %r814, %r815;
 	// end inline asm
-	prmt.b32 	%r787, %r2591, %r2538, %r2539;
+	prmt.b32 	%r839, %r2643, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r786, %r787, %r2417;
+	sub.rn.f16x2 %r838, %r839, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r789, %r786, %r762, %r763;
+	fma.rn.f16x2 %r841, %r838, %r814, %r815;
 	// end inline asm
-	add.s32 	%r2593, %r2541, %r2586;
-	cvt.u64.u32 	%rd160, %r2593;
-	add.s64 	%rd161, %rd128, %rd160;
-	ld.shared.u32 	%r795, [%rd161];
-	add.s32 	%r2594, %r2541, %r2588;
-	cvt.u64.u32 	%rd162, %r2594;
-	add.s64 	%rd163, %rd128, %rd162;
-	ld.shared.u32 	%r799, [%rd163];
+	add.s32 	%r2645, %r2593, %r2638;
+	cvt.u64.u32 	%rd204, %r2645;
+	add.s64 	%rd205, %rd172, %rd204;
+	ld.shared.u32 	%r847, [%rd205];
+	add.s32 	%r2646, %r2593, %r2640;
+	cvt.u64.u32 	%rd206, %r2646;
+	add.s64 	%rd207, %rd172, %rd206;
+	ld.shared.u32 	%r851, [%rd207];
 	// begin inline asm
-	shf.r.wrap.b32 %r793, %r795, %r795, %r505;
+	shf.r.wrap.b32 %r845, %r847, %r847, %r557;
 	// end inline asm
-	and.b32  	%r2595, %r793, 252645135;
+	and.b32  	%r2647, %r845, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r797, %r799, %r799, %r505;
+	shf.r.wrap.b32 %r849, %r851, %r851, %r557;
 	// end inline asm
-	and.b32  	%r2596, %r797, 252645135;
-	add.s32 	%r2597, %r2540, 1684;
-	cvt.u64.u32 	%rd164, %r2597;
-	add.s64 	%rd165, %rd128, %rd164;
-	ld.shared.u32 	%r803, [%rd165];
+	and.b32  	%r2648, %r849, 252645135;
+	add.s32 	%r2649, %r2592, 1684;
+	cvt.u64.u32 	%rd208, %r2649;
+	add.s64 	%rd209, %rd172, %rd208;
+	ld.shared.u32 	%r855, [%rd209];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r803; mov.b32 %r801, {a, a}; mov.b32 %r802, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r855; mov.b32 %r853, {a, a}; mov.b32 %r854, {b, b};}
 	// end inline asm
-	prmt.b32 	%r805, %r2595, %r2538, %r2537;
+	prmt.b32 	%r857, %r2647, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r804, %r805, %r2417;
+	sub.rn.f16x2 %r856, %r857, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r807, %r804, %r801, %r802;
+	fma.rn.f16x2 %r859, %r856, %r853, %r854;
 	// end inline asm
-	prmt.b32 	%r812, %r2595, %r2538, %r2539;
+	prmt.b32 	%r864, %r2647, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r811, %r812, %r2417;
+	sub.rn.f16x2 %r863, %r864, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r814, %r811, %r801, %r802;
+	fma.rn.f16x2 %r866, %r863, %r853, %r854;
 	// end inline asm
-	prmt.b32 	%r819, %r2596, %r2538, %r2537;
+	prmt.b32 	%r871, %r2648, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r818, %r819, %r2417;
+	sub.rn.f16x2 %r870, %r871, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r821, %r818, %r801, %r802;
+	fma.rn.f16x2 %r873, %r870, %r853, %r854;
 	// end inline asm
-	prmt.b32 	%r826, %r2596, %r2538, %r2539;
+	prmt.b32 	%r878, %r2648, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r825, %r826, %r2417;
+	sub.rn.f16x2 %r877, %r878, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r828, %r825, %r801, %r802;
+	fma.rn.f16x2 %r880, %r877, %r853, %r854;
 	// end inline asm
-	add.s32 	%r2598, %r2547, %r2586;
-	cvt.u64.u32 	%rd166, %r2598;
-	add.s64 	%rd167, %rd128, %rd166;
-	ld.shared.u32 	%r834, [%rd167];
-	add.s32 	%r2599, %r2547, %r2588;
-	cvt.u64.u32 	%rd168, %r2599;
-	add.s64 	%rd169, %rd128, %rd168;
-	ld.shared.u32 	%r838, [%rd169];
+	add.s32 	%r2650, %r2599, %r2638;
+	cvt.u64.u32 	%rd210, %r2650;
+	add.s64 	%rd211, %rd172, %rd210;
+	ld.shared.u32 	%r886, [%rd211];
+	add.s32 	%r2651, %r2599, %r2640;
+	cvt.u64.u32 	%rd212, %r2651;
+	add.s64 	%rd213, %rd172, %rd212;
+	ld.shared.u32 	%r890, [%rd213];
 	// begin inline asm
-	shf.r.wrap.b32 %r832, %r834, %r834, %r505;
+	shf.r.wrap.b32 %r884, %r886, %r886, %r557;
 	// end inline asm
-	and.b32  	%r2600, %r832, 252645135;
+	and.b32  	%r2652, %r884, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r836, %r838, %r838, %r505;
+	shf.r.wrap.b32 %r888, %r890, %r890, %r557;
 	// end inline asm
-	and.b32  	%r2601, %r836, 252645135;
-	add.s32 	%r2602, %r2547, 20;
-	cvt.u64.u32 	%rd170, %r2602;
-	add.s64 	%rd171, %rd128, %rd170;
-	ld.shared.u32 	%r842, [%rd171];
+	and.b32  	%r2653, %r888, 252645135;
+	add.s32 	%r2654, %r2599, 20;
+	cvt.u64.u32 	%rd214, %r2654;
+	add.s64 	%rd215, %rd172, %rd214;
+	ld.shared.u32 	%r894, [%rd215];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r842; mov.b32 %r840, {a, a}; mov.b32 %r841, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r894; mov.b32 %r892, {a, a}; mov.b32 %r893, {b, b};}
 	// end inline asm
-	prmt.b32 	%r844, %r2600, %r2538, %r2537;
+	prmt.b32 	%r896, %r2652, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r843, %r844, %r2417;
+	sub.rn.f16x2 %r895, %r896, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r846, %r843, %r840, %r841;
+	fma.rn.f16x2 %r898, %r895, %r892, %r893;
 	// end inline asm
-	prmt.b32 	%r851, %r2600, %r2538, %r2539;
+	prmt.b32 	%r903, %r2652, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r850, %r851, %r2417;
+	sub.rn.f16x2 %r902, %r903, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r853, %r850, %r840, %r841;
+	fma.rn.f16x2 %r905, %r902, %r892, %r893;
 	// end inline asm
-	prmt.b32 	%r858, %r2601, %r2538, %r2537;
+	prmt.b32 	%r910, %r2653, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r857, %r858, %r2417;
+	sub.rn.f16x2 %r909, %r910, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r860, %r857, %r840, %r841;
+	fma.rn.f16x2 %r912, %r909, %r892, %r893;
 	// end inline asm
-	prmt.b32 	%r865, %r2601, %r2538, %r2539;
+	prmt.b32 	%r917, %r2653, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r864, %r865, %r2417;
+	sub.rn.f16x2 %r916, %r917, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r867, %r864, %r840, %r841;
+	fma.rn.f16x2 %r919, %r916, %r892, %r893;
 	// end inline asm
-	add.s32 	%r2603, %r2553, %r2586;
-	cvt.u64.u32 	%rd172, %r2603;
-	add.s64 	%rd173, %rd128, %rd172;
-	ld.shared.u32 	%r873, [%rd173];
-	add.s32 	%r2604, %r2553, %r2588;
-	cvt.u64.u32 	%rd174, %r2604;
-	add.s64 	%rd175, %rd128, %rd174;
-	ld.shared.u32 	%r877, [%rd175];
+	add.s32 	%r2655, %r2605, %r2638;
+	cvt.u64.u32 	%rd216, %r2655;
+	add.s64 	%rd217, %rd172, %rd216;
+	ld.shared.u32 	%r925, [%rd217];
+	add.s32 	%r2656, %r2605, %r2640;
+	cvt.u64.u32 	%rd218, %r2656;
+	add.s64 	%rd219, %rd172, %rd218;
+	ld.shared.u32 	%r929, [%rd219];
 	// begin inline asm
-	shf.r.wrap.b32 %r871, %r873, %r873, %r505;
+	shf.r.wrap.b32 %r923, %r925, %r925, %r557;
 	// end inline asm
-	and.b32  	%r2605, %r871, 252645135;
+	and.b32  	%r2657, %r923, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r875, %r877, %r877, %r505;
+	shf.r.wrap.b32 %r927, %r929, %r929, %r557;
 	// end inline asm
-	and.b32  	%r2606, %r875, 252645135;
-	add.s32 	%r2607, %r2552, 1684;
-	cvt.u64.u32 	%rd176, %r2607;
-	add.s64 	%rd177, %rd128, %rd176;
-	ld.shared.u32 	%r881, [%rd177];
+	and.b32  	%r2658, %r927, 252645135;
+	add.s32 	%r2659, %r2604, 1684;
+	cvt.u64.u32 	%rd220, %r2659;
+	add.s64 	%rd221, %rd172, %rd220;
+	ld.shared.u32 	%r933, [%rd221];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r881; mov.b32 %r879, {a, a}; mov.b32 %r880, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r933; mov.b32 %r931, {a, a}; mov.b32 %r932, {b, b};}
 	// end inline asm
-	prmt.b32 	%r883, %r2605, %r2538, %r2537;
+	prmt.b32 	%r935, %r2657, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r882, %r883, %r2417;
+	sub.rn.f16x2 %r934, %r935, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r885, %r882, %r879, %r880;
+	fma.rn.f16x2 %r937, %r934, %r931, %r932;
 	// end inline asm
-	prmt.b32 	%r890, %r2605, %r2538, %r2539;
+	prmt.b32 	%r942, %r2657, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r889, %r890, %r2417;
+	sub.rn.f16x2 %r941, %r942, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r892, %r889, %r879, %r880;
+	fma.rn.f16x2 %r944, %r941, %r931, %r932;
 	// end inline asm
-	prmt.b32 	%r897, %r2606, %r2538, %r2537;
+	prmt.b32 	%r949, %r2658, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r896, %r897, %r2417;
+	sub.rn.f16x2 %r948, %r949, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r899, %r896, %r879, %r880;
+	fma.rn.f16x2 %r951, %r948, %r931, %r932;
 	// end inline asm
-	prmt.b32 	%r904, %r2606, %r2538, %r2539;
+	prmt.b32 	%r956, %r2658, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r903, %r904, %r2417;
+	sub.rn.f16x2 %r955, %r956, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r906, %r903, %r879, %r880;
+	fma.rn.f16x2 %r958, %r955, %r931, %r932;
 	// end inline asm
-	or.b32  	%r2608, %r2564, 4;
-	xor.b32  	%r2609, %r2608, %r2566;
-	shl.b32 	%r2610, %r2609, 4;
-	or.b32  	%r2611, %r2563, %r2610;
-	cvt.u64.u32 	%rd178, %r2611;
-	add.s64 	%rd179, %rd128, %rd178;
-	ld.shared.v4.u32 	{%r2612, %r2613, %r2614, %r2615}, [%rd179];
+	or.b32  	%r2660, %r2616, 4;
+	xor.b32  	%r2661, %r2660, %r2618;
+	shl.b32 	%r2662, %r2661, 4;
+	or.b32  	%r2663, %r2615, %r2662;
+	cvt.u64.u32 	%rd222, %r2663;
+	add.s64 	%rd223, %rd172, %rd222;
+	ld.shared.v4.u32 	{%r2664, %r2665, %r2666, %r2667}, [%rd223];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r768,%r807,%r775,%r814}, {%r2612,%r2613}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r820,%r859,%r827,%r866}, {%r2664,%r2665}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r846,%r885,%r853,%r892}, {%r2612,%r2613}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r898,%r937,%r905,%r944}, {%r2664,%r2665}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r782,%r821,%r789,%r828}, {%r2614,%r2615}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r834,%r873,%r841,%r880}, {%r2666,%r2667}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r860,%r899,%r867,%r906}, {%r2614,%r2615}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r912,%r951,%r919,%r958}, {%r2666,%r2667}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2616, %r2617, %r2618, %r2619}, [%rd179+4096];
+	ld.shared.v4.u32 	{%r2668, %r2669, %r2670, %r2671}, [%rd223+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r768,%r807,%r775,%r814}, {%r2616,%r2617}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r820,%r859,%r827,%r866}, {%r2668,%r2669}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r846,%r885,%r853,%r892}, {%r2616,%r2617}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r898,%r937,%r905,%r944}, {%r2668,%r2669}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r782,%r821,%r789,%r828}, {%r2618,%r2619}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r834,%r873,%r841,%r880}, {%r2670,%r2671}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r860,%r899,%r867,%r906}, {%r2618,%r2619}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r912,%r951,%r919,%r958}, {%r2670,%r2671}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2620, %r2621, %r2622, %r2623}, [%rd179+8192];
+	ld.shared.v4.u32 	{%r2672, %r2673, %r2674, %r2675}, [%rd223+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r768,%r807,%r775,%r814}, {%r2620,%r2621}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r820,%r859,%r827,%r866}, {%r2672,%r2673}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r846,%r885,%r853,%r892}, {%r2620,%r2621}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r898,%r937,%r905,%r944}, {%r2672,%r2673}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r782,%r821,%r789,%r828}, {%r2622,%r2623}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r834,%r873,%r841,%r880}, {%r2674,%r2675}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r860,%r899,%r867,%r906}, {%r2622,%r2623}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r912,%r951,%r919,%r958}, {%r2674,%r2675}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2624, %r2625, %r2626, %r2627}, [%rd179+12288];
+	ld.shared.v4.u32 	{%r2676, %r2677, %r2678, %r2679}, [%rd223+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r768,%r807,%r775,%r814}, {%r2624,%r2625}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r820,%r859,%r827,%r866}, {%r2676,%r2677}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r846,%r885,%r853,%r892}, {%r2624,%r2625}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r898,%r937,%r905,%r944}, {%r2676,%r2677}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r782,%r821,%r789,%r828}, {%r2626,%r2627}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r834,%r873,%r841,%r880}, {%r2678,%r2679}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r860,%r899,%r867,%r906}, {%r2626,%r2627}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r912,%r951,%r919,%r958}, {%r2678,%r2679}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	add.s32 	%r2628, %r2529, 44;
-	add.s32 	%r2629, %r2527, %r2628;
-	cvt.u64.u32 	%rd180, %r2629;
-	add.s64 	%rd181, %rd128, %rd180;
-	ld.shared.u32 	%r1008, [%rd181];
-	or.b32  	%r2630, %r2529, 48;
-	add.s32 	%r2631, %r2527, %r2630;
-	cvt.u64.u32 	%rd182, %r2631;
-	add.s64 	%rd183, %rd128, %rd182;
-	ld.shared.u32 	%r1012, [%rd183];
+	add.s32 	%r2680, %r2581, 44;
+	add.s32 	%r2681, %r2579, %r2680;
+	cvt.u64.u32 	%rd224, %r2681;
+	add.s64 	%rd225, %rd172, %rd224;
+	ld.shared.u32 	%r1060, [%rd225];
+	or.b32  	%r2682, %r2581, 48;
+	add.s32 	%r2683, %r2579, %r2682;
+	cvt.u64.u32 	%rd226, %r2683;
+	add.s64 	%rd227, %rd172, %rd226;
+	ld.shared.u32 	%r1064, [%rd227];
 	// begin inline asm
-	shf.r.wrap.b32 %r1006, %r1008, %r1008, %r505;
+	shf.r.wrap.b32 %r1058, %r1060, %r1060, %r557;
 	// end inline asm
-	and.b32  	%r2632, %r1006, 252645135;
+	and.b32  	%r2684, %r1058, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1010, %r1012, %r1012, %r505;
+	shf.r.wrap.b32 %r1062, %r1064, %r1064, %r557;
 	// end inline asm
-	and.b32  	%r2633, %r1010, 252645135;
-	add.s32 	%r2634, %r2527, 40;
-	cvt.u64.u32 	%rd184, %r2634;
-	add.s64 	%rd185, %rd128, %rd184;
-	ld.shared.u32 	%r1016, [%rd185];
+	and.b32  	%r2685, %r1062, 252645135;
+	add.s32 	%r2686, %r2579, 40;
+	cvt.u64.u32 	%rd228, %r2686;
+	add.s64 	%rd229, %rd172, %rd228;
+	ld.shared.u32 	%r1068, [%rd229];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1016; mov.b32 %r1014, {a, a}; mov.b32 %r1015, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1068; mov.b32 %r1066, {a, a}; mov.b32 %r1067, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1018, %r2632, %r2538, %r2537;
+	prmt.b32 	%r1070, %r2684, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r1017, %r1018, %r2417;
+	sub.rn.f16x2 %r1069, %r1070, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1020, %r1017, %r1014, %r1015;
+	fma.rn.f16x2 %r1072, %r1069, %r1066, %r1067;
 	// end inline asm
-	prmt.b32 	%r1025, %r2632, %r2538, %r2539;
+	prmt.b32 	%r1077, %r2684, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r1024, %r1025, %r2417;
+	sub.rn.f16x2 %r1076, %r1077, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1027, %r1024, %r1014, %r1015;
+	fma.rn.f16x2 %r1079, %r1076, %r1066, %r1067;
 	// end inline asm
-	prmt.b32 	%r1032, %r2633, %r2538, %r2537;
+	prmt.b32 	%r1084, %r2685, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r1031, %r1032, %r2417;
+	sub.rn.f16x2 %r1083, %r1084, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1034, %r1031, %r1014, %r1015;
+	fma.rn.f16x2 %r1086, %r1083, %r1066, %r1067;
 	// end inline asm
-	prmt.b32 	%r1039, %r2633, %r2538, %r2539;
+	prmt.b32 	%r1091, %r2685, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r1038, %r1039, %r2417;
+	sub.rn.f16x2 %r1090, %r1091, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1041, %r1038, %r1014, %r1015;
+	fma.rn.f16x2 %r1093, %r1090, %r1066, %r1067;
 	// end inline asm
-	add.s32 	%r2635, %r2541, %r2628;
-	cvt.u64.u32 	%rd186, %r2635;
-	add.s64 	%rd187, %rd128, %rd186;
-	ld.shared.u32 	%r1047, [%rd187];
-	add.s32 	%r2636, %r2541, %r2630;
-	cvt.u64.u32 	%rd188, %r2636;
-	add.s64 	%rd189, %rd128, %rd188;
-	ld.shared.u32 	%r1051, [%rd189];
+	add.s32 	%r2687, %r2593, %r2680;
+	cvt.u64.u32 	%rd230, %r2687;
+	add.s64 	%rd231, %rd172, %rd230;
+	ld.shared.u32 	%r1099, [%rd231];
+	add.s32 	%r2688, %r2593, %r2682;
+	cvt.u64.u32 	%rd232, %r2688;
+	add.s64 	%rd233, %rd172, %rd232;
+	ld.shared.u32 	%r1103, [%rd233];
 	// begin inline asm
-	shf.r.wrap.b32 %r1045, %r1047, %r1047, %r505;
+	shf.r.wrap.b32 %r1097, %r1099, %r1099, %r557;
 	// end inline asm
-	and.b32  	%r2637, %r1045, 252645135;
+	and.b32  	%r2689, %r1097, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1049, %r1051, %r1051, %r505;
+	shf.r.wrap.b32 %r1101, %r1103, %r1103, %r557;
 	// end inline asm
-	and.b32  	%r2638, %r1049, 252645135;
-	add.s32 	%r2639, %r2540, 1704;
-	cvt.u64.u32 	%rd190, %r2639;
-	add.s64 	%rd191, %rd128, %rd190;
-	ld.shared.u32 	%r1055, [%rd191];
+	and.b32  	%r2690, %r1101, 252645135;
+	add.s32 	%r2691, %r2592, 1704;
+	cvt.u64.u32 	%rd234, %r2691;
+	add.s64 	%rd235, %rd172, %rd234;
+	ld.shared.u32 	%r1107, [%rd235];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1055; mov.b32 %r1053, {a, a}; mov.b32 %r1054, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1107; mov.b32 %r1105, {a, a}; mov.b32 %r1106, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1057, %r2637, %r2538, %r2537;
+	prmt.b32 	%r1109, %r2689, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r1056, %r1057, %r2417;
+	sub.rn.f16x2 %r1108, %r1109, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1059, %r1056, %r1053, %r1054;
+	fma.rn.f16x2 %r1111, %r1108, %r1105, %r1106;
 	// end inline asm
-	prmt.b32 	%r1064, %r2637, %r2538, %r2539;
+	prmt.b32 	%r1116, %r2689, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r1063, %r1064, %r2417;
+	sub.rn.f16x2 %r1115, %r1116, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1066, %r1063, %r1053, %r1054;
+	fma.rn.f16x2 %r1118, %r1115, %r1105, %r1106;
 	// end inline asm
-	prmt.b32 	%r1071, %r2638, %r2538, %r2537;
+	prmt.b32 	%r1123, %r2690, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r1070, %r1071, %r2417;
+	sub.rn.f16x2 %r1122, %r1123, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1073, %r1070, %r1053, %r1054;
+	fma.rn.f16x2 %r1125, %r1122, %r1105, %r1106;
 	// end inline asm
-	prmt.b32 	%r1078, %r2638, %r2538, %r2539;
+	prmt.b32 	%r1130, %r2690, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r1077, %r1078, %r2417;
+	sub.rn.f16x2 %r1129, %r1130, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1080, %r1077, %r1053, %r1054;
+	fma.rn.f16x2 %r1132, %r1129, %r1105, %r1106;
 	// end inline asm
-	add.s32 	%r2640, %r2547, %r2628;
-	cvt.u64.u32 	%rd192, %r2640;
-	add.s64 	%rd193, %rd128, %rd192;
-	ld.shared.u32 	%r1086, [%rd193];
-	add.s32 	%r2641, %r2547, %r2630;
-	cvt.u64.u32 	%rd194, %r2641;
-	add.s64 	%rd195, %rd128, %rd194;
-	ld.shared.u32 	%r1090, [%rd195];
+	add.s32 	%r2692, %r2599, %r2680;
+	cvt.u64.u32 	%rd236, %r2692;
+	add.s64 	%rd237, %rd172, %rd236;
+	ld.shared.u32 	%r1138, [%rd237];
+	add.s32 	%r2693, %r2599, %r2682;
+	cvt.u64.u32 	%rd238, %r2693;
+	add.s64 	%rd239, %rd172, %rd238;
+	ld.shared.u32 	%r1142, [%rd239];
 	// begin inline asm
-	shf.r.wrap.b32 %r1084, %r1086, %r1086, %r505;
+	shf.r.wrap.b32 %r1136, %r1138, %r1138, %r557;
 	// end inline asm
-	and.b32  	%r2642, %r1084, 252645135;
+	and.b32  	%r2694, %r1136, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1088, %r1090, %r1090, %r505;
+	shf.r.wrap.b32 %r1140, %r1142, %r1142, %r557;
 	// end inline asm
-	and.b32  	%r2643, %r1088, 252645135;
-	add.s32 	%r2644, %r2547, 40;
-	cvt.u64.u32 	%rd196, %r2644;
-	add.s64 	%rd197, %rd128, %rd196;
-	ld.shared.u32 	%r1094, [%rd197];
+	and.b32  	%r2695, %r1140, 252645135;
+	add.s32 	%r2696, %r2599, 40;
+	cvt.u64.u32 	%rd240, %r2696;
+	add.s64 	%rd241, %rd172, %rd240;
+	ld.shared.u32 	%r1146, [%rd241];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1094; mov.b32 %r1092, {a, a}; mov.b32 %r1093, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1146; mov.b32 %r1144, {a, a}; mov.b32 %r1145, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1096, %r2642, %r2538, %r2537;
+	prmt.b32 	%r1148, %r2694, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r1095, %r1096, %r2417;
+	sub.rn.f16x2 %r1147, %r1148, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1098, %r1095, %r1092, %r1093;
+	fma.rn.f16x2 %r1150, %r1147, %r1144, %r1145;
 	// end inline asm
-	prmt.b32 	%r1103, %r2642, %r2538, %r2539;
+	prmt.b32 	%r1155, %r2694, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r1102, %r1103, %r2417;
+	sub.rn.f16x2 %r1154, %r1155, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1105, %r1102, %r1092, %r1093;
+	fma.rn.f16x2 %r1157, %r1154, %r1144, %r1145;
 	// end inline asm
-	prmt.b32 	%r1110, %r2643, %r2538, %r2537;
+	prmt.b32 	%r1162, %r2695, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r1109, %r1110, %r2417;
+	sub.rn.f16x2 %r1161, %r1162, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1112, %r1109, %r1092, %r1093;
+	fma.rn.f16x2 %r1164, %r1161, %r1144, %r1145;
 	// end inline asm
-	prmt.b32 	%r1117, %r2643, %r2538, %r2539;
+	prmt.b32 	%r1169, %r2695, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r1116, %r1117, %r2417;
+	sub.rn.f16x2 %r1168, %r1169, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1119, %r1116, %r1092, %r1093;
+	fma.rn.f16x2 %r1171, %r1168, %r1144, %r1145;
 	// end inline asm
-	add.s32 	%r2645, %r2553, %r2628;
-	cvt.u64.u32 	%rd198, %r2645;
-	add.s64 	%rd199, %rd128, %rd198;
-	ld.shared.u32 	%r1125, [%rd199];
-	add.s32 	%r2646, %r2553, %r2630;
-	cvt.u64.u32 	%rd200, %r2646;
-	add.s64 	%rd201, %rd128, %rd200;
-	ld.shared.u32 	%r1129, [%rd201];
+	add.s32 	%r2697, %r2605, %r2680;
+	cvt.u64.u32 	%rd242, %r2697;
+	add.s64 	%rd243, %rd172, %rd242;
+	ld.shared.u32 	%r1177, [%rd243];
+	add.s32 	%r2698, %r2605, %r2682;
+	cvt.u64.u32 	%rd244, %r2698;
+	add.s64 	%rd245, %rd172, %rd244;
+	ld.shared.u32 	%r1181, [%rd245];
 	// begin inline asm
-	shf.r.wrap.b32 %r1123, %r1125, %r1125, %r505;
+	shf.r.wrap.b32 %r1175, %r1177, %r1177, %r557;
 	// end inline asm
-	and.b32  	%r2647, %r1123, 252645135;
+	and.b32  	%r2699, %r1175, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1127, %r1129, %r1129, %r505;
+	shf.r.wrap.b32 %r1179, %r1181, %r1181, %r557;
 	// end inline asm
-	and.b32  	%r2648, %r1127, 252645135;
-	add.s32 	%r2649, %r2552, 1704;
-	cvt.u64.u32 	%rd202, %r2649;
-	add.s64 	%rd203, %rd128, %rd202;
-	ld.shared.u32 	%r1133, [%rd203];
+	and.b32  	%r2700, %r1179, 252645135;
+	add.s32 	%r2701, %r2604, 1704;
+	cvt.u64.u32 	%rd246, %r2701;
+	add.s64 	%rd247, %rd172, %rd246;
+	ld.shared.u32 	%r1185, [%rd247];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1133; mov.b32 %r1131, {a, a}; mov.b32 %r1132, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1185; mov.b32 %r1183, {a, a}; mov.b32 %r1184, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1135, %r2647, %r2538, %r2537;
+	prmt.b32 	%r1187, %r2699, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r1134, %r1135, %r2417;
+	sub.rn.f16x2 %r1186, %r1187, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1137, %r1134, %r1131, %r1132;
+	fma.rn.f16x2 %r1189, %r1186, %r1183, %r1184;
 	// end inline asm
-	prmt.b32 	%r1142, %r2647, %r2538, %r2539;
+	prmt.b32 	%r1194, %r2699, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r1141, %r1142, %r2417;
+	sub.rn.f16x2 %r1193, %r1194, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1144, %r1141, %r1131, %r1132;
+	fma.rn.f16x2 %r1196, %r1193, %r1183, %r1184;
 	// end inline asm
-	prmt.b32 	%r1149, %r2648, %r2538, %r2537;
+	prmt.b32 	%r1201, %r2700, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r1148, %r1149, %r2417;
+	sub.rn.f16x2 %r1200, %r1201, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1151, %r1148, %r1131, %r1132;
+	fma.rn.f16x2 %r1203, %r1200, %r1183, %r1184;
 	// end inline asm
-	prmt.b32 	%r1156, %r2648, %r2538, %r2539;
+	prmt.b32 	%r1208, %r2700, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r1155, %r1156, %r2417;
+	sub.rn.f16x2 %r1207, %r1208, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1158, %r1155, %r1131, %r1132;
+	fma.rn.f16x2 %r1210, %r1207, %r1183, %r1184;
 	// end inline asm
-	or.b32  	%r2650, %r2569, 128;
-	cvt.u64.u32 	%rd204, %r2650;
-	add.s64 	%rd205, %rd128, %rd204;
-	ld.shared.v4.u32 	{%r2651, %r2652, %r2653, %r2654}, [%rd205];
+	or.b32  	%r2702, %r2621, 128;
+	cvt.u64.u32 	%rd248, %r2702;
+	add.s64 	%rd249, %rd172, %rd248;
+	ld.shared.v4.u32 	{%r2703, %r2704, %r2705, %r2706}, [%rd249];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1020,%r1059,%r1027,%r1066}, {%r2651,%r2652}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1072,%r1111,%r1079,%r1118}, {%r2703,%r2704}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1098,%r1137,%r1105,%r1144}, {%r2651,%r2652}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1150,%r1189,%r1157,%r1196}, {%r2703,%r2704}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1034,%r1073,%r1041,%r1080}, {%r2653,%r2654}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1086,%r1125,%r1093,%r1132}, {%r2705,%r2706}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1112,%r1151,%r1119,%r1158}, {%r2653,%r2654}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1164,%r1203,%r1171,%r1210}, {%r2705,%r2706}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2655, %r2656, %r2657, %r2658}, [%rd205+4096];
+	ld.shared.v4.u32 	{%r2707, %r2708, %r2709, %r2710}, [%rd249+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1020,%r1059,%r1027,%r1066}, {%r2655,%r2656}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1072,%r1111,%r1079,%r1118}, {%r2707,%r2708}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1098,%r1137,%r1105,%r1144}, {%r2655,%r2656}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1150,%r1189,%r1157,%r1196}, {%r2707,%r2708}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1034,%r1073,%r1041,%r1080}, {%r2657,%r2658}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1086,%r1125,%r1093,%r1132}, {%r2709,%r2710}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1112,%r1151,%r1119,%r1158}, {%r2657,%r2658}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1164,%r1203,%r1171,%r1210}, {%r2709,%r2710}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2659, %r2660, %r2661, %r2662}, [%rd205+8192];
+	ld.shared.v4.u32 	{%r2711, %r2712, %r2713, %r2714}, [%rd249+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1020,%r1059,%r1027,%r1066}, {%r2659,%r2660}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1072,%r1111,%r1079,%r1118}, {%r2711,%r2712}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1098,%r1137,%r1105,%r1144}, {%r2659,%r2660}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1150,%r1189,%r1157,%r1196}, {%r2711,%r2712}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1034,%r1073,%r1041,%r1080}, {%r2661,%r2662}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1086,%r1125,%r1093,%r1132}, {%r2713,%r2714}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1112,%r1151,%r1119,%r1158}, {%r2661,%r2662}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1164,%r1203,%r1171,%r1210}, {%r2713,%r2714}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2663, %r2664, %r2665, %r2666}, [%rd205+12288];
+	ld.shared.v4.u32 	{%r2715, %r2716, %r2717, %r2718}, [%rd249+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1020,%r1059,%r1027,%r1066}, {%r2663,%r2664}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1072,%r1111,%r1079,%r1118}, {%r2715,%r2716}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1098,%r1137,%r1105,%r1144}, {%r2663,%r2664}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1150,%r1189,%r1157,%r1196}, {%r2715,%r2716}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1034,%r1073,%r1041,%r1080}, {%r2665,%r2666}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1086,%r1125,%r1093,%r1132}, {%r2717,%r2718}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1112,%r1151,%r1119,%r1158}, {%r2665,%r2666}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1164,%r1203,%r1171,%r1210}, {%r2717,%r2718}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	or.b32  	%r2667, %r2529, 64;
-	add.s32 	%r2668, %r2527, %r2667;
-	cvt.u64.u32 	%rd206, %r2668;
-	add.s64 	%rd207, %rd128, %rd206;
-	ld.shared.u32 	%r1260, [%rd207];
-	or.b32  	%r2669, %r2529, 68;
-	add.s32 	%r2670, %r2527, %r2669;
-	cvt.u64.u32 	%rd208, %r2670;
-	add.s64 	%rd209, %rd128, %rd208;
-	ld.shared.u32 	%r1264, [%rd209];
+	or.b32  	%r2719, %r2581, 64;
+	add.s32 	%r2720, %r2579, %r2719;
+	cvt.u64.u32 	%rd250, %r2720;
+	add.s64 	%rd251, %rd172, %rd250;
+	ld.shared.u32 	%r1312, [%rd251];
+	or.b32  	%r2721, %r2581, 68;
+	add.s32 	%r2722, %r2579, %r2721;
+	cvt.u64.u32 	%rd252, %r2722;
+	add.s64 	%rd253, %rd172, %rd252;
+	ld.shared.u32 	%r1316, [%rd253];
 	// begin inline asm
-	shf.r.wrap.b32 %r1258, %r1260, %r1260, %r505;
+	shf.r.wrap.b32 %r1310, %r1312, %r1312, %r557;
 	// end inline asm
-	and.b32  	%r2671, %r1258, 252645135;
+	and.b32  	%r2723, %r1310, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1262, %r1264, %r1264, %r505;
+	shf.r.wrap.b32 %r1314, %r1316, %r1316, %r557;
 	// end inline asm
-	and.b32  	%r2672, %r1262, 252645135;
-	add.s32 	%r2673, %r2527, 60;
-	cvt.u64.u32 	%rd210, %r2673;
-	add.s64 	%rd211, %rd128, %rd210;
-	ld.shared.u32 	%r1268, [%rd211];
+	and.b32  	%r2724, %r1314, 252645135;
+	add.s32 	%r2725, %r2579, 60;
+	cvt.u64.u32 	%rd254, %r2725;
+	add.s64 	%rd255, %rd172, %rd254;
+	ld.shared.u32 	%r1320, [%rd255];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1268; mov.b32 %r1266, {a, a}; mov.b32 %r1267, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1320; mov.b32 %r1318, {a, a}; mov.b32 %r1319, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1270, %r2671, %r2538, %r2537;
+	prmt.b32 	%r1322, %r2723, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r1269, %r1270, %r2417;
+	sub.rn.f16x2 %r1321, %r1322, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1272, %r1269, %r1266, %r1267;
+	fma.rn.f16x2 %r1324, %r1321, %r1318, %r1319;
 	// end inline asm
-	prmt.b32 	%r1277, %r2671, %r2538, %r2539;
+	prmt.b32 	%r1329, %r2723, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r1276, %r1277, %r2417;
+	sub.rn.f16x2 %r1328, %r1329, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1279, %r1276, %r1266, %r1267;
+	fma.rn.f16x2 %r1331, %r1328, %r1318, %r1319;
 	// end inline asm
-	prmt.b32 	%r1284, %r2672, %r2538, %r2537;
+	prmt.b32 	%r1336, %r2724, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r1283, %r1284, %r2417;
+	sub.rn.f16x2 %r1335, %r1336, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1286, %r1283, %r1266, %r1267;
+	fma.rn.f16x2 %r1338, %r1335, %r1318, %r1319;
 	// end inline asm
-	prmt.b32 	%r1291, %r2672, %r2538, %r2539;
+	prmt.b32 	%r1343, %r2724, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r1290, %r1291, %r2417;
+	sub.rn.f16x2 %r1342, %r1343, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1293, %r1290, %r1266, %r1267;
+	fma.rn.f16x2 %r1345, %r1342, %r1318, %r1319;
 	// end inline asm
-	add.s32 	%r2674, %r2541, %r2667;
-	cvt.u64.u32 	%rd212, %r2674;
-	add.s64 	%rd213, %rd128, %rd212;
-	ld.shared.u32 	%r1299, [%rd213];
-	add.s32 	%r2675, %r2541, %r2669;
-	cvt.u64.u32 	%rd214, %r2675;
-	add.s64 	%rd215, %rd128, %rd214;
-	ld.shared.u32 	%r1303, [%rd215];
+	add.s32 	%r2726, %r2593, %r2719;
+	cvt.u64.u32 	%rd256, %r2726;
+	add.s64 	%rd257, %rd172, %rd256;
+	ld.shared.u32 	%r1351, [%rd257];
+	add.s32 	%r2727, %r2593, %r2721;
+	cvt.u64.u32 	%rd258, %r2727;
+	add.s64 	%rd259, %rd172, %rd258;
+	ld.shared.u32 	%r1355, [%rd259];
 	// begin inline asm
-	shf.r.wrap.b32 %r1297, %r1299, %r1299, %r505;
+	shf.r.wrap.b32 %r1349, %r1351, %r1351, %r557;
 	// end inline asm
-	and.b32  	%r2676, %r1297, 252645135;
+	and.b32  	%r2728, %r1349, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1301, %r1303, %r1303, %r505;
+	shf.r.wrap.b32 %r1353, %r1355, %r1355, %r557;
 	// end inline asm
-	and.b32  	%r2677, %r1301, 252645135;
-	add.s32 	%r2678, %r2540, 1724;
-	cvt.u64.u32 	%rd216, %r2678;
-	add.s64 	%rd217, %rd128, %rd216;
-	ld.shared.u32 	%r1307, [%rd217];
+	and.b32  	%r2729, %r1353, 252645135;
+	add.s32 	%r2730, %r2592, 1724;
+	cvt.u64.u32 	%rd260, %r2730;
+	add.s64 	%rd261, %rd172, %rd260;
+	ld.shared.u32 	%r1359, [%rd261];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1307; mov.b32 %r1305, {a, a}; mov.b32 %r1306, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1359; mov.b32 %r1357, {a, a}; mov.b32 %r1358, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1309, %r2676, %r2538, %r2537;
+	prmt.b32 	%r1361, %r2728, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r1308, %r1309, %r2417;
+	sub.rn.f16x2 %r1360, %r1361, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1311, %r1308, %r1305, %r1306;
+	fma.rn.f16x2 %r1363, %r1360, %r1357, %r1358;
 	// end inline asm
-	prmt.b32 	%r1316, %r2676, %r2538, %r2539;
+	prmt.b32 	%r1368, %r2728, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r1315, %r1316, %r2417;
+	sub.rn.f16x2 %r1367, %r1368, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1318, %r1315, %r1305, %r1306;
+	fma.rn.f16x2 %r1370, %r1367, %r1357, %r1358;
 	// end inline asm
-	prmt.b32 	%r1323, %r2677, %r2538, %r2537;
+	prmt.b32 	%r1375, %r2729, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r1322, %r1323, %r2417;
+	sub.rn.f16x2 %r1374, %r1375, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1325, %r1322, %r1305, %r1306;
+	fma.rn.f16x2 %r1377, %r1374, %r1357, %r1358;
 	// end inline asm
-	prmt.b32 	%r1330, %r2677, %r2538, %r2539;
+	prmt.b32 	%r1382, %r2729, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r1329, %r1330, %r2417;
+	sub.rn.f16x2 %r1381, %r1382, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1332, %r1329, %r1305, %r1306;
+	fma.rn.f16x2 %r1384, %r1381, %r1357, %r1358;
 	// end inline asm
-	add.s32 	%r2679, %r2547, %r2667;
-	cvt.u64.u32 	%rd218, %r2679;
-	add.s64 	%rd219, %rd128, %rd218;
-	ld.shared.u32 	%r1338, [%rd219];
-	add.s32 	%r2680, %r2547, %r2669;
-	cvt.u64.u32 	%rd220, %r2680;
-	add.s64 	%rd221, %rd128, %rd220;
-	ld.shared.u32 	%r1342, [%rd221];
+	add.s32 	%r2731, %r2599, %r2719;
+	cvt.u64.u32 	%rd262, %r2731;
+	add.s64 	%rd263, %rd172, %rd262;
+	ld.shared.u32 	%r1390, [%rd263];
+	add.s32 	%r2732, %r2599, %r2721;
+	cvt.u64.u32 	%rd264, %r2732;
+	add.s64 	%rd265, %rd172, %rd264;
+	ld.shared.u32 	%r1394, [%rd265];
 	// begin inline asm
-	shf.r.wrap.b32 %r1336, %r1338, %r1338, %r505;
+	shf.r.wrap.b32 %r1388, %r1390, %r1390, %r557;
 	// end inline asm
-	and.b32  	%r2681, %r1336, 252645135;
+	and.b32  	%r2733, %r1388, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1340, %r1342, %r1342, %r505;
+	shf.r.wrap.b32 %r1392, %r1394, %r1394, %r557;
 	// end inline asm
-	and.b32  	%r2682, %r1340, 252645135;
-	add.s32 	%r2683, %r2547, 60;
-	cvt.u64.u32 	%rd222, %r2683;
-	add.s64 	%rd223, %rd128, %rd222;
-	ld.shared.u32 	%r1346, [%rd223];
+	and.b32  	%r2734, %r1392, 252645135;
+	add.s32 	%r2735, %r2599, 60;
+	cvt.u64.u32 	%rd266, %r2735;
+	add.s64 	%rd267, %rd172, %rd266;
+	ld.shared.u32 	%r1398, [%rd267];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1346; mov.b32 %r1344, {a, a}; mov.b32 %r1345, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1398; mov.b32 %r1396, {a, a}; mov.b32 %r1397, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1348, %r2681, %r2538, %r2537;
+	prmt.b32 	%r1400, %r2733, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r1347, %r1348, %r2417;
+	sub.rn.f16x2 %r1399, %r1400, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1350, %r1347, %r1344, %r1345;
+	fma.rn.f16x2 %r1402, %r1399, %r1396, %r1397;
 	// end inline asm
-	prmt.b32 	%r1355, %r2681, %r2538, %r2539;
+	prmt.b32 	%r1407, %r2733, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r1354, %r1355, %r2417;
+	sub.rn.f16x2 %r1406, %r1407, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1357, %r1354, %r1344, %r1345;
+	fma.rn.f16x2 %r1409, %r1406, %r1396, %r1397;
 	// end inline asm
-	prmt.b32 	%r1362, %r2682, %r2538, %r2537;
+	prmt.b32 	%r1414, %r2734, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r1361, %r1362, %r2417;
+	sub.rn.f16x2 %r1413, %r1414, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1364, %r1361, %r1344, %r1345;
+	fma.rn.f16x2 %r1416, %r1413, %r1396, %r1397;
 	// end inline asm
-	prmt.b32 	%r1369, %r2682, %r2538, %r2539;
+	prmt.b32 	%r1421, %r2734, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r1368, %r1369, %r2417;
+	sub.rn.f16x2 %r1420, %r1421, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1371, %r1368, %r1344, %r1345;
+	fma.rn.f16x2 %r1423, %r1420, %r1396, %r1397;
 	// end inline asm
-	add.s32 	%r2684, %r2553, %r2667;
-	cvt.u64.u32 	%rd224, %r2684;
-	add.s64 	%rd225, %rd128, %rd224;
-	ld.shared.u32 	%r1377, [%rd225];
-	add.s32 	%r2685, %r2553, %r2669;
-	cvt.u64.u32 	%rd226, %r2685;
-	add.s64 	%rd227, %rd128, %rd226;
-	ld.shared.u32 	%r1381, [%rd227];
+	add.s32 	%r2736, %r2605, %r2719;
+	cvt.u64.u32 	%rd268, %r2736;
+	add.s64 	%rd269, %rd172, %rd268;
+	ld.shared.u32 	%r1429, [%rd269];
+	add.s32 	%r2737, %r2605, %r2721;
+	cvt.u64.u32 	%rd270, %r2737;
+	add.s64 	%rd271, %rd172, %rd270;
+	ld.shared.u32 	%r1433, [%rd271];
 	// begin inline asm
-	shf.r.wrap.b32 %r1375, %r1377, %r1377, %r505;
+	shf.r.wrap.b32 %r1427, %r1429, %r1429, %r557;
 	// end inline asm
-	and.b32  	%r2686, %r1375, 252645135;
+	and.b32  	%r2738, %r1427, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1379, %r1381, %r1381, %r505;
+	shf.r.wrap.b32 %r1431, %r1433, %r1433, %r557;
 	// end inline asm
-	and.b32  	%r2687, %r1379, 252645135;
-	add.s32 	%r2688, %r2552, 1724;
-	cvt.u64.u32 	%rd228, %r2688;
-	add.s64 	%rd229, %rd128, %rd228;
-	ld.shared.u32 	%r1385, [%rd229];
+	and.b32  	%r2739, %r1431, 252645135;
+	add.s32 	%r2740, %r2604, 1724;
+	cvt.u64.u32 	%rd272, %r2740;
+	add.s64 	%rd273, %rd172, %rd272;
+	ld.shared.u32 	%r1437, [%rd273];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1385; mov.b32 %r1383, {a, a}; mov.b32 %r1384, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1437; mov.b32 %r1435, {a, a}; mov.b32 %r1436, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1387, %r2686, %r2538, %r2537;
+	prmt.b32 	%r1439, %r2738, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r1386, %r1387, %r2417;
+	sub.rn.f16x2 %r1438, %r1439, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1389, %r1386, %r1383, %r1384;
+	fma.rn.f16x2 %r1441, %r1438, %r1435, %r1436;
 	// end inline asm
-	prmt.b32 	%r1394, %r2686, %r2538, %r2539;
+	prmt.b32 	%r1446, %r2738, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r1393, %r1394, %r2417;
+	sub.rn.f16x2 %r1445, %r1446, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1396, %r1393, %r1383, %r1384;
+	fma.rn.f16x2 %r1448, %r1445, %r1435, %r1436;
 	// end inline asm
-	prmt.b32 	%r1401, %r2687, %r2538, %r2537;
+	prmt.b32 	%r1453, %r2739, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r1400, %r1401, %r2417;
+	sub.rn.f16x2 %r1452, %r1453, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1403, %r1400, %r1383, %r1384;
+	fma.rn.f16x2 %r1455, %r1452, %r1435, %r1436;
 	// end inline asm
-	prmt.b32 	%r1408, %r2687, %r2538, %r2539;
+	prmt.b32 	%r1460, %r2739, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r1407, %r1408, %r2417;
+	sub.rn.f16x2 %r1459, %r1460, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1410, %r1407, %r1383, %r1384;
+	fma.rn.f16x2 %r1462, %r1459, %r1435, %r1436;
 	// end inline asm
-	or.b32  	%r2689, %r2564, 12;
-	xor.b32  	%r2690, %r2689, %r2566;
-	shl.b32 	%r2691, %r2690, 4;
-	or.b32  	%r2692, %r2563, %r2691;
-	cvt.u64.u32 	%rd230, %r2692;
-	add.s64 	%rd231, %rd128, %rd230;
-	ld.shared.v4.u32 	{%r2693, %r2694, %r2695, %r2696}, [%rd231];
+	or.b32  	%r2741, %r2616, 12;
+	xor.b32  	%r2742, %r2741, %r2618;
+	shl.b32 	%r2743, %r2742, 4;
+	or.b32  	%r2744, %r2615, %r2743;
+	cvt.u64.u32 	%rd274, %r2744;
+	add.s64 	%rd275, %rd172, %rd274;
+	ld.shared.v4.u32 	{%r2745, %r2746, %r2747, %r2748}, [%rd275];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1272,%r1311,%r1279,%r1318}, {%r2693,%r2694}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1324,%r1363,%r1331,%r1370}, {%r2745,%r2746}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1350,%r1389,%r1357,%r1396}, {%r2693,%r2694}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1402,%r1441,%r1409,%r1448}, {%r2745,%r2746}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1286,%r1325,%r1293,%r1332}, {%r2695,%r2696}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1338,%r1377,%r1345,%r1384}, {%r2747,%r2748}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1364,%r1403,%r1371,%r1410}, {%r2695,%r2696}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1416,%r1455,%r1423,%r1462}, {%r2747,%r2748}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2697, %r2698, %r2699, %r2700}, [%rd231+4096];
+	ld.shared.v4.u32 	{%r2749, %r2750, %r2751, %r2752}, [%rd275+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1272,%r1311,%r1279,%r1318}, {%r2697,%r2698}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1324,%r1363,%r1331,%r1370}, {%r2749,%r2750}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1350,%r1389,%r1357,%r1396}, {%r2697,%r2698}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1402,%r1441,%r1409,%r1448}, {%r2749,%r2750}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1286,%r1325,%r1293,%r1332}, {%r2699,%r2700}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1338,%r1377,%r1345,%r1384}, {%r2751,%r2752}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1364,%r1403,%r1371,%r1410}, {%r2699,%r2700}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1416,%r1455,%r1423,%r1462}, {%r2751,%r2752}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2701, %r2702, %r2703, %r2704}, [%rd231+8192];
+	ld.shared.v4.u32 	{%r2753, %r2754, %r2755, %r2756}, [%rd275+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1272,%r1311,%r1279,%r1318}, {%r2701,%r2702}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1324,%r1363,%r1331,%r1370}, {%r2753,%r2754}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1350,%r1389,%r1357,%r1396}, {%r2701,%r2702}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1402,%r1441,%r1409,%r1448}, {%r2753,%r2754}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1286,%r1325,%r1293,%r1332}, {%r2703,%r2704}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1338,%r1377,%r1345,%r1384}, {%r2755,%r2756}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1364,%r1403,%r1371,%r1410}, {%r2703,%r2704}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1416,%r1455,%r1423,%r1462}, {%r2755,%r2756}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2705, %r2706, %r2707, %r2708}, [%rd231+12288];
+	ld.shared.v4.u32 	{%r2757, %r2758, %r2759, %r2760}, [%rd275+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1272,%r1311,%r1279,%r1318}, {%r2705,%r2706}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1324,%r1363,%r1331,%r1370}, {%r2757,%r2758}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1350,%r1389,%r1357,%r1396}, {%r2705,%r2706}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1402,%r1441,%r1409,%r1448}, {%r2757,%r2758}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1286,%r1325,%r1293,%r1332}, {%r2707,%r2708}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1338,%r1377,%r1345,%r1384}, {%r2759,%r2760}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1364,%r1403,%r1371,%r1410}, {%r2707,%r2708}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1416,%r1455,%r1423,%r1462}, {%r2759,%r2760}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	or.b32  	%r2709, %r2529, 84;
-	add.s32 	%r2710, %r2527, %r2709;
-	cvt.u64.u32 	%rd232, %r2710;
-	add.s64 	%rd233, %rd128, %rd232;
-	ld.shared.u32 	%r1512, [%rd233];
-	add.s32 	%r2711, %r2529, 88;
-	add.s32 	%r2712, %r2527, %r2711;
-	cvt.u64.u32 	%rd234, %r2712;
-	add.s64 	%rd235, %rd128, %rd234;
-	ld.shared.u32 	%r1516, [%rd235];
+	or.b32  	%r2761, %r2581, 84;
+	add.s32 	%r2762, %r2579, %r2761;
+	cvt.u64.u32 	%rd276, %r2762;
+	add.s64 	%rd277, %rd172, %rd276;
+	ld.shared.u32 	%r1564, [%rd277];
+	add.s32 	%r2763, %r2581, 88;
+	add.s32 	%r2764, %r2579, %r2763;
+	cvt.u64.u32 	%rd278, %r2764;
+	add.s64 	%rd279, %rd172, %rd278;
+	ld.shared.u32 	%r1568, [%rd279];
 	// begin inline asm
-	shf.r.wrap.b32 %r1510, %r1512, %r1512, %r505;
+	shf.r.wrap.b32 %r1562, %r1564, %r1564, %r557;
 	// end inline asm
-	and.b32  	%r2713, %r1510, 252645135;
+	and.b32  	%r2765, %r1562, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1514, %r1516, %r1516, %r505;
+	shf.r.wrap.b32 %r1566, %r1568, %r1568, %r557;
 	// end inline asm
-	and.b32  	%r2714, %r1514, 252645135;
-	add.s32 	%r2715, %r2527, 80;
-	cvt.u64.u32 	%rd236, %r2715;
-	add.s64 	%rd237, %rd128, %rd236;
-	ld.shared.u32 	%r1520, [%rd237];
+	and.b32  	%r2766, %r1566, 252645135;
+	add.s32 	%r2767, %r2579, 80;
+	cvt.u64.u32 	%rd280, %r2767;
+	add.s64 	%rd281, %rd172, %rd280;
+	ld.shared.u32 	%r1572, [%rd281];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1520; mov.b32 %r1518, {a, a}; mov.b32 %r1519, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1572; mov.b32 %r1570, {a, a}; mov.b32 %r1571, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1522, %r2713, %r2538, %r2537;
+	prmt.b32 	%r1574, %r2765, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r1521, %r1522, %r2417;
+	sub.rn.f16x2 %r1573, %r1574, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1524, %r1521, %r1518, %r1519;
+	fma.rn.f16x2 %r1576, %r1573, %r1570, %r1571;
 	// end inline asm
-	prmt.b32 	%r1529, %r2713, %r2538, %r2539;
+	prmt.b32 	%r1581, %r2765, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r1528, %r1529, %r2417;
+	sub.rn.f16x2 %r1580, %r1581, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1531, %r1528, %r1518, %r1519;
+	fma.rn.f16x2 %r1583, %r1580, %r1570, %r1571;
 	// end inline asm
-	prmt.b32 	%r1536, %r2714, %r2538, %r2537;
+	prmt.b32 	%r1588, %r2766, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r1535, %r1536, %r2417;
+	sub.rn.f16x2 %r1587, %r1588, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1538, %r1535, %r1518, %r1519;
+	fma.rn.f16x2 %r1590, %r1587, %r1570, %r1571;
 	// end inline asm
-	prmt.b32 	%r1543, %r2714, %r2538, %r2539;
+	prmt.b32 	%r1595, %r2766, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r1542, %r1543, %r2417;
+	sub.rn.f16x2 %r1594, %r1595, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1545, %r1542, %r1518, %r1519;
+	fma.rn.f16x2 %r1597, %r1594, %r1570, %r1571;
 	// end inline asm
-	add.s32 	%r2716, %r2541, %r2709;
-	cvt.u64.u32 	%rd238, %r2716;
-	add.s64 	%rd239, %rd128, %rd238;
-	ld.shared.u32 	%r1551, [%rd239];
-	add.s32 	%r2717, %r2541, %r2711;
-	cvt.u64.u32 	%rd240, %r2717;
-	add.s64 	%rd241, %rd128, %rd240;
-	ld.shared.u32 	%r1555, [%rd241];
+	add.s32 	%r2768, %r2593, %r2761;
+	cvt.u64.u32 	%rd282, %r2768;
+	add.s64 	%rd283, %rd172, %rd282;
+	ld.shared.u32 	%r1603, [%rd283];
+	add.s32 	%r2769, %r2593, %r2763;
+	cvt.u64.u32 	%rd284, %r2769;
+	add.s64 	%rd285, %rd172, %rd284;
+	ld.shared.u32 	%r1607, [%rd285];
 	// begin inline asm
-	shf.r.wrap.b32 %r1549, %r1551, %r1551, %r505;
+	shf.r.wrap.b32 %r1601, %r1603, %r1603, %r557;
 	// end inline asm
-	and.b32  	%r2718, %r1549, 252645135;
+	and.b32  	%r2770, %r1601, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1553, %r1555, %r1555, %r505;
+	shf.r.wrap.b32 %r1605, %r1607, %r1607, %r557;
 	// end inline asm
-	and.b32  	%r2719, %r1553, 252645135;
-	add.s32 	%r2720, %r2540, 1744;
-	cvt.u64.u32 	%rd242, %r2720;
-	add.s64 	%rd243, %rd128, %rd242;
-	ld.shared.u32 	%r1559, [%rd243];
+	and.b32  	%r2771, %r1605, 252645135;
+	add.s32 	%r2772, %r2592, 1744;
+	cvt.u64.u32 	%rd286, %r2772;
+	add.s64 	%rd287, %rd172, %rd286;
+	ld.shared.u32 	%r1611, [%rd287];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1559; mov.b32 %r1557, {a, a}; mov.b32 %r1558, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1611; mov.b32 %r1609, {a, a}; mov.b32 %r1610, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1561, %r2718, %r2538, %r2537;
+	prmt.b32 	%r1613, %r2770, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r1560, %r1561, %r2417;
+	sub.rn.f16x2 %r1612, %r1613, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1563, %r1560, %r1557, %r1558;
+	fma.rn.f16x2 %r1615, %r1612, %r1609, %r1610;
 	// end inline asm
-	prmt.b32 	%r1568, %r2718, %r2538, %r2539;
+	prmt.b32 	%r1620, %r2770, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r1567, %r1568, %r2417;
+	sub.rn.f16x2 %r1619, %r1620, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1570, %r1567, %r1557, %r1558;
+	fma.rn.f16x2 %r1622, %r1619, %r1609, %r1610;
 	// end inline asm
-	prmt.b32 	%r1575, %r2719, %r2538, %r2537;
+	prmt.b32 	%r1627, %r2771, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r1574, %r1575, %r2417;
+	sub.rn.f16x2 %r1626, %r1627, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1577, %r1574, %r1557, %r1558;
+	fma.rn.f16x2 %r1629, %r1626, %r1609, %r1610;
 	// end inline asm
-	prmt.b32 	%r1582, %r2719, %r2538, %r2539;
+	prmt.b32 	%r1634, %r2771, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r1581, %r1582, %r2417;
+	sub.rn.f16x2 %r1633, %r1634, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1584, %r1581, %r1557, %r1558;
+	fma.rn.f16x2 %r1636, %r1633, %r1609, %r1610;
 	// end inline asm
-	add.s32 	%r2721, %r2547, %r2709;
-	cvt.u64.u32 	%rd244, %r2721;
-	add.s64 	%rd245, %rd128, %rd244;
-	ld.shared.u32 	%r1590, [%rd245];
-	add.s32 	%r2722, %r2547, %r2711;
-	cvt.u64.u32 	%rd246, %r2722;
-	add.s64 	%rd247, %rd128, %rd246;
-	ld.shared.u32 	%r1594, [%rd247];
+	add.s32 	%r2773, %r2599, %r2761;
+	cvt.u64.u32 	%rd288, %r2773;
+	add.s64 	%rd289, %rd172, %rd288;
+	ld.shared.u32 	%r1642, [%rd289];
+	add.s32 	%r2774, %r2599, %r2763;
+	cvt.u64.u32 	%rd290, %r2774;
+	add.s64 	%rd291, %rd172, %rd290;
+	ld.shared.u32 	%r1646, [%rd291];
 	// begin inline asm
-	shf.r.wrap.b32 %r1588, %r1590, %r1590, %r505;
+	shf.r.wrap.b32 %r1640, %r1642, %r1642, %r557;
 	// end inline asm
-	and.b32  	%r2723, %r1588, 252645135;
+	and.b32  	%r2775, %r1640, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1592, %r1594, %r1594, %r505;
+	shf.r.wrap.b32 %r1644, %r1646, %r1646, %r557;
 	// end inline asm
-	and.b32  	%r2724, %r1592, 252645135;
-	add.s32 	%r2725, %r2547, 80;
-	cvt.u64.u32 	%rd248, %r2725;
-	add.s64 	%rd249, %rd128, %rd248;
-	ld.shared.u32 	%r1598, [%rd249];
+	and.b32  	%r2776, %r1644, 252645135;
+	add.s32 	%r2777, %r2599, 80;
+	cvt.u64.u32 	%rd292, %r2777;
+	add.s64 	%rd293, %rd172, %rd292;
+	ld.shared.u32 	%r1650, [%rd293];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1598; mov.b32 %r1596, {a, a}; mov.b32 %r1597, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1650; mov.b32 %r1648, {a, a}; mov.b32 %r1649, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1600, %r2723, %r2538, %r2537;
+	prmt.b32 	%r1652, %r2775, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r1599, %r1600, %r2417;
+	sub.rn.f16x2 %r1651, %r1652, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1602, %r1599, %r1596, %r1597;
+	fma.rn.f16x2 %r1654, %r1651, %r1648, %r1649;
 	// end inline asm
-	prmt.b32 	%r1607, %r2723, %r2538, %r2539;
+	prmt.b32 	%r1659, %r2775, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r1606, %r1607, %r2417;
+	sub.rn.f16x2 %r1658, %r1659, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1609, %r1606, %r1596, %r1597;
+	fma.rn.f16x2 %r1661, %r1658, %r1648, %r1649;
 	// end inline asm
-	prmt.b32 	%r1614, %r2724, %r2538, %r2537;
+	prmt.b32 	%r1666, %r2776, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r1613, %r1614, %r2417;
+	sub.rn.f16x2 %r1665, %r1666, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1616, %r1613, %r1596, %r1597;
+	fma.rn.f16x2 %r1668, %r1665, %r1648, %r1649;
 	// end inline asm
-	prmt.b32 	%r1621, %r2724, %r2538, %r2539;
+	prmt.b32 	%r1673, %r2776, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r1620, %r1621, %r2417;
+	sub.rn.f16x2 %r1672, %r1673, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1623, %r1620, %r1596, %r1597;
+	fma.rn.f16x2 %r1675, %r1672, %r1648, %r1649;
 	// end inline asm
-	add.s32 	%r2726, %r2553, %r2709;
-	cvt.u64.u32 	%rd250, %r2726;
-	add.s64 	%rd251, %rd128, %rd250;
-	ld.shared.u32 	%r1629, [%rd251];
-	add.s32 	%r2727, %r2553, %r2711;
-	cvt.u64.u32 	%rd252, %r2727;
-	add.s64 	%rd253, %rd128, %rd252;
-	ld.shared.u32 	%r1633, [%rd253];
+	add.s32 	%r2778, %r2605, %r2761;
+	cvt.u64.u32 	%rd294, %r2778;
+	add.s64 	%rd295, %rd172, %rd294;
+	ld.shared.u32 	%r1681, [%rd295];
+	add.s32 	%r2779, %r2605, %r2763;
+	cvt.u64.u32 	%rd296, %r2779;
+	add.s64 	%rd297, %rd172, %rd296;
+	ld.shared.u32 	%r1685, [%rd297];
 	// begin inline asm
-	shf.r.wrap.b32 %r1627, %r1629, %r1629, %r505;
+	shf.r.wrap.b32 %r1679, %r1681, %r1681, %r557;
 	// end inline asm
-	and.b32  	%r2728, %r1627, 252645135;
+	and.b32  	%r2780, %r1679, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1631, %r1633, %r1633, %r505;
+	shf.r.wrap.b32 %r1683, %r1685, %r1685, %r557;
 	// end inline asm
-	and.b32  	%r2729, %r1631, 252645135;
-	add.s32 	%r2730, %r2552, 1744;
-	cvt.u64.u32 	%rd254, %r2730;
-	add.s64 	%rd255, %rd128, %rd254;
-	ld.shared.u32 	%r1637, [%rd255];
+	and.b32  	%r2781, %r1683, 252645135;
+	add.s32 	%r2782, %r2604, 1744;
+	cvt.u64.u32 	%rd298, %r2782;
+	add.s64 	%rd299, %rd172, %rd298;
+	ld.shared.u32 	%r1689, [%rd299];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1637; mov.b32 %r1635, {a, a}; mov.b32 %r1636, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1689; mov.b32 %r1687, {a, a}; mov.b32 %r1688, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1639, %r2728, %r2538, %r2537;
+	prmt.b32 	%r1691, %r2780, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r1638, %r1639, %r2417;
+	sub.rn.f16x2 %r1690, %r1691, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1641, %r1638, %r1635, %r1636;
+	fma.rn.f16x2 %r1693, %r1690, %r1687, %r1688;
 	// end inline asm
-	prmt.b32 	%r1646, %r2728, %r2538, %r2539;
+	prmt.b32 	%r1698, %r2780, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r1645, %r1646, %r2417;
+	sub.rn.f16x2 %r1697, %r1698, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1648, %r1645, %r1635, %r1636;
+	fma.rn.f16x2 %r1700, %r1697, %r1687, %r1688;
 	// end inline asm
-	prmt.b32 	%r1653, %r2729, %r2538, %r2537;
+	prmt.b32 	%r1705, %r2781, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r1652, %r1653, %r2417;
+	sub.rn.f16x2 %r1704, %r1705, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1655, %r1652, %r1635, %r1636;
+	fma.rn.f16x2 %r1707, %r1704, %r1687, %r1688;
 	// end inline asm
-	prmt.b32 	%r1660, %r2729, %r2538, %r2539;
+	prmt.b32 	%r1712, %r2781, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r1659, %r1660, %r2417;
+	sub.rn.f16x2 %r1711, %r1712, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1662, %r1659, %r1635, %r1636;
+	fma.rn.f16x2 %r1714, %r1711, %r1687, %r1688;
 	// end inline asm
-	or.b32  	%r2731, %r2569, 256;
-	cvt.u64.u32 	%rd256, %r2731;
-	add.s64 	%rd257, %rd128, %rd256;
-	ld.shared.v4.u32 	{%r2732, %r2733, %r2734, %r2735}, [%rd257];
+	or.b32  	%r2783, %r2621, 256;
+	cvt.u64.u32 	%rd300, %r2783;
+	add.s64 	%rd301, %rd172, %rd300;
+	ld.shared.v4.u32 	{%r2784, %r2785, %r2786, %r2787}, [%rd301];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1524,%r1563,%r1531,%r1570}, {%r2732,%r2733}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1576,%r1615,%r1583,%r1622}, {%r2784,%r2785}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1602,%r1641,%r1609,%r1648}, {%r2732,%r2733}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1654,%r1693,%r1661,%r1700}, {%r2784,%r2785}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1538,%r1577,%r1545,%r1584}, {%r2734,%r2735}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1590,%r1629,%r1597,%r1636}, {%r2786,%r2787}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1616,%r1655,%r1623,%r1662}, {%r2734,%r2735}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1668,%r1707,%r1675,%r1714}, {%r2786,%r2787}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2736, %r2737, %r2738, %r2739}, [%rd257+4096];
+	ld.shared.v4.u32 	{%r2788, %r2789, %r2790, %r2791}, [%rd301+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1524,%r1563,%r1531,%r1570}, {%r2736,%r2737}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1576,%r1615,%r1583,%r1622}, {%r2788,%r2789}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1602,%r1641,%r1609,%r1648}, {%r2736,%r2737}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1654,%r1693,%r1661,%r1700}, {%r2788,%r2789}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1538,%r1577,%r1545,%r1584}, {%r2738,%r2739}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1590,%r1629,%r1597,%r1636}, {%r2790,%r2791}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1616,%r1655,%r1623,%r1662}, {%r2738,%r2739}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1668,%r1707,%r1675,%r1714}, {%r2790,%r2791}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2740, %r2741, %r2742, %r2743}, [%rd257+8192];
+	ld.shared.v4.u32 	{%r2792, %r2793, %r2794, %r2795}, [%rd301+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1524,%r1563,%r1531,%r1570}, {%r2740,%r2741}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1576,%r1615,%r1583,%r1622}, {%r2792,%r2793}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1602,%r1641,%r1609,%r1648}, {%r2740,%r2741}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1654,%r1693,%r1661,%r1700}, {%r2792,%r2793}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1538,%r1577,%r1545,%r1584}, {%r2742,%r2743}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1590,%r1629,%r1597,%r1636}, {%r2794,%r2795}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1616,%r1655,%r1623,%r1662}, {%r2742,%r2743}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1668,%r1707,%r1675,%r1714}, {%r2794,%r2795}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2744, %r2745, %r2746, %r2747}, [%rd257+12288];
+	ld.shared.v4.u32 	{%r2796, %r2797, %r2798, %r2799}, [%rd301+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1524,%r1563,%r1531,%r1570}, {%r2744,%r2745}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1576,%r1615,%r1583,%r1622}, {%r2796,%r2797}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1602,%r1641,%r1609,%r1648}, {%r2744,%r2745}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1654,%r1693,%r1661,%r1700}, {%r2796,%r2797}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1538,%r1577,%r1545,%r1584}, {%r2746,%r2747}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1590,%r1629,%r1597,%r1636}, {%r2798,%r2799}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1616,%r1655,%r1623,%r1662}, {%r2746,%r2747}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1668,%r1707,%r1675,%r1714}, {%r2798,%r2799}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	add.s32 	%r2748, %r2529, 104;
-	add.s32 	%r2749, %r2527, %r2748;
-	cvt.u64.u32 	%rd258, %r2749;
-	add.s64 	%rd259, %rd128, %rd258;
-	ld.shared.u32 	%r1764, [%rd259];
-	add.s32 	%r2750, %r2529, 108;
-	add.s32 	%r2751, %r2527, %r2750;
-	cvt.u64.u32 	%rd260, %r2751;
-	add.s64 	%rd261, %rd128, %rd260;
-	ld.shared.u32 	%r1768, [%rd261];
+	add.s32 	%r2800, %r2581, 104;
+	add.s32 	%r2801, %r2579, %r2800;
+	cvt.u64.u32 	%rd302, %r2801;
+	add.s64 	%rd303, %rd172, %rd302;
+	ld.shared.u32 	%r1816, [%rd303];
+	add.s32 	%r2802, %r2581, 108;
+	add.s32 	%r2803, %r2579, %r2802;
+	cvt.u64.u32 	%rd304, %r2803;
+	add.s64 	%rd305, %rd172, %rd304;
+	ld.shared.u32 	%r1820, [%rd305];
 	// begin inline asm
-	shf.r.wrap.b32 %r1762, %r1764, %r1764, %r505;
+	shf.r.wrap.b32 %r1814, %r1816, %r1816, %r557;
 	// end inline asm
-	and.b32  	%r2752, %r1762, 252645135;
+	and.b32  	%r2804, %r1814, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1766, %r1768, %r1768, %r505;
+	shf.r.wrap.b32 %r1818, %r1820, %r1820, %r557;
 	// end inline asm
-	and.b32  	%r2753, %r1766, 252645135;
-	add.s32 	%r2754, %r2527, 100;
-	cvt.u64.u32 	%rd262, %r2754;
-	add.s64 	%rd263, %rd128, %rd262;
-	ld.shared.u32 	%r1772, [%rd263];
+	and.b32  	%r2805, %r1818, 252645135;
+	add.s32 	%r2806, %r2579, 100;
+	cvt.u64.u32 	%rd306, %r2806;
+	add.s64 	%rd307, %rd172, %rd306;
+	ld.shared.u32 	%r1824, [%rd307];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1772; mov.b32 %r1770, {a, a}; mov.b32 %r1771, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1824; mov.b32 %r1822, {a, a}; mov.b32 %r1823, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1774, %r2752, %r2538, %r2537;
+	prmt.b32 	%r1826, %r2804, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r1773, %r1774, %r2417;
+	sub.rn.f16x2 %r1825, %r1826, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1776, %r1773, %r1770, %r1771;
+	fma.rn.f16x2 %r1828, %r1825, %r1822, %r1823;
 	// end inline asm
-	prmt.b32 	%r1781, %r2752, %r2538, %r2539;
+	prmt.b32 	%r1833, %r2804, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r1780, %r1781, %r2417;
+	sub.rn.f16x2 %r1832, %r1833, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1783, %r1780, %r1770, %r1771;
+	fma.rn.f16x2 %r1835, %r1832, %r1822, %r1823;
 	// end inline asm
-	prmt.b32 	%r1788, %r2753, %r2538, %r2537;
+	prmt.b32 	%r1840, %r2805, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r1787, %r1788, %r2417;
+	sub.rn.f16x2 %r1839, %r1840, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1790, %r1787, %r1770, %r1771;
+	fma.rn.f16x2 %r1842, %r1839, %r1822, %r1823;
 	// end inline asm
-	prmt.b32 	%r1795, %r2753, %r2538, %r2539;
+	prmt.b32 	%r1847, %r2805, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r1794, %r1795, %r2417;
+	sub.rn.f16x2 %r1846, %r1847, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1797, %r1794, %r1770, %r1771;
+	fma.rn.f16x2 %r1849, %r1846, %r1822, %r1823;
 	// end inline asm
-	add.s32 	%r2755, %r2541, %r2748;
-	cvt.u64.u32 	%rd264, %r2755;
-	add.s64 	%rd265, %rd128, %rd264;
-	ld.shared.u32 	%r1803, [%rd265];
-	add.s32 	%r2756, %r2541, %r2750;
-	cvt.u64.u32 	%rd266, %r2756;
-	add.s64 	%rd267, %rd128, %rd266;
-	ld.shared.u32 	%r1807, [%rd267];
+	add.s32 	%r2807, %r2593, %r2800;
+	cvt.u64.u32 	%rd308, %r2807;
+	add.s64 	%rd309, %rd172, %rd308;
+	ld.shared.u32 	%r1855, [%rd309];
+	add.s32 	%r2808, %r2593, %r2802;
+	cvt.u64.u32 	%rd310, %r2808;
+	add.s64 	%rd311, %rd172, %rd310;
+	ld.shared.u32 	%r1859, [%rd311];
 	// begin inline asm
-	shf.r.wrap.b32 %r1801, %r1803, %r1803, %r505;
+	shf.r.wrap.b32 %r1853, %r1855, %r1855, %r557;
 	// end inline asm
-	and.b32  	%r2757, %r1801, 252645135;
+	and.b32  	%r2809, %r1853, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1805, %r1807, %r1807, %r505;
+	shf.r.wrap.b32 %r1857, %r1859, %r1859, %r557;
 	// end inline asm
-	and.b32  	%r2758, %r1805, 252645135;
-	add.s32 	%r2759, %r2540, 1764;
-	cvt.u64.u32 	%rd268, %r2759;
-	add.s64 	%rd269, %rd128, %rd268;
-	ld.shared.u32 	%r1811, [%rd269];
+	and.b32  	%r2810, %r1857, 252645135;
+	add.s32 	%r2811, %r2592, 1764;
+	cvt.u64.u32 	%rd312, %r2811;
+	add.s64 	%rd313, %rd172, %rd312;
+	ld.shared.u32 	%r1863, [%rd313];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1811; mov.b32 %r1809, {a, a}; mov.b32 %r1810, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1863; mov.b32 %r1861, {a, a}; mov.b32 %r1862, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1813, %r2757, %r2538, %r2537;
+	prmt.b32 	%r1865, %r2809, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r1812, %r1813, %r2417;
+	sub.rn.f16x2 %r1864, %r1865, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1815, %r1812, %r1809, %r1810;
+	fma.rn.f16x2 %r1867, %r1864, %r1861, %r1862;
 	// end inline asm
-	prmt.b32 	%r1820, %r2757, %r2538, %r2539;
+	prmt.b32 	%r1872, %r2809, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r1819, %r1820, %r2417;
+	sub.rn.f16x2 %r1871, %r1872, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1822, %r1819, %r1809, %r1810;
+	fma.rn.f16x2 %r1874, %r1871, %r1861, %r1862;
 	// end inline asm
-	prmt.b32 	%r1827, %r2758, %r2538, %r2537;
+	prmt.b32 	%r1879, %r2810, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r1826, %r1827, %r2417;
+	sub.rn.f16x2 %r1878, %r1879, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1829, %r1826, %r1809, %r1810;
+	fma.rn.f16x2 %r1881, %r1878, %r1861, %r1862;
 	// end inline asm
-	prmt.b32 	%r1834, %r2758, %r2538, %r2539;
+	prmt.b32 	%r1886, %r2810, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r1833, %r1834, %r2417;
+	sub.rn.f16x2 %r1885, %r1886, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1836, %r1833, %r1809, %r1810;
+	fma.rn.f16x2 %r1888, %r1885, %r1861, %r1862;
 	// end inline asm
-	add.s32 	%r2760, %r2547, %r2748;
-	cvt.u64.u32 	%rd270, %r2760;
-	add.s64 	%rd271, %rd128, %rd270;
-	ld.shared.u32 	%r1842, [%rd271];
-	add.s32 	%r2761, %r2547, %r2750;
-	cvt.u64.u32 	%rd272, %r2761;
-	add.s64 	%rd273, %rd128, %rd272;
-	ld.shared.u32 	%r1846, [%rd273];
+	add.s32 	%r2812, %r2599, %r2800;
+	cvt.u64.u32 	%rd314, %r2812;
+	add.s64 	%rd315, %rd172, %rd314;
+	ld.shared.u32 	%r1894, [%rd315];
+	add.s32 	%r2813, %r2599, %r2802;
+	cvt.u64.u32 	%rd316, %r2813;
+	add.s64 	%rd317, %rd172, %rd316;
+	ld.shared.u32 	%r1898, [%rd317];
 	// begin inline asm
-	shf.r.wrap.b32 %r1840, %r1842, %r1842, %r505;
+	shf.r.wrap.b32 %r1892, %r1894, %r1894, %r557;
 	// end inline asm
-	and.b32  	%r2762, %r1840, 252645135;
+	and.b32  	%r2814, %r1892, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1844, %r1846, %r1846, %r505;
+	shf.r.wrap.b32 %r1896, %r1898, %r1898, %r557;
 	// end inline asm
-	and.b32  	%r2763, %r1844, 252645135;
-	add.s32 	%r2764, %r2547, 100;
-	cvt.u64.u32 	%rd274, %r2764;
-	add.s64 	%rd275, %rd128, %rd274;
-	ld.shared.u32 	%r1850, [%rd275];
+	and.b32  	%r2815, %r1896, 252645135;
+	add.s32 	%r2816, %r2599, 100;
+	cvt.u64.u32 	%rd318, %r2816;
+	add.s64 	%rd319, %rd172, %rd318;
+	ld.shared.u32 	%r1902, [%rd319];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1850; mov.b32 %r1848, {a, a}; mov.b32 %r1849, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1902; mov.b32 %r1900, {a, a}; mov.b32 %r1901, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1852, %r2762, %r2538, %r2537;
+	prmt.b32 	%r1904, %r2814, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r1851, %r1852, %r2417;
+	sub.rn.f16x2 %r1903, %r1904, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1854, %r1851, %r1848, %r1849;
+	fma.rn.f16x2 %r1906, %r1903, %r1900, %r1901;
 	// end inline asm
-	prmt.b32 	%r1859, %r2762, %r2538, %r2539;
+	prmt.b32 	%r1911, %r2814, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r1858, %r1859, %r2417;
+	sub.rn.f16x2 %r1910, %r1911, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1861, %r1858, %r1848, %r1849;
+	fma.rn.f16x2 %r1913, %r1910, %r1900, %r1901;
 	// end inline asm
-	prmt.b32 	%r1866, %r2763, %r2538, %r2537;
+	prmt.b32 	%r1918, %r2815, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r1865, %r1866, %r2417;
+	sub.rn.f16x2 %r1917, %r1918, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1868, %r1865, %r1848, %r1849;
+	fma.rn.f16x2 %r1920, %r1917, %r1900, %r1901;
 	// end inline asm
-	prmt.b32 	%r1873, %r2763, %r2538, %r2539;
+	prmt.b32 	%r1925, %r2815, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r1872, %r1873, %r2417;
+	sub.rn.f16x2 %r1924, %r1925, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1875, %r1872, %r1848, %r1849;
+	fma.rn.f16x2 %r1927, %r1924, %r1900, %r1901;
 	// end inline asm
-	add.s32 	%r2765, %r2553, %r2748;
-	cvt.u64.u32 	%rd276, %r2765;
-	add.s64 	%rd277, %rd128, %rd276;
-	ld.shared.u32 	%r1881, [%rd277];
-	add.s32 	%r2766, %r2553, %r2750;
-	cvt.u64.u32 	%rd278, %r2766;
-	add.s64 	%rd279, %rd128, %rd278;
-	ld.shared.u32 	%r1885, [%rd279];
+	add.s32 	%r2817, %r2605, %r2800;
+	cvt.u64.u32 	%rd320, %r2817;
+	add.s64 	%rd321, %rd172, %rd320;
+	ld.shared.u32 	%r1933, [%rd321];
+	add.s32 	%r2818, %r2605, %r2802;
+	cvt.u64.u32 	%rd322, %r2818;
+	add.s64 	%rd323, %rd172, %rd322;
+	ld.shared.u32 	%r1937, [%rd323];
 	// begin inline asm
-	shf.r.wrap.b32 %r1879, %r1881, %r1881, %r505;
+	shf.r.wrap.b32 %r1931, %r1933, %r1933, %r557;
 	// end inline asm
-	and.b32  	%r2767, %r1879, 252645135;
+	and.b32  	%r2819, %r1931, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1883, %r1885, %r1885, %r505;
+	shf.r.wrap.b32 %r1935, %r1937, %r1937, %r557;
 	// end inline asm
-	and.b32  	%r2768, %r1883, 252645135;
-	add.s32 	%r2769, %r2552, 1764;
-	cvt.u64.u32 	%rd280, %r2769;
-	add.s64 	%rd281, %rd128, %rd280;
-	ld.shared.u32 	%r1889, [%rd281];
+	and.b32  	%r2820, %r1935, 252645135;
+	add.s32 	%r2821, %r2604, 1764;
+	cvt.u64.u32 	%rd324, %r2821;
+	add.s64 	%rd325, %rd172, %rd324;
+	ld.shared.u32 	%r1941, [%rd325];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1889; mov.b32 %r1887, {a, a}; mov.b32 %r1888, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1941; mov.b32 %r1939, {a, a}; mov.b32 %r1940, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1891, %r2767, %r2538, %r2537;
+	prmt.b32 	%r1943, %r2819, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r1890, %r1891, %r2417;
+	sub.rn.f16x2 %r1942, %r1943, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1893, %r1890, %r1887, %r1888;
+	fma.rn.f16x2 %r1945, %r1942, %r1939, %r1940;
 	// end inline asm
-	prmt.b32 	%r1898, %r2767, %r2538, %r2539;
+	prmt.b32 	%r1950, %r2819, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r1897, %r1898, %r2417;
+	sub.rn.f16x2 %r1949, %r1950, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1900, %r1897, %r1887, %r1888;
+	fma.rn.f16x2 %r1952, %r1949, %r1939, %r1940;
 	// end inline asm
-	prmt.b32 	%r1905, %r2768, %r2538, %r2537;
+	prmt.b32 	%r1957, %r2820, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r1904, %r1905, %r2417;
+	sub.rn.f16x2 %r1956, %r1957, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1907, %r1904, %r1887, %r1888;
+	fma.rn.f16x2 %r1959, %r1956, %r1939, %r1940;
 	// end inline asm
-	prmt.b32 	%r1912, %r2768, %r2538, %r2539;
+	prmt.b32 	%r1964, %r2820, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r1911, %r1912, %r2417;
+	sub.rn.f16x2 %r1963, %r1964, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1914, %r1911, %r1887, %r1888;
+	fma.rn.f16x2 %r1966, %r1963, %r1939, %r1940;
 	// end inline asm
-	or.b32  	%r2770, %r2564, 20;
-	xor.b32  	%r2771, %r2770, %r2566;
-	shl.b32 	%r2772, %r2771, 4;
-	or.b32  	%r2773, %r2563, %r2772;
-	cvt.u64.u32 	%rd282, %r2773;
-	add.s64 	%rd283, %rd128, %rd282;
-	ld.shared.v4.u32 	{%r2774, %r2775, %r2776, %r2777}, [%rd283];
+	or.b32  	%r2822, %r2616, 20;
+	xor.b32  	%r2823, %r2822, %r2618;
+	shl.b32 	%r2824, %r2823, 4;
+	or.b32  	%r2825, %r2615, %r2824;
+	cvt.u64.u32 	%rd326, %r2825;
+	add.s64 	%rd327, %rd172, %rd326;
+	ld.shared.v4.u32 	{%r2826, %r2827, %r2828, %r2829}, [%rd327];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1776,%r1815,%r1783,%r1822}, {%r2774,%r2775}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1828,%r1867,%r1835,%r1874}, {%r2826,%r2827}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1854,%r1893,%r1861,%r1900}, {%r2774,%r2775}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1906,%r1945,%r1913,%r1952}, {%r2826,%r2827}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1790,%r1829,%r1797,%r1836}, {%r2776,%r2777}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1842,%r1881,%r1849,%r1888}, {%r2828,%r2829}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1868,%r1907,%r1875,%r1914}, {%r2776,%r2777}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1920,%r1959,%r1927,%r1966}, {%r2828,%r2829}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2778, %r2779, %r2780, %r2781}, [%rd283+4096];
+	ld.shared.v4.u32 	{%r2830, %r2831, %r2832, %r2833}, [%rd327+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1776,%r1815,%r1783,%r1822}, {%r2778,%r2779}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1828,%r1867,%r1835,%r1874}, {%r2830,%r2831}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1854,%r1893,%r1861,%r1900}, {%r2778,%r2779}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1906,%r1945,%r1913,%r1952}, {%r2830,%r2831}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1790,%r1829,%r1797,%r1836}, {%r2780,%r2781}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1842,%r1881,%r1849,%r1888}, {%r2832,%r2833}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1868,%r1907,%r1875,%r1914}, {%r2780,%r2781}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1920,%r1959,%r1927,%r1966}, {%r2832,%r2833}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2782, %r2783, %r2784, %r2785}, [%rd283+8192];
+	ld.shared.v4.u32 	{%r2834, %r2835, %r2836, %r2837}, [%rd327+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1776,%r1815,%r1783,%r1822}, {%r2782,%r2783}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1828,%r1867,%r1835,%r1874}, {%r2834,%r2835}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1854,%r1893,%r1861,%r1900}, {%r2782,%r2783}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1906,%r1945,%r1913,%r1952}, {%r2834,%r2835}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1790,%r1829,%r1797,%r1836}, {%r2784,%r2785}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1842,%r1881,%r1849,%r1888}, {%r2836,%r2837}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1868,%r1907,%r1875,%r1914}, {%r2784,%r2785}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1920,%r1959,%r1927,%r1966}, {%r2836,%r2837}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2786, %r2787, %r2788, %r2789}, [%rd283+12288];
+	ld.shared.v4.u32 	{%r2838, %r2839, %r2840, %r2841}, [%rd327+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1776,%r1815,%r1783,%r1822}, {%r2786,%r2787}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1828,%r1867,%r1835,%r1874}, {%r2838,%r2839}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1854,%r1893,%r1861,%r1900}, {%r2786,%r2787}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1906,%r1945,%r1913,%r1952}, {%r2838,%r2839}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1790,%r1829,%r1797,%r1836}, {%r2788,%r2789}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1842,%r1881,%r1849,%r1888}, {%r2840,%r2841}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1868,%r1907,%r1875,%r1914}, {%r2788,%r2789}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1920,%r1959,%r1927,%r1966}, {%r2840,%r2841}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	add.s32 	%r2790, %r2529, 124;
-	add.s32 	%r2791, %r2527, %r2790;
-	cvt.u64.u32 	%rd284, %r2791;
-	add.s64 	%rd285, %rd128, %rd284;
-	ld.shared.u32 	%r2016, [%rd285];
-	or.b32  	%r2792, %r2529, 128;
-	add.s32 	%r2793, %r2527, %r2792;
-	cvt.u64.u32 	%rd286, %r2793;
-	add.s64 	%rd287, %rd128, %rd286;
-	ld.shared.u32 	%r2020, [%rd287];
+	add.s32 	%r2842, %r2581, 124;
+	add.s32 	%r2843, %r2579, %r2842;
+	cvt.u64.u32 	%rd328, %r2843;
+	add.s64 	%rd329, %rd172, %rd328;
+	ld.shared.u32 	%r2068, [%rd329];
+	or.b32  	%r2844, %r2581, 128;
+	add.s32 	%r2845, %r2579, %r2844;
+	cvt.u64.u32 	%rd330, %r2845;
+	add.s64 	%rd331, %rd172, %rd330;
+	ld.shared.u32 	%r2072, [%rd331];
 	// begin inline asm
-	shf.r.wrap.b32 %r2014, %r2016, %r2016, %r505;
+	shf.r.wrap.b32 %r2066, %r2068, %r2068, %r557;
 	// end inline asm
-	and.b32  	%r2794, %r2014, 252645135;
+	and.b32  	%r2846, %r2066, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2018, %r2020, %r2020, %r505;
+	shf.r.wrap.b32 %r2070, %r2072, %r2072, %r557;
 	// end inline asm
-	and.b32  	%r2795, %r2018, 252645135;
-	add.s32 	%r2796, %r2527, 120;
-	cvt.u64.u32 	%rd288, %r2796;
-	add.s64 	%rd289, %rd128, %rd288;
-	ld.shared.u32 	%r2024, [%rd289];
+	and.b32  	%r2847, %r2070, 252645135;
+	add.s32 	%r2848, %r2579, 120;
+	cvt.u64.u32 	%rd332, %r2848;
+	add.s64 	%rd333, %rd172, %rd332;
+	ld.shared.u32 	%r2076, [%rd333];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2024; mov.b32 %r2022, {a, a}; mov.b32 %r2023, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2076; mov.b32 %r2074, {a, a}; mov.b32 %r2075, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2026, %r2794, %r2538, %r2537;
+	prmt.b32 	%r2078, %r2846, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r2025, %r2026, %r2417;
+	sub.rn.f16x2 %r2077, %r2078, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2028, %r2025, %r2022, %r2023;
+	fma.rn.f16x2 %r2080, %r2077, %r2074, %r2075;
 	// end inline asm
-	prmt.b32 	%r2033, %r2794, %r2538, %r2539;
+	prmt.b32 	%r2085, %r2846, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r2032, %r2033, %r2417;
+	sub.rn.f16x2 %r2084, %r2085, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2035, %r2032, %r2022, %r2023;
+	fma.rn.f16x2 %r2087, %r2084, %r2074, %r2075;
 	// end inline asm
-	prmt.b32 	%r2040, %r2795, %r2538, %r2537;
+	prmt.b32 	%r2092, %r2847, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r2039, %r2040, %r2417;
+	sub.rn.f16x2 %r2091, %r2092, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2042, %r2039, %r2022, %r2023;
+	fma.rn.f16x2 %r2094, %r2091, %r2074, %r2075;
 	// end inline asm
-	prmt.b32 	%r2047, %r2795, %r2538, %r2539;
+	prmt.b32 	%r2099, %r2847, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r2046, %r2047, %r2417;
+	sub.rn.f16x2 %r2098, %r2099, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2049, %r2046, %r2022, %r2023;
+	fma.rn.f16x2 %r2101, %r2098, %r2074, %r2075;
 	// end inline asm
-	add.s32 	%r2797, %r2541, %r2790;
-	cvt.u64.u32 	%rd290, %r2797;
-	add.s64 	%rd291, %rd128, %rd290;
-	ld.shared.u32 	%r2055, [%rd291];
-	add.s32 	%r2798, %r2541, %r2792;
-	cvt.u64.u32 	%rd292, %r2798;
-	add.s64 	%rd293, %rd128, %rd292;
-	ld.shared.u32 	%r2059, [%rd293];
+	add.s32 	%r2849, %r2593, %r2842;
+	cvt.u64.u32 	%rd334, %r2849;
+	add.s64 	%rd335, %rd172, %rd334;
+	ld.shared.u32 	%r2107, [%rd335];
+	add.s32 	%r2850, %r2593, %r2844;
+	cvt.u64.u32 	%rd336, %r2850;
+	add.s64 	%rd337, %rd172, %rd336;
+	ld.shared.u32 	%r2111, [%rd337];
 	// begin inline asm
-	shf.r.wrap.b32 %r2053, %r2055, %r2055, %r505;
+	shf.r.wrap.b32 %r2105, %r2107, %r2107, %r557;
 	// end inline asm
-	and.b32  	%r2799, %r2053, 252645135;
+	and.b32  	%r2851, %r2105, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2057, %r2059, %r2059, %r505;
+	shf.r.wrap.b32 %r2109, %r2111, %r2111, %r557;
 	// end inline asm
-	and.b32  	%r2800, %r2057, 252645135;
-	add.s32 	%r2801, %r2540, 1784;
-	cvt.u64.u32 	%rd294, %r2801;
-	add.s64 	%rd295, %rd128, %rd294;
-	ld.shared.u32 	%r2063, [%rd295];
+	and.b32  	%r2852, %r2109, 252645135;
+	add.s32 	%r2853, %r2592, 1784;
+	cvt.u64.u32 	%rd338, %r2853;
+	add.s64 	%rd339, %rd172, %rd338;
+	ld.shared.u32 	%r2115, [%rd339];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2063; mov.b32 %r2061, {a, a}; mov.b32 %r2062, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2115; mov.b32 %r2113, {a, a}; mov.b32 %r2114, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2065, %r2799, %r2538, %r2537;
+	prmt.b32 	%r2117, %r2851, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r2064, %r2065, %r2417;
+	sub.rn.f16x2 %r2116, %r2117, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2067, %r2064, %r2061, %r2062;
+	fma.rn.f16x2 %r2119, %r2116, %r2113, %r2114;
 	// end inline asm
-	prmt.b32 	%r2072, %r2799, %r2538, %r2539;
+	prmt.b32 	%r2124, %r2851, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r2071, %r2072, %r2417;
+	sub.rn.f16x2 %r2123, %r2124, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2074, %r2071, %r2061, %r2062;
+	fma.rn.f16x2 %r2126, %r2123, %r2113, %r2114;
 	// end inline asm
-	prmt.b32 	%r2079, %r2800, %r2538, %r2537;
+	prmt.b32 	%r2131, %r2852, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r2078, %r2079, %r2417;
+	sub.rn.f16x2 %r2130, %r2131, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2081, %r2078, %r2061, %r2062;
+	fma.rn.f16x2 %r2133, %r2130, %r2113, %r2114;
 	// end inline asm
-	prmt.b32 	%r2086, %r2800, %r2538, %r2539;
+	prmt.b32 	%r2138, %r2852, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r2085, %r2086, %r2417;
+	sub.rn.f16x2 %r2137, %r2138, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2088, %r2085, %r2061, %r2062;
+	fma.rn.f16x2 %r2140, %r2137, %r2113, %r2114;
 	// end inline asm
-	add.s32 	%r2802, %r2547, %r2790;
-	cvt.u64.u32 	%rd296, %r2802;
-	add.s64 	%rd297, %rd128, %rd296;
-	ld.shared.u32 	%r2094, [%rd297];
-	add.s32 	%r2803, %r2547, %r2792;
-	cvt.u64.u32 	%rd298, %r2803;
-	add.s64 	%rd299, %rd128, %rd298;
-	ld.shared.u32 	%r2098, [%rd299];
+	add.s32 	%r2854, %r2599, %r2842;
+	cvt.u64.u32 	%rd340, %r2854;
+	add.s64 	%rd341, %rd172, %rd340;
+	ld.shared.u32 	%r2146, [%rd341];
+	add.s32 	%r2855, %r2599, %r2844;
+	cvt.u64.u32 	%rd342, %r2855;
+	add.s64 	%rd343, %rd172, %rd342;
+	ld.shared.u32 	%r2150, [%rd343];
 	// begin inline asm
-	shf.r.wrap.b32 %r2092, %r2094, %r2094, %r505;
+	shf.r.wrap.b32 %r2144, %r2146, %r2146, %r557;
 	// end inline asm
-	and.b32  	%r2804, %r2092, 252645135;
+	and.b32  	%r2856, %r2144, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2096, %r2098, %r2098, %r505;
+	shf.r.wrap.b32 %r2148, %r2150, %r2150, %r557;
 	// end inline asm
-	and.b32  	%r2805, %r2096, 252645135;
-	add.s32 	%r2806, %r2547, 120;
-	cvt.u64.u32 	%rd300, %r2806;
-	add.s64 	%rd301, %rd128, %rd300;
-	ld.shared.u32 	%r2102, [%rd301];
+	and.b32  	%r2857, %r2148, 252645135;
+	add.s32 	%r2858, %r2599, 120;
+	cvt.u64.u32 	%rd344, %r2858;
+	add.s64 	%rd345, %rd172, %rd344;
+	ld.shared.u32 	%r2154, [%rd345];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2102; mov.b32 %r2100, {a, a}; mov.b32 %r2101, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2154; mov.b32 %r2152, {a, a}; mov.b32 %r2153, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2104, %r2804, %r2538, %r2537;
+	prmt.b32 	%r2156, %r2856, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r2103, %r2104, %r2417;
+	sub.rn.f16x2 %r2155, %r2156, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2106, %r2103, %r2100, %r2101;
+	fma.rn.f16x2 %r2158, %r2155, %r2152, %r2153;
 	// end inline asm
-	prmt.b32 	%r2111, %r2804, %r2538, %r2539;
+	prmt.b32 	%r2163, %r2856, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r2110, %r2111, %r2417;
+	sub.rn.f16x2 %r2162, %r2163, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2113, %r2110, %r2100, %r2101;
+	fma.rn.f16x2 %r2165, %r2162, %r2152, %r2153;
 	// end inline asm
-	prmt.b32 	%r2118, %r2805, %r2538, %r2537;
+	prmt.b32 	%r2170, %r2857, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r2117, %r2118, %r2417;
+	sub.rn.f16x2 %r2169, %r2170, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2120, %r2117, %r2100, %r2101;
+	fma.rn.f16x2 %r2172, %r2169, %r2152, %r2153;
 	// end inline asm
-	prmt.b32 	%r2125, %r2805, %r2538, %r2539;
+	prmt.b32 	%r2177, %r2857, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r2124, %r2125, %r2417;
+	sub.rn.f16x2 %r2176, %r2177, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2127, %r2124, %r2100, %r2101;
+	fma.rn.f16x2 %r2179, %r2176, %r2152, %r2153;
 	// end inline asm
-	add.s32 	%r2807, %r2553, %r2790;
-	cvt.u64.u32 	%rd302, %r2807;
-	add.s64 	%rd303, %rd128, %rd302;
-	ld.shared.u32 	%r2133, [%rd303];
-	add.s32 	%r2808, %r2553, %r2792;
-	cvt.u64.u32 	%rd304, %r2808;
-	add.s64 	%rd305, %rd128, %rd304;
-	ld.shared.u32 	%r2137, [%rd305];
+	add.s32 	%r2859, %r2605, %r2842;
+	cvt.u64.u32 	%rd346, %r2859;
+	add.s64 	%rd347, %rd172, %rd346;
+	ld.shared.u32 	%r2185, [%rd347];
+	add.s32 	%r2860, %r2605, %r2844;
+	cvt.u64.u32 	%rd348, %r2860;
+	add.s64 	%rd349, %rd172, %rd348;
+	ld.shared.u32 	%r2189, [%rd349];
 	// begin inline asm
-	shf.r.wrap.b32 %r2131, %r2133, %r2133, %r505;
+	shf.r.wrap.b32 %r2183, %r2185, %r2185, %r557;
 	// end inline asm
-	and.b32  	%r2809, %r2131, 252645135;
+	and.b32  	%r2861, %r2183, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2135, %r2137, %r2137, %r505;
+	shf.r.wrap.b32 %r2187, %r2189, %r2189, %r557;
 	// end inline asm
-	and.b32  	%r2810, %r2135, 252645135;
-	add.s32 	%r2811, %r2552, 1784;
-	cvt.u64.u32 	%rd306, %r2811;
-	add.s64 	%rd307, %rd128, %rd306;
-	ld.shared.u32 	%r2141, [%rd307];
+	and.b32  	%r2862, %r2187, 252645135;
+	add.s32 	%r2863, %r2604, 1784;
+	cvt.u64.u32 	%rd350, %r2863;
+	add.s64 	%rd351, %rd172, %rd350;
+	ld.shared.u32 	%r2193, [%rd351];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2141; mov.b32 %r2139, {a, a}; mov.b32 %r2140, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2193; mov.b32 %r2191, {a, a}; mov.b32 %r2192, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2143, %r2809, %r2538, %r2537;
+	prmt.b32 	%r2195, %r2861, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r2142, %r2143, %r2417;
+	sub.rn.f16x2 %r2194, %r2195, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2145, %r2142, %r2139, %r2140;
+	fma.rn.f16x2 %r2197, %r2194, %r2191, %r2192;
 	// end inline asm
-	prmt.b32 	%r2150, %r2809, %r2538, %r2539;
+	prmt.b32 	%r2202, %r2861, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r2149, %r2150, %r2417;
+	sub.rn.f16x2 %r2201, %r2202, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2152, %r2149, %r2139, %r2140;
+	fma.rn.f16x2 %r2204, %r2201, %r2191, %r2192;
 	// end inline asm
-	prmt.b32 	%r2157, %r2810, %r2538, %r2537;
+	prmt.b32 	%r2209, %r2862, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r2156, %r2157, %r2417;
+	sub.rn.f16x2 %r2208, %r2209, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2159, %r2156, %r2139, %r2140;
+	fma.rn.f16x2 %r2211, %r2208, %r2191, %r2192;
 	// end inline asm
-	prmt.b32 	%r2164, %r2810, %r2538, %r2539;
+	prmt.b32 	%r2216, %r2862, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r2163, %r2164, %r2417;
+	sub.rn.f16x2 %r2215, %r2216, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2166, %r2163, %r2139, %r2140;
+	fma.rn.f16x2 %r2218, %r2215, %r2191, %r2192;
 	// end inline asm
-	or.b32  	%r2812, %r2569, 384;
-	cvt.u64.u32 	%rd308, %r2812;
-	add.s64 	%rd309, %rd128, %rd308;
-	ld.shared.v4.u32 	{%r2813, %r2814, %r2815, %r2816}, [%rd309];
+	or.b32  	%r2864, %r2621, 384;
+	cvt.u64.u32 	%rd352, %r2864;
+	add.s64 	%rd353, %rd172, %rd352;
+	ld.shared.v4.u32 	{%r2865, %r2866, %r2867, %r2868}, [%rd353];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2028,%r2067,%r2035,%r2074}, {%r2813,%r2814}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2080,%r2119,%r2087,%r2126}, {%r2865,%r2866}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2106,%r2145,%r2113,%r2152}, {%r2813,%r2814}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2158,%r2197,%r2165,%r2204}, {%r2865,%r2866}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2042,%r2081,%r2049,%r2088}, {%r2815,%r2816}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2094,%r2133,%r2101,%r2140}, {%r2867,%r2868}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2120,%r2159,%r2127,%r2166}, {%r2815,%r2816}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2172,%r2211,%r2179,%r2218}, {%r2867,%r2868}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2817, %r2818, %r2819, %r2820}, [%rd309+4096];
+	ld.shared.v4.u32 	{%r2869, %r2870, %r2871, %r2872}, [%rd353+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2028,%r2067,%r2035,%r2074}, {%r2817,%r2818}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2080,%r2119,%r2087,%r2126}, {%r2869,%r2870}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2106,%r2145,%r2113,%r2152}, {%r2817,%r2818}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2158,%r2197,%r2165,%r2204}, {%r2869,%r2870}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2042,%r2081,%r2049,%r2088}, {%r2819,%r2820}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2094,%r2133,%r2101,%r2140}, {%r2871,%r2872}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2120,%r2159,%r2127,%r2166}, {%r2819,%r2820}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2172,%r2211,%r2179,%r2218}, {%r2871,%r2872}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2821, %r2822, %r2823, %r2824}, [%rd309+8192];
+	ld.shared.v4.u32 	{%r2873, %r2874, %r2875, %r2876}, [%rd353+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2028,%r2067,%r2035,%r2074}, {%r2821,%r2822}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2080,%r2119,%r2087,%r2126}, {%r2873,%r2874}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2106,%r2145,%r2113,%r2152}, {%r2821,%r2822}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2158,%r2197,%r2165,%r2204}, {%r2873,%r2874}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2042,%r2081,%r2049,%r2088}, {%r2823,%r2824}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2094,%r2133,%r2101,%r2140}, {%r2875,%r2876}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2120,%r2159,%r2127,%r2166}, {%r2823,%r2824}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2172,%r2211,%r2179,%r2218}, {%r2875,%r2876}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2825, %r2826, %r2827, %r2828}, [%rd309+12288];
+	ld.shared.v4.u32 	{%r2877, %r2878, %r2879, %r2880}, [%rd353+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2028,%r2067,%r2035,%r2074}, {%r2825,%r2826}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2080,%r2119,%r2087,%r2126}, {%r2877,%r2878}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2106,%r2145,%r2113,%r2152}, {%r2825,%r2826}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2158,%r2197,%r2165,%r2204}, {%r2877,%r2878}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2042,%r2081,%r2049,%r2088}, {%r2827,%r2828}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2094,%r2133,%r2101,%r2140}, {%r2879,%r2880}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2120,%r2159,%r2127,%r2166}, {%r2827,%r2828}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2172,%r2211,%r2179,%r2218}, {%r2879,%r2880}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	or.b32  	%r2829, %r2529, 144;
-	add.s32 	%r2830, %r2527, %r2829;
-	cvt.u64.u32 	%rd310, %r2830;
-	add.s64 	%rd311, %rd128, %rd310;
-	ld.shared.u32 	%r2268, [%rd311];
-	or.b32  	%r2831, %r2529, 148;
-	add.s32 	%r2832, %r2527, %r2831;
-	cvt.u64.u32 	%rd312, %r2832;
-	add.s64 	%rd313, %rd128, %rd312;
-	ld.shared.u32 	%r2272, [%rd313];
+	or.b32  	%r2881, %r2581, 144;
+	add.s32 	%r2882, %r2579, %r2881;
+	cvt.u64.u32 	%rd354, %r2882;
+	add.s64 	%rd355, %rd172, %rd354;
+	ld.shared.u32 	%r2320, [%rd355];
+	or.b32  	%r2883, %r2581, 148;
+	add.s32 	%r2884, %r2579, %r2883;
+	cvt.u64.u32 	%rd356, %r2884;
+	add.s64 	%rd357, %rd172, %rd356;
+	ld.shared.u32 	%r2324, [%rd357];
 	// begin inline asm
-	shf.r.wrap.b32 %r2266, %r2268, %r2268, %r505;
+	shf.r.wrap.b32 %r2318, %r2320, %r2320, %r557;
 	// end inline asm
-	and.b32  	%r2833, %r2266, 252645135;
+	and.b32  	%r2885, %r2318, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2270, %r2272, %r2272, %r505;
+	shf.r.wrap.b32 %r2322, %r2324, %r2324, %r557;
 	// end inline asm
-	and.b32  	%r2834, %r2270, 252645135;
-	add.s32 	%r2835, %r2527, 140;
-	cvt.u64.u32 	%rd314, %r2835;
-	add.s64 	%rd315, %rd128, %rd314;
-	ld.shared.u32 	%r2276, [%rd315];
+	and.b32  	%r2886, %r2322, 252645135;
+	add.s32 	%r2887, %r2579, 140;
+	cvt.u64.u32 	%rd358, %r2887;
+	add.s64 	%rd359, %rd172, %rd358;
+	ld.shared.u32 	%r2328, [%rd359];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2276; mov.b32 %r2274, {a, a}; mov.b32 %r2275, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2328; mov.b32 %r2326, {a, a}; mov.b32 %r2327, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2278, %r2833, %r2538, %r2537;
+	prmt.b32 	%r2330, %r2885, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r2277, %r2278, %r2417;
+	sub.rn.f16x2 %r2329, %r2330, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2280, %r2277, %r2274, %r2275;
+	fma.rn.f16x2 %r2332, %r2329, %r2326, %r2327;
 	// end inline asm
-	prmt.b32 	%r2285, %r2833, %r2538, %r2539;
+	prmt.b32 	%r2337, %r2885, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r2284, %r2285, %r2417;
+	sub.rn.f16x2 %r2336, %r2337, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2287, %r2284, %r2274, %r2275;
+	fma.rn.f16x2 %r2339, %r2336, %r2326, %r2327;
 	// end inline asm
-	prmt.b32 	%r2292, %r2834, %r2538, %r2537;
+	prmt.b32 	%r2344, %r2886, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r2291, %r2292, %r2417;
+	sub.rn.f16x2 %r2343, %r2344, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2294, %r2291, %r2274, %r2275;
+	fma.rn.f16x2 %r2346, %r2343, %r2326, %r2327;
 	// end inline asm
-	prmt.b32 	%r2299, %r2834, %r2538, %r2539;
+	prmt.b32 	%r2351, %r2886, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r2298, %r2299, %r2417;
+	sub.rn.f16x2 %r2350, %r2351, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2301, %r2298, %r2274, %r2275;
+	fma.rn.f16x2 %r2353, %r2350, %r2326, %r2327;
 	// end inline asm
-	add.s32 	%r2836, %r2541, %r2829;
-	cvt.u64.u32 	%rd316, %r2836;
-	add.s64 	%rd317, %rd128, %rd316;
-	ld.shared.u32 	%r2307, [%rd317];
-	add.s32 	%r2837, %r2541, %r2831;
-	cvt.u64.u32 	%rd318, %r2837;
-	add.s64 	%rd319, %rd128, %rd318;
-	ld.shared.u32 	%r2311, [%rd319];
+	add.s32 	%r2888, %r2593, %r2881;
+	cvt.u64.u32 	%rd360, %r2888;
+	add.s64 	%rd361, %rd172, %rd360;
+	ld.shared.u32 	%r2359, [%rd361];
+	add.s32 	%r2889, %r2593, %r2883;
+	cvt.u64.u32 	%rd362, %r2889;
+	add.s64 	%rd363, %rd172, %rd362;
+	ld.shared.u32 	%r2363, [%rd363];
 	// begin inline asm
-	shf.r.wrap.b32 %r2305, %r2307, %r2307, %r505;
+	shf.r.wrap.b32 %r2357, %r2359, %r2359, %r557;
 	// end inline asm
-	and.b32  	%r2838, %r2305, 252645135;
+	and.b32  	%r2890, %r2357, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2309, %r2311, %r2311, %r505;
+	shf.r.wrap.b32 %r2361, %r2363, %r2363, %r557;
 	// end inline asm
-	and.b32  	%r2839, %r2309, 252645135;
-	add.s32 	%r2840, %r2540, 1804;
-	cvt.u64.u32 	%rd320, %r2840;
-	add.s64 	%rd321, %rd128, %rd320;
-	ld.shared.u32 	%r2315, [%rd321];
+	and.b32  	%r2891, %r2361, 252645135;
+	add.s32 	%r2892, %r2592, 1804;
+	cvt.u64.u32 	%rd364, %r2892;
+	add.s64 	%rd365, %rd172, %rd364;
+	ld.shared.u32 	%r2367, [%rd365];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2315; mov.b32 %r2313, {a, a}; mov.b32 %r2314, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2367; mov.b32 %r2365, {a, a}; mov.b32 %r2366, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2317, %r2838, %r2538, %r2537;
+	prmt.b32 	%r2369, %r2890, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r2316, %r2317, %r2417;
+	sub.rn.f16x2 %r2368, %r2369, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2319, %r2316, %r2313, %r2314;
+	fma.rn.f16x2 %r2371, %r2368, %r2365, %r2366;
 	// end inline asm
-	prmt.b32 	%r2324, %r2838, %r2538, %r2539;
+	prmt.b32 	%r2376, %r2890, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r2323, %r2324, %r2417;
+	sub.rn.f16x2 %r2375, %r2376, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2326, %r2323, %r2313, %r2314;
+	fma.rn.f16x2 %r2378, %r2375, %r2365, %r2366;
 	// end inline asm
-	prmt.b32 	%r2331, %r2839, %r2538, %r2537;
+	prmt.b32 	%r2383, %r2891, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r2330, %r2331, %r2417;
+	sub.rn.f16x2 %r2382, %r2383, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2333, %r2330, %r2313, %r2314;
+	fma.rn.f16x2 %r2385, %r2382, %r2365, %r2366;
 	// end inline asm
-	prmt.b32 	%r2338, %r2839, %r2538, %r2539;
+	prmt.b32 	%r2390, %r2891, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r2337, %r2338, %r2417;
+	sub.rn.f16x2 %r2389, %r2390, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2340, %r2337, %r2313, %r2314;
+	fma.rn.f16x2 %r2392, %r2389, %r2365, %r2366;
 	// end inline asm
-	add.s32 	%r2841, %r2547, %r2829;
-	cvt.u64.u32 	%rd322, %r2841;
-	add.s64 	%rd323, %rd128, %rd322;
-	ld.shared.u32 	%r2346, [%rd323];
-	add.s32 	%r2842, %r2547, %r2831;
-	cvt.u64.u32 	%rd324, %r2842;
-	add.s64 	%rd325, %rd128, %rd324;
-	ld.shared.u32 	%r2350, [%rd325];
+	add.s32 	%r2893, %r2599, %r2881;
+	cvt.u64.u32 	%rd366, %r2893;
+	add.s64 	%rd367, %rd172, %rd366;
+	ld.shared.u32 	%r2398, [%rd367];
+	add.s32 	%r2894, %r2599, %r2883;
+	cvt.u64.u32 	%rd368, %r2894;
+	add.s64 	%rd369, %rd172, %rd368;
+	ld.shared.u32 	%r2402, [%rd369];
 	// begin inline asm
-	shf.r.wrap.b32 %r2344, %r2346, %r2346, %r505;
+	shf.r.wrap.b32 %r2396, %r2398, %r2398, %r557;
 	// end inline asm
-	and.b32  	%r2843, %r2344, 252645135;
+	and.b32  	%r2895, %r2396, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2348, %r2350, %r2350, %r505;
+	shf.r.wrap.b32 %r2400, %r2402, %r2402, %r557;
 	// end inline asm
-	and.b32  	%r2844, %r2348, 252645135;
-	add.s32 	%r2845, %r2547, 140;
-	cvt.u64.u32 	%rd326, %r2845;
-	add.s64 	%rd327, %rd128, %rd326;
-	ld.shared.u32 	%r2354, [%rd327];
+	and.b32  	%r2896, %r2400, 252645135;
+	add.s32 	%r2897, %r2599, 140;
+	cvt.u64.u32 	%rd370, %r2897;
+	add.s64 	%rd371, %rd172, %rd370;
+	ld.shared.u32 	%r2406, [%rd371];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2354; mov.b32 %r2352, {a, a}; mov.b32 %r2353, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2406; mov.b32 %r2404, {a, a}; mov.b32 %r2405, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2356, %r2843, %r2538, %r2537;
+	prmt.b32 	%r2408, %r2895, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r2355, %r2356, %r2417;
+	sub.rn.f16x2 %r2407, %r2408, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2358, %r2355, %r2352, %r2353;
+	fma.rn.f16x2 %r2410, %r2407, %r2404, %r2405;
 	// end inline asm
-	prmt.b32 	%r2363, %r2843, %r2538, %r2539;
+	prmt.b32 	%r2415, %r2895, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r2362, %r2363, %r2417;
+	sub.rn.f16x2 %r2414, %r2415, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2365, %r2362, %r2352, %r2353;
+	fma.rn.f16x2 %r2417, %r2414, %r2404, %r2405;
 	// end inline asm
-	prmt.b32 	%r2370, %r2844, %r2538, %r2537;
+	prmt.b32 	%r2422, %r2896, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r2369, %r2370, %r2417;
+	sub.rn.f16x2 %r2421, %r2422, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2372, %r2369, %r2352, %r2353;
+	fma.rn.f16x2 %r2424, %r2421, %r2404, %r2405;
 	// end inline asm
-	prmt.b32 	%r2377, %r2844, %r2538, %r2539;
+	prmt.b32 	%r2429, %r2896, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r2376, %r2377, %r2417;
+	sub.rn.f16x2 %r2428, %r2429, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2379, %r2376, %r2352, %r2353;
+	fma.rn.f16x2 %r2431, %r2428, %r2404, %r2405;
 	// end inline asm
-	add.s32 	%r2846, %r2553, %r2829;
-	cvt.u64.u32 	%rd328, %r2846;
-	add.s64 	%rd329, %rd128, %rd328;
-	ld.shared.u32 	%r2385, [%rd329];
-	add.s32 	%r2847, %r2553, %r2831;
-	cvt.u64.u32 	%rd330, %r2847;
-	add.s64 	%rd331, %rd128, %rd330;
-	ld.shared.u32 	%r2389, [%rd331];
+	add.s32 	%r2898, %r2605, %r2881;
+	cvt.u64.u32 	%rd372, %r2898;
+	add.s64 	%rd373, %rd172, %rd372;
+	ld.shared.u32 	%r2437, [%rd373];
+	add.s32 	%r2899, %r2605, %r2883;
+	cvt.u64.u32 	%rd374, %r2899;
+	add.s64 	%rd375, %rd172, %rd374;
+	ld.shared.u32 	%r2441, [%rd375];
 	// begin inline asm
-	shf.r.wrap.b32 %r2383, %r2385, %r2385, %r505;
+	shf.r.wrap.b32 %r2435, %r2437, %r2437, %r557;
 	// end inline asm
-	and.b32  	%r2848, %r2383, 252645135;
+	and.b32  	%r2900, %r2435, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2387, %r2389, %r2389, %r505;
+	shf.r.wrap.b32 %r2439, %r2441, %r2441, %r557;
 	// end inline asm
-	and.b32  	%r2849, %r2387, 252645135;
-	add.s32 	%r2850, %r2552, 1804;
-	cvt.u64.u32 	%rd332, %r2850;
-	add.s64 	%rd333, %rd128, %rd332;
-	ld.shared.u32 	%r2393, [%rd333];
+	and.b32  	%r2901, %r2439, 252645135;
+	add.s32 	%r2902, %r2604, 1804;
+	cvt.u64.u32 	%rd376, %r2902;
+	add.s64 	%rd377, %rd172, %rd376;
+	ld.shared.u32 	%r2445, [%rd377];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2393; mov.b32 %r2391, {a, a}; mov.b32 %r2392, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2445; mov.b32 %r2443, {a, a}; mov.b32 %r2444, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2395, %r2848, %r2538, %r2537;
+	prmt.b32 	%r2447, %r2900, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r2394, %r2395, %r2417;
+	sub.rn.f16x2 %r2446, %r2447, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2397, %r2394, %r2391, %r2392;
+	fma.rn.f16x2 %r2449, %r2446, %r2443, %r2444;
 	// end inline asm
-	prmt.b32 	%r2402, %r2848, %r2538, %r2539;
+	prmt.b32 	%r2454, %r2900, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r2401, %r2402, %r2417;
+	sub.rn.f16x2 %r2453, %r2454, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2404, %r2401, %r2391, %r2392;
+	fma.rn.f16x2 %r2456, %r2453, %r2443, %r2444;
 	// end inline asm
-	prmt.b32 	%r2409, %r2849, %r2538, %r2537;
+	prmt.b32 	%r2461, %r2901, %r2590, %r2589;
 	// begin inline asm
-	sub.rn.f16x2 %r2408, %r2409, %r2417;
+	sub.rn.f16x2 %r2460, %r2461, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2411, %r2408, %r2391, %r2392;
+	fma.rn.f16x2 %r2463, %r2460, %r2443, %r2444;
 	// end inline asm
-	prmt.b32 	%r2416, %r2849, %r2538, %r2539;
+	prmt.b32 	%r2468, %r2901, %r2590, %r2591;
 	// begin inline asm
-	sub.rn.f16x2 %r2415, %r2416, %r2417;
+	sub.rn.f16x2 %r2467, %r2468, %r2469;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2418, %r2415, %r2391, %r2392;
+	fma.rn.f16x2 %r2470, %r2467, %r2443, %r2444;
 	// end inline asm
-	or.b32  	%r2851, %r2564, 28;
-	xor.b32  	%r2852, %r2851, %r2566;
-	shl.b32 	%r2853, %r2852, 4;
-	or.b32  	%r2854, %r2563, %r2853;
-	cvt.u64.u32 	%rd334, %r2854;
-	add.s64 	%rd335, %rd128, %rd334;
-	ld.shared.v4.u32 	{%r2855, %r2856, %r2857, %r2858}, [%rd335];
+	or.b32  	%r2903, %r2616, 28;
+	xor.b32  	%r2904, %r2903, %r2618;
+	shl.b32 	%r2905, %r2904, 4;
+	or.b32  	%r2906, %r2615, %r2905;
+	cvt.u64.u32 	%rd378, %r2906;
+	add.s64 	%rd379, %rd172, %rd378;
+	ld.shared.v4.u32 	{%r2907, %r2908, %r2909, %r2910}, [%rd379];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2280,%r2319,%r2287,%r2326}, {%r2855,%r2856}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2332,%r2371,%r2339,%r2378}, {%r2907,%r2908}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2358,%r2397,%r2365,%r2404}, {%r2855,%r2856}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2410,%r2449,%r2417,%r2456}, {%r2907,%r2908}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2294,%r2333,%r2301,%r2340}, {%r2857,%r2858}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2346,%r2385,%r2353,%r2392}, {%r2909,%r2910}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2372,%r2411,%r2379,%r2418}, {%r2857,%r2858}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2424,%r2463,%r2431,%r2470}, {%r2909,%r2910}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2859, %r2860, %r2861, %r2862}, [%rd335+4096];
+	ld.shared.v4.u32 	{%r2911, %r2912, %r2913, %r2914}, [%rd379+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2280,%r2319,%r2287,%r2326}, {%r2859,%r2860}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2332,%r2371,%r2339,%r2378}, {%r2911,%r2912}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2358,%r2397,%r2365,%r2404}, {%r2859,%r2860}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2410,%r2449,%r2417,%r2456}, {%r2911,%r2912}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2294,%r2333,%r2301,%r2340}, {%r2861,%r2862}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2346,%r2385,%r2353,%r2392}, {%r2913,%r2914}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2372,%r2411,%r2379,%r2418}, {%r2861,%r2862}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2424,%r2463,%r2431,%r2470}, {%r2913,%r2914}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2863, %r2864, %r2865, %r2866}, [%rd335+8192];
+	ld.shared.v4.u32 	{%r2915, %r2916, %r2917, %r2918}, [%rd379+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2280,%r2319,%r2287,%r2326}, {%r2863,%r2864}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2332,%r2371,%r2339,%r2378}, {%r2915,%r2916}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2358,%r2397,%r2365,%r2404}, {%r2863,%r2864}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2410,%r2449,%r2417,%r2456}, {%r2915,%r2916}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2294,%r2333,%r2301,%r2340}, {%r2865,%r2866}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2346,%r2385,%r2353,%r2392}, {%r2917,%r2918}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2372,%r2411,%r2379,%r2418}, {%r2865,%r2866}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2424,%r2463,%r2431,%r2470}, {%r2917,%r2918}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2867, %r2868, %r2869, %r2870}, [%rd335+12288];
+	ld.shared.v4.u32 	{%r2919, %r2920, %r2921, %r2922}, [%rd379+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2280,%r2319,%r2287,%r2326}, {%r2867,%r2868}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2332,%r2371,%r2339,%r2378}, {%r2919,%r2920}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2358,%r2397,%r2365,%r2404}, {%r2867,%r2868}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2410,%r2449,%r2417,%r2456}, {%r2919,%r2920}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2294,%r2333,%r2301,%r2340}, {%r2869,%r2870}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2346,%r2385,%r2353,%r2392}, {%r2921,%r2922}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2372,%r2411,%r2379,%r2418}, {%r2869,%r2870}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2424,%r2463,%r2431,%r2470}, {%r2921,%r2922}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	@%p30 bra 	$L__BB1_28;
-	bra.uni 	$L__BB1_36;
-
-$L__BB1_26:
-	mov.f32 	%f252, 0f00000000;
-	mov.f32 	%f251, %f252;
-	mov.f32 	%f250, %f252;
-	mov.f32 	%f249, %f252;
-	mov.f32 	%f220, %f252;
-	mov.f32 	%f219, %f252;
-	mov.f32 	%f218, %f252;
-	mov.f32 	%f217, %f252;
-	mov.f32 	%f308, %f252;
-	mov.f32 	%f307, %f252;
-	mov.f32 	%f306, %f252;
-	mov.f32 	%f305, %f252;
-	mov.f32 	%f276, %f252;
-	mov.f32 	%f275, %f252;
-	mov.f32 	%f274, %f252;
-	mov.f32 	%f273, %f252;
-	mov.f32 	%f244, %f252;
-	mov.f32 	%f243, %f252;
-	mov.f32 	%f242, %f252;
-	mov.f32 	%f241, %f252;
-	mov.f32 	%f212, %f252;
-	mov.f32 	%f211, %f252;
-	mov.f32 	%f210, %f252;
-	mov.f32 	%f209, %f252;
-	mov.f32 	%f281, %f252;
-	mov.f32 	%f282, %f252;
-	mov.f32 	%f283, %f252;
-	mov.f32 	%f284, %f252;
-	mov.f32 	%f313, %f252;
-	mov.f32 	%f314, %f252;
-	mov.f32 	%f315, %f252;
-	mov.f32 	%f316, %f252;
-
-$L__BB1_36:
-	mov.u32 	%r2935, %ctaid.z;
-	setp.eq.s32 	%p101, %r158, 0;
-	bar.sync 	0;
-	shr.u32 	%r2872, %r6, 5;
-	bfi.b32 	%r2874, %r2872, %r8, 7, 25;
-	shl.b32 	%r2875, %r2874, 4;
-	cvt.u64.u32 	%rd35, %r2875;
-	mov.u64 	%rd336, shared;
-	add.s64 	%rd36, %rd336, %rd35;
-	shl.b32 	%r2876, %r6, 1;
-	and.b32  	%r74, %r2876, 6;
-	or.b32  	%r2956, %r74, %r9;
-	mul.lo.s32 	%r76, %r156, %r2935;
-	st.shared.v4.f32 	[%rd36], {%f209, %f210, %f211, %f212};
-	st.shared.v4.f32 	[%rd36+512], {%f241, %f242, %f243, %f244};
-	st.shared.v4.f32 	[%rd36+1024], {%f273, %f274, %f275, %f276};
-	st.shared.v4.f32 	[%rd36+1536], {%f305, %f306, %f307, %f308};
-	@%p101 bra 	$L__BB1_47;
-
-	mov.u32 	%r2949, 0;
-
-$L__BB1_38:
-	.pragma "nounroll";
-	shl.b32 	%r2881, %r2949, 5;
-	mul.wide.s32 	%rd337, %r2881, 16;
-	add.s64 	%rd37, %rd36, %rd337;
-	ld.shared.v4.f32 	{%f1217, %f1218, %f1219, %f1220}, [%rd37];
-	shl.b32 	%r2882, %r2949, 3;
-	add.s32 	%r78, %r2956, %r2882;
-	setp.le.s32 	%p32, %r156, %r78;
-	setp.lt.s32 	%p33, %r2943, 1;
-	or.pred  	%p34, %p32, %p33;
-	@%p34 bra 	$L__BB1_40;
-
-	add.s32 	%r2883, %r78, %r76;
-	mad.lo.s32 	%r2884, %r2883, %r157, %r2942;
-	mul.f32 	%f1224, %f1217, 0f3D922278;
-	fma.rn.f32 	%f1225, %f1217, %f1224, 0f3FCC422A;
-	mul.f32 	%f1226, %f1217, %f1225;
-	setp.eq.s32 	%p35, %r158, 1;
-	selp.f32 	%f1227, %f1217, %f1226, %p35;
-	mul.f32 	%f1222, %f1227, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1221, %f1222;
-	// end inline asm
-	add.f32 	%f1228, %f1221, 0f3F800000;
-	div.approx.f32 	%f1229, %f1217, %f1228;
-	mul.f32 	%f1223, %f1219, %f1229;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs10, %f1223;
-	// end inline asm
-	mul.wide.u32 	%rd338, %r2884, 2;
-	add.s64 	%rd339, %rd3, %rd338;
-	st.global.u16 	[%rd339], %rs10;
-
-$L__BB1_40:
-	add.s32 	%r79, %r78, 1;
-	setp.le.s32 	%p37, %r156, %r79;
-	or.pred  	%p38, %p37, %p33;
-	@%p38 bra 	$L__BB1_42;
-
-	add.s32 	%r2885, %r79, %r76;
-	mad.lo.s32 	%r2886, %r2885, %r157, %r2942;
-	mul.f32 	%f1233, %f1218, 0f3D922278;
-	fma.rn.f32 	%f1234, %f1218, %f1233, 0f3FCC422A;
-	mul.f32 	%f1235, %f1218, %f1234;
-	setp.eq.s32 	%p39, %r158, 1;
-	selp.f32 	%f1236, %f1218, %f1235, %p39;
-	mul.f32 	%f1231, %f1236, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1230, %f1231;
-	// end inline asm
-	add.f32 	%f1237, %f1230, 0f3F800000;
-	div.approx.f32 	%f1238, %f1218, %f1237;
-	mul.f32 	%f1232, %f1220, %f1238;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs11, %f1232;
-	// end inline asm
-	mul.wide.u32 	%rd340, %r2886, 2;
-	add.s64 	%rd341, %rd3, %rd340;
-	st.global.u16 	[%rd341], %rs11;
-
-$L__BB1_42:
-	ld.shared.v4.f32 	{%f1239, %f1240, %f1241, %f1242}, [%rd37+512];
-	add.s32 	%r80, %r78, 8;
-	setp.le.s32 	%p41, %r156, %r80;
-	or.pred  	%p42, %p41, %p33;
-	@%p42 bra 	$L__BB1_44;
-
-	add.s32 	%r2889, %r80, %r76;
-	mad.lo.s32 	%r2890, %r2889, %r157, %r2942;
-	mul.f32 	%f1246, %f1239, 0f3D922278;
-	fma.rn.f32 	%f1247, %f1239, %f1246, 0f3FCC422A;
-	mul.f32 	%f1248, %f1239, %f1247;
-	setp.eq.s32 	%p43, %r158, 1;
-	selp.f32 	%f1249, %f1239, %f1248, %p43;
-	mul.f32 	%f1244, %f1249, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1243, %f1244;
-	// end inline asm
-	add.f32 	%f1250, %f1243, 0f3F800000;
-	div.approx.f32 	%f1251, %f1239, %f1250;
-	mul.f32 	%f1245, %f1241, %f1251;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs12, %f1245;
-	// end inline asm
-	mul.wide.u32 	%rd342, %r2890, 2;
-	add.s64 	%rd343, %rd3, %rd342;
-	st.global.u16 	[%rd343], %rs12;
-
-$L__BB1_44:
-	add.s32 	%r81, %r80, 1;
-	setp.le.s32 	%p45, %r156, %r81;
-	or.pred  	%p46, %p45, %p33;
-	@%p46 bra 	$L__BB1_46;
-
-	add.s32 	%r2891, %r81, %r76;
-	mad.lo.s32 	%r2892, %r2891, %r157, %r2942;
-	mul.f32 	%f1255, %f1240, 0f3D922278;
-	fma.rn.f32 	%f1256, %f1240, %f1255, 0f3FCC422A;
-	mul.f32 	%f1257, %f1240, %f1256;
-	setp.eq.s32 	%p47, %r158, 1;
-	selp.f32 	%f1258, %f1240, %f1257, %p47;
-	mul.f32 	%f1253, %f1258, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1252, %f1253;
-	// end inline asm
-	add.f32 	%f1259, %f1252, 0f3F800000;
-	div.approx.f32 	%f1260, %f1240, %f1259;
-	mul.f32 	%f1254, %f1242, %f1260;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs13, %f1254;
-	// end inline asm
-	mul.wide.u32 	%rd344, %r2892, 2;
-	add.s64 	%rd345, %rd3, %rd344;
-	st.global.u16 	[%rd345], %rs13;
-
-$L__BB1_46:
-	add.s32 	%r2949, %r2949, 2;
-	setp.eq.s32 	%p48, %r2949, 4;
-	@%p48 bra 	$L__BB1_61;
-	bra.uni 	$L__BB1_38;
-
-$L__BB1_47:
-	add.s32 	%r2894, %r74, %r76;
-	add.s32 	%r2897, %r2894, %r9;
-	add.s32 	%r2898, %r2897, 9;
-	mad.lo.s32 	%r2899, %r157, %r2898, %r2942;
-	add.s32 	%r2954, %r2899, 8;
-	mov.u32 	%r2955, 8;
-	shl.b32 	%r84, %r157, 4;
-	add.s32 	%r2900, %r2897, 8;
-	mad.lo.s32 	%r2901, %r157, %r2900, %r2942;
-	add.s32 	%r2953, %r2901, 8;
-	add.s64 	%rd400, %rd36, 512;
-	add.s32 	%r2902, %r2897, 1;
-	mad.lo.s32 	%r2952, %r157, %r2902, %r2942;
-	mad.lo.s32 	%r2950, %r157, %r2897, %r2942;
-	mov.u32 	%r2951, %r2956;
-
-$L__BB1_48:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1261, %f1262, %f1263, %f1264}, [%rd400+-512];
-	setp.le.s32 	%p49, %r156, %r2951;
-	setp.lt.s32 	%p50, %r2943, 1;
-	or.pred  	%p51, %p49, %p50;
-	@%p51 bra 	$L__BB1_51;
-
-	setp.lt.s32 	%p52, %r2943, 9;
-	mul.wide.u32 	%rd348, %r2950, 4;
-	add.s64 	%rd349, %rd3, %rd348;
-	st.global.f32 	[%rd349], %f1261;
-	@%p52 bra 	$L__BB1_51;
-
-	add.s32 	%r2903, %r2950, 8;
-	mul.wide.u32 	%rd350, %r2903, 4;
-	add.s64 	%rd351, %rd3, %rd350;
-	st.global.f32 	[%rd351], %f1263;
-
-$L__BB1_51:
-	add.s32 	%r2904, %r2951, 1;
-	setp.le.s32 	%p54, %r156, %r2904;
-	or.pred  	%p55, %p54, %p50;
-	@%p55 bra 	$L__BB1_54;
-
-	setp.lt.s32 	%p56, %r2943, 9;
-	mul.wide.u32 	%rd352, %r2952, 4;
-	add.s64 	%rd353, %rd3, %rd352;
-	st.global.f32 	[%rd353], %f1262;
-	@%p56 bra 	$L__BB1_54;
-
-	add.s32 	%r2905, %r2952, 8;
-	mul.wide.u32 	%rd354, %r2905, 4;
-	add.s64 	%rd355, %rd3, %rd354;
-	st.global.f32 	[%rd355], %f1264;
+	@%p45 bra 	$L__BB1_56;
+	bra.uni 	$L__BB1_64;
 
 $L__BB1_54:
-	ld.shared.v4.f32 	{%f1265, %f1266, %f1267, %f1268}, [%rd400];
-	add.s32 	%r2906, %r2951, 8;
-	setp.le.s32 	%p58, %r156, %r2906;
-	or.pred  	%p59, %p58, %p50;
-	@%p59 bra 	$L__BB1_57;
+	mov.f32 	%f260, 0f00000000;
+	mov.f32 	%f259, %f260;
+	mov.f32 	%f258, %f260;
+	mov.f32 	%f257, %f260;
+	mov.f32 	%f228, %f260;
+	mov.f32 	%f227, %f260;
+	mov.f32 	%f226, %f260;
+	mov.f32 	%f225, %f260;
+	mov.f32 	%f316, %f260;
+	mov.f32 	%f315, %f260;
+	mov.f32 	%f314, %f260;
+	mov.f32 	%f313, %f260;
+	mov.f32 	%f284, %f260;
+	mov.f32 	%f283, %f260;
+	mov.f32 	%f282, %f260;
+	mov.f32 	%f281, %f260;
+	mov.f32 	%f252, %f260;
+	mov.f32 	%f251, %f260;
+	mov.f32 	%f250, %f260;
+	mov.f32 	%f249, %f260;
+	mov.f32 	%f220, %f260;
+	mov.f32 	%f219, %f260;
+	mov.f32 	%f218, %f260;
+	mov.f32 	%f217, %f260;
+	mov.f32 	%f289, %f260;
+	mov.f32 	%f290, %f260;
+	mov.f32 	%f291, %f260;
+	mov.f32 	%f292, %f260;
+	mov.f32 	%f321, %f260;
+	mov.f32 	%f322, %f260;
+	mov.f32 	%f323, %f260;
+	mov.f32 	%f324, %f260;
 
-	setp.lt.s32 	%p60, %r2943, 9;
-	add.s32 	%r2907, %r2953, -8;
-	mul.wide.u32 	%rd356, %r2907, 4;
-	add.s64 	%rd357, %rd3, %rd356;
-	st.global.f32 	[%rd357], %f1265;
-	@%p60 bra 	$L__BB1_57;
+$L__BB1_64:
+	mov.u32 	%r3009, %ctaid.z;
+	ld.param.u64 	%rd489, [product32_param_0+72];
+	ld.param.u32 	%r3008, [product32_param_0+88];
+	bar.sync 	0;
+	shr.u32 	%r2924, %r4, 5;
+	bfi.b32 	%r2926, %r2924, %r6, 7, 25;
+	shl.b32 	%r2927, %r2926, 4;
+	cvt.u64.u32 	%rd58, %r2927;
+	mov.u64 	%rd380, shared;
+	add.s64 	%rd59, %rd380, %rd58;
+	shl.b32 	%r2928, %r4, 1;
+	and.b32  	%r116, %r2928, 6;
+	setp.eq.s32 	%p46, %r3008, 2;
+	setp.ne.s64 	%p47, %rd489, 0;
+	and.pred  	%p3, %p47, %p46;
+	mul.lo.s32 	%r117, %r199, %r3009;
+	st.shared.v4.f32 	[%rd59], {%f217, %f218, %f219, %f220};
+	st.shared.v4.f32 	[%rd59+512], {%f249, %f250, %f251, %f252};
+	st.shared.v4.f32 	[%rd59+1024], {%f281, %f282, %f283, %f284};
+	st.shared.v4.f32 	[%rd59+1536], {%f313, %f314, %f315, %f316};
+	@%p3 bra 	$L__BB1_87;
+	bra.uni 	$L__BB1_65;
 
-	mul.wide.u32 	%rd358, %r2953, 4;
-	add.s64 	%rd359, %rd3, %rd358;
-	st.global.f32 	[%rd359], %f1267;
+$L__BB1_87:
+	ld.param.u64 	%rd493, [product32_param_0+80];
+	cvta.to.global.u64 	%rd492, %rd493;
+	add.s32 	%r2943, %r3010, %r116;
+	add.s32 	%r3049, %r2943, 9;
+	mul.wide.s32 	%rd407, %r2943, 8;
+	add.s64 	%rd408, %rd492, %rd407;
+	add.s64 	%rd512, %rd408, 72;
+	add.s64 	%rd511, %rd59, 512;
+	mov.u32 	%r3050, 8;
 
-$L__BB1_57:
-	add.s32 	%r2908, %r2951, 9;
-	setp.le.s32 	%p62, %r156, %r2908;
-	or.pred  	%p63, %p62, %p50;
-	@%p63 bra 	$L__BB1_60;
-
-	setp.lt.s32 	%p64, %r2943, 9;
-	add.s32 	%r2909, %r2954, -8;
-	mul.wide.u32 	%rd360, %r2909, 4;
-	add.s64 	%rd361, %rd3, %rd360;
-	st.global.f32 	[%rd361], %f1266;
-	@%p64 bra 	$L__BB1_60;
-
-	mul.wide.u32 	%rd362, %r2954, 4;
-	add.s64 	%rd363, %rd3, %rd362;
-	st.global.f32 	[%rd363], %f1268;
-
-$L__BB1_60:
-	add.s32 	%r2955, %r2955, 16;
-	add.s32 	%r2954, %r2954, %r84;
-	add.s32 	%r2953, %r2953, %r84;
-	add.s64 	%rd400, %rd400, 1024;
-	add.s32 	%r2952, %r2952, %r84;
-	add.s32 	%r2951, %r2951, 16;
-	add.s32 	%r2950, %r2950, %r84;
-	setp.ne.s32 	%p65, %r2955, 40;
-	@%p65 bra 	$L__BB1_48;
-
-$L__BB1_61:
-	setp.eq.s32 	%p102, %r158, 0;
-	st.shared.v4.f32 	[%rd36], {%f217, %f218, %f219, %f220};
-	st.shared.v4.f32 	[%rd36+512], {%f249, %f250, %f251, %f252};
-	st.shared.v4.f32 	[%rd36+1024], {%f281, %f282, %f283, %f284};
-	st.shared.v4.f32 	[%rd36+1536], {%f313, %f314, %f315, %f316};
-	@%p102 bra 	$L__BB1_72;
-
-	add.s32 	%r2911, %r74, %r76;
-	add.s32 	%r2914, %r2911, %r9;
-	add.s32 	%r2915, %r2914, 9;
-	mad.lo.s32 	%r2961, %r157, %r2915, %r2944;
-	shl.b32 	%r101, %r157, 4;
-	add.s32 	%r2960, %r2956, 9;
-	add.s32 	%r2916, %r2914, 8;
-	mov.u32 	%r2962, 8;
-	mad.lo.s32 	%r2959, %r157, %r2916, %r2944;
-	add.s64 	%rd401, %rd36, 512;
-	add.s32 	%r2917, %r2914, 1;
-	mad.lo.s32 	%r2958, %r157, %r2917, %r2944;
-	mad.lo.s32 	%r2957, %r157, %r2914, %r2944;
-
-$L__BB1_63:
+$L__BB1_88:
 	.pragma "nounroll";
-	add.s64 	%rd43, %rd401, -512;
-	ld.shared.v4.f32 	{%f1269, %f1270, %f1271, %f1272}, [%rd401+-512];
-	setp.le.s32 	%p67, %r156, %r2956;
-	setp.lt.s32 	%p68, %r2945, 1;
-	or.pred  	%p69, %p67, %p68;
-	@%p69 bra 	$L__BB1_65;
+	ld.shared.v4.f32 	{%f1269, %f1270, %f1271, %f1272}, [%rd511+-512];
+	add.s32 	%r2944, %r3049, -9;
+	setp.ge.s32 	%p73, %r2944, %r3011;
+	setp.lt.s32 	%p74, %r3037, 1;
+	or.pred  	%p75, %p73, %p74;
+	@%p75 bra 	$L__BB1_93;
+
+	ld.global.v2.u32 	{%r2945, %r2946}, [%rd512+-72];
+	mov.b32 	%f109, %r2946;
+	add.s32 	%r2949, %r2945, %r117;
+	mad.lo.s32 	%r141, %r2949, %r200, %r3036;
+	@%p12 bra 	$L__BB1_91;
 
 	mul.f32 	%f1276, %f1269, 0f3D922278;
 	fma.rn.f32 	%f1277, %f1269, %f1276, 0f3FCC422A;
 	mul.f32 	%f1278, %f1269, %f1277;
-	setp.eq.s32 	%p70, %r158, 1;
-	selp.f32 	%f1279, %f1269, %f1278, %p70;
+	setp.eq.s32 	%p77, %r201, 1;
+	selp.f32 	%f1279, %f1269, %f1278, %p77;
 	mul.f32 	%f1274, %f1279, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f1273, %f1274;
@@ -5345,2651 +5391,3058 @@ $L__BB1_63:
 	div.approx.f32 	%f1281, %f1269, %f1280;
 	mul.f32 	%f1275, %f1271, %f1281;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs14, %f1275;
+	cvt.rn.f16.f32 %rs22, %f1275;
 	// end inline asm
-	mul.wide.u32 	%rd366, %r2957, 2;
-	add.s64 	%rd367, %rd3, %rd366;
-	st.global.u16 	[%rd367], %rs14;
+	mul.wide.u32 	%rd411, %r141, 2;
+	add.s64 	%rd412, %rd1, %rd411;
+	st.global.u16 	[%rd412], %rs22;
+	bra.uni 	$L__BB1_93;
+
+$L__BB1_91:
+	setp.lt.s32 	%p78, %r3037, 9;
+	mul.wide.u32 	%rd413, %r141, 4;
+	add.s64 	%rd414, %rd1, %rd413;
+	mul.f32 	%f1282, %f1269, %f109;
+	st.global.f32 	[%rd414], %f1282;
+	@%p78 bra 	$L__BB1_93;
+
+	add.s32 	%r2950, %r141, 8;
+	mul.wide.u32 	%rd415, %r2950, 4;
+	add.s64 	%rd416, %rd1, %rd415;
+	mul.f32 	%f1283, %f1271, %f109;
+	st.global.f32 	[%rd416], %f1283;
+
+$L__BB1_93:
+	add.s32 	%r2951, %r3049, -8;
+	setp.ge.s32 	%p80, %r2951, %r3011;
+	or.pred  	%p81, %p80, %p74;
+	@%p81 bra 	$L__BB1_98;
+
+	ld.global.v2.u32 	{%r2952, %r2953}, [%rd512+-64];
+	mov.b32 	%f110, %r2953;
+	add.s32 	%r2956, %r2952, %r117;
+	mad.lo.s32 	%r142, %r2956, %r200, %r3036;
+	@%p12 bra 	$L__BB1_96;
+
+	mul.f32 	%f1287, %f1270, 0f3D922278;
+	fma.rn.f32 	%f1288, %f1270, %f1287, 0f3FCC422A;
+	mul.f32 	%f1289, %f1270, %f1288;
+	setp.eq.s32 	%p83, %r201, 1;
+	selp.f32 	%f1290, %f1270, %f1289, %p83;
+	mul.f32 	%f1285, %f1290, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1284, %f1285;
+	// end inline asm
+	add.f32 	%f1291, %f1284, 0f3F800000;
+	div.approx.f32 	%f1292, %f1270, %f1291;
+	mul.f32 	%f1286, %f1272, %f1292;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs23, %f1286;
+	// end inline asm
+	mul.wide.u32 	%rd417, %r142, 2;
+	add.s64 	%rd418, %rd1, %rd417;
+	st.global.u16 	[%rd418], %rs23;
+	bra.uni 	$L__BB1_98;
+
+$L__BB1_96:
+	setp.lt.s32 	%p84, %r3037, 9;
+	mul.wide.u32 	%rd419, %r142, 4;
+	add.s64 	%rd420, %rd1, %rd419;
+	mul.f32 	%f1293, %f1270, %f110;
+	st.global.f32 	[%rd420], %f1293;
+	@%p84 bra 	$L__BB1_98;
+
+	add.s32 	%r2957, %r142, 8;
+	mul.wide.u32 	%rd421, %r2957, 4;
+	add.s64 	%rd422, %rd1, %rd421;
+	mul.f32 	%f1294, %f1272, %f110;
+	st.global.f32 	[%rd422], %f1294;
+
+$L__BB1_98:
+	ld.shared.v4.f32 	{%f1295, %f1296, %f1297, %f1298}, [%rd511];
+	add.s32 	%r2958, %r3049, -1;
+	setp.ge.s32 	%p86, %r2958, %r3011;
+	or.pred  	%p87, %p86, %p74;
+	@%p87 bra 	$L__BB1_103;
+
+	ld.global.v2.u32 	{%r2959, %r2960}, [%rd512+-8];
+	mov.b32 	%f115, %r2960;
+	add.s32 	%r2963, %r2959, %r117;
+	mad.lo.s32 	%r143, %r2963, %r200, %r3036;
+	@%p12 bra 	$L__BB1_101;
+
+	mul.f32 	%f1302, %f1295, 0f3D922278;
+	fma.rn.f32 	%f1303, %f1295, %f1302, 0f3FCC422A;
+	mul.f32 	%f1304, %f1295, %f1303;
+	setp.eq.s32 	%p89, %r201, 1;
+	selp.f32 	%f1305, %f1295, %f1304, %p89;
+	mul.f32 	%f1300, %f1305, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1299, %f1300;
+	// end inline asm
+	add.f32 	%f1306, %f1299, 0f3F800000;
+	div.approx.f32 	%f1307, %f1295, %f1306;
+	mul.f32 	%f1301, %f1297, %f1307;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs24, %f1301;
+	// end inline asm
+	mul.wide.u32 	%rd423, %r143, 2;
+	add.s64 	%rd424, %rd1, %rd423;
+	st.global.u16 	[%rd424], %rs24;
+	bra.uni 	$L__BB1_103;
+
+$L__BB1_101:
+	setp.lt.s32 	%p90, %r3037, 9;
+	mul.wide.u32 	%rd425, %r143, 4;
+	add.s64 	%rd426, %rd1, %rd425;
+	mul.f32 	%f1308, %f1295, %f115;
+	st.global.f32 	[%rd426], %f1308;
+	@%p90 bra 	$L__BB1_103;
+
+	add.s32 	%r2964, %r143, 8;
+	mul.wide.u32 	%rd427, %r2964, 4;
+	add.s64 	%rd428, %rd1, %rd427;
+	mul.f32 	%f1309, %f1297, %f115;
+	st.global.f32 	[%rd428], %f1309;
+
+$L__BB1_103:
+	setp.ge.s32 	%p92, %r3049, %r3011;
+	or.pred  	%p93, %p92, %p74;
+	@%p93 bra 	$L__BB1_108;
+
+	ld.global.v2.u32 	{%r2965, %r2966}, [%rd512];
+	mov.b32 	%f116, %r2966;
+	add.s32 	%r2969, %r2965, %r117;
+	mad.lo.s32 	%r144, %r2969, %r200, %r3036;
+	@%p12 bra 	$L__BB1_106;
+
+	mul.f32 	%f1313, %f1296, 0f3D922278;
+	fma.rn.f32 	%f1314, %f1296, %f1313, 0f3FCC422A;
+	mul.f32 	%f1315, %f1296, %f1314;
+	setp.eq.s32 	%p95, %r201, 1;
+	selp.f32 	%f1316, %f1296, %f1315, %p95;
+	mul.f32 	%f1311, %f1316, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1310, %f1311;
+	// end inline asm
+	add.f32 	%f1317, %f1310, 0f3F800000;
+	div.approx.f32 	%f1318, %f1296, %f1317;
+	mul.f32 	%f1312, %f1298, %f1318;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs25, %f1312;
+	// end inline asm
+	mul.wide.u32 	%rd429, %r144, 2;
+	add.s64 	%rd430, %rd1, %rd429;
+	st.global.u16 	[%rd430], %rs25;
+	bra.uni 	$L__BB1_108;
+
+$L__BB1_106:
+	setp.lt.s32 	%p96, %r3037, 9;
+	mul.wide.u32 	%rd431, %r144, 4;
+	add.s64 	%rd432, %rd1, %rd431;
+	mul.f32 	%f1319, %f1296, %f116;
+	st.global.f32 	[%rd432], %f1319;
+	@%p96 bra 	$L__BB1_108;
+
+	add.s32 	%r2970, %r144, 8;
+	mul.wide.u32 	%rd433, %r2970, 4;
+	add.s64 	%rd434, %rd1, %rd433;
+	mul.f32 	%f1320, %f1298, %f116;
+	st.global.f32 	[%rd434], %f1320;
+
+$L__BB1_108:
+	add.s32 	%r3050, %r3050, 16;
+	add.s32 	%r3049, %r3049, 16;
+	add.s64 	%rd512, %rd512, 128;
+	add.s64 	%rd511, %rd511, 1024;
+	setp.ne.s32 	%p97, %r3050, 40;
+	@%p97 bra 	$L__BB1_88;
+	bra.uni 	$L__BB1_109;
 
 $L__BB1_65:
-	add.s32 	%r2918, %r2960, -8;
-	setp.le.s32 	%p72, %r156, %r2918;
-	or.pred  	%p73, %p72, %p68;
-	@%p73 bra 	$L__BB1_67;
+	add.s32 	%r3043, %r3010, %r116;
+	add.s32 	%r2931, %r3043, %r117;
+	mad.lo.s32 	%r2932, %r200, %r2931, %r3036;
+	add.s32 	%r3047, %r2932, 8;
+	mov.u32 	%r3048, 8;
+	shl.b32 	%r120, %r200, 4;
+	add.s32 	%r2933, %r2931, 1;
+	mad.lo.s32 	%r2934, %r200, %r2933, %r3036;
+	add.s32 	%r3046, %r2934, 8;
+	add.s64 	%rd510, %rd59, 512;
+	add.s32 	%r2935, %r2931, 8;
+	mad.lo.s32 	%r3045, %r200, %r2935, %r3036;
+	add.s32 	%r2936, %r2931, 9;
+	mad.lo.s32 	%r3044, %r200, %r2936, %r3036;
 
-	mul.f32 	%f1285, %f1270, 0f3D922278;
-	fma.rn.f32 	%f1286, %f1270, %f1285, 0f3FCC422A;
-	mul.f32 	%f1287, %f1270, %f1286;
-	setp.eq.s32 	%p74, %r158, 1;
-	selp.f32 	%f1288, %f1270, %f1287, %p74;
-	mul.f32 	%f1283, %f1288, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1282, %f1283;
-	// end inline asm
-	add.f32 	%f1289, %f1282, 0f3F800000;
-	div.approx.f32 	%f1290, %f1270, %f1289;
-	mul.f32 	%f1284, %f1272, %f1290;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs15, %f1284;
-	// end inline asm
-	mul.wide.u32 	%rd368, %r2958, 2;
-	add.s64 	%rd369, %rd3, %rd368;
-	st.global.u16 	[%rd369], %rs15;
+$L__BB1_66:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1225, %f1226, %f1227, %f1228}, [%rd510+-512];
+	setp.ge.s32 	%p48, %r3043, %r3011;
+	setp.lt.s32 	%p49, %r3037, 1;
+	or.pred  	%p50, %p48, %p49;
+	@%p50 bra 	$L__BB1_71;
 
-$L__BB1_67:
-	ld.shared.v4.f32 	{%f1291, %f1292, %f1293, %f1294}, [%rd43+512];
-	add.s32 	%r2919, %r2960, -1;
-	setp.le.s32 	%p76, %r156, %r2919;
-	or.pred  	%p77, %p76, %p68;
-	@%p77 bra 	$L__BB1_69;
+	add.s32 	%r130, %r3047, -8;
+	@%p12 bra 	$L__BB1_69;
 
-	mul.f32 	%f1298, %f1291, 0f3D922278;
-	fma.rn.f32 	%f1299, %f1291, %f1298, 0f3FCC422A;
-	mul.f32 	%f1300, %f1291, %f1299;
-	setp.eq.s32 	%p78, %r158, 1;
-	selp.f32 	%f1301, %f1291, %f1300, %p78;
-	mul.f32 	%f1296, %f1301, 0fBFB8AA3B;
+	mul.f32 	%f1232, %f1225, 0f3D922278;
+	fma.rn.f32 	%f1233, %f1225, %f1232, 0f3FCC422A;
+	mul.f32 	%f1234, %f1225, %f1233;
+	setp.eq.s32 	%p52, %r201, 1;
+	selp.f32 	%f1235, %f1225, %f1234, %p52;
+	mul.f32 	%f1230, %f1235, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1295, %f1296;
+	ex2.approx.ftz.f32 %f1229, %f1230;
 	// end inline asm
-	add.f32 	%f1302, %f1295, 0f3F800000;
-	div.approx.f32 	%f1303, %f1291, %f1302;
-	mul.f32 	%f1297, %f1293, %f1303;
+	add.f32 	%f1236, %f1229, 0f3F800000;
+	div.approx.f32 	%f1237, %f1225, %f1236;
+	mul.f32 	%f1231, %f1227, %f1237;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs16, %f1297;
+	cvt.rn.f16.f32 %rs18, %f1231;
 	// end inline asm
-	mul.wide.u32 	%rd370, %r2959, 2;
-	add.s64 	%rd371, %rd3, %rd370;
-	st.global.u16 	[%rd371], %rs16;
+	mul.wide.u32 	%rd383, %r130, 2;
+	add.s64 	%rd384, %rd1, %rd383;
+	st.global.u16 	[%rd384], %rs18;
+	bra.uni 	$L__BB1_71;
 
 $L__BB1_69:
-	setp.le.s32 	%p80, %r156, %r2960;
-	or.pred  	%p81, %p80, %p68;
-	@%p81 bra 	$L__BB1_71;
+	setp.lt.s32 	%p53, %r3037, 9;
+	mul.wide.u32 	%rd385, %r130, 4;
+	add.s64 	%rd386, %rd1, %rd385;
+	st.global.f32 	[%rd386], %f1225;
+	@%p53 bra 	$L__BB1_71;
 
-	mul.f32 	%f1307, %f1292, 0f3D922278;
-	fma.rn.f32 	%f1308, %f1292, %f1307, 0f3FCC422A;
-	mul.f32 	%f1309, %f1292, %f1308;
-	setp.eq.s32 	%p82, %r158, 1;
-	selp.f32 	%f1310, %f1292, %f1309, %p82;
-	mul.f32 	%f1305, %f1310, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1304, %f1305;
-	// end inline asm
-	add.f32 	%f1311, %f1304, 0f3F800000;
-	div.approx.f32 	%f1312, %f1292, %f1311;
-	mul.f32 	%f1306, %f1294, %f1312;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs17, %f1306;
-	// end inline asm
-	mul.wide.u32 	%rd372, %r2961, 2;
-	add.s64 	%rd373, %rd3, %rd372;
-	st.global.u16 	[%rd373], %rs17;
+	mul.wide.u32 	%rd387, %r3047, 4;
+	add.s64 	%rd388, %rd1, %rd387;
+	st.global.f32 	[%rd388], %f1227;
 
 $L__BB1_71:
-	add.s32 	%r2962, %r2962, 16;
-	add.s32 	%r2961, %r2961, %r101;
-	add.s32 	%r2960, %r2960, 16;
-	add.s32 	%r2959, %r2959, %r101;
-	add.s64 	%rd401, %rd401, 1024;
-	add.s32 	%r2958, %r2958, %r101;
-	add.s32 	%r2957, %r2957, %r101;
-	add.s32 	%r2956, %r2956, 16;
-	setp.eq.s32 	%p83, %r2962, 40;
-	@%p83 bra 	$L__BB1_86;
-	bra.uni 	$L__BB1_63;
+	add.s32 	%r2937, %r3043, 1;
+	setp.ge.s32 	%p55, %r2937, %r3011;
+	or.pred  	%p56, %p55, %p49;
+	@%p56 bra 	$L__BB1_76;
 
-$L__BB1_72:
-	add.s32 	%r2921, %r74, %r76;
-	add.s32 	%r2924, %r2921, %r9;
-	add.s32 	%r2925, %r2924, 9;
-	mad.lo.s32 	%r2926, %r157, %r2925, %r2944;
-	add.s32 	%r2969, %r2926, 8;
-	mov.u32 	%r2970, 8;
-	shl.b32 	%r121, %r157, 4;
-	add.s32 	%r2968, %r2956, 9;
-	add.s32 	%r2927, %r2924, 8;
-	mad.lo.s32 	%r2928, %r157, %r2927, %r2944;
-	add.s32 	%r2967, %r2928, 8;
-	add.s64 	%rd402, %rd36, 512;
-	add.s32 	%r2929, %r2924, 1;
-	mad.lo.s32 	%r2965, %r157, %r2929, %r2944;
-	add.s32 	%r2966, %r2965, 8;
-	mad.lo.s32 	%r2963, %r157, %r2924, %r2944;
+	add.s32 	%r131, %r3046, -8;
+	@%p12 bra 	$L__BB1_74;
 
-$L__BB1_73:
-	.pragma "nounroll";
-	add.s64 	%rd47, %rd402, -512;
-	ld.shared.v4.f32 	{%f1313, %f1314, %f1315, %f1316}, [%rd402+-512];
-	setp.le.s32 	%p84, %r156, %r2956;
-	setp.lt.s32 	%p85, %r2945, 1;
-	or.pred  	%p86, %p84, %p85;
-	@%p86 bra 	$L__BB1_76;
+	mul.f32 	%f1241, %f1226, 0f3D922278;
+	fma.rn.f32 	%f1242, %f1226, %f1241, 0f3FCC422A;
+	mul.f32 	%f1243, %f1226, %f1242;
+	setp.eq.s32 	%p58, %r201, 1;
+	selp.f32 	%f1244, %f1226, %f1243, %p58;
+	mul.f32 	%f1239, %f1244, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1238, %f1239;
+	// end inline asm
+	add.f32 	%f1245, %f1238, 0f3F800000;
+	div.approx.f32 	%f1246, %f1226, %f1245;
+	mul.f32 	%f1240, %f1228, %f1246;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs19, %f1240;
+	// end inline asm
+	mul.wide.u32 	%rd389, %r131, 2;
+	add.s64 	%rd390, %rd1, %rd389;
+	st.global.u16 	[%rd390], %rs19;
+	bra.uni 	$L__BB1_76;
 
-	setp.lt.s32 	%p87, %r2945, 9;
-	mul.wide.u32 	%rd376, %r2963, 4;
-	add.s64 	%rd377, %rd3, %rd376;
-	st.global.f32 	[%rd377], %f1313;
-	@%p87 bra 	$L__BB1_76;
+$L__BB1_74:
+	setp.lt.s32 	%p59, %r3037, 9;
+	mul.wide.u32 	%rd391, %r131, 4;
+	add.s64 	%rd392, %rd1, %rd391;
+	st.global.f32 	[%rd392], %f1226;
+	@%p59 bra 	$L__BB1_76;
 
-	add.s32 	%r2930, %r2963, 8;
-	mul.wide.u32 	%rd378, %r2930, 4;
-	add.s64 	%rd379, %rd3, %rd378;
-	st.global.f32 	[%rd379], %f1315;
+	mul.wide.u32 	%rd393, %r3046, 4;
+	add.s64 	%rd394, %rd1, %rd393;
+	st.global.f32 	[%rd394], %f1228;
 
 $L__BB1_76:
-	add.s32 	%r2931, %r2956, 1;
-	setp.le.s32 	%p89, %r156, %r2931;
-	or.pred  	%p90, %p89, %p85;
-	@%p90 bra 	$L__BB1_79;
+	ld.shared.v4.f32 	{%f1247, %f1248, %f1249, %f1250}, [%rd510];
+	add.s32 	%r2938, %r3043, 8;
+	setp.ge.s32 	%p61, %r2938, %r3011;
+	or.pred  	%p62, %p61, %p49;
+	@%p62 bra 	$L__BB1_81;
 
-	setp.lt.s32 	%p91, %r2945, 9;
-	mul.wide.u32 	%rd380, %r2965, 4;
-	add.s64 	%rd381, %rd3, %rd380;
-	st.global.f32 	[%rd381], %f1314;
-	@%p91 bra 	$L__BB1_79;
+	@%p12 bra 	$L__BB1_79;
 
-	mul.wide.u32 	%rd382, %r2966, 4;
-	add.s64 	%rd383, %rd3, %rd382;
-	st.global.f32 	[%rd383], %f1316;
+	mul.f32 	%f1254, %f1247, 0f3D922278;
+	fma.rn.f32 	%f1255, %f1247, %f1254, 0f3FCC422A;
+	mul.f32 	%f1256, %f1247, %f1255;
+	setp.eq.s32 	%p64, %r201, 1;
+	selp.f32 	%f1257, %f1247, %f1256, %p64;
+	mul.f32 	%f1252, %f1257, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1251, %f1252;
+	// end inline asm
+	add.f32 	%f1258, %f1251, 0f3F800000;
+	div.approx.f32 	%f1259, %f1247, %f1258;
+	mul.f32 	%f1253, %f1249, %f1259;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs20, %f1253;
+	// end inline asm
+	mul.wide.u32 	%rd395, %r3045, 2;
+	add.s64 	%rd396, %rd1, %rd395;
+	st.global.u16 	[%rd396], %rs20;
+	bra.uni 	$L__BB1_81;
 
 $L__BB1_79:
-	ld.shared.v4.f32 	{%f1317, %f1318, %f1319, %f1320}, [%rd47+512];
-	add.s32 	%r2932, %r2968, -1;
-	setp.le.s32 	%p93, %r156, %r2932;
-	or.pred  	%p94, %p93, %p85;
-	@%p94 bra 	$L__BB1_82;
+	setp.lt.s32 	%p65, %r3037, 9;
+	mul.wide.u32 	%rd397, %r3045, 4;
+	add.s64 	%rd398, %rd1, %rd397;
+	st.global.f32 	[%rd398], %f1247;
+	@%p65 bra 	$L__BB1_81;
 
-	setp.lt.s32 	%p95, %r2945, 9;
-	add.s32 	%r2933, %r2967, -8;
-	mul.wide.u32 	%rd384, %r2933, 4;
-	add.s64 	%rd385, %rd3, %rd384;
-	st.global.f32 	[%rd385], %f1317;
-	@%p95 bra 	$L__BB1_82;
+	add.s32 	%r2939, %r3045, 8;
+	mul.wide.u32 	%rd399, %r2939, 4;
+	add.s64 	%rd400, %rd1, %rd399;
+	st.global.f32 	[%rd400], %f1249;
 
-	mul.wide.u32 	%rd386, %r2967, 4;
-	add.s64 	%rd387, %rd3, %rd386;
-	st.global.f32 	[%rd387], %f1319;
+$L__BB1_81:
+	add.s32 	%r2940, %r3043, 9;
+	setp.ge.s32 	%p67, %r2940, %r3011;
+	or.pred  	%p68, %p67, %p49;
+	@%p68 bra 	$L__BB1_86;
 
-$L__BB1_82:
-	setp.le.s32 	%p97, %r156, %r2968;
-	or.pred  	%p98, %p97, %p85;
-	@%p98 bra 	$L__BB1_85;
+	@%p12 bra 	$L__BB1_84;
 
-	setp.lt.s32 	%p99, %r2945, 9;
-	add.s32 	%r2934, %r2969, -8;
-	mul.wide.u32 	%rd388, %r2934, 4;
-	add.s64 	%rd389, %rd3, %rd388;
-	st.global.f32 	[%rd389], %f1318;
-	@%p99 bra 	$L__BB1_85;
+	mul.f32 	%f1263, %f1248, 0f3D922278;
+	fma.rn.f32 	%f1264, %f1248, %f1263, 0f3FCC422A;
+	mul.f32 	%f1265, %f1248, %f1264;
+	setp.eq.s32 	%p70, %r201, 1;
+	selp.f32 	%f1266, %f1248, %f1265, %p70;
+	mul.f32 	%f1261, %f1266, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1260, %f1261;
+	// end inline asm
+	add.f32 	%f1267, %f1260, 0f3F800000;
+	div.approx.f32 	%f1268, %f1248, %f1267;
+	mul.f32 	%f1262, %f1250, %f1268;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs21, %f1262;
+	// end inline asm
+	mul.wide.u32 	%rd401, %r3044, 2;
+	add.s64 	%rd402, %rd1, %rd401;
+	st.global.u16 	[%rd402], %rs21;
+	bra.uni 	$L__BB1_86;
 
-	mul.wide.u32 	%rd390, %r2969, 4;
-	add.s64 	%rd391, %rd3, %rd390;
-	st.global.f32 	[%rd391], %f1320;
+$L__BB1_84:
+	setp.lt.s32 	%p71, %r3037, 9;
+	mul.wide.u32 	%rd403, %r3044, 4;
+	add.s64 	%rd404, %rd1, %rd403;
+	st.global.f32 	[%rd404], %f1248;
+	@%p71 bra 	$L__BB1_86;
 
-$L__BB1_85:
-	add.s32 	%r2970, %r2970, 16;
-	add.s32 	%r2969, %r2969, %r121;
-	add.s32 	%r2968, %r2968, 16;
-	add.s32 	%r2967, %r2967, %r121;
-	add.s64 	%rd402, %rd402, 1024;
-	add.s32 	%r2966, %r2966, %r121;
-	add.s32 	%r2965, %r2965, %r121;
-	add.s32 	%r2956, %r2956, 16;
-	add.s32 	%r2963, %r2963, %r121;
-	setp.ne.s32 	%p100, %r2970, 40;
-	@%p100 bra 	$L__BB1_73;
+	add.s32 	%r2941, %r3044, 8;
+	mul.wide.u32 	%rd405, %r2941, 4;
+	add.s64 	%rd406, %rd1, %rd405;
+	st.global.f32 	[%rd406], %f1250;
 
 $L__BB1_86:
+	add.s32 	%r3048, %r3048, 16;
+	add.s32 	%r3047, %r3047, %r120;
+	add.s32 	%r3046, %r3046, %r120;
+	add.s64 	%rd510, %rd510, 1024;
+	add.s32 	%r3045, %r3045, %r120;
+	add.s32 	%r3044, %r3044, %r120;
+	add.s32 	%r3043, %r3043, 16;
+	setp.eq.s32 	%p72, %r3048, 40;
+	@%p72 bra 	$L__BB1_109;
+	bra.uni 	$L__BB1_66;
+
+$L__BB1_109:
+	st.shared.v4.f32 	[%rd59], {%f225, %f226, %f227, %f228};
+	st.shared.v4.f32 	[%rd59+512], {%f257, %f258, %f259, %f260};
+	st.shared.v4.f32 	[%rd59+1024], {%f289, %f290, %f291, %f292};
+	st.shared.v4.f32 	[%rd59+1536], {%f321, %f322, %f323, %f324};
+	@%p3 bra 	$L__BB1_132;
+	bra.uni 	$L__BB1_110;
+
+$L__BB1_132:
+	ld.param.u64 	%rd491, [product32_param_0+80];
+	cvta.to.global.u64 	%rd490, %rd491;
+	add.s32 	%r3060, %r3010, %r116;
+	add.s32 	%r3059, %r3060, 9;
+	mul.wide.s32 	%rd461, %r3060, 8;
+	add.s64 	%rd462, %rd490, %rd461;
+	add.s64 	%rd515, %rd462, 72;
+	add.s64 	%rd514, %rd59, 512;
+	mov.u32 	%r3061, 8;
+
+$L__BB1_133:
+	.pragma "nounroll";
+	add.s64 	%rd77, %rd514, -512;
+	ld.shared.v4.f32 	{%f1365, %f1366, %f1367, %f1368}, [%rd514+-512];
+	setp.ge.s32 	%p123, %r3060, %r3011;
+	setp.lt.s32 	%p124, %r3039, 1;
+	or.pred  	%p125, %p123, %p124;
+	add.s64 	%rd78, %rd515, -72;
+	@%p125 bra 	$L__BB1_138;
+
+	ld.global.v2.u32 	{%r2982, %r2983}, [%rd78];
+	mov.b32 	%f129, %r2983;
+	add.s32 	%r2986, %r2982, %r117;
+	mad.lo.s32 	%r178, %r2986, %r200, %r3038;
+	@%p12 bra 	$L__BB1_136;
+
+	mul.f32 	%f1372, %f1365, 0f3D922278;
+	fma.rn.f32 	%f1373, %f1365, %f1372, 0f3FCC422A;
+	mul.f32 	%f1374, %f1365, %f1373;
+	setp.eq.s32 	%p127, %r201, 1;
+	selp.f32 	%f1375, %f1365, %f1374, %p127;
+	mul.f32 	%f1370, %f1375, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1369, %f1370;
+	// end inline asm
+	add.f32 	%f1376, %f1369, 0f3F800000;
+	div.approx.f32 	%f1377, %f1365, %f1376;
+	mul.f32 	%f1371, %f1367, %f1377;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs30, %f1371;
+	// end inline asm
+	mul.wide.u32 	%rd465, %r178, 2;
+	add.s64 	%rd466, %rd1, %rd465;
+	st.global.u16 	[%rd466], %rs30;
+	bra.uni 	$L__BB1_138;
+
+$L__BB1_136:
+	setp.lt.s32 	%p128, %r3039, 9;
+	mul.wide.u32 	%rd467, %r178, 4;
+	add.s64 	%rd468, %rd1, %rd467;
+	mul.f32 	%f1378, %f1365, %f129;
+	st.global.f32 	[%rd468], %f1378;
+	@%p128 bra 	$L__BB1_138;
+
+	add.s32 	%r2987, %r178, 8;
+	mul.wide.u32 	%rd469, %r2987, 4;
+	add.s64 	%rd470, %rd1, %rd469;
+	mul.f32 	%f1379, %f1367, %f129;
+	st.global.f32 	[%rd470], %f1379;
+
+$L__BB1_138:
+	add.s32 	%r2988, %r3059, -8;
+	setp.ge.s32 	%p130, %r2988, %r3011;
+	or.pred  	%p131, %p130, %p124;
+	@%p131 bra 	$L__BB1_143;
+
+	ld.global.v2.u32 	{%r2989, %r2990}, [%rd78+8];
+	mov.b32 	%f130, %r2990;
+	add.s32 	%r2993, %r2989, %r117;
+	mad.lo.s32 	%r179, %r2993, %r200, %r3038;
+	@%p12 bra 	$L__BB1_141;
+
+	mul.f32 	%f1383, %f1366, 0f3D922278;
+	fma.rn.f32 	%f1384, %f1366, %f1383, 0f3FCC422A;
+	mul.f32 	%f1385, %f1366, %f1384;
+	setp.eq.s32 	%p133, %r201, 1;
+	selp.f32 	%f1386, %f1366, %f1385, %p133;
+	mul.f32 	%f1381, %f1386, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1380, %f1381;
+	// end inline asm
+	add.f32 	%f1387, %f1380, 0f3F800000;
+	div.approx.f32 	%f1388, %f1366, %f1387;
+	mul.f32 	%f1382, %f1368, %f1388;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs31, %f1382;
+	// end inline asm
+	mul.wide.u32 	%rd471, %r179, 2;
+	add.s64 	%rd472, %rd1, %rd471;
+	st.global.u16 	[%rd472], %rs31;
+	bra.uni 	$L__BB1_143;
+
+$L__BB1_141:
+	setp.lt.s32 	%p134, %r3039, 9;
+	mul.wide.u32 	%rd473, %r179, 4;
+	add.s64 	%rd474, %rd1, %rd473;
+	mul.f32 	%f1389, %f1366, %f130;
+	st.global.f32 	[%rd474], %f1389;
+	@%p134 bra 	$L__BB1_143;
+
+	add.s32 	%r2994, %r179, 8;
+	mul.wide.u32 	%rd475, %r2994, 4;
+	add.s64 	%rd476, %rd1, %rd475;
+	mul.f32 	%f1390, %f1368, %f130;
+	st.global.f32 	[%rd476], %f1390;
+
+$L__BB1_143:
+	ld.shared.v4.f32 	{%f1391, %f1392, %f1393, %f1394}, [%rd77+512];
+	add.s32 	%r2995, %r3059, -1;
+	setp.ge.s32 	%p136, %r2995, %r3011;
+	or.pred  	%p137, %p136, %p124;
+	@%p137 bra 	$L__BB1_148;
+
+	ld.global.v2.u32 	{%r2996, %r2997}, [%rd78+64];
+	mov.b32 	%f135, %r2997;
+	add.s32 	%r3000, %r2996, %r117;
+	mad.lo.s32 	%r180, %r3000, %r200, %r3038;
+	@%p12 bra 	$L__BB1_146;
+
+	mul.f32 	%f1398, %f1391, 0f3D922278;
+	fma.rn.f32 	%f1399, %f1391, %f1398, 0f3FCC422A;
+	mul.f32 	%f1400, %f1391, %f1399;
+	setp.eq.s32 	%p139, %r201, 1;
+	selp.f32 	%f1401, %f1391, %f1400, %p139;
+	mul.f32 	%f1396, %f1401, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1395, %f1396;
+	// end inline asm
+	add.f32 	%f1402, %f1395, 0f3F800000;
+	div.approx.f32 	%f1403, %f1391, %f1402;
+	mul.f32 	%f1397, %f1393, %f1403;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs32, %f1397;
+	// end inline asm
+	mul.wide.u32 	%rd477, %r180, 2;
+	add.s64 	%rd478, %rd1, %rd477;
+	st.global.u16 	[%rd478], %rs32;
+	bra.uni 	$L__BB1_148;
+
+$L__BB1_146:
+	setp.lt.s32 	%p140, %r3039, 9;
+	mul.wide.u32 	%rd479, %r180, 4;
+	add.s64 	%rd480, %rd1, %rd479;
+	mul.f32 	%f1404, %f1391, %f135;
+	st.global.f32 	[%rd480], %f1404;
+	@%p140 bra 	$L__BB1_148;
+
+	add.s32 	%r3001, %r180, 8;
+	mul.wide.u32 	%rd481, %r3001, 4;
+	add.s64 	%rd482, %rd1, %rd481;
+	mul.f32 	%f1405, %f1393, %f135;
+	st.global.f32 	[%rd482], %f1405;
+
+$L__BB1_148:
+	setp.ge.s32 	%p142, %r3059, %r3011;
+	or.pred  	%p143, %p142, %p124;
+	@%p143 bra 	$L__BB1_153;
+
+	ld.global.v2.u32 	{%r3002, %r3003}, [%rd78+72];
+	mov.b32 	%f136, %r3003;
+	add.s32 	%r3006, %r3002, %r117;
+	mad.lo.s32 	%r181, %r3006, %r200, %r3038;
+	@%p12 bra 	$L__BB1_151;
+
+	mul.f32 	%f1409, %f1392, 0f3D922278;
+	fma.rn.f32 	%f1410, %f1392, %f1409, 0f3FCC422A;
+	mul.f32 	%f1411, %f1392, %f1410;
+	setp.eq.s32 	%p145, %r201, 1;
+	selp.f32 	%f1412, %f1392, %f1411, %p145;
+	mul.f32 	%f1407, %f1412, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1406, %f1407;
+	// end inline asm
+	add.f32 	%f1413, %f1406, 0f3F800000;
+	div.approx.f32 	%f1414, %f1392, %f1413;
+	mul.f32 	%f1408, %f1394, %f1414;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs33, %f1408;
+	// end inline asm
+	mul.wide.u32 	%rd483, %r181, 2;
+	add.s64 	%rd484, %rd1, %rd483;
+	st.global.u16 	[%rd484], %rs33;
+	bra.uni 	$L__BB1_153;
+
+$L__BB1_151:
+	setp.lt.s32 	%p146, %r3039, 9;
+	mul.wide.u32 	%rd485, %r181, 4;
+	add.s64 	%rd486, %rd1, %rd485;
+	mul.f32 	%f1415, %f1392, %f136;
+	st.global.f32 	[%rd486], %f1415;
+	@%p146 bra 	$L__BB1_153;
+
+	add.s32 	%r3007, %r181, 8;
+	mul.wide.u32 	%rd487, %r3007, 4;
+	add.s64 	%rd488, %rd1, %rd487;
+	mul.f32 	%f1416, %f1394, %f136;
+	st.global.f32 	[%rd488], %f1416;
+
+$L__BB1_153:
+	add.s32 	%r3061, %r3061, 16;
+	add.s32 	%r3060, %r3060, 16;
+	add.s32 	%r3059, %r3059, 16;
+	add.s64 	%rd515, %rd515, 128;
+	add.s64 	%rd514, %rd514, 1024;
+	setp.ne.s32 	%p147, %r3061, 40;
+	@%p147 bra 	$L__BB1_133;
+	bra.uni 	$L__BB1_154;
+
+$L__BB1_110:
+	add.s32 	%r3051, %r3010, %r116;
+	add.s32 	%r2972, %r3051, %r117;
+	add.s32 	%r2973, %r2972, 8;
+	mov.u32 	%r3058, 8;
+	mad.lo.s32 	%r2974, %r200, %r2973, %r3038;
+	add.s32 	%r3057, %r2974, 8;
+	shl.b32 	%r149, %r200, 4;
+	add.s32 	%r2975, %r2972, 9;
+	mad.lo.s32 	%r2976, %r200, %r2975, %r3038;
+	add.s32 	%r3056, %r2976, 8;
+	add.s32 	%r3055, %r3051, 9;
+	add.s64 	%rd513, %rd59, 512;
+	mad.lo.s32 	%r3053, %r200, %r2972, %r3038;
+	add.s32 	%r3054, %r3053, 8;
+	add.s32 	%r2977, %r2972, 1;
+	mad.lo.s32 	%r3052, %r200, %r2977, %r3038;
+
+$L__BB1_111:
+	.pragma "nounroll";
+	add.s64 	%rd71, %rd513, -512;
+	ld.shared.v4.f32 	{%f1321, %f1322, %f1323, %f1324}, [%rd513+-512];
+	setp.ge.s32 	%p98, %r3051, %r3011;
+	setp.lt.s32 	%p99, %r3039, 1;
+	or.pred  	%p100, %p98, %p99;
+	@%p100 bra 	$L__BB1_116;
+
+	@%p12 bra 	$L__BB1_114;
+
+	mul.f32 	%f1328, %f1321, 0f3D922278;
+	fma.rn.f32 	%f1329, %f1321, %f1328, 0f3FCC422A;
+	mul.f32 	%f1330, %f1321, %f1329;
+	setp.eq.s32 	%p102, %r201, 1;
+	selp.f32 	%f1331, %f1321, %f1330, %p102;
+	mul.f32 	%f1326, %f1331, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1325, %f1326;
+	// end inline asm
+	add.f32 	%f1332, %f1325, 0f3F800000;
+	div.approx.f32 	%f1333, %f1321, %f1332;
+	mul.f32 	%f1327, %f1323, %f1333;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs26, %f1327;
+	// end inline asm
+	mul.wide.u32 	%rd437, %r3053, 2;
+	add.s64 	%rd438, %rd1, %rd437;
+	st.global.u16 	[%rd438], %rs26;
+	bra.uni 	$L__BB1_116;
+
+$L__BB1_114:
+	setp.lt.s32 	%p103, %r3039, 9;
+	mul.wide.u32 	%rd439, %r3053, 4;
+	add.s64 	%rd440, %rd1, %rd439;
+	st.global.f32 	[%rd440], %f1321;
+	@%p103 bra 	$L__BB1_116;
+
+	mul.wide.u32 	%rd441, %r3054, 4;
+	add.s64 	%rd442, %rd1, %rd441;
+	st.global.f32 	[%rd442], %f1323;
+
+$L__BB1_116:
+	add.s32 	%r2978, %r3051, 1;
+	setp.ge.s32 	%p105, %r2978, %r3011;
+	or.pred  	%p106, %p105, %p99;
+	@%p106 bra 	$L__BB1_121;
+
+	@%p12 bra 	$L__BB1_119;
+
+	mul.f32 	%f1337, %f1322, 0f3D922278;
+	fma.rn.f32 	%f1338, %f1322, %f1337, 0f3FCC422A;
+	mul.f32 	%f1339, %f1322, %f1338;
+	setp.eq.s32 	%p108, %r201, 1;
+	selp.f32 	%f1340, %f1322, %f1339, %p108;
+	mul.f32 	%f1335, %f1340, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1334, %f1335;
+	// end inline asm
+	add.f32 	%f1341, %f1334, 0f3F800000;
+	div.approx.f32 	%f1342, %f1322, %f1341;
+	mul.f32 	%f1336, %f1324, %f1342;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs27, %f1336;
+	// end inline asm
+	mul.wide.u32 	%rd443, %r3052, 2;
+	add.s64 	%rd444, %rd1, %rd443;
+	st.global.u16 	[%rd444], %rs27;
+	bra.uni 	$L__BB1_121;
+
+$L__BB1_119:
+	setp.lt.s32 	%p109, %r3039, 9;
+	mul.wide.u32 	%rd445, %r3052, 4;
+	add.s64 	%rd446, %rd1, %rd445;
+	st.global.f32 	[%rd446], %f1322;
+	@%p109 bra 	$L__BB1_121;
+
+	add.s32 	%r2979, %r3052, 8;
+	mul.wide.u32 	%rd447, %r2979, 4;
+	add.s64 	%rd448, %rd1, %rd447;
+	st.global.f32 	[%rd448], %f1324;
+
+$L__BB1_121:
+	ld.shared.v4.f32 	{%f1343, %f1344, %f1345, %f1346}, [%rd71+512];
+	add.s32 	%r2980, %r3055, -1;
+	setp.ge.s32 	%p111, %r2980, %r3011;
+	or.pred  	%p112, %p111, %p99;
+	@%p112 bra 	$L__BB1_126;
+
+	add.s32 	%r163, %r3057, -8;
+	@%p12 bra 	$L__BB1_124;
+
+	mul.f32 	%f1350, %f1343, 0f3D922278;
+	fma.rn.f32 	%f1351, %f1343, %f1350, 0f3FCC422A;
+	mul.f32 	%f1352, %f1343, %f1351;
+	setp.eq.s32 	%p114, %r201, 1;
+	selp.f32 	%f1353, %f1343, %f1352, %p114;
+	mul.f32 	%f1348, %f1353, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1347, %f1348;
+	// end inline asm
+	add.f32 	%f1354, %f1347, 0f3F800000;
+	div.approx.f32 	%f1355, %f1343, %f1354;
+	mul.f32 	%f1349, %f1345, %f1355;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs28, %f1349;
+	// end inline asm
+	mul.wide.u32 	%rd449, %r163, 2;
+	add.s64 	%rd450, %rd1, %rd449;
+	st.global.u16 	[%rd450], %rs28;
+	bra.uni 	$L__BB1_126;
+
+$L__BB1_124:
+	setp.lt.s32 	%p115, %r3039, 9;
+	mul.wide.u32 	%rd451, %r163, 4;
+	add.s64 	%rd452, %rd1, %rd451;
+	st.global.f32 	[%rd452], %f1343;
+	@%p115 bra 	$L__BB1_126;
+
+	mul.wide.u32 	%rd453, %r3057, 4;
+	add.s64 	%rd454, %rd1, %rd453;
+	st.global.f32 	[%rd454], %f1345;
+
+$L__BB1_126:
+	setp.ge.s32 	%p117, %r3055, %r3011;
+	or.pred  	%p118, %p117, %p99;
+	@%p118 bra 	$L__BB1_131;
+
+	add.s32 	%r164, %r3056, -8;
+	@%p12 bra 	$L__BB1_129;
+
+	mul.f32 	%f1359, %f1344, 0f3D922278;
+	fma.rn.f32 	%f1360, %f1344, %f1359, 0f3FCC422A;
+	mul.f32 	%f1361, %f1344, %f1360;
+	setp.eq.s32 	%p120, %r201, 1;
+	selp.f32 	%f1362, %f1344, %f1361, %p120;
+	mul.f32 	%f1357, %f1362, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1356, %f1357;
+	// end inline asm
+	add.f32 	%f1363, %f1356, 0f3F800000;
+	div.approx.f32 	%f1364, %f1344, %f1363;
+	mul.f32 	%f1358, %f1346, %f1364;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs29, %f1358;
+	// end inline asm
+	mul.wide.u32 	%rd455, %r164, 2;
+	add.s64 	%rd456, %rd1, %rd455;
+	st.global.u16 	[%rd456], %rs29;
+	bra.uni 	$L__BB1_131;
+
+$L__BB1_129:
+	setp.lt.s32 	%p121, %r3039, 9;
+	mul.wide.u32 	%rd457, %r164, 4;
+	add.s64 	%rd458, %rd1, %rd457;
+	st.global.f32 	[%rd458], %f1344;
+	@%p121 bra 	$L__BB1_131;
+
+	mul.wide.u32 	%rd459, %r3056, 4;
+	add.s64 	%rd460, %rd1, %rd459;
+	st.global.f32 	[%rd460], %f1346;
+
+$L__BB1_131:
+	add.s32 	%r3058, %r3058, 16;
+	add.s32 	%r3057, %r3057, %r149;
+	add.s32 	%r3056, %r3056, %r149;
+	add.s32 	%r3055, %r3055, 16;
+	add.s64 	%rd513, %rd513, 1024;
+	add.s32 	%r3054, %r3054, %r149;
+	add.s32 	%r3053, %r3053, %r149;
+	add.s32 	%r3052, %r3052, %r149;
+	add.s32 	%r3051, %r3051, 16;
+	setp.eq.s32 	%p122, %r3058, 40;
+	@%p122 bra 	$L__BB1_154;
+	bra.uni 	$L__BB1_111;
+
+$L__BB1_154:
 	ret;
 
 }
 	// .globl	product128
 .visible .entry product128(
-	.param .align 8 .b8 product128_param_0[72]
+	.param .align 8 .b8 product128_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 1
 {
-	.reg .pred 	%p<180>;
-	.reg .b16 	%rs<20>;
-	.reg .f32 	%f<2193>;
-	.reg .b32 	%r<1977>;
-	.reg .b64 	%rd<321>;
+	.reg .pred 	%p<257>;
+	.reg .b16 	%rs<44>;
+	.reg .f32 	%f<2385>;
+	.reg .b32 	%r<2084>;
+	.reg .b64 	%rd<477>;
 
 
-	ld.param.v2.u32 	{%r240, %r241}, [product128_param_0+24];
-	ld.param.v2.u32 	{%r242, %r243}, [product128_param_0+32];
-	ld.param.v2.u32 	{%r244, %r245}, [product128_param_0+48];
-	ld.param.v2.u32 	{%r246, %r247}, [product128_param_0+64];
-	ld.param.u64 	%rd64, [product128_param_0+56];
-	ld.param.u64 	%rd63, [product128_param_0+40];
-	ld.param.u64 	%rd62, [product128_param_0+16];
-	ld.param.u64 	%rd61, [product128_param_0+8];
-	ld.param.u64 	%rd60, [product128_param_0];
-	cvta.to.global.u64 	%rd3, %rd64;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r7, %r6, 5;
-	mov.u32 	%r248, %ctaid.x;
-	shl.b32 	%r8, %r248, 7;
-	mov.u32 	%r9, %ntid.x;
-	shr.u32 	%r249, %r9, 5;
-	mov.u32 	%r250, %ctaid.y;
-	mad.lo.s32 	%r251, %r249, %r250, %r7;
-	shl.b32 	%r10, %r251, 1;
-	and.b32  	%r252, %r6, 28;
-	shr.u32 	%r11, %r252, 2;
-	setp.ne.s32 	%p2, %r247, 0;
-	setp.eq.s32 	%p3, %r241, 0;
-	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r253, %r240, 15;
-	shr.s32 	%r12, %r253, 4;
-	setp.eq.s32 	%p5, %r247, 0;
-	selp.b32 	%r13, 16, 8, %p5;
-	shr.u32 	%r254, %r243, 5;
-	mul.lo.s32 	%r255, %r254, 20;
-	cvt.u64.u32 	%rd4, %r255;
-	setp.eq.s32 	%p6, %r242, 0;
-	or.pred  	%p1, %p2, %p6;
-	@%p4 bra 	$L__BB2_10;
-	bra.uni 	$L__BB2_1;
-
-$L__BB2_10:
-	mad.lo.s32 	%r1923, %r10, %r13, %r11;
-	add.s32 	%r37, %r240, -1;
-	min.s32 	%r273, %r1923, %r37;
-	cvt.u64.u32 	%rd73, %r273;
-	mul.lo.s64 	%rd14, %rd73, %rd4;
-	@%p5 bra 	$L__BB2_12;
-
-	add.s64 	%rd311, %rd61, %rd14;
-	bra.uni 	$L__BB2_13;
-
-$L__BB2_1:
-	setp.lt.s32 	%p7, %r10, %r12;
-	selp.b64 	%rd306, %rd60, %rd61, %p7;
-	selp.b32 	%r14, 0, %r240, %p7;
-	mov.u32 	%r1920, 0;
-	selp.b32 	%r257, 0, %r12, %p7;
-	sub.s32 	%r1918, %r10, %r257;
-	selp.b32 	%r1919, %r240, %r241, %p7;
-	setp.eq.s32 	%p8, %r14, 0;
-	mov.u32 	%r1917, %r1920;
-	@%p8 bra 	$L__BB2_5;
-
-	mov.u32 	%r1917, %r14;
-	@%p1 bra 	$L__BB2_5;
-
-	add.s32 	%r258, %r1919, 15;
-	shr.s32 	%r17, %r258, 4;
-	setp.lt.s32 	%p9, %r1918, %r17;
-	mov.u32 	%r1917, %r14;
-	@%p9 bra 	$L__BB2_5;
-
-	sub.s32 	%r1918, %r1918, %r17;
-	add.s32 	%r1917, %r1919, %r14;
-	mov.u64 	%rd306, %rd62;
-	mov.u32 	%r1919, %r242;
-
-$L__BB2_5:
-	add.s32 	%r260, %r10, 1;
-	setp.lt.s32 	%p10, %r260, %r12;
-	selp.b64 	%rd307, %rd60, %rd61, %p10;
-	selp.b32 	%r23, 0, %r240, %p10;
-	selp.b32 	%r261, 0, %r12, %p10;
-	sub.s32 	%r1921, %r260, %r261;
-	selp.b32 	%r1922, %r240, %r241, %p10;
-	setp.eq.s32 	%p11, %r23, 0;
-	@%p11 bra 	$L__BB2_9;
-
-	mov.u32 	%r1920, %r23;
-	@%p1 bra 	$L__BB2_9;
-
-	add.s32 	%r262, %r1922, 15;
-	shr.s32 	%r26, %r262, 4;
-	setp.lt.s32 	%p12, %r1921, %r26;
-	mov.u32 	%r1920, %r23;
-	@%p12 bra 	$L__BB2_9;
-
-	sub.s32 	%r1921, %r1921, %r26;
-	add.s32 	%r1920, %r1922, %r23;
-	mov.u64 	%rd307, %rd62;
-	mov.u32 	%r1922, %r242;
-
-$L__BB2_9:
-	mad.lo.s32 	%r263, %r1918, %r13, %r11;
-	add.s32 	%r264, %r1919, -1;
-	add.s32 	%r265, %r263, 8;
-	mad.lo.s32 	%r266, %r1921, %r13, %r11;
-	add.s32 	%r267, %r1922, -1;
-	min.s32 	%r268, %r266, %r267;
-	cvt.u64.u32 	%rd65, %r268;
-	mul.lo.s64 	%rd66, %rd65, %rd4;
-	add.s64 	%rd312, %rd307, %rd66;
-	add.s32 	%r269, %r266, 8;
-	min.s32 	%r270, %r269, %r267;
-	cvt.u64.u32 	%rd67, %r270;
-	mul.lo.s64 	%rd68, %rd67, %rd4;
-	add.s64 	%rd313, %rd307, %rd68;
-	add.s32 	%r1925, %r266, %r1920;
-	sub.s32 	%r1926, %r1922, %r266;
-	sub.s32 	%r1924, %r1919, %r263;
-	add.s32 	%r1923, %r263, %r1917;
-	min.s32 	%r271, %r265, %r264;
-	cvt.u64.u32 	%rd69, %r271;
-	mul.lo.s64 	%rd70, %rd69, %rd4;
-	add.s64 	%rd311, %rd306, %rd70;
-	min.s32 	%r272, %r263, %r264;
-	cvt.u64.u32 	%rd71, %r272;
-	mul.lo.s64 	%rd72, %rd71, %rd4;
-	add.s64 	%rd310, %rd306, %rd72;
-	bra.uni 	$L__BB2_17;
-
-$L__BB2_12:
-	add.s32 	%r274, %r1923, 8;
-	min.s32 	%r275, %r274, %r37;
-	cvt.u64.u32 	%rd74, %r275;
-	mul.lo.s64 	%rd75, %rd74, %rd4;
-	add.s64 	%rd311, %rd60, %rd75;
-
-$L__BB2_13:
-	add.s32 	%r1925, %r1923, %r13;
-	min.s32 	%r276, %r1925, %r37;
-	cvt.u64.u32 	%rd76, %r276;
-	mul.lo.s64 	%rd18, %rd76, %rd4;
-	@%p5 bra 	$L__BB2_15;
-
-	add.s64 	%rd313, %rd61, %rd18;
-	bra.uni 	$L__BB2_16;
-
-$L__BB2_15:
-	add.s32 	%r277, %r1925, 8;
-	min.s32 	%r278, %r277, %r37;
-	cvt.u64.u32 	%rd77, %r278;
-	mul.lo.s64 	%rd78, %rd77, %rd4;
-	add.s64 	%rd313, %rd60, %rd78;
-
-$L__BB2_16:
-	sub.s32 	%r1926, %r240, %r1925;
-	add.s64 	%rd310, %rd60, %rd14;
-	add.s64 	%rd312, %rd60, %rd18;
-	sub.s32 	%r1924, %r240, %r1923;
-
-$L__BB2_17:
-	add.s32 	%r280, %r243, 255;
-	shr.u32 	%r281, %r280, 8;
-	mov.u32 	%r282, %ctaid.z;
-	mul.lo.s32 	%r283, %r281, %r282;
-	mov.u32 	%r284, %nctaid.z;
-	div.u32 	%r285, %r283, %r284;
-	shl.b32 	%r1930, %r285, 2;
-	add.s32 	%r286, %r283, %r281;
-	div.u32 	%r287, %r286, %r284;
-	shl.b32 	%r49, %r287, 2;
-	shl.b32 	%r50, %r7, 1;
-	shr.s32 	%r288, %r243, 31;
-	shr.u32 	%r289, %r288, 27;
-	add.s32 	%r290, %r243, %r289;
-	shr.s32 	%r291, %r290, 5;
-	mul.lo.s32 	%r51, %r291, 20;
-	and.b32  	%r52, %r6, 3;
-	shl.b32 	%r292, %r6, 4;
-	and.b32  	%r53, %r292, 48;
-	mov.u64 	%rd79, shared;
-	cvt.u32.u64 	%r293, %rd79;
-	add.s32 	%r294, %r53, %r293;
-	mul.lo.s32 	%r54, %r11, 208;
-	add.s32 	%r55, %r294, %r54;
-	add.s32 	%r56, %r55, 1664;
-	cvt.u32.u64 	%r295, %rd310;
-	and.b32  	%r57, %r295, 31;
-	cvta.to.global.u64 	%rd28, %rd310;
-	cvt.u32.u64 	%r296, %rd311;
-	and.b32  	%r58, %r296, 31;
-	cvta.to.global.u64 	%rd29, %rd311;
-	cvt.u32.u64 	%r297, %rd312;
-	and.b32  	%r59, %r297, 31;
-	cvta.to.global.u64 	%rd30, %rd312;
-	cvt.u32.u64 	%r298, %rd313;
-	and.b32  	%r60, %r298, 31;
-	cvta.to.global.u64 	%rd31, %rd313;
-	and.b32  	%r61, %r6, 31;
-	mov.u32 	%r1927, 0;
-
-$L__BB2_18:
-	.pragma "nounroll";
-	add.s32 	%r63, %r1927, %r1930;
-	setp.le.u32 	%p15, %r49, %r63;
-	setp.ne.s32 	%p16, %r1927, 0;
-	or.pred  	%p17, %p15, %p16;
-	@%p17 bra 	$L__BB2_20;
-
-	shr.u32 	%r323, %r63, 2;
-	and.b32  	%r324, %r323, 1;
-	add.s32 	%r325, %r324, %r50;
-	mad.lo.s32 	%r326, %r323, -160, %r51;
-	min.s32 	%r327, %r326, 160;
-	mad.lo.s32 	%r328, %r323, 160, %r53;
-	sub.s32 	%r329, %r327, %r53;
-	mul.lo.s32 	%r330, %r325, 6656;
-	add.s32 	%r331, %r330, 49152;
-	sub.s32 	%r332, %r328, %r57;
-	cvt.s64.s32 	%rd92, %r332;
-	add.s32 	%r333, %r329, %r57;
-	add.s32 	%r299, %r55, %r331;
-	min.s32 	%r334, %r333, 16;
-	max.s32 	%r300, %r334, 0;
-	add.s64 	%rd80, %rd28, %rd92;
-	// begin inline asm
-	cp.async.cg.shared.global [%r299], [%rd80], 16, %r300;
-	// end inline asm
-	add.s32 	%r335, %r333, -64;
-	min.s32 	%r336, %r335, 16;
-	max.s32 	%r302, %r336, 0;
-	add.s32 	%r301, %r299, 64;
-	add.s64 	%rd81, %rd80, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r301], [%rd81], 16, %r302;
-	// end inline asm
-	add.s32 	%r337, %r333, -128;
-	min.s32 	%r338, %r337, 16;
-	max.s32 	%r304, %r338, 0;
-	add.s32 	%r303, %r299, 128;
-	add.s64 	%rd82, %rd80, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r303], [%rd82], 16, %r304;
-	// end inline asm
-	sub.s32 	%r339, %r328, %r58;
-	cvt.s64.s32 	%rd93, %r339;
-	add.s32 	%r340, %r329, %r58;
-	add.s32 	%r305, %r56, %r331;
-	min.s32 	%r341, %r340, 16;
-	max.s32 	%r306, %r341, 0;
-	add.s64 	%rd83, %rd29, %rd93;
-	// begin inline asm
-	cp.async.cg.shared.global [%r305], [%rd83], 16, %r306;
-	// end inline asm
-	add.s32 	%r342, %r340, -64;
-	min.s32 	%r343, %r342, 16;
-	max.s32 	%r308, %r343, 0;
-	add.s32 	%r307, %r305, 64;
-	add.s64 	%rd84, %rd83, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r307], [%rd84], 16, %r308;
-	// end inline asm
-	add.s32 	%r344, %r340, -128;
-	min.s32 	%r345, %r344, 16;
-	max.s32 	%r310, %r345, 0;
-	add.s32 	%r309, %r305, 128;
-	add.s64 	%rd85, %rd83, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r309], [%rd85], 16, %r310;
-	// end inline asm
-	add.s32 	%r346, %r330, 52480;
-	sub.s32 	%r347, %r328, %r59;
-	cvt.s64.s32 	%rd94, %r347;
-	add.s32 	%r348, %r329, %r59;
-	add.s32 	%r311, %r55, %r346;
-	min.s32 	%r349, %r348, 16;
-	max.s32 	%r312, %r349, 0;
-	add.s64 	%rd86, %rd30, %rd94;
-	// begin inline asm
-	cp.async.cg.shared.global [%r311], [%rd86], 16, %r312;
-	// end inline asm
-	add.s32 	%r350, %r348, -64;
-	min.s32 	%r351, %r350, 16;
-	max.s32 	%r314, %r351, 0;
-	add.s32 	%r313, %r311, 64;
-	add.s64 	%rd87, %rd86, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r313], [%rd87], 16, %r314;
-	// end inline asm
-	add.s32 	%r352, %r348, -128;
-	min.s32 	%r353, %r352, 16;
-	max.s32 	%r316, %r353, 0;
-	add.s32 	%r315, %r311, 128;
-	add.s64 	%rd88, %rd86, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r315], [%rd88], 16, %r316;
-	// end inline asm
-	sub.s32 	%r354, %r328, %r60;
-	cvt.s64.s32 	%rd95, %r354;
-	add.s32 	%r355, %r329, %r60;
-	add.s32 	%r317, %r56, %r346;
-	min.s32 	%r356, %r355, 16;
-	max.s32 	%r318, %r356, 0;
-	add.s64 	%rd89, %rd31, %rd95;
-	// begin inline asm
-	cp.async.cg.shared.global [%r317], [%rd89], 16, %r318;
-	// end inline asm
-	add.s32 	%r357, %r355, -64;
-	min.s32 	%r358, %r357, 16;
-	max.s32 	%r320, %r358, 0;
-	add.s32 	%r319, %r317, 64;
-	add.s64 	%rd90, %rd89, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r319], [%rd90], 16, %r320;
-	// end inline asm
-	add.s32 	%r359, %r355, -128;
-	min.s32 	%r360, %r359, 16;
-	max.s32 	%r322, %r360, 0;
-	add.s32 	%r321, %r317, 128;
-	add.s64 	%rd91, %rd89, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r321], [%rd91], 16, %r322;
-	// end inline asm
-
-$L__BB2_20:
-	add.s32 	%r1927, %r1927, 1;
-	setp.lt.u32 	%p18, %r1927, 2;
-	@%p18 bra 	$L__BB2_18;
+	ld.param.v2.u32 	{%r2036, %r252}, [product128_param_0+24];
+	ld.param.v2.u32 	{%r253, %r254}, [product128_param_0+32];
+	ld.param.v2.u32 	{%r255, %r256}, [product128_param_0+48];
+	ld.param.v2.u32 	{%r257, %r258}, [product128_param_0+64];
+	ld.param.u32 	%r250, [product128_param_0+88];
+	ld.param.u64 	%rd97, [product128_param_0+80];
+	ld.param.u64 	%rd96, [product128_param_0+72];
+	ld.param.u64 	%rd95, [product128_param_0+56];
+	ld.param.u64 	%rd94, [product128_param_0+40];
+	ld.param.u64 	%rd93, [product128_param_0+16];
+	ld.param.u64 	%rd92, [product128_param_0+8];
+	ld.param.u64 	%rd462, [product128_param_0];
+	cvta.to.global.u64 	%rd1, %rd95;
+	cvta.to.global.u64 	%rd3, %rd96;
+	cvta.to.global.u64 	%rd4, %rd97;
+	setp.eq.s64 	%p4, %rd96, 0;
+	setp.ne.s32 	%p5, %r250, 0;
+	or.pred  	%p6, %p4, %p5;
+	@%p6 bra 	$L__BB2_2;
 
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	add.s32 	%r65, %r245, -1;
-	and.b32  	%r362, %r6, 7;
-	shl.b32 	%r363, %r6, 3;
-	and.b32  	%r66, %r363, 56;
-	cvta.to.global.u64 	%rd33, %rd63;
-	shr.u32 	%r67, %r9, 3;
-	shr.u32 	%r68, %r6, 3;
-	add.s32 	%r364, %r68, %r67;
-	mov.u32 	%r1928, 0;
-	and.b32  	%r365, %r6, 8;
-	shr.u32 	%r366, %r365, 3;
-	cvt.u16.u32 	%rs1, %r366;
-	mul.wide.u16 	%r367, %rs1, 4;
-	xor.b32  	%r368, %r367, %r362;
-	shl.b32 	%r69, %r368, 4;
-	cvt.u16.u32 	%rs2, %r364;
-	and.b16  	%rs3, %rs2, 1;
-	mul.wide.u16 	%r369, %rs3, 4;
-	xor.b32  	%r370, %r369, %r362;
-	shl.b32 	%r70, %r370, 4;
 
-$L__BB2_22:
-	.pragma "nounroll";
-	add.s32 	%r72, %r1928, %r1930;
-	setp.le.u32 	%p19, %r49, %r72;
-	setp.gt.u32 	%p20, %r6, 1023;
-	or.pred  	%p21, %p19, %p20;
-	@%p21 bra 	$L__BB2_28;
-
-	shl.b32 	%r371, %r72, 6;
-	or.b32  	%r73, %r371, %r66;
-	mul.wide.u32 	%rd96, %r72, -1431655765;
-	shr.u64 	%rd97, %rd96, 33;
-	cvt.u32.u64 	%r372, %rd97;
-	mul.lo.s32 	%r373, %r372, 3;
-	sub.s32 	%r374, %r72, %r373;
-	shl.b32 	%r375, %r374, 14;
-	add.s32 	%r74, %r375, %r293;
-	mov.u32 	%r1929, %r68;
-
-$L__BB2_24:
-	.pragma "nounroll";
-	add.s32 	%r378, %r1929, %r8;
-	min.u32 	%r379, %r378, %r65;
-	mad.lo.s32 	%r380, %r379, %r244, %r73;
-	shl.b32 	%r381, %r1929, 7;
-	add.s32 	%r382, %r74, %r381;
-	add.s32 	%r377, %r382, %r69;
-	mul.wide.u32 	%rd100, %r380, 2;
-	add.s64 	%rd99, %rd33, %rd100;
+$L__BB2_2:
 	// begin inline asm
-	cp.async.cg.shared.global [%r377], [%rd99], 16;
+	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	add.s32 	%r76, %r1929, %r67;
-	setp.gt.u32 	%p22, %r76, 127;
-	@%p22 bra 	$L__BB2_28;
+	mov.u32 	%r3, %tid.x;
+	shr.u32 	%r4, %r3, 5;
+	mov.u32 	%r5, %ctaid.x;
+	@%p4 bra 	$L__BB2_4;
 
-	add.s32 	%r384, %r76, %r8;
-	min.u32 	%r385, %r384, %r65;
-	mad.lo.s32 	%r386, %r385, %r244, %r73;
-	shl.b32 	%r387, %r76, 7;
-	add.s32 	%r388, %r74, %r387;
-	add.s32 	%r383, %r388, %r70;
-	mul.wide.u32 	%rd102, %r386, 2;
-	add.s64 	%rd101, %rd33, %rd102;
-	// begin inline asm
-	cp.async.cg.shared.global [%r383], [%rd101], 16;
-	// end inline asm
-	add.s32 	%r77, %r76, %r67;
-	setp.gt.u32 	%p23, %r77, 127;
-	@%p23 bra 	$L__BB2_28;
+	mul.wide.s32 	%rd98, %r5, 32;
+	add.s64 	%rd99, %rd3, %rd98;
+	ld.volatile.global.u64 	%rd100, [%rd99+24];
+	cvt.u32.u64 	%r2023, %rd100;
+	shr.u64 	%rd101, %rd100, 32;
+	cvt.u32.u64 	%r259, %rd101;
+	add.s32 	%r2024, %r259, %r2023;
+	bra.uni 	$L__BB2_5;
 
-	add.s32 	%r390, %r77, %r8;
-	min.u32 	%r391, %r390, %r65;
-	mad.lo.s32 	%r392, %r391, %r244, %r73;
-	shl.b32 	%r393, %r77, 7;
-	add.s32 	%r394, %r74, %r393;
-	add.s32 	%r389, %r394, %r69;
-	mul.wide.u32 	%rd104, %r392, 2;
-	add.s64 	%rd103, %rd33, %rd104;
-	// begin inline asm
-	cp.async.cg.shared.global [%r389], [%rd103], 16;
-	// end inline asm
-	add.s32 	%r78, %r77, %r67;
-	setp.gt.u32 	%p24, %r78, 127;
-	@%p24 bra 	$L__BB2_28;
+$L__BB2_4:
+	shl.b32 	%r2023, %r5, 7;
+	add.s32 	%r260, %r2023, 128;
+	min.s32 	%r2024, %r260, %r256;
 
-	add.s32 	%r396, %r78, %r8;
-	min.u32 	%r397, %r396, %r65;
-	mad.lo.s32 	%r398, %r397, %r244, %r73;
-	shl.b32 	%r399, %r78, 7;
-	add.s32 	%r400, %r74, %r399;
-	add.s32 	%r395, %r400, %r70;
-	mul.wide.u32 	%rd106, %r398, 2;
-	add.s64 	%rd105, %rd33, %rd106;
-	// begin inline asm
-	cp.async.cg.shared.global [%r395], [%rd105], 16;
-	// end inline asm
-	add.s32 	%r1929, %r78, %r67;
-	setp.lt.u32 	%p25, %r1929, 128;
-	@%p25 bra 	$L__BB2_24;
+$L__BB2_5:
+	setp.eq.s32 	%p8, %r2023, %r2024;
+	@%p8 bra 	$L__BB2_248;
+
+	mov.u32 	%r17, %ntid.x;
+	shr.u32 	%r261, %r17, 5;
+	mov.u32 	%r262, %ctaid.y;
+	mad.lo.s32 	%r263, %r261, %r262, %r4;
+	shl.b32 	%r18, %r263, 1;
+	and.b32  	%r264, %r3, 28;
+	shr.u32 	%r19, %r264, 2;
+	setp.eq.s32 	%p10, %r252, 0;
+	setp.ne.s32 	%p11, %r258, 0;
+	or.pred  	%p1, %p11, %p10;
+	add.s32 	%r265, %r2036, 15;
+	shr.s32 	%r20, %r265, 4;
+	setp.eq.s32 	%p12, %r258, 0;
+	selp.b32 	%r21, 16, 8, %p12;
+	shr.u32 	%r266, %r254, 5;
+	mul.lo.s32 	%r267, %r266, 20;
+	cvt.u64.u32 	%rd6, %r267;
+	setp.eq.s32 	%p13, %r253, 0;
+	or.pred  	%p2, %p11, %p13;
+	@%p4 bra 	$L__BB2_26;
+
+	add.s32 	%r269, %r250, 1;
+	min.s32 	%r270, %r269, 2;
+	mul.wide.s32 	%rd102, %r5, 32;
+	add.s64 	%rd103, %rd3, %rd102;
+	mul.wide.s32 	%rd104, %r270, 8;
+	add.s64 	%rd7, %rd103, %rd104;
+	min.s32 	%r271, %r250, 2;
+	mul.wide.s32 	%rd105, %r271, 8;
+	add.s64 	%rd8, %rd103, %rd105;
+	ld.volatile.global.u64 	%rd106, [%rd8];
+	cvta.global.u64 	%rd453, %rd106;
+	ld.volatile.global.u64 	%rd107, [%rd7];
+	cvta.global.u64 	%rd10, %rd107;
+	mov.u32 	%r2028, 0;
+	mov.u32 	%r2025, %r2028;
+	mov.u32 	%r2029, %r18;
+	mov.u32 	%r2030, %r2036;
+	@%p1 bra 	$L__BB2_9;
+
+	setp.lt.s32 	%p14, %r18, %r20;
+	selp.b64 	%rd453, %rd453, %rd10, %p14;
+	selp.b32 	%r2025, 0, %r2036, %p14;
+	selp.b32 	%r272, 0, %r20, %p14;
+	sub.s32 	%r2029, %r18, %r272;
+	selp.b32 	%r2030, %r2036, %r252, %p14;
+
+$L__BB2_9:
+	setp.eq.s32 	%p15, %r2025, 0;
+	@%p15 bra 	$L__BB2_13;
+
+	mov.u32 	%r2028, %r2025;
+	@%p2 bra 	$L__BB2_13;
+
+	add.s32 	%r274, %r2030, 15;
+	shr.s32 	%r28, %r274, 4;
+	setp.lt.s32 	%p16, %r2029, %r28;
+	mov.u32 	%r2028, %r2025;
+	@%p16 bra 	$L__BB2_13;
+
+	sub.s32 	%r2029, %r2029, %r28;
+	add.s32 	%r2028, %r2030, %r2025;
+	mov.u64 	%rd453, %rd93;
+	mov.u32 	%r2030, %r253;
+
+$L__BB2_13:
+	mad.lo.s32 	%r34, %r2029, %r21, %r19;
+	add.s32 	%r275, %r2030, -1;
+	min.s32 	%r276, %r34, %r275;
+	cvt.u64.u32 	%rd108, %r276;
+	mul.lo.s64 	%rd14, %rd108, %rd6;
+	@%p12 bra 	$L__BB2_15;
+
+	add.s64 	%rd465, %rd10, %rd14;
+	bra.uni 	$L__BB2_16;
+
+$L__BB2_26:
+	mov.u32 	%r2040, 0;
+	mov.u64 	%rd459, %rd462;
+	mov.u32 	%r2037, %r2040;
+	mov.u32 	%r2041, %r18;
+	mov.u32 	%r2042, %r2036;
+	@%p1 bra 	$L__BB2_28;
+
+	setp.lt.s32 	%p22, %r18, %r20;
+	selp.b64 	%rd459, %rd462, %rd92, %p22;
+	selp.b32 	%r2037, 0, %r2036, %p22;
+	selp.b32 	%r290, 0, %r20, %p22;
+	sub.s32 	%r2041, %r18, %r290;
+	selp.b32 	%r2042, %r2036, %r252, %p22;
 
 $L__BB2_28:
+	setp.eq.s32 	%p23, %r2037, 0;
+	@%p23 bra 	$L__BB2_32;
+
+	mov.u32 	%r2040, %r2037;
+	@%p2 bra 	$L__BB2_32;
+
+	add.s32 	%r292, %r2042, 15;
+	shr.s32 	%r59, %r292, 4;
+	setp.lt.s32 	%p24, %r2041, %r59;
+	mov.u32 	%r2040, %r2037;
+	@%p24 bra 	$L__BB2_32;
+
+	sub.s32 	%r2041, %r2041, %r59;
+	add.s32 	%r2040, %r2042, %r2037;
+	mov.u64 	%rd459, %rd93;
+	mov.u32 	%r2042, %r253;
+
+$L__BB2_32:
+	mad.lo.s32 	%r65, %r2041, %r21, %r19;
+	add.s32 	%r293, %r2042, -1;
+	min.s32 	%r294, %r65, %r293;
+	cvt.u64.u32 	%rd116, %r294;
+	mul.lo.s64 	%rd34, %rd116, %rd6;
+	@%p12 bra 	$L__BB2_34;
+
+	add.s64 	%rd465, %rd92, %rd34;
+	bra.uni 	$L__BB2_35;
+
+$L__BB2_15:
+	add.s32 	%r277, %r34, 8;
+	min.s32 	%r279, %r277, %r275;
+	cvt.u64.u32 	%rd109, %r279;
+	mul.lo.s64 	%rd110, %rd109, %rd6;
+	add.s64 	%rd465, %rd453, %rd110;
+
+$L__BB2_16:
+	add.s32 	%r2049, %r34, %r2028;
+	sub.s32 	%r2050, %r2030, %r34;
+	add.s32 	%r2035, %r18, 1;
+	ld.volatile.global.u64 	%rd111, [%rd8];
+	cvta.global.u64 	%rd456, %rd111;
+	ld.volatile.global.u64 	%rd112, [%rd7];
+	cvta.global.u64 	%rd19, %rd112;
+	add.s64 	%rd464, %rd453, %rd14;
+	mov.u32 	%r2034, 0;
+	mov.u32 	%r2031, %r2034;
+	@%p1 bra 	$L__BB2_18;
+
+	setp.lt.s32 	%p18, %r2035, %r20;
+	selp.b64 	%rd456, %rd456, %rd19, %p18;
+	selp.b32 	%r2031, 0, %r2036, %p18;
+	selp.b32 	%r281, 0, %r20, %p18;
+	sub.s32 	%r2035, %r2035, %r281;
+	selp.b32 	%r2036, %r2036, %r252, %p18;
+
+$L__BB2_18:
+	setp.eq.s32 	%p19, %r2031, 0;
+	@%p19 bra 	$L__BB2_22;
+
+	mov.u32 	%r2034, %r2031;
+	@%p2 bra 	$L__BB2_22;
+
+	add.s32 	%r283, %r2036, 15;
+	shr.s32 	%r44, %r283, 4;
+	setp.lt.s32 	%p20, %r2035, %r44;
+	mov.u32 	%r2034, %r2031;
+	@%p20 bra 	$L__BB2_22;
+
+	sub.s32 	%r2035, %r2035, %r44;
+	add.s32 	%r2034, %r2036, %r2031;
+	mov.u64 	%rd456, %rd93;
+	mov.u32 	%r2036, %r253;
+
+$L__BB2_22:
+	mad.lo.s32 	%r50, %r2035, %r21, %r19;
+	add.s32 	%r284, %r2036, -1;
+	min.s32 	%r285, %r50, %r284;
+	cvt.u64.u32 	%rd113, %r285;
+	mul.lo.s64 	%rd24, %rd113, %rd6;
+	@%p12 bra 	$L__BB2_24;
+
+	add.s64 	%rd467, %rd19, %rd24;
+	bra.uni 	$L__BB2_25;
+
+$L__BB2_24:
+	add.s32 	%r286, %r50, 8;
+	min.s32 	%r288, %r286, %r284;
+	cvt.u64.u32 	%rd114, %r288;
+	mul.lo.s64 	%rd115, %rd114, %rd6;
+	add.s64 	%rd467, %rd456, %rd115;
+
+$L__BB2_25:
+	add.s32 	%r2051, %r50, %r2034;
+	sub.s32 	%r2052, %r2036, %r50;
+	add.s64 	%rd466, %rd456, %rd24;
+	bra.uni 	$L__BB2_45;
+
+$L__BB2_34:
+	add.s32 	%r295, %r65, 8;
+	min.s32 	%r297, %r295, %r293;
+	cvt.u64.u32 	%rd117, %r297;
+	mul.lo.s64 	%rd118, %rd117, %rd6;
+	add.s64 	%rd465, %rd459, %rd118;
+
+$L__BB2_35:
+	add.s32 	%r2049, %r65, %r2040;
+	sub.s32 	%r2050, %r2042, %r65;
+	add.s32 	%r2047, %r18, 1;
+	add.s64 	%rd464, %rd459, %rd34;
+	mov.u32 	%r2046, 0;
+	mov.u32 	%r2043, %r2046;
+	@%p1 bra 	$L__BB2_37;
+
+	setp.lt.s32 	%p26, %r2047, %r20;
+	selp.b64 	%rd462, %rd462, %rd92, %p26;
+	selp.b32 	%r2043, 0, %r2036, %p26;
+	selp.b32 	%r299, 0, %r20, %p26;
+	sub.s32 	%r2047, %r2047, %r299;
+	selp.b32 	%r2036, %r2036, %r252, %p26;
+
+$L__BB2_37:
+	setp.eq.s32 	%p27, %r2043, 0;
+	@%p27 bra 	$L__BB2_41;
+
+	mov.u32 	%r2046, %r2043;
+	@%p2 bra 	$L__BB2_41;
+
+	add.s32 	%r301, %r2036, 15;
+	shr.s32 	%r75, %r301, 4;
+	setp.lt.s32 	%p28, %r2047, %r75;
+	mov.u32 	%r2046, %r2043;
+	@%p28 bra 	$L__BB2_41;
+
+	sub.s32 	%r2047, %r2047, %r75;
+	add.s32 	%r2046, %r2036, %r2043;
+	mov.u64 	%rd462, %rd93;
+	mov.u32 	%r2036, %r253;
+
+$L__BB2_41:
+	mad.lo.s32 	%r81, %r2047, %r21, %r19;
+	add.s32 	%r302, %r2036, -1;
+	min.s32 	%r303, %r81, %r302;
+	cvt.u64.u32 	%rd119, %r303;
+	mul.lo.s64 	%rd42, %rd119, %rd6;
+	@%p12 bra 	$L__BB2_43;
+
+	add.s64 	%rd467, %rd92, %rd42;
+	bra.uni 	$L__BB2_44;
+
+$L__BB2_43:
+	add.s32 	%r304, %r81, 8;
+	min.s32 	%r306, %r304, %r302;
+	cvt.u64.u32 	%rd120, %r306;
+	mul.lo.s64 	%rd121, %rd120, %rd6;
+	add.s64 	%rd467, %rd462, %rd121;
+
+$L__BB2_44:
+	add.s32 	%r2051, %r81, %r2046;
+	sub.s32 	%r2052, %r2036, %r81;
+	add.s64 	%rd466, %rd462, %rd42;
+
+$L__BB2_45:
+	add.s32 	%r308, %r254, 255;
+	shr.u32 	%r309, %r308, 8;
+	mov.u32 	%r310, %ctaid.z;
+	mul.lo.s32 	%r311, %r309, %r310;
+	mov.u32 	%r312, %nctaid.z;
+	div.u32 	%r313, %r311, %r312;
+	shl.b32 	%r2056, %r313, 2;
+	add.s32 	%r314, %r311, %r309;
+	div.u32 	%r315, %r314, %r312;
+	shl.b32 	%r91, %r315, 2;
+	shl.b32 	%r92, %r4, 1;
+	shr.s32 	%r316, %r254, 31;
+	shr.u32 	%r317, %r316, 27;
+	add.s32 	%r318, %r254, %r317;
+	shr.s32 	%r319, %r318, 5;
+	mul.lo.s32 	%r93, %r319, 20;
+	and.b32  	%r94, %r3, 3;
+	shl.b32 	%r320, %r3, 4;
+	and.b32  	%r95, %r320, 48;
+	mov.u64 	%rd122, shared;
+	cvt.u32.u64 	%r321, %rd122;
+	add.s32 	%r322, %r95, %r321;
+	mul.lo.s32 	%r96, %r19, 208;
+	add.s32 	%r97, %r322, %r96;
+	add.s32 	%r98, %r97, 1664;
+	cvt.u32.u64 	%r323, %rd464;
+	and.b32  	%r99, %r323, 31;
+	cvta.to.global.u64 	%rd51, %rd464;
+	cvt.u32.u64 	%r324, %rd465;
+	and.b32  	%r100, %r324, 31;
+	cvta.to.global.u64 	%rd52, %rd465;
+	cvt.u32.u64 	%r325, %rd466;
+	and.b32  	%r101, %r325, 31;
+	cvta.to.global.u64 	%rd53, %rd466;
+	cvt.u32.u64 	%r326, %rd467;
+	and.b32  	%r102, %r326, 31;
+	cvta.to.global.u64 	%rd54, %rd467;
+	and.b32  	%r103, %r3, 31;
+	mov.u32 	%r2053, 0;
+
+$L__BB2_46:
+	.pragma "nounroll";
+	add.s32 	%r105, %r2053, %r2056;
+	setp.le.u32 	%p30, %r91, %r105;
+	setp.ne.s32 	%p31, %r2053, 0;
+	or.pred  	%p32, %p30, %p31;
+	@%p32 bra 	$L__BB2_48;
+
+	shr.u32 	%r351, %r105, 2;
+	and.b32  	%r352, %r351, 1;
+	add.s32 	%r353, %r352, %r92;
+	mad.lo.s32 	%r354, %r351, -160, %r93;
+	min.s32 	%r355, %r354, 160;
+	mad.lo.s32 	%r356, %r351, 160, %r95;
+	sub.s32 	%r357, %r355, %r95;
+	mul.lo.s32 	%r358, %r353, 6656;
+	add.s32 	%r359, %r358, 49152;
+	sub.s32 	%r360, %r356, %r99;
+	cvt.s64.s32 	%rd135, %r360;
+	add.s32 	%r361, %r357, %r99;
+	add.s32 	%r327, %r97, %r359;
+	min.s32 	%r362, %r361, 16;
+	max.s32 	%r328, %r362, 0;
+	add.s64 	%rd123, %rd51, %rd135;
+	// begin inline asm
+	cp.async.cg.shared.global [%r327], [%rd123], 16, %r328;
+	// end inline asm
+	add.s32 	%r363, %r361, -64;
+	min.s32 	%r364, %r363, 16;
+	max.s32 	%r330, %r364, 0;
+	add.s32 	%r329, %r327, 64;
+	add.s64 	%rd124, %rd123, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r329], [%rd124], 16, %r330;
+	// end inline asm
+	add.s32 	%r365, %r361, -128;
+	min.s32 	%r366, %r365, 16;
+	max.s32 	%r332, %r366, 0;
+	add.s32 	%r331, %r327, 128;
+	add.s64 	%rd125, %rd123, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r331], [%rd125], 16, %r332;
+	// end inline asm
+	sub.s32 	%r367, %r356, %r100;
+	cvt.s64.s32 	%rd136, %r367;
+	add.s32 	%r368, %r357, %r100;
+	add.s32 	%r333, %r98, %r359;
+	min.s32 	%r369, %r368, 16;
+	max.s32 	%r334, %r369, 0;
+	add.s64 	%rd126, %rd52, %rd136;
+	// begin inline asm
+	cp.async.cg.shared.global [%r333], [%rd126], 16, %r334;
+	// end inline asm
+	add.s32 	%r370, %r368, -64;
+	min.s32 	%r371, %r370, 16;
+	max.s32 	%r336, %r371, 0;
+	add.s32 	%r335, %r333, 64;
+	add.s64 	%rd127, %rd126, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r335], [%rd127], 16, %r336;
+	// end inline asm
+	add.s32 	%r372, %r368, -128;
+	min.s32 	%r373, %r372, 16;
+	max.s32 	%r338, %r373, 0;
+	add.s32 	%r337, %r333, 128;
+	add.s64 	%rd128, %rd126, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r337], [%rd128], 16, %r338;
+	// end inline asm
+	add.s32 	%r374, %r358, 52480;
+	sub.s32 	%r375, %r356, %r101;
+	cvt.s64.s32 	%rd137, %r375;
+	add.s32 	%r376, %r357, %r101;
+	add.s32 	%r339, %r97, %r374;
+	min.s32 	%r377, %r376, 16;
+	max.s32 	%r340, %r377, 0;
+	add.s64 	%rd129, %rd53, %rd137;
+	// begin inline asm
+	cp.async.cg.shared.global [%r339], [%rd129], 16, %r340;
+	// end inline asm
+	add.s32 	%r378, %r376, -64;
+	min.s32 	%r379, %r378, 16;
+	max.s32 	%r342, %r379, 0;
+	add.s32 	%r341, %r339, 64;
+	add.s64 	%rd130, %rd129, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r341], [%rd130], 16, %r342;
+	// end inline asm
+	add.s32 	%r380, %r376, -128;
+	min.s32 	%r381, %r380, 16;
+	max.s32 	%r344, %r381, 0;
+	add.s32 	%r343, %r339, 128;
+	add.s64 	%rd131, %rd129, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r343], [%rd131], 16, %r344;
+	// end inline asm
+	sub.s32 	%r382, %r356, %r102;
+	cvt.s64.s32 	%rd138, %r382;
+	add.s32 	%r383, %r357, %r102;
+	add.s32 	%r345, %r98, %r374;
+	min.s32 	%r384, %r383, 16;
+	max.s32 	%r346, %r384, 0;
+	add.s64 	%rd132, %rd54, %rd138;
+	// begin inline asm
+	cp.async.cg.shared.global [%r345], [%rd132], 16, %r346;
+	// end inline asm
+	add.s32 	%r385, %r383, -64;
+	min.s32 	%r386, %r385, 16;
+	max.s32 	%r348, %r386, 0;
+	add.s32 	%r347, %r345, 64;
+	add.s64 	%rd133, %rd132, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r347], [%rd133], 16, %r348;
+	// end inline asm
+	add.s32 	%r387, %r383, -128;
+	min.s32 	%r388, %r387, 16;
+	max.s32 	%r350, %r388, 0;
+	add.s32 	%r349, %r345, 128;
+	add.s64 	%rd134, %rd132, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r349], [%rd134], 16, %r350;
+	// end inline asm
+
+$L__BB2_48:
+	add.s32 	%r2053, %r2053, 1;
+	setp.lt.u32 	%p33, %r2053, 2;
+	@%p33 bra 	$L__BB2_46;
+
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	add.s32 	%r107, %r2024, -1;
+	and.b32  	%r390, %r3, 7;
+	shl.b32 	%r391, %r3, 3;
+	and.b32  	%r108, %r391, 56;
+	cvta.to.global.u64 	%rd56, %rd94;
+	shr.u32 	%r109, %r17, 3;
+	shr.u32 	%r110, %r3, 3;
+	add.s32 	%r392, %r110, %r109;
+	mov.u32 	%r2054, 0;
+	and.b32  	%r393, %r3, 8;
+	shr.u32 	%r394, %r393, 3;
+	cvt.u16.u32 	%rs9, %r394;
+	mul.wide.u16 	%r395, %rs9, 4;
+	xor.b32  	%r396, %r395, %r390;
+	shl.b32 	%r111, %r396, 4;
+	cvt.u16.u32 	%rs10, %r392;
+	and.b16  	%rs11, %rs10, 1;
+	mul.wide.u16 	%r397, %rs11, 4;
+	xor.b32  	%r398, %r397, %r390;
+	shl.b32 	%r112, %r398, 4;
+
+$L__BB2_50:
+	.pragma "nounroll";
+	add.s32 	%r114, %r2054, %r2056;
+	setp.le.u32 	%p34, %r91, %r114;
+	setp.gt.u32 	%p35, %r3, 1023;
+	or.pred  	%p36, %p34, %p35;
+	@%p36 bra 	$L__BB2_56;
+
+	shl.b32 	%r399, %r114, 6;
+	or.b32  	%r115, %r399, %r108;
+	mul.wide.u32 	%rd139, %r114, -1431655765;
+	shr.u64 	%rd140, %rd139, 33;
+	cvt.u32.u64 	%r400, %rd140;
+	mul.lo.s32 	%r401, %r400, 3;
+	sub.s32 	%r402, %r114, %r401;
+	shl.b32 	%r403, %r402, 14;
+	add.s32 	%r116, %r403, %r321;
+	mov.u32 	%r2055, %r110;
+
+$L__BB2_52:
+	.pragma "nounroll";
+	add.s32 	%r406, %r2055, %r2023;
+	min.u32 	%r407, %r406, %r107;
+	mad.lo.s32 	%r408, %r407, %r255, %r115;
+	shl.b32 	%r409, %r2055, 7;
+	add.s32 	%r410, %r116, %r409;
+	add.s32 	%r405, %r410, %r111;
+	mul.wide.u32 	%rd143, %r408, 2;
+	add.s64 	%rd142, %rd56, %rd143;
+	// begin inline asm
+	cp.async.cg.shared.global [%r405], [%rd142], 16;
+	// end inline asm
+	add.s32 	%r118, %r2055, %r109;
+	setp.gt.u32 	%p37, %r118, 127;
+	@%p37 bra 	$L__BB2_56;
+
+	add.s32 	%r412, %r118, %r2023;
+	min.u32 	%r413, %r412, %r107;
+	mad.lo.s32 	%r414, %r413, %r255, %r115;
+	shl.b32 	%r415, %r118, 7;
+	add.s32 	%r416, %r116, %r415;
+	add.s32 	%r411, %r416, %r112;
+	mul.wide.u32 	%rd145, %r414, 2;
+	add.s64 	%rd144, %rd56, %rd145;
+	// begin inline asm
+	cp.async.cg.shared.global [%r411], [%rd144], 16;
+	// end inline asm
+	add.s32 	%r119, %r118, %r109;
+	setp.gt.u32 	%p38, %r119, 127;
+	@%p38 bra 	$L__BB2_56;
+
+	add.s32 	%r418, %r119, %r2023;
+	min.u32 	%r419, %r418, %r107;
+	mad.lo.s32 	%r420, %r419, %r255, %r115;
+	shl.b32 	%r421, %r119, 7;
+	add.s32 	%r422, %r116, %r421;
+	add.s32 	%r417, %r422, %r111;
+	mul.wide.u32 	%rd147, %r420, 2;
+	add.s64 	%rd146, %rd56, %rd147;
+	// begin inline asm
+	cp.async.cg.shared.global [%r417], [%rd146], 16;
+	// end inline asm
+	add.s32 	%r120, %r119, %r109;
+	setp.gt.u32 	%p39, %r120, 127;
+	@%p39 bra 	$L__BB2_56;
+
+	add.s32 	%r424, %r120, %r2023;
+	min.u32 	%r425, %r424, %r107;
+	mad.lo.s32 	%r426, %r425, %r255, %r115;
+	shl.b32 	%r427, %r120, 7;
+	add.s32 	%r428, %r116, %r427;
+	add.s32 	%r423, %r428, %r112;
+	mul.wide.u32 	%rd149, %r426, 2;
+	add.s64 	%rd148, %rd56, %rd149;
+	// begin inline asm
+	cp.async.cg.shared.global [%r423], [%rd148], 16;
+	// end inline asm
+	add.s32 	%r2055, %r120, %r109;
+	setp.lt.u32 	%p40, %r2055, 128;
+	@%p40 bra 	$L__BB2_52;
+
+$L__BB2_56:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1928, %r1928, 1;
-	setp.lt.u32 	%p26, %r1928, 2;
-	@%p26 bra 	$L__BB2_22;
+	add.s32 	%r2054, %r2054, 1;
+	setp.lt.u32 	%p41, %r2054, 2;
+	@%p41 bra 	$L__BB2_50;
 
-	setp.ge.u32 	%p27, %r1930, %r49;
-	mov.f32 	%f1148, 0f00000000;
-	mov.f32 	%f1147, %f1148;
-	mov.f32 	%f1146, %f1148;
-	mov.f32 	%f1145, %f1148;
-	mov.f32 	%f1116, %f1148;
-	mov.f32 	%f1115, %f1148;
-	mov.f32 	%f1114, %f1148;
-	mov.f32 	%f1113, %f1148;
-	mov.f32 	%f1084, %f1148;
-	mov.f32 	%f1083, %f1148;
-	mov.f32 	%f1082, %f1148;
-	mov.f32 	%f1081, %f1148;
-	mov.f32 	%f1052, %f1148;
-	mov.f32 	%f1051, %f1148;
-	mov.f32 	%f1050, %f1148;
-	mov.f32 	%f1049, %f1148;
-	mov.f32 	%f1020, %f1148;
-	mov.f32 	%f1019, %f1148;
-	mov.f32 	%f1018, %f1148;
-	mov.f32 	%f1017, %f1148;
-	mov.f32 	%f988, %f1148;
-	mov.f32 	%f987, %f1148;
-	mov.f32 	%f986, %f1148;
-	mov.f32 	%f985, %f1148;
-	mov.f32 	%f956, %f1148;
-	mov.f32 	%f955, %f1148;
-	mov.f32 	%f954, %f1148;
-	mov.f32 	%f953, %f1148;
-	mov.f32 	%f924, %f1148;
-	mov.f32 	%f923, %f1148;
-	mov.f32 	%f922, %f1148;
-	mov.f32 	%f921, %f1148;
-	mov.f32 	%f892, %f1148;
-	mov.f32 	%f891, %f1148;
-	mov.f32 	%f890, %f1148;
-	mov.f32 	%f889, %f1148;
-	mov.f32 	%f860, %f1148;
-	mov.f32 	%f859, %f1148;
-	mov.f32 	%f858, %f1148;
-	mov.f32 	%f857, %f1148;
-	mov.f32 	%f828, %f1148;
-	mov.f32 	%f827, %f1148;
-	mov.f32 	%f826, %f1148;
-	mov.f32 	%f825, %f1148;
-	mov.f32 	%f796, %f1148;
-	mov.f32 	%f795, %f1148;
-	mov.f32 	%f794, %f1148;
-	mov.f32 	%f793, %f1148;
-	mov.f32 	%f764, %f1148;
-	mov.f32 	%f763, %f1148;
-	mov.f32 	%f762, %f1148;
-	mov.f32 	%f761, %f1148;
-	mov.f32 	%f732, %f1148;
-	mov.f32 	%f731, %f1148;
-	mov.f32 	%f730, %f1148;
-	mov.f32 	%f729, %f1148;
-	mov.f32 	%f1204, %f1148;
-	mov.f32 	%f1203, %f1148;
-	mov.f32 	%f1202, %f1148;
-	mov.f32 	%f1201, %f1148;
-	mov.f32 	%f1172, %f1148;
-	mov.f32 	%f1171, %f1148;
-	mov.f32 	%f1170, %f1148;
-	mov.f32 	%f1169, %f1148;
-	mov.f32 	%f1140, %f1148;
-	mov.f32 	%f1139, %f1148;
-	mov.f32 	%f1138, %f1148;
-	mov.f32 	%f1137, %f1148;
-	mov.f32 	%f1108, %f1148;
-	mov.f32 	%f1107, %f1148;
-	mov.f32 	%f1106, %f1148;
-	mov.f32 	%f1105, %f1148;
-	mov.f32 	%f1076, %f1148;
-	mov.f32 	%f1075, %f1148;
-	mov.f32 	%f1074, %f1148;
-	mov.f32 	%f1073, %f1148;
-	mov.f32 	%f1044, %f1148;
-	mov.f32 	%f1043, %f1148;
-	mov.f32 	%f1042, %f1148;
-	mov.f32 	%f1041, %f1148;
-	mov.f32 	%f1012, %f1148;
-	mov.f32 	%f1011, %f1148;
-	mov.f32 	%f1010, %f1148;
-	mov.f32 	%f1009, %f1148;
-	mov.f32 	%f980, %f1148;
-	mov.f32 	%f979, %f1148;
-	mov.f32 	%f978, %f1148;
-	mov.f32 	%f977, %f1148;
-	mov.f32 	%f948, %f1148;
-	mov.f32 	%f947, %f1148;
-	mov.f32 	%f946, %f1148;
-	mov.f32 	%f945, %f1148;
-	mov.f32 	%f916, %f1148;
-	mov.f32 	%f915, %f1148;
-	mov.f32 	%f914, %f1148;
-	mov.f32 	%f913, %f1148;
-	mov.f32 	%f884, %f1148;
-	mov.f32 	%f883, %f1148;
-	mov.f32 	%f882, %f1148;
-	mov.f32 	%f881, %f1148;
-	mov.f32 	%f852, %f1148;
-	mov.f32 	%f851, %f1148;
-	mov.f32 	%f850, %f1148;
-	mov.f32 	%f849, %f1148;
-	mov.f32 	%f820, %f1148;
-	mov.f32 	%f819, %f1148;
-	mov.f32 	%f818, %f1148;
-	mov.f32 	%f817, %f1148;
-	mov.f32 	%f788, %f1148;
-	mov.f32 	%f787, %f1148;
-	mov.f32 	%f786, %f1148;
-	mov.f32 	%f785, %f1148;
-	mov.f32 	%f756, %f1148;
-	mov.f32 	%f755, %f1148;
-	mov.f32 	%f754, %f1148;
-	mov.f32 	%f753, %f1148;
-	mov.f32 	%f724, %f1148;
-	mov.f32 	%f723, %f1148;
-	mov.f32 	%f722, %f1148;
-	mov.f32 	%f721, %f1148;
-	mov.f32 	%f1177, %f1148;
-	mov.f32 	%f1178, %f1148;
-	mov.f32 	%f1179, %f1148;
-	mov.f32 	%f1180, %f1148;
-	mov.f32 	%f1209, %f1148;
-	mov.f32 	%f1210, %f1148;
-	mov.f32 	%f1211, %f1148;
-	mov.f32 	%f1212, %f1148;
-	@%p27 bra 	$L__BB2_40;
+	setp.ge.u32 	%p42, %r2056, %r91;
+	mov.f32 	%f1164, 0f00000000;
+	mov.f32 	%f1163, %f1164;
+	mov.f32 	%f1162, %f1164;
+	mov.f32 	%f1161, %f1164;
+	mov.f32 	%f1132, %f1164;
+	mov.f32 	%f1131, %f1164;
+	mov.f32 	%f1130, %f1164;
+	mov.f32 	%f1129, %f1164;
+	mov.f32 	%f1100, %f1164;
+	mov.f32 	%f1099, %f1164;
+	mov.f32 	%f1098, %f1164;
+	mov.f32 	%f1097, %f1164;
+	mov.f32 	%f1068, %f1164;
+	mov.f32 	%f1067, %f1164;
+	mov.f32 	%f1066, %f1164;
+	mov.f32 	%f1065, %f1164;
+	mov.f32 	%f1036, %f1164;
+	mov.f32 	%f1035, %f1164;
+	mov.f32 	%f1034, %f1164;
+	mov.f32 	%f1033, %f1164;
+	mov.f32 	%f1004, %f1164;
+	mov.f32 	%f1003, %f1164;
+	mov.f32 	%f1002, %f1164;
+	mov.f32 	%f1001, %f1164;
+	mov.f32 	%f972, %f1164;
+	mov.f32 	%f971, %f1164;
+	mov.f32 	%f970, %f1164;
+	mov.f32 	%f969, %f1164;
+	mov.f32 	%f940, %f1164;
+	mov.f32 	%f939, %f1164;
+	mov.f32 	%f938, %f1164;
+	mov.f32 	%f937, %f1164;
+	mov.f32 	%f908, %f1164;
+	mov.f32 	%f907, %f1164;
+	mov.f32 	%f906, %f1164;
+	mov.f32 	%f905, %f1164;
+	mov.f32 	%f876, %f1164;
+	mov.f32 	%f875, %f1164;
+	mov.f32 	%f874, %f1164;
+	mov.f32 	%f873, %f1164;
+	mov.f32 	%f844, %f1164;
+	mov.f32 	%f843, %f1164;
+	mov.f32 	%f842, %f1164;
+	mov.f32 	%f841, %f1164;
+	mov.f32 	%f812, %f1164;
+	mov.f32 	%f811, %f1164;
+	mov.f32 	%f810, %f1164;
+	mov.f32 	%f809, %f1164;
+	mov.f32 	%f780, %f1164;
+	mov.f32 	%f779, %f1164;
+	mov.f32 	%f778, %f1164;
+	mov.f32 	%f777, %f1164;
+	mov.f32 	%f748, %f1164;
+	mov.f32 	%f747, %f1164;
+	mov.f32 	%f746, %f1164;
+	mov.f32 	%f745, %f1164;
+	mov.f32 	%f1220, %f1164;
+	mov.f32 	%f1219, %f1164;
+	mov.f32 	%f1218, %f1164;
+	mov.f32 	%f1217, %f1164;
+	mov.f32 	%f1188, %f1164;
+	mov.f32 	%f1187, %f1164;
+	mov.f32 	%f1186, %f1164;
+	mov.f32 	%f1185, %f1164;
+	mov.f32 	%f1156, %f1164;
+	mov.f32 	%f1155, %f1164;
+	mov.f32 	%f1154, %f1164;
+	mov.f32 	%f1153, %f1164;
+	mov.f32 	%f1124, %f1164;
+	mov.f32 	%f1123, %f1164;
+	mov.f32 	%f1122, %f1164;
+	mov.f32 	%f1121, %f1164;
+	mov.f32 	%f1092, %f1164;
+	mov.f32 	%f1091, %f1164;
+	mov.f32 	%f1090, %f1164;
+	mov.f32 	%f1089, %f1164;
+	mov.f32 	%f1060, %f1164;
+	mov.f32 	%f1059, %f1164;
+	mov.f32 	%f1058, %f1164;
+	mov.f32 	%f1057, %f1164;
+	mov.f32 	%f1028, %f1164;
+	mov.f32 	%f1027, %f1164;
+	mov.f32 	%f1026, %f1164;
+	mov.f32 	%f1025, %f1164;
+	mov.f32 	%f996, %f1164;
+	mov.f32 	%f995, %f1164;
+	mov.f32 	%f994, %f1164;
+	mov.f32 	%f993, %f1164;
+	mov.f32 	%f964, %f1164;
+	mov.f32 	%f963, %f1164;
+	mov.f32 	%f962, %f1164;
+	mov.f32 	%f961, %f1164;
+	mov.f32 	%f932, %f1164;
+	mov.f32 	%f931, %f1164;
+	mov.f32 	%f930, %f1164;
+	mov.f32 	%f929, %f1164;
+	mov.f32 	%f900, %f1164;
+	mov.f32 	%f899, %f1164;
+	mov.f32 	%f898, %f1164;
+	mov.f32 	%f897, %f1164;
+	mov.f32 	%f868, %f1164;
+	mov.f32 	%f867, %f1164;
+	mov.f32 	%f866, %f1164;
+	mov.f32 	%f865, %f1164;
+	mov.f32 	%f836, %f1164;
+	mov.f32 	%f835, %f1164;
+	mov.f32 	%f834, %f1164;
+	mov.f32 	%f833, %f1164;
+	mov.f32 	%f804, %f1164;
+	mov.f32 	%f803, %f1164;
+	mov.f32 	%f802, %f1164;
+	mov.f32 	%f801, %f1164;
+	mov.f32 	%f772, %f1164;
+	mov.f32 	%f771, %f1164;
+	mov.f32 	%f770, %f1164;
+	mov.f32 	%f769, %f1164;
+	mov.f32 	%f740, %f1164;
+	mov.f32 	%f739, %f1164;
+	mov.f32 	%f738, %f1164;
+	mov.f32 	%f737, %f1164;
+	mov.f32 	%f1193, %f1164;
+	mov.f32 	%f1194, %f1164;
+	mov.f32 	%f1195, %f1164;
+	mov.f32 	%f1196, %f1164;
+	mov.f32 	%f1225, %f1164;
+	mov.f32 	%f1226, %f1164;
+	mov.f32 	%f1227, %f1164;
+	mov.f32 	%f1228, %f1164;
+	@%p42 bra 	$L__BB2_68;
 
-	or.b32  	%r81, %r54, 49152;
-	and.b32  	%r401, %r61, 4;
-	or.b32  	%r402, %r52, %r401;
-	shl.b32 	%r82, %r402, 4;
-	or.b32  	%r403, %r52, 4;
-	xor.b32  	%r404, %r403, %r401;
-	shl.b32 	%r83, %r404, 4;
+	or.b32  	%r123, %r96, 49152;
+	and.b32  	%r429, %r103, 4;
+	or.b32  	%r430, %r94, %r429;
+	shl.b32 	%r124, %r430, 4;
+	or.b32  	%r431, %r94, 4;
+	xor.b32  	%r432, %r431, %r429;
+	shl.b32 	%r125, %r432, 4;
 
-$L__BB2_31:
+$L__BB2_59:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r405, %r1930, 2;
-	setp.le.u32 	%p28, %r49, %r405;
-	and.b32  	%r406, %r405, 3;
-	setp.ne.s32 	%p29, %r406, 0;
-	or.pred  	%p30, %p28, %p29;
-	@%p30 bra 	$L__BB2_33;
+	add.s32 	%r433, %r2056, 2;
+	setp.le.u32 	%p43, %r91, %r433;
+	and.b32  	%r434, %r433, 3;
+	setp.ne.s32 	%p44, %r434, 0;
+	or.pred  	%p45, %p43, %p44;
+	@%p45 bra 	$L__BB2_61;
 
-	add.s32 	%r1915, %r1930, 2;
-	shr.u32 	%r432, %r1915, 2;
-	and.b32  	%r433, %r432, 1;
-	add.s32 	%r434, %r433, %r50;
-	mad.lo.s32 	%r435, %r432, -160, %r51;
-	min.s32 	%r436, %r435, 160;
-	mad.lo.s32 	%r440, %r432, 160, %r53;
-	sub.s32 	%r441, %r436, %r53;
-	mul.lo.s32 	%r442, %r434, 6656;
-	add.s32 	%r443, %r442, 49152;
-	sub.s32 	%r444, %r440, %r57;
-	cvt.s64.s32 	%rd119, %r444;
-	add.s32 	%r445, %r441, %r57;
-	mad.lo.s32 	%r450, %r11, 208, %r294;
-	add.s32 	%r407, %r450, %r443;
-	min.s32 	%r451, %r445, 16;
-	max.s32 	%r408, %r451, 0;
-	add.s64 	%rd107, %rd28, %rd119;
+	add.s32 	%r2021, %r2056, 2;
+	shr.u32 	%r460, %r2021, 2;
+	and.b32  	%r461, %r460, 1;
+	bfi.b32 	%r464, %r4, %r461, 1, 31;
+	mad.lo.s32 	%r465, %r460, -160, %r93;
+	min.s32 	%r466, %r465, 160;
+	mad.lo.s32 	%r469, %r460, 160, %r95;
+	sub.s32 	%r470, %r466, %r95;
+	mul.lo.s32 	%r471, %r464, 6656;
+	add.s32 	%r472, %r471, 49152;
+	sub.s32 	%r475, %r469, %r99;
+	cvt.s64.s32 	%rd162, %r475;
+	add.s32 	%r476, %r470, %r99;
+	mad.lo.s32 	%r481, %r19, 208, %r322;
+	add.s32 	%r435, %r481, %r472;
+	min.s32 	%r482, %r476, 16;
+	max.s32 	%r436, %r482, 0;
+	add.s64 	%rd150, %rd51, %rd162;
 	// begin inline asm
-	cp.async.cg.shared.global [%r407], [%rd107], 16, %r408;
+	cp.async.cg.shared.global [%r435], [%rd150], 16, %r436;
 	// end inline asm
-	add.s32 	%r452, %r445, -64;
-	min.s32 	%r453, %r452, 16;
-	max.s32 	%r410, %r453, 0;
-	add.s32 	%r409, %r407, 64;
-	add.s64 	%rd108, %rd107, 64;
+	add.s32 	%r483, %r476, -64;
+	min.s32 	%r484, %r483, 16;
+	max.s32 	%r438, %r484, 0;
+	add.s32 	%r437, %r435, 64;
+	add.s64 	%rd151, %rd150, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r409], [%rd108], 16, %r410;
+	cp.async.cg.shared.global [%r437], [%rd151], 16, %r438;
 	// end inline asm
-	add.s32 	%r454, %r445, -128;
-	min.s32 	%r455, %r454, 16;
-	max.s32 	%r412, %r455, 0;
-	add.s32 	%r411, %r407, 128;
-	add.s64 	%rd109, %rd107, 128;
+	add.s32 	%r485, %r476, -128;
+	min.s32 	%r486, %r485, 16;
+	max.s32 	%r440, %r486, 0;
+	add.s32 	%r439, %r435, 128;
+	add.s64 	%rd152, %rd150, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r411], [%rd109], 16, %r412;
+	cp.async.cg.shared.global [%r439], [%rd152], 16, %r440;
 	// end inline asm
-	sub.s32 	%r458, %r440, %r58;
-	cvt.s64.s32 	%rd122, %r458;
-	add.s32 	%r459, %r441, %r58;
-	add.s32 	%r460, %r450, 1664;
-	add.s32 	%r413, %r460, %r443;
-	min.s32 	%r461, %r459, 16;
-	max.s32 	%r414, %r461, 0;
-	add.s64 	%rd110, %rd29, %rd122;
+	sub.s32 	%r489, %r469, %r100;
+	cvt.s64.s32 	%rd165, %r489;
+	add.s32 	%r490, %r470, %r100;
+	add.s32 	%r491, %r481, 1664;
+	add.s32 	%r441, %r491, %r472;
+	min.s32 	%r492, %r490, 16;
+	max.s32 	%r442, %r492, 0;
+	add.s64 	%rd153, %rd52, %rd165;
 	// begin inline asm
-	cp.async.cg.shared.global [%r413], [%rd110], 16, %r414;
+	cp.async.cg.shared.global [%r441], [%rd153], 16, %r442;
 	// end inline asm
-	add.s32 	%r462, %r459, -64;
-	min.s32 	%r463, %r462, 16;
-	max.s32 	%r416, %r463, 0;
-	add.s32 	%r415, %r413, 64;
-	add.s64 	%rd111, %rd110, 64;
+	add.s32 	%r493, %r490, -64;
+	min.s32 	%r494, %r493, 16;
+	max.s32 	%r444, %r494, 0;
+	add.s32 	%r443, %r441, 64;
+	add.s64 	%rd154, %rd153, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r415], [%rd111], 16, %r416;
+	cp.async.cg.shared.global [%r443], [%rd154], 16, %r444;
 	// end inline asm
-	add.s32 	%r464, %r459, -128;
-	min.s32 	%r465, %r464, 16;
-	max.s32 	%r418, %r465, 0;
-	add.s32 	%r417, %r413, 128;
-	add.s64 	%rd112, %rd110, 128;
+	add.s32 	%r495, %r490, -128;
+	min.s32 	%r496, %r495, 16;
+	max.s32 	%r446, %r496, 0;
+	add.s32 	%r445, %r441, 128;
+	add.s64 	%rd155, %rd153, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r417], [%rd112], 16, %r418;
+	cp.async.cg.shared.global [%r445], [%rd155], 16, %r446;
 	// end inline asm
-	add.s32 	%r466, %r442, 52480;
-	sub.s32 	%r467, %r440, %r59;
-	cvt.s64.s32 	%rd124, %r467;
-	add.s32 	%r468, %r441, %r59;
-	add.s32 	%r419, %r450, %r466;
-	min.s32 	%r469, %r468, 16;
-	max.s32 	%r420, %r469, 0;
-	add.s64 	%rd113, %rd30, %rd124;
+	add.s32 	%r497, %r471, 52480;
+	sub.s32 	%r500, %r469, %r101;
+	cvt.s64.s32 	%rd167, %r500;
+	add.s32 	%r501, %r470, %r101;
+	add.s32 	%r447, %r481, %r497;
+	min.s32 	%r502, %r501, 16;
+	max.s32 	%r448, %r502, 0;
+	add.s64 	%rd156, %rd53, %rd167;
 	// begin inline asm
-	cp.async.cg.shared.global [%r419], [%rd113], 16, %r420;
+	cp.async.cg.shared.global [%r447], [%rd156], 16, %r448;
 	// end inline asm
-	add.s32 	%r470, %r468, -64;
-	min.s32 	%r471, %r470, 16;
-	max.s32 	%r422, %r471, 0;
-	add.s32 	%r421, %r419, 64;
-	add.s64 	%rd114, %rd113, 64;
+	add.s32 	%r503, %r501, -64;
+	min.s32 	%r504, %r503, 16;
+	max.s32 	%r450, %r504, 0;
+	add.s32 	%r449, %r447, 64;
+	add.s64 	%rd157, %rd156, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r421], [%rd114], 16, %r422;
+	cp.async.cg.shared.global [%r449], [%rd157], 16, %r450;
 	// end inline asm
-	add.s32 	%r472, %r468, -128;
-	min.s32 	%r473, %r472, 16;
-	max.s32 	%r424, %r473, 0;
-	add.s32 	%r423, %r419, 128;
-	add.s64 	%rd115, %rd113, 128;
+	add.s32 	%r505, %r501, -128;
+	min.s32 	%r506, %r505, 16;
+	max.s32 	%r452, %r506, 0;
+	add.s32 	%r451, %r447, 128;
+	add.s64 	%rd158, %rd156, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r423], [%rd115], 16, %r424;
+	cp.async.cg.shared.global [%r451], [%rd158], 16, %r452;
 	// end inline asm
-	sub.s32 	%r474, %r440, %r60;
-	cvt.s64.s32 	%rd126, %r474;
-	add.s32 	%r475, %r441, %r60;
-	add.s32 	%r425, %r460, %r466;
-	min.s32 	%r476, %r475, 16;
-	max.s32 	%r426, %r476, 0;
-	add.s64 	%rd116, %rd31, %rd126;
+	sub.s32 	%r509, %r469, %r102;
+	cvt.s64.s32 	%rd169, %r509;
+	add.s32 	%r510, %r470, %r102;
+	add.s32 	%r453, %r491, %r497;
+	min.s32 	%r511, %r510, 16;
+	max.s32 	%r454, %r511, 0;
+	add.s64 	%rd159, %rd54, %rd169;
 	// begin inline asm
-	cp.async.cg.shared.global [%r425], [%rd116], 16, %r426;
+	cp.async.cg.shared.global [%r453], [%rd159], 16, %r454;
 	// end inline asm
-	add.s32 	%r477, %r475, -64;
-	min.s32 	%r478, %r477, 16;
-	max.s32 	%r428, %r478, 0;
-	add.s32 	%r427, %r425, 64;
-	add.s64 	%rd117, %rd116, 64;
+	add.s32 	%r512, %r510, -64;
+	min.s32 	%r513, %r512, 16;
+	max.s32 	%r456, %r513, 0;
+	add.s32 	%r455, %r453, 64;
+	add.s64 	%rd160, %rd159, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r427], [%rd117], 16, %r428;
+	cp.async.cg.shared.global [%r455], [%rd160], 16, %r456;
 	// end inline asm
-	add.s32 	%r479, %r475, -128;
-	min.s32 	%r480, %r479, 16;
-	max.s32 	%r430, %r480, 0;
-	add.s32 	%r429, %r425, 128;
-	add.s64 	%rd118, %rd116, 128;
+	add.s32 	%r514, %r510, -128;
+	min.s32 	%r515, %r514, 16;
+	max.s32 	%r458, %r515, 0;
+	add.s32 	%r457, %r453, 128;
+	add.s64 	%rd161, %rd159, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r429], [%rd118], 16, %r430;
+	cp.async.cg.shared.global [%r457], [%rd161], 16, %r458;
 	// end inline asm
 
-$L__BB2_33:
-	setp.gt.u32 	%p179, %r6, 1023;
-	or.pred  	%p33, %p28, %p179;
-	@%p33 bra 	$L__BB2_39;
+$L__BB2_61:
+	setp.gt.u32 	%p256, %r3, 1023;
+	or.pred  	%p48, %p43, %p256;
+	@%p48 bra 	$L__BB2_67;
 
-	add.s32 	%r1916, %r1930, 2;
-	shl.b32 	%r484, %r1916, 6;
-	or.b32  	%r85, %r484, %r66;
-	mul.wide.u32 	%rd128, %r1916, -1431655765;
-	shr.u64 	%rd129, %rd128, 33;
-	cvt.u32.u64 	%r488, %rd129;
-	mul.lo.s32 	%r489, %r488, 3;
-	sub.s32 	%r490, %r1916, %r489;
-	shl.b32 	%r491, %r490, 14;
-	add.s32 	%r86, %r491, %r293;
-	shr.u32 	%r1931, %r6, 3;
+	add.s32 	%r2022, %r2056, 2;
+	shl.b32 	%r519, %r2022, 6;
+	or.b32  	%r127, %r519, %r108;
+	mul.wide.u32 	%rd171, %r2022, -1431655765;
+	shr.u64 	%rd172, %rd171, 33;
+	cvt.u32.u64 	%r523, %rd172;
+	mul.lo.s32 	%r524, %r523, 3;
+	sub.s32 	%r525, %r2022, %r524;
+	shl.b32 	%r526, %r525, 14;
+	add.s32 	%r128, %r526, %r321;
+	shr.u32 	%r2057, %r3, 3;
 
-$L__BB2_35:
+$L__BB2_63:
 	.pragma "nounroll";
-	add.s32 	%r494, %r1931, %r8;
-	min.u32 	%r495, %r494, %r65;
-	mad.lo.s32 	%r496, %r495, %r244, %r85;
-	shl.b32 	%r497, %r1931, 7;
-	add.s32 	%r498, %r86, %r497;
-	add.s32 	%r493, %r498, %r69;
-	mul.wide.u32 	%rd132, %r496, 2;
-	add.s64 	%rd131, %rd33, %rd132;
+	add.s32 	%r529, %r2057, %r2023;
+	min.u32 	%r530, %r529, %r107;
+	mad.lo.s32 	%r531, %r530, %r255, %r127;
+	shl.b32 	%r532, %r2057, 7;
+	add.s32 	%r533, %r128, %r532;
+	add.s32 	%r528, %r533, %r111;
+	mul.wide.u32 	%rd175, %r531, 2;
+	add.s64 	%rd174, %rd56, %rd175;
 	// begin inline asm
-	cp.async.cg.shared.global [%r493], [%rd131], 16;
+	cp.async.cg.shared.global [%r528], [%rd174], 16;
 	// end inline asm
-	add.s32 	%r89, %r1931, %r67;
-	setp.gt.u32 	%p34, %r89, 127;
-	@%p34 bra 	$L__BB2_39;
+	add.s32 	%r131, %r2057, %r109;
+	setp.gt.u32 	%p49, %r131, 127;
+	@%p49 bra 	$L__BB2_67;
 
-	add.s32 	%r500, %r89, %r8;
-	min.u32 	%r501, %r500, %r65;
-	mad.lo.s32 	%r502, %r501, %r244, %r85;
-	shl.b32 	%r503, %r89, 7;
-	add.s32 	%r504, %r86, %r503;
-	add.s32 	%r499, %r504, %r70;
-	mul.wide.u32 	%rd134, %r502, 2;
-	add.s64 	%rd133, %rd33, %rd134;
+	add.s32 	%r535, %r131, %r2023;
+	min.u32 	%r536, %r535, %r107;
+	mad.lo.s32 	%r537, %r536, %r255, %r127;
+	shl.b32 	%r538, %r131, 7;
+	add.s32 	%r539, %r128, %r538;
+	add.s32 	%r534, %r539, %r112;
+	mul.wide.u32 	%rd177, %r537, 2;
+	add.s64 	%rd176, %rd56, %rd177;
 	// begin inline asm
-	cp.async.cg.shared.global [%r499], [%rd133], 16;
+	cp.async.cg.shared.global [%r534], [%rd176], 16;
 	// end inline asm
-	add.s32 	%r90, %r89, %r67;
-	setp.gt.u32 	%p35, %r90, 127;
-	@%p35 bra 	$L__BB2_39;
+	add.s32 	%r132, %r131, %r109;
+	setp.gt.u32 	%p50, %r132, 127;
+	@%p50 bra 	$L__BB2_67;
 
-	add.s32 	%r506, %r90, %r8;
-	min.u32 	%r507, %r506, %r65;
-	mad.lo.s32 	%r508, %r507, %r244, %r85;
-	shl.b32 	%r509, %r90, 7;
-	add.s32 	%r510, %r86, %r509;
-	add.s32 	%r505, %r510, %r69;
-	mul.wide.u32 	%rd136, %r508, 2;
-	add.s64 	%rd135, %rd33, %rd136;
+	add.s32 	%r541, %r132, %r2023;
+	min.u32 	%r542, %r541, %r107;
+	mad.lo.s32 	%r543, %r542, %r255, %r127;
+	shl.b32 	%r544, %r132, 7;
+	add.s32 	%r545, %r128, %r544;
+	add.s32 	%r540, %r545, %r111;
+	mul.wide.u32 	%rd179, %r543, 2;
+	add.s64 	%rd178, %rd56, %rd179;
 	// begin inline asm
-	cp.async.cg.shared.global [%r505], [%rd135], 16;
+	cp.async.cg.shared.global [%r540], [%rd178], 16;
 	// end inline asm
-	add.s32 	%r91, %r90, %r67;
-	setp.gt.u32 	%p36, %r91, 127;
-	@%p36 bra 	$L__BB2_39;
+	add.s32 	%r133, %r132, %r109;
+	setp.gt.u32 	%p51, %r133, 127;
+	@%p51 bra 	$L__BB2_67;
 
-	add.s32 	%r512, %r91, %r8;
-	min.u32 	%r513, %r512, %r65;
-	mad.lo.s32 	%r514, %r513, %r244, %r85;
-	shl.b32 	%r515, %r91, 7;
-	add.s32 	%r516, %r86, %r515;
-	add.s32 	%r511, %r516, %r70;
-	mul.wide.u32 	%rd138, %r514, 2;
-	add.s64 	%rd137, %rd33, %rd138;
+	add.s32 	%r547, %r133, %r2023;
+	min.u32 	%r548, %r547, %r107;
+	mad.lo.s32 	%r549, %r548, %r255, %r127;
+	shl.b32 	%r550, %r133, 7;
+	add.s32 	%r551, %r128, %r550;
+	add.s32 	%r546, %r551, %r112;
+	mul.wide.u32 	%rd181, %r549, 2;
+	add.s64 	%rd180, %rd56, %rd181;
 	// begin inline asm
-	cp.async.cg.shared.global [%r511], [%rd137], 16;
+	cp.async.cg.shared.global [%r546], [%rd180], 16;
 	// end inline asm
-	add.s32 	%r1931, %r91, %r67;
-	setp.lt.u32 	%p37, %r1931, 128;
-	@%p37 bra 	$L__BB2_35;
+	add.s32 	%r2057, %r133, %r109;
+	setp.lt.u32 	%p52, %r2057, 128;
+	@%p52 bra 	$L__BB2_63;
 
-$L__BB2_39:
+$L__BB2_67:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r1597, %r1930, 2;
-	and.b32  	%r1598, %r1597, 1;
-	add.s32 	%r1599, %r1598, %r50;
-	mul.wide.u32 	%rd139, %r1930, -1431655765;
-	shr.u64 	%rd140, %rd139, 33;
-	cvt.u32.u64 	%r1600, %rd140;
-	mul.lo.s32 	%r1601, %r1600, 3;
-	sub.s32 	%r1602, %r1930, %r1601;
-	shl.b32 	%r1603, %r1602, 14;
-	shl.b32 	%r1605, %r6, 5;
-	and.b32  	%r1606, %r1605, 896;
-	or.b32  	%r1607, %r1603, %r1606;
-	and.b32  	%r1608, %r1930, 3;
-	mul.lo.s32 	%r1609, %r1608, 40;
-	and.b32  	%r1611, %r363, 8;
-	or.b32  	%r1612, %r1611, 4;
-	add.s32 	%r1613, %r1612, %r1609;
-	add.s32 	%r1614, %r1613, 4;
-	mad.lo.s32 	%r1615, %r1599, 6656, %r81;
-	add.s32 	%r1616, %r57, %r1615;
-	add.s32 	%r1617, %r1616, %r1613;
-	cvt.u64.u32 	%rd141, %r1617;
-	add.s64 	%rd143, %rd79, %rd141;
-	ld.shared.u32 	%r518, [%rd143];
-	add.s32 	%r1618, %r1616, %r1614;
-	cvt.u64.u32 	%rd144, %r1618;
-	add.s64 	%rd145, %rd79, %rd144;
-	ld.shared.u32 	%r522, [%rd145];
-	shl.b32 	%r1619, %r6, 1;
-	and.b32  	%r520, %r1619, 4;
+	shr.u32 	%r1632, %r2056, 2;
+	and.b32  	%r1633, %r1632, 1;
+	bfi.b32 	%r1636, %r4, %r1633, 1, 31;
+	mul.wide.u32 	%rd182, %r2056, -1431655765;
+	shr.u64 	%rd183, %rd182, 33;
+	cvt.u32.u64 	%r1637, %rd183;
+	mul.lo.s32 	%r1638, %r1637, 3;
+	sub.s32 	%r1639, %r2056, %r1638;
+	shl.b32 	%r1640, %r1639, 14;
+	shl.b32 	%r1641, %r3, 5;
+	and.b32  	%r1642, %r1641, 896;
+	or.b32  	%r1643, %r1640, %r1642;
+	and.b32  	%r1644, %r2056, 3;
+	mul.lo.s32 	%r1645, %r1644, 40;
+	and.b32  	%r1647, %r391, 8;
+	or.b32  	%r1648, %r1647, 4;
+	add.s32 	%r1649, %r1648, %r1645;
+	add.s32 	%r1650, %r1649, 4;
+	mad.lo.s32 	%r1651, %r1636, 6656, %r123;
+	add.s32 	%r1654, %r99, %r1651;
+	add.s32 	%r1655, %r1654, %r1649;
+	cvt.u64.u32 	%rd184, %r1655;
+	add.s64 	%rd186, %rd122, %rd184;
+	ld.shared.u32 	%r553, [%rd186];
+	add.s32 	%r1656, %r1654, %r1650;
+	cvt.u64.u32 	%rd187, %r1656;
+	add.s64 	%rd188, %rd122, %rd187;
+	ld.shared.u32 	%r557, [%rd188];
+	shl.b32 	%r1657, %r3, 1;
+	and.b32  	%r555, %r1657, 4;
 	// begin inline asm
-	shf.r.wrap.b32 %r517, %r518, %r518, %r520;
+	shf.r.wrap.b32 %r552, %r553, %r553, %r555;
 	// end inline asm
-	and.b32  	%r1620, %r517, 252645135;
+	and.b32  	%r1658, %r552, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r521, %r522, %r522, %r520;
+	shf.r.wrap.b32 %r556, %r557, %r557, %r555;
 	// end inline asm
-	and.b32  	%r1621, %r521, 252645135;
-	add.s32 	%r1622, %r1616, %r1609;
-	cvt.u64.u32 	%rd146, %r1622;
-	add.s64 	%rd147, %rd79, %rd146;
-	ld.shared.u32 	%r527, [%rd147];
+	and.b32  	%r1659, %r556, 252645135;
+	add.s32 	%r1660, %r1654, %r1645;
+	cvt.u64.u32 	%rd189, %r1660;
+	add.s64 	%rd190, %rd122, %rd189;
+	ld.shared.u32 	%r562, [%rd190];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r527; mov.b32 %r525, {a, a}; mov.b32 %r526, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r562; mov.b32 %r560, {a, a}; mov.b32 %r561, {b, b};}
 	// end inline asm
-	mov.u32 	%r1623, 16704;
-	mov.u32 	%r1624, 1684300900;
-	prmt.b32 	%r529, %r1620, %r1624, %r1623;
-	mov.u32 	%r1208, 1677747200;
+	mov.u32 	%r1661, 16704;
+	mov.u32 	%r1662, 1684300900;
+	prmt.b32 	%r564, %r1658, %r1662, %r1661;
+	mov.u32 	%r1243, 1677747200;
 	// begin inline asm
-	sub.rn.f16x2 %r528, %r529, %r1208;
+	sub.rn.f16x2 %r563, %r564, %r1243;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r531, %r528, %r525, %r526;
+	fma.rn.f16x2 %r566, %r563, %r560, %r561;
 	// end inline asm
-	mov.u32 	%r1625, 17218;
-	prmt.b32 	%r536, %r1620, %r1624, %r1625;
+	mov.u32 	%r1663, 17218;
+	prmt.b32 	%r571, %r1658, %r1662, %r1663;
 	// begin inline asm
-	sub.rn.f16x2 %r535, %r536, %r1208;
+	sub.rn.f16x2 %r570, %r571, %r1243;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r538, %r535, %r525, %r526;
+	fma.rn.f16x2 %r573, %r570, %r560, %r561;
 	// end inline asm
-	prmt.b32 	%r543, %r1621, %r1624, %r1623;
+	prmt.b32 	%r578, %r1659, %r1662, %r1661;
 	// begin inline asm
-	sub.rn.f16x2 %r542, %r543, %r1208;
+	sub.rn.f16x2 %r577, %r578, %r1243;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r545, %r542, %r525, %r526;
+	fma.rn.f16x2 %r580, %r577, %r560, %r561;
 	// end inline asm
-	prmt.b32 	%r550, %r1621, %r1624, %r1625;
+	prmt.b32 	%r585, %r1659, %r1662, %r1663;
 	// begin inline asm
-	sub.rn.f16x2 %r549, %r550, %r1208;
+	sub.rn.f16x2 %r584, %r585, %r1243;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r552, %r549, %r525, %r526;
+	fma.rn.f16x2 %r587, %r584, %r560, %r561;
 	// end inline asm
-	add.s32 	%r1628, %r1615, %r58;
-	add.s32 	%r1629, %r1628, 1664;
-	add.s32 	%r1630, %r1629, %r1613;
-	cvt.u64.u32 	%rd148, %r1630;
-	add.s64 	%rd149, %rd79, %rd148;
-	ld.shared.u32 	%r558, [%rd149];
-	add.s32 	%r1631, %r1629, %r1614;
-	cvt.u64.u32 	%rd150, %r1631;
-	add.s64 	%rd151, %rd79, %rd150;
-	ld.shared.u32 	%r562, [%rd151];
+	add.s32 	%r1666, %r1651, %r100;
+	add.s32 	%r1667, %r1666, 1664;
+	add.s32 	%r1668, %r1667, %r1649;
+	cvt.u64.u32 	%rd191, %r1668;
+	add.s64 	%rd192, %rd122, %rd191;
+	ld.shared.u32 	%r593, [%rd192];
+	add.s32 	%r1669, %r1667, %r1650;
+	cvt.u64.u32 	%rd193, %r1669;
+	add.s64 	%rd194, %rd122, %rd193;
+	ld.shared.u32 	%r597, [%rd194];
 	// begin inline asm
-	shf.r.wrap.b32 %r556, %r558, %r558, %r520;
+	shf.r.wrap.b32 %r591, %r593, %r593, %r555;
 	// end inline asm
-	and.b32  	%r1632, %r556, 252645135;
+	and.b32  	%r1670, %r591, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r560, %r562, %r562, %r520;
+	shf.r.wrap.b32 %r595, %r597, %r597, %r555;
 	// end inline asm
-	and.b32  	%r1633, %r560, 252645135;
-	add.s32 	%r1634, %r1629, %r1609;
-	cvt.u64.u32 	%rd152, %r1634;
-	add.s64 	%rd153, %rd79, %rd152;
-	ld.shared.u32 	%r566, [%rd153];
+	and.b32  	%r1671, %r595, 252645135;
+	add.s32 	%r1672, %r1667, %r1645;
+	cvt.u64.u32 	%rd195, %r1672;
+	add.s64 	%rd196, %rd122, %rd195;
+	ld.shared.u32 	%r601, [%rd196];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r566; mov.b32 %r564, {a, a}; mov.b32 %r565, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r601; mov.b32 %r599, {a, a}; mov.b32 %r600, {b, b};}
 	// end inline asm
-	prmt.b32 	%r568, %r1632, %r1624, %r1623;
+	prmt.b32 	%r603, %r1670, %r1662, %r1661;
 	// begin inline asm
-	sub.rn.f16x2 %r567, %r568, %r1208;
+	sub.rn.f16x2 %r602, %r603, %r1243;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r570, %r567, %r564, %r565;
+	fma.rn.f16x2 %r605, %r602, %r599, %r600;
 	// end inline asm
-	prmt.b32 	%r575, %r1632, %r1624, %r1625;
+	prmt.b32 	%r610, %r1670, %r1662, %r1663;
 	// begin inline asm
-	sub.rn.f16x2 %r574, %r575, %r1208;
+	sub.rn.f16x2 %r609, %r610, %r1243;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r577, %r574, %r564, %r565;
+	fma.rn.f16x2 %r612, %r609, %r599, %r600;
 	// end inline asm
-	prmt.b32 	%r582, %r1633, %r1624, %r1623;
+	prmt.b32 	%r617, %r1671, %r1662, %r1661;
 	// begin inline asm
-	sub.rn.f16x2 %r581, %r582, %r1208;
+	sub.rn.f16x2 %r616, %r617, %r1243;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r584, %r581, %r564, %r565;
+	fma.rn.f16x2 %r619, %r616, %r599, %r600;
 	// end inline asm
-	prmt.b32 	%r589, %r1633, %r1624, %r1625;
+	prmt.b32 	%r624, %r1671, %r1662, %r1663;
 	// begin inline asm
-	sub.rn.f16x2 %r588, %r589, %r1208;
+	sub.rn.f16x2 %r623, %r624, %r1243;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r591, %r588, %r564, %r565;
+	fma.rn.f16x2 %r626, %r623, %r599, %r600;
 	// end inline asm
-	add.s32 	%r1635, %r1615, 3328;
-	add.s32 	%r1636, %r59, %r1635;
-	add.s32 	%r1637, %r1636, %r1613;
-	cvt.u64.u32 	%rd154, %r1637;
-	add.s64 	%rd155, %rd79, %rd154;
-	ld.shared.u32 	%r597, [%rd155];
-	add.s32 	%r1638, %r1636, %r1614;
-	cvt.u64.u32 	%rd156, %r1638;
-	add.s64 	%rd157, %rd79, %rd156;
-	ld.shared.u32 	%r601, [%rd157];
+	add.s32 	%r1673, %r1651, 3328;
+	add.s32 	%r1676, %r101, %r1673;
+	add.s32 	%r1677, %r1676, %r1649;
+	cvt.u64.u32 	%rd197, %r1677;
+	add.s64 	%rd198, %rd122, %rd197;
+	ld.shared.u32 	%r632, [%rd198];
+	add.s32 	%r1678, %r1676, %r1650;
+	cvt.u64.u32 	%rd199, %r1678;
+	add.s64 	%rd200, %rd122, %rd199;
+	ld.shared.u32 	%r636, [%rd200];
 	// begin inline asm
-	shf.r.wrap.b32 %r595, %r597, %r597, %r520;
+	shf.r.wrap.b32 %r630, %r632, %r632, %r555;
 	// end inline asm
-	and.b32  	%r1639, %r595, 252645135;
+	and.b32  	%r1679, %r630, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r599, %r601, %r601, %r520;
+	shf.r.wrap.b32 %r634, %r636, %r636, %r555;
 	// end inline asm
-	and.b32  	%r1640, %r599, 252645135;
-	add.s32 	%r1641, %r1636, %r1609;
-	cvt.u64.u32 	%rd158, %r1641;
-	add.s64 	%rd159, %rd79, %rd158;
-	ld.shared.u32 	%r605, [%rd159];
+	and.b32  	%r1680, %r634, 252645135;
+	add.s32 	%r1681, %r1676, %r1645;
+	cvt.u64.u32 	%rd201, %r1681;
+	add.s64 	%rd202, %rd122, %rd201;
+	ld.shared.u32 	%r640, [%rd202];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r605; mov.b32 %r603, {a, a}; mov.b32 %r604, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r640; mov.b32 %r638, {a, a}; mov.b32 %r639, {b, b};}
 	// end inline asm
-	prmt.b32 	%r607, %r1639, %r1624, %r1623;
+	prmt.b32 	%r642, %r1679, %r1662, %r1661;
 	// begin inline asm
-	sub.rn.f16x2 %r606, %r607, %r1208;
+	sub.rn.f16x2 %r641, %r642, %r1243;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r609, %r606, %r603, %r604;
+	fma.rn.f16x2 %r644, %r641, %r638, %r639;
 	// end inline asm
-	prmt.b32 	%r614, %r1639, %r1624, %r1625;
+	prmt.b32 	%r649, %r1679, %r1662, %r1663;
 	// begin inline asm
-	sub.rn.f16x2 %r613, %r614, %r1208;
+	sub.rn.f16x2 %r648, %r649, %r1243;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r616, %r613, %r603, %r604;
+	fma.rn.f16x2 %r651, %r648, %r638, %r639;
 	// end inline asm
-	prmt.b32 	%r621, %r1640, %r1624, %r1623;
+	prmt.b32 	%r656, %r1680, %r1662, %r1661;
 	// begin inline asm
-	sub.rn.f16x2 %r620, %r621, %r1208;
+	sub.rn.f16x2 %r655, %r656, %r1243;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r623, %r620, %r603, %r604;
+	fma.rn.f16x2 %r658, %r655, %r638, %r639;
 	// end inline asm
-	prmt.b32 	%r628, %r1640, %r1624, %r1625;
+	prmt.b32 	%r663, %r1680, %r1662, %r1663;
 	// begin inline asm
-	sub.rn.f16x2 %r627, %r628, %r1208;
+	sub.rn.f16x2 %r662, %r663, %r1243;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r630, %r627, %r603, %r604;
+	fma.rn.f16x2 %r665, %r662, %r638, %r639;
 	// end inline asm
-	add.s32 	%r1642, %r1635, %r60;
-	add.s32 	%r1643, %r1642, 1664;
-	add.s32 	%r1644, %r1643, %r1613;
-	cvt.u64.u32 	%rd160, %r1644;
-	add.s64 	%rd161, %rd79, %rd160;
-	ld.shared.u32 	%r636, [%rd161];
-	add.s32 	%r1645, %r1643, %r1614;
-	cvt.u64.u32 	%rd162, %r1645;
-	add.s64 	%rd163, %rd79, %rd162;
-	ld.shared.u32 	%r640, [%rd163];
+	add.s32 	%r1684, %r1673, %r102;
+	add.s32 	%r1685, %r1684, 1664;
+	add.s32 	%r1686, %r1685, %r1649;
+	cvt.u64.u32 	%rd203, %r1686;
+	add.s64 	%rd204, %rd122, %rd203;
+	ld.shared.u32 	%r671, [%rd204];
+	add.s32 	%r1687, %r1685, %r1650;
+	cvt.u64.u32 	%rd205, %r1687;
+	add.s64 	%rd206, %rd122, %rd205;
+	ld.shared.u32 	%r675, [%rd206];
 	// begin inline asm
-	shf.r.wrap.b32 %r634, %r636, %r636, %r520;
+	shf.r.wrap.b32 %r669, %r671, %r671, %r555;
 	// end inline asm
-	and.b32  	%r1646, %r634, 252645135;
+	and.b32  	%r1688, %r669, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r638, %r640, %r640, %r520;
+	shf.r.wrap.b32 %r673, %r675, %r675, %r555;
 	// end inline asm
-	and.b32  	%r1647, %r638, 252645135;
-	add.s32 	%r1648, %r1643, %r1609;
-	cvt.u64.u32 	%rd164, %r1648;
-	add.s64 	%rd165, %rd79, %rd164;
-	ld.shared.u32 	%r644, [%rd165];
+	and.b32  	%r1689, %r673, 252645135;
+	add.s32 	%r1690, %r1685, %r1645;
+	cvt.u64.u32 	%rd207, %r1690;
+	add.s64 	%rd208, %rd122, %rd207;
+	ld.shared.u32 	%r679, [%rd208];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r644; mov.b32 %r642, {a, a}; mov.b32 %r643, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r679; mov.b32 %r677, {a, a}; mov.b32 %r678, {b, b};}
 	// end inline asm
-	prmt.b32 	%r646, %r1646, %r1624, %r1623;
+	prmt.b32 	%r681, %r1688, %r1662, %r1661;
 	// begin inline asm
-	sub.rn.f16x2 %r645, %r646, %r1208;
+	sub.rn.f16x2 %r680, %r681, %r1243;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r648, %r645, %r642, %r643;
+	fma.rn.f16x2 %r683, %r680, %r677, %r678;
 	// end inline asm
-	prmt.b32 	%r653, %r1646, %r1624, %r1625;
+	prmt.b32 	%r688, %r1688, %r1662, %r1663;
 	// begin inline asm
-	sub.rn.f16x2 %r652, %r653, %r1208;
+	sub.rn.f16x2 %r687, %r688, %r1243;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r655, %r652, %r642, %r643;
+	fma.rn.f16x2 %r690, %r687, %r677, %r678;
 	// end inline asm
-	prmt.b32 	%r660, %r1647, %r1624, %r1623;
+	prmt.b32 	%r695, %r1689, %r1662, %r1661;
 	// begin inline asm
-	sub.rn.f16x2 %r659, %r660, %r1208;
+	sub.rn.f16x2 %r694, %r695, %r1243;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r662, %r659, %r642, %r643;
+	fma.rn.f16x2 %r697, %r694, %r677, %r678;
 	// end inline asm
-	prmt.b32 	%r667, %r1647, %r1624, %r1625;
+	prmt.b32 	%r702, %r1689, %r1662, %r1663;
 	// begin inline asm
-	sub.rn.f16x2 %r666, %r667, %r1208;
+	sub.rn.f16x2 %r701, %r702, %r1243;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r669, %r666, %r642, %r643;
+	fma.rn.f16x2 %r704, %r701, %r677, %r678;
 	// end inline asm
-	or.b32  	%r1649, %r1607, %r82;
-	cvt.u64.u32 	%rd166, %r1649;
-	add.s64 	%rd167, %rd79, %rd166;
-	ld.shared.v4.u32 	{%r1650, %r1651, %r1652, %r1653}, [%rd167];
+	or.b32  	%r1691, %r1643, %r124;
+	cvt.u64.u32 	%rd209, %r1691;
+	add.s64 	%rd210, %rd122, %rd209;
+	ld.shared.v4.u32 	{%r1692, %r1693, %r1694, %r1695}, [%rd210];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r531,%r570,%r538,%r577}, {%r1650,%r1651}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r566,%r605,%r573,%r612}, {%r1692,%r1693}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r609,%r648,%r616,%r655}, {%r1650,%r1651}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r644,%r683,%r651,%r690}, {%r1692,%r1693}, {%f745,%f746,%f747,%f748};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r545,%r584,%r552,%r591}, {%r1652,%r1653}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r580,%r619,%r587,%r626}, {%r1694,%r1695}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r623,%r662,%r630,%r669}, {%r1652,%r1653}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r658,%r697,%r665,%r704}, {%r1694,%r1695}, {%f745,%f746,%f747,%f748};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1654, %r1655, %r1656, %r1657}, [%rd167+1024];
+	ld.shared.v4.u32 	{%r1696, %r1697, %r1698, %r1699}, [%rd210+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r531,%r570,%r538,%r577}, {%r1654,%r1655}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r566,%r605,%r573,%r612}, {%r1696,%r1697}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r609,%r648,%r616,%r655}, {%r1654,%r1655}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r644,%r683,%r651,%r690}, {%r1696,%r1697}, {%f777,%f778,%f779,%f780};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r545,%r584,%r552,%r591}, {%r1656,%r1657}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r580,%r619,%r587,%r626}, {%r1698,%r1699}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r623,%r662,%r630,%r669}, {%r1656,%r1657}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r658,%r697,%r665,%r704}, {%r1698,%r1699}, {%f777,%f778,%f779,%f780};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1658, %r1659, %r1660, %r1661}, [%rd167+2048];
+	ld.shared.v4.u32 	{%r1700, %r1701, %r1702, %r1703}, [%rd210+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r531,%r570,%r538,%r577}, {%r1658,%r1659}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r566,%r605,%r573,%r612}, {%r1700,%r1701}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r609,%r648,%r616,%r655}, {%r1658,%r1659}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r644,%r683,%r651,%r690}, {%r1700,%r1701}, {%f809,%f810,%f811,%f812};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r545,%r584,%r552,%r591}, {%r1660,%r1661}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r580,%r619,%r587,%r626}, {%r1702,%r1703}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r623,%r662,%r630,%r669}, {%r1660,%r1661}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r658,%r697,%r665,%r704}, {%r1702,%r1703}, {%f809,%f810,%f811,%f812};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1662, %r1663, %r1664, %r1665}, [%rd167+3072];
+	ld.shared.v4.u32 	{%r1704, %r1705, %r1706, %r1707}, [%rd210+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r531,%r570,%r538,%r577}, {%r1662,%r1663}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r566,%r605,%r573,%r612}, {%r1704,%r1705}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r609,%r648,%r616,%r655}, {%r1662,%r1663}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r644,%r683,%r651,%r690}, {%r1704,%r1705}, {%f841,%f842,%f843,%f844};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r545,%r584,%r552,%r591}, {%r1664,%r1665}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r580,%r619,%r587,%r626}, {%r1706,%r1707}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r623,%r662,%r630,%r669}, {%r1664,%r1665}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r658,%r697,%r665,%r704}, {%r1706,%r1707}, {%f841,%f842,%f843,%f844};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1666, %r1667, %r1668, %r1669}, [%rd167+4096];
+	ld.shared.v4.u32 	{%r1708, %r1709, %r1710, %r1711}, [%rd210+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r531,%r570,%r538,%r577}, {%r1666,%r1667}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r566,%r605,%r573,%r612}, {%r1708,%r1709}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r609,%r648,%r616,%r655}, {%r1666,%r1667}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r644,%r683,%r651,%r690}, {%r1708,%r1709}, {%f873,%f874,%f875,%f876};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r545,%r584,%r552,%r591}, {%r1668,%r1669}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r580,%r619,%r587,%r626}, {%r1710,%r1711}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r623,%r662,%r630,%r669}, {%r1668,%r1669}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r658,%r697,%r665,%r704}, {%r1710,%r1711}, {%f873,%f874,%f875,%f876};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1670, %r1671, %r1672, %r1673}, [%rd167+5120];
+	ld.shared.v4.u32 	{%r1712, %r1713, %r1714, %r1715}, [%rd210+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r531,%r570,%r538,%r577}, {%r1670,%r1671}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r566,%r605,%r573,%r612}, {%r1712,%r1713}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r609,%r648,%r616,%r655}, {%r1670,%r1671}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r644,%r683,%r651,%r690}, {%r1712,%r1713}, {%f905,%f906,%f907,%f908};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r545,%r584,%r552,%r591}, {%r1672,%r1673}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r580,%r619,%r587,%r626}, {%r1714,%r1715}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r623,%r662,%r630,%r669}, {%r1672,%r1673}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r658,%r697,%r665,%r704}, {%r1714,%r1715}, {%f905,%f906,%f907,%f908};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1674, %r1675, %r1676, %r1677}, [%rd167+6144];
+	ld.shared.v4.u32 	{%r1716, %r1717, %r1718, %r1719}, [%rd210+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r531,%r570,%r538,%r577}, {%r1674,%r1675}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r566,%r605,%r573,%r612}, {%r1716,%r1717}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r609,%r648,%r616,%r655}, {%r1674,%r1675}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r644,%r683,%r651,%r690}, {%r1716,%r1717}, {%f937,%f938,%f939,%f940};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r545,%r584,%r552,%r591}, {%r1676,%r1677}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r580,%r619,%r587,%r626}, {%r1718,%r1719}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r623,%r662,%r630,%r669}, {%r1676,%r1677}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r658,%r697,%r665,%r704}, {%r1718,%r1719}, {%f937,%f938,%f939,%f940};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1678, %r1679, %r1680, %r1681}, [%rd167+7168];
+	ld.shared.v4.u32 	{%r1720, %r1721, %r1722, %r1723}, [%rd210+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r531,%r570,%r538,%r577}, {%r1678,%r1679}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r566,%r605,%r573,%r612}, {%r1720,%r1721}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r609,%r648,%r616,%r655}, {%r1678,%r1679}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r644,%r683,%r651,%r690}, {%r1720,%r1721}, {%f969,%f970,%f971,%f972};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r545,%r584,%r552,%r591}, {%r1680,%r1681}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r580,%r619,%r587,%r626}, {%r1722,%r1723}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r623,%r662,%r630,%r669}, {%r1680,%r1681}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r658,%r697,%r665,%r704}, {%r1722,%r1723}, {%f969,%f970,%f971,%f972};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1682, %r1683, %r1684, %r1685}, [%rd167+8192];
+	ld.shared.v4.u32 	{%r1724, %r1725, %r1726, %r1727}, [%rd210+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r531,%r570,%r538,%r577}, {%r1682,%r1683}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r566,%r605,%r573,%r612}, {%r1724,%r1725}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r609,%r648,%r616,%r655}, {%r1682,%r1683}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r644,%r683,%r651,%r690}, {%r1724,%r1725}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r545,%r584,%r552,%r591}, {%r1684,%r1685}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r580,%r619,%r587,%r626}, {%r1726,%r1727}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r623,%r662,%r630,%r669}, {%r1684,%r1685}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r658,%r697,%r665,%r704}, {%r1726,%r1727}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1686, %r1687, %r1688, %r1689}, [%rd167+9216];
+	ld.shared.v4.u32 	{%r1728, %r1729, %r1730, %r1731}, [%rd210+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r531,%r570,%r538,%r577}, {%r1686,%r1687}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r566,%r605,%r573,%r612}, {%r1728,%r1729}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r609,%r648,%r616,%r655}, {%r1686,%r1687}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r644,%r683,%r651,%r690}, {%r1728,%r1729}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r545,%r584,%r552,%r591}, {%r1688,%r1689}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r580,%r619,%r587,%r626}, {%r1730,%r1731}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r623,%r662,%r630,%r669}, {%r1688,%r1689}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r658,%r697,%r665,%r704}, {%r1730,%r1731}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1690, %r1691, %r1692, %r1693}, [%rd167+10240];
+	ld.shared.v4.u32 	{%r1732, %r1733, %r1734, %r1735}, [%rd210+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r531,%r570,%r538,%r577}, {%r1690,%r1691}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r566,%r605,%r573,%r612}, {%r1732,%r1733}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r609,%r648,%r616,%r655}, {%r1690,%r1691}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r644,%r683,%r651,%r690}, {%r1732,%r1733}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r545,%r584,%r552,%r591}, {%r1692,%r1693}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r580,%r619,%r587,%r626}, {%r1734,%r1735}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r623,%r662,%r630,%r669}, {%r1692,%r1693}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r658,%r697,%r665,%r704}, {%r1734,%r1735}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1694, %r1695, %r1696, %r1697}, [%rd167+11264];
+	ld.shared.v4.u32 	{%r1736, %r1737, %r1738, %r1739}, [%rd210+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r531,%r570,%r538,%r577}, {%r1694,%r1695}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r566,%r605,%r573,%r612}, {%r1736,%r1737}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r609,%r648,%r616,%r655}, {%r1694,%r1695}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r644,%r683,%r651,%r690}, {%r1736,%r1737}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r545,%r584,%r552,%r591}, {%r1696,%r1697}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r580,%r619,%r587,%r626}, {%r1738,%r1739}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r623,%r662,%r630,%r669}, {%r1696,%r1697}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r658,%r697,%r665,%r704}, {%r1738,%r1739}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1698, %r1699, %r1700, %r1701}, [%rd167+12288];
+	ld.shared.v4.u32 	{%r1740, %r1741, %r1742, %r1743}, [%rd210+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r531,%r570,%r538,%r577}, {%r1698,%r1699}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r566,%r605,%r573,%r612}, {%r1740,%r1741}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r609,%r648,%r616,%r655}, {%r1698,%r1699}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r644,%r683,%r651,%r690}, {%r1740,%r1741}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r545,%r584,%r552,%r591}, {%r1700,%r1701}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r580,%r619,%r587,%r626}, {%r1742,%r1743}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r623,%r662,%r630,%r669}, {%r1700,%r1701}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r658,%r697,%r665,%r704}, {%r1742,%r1743}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1702, %r1703, %r1704, %r1705}, [%rd167+13312];
+	ld.shared.v4.u32 	{%r1744, %r1745, %r1746, %r1747}, [%rd210+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r531,%r570,%r538,%r577}, {%r1702,%r1703}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r566,%r605,%r573,%r612}, {%r1744,%r1745}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r609,%r648,%r616,%r655}, {%r1702,%r1703}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r644,%r683,%r651,%r690}, {%r1744,%r1745}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r545,%r584,%r552,%r591}, {%r1704,%r1705}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r580,%r619,%r587,%r626}, {%r1746,%r1747}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r623,%r662,%r630,%r669}, {%r1704,%r1705}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r658,%r697,%r665,%r704}, {%r1746,%r1747}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1706, %r1707, %r1708, %r1709}, [%rd167+14336];
+	ld.shared.v4.u32 	{%r1748, %r1749, %r1750, %r1751}, [%rd210+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r531,%r570,%r538,%r577}, {%r1706,%r1707}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r566,%r605,%r573,%r612}, {%r1748,%r1749}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r609,%r648,%r616,%r655}, {%r1706,%r1707}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r644,%r683,%r651,%r690}, {%r1748,%r1749}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r545,%r584,%r552,%r591}, {%r1708,%r1709}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r580,%r619,%r587,%r626}, {%r1750,%r1751}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r623,%r662,%r630,%r669}, {%r1708,%r1709}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r658,%r697,%r665,%r704}, {%r1750,%r1751}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1710, %r1711, %r1712, %r1713}, [%rd167+15360];
+	ld.shared.v4.u32 	{%r1752, %r1753, %r1754, %r1755}, [%rd210+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r531,%r570,%r538,%r577}, {%r1710,%r1711}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r566,%r605,%r573,%r612}, {%r1752,%r1753}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r609,%r648,%r616,%r655}, {%r1710,%r1711}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r644,%r683,%r651,%r690}, {%r1752,%r1753}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r545,%r584,%r552,%r591}, {%r1712,%r1713}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r580,%r619,%r587,%r626}, {%r1754,%r1755}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r623,%r662,%r630,%r669}, {%r1712,%r1713}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r658,%r697,%r665,%r704}, {%r1754,%r1755}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
-	add.s32 	%r1714, %r1609, 20;
-	add.s32 	%r1715, %r1612, %r1714;
-	add.s32 	%r1716, %r1715, 4;
-	add.s32 	%r1717, %r1616, %r1715;
-	cvt.u64.u32 	%rd168, %r1717;
-	add.s64 	%rd169, %rd79, %rd168;
-	ld.shared.u32 	%r1059, [%rd169];
-	add.s32 	%r1718, %r1616, %r1716;
-	cvt.u64.u32 	%rd170, %r1718;
-	add.s64 	%rd171, %rd79, %rd170;
-	ld.shared.u32 	%r1063, [%rd171];
+	add.s32 	%r1756, %r1645, 20;
+	add.s32 	%r1757, %r1648, %r1756;
+	add.s32 	%r1758, %r1757, 4;
+	add.s32 	%r1759, %r1654, %r1757;
+	cvt.u64.u32 	%rd211, %r1759;
+	add.s64 	%rd212, %rd122, %rd211;
+	ld.shared.u32 	%r1094, [%rd212];
+	add.s32 	%r1760, %r1654, %r1758;
+	cvt.u64.u32 	%rd213, %r1760;
+	add.s64 	%rd214, %rd122, %rd213;
+	ld.shared.u32 	%r1098, [%rd214];
 	// begin inline asm
-	shf.r.wrap.b32 %r1057, %r1059, %r1059, %r520;
+	shf.r.wrap.b32 %r1092, %r1094, %r1094, %r555;
 	// end inline asm
-	and.b32  	%r1719, %r1057, 252645135;
+	and.b32  	%r1761, %r1092, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1061, %r1063, %r1063, %r520;
+	shf.r.wrap.b32 %r1096, %r1098, %r1098, %r555;
 	// end inline asm
-	and.b32  	%r1720, %r1061, 252645135;
-	add.s32 	%r1721, %r1616, %r1714;
-	cvt.u64.u32 	%rd172, %r1721;
-	add.s64 	%rd173, %rd79, %rd172;
-	ld.shared.u32 	%r1067, [%rd173];
+	and.b32  	%r1762, %r1096, 252645135;
+	add.s32 	%r1763, %r1654, %r1756;
+	cvt.u64.u32 	%rd215, %r1763;
+	add.s64 	%rd216, %rd122, %rd215;
+	ld.shared.u32 	%r1102, [%rd216];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1067; mov.b32 %r1065, {a, a}; mov.b32 %r1066, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1102; mov.b32 %r1100, {a, a}; mov.b32 %r1101, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1069, %r1719, %r1624, %r1623;
+	prmt.b32 	%r1104, %r1761, %r1662, %r1661;
 	// begin inline asm
-	sub.rn.f16x2 %r1068, %r1069, %r1208;
+	sub.rn.f16x2 %r1103, %r1104, %r1243;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1071, %r1068, %r1065, %r1066;
+	fma.rn.f16x2 %r1106, %r1103, %r1100, %r1101;
 	// end inline asm
-	prmt.b32 	%r1076, %r1719, %r1624, %r1625;
+	prmt.b32 	%r1111, %r1761, %r1662, %r1663;
 	// begin inline asm
-	sub.rn.f16x2 %r1075, %r1076, %r1208;
+	sub.rn.f16x2 %r1110, %r1111, %r1243;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1078, %r1075, %r1065, %r1066;
+	fma.rn.f16x2 %r1113, %r1110, %r1100, %r1101;
 	// end inline asm
-	prmt.b32 	%r1083, %r1720, %r1624, %r1623;
+	prmt.b32 	%r1118, %r1762, %r1662, %r1661;
 	// begin inline asm
-	sub.rn.f16x2 %r1082, %r1083, %r1208;
+	sub.rn.f16x2 %r1117, %r1118, %r1243;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1085, %r1082, %r1065, %r1066;
+	fma.rn.f16x2 %r1120, %r1117, %r1100, %r1101;
 	// end inline asm
-	prmt.b32 	%r1090, %r1720, %r1624, %r1625;
+	prmt.b32 	%r1125, %r1762, %r1662, %r1663;
 	// begin inline asm
-	sub.rn.f16x2 %r1089, %r1090, %r1208;
+	sub.rn.f16x2 %r1124, %r1125, %r1243;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1092, %r1089, %r1065, %r1066;
+	fma.rn.f16x2 %r1127, %r1124, %r1100, %r1101;
 	// end inline asm
-	add.s32 	%r1722, %r1629, %r1715;
-	cvt.u64.u32 	%rd174, %r1722;
-	add.s64 	%rd175, %rd79, %rd174;
-	ld.shared.u32 	%r1098, [%rd175];
-	add.s32 	%r1723, %r1629, %r1716;
-	cvt.u64.u32 	%rd176, %r1723;
-	add.s64 	%rd177, %rd79, %rd176;
-	ld.shared.u32 	%r1102, [%rd177];
+	add.s32 	%r1764, %r1667, %r1757;
+	cvt.u64.u32 	%rd217, %r1764;
+	add.s64 	%rd218, %rd122, %rd217;
+	ld.shared.u32 	%r1133, [%rd218];
+	add.s32 	%r1765, %r1667, %r1758;
+	cvt.u64.u32 	%rd219, %r1765;
+	add.s64 	%rd220, %rd122, %rd219;
+	ld.shared.u32 	%r1137, [%rd220];
 	// begin inline asm
-	shf.r.wrap.b32 %r1096, %r1098, %r1098, %r520;
+	shf.r.wrap.b32 %r1131, %r1133, %r1133, %r555;
 	// end inline asm
-	and.b32  	%r1724, %r1096, 252645135;
+	and.b32  	%r1766, %r1131, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1100, %r1102, %r1102, %r520;
+	shf.r.wrap.b32 %r1135, %r1137, %r1137, %r555;
 	// end inline asm
-	and.b32  	%r1725, %r1100, 252645135;
-	add.s32 	%r1726, %r1629, %r1714;
-	cvt.u64.u32 	%rd178, %r1726;
-	add.s64 	%rd179, %rd79, %rd178;
-	ld.shared.u32 	%r1106, [%rd179];
+	and.b32  	%r1767, %r1135, 252645135;
+	add.s32 	%r1768, %r1667, %r1756;
+	cvt.u64.u32 	%rd221, %r1768;
+	add.s64 	%rd222, %rd122, %rd221;
+	ld.shared.u32 	%r1141, [%rd222];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1106; mov.b32 %r1104, {a, a}; mov.b32 %r1105, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1141; mov.b32 %r1139, {a, a}; mov.b32 %r1140, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1108, %r1724, %r1624, %r1623;
+	prmt.b32 	%r1143, %r1766, %r1662, %r1661;
 	// begin inline asm
-	sub.rn.f16x2 %r1107, %r1108, %r1208;
+	sub.rn.f16x2 %r1142, %r1143, %r1243;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1110, %r1107, %r1104, %r1105;
+	fma.rn.f16x2 %r1145, %r1142, %r1139, %r1140;
 	// end inline asm
-	prmt.b32 	%r1115, %r1724, %r1624, %r1625;
+	prmt.b32 	%r1150, %r1766, %r1662, %r1663;
 	// begin inline asm
-	sub.rn.f16x2 %r1114, %r1115, %r1208;
+	sub.rn.f16x2 %r1149, %r1150, %r1243;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1117, %r1114, %r1104, %r1105;
+	fma.rn.f16x2 %r1152, %r1149, %r1139, %r1140;
 	// end inline asm
-	prmt.b32 	%r1122, %r1725, %r1624, %r1623;
+	prmt.b32 	%r1157, %r1767, %r1662, %r1661;
 	// begin inline asm
-	sub.rn.f16x2 %r1121, %r1122, %r1208;
+	sub.rn.f16x2 %r1156, %r1157, %r1243;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1124, %r1121, %r1104, %r1105;
+	fma.rn.f16x2 %r1159, %r1156, %r1139, %r1140;
 	// end inline asm
-	prmt.b32 	%r1129, %r1725, %r1624, %r1625;
+	prmt.b32 	%r1164, %r1767, %r1662, %r1663;
 	// begin inline asm
-	sub.rn.f16x2 %r1128, %r1129, %r1208;
+	sub.rn.f16x2 %r1163, %r1164, %r1243;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1131, %r1128, %r1104, %r1105;
+	fma.rn.f16x2 %r1166, %r1163, %r1139, %r1140;
 	// end inline asm
-	add.s32 	%r1727, %r1636, %r1715;
-	cvt.u64.u32 	%rd180, %r1727;
-	add.s64 	%rd181, %rd79, %rd180;
-	ld.shared.u32 	%r1137, [%rd181];
-	add.s32 	%r1728, %r1636, %r1716;
-	cvt.u64.u32 	%rd182, %r1728;
-	add.s64 	%rd183, %rd79, %rd182;
-	ld.shared.u32 	%r1141, [%rd183];
+	add.s32 	%r1769, %r1676, %r1757;
+	cvt.u64.u32 	%rd223, %r1769;
+	add.s64 	%rd224, %rd122, %rd223;
+	ld.shared.u32 	%r1172, [%rd224];
+	add.s32 	%r1770, %r1676, %r1758;
+	cvt.u64.u32 	%rd225, %r1770;
+	add.s64 	%rd226, %rd122, %rd225;
+	ld.shared.u32 	%r1176, [%rd226];
 	// begin inline asm
-	shf.r.wrap.b32 %r1135, %r1137, %r1137, %r520;
+	shf.r.wrap.b32 %r1170, %r1172, %r1172, %r555;
 	// end inline asm
-	and.b32  	%r1729, %r1135, 252645135;
+	and.b32  	%r1771, %r1170, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1139, %r1141, %r1141, %r520;
+	shf.r.wrap.b32 %r1174, %r1176, %r1176, %r555;
 	// end inline asm
-	and.b32  	%r1730, %r1139, 252645135;
-	add.s32 	%r1731, %r1636, %r1714;
-	cvt.u64.u32 	%rd184, %r1731;
-	add.s64 	%rd185, %rd79, %rd184;
-	ld.shared.u32 	%r1145, [%rd185];
+	and.b32  	%r1772, %r1174, 252645135;
+	add.s32 	%r1773, %r1676, %r1756;
+	cvt.u64.u32 	%rd227, %r1773;
+	add.s64 	%rd228, %rd122, %rd227;
+	ld.shared.u32 	%r1180, [%rd228];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1145; mov.b32 %r1143, {a, a}; mov.b32 %r1144, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1180; mov.b32 %r1178, {a, a}; mov.b32 %r1179, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1147, %r1729, %r1624, %r1623;
+	prmt.b32 	%r1182, %r1771, %r1662, %r1661;
 	// begin inline asm
-	sub.rn.f16x2 %r1146, %r1147, %r1208;
+	sub.rn.f16x2 %r1181, %r1182, %r1243;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1149, %r1146, %r1143, %r1144;
+	fma.rn.f16x2 %r1184, %r1181, %r1178, %r1179;
 	// end inline asm
-	prmt.b32 	%r1154, %r1729, %r1624, %r1625;
+	prmt.b32 	%r1189, %r1771, %r1662, %r1663;
 	// begin inline asm
-	sub.rn.f16x2 %r1153, %r1154, %r1208;
+	sub.rn.f16x2 %r1188, %r1189, %r1243;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1156, %r1153, %r1143, %r1144;
+	fma.rn.f16x2 %r1191, %r1188, %r1178, %r1179;
 	// end inline asm
-	prmt.b32 	%r1161, %r1730, %r1624, %r1623;
+	prmt.b32 	%r1196, %r1772, %r1662, %r1661;
 	// begin inline asm
-	sub.rn.f16x2 %r1160, %r1161, %r1208;
+	sub.rn.f16x2 %r1195, %r1196, %r1243;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1163, %r1160, %r1143, %r1144;
+	fma.rn.f16x2 %r1198, %r1195, %r1178, %r1179;
 	// end inline asm
-	prmt.b32 	%r1168, %r1730, %r1624, %r1625;
+	prmt.b32 	%r1203, %r1772, %r1662, %r1663;
 	// begin inline asm
-	sub.rn.f16x2 %r1167, %r1168, %r1208;
+	sub.rn.f16x2 %r1202, %r1203, %r1243;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1170, %r1167, %r1143, %r1144;
+	fma.rn.f16x2 %r1205, %r1202, %r1178, %r1179;
 	// end inline asm
-	add.s32 	%r1732, %r1643, %r1715;
-	cvt.u64.u32 	%rd186, %r1732;
-	add.s64 	%rd187, %rd79, %rd186;
-	ld.shared.u32 	%r1176, [%rd187];
-	add.s32 	%r1733, %r1643, %r1716;
-	cvt.u64.u32 	%rd188, %r1733;
-	add.s64 	%rd189, %rd79, %rd188;
-	ld.shared.u32 	%r1180, [%rd189];
+	add.s32 	%r1774, %r1685, %r1757;
+	cvt.u64.u32 	%rd229, %r1774;
+	add.s64 	%rd230, %rd122, %rd229;
+	ld.shared.u32 	%r1211, [%rd230];
+	add.s32 	%r1775, %r1685, %r1758;
+	cvt.u64.u32 	%rd231, %r1775;
+	add.s64 	%rd232, %rd122, %rd231;
+	ld.shared.u32 	%r1215, [%rd232];
 	// begin inline asm
-	shf.r.wrap.b32 %r1174, %r1176, %r1176, %r520;
+	shf.r.wrap.b32 %r1209, %r1211, %r1211, %r555;
 	// end inline asm
-	and.b32  	%r1734, %r1174, 252645135;
+	and.b32  	%r1776, %r1209, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1178, %r1180, %r1180, %r520;
+	shf.r.wrap.b32 %r1213, %r1215, %r1215, %r555;
 	// end inline asm
-	and.b32  	%r1735, %r1178, 252645135;
-	add.s32 	%r1736, %r1643, %r1714;
-	cvt.u64.u32 	%rd190, %r1736;
-	add.s64 	%rd191, %rd79, %rd190;
-	ld.shared.u32 	%r1184, [%rd191];
+	and.b32  	%r1777, %r1213, 252645135;
+	add.s32 	%r1778, %r1685, %r1756;
+	cvt.u64.u32 	%rd233, %r1778;
+	add.s64 	%rd234, %rd122, %rd233;
+	ld.shared.u32 	%r1219, [%rd234];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1184; mov.b32 %r1182, {a, a}; mov.b32 %r1183, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1219; mov.b32 %r1217, {a, a}; mov.b32 %r1218, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1186, %r1734, %r1624, %r1623;
+	prmt.b32 	%r1221, %r1776, %r1662, %r1661;
 	// begin inline asm
-	sub.rn.f16x2 %r1185, %r1186, %r1208;
+	sub.rn.f16x2 %r1220, %r1221, %r1243;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1188, %r1185, %r1182, %r1183;
+	fma.rn.f16x2 %r1223, %r1220, %r1217, %r1218;
 	// end inline asm
-	prmt.b32 	%r1193, %r1734, %r1624, %r1625;
+	prmt.b32 	%r1228, %r1776, %r1662, %r1663;
 	// begin inline asm
-	sub.rn.f16x2 %r1192, %r1193, %r1208;
+	sub.rn.f16x2 %r1227, %r1228, %r1243;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1195, %r1192, %r1182, %r1183;
+	fma.rn.f16x2 %r1230, %r1227, %r1217, %r1218;
 	// end inline asm
-	prmt.b32 	%r1200, %r1735, %r1624, %r1623;
+	prmt.b32 	%r1235, %r1777, %r1662, %r1661;
 	// begin inline asm
-	sub.rn.f16x2 %r1199, %r1200, %r1208;
+	sub.rn.f16x2 %r1234, %r1235, %r1243;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1202, %r1199, %r1182, %r1183;
+	fma.rn.f16x2 %r1237, %r1234, %r1217, %r1218;
 	// end inline asm
-	prmt.b32 	%r1207, %r1735, %r1624, %r1625;
+	prmt.b32 	%r1242, %r1777, %r1662, %r1663;
 	// begin inline asm
-	sub.rn.f16x2 %r1206, %r1207, %r1208;
+	sub.rn.f16x2 %r1241, %r1242, %r1243;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1209, %r1206, %r1182, %r1183;
+	fma.rn.f16x2 %r1244, %r1241, %r1217, %r1218;
 	// end inline asm
-	or.b32  	%r1737, %r1607, %r83;
-	cvt.u64.u32 	%rd192, %r1737;
-	add.s64 	%rd193, %rd79, %rd192;
-	ld.shared.v4.u32 	{%r1738, %r1739, %r1740, %r1741}, [%rd193];
+	or.b32  	%r1779, %r1643, %r125;
+	cvt.u64.u32 	%rd235, %r1779;
+	add.s64 	%rd236, %rd122, %rd235;
+	ld.shared.v4.u32 	{%r1780, %r1781, %r1782, %r1783}, [%rd236];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1071,%r1110,%r1078,%r1117}, {%r1738,%r1739}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r1106,%r1145,%r1113,%r1152}, {%r1780,%r1781}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1149,%r1188,%r1156,%r1195}, {%r1738,%r1739}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r1184,%r1223,%r1191,%r1230}, {%r1780,%r1781}, {%f745,%f746,%f747,%f748};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1085,%r1124,%r1092,%r1131}, {%r1740,%r1741}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r1120,%r1159,%r1127,%r1166}, {%r1782,%r1783}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1163,%r1202,%r1170,%r1209}, {%r1740,%r1741}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r1198,%r1237,%r1205,%r1244}, {%r1782,%r1783}, {%f745,%f746,%f747,%f748};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1742, %r1743, %r1744, %r1745}, [%rd193+1024];
+	ld.shared.v4.u32 	{%r1784, %r1785, %r1786, %r1787}, [%rd236+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1071,%r1110,%r1078,%r1117}, {%r1742,%r1743}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r1106,%r1145,%r1113,%r1152}, {%r1784,%r1785}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1149,%r1188,%r1156,%r1195}, {%r1742,%r1743}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r1184,%r1223,%r1191,%r1230}, {%r1784,%r1785}, {%f777,%f778,%f779,%f780};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1085,%r1124,%r1092,%r1131}, {%r1744,%r1745}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r1120,%r1159,%r1127,%r1166}, {%r1786,%r1787}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1163,%r1202,%r1170,%r1209}, {%r1744,%r1745}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r1198,%r1237,%r1205,%r1244}, {%r1786,%r1787}, {%f777,%f778,%f779,%f780};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1746, %r1747, %r1748, %r1749}, [%rd193+2048];
+	ld.shared.v4.u32 	{%r1788, %r1789, %r1790, %r1791}, [%rd236+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1071,%r1110,%r1078,%r1117}, {%r1746,%r1747}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r1106,%r1145,%r1113,%r1152}, {%r1788,%r1789}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1149,%r1188,%r1156,%r1195}, {%r1746,%r1747}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r1184,%r1223,%r1191,%r1230}, {%r1788,%r1789}, {%f809,%f810,%f811,%f812};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1085,%r1124,%r1092,%r1131}, {%r1748,%r1749}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r1120,%r1159,%r1127,%r1166}, {%r1790,%r1791}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1163,%r1202,%r1170,%r1209}, {%r1748,%r1749}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r1198,%r1237,%r1205,%r1244}, {%r1790,%r1791}, {%f809,%f810,%f811,%f812};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1750, %r1751, %r1752, %r1753}, [%rd193+3072];
+	ld.shared.v4.u32 	{%r1792, %r1793, %r1794, %r1795}, [%rd236+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1071,%r1110,%r1078,%r1117}, {%r1750,%r1751}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r1106,%r1145,%r1113,%r1152}, {%r1792,%r1793}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1149,%r1188,%r1156,%r1195}, {%r1750,%r1751}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r1184,%r1223,%r1191,%r1230}, {%r1792,%r1793}, {%f841,%f842,%f843,%f844};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1085,%r1124,%r1092,%r1131}, {%r1752,%r1753}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r1120,%r1159,%r1127,%r1166}, {%r1794,%r1795}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1163,%r1202,%r1170,%r1209}, {%r1752,%r1753}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r1198,%r1237,%r1205,%r1244}, {%r1794,%r1795}, {%f841,%f842,%f843,%f844};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1754, %r1755, %r1756, %r1757}, [%rd193+4096];
+	ld.shared.v4.u32 	{%r1796, %r1797, %r1798, %r1799}, [%rd236+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1071,%r1110,%r1078,%r1117}, {%r1754,%r1755}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r1106,%r1145,%r1113,%r1152}, {%r1796,%r1797}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1149,%r1188,%r1156,%r1195}, {%r1754,%r1755}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r1184,%r1223,%r1191,%r1230}, {%r1796,%r1797}, {%f873,%f874,%f875,%f876};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1085,%r1124,%r1092,%r1131}, {%r1756,%r1757}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r1120,%r1159,%r1127,%r1166}, {%r1798,%r1799}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1163,%r1202,%r1170,%r1209}, {%r1756,%r1757}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r1198,%r1237,%r1205,%r1244}, {%r1798,%r1799}, {%f873,%f874,%f875,%f876};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1758, %r1759, %r1760, %r1761}, [%rd193+5120];
+	ld.shared.v4.u32 	{%r1800, %r1801, %r1802, %r1803}, [%rd236+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1071,%r1110,%r1078,%r1117}, {%r1758,%r1759}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r1106,%r1145,%r1113,%r1152}, {%r1800,%r1801}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1149,%r1188,%r1156,%r1195}, {%r1758,%r1759}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r1184,%r1223,%r1191,%r1230}, {%r1800,%r1801}, {%f905,%f906,%f907,%f908};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1085,%r1124,%r1092,%r1131}, {%r1760,%r1761}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r1120,%r1159,%r1127,%r1166}, {%r1802,%r1803}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1163,%r1202,%r1170,%r1209}, {%r1760,%r1761}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r1198,%r1237,%r1205,%r1244}, {%r1802,%r1803}, {%f905,%f906,%f907,%f908};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1762, %r1763, %r1764, %r1765}, [%rd193+6144];
+	ld.shared.v4.u32 	{%r1804, %r1805, %r1806, %r1807}, [%rd236+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1071,%r1110,%r1078,%r1117}, {%r1762,%r1763}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r1106,%r1145,%r1113,%r1152}, {%r1804,%r1805}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1149,%r1188,%r1156,%r1195}, {%r1762,%r1763}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r1184,%r1223,%r1191,%r1230}, {%r1804,%r1805}, {%f937,%f938,%f939,%f940};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1085,%r1124,%r1092,%r1131}, {%r1764,%r1765}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r1120,%r1159,%r1127,%r1166}, {%r1806,%r1807}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1163,%r1202,%r1170,%r1209}, {%r1764,%r1765}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r1198,%r1237,%r1205,%r1244}, {%r1806,%r1807}, {%f937,%f938,%f939,%f940};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1766, %r1767, %r1768, %r1769}, [%rd193+7168];
+	ld.shared.v4.u32 	{%r1808, %r1809, %r1810, %r1811}, [%rd236+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1071,%r1110,%r1078,%r1117}, {%r1766,%r1767}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r1106,%r1145,%r1113,%r1152}, {%r1808,%r1809}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1149,%r1188,%r1156,%r1195}, {%r1766,%r1767}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r1184,%r1223,%r1191,%r1230}, {%r1808,%r1809}, {%f969,%f970,%f971,%f972};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1085,%r1124,%r1092,%r1131}, {%r1768,%r1769}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r1120,%r1159,%r1127,%r1166}, {%r1810,%r1811}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1163,%r1202,%r1170,%r1209}, {%r1768,%r1769}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r1198,%r1237,%r1205,%r1244}, {%r1810,%r1811}, {%f969,%f970,%f971,%f972};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1770, %r1771, %r1772, %r1773}, [%rd193+8192];
+	ld.shared.v4.u32 	{%r1812, %r1813, %r1814, %r1815}, [%rd236+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1071,%r1110,%r1078,%r1117}, {%r1770,%r1771}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r1106,%r1145,%r1113,%r1152}, {%r1812,%r1813}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1149,%r1188,%r1156,%r1195}, {%r1770,%r1771}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r1184,%r1223,%r1191,%r1230}, {%r1812,%r1813}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1085,%r1124,%r1092,%r1131}, {%r1772,%r1773}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r1120,%r1159,%r1127,%r1166}, {%r1814,%r1815}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1163,%r1202,%r1170,%r1209}, {%r1772,%r1773}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r1198,%r1237,%r1205,%r1244}, {%r1814,%r1815}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1774, %r1775, %r1776, %r1777}, [%rd193+9216];
+	ld.shared.v4.u32 	{%r1816, %r1817, %r1818, %r1819}, [%rd236+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1071,%r1110,%r1078,%r1117}, {%r1774,%r1775}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r1106,%r1145,%r1113,%r1152}, {%r1816,%r1817}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1149,%r1188,%r1156,%r1195}, {%r1774,%r1775}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r1184,%r1223,%r1191,%r1230}, {%r1816,%r1817}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1085,%r1124,%r1092,%r1131}, {%r1776,%r1777}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r1120,%r1159,%r1127,%r1166}, {%r1818,%r1819}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1163,%r1202,%r1170,%r1209}, {%r1776,%r1777}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r1198,%r1237,%r1205,%r1244}, {%r1818,%r1819}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1778, %r1779, %r1780, %r1781}, [%rd193+10240];
+	ld.shared.v4.u32 	{%r1820, %r1821, %r1822, %r1823}, [%rd236+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1071,%r1110,%r1078,%r1117}, {%r1778,%r1779}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r1106,%r1145,%r1113,%r1152}, {%r1820,%r1821}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1149,%r1188,%r1156,%r1195}, {%r1778,%r1779}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r1184,%r1223,%r1191,%r1230}, {%r1820,%r1821}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1085,%r1124,%r1092,%r1131}, {%r1780,%r1781}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r1120,%r1159,%r1127,%r1166}, {%r1822,%r1823}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1163,%r1202,%r1170,%r1209}, {%r1780,%r1781}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r1198,%r1237,%r1205,%r1244}, {%r1822,%r1823}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1782, %r1783, %r1784, %r1785}, [%rd193+11264];
+	ld.shared.v4.u32 	{%r1824, %r1825, %r1826, %r1827}, [%rd236+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1071,%r1110,%r1078,%r1117}, {%r1782,%r1783}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r1106,%r1145,%r1113,%r1152}, {%r1824,%r1825}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1149,%r1188,%r1156,%r1195}, {%r1782,%r1783}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r1184,%r1223,%r1191,%r1230}, {%r1824,%r1825}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1085,%r1124,%r1092,%r1131}, {%r1784,%r1785}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r1120,%r1159,%r1127,%r1166}, {%r1826,%r1827}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1163,%r1202,%r1170,%r1209}, {%r1784,%r1785}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r1198,%r1237,%r1205,%r1244}, {%r1826,%r1827}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1786, %r1787, %r1788, %r1789}, [%rd193+12288];
+	ld.shared.v4.u32 	{%r1828, %r1829, %r1830, %r1831}, [%rd236+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1071,%r1110,%r1078,%r1117}, {%r1786,%r1787}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r1106,%r1145,%r1113,%r1152}, {%r1828,%r1829}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1149,%r1188,%r1156,%r1195}, {%r1786,%r1787}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r1184,%r1223,%r1191,%r1230}, {%r1828,%r1829}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1085,%r1124,%r1092,%r1131}, {%r1788,%r1789}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r1120,%r1159,%r1127,%r1166}, {%r1830,%r1831}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1163,%r1202,%r1170,%r1209}, {%r1788,%r1789}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r1198,%r1237,%r1205,%r1244}, {%r1830,%r1831}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1790, %r1791, %r1792, %r1793}, [%rd193+13312];
+	ld.shared.v4.u32 	{%r1832, %r1833, %r1834, %r1835}, [%rd236+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1071,%r1110,%r1078,%r1117}, {%r1790,%r1791}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r1106,%r1145,%r1113,%r1152}, {%r1832,%r1833}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1149,%r1188,%r1156,%r1195}, {%r1790,%r1791}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r1184,%r1223,%r1191,%r1230}, {%r1832,%r1833}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1085,%r1124,%r1092,%r1131}, {%r1792,%r1793}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r1120,%r1159,%r1127,%r1166}, {%r1834,%r1835}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1163,%r1202,%r1170,%r1209}, {%r1792,%r1793}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r1198,%r1237,%r1205,%r1244}, {%r1834,%r1835}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1794, %r1795, %r1796, %r1797}, [%rd193+14336];
+	ld.shared.v4.u32 	{%r1836, %r1837, %r1838, %r1839}, [%rd236+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1071,%r1110,%r1078,%r1117}, {%r1794,%r1795}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r1106,%r1145,%r1113,%r1152}, {%r1836,%r1837}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1149,%r1188,%r1156,%r1195}, {%r1794,%r1795}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r1184,%r1223,%r1191,%r1230}, {%r1836,%r1837}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1085,%r1124,%r1092,%r1131}, {%r1796,%r1797}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r1120,%r1159,%r1127,%r1166}, {%r1838,%r1839}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1163,%r1202,%r1170,%r1209}, {%r1796,%r1797}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r1198,%r1237,%r1205,%r1244}, {%r1838,%r1839}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1798, %r1799, %r1800, %r1801}, [%rd193+15360];
+	ld.shared.v4.u32 	{%r1840, %r1841, %r1842, %r1843}, [%rd236+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1071,%r1110,%r1078,%r1117}, {%r1798,%r1799}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r1106,%r1145,%r1113,%r1152}, {%r1840,%r1841}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1149,%r1188,%r1156,%r1195}, {%r1798,%r1799}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r1184,%r1223,%r1191,%r1230}, {%r1840,%r1841}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1085,%r1124,%r1092,%r1131}, {%r1800,%r1801}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r1120,%r1159,%r1127,%r1166}, {%r1842,%r1843}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1163,%r1202,%r1170,%r1209}, {%r1800,%r1801}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r1198,%r1237,%r1205,%r1244}, {%r1842,%r1843}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
-	add.s32 	%r1930, %r1930, 1;
-	setp.lt.u32 	%p38, %r1930, %r49;
-	@%p38 bra 	$L__BB2_31;
+	add.s32 	%r2056, %r2056, 1;
+	setp.lt.u32 	%p53, %r2056, %r91;
+	@%p53 bra 	$L__BB2_59;
 
-$L__BB2_40:
-	mov.u32 	%r1914, %tid.x;
-	mov.u32 	%r1913, %ctaid.z;
-	and.b32  	%r1912, %r1914, 31;
-	shr.u32 	%r1911, %r1914, 5;
+$L__BB2_68:
+	mov.u32 	%r2020, %ctaid.z;
+	ld.param.u64 	%rd451, [product128_param_0+72];
+	and.b32  	%r2019, %r3, 31;
+	ld.param.u32 	%r2018, [product128_param_0+88];
 	bar.sync 	0;
-	prmt.b32 	%r1805, %r1911, %r1912, 8452;
-	shl.b32 	%r1806, %r1805, 4;
-	cvt.u64.u32 	%rd34, %r1806;
-	add.s64 	%rd35, %rd79, %rd34;
-	shl.b32 	%r1807, %r1914, 1;
-	and.b32  	%r94, %r1807, 6;
-	add.s32 	%r95, %r94, %r8;
-	mul.lo.s32 	%r96, %r245, %r1913;
-	st.shared.v4.f32 	[%rd35], {%f721, %f722, %f723, %f724};
-	st.shared.v4.f32 	[%rd35+512], {%f753, %f754, %f755, %f756};
-	st.shared.v4.f32 	[%rd35+1024], {%f785, %f786, %f787, %f788};
-	st.shared.v4.f32 	[%rd35+1536], {%f817, %f818, %f819, %f820};
-	st.shared.v4.f32 	[%rd35+2048], {%f849, %f850, %f851, %f852};
-	st.shared.v4.f32 	[%rd35+2560], {%f881, %f882, %f883, %f884};
-	st.shared.v4.f32 	[%rd35+3072], {%f913, %f914, %f915, %f916};
-	st.shared.v4.f32 	[%rd35+3584], {%f945, %f946, %f947, %f948};
-	@%p5 bra 	$L__BB2_51;
+	prmt.b32 	%r1847, %r4, %r2019, 8452;
+	shl.b32 	%r1848, %r1847, 4;
+	cvt.u64.u32 	%rd57, %r1848;
+	add.s64 	%rd58, %rd122, %rd57;
+	shl.b32 	%r1849, %r3, 1;
+	and.b32  	%r1850, %r1849, 6;
+	add.s32 	%r136, %r2023, %r1850;
+	setp.eq.s32 	%p54, %r2018, 2;
+	setp.ne.s64 	%p55, %rd451, 0;
+	and.pred  	%p3, %p55, %p54;
+	mul.lo.s32 	%r137, %r256, %r2020;
+	st.shared.v4.f32 	[%rd58], {%f737, %f738, %f739, %f740};
+	st.shared.v4.f32 	[%rd58+512], {%f769, %f770, %f771, %f772};
+	st.shared.v4.f32 	[%rd58+1024], {%f801, %f802, %f803, %f804};
+	st.shared.v4.f32 	[%rd58+1536], {%f833, %f834, %f835, %f836};
+	st.shared.v4.f32 	[%rd58+2048], {%f865, %f866, %f867, %f868};
+	st.shared.v4.f32 	[%rd58+2560], {%f897, %f898, %f899, %f900};
+	st.shared.v4.f32 	[%rd58+3072], {%f929, %f930, %f931, %f932};
+	st.shared.v4.f32 	[%rd58+3584], {%f961, %f962, %f963, %f964};
+	@%p3 bra 	$L__BB2_91;
+	bra.uni 	$L__BB2_69;
 
-	mov.u32 	%r1932, 0;
-
-$L__BB2_42:
-	.pragma "nounroll";
-	shl.b32 	%r1810, %r1932, 5;
-	mul.wide.s32 	%rd195, %r1810, 16;
-	add.s64 	%rd36, %rd35, %rd195;
-	ld.shared.v4.f32 	{%f1729, %f1730, %f1731, %f1732}, [%rd36];
-	shl.b32 	%r1811, %r1932, 3;
-	add.s32 	%r98, %r95, %r1811;
-	setp.le.s32 	%p40, %r245, %r98;
-	setp.lt.s32 	%p41, %r1924, 1;
-	or.pred  	%p42, %p40, %p41;
-	@%p42 bra 	$L__BB2_44;
-
-	add.s32 	%r1812, %r98, %r96;
-	mad.lo.s32 	%r1813, %r1812, %r246, %r1923;
-	mul.f32 	%f1736, %f1729, 0f3D922278;
-	fma.rn.f32 	%f1737, %f1729, %f1736, 0f3FCC422A;
-	mul.f32 	%f1738, %f1729, %f1737;
-	setp.eq.s32 	%p43, %r247, 1;
-	selp.f32 	%f1739, %f1729, %f1738, %p43;
-	mul.f32 	%f1734, %f1739, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1733, %f1734;
-	// end inline asm
-	add.f32 	%f1740, %f1733, 0f3F800000;
-	div.approx.f32 	%f1741, %f1729, %f1740;
-	mul.f32 	%f1735, %f1731, %f1741;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs4, %f1735;
-	// end inline asm
-	mul.wide.u32 	%rd196, %r1813, 2;
-	add.s64 	%rd197, %rd3, %rd196;
-	st.global.u16 	[%rd197], %rs4;
-
-$L__BB2_44:
-	add.s32 	%r99, %r98, 1;
-	setp.le.s32 	%p45, %r245, %r99;
-	or.pred  	%p46, %p45, %p41;
-	@%p46 bra 	$L__BB2_46;
-
-	add.s32 	%r1814, %r99, %r96;
-	mad.lo.s32 	%r1815, %r1814, %r246, %r1923;
-	mul.f32 	%f1745, %f1730, 0f3D922278;
-	fma.rn.f32 	%f1746, %f1730, %f1745, 0f3FCC422A;
-	mul.f32 	%f1747, %f1730, %f1746;
-	setp.eq.s32 	%p47, %r247, 1;
-	selp.f32 	%f1748, %f1730, %f1747, %p47;
-	mul.f32 	%f1743, %f1748, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1742, %f1743;
-	// end inline asm
-	add.f32 	%f1749, %f1742, 0f3F800000;
-	div.approx.f32 	%f1750, %f1730, %f1749;
-	mul.f32 	%f1744, %f1732, %f1750;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs5, %f1744;
-	// end inline asm
-	mul.wide.u32 	%rd198, %r1815, 2;
-	add.s64 	%rd199, %rd3, %rd198;
-	st.global.u16 	[%rd199], %rs5;
-
-$L__BB2_46:
-	ld.shared.v4.f32 	{%f1751, %f1752, %f1753, %f1754}, [%rd36+512];
-	add.s32 	%r100, %r98, 8;
-	setp.le.s32 	%p49, %r245, %r100;
-	or.pred  	%p50, %p49, %p41;
-	@%p50 bra 	$L__BB2_48;
-
-	add.s32 	%r1818, %r100, %r96;
-	mad.lo.s32 	%r1819, %r1818, %r246, %r1923;
-	mul.f32 	%f1758, %f1751, 0f3D922278;
-	fma.rn.f32 	%f1759, %f1751, %f1758, 0f3FCC422A;
-	mul.f32 	%f1760, %f1751, %f1759;
-	setp.eq.s32 	%p51, %r247, 1;
-	selp.f32 	%f1761, %f1751, %f1760, %p51;
-	mul.f32 	%f1756, %f1761, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1755, %f1756;
-	// end inline asm
-	add.f32 	%f1762, %f1755, 0f3F800000;
-	div.approx.f32 	%f1763, %f1751, %f1762;
-	mul.f32 	%f1757, %f1753, %f1763;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs6, %f1757;
-	// end inline asm
-	mul.wide.u32 	%rd200, %r1819, 2;
-	add.s64 	%rd201, %rd3, %rd200;
-	st.global.u16 	[%rd201], %rs6;
-
-$L__BB2_48:
-	add.s32 	%r101, %r100, 1;
-	setp.le.s32 	%p53, %r245, %r101;
-	or.pred  	%p54, %p53, %p41;
-	@%p54 bra 	$L__BB2_50;
-
-	add.s32 	%r1820, %r101, %r96;
-	mad.lo.s32 	%r1821, %r1820, %r246, %r1923;
-	mul.f32 	%f1767, %f1752, 0f3D922278;
-	fma.rn.f32 	%f1768, %f1752, %f1767, 0f3FCC422A;
-	mul.f32 	%f1769, %f1752, %f1768;
-	setp.eq.s32 	%p55, %r247, 1;
-	selp.f32 	%f1770, %f1752, %f1769, %p55;
-	mul.f32 	%f1765, %f1770, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1764, %f1765;
-	// end inline asm
-	add.f32 	%f1771, %f1764, 0f3F800000;
-	div.approx.f32 	%f1772, %f1752, %f1771;
-	mul.f32 	%f1766, %f1754, %f1772;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs7, %f1766;
-	// end inline asm
-	mul.wide.u32 	%rd202, %r1821, 2;
-	add.s64 	%rd203, %rd3, %rd202;
-	st.global.u16 	[%rd203], %rs7;
-
-$L__BB2_50:
-	add.s32 	%r1932, %r1932, 2;
-	setp.eq.s32 	%p56, %r1932, 8;
-	@%p56 bra 	$L__BB2_65;
-	bra.uni 	$L__BB2_42;
-
-$L__BB2_51:
-	add.s32 	%r1823, %r94, %r96;
-	add.s32 	%r1824, %r1823, %r8;
-	add.s32 	%r1825, %r1824, 1;
-	mad.lo.s32 	%r1826, %r246, %r1825, %r1923;
-	add.s32 	%r1937, %r1826, 8;
-	mov.u32 	%r1938, 8;
-	shl.b32 	%r104, %r246, 4;
-	mad.lo.s32 	%r1827, %r246, %r1824, %r1923;
-	add.s32 	%r1936, %r1827, 8;
-	add.s32 	%r1828, %r1824, 9;
-	mad.lo.s32 	%r1935, %r246, %r1828, %r1923;
-	add.s32 	%r1829, %r1824, 8;
-	mad.lo.s32 	%r1933, %r246, %r1829, %r1923;
-	add.s64 	%rd314, %rd35, 512;
-	mov.u32 	%r1934, %r95;
-
-$L__BB2_52:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1773, %f1774, %f1775, %f1776}, [%rd314+-512];
-	setp.le.s32 	%p57, %r245, %r1934;
-	setp.lt.s32 	%p58, %r1924, 1;
-	or.pred  	%p59, %p57, %p58;
-	@%p59 bra 	$L__BB2_55;
-
-	setp.lt.s32 	%p60, %r1924, 9;
-	add.s32 	%r1830, %r1936, -8;
-	mul.wide.u32 	%rd206, %r1830, 4;
-	add.s64 	%rd207, %rd3, %rd206;
-	st.global.f32 	[%rd207], %f1773;
-	@%p60 bra 	$L__BB2_55;
-
-	mul.wide.u32 	%rd208, %r1936, 4;
-	add.s64 	%rd209, %rd3, %rd208;
-	st.global.f32 	[%rd209], %f1775;
-
-$L__BB2_55:
-	add.s32 	%r1831, %r1934, 1;
-	setp.le.s32 	%p62, %r245, %r1831;
-	or.pred  	%p63, %p62, %p58;
-	@%p63 bra 	$L__BB2_58;
-
-	setp.lt.s32 	%p64, %r1924, 9;
-	add.s32 	%r1832, %r1937, -8;
-	mul.wide.u32 	%rd210, %r1832, 4;
-	add.s64 	%rd211, %rd3, %rd210;
-	st.global.f32 	[%rd211], %f1774;
-	@%p64 bra 	$L__BB2_58;
-
-	mul.wide.u32 	%rd212, %r1937, 4;
-	add.s64 	%rd213, %rd3, %rd212;
-	st.global.f32 	[%rd213], %f1776;
-
-$L__BB2_58:
-	ld.shared.v4.f32 	{%f1777, %f1778, %f1779, %f1780}, [%rd314];
-	add.s32 	%r1833, %r1934, 8;
-	setp.le.s32 	%p66, %r245, %r1833;
-	or.pred  	%p67, %p66, %p58;
-	@%p67 bra 	$L__BB2_61;
-
-	setp.lt.s32 	%p68, %r1924, 9;
-	mul.wide.u32 	%rd214, %r1933, 4;
-	add.s64 	%rd215, %rd3, %rd214;
-	st.global.f32 	[%rd215], %f1777;
-	@%p68 bra 	$L__BB2_61;
-
-	add.s32 	%r1834, %r1933, 8;
-	mul.wide.u32 	%rd216, %r1834, 4;
-	add.s64 	%rd217, %rd3, %rd216;
-	st.global.f32 	[%rd217], %f1779;
-
-$L__BB2_61:
-	add.s32 	%r1835, %r1934, 9;
-	setp.le.s32 	%p70, %r245, %r1835;
-	or.pred  	%p71, %p70, %p58;
-	@%p71 bra 	$L__BB2_64;
-
-	setp.lt.s32 	%p72, %r1924, 9;
-	mul.wide.u32 	%rd218, %r1935, 4;
-	add.s64 	%rd219, %rd3, %rd218;
-	st.global.f32 	[%rd219], %f1778;
-	@%p72 bra 	$L__BB2_64;
-
-	add.s32 	%r1836, %r1935, 8;
-	mul.wide.u32 	%rd220, %r1836, 4;
-	add.s64 	%rd221, %rd3, %rd220;
-	st.global.f32 	[%rd221], %f1780;
-
-$L__BB2_64:
-	add.s32 	%r1938, %r1938, 16;
-	add.s32 	%r1937, %r1937, %r104;
-	add.s32 	%r1936, %r1936, %r104;
-	add.s32 	%r1935, %r1935, %r104;
-	add.s32 	%r1934, %r1934, 16;
-	add.s32 	%r1933, %r1933, %r104;
-	add.s64 	%rd314, %rd314, 1024;
-	setp.ne.s32 	%p73, %r1938, 72;
-	@%p73 bra 	$L__BB2_52;
-
-$L__BB2_65:
-	st.shared.v4.f32 	[%rd35], {%f977, %f978, %f979, %f980};
-	st.shared.v4.f32 	[%rd35+512], {%f1009, %f1010, %f1011, %f1012};
-	st.shared.v4.f32 	[%rd35+1024], {%f1041, %f1042, %f1043, %f1044};
-	st.shared.v4.f32 	[%rd35+1536], {%f1073, %f1074, %f1075, %f1076};
-	st.shared.v4.f32 	[%rd35+2048], {%f1105, %f1106, %f1107, %f1108};
-	st.shared.v4.f32 	[%rd35+2560], {%f1137, %f1138, %f1139, %f1140};
-	st.shared.v4.f32 	[%rd35+3072], {%f1169, %f1170, %f1171, %f1172};
-	st.shared.v4.f32 	[%rd35+3584], {%f1201, %f1202, %f1203, %f1204};
-	@%p5 bra 	$L__BB2_76;
-
-	add.s32 	%r1838, %r94, %r96;
-	add.s32 	%r1839, %r1838, %r8;
-	add.s32 	%r1840, %r1839, 73;
-	mad.lo.s32 	%r1943, %r246, %r1840, %r1923;
-	shl.b32 	%r121, %r246, 4;
-	add.s32 	%r1942, %r95, 73;
-	add.s32 	%r1841, %r1839, 72;
-	mad.lo.s32 	%r1941, %r246, %r1841, %r1923;
-	add.s32 	%r1842, %r1839, 65;
-	mad.lo.s32 	%r1940, %r246, %r1842, %r1923;
-	add.s32 	%r1843, %r1839, 64;
-	mov.u32 	%r1944, 64;
-	mad.lo.s32 	%r1939, %r246, %r1843, %r1923;
-	add.s64 	%rd315, %rd35, 512;
-
-$L__BB2_67:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1781, %f1782, %f1783, %f1784}, [%rd315+-512];
-	add.s32 	%r1844, %r95, %r1944;
-	setp.le.s32 	%p75, %r245, %r1844;
-	setp.lt.s32 	%p76, %r1924, 1;
-	or.pred  	%p77, %p75, %p76;
-	@%p77 bra 	$L__BB2_69;
-
-	mul.f32 	%f1788, %f1781, 0f3D922278;
-	fma.rn.f32 	%f1789, %f1781, %f1788, 0f3FCC422A;
-	mul.f32 	%f1790, %f1781, %f1789;
-	setp.eq.s32 	%p78, %r247, 1;
-	selp.f32 	%f1791, %f1781, %f1790, %p78;
-	mul.f32 	%f1786, %f1791, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1785, %f1786;
-	// end inline asm
-	add.f32 	%f1792, %f1785, 0f3F800000;
-	div.approx.f32 	%f1793, %f1781, %f1792;
-	mul.f32 	%f1787, %f1783, %f1793;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs8, %f1787;
-	// end inline asm
-	mul.wide.u32 	%rd224, %r1939, 2;
-	add.s64 	%rd225, %rd3, %rd224;
-	st.global.u16 	[%rd225], %rs8;
-
-$L__BB2_69:
-	add.s32 	%r1845, %r1942, -8;
-	setp.le.s32 	%p80, %r245, %r1845;
-	or.pred  	%p81, %p80, %p76;
-	@%p81 bra 	$L__BB2_71;
-
-	mul.f32 	%f1797, %f1782, 0f3D922278;
-	fma.rn.f32 	%f1798, %f1782, %f1797, 0f3FCC422A;
-	mul.f32 	%f1799, %f1782, %f1798;
-	setp.eq.s32 	%p82, %r247, 1;
-	selp.f32 	%f1800, %f1782, %f1799, %p82;
-	mul.f32 	%f1795, %f1800, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1794, %f1795;
-	// end inline asm
-	add.f32 	%f1801, %f1794, 0f3F800000;
-	div.approx.f32 	%f1802, %f1782, %f1801;
-	mul.f32 	%f1796, %f1784, %f1802;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs9, %f1796;
-	// end inline asm
-	mul.wide.u32 	%rd226, %r1940, 2;
-	add.s64 	%rd227, %rd3, %rd226;
-	st.global.u16 	[%rd227], %rs9;
-
-$L__BB2_71:
-	ld.shared.v4.f32 	{%f1803, %f1804, %f1805, %f1806}, [%rd315];
-	add.s32 	%r1846, %r1942, -1;
-	setp.le.s32 	%p84, %r245, %r1846;
-	or.pred  	%p85, %p84, %p76;
-	@%p85 bra 	$L__BB2_73;
-
-	mul.f32 	%f1810, %f1803, 0f3D922278;
-	fma.rn.f32 	%f1811, %f1803, %f1810, 0f3FCC422A;
-	mul.f32 	%f1812, %f1803, %f1811;
-	setp.eq.s32 	%p86, %r247, 1;
-	selp.f32 	%f1813, %f1803, %f1812, %p86;
-	mul.f32 	%f1808, %f1813, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1807, %f1808;
-	// end inline asm
-	add.f32 	%f1814, %f1807, 0f3F800000;
-	div.approx.f32 	%f1815, %f1803, %f1814;
-	mul.f32 	%f1809, %f1805, %f1815;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs10, %f1809;
-	// end inline asm
-	mul.wide.u32 	%rd228, %r1941, 2;
-	add.s64 	%rd229, %rd3, %rd228;
-	st.global.u16 	[%rd229], %rs10;
-
-$L__BB2_73:
-	setp.le.s32 	%p88, %r245, %r1942;
-	or.pred  	%p89, %p88, %p76;
-	@%p89 bra 	$L__BB2_75;
-
-	mul.f32 	%f1819, %f1804, 0f3D922278;
-	fma.rn.f32 	%f1820, %f1804, %f1819, 0f3FCC422A;
-	mul.f32 	%f1821, %f1804, %f1820;
-	setp.eq.s32 	%p90, %r247, 1;
-	selp.f32 	%f1822, %f1804, %f1821, %p90;
-	mul.f32 	%f1817, %f1822, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1816, %f1817;
-	// end inline asm
-	add.f32 	%f1823, %f1816, 0f3F800000;
-	div.approx.f32 	%f1824, %f1804, %f1823;
-	mul.f32 	%f1818, %f1806, %f1824;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs11, %f1818;
-	// end inline asm
-	mul.wide.u32 	%rd230, %r1943, 2;
-	add.s64 	%rd231, %rd3, %rd230;
-	st.global.u16 	[%rd231], %rs11;
-
-$L__BB2_75:
-	add.s32 	%r1944, %r1944, 16;
-	add.s32 	%r1943, %r1943, %r121;
-	add.s32 	%r1942, %r1942, 16;
-	add.s32 	%r1941, %r1941, %r121;
-	add.s32 	%r1940, %r1940, %r121;
-	add.s32 	%r1939, %r1939, %r121;
-	add.s64 	%rd315, %rd315, 1024;
-	setp.eq.s32 	%p91, %r1944, 128;
-	@%p91 bra 	$L__BB2_90;
-	bra.uni 	$L__BB2_67;
-
-$L__BB2_76:
-	add.s32 	%r1848, %r94, %r96;
-	add.s32 	%r1849, %r1848, %r8;
-	add.s32 	%r1850, %r1849, 73;
-	mad.lo.s32 	%r1851, %r246, %r1850, %r1923;
-	add.s32 	%r1949, %r1851, 8;
-	shl.b32 	%r139, %r246, 4;
-	add.s32 	%r1852, %r1849, 72;
-	mad.lo.s32 	%r1853, %r246, %r1852, %r1923;
-	add.s32 	%r1948, %r1853, 8;
-	add.s32 	%r1854, %r1849, 65;
-	mad.lo.s32 	%r1947, %r246, %r1854, %r1923;
-	add.s32 	%r1946, %r95, 65;
-	add.s32 	%r1855, %r1849, 64;
-	mov.u32 	%r1950, 64;
-	mad.lo.s32 	%r1945, %r246, %r1855, %r1923;
-	add.s64 	%rd316, %rd35, 512;
-
-$L__BB2_77:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1825, %f1826, %f1827, %f1828}, [%rd316+-512];
-	add.s32 	%r1856, %r95, %r1950;
-	setp.le.s32 	%p92, %r245, %r1856;
-	setp.lt.s32 	%p93, %r1924, 1;
-	or.pred  	%p94, %p92, %p93;
-	@%p94 bra 	$L__BB2_80;
-
-	setp.lt.s32 	%p95, %r1924, 9;
-	mul.wide.u32 	%rd234, %r1945, 4;
-	add.s64 	%rd235, %rd3, %rd234;
-	st.global.f32 	[%rd235], %f1825;
-	@%p95 bra 	$L__BB2_80;
-
-	add.s32 	%r1857, %r1945, 8;
-	mul.wide.u32 	%rd236, %r1857, 4;
-	add.s64 	%rd237, %rd3, %rd236;
-	st.global.f32 	[%rd237], %f1827;
-
-$L__BB2_80:
-	setp.le.s32 	%p97, %r245, %r1946;
-	or.pred  	%p98, %p97, %p93;
-	@%p98 bra 	$L__BB2_83;
-
-	setp.lt.s32 	%p99, %r1924, 9;
-	mul.wide.u32 	%rd238, %r1947, 4;
-	add.s64 	%rd239, %rd3, %rd238;
-	st.global.f32 	[%rd239], %f1826;
-	@%p99 bra 	$L__BB2_83;
-
-	add.s32 	%r1858, %r1947, 8;
-	mul.wide.u32 	%rd240, %r1858, 4;
-	add.s64 	%rd241, %rd3, %rd240;
-	st.global.f32 	[%rd241], %f1828;
-
-$L__BB2_83:
-	ld.shared.v4.f32 	{%f1829, %f1830, %f1831, %f1832}, [%rd316];
-	add.s32 	%r1859, %r1946, 7;
-	setp.le.s32 	%p101, %r245, %r1859;
-	or.pred  	%p102, %p101, %p93;
-	@%p102 bra 	$L__BB2_86;
-
-	setp.lt.s32 	%p103, %r1924, 9;
-	add.s32 	%r1860, %r1948, -8;
-	mul.wide.u32 	%rd242, %r1860, 4;
-	add.s64 	%rd243, %rd3, %rd242;
-	st.global.f32 	[%rd243], %f1829;
-	@%p103 bra 	$L__BB2_86;
-
-	mul.wide.u32 	%rd244, %r1948, 4;
-	add.s64 	%rd245, %rd3, %rd244;
-	st.global.f32 	[%rd245], %f1831;
-
-$L__BB2_86:
-	add.s32 	%r1861, %r1946, 8;
-	setp.le.s32 	%p105, %r245, %r1861;
-	or.pred  	%p106, %p105, %p93;
-	@%p106 bra 	$L__BB2_89;
-
-	setp.lt.s32 	%p107, %r1924, 9;
-	add.s32 	%r1862, %r1949, -8;
-	mul.wide.u32 	%rd246, %r1862, 4;
-	add.s64 	%rd247, %rd3, %rd246;
-	st.global.f32 	[%rd247], %f1830;
-	@%p107 bra 	$L__BB2_89;
-
-	mul.wide.u32 	%rd248, %r1949, 4;
-	add.s64 	%rd249, %rd3, %rd248;
-	st.global.f32 	[%rd249], %f1832;
-
-$L__BB2_89:
-	add.s32 	%r1950, %r1950, 16;
-	add.s32 	%r1949, %r1949, %r139;
-	add.s32 	%r1948, %r1948, %r139;
-	add.s32 	%r1947, %r1947, %r139;
-	add.s32 	%r1946, %r1946, 16;
-	add.s32 	%r1945, %r1945, %r139;
-	add.s64 	%rd316, %rd316, 1024;
-	setp.ne.s32 	%p108, %r1950, 128;
-	@%p108 bra 	$L__BB2_77;
-
-$L__BB2_90:
-	st.shared.v4.f32 	[%rd35], {%f729, %f730, %f731, %f732};
-	st.shared.v4.f32 	[%rd35+512], {%f761, %f762, %f763, %f764};
-	st.shared.v4.f32 	[%rd35+1024], {%f793, %f794, %f795, %f796};
-	st.shared.v4.f32 	[%rd35+1536], {%f825, %f826, %f827, %f828};
-	st.shared.v4.f32 	[%rd35+2048], {%f857, %f858, %f859, %f860};
-	st.shared.v4.f32 	[%rd35+2560], {%f889, %f890, %f891, %f892};
-	st.shared.v4.f32 	[%rd35+3072], {%f921, %f922, %f923, %f924};
-	st.shared.v4.f32 	[%rd35+3584], {%f953, %f954, %f955, %f956};
-	@%p5 bra 	$L__BB2_101;
-
-	add.s32 	%r1864, %r94, %r96;
-	add.s32 	%r1865, %r1864, %r8;
-	add.s32 	%r1866, %r1865, 9;
-	mad.lo.s32 	%r1955, %r246, %r1866, %r1925;
-	shl.b32 	%r157, %r246, 4;
-	add.s32 	%r1867, %r1865, 8;
-	mov.u32 	%r1956, 8;
-	mad.lo.s32 	%r1954, %r246, %r1867, %r1925;
-	add.s64 	%rd317, %rd35, 512;
-	add.s32 	%r1868, %r1865, 1;
-	mad.lo.s32 	%r1953, %r246, %r1868, %r1925;
-	mad.lo.s32 	%r1952, %r246, %r1865, %r1925;
-	mov.u32 	%r1951, %r95;
+$L__BB2_91:
+	mov.u32 	%r2059, 0;
 
 $L__BB2_92:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1833, %f1834, %f1835, %f1836}, [%rd317+-512];
-	setp.le.s32 	%p110, %r245, %r1951;
-	setp.lt.s32 	%p111, %r1926, 1;
-	or.pred  	%p112, %p110, %p111;
-	@%p112 bra 	$L__BB2_94;
+	shl.b32 	%r1866, %r2059, 5;
+	mul.wide.s32 	%rd263, %r1866, 16;
+	add.s64 	%rd60, %rd58, %rd263;
+	ld.shared.v4.f32 	{%f1789, %f1790, %f1791, %f1792}, [%rd60];
+	shl.b32 	%r1867, %r2059, 3;
+	add.s32 	%r149, %r136, %r1867;
+	setp.ge.s32 	%p81, %r149, %r2024;
+	setp.lt.s32 	%p82, %r2050, 1;
+	or.pred  	%p83, %p81, %p82;
+	mul.wide.s32 	%rd264, %r149, 8;
+	add.s64 	%rd61, %rd4, %rd264;
+	@%p83 bra 	$L__BB2_97;
 
-	mul.f32 	%f1840, %f1833, 0f3D922278;
-	fma.rn.f32 	%f1841, %f1833, %f1840, 0f3FCC422A;
-	mul.f32 	%f1842, %f1833, %f1841;
-	setp.eq.s32 	%p113, %r247, 1;
-	selp.f32 	%f1843, %f1833, %f1842, %p113;
-	mul.f32 	%f1838, %f1843, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1837, %f1838;
-	// end inline asm
-	add.f32 	%f1844, %f1837, 0f3F800000;
-	div.approx.f32 	%f1845, %f1833, %f1844;
-	mul.f32 	%f1839, %f1835, %f1845;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs12, %f1839;
-	// end inline asm
-	mul.wide.u32 	%rd252, %r1952, 2;
-	add.s64 	%rd253, %rd3, %rd252;
-	st.global.u16 	[%rd253], %rs12;
+	ld.global.v2.u32 	{%r1868, %r1869}, [%rd61];
+	mov.b32 	%f397, %r1869;
+	add.s32 	%r1872, %r1868, %r137;
+	mad.lo.s32 	%r150, %r1872, %r257, %r2049;
+	@%p12 bra 	$L__BB2_95;
 
-$L__BB2_94:
-	add.s32 	%r1869, %r1951, 1;
-	setp.le.s32 	%p115, %r245, %r1869;
-	or.pred  	%p116, %p115, %p111;
-	@%p116 bra 	$L__BB2_96;
+	mul.f32 	%f1796, %f1789, 0f3D922278;
+	fma.rn.f32 	%f1797, %f1789, %f1796, 0f3FCC422A;
+	mul.f32 	%f1798, %f1789, %f1797;
+	setp.eq.s32 	%p85, %r258, 1;
+	selp.f32 	%f1799, %f1789, %f1798, %p85;
+	mul.f32 	%f1794, %f1799, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1793, %f1794;
+	// end inline asm
+	add.f32 	%f1800, %f1793, 0f3F800000;
+	div.approx.f32 	%f1801, %f1789, %f1800;
+	mul.f32 	%f1795, %f1791, %f1801;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs16, %f1795;
+	// end inline asm
+	mul.wide.u32 	%rd265, %r150, 2;
+	add.s64 	%rd266, %rd1, %rd265;
+	st.global.u16 	[%rd266], %rs16;
+	bra.uni 	$L__BB2_97;
 
-	mul.f32 	%f1849, %f1834, 0f3D922278;
-	fma.rn.f32 	%f1850, %f1834, %f1849, 0f3FCC422A;
-	mul.f32 	%f1851, %f1834, %f1850;
-	setp.eq.s32 	%p117, %r247, 1;
-	selp.f32 	%f1852, %f1834, %f1851, %p117;
-	mul.f32 	%f1847, %f1852, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1846, %f1847;
-	// end inline asm
-	add.f32 	%f1853, %f1846, 0f3F800000;
-	div.approx.f32 	%f1854, %f1834, %f1853;
-	mul.f32 	%f1848, %f1836, %f1854;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs13, %f1848;
-	// end inline asm
-	mul.wide.u32 	%rd254, %r1953, 2;
-	add.s64 	%rd255, %rd3, %rd254;
-	st.global.u16 	[%rd255], %rs13;
+$L__BB2_95:
+	setp.lt.s32 	%p86, %r2050, 9;
+	mul.wide.u32 	%rd267, %r150, 4;
+	add.s64 	%rd268, %rd1, %rd267;
+	mul.f32 	%f1802, %f1789, %f397;
+	st.global.f32 	[%rd268], %f1802;
+	@%p86 bra 	$L__BB2_97;
 
-$L__BB2_96:
-	ld.shared.v4.f32 	{%f1855, %f1856, %f1857, %f1858}, [%rd317];
-	add.s32 	%r1870, %r1951, 8;
-	setp.le.s32 	%p119, %r245, %r1870;
-	or.pred  	%p120, %p119, %p111;
-	@%p120 bra 	$L__BB2_98;
+	add.s32 	%r1873, %r150, 8;
+	mul.wide.u32 	%rd269, %r1873, 4;
+	add.s64 	%rd270, %rd1, %rd269;
+	mul.f32 	%f1803, %f1791, %f397;
+	st.global.f32 	[%rd270], %f1803;
 
-	mul.f32 	%f1862, %f1855, 0f3D922278;
-	fma.rn.f32 	%f1863, %f1855, %f1862, 0f3FCC422A;
-	mul.f32 	%f1864, %f1855, %f1863;
-	setp.eq.s32 	%p121, %r247, 1;
-	selp.f32 	%f1865, %f1855, %f1864, %p121;
-	mul.f32 	%f1860, %f1865, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1859, %f1860;
-	// end inline asm
-	add.f32 	%f1866, %f1859, 0f3F800000;
-	div.approx.f32 	%f1867, %f1855, %f1866;
-	mul.f32 	%f1861, %f1857, %f1867;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs14, %f1861;
-	// end inline asm
-	mul.wide.u32 	%rd256, %r1954, 2;
-	add.s64 	%rd257, %rd3, %rd256;
-	st.global.u16 	[%rd257], %rs14;
+$L__BB2_97:
+	add.s32 	%r1874, %r149, 1;
+	setp.ge.s32 	%p88, %r1874, %r2024;
+	or.pred  	%p89, %p88, %p82;
+	@%p89 bra 	$L__BB2_102;
 
-$L__BB2_98:
-	add.s32 	%r1871, %r1951, 9;
-	setp.le.s32 	%p123, %r245, %r1871;
-	or.pred  	%p124, %p123, %p111;
-	@%p124 bra 	$L__BB2_100;
+	ld.global.v2.u32 	{%r1875, %r1876}, [%rd61+8];
+	mov.b32 	%f398, %r1876;
+	add.s32 	%r1879, %r1875, %r137;
+	mad.lo.s32 	%r151, %r1879, %r257, %r2049;
+	@%p12 bra 	$L__BB2_100;
 
-	mul.f32 	%f1871, %f1856, 0f3D922278;
-	fma.rn.f32 	%f1872, %f1856, %f1871, 0f3FCC422A;
-	mul.f32 	%f1873, %f1856, %f1872;
-	setp.eq.s32 	%p125, %r247, 1;
-	selp.f32 	%f1874, %f1856, %f1873, %p125;
-	mul.f32 	%f1869, %f1874, 0fBFB8AA3B;
+	mul.f32 	%f1807, %f1790, 0f3D922278;
+	fma.rn.f32 	%f1808, %f1790, %f1807, 0f3FCC422A;
+	mul.f32 	%f1809, %f1790, %f1808;
+	setp.eq.s32 	%p91, %r258, 1;
+	selp.f32 	%f1810, %f1790, %f1809, %p91;
+	mul.f32 	%f1805, %f1810, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1868, %f1869;
+	ex2.approx.ftz.f32 %f1804, %f1805;
 	// end inline asm
-	add.f32 	%f1875, %f1868, 0f3F800000;
-	div.approx.f32 	%f1876, %f1856, %f1875;
-	mul.f32 	%f1870, %f1858, %f1876;
+	add.f32 	%f1811, %f1804, 0f3F800000;
+	div.approx.f32 	%f1812, %f1790, %f1811;
+	mul.f32 	%f1806, %f1792, %f1812;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs15, %f1870;
+	cvt.rn.f16.f32 %rs17, %f1806;
 	// end inline asm
-	mul.wide.u32 	%rd258, %r1955, 2;
-	add.s64 	%rd259, %rd3, %rd258;
-	st.global.u16 	[%rd259], %rs15;
+	mul.wide.u32 	%rd271, %r151, 2;
+	add.s64 	%rd272, %rd1, %rd271;
+	st.global.u16 	[%rd272], %rs17;
+	bra.uni 	$L__BB2_102;
 
 $L__BB2_100:
-	add.s32 	%r1956, %r1956, 16;
-	add.s32 	%r1955, %r1955, %r157;
-	add.s32 	%r1954, %r1954, %r157;
-	add.s64 	%rd317, %rd317, 1024;
-	add.s32 	%r1953, %r1953, %r157;
-	add.s32 	%r1952, %r1952, %r157;
-	add.s32 	%r1951, %r1951, 16;
-	setp.eq.s32 	%p126, %r1956, 72;
-	@%p126 bra 	$L__BB2_115;
-	bra.uni 	$L__BB2_92;
+	setp.lt.s32 	%p92, %r2050, 9;
+	mul.wide.u32 	%rd273, %r151, 4;
+	add.s64 	%rd274, %rd1, %rd273;
+	mul.f32 	%f1813, %f1790, %f398;
+	st.global.f32 	[%rd274], %f1813;
+	@%p92 bra 	$L__BB2_102;
 
-$L__BB2_101:
-	add.s32 	%r1873, %r94, %r96;
-	add.s32 	%r1874, %r1873, %r8;
-	add.s32 	%r1875, %r1874, 9;
-	mad.lo.s32 	%r1876, %r246, %r1875, %r1925;
-	add.s32 	%r1961, %r1876, 8;
-	mov.u32 	%r1962, 8;
-	shl.b32 	%r174, %r246, 4;
-	add.s32 	%r1877, %r1874, 8;
-	mad.lo.s32 	%r1878, %r246, %r1877, %r1925;
-	add.s32 	%r1960, %r1878, 8;
-	add.s64 	%rd318, %rd35, 512;
-	add.s32 	%r1879, %r1874, 1;
-	mad.lo.s32 	%r1959, %r246, %r1879, %r1925;
-	mad.lo.s32 	%r1957, %r246, %r1874, %r1925;
-	mov.u32 	%r1958, %r95;
+	add.s32 	%r1880, %r151, 8;
+	mul.wide.u32 	%rd275, %r1880, 4;
+	add.s64 	%rd276, %rd1, %rd275;
+	mul.f32 	%f1814, %f1792, %f398;
+	st.global.f32 	[%rd276], %f1814;
 
 $L__BB2_102:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1877, %f1878, %f1879, %f1880}, [%rd318+-512];
-	setp.le.s32 	%p127, %r245, %r1958;
-	setp.lt.s32 	%p128, %r1926, 1;
-	or.pred  	%p129, %p127, %p128;
-	@%p129 bra 	$L__BB2_105;
+	ld.shared.v4.f32 	{%f1815, %f1816, %f1817, %f1818}, [%rd60+512];
+	add.s32 	%r152, %r149, 8;
+	setp.ge.s32 	%p94, %r152, %r2024;
+	or.pred  	%p95, %p94, %p82;
+	@%p95 bra 	$L__BB2_107;
 
-	setp.lt.s32 	%p130, %r1926, 9;
-	mul.wide.u32 	%rd262, %r1957, 4;
-	add.s64 	%rd263, %rd3, %rd262;
-	st.global.f32 	[%rd263], %f1877;
-	@%p130 bra 	$L__BB2_105;
+	ld.global.v2.u32 	{%r1883, %r1884}, [%rd61+64];
+	mov.b32 	%f403, %r1884;
+	add.s32 	%r1887, %r1883, %r137;
+	mad.lo.s32 	%r153, %r1887, %r257, %r2049;
+	@%p12 bra 	$L__BB2_105;
 
-	add.s32 	%r1880, %r1957, 8;
-	mul.wide.u32 	%rd264, %r1880, 4;
-	add.s64 	%rd265, %rd3, %rd264;
-	st.global.f32 	[%rd265], %f1879;
+	mul.f32 	%f1822, %f1815, 0f3D922278;
+	fma.rn.f32 	%f1823, %f1815, %f1822, 0f3FCC422A;
+	mul.f32 	%f1824, %f1815, %f1823;
+	setp.eq.s32 	%p97, %r258, 1;
+	selp.f32 	%f1825, %f1815, %f1824, %p97;
+	mul.f32 	%f1820, %f1825, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1819, %f1820;
+	// end inline asm
+	add.f32 	%f1826, %f1819, 0f3F800000;
+	div.approx.f32 	%f1827, %f1815, %f1826;
+	mul.f32 	%f1821, %f1817, %f1827;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs18, %f1821;
+	// end inline asm
+	mul.wide.u32 	%rd277, %r153, 2;
+	add.s64 	%rd278, %rd1, %rd277;
+	st.global.u16 	[%rd278], %rs18;
+	bra.uni 	$L__BB2_107;
 
 $L__BB2_105:
-	add.s32 	%r1881, %r1958, 1;
-	setp.le.s32 	%p132, %r245, %r1881;
-	or.pred  	%p133, %p132, %p128;
-	@%p133 bra 	$L__BB2_108;
+	setp.lt.s32 	%p98, %r2050, 9;
+	mul.wide.u32 	%rd279, %r153, 4;
+	add.s64 	%rd280, %rd1, %rd279;
+	mul.f32 	%f1828, %f1815, %f403;
+	st.global.f32 	[%rd280], %f1828;
+	@%p98 bra 	$L__BB2_107;
 
-	setp.lt.s32 	%p134, %r1926, 9;
-	mul.wide.u32 	%rd266, %r1959, 4;
-	add.s64 	%rd267, %rd3, %rd266;
-	st.global.f32 	[%rd267], %f1878;
-	@%p134 bra 	$L__BB2_108;
+	add.s32 	%r1888, %r153, 8;
+	mul.wide.u32 	%rd281, %r1888, 4;
+	add.s64 	%rd282, %rd1, %rd281;
+	mul.f32 	%f1829, %f1817, %f403;
+	st.global.f32 	[%rd282], %f1829;
 
-	add.s32 	%r1882, %r1959, 8;
-	mul.wide.u32 	%rd268, %r1882, 4;
-	add.s64 	%rd269, %rd3, %rd268;
-	st.global.f32 	[%rd269], %f1880;
+$L__BB2_107:
+	add.s32 	%r1889, %r152, 1;
+	setp.ge.s32 	%p100, %r1889, %r2024;
+	or.pred  	%p101, %p100, %p82;
+	@%p101 bra 	$L__BB2_112;
 
-$L__BB2_108:
-	ld.shared.v4.f32 	{%f1881, %f1882, %f1883, %f1884}, [%rd318];
-	add.s32 	%r1883, %r1958, 8;
-	setp.le.s32 	%p136, %r245, %r1883;
-	or.pred  	%p137, %p136, %p128;
-	@%p137 bra 	$L__BB2_111;
+	ld.global.v2.u32 	{%r1890, %r1891}, [%rd61+72];
+	mov.b32 	%f404, %r1891;
+	add.s32 	%r1894, %r1890, %r137;
+	mad.lo.s32 	%r154, %r1894, %r257, %r2049;
+	@%p12 bra 	$L__BB2_110;
 
-	setp.lt.s32 	%p138, %r1926, 9;
-	add.s32 	%r1884, %r1960, -8;
-	mul.wide.u32 	%rd270, %r1884, 4;
-	add.s64 	%rd271, %rd3, %rd270;
-	st.global.f32 	[%rd271], %f1881;
-	@%p138 bra 	$L__BB2_111;
+	mul.f32 	%f1833, %f1816, 0f3D922278;
+	fma.rn.f32 	%f1834, %f1816, %f1833, 0f3FCC422A;
+	mul.f32 	%f1835, %f1816, %f1834;
+	setp.eq.s32 	%p103, %r258, 1;
+	selp.f32 	%f1836, %f1816, %f1835, %p103;
+	mul.f32 	%f1831, %f1836, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1830, %f1831;
+	// end inline asm
+	add.f32 	%f1837, %f1830, 0f3F800000;
+	div.approx.f32 	%f1838, %f1816, %f1837;
+	mul.f32 	%f1832, %f1818, %f1838;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs19, %f1832;
+	// end inline asm
+	mul.wide.u32 	%rd283, %r154, 2;
+	add.s64 	%rd284, %rd1, %rd283;
+	st.global.u16 	[%rd284], %rs19;
+	bra.uni 	$L__BB2_112;
 
-	mul.wide.u32 	%rd272, %r1960, 4;
-	add.s64 	%rd273, %rd3, %rd272;
-	st.global.f32 	[%rd273], %f1883;
+$L__BB2_110:
+	setp.lt.s32 	%p104, %r2050, 9;
+	mul.wide.u32 	%rd285, %r154, 4;
+	add.s64 	%rd286, %rd1, %rd285;
+	mul.f32 	%f1839, %f1816, %f404;
+	st.global.f32 	[%rd286], %f1839;
+	@%p104 bra 	$L__BB2_112;
 
-$L__BB2_111:
-	add.s32 	%r1885, %r1958, 9;
-	setp.le.s32 	%p140, %r245, %r1885;
-	or.pred  	%p141, %p140, %p128;
-	@%p141 bra 	$L__BB2_114;
+	add.s32 	%r1895, %r154, 8;
+	mul.wide.u32 	%rd287, %r1895, 4;
+	add.s64 	%rd288, %rd1, %rd287;
+	mul.f32 	%f1840, %f1818, %f404;
+	st.global.f32 	[%rd288], %f1840;
 
-	setp.lt.s32 	%p142, %r1926, 9;
-	add.s32 	%r1886, %r1961, -8;
-	mul.wide.u32 	%rd274, %r1886, 4;
-	add.s64 	%rd275, %rd3, %rd274;
-	st.global.f32 	[%rd275], %f1882;
-	@%p142 bra 	$L__BB2_114;
+$L__BB2_112:
+	add.s32 	%r2059, %r2059, 2;
+	setp.ne.s32 	%p105, %r2059, 8;
+	@%p105 bra 	$L__BB2_92;
+	bra.uni 	$L__BB2_113;
 
-	mul.wide.u32 	%rd276, %r1961, 4;
-	add.s64 	%rd277, %rd3, %rd276;
-	st.global.f32 	[%rd277], %f1884;
+$L__BB2_69:
+	mov.u32 	%r2058, 0;
 
-$L__BB2_114:
-	add.s32 	%r1962, %r1962, 16;
-	add.s32 	%r1961, %r1961, %r174;
-	add.s32 	%r1960, %r1960, %r174;
-	add.s64 	%rd318, %rd318, 1024;
-	add.s32 	%r1959, %r1959, %r174;
-	add.s32 	%r1958, %r1958, 16;
-	add.s32 	%r1957, %r1957, %r174;
-	setp.ne.s32 	%p143, %r1962, 72;
-	@%p143 bra 	$L__BB2_102;
-
-$L__BB2_115:
-	st.shared.v4.f32 	[%rd35], {%f985, %f986, %f987, %f988};
-	st.shared.v4.f32 	[%rd35+512], {%f1017, %f1018, %f1019, %f1020};
-	st.shared.v4.f32 	[%rd35+1024], {%f1049, %f1050, %f1051, %f1052};
-	st.shared.v4.f32 	[%rd35+1536], {%f1081, %f1082, %f1083, %f1084};
-	st.shared.v4.f32 	[%rd35+2048], {%f1113, %f1114, %f1115, %f1116};
-	st.shared.v4.f32 	[%rd35+2560], {%f1145, %f1146, %f1147, %f1148};
-	st.shared.v4.f32 	[%rd35+3072], {%f1177, %f1178, %f1179, %f1180};
-	st.shared.v4.f32 	[%rd35+3584], {%f1209, %f1210, %f1211, %f1212};
-	@%p5 bra 	$L__BB2_126;
-
-	add.s32 	%r1888, %r94, %r96;
-	add.s32 	%r1889, %r1888, %r8;
-	add.s32 	%r1890, %r1889, 73;
-	mad.lo.s32 	%r1967, %r246, %r1890, %r1925;
-	shl.b32 	%r191, %r246, 4;
-	add.s32 	%r1966, %r95, 73;
-	add.s32 	%r1891, %r1889, 72;
-	mad.lo.s32 	%r1965, %r246, %r1891, %r1925;
-	add.s32 	%r1892, %r1889, 65;
-	mad.lo.s32 	%r1964, %r246, %r1892, %r1925;
-	add.s32 	%r1893, %r1889, 64;
-	mov.u32 	%r1968, 64;
-	mad.lo.s32 	%r1963, %r246, %r1893, %r1925;
-	add.s64 	%rd319, %rd35, 512;
-
-$L__BB2_117:
+$L__BB2_70:
 	.pragma "nounroll";
-	add.s64 	%rd54, %rd319, -512;
-	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd319+-512];
-	add.s32 	%r1894, %r95, %r1968;
-	setp.le.s32 	%p145, %r245, %r1894;
-	setp.lt.s32 	%p146, %r1926, 1;
-	or.pred  	%p147, %p145, %p146;
-	@%p147 bra 	$L__BB2_119;
+	shl.b32 	%r1853, %r2058, 5;
+	mul.wide.s32 	%rd238, %r1853, 16;
+	add.s64 	%rd59, %rd58, %rd238;
+	ld.shared.v4.f32 	{%f1745, %f1746, %f1747, %f1748}, [%rd59];
+	shl.b32 	%r1854, %r2058, 3;
+	add.s32 	%r139, %r136, %r1854;
+	setp.ge.s32 	%p56, %r139, %r2024;
+	setp.lt.s32 	%p57, %r2050, 1;
+	or.pred  	%p58, %p56, %p57;
+	@%p58 bra 	$L__BB2_75;
+
+	add.s32 	%r1855, %r139, %r137;
+	mad.lo.s32 	%r140, %r1855, %r257, %r2049;
+	@%p12 bra 	$L__BB2_73;
+
+	mul.f32 	%f1752, %f1745, 0f3D922278;
+	fma.rn.f32 	%f1753, %f1745, %f1752, 0f3FCC422A;
+	mul.f32 	%f1754, %f1745, %f1753;
+	setp.eq.s32 	%p60, %r258, 1;
+	selp.f32 	%f1755, %f1745, %f1754, %p60;
+	mul.f32 	%f1750, %f1755, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1749, %f1750;
+	// end inline asm
+	add.f32 	%f1756, %f1749, 0f3F800000;
+	div.approx.f32 	%f1757, %f1745, %f1756;
+	mul.f32 	%f1751, %f1747, %f1757;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs12, %f1751;
+	// end inline asm
+	mul.wide.u32 	%rd239, %r140, 2;
+	add.s64 	%rd240, %rd1, %rd239;
+	st.global.u16 	[%rd240], %rs12;
+	bra.uni 	$L__BB2_75;
+
+$L__BB2_73:
+	setp.lt.s32 	%p61, %r2050, 9;
+	mul.wide.u32 	%rd241, %r140, 4;
+	add.s64 	%rd242, %rd1, %rd241;
+	st.global.f32 	[%rd242], %f1745;
+	@%p61 bra 	$L__BB2_75;
+
+	add.s32 	%r1856, %r140, 8;
+	mul.wide.u32 	%rd243, %r1856, 4;
+	add.s64 	%rd244, %rd1, %rd243;
+	st.global.f32 	[%rd244], %f1747;
+
+$L__BB2_75:
+	add.s32 	%r141, %r139, 1;
+	setp.ge.s32 	%p63, %r141, %r2024;
+	or.pred  	%p64, %p63, %p57;
+	@%p64 bra 	$L__BB2_80;
+
+	add.s32 	%r1857, %r141, %r137;
+	mad.lo.s32 	%r142, %r1857, %r257, %r2049;
+	@%p12 bra 	$L__BB2_78;
+
+	mul.f32 	%f1761, %f1746, 0f3D922278;
+	fma.rn.f32 	%f1762, %f1746, %f1761, 0f3FCC422A;
+	mul.f32 	%f1763, %f1746, %f1762;
+	setp.eq.s32 	%p66, %r258, 1;
+	selp.f32 	%f1764, %f1746, %f1763, %p66;
+	mul.f32 	%f1759, %f1764, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1758, %f1759;
+	// end inline asm
+	add.f32 	%f1765, %f1758, 0f3F800000;
+	div.approx.f32 	%f1766, %f1746, %f1765;
+	mul.f32 	%f1760, %f1748, %f1766;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs13, %f1760;
+	// end inline asm
+	mul.wide.u32 	%rd245, %r142, 2;
+	add.s64 	%rd246, %rd1, %rd245;
+	st.global.u16 	[%rd246], %rs13;
+	bra.uni 	$L__BB2_80;
+
+$L__BB2_78:
+	setp.lt.s32 	%p67, %r2050, 9;
+	mul.wide.u32 	%rd247, %r142, 4;
+	add.s64 	%rd248, %rd1, %rd247;
+	st.global.f32 	[%rd248], %f1746;
+	@%p67 bra 	$L__BB2_80;
+
+	add.s32 	%r1858, %r142, 8;
+	mul.wide.u32 	%rd249, %r1858, 4;
+	add.s64 	%rd250, %rd1, %rd249;
+	st.global.f32 	[%rd250], %f1748;
+
+$L__BB2_80:
+	ld.shared.v4.f32 	{%f1767, %f1768, %f1769, %f1770}, [%rd59+512];
+	add.s32 	%r143, %r139, 8;
+	setp.ge.s32 	%p69, %r143, %r2024;
+	or.pred  	%p70, %p69, %p57;
+	@%p70 bra 	$L__BB2_85;
+
+	add.s32 	%r1861, %r143, %r137;
+	mad.lo.s32 	%r144, %r1861, %r257, %r2049;
+	@%p12 bra 	$L__BB2_83;
+
+	mul.f32 	%f1774, %f1767, 0f3D922278;
+	fma.rn.f32 	%f1775, %f1767, %f1774, 0f3FCC422A;
+	mul.f32 	%f1776, %f1767, %f1775;
+	setp.eq.s32 	%p72, %r258, 1;
+	selp.f32 	%f1777, %f1767, %f1776, %p72;
+	mul.f32 	%f1772, %f1777, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1771, %f1772;
+	// end inline asm
+	add.f32 	%f1778, %f1771, 0f3F800000;
+	div.approx.f32 	%f1779, %f1767, %f1778;
+	mul.f32 	%f1773, %f1769, %f1779;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs14, %f1773;
+	// end inline asm
+	mul.wide.u32 	%rd251, %r144, 2;
+	add.s64 	%rd252, %rd1, %rd251;
+	st.global.u16 	[%rd252], %rs14;
+	bra.uni 	$L__BB2_85;
+
+$L__BB2_83:
+	setp.lt.s32 	%p73, %r2050, 9;
+	mul.wide.u32 	%rd253, %r144, 4;
+	add.s64 	%rd254, %rd1, %rd253;
+	st.global.f32 	[%rd254], %f1767;
+	@%p73 bra 	$L__BB2_85;
+
+	add.s32 	%r1862, %r144, 8;
+	mul.wide.u32 	%rd255, %r1862, 4;
+	add.s64 	%rd256, %rd1, %rd255;
+	st.global.f32 	[%rd256], %f1769;
+
+$L__BB2_85:
+	add.s32 	%r145, %r143, 1;
+	setp.ge.s32 	%p75, %r145, %r2024;
+	or.pred  	%p76, %p75, %p57;
+	@%p76 bra 	$L__BB2_90;
+
+	add.s32 	%r1863, %r145, %r137;
+	mad.lo.s32 	%r146, %r1863, %r257, %r2049;
+	@%p12 bra 	$L__BB2_88;
+
+	mul.f32 	%f1783, %f1768, 0f3D922278;
+	fma.rn.f32 	%f1784, %f1768, %f1783, 0f3FCC422A;
+	mul.f32 	%f1785, %f1768, %f1784;
+	setp.eq.s32 	%p78, %r258, 1;
+	selp.f32 	%f1786, %f1768, %f1785, %p78;
+	mul.f32 	%f1781, %f1786, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1780, %f1781;
+	// end inline asm
+	add.f32 	%f1787, %f1780, 0f3F800000;
+	div.approx.f32 	%f1788, %f1768, %f1787;
+	mul.f32 	%f1782, %f1770, %f1788;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs15, %f1782;
+	// end inline asm
+	mul.wide.u32 	%rd257, %r146, 2;
+	add.s64 	%rd258, %rd1, %rd257;
+	st.global.u16 	[%rd258], %rs15;
+	bra.uni 	$L__BB2_90;
+
+$L__BB2_88:
+	setp.lt.s32 	%p79, %r2050, 9;
+	mul.wide.u32 	%rd259, %r146, 4;
+	add.s64 	%rd260, %rd1, %rd259;
+	st.global.f32 	[%rd260], %f1768;
+	@%p79 bra 	$L__BB2_90;
+
+	add.s32 	%r1864, %r146, 8;
+	mul.wide.u32 	%rd261, %r1864, 4;
+	add.s64 	%rd262, %rd1, %rd261;
+	st.global.f32 	[%rd262], %f1770;
+
+$L__BB2_90:
+	add.s32 	%r2058, %r2058, 2;
+	setp.eq.s32 	%p80, %r2058, 8;
+	@%p80 bra 	$L__BB2_113;
+	bra.uni 	$L__BB2_70;
+
+$L__BB2_113:
+	st.shared.v4.f32 	[%rd58], {%f993, %f994, %f995, %f996};
+	st.shared.v4.f32 	[%rd58+512], {%f1025, %f1026, %f1027, %f1028};
+	st.shared.v4.f32 	[%rd58+1024], {%f1057, %f1058, %f1059, %f1060};
+	st.shared.v4.f32 	[%rd58+1536], {%f1089, %f1090, %f1091, %f1092};
+	st.shared.v4.f32 	[%rd58+2048], {%f1121, %f1122, %f1123, %f1124};
+	st.shared.v4.f32 	[%rd58+2560], {%f1153, %f1154, %f1155, %f1156};
+	st.shared.v4.f32 	[%rd58+3072], {%f1185, %f1186, %f1187, %f1188};
+	st.shared.v4.f32 	[%rd58+3584], {%f1217, %f1218, %f1219, %f1220};
+	@%p3 bra 	$L__BB2_136;
+	bra.uni 	$L__BB2_114;
+
+$L__BB2_136:
+	add.s64 	%rd470, %rd58, 512;
+	add.s32 	%r2066, %r136, 73;
+	mul.wide.s32 	%rd317, %r136, 8;
+	add.s64 	%rd318, %rd4, %rd317;
+	add.s64 	%rd469, %rd318, 584;
+	mov.u32 	%r2067, 64;
+
+$L__BB2_137:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd470+-512];
+	add.s32 	%r1910, %r136, %r2067;
+	setp.ge.s32 	%p131, %r1910, %r2024;
+	setp.lt.s32 	%p132, %r2050, 1;
+	or.pred  	%p133, %p131, %p132;
+	@%p133 bra 	$L__BB2_142;
+
+	ld.global.v2.u32 	{%r1911, %r1912}, [%rd469+-72];
+	mov.b32 	%f417, %r1912;
+	add.s32 	%r1915, %r1911, %r137;
+	mad.lo.s32 	%r179, %r1915, %r257, %r2049;
+	@%p12 bra 	$L__BB2_140;
 
 	mul.f32 	%f1892, %f1885, 0f3D922278;
 	fma.rn.f32 	%f1893, %f1885, %f1892, 0f3FCC422A;
 	mul.f32 	%f1894, %f1885, %f1893;
-	setp.eq.s32 	%p148, %r247, 1;
-	selp.f32 	%f1895, %f1885, %f1894, %p148;
+	setp.eq.s32 	%p135, %r258, 1;
+	selp.f32 	%f1895, %f1885, %f1894, %p135;
 	mul.f32 	%f1890, %f1895, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f1889, %f1890;
@@ -7998,203 +8451,1184 @@ $L__BB2_117:
 	div.approx.f32 	%f1897, %f1885, %f1896;
 	mul.f32 	%f1891, %f1887, %f1897;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs16, %f1891;
+	cvt.rn.f16.f32 %rs24, %f1891;
 	// end inline asm
-	mul.wide.u32 	%rd280, %r1963, 2;
-	add.s64 	%rd281, %rd3, %rd280;
-	st.global.u16 	[%rd281], %rs16;
-
-$L__BB2_119:
-	add.s32 	%r1895, %r1966, -8;
-	setp.le.s32 	%p150, %r245, %r1895;
-	or.pred  	%p151, %p150, %p146;
-	@%p151 bra 	$L__BB2_121;
-
-	mul.f32 	%f1901, %f1886, 0f3D922278;
-	fma.rn.f32 	%f1902, %f1886, %f1901, 0f3FCC422A;
-	mul.f32 	%f1903, %f1886, %f1902;
-	setp.eq.s32 	%p152, %r247, 1;
-	selp.f32 	%f1904, %f1886, %f1903, %p152;
-	mul.f32 	%f1899, %f1904, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1898, %f1899;
-	// end inline asm
-	add.f32 	%f1905, %f1898, 0f3F800000;
-	div.approx.f32 	%f1906, %f1886, %f1905;
-	mul.f32 	%f1900, %f1888, %f1906;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs17, %f1900;
-	// end inline asm
-	mul.wide.u32 	%rd282, %r1964, 2;
-	add.s64 	%rd283, %rd3, %rd282;
-	st.global.u16 	[%rd283], %rs17;
-
-$L__BB2_121:
-	ld.shared.v4.f32 	{%f1907, %f1908, %f1909, %f1910}, [%rd54+512];
-	add.s32 	%r1896, %r1966, -1;
-	setp.le.s32 	%p154, %r245, %r1896;
-	or.pred  	%p155, %p154, %p146;
-	@%p155 bra 	$L__BB2_123;
-
-	mul.f32 	%f1914, %f1907, 0f3D922278;
-	fma.rn.f32 	%f1915, %f1907, %f1914, 0f3FCC422A;
-	mul.f32 	%f1916, %f1907, %f1915;
-	setp.eq.s32 	%p156, %r247, 1;
-	selp.f32 	%f1917, %f1907, %f1916, %p156;
-	mul.f32 	%f1912, %f1917, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1911, %f1912;
-	// end inline asm
-	add.f32 	%f1918, %f1911, 0f3F800000;
-	div.approx.f32 	%f1919, %f1907, %f1918;
-	mul.f32 	%f1913, %f1909, %f1919;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs18, %f1913;
-	// end inline asm
-	mul.wide.u32 	%rd284, %r1965, 2;
-	add.s64 	%rd285, %rd3, %rd284;
-	st.global.u16 	[%rd285], %rs18;
-
-$L__BB2_123:
-	setp.le.s32 	%p158, %r245, %r1966;
-	or.pred  	%p159, %p158, %p146;
-	@%p159 bra 	$L__BB2_125;
-
-	mul.f32 	%f1923, %f1908, 0f3D922278;
-	fma.rn.f32 	%f1924, %f1908, %f1923, 0f3FCC422A;
-	mul.f32 	%f1925, %f1908, %f1924;
-	setp.eq.s32 	%p160, %r247, 1;
-	selp.f32 	%f1926, %f1908, %f1925, %p160;
-	mul.f32 	%f1921, %f1926, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1920, %f1921;
-	// end inline asm
-	add.f32 	%f1927, %f1920, 0f3F800000;
-	div.approx.f32 	%f1928, %f1908, %f1927;
-	mul.f32 	%f1922, %f1910, %f1928;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs19, %f1922;
-	// end inline asm
-	mul.wide.u32 	%rd286, %r1967, 2;
-	add.s64 	%rd287, %rd3, %rd286;
-	st.global.u16 	[%rd287], %rs19;
-
-$L__BB2_125:
-	add.s32 	%r1968, %r1968, 16;
-	add.s32 	%r1967, %r1967, %r191;
-	add.s32 	%r1966, %r1966, 16;
-	add.s32 	%r1965, %r1965, %r191;
-	add.s32 	%r1964, %r1964, %r191;
-	add.s32 	%r1963, %r1963, %r191;
-	add.s64 	%rd319, %rd319, 1024;
-	setp.eq.s32 	%p161, %r1968, 128;
-	@%p161 bra 	$L__BB2_140;
-	bra.uni 	$L__BB2_117;
-
-$L__BB2_126:
-	add.s32 	%r1898, %r94, %r96;
-	add.s32 	%r1899, %r1898, %r8;
-	add.s32 	%r1900, %r1899, 73;
-	mad.lo.s32 	%r1901, %r246, %r1900, %r1925;
-	add.s32 	%r1975, %r1901, 8;
-	shl.b32 	%r209, %r246, 4;
-	add.s32 	%r1974, %r95, 73;
-	add.s32 	%r1902, %r1899, 72;
-	mad.lo.s32 	%r1903, %r246, %r1902, %r1925;
-	add.s32 	%r1973, %r1903, 8;
-	add.s32 	%r1904, %r1899, 65;
-	mad.lo.s32 	%r1971, %r246, %r1904, %r1925;
-	add.s32 	%r1972, %r1971, 8;
-	add.s32 	%r1970, %r95, 65;
-	add.s32 	%r1905, %r1899, 64;
-	mov.u32 	%r1976, 64;
-	mad.lo.s32 	%r1969, %r246, %r1905, %r1925;
-	add.s64 	%rd320, %rd35, 512;
-
-$L__BB2_127:
-	.pragma "nounroll";
-	add.s64 	%rd58, %rd320, -512;
-	ld.shared.v4.f32 	{%f1929, %f1930, %f1931, %f1932}, [%rd320+-512];
-	add.s32 	%r1906, %r95, %r1976;
-	setp.le.s32 	%p162, %r245, %r1906;
-	setp.lt.s32 	%p163, %r1926, 1;
-	or.pred  	%p164, %p162, %p163;
-	@%p164 bra 	$L__BB2_130;
-
-	setp.lt.s32 	%p165, %r1926, 9;
-	mul.wide.u32 	%rd290, %r1969, 4;
-	add.s64 	%rd291, %rd3, %rd290;
-	st.global.f32 	[%rd291], %f1929;
-	@%p165 bra 	$L__BB2_130;
-
-	add.s32 	%r1907, %r1969, 8;
-	mul.wide.u32 	%rd292, %r1907, 4;
-	add.s64 	%rd293, %rd3, %rd292;
-	st.global.f32 	[%rd293], %f1931;
-
-$L__BB2_130:
-	setp.le.s32 	%p167, %r245, %r1970;
-	or.pred  	%p168, %p167, %p163;
-	@%p168 bra 	$L__BB2_133;
-
-	setp.lt.s32 	%p169, %r1926, 9;
-	mul.wide.u32 	%rd294, %r1971, 4;
-	add.s64 	%rd295, %rd3, %rd294;
-	st.global.f32 	[%rd295], %f1930;
-	@%p169 bra 	$L__BB2_133;
-
-	mul.wide.u32 	%rd296, %r1972, 4;
-	add.s64 	%rd297, %rd3, %rd296;
-	st.global.f32 	[%rd297], %f1932;
-
-$L__BB2_133:
-	ld.shared.v4.f32 	{%f1933, %f1934, %f1935, %f1936}, [%rd58+512];
-	add.s32 	%r1908, %r1974, -1;
-	setp.le.s32 	%p171, %r245, %r1908;
-	or.pred  	%p172, %p171, %p163;
-	@%p172 bra 	$L__BB2_136;
-
-	setp.lt.s32 	%p173, %r1926, 9;
-	add.s32 	%r1909, %r1973, -8;
-	mul.wide.u32 	%rd298, %r1909, 4;
-	add.s64 	%rd299, %rd3, %rd298;
-	st.global.f32 	[%rd299], %f1933;
-	@%p173 bra 	$L__BB2_136;
-
-	mul.wide.u32 	%rd300, %r1973, 4;
-	add.s64 	%rd301, %rd3, %rd300;
-	st.global.f32 	[%rd301], %f1935;
-
-$L__BB2_136:
-	setp.le.s32 	%p175, %r245, %r1974;
-	or.pred  	%p176, %p175, %p163;
-	@%p176 bra 	$L__BB2_139;
-
-	setp.lt.s32 	%p177, %r1926, 9;
-	add.s32 	%r1910, %r1975, -8;
-	mul.wide.u32 	%rd302, %r1910, 4;
-	add.s64 	%rd303, %rd3, %rd302;
-	st.global.f32 	[%rd303], %f1934;
-	@%p177 bra 	$L__BB2_139;
-
-	mul.wide.u32 	%rd304, %r1975, 4;
-	add.s64 	%rd305, %rd3, %rd304;
-	st.global.f32 	[%rd305], %f1936;
-
-$L__BB2_139:
-	add.s32 	%r1976, %r1976, 16;
-	add.s32 	%r1975, %r1975, %r209;
-	add.s32 	%r1974, %r1974, 16;
-	add.s32 	%r1973, %r1973, %r209;
-	add.s32 	%r1972, %r1972, %r209;
-	add.s32 	%r1971, %r1971, %r209;
-	add.s32 	%r1970, %r1970, 16;
-	add.s32 	%r1969, %r1969, %r209;
-	add.s64 	%rd320, %rd320, 1024;
-	setp.ne.s32 	%p178, %r1976, 128;
-	@%p178 bra 	$L__BB2_127;
+	mul.wide.u32 	%rd319, %r179, 2;
+	add.s64 	%rd320, %rd1, %rd319;
+	st.global.u16 	[%rd320], %rs24;
+	bra.uni 	$L__BB2_142;
 
 $L__BB2_140:
+	setp.lt.s32 	%p136, %r2050, 9;
+	mul.wide.u32 	%rd321, %r179, 4;
+	add.s64 	%rd322, %rd1, %rd321;
+	mul.f32 	%f1898, %f1885, %f417;
+	st.global.f32 	[%rd322], %f1898;
+	@%p136 bra 	$L__BB2_142;
+
+	add.s32 	%r1916, %r179, 8;
+	mul.wide.u32 	%rd323, %r1916, 4;
+	add.s64 	%rd324, %rd1, %rd323;
+	mul.f32 	%f1899, %f1887, %f417;
+	st.global.f32 	[%rd324], %f1899;
+
+$L__BB2_142:
+	add.s32 	%r1917, %r2066, -8;
+	setp.ge.s32 	%p138, %r1917, %r2024;
+	or.pred  	%p139, %p138, %p132;
+	@%p139 bra 	$L__BB2_147;
+
+	ld.global.v2.u32 	{%r1918, %r1919}, [%rd469+-64];
+	mov.b32 	%f418, %r1919;
+	add.s32 	%r1922, %r1918, %r137;
+	mad.lo.s32 	%r180, %r1922, %r257, %r2049;
+	@%p12 bra 	$L__BB2_145;
+
+	mul.f32 	%f1903, %f1886, 0f3D922278;
+	fma.rn.f32 	%f1904, %f1886, %f1903, 0f3FCC422A;
+	mul.f32 	%f1905, %f1886, %f1904;
+	setp.eq.s32 	%p141, %r258, 1;
+	selp.f32 	%f1906, %f1886, %f1905, %p141;
+	mul.f32 	%f1901, %f1906, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1900, %f1901;
+	// end inline asm
+	add.f32 	%f1907, %f1900, 0f3F800000;
+	div.approx.f32 	%f1908, %f1886, %f1907;
+	mul.f32 	%f1902, %f1888, %f1908;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs25, %f1902;
+	// end inline asm
+	mul.wide.u32 	%rd325, %r180, 2;
+	add.s64 	%rd326, %rd1, %rd325;
+	st.global.u16 	[%rd326], %rs25;
+	bra.uni 	$L__BB2_147;
+
+$L__BB2_145:
+	setp.lt.s32 	%p142, %r2050, 9;
+	mul.wide.u32 	%rd327, %r180, 4;
+	add.s64 	%rd328, %rd1, %rd327;
+	mul.f32 	%f1909, %f1886, %f418;
+	st.global.f32 	[%rd328], %f1909;
+	@%p142 bra 	$L__BB2_147;
+
+	add.s32 	%r1923, %r180, 8;
+	mul.wide.u32 	%rd329, %r1923, 4;
+	add.s64 	%rd330, %rd1, %rd329;
+	mul.f32 	%f1910, %f1888, %f418;
+	st.global.f32 	[%rd330], %f1910;
+
+$L__BB2_147:
+	ld.shared.v4.f32 	{%f1911, %f1912, %f1913, %f1914}, [%rd470];
+	add.s32 	%r1924, %r2066, -1;
+	setp.ge.s32 	%p144, %r1924, %r2024;
+	or.pred  	%p145, %p144, %p132;
+	@%p145 bra 	$L__BB2_152;
+
+	ld.global.v2.u32 	{%r1925, %r1926}, [%rd469+-8];
+	mov.b32 	%f423, %r1926;
+	add.s32 	%r1929, %r1925, %r137;
+	mad.lo.s32 	%r181, %r1929, %r257, %r2049;
+	@%p12 bra 	$L__BB2_150;
+
+	mul.f32 	%f1918, %f1911, 0f3D922278;
+	fma.rn.f32 	%f1919, %f1911, %f1918, 0f3FCC422A;
+	mul.f32 	%f1920, %f1911, %f1919;
+	setp.eq.s32 	%p147, %r258, 1;
+	selp.f32 	%f1921, %f1911, %f1920, %p147;
+	mul.f32 	%f1916, %f1921, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1915, %f1916;
+	// end inline asm
+	add.f32 	%f1922, %f1915, 0f3F800000;
+	div.approx.f32 	%f1923, %f1911, %f1922;
+	mul.f32 	%f1917, %f1913, %f1923;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs26, %f1917;
+	// end inline asm
+	mul.wide.u32 	%rd331, %r181, 2;
+	add.s64 	%rd332, %rd1, %rd331;
+	st.global.u16 	[%rd332], %rs26;
+	bra.uni 	$L__BB2_152;
+
+$L__BB2_150:
+	setp.lt.s32 	%p148, %r2050, 9;
+	mul.wide.u32 	%rd333, %r181, 4;
+	add.s64 	%rd334, %rd1, %rd333;
+	mul.f32 	%f1924, %f1911, %f423;
+	st.global.f32 	[%rd334], %f1924;
+	@%p148 bra 	$L__BB2_152;
+
+	add.s32 	%r1930, %r181, 8;
+	mul.wide.u32 	%rd335, %r1930, 4;
+	add.s64 	%rd336, %rd1, %rd335;
+	mul.f32 	%f1925, %f1913, %f423;
+	st.global.f32 	[%rd336], %f1925;
+
+$L__BB2_152:
+	setp.ge.s32 	%p150, %r2066, %r2024;
+	or.pred  	%p151, %p150, %p132;
+	@%p151 bra 	$L__BB2_157;
+
+	ld.global.v2.u32 	{%r1931, %r1932}, [%rd469];
+	mov.b32 	%f424, %r1932;
+	add.s32 	%r1935, %r1931, %r137;
+	mad.lo.s32 	%r182, %r1935, %r257, %r2049;
+	@%p12 bra 	$L__BB2_155;
+
+	mul.f32 	%f1929, %f1912, 0f3D922278;
+	fma.rn.f32 	%f1930, %f1912, %f1929, 0f3FCC422A;
+	mul.f32 	%f1931, %f1912, %f1930;
+	setp.eq.s32 	%p153, %r258, 1;
+	selp.f32 	%f1932, %f1912, %f1931, %p153;
+	mul.f32 	%f1927, %f1932, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1926, %f1927;
+	// end inline asm
+	add.f32 	%f1933, %f1926, 0f3F800000;
+	div.approx.f32 	%f1934, %f1912, %f1933;
+	mul.f32 	%f1928, %f1914, %f1934;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs27, %f1928;
+	// end inline asm
+	mul.wide.u32 	%rd337, %r182, 2;
+	add.s64 	%rd338, %rd1, %rd337;
+	st.global.u16 	[%rd338], %rs27;
+	bra.uni 	$L__BB2_157;
+
+$L__BB2_155:
+	setp.lt.s32 	%p154, %r2050, 9;
+	mul.wide.u32 	%rd339, %r182, 4;
+	add.s64 	%rd340, %rd1, %rd339;
+	mul.f32 	%f1935, %f1912, %f424;
+	st.global.f32 	[%rd340], %f1935;
+	@%p154 bra 	$L__BB2_157;
+
+	add.s32 	%r1936, %r182, 8;
+	mul.wide.u32 	%rd341, %r1936, 4;
+	add.s64 	%rd342, %rd1, %rd341;
+	mul.f32 	%f1936, %f1914, %f424;
+	st.global.f32 	[%rd342], %f1936;
+
+$L__BB2_157:
+	add.s32 	%r2067, %r2067, 16;
+	add.s64 	%rd470, %rd470, 1024;
+	add.s32 	%r2066, %r2066, 16;
+	add.s64 	%rd469, %rd469, 128;
+	setp.ne.s32 	%p155, %r2067, 128;
+	@%p155 bra 	$L__BB2_137;
+	bra.uni 	$L__BB2_158;
+
+$L__BB2_114:
+	add.s32 	%r1897, %r136, %r137;
+	add.s32 	%r1898, %r1897, 72;
+	mad.lo.s32 	%r1899, %r257, %r1898, %r2049;
+	add.s32 	%r2064, %r1899, 8;
+	shl.b32 	%r157, %r257, 4;
+	add.s32 	%r1900, %r1897, 73;
+	mad.lo.s32 	%r1901, %r257, %r1900, %r2049;
+	add.s32 	%r2063, %r1901, 8;
+	add.s32 	%r1902, %r1897, 64;
+	mov.u32 	%r2065, 64;
+	mad.lo.s32 	%r2062, %r257, %r1902, %r2049;
+	add.s32 	%r1903, %r1897, 65;
+	mad.lo.s32 	%r2061, %r257, %r1903, %r2049;
+	add.s32 	%r2060, %r136, 65;
+	add.s64 	%rd468, %rd58, 512;
+
+$L__BB2_115:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1841, %f1842, %f1843, %f1844}, [%rd468+-512];
+	add.s32 	%r1904, %r136, %r2065;
+	setp.ge.s32 	%p106, %r1904, %r2024;
+	setp.lt.s32 	%p107, %r2050, 1;
+	or.pred  	%p108, %p106, %p107;
+	@%p108 bra 	$L__BB2_120;
+
+	@%p12 bra 	$L__BB2_118;
+
+	mul.f32 	%f1848, %f1841, 0f3D922278;
+	fma.rn.f32 	%f1849, %f1841, %f1848, 0f3FCC422A;
+	mul.f32 	%f1850, %f1841, %f1849;
+	setp.eq.s32 	%p110, %r258, 1;
+	selp.f32 	%f1851, %f1841, %f1850, %p110;
+	mul.f32 	%f1846, %f1851, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1845, %f1846;
+	// end inline asm
+	add.f32 	%f1852, %f1845, 0f3F800000;
+	div.approx.f32 	%f1853, %f1841, %f1852;
+	mul.f32 	%f1847, %f1843, %f1853;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs20, %f1847;
+	// end inline asm
+	mul.wide.u32 	%rd291, %r2062, 2;
+	add.s64 	%rd292, %rd1, %rd291;
+	st.global.u16 	[%rd292], %rs20;
+	bra.uni 	$L__BB2_120;
+
+$L__BB2_118:
+	setp.lt.s32 	%p111, %r2050, 9;
+	mul.wide.u32 	%rd293, %r2062, 4;
+	add.s64 	%rd294, %rd1, %rd293;
+	st.global.f32 	[%rd294], %f1841;
+	@%p111 bra 	$L__BB2_120;
+
+	add.s32 	%r1905, %r2062, 8;
+	mul.wide.u32 	%rd295, %r1905, 4;
+	add.s64 	%rd296, %rd1, %rd295;
+	st.global.f32 	[%rd296], %f1843;
+
+$L__BB2_120:
+	setp.ge.s32 	%p113, %r2060, %r2024;
+	or.pred  	%p114, %p113, %p107;
+	@%p114 bra 	$L__BB2_125;
+
+	@%p12 bra 	$L__BB2_123;
+
+	mul.f32 	%f1857, %f1842, 0f3D922278;
+	fma.rn.f32 	%f1858, %f1842, %f1857, 0f3FCC422A;
+	mul.f32 	%f1859, %f1842, %f1858;
+	setp.eq.s32 	%p116, %r258, 1;
+	selp.f32 	%f1860, %f1842, %f1859, %p116;
+	mul.f32 	%f1855, %f1860, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1854, %f1855;
+	// end inline asm
+	add.f32 	%f1861, %f1854, 0f3F800000;
+	div.approx.f32 	%f1862, %f1842, %f1861;
+	mul.f32 	%f1856, %f1844, %f1862;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs21, %f1856;
+	// end inline asm
+	mul.wide.u32 	%rd297, %r2061, 2;
+	add.s64 	%rd298, %rd1, %rd297;
+	st.global.u16 	[%rd298], %rs21;
+	bra.uni 	$L__BB2_125;
+
+$L__BB2_123:
+	setp.lt.s32 	%p117, %r2050, 9;
+	mul.wide.u32 	%rd299, %r2061, 4;
+	add.s64 	%rd300, %rd1, %rd299;
+	st.global.f32 	[%rd300], %f1842;
+	@%p117 bra 	$L__BB2_125;
+
+	add.s32 	%r1906, %r2061, 8;
+	mul.wide.u32 	%rd301, %r1906, 4;
+	add.s64 	%rd302, %rd1, %rd301;
+	st.global.f32 	[%rd302], %f1844;
+
+$L__BB2_125:
+	ld.shared.v4.f32 	{%f1863, %f1864, %f1865, %f1866}, [%rd468];
+	add.s32 	%r1907, %r2060, 7;
+	setp.ge.s32 	%p119, %r1907, %r2024;
+	or.pred  	%p120, %p119, %p107;
+	@%p120 bra 	$L__BB2_130;
+
+	add.s32 	%r168, %r2064, -8;
+	@%p12 bra 	$L__BB2_128;
+
+	mul.f32 	%f1870, %f1863, 0f3D922278;
+	fma.rn.f32 	%f1871, %f1863, %f1870, 0f3FCC422A;
+	mul.f32 	%f1872, %f1863, %f1871;
+	setp.eq.s32 	%p122, %r258, 1;
+	selp.f32 	%f1873, %f1863, %f1872, %p122;
+	mul.f32 	%f1868, %f1873, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1867, %f1868;
+	// end inline asm
+	add.f32 	%f1874, %f1867, 0f3F800000;
+	div.approx.f32 	%f1875, %f1863, %f1874;
+	mul.f32 	%f1869, %f1865, %f1875;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs22, %f1869;
+	// end inline asm
+	mul.wide.u32 	%rd303, %r168, 2;
+	add.s64 	%rd304, %rd1, %rd303;
+	st.global.u16 	[%rd304], %rs22;
+	bra.uni 	$L__BB2_130;
+
+$L__BB2_128:
+	setp.lt.s32 	%p123, %r2050, 9;
+	mul.wide.u32 	%rd305, %r168, 4;
+	add.s64 	%rd306, %rd1, %rd305;
+	st.global.f32 	[%rd306], %f1863;
+	@%p123 bra 	$L__BB2_130;
+
+	mul.wide.u32 	%rd307, %r2064, 4;
+	add.s64 	%rd308, %rd1, %rd307;
+	st.global.f32 	[%rd308], %f1865;
+
+$L__BB2_130:
+	add.s32 	%r1908, %r2060, 8;
+	setp.ge.s32 	%p125, %r1908, %r2024;
+	or.pred  	%p126, %p125, %p107;
+	@%p126 bra 	$L__BB2_135;
+
+	add.s32 	%r169, %r2063, -8;
+	@%p12 bra 	$L__BB2_133;
+
+	mul.f32 	%f1879, %f1864, 0f3D922278;
+	fma.rn.f32 	%f1880, %f1864, %f1879, 0f3FCC422A;
+	mul.f32 	%f1881, %f1864, %f1880;
+	setp.eq.s32 	%p128, %r258, 1;
+	selp.f32 	%f1882, %f1864, %f1881, %p128;
+	mul.f32 	%f1877, %f1882, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1876, %f1877;
+	// end inline asm
+	add.f32 	%f1883, %f1876, 0f3F800000;
+	div.approx.f32 	%f1884, %f1864, %f1883;
+	mul.f32 	%f1878, %f1866, %f1884;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs23, %f1878;
+	// end inline asm
+	mul.wide.u32 	%rd309, %r169, 2;
+	add.s64 	%rd310, %rd1, %rd309;
+	st.global.u16 	[%rd310], %rs23;
+	bra.uni 	$L__BB2_135;
+
+$L__BB2_133:
+	setp.lt.s32 	%p129, %r2050, 9;
+	mul.wide.u32 	%rd311, %r169, 4;
+	add.s64 	%rd312, %rd1, %rd311;
+	st.global.f32 	[%rd312], %f1864;
+	@%p129 bra 	$L__BB2_135;
+
+	mul.wide.u32 	%rd313, %r2063, 4;
+	add.s64 	%rd314, %rd1, %rd313;
+	st.global.f32 	[%rd314], %f1866;
+
+$L__BB2_135:
+	add.s32 	%r2065, %r2065, 16;
+	add.s32 	%r2064, %r2064, %r157;
+	add.s32 	%r2063, %r2063, %r157;
+	add.s32 	%r2062, %r2062, %r157;
+	add.s32 	%r2061, %r2061, %r157;
+	add.s32 	%r2060, %r2060, 16;
+	add.s64 	%rd468, %rd468, 1024;
+	setp.eq.s32 	%p130, %r2065, 128;
+	@%p130 bra 	$L__BB2_158;
+	bra.uni 	$L__BB2_115;
+
+$L__BB2_158:
+	st.shared.v4.f32 	[%rd58], {%f745, %f746, %f747, %f748};
+	st.shared.v4.f32 	[%rd58+512], {%f777, %f778, %f779, %f780};
+	st.shared.v4.f32 	[%rd58+1024], {%f809, %f810, %f811, %f812};
+	st.shared.v4.f32 	[%rd58+1536], {%f841, %f842, %f843, %f844};
+	st.shared.v4.f32 	[%rd58+2048], {%f873, %f874, %f875, %f876};
+	st.shared.v4.f32 	[%rd58+2560], {%f905, %f906, %f907, %f908};
+	st.shared.v4.f32 	[%rd58+3072], {%f937, %f938, %f939, %f940};
+	st.shared.v4.f32 	[%rd58+3584], {%f969, %f970, %f971, %f972};
+	@%p3 bra 	$L__BB2_181;
+	bra.uni 	$L__BB2_159;
+
+$L__BB2_181:
+	add.s32 	%r2074, %r136, 9;
+	mul.wide.s32 	%rd369, %r136, 8;
+	add.s64 	%rd370, %rd4, %rd369;
+	add.s64 	%rd473, %rd370, 72;
+	add.s64 	%rd472, %rd58, 512;
+	mov.u32 	%r2075, 8;
+
+$L__BB2_182:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1981, %f1982, %f1983, %f1984}, [%rd472+-512];
+	add.s32 	%r1950, %r2074, -9;
+	setp.ge.s32 	%p181, %r1950, %r2024;
+	setp.lt.s32 	%p182, %r2052, 1;
+	or.pred  	%p183, %p181, %p182;
+	@%p183 bra 	$L__BB2_187;
+
+	ld.global.v2.u32 	{%r1951, %r1952}, [%rd473+-72];
+	mov.b32 	%f437, %r1952;
+	add.s32 	%r1955, %r1951, %r137;
+	mad.lo.s32 	%r207, %r1955, %r257, %r2051;
+	@%p12 bra 	$L__BB2_185;
+
+	mul.f32 	%f1988, %f1981, 0f3D922278;
+	fma.rn.f32 	%f1989, %f1981, %f1988, 0f3FCC422A;
+	mul.f32 	%f1990, %f1981, %f1989;
+	setp.eq.s32 	%p185, %r258, 1;
+	selp.f32 	%f1991, %f1981, %f1990, %p185;
+	mul.f32 	%f1986, %f1991, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1985, %f1986;
+	// end inline asm
+	add.f32 	%f1992, %f1985, 0f3F800000;
+	div.approx.f32 	%f1993, %f1981, %f1992;
+	mul.f32 	%f1987, %f1983, %f1993;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs32, %f1987;
+	// end inline asm
+	mul.wide.u32 	%rd373, %r207, 2;
+	add.s64 	%rd374, %rd1, %rd373;
+	st.global.u16 	[%rd374], %rs32;
+	bra.uni 	$L__BB2_187;
+
+$L__BB2_185:
+	setp.lt.s32 	%p186, %r2052, 9;
+	mul.wide.u32 	%rd375, %r207, 4;
+	add.s64 	%rd376, %rd1, %rd375;
+	mul.f32 	%f1994, %f1981, %f437;
+	st.global.f32 	[%rd376], %f1994;
+	@%p186 bra 	$L__BB2_187;
+
+	add.s32 	%r1956, %r207, 8;
+	mul.wide.u32 	%rd377, %r1956, 4;
+	add.s64 	%rd378, %rd1, %rd377;
+	mul.f32 	%f1995, %f1983, %f437;
+	st.global.f32 	[%rd378], %f1995;
+
+$L__BB2_187:
+	add.s32 	%r1957, %r2074, -8;
+	setp.ge.s32 	%p188, %r1957, %r2024;
+	or.pred  	%p189, %p188, %p182;
+	@%p189 bra 	$L__BB2_192;
+
+	ld.global.v2.u32 	{%r1958, %r1959}, [%rd473+-64];
+	mov.b32 	%f438, %r1959;
+	add.s32 	%r1962, %r1958, %r137;
+	mad.lo.s32 	%r208, %r1962, %r257, %r2051;
+	@%p12 bra 	$L__BB2_190;
+
+	mul.f32 	%f1999, %f1982, 0f3D922278;
+	fma.rn.f32 	%f2000, %f1982, %f1999, 0f3FCC422A;
+	mul.f32 	%f2001, %f1982, %f2000;
+	setp.eq.s32 	%p191, %r258, 1;
+	selp.f32 	%f2002, %f1982, %f2001, %p191;
+	mul.f32 	%f1997, %f2002, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1996, %f1997;
+	// end inline asm
+	add.f32 	%f2003, %f1996, 0f3F800000;
+	div.approx.f32 	%f2004, %f1982, %f2003;
+	mul.f32 	%f1998, %f1984, %f2004;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs33, %f1998;
+	// end inline asm
+	mul.wide.u32 	%rd379, %r208, 2;
+	add.s64 	%rd380, %rd1, %rd379;
+	st.global.u16 	[%rd380], %rs33;
+	bra.uni 	$L__BB2_192;
+
+$L__BB2_190:
+	setp.lt.s32 	%p192, %r2052, 9;
+	mul.wide.u32 	%rd381, %r208, 4;
+	add.s64 	%rd382, %rd1, %rd381;
+	mul.f32 	%f2005, %f1982, %f438;
+	st.global.f32 	[%rd382], %f2005;
+	@%p192 bra 	$L__BB2_192;
+
+	add.s32 	%r1963, %r208, 8;
+	mul.wide.u32 	%rd383, %r1963, 4;
+	add.s64 	%rd384, %rd1, %rd383;
+	mul.f32 	%f2006, %f1984, %f438;
+	st.global.f32 	[%rd384], %f2006;
+
+$L__BB2_192:
+	ld.shared.v4.f32 	{%f2007, %f2008, %f2009, %f2010}, [%rd472];
+	add.s32 	%r1964, %r2074, -1;
+	setp.ge.s32 	%p194, %r1964, %r2024;
+	or.pred  	%p195, %p194, %p182;
+	@%p195 bra 	$L__BB2_197;
+
+	ld.global.v2.u32 	{%r1965, %r1966}, [%rd473+-8];
+	mov.b32 	%f443, %r1966;
+	add.s32 	%r1969, %r1965, %r137;
+	mad.lo.s32 	%r209, %r1969, %r257, %r2051;
+	@%p12 bra 	$L__BB2_195;
+
+	mul.f32 	%f2014, %f2007, 0f3D922278;
+	fma.rn.f32 	%f2015, %f2007, %f2014, 0f3FCC422A;
+	mul.f32 	%f2016, %f2007, %f2015;
+	setp.eq.s32 	%p197, %r258, 1;
+	selp.f32 	%f2017, %f2007, %f2016, %p197;
+	mul.f32 	%f2012, %f2017, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2011, %f2012;
+	// end inline asm
+	add.f32 	%f2018, %f2011, 0f3F800000;
+	div.approx.f32 	%f2019, %f2007, %f2018;
+	mul.f32 	%f2013, %f2009, %f2019;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs34, %f2013;
+	// end inline asm
+	mul.wide.u32 	%rd385, %r209, 2;
+	add.s64 	%rd386, %rd1, %rd385;
+	st.global.u16 	[%rd386], %rs34;
+	bra.uni 	$L__BB2_197;
+
+$L__BB2_195:
+	setp.lt.s32 	%p198, %r2052, 9;
+	mul.wide.u32 	%rd387, %r209, 4;
+	add.s64 	%rd388, %rd1, %rd387;
+	mul.f32 	%f2020, %f2007, %f443;
+	st.global.f32 	[%rd388], %f2020;
+	@%p198 bra 	$L__BB2_197;
+
+	add.s32 	%r1970, %r209, 8;
+	mul.wide.u32 	%rd389, %r1970, 4;
+	add.s64 	%rd390, %rd1, %rd389;
+	mul.f32 	%f2021, %f2009, %f443;
+	st.global.f32 	[%rd390], %f2021;
+
+$L__BB2_197:
+	setp.ge.s32 	%p200, %r2074, %r2024;
+	or.pred  	%p201, %p200, %p182;
+	@%p201 bra 	$L__BB2_202;
+
+	ld.global.v2.u32 	{%r1971, %r1972}, [%rd473];
+	mov.b32 	%f444, %r1972;
+	add.s32 	%r1975, %r1971, %r137;
+	mad.lo.s32 	%r210, %r1975, %r257, %r2051;
+	@%p12 bra 	$L__BB2_200;
+
+	mul.f32 	%f2025, %f2008, 0f3D922278;
+	fma.rn.f32 	%f2026, %f2008, %f2025, 0f3FCC422A;
+	mul.f32 	%f2027, %f2008, %f2026;
+	setp.eq.s32 	%p203, %r258, 1;
+	selp.f32 	%f2028, %f2008, %f2027, %p203;
+	mul.f32 	%f2023, %f2028, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2022, %f2023;
+	// end inline asm
+	add.f32 	%f2029, %f2022, 0f3F800000;
+	div.approx.f32 	%f2030, %f2008, %f2029;
+	mul.f32 	%f2024, %f2010, %f2030;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs35, %f2024;
+	// end inline asm
+	mul.wide.u32 	%rd391, %r210, 2;
+	add.s64 	%rd392, %rd1, %rd391;
+	st.global.u16 	[%rd392], %rs35;
+	bra.uni 	$L__BB2_202;
+
+$L__BB2_200:
+	setp.lt.s32 	%p204, %r2052, 9;
+	mul.wide.u32 	%rd393, %r210, 4;
+	add.s64 	%rd394, %rd1, %rd393;
+	mul.f32 	%f2031, %f2008, %f444;
+	st.global.f32 	[%rd394], %f2031;
+	@%p204 bra 	$L__BB2_202;
+
+	add.s32 	%r1976, %r210, 8;
+	mul.wide.u32 	%rd395, %r1976, 4;
+	add.s64 	%rd396, %rd1, %rd395;
+	mul.f32 	%f2032, %f2010, %f444;
+	st.global.f32 	[%rd396], %f2032;
+
+$L__BB2_202:
+	add.s32 	%r2075, %r2075, 16;
+	add.s32 	%r2074, %r2074, 16;
+	add.s64 	%rd473, %rd473, 128;
+	add.s64 	%rd472, %rd472, 1024;
+	setp.ne.s32 	%p205, %r2075, 72;
+	@%p205 bra 	$L__BB2_182;
+	bra.uni 	$L__BB2_203;
+
+$L__BB2_159:
+	add.s32 	%r1938, %r136, %r137;
+	add.s32 	%r1939, %r1938, 8;
+	mov.u32 	%r2073, 8;
+	mad.lo.s32 	%r1940, %r257, %r1939, %r2051;
+	add.s32 	%r2072, %r1940, 8;
+	shl.b32 	%r186, %r257, 4;
+	add.s32 	%r1941, %r1938, 9;
+	mad.lo.s32 	%r1942, %r257, %r1941, %r2051;
+	add.s32 	%r2071, %r1942, 8;
+	add.s64 	%rd471, %rd58, 512;
+	mad.lo.s32 	%r2070, %r257, %r1938, %r2051;
+	add.s32 	%r1943, %r1938, 1;
+	mad.lo.s32 	%r2069, %r257, %r1943, %r2051;
+	mov.u32 	%r2068, %r136;
+
+$L__BB2_160:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1937, %f1938, %f1939, %f1940}, [%rd471+-512];
+	setp.ge.s32 	%p156, %r2068, %r2024;
+	setp.lt.s32 	%p157, %r2052, 1;
+	or.pred  	%p158, %p156, %p157;
+	@%p158 bra 	$L__BB2_165;
+
+	@%p12 bra 	$L__BB2_163;
+
+	mul.f32 	%f1944, %f1937, 0f3D922278;
+	fma.rn.f32 	%f1945, %f1937, %f1944, 0f3FCC422A;
+	mul.f32 	%f1946, %f1937, %f1945;
+	setp.eq.s32 	%p160, %r258, 1;
+	selp.f32 	%f1947, %f1937, %f1946, %p160;
+	mul.f32 	%f1942, %f1947, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1941, %f1942;
+	// end inline asm
+	add.f32 	%f1948, %f1941, 0f3F800000;
+	div.approx.f32 	%f1949, %f1937, %f1948;
+	mul.f32 	%f1943, %f1939, %f1949;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs28, %f1943;
+	// end inline asm
+	mul.wide.u32 	%rd345, %r2070, 2;
+	add.s64 	%rd346, %rd1, %rd345;
+	st.global.u16 	[%rd346], %rs28;
+	bra.uni 	$L__BB2_165;
+
+$L__BB2_163:
+	setp.lt.s32 	%p161, %r2052, 9;
+	mul.wide.u32 	%rd347, %r2070, 4;
+	add.s64 	%rd348, %rd1, %rd347;
+	st.global.f32 	[%rd348], %f1937;
+	@%p161 bra 	$L__BB2_165;
+
+	add.s32 	%r1944, %r2070, 8;
+	mul.wide.u32 	%rd349, %r1944, 4;
+	add.s64 	%rd350, %rd1, %rd349;
+	st.global.f32 	[%rd350], %f1939;
+
+$L__BB2_165:
+	add.s32 	%r1945, %r2068, 1;
+	setp.ge.s32 	%p163, %r1945, %r2024;
+	or.pred  	%p164, %p163, %p157;
+	@%p164 bra 	$L__BB2_170;
+
+	@%p12 bra 	$L__BB2_168;
+
+	mul.f32 	%f1953, %f1938, 0f3D922278;
+	fma.rn.f32 	%f1954, %f1938, %f1953, 0f3FCC422A;
+	mul.f32 	%f1955, %f1938, %f1954;
+	setp.eq.s32 	%p166, %r258, 1;
+	selp.f32 	%f1956, %f1938, %f1955, %p166;
+	mul.f32 	%f1951, %f1956, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1950, %f1951;
+	// end inline asm
+	add.f32 	%f1957, %f1950, 0f3F800000;
+	div.approx.f32 	%f1958, %f1938, %f1957;
+	mul.f32 	%f1952, %f1940, %f1958;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs29, %f1952;
+	// end inline asm
+	mul.wide.u32 	%rd351, %r2069, 2;
+	add.s64 	%rd352, %rd1, %rd351;
+	st.global.u16 	[%rd352], %rs29;
+	bra.uni 	$L__BB2_170;
+
+$L__BB2_168:
+	setp.lt.s32 	%p167, %r2052, 9;
+	mul.wide.u32 	%rd353, %r2069, 4;
+	add.s64 	%rd354, %rd1, %rd353;
+	st.global.f32 	[%rd354], %f1938;
+	@%p167 bra 	$L__BB2_170;
+
+	add.s32 	%r1946, %r2069, 8;
+	mul.wide.u32 	%rd355, %r1946, 4;
+	add.s64 	%rd356, %rd1, %rd355;
+	st.global.f32 	[%rd356], %f1940;
+
+$L__BB2_170:
+	ld.shared.v4.f32 	{%f1959, %f1960, %f1961, %f1962}, [%rd471];
+	add.s32 	%r1947, %r2068, 8;
+	setp.ge.s32 	%p169, %r1947, %r2024;
+	or.pred  	%p170, %p169, %p157;
+	@%p170 bra 	$L__BB2_175;
+
+	add.s32 	%r196, %r2072, -8;
+	@%p12 bra 	$L__BB2_173;
+
+	mul.f32 	%f1966, %f1959, 0f3D922278;
+	fma.rn.f32 	%f1967, %f1959, %f1966, 0f3FCC422A;
+	mul.f32 	%f1968, %f1959, %f1967;
+	setp.eq.s32 	%p172, %r258, 1;
+	selp.f32 	%f1969, %f1959, %f1968, %p172;
+	mul.f32 	%f1964, %f1969, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1963, %f1964;
+	// end inline asm
+	add.f32 	%f1970, %f1963, 0f3F800000;
+	div.approx.f32 	%f1971, %f1959, %f1970;
+	mul.f32 	%f1965, %f1961, %f1971;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs30, %f1965;
+	// end inline asm
+	mul.wide.u32 	%rd357, %r196, 2;
+	add.s64 	%rd358, %rd1, %rd357;
+	st.global.u16 	[%rd358], %rs30;
+	bra.uni 	$L__BB2_175;
+
+$L__BB2_173:
+	setp.lt.s32 	%p173, %r2052, 9;
+	mul.wide.u32 	%rd359, %r196, 4;
+	add.s64 	%rd360, %rd1, %rd359;
+	st.global.f32 	[%rd360], %f1959;
+	@%p173 bra 	$L__BB2_175;
+
+	mul.wide.u32 	%rd361, %r2072, 4;
+	add.s64 	%rd362, %rd1, %rd361;
+	st.global.f32 	[%rd362], %f1961;
+
+$L__BB2_175:
+	add.s32 	%r1948, %r2068, 9;
+	setp.ge.s32 	%p175, %r1948, %r2024;
+	or.pred  	%p176, %p175, %p157;
+	@%p176 bra 	$L__BB2_180;
+
+	add.s32 	%r197, %r2071, -8;
+	@%p12 bra 	$L__BB2_178;
+
+	mul.f32 	%f1975, %f1960, 0f3D922278;
+	fma.rn.f32 	%f1976, %f1960, %f1975, 0f3FCC422A;
+	mul.f32 	%f1977, %f1960, %f1976;
+	setp.eq.s32 	%p178, %r258, 1;
+	selp.f32 	%f1978, %f1960, %f1977, %p178;
+	mul.f32 	%f1973, %f1978, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1972, %f1973;
+	// end inline asm
+	add.f32 	%f1979, %f1972, 0f3F800000;
+	div.approx.f32 	%f1980, %f1960, %f1979;
+	mul.f32 	%f1974, %f1962, %f1980;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs31, %f1974;
+	// end inline asm
+	mul.wide.u32 	%rd363, %r197, 2;
+	add.s64 	%rd364, %rd1, %rd363;
+	st.global.u16 	[%rd364], %rs31;
+	bra.uni 	$L__BB2_180;
+
+$L__BB2_178:
+	setp.lt.s32 	%p179, %r2052, 9;
+	mul.wide.u32 	%rd365, %r197, 4;
+	add.s64 	%rd366, %rd1, %rd365;
+	st.global.f32 	[%rd366], %f1960;
+	@%p179 bra 	$L__BB2_180;
+
+	mul.wide.u32 	%rd367, %r2071, 4;
+	add.s64 	%rd368, %rd1, %rd367;
+	st.global.f32 	[%rd368], %f1962;
+
+$L__BB2_180:
+	add.s32 	%r2073, %r2073, 16;
+	add.s32 	%r2072, %r2072, %r186;
+	add.s32 	%r2071, %r2071, %r186;
+	add.s64 	%rd471, %rd471, 1024;
+	add.s32 	%r2070, %r2070, %r186;
+	add.s32 	%r2069, %r2069, %r186;
+	add.s32 	%r2068, %r2068, 16;
+	setp.eq.s32 	%p180, %r2073, 72;
+	@%p180 bra 	$L__BB2_203;
+	bra.uni 	$L__BB2_160;
+
+$L__BB2_203:
+	st.shared.v4.f32 	[%rd58], {%f1001, %f1002, %f1003, %f1004};
+	st.shared.v4.f32 	[%rd58+512], {%f1033, %f1034, %f1035, %f1036};
+	st.shared.v4.f32 	[%rd58+1024], {%f1065, %f1066, %f1067, %f1068};
+	st.shared.v4.f32 	[%rd58+1536], {%f1097, %f1098, %f1099, %f1100};
+	st.shared.v4.f32 	[%rd58+2048], {%f1129, %f1130, %f1131, %f1132};
+	st.shared.v4.f32 	[%rd58+2560], {%f1161, %f1162, %f1163, %f1164};
+	st.shared.v4.f32 	[%rd58+3072], {%f1193, %f1194, %f1195, %f1196};
+	st.shared.v4.f32 	[%rd58+3584], {%f1225, %f1226, %f1227, %f1228};
+	@%p3 bra 	$L__BB2_226;
+	bra.uni 	$L__BB2_204;
+
+$L__BB2_226:
+	add.s64 	%rd476, %rd58, 512;
+	add.s32 	%r2082, %r136, 73;
+	mul.wide.s32 	%rd425, %r136, 8;
+	add.s64 	%rd426, %rd4, %rd425;
+	add.s64 	%rd475, %rd426, 584;
+	mov.u32 	%r2083, 64;
+
+$L__BB2_227:
+	.pragma "nounroll";
+	add.s64 	%rd87, %rd476, -512;
+	ld.shared.v4.f32 	{%f2077, %f2078, %f2079, %f2080}, [%rd476+-512];
+	add.s32 	%r1991, %r136, %r2083;
+	setp.ge.s32 	%p231, %r1991, %r2024;
+	setp.lt.s32 	%p232, %r2052, 1;
+	or.pred  	%p233, %p231, %p232;
+	add.s64 	%rd88, %rd475, -72;
+	@%p233 bra 	$L__BB2_232;
+
+	ld.global.v2.u32 	{%r1992, %r1993}, [%rd88];
+	mov.b32 	%f457, %r1993;
+	add.s32 	%r1996, %r1992, %r137;
+	mad.lo.s32 	%r236, %r1996, %r257, %r2051;
+	@%p12 bra 	$L__BB2_230;
+
+	mul.f32 	%f2084, %f2077, 0f3D922278;
+	fma.rn.f32 	%f2085, %f2077, %f2084, 0f3FCC422A;
+	mul.f32 	%f2086, %f2077, %f2085;
+	setp.eq.s32 	%p235, %r258, 1;
+	selp.f32 	%f2087, %f2077, %f2086, %p235;
+	mul.f32 	%f2082, %f2087, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2081, %f2082;
+	// end inline asm
+	add.f32 	%f2088, %f2081, 0f3F800000;
+	div.approx.f32 	%f2089, %f2077, %f2088;
+	mul.f32 	%f2083, %f2079, %f2089;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs40, %f2083;
+	// end inline asm
+	mul.wide.u32 	%rd427, %r236, 2;
+	add.s64 	%rd428, %rd1, %rd427;
+	st.global.u16 	[%rd428], %rs40;
+	bra.uni 	$L__BB2_232;
+
+$L__BB2_230:
+	setp.lt.s32 	%p236, %r2052, 9;
+	mul.wide.u32 	%rd429, %r236, 4;
+	add.s64 	%rd430, %rd1, %rd429;
+	mul.f32 	%f2090, %f2077, %f457;
+	st.global.f32 	[%rd430], %f2090;
+	@%p236 bra 	$L__BB2_232;
+
+	add.s32 	%r1997, %r236, 8;
+	mul.wide.u32 	%rd431, %r1997, 4;
+	add.s64 	%rd432, %rd1, %rd431;
+	mul.f32 	%f2091, %f2079, %f457;
+	st.global.f32 	[%rd432], %f2091;
+
+$L__BB2_232:
+	add.s32 	%r1998, %r2082, -8;
+	setp.ge.s32 	%p238, %r1998, %r2024;
+	or.pred  	%p239, %p238, %p232;
+	@%p239 bra 	$L__BB2_237;
+
+	ld.global.v2.u32 	{%r1999, %r2000}, [%rd88+8];
+	mov.b32 	%f458, %r2000;
+	add.s32 	%r2003, %r1999, %r137;
+	mad.lo.s32 	%r237, %r2003, %r257, %r2051;
+	@%p12 bra 	$L__BB2_235;
+
+	mul.f32 	%f2095, %f2078, 0f3D922278;
+	fma.rn.f32 	%f2096, %f2078, %f2095, 0f3FCC422A;
+	mul.f32 	%f2097, %f2078, %f2096;
+	setp.eq.s32 	%p241, %r258, 1;
+	selp.f32 	%f2098, %f2078, %f2097, %p241;
+	mul.f32 	%f2093, %f2098, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2092, %f2093;
+	// end inline asm
+	add.f32 	%f2099, %f2092, 0f3F800000;
+	div.approx.f32 	%f2100, %f2078, %f2099;
+	mul.f32 	%f2094, %f2080, %f2100;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs41, %f2094;
+	// end inline asm
+	mul.wide.u32 	%rd433, %r237, 2;
+	add.s64 	%rd434, %rd1, %rd433;
+	st.global.u16 	[%rd434], %rs41;
+	bra.uni 	$L__BB2_237;
+
+$L__BB2_235:
+	setp.lt.s32 	%p242, %r2052, 9;
+	mul.wide.u32 	%rd435, %r237, 4;
+	add.s64 	%rd436, %rd1, %rd435;
+	mul.f32 	%f2101, %f2078, %f458;
+	st.global.f32 	[%rd436], %f2101;
+	@%p242 bra 	$L__BB2_237;
+
+	add.s32 	%r2004, %r237, 8;
+	mul.wide.u32 	%rd437, %r2004, 4;
+	add.s64 	%rd438, %rd1, %rd437;
+	mul.f32 	%f2102, %f2080, %f458;
+	st.global.f32 	[%rd438], %f2102;
+
+$L__BB2_237:
+	ld.shared.v4.f32 	{%f2103, %f2104, %f2105, %f2106}, [%rd87+512];
+	add.s32 	%r2005, %r2082, -1;
+	setp.ge.s32 	%p244, %r2005, %r2024;
+	or.pred  	%p245, %p244, %p232;
+	@%p245 bra 	$L__BB2_242;
+
+	ld.global.v2.u32 	{%r2006, %r2007}, [%rd88+64];
+	mov.b32 	%f463, %r2007;
+	add.s32 	%r2010, %r2006, %r137;
+	mad.lo.s32 	%r238, %r2010, %r257, %r2051;
+	@%p12 bra 	$L__BB2_240;
+
+	mul.f32 	%f2110, %f2103, 0f3D922278;
+	fma.rn.f32 	%f2111, %f2103, %f2110, 0f3FCC422A;
+	mul.f32 	%f2112, %f2103, %f2111;
+	setp.eq.s32 	%p247, %r258, 1;
+	selp.f32 	%f2113, %f2103, %f2112, %p247;
+	mul.f32 	%f2108, %f2113, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2107, %f2108;
+	// end inline asm
+	add.f32 	%f2114, %f2107, 0f3F800000;
+	div.approx.f32 	%f2115, %f2103, %f2114;
+	mul.f32 	%f2109, %f2105, %f2115;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs42, %f2109;
+	// end inline asm
+	mul.wide.u32 	%rd439, %r238, 2;
+	add.s64 	%rd440, %rd1, %rd439;
+	st.global.u16 	[%rd440], %rs42;
+	bra.uni 	$L__BB2_242;
+
+$L__BB2_240:
+	setp.lt.s32 	%p248, %r2052, 9;
+	mul.wide.u32 	%rd441, %r238, 4;
+	add.s64 	%rd442, %rd1, %rd441;
+	mul.f32 	%f2116, %f2103, %f463;
+	st.global.f32 	[%rd442], %f2116;
+	@%p248 bra 	$L__BB2_242;
+
+	add.s32 	%r2011, %r238, 8;
+	mul.wide.u32 	%rd443, %r2011, 4;
+	add.s64 	%rd444, %rd1, %rd443;
+	mul.f32 	%f2117, %f2105, %f463;
+	st.global.f32 	[%rd444], %f2117;
+
+$L__BB2_242:
+	setp.ge.s32 	%p250, %r2082, %r2024;
+	or.pred  	%p251, %p250, %p232;
+	@%p251 bra 	$L__BB2_247;
+
+	ld.global.v2.u32 	{%r2012, %r2013}, [%rd88+72];
+	mov.b32 	%f464, %r2013;
+	add.s32 	%r2016, %r2012, %r137;
+	mad.lo.s32 	%r239, %r2016, %r257, %r2051;
+	@%p12 bra 	$L__BB2_245;
+
+	mul.f32 	%f2121, %f2104, 0f3D922278;
+	fma.rn.f32 	%f2122, %f2104, %f2121, 0f3FCC422A;
+	mul.f32 	%f2123, %f2104, %f2122;
+	setp.eq.s32 	%p253, %r258, 1;
+	selp.f32 	%f2124, %f2104, %f2123, %p253;
+	mul.f32 	%f2119, %f2124, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2118, %f2119;
+	// end inline asm
+	add.f32 	%f2125, %f2118, 0f3F800000;
+	div.approx.f32 	%f2126, %f2104, %f2125;
+	mul.f32 	%f2120, %f2106, %f2126;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs43, %f2120;
+	// end inline asm
+	mul.wide.u32 	%rd445, %r239, 2;
+	add.s64 	%rd446, %rd1, %rd445;
+	st.global.u16 	[%rd446], %rs43;
+	bra.uni 	$L__BB2_247;
+
+$L__BB2_245:
+	setp.lt.s32 	%p254, %r2052, 9;
+	mul.wide.u32 	%rd447, %r239, 4;
+	add.s64 	%rd448, %rd1, %rd447;
+	mul.f32 	%f2127, %f2104, %f464;
+	st.global.f32 	[%rd448], %f2127;
+	@%p254 bra 	$L__BB2_247;
+
+	add.s32 	%r2017, %r239, 8;
+	mul.wide.u32 	%rd449, %r2017, 4;
+	add.s64 	%rd450, %rd1, %rd449;
+	mul.f32 	%f2128, %f2106, %f464;
+	st.global.f32 	[%rd450], %f2128;
+
+$L__BB2_247:
+	add.s32 	%r2083, %r2083, 16;
+	add.s64 	%rd476, %rd476, 1024;
+	add.s32 	%r2082, %r2082, 16;
+	add.s64 	%rd475, %rd475, 128;
+	setp.ne.s32 	%p255, %r2083, 128;
+	@%p255 bra 	$L__BB2_227;
+	bra.uni 	$L__BB2_248;
+
+$L__BB2_204:
+	add.s32 	%r1978, %r136, %r137;
+	add.s32 	%r1979, %r1978, 72;
+	mad.lo.s32 	%r1980, %r257, %r1979, %r2051;
+	add.s32 	%r2080, %r1980, 8;
+	shl.b32 	%r214, %r257, 4;
+	add.s32 	%r1981, %r1978, 73;
+	mad.lo.s32 	%r1982, %r257, %r1981, %r2051;
+	add.s32 	%r2079, %r1982, 8;
+	add.s32 	%r1983, %r1978, 64;
+	mov.u32 	%r2081, 64;
+	mad.lo.s32 	%r2078, %r257, %r1983, %r2051;
+	add.s32 	%r1984, %r1978, 65;
+	mad.lo.s32 	%r2077, %r257, %r1984, %r2051;
+	add.s32 	%r2076, %r136, 65;
+	add.s64 	%rd474, %rd58, 512;
+
+$L__BB2_205:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f2033, %f2034, %f2035, %f2036}, [%rd474+-512];
+	add.s32 	%r1985, %r136, %r2081;
+	setp.ge.s32 	%p206, %r1985, %r2024;
+	setp.lt.s32 	%p207, %r2052, 1;
+	or.pred  	%p208, %p206, %p207;
+	@%p208 bra 	$L__BB2_210;
+
+	@%p12 bra 	$L__BB2_208;
+
+	mul.f32 	%f2040, %f2033, 0f3D922278;
+	fma.rn.f32 	%f2041, %f2033, %f2040, 0f3FCC422A;
+	mul.f32 	%f2042, %f2033, %f2041;
+	setp.eq.s32 	%p210, %r258, 1;
+	selp.f32 	%f2043, %f2033, %f2042, %p210;
+	mul.f32 	%f2038, %f2043, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2037, %f2038;
+	// end inline asm
+	add.f32 	%f2044, %f2037, 0f3F800000;
+	div.approx.f32 	%f2045, %f2033, %f2044;
+	mul.f32 	%f2039, %f2035, %f2045;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs36, %f2039;
+	// end inline asm
+	mul.wide.u32 	%rd399, %r2078, 2;
+	add.s64 	%rd400, %rd1, %rd399;
+	st.global.u16 	[%rd400], %rs36;
+	bra.uni 	$L__BB2_210;
+
+$L__BB2_208:
+	setp.lt.s32 	%p211, %r2052, 9;
+	mul.wide.u32 	%rd401, %r2078, 4;
+	add.s64 	%rd402, %rd1, %rd401;
+	st.global.f32 	[%rd402], %f2033;
+	@%p211 bra 	$L__BB2_210;
+
+	add.s32 	%r1986, %r2078, 8;
+	mul.wide.u32 	%rd403, %r1986, 4;
+	add.s64 	%rd404, %rd1, %rd403;
+	st.global.f32 	[%rd404], %f2035;
+
+$L__BB2_210:
+	setp.ge.s32 	%p213, %r2076, %r2024;
+	or.pred  	%p214, %p213, %p207;
+	@%p214 bra 	$L__BB2_215;
+
+	@%p12 bra 	$L__BB2_213;
+
+	mul.f32 	%f2049, %f2034, 0f3D922278;
+	fma.rn.f32 	%f2050, %f2034, %f2049, 0f3FCC422A;
+	mul.f32 	%f2051, %f2034, %f2050;
+	setp.eq.s32 	%p216, %r258, 1;
+	selp.f32 	%f2052, %f2034, %f2051, %p216;
+	mul.f32 	%f2047, %f2052, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2046, %f2047;
+	// end inline asm
+	add.f32 	%f2053, %f2046, 0f3F800000;
+	div.approx.f32 	%f2054, %f2034, %f2053;
+	mul.f32 	%f2048, %f2036, %f2054;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs37, %f2048;
+	// end inline asm
+	mul.wide.u32 	%rd405, %r2077, 2;
+	add.s64 	%rd406, %rd1, %rd405;
+	st.global.u16 	[%rd406], %rs37;
+	bra.uni 	$L__BB2_215;
+
+$L__BB2_213:
+	setp.lt.s32 	%p217, %r2052, 9;
+	mul.wide.u32 	%rd407, %r2077, 4;
+	add.s64 	%rd408, %rd1, %rd407;
+	st.global.f32 	[%rd408], %f2034;
+	@%p217 bra 	$L__BB2_215;
+
+	add.s32 	%r1987, %r2077, 8;
+	mul.wide.u32 	%rd409, %r1987, 4;
+	add.s64 	%rd410, %rd1, %rd409;
+	st.global.f32 	[%rd410], %f2036;
+
+$L__BB2_215:
+	ld.shared.v4.f32 	{%f2055, %f2056, %f2057, %f2058}, [%rd474];
+	add.s32 	%r1988, %r2076, 7;
+	setp.ge.s32 	%p219, %r1988, %r2024;
+	or.pred  	%p220, %p219, %p207;
+	@%p220 bra 	$L__BB2_220;
+
+	add.s32 	%r225, %r2080, -8;
+	@%p12 bra 	$L__BB2_218;
+
+	mul.f32 	%f2062, %f2055, 0f3D922278;
+	fma.rn.f32 	%f2063, %f2055, %f2062, 0f3FCC422A;
+	mul.f32 	%f2064, %f2055, %f2063;
+	setp.eq.s32 	%p222, %r258, 1;
+	selp.f32 	%f2065, %f2055, %f2064, %p222;
+	mul.f32 	%f2060, %f2065, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2059, %f2060;
+	// end inline asm
+	add.f32 	%f2066, %f2059, 0f3F800000;
+	div.approx.f32 	%f2067, %f2055, %f2066;
+	mul.f32 	%f2061, %f2057, %f2067;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs38, %f2061;
+	// end inline asm
+	mul.wide.u32 	%rd411, %r225, 2;
+	add.s64 	%rd412, %rd1, %rd411;
+	st.global.u16 	[%rd412], %rs38;
+	bra.uni 	$L__BB2_220;
+
+$L__BB2_218:
+	setp.lt.s32 	%p223, %r2052, 9;
+	mul.wide.u32 	%rd413, %r225, 4;
+	add.s64 	%rd414, %rd1, %rd413;
+	st.global.f32 	[%rd414], %f2055;
+	@%p223 bra 	$L__BB2_220;
+
+	mul.wide.u32 	%rd415, %r2080, 4;
+	add.s64 	%rd416, %rd1, %rd415;
+	st.global.f32 	[%rd416], %f2057;
+
+$L__BB2_220:
+	add.s32 	%r1989, %r2076, 8;
+	setp.ge.s32 	%p225, %r1989, %r2024;
+	or.pred  	%p226, %p225, %p207;
+	@%p226 bra 	$L__BB2_225;
+
+	add.s32 	%r226, %r2079, -8;
+	@%p12 bra 	$L__BB2_223;
+
+	mul.f32 	%f2071, %f2056, 0f3D922278;
+	fma.rn.f32 	%f2072, %f2056, %f2071, 0f3FCC422A;
+	mul.f32 	%f2073, %f2056, %f2072;
+	setp.eq.s32 	%p228, %r258, 1;
+	selp.f32 	%f2074, %f2056, %f2073, %p228;
+	mul.f32 	%f2069, %f2074, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2068, %f2069;
+	// end inline asm
+	add.f32 	%f2075, %f2068, 0f3F800000;
+	div.approx.f32 	%f2076, %f2056, %f2075;
+	mul.f32 	%f2070, %f2058, %f2076;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs39, %f2070;
+	// end inline asm
+	mul.wide.u32 	%rd417, %r226, 2;
+	add.s64 	%rd418, %rd1, %rd417;
+	st.global.u16 	[%rd418], %rs39;
+	bra.uni 	$L__BB2_225;
+
+$L__BB2_223:
+	setp.lt.s32 	%p229, %r2052, 9;
+	mul.wide.u32 	%rd419, %r226, 4;
+	add.s64 	%rd420, %rd1, %rd419;
+	st.global.f32 	[%rd420], %f2056;
+	@%p229 bra 	$L__BB2_225;
+
+	mul.wide.u32 	%rd421, %r2079, 4;
+	add.s64 	%rd422, %rd1, %rd421;
+	st.global.f32 	[%rd422], %f2058;
+
+$L__BB2_225:
+	add.s32 	%r2081, %r2081, 16;
+	add.s32 	%r2080, %r2080, %r214;
+	add.s32 	%r2079, %r2079, %r214;
+	add.s32 	%r2078, %r2078, %r214;
+	add.s32 	%r2077, %r2077, %r214;
+	add.s32 	%r2076, %r2076, 16;
+	add.s64 	%rd474, %rd474, 1024;
+	setp.eq.s32 	%p230, %r2081, 128;
+	@%p230 bra 	$L__BB2_248;
+	bra.uni 	$L__BB2_205;
+
+$L__BB2_248:
 	ret;
 
 }
@@ -8208,13 +9642,13 @@ export const productQ41Module = {
   entries: ["product8","product32","product128"],
   kernels: {
     "product8": { symbol: "product8", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
     "product32": { symbol: "product32", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
     "product128": { symbol: "product128", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
   },
 } as const;

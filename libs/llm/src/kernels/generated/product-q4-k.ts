@@ -124,3748 +124,1688 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72]
+	.param .align 8 .b8 product8_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<94>;
-	.reg .b16 	%rs<3>;
-	.reg .f32 	%f<336>;
-	.reg .b32 	%r<1988>;
-	.reg .b64 	%rd<236>;
+	.reg .pred 	%p<106>;
+	.reg .b16 	%rs<15>;
+	.reg .f32 	%f<350>;
+	.reg .b32 	%r<2142>;
+	.reg .b64 	%rd<288>;
 
 
-	ld.param.v2.u32 	{%r1965, %r139}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r140, %r141}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r142, %r143}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r144, %r145}, [product8_param_0+64];
-	ld.param.u64 	%rd28, [product8_param_0+56];
-	ld.param.u64 	%rd27, [product8_param_0+40];
-	ld.param.u64 	%rd26, [product8_param_0+16];
-	ld.param.u64 	%rd25, [product8_param_0+8];
-	ld.param.u64 	%rd234, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd28;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r5, %tid.x;
-	mov.u32 	%r146, %ntid.x;
-	shr.u32 	%r6, %r146, 5;
-	mov.u32 	%r1964, %ctaid.x;
-	setp.ne.s32 	%p1, %r145, 0;
-	mov.u32 	%r1963, 0;
-	setp.eq.s32 	%p2, %r139, 0;
+	ld.param.v2.u32 	{%r2118, %r159}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r160, %r161}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r162, %r163}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r164, %r165}, [product8_param_0+64];
+	ld.param.u32 	%r157, [product8_param_0+88];
+	ld.param.u64 	%rd43, [product8_param_0+72];
+	ld.param.u64 	%rd42, [product8_param_0+56];
+	ld.param.u64 	%rd40, [product8_param_0+16];
+	ld.param.u64 	%rd284, [product8_param_0+8];
+	ld.param.u64 	%rd286, [product8_param_0];
+	cvta.to.global.u64 	%rd1, %rd42;
+	cvta.to.global.u64 	%rd5, %rd43;
+	setp.eq.s64 	%p1, %rd43, 0;
+	setp.ne.s32 	%p2, %r157, 0;
 	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r1960, %r1963;
 	@%p3 bra 	$L__BB0_2;
 
-	add.s32 	%r147, %r1965, 15;
-	shr.s32 	%r148, %r147, 4;
-	setp.lt.s32 	%p4, %r1964, %r148;
-	selp.b64 	%rd234, %rd234, %rd25, %p4;
-	selp.b32 	%r1960, 0, %r1965, %p4;
-	selp.b32 	%r149, 0, %r148, %p4;
-	sub.s32 	%r1964, %r1964, %r149;
-	selp.b32 	%r1965, %r1965, %r139, %p4;
-
-$L__BB0_2:
-	setp.eq.s32 	%p5, %r1960, 0;
-	@%p5 bra 	$L__BB0_6;
-
-	setp.eq.s32 	%p7, %r140, 0;
-	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r1963, %r1960;
-	@%p8 bra 	$L__BB0_6;
-
-	add.s32 	%r151, %r1965, 15;
-	shr.s32 	%r15, %r151, 4;
-	setp.lt.s32 	%p9, %r1964, %r15;
-	mov.u32 	%r1963, %r1960;
-	@%p9 bra 	$L__BB0_6;
-
-	sub.s32 	%r1964, %r1964, %r15;
-	add.s32 	%r1963, %r1965, %r1960;
-	mov.u64 	%rd234, %rd26;
-	mov.u32 	%r1965, %r140;
-
-$L__BB0_6:
-	setp.eq.s32 	%p10, %r145, 0;
-	selp.b32 	%r152, 16, 8, %p10;
-	mul.lo.s32 	%r153, %r1964, %r152;
-	and.b32  	%r154, %r5, 28;
-	shr.u32 	%r155, %r154, 2;
-	or.b32  	%r22, %r153, %r155;
-	shr.u32 	%r156, %r141, 8;
-	mul.lo.s32 	%r157, %r156, 144;
-	add.s32 	%r158, %r1965, -1;
-	min.s32 	%r159, %r22, %r158;
-	cvt.u64.u32 	%rd8, %r157;
-	mul.wide.u32 	%rd9, %r159, %r157;
-	@%p10 bra 	$L__BB0_8;
-
-	add.s64 	%rd235, %rd25, %rd9;
-	bra.uni 	$L__BB0_9;
-
-$L__BB0_8:
-	add.s32 	%r160, %r22, 8;
-	min.s32 	%r162, %r160, %r158;
-	cvt.u64.u32 	%rd29, %r162;
-	mul.lo.s64 	%rd30, %rd29, %rd8;
-	add.s64 	%rd235, %rd234, %rd30;
-
-$L__BB0_9:
-	add.s64 	%rd13, %rd234, %rd9;
-	add.s32 	%r23, %r22, %r1963;
-	sub.s32 	%r24, %r1965, %r22;
-	add.s32 	%r163, %r141, 255;
-	shr.u32 	%r164, %r163, 8;
-	mov.u32 	%r165, %ctaid.z;
-	mul.lo.s32 	%r166, %r164, %r165;
-	mov.u32 	%r167, %nctaid.z;
-	div.u32 	%r1977, %r166, %r167;
-	add.s32 	%r168, %r166, %r164;
-	div.u32 	%r26, %r168, %r167;
-	mad.lo.s32 	%r27, %r6, 144, 127;
-	shl.b32 	%r28, %r6, 9;
-	shr.s32 	%r169, %r141, 31;
-	shr.u32 	%r170, %r169, 24;
-	add.s32 	%r171, %r141, %r170;
-	shr.s32 	%r29, %r171, 8;
-	setp.le.s32 	%p11, %r26, %r1977;
-	setp.gt.u32 	%p12, %r5, 511;
-	or.pred  	%p13, %p11, %p12;
-	@%p13 bra 	$L__BB0_26;
-
-	shr.u32 	%r1966, %r5, 5;
-
-$L__BB0_11:
-	.pragma "nounroll";
-	setp.lt.u32 	%p14, %r1966, 8;
-	selp.b64 	%rd31, %rd13, %rd235, %p14;
-	shl.b32 	%r176, %r1966, 2;
-	and.b32  	%r177, %r176, 28;
-	// begin inline asm
-	mov.b64 {%r172,%r173}, %rd31;
-	// end inline asm
-	mov.u32 	%r178, 31;
-	mov.u32 	%r179, -1;
-	shfl.sync.idx.b32 	%r175|%p15, %r173, %r177, %r178, %r179;
-	shfl.sync.idx.b32 	%r174|%p16, %r172, %r177, %r178, %r179;
-	// begin inline asm
-	mov.b64 %rd32, {%r174,%r175};
-	// end inline asm
-	and.b32  	%r183, %r27, 2147483520;
-	or.b32  	%r32, %r183, 32;
-	cvt.u32.u64 	%r184, %rd32;
-	mul.lo.s32 	%r185, %r1977, 144;
-	add.s32 	%r186, %r185, %r184;
-	and.b32  	%r33, %r186, 31;
-	sub.s32 	%r187, %r26, %r1977;
-	min.s32 	%r188, %r187, %r6;
-	mad.lo.s32 	%r34, %r188, 144, %r33;
-	sub.s32 	%r189, %r29, %r1977;
-	mad.lo.s32 	%r190, %r189, 144, %r33;
-	min.s32 	%r35, %r34, %r190;
-	sub.s32 	%r191, %r185, %r33;
-	cvt.s64.s32 	%rd15, %r191;
-	shl.b32 	%r193, %r5, 4;
-	and.b32  	%r194, %r193, 496;
-	add.s32 	%r195, %r194, 16;
-	setp.gt.s32 	%p17, %r195, %r35;
-	@%p17 bra 	$L__BB0_13;
-
-	cvt.u64.u32 	%rd34, %r194;
-	add.s64 	%rd35, %rd34, %rd15;
-	mov.u64 	%rd36, shared;
-	cvt.u32.u64 	%r200, %rd36;
-	mad.lo.s32 	%r201, %r1966, %r32, %r200;
-	add.s32 	%r196, %r201, %r194;
-	cvta.to.global.u64 	%rd37, %rd32;
-	add.s64 	%rd33, %rd37, %rd35;
-	// begin inline asm
-	cp.async.cg.shared.global [%r196], [%rd33], 16;
-	// end inline asm
-
-$L__BB0_13:
-	add.s32 	%r205, %r194, 528;
-	setp.gt.s32 	%p18, %r205, %r35;
-	@%p18 bra 	$L__BB0_15;
-
-	or.b32  	%r210, %r194, 512;
-	cvt.u64.u32 	%rd39, %r210;
-	add.s64 	%rd40, %rd39, %rd15;
-	mov.u64 	%rd41, shared;
-	cvt.u32.u64 	%r211, %rd41;
-	mad.lo.s32 	%r212, %r1966, %r32, %r211;
-	add.s32 	%r206, %r212, %r210;
-	cvta.to.global.u64 	%rd42, %rd32;
-	add.s64 	%rd38, %rd42, %rd40;
-	// begin inline asm
-	cp.async.cg.shared.global [%r206], [%rd38], 16;
-	// end inline asm
-
-$L__BB0_15:
-	add.s32 	%r216, %r194, 1040;
-	setp.gt.s32 	%p19, %r216, %r35;
-	@%p19 bra 	$L__BB0_17;
-
-	or.b32  	%r221, %r194, 1024;
-	cvt.u64.u32 	%rd44, %r221;
-	add.s64 	%rd45, %rd44, %rd15;
-	mov.u64 	%rd46, shared;
-	cvt.u32.u64 	%r222, %rd46;
-	mad.lo.s32 	%r223, %r1966, %r32, %r222;
-	add.s32 	%r217, %r223, %r221;
-	cvta.to.global.u64 	%rd47, %rd32;
-	add.s64 	%rd43, %rd47, %rd45;
-	// begin inline asm
-	cp.async.cg.shared.global [%r217], [%rd43], 16;
-	// end inline asm
-
-$L__BB0_17:
-	and.b32  	%r224, %r35, -16;
-	add.s32 	%r1967, %r224, %r194;
-	setp.ge.s32 	%p20, %r1967, %r34;
-	@%p20 bra 	$L__BB0_25;
-
-	mov.u32 	%r232, -145;
-	sub.s32 	%r233, %r232, %r194;
-	not.b32 	%r234, %r26;
-	add.s32 	%r235, %r1977, %r234;
-	not.b32 	%r238, %r6;
-	max.s32 	%r239, %r235, %r238;
-	mad.lo.s32 	%r240, %r239, -144, %r233;
-	add.s32 	%r241, %r240, %r33;
-	sub.s32 	%r36, %r241, %r224;
-	shr.u32 	%r243, %r36, 9;
-	add.s32 	%r244, %r243, 1;
-	and.b32  	%r37, %r244, 3;
-	setp.eq.s32 	%p21, %r37, 0;
-	@%p21 bra 	$L__BB0_22;
-
-	add.s32 	%r251, %r224, %r194;
-	cvt.s64.s32 	%rd49, %r251;
-	add.s64 	%rd50, %rd49, %rd15;
-	sub.s32 	%r252, %r35, %r251;
-	max.s32 	%r246, %r252, 0;
-	mov.u64 	%rd51, shared;
-	cvt.u32.u64 	%r253, %rd51;
-	mad.lo.s32 	%r254, %r1966, %r32, %r253;
-	add.s32 	%r245, %r254, %r251;
-	cvta.to.global.u64 	%rd52, %rd32;
-	add.s64 	%rd48, %rd52, %rd50;
-	// begin inline asm
-	cp.async.cg.shared.global [%r245], [%rd48], 16, %r246;
-	// end inline asm
-	add.s32 	%r1967, %r251, 512;
-	setp.eq.s32 	%p22, %r37, 1;
-	@%p22 bra 	$L__BB0_22;
-
-	add.s32 	%r262, %r251, 512;
-	cvt.s64.s32 	%rd54, %r262;
-	add.s64 	%rd55, %rd54, %rd15;
-	sub.s32 	%r263, %r35, %r262;
-	max.s32 	%r256, %r263, 0;
-	add.s32 	%r255, %r254, %r262;
-	add.s64 	%rd53, %rd52, %rd55;
-	// begin inline asm
-	cp.async.cg.shared.global [%r255], [%rd53], 16, %r256;
-	// end inline asm
-	add.s32 	%r1967, %r251, 1024;
-	setp.eq.s32 	%p23, %r37, 2;
-	@%p23 bra 	$L__BB0_22;
-
-	cvt.s64.s32 	%rd59, %r1967;
-	add.s64 	%rd60, %rd59, %rd15;
-	sub.s32 	%r270, %r35, %r1967;
-	max.s32 	%r269, %r270, 0;
-	add.s32 	%r268, %r254, %r1967;
-	add.s64 	%rd58, %rd52, %rd60;
-	// begin inline asm
-	cp.async.cg.shared.global [%r268], [%rd58], 16, %r269;
-	// end inline asm
-	add.s32 	%r1967, %r251, 1536;
-
-$L__BB0_22:
-	setp.lt.u32 	%p24, %r36, 1536;
-	@%p24 bra 	$L__BB0_25;
-
-	cvta.to.global.u64 	%rd16, %rd32;
-	mov.u64 	%rd63, shared;
-	cvt.u32.u64 	%r280, %rd63;
-	mad.lo.s32 	%r43, %r1966, %r32, %r280;
-
-$L__BB0_24:
-	cvt.s64.s32 	%rd68, %r1967;
-	add.s64 	%rd69, %rd68, %rd15;
-	sub.s32 	%r289, %r35, %r1967;
-	max.s32 	%r282, %r289, 0;
-	add.s64 	%rd64, %rd16, %rd69;
-	add.s32 	%r281, %r43, %r1967;
-	// begin inline asm
-	cp.async.cg.shared.global [%r281], [%rd64], 16, %r282;
-	// end inline asm
-	add.s32 	%r290, %r1967, 512;
-	cvt.s64.s32 	%rd70, %r290;
-	add.s64 	%rd71, %rd70, %rd15;
-	sub.s32 	%r291, %r35, %r290;
-	max.s32 	%r284, %r291, 0;
-	add.s32 	%r283, %r43, %r290;
-	add.s64 	%rd65, %rd16, %rd71;
-	// begin inline asm
-	cp.async.cg.shared.global [%r283], [%rd65], 16, %r284;
-	// end inline asm
-	add.s32 	%r292, %r1967, 1024;
-	cvt.s64.s32 	%rd72, %r292;
-	add.s64 	%rd73, %rd72, %rd15;
-	sub.s32 	%r293, %r35, %r292;
-	max.s32 	%r286, %r293, 0;
-	add.s32 	%r285, %r43, %r292;
-	add.s64 	%rd66, %rd16, %rd73;
-	// begin inline asm
-	cp.async.cg.shared.global [%r285], [%rd66], 16, %r286;
-	// end inline asm
-	add.s32 	%r294, %r1967, 1536;
-	cvt.s64.s32 	%rd74, %r294;
-	add.s64 	%rd75, %rd74, %rd15;
-	sub.s32 	%r295, %r35, %r294;
-	max.s32 	%r288, %r295, 0;
-	add.s32 	%r287, %r43, %r294;
-	add.s64 	%rd67, %rd16, %rd75;
-	// begin inline asm
-	cp.async.cg.shared.global [%r287], [%rd67], 16, %r288;
-	// end inline asm
-	add.s32 	%r1967, %r1967, 2048;
-	setp.lt.s32 	%p25, %r1967, %r34;
-	@%p25 bra 	$L__BB0_24;
-
-$L__BB0_25:
-	add.s32 	%r1966, %r1966, %r6;
-	setp.lt.u32 	%p26, %r1966, 16;
-	@%p26 bra 	$L__BB0_11;
-
-$L__BB0_26:
-	add.s32 	%r301, %r6, %r1977;
-	setp.le.s32 	%p28, %r26, %r301;
-	or.pred  	%p29, %p28, %p12;
-	@%p29 bra 	$L__BB0_43;
-
-	shr.u32 	%r1969, %r5, 5;
-	mov.u64 	%rd81, shared;
-
-$L__BB0_28:
-	.pragma "nounroll";
-	setp.lt.u32 	%p30, %r1969, 8;
-	selp.b64 	%rd76, %rd13, %rd235, %p30;
-	shl.b32 	%r307, %r1969, 2;
-	and.b32  	%r308, %r307, 28;
-	// begin inline asm
-	mov.b64 {%r303,%r304}, %rd76;
-	// end inline asm
-	mov.u32 	%r309, 31;
-	mov.u32 	%r310, -1;
-	shfl.sync.idx.b32 	%r306|%p31, %r304, %r308, %r309, %r310;
-	shfl.sync.idx.b32 	%r305|%p32, %r303, %r308, %r309, %r310;
-	// begin inline asm
-	mov.b64 %rd77, {%r305,%r306};
-	// end inline asm
-	and.b32  	%r314, %r27, 2147483520;
-	or.b32  	%r49, %r314, 32;
-	shl.b32 	%r315, %r27, 4;
-	and.b32  	%r316, %r315, -2048;
-	or.b32  	%r317, %r316, 512;
-	or.b32  	%r319, %r28, 64;
-	mad.lo.s32 	%r50, %r143, %r319, %r317;
-	cvt.u32.u64 	%r320, %rd77;
-	mul.lo.s32 	%r322, %r301, 144;
-	add.s32 	%r323, %r322, %r320;
-	and.b32  	%r51, %r323, 31;
-	sub.s32 	%r324, %r26, %r301;
-	min.s32 	%r325, %r324, %r6;
-	mad.lo.s32 	%r52, %r325, 144, %r51;
-	sub.s32 	%r326, %r29, %r301;
-	mad.lo.s32 	%r327, %r326, 144, %r51;
-	min.s32 	%r53, %r52, %r327;
-	sub.s32 	%r328, %r322, %r51;
-	cvt.s64.s32 	%rd18, %r328;
-	shl.b32 	%r330, %r5, 4;
-	and.b32  	%r331, %r330, 496;
-	add.s32 	%r332, %r331, 16;
-	setp.gt.s32 	%p33, %r332, %r53;
-	@%p33 bra 	$L__BB0_30;
-
-	cvt.u64.u32 	%rd79, %r331;
-	add.s64 	%rd80, %rd79, %rd18;
-	mad.lo.s32 	%r337, %r1969, %r49, %r50;
-	cvt.u32.u64 	%r338, %rd81;
-	add.s32 	%r339, %r337, %r338;
-	add.s32 	%r333, %r339, %r331;
-	cvta.to.global.u64 	%rd82, %rd77;
-	add.s64 	%rd78, %rd82, %rd80;
-	// begin inline asm
-	cp.async.cg.shared.global [%r333], [%rd78], 16;
-	// end inline asm
-
-$L__BB0_30:
-	add.s32 	%r343, %r331, 528;
-	setp.gt.s32 	%p34, %r343, %r53;
-	@%p34 bra 	$L__BB0_32;
-
-	or.b32  	%r348, %r331, 512;
-	cvt.u64.u32 	%rd84, %r348;
-	add.s64 	%rd85, %rd84, %rd18;
-	mad.lo.s32 	%r349, %r1969, %r49, %r50;
-	cvt.u32.u64 	%r350, %rd81;
-	add.s32 	%r351, %r349, %r350;
-	add.s32 	%r344, %r351, %r348;
-	cvta.to.global.u64 	%rd87, %rd77;
-	add.s64 	%rd83, %rd87, %rd85;
-	// begin inline asm
-	cp.async.cg.shared.global [%r344], [%rd83], 16;
-	// end inline asm
-
-$L__BB0_32:
-	add.s32 	%r355, %r331, 1040;
-	setp.gt.s32 	%p35, %r355, %r53;
-	@%p35 bra 	$L__BB0_34;
-
-	or.b32  	%r360, %r331, 1024;
-	cvt.u64.u32 	%rd89, %r360;
-	add.s64 	%rd90, %rd89, %rd18;
-	mad.lo.s32 	%r361, %r1969, %r49, %r50;
-	cvt.u32.u64 	%r362, %rd81;
-	add.s32 	%r363, %r361, %r362;
-	add.s32 	%r356, %r363, %r360;
-	cvta.to.global.u64 	%rd92, %rd77;
-	add.s64 	%rd88, %rd92, %rd90;
-	// begin inline asm
-	cp.async.cg.shared.global [%r356], [%rd88], 16;
-	// end inline asm
-
-$L__BB0_34:
-	and.b32  	%r364, %r53, -16;
-	add.s32 	%r1970, %r364, %r331;
-	setp.ge.s32 	%p36, %r1970, %r52;
-	@%p36 bra 	$L__BB0_42;
-
-	mov.u32 	%r372, -145;
-	sub.s32 	%r373, %r372, %r331;
-	not.b32 	%r374, %r26;
-	add.s32 	%r375, %r1977, %r374;
-	add.s32 	%r378, %r375, %r6;
-	not.b32 	%r379, %r6;
-	max.s32 	%r380, %r378, %r379;
-	mad.lo.s32 	%r381, %r380, -144, %r373;
-	add.s32 	%r382, %r381, %r51;
-	sub.s32 	%r54, %r382, %r364;
-	shr.u32 	%r384, %r54, 9;
-	add.s32 	%r385, %r384, 1;
-	and.b32  	%r55, %r385, 3;
-	setp.eq.s32 	%p37, %r55, 0;
-	@%p37 bra 	$L__BB0_39;
-
-	add.s32 	%r392, %r364, %r331;
-	cvt.s64.s32 	%rd94, %r392;
-	add.s64 	%rd95, %rd94, %rd18;
-	sub.s32 	%r393, %r53, %r392;
-	max.s32 	%r387, %r393, 0;
-	mad.lo.s32 	%r394, %r1969, %r49, %r50;
-	cvt.u32.u64 	%r395, %rd81;
-	add.s32 	%r396, %r394, %r395;
-	add.s32 	%r386, %r396, %r392;
-	cvta.to.global.u64 	%rd97, %rd77;
-	add.s64 	%rd93, %rd97, %rd95;
-	// begin inline asm
-	cp.async.cg.shared.global [%r386], [%rd93], 16, %r387;
-	// end inline asm
-	add.s32 	%r1970, %r392, 512;
-	setp.eq.s32 	%p38, %r55, 1;
-	@%p38 bra 	$L__BB0_39;
-
-	add.s32 	%r404, %r392, 512;
-	cvt.s64.s32 	%rd99, %r404;
-	add.s64 	%rd100, %rd99, %rd18;
-	sub.s32 	%r405, %r53, %r404;
-	max.s32 	%r398, %r405, 0;
-	add.s32 	%r397, %r396, %r404;
-	add.s64 	%rd98, %rd97, %rd100;
-	// begin inline asm
-	cp.async.cg.shared.global [%r397], [%rd98], 16, %r398;
-	// end inline asm
-	add.s32 	%r1970, %r392, 1024;
-	setp.eq.s32 	%p39, %r55, 2;
-	@%p39 bra 	$L__BB0_39;
-
-	cvt.s64.s32 	%rd104, %r1970;
-	add.s64 	%rd105, %rd104, %rd18;
-	sub.s32 	%r422, %r53, %r1970;
-	max.s32 	%r421, %r422, 0;
-	add.s32 	%r420, %r396, %r1970;
-	add.s64 	%rd103, %rd97, %rd105;
-	// begin inline asm
-	cp.async.cg.shared.global [%r420], [%rd103], 16, %r421;
-	// end inline asm
-	add.s32 	%r1970, %r392, 1536;
-
-$L__BB0_39:
-	setp.lt.u32 	%p40, %r54, 1536;
-	mad.lo.s32 	%r61, %r1969, %r49, %r50;
-	@%p40 bra 	$L__BB0_42;
-
-	cvta.to.global.u64 	%rd19, %rd77;
-	cvt.u32.u64 	%r442, %rd81;
-	add.s32 	%r62, %r61, %r442;
-
-$L__BB0_41:
-	cvt.s64.s32 	%rd113, %r1970;
-	add.s64 	%rd114, %rd113, %rd18;
-	sub.s32 	%r451, %r53, %r1970;
-	max.s32 	%r444, %r451, 0;
-	add.s64 	%rd109, %rd19, %rd114;
-	add.s32 	%r443, %r62, %r1970;
-	// begin inline asm
-	cp.async.cg.shared.global [%r443], [%rd109], 16, %r444;
-	// end inline asm
-	add.s32 	%r452, %r1970, 512;
-	cvt.s64.s32 	%rd115, %r452;
-	add.s64 	%rd116, %rd115, %rd18;
-	sub.s32 	%r453, %r53, %r452;
-	max.s32 	%r446, %r453, 0;
-	add.s32 	%r445, %r62, %r452;
-	add.s64 	%rd110, %rd19, %rd116;
-	// begin inline asm
-	cp.async.cg.shared.global [%r445], [%rd110], 16, %r446;
-	// end inline asm
-	add.s32 	%r454, %r1970, 1024;
-	cvt.s64.s32 	%rd117, %r454;
-	add.s64 	%rd118, %rd117, %rd18;
-	sub.s32 	%r455, %r53, %r454;
-	max.s32 	%r448, %r455, 0;
-	add.s32 	%r447, %r62, %r454;
-	add.s64 	%rd111, %rd19, %rd118;
-	// begin inline asm
-	cp.async.cg.shared.global [%r447], [%rd111], 16, %r448;
-	// end inline asm
-	add.s32 	%r456, %r1970, 1536;
-	cvt.s64.s32 	%rd119, %r456;
-	add.s64 	%rd120, %rd119, %rd18;
-	sub.s32 	%r457, %r53, %r456;
-	max.s32 	%r450, %r457, 0;
-	add.s32 	%r449, %r62, %r456;
-	add.s64 	%rd112, %rd19, %rd120;
-	// begin inline asm
-	cp.async.cg.shared.global [%r449], [%rd112], 16, %r450;
-	// end inline asm
-	add.s32 	%r1970, %r1970, 2048;
-	setp.lt.s32 	%p41, %r1970, %r52;
-	@%p41 bra 	$L__BB0_41;
-
-$L__BB0_42:
-	add.s32 	%r1969, %r1969, %r6;
-	setp.lt.u32 	%p42, %r1969, 16;
-	@%p42 bra 	$L__BB0_28;
-
-$L__BB0_43:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	shl.b32 	%r67, %r5, 3;
-	shl.b32 	%r68, %r5, 4;
-	cvta.to.global.u64 	%rd20, %rd27;
-	sub.s32 	%r463, %r26, %r1977;
-	min.s32 	%r464, %r463, %r6;
-	shl.b32 	%r465, %r464, 5;
-	setp.ge.s32 	%p43, %r5, %r465;
-	setp.lt.s32 	%p44, %r143, 1;
-	or.pred  	%p45, %p43, %p44;
-	@%p45 bra 	$L__BB0_46;
 
-	shl.b32 	%r467, %r1977, 8;
-	add.s32 	%r69, %r467, %r67;
-	mad.lo.s32 	%r470, %r6, 2304, 2032;
-	and.b32  	%r471, %r470, -2048;
-	mov.u64 	%rd121, shared;
-	cvt.u32.u64 	%r472, %rd121;
-	add.s32 	%r473, %r471, %r472;
-	add.s32 	%r474, %r473, %r68;
-	add.s32 	%r1972, %r474, 512;
-	add.s32 	%r71, %r28, 64;
-	mov.u32 	%r1973, 0;
+$L__BB0_2:
+	// begin inline asm
+	// sm_90: griddepcontrol.launch_dependents;
+	// end inline asm
+	mov.u32 	%r4, %tid.x;
+	mov.u32 	%r166, %ntid.x;
+	shr.u32 	%r5, %r166, 5;
+	mov.u32 	%r6, %ctaid.y;
+	@%p1 bra 	$L__BB0_4;
+
+	mul.wide.s32 	%rd45, %r6, 32;
+	add.s64 	%rd46, %rd5, %rd45;
+	ld.volatile.global.u64 	%rd47, [%rd46+24];
+	cvt.u32.u64 	%r2111, %rd47;
+	shr.u64 	%rd48, %rd47, 32;
+	cvt.u32.u64 	%r167, %rd48;
+	add.s32 	%r2112, %r167, %r2111;
+	bra.uni 	$L__BB0_5;
+
+$L__BB0_4:
+	shl.b32 	%r2111, %r6, 3;
+	add.s32 	%r168, %r2111, 8;
+	min.s32 	%r2112, %r168, %r163;
+
+$L__BB0_5:
+	mov.u32 	%r2117, %ctaid.x;
+	@%p1 bra 	$L__BB0_7;
+
+	min.s32 	%r169, %r157, 2;
+	mul.wide.s32 	%rd49, %r6, 32;
+	add.s64 	%rd50, %rd5, %rd49;
+	mul.wide.s32 	%rd51, %r169, 8;
+	add.s64 	%rd52, %rd50, %rd51;
+	ld.volatile.global.u64 	%rd53, [%rd52];
+	cvta.global.u64 	%rd286, %rd53;
+	add.s32 	%r170, %r157, 1;
+	min.s32 	%r171, %r170, 2;
+	mul.wide.s32 	%rd54, %r171, 8;
+	add.s64 	%rd55, %rd50, %rd54;
+	ld.volatile.global.u64 	%rd56, [%rd55];
+	cvta.global.u64 	%rd284, %rd56;
+
+$L__BB0_7:
+	setp.eq.s32 	%p6, %r159, 0;
+	mov.u32 	%r2116, 0;
+	setp.ne.s32 	%p7, %r165, 0;
+	or.pred  	%p8, %p7, %p6;
+	mov.u32 	%r2113, %r2116;
+	@%p8 bra 	$L__BB0_9;
+
+	add.s32 	%r173, %r2118, 15;
+	shr.s32 	%r174, %r173, 4;
+	setp.lt.s32 	%p9, %r2117, %r174;
+	selp.b64 	%rd286, %rd286, %rd284, %p9;
+	selp.b32 	%r2113, 0, %r2118, %p9;
+	selp.b32 	%r175, 0, %r174, %p9;
+	sub.s32 	%r2117, %r2117, %r175;
+	selp.b32 	%r2118, %r2118, %r159, %p9;
+
+$L__BB0_9:
+	setp.eq.s32 	%p10, %r2113, 0;
+	@%p10 bra 	$L__BB0_13;
+
+	setp.eq.s32 	%p12, %r160, 0;
+	or.pred  	%p13, %p7, %p12;
+	mov.u32 	%r2116, %r2113;
+	@%p13 bra 	$L__BB0_13;
+
+	add.s32 	%r177, %r2118, 15;
+	shr.s32 	%r24, %r177, 4;
+	setp.lt.s32 	%p14, %r2117, %r24;
+	mov.u32 	%r2116, %r2113;
+	@%p14 bra 	$L__BB0_13;
+
+	sub.s32 	%r2117, %r2117, %r24;
+	add.s32 	%r2116, %r2118, %r2113;
+	mov.u64 	%rd286, %rd40;
+	mov.u32 	%r2118, %r160;
+
+$L__BB0_13:
+	setp.eq.s32 	%p15, %r165, 0;
+	selp.b32 	%r178, 16, 8, %p15;
+	mul.lo.s32 	%r179, %r2117, %r178;
+	and.b32  	%r180, %r4, 28;
+	shr.u32 	%r181, %r180, 2;
+	or.b32  	%r31, %r179, %r181;
+	shr.u32 	%r182, %r161, 8;
+	mul.lo.s32 	%r183, %r182, 144;
+	add.s32 	%r184, %r2118, -1;
+	min.s32 	%r185, %r31, %r184;
+	cvt.u64.u32 	%rd16, %r183;
+	mul.wide.u32 	%rd17, %r185, %r183;
+	@%p15 bra 	$L__BB0_15;
+
+	add.s64 	%rd287, %rd284, %rd17;
+	bra.uni 	$L__BB0_16;
+
+$L__BB0_15:
+	add.s32 	%r186, %r31, 8;
+	min.s32 	%r188, %r186, %r184;
+	cvt.u64.u32 	%rd57, %r188;
+	mul.lo.s64 	%rd58, %rd57, %rd16;
+	add.s64 	%rd287, %rd286, %rd58;
+
+$L__BB0_16:
+	add.s64 	%rd21, %rd286, %rd17;
+	add.s32 	%r32, %r31, %r2116;
+	sub.s32 	%r33, %r2118, %r31;
+	sub.s32 	%r189, %r2112, %r2111;
+	setp.eq.s32 	%p16, %r189, 0;
+	@%p16 bra 	$L__BB0_106;
+
+	mov.u32 	%r190, %ctaid.z;
+	add.s32 	%r191, %r161, 255;
+	shr.u32 	%r192, %r191, 8;
+	mul.lo.s32 	%r193, %r192, %r190;
+	mov.u32 	%r194, %nctaid.z;
+	div.u32 	%r2129, %r193, %r194;
+	add.s32 	%r195, %r193, %r192;
+	div.u32 	%r35, %r195, %r194;
+	mad.lo.s32 	%r36, %r5, 144, 127;
+	shl.b32 	%r37, %r5, 9;
+	setp.gt.s32 	%p17, %r35, %r2129;
+	setp.lt.u32 	%p18, %r4, 512;
+	and.pred  	%p19, %p17, %p18;
+	@%p19 bra 	$L__BB0_18;
+	bra.uni 	$L__BB0_34;
+
+$L__BB0_18:
+	sub.s32 	%r196, %r35, %r2129;
+	min.s32 	%r197, %r196, %r5;
+	mul.lo.s32 	%r38, %r197, 144;
+	shr.s32 	%r198, %r161, 31;
+	shr.u32 	%r199, %r198, 24;
+	add.s32 	%r200, %r161, %r199;
+	shr.s32 	%r201, %r200, 8;
+	sub.s32 	%r202, %r201, %r2129;
+	mul.lo.s32 	%r39, %r202, 144;
+	shr.u32 	%r2119, %r4, 5;
+	mov.u64 	%rd65, shared;
+
+$L__BB0_19:
+	.pragma "nounroll";
+	setp.lt.u32 	%p20, %r2119, 8;
+	selp.b64 	%rd59, %rd21, %rd287, %p20;
+	shl.b32 	%r207, %r2119, 2;
+	and.b32  	%r208, %r207, 28;
+	// begin inline asm
+	mov.b64 {%r203,%r204}, %rd59;
+	// end inline asm
+	mov.u32 	%r209, 31;
+	mov.u32 	%r210, -1;
+	shfl.sync.idx.b32 	%r206|%p21, %r204, %r208, %r209, %r210;
+	shfl.sync.idx.b32 	%r205|%p22, %r203, %r208, %r209, %r210;
+	// begin inline asm
+	mov.b64 %rd60, {%r205,%r206};
+	// end inline asm
+	and.b32  	%r214, %r36, 2147483520;
+	or.b32  	%r42, %r214, 32;
+	cvt.u32.u64 	%r215, %rd60;
+	mul.lo.s32 	%r43, %r2129, 144;
+	add.s32 	%r216, %r43, %r215;
+	and.b32  	%r44, %r216, 31;
+	add.s32 	%r217, %r44, %r39;
+	mad.lo.s32 	%r220, %r197, 144, %r44;
+	min.s32 	%r45, %r220, %r217;
+	shl.b32 	%r222, %r4, 4;
+	and.b32  	%r223, %r222, 496;
+	add.s32 	%r224, %r223, 16;
+	setp.gt.s32 	%p23, %r224, %r45;
+	@%p23 bra 	$L__BB0_21;
+
+	cvt.u64.u32 	%rd62, %r223;
+	sub.s32 	%r232, %r43, %r44;
+	cvt.s64.s32 	%rd63, %r232;
+	add.s64 	%rd64, %rd62, %rd63;
+	cvt.u32.u64 	%r233, %rd65;
+	mad.lo.s32 	%r234, %r2119, %r42, %r233;
+	add.s32 	%r225, %r234, %r223;
+	cvta.to.global.u64 	%rd66, %rd60;
+	add.s64 	%rd61, %rd66, %rd64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r225], [%rd61], 16;
+	// end inline asm
+
+$L__BB0_21:
+	add.s32 	%r238, %r223, 528;
+	setp.gt.s32 	%p24, %r238, %r45;
+	@%p24 bra 	$L__BB0_23;
+
+	or.b32  	%r243, %r223, 512;
+	cvt.u64.u32 	%rd68, %r243;
+	sub.s32 	%r247, %r43, %r44;
+	cvt.s64.s32 	%rd69, %r247;
+	add.s64 	%rd70, %rd68, %rd69;
+	cvt.u32.u64 	%r248, %rd65;
+	mad.lo.s32 	%r249, %r2119, %r42, %r248;
+	add.s32 	%r239, %r249, %r243;
+	cvta.to.global.u64 	%rd72, %rd60;
+	add.s64 	%rd67, %rd72, %rd70;
+	// begin inline asm
+	cp.async.cg.shared.global [%r239], [%rd67], 16;
+	// end inline asm
+
+$L__BB0_23:
+	add.s32 	%r253, %r223, 1040;
+	setp.gt.s32 	%p25, %r253, %r45;
+	@%p25 bra 	$L__BB0_25;
+
+	or.b32  	%r258, %r223, 1024;
+	cvt.u64.u32 	%rd74, %r258;
+	sub.s32 	%r262, %r43, %r44;
+	cvt.s64.s32 	%rd75, %r262;
+	add.s64 	%rd76, %rd74, %rd75;
+	cvt.u32.u64 	%r263, %rd65;
+	mad.lo.s32 	%r264, %r2119, %r42, %r263;
+	add.s32 	%r254, %r264, %r258;
+	cvta.to.global.u64 	%rd78, %rd60;
+	add.s64 	%rd73, %rd78, %rd76;
+	// begin inline asm
+	cp.async.cg.shared.global [%r254], [%rd73], 16;
+	// end inline asm
+
+$L__BB0_25:
+	cvt.u64.u32 	%rd23, %r223;
+	and.b32  	%r268, %r45, -16;
+	add.s32 	%r269, %r268, %r223;
+	setp.ge.s32 	%p26, %r269, %r220;
+	@%p26 bra 	$L__BB0_33;
+
+	mov.u32 	%r281, -145;
+	sub.s32 	%r282, %r281, %r223;
+	not.b32 	%r283, %r35;
+	add.s32 	%r284, %r2129, %r283;
+	not.b32 	%r287, %r5;
+	max.s32 	%r288, %r284, %r287;
+	mad.lo.s32 	%r289, %r288, -144, %r282;
+	add.s32 	%r290, %r289, %r44;
+	sub.s32 	%r46, %r290, %r268;
+	shr.u32 	%r292, %r46, 9;
+	add.s32 	%r293, %r292, 1;
+	and.b32  	%r47, %r293, 3;
+	setp.eq.s32 	%p27, %r47, 0;
+	cvt.u32.u64 	%r294, %rd23;
+	add.s32 	%r2120, %r268, %r294;
+	@%p27 bra 	$L__BB0_30;
+
+	add.s32 	%r299, %r268, %r294;
+	cvt.s64.s32 	%rd80, %r299;
+	sub.s32 	%r303, %r43, %r44;
+	cvt.s64.s32 	%rd81, %r303;
+	add.s64 	%rd82, %rd80, %rd81;
+	sub.s32 	%r304, %r45, %r299;
+	max.s32 	%r296, %r304, 0;
+	cvt.u32.u64 	%r305, %rd65;
+	mad.lo.s32 	%r306, %r2119, %r42, %r305;
+	add.s32 	%r295, %r306, %r299;
+	cvta.to.global.u64 	%rd84, %rd60;
+	add.s64 	%rd79, %rd84, %rd82;
+	// begin inline asm
+	cp.async.cg.shared.global [%r295], [%rd79], 16, %r296;
+	// end inline asm
+	add.s32 	%r2120, %r299, 512;
+	setp.eq.s32 	%p28, %r47, 1;
+	@%p28 bra 	$L__BB0_30;
+
+	add.s32 	%r314, %r269, 512;
+	cvt.s64.s32 	%rd86, %r314;
+	add.s64 	%rd88, %rd86, %rd81;
+	sub.s32 	%r320, %r45, %r314;
+	max.s32 	%r308, %r320, 0;
+	add.s32 	%r307, %r306, %r314;
+	add.s64 	%rd85, %rd84, %rd88;
+	// begin inline asm
+	cp.async.cg.shared.global [%r307], [%rd85], 16, %r308;
+	// end inline asm
+	add.s32 	%r2120, %r269, 1024;
+	setp.eq.s32 	%p29, %r47, 2;
+	@%p29 bra 	$L__BB0_30;
+
+	cvt.s64.s32 	%rd92, %r2120;
+	add.s64 	%rd94, %rd92, %rd81;
+	sub.s32 	%r332, %r45, %r2120;
+	max.s32 	%r326, %r332, 0;
+	add.s32 	%r325, %r306, %r2120;
+	add.s64 	%rd91, %rd84, %rd94;
+	// begin inline asm
+	cp.async.cg.shared.global [%r325], [%rd91], 16, %r326;
+	// end inline asm
+	add.s32 	%r2120, %r269, 1536;
+
+$L__BB0_30:
+	setp.lt.u32 	%p30, %r46, 1536;
+	@%p30 bra 	$L__BB0_33;
+
+	cvta.to.global.u64 	%rd24, %rd60;
+	cvt.u32.u64 	%r342, %rd65;
+	mad.lo.s32 	%r53, %r2119, %r42, %r342;
+	sub.s32 	%r343, %r43, %r44;
+	cvt.s64.s32 	%rd25, %r343;
+	add.s32 	%r54, %r44, %r38;
+
+$L__BB0_32:
+	cvt.s64.s32 	%rd102, %r2120;
+	add.s64 	%rd103, %rd102, %rd25;
+	sub.s32 	%r352, %r45, %r2120;
+	max.s32 	%r345, %r352, 0;
+	add.s64 	%rd98, %rd24, %rd103;
+	add.s32 	%r344, %r53, %r2120;
+	// begin inline asm
+	cp.async.cg.shared.global [%r344], [%rd98], 16, %r345;
+	// end inline asm
+	add.s32 	%r353, %r2120, 512;
+	cvt.s64.s32 	%rd104, %r353;
+	add.s64 	%rd105, %rd104, %rd25;
+	sub.s32 	%r354, %r45, %r353;
+	max.s32 	%r347, %r354, 0;
+	add.s32 	%r346, %r53, %r353;
+	add.s64 	%rd99, %rd24, %rd105;
+	// begin inline asm
+	cp.async.cg.shared.global [%r346], [%rd99], 16, %r347;
+	// end inline asm
+	add.s32 	%r355, %r2120, 1024;
+	cvt.s64.s32 	%rd106, %r355;
+	add.s64 	%rd107, %rd106, %rd25;
+	sub.s32 	%r356, %r45, %r355;
+	max.s32 	%r349, %r356, 0;
+	add.s32 	%r348, %r53, %r355;
+	add.s64 	%rd100, %rd24, %rd107;
+	// begin inline asm
+	cp.async.cg.shared.global [%r348], [%rd100], 16, %r349;
+	// end inline asm
+	add.s32 	%r357, %r2120, 1536;
+	cvt.s64.s32 	%rd108, %r357;
+	add.s64 	%rd109, %rd108, %rd25;
+	sub.s32 	%r358, %r45, %r357;
+	max.s32 	%r351, %r358, 0;
+	add.s32 	%r350, %r53, %r357;
+	add.s64 	%rd101, %rd24, %rd109;
+	// begin inline asm
+	cp.async.cg.shared.global [%r350], [%rd101], 16, %r351;
+	// end inline asm
+	add.s32 	%r2120, %r2120, 2048;
+	setp.lt.s32 	%p31, %r2120, %r54;
+	@%p31 bra 	$L__BB0_32;
+
+$L__BB0_33:
+	add.s32 	%r2119, %r2119, %r5;
+	setp.lt.u32 	%p32, %r2119, 16;
+	@%p32 bra 	$L__BB0_19;
+
+$L__BB0_34:
+	sub.s32 	%r361, %r35, %r2129;
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	min.s32 	%r364, %r361, %r5;
+	shl.b32 	%r365, %r364, 5;
+	setp.ge.s32 	%p33, %r4, %r365;
+	setp.lt.s32 	%p34, %r189, 1;
+	or.pred  	%p35, %p33, %p34;
+	@%p35 bra 	$L__BB0_37;
+
+	ld.param.u64 	%rd280, [product8_param_0+40];
+	shl.b32 	%r368, %r2129, 8;
+	shl.b32 	%r370, %r4, 3;
+	add.s32 	%r60, %r368, %r370;
+	shl.b32 	%r371, %r4, 4;
+	cvta.to.global.u64 	%rd27, %rd280;
+	mad.lo.s32 	%r374, %r5, 2304, 2032;
+	and.b32  	%r375, %r374, -2048;
+	mov.u64 	%rd110, shared;
+	cvt.u32.u64 	%r376, %rd110;
+	add.s32 	%r377, %r375, %r376;
+	add.s32 	%r378, %r377, %r371;
+	add.s32 	%r2122, %r378, 512;
+	add.s32 	%r62, %r37, 64;
+	mov.u32 	%r2123, 0;
+
+$L__BB0_36:
+	.pragma "nounroll";
+	add.s32 	%r380, %r2123, %r2111;
+	mad.lo.s32 	%r381, %r380, %r162, %r60;
+	mul.wide.u32 	%rd112, %r381, 2;
+	add.s64 	%rd111, %rd27, %rd112;
+	// begin inline asm
+	cp.async.ca.shared.global [%r2122], [%rd111], 16;
+	// end inline asm
+	add.s32 	%r2122, %r2122, %r62;
+	add.s32 	%r2123, %r2123, 1;
+	setp.lt.s32 	%p36, %r2123, %r189;
+	@%p36 bra 	$L__BB0_36;
+
+$L__BB0_37:
+	// begin inline asm
+	cp.async.commit_group;
+	// end inline asm
+	add.s32 	%r67, %r2129, %r5;
+	setp.gt.s32 	%p38, %r35, %r67;
+	and.pred  	%p39, %p38, %p18;
+	@%p39 bra 	$L__BB0_38;
+	bra.uni 	$L__BB0_54;
+
+$L__BB0_38:
+	sub.s32 	%r385, %r35, %r67;
+	min.s32 	%r388, %r385, %r5;
+	mul.lo.s32 	%r68, %r388, 144;
+	shr.s32 	%r389, %r161, 31;
+	shr.u32 	%r390, %r389, 24;
+	add.s32 	%r391, %r161, %r390;
+	shr.s32 	%r392, %r391, 8;
+	sub.s32 	%r393, %r392, %r67;
+	mul.lo.s32 	%r69, %r393, 144;
+	shr.u32 	%r2124, %r4, 5;
+	mov.u64 	%rd119, shared;
+
+$L__BB0_39:
+	.pragma "nounroll";
+	setp.lt.u32 	%p40, %r2124, 8;
+	selp.b64 	%rd113, %rd21, %rd287, %p40;
+	shl.b32 	%r399, %r2124, 2;
+	and.b32  	%r400, %r399, 28;
+	// begin inline asm
+	mov.b64 {%r395,%r396}, %rd113;
+	// end inline asm
+	mov.u32 	%r401, 31;
+	mov.u32 	%r402, -1;
+	shfl.sync.idx.b32 	%r398|%p41, %r396, %r400, %r401, %r402;
+	shfl.sync.idx.b32 	%r397|%p42, %r395, %r400, %r401, %r402;
+	// begin inline asm
+	mov.b64 %rd114, {%r397,%r398};
+	// end inline asm
+	and.b32  	%r406, %r36, 2147483520;
+	or.b32  	%r72, %r406, 32;
+	or.b32  	%r408, %r37, 64;
+	shl.b32 	%r410, %r36, 4;
+	and.b32  	%r411, %r410, -2048;
+	or.b32  	%r412, %r411, 512;
+	mad.lo.s32 	%r73, %r189, %r408, %r412;
+	cvt.u32.u64 	%r413, %rd114;
+	mul.lo.s32 	%r74, %r67, 144;
+	add.s32 	%r415, %r74, %r413;
+	and.b32  	%r75, %r415, 31;
+	add.s32 	%r416, %r75, %r69;
+	mad.lo.s32 	%r419, %r388, 144, %r75;
+	min.s32 	%r76, %r419, %r416;
+	shl.b32 	%r421, %r4, 4;
+	and.b32  	%r422, %r421, 496;
+	add.s32 	%r423, %r422, 16;
+	setp.gt.s32 	%p43, %r423, %r76;
+	@%p43 bra 	$L__BB0_41;
+
+	cvt.u64.u32 	%rd116, %r422;
+	sub.s32 	%r431, %r74, %r75;
+	cvt.s64.s32 	%rd117, %r431;
+	add.s64 	%rd118, %rd116, %rd117;
+	mad.lo.s32 	%r432, %r2124, %r72, %r73;
+	cvt.u32.u64 	%r433, %rd119;
+	add.s32 	%r434, %r432, %r433;
+	add.s32 	%r424, %r434, %r422;
+	cvta.to.global.u64 	%rd120, %rd114;
+	add.s64 	%rd115, %rd120, %rd118;
+	// begin inline asm
+	cp.async.cg.shared.global [%r424], [%rd115], 16;
+	// end inline asm
+
+$L__BB0_41:
+	add.s32 	%r438, %r422, 528;
+	setp.gt.s32 	%p44, %r438, %r76;
+	@%p44 bra 	$L__BB0_43;
+
+	or.b32  	%r443, %r422, 512;
+	cvt.u64.u32 	%rd122, %r443;
+	sub.s32 	%r447, %r74, %r75;
+	cvt.s64.s32 	%rd123, %r447;
+	add.s64 	%rd124, %rd122, %rd123;
+	mad.lo.s32 	%r448, %r2124, %r72, %r73;
+	cvt.u32.u64 	%r449, %rd119;
+	add.s32 	%r450, %r448, %r449;
+	add.s32 	%r439, %r450, %r443;
+	cvta.to.global.u64 	%rd126, %rd114;
+	add.s64 	%rd121, %rd126, %rd124;
+	// begin inline asm
+	cp.async.cg.shared.global [%r439], [%rd121], 16;
+	// end inline asm
+
+$L__BB0_43:
+	add.s32 	%r454, %r422, 1040;
+	setp.gt.s32 	%p45, %r454, %r76;
+	@%p45 bra 	$L__BB0_45;
+
+	or.b32  	%r459, %r422, 1024;
+	cvt.u64.u32 	%rd128, %r459;
+	sub.s32 	%r463, %r74, %r75;
+	cvt.s64.s32 	%rd129, %r463;
+	add.s64 	%rd130, %rd128, %rd129;
+	mad.lo.s32 	%r464, %r2124, %r72, %r73;
+	cvt.u32.u64 	%r465, %rd119;
+	add.s32 	%r466, %r464, %r465;
+	add.s32 	%r455, %r466, %r459;
+	cvta.to.global.u64 	%rd132, %rd114;
+	add.s64 	%rd127, %rd132, %rd130;
+	// begin inline asm
+	cp.async.cg.shared.global [%r455], [%rd127], 16;
+	// end inline asm
 
 $L__BB0_45:
-	.pragma "nounroll";
-	mad.lo.s32 	%r476, %r1973, %r142, %r69;
-	mul.wide.u32 	%rd123, %r476, 2;
-	add.s64 	%rd122, %rd20, %rd123;
-	// begin inline asm
-	cp.async.ca.shared.global [%r1972], [%rd122], 16;
-	// end inline asm
-	add.s32 	%r1972, %r1972, %r71;
-	add.s32 	%r1973, %r1973, 1;
-	setp.lt.s32 	%p46, %r1973, %r143;
-	@%p46 bra 	$L__BB0_45;
+	cvt.u64.u32 	%rd29, %r422;
+	and.b32  	%r470, %r76, -16;
+	add.s32 	%r471, %r470, %r422;
+	setp.ge.s32 	%p46, %r471, %r419;
+	@%p46 bra 	$L__BB0_53;
 
-$L__BB0_46:
+	mov.u32 	%r484, -145;
+	sub.s32 	%r485, %r484, %r422;
+	not.b32 	%r489, %r35;
+	add.s32 	%r490, %r67, %r489;
+	not.b32 	%r491, %r5;
+	max.s32 	%r492, %r490, %r491;
+	mad.lo.s32 	%r493, %r492, -144, %r485;
+	add.s32 	%r494, %r493, %r75;
+	sub.s32 	%r77, %r494, %r470;
+	shr.u32 	%r496, %r77, 9;
+	add.s32 	%r497, %r496, 1;
+	and.b32  	%r78, %r497, 3;
+	setp.eq.s32 	%p47, %r78, 0;
+	cvt.u32.u64 	%r498, %rd29;
+	add.s32 	%r2125, %r470, %r498;
+	@%p47 bra 	$L__BB0_50;
+
+	add.s32 	%r503, %r470, %r498;
+	cvt.s64.s32 	%rd134, %r503;
+	sub.s32 	%r507, %r74, %r75;
+	cvt.s64.s32 	%rd135, %r507;
+	add.s64 	%rd136, %rd134, %rd135;
+	sub.s32 	%r508, %r76, %r503;
+	max.s32 	%r500, %r508, 0;
+	mad.lo.s32 	%r509, %r2124, %r72, %r73;
+	cvt.u32.u64 	%r510, %rd119;
+	add.s32 	%r511, %r509, %r510;
+	add.s32 	%r499, %r511, %r503;
+	cvta.to.global.u64 	%rd138, %rd114;
+	add.s64 	%rd133, %rd138, %rd136;
+	// begin inline asm
+	cp.async.cg.shared.global [%r499], [%rd133], 16, %r500;
+	// end inline asm
+	add.s32 	%r2125, %r503, 512;
+	setp.eq.s32 	%p48, %r78, 1;
+	@%p48 bra 	$L__BB0_50;
+
+	cvta.to.global.u64 	%rd281, %rd114;
+	add.s32 	%r519, %r471, 512;
+	cvt.s64.s32 	%rd140, %r519;
+	add.s64 	%rd142, %rd140, %rd135;
+	sub.s32 	%r528, %r76, %r519;
+	max.s32 	%r513, %r528, 0;
+	add.s32 	%r512, %r511, %r519;
+	add.s64 	%rd139, %rd281, %rd142;
+	// begin inline asm
+	cp.async.cg.shared.global [%r512], [%rd139], 16, %r513;
+	// end inline asm
+	add.s32 	%r2125, %r471, 1024;
+	setp.eq.s32 	%p49, %r78, 2;
+	@%p49 bra 	$L__BB0_50;
+
+	cvta.to.global.u64 	%rd282, %rd114;
+	cvt.s64.s32 	%rd146, %r2125;
+	add.s64 	%rd148, %rd146, %rd135;
+	sub.s32 	%r552, %r76, %r2125;
+	max.s32 	%r543, %r552, 0;
+	add.s32 	%r542, %r511, %r2125;
+	add.s64 	%rd145, %rd282, %rd148;
+	// begin inline asm
+	cp.async.cg.shared.global [%r542], [%rd145], 16, %r543;
+	// end inline asm
+	add.s32 	%r2125, %r471, 1536;
+
+$L__BB0_50:
+	setp.lt.u32 	%p50, %r77, 1536;
+	mad.lo.s32 	%r84, %r2124, %r72, %r73;
+	@%p50 bra 	$L__BB0_53;
+
+	cvta.to.global.u64 	%rd30, %rd114;
+	sub.s32 	%r571, %r74, %r75;
+	cvt.s64.s32 	%rd31, %r571;
+	add.s32 	%r85, %r75, %r68;
+	cvt.u32.u64 	%r572, %rd119;
+	add.s32 	%r86, %r84, %r572;
+
+$L__BB0_52:
+	cvt.s64.s32 	%rd156, %r2125;
+	add.s64 	%rd157, %rd156, %rd31;
+	sub.s32 	%r581, %r76, %r2125;
+	max.s32 	%r574, %r581, 0;
+	add.s64 	%rd152, %rd30, %rd157;
+	add.s32 	%r573, %r86, %r2125;
+	// begin inline asm
+	cp.async.cg.shared.global [%r573], [%rd152], 16, %r574;
+	// end inline asm
+	add.s32 	%r582, %r2125, 512;
+	cvt.s64.s32 	%rd158, %r582;
+	add.s64 	%rd159, %rd158, %rd31;
+	sub.s32 	%r583, %r76, %r582;
+	max.s32 	%r576, %r583, 0;
+	add.s32 	%r575, %r86, %r582;
+	add.s64 	%rd153, %rd30, %rd159;
+	// begin inline asm
+	cp.async.cg.shared.global [%r575], [%rd153], 16, %r576;
+	// end inline asm
+	add.s32 	%r584, %r2125, 1024;
+	cvt.s64.s32 	%rd160, %r584;
+	add.s64 	%rd161, %rd160, %rd31;
+	sub.s32 	%r585, %r76, %r584;
+	max.s32 	%r578, %r585, 0;
+	add.s32 	%r577, %r86, %r584;
+	add.s64 	%rd154, %rd30, %rd161;
+	// begin inline asm
+	cp.async.cg.shared.global [%r577], [%rd154], 16, %r578;
+	// end inline asm
+	add.s32 	%r586, %r2125, 1536;
+	cvt.s64.s32 	%rd162, %r586;
+	add.s64 	%rd163, %rd162, %rd31;
+	sub.s32 	%r587, %r76, %r586;
+	max.s32 	%r580, %r587, 0;
+	add.s32 	%r579, %r86, %r586;
+	add.s64 	%rd155, %rd30, %rd163;
+	// begin inline asm
+	cp.async.cg.shared.global [%r579], [%rd155], 16, %r580;
+	// end inline asm
+	add.s32 	%r2125, %r2125, 2048;
+	setp.lt.s32 	%p51, %r2125, %r85;
+	@%p51 bra 	$L__BB0_52;
+
+$L__BB0_53:
+	add.s32 	%r2124, %r2124, %r5;
+	setp.lt.u32 	%p52, %r2124, 16;
+	@%p52 bra 	$L__BB0_39;
+
+$L__BB0_54:
+	sub.s32 	%r593, %r35, %r67;
+	min.s32 	%r594, %r593, %r5;
+	shl.b32 	%r595, %r594, 5;
+	setp.ge.s32 	%p54, %r4, %r595;
+	or.pred  	%p55, %p54, %p34;
+	@%p55 bra 	$L__BB0_57;
+
+	ld.param.u64 	%rd279, [product8_param_0+40];
+	shl.b32 	%r601, %r67, 8;
+	shl.b32 	%r603, %r4, 3;
+	add.s32 	%r91, %r601, %r603;
+	shl.b32 	%r604, %r4, 4;
+	cvta.to.global.u64 	%rd32, %rd279;
+	or.b32  	%r92, %r37, 64;
+	mov.u64 	%rd164, shared;
+	cvt.u32.u64 	%r607, %rd164;
+	mad.lo.s32 	%r608, %r189, %r92, %r607;
+	shl.b32 	%r610, %r36, 5;
+	and.b32  	%r611, %r610, -4096;
+	add.s32 	%r612, %r608, %r611;
+	add.s32 	%r613, %r612, %r604;
+	add.s32 	%r2127, %r613, 1024;
+	mov.u32 	%r2128, 0;
+
+$L__BB0_56:
+	.pragma "nounroll";
+	add.s32 	%r615, %r2128, %r2111;
+	mad.lo.s32 	%r616, %r615, %r162, %r91;
+	mul.wide.u32 	%rd166, %r616, 2;
+	add.s64 	%rd165, %rd32, %rd166;
+	// begin inline asm
+	cp.async.ca.shared.global [%r2127], [%rd165], 16;
+	// end inline asm
+	add.s32 	%r2127, %r2127, %r92;
+	add.s32 	%r2128, %r2128, 1;
+	setp.lt.s32 	%p56, %r2128, %r189;
+	@%p56 bra 	$L__BB0_56;
+
+$L__BB0_57:
+	setp.le.s32 	%p57, %r35, %r2129;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	sub.s32 	%r480, %r26, %r301;
-	min.s32 	%r481, %r480, %r6;
-	shl.b32 	%r482, %r481, 5;
-	setp.ge.s32 	%p48, %r5, %r482;
-	or.pred  	%p49, %p48, %p44;
-	@%p49 bra 	$L__BB0_49;
+	mov.f32 	%f312, 0f00000000;
+	mov.f32 	%f313, %f312;
+	mov.f32 	%f314, %f312;
+	mov.f32 	%f315, %f312;
+	mov.f32 	%f316, %f312;
+	mov.f32 	%f317, %f312;
+	mov.f32 	%f318, %f312;
+	mov.f32 	%f319, %f312;
+	@%p57 bra 	$L__BB0_82;
 
-	shl.b32 	%r488, %r301, 8;
-	add.s32 	%r76, %r488, %r67;
-	or.b32  	%r77, %r28, 64;
-	mov.u64 	%rd124, shared;
-	cvt.u32.u64 	%r490, %rd124;
-	mad.lo.s32 	%r491, %r143, %r77, %r490;
-	shl.b32 	%r493, %r27, 5;
-	and.b32  	%r494, %r493, -4096;
-	add.s32 	%r495, %r491, %r494;
-	add.s32 	%r496, %r495, %r68;
-	add.s32 	%r1974, %r496, 1024;
-	mov.u32 	%r1975, 0;
+	ld.param.u64 	%rd278, [product8_param_0+40];
+	shr.s32 	%r618, %r161, 31;
+	shr.u32 	%r619, %r618, 24;
+	add.s32 	%r620, %r161, %r619;
+	shr.s32 	%r98, %r620, 8;
+	cvta.to.global.u64 	%rd33, %rd278;
+	cvt.u32.u64 	%r99, %rd21;
+	mov.u32 	%r2130, 0;
+	mov.u64 	%rd168, shared;
 
-$L__BB0_48:
-	.pragma "nounroll";
-	mad.lo.s32 	%r498, %r1975, %r142, %r76;
-	mul.wide.u32 	%rd126, %r498, 2;
-	add.s64 	%rd125, %rd20, %rd126;
-	// begin inline asm
-	cp.async.ca.shared.global [%r1974], [%rd125], 16;
-	// end inline asm
-	add.s32 	%r1974, %r1974, %r77;
-	add.s32 	%r1975, %r1975, 1;
-	setp.lt.s32 	%p50, %r1975, %r143;
-	@%p50 bra 	$L__BB0_48;
-
-$L__BB0_49:
-	// begin inline asm
-	cp.async.commit_group;
-	// end inline asm
-	mov.f32 	%f300, 0f00000000;
-	mov.f32 	%f301, %f300;
-	mov.f32 	%f302, %f300;
-	mov.f32 	%f303, %f300;
-	mov.f32 	%f304, %f300;
-	mov.f32 	%f305, %f300;
-	mov.f32 	%f306, %f300;
-	mov.f32 	%f307, %f300;
-	@%p11 bra 	$L__BB0_74;
-
-	shr.u32 	%r502, %r146, 4;
-	and.b32  	%r503, %r502, 268435454;
-	not.b32 	%r504, %r26;
-	add.s32 	%r505, %r1977, %r504;
-	add.s32 	%r83, %r505, %r503;
-	cvt.u32.u64 	%r84, %rd13;
-	mov.u32 	%r1976, 0;
-	mov.u64 	%rd128, shared;
-	mov.u32 	%r1978, %r1976;
-
-$L__BB0_51:
+$L__BB0_59:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	shr.u32 	%r507, %r5, 5;
-	add.s32 	%r508, %r1977, %r507;
-	setp.ge.s32 	%p52, %r508, %r26;
-	@%p52 bra 	$L__BB0_53;
+	shr.u32 	%r622, %r4, 5;
+	add.s32 	%r623, %r2129, %r622;
+	setp.ge.s32 	%p58, %r623, %r35;
+	@%p58 bra 	$L__BB0_61;
 
-	and.b32  	%r1328, %r27, 2147483520;
-	or.b32  	%r1329, %r1328, 32;
-	and.b32  	%r1331, %r5, 31;
-	shr.u32 	%r1332, %r1331, 2;
-	shr.u32 	%r1333, %r5, 5;
-	mul.lo.s32 	%r1334, %r1333, 144;
-	mad.lo.s32 	%r1335, %r1329, %r1332, %r1334;
-	add.s32 	%r1336, %r1335, %r1978;
-	mul.lo.s32 	%r1337, %r1977, 144;
-	add.s32 	%r1338, %r1337, %r84;
-	and.b32  	%r1339, %r1338, 31;
-	add.s32 	%r1340, %r1339, %r1336;
-	and.b32  	%r1342, %r67, 24;
-	add.s32 	%r1343, %r1340, %r1342;
-	add.s32 	%r1344, %r1343, 16;
-	cvt.u64.u32 	%rd127, %r1344;
-	add.s64 	%rd129, %rd128, %rd127;
-	ld.shared.v2.u32 	{%r1345, %r1346}, [%rd129];
-	mov.u32 	%r1173, 0;
+	and.b32  	%r1443, %r36, 2147483520;
+	or.b32  	%r1444, %r1443, 32;
+	and.b32  	%r1446, %r4, 31;
+	shr.u32 	%r1447, %r1446, 2;
+	shr.u32 	%r1448, %r4, 5;
+	mul.lo.s32 	%r1449, %r1448, 144;
+	mad.lo.s32 	%r1450, %r1444, %r1447, %r1449;
+	add.s32 	%r1451, %r1450, %r2130;
+	mul.lo.s32 	%r1452, %r2129, 144;
+	add.s32 	%r1453, %r1452, %r99;
+	and.b32  	%r1454, %r1453, 31;
+	add.s32 	%r1455, %r1454, %r1451;
+	shl.b32 	%r1456, %r4, 3;
+	and.b32  	%r1457, %r1456, 24;
+	add.s32 	%r1458, %r1455, %r1457;
+	add.s32 	%r1459, %r1458, 16;
+	cvt.u64.u32 	%rd167, %r1459;
+	add.s64 	%rd169, %rd168, %rd167;
+	ld.shared.v2.u32 	{%r1460, %r1461}, [%rd169];
+	mov.u32 	%r1288, 0;
 	// begin inline asm
-	shf.r.wrap.b32 %r509, %r1345, %r1345, %r1173;
+	shf.r.wrap.b32 %r624, %r1460, %r1460, %r1288;
 	// end inline asm
-	and.b32  	%r1347, %r509, 252645135;
+	and.b32  	%r1462, %r624, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r513, %r1346, %r1346, %r1173;
+	shf.r.wrap.b32 %r628, %r1461, %r1461, %r1288;
 	// end inline asm
-	and.b32  	%r1348, %r513, 252645135;
-	cvt.u64.u32 	%rd130, %r1340;
-	add.s64 	%rd131, %rd128, %rd130;
-	ld.shared.v4.u32 	{%r1349, %r1350, %r1351, %r1352}, [%rd131];
-	and.b32  	%r1356, %r1350, 1061109567;
-	and.b32  	%r1357, %r1351, 1061109567;
-	mov.u32 	%r1358, 20800;
-	prmt.b32 	%r1359, %r1356, %r1357, %r1358;
-	xor.b32  	%r521, %r1349, -2147483648;
-	mov.u32 	%r1360, 16704;
-	mov.u32 	%r1361, 1684300900;
-	prmt.b32 	%r518, %r1359, %r1361, %r1360;
-	mov.u32 	%r1308, 1677747200;
+	and.b32  	%r1463, %r628, 252645135;
+	cvt.u64.u32 	%rd170, %r1455;
+	add.s64 	%rd171, %rd168, %rd170;
+	ld.shared.v4.u32 	{%r1464, %r1465, %r1466, %r1467}, [%rd171];
+	and.b32  	%r1471, %r1465, 1061109567;
+	and.b32  	%r1472, %r1466, 1061109567;
+	mov.u32 	%r1473, 20800;
+	prmt.b32 	%r1474, %r1471, %r1472, %r1473;
+	xor.b32  	%r636, %r1464, -2147483648;
+	mov.u32 	%r1475, 16704;
+	mov.u32 	%r1476, 1684300900;
+	prmt.b32 	%r633, %r1474, %r1476, %r1475;
+	mov.u32 	%r1423, 1677747200;
 	// begin inline asm
-	sub.rn.f16x2 %r517, %r518, %r1308;
+	sub.rn.f16x2 %r632, %r633, %r1423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r520, %r521, %r517;
+	mul.rn.f16x2 %r635, %r636, %r632;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r520; mov.b32 %r523, {a, a}; mov.b32 %r524, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r635; mov.b32 %r638, {a, a}; mov.b32 %r639, {b, b};}
 	// end inline asm
-	prmt.b32 	%r527, %r1347, %r1361, %r1360;
+	prmt.b32 	%r642, %r1462, %r1476, %r1475;
 	// begin inline asm
-	sub.rn.f16x2 %r526, %r527, %r1308;
+	sub.rn.f16x2 %r641, %r642, %r1423;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r529, %r526, %r523, %r524;
+	fma.rn.f16x2 %r644, %r641, %r638, %r639;
 	// end inline asm
-	mov.u32 	%r1362, 17218;
-	prmt.b32 	%r534, %r1347, %r1361, %r1362;
+	mov.u32 	%r1477, 17218;
+	prmt.b32 	%r649, %r1462, %r1476, %r1477;
 	// begin inline asm
-	sub.rn.f16x2 %r533, %r534, %r1308;
+	sub.rn.f16x2 %r648, %r649, %r1423;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r536, %r533, %r523, %r524;
+	fma.rn.f16x2 %r651, %r648, %r638, %r639;
 	// end inline asm
-	prmt.b32 	%r541, %r1348, %r1361, %r1360;
+	prmt.b32 	%r656, %r1463, %r1476, %r1475;
 	// begin inline asm
-	sub.rn.f16x2 %r540, %r541, %r1308;
+	sub.rn.f16x2 %r655, %r656, %r1423;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r543, %r540, %r523, %r524;
+	fma.rn.f16x2 %r658, %r655, %r638, %r639;
 	// end inline asm
-	prmt.b32 	%r548, %r1348, %r1361, %r1362;
+	prmt.b32 	%r663, %r1463, %r1476, %r1477;
 	// begin inline asm
-	sub.rn.f16x2 %r547, %r548, %r1308;
+	sub.rn.f16x2 %r662, %r663, %r1423;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r550, %r547, %r523, %r524;
+	fma.rn.f16x2 %r665, %r662, %r638, %r639;
 	// end inline asm
-	shl.b32 	%r1363, %r27, 3;
-	and.b32  	%r1364, %r1363, -1024;
-	or.b32  	%r1365, %r1364, 256;
-	add.s32 	%r1366, %r1336, %r1365;
-	cvt.u32.u64 	%r1367, %rd235;
-	add.s32 	%r1368, %r1337, %r1367;
-	and.b32  	%r1369, %r1368, 31;
-	add.s32 	%r1370, %r1366, %r1369;
-	add.s32 	%r1371, %r1370, %r1342;
-	add.s32 	%r1372, %r1371, 16;
-	cvt.u64.u32 	%rd132, %r1372;
-	add.s64 	%rd133, %rd128, %rd132;
-	ld.shared.v2.u32 	{%r1373, %r1374}, [%rd133];
+	shl.b32 	%r1478, %r36, 3;
+	and.b32  	%r1479, %r1478, -1024;
+	or.b32  	%r1480, %r1479, 256;
+	add.s32 	%r1481, %r1451, %r1480;
+	cvt.u32.u64 	%r1482, %rd287;
+	add.s32 	%r1483, %r1452, %r1482;
+	and.b32  	%r1484, %r1483, 31;
+	add.s32 	%r1485, %r1481, %r1484;
+	add.s32 	%r1486, %r1485, %r1457;
+	add.s32 	%r1487, %r1486, 16;
+	cvt.u64.u32 	%rd172, %r1487;
+	add.s64 	%rd173, %rd168, %rd172;
+	ld.shared.v2.u32 	{%r1488, %r1489}, [%rd173];
 	// begin inline asm
-	shf.r.wrap.b32 %r554, %r1373, %r1373, %r1173;
+	shf.r.wrap.b32 %r669, %r1488, %r1488, %r1288;
 	// end inline asm
-	and.b32  	%r1375, %r554, 252645135;
+	and.b32  	%r1490, %r669, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r558, %r1374, %r1374, %r1173;
+	shf.r.wrap.b32 %r673, %r1489, %r1489, %r1288;
 	// end inline asm
-	and.b32  	%r1376, %r558, 252645135;
-	cvt.u64.u32 	%rd134, %r1370;
-	add.s64 	%rd135, %rd128, %rd134;
-	ld.shared.v4.u32 	{%r1377, %r1378, %r1379, %r1380}, [%rd135];
-	and.b32  	%r1384, %r1378, 1061109567;
-	and.b32  	%r1385, %r1379, 1061109567;
-	prmt.b32 	%r1386, %r1384, %r1385, %r1358;
-	xor.b32  	%r566, %r1377, -2147483648;
-	prmt.b32 	%r563, %r1386, %r1361, %r1360;
-	// begin inline asm
-	sub.rn.f16x2 %r562, %r563, %r1308;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r565, %r566, %r562;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r565; mov.b32 %r568, {a, a}; mov.b32 %r569, {b, b};}
-	// end inline asm
-	prmt.b32 	%r572, %r1375, %r1361, %r1360;
-	// begin inline asm
-	sub.rn.f16x2 %r571, %r572, %r1308;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r574, %r571, %r568, %r569;
-	// end inline asm
-	prmt.b32 	%r579, %r1375, %r1361, %r1362;
-	// begin inline asm
-	sub.rn.f16x2 %r578, %r579, %r1308;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r581, %r578, %r568, %r569;
-	// end inline asm
-	prmt.b32 	%r586, %r1376, %r1361, %r1360;
-	// begin inline asm
-	sub.rn.f16x2 %r585, %r586, %r1308;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r588, %r585, %r568, %r569;
-	// end inline asm
-	prmt.b32 	%r593, %r1376, %r1361, %r1362;
-	// begin inline asm
-	sub.rn.f16x2 %r592, %r593, %r1308;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r595, %r592, %r568, %r569;
-	// end inline asm
-	and.b32  	%r1388, %r68, 48;
-	mov.u32 	%r1275, 4;
-	shl.b32 	%r1389, %r1333, 9;
-	or.b32  	%r1390, %r1388, %r1389;
-	shl.b32 	%r1391, %r27, 4;
-	and.b32  	%r1392, %r1391, -2048;
-	or.b32  	%r1393, %r1392, 512;
-	add.s32 	%r1394, %r1390, %r1393;
-	add.s32 	%r1395, %r143, -1;
-	min.s32 	%r1396, %r1332, %r1395;
-	or.b32  	%r1398, %r28, 64;
-	mad.lo.s32 	%r1399, %r1396, %r1398, %r1394;
-	add.s32 	%r1400, %r1399, %r1978;
-	cvt.u64.u32 	%rd136, %r1400;
-	add.s64 	%rd137, %rd128, %rd136;
-	ld.shared.v4.u32 	{%r1401, %r1402, %r1403, %r1404}, [%rd137];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r529,%r574,%r536,%r581}, {%r1401,%r1402}, {%f300,%f301,%f302,%f303};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r543,%r588,%r550,%r595}, {%r1403,%r1404}, {%f304,%f305,%f306,%f307};
-	// end inline asm
-	ld.shared.v2.u32 	{%r1405, %r1406}, [%rd129];
-	// begin inline asm
-	shf.r.wrap.b32 %r611, %r1405, %r1405, %r1275;
-	// end inline asm
-	and.b32  	%r1407, %r611, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r615, %r1406, %r1406, %r1275;
-	// end inline asm
-	and.b32  	%r1408, %r615, 252645135;
-	ld.shared.v4.u32 	{%r1409, %r1410, %r1411, %r1412}, [%rd131];
-	and.b32  	%r1416, %r1410, 1061109567;
-	and.b32  	%r1417, %r1411, 1061109567;
-	prmt.b32 	%r1418, %r1416, %r1417, %r1358;
-	xor.b32  	%r623, %r1409, -2147483648;
-	prmt.b32 	%r620, %r1418, %r1361, %r1362;
-	// begin inline asm
-	sub.rn.f16x2 %r619, %r620, %r1308;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r622, %r623, %r619;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r622; mov.b32 %r625, {a, a}; mov.b32 %r626, {b, b};}
-	// end inline asm
-	prmt.b32 	%r629, %r1407, %r1361, %r1360;
-	// begin inline asm
-	sub.rn.f16x2 %r628, %r629, %r1308;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r631, %r628, %r625, %r626;
-	// end inline asm
-	prmt.b32 	%r636, %r1407, %r1361, %r1362;
-	// begin inline asm
-	sub.rn.f16x2 %r635, %r636, %r1308;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r638, %r635, %r625, %r626;
-	// end inline asm
-	prmt.b32 	%r643, %r1408, %r1361, %r1360;
-	// begin inline asm
-	sub.rn.f16x2 %r642, %r643, %r1308;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r645, %r642, %r625, %r626;
-	// end inline asm
-	prmt.b32 	%r650, %r1408, %r1361, %r1362;
-	// begin inline asm
-	sub.rn.f16x2 %r649, %r650, %r1308;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r652, %r649, %r625, %r626;
-	// end inline asm
-	ld.shared.v2.u32 	{%r1419, %r1420}, [%rd133];
-	// begin inline asm
-	shf.r.wrap.b32 %r656, %r1419, %r1419, %r1275;
-	// end inline asm
-	and.b32  	%r1421, %r656, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r660, %r1420, %r1420, %r1275;
-	// end inline asm
-	and.b32  	%r1422, %r660, 252645135;
-	ld.shared.v4.u32 	{%r1423, %r1424, %r1425, %r1426}, [%rd135];
-	and.b32  	%r1430, %r1424, 1061109567;
-	and.b32  	%r1431, %r1425, 1061109567;
-	prmt.b32 	%r1432, %r1430, %r1431, %r1358;
-	xor.b32  	%r668, %r1423, -2147483648;
-	prmt.b32 	%r665, %r1432, %r1361, %r1362;
-	// begin inline asm
-	sub.rn.f16x2 %r664, %r665, %r1308;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r667, %r668, %r664;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r667; mov.b32 %r670, {a, a}; mov.b32 %r671, {b, b};}
-	// end inline asm
-	prmt.b32 	%r674, %r1421, %r1361, %r1360;
-	// begin inline asm
-	sub.rn.f16x2 %r673, %r674, %r1308;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r676, %r673, %r670, %r671;
-	// end inline asm
-	prmt.b32 	%r681, %r1421, %r1361, %r1362;
-	// begin inline asm
-	sub.rn.f16x2 %r680, %r681, %r1308;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r683, %r680, %r670, %r671;
-	// end inline asm
-	prmt.b32 	%r688, %r1422, %r1361, %r1360;
-	// begin inline asm
-	sub.rn.f16x2 %r687, %r688, %r1308;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r690, %r687, %r670, %r671;
-	// end inline asm
-	prmt.b32 	%r695, %r1422, %r1361, %r1362;
-	// begin inline asm
-	sub.rn.f16x2 %r694, %r695, %r1308;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r697, %r694, %r670, %r671;
-	// end inline asm
-	add.s32 	%r1433, %r1400, 64;
-	cvt.u64.u32 	%rd138, %r1433;
-	add.s64 	%rd139, %rd128, %rd138;
-	ld.shared.v4.u32 	{%r1434, %r1435, %r1436, %r1437}, [%rd139];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r631,%r676,%r638,%r683}, {%r1434,%r1435}, {%f300,%f301,%f302,%f303};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r645,%r690,%r652,%r697}, {%r1436,%r1437}, {%f304,%f305,%f306,%f307};
-	// end inline asm
-	add.s32 	%r1438, %r1343, 48;
-	cvt.u64.u32 	%rd140, %r1438;
-	add.s64 	%rd141, %rd128, %rd140;
-	ld.shared.v2.u32 	{%r1439, %r1440}, [%rd141];
-	// begin inline asm
-	shf.r.wrap.b32 %r713, %r1439, %r1439, %r1173;
-	// end inline asm
-	and.b32  	%r1441, %r713, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r717, %r1440, %r1440, %r1173;
-	// end inline asm
-	and.b32  	%r1442, %r717, 252645135;
-	ld.shared.v4.u32 	{%r1443, %r1444, %r1445, %r1446}, [%rd131];
-	and.b32  	%r1450, %r1444, 1061109567;
-	and.b32  	%r1451, %r1445, 1061109567;
-	mov.u32 	%r1452, 29538;
-	prmt.b32 	%r1453, %r1450, %r1451, %r1452;
-	xor.b32  	%r725, %r1443, -2147483648;
-	prmt.b32 	%r722, %r1453, %r1361, %r1360;
-	// begin inline asm
-	sub.rn.f16x2 %r721, %r722, %r1308;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r724, %r725, %r721;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r724; mov.b32 %r727, {a, a}; mov.b32 %r728, {b, b};}
-	// end inline asm
-	prmt.b32 	%r731, %r1441, %r1361, %r1360;
-	// begin inline asm
-	sub.rn.f16x2 %r730, %r731, %r1308;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r733, %r730, %r727, %r728;
-	// end inline asm
-	prmt.b32 	%r738, %r1441, %r1361, %r1362;
-	// begin inline asm
-	sub.rn.f16x2 %r737, %r738, %r1308;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r740, %r737, %r727, %r728;
-	// end inline asm
-	prmt.b32 	%r745, %r1442, %r1361, %r1360;
-	// begin inline asm
-	sub.rn.f16x2 %r744, %r745, %r1308;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r747, %r744, %r727, %r728;
-	// end inline asm
-	prmt.b32 	%r752, %r1442, %r1361, %r1362;
-	// begin inline asm
-	sub.rn.f16x2 %r751, %r752, %r1308;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r754, %r751, %r727, %r728;
-	// end inline asm
-	add.s32 	%r1454, %r1371, 48;
-	cvt.u64.u32 	%rd142, %r1454;
-	add.s64 	%rd143, %rd128, %rd142;
-	ld.shared.v2.u32 	{%r1455, %r1456}, [%rd143];
-	// begin inline asm
-	shf.r.wrap.b32 %r758, %r1455, %r1455, %r1173;
-	// end inline asm
-	and.b32  	%r1457, %r758, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r762, %r1456, %r1456, %r1173;
-	// end inline asm
-	and.b32  	%r1458, %r762, 252645135;
-	ld.shared.v4.u32 	{%r1459, %r1460, %r1461, %r1462}, [%rd135];
-	and.b32  	%r1466, %r1460, 1061109567;
-	and.b32  	%r1467, %r1461, 1061109567;
-	prmt.b32 	%r1468, %r1466, %r1467, %r1452;
-	xor.b32  	%r770, %r1459, -2147483648;
-	prmt.b32 	%r767, %r1468, %r1361, %r1360;
-	// begin inline asm
-	sub.rn.f16x2 %r766, %r767, %r1308;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r769, %r770, %r766;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r769; mov.b32 %r772, {a, a}; mov.b32 %r773, {b, b};}
-	// end inline asm
-	prmt.b32 	%r776, %r1457, %r1361, %r1360;
-	// begin inline asm
-	sub.rn.f16x2 %r775, %r776, %r1308;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r778, %r775, %r772, %r773;
-	// end inline asm
-	prmt.b32 	%r783, %r1457, %r1361, %r1362;
-	// begin inline asm
-	sub.rn.f16x2 %r782, %r783, %r1308;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r785, %r782, %r772, %r773;
-	// end inline asm
-	prmt.b32 	%r790, %r1458, %r1361, %r1360;
-	// begin inline asm
-	sub.rn.f16x2 %r789, %r790, %r1308;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r792, %r789, %r772, %r773;
-	// end inline asm
-	prmt.b32 	%r797, %r1458, %r1361, %r1362;
-	// begin inline asm
-	sub.rn.f16x2 %r796, %r797, %r1308;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r799, %r796, %r772, %r773;
-	// end inline asm
-	add.s32 	%r1469, %r1400, 128;
-	cvt.u64.u32 	%rd144, %r1469;
-	add.s64 	%rd145, %rd128, %rd144;
-	ld.shared.v4.u32 	{%r1470, %r1471, %r1472, %r1473}, [%rd145];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r733,%r778,%r740,%r785}, {%r1470,%r1471}, {%f300,%f301,%f302,%f303};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r747,%r792,%r754,%r799}, {%r1472,%r1473}, {%f304,%f305,%f306,%f307};
-	// end inline asm
-	ld.shared.v2.u32 	{%r1474, %r1475}, [%rd141];
-	// begin inline asm
-	shf.r.wrap.b32 %r815, %r1474, %r1474, %r1275;
-	// end inline asm
-	and.b32  	%r1476, %r815, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r819, %r1475, %r1475, %r1275;
-	// end inline asm
-	and.b32  	%r1477, %r819, 252645135;
-	ld.shared.v4.u32 	{%r1478, %r1479, %r1480, %r1481}, [%rd131];
-	and.b32  	%r1485, %r1479, 1061109567;
-	and.b32  	%r1486, %r1480, 1061109567;
-	prmt.b32 	%r1487, %r1485, %r1486, %r1452;
-	xor.b32  	%r827, %r1478, -2147483648;
-	prmt.b32 	%r824, %r1487, %r1361, %r1362;
-	// begin inline asm
-	sub.rn.f16x2 %r823, %r824, %r1308;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r826, %r827, %r823;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r826; mov.b32 %r829, {a, a}; mov.b32 %r830, {b, b};}
-	// end inline asm
-	prmt.b32 	%r833, %r1476, %r1361, %r1360;
-	// begin inline asm
-	sub.rn.f16x2 %r832, %r833, %r1308;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r835, %r832, %r829, %r830;
-	// end inline asm
-	prmt.b32 	%r840, %r1476, %r1361, %r1362;
-	// begin inline asm
-	sub.rn.f16x2 %r839, %r840, %r1308;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r842, %r839, %r829, %r830;
-	// end inline asm
-	prmt.b32 	%r847, %r1477, %r1361, %r1360;
-	// begin inline asm
-	sub.rn.f16x2 %r846, %r847, %r1308;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r849, %r846, %r829, %r830;
-	// end inline asm
-	prmt.b32 	%r854, %r1477, %r1361, %r1362;
-	// begin inline asm
-	sub.rn.f16x2 %r853, %r854, %r1308;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r856, %r853, %r829, %r830;
-	// end inline asm
-	ld.shared.v2.u32 	{%r1488, %r1489}, [%rd143];
-	// begin inline asm
-	shf.r.wrap.b32 %r860, %r1488, %r1488, %r1275;
-	// end inline asm
-	and.b32  	%r1490, %r860, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r864, %r1489, %r1489, %r1275;
-	// end inline asm
-	and.b32  	%r1491, %r864, 252645135;
-	ld.shared.v4.u32 	{%r1492, %r1493, %r1494, %r1495}, [%rd135];
+	and.b32  	%r1491, %r673, 252645135;
+	cvt.u64.u32 	%rd174, %r1485;
+	add.s64 	%rd175, %rd168, %rd174;
+	ld.shared.v4.u32 	{%r1492, %r1493, %r1494, %r1495}, [%rd175];
 	and.b32  	%r1499, %r1493, 1061109567;
 	and.b32  	%r1500, %r1494, 1061109567;
-	prmt.b32 	%r1501, %r1499, %r1500, %r1452;
-	xor.b32  	%r872, %r1492, -2147483648;
-	prmt.b32 	%r869, %r1501, %r1361, %r1362;
+	prmt.b32 	%r1501, %r1499, %r1500, %r1473;
+	xor.b32  	%r681, %r1492, -2147483648;
+	prmt.b32 	%r678, %r1501, %r1476, %r1475;
 	// begin inline asm
-	sub.rn.f16x2 %r868, %r869, %r1308;
+	sub.rn.f16x2 %r677, %r678, %r1423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r871, %r872, %r868;
+	mul.rn.f16x2 %r680, %r681, %r677;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r871; mov.b32 %r874, {a, a}; mov.b32 %r875, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r680; mov.b32 %r683, {a, a}; mov.b32 %r684, {b, b};}
 	// end inline asm
-	prmt.b32 	%r878, %r1490, %r1361, %r1360;
+	prmt.b32 	%r687, %r1490, %r1476, %r1475;
 	// begin inline asm
-	sub.rn.f16x2 %r877, %r878, %r1308;
+	sub.rn.f16x2 %r686, %r687, %r1423;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r880, %r877, %r874, %r875;
+	fma.rn.f16x2 %r689, %r686, %r683, %r684;
 	// end inline asm
-	prmt.b32 	%r885, %r1490, %r1361, %r1362;
+	prmt.b32 	%r694, %r1490, %r1476, %r1477;
 	// begin inline asm
-	sub.rn.f16x2 %r884, %r885, %r1308;
+	sub.rn.f16x2 %r693, %r694, %r1423;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r887, %r884, %r874, %r875;
+	fma.rn.f16x2 %r696, %r693, %r683, %r684;
 	// end inline asm
-	prmt.b32 	%r892, %r1491, %r1361, %r1360;
+	prmt.b32 	%r701, %r1491, %r1476, %r1475;
 	// begin inline asm
-	sub.rn.f16x2 %r891, %r892, %r1308;
+	sub.rn.f16x2 %r700, %r701, %r1423;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r894, %r891, %r874, %r875;
+	fma.rn.f16x2 %r703, %r700, %r683, %r684;
 	// end inline asm
-	prmt.b32 	%r899, %r1491, %r1361, %r1362;
+	prmt.b32 	%r708, %r1491, %r1476, %r1477;
 	// begin inline asm
-	sub.rn.f16x2 %r898, %r899, %r1308;
+	sub.rn.f16x2 %r707, %r708, %r1423;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r901, %r898, %r874, %r875;
+	fma.rn.f16x2 %r710, %r707, %r683, %r684;
 	// end inline asm
-	add.s32 	%r1502, %r1400, 192;
-	cvt.u64.u32 	%rd146, %r1502;
-	add.s64 	%rd147, %rd128, %rd146;
-	ld.shared.v4.u32 	{%r1503, %r1504, %r1505, %r1506}, [%rd147];
+	shl.b32 	%r1502, %r4, 4;
+	and.b32  	%r1503, %r1502, 48;
+	mov.u32 	%r1390, 4;
+	shl.b32 	%r1504, %r1448, 9;
+	or.b32  	%r1505, %r1503, %r1504;
+	shl.b32 	%r1506, %r36, 4;
+	and.b32  	%r1507, %r1506, -2048;
+	or.b32  	%r1508, %r1507, 512;
+	add.s32 	%r1509, %r1505, %r1508;
+	add.s32 	%r1511, %r189, -1;
+	min.s32 	%r1512, %r1447, %r1511;
+	or.b32  	%r1514, %r37, 64;
+	mad.lo.s32 	%r1515, %r1512, %r1514, %r1509;
+	add.s32 	%r1516, %r1515, %r2130;
+	cvt.u64.u32 	%rd176, %r1516;
+	add.s64 	%rd177, %rd168, %rd176;
+	ld.shared.v4.u32 	{%r1517, %r1518, %r1519, %r1520}, [%rd177];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r835,%r880,%r842,%r887}, {%r1503,%r1504}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r644,%r689,%r651,%r696}, {%r1517,%r1518}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r849,%r894,%r856,%r901}, {%r1505,%r1506}, {%f304,%f305,%f306,%f307};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r658,%r703,%r665,%r710}, {%r1519,%r1520}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	add.s32 	%r1507, %r1343, 80;
-	cvt.u64.u32 	%rd148, %r1507;
-	add.s64 	%rd149, %rd128, %rd148;
-	ld.shared.v2.u32 	{%r1508, %r1509}, [%rd149];
+	ld.shared.v2.u32 	{%r1521, %r1522}, [%rd169];
 	// begin inline asm
-	shf.r.wrap.b32 %r917, %r1508, %r1508, %r1173;
+	shf.r.wrap.b32 %r726, %r1521, %r1521, %r1390;
 	// end inline asm
-	and.b32  	%r1510, %r917, 252645135;
+	and.b32  	%r1523, %r726, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r921, %r1509, %r1509, %r1173;
+	shf.r.wrap.b32 %r730, %r1522, %r1522, %r1390;
 	// end inline asm
-	and.b32  	%r1511, %r921, 252645135;
-	ld.shared.v4.u32 	{%r1512, %r1513, %r1514, %r1515}, [%rd131];
-	and.b32  	%r1520, %r1515, 252645135;
-	shr.u32 	%r1521, %r1513, 2;
-	and.b32  	%r1522, %r1521, 808464432;
-	or.b32  	%r1523, %r1522, %r1520;
-	shr.u32 	%r1524, %r1515, 4;
-	and.b32  	%r1525, %r1524, 252645135;
-	shr.u32 	%r1526, %r1514, 2;
-	and.b32  	%r1527, %r1526, 808464432;
-	or.b32  	%r1528, %r1525, %r1527;
-	prmt.b32 	%r1529, %r1523, %r1528, %r1358;
-	xor.b32  	%r929, %r1512, -2147483648;
-	prmt.b32 	%r926, %r1529, %r1361, %r1360;
+	and.b32  	%r1524, %r730, 252645135;
+	ld.shared.v4.u32 	{%r1525, %r1526, %r1527, %r1528}, [%rd171];
+	and.b32  	%r1532, %r1526, 1061109567;
+	and.b32  	%r1533, %r1527, 1061109567;
+	prmt.b32 	%r1534, %r1532, %r1533, %r1473;
+	xor.b32  	%r738, %r1525, -2147483648;
+	prmt.b32 	%r735, %r1534, %r1476, %r1477;
 	// begin inline asm
-	sub.rn.f16x2 %r925, %r926, %r1308;
+	sub.rn.f16x2 %r734, %r735, %r1423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r928, %r929, %r925;
+	mul.rn.f16x2 %r737, %r738, %r734;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r928; mov.b32 %r931, {a, a}; mov.b32 %r932, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r737; mov.b32 %r740, {a, a}; mov.b32 %r741, {b, b};}
 	// end inline asm
-	prmt.b32 	%r935, %r1510, %r1361, %r1360;
+	prmt.b32 	%r744, %r1523, %r1476, %r1475;
 	// begin inline asm
-	sub.rn.f16x2 %r934, %r935, %r1308;
+	sub.rn.f16x2 %r743, %r744, %r1423;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r937, %r934, %r931, %r932;
+	fma.rn.f16x2 %r746, %r743, %r740, %r741;
 	// end inline asm
-	prmt.b32 	%r942, %r1510, %r1361, %r1362;
+	prmt.b32 	%r751, %r1523, %r1476, %r1477;
 	// begin inline asm
-	sub.rn.f16x2 %r941, %r942, %r1308;
+	sub.rn.f16x2 %r750, %r751, %r1423;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r944, %r941, %r931, %r932;
+	fma.rn.f16x2 %r753, %r750, %r740, %r741;
 	// end inline asm
-	prmt.b32 	%r949, %r1511, %r1361, %r1360;
+	prmt.b32 	%r758, %r1524, %r1476, %r1475;
 	// begin inline asm
-	sub.rn.f16x2 %r948, %r949, %r1308;
+	sub.rn.f16x2 %r757, %r758, %r1423;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r951, %r948, %r931, %r932;
+	fma.rn.f16x2 %r760, %r757, %r740, %r741;
 	// end inline asm
-	prmt.b32 	%r956, %r1511, %r1361, %r1362;
+	prmt.b32 	%r765, %r1524, %r1476, %r1477;
 	// begin inline asm
-	sub.rn.f16x2 %r955, %r956, %r1308;
+	sub.rn.f16x2 %r764, %r765, %r1423;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r958, %r955, %r931, %r932;
+	fma.rn.f16x2 %r767, %r764, %r740, %r741;
 	// end inline asm
-	add.s32 	%r1530, %r1371, 80;
-	cvt.u64.u32 	%rd150, %r1530;
-	add.s64 	%rd151, %rd128, %rd150;
-	ld.shared.v2.u32 	{%r1531, %r1532}, [%rd151];
+	ld.shared.v2.u32 	{%r1535, %r1536}, [%rd173];
 	// begin inline asm
-	shf.r.wrap.b32 %r962, %r1531, %r1531, %r1173;
+	shf.r.wrap.b32 %r771, %r1535, %r1535, %r1390;
 	// end inline asm
-	and.b32  	%r1533, %r962, 252645135;
+	and.b32  	%r1537, %r771, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r966, %r1532, %r1532, %r1173;
+	shf.r.wrap.b32 %r775, %r1536, %r1536, %r1390;
 	// end inline asm
-	and.b32  	%r1534, %r966, 252645135;
-	ld.shared.v4.u32 	{%r1535, %r1536, %r1537, %r1538}, [%rd135];
-	and.b32  	%r1543, %r1538, 252645135;
-	shr.u32 	%r1544, %r1536, 2;
-	and.b32  	%r1545, %r1544, 808464432;
-	or.b32  	%r1546, %r1545, %r1543;
-	shr.u32 	%r1547, %r1538, 4;
-	and.b32  	%r1548, %r1547, 252645135;
-	shr.u32 	%r1549, %r1537, 2;
-	and.b32  	%r1550, %r1549, 808464432;
-	or.b32  	%r1551, %r1548, %r1550;
-	prmt.b32 	%r1552, %r1546, %r1551, %r1358;
-	xor.b32  	%r974, %r1535, -2147483648;
-	prmt.b32 	%r971, %r1552, %r1361, %r1360;
+	and.b32  	%r1538, %r775, 252645135;
+	ld.shared.v4.u32 	{%r1539, %r1540, %r1541, %r1542}, [%rd175];
+	and.b32  	%r1546, %r1540, 1061109567;
+	and.b32  	%r1547, %r1541, 1061109567;
+	prmt.b32 	%r1548, %r1546, %r1547, %r1473;
+	xor.b32  	%r783, %r1539, -2147483648;
+	prmt.b32 	%r780, %r1548, %r1476, %r1477;
 	// begin inline asm
-	sub.rn.f16x2 %r970, %r971, %r1308;
+	sub.rn.f16x2 %r779, %r780, %r1423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r973, %r974, %r970;
+	mul.rn.f16x2 %r782, %r783, %r779;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r973; mov.b32 %r976, {a, a}; mov.b32 %r977, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r782; mov.b32 %r785, {a, a}; mov.b32 %r786, {b, b};}
 	// end inline asm
-	prmt.b32 	%r980, %r1533, %r1361, %r1360;
+	prmt.b32 	%r789, %r1537, %r1476, %r1475;
 	// begin inline asm
-	sub.rn.f16x2 %r979, %r980, %r1308;
+	sub.rn.f16x2 %r788, %r789, %r1423;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r982, %r979, %r976, %r977;
+	fma.rn.f16x2 %r791, %r788, %r785, %r786;
 	// end inline asm
-	prmt.b32 	%r987, %r1533, %r1361, %r1362;
+	prmt.b32 	%r796, %r1537, %r1476, %r1477;
 	// begin inline asm
-	sub.rn.f16x2 %r986, %r987, %r1308;
+	sub.rn.f16x2 %r795, %r796, %r1423;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r989, %r986, %r976, %r977;
+	fma.rn.f16x2 %r798, %r795, %r785, %r786;
 	// end inline asm
-	prmt.b32 	%r994, %r1534, %r1361, %r1360;
+	prmt.b32 	%r803, %r1538, %r1476, %r1475;
 	// begin inline asm
-	sub.rn.f16x2 %r993, %r994, %r1308;
+	sub.rn.f16x2 %r802, %r803, %r1423;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r996, %r993, %r976, %r977;
+	fma.rn.f16x2 %r805, %r802, %r785, %r786;
 	// end inline asm
-	prmt.b32 	%r1001, %r1534, %r1361, %r1362;
+	prmt.b32 	%r810, %r1538, %r1476, %r1477;
 	// begin inline asm
-	sub.rn.f16x2 %r1000, %r1001, %r1308;
+	sub.rn.f16x2 %r809, %r810, %r1423;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1003, %r1000, %r976, %r977;
+	fma.rn.f16x2 %r812, %r809, %r785, %r786;
 	// end inline asm
-	add.s32 	%r1553, %r1400, 256;
-	cvt.u64.u32 	%rd152, %r1553;
-	add.s64 	%rd153, %rd128, %rd152;
-	ld.shared.v4.u32 	{%r1554, %r1555, %r1556, %r1557}, [%rd153];
+	add.s32 	%r1549, %r1516, 64;
+	cvt.u64.u32 	%rd178, %r1549;
+	add.s64 	%rd179, %rd168, %rd178;
+	ld.shared.v4.u32 	{%r1550, %r1551, %r1552, %r1553}, [%rd179];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r937,%r982,%r944,%r989}, {%r1554,%r1555}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r746,%r791,%r753,%r798}, {%r1550,%r1551}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r951,%r996,%r958,%r1003}, {%r1556,%r1557}, {%f304,%f305,%f306,%f307};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r760,%r805,%r767,%r812}, {%r1552,%r1553}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.v2.u32 	{%r1558, %r1559}, [%rd149];
+	add.s32 	%r1554, %r1458, 48;
+	cvt.u64.u32 	%rd180, %r1554;
+	add.s64 	%rd181, %rd168, %rd180;
+	ld.shared.v2.u32 	{%r1555, %r1556}, [%rd181];
 	// begin inline asm
-	shf.r.wrap.b32 %r1019, %r1558, %r1558, %r1275;
+	shf.r.wrap.b32 %r828, %r1555, %r1555, %r1288;
 	// end inline asm
-	and.b32  	%r1560, %r1019, 252645135;
+	and.b32  	%r1557, %r828, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1023, %r1559, %r1559, %r1275;
+	shf.r.wrap.b32 %r832, %r1556, %r1556, %r1288;
 	// end inline asm
-	and.b32  	%r1561, %r1023, 252645135;
-	ld.shared.v4.u32 	{%r1562, %r1563, %r1564, %r1565}, [%rd131];
-	and.b32  	%r1570, %r1565, 252645135;
-	shr.u32 	%r1571, %r1563, 2;
-	and.b32  	%r1572, %r1571, 808464432;
-	or.b32  	%r1573, %r1572, %r1570;
-	shr.u32 	%r1574, %r1565, 4;
-	and.b32  	%r1575, %r1574, 252645135;
-	shr.u32 	%r1576, %r1564, 2;
-	and.b32  	%r1577, %r1576, 808464432;
-	or.b32  	%r1578, %r1575, %r1577;
-	prmt.b32 	%r1579, %r1573, %r1578, %r1358;
-	xor.b32  	%r1031, %r1562, -2147483648;
-	prmt.b32 	%r1028, %r1579, %r1361, %r1362;
+	and.b32  	%r1558, %r832, 252645135;
+	ld.shared.v4.u32 	{%r1559, %r1560, %r1561, %r1562}, [%rd171];
+	and.b32  	%r1566, %r1560, 1061109567;
+	and.b32  	%r1567, %r1561, 1061109567;
+	mov.u32 	%r1568, 29538;
+	prmt.b32 	%r1569, %r1566, %r1567, %r1568;
+	xor.b32  	%r840, %r1559, -2147483648;
+	prmt.b32 	%r837, %r1569, %r1476, %r1475;
 	// begin inline asm
-	sub.rn.f16x2 %r1027, %r1028, %r1308;
+	sub.rn.f16x2 %r836, %r837, %r1423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1030, %r1031, %r1027;
+	mul.rn.f16x2 %r839, %r840, %r836;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1030; mov.b32 %r1033, {a, a}; mov.b32 %r1034, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r839; mov.b32 %r842, {a, a}; mov.b32 %r843, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1037, %r1560, %r1361, %r1360;
+	prmt.b32 	%r846, %r1557, %r1476, %r1475;
 	// begin inline asm
-	sub.rn.f16x2 %r1036, %r1037, %r1308;
+	sub.rn.f16x2 %r845, %r846, %r1423;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1039, %r1036, %r1033, %r1034;
+	fma.rn.f16x2 %r848, %r845, %r842, %r843;
 	// end inline asm
-	prmt.b32 	%r1044, %r1560, %r1361, %r1362;
+	prmt.b32 	%r853, %r1557, %r1476, %r1477;
 	// begin inline asm
-	sub.rn.f16x2 %r1043, %r1044, %r1308;
+	sub.rn.f16x2 %r852, %r853, %r1423;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1046, %r1043, %r1033, %r1034;
+	fma.rn.f16x2 %r855, %r852, %r842, %r843;
 	// end inline asm
-	prmt.b32 	%r1051, %r1561, %r1361, %r1360;
+	prmt.b32 	%r860, %r1558, %r1476, %r1475;
 	// begin inline asm
-	sub.rn.f16x2 %r1050, %r1051, %r1308;
+	sub.rn.f16x2 %r859, %r860, %r1423;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1053, %r1050, %r1033, %r1034;
+	fma.rn.f16x2 %r862, %r859, %r842, %r843;
 	// end inline asm
-	prmt.b32 	%r1058, %r1561, %r1361, %r1362;
+	prmt.b32 	%r867, %r1558, %r1476, %r1477;
 	// begin inline asm
-	sub.rn.f16x2 %r1057, %r1058, %r1308;
+	sub.rn.f16x2 %r866, %r867, %r1423;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1060, %r1057, %r1033, %r1034;
+	fma.rn.f16x2 %r869, %r866, %r842, %r843;
 	// end inline asm
-	ld.shared.v2.u32 	{%r1580, %r1581}, [%rd151];
+	add.s32 	%r1570, %r1486, 48;
+	cvt.u64.u32 	%rd182, %r1570;
+	add.s64 	%rd183, %rd168, %rd182;
+	ld.shared.v2.u32 	{%r1571, %r1572}, [%rd183];
 	// begin inline asm
-	shf.r.wrap.b32 %r1064, %r1580, %r1580, %r1275;
+	shf.r.wrap.b32 %r873, %r1571, %r1571, %r1288;
 	// end inline asm
-	and.b32  	%r1582, %r1064, 252645135;
+	and.b32  	%r1573, %r873, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1068, %r1581, %r1581, %r1275;
+	shf.r.wrap.b32 %r877, %r1572, %r1572, %r1288;
 	// end inline asm
-	and.b32  	%r1583, %r1068, 252645135;
-	ld.shared.v4.u32 	{%r1584, %r1585, %r1586, %r1587}, [%rd135];
-	and.b32  	%r1592, %r1587, 252645135;
-	shr.u32 	%r1593, %r1585, 2;
-	and.b32  	%r1594, %r1593, 808464432;
-	or.b32  	%r1595, %r1594, %r1592;
-	shr.u32 	%r1596, %r1587, 4;
-	and.b32  	%r1597, %r1596, 252645135;
-	shr.u32 	%r1598, %r1586, 2;
-	and.b32  	%r1599, %r1598, 808464432;
-	or.b32  	%r1600, %r1597, %r1599;
-	prmt.b32 	%r1601, %r1595, %r1600, %r1358;
-	xor.b32  	%r1076, %r1584, -2147483648;
-	prmt.b32 	%r1073, %r1601, %r1361, %r1362;
+	and.b32  	%r1574, %r877, 252645135;
+	ld.shared.v4.u32 	{%r1575, %r1576, %r1577, %r1578}, [%rd175];
+	and.b32  	%r1582, %r1576, 1061109567;
+	and.b32  	%r1583, %r1577, 1061109567;
+	prmt.b32 	%r1584, %r1582, %r1583, %r1568;
+	xor.b32  	%r885, %r1575, -2147483648;
+	prmt.b32 	%r882, %r1584, %r1476, %r1475;
 	// begin inline asm
-	sub.rn.f16x2 %r1072, %r1073, %r1308;
+	sub.rn.f16x2 %r881, %r882, %r1423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1075, %r1076, %r1072;
+	mul.rn.f16x2 %r884, %r885, %r881;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1075; mov.b32 %r1078, {a, a}; mov.b32 %r1079, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r884; mov.b32 %r887, {a, a}; mov.b32 %r888, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1082, %r1582, %r1361, %r1360;
+	prmt.b32 	%r891, %r1573, %r1476, %r1475;
 	// begin inline asm
-	sub.rn.f16x2 %r1081, %r1082, %r1308;
+	sub.rn.f16x2 %r890, %r891, %r1423;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1084, %r1081, %r1078, %r1079;
+	fma.rn.f16x2 %r893, %r890, %r887, %r888;
 	// end inline asm
-	prmt.b32 	%r1089, %r1582, %r1361, %r1362;
+	prmt.b32 	%r898, %r1573, %r1476, %r1477;
 	// begin inline asm
-	sub.rn.f16x2 %r1088, %r1089, %r1308;
+	sub.rn.f16x2 %r897, %r898, %r1423;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1091, %r1088, %r1078, %r1079;
+	fma.rn.f16x2 %r900, %r897, %r887, %r888;
 	// end inline asm
-	prmt.b32 	%r1096, %r1583, %r1361, %r1360;
+	prmt.b32 	%r905, %r1574, %r1476, %r1475;
 	// begin inline asm
-	sub.rn.f16x2 %r1095, %r1096, %r1308;
+	sub.rn.f16x2 %r904, %r905, %r1423;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1098, %r1095, %r1078, %r1079;
+	fma.rn.f16x2 %r907, %r904, %r887, %r888;
 	// end inline asm
-	prmt.b32 	%r1103, %r1583, %r1361, %r1362;
+	prmt.b32 	%r912, %r1574, %r1476, %r1477;
 	// begin inline asm
-	sub.rn.f16x2 %r1102, %r1103, %r1308;
+	sub.rn.f16x2 %r911, %r912, %r1423;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1105, %r1102, %r1078, %r1079;
+	fma.rn.f16x2 %r914, %r911, %r887, %r888;
 	// end inline asm
-	add.s32 	%r1602, %r1400, 320;
-	cvt.u64.u32 	%rd154, %r1602;
-	add.s64 	%rd155, %rd128, %rd154;
-	ld.shared.v4.u32 	{%r1603, %r1604, %r1605, %r1606}, [%rd155];
+	add.s32 	%r1585, %r1516, 128;
+	cvt.u64.u32 	%rd184, %r1585;
+	add.s64 	%rd185, %rd168, %rd184;
+	ld.shared.v4.u32 	{%r1586, %r1587, %r1588, %r1589}, [%rd185];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1039,%r1084,%r1046,%r1091}, {%r1603,%r1604}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r848,%r893,%r855,%r900}, {%r1586,%r1587}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1053,%r1098,%r1060,%r1105}, {%r1605,%r1606}, {%f304,%f305,%f306,%f307};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r862,%r907,%r869,%r914}, {%r1588,%r1589}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	add.s32 	%r1607, %r1343, 112;
-	cvt.u64.u32 	%rd156, %r1607;
-	add.s64 	%rd157, %rd128, %rd156;
-	ld.shared.v2.u32 	{%r1608, %r1609}, [%rd157];
+	ld.shared.v2.u32 	{%r1590, %r1591}, [%rd181];
 	// begin inline asm
-	shf.r.wrap.b32 %r1121, %r1608, %r1608, %r1173;
+	shf.r.wrap.b32 %r930, %r1590, %r1590, %r1390;
 	// end inline asm
-	and.b32  	%r1610, %r1121, 252645135;
+	and.b32  	%r1592, %r930, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1125, %r1609, %r1609, %r1173;
+	shf.r.wrap.b32 %r934, %r1591, %r1591, %r1390;
 	// end inline asm
-	and.b32  	%r1611, %r1125, 252645135;
-	ld.shared.v4.u32 	{%r1612, %r1613, %r1614, %r1615}, [%rd131];
-	and.b32  	%r1620, %r1615, 252645135;
-	shr.u32 	%r1621, %r1613, 2;
-	and.b32  	%r1622, %r1621, 808464432;
-	or.b32  	%r1623, %r1622, %r1620;
-	shr.u32 	%r1624, %r1615, 4;
-	and.b32  	%r1625, %r1624, 252645135;
-	shr.u32 	%r1626, %r1614, 2;
-	and.b32  	%r1627, %r1626, 808464432;
-	or.b32  	%r1628, %r1625, %r1627;
-	prmt.b32 	%r1629, %r1623, %r1628, %r1452;
-	xor.b32  	%r1133, %r1612, -2147483648;
-	prmt.b32 	%r1130, %r1629, %r1361, %r1360;
+	and.b32  	%r1593, %r934, 252645135;
+	ld.shared.v4.u32 	{%r1594, %r1595, %r1596, %r1597}, [%rd171];
+	and.b32  	%r1601, %r1595, 1061109567;
+	and.b32  	%r1602, %r1596, 1061109567;
+	prmt.b32 	%r1603, %r1601, %r1602, %r1568;
+	xor.b32  	%r942, %r1594, -2147483648;
+	prmt.b32 	%r939, %r1603, %r1476, %r1477;
 	// begin inline asm
-	sub.rn.f16x2 %r1129, %r1130, %r1308;
+	sub.rn.f16x2 %r938, %r939, %r1423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1132, %r1133, %r1129;
+	mul.rn.f16x2 %r941, %r942, %r938;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1132; mov.b32 %r1135, {a, a}; mov.b32 %r1136, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r941; mov.b32 %r944, {a, a}; mov.b32 %r945, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1139, %r1610, %r1361, %r1360;
+	prmt.b32 	%r948, %r1592, %r1476, %r1475;
 	// begin inline asm
-	sub.rn.f16x2 %r1138, %r1139, %r1308;
+	sub.rn.f16x2 %r947, %r948, %r1423;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1141, %r1138, %r1135, %r1136;
+	fma.rn.f16x2 %r950, %r947, %r944, %r945;
 	// end inline asm
-	prmt.b32 	%r1146, %r1610, %r1361, %r1362;
+	prmt.b32 	%r955, %r1592, %r1476, %r1477;
 	// begin inline asm
-	sub.rn.f16x2 %r1145, %r1146, %r1308;
+	sub.rn.f16x2 %r954, %r955, %r1423;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1148, %r1145, %r1135, %r1136;
+	fma.rn.f16x2 %r957, %r954, %r944, %r945;
 	// end inline asm
-	prmt.b32 	%r1153, %r1611, %r1361, %r1360;
+	prmt.b32 	%r962, %r1593, %r1476, %r1475;
 	// begin inline asm
-	sub.rn.f16x2 %r1152, %r1153, %r1308;
+	sub.rn.f16x2 %r961, %r962, %r1423;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1155, %r1152, %r1135, %r1136;
+	fma.rn.f16x2 %r964, %r961, %r944, %r945;
 	// end inline asm
-	prmt.b32 	%r1160, %r1611, %r1361, %r1362;
+	prmt.b32 	%r969, %r1593, %r1476, %r1477;
 	// begin inline asm
-	sub.rn.f16x2 %r1159, %r1160, %r1308;
+	sub.rn.f16x2 %r968, %r969, %r1423;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1162, %r1159, %r1135, %r1136;
+	fma.rn.f16x2 %r971, %r968, %r944, %r945;
 	// end inline asm
-	add.s32 	%r1630, %r1371, 112;
-	cvt.u64.u32 	%rd158, %r1630;
-	add.s64 	%rd159, %rd128, %rd158;
-	ld.shared.v2.u32 	{%r1631, %r1632}, [%rd159];
+	ld.shared.v2.u32 	{%r1604, %r1605}, [%rd183];
 	// begin inline asm
-	shf.r.wrap.b32 %r1166, %r1631, %r1631, %r1173;
+	shf.r.wrap.b32 %r975, %r1604, %r1604, %r1390;
 	// end inline asm
-	and.b32  	%r1633, %r1166, 252645135;
+	and.b32  	%r1606, %r975, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1170, %r1632, %r1632, %r1173;
+	shf.r.wrap.b32 %r979, %r1605, %r1605, %r1390;
 	// end inline asm
-	and.b32  	%r1634, %r1170, 252645135;
-	ld.shared.v4.u32 	{%r1635, %r1636, %r1637, %r1638}, [%rd135];
-	and.b32  	%r1643, %r1638, 252645135;
-	shr.u32 	%r1644, %r1636, 2;
-	and.b32  	%r1645, %r1644, 808464432;
-	or.b32  	%r1646, %r1645, %r1643;
-	shr.u32 	%r1647, %r1638, 4;
-	and.b32  	%r1648, %r1647, 252645135;
-	shr.u32 	%r1649, %r1637, 2;
-	and.b32  	%r1650, %r1649, 808464432;
-	or.b32  	%r1651, %r1648, %r1650;
-	prmt.b32 	%r1652, %r1646, %r1651, %r1452;
-	xor.b32  	%r1178, %r1635, -2147483648;
-	prmt.b32 	%r1175, %r1652, %r1361, %r1360;
+	and.b32  	%r1607, %r979, 252645135;
+	ld.shared.v4.u32 	{%r1608, %r1609, %r1610, %r1611}, [%rd175];
+	and.b32  	%r1615, %r1609, 1061109567;
+	and.b32  	%r1616, %r1610, 1061109567;
+	prmt.b32 	%r1617, %r1615, %r1616, %r1568;
+	xor.b32  	%r987, %r1608, -2147483648;
+	prmt.b32 	%r984, %r1617, %r1476, %r1477;
 	// begin inline asm
-	sub.rn.f16x2 %r1174, %r1175, %r1308;
+	sub.rn.f16x2 %r983, %r984, %r1423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1177, %r1178, %r1174;
+	mul.rn.f16x2 %r986, %r987, %r983;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1177; mov.b32 %r1180, {a, a}; mov.b32 %r1181, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r986; mov.b32 %r989, {a, a}; mov.b32 %r990, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1184, %r1633, %r1361, %r1360;
+	prmt.b32 	%r993, %r1606, %r1476, %r1475;
 	// begin inline asm
-	sub.rn.f16x2 %r1183, %r1184, %r1308;
+	sub.rn.f16x2 %r992, %r993, %r1423;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1186, %r1183, %r1180, %r1181;
+	fma.rn.f16x2 %r995, %r992, %r989, %r990;
 	// end inline asm
-	prmt.b32 	%r1191, %r1633, %r1361, %r1362;
+	prmt.b32 	%r1000, %r1606, %r1476, %r1477;
 	// begin inline asm
-	sub.rn.f16x2 %r1190, %r1191, %r1308;
+	sub.rn.f16x2 %r999, %r1000, %r1423;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1193, %r1190, %r1180, %r1181;
+	fma.rn.f16x2 %r1002, %r999, %r989, %r990;
 	// end inline asm
-	prmt.b32 	%r1198, %r1634, %r1361, %r1360;
+	prmt.b32 	%r1007, %r1607, %r1476, %r1475;
 	// begin inline asm
-	sub.rn.f16x2 %r1197, %r1198, %r1308;
+	sub.rn.f16x2 %r1006, %r1007, %r1423;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1200, %r1197, %r1180, %r1181;
+	fma.rn.f16x2 %r1009, %r1006, %r989, %r990;
 	// end inline asm
-	prmt.b32 	%r1205, %r1634, %r1361, %r1362;
+	prmt.b32 	%r1014, %r1607, %r1476, %r1477;
 	// begin inline asm
-	sub.rn.f16x2 %r1204, %r1205, %r1308;
+	sub.rn.f16x2 %r1013, %r1014, %r1423;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1207, %r1204, %r1180, %r1181;
+	fma.rn.f16x2 %r1016, %r1013, %r989, %r990;
 	// end inline asm
-	add.s32 	%r1653, %r1400, 384;
-	cvt.u64.u32 	%rd160, %r1653;
-	add.s64 	%rd161, %rd128, %rd160;
-	ld.shared.v4.u32 	{%r1654, %r1655, %r1656, %r1657}, [%rd161];
+	add.s32 	%r1618, %r1516, 192;
+	cvt.u64.u32 	%rd186, %r1618;
+	add.s64 	%rd187, %rd168, %rd186;
+	ld.shared.v4.u32 	{%r1619, %r1620, %r1621, %r1622}, [%rd187];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1141,%r1186,%r1148,%r1193}, {%r1654,%r1655}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r950,%r995,%r957,%r1002}, {%r1619,%r1620}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1155,%r1200,%r1162,%r1207}, {%r1656,%r1657}, {%f304,%f305,%f306,%f307};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r964,%r1009,%r971,%r1016}, {%r1621,%r1622}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.v2.u32 	{%r1658, %r1659}, [%rd157];
+	add.s32 	%r1623, %r1458, 80;
+	cvt.u64.u32 	%rd188, %r1623;
+	add.s64 	%rd189, %rd168, %rd188;
+	ld.shared.v2.u32 	{%r1624, %r1625}, [%rd189];
 	// begin inline asm
-	shf.r.wrap.b32 %r1223, %r1658, %r1658, %r1275;
+	shf.r.wrap.b32 %r1032, %r1624, %r1624, %r1288;
 	// end inline asm
-	and.b32  	%r1660, %r1223, 252645135;
+	and.b32  	%r1626, %r1032, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1227, %r1659, %r1659, %r1275;
+	shf.r.wrap.b32 %r1036, %r1625, %r1625, %r1288;
 	// end inline asm
-	and.b32  	%r1661, %r1227, 252645135;
-	ld.shared.v4.u32 	{%r1662, %r1663, %r1664, %r1665}, [%rd131];
-	and.b32  	%r1670, %r1665, 252645135;
-	shr.u32 	%r1671, %r1663, 2;
-	and.b32  	%r1672, %r1671, 808464432;
-	or.b32  	%r1673, %r1672, %r1670;
-	shr.u32 	%r1674, %r1665, 4;
-	and.b32  	%r1675, %r1674, 252645135;
-	shr.u32 	%r1676, %r1664, 2;
-	and.b32  	%r1677, %r1676, 808464432;
-	or.b32  	%r1678, %r1675, %r1677;
-	prmt.b32 	%r1679, %r1673, %r1678, %r1452;
-	xor.b32  	%r1235, %r1662, -2147483648;
-	prmt.b32 	%r1232, %r1679, %r1361, %r1362;
+	and.b32  	%r1627, %r1036, 252645135;
+	ld.shared.v4.u32 	{%r1628, %r1629, %r1630, %r1631}, [%rd171];
+	and.b32  	%r1636, %r1631, 252645135;
+	shr.u32 	%r1637, %r1629, 2;
+	and.b32  	%r1638, %r1637, 808464432;
+	or.b32  	%r1639, %r1638, %r1636;
+	shr.u32 	%r1640, %r1631, 4;
+	and.b32  	%r1641, %r1640, 252645135;
+	shr.u32 	%r1642, %r1630, 2;
+	and.b32  	%r1643, %r1642, 808464432;
+	or.b32  	%r1644, %r1641, %r1643;
+	prmt.b32 	%r1645, %r1639, %r1644, %r1473;
+	xor.b32  	%r1044, %r1628, -2147483648;
+	prmt.b32 	%r1041, %r1645, %r1476, %r1475;
 	// begin inline asm
-	sub.rn.f16x2 %r1231, %r1232, %r1308;
+	sub.rn.f16x2 %r1040, %r1041, %r1423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1234, %r1235, %r1231;
+	mul.rn.f16x2 %r1043, %r1044, %r1040;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1234; mov.b32 %r1237, {a, a}; mov.b32 %r1238, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1043; mov.b32 %r1046, {a, a}; mov.b32 %r1047, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1241, %r1660, %r1361, %r1360;
+	prmt.b32 	%r1050, %r1626, %r1476, %r1475;
 	// begin inline asm
-	sub.rn.f16x2 %r1240, %r1241, %r1308;
+	sub.rn.f16x2 %r1049, %r1050, %r1423;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1243, %r1240, %r1237, %r1238;
+	fma.rn.f16x2 %r1052, %r1049, %r1046, %r1047;
 	// end inline asm
-	prmt.b32 	%r1248, %r1660, %r1361, %r1362;
+	prmt.b32 	%r1057, %r1626, %r1476, %r1477;
 	// begin inline asm
-	sub.rn.f16x2 %r1247, %r1248, %r1308;
+	sub.rn.f16x2 %r1056, %r1057, %r1423;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1250, %r1247, %r1237, %r1238;
+	fma.rn.f16x2 %r1059, %r1056, %r1046, %r1047;
 	// end inline asm
-	prmt.b32 	%r1255, %r1661, %r1361, %r1360;
+	prmt.b32 	%r1064, %r1627, %r1476, %r1475;
 	// begin inline asm
-	sub.rn.f16x2 %r1254, %r1255, %r1308;
+	sub.rn.f16x2 %r1063, %r1064, %r1423;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1257, %r1254, %r1237, %r1238;
+	fma.rn.f16x2 %r1066, %r1063, %r1046, %r1047;
 	// end inline asm
-	prmt.b32 	%r1262, %r1661, %r1361, %r1362;
+	prmt.b32 	%r1071, %r1627, %r1476, %r1477;
 	// begin inline asm
-	sub.rn.f16x2 %r1261, %r1262, %r1308;
+	sub.rn.f16x2 %r1070, %r1071, %r1423;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1264, %r1261, %r1237, %r1238;
+	fma.rn.f16x2 %r1073, %r1070, %r1046, %r1047;
 	// end inline asm
-	ld.shared.v2.u32 	{%r1680, %r1681}, [%rd159];
+	add.s32 	%r1646, %r1486, 80;
+	cvt.u64.u32 	%rd190, %r1646;
+	add.s64 	%rd191, %rd168, %rd190;
+	ld.shared.v2.u32 	{%r1647, %r1648}, [%rd191];
 	// begin inline asm
-	shf.r.wrap.b32 %r1268, %r1680, %r1680, %r1275;
+	shf.r.wrap.b32 %r1077, %r1647, %r1647, %r1288;
 	// end inline asm
-	and.b32  	%r1682, %r1268, 252645135;
+	and.b32  	%r1649, %r1077, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1272, %r1681, %r1681, %r1275;
+	shf.r.wrap.b32 %r1081, %r1648, %r1648, %r1288;
 	// end inline asm
-	and.b32  	%r1683, %r1272, 252645135;
-	ld.shared.v4.u32 	{%r1684, %r1685, %r1686, %r1687}, [%rd135];
-	and.b32  	%r1692, %r1687, 252645135;
-	shr.u32 	%r1693, %r1685, 2;
-	and.b32  	%r1694, %r1693, 808464432;
-	or.b32  	%r1695, %r1694, %r1692;
-	shr.u32 	%r1696, %r1687, 4;
-	and.b32  	%r1697, %r1696, 252645135;
-	shr.u32 	%r1698, %r1686, 2;
-	and.b32  	%r1699, %r1698, 808464432;
-	or.b32  	%r1700, %r1697, %r1699;
-	prmt.b32 	%r1701, %r1695, %r1700, %r1452;
-	xor.b32  	%r1280, %r1684, -2147483648;
-	prmt.b32 	%r1277, %r1701, %r1361, %r1362;
+	and.b32  	%r1650, %r1081, 252645135;
+	ld.shared.v4.u32 	{%r1651, %r1652, %r1653, %r1654}, [%rd175];
+	and.b32  	%r1659, %r1654, 252645135;
+	shr.u32 	%r1660, %r1652, 2;
+	and.b32  	%r1661, %r1660, 808464432;
+	or.b32  	%r1662, %r1661, %r1659;
+	shr.u32 	%r1663, %r1654, 4;
+	and.b32  	%r1664, %r1663, 252645135;
+	shr.u32 	%r1665, %r1653, 2;
+	and.b32  	%r1666, %r1665, 808464432;
+	or.b32  	%r1667, %r1664, %r1666;
+	prmt.b32 	%r1668, %r1662, %r1667, %r1473;
+	xor.b32  	%r1089, %r1651, -2147483648;
+	prmt.b32 	%r1086, %r1668, %r1476, %r1475;
 	// begin inline asm
-	sub.rn.f16x2 %r1276, %r1277, %r1308;
+	sub.rn.f16x2 %r1085, %r1086, %r1423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1279, %r1280, %r1276;
+	mul.rn.f16x2 %r1088, %r1089, %r1085;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1279; mov.b32 %r1282, {a, a}; mov.b32 %r1283, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1088; mov.b32 %r1091, {a, a}; mov.b32 %r1092, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1286, %r1682, %r1361, %r1360;
+	prmt.b32 	%r1095, %r1649, %r1476, %r1475;
 	// begin inline asm
-	sub.rn.f16x2 %r1285, %r1286, %r1308;
+	sub.rn.f16x2 %r1094, %r1095, %r1423;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1288, %r1285, %r1282, %r1283;
+	fma.rn.f16x2 %r1097, %r1094, %r1091, %r1092;
 	// end inline asm
-	prmt.b32 	%r1293, %r1682, %r1361, %r1362;
+	prmt.b32 	%r1102, %r1649, %r1476, %r1477;
 	// begin inline asm
-	sub.rn.f16x2 %r1292, %r1293, %r1308;
+	sub.rn.f16x2 %r1101, %r1102, %r1423;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1295, %r1292, %r1282, %r1283;
+	fma.rn.f16x2 %r1104, %r1101, %r1091, %r1092;
 	// end inline asm
-	prmt.b32 	%r1300, %r1683, %r1361, %r1360;
+	prmt.b32 	%r1109, %r1650, %r1476, %r1475;
 	// begin inline asm
-	sub.rn.f16x2 %r1299, %r1300, %r1308;
+	sub.rn.f16x2 %r1108, %r1109, %r1423;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1302, %r1299, %r1282, %r1283;
+	fma.rn.f16x2 %r1111, %r1108, %r1091, %r1092;
 	// end inline asm
-	prmt.b32 	%r1307, %r1683, %r1361, %r1362;
+	prmt.b32 	%r1116, %r1650, %r1476, %r1477;
 	// begin inline asm
-	sub.rn.f16x2 %r1306, %r1307, %r1308;
+	sub.rn.f16x2 %r1115, %r1116, %r1423;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1309, %r1306, %r1282, %r1283;
+	fma.rn.f16x2 %r1118, %r1115, %r1091, %r1092;
 	// end inline asm
-	add.s32 	%r1702, %r1400, 448;
-	cvt.u64.u32 	%rd162, %r1702;
-	add.s64 	%rd163, %rd128, %rd162;
-	ld.shared.v4.u32 	{%r1703, %r1704, %r1705, %r1706}, [%rd163];
+	add.s32 	%r1669, %r1516, 256;
+	cvt.u64.u32 	%rd192, %r1669;
+	add.s64 	%rd193, %rd168, %rd192;
+	ld.shared.v4.u32 	{%r1670, %r1671, %r1672, %r1673}, [%rd193];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1243,%r1288,%r1250,%r1295}, {%r1703,%r1704}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1052,%r1097,%r1059,%r1104}, {%r1670,%r1671}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1257,%r1302,%r1264,%r1309}, {%r1705,%r1706}, {%f304,%f305,%f306,%f307};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1066,%r1111,%r1073,%r1118}, {%r1672,%r1673}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-
-$L__BB0_53:
-	setp.lt.u32 	%p53, %r5, 512;
-	bar.sync 	0;
-	add.s32 	%r1711, %r1977, %r503;
-	setp.gt.s32 	%p54, %r26, %r1711;
-	and.pred  	%p55, %p54, %p53;
-	@%p55 bra 	$L__BB0_54;
-	bra.uni 	$L__BB0_70;
-
-$L__BB0_54:
-	shr.u32 	%r1979, %r5, 5;
-
-$L__BB0_55:
-	.pragma "nounroll";
-	setp.lt.u32 	%p56, %r1979, 8;
-	selp.b64 	%rd164, %rd13, %rd235, %p56;
-	shl.b32 	%r1717, %r1979, 2;
-	and.b32  	%r1718, %r1717, 28;
+	ld.shared.v2.u32 	{%r1674, %r1675}, [%rd189];
 	// begin inline asm
-	mov.b64 {%r1713,%r1714}, %rd164;
+	shf.r.wrap.b32 %r1134, %r1674, %r1674, %r1390;
 	// end inline asm
-	mov.u32 	%r1719, 31;
-	mov.u32 	%r1720, -1;
-	shfl.sync.idx.b32 	%r1716|%p57, %r1714, %r1718, %r1719, %r1720;
-	shfl.sync.idx.b32 	%r1715|%p58, %r1713, %r1718, %r1719, %r1720;
+	and.b32  	%r1676, %r1134, 252645135;
 	// begin inline asm
-	mov.b64 %rd165, {%r1715,%r1716};
+	shf.r.wrap.b32 %r1138, %r1675, %r1675, %r1390;
 	// end inline asm
-	and.b32  	%r1724, %r27, 2147483520;
-	or.b32  	%r1725, %r1724, 32;
-	mad.lo.s32 	%r1726, %r1979, %r1725, %r1978;
-	cvt.u32.u64 	%r1727, %rd165;
-	shl.b32 	%r1728, %r6, 1;
-	add.s32 	%r1729, %r1977, %r1728;
-	mul.lo.s32 	%r1730, %r1729, 144;
-	add.s32 	%r1731, %r1730, %r1727;
-	and.b32  	%r1732, %r1731, 31;
-	sub.s32 	%r1733, %r26, %r1729;
-	min.s32 	%r1734, %r1733, %r6;
-	mad.lo.s32 	%r90, %r1734, 144, %r1732;
-	sub.s32 	%r1735, %r29, %r1729;
-	mad.lo.s32 	%r1736, %r1735, 144, %r1732;
-	min.s32 	%r91, %r90, %r1736;
-	sub.s32 	%r1737, %r1730, %r1732;
-	cvt.s64.s32 	%rd22, %r1737;
-	cvt.u32.u64 	%r1738, %rd128;
-	add.s32 	%r92, %r1726, %r1738;
-	and.b32  	%r1741, %r68, 496;
-	add.s32 	%r1742, %r1741, 16;
-	setp.gt.s32 	%p59, %r1742, %r91;
-	@%p59 bra 	$L__BB0_57;
-
-	cvt.u64.u32 	%rd168, %r1741;
-	add.s64 	%rd169, %rd168, %rd22;
-	add.s32 	%r1743, %r92, %r1741;
-	cvta.to.global.u64 	%rd170, %rd165;
-	add.s64 	%rd167, %rd170, %rd169;
+	and.b32  	%r1677, %r1138, 252645135;
+	ld.shared.v4.u32 	{%r1678, %r1679, %r1680, %r1681}, [%rd171];
+	and.b32  	%r1686, %r1681, 252645135;
+	shr.u32 	%r1687, %r1679, 2;
+	and.b32  	%r1688, %r1687, 808464432;
+	or.b32  	%r1689, %r1688, %r1686;
+	shr.u32 	%r1690, %r1681, 4;
+	and.b32  	%r1691, %r1690, 252645135;
+	shr.u32 	%r1692, %r1680, 2;
+	and.b32  	%r1693, %r1692, 808464432;
+	or.b32  	%r1694, %r1691, %r1693;
+	prmt.b32 	%r1695, %r1689, %r1694, %r1473;
+	xor.b32  	%r1146, %r1678, -2147483648;
+	prmt.b32 	%r1143, %r1695, %r1476, %r1477;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1743], [%rd167], 16;
+	sub.rn.f16x2 %r1142, %r1143, %r1423;
 	// end inline asm
-
-$L__BB0_57:
-	add.s32 	%r1750, %r1741, 528;
-	setp.gt.s32 	%p60, %r1750, %r91;
-	@%p60 bra 	$L__BB0_59;
-
-	or.b32  	%r1755, %r1741, 512;
-	cvt.u64.u32 	%rd172, %r1755;
-	add.s64 	%rd173, %rd172, %rd22;
-	add.s32 	%r1751, %r92, %r1755;
-	cvta.to.global.u64 	%rd174, %rd165;
-	add.s64 	%rd171, %rd174, %rd173;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1751], [%rd171], 16;
+	mul.rn.f16x2 %r1145, %r1146, %r1142;
 	// end inline asm
-
-$L__BB0_59:
-	add.s32 	%r1759, %r1741, 1040;
-	setp.gt.s32 	%p61, %r1759, %r91;
-	@%p61 bra 	$L__BB0_61;
-
-	or.b32  	%r1764, %r1741, 1024;
-	cvt.u64.u32 	%rd176, %r1764;
-	add.s64 	%rd177, %rd176, %rd22;
-	add.s32 	%r1760, %r92, %r1764;
-	cvta.to.global.u64 	%rd178, %rd165;
-	add.s64 	%rd175, %rd178, %rd177;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1760], [%rd175], 16;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1145; mov.b32 %r1148, {a, a}; mov.b32 %r1149, {b, b};}
 	// end inline asm
-
-$L__BB0_61:
-	and.b32  	%r1765, %r91, -16;
-	add.s32 	%r1980, %r1765, %r1741;
-	setp.ge.s32 	%p62, %r1980, %r90;
-	@%p62 bra 	$L__BB0_69;
-
-	shl.b32 	%r1959, %r6, 1;
-	add.s32 	%r1958, %r1977, %r1959;
-	sub.s32 	%r1957, %r26, %r1958;
-	min.s32 	%r1956, %r1957, %r6;
-	cvt.u32.u64 	%r1955, %rd165;
-	mad.lo.s32 	%r1775, %r1958, 144, %r1955;
-	and.b32  	%r1776, %r1775, 31;
-	mov.u32 	%r1780, -145;
-	sub.s32 	%r1781, %r1780, %r1741;
-	mad.lo.s32 	%r1782, %r6, %r1976, %r83;
-	not.b32 	%r1783, %r6;
-	max.s32 	%r1784, %r1782, %r1783;
-	mad.lo.s32 	%r1785, %r1784, -144, %r1781;
-	add.s32 	%r1786, %r1785, %r1776;
-	mad.lo.s32 	%r1788, %r1735, 144, %r1776;
-	mad.lo.s32 	%r1791, %r1956, 144, %r1776;
-	min.s32 	%r1792, %r1791, %r1788;
-	and.b32  	%r1793, %r1792, 2032;
-	sub.s32 	%r1794, %r1786, %r1793;
-	shr.u32 	%r1795, %r1794, 9;
-	add.s32 	%r1796, %r1795, 1;
-	and.b32  	%r93, %r1796, 3;
-	setp.eq.s32 	%p63, %r93, 0;
-	@%p63 bra 	$L__BB0_66;
-
-	and.b32  	%r1813, %r1792, -16;
-	add.s32 	%r1817, %r1813, %r1741;
-	cvt.s64.s32 	%rd180, %r1817;
-	add.s64 	%rd181, %rd180, %rd22;
-	sub.s32 	%r1818, %r1792, %r1817;
-	max.s32 	%r1799, %r1818, 0;
-	add.s32 	%r1798, %r92, %r1817;
-	cvta.to.global.u64 	%rd182, %rd165;
-	add.s64 	%rd179, %rd182, %rd181;
+	prmt.b32 	%r1152, %r1676, %r1476, %r1475;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1798], [%rd179], 16, %r1799;
+	sub.rn.f16x2 %r1151, %r1152, %r1423;
 	// end inline asm
-	add.s32 	%r1980, %r1817, 512;
-	setp.eq.s32 	%p64, %r93, 1;
-	@%p64 bra 	$L__BB0_66;
-
-	add.s32 	%r1839, %r1817, 512;
-	cvt.s64.s32 	%rd184, %r1839;
-	add.s64 	%rd185, %rd184, %rd22;
-	sub.s32 	%r1840, %r1792, %r1839;
-	max.s32 	%r1820, %r1840, 0;
-	add.s32 	%r1819, %r92, %r1839;
-	add.s64 	%rd183, %rd182, %rd185;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1819], [%rd183], 16, %r1820;
+	fma.rn.f16x2 %r1154, %r1151, %r1148, %r1149;
 	// end inline asm
-	add.s32 	%r1980, %r1817, 1024;
-	setp.eq.s32 	%p65, %r93, 2;
-	@%p65 bra 	$L__BB0_66;
-
-	cvt.s64.s32 	%rd188, %r1980;
-	add.s64 	%rd189, %rd188, %rd22;
-	sub.s32 	%r1843, %r91, %r1980;
-	max.s32 	%r1842, %r1843, 0;
-	add.s64 	%rd187, %rd182, %rd189;
-	add.s32 	%r1841, %r92, %r1980;
+	prmt.b32 	%r1159, %r1676, %r1476, %r1477;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1841], [%rd187], 16, %r1842;
+	sub.rn.f16x2 %r1158, %r1159, %r1423;
 	// end inline asm
-	add.s32 	%r1848, %r1765, %r1741;
-	add.s32 	%r1980, %r1848, 1536;
-
-$L__BB0_66:
-	and.b32  	%r1872, %r1792, -16;
-	sub.s32 	%r1873, %r1786, %r1872;
-	setp.lt.u32 	%p66, %r1873, 1536;
-	@%p66 bra 	$L__BB0_69;
-
-	cvta.to.global.u64 	%rd23, %rd165;
-
-$L__BB0_68:
-	cvt.s64.s32 	%rd195, %r1980;
-	add.s64 	%rd196, %rd195, %rd22;
-	sub.s32 	%r1882, %r91, %r1980;
-	max.s32 	%r1875, %r1882, 0;
-	add.s64 	%rd191, %rd23, %rd196;
-	add.s32 	%r1874, %r92, %r1980;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1874], [%rd191], 16, %r1875;
+	fma.rn.f16x2 %r1161, %r1158, %r1148, %r1149;
 	// end inline asm
-	add.s32 	%r1883, %r1980, 512;
-	cvt.s64.s32 	%rd197, %r1883;
-	add.s64 	%rd198, %rd197, %rd22;
-	sub.s32 	%r1884, %r91, %r1883;
-	max.s32 	%r1877, %r1884, 0;
-	add.s32 	%r1876, %r92, %r1883;
-	add.s64 	%rd192, %rd23, %rd198;
+	prmt.b32 	%r1166, %r1677, %r1476, %r1475;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1876], [%rd192], 16, %r1877;
+	sub.rn.f16x2 %r1165, %r1166, %r1423;
 	// end inline asm
-	add.s32 	%r1885, %r1980, 1024;
-	cvt.s64.s32 	%rd199, %r1885;
-	add.s64 	%rd200, %rd199, %rd22;
-	sub.s32 	%r1886, %r91, %r1885;
-	max.s32 	%r1879, %r1886, 0;
-	add.s32 	%r1878, %r92, %r1885;
-	add.s64 	%rd193, %rd23, %rd200;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1878], [%rd193], 16, %r1879;
+	fma.rn.f16x2 %r1168, %r1165, %r1148, %r1149;
 	// end inline asm
-	add.s32 	%r1887, %r1980, 1536;
-	cvt.s64.s32 	%rd201, %r1887;
-	add.s64 	%rd202, %rd201, %rd22;
-	sub.s32 	%r1888, %r91, %r1887;
-	max.s32 	%r1881, %r1888, 0;
-	add.s32 	%r1880, %r92, %r1887;
-	add.s64 	%rd194, %rd23, %rd202;
+	prmt.b32 	%r1173, %r1677, %r1476, %r1477;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1880], [%rd194], 16, %r1881;
+	sub.rn.f16x2 %r1172, %r1173, %r1423;
 	// end inline asm
-	add.s32 	%r1980, %r1980, 2048;
-	setp.lt.s32 	%p67, %r1980, %r90;
-	@%p67 bra 	$L__BB0_68;
-
-$L__BB0_69:
-	add.s32 	%r1979, %r1979, %r6;
-	setp.lt.u32 	%p68, %r1979, 16;
-	@%p68 bra 	$L__BB0_55;
-
-$L__BB0_70:
-	shl.b32 	%r1892, %r6, 1;
-	add.s32 	%r1893, %r1977, %r1892;
-	sub.s32 	%r1894, %r26, %r1893;
-	min.s32 	%r1895, %r1894, %r6;
-	shl.b32 	%r1896, %r1895, 5;
-	setp.ge.s32 	%p70, %r5, %r1896;
-	or.pred  	%p71, %p70, %p44;
-	@%p71 bra 	$L__BB0_73;
-
-	shl.b32 	%r1903, %r1893, 8;
-	add.s32 	%r103, %r1903, %r67;
-	cvt.u32.u64 	%r1907, %rd128;
-	add.s32 	%r1908, %r68, %r1907;
-	mad.lo.s32 	%r1909, %r6, 2304, 2032;
-	and.b32  	%r1910, %r1909, -2048;
-	add.s32 	%r1911, %r1908, %r1910;
-	add.s32 	%r1912, %r1911, %r1978;
-	add.s32 	%r104, %r1912, 512;
-	or.b32  	%r105, %r28, 64;
-	mov.u32 	%r1982, 0;
-
-$L__BB0_72:
-	.pragma "nounroll";
-	mad.lo.s32 	%r1915, %r1982, %r142, %r103;
-	mad.lo.s32 	%r1914, %r1982, %r105, %r104;
-	mul.wide.u32 	%rd205, %r1915, 2;
-	add.s64 	%rd204, %rd20, %rd205;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1914], [%rd204], 16;
+	fma.rn.f16x2 %r1175, %r1172, %r1148, %r1149;
 	// end inline asm
-	add.s32 	%r1982, %r1982, 1;
-	setp.lt.s32 	%p72, %r1982, %r143;
-	@%p72 bra 	$L__BB0_72;
-
-$L__BB0_73:
+	ld.shared.v2.u32 	{%r1696, %r1697}, [%rd191];
 	// begin inline asm
-	cp.async.commit_group;
+	shf.r.wrap.b32 %r1179, %r1696, %r1696, %r1390;
 	// end inline asm
-	mad.lo.s32 	%r1916, %r6, 2304, 2032;
-	and.b32  	%r1917, %r1916, -2048;
-	or.b32  	%r1918, %r1917, 512;
-	or.b32  	%r1920, %r28, 64;
-	mad.lo.s32 	%r1921, %r143, %r1920, %r1918;
-	sub.s32 	%r1978, %r1921, %r1978;
-	add.s32 	%r1977, %r1977, %r6;
-	setp.lt.s32 	%p73, %r1977, %r26;
-	add.s32 	%r1976, %r1976, 1;
-	@%p73 bra 	$L__BB0_51;
-
-$L__BB0_74:
-	and.b32  	%r111, %r5, 31;
-	cvt.u64.u32 	%rd206, %r68;
-	mov.u64 	%rd207, shared;
-	add.s64 	%rd208, %rd207, %rd206;
-	add.f32 	%f205, %f303, %f307;
-	add.f32 	%f206, %f302, %f306;
-	add.f32 	%f207, %f301, %f305;
-	add.f32 	%f208, %f300, %f304;
-	st.shared.v4.f32 	[%rd208], {%f208, %f207, %f206, %f205};
-	bar.sync 	0;
-	shr.u32 	%r1924, %r5, 5;
-	setp.ne.s32 	%p74, %r1924, 0;
-	@%p74 bra 	$L__BB0_92;
-
-	setp.eq.s32 	%p75, %r6, 0;
-	mov.f32 	%f332, 0f00000000;
-	mov.f32 	%f333, %f332;
-	mov.f32 	%f334, %f332;
-	mov.f32 	%f335, %f332;
-	@%p75 bra 	$L__BB0_82;
-
-	add.s32 	%r1930, %r6, -1;
-	and.b32  	%r1987, %r6, 3;
-	setp.lt.u32 	%p76, %r1930, 3;
-	mov.f32 	%f335, 0f00000000;
-	mov.u32 	%r1985, 0;
-	mov.f32 	%f334, %f335;
-	mov.f32 	%f333, %f335;
-	mov.f32 	%f332, %f335;
-	@%p76 bra 	$L__BB0_79;
-
-	sub.s32 	%r1984, %r6, %r1987;
-
-$L__BB0_78:
-	.pragma "nounroll";
-	shl.b32 	%r1934, %r1985, 5;
-	or.b32  	%r1935, %r1934, %r111;
-	shl.b32 	%r1936, %r1935, 4;
-	cvt.u64.u32 	%rd209, %r1936;
-	add.s64 	%rd211, %rd207, %rd209;
-	ld.shared.v4.f32 	{%f222, %f223, %f224, %f225}, [%rd211];
-	add.f32 	%f230, %f332, %f222;
-	add.f32 	%f231, %f333, %f223;
-	add.f32 	%f232, %f334, %f224;
-	add.f32 	%f233, %f335, %f225;
-	add.s32 	%r1937, %r1936, 512;
-	cvt.u64.u32 	%rd212, %r1937;
-	add.s64 	%rd213, %rd207, %rd212;
-	ld.shared.v4.f32 	{%f234, %f235, %f236, %f237}, [%rd213];
-	add.f32 	%f242, %f230, %f234;
-	add.f32 	%f243, %f231, %f235;
-	add.f32 	%f244, %f232, %f236;
-	add.f32 	%f245, %f233, %f237;
-	add.s32 	%r1938, %r1936, 1024;
-	cvt.u64.u32 	%rd214, %r1938;
-	add.s64 	%rd215, %rd207, %rd214;
-	ld.shared.v4.f32 	{%f246, %f247, %f248, %f249}, [%rd215];
-	add.f32 	%f254, %f242, %f246;
-	add.f32 	%f255, %f243, %f247;
-	add.f32 	%f256, %f244, %f248;
-	add.f32 	%f257, %f245, %f249;
-	add.s32 	%r1939, %r1936, 1536;
-	cvt.u64.u32 	%rd216, %r1939;
-	add.s64 	%rd217, %rd207, %rd216;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd217];
-	add.f32 	%f332, %f254, %f258;
-	add.f32 	%f333, %f255, %f259;
-	add.f32 	%f334, %f256, %f260;
-	add.f32 	%f335, %f257, %f261;
-	add.s32 	%r1985, %r1985, 4;
-	add.s32 	%r1984, %r1984, -4;
-	setp.ne.s32 	%p77, %r1984, 0;
-	@%p77 bra 	$L__BB0_78;
-
-$L__BB0_79:
-	setp.eq.s32 	%p78, %r1987, 0;
-	@%p78 bra 	$L__BB0_82;
-
-	shl.b32 	%r1940, %r1985, 9;
-	and.b32  	%r1943, %r68, 496;
-	or.b32  	%r1986, %r1943, %r1940;
-
-$L__BB0_81:
-	.pragma "nounroll";
-	cvt.u64.u32 	%rd218, %r1986;
-	add.s64 	%rd220, %rd207, %rd218;
-	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd220];
-	add.f32 	%f332, %f332, %f266;
-	add.f32 	%f333, %f333, %f267;
-	add.f32 	%f334, %f334, %f268;
-	add.f32 	%f335, %f335, %f269;
-	add.s32 	%r1986, %r1986, 512;
-	add.s32 	%r1987, %r1987, -1;
-	setp.ne.s32 	%p79, %r1987, 0;
-	@%p79 bra 	$L__BB0_81;
-
-$L__BB0_82:
-	shl.b32 	%r1945, %r5, 1;
-	and.b32  	%r125, %r1945, 6;
-	setp.le.s32 	%p80, %r143, %r125;
-	setp.lt.s32 	%p81, %r24, 1;
-	or.pred  	%p82, %p80, %p81;
-	@%p82 bra 	$L__BB0_87;
-
-	setp.eq.s32 	%p92, %r145, 0;
-	mov.u32 	%r1952, %ctaid.z;
-	mad.lo.s32 	%r1947, %r143, %r1952, %r125;
-	mad.lo.s32 	%r126, %r1947, %r144, %r23;
-	@%p92 bra 	$L__BB0_85;
-
-	setp.eq.s32 	%p84, %r145, 1;
-	mul.f32 	%f277, %f332, 0f3D922278;
-	fma.rn.f32 	%f278, %f332, %f277, 0f3FCC422A;
-	mul.f32 	%f279, %f332, %f278;
-	selp.f32 	%f280, %f332, %f279, %p84;
-	mul.f32 	%f275, %f280, 0fBFB8AA3B;
+	and.b32  	%r1698, %r1179, 252645135;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f274, %f275;
+	shf.r.wrap.b32 %r1183, %r1697, %r1697, %r1390;
 	// end inline asm
-	add.f32 	%f281, %f274, 0f3F800000;
-	div.approx.f32 	%f282, %f332, %f281;
-	mul.f32 	%f276, %f334, %f282;
+	and.b32  	%r1699, %r1183, 252645135;
+	ld.shared.v4.u32 	{%r1700, %r1701, %r1702, %r1703}, [%rd175];
+	and.b32  	%r1708, %r1703, 252645135;
+	shr.u32 	%r1709, %r1701, 2;
+	and.b32  	%r1710, %r1709, 808464432;
+	or.b32  	%r1711, %r1710, %r1708;
+	shr.u32 	%r1712, %r1703, 4;
+	and.b32  	%r1713, %r1712, 252645135;
+	shr.u32 	%r1714, %r1702, 2;
+	and.b32  	%r1715, %r1714, 808464432;
+	or.b32  	%r1716, %r1713, %r1715;
+	prmt.b32 	%r1717, %r1711, %r1716, %r1473;
+	xor.b32  	%r1191, %r1700, -2147483648;
+	prmt.b32 	%r1188, %r1717, %r1476, %r1477;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs1, %f276;
+	sub.rn.f16x2 %r1187, %r1188, %r1423;
 	// end inline asm
-	mul.wide.u32 	%rd221, %r126, 2;
-	add.s64 	%rd222, %rd3, %rd221;
-	st.global.u16 	[%rd222], %rs1;
-	bra.uni 	$L__BB0_87;
-
-$L__BB0_85:
-	mul.wide.u32 	%rd223, %r126, 4;
-	add.s64 	%rd224, %rd3, %rd223;
-	st.global.f32 	[%rd224], %f332;
-	setp.lt.s32 	%p85, %r24, 9;
-	@%p85 bra 	$L__BB0_87;
-
-	add.s32 	%r1948, %r126, 8;
-	mul.wide.u32 	%rd225, %r1948, 4;
-	add.s64 	%rd226, %rd3, %rd225;
-	st.global.f32 	[%rd226], %f334;
-
-$L__BB0_87:
-	add.s32 	%r127, %r125, 1;
-	setp.le.s32 	%p87, %r143, %r127;
-	or.pred  	%p88, %p87, %p81;
-	@%p88 bra 	$L__BB0_92;
-
-	setp.eq.s32 	%p93, %r145, 0;
-	mov.u32 	%r1953, %ctaid.z;
-	mad.lo.s32 	%r1950, %r143, %r1953, %r127;
-	mad.lo.s32 	%r128, %r1950, %r144, %r23;
-	@%p93 bra 	$L__BB0_90;
-
-	setp.eq.s32 	%p90, %r145, 1;
-	mul.f32 	%f286, %f333, 0f3D922278;
-	fma.rn.f32 	%f287, %f333, %f286, 0f3FCC422A;
-	mul.f32 	%f288, %f333, %f287;
-	selp.f32 	%f289, %f333, %f288, %p90;
-	mul.f32 	%f284, %f289, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f283, %f284;
-	// end inline asm
-	add.f32 	%f290, %f283, 0f3F800000;
-	div.approx.f32 	%f291, %f333, %f290;
-	mul.f32 	%f285, %f335, %f291;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs2, %f285;
-	// end inline asm
-	mul.wide.u32 	%rd227, %r128, 2;
-	add.s64 	%rd228, %rd3, %rd227;
-	st.global.u16 	[%rd228], %rs2;
-	bra.uni 	$L__BB0_92;
-
-$L__BB0_90:
-	mul.wide.u32 	%rd229, %r128, 4;
-	add.s64 	%rd230, %rd3, %rd229;
-	st.global.f32 	[%rd230], %f333;
-	setp.lt.s32 	%p91, %r24, 9;
-	@%p91 bra 	$L__BB0_92;
-
-	add.s32 	%r1951, %r128, 8;
-	mul.wide.u32 	%rd231, %r1951, 4;
-	add.s64 	%rd232, %rd3, %rd231;
-	st.global.f32 	[%rd232], %f335;
-
-$L__BB0_92:
-	ret;
-
-}
-	// .globl	product32
-.visible .entry product32(
-	.param .align 8 .b8 product32_param_0[72]
-)
-.maxntid 256, 1, 1
-.minnctapersm 2
-{
-	.reg .pred 	%p<119>;
-	.reg .b16 	%rs<26>;
-	.reg .f32 	%f<1385>;
-	.reg .b32 	%r<3605>;
-	.reg .b64 	%rd<273>;
-
-
-	ld.param.v2.u32 	{%r175, %r176}, [product32_param_0+24];
-	ld.param.v2.u32 	{%r177, %r178}, [product32_param_0+32];
-	ld.param.v2.u32 	{%r179, %r180}, [product32_param_0+48];
-	ld.param.v2.u32 	{%r181, %r182}, [product32_param_0+64];
-	ld.param.u64 	%rd61, [product32_param_0+56];
-	ld.param.u64 	%rd60, [product32_param_0+40];
-	ld.param.u64 	%rd59, [product32_param_0+16];
-	ld.param.u64 	%rd58, [product32_param_0+8];
-	ld.param.u64 	%rd57, [product32_param_0];
-	cvta.to.global.u64 	%rd3, %rd61;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r3580, %r6, 5;
-	and.b32  	%r8, %r6, 31;
-	mov.u32 	%r183, %ctaid.x;
-	shl.b32 	%r9, %r183, 5;
-	mov.u32 	%r184, %ntid.x;
-	shr.u32 	%r10, %r184, 5;
-	mov.u32 	%r185, %ctaid.y;
-	mad.lo.s32 	%r186, %r10, %r185, %r3580;
-	shl.b32 	%r11, %r186, 1;
-	and.b32  	%r187, %r6, 28;
-	shr.u32 	%r12, %r187, 2;
-	setp.ne.s32 	%p2, %r182, 0;
-	setp.eq.s32 	%p3, %r176, 0;
-	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r188, %r175, 15;
-	shr.s32 	%r13, %r188, 4;
-	setp.eq.s32 	%p5, %r182, 0;
-	selp.b32 	%r14, 16, 8, %p5;
-	shr.u32 	%r189, %r178, 8;
-	mul.lo.s32 	%r190, %r189, 144;
-	cvt.u64.u32 	%rd4, %r190;
-	setp.eq.s32 	%p6, %r177, 0;
-	or.pred  	%p1, %p2, %p6;
-	@%p4 bra 	$L__BB1_10;
-	bra.uni 	$L__BB1_1;
-
-$L__BB1_10:
-	mad.lo.s32 	%r3576, %r11, %r14, %r12;
-	add.s32 	%r38, %r175, -1;
-	min.s32 	%r208, %r3576, %r38;
-	cvt.u64.u32 	%rd70, %r208;
-	mul.lo.s64 	%rd14, %rd70, %rd4;
-	@%p5 bra 	$L__BB1_12;
-
-	add.s64 	%rd267, %rd58, %rd14;
-	bra.uni 	$L__BB1_13;
-
-$L__BB1_1:
-	setp.lt.s32 	%p7, %r11, %r13;
-	selp.b64 	%rd262, %rd57, %rd58, %p7;
-	selp.b32 	%r15, 0, %r175, %p7;
-	mov.u32 	%r3573, 0;
-	selp.b32 	%r192, 0, %r13, %p7;
-	sub.s32 	%r3571, %r11, %r192;
-	selp.b32 	%r3572, %r175, %r176, %p7;
-	setp.eq.s32 	%p8, %r15, 0;
-	mov.u32 	%r3570, %r3573;
-	@%p8 bra 	$L__BB1_5;
-
-	mov.u32 	%r3570, %r15;
-	@%p1 bra 	$L__BB1_5;
-
-	add.s32 	%r193, %r3572, 15;
-	shr.s32 	%r18, %r193, 4;
-	setp.lt.s32 	%p9, %r3571, %r18;
-	mov.u32 	%r3570, %r15;
-	@%p9 bra 	$L__BB1_5;
-
-	sub.s32 	%r3571, %r3571, %r18;
-	add.s32 	%r3570, %r3572, %r15;
-	mov.u64 	%rd262, %rd59;
-	mov.u32 	%r3572, %r177;
-
-$L__BB1_5:
-	add.s32 	%r195, %r11, 1;
-	setp.lt.s32 	%p10, %r195, %r13;
-	selp.b64 	%rd263, %rd57, %rd58, %p10;
-	selp.b32 	%r24, 0, %r175, %p10;
-	selp.b32 	%r196, 0, %r13, %p10;
-	sub.s32 	%r3574, %r195, %r196;
-	selp.b32 	%r3575, %r175, %r176, %p10;
-	setp.eq.s32 	%p11, %r24, 0;
-	@%p11 bra 	$L__BB1_9;
-
-	mov.u32 	%r3573, %r24;
-	@%p1 bra 	$L__BB1_9;
-
-	add.s32 	%r197, %r3575, 15;
-	shr.s32 	%r27, %r197, 4;
-	setp.lt.s32 	%p12, %r3574, %r27;
-	mov.u32 	%r3573, %r24;
-	@%p12 bra 	$L__BB1_9;
-
-	sub.s32 	%r3574, %r3574, %r27;
-	add.s32 	%r3573, %r3575, %r24;
-	mov.u64 	%rd263, %rd59;
-	mov.u32 	%r3575, %r177;
-
-$L__BB1_9:
-	mad.lo.s32 	%r198, %r3571, %r14, %r12;
-	add.s32 	%r199, %r3572, -1;
-	add.s32 	%r200, %r198, 8;
-	mad.lo.s32 	%r201, %r3574, %r14, %r12;
-	add.s32 	%r202, %r3575, -1;
-	min.s32 	%r203, %r201, %r202;
-	cvt.u64.u32 	%rd62, %r203;
-	mul.lo.s64 	%rd63, %rd62, %rd4;
-	add.s64 	%rd268, %rd263, %rd63;
-	add.s32 	%r204, %r201, 8;
-	min.s32 	%r205, %r204, %r202;
-	cvt.u64.u32 	%rd64, %r205;
-	mul.lo.s64 	%rd65, %rd64, %rd4;
-	add.s64 	%rd269, %rd263, %rd65;
-	add.s32 	%r3578, %r201, %r3573;
-	sub.s32 	%r3579, %r3575, %r201;
-	sub.s32 	%r3577, %r3572, %r198;
-	add.s32 	%r3576, %r198, %r3570;
-	min.s32 	%r206, %r200, %r199;
-	cvt.u64.u32 	%rd66, %r206;
-	mul.lo.s64 	%rd67, %rd66, %rd4;
-	add.s64 	%rd267, %rd262, %rd67;
-	min.s32 	%r207, %r198, %r199;
-	cvt.u64.u32 	%rd68, %r207;
-	mul.lo.s64 	%rd69, %rd68, %rd4;
-	add.s64 	%rd266, %rd262, %rd69;
-	bra.uni 	$L__BB1_17;
-
-$L__BB1_12:
-	add.s32 	%r209, %r3576, 8;
-	min.s32 	%r210, %r209, %r38;
-	cvt.u64.u32 	%rd71, %r210;
-	mul.lo.s64 	%rd72, %rd71, %rd4;
-	add.s64 	%rd267, %rd57, %rd72;
-
-$L__BB1_13:
-	add.s32 	%r3578, %r3576, %r14;
-	min.s32 	%r211, %r3578, %r38;
-	cvt.u64.u32 	%rd73, %r211;
-	mul.lo.s64 	%rd18, %rd73, %rd4;
-	@%p5 bra 	$L__BB1_15;
-
-	add.s64 	%rd269, %rd58, %rd18;
-	bra.uni 	$L__BB1_16;
-
-$L__BB1_15:
-	add.s32 	%r212, %r3578, 8;
-	min.s32 	%r213, %r212, %r38;
-	cvt.u64.u32 	%rd74, %r213;
-	mul.lo.s64 	%rd75, %rd74, %rd4;
-	add.s64 	%rd269, %rd57, %rd75;
-
-$L__BB1_16:
-	sub.s32 	%r3579, %r175, %r3578;
-	add.s64 	%rd266, %rd57, %rd14;
-	add.s64 	%rd268, %rd57, %rd18;
-	sub.s32 	%r3577, %r175, %r3576;
-
-$L__BB1_17:
-	add.s32 	%r214, %r178, 255;
-	shr.u32 	%r215, %r214, 8;
-	mov.u32 	%r216, %ctaid.z;
-	mul.lo.s32 	%r217, %r215, %r216;
-	mov.u32 	%r218, %nctaid.z;
-	div.u32 	%r3581, %r217, %r218;
-	add.s32 	%r219, %r217, %r215;
-	div.u32 	%r47, %r219, %r218;
-	setp.le.u32 	%p15, %r47, %r3581;
-	@%p15 bra 	$L__BB1_26;
-
-	and.b32  	%r222, %r3581, 1;
-	bfi.b32 	%r223, %r3580, %r222, 1, 31;
-	shl.b32 	%r224, %r6, 4;
-	and.b32  	%r225, %r224, 48;
-	mov.u32 	%r226, 144;
-	sub.s32 	%r48, %r226, %r225;
-	mul.lo.s32 	%r49, %r3581, 144;
-	add.s32 	%r50, %r49, %r225;
-	mad.lo.s32 	%r51, %r12, 160, %r225;
-	mul.lo.s32 	%r52, %r223, 5120;
-	cvt.u32.u64 	%r227, %rd266;
-	add.s32 	%r228, %r49, %r227;
-	and.b32  	%r53, %r228, 31;
-	sub.s32 	%r229, %r50, %r53;
-	cvt.s64.s32 	%rd78, %r229;
-	add.s32 	%r230, %r51, %r52;
-	add.s32 	%r54, %r230, 32768;
-	mov.u64 	%rd79, shared;
-	cvt.u32.u64 	%r231, %rd79;
-	add.s32 	%r220, %r54, %r231;
-	cvta.to.global.u64 	%rd80, %rd266;
-	add.s64 	%rd76, %rd80, %rd78;
-	// begin inline asm
-	cp.async.cg.shared.global [%r220], [%rd76], 16;
-	// end inline asm
-	add.s32 	%r221, %r220, 64;
-	add.s64 	%rd77, %rd76, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r221], [%rd77], 16;
-	// end inline asm
-	or.b32  	%r55, %r225, 128;
-	setp.gt.u32 	%p16, %r55, 159;
-	@%p16 bra 	$L__BB1_20;
-
-	add.s32 	%r234, %r48, %r53;
-	setp.gt.u32 	%p17, %r234, 128;
-	selp.u16 	%rs1, 1, 0, %p17;
-	mul.wide.u16 	%r233, %rs1, 16;
-	add.s64 	%rd81, %rd76, 128;
-	add.s32 	%r232, %r220, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r232], [%rd81], 16, %r233;
-	// end inline asm
-
-$L__BB1_20:
-	cvt.u32.u64 	%r239, %rd267;
-	add.s32 	%r240, %r49, %r239;
-	and.b32  	%r56, %r240, 31;
-	sub.s32 	%r241, %r50, %r56;
-	cvt.s64.s32 	%rd85, %r241;
-	add.s32 	%r57, %r230, 34048;
-	add.s32 	%r237, %r57, %r231;
-	cvta.to.global.u64 	%rd87, %rd267;
-	add.s64 	%rd83, %rd87, %rd85;
-	// begin inline asm
-	cp.async.cg.shared.global [%r237], [%rd83], 16;
-	// end inline asm
-	add.s32 	%r238, %r237, 64;
-	add.s64 	%rd84, %rd83, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r238], [%rd84], 16;
-	// end inline asm
-	@%p16 bra 	$L__BB1_22;
-
-	add.s32 	%r246, %r48, %r56;
-	setp.gt.u32 	%p19, %r246, 128;
-	selp.u16 	%rs2, 1, 0, %p19;
-	mul.wide.u16 	%r245, %rs2, 16;
-	add.s64 	%rd88, %rd83, 128;
-	add.s32 	%r244, %r237, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r244], [%rd88], 16, %r245;
-	// end inline asm
-
-$L__BB1_22:
-	cvt.u32.u64 	%r251, %rd268;
-	add.s32 	%r252, %r49, %r251;
-	and.b32  	%r58, %r252, 31;
-	sub.s32 	%r253, %r50, %r58;
-	cvt.s64.s32 	%rd92, %r253;
-	add.s32 	%r59, %r52, 35328;
-	add.s32 	%r60, %r51, %r59;
-	add.s32 	%r249, %r60, %r231;
-	cvta.to.global.u64 	%rd94, %rd268;
-	add.s64 	%rd90, %rd94, %rd92;
-	// begin inline asm
-	cp.async.cg.shared.global [%r249], [%rd90], 16;
-	// end inline asm
-	add.s32 	%r250, %r249, 64;
-	add.s64 	%rd91, %rd90, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r250], [%rd91], 16;
-	// end inline asm
-	@%p16 bra 	$L__BB1_24;
-
-	add.s32 	%r257, %r48, %r58;
-	setp.gt.u32 	%p21, %r257, 128;
-	selp.u16 	%rs3, 1, 0, %p21;
-	mul.wide.u16 	%r256, %rs3, 16;
-	add.s64 	%rd95, %rd90, 128;
-	add.s32 	%r255, %r249, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r255], [%rd95], 16, %r256;
-	// end inline asm
-
-$L__BB1_24:
-	cvt.u32.u64 	%r262, %rd269;
-	add.s32 	%r263, %r49, %r262;
-	and.b32  	%r264, %r263, 31;
-	add.s32 	%r61, %r48, %r264;
-	sub.s32 	%r265, %r50, %r264;
-	cvt.s64.s32 	%rd99, %r265;
-	add.s32 	%r62, %r60, 1280;
-	add.s32 	%r260, %r62, %r231;
-	cvta.to.global.u64 	%rd101, %rd269;
-	add.s64 	%rd97, %rd101, %rd99;
-	// begin inline asm
-	cp.async.cg.shared.global [%r260], [%rd97], 16;
-	// end inline asm
-	add.s32 	%r261, %r260, 64;
-	add.s64 	%rd98, %rd97, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r261], [%rd98], 16;
-	// end inline asm
-	@%p16 bra 	$L__BB1_26;
-
-	setp.gt.u32 	%p23, %r61, 128;
-	selp.u16 	%rs4, 1, 0, %p23;
-	mul.wide.u16 	%r269, %rs4, 16;
-	add.s64 	%rd102, %rd97, 128;
-	add.s32 	%r268, %r260, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r268], [%rd102], 16, %r269;
-	// end inline asm
-
-$L__BB1_26:
-	// begin inline asm
-	// sm_90: griddepcontrol.wait;
-	// end inline asm
-	setp.gt.u32 	%p25, %r6, 1023;
-	or.pred  	%p26, %p15, %p25;
-	@%p26 bra 	$L__BB1_32;
-
-	add.s32 	%r65, %r180, -1;
-	shl.b32 	%r272, %r8, 3;
-	shl.b32 	%r273, %r3581, 8;
-	or.b32  	%r66, %r273, %r272;
-	shl.b32 	%r274, %r3581, 14;
-	and.b32  	%r275, %r274, 16384;
-	mov.u64 	%rd104, shared;
-	cvt.u32.u64 	%r276, %rd104;
-	add.s32 	%r67, %r275, %r276;
-	cvta.to.global.u64 	%rd33, %rd60;
-	add.s32 	%r277, %r3580, %r10;
-	and.b32  	%r278, %r6, 32;
-	shr.u32 	%r279, %r278, 5;
-	cvt.u16.u32 	%rs5, %r279;
-	mul.wide.u16 	%r280, %rs5, 4;
-	xor.b32  	%r281, %r280, %r8;
-	shl.b32 	%r68, %r281, 4;
-	cvt.u16.u32 	%rs6, %r277;
-	and.b16  	%rs7, %rs6, 1;
-	mul.wide.u16 	%r282, %rs7, 4;
-	xor.b32  	%r283, %r282, %r8;
-	shl.b32 	%r69, %r283, 4;
-
-$L__BB1_28:
-	.pragma "nounroll";
-	add.s32 	%r285, %r3580, %r9;
-	min.u32 	%r286, %r285, %r65;
-	mad.lo.s32 	%r287, %r286, %r179, %r66;
-	shl.b32 	%r288, %r3580, 9;
-	add.s32 	%r289, %r67, %r288;
-	add.s32 	%r284, %r289, %r68;
-	mul.wide.u32 	%rd106, %r287, 2;
-	add.s64 	%rd105, %rd33, %rd106;
-	// begin inline asm
-	cp.async.cg.shared.global [%r284], [%rd105], 16;
-	// end inline asm
-	add.s32 	%r71, %r3580, %r10;
-	setp.gt.u32 	%p27, %r71, 31;
-	@%p27 bra 	$L__BB1_32;
-
-	add.s32 	%r291, %r71, %r9;
-	min.u32 	%r292, %r291, %r65;
-	mad.lo.s32 	%r293, %r292, %r179, %r66;
-	shl.b32 	%r294, %r71, 9;
-	add.s32 	%r295, %r67, %r294;
-	add.s32 	%r290, %r295, %r69;
-	mul.wide.u32 	%rd108, %r293, 2;
-	add.s64 	%rd107, %rd33, %rd108;
-	// begin inline asm
-	cp.async.cg.shared.global [%r290], [%rd107], 16;
-	// end inline asm
-	add.s32 	%r72, %r71, %r10;
-	setp.gt.u32 	%p28, %r72, 31;
-	@%p28 bra 	$L__BB1_32;
-
-	add.s32 	%r297, %r72, %r9;
-	min.u32 	%r298, %r297, %r65;
-	mad.lo.s32 	%r299, %r298, %r179, %r66;
-	shl.b32 	%r300, %r72, 9;
-	add.s32 	%r301, %r67, %r300;
-	add.s32 	%r296, %r301, %r68;
-	mul.wide.u32 	%rd110, %r299, 2;
-	add.s64 	%rd109, %rd33, %rd110;
-	// begin inline asm
-	cp.async.cg.shared.global [%r296], [%rd109], 16;
-	// end inline asm
-	add.s32 	%r73, %r72, %r10;
-	setp.gt.u32 	%p29, %r73, 31;
-	@%p29 bra 	$L__BB1_32;
-
-	add.s32 	%r303, %r73, %r9;
-	min.u32 	%r304, %r303, %r65;
-	mad.lo.s32 	%r305, %r304, %r179, %r66;
-	shl.b32 	%r306, %r73, 9;
-	add.s32 	%r307, %r67, %r306;
-	add.s32 	%r302, %r307, %r69;
-	mul.wide.u32 	%rd112, %r305, 2;
-	add.s64 	%rd111, %rd33, %rd112;
-	// begin inline asm
-	cp.async.cg.shared.global [%r302], [%rd111], 16;
-	// end inline asm
-	add.s32 	%r3580, %r73, %r10;
-	setp.lt.u32 	%p30, %r3580, 32;
-	@%p30 bra 	$L__BB1_28;
-
-$L__BB1_32:
-	setp.gt.u32 	%p31, %r47, %r3581;
-	// begin inline asm
-	cp.async.commit_group;
-	// end inline asm
-	@%p31 bra 	$L__BB1_34;
-	bra.uni 	$L__BB1_33;
-
-$L__BB1_34:
-	cvta.to.global.u64 	%rd34, %rd60;
-	cvt.u32.u64 	%r75, %rd266;
-	cvta.to.global.u64 	%rd35, %rd266;
-	cvt.u32.u64 	%r76, %rd267;
-	cvt.u32.u64 	%r77, %rd268;
-	cvt.u32.u64 	%r78, %rd269;
-	cvta.to.global.u64 	%rd36, %rd267;
-	cvta.to.global.u64 	%rd37, %rd268;
-	cvta.to.global.u64 	%rd38, %rd269;
-	mov.f32 	%f252, 0f00000000;
-	mov.f32 	%f251, %f252;
-	mov.f32 	%f250, %f252;
-	mov.f32 	%f249, %f252;
-	mov.f32 	%f220, %f252;
-	mov.f32 	%f219, %f252;
-	mov.f32 	%f218, %f252;
-	mov.f32 	%f217, %f252;
-	mov.f32 	%f308, %f252;
-	mov.f32 	%f307, %f252;
-	mov.f32 	%f306, %f252;
-	mov.f32 	%f305, %f252;
-	mov.f32 	%f276, %f252;
-	mov.f32 	%f275, %f252;
-	mov.f32 	%f274, %f252;
-	mov.f32 	%f273, %f252;
-	mov.f32 	%f244, %f252;
-	mov.f32 	%f243, %f252;
-	mov.f32 	%f242, %f252;
-	mov.f32 	%f241, %f252;
-	mov.f32 	%f212, %f252;
-	mov.f32 	%f211, %f252;
-	mov.f32 	%f210, %f252;
-	mov.f32 	%f209, %f252;
-	mov.f32 	%f281, %f252;
-	mov.f32 	%f282, %f252;
-	mov.f32 	%f283, %f252;
-	mov.f32 	%f284, %f252;
-	mov.f32 	%f313, %f252;
-	mov.f32 	%f314, %f252;
-	mov.f32 	%f315, %f252;
-	mov.f32 	%f316, %f252;
-
-$L__BB1_35:
-	.pragma "nounroll";
-	mov.u32 	%r79, %r3581;
-	// begin inline asm
-	cp.async.wait_group 0;
-	// end inline asm
-	bar.sync 	0;
-	add.s32 	%r3581, %r79, 1;
-	setp.le.u32 	%p32, %r47, %r3581;
-	@%p32 bra 	$L__BB1_50;
-
-	shl.b32 	%r312, %r6, 4;
-	and.b32  	%r313, %r312, 48;
-	or.b32  	%r314, %r313, 128;
-	setp.gt.u32 	%p33, %r314, 159;
-	add.s32 	%r315, %r79, 1;
-	and.b32  	%r316, %r315, 1;
-	shr.u32 	%r3582, %r6, 5;
-	bfi.b32 	%r318, %r3582, %r316, 1, 31;
-	mul.lo.s32 	%r319, %r315, 144;
-	mov.u32 	%r320, 144;
-	mul.lo.s32 	%r80, %r318, 5120;
-	add.s32 	%r321, %r319, %r75;
-	and.b32  	%r322, %r321, 31;
-	sub.s32 	%r323, %r320, %r313;
-	add.s32 	%r81, %r323, %r322;
-	add.s32 	%r324, %r319, %r313;
-	sub.s32 	%r325, %r324, %r322;
-	cvt.s64.s32 	%rd115, %r325;
-	mad.lo.s32 	%r328, %r12, 160, %r313;
-	add.s32 	%r329, %r328, %r80;
-	add.s32 	%r82, %r329, 32768;
-	mov.u64 	%rd116, shared;
-	cvt.u32.u64 	%r330, %rd116;
-	add.s32 	%r309, %r82, %r330;
-	add.s64 	%rd113, %rd35, %rd115;
-	// begin inline asm
-	cp.async.cg.shared.global [%r309], [%rd113], 16;
-	// end inline asm
-	add.s32 	%r310, %r309, 64;
-	add.s64 	%rd114, %rd113, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r310], [%rd114], 16;
-	// end inline asm
-	@%p33 bra 	$L__BB1_38;
-
-	setp.gt.u32 	%p34, %r81, 128;
-	selp.u16 	%rs8, 1, 0, %p34;
-	mul.wide.u16 	%r332, %rs8, 16;
-	add.s64 	%rd117, %rd113, 128;
-	add.s32 	%r331, %r309, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r331], [%rd117], 16, %r332;
-	// end inline asm
-
-$L__BB1_38:
-	mad.lo.s32 	%r341, %r79, 144, 144;
-	add.s32 	%r343, %r341, %r76;
-	and.b32  	%r344, %r343, 31;
-	add.s32 	%r83, %r323, %r344;
-	add.s32 	%r346, %r341, %r313;
-	sub.s32 	%r347, %r346, %r344;
-	cvt.s64.s32 	%rd121, %r347;
-	add.s32 	%r84, %r329, 34048;
-	add.s32 	%r335, %r84, %r330;
-	add.s64 	%rd119, %rd36, %rd121;
-	// begin inline asm
-	cp.async.cg.shared.global [%r335], [%rd119], 16;
-	// end inline asm
-	add.s32 	%r336, %r335, 64;
-	add.s64 	%rd120, %rd119, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r336], [%rd120], 16;
-	// end inline asm
-	@%p33 bra 	$L__BB1_40;
-
-	setp.gt.u32 	%p36, %r83, 128;
-	selp.u16 	%rs9, 1, 0, %p36;
-	mul.wide.u16 	%r354, %rs9, 16;
-	add.s64 	%rd123, %rd119, 128;
-	add.s32 	%r353, %r335, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r353], [%rd123], 16, %r354;
-	// end inline asm
-
-$L__BB1_40:
-	mov.u32 	%r364, 144;
-	add.s32 	%r365, %r341, %r77;
-	and.b32  	%r366, %r365, 31;
-	sub.s32 	%r367, %r364, %r313;
-	add.s32 	%r85, %r367, %r366;
-	sub.s32 	%r369, %r346, %r366;
-	cvt.s64.s32 	%rd127, %r369;
-	add.s32 	%r86, %r80, 35328;
-	add.s32 	%r87, %r328, %r86;
-	add.s32 	%r357, %r87, %r330;
-	add.s64 	%rd125, %rd37, %rd127;
-	// begin inline asm
-	cp.async.cg.shared.global [%r357], [%rd125], 16;
-	// end inline asm
-	add.s32 	%r358, %r357, 64;
-	add.s64 	%rd126, %rd125, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r358], [%rd126], 16;
-	// end inline asm
-	@%p33 bra 	$L__BB1_42;
-
-	setp.gt.u32 	%p38, %r85, 128;
-	selp.u16 	%rs10, 1, 0, %p38;
-	mul.wide.u16 	%r375, %rs10, 16;
-	add.s64 	%rd129, %rd125, 128;
-	add.s32 	%r374, %r357, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r374], [%rd129], 16, %r375;
-	// end inline asm
-
-$L__BB1_42:
-	add.s32 	%r386, %r341, %r78;
-	and.b32  	%r387, %r386, 31;
-	add.s32 	%r88, %r367, %r387;
-	sub.s32 	%r390, %r346, %r387;
-	cvt.s64.s32 	%rd133, %r390;
-	add.s32 	%r89, %r87, 1280;
-	add.s32 	%r378, %r89, %r330;
-	add.s64 	%rd131, %rd38, %rd133;
-	// begin inline asm
-	cp.async.cg.shared.global [%r378], [%rd131], 16;
-	// end inline asm
-	add.s32 	%r379, %r378, 64;
-	add.s64 	%rd132, %rd131, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r379], [%rd132], 16;
-	// end inline asm
-	@%p33 bra 	$L__BB1_44;
-
-	setp.gt.u32 	%p40, %r88, 128;
-	selp.u16 	%rs11, 1, 0, %p40;
-	mul.wide.u16 	%r397, %rs11, 16;
-	add.s64 	%rd135, %rd131, 128;
-	add.s32 	%r396, %r378, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r396], [%rd135], 16, %r397;
-	// end inline asm
-
-$L__BB1_44:
-	@%p25 bra 	$L__BB1_50;
-
-$L__BB1_46:
-	.pragma "nounroll";
-	add.s32 	%r405, %r3582, %r9;
-	add.s32 	%r406, %r180, -1;
-	min.u32 	%r407, %r405, %r406;
-	shl.b32 	%r409, %r315, 8;
-	shl.b32 	%r412, %r6, 3;
-	and.b32  	%r413, %r412, 248;
-	or.b32  	%r414, %r409, %r413;
-	mad.lo.s32 	%r415, %r407, %r179, %r414;
-	shl.b32 	%r416, %r315, 14;
-	and.b32  	%r417, %r416, 16384;
-	add.s32 	%r419, %r417, %r330;
-	shl.b32 	%r420, %r3582, 9;
-	add.s32 	%r421, %r419, %r420;
-	and.b32  	%r422, %r6, 32;
-	shr.u32 	%r423, %r422, 5;
-	cvt.u16.u32 	%rs12, %r423;
-	mul.wide.u16 	%r424, %rs12, 4;
-	xor.b32  	%r425, %r424, %r8;
-	shl.b32 	%r426, %r425, 4;
-	add.s32 	%r402, %r421, %r426;
-	mul.wide.u32 	%rd139, %r415, 2;
-	add.s64 	%rd137, %rd34, %rd139;
-	// begin inline asm
-	cp.async.cg.shared.global [%r402], [%rd137], 16;
-	// end inline asm
-	add.s32 	%r92, %r3582, %r10;
-	setp.gt.u32 	%p42, %r92, 31;
-	@%p42 bra 	$L__BB1_50;
-
-	add.s32 	%r432, %r92, %r9;
-	min.u32 	%r434, %r432, %r406;
-	mad.lo.s32 	%r442, %r434, %r179, %r414;
-	shl.b32 	%r447, %r92, 9;
-	add.s32 	%r448, %r419, %r447;
-	shr.u32 	%r449, %r6, 5;
-	add.s32 	%r452, %r449, %r10;
-	cvt.u16.u32 	%rs13, %r452;
-	and.b16  	%rs14, %rs13, 1;
-	mul.wide.u16 	%r453, %rs14, 4;
-	xor.b32  	%r454, %r453, %r8;
-	shl.b32 	%r455, %r454, 4;
-	add.s32 	%r429, %r448, %r455;
-	mul.wide.u32 	%rd142, %r442, 2;
-	add.s64 	%rd140, %rd34, %rd142;
-	// begin inline asm
-	cp.async.cg.shared.global [%r429], [%rd140], 16;
-	// end inline asm
-	add.s32 	%r93, %r92, %r10;
-	setp.gt.u32 	%p43, %r93, 31;
-	@%p43 bra 	$L__BB1_50;
-
-	add.s32 	%r459, %r93, %r9;
-	min.u32 	%r461, %r459, %r406;
-	mad.lo.s32 	%r469, %r461, %r179, %r414;
-	shl.b32 	%r474, %r93, 9;
-	add.s32 	%r475, %r419, %r474;
-	add.s32 	%r456, %r475, %r426;
-	mul.wide.u32 	%rd145, %r469, 2;
-	add.s64 	%rd143, %rd34, %rd145;
-	// begin inline asm
-	cp.async.cg.shared.global [%r456], [%rd143], 16;
-	// end inline asm
-	add.s32 	%r94, %r93, %r10;
-	setp.gt.u32 	%p44, %r94, 31;
-	@%p44 bra 	$L__BB1_50;
-
-	add.s32 	%r486, %r94, %r9;
-	min.u32 	%r488, %r486, %r406;
-	mad.lo.s32 	%r496, %r488, %r179, %r414;
-	shl.b32 	%r501, %r94, 9;
-	add.s32 	%r502, %r419, %r501;
-	add.s32 	%r483, %r502, %r455;
-	mul.wide.u32 	%rd148, %r496, 2;
-	add.s64 	%rd146, %rd34, %rd148;
-	// begin inline asm
-	cp.async.cg.shared.global [%r483], [%rd146], 16;
-	// end inline asm
-	add.s32 	%r3582, %r94, %r10;
-	setp.lt.u32 	%p45, %r3582, 32;
-	@%p45 bra 	$L__BB1_46;
-
-$L__BB1_50:
-	setp.gt.u32 	%p46, %r47, %r3581;
-	// begin inline asm
-	cp.async.commit_group;
-	// end inline asm
-	shr.u32 	%r2719, %r6, 5;
-	and.b32  	%r2720, %r79, 1;
-	bfi.b32 	%r2721, %r2719, %r2720, 1, 31;
-	mul.lo.s32 	%r2722, %r2721, 5120;
-	mad.lo.s32 	%r2725, %r12, 160, %r2722;
-	add.s32 	%r2726, %r2725, 32768;
-	mul.lo.s32 	%r2727, %r79, 144;
-	add.s32 	%r2728, %r2727, %r75;
-	and.b32  	%r2729, %r2728, 31;
-	or.b32  	%r2730, %r2729, %r2726;
-	and.b32  	%r2731, %r6, 3;
-	shl.b32 	%r2732, %r6, 3;
-	and.b32  	%r2733, %r2732, 24;
-	add.s32 	%r2734, %r2733, 16;
-	add.s32 	%r2735, %r2734, %r2730;
-	cvt.u64.u32 	%rd149, %r2735;
-	mov.u64 	%rd150, shared;
-	add.s64 	%rd151, %rd150, %rd149;
-	ld.shared.v2.u32 	{%r2736, %r2737}, [%rd151];
-	mov.u32 	%r2308, 0;
-	// begin inline asm
-	shf.r.wrap.b32 %r510, %r2736, %r2736, %r2308;
-	// end inline asm
-	and.b32  	%r2738, %r510, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r514, %r2737, %r2737, %r2308;
-	// end inline asm
-	and.b32  	%r2739, %r514, 252645135;
-	cvt.u64.u32 	%rd152, %r2730;
-	add.s64 	%rd153, %rd150, %rd152;
-	ld.shared.v4.u32 	{%r2740, %r2741, %r2742, %r2743}, [%rd153];
-	and.b32  	%r2747, %r2741, 1061109567;
-	and.b32  	%r2748, %r2742, 1061109567;
-	mov.u32 	%r2749, 20800;
-	prmt.b32 	%r2750, %r2747, %r2748, %r2749;
-	xor.b32  	%r522, %r2740, -2147483648;
-	mov.u32 	%r2751, 16704;
-	mov.u32 	%r2752, 1684300900;
-	prmt.b32 	%r519, %r2750, %r2752, %r2751;
-	mov.u32 	%r2617, 1677747200;
-	// begin inline asm
-	sub.rn.f16x2 %r518, %r519, %r2617;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r521, %r522, %r518;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r521; mov.b32 %r524, {a, a}; mov.b32 %r525, {b, b};}
-	// end inline asm
-	prmt.b32 	%r528, %r2738, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r527, %r528, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r530, %r527, %r524, %r525;
-	// end inline asm
-	mov.u32 	%r2753, 17218;
-	prmt.b32 	%r535, %r2738, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r534, %r535, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r537, %r534, %r524, %r525;
-	// end inline asm
-	prmt.b32 	%r542, %r2739, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r541, %r542, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r544, %r541, %r524, %r525;
-	// end inline asm
-	prmt.b32 	%r549, %r2739, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r548, %r549, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r551, %r548, %r524, %r525;
-	// end inline asm
-	add.s32 	%r2754, %r2727, %r76;
-	and.b32  	%r2755, %r2754, 31;
-	or.b32  	%r2756, %r2726, %r2755;
-	add.s32 	%r2757, %r2756, 1280;
-	add.s32 	%r2758, %r2734, %r2757;
-	cvt.u64.u32 	%rd154, %r2758;
-	add.s64 	%rd155, %rd150, %rd154;
-	ld.shared.v2.u32 	{%r2759, %r2760}, [%rd155];
-	// begin inline asm
-	shf.r.wrap.b32 %r555, %r2759, %r2759, %r2308;
-	// end inline asm
-	and.b32  	%r2761, %r555, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r559, %r2760, %r2760, %r2308;
-	// end inline asm
-	and.b32  	%r2762, %r559, 252645135;
-	cvt.u64.u32 	%rd156, %r2757;
-	add.s64 	%rd157, %rd150, %rd156;
-	ld.shared.v4.u32 	{%r2763, %r2764, %r2765, %r2766}, [%rd157];
-	and.b32  	%r2770, %r2764, 1061109567;
-	and.b32  	%r2771, %r2765, 1061109567;
-	prmt.b32 	%r2772, %r2770, %r2771, %r2749;
-	xor.b32  	%r567, %r2763, -2147483648;
-	prmt.b32 	%r564, %r2772, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r563, %r564, %r2617;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r566, %r567, %r563;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r566; mov.b32 %r569, {a, a}; mov.b32 %r570, {b, b};}
-	// end inline asm
-	prmt.b32 	%r573, %r2761, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r572, %r573, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r575, %r572, %r569, %r570;
-	// end inline asm
-	prmt.b32 	%r580, %r2761, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r579, %r580, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r582, %r579, %r569, %r570;
-	// end inline asm
-	prmt.b32 	%r587, %r2762, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r586, %r587, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r589, %r586, %r569, %r570;
-	// end inline asm
-	prmt.b32 	%r594, %r2762, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r593, %r594, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r596, %r593, %r569, %r570;
-	// end inline asm
-	add.s32 	%r2773, %r2725, 35328;
-	add.s32 	%r2774, %r2727, %r77;
-	and.b32  	%r2775, %r2774, 31;
-	or.b32  	%r2776, %r2775, %r2773;
-	add.s32 	%r2777, %r2734, %r2776;
-	cvt.u64.u32 	%rd158, %r2777;
-	add.s64 	%rd159, %rd150, %rd158;
-	ld.shared.v2.u32 	{%r2778, %r2779}, [%rd159];
-	// begin inline asm
-	shf.r.wrap.b32 %r600, %r2778, %r2778, %r2308;
-	// end inline asm
-	and.b32  	%r2780, %r600, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r604, %r2779, %r2779, %r2308;
-	// end inline asm
-	and.b32  	%r2781, %r604, 252645135;
-	cvt.u64.u32 	%rd160, %r2776;
-	add.s64 	%rd161, %rd150, %rd160;
-	ld.shared.v4.u32 	{%r2782, %r2783, %r2784, %r2785}, [%rd161];
-	and.b32  	%r2789, %r2783, 1061109567;
-	and.b32  	%r2790, %r2784, 1061109567;
-	prmt.b32 	%r2791, %r2789, %r2790, %r2749;
-	xor.b32  	%r612, %r2782, -2147483648;
-	prmt.b32 	%r609, %r2791, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r608, %r609, %r2617;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r611, %r612, %r608;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r611; mov.b32 %r614, {a, a}; mov.b32 %r615, {b, b};}
-	// end inline asm
-	prmt.b32 	%r618, %r2780, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r617, %r618, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r620, %r617, %r614, %r615;
-	// end inline asm
-	prmt.b32 	%r625, %r2780, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r624, %r625, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r627, %r624, %r614, %r615;
-	// end inline asm
-	prmt.b32 	%r632, %r2781, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r631, %r632, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r634, %r631, %r614, %r615;
-	// end inline asm
-	prmt.b32 	%r639, %r2781, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r638, %r639, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r641, %r638, %r614, %r615;
-	// end inline asm
-	add.s32 	%r2792, %r2727, %r78;
-	and.b32  	%r2793, %r2792, 31;
-	or.b32  	%r2794, %r2773, %r2793;
-	add.s32 	%r2795, %r2794, 1280;
-	add.s32 	%r2796, %r2734, %r2795;
-	cvt.u64.u32 	%rd162, %r2796;
-	add.s64 	%rd163, %rd150, %rd162;
-	ld.shared.v2.u32 	{%r2797, %r2798}, [%rd163];
-	// begin inline asm
-	shf.r.wrap.b32 %r645, %r2797, %r2797, %r2308;
-	// end inline asm
-	and.b32  	%r2799, %r645, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r649, %r2798, %r2798, %r2308;
-	// end inline asm
-	and.b32  	%r2800, %r649, 252645135;
-	cvt.u64.u32 	%rd164, %r2795;
-	add.s64 	%rd165, %rd150, %rd164;
-	ld.shared.v4.u32 	{%r2801, %r2802, %r2803, %r2804}, [%rd165];
-	and.b32  	%r2808, %r2802, 1061109567;
-	and.b32  	%r2809, %r2803, 1061109567;
-	prmt.b32 	%r2810, %r2808, %r2809, %r2749;
-	xor.b32  	%r657, %r2801, -2147483648;
-	prmt.b32 	%r654, %r2810, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r653, %r654, %r2617;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r656, %r657, %r653;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r656; mov.b32 %r659, {a, a}; mov.b32 %r660, {b, b};}
-	// end inline asm
-	prmt.b32 	%r663, %r2799, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r662, %r663, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r665, %r662, %r659, %r660;
-	// end inline asm
-	prmt.b32 	%r670, %r2799, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r669, %r670, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r672, %r669, %r659, %r660;
-	// end inline asm
-	prmt.b32 	%r677, %r2800, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r676, %r677, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r679, %r676, %r659, %r660;
-	// end inline asm
-	prmt.b32 	%r684, %r2800, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r683, %r684, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r686, %r683, %r659, %r660;
-	// end inline asm
-	shl.b32 	%r2811, %r79, 14;
-	and.b32  	%r2812, %r2811, 16384;
-	shr.u32 	%r2814, %r8, 2;
-	shl.b32 	%r2815, %r2814, 9;
-	or.b32  	%r2816, %r2812, %r2815;
-	and.b32  	%r2817, %r2814, 1;
-	and.b32  	%r2818, %r6, 4;
-	bfi.b32 	%r2819, %r2817, %r2731, 2, 1;
-	shl.b32 	%r2820, %r2819, 4;
-	mov.u32 	%r2584, 4;
-	or.b32  	%r2821, %r2816, %r2820;
-	cvt.u64.u32 	%rd166, %r2821;
-	add.s64 	%rd167, %rd150, %rd166;
-	ld.shared.v4.u32 	{%r2822, %r2823, %r2824, %r2825}, [%rd167];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r530,%r575,%r537,%r582}, {%r2822,%r2823}, {%f209,%f210,%f211,%f212};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r620,%r665,%r627,%r672}, {%r2822,%r2823}, {%f217,%f218,%f219,%f220};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r544,%r589,%r551,%r596}, {%r2824,%r2825}, {%f209,%f210,%f211,%f212};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r634,%r679,%r641,%r686}, {%r2824,%r2825}, {%f217,%f218,%f219,%f220};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2826, %r2827, %r2828, %r2829}, [%rd167+4096];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r530,%r575,%r537,%r582}, {%r2826,%r2827}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r620,%r665,%r627,%r672}, {%r2826,%r2827}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r544,%r589,%r551,%r596}, {%r2828,%r2829}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r634,%r679,%r641,%r686}, {%r2828,%r2829}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2830, %r2831, %r2832, %r2833}, [%rd167+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r530,%r575,%r537,%r582}, {%r2830,%r2831}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r620,%r665,%r627,%r672}, {%r2830,%r2831}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r544,%r589,%r551,%r596}, {%r2832,%r2833}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r634,%r679,%r641,%r686}, {%r2832,%r2833}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2834, %r2835, %r2836, %r2837}, [%rd167+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r530,%r575,%r537,%r582}, {%r2834,%r2835}, {%f305,%f306,%f307,%f308};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r620,%r665,%r627,%r672}, {%r2834,%r2835}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r544,%r589,%r551,%r596}, {%r2836,%r2837}, {%f305,%f306,%f307,%f308};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r634,%r679,%r641,%r686}, {%r2836,%r2837}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	ld.shared.v2.u32 	{%r2838, %r2839}, [%rd151];
-	// begin inline asm
-	shf.r.wrap.b32 %r786, %r2838, %r2838, %r2584;
-	// end inline asm
-	and.b32  	%r2840, %r786, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r790, %r2839, %r2839, %r2584;
-	// end inline asm
-	and.b32  	%r2841, %r790, 252645135;
-	ld.shared.v4.u32 	{%r2842, %r2843, %r2844, %r2845}, [%rd153];
-	and.b32  	%r2849, %r2843, 1061109567;
-	and.b32  	%r2850, %r2844, 1061109567;
-	prmt.b32 	%r2851, %r2849, %r2850, %r2749;
-	xor.b32  	%r798, %r2842, -2147483648;
-	prmt.b32 	%r795, %r2851, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r794, %r795, %r2617;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r797, %r798, %r794;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r797; mov.b32 %r800, {a, a}; mov.b32 %r801, {b, b};}
-	// end inline asm
-	prmt.b32 	%r804, %r2840, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r803, %r804, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r806, %r803, %r800, %r801;
-	// end inline asm
-	prmt.b32 	%r811, %r2840, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r810, %r811, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r813, %r810, %r800, %r801;
-	// end inline asm
-	prmt.b32 	%r818, %r2841, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r817, %r818, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r820, %r817, %r800, %r801;
-	// end inline asm
-	prmt.b32 	%r825, %r2841, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r824, %r825, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r827, %r824, %r800, %r801;
-	// end inline asm
-	ld.shared.v2.u32 	{%r2852, %r2853}, [%rd155];
-	// begin inline asm
-	shf.r.wrap.b32 %r831, %r2852, %r2852, %r2584;
-	// end inline asm
-	and.b32  	%r2854, %r831, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r835, %r2853, %r2853, %r2584;
-	// end inline asm
-	and.b32  	%r2855, %r835, 252645135;
-	ld.shared.v4.u32 	{%r2856, %r2857, %r2858, %r2859}, [%rd157];
-	and.b32  	%r2863, %r2857, 1061109567;
-	and.b32  	%r2864, %r2858, 1061109567;
-	prmt.b32 	%r2865, %r2863, %r2864, %r2749;
-	xor.b32  	%r843, %r2856, -2147483648;
-	prmt.b32 	%r840, %r2865, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r839, %r840, %r2617;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r842, %r843, %r839;
+	mul.rn.f16x2 %r1190, %r1191, %r1187;
 	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r842; mov.b32 %r845, {a, a}; mov.b32 %r846, {b, b};}
-	// end inline asm
-	prmt.b32 	%r849, %r2854, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r848, %r849, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r851, %r848, %r845, %r846;
-	// end inline asm
-	prmt.b32 	%r856, %r2854, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r855, %r856, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r858, %r855, %r845, %r846;
-	// end inline asm
-	prmt.b32 	%r863, %r2855, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r862, %r863, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r865, %r862, %r845, %r846;
-	// end inline asm
-	prmt.b32 	%r870, %r2855, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r869, %r870, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r872, %r869, %r845, %r846;
-	// end inline asm
-	ld.shared.v2.u32 	{%r2866, %r2867}, [%rd159];
-	// begin inline asm
-	shf.r.wrap.b32 %r876, %r2866, %r2866, %r2584;
-	// end inline asm
-	and.b32  	%r2868, %r876, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r880, %r2867, %r2867, %r2584;
-	// end inline asm
-	and.b32  	%r2869, %r880, 252645135;
-	ld.shared.v4.u32 	{%r2870, %r2871, %r2872, %r2873}, [%rd161];
-	and.b32  	%r2877, %r2871, 1061109567;
-	and.b32  	%r2878, %r2872, 1061109567;
-	prmt.b32 	%r2879, %r2877, %r2878, %r2749;
-	xor.b32  	%r888, %r2870, -2147483648;
-	prmt.b32 	%r885, %r2879, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r884, %r885, %r2617;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r887, %r888, %r884;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r887; mov.b32 %r890, {a, a}; mov.b32 %r891, {b, b};}
-	// end inline asm
-	prmt.b32 	%r894, %r2868, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r893, %r894, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r896, %r893, %r890, %r891;
-	// end inline asm
-	prmt.b32 	%r901, %r2868, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r900, %r901, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r903, %r900, %r890, %r891;
-	// end inline asm
-	prmt.b32 	%r908, %r2869, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r907, %r908, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r910, %r907, %r890, %r891;
-	// end inline asm
-	prmt.b32 	%r915, %r2869, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r914, %r915, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r917, %r914, %r890, %r891;
-	// end inline asm
-	ld.shared.v2.u32 	{%r2880, %r2881}, [%rd163];
-	// begin inline asm
-	shf.r.wrap.b32 %r921, %r2880, %r2880, %r2584;
-	// end inline asm
-	and.b32  	%r2882, %r921, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r925, %r2881, %r2881, %r2584;
-	// end inline asm
-	and.b32  	%r2883, %r925, 252645135;
-	ld.shared.v4.u32 	{%r2884, %r2885, %r2886, %r2887}, [%rd165];
-	and.b32  	%r2891, %r2885, 1061109567;
-	and.b32  	%r2892, %r2886, 1061109567;
-	prmt.b32 	%r2893, %r2891, %r2892, %r2749;
-	xor.b32  	%r933, %r2884, -2147483648;
-	prmt.b32 	%r930, %r2893, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r929, %r930, %r2617;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r932, %r933, %r929;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r932; mov.b32 %r935, {a, a}; mov.b32 %r936, {b, b};}
-	// end inline asm
-	prmt.b32 	%r939, %r2882, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r938, %r939, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r941, %r938, %r935, %r936;
-	// end inline asm
-	prmt.b32 	%r946, %r2882, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r945, %r946, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r948, %r945, %r935, %r936;
-	// end inline asm
-	prmt.b32 	%r953, %r2883, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r952, %r953, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r955, %r952, %r935, %r936;
-	// end inline asm
-	prmt.b32 	%r960, %r2883, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r959, %r960, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r962, %r959, %r935, %r936;
-	// end inline asm
-	or.b32  	%r2894, %r2731, 4;
-	xor.b32  	%r2895, %r2894, %r2818;
-	shl.b32 	%r2896, %r2895, 4;
-	or.b32  	%r2897, %r2816, %r2896;
-	cvt.u64.u32 	%rd168, %r2897;
-	add.s64 	%rd169, %rd150, %rd168;
-	ld.shared.v4.u32 	{%r2898, %r2899, %r2900, %r2901}, [%rd169];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r806,%r851,%r813,%r858}, {%r2898,%r2899}, {%f209,%f210,%f211,%f212};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r896,%r941,%r903,%r948}, {%r2898,%r2899}, {%f217,%f218,%f219,%f220};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r820,%r865,%r827,%r872}, {%r2900,%r2901}, {%f209,%f210,%f211,%f212};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r910,%r955,%r917,%r962}, {%r2900,%r2901}, {%f217,%f218,%f219,%f220};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2902, %r2903, %r2904, %r2905}, [%rd169+4096];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r806,%r851,%r813,%r858}, {%r2902,%r2903}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r896,%r941,%r903,%r948}, {%r2902,%r2903}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r820,%r865,%r827,%r872}, {%r2904,%r2905}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r910,%r955,%r917,%r962}, {%r2904,%r2905}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2906, %r2907, %r2908, %r2909}, [%rd169+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r806,%r851,%r813,%r858}, {%r2906,%r2907}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r896,%r941,%r903,%r948}, {%r2906,%r2907}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r820,%r865,%r827,%r872}, {%r2908,%r2909}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r910,%r955,%r917,%r962}, {%r2908,%r2909}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2910, %r2911, %r2912, %r2913}, [%rd169+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r806,%r851,%r813,%r858}, {%r2910,%r2911}, {%f305,%f306,%f307,%f308};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r896,%r941,%r903,%r948}, {%r2910,%r2911}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r820,%r865,%r827,%r872}, {%r2912,%r2913}, {%f305,%f306,%f307,%f308};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r910,%r955,%r917,%r962}, {%r2912,%r2913}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	add.s32 	%r2914, %r2733, 48;
-	add.s32 	%r2915, %r2914, %r2730;
-	cvt.u64.u32 	%rd170, %r2915;
-	add.s64 	%rd171, %rd150, %rd170;
-	ld.shared.v2.u32 	{%r2916, %r2917}, [%rd171];
-	// begin inline asm
-	shf.r.wrap.b32 %r1062, %r2916, %r2916, %r2308;
-	// end inline asm
-	and.b32  	%r2918, %r1062, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1066, %r2917, %r2917, %r2308;
-	// end inline asm
-	and.b32  	%r2919, %r1066, 252645135;
-	ld.shared.v4.u32 	{%r2920, %r2921, %r2922, %r2923}, [%rd153];
-	and.b32  	%r2927, %r2921, 1061109567;
-	and.b32  	%r2928, %r2922, 1061109567;
-	mov.u32 	%r2929, 29538;
-	prmt.b32 	%r2930, %r2927, %r2928, %r2929;
-	xor.b32  	%r1074, %r2920, -2147483648;
-	prmt.b32 	%r1071, %r2930, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r1070, %r1071, %r2617;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1073, %r1074, %r1070;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1073; mov.b32 %r1076, {a, a}; mov.b32 %r1077, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1080, %r2918, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r1079, %r1080, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1082, %r1079, %r1076, %r1077;
-	// end inline asm
-	prmt.b32 	%r1087, %r2918, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r1086, %r1087, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1089, %r1086, %r1076, %r1077;
-	// end inline asm
-	prmt.b32 	%r1094, %r2919, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r1093, %r1094, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1096, %r1093, %r1076, %r1077;
-	// end inline asm
-	prmt.b32 	%r1101, %r2919, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r1100, %r1101, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1103, %r1100, %r1076, %r1077;
-	// end inline asm
-	add.s32 	%r2931, %r2914, %r2757;
-	cvt.u64.u32 	%rd172, %r2931;
-	add.s64 	%rd173, %rd150, %rd172;
-	ld.shared.v2.u32 	{%r2932, %r2933}, [%rd173];
-	// begin inline asm
-	shf.r.wrap.b32 %r1107, %r2932, %r2932, %r2308;
-	// end inline asm
-	and.b32  	%r2934, %r1107, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1111, %r2933, %r2933, %r2308;
-	// end inline asm
-	and.b32  	%r2935, %r1111, 252645135;
-	ld.shared.v4.u32 	{%r2936, %r2937, %r2938, %r2939}, [%rd157];
-	and.b32  	%r2943, %r2937, 1061109567;
-	and.b32  	%r2944, %r2938, 1061109567;
-	prmt.b32 	%r2945, %r2943, %r2944, %r2929;
-	xor.b32  	%r1119, %r2936, -2147483648;
-	prmt.b32 	%r1116, %r2945, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r1115, %r1116, %r2617;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1118, %r1119, %r1115;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1118; mov.b32 %r1121, {a, a}; mov.b32 %r1122, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1125, %r2934, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r1124, %r1125, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1127, %r1124, %r1121, %r1122;
-	// end inline asm
-	prmt.b32 	%r1132, %r2934, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r1131, %r1132, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1134, %r1131, %r1121, %r1122;
-	// end inline asm
-	prmt.b32 	%r1139, %r2935, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r1138, %r1139, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1141, %r1138, %r1121, %r1122;
-	// end inline asm
-	prmt.b32 	%r1146, %r2935, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r1145, %r1146, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1148, %r1145, %r1121, %r1122;
-	// end inline asm
-	add.s32 	%r2946, %r2914, %r2776;
-	cvt.u64.u32 	%rd174, %r2946;
-	add.s64 	%rd175, %rd150, %rd174;
-	ld.shared.v2.u32 	{%r2947, %r2948}, [%rd175];
-	// begin inline asm
-	shf.r.wrap.b32 %r1152, %r2947, %r2947, %r2308;
-	// end inline asm
-	and.b32  	%r2949, %r1152, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1156, %r2948, %r2948, %r2308;
-	// end inline asm
-	and.b32  	%r2950, %r1156, 252645135;
-	ld.shared.v4.u32 	{%r2951, %r2952, %r2953, %r2954}, [%rd161];
-	and.b32  	%r2958, %r2952, 1061109567;
-	and.b32  	%r2959, %r2953, 1061109567;
-	prmt.b32 	%r2960, %r2958, %r2959, %r2929;
-	xor.b32  	%r1164, %r2951, -2147483648;
-	prmt.b32 	%r1161, %r2960, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r1160, %r1161, %r2617;
-	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1163, %r1164, %r1160;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1190; mov.b32 %r1193, {a, a}; mov.b32 %r1194, {b, b};}
 	// end inline asm
+	prmt.b32 	%r1197, %r1698, %r1476, %r1475;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1163; mov.b32 %r1166, {a, a}; mov.b32 %r1167, {b, b};}
+	sub.rn.f16x2 %r1196, %r1197, %r1423;
 	// end inline asm
-	prmt.b32 	%r1170, %r2949, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r1169, %r1170, %r2617;
+	fma.rn.f16x2 %r1199, %r1196, %r1193, %r1194;
 	// end inline asm
+	prmt.b32 	%r1204, %r1698, %r1476, %r1477;
 	// begin inline asm
-	fma.rn.f16x2 %r1172, %r1169, %r1166, %r1167;
+	sub.rn.f16x2 %r1203, %r1204, %r1423;
 	// end inline asm
-	prmt.b32 	%r1177, %r2949, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r1176, %r1177, %r2617;
+	fma.rn.f16x2 %r1206, %r1203, %r1193, %r1194;
 	// end inline asm
+	prmt.b32 	%r1211, %r1699, %r1476, %r1475;
 	// begin inline asm
-	fma.rn.f16x2 %r1179, %r1176, %r1166, %r1167;
+	sub.rn.f16x2 %r1210, %r1211, %r1423;
 	// end inline asm
-	prmt.b32 	%r1184, %r2950, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r1183, %r1184, %r2617;
+	fma.rn.f16x2 %r1213, %r1210, %r1193, %r1194;
 	// end inline asm
+	prmt.b32 	%r1218, %r1699, %r1476, %r1477;
 	// begin inline asm
-	fma.rn.f16x2 %r1186, %r1183, %r1166, %r1167;
+	sub.rn.f16x2 %r1217, %r1218, %r1423;
 	// end inline asm
-	prmt.b32 	%r1191, %r2950, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r1190, %r1191, %r2617;
+	fma.rn.f16x2 %r1220, %r1217, %r1193, %r1194;
 	// end inline asm
+	add.s32 	%r1718, %r1516, 320;
+	cvt.u64.u32 	%rd194, %r1718;
+	add.s64 	%rd195, %rd168, %rd194;
+	ld.shared.v4.u32 	{%r1719, %r1720, %r1721, %r1722}, [%rd195];
 	// begin inline asm
-	fma.rn.f16x2 %r1193, %r1190, %r1166, %r1167;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1154,%r1199,%r1161,%r1206}, {%r1719,%r1720}, {%f312,%f313,%f314,%f315};
 	// end inline asm
-	add.s32 	%r2961, %r2914, %r2795;
-	cvt.u64.u32 	%rd176, %r2961;
-	add.s64 	%rd177, %rd150, %rd176;
-	ld.shared.v2.u32 	{%r2962, %r2963}, [%rd177];
 	// begin inline asm
-	shf.r.wrap.b32 %r1197, %r2962, %r2962, %r2308;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1168,%r1213,%r1175,%r1220}, {%r1721,%r1722}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	and.b32  	%r2964, %r1197, 252645135;
+	add.s32 	%r1723, %r1458, 112;
+	cvt.u64.u32 	%rd196, %r1723;
+	add.s64 	%rd197, %rd168, %rd196;
+	ld.shared.v2.u32 	{%r1724, %r1725}, [%rd197];
 	// begin inline asm
-	shf.r.wrap.b32 %r1201, %r2963, %r2963, %r2308;
+	shf.r.wrap.b32 %r1236, %r1724, %r1724, %r1288;
 	// end inline asm
-	and.b32  	%r2965, %r1201, 252645135;
-	ld.shared.v4.u32 	{%r2966, %r2967, %r2968, %r2969}, [%rd165];
-	and.b32  	%r2973, %r2967, 1061109567;
-	and.b32  	%r2974, %r2968, 1061109567;
-	prmt.b32 	%r2975, %r2973, %r2974, %r2929;
-	xor.b32  	%r1209, %r2966, -2147483648;
-	prmt.b32 	%r1206, %r2975, %r2752, %r2751;
+	and.b32  	%r1726, %r1236, 252645135;
 	// begin inline asm
-	sub.rn.f16x2 %r1205, %r1206, %r2617;
+	shf.r.wrap.b32 %r1240, %r1725, %r1725, %r1288;
 	// end inline asm
+	and.b32  	%r1727, %r1240, 252645135;
+	ld.shared.v4.u32 	{%r1728, %r1729, %r1730, %r1731}, [%rd171];
+	and.b32  	%r1736, %r1731, 252645135;
+	shr.u32 	%r1737, %r1729, 2;
+	and.b32  	%r1738, %r1737, 808464432;
+	or.b32  	%r1739, %r1738, %r1736;
+	shr.u32 	%r1740, %r1731, 4;
+	and.b32  	%r1741, %r1740, 252645135;
+	shr.u32 	%r1742, %r1730, 2;
+	and.b32  	%r1743, %r1742, 808464432;
+	or.b32  	%r1744, %r1741, %r1743;
+	prmt.b32 	%r1745, %r1739, %r1744, %r1568;
+	xor.b32  	%r1248, %r1728, -2147483648;
+	prmt.b32 	%r1245, %r1745, %r1476, %r1475;
 	// begin inline asm
-	mul.rn.f16x2 %r1208, %r1209, %r1205;
+	sub.rn.f16x2 %r1244, %r1245, %r1423;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1208; mov.b32 %r1211, {a, a}; mov.b32 %r1212, {b, b};}
+	mul.rn.f16x2 %r1247, %r1248, %r1244;
 	// end inline asm
-	prmt.b32 	%r1215, %r2964, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r1214, %r1215, %r2617;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1247; mov.b32 %r1250, {a, a}; mov.b32 %r1251, {b, b};}
 	// end inline asm
+	prmt.b32 	%r1254, %r1726, %r1476, %r1475;
 	// begin inline asm
-	fma.rn.f16x2 %r1217, %r1214, %r1211, %r1212;
+	sub.rn.f16x2 %r1253, %r1254, %r1423;
 	// end inline asm
-	prmt.b32 	%r1222, %r2964, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r1221, %r1222, %r2617;
+	fma.rn.f16x2 %r1256, %r1253, %r1250, %r1251;
 	// end inline asm
+	prmt.b32 	%r1261, %r1726, %r1476, %r1477;
 	// begin inline asm
-	fma.rn.f16x2 %r1224, %r1221, %r1211, %r1212;
+	sub.rn.f16x2 %r1260, %r1261, %r1423;
 	// end inline asm
-	prmt.b32 	%r1229, %r2965, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r1228, %r1229, %r2617;
+	fma.rn.f16x2 %r1263, %r1260, %r1250, %r1251;
 	// end inline asm
+	prmt.b32 	%r1268, %r1727, %r1476, %r1475;
 	// begin inline asm
-	fma.rn.f16x2 %r1231, %r1228, %r1211, %r1212;
+	sub.rn.f16x2 %r1267, %r1268, %r1423;
 	// end inline asm
-	prmt.b32 	%r1236, %r2965, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r1235, %r1236, %r2617;
+	fma.rn.f16x2 %r1270, %r1267, %r1250, %r1251;
 	// end inline asm
+	prmt.b32 	%r1275, %r1727, %r1476, %r1477;
 	// begin inline asm
-	fma.rn.f16x2 %r1238, %r1235, %r1211, %r1212;
+	sub.rn.f16x2 %r1274, %r1275, %r1423;
 	// end inline asm
-	or.b32  	%r2976, %r2821, 128;
-	cvt.u64.u32 	%rd178, %r2976;
-	add.s64 	%rd179, %rd150, %rd178;
-	ld.shared.v4.u32 	{%r2977, %r2978, %r2979, %r2980}, [%rd179];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1082,%r1127,%r1089,%r1134}, {%r2977,%r2978}, {%f209,%f210,%f211,%f212};
+	fma.rn.f16x2 %r1277, %r1274, %r1250, %r1251;
 	// end inline asm
+	add.s32 	%r1746, %r1486, 112;
+	cvt.u64.u32 	%rd198, %r1746;
+	add.s64 	%rd199, %rd168, %rd198;
+	ld.shared.v2.u32 	{%r1747, %r1748}, [%rd199];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1172,%r1217,%r1179,%r1224}, {%r2977,%r2978}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r1281, %r1747, %r1747, %r1288;
 	// end inline asm
+	and.b32  	%r1749, %r1281, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1096,%r1141,%r1103,%r1148}, {%r2979,%r2980}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r1285, %r1748, %r1748, %r1288;
 	// end inline asm
+	and.b32  	%r1750, %r1285, 252645135;
+	ld.shared.v4.u32 	{%r1751, %r1752, %r1753, %r1754}, [%rd175];
+	and.b32  	%r1759, %r1754, 252645135;
+	shr.u32 	%r1760, %r1752, 2;
+	and.b32  	%r1761, %r1760, 808464432;
+	or.b32  	%r1762, %r1761, %r1759;
+	shr.u32 	%r1763, %r1754, 4;
+	and.b32  	%r1764, %r1763, 252645135;
+	shr.u32 	%r1765, %r1753, 2;
+	and.b32  	%r1766, %r1765, 808464432;
+	or.b32  	%r1767, %r1764, %r1766;
+	prmt.b32 	%r1768, %r1762, %r1767, %r1568;
+	xor.b32  	%r1293, %r1751, -2147483648;
+	prmt.b32 	%r1290, %r1768, %r1476, %r1475;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1186,%r1231,%r1193,%r1238}, {%r2979,%r2980}, {%f217,%f218,%f219,%f220};
+	sub.rn.f16x2 %r1289, %r1290, %r1423;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2981, %r2982, %r2983, %r2984}, [%rd179+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1082,%r1127,%r1089,%r1134}, {%r2981,%r2982}, {%f241,%f242,%f243,%f244};
+	mul.rn.f16x2 %r1292, %r1293, %r1289;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1172,%r1217,%r1179,%r1224}, {%r2981,%r2982}, {%f249,%f250,%f251,%f252};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1292; mov.b32 %r1295, {a, a}; mov.b32 %r1296, {b, b};}
 	// end inline asm
+	prmt.b32 	%r1299, %r1749, %r1476, %r1475;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1096,%r1141,%r1103,%r1148}, {%r2983,%r2984}, {%f241,%f242,%f243,%f244};
+	sub.rn.f16x2 %r1298, %r1299, %r1423;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1186,%r1231,%r1193,%r1238}, {%r2983,%r2984}, {%f249,%f250,%f251,%f252};
+	fma.rn.f16x2 %r1301, %r1298, %r1295, %r1296;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2985, %r2986, %r2987, %r2988}, [%rd179+8192];
+	prmt.b32 	%r1306, %r1749, %r1476, %r1477;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1082,%r1127,%r1089,%r1134}, {%r2985,%r2986}, {%f273,%f274,%f275,%f276};
+	sub.rn.f16x2 %r1305, %r1306, %r1423;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1172,%r1217,%r1179,%r1224}, {%r2985,%r2986}, {%f281,%f282,%f283,%f284};
+	fma.rn.f16x2 %r1308, %r1305, %r1295, %r1296;
 	// end inline asm
+	prmt.b32 	%r1313, %r1750, %r1476, %r1475;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1096,%r1141,%r1103,%r1148}, {%r2987,%r2988}, {%f273,%f274,%f275,%f276};
+	sub.rn.f16x2 %r1312, %r1313, %r1423;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1186,%r1231,%r1193,%r1238}, {%r2987,%r2988}, {%f281,%f282,%f283,%f284};
+	fma.rn.f16x2 %r1315, %r1312, %r1295, %r1296;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2989, %r2990, %r2991, %r2992}, [%rd179+12288];
+	prmt.b32 	%r1320, %r1750, %r1476, %r1477;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1082,%r1127,%r1089,%r1134}, {%r2989,%r2990}, {%f305,%f306,%f307,%f308};
+	sub.rn.f16x2 %r1319, %r1320, %r1423;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1172,%r1217,%r1179,%r1224}, {%r2989,%r2990}, {%f313,%f314,%f315,%f316};
+	fma.rn.f16x2 %r1322, %r1319, %r1295, %r1296;
 	// end inline asm
+	add.s32 	%r1769, %r1516, 384;
+	cvt.u64.u32 	%rd200, %r1769;
+	add.s64 	%rd201, %rd168, %rd200;
+	ld.shared.v4.u32 	{%r1770, %r1771, %r1772, %r1773}, [%rd201];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1096,%r1141,%r1103,%r1148}, {%r2991,%r2992}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1256,%r1301,%r1263,%r1308}, {%r1770,%r1771}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1186,%r1231,%r1193,%r1238}, {%r2991,%r2992}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1270,%r1315,%r1277,%r1322}, {%r1772,%r1773}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.v2.u32 	{%r2993, %r2994}, [%rd171];
+	ld.shared.v2.u32 	{%r1774, %r1775}, [%rd197];
 	// begin inline asm
-	shf.r.wrap.b32 %r1338, %r2993, %r2993, %r2584;
+	shf.r.wrap.b32 %r1338, %r1774, %r1774, %r1390;
 	// end inline asm
-	and.b32  	%r2995, %r1338, 252645135;
+	and.b32  	%r1776, %r1338, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1342, %r2994, %r2994, %r2584;
+	shf.r.wrap.b32 %r1342, %r1775, %r1775, %r1390;
 	// end inline asm
-	and.b32  	%r2996, %r1342, 252645135;
-	ld.shared.v4.u32 	{%r2997, %r2998, %r2999, %r3000}, [%rd153];
-	and.b32  	%r3004, %r2998, 1061109567;
-	and.b32  	%r3005, %r2999, 1061109567;
-	prmt.b32 	%r3006, %r3004, %r3005, %r2929;
-	xor.b32  	%r1350, %r2997, -2147483648;
-	prmt.b32 	%r1347, %r3006, %r2752, %r2753;
+	and.b32  	%r1777, %r1342, 252645135;
+	ld.shared.v4.u32 	{%r1778, %r1779, %r1780, %r1781}, [%rd171];
+	and.b32  	%r1786, %r1781, 252645135;
+	shr.u32 	%r1787, %r1779, 2;
+	and.b32  	%r1788, %r1787, 808464432;
+	or.b32  	%r1789, %r1788, %r1786;
+	shr.u32 	%r1790, %r1781, 4;
+	and.b32  	%r1791, %r1790, 252645135;
+	shr.u32 	%r1792, %r1780, 2;
+	and.b32  	%r1793, %r1792, 808464432;
+	or.b32  	%r1794, %r1791, %r1793;
+	prmt.b32 	%r1795, %r1789, %r1794, %r1568;
+	xor.b32  	%r1350, %r1778, -2147483648;
+	prmt.b32 	%r1347, %r1795, %r1476, %r1477;
 	// begin inline asm
-	sub.rn.f16x2 %r1346, %r1347, %r2617;
+	sub.rn.f16x2 %r1346, %r1347, %r1423;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r1349, %r1350, %r1346;
@@ -3873,51 +1813,58 @@ $L__BB1_50:
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1349; mov.b32 %r1352, {a, a}; mov.b32 %r1353, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1356, %r2995, %r2752, %r2751;
+	prmt.b32 	%r1356, %r1776, %r1476, %r1475;
 	// begin inline asm
-	sub.rn.f16x2 %r1355, %r1356, %r2617;
+	sub.rn.f16x2 %r1355, %r1356, %r1423;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1358, %r1355, %r1352, %r1353;
 	// end inline asm
-	prmt.b32 	%r1363, %r2995, %r2752, %r2753;
+	prmt.b32 	%r1363, %r1776, %r1476, %r1477;
 	// begin inline asm
-	sub.rn.f16x2 %r1362, %r1363, %r2617;
+	sub.rn.f16x2 %r1362, %r1363, %r1423;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1365, %r1362, %r1352, %r1353;
 	// end inline asm
-	prmt.b32 	%r1370, %r2996, %r2752, %r2751;
+	prmt.b32 	%r1370, %r1777, %r1476, %r1475;
 	// begin inline asm
-	sub.rn.f16x2 %r1369, %r1370, %r2617;
+	sub.rn.f16x2 %r1369, %r1370, %r1423;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1372, %r1369, %r1352, %r1353;
 	// end inline asm
-	prmt.b32 	%r1377, %r2996, %r2752, %r2753;
+	prmt.b32 	%r1377, %r1777, %r1476, %r1477;
 	// begin inline asm
-	sub.rn.f16x2 %r1376, %r1377, %r2617;
+	sub.rn.f16x2 %r1376, %r1377, %r1423;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1379, %r1376, %r1352, %r1353;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3007, %r3008}, [%rd173];
+	ld.shared.v2.u32 	{%r1796, %r1797}, [%rd199];
 	// begin inline asm
-	shf.r.wrap.b32 %r1383, %r3007, %r3007, %r2584;
+	shf.r.wrap.b32 %r1383, %r1796, %r1796, %r1390;
 	// end inline asm
-	and.b32  	%r3009, %r1383, 252645135;
+	and.b32  	%r1798, %r1383, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1387, %r3008, %r3008, %r2584;
+	shf.r.wrap.b32 %r1387, %r1797, %r1797, %r1390;
 	// end inline asm
-	and.b32  	%r3010, %r1387, 252645135;
-	ld.shared.v4.u32 	{%r3011, %r3012, %r3013, %r3014}, [%rd157];
-	and.b32  	%r3018, %r3012, 1061109567;
-	and.b32  	%r3019, %r3013, 1061109567;
-	prmt.b32 	%r3020, %r3018, %r3019, %r2929;
-	xor.b32  	%r1395, %r3011, -2147483648;
-	prmt.b32 	%r1392, %r3020, %r2752, %r2753;
+	and.b32  	%r1799, %r1387, 252645135;
+	ld.shared.v4.u32 	{%r1800, %r1801, %r1802, %r1803}, [%rd175];
+	and.b32  	%r1808, %r1803, 252645135;
+	shr.u32 	%r1809, %r1801, 2;
+	and.b32  	%r1810, %r1809, 808464432;
+	or.b32  	%r1811, %r1810, %r1808;
+	shr.u32 	%r1812, %r1803, 4;
+	and.b32  	%r1813, %r1812, 252645135;
+	shr.u32 	%r1814, %r1802, 2;
+	and.b32  	%r1815, %r1814, 808464432;
+	or.b32  	%r1816, %r1813, %r1815;
+	prmt.b32 	%r1817, %r1811, %r1816, %r1568;
+	xor.b32  	%r1395, %r1800, -2147483648;
+	prmt.b32 	%r1392, %r1817, %r1476, %r1477;
 	// begin inline asm
-	sub.rn.f16x2 %r1391, %r1392, %r2617;
+	sub.rn.f16x2 %r1391, %r1392, %r1423;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r1394, %r1395, %r1391;
@@ -3925,1709 +1872,3840 @@ $L__BB1_50:
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1394; mov.b32 %r1397, {a, a}; mov.b32 %r1398, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1401, %r3009, %r2752, %r2751;
+	prmt.b32 	%r1401, %r1798, %r1476, %r1475;
 	// begin inline asm
-	sub.rn.f16x2 %r1400, %r1401, %r2617;
+	sub.rn.f16x2 %r1400, %r1401, %r1423;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1403, %r1400, %r1397, %r1398;
 	// end inline asm
-	prmt.b32 	%r1408, %r3009, %r2752, %r2753;
+	prmt.b32 	%r1408, %r1798, %r1476, %r1477;
 	// begin inline asm
-	sub.rn.f16x2 %r1407, %r1408, %r2617;
+	sub.rn.f16x2 %r1407, %r1408, %r1423;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1410, %r1407, %r1397, %r1398;
 	// end inline asm
-	prmt.b32 	%r1415, %r3010, %r2752, %r2751;
+	prmt.b32 	%r1415, %r1799, %r1476, %r1475;
 	// begin inline asm
-	sub.rn.f16x2 %r1414, %r1415, %r2617;
+	sub.rn.f16x2 %r1414, %r1415, %r1423;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1417, %r1414, %r1397, %r1398;
 	// end inline asm
-	prmt.b32 	%r1422, %r3010, %r2752, %r2753;
+	prmt.b32 	%r1422, %r1799, %r1476, %r1477;
 	// begin inline asm
-	sub.rn.f16x2 %r1421, %r1422, %r2617;
+	sub.rn.f16x2 %r1421, %r1422, %r1423;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1424, %r1421, %r1397, %r1398;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3021, %r3022}, [%rd175];
+	add.s32 	%r1818, %r1516, 448;
+	cvt.u64.u32 	%rd202, %r1818;
+	add.s64 	%rd203, %rd168, %rd202;
+	ld.shared.v4.u32 	{%r1819, %r1820, %r1821, %r1822}, [%rd203];
 	// begin inline asm
-	shf.r.wrap.b32 %r1428, %r3021, %r3021, %r2584;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1358,%r1403,%r1365,%r1410}, {%r1819,%r1820}, {%f312,%f313,%f314,%f315};
 	// end inline asm
-	and.b32  	%r3023, %r1428, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1432, %r3022, %r3022, %r2584;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1372,%r1417,%r1379,%r1424}, {%r1821,%r1822}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	and.b32  	%r3024, %r1432, 252645135;
-	ld.shared.v4.u32 	{%r3025, %r3026, %r3027, %r3028}, [%rd161];
-	and.b32  	%r3032, %r3026, 1061109567;
-	and.b32  	%r3033, %r3027, 1061109567;
-	prmt.b32 	%r3034, %r3032, %r3033, %r2929;
-	xor.b32  	%r1440, %r3025, -2147483648;
-	prmt.b32 	%r1437, %r3034, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r1436, %r1437, %r2617;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1439, %r1440, %r1436;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1439; mov.b32 %r1442, {a, a}; mov.b32 %r1443, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1446, %r3023, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r1445, %r1446, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1448, %r1445, %r1442, %r1443;
-	// end inline asm
-	prmt.b32 	%r1453, %r3023, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r1452, %r1453, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1455, %r1452, %r1442, %r1443;
-	// end inline asm
-	prmt.b32 	%r1460, %r3024, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r1459, %r1460, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1462, %r1459, %r1442, %r1443;
-	// end inline asm
-	prmt.b32 	%r1467, %r3024, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r1466, %r1467, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1469, %r1466, %r1442, %r1443;
-	// end inline asm
-	ld.shared.v2.u32 	{%r3035, %r3036}, [%rd177];
-	// begin inline asm
-	shf.r.wrap.b32 %r1473, %r3035, %r3035, %r2584;
-	// end inline asm
-	and.b32  	%r3037, %r1473, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1477, %r3036, %r3036, %r2584;
-	// end inline asm
-	and.b32  	%r3038, %r1477, 252645135;
-	ld.shared.v4.u32 	{%r3039, %r3040, %r3041, %r3042}, [%rd165];
-	and.b32  	%r3046, %r3040, 1061109567;
-	and.b32  	%r3047, %r3041, 1061109567;
-	prmt.b32 	%r3048, %r3046, %r3047, %r2929;
-	xor.b32  	%r1485, %r3039, -2147483648;
-	prmt.b32 	%r1482, %r3048, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r1481, %r1482, %r2617;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1484, %r1485, %r1481;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1484; mov.b32 %r1487, {a, a}; mov.b32 %r1488, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1491, %r3037, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r1490, %r1491, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1493, %r1490, %r1487, %r1488;
-	// end inline asm
-	prmt.b32 	%r1498, %r3037, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r1497, %r1498, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1500, %r1497, %r1487, %r1488;
-	// end inline asm
-	prmt.b32 	%r1505, %r3038, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r1504, %r1505, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1507, %r1504, %r1487, %r1488;
-	// end inline asm
-	prmt.b32 	%r1512, %r3038, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r1511, %r1512, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1514, %r1511, %r1487, %r1488;
-	// end inline asm
-	or.b32  	%r3049, %r2731, 12;
-	xor.b32  	%r3050, %r3049, %r2818;
-	shl.b32 	%r3051, %r3050, 4;
-	or.b32  	%r3052, %r2816, %r3051;
-	cvt.u64.u32 	%rd180, %r3052;
-	add.s64 	%rd181, %rd150, %rd180;
-	ld.shared.v4.u32 	{%r3053, %r3054, %r3055, %r3056}, [%rd181];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1358,%r1403,%r1365,%r1410}, {%r3053,%r3054}, {%f209,%f210,%f211,%f212};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1448,%r1493,%r1455,%r1500}, {%r3053,%r3054}, {%f217,%f218,%f219,%f220};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1372,%r1417,%r1379,%r1424}, {%r3055,%r3056}, {%f209,%f210,%f211,%f212};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1462,%r1507,%r1469,%r1514}, {%r3055,%r3056}, {%f217,%f218,%f219,%f220};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3057, %r3058, %r3059, %r3060}, [%rd181+4096];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1358,%r1403,%r1365,%r1410}, {%r3057,%r3058}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1448,%r1493,%r1455,%r1500}, {%r3057,%r3058}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1372,%r1417,%r1379,%r1424}, {%r3059,%r3060}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1462,%r1507,%r1469,%r1514}, {%r3059,%r3060}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3061, %r3062, %r3063, %r3064}, [%rd181+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1358,%r1403,%r1365,%r1410}, {%r3061,%r3062}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1448,%r1493,%r1455,%r1500}, {%r3061,%r3062}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1372,%r1417,%r1379,%r1424}, {%r3063,%r3064}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1462,%r1507,%r1469,%r1514}, {%r3063,%r3064}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3065, %r3066, %r3067, %r3068}, [%rd181+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1358,%r1403,%r1365,%r1410}, {%r3065,%r3066}, {%f305,%f306,%f307,%f308};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1448,%r1493,%r1455,%r1500}, {%r3065,%r3066}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1372,%r1417,%r1379,%r1424}, {%r3067,%r3068}, {%f305,%f306,%f307,%f308};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1462,%r1507,%r1469,%r1514}, {%r3067,%r3068}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	add.s32 	%r3069, %r2733, 80;
-	add.s32 	%r3070, %r3069, %r2730;
-	cvt.u64.u32 	%rd182, %r3070;
-	add.s64 	%rd183, %rd150, %rd182;
-	ld.shared.v2.u32 	{%r3071, %r3072}, [%rd183];
-	// begin inline asm
-	shf.r.wrap.b32 %r1614, %r3071, %r3071, %r2308;
-	// end inline asm
-	and.b32  	%r3073, %r1614, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1618, %r3072, %r3072, %r2308;
-	// end inline asm
-	and.b32  	%r3074, %r1618, 252645135;
-	ld.shared.v4.u32 	{%r3075, %r3076, %r3077, %r3078}, [%rd153];
-	and.b32  	%r3083, %r3078, 252645135;
-	shr.u32 	%r3084, %r3076, 2;
-	and.b32  	%r3085, %r3084, 808464432;
-	or.b32  	%r3086, %r3085, %r3083;
-	shr.u32 	%r3087, %r3078, 4;
-	and.b32  	%r3088, %r3087, 252645135;
-	shr.u32 	%r3089, %r3077, 2;
-	and.b32  	%r3090, %r3089, 808464432;
-	or.b32  	%r3091, %r3088, %r3090;
-	prmt.b32 	%r3092, %r3086, %r3091, %r2749;
-	xor.b32  	%r1626, %r3075, -2147483648;
-	prmt.b32 	%r1623, %r3092, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r1622, %r1623, %r2617;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1625, %r1626, %r1622;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1625; mov.b32 %r1628, {a, a}; mov.b32 %r1629, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1632, %r3073, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r1631, %r1632, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1634, %r1631, %r1628, %r1629;
-	// end inline asm
-	prmt.b32 	%r1639, %r3073, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r1638, %r1639, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1641, %r1638, %r1628, %r1629;
-	// end inline asm
-	prmt.b32 	%r1646, %r3074, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r1645, %r1646, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1648, %r1645, %r1628, %r1629;
-	// end inline asm
-	prmt.b32 	%r1653, %r3074, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r1652, %r1653, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1655, %r1652, %r1628, %r1629;
-	// end inline asm
-	add.s32 	%r3093, %r3069, %r2757;
-	cvt.u64.u32 	%rd184, %r3093;
-	add.s64 	%rd185, %rd150, %rd184;
-	ld.shared.v2.u32 	{%r3094, %r3095}, [%rd185];
-	// begin inline asm
-	shf.r.wrap.b32 %r1659, %r3094, %r3094, %r2308;
-	// end inline asm
-	and.b32  	%r3096, %r1659, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1663, %r3095, %r3095, %r2308;
-	// end inline asm
-	and.b32  	%r3097, %r1663, 252645135;
-	ld.shared.v4.u32 	{%r3098, %r3099, %r3100, %r3101}, [%rd157];
-	and.b32  	%r3106, %r3101, 252645135;
-	shr.u32 	%r3107, %r3099, 2;
-	and.b32  	%r3108, %r3107, 808464432;
-	or.b32  	%r3109, %r3108, %r3106;
-	shr.u32 	%r3110, %r3101, 4;
-	and.b32  	%r3111, %r3110, 252645135;
-	shr.u32 	%r3112, %r3100, 2;
-	and.b32  	%r3113, %r3112, 808464432;
-	or.b32  	%r3114, %r3111, %r3113;
-	prmt.b32 	%r3115, %r3109, %r3114, %r2749;
-	xor.b32  	%r1671, %r3098, -2147483648;
-	prmt.b32 	%r1668, %r3115, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r1667, %r1668, %r2617;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1670, %r1671, %r1667;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1670; mov.b32 %r1673, {a, a}; mov.b32 %r1674, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1677, %r3096, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r1676, %r1677, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1679, %r1676, %r1673, %r1674;
-	// end inline asm
-	prmt.b32 	%r1684, %r3096, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r1683, %r1684, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1686, %r1683, %r1673, %r1674;
-	// end inline asm
-	prmt.b32 	%r1691, %r3097, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r1690, %r1691, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1693, %r1690, %r1673, %r1674;
-	// end inline asm
-	prmt.b32 	%r1698, %r3097, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r1697, %r1698, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1700, %r1697, %r1673, %r1674;
-	// end inline asm
-	add.s32 	%r3116, %r3069, %r2776;
-	cvt.u64.u32 	%rd186, %r3116;
-	add.s64 	%rd187, %rd150, %rd186;
-	ld.shared.v2.u32 	{%r3117, %r3118}, [%rd187];
-	// begin inline asm
-	shf.r.wrap.b32 %r1704, %r3117, %r3117, %r2308;
-	// end inline asm
-	and.b32  	%r3119, %r1704, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1708, %r3118, %r3118, %r2308;
-	// end inline asm
-	and.b32  	%r3120, %r1708, 252645135;
-	ld.shared.v4.u32 	{%r3121, %r3122, %r3123, %r3124}, [%rd161];
-	and.b32  	%r3129, %r3124, 252645135;
-	shr.u32 	%r3130, %r3122, 2;
-	and.b32  	%r3131, %r3130, 808464432;
-	or.b32  	%r3132, %r3131, %r3129;
-	shr.u32 	%r3133, %r3124, 4;
-	and.b32  	%r3134, %r3133, 252645135;
-	shr.u32 	%r3135, %r3123, 2;
-	and.b32  	%r3136, %r3135, 808464432;
-	or.b32  	%r3137, %r3134, %r3136;
-	prmt.b32 	%r3138, %r3132, %r3137, %r2749;
-	xor.b32  	%r1716, %r3121, -2147483648;
-	prmt.b32 	%r1713, %r3138, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r1712, %r1713, %r2617;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1715, %r1716, %r1712;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1715; mov.b32 %r1718, {a, a}; mov.b32 %r1719, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1722, %r3119, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r1721, %r1722, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1724, %r1721, %r1718, %r1719;
-	// end inline asm
-	prmt.b32 	%r1729, %r3119, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r1728, %r1729, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1731, %r1728, %r1718, %r1719;
-	// end inline asm
-	prmt.b32 	%r1736, %r3120, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r1735, %r1736, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1738, %r1735, %r1718, %r1719;
-	// end inline asm
-	prmt.b32 	%r1743, %r3120, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r1742, %r1743, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1745, %r1742, %r1718, %r1719;
-	// end inline asm
-	add.s32 	%r3139, %r3069, %r2795;
-	cvt.u64.u32 	%rd188, %r3139;
-	add.s64 	%rd189, %rd150, %rd188;
-	ld.shared.v2.u32 	{%r3140, %r3141}, [%rd189];
-	// begin inline asm
-	shf.r.wrap.b32 %r1749, %r3140, %r3140, %r2308;
-	// end inline asm
-	and.b32  	%r3142, %r1749, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1753, %r3141, %r3141, %r2308;
-	// end inline asm
-	and.b32  	%r3143, %r1753, 252645135;
-	ld.shared.v4.u32 	{%r3144, %r3145, %r3146, %r3147}, [%rd165];
-	and.b32  	%r3152, %r3147, 252645135;
-	shr.u32 	%r3153, %r3145, 2;
-	and.b32  	%r3154, %r3153, 808464432;
-	or.b32  	%r3155, %r3154, %r3152;
-	shr.u32 	%r3156, %r3147, 4;
-	and.b32  	%r3157, %r3156, 252645135;
-	shr.u32 	%r3158, %r3146, 2;
-	and.b32  	%r3159, %r3158, 808464432;
-	or.b32  	%r3160, %r3157, %r3159;
-	prmt.b32 	%r3161, %r3155, %r3160, %r2749;
-	xor.b32  	%r1761, %r3144, -2147483648;
-	prmt.b32 	%r1758, %r3161, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r1757, %r1758, %r2617;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1760, %r1761, %r1757;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1760; mov.b32 %r1763, {a, a}; mov.b32 %r1764, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1767, %r3142, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r1766, %r1767, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1769, %r1766, %r1763, %r1764;
-	// end inline asm
-	prmt.b32 	%r1774, %r3142, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r1773, %r1774, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1776, %r1773, %r1763, %r1764;
-	// end inline asm
-	prmt.b32 	%r1781, %r3143, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r1780, %r1781, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1783, %r1780, %r1763, %r1764;
-	// end inline asm
-	prmt.b32 	%r1788, %r3143, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r1787, %r1788, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1790, %r1787, %r1763, %r1764;
-	// end inline asm
-	or.b32  	%r3162, %r2821, 256;
-	cvt.u64.u32 	%rd190, %r3162;
-	add.s64 	%rd191, %rd150, %rd190;
-	ld.shared.v4.u32 	{%r3163, %r3164, %r3165, %r3166}, [%rd191];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1634,%r1679,%r1641,%r1686}, {%r3163,%r3164}, {%f209,%f210,%f211,%f212};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1724,%r1769,%r1731,%r1776}, {%r3163,%r3164}, {%f217,%f218,%f219,%f220};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1648,%r1693,%r1655,%r1700}, {%r3165,%r3166}, {%f209,%f210,%f211,%f212};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1738,%r1783,%r1745,%r1790}, {%r3165,%r3166}, {%f217,%f218,%f219,%f220};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3167, %r3168, %r3169, %r3170}, [%rd191+4096];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1634,%r1679,%r1641,%r1686}, {%r3167,%r3168}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1724,%r1769,%r1731,%r1776}, {%r3167,%r3168}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1648,%r1693,%r1655,%r1700}, {%r3169,%r3170}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1738,%r1783,%r1745,%r1790}, {%r3169,%r3170}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3171, %r3172, %r3173, %r3174}, [%rd191+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1634,%r1679,%r1641,%r1686}, {%r3171,%r3172}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1724,%r1769,%r1731,%r1776}, {%r3171,%r3172}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1648,%r1693,%r1655,%r1700}, {%r3173,%r3174}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1738,%r1783,%r1745,%r1790}, {%r3173,%r3174}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3175, %r3176, %r3177, %r3178}, [%rd191+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1634,%r1679,%r1641,%r1686}, {%r3175,%r3176}, {%f305,%f306,%f307,%f308};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1724,%r1769,%r1731,%r1776}, {%r3175,%r3176}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1648,%r1693,%r1655,%r1700}, {%r3177,%r3178}, {%f305,%f306,%f307,%f308};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1738,%r1783,%r1745,%r1790}, {%r3177,%r3178}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	ld.shared.v2.u32 	{%r3179, %r3180}, [%rd183];
-	// begin inline asm
-	shf.r.wrap.b32 %r1890, %r3179, %r3179, %r2584;
-	// end inline asm
-	and.b32  	%r3181, %r1890, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1894, %r3180, %r3180, %r2584;
-	// end inline asm
-	and.b32  	%r3182, %r1894, 252645135;
-	ld.shared.v4.u32 	{%r3183, %r3184, %r3185, %r3186}, [%rd153];
-	and.b32  	%r3191, %r3186, 252645135;
-	shr.u32 	%r3192, %r3184, 2;
-	and.b32  	%r3193, %r3192, 808464432;
-	or.b32  	%r3194, %r3193, %r3191;
-	shr.u32 	%r3195, %r3186, 4;
-	and.b32  	%r3196, %r3195, 252645135;
-	shr.u32 	%r3197, %r3185, 2;
-	and.b32  	%r3198, %r3197, 808464432;
-	or.b32  	%r3199, %r3196, %r3198;
-	prmt.b32 	%r3200, %r3194, %r3199, %r2749;
-	xor.b32  	%r1902, %r3183, -2147483648;
-	prmt.b32 	%r1899, %r3200, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r1898, %r1899, %r2617;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1901, %r1902, %r1898;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1901; mov.b32 %r1904, {a, a}; mov.b32 %r1905, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1908, %r3181, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r1907, %r1908, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1910, %r1907, %r1904, %r1905;
-	// end inline asm
-	prmt.b32 	%r1915, %r3181, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r1914, %r1915, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1917, %r1914, %r1904, %r1905;
-	// end inline asm
-	prmt.b32 	%r1922, %r3182, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r1921, %r1922, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1924, %r1921, %r1904, %r1905;
-	// end inline asm
-	prmt.b32 	%r1929, %r3182, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r1928, %r1929, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1931, %r1928, %r1904, %r1905;
-	// end inline asm
-	ld.shared.v2.u32 	{%r3201, %r3202}, [%rd185];
-	// begin inline asm
-	shf.r.wrap.b32 %r1935, %r3201, %r3201, %r2584;
-	// end inline asm
-	and.b32  	%r3203, %r1935, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1939, %r3202, %r3202, %r2584;
-	// end inline asm
-	and.b32  	%r3204, %r1939, 252645135;
-	ld.shared.v4.u32 	{%r3205, %r3206, %r3207, %r3208}, [%rd157];
-	and.b32  	%r3213, %r3208, 252645135;
-	shr.u32 	%r3214, %r3206, 2;
-	and.b32  	%r3215, %r3214, 808464432;
-	or.b32  	%r3216, %r3215, %r3213;
-	shr.u32 	%r3217, %r3208, 4;
-	and.b32  	%r3218, %r3217, 252645135;
-	shr.u32 	%r3219, %r3207, 2;
-	and.b32  	%r3220, %r3219, 808464432;
-	or.b32  	%r3221, %r3218, %r3220;
-	prmt.b32 	%r3222, %r3216, %r3221, %r2749;
-	xor.b32  	%r1947, %r3205, -2147483648;
-	prmt.b32 	%r1944, %r3222, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r1943, %r1944, %r2617;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1946, %r1947, %r1943;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1946; mov.b32 %r1949, {a, a}; mov.b32 %r1950, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1953, %r3203, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r1952, %r1953, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1955, %r1952, %r1949, %r1950;
-	// end inline asm
-	prmt.b32 	%r1960, %r3203, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r1959, %r1960, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1962, %r1959, %r1949, %r1950;
-	// end inline asm
-	prmt.b32 	%r1967, %r3204, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r1966, %r1967, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1969, %r1966, %r1949, %r1950;
-	// end inline asm
-	prmt.b32 	%r1974, %r3204, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r1973, %r1974, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1976, %r1973, %r1949, %r1950;
-	// end inline asm
-	ld.shared.v2.u32 	{%r3223, %r3224}, [%rd187];
-	// begin inline asm
-	shf.r.wrap.b32 %r1980, %r3223, %r3223, %r2584;
-	// end inline asm
-	and.b32  	%r3225, %r1980, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1984, %r3224, %r3224, %r2584;
-	// end inline asm
-	and.b32  	%r3226, %r1984, 252645135;
-	ld.shared.v4.u32 	{%r3227, %r3228, %r3229, %r3230}, [%rd161];
-	and.b32  	%r3235, %r3230, 252645135;
-	shr.u32 	%r3236, %r3228, 2;
-	and.b32  	%r3237, %r3236, 808464432;
-	or.b32  	%r3238, %r3237, %r3235;
-	shr.u32 	%r3239, %r3230, 4;
-	and.b32  	%r3240, %r3239, 252645135;
-	shr.u32 	%r3241, %r3229, 2;
-	and.b32  	%r3242, %r3241, 808464432;
-	or.b32  	%r3243, %r3240, %r3242;
-	prmt.b32 	%r3244, %r3238, %r3243, %r2749;
-	xor.b32  	%r1992, %r3227, -2147483648;
-	prmt.b32 	%r1989, %r3244, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r1988, %r1989, %r2617;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1991, %r1992, %r1988;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1991; mov.b32 %r1994, {a, a}; mov.b32 %r1995, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1998, %r3225, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r1997, %r1998, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2000, %r1997, %r1994, %r1995;
-	// end inline asm
-	prmt.b32 	%r2005, %r3225, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r2004, %r2005, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2007, %r2004, %r1994, %r1995;
-	// end inline asm
-	prmt.b32 	%r2012, %r3226, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r2011, %r2012, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2014, %r2011, %r1994, %r1995;
-	// end inline asm
-	prmt.b32 	%r2019, %r3226, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r2018, %r2019, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2021, %r2018, %r1994, %r1995;
-	// end inline asm
-	ld.shared.v2.u32 	{%r3245, %r3246}, [%rd189];
-	// begin inline asm
-	shf.r.wrap.b32 %r2025, %r3245, %r3245, %r2584;
-	// end inline asm
-	and.b32  	%r3247, %r2025, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r2029, %r3246, %r3246, %r2584;
-	// end inline asm
-	and.b32  	%r3248, %r2029, 252645135;
-	ld.shared.v4.u32 	{%r3249, %r3250, %r3251, %r3252}, [%rd165];
-	and.b32  	%r3257, %r3252, 252645135;
-	shr.u32 	%r3258, %r3250, 2;
-	and.b32  	%r3259, %r3258, 808464432;
-	or.b32  	%r3260, %r3259, %r3257;
-	shr.u32 	%r3261, %r3252, 4;
-	and.b32  	%r3262, %r3261, 252645135;
-	shr.u32 	%r3263, %r3251, 2;
-	and.b32  	%r3264, %r3263, 808464432;
-	or.b32  	%r3265, %r3262, %r3264;
-	prmt.b32 	%r3266, %r3260, %r3265, %r2749;
-	xor.b32  	%r2037, %r3249, -2147483648;
-	prmt.b32 	%r2034, %r3266, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r2033, %r2034, %r2617;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2036, %r2037, %r2033;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2036; mov.b32 %r2039, {a, a}; mov.b32 %r2040, {b, b};}
-	// end inline asm
-	prmt.b32 	%r2043, %r3247, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r2042, %r2043, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2045, %r2042, %r2039, %r2040;
-	// end inline asm
-	prmt.b32 	%r2050, %r3247, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r2049, %r2050, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2052, %r2049, %r2039, %r2040;
-	// end inline asm
-	prmt.b32 	%r2057, %r3248, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r2056, %r2057, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2059, %r2056, %r2039, %r2040;
-	// end inline asm
-	prmt.b32 	%r2064, %r3248, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r2063, %r2064, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2066, %r2063, %r2039, %r2040;
-	// end inline asm
-	or.b32  	%r3267, %r2731, 20;
-	xor.b32  	%r3268, %r3267, %r2818;
-	shl.b32 	%r3269, %r3268, 4;
-	or.b32  	%r3270, %r2816, %r3269;
-	cvt.u64.u32 	%rd192, %r3270;
-	add.s64 	%rd193, %rd150, %rd192;
-	ld.shared.v4.u32 	{%r3271, %r3272, %r3273, %r3274}, [%rd193];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1910,%r1955,%r1917,%r1962}, {%r3271,%r3272}, {%f209,%f210,%f211,%f212};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2000,%r2045,%r2007,%r2052}, {%r3271,%r3272}, {%f217,%f218,%f219,%f220};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1924,%r1969,%r1931,%r1976}, {%r3273,%r3274}, {%f209,%f210,%f211,%f212};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2014,%r2059,%r2021,%r2066}, {%r3273,%r3274}, {%f217,%f218,%f219,%f220};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3275, %r3276, %r3277, %r3278}, [%rd193+4096];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1910,%r1955,%r1917,%r1962}, {%r3275,%r3276}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2000,%r2045,%r2007,%r2052}, {%r3275,%r3276}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1924,%r1969,%r1931,%r1976}, {%r3277,%r3278}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2014,%r2059,%r2021,%r2066}, {%r3277,%r3278}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3279, %r3280, %r3281, %r3282}, [%rd193+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1910,%r1955,%r1917,%r1962}, {%r3279,%r3280}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2000,%r2045,%r2007,%r2052}, {%r3279,%r3280}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1924,%r1969,%r1931,%r1976}, {%r3281,%r3282}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2014,%r2059,%r2021,%r2066}, {%r3281,%r3282}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3283, %r3284, %r3285, %r3286}, [%rd193+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1910,%r1955,%r1917,%r1962}, {%r3283,%r3284}, {%f305,%f306,%f307,%f308};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2000,%r2045,%r2007,%r2052}, {%r3283,%r3284}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1924,%r1969,%r1931,%r1976}, {%r3285,%r3286}, {%f305,%f306,%f307,%f308};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2014,%r2059,%r2021,%r2066}, {%r3285,%r3286}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	add.s32 	%r3287, %r2733, 112;
-	add.s32 	%r3288, %r3287, %r2730;
-	cvt.u64.u32 	%rd194, %r3288;
-	add.s64 	%rd195, %rd150, %rd194;
-	ld.shared.v2.u32 	{%r3289, %r3290}, [%rd195];
-	// begin inline asm
-	shf.r.wrap.b32 %r2166, %r3289, %r3289, %r2308;
-	// end inline asm
-	and.b32  	%r3291, %r2166, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r2170, %r3290, %r3290, %r2308;
-	// end inline asm
-	and.b32  	%r3292, %r2170, 252645135;
-	ld.shared.v4.u32 	{%r3293, %r3294, %r3295, %r3296}, [%rd153];
-	and.b32  	%r3301, %r3296, 252645135;
-	shr.u32 	%r3302, %r3294, 2;
-	and.b32  	%r3303, %r3302, 808464432;
-	or.b32  	%r3304, %r3303, %r3301;
-	shr.u32 	%r3305, %r3296, 4;
-	and.b32  	%r3306, %r3305, 252645135;
-	shr.u32 	%r3307, %r3295, 2;
-	and.b32  	%r3308, %r3307, 808464432;
-	or.b32  	%r3309, %r3306, %r3308;
-	prmt.b32 	%r3310, %r3304, %r3309, %r2929;
-	xor.b32  	%r2178, %r3293, -2147483648;
-	prmt.b32 	%r2175, %r3310, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r2174, %r2175, %r2617;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2177, %r2178, %r2174;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2177; mov.b32 %r2180, {a, a}; mov.b32 %r2181, {b, b};}
-	// end inline asm
-	prmt.b32 	%r2184, %r3291, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r2183, %r2184, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2186, %r2183, %r2180, %r2181;
-	// end inline asm
-	prmt.b32 	%r2191, %r3291, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r2190, %r2191, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2193, %r2190, %r2180, %r2181;
-	// end inline asm
-	prmt.b32 	%r2198, %r3292, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r2197, %r2198, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2200, %r2197, %r2180, %r2181;
-	// end inline asm
-	prmt.b32 	%r2205, %r3292, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r2204, %r2205, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2207, %r2204, %r2180, %r2181;
-	// end inline asm
-	add.s32 	%r3311, %r3287, %r2757;
-	cvt.u64.u32 	%rd196, %r3311;
-	add.s64 	%rd197, %rd150, %rd196;
-	ld.shared.v2.u32 	{%r3312, %r3313}, [%rd197];
-	// begin inline asm
-	shf.r.wrap.b32 %r2211, %r3312, %r3312, %r2308;
-	// end inline asm
-	and.b32  	%r3314, %r2211, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r2215, %r3313, %r3313, %r2308;
-	// end inline asm
-	and.b32  	%r3315, %r2215, 252645135;
-	ld.shared.v4.u32 	{%r3316, %r3317, %r3318, %r3319}, [%rd157];
-	and.b32  	%r3324, %r3319, 252645135;
-	shr.u32 	%r3325, %r3317, 2;
-	and.b32  	%r3326, %r3325, 808464432;
-	or.b32  	%r3327, %r3326, %r3324;
-	shr.u32 	%r3328, %r3319, 4;
-	and.b32  	%r3329, %r3328, 252645135;
-	shr.u32 	%r3330, %r3318, 2;
-	and.b32  	%r3331, %r3330, 808464432;
-	or.b32  	%r3332, %r3329, %r3331;
-	prmt.b32 	%r3333, %r3327, %r3332, %r2929;
-	xor.b32  	%r2223, %r3316, -2147483648;
-	prmt.b32 	%r2220, %r3333, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r2219, %r2220, %r2617;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2222, %r2223, %r2219;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2222; mov.b32 %r2225, {a, a}; mov.b32 %r2226, {b, b};}
-	// end inline asm
-	prmt.b32 	%r2229, %r3314, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r2228, %r2229, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2231, %r2228, %r2225, %r2226;
-	// end inline asm
-	prmt.b32 	%r2236, %r3314, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r2235, %r2236, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2238, %r2235, %r2225, %r2226;
-	// end inline asm
-	prmt.b32 	%r2243, %r3315, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r2242, %r2243, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2245, %r2242, %r2225, %r2226;
-	// end inline asm
-	prmt.b32 	%r2250, %r3315, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r2249, %r2250, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2252, %r2249, %r2225, %r2226;
-	// end inline asm
-	add.s32 	%r3334, %r3287, %r2776;
-	cvt.u64.u32 	%rd198, %r3334;
-	add.s64 	%rd199, %rd150, %rd198;
-	ld.shared.v2.u32 	{%r3335, %r3336}, [%rd199];
-	// begin inline asm
-	shf.r.wrap.b32 %r2256, %r3335, %r3335, %r2308;
-	// end inline asm
-	and.b32  	%r3337, %r2256, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r2260, %r3336, %r3336, %r2308;
-	// end inline asm
-	and.b32  	%r3338, %r2260, 252645135;
-	ld.shared.v2.u32 	{%r3339, %r3340}, [%rd161];
-	ld.shared.v2.u32 	{%r3343, %r3344}, [%rd161+8];
-	and.b32  	%r3347, %r3344, 252645135;
-	shr.u32 	%r3348, %r3340, 2;
-	and.b32  	%r3349, %r3348, 808464432;
-	or.b32  	%r3350, %r3349, %r3347;
-	shr.u32 	%r3351, %r3344, 4;
-	and.b32  	%r3352, %r3351, 252645135;
-	shr.u32 	%r3353, %r3343, 2;
-	and.b32  	%r3354, %r3353, 808464432;
-	or.b32  	%r3355, %r3352, %r3354;
-	prmt.b32 	%r3356, %r3350, %r3355, %r2929;
-	xor.b32  	%r2268, %r3339, -2147483648;
-	prmt.b32 	%r2265, %r3356, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r2264, %r2265, %r2617;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2267, %r2268, %r2264;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2267; mov.b32 %r2270, {a, a}; mov.b32 %r2271, {b, b};}
-	// end inline asm
-	prmt.b32 	%r2274, %r3337, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r2273, %r2274, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2276, %r2273, %r2270, %r2271;
-	// end inline asm
-	prmt.b32 	%r2281, %r3337, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r2280, %r2281, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2283, %r2280, %r2270, %r2271;
-	// end inline asm
-	prmt.b32 	%r2288, %r3338, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r2287, %r2288, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2290, %r2287, %r2270, %r2271;
-	// end inline asm
-	prmt.b32 	%r2295, %r3338, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r2294, %r2295, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2297, %r2294, %r2270, %r2271;
-	// end inline asm
-	add.s32 	%r3357, %r3287, %r2795;
-	cvt.u64.u32 	%rd200, %r3357;
-	add.s64 	%rd201, %rd150, %rd200;
-	ld.shared.v2.u32 	{%r3358, %r3359}, [%rd201];
-	// begin inline asm
-	shf.r.wrap.b32 %r2301, %r3358, %r3358, %r2308;
-	// end inline asm
-	and.b32  	%r3360, %r2301, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r2305, %r3359, %r3359, %r2308;
-	// end inline asm
-	and.b32  	%r3361, %r2305, 252645135;
-	ld.shared.v4.u32 	{%r3362, %r3363, %r3364, %r3365}, [%rd165];
-	and.b32  	%r3370, %r3365, 252645135;
-	shr.u32 	%r3371, %r3363, 2;
-	and.b32  	%r3372, %r3371, 808464432;
-	or.b32  	%r3373, %r3372, %r3370;
-	shr.u32 	%r3374, %r3365, 4;
-	and.b32  	%r3375, %r3374, 252645135;
-	shr.u32 	%r3376, %r3364, 2;
-	and.b32  	%r3377, %r3376, 808464432;
-	or.b32  	%r3378, %r3375, %r3377;
-	prmt.b32 	%r3379, %r3373, %r3378, %r2929;
-	xor.b32  	%r2313, %r3362, -2147483648;
-	prmt.b32 	%r2310, %r3379, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r2309, %r2310, %r2617;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2312, %r2313, %r2309;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2312; mov.b32 %r2315, {a, a}; mov.b32 %r2316, {b, b};}
-	// end inline asm
-	prmt.b32 	%r2319, %r3360, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r2318, %r2319, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2321, %r2318, %r2315, %r2316;
-	// end inline asm
-	prmt.b32 	%r2326, %r3360, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r2325, %r2326, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2328, %r2325, %r2315, %r2316;
-	// end inline asm
-	prmt.b32 	%r2333, %r3361, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r2332, %r2333, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2335, %r2332, %r2315, %r2316;
-	// end inline asm
-	prmt.b32 	%r2340, %r3361, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r2339, %r2340, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2342, %r2339, %r2315, %r2316;
-	// end inline asm
-	or.b32  	%r3380, %r2821, 384;
-	cvt.u64.u32 	%rd202, %r3380;
-	add.s64 	%rd203, %rd150, %rd202;
-	ld.shared.v4.u32 	{%r3381, %r3382, %r3383, %r3384}, [%rd203];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2186,%r2231,%r2193,%r2238}, {%r3381,%r3382}, {%f209,%f210,%f211,%f212};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2276,%r2321,%r2283,%r2328}, {%r3381,%r3382}, {%f217,%f218,%f219,%f220};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2200,%r2245,%r2207,%r2252}, {%r3383,%r3384}, {%f209,%f210,%f211,%f212};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2290,%r2335,%r2297,%r2342}, {%r3383,%r3384}, {%f217,%f218,%f219,%f220};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3385, %r3386, %r3387, %r3388}, [%rd203+4096];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2186,%r2231,%r2193,%r2238}, {%r3385,%r3386}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2276,%r2321,%r2283,%r2328}, {%r3385,%r3386}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2200,%r2245,%r2207,%r2252}, {%r3387,%r3388}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2290,%r2335,%r2297,%r2342}, {%r3387,%r3388}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3389, %r3390, %r3391, %r3392}, [%rd203+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2186,%r2231,%r2193,%r2238}, {%r3389,%r3390}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2276,%r2321,%r2283,%r2328}, {%r3389,%r3390}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2200,%r2245,%r2207,%r2252}, {%r3391,%r3392}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2290,%r2335,%r2297,%r2342}, {%r3391,%r3392}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3393, %r3394, %r3395, %r3396}, [%rd203+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2186,%r2231,%r2193,%r2238}, {%r3393,%r3394}, {%f305,%f306,%f307,%f308};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2276,%r2321,%r2283,%r2328}, {%r3393,%r3394}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2200,%r2245,%r2207,%r2252}, {%r3395,%r3396}, {%f305,%f306,%f307,%f308};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2290,%r2335,%r2297,%r2342}, {%r3395,%r3396}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	ld.shared.v2.u32 	{%r3397, %r3398}, [%rd195];
-	// begin inline asm
-	shf.r.wrap.b32 %r2442, %r3397, %r3397, %r2584;
-	// end inline asm
-	and.b32  	%r3399, %r2442, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r2446, %r3398, %r3398, %r2584;
-	// end inline asm
-	and.b32  	%r3400, %r2446, 252645135;
-	ld.shared.v4.u32 	{%r3401, %r3402, %r3403, %r3404}, [%rd153];
-	and.b32  	%r3409, %r3404, 252645135;
-	shr.u32 	%r3410, %r3402, 2;
-	and.b32  	%r3411, %r3410, 808464432;
-	or.b32  	%r3412, %r3411, %r3409;
-	shr.u32 	%r3413, %r3404, 4;
-	and.b32  	%r3414, %r3413, 252645135;
-	shr.u32 	%r3415, %r3403, 2;
-	and.b32  	%r3416, %r3415, 808464432;
-	or.b32  	%r3417, %r3414, %r3416;
-	prmt.b32 	%r3418, %r3412, %r3417, %r2929;
-	xor.b32  	%r2454, %r3401, -2147483648;
-	prmt.b32 	%r2451, %r3418, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r2450, %r2451, %r2617;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2453, %r2454, %r2450;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2453; mov.b32 %r2456, {a, a}; mov.b32 %r2457, {b, b};}
-	// end inline asm
-	prmt.b32 	%r2460, %r3399, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r2459, %r2460, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2462, %r2459, %r2456, %r2457;
-	// end inline asm
-	prmt.b32 	%r2467, %r3399, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r2466, %r2467, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2469, %r2466, %r2456, %r2457;
-	// end inline asm
-	prmt.b32 	%r2474, %r3400, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r2473, %r2474, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2476, %r2473, %r2456, %r2457;
-	// end inline asm
-	prmt.b32 	%r2481, %r3400, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r2480, %r2481, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2483, %r2480, %r2456, %r2457;
-	// end inline asm
-	ld.shared.v2.u32 	{%r3419, %r3420}, [%rd197];
-	// begin inline asm
-	shf.r.wrap.b32 %r2487, %r3419, %r3419, %r2584;
-	// end inline asm
-	and.b32  	%r3421, %r2487, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r2491, %r3420, %r3420, %r2584;
-	// end inline asm
-	and.b32  	%r3422, %r2491, 252645135;
-	ld.shared.v4.u32 	{%r3423, %r3424, %r3425, %r3426}, [%rd157];
-	and.b32  	%r3431, %r3426, 252645135;
-	shr.u32 	%r3432, %r3424, 2;
-	and.b32  	%r3433, %r3432, 808464432;
-	or.b32  	%r3434, %r3433, %r3431;
-	shr.u32 	%r3435, %r3426, 4;
-	and.b32  	%r3436, %r3435, 252645135;
-	shr.u32 	%r3437, %r3425, 2;
-	and.b32  	%r3438, %r3437, 808464432;
-	or.b32  	%r3439, %r3436, %r3438;
-	prmt.b32 	%r3440, %r3434, %r3439, %r2929;
-	xor.b32  	%r2499, %r3423, -2147483648;
-	prmt.b32 	%r2496, %r3440, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r2495, %r2496, %r2617;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2498, %r2499, %r2495;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2498; mov.b32 %r2501, {a, a}; mov.b32 %r2502, {b, b};}
-	// end inline asm
-	prmt.b32 	%r2505, %r3421, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r2504, %r2505, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2507, %r2504, %r2501, %r2502;
-	// end inline asm
-	prmt.b32 	%r2512, %r3421, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r2511, %r2512, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2514, %r2511, %r2501, %r2502;
-	// end inline asm
-	prmt.b32 	%r2519, %r3422, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r2518, %r2519, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2521, %r2518, %r2501, %r2502;
-	// end inline asm
-	prmt.b32 	%r2526, %r3422, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r2525, %r2526, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2528, %r2525, %r2501, %r2502;
-	// end inline asm
-	ld.shared.v2.u32 	{%r3441, %r3442}, [%rd199];
-	// begin inline asm
-	shf.r.wrap.b32 %r2532, %r3441, %r3441, %r2584;
-	// end inline asm
-	and.b32  	%r3443, %r2532, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r2536, %r3442, %r3442, %r2584;
-	// end inline asm
-	and.b32  	%r3444, %r2536, 252645135;
-	ld.shared.v4.u32 	{%r3445, %r3446, %r3447, %r3448}, [%rd161];
-	and.b32  	%r3453, %r3448, 252645135;
-	shr.u32 	%r3454, %r3446, 2;
-	and.b32  	%r3455, %r3454, 808464432;
-	or.b32  	%r3456, %r3455, %r3453;
-	shr.u32 	%r3457, %r3448, 4;
-	and.b32  	%r3458, %r3457, 252645135;
-	shr.u32 	%r3459, %r3447, 2;
-	and.b32  	%r3460, %r3459, 808464432;
-	or.b32  	%r3461, %r3458, %r3460;
-	prmt.b32 	%r3462, %r3456, %r3461, %r2929;
-	xor.b32  	%r2544, %r3445, -2147483648;
-	prmt.b32 	%r2541, %r3462, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r2540, %r2541, %r2617;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2543, %r2544, %r2540;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2543; mov.b32 %r2546, {a, a}; mov.b32 %r2547, {b, b};}
-	// end inline asm
-	prmt.b32 	%r2550, %r3443, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r2549, %r2550, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2552, %r2549, %r2546, %r2547;
-	// end inline asm
-	prmt.b32 	%r2557, %r3443, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r2556, %r2557, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2559, %r2556, %r2546, %r2547;
-	// end inline asm
-	prmt.b32 	%r2564, %r3444, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r2563, %r2564, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2566, %r2563, %r2546, %r2547;
-	// end inline asm
-	prmt.b32 	%r2571, %r3444, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r2570, %r2571, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2573, %r2570, %r2546, %r2547;
-	// end inline asm
-	ld.shared.v2.u32 	{%r3463, %r3464}, [%rd201];
-	// begin inline asm
-	shf.r.wrap.b32 %r2577, %r3463, %r3463, %r2584;
-	// end inline asm
-	and.b32  	%r3465, %r2577, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r2581, %r3464, %r3464, %r2584;
-	// end inline asm
-	and.b32  	%r3466, %r2581, 252645135;
-	ld.shared.v4.u32 	{%r3467, %r3468, %r3469, %r3470}, [%rd165];
-	and.b32  	%r3475, %r3470, 252645135;
-	shr.u32 	%r3476, %r3468, 2;
-	and.b32  	%r3477, %r3476, 808464432;
-	or.b32  	%r3478, %r3477, %r3475;
-	shr.u32 	%r3479, %r3470, 4;
-	and.b32  	%r3480, %r3479, 252645135;
-	shr.u32 	%r3481, %r3469, 2;
-	and.b32  	%r3482, %r3481, 808464432;
-	or.b32  	%r3483, %r3480, %r3482;
-	prmt.b32 	%r3484, %r3478, %r3483, %r2929;
-	xor.b32  	%r2589, %r3467, -2147483648;
-	prmt.b32 	%r2586, %r3484, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r2585, %r2586, %r2617;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2588, %r2589, %r2585;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2588; mov.b32 %r2591, {a, a}; mov.b32 %r2592, {b, b};}
-	// end inline asm
-	prmt.b32 	%r2595, %r3465, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r2594, %r2595, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2597, %r2594, %r2591, %r2592;
-	// end inline asm
-	prmt.b32 	%r2602, %r3465, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r2601, %r2602, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2604, %r2601, %r2591, %r2592;
-	// end inline asm
-	prmt.b32 	%r2609, %r3466, %r2752, %r2751;
-	// begin inline asm
-	sub.rn.f16x2 %r2608, %r2609, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2611, %r2608, %r2591, %r2592;
-	// end inline asm
-	prmt.b32 	%r2616, %r3466, %r2752, %r2753;
-	// begin inline asm
-	sub.rn.f16x2 %r2615, %r2616, %r2617;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2618, %r2615, %r2591, %r2592;
-	// end inline asm
-	or.b32  	%r3485, %r2731, 28;
-	xor.b32  	%r3486, %r3485, %r2818;
-	shl.b32 	%r3487, %r3486, 4;
-	or.b32  	%r3488, %r2816, %r3487;
-	cvt.u64.u32 	%rd204, %r3488;
-	add.s64 	%rd205, %rd150, %rd204;
-	ld.shared.v4.u32 	{%r3489, %r3490, %r3491, %r3492}, [%rd205];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2462,%r2507,%r2469,%r2514}, {%r3489,%r3490}, {%f209,%f210,%f211,%f212};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2552,%r2597,%r2559,%r2604}, {%r3489,%r3490}, {%f217,%f218,%f219,%f220};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2476,%r2521,%r2483,%r2528}, {%r3491,%r3492}, {%f209,%f210,%f211,%f212};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2566,%r2611,%r2573,%r2618}, {%r3491,%r3492}, {%f217,%f218,%f219,%f220};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3493, %r3494, %r3495, %r3496}, [%rd205+4096];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2462,%r2507,%r2469,%r2514}, {%r3493,%r3494}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2552,%r2597,%r2559,%r2604}, {%r3493,%r3494}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2476,%r2521,%r2483,%r2528}, {%r3495,%r3496}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2566,%r2611,%r2573,%r2618}, {%r3495,%r3496}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3497, %r3498, %r3499, %r3500}, [%rd205+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2462,%r2507,%r2469,%r2514}, {%r3497,%r3498}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2552,%r2597,%r2559,%r2604}, {%r3497,%r3498}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2476,%r2521,%r2483,%r2528}, {%r3499,%r3500}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2566,%r2611,%r2573,%r2618}, {%r3499,%r3500}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3501, %r3502, %r3503, %r3504}, [%rd205+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2462,%r2507,%r2469,%r2514}, {%r3501,%r3502}, {%f305,%f306,%f307,%f308};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2552,%r2597,%r2559,%r2604}, {%r3501,%r3502}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2476,%r2521,%r2483,%r2528}, {%r3503,%r3504}, {%f305,%f306,%f307,%f308};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2566,%r2611,%r2573,%r2618}, {%r3503,%r3504}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	@%p46 bra 	$L__BB1_35;
-	bra.uni 	$L__BB1_51;
 
-$L__BB1_33:
-	mov.f32 	%f252, 0f00000000;
-	mov.f32 	%f251, %f252;
-	mov.f32 	%f250, %f252;
-	mov.f32 	%f249, %f252;
-	mov.f32 	%f220, %f252;
-	mov.f32 	%f219, %f252;
-	mov.f32 	%f218, %f252;
-	mov.f32 	%f217, %f252;
-	mov.f32 	%f308, %f252;
-	mov.f32 	%f307, %f252;
-	mov.f32 	%f306, %f252;
-	mov.f32 	%f305, %f252;
-	mov.f32 	%f276, %f252;
-	mov.f32 	%f275, %f252;
-	mov.f32 	%f274, %f252;
-	mov.f32 	%f273, %f252;
-	mov.f32 	%f244, %f252;
-	mov.f32 	%f243, %f252;
-	mov.f32 	%f242, %f252;
-	mov.f32 	%f241, %f252;
-	mov.f32 	%f212, %f252;
-	mov.f32 	%f211, %f252;
-	mov.f32 	%f210, %f252;
-	mov.f32 	%f209, %f252;
-	mov.f32 	%f281, %f252;
-	mov.f32 	%f282, %f252;
-	mov.f32 	%f283, %f252;
-	mov.f32 	%f284, %f252;
-	mov.f32 	%f313, %f252;
-	mov.f32 	%f314, %f252;
-	mov.f32 	%f315, %f252;
-	mov.f32 	%f316, %f252;
-
-$L__BB1_51:
-	mov.u32 	%r3569, %ctaid.z;
-	setp.eq.s32 	%p117, %r182, 0;
+$L__BB0_61:
+	mov.u32 	%r2091, %ntid.x;
 	bar.sync 	0;
-	shr.u32 	%r3506, %r6, 5;
-	bfi.b32 	%r3508, %r3506, %r8, 7, 25;
-	shl.b32 	%r3509, %r3508, 4;
-	cvt.u64.u32 	%rd43, %r3509;
-	mov.u64 	%rd206, shared;
-	add.s64 	%rd44, %rd206, %rd43;
-	shl.b32 	%r3510, %r6, 1;
-	and.b32  	%r98, %r3510, 6;
-	or.b32  	%r3590, %r98, %r9;
-	mul.lo.s32 	%r100, %r180, %r3569;
-	st.shared.v4.f32 	[%rd44], {%f209, %f210, %f211, %f212};
-	st.shared.v4.f32 	[%rd44+512], {%f241, %f242, %f243, %f244};
-	st.shared.v4.f32 	[%rd44+1024], {%f273, %f274, %f275, %f276};
-	st.shared.v4.f32 	[%rd44+1536], {%f305, %f306, %f307, %f308};
-	@%p117 bra 	$L__BB1_62;
+	shr.u32 	%r1825, %r2091, 4;
+	and.b32  	%r1826, %r1825, 268435454;
+	add.s32 	%r1827, %r2129, %r1826;
+	setp.gt.s32 	%p60, %r35, %r1827;
+	and.pred  	%p61, %p60, %p18;
+	@%p61 bra 	$L__BB0_62;
+	bra.uni 	$L__BB0_78;
 
-	mov.u32 	%r3583, 0;
+$L__BB0_62:
+	shr.u32 	%r2131, %r4, 5;
 
-$L__BB1_53:
+$L__BB0_63:
 	.pragma "nounroll";
-	shl.b32 	%r3515, %r3583, 5;
-	mul.wide.s32 	%rd207, %r3515, 16;
-	add.s64 	%rd45, %rd44, %rd207;
-	ld.shared.v4.f32 	{%f1217, %f1218, %f1219, %f1220}, [%rd45];
-	shl.b32 	%r3516, %r3583, 3;
-	add.s32 	%r102, %r3590, %r3516;
-	setp.le.s32 	%p48, %r180, %r102;
-	setp.lt.s32 	%p49, %r3577, 1;
-	or.pred  	%p50, %p48, %p49;
-	@%p50 bra 	$L__BB1_55;
-
-	add.s32 	%r3517, %r102, %r100;
-	mad.lo.s32 	%r3518, %r3517, %r181, %r3576;
-	mul.f32 	%f1224, %f1217, 0f3D922278;
-	fma.rn.f32 	%f1225, %f1217, %f1224, 0f3FCC422A;
-	mul.f32 	%f1226, %f1217, %f1225;
-	setp.eq.s32 	%p51, %r182, 1;
-	selp.f32 	%f1227, %f1217, %f1226, %p51;
-	mul.f32 	%f1222, %f1227, 0fBFB8AA3B;
+	setp.lt.u32 	%p62, %r2131, 8;
+	selp.b64 	%rd204, %rd21, %rd287, %p62;
+	shl.b32 	%r1833, %r2131, 2;
+	and.b32  	%r1834, %r1833, 28;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1221, %f1222;
+	mov.b64 {%r1829,%r1830}, %rd204;
 	// end inline asm
-	add.f32 	%f1228, %f1221, 0f3F800000;
-	div.approx.f32 	%f1229, %f1217, %f1228;
-	mul.f32 	%f1223, %f1219, %f1229;
+	mov.u32 	%r1835, 31;
+	mov.u32 	%r1836, -1;
+	shfl.sync.idx.b32 	%r1832|%p63, %r1830, %r1834, %r1835, %r1836;
+	shfl.sync.idx.b32 	%r1831|%p64, %r1829, %r1834, %r1835, %r1836;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs18, %f1223;
+	mov.b64 %rd205, {%r1831,%r1832};
 	// end inline asm
-	mul.wide.u32 	%rd208, %r3518, 2;
-	add.s64 	%rd209, %rd3, %rd208;
-	st.global.u16 	[%rd209], %rs18;
+	and.b32  	%r1840, %r36, 2147483520;
+	or.b32  	%r1841, %r1840, 32;
+	mad.lo.s32 	%r1842, %r2131, %r1841, %r2130;
+	cvt.u32.u64 	%r1843, %rd205;
+	shl.b32 	%r1844, %r5, 1;
+	add.s32 	%r1845, %r2129, %r1844;
+	mul.lo.s32 	%r1846, %r1845, 144;
+	add.s32 	%r1847, %r1846, %r1843;
+	and.b32  	%r1848, %r1847, 31;
+	sub.s32 	%r1849, %r35, %r1845;
+	min.s32 	%r1850, %r1849, %r5;
+	mad.lo.s32 	%r104, %r1850, 144, %r1848;
+	sub.s32 	%r1851, %r98, %r1845;
+	mad.lo.s32 	%r1852, %r1851, 144, %r1848;
+	min.s32 	%r105, %r104, %r1852;
+	sub.s32 	%r1853, %r1846, %r1848;
+	cvt.s64.s32 	%rd35, %r1853;
+	cvt.u32.u64 	%r1854, %rd168;
+	add.s32 	%r106, %r1842, %r1854;
+	shl.b32 	%r1856, %r4, 4;
+	and.b32  	%r1857, %r1856, 496;
+	add.s32 	%r1858, %r1857, 16;
+	setp.gt.s32 	%p65, %r1858, %r105;
+	@%p65 bra 	$L__BB0_65;
 
-$L__BB1_55:
-	add.s32 	%r103, %r102, 1;
-	setp.le.s32 	%p53, %r180, %r103;
-	or.pred  	%p54, %p53, %p49;
-	@%p54 bra 	$L__BB1_57;
-
-	add.s32 	%r3519, %r103, %r100;
-	mad.lo.s32 	%r3520, %r3519, %r181, %r3576;
-	mul.f32 	%f1233, %f1218, 0f3D922278;
-	fma.rn.f32 	%f1234, %f1218, %f1233, 0f3FCC422A;
-	mul.f32 	%f1235, %f1218, %f1234;
-	setp.eq.s32 	%p55, %r182, 1;
-	selp.f32 	%f1236, %f1218, %f1235, %p55;
-	mul.f32 	%f1231, %f1236, 0fBFB8AA3B;
+	cvt.u64.u32 	%rd208, %r1857;
+	add.s64 	%rd209, %rd208, %rd35;
+	add.s32 	%r1859, %r106, %r1857;
+	cvta.to.global.u64 	%rd210, %rd205;
+	add.s64 	%rd207, %rd210, %rd209;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1230, %f1231;
+	cp.async.cg.shared.global [%r1859], [%rd207], 16;
 	// end inline asm
-	add.f32 	%f1237, %f1230, 0f3F800000;
-	div.approx.f32 	%f1238, %f1218, %f1237;
-	mul.f32 	%f1232, %f1220, %f1238;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs19, %f1232;
-	// end inline asm
-	mul.wide.u32 	%rd210, %r3520, 2;
-	add.s64 	%rd211, %rd3, %rd210;
-	st.global.u16 	[%rd211], %rs19;
 
-$L__BB1_57:
-	ld.shared.v4.f32 	{%f1239, %f1240, %f1241, %f1242}, [%rd45+512];
-	add.s32 	%r104, %r102, 8;
-	setp.le.s32 	%p57, %r180, %r104;
-	or.pred  	%p58, %p57, %p49;
-	@%p58 bra 	$L__BB1_59;
+$L__BB0_65:
+	add.s32 	%r1866, %r1857, 528;
+	setp.gt.s32 	%p66, %r1866, %r105;
+	@%p66 bra 	$L__BB0_67;
 
-	add.s32 	%r3523, %r104, %r100;
-	mad.lo.s32 	%r3524, %r3523, %r181, %r3576;
-	mul.f32 	%f1246, %f1239, 0f3D922278;
-	fma.rn.f32 	%f1247, %f1239, %f1246, 0f3FCC422A;
-	mul.f32 	%f1248, %f1239, %f1247;
-	setp.eq.s32 	%p59, %r182, 1;
-	selp.f32 	%f1249, %f1239, %f1248, %p59;
-	mul.f32 	%f1244, %f1249, 0fBFB8AA3B;
+	or.b32  	%r1871, %r1857, 512;
+	cvt.u64.u32 	%rd212, %r1871;
+	add.s64 	%rd213, %rd212, %rd35;
+	add.s32 	%r1867, %r106, %r1871;
+	cvta.to.global.u64 	%rd214, %rd205;
+	add.s64 	%rd211, %rd214, %rd213;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1243, %f1244;
+	cp.async.cg.shared.global [%r1867], [%rd211], 16;
 	// end inline asm
-	add.f32 	%f1250, %f1243, 0f3F800000;
-	div.approx.f32 	%f1251, %f1239, %f1250;
-	mul.f32 	%f1245, %f1241, %f1251;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs20, %f1245;
-	// end inline asm
-	mul.wide.u32 	%rd212, %r3524, 2;
-	add.s64 	%rd213, %rd3, %rd212;
-	st.global.u16 	[%rd213], %rs20;
 
-$L__BB1_59:
-	add.s32 	%r105, %r104, 1;
-	setp.le.s32 	%p61, %r180, %r105;
-	or.pred  	%p62, %p61, %p49;
-	@%p62 bra 	$L__BB1_61;
+$L__BB0_67:
+	add.s32 	%r1875, %r1857, 1040;
+	setp.gt.s32 	%p67, %r1875, %r105;
+	@%p67 bra 	$L__BB0_69;
 
-	add.s32 	%r3525, %r105, %r100;
-	mad.lo.s32 	%r3526, %r3525, %r181, %r3576;
-	mul.f32 	%f1255, %f1240, 0f3D922278;
-	fma.rn.f32 	%f1256, %f1240, %f1255, 0f3FCC422A;
-	mul.f32 	%f1257, %f1240, %f1256;
-	setp.eq.s32 	%p63, %r182, 1;
-	selp.f32 	%f1258, %f1240, %f1257, %p63;
-	mul.f32 	%f1253, %f1258, 0fBFB8AA3B;
+	or.b32  	%r1880, %r1857, 1024;
+	cvt.u64.u32 	%rd216, %r1880;
+	add.s64 	%rd217, %rd216, %rd35;
+	add.s32 	%r1876, %r106, %r1880;
+	cvta.to.global.u64 	%rd218, %rd205;
+	add.s64 	%rd215, %rd218, %rd217;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1252, %f1253;
+	cp.async.cg.shared.global [%r1876], [%rd215], 16;
 	// end inline asm
-	add.f32 	%f1259, %f1252, 0f3F800000;
-	div.approx.f32 	%f1260, %f1240, %f1259;
-	mul.f32 	%f1254, %f1242, %f1260;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs21, %f1254;
-	// end inline asm
-	mul.wide.u32 	%rd214, %r3526, 2;
-	add.s64 	%rd215, %rd3, %rd214;
-	st.global.u16 	[%rd215], %rs21;
 
-$L__BB1_61:
-	add.s32 	%r3583, %r3583, 2;
-	setp.eq.s32 	%p64, %r3583, 4;
-	@%p64 bra 	$L__BB1_76;
-	bra.uni 	$L__BB1_53;
+$L__BB0_69:
+	and.b32  	%r1884, %r105, -16;
+	add.s32 	%r1885, %r1884, %r1857;
+	setp.ge.s32 	%p68, %r1885, %r104;
+	@%p68 bra 	$L__BB0_77;
+
+	shl.b32 	%r2101, %r5, 1;
+	add.s32 	%r2100, %r2129, %r2101;
+	sub.s32 	%r2099, %r35, %r2100;
+	min.s32 	%r2098, %r2099, %r5;
+	cvt.u32.u64 	%r2097, %rd205;
+	mov.u32 	%r1889, -145;
+	sub.s32 	%r1890, %r1889, %r1857;
+	not.b32 	%r1895, %r35;
+	add.s32 	%r1896, %r2100, %r1895;
+	not.b32 	%r1897, %r5;
+	max.s32 	%r1898, %r1896, %r1897;
+	mad.lo.s32 	%r1899, %r1898, -144, %r1890;
+	mad.lo.s32 	%r1901, %r2100, 144, %r2097;
+	and.b32  	%r1902, %r1901, 31;
+	add.s32 	%r1903, %r1899, %r1902;
+	mad.lo.s32 	%r1905, %r1851, 144, %r1902;
+	mad.lo.s32 	%r1908, %r2098, 144, %r1902;
+	min.s32 	%r1909, %r1908, %r1905;
+	and.b32  	%r1910, %r1909, -16;
+	sub.s32 	%r107, %r1903, %r1910;
+	shr.u32 	%r1911, %r107, 9;
+	add.s32 	%r1912, %r1911, 1;
+	and.b32  	%r1913, %r1912, 3;
+	setp.eq.s32 	%p69, %r1913, 0;
+	add.s32 	%r2132, %r1910, %r1857;
+	@%p69 bra 	$L__BB0_74;
+
+	add.s32 	%r1933, %r1910, %r1857;
+	cvt.s64.s32 	%rd220, %r1933;
+	add.s64 	%rd221, %rd220, %rd35;
+	sub.s32 	%r1934, %r1909, %r1933;
+	max.s32 	%r1915, %r1934, 0;
+	add.s32 	%r1914, %r106, %r1933;
+	cvta.to.global.u64 	%rd222, %rd205;
+	add.s64 	%rd219, %rd222, %rd221;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1914], [%rd219], 16, %r1915;
+	// end inline asm
+	setp.eq.s32 	%p70, %r1913, 1;
+	add.s32 	%r2132, %r1933, 512;
+	@%p70 bra 	$L__BB0_74;
+
+	shl.b32 	%r2110, %r5, 1;
+	add.s32 	%r2109, %r2129, %r2110;
+	cvt.u32.u64 	%r2108, %rd205;
+	mad.lo.s32 	%r2107, %r2109, 144, %r2108;
+	and.b32  	%r2106, %r2107, 31;
+	not.b32 	%r2105, %r35;
+	not.b32 	%r2104, %r5;
+	add.s32 	%r2103, %r2109, %r2105;
+	max.s32 	%r2102, %r2103, %r2104;
+	add.s32 	%r1967, %r1933, 512;
+	cvt.s64.s32 	%rd224, %r1967;
+	add.s64 	%rd225, %rd224, %rd35;
+	sub.s32 	%r1968, %r1909, %r1967;
+	max.s32 	%r1948, %r1968, 0;
+	add.s32 	%r1947, %r106, %r1967;
+	add.s64 	%rd223, %rd222, %rd225;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1947], [%rd223], 16, %r1948;
+	// end inline asm
+	add.s32 	%r2132, %r1933, 1024;
+	mov.u32 	%r1969, -145;
+	sub.s32 	%r1970, %r1969, %r1857;
+	mad.lo.s32 	%r1975, %r2102, -144, %r1970;
+	add.s32 	%r1976, %r1975, %r2106;
+	sub.s32 	%r1977, %r1976, %r1910;
+	shr.u32 	%r1978, %r1977, 9;
+	add.s32 	%r1979, %r1978, 1;
+	and.b32  	%r1980, %r1979, 3;
+	setp.eq.s32 	%p71, %r1980, 2;
+	@%p71 bra 	$L__BB0_74;
+
+	add.s32 	%r2001, %r1933, 1024;
+	cvt.s64.s32 	%rd228, %r2001;
+	add.s64 	%rd229, %rd228, %rd35;
+	sub.s32 	%r2002, %r105, %r2001;
+	max.s32 	%r1982, %r2002, 0;
+	add.s32 	%r1981, %r106, %r2001;
+	add.s64 	%rd227, %rd222, %rd229;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1981], [%rd227], 16, %r1982;
+	// end inline asm
+	add.s32 	%r2132, %r1885, 1536;
+
+$L__BB0_74:
+	setp.lt.u32 	%p72, %r107, 1536;
+	@%p72 bra 	$L__BB0_77;
+
+	cvta.to.global.u64 	%rd36, %rd205;
+
+$L__BB0_76:
+	cvt.s64.s32 	%rd235, %r2132;
+	add.s64 	%rd236, %rd235, %rd35;
+	sub.s32 	%r2013, %r105, %r2132;
+	max.s32 	%r2006, %r2013, 0;
+	add.s64 	%rd231, %rd36, %rd236;
+	add.s32 	%r2005, %r106, %r2132;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2005], [%rd231], 16, %r2006;
+	// end inline asm
+	add.s32 	%r2014, %r2132, 512;
+	cvt.s64.s32 	%rd237, %r2014;
+	add.s64 	%rd238, %rd237, %rd35;
+	sub.s32 	%r2015, %r105, %r2014;
+	max.s32 	%r2008, %r2015, 0;
+	add.s32 	%r2007, %r106, %r2014;
+	add.s64 	%rd232, %rd36, %rd238;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2007], [%rd232], 16, %r2008;
+	// end inline asm
+	add.s32 	%r2016, %r2132, 1024;
+	cvt.s64.s32 	%rd239, %r2016;
+	add.s64 	%rd240, %rd239, %rd35;
+	sub.s32 	%r2017, %r105, %r2016;
+	max.s32 	%r2010, %r2017, 0;
+	add.s32 	%r2009, %r106, %r2016;
+	add.s64 	%rd233, %rd36, %rd240;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2009], [%rd233], 16, %r2010;
+	// end inline asm
+	add.s32 	%r2018, %r2132, 1536;
+	cvt.s64.s32 	%rd241, %r2018;
+	add.s64 	%rd242, %rd241, %rd35;
+	sub.s32 	%r2019, %r105, %r2018;
+	max.s32 	%r2012, %r2019, 0;
+	add.s32 	%r2011, %r106, %r2018;
+	add.s64 	%rd234, %rd36, %rd242;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2011], [%rd234], 16, %r2012;
+	// end inline asm
+	add.s32 	%r2132, %r2132, 2048;
+	setp.lt.s32 	%p73, %r2132, %r104;
+	@%p73 bra 	$L__BB0_76;
+
+$L__BB0_77:
+	add.s32 	%r2131, %r2131, %r5;
+	setp.lt.u32 	%p74, %r2131, 16;
+	@%p74 bra 	$L__BB0_63;
+
+$L__BB0_78:
+	shl.b32 	%r2023, %r5, 1;
+	add.s32 	%r2024, %r2129, %r2023;
+	sub.s32 	%r2025, %r35, %r2024;
+	min.s32 	%r2026, %r2025, %r5;
+	shl.b32 	%r2027, %r2026, 5;
+	setp.ge.s32 	%p76, %r4, %r2027;
+	or.pred  	%p77, %p76, %p34;
+	@%p77 bra 	$L__BB0_81;
+
+	shl.b32 	%r2034, %r2024, 8;
+	shl.b32 	%r2036, %r4, 3;
+	add.s32 	%r118, %r2034, %r2036;
+	shl.b32 	%r2037, %r4, 4;
+	cvt.u32.u64 	%r2038, %rd168;
+	add.s32 	%r2039, %r2037, %r2038;
+	mad.lo.s32 	%r2040, %r5, 2304, 2032;
+	and.b32  	%r2041, %r2040, -2048;
+	add.s32 	%r2042, %r2039, %r2041;
+	add.s32 	%r2043, %r2042, %r2130;
+	add.s32 	%r119, %r2043, 512;
+	or.b32  	%r120, %r37, 64;
+	mov.u32 	%r2134, 0;
+
+$L__BB0_80:
+	.pragma "nounroll";
+	add.s32 	%r2046, %r2134, %r2111;
+	mad.lo.s32 	%r2047, %r2046, %r162, %r118;
+	mad.lo.s32 	%r2045, %r2134, %r120, %r119;
+	mul.wide.u32 	%rd245, %r2047, 2;
+	add.s64 	%rd244, %rd33, %rd245;
+	// begin inline asm
+	cp.async.ca.shared.global [%r2045], [%rd244], 16;
+	// end inline asm
+	add.s32 	%r2134, %r2134, 1;
+	setp.lt.s32 	%p78, %r2134, %r189;
+	@%p78 bra 	$L__BB0_80;
+
+$L__BB0_81:
+	// begin inline asm
+	cp.async.commit_group;
+	// end inline asm
+	or.b32  	%r2049, %r37, 64;
+	mad.lo.s32 	%r2050, %r5, 2304, 2032;
+	and.b32  	%r2051, %r2050, -2048;
+	or.b32  	%r2052, %r2051, 512;
+	mad.lo.s32 	%r2053, %r189, %r2049, %r2052;
+	sub.s32 	%r2130, %r2053, %r2130;
+	add.s32 	%r2129, %r2129, %r5;
+	setp.lt.s32 	%p79, %r2129, %r35;
+	@%p79 bra 	$L__BB0_59;
+
+$L__BB0_82:
+	and.b32  	%r125, %r4, 31;
+	shl.b32 	%r2055, %r4, 4;
+	cvt.u64.u32 	%rd246, %r2055;
+	mov.u64 	%rd247, shared;
+	add.s64 	%rd248, %rd247, %rd246;
+	add.f32 	%f213, %f315, %f319;
+	add.f32 	%f214, %f314, %f318;
+	add.f32 	%f215, %f313, %f317;
+	add.f32 	%f216, %f312, %f316;
+	st.shared.v4.f32 	[%rd248], {%f216, %f215, %f214, %f213};
+	bar.sync 	0;
+	shr.u32 	%r2056, %r4, 5;
+	setp.ne.s32 	%p80, %r2056, 0;
+	@%p80 bra 	$L__BB0_106;
+
+	setp.eq.s32 	%p81, %r5, 0;
+	mov.f32 	%f344, 0f00000000;
+	mov.f32 	%f345, %f344;
+	mov.f32 	%f346, %f344;
+	mov.f32 	%f347, %f344;
+	@%p81 bra 	$L__BB0_90;
+
+	add.s32 	%r2062, %r5, -1;
+	and.b32  	%r2139, %r5, 3;
+	setp.lt.u32 	%p82, %r2062, 3;
+	mov.f32 	%f347, 0f00000000;
+	mov.u32 	%r2137, 0;
+	mov.f32 	%f346, %f347;
+	mov.f32 	%f345, %f347;
+	mov.f32 	%f344, %f347;
+	@%p82 bra 	$L__BB0_87;
+
+	sub.s32 	%r2136, %r5, %r2139;
+
+$L__BB0_86:
+	.pragma "nounroll";
+	shl.b32 	%r2066, %r2137, 5;
+	or.b32  	%r2067, %r2066, %r125;
+	shl.b32 	%r2068, %r2067, 4;
+	cvt.u64.u32 	%rd249, %r2068;
+	add.s64 	%rd251, %rd247, %rd249;
+	ld.shared.v4.f32 	{%f230, %f231, %f232, %f233}, [%rd251];
+	add.f32 	%f238, %f344, %f230;
+	add.f32 	%f239, %f345, %f231;
+	add.f32 	%f240, %f346, %f232;
+	add.f32 	%f241, %f347, %f233;
+	add.s32 	%r2069, %r2068, 512;
+	cvt.u64.u32 	%rd252, %r2069;
+	add.s64 	%rd253, %rd247, %rd252;
+	ld.shared.v4.f32 	{%f242, %f243, %f244, %f245}, [%rd253];
+	add.f32 	%f250, %f238, %f242;
+	add.f32 	%f251, %f239, %f243;
+	add.f32 	%f252, %f240, %f244;
+	add.f32 	%f253, %f241, %f245;
+	add.s32 	%r2070, %r2068, 1024;
+	cvt.u64.u32 	%rd254, %r2070;
+	add.s64 	%rd255, %rd247, %rd254;
+	ld.shared.v4.f32 	{%f254, %f255, %f256, %f257}, [%rd255];
+	add.f32 	%f262, %f250, %f254;
+	add.f32 	%f263, %f251, %f255;
+	add.f32 	%f264, %f252, %f256;
+	add.f32 	%f265, %f253, %f257;
+	add.s32 	%r2071, %r2068, 1536;
+	cvt.u64.u32 	%rd256, %r2071;
+	add.s64 	%rd257, %rd247, %rd256;
+	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd257];
+	add.f32 	%f344, %f262, %f266;
+	add.f32 	%f345, %f263, %f267;
+	add.f32 	%f346, %f264, %f268;
+	add.f32 	%f347, %f265, %f269;
+	add.s32 	%r2137, %r2137, 4;
+	add.s32 	%r2136, %r2136, -4;
+	setp.ne.s32 	%p83, %r2136, 0;
+	@%p83 bra 	$L__BB0_86;
+
+$L__BB0_87:
+	setp.eq.s32 	%p84, %r2139, 0;
+	@%p84 bra 	$L__BB0_90;
+
+	and.b32  	%r2074, %r2055, 496;
+	shl.b32 	%r2075, %r2137, 9;
+	or.b32  	%r2138, %r2074, %r2075;
+
+$L__BB0_89:
+	.pragma "nounroll";
+	cvt.u64.u32 	%rd258, %r2138;
+	add.s64 	%rd260, %rd247, %rd258;
+	ld.shared.v4.f32 	{%f274, %f275, %f276, %f277}, [%rd260];
+	add.f32 	%f344, %f344, %f274;
+	add.f32 	%f345, %f345, %f275;
+	add.f32 	%f346, %f346, %f276;
+	add.f32 	%f347, %f347, %f277;
+	add.s32 	%r2138, %r2138, 512;
+	add.s32 	%r2139, %r2139, -1;
+	setp.ne.s32 	%p85, %r2139, 0;
+	@%p85 bra 	$L__BB0_89;
+
+$L__BB0_90:
+	ld.param.u64 	%rd275, [product8_param_0+80];
+	shl.b32 	%r2077, %r4, 1;
+	and.b32  	%r2078, %r2077, 6;
+	add.s32 	%r139, %r2111, %r2078;
+	setp.ge.s32 	%p86, %r139, %r2112;
+	setp.lt.s32 	%p87, %r33, 1;
+	or.pred  	%p88, %p86, %p87;
+	cvta.to.global.u64 	%rd261, %rd275;
+	mul.wide.s32 	%rd262, %r139, 8;
+	add.s64 	%rd37, %rd261, %rd262;
+	@%p88 bra 	$L__BB0_98;
+
+	ld.param.u64 	%rd276, [product8_param_0+72];
+	ld.param.u32 	%r2092, [product8_param_0+88];
+	setp.ne.s64 	%p89, %rd276, 0;
+	setp.eq.s32 	%p90, %r2092, 2;
+	and.pred  	%p91, %p89, %p90;
+	@%p91 bra 	$L__BB0_93;
+	bra.uni 	$L__BB0_92;
+
+$L__BB0_93:
+	ld.global.v2.u32 	{%r2140, %r2080}, [%rd37];
+	mov.b32 	%f348, %r2080;
+	bra.uni 	$L__BB0_94;
+
+$L__BB0_92:
+	mov.f32 	%f348, 0f3F800000;
+	mov.u32 	%r2140, %r139;
+
+$L__BB0_94:
+	setp.eq.s32 	%p104, %r165, 0;
+	mov.u32 	%r2093, %ctaid.z;
+	mad.lo.s32 	%r2083, %r163, %r2093, %r2140;
+	mad.lo.s32 	%r143, %r2083, %r164, %r32;
+	@%p104 bra 	$L__BB0_96;
+
+	setp.eq.s32 	%p93, %r165, 1;
+	mul.f32 	%f285, %f344, 0f3D922278;
+	fma.rn.f32 	%f286, %f344, %f285, 0f3FCC422A;
+	mul.f32 	%f287, %f344, %f286;
+	selp.f32 	%f288, %f344, %f287, %p93;
+	mul.f32 	%f283, %f288, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f282, %f283;
+	// end inline asm
+	add.f32 	%f289, %f282, 0f3F800000;
+	div.approx.f32 	%f290, %f344, %f289;
+	mul.f32 	%f284, %f346, %f290;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs13, %f284;
+	// end inline asm
+	mul.wide.u32 	%rd263, %r143, 2;
+	add.s64 	%rd264, %rd1, %rd263;
+	st.global.u16 	[%rd264], %rs13;
+	bra.uni 	$L__BB0_98;
+
+$L__BB0_96:
+	mul.f32 	%f291, %f344, %f348;
+	mul.wide.u32 	%rd265, %r143, 4;
+	add.s64 	%rd266, %rd1, %rd265;
+	st.global.f32 	[%rd266], %f291;
+	setp.lt.s32 	%p94, %r33, 9;
+	@%p94 bra 	$L__BB0_98;
+
+	add.s32 	%r2084, %r143, 8;
+	mul.wide.u32 	%rd267, %r2084, 4;
+	add.s64 	%rd268, %rd1, %rd267;
+	mul.f32 	%f292, %f346, %f348;
+	st.global.f32 	[%rd268], %f292;
+
+$L__BB0_98:
+	add.s32 	%r2141, %r139, 1;
+	setp.ge.s32 	%p96, %r2141, %r2112;
+	or.pred  	%p97, %p96, %p87;
+	@%p97 bra 	$L__BB0_106;
+
+	ld.param.u64 	%rd277, [product8_param_0+72];
+	ld.param.u32 	%r2094, [product8_param_0+88];
+	setp.ne.s64 	%p98, %rd277, 0;
+	setp.eq.s32 	%p99, %r2094, 2;
+	and.pred  	%p100, %p98, %p99;
+	@%p100 bra 	$L__BB0_101;
+	bra.uni 	$L__BB0_100;
+
+$L__BB0_101:
+	ld.global.v2.u32 	{%r2141, %r2086}, [%rd37+8];
+	mov.b32 	%f349, %r2086;
+	bra.uni 	$L__BB0_102;
+
+$L__BB0_100:
+	mov.f32 	%f349, 0f3F800000;
+
+$L__BB0_102:
+	setp.eq.s32 	%p105, %r165, 0;
+	mov.u32 	%r2095, %ctaid.z;
+	mad.lo.s32 	%r2089, %r163, %r2095, %r2141;
+	mad.lo.s32 	%r148, %r2089, %r164, %r32;
+	@%p105 bra 	$L__BB0_104;
+
+	setp.eq.s32 	%p102, %r165, 1;
+	mul.f32 	%f296, %f345, 0f3D922278;
+	fma.rn.f32 	%f297, %f345, %f296, 0f3FCC422A;
+	mul.f32 	%f298, %f345, %f297;
+	selp.f32 	%f299, %f345, %f298, %p102;
+	mul.f32 	%f294, %f299, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f293, %f294;
+	// end inline asm
+	add.f32 	%f300, %f293, 0f3F800000;
+	div.approx.f32 	%f301, %f345, %f300;
+	mul.f32 	%f295, %f347, %f301;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs14, %f295;
+	// end inline asm
+	mul.wide.u32 	%rd269, %r148, 2;
+	add.s64 	%rd270, %rd1, %rd269;
+	st.global.u16 	[%rd270], %rs14;
+	bra.uni 	$L__BB0_106;
+
+$L__BB0_104:
+	mul.f32 	%f302, %f345, %f349;
+	mul.wide.u32 	%rd271, %r148, 4;
+	add.s64 	%rd272, %rd1, %rd271;
+	st.global.f32 	[%rd272], %f302;
+	setp.lt.s32 	%p103, %r33, 9;
+	@%p103 bra 	$L__BB0_106;
+
+	add.s32 	%r2090, %r148, 8;
+	mul.wide.u32 	%rd273, %r2090, 4;
+	add.s64 	%rd274, %rd1, %rd273;
+	mul.f32 	%f303, %f347, %f349;
+	st.global.f32 	[%rd274], %f303;
+
+$L__BB0_106:
+	ret;
+
+}
+	// .globl	product32
+.visible .entry product32(
+	.param .align 8 .b8 product32_param_0[96]
+)
+.maxntid 256, 1, 1
+.minnctapersm 2
+{
+	.reg .pred 	%p<164>;
+	.reg .b16 	%rs<42>;
+	.reg .f32 	%f<1481>;
+	.reg .b32 	%r<3696>;
+	.reg .b64 	%rd<386>;
+
+
+	ld.param.v2.u32 	{%r3657, %r219}, [product32_param_0+24];
+	ld.param.v2.u32 	{%r220, %r221}, [product32_param_0+32];
+	ld.param.v2.u32 	{%r222, %r223}, [product32_param_0+48];
+	ld.param.v2.u32 	{%r224, %r225}, [product32_param_0+64];
+	ld.param.u32 	%r217, [product32_param_0+88];
+	ld.param.u64 	%rd94, [product32_param_0+72];
+	ld.param.u64 	%rd93, [product32_param_0+56];
+	ld.param.u64 	%rd92, [product32_param_0+40];
+	ld.param.u64 	%rd91, [product32_param_0+16];
+	ld.param.u64 	%rd90, [product32_param_0+8];
+	ld.param.u64 	%rd374, [product32_param_0];
+	cvta.to.global.u64 	%rd1, %rd93;
+	cvta.to.global.u64 	%rd3, %rd94;
+	setp.eq.s64 	%p4, %rd94, 0;
+	setp.ne.s32 	%p5, %r217, 0;
+	or.pred  	%p6, %p4, %p5;
+	@%p6 bra 	$L__BB1_2;
+
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+
+$L__BB1_2:
+	// begin inline asm
+	// sm_90: griddepcontrol.launch_dependents;
+	// end inline asm
+	mov.u32 	%r3, %tid.x;
+	shr.u32 	%r3674, %r3, 5;
+	and.b32  	%r5, %r3, 31;
+	mov.u32 	%r6, %ctaid.x;
+	@%p4 bra 	$L__BB1_4;
+
+	mul.wide.s32 	%rd96, %r6, 32;
+	add.s64 	%rd97, %rd3, %rd96;
+	ld.volatile.global.u64 	%rd98, [%rd97+24];
+	cvt.u32.u64 	%r3644, %rd98;
+	shr.u64 	%rd99, %rd98, 32;
+	cvt.u32.u64 	%r226, %rd99;
+	add.s32 	%r3645, %r226, %r3644;
+	bra.uni 	$L__BB1_5;
+
+$L__BB1_4:
+	shl.b32 	%r3644, %r6, 5;
+	add.s32 	%r227, %r3644, 32;
+	min.s32 	%r3645, %r227, %r223;
+
+$L__BB1_5:
+	setp.eq.s32 	%p8, %r3644, %r3645;
+	@%p8 bra 	$L__BB1_169;
+
+	mov.u32 	%r228, %ntid.x;
+	shr.u32 	%r18, %r228, 5;
+	mov.u32 	%r229, %ctaid.y;
+	mad.lo.s32 	%r230, %r18, %r229, %r3674;
+	shl.b32 	%r19, %r230, 1;
+	and.b32  	%r231, %r3, 28;
+	shr.u32 	%r20, %r231, 2;
+	setp.eq.s32 	%p10, %r219, 0;
+	setp.ne.s32 	%p11, %r225, 0;
+	or.pred  	%p1, %p11, %p10;
+	add.s32 	%r232, %r3657, 15;
+	shr.s32 	%r21, %r232, 4;
+	setp.eq.s32 	%p12, %r225, 0;
+	selp.b32 	%r22, 16, 8, %p12;
+	shr.u32 	%r233, %r221, 8;
+	mul.lo.s32 	%r234, %r233, 144;
+	cvt.u64.u32 	%rd6, %r234;
+	setp.eq.s32 	%p13, %r220, 0;
+	or.pred  	%p2, %p11, %p13;
+	@%p4 bra 	$L__BB1_26;
+
+	add.s32 	%r236, %r217, 1;
+	min.s32 	%r237, %r236, 2;
+	mul.wide.s32 	%rd100, %r6, 32;
+	add.s64 	%rd101, %rd3, %rd100;
+	mul.wide.s32 	%rd102, %r237, 8;
+	add.s64 	%rd7, %rd101, %rd102;
+	min.s32 	%r238, %r217, 2;
+	mul.wide.s32 	%rd103, %r238, 8;
+	add.s64 	%rd8, %rd101, %rd103;
+	ld.volatile.global.u64 	%rd104, [%rd8];
+	cvta.global.u64 	%rd365, %rd104;
+	ld.volatile.global.u64 	%rd105, [%rd7];
+	cvta.global.u64 	%rd10, %rd105;
+	mov.u32 	%r3649, 0;
+	mov.u32 	%r3646, %r3649;
+	mov.u32 	%r3650, %r19;
+	mov.u32 	%r3651, %r3657;
+	@%p1 bra 	$L__BB1_9;
+
+	setp.lt.s32 	%p14, %r19, %r21;
+	selp.b64 	%rd365, %rd365, %rd10, %p14;
+	selp.b32 	%r3646, 0, %r3657, %p14;
+	selp.b32 	%r239, 0, %r21, %p14;
+	sub.s32 	%r3650, %r19, %r239;
+	selp.b32 	%r3651, %r3657, %r219, %p14;
+
+$L__BB1_9:
+	setp.eq.s32 	%p15, %r3646, 0;
+	@%p15 bra 	$L__BB1_13;
+
+	mov.u32 	%r3649, %r3646;
+	@%p2 bra 	$L__BB1_13;
+
+	add.s32 	%r241, %r3651, 15;
+	shr.s32 	%r29, %r241, 4;
+	setp.lt.s32 	%p16, %r3650, %r29;
+	mov.u32 	%r3649, %r3646;
+	@%p16 bra 	$L__BB1_13;
+
+	sub.s32 	%r3650, %r3650, %r29;
+	add.s32 	%r3649, %r3651, %r3646;
+	mov.u64 	%rd365, %rd91;
+	mov.u32 	%r3651, %r220;
+
+$L__BB1_13:
+	mad.lo.s32 	%r35, %r3650, %r22, %r20;
+	add.s32 	%r242, %r3651, -1;
+	min.s32 	%r243, %r35, %r242;
+	cvt.u64.u32 	%rd106, %r243;
+	mul.lo.s64 	%rd14, %rd106, %rd6;
+	@%p12 bra 	$L__BB1_15;
+
+	add.s64 	%rd377, %rd10, %rd14;
+	bra.uni 	$L__BB1_16;
+
+$L__BB1_26:
+	mov.u32 	%r3661, 0;
+	mov.u64 	%rd371, %rd374;
+	mov.u32 	%r3658, %r3661;
+	mov.u32 	%r3662, %r19;
+	mov.u32 	%r3663, %r3657;
+	@%p1 bra 	$L__BB1_28;
+
+	setp.lt.s32 	%p22, %r19, %r21;
+	selp.b64 	%rd371, %rd374, %rd90, %p22;
+	selp.b32 	%r3658, 0, %r3657, %p22;
+	selp.b32 	%r257, 0, %r21, %p22;
+	sub.s32 	%r3662, %r19, %r257;
+	selp.b32 	%r3663, %r3657, %r219, %p22;
+
+$L__BB1_28:
+	setp.eq.s32 	%p23, %r3658, 0;
+	@%p23 bra 	$L__BB1_32;
+
+	mov.u32 	%r3661, %r3658;
+	@%p2 bra 	$L__BB1_32;
+
+	add.s32 	%r259, %r3663, 15;
+	shr.s32 	%r60, %r259, 4;
+	setp.lt.s32 	%p24, %r3662, %r60;
+	mov.u32 	%r3661, %r3658;
+	@%p24 bra 	$L__BB1_32;
+
+	sub.s32 	%r3662, %r3662, %r60;
+	add.s32 	%r3661, %r3663, %r3658;
+	mov.u64 	%rd371, %rd91;
+	mov.u32 	%r3663, %r220;
+
+$L__BB1_32:
+	mad.lo.s32 	%r66, %r3662, %r22, %r20;
+	add.s32 	%r260, %r3663, -1;
+	min.s32 	%r261, %r66, %r260;
+	cvt.u64.u32 	%rd114, %r261;
+	mul.lo.s64 	%rd34, %rd114, %rd6;
+	@%p12 bra 	$L__BB1_34;
+
+	add.s64 	%rd377, %rd90, %rd34;
+	bra.uni 	$L__BB1_35;
+
+$L__BB1_15:
+	add.s32 	%r244, %r35, 8;
+	min.s32 	%r246, %r244, %r242;
+	cvt.u64.u32 	%rd107, %r246;
+	mul.lo.s64 	%rd108, %rd107, %rd6;
+	add.s64 	%rd377, %rd365, %rd108;
+
+$L__BB1_16:
+	add.s32 	%r3670, %r35, %r3649;
+	sub.s32 	%r3671, %r3651, %r35;
+	add.s32 	%r3656, %r19, 1;
+	ld.volatile.global.u64 	%rd109, [%rd8];
+	cvta.global.u64 	%rd368, %rd109;
+	ld.volatile.global.u64 	%rd110, [%rd7];
+	cvta.global.u64 	%rd19, %rd110;
+	add.s64 	%rd376, %rd365, %rd14;
+	mov.u32 	%r3655, 0;
+	mov.u32 	%r3652, %r3655;
+	@%p1 bra 	$L__BB1_18;
+
+	setp.lt.s32 	%p18, %r3656, %r21;
+	selp.b64 	%rd368, %rd368, %rd19, %p18;
+	selp.b32 	%r3652, 0, %r3657, %p18;
+	selp.b32 	%r248, 0, %r21, %p18;
+	sub.s32 	%r3656, %r3656, %r248;
+	selp.b32 	%r3657, %r3657, %r219, %p18;
+
+$L__BB1_18:
+	setp.eq.s32 	%p19, %r3652, 0;
+	@%p19 bra 	$L__BB1_22;
+
+	mov.u32 	%r3655, %r3652;
+	@%p2 bra 	$L__BB1_22;
+
+	add.s32 	%r250, %r3657, 15;
+	shr.s32 	%r45, %r250, 4;
+	setp.lt.s32 	%p20, %r3656, %r45;
+	mov.u32 	%r3655, %r3652;
+	@%p20 bra 	$L__BB1_22;
+
+	sub.s32 	%r3656, %r3656, %r45;
+	add.s32 	%r3655, %r3657, %r3652;
+	mov.u64 	%rd368, %rd91;
+	mov.u32 	%r3657, %r220;
+
+$L__BB1_22:
+	mad.lo.s32 	%r51, %r3656, %r22, %r20;
+	add.s32 	%r251, %r3657, -1;
+	min.s32 	%r252, %r51, %r251;
+	cvt.u64.u32 	%rd111, %r252;
+	mul.lo.s64 	%rd24, %rd111, %rd6;
+	@%p12 bra 	$L__BB1_24;
+
+	add.s64 	%rd379, %rd19, %rd24;
+	bra.uni 	$L__BB1_25;
+
+$L__BB1_24:
+	add.s32 	%r253, %r51, 8;
+	min.s32 	%r255, %r253, %r251;
+	cvt.u64.u32 	%rd112, %r255;
+	mul.lo.s64 	%rd113, %rd112, %rd6;
+	add.s64 	%rd379, %rd368, %rd113;
+
+$L__BB1_25:
+	add.s32 	%r3672, %r51, %r3655;
+	sub.s32 	%r3673, %r3657, %r51;
+	add.s64 	%rd378, %rd368, %rd24;
+	bra.uni 	$L__BB1_45;
+
+$L__BB1_34:
+	add.s32 	%r262, %r66, 8;
+	min.s32 	%r264, %r262, %r260;
+	cvt.u64.u32 	%rd115, %r264;
+	mul.lo.s64 	%rd116, %rd115, %rd6;
+	add.s64 	%rd377, %rd371, %rd116;
+
+$L__BB1_35:
+	add.s32 	%r3670, %r66, %r3661;
+	sub.s32 	%r3671, %r3663, %r66;
+	add.s32 	%r3668, %r19, 1;
+	add.s64 	%rd376, %rd371, %rd34;
+	mov.u32 	%r3667, 0;
+	mov.u32 	%r3664, %r3667;
+	@%p1 bra 	$L__BB1_37;
+
+	setp.lt.s32 	%p26, %r3668, %r21;
+	selp.b64 	%rd374, %rd374, %rd90, %p26;
+	selp.b32 	%r3664, 0, %r3657, %p26;
+	selp.b32 	%r266, 0, %r21, %p26;
+	sub.s32 	%r3668, %r3668, %r266;
+	selp.b32 	%r3657, %r3657, %r219, %p26;
+
+$L__BB1_37:
+	setp.eq.s32 	%p27, %r3664, 0;
+	@%p27 bra 	$L__BB1_41;
+
+	mov.u32 	%r3667, %r3664;
+	@%p2 bra 	$L__BB1_41;
+
+	add.s32 	%r268, %r3657, 15;
+	shr.s32 	%r76, %r268, 4;
+	setp.lt.s32 	%p28, %r3668, %r76;
+	mov.u32 	%r3667, %r3664;
+	@%p28 bra 	$L__BB1_41;
+
+	sub.s32 	%r3668, %r3668, %r76;
+	add.s32 	%r3667, %r3657, %r3664;
+	mov.u64 	%rd374, %rd91;
+	mov.u32 	%r3657, %r220;
+
+$L__BB1_41:
+	mad.lo.s32 	%r82, %r3668, %r22, %r20;
+	add.s32 	%r269, %r3657, -1;
+	min.s32 	%r270, %r82, %r269;
+	cvt.u64.u32 	%rd117, %r270;
+	mul.lo.s64 	%rd42, %rd117, %rd6;
+	@%p12 bra 	$L__BB1_43;
+
+	add.s64 	%rd379, %rd90, %rd42;
+	bra.uni 	$L__BB1_44;
+
+$L__BB1_43:
+	add.s32 	%r271, %r82, 8;
+	min.s32 	%r273, %r271, %r269;
+	cvt.u64.u32 	%rd118, %r273;
+	mul.lo.s64 	%rd119, %rd118, %rd6;
+	add.s64 	%rd379, %rd374, %rd119;
+
+$L__BB1_44:
+	add.s32 	%r3672, %r82, %r3667;
+	sub.s32 	%r3673, %r3657, %r82;
+	add.s64 	%rd378, %rd374, %rd42;
+
+$L__BB1_45:
+	add.s32 	%r274, %r221, 255;
+	shr.u32 	%r275, %r274, 8;
+	mov.u32 	%r276, %ctaid.z;
+	mul.lo.s32 	%r277, %r275, %r276;
+	mov.u32 	%r278, %nctaid.z;
+	div.u32 	%r3675, %r277, %r278;
+	add.s32 	%r279, %r277, %r275;
+	div.u32 	%r90, %r279, %r278;
+	setp.le.u32 	%p30, %r90, %r3675;
+	@%p30 bra 	$L__BB1_54;
+
+	and.b32  	%r282, %r3675, 1;
+	bfi.b32 	%r283, %r3674, %r282, 1, 31;
+	shl.b32 	%r284, %r3, 4;
+	and.b32  	%r285, %r284, 48;
+	mov.u32 	%r286, 144;
+	sub.s32 	%r91, %r286, %r285;
+	mul.lo.s32 	%r92, %r3675, 144;
+	add.s32 	%r93, %r92, %r285;
+	mad.lo.s32 	%r94, %r20, 160, %r285;
+	mul.lo.s32 	%r95, %r283, 5120;
+	cvt.u32.u64 	%r287, %rd376;
+	add.s32 	%r288, %r92, %r287;
+	and.b32  	%r96, %r288, 31;
+	sub.s32 	%r289, %r93, %r96;
+	cvt.s64.s32 	%rd122, %r289;
+	add.s32 	%r290, %r94, %r95;
+	add.s32 	%r97, %r290, 32768;
+	mov.u64 	%rd123, shared;
+	cvt.u32.u64 	%r291, %rd123;
+	add.s32 	%r280, %r97, %r291;
+	cvta.to.global.u64 	%rd124, %rd376;
+	add.s64 	%rd120, %rd124, %rd122;
+	// begin inline asm
+	cp.async.cg.shared.global [%r280], [%rd120], 16;
+	// end inline asm
+	add.s32 	%r281, %r280, 64;
+	add.s64 	%rd121, %rd120, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r281], [%rd121], 16;
+	// end inline asm
+	or.b32  	%r98, %r285, 128;
+	setp.gt.u32 	%p31, %r98, 159;
+	@%p31 bra 	$L__BB1_48;
+
+	add.s32 	%r294, %r91, %r96;
+	setp.gt.u32 	%p32, %r294, 128;
+	selp.u16 	%rs9, 1, 0, %p32;
+	mul.wide.u16 	%r293, %rs9, 16;
+	add.s64 	%rd125, %rd120, 128;
+	add.s32 	%r292, %r280, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r292], [%rd125], 16, %r293;
+	// end inline asm
+
+$L__BB1_48:
+	cvt.u32.u64 	%r299, %rd377;
+	add.s32 	%r300, %r92, %r299;
+	and.b32  	%r99, %r300, 31;
+	sub.s32 	%r301, %r93, %r99;
+	cvt.s64.s32 	%rd129, %r301;
+	add.s32 	%r100, %r290, 34048;
+	add.s32 	%r297, %r100, %r291;
+	cvta.to.global.u64 	%rd131, %rd377;
+	add.s64 	%rd127, %rd131, %rd129;
+	// begin inline asm
+	cp.async.cg.shared.global [%r297], [%rd127], 16;
+	// end inline asm
+	add.s32 	%r298, %r297, 64;
+	add.s64 	%rd128, %rd127, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r298], [%rd128], 16;
+	// end inline asm
+	@%p31 bra 	$L__BB1_50;
+
+	add.s32 	%r306, %r91, %r99;
+	setp.gt.u32 	%p34, %r306, 128;
+	selp.u16 	%rs10, 1, 0, %p34;
+	mul.wide.u16 	%r305, %rs10, 16;
+	add.s64 	%rd132, %rd127, 128;
+	add.s32 	%r304, %r297, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r304], [%rd132], 16, %r305;
+	// end inline asm
+
+$L__BB1_50:
+	cvt.u32.u64 	%r311, %rd378;
+	add.s32 	%r312, %r92, %r311;
+	and.b32  	%r101, %r312, 31;
+	sub.s32 	%r313, %r93, %r101;
+	cvt.s64.s32 	%rd136, %r313;
+	add.s32 	%r102, %r95, 35328;
+	add.s32 	%r103, %r94, %r102;
+	add.s32 	%r309, %r103, %r291;
+	cvta.to.global.u64 	%rd138, %rd378;
+	add.s64 	%rd134, %rd138, %rd136;
+	// begin inline asm
+	cp.async.cg.shared.global [%r309], [%rd134], 16;
+	// end inline asm
+	add.s32 	%r310, %r309, 64;
+	add.s64 	%rd135, %rd134, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r310], [%rd135], 16;
+	// end inline asm
+	@%p31 bra 	$L__BB1_52;
+
+	add.s32 	%r317, %r91, %r101;
+	setp.gt.u32 	%p36, %r317, 128;
+	selp.u16 	%rs11, 1, 0, %p36;
+	mul.wide.u16 	%r316, %rs11, 16;
+	add.s64 	%rd139, %rd134, 128;
+	add.s32 	%r315, %r309, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r315], [%rd139], 16, %r316;
+	// end inline asm
+
+$L__BB1_52:
+	cvt.u32.u64 	%r322, %rd379;
+	add.s32 	%r323, %r92, %r322;
+	and.b32  	%r324, %r323, 31;
+	add.s32 	%r104, %r91, %r324;
+	sub.s32 	%r325, %r93, %r324;
+	cvt.s64.s32 	%rd143, %r325;
+	add.s32 	%r105, %r103, 1280;
+	add.s32 	%r320, %r105, %r291;
+	cvta.to.global.u64 	%rd145, %rd379;
+	add.s64 	%rd141, %rd145, %rd143;
+	// begin inline asm
+	cp.async.cg.shared.global [%r320], [%rd141], 16;
+	// end inline asm
+	add.s32 	%r321, %r320, 64;
+	add.s64 	%rd142, %rd141, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r321], [%rd142], 16;
+	// end inline asm
+	@%p31 bra 	$L__BB1_54;
+
+	setp.gt.u32 	%p38, %r104, 128;
+	selp.u16 	%rs12, 1, 0, %p38;
+	mul.wide.u16 	%r329, %rs12, 16;
+	add.s64 	%rd146, %rd141, 128;
+	add.s32 	%r328, %r320, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r328], [%rd146], 16, %r329;
+	// end inline asm
+
+$L__BB1_54:
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	setp.gt.u32 	%p40, %r3, 1023;
+	or.pred  	%p41, %p30, %p40;
+	@%p41 bra 	$L__BB1_60;
+
+	add.s32 	%r107, %r3645, -1;
+	shl.b32 	%r332, %r5, 3;
+	shl.b32 	%r333, %r3675, 8;
+	or.b32  	%r108, %r333, %r332;
+	shl.b32 	%r334, %r3675, 14;
+	and.b32  	%r335, %r334, 16384;
+	mov.u64 	%rd148, shared;
+	cvt.u32.u64 	%r336, %rd148;
+	add.s32 	%r109, %r335, %r336;
+	cvta.to.global.u64 	%rd56, %rd92;
+	add.s32 	%r337, %r3674, %r18;
+	and.b32  	%r338, %r3, 32;
+	shr.u32 	%r339, %r338, 5;
+	cvt.u16.u32 	%rs13, %r339;
+	mul.wide.u16 	%r340, %rs13, 4;
+	xor.b32  	%r341, %r340, %r5;
+	shl.b32 	%r110, %r341, 4;
+	cvt.u16.u32 	%rs14, %r337;
+	and.b16  	%rs15, %rs14, 1;
+	mul.wide.u16 	%r342, %rs15, 4;
+	xor.b32  	%r343, %r342, %r5;
+	shl.b32 	%r111, %r343, 4;
+
+$L__BB1_56:
+	.pragma "nounroll";
+	add.s32 	%r345, %r3674, %r3644;
+	min.u32 	%r346, %r345, %r107;
+	mad.lo.s32 	%r347, %r346, %r222, %r108;
+	shl.b32 	%r348, %r3674, 9;
+	add.s32 	%r349, %r109, %r348;
+	add.s32 	%r344, %r349, %r110;
+	mul.wide.u32 	%rd150, %r347, 2;
+	add.s64 	%rd149, %rd56, %rd150;
+	// begin inline asm
+	cp.async.cg.shared.global [%r344], [%rd149], 16;
+	// end inline asm
+	add.s32 	%r113, %r3674, %r18;
+	setp.gt.u32 	%p42, %r113, 31;
+	@%p42 bra 	$L__BB1_60;
+
+	add.s32 	%r351, %r113, %r3644;
+	min.u32 	%r352, %r351, %r107;
+	mad.lo.s32 	%r353, %r352, %r222, %r108;
+	shl.b32 	%r354, %r113, 9;
+	add.s32 	%r355, %r109, %r354;
+	add.s32 	%r350, %r355, %r111;
+	mul.wide.u32 	%rd152, %r353, 2;
+	add.s64 	%rd151, %rd56, %rd152;
+	// begin inline asm
+	cp.async.cg.shared.global [%r350], [%rd151], 16;
+	// end inline asm
+	add.s32 	%r114, %r113, %r18;
+	setp.gt.u32 	%p43, %r114, 31;
+	@%p43 bra 	$L__BB1_60;
+
+	add.s32 	%r357, %r114, %r3644;
+	min.u32 	%r358, %r357, %r107;
+	mad.lo.s32 	%r359, %r358, %r222, %r108;
+	shl.b32 	%r360, %r114, 9;
+	add.s32 	%r361, %r109, %r360;
+	add.s32 	%r356, %r361, %r110;
+	mul.wide.u32 	%rd154, %r359, 2;
+	add.s64 	%rd153, %rd56, %rd154;
+	// begin inline asm
+	cp.async.cg.shared.global [%r356], [%rd153], 16;
+	// end inline asm
+	add.s32 	%r115, %r114, %r18;
+	setp.gt.u32 	%p44, %r115, 31;
+	@%p44 bra 	$L__BB1_60;
+
+	add.s32 	%r363, %r115, %r3644;
+	min.u32 	%r364, %r363, %r107;
+	mad.lo.s32 	%r365, %r364, %r222, %r108;
+	shl.b32 	%r366, %r115, 9;
+	add.s32 	%r367, %r109, %r366;
+	add.s32 	%r362, %r367, %r111;
+	mul.wide.u32 	%rd156, %r365, 2;
+	add.s64 	%rd155, %rd56, %rd156;
+	// begin inline asm
+	cp.async.cg.shared.global [%r362], [%rd155], 16;
+	// end inline asm
+	add.s32 	%r3674, %r115, %r18;
+	setp.lt.u32 	%p45, %r3674, 32;
+	@%p45 bra 	$L__BB1_56;
+
+$L__BB1_60:
+	setp.gt.u32 	%p46, %r90, %r3675;
+	// begin inline asm
+	cp.async.commit_group;
+	// end inline asm
+	@%p46 bra 	$L__BB1_62;
+	bra.uni 	$L__BB1_61;
 
 $L__BB1_62:
-	add.s32 	%r3528, %r98, %r100;
-	add.s32 	%r3531, %r3528, %r9;
-	add.s32 	%r3532, %r3531, 9;
-	mad.lo.s32 	%r3533, %r181, %r3532, %r3576;
-	add.s32 	%r3588, %r3533, 8;
-	mov.u32 	%r3589, 8;
-	shl.b32 	%r108, %r181, 4;
-	add.s32 	%r3534, %r3531, 8;
-	mad.lo.s32 	%r3535, %r181, %r3534, %r3576;
-	add.s32 	%r3587, %r3535, 8;
-	add.s64 	%rd270, %rd44, 512;
-	add.s32 	%r3536, %r3531, 1;
-	mad.lo.s32 	%r3586, %r181, %r3536, %r3576;
-	mad.lo.s32 	%r3584, %r181, %r3531, %r3576;
-	mov.u32 	%r3585, %r3590;
+	cvta.to.global.u64 	%rd57, %rd92;
+	cvt.u32.u64 	%r117, %rd376;
+	cvta.to.global.u64 	%rd58, %rd376;
+	cvt.u32.u64 	%r118, %rd377;
+	cvt.u32.u64 	%r119, %rd378;
+	cvt.u32.u64 	%r120, %rd379;
+	cvta.to.global.u64 	%rd59, %rd377;
+	cvta.to.global.u64 	%rd60, %rd378;
+	cvta.to.global.u64 	%rd61, %rd379;
+	mov.f32 	%f260, 0f00000000;
+	mov.f32 	%f259, %f260;
+	mov.f32 	%f258, %f260;
+	mov.f32 	%f257, %f260;
+	mov.f32 	%f228, %f260;
+	mov.f32 	%f227, %f260;
+	mov.f32 	%f226, %f260;
+	mov.f32 	%f225, %f260;
+	mov.f32 	%f316, %f260;
+	mov.f32 	%f315, %f260;
+	mov.f32 	%f314, %f260;
+	mov.f32 	%f313, %f260;
+	mov.f32 	%f284, %f260;
+	mov.f32 	%f283, %f260;
+	mov.f32 	%f282, %f260;
+	mov.f32 	%f281, %f260;
+	mov.f32 	%f252, %f260;
+	mov.f32 	%f251, %f260;
+	mov.f32 	%f250, %f260;
+	mov.f32 	%f249, %f260;
+	mov.f32 	%f220, %f260;
+	mov.f32 	%f219, %f260;
+	mov.f32 	%f218, %f260;
+	mov.f32 	%f217, %f260;
+	mov.f32 	%f289, %f260;
+	mov.f32 	%f290, %f260;
+	mov.f32 	%f291, %f260;
+	mov.f32 	%f292, %f260;
+	mov.f32 	%f321, %f260;
+	mov.f32 	%f322, %f260;
+	mov.f32 	%f323, %f260;
+	mov.f32 	%f324, %f260;
 
 $L__BB1_63:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1261, %f1262, %f1263, %f1264}, [%rd270+-512];
-	setp.le.s32 	%p65, %r180, %r3585;
-	setp.lt.s32 	%p66, %r3577, 1;
-	or.pred  	%p67, %p65, %p66;
-	@%p67 bra 	$L__BB1_66;
+	mov.u32 	%r121, %r3675;
+	// begin inline asm
+	cp.async.wait_group 0;
+	// end inline asm
+	bar.sync 	0;
+	add.s32 	%r3675, %r121, 1;
+	setp.le.u32 	%p47, %r90, %r3675;
+	@%p47 bra 	$L__BB1_78;
 
-	setp.lt.s32 	%p68, %r3577, 9;
-	mul.wide.u32 	%rd218, %r3584, 4;
-	add.s64 	%rd219, %rd3, %rd218;
-	st.global.f32 	[%rd219], %f1261;
-	@%p68 bra 	$L__BB1_66;
+	shl.b32 	%r372, %r3, 4;
+	and.b32  	%r373, %r372, 48;
+	or.b32  	%r374, %r373, 128;
+	setp.gt.u32 	%p48, %r374, 159;
+	add.s32 	%r375, %r121, 1;
+	and.b32  	%r376, %r375, 1;
+	shr.u32 	%r3676, %r3, 5;
+	bfi.b32 	%r378, %r3676, %r376, 1, 31;
+	mul.lo.s32 	%r379, %r375, 144;
+	mov.u32 	%r380, 144;
+	mul.lo.s32 	%r122, %r378, 5120;
+	add.s32 	%r381, %r379, %r117;
+	and.b32  	%r382, %r381, 31;
+	sub.s32 	%r383, %r380, %r373;
+	add.s32 	%r123, %r383, %r382;
+	add.s32 	%r384, %r379, %r373;
+	sub.s32 	%r385, %r384, %r382;
+	cvt.s64.s32 	%rd159, %r385;
+	mad.lo.s32 	%r388, %r20, 160, %r373;
+	add.s32 	%r389, %r388, %r122;
+	add.s32 	%r124, %r389, 32768;
+	mov.u64 	%rd160, shared;
+	cvt.u32.u64 	%r390, %rd160;
+	add.s32 	%r369, %r124, %r390;
+	add.s64 	%rd157, %rd58, %rd159;
+	// begin inline asm
+	cp.async.cg.shared.global [%r369], [%rd157], 16;
+	// end inline asm
+	add.s32 	%r370, %r369, 64;
+	add.s64 	%rd158, %rd157, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r370], [%rd158], 16;
+	// end inline asm
+	@%p48 bra 	$L__BB1_66;
 
-	add.s32 	%r3537, %r3584, 8;
-	mul.wide.u32 	%rd220, %r3537, 4;
-	add.s64 	%rd221, %rd3, %rd220;
-	st.global.f32 	[%rd221], %f1263;
+	setp.gt.u32 	%p49, %r123, 128;
+	selp.u16 	%rs16, 1, 0, %p49;
+	mul.wide.u16 	%r392, %rs16, 16;
+	add.s64 	%rd161, %rd157, 128;
+	add.s32 	%r391, %r369, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r391], [%rd161], 16, %r392;
+	// end inline asm
 
 $L__BB1_66:
-	add.s32 	%r3538, %r3585, 1;
-	setp.le.s32 	%p70, %r180, %r3538;
-	or.pred  	%p71, %p70, %p66;
-	@%p71 bra 	$L__BB1_69;
+	mad.lo.s32 	%r401, %r121, 144, 144;
+	add.s32 	%r403, %r401, %r118;
+	and.b32  	%r404, %r403, 31;
+	add.s32 	%r125, %r383, %r404;
+	add.s32 	%r406, %r401, %r373;
+	sub.s32 	%r407, %r406, %r404;
+	cvt.s64.s32 	%rd165, %r407;
+	add.s32 	%r126, %r389, 34048;
+	add.s32 	%r395, %r126, %r390;
+	add.s64 	%rd163, %rd59, %rd165;
+	// begin inline asm
+	cp.async.cg.shared.global [%r395], [%rd163], 16;
+	// end inline asm
+	add.s32 	%r396, %r395, 64;
+	add.s64 	%rd164, %rd163, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r396], [%rd164], 16;
+	// end inline asm
+	@%p48 bra 	$L__BB1_68;
 
-	setp.lt.s32 	%p72, %r3577, 9;
-	mul.wide.u32 	%rd222, %r3586, 4;
-	add.s64 	%rd223, %rd3, %rd222;
-	st.global.f32 	[%rd223], %f1262;
-	@%p72 bra 	$L__BB1_69;
+	setp.gt.u32 	%p51, %r125, 128;
+	selp.u16 	%rs17, 1, 0, %p51;
+	mul.wide.u16 	%r414, %rs17, 16;
+	add.s64 	%rd167, %rd163, 128;
+	add.s32 	%r413, %r395, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r413], [%rd167], 16, %r414;
+	// end inline asm
 
-	add.s32 	%r3539, %r3586, 8;
-	mul.wide.u32 	%rd224, %r3539, 4;
-	add.s64 	%rd225, %rd3, %rd224;
-	st.global.f32 	[%rd225], %f1264;
+$L__BB1_68:
+	mov.u32 	%r424, 144;
+	add.s32 	%r425, %r401, %r119;
+	and.b32  	%r426, %r425, 31;
+	sub.s32 	%r427, %r424, %r373;
+	add.s32 	%r127, %r427, %r426;
+	sub.s32 	%r429, %r406, %r426;
+	cvt.s64.s32 	%rd171, %r429;
+	add.s32 	%r128, %r122, 35328;
+	add.s32 	%r129, %r388, %r128;
+	add.s32 	%r417, %r129, %r390;
+	add.s64 	%rd169, %rd60, %rd171;
+	// begin inline asm
+	cp.async.cg.shared.global [%r417], [%rd169], 16;
+	// end inline asm
+	add.s32 	%r418, %r417, 64;
+	add.s64 	%rd170, %rd169, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r418], [%rd170], 16;
+	// end inline asm
+	@%p48 bra 	$L__BB1_70;
 
-$L__BB1_69:
-	ld.shared.v4.f32 	{%f1265, %f1266, %f1267, %f1268}, [%rd270];
-	add.s32 	%r3540, %r3585, 8;
-	setp.le.s32 	%p74, %r180, %r3540;
-	or.pred  	%p75, %p74, %p66;
-	@%p75 bra 	$L__BB1_72;
+	setp.gt.u32 	%p53, %r127, 128;
+	selp.u16 	%rs18, 1, 0, %p53;
+	mul.wide.u16 	%r435, %rs18, 16;
+	add.s64 	%rd173, %rd169, 128;
+	add.s32 	%r434, %r417, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r434], [%rd173], 16, %r435;
+	// end inline asm
 
-	setp.lt.s32 	%p76, %r3577, 9;
-	add.s32 	%r3541, %r3587, -8;
-	mul.wide.u32 	%rd226, %r3541, 4;
-	add.s64 	%rd227, %rd3, %rd226;
-	st.global.f32 	[%rd227], %f1265;
-	@%p76 bra 	$L__BB1_72;
+$L__BB1_70:
+	add.s32 	%r446, %r401, %r120;
+	and.b32  	%r447, %r446, 31;
+	add.s32 	%r130, %r427, %r447;
+	sub.s32 	%r450, %r406, %r447;
+	cvt.s64.s32 	%rd177, %r450;
+	add.s32 	%r131, %r129, 1280;
+	add.s32 	%r438, %r131, %r390;
+	add.s64 	%rd175, %rd61, %rd177;
+	// begin inline asm
+	cp.async.cg.shared.global [%r438], [%rd175], 16;
+	// end inline asm
+	add.s32 	%r439, %r438, 64;
+	add.s64 	%rd176, %rd175, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r439], [%rd176], 16;
+	// end inline asm
+	@%p48 bra 	$L__BB1_72;
 
-	mul.wide.u32 	%rd228, %r3587, 4;
-	add.s64 	%rd229, %rd3, %rd228;
-	st.global.f32 	[%rd229], %f1267;
+	setp.gt.u32 	%p55, %r130, 128;
+	selp.u16 	%rs19, 1, 0, %p55;
+	mul.wide.u16 	%r457, %rs19, 16;
+	add.s64 	%rd179, %rd175, 128;
+	add.s32 	%r456, %r438, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r456], [%rd179], 16, %r457;
+	// end inline asm
 
 $L__BB1_72:
-	add.s32 	%r3542, %r3585, 9;
-	setp.le.s32 	%p78, %r180, %r3542;
-	or.pred  	%p79, %p78, %p66;
-	@%p79 bra 	$L__BB1_75;
+	@%p40 bra 	$L__BB1_78;
 
-	setp.lt.s32 	%p80, %r3577, 9;
-	add.s32 	%r3543, %r3588, -8;
-	mul.wide.u32 	%rd230, %r3543, 4;
-	add.s64 	%rd231, %rd3, %rd230;
-	st.global.f32 	[%rd231], %f1266;
-	@%p80 bra 	$L__BB1_75;
+$L__BB1_74:
+	.pragma "nounroll";
+	add.s32 	%r463, %r3645, -1;
+	add.s32 	%r464, %r3676, %r3644;
+	min.u32 	%r465, %r464, %r463;
+	shl.b32 	%r467, %r375, 8;
+	shl.b32 	%r470, %r3, 3;
+	and.b32  	%r471, %r470, 248;
+	or.b32  	%r472, %r467, %r471;
+	mad.lo.s32 	%r473, %r465, %r222, %r472;
+	shl.b32 	%r474, %r375, 14;
+	and.b32  	%r475, %r474, 16384;
+	add.s32 	%r477, %r475, %r390;
+	shl.b32 	%r478, %r3676, 9;
+	add.s32 	%r479, %r477, %r478;
+	and.b32  	%r480, %r3, 32;
+	shr.u32 	%r481, %r480, 5;
+	cvt.u16.u32 	%rs20, %r481;
+	mul.wide.u16 	%r482, %rs20, 4;
+	xor.b32  	%r483, %r482, %r5;
+	shl.b32 	%r484, %r483, 4;
+	add.s32 	%r462, %r479, %r484;
+	mul.wide.u32 	%rd183, %r473, 2;
+	add.s64 	%rd181, %rd57, %rd183;
+	// begin inline asm
+	cp.async.cg.shared.global [%r462], [%rd181], 16;
+	// end inline asm
+	add.s32 	%r134, %r3676, %r18;
+	setp.gt.u32 	%p57, %r134, 31;
+	@%p57 bra 	$L__BB1_78;
 
-	mul.wide.u32 	%rd232, %r3588, 4;
-	add.s64 	%rd233, %rd3, %rd232;
-	st.global.f32 	[%rd233], %f1268;
+	add.s32 	%r488, %r134, %r3644;
+	min.u32 	%r490, %r488, %r463;
+	mad.lo.s32 	%r498, %r490, %r222, %r472;
+	shl.b32 	%r503, %r134, 9;
+	add.s32 	%r504, %r477, %r503;
+	shr.u32 	%r505, %r3, 5;
+	add.s32 	%r508, %r505, %r18;
+	cvt.u16.u32 	%rs21, %r508;
+	and.b16  	%rs22, %rs21, 1;
+	mul.wide.u16 	%r509, %rs22, 4;
+	xor.b32  	%r510, %r509, %r5;
+	shl.b32 	%r511, %r510, 4;
+	add.s32 	%r487, %r504, %r511;
+	mul.wide.u32 	%rd186, %r498, 2;
+	add.s64 	%rd184, %rd57, %rd186;
+	// begin inline asm
+	cp.async.cg.shared.global [%r487], [%rd184], 16;
+	// end inline asm
+	add.s32 	%r135, %r134, %r18;
+	setp.gt.u32 	%p58, %r135, 31;
+	@%p58 bra 	$L__BB1_78;
 
-$L__BB1_75:
-	add.s32 	%r3589, %r3589, 16;
-	add.s32 	%r3588, %r3588, %r108;
-	add.s32 	%r3587, %r3587, %r108;
-	add.s64 	%rd270, %rd270, 1024;
-	add.s32 	%r3586, %r3586, %r108;
-	add.s32 	%r3585, %r3585, 16;
-	add.s32 	%r3584, %r3584, %r108;
-	setp.ne.s32 	%p81, %r3589, 40;
-	@%p81 bra 	$L__BB1_63;
+	add.s32 	%r513, %r135, %r3644;
+	min.u32 	%r515, %r513, %r463;
+	mad.lo.s32 	%r523, %r515, %r222, %r472;
+	shl.b32 	%r528, %r135, 9;
+	add.s32 	%r529, %r477, %r528;
+	add.s32 	%r512, %r529, %r484;
+	mul.wide.u32 	%rd189, %r523, 2;
+	add.s64 	%rd187, %rd57, %rd189;
+	// begin inline asm
+	cp.async.cg.shared.global [%r512], [%rd187], 16;
+	// end inline asm
+	add.s32 	%r136, %r135, %r18;
+	setp.gt.u32 	%p59, %r136, 31;
+	@%p59 bra 	$L__BB1_78;
 
-$L__BB1_76:
-	setp.eq.s32 	%p118, %r182, 0;
-	st.shared.v4.f32 	[%rd44], {%f217, %f218, %f219, %f220};
-	st.shared.v4.f32 	[%rd44+512], {%f249, %f250, %f251, %f252};
-	st.shared.v4.f32 	[%rd44+1024], {%f281, %f282, %f283, %f284};
-	st.shared.v4.f32 	[%rd44+1536], {%f313, %f314, %f315, %f316};
-	@%p118 bra 	$L__BB1_87;
-
-	add.s32 	%r3545, %r98, %r100;
-	add.s32 	%r3548, %r3545, %r9;
-	add.s32 	%r3549, %r3548, 9;
-	mad.lo.s32 	%r3595, %r181, %r3549, %r3578;
-	shl.b32 	%r125, %r181, 4;
-	add.s32 	%r3594, %r3590, 9;
-	add.s32 	%r3550, %r3548, 8;
-	mov.u32 	%r3596, 8;
-	mad.lo.s32 	%r3593, %r181, %r3550, %r3578;
-	add.s64 	%rd271, %rd44, 512;
-	add.s32 	%r3551, %r3548, 1;
-	mad.lo.s32 	%r3592, %r181, %r3551, %r3578;
-	mad.lo.s32 	%r3591, %r181, %r3548, %r3578;
+	add.s32 	%r538, %r136, %r3644;
+	min.u32 	%r540, %r538, %r463;
+	mad.lo.s32 	%r548, %r540, %r222, %r472;
+	shl.b32 	%r553, %r136, 9;
+	add.s32 	%r554, %r477, %r553;
+	add.s32 	%r537, %r554, %r511;
+	mul.wide.u32 	%rd192, %r548, 2;
+	add.s64 	%rd190, %rd57, %rd192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r537], [%rd190], 16;
+	// end inline asm
+	add.s32 	%r3676, %r136, %r18;
+	setp.lt.u32 	%p60, %r3676, 32;
+	@%p60 bra 	$L__BB1_74;
 
 $L__BB1_78:
+	setp.gt.u32 	%p61, %r90, %r3675;
+	// begin inline asm
+	cp.async.commit_group;
+	// end inline asm
+	shr.u32 	%r2771, %r3, 5;
+	and.b32  	%r2772, %r121, 1;
+	bfi.b32 	%r2773, %r2771, %r2772, 1, 31;
+	mul.lo.s32 	%r2774, %r2773, 5120;
+	mad.lo.s32 	%r2777, %r20, 160, %r2774;
+	add.s32 	%r2778, %r2777, 32768;
+	mul.lo.s32 	%r2779, %r121, 144;
+	add.s32 	%r2780, %r2779, %r117;
+	and.b32  	%r2781, %r2780, 31;
+	or.b32  	%r2782, %r2781, %r2778;
+	and.b32  	%r2783, %r3, 3;
+	shl.b32 	%r2784, %r3, 3;
+	and.b32  	%r2785, %r2784, 24;
+	add.s32 	%r2786, %r2785, 16;
+	add.s32 	%r2787, %r2786, %r2782;
+	cvt.u64.u32 	%rd193, %r2787;
+	mov.u64 	%rd194, shared;
+	add.s64 	%rd195, %rd194, %rd193;
+	ld.shared.v2.u32 	{%r2788, %r2789}, [%rd195];
+	mov.u32 	%r2360, 0;
+	// begin inline asm
+	shf.r.wrap.b32 %r562, %r2788, %r2788, %r2360;
+	// end inline asm
+	and.b32  	%r2790, %r562, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r566, %r2789, %r2789, %r2360;
+	// end inline asm
+	and.b32  	%r2791, %r566, 252645135;
+	cvt.u64.u32 	%rd196, %r2782;
+	add.s64 	%rd197, %rd194, %rd196;
+	ld.shared.v4.u32 	{%r2792, %r2793, %r2794, %r2795}, [%rd197];
+	and.b32  	%r2799, %r2793, 1061109567;
+	and.b32  	%r2800, %r2794, 1061109567;
+	mov.u32 	%r2801, 20800;
+	prmt.b32 	%r2802, %r2799, %r2800, %r2801;
+	xor.b32  	%r574, %r2792, -2147483648;
+	mov.u32 	%r2803, 16704;
+	mov.u32 	%r2804, 1684300900;
+	prmt.b32 	%r571, %r2802, %r2804, %r2803;
+	mov.u32 	%r2669, 1677747200;
+	// begin inline asm
+	sub.rn.f16x2 %r570, %r571, %r2669;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r573, %r574, %r570;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r573; mov.b32 %r576, {a, a}; mov.b32 %r577, {b, b};}
+	// end inline asm
+	prmt.b32 	%r580, %r2790, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r579, %r580, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r582, %r579, %r576, %r577;
+	// end inline asm
+	mov.u32 	%r2805, 17218;
+	prmt.b32 	%r587, %r2790, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r586, %r587, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r589, %r586, %r576, %r577;
+	// end inline asm
+	prmt.b32 	%r594, %r2791, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r593, %r594, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r596, %r593, %r576, %r577;
+	// end inline asm
+	prmt.b32 	%r601, %r2791, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r600, %r601, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r603, %r600, %r576, %r577;
+	// end inline asm
+	add.s32 	%r2806, %r2779, %r118;
+	and.b32  	%r2807, %r2806, 31;
+	or.b32  	%r2808, %r2778, %r2807;
+	add.s32 	%r2809, %r2808, 1280;
+	add.s32 	%r2810, %r2786, %r2809;
+	cvt.u64.u32 	%rd198, %r2810;
+	add.s64 	%rd199, %rd194, %rd198;
+	ld.shared.v2.u32 	{%r2811, %r2812}, [%rd199];
+	// begin inline asm
+	shf.r.wrap.b32 %r607, %r2811, %r2811, %r2360;
+	// end inline asm
+	and.b32  	%r2813, %r607, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r611, %r2812, %r2812, %r2360;
+	// end inline asm
+	and.b32  	%r2814, %r611, 252645135;
+	cvt.u64.u32 	%rd200, %r2809;
+	add.s64 	%rd201, %rd194, %rd200;
+	ld.shared.v4.u32 	{%r2815, %r2816, %r2817, %r2818}, [%rd201];
+	and.b32  	%r2822, %r2816, 1061109567;
+	and.b32  	%r2823, %r2817, 1061109567;
+	prmt.b32 	%r2824, %r2822, %r2823, %r2801;
+	xor.b32  	%r619, %r2815, -2147483648;
+	prmt.b32 	%r616, %r2824, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r615, %r616, %r2669;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r618, %r619, %r615;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r618; mov.b32 %r621, {a, a}; mov.b32 %r622, {b, b};}
+	// end inline asm
+	prmt.b32 	%r625, %r2813, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r624, %r625, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r627, %r624, %r621, %r622;
+	// end inline asm
+	prmt.b32 	%r632, %r2813, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r631, %r632, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r634, %r631, %r621, %r622;
+	// end inline asm
+	prmt.b32 	%r639, %r2814, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r638, %r639, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r641, %r638, %r621, %r622;
+	// end inline asm
+	prmt.b32 	%r646, %r2814, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r645, %r646, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r648, %r645, %r621, %r622;
+	// end inline asm
+	add.s32 	%r2825, %r2777, 35328;
+	add.s32 	%r2826, %r2779, %r119;
+	and.b32  	%r2827, %r2826, 31;
+	or.b32  	%r2828, %r2827, %r2825;
+	add.s32 	%r2829, %r2786, %r2828;
+	cvt.u64.u32 	%rd202, %r2829;
+	add.s64 	%rd203, %rd194, %rd202;
+	ld.shared.v2.u32 	{%r2830, %r2831}, [%rd203];
+	// begin inline asm
+	shf.r.wrap.b32 %r652, %r2830, %r2830, %r2360;
+	// end inline asm
+	and.b32  	%r2832, %r652, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r656, %r2831, %r2831, %r2360;
+	// end inline asm
+	and.b32  	%r2833, %r656, 252645135;
+	cvt.u64.u32 	%rd204, %r2828;
+	add.s64 	%rd205, %rd194, %rd204;
+	ld.shared.v4.u32 	{%r2834, %r2835, %r2836, %r2837}, [%rd205];
+	and.b32  	%r2841, %r2835, 1061109567;
+	and.b32  	%r2842, %r2836, 1061109567;
+	prmt.b32 	%r2843, %r2841, %r2842, %r2801;
+	xor.b32  	%r664, %r2834, -2147483648;
+	prmt.b32 	%r661, %r2843, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r660, %r661, %r2669;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r663, %r664, %r660;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r663; mov.b32 %r666, {a, a}; mov.b32 %r667, {b, b};}
+	// end inline asm
+	prmt.b32 	%r670, %r2832, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r669, %r670, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r672, %r669, %r666, %r667;
+	// end inline asm
+	prmt.b32 	%r677, %r2832, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r676, %r677, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r679, %r676, %r666, %r667;
+	// end inline asm
+	prmt.b32 	%r684, %r2833, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r683, %r684, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r686, %r683, %r666, %r667;
+	// end inline asm
+	prmt.b32 	%r691, %r2833, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r690, %r691, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r693, %r690, %r666, %r667;
+	// end inline asm
+	add.s32 	%r2844, %r2779, %r120;
+	and.b32  	%r2845, %r2844, 31;
+	or.b32  	%r2846, %r2825, %r2845;
+	add.s32 	%r2847, %r2846, 1280;
+	add.s32 	%r2848, %r2786, %r2847;
+	cvt.u64.u32 	%rd206, %r2848;
+	add.s64 	%rd207, %rd194, %rd206;
+	ld.shared.v2.u32 	{%r2849, %r2850}, [%rd207];
+	// begin inline asm
+	shf.r.wrap.b32 %r697, %r2849, %r2849, %r2360;
+	// end inline asm
+	and.b32  	%r2851, %r697, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r701, %r2850, %r2850, %r2360;
+	// end inline asm
+	and.b32  	%r2852, %r701, 252645135;
+	cvt.u64.u32 	%rd208, %r2847;
+	add.s64 	%rd209, %rd194, %rd208;
+	ld.shared.v4.u32 	{%r2853, %r2854, %r2855, %r2856}, [%rd209];
+	and.b32  	%r2860, %r2854, 1061109567;
+	and.b32  	%r2861, %r2855, 1061109567;
+	prmt.b32 	%r2862, %r2860, %r2861, %r2801;
+	xor.b32  	%r709, %r2853, -2147483648;
+	prmt.b32 	%r706, %r2862, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r705, %r706, %r2669;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r708, %r709, %r705;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r708; mov.b32 %r711, {a, a}; mov.b32 %r712, {b, b};}
+	// end inline asm
+	prmt.b32 	%r715, %r2851, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r714, %r715, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r717, %r714, %r711, %r712;
+	// end inline asm
+	prmt.b32 	%r722, %r2851, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r721, %r722, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r724, %r721, %r711, %r712;
+	// end inline asm
+	prmt.b32 	%r729, %r2852, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r728, %r729, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r731, %r728, %r711, %r712;
+	// end inline asm
+	prmt.b32 	%r736, %r2852, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r735, %r736, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r738, %r735, %r711, %r712;
+	// end inline asm
+	shl.b32 	%r2863, %r121, 14;
+	and.b32  	%r2864, %r2863, 16384;
+	shr.u32 	%r2866, %r5, 2;
+	shl.b32 	%r2867, %r2866, 9;
+	or.b32  	%r2868, %r2864, %r2867;
+	and.b32  	%r2869, %r2866, 1;
+	and.b32  	%r2870, %r3, 4;
+	bfi.b32 	%r2871, %r2869, %r2783, 2, 1;
+	shl.b32 	%r2872, %r2871, 4;
+	mov.u32 	%r2636, 4;
+	or.b32  	%r2873, %r2868, %r2872;
+	cvt.u64.u32 	%rd210, %r2873;
+	add.s64 	%rd211, %rd194, %rd210;
+	ld.shared.v4.u32 	{%r2874, %r2875, %r2876, %r2877}, [%rd211];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r582,%r627,%r589,%r634}, {%r2874,%r2875}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r672,%r717,%r679,%r724}, {%r2874,%r2875}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r596,%r641,%r603,%r648}, {%r2876,%r2877}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r686,%r731,%r693,%r738}, {%r2876,%r2877}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2878, %r2879, %r2880, %r2881}, [%rd211+4096];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r582,%r627,%r589,%r634}, {%r2878,%r2879}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r672,%r717,%r679,%r724}, {%r2878,%r2879}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r596,%r641,%r603,%r648}, {%r2880,%r2881}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r686,%r731,%r693,%r738}, {%r2880,%r2881}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2882, %r2883, %r2884, %r2885}, [%rd211+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r582,%r627,%r589,%r634}, {%r2882,%r2883}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r672,%r717,%r679,%r724}, {%r2882,%r2883}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r596,%r641,%r603,%r648}, {%r2884,%r2885}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r686,%r731,%r693,%r738}, {%r2884,%r2885}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2886, %r2887, %r2888, %r2889}, [%rd211+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r582,%r627,%r589,%r634}, {%r2886,%r2887}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r672,%r717,%r679,%r724}, {%r2886,%r2887}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r596,%r641,%r603,%r648}, {%r2888,%r2889}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r686,%r731,%r693,%r738}, {%r2888,%r2889}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	ld.shared.v2.u32 	{%r2890, %r2891}, [%rd195];
+	// begin inline asm
+	shf.r.wrap.b32 %r838, %r2890, %r2890, %r2636;
+	// end inline asm
+	and.b32  	%r2892, %r838, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r842, %r2891, %r2891, %r2636;
+	// end inline asm
+	and.b32  	%r2893, %r842, 252645135;
+	ld.shared.v4.u32 	{%r2894, %r2895, %r2896, %r2897}, [%rd197];
+	and.b32  	%r2901, %r2895, 1061109567;
+	and.b32  	%r2902, %r2896, 1061109567;
+	prmt.b32 	%r2903, %r2901, %r2902, %r2801;
+	xor.b32  	%r850, %r2894, -2147483648;
+	prmt.b32 	%r847, %r2903, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r846, %r847, %r2669;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r849, %r850, %r846;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r849; mov.b32 %r852, {a, a}; mov.b32 %r853, {b, b};}
+	// end inline asm
+	prmt.b32 	%r856, %r2892, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r855, %r856, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r858, %r855, %r852, %r853;
+	// end inline asm
+	prmt.b32 	%r863, %r2892, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r862, %r863, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r865, %r862, %r852, %r853;
+	// end inline asm
+	prmt.b32 	%r870, %r2893, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r869, %r870, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r872, %r869, %r852, %r853;
+	// end inline asm
+	prmt.b32 	%r877, %r2893, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r876, %r877, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r879, %r876, %r852, %r853;
+	// end inline asm
+	ld.shared.v2.u32 	{%r2904, %r2905}, [%rd199];
+	// begin inline asm
+	shf.r.wrap.b32 %r883, %r2904, %r2904, %r2636;
+	// end inline asm
+	and.b32  	%r2906, %r883, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r887, %r2905, %r2905, %r2636;
+	// end inline asm
+	and.b32  	%r2907, %r887, 252645135;
+	ld.shared.v4.u32 	{%r2908, %r2909, %r2910, %r2911}, [%rd201];
+	and.b32  	%r2915, %r2909, 1061109567;
+	and.b32  	%r2916, %r2910, 1061109567;
+	prmt.b32 	%r2917, %r2915, %r2916, %r2801;
+	xor.b32  	%r895, %r2908, -2147483648;
+	prmt.b32 	%r892, %r2917, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r891, %r892, %r2669;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r894, %r895, %r891;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r894; mov.b32 %r897, {a, a}; mov.b32 %r898, {b, b};}
+	// end inline asm
+	prmt.b32 	%r901, %r2906, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r900, %r901, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r903, %r900, %r897, %r898;
+	// end inline asm
+	prmt.b32 	%r908, %r2906, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r907, %r908, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r910, %r907, %r897, %r898;
+	// end inline asm
+	prmt.b32 	%r915, %r2907, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r914, %r915, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r917, %r914, %r897, %r898;
+	// end inline asm
+	prmt.b32 	%r922, %r2907, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r921, %r922, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r924, %r921, %r897, %r898;
+	// end inline asm
+	ld.shared.v2.u32 	{%r2918, %r2919}, [%rd203];
+	// begin inline asm
+	shf.r.wrap.b32 %r928, %r2918, %r2918, %r2636;
+	// end inline asm
+	and.b32  	%r2920, %r928, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r932, %r2919, %r2919, %r2636;
+	// end inline asm
+	and.b32  	%r2921, %r932, 252645135;
+	ld.shared.v4.u32 	{%r2922, %r2923, %r2924, %r2925}, [%rd205];
+	and.b32  	%r2929, %r2923, 1061109567;
+	and.b32  	%r2930, %r2924, 1061109567;
+	prmt.b32 	%r2931, %r2929, %r2930, %r2801;
+	xor.b32  	%r940, %r2922, -2147483648;
+	prmt.b32 	%r937, %r2931, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r936, %r937, %r2669;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r939, %r940, %r936;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r939; mov.b32 %r942, {a, a}; mov.b32 %r943, {b, b};}
+	// end inline asm
+	prmt.b32 	%r946, %r2920, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r945, %r946, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r948, %r945, %r942, %r943;
+	// end inline asm
+	prmt.b32 	%r953, %r2920, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r952, %r953, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r955, %r952, %r942, %r943;
+	// end inline asm
+	prmt.b32 	%r960, %r2921, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r959, %r960, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r962, %r959, %r942, %r943;
+	// end inline asm
+	prmt.b32 	%r967, %r2921, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r966, %r967, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r969, %r966, %r942, %r943;
+	// end inline asm
+	ld.shared.v2.u32 	{%r2932, %r2933}, [%rd207];
+	// begin inline asm
+	shf.r.wrap.b32 %r973, %r2932, %r2932, %r2636;
+	// end inline asm
+	and.b32  	%r2934, %r973, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r977, %r2933, %r2933, %r2636;
+	// end inline asm
+	and.b32  	%r2935, %r977, 252645135;
+	ld.shared.v4.u32 	{%r2936, %r2937, %r2938, %r2939}, [%rd209];
+	and.b32  	%r2943, %r2937, 1061109567;
+	and.b32  	%r2944, %r2938, 1061109567;
+	prmt.b32 	%r2945, %r2943, %r2944, %r2801;
+	xor.b32  	%r985, %r2936, -2147483648;
+	prmt.b32 	%r982, %r2945, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r981, %r982, %r2669;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r984, %r985, %r981;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r984; mov.b32 %r987, {a, a}; mov.b32 %r988, {b, b};}
+	// end inline asm
+	prmt.b32 	%r991, %r2934, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r990, %r991, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r993, %r990, %r987, %r988;
+	// end inline asm
+	prmt.b32 	%r998, %r2934, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r997, %r998, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1000, %r997, %r987, %r988;
+	// end inline asm
+	prmt.b32 	%r1005, %r2935, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r1004, %r1005, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1007, %r1004, %r987, %r988;
+	// end inline asm
+	prmt.b32 	%r1012, %r2935, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r1011, %r1012, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1014, %r1011, %r987, %r988;
+	// end inline asm
+	or.b32  	%r2946, %r2783, 4;
+	xor.b32  	%r2947, %r2946, %r2870;
+	shl.b32 	%r2948, %r2947, 4;
+	or.b32  	%r2949, %r2868, %r2948;
+	cvt.u64.u32 	%rd212, %r2949;
+	add.s64 	%rd213, %rd194, %rd212;
+	ld.shared.v4.u32 	{%r2950, %r2951, %r2952, %r2953}, [%rd213];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r858,%r903,%r865,%r910}, {%r2950,%r2951}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r948,%r993,%r955,%r1000}, {%r2950,%r2951}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r872,%r917,%r879,%r924}, {%r2952,%r2953}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r962,%r1007,%r969,%r1014}, {%r2952,%r2953}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2954, %r2955, %r2956, %r2957}, [%rd213+4096];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r858,%r903,%r865,%r910}, {%r2954,%r2955}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r948,%r993,%r955,%r1000}, {%r2954,%r2955}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r872,%r917,%r879,%r924}, {%r2956,%r2957}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r962,%r1007,%r969,%r1014}, {%r2956,%r2957}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2958, %r2959, %r2960, %r2961}, [%rd213+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r858,%r903,%r865,%r910}, {%r2958,%r2959}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r948,%r993,%r955,%r1000}, {%r2958,%r2959}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r872,%r917,%r879,%r924}, {%r2960,%r2961}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r962,%r1007,%r969,%r1014}, {%r2960,%r2961}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2962, %r2963, %r2964, %r2965}, [%rd213+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r858,%r903,%r865,%r910}, {%r2962,%r2963}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r948,%r993,%r955,%r1000}, {%r2962,%r2963}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r872,%r917,%r879,%r924}, {%r2964,%r2965}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r962,%r1007,%r969,%r1014}, {%r2964,%r2965}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	add.s32 	%r2966, %r2785, 48;
+	add.s32 	%r2967, %r2966, %r2782;
+	cvt.u64.u32 	%rd214, %r2967;
+	add.s64 	%rd215, %rd194, %rd214;
+	ld.shared.v2.u32 	{%r2968, %r2969}, [%rd215];
+	// begin inline asm
+	shf.r.wrap.b32 %r1114, %r2968, %r2968, %r2360;
+	// end inline asm
+	and.b32  	%r2970, %r1114, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1118, %r2969, %r2969, %r2360;
+	// end inline asm
+	and.b32  	%r2971, %r1118, 252645135;
+	ld.shared.v4.u32 	{%r2972, %r2973, %r2974, %r2975}, [%rd197];
+	and.b32  	%r2979, %r2973, 1061109567;
+	and.b32  	%r2980, %r2974, 1061109567;
+	mov.u32 	%r2981, 29538;
+	prmt.b32 	%r2982, %r2979, %r2980, %r2981;
+	xor.b32  	%r1126, %r2972, -2147483648;
+	prmt.b32 	%r1123, %r2982, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r1122, %r1123, %r2669;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1125, %r1126, %r1122;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1125; mov.b32 %r1128, {a, a}; mov.b32 %r1129, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1132, %r2970, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r1131, %r1132, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1134, %r1131, %r1128, %r1129;
+	// end inline asm
+	prmt.b32 	%r1139, %r2970, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r1138, %r1139, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1141, %r1138, %r1128, %r1129;
+	// end inline asm
+	prmt.b32 	%r1146, %r2971, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r1145, %r1146, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1148, %r1145, %r1128, %r1129;
+	// end inline asm
+	prmt.b32 	%r1153, %r2971, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r1152, %r1153, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1155, %r1152, %r1128, %r1129;
+	// end inline asm
+	add.s32 	%r2983, %r2966, %r2809;
+	cvt.u64.u32 	%rd216, %r2983;
+	add.s64 	%rd217, %rd194, %rd216;
+	ld.shared.v2.u32 	{%r2984, %r2985}, [%rd217];
+	// begin inline asm
+	shf.r.wrap.b32 %r1159, %r2984, %r2984, %r2360;
+	// end inline asm
+	and.b32  	%r2986, %r1159, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1163, %r2985, %r2985, %r2360;
+	// end inline asm
+	and.b32  	%r2987, %r1163, 252645135;
+	ld.shared.v4.u32 	{%r2988, %r2989, %r2990, %r2991}, [%rd201];
+	and.b32  	%r2995, %r2989, 1061109567;
+	and.b32  	%r2996, %r2990, 1061109567;
+	prmt.b32 	%r2997, %r2995, %r2996, %r2981;
+	xor.b32  	%r1171, %r2988, -2147483648;
+	prmt.b32 	%r1168, %r2997, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r1167, %r1168, %r2669;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1170, %r1171, %r1167;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1170; mov.b32 %r1173, {a, a}; mov.b32 %r1174, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1177, %r2986, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r1176, %r1177, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1179, %r1176, %r1173, %r1174;
+	// end inline asm
+	prmt.b32 	%r1184, %r2986, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r1183, %r1184, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1186, %r1183, %r1173, %r1174;
+	// end inline asm
+	prmt.b32 	%r1191, %r2987, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r1190, %r1191, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1193, %r1190, %r1173, %r1174;
+	// end inline asm
+	prmt.b32 	%r1198, %r2987, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r1197, %r1198, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1200, %r1197, %r1173, %r1174;
+	// end inline asm
+	add.s32 	%r2998, %r2966, %r2828;
+	cvt.u64.u32 	%rd218, %r2998;
+	add.s64 	%rd219, %rd194, %rd218;
+	ld.shared.v2.u32 	{%r2999, %r3000}, [%rd219];
+	// begin inline asm
+	shf.r.wrap.b32 %r1204, %r2999, %r2999, %r2360;
+	// end inline asm
+	and.b32  	%r3001, %r1204, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1208, %r3000, %r3000, %r2360;
+	// end inline asm
+	and.b32  	%r3002, %r1208, 252645135;
+	ld.shared.v4.u32 	{%r3003, %r3004, %r3005, %r3006}, [%rd205];
+	and.b32  	%r3010, %r3004, 1061109567;
+	and.b32  	%r3011, %r3005, 1061109567;
+	prmt.b32 	%r3012, %r3010, %r3011, %r2981;
+	xor.b32  	%r1216, %r3003, -2147483648;
+	prmt.b32 	%r1213, %r3012, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r1212, %r1213, %r2669;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1215, %r1216, %r1212;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1215; mov.b32 %r1218, {a, a}; mov.b32 %r1219, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1222, %r3001, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r1221, %r1222, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1224, %r1221, %r1218, %r1219;
+	// end inline asm
+	prmt.b32 	%r1229, %r3001, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r1228, %r1229, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1231, %r1228, %r1218, %r1219;
+	// end inline asm
+	prmt.b32 	%r1236, %r3002, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r1235, %r1236, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1238, %r1235, %r1218, %r1219;
+	// end inline asm
+	prmt.b32 	%r1243, %r3002, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r1242, %r1243, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1245, %r1242, %r1218, %r1219;
+	// end inline asm
+	add.s32 	%r3013, %r2966, %r2847;
+	cvt.u64.u32 	%rd220, %r3013;
+	add.s64 	%rd221, %rd194, %rd220;
+	ld.shared.v2.u32 	{%r3014, %r3015}, [%rd221];
+	// begin inline asm
+	shf.r.wrap.b32 %r1249, %r3014, %r3014, %r2360;
+	// end inline asm
+	and.b32  	%r3016, %r1249, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1253, %r3015, %r3015, %r2360;
+	// end inline asm
+	and.b32  	%r3017, %r1253, 252645135;
+	ld.shared.v4.u32 	{%r3018, %r3019, %r3020, %r3021}, [%rd209];
+	and.b32  	%r3025, %r3019, 1061109567;
+	and.b32  	%r3026, %r3020, 1061109567;
+	prmt.b32 	%r3027, %r3025, %r3026, %r2981;
+	xor.b32  	%r1261, %r3018, -2147483648;
+	prmt.b32 	%r1258, %r3027, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r1257, %r1258, %r2669;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1260, %r1261, %r1257;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1260; mov.b32 %r1263, {a, a}; mov.b32 %r1264, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1267, %r3016, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r1266, %r1267, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1269, %r1266, %r1263, %r1264;
+	// end inline asm
+	prmt.b32 	%r1274, %r3016, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r1273, %r1274, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1276, %r1273, %r1263, %r1264;
+	// end inline asm
+	prmt.b32 	%r1281, %r3017, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r1280, %r1281, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1283, %r1280, %r1263, %r1264;
+	// end inline asm
+	prmt.b32 	%r1288, %r3017, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r1287, %r1288, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1290, %r1287, %r1263, %r1264;
+	// end inline asm
+	or.b32  	%r3028, %r2873, 128;
+	cvt.u64.u32 	%rd222, %r3028;
+	add.s64 	%rd223, %rd194, %rd222;
+	ld.shared.v4.u32 	{%r3029, %r3030, %r3031, %r3032}, [%rd223];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1134,%r1179,%r1141,%r1186}, {%r3029,%r3030}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1224,%r1269,%r1231,%r1276}, {%r3029,%r3030}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1148,%r1193,%r1155,%r1200}, {%r3031,%r3032}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1238,%r1283,%r1245,%r1290}, {%r3031,%r3032}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3033, %r3034, %r3035, %r3036}, [%rd223+4096];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1134,%r1179,%r1141,%r1186}, {%r3033,%r3034}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1224,%r1269,%r1231,%r1276}, {%r3033,%r3034}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1148,%r1193,%r1155,%r1200}, {%r3035,%r3036}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1238,%r1283,%r1245,%r1290}, {%r3035,%r3036}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3037, %r3038, %r3039, %r3040}, [%rd223+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1134,%r1179,%r1141,%r1186}, {%r3037,%r3038}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1224,%r1269,%r1231,%r1276}, {%r3037,%r3038}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1148,%r1193,%r1155,%r1200}, {%r3039,%r3040}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1238,%r1283,%r1245,%r1290}, {%r3039,%r3040}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3041, %r3042, %r3043, %r3044}, [%rd223+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1134,%r1179,%r1141,%r1186}, {%r3041,%r3042}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1224,%r1269,%r1231,%r1276}, {%r3041,%r3042}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1148,%r1193,%r1155,%r1200}, {%r3043,%r3044}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1238,%r1283,%r1245,%r1290}, {%r3043,%r3044}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	ld.shared.v2.u32 	{%r3045, %r3046}, [%rd215];
+	// begin inline asm
+	shf.r.wrap.b32 %r1390, %r3045, %r3045, %r2636;
+	// end inline asm
+	and.b32  	%r3047, %r1390, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1394, %r3046, %r3046, %r2636;
+	// end inline asm
+	and.b32  	%r3048, %r1394, 252645135;
+	ld.shared.v4.u32 	{%r3049, %r3050, %r3051, %r3052}, [%rd197];
+	and.b32  	%r3056, %r3050, 1061109567;
+	and.b32  	%r3057, %r3051, 1061109567;
+	prmt.b32 	%r3058, %r3056, %r3057, %r2981;
+	xor.b32  	%r1402, %r3049, -2147483648;
+	prmt.b32 	%r1399, %r3058, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r1398, %r1399, %r2669;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1401, %r1402, %r1398;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1401; mov.b32 %r1404, {a, a}; mov.b32 %r1405, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1408, %r3047, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r1407, %r1408, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1410, %r1407, %r1404, %r1405;
+	// end inline asm
+	prmt.b32 	%r1415, %r3047, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r1414, %r1415, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1417, %r1414, %r1404, %r1405;
+	// end inline asm
+	prmt.b32 	%r1422, %r3048, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r1421, %r1422, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1424, %r1421, %r1404, %r1405;
+	// end inline asm
+	prmt.b32 	%r1429, %r3048, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r1428, %r1429, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1431, %r1428, %r1404, %r1405;
+	// end inline asm
+	ld.shared.v2.u32 	{%r3059, %r3060}, [%rd217];
+	// begin inline asm
+	shf.r.wrap.b32 %r1435, %r3059, %r3059, %r2636;
+	// end inline asm
+	and.b32  	%r3061, %r1435, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1439, %r3060, %r3060, %r2636;
+	// end inline asm
+	and.b32  	%r3062, %r1439, 252645135;
+	ld.shared.v4.u32 	{%r3063, %r3064, %r3065, %r3066}, [%rd201];
+	and.b32  	%r3070, %r3064, 1061109567;
+	and.b32  	%r3071, %r3065, 1061109567;
+	prmt.b32 	%r3072, %r3070, %r3071, %r2981;
+	xor.b32  	%r1447, %r3063, -2147483648;
+	prmt.b32 	%r1444, %r3072, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r1443, %r1444, %r2669;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1446, %r1447, %r1443;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1446; mov.b32 %r1449, {a, a}; mov.b32 %r1450, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1453, %r3061, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r1452, %r1453, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1455, %r1452, %r1449, %r1450;
+	// end inline asm
+	prmt.b32 	%r1460, %r3061, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r1459, %r1460, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1462, %r1459, %r1449, %r1450;
+	// end inline asm
+	prmt.b32 	%r1467, %r3062, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r1466, %r1467, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1469, %r1466, %r1449, %r1450;
+	// end inline asm
+	prmt.b32 	%r1474, %r3062, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r1473, %r1474, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1476, %r1473, %r1449, %r1450;
+	// end inline asm
+	ld.shared.v2.u32 	{%r3073, %r3074}, [%rd219];
+	// begin inline asm
+	shf.r.wrap.b32 %r1480, %r3073, %r3073, %r2636;
+	// end inline asm
+	and.b32  	%r3075, %r1480, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1484, %r3074, %r3074, %r2636;
+	// end inline asm
+	and.b32  	%r3076, %r1484, 252645135;
+	ld.shared.v4.u32 	{%r3077, %r3078, %r3079, %r3080}, [%rd205];
+	and.b32  	%r3084, %r3078, 1061109567;
+	and.b32  	%r3085, %r3079, 1061109567;
+	prmt.b32 	%r3086, %r3084, %r3085, %r2981;
+	xor.b32  	%r1492, %r3077, -2147483648;
+	prmt.b32 	%r1489, %r3086, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r1488, %r1489, %r2669;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1491, %r1492, %r1488;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1491; mov.b32 %r1494, {a, a}; mov.b32 %r1495, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1498, %r3075, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r1497, %r1498, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1500, %r1497, %r1494, %r1495;
+	// end inline asm
+	prmt.b32 	%r1505, %r3075, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r1504, %r1505, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1507, %r1504, %r1494, %r1495;
+	// end inline asm
+	prmt.b32 	%r1512, %r3076, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r1511, %r1512, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1514, %r1511, %r1494, %r1495;
+	// end inline asm
+	prmt.b32 	%r1519, %r3076, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r1518, %r1519, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1521, %r1518, %r1494, %r1495;
+	// end inline asm
+	ld.shared.v2.u32 	{%r3087, %r3088}, [%rd221];
+	// begin inline asm
+	shf.r.wrap.b32 %r1525, %r3087, %r3087, %r2636;
+	// end inline asm
+	and.b32  	%r3089, %r1525, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1529, %r3088, %r3088, %r2636;
+	// end inline asm
+	and.b32  	%r3090, %r1529, 252645135;
+	ld.shared.v4.u32 	{%r3091, %r3092, %r3093, %r3094}, [%rd209];
+	and.b32  	%r3098, %r3092, 1061109567;
+	and.b32  	%r3099, %r3093, 1061109567;
+	prmt.b32 	%r3100, %r3098, %r3099, %r2981;
+	xor.b32  	%r1537, %r3091, -2147483648;
+	prmt.b32 	%r1534, %r3100, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r1533, %r1534, %r2669;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1536, %r1537, %r1533;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1536; mov.b32 %r1539, {a, a}; mov.b32 %r1540, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1543, %r3089, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r1542, %r1543, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1545, %r1542, %r1539, %r1540;
+	// end inline asm
+	prmt.b32 	%r1550, %r3089, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r1549, %r1550, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1552, %r1549, %r1539, %r1540;
+	// end inline asm
+	prmt.b32 	%r1557, %r3090, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r1556, %r1557, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1559, %r1556, %r1539, %r1540;
+	// end inline asm
+	prmt.b32 	%r1564, %r3090, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r1563, %r1564, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1566, %r1563, %r1539, %r1540;
+	// end inline asm
+	or.b32  	%r3101, %r2783, 12;
+	xor.b32  	%r3102, %r3101, %r2870;
+	shl.b32 	%r3103, %r3102, 4;
+	or.b32  	%r3104, %r2868, %r3103;
+	cvt.u64.u32 	%rd224, %r3104;
+	add.s64 	%rd225, %rd194, %rd224;
+	ld.shared.v4.u32 	{%r3105, %r3106, %r3107, %r3108}, [%rd225];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1410,%r1455,%r1417,%r1462}, {%r3105,%r3106}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1500,%r1545,%r1507,%r1552}, {%r3105,%r3106}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1424,%r1469,%r1431,%r1476}, {%r3107,%r3108}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1514,%r1559,%r1521,%r1566}, {%r3107,%r3108}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3109, %r3110, %r3111, %r3112}, [%rd225+4096];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1410,%r1455,%r1417,%r1462}, {%r3109,%r3110}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1500,%r1545,%r1507,%r1552}, {%r3109,%r3110}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1424,%r1469,%r1431,%r1476}, {%r3111,%r3112}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1514,%r1559,%r1521,%r1566}, {%r3111,%r3112}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3113, %r3114, %r3115, %r3116}, [%rd225+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1410,%r1455,%r1417,%r1462}, {%r3113,%r3114}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1500,%r1545,%r1507,%r1552}, {%r3113,%r3114}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1424,%r1469,%r1431,%r1476}, {%r3115,%r3116}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1514,%r1559,%r1521,%r1566}, {%r3115,%r3116}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3117, %r3118, %r3119, %r3120}, [%rd225+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1410,%r1455,%r1417,%r1462}, {%r3117,%r3118}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1500,%r1545,%r1507,%r1552}, {%r3117,%r3118}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1424,%r1469,%r1431,%r1476}, {%r3119,%r3120}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1514,%r1559,%r1521,%r1566}, {%r3119,%r3120}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	add.s32 	%r3121, %r2785, 80;
+	add.s32 	%r3122, %r3121, %r2782;
+	cvt.u64.u32 	%rd226, %r3122;
+	add.s64 	%rd227, %rd194, %rd226;
+	ld.shared.v2.u32 	{%r3123, %r3124}, [%rd227];
+	// begin inline asm
+	shf.r.wrap.b32 %r1666, %r3123, %r3123, %r2360;
+	// end inline asm
+	and.b32  	%r3125, %r1666, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1670, %r3124, %r3124, %r2360;
+	// end inline asm
+	and.b32  	%r3126, %r1670, 252645135;
+	ld.shared.v4.u32 	{%r3127, %r3128, %r3129, %r3130}, [%rd197];
+	and.b32  	%r3135, %r3130, 252645135;
+	shr.u32 	%r3136, %r3128, 2;
+	and.b32  	%r3137, %r3136, 808464432;
+	or.b32  	%r3138, %r3137, %r3135;
+	shr.u32 	%r3139, %r3130, 4;
+	and.b32  	%r3140, %r3139, 252645135;
+	shr.u32 	%r3141, %r3129, 2;
+	and.b32  	%r3142, %r3141, 808464432;
+	or.b32  	%r3143, %r3140, %r3142;
+	prmt.b32 	%r3144, %r3138, %r3143, %r2801;
+	xor.b32  	%r1678, %r3127, -2147483648;
+	prmt.b32 	%r1675, %r3144, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r1674, %r1675, %r2669;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1677, %r1678, %r1674;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1677; mov.b32 %r1680, {a, a}; mov.b32 %r1681, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1684, %r3125, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r1683, %r1684, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1686, %r1683, %r1680, %r1681;
+	// end inline asm
+	prmt.b32 	%r1691, %r3125, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r1690, %r1691, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1693, %r1690, %r1680, %r1681;
+	// end inline asm
+	prmt.b32 	%r1698, %r3126, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r1697, %r1698, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1700, %r1697, %r1680, %r1681;
+	// end inline asm
+	prmt.b32 	%r1705, %r3126, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r1704, %r1705, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1707, %r1704, %r1680, %r1681;
+	// end inline asm
+	add.s32 	%r3145, %r3121, %r2809;
+	cvt.u64.u32 	%rd228, %r3145;
+	add.s64 	%rd229, %rd194, %rd228;
+	ld.shared.v2.u32 	{%r3146, %r3147}, [%rd229];
+	// begin inline asm
+	shf.r.wrap.b32 %r1711, %r3146, %r3146, %r2360;
+	// end inline asm
+	and.b32  	%r3148, %r1711, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1715, %r3147, %r3147, %r2360;
+	// end inline asm
+	and.b32  	%r3149, %r1715, 252645135;
+	ld.shared.v4.u32 	{%r3150, %r3151, %r3152, %r3153}, [%rd201];
+	and.b32  	%r3158, %r3153, 252645135;
+	shr.u32 	%r3159, %r3151, 2;
+	and.b32  	%r3160, %r3159, 808464432;
+	or.b32  	%r3161, %r3160, %r3158;
+	shr.u32 	%r3162, %r3153, 4;
+	and.b32  	%r3163, %r3162, 252645135;
+	shr.u32 	%r3164, %r3152, 2;
+	and.b32  	%r3165, %r3164, 808464432;
+	or.b32  	%r3166, %r3163, %r3165;
+	prmt.b32 	%r3167, %r3161, %r3166, %r2801;
+	xor.b32  	%r1723, %r3150, -2147483648;
+	prmt.b32 	%r1720, %r3167, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r1719, %r1720, %r2669;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1722, %r1723, %r1719;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1722; mov.b32 %r1725, {a, a}; mov.b32 %r1726, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1729, %r3148, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r1728, %r1729, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1731, %r1728, %r1725, %r1726;
+	// end inline asm
+	prmt.b32 	%r1736, %r3148, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r1735, %r1736, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1738, %r1735, %r1725, %r1726;
+	// end inline asm
+	prmt.b32 	%r1743, %r3149, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r1742, %r1743, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1745, %r1742, %r1725, %r1726;
+	// end inline asm
+	prmt.b32 	%r1750, %r3149, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r1749, %r1750, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1752, %r1749, %r1725, %r1726;
+	// end inline asm
+	add.s32 	%r3168, %r3121, %r2828;
+	cvt.u64.u32 	%rd230, %r3168;
+	add.s64 	%rd231, %rd194, %rd230;
+	ld.shared.v2.u32 	{%r3169, %r3170}, [%rd231];
+	// begin inline asm
+	shf.r.wrap.b32 %r1756, %r3169, %r3169, %r2360;
+	// end inline asm
+	and.b32  	%r3171, %r1756, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1760, %r3170, %r3170, %r2360;
+	// end inline asm
+	and.b32  	%r3172, %r1760, 252645135;
+	ld.shared.v4.u32 	{%r3173, %r3174, %r3175, %r3176}, [%rd205];
+	and.b32  	%r3181, %r3176, 252645135;
+	shr.u32 	%r3182, %r3174, 2;
+	and.b32  	%r3183, %r3182, 808464432;
+	or.b32  	%r3184, %r3183, %r3181;
+	shr.u32 	%r3185, %r3176, 4;
+	and.b32  	%r3186, %r3185, 252645135;
+	shr.u32 	%r3187, %r3175, 2;
+	and.b32  	%r3188, %r3187, 808464432;
+	or.b32  	%r3189, %r3186, %r3188;
+	prmt.b32 	%r3190, %r3184, %r3189, %r2801;
+	xor.b32  	%r1768, %r3173, -2147483648;
+	prmt.b32 	%r1765, %r3190, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r1764, %r1765, %r2669;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1767, %r1768, %r1764;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1767; mov.b32 %r1770, {a, a}; mov.b32 %r1771, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1774, %r3171, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r1773, %r1774, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1776, %r1773, %r1770, %r1771;
+	// end inline asm
+	prmt.b32 	%r1781, %r3171, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r1780, %r1781, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1783, %r1780, %r1770, %r1771;
+	// end inline asm
+	prmt.b32 	%r1788, %r3172, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r1787, %r1788, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1790, %r1787, %r1770, %r1771;
+	// end inline asm
+	prmt.b32 	%r1795, %r3172, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r1794, %r1795, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1797, %r1794, %r1770, %r1771;
+	// end inline asm
+	add.s32 	%r3191, %r3121, %r2847;
+	cvt.u64.u32 	%rd232, %r3191;
+	add.s64 	%rd233, %rd194, %rd232;
+	ld.shared.v2.u32 	{%r3192, %r3193}, [%rd233];
+	// begin inline asm
+	shf.r.wrap.b32 %r1801, %r3192, %r3192, %r2360;
+	// end inline asm
+	and.b32  	%r3194, %r1801, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1805, %r3193, %r3193, %r2360;
+	// end inline asm
+	and.b32  	%r3195, %r1805, 252645135;
+	ld.shared.v4.u32 	{%r3196, %r3197, %r3198, %r3199}, [%rd209];
+	and.b32  	%r3204, %r3199, 252645135;
+	shr.u32 	%r3205, %r3197, 2;
+	and.b32  	%r3206, %r3205, 808464432;
+	or.b32  	%r3207, %r3206, %r3204;
+	shr.u32 	%r3208, %r3199, 4;
+	and.b32  	%r3209, %r3208, 252645135;
+	shr.u32 	%r3210, %r3198, 2;
+	and.b32  	%r3211, %r3210, 808464432;
+	or.b32  	%r3212, %r3209, %r3211;
+	prmt.b32 	%r3213, %r3207, %r3212, %r2801;
+	xor.b32  	%r1813, %r3196, -2147483648;
+	prmt.b32 	%r1810, %r3213, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r1809, %r1810, %r2669;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1812, %r1813, %r1809;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1812; mov.b32 %r1815, {a, a}; mov.b32 %r1816, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1819, %r3194, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r1818, %r1819, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1821, %r1818, %r1815, %r1816;
+	// end inline asm
+	prmt.b32 	%r1826, %r3194, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r1825, %r1826, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1828, %r1825, %r1815, %r1816;
+	// end inline asm
+	prmt.b32 	%r1833, %r3195, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r1832, %r1833, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1835, %r1832, %r1815, %r1816;
+	// end inline asm
+	prmt.b32 	%r1840, %r3195, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r1839, %r1840, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1842, %r1839, %r1815, %r1816;
+	// end inline asm
+	or.b32  	%r3214, %r2873, 256;
+	cvt.u64.u32 	%rd234, %r3214;
+	add.s64 	%rd235, %rd194, %rd234;
+	ld.shared.v4.u32 	{%r3215, %r3216, %r3217, %r3218}, [%rd235];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1686,%r1731,%r1693,%r1738}, {%r3215,%r3216}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1776,%r1821,%r1783,%r1828}, {%r3215,%r3216}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1700,%r1745,%r1707,%r1752}, {%r3217,%r3218}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1790,%r1835,%r1797,%r1842}, {%r3217,%r3218}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3219, %r3220, %r3221, %r3222}, [%rd235+4096];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1686,%r1731,%r1693,%r1738}, {%r3219,%r3220}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1776,%r1821,%r1783,%r1828}, {%r3219,%r3220}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1700,%r1745,%r1707,%r1752}, {%r3221,%r3222}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1790,%r1835,%r1797,%r1842}, {%r3221,%r3222}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3223, %r3224, %r3225, %r3226}, [%rd235+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1686,%r1731,%r1693,%r1738}, {%r3223,%r3224}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1776,%r1821,%r1783,%r1828}, {%r3223,%r3224}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1700,%r1745,%r1707,%r1752}, {%r3225,%r3226}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1790,%r1835,%r1797,%r1842}, {%r3225,%r3226}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3227, %r3228, %r3229, %r3230}, [%rd235+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1686,%r1731,%r1693,%r1738}, {%r3227,%r3228}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1776,%r1821,%r1783,%r1828}, {%r3227,%r3228}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1700,%r1745,%r1707,%r1752}, {%r3229,%r3230}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1790,%r1835,%r1797,%r1842}, {%r3229,%r3230}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	ld.shared.v2.u32 	{%r3231, %r3232}, [%rd227];
+	// begin inline asm
+	shf.r.wrap.b32 %r1942, %r3231, %r3231, %r2636;
+	// end inline asm
+	and.b32  	%r3233, %r1942, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1946, %r3232, %r3232, %r2636;
+	// end inline asm
+	and.b32  	%r3234, %r1946, 252645135;
+	ld.shared.v4.u32 	{%r3235, %r3236, %r3237, %r3238}, [%rd197];
+	and.b32  	%r3243, %r3238, 252645135;
+	shr.u32 	%r3244, %r3236, 2;
+	and.b32  	%r3245, %r3244, 808464432;
+	or.b32  	%r3246, %r3245, %r3243;
+	shr.u32 	%r3247, %r3238, 4;
+	and.b32  	%r3248, %r3247, 252645135;
+	shr.u32 	%r3249, %r3237, 2;
+	and.b32  	%r3250, %r3249, 808464432;
+	or.b32  	%r3251, %r3248, %r3250;
+	prmt.b32 	%r3252, %r3246, %r3251, %r2801;
+	xor.b32  	%r1954, %r3235, -2147483648;
+	prmt.b32 	%r1951, %r3252, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r1950, %r1951, %r2669;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1953, %r1954, %r1950;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1953; mov.b32 %r1956, {a, a}; mov.b32 %r1957, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1960, %r3233, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r1959, %r1960, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1962, %r1959, %r1956, %r1957;
+	// end inline asm
+	prmt.b32 	%r1967, %r3233, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r1966, %r1967, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1969, %r1966, %r1956, %r1957;
+	// end inline asm
+	prmt.b32 	%r1974, %r3234, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r1973, %r1974, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1976, %r1973, %r1956, %r1957;
+	// end inline asm
+	prmt.b32 	%r1981, %r3234, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r1980, %r1981, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1983, %r1980, %r1956, %r1957;
+	// end inline asm
+	ld.shared.v2.u32 	{%r3253, %r3254}, [%rd229];
+	// begin inline asm
+	shf.r.wrap.b32 %r1987, %r3253, %r3253, %r2636;
+	// end inline asm
+	and.b32  	%r3255, %r1987, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1991, %r3254, %r3254, %r2636;
+	// end inline asm
+	and.b32  	%r3256, %r1991, 252645135;
+	ld.shared.v4.u32 	{%r3257, %r3258, %r3259, %r3260}, [%rd201];
+	and.b32  	%r3265, %r3260, 252645135;
+	shr.u32 	%r3266, %r3258, 2;
+	and.b32  	%r3267, %r3266, 808464432;
+	or.b32  	%r3268, %r3267, %r3265;
+	shr.u32 	%r3269, %r3260, 4;
+	and.b32  	%r3270, %r3269, 252645135;
+	shr.u32 	%r3271, %r3259, 2;
+	and.b32  	%r3272, %r3271, 808464432;
+	or.b32  	%r3273, %r3270, %r3272;
+	prmt.b32 	%r3274, %r3268, %r3273, %r2801;
+	xor.b32  	%r1999, %r3257, -2147483648;
+	prmt.b32 	%r1996, %r3274, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r1995, %r1996, %r2669;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1998, %r1999, %r1995;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1998; mov.b32 %r2001, {a, a}; mov.b32 %r2002, {b, b};}
+	// end inline asm
+	prmt.b32 	%r2005, %r3255, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r2004, %r2005, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2007, %r2004, %r2001, %r2002;
+	// end inline asm
+	prmt.b32 	%r2012, %r3255, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r2011, %r2012, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2014, %r2011, %r2001, %r2002;
+	// end inline asm
+	prmt.b32 	%r2019, %r3256, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r2018, %r2019, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2021, %r2018, %r2001, %r2002;
+	// end inline asm
+	prmt.b32 	%r2026, %r3256, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r2025, %r2026, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2028, %r2025, %r2001, %r2002;
+	// end inline asm
+	ld.shared.v2.u32 	{%r3275, %r3276}, [%rd231];
+	// begin inline asm
+	shf.r.wrap.b32 %r2032, %r3275, %r3275, %r2636;
+	// end inline asm
+	and.b32  	%r3277, %r2032, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r2036, %r3276, %r3276, %r2636;
+	// end inline asm
+	and.b32  	%r3278, %r2036, 252645135;
+	ld.shared.v4.u32 	{%r3279, %r3280, %r3281, %r3282}, [%rd205];
+	and.b32  	%r3287, %r3282, 252645135;
+	shr.u32 	%r3288, %r3280, 2;
+	and.b32  	%r3289, %r3288, 808464432;
+	or.b32  	%r3290, %r3289, %r3287;
+	shr.u32 	%r3291, %r3282, 4;
+	and.b32  	%r3292, %r3291, 252645135;
+	shr.u32 	%r3293, %r3281, 2;
+	and.b32  	%r3294, %r3293, 808464432;
+	or.b32  	%r3295, %r3292, %r3294;
+	prmt.b32 	%r3296, %r3290, %r3295, %r2801;
+	xor.b32  	%r2044, %r3279, -2147483648;
+	prmt.b32 	%r2041, %r3296, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r2040, %r2041, %r2669;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2043, %r2044, %r2040;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2043; mov.b32 %r2046, {a, a}; mov.b32 %r2047, {b, b};}
+	// end inline asm
+	prmt.b32 	%r2050, %r3277, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r2049, %r2050, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2052, %r2049, %r2046, %r2047;
+	// end inline asm
+	prmt.b32 	%r2057, %r3277, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r2056, %r2057, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2059, %r2056, %r2046, %r2047;
+	// end inline asm
+	prmt.b32 	%r2064, %r3278, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r2063, %r2064, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2066, %r2063, %r2046, %r2047;
+	// end inline asm
+	prmt.b32 	%r2071, %r3278, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r2070, %r2071, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2073, %r2070, %r2046, %r2047;
+	// end inline asm
+	ld.shared.v2.u32 	{%r3297, %r3298}, [%rd233];
+	// begin inline asm
+	shf.r.wrap.b32 %r2077, %r3297, %r3297, %r2636;
+	// end inline asm
+	and.b32  	%r3299, %r2077, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r2081, %r3298, %r3298, %r2636;
+	// end inline asm
+	and.b32  	%r3300, %r2081, 252645135;
+	ld.shared.v4.u32 	{%r3301, %r3302, %r3303, %r3304}, [%rd209];
+	and.b32  	%r3309, %r3304, 252645135;
+	shr.u32 	%r3310, %r3302, 2;
+	and.b32  	%r3311, %r3310, 808464432;
+	or.b32  	%r3312, %r3311, %r3309;
+	shr.u32 	%r3313, %r3304, 4;
+	and.b32  	%r3314, %r3313, 252645135;
+	shr.u32 	%r3315, %r3303, 2;
+	and.b32  	%r3316, %r3315, 808464432;
+	or.b32  	%r3317, %r3314, %r3316;
+	prmt.b32 	%r3318, %r3312, %r3317, %r2801;
+	xor.b32  	%r2089, %r3301, -2147483648;
+	prmt.b32 	%r2086, %r3318, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r2085, %r2086, %r2669;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2088, %r2089, %r2085;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2088; mov.b32 %r2091, {a, a}; mov.b32 %r2092, {b, b};}
+	// end inline asm
+	prmt.b32 	%r2095, %r3299, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r2094, %r2095, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2097, %r2094, %r2091, %r2092;
+	// end inline asm
+	prmt.b32 	%r2102, %r3299, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r2101, %r2102, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2104, %r2101, %r2091, %r2092;
+	// end inline asm
+	prmt.b32 	%r2109, %r3300, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r2108, %r2109, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2111, %r2108, %r2091, %r2092;
+	// end inline asm
+	prmt.b32 	%r2116, %r3300, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r2115, %r2116, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2118, %r2115, %r2091, %r2092;
+	// end inline asm
+	or.b32  	%r3319, %r2783, 20;
+	xor.b32  	%r3320, %r3319, %r2870;
+	shl.b32 	%r3321, %r3320, 4;
+	or.b32  	%r3322, %r2868, %r3321;
+	cvt.u64.u32 	%rd236, %r3322;
+	add.s64 	%rd237, %rd194, %rd236;
+	ld.shared.v4.u32 	{%r3323, %r3324, %r3325, %r3326}, [%rd237];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1962,%r2007,%r1969,%r2014}, {%r3323,%r3324}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2052,%r2097,%r2059,%r2104}, {%r3323,%r3324}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1976,%r2021,%r1983,%r2028}, {%r3325,%r3326}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2066,%r2111,%r2073,%r2118}, {%r3325,%r3326}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3327, %r3328, %r3329, %r3330}, [%rd237+4096];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1962,%r2007,%r1969,%r2014}, {%r3327,%r3328}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2052,%r2097,%r2059,%r2104}, {%r3327,%r3328}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1976,%r2021,%r1983,%r2028}, {%r3329,%r3330}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2066,%r2111,%r2073,%r2118}, {%r3329,%r3330}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3331, %r3332, %r3333, %r3334}, [%rd237+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1962,%r2007,%r1969,%r2014}, {%r3331,%r3332}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2052,%r2097,%r2059,%r2104}, {%r3331,%r3332}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1976,%r2021,%r1983,%r2028}, {%r3333,%r3334}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2066,%r2111,%r2073,%r2118}, {%r3333,%r3334}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3335, %r3336, %r3337, %r3338}, [%rd237+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1962,%r2007,%r1969,%r2014}, {%r3335,%r3336}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2052,%r2097,%r2059,%r2104}, {%r3335,%r3336}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1976,%r2021,%r1983,%r2028}, {%r3337,%r3338}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2066,%r2111,%r2073,%r2118}, {%r3337,%r3338}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	add.s32 	%r3339, %r2785, 112;
+	add.s32 	%r3340, %r3339, %r2782;
+	cvt.u64.u32 	%rd238, %r3340;
+	add.s64 	%rd239, %rd194, %rd238;
+	ld.shared.v2.u32 	{%r3341, %r3342}, [%rd239];
+	// begin inline asm
+	shf.r.wrap.b32 %r2218, %r3341, %r3341, %r2360;
+	// end inline asm
+	and.b32  	%r3343, %r2218, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r2222, %r3342, %r3342, %r2360;
+	// end inline asm
+	and.b32  	%r3344, %r2222, 252645135;
+	ld.shared.v4.u32 	{%r3345, %r3346, %r3347, %r3348}, [%rd197];
+	and.b32  	%r3353, %r3348, 252645135;
+	shr.u32 	%r3354, %r3346, 2;
+	and.b32  	%r3355, %r3354, 808464432;
+	or.b32  	%r3356, %r3355, %r3353;
+	shr.u32 	%r3357, %r3348, 4;
+	and.b32  	%r3358, %r3357, 252645135;
+	shr.u32 	%r3359, %r3347, 2;
+	and.b32  	%r3360, %r3359, 808464432;
+	or.b32  	%r3361, %r3358, %r3360;
+	prmt.b32 	%r3362, %r3356, %r3361, %r2981;
+	xor.b32  	%r2230, %r3345, -2147483648;
+	prmt.b32 	%r2227, %r3362, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r2226, %r2227, %r2669;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2229, %r2230, %r2226;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2229; mov.b32 %r2232, {a, a}; mov.b32 %r2233, {b, b};}
+	// end inline asm
+	prmt.b32 	%r2236, %r3343, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r2235, %r2236, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2238, %r2235, %r2232, %r2233;
+	// end inline asm
+	prmt.b32 	%r2243, %r3343, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r2242, %r2243, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2245, %r2242, %r2232, %r2233;
+	// end inline asm
+	prmt.b32 	%r2250, %r3344, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r2249, %r2250, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2252, %r2249, %r2232, %r2233;
+	// end inline asm
+	prmt.b32 	%r2257, %r3344, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r2256, %r2257, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2259, %r2256, %r2232, %r2233;
+	// end inline asm
+	add.s32 	%r3363, %r3339, %r2809;
+	cvt.u64.u32 	%rd240, %r3363;
+	add.s64 	%rd241, %rd194, %rd240;
+	ld.shared.v2.u32 	{%r3364, %r3365}, [%rd241];
+	// begin inline asm
+	shf.r.wrap.b32 %r2263, %r3364, %r3364, %r2360;
+	// end inline asm
+	and.b32  	%r3366, %r2263, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r2267, %r3365, %r3365, %r2360;
+	// end inline asm
+	and.b32  	%r3367, %r2267, 252645135;
+	ld.shared.v4.u32 	{%r3368, %r3369, %r3370, %r3371}, [%rd201];
+	and.b32  	%r3376, %r3371, 252645135;
+	shr.u32 	%r3377, %r3369, 2;
+	and.b32  	%r3378, %r3377, 808464432;
+	or.b32  	%r3379, %r3378, %r3376;
+	shr.u32 	%r3380, %r3371, 4;
+	and.b32  	%r3381, %r3380, 252645135;
+	shr.u32 	%r3382, %r3370, 2;
+	and.b32  	%r3383, %r3382, 808464432;
+	or.b32  	%r3384, %r3381, %r3383;
+	prmt.b32 	%r3385, %r3379, %r3384, %r2981;
+	xor.b32  	%r2275, %r3368, -2147483648;
+	prmt.b32 	%r2272, %r3385, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r2271, %r2272, %r2669;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2274, %r2275, %r2271;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2274; mov.b32 %r2277, {a, a}; mov.b32 %r2278, {b, b};}
+	// end inline asm
+	prmt.b32 	%r2281, %r3366, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r2280, %r2281, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2283, %r2280, %r2277, %r2278;
+	// end inline asm
+	prmt.b32 	%r2288, %r3366, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r2287, %r2288, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2290, %r2287, %r2277, %r2278;
+	// end inline asm
+	prmt.b32 	%r2295, %r3367, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r2294, %r2295, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2297, %r2294, %r2277, %r2278;
+	// end inline asm
+	prmt.b32 	%r2302, %r3367, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r2301, %r2302, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2304, %r2301, %r2277, %r2278;
+	// end inline asm
+	add.s32 	%r3386, %r3339, %r2828;
+	cvt.u64.u32 	%rd242, %r3386;
+	add.s64 	%rd243, %rd194, %rd242;
+	ld.shared.v2.u32 	{%r3387, %r3388}, [%rd243];
+	// begin inline asm
+	shf.r.wrap.b32 %r2308, %r3387, %r3387, %r2360;
+	// end inline asm
+	and.b32  	%r3389, %r2308, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r2312, %r3388, %r3388, %r2360;
+	// end inline asm
+	and.b32  	%r3390, %r2312, 252645135;
+	ld.shared.v2.u32 	{%r3391, %r3392}, [%rd205];
+	ld.shared.v2.u32 	{%r3395, %r3396}, [%rd205+8];
+	and.b32  	%r3399, %r3396, 252645135;
+	shr.u32 	%r3400, %r3392, 2;
+	and.b32  	%r3401, %r3400, 808464432;
+	or.b32  	%r3402, %r3401, %r3399;
+	shr.u32 	%r3403, %r3396, 4;
+	and.b32  	%r3404, %r3403, 252645135;
+	shr.u32 	%r3405, %r3395, 2;
+	and.b32  	%r3406, %r3405, 808464432;
+	or.b32  	%r3407, %r3404, %r3406;
+	prmt.b32 	%r3408, %r3402, %r3407, %r2981;
+	xor.b32  	%r2320, %r3391, -2147483648;
+	prmt.b32 	%r2317, %r3408, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r2316, %r2317, %r2669;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2319, %r2320, %r2316;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2319; mov.b32 %r2322, {a, a}; mov.b32 %r2323, {b, b};}
+	// end inline asm
+	prmt.b32 	%r2326, %r3389, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r2325, %r2326, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2328, %r2325, %r2322, %r2323;
+	// end inline asm
+	prmt.b32 	%r2333, %r3389, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r2332, %r2333, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2335, %r2332, %r2322, %r2323;
+	// end inline asm
+	prmt.b32 	%r2340, %r3390, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r2339, %r2340, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2342, %r2339, %r2322, %r2323;
+	// end inline asm
+	prmt.b32 	%r2347, %r3390, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r2346, %r2347, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2349, %r2346, %r2322, %r2323;
+	// end inline asm
+	add.s32 	%r3409, %r3339, %r2847;
+	cvt.u64.u32 	%rd244, %r3409;
+	add.s64 	%rd245, %rd194, %rd244;
+	ld.shared.v2.u32 	{%r3410, %r3411}, [%rd245];
+	// begin inline asm
+	shf.r.wrap.b32 %r2353, %r3410, %r3410, %r2360;
+	// end inline asm
+	and.b32  	%r3412, %r2353, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r2357, %r3411, %r3411, %r2360;
+	// end inline asm
+	and.b32  	%r3413, %r2357, 252645135;
+	ld.shared.v4.u32 	{%r3414, %r3415, %r3416, %r3417}, [%rd209];
+	and.b32  	%r3422, %r3417, 252645135;
+	shr.u32 	%r3423, %r3415, 2;
+	and.b32  	%r3424, %r3423, 808464432;
+	or.b32  	%r3425, %r3424, %r3422;
+	shr.u32 	%r3426, %r3417, 4;
+	and.b32  	%r3427, %r3426, 252645135;
+	shr.u32 	%r3428, %r3416, 2;
+	and.b32  	%r3429, %r3428, 808464432;
+	or.b32  	%r3430, %r3427, %r3429;
+	prmt.b32 	%r3431, %r3425, %r3430, %r2981;
+	xor.b32  	%r2365, %r3414, -2147483648;
+	prmt.b32 	%r2362, %r3431, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r2361, %r2362, %r2669;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2364, %r2365, %r2361;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2364; mov.b32 %r2367, {a, a}; mov.b32 %r2368, {b, b};}
+	// end inline asm
+	prmt.b32 	%r2371, %r3412, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r2370, %r2371, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2373, %r2370, %r2367, %r2368;
+	// end inline asm
+	prmt.b32 	%r2378, %r3412, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r2377, %r2378, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2380, %r2377, %r2367, %r2368;
+	// end inline asm
+	prmt.b32 	%r2385, %r3413, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r2384, %r2385, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2387, %r2384, %r2367, %r2368;
+	// end inline asm
+	prmt.b32 	%r2392, %r3413, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r2391, %r2392, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2394, %r2391, %r2367, %r2368;
+	// end inline asm
+	or.b32  	%r3432, %r2873, 384;
+	cvt.u64.u32 	%rd246, %r3432;
+	add.s64 	%rd247, %rd194, %rd246;
+	ld.shared.v4.u32 	{%r3433, %r3434, %r3435, %r3436}, [%rd247];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2238,%r2283,%r2245,%r2290}, {%r3433,%r3434}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2328,%r2373,%r2335,%r2380}, {%r3433,%r3434}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2252,%r2297,%r2259,%r2304}, {%r3435,%r3436}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2342,%r2387,%r2349,%r2394}, {%r3435,%r3436}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3437, %r3438, %r3439, %r3440}, [%rd247+4096];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2238,%r2283,%r2245,%r2290}, {%r3437,%r3438}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2328,%r2373,%r2335,%r2380}, {%r3437,%r3438}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2252,%r2297,%r2259,%r2304}, {%r3439,%r3440}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2342,%r2387,%r2349,%r2394}, {%r3439,%r3440}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3441, %r3442, %r3443, %r3444}, [%rd247+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2238,%r2283,%r2245,%r2290}, {%r3441,%r3442}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2328,%r2373,%r2335,%r2380}, {%r3441,%r3442}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2252,%r2297,%r2259,%r2304}, {%r3443,%r3444}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2342,%r2387,%r2349,%r2394}, {%r3443,%r3444}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3445, %r3446, %r3447, %r3448}, [%rd247+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2238,%r2283,%r2245,%r2290}, {%r3445,%r3446}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2328,%r2373,%r2335,%r2380}, {%r3445,%r3446}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2252,%r2297,%r2259,%r2304}, {%r3447,%r3448}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2342,%r2387,%r2349,%r2394}, {%r3447,%r3448}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	ld.shared.v2.u32 	{%r3449, %r3450}, [%rd239];
+	// begin inline asm
+	shf.r.wrap.b32 %r2494, %r3449, %r3449, %r2636;
+	// end inline asm
+	and.b32  	%r3451, %r2494, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r2498, %r3450, %r3450, %r2636;
+	// end inline asm
+	and.b32  	%r3452, %r2498, 252645135;
+	ld.shared.v4.u32 	{%r3453, %r3454, %r3455, %r3456}, [%rd197];
+	and.b32  	%r3461, %r3456, 252645135;
+	shr.u32 	%r3462, %r3454, 2;
+	and.b32  	%r3463, %r3462, 808464432;
+	or.b32  	%r3464, %r3463, %r3461;
+	shr.u32 	%r3465, %r3456, 4;
+	and.b32  	%r3466, %r3465, 252645135;
+	shr.u32 	%r3467, %r3455, 2;
+	and.b32  	%r3468, %r3467, 808464432;
+	or.b32  	%r3469, %r3466, %r3468;
+	prmt.b32 	%r3470, %r3464, %r3469, %r2981;
+	xor.b32  	%r2506, %r3453, -2147483648;
+	prmt.b32 	%r2503, %r3470, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r2502, %r2503, %r2669;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2505, %r2506, %r2502;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2505; mov.b32 %r2508, {a, a}; mov.b32 %r2509, {b, b};}
+	// end inline asm
+	prmt.b32 	%r2512, %r3451, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r2511, %r2512, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2514, %r2511, %r2508, %r2509;
+	// end inline asm
+	prmt.b32 	%r2519, %r3451, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r2518, %r2519, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2521, %r2518, %r2508, %r2509;
+	// end inline asm
+	prmt.b32 	%r2526, %r3452, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r2525, %r2526, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2528, %r2525, %r2508, %r2509;
+	// end inline asm
+	prmt.b32 	%r2533, %r3452, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r2532, %r2533, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2535, %r2532, %r2508, %r2509;
+	// end inline asm
+	ld.shared.v2.u32 	{%r3471, %r3472}, [%rd241];
+	// begin inline asm
+	shf.r.wrap.b32 %r2539, %r3471, %r3471, %r2636;
+	// end inline asm
+	and.b32  	%r3473, %r2539, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r2543, %r3472, %r3472, %r2636;
+	// end inline asm
+	and.b32  	%r3474, %r2543, 252645135;
+	ld.shared.v4.u32 	{%r3475, %r3476, %r3477, %r3478}, [%rd201];
+	and.b32  	%r3483, %r3478, 252645135;
+	shr.u32 	%r3484, %r3476, 2;
+	and.b32  	%r3485, %r3484, 808464432;
+	or.b32  	%r3486, %r3485, %r3483;
+	shr.u32 	%r3487, %r3478, 4;
+	and.b32  	%r3488, %r3487, 252645135;
+	shr.u32 	%r3489, %r3477, 2;
+	and.b32  	%r3490, %r3489, 808464432;
+	or.b32  	%r3491, %r3488, %r3490;
+	prmt.b32 	%r3492, %r3486, %r3491, %r2981;
+	xor.b32  	%r2551, %r3475, -2147483648;
+	prmt.b32 	%r2548, %r3492, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r2547, %r2548, %r2669;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2550, %r2551, %r2547;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2550; mov.b32 %r2553, {a, a}; mov.b32 %r2554, {b, b};}
+	// end inline asm
+	prmt.b32 	%r2557, %r3473, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r2556, %r2557, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2559, %r2556, %r2553, %r2554;
+	// end inline asm
+	prmt.b32 	%r2564, %r3473, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r2563, %r2564, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2566, %r2563, %r2553, %r2554;
+	// end inline asm
+	prmt.b32 	%r2571, %r3474, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r2570, %r2571, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2573, %r2570, %r2553, %r2554;
+	// end inline asm
+	prmt.b32 	%r2578, %r3474, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r2577, %r2578, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2580, %r2577, %r2553, %r2554;
+	// end inline asm
+	ld.shared.v2.u32 	{%r3493, %r3494}, [%rd243];
+	// begin inline asm
+	shf.r.wrap.b32 %r2584, %r3493, %r3493, %r2636;
+	// end inline asm
+	and.b32  	%r3495, %r2584, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r2588, %r3494, %r3494, %r2636;
+	// end inline asm
+	and.b32  	%r3496, %r2588, 252645135;
+	ld.shared.v4.u32 	{%r3497, %r3498, %r3499, %r3500}, [%rd205];
+	and.b32  	%r3505, %r3500, 252645135;
+	shr.u32 	%r3506, %r3498, 2;
+	and.b32  	%r3507, %r3506, 808464432;
+	or.b32  	%r3508, %r3507, %r3505;
+	shr.u32 	%r3509, %r3500, 4;
+	and.b32  	%r3510, %r3509, 252645135;
+	shr.u32 	%r3511, %r3499, 2;
+	and.b32  	%r3512, %r3511, 808464432;
+	or.b32  	%r3513, %r3510, %r3512;
+	prmt.b32 	%r3514, %r3508, %r3513, %r2981;
+	xor.b32  	%r2596, %r3497, -2147483648;
+	prmt.b32 	%r2593, %r3514, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r2592, %r2593, %r2669;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2595, %r2596, %r2592;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2595; mov.b32 %r2598, {a, a}; mov.b32 %r2599, {b, b};}
+	// end inline asm
+	prmt.b32 	%r2602, %r3495, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r2601, %r2602, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2604, %r2601, %r2598, %r2599;
+	// end inline asm
+	prmt.b32 	%r2609, %r3495, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r2608, %r2609, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2611, %r2608, %r2598, %r2599;
+	// end inline asm
+	prmt.b32 	%r2616, %r3496, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r2615, %r2616, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2618, %r2615, %r2598, %r2599;
+	// end inline asm
+	prmt.b32 	%r2623, %r3496, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r2622, %r2623, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2625, %r2622, %r2598, %r2599;
+	// end inline asm
+	ld.shared.v2.u32 	{%r3515, %r3516}, [%rd245];
+	// begin inline asm
+	shf.r.wrap.b32 %r2629, %r3515, %r3515, %r2636;
+	// end inline asm
+	and.b32  	%r3517, %r2629, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r2633, %r3516, %r3516, %r2636;
+	// end inline asm
+	and.b32  	%r3518, %r2633, 252645135;
+	ld.shared.v4.u32 	{%r3519, %r3520, %r3521, %r3522}, [%rd209];
+	and.b32  	%r3527, %r3522, 252645135;
+	shr.u32 	%r3528, %r3520, 2;
+	and.b32  	%r3529, %r3528, 808464432;
+	or.b32  	%r3530, %r3529, %r3527;
+	shr.u32 	%r3531, %r3522, 4;
+	and.b32  	%r3532, %r3531, 252645135;
+	shr.u32 	%r3533, %r3521, 2;
+	and.b32  	%r3534, %r3533, 808464432;
+	or.b32  	%r3535, %r3532, %r3534;
+	prmt.b32 	%r3536, %r3530, %r3535, %r2981;
+	xor.b32  	%r2641, %r3519, -2147483648;
+	prmt.b32 	%r2638, %r3536, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r2637, %r2638, %r2669;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2640, %r2641, %r2637;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2640; mov.b32 %r2643, {a, a}; mov.b32 %r2644, {b, b};}
+	// end inline asm
+	prmt.b32 	%r2647, %r3517, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r2646, %r2647, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2649, %r2646, %r2643, %r2644;
+	// end inline asm
+	prmt.b32 	%r2654, %r3517, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r2653, %r2654, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2656, %r2653, %r2643, %r2644;
+	// end inline asm
+	prmt.b32 	%r2661, %r3518, %r2804, %r2803;
+	// begin inline asm
+	sub.rn.f16x2 %r2660, %r2661, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2663, %r2660, %r2643, %r2644;
+	// end inline asm
+	prmt.b32 	%r2668, %r3518, %r2804, %r2805;
+	// begin inline asm
+	sub.rn.f16x2 %r2667, %r2668, %r2669;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2670, %r2667, %r2643, %r2644;
+	// end inline asm
+	or.b32  	%r3537, %r2783, 28;
+	xor.b32  	%r3538, %r3537, %r2870;
+	shl.b32 	%r3539, %r3538, 4;
+	or.b32  	%r3540, %r2868, %r3539;
+	cvt.u64.u32 	%rd248, %r3540;
+	add.s64 	%rd249, %rd194, %rd248;
+	ld.shared.v4.u32 	{%r3541, %r3542, %r3543, %r3544}, [%rd249];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2514,%r2559,%r2521,%r2566}, {%r3541,%r3542}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2604,%r2649,%r2611,%r2656}, {%r3541,%r3542}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2528,%r2573,%r2535,%r2580}, {%r3543,%r3544}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2618,%r2663,%r2625,%r2670}, {%r3543,%r3544}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3545, %r3546, %r3547, %r3548}, [%rd249+4096];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2514,%r2559,%r2521,%r2566}, {%r3545,%r3546}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2604,%r2649,%r2611,%r2656}, {%r3545,%r3546}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2528,%r2573,%r2535,%r2580}, {%r3547,%r3548}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2618,%r2663,%r2625,%r2670}, {%r3547,%r3548}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3549, %r3550, %r3551, %r3552}, [%rd249+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2514,%r2559,%r2521,%r2566}, {%r3549,%r3550}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2604,%r2649,%r2611,%r2656}, {%r3549,%r3550}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2528,%r2573,%r2535,%r2580}, {%r3551,%r3552}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2618,%r2663,%r2625,%r2670}, {%r3551,%r3552}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3553, %r3554, %r3555, %r3556}, [%rd249+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2514,%r2559,%r2521,%r2566}, {%r3553,%r3554}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2604,%r2649,%r2611,%r2656}, {%r3553,%r3554}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2528,%r2573,%r2535,%r2580}, {%r3555,%r3556}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2618,%r2663,%r2625,%r2670}, {%r3555,%r3556}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	@%p61 bra 	$L__BB1_63;
+	bra.uni 	$L__BB1_79;
+
+$L__BB1_61:
+	mov.f32 	%f260, 0f00000000;
+	mov.f32 	%f259, %f260;
+	mov.f32 	%f258, %f260;
+	mov.f32 	%f257, %f260;
+	mov.f32 	%f228, %f260;
+	mov.f32 	%f227, %f260;
+	mov.f32 	%f226, %f260;
+	mov.f32 	%f225, %f260;
+	mov.f32 	%f316, %f260;
+	mov.f32 	%f315, %f260;
+	mov.f32 	%f314, %f260;
+	mov.f32 	%f313, %f260;
+	mov.f32 	%f284, %f260;
+	mov.f32 	%f283, %f260;
+	mov.f32 	%f282, %f260;
+	mov.f32 	%f281, %f260;
+	mov.f32 	%f252, %f260;
+	mov.f32 	%f251, %f260;
+	mov.f32 	%f250, %f260;
+	mov.f32 	%f249, %f260;
+	mov.f32 	%f220, %f260;
+	mov.f32 	%f219, %f260;
+	mov.f32 	%f218, %f260;
+	mov.f32 	%f217, %f260;
+	mov.f32 	%f289, %f260;
+	mov.f32 	%f290, %f260;
+	mov.f32 	%f291, %f260;
+	mov.f32 	%f292, %f260;
+	mov.f32 	%f321, %f260;
+	mov.f32 	%f322, %f260;
+	mov.f32 	%f323, %f260;
+	mov.f32 	%f324, %f260;
+
+$L__BB1_79:
+	mov.u32 	%r3643, %ctaid.z;
+	ld.param.u64 	%rd359, [product32_param_0+72];
+	ld.param.u32 	%r3642, [product32_param_0+88];
+	bar.sync 	0;
+	shr.u32 	%r3558, %r3, 5;
+	bfi.b32 	%r3560, %r3558, %r5, 7, 25;
+	shl.b32 	%r3561, %r3560, 4;
+	cvt.u64.u32 	%rd66, %r3561;
+	mov.u64 	%rd250, shared;
+	add.s64 	%rd67, %rd250, %rd66;
+	shl.b32 	%r3562, %r3, 1;
+	and.b32  	%r140, %r3562, 6;
+	setp.eq.s32 	%p62, %r3642, 2;
+	setp.ne.s64 	%p63, %rd359, 0;
+	and.pred  	%p3, %p63, %p62;
+	mul.lo.s32 	%r141, %r223, %r3643;
+	st.shared.v4.f32 	[%rd67], {%f217, %f218, %f219, %f220};
+	st.shared.v4.f32 	[%rd67+512], {%f249, %f250, %f251, %f252};
+	st.shared.v4.f32 	[%rd67+1024], {%f281, %f282, %f283, %f284};
+	st.shared.v4.f32 	[%rd67+1536], {%f313, %f314, %f315, %f316};
+	@%p3 bra 	$L__BB1_102;
+	bra.uni 	$L__BB1_80;
+
+$L__BB1_102:
+	ld.param.u64 	%rd363, [product32_param_0+80];
+	cvta.to.global.u64 	%rd362, %rd363;
+	add.s32 	%r3577, %r3644, %r140;
+	add.s32 	%r3683, %r3577, 9;
+	mul.wide.s32 	%rd277, %r3577, 8;
+	add.s64 	%rd278, %rd362, %rd277;
+	add.s64 	%rd382, %rd278, 72;
+	add.s64 	%rd381, %rd67, 512;
+	mov.u32 	%r3684, 8;
+
+$L__BB1_103:
 	.pragma "nounroll";
-	add.s64 	%rd51, %rd271, -512;
-	ld.shared.v4.f32 	{%f1269, %f1270, %f1271, %f1272}, [%rd271+-512];
-	setp.le.s32 	%p83, %r180, %r3590;
-	setp.lt.s32 	%p84, %r3579, 1;
-	or.pred  	%p85, %p83, %p84;
-	@%p85 bra 	$L__BB1_80;
+	ld.shared.v4.f32 	{%f1269, %f1270, %f1271, %f1272}, [%rd381+-512];
+	add.s32 	%r3578, %r3683, -9;
+	setp.ge.s32 	%p89, %r3578, %r3645;
+	setp.lt.s32 	%p90, %r3671, 1;
+	or.pred  	%p91, %p89, %p90;
+	@%p91 bra 	$L__BB1_108;
+
+	ld.global.v2.u32 	{%r3579, %r3580}, [%rd382+-72];
+	mov.b32 	%f109, %r3580;
+	add.s32 	%r3583, %r3579, %r141;
+	mad.lo.s32 	%r165, %r3583, %r224, %r3670;
+	@%p12 bra 	$L__BB1_106;
 
 	mul.f32 	%f1276, %f1269, 0f3D922278;
 	fma.rn.f32 	%f1277, %f1269, %f1276, 0f3FCC422A;
 	mul.f32 	%f1278, %f1269, %f1277;
-	setp.eq.s32 	%p86, %r182, 1;
-	selp.f32 	%f1279, %f1269, %f1278, %p86;
+	setp.eq.s32 	%p93, %r225, 1;
+	selp.f32 	%f1279, %f1269, %f1278, %p93;
 	mul.f32 	%f1274, %f1279, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f1273, %f1274;
@@ -5636,2798 +5714,3221 @@ $L__BB1_78:
 	div.approx.f32 	%f1281, %f1269, %f1280;
 	mul.f32 	%f1275, %f1271, %f1281;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs22, %f1275;
+	cvt.rn.f16.f32 %rs30, %f1275;
 	// end inline asm
-	mul.wide.u32 	%rd236, %r3591, 2;
-	add.s64 	%rd237, %rd3, %rd236;
-	st.global.u16 	[%rd237], %rs22;
+	mul.wide.u32 	%rd281, %r165, 2;
+	add.s64 	%rd282, %rd1, %rd281;
+	st.global.u16 	[%rd282], %rs30;
+	bra.uni 	$L__BB1_108;
+
+$L__BB1_106:
+	setp.lt.s32 	%p94, %r3671, 9;
+	mul.wide.u32 	%rd283, %r165, 4;
+	add.s64 	%rd284, %rd1, %rd283;
+	mul.f32 	%f1282, %f1269, %f109;
+	st.global.f32 	[%rd284], %f1282;
+	@%p94 bra 	$L__BB1_108;
+
+	add.s32 	%r3584, %r165, 8;
+	mul.wide.u32 	%rd285, %r3584, 4;
+	add.s64 	%rd286, %rd1, %rd285;
+	mul.f32 	%f1283, %f1271, %f109;
+	st.global.f32 	[%rd286], %f1283;
+
+$L__BB1_108:
+	add.s32 	%r3585, %r3683, -8;
+	setp.ge.s32 	%p96, %r3585, %r3645;
+	or.pred  	%p97, %p96, %p90;
+	@%p97 bra 	$L__BB1_113;
+
+	ld.global.v2.u32 	{%r3586, %r3587}, [%rd382+-64];
+	mov.b32 	%f110, %r3587;
+	add.s32 	%r3590, %r3586, %r141;
+	mad.lo.s32 	%r166, %r3590, %r224, %r3670;
+	@%p12 bra 	$L__BB1_111;
+
+	mul.f32 	%f1287, %f1270, 0f3D922278;
+	fma.rn.f32 	%f1288, %f1270, %f1287, 0f3FCC422A;
+	mul.f32 	%f1289, %f1270, %f1288;
+	setp.eq.s32 	%p99, %r225, 1;
+	selp.f32 	%f1290, %f1270, %f1289, %p99;
+	mul.f32 	%f1285, %f1290, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1284, %f1285;
+	// end inline asm
+	add.f32 	%f1291, %f1284, 0f3F800000;
+	div.approx.f32 	%f1292, %f1270, %f1291;
+	mul.f32 	%f1286, %f1272, %f1292;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs31, %f1286;
+	// end inline asm
+	mul.wide.u32 	%rd287, %r166, 2;
+	add.s64 	%rd288, %rd1, %rd287;
+	st.global.u16 	[%rd288], %rs31;
+	bra.uni 	$L__BB1_113;
+
+$L__BB1_111:
+	setp.lt.s32 	%p100, %r3671, 9;
+	mul.wide.u32 	%rd289, %r166, 4;
+	add.s64 	%rd290, %rd1, %rd289;
+	mul.f32 	%f1293, %f1270, %f110;
+	st.global.f32 	[%rd290], %f1293;
+	@%p100 bra 	$L__BB1_113;
+
+	add.s32 	%r3591, %r166, 8;
+	mul.wide.u32 	%rd291, %r3591, 4;
+	add.s64 	%rd292, %rd1, %rd291;
+	mul.f32 	%f1294, %f1272, %f110;
+	st.global.f32 	[%rd292], %f1294;
+
+$L__BB1_113:
+	ld.shared.v4.f32 	{%f1295, %f1296, %f1297, %f1298}, [%rd381];
+	add.s32 	%r3592, %r3683, -1;
+	setp.ge.s32 	%p102, %r3592, %r3645;
+	or.pred  	%p103, %p102, %p90;
+	@%p103 bra 	$L__BB1_118;
+
+	ld.global.v2.u32 	{%r3593, %r3594}, [%rd382+-8];
+	mov.b32 	%f115, %r3594;
+	add.s32 	%r3597, %r3593, %r141;
+	mad.lo.s32 	%r167, %r3597, %r224, %r3670;
+	@%p12 bra 	$L__BB1_116;
+
+	mul.f32 	%f1302, %f1295, 0f3D922278;
+	fma.rn.f32 	%f1303, %f1295, %f1302, 0f3FCC422A;
+	mul.f32 	%f1304, %f1295, %f1303;
+	setp.eq.s32 	%p105, %r225, 1;
+	selp.f32 	%f1305, %f1295, %f1304, %p105;
+	mul.f32 	%f1300, %f1305, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1299, %f1300;
+	// end inline asm
+	add.f32 	%f1306, %f1299, 0f3F800000;
+	div.approx.f32 	%f1307, %f1295, %f1306;
+	mul.f32 	%f1301, %f1297, %f1307;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs32, %f1301;
+	// end inline asm
+	mul.wide.u32 	%rd293, %r167, 2;
+	add.s64 	%rd294, %rd1, %rd293;
+	st.global.u16 	[%rd294], %rs32;
+	bra.uni 	$L__BB1_118;
+
+$L__BB1_116:
+	setp.lt.s32 	%p106, %r3671, 9;
+	mul.wide.u32 	%rd295, %r167, 4;
+	add.s64 	%rd296, %rd1, %rd295;
+	mul.f32 	%f1308, %f1295, %f115;
+	st.global.f32 	[%rd296], %f1308;
+	@%p106 bra 	$L__BB1_118;
+
+	add.s32 	%r3598, %r167, 8;
+	mul.wide.u32 	%rd297, %r3598, 4;
+	add.s64 	%rd298, %rd1, %rd297;
+	mul.f32 	%f1309, %f1297, %f115;
+	st.global.f32 	[%rd298], %f1309;
+
+$L__BB1_118:
+	setp.ge.s32 	%p108, %r3683, %r3645;
+	or.pred  	%p109, %p108, %p90;
+	@%p109 bra 	$L__BB1_123;
+
+	ld.global.v2.u32 	{%r3599, %r3600}, [%rd382];
+	mov.b32 	%f116, %r3600;
+	add.s32 	%r3603, %r3599, %r141;
+	mad.lo.s32 	%r168, %r3603, %r224, %r3670;
+	@%p12 bra 	$L__BB1_121;
+
+	mul.f32 	%f1313, %f1296, 0f3D922278;
+	fma.rn.f32 	%f1314, %f1296, %f1313, 0f3FCC422A;
+	mul.f32 	%f1315, %f1296, %f1314;
+	setp.eq.s32 	%p111, %r225, 1;
+	selp.f32 	%f1316, %f1296, %f1315, %p111;
+	mul.f32 	%f1311, %f1316, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1310, %f1311;
+	// end inline asm
+	add.f32 	%f1317, %f1310, 0f3F800000;
+	div.approx.f32 	%f1318, %f1296, %f1317;
+	mul.f32 	%f1312, %f1298, %f1318;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs33, %f1312;
+	// end inline asm
+	mul.wide.u32 	%rd299, %r168, 2;
+	add.s64 	%rd300, %rd1, %rd299;
+	st.global.u16 	[%rd300], %rs33;
+	bra.uni 	$L__BB1_123;
+
+$L__BB1_121:
+	setp.lt.s32 	%p112, %r3671, 9;
+	mul.wide.u32 	%rd301, %r168, 4;
+	add.s64 	%rd302, %rd1, %rd301;
+	mul.f32 	%f1319, %f1296, %f116;
+	st.global.f32 	[%rd302], %f1319;
+	@%p112 bra 	$L__BB1_123;
+
+	add.s32 	%r3604, %r168, 8;
+	mul.wide.u32 	%rd303, %r3604, 4;
+	add.s64 	%rd304, %rd1, %rd303;
+	mul.f32 	%f1320, %f1298, %f116;
+	st.global.f32 	[%rd304], %f1320;
+
+$L__BB1_123:
+	add.s32 	%r3684, %r3684, 16;
+	add.s32 	%r3683, %r3683, 16;
+	add.s64 	%rd382, %rd382, 128;
+	add.s64 	%rd381, %rd381, 1024;
+	setp.ne.s32 	%p113, %r3684, 40;
+	@%p113 bra 	$L__BB1_103;
+	bra.uni 	$L__BB1_124;
 
 $L__BB1_80:
-	add.s32 	%r3552, %r3594, -8;
-	setp.le.s32 	%p88, %r180, %r3552;
-	or.pred  	%p89, %p88, %p84;
-	@%p89 bra 	$L__BB1_82;
+	add.s32 	%r3677, %r3644, %r140;
+	add.s32 	%r3565, %r3677, %r141;
+	mad.lo.s32 	%r3566, %r224, %r3565, %r3670;
+	add.s32 	%r3681, %r3566, 8;
+	mov.u32 	%r3682, 8;
+	shl.b32 	%r144, %r224, 4;
+	add.s32 	%r3567, %r3565, 1;
+	mad.lo.s32 	%r3568, %r224, %r3567, %r3670;
+	add.s32 	%r3680, %r3568, 8;
+	add.s64 	%rd380, %rd67, 512;
+	add.s32 	%r3569, %r3565, 8;
+	mad.lo.s32 	%r3679, %r224, %r3569, %r3670;
+	add.s32 	%r3570, %r3565, 9;
+	mad.lo.s32 	%r3678, %r224, %r3570, %r3670;
 
-	mul.f32 	%f1285, %f1270, 0f3D922278;
-	fma.rn.f32 	%f1286, %f1270, %f1285, 0f3FCC422A;
-	mul.f32 	%f1287, %f1270, %f1286;
-	setp.eq.s32 	%p90, %r182, 1;
-	selp.f32 	%f1288, %f1270, %f1287, %p90;
-	mul.f32 	%f1283, %f1288, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1282, %f1283;
-	// end inline asm
-	add.f32 	%f1289, %f1282, 0f3F800000;
-	div.approx.f32 	%f1290, %f1270, %f1289;
-	mul.f32 	%f1284, %f1272, %f1290;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs23, %f1284;
-	// end inline asm
-	mul.wide.u32 	%rd238, %r3592, 2;
-	add.s64 	%rd239, %rd3, %rd238;
-	st.global.u16 	[%rd239], %rs23;
+$L__BB1_81:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1225, %f1226, %f1227, %f1228}, [%rd380+-512];
+	setp.ge.s32 	%p64, %r3677, %r3645;
+	setp.lt.s32 	%p65, %r3671, 1;
+	or.pred  	%p66, %p64, %p65;
+	@%p66 bra 	$L__BB1_86;
 
-$L__BB1_82:
-	ld.shared.v4.f32 	{%f1291, %f1292, %f1293, %f1294}, [%rd51+512];
-	add.s32 	%r3553, %r3594, -1;
-	setp.le.s32 	%p92, %r180, %r3553;
-	or.pred  	%p93, %p92, %p84;
-	@%p93 bra 	$L__BB1_84;
+	add.s32 	%r154, %r3681, -8;
+	@%p12 bra 	$L__BB1_84;
 
-	mul.f32 	%f1298, %f1291, 0f3D922278;
-	fma.rn.f32 	%f1299, %f1291, %f1298, 0f3FCC422A;
-	mul.f32 	%f1300, %f1291, %f1299;
-	setp.eq.s32 	%p94, %r182, 1;
-	selp.f32 	%f1301, %f1291, %f1300, %p94;
-	mul.f32 	%f1296, %f1301, 0fBFB8AA3B;
+	mul.f32 	%f1232, %f1225, 0f3D922278;
+	fma.rn.f32 	%f1233, %f1225, %f1232, 0f3FCC422A;
+	mul.f32 	%f1234, %f1225, %f1233;
+	setp.eq.s32 	%p68, %r225, 1;
+	selp.f32 	%f1235, %f1225, %f1234, %p68;
+	mul.f32 	%f1230, %f1235, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1295, %f1296;
+	ex2.approx.ftz.f32 %f1229, %f1230;
 	// end inline asm
-	add.f32 	%f1302, %f1295, 0f3F800000;
-	div.approx.f32 	%f1303, %f1291, %f1302;
-	mul.f32 	%f1297, %f1293, %f1303;
+	add.f32 	%f1236, %f1229, 0f3F800000;
+	div.approx.f32 	%f1237, %f1225, %f1236;
+	mul.f32 	%f1231, %f1227, %f1237;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs24, %f1297;
+	cvt.rn.f16.f32 %rs26, %f1231;
 	// end inline asm
-	mul.wide.u32 	%rd240, %r3593, 2;
-	add.s64 	%rd241, %rd3, %rd240;
-	st.global.u16 	[%rd241], %rs24;
+	mul.wide.u32 	%rd253, %r154, 2;
+	add.s64 	%rd254, %rd1, %rd253;
+	st.global.u16 	[%rd254], %rs26;
+	bra.uni 	$L__BB1_86;
 
 $L__BB1_84:
-	setp.le.s32 	%p96, %r180, %r3594;
-	or.pred  	%p97, %p96, %p84;
-	@%p97 bra 	$L__BB1_86;
+	setp.lt.s32 	%p69, %r3671, 9;
+	mul.wide.u32 	%rd255, %r154, 4;
+	add.s64 	%rd256, %rd1, %rd255;
+	st.global.f32 	[%rd256], %f1225;
+	@%p69 bra 	$L__BB1_86;
 
-	mul.f32 	%f1307, %f1292, 0f3D922278;
-	fma.rn.f32 	%f1308, %f1292, %f1307, 0f3FCC422A;
-	mul.f32 	%f1309, %f1292, %f1308;
-	setp.eq.s32 	%p98, %r182, 1;
-	selp.f32 	%f1310, %f1292, %f1309, %p98;
-	mul.f32 	%f1305, %f1310, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1304, %f1305;
-	// end inline asm
-	add.f32 	%f1311, %f1304, 0f3F800000;
-	div.approx.f32 	%f1312, %f1292, %f1311;
-	mul.f32 	%f1306, %f1294, %f1312;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs25, %f1306;
-	// end inline asm
-	mul.wide.u32 	%rd242, %r3595, 2;
-	add.s64 	%rd243, %rd3, %rd242;
-	st.global.u16 	[%rd243], %rs25;
+	mul.wide.u32 	%rd257, %r3681, 4;
+	add.s64 	%rd258, %rd1, %rd257;
+	st.global.f32 	[%rd258], %f1227;
 
 $L__BB1_86:
-	add.s32 	%r3596, %r3596, 16;
-	add.s32 	%r3595, %r3595, %r125;
-	add.s32 	%r3594, %r3594, 16;
-	add.s32 	%r3593, %r3593, %r125;
-	add.s64 	%rd271, %rd271, 1024;
-	add.s32 	%r3592, %r3592, %r125;
-	add.s32 	%r3591, %r3591, %r125;
-	add.s32 	%r3590, %r3590, 16;
-	setp.eq.s32 	%p99, %r3596, 40;
-	@%p99 bra 	$L__BB1_101;
-	bra.uni 	$L__BB1_78;
+	add.s32 	%r3571, %r3677, 1;
+	setp.ge.s32 	%p71, %r3571, %r3645;
+	or.pred  	%p72, %p71, %p65;
+	@%p72 bra 	$L__BB1_91;
 
-$L__BB1_87:
-	add.s32 	%r3555, %r98, %r100;
-	add.s32 	%r3558, %r3555, %r9;
-	add.s32 	%r3559, %r3558, 9;
-	mad.lo.s32 	%r3560, %r181, %r3559, %r3578;
-	add.s32 	%r3603, %r3560, 8;
-	mov.u32 	%r3604, 8;
-	shl.b32 	%r145, %r181, 4;
-	add.s32 	%r3602, %r3590, 9;
-	add.s32 	%r3561, %r3558, 8;
-	mad.lo.s32 	%r3562, %r181, %r3561, %r3578;
-	add.s32 	%r3601, %r3562, 8;
-	add.s64 	%rd272, %rd44, 512;
-	add.s32 	%r3563, %r3558, 1;
-	mad.lo.s32 	%r3599, %r181, %r3563, %r3578;
-	add.s32 	%r3600, %r3599, 8;
-	mad.lo.s32 	%r3597, %r181, %r3558, %r3578;
+	add.s32 	%r155, %r3680, -8;
+	@%p12 bra 	$L__BB1_89;
 
-$L__BB1_88:
-	.pragma "nounroll";
-	add.s64 	%rd55, %rd272, -512;
-	ld.shared.v4.f32 	{%f1313, %f1314, %f1315, %f1316}, [%rd272+-512];
-	setp.le.s32 	%p100, %r180, %r3590;
-	setp.lt.s32 	%p101, %r3579, 1;
-	or.pred  	%p102, %p100, %p101;
-	@%p102 bra 	$L__BB1_91;
+	mul.f32 	%f1241, %f1226, 0f3D922278;
+	fma.rn.f32 	%f1242, %f1226, %f1241, 0f3FCC422A;
+	mul.f32 	%f1243, %f1226, %f1242;
+	setp.eq.s32 	%p74, %r225, 1;
+	selp.f32 	%f1244, %f1226, %f1243, %p74;
+	mul.f32 	%f1239, %f1244, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1238, %f1239;
+	// end inline asm
+	add.f32 	%f1245, %f1238, 0f3F800000;
+	div.approx.f32 	%f1246, %f1226, %f1245;
+	mul.f32 	%f1240, %f1228, %f1246;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs27, %f1240;
+	// end inline asm
+	mul.wide.u32 	%rd259, %r155, 2;
+	add.s64 	%rd260, %rd1, %rd259;
+	st.global.u16 	[%rd260], %rs27;
+	bra.uni 	$L__BB1_91;
 
-	setp.lt.s32 	%p103, %r3579, 9;
-	mul.wide.u32 	%rd246, %r3597, 4;
-	add.s64 	%rd247, %rd3, %rd246;
-	st.global.f32 	[%rd247], %f1313;
-	@%p103 bra 	$L__BB1_91;
+$L__BB1_89:
+	setp.lt.s32 	%p75, %r3671, 9;
+	mul.wide.u32 	%rd261, %r155, 4;
+	add.s64 	%rd262, %rd1, %rd261;
+	st.global.f32 	[%rd262], %f1226;
+	@%p75 bra 	$L__BB1_91;
 
-	add.s32 	%r3564, %r3597, 8;
-	mul.wide.u32 	%rd248, %r3564, 4;
-	add.s64 	%rd249, %rd3, %rd248;
-	st.global.f32 	[%rd249], %f1315;
+	mul.wide.u32 	%rd263, %r3680, 4;
+	add.s64 	%rd264, %rd1, %rd263;
+	st.global.f32 	[%rd264], %f1228;
 
 $L__BB1_91:
-	add.s32 	%r3565, %r3590, 1;
-	setp.le.s32 	%p105, %r180, %r3565;
-	or.pred  	%p106, %p105, %p101;
-	@%p106 bra 	$L__BB1_94;
+	ld.shared.v4.f32 	{%f1247, %f1248, %f1249, %f1250}, [%rd380];
+	add.s32 	%r3572, %r3677, 8;
+	setp.ge.s32 	%p77, %r3572, %r3645;
+	or.pred  	%p78, %p77, %p65;
+	@%p78 bra 	$L__BB1_96;
 
-	setp.lt.s32 	%p107, %r3579, 9;
-	mul.wide.u32 	%rd250, %r3599, 4;
-	add.s64 	%rd251, %rd3, %rd250;
-	st.global.f32 	[%rd251], %f1314;
-	@%p107 bra 	$L__BB1_94;
+	@%p12 bra 	$L__BB1_94;
 
-	mul.wide.u32 	%rd252, %r3600, 4;
-	add.s64 	%rd253, %rd3, %rd252;
-	st.global.f32 	[%rd253], %f1316;
+	mul.f32 	%f1254, %f1247, 0f3D922278;
+	fma.rn.f32 	%f1255, %f1247, %f1254, 0f3FCC422A;
+	mul.f32 	%f1256, %f1247, %f1255;
+	setp.eq.s32 	%p80, %r225, 1;
+	selp.f32 	%f1257, %f1247, %f1256, %p80;
+	mul.f32 	%f1252, %f1257, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1251, %f1252;
+	// end inline asm
+	add.f32 	%f1258, %f1251, 0f3F800000;
+	div.approx.f32 	%f1259, %f1247, %f1258;
+	mul.f32 	%f1253, %f1249, %f1259;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs28, %f1253;
+	// end inline asm
+	mul.wide.u32 	%rd265, %r3679, 2;
+	add.s64 	%rd266, %rd1, %rd265;
+	st.global.u16 	[%rd266], %rs28;
+	bra.uni 	$L__BB1_96;
 
 $L__BB1_94:
-	ld.shared.v4.f32 	{%f1317, %f1318, %f1319, %f1320}, [%rd55+512];
-	add.s32 	%r3566, %r3602, -1;
-	setp.le.s32 	%p109, %r180, %r3566;
-	or.pred  	%p110, %p109, %p101;
-	@%p110 bra 	$L__BB1_97;
+	setp.lt.s32 	%p81, %r3671, 9;
+	mul.wide.u32 	%rd267, %r3679, 4;
+	add.s64 	%rd268, %rd1, %rd267;
+	st.global.f32 	[%rd268], %f1247;
+	@%p81 bra 	$L__BB1_96;
 
-	setp.lt.s32 	%p111, %r3579, 9;
-	add.s32 	%r3567, %r3601, -8;
-	mul.wide.u32 	%rd254, %r3567, 4;
-	add.s64 	%rd255, %rd3, %rd254;
-	st.global.f32 	[%rd255], %f1317;
-	@%p111 bra 	$L__BB1_97;
+	add.s32 	%r3573, %r3679, 8;
+	mul.wide.u32 	%rd269, %r3573, 4;
+	add.s64 	%rd270, %rd1, %rd269;
+	st.global.f32 	[%rd270], %f1249;
 
-	mul.wide.u32 	%rd256, %r3601, 4;
-	add.s64 	%rd257, %rd3, %rd256;
-	st.global.f32 	[%rd257], %f1319;
+$L__BB1_96:
+	add.s32 	%r3574, %r3677, 9;
+	setp.ge.s32 	%p83, %r3574, %r3645;
+	or.pred  	%p84, %p83, %p65;
+	@%p84 bra 	$L__BB1_101;
 
-$L__BB1_97:
-	setp.le.s32 	%p113, %r180, %r3602;
-	or.pred  	%p114, %p113, %p101;
-	@%p114 bra 	$L__BB1_100;
+	@%p12 bra 	$L__BB1_99;
 
-	setp.lt.s32 	%p115, %r3579, 9;
-	add.s32 	%r3568, %r3603, -8;
-	mul.wide.u32 	%rd258, %r3568, 4;
-	add.s64 	%rd259, %rd3, %rd258;
-	st.global.f32 	[%rd259], %f1318;
-	@%p115 bra 	$L__BB1_100;
+	mul.f32 	%f1263, %f1248, 0f3D922278;
+	fma.rn.f32 	%f1264, %f1248, %f1263, 0f3FCC422A;
+	mul.f32 	%f1265, %f1248, %f1264;
+	setp.eq.s32 	%p86, %r225, 1;
+	selp.f32 	%f1266, %f1248, %f1265, %p86;
+	mul.f32 	%f1261, %f1266, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1260, %f1261;
+	// end inline asm
+	add.f32 	%f1267, %f1260, 0f3F800000;
+	div.approx.f32 	%f1268, %f1248, %f1267;
+	mul.f32 	%f1262, %f1250, %f1268;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs29, %f1262;
+	// end inline asm
+	mul.wide.u32 	%rd271, %r3678, 2;
+	add.s64 	%rd272, %rd1, %rd271;
+	st.global.u16 	[%rd272], %rs29;
+	bra.uni 	$L__BB1_101;
 
-	mul.wide.u32 	%rd260, %r3603, 4;
-	add.s64 	%rd261, %rd3, %rd260;
-	st.global.f32 	[%rd261], %f1320;
+$L__BB1_99:
+	setp.lt.s32 	%p87, %r3671, 9;
+	mul.wide.u32 	%rd273, %r3678, 4;
+	add.s64 	%rd274, %rd1, %rd273;
+	st.global.f32 	[%rd274], %f1248;
+	@%p87 bra 	$L__BB1_101;
 
-$L__BB1_100:
-	add.s32 	%r3604, %r3604, 16;
-	add.s32 	%r3603, %r3603, %r145;
-	add.s32 	%r3602, %r3602, 16;
-	add.s32 	%r3601, %r3601, %r145;
-	add.s64 	%rd272, %rd272, 1024;
-	add.s32 	%r3600, %r3600, %r145;
-	add.s32 	%r3599, %r3599, %r145;
-	add.s32 	%r3590, %r3590, 16;
-	add.s32 	%r3597, %r3597, %r145;
-	setp.ne.s32 	%p116, %r3604, 40;
-	@%p116 bra 	$L__BB1_88;
+	add.s32 	%r3575, %r3678, 8;
+	mul.wide.u32 	%rd275, %r3575, 4;
+	add.s64 	%rd276, %rd1, %rd275;
+	st.global.f32 	[%rd276], %f1250;
 
 $L__BB1_101:
+	add.s32 	%r3682, %r3682, 16;
+	add.s32 	%r3681, %r3681, %r144;
+	add.s32 	%r3680, %r3680, %r144;
+	add.s64 	%rd380, %rd380, 1024;
+	add.s32 	%r3679, %r3679, %r144;
+	add.s32 	%r3678, %r3678, %r144;
+	add.s32 	%r3677, %r3677, 16;
+	setp.eq.s32 	%p88, %r3682, 40;
+	@%p88 bra 	$L__BB1_124;
+	bra.uni 	$L__BB1_81;
+
+$L__BB1_124:
+	st.shared.v4.f32 	[%rd67], {%f225, %f226, %f227, %f228};
+	st.shared.v4.f32 	[%rd67+512], {%f257, %f258, %f259, %f260};
+	st.shared.v4.f32 	[%rd67+1024], {%f289, %f290, %f291, %f292};
+	st.shared.v4.f32 	[%rd67+1536], {%f321, %f322, %f323, %f324};
+	@%p3 bra 	$L__BB1_147;
+	bra.uni 	$L__BB1_125;
+
+$L__BB1_147:
+	ld.param.u64 	%rd361, [product32_param_0+80];
+	cvta.to.global.u64 	%rd360, %rd361;
+	add.s32 	%r3694, %r3644, %r140;
+	add.s32 	%r3693, %r3694, 9;
+	mul.wide.s32 	%rd331, %r3694, 8;
+	add.s64 	%rd332, %rd360, %rd331;
+	add.s64 	%rd385, %rd332, 72;
+	add.s64 	%rd384, %rd67, 512;
+	mov.u32 	%r3695, 8;
+
+$L__BB1_148:
+	.pragma "nounroll";
+	add.s64 	%rd85, %rd384, -512;
+	ld.shared.v4.f32 	{%f1365, %f1366, %f1367, %f1368}, [%rd384+-512];
+	setp.ge.s32 	%p139, %r3694, %r3645;
+	setp.lt.s32 	%p140, %r3673, 1;
+	or.pred  	%p141, %p139, %p140;
+	add.s64 	%rd86, %rd385, -72;
+	@%p141 bra 	$L__BB1_153;
+
+	ld.global.v2.u32 	{%r3616, %r3617}, [%rd86];
+	mov.b32 	%f129, %r3617;
+	add.s32 	%r3620, %r3616, %r141;
+	mad.lo.s32 	%r202, %r3620, %r224, %r3672;
+	@%p12 bra 	$L__BB1_151;
+
+	mul.f32 	%f1372, %f1365, 0f3D922278;
+	fma.rn.f32 	%f1373, %f1365, %f1372, 0f3FCC422A;
+	mul.f32 	%f1374, %f1365, %f1373;
+	setp.eq.s32 	%p143, %r225, 1;
+	selp.f32 	%f1375, %f1365, %f1374, %p143;
+	mul.f32 	%f1370, %f1375, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1369, %f1370;
+	// end inline asm
+	add.f32 	%f1376, %f1369, 0f3F800000;
+	div.approx.f32 	%f1377, %f1365, %f1376;
+	mul.f32 	%f1371, %f1367, %f1377;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs38, %f1371;
+	// end inline asm
+	mul.wide.u32 	%rd335, %r202, 2;
+	add.s64 	%rd336, %rd1, %rd335;
+	st.global.u16 	[%rd336], %rs38;
+	bra.uni 	$L__BB1_153;
+
+$L__BB1_151:
+	setp.lt.s32 	%p144, %r3673, 9;
+	mul.wide.u32 	%rd337, %r202, 4;
+	add.s64 	%rd338, %rd1, %rd337;
+	mul.f32 	%f1378, %f1365, %f129;
+	st.global.f32 	[%rd338], %f1378;
+	@%p144 bra 	$L__BB1_153;
+
+	add.s32 	%r3621, %r202, 8;
+	mul.wide.u32 	%rd339, %r3621, 4;
+	add.s64 	%rd340, %rd1, %rd339;
+	mul.f32 	%f1379, %f1367, %f129;
+	st.global.f32 	[%rd340], %f1379;
+
+$L__BB1_153:
+	add.s32 	%r3622, %r3693, -8;
+	setp.ge.s32 	%p146, %r3622, %r3645;
+	or.pred  	%p147, %p146, %p140;
+	@%p147 bra 	$L__BB1_158;
+
+	ld.global.v2.u32 	{%r3623, %r3624}, [%rd86+8];
+	mov.b32 	%f130, %r3624;
+	add.s32 	%r3627, %r3623, %r141;
+	mad.lo.s32 	%r203, %r3627, %r224, %r3672;
+	@%p12 bra 	$L__BB1_156;
+
+	mul.f32 	%f1383, %f1366, 0f3D922278;
+	fma.rn.f32 	%f1384, %f1366, %f1383, 0f3FCC422A;
+	mul.f32 	%f1385, %f1366, %f1384;
+	setp.eq.s32 	%p149, %r225, 1;
+	selp.f32 	%f1386, %f1366, %f1385, %p149;
+	mul.f32 	%f1381, %f1386, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1380, %f1381;
+	// end inline asm
+	add.f32 	%f1387, %f1380, 0f3F800000;
+	div.approx.f32 	%f1388, %f1366, %f1387;
+	mul.f32 	%f1382, %f1368, %f1388;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs39, %f1382;
+	// end inline asm
+	mul.wide.u32 	%rd341, %r203, 2;
+	add.s64 	%rd342, %rd1, %rd341;
+	st.global.u16 	[%rd342], %rs39;
+	bra.uni 	$L__BB1_158;
+
+$L__BB1_156:
+	setp.lt.s32 	%p150, %r3673, 9;
+	mul.wide.u32 	%rd343, %r203, 4;
+	add.s64 	%rd344, %rd1, %rd343;
+	mul.f32 	%f1389, %f1366, %f130;
+	st.global.f32 	[%rd344], %f1389;
+	@%p150 bra 	$L__BB1_158;
+
+	add.s32 	%r3628, %r203, 8;
+	mul.wide.u32 	%rd345, %r3628, 4;
+	add.s64 	%rd346, %rd1, %rd345;
+	mul.f32 	%f1390, %f1368, %f130;
+	st.global.f32 	[%rd346], %f1390;
+
+$L__BB1_158:
+	ld.shared.v4.f32 	{%f1391, %f1392, %f1393, %f1394}, [%rd85+512];
+	add.s32 	%r3629, %r3693, -1;
+	setp.ge.s32 	%p152, %r3629, %r3645;
+	or.pred  	%p153, %p152, %p140;
+	@%p153 bra 	$L__BB1_163;
+
+	ld.global.v2.u32 	{%r3630, %r3631}, [%rd86+64];
+	mov.b32 	%f135, %r3631;
+	add.s32 	%r3634, %r3630, %r141;
+	mad.lo.s32 	%r204, %r3634, %r224, %r3672;
+	@%p12 bra 	$L__BB1_161;
+
+	mul.f32 	%f1398, %f1391, 0f3D922278;
+	fma.rn.f32 	%f1399, %f1391, %f1398, 0f3FCC422A;
+	mul.f32 	%f1400, %f1391, %f1399;
+	setp.eq.s32 	%p155, %r225, 1;
+	selp.f32 	%f1401, %f1391, %f1400, %p155;
+	mul.f32 	%f1396, %f1401, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1395, %f1396;
+	// end inline asm
+	add.f32 	%f1402, %f1395, 0f3F800000;
+	div.approx.f32 	%f1403, %f1391, %f1402;
+	mul.f32 	%f1397, %f1393, %f1403;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs40, %f1397;
+	// end inline asm
+	mul.wide.u32 	%rd347, %r204, 2;
+	add.s64 	%rd348, %rd1, %rd347;
+	st.global.u16 	[%rd348], %rs40;
+	bra.uni 	$L__BB1_163;
+
+$L__BB1_161:
+	setp.lt.s32 	%p156, %r3673, 9;
+	mul.wide.u32 	%rd349, %r204, 4;
+	add.s64 	%rd350, %rd1, %rd349;
+	mul.f32 	%f1404, %f1391, %f135;
+	st.global.f32 	[%rd350], %f1404;
+	@%p156 bra 	$L__BB1_163;
+
+	add.s32 	%r3635, %r204, 8;
+	mul.wide.u32 	%rd351, %r3635, 4;
+	add.s64 	%rd352, %rd1, %rd351;
+	mul.f32 	%f1405, %f1393, %f135;
+	st.global.f32 	[%rd352], %f1405;
+
+$L__BB1_163:
+	setp.ge.s32 	%p158, %r3693, %r3645;
+	or.pred  	%p159, %p158, %p140;
+	@%p159 bra 	$L__BB1_168;
+
+	ld.global.v2.u32 	{%r3636, %r3637}, [%rd86+72];
+	mov.b32 	%f136, %r3637;
+	add.s32 	%r3640, %r3636, %r141;
+	mad.lo.s32 	%r205, %r3640, %r224, %r3672;
+	@%p12 bra 	$L__BB1_166;
+
+	mul.f32 	%f1409, %f1392, 0f3D922278;
+	fma.rn.f32 	%f1410, %f1392, %f1409, 0f3FCC422A;
+	mul.f32 	%f1411, %f1392, %f1410;
+	setp.eq.s32 	%p161, %r225, 1;
+	selp.f32 	%f1412, %f1392, %f1411, %p161;
+	mul.f32 	%f1407, %f1412, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1406, %f1407;
+	// end inline asm
+	add.f32 	%f1413, %f1406, 0f3F800000;
+	div.approx.f32 	%f1414, %f1392, %f1413;
+	mul.f32 	%f1408, %f1394, %f1414;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs41, %f1408;
+	// end inline asm
+	mul.wide.u32 	%rd353, %r205, 2;
+	add.s64 	%rd354, %rd1, %rd353;
+	st.global.u16 	[%rd354], %rs41;
+	bra.uni 	$L__BB1_168;
+
+$L__BB1_166:
+	setp.lt.s32 	%p162, %r3673, 9;
+	mul.wide.u32 	%rd355, %r205, 4;
+	add.s64 	%rd356, %rd1, %rd355;
+	mul.f32 	%f1415, %f1392, %f136;
+	st.global.f32 	[%rd356], %f1415;
+	@%p162 bra 	$L__BB1_168;
+
+	add.s32 	%r3641, %r205, 8;
+	mul.wide.u32 	%rd357, %r3641, 4;
+	add.s64 	%rd358, %rd1, %rd357;
+	mul.f32 	%f1416, %f1394, %f136;
+	st.global.f32 	[%rd358], %f1416;
+
+$L__BB1_168:
+	add.s32 	%r3695, %r3695, 16;
+	add.s32 	%r3694, %r3694, 16;
+	add.s32 	%r3693, %r3693, 16;
+	add.s64 	%rd385, %rd385, 128;
+	add.s64 	%rd384, %rd384, 1024;
+	setp.ne.s32 	%p163, %r3695, 40;
+	@%p163 bra 	$L__BB1_148;
+	bra.uni 	$L__BB1_169;
+
+$L__BB1_125:
+	add.s32 	%r3685, %r3644, %r140;
+	add.s32 	%r3606, %r3685, %r141;
+	add.s32 	%r3607, %r3606, 8;
+	mov.u32 	%r3692, 8;
+	mad.lo.s32 	%r3608, %r224, %r3607, %r3672;
+	add.s32 	%r3691, %r3608, 8;
+	shl.b32 	%r173, %r224, 4;
+	add.s32 	%r3609, %r3606, 9;
+	mad.lo.s32 	%r3610, %r224, %r3609, %r3672;
+	add.s32 	%r3690, %r3610, 8;
+	add.s32 	%r3689, %r3685, 9;
+	add.s64 	%rd383, %rd67, 512;
+	mad.lo.s32 	%r3687, %r224, %r3606, %r3672;
+	add.s32 	%r3688, %r3687, 8;
+	add.s32 	%r3611, %r3606, 1;
+	mad.lo.s32 	%r3686, %r224, %r3611, %r3672;
+
+$L__BB1_126:
+	.pragma "nounroll";
+	add.s64 	%rd79, %rd383, -512;
+	ld.shared.v4.f32 	{%f1321, %f1322, %f1323, %f1324}, [%rd383+-512];
+	setp.ge.s32 	%p114, %r3685, %r3645;
+	setp.lt.s32 	%p115, %r3673, 1;
+	or.pred  	%p116, %p114, %p115;
+	@%p116 bra 	$L__BB1_131;
+
+	@%p12 bra 	$L__BB1_129;
+
+	mul.f32 	%f1328, %f1321, 0f3D922278;
+	fma.rn.f32 	%f1329, %f1321, %f1328, 0f3FCC422A;
+	mul.f32 	%f1330, %f1321, %f1329;
+	setp.eq.s32 	%p118, %r225, 1;
+	selp.f32 	%f1331, %f1321, %f1330, %p118;
+	mul.f32 	%f1326, %f1331, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1325, %f1326;
+	// end inline asm
+	add.f32 	%f1332, %f1325, 0f3F800000;
+	div.approx.f32 	%f1333, %f1321, %f1332;
+	mul.f32 	%f1327, %f1323, %f1333;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs34, %f1327;
+	// end inline asm
+	mul.wide.u32 	%rd307, %r3687, 2;
+	add.s64 	%rd308, %rd1, %rd307;
+	st.global.u16 	[%rd308], %rs34;
+	bra.uni 	$L__BB1_131;
+
+$L__BB1_129:
+	setp.lt.s32 	%p119, %r3673, 9;
+	mul.wide.u32 	%rd309, %r3687, 4;
+	add.s64 	%rd310, %rd1, %rd309;
+	st.global.f32 	[%rd310], %f1321;
+	@%p119 bra 	$L__BB1_131;
+
+	mul.wide.u32 	%rd311, %r3688, 4;
+	add.s64 	%rd312, %rd1, %rd311;
+	st.global.f32 	[%rd312], %f1323;
+
+$L__BB1_131:
+	add.s32 	%r3612, %r3685, 1;
+	setp.ge.s32 	%p121, %r3612, %r3645;
+	or.pred  	%p122, %p121, %p115;
+	@%p122 bra 	$L__BB1_136;
+
+	@%p12 bra 	$L__BB1_134;
+
+	mul.f32 	%f1337, %f1322, 0f3D922278;
+	fma.rn.f32 	%f1338, %f1322, %f1337, 0f3FCC422A;
+	mul.f32 	%f1339, %f1322, %f1338;
+	setp.eq.s32 	%p124, %r225, 1;
+	selp.f32 	%f1340, %f1322, %f1339, %p124;
+	mul.f32 	%f1335, %f1340, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1334, %f1335;
+	// end inline asm
+	add.f32 	%f1341, %f1334, 0f3F800000;
+	div.approx.f32 	%f1342, %f1322, %f1341;
+	mul.f32 	%f1336, %f1324, %f1342;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs35, %f1336;
+	// end inline asm
+	mul.wide.u32 	%rd313, %r3686, 2;
+	add.s64 	%rd314, %rd1, %rd313;
+	st.global.u16 	[%rd314], %rs35;
+	bra.uni 	$L__BB1_136;
+
+$L__BB1_134:
+	setp.lt.s32 	%p125, %r3673, 9;
+	mul.wide.u32 	%rd315, %r3686, 4;
+	add.s64 	%rd316, %rd1, %rd315;
+	st.global.f32 	[%rd316], %f1322;
+	@%p125 bra 	$L__BB1_136;
+
+	add.s32 	%r3613, %r3686, 8;
+	mul.wide.u32 	%rd317, %r3613, 4;
+	add.s64 	%rd318, %rd1, %rd317;
+	st.global.f32 	[%rd318], %f1324;
+
+$L__BB1_136:
+	ld.shared.v4.f32 	{%f1343, %f1344, %f1345, %f1346}, [%rd79+512];
+	add.s32 	%r3614, %r3689, -1;
+	setp.ge.s32 	%p127, %r3614, %r3645;
+	or.pred  	%p128, %p127, %p115;
+	@%p128 bra 	$L__BB1_141;
+
+	add.s32 	%r187, %r3691, -8;
+	@%p12 bra 	$L__BB1_139;
+
+	mul.f32 	%f1350, %f1343, 0f3D922278;
+	fma.rn.f32 	%f1351, %f1343, %f1350, 0f3FCC422A;
+	mul.f32 	%f1352, %f1343, %f1351;
+	setp.eq.s32 	%p130, %r225, 1;
+	selp.f32 	%f1353, %f1343, %f1352, %p130;
+	mul.f32 	%f1348, %f1353, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1347, %f1348;
+	// end inline asm
+	add.f32 	%f1354, %f1347, 0f3F800000;
+	div.approx.f32 	%f1355, %f1343, %f1354;
+	mul.f32 	%f1349, %f1345, %f1355;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs36, %f1349;
+	// end inline asm
+	mul.wide.u32 	%rd319, %r187, 2;
+	add.s64 	%rd320, %rd1, %rd319;
+	st.global.u16 	[%rd320], %rs36;
+	bra.uni 	$L__BB1_141;
+
+$L__BB1_139:
+	setp.lt.s32 	%p131, %r3673, 9;
+	mul.wide.u32 	%rd321, %r187, 4;
+	add.s64 	%rd322, %rd1, %rd321;
+	st.global.f32 	[%rd322], %f1343;
+	@%p131 bra 	$L__BB1_141;
+
+	mul.wide.u32 	%rd323, %r3691, 4;
+	add.s64 	%rd324, %rd1, %rd323;
+	st.global.f32 	[%rd324], %f1345;
+
+$L__BB1_141:
+	setp.ge.s32 	%p133, %r3689, %r3645;
+	or.pred  	%p134, %p133, %p115;
+	@%p134 bra 	$L__BB1_146;
+
+	add.s32 	%r188, %r3690, -8;
+	@%p12 bra 	$L__BB1_144;
+
+	mul.f32 	%f1359, %f1344, 0f3D922278;
+	fma.rn.f32 	%f1360, %f1344, %f1359, 0f3FCC422A;
+	mul.f32 	%f1361, %f1344, %f1360;
+	setp.eq.s32 	%p136, %r225, 1;
+	selp.f32 	%f1362, %f1344, %f1361, %p136;
+	mul.f32 	%f1357, %f1362, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1356, %f1357;
+	// end inline asm
+	add.f32 	%f1363, %f1356, 0f3F800000;
+	div.approx.f32 	%f1364, %f1344, %f1363;
+	mul.f32 	%f1358, %f1346, %f1364;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs37, %f1358;
+	// end inline asm
+	mul.wide.u32 	%rd325, %r188, 2;
+	add.s64 	%rd326, %rd1, %rd325;
+	st.global.u16 	[%rd326], %rs37;
+	bra.uni 	$L__BB1_146;
+
+$L__BB1_144:
+	setp.lt.s32 	%p137, %r3673, 9;
+	mul.wide.u32 	%rd327, %r188, 4;
+	add.s64 	%rd328, %rd1, %rd327;
+	st.global.f32 	[%rd328], %f1344;
+	@%p137 bra 	$L__BB1_146;
+
+	mul.wide.u32 	%rd329, %r3690, 4;
+	add.s64 	%rd330, %rd1, %rd329;
+	st.global.f32 	[%rd330], %f1346;
+
+$L__BB1_146:
+	add.s32 	%r3692, %r3692, 16;
+	add.s32 	%r3691, %r3691, %r173;
+	add.s32 	%r3690, %r3690, %r173;
+	add.s32 	%r3689, %r3689, 16;
+	add.s64 	%rd383, %rd383, 1024;
+	add.s32 	%r3688, %r3688, %r173;
+	add.s32 	%r3687, %r3687, %r173;
+	add.s32 	%r3686, %r3686, %r173;
+	add.s32 	%r3685, %r3685, 16;
+	setp.eq.s32 	%p138, %r3692, 40;
+	@%p138 bra 	$L__BB1_169;
+	bra.uni 	$L__BB1_126;
+
+$L__BB1_169:
 	ret;
 
 }
 	// .globl	product128
 .visible .entry product128(
-	.param .align 8 .b8 product128_param_0[72]
+	.param .align 8 .b8 product128_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 1
 {
-	.reg .pred 	%p<198>;
-	.reg .b16 	%rs<28>;
-	.reg .f32 	%f<2193>;
-	.reg .b32 	%r<2208>;
-	.reg .b64 	%rd<311>;
+	.reg .pred 	%p<275>;
+	.reg .b16 	%rs<52>;
+	.reg .f32 	%f<2385>;
+	.reg .b32 	%r<2344>;
+	.reg .b64 	%rd<467>;
 
 
-	ld.param.v2.u32 	{%r263, %r264}, [product128_param_0+24];
-	ld.param.v2.u32 	{%r265, %r266}, [product128_param_0+32];
-	ld.param.v2.u32 	{%r267, %r268}, [product128_param_0+48];
-	ld.param.v2.u32 	{%r269, %r270}, [product128_param_0+64];
-	ld.param.u64 	%rd72, [product128_param_0+56];
-	ld.param.u64 	%rd71, [product128_param_0+40];
-	ld.param.u64 	%rd70, [product128_param_0+16];
-	ld.param.u64 	%rd69, [product128_param_0+8];
-	ld.param.u64 	%rd68, [product128_param_0];
-	cvta.to.global.u64 	%rd3, %rd72;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r7, %r6, 5;
-	mov.u32 	%r271, %ctaid.x;
-	shl.b32 	%r8, %r271, 7;
-	mov.u32 	%r9, %ntid.x;
-	shr.u32 	%r272, %r9, 5;
-	mov.u32 	%r273, %ctaid.y;
-	mad.lo.s32 	%r274, %r272, %r273, %r7;
-	shl.b32 	%r10, %r274, 1;
-	and.b32  	%r275, %r6, 28;
-	shr.u32 	%r11, %r275, 2;
-	setp.ne.s32 	%p2, %r270, 0;
-	setp.eq.s32 	%p3, %r264, 0;
-	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r276, %r263, 15;
-	shr.s32 	%r12, %r276, 4;
-	setp.eq.s32 	%p5, %r270, 0;
-	selp.b32 	%r13, 16, 8, %p5;
-	shr.u32 	%r277, %r266, 8;
-	mul.lo.s32 	%r278, %r277, 144;
-	cvt.u64.u32 	%rd4, %r278;
-	setp.eq.s32 	%p6, %r265, 0;
-	or.pred  	%p1, %p2, %p6;
-	@%p4 bra 	$L__BB2_10;
-	bra.uni 	$L__BB2_1;
-
-$L__BB2_10:
-	mad.lo.s32 	%r2154, %r10, %r13, %r11;
-	add.s32 	%r37, %r263, -1;
-	min.s32 	%r296, %r2154, %r37;
-	cvt.u64.u32 	%rd81, %r296;
-	mul.lo.s64 	%rd14, %rd81, %rd4;
-	@%p5 bra 	$L__BB2_12;
-
-	add.s64 	%rd301, %rd69, %rd14;
-	bra.uni 	$L__BB2_13;
-
-$L__BB2_1:
-	setp.lt.s32 	%p7, %r10, %r12;
-	selp.b64 	%rd296, %rd68, %rd69, %p7;
-	selp.b32 	%r14, 0, %r263, %p7;
-	mov.u32 	%r2151, 0;
-	selp.b32 	%r280, 0, %r12, %p7;
-	sub.s32 	%r2149, %r10, %r280;
-	selp.b32 	%r2150, %r263, %r264, %p7;
-	setp.eq.s32 	%p8, %r14, 0;
-	mov.u32 	%r2148, %r2151;
-	@%p8 bra 	$L__BB2_5;
-
-	mov.u32 	%r2148, %r14;
-	@%p1 bra 	$L__BB2_5;
-
-	add.s32 	%r281, %r2150, 15;
-	shr.s32 	%r17, %r281, 4;
-	setp.lt.s32 	%p9, %r2149, %r17;
-	mov.u32 	%r2148, %r14;
-	@%p9 bra 	$L__BB2_5;
-
-	sub.s32 	%r2149, %r2149, %r17;
-	add.s32 	%r2148, %r2150, %r14;
-	mov.u64 	%rd296, %rd70;
-	mov.u32 	%r2150, %r265;
-
-$L__BB2_5:
-	add.s32 	%r283, %r10, 1;
-	setp.lt.s32 	%p10, %r283, %r12;
-	selp.b64 	%rd297, %rd68, %rd69, %p10;
-	selp.b32 	%r23, 0, %r263, %p10;
-	selp.b32 	%r284, 0, %r12, %p10;
-	sub.s32 	%r2152, %r283, %r284;
-	selp.b32 	%r2153, %r263, %r264, %p10;
-	setp.eq.s32 	%p11, %r23, 0;
-	@%p11 bra 	$L__BB2_9;
-
-	mov.u32 	%r2151, %r23;
-	@%p1 bra 	$L__BB2_9;
-
-	add.s32 	%r285, %r2153, 15;
-	shr.s32 	%r26, %r285, 4;
-	setp.lt.s32 	%p12, %r2152, %r26;
-	mov.u32 	%r2151, %r23;
-	@%p12 bra 	$L__BB2_9;
-
-	sub.s32 	%r2152, %r2152, %r26;
-	add.s32 	%r2151, %r2153, %r23;
-	mov.u64 	%rd297, %rd70;
-	mov.u32 	%r2153, %r265;
-
-$L__BB2_9:
-	mad.lo.s32 	%r286, %r2149, %r13, %r11;
-	add.s32 	%r287, %r2150, -1;
-	add.s32 	%r288, %r286, 8;
-	mad.lo.s32 	%r289, %r2152, %r13, %r11;
-	add.s32 	%r290, %r2153, -1;
-	min.s32 	%r291, %r289, %r290;
-	cvt.u64.u32 	%rd73, %r291;
-	mul.lo.s64 	%rd74, %rd73, %rd4;
-	add.s64 	%rd302, %rd297, %rd74;
-	add.s32 	%r292, %r289, 8;
-	min.s32 	%r293, %r292, %r290;
-	cvt.u64.u32 	%rd75, %r293;
-	mul.lo.s64 	%rd76, %rd75, %rd4;
-	add.s64 	%rd303, %rd297, %rd76;
-	add.s32 	%r2156, %r289, %r2151;
-	sub.s32 	%r2157, %r2153, %r289;
-	sub.s32 	%r2155, %r2150, %r286;
-	add.s32 	%r2154, %r286, %r2148;
-	min.s32 	%r294, %r288, %r287;
-	cvt.u64.u32 	%rd77, %r294;
-	mul.lo.s64 	%rd78, %rd77, %rd4;
-	add.s64 	%rd301, %rd296, %rd78;
-	min.s32 	%r295, %r286, %r287;
-	cvt.u64.u32 	%rd79, %r295;
-	mul.lo.s64 	%rd80, %rd79, %rd4;
-	add.s64 	%rd300, %rd296, %rd80;
-	bra.uni 	$L__BB2_17;
-
-$L__BB2_12:
-	add.s32 	%r297, %r2154, 8;
-	min.s32 	%r298, %r297, %r37;
-	cvt.u64.u32 	%rd82, %r298;
-	mul.lo.s64 	%rd83, %rd82, %rd4;
-	add.s64 	%rd301, %rd68, %rd83;
-
-$L__BB2_13:
-	add.s32 	%r2156, %r2154, %r13;
-	min.s32 	%r299, %r2156, %r37;
-	cvt.u64.u32 	%rd84, %r299;
-	mul.lo.s64 	%rd18, %rd84, %rd4;
-	@%p5 bra 	$L__BB2_15;
-
-	add.s64 	%rd303, %rd69, %rd18;
-	bra.uni 	$L__BB2_16;
-
-$L__BB2_15:
-	add.s32 	%r300, %r2156, 8;
-	min.s32 	%r301, %r300, %r37;
-	cvt.u64.u32 	%rd85, %r301;
-	mul.lo.s64 	%rd86, %rd85, %rd4;
-	add.s64 	%rd303, %rd68, %rd86;
-
-$L__BB2_16:
-	sub.s32 	%r2157, %r263, %r2156;
-	add.s64 	%rd300, %rd68, %rd14;
-	add.s64 	%rd302, %rd68, %rd18;
-	sub.s32 	%r2155, %r263, %r2154;
-
-$L__BB2_17:
-	add.s32 	%r303, %r266, 255;
-	shr.u32 	%r304, %r303, 8;
-	mov.u32 	%r305, %ctaid.z;
-	mul.lo.s32 	%r306, %r304, %r305;
-	mov.u32 	%r307, %nctaid.z;
-	div.u32 	%r308, %r306, %r307;
-	shl.b32 	%r2161, %r308, 2;
-	add.s32 	%r309, %r306, %r304;
-	div.u32 	%r310, %r309, %r307;
-	shl.b32 	%r49, %r310, 2;
-	shl.b32 	%r50, %r7, 1;
-	and.b32  	%r51, %r6, 3;
-	shl.b32 	%r311, %r6, 4;
-	and.b32  	%r52, %r311, 48;
-	mov.u32 	%r312, 144;
-	sub.s32 	%r53, %r312, %r52;
-	mad.lo.s32 	%r54, %r11, 160, %r52;
-	add.s32 	%r55, %r54, 1280;
-	cvt.u32.u64 	%r56, %rd300;
-	cvta.to.global.u64 	%rd28, %rd300;
-	or.b32  	%r57, %r52, 128;
-	cvt.u32.u64 	%r58, %rd301;
-	cvta.to.global.u64 	%rd29, %rd301;
-	cvt.u32.u64 	%r59, %rd302;
-	cvta.to.global.u64 	%rd30, %rd302;
-	cvt.u32.u64 	%r60, %rd303;
-	cvta.to.global.u64 	%rd31, %rd303;
-	and.b32  	%r61, %r6, 31;
-	mov.u32 	%r2158, 0;
-
-$L__BB2_18:
-	.pragma "nounroll";
-	add.s32 	%r63, %r2158, %r2161;
-	setp.le.u32 	%p15, %r49, %r63;
-	setp.ne.s32 	%p16, %r2158, 0;
-	or.pred  	%p17, %p15, %p16;
-	@%p17 bra 	$L__BB2_27;
-
-	setp.gt.u32 	%p18, %r57, 159;
-	shr.u32 	%r315, %r63, 2;
-	and.b32  	%r316, %r315, 1;
-	add.s32 	%r317, %r316, %r50;
-	mul.lo.s32 	%r64, %r315, 144;
-	add.s32 	%r65, %r64, %r52;
-	mul.lo.s32 	%r66, %r317, 5120;
-	add.s32 	%r318, %r64, %r56;
-	and.b32  	%r67, %r318, 31;
-	sub.s32 	%r319, %r65, %r67;
-	cvt.s64.s32 	%rd89, %r319;
-	add.s32 	%r320, %r54, %r66;
-	add.s32 	%r68, %r320, 49152;
-	mov.u64 	%rd90, shared;
-	cvt.u32.u64 	%r321, %rd90;
-	add.s32 	%r313, %r68, %r321;
-	add.s64 	%rd87, %rd28, %rd89;
-	// begin inline asm
-	cp.async.cg.shared.global [%r313], [%rd87], 16;
-	// end inline asm
-	add.s32 	%r314, %r313, 64;
-	add.s64 	%rd88, %rd87, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r314], [%rd88], 16;
-	// end inline asm
-	@%p18 bra 	$L__BB2_21;
-
-	add.s32 	%r324, %r53, %r67;
-	setp.gt.u32 	%p19, %r324, 128;
-	selp.u16 	%rs1, 1, 0, %p19;
-	mul.wide.u16 	%r323, %rs1, 16;
-	add.s64 	%rd91, %rd87, 128;
-	add.s32 	%r322, %r313, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r322], [%rd91], 16, %r323;
-	// end inline asm
-
-$L__BB2_21:
-	add.s32 	%r329, %r64, %r58;
-	and.b32  	%r69, %r329, 31;
-	sub.s32 	%r330, %r65, %r69;
-	cvt.s64.s32 	%rd95, %r330;
-	add.s32 	%r331, %r55, %r66;
-	add.s32 	%r70, %r331, 49152;
-	add.s32 	%r327, %r70, %r321;
-	add.s64 	%rd93, %rd29, %rd95;
-	// begin inline asm
-	cp.async.cg.shared.global [%r327], [%rd93], 16;
-	// end inline asm
-	add.s32 	%r328, %r327, 64;
-	add.s64 	%rd94, %rd93, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r328], [%rd94], 16;
-	// end inline asm
-	@%p18 bra 	$L__BB2_23;
-
-	add.s32 	%r335, %r53, %r69;
-	setp.gt.u32 	%p21, %r335, 128;
-	selp.u16 	%rs2, 1, 0, %p21;
-	mul.wide.u16 	%r334, %rs2, 16;
-	add.s64 	%rd97, %rd93, 128;
-	add.s32 	%r333, %r327, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r333], [%rd97], 16, %r334;
-	// end inline asm
-
-$L__BB2_23:
-	add.s32 	%r340, %r64, %r59;
-	and.b32  	%r71, %r340, 31;
-	sub.s32 	%r341, %r65, %r71;
-	cvt.s64.s32 	%rd101, %r341;
-	add.s32 	%r72, %r66, 51712;
-	add.s32 	%r73, %r54, %r72;
-	add.s32 	%r338, %r73, %r321;
-	add.s64 	%rd99, %rd30, %rd101;
-	// begin inline asm
-	cp.async.cg.shared.global [%r338], [%rd99], 16;
-	// end inline asm
-	add.s32 	%r339, %r338, 64;
-	add.s64 	%rd100, %rd99, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r339], [%rd100], 16;
-	// end inline asm
-	@%p18 bra 	$L__BB2_25;
-
-	add.s32 	%r345, %r53, %r71;
-	setp.gt.u32 	%p23, %r345, 128;
-	selp.u16 	%rs3, 1, 0, %p23;
-	mul.wide.u16 	%r344, %rs3, 16;
-	add.s64 	%rd103, %rd99, 128;
-	add.s32 	%r343, %r338, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r343], [%rd103], 16, %r344;
-	// end inline asm
-
-$L__BB2_25:
-	add.s32 	%r350, %r64, %r60;
-	and.b32  	%r74, %r350, 31;
-	sub.s32 	%r351, %r65, %r74;
-	cvt.s64.s32 	%rd107, %r351;
-	add.s32 	%r75, %r55, %r72;
-	add.s32 	%r348, %r75, %r321;
-	add.s64 	%rd105, %rd31, %rd107;
-	// begin inline asm
-	cp.async.cg.shared.global [%r348], [%rd105], 16;
-	// end inline asm
-	add.s32 	%r349, %r348, 64;
-	add.s64 	%rd106, %rd105, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r349], [%rd106], 16;
-	// end inline asm
-	@%p18 bra 	$L__BB2_27;
-
-	add.s32 	%r355, %r53, %r74;
-	setp.gt.u32 	%p25, %r355, 128;
-	selp.u16 	%rs4, 1, 0, %p25;
-	mul.wide.u16 	%r354, %rs4, 16;
-	add.s64 	%rd109, %rd105, 128;
-	add.s32 	%r353, %r348, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r353], [%rd109], 16, %r354;
-	// end inline asm
-
-$L__BB2_27:
-	add.s32 	%r2158, %r2158, 1;
-	setp.lt.u32 	%p26, %r2158, 2;
-	@%p26 bra 	$L__BB2_18;
+	ld.param.v2.u32 	{%r2296, %r274}, [product128_param_0+24];
+	ld.param.v2.u32 	{%r275, %r276}, [product128_param_0+32];
+	ld.param.v2.u32 	{%r277, %r278}, [product128_param_0+48];
+	ld.param.v2.u32 	{%r279, %r280}, [product128_param_0+64];
+	ld.param.u32 	%r272, [product128_param_0+88];
+	ld.param.u64 	%rd105, [product128_param_0+80];
+	ld.param.u64 	%rd104, [product128_param_0+72];
+	ld.param.u64 	%rd103, [product128_param_0+56];
+	ld.param.u64 	%rd102, [product128_param_0+40];
+	ld.param.u64 	%rd101, [product128_param_0+16];
+	ld.param.u64 	%rd100, [product128_param_0+8];
+	ld.param.u64 	%rd452, [product128_param_0];
+	cvta.to.global.u64 	%rd1, %rd103;
+	cvta.to.global.u64 	%rd3, %rd104;
+	cvta.to.global.u64 	%rd4, %rd105;
+	setp.eq.s64 	%p4, %rd104, 0;
+	setp.ne.s32 	%p5, %r272, 0;
+	or.pred  	%p6, %p4, %p5;
+	@%p6 bra 	$L__BB2_2;
 
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	add.s32 	%r77, %r268, -1;
-	and.b32  	%r359, %r6, 7;
-	shl.b32 	%r360, %r6, 3;
-	and.b32  	%r78, %r360, 56;
-	cvta.to.global.u64 	%rd37, %rd71;
-	shr.u32 	%r79, %r9, 3;
-	shr.u32 	%r80, %r6, 3;
-	add.s32 	%r361, %r80, %r79;
-	mov.u32 	%r2159, 0;
-	and.b32  	%r362, %r6, 8;
-	shr.u32 	%r363, %r362, 3;
-	cvt.u16.u32 	%rs5, %r363;
-	mul.wide.u16 	%r364, %rs5, 4;
-	xor.b32  	%r365, %r364, %r359;
-	shl.b32 	%r81, %r365, 4;
-	cvt.u16.u32 	%rs6, %r361;
-	and.b16  	%rs7, %rs6, 1;
-	mul.wide.u16 	%r366, %rs7, 4;
-	xor.b32  	%r367, %r366, %r359;
-	shl.b32 	%r82, %r367, 4;
-	mov.u64 	%rd113, shared;
 
-$L__BB2_29:
-	.pragma "nounroll";
-	add.s32 	%r84, %r2159, %r2161;
-	setp.le.u32 	%p27, %r49, %r84;
-	setp.gt.u32 	%p28, %r6, 1023;
-	or.pred  	%p29, %p27, %p28;
-	@%p29 bra 	$L__BB2_35;
-
-	shl.b32 	%r368, %r84, 6;
-	or.b32  	%r85, %r368, %r78;
-	mul.wide.u32 	%rd111, %r84, -1431655765;
-	shr.u64 	%rd112, %rd111, 33;
-	cvt.u32.u64 	%r369, %rd112;
-	mul.lo.s32 	%r370, %r369, 3;
-	sub.s32 	%r371, %r84, %r370;
-	shl.b32 	%r372, %r371, 14;
-	cvt.u32.u64 	%r373, %rd113;
-	add.s32 	%r86, %r372, %r373;
-	mov.u32 	%r2160, %r80;
-
-$L__BB2_31:
-	.pragma "nounroll";
-	add.s32 	%r375, %r2160, %r8;
-	min.u32 	%r376, %r375, %r77;
-	mad.lo.s32 	%r377, %r376, %r267, %r85;
-	shl.b32 	%r378, %r2160, 7;
-	add.s32 	%r379, %r86, %r378;
-	add.s32 	%r374, %r379, %r81;
-	mul.wide.u32 	%rd115, %r377, 2;
-	add.s64 	%rd114, %rd37, %rd115;
+$L__BB2_2:
 	// begin inline asm
-	cp.async.cg.shared.global [%r374], [%rd114], 16;
+	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	add.s32 	%r88, %r2160, %r79;
-	setp.gt.u32 	%p30, %r88, 127;
-	@%p30 bra 	$L__BB2_35;
+	mov.u32 	%r3, %tid.x;
+	shr.u32 	%r4, %r3, 5;
+	mov.u32 	%r5, %ctaid.x;
+	@%p4 bra 	$L__BB2_4;
 
-	add.s32 	%r381, %r88, %r8;
-	min.u32 	%r382, %r381, %r77;
-	mad.lo.s32 	%r383, %r382, %r267, %r85;
-	shl.b32 	%r384, %r88, 7;
-	add.s32 	%r385, %r86, %r384;
-	add.s32 	%r380, %r385, %r82;
-	mul.wide.u32 	%rd117, %r383, 2;
-	add.s64 	%rd116, %rd37, %rd117;
-	// begin inline asm
-	cp.async.cg.shared.global [%r380], [%rd116], 16;
-	// end inline asm
-	add.s32 	%r89, %r88, %r79;
-	setp.gt.u32 	%p31, %r89, 127;
-	@%p31 bra 	$L__BB2_35;
+	mul.wide.s32 	%rd106, %r5, 32;
+	add.s64 	%rd107, %rd3, %rd106;
+	ld.volatile.global.u64 	%rd108, [%rd107+24];
+	cvt.u32.u64 	%r2283, %rd108;
+	shr.u64 	%rd109, %rd108, 32;
+	cvt.u32.u64 	%r281, %rd109;
+	add.s32 	%r2284, %r281, %r2283;
+	bra.uni 	$L__BB2_5;
 
-	add.s32 	%r387, %r89, %r8;
-	min.u32 	%r388, %r387, %r77;
-	mad.lo.s32 	%r389, %r388, %r267, %r85;
-	shl.b32 	%r390, %r89, 7;
-	add.s32 	%r391, %r86, %r390;
-	add.s32 	%r386, %r391, %r81;
-	mul.wide.u32 	%rd119, %r389, 2;
-	add.s64 	%rd118, %rd37, %rd119;
-	// begin inline asm
-	cp.async.cg.shared.global [%r386], [%rd118], 16;
-	// end inline asm
-	add.s32 	%r90, %r89, %r79;
-	setp.gt.u32 	%p32, %r90, 127;
-	@%p32 bra 	$L__BB2_35;
+$L__BB2_4:
+	shl.b32 	%r2283, %r5, 7;
+	add.s32 	%r282, %r2283, 128;
+	min.s32 	%r2284, %r282, %r278;
 
-	add.s32 	%r393, %r90, %r8;
-	min.u32 	%r394, %r393, %r77;
-	mad.lo.s32 	%r395, %r394, %r267, %r85;
-	shl.b32 	%r396, %r90, 7;
-	add.s32 	%r397, %r86, %r396;
-	add.s32 	%r392, %r397, %r82;
-	mul.wide.u32 	%rd121, %r395, 2;
-	add.s64 	%rd120, %rd37, %rd121;
-	// begin inline asm
-	cp.async.cg.shared.global [%r392], [%rd120], 16;
-	// end inline asm
-	add.s32 	%r2160, %r90, %r79;
-	setp.lt.u32 	%p33, %r2160, 128;
-	@%p33 bra 	$L__BB2_31;
+$L__BB2_5:
+	setp.eq.s32 	%p8, %r2283, %r2284;
+	@%p8 bra 	$L__BB2_262;
+
+	mov.u32 	%r17, %ntid.x;
+	shr.u32 	%r283, %r17, 5;
+	mov.u32 	%r284, %ctaid.y;
+	mad.lo.s32 	%r285, %r283, %r284, %r4;
+	shl.b32 	%r18, %r285, 1;
+	and.b32  	%r286, %r3, 28;
+	shr.u32 	%r19, %r286, 2;
+	setp.eq.s32 	%p10, %r274, 0;
+	setp.ne.s32 	%p11, %r280, 0;
+	or.pred  	%p1, %p11, %p10;
+	add.s32 	%r287, %r2296, 15;
+	shr.s32 	%r20, %r287, 4;
+	setp.eq.s32 	%p12, %r280, 0;
+	selp.b32 	%r21, 16, 8, %p12;
+	shr.u32 	%r288, %r276, 8;
+	mul.lo.s32 	%r289, %r288, 144;
+	cvt.u64.u32 	%rd6, %r289;
+	setp.eq.s32 	%p13, %r275, 0;
+	or.pred  	%p2, %p11, %p13;
+	@%p4 bra 	$L__BB2_26;
+
+	add.s32 	%r291, %r272, 1;
+	min.s32 	%r292, %r291, 2;
+	mul.wide.s32 	%rd110, %r5, 32;
+	add.s64 	%rd111, %rd3, %rd110;
+	mul.wide.s32 	%rd112, %r292, 8;
+	add.s64 	%rd7, %rd111, %rd112;
+	min.s32 	%r293, %r272, 2;
+	mul.wide.s32 	%rd113, %r293, 8;
+	add.s64 	%rd8, %rd111, %rd113;
+	ld.volatile.global.u64 	%rd114, [%rd8];
+	cvta.global.u64 	%rd443, %rd114;
+	ld.volatile.global.u64 	%rd115, [%rd7];
+	cvta.global.u64 	%rd10, %rd115;
+	mov.u32 	%r2288, 0;
+	mov.u32 	%r2285, %r2288;
+	mov.u32 	%r2289, %r18;
+	mov.u32 	%r2290, %r2296;
+	@%p1 bra 	$L__BB2_9;
+
+	setp.lt.s32 	%p14, %r18, %r20;
+	selp.b64 	%rd443, %rd443, %rd10, %p14;
+	selp.b32 	%r2285, 0, %r2296, %p14;
+	selp.b32 	%r294, 0, %r20, %p14;
+	sub.s32 	%r2289, %r18, %r294;
+	selp.b32 	%r2290, %r2296, %r274, %p14;
+
+$L__BB2_9:
+	setp.eq.s32 	%p15, %r2285, 0;
+	@%p15 bra 	$L__BB2_13;
+
+	mov.u32 	%r2288, %r2285;
+	@%p2 bra 	$L__BB2_13;
+
+	add.s32 	%r296, %r2290, 15;
+	shr.s32 	%r28, %r296, 4;
+	setp.lt.s32 	%p16, %r2289, %r28;
+	mov.u32 	%r2288, %r2285;
+	@%p16 bra 	$L__BB2_13;
+
+	sub.s32 	%r2289, %r2289, %r28;
+	add.s32 	%r2288, %r2290, %r2285;
+	mov.u64 	%rd443, %rd101;
+	mov.u32 	%r2290, %r275;
+
+$L__BB2_13:
+	mad.lo.s32 	%r34, %r2289, %r21, %r19;
+	add.s32 	%r297, %r2290, -1;
+	min.s32 	%r298, %r34, %r297;
+	cvt.u64.u32 	%rd116, %r298;
+	mul.lo.s64 	%rd14, %rd116, %rd6;
+	@%p12 bra 	$L__BB2_15;
+
+	add.s64 	%rd455, %rd10, %rd14;
+	bra.uni 	$L__BB2_16;
+
+$L__BB2_26:
+	mov.u32 	%r2300, 0;
+	mov.u64 	%rd449, %rd452;
+	mov.u32 	%r2297, %r2300;
+	mov.u32 	%r2301, %r18;
+	mov.u32 	%r2302, %r2296;
+	@%p1 bra 	$L__BB2_28;
+
+	setp.lt.s32 	%p22, %r18, %r20;
+	selp.b64 	%rd449, %rd452, %rd100, %p22;
+	selp.b32 	%r2297, 0, %r2296, %p22;
+	selp.b32 	%r312, 0, %r20, %p22;
+	sub.s32 	%r2301, %r18, %r312;
+	selp.b32 	%r2302, %r2296, %r274, %p22;
+
+$L__BB2_28:
+	setp.eq.s32 	%p23, %r2297, 0;
+	@%p23 bra 	$L__BB2_32;
+
+	mov.u32 	%r2300, %r2297;
+	@%p2 bra 	$L__BB2_32;
+
+	add.s32 	%r314, %r2302, 15;
+	shr.s32 	%r59, %r314, 4;
+	setp.lt.s32 	%p24, %r2301, %r59;
+	mov.u32 	%r2300, %r2297;
+	@%p24 bra 	$L__BB2_32;
+
+	sub.s32 	%r2301, %r2301, %r59;
+	add.s32 	%r2300, %r2302, %r2297;
+	mov.u64 	%rd449, %rd101;
+	mov.u32 	%r2302, %r275;
+
+$L__BB2_32:
+	mad.lo.s32 	%r65, %r2301, %r21, %r19;
+	add.s32 	%r315, %r2302, -1;
+	min.s32 	%r316, %r65, %r315;
+	cvt.u64.u32 	%rd124, %r316;
+	mul.lo.s64 	%rd34, %rd124, %rd6;
+	@%p12 bra 	$L__BB2_34;
+
+	add.s64 	%rd455, %rd100, %rd34;
+	bra.uni 	$L__BB2_35;
+
+$L__BB2_15:
+	add.s32 	%r299, %r34, 8;
+	min.s32 	%r301, %r299, %r297;
+	cvt.u64.u32 	%rd117, %r301;
+	mul.lo.s64 	%rd118, %rd117, %rd6;
+	add.s64 	%rd455, %rd443, %rd118;
+
+$L__BB2_16:
+	add.s32 	%r2309, %r34, %r2288;
+	sub.s32 	%r2310, %r2290, %r34;
+	add.s32 	%r2295, %r18, 1;
+	ld.volatile.global.u64 	%rd119, [%rd8];
+	cvta.global.u64 	%rd446, %rd119;
+	ld.volatile.global.u64 	%rd120, [%rd7];
+	cvta.global.u64 	%rd19, %rd120;
+	add.s64 	%rd454, %rd443, %rd14;
+	mov.u32 	%r2294, 0;
+	mov.u32 	%r2291, %r2294;
+	@%p1 bra 	$L__BB2_18;
+
+	setp.lt.s32 	%p18, %r2295, %r20;
+	selp.b64 	%rd446, %rd446, %rd19, %p18;
+	selp.b32 	%r2291, 0, %r2296, %p18;
+	selp.b32 	%r303, 0, %r20, %p18;
+	sub.s32 	%r2295, %r2295, %r303;
+	selp.b32 	%r2296, %r2296, %r274, %p18;
+
+$L__BB2_18:
+	setp.eq.s32 	%p19, %r2291, 0;
+	@%p19 bra 	$L__BB2_22;
+
+	mov.u32 	%r2294, %r2291;
+	@%p2 bra 	$L__BB2_22;
+
+	add.s32 	%r305, %r2296, 15;
+	shr.s32 	%r44, %r305, 4;
+	setp.lt.s32 	%p20, %r2295, %r44;
+	mov.u32 	%r2294, %r2291;
+	@%p20 bra 	$L__BB2_22;
+
+	sub.s32 	%r2295, %r2295, %r44;
+	add.s32 	%r2294, %r2296, %r2291;
+	mov.u64 	%rd446, %rd101;
+	mov.u32 	%r2296, %r275;
+
+$L__BB2_22:
+	mad.lo.s32 	%r50, %r2295, %r21, %r19;
+	add.s32 	%r306, %r2296, -1;
+	min.s32 	%r307, %r50, %r306;
+	cvt.u64.u32 	%rd121, %r307;
+	mul.lo.s64 	%rd24, %rd121, %rd6;
+	@%p12 bra 	$L__BB2_24;
+
+	add.s64 	%rd457, %rd19, %rd24;
+	bra.uni 	$L__BB2_25;
+
+$L__BB2_24:
+	add.s32 	%r308, %r50, 8;
+	min.s32 	%r310, %r308, %r306;
+	cvt.u64.u32 	%rd122, %r310;
+	mul.lo.s64 	%rd123, %rd122, %rd6;
+	add.s64 	%rd457, %rd446, %rd123;
+
+$L__BB2_25:
+	add.s32 	%r2311, %r50, %r2294;
+	sub.s32 	%r2312, %r2296, %r50;
+	add.s64 	%rd456, %rd446, %rd24;
+	bra.uni 	$L__BB2_45;
+
+$L__BB2_34:
+	add.s32 	%r317, %r65, 8;
+	min.s32 	%r319, %r317, %r315;
+	cvt.u64.u32 	%rd125, %r319;
+	mul.lo.s64 	%rd126, %rd125, %rd6;
+	add.s64 	%rd455, %rd449, %rd126;
 
 $L__BB2_35:
+	add.s32 	%r2309, %r65, %r2300;
+	sub.s32 	%r2310, %r2302, %r65;
+	add.s32 	%r2307, %r18, 1;
+	add.s64 	%rd454, %rd449, %rd34;
+	mov.u32 	%r2306, 0;
+	mov.u32 	%r2303, %r2306;
+	@%p1 bra 	$L__BB2_37;
+
+	setp.lt.s32 	%p26, %r2307, %r20;
+	selp.b64 	%rd452, %rd452, %rd100, %p26;
+	selp.b32 	%r2303, 0, %r2296, %p26;
+	selp.b32 	%r321, 0, %r20, %p26;
+	sub.s32 	%r2307, %r2307, %r321;
+	selp.b32 	%r2296, %r2296, %r274, %p26;
+
+$L__BB2_37:
+	setp.eq.s32 	%p27, %r2303, 0;
+	@%p27 bra 	$L__BB2_41;
+
+	mov.u32 	%r2306, %r2303;
+	@%p2 bra 	$L__BB2_41;
+
+	add.s32 	%r323, %r2296, 15;
+	shr.s32 	%r75, %r323, 4;
+	setp.lt.s32 	%p28, %r2307, %r75;
+	mov.u32 	%r2306, %r2303;
+	@%p28 bra 	$L__BB2_41;
+
+	sub.s32 	%r2307, %r2307, %r75;
+	add.s32 	%r2306, %r2296, %r2303;
+	mov.u64 	%rd452, %rd101;
+	mov.u32 	%r2296, %r275;
+
+$L__BB2_41:
+	mad.lo.s32 	%r81, %r2307, %r21, %r19;
+	add.s32 	%r324, %r2296, -1;
+	min.s32 	%r325, %r81, %r324;
+	cvt.u64.u32 	%rd127, %r325;
+	mul.lo.s64 	%rd42, %rd127, %rd6;
+	@%p12 bra 	$L__BB2_43;
+
+	add.s64 	%rd457, %rd100, %rd42;
+	bra.uni 	$L__BB2_44;
+
+$L__BB2_43:
+	add.s32 	%r326, %r81, 8;
+	min.s32 	%r328, %r326, %r324;
+	cvt.u64.u32 	%rd128, %r328;
+	mul.lo.s64 	%rd129, %rd128, %rd6;
+	add.s64 	%rd457, %rd452, %rd129;
+
+$L__BB2_44:
+	add.s32 	%r2311, %r81, %r2306;
+	sub.s32 	%r2312, %r2296, %r81;
+	add.s64 	%rd456, %rd452, %rd42;
+
+$L__BB2_45:
+	add.s32 	%r330, %r276, 255;
+	shr.u32 	%r331, %r330, 8;
+	mov.u32 	%r332, %ctaid.z;
+	mul.lo.s32 	%r333, %r331, %r332;
+	mov.u32 	%r334, %nctaid.z;
+	div.u32 	%r335, %r333, %r334;
+	shl.b32 	%r2316, %r335, 2;
+	add.s32 	%r336, %r333, %r331;
+	div.u32 	%r337, %r336, %r334;
+	shl.b32 	%r91, %r337, 2;
+	shl.b32 	%r92, %r4, 1;
+	and.b32  	%r93, %r3, 3;
+	shl.b32 	%r338, %r3, 4;
+	and.b32  	%r94, %r338, 48;
+	mov.u32 	%r339, 144;
+	sub.s32 	%r95, %r339, %r94;
+	mad.lo.s32 	%r96, %r19, 160, %r94;
+	add.s32 	%r97, %r96, 1280;
+	cvt.u32.u64 	%r98, %rd454;
+	cvta.to.global.u64 	%rd51, %rd454;
+	or.b32  	%r99, %r94, 128;
+	cvt.u32.u64 	%r100, %rd455;
+	cvta.to.global.u64 	%rd52, %rd455;
+	cvt.u32.u64 	%r101, %rd456;
+	cvta.to.global.u64 	%rd53, %rd456;
+	cvt.u32.u64 	%r102, %rd457;
+	cvta.to.global.u64 	%rd54, %rd457;
+	and.b32  	%r103, %r3, 31;
+	mov.u32 	%r2313, 0;
+
+$L__BB2_46:
+	.pragma "nounroll";
+	add.s32 	%r105, %r2313, %r2316;
+	setp.le.u32 	%p30, %r91, %r105;
+	setp.ne.s32 	%p31, %r2313, 0;
+	or.pred  	%p32, %p30, %p31;
+	@%p32 bra 	$L__BB2_55;
+
+	setp.gt.u32 	%p33, %r99, 159;
+	shr.u32 	%r342, %r105, 2;
+	and.b32  	%r343, %r342, 1;
+	add.s32 	%r344, %r343, %r92;
+	mul.lo.s32 	%r106, %r342, 144;
+	add.s32 	%r107, %r106, %r94;
+	mul.lo.s32 	%r108, %r344, 5120;
+	add.s32 	%r345, %r106, %r98;
+	and.b32  	%r109, %r345, 31;
+	sub.s32 	%r346, %r107, %r109;
+	cvt.s64.s32 	%rd132, %r346;
+	add.s32 	%r347, %r96, %r108;
+	add.s32 	%r110, %r347, 49152;
+	mov.u64 	%rd133, shared;
+	cvt.u32.u64 	%r348, %rd133;
+	add.s32 	%r340, %r110, %r348;
+	add.s64 	%rd130, %rd51, %rd132;
+	// begin inline asm
+	cp.async.cg.shared.global [%r340], [%rd130], 16;
+	// end inline asm
+	add.s32 	%r341, %r340, 64;
+	add.s64 	%rd131, %rd130, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r341], [%rd131], 16;
+	// end inline asm
+	@%p33 bra 	$L__BB2_49;
+
+	add.s32 	%r351, %r95, %r109;
+	setp.gt.u32 	%p34, %r351, 128;
+	selp.u16 	%rs9, 1, 0, %p34;
+	mul.wide.u16 	%r350, %rs9, 16;
+	add.s64 	%rd134, %rd130, 128;
+	add.s32 	%r349, %r340, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r349], [%rd134], 16, %r350;
+	// end inline asm
+
+$L__BB2_49:
+	add.s32 	%r356, %r106, %r100;
+	and.b32  	%r111, %r356, 31;
+	sub.s32 	%r357, %r107, %r111;
+	cvt.s64.s32 	%rd138, %r357;
+	add.s32 	%r358, %r97, %r108;
+	add.s32 	%r112, %r358, 49152;
+	add.s32 	%r354, %r112, %r348;
+	add.s64 	%rd136, %rd52, %rd138;
+	// begin inline asm
+	cp.async.cg.shared.global [%r354], [%rd136], 16;
+	// end inline asm
+	add.s32 	%r355, %r354, 64;
+	add.s64 	%rd137, %rd136, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r355], [%rd137], 16;
+	// end inline asm
+	@%p33 bra 	$L__BB2_51;
+
+	add.s32 	%r362, %r95, %r111;
+	setp.gt.u32 	%p36, %r362, 128;
+	selp.u16 	%rs10, 1, 0, %p36;
+	mul.wide.u16 	%r361, %rs10, 16;
+	add.s64 	%rd140, %rd136, 128;
+	add.s32 	%r360, %r354, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r360], [%rd140], 16, %r361;
+	// end inline asm
+
+$L__BB2_51:
+	add.s32 	%r367, %r106, %r101;
+	and.b32  	%r113, %r367, 31;
+	sub.s32 	%r368, %r107, %r113;
+	cvt.s64.s32 	%rd144, %r368;
+	add.s32 	%r114, %r108, 51712;
+	add.s32 	%r115, %r96, %r114;
+	add.s32 	%r365, %r115, %r348;
+	add.s64 	%rd142, %rd53, %rd144;
+	// begin inline asm
+	cp.async.cg.shared.global [%r365], [%rd142], 16;
+	// end inline asm
+	add.s32 	%r366, %r365, 64;
+	add.s64 	%rd143, %rd142, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r366], [%rd143], 16;
+	// end inline asm
+	@%p33 bra 	$L__BB2_53;
+
+	add.s32 	%r372, %r95, %r113;
+	setp.gt.u32 	%p38, %r372, 128;
+	selp.u16 	%rs11, 1, 0, %p38;
+	mul.wide.u16 	%r371, %rs11, 16;
+	add.s64 	%rd146, %rd142, 128;
+	add.s32 	%r370, %r365, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r370], [%rd146], 16, %r371;
+	// end inline asm
+
+$L__BB2_53:
+	add.s32 	%r377, %r106, %r102;
+	and.b32  	%r116, %r377, 31;
+	sub.s32 	%r378, %r107, %r116;
+	cvt.s64.s32 	%rd150, %r378;
+	add.s32 	%r117, %r97, %r114;
+	add.s32 	%r375, %r117, %r348;
+	add.s64 	%rd148, %rd54, %rd150;
+	// begin inline asm
+	cp.async.cg.shared.global [%r375], [%rd148], 16;
+	// end inline asm
+	add.s32 	%r376, %r375, 64;
+	add.s64 	%rd149, %rd148, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r376], [%rd149], 16;
+	// end inline asm
+	@%p33 bra 	$L__BB2_55;
+
+	add.s32 	%r382, %r95, %r116;
+	setp.gt.u32 	%p40, %r382, 128;
+	selp.u16 	%rs12, 1, 0, %p40;
+	mul.wide.u16 	%r381, %rs12, 16;
+	add.s64 	%rd152, %rd148, 128;
+	add.s32 	%r380, %r375, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r380], [%rd152], 16, %r381;
+	// end inline asm
+
+$L__BB2_55:
+	add.s32 	%r2313, %r2313, 1;
+	setp.lt.u32 	%p41, %r2313, 2;
+	@%p41 bra 	$L__BB2_46;
+
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	add.s32 	%r119, %r2284, -1;
+	and.b32  	%r386, %r3, 7;
+	shl.b32 	%r387, %r3, 3;
+	and.b32  	%r120, %r387, 56;
+	cvta.to.global.u64 	%rd60, %rd102;
+	shr.u32 	%r121, %r17, 3;
+	shr.u32 	%r122, %r3, 3;
+	add.s32 	%r388, %r122, %r121;
+	mov.u32 	%r2314, 0;
+	and.b32  	%r389, %r3, 8;
+	shr.u32 	%r390, %r389, 3;
+	cvt.u16.u32 	%rs13, %r390;
+	mul.wide.u16 	%r391, %rs13, 4;
+	xor.b32  	%r392, %r391, %r386;
+	shl.b32 	%r123, %r392, 4;
+	cvt.u16.u32 	%rs14, %r388;
+	and.b16  	%rs15, %rs14, 1;
+	mul.wide.u16 	%r393, %rs15, 4;
+	xor.b32  	%r394, %r393, %r386;
+	shl.b32 	%r124, %r394, 4;
+	mov.u64 	%rd156, shared;
+
+$L__BB2_57:
+	.pragma "nounroll";
+	add.s32 	%r126, %r2314, %r2316;
+	setp.le.u32 	%p42, %r91, %r126;
+	setp.gt.u32 	%p43, %r3, 1023;
+	or.pred  	%p44, %p42, %p43;
+	@%p44 bra 	$L__BB2_63;
+
+	shl.b32 	%r395, %r126, 6;
+	or.b32  	%r127, %r395, %r120;
+	mul.wide.u32 	%rd154, %r126, -1431655765;
+	shr.u64 	%rd155, %rd154, 33;
+	cvt.u32.u64 	%r396, %rd155;
+	mul.lo.s32 	%r397, %r396, 3;
+	sub.s32 	%r398, %r126, %r397;
+	shl.b32 	%r399, %r398, 14;
+	cvt.u32.u64 	%r400, %rd156;
+	add.s32 	%r128, %r399, %r400;
+	mov.u32 	%r2315, %r122;
+
+$L__BB2_59:
+	.pragma "nounroll";
+	add.s32 	%r402, %r2315, %r2283;
+	min.u32 	%r403, %r402, %r119;
+	mad.lo.s32 	%r404, %r403, %r277, %r127;
+	shl.b32 	%r405, %r2315, 7;
+	add.s32 	%r406, %r128, %r405;
+	add.s32 	%r401, %r406, %r123;
+	mul.wide.u32 	%rd158, %r404, 2;
+	add.s64 	%rd157, %rd60, %rd158;
+	// begin inline asm
+	cp.async.cg.shared.global [%r401], [%rd157], 16;
+	// end inline asm
+	add.s32 	%r130, %r2315, %r121;
+	setp.gt.u32 	%p45, %r130, 127;
+	@%p45 bra 	$L__BB2_63;
+
+	add.s32 	%r408, %r130, %r2283;
+	min.u32 	%r409, %r408, %r119;
+	mad.lo.s32 	%r410, %r409, %r277, %r127;
+	shl.b32 	%r411, %r130, 7;
+	add.s32 	%r412, %r128, %r411;
+	add.s32 	%r407, %r412, %r124;
+	mul.wide.u32 	%rd160, %r410, 2;
+	add.s64 	%rd159, %rd60, %rd160;
+	// begin inline asm
+	cp.async.cg.shared.global [%r407], [%rd159], 16;
+	// end inline asm
+	add.s32 	%r131, %r130, %r121;
+	setp.gt.u32 	%p46, %r131, 127;
+	@%p46 bra 	$L__BB2_63;
+
+	add.s32 	%r414, %r131, %r2283;
+	min.u32 	%r415, %r414, %r119;
+	mad.lo.s32 	%r416, %r415, %r277, %r127;
+	shl.b32 	%r417, %r131, 7;
+	add.s32 	%r418, %r128, %r417;
+	add.s32 	%r413, %r418, %r123;
+	mul.wide.u32 	%rd162, %r416, 2;
+	add.s64 	%rd161, %rd60, %rd162;
+	// begin inline asm
+	cp.async.cg.shared.global [%r413], [%rd161], 16;
+	// end inline asm
+	add.s32 	%r132, %r131, %r121;
+	setp.gt.u32 	%p47, %r132, 127;
+	@%p47 bra 	$L__BB2_63;
+
+	add.s32 	%r420, %r132, %r2283;
+	min.u32 	%r421, %r420, %r119;
+	mad.lo.s32 	%r422, %r421, %r277, %r127;
+	shl.b32 	%r423, %r132, 7;
+	add.s32 	%r424, %r128, %r423;
+	add.s32 	%r419, %r424, %r124;
+	mul.wide.u32 	%rd164, %r422, 2;
+	add.s64 	%rd163, %rd60, %rd164;
+	// begin inline asm
+	cp.async.cg.shared.global [%r419], [%rd163], 16;
+	// end inline asm
+	add.s32 	%r2315, %r132, %r121;
+	setp.lt.u32 	%p48, %r2315, 128;
+	@%p48 bra 	$L__BB2_59;
+
+$L__BB2_63:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r2159, %r2159, 1;
-	setp.lt.u32 	%p34, %r2159, 2;
-	@%p34 bra 	$L__BB2_29;
+	add.s32 	%r2314, %r2314, 1;
+	setp.lt.u32 	%p49, %r2314, 2;
+	@%p49 bra 	$L__BB2_57;
 
-	setp.ge.u32 	%p35, %r2161, %r49;
-	mov.f32 	%f1148, 0f00000000;
-	mov.f32 	%f1147, %f1148;
-	mov.f32 	%f1146, %f1148;
-	mov.f32 	%f1145, %f1148;
-	mov.f32 	%f1116, %f1148;
-	mov.f32 	%f1115, %f1148;
-	mov.f32 	%f1114, %f1148;
-	mov.f32 	%f1113, %f1148;
-	mov.f32 	%f1084, %f1148;
-	mov.f32 	%f1083, %f1148;
-	mov.f32 	%f1082, %f1148;
-	mov.f32 	%f1081, %f1148;
-	mov.f32 	%f1052, %f1148;
-	mov.f32 	%f1051, %f1148;
-	mov.f32 	%f1050, %f1148;
-	mov.f32 	%f1049, %f1148;
-	mov.f32 	%f1020, %f1148;
-	mov.f32 	%f1019, %f1148;
-	mov.f32 	%f1018, %f1148;
-	mov.f32 	%f1017, %f1148;
-	mov.f32 	%f988, %f1148;
-	mov.f32 	%f987, %f1148;
-	mov.f32 	%f986, %f1148;
-	mov.f32 	%f985, %f1148;
-	mov.f32 	%f956, %f1148;
-	mov.f32 	%f955, %f1148;
-	mov.f32 	%f954, %f1148;
-	mov.f32 	%f953, %f1148;
-	mov.f32 	%f924, %f1148;
-	mov.f32 	%f923, %f1148;
-	mov.f32 	%f922, %f1148;
-	mov.f32 	%f921, %f1148;
-	mov.f32 	%f892, %f1148;
-	mov.f32 	%f891, %f1148;
-	mov.f32 	%f890, %f1148;
-	mov.f32 	%f889, %f1148;
-	mov.f32 	%f860, %f1148;
-	mov.f32 	%f859, %f1148;
-	mov.f32 	%f858, %f1148;
-	mov.f32 	%f857, %f1148;
-	mov.f32 	%f828, %f1148;
-	mov.f32 	%f827, %f1148;
-	mov.f32 	%f826, %f1148;
-	mov.f32 	%f825, %f1148;
-	mov.f32 	%f796, %f1148;
-	mov.f32 	%f795, %f1148;
-	mov.f32 	%f794, %f1148;
-	mov.f32 	%f793, %f1148;
-	mov.f32 	%f764, %f1148;
-	mov.f32 	%f763, %f1148;
-	mov.f32 	%f762, %f1148;
-	mov.f32 	%f761, %f1148;
-	mov.f32 	%f732, %f1148;
-	mov.f32 	%f731, %f1148;
-	mov.f32 	%f730, %f1148;
-	mov.f32 	%f729, %f1148;
-	mov.f32 	%f1204, %f1148;
-	mov.f32 	%f1203, %f1148;
-	mov.f32 	%f1202, %f1148;
-	mov.f32 	%f1201, %f1148;
-	mov.f32 	%f1172, %f1148;
-	mov.f32 	%f1171, %f1148;
-	mov.f32 	%f1170, %f1148;
-	mov.f32 	%f1169, %f1148;
-	mov.f32 	%f1140, %f1148;
-	mov.f32 	%f1139, %f1148;
-	mov.f32 	%f1138, %f1148;
-	mov.f32 	%f1137, %f1148;
-	mov.f32 	%f1108, %f1148;
-	mov.f32 	%f1107, %f1148;
-	mov.f32 	%f1106, %f1148;
-	mov.f32 	%f1105, %f1148;
-	mov.f32 	%f1076, %f1148;
-	mov.f32 	%f1075, %f1148;
-	mov.f32 	%f1074, %f1148;
-	mov.f32 	%f1073, %f1148;
-	mov.f32 	%f1044, %f1148;
-	mov.f32 	%f1043, %f1148;
-	mov.f32 	%f1042, %f1148;
-	mov.f32 	%f1041, %f1148;
-	mov.f32 	%f1012, %f1148;
-	mov.f32 	%f1011, %f1148;
-	mov.f32 	%f1010, %f1148;
-	mov.f32 	%f1009, %f1148;
-	mov.f32 	%f980, %f1148;
-	mov.f32 	%f979, %f1148;
-	mov.f32 	%f978, %f1148;
-	mov.f32 	%f977, %f1148;
-	mov.f32 	%f948, %f1148;
-	mov.f32 	%f947, %f1148;
-	mov.f32 	%f946, %f1148;
-	mov.f32 	%f945, %f1148;
-	mov.f32 	%f916, %f1148;
-	mov.f32 	%f915, %f1148;
-	mov.f32 	%f914, %f1148;
-	mov.f32 	%f913, %f1148;
-	mov.f32 	%f884, %f1148;
-	mov.f32 	%f883, %f1148;
-	mov.f32 	%f882, %f1148;
-	mov.f32 	%f881, %f1148;
-	mov.f32 	%f852, %f1148;
-	mov.f32 	%f851, %f1148;
-	mov.f32 	%f850, %f1148;
-	mov.f32 	%f849, %f1148;
-	mov.f32 	%f820, %f1148;
-	mov.f32 	%f819, %f1148;
-	mov.f32 	%f818, %f1148;
-	mov.f32 	%f817, %f1148;
-	mov.f32 	%f788, %f1148;
-	mov.f32 	%f787, %f1148;
-	mov.f32 	%f786, %f1148;
-	mov.f32 	%f785, %f1148;
-	mov.f32 	%f756, %f1148;
-	mov.f32 	%f755, %f1148;
-	mov.f32 	%f754, %f1148;
-	mov.f32 	%f753, %f1148;
-	mov.f32 	%f724, %f1148;
-	mov.f32 	%f723, %f1148;
-	mov.f32 	%f722, %f1148;
-	mov.f32 	%f721, %f1148;
-	mov.f32 	%f1177, %f1148;
-	mov.f32 	%f1178, %f1148;
-	mov.f32 	%f1179, %f1148;
-	mov.f32 	%f1180, %f1148;
-	mov.f32 	%f1209, %f1148;
-	mov.f32 	%f1210, %f1148;
-	mov.f32 	%f1211, %f1148;
-	mov.f32 	%f1212, %f1148;
-	@%p35 bra 	$L__BB2_54;
+	setp.ge.u32 	%p50, %r2316, %r91;
+	mov.f32 	%f1164, 0f00000000;
+	mov.f32 	%f1163, %f1164;
+	mov.f32 	%f1162, %f1164;
+	mov.f32 	%f1161, %f1164;
+	mov.f32 	%f1132, %f1164;
+	mov.f32 	%f1131, %f1164;
+	mov.f32 	%f1130, %f1164;
+	mov.f32 	%f1129, %f1164;
+	mov.f32 	%f1100, %f1164;
+	mov.f32 	%f1099, %f1164;
+	mov.f32 	%f1098, %f1164;
+	mov.f32 	%f1097, %f1164;
+	mov.f32 	%f1068, %f1164;
+	mov.f32 	%f1067, %f1164;
+	mov.f32 	%f1066, %f1164;
+	mov.f32 	%f1065, %f1164;
+	mov.f32 	%f1036, %f1164;
+	mov.f32 	%f1035, %f1164;
+	mov.f32 	%f1034, %f1164;
+	mov.f32 	%f1033, %f1164;
+	mov.f32 	%f1004, %f1164;
+	mov.f32 	%f1003, %f1164;
+	mov.f32 	%f1002, %f1164;
+	mov.f32 	%f1001, %f1164;
+	mov.f32 	%f972, %f1164;
+	mov.f32 	%f971, %f1164;
+	mov.f32 	%f970, %f1164;
+	mov.f32 	%f969, %f1164;
+	mov.f32 	%f940, %f1164;
+	mov.f32 	%f939, %f1164;
+	mov.f32 	%f938, %f1164;
+	mov.f32 	%f937, %f1164;
+	mov.f32 	%f908, %f1164;
+	mov.f32 	%f907, %f1164;
+	mov.f32 	%f906, %f1164;
+	mov.f32 	%f905, %f1164;
+	mov.f32 	%f876, %f1164;
+	mov.f32 	%f875, %f1164;
+	mov.f32 	%f874, %f1164;
+	mov.f32 	%f873, %f1164;
+	mov.f32 	%f844, %f1164;
+	mov.f32 	%f843, %f1164;
+	mov.f32 	%f842, %f1164;
+	mov.f32 	%f841, %f1164;
+	mov.f32 	%f812, %f1164;
+	mov.f32 	%f811, %f1164;
+	mov.f32 	%f810, %f1164;
+	mov.f32 	%f809, %f1164;
+	mov.f32 	%f780, %f1164;
+	mov.f32 	%f779, %f1164;
+	mov.f32 	%f778, %f1164;
+	mov.f32 	%f777, %f1164;
+	mov.f32 	%f748, %f1164;
+	mov.f32 	%f747, %f1164;
+	mov.f32 	%f746, %f1164;
+	mov.f32 	%f745, %f1164;
+	mov.f32 	%f1220, %f1164;
+	mov.f32 	%f1219, %f1164;
+	mov.f32 	%f1218, %f1164;
+	mov.f32 	%f1217, %f1164;
+	mov.f32 	%f1188, %f1164;
+	mov.f32 	%f1187, %f1164;
+	mov.f32 	%f1186, %f1164;
+	mov.f32 	%f1185, %f1164;
+	mov.f32 	%f1156, %f1164;
+	mov.f32 	%f1155, %f1164;
+	mov.f32 	%f1154, %f1164;
+	mov.f32 	%f1153, %f1164;
+	mov.f32 	%f1124, %f1164;
+	mov.f32 	%f1123, %f1164;
+	mov.f32 	%f1122, %f1164;
+	mov.f32 	%f1121, %f1164;
+	mov.f32 	%f1092, %f1164;
+	mov.f32 	%f1091, %f1164;
+	mov.f32 	%f1090, %f1164;
+	mov.f32 	%f1089, %f1164;
+	mov.f32 	%f1060, %f1164;
+	mov.f32 	%f1059, %f1164;
+	mov.f32 	%f1058, %f1164;
+	mov.f32 	%f1057, %f1164;
+	mov.f32 	%f1028, %f1164;
+	mov.f32 	%f1027, %f1164;
+	mov.f32 	%f1026, %f1164;
+	mov.f32 	%f1025, %f1164;
+	mov.f32 	%f996, %f1164;
+	mov.f32 	%f995, %f1164;
+	mov.f32 	%f994, %f1164;
+	mov.f32 	%f993, %f1164;
+	mov.f32 	%f964, %f1164;
+	mov.f32 	%f963, %f1164;
+	mov.f32 	%f962, %f1164;
+	mov.f32 	%f961, %f1164;
+	mov.f32 	%f932, %f1164;
+	mov.f32 	%f931, %f1164;
+	mov.f32 	%f930, %f1164;
+	mov.f32 	%f929, %f1164;
+	mov.f32 	%f900, %f1164;
+	mov.f32 	%f899, %f1164;
+	mov.f32 	%f898, %f1164;
+	mov.f32 	%f897, %f1164;
+	mov.f32 	%f868, %f1164;
+	mov.f32 	%f867, %f1164;
+	mov.f32 	%f866, %f1164;
+	mov.f32 	%f865, %f1164;
+	mov.f32 	%f836, %f1164;
+	mov.f32 	%f835, %f1164;
+	mov.f32 	%f834, %f1164;
+	mov.f32 	%f833, %f1164;
+	mov.f32 	%f804, %f1164;
+	mov.f32 	%f803, %f1164;
+	mov.f32 	%f802, %f1164;
+	mov.f32 	%f801, %f1164;
+	mov.f32 	%f772, %f1164;
+	mov.f32 	%f771, %f1164;
+	mov.f32 	%f770, %f1164;
+	mov.f32 	%f769, %f1164;
+	mov.f32 	%f740, %f1164;
+	mov.f32 	%f739, %f1164;
+	mov.f32 	%f738, %f1164;
+	mov.f32 	%f737, %f1164;
+	mov.f32 	%f1193, %f1164;
+	mov.f32 	%f1194, %f1164;
+	mov.f32 	%f1195, %f1164;
+	mov.f32 	%f1196, %f1164;
+	mov.f32 	%f1225, %f1164;
+	mov.f32 	%f1226, %f1164;
+	mov.f32 	%f1227, %f1164;
+	mov.f32 	%f1228, %f1164;
+	@%p50 bra 	$L__BB2_82;
 
-	and.b32  	%r398, %r61, 4;
-	or.b32  	%r399, %r51, %r398;
-	shl.b32 	%r93, %r399, 4;
-	or.b32  	%r400, %r51, 4;
-	xor.b32  	%r401, %r400, %r398;
-	shl.b32 	%r94, %r401, 4;
+	and.b32  	%r425, %r103, 4;
+	or.b32  	%r426, %r93, 4;
+	xor.b32  	%r427, %r426, %r425;
+	shl.b32 	%r135, %r427, 4;
 
-$L__BB2_38:
+$L__BB2_66:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r402, %r2161, 2;
-	setp.le.u32 	%p36, %r49, %r402;
-	and.b32  	%r403, %r402, 3;
-	setp.ne.s32 	%p37, %r403, 0;
-	or.pred  	%p38, %p36, %p37;
-	@%p38 bra 	$L__BB2_47;
+	add.s32 	%r428, %r2316, 2;
+	setp.le.u32 	%p51, %r91, %r428;
+	and.b32  	%r429, %r428, 3;
+	setp.ne.s32 	%p52, %r429, 0;
+	or.pred  	%p53, %p51, %p52;
+	@%p53 bra 	$L__BB2_75;
 
-	add.s32 	%r2146, %r2161, 2;
-	setp.gt.u32 	%p39, %r57, 159;
-	shr.u32 	%r407, %r2146, 2;
-	and.b32  	%r408, %r407, 1;
-	bfi.b32 	%r411, %r7, %r408, 1, 31;
-	mul.lo.s32 	%r412, %r407, 144;
-	add.s32 	%r96, %r412, %r52;
-	mul.lo.s32 	%r97, %r411, 5120;
-	add.s32 	%r416, %r412, %r56;
-	and.b32  	%r98, %r416, 31;
-	sub.s32 	%r417, %r96, %r98;
-	cvt.s64.s32 	%rd124, %r417;
-	add.s32 	%r418, %r54, %r97;
-	add.s32 	%r99, %r418, 49152;
-	cvt.u32.u64 	%r419, %rd113;
-	add.s32 	%r404, %r99, %r419;
-	add.s64 	%rd122, %rd28, %rd124;
+	add.s32 	%r2276, %r2316, 2;
+	setp.gt.u32 	%p54, %r99, 159;
+	shr.u32 	%r437, %r2276, 2;
+	and.b32  	%r438, %r437, 1;
+	bfi.b32 	%r440, %r4, %r438, 1, 31;
+	mul.lo.s32 	%r441, %r437, 144;
+	mov.u32 	%r442, 144;
+	add.s32 	%r137, %r441, %r94;
+	mul.lo.s32 	%r138, %r440, 5120;
+	add.s32 	%r444, %r441, %r98;
+	and.b32  	%r445, %r444, 31;
+	sub.s32 	%r446, %r442, %r94;
+	sub.s32 	%r447, %r137, %r445;
+	cvt.s64.s32 	%rd167, %r447;
+	add.s32 	%r451, %r96, %r138;
+	add.s32 	%r140, %r451, 49152;
+	cvt.u32.u64 	%r452, %rd156;
+	add.s32 	%r430, %r140, %r452;
+	add.s64 	%rd165, %rd51, %rd167;
 	// begin inline asm
-	cp.async.cg.shared.global [%r404], [%rd122], 16;
+	cp.async.cg.shared.global [%r430], [%rd165], 16;
 	// end inline asm
-	add.s32 	%r405, %r404, 64;
-	add.s64 	%rd123, %rd122, 64;
+	add.s32 	%r431, %r430, 64;
+	add.s64 	%rd166, %rd165, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r405], [%rd123], 16;
+	cp.async.cg.shared.global [%r431], [%rd166], 16;
 	// end inline asm
-	@%p39 bra 	$L__BB2_41;
+	@%p54 bra 	$L__BB2_69;
 
-	add.s32 	%r422, %r53, %r98;
-	setp.gt.u32 	%p40, %r422, 128;
-	selp.u16 	%rs8, 1, 0, %p40;
-	mul.wide.u16 	%r421, %rs8, 16;
-	add.s64 	%rd127, %rd122, 128;
-	add.s32 	%r420, %r404, 128;
+	add.s32 	%r2264, %r2316, 2;
+	shr.u32 	%r2263, %r2264, 2;
+	mul.lo.s32 	%r2262, %r2263, 144;
+	add.s32 	%r2261, %r2262, %r98;
+	and.b32  	%r2260, %r2261, 31;
+	add.s32 	%r2259, %r446, %r2260;
+	setp.gt.u32 	%p55, %r2259, 128;
+	selp.u16 	%rs16, 1, 0, %p55;
+	mul.wide.u16 	%r454, %rs16, 16;
+	add.s64 	%rd170, %rd165, 128;
+	add.s32 	%r453, %r430, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r420], [%rd127], 16, %r421;
-	// end inline asm
-
-$L__BB2_41:
-	cvt.u32.u64 	%r2137, %rd113;
-	add.s32 	%r2136, %r2161, 2;
-	shr.u32 	%r2135, %r2136, 2;
-	mad.lo.s32 	%r430, %r2135, 144, %r58;
-	and.b32  	%r100, %r430, 31;
-	sub.s32 	%r431, %r96, %r100;
-	cvt.s64.s32 	%rd131, %r431;
-	add.s32 	%r432, %r55, %r97;
-	add.s32 	%r101, %r432, 49152;
-	add.s32 	%r425, %r101, %r2137;
-	add.s64 	%rd129, %rd29, %rd131;
-	// begin inline asm
-	cp.async.cg.shared.global [%r425], [%rd129], 16;
-	// end inline asm
-	add.s32 	%r426, %r425, 64;
-	add.s64 	%rd130, %rd129, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r426], [%rd130], 16;
-	// end inline asm
-	@%p39 bra 	$L__BB2_43;
-
-	add.s32 	%r436, %r53, %r100;
-	setp.gt.u32 	%p42, %r436, 128;
-	selp.u16 	%rs9, 1, 0, %p42;
-	mul.wide.u16 	%r435, %rs9, 16;
-	add.s64 	%rd134, %rd129, 128;
-	add.s32 	%r434, %r425, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r434], [%rd134], 16, %r435;
+	cp.async.cg.shared.global [%r453], [%rd170], 16, %r454;
 	// end inline asm
 
-$L__BB2_43:
-	cvt.u32.u64 	%r2140, %rd113;
-	add.s32 	%r2139, %r2161, 2;
-	shr.u32 	%r2138, %r2139, 2;
-	mad.lo.s32 	%r444, %r2138, 144, %r59;
-	and.b32  	%r102, %r444, 31;
-	sub.s32 	%r445, %r96, %r102;
-	cvt.s64.s32 	%rd138, %r445;
-	add.s32 	%r103, %r97, 51712;
-	add.s32 	%r104, %r54, %r103;
-	add.s32 	%r439, %r104, %r2140;
-	add.s64 	%rd136, %rd30, %rd138;
+$L__BB2_69:
+	cvt.u32.u64 	%r2267, %rd156;
+	add.s32 	%r2266, %r2316, 2;
+	shr.u32 	%r2265, %r2266, 2;
+	mad.lo.s32 	%r467, %r2265, 144, %r100;
+	and.b32  	%r468, %r467, 31;
+	add.s32 	%r141, %r446, %r468;
+	sub.s32 	%r470, %r137, %r468;
+	cvt.s64.s32 	%rd174, %r470;
+	add.s32 	%r471, %r97, %r138;
+	add.s32 	%r142, %r471, 49152;
+	add.s32 	%r457, %r142, %r2267;
+	add.s64 	%rd172, %rd52, %rd174;
 	// begin inline asm
-	cp.async.cg.shared.global [%r439], [%rd136], 16;
+	cp.async.cg.shared.global [%r457], [%rd172], 16;
 	// end inline asm
-	add.s32 	%r440, %r439, 64;
-	add.s64 	%rd137, %rd136, 64;
+	add.s32 	%r458, %r457, 64;
+	add.s64 	%rd173, %rd172, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r440], [%rd137], 16;
+	cp.async.cg.shared.global [%r458], [%rd173], 16;
 	// end inline asm
-	@%p39 bra 	$L__BB2_45;
+	@%p54 bra 	$L__BB2_71;
 
-	add.s32 	%r449, %r53, %r102;
-	setp.gt.u32 	%p44, %r449, 128;
-	selp.u16 	%rs10, 1, 0, %p44;
-	mul.wide.u16 	%r448, %rs10, 16;
-	add.s64 	%rd141, %rd136, 128;
-	add.s32 	%r447, %r439, 128;
+	setp.gt.u32 	%p57, %r141, 128;
+	selp.u16 	%rs17, 1, 0, %p57;
+	mul.wide.u16 	%r474, %rs17, 16;
+	add.s64 	%rd177, %rd172, 128;
+	add.s32 	%r473, %r457, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r447], [%rd141], 16, %r448;
-	// end inline asm
-
-$L__BB2_45:
-	cvt.u32.u64 	%r2143, %rd113;
-	add.s32 	%r2142, %r2161, 2;
-	shr.u32 	%r2141, %r2142, 2;
-	mad.lo.s32 	%r457, %r2141, 144, %r60;
-	and.b32  	%r105, %r457, 31;
-	sub.s32 	%r458, %r96, %r105;
-	cvt.s64.s32 	%rd145, %r458;
-	add.s32 	%r106, %r55, %r103;
-	add.s32 	%r452, %r106, %r2143;
-	add.s64 	%rd143, %rd31, %rd145;
-	// begin inline asm
-	cp.async.cg.shared.global [%r452], [%rd143], 16;
-	// end inline asm
-	add.s32 	%r453, %r452, 64;
-	add.s64 	%rd144, %rd143, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r453], [%rd144], 16;
-	// end inline asm
-	@%p39 bra 	$L__BB2_47;
-
-	add.s32 	%r462, %r53, %r105;
-	setp.gt.u32 	%p46, %r462, 128;
-	selp.u16 	%rs11, 1, 0, %p46;
-	mul.wide.u16 	%r461, %rs11, 16;
-	add.s64 	%rd148, %rd143, 128;
-	add.s32 	%r460, %r452, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r460], [%rd148], 16, %r461;
+	cp.async.cg.shared.global [%r473], [%rd177], 16, %r474;
 	// end inline asm
 
-$L__BB2_47:
-	setp.gt.u32 	%p197, %r6, 1023;
-	or.pred  	%p49, %p36, %p197;
-	@%p49 bra 	$L__BB2_53;
+$L__BB2_71:
+	cvt.u32.u64 	%r2270, %rd156;
+	add.s32 	%r2269, %r2316, 2;
+	shr.u32 	%r2268, %r2269, 2;
+	mov.u32 	%r485, 144;
+	mad.lo.s32 	%r487, %r2268, 144, %r101;
+	and.b32  	%r488, %r487, 31;
+	sub.s32 	%r489, %r485, %r94;
+	sub.s32 	%r490, %r137, %r488;
+	cvt.s64.s32 	%rd181, %r490;
+	add.s32 	%r144, %r138, 51712;
+	add.s32 	%r145, %r96, %r144;
+	add.s32 	%r477, %r145, %r2270;
+	add.s64 	%rd179, %rd53, %rd181;
+	// begin inline asm
+	cp.async.cg.shared.global [%r477], [%rd179], 16;
+	// end inline asm
+	add.s32 	%r478, %r477, 64;
+	add.s64 	%rd180, %rd179, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r478], [%rd180], 16;
+	// end inline asm
+	@%p54 bra 	$L__BB2_73;
 
-	add.s32 	%r2147, %r2161, 2;
-	shl.b32 	%r467, %r2147, 6;
-	or.b32  	%r108, %r467, %r78;
-	mul.wide.u32 	%rd150, %r2147, -1431655765;
-	shr.u64 	%rd151, %rd150, 33;
-	cvt.u32.u64 	%r471, %rd151;
-	mul.lo.s32 	%r472, %r471, 3;
-	sub.s32 	%r473, %r2147, %r472;
-	shl.b32 	%r474, %r473, 14;
-	cvt.u32.u64 	%r475, %rd113;
-	add.s32 	%r109, %r474, %r475;
-	shr.u32 	%r2162, %r6, 3;
+	add.s32 	%r2282, %r2316, 2;
+	shr.u32 	%r2281, %r2282, 2;
+	mad.lo.s32 	%r2280, %r2281, 144, %r101;
+	and.b32  	%r2279, %r2280, 31;
+	add.s32 	%r2278, %r489, %r2279;
+	setp.gt.u32 	%p59, %r2278, 128;
+	selp.u16 	%rs18, 1, 0, %p59;
+	mul.wide.u16 	%r496, %rs18, 16;
+	add.s64 	%rd184, %rd179, 128;
+	add.s32 	%r495, %r477, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r495], [%rd184], 16, %r496;
+	// end inline asm
 
-$L__BB2_49:
+$L__BB2_73:
+	cvt.u32.u64 	%r2273, %rd156;
+	add.s32 	%r2272, %r2316, 2;
+	shr.u32 	%r2271, %r2272, 2;
+	mad.lo.s32 	%r509, %r2271, 144, %r102;
+	and.b32  	%r510, %r509, 31;
+	add.s32 	%r146, %r489, %r510;
+	sub.s32 	%r512, %r137, %r510;
+	cvt.s64.s32 	%rd188, %r512;
+	add.s32 	%r147, %r97, %r144;
+	add.s32 	%r499, %r147, %r2273;
+	add.s64 	%rd186, %rd54, %rd188;
+	// begin inline asm
+	cp.async.cg.shared.global [%r499], [%rd186], 16;
+	// end inline asm
+	add.s32 	%r500, %r499, 64;
+	add.s64 	%rd187, %rd186, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r500], [%rd187], 16;
+	// end inline asm
+	@%p54 bra 	$L__BB2_75;
+
+	setp.gt.u32 	%p61, %r146, 128;
+	selp.u16 	%rs19, 1, 0, %p61;
+	mul.wide.u16 	%r515, %rs19, 16;
+	add.s64 	%rd191, %rd186, 128;
+	add.s32 	%r514, %r499, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r514], [%rd191], 16, %r515;
+	// end inline asm
+
+$L__BB2_75:
+	setp.gt.u32 	%p274, %r3, 1023;
+	or.pred  	%p64, %p51, %p274;
+	@%p64 bra 	$L__BB2_81;
+
+	add.s32 	%r2277, %r2316, 2;
+	shl.b32 	%r520, %r2277, 6;
+	or.b32  	%r149, %r520, %r120;
+	mul.wide.u32 	%rd193, %r2277, -1431655765;
+	shr.u64 	%rd194, %rd193, 33;
+	cvt.u32.u64 	%r524, %rd194;
+	mul.lo.s32 	%r525, %r524, 3;
+	sub.s32 	%r526, %r2277, %r525;
+	shl.b32 	%r527, %r526, 14;
+	cvt.u32.u64 	%r528, %rd156;
+	add.s32 	%r150, %r527, %r528;
+	shr.u32 	%r2317, %r3, 3;
+
+$L__BB2_77:
 	.pragma "nounroll";
-	add.s32 	%r477, %r2162, %r8;
-	min.u32 	%r478, %r477, %r77;
-	mad.lo.s32 	%r479, %r478, %r267, %r108;
-	shl.b32 	%r480, %r2162, 7;
-	add.s32 	%r481, %r109, %r480;
-	add.s32 	%r476, %r481, %r81;
-	mul.wide.u32 	%rd154, %r479, 2;
-	add.s64 	%rd153, %rd37, %rd154;
+	add.s32 	%r530, %r2317, %r2283;
+	min.u32 	%r531, %r530, %r119;
+	mad.lo.s32 	%r532, %r531, %r277, %r149;
+	shl.b32 	%r533, %r2317, 7;
+	add.s32 	%r534, %r150, %r533;
+	add.s32 	%r529, %r534, %r123;
+	mul.wide.u32 	%rd197, %r532, 2;
+	add.s64 	%rd196, %rd60, %rd197;
 	// begin inline asm
-	cp.async.cg.shared.global [%r476], [%rd153], 16;
+	cp.async.cg.shared.global [%r529], [%rd196], 16;
 	// end inline asm
-	add.s32 	%r112, %r2162, %r79;
-	setp.gt.u32 	%p50, %r112, 127;
-	@%p50 bra 	$L__BB2_53;
+	add.s32 	%r153, %r2317, %r121;
+	setp.gt.u32 	%p65, %r153, 127;
+	@%p65 bra 	$L__BB2_81;
 
-	add.s32 	%r483, %r112, %r8;
-	min.u32 	%r484, %r483, %r77;
-	mad.lo.s32 	%r485, %r484, %r267, %r108;
-	shl.b32 	%r486, %r112, 7;
-	add.s32 	%r487, %r109, %r486;
-	add.s32 	%r482, %r487, %r82;
-	mul.wide.u32 	%rd156, %r485, 2;
-	add.s64 	%rd155, %rd37, %rd156;
+	add.s32 	%r536, %r153, %r2283;
+	min.u32 	%r537, %r536, %r119;
+	mad.lo.s32 	%r538, %r537, %r277, %r149;
+	shl.b32 	%r539, %r153, 7;
+	add.s32 	%r540, %r150, %r539;
+	add.s32 	%r535, %r540, %r124;
+	mul.wide.u32 	%rd199, %r538, 2;
+	add.s64 	%rd198, %rd60, %rd199;
 	// begin inline asm
-	cp.async.cg.shared.global [%r482], [%rd155], 16;
+	cp.async.cg.shared.global [%r535], [%rd198], 16;
 	// end inline asm
-	add.s32 	%r113, %r112, %r79;
-	setp.gt.u32 	%p51, %r113, 127;
-	@%p51 bra 	$L__BB2_53;
+	add.s32 	%r154, %r153, %r121;
+	setp.gt.u32 	%p66, %r154, 127;
+	@%p66 bra 	$L__BB2_81;
 
-	add.s32 	%r489, %r113, %r8;
-	min.u32 	%r490, %r489, %r77;
-	mad.lo.s32 	%r491, %r490, %r267, %r108;
-	shl.b32 	%r492, %r113, 7;
-	add.s32 	%r493, %r109, %r492;
-	add.s32 	%r488, %r493, %r81;
-	mul.wide.u32 	%rd158, %r491, 2;
-	add.s64 	%rd157, %rd37, %rd158;
+	add.s32 	%r542, %r154, %r2283;
+	min.u32 	%r543, %r542, %r119;
+	mad.lo.s32 	%r544, %r543, %r277, %r149;
+	shl.b32 	%r545, %r154, 7;
+	add.s32 	%r546, %r150, %r545;
+	add.s32 	%r541, %r546, %r123;
+	mul.wide.u32 	%rd201, %r544, 2;
+	add.s64 	%rd200, %rd60, %rd201;
 	// begin inline asm
-	cp.async.cg.shared.global [%r488], [%rd157], 16;
+	cp.async.cg.shared.global [%r541], [%rd200], 16;
 	// end inline asm
-	add.s32 	%r114, %r113, %r79;
-	setp.gt.u32 	%p52, %r114, 127;
-	@%p52 bra 	$L__BB2_53;
+	add.s32 	%r155, %r154, %r121;
+	setp.gt.u32 	%p67, %r155, 127;
+	@%p67 bra 	$L__BB2_81;
 
-	add.s32 	%r495, %r114, %r8;
-	min.u32 	%r496, %r495, %r77;
-	mad.lo.s32 	%r497, %r496, %r267, %r108;
-	shl.b32 	%r498, %r114, 7;
-	add.s32 	%r499, %r109, %r498;
-	add.s32 	%r494, %r499, %r82;
-	mul.wide.u32 	%rd160, %r497, 2;
-	add.s64 	%rd159, %rd37, %rd160;
+	add.s32 	%r548, %r155, %r2283;
+	min.u32 	%r549, %r548, %r119;
+	mad.lo.s32 	%r550, %r549, %r277, %r149;
+	shl.b32 	%r551, %r155, 7;
+	add.s32 	%r552, %r150, %r551;
+	add.s32 	%r547, %r552, %r124;
+	mul.wide.u32 	%rd203, %r550, 2;
+	add.s64 	%rd202, %rd60, %rd203;
 	// begin inline asm
-	cp.async.cg.shared.global [%r494], [%rd159], 16;
+	cp.async.cg.shared.global [%r547], [%rd202], 16;
 	// end inline asm
-	add.s32 	%r2162, %r114, %r79;
-	setp.lt.u32 	%p53, %r2162, 128;
-	@%p53 bra 	$L__BB2_49;
+	add.s32 	%r2317, %r155, %r121;
+	setp.lt.u32 	%p68, %r2317, 128;
+	@%p68 bra 	$L__BB2_77;
 
-$L__BB2_53:
+$L__BB2_81:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r1628, %r2161, 2;
-	and.b32  	%r1629, %r1628, 1;
-	bfi.b32 	%r1632, %r7, %r1629, 1, 31;
-	and.b32  	%r1633, %r2161, 3;
-	shl.b32 	%r1634, %r2161, 1;
-	and.b32  	%r1635, %r1634, 6;
-	mul.lo.s32 	%r1636, %r1628, 144;
-	and.b32  	%r1638, %r360, 24;
-	shl.b32 	%r1639, %r2161, 5;
-	and.b32  	%r1640, %r1639, 96;
-	or.b32  	%r1641, %r1640, %r1638;
-	add.s32 	%r1642, %r1641, 16;
-	setp.lt.u32 	%p54, %r1633, 2;
-	and.b32  	%r1643, %r1634, 2;
-	mad.lo.s32 	%r1644, %r1643, 4369, 20800;
-	and.b32  	%r1645, %r1644, 30582;
-	mul.lo.s32 	%r1646, %r1632, 5120;
-	mad.lo.s32 	%r1649, %r11, 160, %r1646;
-	add.s32 	%r1650, %r1649, 49152;
-	add.s32 	%r1652, %r1636, %r56;
-	and.b32  	%r1653, %r1652, 31;
-	or.b32  	%r1654, %r1653, %r1650;
-	add.s32 	%r1655, %r1642, %r1654;
-	cvt.u64.u32 	%rd161, %r1655;
-	add.s64 	%rd163, %rd113, %rd161;
-	ld.shared.v2.u32 	{%r1656, %r1657}, [%rd163];
-	mov.u32 	%r642, 0;
-	// begin inline asm
-	shf.r.wrap.b32 %r500, %r1656, %r1656, %r642;
-	// end inline asm
-	and.b32  	%r1658, %r500, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r504, %r1657, %r1657, %r642;
-	// end inline asm
-	and.b32  	%r1659, %r504, 252645135;
-	cvt.u64.u32 	%rd164, %r1654;
-	add.s64 	%rd165, %rd113, %rd164;
-	ld.shared.v4.u32 	{%r1660, %r1661, %r1662, %r1663}, [%rd165];
-	and.b32  	%r1668, %r1661, 1061109567;
-	and.b32  	%r1669, %r1663, 252645135;
-	shr.u32 	%r1670, %r1661, 2;
-	and.b32  	%r1671, %r1670, 808464432;
-	or.b32  	%r1672, %r1671, %r1669;
-	selp.b32 	%r1673, %r1668, %r1672, %p54;
-	shr.u32 	%r1674, %r1663, 4;
-	mov.u32 	%r1206, 4;
-	and.b32  	%r1675, %r1662, 1061109567;
-	and.b32  	%r1676, %r1674, 252645135;
-	shr.u32 	%r1677, %r1662, 2;
-	and.b32  	%r1678, %r1677, 808464432;
-	or.b32  	%r1679, %r1676, %r1678;
-	selp.b32 	%r1680, %r1675, %r1679, %p54;
-	prmt.b32 	%r1681, %r1673, %r1680, %r1645;
-	xor.b32  	%r512, %r1660, -2147483648;
-	mov.u32 	%r1682, 16704;
-	mov.u32 	%r1683, 1684300900;
-	prmt.b32 	%r509, %r1681, %r1683, %r1682;
-	mov.u32 	%r1239, 1677747200;
+	shr.u32 	%r1681, %r2316, 2;
+	and.b32  	%r1682, %r1681, 1;
+	bfi.b32 	%r1684, %r4, %r1682, 1, 31;
+	and.b32  	%r1685, %r2316, 3;
+	shl.b32 	%r1686, %r2316, 1;
+	and.b32  	%r1687, %r1686, 6;
+	mul.lo.s32 	%r1688, %r1681, 144;
+	and.b32  	%r1690, %r387, 24;
+	shl.b32 	%r1691, %r2316, 5;
+	and.b32  	%r1692, %r1691, 96;
+	or.b32  	%r1693, %r1692, %r1690;
+	add.s32 	%r1694, %r1693, 16;
+	setp.lt.u32 	%p69, %r1685, 2;
+	and.b32  	%r1695, %r1686, 2;
+	mad.lo.s32 	%r1696, %r1695, 4369, 20800;
+	and.b32  	%r1697, %r1696, 30582;
+	mul.lo.s32 	%r1698, %r1684, 5120;
+	mad.lo.s32 	%r1701, %r19, 160, %r1698;
+	add.s32 	%r1702, %r1701, 49152;
+	add.s32 	%r1704, %r1688, %r98;
+	and.b32  	%r1705, %r1704, 31;
+	or.b32  	%r1706, %r1705, %r1702;
+	add.s32 	%r1707, %r1694, %r1706;
+	cvt.u64.u32 	%rd204, %r1707;
+	add.s64 	%rd206, %rd156, %rd204;
+	ld.shared.v2.u32 	{%r1708, %r1709}, [%rd206];
+	mov.u32 	%r695, 0;
+	// begin inline asm
+	shf.r.wrap.b32 %r553, %r1708, %r1708, %r695;
+	// end inline asm
+	and.b32  	%r1710, %r553, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r557, %r1709, %r1709, %r695;
+	// end inline asm
+	and.b32  	%r1711, %r557, 252645135;
+	cvt.u64.u32 	%rd207, %r1706;
+	add.s64 	%rd208, %rd156, %rd207;
+	ld.shared.v4.u32 	{%r1712, %r1713, %r1714, %r1715}, [%rd208];
+	and.b32  	%r1720, %r1713, 1061109567;
+	and.b32  	%r1721, %r1715, 252645135;
+	shr.u32 	%r1722, %r1713, 2;
+	and.b32  	%r1723, %r1722, 808464432;
+	or.b32  	%r1724, %r1723, %r1721;
+	selp.b32 	%r1725, %r1720, %r1724, %p69;
+	shr.u32 	%r1726, %r1715, 4;
+	mov.u32 	%r1259, 4;
+	and.b32  	%r1727, %r1714, 1061109567;
+	and.b32  	%r1728, %r1726, 252645135;
+	shr.u32 	%r1729, %r1714, 2;
+	and.b32  	%r1730, %r1729, 808464432;
+	or.b32  	%r1731, %r1728, %r1730;
+	selp.b32 	%r1732, %r1727, %r1731, %p69;
+	prmt.b32 	%r1733, %r1725, %r1732, %r1697;
+	xor.b32  	%r565, %r1712, -2147483648;
+	mov.u32 	%r1734, 16704;
+	mov.u32 	%r1735, 1684300900;
+	prmt.b32 	%r562, %r1733, %r1735, %r1734;
+	mov.u32 	%r1292, 1677747200;
 	// begin inline asm
-	sub.rn.f16x2 %r508, %r509, %r1239;
+	sub.rn.f16x2 %r561, %r562, %r1292;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r511, %r512, %r508;
+	mul.rn.f16x2 %r564, %r565, %r561;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r511; mov.b32 %r514, {a, a}; mov.b32 %r515, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r564; mov.b32 %r567, {a, a}; mov.b32 %r568, {b, b};}
 	// end inline asm
-	prmt.b32 	%r518, %r1658, %r1683, %r1682;
+	prmt.b32 	%r571, %r1710, %r1735, %r1734;
 	// begin inline asm
-	sub.rn.f16x2 %r517, %r518, %r1239;
+	sub.rn.f16x2 %r570, %r571, %r1292;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r520, %r517, %r514, %r515;
+	fma.rn.f16x2 %r573, %r570, %r567, %r568;
 	// end inline asm
-	mov.u32 	%r1684, 17218;
-	prmt.b32 	%r525, %r1658, %r1683, %r1684;
+	mov.u32 	%r1736, 17218;
+	prmt.b32 	%r578, %r1710, %r1735, %r1736;
 	// begin inline asm
-	sub.rn.f16x2 %r524, %r525, %r1239;
+	sub.rn.f16x2 %r577, %r578, %r1292;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r527, %r524, %r514, %r515;
+	fma.rn.f16x2 %r580, %r577, %r567, %r568;
 	// end inline asm
-	prmt.b32 	%r532, %r1659, %r1683, %r1682;
+	prmt.b32 	%r585, %r1711, %r1735, %r1734;
 	// begin inline asm
-	sub.rn.f16x2 %r531, %r532, %r1239;
+	sub.rn.f16x2 %r584, %r585, %r1292;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r534, %r531, %r514, %r515;
+	fma.rn.f16x2 %r587, %r584, %r567, %r568;
 	// end inline asm
-	prmt.b32 	%r539, %r1659, %r1683, %r1684;
+	prmt.b32 	%r592, %r1711, %r1735, %r1736;
 	// begin inline asm
-	sub.rn.f16x2 %r538, %r539, %r1239;
+	sub.rn.f16x2 %r591, %r592, %r1292;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r541, %r538, %r514, %r515;
+	fma.rn.f16x2 %r594, %r591, %r567, %r568;
 	// end inline asm
-	add.s32 	%r1686, %r1636, %r58;
-	and.b32  	%r1687, %r1686, 31;
-	or.b32  	%r1688, %r1650, %r1687;
-	add.s32 	%r1689, %r1688, 1280;
-	add.s32 	%r1690, %r1642, %r1689;
-	cvt.u64.u32 	%rd166, %r1690;
-	add.s64 	%rd167, %rd113, %rd166;
-	ld.shared.v2.u32 	{%r1691, %r1692}, [%rd167];
+	add.s32 	%r1738, %r1688, %r100;
+	and.b32  	%r1739, %r1738, 31;
+	or.b32  	%r1740, %r1702, %r1739;
+	add.s32 	%r1741, %r1740, 1280;
+	add.s32 	%r1742, %r1694, %r1741;
+	cvt.u64.u32 	%rd209, %r1742;
+	add.s64 	%rd210, %rd156, %rd209;
+	ld.shared.v2.u32 	{%r1743, %r1744}, [%rd210];
 	// begin inline asm
-	shf.r.wrap.b32 %r545, %r1691, %r1691, %r642;
+	shf.r.wrap.b32 %r598, %r1743, %r1743, %r695;
 	// end inline asm
-	and.b32  	%r1693, %r545, 252645135;
+	and.b32  	%r1745, %r598, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r549, %r1692, %r1692, %r642;
+	shf.r.wrap.b32 %r602, %r1744, %r1744, %r695;
 	// end inline asm
-	and.b32  	%r1694, %r549, 252645135;
-	cvt.u64.u32 	%rd168, %r1689;
-	add.s64 	%rd169, %rd113, %rd168;
-	ld.shared.v4.u32 	{%r1695, %r1696, %r1697, %r1698}, [%rd169];
-	and.b32  	%r1703, %r1696, 1061109567;
-	and.b32  	%r1704, %r1698, 252645135;
-	shr.u32 	%r1705, %r1696, 2;
-	and.b32  	%r1706, %r1705, 808464432;
-	or.b32  	%r1707, %r1706, %r1704;
-	selp.b32 	%r1708, %r1703, %r1707, %p54;
-	shr.u32 	%r1709, %r1698, 4;
-	and.b32  	%r1710, %r1697, 1061109567;
-	and.b32  	%r1711, %r1709, 252645135;
-	shr.u32 	%r1712, %r1697, 2;
-	and.b32  	%r1713, %r1712, 808464432;
-	or.b32  	%r1714, %r1711, %r1713;
-	selp.b32 	%r1715, %r1710, %r1714, %p54;
-	prmt.b32 	%r1716, %r1708, %r1715, %r1645;
-	xor.b32  	%r557, %r1695, -2147483648;
-	prmt.b32 	%r554, %r1716, %r1683, %r1682;
+	and.b32  	%r1746, %r602, 252645135;
+	cvt.u64.u32 	%rd211, %r1741;
+	add.s64 	%rd212, %rd156, %rd211;
+	ld.shared.v4.u32 	{%r1747, %r1748, %r1749, %r1750}, [%rd212];
+	and.b32  	%r1755, %r1748, 1061109567;
+	and.b32  	%r1756, %r1750, 252645135;
+	shr.u32 	%r1757, %r1748, 2;
+	and.b32  	%r1758, %r1757, 808464432;
+	or.b32  	%r1759, %r1758, %r1756;
+	selp.b32 	%r1760, %r1755, %r1759, %p69;
+	shr.u32 	%r1761, %r1750, 4;
+	and.b32  	%r1762, %r1749, 1061109567;
+	and.b32  	%r1763, %r1761, 252645135;
+	shr.u32 	%r1764, %r1749, 2;
+	and.b32  	%r1765, %r1764, 808464432;
+	or.b32  	%r1766, %r1763, %r1765;
+	selp.b32 	%r1767, %r1762, %r1766, %p69;
+	prmt.b32 	%r1768, %r1760, %r1767, %r1697;
+	xor.b32  	%r610, %r1747, -2147483648;
+	prmt.b32 	%r607, %r1768, %r1735, %r1734;
 	// begin inline asm
-	sub.rn.f16x2 %r553, %r554, %r1239;
+	sub.rn.f16x2 %r606, %r607, %r1292;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r556, %r557, %r553;
+	mul.rn.f16x2 %r609, %r610, %r606;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r556; mov.b32 %r559, {a, a}; mov.b32 %r560, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r609; mov.b32 %r612, {a, a}; mov.b32 %r613, {b, b};}
 	// end inline asm
-	prmt.b32 	%r563, %r1693, %r1683, %r1682;
+	prmt.b32 	%r616, %r1745, %r1735, %r1734;
 	// begin inline asm
-	sub.rn.f16x2 %r562, %r563, %r1239;
+	sub.rn.f16x2 %r615, %r616, %r1292;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r565, %r562, %r559, %r560;
+	fma.rn.f16x2 %r618, %r615, %r612, %r613;
 	// end inline asm
-	prmt.b32 	%r570, %r1693, %r1683, %r1684;
+	prmt.b32 	%r623, %r1745, %r1735, %r1736;
 	// begin inline asm
-	sub.rn.f16x2 %r569, %r570, %r1239;
+	sub.rn.f16x2 %r622, %r623, %r1292;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r572, %r569, %r559, %r560;
+	fma.rn.f16x2 %r625, %r622, %r612, %r613;
 	// end inline asm
-	prmt.b32 	%r577, %r1694, %r1683, %r1682;
+	prmt.b32 	%r630, %r1746, %r1735, %r1734;
 	// begin inline asm
-	sub.rn.f16x2 %r576, %r577, %r1239;
+	sub.rn.f16x2 %r629, %r630, %r1292;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r579, %r576, %r559, %r560;
+	fma.rn.f16x2 %r632, %r629, %r612, %r613;
 	// end inline asm
-	prmt.b32 	%r584, %r1694, %r1683, %r1684;
+	prmt.b32 	%r637, %r1746, %r1735, %r1736;
 	// begin inline asm
-	sub.rn.f16x2 %r583, %r584, %r1239;
+	sub.rn.f16x2 %r636, %r637, %r1292;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r586, %r583, %r559, %r560;
+	fma.rn.f16x2 %r639, %r636, %r612, %r613;
 	// end inline asm
-	add.s32 	%r1717, %r1649, 51712;
-	add.s32 	%r1719, %r1636, %r59;
-	and.b32  	%r1720, %r1719, 31;
-	or.b32  	%r1721, %r1720, %r1717;
-	add.s32 	%r1722, %r1642, %r1721;
-	cvt.u64.u32 	%rd170, %r1722;
-	add.s64 	%rd171, %rd113, %rd170;
-	ld.shared.v2.u32 	{%r1723, %r1724}, [%rd171];
+	add.s32 	%r1769, %r1701, 51712;
+	add.s32 	%r1771, %r1688, %r101;
+	and.b32  	%r1772, %r1771, 31;
+	or.b32  	%r1773, %r1772, %r1769;
+	add.s32 	%r1774, %r1694, %r1773;
+	cvt.u64.u32 	%rd213, %r1774;
+	add.s64 	%rd214, %rd156, %rd213;
+	ld.shared.v2.u32 	{%r1775, %r1776}, [%rd214];
 	// begin inline asm
-	shf.r.wrap.b32 %r590, %r1723, %r1723, %r642;
+	shf.r.wrap.b32 %r643, %r1775, %r1775, %r695;
 	// end inline asm
-	and.b32  	%r1725, %r590, 252645135;
+	and.b32  	%r1777, %r643, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r594, %r1724, %r1724, %r642;
+	shf.r.wrap.b32 %r647, %r1776, %r1776, %r695;
 	// end inline asm
-	and.b32  	%r1726, %r594, 252645135;
-	cvt.u64.u32 	%rd172, %r1721;
-	add.s64 	%rd173, %rd113, %rd172;
-	ld.shared.v4.u32 	{%r1727, %r1728, %r1729, %r1730}, [%rd173];
-	and.b32  	%r1735, %r1728, 1061109567;
-	and.b32  	%r1736, %r1730, 252645135;
-	shr.u32 	%r1737, %r1728, 2;
-	and.b32  	%r1738, %r1737, 808464432;
-	or.b32  	%r1739, %r1738, %r1736;
-	selp.b32 	%r1740, %r1735, %r1739, %p54;
-	shr.u32 	%r1741, %r1730, 4;
-	and.b32  	%r1742, %r1729, 1061109567;
-	and.b32  	%r1743, %r1741, 252645135;
-	shr.u32 	%r1744, %r1729, 2;
-	and.b32  	%r1745, %r1744, 808464432;
-	or.b32  	%r1746, %r1743, %r1745;
-	selp.b32 	%r1747, %r1742, %r1746, %p54;
-	prmt.b32 	%r1748, %r1740, %r1747, %r1645;
-	xor.b32  	%r602, %r1727, -2147483648;
-	prmt.b32 	%r599, %r1748, %r1683, %r1682;
+	and.b32  	%r1778, %r647, 252645135;
+	cvt.u64.u32 	%rd215, %r1773;
+	add.s64 	%rd216, %rd156, %rd215;
+	ld.shared.v4.u32 	{%r1779, %r1780, %r1781, %r1782}, [%rd216];
+	and.b32  	%r1787, %r1780, 1061109567;
+	and.b32  	%r1788, %r1782, 252645135;
+	shr.u32 	%r1789, %r1780, 2;
+	and.b32  	%r1790, %r1789, 808464432;
+	or.b32  	%r1791, %r1790, %r1788;
+	selp.b32 	%r1792, %r1787, %r1791, %p69;
+	shr.u32 	%r1793, %r1782, 4;
+	and.b32  	%r1794, %r1781, 1061109567;
+	and.b32  	%r1795, %r1793, 252645135;
+	shr.u32 	%r1796, %r1781, 2;
+	and.b32  	%r1797, %r1796, 808464432;
+	or.b32  	%r1798, %r1795, %r1797;
+	selp.b32 	%r1799, %r1794, %r1798, %p69;
+	prmt.b32 	%r1800, %r1792, %r1799, %r1697;
+	xor.b32  	%r655, %r1779, -2147483648;
+	prmt.b32 	%r652, %r1800, %r1735, %r1734;
 	// begin inline asm
-	sub.rn.f16x2 %r598, %r599, %r1239;
+	sub.rn.f16x2 %r651, %r652, %r1292;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r601, %r602, %r598;
+	mul.rn.f16x2 %r654, %r655, %r651;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r601; mov.b32 %r604, {a, a}; mov.b32 %r605, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r654; mov.b32 %r657, {a, a}; mov.b32 %r658, {b, b};}
 	// end inline asm
-	prmt.b32 	%r608, %r1725, %r1683, %r1682;
+	prmt.b32 	%r661, %r1777, %r1735, %r1734;
 	// begin inline asm
-	sub.rn.f16x2 %r607, %r608, %r1239;
+	sub.rn.f16x2 %r660, %r661, %r1292;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r610, %r607, %r604, %r605;
+	fma.rn.f16x2 %r663, %r660, %r657, %r658;
 	// end inline asm
-	prmt.b32 	%r615, %r1725, %r1683, %r1684;
+	prmt.b32 	%r668, %r1777, %r1735, %r1736;
 	// begin inline asm
-	sub.rn.f16x2 %r614, %r615, %r1239;
+	sub.rn.f16x2 %r667, %r668, %r1292;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r617, %r614, %r604, %r605;
+	fma.rn.f16x2 %r670, %r667, %r657, %r658;
 	// end inline asm
-	prmt.b32 	%r622, %r1726, %r1683, %r1682;
+	prmt.b32 	%r675, %r1778, %r1735, %r1734;
 	// begin inline asm
-	sub.rn.f16x2 %r621, %r622, %r1239;
+	sub.rn.f16x2 %r674, %r675, %r1292;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r624, %r621, %r604, %r605;
+	fma.rn.f16x2 %r677, %r674, %r657, %r658;
 	// end inline asm
-	prmt.b32 	%r629, %r1726, %r1683, %r1684;
+	prmt.b32 	%r682, %r1778, %r1735, %r1736;
 	// begin inline asm
-	sub.rn.f16x2 %r628, %r629, %r1239;
+	sub.rn.f16x2 %r681, %r682, %r1292;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r631, %r628, %r604, %r605;
+	fma.rn.f16x2 %r684, %r681, %r657, %r658;
 	// end inline asm
-	add.s32 	%r1750, %r1636, %r60;
-	and.b32  	%r1751, %r1750, 31;
-	or.b32  	%r1752, %r1717, %r1751;
-	add.s32 	%r1753, %r1752, 1280;
-	add.s32 	%r1754, %r1642, %r1753;
-	cvt.u64.u32 	%rd174, %r1754;
-	add.s64 	%rd175, %rd113, %rd174;
-	ld.shared.v2.u32 	{%r1755, %r1756}, [%rd175];
+	add.s32 	%r1802, %r1688, %r102;
+	and.b32  	%r1803, %r1802, 31;
+	or.b32  	%r1804, %r1769, %r1803;
+	add.s32 	%r1805, %r1804, 1280;
+	add.s32 	%r1806, %r1694, %r1805;
+	cvt.u64.u32 	%rd217, %r1806;
+	add.s64 	%rd218, %rd156, %rd217;
+	ld.shared.v2.u32 	{%r1807, %r1808}, [%rd218];
 	// begin inline asm
-	shf.r.wrap.b32 %r635, %r1755, %r1755, %r642;
+	shf.r.wrap.b32 %r688, %r1807, %r1807, %r695;
 	// end inline asm
-	and.b32  	%r1757, %r635, 252645135;
+	and.b32  	%r1809, %r688, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r639, %r1756, %r1756, %r642;
+	shf.r.wrap.b32 %r692, %r1808, %r1808, %r695;
 	// end inline asm
-	and.b32  	%r1758, %r639, 252645135;
-	cvt.u64.u32 	%rd176, %r1753;
-	add.s64 	%rd177, %rd113, %rd176;
-	ld.shared.v4.u32 	{%r1759, %r1760, %r1761, %r1762}, [%rd177];
-	and.b32  	%r1767, %r1760, 1061109567;
-	and.b32  	%r1768, %r1762, 252645135;
-	shr.u32 	%r1769, %r1760, 2;
-	and.b32  	%r1770, %r1769, 808464432;
-	or.b32  	%r1771, %r1770, %r1768;
-	selp.b32 	%r1772, %r1767, %r1771, %p54;
-	shr.u32 	%r1773, %r1762, 4;
-	and.b32  	%r1774, %r1761, 1061109567;
-	and.b32  	%r1775, %r1773, 252645135;
-	shr.u32 	%r1776, %r1761, 2;
-	and.b32  	%r1777, %r1776, 808464432;
-	or.b32  	%r1778, %r1775, %r1777;
-	selp.b32 	%r1779, %r1774, %r1778, %p54;
-	prmt.b32 	%r1780, %r1772, %r1779, %r1645;
-	xor.b32  	%r647, %r1759, -2147483648;
-	prmt.b32 	%r644, %r1780, %r1683, %r1682;
+	and.b32  	%r1810, %r692, 252645135;
+	cvt.u64.u32 	%rd219, %r1805;
+	add.s64 	%rd220, %rd156, %rd219;
+	ld.shared.v4.u32 	{%r1811, %r1812, %r1813, %r1814}, [%rd220];
+	and.b32  	%r1819, %r1812, 1061109567;
+	and.b32  	%r1820, %r1814, 252645135;
+	shr.u32 	%r1821, %r1812, 2;
+	and.b32  	%r1822, %r1821, 808464432;
+	or.b32  	%r1823, %r1822, %r1820;
+	selp.b32 	%r1824, %r1819, %r1823, %p69;
+	shr.u32 	%r1825, %r1814, 4;
+	and.b32  	%r1826, %r1813, 1061109567;
+	and.b32  	%r1827, %r1825, 252645135;
+	shr.u32 	%r1828, %r1813, 2;
+	and.b32  	%r1829, %r1828, 808464432;
+	or.b32  	%r1830, %r1827, %r1829;
+	selp.b32 	%r1831, %r1826, %r1830, %p69;
+	prmt.b32 	%r1832, %r1824, %r1831, %r1697;
+	xor.b32  	%r700, %r1811, -2147483648;
+	prmt.b32 	%r697, %r1832, %r1735, %r1734;
 	// begin inline asm
-	sub.rn.f16x2 %r643, %r644, %r1239;
+	sub.rn.f16x2 %r696, %r697, %r1292;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r646, %r647, %r643;
+	mul.rn.f16x2 %r699, %r700, %r696;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r646; mov.b32 %r649, {a, a}; mov.b32 %r650, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r699; mov.b32 %r702, {a, a}; mov.b32 %r703, {b, b};}
 	// end inline asm
-	prmt.b32 	%r653, %r1757, %r1683, %r1682;
+	prmt.b32 	%r706, %r1809, %r1735, %r1734;
 	// begin inline asm
-	sub.rn.f16x2 %r652, %r653, %r1239;
+	sub.rn.f16x2 %r705, %r706, %r1292;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r655, %r652, %r649, %r650;
+	fma.rn.f16x2 %r708, %r705, %r702, %r703;
 	// end inline asm
-	prmt.b32 	%r660, %r1757, %r1683, %r1684;
+	prmt.b32 	%r713, %r1809, %r1735, %r1736;
 	// begin inline asm
-	sub.rn.f16x2 %r659, %r660, %r1239;
+	sub.rn.f16x2 %r712, %r713, %r1292;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r662, %r659, %r649, %r650;
+	fma.rn.f16x2 %r715, %r712, %r702, %r703;
 	// end inline asm
-	prmt.b32 	%r667, %r1758, %r1683, %r1682;
+	prmt.b32 	%r720, %r1810, %r1735, %r1734;
 	// begin inline asm
-	sub.rn.f16x2 %r666, %r667, %r1239;
+	sub.rn.f16x2 %r719, %r720, %r1292;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r669, %r666, %r649, %r650;
+	fma.rn.f16x2 %r722, %r719, %r702, %r703;
 	// end inline asm
-	prmt.b32 	%r674, %r1758, %r1683, %r1684;
+	prmt.b32 	%r727, %r1810, %r1735, %r1736;
 	// begin inline asm
-	sub.rn.f16x2 %r673, %r674, %r1239;
+	sub.rn.f16x2 %r726, %r727, %r1292;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r676, %r673, %r649, %r650;
+	fma.rn.f16x2 %r729, %r726, %r702, %r703;
 	// end inline asm
-	mul.wide.u32 	%rd178, %r2161, -1431655765;
-	shr.u64 	%rd179, %rd178, 33;
-	cvt.u32.u64 	%r1781, %rd179;
-	mul.lo.s32 	%r1782, %r1781, 3;
-	sub.s32 	%r1783, %r2161, %r1782;
-	shl.b32 	%r1784, %r1783, 14;
-	shl.b32 	%r1785, %r6, 5;
-	and.b32  	%r1786, %r1785, 896;
-	or.b32  	%r1787, %r1784, %r1786;
-	or.b32  	%r1788, %r1787, %r93;
-	cvt.u64.u32 	%rd180, %r1788;
-	add.s64 	%rd181, %rd113, %rd180;
-	ld.shared.v4.u32 	{%r1789, %r1790, %r1791, %r1792}, [%rd181];
+	mul.wide.u32 	%rd221, %r2316, -1431655765;
+	shr.u64 	%rd222, %rd221, 33;
+	cvt.u32.u64 	%r1833, %rd222;
+	mul.lo.s32 	%r1834, %r1833, 3;
+	sub.s32 	%r1835, %r2316, %r1834;
+	shl.b32 	%r1836, %r1835, 14;
+	shl.b32 	%r1837, %r3, 5;
+	and.b32  	%r1838, %r1837, 896;
+	or.b32  	%r1839, %r1836, %r1838;
+	shr.u32 	%r1843, %r103, 2;
+	and.b32  	%r1844, %r1843, 1;
+	bfi.b32 	%r1845, %r1844, %r93, 2, 1;
+	shl.b32 	%r1846, %r1845, 4;
+	or.b32  	%r1847, %r1839, %r1846;
+	cvt.u64.u32 	%rd223, %r1847;
+	add.s64 	%rd224, %rd156, %rd223;
+	ld.shared.v4.u32 	{%r1848, %r1849, %r1850, %r1851}, [%rd224];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r520,%r565,%r527,%r572}, {%r1789,%r1790}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r573,%r618,%r580,%r625}, {%r1848,%r1849}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r610,%r655,%r617,%r662}, {%r1789,%r1790}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r663,%r708,%r670,%r715}, {%r1848,%r1849}, {%f745,%f746,%f747,%f748};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r534,%r579,%r541,%r586}, {%r1791,%r1792}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r587,%r632,%r594,%r639}, {%r1850,%r1851}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r624,%r669,%r631,%r676}, {%r1791,%r1792}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r677,%r722,%r684,%r729}, {%r1850,%r1851}, {%f745,%f746,%f747,%f748};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1793, %r1794, %r1795, %r1796}, [%rd181+1024];
+	ld.shared.v4.u32 	{%r1852, %r1853, %r1854, %r1855}, [%rd224+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r520,%r565,%r527,%r572}, {%r1793,%r1794}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r573,%r618,%r580,%r625}, {%r1852,%r1853}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r610,%r655,%r617,%r662}, {%r1793,%r1794}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r663,%r708,%r670,%r715}, {%r1852,%r1853}, {%f777,%f778,%f779,%f780};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r534,%r579,%r541,%r586}, {%r1795,%r1796}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r587,%r632,%r594,%r639}, {%r1854,%r1855}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r624,%r669,%r631,%r676}, {%r1795,%r1796}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r677,%r722,%r684,%r729}, {%r1854,%r1855}, {%f777,%f778,%f779,%f780};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1797, %r1798, %r1799, %r1800}, [%rd181+2048];
+	ld.shared.v4.u32 	{%r1856, %r1857, %r1858, %r1859}, [%rd224+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r520,%r565,%r527,%r572}, {%r1797,%r1798}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r573,%r618,%r580,%r625}, {%r1856,%r1857}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r610,%r655,%r617,%r662}, {%r1797,%r1798}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r663,%r708,%r670,%r715}, {%r1856,%r1857}, {%f809,%f810,%f811,%f812};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r534,%r579,%r541,%r586}, {%r1799,%r1800}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r587,%r632,%r594,%r639}, {%r1858,%r1859}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r624,%r669,%r631,%r676}, {%r1799,%r1800}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r677,%r722,%r684,%r729}, {%r1858,%r1859}, {%f809,%f810,%f811,%f812};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1801, %r1802, %r1803, %r1804}, [%rd181+3072];
+	ld.shared.v4.u32 	{%r1860, %r1861, %r1862, %r1863}, [%rd224+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r520,%r565,%r527,%r572}, {%r1801,%r1802}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r573,%r618,%r580,%r625}, {%r1860,%r1861}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r610,%r655,%r617,%r662}, {%r1801,%r1802}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r663,%r708,%r670,%r715}, {%r1860,%r1861}, {%f841,%f842,%f843,%f844};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r534,%r579,%r541,%r586}, {%r1803,%r1804}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r587,%r632,%r594,%r639}, {%r1862,%r1863}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r624,%r669,%r631,%r676}, {%r1803,%r1804}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r677,%r722,%r684,%r729}, {%r1862,%r1863}, {%f841,%f842,%f843,%f844};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1805, %r1806, %r1807, %r1808}, [%rd181+4096];
+	ld.shared.v4.u32 	{%r1864, %r1865, %r1866, %r1867}, [%rd224+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r520,%r565,%r527,%r572}, {%r1805,%r1806}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r573,%r618,%r580,%r625}, {%r1864,%r1865}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r610,%r655,%r617,%r662}, {%r1805,%r1806}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r663,%r708,%r670,%r715}, {%r1864,%r1865}, {%f873,%f874,%f875,%f876};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r534,%r579,%r541,%r586}, {%r1807,%r1808}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r587,%r632,%r594,%r639}, {%r1866,%r1867}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r624,%r669,%r631,%r676}, {%r1807,%r1808}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r677,%r722,%r684,%r729}, {%r1866,%r1867}, {%f873,%f874,%f875,%f876};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1809, %r1810, %r1811, %r1812}, [%rd181+5120];
+	ld.shared.v4.u32 	{%r1868, %r1869, %r1870, %r1871}, [%rd224+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r520,%r565,%r527,%r572}, {%r1809,%r1810}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r573,%r618,%r580,%r625}, {%r1868,%r1869}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r610,%r655,%r617,%r662}, {%r1809,%r1810}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r663,%r708,%r670,%r715}, {%r1868,%r1869}, {%f905,%f906,%f907,%f908};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r534,%r579,%r541,%r586}, {%r1811,%r1812}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r587,%r632,%r594,%r639}, {%r1870,%r1871}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r624,%r669,%r631,%r676}, {%r1811,%r1812}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r677,%r722,%r684,%r729}, {%r1870,%r1871}, {%f905,%f906,%f907,%f908};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1813, %r1814, %r1815, %r1816}, [%rd181+6144];
+	ld.shared.v4.u32 	{%r1872, %r1873, %r1874, %r1875}, [%rd224+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r520,%r565,%r527,%r572}, {%r1813,%r1814}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r573,%r618,%r580,%r625}, {%r1872,%r1873}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r610,%r655,%r617,%r662}, {%r1813,%r1814}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r663,%r708,%r670,%r715}, {%r1872,%r1873}, {%f937,%f938,%f939,%f940};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r534,%r579,%r541,%r586}, {%r1815,%r1816}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r587,%r632,%r594,%r639}, {%r1874,%r1875}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r624,%r669,%r631,%r676}, {%r1815,%r1816}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r677,%r722,%r684,%r729}, {%r1874,%r1875}, {%f937,%f938,%f939,%f940};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1817, %r1818, %r1819, %r1820}, [%rd181+7168];
+	ld.shared.v4.u32 	{%r1876, %r1877, %r1878, %r1879}, [%rd224+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r520,%r565,%r527,%r572}, {%r1817,%r1818}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r573,%r618,%r580,%r625}, {%r1876,%r1877}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r610,%r655,%r617,%r662}, {%r1817,%r1818}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r663,%r708,%r670,%r715}, {%r1876,%r1877}, {%f969,%f970,%f971,%f972};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r534,%r579,%r541,%r586}, {%r1819,%r1820}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r587,%r632,%r594,%r639}, {%r1878,%r1879}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r624,%r669,%r631,%r676}, {%r1819,%r1820}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r677,%r722,%r684,%r729}, {%r1878,%r1879}, {%f969,%f970,%f971,%f972};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1821, %r1822, %r1823, %r1824}, [%rd181+8192];
+	ld.shared.v4.u32 	{%r1880, %r1881, %r1882, %r1883}, [%rd224+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r520,%r565,%r527,%r572}, {%r1821,%r1822}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r573,%r618,%r580,%r625}, {%r1880,%r1881}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r610,%r655,%r617,%r662}, {%r1821,%r1822}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r663,%r708,%r670,%r715}, {%r1880,%r1881}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r534,%r579,%r541,%r586}, {%r1823,%r1824}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r587,%r632,%r594,%r639}, {%r1882,%r1883}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r624,%r669,%r631,%r676}, {%r1823,%r1824}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r677,%r722,%r684,%r729}, {%r1882,%r1883}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1825, %r1826, %r1827, %r1828}, [%rd181+9216];
+	ld.shared.v4.u32 	{%r1884, %r1885, %r1886, %r1887}, [%rd224+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r520,%r565,%r527,%r572}, {%r1825,%r1826}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r573,%r618,%r580,%r625}, {%r1884,%r1885}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r610,%r655,%r617,%r662}, {%r1825,%r1826}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r663,%r708,%r670,%r715}, {%r1884,%r1885}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r534,%r579,%r541,%r586}, {%r1827,%r1828}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r587,%r632,%r594,%r639}, {%r1886,%r1887}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r624,%r669,%r631,%r676}, {%r1827,%r1828}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r677,%r722,%r684,%r729}, {%r1886,%r1887}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1829, %r1830, %r1831, %r1832}, [%rd181+10240];
+	ld.shared.v4.u32 	{%r1888, %r1889, %r1890, %r1891}, [%rd224+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r520,%r565,%r527,%r572}, {%r1829,%r1830}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r573,%r618,%r580,%r625}, {%r1888,%r1889}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r610,%r655,%r617,%r662}, {%r1829,%r1830}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r663,%r708,%r670,%r715}, {%r1888,%r1889}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r534,%r579,%r541,%r586}, {%r1831,%r1832}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r587,%r632,%r594,%r639}, {%r1890,%r1891}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r624,%r669,%r631,%r676}, {%r1831,%r1832}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r677,%r722,%r684,%r729}, {%r1890,%r1891}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1833, %r1834, %r1835, %r1836}, [%rd181+11264];
+	ld.shared.v4.u32 	{%r1892, %r1893, %r1894, %r1895}, [%rd224+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r520,%r565,%r527,%r572}, {%r1833,%r1834}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r573,%r618,%r580,%r625}, {%r1892,%r1893}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r610,%r655,%r617,%r662}, {%r1833,%r1834}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r663,%r708,%r670,%r715}, {%r1892,%r1893}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r534,%r579,%r541,%r586}, {%r1835,%r1836}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r587,%r632,%r594,%r639}, {%r1894,%r1895}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r624,%r669,%r631,%r676}, {%r1835,%r1836}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r677,%r722,%r684,%r729}, {%r1894,%r1895}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1837, %r1838, %r1839, %r1840}, [%rd181+12288];
+	ld.shared.v4.u32 	{%r1896, %r1897, %r1898, %r1899}, [%rd224+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r520,%r565,%r527,%r572}, {%r1837,%r1838}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r573,%r618,%r580,%r625}, {%r1896,%r1897}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r610,%r655,%r617,%r662}, {%r1837,%r1838}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r663,%r708,%r670,%r715}, {%r1896,%r1897}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r534,%r579,%r541,%r586}, {%r1839,%r1840}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r587,%r632,%r594,%r639}, {%r1898,%r1899}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r624,%r669,%r631,%r676}, {%r1839,%r1840}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r677,%r722,%r684,%r729}, {%r1898,%r1899}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1841, %r1842, %r1843, %r1844}, [%rd181+13312];
+	ld.shared.v4.u32 	{%r1900, %r1901, %r1902, %r1903}, [%rd224+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r520,%r565,%r527,%r572}, {%r1841,%r1842}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r573,%r618,%r580,%r625}, {%r1900,%r1901}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r610,%r655,%r617,%r662}, {%r1841,%r1842}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r663,%r708,%r670,%r715}, {%r1900,%r1901}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r534,%r579,%r541,%r586}, {%r1843,%r1844}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r587,%r632,%r594,%r639}, {%r1902,%r1903}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r624,%r669,%r631,%r676}, {%r1843,%r1844}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r677,%r722,%r684,%r729}, {%r1902,%r1903}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1845, %r1846, %r1847, %r1848}, [%rd181+14336];
+	ld.shared.v4.u32 	{%r1904, %r1905, %r1906, %r1907}, [%rd224+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r520,%r565,%r527,%r572}, {%r1845,%r1846}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r573,%r618,%r580,%r625}, {%r1904,%r1905}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r610,%r655,%r617,%r662}, {%r1845,%r1846}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r663,%r708,%r670,%r715}, {%r1904,%r1905}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r534,%r579,%r541,%r586}, {%r1847,%r1848}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r587,%r632,%r594,%r639}, {%r1906,%r1907}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r624,%r669,%r631,%r676}, {%r1847,%r1848}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r677,%r722,%r684,%r729}, {%r1906,%r1907}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1849, %r1850, %r1851, %r1852}, [%rd181+15360];
+	ld.shared.v4.u32 	{%r1908, %r1909, %r1910, %r1911}, [%rd224+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r520,%r565,%r527,%r572}, {%r1849,%r1850}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r573,%r618,%r580,%r625}, {%r1908,%r1909}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r610,%r655,%r617,%r662}, {%r1849,%r1850}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r663,%r708,%r670,%r715}, {%r1908,%r1909}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r534,%r579,%r541,%r586}, {%r1851,%r1852}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r587,%r632,%r594,%r639}, {%r1910,%r1911}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r624,%r669,%r631,%r676}, {%r1851,%r1852}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r677,%r722,%r684,%r729}, {%r1910,%r1911}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
-	or.b32  	%r1853, %r1635, 1;
-	setp.lt.u32 	%p55, %r1853, 4;
-	and.b32  	%r1854, %r1853, 2;
-	mad.lo.s32 	%r1855, %r1854, 4369, 20800;
-	and.b32  	%r1856, %r1855, 30582;
-	ld.shared.v2.u32 	{%r1857, %r1858}, [%rd163];
+	or.b32  	%r1912, %r1687, 1;
+	setp.lt.u32 	%p70, %r1912, 4;
+	and.b32  	%r1913, %r1912, 2;
+	mad.lo.s32 	%r1914, %r1913, 4369, 20800;
+	and.b32  	%r1915, %r1914, 30582;
+	ld.shared.v2.u32 	{%r1916, %r1917}, [%rd206];
 	// begin inline asm
-	shf.r.wrap.b32 %r1064, %r1857, %r1857, %r1206;
+	shf.r.wrap.b32 %r1117, %r1916, %r1916, %r1259;
 	// end inline asm
-	and.b32  	%r1859, %r1064, 252645135;
+	and.b32  	%r1918, %r1117, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1068, %r1858, %r1858, %r1206;
+	shf.r.wrap.b32 %r1121, %r1917, %r1917, %r1259;
 	// end inline asm
-	and.b32  	%r1860, %r1068, 252645135;
-	ld.shared.v4.u32 	{%r1861, %r1862, %r1863, %r1864}, [%rd165];
-	and.b32  	%r1869, %r1862, 1061109567;
-	and.b32  	%r1870, %r1864, 252645135;
-	shr.u32 	%r1871, %r1862, 2;
-	and.b32  	%r1872, %r1871, 808464432;
-	or.b32  	%r1873, %r1872, %r1870;
-	selp.b32 	%r1874, %r1869, %r1873, %p55;
-	shr.u32 	%r1875, %r1864, 4;
-	and.b32  	%r1876, %r1863, 1061109567;
-	and.b32  	%r1877, %r1875, 252645135;
-	shr.u32 	%r1878, %r1863, 2;
-	and.b32  	%r1879, %r1878, 808464432;
-	or.b32  	%r1880, %r1877, %r1879;
-	selp.b32 	%r1881, %r1876, %r1880, %p55;
-	prmt.b32 	%r1882, %r1874, %r1881, %r1856;
-	xor.b32  	%r1076, %r1861, -2147483648;
-	prmt.b32 	%r1073, %r1882, %r1683, %r1684;
-	// begin inline asm
-	sub.rn.f16x2 %r1072, %r1073, %r1239;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1075, %r1076, %r1072;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1075; mov.b32 %r1078, {a, a}; mov.b32 %r1079, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1082, %r1859, %r1683, %r1682;
-	// begin inline asm
-	sub.rn.f16x2 %r1081, %r1082, %r1239;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1084, %r1081, %r1078, %r1079;
-	// end inline asm
-	prmt.b32 	%r1089, %r1859, %r1683, %r1684;
-	// begin inline asm
-	sub.rn.f16x2 %r1088, %r1089, %r1239;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1091, %r1088, %r1078, %r1079;
-	// end inline asm
-	prmt.b32 	%r1096, %r1860, %r1683, %r1682;
-	// begin inline asm
-	sub.rn.f16x2 %r1095, %r1096, %r1239;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1098, %r1095, %r1078, %r1079;
-	// end inline asm
-	prmt.b32 	%r1103, %r1860, %r1683, %r1684;
-	// begin inline asm
-	sub.rn.f16x2 %r1102, %r1103, %r1239;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1105, %r1102, %r1078, %r1079;
-	// end inline asm
-	ld.shared.v2.u32 	{%r1883, %r1884}, [%rd167];
-	// begin inline asm
-	shf.r.wrap.b32 %r1109, %r1883, %r1883, %r1206;
-	// end inline asm
-	and.b32  	%r1885, %r1109, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1113, %r1884, %r1884, %r1206;
-	// end inline asm
-	and.b32  	%r1886, %r1113, 252645135;
-	ld.shared.v4.u32 	{%r1887, %r1888, %r1889, %r1890}, [%rd169];
-	and.b32  	%r1895, %r1888, 1061109567;
-	and.b32  	%r1896, %r1890, 252645135;
-	shr.u32 	%r1897, %r1888, 2;
-	and.b32  	%r1898, %r1897, 808464432;
-	or.b32  	%r1899, %r1898, %r1896;
-	selp.b32 	%r1900, %r1895, %r1899, %p55;
-	shr.u32 	%r1901, %r1890, 4;
-	and.b32  	%r1902, %r1889, 1061109567;
-	and.b32  	%r1903, %r1901, 252645135;
-	shr.u32 	%r1904, %r1889, 2;
-	and.b32  	%r1905, %r1904, 808464432;
-	or.b32  	%r1906, %r1903, %r1905;
-	selp.b32 	%r1907, %r1902, %r1906, %p55;
-	prmt.b32 	%r1908, %r1900, %r1907, %r1856;
-	xor.b32  	%r1121, %r1887, -2147483648;
-	prmt.b32 	%r1118, %r1908, %r1683, %r1684;
-	// begin inline asm
-	sub.rn.f16x2 %r1117, %r1118, %r1239;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1120, %r1121, %r1117;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1120; mov.b32 %r1123, {a, a}; mov.b32 %r1124, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1127, %r1885, %r1683, %r1682;
-	// begin inline asm
-	sub.rn.f16x2 %r1126, %r1127, %r1239;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1129, %r1126, %r1123, %r1124;
-	// end inline asm
-	prmt.b32 	%r1134, %r1885, %r1683, %r1684;
-	// begin inline asm
-	sub.rn.f16x2 %r1133, %r1134, %r1239;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1136, %r1133, %r1123, %r1124;
-	// end inline asm
-	prmt.b32 	%r1141, %r1886, %r1683, %r1682;
-	// begin inline asm
-	sub.rn.f16x2 %r1140, %r1141, %r1239;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1143, %r1140, %r1123, %r1124;
-	// end inline asm
-	prmt.b32 	%r1148, %r1886, %r1683, %r1684;
-	// begin inline asm
-	sub.rn.f16x2 %r1147, %r1148, %r1239;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1150, %r1147, %r1123, %r1124;
-	// end inline asm
-	ld.shared.v2.u32 	{%r1909, %r1910}, [%rd171];
-	// begin inline asm
-	shf.r.wrap.b32 %r1154, %r1909, %r1909, %r1206;
-	// end inline asm
-	and.b32  	%r1911, %r1154, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1158, %r1910, %r1910, %r1206;
-	// end inline asm
-	and.b32  	%r1912, %r1158, 252645135;
-	ld.shared.v4.u32 	{%r1913, %r1914, %r1915, %r1916}, [%rd173];
-	and.b32  	%r1921, %r1914, 1061109567;
-	and.b32  	%r1922, %r1916, 252645135;
-	shr.u32 	%r1923, %r1914, 2;
-	and.b32  	%r1924, %r1923, 808464432;
-	or.b32  	%r1925, %r1924, %r1922;
-	selp.b32 	%r1926, %r1921, %r1925, %p55;
-	shr.u32 	%r1927, %r1916, 4;
-	and.b32  	%r1928, %r1915, 1061109567;
-	and.b32  	%r1929, %r1927, 252645135;
-	shr.u32 	%r1930, %r1915, 2;
+	and.b32  	%r1919, %r1121, 252645135;
+	ld.shared.v4.u32 	{%r1920, %r1921, %r1922, %r1923}, [%rd208];
+	and.b32  	%r1928, %r1921, 1061109567;
+	and.b32  	%r1929, %r1923, 252645135;
+	shr.u32 	%r1930, %r1921, 2;
 	and.b32  	%r1931, %r1930, 808464432;
-	or.b32  	%r1932, %r1929, %r1931;
-	selp.b32 	%r1933, %r1928, %r1932, %p55;
-	prmt.b32 	%r1934, %r1926, %r1933, %r1856;
-	xor.b32  	%r1166, %r1913, -2147483648;
-	prmt.b32 	%r1163, %r1934, %r1683, %r1684;
+	or.b32  	%r1932, %r1931, %r1929;
+	selp.b32 	%r1933, %r1928, %r1932, %p70;
+	shr.u32 	%r1934, %r1923, 4;
+	and.b32  	%r1935, %r1922, 1061109567;
+	and.b32  	%r1936, %r1934, 252645135;
+	shr.u32 	%r1937, %r1922, 2;
+	and.b32  	%r1938, %r1937, 808464432;
+	or.b32  	%r1939, %r1936, %r1938;
+	selp.b32 	%r1940, %r1935, %r1939, %p70;
+	prmt.b32 	%r1941, %r1933, %r1940, %r1915;
+	xor.b32  	%r1129, %r1920, -2147483648;
+	prmt.b32 	%r1126, %r1941, %r1735, %r1736;
 	// begin inline asm
-	sub.rn.f16x2 %r1162, %r1163, %r1239;
+	sub.rn.f16x2 %r1125, %r1126, %r1292;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1165, %r1166, %r1162;
+	mul.rn.f16x2 %r1128, %r1129, %r1125;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1165; mov.b32 %r1168, {a, a}; mov.b32 %r1169, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1128; mov.b32 %r1131, {a, a}; mov.b32 %r1132, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1172, %r1911, %r1683, %r1682;
+	prmt.b32 	%r1135, %r1918, %r1735, %r1734;
 	// begin inline asm
-	sub.rn.f16x2 %r1171, %r1172, %r1239;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1174, %r1171, %r1168, %r1169;
-	// end inline asm
-	prmt.b32 	%r1179, %r1911, %r1683, %r1684;
-	// begin inline asm
-	sub.rn.f16x2 %r1178, %r1179, %r1239;
+	sub.rn.f16x2 %r1134, %r1135, %r1292;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1181, %r1178, %r1168, %r1169;
+	fma.rn.f16x2 %r1137, %r1134, %r1131, %r1132;
 	// end inline asm
-	prmt.b32 	%r1186, %r1912, %r1683, %r1682;
+	prmt.b32 	%r1142, %r1918, %r1735, %r1736;
 	// begin inline asm
-	sub.rn.f16x2 %r1185, %r1186, %r1239;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1188, %r1185, %r1168, %r1169;
-	// end inline asm
-	prmt.b32 	%r1193, %r1912, %r1683, %r1684;
-	// begin inline asm
-	sub.rn.f16x2 %r1192, %r1193, %r1239;
+	sub.rn.f16x2 %r1141, %r1142, %r1292;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1195, %r1192, %r1168, %r1169;
+	fma.rn.f16x2 %r1144, %r1141, %r1131, %r1132;
 	// end inline asm
-	ld.shared.v2.u32 	{%r1935, %r1936}, [%rd175];
+	prmt.b32 	%r1149, %r1919, %r1735, %r1734;
 	// begin inline asm
-	shf.r.wrap.b32 %r1199, %r1935, %r1935, %r1206;
+	sub.rn.f16x2 %r1148, %r1149, %r1292;
 	// end inline asm
-	and.b32  	%r1937, %r1199, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1203, %r1936, %r1936, %r1206;
+	fma.rn.f16x2 %r1151, %r1148, %r1131, %r1132;
 	// end inline asm
-	and.b32  	%r1938, %r1203, 252645135;
-	ld.shared.v4.u32 	{%r1939, %r1940, %r1941, %r1942}, [%rd177];
-	and.b32  	%r1947, %r1940, 1061109567;
-	and.b32  	%r1948, %r1942, 252645135;
-	shr.u32 	%r1949, %r1940, 2;
-	and.b32  	%r1950, %r1949, 808464432;
-	or.b32  	%r1951, %r1950, %r1948;
-	selp.b32 	%r1952, %r1947, %r1951, %p55;
-	shr.u32 	%r1953, %r1942, 4;
-	and.b32  	%r1954, %r1941, 1061109567;
-	and.b32  	%r1955, %r1953, 252645135;
-	shr.u32 	%r1956, %r1941, 2;
+	prmt.b32 	%r1156, %r1919, %r1735, %r1736;
+	// begin inline asm
+	sub.rn.f16x2 %r1155, %r1156, %r1292;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1158, %r1155, %r1131, %r1132;
+	// end inline asm
+	ld.shared.v2.u32 	{%r1942, %r1943}, [%rd210];
+	// begin inline asm
+	shf.r.wrap.b32 %r1162, %r1942, %r1942, %r1259;
+	// end inline asm
+	and.b32  	%r1944, %r1162, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1166, %r1943, %r1943, %r1259;
+	// end inline asm
+	and.b32  	%r1945, %r1166, 252645135;
+	ld.shared.v4.u32 	{%r1946, %r1947, %r1948, %r1949}, [%rd212];
+	and.b32  	%r1954, %r1947, 1061109567;
+	and.b32  	%r1955, %r1949, 252645135;
+	shr.u32 	%r1956, %r1947, 2;
 	and.b32  	%r1957, %r1956, 808464432;
-	or.b32  	%r1958, %r1955, %r1957;
-	selp.b32 	%r1959, %r1954, %r1958, %p55;
-	prmt.b32 	%r1960, %r1952, %r1959, %r1856;
-	xor.b32  	%r1211, %r1939, -2147483648;
-	prmt.b32 	%r1208, %r1960, %r1683, %r1684;
+	or.b32  	%r1958, %r1957, %r1955;
+	selp.b32 	%r1959, %r1954, %r1958, %p70;
+	shr.u32 	%r1960, %r1949, 4;
+	and.b32  	%r1961, %r1948, 1061109567;
+	and.b32  	%r1962, %r1960, 252645135;
+	shr.u32 	%r1963, %r1948, 2;
+	and.b32  	%r1964, %r1963, 808464432;
+	or.b32  	%r1965, %r1962, %r1964;
+	selp.b32 	%r1966, %r1961, %r1965, %p70;
+	prmt.b32 	%r1967, %r1959, %r1966, %r1915;
+	xor.b32  	%r1174, %r1946, -2147483648;
+	prmt.b32 	%r1171, %r1967, %r1735, %r1736;
 	// begin inline asm
-	sub.rn.f16x2 %r1207, %r1208, %r1239;
+	sub.rn.f16x2 %r1170, %r1171, %r1292;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1210, %r1211, %r1207;
+	mul.rn.f16x2 %r1173, %r1174, %r1170;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1210; mov.b32 %r1213, {a, a}; mov.b32 %r1214, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1173; mov.b32 %r1176, {a, a}; mov.b32 %r1177, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1217, %r1937, %r1683, %r1682;
+	prmt.b32 	%r1180, %r1944, %r1735, %r1734;
 	// begin inline asm
-	sub.rn.f16x2 %r1216, %r1217, %r1239;
+	sub.rn.f16x2 %r1179, %r1180, %r1292;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1219, %r1216, %r1213, %r1214;
+	fma.rn.f16x2 %r1182, %r1179, %r1176, %r1177;
 	// end inline asm
-	prmt.b32 	%r1224, %r1937, %r1683, %r1684;
+	prmt.b32 	%r1187, %r1944, %r1735, %r1736;
 	// begin inline asm
-	sub.rn.f16x2 %r1223, %r1224, %r1239;
+	sub.rn.f16x2 %r1186, %r1187, %r1292;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1226, %r1223, %r1213, %r1214;
+	fma.rn.f16x2 %r1189, %r1186, %r1176, %r1177;
 	// end inline asm
-	prmt.b32 	%r1231, %r1938, %r1683, %r1682;
+	prmt.b32 	%r1194, %r1945, %r1735, %r1734;
 	// begin inline asm
-	sub.rn.f16x2 %r1230, %r1231, %r1239;
+	sub.rn.f16x2 %r1193, %r1194, %r1292;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1233, %r1230, %r1213, %r1214;
+	fma.rn.f16x2 %r1196, %r1193, %r1176, %r1177;
 	// end inline asm
-	prmt.b32 	%r1238, %r1938, %r1683, %r1684;
+	prmt.b32 	%r1201, %r1945, %r1735, %r1736;
 	// begin inline asm
-	sub.rn.f16x2 %r1237, %r1238, %r1239;
+	sub.rn.f16x2 %r1200, %r1201, %r1292;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1240, %r1237, %r1213, %r1214;
+	fma.rn.f16x2 %r1203, %r1200, %r1176, %r1177;
 	// end inline asm
-	or.b32  	%r1961, %r1787, %r94;
-	cvt.u64.u32 	%rd182, %r1961;
-	add.s64 	%rd183, %rd113, %rd182;
-	ld.shared.v4.u32 	{%r1962, %r1963, %r1964, %r1965}, [%rd183];
+	ld.shared.v2.u32 	{%r1968, %r1969}, [%rd214];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1084,%r1129,%r1091,%r1136}, {%r1962,%r1963}, {%f721,%f722,%f723,%f724};
+	shf.r.wrap.b32 %r1207, %r1968, %r1968, %r1259;
 	// end inline asm
+	and.b32  	%r1970, %r1207, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1174,%r1219,%r1181,%r1226}, {%r1962,%r1963}, {%f729,%f730,%f731,%f732};
+	shf.r.wrap.b32 %r1211, %r1969, %r1969, %r1259;
 	// end inline asm
+	and.b32  	%r1971, %r1211, 252645135;
+	ld.shared.v4.u32 	{%r1972, %r1973, %r1974, %r1975}, [%rd216];
+	and.b32  	%r1980, %r1973, 1061109567;
+	and.b32  	%r1981, %r1975, 252645135;
+	shr.u32 	%r1982, %r1973, 2;
+	and.b32  	%r1983, %r1982, 808464432;
+	or.b32  	%r1984, %r1983, %r1981;
+	selp.b32 	%r1985, %r1980, %r1984, %p70;
+	shr.u32 	%r1986, %r1975, 4;
+	and.b32  	%r1987, %r1974, 1061109567;
+	and.b32  	%r1988, %r1986, 252645135;
+	shr.u32 	%r1989, %r1974, 2;
+	and.b32  	%r1990, %r1989, 808464432;
+	or.b32  	%r1991, %r1988, %r1990;
+	selp.b32 	%r1992, %r1987, %r1991, %p70;
+	prmt.b32 	%r1993, %r1985, %r1992, %r1915;
+	xor.b32  	%r1219, %r1972, -2147483648;
+	prmt.b32 	%r1216, %r1993, %r1735, %r1736;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1098,%r1143,%r1105,%r1150}, {%r1964,%r1965}, {%f721,%f722,%f723,%f724};
+	sub.rn.f16x2 %r1215, %r1216, %r1292;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1188,%r1233,%r1195,%r1240}, {%r1964,%r1965}, {%f729,%f730,%f731,%f732};
+	mul.rn.f16x2 %r1218, %r1219, %r1215;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1966, %r1967, %r1968, %r1969}, [%rd183+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1084,%r1129,%r1091,%r1136}, {%r1966,%r1967}, {%f753,%f754,%f755,%f756};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1218; mov.b32 %r1221, {a, a}; mov.b32 %r1222, {b, b};}
 	// end inline asm
+	prmt.b32 	%r1225, %r1970, %r1735, %r1734;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1174,%r1219,%r1181,%r1226}, {%r1966,%r1967}, {%f761,%f762,%f763,%f764};
+	sub.rn.f16x2 %r1224, %r1225, %r1292;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1098,%r1143,%r1105,%r1150}, {%r1968,%r1969}, {%f753,%f754,%f755,%f756};
+	fma.rn.f16x2 %r1227, %r1224, %r1221, %r1222;
 	// end inline asm
+	prmt.b32 	%r1232, %r1970, %r1735, %r1736;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1188,%r1233,%r1195,%r1240}, {%r1968,%r1969}, {%f761,%f762,%f763,%f764};
+	sub.rn.f16x2 %r1231, %r1232, %r1292;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1970, %r1971, %r1972, %r1973}, [%rd183+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1084,%r1129,%r1091,%r1136}, {%r1970,%r1971}, {%f785,%f786,%f787,%f788};
+	fma.rn.f16x2 %r1234, %r1231, %r1221, %r1222;
 	// end inline asm
+	prmt.b32 	%r1239, %r1971, %r1735, %r1734;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1174,%r1219,%r1181,%r1226}, {%r1970,%r1971}, {%f793,%f794,%f795,%f796};
+	sub.rn.f16x2 %r1238, %r1239, %r1292;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1098,%r1143,%r1105,%r1150}, {%r1972,%r1973}, {%f785,%f786,%f787,%f788};
+	fma.rn.f16x2 %r1241, %r1238, %r1221, %r1222;
 	// end inline asm
+	prmt.b32 	%r1246, %r1971, %r1735, %r1736;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1188,%r1233,%r1195,%r1240}, {%r1972,%r1973}, {%f793,%f794,%f795,%f796};
+	sub.rn.f16x2 %r1245, %r1246, %r1292;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1974, %r1975, %r1976, %r1977}, [%rd183+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1084,%r1129,%r1091,%r1136}, {%r1974,%r1975}, {%f817,%f818,%f819,%f820};
+	fma.rn.f16x2 %r1248, %r1245, %r1221, %r1222;
 	// end inline asm
+	ld.shared.v2.u32 	{%r1994, %r1995}, [%rd218];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1174,%r1219,%r1181,%r1226}, {%r1974,%r1975}, {%f825,%f826,%f827,%f828};
+	shf.r.wrap.b32 %r1252, %r1994, %r1994, %r1259;
 	// end inline asm
+	and.b32  	%r1996, %r1252, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1098,%r1143,%r1105,%r1150}, {%r1976,%r1977}, {%f817,%f818,%f819,%f820};
+	shf.r.wrap.b32 %r1256, %r1995, %r1995, %r1259;
 	// end inline asm
+	and.b32  	%r1997, %r1256, 252645135;
+	ld.shared.v4.u32 	{%r1998, %r1999, %r2000, %r2001}, [%rd220];
+	and.b32  	%r2006, %r1999, 1061109567;
+	and.b32  	%r2007, %r2001, 252645135;
+	shr.u32 	%r2008, %r1999, 2;
+	and.b32  	%r2009, %r2008, 808464432;
+	or.b32  	%r2010, %r2009, %r2007;
+	selp.b32 	%r2011, %r2006, %r2010, %p70;
+	shr.u32 	%r2012, %r2001, 4;
+	and.b32  	%r2013, %r2000, 1061109567;
+	and.b32  	%r2014, %r2012, 252645135;
+	shr.u32 	%r2015, %r2000, 2;
+	and.b32  	%r2016, %r2015, 808464432;
+	or.b32  	%r2017, %r2014, %r2016;
+	selp.b32 	%r2018, %r2013, %r2017, %p70;
+	prmt.b32 	%r2019, %r2011, %r2018, %r1915;
+	xor.b32  	%r1264, %r1998, -2147483648;
+	prmt.b32 	%r1261, %r2019, %r1735, %r1736;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1188,%r1233,%r1195,%r1240}, {%r1976,%r1977}, {%f825,%f826,%f827,%f828};
+	sub.rn.f16x2 %r1260, %r1261, %r1292;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1978, %r1979, %r1980, %r1981}, [%rd183+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1084,%r1129,%r1091,%r1136}, {%r1978,%r1979}, {%f849,%f850,%f851,%f852};
+	mul.rn.f16x2 %r1263, %r1264, %r1260;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1174,%r1219,%r1181,%r1226}, {%r1978,%r1979}, {%f857,%f858,%f859,%f860};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1263; mov.b32 %r1266, {a, a}; mov.b32 %r1267, {b, b};}
 	// end inline asm
+	prmt.b32 	%r1270, %r1996, %r1735, %r1734;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1098,%r1143,%r1105,%r1150}, {%r1980,%r1981}, {%f849,%f850,%f851,%f852};
+	sub.rn.f16x2 %r1269, %r1270, %r1292;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1188,%r1233,%r1195,%r1240}, {%r1980,%r1981}, {%f857,%f858,%f859,%f860};
+	fma.rn.f16x2 %r1272, %r1269, %r1266, %r1267;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1982, %r1983, %r1984, %r1985}, [%rd183+5120];
+	prmt.b32 	%r1277, %r1996, %r1735, %r1736;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1084,%r1129,%r1091,%r1136}, {%r1982,%r1983}, {%f881,%f882,%f883,%f884};
+	sub.rn.f16x2 %r1276, %r1277, %r1292;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1174,%r1219,%r1181,%r1226}, {%r1982,%r1983}, {%f889,%f890,%f891,%f892};
+	fma.rn.f16x2 %r1279, %r1276, %r1266, %r1267;
 	// end inline asm
+	prmt.b32 	%r1284, %r1997, %r1735, %r1734;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1098,%r1143,%r1105,%r1150}, {%r1984,%r1985}, {%f881,%f882,%f883,%f884};
+	sub.rn.f16x2 %r1283, %r1284, %r1292;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1188,%r1233,%r1195,%r1240}, {%r1984,%r1985}, {%f889,%f890,%f891,%f892};
+	fma.rn.f16x2 %r1286, %r1283, %r1266, %r1267;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1986, %r1987, %r1988, %r1989}, [%rd183+6144];
+	prmt.b32 	%r1291, %r1997, %r1735, %r1736;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1084,%r1129,%r1091,%r1136}, {%r1986,%r1987}, {%f913,%f914,%f915,%f916};
+	sub.rn.f16x2 %r1290, %r1291, %r1292;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1174,%r1219,%r1181,%r1226}, {%r1986,%r1987}, {%f921,%f922,%f923,%f924};
+	fma.rn.f16x2 %r1293, %r1290, %r1266, %r1267;
 	// end inline asm
+	or.b32  	%r2020, %r1839, %r135;
+	cvt.u64.u32 	%rd225, %r2020;
+	add.s64 	%rd226, %rd156, %rd225;
+	ld.shared.v4.u32 	{%r2021, %r2022, %r2023, %r2024}, [%rd226];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1098,%r1143,%r1105,%r1150}, {%r1988,%r1989}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r1137,%r1182,%r1144,%r1189}, {%r2021,%r2022}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1188,%r1233,%r1195,%r1240}, {%r1988,%r1989}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r1227,%r1272,%r1234,%r1279}, {%r2021,%r2022}, {%f745,%f746,%f747,%f748};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1990, %r1991, %r1992, %r1993}, [%rd183+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1084,%r1129,%r1091,%r1136}, {%r1990,%r1991}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r1151,%r1196,%r1158,%r1203}, {%r2023,%r2024}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1174,%r1219,%r1181,%r1226}, {%r1990,%r1991}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r1241,%r1286,%r1248,%r1293}, {%r2023,%r2024}, {%f745,%f746,%f747,%f748};
 	// end inline asm
+	ld.shared.v4.u32 	{%r2025, %r2026, %r2027, %r2028}, [%rd226+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1098,%r1143,%r1105,%r1150}, {%r1992,%r1993}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r1137,%r1182,%r1144,%r1189}, {%r2025,%r2026}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1188,%r1233,%r1195,%r1240}, {%r1992,%r1993}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r1227,%r1272,%r1234,%r1279}, {%r2025,%r2026}, {%f777,%f778,%f779,%f780};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1994, %r1995, %r1996, %r1997}, [%rd183+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1084,%r1129,%r1091,%r1136}, {%r1994,%r1995}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r1151,%r1196,%r1158,%r1203}, {%r2027,%r2028}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1174,%r1219,%r1181,%r1226}, {%r1994,%r1995}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r1241,%r1286,%r1248,%r1293}, {%r2027,%r2028}, {%f777,%f778,%f779,%f780};
 	// end inline asm
+	ld.shared.v4.u32 	{%r2029, %r2030, %r2031, %r2032}, [%rd226+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1098,%r1143,%r1105,%r1150}, {%r1996,%r1997}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r1137,%r1182,%r1144,%r1189}, {%r2029,%r2030}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1188,%r1233,%r1195,%r1240}, {%r1996,%r1997}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r1227,%r1272,%r1234,%r1279}, {%r2029,%r2030}, {%f809,%f810,%f811,%f812};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1998, %r1999, %r2000, %r2001}, [%rd183+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1084,%r1129,%r1091,%r1136}, {%r1998,%r1999}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r1151,%r1196,%r1158,%r1203}, {%r2031,%r2032}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1174,%r1219,%r1181,%r1226}, {%r1998,%r1999}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r1241,%r1286,%r1248,%r1293}, {%r2031,%r2032}, {%f809,%f810,%f811,%f812};
 	// end inline asm
+	ld.shared.v4.u32 	{%r2033, %r2034, %r2035, %r2036}, [%rd226+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1098,%r1143,%r1105,%r1150}, {%r2000,%r2001}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r1137,%r1182,%r1144,%r1189}, {%r2033,%r2034}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1188,%r1233,%r1195,%r1240}, {%r2000,%r2001}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r1227,%r1272,%r1234,%r1279}, {%r2033,%r2034}, {%f841,%f842,%f843,%f844};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2002, %r2003, %r2004, %r2005}, [%rd183+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1084,%r1129,%r1091,%r1136}, {%r2002,%r2003}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r1151,%r1196,%r1158,%r1203}, {%r2035,%r2036}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1174,%r1219,%r1181,%r1226}, {%r2002,%r2003}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r1241,%r1286,%r1248,%r1293}, {%r2035,%r2036}, {%f841,%f842,%f843,%f844};
 	// end inline asm
+	ld.shared.v4.u32 	{%r2037, %r2038, %r2039, %r2040}, [%rd226+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1098,%r1143,%r1105,%r1150}, {%r2004,%r2005}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r1137,%r1182,%r1144,%r1189}, {%r2037,%r2038}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1188,%r1233,%r1195,%r1240}, {%r2004,%r2005}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r1227,%r1272,%r1234,%r1279}, {%r2037,%r2038}, {%f873,%f874,%f875,%f876};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2006, %r2007, %r2008, %r2009}, [%rd183+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1084,%r1129,%r1091,%r1136}, {%r2006,%r2007}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r1151,%r1196,%r1158,%r1203}, {%r2039,%r2040}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1174,%r1219,%r1181,%r1226}, {%r2006,%r2007}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r1241,%r1286,%r1248,%r1293}, {%r2039,%r2040}, {%f873,%f874,%f875,%f876};
 	// end inline asm
+	ld.shared.v4.u32 	{%r2041, %r2042, %r2043, %r2044}, [%rd226+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1098,%r1143,%r1105,%r1150}, {%r2008,%r2009}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r1137,%r1182,%r1144,%r1189}, {%r2041,%r2042}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1188,%r1233,%r1195,%r1240}, {%r2008,%r2009}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r1227,%r1272,%r1234,%r1279}, {%r2041,%r2042}, {%f905,%f906,%f907,%f908};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2010, %r2011, %r2012, %r2013}, [%rd183+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1084,%r1129,%r1091,%r1136}, {%r2010,%r2011}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r1151,%r1196,%r1158,%r1203}, {%r2043,%r2044}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1174,%r1219,%r1181,%r1226}, {%r2010,%r2011}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r1241,%r1286,%r1248,%r1293}, {%r2043,%r2044}, {%f905,%f906,%f907,%f908};
 	// end inline asm
+	ld.shared.v4.u32 	{%r2045, %r2046, %r2047, %r2048}, [%rd226+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1098,%r1143,%r1105,%r1150}, {%r2012,%r2013}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r1137,%r1182,%r1144,%r1189}, {%r2045,%r2046}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1188,%r1233,%r1195,%r1240}, {%r2012,%r2013}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r1227,%r1272,%r1234,%r1279}, {%r2045,%r2046}, {%f937,%f938,%f939,%f940};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2014, %r2015, %r2016, %r2017}, [%rd183+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1084,%r1129,%r1091,%r1136}, {%r2014,%r2015}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r1151,%r1196,%r1158,%r1203}, {%r2047,%r2048}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1174,%r1219,%r1181,%r1226}, {%r2014,%r2015}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r1241,%r1286,%r1248,%r1293}, {%r2047,%r2048}, {%f937,%f938,%f939,%f940};
 	// end inline asm
+	ld.shared.v4.u32 	{%r2049, %r2050, %r2051, %r2052}, [%rd226+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1098,%r1143,%r1105,%r1150}, {%r2016,%r2017}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r1137,%r1182,%r1144,%r1189}, {%r2049,%r2050}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1188,%r1233,%r1195,%r1240}, {%r2016,%r2017}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r1227,%r1272,%r1234,%r1279}, {%r2049,%r2050}, {%f969,%f970,%f971,%f972};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2018, %r2019, %r2020, %r2021}, [%rd183+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1084,%r1129,%r1091,%r1136}, {%r2018,%r2019}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r1151,%r1196,%r1158,%r1203}, {%r2051,%r2052}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1174,%r1219,%r1181,%r1226}, {%r2018,%r2019}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r1241,%r1286,%r1248,%r1293}, {%r2051,%r2052}, {%f969,%f970,%f971,%f972};
 	// end inline asm
+	ld.shared.v4.u32 	{%r2053, %r2054, %r2055, %r2056}, [%rd226+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1098,%r1143,%r1105,%r1150}, {%r2020,%r2021}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r1137,%r1182,%r1144,%r1189}, {%r2053,%r2054}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1188,%r1233,%r1195,%r1240}, {%r2020,%r2021}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r1227,%r1272,%r1234,%r1279}, {%r2053,%r2054}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2022, %r2023, %r2024, %r2025}, [%rd183+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1084,%r1129,%r1091,%r1136}, {%r2022,%r2023}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r1151,%r1196,%r1158,%r1203}, {%r2055,%r2056}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1174,%r1219,%r1181,%r1226}, {%r2022,%r2023}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r1241,%r1286,%r1248,%r1293}, {%r2055,%r2056}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
+	ld.shared.v4.u32 	{%r2057, %r2058, %r2059, %r2060}, [%rd226+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1098,%r1143,%r1105,%r1150}, {%r2024,%r2025}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r1137,%r1182,%r1144,%r1189}, {%r2057,%r2058}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1188,%r1233,%r1195,%r1240}, {%r2024,%r2025}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r1227,%r1272,%r1234,%r1279}, {%r2057,%r2058}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
-	add.s32 	%r2161, %r2161, 1;
-	setp.lt.u32 	%p56, %r2161, %r49;
-	@%p56 bra 	$L__BB2_38;
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r1151,%r1196,%r1158,%r1203}, {%r2059,%r2060}, {%f1025,%f1026,%f1027,%f1028};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r1241,%r1286,%r1248,%r1293}, {%r2059,%r2060}, {%f1033,%f1034,%f1035,%f1036};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2061, %r2062, %r2063, %r2064}, [%rd226+10240];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r1137,%r1182,%r1144,%r1189}, {%r2061,%r2062}, {%f1057,%f1058,%f1059,%f1060};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r1227,%r1272,%r1234,%r1279}, {%r2061,%r2062}, {%f1065,%f1066,%f1067,%f1068};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r1151,%r1196,%r1158,%r1203}, {%r2063,%r2064}, {%f1057,%f1058,%f1059,%f1060};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r1241,%r1286,%r1248,%r1293}, {%r2063,%r2064}, {%f1065,%f1066,%f1067,%f1068};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2065, %r2066, %r2067, %r2068}, [%rd226+11264];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r1137,%r1182,%r1144,%r1189}, {%r2065,%r2066}, {%f1089,%f1090,%f1091,%f1092};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r1227,%r1272,%r1234,%r1279}, {%r2065,%r2066}, {%f1097,%f1098,%f1099,%f1100};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r1151,%r1196,%r1158,%r1203}, {%r2067,%r2068}, {%f1089,%f1090,%f1091,%f1092};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r1241,%r1286,%r1248,%r1293}, {%r2067,%r2068}, {%f1097,%f1098,%f1099,%f1100};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2069, %r2070, %r2071, %r2072}, [%rd226+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r1137,%r1182,%r1144,%r1189}, {%r2069,%r2070}, {%f1121,%f1122,%f1123,%f1124};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r1227,%r1272,%r1234,%r1279}, {%r2069,%r2070}, {%f1129,%f1130,%f1131,%f1132};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r1151,%r1196,%r1158,%r1203}, {%r2071,%r2072}, {%f1121,%f1122,%f1123,%f1124};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r1241,%r1286,%r1248,%r1293}, {%r2071,%r2072}, {%f1129,%f1130,%f1131,%f1132};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2073, %r2074, %r2075, %r2076}, [%rd226+13312];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r1137,%r1182,%r1144,%r1189}, {%r2073,%r2074}, {%f1153,%f1154,%f1155,%f1156};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r1227,%r1272,%r1234,%r1279}, {%r2073,%r2074}, {%f1161,%f1162,%f1163,%f1164};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r1151,%r1196,%r1158,%r1203}, {%r2075,%r2076}, {%f1153,%f1154,%f1155,%f1156};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r1241,%r1286,%r1248,%r1293}, {%r2075,%r2076}, {%f1161,%f1162,%f1163,%f1164};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2077, %r2078, %r2079, %r2080}, [%rd226+14336];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r1137,%r1182,%r1144,%r1189}, {%r2077,%r2078}, {%f1185,%f1186,%f1187,%f1188};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r1227,%r1272,%r1234,%r1279}, {%r2077,%r2078}, {%f1193,%f1194,%f1195,%f1196};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r1151,%r1196,%r1158,%r1203}, {%r2079,%r2080}, {%f1185,%f1186,%f1187,%f1188};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r1241,%r1286,%r1248,%r1293}, {%r2079,%r2080}, {%f1193,%f1194,%f1195,%f1196};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2081, %r2082, %r2083, %r2084}, [%rd226+15360];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r1137,%r1182,%r1144,%r1189}, {%r2081,%r2082}, {%f1217,%f1218,%f1219,%f1220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r1227,%r1272,%r1234,%r1279}, {%r2081,%r2082}, {%f1225,%f1226,%f1227,%f1228};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r1151,%r1196,%r1158,%r1203}, {%r2083,%r2084}, {%f1217,%f1218,%f1219,%f1220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r1241,%r1286,%r1248,%r1293}, {%r2083,%r2084}, {%f1225,%f1226,%f1227,%f1228};
+	// end inline asm
+	add.s32 	%r2316, %r2316, 1;
+	setp.lt.u32 	%p71, %r2316, %r91;
+	@%p71 bra 	$L__BB2_66;
 
-$L__BB2_54:
-	mov.u32 	%r2145, %ctaid.z;
-	and.b32  	%r2144, %r6, 31;
+$L__BB2_82:
+	mov.u32 	%r2275, %ctaid.z;
+	ld.param.u64 	%rd441, [product128_param_0+72];
+	ld.param.u32 	%r2274, [product128_param_0+88];
 	bar.sync 	0;
-	prmt.b32 	%r2029, %r7, %r2144, 8452;
-	shl.b32 	%r2030, %r2029, 4;
-	cvt.u64.u32 	%rd42, %r2030;
-	add.s64 	%rd43, %rd113, %rd42;
-	shl.b32 	%r2031, %r6, 1;
-	and.b32  	%r117, %r2031, 6;
-	add.s32 	%r118, %r117, %r8;
-	mul.lo.s32 	%r119, %r268, %r2145;
-	st.shared.v4.f32 	[%rd43], {%f721, %f722, %f723, %f724};
-	st.shared.v4.f32 	[%rd43+512], {%f753, %f754, %f755, %f756};
-	st.shared.v4.f32 	[%rd43+1024], {%f785, %f786, %f787, %f788};
-	st.shared.v4.f32 	[%rd43+1536], {%f817, %f818, %f819, %f820};
-	st.shared.v4.f32 	[%rd43+2048], {%f849, %f850, %f851, %f852};
-	st.shared.v4.f32 	[%rd43+2560], {%f881, %f882, %f883, %f884};
-	st.shared.v4.f32 	[%rd43+3072], {%f913, %f914, %f915, %f916};
-	st.shared.v4.f32 	[%rd43+3584], {%f945, %f946, %f947, %f948};
-	@%p5 bra 	$L__BB2_65;
+	prmt.b32 	%r2088, %r4, %r103, 8452;
+	shl.b32 	%r2089, %r2088, 4;
+	cvt.u64.u32 	%rd65, %r2089;
+	add.s64 	%rd66, %rd156, %rd65;
+	shl.b32 	%r2090, %r3, 1;
+	and.b32  	%r2091, %r2090, 6;
+	add.s32 	%r158, %r2283, %r2091;
+	setp.eq.s32 	%p72, %r2274, 2;
+	setp.ne.s64 	%p73, %rd441, 0;
+	and.pred  	%p3, %p73, %p72;
+	mul.lo.s32 	%r159, %r278, %r2275;
+	st.shared.v4.f32 	[%rd66], {%f737, %f738, %f739, %f740};
+	st.shared.v4.f32 	[%rd66+512], {%f769, %f770, %f771, %f772};
+	st.shared.v4.f32 	[%rd66+1024], {%f801, %f802, %f803, %f804};
+	st.shared.v4.f32 	[%rd66+1536], {%f833, %f834, %f835, %f836};
+	st.shared.v4.f32 	[%rd66+2048], {%f865, %f866, %f867, %f868};
+	st.shared.v4.f32 	[%rd66+2560], {%f897, %f898, %f899, %f900};
+	st.shared.v4.f32 	[%rd66+3072], {%f929, %f930, %f931, %f932};
+	st.shared.v4.f32 	[%rd66+3584], {%f961, %f962, %f963, %f964};
+	@%p3 bra 	$L__BB2_105;
+	bra.uni 	$L__BB2_83;
 
-	mov.u32 	%r2163, 0;
-
-$L__BB2_56:
-	.pragma "nounroll";
-	shl.b32 	%r2034, %r2163, 5;
-	mul.wide.s32 	%rd185, %r2034, 16;
-	add.s64 	%rd44, %rd43, %rd185;
-	ld.shared.v4.f32 	{%f1729, %f1730, %f1731, %f1732}, [%rd44];
-	shl.b32 	%r2035, %r2163, 3;
-	add.s32 	%r121, %r118, %r2035;
-	setp.le.s32 	%p58, %r268, %r121;
-	setp.lt.s32 	%p59, %r2155, 1;
-	or.pred  	%p60, %p58, %p59;
-	@%p60 bra 	$L__BB2_58;
-
-	add.s32 	%r2036, %r121, %r119;
-	mad.lo.s32 	%r2037, %r2036, %r269, %r2154;
-	mul.f32 	%f1736, %f1729, 0f3D922278;
-	fma.rn.f32 	%f1737, %f1729, %f1736, 0f3FCC422A;
-	mul.f32 	%f1738, %f1729, %f1737;
-	setp.eq.s32 	%p61, %r270, 1;
-	selp.f32 	%f1739, %f1729, %f1738, %p61;
-	mul.f32 	%f1734, %f1739, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1733, %f1734;
-	// end inline asm
-	add.f32 	%f1740, %f1733, 0f3F800000;
-	div.approx.f32 	%f1741, %f1729, %f1740;
-	mul.f32 	%f1735, %f1731, %f1741;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs12, %f1735;
-	// end inline asm
-	mul.wide.u32 	%rd186, %r2037, 2;
-	add.s64 	%rd187, %rd3, %rd186;
-	st.global.u16 	[%rd187], %rs12;
-
-$L__BB2_58:
-	add.s32 	%r122, %r121, 1;
-	setp.le.s32 	%p63, %r268, %r122;
-	or.pred  	%p64, %p63, %p59;
-	@%p64 bra 	$L__BB2_60;
-
-	add.s32 	%r2038, %r122, %r119;
-	mad.lo.s32 	%r2039, %r2038, %r269, %r2154;
-	mul.f32 	%f1745, %f1730, 0f3D922278;
-	fma.rn.f32 	%f1746, %f1730, %f1745, 0f3FCC422A;
-	mul.f32 	%f1747, %f1730, %f1746;
-	setp.eq.s32 	%p65, %r270, 1;
-	selp.f32 	%f1748, %f1730, %f1747, %p65;
-	mul.f32 	%f1743, %f1748, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1742, %f1743;
-	// end inline asm
-	add.f32 	%f1749, %f1742, 0f3F800000;
-	div.approx.f32 	%f1750, %f1730, %f1749;
-	mul.f32 	%f1744, %f1732, %f1750;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs13, %f1744;
-	// end inline asm
-	mul.wide.u32 	%rd188, %r2039, 2;
-	add.s64 	%rd189, %rd3, %rd188;
-	st.global.u16 	[%rd189], %rs13;
-
-$L__BB2_60:
-	ld.shared.v4.f32 	{%f1751, %f1752, %f1753, %f1754}, [%rd44+512];
-	add.s32 	%r123, %r121, 8;
-	setp.le.s32 	%p67, %r268, %r123;
-	or.pred  	%p68, %p67, %p59;
-	@%p68 bra 	$L__BB2_62;
-
-	add.s32 	%r2042, %r123, %r119;
-	mad.lo.s32 	%r2043, %r2042, %r269, %r2154;
-	mul.f32 	%f1758, %f1751, 0f3D922278;
-	fma.rn.f32 	%f1759, %f1751, %f1758, 0f3FCC422A;
-	mul.f32 	%f1760, %f1751, %f1759;
-	setp.eq.s32 	%p69, %r270, 1;
-	selp.f32 	%f1761, %f1751, %f1760, %p69;
-	mul.f32 	%f1756, %f1761, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1755, %f1756;
-	// end inline asm
-	add.f32 	%f1762, %f1755, 0f3F800000;
-	div.approx.f32 	%f1763, %f1751, %f1762;
-	mul.f32 	%f1757, %f1753, %f1763;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs14, %f1757;
-	// end inline asm
-	mul.wide.u32 	%rd190, %r2043, 2;
-	add.s64 	%rd191, %rd3, %rd190;
-	st.global.u16 	[%rd191], %rs14;
-
-$L__BB2_62:
-	add.s32 	%r124, %r123, 1;
-	setp.le.s32 	%p71, %r268, %r124;
-	or.pred  	%p72, %p71, %p59;
-	@%p72 bra 	$L__BB2_64;
-
-	add.s32 	%r2044, %r124, %r119;
-	mad.lo.s32 	%r2045, %r2044, %r269, %r2154;
-	mul.f32 	%f1767, %f1752, 0f3D922278;
-	fma.rn.f32 	%f1768, %f1752, %f1767, 0f3FCC422A;
-	mul.f32 	%f1769, %f1752, %f1768;
-	setp.eq.s32 	%p73, %r270, 1;
-	selp.f32 	%f1770, %f1752, %f1769, %p73;
-	mul.f32 	%f1765, %f1770, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1764, %f1765;
-	// end inline asm
-	add.f32 	%f1771, %f1764, 0f3F800000;
-	div.approx.f32 	%f1772, %f1752, %f1771;
-	mul.f32 	%f1766, %f1754, %f1772;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs15, %f1766;
-	// end inline asm
-	mul.wide.u32 	%rd192, %r2045, 2;
-	add.s64 	%rd193, %rd3, %rd192;
-	st.global.u16 	[%rd193], %rs15;
-
-$L__BB2_64:
-	add.s32 	%r2163, %r2163, 2;
-	setp.eq.s32 	%p74, %r2163, 8;
-	@%p74 bra 	$L__BB2_79;
-	bra.uni 	$L__BB2_56;
-
-$L__BB2_65:
-	add.s32 	%r2047, %r117, %r119;
-	add.s32 	%r2048, %r2047, %r8;
-	add.s32 	%r2049, %r2048, 1;
-	mad.lo.s32 	%r2050, %r269, %r2049, %r2154;
-	add.s32 	%r2168, %r2050, 8;
-	mov.u32 	%r2169, 8;
-	shl.b32 	%r127, %r269, 4;
-	mad.lo.s32 	%r2051, %r269, %r2048, %r2154;
-	add.s32 	%r2167, %r2051, 8;
-	add.s32 	%r2052, %r2048, 9;
-	mad.lo.s32 	%r2166, %r269, %r2052, %r2154;
-	add.s32 	%r2053, %r2048, 8;
-	mad.lo.s32 	%r2164, %r269, %r2053, %r2154;
-	add.s64 	%rd304, %rd43, 512;
-	mov.u32 	%r2165, %r118;
-
-$L__BB2_66:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1773, %f1774, %f1775, %f1776}, [%rd304+-512];
-	setp.le.s32 	%p75, %r268, %r2165;
-	setp.lt.s32 	%p76, %r2155, 1;
-	or.pred  	%p77, %p75, %p76;
-	@%p77 bra 	$L__BB2_69;
-
-	setp.lt.s32 	%p78, %r2155, 9;
-	add.s32 	%r2054, %r2167, -8;
-	mul.wide.u32 	%rd196, %r2054, 4;
-	add.s64 	%rd197, %rd3, %rd196;
-	st.global.f32 	[%rd197], %f1773;
-	@%p78 bra 	$L__BB2_69;
-
-	mul.wide.u32 	%rd198, %r2167, 4;
-	add.s64 	%rd199, %rd3, %rd198;
-	st.global.f32 	[%rd199], %f1775;
-
-$L__BB2_69:
-	add.s32 	%r2055, %r2165, 1;
-	setp.le.s32 	%p80, %r268, %r2055;
-	or.pred  	%p81, %p80, %p76;
-	@%p81 bra 	$L__BB2_72;
-
-	setp.lt.s32 	%p82, %r2155, 9;
-	add.s32 	%r2056, %r2168, -8;
-	mul.wide.u32 	%rd200, %r2056, 4;
-	add.s64 	%rd201, %rd3, %rd200;
-	st.global.f32 	[%rd201], %f1774;
-	@%p82 bra 	$L__BB2_72;
-
-	mul.wide.u32 	%rd202, %r2168, 4;
-	add.s64 	%rd203, %rd3, %rd202;
-	st.global.f32 	[%rd203], %f1776;
-
-$L__BB2_72:
-	ld.shared.v4.f32 	{%f1777, %f1778, %f1779, %f1780}, [%rd304];
-	add.s32 	%r2057, %r2165, 8;
-	setp.le.s32 	%p84, %r268, %r2057;
-	or.pred  	%p85, %p84, %p76;
-	@%p85 bra 	$L__BB2_75;
-
-	setp.lt.s32 	%p86, %r2155, 9;
-	mul.wide.u32 	%rd204, %r2164, 4;
-	add.s64 	%rd205, %rd3, %rd204;
-	st.global.f32 	[%rd205], %f1777;
-	@%p86 bra 	$L__BB2_75;
-
-	add.s32 	%r2058, %r2164, 8;
-	mul.wide.u32 	%rd206, %r2058, 4;
-	add.s64 	%rd207, %rd3, %rd206;
-	st.global.f32 	[%rd207], %f1779;
-
-$L__BB2_75:
-	add.s32 	%r2059, %r2165, 9;
-	setp.le.s32 	%p88, %r268, %r2059;
-	or.pred  	%p89, %p88, %p76;
-	@%p89 bra 	$L__BB2_78;
-
-	setp.lt.s32 	%p90, %r2155, 9;
-	mul.wide.u32 	%rd208, %r2166, 4;
-	add.s64 	%rd209, %rd3, %rd208;
-	st.global.f32 	[%rd209], %f1778;
-	@%p90 bra 	$L__BB2_78;
-
-	add.s32 	%r2060, %r2166, 8;
-	mul.wide.u32 	%rd210, %r2060, 4;
-	add.s64 	%rd211, %rd3, %rd210;
-	st.global.f32 	[%rd211], %f1780;
-
-$L__BB2_78:
-	add.s32 	%r2169, %r2169, 16;
-	add.s32 	%r2168, %r2168, %r127;
-	add.s32 	%r2167, %r2167, %r127;
-	add.s32 	%r2166, %r2166, %r127;
-	add.s32 	%r2165, %r2165, 16;
-	add.s32 	%r2164, %r2164, %r127;
-	add.s64 	%rd304, %rd304, 1024;
-	setp.ne.s32 	%p91, %r2169, 72;
-	@%p91 bra 	$L__BB2_66;
-
-$L__BB2_79:
-	st.shared.v4.f32 	[%rd43], {%f977, %f978, %f979, %f980};
-	st.shared.v4.f32 	[%rd43+512], {%f1009, %f1010, %f1011, %f1012};
-	st.shared.v4.f32 	[%rd43+1024], {%f1041, %f1042, %f1043, %f1044};
-	st.shared.v4.f32 	[%rd43+1536], {%f1073, %f1074, %f1075, %f1076};
-	st.shared.v4.f32 	[%rd43+2048], {%f1105, %f1106, %f1107, %f1108};
-	st.shared.v4.f32 	[%rd43+2560], {%f1137, %f1138, %f1139, %f1140};
-	st.shared.v4.f32 	[%rd43+3072], {%f1169, %f1170, %f1171, %f1172};
-	st.shared.v4.f32 	[%rd43+3584], {%f1201, %f1202, %f1203, %f1204};
-	@%p5 bra 	$L__BB2_90;
-
-	add.s32 	%r2062, %r117, %r119;
-	add.s32 	%r2063, %r2062, %r8;
-	add.s32 	%r2064, %r2063, 73;
-	mad.lo.s32 	%r2174, %r269, %r2064, %r2154;
-	shl.b32 	%r144, %r269, 4;
-	add.s32 	%r2173, %r118, 73;
-	add.s32 	%r2065, %r2063, 72;
-	mad.lo.s32 	%r2172, %r269, %r2065, %r2154;
-	add.s32 	%r2066, %r2063, 65;
-	mad.lo.s32 	%r2171, %r269, %r2066, %r2154;
-	add.s32 	%r2067, %r2063, 64;
-	mov.u32 	%r2175, 64;
-	mad.lo.s32 	%r2170, %r269, %r2067, %r2154;
-	add.s64 	%rd305, %rd43, 512;
-
-$L__BB2_81:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1781, %f1782, %f1783, %f1784}, [%rd305+-512];
-	add.s32 	%r2068, %r118, %r2175;
-	setp.le.s32 	%p93, %r268, %r2068;
-	setp.lt.s32 	%p94, %r2155, 1;
-	or.pred  	%p95, %p93, %p94;
-	@%p95 bra 	$L__BB2_83;
-
-	mul.f32 	%f1788, %f1781, 0f3D922278;
-	fma.rn.f32 	%f1789, %f1781, %f1788, 0f3FCC422A;
-	mul.f32 	%f1790, %f1781, %f1789;
-	setp.eq.s32 	%p96, %r270, 1;
-	selp.f32 	%f1791, %f1781, %f1790, %p96;
-	mul.f32 	%f1786, %f1791, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1785, %f1786;
-	// end inline asm
-	add.f32 	%f1792, %f1785, 0f3F800000;
-	div.approx.f32 	%f1793, %f1781, %f1792;
-	mul.f32 	%f1787, %f1783, %f1793;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs16, %f1787;
-	// end inline asm
-	mul.wide.u32 	%rd214, %r2170, 2;
-	add.s64 	%rd215, %rd3, %rd214;
-	st.global.u16 	[%rd215], %rs16;
-
-$L__BB2_83:
-	add.s32 	%r2069, %r2173, -8;
-	setp.le.s32 	%p98, %r268, %r2069;
-	or.pred  	%p99, %p98, %p94;
-	@%p99 bra 	$L__BB2_85;
-
-	mul.f32 	%f1797, %f1782, 0f3D922278;
-	fma.rn.f32 	%f1798, %f1782, %f1797, 0f3FCC422A;
-	mul.f32 	%f1799, %f1782, %f1798;
-	setp.eq.s32 	%p100, %r270, 1;
-	selp.f32 	%f1800, %f1782, %f1799, %p100;
-	mul.f32 	%f1795, %f1800, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1794, %f1795;
-	// end inline asm
-	add.f32 	%f1801, %f1794, 0f3F800000;
-	div.approx.f32 	%f1802, %f1782, %f1801;
-	mul.f32 	%f1796, %f1784, %f1802;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs17, %f1796;
-	// end inline asm
-	mul.wide.u32 	%rd216, %r2171, 2;
-	add.s64 	%rd217, %rd3, %rd216;
-	st.global.u16 	[%rd217], %rs17;
-
-$L__BB2_85:
-	ld.shared.v4.f32 	{%f1803, %f1804, %f1805, %f1806}, [%rd305];
-	add.s32 	%r2070, %r2173, -1;
-	setp.le.s32 	%p102, %r268, %r2070;
-	or.pred  	%p103, %p102, %p94;
-	@%p103 bra 	$L__BB2_87;
-
-	mul.f32 	%f1810, %f1803, 0f3D922278;
-	fma.rn.f32 	%f1811, %f1803, %f1810, 0f3FCC422A;
-	mul.f32 	%f1812, %f1803, %f1811;
-	setp.eq.s32 	%p104, %r270, 1;
-	selp.f32 	%f1813, %f1803, %f1812, %p104;
-	mul.f32 	%f1808, %f1813, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1807, %f1808;
-	// end inline asm
-	add.f32 	%f1814, %f1807, 0f3F800000;
-	div.approx.f32 	%f1815, %f1803, %f1814;
-	mul.f32 	%f1809, %f1805, %f1815;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs18, %f1809;
-	// end inline asm
-	mul.wide.u32 	%rd218, %r2172, 2;
-	add.s64 	%rd219, %rd3, %rd218;
-	st.global.u16 	[%rd219], %rs18;
-
-$L__BB2_87:
-	setp.le.s32 	%p106, %r268, %r2173;
-	or.pred  	%p107, %p106, %p94;
-	@%p107 bra 	$L__BB2_89;
-
-	mul.f32 	%f1819, %f1804, 0f3D922278;
-	fma.rn.f32 	%f1820, %f1804, %f1819, 0f3FCC422A;
-	mul.f32 	%f1821, %f1804, %f1820;
-	setp.eq.s32 	%p108, %r270, 1;
-	selp.f32 	%f1822, %f1804, %f1821, %p108;
-	mul.f32 	%f1817, %f1822, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1816, %f1817;
-	// end inline asm
-	add.f32 	%f1823, %f1816, 0f3F800000;
-	div.approx.f32 	%f1824, %f1804, %f1823;
-	mul.f32 	%f1818, %f1806, %f1824;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs19, %f1818;
-	// end inline asm
-	mul.wide.u32 	%rd220, %r2174, 2;
-	add.s64 	%rd221, %rd3, %rd220;
-	st.global.u16 	[%rd221], %rs19;
-
-$L__BB2_89:
-	add.s32 	%r2175, %r2175, 16;
-	add.s32 	%r2174, %r2174, %r144;
-	add.s32 	%r2173, %r2173, 16;
-	add.s32 	%r2172, %r2172, %r144;
-	add.s32 	%r2171, %r2171, %r144;
-	add.s32 	%r2170, %r2170, %r144;
-	add.s64 	%rd305, %rd305, 1024;
-	setp.eq.s32 	%p109, %r2175, 128;
-	@%p109 bra 	$L__BB2_104;
-	bra.uni 	$L__BB2_81;
-
-$L__BB2_90:
-	add.s32 	%r2072, %r117, %r119;
-	add.s32 	%r2073, %r2072, %r8;
-	add.s32 	%r2074, %r2073, 73;
-	mad.lo.s32 	%r2075, %r269, %r2074, %r2154;
-	add.s32 	%r2180, %r2075, 8;
-	shl.b32 	%r162, %r269, 4;
-	add.s32 	%r2076, %r2073, 72;
-	mad.lo.s32 	%r2077, %r269, %r2076, %r2154;
-	add.s32 	%r2179, %r2077, 8;
-	add.s32 	%r2078, %r2073, 65;
-	mad.lo.s32 	%r2178, %r269, %r2078, %r2154;
-	add.s32 	%r2177, %r118, 65;
-	add.s32 	%r2079, %r2073, 64;
-	mov.u32 	%r2181, 64;
-	mad.lo.s32 	%r2176, %r269, %r2079, %r2154;
-	add.s64 	%rd306, %rd43, 512;
-
-$L__BB2_91:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1825, %f1826, %f1827, %f1828}, [%rd306+-512];
-	add.s32 	%r2080, %r118, %r2181;
-	setp.le.s32 	%p110, %r268, %r2080;
-	setp.lt.s32 	%p111, %r2155, 1;
-	or.pred  	%p112, %p110, %p111;
-	@%p112 bra 	$L__BB2_94;
-
-	setp.lt.s32 	%p113, %r2155, 9;
-	mul.wide.u32 	%rd224, %r2176, 4;
-	add.s64 	%rd225, %rd3, %rd224;
-	st.global.f32 	[%rd225], %f1825;
-	@%p113 bra 	$L__BB2_94;
-
-	add.s32 	%r2081, %r2176, 8;
-	mul.wide.u32 	%rd226, %r2081, 4;
-	add.s64 	%rd227, %rd3, %rd226;
-	st.global.f32 	[%rd227], %f1827;
-
-$L__BB2_94:
-	setp.le.s32 	%p115, %r268, %r2177;
-	or.pred  	%p116, %p115, %p111;
-	@%p116 bra 	$L__BB2_97;
-
-	setp.lt.s32 	%p117, %r2155, 9;
-	mul.wide.u32 	%rd228, %r2178, 4;
-	add.s64 	%rd229, %rd3, %rd228;
-	st.global.f32 	[%rd229], %f1826;
-	@%p117 bra 	$L__BB2_97;
-
-	add.s32 	%r2082, %r2178, 8;
-	mul.wide.u32 	%rd230, %r2082, 4;
-	add.s64 	%rd231, %rd3, %rd230;
-	st.global.f32 	[%rd231], %f1828;
-
-$L__BB2_97:
-	ld.shared.v4.f32 	{%f1829, %f1830, %f1831, %f1832}, [%rd306];
-	add.s32 	%r2083, %r2177, 7;
-	setp.le.s32 	%p119, %r268, %r2083;
-	or.pred  	%p120, %p119, %p111;
-	@%p120 bra 	$L__BB2_100;
-
-	setp.lt.s32 	%p121, %r2155, 9;
-	add.s32 	%r2084, %r2179, -8;
-	mul.wide.u32 	%rd232, %r2084, 4;
-	add.s64 	%rd233, %rd3, %rd232;
-	st.global.f32 	[%rd233], %f1829;
-	@%p121 bra 	$L__BB2_100;
-
-	mul.wide.u32 	%rd234, %r2179, 4;
-	add.s64 	%rd235, %rd3, %rd234;
-	st.global.f32 	[%rd235], %f1831;
-
-$L__BB2_100:
-	add.s32 	%r2085, %r2177, 8;
-	setp.le.s32 	%p123, %r268, %r2085;
-	or.pred  	%p124, %p123, %p111;
-	@%p124 bra 	$L__BB2_103;
-
-	setp.lt.s32 	%p125, %r2155, 9;
-	add.s32 	%r2086, %r2180, -8;
-	mul.wide.u32 	%rd236, %r2086, 4;
-	add.s64 	%rd237, %rd3, %rd236;
-	st.global.f32 	[%rd237], %f1830;
-	@%p125 bra 	$L__BB2_103;
-
-	mul.wide.u32 	%rd238, %r2180, 4;
-	add.s64 	%rd239, %rd3, %rd238;
-	st.global.f32 	[%rd239], %f1832;
-
-$L__BB2_103:
-	add.s32 	%r2181, %r2181, 16;
-	add.s32 	%r2180, %r2180, %r162;
-	add.s32 	%r2179, %r2179, %r162;
-	add.s32 	%r2178, %r2178, %r162;
-	add.s32 	%r2177, %r2177, 16;
-	add.s32 	%r2176, %r2176, %r162;
-	add.s64 	%rd306, %rd306, 1024;
-	setp.ne.s32 	%p126, %r2181, 128;
-	@%p126 bra 	$L__BB2_91;
-
-$L__BB2_104:
-	st.shared.v4.f32 	[%rd43], {%f729, %f730, %f731, %f732};
-	st.shared.v4.f32 	[%rd43+512], {%f761, %f762, %f763, %f764};
-	st.shared.v4.f32 	[%rd43+1024], {%f793, %f794, %f795, %f796};
-	st.shared.v4.f32 	[%rd43+1536], {%f825, %f826, %f827, %f828};
-	st.shared.v4.f32 	[%rd43+2048], {%f857, %f858, %f859, %f860};
-	st.shared.v4.f32 	[%rd43+2560], {%f889, %f890, %f891, %f892};
-	st.shared.v4.f32 	[%rd43+3072], {%f921, %f922, %f923, %f924};
-	st.shared.v4.f32 	[%rd43+3584], {%f953, %f954, %f955, %f956};
-	@%p5 bra 	$L__BB2_115;
-
-	add.s32 	%r2088, %r117, %r119;
-	add.s32 	%r2089, %r2088, %r8;
-	add.s32 	%r2090, %r2089, 9;
-	mad.lo.s32 	%r2186, %r269, %r2090, %r2156;
-	shl.b32 	%r180, %r269, 4;
-	add.s32 	%r2091, %r2089, 8;
-	mov.u32 	%r2187, 8;
-	mad.lo.s32 	%r2185, %r269, %r2091, %r2156;
-	add.s64 	%rd307, %rd43, 512;
-	add.s32 	%r2092, %r2089, 1;
-	mad.lo.s32 	%r2184, %r269, %r2092, %r2156;
-	mad.lo.s32 	%r2183, %r269, %r2089, %r2156;
-	mov.u32 	%r2182, %r118;
+$L__BB2_105:
+	mov.u32 	%r2319, 0;
 
 $L__BB2_106:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1833, %f1834, %f1835, %f1836}, [%rd307+-512];
-	setp.le.s32 	%p128, %r268, %r2182;
-	setp.lt.s32 	%p129, %r2157, 1;
-	or.pred  	%p130, %p128, %p129;
-	@%p130 bra 	$L__BB2_108;
+	shl.b32 	%r2107, %r2319, 5;
+	mul.wide.s32 	%rd253, %r2107, 16;
+	add.s64 	%rd68, %rd66, %rd253;
+	ld.shared.v4.f32 	{%f1789, %f1790, %f1791, %f1792}, [%rd68];
+	shl.b32 	%r2108, %r2319, 3;
+	add.s32 	%r171, %r158, %r2108;
+	setp.ge.s32 	%p99, %r171, %r2284;
+	setp.lt.s32 	%p100, %r2310, 1;
+	or.pred  	%p101, %p99, %p100;
+	mul.wide.s32 	%rd254, %r171, 8;
+	add.s64 	%rd69, %rd4, %rd254;
+	@%p101 bra 	$L__BB2_111;
 
-	mul.f32 	%f1840, %f1833, 0f3D922278;
-	fma.rn.f32 	%f1841, %f1833, %f1840, 0f3FCC422A;
-	mul.f32 	%f1842, %f1833, %f1841;
-	setp.eq.s32 	%p131, %r270, 1;
-	selp.f32 	%f1843, %f1833, %f1842, %p131;
-	mul.f32 	%f1838, %f1843, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1837, %f1838;
-	// end inline asm
-	add.f32 	%f1844, %f1837, 0f3F800000;
-	div.approx.f32 	%f1845, %f1833, %f1844;
-	mul.f32 	%f1839, %f1835, %f1845;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs20, %f1839;
-	// end inline asm
-	mul.wide.u32 	%rd242, %r2183, 2;
-	add.s64 	%rd243, %rd3, %rd242;
-	st.global.u16 	[%rd243], %rs20;
+	ld.global.v2.u32 	{%r2109, %r2110}, [%rd69];
+	mov.b32 	%f397, %r2110;
+	add.s32 	%r2113, %r2109, %r159;
+	mad.lo.s32 	%r172, %r2113, %r279, %r2309;
+	@%p12 bra 	$L__BB2_109;
 
-$L__BB2_108:
-	add.s32 	%r2093, %r2182, 1;
-	setp.le.s32 	%p133, %r268, %r2093;
-	or.pred  	%p134, %p133, %p129;
-	@%p134 bra 	$L__BB2_110;
+	mul.f32 	%f1796, %f1789, 0f3D922278;
+	fma.rn.f32 	%f1797, %f1789, %f1796, 0f3FCC422A;
+	mul.f32 	%f1798, %f1789, %f1797;
+	setp.eq.s32 	%p103, %r280, 1;
+	selp.f32 	%f1799, %f1789, %f1798, %p103;
+	mul.f32 	%f1794, %f1799, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1793, %f1794;
+	// end inline asm
+	add.f32 	%f1800, %f1793, 0f3F800000;
+	div.approx.f32 	%f1801, %f1789, %f1800;
+	mul.f32 	%f1795, %f1791, %f1801;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs24, %f1795;
+	// end inline asm
+	mul.wide.u32 	%rd255, %r172, 2;
+	add.s64 	%rd256, %rd1, %rd255;
+	st.global.u16 	[%rd256], %rs24;
+	bra.uni 	$L__BB2_111;
 
-	mul.f32 	%f1849, %f1834, 0f3D922278;
-	fma.rn.f32 	%f1850, %f1834, %f1849, 0f3FCC422A;
-	mul.f32 	%f1851, %f1834, %f1850;
-	setp.eq.s32 	%p135, %r270, 1;
-	selp.f32 	%f1852, %f1834, %f1851, %p135;
-	mul.f32 	%f1847, %f1852, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1846, %f1847;
-	// end inline asm
-	add.f32 	%f1853, %f1846, 0f3F800000;
-	div.approx.f32 	%f1854, %f1834, %f1853;
-	mul.f32 	%f1848, %f1836, %f1854;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs21, %f1848;
-	// end inline asm
-	mul.wide.u32 	%rd244, %r2184, 2;
-	add.s64 	%rd245, %rd3, %rd244;
-	st.global.u16 	[%rd245], %rs21;
+$L__BB2_109:
+	setp.lt.s32 	%p104, %r2310, 9;
+	mul.wide.u32 	%rd257, %r172, 4;
+	add.s64 	%rd258, %rd1, %rd257;
+	mul.f32 	%f1802, %f1789, %f397;
+	st.global.f32 	[%rd258], %f1802;
+	@%p104 bra 	$L__BB2_111;
 
-$L__BB2_110:
-	ld.shared.v4.f32 	{%f1855, %f1856, %f1857, %f1858}, [%rd307];
-	add.s32 	%r2094, %r2182, 8;
-	setp.le.s32 	%p137, %r268, %r2094;
-	or.pred  	%p138, %p137, %p129;
-	@%p138 bra 	$L__BB2_112;
+	add.s32 	%r2114, %r172, 8;
+	mul.wide.u32 	%rd259, %r2114, 4;
+	add.s64 	%rd260, %rd1, %rd259;
+	mul.f32 	%f1803, %f1791, %f397;
+	st.global.f32 	[%rd260], %f1803;
 
-	mul.f32 	%f1862, %f1855, 0f3D922278;
-	fma.rn.f32 	%f1863, %f1855, %f1862, 0f3FCC422A;
-	mul.f32 	%f1864, %f1855, %f1863;
-	setp.eq.s32 	%p139, %r270, 1;
-	selp.f32 	%f1865, %f1855, %f1864, %p139;
-	mul.f32 	%f1860, %f1865, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1859, %f1860;
-	// end inline asm
-	add.f32 	%f1866, %f1859, 0f3F800000;
-	div.approx.f32 	%f1867, %f1855, %f1866;
-	mul.f32 	%f1861, %f1857, %f1867;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs22, %f1861;
-	// end inline asm
-	mul.wide.u32 	%rd246, %r2185, 2;
-	add.s64 	%rd247, %rd3, %rd246;
-	st.global.u16 	[%rd247], %rs22;
+$L__BB2_111:
+	add.s32 	%r2115, %r171, 1;
+	setp.ge.s32 	%p106, %r2115, %r2284;
+	or.pred  	%p107, %p106, %p100;
+	@%p107 bra 	$L__BB2_116;
 
-$L__BB2_112:
-	add.s32 	%r2095, %r2182, 9;
-	setp.le.s32 	%p141, %r268, %r2095;
-	or.pred  	%p142, %p141, %p129;
-	@%p142 bra 	$L__BB2_114;
+	ld.global.v2.u32 	{%r2116, %r2117}, [%rd69+8];
+	mov.b32 	%f398, %r2117;
+	add.s32 	%r2120, %r2116, %r159;
+	mad.lo.s32 	%r173, %r2120, %r279, %r2309;
+	@%p12 bra 	$L__BB2_114;
 
-	mul.f32 	%f1871, %f1856, 0f3D922278;
-	fma.rn.f32 	%f1872, %f1856, %f1871, 0f3FCC422A;
-	mul.f32 	%f1873, %f1856, %f1872;
-	setp.eq.s32 	%p143, %r270, 1;
-	selp.f32 	%f1874, %f1856, %f1873, %p143;
-	mul.f32 	%f1869, %f1874, 0fBFB8AA3B;
+	mul.f32 	%f1807, %f1790, 0f3D922278;
+	fma.rn.f32 	%f1808, %f1790, %f1807, 0f3FCC422A;
+	mul.f32 	%f1809, %f1790, %f1808;
+	setp.eq.s32 	%p109, %r280, 1;
+	selp.f32 	%f1810, %f1790, %f1809, %p109;
+	mul.f32 	%f1805, %f1810, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1868, %f1869;
+	ex2.approx.ftz.f32 %f1804, %f1805;
 	// end inline asm
-	add.f32 	%f1875, %f1868, 0f3F800000;
-	div.approx.f32 	%f1876, %f1856, %f1875;
-	mul.f32 	%f1870, %f1858, %f1876;
+	add.f32 	%f1811, %f1804, 0f3F800000;
+	div.approx.f32 	%f1812, %f1790, %f1811;
+	mul.f32 	%f1806, %f1792, %f1812;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs23, %f1870;
+	cvt.rn.f16.f32 %rs25, %f1806;
 	// end inline asm
-	mul.wide.u32 	%rd248, %r2186, 2;
-	add.s64 	%rd249, %rd3, %rd248;
-	st.global.u16 	[%rd249], %rs23;
+	mul.wide.u32 	%rd261, %r173, 2;
+	add.s64 	%rd262, %rd1, %rd261;
+	st.global.u16 	[%rd262], %rs25;
+	bra.uni 	$L__BB2_116;
 
 $L__BB2_114:
-	add.s32 	%r2187, %r2187, 16;
-	add.s32 	%r2186, %r2186, %r180;
-	add.s32 	%r2185, %r2185, %r180;
-	add.s64 	%rd307, %rd307, 1024;
-	add.s32 	%r2184, %r2184, %r180;
-	add.s32 	%r2183, %r2183, %r180;
-	add.s32 	%r2182, %r2182, 16;
-	setp.eq.s32 	%p144, %r2187, 72;
-	@%p144 bra 	$L__BB2_129;
-	bra.uni 	$L__BB2_106;
+	setp.lt.s32 	%p110, %r2310, 9;
+	mul.wide.u32 	%rd263, %r173, 4;
+	add.s64 	%rd264, %rd1, %rd263;
+	mul.f32 	%f1813, %f1790, %f398;
+	st.global.f32 	[%rd264], %f1813;
+	@%p110 bra 	$L__BB2_116;
 
-$L__BB2_115:
-	add.s32 	%r2097, %r117, %r119;
-	add.s32 	%r2098, %r2097, %r8;
-	add.s32 	%r2099, %r2098, 9;
-	mad.lo.s32 	%r2100, %r269, %r2099, %r2156;
-	add.s32 	%r2192, %r2100, 8;
-	mov.u32 	%r2193, 8;
-	shl.b32 	%r197, %r269, 4;
-	add.s32 	%r2101, %r2098, 8;
-	mad.lo.s32 	%r2102, %r269, %r2101, %r2156;
-	add.s32 	%r2191, %r2102, 8;
-	add.s64 	%rd308, %rd43, 512;
-	add.s32 	%r2103, %r2098, 1;
-	mad.lo.s32 	%r2190, %r269, %r2103, %r2156;
-	mad.lo.s32 	%r2188, %r269, %r2098, %r2156;
-	mov.u32 	%r2189, %r118;
+	add.s32 	%r2121, %r173, 8;
+	mul.wide.u32 	%rd265, %r2121, 4;
+	add.s64 	%rd266, %rd1, %rd265;
+	mul.f32 	%f1814, %f1792, %f398;
+	st.global.f32 	[%rd266], %f1814;
 
 $L__BB2_116:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1877, %f1878, %f1879, %f1880}, [%rd308+-512];
-	setp.le.s32 	%p145, %r268, %r2189;
-	setp.lt.s32 	%p146, %r2157, 1;
-	or.pred  	%p147, %p145, %p146;
-	@%p147 bra 	$L__BB2_119;
+	ld.shared.v4.f32 	{%f1815, %f1816, %f1817, %f1818}, [%rd68+512];
+	add.s32 	%r174, %r171, 8;
+	setp.ge.s32 	%p112, %r174, %r2284;
+	or.pred  	%p113, %p112, %p100;
+	@%p113 bra 	$L__BB2_121;
 
-	setp.lt.s32 	%p148, %r2157, 9;
-	mul.wide.u32 	%rd252, %r2188, 4;
-	add.s64 	%rd253, %rd3, %rd252;
-	st.global.f32 	[%rd253], %f1877;
-	@%p148 bra 	$L__BB2_119;
+	ld.global.v2.u32 	{%r2124, %r2125}, [%rd69+64];
+	mov.b32 	%f403, %r2125;
+	add.s32 	%r2128, %r2124, %r159;
+	mad.lo.s32 	%r175, %r2128, %r279, %r2309;
+	@%p12 bra 	$L__BB2_119;
 
-	add.s32 	%r2104, %r2188, 8;
-	mul.wide.u32 	%rd254, %r2104, 4;
-	add.s64 	%rd255, %rd3, %rd254;
-	st.global.f32 	[%rd255], %f1879;
+	mul.f32 	%f1822, %f1815, 0f3D922278;
+	fma.rn.f32 	%f1823, %f1815, %f1822, 0f3FCC422A;
+	mul.f32 	%f1824, %f1815, %f1823;
+	setp.eq.s32 	%p115, %r280, 1;
+	selp.f32 	%f1825, %f1815, %f1824, %p115;
+	mul.f32 	%f1820, %f1825, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1819, %f1820;
+	// end inline asm
+	add.f32 	%f1826, %f1819, 0f3F800000;
+	div.approx.f32 	%f1827, %f1815, %f1826;
+	mul.f32 	%f1821, %f1817, %f1827;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs26, %f1821;
+	// end inline asm
+	mul.wide.u32 	%rd267, %r175, 2;
+	add.s64 	%rd268, %rd1, %rd267;
+	st.global.u16 	[%rd268], %rs26;
+	bra.uni 	$L__BB2_121;
 
 $L__BB2_119:
-	add.s32 	%r2105, %r2189, 1;
-	setp.le.s32 	%p150, %r268, %r2105;
-	or.pred  	%p151, %p150, %p146;
-	@%p151 bra 	$L__BB2_122;
+	setp.lt.s32 	%p116, %r2310, 9;
+	mul.wide.u32 	%rd269, %r175, 4;
+	add.s64 	%rd270, %rd1, %rd269;
+	mul.f32 	%f1828, %f1815, %f403;
+	st.global.f32 	[%rd270], %f1828;
+	@%p116 bra 	$L__BB2_121;
 
-	setp.lt.s32 	%p152, %r2157, 9;
-	mul.wide.u32 	%rd256, %r2190, 4;
-	add.s64 	%rd257, %rd3, %rd256;
-	st.global.f32 	[%rd257], %f1878;
-	@%p152 bra 	$L__BB2_122;
+	add.s32 	%r2129, %r175, 8;
+	mul.wide.u32 	%rd271, %r2129, 4;
+	add.s64 	%rd272, %rd1, %rd271;
+	mul.f32 	%f1829, %f1817, %f403;
+	st.global.f32 	[%rd272], %f1829;
 
-	add.s32 	%r2106, %r2190, 8;
-	mul.wide.u32 	%rd258, %r2106, 4;
-	add.s64 	%rd259, %rd3, %rd258;
-	st.global.f32 	[%rd259], %f1880;
+$L__BB2_121:
+	add.s32 	%r2130, %r174, 1;
+	setp.ge.s32 	%p118, %r2130, %r2284;
+	or.pred  	%p119, %p118, %p100;
+	@%p119 bra 	$L__BB2_126;
 
-$L__BB2_122:
-	ld.shared.v4.f32 	{%f1881, %f1882, %f1883, %f1884}, [%rd308];
-	add.s32 	%r2107, %r2189, 8;
-	setp.le.s32 	%p154, %r268, %r2107;
-	or.pred  	%p155, %p154, %p146;
-	@%p155 bra 	$L__BB2_125;
+	ld.global.v2.u32 	{%r2131, %r2132}, [%rd69+72];
+	mov.b32 	%f404, %r2132;
+	add.s32 	%r2135, %r2131, %r159;
+	mad.lo.s32 	%r176, %r2135, %r279, %r2309;
+	@%p12 bra 	$L__BB2_124;
 
-	setp.lt.s32 	%p156, %r2157, 9;
-	add.s32 	%r2108, %r2191, -8;
-	mul.wide.u32 	%rd260, %r2108, 4;
-	add.s64 	%rd261, %rd3, %rd260;
-	st.global.f32 	[%rd261], %f1881;
-	@%p156 bra 	$L__BB2_125;
+	mul.f32 	%f1833, %f1816, 0f3D922278;
+	fma.rn.f32 	%f1834, %f1816, %f1833, 0f3FCC422A;
+	mul.f32 	%f1835, %f1816, %f1834;
+	setp.eq.s32 	%p121, %r280, 1;
+	selp.f32 	%f1836, %f1816, %f1835, %p121;
+	mul.f32 	%f1831, %f1836, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1830, %f1831;
+	// end inline asm
+	add.f32 	%f1837, %f1830, 0f3F800000;
+	div.approx.f32 	%f1838, %f1816, %f1837;
+	mul.f32 	%f1832, %f1818, %f1838;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs27, %f1832;
+	// end inline asm
+	mul.wide.u32 	%rd273, %r176, 2;
+	add.s64 	%rd274, %rd1, %rd273;
+	st.global.u16 	[%rd274], %rs27;
+	bra.uni 	$L__BB2_126;
 
-	mul.wide.u32 	%rd262, %r2191, 4;
-	add.s64 	%rd263, %rd3, %rd262;
-	st.global.f32 	[%rd263], %f1883;
+$L__BB2_124:
+	setp.lt.s32 	%p122, %r2310, 9;
+	mul.wide.u32 	%rd275, %r176, 4;
+	add.s64 	%rd276, %rd1, %rd275;
+	mul.f32 	%f1839, %f1816, %f404;
+	st.global.f32 	[%rd276], %f1839;
+	@%p122 bra 	$L__BB2_126;
 
-$L__BB2_125:
-	add.s32 	%r2109, %r2189, 9;
-	setp.le.s32 	%p158, %r268, %r2109;
-	or.pred  	%p159, %p158, %p146;
-	@%p159 bra 	$L__BB2_128;
+	add.s32 	%r2136, %r176, 8;
+	mul.wide.u32 	%rd277, %r2136, 4;
+	add.s64 	%rd278, %rd1, %rd277;
+	mul.f32 	%f1840, %f1818, %f404;
+	st.global.f32 	[%rd278], %f1840;
 
-	setp.lt.s32 	%p160, %r2157, 9;
-	add.s32 	%r2110, %r2192, -8;
-	mul.wide.u32 	%rd264, %r2110, 4;
-	add.s64 	%rd265, %rd3, %rd264;
-	st.global.f32 	[%rd265], %f1882;
-	@%p160 bra 	$L__BB2_128;
+$L__BB2_126:
+	add.s32 	%r2319, %r2319, 2;
+	setp.ne.s32 	%p123, %r2319, 8;
+	@%p123 bra 	$L__BB2_106;
+	bra.uni 	$L__BB2_127;
 
-	mul.wide.u32 	%rd266, %r2192, 4;
-	add.s64 	%rd267, %rd3, %rd266;
-	st.global.f32 	[%rd267], %f1884;
+$L__BB2_83:
+	mov.u32 	%r2318, 0;
 
-$L__BB2_128:
-	add.s32 	%r2193, %r2193, 16;
-	add.s32 	%r2192, %r2192, %r197;
-	add.s32 	%r2191, %r2191, %r197;
-	add.s64 	%rd308, %rd308, 1024;
-	add.s32 	%r2190, %r2190, %r197;
-	add.s32 	%r2189, %r2189, 16;
-	add.s32 	%r2188, %r2188, %r197;
-	setp.ne.s32 	%p161, %r2193, 72;
-	@%p161 bra 	$L__BB2_116;
-
-$L__BB2_129:
-	st.shared.v4.f32 	[%rd43], {%f985, %f986, %f987, %f988};
-	st.shared.v4.f32 	[%rd43+512], {%f1017, %f1018, %f1019, %f1020};
-	st.shared.v4.f32 	[%rd43+1024], {%f1049, %f1050, %f1051, %f1052};
-	st.shared.v4.f32 	[%rd43+1536], {%f1081, %f1082, %f1083, %f1084};
-	st.shared.v4.f32 	[%rd43+2048], {%f1113, %f1114, %f1115, %f1116};
-	st.shared.v4.f32 	[%rd43+2560], {%f1145, %f1146, %f1147, %f1148};
-	st.shared.v4.f32 	[%rd43+3072], {%f1177, %f1178, %f1179, %f1180};
-	st.shared.v4.f32 	[%rd43+3584], {%f1209, %f1210, %f1211, %f1212};
-	@%p5 bra 	$L__BB2_140;
-
-	add.s32 	%r2112, %r117, %r119;
-	add.s32 	%r2113, %r2112, %r8;
-	add.s32 	%r2114, %r2113, 73;
-	mad.lo.s32 	%r2198, %r269, %r2114, %r2156;
-	shl.b32 	%r214, %r269, 4;
-	add.s32 	%r2197, %r118, 73;
-	add.s32 	%r2115, %r2113, 72;
-	mad.lo.s32 	%r2196, %r269, %r2115, %r2156;
-	add.s32 	%r2116, %r2113, 65;
-	mad.lo.s32 	%r2195, %r269, %r2116, %r2156;
-	add.s32 	%r2117, %r2113, 64;
-	mov.u32 	%r2199, 64;
-	mad.lo.s32 	%r2194, %r269, %r2117, %r2156;
-	add.s64 	%rd309, %rd43, 512;
-
-$L__BB2_131:
+$L__BB2_84:
 	.pragma "nounroll";
-	add.s64 	%rd62, %rd309, -512;
-	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd309+-512];
-	add.s32 	%r2118, %r118, %r2199;
-	setp.le.s32 	%p163, %r268, %r2118;
-	setp.lt.s32 	%p164, %r2157, 1;
-	or.pred  	%p165, %p163, %p164;
-	@%p165 bra 	$L__BB2_133;
+	shl.b32 	%r2094, %r2318, 5;
+	mul.wide.s32 	%rd228, %r2094, 16;
+	add.s64 	%rd67, %rd66, %rd228;
+	ld.shared.v4.f32 	{%f1745, %f1746, %f1747, %f1748}, [%rd67];
+	shl.b32 	%r2095, %r2318, 3;
+	add.s32 	%r161, %r158, %r2095;
+	setp.ge.s32 	%p74, %r161, %r2284;
+	setp.lt.s32 	%p75, %r2310, 1;
+	or.pred  	%p76, %p74, %p75;
+	@%p76 bra 	$L__BB2_89;
+
+	add.s32 	%r2096, %r161, %r159;
+	mad.lo.s32 	%r162, %r2096, %r279, %r2309;
+	@%p12 bra 	$L__BB2_87;
+
+	mul.f32 	%f1752, %f1745, 0f3D922278;
+	fma.rn.f32 	%f1753, %f1745, %f1752, 0f3FCC422A;
+	mul.f32 	%f1754, %f1745, %f1753;
+	setp.eq.s32 	%p78, %r280, 1;
+	selp.f32 	%f1755, %f1745, %f1754, %p78;
+	mul.f32 	%f1750, %f1755, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1749, %f1750;
+	// end inline asm
+	add.f32 	%f1756, %f1749, 0f3F800000;
+	div.approx.f32 	%f1757, %f1745, %f1756;
+	mul.f32 	%f1751, %f1747, %f1757;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs20, %f1751;
+	// end inline asm
+	mul.wide.u32 	%rd229, %r162, 2;
+	add.s64 	%rd230, %rd1, %rd229;
+	st.global.u16 	[%rd230], %rs20;
+	bra.uni 	$L__BB2_89;
+
+$L__BB2_87:
+	setp.lt.s32 	%p79, %r2310, 9;
+	mul.wide.u32 	%rd231, %r162, 4;
+	add.s64 	%rd232, %rd1, %rd231;
+	st.global.f32 	[%rd232], %f1745;
+	@%p79 bra 	$L__BB2_89;
+
+	add.s32 	%r2097, %r162, 8;
+	mul.wide.u32 	%rd233, %r2097, 4;
+	add.s64 	%rd234, %rd1, %rd233;
+	st.global.f32 	[%rd234], %f1747;
+
+$L__BB2_89:
+	add.s32 	%r163, %r161, 1;
+	setp.ge.s32 	%p81, %r163, %r2284;
+	or.pred  	%p82, %p81, %p75;
+	@%p82 bra 	$L__BB2_94;
+
+	add.s32 	%r2098, %r163, %r159;
+	mad.lo.s32 	%r164, %r2098, %r279, %r2309;
+	@%p12 bra 	$L__BB2_92;
+
+	mul.f32 	%f1761, %f1746, 0f3D922278;
+	fma.rn.f32 	%f1762, %f1746, %f1761, 0f3FCC422A;
+	mul.f32 	%f1763, %f1746, %f1762;
+	setp.eq.s32 	%p84, %r280, 1;
+	selp.f32 	%f1764, %f1746, %f1763, %p84;
+	mul.f32 	%f1759, %f1764, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1758, %f1759;
+	// end inline asm
+	add.f32 	%f1765, %f1758, 0f3F800000;
+	div.approx.f32 	%f1766, %f1746, %f1765;
+	mul.f32 	%f1760, %f1748, %f1766;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs21, %f1760;
+	// end inline asm
+	mul.wide.u32 	%rd235, %r164, 2;
+	add.s64 	%rd236, %rd1, %rd235;
+	st.global.u16 	[%rd236], %rs21;
+	bra.uni 	$L__BB2_94;
+
+$L__BB2_92:
+	setp.lt.s32 	%p85, %r2310, 9;
+	mul.wide.u32 	%rd237, %r164, 4;
+	add.s64 	%rd238, %rd1, %rd237;
+	st.global.f32 	[%rd238], %f1746;
+	@%p85 bra 	$L__BB2_94;
+
+	add.s32 	%r2099, %r164, 8;
+	mul.wide.u32 	%rd239, %r2099, 4;
+	add.s64 	%rd240, %rd1, %rd239;
+	st.global.f32 	[%rd240], %f1748;
+
+$L__BB2_94:
+	ld.shared.v4.f32 	{%f1767, %f1768, %f1769, %f1770}, [%rd67+512];
+	add.s32 	%r165, %r161, 8;
+	setp.ge.s32 	%p87, %r165, %r2284;
+	or.pred  	%p88, %p87, %p75;
+	@%p88 bra 	$L__BB2_99;
+
+	add.s32 	%r2102, %r165, %r159;
+	mad.lo.s32 	%r166, %r2102, %r279, %r2309;
+	@%p12 bra 	$L__BB2_97;
+
+	mul.f32 	%f1774, %f1767, 0f3D922278;
+	fma.rn.f32 	%f1775, %f1767, %f1774, 0f3FCC422A;
+	mul.f32 	%f1776, %f1767, %f1775;
+	setp.eq.s32 	%p90, %r280, 1;
+	selp.f32 	%f1777, %f1767, %f1776, %p90;
+	mul.f32 	%f1772, %f1777, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1771, %f1772;
+	// end inline asm
+	add.f32 	%f1778, %f1771, 0f3F800000;
+	div.approx.f32 	%f1779, %f1767, %f1778;
+	mul.f32 	%f1773, %f1769, %f1779;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs22, %f1773;
+	// end inline asm
+	mul.wide.u32 	%rd241, %r166, 2;
+	add.s64 	%rd242, %rd1, %rd241;
+	st.global.u16 	[%rd242], %rs22;
+	bra.uni 	$L__BB2_99;
+
+$L__BB2_97:
+	setp.lt.s32 	%p91, %r2310, 9;
+	mul.wide.u32 	%rd243, %r166, 4;
+	add.s64 	%rd244, %rd1, %rd243;
+	st.global.f32 	[%rd244], %f1767;
+	@%p91 bra 	$L__BB2_99;
+
+	add.s32 	%r2103, %r166, 8;
+	mul.wide.u32 	%rd245, %r2103, 4;
+	add.s64 	%rd246, %rd1, %rd245;
+	st.global.f32 	[%rd246], %f1769;
+
+$L__BB2_99:
+	add.s32 	%r167, %r165, 1;
+	setp.ge.s32 	%p93, %r167, %r2284;
+	or.pred  	%p94, %p93, %p75;
+	@%p94 bra 	$L__BB2_104;
+
+	add.s32 	%r2104, %r167, %r159;
+	mad.lo.s32 	%r168, %r2104, %r279, %r2309;
+	@%p12 bra 	$L__BB2_102;
+
+	mul.f32 	%f1783, %f1768, 0f3D922278;
+	fma.rn.f32 	%f1784, %f1768, %f1783, 0f3FCC422A;
+	mul.f32 	%f1785, %f1768, %f1784;
+	setp.eq.s32 	%p96, %r280, 1;
+	selp.f32 	%f1786, %f1768, %f1785, %p96;
+	mul.f32 	%f1781, %f1786, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1780, %f1781;
+	// end inline asm
+	add.f32 	%f1787, %f1780, 0f3F800000;
+	div.approx.f32 	%f1788, %f1768, %f1787;
+	mul.f32 	%f1782, %f1770, %f1788;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs23, %f1782;
+	// end inline asm
+	mul.wide.u32 	%rd247, %r168, 2;
+	add.s64 	%rd248, %rd1, %rd247;
+	st.global.u16 	[%rd248], %rs23;
+	bra.uni 	$L__BB2_104;
+
+$L__BB2_102:
+	setp.lt.s32 	%p97, %r2310, 9;
+	mul.wide.u32 	%rd249, %r168, 4;
+	add.s64 	%rd250, %rd1, %rd249;
+	st.global.f32 	[%rd250], %f1768;
+	@%p97 bra 	$L__BB2_104;
+
+	add.s32 	%r2105, %r168, 8;
+	mul.wide.u32 	%rd251, %r2105, 4;
+	add.s64 	%rd252, %rd1, %rd251;
+	st.global.f32 	[%rd252], %f1770;
+
+$L__BB2_104:
+	add.s32 	%r2318, %r2318, 2;
+	setp.eq.s32 	%p98, %r2318, 8;
+	@%p98 bra 	$L__BB2_127;
+	bra.uni 	$L__BB2_84;
+
+$L__BB2_127:
+	st.shared.v4.f32 	[%rd66], {%f993, %f994, %f995, %f996};
+	st.shared.v4.f32 	[%rd66+512], {%f1025, %f1026, %f1027, %f1028};
+	st.shared.v4.f32 	[%rd66+1024], {%f1057, %f1058, %f1059, %f1060};
+	st.shared.v4.f32 	[%rd66+1536], {%f1089, %f1090, %f1091, %f1092};
+	st.shared.v4.f32 	[%rd66+2048], {%f1121, %f1122, %f1123, %f1124};
+	st.shared.v4.f32 	[%rd66+2560], {%f1153, %f1154, %f1155, %f1156};
+	st.shared.v4.f32 	[%rd66+3072], {%f1185, %f1186, %f1187, %f1188};
+	st.shared.v4.f32 	[%rd66+3584], {%f1217, %f1218, %f1219, %f1220};
+	@%p3 bra 	$L__BB2_150;
+	bra.uni 	$L__BB2_128;
+
+$L__BB2_150:
+	add.s64 	%rd460, %rd66, 512;
+	add.s32 	%r2326, %r158, 73;
+	mul.wide.s32 	%rd307, %r158, 8;
+	add.s64 	%rd308, %rd4, %rd307;
+	add.s64 	%rd459, %rd308, 584;
+	mov.u32 	%r2327, 64;
+
+$L__BB2_151:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd460+-512];
+	add.s32 	%r2151, %r158, %r2327;
+	setp.ge.s32 	%p149, %r2151, %r2284;
+	setp.lt.s32 	%p150, %r2310, 1;
+	or.pred  	%p151, %p149, %p150;
+	@%p151 bra 	$L__BB2_156;
+
+	ld.global.v2.u32 	{%r2152, %r2153}, [%rd459+-72];
+	mov.b32 	%f417, %r2153;
+	add.s32 	%r2156, %r2152, %r159;
+	mad.lo.s32 	%r201, %r2156, %r279, %r2309;
+	@%p12 bra 	$L__BB2_154;
 
 	mul.f32 	%f1892, %f1885, 0f3D922278;
 	fma.rn.f32 	%f1893, %f1885, %f1892, 0f3FCC422A;
 	mul.f32 	%f1894, %f1885, %f1893;
-	setp.eq.s32 	%p166, %r270, 1;
-	selp.f32 	%f1895, %f1885, %f1894, %p166;
+	setp.eq.s32 	%p153, %r280, 1;
+	selp.f32 	%f1895, %f1885, %f1894, %p153;
 	mul.f32 	%f1890, %f1895, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f1889, %f1890;
@@ -8436,203 +8937,1184 @@ $L__BB2_131:
 	div.approx.f32 	%f1897, %f1885, %f1896;
 	mul.f32 	%f1891, %f1887, %f1897;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs24, %f1891;
+	cvt.rn.f16.f32 %rs32, %f1891;
 	// end inline asm
-	mul.wide.u32 	%rd270, %r2194, 2;
-	add.s64 	%rd271, %rd3, %rd270;
-	st.global.u16 	[%rd271], %rs24;
-
-$L__BB2_133:
-	add.s32 	%r2119, %r2197, -8;
-	setp.le.s32 	%p168, %r268, %r2119;
-	or.pred  	%p169, %p168, %p164;
-	@%p169 bra 	$L__BB2_135;
-
-	mul.f32 	%f1901, %f1886, 0f3D922278;
-	fma.rn.f32 	%f1902, %f1886, %f1901, 0f3FCC422A;
-	mul.f32 	%f1903, %f1886, %f1902;
-	setp.eq.s32 	%p170, %r270, 1;
-	selp.f32 	%f1904, %f1886, %f1903, %p170;
-	mul.f32 	%f1899, %f1904, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1898, %f1899;
-	// end inline asm
-	add.f32 	%f1905, %f1898, 0f3F800000;
-	div.approx.f32 	%f1906, %f1886, %f1905;
-	mul.f32 	%f1900, %f1888, %f1906;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs25, %f1900;
-	// end inline asm
-	mul.wide.u32 	%rd272, %r2195, 2;
-	add.s64 	%rd273, %rd3, %rd272;
-	st.global.u16 	[%rd273], %rs25;
-
-$L__BB2_135:
-	ld.shared.v4.f32 	{%f1907, %f1908, %f1909, %f1910}, [%rd62+512];
-	add.s32 	%r2120, %r2197, -1;
-	setp.le.s32 	%p172, %r268, %r2120;
-	or.pred  	%p173, %p172, %p164;
-	@%p173 bra 	$L__BB2_137;
-
-	mul.f32 	%f1914, %f1907, 0f3D922278;
-	fma.rn.f32 	%f1915, %f1907, %f1914, 0f3FCC422A;
-	mul.f32 	%f1916, %f1907, %f1915;
-	setp.eq.s32 	%p174, %r270, 1;
-	selp.f32 	%f1917, %f1907, %f1916, %p174;
-	mul.f32 	%f1912, %f1917, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1911, %f1912;
-	// end inline asm
-	add.f32 	%f1918, %f1911, 0f3F800000;
-	div.approx.f32 	%f1919, %f1907, %f1918;
-	mul.f32 	%f1913, %f1909, %f1919;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs26, %f1913;
-	// end inline asm
-	mul.wide.u32 	%rd274, %r2196, 2;
-	add.s64 	%rd275, %rd3, %rd274;
-	st.global.u16 	[%rd275], %rs26;
-
-$L__BB2_137:
-	setp.le.s32 	%p176, %r268, %r2197;
-	or.pred  	%p177, %p176, %p164;
-	@%p177 bra 	$L__BB2_139;
-
-	mul.f32 	%f1923, %f1908, 0f3D922278;
-	fma.rn.f32 	%f1924, %f1908, %f1923, 0f3FCC422A;
-	mul.f32 	%f1925, %f1908, %f1924;
-	setp.eq.s32 	%p178, %r270, 1;
-	selp.f32 	%f1926, %f1908, %f1925, %p178;
-	mul.f32 	%f1921, %f1926, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1920, %f1921;
-	// end inline asm
-	add.f32 	%f1927, %f1920, 0f3F800000;
-	div.approx.f32 	%f1928, %f1908, %f1927;
-	mul.f32 	%f1922, %f1910, %f1928;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs27, %f1922;
-	// end inline asm
-	mul.wide.u32 	%rd276, %r2198, 2;
-	add.s64 	%rd277, %rd3, %rd276;
-	st.global.u16 	[%rd277], %rs27;
-
-$L__BB2_139:
-	add.s32 	%r2199, %r2199, 16;
-	add.s32 	%r2198, %r2198, %r214;
-	add.s32 	%r2197, %r2197, 16;
-	add.s32 	%r2196, %r2196, %r214;
-	add.s32 	%r2195, %r2195, %r214;
-	add.s32 	%r2194, %r2194, %r214;
-	add.s64 	%rd309, %rd309, 1024;
-	setp.eq.s32 	%p179, %r2199, 128;
-	@%p179 bra 	$L__BB2_154;
-	bra.uni 	$L__BB2_131;
-
-$L__BB2_140:
-	add.s32 	%r2122, %r117, %r119;
-	add.s32 	%r2123, %r2122, %r8;
-	add.s32 	%r2124, %r2123, 73;
-	mad.lo.s32 	%r2125, %r269, %r2124, %r2156;
-	add.s32 	%r2206, %r2125, 8;
-	shl.b32 	%r232, %r269, 4;
-	add.s32 	%r2205, %r118, 73;
-	add.s32 	%r2126, %r2123, 72;
-	mad.lo.s32 	%r2127, %r269, %r2126, %r2156;
-	add.s32 	%r2204, %r2127, 8;
-	add.s32 	%r2128, %r2123, 65;
-	mad.lo.s32 	%r2202, %r269, %r2128, %r2156;
-	add.s32 	%r2203, %r2202, 8;
-	add.s32 	%r2201, %r118, 65;
-	add.s32 	%r2129, %r2123, 64;
-	mov.u32 	%r2207, 64;
-	mad.lo.s32 	%r2200, %r269, %r2129, %r2156;
-	add.s64 	%rd310, %rd43, 512;
-
-$L__BB2_141:
-	.pragma "nounroll";
-	add.s64 	%rd66, %rd310, -512;
-	ld.shared.v4.f32 	{%f1929, %f1930, %f1931, %f1932}, [%rd310+-512];
-	add.s32 	%r2130, %r118, %r2207;
-	setp.le.s32 	%p180, %r268, %r2130;
-	setp.lt.s32 	%p181, %r2157, 1;
-	or.pred  	%p182, %p180, %p181;
-	@%p182 bra 	$L__BB2_144;
-
-	setp.lt.s32 	%p183, %r2157, 9;
-	mul.wide.u32 	%rd280, %r2200, 4;
-	add.s64 	%rd281, %rd3, %rd280;
-	st.global.f32 	[%rd281], %f1929;
-	@%p183 bra 	$L__BB2_144;
-
-	add.s32 	%r2131, %r2200, 8;
-	mul.wide.u32 	%rd282, %r2131, 4;
-	add.s64 	%rd283, %rd3, %rd282;
-	st.global.f32 	[%rd283], %f1931;
-
-$L__BB2_144:
-	setp.le.s32 	%p185, %r268, %r2201;
-	or.pred  	%p186, %p185, %p181;
-	@%p186 bra 	$L__BB2_147;
-
-	setp.lt.s32 	%p187, %r2157, 9;
-	mul.wide.u32 	%rd284, %r2202, 4;
-	add.s64 	%rd285, %rd3, %rd284;
-	st.global.f32 	[%rd285], %f1930;
-	@%p187 bra 	$L__BB2_147;
-
-	mul.wide.u32 	%rd286, %r2203, 4;
-	add.s64 	%rd287, %rd3, %rd286;
-	st.global.f32 	[%rd287], %f1932;
-
-$L__BB2_147:
-	ld.shared.v4.f32 	{%f1933, %f1934, %f1935, %f1936}, [%rd66+512];
-	add.s32 	%r2132, %r2205, -1;
-	setp.le.s32 	%p189, %r268, %r2132;
-	or.pred  	%p190, %p189, %p181;
-	@%p190 bra 	$L__BB2_150;
-
-	setp.lt.s32 	%p191, %r2157, 9;
-	add.s32 	%r2133, %r2204, -8;
-	mul.wide.u32 	%rd288, %r2133, 4;
-	add.s64 	%rd289, %rd3, %rd288;
-	st.global.f32 	[%rd289], %f1933;
-	@%p191 bra 	$L__BB2_150;
-
-	mul.wide.u32 	%rd290, %r2204, 4;
-	add.s64 	%rd291, %rd3, %rd290;
-	st.global.f32 	[%rd291], %f1935;
-
-$L__BB2_150:
-	setp.le.s32 	%p193, %r268, %r2205;
-	or.pred  	%p194, %p193, %p181;
-	@%p194 bra 	$L__BB2_153;
-
-	setp.lt.s32 	%p195, %r2157, 9;
-	add.s32 	%r2134, %r2206, -8;
-	mul.wide.u32 	%rd292, %r2134, 4;
-	add.s64 	%rd293, %rd3, %rd292;
-	st.global.f32 	[%rd293], %f1934;
-	@%p195 bra 	$L__BB2_153;
-
-	mul.wide.u32 	%rd294, %r2206, 4;
-	add.s64 	%rd295, %rd3, %rd294;
-	st.global.f32 	[%rd295], %f1936;
-
-$L__BB2_153:
-	add.s32 	%r2207, %r2207, 16;
-	add.s32 	%r2206, %r2206, %r232;
-	add.s32 	%r2205, %r2205, 16;
-	add.s32 	%r2204, %r2204, %r232;
-	add.s32 	%r2203, %r2203, %r232;
-	add.s32 	%r2202, %r2202, %r232;
-	add.s32 	%r2201, %r2201, 16;
-	add.s32 	%r2200, %r2200, %r232;
-	add.s64 	%rd310, %rd310, 1024;
-	setp.ne.s32 	%p196, %r2207, 128;
-	@%p196 bra 	$L__BB2_141;
+	mul.wide.u32 	%rd309, %r201, 2;
+	add.s64 	%rd310, %rd1, %rd309;
+	st.global.u16 	[%rd310], %rs32;
+	bra.uni 	$L__BB2_156;
 
 $L__BB2_154:
+	setp.lt.s32 	%p154, %r2310, 9;
+	mul.wide.u32 	%rd311, %r201, 4;
+	add.s64 	%rd312, %rd1, %rd311;
+	mul.f32 	%f1898, %f1885, %f417;
+	st.global.f32 	[%rd312], %f1898;
+	@%p154 bra 	$L__BB2_156;
+
+	add.s32 	%r2157, %r201, 8;
+	mul.wide.u32 	%rd313, %r2157, 4;
+	add.s64 	%rd314, %rd1, %rd313;
+	mul.f32 	%f1899, %f1887, %f417;
+	st.global.f32 	[%rd314], %f1899;
+
+$L__BB2_156:
+	add.s32 	%r2158, %r2326, -8;
+	setp.ge.s32 	%p156, %r2158, %r2284;
+	or.pred  	%p157, %p156, %p150;
+	@%p157 bra 	$L__BB2_161;
+
+	ld.global.v2.u32 	{%r2159, %r2160}, [%rd459+-64];
+	mov.b32 	%f418, %r2160;
+	add.s32 	%r2163, %r2159, %r159;
+	mad.lo.s32 	%r202, %r2163, %r279, %r2309;
+	@%p12 bra 	$L__BB2_159;
+
+	mul.f32 	%f1903, %f1886, 0f3D922278;
+	fma.rn.f32 	%f1904, %f1886, %f1903, 0f3FCC422A;
+	mul.f32 	%f1905, %f1886, %f1904;
+	setp.eq.s32 	%p159, %r280, 1;
+	selp.f32 	%f1906, %f1886, %f1905, %p159;
+	mul.f32 	%f1901, %f1906, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1900, %f1901;
+	// end inline asm
+	add.f32 	%f1907, %f1900, 0f3F800000;
+	div.approx.f32 	%f1908, %f1886, %f1907;
+	mul.f32 	%f1902, %f1888, %f1908;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs33, %f1902;
+	// end inline asm
+	mul.wide.u32 	%rd315, %r202, 2;
+	add.s64 	%rd316, %rd1, %rd315;
+	st.global.u16 	[%rd316], %rs33;
+	bra.uni 	$L__BB2_161;
+
+$L__BB2_159:
+	setp.lt.s32 	%p160, %r2310, 9;
+	mul.wide.u32 	%rd317, %r202, 4;
+	add.s64 	%rd318, %rd1, %rd317;
+	mul.f32 	%f1909, %f1886, %f418;
+	st.global.f32 	[%rd318], %f1909;
+	@%p160 bra 	$L__BB2_161;
+
+	add.s32 	%r2164, %r202, 8;
+	mul.wide.u32 	%rd319, %r2164, 4;
+	add.s64 	%rd320, %rd1, %rd319;
+	mul.f32 	%f1910, %f1888, %f418;
+	st.global.f32 	[%rd320], %f1910;
+
+$L__BB2_161:
+	ld.shared.v4.f32 	{%f1911, %f1912, %f1913, %f1914}, [%rd460];
+	add.s32 	%r2165, %r2326, -1;
+	setp.ge.s32 	%p162, %r2165, %r2284;
+	or.pred  	%p163, %p162, %p150;
+	@%p163 bra 	$L__BB2_166;
+
+	ld.global.v2.u32 	{%r2166, %r2167}, [%rd459+-8];
+	mov.b32 	%f423, %r2167;
+	add.s32 	%r2170, %r2166, %r159;
+	mad.lo.s32 	%r203, %r2170, %r279, %r2309;
+	@%p12 bra 	$L__BB2_164;
+
+	mul.f32 	%f1918, %f1911, 0f3D922278;
+	fma.rn.f32 	%f1919, %f1911, %f1918, 0f3FCC422A;
+	mul.f32 	%f1920, %f1911, %f1919;
+	setp.eq.s32 	%p165, %r280, 1;
+	selp.f32 	%f1921, %f1911, %f1920, %p165;
+	mul.f32 	%f1916, %f1921, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1915, %f1916;
+	// end inline asm
+	add.f32 	%f1922, %f1915, 0f3F800000;
+	div.approx.f32 	%f1923, %f1911, %f1922;
+	mul.f32 	%f1917, %f1913, %f1923;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs34, %f1917;
+	// end inline asm
+	mul.wide.u32 	%rd321, %r203, 2;
+	add.s64 	%rd322, %rd1, %rd321;
+	st.global.u16 	[%rd322], %rs34;
+	bra.uni 	$L__BB2_166;
+
+$L__BB2_164:
+	setp.lt.s32 	%p166, %r2310, 9;
+	mul.wide.u32 	%rd323, %r203, 4;
+	add.s64 	%rd324, %rd1, %rd323;
+	mul.f32 	%f1924, %f1911, %f423;
+	st.global.f32 	[%rd324], %f1924;
+	@%p166 bra 	$L__BB2_166;
+
+	add.s32 	%r2171, %r203, 8;
+	mul.wide.u32 	%rd325, %r2171, 4;
+	add.s64 	%rd326, %rd1, %rd325;
+	mul.f32 	%f1925, %f1913, %f423;
+	st.global.f32 	[%rd326], %f1925;
+
+$L__BB2_166:
+	setp.ge.s32 	%p168, %r2326, %r2284;
+	or.pred  	%p169, %p168, %p150;
+	@%p169 bra 	$L__BB2_171;
+
+	ld.global.v2.u32 	{%r2172, %r2173}, [%rd459];
+	mov.b32 	%f424, %r2173;
+	add.s32 	%r2176, %r2172, %r159;
+	mad.lo.s32 	%r204, %r2176, %r279, %r2309;
+	@%p12 bra 	$L__BB2_169;
+
+	mul.f32 	%f1929, %f1912, 0f3D922278;
+	fma.rn.f32 	%f1930, %f1912, %f1929, 0f3FCC422A;
+	mul.f32 	%f1931, %f1912, %f1930;
+	setp.eq.s32 	%p171, %r280, 1;
+	selp.f32 	%f1932, %f1912, %f1931, %p171;
+	mul.f32 	%f1927, %f1932, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1926, %f1927;
+	// end inline asm
+	add.f32 	%f1933, %f1926, 0f3F800000;
+	div.approx.f32 	%f1934, %f1912, %f1933;
+	mul.f32 	%f1928, %f1914, %f1934;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs35, %f1928;
+	// end inline asm
+	mul.wide.u32 	%rd327, %r204, 2;
+	add.s64 	%rd328, %rd1, %rd327;
+	st.global.u16 	[%rd328], %rs35;
+	bra.uni 	$L__BB2_171;
+
+$L__BB2_169:
+	setp.lt.s32 	%p172, %r2310, 9;
+	mul.wide.u32 	%rd329, %r204, 4;
+	add.s64 	%rd330, %rd1, %rd329;
+	mul.f32 	%f1935, %f1912, %f424;
+	st.global.f32 	[%rd330], %f1935;
+	@%p172 bra 	$L__BB2_171;
+
+	add.s32 	%r2177, %r204, 8;
+	mul.wide.u32 	%rd331, %r2177, 4;
+	add.s64 	%rd332, %rd1, %rd331;
+	mul.f32 	%f1936, %f1914, %f424;
+	st.global.f32 	[%rd332], %f1936;
+
+$L__BB2_171:
+	add.s32 	%r2327, %r2327, 16;
+	add.s64 	%rd460, %rd460, 1024;
+	add.s32 	%r2326, %r2326, 16;
+	add.s64 	%rd459, %rd459, 128;
+	setp.ne.s32 	%p173, %r2327, 128;
+	@%p173 bra 	$L__BB2_151;
+	bra.uni 	$L__BB2_172;
+
+$L__BB2_128:
+	add.s32 	%r2138, %r158, %r159;
+	add.s32 	%r2139, %r2138, 72;
+	mad.lo.s32 	%r2140, %r279, %r2139, %r2309;
+	add.s32 	%r2324, %r2140, 8;
+	shl.b32 	%r179, %r279, 4;
+	add.s32 	%r2141, %r2138, 73;
+	mad.lo.s32 	%r2142, %r279, %r2141, %r2309;
+	add.s32 	%r2323, %r2142, 8;
+	add.s32 	%r2143, %r2138, 64;
+	mov.u32 	%r2325, 64;
+	mad.lo.s32 	%r2322, %r279, %r2143, %r2309;
+	add.s32 	%r2144, %r2138, 65;
+	mad.lo.s32 	%r2321, %r279, %r2144, %r2309;
+	add.s32 	%r2320, %r158, 65;
+	add.s64 	%rd458, %rd66, 512;
+
+$L__BB2_129:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1841, %f1842, %f1843, %f1844}, [%rd458+-512];
+	add.s32 	%r2145, %r158, %r2325;
+	setp.ge.s32 	%p124, %r2145, %r2284;
+	setp.lt.s32 	%p125, %r2310, 1;
+	or.pred  	%p126, %p124, %p125;
+	@%p126 bra 	$L__BB2_134;
+
+	@%p12 bra 	$L__BB2_132;
+
+	mul.f32 	%f1848, %f1841, 0f3D922278;
+	fma.rn.f32 	%f1849, %f1841, %f1848, 0f3FCC422A;
+	mul.f32 	%f1850, %f1841, %f1849;
+	setp.eq.s32 	%p128, %r280, 1;
+	selp.f32 	%f1851, %f1841, %f1850, %p128;
+	mul.f32 	%f1846, %f1851, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1845, %f1846;
+	// end inline asm
+	add.f32 	%f1852, %f1845, 0f3F800000;
+	div.approx.f32 	%f1853, %f1841, %f1852;
+	mul.f32 	%f1847, %f1843, %f1853;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs28, %f1847;
+	// end inline asm
+	mul.wide.u32 	%rd281, %r2322, 2;
+	add.s64 	%rd282, %rd1, %rd281;
+	st.global.u16 	[%rd282], %rs28;
+	bra.uni 	$L__BB2_134;
+
+$L__BB2_132:
+	setp.lt.s32 	%p129, %r2310, 9;
+	mul.wide.u32 	%rd283, %r2322, 4;
+	add.s64 	%rd284, %rd1, %rd283;
+	st.global.f32 	[%rd284], %f1841;
+	@%p129 bra 	$L__BB2_134;
+
+	add.s32 	%r2146, %r2322, 8;
+	mul.wide.u32 	%rd285, %r2146, 4;
+	add.s64 	%rd286, %rd1, %rd285;
+	st.global.f32 	[%rd286], %f1843;
+
+$L__BB2_134:
+	setp.ge.s32 	%p131, %r2320, %r2284;
+	or.pred  	%p132, %p131, %p125;
+	@%p132 bra 	$L__BB2_139;
+
+	@%p12 bra 	$L__BB2_137;
+
+	mul.f32 	%f1857, %f1842, 0f3D922278;
+	fma.rn.f32 	%f1858, %f1842, %f1857, 0f3FCC422A;
+	mul.f32 	%f1859, %f1842, %f1858;
+	setp.eq.s32 	%p134, %r280, 1;
+	selp.f32 	%f1860, %f1842, %f1859, %p134;
+	mul.f32 	%f1855, %f1860, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1854, %f1855;
+	// end inline asm
+	add.f32 	%f1861, %f1854, 0f3F800000;
+	div.approx.f32 	%f1862, %f1842, %f1861;
+	mul.f32 	%f1856, %f1844, %f1862;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs29, %f1856;
+	// end inline asm
+	mul.wide.u32 	%rd287, %r2321, 2;
+	add.s64 	%rd288, %rd1, %rd287;
+	st.global.u16 	[%rd288], %rs29;
+	bra.uni 	$L__BB2_139;
+
+$L__BB2_137:
+	setp.lt.s32 	%p135, %r2310, 9;
+	mul.wide.u32 	%rd289, %r2321, 4;
+	add.s64 	%rd290, %rd1, %rd289;
+	st.global.f32 	[%rd290], %f1842;
+	@%p135 bra 	$L__BB2_139;
+
+	add.s32 	%r2147, %r2321, 8;
+	mul.wide.u32 	%rd291, %r2147, 4;
+	add.s64 	%rd292, %rd1, %rd291;
+	st.global.f32 	[%rd292], %f1844;
+
+$L__BB2_139:
+	ld.shared.v4.f32 	{%f1863, %f1864, %f1865, %f1866}, [%rd458];
+	add.s32 	%r2148, %r2320, 7;
+	setp.ge.s32 	%p137, %r2148, %r2284;
+	or.pred  	%p138, %p137, %p125;
+	@%p138 bra 	$L__BB2_144;
+
+	add.s32 	%r190, %r2324, -8;
+	@%p12 bra 	$L__BB2_142;
+
+	mul.f32 	%f1870, %f1863, 0f3D922278;
+	fma.rn.f32 	%f1871, %f1863, %f1870, 0f3FCC422A;
+	mul.f32 	%f1872, %f1863, %f1871;
+	setp.eq.s32 	%p140, %r280, 1;
+	selp.f32 	%f1873, %f1863, %f1872, %p140;
+	mul.f32 	%f1868, %f1873, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1867, %f1868;
+	// end inline asm
+	add.f32 	%f1874, %f1867, 0f3F800000;
+	div.approx.f32 	%f1875, %f1863, %f1874;
+	mul.f32 	%f1869, %f1865, %f1875;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs30, %f1869;
+	// end inline asm
+	mul.wide.u32 	%rd293, %r190, 2;
+	add.s64 	%rd294, %rd1, %rd293;
+	st.global.u16 	[%rd294], %rs30;
+	bra.uni 	$L__BB2_144;
+
+$L__BB2_142:
+	setp.lt.s32 	%p141, %r2310, 9;
+	mul.wide.u32 	%rd295, %r190, 4;
+	add.s64 	%rd296, %rd1, %rd295;
+	st.global.f32 	[%rd296], %f1863;
+	@%p141 bra 	$L__BB2_144;
+
+	mul.wide.u32 	%rd297, %r2324, 4;
+	add.s64 	%rd298, %rd1, %rd297;
+	st.global.f32 	[%rd298], %f1865;
+
+$L__BB2_144:
+	add.s32 	%r2149, %r2320, 8;
+	setp.ge.s32 	%p143, %r2149, %r2284;
+	or.pred  	%p144, %p143, %p125;
+	@%p144 bra 	$L__BB2_149;
+
+	add.s32 	%r191, %r2323, -8;
+	@%p12 bra 	$L__BB2_147;
+
+	mul.f32 	%f1879, %f1864, 0f3D922278;
+	fma.rn.f32 	%f1880, %f1864, %f1879, 0f3FCC422A;
+	mul.f32 	%f1881, %f1864, %f1880;
+	setp.eq.s32 	%p146, %r280, 1;
+	selp.f32 	%f1882, %f1864, %f1881, %p146;
+	mul.f32 	%f1877, %f1882, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1876, %f1877;
+	// end inline asm
+	add.f32 	%f1883, %f1876, 0f3F800000;
+	div.approx.f32 	%f1884, %f1864, %f1883;
+	mul.f32 	%f1878, %f1866, %f1884;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs31, %f1878;
+	// end inline asm
+	mul.wide.u32 	%rd299, %r191, 2;
+	add.s64 	%rd300, %rd1, %rd299;
+	st.global.u16 	[%rd300], %rs31;
+	bra.uni 	$L__BB2_149;
+
+$L__BB2_147:
+	setp.lt.s32 	%p147, %r2310, 9;
+	mul.wide.u32 	%rd301, %r191, 4;
+	add.s64 	%rd302, %rd1, %rd301;
+	st.global.f32 	[%rd302], %f1864;
+	@%p147 bra 	$L__BB2_149;
+
+	mul.wide.u32 	%rd303, %r2323, 4;
+	add.s64 	%rd304, %rd1, %rd303;
+	st.global.f32 	[%rd304], %f1866;
+
+$L__BB2_149:
+	add.s32 	%r2325, %r2325, 16;
+	add.s32 	%r2324, %r2324, %r179;
+	add.s32 	%r2323, %r2323, %r179;
+	add.s32 	%r2322, %r2322, %r179;
+	add.s32 	%r2321, %r2321, %r179;
+	add.s32 	%r2320, %r2320, 16;
+	add.s64 	%rd458, %rd458, 1024;
+	setp.eq.s32 	%p148, %r2325, 128;
+	@%p148 bra 	$L__BB2_172;
+	bra.uni 	$L__BB2_129;
+
+$L__BB2_172:
+	st.shared.v4.f32 	[%rd66], {%f745, %f746, %f747, %f748};
+	st.shared.v4.f32 	[%rd66+512], {%f777, %f778, %f779, %f780};
+	st.shared.v4.f32 	[%rd66+1024], {%f809, %f810, %f811, %f812};
+	st.shared.v4.f32 	[%rd66+1536], {%f841, %f842, %f843, %f844};
+	st.shared.v4.f32 	[%rd66+2048], {%f873, %f874, %f875, %f876};
+	st.shared.v4.f32 	[%rd66+2560], {%f905, %f906, %f907, %f908};
+	st.shared.v4.f32 	[%rd66+3072], {%f937, %f938, %f939, %f940};
+	st.shared.v4.f32 	[%rd66+3584], {%f969, %f970, %f971, %f972};
+	@%p3 bra 	$L__BB2_195;
+	bra.uni 	$L__BB2_173;
+
+$L__BB2_195:
+	add.s32 	%r2334, %r158, 9;
+	mul.wide.s32 	%rd359, %r158, 8;
+	add.s64 	%rd360, %rd4, %rd359;
+	add.s64 	%rd463, %rd360, 72;
+	add.s64 	%rd462, %rd66, 512;
+	mov.u32 	%r2335, 8;
+
+$L__BB2_196:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1981, %f1982, %f1983, %f1984}, [%rd462+-512];
+	add.s32 	%r2191, %r2334, -9;
+	setp.ge.s32 	%p199, %r2191, %r2284;
+	setp.lt.s32 	%p200, %r2312, 1;
+	or.pred  	%p201, %p199, %p200;
+	@%p201 bra 	$L__BB2_201;
+
+	ld.global.v2.u32 	{%r2192, %r2193}, [%rd463+-72];
+	mov.b32 	%f437, %r2193;
+	add.s32 	%r2196, %r2192, %r159;
+	mad.lo.s32 	%r229, %r2196, %r279, %r2311;
+	@%p12 bra 	$L__BB2_199;
+
+	mul.f32 	%f1988, %f1981, 0f3D922278;
+	fma.rn.f32 	%f1989, %f1981, %f1988, 0f3FCC422A;
+	mul.f32 	%f1990, %f1981, %f1989;
+	setp.eq.s32 	%p203, %r280, 1;
+	selp.f32 	%f1991, %f1981, %f1990, %p203;
+	mul.f32 	%f1986, %f1991, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1985, %f1986;
+	// end inline asm
+	add.f32 	%f1992, %f1985, 0f3F800000;
+	div.approx.f32 	%f1993, %f1981, %f1992;
+	mul.f32 	%f1987, %f1983, %f1993;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs40, %f1987;
+	// end inline asm
+	mul.wide.u32 	%rd363, %r229, 2;
+	add.s64 	%rd364, %rd1, %rd363;
+	st.global.u16 	[%rd364], %rs40;
+	bra.uni 	$L__BB2_201;
+
+$L__BB2_199:
+	setp.lt.s32 	%p204, %r2312, 9;
+	mul.wide.u32 	%rd365, %r229, 4;
+	add.s64 	%rd366, %rd1, %rd365;
+	mul.f32 	%f1994, %f1981, %f437;
+	st.global.f32 	[%rd366], %f1994;
+	@%p204 bra 	$L__BB2_201;
+
+	add.s32 	%r2197, %r229, 8;
+	mul.wide.u32 	%rd367, %r2197, 4;
+	add.s64 	%rd368, %rd1, %rd367;
+	mul.f32 	%f1995, %f1983, %f437;
+	st.global.f32 	[%rd368], %f1995;
+
+$L__BB2_201:
+	add.s32 	%r2198, %r2334, -8;
+	setp.ge.s32 	%p206, %r2198, %r2284;
+	or.pred  	%p207, %p206, %p200;
+	@%p207 bra 	$L__BB2_206;
+
+	ld.global.v2.u32 	{%r2199, %r2200}, [%rd463+-64];
+	mov.b32 	%f438, %r2200;
+	add.s32 	%r2203, %r2199, %r159;
+	mad.lo.s32 	%r230, %r2203, %r279, %r2311;
+	@%p12 bra 	$L__BB2_204;
+
+	mul.f32 	%f1999, %f1982, 0f3D922278;
+	fma.rn.f32 	%f2000, %f1982, %f1999, 0f3FCC422A;
+	mul.f32 	%f2001, %f1982, %f2000;
+	setp.eq.s32 	%p209, %r280, 1;
+	selp.f32 	%f2002, %f1982, %f2001, %p209;
+	mul.f32 	%f1997, %f2002, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1996, %f1997;
+	// end inline asm
+	add.f32 	%f2003, %f1996, 0f3F800000;
+	div.approx.f32 	%f2004, %f1982, %f2003;
+	mul.f32 	%f1998, %f1984, %f2004;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs41, %f1998;
+	// end inline asm
+	mul.wide.u32 	%rd369, %r230, 2;
+	add.s64 	%rd370, %rd1, %rd369;
+	st.global.u16 	[%rd370], %rs41;
+	bra.uni 	$L__BB2_206;
+
+$L__BB2_204:
+	setp.lt.s32 	%p210, %r2312, 9;
+	mul.wide.u32 	%rd371, %r230, 4;
+	add.s64 	%rd372, %rd1, %rd371;
+	mul.f32 	%f2005, %f1982, %f438;
+	st.global.f32 	[%rd372], %f2005;
+	@%p210 bra 	$L__BB2_206;
+
+	add.s32 	%r2204, %r230, 8;
+	mul.wide.u32 	%rd373, %r2204, 4;
+	add.s64 	%rd374, %rd1, %rd373;
+	mul.f32 	%f2006, %f1984, %f438;
+	st.global.f32 	[%rd374], %f2006;
+
+$L__BB2_206:
+	ld.shared.v4.f32 	{%f2007, %f2008, %f2009, %f2010}, [%rd462];
+	add.s32 	%r2205, %r2334, -1;
+	setp.ge.s32 	%p212, %r2205, %r2284;
+	or.pred  	%p213, %p212, %p200;
+	@%p213 bra 	$L__BB2_211;
+
+	ld.global.v2.u32 	{%r2206, %r2207}, [%rd463+-8];
+	mov.b32 	%f443, %r2207;
+	add.s32 	%r2210, %r2206, %r159;
+	mad.lo.s32 	%r231, %r2210, %r279, %r2311;
+	@%p12 bra 	$L__BB2_209;
+
+	mul.f32 	%f2014, %f2007, 0f3D922278;
+	fma.rn.f32 	%f2015, %f2007, %f2014, 0f3FCC422A;
+	mul.f32 	%f2016, %f2007, %f2015;
+	setp.eq.s32 	%p215, %r280, 1;
+	selp.f32 	%f2017, %f2007, %f2016, %p215;
+	mul.f32 	%f2012, %f2017, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2011, %f2012;
+	// end inline asm
+	add.f32 	%f2018, %f2011, 0f3F800000;
+	div.approx.f32 	%f2019, %f2007, %f2018;
+	mul.f32 	%f2013, %f2009, %f2019;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs42, %f2013;
+	// end inline asm
+	mul.wide.u32 	%rd375, %r231, 2;
+	add.s64 	%rd376, %rd1, %rd375;
+	st.global.u16 	[%rd376], %rs42;
+	bra.uni 	$L__BB2_211;
+
+$L__BB2_209:
+	setp.lt.s32 	%p216, %r2312, 9;
+	mul.wide.u32 	%rd377, %r231, 4;
+	add.s64 	%rd378, %rd1, %rd377;
+	mul.f32 	%f2020, %f2007, %f443;
+	st.global.f32 	[%rd378], %f2020;
+	@%p216 bra 	$L__BB2_211;
+
+	add.s32 	%r2211, %r231, 8;
+	mul.wide.u32 	%rd379, %r2211, 4;
+	add.s64 	%rd380, %rd1, %rd379;
+	mul.f32 	%f2021, %f2009, %f443;
+	st.global.f32 	[%rd380], %f2021;
+
+$L__BB2_211:
+	setp.ge.s32 	%p218, %r2334, %r2284;
+	or.pred  	%p219, %p218, %p200;
+	@%p219 bra 	$L__BB2_216;
+
+	ld.global.v2.u32 	{%r2212, %r2213}, [%rd463];
+	mov.b32 	%f444, %r2213;
+	add.s32 	%r2216, %r2212, %r159;
+	mad.lo.s32 	%r232, %r2216, %r279, %r2311;
+	@%p12 bra 	$L__BB2_214;
+
+	mul.f32 	%f2025, %f2008, 0f3D922278;
+	fma.rn.f32 	%f2026, %f2008, %f2025, 0f3FCC422A;
+	mul.f32 	%f2027, %f2008, %f2026;
+	setp.eq.s32 	%p221, %r280, 1;
+	selp.f32 	%f2028, %f2008, %f2027, %p221;
+	mul.f32 	%f2023, %f2028, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2022, %f2023;
+	// end inline asm
+	add.f32 	%f2029, %f2022, 0f3F800000;
+	div.approx.f32 	%f2030, %f2008, %f2029;
+	mul.f32 	%f2024, %f2010, %f2030;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs43, %f2024;
+	// end inline asm
+	mul.wide.u32 	%rd381, %r232, 2;
+	add.s64 	%rd382, %rd1, %rd381;
+	st.global.u16 	[%rd382], %rs43;
+	bra.uni 	$L__BB2_216;
+
+$L__BB2_214:
+	setp.lt.s32 	%p222, %r2312, 9;
+	mul.wide.u32 	%rd383, %r232, 4;
+	add.s64 	%rd384, %rd1, %rd383;
+	mul.f32 	%f2031, %f2008, %f444;
+	st.global.f32 	[%rd384], %f2031;
+	@%p222 bra 	$L__BB2_216;
+
+	add.s32 	%r2217, %r232, 8;
+	mul.wide.u32 	%rd385, %r2217, 4;
+	add.s64 	%rd386, %rd1, %rd385;
+	mul.f32 	%f2032, %f2010, %f444;
+	st.global.f32 	[%rd386], %f2032;
+
+$L__BB2_216:
+	add.s32 	%r2335, %r2335, 16;
+	add.s32 	%r2334, %r2334, 16;
+	add.s64 	%rd463, %rd463, 128;
+	add.s64 	%rd462, %rd462, 1024;
+	setp.ne.s32 	%p223, %r2335, 72;
+	@%p223 bra 	$L__BB2_196;
+	bra.uni 	$L__BB2_217;
+
+$L__BB2_173:
+	add.s32 	%r2179, %r158, %r159;
+	add.s32 	%r2180, %r2179, 8;
+	mov.u32 	%r2333, 8;
+	mad.lo.s32 	%r2181, %r279, %r2180, %r2311;
+	add.s32 	%r2332, %r2181, 8;
+	shl.b32 	%r208, %r279, 4;
+	add.s32 	%r2182, %r2179, 9;
+	mad.lo.s32 	%r2183, %r279, %r2182, %r2311;
+	add.s32 	%r2331, %r2183, 8;
+	add.s64 	%rd461, %rd66, 512;
+	mad.lo.s32 	%r2330, %r279, %r2179, %r2311;
+	add.s32 	%r2184, %r2179, 1;
+	mad.lo.s32 	%r2329, %r279, %r2184, %r2311;
+	mov.u32 	%r2328, %r158;
+
+$L__BB2_174:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1937, %f1938, %f1939, %f1940}, [%rd461+-512];
+	setp.ge.s32 	%p174, %r2328, %r2284;
+	setp.lt.s32 	%p175, %r2312, 1;
+	or.pred  	%p176, %p174, %p175;
+	@%p176 bra 	$L__BB2_179;
+
+	@%p12 bra 	$L__BB2_177;
+
+	mul.f32 	%f1944, %f1937, 0f3D922278;
+	fma.rn.f32 	%f1945, %f1937, %f1944, 0f3FCC422A;
+	mul.f32 	%f1946, %f1937, %f1945;
+	setp.eq.s32 	%p178, %r280, 1;
+	selp.f32 	%f1947, %f1937, %f1946, %p178;
+	mul.f32 	%f1942, %f1947, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1941, %f1942;
+	// end inline asm
+	add.f32 	%f1948, %f1941, 0f3F800000;
+	div.approx.f32 	%f1949, %f1937, %f1948;
+	mul.f32 	%f1943, %f1939, %f1949;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs36, %f1943;
+	// end inline asm
+	mul.wide.u32 	%rd335, %r2330, 2;
+	add.s64 	%rd336, %rd1, %rd335;
+	st.global.u16 	[%rd336], %rs36;
+	bra.uni 	$L__BB2_179;
+
+$L__BB2_177:
+	setp.lt.s32 	%p179, %r2312, 9;
+	mul.wide.u32 	%rd337, %r2330, 4;
+	add.s64 	%rd338, %rd1, %rd337;
+	st.global.f32 	[%rd338], %f1937;
+	@%p179 bra 	$L__BB2_179;
+
+	add.s32 	%r2185, %r2330, 8;
+	mul.wide.u32 	%rd339, %r2185, 4;
+	add.s64 	%rd340, %rd1, %rd339;
+	st.global.f32 	[%rd340], %f1939;
+
+$L__BB2_179:
+	add.s32 	%r2186, %r2328, 1;
+	setp.ge.s32 	%p181, %r2186, %r2284;
+	or.pred  	%p182, %p181, %p175;
+	@%p182 bra 	$L__BB2_184;
+
+	@%p12 bra 	$L__BB2_182;
+
+	mul.f32 	%f1953, %f1938, 0f3D922278;
+	fma.rn.f32 	%f1954, %f1938, %f1953, 0f3FCC422A;
+	mul.f32 	%f1955, %f1938, %f1954;
+	setp.eq.s32 	%p184, %r280, 1;
+	selp.f32 	%f1956, %f1938, %f1955, %p184;
+	mul.f32 	%f1951, %f1956, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1950, %f1951;
+	// end inline asm
+	add.f32 	%f1957, %f1950, 0f3F800000;
+	div.approx.f32 	%f1958, %f1938, %f1957;
+	mul.f32 	%f1952, %f1940, %f1958;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs37, %f1952;
+	// end inline asm
+	mul.wide.u32 	%rd341, %r2329, 2;
+	add.s64 	%rd342, %rd1, %rd341;
+	st.global.u16 	[%rd342], %rs37;
+	bra.uni 	$L__BB2_184;
+
+$L__BB2_182:
+	setp.lt.s32 	%p185, %r2312, 9;
+	mul.wide.u32 	%rd343, %r2329, 4;
+	add.s64 	%rd344, %rd1, %rd343;
+	st.global.f32 	[%rd344], %f1938;
+	@%p185 bra 	$L__BB2_184;
+
+	add.s32 	%r2187, %r2329, 8;
+	mul.wide.u32 	%rd345, %r2187, 4;
+	add.s64 	%rd346, %rd1, %rd345;
+	st.global.f32 	[%rd346], %f1940;
+
+$L__BB2_184:
+	ld.shared.v4.f32 	{%f1959, %f1960, %f1961, %f1962}, [%rd461];
+	add.s32 	%r2188, %r2328, 8;
+	setp.ge.s32 	%p187, %r2188, %r2284;
+	or.pred  	%p188, %p187, %p175;
+	@%p188 bra 	$L__BB2_189;
+
+	add.s32 	%r218, %r2332, -8;
+	@%p12 bra 	$L__BB2_187;
+
+	mul.f32 	%f1966, %f1959, 0f3D922278;
+	fma.rn.f32 	%f1967, %f1959, %f1966, 0f3FCC422A;
+	mul.f32 	%f1968, %f1959, %f1967;
+	setp.eq.s32 	%p190, %r280, 1;
+	selp.f32 	%f1969, %f1959, %f1968, %p190;
+	mul.f32 	%f1964, %f1969, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1963, %f1964;
+	// end inline asm
+	add.f32 	%f1970, %f1963, 0f3F800000;
+	div.approx.f32 	%f1971, %f1959, %f1970;
+	mul.f32 	%f1965, %f1961, %f1971;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs38, %f1965;
+	// end inline asm
+	mul.wide.u32 	%rd347, %r218, 2;
+	add.s64 	%rd348, %rd1, %rd347;
+	st.global.u16 	[%rd348], %rs38;
+	bra.uni 	$L__BB2_189;
+
+$L__BB2_187:
+	setp.lt.s32 	%p191, %r2312, 9;
+	mul.wide.u32 	%rd349, %r218, 4;
+	add.s64 	%rd350, %rd1, %rd349;
+	st.global.f32 	[%rd350], %f1959;
+	@%p191 bra 	$L__BB2_189;
+
+	mul.wide.u32 	%rd351, %r2332, 4;
+	add.s64 	%rd352, %rd1, %rd351;
+	st.global.f32 	[%rd352], %f1961;
+
+$L__BB2_189:
+	add.s32 	%r2189, %r2328, 9;
+	setp.ge.s32 	%p193, %r2189, %r2284;
+	or.pred  	%p194, %p193, %p175;
+	@%p194 bra 	$L__BB2_194;
+
+	add.s32 	%r219, %r2331, -8;
+	@%p12 bra 	$L__BB2_192;
+
+	mul.f32 	%f1975, %f1960, 0f3D922278;
+	fma.rn.f32 	%f1976, %f1960, %f1975, 0f3FCC422A;
+	mul.f32 	%f1977, %f1960, %f1976;
+	setp.eq.s32 	%p196, %r280, 1;
+	selp.f32 	%f1978, %f1960, %f1977, %p196;
+	mul.f32 	%f1973, %f1978, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1972, %f1973;
+	// end inline asm
+	add.f32 	%f1979, %f1972, 0f3F800000;
+	div.approx.f32 	%f1980, %f1960, %f1979;
+	mul.f32 	%f1974, %f1962, %f1980;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs39, %f1974;
+	// end inline asm
+	mul.wide.u32 	%rd353, %r219, 2;
+	add.s64 	%rd354, %rd1, %rd353;
+	st.global.u16 	[%rd354], %rs39;
+	bra.uni 	$L__BB2_194;
+
+$L__BB2_192:
+	setp.lt.s32 	%p197, %r2312, 9;
+	mul.wide.u32 	%rd355, %r219, 4;
+	add.s64 	%rd356, %rd1, %rd355;
+	st.global.f32 	[%rd356], %f1960;
+	@%p197 bra 	$L__BB2_194;
+
+	mul.wide.u32 	%rd357, %r2331, 4;
+	add.s64 	%rd358, %rd1, %rd357;
+	st.global.f32 	[%rd358], %f1962;
+
+$L__BB2_194:
+	add.s32 	%r2333, %r2333, 16;
+	add.s32 	%r2332, %r2332, %r208;
+	add.s32 	%r2331, %r2331, %r208;
+	add.s64 	%rd461, %rd461, 1024;
+	add.s32 	%r2330, %r2330, %r208;
+	add.s32 	%r2329, %r2329, %r208;
+	add.s32 	%r2328, %r2328, 16;
+	setp.eq.s32 	%p198, %r2333, 72;
+	@%p198 bra 	$L__BB2_217;
+	bra.uni 	$L__BB2_174;
+
+$L__BB2_217:
+	st.shared.v4.f32 	[%rd66], {%f1001, %f1002, %f1003, %f1004};
+	st.shared.v4.f32 	[%rd66+512], {%f1033, %f1034, %f1035, %f1036};
+	st.shared.v4.f32 	[%rd66+1024], {%f1065, %f1066, %f1067, %f1068};
+	st.shared.v4.f32 	[%rd66+1536], {%f1097, %f1098, %f1099, %f1100};
+	st.shared.v4.f32 	[%rd66+2048], {%f1129, %f1130, %f1131, %f1132};
+	st.shared.v4.f32 	[%rd66+2560], {%f1161, %f1162, %f1163, %f1164};
+	st.shared.v4.f32 	[%rd66+3072], {%f1193, %f1194, %f1195, %f1196};
+	st.shared.v4.f32 	[%rd66+3584], {%f1225, %f1226, %f1227, %f1228};
+	@%p3 bra 	$L__BB2_240;
+	bra.uni 	$L__BB2_218;
+
+$L__BB2_240:
+	add.s64 	%rd466, %rd66, 512;
+	add.s32 	%r2342, %r158, 73;
+	mul.wide.s32 	%rd415, %r158, 8;
+	add.s64 	%rd416, %rd4, %rd415;
+	add.s64 	%rd465, %rd416, 584;
+	mov.u32 	%r2343, 64;
+
+$L__BB2_241:
+	.pragma "nounroll";
+	add.s64 	%rd95, %rd466, -512;
+	ld.shared.v4.f32 	{%f2077, %f2078, %f2079, %f2080}, [%rd466+-512];
+	add.s32 	%r2232, %r158, %r2343;
+	setp.ge.s32 	%p249, %r2232, %r2284;
+	setp.lt.s32 	%p250, %r2312, 1;
+	or.pred  	%p251, %p249, %p250;
+	add.s64 	%rd96, %rd465, -72;
+	@%p251 bra 	$L__BB2_246;
+
+	ld.global.v2.u32 	{%r2233, %r2234}, [%rd96];
+	mov.b32 	%f457, %r2234;
+	add.s32 	%r2237, %r2233, %r159;
+	mad.lo.s32 	%r258, %r2237, %r279, %r2311;
+	@%p12 bra 	$L__BB2_244;
+
+	mul.f32 	%f2084, %f2077, 0f3D922278;
+	fma.rn.f32 	%f2085, %f2077, %f2084, 0f3FCC422A;
+	mul.f32 	%f2086, %f2077, %f2085;
+	setp.eq.s32 	%p253, %r280, 1;
+	selp.f32 	%f2087, %f2077, %f2086, %p253;
+	mul.f32 	%f2082, %f2087, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2081, %f2082;
+	// end inline asm
+	add.f32 	%f2088, %f2081, 0f3F800000;
+	div.approx.f32 	%f2089, %f2077, %f2088;
+	mul.f32 	%f2083, %f2079, %f2089;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs48, %f2083;
+	// end inline asm
+	mul.wide.u32 	%rd417, %r258, 2;
+	add.s64 	%rd418, %rd1, %rd417;
+	st.global.u16 	[%rd418], %rs48;
+	bra.uni 	$L__BB2_246;
+
+$L__BB2_244:
+	setp.lt.s32 	%p254, %r2312, 9;
+	mul.wide.u32 	%rd419, %r258, 4;
+	add.s64 	%rd420, %rd1, %rd419;
+	mul.f32 	%f2090, %f2077, %f457;
+	st.global.f32 	[%rd420], %f2090;
+	@%p254 bra 	$L__BB2_246;
+
+	add.s32 	%r2238, %r258, 8;
+	mul.wide.u32 	%rd421, %r2238, 4;
+	add.s64 	%rd422, %rd1, %rd421;
+	mul.f32 	%f2091, %f2079, %f457;
+	st.global.f32 	[%rd422], %f2091;
+
+$L__BB2_246:
+	add.s32 	%r2239, %r2342, -8;
+	setp.ge.s32 	%p256, %r2239, %r2284;
+	or.pred  	%p257, %p256, %p250;
+	@%p257 bra 	$L__BB2_251;
+
+	ld.global.v2.u32 	{%r2240, %r2241}, [%rd96+8];
+	mov.b32 	%f458, %r2241;
+	add.s32 	%r2244, %r2240, %r159;
+	mad.lo.s32 	%r259, %r2244, %r279, %r2311;
+	@%p12 bra 	$L__BB2_249;
+
+	mul.f32 	%f2095, %f2078, 0f3D922278;
+	fma.rn.f32 	%f2096, %f2078, %f2095, 0f3FCC422A;
+	mul.f32 	%f2097, %f2078, %f2096;
+	setp.eq.s32 	%p259, %r280, 1;
+	selp.f32 	%f2098, %f2078, %f2097, %p259;
+	mul.f32 	%f2093, %f2098, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2092, %f2093;
+	// end inline asm
+	add.f32 	%f2099, %f2092, 0f3F800000;
+	div.approx.f32 	%f2100, %f2078, %f2099;
+	mul.f32 	%f2094, %f2080, %f2100;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs49, %f2094;
+	// end inline asm
+	mul.wide.u32 	%rd423, %r259, 2;
+	add.s64 	%rd424, %rd1, %rd423;
+	st.global.u16 	[%rd424], %rs49;
+	bra.uni 	$L__BB2_251;
+
+$L__BB2_249:
+	setp.lt.s32 	%p260, %r2312, 9;
+	mul.wide.u32 	%rd425, %r259, 4;
+	add.s64 	%rd426, %rd1, %rd425;
+	mul.f32 	%f2101, %f2078, %f458;
+	st.global.f32 	[%rd426], %f2101;
+	@%p260 bra 	$L__BB2_251;
+
+	add.s32 	%r2245, %r259, 8;
+	mul.wide.u32 	%rd427, %r2245, 4;
+	add.s64 	%rd428, %rd1, %rd427;
+	mul.f32 	%f2102, %f2080, %f458;
+	st.global.f32 	[%rd428], %f2102;
+
+$L__BB2_251:
+	ld.shared.v4.f32 	{%f2103, %f2104, %f2105, %f2106}, [%rd95+512];
+	add.s32 	%r2246, %r2342, -1;
+	setp.ge.s32 	%p262, %r2246, %r2284;
+	or.pred  	%p263, %p262, %p250;
+	@%p263 bra 	$L__BB2_256;
+
+	ld.global.v2.u32 	{%r2247, %r2248}, [%rd96+64];
+	mov.b32 	%f463, %r2248;
+	add.s32 	%r2251, %r2247, %r159;
+	mad.lo.s32 	%r260, %r2251, %r279, %r2311;
+	@%p12 bra 	$L__BB2_254;
+
+	mul.f32 	%f2110, %f2103, 0f3D922278;
+	fma.rn.f32 	%f2111, %f2103, %f2110, 0f3FCC422A;
+	mul.f32 	%f2112, %f2103, %f2111;
+	setp.eq.s32 	%p265, %r280, 1;
+	selp.f32 	%f2113, %f2103, %f2112, %p265;
+	mul.f32 	%f2108, %f2113, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2107, %f2108;
+	// end inline asm
+	add.f32 	%f2114, %f2107, 0f3F800000;
+	div.approx.f32 	%f2115, %f2103, %f2114;
+	mul.f32 	%f2109, %f2105, %f2115;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs50, %f2109;
+	// end inline asm
+	mul.wide.u32 	%rd429, %r260, 2;
+	add.s64 	%rd430, %rd1, %rd429;
+	st.global.u16 	[%rd430], %rs50;
+	bra.uni 	$L__BB2_256;
+
+$L__BB2_254:
+	setp.lt.s32 	%p266, %r2312, 9;
+	mul.wide.u32 	%rd431, %r260, 4;
+	add.s64 	%rd432, %rd1, %rd431;
+	mul.f32 	%f2116, %f2103, %f463;
+	st.global.f32 	[%rd432], %f2116;
+	@%p266 bra 	$L__BB2_256;
+
+	add.s32 	%r2252, %r260, 8;
+	mul.wide.u32 	%rd433, %r2252, 4;
+	add.s64 	%rd434, %rd1, %rd433;
+	mul.f32 	%f2117, %f2105, %f463;
+	st.global.f32 	[%rd434], %f2117;
+
+$L__BB2_256:
+	setp.ge.s32 	%p268, %r2342, %r2284;
+	or.pred  	%p269, %p268, %p250;
+	@%p269 bra 	$L__BB2_261;
+
+	ld.global.v2.u32 	{%r2253, %r2254}, [%rd96+72];
+	mov.b32 	%f464, %r2254;
+	add.s32 	%r2257, %r2253, %r159;
+	mad.lo.s32 	%r261, %r2257, %r279, %r2311;
+	@%p12 bra 	$L__BB2_259;
+
+	mul.f32 	%f2121, %f2104, 0f3D922278;
+	fma.rn.f32 	%f2122, %f2104, %f2121, 0f3FCC422A;
+	mul.f32 	%f2123, %f2104, %f2122;
+	setp.eq.s32 	%p271, %r280, 1;
+	selp.f32 	%f2124, %f2104, %f2123, %p271;
+	mul.f32 	%f2119, %f2124, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2118, %f2119;
+	// end inline asm
+	add.f32 	%f2125, %f2118, 0f3F800000;
+	div.approx.f32 	%f2126, %f2104, %f2125;
+	mul.f32 	%f2120, %f2106, %f2126;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs51, %f2120;
+	// end inline asm
+	mul.wide.u32 	%rd435, %r261, 2;
+	add.s64 	%rd436, %rd1, %rd435;
+	st.global.u16 	[%rd436], %rs51;
+	bra.uni 	$L__BB2_261;
+
+$L__BB2_259:
+	setp.lt.s32 	%p272, %r2312, 9;
+	mul.wide.u32 	%rd437, %r261, 4;
+	add.s64 	%rd438, %rd1, %rd437;
+	mul.f32 	%f2127, %f2104, %f464;
+	st.global.f32 	[%rd438], %f2127;
+	@%p272 bra 	$L__BB2_261;
+
+	add.s32 	%r2258, %r261, 8;
+	mul.wide.u32 	%rd439, %r2258, 4;
+	add.s64 	%rd440, %rd1, %rd439;
+	mul.f32 	%f2128, %f2106, %f464;
+	st.global.f32 	[%rd440], %f2128;
+
+$L__BB2_261:
+	add.s32 	%r2343, %r2343, 16;
+	add.s64 	%rd466, %rd466, 1024;
+	add.s32 	%r2342, %r2342, 16;
+	add.s64 	%rd465, %rd465, 128;
+	setp.ne.s32 	%p273, %r2343, 128;
+	@%p273 bra 	$L__BB2_241;
+	bra.uni 	$L__BB2_262;
+
+$L__BB2_218:
+	add.s32 	%r2219, %r158, %r159;
+	add.s32 	%r2220, %r2219, 72;
+	mad.lo.s32 	%r2221, %r279, %r2220, %r2311;
+	add.s32 	%r2340, %r2221, 8;
+	shl.b32 	%r236, %r279, 4;
+	add.s32 	%r2222, %r2219, 73;
+	mad.lo.s32 	%r2223, %r279, %r2222, %r2311;
+	add.s32 	%r2339, %r2223, 8;
+	add.s32 	%r2224, %r2219, 64;
+	mov.u32 	%r2341, 64;
+	mad.lo.s32 	%r2338, %r279, %r2224, %r2311;
+	add.s32 	%r2225, %r2219, 65;
+	mad.lo.s32 	%r2337, %r279, %r2225, %r2311;
+	add.s32 	%r2336, %r158, 65;
+	add.s64 	%rd464, %rd66, 512;
+
+$L__BB2_219:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f2033, %f2034, %f2035, %f2036}, [%rd464+-512];
+	add.s32 	%r2226, %r158, %r2341;
+	setp.ge.s32 	%p224, %r2226, %r2284;
+	setp.lt.s32 	%p225, %r2312, 1;
+	or.pred  	%p226, %p224, %p225;
+	@%p226 bra 	$L__BB2_224;
+
+	@%p12 bra 	$L__BB2_222;
+
+	mul.f32 	%f2040, %f2033, 0f3D922278;
+	fma.rn.f32 	%f2041, %f2033, %f2040, 0f3FCC422A;
+	mul.f32 	%f2042, %f2033, %f2041;
+	setp.eq.s32 	%p228, %r280, 1;
+	selp.f32 	%f2043, %f2033, %f2042, %p228;
+	mul.f32 	%f2038, %f2043, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2037, %f2038;
+	// end inline asm
+	add.f32 	%f2044, %f2037, 0f3F800000;
+	div.approx.f32 	%f2045, %f2033, %f2044;
+	mul.f32 	%f2039, %f2035, %f2045;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs44, %f2039;
+	// end inline asm
+	mul.wide.u32 	%rd389, %r2338, 2;
+	add.s64 	%rd390, %rd1, %rd389;
+	st.global.u16 	[%rd390], %rs44;
+	bra.uni 	$L__BB2_224;
+
+$L__BB2_222:
+	setp.lt.s32 	%p229, %r2312, 9;
+	mul.wide.u32 	%rd391, %r2338, 4;
+	add.s64 	%rd392, %rd1, %rd391;
+	st.global.f32 	[%rd392], %f2033;
+	@%p229 bra 	$L__BB2_224;
+
+	add.s32 	%r2227, %r2338, 8;
+	mul.wide.u32 	%rd393, %r2227, 4;
+	add.s64 	%rd394, %rd1, %rd393;
+	st.global.f32 	[%rd394], %f2035;
+
+$L__BB2_224:
+	setp.ge.s32 	%p231, %r2336, %r2284;
+	or.pred  	%p232, %p231, %p225;
+	@%p232 bra 	$L__BB2_229;
+
+	@%p12 bra 	$L__BB2_227;
+
+	mul.f32 	%f2049, %f2034, 0f3D922278;
+	fma.rn.f32 	%f2050, %f2034, %f2049, 0f3FCC422A;
+	mul.f32 	%f2051, %f2034, %f2050;
+	setp.eq.s32 	%p234, %r280, 1;
+	selp.f32 	%f2052, %f2034, %f2051, %p234;
+	mul.f32 	%f2047, %f2052, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2046, %f2047;
+	// end inline asm
+	add.f32 	%f2053, %f2046, 0f3F800000;
+	div.approx.f32 	%f2054, %f2034, %f2053;
+	mul.f32 	%f2048, %f2036, %f2054;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs45, %f2048;
+	// end inline asm
+	mul.wide.u32 	%rd395, %r2337, 2;
+	add.s64 	%rd396, %rd1, %rd395;
+	st.global.u16 	[%rd396], %rs45;
+	bra.uni 	$L__BB2_229;
+
+$L__BB2_227:
+	setp.lt.s32 	%p235, %r2312, 9;
+	mul.wide.u32 	%rd397, %r2337, 4;
+	add.s64 	%rd398, %rd1, %rd397;
+	st.global.f32 	[%rd398], %f2034;
+	@%p235 bra 	$L__BB2_229;
+
+	add.s32 	%r2228, %r2337, 8;
+	mul.wide.u32 	%rd399, %r2228, 4;
+	add.s64 	%rd400, %rd1, %rd399;
+	st.global.f32 	[%rd400], %f2036;
+
+$L__BB2_229:
+	ld.shared.v4.f32 	{%f2055, %f2056, %f2057, %f2058}, [%rd464];
+	add.s32 	%r2229, %r2336, 7;
+	setp.ge.s32 	%p237, %r2229, %r2284;
+	or.pred  	%p238, %p237, %p225;
+	@%p238 bra 	$L__BB2_234;
+
+	add.s32 	%r247, %r2340, -8;
+	@%p12 bra 	$L__BB2_232;
+
+	mul.f32 	%f2062, %f2055, 0f3D922278;
+	fma.rn.f32 	%f2063, %f2055, %f2062, 0f3FCC422A;
+	mul.f32 	%f2064, %f2055, %f2063;
+	setp.eq.s32 	%p240, %r280, 1;
+	selp.f32 	%f2065, %f2055, %f2064, %p240;
+	mul.f32 	%f2060, %f2065, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2059, %f2060;
+	// end inline asm
+	add.f32 	%f2066, %f2059, 0f3F800000;
+	div.approx.f32 	%f2067, %f2055, %f2066;
+	mul.f32 	%f2061, %f2057, %f2067;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs46, %f2061;
+	// end inline asm
+	mul.wide.u32 	%rd401, %r247, 2;
+	add.s64 	%rd402, %rd1, %rd401;
+	st.global.u16 	[%rd402], %rs46;
+	bra.uni 	$L__BB2_234;
+
+$L__BB2_232:
+	setp.lt.s32 	%p241, %r2312, 9;
+	mul.wide.u32 	%rd403, %r247, 4;
+	add.s64 	%rd404, %rd1, %rd403;
+	st.global.f32 	[%rd404], %f2055;
+	@%p241 bra 	$L__BB2_234;
+
+	mul.wide.u32 	%rd405, %r2340, 4;
+	add.s64 	%rd406, %rd1, %rd405;
+	st.global.f32 	[%rd406], %f2057;
+
+$L__BB2_234:
+	add.s32 	%r2230, %r2336, 8;
+	setp.ge.s32 	%p243, %r2230, %r2284;
+	or.pred  	%p244, %p243, %p225;
+	@%p244 bra 	$L__BB2_239;
+
+	add.s32 	%r248, %r2339, -8;
+	@%p12 bra 	$L__BB2_237;
+
+	mul.f32 	%f2071, %f2056, 0f3D922278;
+	fma.rn.f32 	%f2072, %f2056, %f2071, 0f3FCC422A;
+	mul.f32 	%f2073, %f2056, %f2072;
+	setp.eq.s32 	%p246, %r280, 1;
+	selp.f32 	%f2074, %f2056, %f2073, %p246;
+	mul.f32 	%f2069, %f2074, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2068, %f2069;
+	// end inline asm
+	add.f32 	%f2075, %f2068, 0f3F800000;
+	div.approx.f32 	%f2076, %f2056, %f2075;
+	mul.f32 	%f2070, %f2058, %f2076;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs47, %f2070;
+	// end inline asm
+	mul.wide.u32 	%rd407, %r248, 2;
+	add.s64 	%rd408, %rd1, %rd407;
+	st.global.u16 	[%rd408], %rs47;
+	bra.uni 	$L__BB2_239;
+
+$L__BB2_237:
+	setp.lt.s32 	%p247, %r2312, 9;
+	mul.wide.u32 	%rd409, %r248, 4;
+	add.s64 	%rd410, %rd1, %rd409;
+	st.global.f32 	[%rd410], %f2056;
+	@%p247 bra 	$L__BB2_239;
+
+	mul.wide.u32 	%rd411, %r2339, 4;
+	add.s64 	%rd412, %rd1, %rd411;
+	st.global.f32 	[%rd412], %f2058;
+
+$L__BB2_239:
+	add.s32 	%r2341, %r2341, 16;
+	add.s32 	%r2340, %r2340, %r236;
+	add.s32 	%r2339, %r2339, %r236;
+	add.s32 	%r2338, %r2338, %r236;
+	add.s32 	%r2337, %r2337, %r236;
+	add.s32 	%r2336, %r2336, 16;
+	add.s64 	%rd464, %rd464, 1024;
+	setp.eq.s32 	%p248, %r2341, 128;
+	@%p248 bra 	$L__BB2_262;
+	bra.uni 	$L__BB2_219;
+
+$L__BB2_262:
 	ret;
 
 }
@@ -8646,13 +10128,13 @@ export const productQ4KModule = {
   entries: ["product8","product32","product128"],
   kernels: {
     "product8": { symbol: "product8", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
     "product32": { symbol: "product32", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
     "product128": { symbol: "product128", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
   },
 } as const;

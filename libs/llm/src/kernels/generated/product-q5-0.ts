@@ -124,6073 +124,6107 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72]
+	.param .align 8 .b8 product8_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<94>;
-	.reg .b16 	%rs<3>;
-	.reg .f32 	%f<336>;
-	.reg .b32 	%r<1925>;
-	.reg .b64 	%rd<300>;
+	.reg .pred 	%p<106>;
+	.reg .b16 	%rs<15>;
+	.reg .f32 	%f<350>;
+	.reg .b32 	%r<1952>;
+	.reg .b64 	%rd<337>;
 
 
-	ld.param.v2.u32 	{%r1902, %r145}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r146, %r147}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r148, %r149}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r150, %r151}, [product8_param_0+64];
-	ld.param.u64 	%rd28, [product8_param_0+56];
-	ld.param.u64 	%rd27, [product8_param_0+40];
-	ld.param.u64 	%rd26, [product8_param_0+16];
-	ld.param.u64 	%rd25, [product8_param_0+8];
-	ld.param.u64 	%rd298, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd28;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r5, %tid.x;
-	mov.u32 	%r152, %ntid.x;
-	shr.u32 	%r6, %r152, 5;
-	mov.u32 	%r1901, %ctaid.x;
-	setp.ne.s32 	%p1, %r151, 0;
-	mov.u32 	%r1900, 0;
-	setp.eq.s32 	%p2, %r145, 0;
+	ld.param.v2.u32 	{%r1928, %r161}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r162, %r163}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r164, %r165}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r166, %r167}, [product8_param_0+64];
+	ld.param.u32 	%r159, [product8_param_0+88];
+	ld.param.u64 	%rd43, [product8_param_0+72];
+	ld.param.u64 	%rd42, [product8_param_0+56];
+	ld.param.u64 	%rd41, [product8_param_0+40];
+	ld.param.u64 	%rd40, [product8_param_0+16];
+	ld.param.u64 	%rd333, [product8_param_0+8];
+	ld.param.u64 	%rd335, [product8_param_0];
+	cvta.to.global.u64 	%rd1, %rd42;
+	cvta.to.global.u64 	%rd5, %rd43;
+	setp.eq.s64 	%p1, %rd43, 0;
+	setp.ne.s32 	%p2, %r159, 0;
 	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r1897, %r1900;
 	@%p3 bra 	$L__BB0_2;
 
-	add.s32 	%r153, %r1902, 15;
-	shr.s32 	%r154, %r153, 4;
-	setp.lt.s32 	%p4, %r1901, %r154;
-	selp.b64 	%rd298, %rd298, %rd25, %p4;
-	selp.b32 	%r1897, 0, %r1902, %p4;
-	selp.b32 	%r155, 0, %r154, %p4;
-	sub.s32 	%r1901, %r1901, %r155;
-	selp.b32 	%r1902, %r1902, %r145, %p4;
-
-$L__BB0_2:
-	setp.eq.s32 	%p5, %r1897, 0;
-	@%p5 bra 	$L__BB0_6;
-
-	setp.eq.s32 	%p7, %r146, 0;
-	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r1900, %r1897;
-	@%p8 bra 	$L__BB0_6;
-
-	add.s32 	%r157, %r1902, 15;
-	shr.s32 	%r15, %r157, 4;
-	setp.lt.s32 	%p9, %r1901, %r15;
-	mov.u32 	%r1900, %r1897;
-	@%p9 bra 	$L__BB0_6;
-
-	sub.s32 	%r1901, %r1901, %r15;
-	add.s32 	%r1900, %r1902, %r1897;
-	mov.u64 	%rd298, %rd26;
-	mov.u32 	%r1902, %r146;
-
-$L__BB0_6:
-	setp.eq.s32 	%p10, %r151, 0;
-	selp.b32 	%r158, 16, 8, %p10;
-	mul.lo.s32 	%r159, %r1901, %r158;
-	and.b32  	%r160, %r5, 28;
-	shr.u32 	%r161, %r160, 2;
-	or.b32  	%r22, %r159, %r161;
-	shr.u32 	%r162, %r147, 5;
-	mul.lo.s32 	%r163, %r162, 22;
-	add.s32 	%r164, %r1902, -1;
-	min.s32 	%r165, %r22, %r164;
-	cvt.u64.u32 	%rd8, %r163;
-	mul.wide.u32 	%rd9, %r165, %r163;
-	@%p10 bra 	$L__BB0_8;
-
-	add.s64 	%rd299, %rd25, %rd9;
-	bra.uni 	$L__BB0_9;
-
-$L__BB0_8:
-	add.s32 	%r166, %r22, 8;
-	min.s32 	%r168, %r166, %r164;
-	cvt.u64.u32 	%rd29, %r168;
-	mul.lo.s64 	%rd30, %rd29, %rd8;
-	add.s64 	%rd299, %rd298, %rd30;
-
-$L__BB0_9:
-	add.s64 	%rd13, %rd298, %rd9;
-	add.s32 	%r23, %r22, %r1900;
-	sub.s32 	%r24, %r1902, %r22;
-	add.s32 	%r169, %r147, 255;
-	shr.u32 	%r170, %r169, 8;
-	mov.u32 	%r171, %ctaid.z;
-	mul.lo.s32 	%r172, %r170, %r171;
-	mov.u32 	%r173, %nctaid.z;
-	div.u32 	%r1914, %r172, %r173;
-	add.s32 	%r174, %r172, %r170;
-	div.u32 	%r26, %r174, %r173;
-	mad.lo.s32 	%r27, %r6, 176, 127;
-	shl.b32 	%r28, %r6, 9;
-	shr.s32 	%r175, %r147, 31;
-	shr.u32 	%r176, %r175, 27;
-	add.s32 	%r177, %r147, %r176;
-	shr.s32 	%r178, %r177, 5;
-	mul.lo.s32 	%r29, %r178, 22;
-	setp.le.s32 	%p11, %r26, %r1914;
-	setp.gt.u32 	%p12, %r5, 511;
-	or.pred  	%p13, %p11, %p12;
-	@%p13 bra 	$L__BB0_26;
-
-	sub.s32 	%r179, %r26, %r1914;
-	min.s32 	%r180, %r179, %r6;
-	mul.lo.s32 	%r30, %r180, 176;
-	shr.u32 	%r1903, %r5, 5;
-
-$L__BB0_11:
-	.pragma "nounroll";
-	setp.lt.u32 	%p14, %r1903, 8;
-	selp.b64 	%rd31, %rd13, %rd299, %p14;
-	shl.b32 	%r185, %r1903, 2;
-	and.b32  	%r186, %r185, 28;
-	// begin inline asm
-	mov.b64 {%r181,%r182}, %rd31;
-	// end inline asm
-	mov.u32 	%r187, 31;
-	mov.u32 	%r188, -1;
-	shfl.sync.idx.b32 	%r184|%p15, %r182, %r186, %r187, %r188;
-	shfl.sync.idx.b32 	%r183|%p16, %r181, %r186, %r187, %r188;
-	// begin inline asm
-	mov.b64 %rd32, {%r183,%r184};
-	// end inline asm
-	and.b32  	%r192, %r27, 2147483520;
-	or.b32  	%r33, %r192, 32;
-	cvt.u32.u64 	%r193, %rd32;
-	mul.lo.s32 	%r34, %r1914, 176;
-	add.s32 	%r194, %r34, %r193;
-	and.b32  	%r35, %r194, 31;
-	mad.lo.s32 	%r195, %r1914, -176, %r29;
-	add.s32 	%r196, %r195, %r35;
-	mad.lo.s32 	%r199, %r180, 176, %r35;
-	min.s32 	%r36, %r199, %r196;
-	shl.b32 	%r201, %r5, 4;
-	and.b32  	%r202, %r201, 496;
-	add.s32 	%r203, %r202, 16;
-	setp.gt.s32 	%p17, %r203, %r36;
-	@%p17 bra 	$L__BB0_13;
-
-	cvt.u64.u32 	%rd34, %r202;
-	sub.s32 	%r211, %r34, %r35;
-	cvt.s64.s32 	%rd35, %r211;
-	add.s64 	%rd36, %rd34, %rd35;
-	mov.u64 	%rd37, shared;
-	cvt.u32.u64 	%r212, %rd37;
-	mad.lo.s32 	%r213, %r1903, %r33, %r212;
-	add.s32 	%r204, %r213, %r202;
-	cvta.to.global.u64 	%rd38, %rd32;
-	add.s64 	%rd33, %rd38, %rd36;
-	// begin inline asm
-	cp.async.cg.shared.global [%r204], [%rd33], 16;
-	// end inline asm
-
-$L__BB0_13:
-	add.s32 	%r217, %r202, 528;
-	setp.gt.s32 	%p18, %r217, %r36;
-	@%p18 bra 	$L__BB0_15;
-
-	or.b32  	%r222, %r202, 512;
-	cvt.u64.u32 	%rd40, %r222;
-	sub.s32 	%r226, %r34, %r35;
-	cvt.s64.s32 	%rd41, %r226;
-	add.s64 	%rd42, %rd40, %rd41;
-	mov.u64 	%rd43, shared;
-	cvt.u32.u64 	%r227, %rd43;
-	mad.lo.s32 	%r228, %r1903, %r33, %r227;
-	add.s32 	%r218, %r228, %r222;
-	cvta.to.global.u64 	%rd44, %rd32;
-	add.s64 	%rd39, %rd44, %rd42;
-	// begin inline asm
-	cp.async.cg.shared.global [%r218], [%rd39], 16;
-	// end inline asm
-
-$L__BB0_15:
-	add.s32 	%r232, %r202, 1040;
-	setp.gt.s32 	%p19, %r232, %r36;
-	@%p19 bra 	$L__BB0_17;
-
-	or.b32  	%r237, %r202, 1024;
-	cvt.u64.u32 	%rd46, %r237;
-	sub.s32 	%r241, %r34, %r35;
-	cvt.s64.s32 	%rd47, %r241;
-	add.s64 	%rd48, %rd46, %rd47;
-	mov.u64 	%rd49, shared;
-	cvt.u32.u64 	%r242, %rd49;
-	mad.lo.s32 	%r243, %r1903, %r33, %r242;
-	add.s32 	%r233, %r243, %r237;
-	cvta.to.global.u64 	%rd50, %rd32;
-	add.s64 	%rd45, %rd50, %rd48;
-	// begin inline asm
-	cp.async.cg.shared.global [%r233], [%rd45], 16;
-	// end inline asm
-
-$L__BB0_17:
-	and.b32  	%r244, %r36, -16;
-	add.s32 	%r1904, %r244, %r202;
-	setp.ge.s32 	%p20, %r1904, %r199;
-	@%p20 bra 	$L__BB0_25;
-
-	mov.u32 	%r260, -177;
-	sub.s32 	%r261, %r260, %r202;
-	not.b32 	%r262, %r26;
-	add.s32 	%r263, %r1914, %r262;
-	not.b32 	%r266, %r6;
-	max.s32 	%r267, %r263, %r266;
-	mad.lo.s32 	%r268, %r267, -176, %r261;
-	add.s32 	%r269, %r268, %r35;
-	sub.s32 	%r37, %r269, %r244;
-	shr.u32 	%r271, %r37, 9;
-	add.s32 	%r272, %r271, 1;
-	and.b32  	%r38, %r272, 3;
-	setp.eq.s32 	%p21, %r38, 0;
-	@%p21 bra 	$L__BB0_22;
-
-	add.s32 	%r279, %r244, %r202;
-	cvt.s64.s32 	%rd52, %r279;
-	sub.s32 	%r283, %r34, %r35;
-	cvt.s64.s32 	%rd53, %r283;
-	add.s64 	%rd54, %rd52, %rd53;
-	sub.s32 	%r284, %r36, %r279;
-	max.s32 	%r274, %r284, 0;
-	mov.u64 	%rd55, shared;
-	cvt.u32.u64 	%r285, %rd55;
-	mad.lo.s32 	%r286, %r1903, %r33, %r285;
-	add.s32 	%r273, %r286, %r279;
-	cvta.to.global.u64 	%rd56, %rd32;
-	add.s64 	%rd51, %rd56, %rd54;
-	// begin inline asm
-	cp.async.cg.shared.global [%r273], [%rd51], 16, %r274;
-	// end inline asm
-	add.s32 	%r1904, %r279, 512;
-	setp.eq.s32 	%p22, %r38, 1;
-	@%p22 bra 	$L__BB0_22;
-
-	add.s32 	%r294, %r279, 512;
-	cvt.s64.s32 	%rd58, %r294;
-	add.s64 	%rd60, %rd58, %rd53;
-	sub.s32 	%r300, %r36, %r294;
-	max.s32 	%r288, %r300, 0;
-	add.s32 	%r287, %r286, %r294;
-	add.s64 	%rd57, %rd56, %rd60;
-	// begin inline asm
-	cp.async.cg.shared.global [%r287], [%rd57], 16, %r288;
-	// end inline asm
-	add.s32 	%r1904, %r279, 1024;
-	setp.eq.s32 	%p23, %r38, 2;
-	@%p23 bra 	$L__BB0_22;
-
-	cvt.s64.s32 	%rd64, %r1904;
-	add.s64 	%rd66, %rd64, %rd53;
-	sub.s32 	%r312, %r36, %r1904;
-	max.s32 	%r306, %r312, 0;
-	add.s32 	%r305, %r286, %r1904;
-	add.s64 	%rd63, %rd56, %rd66;
-	// begin inline asm
-	cp.async.cg.shared.global [%r305], [%rd63], 16, %r306;
-	// end inline asm
-	add.s32 	%r1904, %r279, 1536;
-
-$L__BB0_22:
-	setp.lt.u32 	%p24, %r37, 1536;
-	@%p24 bra 	$L__BB0_25;
-
-	cvta.to.global.u64 	%rd15, %rd32;
-	mov.u64 	%rd69, shared;
-	cvt.u32.u64 	%r322, %rd69;
-	mad.lo.s32 	%r44, %r1903, %r33, %r322;
-	sub.s32 	%r323, %r34, %r35;
-	cvt.s64.s32 	%rd16, %r323;
-	add.s32 	%r45, %r35, %r30;
-
-$L__BB0_24:
-	cvt.s64.s32 	%rd74, %r1904;
-	add.s64 	%rd75, %rd74, %rd16;
-	sub.s32 	%r332, %r36, %r1904;
-	max.s32 	%r325, %r332, 0;
-	add.s64 	%rd70, %rd15, %rd75;
-	add.s32 	%r324, %r44, %r1904;
-	// begin inline asm
-	cp.async.cg.shared.global [%r324], [%rd70], 16, %r325;
-	// end inline asm
-	add.s32 	%r333, %r1904, 512;
-	cvt.s64.s32 	%rd76, %r333;
-	add.s64 	%rd77, %rd76, %rd16;
-	sub.s32 	%r334, %r36, %r333;
-	max.s32 	%r327, %r334, 0;
-	add.s32 	%r326, %r44, %r333;
-	add.s64 	%rd71, %rd15, %rd77;
-	// begin inline asm
-	cp.async.cg.shared.global [%r326], [%rd71], 16, %r327;
-	// end inline asm
-	add.s32 	%r335, %r1904, 1024;
-	cvt.s64.s32 	%rd78, %r335;
-	add.s64 	%rd79, %rd78, %rd16;
-	sub.s32 	%r336, %r36, %r335;
-	max.s32 	%r329, %r336, 0;
-	add.s32 	%r328, %r44, %r335;
-	add.s64 	%rd72, %rd15, %rd79;
-	// begin inline asm
-	cp.async.cg.shared.global [%r328], [%rd72], 16, %r329;
-	// end inline asm
-	add.s32 	%r337, %r1904, 1536;
-	cvt.s64.s32 	%rd80, %r337;
-	add.s64 	%rd81, %rd80, %rd16;
-	sub.s32 	%r338, %r36, %r337;
-	max.s32 	%r331, %r338, 0;
-	add.s32 	%r330, %r44, %r337;
-	add.s64 	%rd73, %rd15, %rd81;
-	// begin inline asm
-	cp.async.cg.shared.global [%r330], [%rd73], 16, %r331;
-	// end inline asm
-	add.s32 	%r1904, %r1904, 2048;
-	setp.lt.s32 	%p25, %r1904, %r45;
-	@%p25 bra 	$L__BB0_24;
-
-$L__BB0_25:
-	add.s32 	%r1903, %r1903, %r6;
-	setp.lt.u32 	%p26, %r1903, 16;
-	@%p26 bra 	$L__BB0_11;
-
-$L__BB0_26:
-	add.s32 	%r49, %r6, %r1914;
-	setp.le.s32 	%p28, %r26, %r49;
-	or.pred  	%p29, %p28, %p12;
-	@%p29 bra 	$L__BB0_43;
-
-	sub.s32 	%r344, %r26, %r49;
-	min.s32 	%r347, %r344, %r6;
-	mul.lo.s32 	%r50, %r347, 176;
-	shr.u32 	%r1906, %r5, 5;
-	mov.u64 	%rd88, shared;
-
-$L__BB0_28:
-	.pragma "nounroll";
-	setp.lt.u32 	%p30, %r1906, 8;
-	selp.b64 	%rd82, %rd13, %rd299, %p30;
-	shl.b32 	%r353, %r1906, 2;
-	and.b32  	%r354, %r353, 28;
-	// begin inline asm
-	mov.b64 {%r349,%r350}, %rd82;
-	// end inline asm
-	mov.u32 	%r355, 31;
-	mov.u32 	%r356, -1;
-	shfl.sync.idx.b32 	%r352|%p31, %r350, %r354, %r355, %r356;
-	shfl.sync.idx.b32 	%r351|%p32, %r349, %r354, %r355, %r356;
-	// begin inline asm
-	mov.b64 %rd83, {%r351,%r352};
-	// end inline asm
-	and.b32  	%r360, %r27, 2147483520;
-	or.b32  	%r53, %r360, 32;
-	shl.b32 	%r361, %r27, 4;
-	and.b32  	%r362, %r361, -2048;
-	or.b32  	%r363, %r362, 512;
-	or.b32  	%r365, %r28, 64;
-	mad.lo.s32 	%r54, %r149, %r365, %r363;
-	cvt.u32.u64 	%r366, %rd83;
-	mul.lo.s32 	%r55, %r49, 176;
-	add.s32 	%r368, %r55, %r366;
-	and.b32  	%r56, %r368, 31;
-	mad.lo.s32 	%r369, %r49, -176, %r29;
-	add.s32 	%r370, %r369, %r56;
-	mad.lo.s32 	%r373, %r347, 176, %r56;
-	min.s32 	%r57, %r373, %r370;
-	shl.b32 	%r375, %r5, 4;
-	and.b32  	%r376, %r375, 496;
-	add.s32 	%r377, %r376, 16;
-	setp.gt.s32 	%p33, %r377, %r57;
-	@%p33 bra 	$L__BB0_30;
-
-	cvt.u64.u32 	%rd85, %r376;
-	sub.s32 	%r385, %r55, %r56;
-	cvt.s64.s32 	%rd86, %r385;
-	add.s64 	%rd87, %rd85, %rd86;
-	mad.lo.s32 	%r386, %r1906, %r53, %r54;
-	cvt.u32.u64 	%r387, %rd88;
-	add.s32 	%r388, %r386, %r387;
-	add.s32 	%r378, %r388, %r376;
-	cvta.to.global.u64 	%rd89, %rd83;
-	add.s64 	%rd84, %rd89, %rd87;
-	// begin inline asm
-	cp.async.cg.shared.global [%r378], [%rd84], 16;
-	// end inline asm
-
-$L__BB0_30:
-	add.s32 	%r392, %r376, 528;
-	setp.gt.s32 	%p34, %r392, %r57;
-	@%p34 bra 	$L__BB0_32;
-
-	or.b32  	%r397, %r376, 512;
-	cvt.u64.u32 	%rd91, %r397;
-	sub.s32 	%r401, %r55, %r56;
-	cvt.s64.s32 	%rd92, %r401;
-	add.s64 	%rd93, %rd91, %rd92;
-	mad.lo.s32 	%r402, %r1906, %r53, %r54;
-	cvt.u32.u64 	%r403, %rd88;
-	add.s32 	%r404, %r402, %r403;
-	add.s32 	%r393, %r404, %r397;
-	cvta.to.global.u64 	%rd95, %rd83;
-	add.s64 	%rd90, %rd95, %rd93;
-	// begin inline asm
-	cp.async.cg.shared.global [%r393], [%rd90], 16;
-	// end inline asm
-
-$L__BB0_32:
-	add.s32 	%r408, %r376, 1040;
-	setp.gt.s32 	%p35, %r408, %r57;
-	@%p35 bra 	$L__BB0_34;
-
-	or.b32  	%r413, %r376, 1024;
-	cvt.u64.u32 	%rd97, %r413;
-	sub.s32 	%r417, %r55, %r56;
-	cvt.s64.s32 	%rd98, %r417;
-	add.s64 	%rd99, %rd97, %rd98;
-	mad.lo.s32 	%r418, %r1906, %r53, %r54;
-	cvt.u32.u64 	%r419, %rd88;
-	add.s32 	%r420, %r418, %r419;
-	add.s32 	%r409, %r420, %r413;
-	cvta.to.global.u64 	%rd101, %rd83;
-	add.s64 	%rd96, %rd101, %rd99;
-	// begin inline asm
-	cp.async.cg.shared.global [%r409], [%rd96], 16;
-	// end inline asm
-
-$L__BB0_34:
-	and.b32  	%r421, %r57, -16;
-	add.s32 	%r1907, %r421, %r376;
-	setp.ge.s32 	%p36, %r1907, %r373;
-	@%p36 bra 	$L__BB0_42;
-
-	mov.u32 	%r438, -177;
-	sub.s32 	%r439, %r438, %r376;
-	not.b32 	%r440, %r26;
-	add.s32 	%r441, %r1914, %r440;
-	add.s32 	%r444, %r441, %r6;
-	not.b32 	%r445, %r6;
-	max.s32 	%r446, %r444, %r445;
-	mad.lo.s32 	%r447, %r446, -176, %r439;
-	add.s32 	%r448, %r447, %r56;
-	sub.s32 	%r58, %r448, %r421;
-	shr.u32 	%r450, %r58, 9;
-	add.s32 	%r451, %r450, 1;
-	and.b32  	%r59, %r451, 3;
-	setp.eq.s32 	%p37, %r59, 0;
-	@%p37 bra 	$L__BB0_39;
-
-	add.s32 	%r458, %r421, %r376;
-	cvt.s64.s32 	%rd103, %r458;
-	sub.s32 	%r462, %r55, %r56;
-	cvt.s64.s32 	%rd104, %r462;
-	add.s64 	%rd105, %rd103, %rd104;
-	sub.s32 	%r463, %r57, %r458;
-	max.s32 	%r453, %r463, 0;
-	mad.lo.s32 	%r464, %r1906, %r53, %r54;
-	cvt.u32.u64 	%r465, %rd88;
-	add.s32 	%r466, %r464, %r465;
-	add.s32 	%r452, %r466, %r458;
-	cvta.to.global.u64 	%rd107, %rd83;
-	add.s64 	%rd102, %rd107, %rd105;
-	// begin inline asm
-	cp.async.cg.shared.global [%r452], [%rd102], 16, %r453;
-	// end inline asm
-	add.s32 	%r1907, %r458, 512;
-	setp.eq.s32 	%p38, %r59, 1;
-	@%p38 bra 	$L__BB0_39;
-
-	add.s32 	%r474, %r458, 512;
-	cvt.s64.s32 	%rd109, %r474;
-	add.s64 	%rd111, %rd109, %rd104;
-	sub.s32 	%r483, %r57, %r474;
-	max.s32 	%r468, %r483, 0;
-	add.s32 	%r467, %r466, %r474;
-	add.s64 	%rd108, %rd107, %rd111;
-	// begin inline asm
-	cp.async.cg.shared.global [%r467], [%rd108], 16, %r468;
-	// end inline asm
-	add.s32 	%r1907, %r458, 1024;
-	setp.eq.s32 	%p39, %r59, 2;
-	@%p39 bra 	$L__BB0_39;
-
-	cvt.s64.s32 	%rd115, %r1907;
-	add.s64 	%rd117, %rd115, %rd104;
-	sub.s32 	%r506, %r57, %r1907;
-	max.s32 	%r497, %r506, 0;
-	add.s32 	%r496, %r466, %r1907;
-	add.s64 	%rd114, %rd107, %rd117;
-	// begin inline asm
-	cp.async.cg.shared.global [%r496], [%rd114], 16, %r497;
-	// end inline asm
-	add.s32 	%r1907, %r458, 1536;
-
-$L__BB0_39:
-	setp.lt.u32 	%p40, %r58, 1536;
-	mad.lo.s32 	%r65, %r1906, %r53, %r54;
-	@%p40 bra 	$L__BB0_42;
-
-	cvta.to.global.u64 	%rd18, %rd83;
-	sub.s32 	%r524, %r55, %r56;
-	cvt.s64.s32 	%rd19, %r524;
-	add.s32 	%r66, %r56, %r50;
-	cvt.u32.u64 	%r525, %rd88;
-	add.s32 	%r67, %r65, %r525;
-
-$L__BB0_41:
-	cvt.s64.s32 	%rd125, %r1907;
-	add.s64 	%rd126, %rd125, %rd19;
-	sub.s32 	%r534, %r57, %r1907;
-	max.s32 	%r527, %r534, 0;
-	add.s64 	%rd121, %rd18, %rd126;
-	add.s32 	%r526, %r67, %r1907;
-	// begin inline asm
-	cp.async.cg.shared.global [%r526], [%rd121], 16, %r527;
-	// end inline asm
-	add.s32 	%r535, %r1907, 512;
-	cvt.s64.s32 	%rd127, %r535;
-	add.s64 	%rd128, %rd127, %rd19;
-	sub.s32 	%r536, %r57, %r535;
-	max.s32 	%r529, %r536, 0;
-	add.s32 	%r528, %r67, %r535;
-	add.s64 	%rd122, %rd18, %rd128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r528], [%rd122], 16, %r529;
-	// end inline asm
-	add.s32 	%r537, %r1907, 1024;
-	cvt.s64.s32 	%rd129, %r537;
-	add.s64 	%rd130, %rd129, %rd19;
-	sub.s32 	%r538, %r57, %r537;
-	max.s32 	%r531, %r538, 0;
-	add.s32 	%r530, %r67, %r537;
-	add.s64 	%rd123, %rd18, %rd130;
-	// begin inline asm
-	cp.async.cg.shared.global [%r530], [%rd123], 16, %r531;
-	// end inline asm
-	add.s32 	%r539, %r1907, 1536;
-	cvt.s64.s32 	%rd131, %r539;
-	add.s64 	%rd132, %rd131, %rd19;
-	sub.s32 	%r540, %r57, %r539;
-	max.s32 	%r533, %r540, 0;
-	add.s32 	%r532, %r67, %r539;
-	add.s64 	%rd124, %rd18, %rd132;
-	// begin inline asm
-	cp.async.cg.shared.global [%r532], [%rd124], 16, %r533;
-	// end inline asm
-	add.s32 	%r1907, %r1907, 2048;
-	setp.lt.s32 	%p41, %r1907, %r66;
-	@%p41 bra 	$L__BB0_41;
-
-$L__BB0_42:
-	add.s32 	%r1906, %r1906, %r6;
-	setp.lt.u32 	%p42, %r1906, 16;
-	@%p42 bra 	$L__BB0_28;
-
-$L__BB0_43:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	shl.b32 	%r72, %r5, 3;
-	shl.b32 	%r73, %r5, 4;
-	cvta.to.global.u64 	%rd20, %rd27;
-	sub.s32 	%r546, %r26, %r1914;
-	min.s32 	%r547, %r546, %r6;
-	shl.b32 	%r548, %r547, 5;
-	setp.ge.s32 	%p43, %r5, %r548;
-	setp.lt.s32 	%p44, %r149, 1;
-	or.pred  	%p45, %p43, %p44;
-	@%p45 bra 	$L__BB0_46;
 
-	shl.b32 	%r550, %r1914, 8;
-	add.s32 	%r74, %r550, %r72;
-	mad.lo.s32 	%r553, %r6, 2816, 2032;
-	and.b32  	%r554, %r553, -2048;
-	mov.u64 	%rd133, shared;
-	cvt.u32.u64 	%r555, %rd133;
-	add.s32 	%r556, %r554, %r555;
-	add.s32 	%r557, %r556, %r73;
-	add.s32 	%r1909, %r557, 512;
-	add.s32 	%r76, %r28, 64;
-	mov.u32 	%r1910, 0;
+$L__BB0_2:
+	// begin inline asm
+	// sm_90: griddepcontrol.launch_dependents;
+	// end inline asm
+	mov.u32 	%r4, %tid.x;
+	mov.u32 	%r168, %ntid.x;
+	shr.u32 	%r5, %r168, 5;
+	mov.u32 	%r6, %ctaid.y;
+	@%p1 bra 	$L__BB0_4;
+
+	mul.wide.s32 	%rd45, %r6, 32;
+	add.s64 	%rd46, %rd5, %rd45;
+	ld.volatile.global.u64 	%rd47, [%rd46+24];
+	cvt.u32.u64 	%r1921, %rd47;
+	shr.u64 	%rd48, %rd47, 32;
+	cvt.u32.u64 	%r169, %rd48;
+	add.s32 	%r1922, %r169, %r1921;
+	bra.uni 	$L__BB0_5;
+
+$L__BB0_4:
+	shl.b32 	%r1921, %r6, 3;
+	add.s32 	%r170, %r1921, 8;
+	min.s32 	%r1922, %r170, %r165;
+
+$L__BB0_5:
+	mov.u32 	%r1927, %ctaid.x;
+	@%p1 bra 	$L__BB0_7;
+
+	min.s32 	%r171, %r159, 2;
+	mul.wide.s32 	%rd49, %r6, 32;
+	add.s64 	%rd50, %rd5, %rd49;
+	mul.wide.s32 	%rd51, %r171, 8;
+	add.s64 	%rd52, %rd50, %rd51;
+	ld.volatile.global.u64 	%rd53, [%rd52];
+	cvta.global.u64 	%rd335, %rd53;
+	add.s32 	%r172, %r159, 1;
+	min.s32 	%r173, %r172, 2;
+	mul.wide.s32 	%rd54, %r173, 8;
+	add.s64 	%rd55, %rd50, %rd54;
+	ld.volatile.global.u64 	%rd56, [%rd55];
+	cvta.global.u64 	%rd333, %rd56;
+
+$L__BB0_7:
+	setp.eq.s32 	%p6, %r161, 0;
+	mov.u32 	%r1926, 0;
+	setp.ne.s32 	%p7, %r167, 0;
+	or.pred  	%p8, %p7, %p6;
+	mov.u32 	%r1923, %r1926;
+	@%p8 bra 	$L__BB0_9;
+
+	add.s32 	%r175, %r1928, 15;
+	shr.s32 	%r176, %r175, 4;
+	setp.lt.s32 	%p9, %r1927, %r176;
+	selp.b64 	%rd335, %rd335, %rd333, %p9;
+	selp.b32 	%r1923, 0, %r1928, %p9;
+	selp.b32 	%r177, 0, %r176, %p9;
+	sub.s32 	%r1927, %r1927, %r177;
+	selp.b32 	%r1928, %r1928, %r161, %p9;
+
+$L__BB0_9:
+	setp.eq.s32 	%p10, %r1923, 0;
+	@%p10 bra 	$L__BB0_13;
+
+	setp.eq.s32 	%p12, %r162, 0;
+	or.pred  	%p13, %p7, %p12;
+	mov.u32 	%r1926, %r1923;
+	@%p13 bra 	$L__BB0_13;
+
+	add.s32 	%r179, %r1928, 15;
+	shr.s32 	%r24, %r179, 4;
+	setp.lt.s32 	%p14, %r1927, %r24;
+	mov.u32 	%r1926, %r1923;
+	@%p14 bra 	$L__BB0_13;
+
+	sub.s32 	%r1927, %r1927, %r24;
+	add.s32 	%r1926, %r1928, %r1923;
+	mov.u64 	%rd335, %rd40;
+	mov.u32 	%r1928, %r162;
+
+$L__BB0_13:
+	setp.eq.s32 	%p15, %r167, 0;
+	selp.b32 	%r180, 16, 8, %p15;
+	mul.lo.s32 	%r181, %r1927, %r180;
+	and.b32  	%r182, %r4, 28;
+	shr.u32 	%r183, %r182, 2;
+	or.b32  	%r31, %r181, %r183;
+	shr.u32 	%r184, %r163, 5;
+	mul.lo.s32 	%r185, %r184, 22;
+	add.s32 	%r186, %r1928, -1;
+	min.s32 	%r187, %r31, %r186;
+	cvt.u64.u32 	%rd16, %r185;
+	mul.wide.u32 	%rd17, %r187, %r185;
+	@%p15 bra 	$L__BB0_15;
+
+	add.s64 	%rd336, %rd333, %rd17;
+	bra.uni 	$L__BB0_16;
+
+$L__BB0_15:
+	add.s32 	%r188, %r31, 8;
+	min.s32 	%r190, %r188, %r186;
+	cvt.u64.u32 	%rd57, %r190;
+	mul.lo.s64 	%rd58, %rd57, %rd16;
+	add.s64 	%rd336, %rd335, %rd58;
+
+$L__BB0_16:
+	add.s64 	%rd21, %rd335, %rd17;
+	add.s32 	%r32, %r31, %r1926;
+	sub.s32 	%r33, %r1928, %r31;
+	sub.s32 	%r191, %r1922, %r1921;
+	setp.eq.s32 	%p16, %r191, 0;
+	@%p16 bra 	$L__BB0_106;
+
+	mov.u32 	%r192, %ctaid.z;
+	add.s32 	%r193, %r163, 255;
+	shr.u32 	%r194, %r193, 8;
+	mul.lo.s32 	%r195, %r194, %r192;
+	mov.u32 	%r196, %nctaid.z;
+	div.u32 	%r1939, %r195, %r196;
+	add.s32 	%r197, %r195, %r194;
+	div.u32 	%r35, %r197, %r196;
+	mad.lo.s32 	%r36, %r5, 176, 127;
+	shl.b32 	%r37, %r5, 9;
+	setp.gt.s32 	%p17, %r35, %r1939;
+	setp.lt.u32 	%p18, %r4, 512;
+	and.pred  	%p19, %p17, %p18;
+	@%p19 bra 	$L__BB0_18;
+	bra.uni 	$L__BB0_34;
+
+$L__BB0_18:
+	sub.s32 	%r198, %r35, %r1939;
+	min.s32 	%r199, %r198, %r5;
+	mul.lo.s32 	%r38, %r199, 176;
+	shr.s32 	%r200, %r163, 31;
+	shr.u32 	%r201, %r200, 27;
+	add.s32 	%r202, %r163, %r201;
+	shr.s32 	%r203, %r202, 5;
+	mul.lo.s32 	%r204, %r203, 22;
+	mad.lo.s32 	%r39, %r1939, -176, %r204;
+	shr.u32 	%r1929, %r4, 5;
+	mov.u64 	%rd65, shared;
+
+$L__BB0_19:
+	.pragma "nounroll";
+	setp.lt.u32 	%p20, %r1929, 8;
+	selp.b64 	%rd59, %rd21, %rd336, %p20;
+	shl.b32 	%r209, %r1929, 2;
+	and.b32  	%r210, %r209, 28;
+	// begin inline asm
+	mov.b64 {%r205,%r206}, %rd59;
+	// end inline asm
+	mov.u32 	%r211, 31;
+	mov.u32 	%r212, -1;
+	shfl.sync.idx.b32 	%r208|%p21, %r206, %r210, %r211, %r212;
+	shfl.sync.idx.b32 	%r207|%p22, %r205, %r210, %r211, %r212;
+	// begin inline asm
+	mov.b64 %rd60, {%r207,%r208};
+	// end inline asm
+	and.b32  	%r216, %r36, 2147483520;
+	or.b32  	%r42, %r216, 32;
+	cvt.u32.u64 	%r217, %rd60;
+	mul.lo.s32 	%r43, %r1939, 176;
+	add.s32 	%r218, %r43, %r217;
+	and.b32  	%r44, %r218, 31;
+	add.s32 	%r219, %r39, %r44;
+	mad.lo.s32 	%r222, %r199, 176, %r44;
+	min.s32 	%r45, %r222, %r219;
+	shl.b32 	%r224, %r4, 4;
+	and.b32  	%r225, %r224, 496;
+	add.s32 	%r226, %r225, 16;
+	setp.gt.s32 	%p23, %r226, %r45;
+	@%p23 bra 	$L__BB0_21;
+
+	cvt.u64.u32 	%rd62, %r225;
+	sub.s32 	%r234, %r43, %r44;
+	cvt.s64.s32 	%rd63, %r234;
+	add.s64 	%rd64, %rd62, %rd63;
+	cvt.u32.u64 	%r235, %rd65;
+	mad.lo.s32 	%r236, %r1929, %r42, %r235;
+	add.s32 	%r227, %r236, %r225;
+	cvta.to.global.u64 	%rd66, %rd60;
+	add.s64 	%rd61, %rd66, %rd64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r227], [%rd61], 16;
+	// end inline asm
+
+$L__BB0_21:
+	add.s32 	%r240, %r225, 528;
+	setp.gt.s32 	%p24, %r240, %r45;
+	@%p24 bra 	$L__BB0_23;
+
+	or.b32  	%r245, %r225, 512;
+	cvt.u64.u32 	%rd68, %r245;
+	sub.s32 	%r249, %r43, %r44;
+	cvt.s64.s32 	%rd69, %r249;
+	add.s64 	%rd70, %rd68, %rd69;
+	cvt.u32.u64 	%r250, %rd65;
+	mad.lo.s32 	%r251, %r1929, %r42, %r250;
+	add.s32 	%r241, %r251, %r245;
+	cvta.to.global.u64 	%rd72, %rd60;
+	add.s64 	%rd67, %rd72, %rd70;
+	// begin inline asm
+	cp.async.cg.shared.global [%r241], [%rd67], 16;
+	// end inline asm
+
+$L__BB0_23:
+	add.s32 	%r255, %r225, 1040;
+	setp.gt.s32 	%p25, %r255, %r45;
+	@%p25 bra 	$L__BB0_25;
+
+	or.b32  	%r260, %r225, 1024;
+	cvt.u64.u32 	%rd74, %r260;
+	sub.s32 	%r264, %r43, %r44;
+	cvt.s64.s32 	%rd75, %r264;
+	add.s64 	%rd76, %rd74, %rd75;
+	cvt.u32.u64 	%r265, %rd65;
+	mad.lo.s32 	%r266, %r1929, %r42, %r265;
+	add.s32 	%r256, %r266, %r260;
+	cvta.to.global.u64 	%rd78, %rd60;
+	add.s64 	%rd73, %rd78, %rd76;
+	// begin inline asm
+	cp.async.cg.shared.global [%r256], [%rd73], 16;
+	// end inline asm
+
+$L__BB0_25:
+	cvt.u64.u32 	%rd23, %r225;
+	and.b32  	%r270, %r45, -16;
+	add.s32 	%r271, %r270, %r225;
+	setp.ge.s32 	%p26, %r271, %r222;
+	@%p26 bra 	$L__BB0_33;
+
+	mov.u32 	%r283, -177;
+	sub.s32 	%r284, %r283, %r225;
+	not.b32 	%r285, %r35;
+	add.s32 	%r286, %r1939, %r285;
+	not.b32 	%r289, %r5;
+	max.s32 	%r290, %r286, %r289;
+	mad.lo.s32 	%r291, %r290, -176, %r284;
+	add.s32 	%r292, %r291, %r44;
+	sub.s32 	%r46, %r292, %r270;
+	shr.u32 	%r294, %r46, 9;
+	add.s32 	%r295, %r294, 1;
+	and.b32  	%r47, %r295, 3;
+	setp.eq.s32 	%p27, %r47, 0;
+	cvt.u32.u64 	%r296, %rd23;
+	add.s32 	%r1930, %r270, %r296;
+	@%p27 bra 	$L__BB0_30;
+
+	add.s32 	%r301, %r270, %r296;
+	cvt.s64.s32 	%rd80, %r301;
+	sub.s32 	%r305, %r43, %r44;
+	cvt.s64.s32 	%rd81, %r305;
+	add.s64 	%rd82, %rd80, %rd81;
+	sub.s32 	%r306, %r45, %r301;
+	max.s32 	%r298, %r306, 0;
+	cvt.u32.u64 	%r307, %rd65;
+	mad.lo.s32 	%r308, %r1929, %r42, %r307;
+	add.s32 	%r297, %r308, %r301;
+	cvta.to.global.u64 	%rd84, %rd60;
+	add.s64 	%rd79, %rd84, %rd82;
+	// begin inline asm
+	cp.async.cg.shared.global [%r297], [%rd79], 16, %r298;
+	// end inline asm
+	add.s32 	%r1930, %r301, 512;
+	setp.eq.s32 	%p28, %r47, 1;
+	@%p28 bra 	$L__BB0_30;
+
+	add.s32 	%r316, %r271, 512;
+	cvt.s64.s32 	%rd86, %r316;
+	add.s64 	%rd88, %rd86, %rd81;
+	sub.s32 	%r322, %r45, %r316;
+	max.s32 	%r310, %r322, 0;
+	add.s32 	%r309, %r308, %r316;
+	add.s64 	%rd85, %rd84, %rd88;
+	// begin inline asm
+	cp.async.cg.shared.global [%r309], [%rd85], 16, %r310;
+	// end inline asm
+	add.s32 	%r1930, %r271, 1024;
+	setp.eq.s32 	%p29, %r47, 2;
+	@%p29 bra 	$L__BB0_30;
+
+	cvt.s64.s32 	%rd92, %r1930;
+	add.s64 	%rd94, %rd92, %rd81;
+	sub.s32 	%r334, %r45, %r1930;
+	max.s32 	%r328, %r334, 0;
+	add.s32 	%r327, %r308, %r1930;
+	add.s64 	%rd91, %rd84, %rd94;
+	// begin inline asm
+	cp.async.cg.shared.global [%r327], [%rd91], 16, %r328;
+	// end inline asm
+	add.s32 	%r1930, %r271, 1536;
+
+$L__BB0_30:
+	setp.lt.u32 	%p30, %r46, 1536;
+	@%p30 bra 	$L__BB0_33;
+
+	cvta.to.global.u64 	%rd24, %rd60;
+	cvt.u32.u64 	%r344, %rd65;
+	mad.lo.s32 	%r53, %r1929, %r42, %r344;
+	sub.s32 	%r345, %r43, %r44;
+	cvt.s64.s32 	%rd25, %r345;
+	add.s32 	%r54, %r44, %r38;
+
+$L__BB0_32:
+	cvt.s64.s32 	%rd102, %r1930;
+	add.s64 	%rd103, %rd102, %rd25;
+	sub.s32 	%r354, %r45, %r1930;
+	max.s32 	%r347, %r354, 0;
+	add.s64 	%rd98, %rd24, %rd103;
+	add.s32 	%r346, %r53, %r1930;
+	// begin inline asm
+	cp.async.cg.shared.global [%r346], [%rd98], 16, %r347;
+	// end inline asm
+	add.s32 	%r355, %r1930, 512;
+	cvt.s64.s32 	%rd104, %r355;
+	add.s64 	%rd105, %rd104, %rd25;
+	sub.s32 	%r356, %r45, %r355;
+	max.s32 	%r349, %r356, 0;
+	add.s32 	%r348, %r53, %r355;
+	add.s64 	%rd99, %rd24, %rd105;
+	// begin inline asm
+	cp.async.cg.shared.global [%r348], [%rd99], 16, %r349;
+	// end inline asm
+	add.s32 	%r357, %r1930, 1024;
+	cvt.s64.s32 	%rd106, %r357;
+	add.s64 	%rd107, %rd106, %rd25;
+	sub.s32 	%r358, %r45, %r357;
+	max.s32 	%r351, %r358, 0;
+	add.s32 	%r350, %r53, %r357;
+	add.s64 	%rd100, %rd24, %rd107;
+	// begin inline asm
+	cp.async.cg.shared.global [%r350], [%rd100], 16, %r351;
+	// end inline asm
+	add.s32 	%r359, %r1930, 1536;
+	cvt.s64.s32 	%rd108, %r359;
+	add.s64 	%rd109, %rd108, %rd25;
+	sub.s32 	%r360, %r45, %r359;
+	max.s32 	%r353, %r360, 0;
+	add.s32 	%r352, %r53, %r359;
+	add.s64 	%rd101, %rd24, %rd109;
+	// begin inline asm
+	cp.async.cg.shared.global [%r352], [%rd101], 16, %r353;
+	// end inline asm
+	add.s32 	%r1930, %r1930, 2048;
+	setp.lt.s32 	%p31, %r1930, %r54;
+	@%p31 bra 	$L__BB0_32;
+
+$L__BB0_33:
+	add.s32 	%r1929, %r1929, %r5;
+	setp.lt.u32 	%p32, %r1929, 16;
+	@%p32 bra 	$L__BB0_19;
+
+$L__BB0_34:
+	sub.s32 	%r363, %r35, %r1939;
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	min.s32 	%r366, %r363, %r5;
+	shl.b32 	%r367, %r366, 5;
+	setp.ge.s32 	%p33, %r4, %r367;
+	setp.lt.s32 	%p34, %r191, 1;
+	or.pred  	%p35, %p33, %p34;
+	@%p35 bra 	$L__BB0_37;
+
+	shl.b32 	%r370, %r1939, 8;
+	shl.b32 	%r372, %r4, 3;
+	add.s32 	%r60, %r370, %r372;
+	shl.b32 	%r373, %r4, 4;
+	cvta.to.global.u64 	%rd27, %rd41;
+	mad.lo.s32 	%r376, %r5, 2816, 2032;
+	and.b32  	%r377, %r376, -2048;
+	mov.u64 	%rd110, shared;
+	cvt.u32.u64 	%r378, %rd110;
+	add.s32 	%r379, %r377, %r378;
+	add.s32 	%r380, %r379, %r373;
+	add.s32 	%r1932, %r380, 512;
+	add.s32 	%r62, %r37, 64;
+	mov.u32 	%r1933, 0;
+
+$L__BB0_36:
+	.pragma "nounroll";
+	add.s32 	%r382, %r1933, %r1921;
+	mad.lo.s32 	%r383, %r382, %r164, %r60;
+	mul.wide.u32 	%rd112, %r383, 2;
+	add.s64 	%rd111, %rd27, %rd112;
+	// begin inline asm
+	cp.async.ca.shared.global [%r1932], [%rd111], 16;
+	// end inline asm
+	add.s32 	%r1932, %r1932, %r62;
+	add.s32 	%r1933, %r1933, 1;
+	setp.lt.s32 	%p36, %r1933, %r191;
+	@%p36 bra 	$L__BB0_36;
+
+$L__BB0_37:
+	// begin inline asm
+	cp.async.commit_group;
+	// end inline asm
+	add.s32 	%r67, %r1939, %r5;
+	setp.gt.s32 	%p38, %r35, %r67;
+	and.pred  	%p39, %p38, %p18;
+	@%p39 bra 	$L__BB0_38;
+	bra.uni 	$L__BB0_54;
+
+$L__BB0_38:
+	sub.s32 	%r387, %r35, %r67;
+	min.s32 	%r390, %r387, %r5;
+	mul.lo.s32 	%r68, %r390, 176;
+	shr.s32 	%r391, %r163, 31;
+	shr.u32 	%r392, %r391, 27;
+	add.s32 	%r393, %r163, %r392;
+	shr.s32 	%r394, %r393, 5;
+	mul.lo.s32 	%r395, %r394, 22;
+	mad.lo.s32 	%r69, %r67, -176, %r395;
+	shr.u32 	%r1934, %r4, 5;
+	mov.u64 	%rd119, shared;
+
+$L__BB0_39:
+	.pragma "nounroll";
+	setp.lt.u32 	%p40, %r1934, 8;
+	selp.b64 	%rd113, %rd21, %rd336, %p40;
+	shl.b32 	%r401, %r1934, 2;
+	and.b32  	%r402, %r401, 28;
+	// begin inline asm
+	mov.b64 {%r397,%r398}, %rd113;
+	// end inline asm
+	mov.u32 	%r403, 31;
+	mov.u32 	%r404, -1;
+	shfl.sync.idx.b32 	%r400|%p41, %r398, %r402, %r403, %r404;
+	shfl.sync.idx.b32 	%r399|%p42, %r397, %r402, %r403, %r404;
+	// begin inline asm
+	mov.b64 %rd114, {%r399,%r400};
+	// end inline asm
+	and.b32  	%r408, %r36, 2147483520;
+	or.b32  	%r72, %r408, 32;
+	or.b32  	%r410, %r37, 64;
+	shl.b32 	%r412, %r36, 4;
+	and.b32  	%r413, %r412, -2048;
+	or.b32  	%r414, %r413, 512;
+	mad.lo.s32 	%r73, %r191, %r410, %r414;
+	cvt.u32.u64 	%r415, %rd114;
+	mul.lo.s32 	%r74, %r67, 176;
+	add.s32 	%r417, %r74, %r415;
+	and.b32  	%r75, %r417, 31;
+	add.s32 	%r418, %r69, %r75;
+	mad.lo.s32 	%r421, %r390, 176, %r75;
+	min.s32 	%r76, %r421, %r418;
+	shl.b32 	%r423, %r4, 4;
+	and.b32  	%r424, %r423, 496;
+	add.s32 	%r425, %r424, 16;
+	setp.gt.s32 	%p43, %r425, %r76;
+	@%p43 bra 	$L__BB0_41;
+
+	cvt.u64.u32 	%rd116, %r424;
+	sub.s32 	%r433, %r74, %r75;
+	cvt.s64.s32 	%rd117, %r433;
+	add.s64 	%rd118, %rd116, %rd117;
+	mad.lo.s32 	%r434, %r1934, %r72, %r73;
+	cvt.u32.u64 	%r435, %rd119;
+	add.s32 	%r436, %r434, %r435;
+	add.s32 	%r426, %r436, %r424;
+	cvta.to.global.u64 	%rd120, %rd114;
+	add.s64 	%rd115, %rd120, %rd118;
+	// begin inline asm
+	cp.async.cg.shared.global [%r426], [%rd115], 16;
+	// end inline asm
+
+$L__BB0_41:
+	add.s32 	%r440, %r424, 528;
+	setp.gt.s32 	%p44, %r440, %r76;
+	@%p44 bra 	$L__BB0_43;
+
+	or.b32  	%r445, %r424, 512;
+	cvt.u64.u32 	%rd122, %r445;
+	sub.s32 	%r449, %r74, %r75;
+	cvt.s64.s32 	%rd123, %r449;
+	add.s64 	%rd124, %rd122, %rd123;
+	mad.lo.s32 	%r450, %r1934, %r72, %r73;
+	cvt.u32.u64 	%r451, %rd119;
+	add.s32 	%r452, %r450, %r451;
+	add.s32 	%r441, %r452, %r445;
+	cvta.to.global.u64 	%rd126, %rd114;
+	add.s64 	%rd121, %rd126, %rd124;
+	// begin inline asm
+	cp.async.cg.shared.global [%r441], [%rd121], 16;
+	// end inline asm
+
+$L__BB0_43:
+	add.s32 	%r456, %r424, 1040;
+	setp.gt.s32 	%p45, %r456, %r76;
+	@%p45 bra 	$L__BB0_45;
+
+	or.b32  	%r461, %r424, 1024;
+	cvt.u64.u32 	%rd128, %r461;
+	sub.s32 	%r465, %r74, %r75;
+	cvt.s64.s32 	%rd129, %r465;
+	add.s64 	%rd130, %rd128, %rd129;
+	mad.lo.s32 	%r466, %r1934, %r72, %r73;
+	cvt.u32.u64 	%r467, %rd119;
+	add.s32 	%r468, %r466, %r467;
+	add.s32 	%r457, %r468, %r461;
+	cvta.to.global.u64 	%rd132, %rd114;
+	add.s64 	%rd127, %rd132, %rd130;
+	// begin inline asm
+	cp.async.cg.shared.global [%r457], [%rd127], 16;
+	// end inline asm
 
 $L__BB0_45:
-	.pragma "nounroll";
-	mad.lo.s32 	%r559, %r1910, %r148, %r74;
-	mul.wide.u32 	%rd135, %r559, 2;
-	add.s64 	%rd134, %rd20, %rd135;
-	// begin inline asm
-	cp.async.ca.shared.global [%r1909], [%rd134], 16;
-	// end inline asm
-	add.s32 	%r1909, %r1909, %r76;
-	add.s32 	%r1910, %r1910, 1;
-	setp.lt.s32 	%p46, %r1910, %r149;
-	@%p46 bra 	$L__BB0_45;
+	cvt.u64.u32 	%rd29, %r424;
+	and.b32  	%r472, %r76, -16;
+	add.s32 	%r473, %r472, %r424;
+	setp.ge.s32 	%p46, %r473, %r421;
+	@%p46 bra 	$L__BB0_53;
 
-$L__BB0_46:
+	mov.u32 	%r486, -177;
+	sub.s32 	%r487, %r486, %r424;
+	not.b32 	%r491, %r35;
+	add.s32 	%r492, %r67, %r491;
+	not.b32 	%r493, %r5;
+	max.s32 	%r494, %r492, %r493;
+	mad.lo.s32 	%r495, %r494, -176, %r487;
+	add.s32 	%r496, %r495, %r75;
+	sub.s32 	%r77, %r496, %r472;
+	shr.u32 	%r498, %r77, 9;
+	add.s32 	%r499, %r498, 1;
+	and.b32  	%r78, %r499, 3;
+	setp.eq.s32 	%p47, %r78, 0;
+	cvt.u32.u64 	%r500, %rd29;
+	add.s32 	%r1935, %r472, %r500;
+	@%p47 bra 	$L__BB0_50;
+
+	add.s32 	%r505, %r472, %r500;
+	cvt.s64.s32 	%rd134, %r505;
+	sub.s32 	%r509, %r74, %r75;
+	cvt.s64.s32 	%rd135, %r509;
+	add.s64 	%rd136, %rd134, %rd135;
+	sub.s32 	%r510, %r76, %r505;
+	max.s32 	%r502, %r510, 0;
+	mad.lo.s32 	%r511, %r1934, %r72, %r73;
+	cvt.u32.u64 	%r512, %rd119;
+	add.s32 	%r513, %r511, %r512;
+	add.s32 	%r501, %r513, %r505;
+	cvta.to.global.u64 	%rd138, %rd114;
+	add.s64 	%rd133, %rd138, %rd136;
+	// begin inline asm
+	cp.async.cg.shared.global [%r501], [%rd133], 16, %r502;
+	// end inline asm
+	add.s32 	%r1935, %r505, 512;
+	setp.eq.s32 	%p48, %r78, 1;
+	@%p48 bra 	$L__BB0_50;
+
+	add.s32 	%r521, %r473, 512;
+	cvt.s64.s32 	%rd140, %r521;
+	add.s64 	%rd142, %rd140, %rd135;
+	sub.s32 	%r530, %r76, %r521;
+	max.s32 	%r515, %r530, 0;
+	add.s32 	%r514, %r513, %r521;
+	add.s64 	%rd139, %rd138, %rd142;
+	// begin inline asm
+	cp.async.cg.shared.global [%r514], [%rd139], 16, %r515;
+	// end inline asm
+	add.s32 	%r1935, %r473, 1024;
+	setp.eq.s32 	%p49, %r78, 2;
+	@%p49 bra 	$L__BB0_50;
+
+	cvt.s64.s32 	%rd146, %r1935;
+	add.s64 	%rd148, %rd146, %rd135;
+	sub.s32 	%r554, %r76, %r1935;
+	max.s32 	%r545, %r554, 0;
+	add.s32 	%r544, %r513, %r1935;
+	add.s64 	%rd145, %rd138, %rd148;
+	// begin inline asm
+	cp.async.cg.shared.global [%r544], [%rd145], 16, %r545;
+	// end inline asm
+	add.s32 	%r1935, %r473, 1536;
+
+$L__BB0_50:
+	setp.lt.u32 	%p50, %r77, 1536;
+	mad.lo.s32 	%r84, %r1934, %r72, %r73;
+	@%p50 bra 	$L__BB0_53;
+
+	cvta.to.global.u64 	%rd30, %rd114;
+	sub.s32 	%r573, %r74, %r75;
+	cvt.s64.s32 	%rd31, %r573;
+	add.s32 	%r85, %r75, %r68;
+	cvt.u32.u64 	%r574, %rd119;
+	add.s32 	%r86, %r84, %r574;
+
+$L__BB0_52:
+	cvt.s64.s32 	%rd156, %r1935;
+	add.s64 	%rd157, %rd156, %rd31;
+	sub.s32 	%r583, %r76, %r1935;
+	max.s32 	%r576, %r583, 0;
+	add.s64 	%rd152, %rd30, %rd157;
+	add.s32 	%r575, %r86, %r1935;
+	// begin inline asm
+	cp.async.cg.shared.global [%r575], [%rd152], 16, %r576;
+	// end inline asm
+	add.s32 	%r584, %r1935, 512;
+	cvt.s64.s32 	%rd158, %r584;
+	add.s64 	%rd159, %rd158, %rd31;
+	sub.s32 	%r585, %r76, %r584;
+	max.s32 	%r578, %r585, 0;
+	add.s32 	%r577, %r86, %r584;
+	add.s64 	%rd153, %rd30, %rd159;
+	// begin inline asm
+	cp.async.cg.shared.global [%r577], [%rd153], 16, %r578;
+	// end inline asm
+	add.s32 	%r586, %r1935, 1024;
+	cvt.s64.s32 	%rd160, %r586;
+	add.s64 	%rd161, %rd160, %rd31;
+	sub.s32 	%r587, %r76, %r586;
+	max.s32 	%r580, %r587, 0;
+	add.s32 	%r579, %r86, %r586;
+	add.s64 	%rd154, %rd30, %rd161;
+	// begin inline asm
+	cp.async.cg.shared.global [%r579], [%rd154], 16, %r580;
+	// end inline asm
+	add.s32 	%r588, %r1935, 1536;
+	cvt.s64.s32 	%rd162, %r588;
+	add.s64 	%rd163, %rd162, %rd31;
+	sub.s32 	%r589, %r76, %r588;
+	max.s32 	%r582, %r589, 0;
+	add.s32 	%r581, %r86, %r588;
+	add.s64 	%rd155, %rd30, %rd163;
+	// begin inline asm
+	cp.async.cg.shared.global [%r581], [%rd155], 16, %r582;
+	// end inline asm
+	add.s32 	%r1935, %r1935, 2048;
+	setp.lt.s32 	%p51, %r1935, %r85;
+	@%p51 bra 	$L__BB0_52;
+
+$L__BB0_53:
+	add.s32 	%r1934, %r1934, %r5;
+	setp.lt.u32 	%p52, %r1934, 16;
+	@%p52 bra 	$L__BB0_39;
+
+$L__BB0_54:
+	sub.s32 	%r595, %r35, %r67;
+	min.s32 	%r596, %r595, %r5;
+	shl.b32 	%r597, %r596, 5;
+	setp.ge.s32 	%p54, %r4, %r597;
+	or.pred  	%p55, %p54, %p34;
+	@%p55 bra 	$L__BB0_57;
+
+	ld.param.u64 	%rd331, [product8_param_0+40];
+	shl.b32 	%r603, %r67, 8;
+	shl.b32 	%r605, %r4, 3;
+	add.s32 	%r91, %r603, %r605;
+	shl.b32 	%r606, %r4, 4;
+	cvta.to.global.u64 	%rd32, %rd331;
+	or.b32  	%r92, %r37, 64;
+	mov.u64 	%rd164, shared;
+	cvt.u32.u64 	%r609, %rd164;
+	mad.lo.s32 	%r610, %r191, %r92, %r609;
+	shl.b32 	%r612, %r36, 5;
+	and.b32  	%r613, %r612, -4096;
+	add.s32 	%r614, %r610, %r613;
+	add.s32 	%r615, %r614, %r606;
+	add.s32 	%r1937, %r615, 1024;
+	mov.u32 	%r1938, 0;
+
+$L__BB0_56:
+	.pragma "nounroll";
+	add.s32 	%r617, %r1938, %r1921;
+	mad.lo.s32 	%r618, %r617, %r164, %r91;
+	mul.wide.u32 	%rd166, %r618, 2;
+	add.s64 	%rd165, %rd32, %rd166;
+	// begin inline asm
+	cp.async.ca.shared.global [%r1937], [%rd165], 16;
+	// end inline asm
+	add.s32 	%r1937, %r1937, %r92;
+	add.s32 	%r1938, %r1938, 1;
+	setp.lt.s32 	%p56, %r1938, %r191;
+	@%p56 bra 	$L__BB0_56;
+
+$L__BB0_57:
+	setp.le.s32 	%p57, %r35, %r1939;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	sub.s32 	%r563, %r26, %r49;
-	min.s32 	%r564, %r563, %r6;
-	shl.b32 	%r565, %r564, 5;
-	setp.ge.s32 	%p48, %r5, %r565;
-	or.pred  	%p49, %p48, %p44;
-	@%p49 bra 	$L__BB0_49;
+	mov.f32 	%f312, 0f00000000;
+	mov.f32 	%f313, %f312;
+	mov.f32 	%f314, %f312;
+	mov.f32 	%f315, %f312;
+	mov.f32 	%f316, %f312;
+	mov.f32 	%f317, %f312;
+	mov.f32 	%f318, %f312;
+	mov.f32 	%f319, %f312;
+	@%p57 bra 	$L__BB0_82;
 
-	shl.b32 	%r571, %r49, 8;
-	add.s32 	%r81, %r571, %r72;
-	or.b32  	%r82, %r28, 64;
-	mov.u64 	%rd136, shared;
-	cvt.u32.u64 	%r573, %rd136;
-	mad.lo.s32 	%r574, %r149, %r82, %r573;
-	shl.b32 	%r576, %r27, 5;
-	and.b32  	%r577, %r576, -4096;
-	add.s32 	%r578, %r574, %r577;
-	add.s32 	%r579, %r578, %r73;
-	add.s32 	%r1911, %r579, 1024;
-	mov.u32 	%r1912, 0;
+	ld.param.u64 	%rd330, [product8_param_0+40];
+	shr.s32 	%r620, %r163, 31;
+	shr.u32 	%r621, %r620, 27;
+	add.s32 	%r622, %r163, %r621;
+	shr.s32 	%r623, %r622, 5;
+	mul.lo.s32 	%r98, %r623, 22;
+	cvta.to.global.u64 	%rd33, %rd330;
+	cvt.u32.u64 	%r99, %rd21;
+	mov.u32 	%r1940, 0;
+	mov.u64 	%rd168, shared;
 
-$L__BB0_48:
-	.pragma "nounroll";
-	mad.lo.s32 	%r581, %r1912, %r148, %r81;
-	mul.wide.u32 	%rd138, %r581, 2;
-	add.s64 	%rd137, %rd20, %rd138;
-	// begin inline asm
-	cp.async.ca.shared.global [%r1911], [%rd137], 16;
-	// end inline asm
-	add.s32 	%r1911, %r1911, %r82;
-	add.s32 	%r1912, %r1912, 1;
-	setp.lt.s32 	%p50, %r1912, %r149;
-	@%p50 bra 	$L__BB0_48;
-
-$L__BB0_49:
-	// begin inline asm
-	cp.async.commit_group;
-	// end inline asm
-	mov.f32 	%f300, 0f00000000;
-	mov.f32 	%f301, %f300;
-	mov.f32 	%f302, %f300;
-	mov.f32 	%f303, %f300;
-	mov.f32 	%f304, %f300;
-	mov.f32 	%f305, %f300;
-	mov.f32 	%f306, %f300;
-	mov.f32 	%f307, %f300;
-	@%p11 bra 	$L__BB0_74;
-
-	shr.u32 	%r585, %r152, 4;
-	and.b32  	%r586, %r585, 268435454;
-	not.b32 	%r587, %r26;
-	add.s32 	%r588, %r1914, %r587;
-	add.s32 	%r88, %r588, %r586;
-	cvt.u32.u64 	%r89, %rd13;
-	mov.u32 	%r1913, 0;
-	mov.u64 	%rd140, shared;
-	mov.u32 	%r1915, %r1913;
-
-$L__BB0_51:
+$L__BB0_59:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	shr.u32 	%r590, %r5, 5;
-	add.s32 	%r591, %r1914, %r590;
-	setp.ge.s32 	%p52, %r591, %r26;
-	@%p52 bra 	$L__BB0_53;
+	shr.u32 	%r625, %r4, 5;
+	add.s32 	%r626, %r1939, %r625;
+	setp.ge.s32 	%p58, %r626, %r35;
+	@%p58 bra 	$L__BB0_61;
 
-	and.b32  	%r1379, %r27, 2147483520;
-	or.b32  	%r1380, %r1379, 32;
-	and.b32  	%r1382, %r5, 31;
-	shr.u32 	%r1383, %r1382, 2;
-	shr.u32 	%r1384, %r5, 5;
-	mul.lo.s32 	%r1385, %r1384, 176;
-	mad.lo.s32 	%r1386, %r1380, %r1383, %r1385;
-	add.s32 	%r1387, %r1386, %r1915;
-	mul.lo.s32 	%r1388, %r1914, 176;
-	add.s32 	%r1389, %r1388, %r89;
-	and.b32  	%r1390, %r1389, 31;
-	add.s32 	%r1391, %r1390, %r1387;
-	and.b32  	%r1393, %r72, 8;
-	add.s32 	%r1394, %r1391, %r1393;
-	add.s32 	%r1395, %r1394, 2;
-	and.b32  	%r1396, %r1395, -4;
-	cvt.u64.u32 	%rd139, %r1396;
-	add.s64 	%rd141, %rd140, %rd139;
-	ld.shared.u32 	%r593, [%rd141+4];
-	ld.shared.u32 	%r594, [%rd141+8];
-	shl.b32 	%r1187, %r1395, 3;
+	and.b32  	%r1414, %r36, 2147483520;
+	or.b32  	%r1415, %r1414, 32;
+	and.b32  	%r1417, %r4, 31;
+	shr.u32 	%r1418, %r1417, 2;
+	shr.u32 	%r1419, %r4, 5;
+	mul.lo.s32 	%r1420, %r1419, 176;
+	mad.lo.s32 	%r1421, %r1415, %r1418, %r1420;
+	add.s32 	%r1422, %r1421, %r1940;
+	mul.lo.s32 	%r1423, %r1939, 176;
+	add.s32 	%r1424, %r1423, %r99;
+	and.b32  	%r1425, %r1424, 31;
+	add.s32 	%r1426, %r1425, %r1422;
+	shl.b32 	%r1427, %r4, 3;
+	and.b32  	%r1428, %r1427, 8;
+	add.s32 	%r1429, %r1426, %r1428;
+	add.s32 	%r1430, %r1429, 2;
+	and.b32  	%r1431, %r1430, -4;
+	cvt.u64.u32 	%rd167, %r1431;
+	add.s64 	%rd169, %rd168, %rd167;
+	ld.shared.u32 	%r628, [%rd169+4];
+	ld.shared.u32 	%r629, [%rd169+8];
+	shl.b32 	%r1222, %r1430, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r592, %r593, %r594, %r1187;
+	shf.r.wrap.b32 %r627, %r628, %r629, %r1222;
 	// end inline asm
-	ld.shared.u32 	%r597, [%rd141+8];
-	ld.shared.u32 	%r598, [%rd141+12];
+	ld.shared.u32 	%r632, [%rd169+8];
+	ld.shared.u32 	%r633, [%rd169+12];
 	// begin inline asm
-	shf.r.wrap.b32 %r596, %r597, %r598, %r1187;
+	shf.r.wrap.b32 %r631, %r632, %r633, %r1222;
 	// end inline asm
-	and.b32  	%r1397, %r5, 3;
-	shl.b32 	%r1398, %r5, 1;
-	and.b32  	%r603, %r1398, 4;
+	and.b32  	%r1432, %r4, 3;
+	shl.b32 	%r1433, %r4, 1;
+	and.b32  	%r638, %r1433, 4;
 	// begin inline asm
-	shf.r.wrap.b32 %r600, %r592, %r592, %r603;
+	shf.r.wrap.b32 %r635, %r627, %r627, %r638;
 	// end inline asm
-	and.b32  	%r1399, %r600, 252645135;
+	and.b32  	%r1434, %r635, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r604, %r596, %r596, %r603;
+	shf.r.wrap.b32 %r639, %r631, %r631, %r638;
 	// end inline asm
-	and.b32  	%r1400, %r604, 252645135;
-	add.s32 	%r1401, %r1397, 2;
-	add.s32 	%r1402, %r1401, %r1391;
-	cvt.u64.u32 	%rd142, %r1402;
-	add.s64 	%rd143, %rd140, %rd142;
-	ld.shared.u8 	%r1403, [%rd143];
-	and.b32  	%r1404, %r1403, 15;
-	mul.lo.s32 	%r1405, %r1404, 33818640;
-	and.b32  	%r1406, %r1405, 269488144;
-	shr.u32 	%r1407, %r1403, 4;
-	mul.lo.s32 	%r1408, %r1407, 33818640;
-	and.b32  	%r1409, %r1408, 269488144;
-	or.b32  	%r1410, %r1406, %r1399;
-	or.b32  	%r1411, %r1409, %r1400;
-	cvt.u64.u32 	%rd144, %r1391;
-	add.s64 	%rd145, %rd140, %rd144;
-	ld.shared.u16 	%r610, [%rd145];
+	and.b32  	%r1435, %r639, 252645135;
+	add.s32 	%r1436, %r1432, 2;
+	add.s32 	%r1437, %r1436, %r1426;
+	cvt.u64.u32 	%rd170, %r1437;
+	add.s64 	%rd171, %rd168, %rd170;
+	ld.shared.u8 	%r1438, [%rd171];
+	and.b32  	%r1439, %r1438, 15;
+	mul.lo.s32 	%r1440, %r1439, 33818640;
+	and.b32  	%r1441, %r1440, 269488144;
+	shr.u32 	%r1442, %r1438, 4;
+	mul.lo.s32 	%r1443, %r1442, 33818640;
+	and.b32  	%r1444, %r1443, 269488144;
+	or.b32  	%r1445, %r1441, %r1434;
+	or.b32  	%r1446, %r1444, %r1435;
+	cvt.u64.u32 	%rd172, %r1426;
+	add.s64 	%rd173, %rd168, %rd172;
+	ld.shared.u16 	%r645, [%rd173];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r610; mov.b32 %r608, {a, a}; mov.b32 %r609, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r645; mov.b32 %r643, {a, a}; mov.b32 %r644, {b, b};}
 	// end inline asm
-	mov.u32 	%r1412, 16704;
-	mov.u32 	%r1413, 1684300900;
-	prmt.b32 	%r612, %r1410, %r1413, %r1412;
-	mov.u32 	%r1360, 1678795792;
+	mov.u32 	%r1447, 16704;
+	mov.u32 	%r1448, 1684300900;
+	prmt.b32 	%r647, %r1445, %r1448, %r1447;
+	mov.u32 	%r1395, 1678795792;
 	// begin inline asm
-	sub.rn.f16x2 %r611, %r612, %r1360;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r614, %r611, %r608;
-	// end inline asm
-	mov.u32 	%r1414, 17218;
-	prmt.b32 	%r618, %r1410, %r1413, %r1414;
-	// begin inline asm
-	sub.rn.f16x2 %r617, %r618, %r1360;
+	sub.rn.f16x2 %r646, %r647, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r620, %r617, %r608;
+	mul.rn.f16x2 %r649, %r646, %r643;
 	// end inline asm
-	prmt.b32 	%r624, %r1411, %r1413, %r1412;
+	mov.u32 	%r1449, 17218;
+	prmt.b32 	%r653, %r1445, %r1448, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r623, %r624, %r1360;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r626, %r623, %r608;
-	// end inline asm
-	prmt.b32 	%r630, %r1411, %r1413, %r1414;
-	// begin inline asm
-	sub.rn.f16x2 %r629, %r630, %r1360;
+	sub.rn.f16x2 %r652, %r653, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r632, %r629, %r608;
+	mul.rn.f16x2 %r655, %r652, %r643;
 	// end inline asm
-	shl.b32 	%r1415, %r27, 3;
-	and.b32  	%r1416, %r1415, -1024;
-	or.b32  	%r1417, %r1416, 256;
-	add.s32 	%r1418, %r1387, %r1417;
-	cvt.u32.u64 	%r1419, %rd299;
-	add.s32 	%r1420, %r1388, %r1419;
-	and.b32  	%r1421, %r1420, 31;
-	add.s32 	%r1422, %r1418, %r1421;
-	add.s32 	%r1423, %r1422, %r1393;
-	add.s32 	%r1424, %r1423, 2;
-	and.b32  	%r1425, %r1424, -4;
-	cvt.u64.u32 	%rd146, %r1425;
-	add.s64 	%rd147, %rd140, %rd146;
-	ld.shared.u32 	%r636, [%rd147+4];
-	ld.shared.u32 	%r637, [%rd147+8];
-	shl.b32 	%r1230, %r1424, 3;
+	prmt.b32 	%r659, %r1446, %r1448, %r1447;
 	// begin inline asm
-	shf.r.wrap.b32 %r635, %r636, %r637, %r1230;
-	// end inline asm
-	ld.shared.u32 	%r640, [%rd147+8];
-	ld.shared.u32 	%r641, [%rd147+12];
-	// begin inline asm
-	shf.r.wrap.b32 %r639, %r640, %r641, %r1230;
+	sub.rn.f16x2 %r658, %r659, %r1395;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r643, %r635, %r635, %r603;
+	mul.rn.f16x2 %r661, %r658, %r643;
 	// end inline asm
-	and.b32  	%r1426, %r643, 252645135;
+	prmt.b32 	%r665, %r1446, %r1448, %r1449;
 	// begin inline asm
-	shf.r.wrap.b32 %r647, %r639, %r639, %r603;
-	// end inline asm
-	and.b32  	%r1427, %r647, 252645135;
-	add.s32 	%r1428, %r1401, %r1422;
-	cvt.u64.u32 	%rd148, %r1428;
-	add.s64 	%rd149, %rd140, %rd148;
-	ld.shared.u8 	%r1429, [%rd149];
-	and.b32  	%r1430, %r1429, 15;
-	mul.lo.s32 	%r1431, %r1430, 33818640;
-	and.b32  	%r1432, %r1431, 269488144;
-	shr.u32 	%r1433, %r1429, 4;
-	mul.lo.s32 	%r1434, %r1433, 33818640;
-	and.b32  	%r1435, %r1434, 269488144;
-	or.b32  	%r1436, %r1432, %r1426;
-	or.b32  	%r1437, %r1435, %r1427;
-	cvt.u64.u32 	%rd150, %r1422;
-	add.s64 	%rd151, %rd140, %rd150;
-	ld.shared.u16 	%r653, [%rd151];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r653; mov.b32 %r651, {a, a}; mov.b32 %r652, {b, b};}
-	// end inline asm
-	prmt.b32 	%r655, %r1436, %r1413, %r1412;
-	// begin inline asm
-	sub.rn.f16x2 %r654, %r655, %r1360;
+	sub.rn.f16x2 %r664, %r665, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r657, %r654, %r651;
+	mul.rn.f16x2 %r667, %r664, %r643;
 	// end inline asm
-	prmt.b32 	%r661, %r1436, %r1413, %r1414;
+	shl.b32 	%r1450, %r36, 3;
+	and.b32  	%r1451, %r1450, -1024;
+	or.b32  	%r1452, %r1451, 256;
+	add.s32 	%r1453, %r1422, %r1452;
+	cvt.u32.u64 	%r1454, %rd336;
+	add.s32 	%r1455, %r1423, %r1454;
+	and.b32  	%r1456, %r1455, 31;
+	add.s32 	%r1457, %r1453, %r1456;
+	add.s32 	%r1458, %r1457, %r1428;
+	add.s32 	%r1459, %r1458, 2;
+	and.b32  	%r1460, %r1459, -4;
+	cvt.u64.u32 	%rd174, %r1460;
+	add.s64 	%rd175, %rd168, %rd174;
+	ld.shared.u32 	%r671, [%rd175+4];
+	ld.shared.u32 	%r672, [%rd175+8];
+	shl.b32 	%r1265, %r1459, 3;
 	// begin inline asm
-	sub.rn.f16x2 %r660, %r661, %r1360;
+	shf.r.wrap.b32 %r670, %r671, %r672, %r1265;
 	// end inline asm
+	ld.shared.u32 	%r675, [%rd175+8];
+	ld.shared.u32 	%r676, [%rd175+12];
 	// begin inline asm
-	mul.rn.f16x2 %r663, %r660, %r651;
-	// end inline asm
-	prmt.b32 	%r667, %r1437, %r1413, %r1412;
-	// begin inline asm
-	sub.rn.f16x2 %r666, %r667, %r1360;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r669, %r666, %r651;
-	// end inline asm
-	prmt.b32 	%r673, %r1437, %r1413, %r1414;
-	// begin inline asm
-	sub.rn.f16x2 %r672, %r673, %r1360;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r675, %r672, %r651;
-	// end inline asm
-	and.b32  	%r1439, %r73, 48;
-	shl.b32 	%r1440, %r1384, 9;
-	or.b32  	%r1441, %r1439, %r1440;
-	shl.b32 	%r1442, %r27, 4;
-	and.b32  	%r1443, %r1442, -2048;
-	or.b32  	%r1444, %r1443, 512;
-	add.s32 	%r1445, %r1441, %r1444;
-	add.s32 	%r1446, %r149, -1;
-	min.s32 	%r1447, %r1383, %r1446;
-	or.b32  	%r1449, %r28, 64;
-	mad.lo.s32 	%r1450, %r1447, %r1449, %r1445;
-	add.s32 	%r1451, %r1450, %r1915;
-	cvt.u64.u32 	%rd152, %r1451;
-	add.s64 	%rd153, %rd140, %rd152;
-	ld.shared.v4.u32 	{%r1452, %r1453, %r1454, %r1455}, [%rd153];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r614,%r657,%r620,%r663}, {%r1452,%r1453}, {%f300,%f301,%f302,%f303};
+	shf.r.wrap.b32 %r674, %r675, %r676, %r1265;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r626,%r669,%r632,%r675}, {%r1454,%r1455}, {%f304,%f305,%f306,%f307};
+	shf.r.wrap.b32 %r678, %r670, %r670, %r638;
 	// end inline asm
-	and.b32  	%r1456, %r1394, -4;
-	cvt.u64.u32 	%rd154, %r1456;
-	add.s64 	%rd155, %rd140, %rd154;
-	ld.shared.u32 	%r691, [%rd155+28];
-	ld.shared.u32 	%r692, [%rd155+32];
-	shl.b32 	%r1285, %r1394, 3;
+	and.b32  	%r1461, %r678, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r690, %r691, %r692, %r1285;
+	shf.r.wrap.b32 %r682, %r674, %r674, %r638;
 	// end inline asm
-	ld.shared.u32 	%r695, [%rd155+32];
-	ld.shared.u32 	%r696, [%rd155+36];
-	// begin inline asm
-	shf.r.wrap.b32 %r694, %r695, %r696, %r1285;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r698, %r690, %r690, %r603;
-	// end inline asm
-	and.b32  	%r1457, %r698, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r702, %r694, %r694, %r603;
-	// end inline asm
-	and.b32  	%r1458, %r702, 252645135;
-	or.b32  	%r1459, %r1397, 24;
-	add.s32 	%r1460, %r1459, %r1391;
-	cvt.u64.u32 	%rd156, %r1460;
-	add.s64 	%rd157, %rd140, %rd156;
-	ld.shared.u8 	%r1461, [%rd157];
-	and.b32  	%r1462, %r1461, 15;
-	mul.lo.s32 	%r1463, %r1462, 33818640;
-	and.b32  	%r1464, %r1463, 269488144;
-	shr.u32 	%r1465, %r1461, 4;
+	and.b32  	%r1462, %r682, 252645135;
+	add.s32 	%r1463, %r1436, %r1457;
+	cvt.u64.u32 	%rd176, %r1463;
+	add.s64 	%rd177, %rd168, %rd176;
+	ld.shared.u8 	%r1464, [%rd177];
+	and.b32  	%r1465, %r1464, 15;
 	mul.lo.s32 	%r1466, %r1465, 33818640;
 	and.b32  	%r1467, %r1466, 269488144;
-	or.b32  	%r1468, %r1464, %r1457;
-	or.b32  	%r1469, %r1467, %r1458;
-	add.s32 	%r1470, %r1391, 22;
-	cvt.u64.u32 	%rd158, %r1470;
-	add.s64 	%rd159, %rd140, %rd158;
-	ld.shared.u16 	%r708, [%rd159];
+	shr.u32 	%r1468, %r1464, 4;
+	mul.lo.s32 	%r1469, %r1468, 33818640;
+	and.b32  	%r1470, %r1469, 269488144;
+	or.b32  	%r1471, %r1467, %r1461;
+	or.b32  	%r1472, %r1470, %r1462;
+	cvt.u64.u32 	%rd178, %r1457;
+	add.s64 	%rd179, %rd168, %rd178;
+	ld.shared.u16 	%r688, [%rd179];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r708; mov.b32 %r706, {a, a}; mov.b32 %r707, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r688; mov.b32 %r686, {a, a}; mov.b32 %r687, {b, b};}
 	// end inline asm
-	prmt.b32 	%r710, %r1468, %r1413, %r1412;
+	prmt.b32 	%r690, %r1471, %r1448, %r1447;
 	// begin inline asm
-	sub.rn.f16x2 %r709, %r710, %r1360;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r712, %r709, %r706;
-	// end inline asm
-	prmt.b32 	%r716, %r1468, %r1413, %r1414;
-	// begin inline asm
-	sub.rn.f16x2 %r715, %r716, %r1360;
+	sub.rn.f16x2 %r689, %r690, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r718, %r715, %r706;
+	mul.rn.f16x2 %r692, %r689, %r686;
 	// end inline asm
-	prmt.b32 	%r722, %r1469, %r1413, %r1412;
+	prmt.b32 	%r696, %r1471, %r1448, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r721, %r722, %r1360;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r724, %r721, %r706;
-	// end inline asm
-	prmt.b32 	%r728, %r1469, %r1413, %r1414;
-	// begin inline asm
-	sub.rn.f16x2 %r727, %r728, %r1360;
+	sub.rn.f16x2 %r695, %r696, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r730, %r727, %r706;
+	mul.rn.f16x2 %r698, %r695, %r686;
 	// end inline asm
-	and.b32  	%r1471, %r1423, -4;
-	cvt.u64.u32 	%rd160, %r1471;
-	add.s64 	%rd161, %rd140, %rd160;
-	ld.shared.u32 	%r734, [%rd161+28];
-	ld.shared.u32 	%r735, [%rd161+32];
-	shl.b32 	%r1328, %r1423, 3;
+	prmt.b32 	%r702, %r1472, %r1448, %r1447;
 	// begin inline asm
-	shf.r.wrap.b32 %r733, %r734, %r735, %r1328;
-	// end inline asm
-	ld.shared.u32 	%r738, [%rd161+32];
-	ld.shared.u32 	%r739, [%rd161+36];
-	// begin inline asm
-	shf.r.wrap.b32 %r737, %r738, %r739, %r1328;
+	sub.rn.f16x2 %r701, %r702, %r1395;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r741, %r733, %r733, %r603;
+	mul.rn.f16x2 %r704, %r701, %r686;
 	// end inline asm
-	and.b32  	%r1472, %r741, 252645135;
+	prmt.b32 	%r708, %r1472, %r1448, %r1449;
 	// begin inline asm
-	shf.r.wrap.b32 %r745, %r737, %r737, %r603;
-	// end inline asm
-	and.b32  	%r1473, %r745, 252645135;
-	add.s32 	%r1474, %r1459, %r1422;
-	cvt.u64.u32 	%rd162, %r1474;
-	add.s64 	%rd163, %rd140, %rd162;
-	ld.shared.u8 	%r1475, [%rd163];
-	and.b32  	%r1476, %r1475, 15;
-	mul.lo.s32 	%r1477, %r1476, 33818640;
-	and.b32  	%r1478, %r1477, 269488144;
-	shr.u32 	%r1479, %r1475, 4;
-	mul.lo.s32 	%r1480, %r1479, 33818640;
-	and.b32  	%r1481, %r1480, 269488144;
-	or.b32  	%r1482, %r1478, %r1472;
-	or.b32  	%r1483, %r1481, %r1473;
-	add.s32 	%r1484, %r1422, 22;
-	cvt.u64.u32 	%rd164, %r1484;
-	add.s64 	%rd165, %rd140, %rd164;
-	ld.shared.u16 	%r751, [%rd165];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r751; mov.b32 %r749, {a, a}; mov.b32 %r750, {b, b};}
-	// end inline asm
-	prmt.b32 	%r753, %r1482, %r1413, %r1412;
-	// begin inline asm
-	sub.rn.f16x2 %r752, %r753, %r1360;
+	sub.rn.f16x2 %r707, %r708, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r755, %r752, %r749;
+	mul.rn.f16x2 %r710, %r707, %r686;
 	// end inline asm
-	prmt.b32 	%r759, %r1482, %r1413, %r1414;
+	shl.b32 	%r1473, %r4, 4;
+	and.b32  	%r1474, %r1473, 48;
+	shl.b32 	%r1475, %r1419, 9;
+	or.b32  	%r1476, %r1474, %r1475;
+	shl.b32 	%r1477, %r36, 4;
+	and.b32  	%r1478, %r1477, -2048;
+	or.b32  	%r1479, %r1478, 512;
+	add.s32 	%r1480, %r1476, %r1479;
+	add.s32 	%r1482, %r191, -1;
+	min.s32 	%r1483, %r1418, %r1482;
+	or.b32  	%r1485, %r37, 64;
+	mad.lo.s32 	%r1486, %r1483, %r1485, %r1480;
+	add.s32 	%r1487, %r1486, %r1940;
+	cvt.u64.u32 	%rd180, %r1487;
+	add.s64 	%rd181, %rd168, %rd180;
+	ld.shared.v4.u32 	{%r1488, %r1489, %r1490, %r1491}, [%rd181];
 	// begin inline asm
-	sub.rn.f16x2 %r758, %r759, %r1360;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r761, %r758, %r749;
-	// end inline asm
-	prmt.b32 	%r765, %r1483, %r1413, %r1412;
-	// begin inline asm
-	sub.rn.f16x2 %r764, %r765, %r1360;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r767, %r764, %r749;
-	// end inline asm
-	prmt.b32 	%r771, %r1483, %r1413, %r1414;
-	// begin inline asm
-	sub.rn.f16x2 %r770, %r771, %r1360;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r773, %r770, %r749;
-	// end inline asm
-	add.s32 	%r1485, %r1451, 64;
-	cvt.u64.u32 	%rd166, %r1485;
-	add.s64 	%rd167, %rd140, %rd166;
-	ld.shared.v4.u32 	{%r1486, %r1487, %r1488, %r1489}, [%rd167];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r712,%r755,%r718,%r761}, {%r1486,%r1487}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r649,%r692,%r655,%r698}, {%r1488,%r1489}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r724,%r767,%r730,%r773}, {%r1488,%r1489}, {%f304,%f305,%f306,%f307};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r661,%r704,%r667,%r710}, {%r1490,%r1491}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r789, [%rd141+48];
-	ld.shared.u32 	%r790, [%rd141+52];
+	and.b32  	%r1492, %r1429, -4;
+	cvt.u64.u32 	%rd182, %r1492;
+	add.s64 	%rd183, %rd168, %rd182;
+	ld.shared.u32 	%r726, [%rd183+28];
+	ld.shared.u32 	%r727, [%rd183+32];
+	shl.b32 	%r1320, %r1429, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r788, %r789, %r790, %r1187;
+	shf.r.wrap.b32 %r725, %r726, %r727, %r1320;
 	// end inline asm
-	ld.shared.u32 	%r793, [%rd141+52];
-	ld.shared.u32 	%r794, [%rd141+56];
+	ld.shared.u32 	%r730, [%rd183+32];
+	ld.shared.u32 	%r731, [%rd183+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r792, %r793, %r794, %r1187;
+	shf.r.wrap.b32 %r729, %r730, %r731, %r1320;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r796, %r788, %r788, %r603;
+	shf.r.wrap.b32 %r733, %r725, %r725, %r638;
 	// end inline asm
-	and.b32  	%r1490, %r796, 252645135;
+	and.b32  	%r1493, %r733, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r800, %r792, %r792, %r603;
+	shf.r.wrap.b32 %r737, %r729, %r729, %r638;
 	// end inline asm
-	and.b32  	%r1491, %r800, 252645135;
-	add.s32 	%r1492, %r1397, 46;
-	add.s32 	%r1493, %r1492, %r1391;
-	cvt.u64.u32 	%rd168, %r1493;
-	add.s64 	%rd169, %rd140, %rd168;
-	ld.shared.u8 	%r1494, [%rd169];
-	and.b32  	%r1495, %r1494, 15;
-	mul.lo.s32 	%r1496, %r1495, 33818640;
-	and.b32  	%r1497, %r1496, 269488144;
-	shr.u32 	%r1498, %r1494, 4;
+	and.b32  	%r1494, %r737, 252645135;
+	or.b32  	%r1495, %r1432, 24;
+	add.s32 	%r1496, %r1495, %r1426;
+	cvt.u64.u32 	%rd184, %r1496;
+	add.s64 	%rd185, %rd168, %rd184;
+	ld.shared.u8 	%r1497, [%rd185];
+	and.b32  	%r1498, %r1497, 15;
 	mul.lo.s32 	%r1499, %r1498, 33818640;
 	and.b32  	%r1500, %r1499, 269488144;
-	or.b32  	%r1501, %r1497, %r1490;
-	or.b32  	%r1502, %r1500, %r1491;
-	add.s32 	%r1503, %r1391, 44;
-	cvt.u64.u32 	%rd170, %r1503;
-	add.s64 	%rd171, %rd140, %rd170;
-	ld.shared.u16 	%r806, [%rd171];
+	shr.u32 	%r1501, %r1497, 4;
+	mul.lo.s32 	%r1502, %r1501, 33818640;
+	and.b32  	%r1503, %r1502, 269488144;
+	or.b32  	%r1504, %r1500, %r1493;
+	or.b32  	%r1505, %r1503, %r1494;
+	add.s32 	%r1506, %r1426, 22;
+	cvt.u64.u32 	%rd186, %r1506;
+	add.s64 	%rd187, %rd168, %rd186;
+	ld.shared.u16 	%r743, [%rd187];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r806; mov.b32 %r804, {a, a}; mov.b32 %r805, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r743; mov.b32 %r741, {a, a}; mov.b32 %r742, {b, b};}
 	// end inline asm
-	prmt.b32 	%r808, %r1501, %r1413, %r1412;
+	prmt.b32 	%r745, %r1504, %r1448, %r1447;
 	// begin inline asm
-	sub.rn.f16x2 %r807, %r808, %r1360;
+	sub.rn.f16x2 %r744, %r745, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r810, %r807, %r804;
+	mul.rn.f16x2 %r747, %r744, %r741;
 	// end inline asm
-	prmt.b32 	%r814, %r1501, %r1413, %r1414;
+	prmt.b32 	%r751, %r1504, %r1448, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r813, %r814, %r1360;
+	sub.rn.f16x2 %r750, %r751, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r816, %r813, %r804;
+	mul.rn.f16x2 %r753, %r750, %r741;
 	// end inline asm
-	prmt.b32 	%r820, %r1502, %r1413, %r1412;
+	prmt.b32 	%r757, %r1505, %r1448, %r1447;
 	// begin inline asm
-	sub.rn.f16x2 %r819, %r820, %r1360;
+	sub.rn.f16x2 %r756, %r757, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r822, %r819, %r804;
+	mul.rn.f16x2 %r759, %r756, %r741;
 	// end inline asm
-	prmt.b32 	%r826, %r1502, %r1413, %r1414;
+	prmt.b32 	%r763, %r1505, %r1448, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r825, %r826, %r1360;
+	sub.rn.f16x2 %r762, %r763, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r828, %r825, %r804;
+	mul.rn.f16x2 %r765, %r762, %r741;
 	// end inline asm
-	ld.shared.u32 	%r832, [%rd147+48];
-	ld.shared.u32 	%r833, [%rd147+52];
+	and.b32  	%r1507, %r1458, -4;
+	cvt.u64.u32 	%rd188, %r1507;
+	add.s64 	%rd189, %rd168, %rd188;
+	ld.shared.u32 	%r769, [%rd189+28];
+	ld.shared.u32 	%r770, [%rd189+32];
+	shl.b32 	%r1363, %r1458, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r831, %r832, %r833, %r1230;
+	shf.r.wrap.b32 %r768, %r769, %r770, %r1363;
 	// end inline asm
-	ld.shared.u32 	%r836, [%rd147+52];
-	ld.shared.u32 	%r837, [%rd147+56];
+	ld.shared.u32 	%r773, [%rd189+32];
+	ld.shared.u32 	%r774, [%rd189+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r835, %r836, %r837, %r1230;
+	shf.r.wrap.b32 %r772, %r773, %r774, %r1363;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r839, %r831, %r831, %r603;
+	shf.r.wrap.b32 %r776, %r768, %r768, %r638;
 	// end inline asm
-	and.b32  	%r1504, %r839, 252645135;
+	and.b32  	%r1508, %r776, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r843, %r835, %r835, %r603;
+	shf.r.wrap.b32 %r780, %r772, %r772, %r638;
 	// end inline asm
-	and.b32  	%r1505, %r843, 252645135;
-	add.s32 	%r1506, %r1492, %r1422;
-	cvt.u64.u32 	%rd172, %r1506;
-	add.s64 	%rd173, %rd140, %rd172;
-	ld.shared.u8 	%r1507, [%rd173];
-	and.b32  	%r1508, %r1507, 15;
-	mul.lo.s32 	%r1509, %r1508, 33818640;
-	and.b32  	%r1510, %r1509, 269488144;
-	shr.u32 	%r1511, %r1507, 4;
-	mul.lo.s32 	%r1512, %r1511, 33818640;
-	and.b32  	%r1513, %r1512, 269488144;
-	or.b32  	%r1514, %r1510, %r1504;
-	or.b32  	%r1515, %r1513, %r1505;
-	add.s32 	%r1516, %r1422, 44;
-	cvt.u64.u32 	%rd174, %r1516;
-	add.s64 	%rd175, %rd140, %rd174;
-	ld.shared.u16 	%r849, [%rd175];
+	and.b32  	%r1509, %r780, 252645135;
+	add.s32 	%r1510, %r1495, %r1457;
+	cvt.u64.u32 	%rd190, %r1510;
+	add.s64 	%rd191, %rd168, %rd190;
+	ld.shared.u8 	%r1511, [%rd191];
+	and.b32  	%r1512, %r1511, 15;
+	mul.lo.s32 	%r1513, %r1512, 33818640;
+	and.b32  	%r1514, %r1513, 269488144;
+	shr.u32 	%r1515, %r1511, 4;
+	mul.lo.s32 	%r1516, %r1515, 33818640;
+	and.b32  	%r1517, %r1516, 269488144;
+	or.b32  	%r1518, %r1514, %r1508;
+	or.b32  	%r1519, %r1517, %r1509;
+	add.s32 	%r1520, %r1457, 22;
+	cvt.u64.u32 	%rd192, %r1520;
+	add.s64 	%rd193, %rd168, %rd192;
+	ld.shared.u16 	%r786, [%rd193];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r849; mov.b32 %r847, {a, a}; mov.b32 %r848, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r786; mov.b32 %r784, {a, a}; mov.b32 %r785, {b, b};}
 	// end inline asm
-	prmt.b32 	%r851, %r1514, %r1413, %r1412;
+	prmt.b32 	%r788, %r1518, %r1448, %r1447;
 	// begin inline asm
-	sub.rn.f16x2 %r850, %r851, %r1360;
+	sub.rn.f16x2 %r787, %r788, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r853, %r850, %r847;
+	mul.rn.f16x2 %r790, %r787, %r784;
 	// end inline asm
-	prmt.b32 	%r857, %r1514, %r1413, %r1414;
+	prmt.b32 	%r794, %r1518, %r1448, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r856, %r857, %r1360;
+	sub.rn.f16x2 %r793, %r794, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r859, %r856, %r847;
+	mul.rn.f16x2 %r796, %r793, %r784;
 	// end inline asm
-	prmt.b32 	%r863, %r1515, %r1413, %r1412;
+	prmt.b32 	%r800, %r1519, %r1448, %r1447;
 	// begin inline asm
-	sub.rn.f16x2 %r862, %r863, %r1360;
+	sub.rn.f16x2 %r799, %r800, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r865, %r862, %r847;
+	mul.rn.f16x2 %r802, %r799, %r784;
 	// end inline asm
-	prmt.b32 	%r869, %r1515, %r1413, %r1414;
+	prmt.b32 	%r806, %r1519, %r1448, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r868, %r869, %r1360;
+	sub.rn.f16x2 %r805, %r806, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r871, %r868, %r847;
+	mul.rn.f16x2 %r808, %r805, %r784;
 	// end inline asm
-	add.s32 	%r1517, %r1451, 128;
-	cvt.u64.u32 	%rd176, %r1517;
-	add.s64 	%rd177, %rd140, %rd176;
-	ld.shared.v4.u32 	{%r1518, %r1519, %r1520, %r1521}, [%rd177];
+	add.s32 	%r1521, %r1487, 64;
+	cvt.u64.u32 	%rd194, %r1521;
+	add.s64 	%rd195, %rd168, %rd194;
+	ld.shared.v4.u32 	{%r1522, %r1523, %r1524, %r1525}, [%rd195];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r810,%r853,%r816,%r859}, {%r1518,%r1519}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r747,%r790,%r753,%r796}, {%r1522,%r1523}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r822,%r865,%r828,%r871}, {%r1520,%r1521}, {%f304,%f305,%f306,%f307};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r759,%r802,%r765,%r808}, {%r1524,%r1525}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r887, [%rd155+72];
-	ld.shared.u32 	%r888, [%rd155+76];
+	ld.shared.u32 	%r824, [%rd169+48];
+	ld.shared.u32 	%r825, [%rd169+52];
 	// begin inline asm
-	shf.r.wrap.b32 %r886, %r887, %r888, %r1285;
+	shf.r.wrap.b32 %r823, %r824, %r825, %r1222;
 	// end inline asm
-	ld.shared.u32 	%r891, [%rd155+76];
-	ld.shared.u32 	%r892, [%rd155+80];
+	ld.shared.u32 	%r828, [%rd169+52];
+	ld.shared.u32 	%r829, [%rd169+56];
 	// begin inline asm
-	shf.r.wrap.b32 %r890, %r891, %r892, %r1285;
+	shf.r.wrap.b32 %r827, %r828, %r829, %r1222;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r894, %r886, %r886, %r603;
+	shf.r.wrap.b32 %r831, %r823, %r823, %r638;
 	// end inline asm
-	and.b32  	%r1522, %r894, 252645135;
+	and.b32  	%r1526, %r831, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r898, %r890, %r890, %r603;
+	shf.r.wrap.b32 %r835, %r827, %r827, %r638;
 	// end inline asm
-	and.b32  	%r1523, %r898, 252645135;
-	or.b32  	%r1524, %r1397, 68;
-	add.s32 	%r1525, %r1524, %r1391;
-	cvt.u64.u32 	%rd178, %r1525;
-	add.s64 	%rd179, %rd140, %rd178;
-	ld.shared.u8 	%r1526, [%rd179];
-	and.b32  	%r1527, %r1526, 15;
-	mul.lo.s32 	%r1528, %r1527, 33818640;
-	and.b32  	%r1529, %r1528, 269488144;
-	shr.u32 	%r1530, %r1526, 4;
-	mul.lo.s32 	%r1531, %r1530, 33818640;
-	and.b32  	%r1532, %r1531, 269488144;
-	or.b32  	%r1533, %r1529, %r1522;
-	or.b32  	%r1534, %r1532, %r1523;
-	add.s32 	%r1535, %r1391, 66;
-	cvt.u64.u32 	%rd180, %r1535;
-	add.s64 	%rd181, %rd140, %rd180;
-	ld.shared.u16 	%r904, [%rd181];
+	and.b32  	%r1527, %r835, 252645135;
+	add.s32 	%r1528, %r1432, 46;
+	add.s32 	%r1529, %r1528, %r1426;
+	cvt.u64.u32 	%rd196, %r1529;
+	add.s64 	%rd197, %rd168, %rd196;
+	ld.shared.u8 	%r1530, [%rd197];
+	and.b32  	%r1531, %r1530, 15;
+	mul.lo.s32 	%r1532, %r1531, 33818640;
+	and.b32  	%r1533, %r1532, 269488144;
+	shr.u32 	%r1534, %r1530, 4;
+	mul.lo.s32 	%r1535, %r1534, 33818640;
+	and.b32  	%r1536, %r1535, 269488144;
+	or.b32  	%r1537, %r1533, %r1526;
+	or.b32  	%r1538, %r1536, %r1527;
+	add.s32 	%r1539, %r1426, 44;
+	cvt.u64.u32 	%rd198, %r1539;
+	add.s64 	%rd199, %rd168, %rd198;
+	ld.shared.u16 	%r841, [%rd199];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r904; mov.b32 %r902, {a, a}; mov.b32 %r903, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r841; mov.b32 %r839, {a, a}; mov.b32 %r840, {b, b};}
 	// end inline asm
-	prmt.b32 	%r906, %r1533, %r1413, %r1412;
+	prmt.b32 	%r843, %r1537, %r1448, %r1447;
 	// begin inline asm
-	sub.rn.f16x2 %r905, %r906, %r1360;
+	sub.rn.f16x2 %r842, %r843, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r908, %r905, %r902;
+	mul.rn.f16x2 %r845, %r842, %r839;
 	// end inline asm
-	prmt.b32 	%r912, %r1533, %r1413, %r1414;
+	prmt.b32 	%r849, %r1537, %r1448, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r911, %r912, %r1360;
+	sub.rn.f16x2 %r848, %r849, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r914, %r911, %r902;
+	mul.rn.f16x2 %r851, %r848, %r839;
 	// end inline asm
-	prmt.b32 	%r918, %r1534, %r1413, %r1412;
+	prmt.b32 	%r855, %r1538, %r1448, %r1447;
 	// begin inline asm
-	sub.rn.f16x2 %r917, %r918, %r1360;
+	sub.rn.f16x2 %r854, %r855, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r920, %r917, %r902;
+	mul.rn.f16x2 %r857, %r854, %r839;
 	// end inline asm
-	prmt.b32 	%r924, %r1534, %r1413, %r1414;
+	prmt.b32 	%r861, %r1538, %r1448, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r923, %r924, %r1360;
+	sub.rn.f16x2 %r860, %r861, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r926, %r923, %r902;
+	mul.rn.f16x2 %r863, %r860, %r839;
 	// end inline asm
-	ld.shared.u32 	%r930, [%rd161+72];
-	ld.shared.u32 	%r931, [%rd161+76];
+	ld.shared.u32 	%r867, [%rd175+48];
+	ld.shared.u32 	%r868, [%rd175+52];
 	// begin inline asm
-	shf.r.wrap.b32 %r929, %r930, %r931, %r1328;
+	shf.r.wrap.b32 %r866, %r867, %r868, %r1265;
 	// end inline asm
-	ld.shared.u32 	%r934, [%rd161+76];
-	ld.shared.u32 	%r935, [%rd161+80];
+	ld.shared.u32 	%r871, [%rd175+52];
+	ld.shared.u32 	%r872, [%rd175+56];
 	// begin inline asm
-	shf.r.wrap.b32 %r933, %r934, %r935, %r1328;
+	shf.r.wrap.b32 %r870, %r871, %r872, %r1265;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r937, %r929, %r929, %r603;
+	shf.r.wrap.b32 %r874, %r866, %r866, %r638;
 	// end inline asm
-	and.b32  	%r1536, %r937, 252645135;
+	and.b32  	%r1540, %r874, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r941, %r933, %r933, %r603;
+	shf.r.wrap.b32 %r878, %r870, %r870, %r638;
 	// end inline asm
-	and.b32  	%r1537, %r941, 252645135;
-	add.s32 	%r1538, %r1524, %r1422;
-	cvt.u64.u32 	%rd182, %r1538;
-	add.s64 	%rd183, %rd140, %rd182;
-	ld.shared.u8 	%r1539, [%rd183];
-	and.b32  	%r1540, %r1539, 15;
-	mul.lo.s32 	%r1541, %r1540, 33818640;
-	and.b32  	%r1542, %r1541, 269488144;
-	shr.u32 	%r1543, %r1539, 4;
-	mul.lo.s32 	%r1544, %r1543, 33818640;
-	and.b32  	%r1545, %r1544, 269488144;
-	or.b32  	%r1546, %r1542, %r1536;
-	or.b32  	%r1547, %r1545, %r1537;
-	add.s32 	%r1548, %r1422, 66;
-	cvt.u64.u32 	%rd184, %r1548;
-	add.s64 	%rd185, %rd140, %rd184;
-	ld.shared.u16 	%r947, [%rd185];
+	and.b32  	%r1541, %r878, 252645135;
+	add.s32 	%r1542, %r1528, %r1457;
+	cvt.u64.u32 	%rd200, %r1542;
+	add.s64 	%rd201, %rd168, %rd200;
+	ld.shared.u8 	%r1543, [%rd201];
+	and.b32  	%r1544, %r1543, 15;
+	mul.lo.s32 	%r1545, %r1544, 33818640;
+	and.b32  	%r1546, %r1545, 269488144;
+	shr.u32 	%r1547, %r1543, 4;
+	mul.lo.s32 	%r1548, %r1547, 33818640;
+	and.b32  	%r1549, %r1548, 269488144;
+	or.b32  	%r1550, %r1546, %r1540;
+	or.b32  	%r1551, %r1549, %r1541;
+	add.s32 	%r1552, %r1457, 44;
+	cvt.u64.u32 	%rd202, %r1552;
+	add.s64 	%rd203, %rd168, %rd202;
+	ld.shared.u16 	%r884, [%rd203];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r947; mov.b32 %r945, {a, a}; mov.b32 %r946, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r884; mov.b32 %r882, {a, a}; mov.b32 %r883, {b, b};}
 	// end inline asm
-	prmt.b32 	%r949, %r1546, %r1413, %r1412;
+	prmt.b32 	%r886, %r1550, %r1448, %r1447;
 	// begin inline asm
-	sub.rn.f16x2 %r948, %r949, %r1360;
+	sub.rn.f16x2 %r885, %r886, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r951, %r948, %r945;
+	mul.rn.f16x2 %r888, %r885, %r882;
 	// end inline asm
-	prmt.b32 	%r955, %r1546, %r1413, %r1414;
+	prmt.b32 	%r892, %r1550, %r1448, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r954, %r955, %r1360;
+	sub.rn.f16x2 %r891, %r892, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r957, %r954, %r945;
+	mul.rn.f16x2 %r894, %r891, %r882;
 	// end inline asm
-	prmt.b32 	%r961, %r1547, %r1413, %r1412;
+	prmt.b32 	%r898, %r1551, %r1448, %r1447;
 	// begin inline asm
-	sub.rn.f16x2 %r960, %r961, %r1360;
+	sub.rn.f16x2 %r897, %r898, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r963, %r960, %r945;
+	mul.rn.f16x2 %r900, %r897, %r882;
 	// end inline asm
-	prmt.b32 	%r967, %r1547, %r1413, %r1414;
+	prmt.b32 	%r904, %r1551, %r1448, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r966, %r967, %r1360;
+	sub.rn.f16x2 %r903, %r904, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r969, %r966, %r945;
+	mul.rn.f16x2 %r906, %r903, %r882;
 	// end inline asm
-	add.s32 	%r1549, %r1451, 192;
-	cvt.u64.u32 	%rd186, %r1549;
-	add.s64 	%rd187, %rd140, %rd186;
-	ld.shared.v4.u32 	{%r1550, %r1551, %r1552, %r1553}, [%rd187];
+	add.s32 	%r1553, %r1487, 128;
+	cvt.u64.u32 	%rd204, %r1553;
+	add.s64 	%rd205, %rd168, %rd204;
+	ld.shared.v4.u32 	{%r1554, %r1555, %r1556, %r1557}, [%rd205];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r908,%r951,%r914,%r957}, {%r1550,%r1551}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r845,%r888,%r851,%r894}, {%r1554,%r1555}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r920,%r963,%r926,%r969}, {%r1552,%r1553}, {%f304,%f305,%f306,%f307};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r857,%r900,%r863,%r906}, {%r1556,%r1557}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r985, [%rd141+92];
-	ld.shared.u32 	%r986, [%rd141+96];
+	ld.shared.u32 	%r922, [%rd183+72];
+	ld.shared.u32 	%r923, [%rd183+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r984, %r985, %r986, %r1187;
+	shf.r.wrap.b32 %r921, %r922, %r923, %r1320;
 	// end inline asm
-	ld.shared.u32 	%r989, [%rd141+96];
-	ld.shared.u32 	%r990, [%rd141+100];
+	ld.shared.u32 	%r926, [%rd183+76];
+	ld.shared.u32 	%r927, [%rd183+80];
 	// begin inline asm
-	shf.r.wrap.b32 %r988, %r989, %r990, %r1187;
+	shf.r.wrap.b32 %r925, %r926, %r927, %r1320;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r992, %r984, %r984, %r603;
+	shf.r.wrap.b32 %r929, %r921, %r921, %r638;
 	// end inline asm
-	and.b32  	%r1554, %r992, 252645135;
+	and.b32  	%r1558, %r929, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r996, %r988, %r988, %r603;
+	shf.r.wrap.b32 %r933, %r925, %r925, %r638;
 	// end inline asm
-	and.b32  	%r1555, %r996, 252645135;
-	add.s32 	%r1556, %r1397, 90;
-	add.s32 	%r1557, %r1556, %r1391;
-	cvt.u64.u32 	%rd188, %r1557;
-	add.s64 	%rd189, %rd140, %rd188;
-	ld.shared.u8 	%r1558, [%rd189];
-	and.b32  	%r1559, %r1558, 15;
-	mul.lo.s32 	%r1560, %r1559, 33818640;
-	and.b32  	%r1561, %r1560, 269488144;
-	shr.u32 	%r1562, %r1558, 4;
-	mul.lo.s32 	%r1563, %r1562, 33818640;
-	and.b32  	%r1564, %r1563, 269488144;
-	or.b32  	%r1565, %r1561, %r1554;
-	or.b32  	%r1566, %r1564, %r1555;
-	add.s32 	%r1567, %r1391, 88;
-	cvt.u64.u32 	%rd190, %r1567;
-	add.s64 	%rd191, %rd140, %rd190;
-	ld.shared.u16 	%r1002, [%rd191];
+	and.b32  	%r1559, %r933, 252645135;
+	or.b32  	%r1560, %r1432, 68;
+	add.s32 	%r1561, %r1560, %r1426;
+	cvt.u64.u32 	%rd206, %r1561;
+	add.s64 	%rd207, %rd168, %rd206;
+	ld.shared.u8 	%r1562, [%rd207];
+	and.b32  	%r1563, %r1562, 15;
+	mul.lo.s32 	%r1564, %r1563, 33818640;
+	and.b32  	%r1565, %r1564, 269488144;
+	shr.u32 	%r1566, %r1562, 4;
+	mul.lo.s32 	%r1567, %r1566, 33818640;
+	and.b32  	%r1568, %r1567, 269488144;
+	or.b32  	%r1569, %r1565, %r1558;
+	or.b32  	%r1570, %r1568, %r1559;
+	add.s32 	%r1571, %r1426, 66;
+	cvt.u64.u32 	%rd208, %r1571;
+	add.s64 	%rd209, %rd168, %rd208;
+	ld.shared.u16 	%r939, [%rd209];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1002; mov.b32 %r1000, {a, a}; mov.b32 %r1001, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r939; mov.b32 %r937, {a, a}; mov.b32 %r938, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1004, %r1565, %r1413, %r1412;
+	prmt.b32 	%r941, %r1569, %r1448, %r1447;
 	// begin inline asm
-	sub.rn.f16x2 %r1003, %r1004, %r1360;
+	sub.rn.f16x2 %r940, %r941, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1006, %r1003, %r1000;
+	mul.rn.f16x2 %r943, %r940, %r937;
 	// end inline asm
-	prmt.b32 	%r1010, %r1565, %r1413, %r1414;
+	prmt.b32 	%r947, %r1569, %r1448, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r1009, %r1010, %r1360;
+	sub.rn.f16x2 %r946, %r947, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1012, %r1009, %r1000;
+	mul.rn.f16x2 %r949, %r946, %r937;
 	// end inline asm
-	prmt.b32 	%r1016, %r1566, %r1413, %r1412;
+	prmt.b32 	%r953, %r1570, %r1448, %r1447;
 	// begin inline asm
-	sub.rn.f16x2 %r1015, %r1016, %r1360;
+	sub.rn.f16x2 %r952, %r953, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1018, %r1015, %r1000;
+	mul.rn.f16x2 %r955, %r952, %r937;
 	// end inline asm
-	prmt.b32 	%r1022, %r1566, %r1413, %r1414;
+	prmt.b32 	%r959, %r1570, %r1448, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r1021, %r1022, %r1360;
+	sub.rn.f16x2 %r958, %r959, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1024, %r1021, %r1000;
+	mul.rn.f16x2 %r961, %r958, %r937;
 	// end inline asm
-	ld.shared.u32 	%r1028, [%rd147+92];
-	ld.shared.u32 	%r1029, [%rd147+96];
+	ld.shared.u32 	%r965, [%rd189+72];
+	ld.shared.u32 	%r966, [%rd189+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1027, %r1028, %r1029, %r1230;
+	shf.r.wrap.b32 %r964, %r965, %r966, %r1363;
 	// end inline asm
-	ld.shared.u32 	%r1032, [%rd147+96];
-	ld.shared.u32 	%r1033, [%rd147+100];
+	ld.shared.u32 	%r969, [%rd189+76];
+	ld.shared.u32 	%r970, [%rd189+80];
 	// begin inline asm
-	shf.r.wrap.b32 %r1031, %r1032, %r1033, %r1230;
+	shf.r.wrap.b32 %r968, %r969, %r970, %r1363;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1035, %r1027, %r1027, %r603;
+	shf.r.wrap.b32 %r972, %r964, %r964, %r638;
 	// end inline asm
-	and.b32  	%r1568, %r1035, 252645135;
+	and.b32  	%r1572, %r972, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1039, %r1031, %r1031, %r603;
+	shf.r.wrap.b32 %r976, %r968, %r968, %r638;
 	// end inline asm
-	and.b32  	%r1569, %r1039, 252645135;
-	add.s32 	%r1570, %r1556, %r1422;
-	cvt.u64.u32 	%rd192, %r1570;
-	add.s64 	%rd193, %rd140, %rd192;
-	ld.shared.u8 	%r1571, [%rd193];
-	and.b32  	%r1572, %r1571, 15;
-	mul.lo.s32 	%r1573, %r1572, 33818640;
-	and.b32  	%r1574, %r1573, 269488144;
-	shr.u32 	%r1575, %r1571, 4;
-	mul.lo.s32 	%r1576, %r1575, 33818640;
-	and.b32  	%r1577, %r1576, 269488144;
-	or.b32  	%r1578, %r1574, %r1568;
-	or.b32  	%r1579, %r1577, %r1569;
-	add.s32 	%r1580, %r1422, 88;
-	cvt.u64.u32 	%rd194, %r1580;
-	add.s64 	%rd195, %rd140, %rd194;
-	ld.shared.u16 	%r1045, [%rd195];
+	and.b32  	%r1573, %r976, 252645135;
+	add.s32 	%r1574, %r1560, %r1457;
+	cvt.u64.u32 	%rd210, %r1574;
+	add.s64 	%rd211, %rd168, %rd210;
+	ld.shared.u8 	%r1575, [%rd211];
+	and.b32  	%r1576, %r1575, 15;
+	mul.lo.s32 	%r1577, %r1576, 33818640;
+	and.b32  	%r1578, %r1577, 269488144;
+	shr.u32 	%r1579, %r1575, 4;
+	mul.lo.s32 	%r1580, %r1579, 33818640;
+	and.b32  	%r1581, %r1580, 269488144;
+	or.b32  	%r1582, %r1578, %r1572;
+	or.b32  	%r1583, %r1581, %r1573;
+	add.s32 	%r1584, %r1457, 66;
+	cvt.u64.u32 	%rd212, %r1584;
+	add.s64 	%rd213, %rd168, %rd212;
+	ld.shared.u16 	%r982, [%rd213];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1045; mov.b32 %r1043, {a, a}; mov.b32 %r1044, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r982; mov.b32 %r980, {a, a}; mov.b32 %r981, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1047, %r1578, %r1413, %r1412;
+	prmt.b32 	%r984, %r1582, %r1448, %r1447;
 	// begin inline asm
-	sub.rn.f16x2 %r1046, %r1047, %r1360;
+	sub.rn.f16x2 %r983, %r984, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1049, %r1046, %r1043;
+	mul.rn.f16x2 %r986, %r983, %r980;
 	// end inline asm
-	prmt.b32 	%r1053, %r1578, %r1413, %r1414;
+	prmt.b32 	%r990, %r1582, %r1448, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r1052, %r1053, %r1360;
+	sub.rn.f16x2 %r989, %r990, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1055, %r1052, %r1043;
+	mul.rn.f16x2 %r992, %r989, %r980;
 	// end inline asm
-	prmt.b32 	%r1059, %r1579, %r1413, %r1412;
+	prmt.b32 	%r996, %r1583, %r1448, %r1447;
 	// begin inline asm
-	sub.rn.f16x2 %r1058, %r1059, %r1360;
+	sub.rn.f16x2 %r995, %r996, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1061, %r1058, %r1043;
+	mul.rn.f16x2 %r998, %r995, %r980;
 	// end inline asm
-	prmt.b32 	%r1065, %r1579, %r1413, %r1414;
+	prmt.b32 	%r1002, %r1583, %r1448, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r1064, %r1065, %r1360;
+	sub.rn.f16x2 %r1001, %r1002, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1067, %r1064, %r1043;
+	mul.rn.f16x2 %r1004, %r1001, %r980;
 	// end inline asm
-	add.s32 	%r1581, %r1451, 256;
-	cvt.u64.u32 	%rd196, %r1581;
-	add.s64 	%rd197, %rd140, %rd196;
-	ld.shared.v4.u32 	{%r1582, %r1583, %r1584, %r1585}, [%rd197];
+	add.s32 	%r1585, %r1487, 192;
+	cvt.u64.u32 	%rd214, %r1585;
+	add.s64 	%rd215, %rd168, %rd214;
+	ld.shared.v4.u32 	{%r1586, %r1587, %r1588, %r1589}, [%rd215];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1006,%r1049,%r1012,%r1055}, {%r1582,%r1583}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r943,%r986,%r949,%r992}, {%r1586,%r1587}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1018,%r1061,%r1024,%r1067}, {%r1584,%r1585}, {%f304,%f305,%f306,%f307};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r955,%r998,%r961,%r1004}, {%r1588,%r1589}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r1083, [%rd155+116];
-	ld.shared.u32 	%r1084, [%rd155+120];
+	ld.shared.u32 	%r1020, [%rd169+92];
+	ld.shared.u32 	%r1021, [%rd169+96];
 	// begin inline asm
-	shf.r.wrap.b32 %r1082, %r1083, %r1084, %r1285;
+	shf.r.wrap.b32 %r1019, %r1020, %r1021, %r1222;
 	// end inline asm
-	ld.shared.u32 	%r1087, [%rd155+120];
-	ld.shared.u32 	%r1088, [%rd155+124];
+	ld.shared.u32 	%r1024, [%rd169+96];
+	ld.shared.u32 	%r1025, [%rd169+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r1086, %r1087, %r1088, %r1285;
+	shf.r.wrap.b32 %r1023, %r1024, %r1025, %r1222;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1090, %r1082, %r1082, %r603;
+	shf.r.wrap.b32 %r1027, %r1019, %r1019, %r638;
 	// end inline asm
-	and.b32  	%r1586, %r1090, 252645135;
+	and.b32  	%r1590, %r1027, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1094, %r1086, %r1086, %r603;
+	shf.r.wrap.b32 %r1031, %r1023, %r1023, %r638;
 	// end inline asm
-	and.b32  	%r1587, %r1094, 252645135;
-	or.b32  	%r1588, %r1397, 112;
-	add.s32 	%r1589, %r1588, %r1391;
-	cvt.u64.u32 	%rd198, %r1589;
-	add.s64 	%rd199, %rd140, %rd198;
-	ld.shared.u8 	%r1590, [%rd199];
-	and.b32  	%r1591, %r1590, 15;
-	mul.lo.s32 	%r1592, %r1591, 33818640;
-	and.b32  	%r1593, %r1592, 269488144;
-	shr.u32 	%r1594, %r1590, 4;
-	mul.lo.s32 	%r1595, %r1594, 33818640;
-	and.b32  	%r1596, %r1595, 269488144;
-	or.b32  	%r1597, %r1593, %r1586;
-	or.b32  	%r1598, %r1596, %r1587;
-	add.s32 	%r1599, %r1391, 110;
-	cvt.u64.u32 	%rd200, %r1599;
-	add.s64 	%rd201, %rd140, %rd200;
-	ld.shared.u16 	%r1100, [%rd201];
+	and.b32  	%r1591, %r1031, 252645135;
+	add.s32 	%r1592, %r1432, 90;
+	add.s32 	%r1593, %r1592, %r1426;
+	cvt.u64.u32 	%rd216, %r1593;
+	add.s64 	%rd217, %rd168, %rd216;
+	ld.shared.u8 	%r1594, [%rd217];
+	and.b32  	%r1595, %r1594, 15;
+	mul.lo.s32 	%r1596, %r1595, 33818640;
+	and.b32  	%r1597, %r1596, 269488144;
+	shr.u32 	%r1598, %r1594, 4;
+	mul.lo.s32 	%r1599, %r1598, 33818640;
+	and.b32  	%r1600, %r1599, 269488144;
+	or.b32  	%r1601, %r1597, %r1590;
+	or.b32  	%r1602, %r1600, %r1591;
+	add.s32 	%r1603, %r1426, 88;
+	cvt.u64.u32 	%rd218, %r1603;
+	add.s64 	%rd219, %rd168, %rd218;
+	ld.shared.u16 	%r1037, [%rd219];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1100; mov.b32 %r1098, {a, a}; mov.b32 %r1099, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1037; mov.b32 %r1035, {a, a}; mov.b32 %r1036, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1102, %r1597, %r1413, %r1412;
+	prmt.b32 	%r1039, %r1601, %r1448, %r1447;
 	// begin inline asm
-	sub.rn.f16x2 %r1101, %r1102, %r1360;
+	sub.rn.f16x2 %r1038, %r1039, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1104, %r1101, %r1098;
+	mul.rn.f16x2 %r1041, %r1038, %r1035;
 	// end inline asm
-	prmt.b32 	%r1108, %r1597, %r1413, %r1414;
+	prmt.b32 	%r1045, %r1601, %r1448, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r1107, %r1108, %r1360;
+	sub.rn.f16x2 %r1044, %r1045, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1110, %r1107, %r1098;
+	mul.rn.f16x2 %r1047, %r1044, %r1035;
 	// end inline asm
-	prmt.b32 	%r1114, %r1598, %r1413, %r1412;
+	prmt.b32 	%r1051, %r1602, %r1448, %r1447;
 	// begin inline asm
-	sub.rn.f16x2 %r1113, %r1114, %r1360;
+	sub.rn.f16x2 %r1050, %r1051, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1116, %r1113, %r1098;
+	mul.rn.f16x2 %r1053, %r1050, %r1035;
 	// end inline asm
-	prmt.b32 	%r1120, %r1598, %r1413, %r1414;
+	prmt.b32 	%r1057, %r1602, %r1448, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r1119, %r1120, %r1360;
+	sub.rn.f16x2 %r1056, %r1057, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1122, %r1119, %r1098;
+	mul.rn.f16x2 %r1059, %r1056, %r1035;
 	// end inline asm
-	ld.shared.u32 	%r1126, [%rd161+116];
-	ld.shared.u32 	%r1127, [%rd161+120];
+	ld.shared.u32 	%r1063, [%rd175+92];
+	ld.shared.u32 	%r1064, [%rd175+96];
 	// begin inline asm
-	shf.r.wrap.b32 %r1125, %r1126, %r1127, %r1328;
+	shf.r.wrap.b32 %r1062, %r1063, %r1064, %r1265;
 	// end inline asm
-	ld.shared.u32 	%r1130, [%rd161+120];
-	ld.shared.u32 	%r1131, [%rd161+124];
+	ld.shared.u32 	%r1067, [%rd175+96];
+	ld.shared.u32 	%r1068, [%rd175+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r1129, %r1130, %r1131, %r1328;
+	shf.r.wrap.b32 %r1066, %r1067, %r1068, %r1265;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1133, %r1125, %r1125, %r603;
+	shf.r.wrap.b32 %r1070, %r1062, %r1062, %r638;
 	// end inline asm
-	and.b32  	%r1600, %r1133, 252645135;
+	and.b32  	%r1604, %r1070, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1137, %r1129, %r1129, %r603;
+	shf.r.wrap.b32 %r1074, %r1066, %r1066, %r638;
 	// end inline asm
-	and.b32  	%r1601, %r1137, 252645135;
-	add.s32 	%r1602, %r1588, %r1422;
-	cvt.u64.u32 	%rd202, %r1602;
-	add.s64 	%rd203, %rd140, %rd202;
-	ld.shared.u8 	%r1603, [%rd203];
-	and.b32  	%r1604, %r1603, 15;
-	mul.lo.s32 	%r1605, %r1604, 33818640;
-	and.b32  	%r1606, %r1605, 269488144;
-	shr.u32 	%r1607, %r1603, 4;
-	mul.lo.s32 	%r1608, %r1607, 33818640;
-	and.b32  	%r1609, %r1608, 269488144;
-	or.b32  	%r1610, %r1606, %r1600;
-	or.b32  	%r1611, %r1609, %r1601;
-	add.s32 	%r1612, %r1422, 110;
-	cvt.u64.u32 	%rd204, %r1612;
-	add.s64 	%rd205, %rd140, %rd204;
-	ld.shared.u16 	%r1143, [%rd205];
+	and.b32  	%r1605, %r1074, 252645135;
+	add.s32 	%r1606, %r1592, %r1457;
+	cvt.u64.u32 	%rd220, %r1606;
+	add.s64 	%rd221, %rd168, %rd220;
+	ld.shared.u8 	%r1607, [%rd221];
+	and.b32  	%r1608, %r1607, 15;
+	mul.lo.s32 	%r1609, %r1608, 33818640;
+	and.b32  	%r1610, %r1609, 269488144;
+	shr.u32 	%r1611, %r1607, 4;
+	mul.lo.s32 	%r1612, %r1611, 33818640;
+	and.b32  	%r1613, %r1612, 269488144;
+	or.b32  	%r1614, %r1610, %r1604;
+	or.b32  	%r1615, %r1613, %r1605;
+	add.s32 	%r1616, %r1457, 88;
+	cvt.u64.u32 	%rd222, %r1616;
+	add.s64 	%rd223, %rd168, %rd222;
+	ld.shared.u16 	%r1080, [%rd223];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1143; mov.b32 %r1141, {a, a}; mov.b32 %r1142, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1080; mov.b32 %r1078, {a, a}; mov.b32 %r1079, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1145, %r1610, %r1413, %r1412;
+	prmt.b32 	%r1082, %r1614, %r1448, %r1447;
 	// begin inline asm
-	sub.rn.f16x2 %r1144, %r1145, %r1360;
+	sub.rn.f16x2 %r1081, %r1082, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1147, %r1144, %r1141;
+	mul.rn.f16x2 %r1084, %r1081, %r1078;
 	// end inline asm
-	prmt.b32 	%r1151, %r1610, %r1413, %r1414;
+	prmt.b32 	%r1088, %r1614, %r1448, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r1150, %r1151, %r1360;
+	sub.rn.f16x2 %r1087, %r1088, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1153, %r1150, %r1141;
+	mul.rn.f16x2 %r1090, %r1087, %r1078;
 	// end inline asm
-	prmt.b32 	%r1157, %r1611, %r1413, %r1412;
+	prmt.b32 	%r1094, %r1615, %r1448, %r1447;
 	// begin inline asm
-	sub.rn.f16x2 %r1156, %r1157, %r1360;
+	sub.rn.f16x2 %r1093, %r1094, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1159, %r1156, %r1141;
+	mul.rn.f16x2 %r1096, %r1093, %r1078;
 	// end inline asm
-	prmt.b32 	%r1163, %r1611, %r1413, %r1414;
+	prmt.b32 	%r1100, %r1615, %r1448, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r1162, %r1163, %r1360;
+	sub.rn.f16x2 %r1099, %r1100, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1165, %r1162, %r1141;
+	mul.rn.f16x2 %r1102, %r1099, %r1078;
 	// end inline asm
-	add.s32 	%r1613, %r1451, 320;
-	cvt.u64.u32 	%rd206, %r1613;
-	add.s64 	%rd207, %rd140, %rd206;
-	ld.shared.v4.u32 	{%r1614, %r1615, %r1616, %r1617}, [%rd207];
+	add.s32 	%r1617, %r1487, 256;
+	cvt.u64.u32 	%rd224, %r1617;
+	add.s64 	%rd225, %rd168, %rd224;
+	ld.shared.v4.u32 	{%r1618, %r1619, %r1620, %r1621}, [%rd225];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1104,%r1147,%r1110,%r1153}, {%r1614,%r1615}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1041,%r1084,%r1047,%r1090}, {%r1618,%r1619}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1116,%r1159,%r1122,%r1165}, {%r1616,%r1617}, {%f304,%f305,%f306,%f307};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1053,%r1096,%r1059,%r1102}, {%r1620,%r1621}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r1181, [%rd141+136];
-	ld.shared.u32 	%r1182, [%rd141+140];
+	ld.shared.u32 	%r1118, [%rd183+116];
+	ld.shared.u32 	%r1119, [%rd183+120];
 	// begin inline asm
-	shf.r.wrap.b32 %r1180, %r1181, %r1182, %r1187;
+	shf.r.wrap.b32 %r1117, %r1118, %r1119, %r1320;
 	// end inline asm
-	ld.shared.u32 	%r1185, [%rd141+140];
-	ld.shared.u32 	%r1186, [%rd141+144];
+	ld.shared.u32 	%r1122, [%rd183+120];
+	ld.shared.u32 	%r1123, [%rd183+124];
 	// begin inline asm
-	shf.r.wrap.b32 %r1184, %r1185, %r1186, %r1187;
+	shf.r.wrap.b32 %r1121, %r1122, %r1123, %r1320;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1188, %r1180, %r1180, %r603;
+	shf.r.wrap.b32 %r1125, %r1117, %r1117, %r638;
 	// end inline asm
-	and.b32  	%r1618, %r1188, 252645135;
+	and.b32  	%r1622, %r1125, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1192, %r1184, %r1184, %r603;
+	shf.r.wrap.b32 %r1129, %r1121, %r1121, %r638;
 	// end inline asm
-	and.b32  	%r1619, %r1192, 252645135;
-	add.s32 	%r1620, %r1397, 134;
-	add.s32 	%r1621, %r1620, %r1391;
-	cvt.u64.u32 	%rd208, %r1621;
-	add.s64 	%rd209, %rd140, %rd208;
-	ld.shared.u8 	%r1622, [%rd209];
-	and.b32  	%r1623, %r1622, 15;
-	mul.lo.s32 	%r1624, %r1623, 33818640;
-	and.b32  	%r1625, %r1624, 269488144;
-	shr.u32 	%r1626, %r1622, 4;
-	mul.lo.s32 	%r1627, %r1626, 33818640;
-	and.b32  	%r1628, %r1627, 269488144;
-	or.b32  	%r1629, %r1625, %r1618;
-	or.b32  	%r1630, %r1628, %r1619;
-	add.s32 	%r1631, %r1391, 132;
-	cvt.u64.u32 	%rd210, %r1631;
-	add.s64 	%rd211, %rd140, %rd210;
-	ld.shared.u16 	%r1198, [%rd211];
+	and.b32  	%r1623, %r1129, 252645135;
+	or.b32  	%r1624, %r1432, 112;
+	add.s32 	%r1625, %r1624, %r1426;
+	cvt.u64.u32 	%rd226, %r1625;
+	add.s64 	%rd227, %rd168, %rd226;
+	ld.shared.u8 	%r1626, [%rd227];
+	and.b32  	%r1627, %r1626, 15;
+	mul.lo.s32 	%r1628, %r1627, 33818640;
+	and.b32  	%r1629, %r1628, 269488144;
+	shr.u32 	%r1630, %r1626, 4;
+	mul.lo.s32 	%r1631, %r1630, 33818640;
+	and.b32  	%r1632, %r1631, 269488144;
+	or.b32  	%r1633, %r1629, %r1622;
+	or.b32  	%r1634, %r1632, %r1623;
+	add.s32 	%r1635, %r1426, 110;
+	cvt.u64.u32 	%rd228, %r1635;
+	add.s64 	%rd229, %rd168, %rd228;
+	ld.shared.u16 	%r1135, [%rd229];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1198; mov.b32 %r1196, {a, a}; mov.b32 %r1197, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1135; mov.b32 %r1133, {a, a}; mov.b32 %r1134, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1200, %r1629, %r1413, %r1412;
+	prmt.b32 	%r1137, %r1633, %r1448, %r1447;
 	// begin inline asm
-	sub.rn.f16x2 %r1199, %r1200, %r1360;
+	sub.rn.f16x2 %r1136, %r1137, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1202, %r1199, %r1196;
+	mul.rn.f16x2 %r1139, %r1136, %r1133;
 	// end inline asm
-	prmt.b32 	%r1206, %r1629, %r1413, %r1414;
+	prmt.b32 	%r1143, %r1633, %r1448, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r1205, %r1206, %r1360;
+	sub.rn.f16x2 %r1142, %r1143, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1208, %r1205, %r1196;
+	mul.rn.f16x2 %r1145, %r1142, %r1133;
 	// end inline asm
-	prmt.b32 	%r1212, %r1630, %r1413, %r1412;
+	prmt.b32 	%r1149, %r1634, %r1448, %r1447;
 	// begin inline asm
-	sub.rn.f16x2 %r1211, %r1212, %r1360;
+	sub.rn.f16x2 %r1148, %r1149, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1214, %r1211, %r1196;
+	mul.rn.f16x2 %r1151, %r1148, %r1133;
 	// end inline asm
-	prmt.b32 	%r1218, %r1630, %r1413, %r1414;
+	prmt.b32 	%r1155, %r1634, %r1448, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r1217, %r1218, %r1360;
+	sub.rn.f16x2 %r1154, %r1155, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1220, %r1217, %r1196;
+	mul.rn.f16x2 %r1157, %r1154, %r1133;
 	// end inline asm
-	ld.shared.u32 	%r1224, [%rd147+136];
-	ld.shared.u32 	%r1225, [%rd147+140];
+	ld.shared.u32 	%r1161, [%rd189+116];
+	ld.shared.u32 	%r1162, [%rd189+120];
 	// begin inline asm
-	shf.r.wrap.b32 %r1223, %r1224, %r1225, %r1230;
+	shf.r.wrap.b32 %r1160, %r1161, %r1162, %r1363;
 	// end inline asm
-	ld.shared.u32 	%r1228, [%rd147+140];
-	ld.shared.u32 	%r1229, [%rd147+144];
+	ld.shared.u32 	%r1165, [%rd189+120];
+	ld.shared.u32 	%r1166, [%rd189+124];
 	// begin inline asm
-	shf.r.wrap.b32 %r1227, %r1228, %r1229, %r1230;
+	shf.r.wrap.b32 %r1164, %r1165, %r1166, %r1363;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1231, %r1223, %r1223, %r603;
+	shf.r.wrap.b32 %r1168, %r1160, %r1160, %r638;
 	// end inline asm
-	and.b32  	%r1632, %r1231, 252645135;
+	and.b32  	%r1636, %r1168, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1235, %r1227, %r1227, %r603;
+	shf.r.wrap.b32 %r1172, %r1164, %r1164, %r638;
 	// end inline asm
-	and.b32  	%r1633, %r1235, 252645135;
-	add.s32 	%r1634, %r1620, %r1422;
-	cvt.u64.u32 	%rd212, %r1634;
-	add.s64 	%rd213, %rd140, %rd212;
-	ld.shared.u8 	%r1635, [%rd213];
-	and.b32  	%r1636, %r1635, 15;
-	mul.lo.s32 	%r1637, %r1636, 33818640;
-	and.b32  	%r1638, %r1637, 269488144;
-	shr.u32 	%r1639, %r1635, 4;
-	mul.lo.s32 	%r1640, %r1639, 33818640;
-	and.b32  	%r1641, %r1640, 269488144;
-	or.b32  	%r1642, %r1638, %r1632;
-	or.b32  	%r1643, %r1641, %r1633;
-	add.s32 	%r1644, %r1422, 132;
-	cvt.u64.u32 	%rd214, %r1644;
-	add.s64 	%rd215, %rd140, %rd214;
-	ld.shared.u16 	%r1241, [%rd215];
+	and.b32  	%r1637, %r1172, 252645135;
+	add.s32 	%r1638, %r1624, %r1457;
+	cvt.u64.u32 	%rd230, %r1638;
+	add.s64 	%rd231, %rd168, %rd230;
+	ld.shared.u8 	%r1639, [%rd231];
+	and.b32  	%r1640, %r1639, 15;
+	mul.lo.s32 	%r1641, %r1640, 33818640;
+	and.b32  	%r1642, %r1641, 269488144;
+	shr.u32 	%r1643, %r1639, 4;
+	mul.lo.s32 	%r1644, %r1643, 33818640;
+	and.b32  	%r1645, %r1644, 269488144;
+	or.b32  	%r1646, %r1642, %r1636;
+	or.b32  	%r1647, %r1645, %r1637;
+	add.s32 	%r1648, %r1457, 110;
+	cvt.u64.u32 	%rd232, %r1648;
+	add.s64 	%rd233, %rd168, %rd232;
+	ld.shared.u16 	%r1178, [%rd233];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1241; mov.b32 %r1239, {a, a}; mov.b32 %r1240, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1178; mov.b32 %r1176, {a, a}; mov.b32 %r1177, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1243, %r1642, %r1413, %r1412;
+	prmt.b32 	%r1180, %r1646, %r1448, %r1447;
 	// begin inline asm
-	sub.rn.f16x2 %r1242, %r1243, %r1360;
+	sub.rn.f16x2 %r1179, %r1180, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1245, %r1242, %r1239;
+	mul.rn.f16x2 %r1182, %r1179, %r1176;
 	// end inline asm
-	prmt.b32 	%r1249, %r1642, %r1413, %r1414;
+	prmt.b32 	%r1186, %r1646, %r1448, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r1248, %r1249, %r1360;
+	sub.rn.f16x2 %r1185, %r1186, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1251, %r1248, %r1239;
+	mul.rn.f16x2 %r1188, %r1185, %r1176;
 	// end inline asm
-	prmt.b32 	%r1255, %r1643, %r1413, %r1412;
+	prmt.b32 	%r1192, %r1647, %r1448, %r1447;
 	// begin inline asm
-	sub.rn.f16x2 %r1254, %r1255, %r1360;
+	sub.rn.f16x2 %r1191, %r1192, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1257, %r1254, %r1239;
+	mul.rn.f16x2 %r1194, %r1191, %r1176;
 	// end inline asm
-	prmt.b32 	%r1261, %r1643, %r1413, %r1414;
+	prmt.b32 	%r1198, %r1647, %r1448, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r1260, %r1261, %r1360;
+	sub.rn.f16x2 %r1197, %r1198, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1263, %r1260, %r1239;
+	mul.rn.f16x2 %r1200, %r1197, %r1176;
 	// end inline asm
-	add.s32 	%r1645, %r1451, 384;
-	cvt.u64.u32 	%rd216, %r1645;
-	add.s64 	%rd217, %rd140, %rd216;
-	ld.shared.v4.u32 	{%r1646, %r1647, %r1648, %r1649}, [%rd217];
+	add.s32 	%r1649, %r1487, 320;
+	cvt.u64.u32 	%rd234, %r1649;
+	add.s64 	%rd235, %rd168, %rd234;
+	ld.shared.v4.u32 	{%r1650, %r1651, %r1652, %r1653}, [%rd235];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1202,%r1245,%r1208,%r1251}, {%r1646,%r1647}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1139,%r1182,%r1145,%r1188}, {%r1650,%r1651}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1214,%r1257,%r1220,%r1263}, {%r1648,%r1649}, {%f304,%f305,%f306,%f307};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1151,%r1194,%r1157,%r1200}, {%r1652,%r1653}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.u32 	%r1279, [%rd155+160];
-	ld.shared.u32 	%r1280, [%rd155+164];
+	ld.shared.u32 	%r1216, [%rd169+136];
+	ld.shared.u32 	%r1217, [%rd169+140];
 	// begin inline asm
-	shf.r.wrap.b32 %r1278, %r1279, %r1280, %r1285;
+	shf.r.wrap.b32 %r1215, %r1216, %r1217, %r1222;
 	// end inline asm
-	ld.shared.u32 	%r1283, [%rd155+164];
-	ld.shared.u32 	%r1284, [%rd155+168];
+	ld.shared.u32 	%r1220, [%rd169+140];
+	ld.shared.u32 	%r1221, [%rd169+144];
 	// begin inline asm
-	shf.r.wrap.b32 %r1282, %r1283, %r1284, %r1285;
+	shf.r.wrap.b32 %r1219, %r1220, %r1221, %r1222;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1286, %r1278, %r1278, %r603;
+	shf.r.wrap.b32 %r1223, %r1215, %r1215, %r638;
 	// end inline asm
-	and.b32  	%r1650, %r1286, 252645135;
+	and.b32  	%r1654, %r1223, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1290, %r1282, %r1282, %r603;
+	shf.r.wrap.b32 %r1227, %r1219, %r1219, %r638;
 	// end inline asm
-	and.b32  	%r1651, %r1290, 252645135;
-	or.b32  	%r1652, %r1397, 156;
-	add.s32 	%r1653, %r1652, %r1391;
-	cvt.u64.u32 	%rd218, %r1653;
-	add.s64 	%rd219, %rd140, %rd218;
-	ld.shared.u8 	%r1654, [%rd219];
-	and.b32  	%r1655, %r1654, 15;
-	mul.lo.s32 	%r1656, %r1655, 33818640;
-	and.b32  	%r1657, %r1656, 269488144;
-	shr.u32 	%r1658, %r1654, 4;
-	mul.lo.s32 	%r1659, %r1658, 33818640;
-	and.b32  	%r1660, %r1659, 269488144;
-	or.b32  	%r1661, %r1657, %r1650;
-	or.b32  	%r1662, %r1660, %r1651;
-	add.s32 	%r1663, %r1391, 154;
-	cvt.u64.u32 	%rd220, %r1663;
-	add.s64 	%rd221, %rd140, %rd220;
-	ld.shared.u16 	%r1296, [%rd221];
+	and.b32  	%r1655, %r1227, 252645135;
+	add.s32 	%r1656, %r1432, 134;
+	add.s32 	%r1657, %r1656, %r1426;
+	cvt.u64.u32 	%rd236, %r1657;
+	add.s64 	%rd237, %rd168, %rd236;
+	ld.shared.u8 	%r1658, [%rd237];
+	and.b32  	%r1659, %r1658, 15;
+	mul.lo.s32 	%r1660, %r1659, 33818640;
+	and.b32  	%r1661, %r1660, 269488144;
+	shr.u32 	%r1662, %r1658, 4;
+	mul.lo.s32 	%r1663, %r1662, 33818640;
+	and.b32  	%r1664, %r1663, 269488144;
+	or.b32  	%r1665, %r1661, %r1654;
+	or.b32  	%r1666, %r1664, %r1655;
+	add.s32 	%r1667, %r1426, 132;
+	cvt.u64.u32 	%rd238, %r1667;
+	add.s64 	%rd239, %rd168, %rd238;
+	ld.shared.u16 	%r1233, [%rd239];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1296; mov.b32 %r1294, {a, a}; mov.b32 %r1295, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1233; mov.b32 %r1231, {a, a}; mov.b32 %r1232, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1298, %r1661, %r1413, %r1412;
+	prmt.b32 	%r1235, %r1665, %r1448, %r1447;
 	// begin inline asm
-	sub.rn.f16x2 %r1297, %r1298, %r1360;
+	sub.rn.f16x2 %r1234, %r1235, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1300, %r1297, %r1294;
+	mul.rn.f16x2 %r1237, %r1234, %r1231;
 	// end inline asm
-	prmt.b32 	%r1304, %r1661, %r1413, %r1414;
+	prmt.b32 	%r1241, %r1665, %r1448, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r1303, %r1304, %r1360;
+	sub.rn.f16x2 %r1240, %r1241, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1306, %r1303, %r1294;
+	mul.rn.f16x2 %r1243, %r1240, %r1231;
 	// end inline asm
-	prmt.b32 	%r1310, %r1662, %r1413, %r1412;
+	prmt.b32 	%r1247, %r1666, %r1448, %r1447;
 	// begin inline asm
-	sub.rn.f16x2 %r1309, %r1310, %r1360;
+	sub.rn.f16x2 %r1246, %r1247, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1312, %r1309, %r1294;
+	mul.rn.f16x2 %r1249, %r1246, %r1231;
 	// end inline asm
-	prmt.b32 	%r1316, %r1662, %r1413, %r1414;
+	prmt.b32 	%r1253, %r1666, %r1448, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r1315, %r1316, %r1360;
+	sub.rn.f16x2 %r1252, %r1253, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1318, %r1315, %r1294;
+	mul.rn.f16x2 %r1255, %r1252, %r1231;
 	// end inline asm
-	ld.shared.u32 	%r1322, [%rd161+160];
-	ld.shared.u32 	%r1323, [%rd161+164];
+	ld.shared.u32 	%r1259, [%rd175+136];
+	ld.shared.u32 	%r1260, [%rd175+140];
 	// begin inline asm
-	shf.r.wrap.b32 %r1321, %r1322, %r1323, %r1328;
+	shf.r.wrap.b32 %r1258, %r1259, %r1260, %r1265;
 	// end inline asm
-	ld.shared.u32 	%r1326, [%rd161+164];
-	ld.shared.u32 	%r1327, [%rd161+168];
+	ld.shared.u32 	%r1263, [%rd175+140];
+	ld.shared.u32 	%r1264, [%rd175+144];
 	// begin inline asm
-	shf.r.wrap.b32 %r1325, %r1326, %r1327, %r1328;
+	shf.r.wrap.b32 %r1262, %r1263, %r1264, %r1265;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1329, %r1321, %r1321, %r603;
+	shf.r.wrap.b32 %r1266, %r1258, %r1258, %r638;
 	// end inline asm
-	and.b32  	%r1664, %r1329, 252645135;
+	and.b32  	%r1668, %r1266, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1333, %r1325, %r1325, %r603;
+	shf.r.wrap.b32 %r1270, %r1262, %r1262, %r638;
 	// end inline asm
-	and.b32  	%r1665, %r1333, 252645135;
-	add.s32 	%r1666, %r1652, %r1422;
-	cvt.u64.u32 	%rd222, %r1666;
-	add.s64 	%rd223, %rd140, %rd222;
-	ld.shared.u8 	%r1667, [%rd223];
-	and.b32  	%r1668, %r1667, 15;
-	mul.lo.s32 	%r1669, %r1668, 33818640;
-	and.b32  	%r1670, %r1669, 269488144;
-	shr.u32 	%r1671, %r1667, 4;
-	mul.lo.s32 	%r1672, %r1671, 33818640;
-	and.b32  	%r1673, %r1672, 269488144;
-	or.b32  	%r1674, %r1670, %r1664;
-	or.b32  	%r1675, %r1673, %r1665;
-	add.s32 	%r1676, %r1422, 154;
-	cvt.u64.u32 	%rd224, %r1676;
-	add.s64 	%rd225, %rd140, %rd224;
-	ld.shared.u16 	%r1339, [%rd225];
+	and.b32  	%r1669, %r1270, 252645135;
+	add.s32 	%r1670, %r1656, %r1457;
+	cvt.u64.u32 	%rd240, %r1670;
+	add.s64 	%rd241, %rd168, %rd240;
+	ld.shared.u8 	%r1671, [%rd241];
+	and.b32  	%r1672, %r1671, 15;
+	mul.lo.s32 	%r1673, %r1672, 33818640;
+	and.b32  	%r1674, %r1673, 269488144;
+	shr.u32 	%r1675, %r1671, 4;
+	mul.lo.s32 	%r1676, %r1675, 33818640;
+	and.b32  	%r1677, %r1676, 269488144;
+	or.b32  	%r1678, %r1674, %r1668;
+	or.b32  	%r1679, %r1677, %r1669;
+	add.s32 	%r1680, %r1457, 132;
+	cvt.u64.u32 	%rd242, %r1680;
+	add.s64 	%rd243, %rd168, %rd242;
+	ld.shared.u16 	%r1276, [%rd243];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1339; mov.b32 %r1337, {a, a}; mov.b32 %r1338, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1276; mov.b32 %r1274, {a, a}; mov.b32 %r1275, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1341, %r1674, %r1413, %r1412;
+	prmt.b32 	%r1278, %r1678, %r1448, %r1447;
 	// begin inline asm
-	sub.rn.f16x2 %r1340, %r1341, %r1360;
+	sub.rn.f16x2 %r1277, %r1278, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1343, %r1340, %r1337;
+	mul.rn.f16x2 %r1280, %r1277, %r1274;
 	// end inline asm
-	prmt.b32 	%r1347, %r1674, %r1413, %r1414;
+	prmt.b32 	%r1284, %r1678, %r1448, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r1346, %r1347, %r1360;
+	sub.rn.f16x2 %r1283, %r1284, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1349, %r1346, %r1337;
+	mul.rn.f16x2 %r1286, %r1283, %r1274;
 	// end inline asm
-	prmt.b32 	%r1353, %r1675, %r1413, %r1412;
+	prmt.b32 	%r1290, %r1679, %r1448, %r1447;
 	// begin inline asm
-	sub.rn.f16x2 %r1352, %r1353, %r1360;
+	sub.rn.f16x2 %r1289, %r1290, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1355, %r1352, %r1337;
+	mul.rn.f16x2 %r1292, %r1289, %r1274;
 	// end inline asm
-	prmt.b32 	%r1359, %r1675, %r1413, %r1414;
+	prmt.b32 	%r1296, %r1679, %r1448, %r1449;
 	// begin inline asm
-	sub.rn.f16x2 %r1358, %r1359, %r1360;
+	sub.rn.f16x2 %r1295, %r1296, %r1395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1361, %r1358, %r1337;
+	mul.rn.f16x2 %r1298, %r1295, %r1274;
 	// end inline asm
-	add.s32 	%r1677, %r1451, 448;
-	cvt.u64.u32 	%rd226, %r1677;
-	add.s64 	%rd227, %rd140, %rd226;
-	ld.shared.v4.u32 	{%r1678, %r1679, %r1680, %r1681}, [%rd227];
+	add.s32 	%r1681, %r1487, 384;
+	cvt.u64.u32 	%rd244, %r1681;
+	add.s64 	%rd245, %rd168, %rd244;
+	ld.shared.v4.u32 	{%r1682, %r1683, %r1684, %r1685}, [%rd245];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1300,%r1343,%r1306,%r1349}, {%r1678,%r1679}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1237,%r1280,%r1243,%r1286}, {%r1682,%r1683}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1312,%r1355,%r1318,%r1361}, {%r1680,%r1681}, {%f304,%f305,%f306,%f307};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1249,%r1292,%r1255,%r1298}, {%r1684,%r1685}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-
-$L__BB0_53:
-	setp.lt.u32 	%p53, %r5, 512;
-	bar.sync 	0;
-	add.s32 	%r1686, %r1914, %r586;
-	setp.gt.s32 	%p54, %r26, %r1686;
-	and.pred  	%p55, %p54, %p53;
-	@%p55 bra 	$L__BB0_54;
-	bra.uni 	$L__BB0_70;
-
-$L__BB0_54:
-	shr.u32 	%r1916, %r5, 5;
-
-$L__BB0_55:
-	.pragma "nounroll";
-	setp.lt.u32 	%p56, %r1916, 8;
-	selp.b64 	%rd228, %rd13, %rd299, %p56;
-	shl.b32 	%r1692, %r1916, 2;
-	and.b32  	%r1693, %r1692, 28;
+	ld.shared.u32 	%r1314, [%rd183+160];
+	ld.shared.u32 	%r1315, [%rd183+164];
 	// begin inline asm
-	mov.b64 {%r1688,%r1689}, %rd228;
+	shf.r.wrap.b32 %r1313, %r1314, %r1315, %r1320;
 	// end inline asm
-	mov.u32 	%r1694, 31;
-	mov.u32 	%r1695, -1;
-	shfl.sync.idx.b32 	%r1691|%p57, %r1689, %r1693, %r1694, %r1695;
-	shfl.sync.idx.b32 	%r1690|%p58, %r1688, %r1693, %r1694, %r1695;
+	ld.shared.u32 	%r1318, [%rd183+164];
+	ld.shared.u32 	%r1319, [%rd183+168];
 	// begin inline asm
-	mov.b64 %rd229, {%r1690,%r1691};
+	shf.r.wrap.b32 %r1317, %r1318, %r1319, %r1320;
 	// end inline asm
-	and.b32  	%r1699, %r27, 2147483520;
-	or.b32  	%r1700, %r1699, 32;
-	mad.lo.s32 	%r1701, %r1916, %r1700, %r1915;
-	cvt.u32.u64 	%r1702, %rd229;
-	shl.b32 	%r1703, %r6, 1;
-	add.s32 	%r1704, %r1914, %r1703;
-	mul.lo.s32 	%r95, %r1704, 176;
-	add.s32 	%r1705, %r95, %r1702;
-	and.b32  	%r1706, %r1705, 31;
-	sub.s32 	%r1707, %r26, %r1704;
-	min.s32 	%r1708, %r1707, %r6;
-	mad.lo.s32 	%r96, %r1708, 176, %r1706;
-	mad.lo.s32 	%r1709, %r1704, -176, %r29;
-	add.s32 	%r1710, %r1709, %r1706;
-	min.s32 	%r97, %r96, %r1710;
-	sub.s32 	%r1711, %r95, %r1706;
-	cvt.s64.s32 	%rd22, %r1711;
-	cvt.u32.u64 	%r1712, %rd140;
-	add.s32 	%r98, %r1701, %r1712;
-	and.b32  	%r1715, %r73, 496;
-	add.s32 	%r1716, %r1715, 16;
-	setp.gt.s32 	%p59, %r1716, %r97;
-	@%p59 bra 	$L__BB0_57;
-
-	cvt.u64.u32 	%rd232, %r1715;
-	add.s64 	%rd233, %rd232, %rd22;
-	add.s32 	%r1717, %r98, %r1715;
-	cvta.to.global.u64 	%rd234, %rd229;
-	add.s64 	%rd231, %rd234, %rd233;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1717], [%rd231], 16;
+	shf.r.wrap.b32 %r1321, %r1313, %r1313, %r638;
 	// end inline asm
-
-$L__BB0_57:
-	add.s32 	%r1724, %r1715, 528;
-	setp.gt.s32 	%p60, %r1724, %r97;
-	@%p60 bra 	$L__BB0_59;
-
-	or.b32  	%r1729, %r1715, 512;
-	cvt.u64.u32 	%rd236, %r1729;
-	add.s64 	%rd237, %rd236, %rd22;
-	add.s32 	%r1725, %r98, %r1729;
-	cvta.to.global.u64 	%rd238, %rd229;
-	add.s64 	%rd235, %rd238, %rd237;
+	and.b32  	%r1686, %r1321, 252645135;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1725], [%rd235], 16;
+	shf.r.wrap.b32 %r1325, %r1317, %r1317, %r638;
 	// end inline asm
-
-$L__BB0_59:
-	add.s32 	%r1733, %r1715, 1040;
-	setp.gt.s32 	%p61, %r1733, %r97;
-	@%p61 bra 	$L__BB0_61;
-
-	or.b32  	%r1738, %r1715, 1024;
-	cvt.u64.u32 	%rd240, %r1738;
-	add.s64 	%rd241, %rd240, %rd22;
-	add.s32 	%r1734, %r98, %r1738;
-	cvta.to.global.u64 	%rd242, %rd229;
-	add.s64 	%rd239, %rd242, %rd241;
+	and.b32  	%r1687, %r1325, 252645135;
+	or.b32  	%r1688, %r1432, 156;
+	add.s32 	%r1689, %r1688, %r1426;
+	cvt.u64.u32 	%rd246, %r1689;
+	add.s64 	%rd247, %rd168, %rd246;
+	ld.shared.u8 	%r1690, [%rd247];
+	and.b32  	%r1691, %r1690, 15;
+	mul.lo.s32 	%r1692, %r1691, 33818640;
+	and.b32  	%r1693, %r1692, 269488144;
+	shr.u32 	%r1694, %r1690, 4;
+	mul.lo.s32 	%r1695, %r1694, 33818640;
+	and.b32  	%r1696, %r1695, 269488144;
+	or.b32  	%r1697, %r1693, %r1686;
+	or.b32  	%r1698, %r1696, %r1687;
+	add.s32 	%r1699, %r1426, 154;
+	cvt.u64.u32 	%rd248, %r1699;
+	add.s64 	%rd249, %rd168, %rd248;
+	ld.shared.u16 	%r1331, [%rd249];
 	// begin inline asm
-	cp.async.cg.shared.global [%r1734], [%rd239], 16;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1331; mov.b32 %r1329, {a, a}; mov.b32 %r1330, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1333, %r1697, %r1448, %r1447;
+	// begin inline asm
+	sub.rn.f16x2 %r1332, %r1333, %r1395;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1335, %r1332, %r1329;
+	// end inline asm
+	prmt.b32 	%r1339, %r1697, %r1448, %r1449;
+	// begin inline asm
+	sub.rn.f16x2 %r1338, %r1339, %r1395;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1341, %r1338, %r1329;
+	// end inline asm
+	prmt.b32 	%r1345, %r1698, %r1448, %r1447;
+	// begin inline asm
+	sub.rn.f16x2 %r1344, %r1345, %r1395;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1347, %r1344, %r1329;
+	// end inline asm
+	prmt.b32 	%r1351, %r1698, %r1448, %r1449;
+	// begin inline asm
+	sub.rn.f16x2 %r1350, %r1351, %r1395;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1353, %r1350, %r1329;
+	// end inline asm
+	ld.shared.u32 	%r1357, [%rd189+160];
+	ld.shared.u32 	%r1358, [%rd189+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r1356, %r1357, %r1358, %r1363;
+	// end inline asm
+	ld.shared.u32 	%r1361, [%rd189+164];
+	ld.shared.u32 	%r1362, [%rd189+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r1360, %r1361, %r1362, %r1363;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1364, %r1356, %r1356, %r638;
+	// end inline asm
+	and.b32  	%r1700, %r1364, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1368, %r1360, %r1360, %r638;
+	// end inline asm
+	and.b32  	%r1701, %r1368, 252645135;
+	add.s32 	%r1702, %r1688, %r1457;
+	cvt.u64.u32 	%rd250, %r1702;
+	add.s64 	%rd251, %rd168, %rd250;
+	ld.shared.u8 	%r1703, [%rd251];
+	and.b32  	%r1704, %r1703, 15;
+	mul.lo.s32 	%r1705, %r1704, 33818640;
+	and.b32  	%r1706, %r1705, 269488144;
+	shr.u32 	%r1707, %r1703, 4;
+	mul.lo.s32 	%r1708, %r1707, 33818640;
+	and.b32  	%r1709, %r1708, 269488144;
+	or.b32  	%r1710, %r1706, %r1700;
+	or.b32  	%r1711, %r1709, %r1701;
+	add.s32 	%r1712, %r1457, 154;
+	cvt.u64.u32 	%rd252, %r1712;
+	add.s64 	%rd253, %rd168, %rd252;
+	ld.shared.u16 	%r1374, [%rd253];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1374; mov.b32 %r1372, {a, a}; mov.b32 %r1373, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1376, %r1710, %r1448, %r1447;
+	// begin inline asm
+	sub.rn.f16x2 %r1375, %r1376, %r1395;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1378, %r1375, %r1372;
+	// end inline asm
+	prmt.b32 	%r1382, %r1710, %r1448, %r1449;
+	// begin inline asm
+	sub.rn.f16x2 %r1381, %r1382, %r1395;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1384, %r1381, %r1372;
+	// end inline asm
+	prmt.b32 	%r1388, %r1711, %r1448, %r1447;
+	// begin inline asm
+	sub.rn.f16x2 %r1387, %r1388, %r1395;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1390, %r1387, %r1372;
+	// end inline asm
+	prmt.b32 	%r1394, %r1711, %r1448, %r1449;
+	// begin inline asm
+	sub.rn.f16x2 %r1393, %r1394, %r1395;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1396, %r1393, %r1372;
+	// end inline asm
+	add.s32 	%r1713, %r1487, 448;
+	cvt.u64.u32 	%rd254, %r1713;
+	add.s64 	%rd255, %rd168, %rd254;
+	ld.shared.v4.u32 	{%r1714, %r1715, %r1716, %r1717}, [%rd255];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1335,%r1378,%r1341,%r1384}, {%r1714,%r1715}, {%f312,%f313,%f314,%f315};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1347,%r1390,%r1353,%r1396}, {%r1716,%r1717}, {%f316,%f317,%f318,%f319};
 	// end inline asm
 
 $L__BB0_61:
-	and.b32  	%r1739, %r97, -16;
-	add.s32 	%r1917, %r1739, %r1715;
-	setp.ge.s32 	%p62, %r1917, %r96;
-	@%p62 bra 	$L__BB0_69;
+	mov.u32 	%r1909, %ntid.x;
+	bar.sync 	0;
+	shr.u32 	%r1720, %r1909, 4;
+	and.b32  	%r1721, %r1720, 268435454;
+	add.s32 	%r1722, %r1939, %r1721;
+	setp.gt.s32 	%p60, %r35, %r1722;
+	and.pred  	%p61, %p60, %p18;
+	@%p61 bra 	$L__BB0_62;
+	bra.uni 	$L__BB0_78;
 
-	shl.b32 	%r1893, %r6, 1;
-	add.s32 	%r1892, %r1914, %r1893;
-	cvt.u32.u64 	%r1891, %rd229;
-	mul.lo.s32 	%r1890, %r1892, 176;
-	add.s32 	%r1889, %r1890, %r1891;
-	and.b32  	%r1888, %r1889, 31;
-	mad.lo.s32 	%r1749, %r6, %r1913, %r88;
-	not.b32 	%r1750, %r6;
-	max.s32 	%r1751, %r1749, %r1750;
-	mov.u32 	%r1755, -177;
-	sub.s32 	%r1756, %r1755, %r1715;
-	mad.lo.s32 	%r1757, %r1751, -176, %r1756;
-	add.s32 	%r1758, %r1757, %r1888;
-	sub.s32 	%r1760, %r1758, %r1739;
-	shr.u32 	%r1761, %r1760, 9;
-	add.s32 	%r1762, %r1761, 1;
-	and.b32  	%r99, %r1762, 3;
-	setp.eq.s32 	%p63, %r99, 0;
-	@%p63 bra 	$L__BB0_66;
+$L__BB0_62:
+	shr.u32 	%r1941, %r4, 5;
 
-	add.s32 	%r1769, %r1739, %r1715;
-	cvt.s64.s32 	%rd244, %r1769;
-	add.s64 	%rd245, %rd244, %rd22;
-	sub.s32 	%r1770, %r97, %r1769;
-	max.s32 	%r1764, %r1770, 0;
-	add.s32 	%r1763, %r98, %r1769;
-	cvta.to.global.u64 	%rd246, %rd229;
-	add.s64 	%rd243, %rd246, %rd245;
+$L__BB0_63:
+	.pragma "nounroll";
+	setp.lt.u32 	%p62, %r1941, 8;
+	selp.b64 	%rd256, %rd21, %rd336, %p62;
+	shl.b32 	%r1728, %r1941, 2;
+	and.b32  	%r1729, %r1728, 28;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1763], [%rd243], 16, %r1764;
+	mov.b64 {%r1724,%r1725}, %rd256;
 	// end inline asm
-	add.s32 	%r1917, %r1769, 512;
-	setp.eq.s32 	%p64, %r99, 1;
-	@%p64 bra 	$L__BB0_66;
+	mov.u32 	%r1730, 31;
+	mov.u32 	%r1731, -1;
+	shfl.sync.idx.b32 	%r1727|%p63, %r1725, %r1729, %r1730, %r1731;
+	shfl.sync.idx.b32 	%r1726|%p64, %r1724, %r1729, %r1730, %r1731;
+	// begin inline asm
+	mov.b64 %rd257, {%r1726,%r1727};
+	// end inline asm
+	and.b32  	%r1735, %r36, 2147483520;
+	or.b32  	%r1736, %r1735, 32;
+	mad.lo.s32 	%r1737, %r1941, %r1736, %r1940;
+	cvt.u32.u64 	%r1738, %rd257;
+	shl.b32 	%r1739, %r5, 1;
+	add.s32 	%r1740, %r1939, %r1739;
+	mul.lo.s32 	%r1741, %r1740, 176;
+	add.s32 	%r1742, %r1741, %r1738;
+	and.b32  	%r104, %r1742, 31;
+	sub.s32 	%r1743, %r35, %r1740;
+	min.s32 	%r1744, %r1743, %r5;
+	mad.lo.s32 	%r105, %r1744, 176, %r104;
+	mad.lo.s32 	%r1745, %r1740, -176, %r98;
+	add.s32 	%r1746, %r1745, %r104;
+	min.s32 	%r106, %r105, %r1746;
+	sub.s32 	%r1747, %r1741, %r104;
+	cvt.s64.s32 	%rd35, %r1747;
+	cvt.u32.u64 	%r1748, %rd168;
+	add.s32 	%r107, %r1737, %r1748;
+	shl.b32 	%r1750, %r4, 4;
+	and.b32  	%r1751, %r1750, 496;
+	add.s32 	%r1752, %r1751, 16;
+	setp.gt.s32 	%p65, %r1752, %r106;
+	@%p65 bra 	$L__BB0_65;
 
-	add.s32 	%r1778, %r1769, 512;
-	cvt.s64.s32 	%rd248, %r1778;
-	add.s64 	%rd249, %rd248, %rd22;
-	sub.s32 	%r1779, %r97, %r1778;
-	max.s32 	%r1772, %r1779, 0;
-	add.s32 	%r1771, %r98, %r1778;
-	add.s64 	%rd247, %rd246, %rd249;
+	cvt.u64.u32 	%rd260, %r1751;
+	add.s64 	%rd261, %rd260, %rd35;
+	add.s32 	%r1753, %r107, %r1751;
+	cvta.to.global.u64 	%rd262, %rd257;
+	add.s64 	%rd259, %rd262, %rd261;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1771], [%rd247], 16, %r1772;
+	cp.async.cg.shared.global [%r1753], [%rd259], 16;
 	// end inline asm
-	add.s32 	%r1917, %r1769, 1024;
-	setp.eq.s32 	%p65, %r99, 2;
-	@%p65 bra 	$L__BB0_66;
 
-	cvt.s64.s32 	%rd252, %r1917;
-	add.s64 	%rd253, %rd252, %rd22;
-	sub.s32 	%r1782, %r97, %r1917;
-	max.s32 	%r1781, %r1782, 0;
-	add.s64 	%rd251, %rd246, %rd253;
-	add.s32 	%r1780, %r98, %r1917;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1780], [%rd251], 16, %r1781;
-	// end inline asm
-	add.s32 	%r1917, %r1769, 1536;
+$L__BB0_65:
+	add.s32 	%r1760, %r1751, 528;
+	setp.gt.s32 	%p66, %r1760, %r106;
+	@%p66 bra 	$L__BB0_67;
 
-$L__BB0_66:
-	cvt.u32.u64 	%r1896, %rd229;
-	shl.b32 	%r1895, %r6, 1;
-	add.s32 	%r1894, %r1914, %r1895;
-	mad.lo.s32 	%r1802, %r1894, 176, %r1896;
-	and.b32  	%r1803, %r1802, 31;
-	add.s32 	%r1804, %r1757, %r1803;
-	sub.s32 	%r1806, %r1804, %r1739;
-	setp.lt.u32 	%p66, %r1806, 1536;
-	@%p66 bra 	$L__BB0_69;
+	or.b32  	%r1765, %r1751, 512;
+	cvt.u64.u32 	%rd264, %r1765;
+	add.s64 	%rd265, %rd264, %rd35;
+	add.s32 	%r1761, %r107, %r1765;
+	cvta.to.global.u64 	%rd266, %rd257;
+	add.s64 	%rd263, %rd266, %rd265;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1761], [%rd263], 16;
+	// end inline asm
 
-	cvta.to.global.u64 	%rd23, %rd229;
+$L__BB0_67:
+	add.s32 	%r1769, %r1751, 1040;
+	setp.gt.s32 	%p67, %r1769, %r106;
+	@%p67 bra 	$L__BB0_69;
 
-$L__BB0_68:
-	cvt.s64.s32 	%rd259, %r1917;
-	add.s64 	%rd260, %rd259, %rd22;
-	sub.s32 	%r1815, %r97, %r1917;
-	max.s32 	%r1808, %r1815, 0;
-	add.s64 	%rd255, %rd23, %rd260;
-	add.s32 	%r1807, %r98, %r1917;
+	or.b32  	%r1774, %r1751, 1024;
+	cvt.u64.u32 	%rd268, %r1774;
+	add.s64 	%rd269, %rd268, %rd35;
+	add.s32 	%r1770, %r107, %r1774;
+	cvta.to.global.u64 	%rd270, %rd257;
+	add.s64 	%rd267, %rd270, %rd269;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1807], [%rd255], 16, %r1808;
+	cp.async.cg.shared.global [%r1770], [%rd267], 16;
 	// end inline asm
-	add.s32 	%r1816, %r1917, 512;
-	cvt.s64.s32 	%rd261, %r1816;
-	add.s64 	%rd262, %rd261, %rd22;
-	sub.s32 	%r1817, %r97, %r1816;
-	max.s32 	%r1810, %r1817, 0;
-	add.s32 	%r1809, %r98, %r1816;
-	add.s64 	%rd256, %rd23, %rd262;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1809], [%rd256], 16, %r1810;
-	// end inline asm
-	add.s32 	%r1818, %r1917, 1024;
-	cvt.s64.s32 	%rd263, %r1818;
-	add.s64 	%rd264, %rd263, %rd22;
-	sub.s32 	%r1819, %r97, %r1818;
-	max.s32 	%r1812, %r1819, 0;
-	add.s32 	%r1811, %r98, %r1818;
-	add.s64 	%rd257, %rd23, %rd264;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1811], [%rd257], 16, %r1812;
-	// end inline asm
-	add.s32 	%r1820, %r1917, 1536;
-	cvt.s64.s32 	%rd265, %r1820;
-	add.s64 	%rd266, %rd265, %rd22;
-	sub.s32 	%r1821, %r97, %r1820;
-	max.s32 	%r1814, %r1821, 0;
-	add.s32 	%r1813, %r98, %r1820;
-	add.s64 	%rd258, %rd23, %rd266;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1813], [%rd258], 16, %r1814;
-	// end inline asm
-	add.s32 	%r1917, %r1917, 2048;
-	setp.lt.s32 	%p67, %r1917, %r96;
-	@%p67 bra 	$L__BB0_68;
 
 $L__BB0_69:
-	add.s32 	%r1916, %r1916, %r6;
-	setp.lt.u32 	%p68, %r1916, 16;
-	@%p68 bra 	$L__BB0_55;
+	and.b32  	%r1778, %r106, -16;
+	add.s32 	%r1942, %r1778, %r1751;
+	setp.ge.s32 	%p68, %r1942, %r105;
+	@%p68 bra 	$L__BB0_77;
 
-$L__BB0_70:
-	shl.b32 	%r1825, %r6, 1;
-	add.s32 	%r1826, %r1914, %r1825;
-	sub.s32 	%r1827, %r26, %r1826;
-	min.s32 	%r1828, %r1827, %r6;
-	shl.b32 	%r1829, %r1828, 5;
-	setp.ge.s32 	%p70, %r5, %r1829;
-	or.pred  	%p71, %p70, %p44;
-	@%p71 bra 	$L__BB0_73;
+	shl.b32 	%r1920, %r5, 1;
+	add.s32 	%r1919, %r1939, %r1920;
+	cvt.u32.u64 	%r1918, %rd257;
+	mul.lo.s32 	%r1917, %r1919, 176;
+	add.s32 	%r1916, %r1917, %r1918;
+	and.b32  	%r1915, %r1916, 31;
+	mov.u32 	%r1783, -177;
+	sub.s32 	%r1784, %r1783, %r1751;
+	not.b32 	%r1789, %r35;
+	add.s32 	%r1790, %r1919, %r1789;
+	not.b32 	%r1791, %r5;
+	max.s32 	%r1792, %r1790, %r1791;
+	mad.lo.s32 	%r1793, %r1792, -176, %r1784;
+	add.s32 	%r1794, %r1793, %r1915;
+	sub.s32 	%r108, %r1794, %r1778;
+	shr.u32 	%r1796, %r108, 9;
+	add.s32 	%r1797, %r1796, 1;
+	and.b32  	%r109, %r1797, 3;
+	setp.eq.s32 	%p69, %r109, 0;
+	@%p69 bra 	$L__BB0_74;
 
-	shl.b32 	%r1836, %r1826, 8;
-	add.s32 	%r109, %r1836, %r72;
-	cvt.u32.u64 	%r1840, %rd140;
-	add.s32 	%r1841, %r73, %r1840;
-	mad.lo.s32 	%r1842, %r6, 2816, 2032;
-	and.b32  	%r1843, %r1842, -2048;
-	add.s32 	%r1844, %r1841, %r1843;
-	add.s32 	%r1845, %r1844, %r1915;
-	add.s32 	%r110, %r1845, 512;
-	or.b32  	%r111, %r28, 64;
-	mov.u32 	%r1919, 0;
-
-$L__BB0_72:
-	.pragma "nounroll";
-	mad.lo.s32 	%r1848, %r1919, %r148, %r109;
-	mad.lo.s32 	%r1847, %r1919, %r111, %r110;
-	mul.wide.u32 	%rd269, %r1848, 2;
-	add.s64 	%rd268, %rd20, %rd269;
+	add.s32 	%r1804, %r1778, %r1751;
+	cvt.s64.s32 	%rd272, %r1804;
+	add.s64 	%rd273, %rd272, %rd35;
+	sub.s32 	%r1805, %r106, %r1804;
+	max.s32 	%r1799, %r1805, 0;
+	add.s32 	%r1798, %r107, %r1804;
+	cvta.to.global.u64 	%rd274, %rd257;
+	add.s64 	%rd271, %rd274, %rd273;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1847], [%rd268], 16;
+	cp.async.cg.shared.global [%r1798], [%rd271], 16, %r1799;
 	// end inline asm
-	add.s32 	%r1919, %r1919, 1;
-	setp.lt.s32 	%p72, %r1919, %r149;
-	@%p72 bra 	$L__BB0_72;
+	add.s32 	%r1942, %r1804, 512;
+	setp.eq.s32 	%p70, %r109, 1;
+	@%p70 bra 	$L__BB0_74;
 
-$L__BB0_73:
+	add.s32 	%r1813, %r1804, 512;
+	cvt.s64.s32 	%rd276, %r1813;
+	add.s64 	%rd277, %rd276, %rd35;
+	sub.s32 	%r1814, %r106, %r1813;
+	max.s32 	%r1807, %r1814, 0;
+	add.s32 	%r1806, %r107, %r1813;
+	add.s64 	%rd275, %rd274, %rd277;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1806], [%rd275], 16, %r1807;
+	// end inline asm
+	add.s32 	%r1942, %r1804, 1024;
+	setp.eq.s32 	%p71, %r109, 2;
+	@%p71 bra 	$L__BB0_74;
+
+	cvt.s64.s32 	%rd280, %r1942;
+	add.s64 	%rd281, %rd280, %rd35;
+	sub.s32 	%r1817, %r106, %r1942;
+	max.s32 	%r1816, %r1817, 0;
+	add.s64 	%rd279, %rd274, %rd281;
+	add.s32 	%r1815, %r107, %r1942;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1815], [%rd279], 16, %r1816;
+	// end inline asm
+	add.s32 	%r1942, %r1804, 1536;
+
+$L__BB0_74:
+	setp.lt.u32 	%p72, %r108, 1536;
+	@%p72 bra 	$L__BB0_77;
+
+	cvta.to.global.u64 	%rd36, %rd257;
+
+$L__BB0_76:
+	cvt.s64.s32 	%rd287, %r1942;
+	add.s64 	%rd288, %rd287, %rd35;
+	sub.s32 	%r1831, %r106, %r1942;
+	max.s32 	%r1824, %r1831, 0;
+	add.s64 	%rd283, %rd36, %rd288;
+	add.s32 	%r1823, %r107, %r1942;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1823], [%rd283], 16, %r1824;
+	// end inline asm
+	add.s32 	%r1832, %r1942, 512;
+	cvt.s64.s32 	%rd289, %r1832;
+	add.s64 	%rd290, %rd289, %rd35;
+	sub.s32 	%r1833, %r106, %r1832;
+	max.s32 	%r1826, %r1833, 0;
+	add.s32 	%r1825, %r107, %r1832;
+	add.s64 	%rd284, %rd36, %rd290;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1825], [%rd284], 16, %r1826;
+	// end inline asm
+	add.s32 	%r1834, %r1942, 1024;
+	cvt.s64.s32 	%rd291, %r1834;
+	add.s64 	%rd292, %rd291, %rd35;
+	sub.s32 	%r1835, %r106, %r1834;
+	max.s32 	%r1828, %r1835, 0;
+	add.s32 	%r1827, %r107, %r1834;
+	add.s64 	%rd285, %rd36, %rd292;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1827], [%rd285], 16, %r1828;
+	// end inline asm
+	add.s32 	%r1836, %r1942, 1536;
+	cvt.s64.s32 	%rd293, %r1836;
+	add.s64 	%rd294, %rd293, %rd35;
+	sub.s32 	%r1837, %r106, %r1836;
+	max.s32 	%r1830, %r1837, 0;
+	add.s32 	%r1829, %r107, %r1836;
+	add.s64 	%rd286, %rd36, %rd294;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1829], [%rd286], 16, %r1830;
+	// end inline asm
+	add.s32 	%r1942, %r1942, 2048;
+	setp.lt.s32 	%p73, %r1942, %r105;
+	@%p73 bra 	$L__BB0_76;
+
+$L__BB0_77:
+	add.s32 	%r1941, %r1941, %r5;
+	setp.lt.u32 	%p74, %r1941, 16;
+	@%p74 bra 	$L__BB0_63;
+
+$L__BB0_78:
+	shl.b32 	%r1841, %r5, 1;
+	add.s32 	%r1842, %r1939, %r1841;
+	sub.s32 	%r1843, %r35, %r1842;
+	min.s32 	%r1844, %r1843, %r5;
+	shl.b32 	%r1845, %r1844, 5;
+	setp.ge.s32 	%p76, %r4, %r1845;
+	or.pred  	%p77, %p76, %p34;
+	@%p77 bra 	$L__BB0_81;
+
+	shl.b32 	%r1852, %r1842, 8;
+	shl.b32 	%r1854, %r4, 3;
+	add.s32 	%r120, %r1852, %r1854;
+	shl.b32 	%r1855, %r4, 4;
+	cvt.u32.u64 	%r1856, %rd168;
+	add.s32 	%r1857, %r1855, %r1856;
+	mad.lo.s32 	%r1858, %r5, 2816, 2032;
+	and.b32  	%r1859, %r1858, -2048;
+	add.s32 	%r1860, %r1857, %r1859;
+	add.s32 	%r1861, %r1860, %r1940;
+	add.s32 	%r121, %r1861, 512;
+	or.b32  	%r122, %r37, 64;
+	mov.u32 	%r1944, 0;
+
+$L__BB0_80:
+	.pragma "nounroll";
+	add.s32 	%r1864, %r1944, %r1921;
+	mad.lo.s32 	%r1865, %r1864, %r164, %r120;
+	mad.lo.s32 	%r1863, %r1944, %r122, %r121;
+	mul.wide.u32 	%rd297, %r1865, 2;
+	add.s64 	%rd296, %rd33, %rd297;
+	// begin inline asm
+	cp.async.ca.shared.global [%r1863], [%rd296], 16;
+	// end inline asm
+	add.s32 	%r1944, %r1944, 1;
+	setp.lt.s32 	%p78, %r1944, %r191;
+	@%p78 bra 	$L__BB0_80;
+
+$L__BB0_81:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	mad.lo.s32 	%r1849, %r6, 2816, 2032;
-	and.b32  	%r1850, %r1849, -2048;
-	or.b32  	%r1851, %r1850, 512;
-	or.b32  	%r1853, %r28, 64;
-	mad.lo.s32 	%r1854, %r149, %r1853, %r1851;
-	sub.s32 	%r1915, %r1854, %r1915;
-	add.s32 	%r1914, %r1914, %r6;
-	setp.lt.s32 	%p73, %r1914, %r26;
-	add.s32 	%r1913, %r1913, 1;
-	@%p73 bra 	$L__BB0_51;
-
-$L__BB0_74:
-	and.b32  	%r117, %r5, 31;
-	cvt.u64.u32 	%rd270, %r73;
-	mov.u64 	%rd271, shared;
-	add.s64 	%rd272, %rd271, %rd270;
-	add.f32 	%f205, %f303, %f307;
-	add.f32 	%f206, %f302, %f306;
-	add.f32 	%f207, %f301, %f305;
-	add.f32 	%f208, %f300, %f304;
-	st.shared.v4.f32 	[%rd272], {%f208, %f207, %f206, %f205};
-	bar.sync 	0;
-	shr.u32 	%r1857, %r5, 5;
-	setp.ne.s32 	%p74, %r1857, 0;
-	@%p74 bra 	$L__BB0_92;
-
-	setp.eq.s32 	%p75, %r6, 0;
-	mov.f32 	%f332, 0f00000000;
-	mov.f32 	%f333, %f332;
-	mov.f32 	%f334, %f332;
-	mov.f32 	%f335, %f332;
-	@%p75 bra 	$L__BB0_82;
-
-	add.s32 	%r1863, %r6, -1;
-	and.b32  	%r1924, %r6, 3;
-	setp.lt.u32 	%p76, %r1863, 3;
-	mov.f32 	%f335, 0f00000000;
-	mov.u32 	%r1922, 0;
-	mov.f32 	%f334, %f335;
-	mov.f32 	%f333, %f335;
-	mov.f32 	%f332, %f335;
-	@%p76 bra 	$L__BB0_79;
-
-	sub.s32 	%r1921, %r6, %r1924;
-
-$L__BB0_78:
-	.pragma "nounroll";
-	shl.b32 	%r1867, %r1922, 5;
-	or.b32  	%r1868, %r1867, %r117;
-	shl.b32 	%r1869, %r1868, 4;
-	cvt.u64.u32 	%rd273, %r1869;
-	add.s64 	%rd275, %rd271, %rd273;
-	ld.shared.v4.f32 	{%f222, %f223, %f224, %f225}, [%rd275];
-	add.f32 	%f230, %f332, %f222;
-	add.f32 	%f231, %f333, %f223;
-	add.f32 	%f232, %f334, %f224;
-	add.f32 	%f233, %f335, %f225;
-	add.s32 	%r1870, %r1869, 512;
-	cvt.u64.u32 	%rd276, %r1870;
-	add.s64 	%rd277, %rd271, %rd276;
-	ld.shared.v4.f32 	{%f234, %f235, %f236, %f237}, [%rd277];
-	add.f32 	%f242, %f230, %f234;
-	add.f32 	%f243, %f231, %f235;
-	add.f32 	%f244, %f232, %f236;
-	add.f32 	%f245, %f233, %f237;
-	add.s32 	%r1871, %r1869, 1024;
-	cvt.u64.u32 	%rd278, %r1871;
-	add.s64 	%rd279, %rd271, %rd278;
-	ld.shared.v4.f32 	{%f246, %f247, %f248, %f249}, [%rd279];
-	add.f32 	%f254, %f242, %f246;
-	add.f32 	%f255, %f243, %f247;
-	add.f32 	%f256, %f244, %f248;
-	add.f32 	%f257, %f245, %f249;
-	add.s32 	%r1872, %r1869, 1536;
-	cvt.u64.u32 	%rd280, %r1872;
-	add.s64 	%rd281, %rd271, %rd280;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd281];
-	add.f32 	%f332, %f254, %f258;
-	add.f32 	%f333, %f255, %f259;
-	add.f32 	%f334, %f256, %f260;
-	add.f32 	%f335, %f257, %f261;
-	add.s32 	%r1922, %r1922, 4;
-	add.s32 	%r1921, %r1921, -4;
-	setp.ne.s32 	%p77, %r1921, 0;
-	@%p77 bra 	$L__BB0_78;
-
-$L__BB0_79:
-	setp.eq.s32 	%p78, %r1924, 0;
-	@%p78 bra 	$L__BB0_82;
-
-	shl.b32 	%r1873, %r1922, 9;
-	and.b32  	%r1876, %r73, 496;
-	or.b32  	%r1923, %r1876, %r1873;
-
-$L__BB0_81:
-	.pragma "nounroll";
-	cvt.u64.u32 	%rd282, %r1923;
-	add.s64 	%rd284, %rd271, %rd282;
-	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd284];
-	add.f32 	%f332, %f332, %f266;
-	add.f32 	%f333, %f333, %f267;
-	add.f32 	%f334, %f334, %f268;
-	add.f32 	%f335, %f335, %f269;
-	add.s32 	%r1923, %r1923, 512;
-	add.s32 	%r1924, %r1924, -1;
-	setp.ne.s32 	%p79, %r1924, 0;
-	@%p79 bra 	$L__BB0_81;
+	or.b32  	%r1867, %r37, 64;
+	mad.lo.s32 	%r1868, %r5, 2816, 2032;
+	and.b32  	%r1869, %r1868, -2048;
+	or.b32  	%r1870, %r1869, 512;
+	mad.lo.s32 	%r1871, %r191, %r1867, %r1870;
+	sub.s32 	%r1940, %r1871, %r1940;
+	add.s32 	%r1939, %r1939, %r5;
+	setp.lt.s32 	%p79, %r1939, %r35;
+	@%p79 bra 	$L__BB0_59;
 
 $L__BB0_82:
-	shl.b32 	%r1878, %r5, 1;
-	and.b32  	%r131, %r1878, 6;
-	setp.le.s32 	%p80, %r149, %r131;
-	setp.lt.s32 	%p81, %r24, 1;
-	or.pred  	%p82, %p80, %p81;
+	and.b32  	%r127, %r4, 31;
+	shl.b32 	%r1873, %r4, 4;
+	cvt.u64.u32 	%rd298, %r1873;
+	mov.u64 	%rd299, shared;
+	add.s64 	%rd300, %rd299, %rd298;
+	add.f32 	%f213, %f315, %f319;
+	add.f32 	%f214, %f314, %f318;
+	add.f32 	%f215, %f313, %f317;
+	add.f32 	%f216, %f312, %f316;
+	st.shared.v4.f32 	[%rd300], {%f216, %f215, %f214, %f213};
+	bar.sync 	0;
+	shr.u32 	%r1874, %r4, 5;
+	setp.ne.s32 	%p80, %r1874, 0;
+	@%p80 bra 	$L__BB0_106;
+
+	setp.eq.s32 	%p81, %r5, 0;
+	mov.f32 	%f344, 0f00000000;
+	mov.f32 	%f345, %f344;
+	mov.f32 	%f346, %f344;
+	mov.f32 	%f347, %f344;
+	@%p81 bra 	$L__BB0_90;
+
+	add.s32 	%r1880, %r5, -1;
+	and.b32  	%r1949, %r5, 3;
+	setp.lt.u32 	%p82, %r1880, 3;
+	mov.f32 	%f347, 0f00000000;
+	mov.u32 	%r1947, 0;
+	mov.f32 	%f346, %f347;
+	mov.f32 	%f345, %f347;
+	mov.f32 	%f344, %f347;
 	@%p82 bra 	$L__BB0_87;
 
-	setp.eq.s32 	%p92, %r151, 0;
-	mov.u32 	%r1885, %ctaid.z;
-	mad.lo.s32 	%r1880, %r149, %r1885, %r131;
-	mad.lo.s32 	%r132, %r1880, %r150, %r23;
-	@%p92 bra 	$L__BB0_85;
+	sub.s32 	%r1946, %r5, %r1949;
 
-	setp.eq.s32 	%p84, %r151, 1;
-	mul.f32 	%f277, %f332, 0f3D922278;
-	fma.rn.f32 	%f278, %f332, %f277, 0f3FCC422A;
-	mul.f32 	%f279, %f332, %f278;
-	selp.f32 	%f280, %f332, %f279, %p84;
-	mul.f32 	%f275, %f280, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f274, %f275;
-	// end inline asm
-	add.f32 	%f281, %f274, 0f3F800000;
-	div.approx.f32 	%f282, %f332, %f281;
-	mul.f32 	%f276, %f334, %f282;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs1, %f276;
-	// end inline asm
-	mul.wide.u32 	%rd285, %r132, 2;
-	add.s64 	%rd286, %rd3, %rd285;
-	st.global.u16 	[%rd286], %rs1;
-	bra.uni 	$L__BB0_87;
-
-$L__BB0_85:
-	mul.wide.u32 	%rd287, %r132, 4;
-	add.s64 	%rd288, %rd3, %rd287;
-	st.global.f32 	[%rd288], %f332;
-	setp.lt.s32 	%p85, %r24, 9;
-	@%p85 bra 	$L__BB0_87;
-
-	add.s32 	%r1881, %r132, 8;
-	mul.wide.u32 	%rd289, %r1881, 4;
-	add.s64 	%rd290, %rd3, %rd289;
-	st.global.f32 	[%rd290], %f334;
+$L__BB0_86:
+	.pragma "nounroll";
+	shl.b32 	%r1884, %r1947, 5;
+	or.b32  	%r1885, %r1884, %r127;
+	shl.b32 	%r1886, %r1885, 4;
+	cvt.u64.u32 	%rd301, %r1886;
+	add.s64 	%rd303, %rd299, %rd301;
+	ld.shared.v4.f32 	{%f230, %f231, %f232, %f233}, [%rd303];
+	add.f32 	%f238, %f344, %f230;
+	add.f32 	%f239, %f345, %f231;
+	add.f32 	%f240, %f346, %f232;
+	add.f32 	%f241, %f347, %f233;
+	add.s32 	%r1887, %r1886, 512;
+	cvt.u64.u32 	%rd304, %r1887;
+	add.s64 	%rd305, %rd299, %rd304;
+	ld.shared.v4.f32 	{%f242, %f243, %f244, %f245}, [%rd305];
+	add.f32 	%f250, %f238, %f242;
+	add.f32 	%f251, %f239, %f243;
+	add.f32 	%f252, %f240, %f244;
+	add.f32 	%f253, %f241, %f245;
+	add.s32 	%r1888, %r1886, 1024;
+	cvt.u64.u32 	%rd306, %r1888;
+	add.s64 	%rd307, %rd299, %rd306;
+	ld.shared.v4.f32 	{%f254, %f255, %f256, %f257}, [%rd307];
+	add.f32 	%f262, %f250, %f254;
+	add.f32 	%f263, %f251, %f255;
+	add.f32 	%f264, %f252, %f256;
+	add.f32 	%f265, %f253, %f257;
+	add.s32 	%r1889, %r1886, 1536;
+	cvt.u64.u32 	%rd308, %r1889;
+	add.s64 	%rd309, %rd299, %rd308;
+	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd309];
+	add.f32 	%f344, %f262, %f266;
+	add.f32 	%f345, %f263, %f267;
+	add.f32 	%f346, %f264, %f268;
+	add.f32 	%f347, %f265, %f269;
+	add.s32 	%r1947, %r1947, 4;
+	add.s32 	%r1946, %r1946, -4;
+	setp.ne.s32 	%p83, %r1946, 0;
+	@%p83 bra 	$L__BB0_86;
 
 $L__BB0_87:
-	add.s32 	%r133, %r131, 1;
-	setp.le.s32 	%p87, %r149, %r133;
-	or.pred  	%p88, %p87, %p81;
-	@%p88 bra 	$L__BB0_92;
+	setp.eq.s32 	%p84, %r1949, 0;
+	@%p84 bra 	$L__BB0_90;
 
-	setp.eq.s32 	%p93, %r151, 0;
-	mov.u32 	%r1886, %ctaid.z;
-	mad.lo.s32 	%r1883, %r149, %r1886, %r133;
-	mad.lo.s32 	%r134, %r1883, %r150, %r23;
-	@%p93 bra 	$L__BB0_90;
+	and.b32  	%r1892, %r1873, 496;
+	shl.b32 	%r1893, %r1947, 9;
+	or.b32  	%r1948, %r1892, %r1893;
 
-	setp.eq.s32 	%p90, %r151, 1;
-	mul.f32 	%f286, %f333, 0f3D922278;
-	fma.rn.f32 	%f287, %f333, %f286, 0f3FCC422A;
-	mul.f32 	%f288, %f333, %f287;
-	selp.f32 	%f289, %f333, %f288, %p90;
-	mul.f32 	%f284, %f289, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f283, %f284;
-	// end inline asm
-	add.f32 	%f290, %f283, 0f3F800000;
-	div.approx.f32 	%f291, %f333, %f290;
-	mul.f32 	%f285, %f335, %f291;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs2, %f285;
-	// end inline asm
-	mul.wide.u32 	%rd291, %r134, 2;
-	add.s64 	%rd292, %rd3, %rd291;
-	st.global.u16 	[%rd292], %rs2;
-	bra.uni 	$L__BB0_92;
+$L__BB0_89:
+	.pragma "nounroll";
+	cvt.u64.u32 	%rd310, %r1948;
+	add.s64 	%rd312, %rd299, %rd310;
+	ld.shared.v4.f32 	{%f274, %f275, %f276, %f277}, [%rd312];
+	add.f32 	%f344, %f344, %f274;
+	add.f32 	%f345, %f345, %f275;
+	add.f32 	%f346, %f346, %f276;
+	add.f32 	%f347, %f347, %f277;
+	add.s32 	%r1948, %r1948, 512;
+	add.s32 	%r1949, %r1949, -1;
+	setp.ne.s32 	%p85, %r1949, 0;
+	@%p85 bra 	$L__BB0_89;
 
 $L__BB0_90:
-	mul.wide.u32 	%rd293, %r134, 4;
-	add.s64 	%rd294, %rd3, %rd293;
-	st.global.f32 	[%rd294], %f333;
-	setp.lt.s32 	%p91, %r24, 9;
-	@%p91 bra 	$L__BB0_92;
+	ld.param.u64 	%rd327, [product8_param_0+80];
+	shl.b32 	%r1895, %r4, 1;
+	and.b32  	%r1896, %r1895, 6;
+	add.s32 	%r141, %r1921, %r1896;
+	setp.ge.s32 	%p86, %r141, %r1922;
+	setp.lt.s32 	%p87, %r33, 1;
+	or.pred  	%p88, %p86, %p87;
+	cvta.to.global.u64 	%rd313, %rd327;
+	mul.wide.s32 	%rd314, %r141, 8;
+	add.s64 	%rd37, %rd313, %rd314;
+	@%p88 bra 	$L__BB0_98;
 
-	add.s32 	%r1884, %r134, 8;
-	mul.wide.u32 	%rd295, %r1884, 4;
-	add.s64 	%rd296, %rd3, %rd295;
-	st.global.f32 	[%rd296], %f335;
+	ld.param.u64 	%rd328, [product8_param_0+72];
+	ld.param.u32 	%r1910, [product8_param_0+88];
+	setp.ne.s64 	%p89, %rd328, 0;
+	setp.eq.s32 	%p90, %r1910, 2;
+	and.pred  	%p91, %p89, %p90;
+	@%p91 bra 	$L__BB0_93;
+	bra.uni 	$L__BB0_92;
+
+$L__BB0_93:
+	ld.global.v2.u32 	{%r1950, %r1898}, [%rd37];
+	mov.b32 	%f348, %r1898;
+	bra.uni 	$L__BB0_94;
 
 $L__BB0_92:
+	mov.f32 	%f348, 0f3F800000;
+	mov.u32 	%r1950, %r141;
+
+$L__BB0_94:
+	setp.eq.s32 	%p104, %r167, 0;
+	mov.u32 	%r1911, %ctaid.z;
+	mad.lo.s32 	%r1901, %r165, %r1911, %r1950;
+	mad.lo.s32 	%r145, %r1901, %r166, %r32;
+	@%p104 bra 	$L__BB0_96;
+
+	setp.eq.s32 	%p93, %r167, 1;
+	mul.f32 	%f285, %f344, 0f3D922278;
+	fma.rn.f32 	%f286, %f344, %f285, 0f3FCC422A;
+	mul.f32 	%f287, %f344, %f286;
+	selp.f32 	%f288, %f344, %f287, %p93;
+	mul.f32 	%f283, %f288, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f282, %f283;
+	// end inline asm
+	add.f32 	%f289, %f282, 0f3F800000;
+	div.approx.f32 	%f290, %f344, %f289;
+	mul.f32 	%f284, %f346, %f290;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs13, %f284;
+	// end inline asm
+	mul.wide.u32 	%rd315, %r145, 2;
+	add.s64 	%rd316, %rd1, %rd315;
+	st.global.u16 	[%rd316], %rs13;
+	bra.uni 	$L__BB0_98;
+
+$L__BB0_96:
+	mul.f32 	%f291, %f344, %f348;
+	mul.wide.u32 	%rd317, %r145, 4;
+	add.s64 	%rd318, %rd1, %rd317;
+	st.global.f32 	[%rd318], %f291;
+	setp.lt.s32 	%p94, %r33, 9;
+	@%p94 bra 	$L__BB0_98;
+
+	add.s32 	%r1902, %r145, 8;
+	mul.wide.u32 	%rd319, %r1902, 4;
+	add.s64 	%rd320, %rd1, %rd319;
+	mul.f32 	%f292, %f346, %f348;
+	st.global.f32 	[%rd320], %f292;
+
+$L__BB0_98:
+	add.s32 	%r1951, %r141, 1;
+	setp.ge.s32 	%p96, %r1951, %r1922;
+	or.pred  	%p97, %p96, %p87;
+	@%p97 bra 	$L__BB0_106;
+
+	ld.param.u64 	%rd329, [product8_param_0+72];
+	ld.param.u32 	%r1912, [product8_param_0+88];
+	setp.ne.s64 	%p98, %rd329, 0;
+	setp.eq.s32 	%p99, %r1912, 2;
+	and.pred  	%p100, %p98, %p99;
+	@%p100 bra 	$L__BB0_101;
+	bra.uni 	$L__BB0_100;
+
+$L__BB0_101:
+	ld.global.v2.u32 	{%r1951, %r1904}, [%rd37+8];
+	mov.b32 	%f349, %r1904;
+	bra.uni 	$L__BB0_102;
+
+$L__BB0_100:
+	mov.f32 	%f349, 0f3F800000;
+
+$L__BB0_102:
+	setp.eq.s32 	%p105, %r167, 0;
+	mov.u32 	%r1913, %ctaid.z;
+	mad.lo.s32 	%r1907, %r165, %r1913, %r1951;
+	mad.lo.s32 	%r150, %r1907, %r166, %r32;
+	@%p105 bra 	$L__BB0_104;
+
+	setp.eq.s32 	%p102, %r167, 1;
+	mul.f32 	%f296, %f345, 0f3D922278;
+	fma.rn.f32 	%f297, %f345, %f296, 0f3FCC422A;
+	mul.f32 	%f298, %f345, %f297;
+	selp.f32 	%f299, %f345, %f298, %p102;
+	mul.f32 	%f294, %f299, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f293, %f294;
+	// end inline asm
+	add.f32 	%f300, %f293, 0f3F800000;
+	div.approx.f32 	%f301, %f345, %f300;
+	mul.f32 	%f295, %f347, %f301;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs14, %f295;
+	// end inline asm
+	mul.wide.u32 	%rd321, %r150, 2;
+	add.s64 	%rd322, %rd1, %rd321;
+	st.global.u16 	[%rd322], %rs14;
+	bra.uni 	$L__BB0_106;
+
+$L__BB0_104:
+	mul.f32 	%f302, %f345, %f349;
+	mul.wide.u32 	%rd323, %r150, 4;
+	add.s64 	%rd324, %rd1, %rd323;
+	st.global.f32 	[%rd324], %f302;
+	setp.lt.s32 	%p103, %r33, 9;
+	@%p103 bra 	$L__BB0_106;
+
+	add.s32 	%r1908, %r150, 8;
+	mul.wide.u32 	%rd325, %r1908, 4;
+	add.s64 	%rd326, %rd1, %rd325;
+	mul.f32 	%f303, %f347, %f349;
+	st.global.f32 	[%rd326], %f303;
+
+$L__BB0_106:
 	ret;
 
 }
 	// .globl	product32
 .visible .entry product32(
-	.param .align 8 .b8 product32_param_0[72]
+	.param .align 8 .b8 product32_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 2
 {
-	.reg .pred 	%p<111>;
-	.reg .b16 	%rs<18>;
-	.reg .f32 	%f<1385>;
-	.reg .b32 	%r<3476>;
-	.reg .b64 	%rd<374>;
+	.reg .pred 	%p<156>;
+	.reg .b16 	%rs<34>;
+	.reg .f32 	%f<1481>;
+	.reg .b32 	%r<3567>;
+	.reg .b64 	%rd<487>;
 
 
-	ld.param.v2.u32 	{%r176, %r177}, [product32_param_0+24];
-	ld.param.v2.u32 	{%r178, %r179}, [product32_param_0+32];
-	ld.param.v2.u32 	{%r180, %r181}, [product32_param_0+48];
-	ld.param.v2.u32 	{%r182, %r183}, [product32_param_0+64];
-	ld.param.u64 	%rd61, [product32_param_0+56];
-	ld.param.u64 	%rd60, [product32_param_0+40];
-	ld.param.u64 	%rd59, [product32_param_0+16];
-	ld.param.u64 	%rd58, [product32_param_0+8];
-	ld.param.u64 	%rd57, [product32_param_0];
-	cvta.to.global.u64 	%rd3, %rd61;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r3451, %r6, 5;
-	and.b32  	%r8, %r6, 31;
-	mov.u32 	%r184, %ctaid.x;
-	shl.b32 	%r9, %r184, 5;
-	mov.u32 	%r185, %ntid.x;
-	shr.u32 	%r10, %r185, 5;
-	mov.u32 	%r186, %ctaid.y;
-	mad.lo.s32 	%r187, %r10, %r186, %r3451;
-	shl.b32 	%r11, %r187, 1;
-	and.b32  	%r188, %r6, 28;
-	shr.u32 	%r12, %r188, 2;
-	setp.ne.s32 	%p2, %r183, 0;
-	setp.eq.s32 	%p3, %r177, 0;
-	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r189, %r176, 15;
-	shr.s32 	%r13, %r189, 4;
-	setp.eq.s32 	%p5, %r183, 0;
-	selp.b32 	%r14, 16, 8, %p5;
-	shr.u32 	%r190, %r179, 5;
-	mul.lo.s32 	%r191, %r190, 22;
-	cvt.u64.u32 	%rd4, %r191;
-	setp.eq.s32 	%p6, %r178, 0;
-	or.pred  	%p1, %p2, %p6;
-	@%p4 bra 	$L__BB1_10;
-	bra.uni 	$L__BB1_1;
+	ld.param.v2.u32 	{%r3528, %r220}, [product32_param_0+24];
+	ld.param.v2.u32 	{%r221, %r222}, [product32_param_0+32];
+	ld.param.v2.u32 	{%r223, %r224}, [product32_param_0+48];
+	ld.param.v2.u32 	{%r225, %r226}, [product32_param_0+64];
+	ld.param.u32 	%r218, [product32_param_0+88];
+	ld.param.u64 	%rd94, [product32_param_0+72];
+	ld.param.u64 	%rd93, [product32_param_0+56];
+	ld.param.u64 	%rd92, [product32_param_0+40];
+	ld.param.u64 	%rd91, [product32_param_0+16];
+	ld.param.u64 	%rd90, [product32_param_0+8];
+	ld.param.u64 	%rd475, [product32_param_0];
+	cvta.to.global.u64 	%rd1, %rd93;
+	cvta.to.global.u64 	%rd3, %rd94;
+	setp.eq.s64 	%p4, %rd94, 0;
+	setp.ne.s32 	%p5, %r218, 0;
+	or.pred  	%p6, %p4, %p5;
+	@%p6 bra 	$L__BB1_2;
 
-$L__BB1_10:
-	mad.lo.s32 	%r3447, %r11, %r14, %r12;
-	add.s32 	%r38, %r176, -1;
-	min.s32 	%r209, %r3447, %r38;
-	cvt.u64.u32 	%rd70, %r209;
-	mul.lo.s64 	%rd14, %rd70, %rd4;
-	@%p5 bra 	$L__BB1_12;
-
-	add.s64 	%rd368, %rd58, %rd14;
-	bra.uni 	$L__BB1_13;
-
-$L__BB1_1:
-	setp.lt.s32 	%p7, %r11, %r13;
-	selp.b64 	%rd363, %rd57, %rd58, %p7;
-	selp.b32 	%r15, 0, %r176, %p7;
-	mov.u32 	%r3444, 0;
-	selp.b32 	%r193, 0, %r13, %p7;
-	sub.s32 	%r3442, %r11, %r193;
-	selp.b32 	%r3443, %r176, %r177, %p7;
-	setp.eq.s32 	%p8, %r15, 0;
-	mov.u32 	%r3441, %r3444;
-	@%p8 bra 	$L__BB1_5;
-
-	mov.u32 	%r3441, %r15;
-	@%p1 bra 	$L__BB1_5;
-
-	add.s32 	%r194, %r3443, 15;
-	shr.s32 	%r18, %r194, 4;
-	setp.lt.s32 	%p9, %r3442, %r18;
-	mov.u32 	%r3441, %r15;
-	@%p9 bra 	$L__BB1_5;
-
-	sub.s32 	%r3442, %r3442, %r18;
-	add.s32 	%r3441, %r3443, %r15;
-	mov.u64 	%rd363, %rd59;
-	mov.u32 	%r3443, %r178;
-
-$L__BB1_5:
-	add.s32 	%r196, %r11, 1;
-	setp.lt.s32 	%p10, %r196, %r13;
-	selp.b64 	%rd364, %rd57, %rd58, %p10;
-	selp.b32 	%r24, 0, %r176, %p10;
-	selp.b32 	%r197, 0, %r13, %p10;
-	sub.s32 	%r3445, %r196, %r197;
-	selp.b32 	%r3446, %r176, %r177, %p10;
-	setp.eq.s32 	%p11, %r24, 0;
-	@%p11 bra 	$L__BB1_9;
-
-	mov.u32 	%r3444, %r24;
-	@%p1 bra 	$L__BB1_9;
-
-	add.s32 	%r198, %r3446, 15;
-	shr.s32 	%r27, %r198, 4;
-	setp.lt.s32 	%p12, %r3445, %r27;
-	mov.u32 	%r3444, %r24;
-	@%p12 bra 	$L__BB1_9;
-
-	sub.s32 	%r3445, %r3445, %r27;
-	add.s32 	%r3444, %r3446, %r24;
-	mov.u64 	%rd364, %rd59;
-	mov.u32 	%r3446, %r178;
-
-$L__BB1_9:
-	mad.lo.s32 	%r199, %r3442, %r14, %r12;
-	add.s32 	%r200, %r3443, -1;
-	add.s32 	%r201, %r199, 8;
-	mad.lo.s32 	%r202, %r3445, %r14, %r12;
-	add.s32 	%r203, %r3446, -1;
-	min.s32 	%r204, %r202, %r203;
-	cvt.u64.u32 	%rd62, %r204;
-	mul.lo.s64 	%rd63, %rd62, %rd4;
-	add.s64 	%rd369, %rd364, %rd63;
-	add.s32 	%r205, %r202, 8;
-	min.s32 	%r206, %r205, %r203;
-	cvt.u64.u32 	%rd64, %r206;
-	mul.lo.s64 	%rd65, %rd64, %rd4;
-	add.s64 	%rd370, %rd364, %rd65;
-	add.s32 	%r3449, %r202, %r3444;
-	sub.s32 	%r3450, %r3446, %r202;
-	sub.s32 	%r3448, %r3443, %r199;
-	add.s32 	%r3447, %r199, %r3441;
-	min.s32 	%r207, %r201, %r200;
-	cvt.u64.u32 	%rd66, %r207;
-	mul.lo.s64 	%rd67, %rd66, %rd4;
-	add.s64 	%rd368, %rd363, %rd67;
-	min.s32 	%r208, %r199, %r200;
-	cvt.u64.u32 	%rd68, %r208;
-	mul.lo.s64 	%rd69, %rd68, %rd4;
-	add.s64 	%rd367, %rd363, %rd69;
-	bra.uni 	$L__BB1_17;
-
-$L__BB1_12:
-	add.s32 	%r210, %r3447, 8;
-	min.s32 	%r211, %r210, %r38;
-	cvt.u64.u32 	%rd71, %r211;
-	mul.lo.s64 	%rd72, %rd71, %rd4;
-	add.s64 	%rd368, %rd57, %rd72;
-
-$L__BB1_13:
-	add.s32 	%r3449, %r3447, %r14;
-	min.s32 	%r212, %r3449, %r38;
-	cvt.u64.u32 	%rd73, %r212;
-	mul.lo.s64 	%rd18, %rd73, %rd4;
-	@%p5 bra 	$L__BB1_15;
-
-	add.s64 	%rd370, %rd58, %rd18;
-	bra.uni 	$L__BB1_16;
-
-$L__BB1_15:
-	add.s32 	%r213, %r3449, 8;
-	min.s32 	%r214, %r213, %r38;
-	cvt.u64.u32 	%rd74, %r214;
-	mul.lo.s64 	%rd75, %rd74, %rd4;
-	add.s64 	%rd370, %rd57, %rd75;
-
-$L__BB1_16:
-	sub.s32 	%r3450, %r176, %r3449;
-	add.s64 	%rd367, %rd57, %rd14;
-	add.s64 	%rd369, %rd57, %rd18;
-	sub.s32 	%r3448, %r176, %r3447;
-
-$L__BB1_17:
-	add.s32 	%r215, %r179, 255;
-	shr.u32 	%r216, %r215, 8;
-	mov.u32 	%r217, %ctaid.z;
-	mul.lo.s32 	%r218, %r216, %r217;
-	mov.u32 	%r219, %nctaid.z;
-	div.u32 	%r3452, %r218, %r219;
-	add.s32 	%r220, %r218, %r216;
-	div.u32 	%r47, %r220, %r219;
-	setp.le.u32 	%p15, %r47, %r3452;
-	@%p15 bra 	$L__BB1_26;
-
-	and.b32  	%r227, %r3452, 1;
-	bfi.b32 	%r228, %r3451, %r227, 1, 31;
-	shr.s32 	%r229, %r179, 31;
-	shr.u32 	%r230, %r229, 27;
-	add.s32 	%r231, %r179, %r230;
-	shr.s32 	%r232, %r231, 5;
-	mul.lo.s32 	%r233, %r232, 22;
-	mad.lo.s32 	%r234, %r3452, -176, %r233;
-	min.s32 	%r235, %r234, 176;
-	shl.b32 	%r236, %r6, 4;
-	and.b32  	%r237, %r236, 48;
-	mul.lo.s32 	%r48, %r3452, 176;
-	add.s32 	%r49, %r48, %r237;
-	sub.s32 	%r50, %r235, %r237;
-	mov.u64 	%rd79, shared;
-	cvt.u32.u64 	%r238, %rd79;
-	add.s32 	%r239, %r237, %r238;
-	mad.lo.s32 	%r51, %r12, 208, %r239;
-	mul.lo.s32 	%r52, %r228, 6656;
-	cvt.u32.u64 	%r240, %rd367;
-	add.s32 	%r241, %r48, %r240;
-	and.b32  	%r242, %r241, 31;
-	sub.s32 	%r243, %r49, %r242;
-	cvt.s64.s32 	%rd80, %r243;
-	add.s32 	%r53, %r50, %r242;
-	add.s32 	%r244, %r51, %r52;
-	add.s32 	%r54, %r244, 32768;
-	min.s32 	%r245, %r53, 16;
-	max.s32 	%r222, %r245, 0;
-	cvta.to.global.u64 	%rd81, %rd367;
-	add.s64 	%rd76, %rd81, %rd80;
-	// begin inline asm
-	cp.async.cg.shared.global [%r54], [%rd76], 16, %r222;
-	// end inline asm
-	add.s32 	%r246, %r53, -64;
-	min.s32 	%r247, %r246, 16;
-	max.s32 	%r224, %r247, 0;
-	add.s32 	%r223, %r244, 32832;
-	add.s64 	%rd77, %rd76, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r223], [%rd77], 16, %r224;
-	// end inline asm
-	add.s32 	%r248, %r53, -128;
-	min.s32 	%r249, %r248, 16;
-	max.s32 	%r226, %r249, 0;
-	add.s32 	%r225, %r244, 32896;
-	add.s64 	%rd78, %rd76, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r225], [%rd78], 16, %r226;
-	// end inline asm
-	or.b32  	%r55, %r237, 192;
-	setp.gt.u32 	%p16, %r55, 207;
-	@%p16 bra 	$L__BB1_20;
-
-	add.s32 	%r252, %r53, -192;
-	min.s32 	%r253, %r252, 16;
-	max.s32 	%r251, %r253, 0;
-	add.s64 	%rd82, %rd76, 192;
-	add.s32 	%r250, %r54, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r250], [%rd82], 16, %r251;
-	// end inline asm
-
-$L__BB1_20:
-	cvt.u32.u64 	%r260, %rd368;
-	add.s32 	%r261, %r48, %r260;
-	and.b32  	%r262, %r261, 31;
-	sub.s32 	%r263, %r49, %r262;
-	cvt.s64.s32 	%rd86, %r263;
-	add.s32 	%r56, %r50, %r262;
-	add.s32 	%r254, %r244, 34432;
-	min.s32 	%r265, %r56, 16;
-	max.s32 	%r255, %r265, 0;
-	cvta.to.global.u64 	%rd87, %rd368;
-	add.s64 	%rd83, %rd87, %rd86;
-	// begin inline asm
-	cp.async.cg.shared.global [%r254], [%rd83], 16, %r255;
-	// end inline asm
-	add.s32 	%r266, %r56, -64;
-	min.s32 	%r267, %r266, 16;
-	max.s32 	%r257, %r267, 0;
-	add.s32 	%r256, %r244, 34496;
-	add.s64 	%rd84, %rd83, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r256], [%rd84], 16, %r257;
-	// end inline asm
-	add.s32 	%r268, %r56, -128;
-	min.s32 	%r269, %r268, 16;
-	max.s32 	%r259, %r269, 0;
-	add.s32 	%r258, %r244, 34560;
-	add.s64 	%rd85, %rd83, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r258], [%rd85], 16, %r259;
-	// end inline asm
-	@%p16 bra 	$L__BB1_22;
-
-	add.s32 	%r272, %r56, -192;
-	min.s32 	%r273, %r272, 16;
-	max.s32 	%r271, %r273, 0;
-	add.s64 	%rd88, %rd83, 192;
-	add.s32 	%r270, %r254, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r270], [%rd88], 16, %r271;
-	// end inline asm
-
-$L__BB1_22:
-	cvt.u32.u64 	%r280, %rd369;
-	add.s32 	%r281, %r48, %r280;
-	and.b32  	%r282, %r281, 31;
-	sub.s32 	%r283, %r49, %r282;
-	cvt.s64.s32 	%rd92, %r283;
-	add.s32 	%r58, %r50, %r282;
-	add.s32 	%r59, %r52, 36096;
-	add.s32 	%r274, %r51, %r59;
-	min.s32 	%r284, %r58, 16;
-	max.s32 	%r275, %r284, 0;
-	cvta.to.global.u64 	%rd93, %rd369;
-	add.s64 	%rd89, %rd93, %rd92;
-	// begin inline asm
-	cp.async.cg.shared.global [%r274], [%rd89], 16, %r275;
-	// end inline asm
-	add.s32 	%r285, %r58, -64;
-	min.s32 	%r286, %r285, 16;
-	max.s32 	%r277, %r286, 0;
-	add.s32 	%r276, %r274, 64;
-	add.s64 	%rd90, %rd89, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r276], [%rd90], 16, %r277;
-	// end inline asm
-	add.s32 	%r287, %r58, -128;
-	min.s32 	%r288, %r287, 16;
-	max.s32 	%r279, %r288, 0;
-	add.s32 	%r278, %r274, 128;
-	add.s64 	%rd91, %rd89, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r278], [%rd91], 16, %r279;
-	// end inline asm
-	@%p16 bra 	$L__BB1_24;
-
-	add.s32 	%r291, %r58, -192;
-	min.s32 	%r292, %r291, 16;
-	max.s32 	%r290, %r292, 0;
-	add.s64 	%rd94, %rd89, 192;
-	add.s32 	%r289, %r274, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r289], [%rd94], 16, %r290;
-	// end inline asm
-
-$L__BB1_24:
-	cvt.u32.u64 	%r299, %rd370;
-	add.s32 	%r300, %r48, %r299;
-	and.b32  	%r301, %r300, 31;
-	sub.s32 	%r302, %r49, %r301;
-	cvt.s64.s32 	%rd98, %r302;
-	add.s32 	%r61, %r50, %r301;
-	add.s32 	%r62, %r274, 1664;
-	min.s32 	%r304, %r61, 16;
-	max.s32 	%r294, %r304, 0;
-	cvta.to.global.u64 	%rd99, %rd370;
-	add.s64 	%rd95, %rd99, %rd98;
-	// begin inline asm
-	cp.async.cg.shared.global [%r62], [%rd95], 16, %r294;
-	// end inline asm
-	add.s32 	%r305, %r61, -64;
-	min.s32 	%r306, %r305, 16;
-	max.s32 	%r296, %r306, 0;
-	add.s32 	%r295, %r274, 1728;
-	add.s64 	%rd96, %rd95, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r295], [%rd96], 16, %r296;
-	// end inline asm
-	add.s32 	%r307, %r61, -128;
-	min.s32 	%r308, %r307, 16;
-	max.s32 	%r298, %r308, 0;
-	add.s32 	%r297, %r274, 1792;
-	add.s64 	%rd97, %rd95, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r297], [%rd97], 16, %r298;
-	// end inline asm
-	@%p16 bra 	$L__BB1_26;
-
-	add.s32 	%r311, %r61, -192;
-	min.s32 	%r312, %r311, 16;
-	max.s32 	%r310, %r312, 0;
-	add.s64 	%rd100, %rd95, 192;
-	add.s32 	%r309, %r62, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r309], [%rd100], 16, %r310;
-	// end inline asm
-
-$L__BB1_26:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	setp.gt.u32 	%p21, %r6, 1023;
-	or.pred  	%p22, %p15, %p21;
-	@%p22 bra 	$L__BB1_32;
 
-	add.s32 	%r65, %r181, -1;
-	shl.b32 	%r313, %r8, 3;
-	shl.b32 	%r314, %r3452, 8;
-	or.b32  	%r66, %r314, %r313;
-	shl.b32 	%r315, %r3452, 14;
-	and.b32  	%r316, %r315, 16384;
-	mov.u64 	%rd101, shared;
-	cvt.u32.u64 	%r317, %rd101;
-	add.s32 	%r67, %r316, %r317;
-	cvta.to.global.u64 	%rd33, %rd60;
-	add.s32 	%r318, %r3451, %r10;
-	and.b32  	%r319, %r6, 32;
-	shr.u32 	%r320, %r319, 5;
-	cvt.u16.u32 	%rs1, %r320;
-	mul.wide.u16 	%r321, %rs1, 4;
-	xor.b32  	%r322, %r321, %r8;
-	shl.b32 	%r68, %r322, 4;
-	cvt.u16.u32 	%rs2, %r318;
-	and.b16  	%rs3, %rs2, 1;
-	mul.wide.u16 	%r323, %rs3, 4;
-	xor.b32  	%r324, %r323, %r8;
-	shl.b32 	%r69, %r324, 4;
+$L__BB1_2:
+	// begin inline asm
+	// sm_90: griddepcontrol.launch_dependents;
+	// end inline asm
+	mov.u32 	%r4, %tid.x;
+	shr.u32 	%r3545, %r4, 5;
+	and.b32  	%r6, %r4, 31;
+	mov.u32 	%r7, %ctaid.x;
+	@%p4 bra 	$L__BB1_4;
+
+	mul.wide.s32 	%rd96, %r7, 32;
+	add.s64 	%rd97, %rd3, %rd96;
+	ld.volatile.global.u64 	%rd98, [%rd97+24];
+	cvt.u32.u64 	%r3515, %rd98;
+	shr.u64 	%rd99, %rd98, 32;
+	cvt.u32.u64 	%r227, %rd99;
+	add.s32 	%r3516, %r227, %r3515;
+	bra.uni 	$L__BB1_5;
+
+$L__BB1_4:
+	shl.b32 	%r3515, %r7, 5;
+	add.s32 	%r228, %r3515, 32;
+	min.s32 	%r3516, %r228, %r224;
+
+$L__BB1_5:
+	setp.eq.s32 	%p8, %r3515, %r3516;
+	@%p8 bra 	$L__BB1_169;
+
+	mov.u32 	%r229, %ntid.x;
+	shr.u32 	%r18, %r229, 5;
+	mov.u32 	%r230, %ctaid.y;
+	mad.lo.s32 	%r231, %r18, %r230, %r3545;
+	shl.b32 	%r19, %r231, 1;
+	and.b32  	%r232, %r4, 28;
+	shr.u32 	%r20, %r232, 2;
+	setp.eq.s32 	%p10, %r220, 0;
+	setp.ne.s32 	%p11, %r226, 0;
+	or.pred  	%p1, %p11, %p10;
+	add.s32 	%r233, %r3528, 15;
+	shr.s32 	%r21, %r233, 4;
+	setp.eq.s32 	%p12, %r226, 0;
+	selp.b32 	%r22, 16, 8, %p12;
+	shr.u32 	%r234, %r222, 5;
+	mul.lo.s32 	%r235, %r234, 22;
+	cvt.u64.u32 	%rd6, %r235;
+	setp.eq.s32 	%p13, %r221, 0;
+	or.pred  	%p2, %p11, %p13;
+	@%p4 bra 	$L__BB1_26;
+
+	add.s32 	%r237, %r218, 1;
+	min.s32 	%r238, %r237, 2;
+	mul.wide.s32 	%rd100, %r7, 32;
+	add.s64 	%rd101, %rd3, %rd100;
+	mul.wide.s32 	%rd102, %r238, 8;
+	add.s64 	%rd7, %rd101, %rd102;
+	min.s32 	%r239, %r218, 2;
+	mul.wide.s32 	%rd103, %r239, 8;
+	add.s64 	%rd8, %rd101, %rd103;
+	ld.volatile.global.u64 	%rd104, [%rd8];
+	cvta.global.u64 	%rd466, %rd104;
+	ld.volatile.global.u64 	%rd105, [%rd7];
+	cvta.global.u64 	%rd10, %rd105;
+	mov.u32 	%r3520, 0;
+	mov.u32 	%r3517, %r3520;
+	mov.u32 	%r3521, %r19;
+	mov.u32 	%r3522, %r3528;
+	@%p1 bra 	$L__BB1_9;
+
+	setp.lt.s32 	%p14, %r19, %r21;
+	selp.b64 	%rd466, %rd466, %rd10, %p14;
+	selp.b32 	%r3517, 0, %r3528, %p14;
+	selp.b32 	%r240, 0, %r21, %p14;
+	sub.s32 	%r3521, %r19, %r240;
+	selp.b32 	%r3522, %r3528, %r220, %p14;
+
+$L__BB1_9:
+	setp.eq.s32 	%p15, %r3517, 0;
+	@%p15 bra 	$L__BB1_13;
+
+	mov.u32 	%r3520, %r3517;
+	@%p2 bra 	$L__BB1_13;
+
+	add.s32 	%r242, %r3522, 15;
+	shr.s32 	%r29, %r242, 4;
+	setp.lt.s32 	%p16, %r3521, %r29;
+	mov.u32 	%r3520, %r3517;
+	@%p16 bra 	$L__BB1_13;
+
+	sub.s32 	%r3521, %r3521, %r29;
+	add.s32 	%r3520, %r3522, %r3517;
+	mov.u64 	%rd466, %rd91;
+	mov.u32 	%r3522, %r221;
+
+$L__BB1_13:
+	mad.lo.s32 	%r35, %r3521, %r22, %r20;
+	add.s32 	%r243, %r3522, -1;
+	min.s32 	%r244, %r35, %r243;
+	cvt.u64.u32 	%rd106, %r244;
+	mul.lo.s64 	%rd14, %rd106, %rd6;
+	@%p12 bra 	$L__BB1_15;
+
+	add.s64 	%rd478, %rd10, %rd14;
+	bra.uni 	$L__BB1_16;
+
+$L__BB1_26:
+	mov.u32 	%r3532, 0;
+	mov.u64 	%rd472, %rd475;
+	mov.u32 	%r3529, %r3532;
+	mov.u32 	%r3533, %r19;
+	mov.u32 	%r3534, %r3528;
+	@%p1 bra 	$L__BB1_28;
+
+	setp.lt.s32 	%p22, %r19, %r21;
+	selp.b64 	%rd472, %rd475, %rd90, %p22;
+	selp.b32 	%r3529, 0, %r3528, %p22;
+	selp.b32 	%r258, 0, %r21, %p22;
+	sub.s32 	%r3533, %r19, %r258;
+	selp.b32 	%r3534, %r3528, %r220, %p22;
 
 $L__BB1_28:
-	.pragma "nounroll";
-	add.s32 	%r326, %r3451, %r9;
-	min.u32 	%r327, %r326, %r65;
-	mad.lo.s32 	%r328, %r327, %r180, %r66;
-	shl.b32 	%r329, %r3451, 9;
-	add.s32 	%r330, %r67, %r329;
-	add.s32 	%r325, %r330, %r68;
-	mul.wide.u32 	%rd103, %r328, 2;
-	add.s64 	%rd102, %rd33, %rd103;
-	// begin inline asm
-	cp.async.cg.shared.global [%r325], [%rd102], 16;
-	// end inline asm
-	add.s32 	%r71, %r3451, %r10;
-	setp.gt.u32 	%p23, %r71, 31;
+	setp.eq.s32 	%p23, %r3529, 0;
 	@%p23 bra 	$L__BB1_32;
 
-	add.s32 	%r332, %r71, %r9;
-	min.u32 	%r333, %r332, %r65;
-	mad.lo.s32 	%r334, %r333, %r180, %r66;
-	shl.b32 	%r335, %r71, 9;
-	add.s32 	%r336, %r67, %r335;
-	add.s32 	%r331, %r336, %r69;
-	mul.wide.u32 	%rd105, %r334, 2;
-	add.s64 	%rd104, %rd33, %rd105;
-	// begin inline asm
-	cp.async.cg.shared.global [%r331], [%rd104], 16;
-	// end inline asm
-	add.s32 	%r72, %r71, %r10;
-	setp.gt.u32 	%p24, %r72, 31;
+	mov.u32 	%r3532, %r3529;
+	@%p2 bra 	$L__BB1_32;
+
+	add.s32 	%r260, %r3534, 15;
+	shr.s32 	%r60, %r260, 4;
+	setp.lt.s32 	%p24, %r3533, %r60;
+	mov.u32 	%r3532, %r3529;
 	@%p24 bra 	$L__BB1_32;
 
-	add.s32 	%r338, %r72, %r9;
-	min.u32 	%r339, %r338, %r65;
-	mad.lo.s32 	%r340, %r339, %r180, %r66;
-	shl.b32 	%r341, %r72, 9;
-	add.s32 	%r342, %r67, %r341;
-	add.s32 	%r337, %r342, %r68;
-	mul.wide.u32 	%rd107, %r340, 2;
-	add.s64 	%rd106, %rd33, %rd107;
-	// begin inline asm
-	cp.async.cg.shared.global [%r337], [%rd106], 16;
-	// end inline asm
-	add.s32 	%r73, %r72, %r10;
-	setp.gt.u32 	%p25, %r73, 31;
-	@%p25 bra 	$L__BB1_32;
-
-	add.s32 	%r344, %r73, %r9;
-	min.u32 	%r345, %r344, %r65;
-	mad.lo.s32 	%r346, %r345, %r180, %r66;
-	shl.b32 	%r347, %r73, 9;
-	add.s32 	%r348, %r67, %r347;
-	add.s32 	%r343, %r348, %r69;
-	mul.wide.u32 	%rd109, %r346, 2;
-	add.s64 	%rd108, %rd33, %rd109;
-	// begin inline asm
-	cp.async.cg.shared.global [%r343], [%rd108], 16;
-	// end inline asm
-	add.s32 	%r3451, %r73, %r10;
-	setp.lt.u32 	%p26, %r3451, 32;
-	@%p26 bra 	$L__BB1_28;
+	sub.s32 	%r3533, %r3533, %r60;
+	add.s32 	%r3532, %r3534, %r3529;
+	mov.u64 	%rd472, %rd91;
+	mov.u32 	%r3534, %r221;
 
 $L__BB1_32:
-	setp.gt.u32 	%p27, %r47, %r3452;
+	mad.lo.s32 	%r66, %r3533, %r22, %r20;
+	add.s32 	%r261, %r3534, -1;
+	min.s32 	%r262, %r66, %r261;
+	cvt.u64.u32 	%rd114, %r262;
+	mul.lo.s64 	%rd34, %rd114, %rd6;
+	@%p12 bra 	$L__BB1_34;
+
+	add.s64 	%rd478, %rd90, %rd34;
+	bra.uni 	$L__BB1_35;
+
+$L__BB1_15:
+	add.s32 	%r245, %r35, 8;
+	min.s32 	%r247, %r245, %r243;
+	cvt.u64.u32 	%rd107, %r247;
+	mul.lo.s64 	%rd108, %rd107, %rd6;
+	add.s64 	%rd478, %rd466, %rd108;
+
+$L__BB1_16:
+	add.s32 	%r3541, %r35, %r3520;
+	sub.s32 	%r3542, %r3522, %r35;
+	add.s32 	%r3527, %r19, 1;
+	ld.volatile.global.u64 	%rd109, [%rd8];
+	cvta.global.u64 	%rd469, %rd109;
+	ld.volatile.global.u64 	%rd110, [%rd7];
+	cvta.global.u64 	%rd19, %rd110;
+	add.s64 	%rd477, %rd466, %rd14;
+	mov.u32 	%r3526, 0;
+	mov.u32 	%r3523, %r3526;
+	@%p1 bra 	$L__BB1_18;
+
+	setp.lt.s32 	%p18, %r3527, %r21;
+	selp.b64 	%rd469, %rd469, %rd19, %p18;
+	selp.b32 	%r3523, 0, %r3528, %p18;
+	selp.b32 	%r249, 0, %r21, %p18;
+	sub.s32 	%r3527, %r3527, %r249;
+	selp.b32 	%r3528, %r3528, %r220, %p18;
+
+$L__BB1_18:
+	setp.eq.s32 	%p19, %r3523, 0;
+	@%p19 bra 	$L__BB1_22;
+
+	mov.u32 	%r3526, %r3523;
+	@%p2 bra 	$L__BB1_22;
+
+	add.s32 	%r251, %r3528, 15;
+	shr.s32 	%r45, %r251, 4;
+	setp.lt.s32 	%p20, %r3527, %r45;
+	mov.u32 	%r3526, %r3523;
+	@%p20 bra 	$L__BB1_22;
+
+	sub.s32 	%r3527, %r3527, %r45;
+	add.s32 	%r3526, %r3528, %r3523;
+	mov.u64 	%rd469, %rd91;
+	mov.u32 	%r3528, %r221;
+
+$L__BB1_22:
+	mad.lo.s32 	%r51, %r3527, %r22, %r20;
+	add.s32 	%r252, %r3528, -1;
+	min.s32 	%r253, %r51, %r252;
+	cvt.u64.u32 	%rd111, %r253;
+	mul.lo.s64 	%rd24, %rd111, %rd6;
+	@%p12 bra 	$L__BB1_24;
+
+	add.s64 	%rd480, %rd19, %rd24;
+	bra.uni 	$L__BB1_25;
+
+$L__BB1_24:
+	add.s32 	%r254, %r51, 8;
+	min.s32 	%r256, %r254, %r252;
+	cvt.u64.u32 	%rd112, %r256;
+	mul.lo.s64 	%rd113, %rd112, %rd6;
+	add.s64 	%rd480, %rd469, %rd113;
+
+$L__BB1_25:
+	add.s32 	%r3543, %r51, %r3526;
+	sub.s32 	%r3544, %r3528, %r51;
+	add.s64 	%rd479, %rd469, %rd24;
+	bra.uni 	$L__BB1_45;
+
+$L__BB1_34:
+	add.s32 	%r263, %r66, 8;
+	min.s32 	%r265, %r263, %r261;
+	cvt.u64.u32 	%rd115, %r265;
+	mul.lo.s64 	%rd116, %rd115, %rd6;
+	add.s64 	%rd478, %rd472, %rd116;
+
+$L__BB1_35:
+	add.s32 	%r3541, %r66, %r3532;
+	sub.s32 	%r3542, %r3534, %r66;
+	add.s32 	%r3539, %r19, 1;
+	add.s64 	%rd477, %rd472, %rd34;
+	mov.u32 	%r3538, 0;
+	mov.u32 	%r3535, %r3538;
+	@%p1 bra 	$L__BB1_37;
+
+	setp.lt.s32 	%p26, %r3539, %r21;
+	selp.b64 	%rd475, %rd475, %rd90, %p26;
+	selp.b32 	%r3535, 0, %r3528, %p26;
+	selp.b32 	%r267, 0, %r21, %p26;
+	sub.s32 	%r3539, %r3539, %r267;
+	selp.b32 	%r3528, %r3528, %r220, %p26;
+
+$L__BB1_37:
+	setp.eq.s32 	%p27, %r3535, 0;
+	@%p27 bra 	$L__BB1_41;
+
+	mov.u32 	%r3538, %r3535;
+	@%p2 bra 	$L__BB1_41;
+
+	add.s32 	%r269, %r3528, 15;
+	shr.s32 	%r76, %r269, 4;
+	setp.lt.s32 	%p28, %r3539, %r76;
+	mov.u32 	%r3538, %r3535;
+	@%p28 bra 	$L__BB1_41;
+
+	sub.s32 	%r3539, %r3539, %r76;
+	add.s32 	%r3538, %r3528, %r3535;
+	mov.u64 	%rd475, %rd91;
+	mov.u32 	%r3528, %r221;
+
+$L__BB1_41:
+	mad.lo.s32 	%r82, %r3539, %r22, %r20;
+	add.s32 	%r270, %r3528, -1;
+	min.s32 	%r271, %r82, %r270;
+	cvt.u64.u32 	%rd117, %r271;
+	mul.lo.s64 	%rd42, %rd117, %rd6;
+	@%p12 bra 	$L__BB1_43;
+
+	add.s64 	%rd480, %rd90, %rd42;
+	bra.uni 	$L__BB1_44;
+
+$L__BB1_43:
+	add.s32 	%r272, %r82, 8;
+	min.s32 	%r274, %r272, %r270;
+	cvt.u64.u32 	%rd118, %r274;
+	mul.lo.s64 	%rd119, %rd118, %rd6;
+	add.s64 	%rd480, %rd475, %rd119;
+
+$L__BB1_44:
+	add.s32 	%r3543, %r82, %r3538;
+	sub.s32 	%r3544, %r3528, %r82;
+	add.s64 	%rd479, %rd475, %rd42;
+
+$L__BB1_45:
+	add.s32 	%r275, %r222, 255;
+	shr.u32 	%r276, %r275, 8;
+	mov.u32 	%r277, %ctaid.z;
+	mul.lo.s32 	%r278, %r276, %r277;
+	mov.u32 	%r279, %nctaid.z;
+	div.u32 	%r3546, %r278, %r279;
+	add.s32 	%r280, %r278, %r276;
+	div.u32 	%r90, %r280, %r279;
+	setp.le.u32 	%p30, %r90, %r3546;
+	@%p30 bra 	$L__BB1_54;
+
+	and.b32  	%r287, %r3546, 1;
+	bfi.b32 	%r288, %r3545, %r287, 1, 31;
+	shr.s32 	%r289, %r222, 31;
+	shr.u32 	%r290, %r289, 27;
+	add.s32 	%r291, %r222, %r290;
+	shr.s32 	%r292, %r291, 5;
+	mul.lo.s32 	%r293, %r292, 22;
+	mad.lo.s32 	%r294, %r3546, -176, %r293;
+	min.s32 	%r295, %r294, 176;
+	shl.b32 	%r296, %r4, 4;
+	and.b32  	%r297, %r296, 48;
+	mul.lo.s32 	%r91, %r3546, 176;
+	add.s32 	%r92, %r91, %r297;
+	sub.s32 	%r93, %r295, %r297;
+	mov.u64 	%rd123, shared;
+	cvt.u32.u64 	%r298, %rd123;
+	add.s32 	%r299, %r297, %r298;
+	mad.lo.s32 	%r94, %r20, 208, %r299;
+	mul.lo.s32 	%r95, %r288, 6656;
+	cvt.u32.u64 	%r300, %rd477;
+	add.s32 	%r301, %r91, %r300;
+	and.b32  	%r302, %r301, 31;
+	sub.s32 	%r303, %r92, %r302;
+	cvt.s64.s32 	%rd124, %r303;
+	add.s32 	%r96, %r93, %r302;
+	add.s32 	%r304, %r94, %r95;
+	add.s32 	%r97, %r304, 32768;
+	min.s32 	%r305, %r96, 16;
+	max.s32 	%r282, %r305, 0;
+	cvta.to.global.u64 	%rd125, %rd477;
+	add.s64 	%rd120, %rd125, %rd124;
+	// begin inline asm
+	cp.async.cg.shared.global [%r97], [%rd120], 16, %r282;
+	// end inline asm
+	add.s32 	%r306, %r96, -64;
+	min.s32 	%r307, %r306, 16;
+	max.s32 	%r284, %r307, 0;
+	add.s32 	%r283, %r304, 32832;
+	add.s64 	%rd121, %rd120, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r283], [%rd121], 16, %r284;
+	// end inline asm
+	add.s32 	%r308, %r96, -128;
+	min.s32 	%r309, %r308, 16;
+	max.s32 	%r286, %r309, 0;
+	add.s32 	%r285, %r304, 32896;
+	add.s64 	%rd122, %rd120, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r285], [%rd122], 16, %r286;
+	// end inline asm
+	or.b32  	%r98, %r297, 192;
+	setp.gt.u32 	%p31, %r98, 207;
+	@%p31 bra 	$L__BB1_48;
+
+	add.s32 	%r312, %r96, -192;
+	min.s32 	%r313, %r312, 16;
+	max.s32 	%r311, %r313, 0;
+	add.s64 	%rd126, %rd120, 192;
+	add.s32 	%r310, %r97, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r310], [%rd126], 16, %r311;
+	// end inline asm
+
+$L__BB1_48:
+	cvt.u32.u64 	%r320, %rd478;
+	add.s32 	%r321, %r91, %r320;
+	and.b32  	%r322, %r321, 31;
+	sub.s32 	%r323, %r92, %r322;
+	cvt.s64.s32 	%rd130, %r323;
+	add.s32 	%r99, %r93, %r322;
+	add.s32 	%r314, %r304, 34432;
+	min.s32 	%r325, %r99, 16;
+	max.s32 	%r315, %r325, 0;
+	cvta.to.global.u64 	%rd131, %rd478;
+	add.s64 	%rd127, %rd131, %rd130;
+	// begin inline asm
+	cp.async.cg.shared.global [%r314], [%rd127], 16, %r315;
+	// end inline asm
+	add.s32 	%r326, %r99, -64;
+	min.s32 	%r327, %r326, 16;
+	max.s32 	%r317, %r327, 0;
+	add.s32 	%r316, %r304, 34496;
+	add.s64 	%rd128, %rd127, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r316], [%rd128], 16, %r317;
+	// end inline asm
+	add.s32 	%r328, %r99, -128;
+	min.s32 	%r329, %r328, 16;
+	max.s32 	%r319, %r329, 0;
+	add.s32 	%r318, %r304, 34560;
+	add.s64 	%rd129, %rd127, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r318], [%rd129], 16, %r319;
+	// end inline asm
+	@%p31 bra 	$L__BB1_50;
+
+	add.s32 	%r332, %r99, -192;
+	min.s32 	%r333, %r332, 16;
+	max.s32 	%r331, %r333, 0;
+	add.s64 	%rd132, %rd127, 192;
+	add.s32 	%r330, %r314, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r330], [%rd132], 16, %r331;
+	// end inline asm
+
+$L__BB1_50:
+	cvt.u32.u64 	%r340, %rd479;
+	add.s32 	%r341, %r91, %r340;
+	and.b32  	%r342, %r341, 31;
+	sub.s32 	%r343, %r92, %r342;
+	cvt.s64.s32 	%rd136, %r343;
+	add.s32 	%r101, %r93, %r342;
+	add.s32 	%r102, %r95, 36096;
+	add.s32 	%r334, %r94, %r102;
+	min.s32 	%r344, %r101, 16;
+	max.s32 	%r335, %r344, 0;
+	cvta.to.global.u64 	%rd137, %rd479;
+	add.s64 	%rd133, %rd137, %rd136;
+	// begin inline asm
+	cp.async.cg.shared.global [%r334], [%rd133], 16, %r335;
+	// end inline asm
+	add.s32 	%r345, %r101, -64;
+	min.s32 	%r346, %r345, 16;
+	max.s32 	%r337, %r346, 0;
+	add.s32 	%r336, %r334, 64;
+	add.s64 	%rd134, %rd133, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r336], [%rd134], 16, %r337;
+	// end inline asm
+	add.s32 	%r347, %r101, -128;
+	min.s32 	%r348, %r347, 16;
+	max.s32 	%r339, %r348, 0;
+	add.s32 	%r338, %r334, 128;
+	add.s64 	%rd135, %rd133, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r338], [%rd135], 16, %r339;
+	// end inline asm
+	@%p31 bra 	$L__BB1_52;
+
+	add.s32 	%r351, %r101, -192;
+	min.s32 	%r352, %r351, 16;
+	max.s32 	%r350, %r352, 0;
+	add.s64 	%rd138, %rd133, 192;
+	add.s32 	%r349, %r334, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r349], [%rd138], 16, %r350;
+	// end inline asm
+
+$L__BB1_52:
+	cvt.u32.u64 	%r359, %rd480;
+	add.s32 	%r360, %r91, %r359;
+	and.b32  	%r361, %r360, 31;
+	sub.s32 	%r362, %r92, %r361;
+	cvt.s64.s32 	%rd142, %r362;
+	add.s32 	%r104, %r93, %r361;
+	add.s32 	%r105, %r334, 1664;
+	min.s32 	%r364, %r104, 16;
+	max.s32 	%r354, %r364, 0;
+	cvta.to.global.u64 	%rd143, %rd480;
+	add.s64 	%rd139, %rd143, %rd142;
+	// begin inline asm
+	cp.async.cg.shared.global [%r105], [%rd139], 16, %r354;
+	// end inline asm
+	add.s32 	%r365, %r104, -64;
+	min.s32 	%r366, %r365, 16;
+	max.s32 	%r356, %r366, 0;
+	add.s32 	%r355, %r334, 1728;
+	add.s64 	%rd140, %rd139, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r355], [%rd140], 16, %r356;
+	// end inline asm
+	add.s32 	%r367, %r104, -128;
+	min.s32 	%r368, %r367, 16;
+	max.s32 	%r358, %r368, 0;
+	add.s32 	%r357, %r334, 1792;
+	add.s64 	%rd141, %rd139, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r357], [%rd141], 16, %r358;
+	// end inline asm
+	@%p31 bra 	$L__BB1_54;
+
+	add.s32 	%r371, %r104, -192;
+	min.s32 	%r372, %r371, 16;
+	max.s32 	%r370, %r372, 0;
+	add.s64 	%rd144, %rd139, 192;
+	add.s32 	%r369, %r105, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r369], [%rd144], 16, %r370;
+	// end inline asm
+
+$L__BB1_54:
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	setp.gt.u32 	%p36, %r4, 1023;
+	or.pred  	%p37, %p30, %p36;
+	@%p37 bra 	$L__BB1_60;
+
+	add.s32 	%r107, %r3516, -1;
+	shl.b32 	%r373, %r6, 3;
+	shl.b32 	%r374, %r3546, 8;
+	or.b32  	%r108, %r374, %r373;
+	shl.b32 	%r375, %r3546, 14;
+	and.b32  	%r376, %r375, 16384;
+	mov.u64 	%rd145, shared;
+	cvt.u32.u64 	%r377, %rd145;
+	add.s32 	%r109, %r376, %r377;
+	cvta.to.global.u64 	%rd56, %rd92;
+	add.s32 	%r378, %r3545, %r18;
+	and.b32  	%r379, %r4, 32;
+	shr.u32 	%r380, %r379, 5;
+	cvt.u16.u32 	%rs9, %r380;
+	mul.wide.u16 	%r381, %rs9, 4;
+	xor.b32  	%r382, %r381, %r6;
+	shl.b32 	%r110, %r382, 4;
+	cvt.u16.u32 	%rs10, %r378;
+	and.b16  	%rs11, %rs10, 1;
+	mul.wide.u16 	%r383, %rs11, 4;
+	xor.b32  	%r384, %r383, %r6;
+	shl.b32 	%r111, %r384, 4;
+
+$L__BB1_56:
+	.pragma "nounroll";
+	add.s32 	%r386, %r3545, %r3515;
+	min.u32 	%r387, %r386, %r107;
+	mad.lo.s32 	%r388, %r387, %r223, %r108;
+	shl.b32 	%r389, %r3545, 9;
+	add.s32 	%r390, %r109, %r389;
+	add.s32 	%r385, %r390, %r110;
+	mul.wide.u32 	%rd147, %r388, 2;
+	add.s64 	%rd146, %rd56, %rd147;
+	// begin inline asm
+	cp.async.cg.shared.global [%r385], [%rd146], 16;
+	// end inline asm
+	add.s32 	%r113, %r3545, %r18;
+	setp.gt.u32 	%p38, %r113, 31;
+	@%p38 bra 	$L__BB1_60;
+
+	add.s32 	%r392, %r113, %r3515;
+	min.u32 	%r393, %r392, %r107;
+	mad.lo.s32 	%r394, %r393, %r223, %r108;
+	shl.b32 	%r395, %r113, 9;
+	add.s32 	%r396, %r109, %r395;
+	add.s32 	%r391, %r396, %r111;
+	mul.wide.u32 	%rd149, %r394, 2;
+	add.s64 	%rd148, %rd56, %rd149;
+	// begin inline asm
+	cp.async.cg.shared.global [%r391], [%rd148], 16;
+	// end inline asm
+	add.s32 	%r114, %r113, %r18;
+	setp.gt.u32 	%p39, %r114, 31;
+	@%p39 bra 	$L__BB1_60;
+
+	add.s32 	%r398, %r114, %r3515;
+	min.u32 	%r399, %r398, %r107;
+	mad.lo.s32 	%r400, %r399, %r223, %r108;
+	shl.b32 	%r401, %r114, 9;
+	add.s32 	%r402, %r109, %r401;
+	add.s32 	%r397, %r402, %r110;
+	mul.wide.u32 	%rd151, %r400, 2;
+	add.s64 	%rd150, %rd56, %rd151;
+	// begin inline asm
+	cp.async.cg.shared.global [%r397], [%rd150], 16;
+	// end inline asm
+	add.s32 	%r115, %r114, %r18;
+	setp.gt.u32 	%p40, %r115, 31;
+	@%p40 bra 	$L__BB1_60;
+
+	add.s32 	%r404, %r115, %r3515;
+	min.u32 	%r405, %r404, %r107;
+	mad.lo.s32 	%r406, %r405, %r223, %r108;
+	shl.b32 	%r407, %r115, 9;
+	add.s32 	%r408, %r109, %r407;
+	add.s32 	%r403, %r408, %r111;
+	mul.wide.u32 	%rd153, %r406, 2;
+	add.s64 	%rd152, %rd56, %rd153;
+	// begin inline asm
+	cp.async.cg.shared.global [%r403], [%rd152], 16;
+	// end inline asm
+	add.s32 	%r3545, %r115, %r18;
+	setp.lt.u32 	%p41, %r3545, 32;
+	@%p41 bra 	$L__BB1_56;
+
+$L__BB1_60:
+	setp.gt.u32 	%p42, %r90, %r3546;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	@%p27 bra 	$L__BB1_34;
-	bra.uni 	$L__BB1_33;
+	@%p42 bra 	$L__BB1_62;
+	bra.uni 	$L__BB1_61;
 
-$L__BB1_34:
-	shr.s32 	%r349, %r179, 31;
-	shr.u32 	%r350, %r349, 27;
-	add.s32 	%r351, %r179, %r350;
-	shr.s32 	%r352, %r351, 5;
-	mul.lo.s32 	%r75, %r352, 22;
-	cvta.to.global.u64 	%rd34, %rd60;
-	cvt.u32.u64 	%r76, %rd367;
-	cvta.to.global.u64 	%rd35, %rd367;
-	cvt.u32.u64 	%r77, %rd368;
-	cvt.u32.u64 	%r78, %rd369;
-	cvt.u32.u64 	%r79, %rd370;
-	cvta.to.global.u64 	%rd36, %rd368;
-	cvta.to.global.u64 	%rd37, %rd369;
-	cvta.to.global.u64 	%rd38, %rd370;
-	mov.f32 	%f252, 0f00000000;
-	mov.f32 	%f251, %f252;
-	mov.f32 	%f250, %f252;
-	mov.f32 	%f249, %f252;
-	mov.f32 	%f220, %f252;
-	mov.f32 	%f219, %f252;
-	mov.f32 	%f218, %f252;
-	mov.f32 	%f217, %f252;
-	mov.f32 	%f308, %f252;
-	mov.f32 	%f307, %f252;
-	mov.f32 	%f306, %f252;
-	mov.f32 	%f305, %f252;
-	mov.f32 	%f276, %f252;
-	mov.f32 	%f275, %f252;
-	mov.f32 	%f274, %f252;
-	mov.f32 	%f273, %f252;
-	mov.f32 	%f244, %f252;
-	mov.f32 	%f243, %f252;
-	mov.f32 	%f242, %f252;
-	mov.f32 	%f241, %f252;
-	mov.f32 	%f212, %f252;
-	mov.f32 	%f211, %f252;
-	mov.f32 	%f210, %f252;
-	mov.f32 	%f209, %f252;
-	mov.f32 	%f281, %f252;
-	mov.f32 	%f282, %f252;
-	mov.f32 	%f283, %f252;
-	mov.f32 	%f284, %f252;
-	mov.f32 	%f313, %f252;
-	mov.f32 	%f314, %f252;
-	mov.f32 	%f315, %f252;
-	mov.f32 	%f316, %f252;
+$L__BB1_62:
+	shr.s32 	%r409, %r222, 31;
+	shr.u32 	%r410, %r409, 27;
+	add.s32 	%r411, %r222, %r410;
+	shr.s32 	%r412, %r411, 5;
+	mul.lo.s32 	%r117, %r412, 22;
+	cvta.to.global.u64 	%rd57, %rd92;
+	cvt.u32.u64 	%r118, %rd477;
+	cvta.to.global.u64 	%rd58, %rd477;
+	cvt.u32.u64 	%r119, %rd478;
+	cvt.u32.u64 	%r120, %rd479;
+	cvt.u32.u64 	%r121, %rd480;
+	cvta.to.global.u64 	%rd59, %rd478;
+	cvta.to.global.u64 	%rd60, %rd479;
+	cvta.to.global.u64 	%rd61, %rd480;
+	mov.f32 	%f260, 0f00000000;
+	mov.f32 	%f259, %f260;
+	mov.f32 	%f258, %f260;
+	mov.f32 	%f257, %f260;
+	mov.f32 	%f228, %f260;
+	mov.f32 	%f227, %f260;
+	mov.f32 	%f226, %f260;
+	mov.f32 	%f225, %f260;
+	mov.f32 	%f316, %f260;
+	mov.f32 	%f315, %f260;
+	mov.f32 	%f314, %f260;
+	mov.f32 	%f313, %f260;
+	mov.f32 	%f284, %f260;
+	mov.f32 	%f283, %f260;
+	mov.f32 	%f282, %f260;
+	mov.f32 	%f281, %f260;
+	mov.f32 	%f252, %f260;
+	mov.f32 	%f251, %f260;
+	mov.f32 	%f250, %f260;
+	mov.f32 	%f249, %f260;
+	mov.f32 	%f220, %f260;
+	mov.f32 	%f219, %f260;
+	mov.f32 	%f218, %f260;
+	mov.f32 	%f217, %f260;
+	mov.f32 	%f289, %f260;
+	mov.f32 	%f290, %f260;
+	mov.f32 	%f291, %f260;
+	mov.f32 	%f292, %f260;
+	mov.f32 	%f321, %f260;
+	mov.f32 	%f322, %f260;
+	mov.f32 	%f323, %f260;
+	mov.f32 	%f324, %f260;
 
-$L__BB1_35:
+$L__BB1_63:
 	.pragma "nounroll";
-	mov.u32 	%r80, %r3452;
+	mov.u32 	%r122, %r3546;
 	// begin inline asm
 	cp.async.wait_group 0;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r3452, %r80, 1;
-	setp.le.u32 	%p28, %r47, %r3452;
-	@%p28 bra 	$L__BB1_50;
+	add.s32 	%r3546, %r122, 1;
+	setp.le.u32 	%p43, %r90, %r3546;
+	@%p43 bra 	$L__BB1_78;
 
-	shl.b32 	%r361, %r6, 4;
-	and.b32  	%r362, %r361, 48;
-	or.b32  	%r363, %r362, 192;
-	setp.gt.u32 	%p29, %r363, 207;
-	add.s32 	%r364, %r80, 1;
-	and.b32  	%r365, %r364, 1;
-	shr.u32 	%r3453, %r6, 5;
-	bfi.b32 	%r367, %r3453, %r365, 1, 31;
-	mad.lo.s32 	%r368, %r364, -176, %r75;
-	min.s32 	%r369, %r368, 176;
-	mul.lo.s32 	%r370, %r364, 176;
-	mul.lo.s32 	%r81, %r367, 6656;
-	add.s32 	%r371, %r370, %r76;
-	and.b32  	%r372, %r371, 31;
-	add.s32 	%r373, %r370, %r362;
-	sub.s32 	%r374, %r373, %r372;
-	cvt.s64.s32 	%rd113, %r374;
-	sub.s32 	%r375, %r369, %r362;
-	add.s32 	%r82, %r375, %r372;
-	mov.u64 	%rd114, shared;
-	cvt.u32.u64 	%r376, %rd114;
-	add.s32 	%r377, %r362, %r376;
-	mad.lo.s32 	%r380, %r12, 208, %r377;
-	add.s32 	%r381, %r380, %r81;
-	add.s32 	%r83, %r381, 32768;
-	min.s32 	%r382, %r82, 16;
-	max.s32 	%r355, %r382, 0;
-	add.s64 	%rd110, %rd35, %rd113;
+	shl.b32 	%r421, %r4, 4;
+	and.b32  	%r422, %r421, 48;
+	or.b32  	%r423, %r422, 192;
+	setp.gt.u32 	%p44, %r423, 207;
+	add.s32 	%r424, %r122, 1;
+	and.b32  	%r425, %r424, 1;
+	shr.u32 	%r3547, %r4, 5;
+	bfi.b32 	%r427, %r3547, %r425, 1, 31;
+	mad.lo.s32 	%r428, %r424, -176, %r117;
+	min.s32 	%r429, %r428, 176;
+	mul.lo.s32 	%r430, %r424, 176;
+	mul.lo.s32 	%r123, %r427, 6656;
+	add.s32 	%r431, %r430, %r118;
+	and.b32  	%r432, %r431, 31;
+	add.s32 	%r433, %r430, %r422;
+	sub.s32 	%r434, %r433, %r432;
+	cvt.s64.s32 	%rd157, %r434;
+	sub.s32 	%r435, %r429, %r422;
+	add.s32 	%r124, %r435, %r432;
+	mov.u64 	%rd158, shared;
+	cvt.u32.u64 	%r436, %rd158;
+	add.s32 	%r437, %r422, %r436;
+	mad.lo.s32 	%r440, %r20, 208, %r437;
+	add.s32 	%r441, %r440, %r123;
+	add.s32 	%r125, %r441, 32768;
+	min.s32 	%r442, %r124, 16;
+	max.s32 	%r415, %r442, 0;
+	add.s64 	%rd154, %rd58, %rd157;
 	// begin inline asm
-	cp.async.cg.shared.global [%r83], [%rd110], 16, %r355;
+	cp.async.cg.shared.global [%r125], [%rd154], 16, %r415;
 	// end inline asm
-	add.s32 	%r383, %r82, -64;
-	min.s32 	%r384, %r383, 16;
-	max.s32 	%r357, %r384, 0;
-	add.s32 	%r356, %r381, 32832;
-	add.s64 	%rd111, %rd110, 64;
+	add.s32 	%r443, %r124, -64;
+	min.s32 	%r444, %r443, 16;
+	max.s32 	%r417, %r444, 0;
+	add.s32 	%r416, %r441, 32832;
+	add.s64 	%rd155, %rd154, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r356], [%rd111], 16, %r357;
+	cp.async.cg.shared.global [%r416], [%rd155], 16, %r417;
 	// end inline asm
-	add.s32 	%r385, %r82, -128;
-	min.s32 	%r386, %r385, 16;
-	max.s32 	%r359, %r386, 0;
-	add.s32 	%r358, %r381, 32896;
-	add.s64 	%rd112, %rd110, 128;
+	add.s32 	%r445, %r124, -128;
+	min.s32 	%r446, %r445, 16;
+	max.s32 	%r419, %r446, 0;
+	add.s32 	%r418, %r441, 32896;
+	add.s64 	%rd156, %rd154, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r358], [%rd112], 16, %r359;
+	cp.async.cg.shared.global [%r418], [%rd156], 16, %r419;
 	// end inline asm
-	@%p29 bra 	$L__BB1_38;
+	@%p44 bra 	$L__BB1_66;
 
-	add.s32 	%r389, %r82, -192;
-	min.s32 	%r390, %r389, 16;
-	max.s32 	%r388, %r390, 0;
-	add.s64 	%rd115, %rd110, 192;
-	add.s32 	%r387, %r83, 192;
+	add.s32 	%r449, %r124, -192;
+	min.s32 	%r450, %r449, 16;
+	max.s32 	%r448, %r450, 0;
+	add.s64 	%rd159, %rd154, 192;
+	add.s32 	%r447, %r125, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r387], [%rd115], 16, %r388;
-	// end inline asm
-
-$L__BB1_38:
-	add.s32 	%r403, %r370, %r77;
-	and.b32  	%r404, %r403, 31;
-	sub.s32 	%r406, %r373, %r404;
-	cvt.s64.s32 	%rd119, %r406;
-	add.s32 	%r84, %r375, %r404;
-	add.s32 	%r412, %r377, 1664;
-	mad.lo.s32 	%r415, %r12, 208, %r412;
-	add.s32 	%r416, %r415, %r81;
-	add.s32 	%r85, %r416, 32768;
-	min.s32 	%r417, %r84, 16;
-	max.s32 	%r392, %r417, 0;
-	add.s64 	%rd116, %rd36, %rd119;
-	// begin inline asm
-	cp.async.cg.shared.global [%r85], [%rd116], 16, %r392;
-	// end inline asm
-	add.s32 	%r418, %r84, -64;
-	min.s32 	%r419, %r418, 16;
-	max.s32 	%r394, %r419, 0;
-	add.s32 	%r393, %r416, 32832;
-	add.s64 	%rd117, %rd116, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r393], [%rd117], 16, %r394;
-	// end inline asm
-	add.s32 	%r420, %r84, -128;
-	min.s32 	%r421, %r420, 16;
-	max.s32 	%r396, %r421, 0;
-	add.s32 	%r395, %r416, 32896;
-	add.s64 	%rd118, %rd116, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r395], [%rd118], 16, %r396;
-	// end inline asm
-	@%p29 bra 	$L__BB1_40;
-
-	add.s32 	%r424, %r84, -192;
-	min.s32 	%r425, %r424, 16;
-	max.s32 	%r423, %r425, 0;
-	add.s64 	%rd121, %rd116, 192;
-	add.s32 	%r422, %r85, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r422], [%rd121], 16, %r423;
+	cp.async.cg.shared.global [%r447], [%rd159], 16, %r448;
 	// end inline asm
 
-$L__BB1_40:
-	add.s32 	%r438, %r370, %r78;
-	and.b32  	%r439, %r438, 31;
-	sub.s32 	%r441, %r373, %r439;
-	cvt.s64.s32 	%rd125, %r441;
-	add.s32 	%r86, %r375, %r439;
-	add.s32 	%r87, %r81, 36096;
-	add.s32 	%r426, %r380, %r87;
-	min.s32 	%r450, %r86, 16;
-	max.s32 	%r427, %r450, 0;
-	add.s64 	%rd122, %rd37, %rd125;
+$L__BB1_66:
+	add.s32 	%r463, %r430, %r119;
+	and.b32  	%r464, %r463, 31;
+	sub.s32 	%r466, %r433, %r464;
+	cvt.s64.s32 	%rd163, %r466;
+	add.s32 	%r126, %r435, %r464;
+	add.s32 	%r472, %r437, 1664;
+	mad.lo.s32 	%r475, %r20, 208, %r472;
+	add.s32 	%r476, %r475, %r123;
+	add.s32 	%r127, %r476, 32768;
+	min.s32 	%r477, %r126, 16;
+	max.s32 	%r452, %r477, 0;
+	add.s64 	%rd160, %rd59, %rd163;
 	// begin inline asm
-	cp.async.cg.shared.global [%r426], [%rd122], 16, %r427;
+	cp.async.cg.shared.global [%r127], [%rd160], 16, %r452;
 	// end inline asm
-	add.s32 	%r451, %r86, -64;
-	min.s32 	%r452, %r451, 16;
-	max.s32 	%r429, %r452, 0;
-	add.s32 	%r428, %r426, 64;
-	add.s64 	%rd123, %rd122, 64;
+	add.s32 	%r478, %r126, -64;
+	min.s32 	%r479, %r478, 16;
+	max.s32 	%r454, %r479, 0;
+	add.s32 	%r453, %r476, 32832;
+	add.s64 	%rd161, %rd160, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r428], [%rd123], 16, %r429;
+	cp.async.cg.shared.global [%r453], [%rd161], 16, %r454;
 	// end inline asm
-	add.s32 	%r453, %r86, -128;
-	min.s32 	%r454, %r453, 16;
-	max.s32 	%r431, %r454, 0;
-	add.s32 	%r430, %r426, 128;
-	add.s64 	%rd124, %rd122, 128;
+	add.s32 	%r480, %r126, -128;
+	min.s32 	%r481, %r480, 16;
+	max.s32 	%r456, %r481, 0;
+	add.s32 	%r455, %r476, 32896;
+	add.s64 	%rd162, %rd160, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r430], [%rd124], 16, %r431;
+	cp.async.cg.shared.global [%r455], [%rd162], 16, %r456;
 	// end inline asm
-	@%p29 bra 	$L__BB1_42;
+	@%p44 bra 	$L__BB1_68;
 
-	add.s32 	%r457, %r86, -192;
-	min.s32 	%r458, %r457, 16;
-	max.s32 	%r456, %r458, 0;
-	add.s64 	%rd127, %rd122, 192;
-	add.s32 	%r455, %r426, 192;
+	add.s32 	%r484, %r126, -192;
+	min.s32 	%r485, %r484, 16;
+	max.s32 	%r483, %r485, 0;
+	add.s64 	%rd165, %rd160, 192;
+	add.s32 	%r482, %r127, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r455], [%rd127], 16, %r456;
-	// end inline asm
-
-$L__BB1_42:
-	add.s32 	%r471, %r370, %r79;
-	and.b32  	%r472, %r471, 31;
-	sub.s32 	%r474, %r373, %r472;
-	cvt.s64.s32 	%rd131, %r474;
-	add.s32 	%r89, %r375, %r472;
-	add.s32 	%r459, %r415, %r87;
-	min.s32 	%r484, %r89, 16;
-	max.s32 	%r460, %r484, 0;
-	add.s64 	%rd128, %rd38, %rd131;
-	// begin inline asm
-	cp.async.cg.shared.global [%r459], [%rd128], 16, %r460;
-	// end inline asm
-	add.s32 	%r485, %r89, -64;
-	min.s32 	%r486, %r485, 16;
-	max.s32 	%r462, %r486, 0;
-	add.s32 	%r461, %r459, 64;
-	add.s64 	%rd129, %rd128, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r461], [%rd129], 16, %r462;
-	// end inline asm
-	add.s32 	%r487, %r89, -128;
-	min.s32 	%r488, %r487, 16;
-	max.s32 	%r464, %r488, 0;
-	add.s32 	%r463, %r459, 128;
-	add.s64 	%rd130, %rd128, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r463], [%rd130], 16, %r464;
-	// end inline asm
-	@%p29 bra 	$L__BB1_44;
-
-	add.s32 	%r491, %r89, -192;
-	min.s32 	%r492, %r491, 16;
-	max.s32 	%r490, %r492, 0;
-	add.s64 	%rd133, %rd128, 192;
-	add.s32 	%r489, %r459, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r489], [%rd133], 16, %r490;
+	cp.async.cg.shared.global [%r482], [%rd165], 16, %r483;
 	// end inline asm
 
-$L__BB1_44:
-	@%p21 bra 	$L__BB1_50;
+$L__BB1_68:
+	add.s32 	%r498, %r430, %r120;
+	and.b32  	%r499, %r498, 31;
+	sub.s32 	%r501, %r433, %r499;
+	cvt.s64.s32 	%rd169, %r501;
+	add.s32 	%r128, %r435, %r499;
+	add.s32 	%r129, %r123, 36096;
+	add.s32 	%r486, %r440, %r129;
+	min.s32 	%r510, %r128, 16;
+	max.s32 	%r487, %r510, 0;
+	add.s64 	%rd166, %rd60, %rd169;
+	// begin inline asm
+	cp.async.cg.shared.global [%r486], [%rd166], 16, %r487;
+	// end inline asm
+	add.s32 	%r511, %r128, -64;
+	min.s32 	%r512, %r511, 16;
+	max.s32 	%r489, %r512, 0;
+	add.s32 	%r488, %r486, 64;
+	add.s64 	%rd167, %rd166, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r488], [%rd167], 16, %r489;
+	// end inline asm
+	add.s32 	%r513, %r128, -128;
+	min.s32 	%r514, %r513, 16;
+	max.s32 	%r491, %r514, 0;
+	add.s32 	%r490, %r486, 128;
+	add.s64 	%rd168, %rd166, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r490], [%rd168], 16, %r491;
+	// end inline asm
+	@%p44 bra 	$L__BB1_70;
 
-$L__BB1_46:
+	add.s32 	%r517, %r128, -192;
+	min.s32 	%r518, %r517, 16;
+	max.s32 	%r516, %r518, 0;
+	add.s64 	%rd171, %rd166, 192;
+	add.s32 	%r515, %r486, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r515], [%rd171], 16, %r516;
+	// end inline asm
+
+$L__BB1_70:
+	add.s32 	%r531, %r430, %r121;
+	and.b32  	%r532, %r531, 31;
+	sub.s32 	%r534, %r433, %r532;
+	cvt.s64.s32 	%rd175, %r534;
+	add.s32 	%r131, %r435, %r532;
+	add.s32 	%r519, %r475, %r129;
+	min.s32 	%r544, %r131, 16;
+	max.s32 	%r520, %r544, 0;
+	add.s64 	%rd172, %rd61, %rd175;
+	// begin inline asm
+	cp.async.cg.shared.global [%r519], [%rd172], 16, %r520;
+	// end inline asm
+	add.s32 	%r545, %r131, -64;
+	min.s32 	%r546, %r545, 16;
+	max.s32 	%r522, %r546, 0;
+	add.s32 	%r521, %r519, 64;
+	add.s64 	%rd173, %rd172, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r521], [%rd173], 16, %r522;
+	// end inline asm
+	add.s32 	%r547, %r131, -128;
+	min.s32 	%r548, %r547, 16;
+	max.s32 	%r524, %r548, 0;
+	add.s32 	%r523, %r519, 128;
+	add.s64 	%rd174, %rd172, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r523], [%rd174], 16, %r524;
+	// end inline asm
+	@%p44 bra 	$L__BB1_72;
+
+	add.s32 	%r551, %r131, -192;
+	min.s32 	%r552, %r551, 16;
+	max.s32 	%r550, %r552, 0;
+	add.s64 	%rd177, %rd172, 192;
+	add.s32 	%r549, %r519, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r549], [%rd177], 16, %r550;
+	// end inline asm
+
+$L__BB1_72:
+	@%p36 bra 	$L__BB1_78;
+
+$L__BB1_74:
 	.pragma "nounroll";
-	add.s32 	%r498, %r3453, %r9;
-	add.s32 	%r499, %r181, -1;
-	min.u32 	%r500, %r498, %r499;
-	shl.b32 	%r502, %r364, 8;
-	shl.b32 	%r505, %r6, 3;
-	and.b32  	%r506, %r505, 248;
-	or.b32  	%r507, %r502, %r506;
-	mad.lo.s32 	%r508, %r500, %r180, %r507;
-	shl.b32 	%r509, %r364, 14;
-	and.b32  	%r510, %r509, 16384;
-	add.s32 	%r512, %r510, %r376;
-	shl.b32 	%r513, %r3453, 9;
-	add.s32 	%r514, %r512, %r513;
-	and.b32  	%r515, %r6, 32;
-	shr.u32 	%r516, %r515, 5;
-	cvt.u16.u32 	%rs4, %r516;
-	mul.wide.u16 	%r517, %rs4, 4;
-	xor.b32  	%r518, %r517, %r8;
-	shl.b32 	%r519, %r518, 4;
-	add.s32 	%r495, %r514, %r519;
-	mul.wide.u32 	%rd136, %r508, 2;
-	add.s64 	%rd134, %rd34, %rd136;
+	add.s32 	%r556, %r3516, -1;
+	add.s32 	%r557, %r3547, %r3515;
+	min.u32 	%r558, %r557, %r556;
+	shl.b32 	%r560, %r424, 8;
+	shl.b32 	%r563, %r4, 3;
+	and.b32  	%r564, %r563, 248;
+	or.b32  	%r565, %r560, %r564;
+	mad.lo.s32 	%r566, %r558, %r223, %r565;
+	shl.b32 	%r567, %r424, 14;
+	and.b32  	%r568, %r567, 16384;
+	add.s32 	%r570, %r568, %r436;
+	shl.b32 	%r571, %r3547, 9;
+	add.s32 	%r572, %r570, %r571;
+	and.b32  	%r573, %r4, 32;
+	shr.u32 	%r574, %r573, 5;
+	cvt.u16.u32 	%rs12, %r574;
+	mul.wide.u16 	%r575, %rs12, 4;
+	xor.b32  	%r576, %r575, %r6;
+	shl.b32 	%r577, %r576, 4;
+	add.s32 	%r555, %r572, %r577;
+	mul.wide.u32 	%rd180, %r566, 2;
+	add.s64 	%rd178, %rd57, %rd180;
 	// begin inline asm
-	cp.async.cg.shared.global [%r495], [%rd134], 16;
+	cp.async.cg.shared.global [%r555], [%rd178], 16;
 	// end inline asm
-	add.s32 	%r93, %r3453, %r10;
-	setp.gt.u32 	%p34, %r93, 31;
-	@%p34 bra 	$L__BB1_50;
+	add.s32 	%r135, %r3547, %r18;
+	setp.gt.u32 	%p49, %r135, 31;
+	@%p49 bra 	$L__BB1_78;
 
-	add.s32 	%r525, %r93, %r9;
-	min.u32 	%r527, %r525, %r499;
-	mad.lo.s32 	%r535, %r527, %r180, %r507;
-	shl.b32 	%r540, %r93, 9;
-	add.s32 	%r541, %r512, %r540;
-	shr.u32 	%r542, %r6, 5;
-	add.s32 	%r545, %r542, %r10;
-	cvt.u16.u32 	%rs5, %r545;
-	and.b16  	%rs6, %rs5, 1;
-	mul.wide.u16 	%r546, %rs6, 4;
-	xor.b32  	%r547, %r546, %r8;
-	shl.b32 	%r548, %r547, 4;
-	add.s32 	%r522, %r541, %r548;
-	mul.wide.u32 	%rd139, %r535, 2;
-	add.s64 	%rd137, %rd34, %rd139;
+	add.s32 	%r581, %r135, %r3515;
+	min.u32 	%r583, %r581, %r556;
+	mad.lo.s32 	%r591, %r583, %r223, %r565;
+	shl.b32 	%r596, %r135, 9;
+	add.s32 	%r597, %r570, %r596;
+	shr.u32 	%r598, %r4, 5;
+	add.s32 	%r601, %r598, %r18;
+	cvt.u16.u32 	%rs13, %r601;
+	and.b16  	%rs14, %rs13, 1;
+	mul.wide.u16 	%r602, %rs14, 4;
+	xor.b32  	%r603, %r602, %r6;
+	shl.b32 	%r604, %r603, 4;
+	add.s32 	%r580, %r597, %r604;
+	mul.wide.u32 	%rd183, %r591, 2;
+	add.s64 	%rd181, %rd57, %rd183;
 	// begin inline asm
-	cp.async.cg.shared.global [%r522], [%rd137], 16;
+	cp.async.cg.shared.global [%r580], [%rd181], 16;
 	// end inline asm
-	add.s32 	%r94, %r93, %r10;
-	setp.gt.u32 	%p35, %r94, 31;
-	@%p35 bra 	$L__BB1_50;
+	add.s32 	%r136, %r135, %r18;
+	setp.gt.u32 	%p50, %r136, 31;
+	@%p50 bra 	$L__BB1_78;
 
-	add.s32 	%r552, %r94, %r9;
-	min.u32 	%r554, %r552, %r499;
-	mad.lo.s32 	%r562, %r554, %r180, %r507;
-	shl.b32 	%r567, %r94, 9;
-	add.s32 	%r568, %r512, %r567;
-	add.s32 	%r549, %r568, %r519;
-	mul.wide.u32 	%rd142, %r562, 2;
-	add.s64 	%rd140, %rd34, %rd142;
+	add.s32 	%r606, %r136, %r3515;
+	min.u32 	%r608, %r606, %r556;
+	mad.lo.s32 	%r616, %r608, %r223, %r565;
+	shl.b32 	%r621, %r136, 9;
+	add.s32 	%r622, %r570, %r621;
+	add.s32 	%r605, %r622, %r577;
+	mul.wide.u32 	%rd186, %r616, 2;
+	add.s64 	%rd184, %rd57, %rd186;
 	// begin inline asm
-	cp.async.cg.shared.global [%r549], [%rd140], 16;
+	cp.async.cg.shared.global [%r605], [%rd184], 16;
 	// end inline asm
-	add.s32 	%r95, %r94, %r10;
-	setp.gt.u32 	%p36, %r95, 31;
-	@%p36 bra 	$L__BB1_50;
+	add.s32 	%r137, %r136, %r18;
+	setp.gt.u32 	%p51, %r137, 31;
+	@%p51 bra 	$L__BB1_78;
 
-	add.s32 	%r579, %r95, %r9;
-	min.u32 	%r581, %r579, %r499;
-	mad.lo.s32 	%r589, %r581, %r180, %r507;
-	shl.b32 	%r594, %r95, 9;
-	add.s32 	%r595, %r512, %r594;
-	add.s32 	%r576, %r595, %r548;
-	mul.wide.u32 	%rd145, %r589, 2;
-	add.s64 	%rd143, %rd34, %rd145;
+	add.s32 	%r631, %r137, %r3515;
+	min.u32 	%r633, %r631, %r556;
+	mad.lo.s32 	%r641, %r633, %r223, %r565;
+	shl.b32 	%r646, %r137, 9;
+	add.s32 	%r647, %r570, %r646;
+	add.s32 	%r630, %r647, %r604;
+	mul.wide.u32 	%rd189, %r641, 2;
+	add.s64 	%rd187, %rd57, %rd189;
 	// begin inline asm
-	cp.async.cg.shared.global [%r576], [%rd143], 16;
+	cp.async.cg.shared.global [%r630], [%rd187], 16;
 	// end inline asm
-	add.s32 	%r3453, %r95, %r10;
-	setp.lt.u32 	%p37, %r3453, 32;
-	@%p37 bra 	$L__BB1_46;
+	add.s32 	%r3547, %r137, %r18;
+	setp.lt.u32 	%p52, %r3547, 32;
+	@%p52 bra 	$L__BB1_74;
 
-$L__BB1_50:
-	setp.gt.u32 	%p38, %r47, %r3452;
+$L__BB1_78:
+	setp.gt.u32 	%p53, %r90, %r3546;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r2748, %r6, 5;
-	and.b32  	%r2749, %r80, 1;
-	bfi.b32 	%r2750, %r2748, %r2749, 1, 31;
-	mul.lo.s32 	%r2751, %r2750, 6656;
-	mad.lo.s32 	%r2754, %r12, 208, %r2751;
-	add.s32 	%r2755, %r2754, 32768;
-	mul.lo.s32 	%r2756, %r80, 176;
-	add.s32 	%r2757, %r2756, %r76;
-	and.b32  	%r2758, %r2757, 31;
-	add.s32 	%r2759, %r2758, %r2755;
-	shl.b32 	%r2760, %r6, 3;
-	and.b32  	%r2761, %r2760, 8;
-	or.b32  	%r2762, %r2761, 2;
-	add.s32 	%r2763, %r2762, %r2759;
-	and.b32  	%r2764, %r2763, -4;
-	cvt.u64.u32 	%rd146, %r2764;
-	mov.u64 	%rd147, shared;
-	add.s64 	%rd148, %rd147, %rd146;
-	ld.shared.u32 	%r604, [%rd148+4];
-	ld.shared.u32 	%r605, [%rd148+8];
-	shl.b32 	%r2218, %r2763, 3;
+	shr.u32 	%r2800, %r4, 5;
+	and.b32  	%r2801, %r122, 1;
+	bfi.b32 	%r2802, %r2800, %r2801, 1, 31;
+	mul.lo.s32 	%r2803, %r2802, 6656;
+	mad.lo.s32 	%r2806, %r20, 208, %r2803;
+	add.s32 	%r2807, %r2806, 32768;
+	mul.lo.s32 	%r2808, %r122, 176;
+	add.s32 	%r2809, %r2808, %r118;
+	and.b32  	%r2810, %r2809, 31;
+	add.s32 	%r2811, %r2810, %r2807;
+	shl.b32 	%r2812, %r4, 3;
+	and.b32  	%r2813, %r2812, 8;
+	or.b32  	%r2814, %r2813, 2;
+	add.s32 	%r2815, %r2814, %r2811;
+	and.b32  	%r2816, %r2815, -4;
+	cvt.u64.u32 	%rd190, %r2816;
+	mov.u64 	%rd191, shared;
+	add.s64 	%rd192, %rd191, %rd190;
+	ld.shared.u32 	%r656, [%rd192+4];
+	ld.shared.u32 	%r657, [%rd192+8];
+	shl.b32 	%r2270, %r2815, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r603, %r604, %r605, %r2218;
+	shf.r.wrap.b32 %r655, %r656, %r657, %r2270;
 	// end inline asm
-	ld.shared.u32 	%r608, [%rd148+8];
-	ld.shared.u32 	%r609, [%rd148+12];
+	ld.shared.u32 	%r660, [%rd192+8];
+	ld.shared.u32 	%r661, [%rd192+12];
 	// begin inline asm
-	shf.r.wrap.b32 %r607, %r608, %r609, %r2218;
+	shf.r.wrap.b32 %r659, %r660, %r661, %r2270;
 	// end inline asm
-	and.b32  	%r2765, %r6, 3;
-	shl.b32 	%r2766, %r6, 1;
-	and.b32  	%r614, %r2766, 4;
+	and.b32  	%r2817, %r4, 3;
+	shl.b32 	%r2818, %r4, 1;
+	and.b32  	%r666, %r2818, 4;
 	// begin inline asm
-	shf.r.wrap.b32 %r611, %r603, %r603, %r614;
+	shf.r.wrap.b32 %r663, %r655, %r655, %r666;
 	// end inline asm
-	and.b32  	%r2767, %r611, 252645135;
+	and.b32  	%r2819, %r663, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r615, %r607, %r607, %r614;
+	shf.r.wrap.b32 %r667, %r659, %r659, %r666;
 	// end inline asm
-	and.b32  	%r2768, %r615, 252645135;
-	add.s32 	%r2769, %r2765, 2;
-	add.s32 	%r2770, %r2759, %r2769;
-	cvt.u64.u32 	%rd149, %r2770;
-	add.s64 	%rd150, %rd147, %rd149;
-	ld.shared.u8 	%r2771, [%rd150];
-	and.b32  	%r2772, %r2771, 15;
-	mul.lo.s32 	%r2773, %r2772, 33818640;
-	and.b32  	%r2774, %r2773, 269488144;
-	shr.u32 	%r2775, %r2771, 4;
-	mul.lo.s32 	%r2776, %r2775, 33818640;
-	and.b32  	%r2777, %r2776, 269488144;
-	or.b32  	%r2778, %r2774, %r2767;
-	or.b32  	%r2779, %r2777, %r2768;
-	cvt.u64.u32 	%rd151, %r2759;
-	add.s64 	%rd152, %rd147, %rd151;
-	ld.shared.u16 	%r621, [%rd152];
+	and.b32  	%r2820, %r667, 252645135;
+	add.s32 	%r2821, %r2817, 2;
+	add.s32 	%r2822, %r2811, %r2821;
+	cvt.u64.u32 	%rd193, %r2822;
+	add.s64 	%rd194, %rd191, %rd193;
+	ld.shared.u8 	%r2823, [%rd194];
+	and.b32  	%r2824, %r2823, 15;
+	mul.lo.s32 	%r2825, %r2824, 33818640;
+	and.b32  	%r2826, %r2825, 269488144;
+	shr.u32 	%r2827, %r2823, 4;
+	mul.lo.s32 	%r2828, %r2827, 33818640;
+	and.b32  	%r2829, %r2828, 269488144;
+	or.b32  	%r2830, %r2826, %r2819;
+	or.b32  	%r2831, %r2829, %r2820;
+	cvt.u64.u32 	%rd195, %r2811;
+	add.s64 	%rd196, %rd191, %rd195;
+	ld.shared.u16 	%r673, [%rd196];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r621; mov.b32 %r619, {a, a}; mov.b32 %r620, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r673; mov.b32 %r671, {a, a}; mov.b32 %r672, {b, b};}
 	// end inline asm
-	mov.u32 	%r2780, 16704;
-	mov.u32 	%r2781, 1684300900;
-	prmt.b32 	%r623, %r2778, %r2781, %r2780;
-	mov.u32 	%r2647, 1678795792;
+	mov.u32 	%r2832, 16704;
+	mov.u32 	%r2833, 1684300900;
+	prmt.b32 	%r675, %r2830, %r2833, %r2832;
+	mov.u32 	%r2699, 1678795792;
 	// begin inline asm
-	sub.rn.f16x2 %r622, %r623, %r2647;
+	sub.rn.f16x2 %r674, %r675, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r625, %r622, %r619;
+	mul.rn.f16x2 %r677, %r674, %r671;
 	// end inline asm
-	mov.u32 	%r2782, 17218;
-	prmt.b32 	%r629, %r2778, %r2781, %r2782;
+	mov.u32 	%r2834, 17218;
+	prmt.b32 	%r681, %r2830, %r2833, %r2834;
 	// begin inline asm
-	sub.rn.f16x2 %r628, %r629, %r2647;
+	sub.rn.f16x2 %r680, %r681, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r631, %r628, %r619;
+	mul.rn.f16x2 %r683, %r680, %r671;
 	// end inline asm
-	prmt.b32 	%r635, %r2779, %r2781, %r2780;
+	prmt.b32 	%r687, %r2831, %r2833, %r2832;
 	// begin inline asm
-	sub.rn.f16x2 %r634, %r635, %r2647;
+	sub.rn.f16x2 %r686, %r687, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r637, %r634, %r619;
+	mul.rn.f16x2 %r689, %r686, %r671;
 	// end inline asm
-	prmt.b32 	%r641, %r2779, %r2781, %r2782;
+	prmt.b32 	%r693, %r2831, %r2833, %r2834;
 	// begin inline asm
-	sub.rn.f16x2 %r640, %r641, %r2647;
+	sub.rn.f16x2 %r692, %r693, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r643, %r640, %r619;
+	mul.rn.f16x2 %r695, %r692, %r671;
 	// end inline asm
-	add.s32 	%r2783, %r2756, %r77;
-	and.b32  	%r2784, %r2783, 31;
-	add.s32 	%r2785, %r2755, %r2784;
-	add.s32 	%r2786, %r2785, 1664;
-	add.s32 	%r2787, %r2762, %r2786;
-	and.b32  	%r2788, %r2787, -4;
-	cvt.u64.u32 	%rd153, %r2788;
-	add.s64 	%rd154, %rd147, %rd153;
-	ld.shared.u32 	%r647, [%rd154+4];
-	ld.shared.u32 	%r648, [%rd154+8];
-	shl.b32 	%r2261, %r2787, 3;
+	add.s32 	%r2835, %r2808, %r119;
+	and.b32  	%r2836, %r2835, 31;
+	add.s32 	%r2837, %r2807, %r2836;
+	add.s32 	%r2838, %r2837, 1664;
+	add.s32 	%r2839, %r2814, %r2838;
+	and.b32  	%r2840, %r2839, -4;
+	cvt.u64.u32 	%rd197, %r2840;
+	add.s64 	%rd198, %rd191, %rd197;
+	ld.shared.u32 	%r699, [%rd198+4];
+	ld.shared.u32 	%r700, [%rd198+8];
+	shl.b32 	%r2313, %r2839, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r646, %r647, %r648, %r2261;
+	shf.r.wrap.b32 %r698, %r699, %r700, %r2313;
 	// end inline asm
-	ld.shared.u32 	%r651, [%rd154+8];
-	ld.shared.u32 	%r652, [%rd154+12];
+	ld.shared.u32 	%r703, [%rd198+8];
+	ld.shared.u32 	%r704, [%rd198+12];
 	// begin inline asm
-	shf.r.wrap.b32 %r650, %r651, %r652, %r2261;
+	shf.r.wrap.b32 %r702, %r703, %r704, %r2313;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r654, %r646, %r646, %r614;
+	shf.r.wrap.b32 %r706, %r698, %r698, %r666;
 	// end inline asm
-	and.b32  	%r2789, %r654, 252645135;
+	and.b32  	%r2841, %r706, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r658, %r650, %r650, %r614;
+	shf.r.wrap.b32 %r710, %r702, %r702, %r666;
 	// end inline asm
-	and.b32  	%r2790, %r658, 252645135;
-	add.s32 	%r2791, %r2786, %r2769;
-	cvt.u64.u32 	%rd155, %r2791;
-	add.s64 	%rd156, %rd147, %rd155;
-	ld.shared.u8 	%r2792, [%rd156];
-	and.b32  	%r2793, %r2792, 15;
-	mul.lo.s32 	%r2794, %r2793, 33818640;
-	and.b32  	%r2795, %r2794, 269488144;
-	shr.u32 	%r2796, %r2792, 4;
-	mul.lo.s32 	%r2797, %r2796, 33818640;
-	and.b32  	%r2798, %r2797, 269488144;
-	or.b32  	%r2799, %r2795, %r2789;
-	or.b32  	%r2800, %r2798, %r2790;
-	cvt.u64.u32 	%rd157, %r2786;
-	add.s64 	%rd158, %rd147, %rd157;
-	ld.shared.u16 	%r664, [%rd158];
+	and.b32  	%r2842, %r710, 252645135;
+	add.s32 	%r2843, %r2838, %r2821;
+	cvt.u64.u32 	%rd199, %r2843;
+	add.s64 	%rd200, %rd191, %rd199;
+	ld.shared.u8 	%r2844, [%rd200];
+	and.b32  	%r2845, %r2844, 15;
+	mul.lo.s32 	%r2846, %r2845, 33818640;
+	and.b32  	%r2847, %r2846, 269488144;
+	shr.u32 	%r2848, %r2844, 4;
+	mul.lo.s32 	%r2849, %r2848, 33818640;
+	and.b32  	%r2850, %r2849, 269488144;
+	or.b32  	%r2851, %r2847, %r2841;
+	or.b32  	%r2852, %r2850, %r2842;
+	cvt.u64.u32 	%rd201, %r2838;
+	add.s64 	%rd202, %rd191, %rd201;
+	ld.shared.u16 	%r716, [%rd202];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r664; mov.b32 %r662, {a, a}; mov.b32 %r663, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r716; mov.b32 %r714, {a, a}; mov.b32 %r715, {b, b};}
 	// end inline asm
-	prmt.b32 	%r666, %r2799, %r2781, %r2780;
+	prmt.b32 	%r718, %r2851, %r2833, %r2832;
 	// begin inline asm
-	sub.rn.f16x2 %r665, %r666, %r2647;
+	sub.rn.f16x2 %r717, %r718, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r668, %r665, %r662;
+	mul.rn.f16x2 %r720, %r717, %r714;
 	// end inline asm
-	prmt.b32 	%r672, %r2799, %r2781, %r2782;
+	prmt.b32 	%r724, %r2851, %r2833, %r2834;
 	// begin inline asm
-	sub.rn.f16x2 %r671, %r672, %r2647;
+	sub.rn.f16x2 %r723, %r724, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r674, %r671, %r662;
+	mul.rn.f16x2 %r726, %r723, %r714;
 	// end inline asm
-	prmt.b32 	%r678, %r2800, %r2781, %r2780;
+	prmt.b32 	%r730, %r2852, %r2833, %r2832;
 	// begin inline asm
-	sub.rn.f16x2 %r677, %r678, %r2647;
+	sub.rn.f16x2 %r729, %r730, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r680, %r677, %r662;
+	mul.rn.f16x2 %r732, %r729, %r714;
 	// end inline asm
-	prmt.b32 	%r684, %r2800, %r2781, %r2782;
+	prmt.b32 	%r736, %r2852, %r2833, %r2834;
 	// begin inline asm
-	sub.rn.f16x2 %r683, %r684, %r2647;
+	sub.rn.f16x2 %r735, %r736, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r686, %r683, %r662;
+	mul.rn.f16x2 %r738, %r735, %r714;
 	// end inline asm
-	add.s32 	%r2801, %r2754, 36096;
-	add.s32 	%r2802, %r2756, %r78;
-	and.b32  	%r2803, %r2802, 31;
-	add.s32 	%r2804, %r2803, %r2801;
-	add.s32 	%r2805, %r2762, %r2804;
-	and.b32  	%r2806, %r2805, -4;
-	cvt.u64.u32 	%rd159, %r2806;
-	add.s64 	%rd160, %rd147, %rd159;
-	ld.shared.u32 	%r690, [%rd160+4];
-	ld.shared.u32 	%r691, [%rd160+8];
-	shl.b32 	%r2304, %r2805, 3;
+	add.s32 	%r2853, %r2806, 36096;
+	add.s32 	%r2854, %r2808, %r120;
+	and.b32  	%r2855, %r2854, 31;
+	add.s32 	%r2856, %r2855, %r2853;
+	add.s32 	%r2857, %r2814, %r2856;
+	and.b32  	%r2858, %r2857, -4;
+	cvt.u64.u32 	%rd203, %r2858;
+	add.s64 	%rd204, %rd191, %rd203;
+	ld.shared.u32 	%r742, [%rd204+4];
+	ld.shared.u32 	%r743, [%rd204+8];
+	shl.b32 	%r2356, %r2857, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r689, %r690, %r691, %r2304;
+	shf.r.wrap.b32 %r741, %r742, %r743, %r2356;
 	// end inline asm
-	ld.shared.u32 	%r694, [%rd160+8];
-	ld.shared.u32 	%r695, [%rd160+12];
+	ld.shared.u32 	%r746, [%rd204+8];
+	ld.shared.u32 	%r747, [%rd204+12];
 	// begin inline asm
-	shf.r.wrap.b32 %r693, %r694, %r695, %r2304;
+	shf.r.wrap.b32 %r745, %r746, %r747, %r2356;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r697, %r689, %r689, %r614;
+	shf.r.wrap.b32 %r749, %r741, %r741, %r666;
 	// end inline asm
-	and.b32  	%r2807, %r697, 252645135;
+	and.b32  	%r2859, %r749, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r701, %r693, %r693, %r614;
+	shf.r.wrap.b32 %r753, %r745, %r745, %r666;
 	// end inline asm
-	and.b32  	%r2808, %r701, 252645135;
-	add.s32 	%r2809, %r2804, %r2769;
-	cvt.u64.u32 	%rd161, %r2809;
-	add.s64 	%rd162, %rd147, %rd161;
-	ld.shared.u8 	%r2810, [%rd162];
-	and.b32  	%r2811, %r2810, 15;
-	mul.lo.s32 	%r2812, %r2811, 33818640;
-	and.b32  	%r2813, %r2812, 269488144;
-	shr.u32 	%r2814, %r2810, 4;
-	mul.lo.s32 	%r2815, %r2814, 33818640;
-	and.b32  	%r2816, %r2815, 269488144;
-	or.b32  	%r2817, %r2813, %r2807;
-	or.b32  	%r2818, %r2816, %r2808;
-	cvt.u64.u32 	%rd163, %r2804;
-	add.s64 	%rd164, %rd147, %rd163;
-	ld.shared.u16 	%r707, [%rd164];
+	and.b32  	%r2860, %r753, 252645135;
+	add.s32 	%r2861, %r2856, %r2821;
+	cvt.u64.u32 	%rd205, %r2861;
+	add.s64 	%rd206, %rd191, %rd205;
+	ld.shared.u8 	%r2862, [%rd206];
+	and.b32  	%r2863, %r2862, 15;
+	mul.lo.s32 	%r2864, %r2863, 33818640;
+	and.b32  	%r2865, %r2864, 269488144;
+	shr.u32 	%r2866, %r2862, 4;
+	mul.lo.s32 	%r2867, %r2866, 33818640;
+	and.b32  	%r2868, %r2867, 269488144;
+	or.b32  	%r2869, %r2865, %r2859;
+	or.b32  	%r2870, %r2868, %r2860;
+	cvt.u64.u32 	%rd207, %r2856;
+	add.s64 	%rd208, %rd191, %rd207;
+	ld.shared.u16 	%r759, [%rd208];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r707; mov.b32 %r705, {a, a}; mov.b32 %r706, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r759; mov.b32 %r757, {a, a}; mov.b32 %r758, {b, b};}
 	// end inline asm
-	prmt.b32 	%r709, %r2817, %r2781, %r2780;
+	prmt.b32 	%r761, %r2869, %r2833, %r2832;
 	// begin inline asm
-	sub.rn.f16x2 %r708, %r709, %r2647;
+	sub.rn.f16x2 %r760, %r761, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r711, %r708, %r705;
+	mul.rn.f16x2 %r763, %r760, %r757;
 	// end inline asm
-	prmt.b32 	%r715, %r2817, %r2781, %r2782;
+	prmt.b32 	%r767, %r2869, %r2833, %r2834;
 	// begin inline asm
-	sub.rn.f16x2 %r714, %r715, %r2647;
+	sub.rn.f16x2 %r766, %r767, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r717, %r714, %r705;
+	mul.rn.f16x2 %r769, %r766, %r757;
 	// end inline asm
-	prmt.b32 	%r721, %r2818, %r2781, %r2780;
+	prmt.b32 	%r773, %r2870, %r2833, %r2832;
 	// begin inline asm
-	sub.rn.f16x2 %r720, %r721, %r2647;
+	sub.rn.f16x2 %r772, %r773, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r723, %r720, %r705;
+	mul.rn.f16x2 %r775, %r772, %r757;
 	// end inline asm
-	prmt.b32 	%r727, %r2818, %r2781, %r2782;
+	prmt.b32 	%r779, %r2870, %r2833, %r2834;
 	// begin inline asm
-	sub.rn.f16x2 %r726, %r727, %r2647;
+	sub.rn.f16x2 %r778, %r779, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r729, %r726, %r705;
+	mul.rn.f16x2 %r781, %r778, %r757;
 	// end inline asm
-	add.s32 	%r2819, %r2756, %r79;
-	and.b32  	%r2820, %r2819, 31;
-	add.s32 	%r2821, %r2801, %r2820;
-	add.s32 	%r2822, %r2821, 1664;
-	add.s32 	%r2823, %r2762, %r2822;
-	and.b32  	%r2824, %r2823, -4;
-	cvt.u64.u32 	%rd165, %r2824;
-	add.s64 	%rd166, %rd147, %rd165;
-	ld.shared.u32 	%r733, [%rd166+4];
-	ld.shared.u32 	%r734, [%rd166+8];
-	shl.b32 	%r2347, %r2823, 3;
+	add.s32 	%r2871, %r2808, %r121;
+	and.b32  	%r2872, %r2871, 31;
+	add.s32 	%r2873, %r2853, %r2872;
+	add.s32 	%r2874, %r2873, 1664;
+	add.s32 	%r2875, %r2814, %r2874;
+	and.b32  	%r2876, %r2875, -4;
+	cvt.u64.u32 	%rd209, %r2876;
+	add.s64 	%rd210, %rd191, %rd209;
+	ld.shared.u32 	%r785, [%rd210+4];
+	ld.shared.u32 	%r786, [%rd210+8];
+	shl.b32 	%r2399, %r2875, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r732, %r733, %r734, %r2347;
+	shf.r.wrap.b32 %r784, %r785, %r786, %r2399;
 	// end inline asm
-	ld.shared.u32 	%r737, [%rd166+8];
-	ld.shared.u32 	%r738, [%rd166+12];
+	ld.shared.u32 	%r789, [%rd210+8];
+	ld.shared.u32 	%r790, [%rd210+12];
 	// begin inline asm
-	shf.r.wrap.b32 %r736, %r737, %r738, %r2347;
+	shf.r.wrap.b32 %r788, %r789, %r790, %r2399;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r740, %r732, %r732, %r614;
+	shf.r.wrap.b32 %r792, %r784, %r784, %r666;
 	// end inline asm
-	and.b32  	%r2825, %r740, 252645135;
+	and.b32  	%r2877, %r792, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r744, %r736, %r736, %r614;
+	shf.r.wrap.b32 %r796, %r788, %r788, %r666;
 	// end inline asm
-	and.b32  	%r2826, %r744, 252645135;
-	add.s32 	%r2827, %r2822, %r2769;
-	cvt.u64.u32 	%rd167, %r2827;
-	add.s64 	%rd168, %rd147, %rd167;
-	ld.shared.u8 	%r2828, [%rd168];
-	and.b32  	%r2829, %r2828, 15;
-	mul.lo.s32 	%r2830, %r2829, 33818640;
-	and.b32  	%r2831, %r2830, 269488144;
-	shr.u32 	%r2832, %r2828, 4;
-	mul.lo.s32 	%r2833, %r2832, 33818640;
-	and.b32  	%r2834, %r2833, 269488144;
-	or.b32  	%r2835, %r2831, %r2825;
-	or.b32  	%r2836, %r2834, %r2826;
-	cvt.u64.u32 	%rd169, %r2822;
-	add.s64 	%rd170, %rd147, %rd169;
-	ld.shared.u16 	%r750, [%rd170];
+	and.b32  	%r2878, %r796, 252645135;
+	add.s32 	%r2879, %r2874, %r2821;
+	cvt.u64.u32 	%rd211, %r2879;
+	add.s64 	%rd212, %rd191, %rd211;
+	ld.shared.u8 	%r2880, [%rd212];
+	and.b32  	%r2881, %r2880, 15;
+	mul.lo.s32 	%r2882, %r2881, 33818640;
+	and.b32  	%r2883, %r2882, 269488144;
+	shr.u32 	%r2884, %r2880, 4;
+	mul.lo.s32 	%r2885, %r2884, 33818640;
+	and.b32  	%r2886, %r2885, 269488144;
+	or.b32  	%r2887, %r2883, %r2877;
+	or.b32  	%r2888, %r2886, %r2878;
+	cvt.u64.u32 	%rd213, %r2874;
+	add.s64 	%rd214, %rd191, %rd213;
+	ld.shared.u16 	%r802, [%rd214];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r750; mov.b32 %r748, {a, a}; mov.b32 %r749, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r802; mov.b32 %r800, {a, a}; mov.b32 %r801, {b, b};}
 	// end inline asm
-	prmt.b32 	%r752, %r2835, %r2781, %r2780;
+	prmt.b32 	%r804, %r2887, %r2833, %r2832;
 	// begin inline asm
-	sub.rn.f16x2 %r751, %r752, %r2647;
+	sub.rn.f16x2 %r803, %r804, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r754, %r751, %r748;
+	mul.rn.f16x2 %r806, %r803, %r800;
 	// end inline asm
-	prmt.b32 	%r758, %r2835, %r2781, %r2782;
+	prmt.b32 	%r810, %r2887, %r2833, %r2834;
 	// begin inline asm
-	sub.rn.f16x2 %r757, %r758, %r2647;
+	sub.rn.f16x2 %r809, %r810, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r760, %r757, %r748;
+	mul.rn.f16x2 %r812, %r809, %r800;
 	// end inline asm
-	prmt.b32 	%r764, %r2836, %r2781, %r2780;
+	prmt.b32 	%r816, %r2888, %r2833, %r2832;
 	// begin inline asm
-	sub.rn.f16x2 %r763, %r764, %r2647;
+	sub.rn.f16x2 %r815, %r816, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r766, %r763, %r748;
+	mul.rn.f16x2 %r818, %r815, %r800;
 	// end inline asm
-	prmt.b32 	%r770, %r2836, %r2781, %r2782;
+	prmt.b32 	%r822, %r2888, %r2833, %r2834;
 	// begin inline asm
-	sub.rn.f16x2 %r769, %r770, %r2647;
+	sub.rn.f16x2 %r821, %r822, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r772, %r769, %r748;
+	mul.rn.f16x2 %r824, %r821, %r800;
 	// end inline asm
-	shl.b32 	%r2837, %r80, 14;
-	and.b32  	%r2838, %r2837, 16384;
-	shr.u32 	%r2840, %r8, 2;
-	shl.b32 	%r2841, %r2840, 9;
-	or.b32  	%r2842, %r2838, %r2841;
-	and.b32  	%r2843, %r2840, 1;
-	and.b32  	%r2844, %r6, 4;
-	bfi.b32 	%r2845, %r2843, %r2765, 2, 1;
-	shl.b32 	%r2846, %r2845, 4;
-	or.b32  	%r2847, %r2842, %r2846;
-	cvt.u64.u32 	%rd171, %r2847;
-	add.s64 	%rd172, %rd147, %rd171;
-	ld.shared.v4.u32 	{%r2848, %r2849, %r2850, %r2851}, [%rd172];
+	shl.b32 	%r2889, %r122, 14;
+	and.b32  	%r2890, %r2889, 16384;
+	shr.u32 	%r2892, %r6, 2;
+	shl.b32 	%r2893, %r2892, 9;
+	or.b32  	%r2894, %r2890, %r2893;
+	and.b32  	%r2895, %r2892, 1;
+	and.b32  	%r2896, %r4, 4;
+	bfi.b32 	%r2897, %r2895, %r2817, 2, 1;
+	shl.b32 	%r2898, %r2897, 4;
+	or.b32  	%r2899, %r2894, %r2898;
+	cvt.u64.u32 	%rd215, %r2899;
+	add.s64 	%rd216, %rd191, %rd215;
+	ld.shared.v4.u32 	{%r2900, %r2901, %r2902, %r2903}, [%rd216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r625,%r668,%r631,%r674}, {%r2848,%r2849}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r677,%r720,%r683,%r726}, {%r2900,%r2901}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r711,%r754,%r717,%r760}, {%r2848,%r2849}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r763,%r806,%r769,%r812}, {%r2900,%r2901}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r637,%r680,%r643,%r686}, {%r2850,%r2851}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r689,%r732,%r695,%r738}, {%r2902,%r2903}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r723,%r766,%r729,%r772}, {%r2850,%r2851}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r775,%r818,%r781,%r824}, {%r2902,%r2903}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2852, %r2853, %r2854, %r2855}, [%rd172+4096];
+	ld.shared.v4.u32 	{%r2904, %r2905, %r2906, %r2907}, [%rd216+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r625,%r668,%r631,%r674}, {%r2852,%r2853}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r677,%r720,%r683,%r726}, {%r2904,%r2905}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r711,%r754,%r717,%r760}, {%r2852,%r2853}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r763,%r806,%r769,%r812}, {%r2904,%r2905}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r637,%r680,%r643,%r686}, {%r2854,%r2855}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r689,%r732,%r695,%r738}, {%r2906,%r2907}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r723,%r766,%r729,%r772}, {%r2854,%r2855}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r775,%r818,%r781,%r824}, {%r2906,%r2907}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2856, %r2857, %r2858, %r2859}, [%rd172+8192];
+	ld.shared.v4.u32 	{%r2908, %r2909, %r2910, %r2911}, [%rd216+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r625,%r668,%r631,%r674}, {%r2856,%r2857}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r677,%r720,%r683,%r726}, {%r2908,%r2909}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r711,%r754,%r717,%r760}, {%r2856,%r2857}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r763,%r806,%r769,%r812}, {%r2908,%r2909}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r637,%r680,%r643,%r686}, {%r2858,%r2859}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r689,%r732,%r695,%r738}, {%r2910,%r2911}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r723,%r766,%r729,%r772}, {%r2858,%r2859}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r775,%r818,%r781,%r824}, {%r2910,%r2911}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2860, %r2861, %r2862, %r2863}, [%rd172+12288];
+	ld.shared.v4.u32 	{%r2912, %r2913, %r2914, %r2915}, [%rd216+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r625,%r668,%r631,%r674}, {%r2860,%r2861}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r677,%r720,%r683,%r726}, {%r2912,%r2913}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r711,%r754,%r717,%r760}, {%r2860,%r2861}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r763,%r806,%r769,%r812}, {%r2912,%r2913}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r637,%r680,%r643,%r686}, {%r2862,%r2863}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r689,%r732,%r695,%r738}, {%r2914,%r2915}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r723,%r766,%r729,%r772}, {%r2862,%r2863}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r775,%r818,%r781,%r824}, {%r2914,%r2915}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	add.s32 	%r2864, %r2761, %r2759;
-	and.b32  	%r2865, %r2864, -4;
-	cvt.u64.u32 	%rd173, %r2865;
-	add.s64 	%rd174, %rd147, %rd173;
-	ld.shared.u32 	%r872, [%rd174+28];
-	ld.shared.u32 	%r873, [%rd174+32];
-	shl.b32 	%r2486, %r2864, 3;
+	add.s32 	%r2916, %r2813, %r2811;
+	and.b32  	%r2917, %r2916, -4;
+	cvt.u64.u32 	%rd217, %r2917;
+	add.s64 	%rd218, %rd191, %rd217;
+	ld.shared.u32 	%r924, [%rd218+28];
+	ld.shared.u32 	%r925, [%rd218+32];
+	shl.b32 	%r2538, %r2916, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r871, %r872, %r873, %r2486;
+	shf.r.wrap.b32 %r923, %r924, %r925, %r2538;
 	// end inline asm
-	ld.shared.u32 	%r876, [%rd174+32];
-	ld.shared.u32 	%r877, [%rd174+36];
+	ld.shared.u32 	%r928, [%rd218+32];
+	ld.shared.u32 	%r929, [%rd218+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r875, %r876, %r877, %r2486;
+	shf.r.wrap.b32 %r927, %r928, %r929, %r2538;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r879, %r871, %r871, %r614;
+	shf.r.wrap.b32 %r931, %r923, %r923, %r666;
 	// end inline asm
-	and.b32  	%r2866, %r879, 252645135;
+	and.b32  	%r2918, %r931, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r883, %r875, %r875, %r614;
+	shf.r.wrap.b32 %r935, %r927, %r927, %r666;
 	// end inline asm
-	and.b32  	%r2867, %r883, 252645135;
-	or.b32  	%r2868, %r2765, 24;
-	add.s32 	%r2869, %r2759, %r2868;
-	cvt.u64.u32 	%rd175, %r2869;
-	add.s64 	%rd176, %rd147, %rd175;
-	ld.shared.u8 	%r2870, [%rd176];
-	and.b32  	%r2871, %r2870, 15;
-	mul.lo.s32 	%r2872, %r2871, 33818640;
-	and.b32  	%r2873, %r2872, 269488144;
-	shr.u32 	%r2874, %r2870, 4;
-	mul.lo.s32 	%r2875, %r2874, 33818640;
-	and.b32  	%r2876, %r2875, 269488144;
-	or.b32  	%r2877, %r2873, %r2866;
-	or.b32  	%r2878, %r2876, %r2867;
-	add.s32 	%r2879, %r2759, 22;
-	cvt.u64.u32 	%rd177, %r2879;
-	add.s64 	%rd178, %rd147, %rd177;
-	ld.shared.u16 	%r889, [%rd178];
+	and.b32  	%r2919, %r935, 252645135;
+	or.b32  	%r2920, %r2817, 24;
+	add.s32 	%r2921, %r2811, %r2920;
+	cvt.u64.u32 	%rd219, %r2921;
+	add.s64 	%rd220, %rd191, %rd219;
+	ld.shared.u8 	%r2922, [%rd220];
+	and.b32  	%r2923, %r2922, 15;
+	mul.lo.s32 	%r2924, %r2923, 33818640;
+	and.b32  	%r2925, %r2924, 269488144;
+	shr.u32 	%r2926, %r2922, 4;
+	mul.lo.s32 	%r2927, %r2926, 33818640;
+	and.b32  	%r2928, %r2927, 269488144;
+	or.b32  	%r2929, %r2925, %r2918;
+	or.b32  	%r2930, %r2928, %r2919;
+	add.s32 	%r2931, %r2811, 22;
+	cvt.u64.u32 	%rd221, %r2931;
+	add.s64 	%rd222, %rd191, %rd221;
+	ld.shared.u16 	%r941, [%rd222];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r889; mov.b32 %r887, {a, a}; mov.b32 %r888, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r941; mov.b32 %r939, {a, a}; mov.b32 %r940, {b, b};}
 	// end inline asm
-	prmt.b32 	%r891, %r2877, %r2781, %r2780;
+	prmt.b32 	%r943, %r2929, %r2833, %r2832;
 	// begin inline asm
-	sub.rn.f16x2 %r890, %r891, %r2647;
+	sub.rn.f16x2 %r942, %r943, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r893, %r890, %r887;
+	mul.rn.f16x2 %r945, %r942, %r939;
 	// end inline asm
-	prmt.b32 	%r897, %r2877, %r2781, %r2782;
+	prmt.b32 	%r949, %r2929, %r2833, %r2834;
 	// begin inline asm
-	sub.rn.f16x2 %r896, %r897, %r2647;
+	sub.rn.f16x2 %r948, %r949, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r899, %r896, %r887;
+	mul.rn.f16x2 %r951, %r948, %r939;
 	// end inline asm
-	prmt.b32 	%r903, %r2878, %r2781, %r2780;
+	prmt.b32 	%r955, %r2930, %r2833, %r2832;
 	// begin inline asm
-	sub.rn.f16x2 %r902, %r903, %r2647;
+	sub.rn.f16x2 %r954, %r955, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r905, %r902, %r887;
+	mul.rn.f16x2 %r957, %r954, %r939;
 	// end inline asm
-	prmt.b32 	%r909, %r2878, %r2781, %r2782;
+	prmt.b32 	%r961, %r2930, %r2833, %r2834;
 	// begin inline asm
-	sub.rn.f16x2 %r908, %r909, %r2647;
+	sub.rn.f16x2 %r960, %r961, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r911, %r908, %r887;
+	mul.rn.f16x2 %r963, %r960, %r939;
 	// end inline asm
-	add.s32 	%r2880, %r2761, %r2786;
-	and.b32  	%r2881, %r2880, -4;
-	cvt.u64.u32 	%rd179, %r2881;
-	add.s64 	%rd180, %rd147, %rd179;
-	ld.shared.u32 	%r915, [%rd180+28];
-	ld.shared.u32 	%r916, [%rd180+32];
-	shl.b32 	%r2529, %r2880, 3;
+	add.s32 	%r2932, %r2813, %r2838;
+	and.b32  	%r2933, %r2932, -4;
+	cvt.u64.u32 	%rd223, %r2933;
+	add.s64 	%rd224, %rd191, %rd223;
+	ld.shared.u32 	%r967, [%rd224+28];
+	ld.shared.u32 	%r968, [%rd224+32];
+	shl.b32 	%r2581, %r2932, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r914, %r915, %r916, %r2529;
+	shf.r.wrap.b32 %r966, %r967, %r968, %r2581;
 	// end inline asm
-	ld.shared.u32 	%r919, [%rd180+32];
-	ld.shared.u32 	%r920, [%rd180+36];
+	ld.shared.u32 	%r971, [%rd224+32];
+	ld.shared.u32 	%r972, [%rd224+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r918, %r919, %r920, %r2529;
+	shf.r.wrap.b32 %r970, %r971, %r972, %r2581;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r922, %r914, %r914, %r614;
+	shf.r.wrap.b32 %r974, %r966, %r966, %r666;
 	// end inline asm
-	and.b32  	%r2882, %r922, 252645135;
+	and.b32  	%r2934, %r974, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r926, %r918, %r918, %r614;
+	shf.r.wrap.b32 %r978, %r970, %r970, %r666;
 	// end inline asm
-	and.b32  	%r2883, %r926, 252645135;
-	add.s32 	%r2884, %r2786, %r2868;
-	cvt.u64.u32 	%rd181, %r2884;
-	add.s64 	%rd182, %rd147, %rd181;
-	ld.shared.u8 	%r2885, [%rd182];
-	and.b32  	%r2886, %r2885, 15;
-	mul.lo.s32 	%r2887, %r2886, 33818640;
-	and.b32  	%r2888, %r2887, 269488144;
-	shr.u32 	%r2889, %r2885, 4;
-	mul.lo.s32 	%r2890, %r2889, 33818640;
-	and.b32  	%r2891, %r2890, 269488144;
-	or.b32  	%r2892, %r2888, %r2882;
-	or.b32  	%r2893, %r2891, %r2883;
-	add.s32 	%r2894, %r2785, 1686;
-	cvt.u64.u32 	%rd183, %r2894;
-	add.s64 	%rd184, %rd147, %rd183;
-	ld.shared.u16 	%r932, [%rd184];
+	and.b32  	%r2935, %r978, 252645135;
+	add.s32 	%r2936, %r2838, %r2920;
+	cvt.u64.u32 	%rd225, %r2936;
+	add.s64 	%rd226, %rd191, %rd225;
+	ld.shared.u8 	%r2937, [%rd226];
+	and.b32  	%r2938, %r2937, 15;
+	mul.lo.s32 	%r2939, %r2938, 33818640;
+	and.b32  	%r2940, %r2939, 269488144;
+	shr.u32 	%r2941, %r2937, 4;
+	mul.lo.s32 	%r2942, %r2941, 33818640;
+	and.b32  	%r2943, %r2942, 269488144;
+	or.b32  	%r2944, %r2940, %r2934;
+	or.b32  	%r2945, %r2943, %r2935;
+	add.s32 	%r2946, %r2837, 1686;
+	cvt.u64.u32 	%rd227, %r2946;
+	add.s64 	%rd228, %rd191, %rd227;
+	ld.shared.u16 	%r984, [%rd228];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r932; mov.b32 %r930, {a, a}; mov.b32 %r931, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r984; mov.b32 %r982, {a, a}; mov.b32 %r983, {b, b};}
 	// end inline asm
-	prmt.b32 	%r934, %r2892, %r2781, %r2780;
+	prmt.b32 	%r986, %r2944, %r2833, %r2832;
 	// begin inline asm
-	sub.rn.f16x2 %r933, %r934, %r2647;
+	sub.rn.f16x2 %r985, %r986, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r936, %r933, %r930;
+	mul.rn.f16x2 %r988, %r985, %r982;
 	// end inline asm
-	prmt.b32 	%r940, %r2892, %r2781, %r2782;
+	prmt.b32 	%r992, %r2944, %r2833, %r2834;
 	// begin inline asm
-	sub.rn.f16x2 %r939, %r940, %r2647;
+	sub.rn.f16x2 %r991, %r992, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r942, %r939, %r930;
+	mul.rn.f16x2 %r994, %r991, %r982;
 	// end inline asm
-	prmt.b32 	%r946, %r2893, %r2781, %r2780;
+	prmt.b32 	%r998, %r2945, %r2833, %r2832;
 	// begin inline asm
-	sub.rn.f16x2 %r945, %r946, %r2647;
+	sub.rn.f16x2 %r997, %r998, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r948, %r945, %r930;
+	mul.rn.f16x2 %r1000, %r997, %r982;
 	// end inline asm
-	prmt.b32 	%r952, %r2893, %r2781, %r2782;
+	prmt.b32 	%r1004, %r2945, %r2833, %r2834;
 	// begin inline asm
-	sub.rn.f16x2 %r951, %r952, %r2647;
+	sub.rn.f16x2 %r1003, %r1004, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r954, %r951, %r930;
+	mul.rn.f16x2 %r1006, %r1003, %r982;
 	// end inline asm
-	add.s32 	%r2895, %r2761, %r2804;
-	and.b32  	%r2896, %r2895, -4;
-	cvt.u64.u32 	%rd185, %r2896;
-	add.s64 	%rd186, %rd147, %rd185;
-	ld.shared.u32 	%r958, [%rd186+28];
-	ld.shared.u32 	%r959, [%rd186+32];
-	shl.b32 	%r2572, %r2895, 3;
+	add.s32 	%r2947, %r2813, %r2856;
+	and.b32  	%r2948, %r2947, -4;
+	cvt.u64.u32 	%rd229, %r2948;
+	add.s64 	%rd230, %rd191, %rd229;
+	ld.shared.u32 	%r1010, [%rd230+28];
+	ld.shared.u32 	%r1011, [%rd230+32];
+	shl.b32 	%r2624, %r2947, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r957, %r958, %r959, %r2572;
+	shf.r.wrap.b32 %r1009, %r1010, %r1011, %r2624;
 	// end inline asm
-	ld.shared.u32 	%r962, [%rd186+32];
-	ld.shared.u32 	%r963, [%rd186+36];
+	ld.shared.u32 	%r1014, [%rd230+32];
+	ld.shared.u32 	%r1015, [%rd230+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r961, %r962, %r963, %r2572;
+	shf.r.wrap.b32 %r1013, %r1014, %r1015, %r2624;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r965, %r957, %r957, %r614;
+	shf.r.wrap.b32 %r1017, %r1009, %r1009, %r666;
 	// end inline asm
-	and.b32  	%r2897, %r965, 252645135;
+	and.b32  	%r2949, %r1017, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r969, %r961, %r961, %r614;
+	shf.r.wrap.b32 %r1021, %r1013, %r1013, %r666;
 	// end inline asm
-	and.b32  	%r2898, %r969, 252645135;
-	add.s32 	%r2899, %r2804, %r2868;
-	cvt.u64.u32 	%rd187, %r2899;
-	add.s64 	%rd188, %rd147, %rd187;
-	ld.shared.u8 	%r2900, [%rd188];
-	and.b32  	%r2901, %r2900, 15;
-	mul.lo.s32 	%r2902, %r2901, 33818640;
-	and.b32  	%r2903, %r2902, 269488144;
-	shr.u32 	%r2904, %r2900, 4;
-	mul.lo.s32 	%r2905, %r2904, 33818640;
-	and.b32  	%r2906, %r2905, 269488144;
-	or.b32  	%r2907, %r2903, %r2897;
-	or.b32  	%r2908, %r2906, %r2898;
-	add.s32 	%r2909, %r2804, 22;
-	cvt.u64.u32 	%rd189, %r2909;
-	add.s64 	%rd190, %rd147, %rd189;
-	ld.shared.u16 	%r975, [%rd190];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r975; mov.b32 %r973, {a, a}; mov.b32 %r974, {b, b};}
-	// end inline asm
-	prmt.b32 	%r977, %r2907, %r2781, %r2780;
-	// begin inline asm
-	sub.rn.f16x2 %r976, %r977, %r2647;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r979, %r976, %r973;
-	// end inline asm
-	prmt.b32 	%r983, %r2907, %r2781, %r2782;
-	// begin inline asm
-	sub.rn.f16x2 %r982, %r983, %r2647;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r985, %r982, %r973;
-	// end inline asm
-	prmt.b32 	%r989, %r2908, %r2781, %r2780;
-	// begin inline asm
-	sub.rn.f16x2 %r988, %r989, %r2647;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r991, %r988, %r973;
-	// end inline asm
-	prmt.b32 	%r995, %r2908, %r2781, %r2782;
-	// begin inline asm
-	sub.rn.f16x2 %r994, %r995, %r2647;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r997, %r994, %r973;
-	// end inline asm
-	add.s32 	%r2910, %r2761, %r2822;
-	and.b32  	%r2911, %r2910, -4;
-	cvt.u64.u32 	%rd191, %r2911;
-	add.s64 	%rd192, %rd147, %rd191;
-	ld.shared.u32 	%r1001, [%rd192+28];
-	ld.shared.u32 	%r1002, [%rd192+32];
-	shl.b32 	%r2615, %r2910, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r1000, %r1001, %r1002, %r2615;
-	// end inline asm
-	ld.shared.u32 	%r1005, [%rd192+32];
-	ld.shared.u32 	%r1006, [%rd192+36];
-	// begin inline asm
-	shf.r.wrap.b32 %r1004, %r1005, %r1006, %r2615;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1008, %r1000, %r1000, %r614;
-	// end inline asm
-	and.b32  	%r2912, %r1008, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1012, %r1004, %r1004, %r614;
-	// end inline asm
-	and.b32  	%r2913, %r1012, 252645135;
-	add.s32 	%r2914, %r2822, %r2868;
-	cvt.u64.u32 	%rd193, %r2914;
-	add.s64 	%rd194, %rd147, %rd193;
-	ld.shared.u8 	%r2915, [%rd194];
-	and.b32  	%r2916, %r2915, 15;
-	mul.lo.s32 	%r2917, %r2916, 33818640;
-	and.b32  	%r2918, %r2917, 269488144;
-	shr.u32 	%r2919, %r2915, 4;
-	mul.lo.s32 	%r2920, %r2919, 33818640;
-	and.b32  	%r2921, %r2920, 269488144;
-	or.b32  	%r2922, %r2918, %r2912;
-	or.b32  	%r2923, %r2921, %r2913;
-	add.s32 	%r2924, %r2821, 1686;
-	cvt.u64.u32 	%rd195, %r2924;
-	add.s64 	%rd196, %rd147, %rd195;
-	ld.shared.u16 	%r1018, [%rd196];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1018; mov.b32 %r1016, {a, a}; mov.b32 %r1017, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1020, %r2922, %r2781, %r2780;
-	// begin inline asm
-	sub.rn.f16x2 %r1019, %r1020, %r2647;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1022, %r1019, %r1016;
-	// end inline asm
-	prmt.b32 	%r1026, %r2922, %r2781, %r2782;
-	// begin inline asm
-	sub.rn.f16x2 %r1025, %r1026, %r2647;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1028, %r1025, %r1016;
-	// end inline asm
-	prmt.b32 	%r1032, %r2923, %r2781, %r2780;
-	// begin inline asm
-	sub.rn.f16x2 %r1031, %r1032, %r2647;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1034, %r1031, %r1016;
-	// end inline asm
-	prmt.b32 	%r1038, %r2923, %r2781, %r2782;
-	// begin inline asm
-	sub.rn.f16x2 %r1037, %r1038, %r2647;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1040, %r1037, %r1016;
-	// end inline asm
-	or.b32  	%r2925, %r2765, 4;
-	xor.b32  	%r2926, %r2925, %r2844;
-	shl.b32 	%r2927, %r2926, 4;
-	or.b32  	%r2928, %r2842, %r2927;
-	cvt.u64.u32 	%rd197, %r2928;
-	add.s64 	%rd198, %rd147, %rd197;
-	ld.shared.v4.u32 	{%r2929, %r2930, %r2931, %r2932}, [%rd198];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r893,%r936,%r899,%r942}, {%r2929,%r2930}, {%f209,%f210,%f211,%f212};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r979,%r1022,%r985,%r1028}, {%r2929,%r2930}, {%f217,%f218,%f219,%f220};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r905,%r948,%r911,%r954}, {%r2931,%r2932}, {%f209,%f210,%f211,%f212};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r991,%r1034,%r997,%r1040}, {%r2931,%r2932}, {%f217,%f218,%f219,%f220};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2933, %r2934, %r2935, %r2936}, [%rd198+4096];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r893,%r936,%r899,%r942}, {%r2933,%r2934}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r979,%r1022,%r985,%r1028}, {%r2933,%r2934}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r905,%r948,%r911,%r954}, {%r2935,%r2936}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r991,%r1034,%r997,%r1040}, {%r2935,%r2936}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2937, %r2938, %r2939, %r2940}, [%rd198+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r893,%r936,%r899,%r942}, {%r2937,%r2938}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r979,%r1022,%r985,%r1028}, {%r2937,%r2938}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r905,%r948,%r911,%r954}, {%r2939,%r2940}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r991,%r1034,%r997,%r1040}, {%r2939,%r2940}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2941, %r2942, %r2943, %r2944}, [%rd198+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r893,%r936,%r899,%r942}, {%r2941,%r2942}, {%f305,%f306,%f307,%f308};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r979,%r1022,%r985,%r1028}, {%r2941,%r2942}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r905,%r948,%r911,%r954}, {%r2943,%r2944}, {%f305,%f306,%f307,%f308};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r991,%r1034,%r997,%r1040}, {%r2943,%r2944}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	ld.shared.u32 	%r1140, [%rd148+48];
-	ld.shared.u32 	%r1141, [%rd148+52];
-	// begin inline asm
-	shf.r.wrap.b32 %r1139, %r1140, %r1141, %r2218;
-	// end inline asm
-	ld.shared.u32 	%r1144, [%rd148+52];
-	ld.shared.u32 	%r1145, [%rd148+56];
-	// begin inline asm
-	shf.r.wrap.b32 %r1143, %r1144, %r1145, %r2218;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1147, %r1139, %r1139, %r614;
-	// end inline asm
-	and.b32  	%r2945, %r1147, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1151, %r1143, %r1143, %r614;
-	// end inline asm
-	and.b32  	%r2946, %r1151, 252645135;
-	add.s32 	%r2947, %r2765, 46;
-	add.s32 	%r2948, %r2759, %r2947;
-	cvt.u64.u32 	%rd199, %r2948;
-	add.s64 	%rd200, %rd147, %rd199;
-	ld.shared.u8 	%r2949, [%rd200];
-	and.b32  	%r2950, %r2949, 15;
-	mul.lo.s32 	%r2951, %r2950, 33818640;
-	and.b32  	%r2952, %r2951, 269488144;
-	shr.u32 	%r2953, %r2949, 4;
+	and.b32  	%r2950, %r1021, 252645135;
+	add.s32 	%r2951, %r2856, %r2920;
+	cvt.u64.u32 	%rd231, %r2951;
+	add.s64 	%rd232, %rd191, %rd231;
+	ld.shared.u8 	%r2952, [%rd232];
+	and.b32  	%r2953, %r2952, 15;
 	mul.lo.s32 	%r2954, %r2953, 33818640;
 	and.b32  	%r2955, %r2954, 269488144;
-	or.b32  	%r2956, %r2952, %r2945;
-	or.b32  	%r2957, %r2955, %r2946;
-	add.s32 	%r2958, %r2759, 44;
-	cvt.u64.u32 	%rd201, %r2958;
-	add.s64 	%rd202, %rd147, %rd201;
-	ld.shared.u16 	%r1157, [%rd202];
+	shr.u32 	%r2956, %r2952, 4;
+	mul.lo.s32 	%r2957, %r2956, 33818640;
+	and.b32  	%r2958, %r2957, 269488144;
+	or.b32  	%r2959, %r2955, %r2949;
+	or.b32  	%r2960, %r2958, %r2950;
+	add.s32 	%r2961, %r2856, 22;
+	cvt.u64.u32 	%rd233, %r2961;
+	add.s64 	%rd234, %rd191, %rd233;
+	ld.shared.u16 	%r1027, [%rd234];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1157; mov.b32 %r1155, {a, a}; mov.b32 %r1156, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1027; mov.b32 %r1025, {a, a}; mov.b32 %r1026, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1159, %r2956, %r2781, %r2780;
+	prmt.b32 	%r1029, %r2959, %r2833, %r2832;
 	// begin inline asm
-	sub.rn.f16x2 %r1158, %r1159, %r2647;
+	sub.rn.f16x2 %r1028, %r1029, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1161, %r1158, %r1155;
+	mul.rn.f16x2 %r1031, %r1028, %r1025;
 	// end inline asm
-	prmt.b32 	%r1165, %r2956, %r2781, %r2782;
+	prmt.b32 	%r1035, %r2959, %r2833, %r2834;
 	// begin inline asm
-	sub.rn.f16x2 %r1164, %r1165, %r2647;
+	sub.rn.f16x2 %r1034, %r1035, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1167, %r1164, %r1155;
+	mul.rn.f16x2 %r1037, %r1034, %r1025;
 	// end inline asm
-	prmt.b32 	%r1171, %r2957, %r2781, %r2780;
+	prmt.b32 	%r1041, %r2960, %r2833, %r2832;
 	// begin inline asm
-	sub.rn.f16x2 %r1170, %r1171, %r2647;
+	sub.rn.f16x2 %r1040, %r1041, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1173, %r1170, %r1155;
+	mul.rn.f16x2 %r1043, %r1040, %r1025;
 	// end inline asm
-	prmt.b32 	%r1177, %r2957, %r2781, %r2782;
+	prmt.b32 	%r1047, %r2960, %r2833, %r2834;
 	// begin inline asm
-	sub.rn.f16x2 %r1176, %r1177, %r2647;
+	sub.rn.f16x2 %r1046, %r1047, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1179, %r1176, %r1155;
+	mul.rn.f16x2 %r1049, %r1046, %r1025;
 	// end inline asm
-	ld.shared.u32 	%r1183, [%rd154+48];
-	ld.shared.u32 	%r1184, [%rd154+52];
+	add.s32 	%r2962, %r2813, %r2874;
+	and.b32  	%r2963, %r2962, -4;
+	cvt.u64.u32 	%rd235, %r2963;
+	add.s64 	%rd236, %rd191, %rd235;
+	ld.shared.u32 	%r1053, [%rd236+28];
+	ld.shared.u32 	%r1054, [%rd236+32];
+	shl.b32 	%r2667, %r2962, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r1182, %r1183, %r1184, %r2261;
+	shf.r.wrap.b32 %r1052, %r1053, %r1054, %r2667;
 	// end inline asm
-	ld.shared.u32 	%r1187, [%rd154+52];
-	ld.shared.u32 	%r1188, [%rd154+56];
+	ld.shared.u32 	%r1057, [%rd236+32];
+	ld.shared.u32 	%r1058, [%rd236+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r1186, %r1187, %r1188, %r2261;
+	shf.r.wrap.b32 %r1056, %r1057, %r1058, %r2667;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1190, %r1182, %r1182, %r614;
+	shf.r.wrap.b32 %r1060, %r1052, %r1052, %r666;
 	// end inline asm
-	and.b32  	%r2959, %r1190, 252645135;
+	and.b32  	%r2964, %r1060, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1194, %r1186, %r1186, %r614;
+	shf.r.wrap.b32 %r1064, %r1056, %r1056, %r666;
 	// end inline asm
-	and.b32  	%r2960, %r1194, 252645135;
-	add.s32 	%r2961, %r2786, %r2947;
-	cvt.u64.u32 	%rd203, %r2961;
-	add.s64 	%rd204, %rd147, %rd203;
-	ld.shared.u8 	%r2962, [%rd204];
-	and.b32  	%r2963, %r2962, 15;
-	mul.lo.s32 	%r2964, %r2963, 33818640;
-	and.b32  	%r2965, %r2964, 269488144;
-	shr.u32 	%r2966, %r2962, 4;
-	mul.lo.s32 	%r2967, %r2966, 33818640;
-	and.b32  	%r2968, %r2967, 269488144;
-	or.b32  	%r2969, %r2965, %r2959;
-	or.b32  	%r2970, %r2968, %r2960;
-	add.s32 	%r2971, %r2785, 1708;
-	cvt.u64.u32 	%rd205, %r2971;
-	add.s64 	%rd206, %rd147, %rd205;
-	ld.shared.u16 	%r1200, [%rd206];
+	and.b32  	%r2965, %r1064, 252645135;
+	add.s32 	%r2966, %r2874, %r2920;
+	cvt.u64.u32 	%rd237, %r2966;
+	add.s64 	%rd238, %rd191, %rd237;
+	ld.shared.u8 	%r2967, [%rd238];
+	and.b32  	%r2968, %r2967, 15;
+	mul.lo.s32 	%r2969, %r2968, 33818640;
+	and.b32  	%r2970, %r2969, 269488144;
+	shr.u32 	%r2971, %r2967, 4;
+	mul.lo.s32 	%r2972, %r2971, 33818640;
+	and.b32  	%r2973, %r2972, 269488144;
+	or.b32  	%r2974, %r2970, %r2964;
+	or.b32  	%r2975, %r2973, %r2965;
+	add.s32 	%r2976, %r2873, 1686;
+	cvt.u64.u32 	%rd239, %r2976;
+	add.s64 	%rd240, %rd191, %rd239;
+	ld.shared.u16 	%r1070, [%rd240];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1200; mov.b32 %r1198, {a, a}; mov.b32 %r1199, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1070; mov.b32 %r1068, {a, a}; mov.b32 %r1069, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1202, %r2969, %r2781, %r2780;
+	prmt.b32 	%r1072, %r2974, %r2833, %r2832;
 	// begin inline asm
-	sub.rn.f16x2 %r1201, %r1202, %r2647;
+	sub.rn.f16x2 %r1071, %r1072, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1204, %r1201, %r1198;
+	mul.rn.f16x2 %r1074, %r1071, %r1068;
 	// end inline asm
-	prmt.b32 	%r1208, %r2969, %r2781, %r2782;
+	prmt.b32 	%r1078, %r2974, %r2833, %r2834;
 	// begin inline asm
-	sub.rn.f16x2 %r1207, %r1208, %r2647;
+	sub.rn.f16x2 %r1077, %r1078, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1210, %r1207, %r1198;
+	mul.rn.f16x2 %r1080, %r1077, %r1068;
 	// end inline asm
-	prmt.b32 	%r1214, %r2970, %r2781, %r2780;
+	prmt.b32 	%r1084, %r2975, %r2833, %r2832;
 	// begin inline asm
-	sub.rn.f16x2 %r1213, %r1214, %r2647;
+	sub.rn.f16x2 %r1083, %r1084, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1216, %r1213, %r1198;
+	mul.rn.f16x2 %r1086, %r1083, %r1068;
 	// end inline asm
-	prmt.b32 	%r1220, %r2970, %r2781, %r2782;
+	prmt.b32 	%r1090, %r2975, %r2833, %r2834;
 	// begin inline asm
-	sub.rn.f16x2 %r1219, %r1220, %r2647;
+	sub.rn.f16x2 %r1089, %r1090, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1222, %r1219, %r1198;
+	mul.rn.f16x2 %r1092, %r1089, %r1068;
 	// end inline asm
-	ld.shared.u32 	%r1226, [%rd160+48];
-	ld.shared.u32 	%r1227, [%rd160+52];
+	or.b32  	%r2977, %r2817, 4;
+	xor.b32  	%r2978, %r2977, %r2896;
+	shl.b32 	%r2979, %r2978, 4;
+	or.b32  	%r2980, %r2894, %r2979;
+	cvt.u64.u32 	%rd241, %r2980;
+	add.s64 	%rd242, %rd191, %rd241;
+	ld.shared.v4.u32 	{%r2981, %r2982, %r2983, %r2984}, [%rd242];
 	// begin inline asm
-	shf.r.wrap.b32 %r1225, %r1226, %r1227, %r2304;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r945,%r988,%r951,%r994}, {%r2981,%r2982}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.u32 	%r1230, [%rd160+52];
-	ld.shared.u32 	%r1231, [%rd160+56];
 	// begin inline asm
-	shf.r.wrap.b32 %r1229, %r1230, %r1231, %r2304;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1031,%r1074,%r1037,%r1080}, {%r2981,%r2982}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1233, %r1225, %r1225, %r614;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r957,%r1000,%r963,%r1006}, {%r2983,%r2984}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	and.b32  	%r2972, %r1233, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1237, %r1229, %r1229, %r614;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1043,%r1086,%r1049,%r1092}, {%r2983,%r2984}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	and.b32  	%r2973, %r1237, 252645135;
-	add.s32 	%r2974, %r2804, %r2947;
-	cvt.u64.u32 	%rd207, %r2974;
-	add.s64 	%rd208, %rd147, %rd207;
-	ld.shared.u8 	%r2975, [%rd208];
-	and.b32  	%r2976, %r2975, 15;
-	mul.lo.s32 	%r2977, %r2976, 33818640;
-	and.b32  	%r2978, %r2977, 269488144;
-	shr.u32 	%r2979, %r2975, 4;
-	mul.lo.s32 	%r2980, %r2979, 33818640;
-	and.b32  	%r2981, %r2980, 269488144;
-	or.b32  	%r2982, %r2978, %r2972;
-	or.b32  	%r2983, %r2981, %r2973;
-	add.s32 	%r2984, %r2804, 44;
-	cvt.u64.u32 	%rd209, %r2984;
-	add.s64 	%rd210, %rd147, %rd209;
-	ld.shared.u16 	%r1243, [%rd210];
+	ld.shared.v4.u32 	{%r2985, %r2986, %r2987, %r2988}, [%rd242+4096];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1243; mov.b32 %r1241, {a, a}; mov.b32 %r1242, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r945,%r988,%r951,%r994}, {%r2985,%r2986}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	prmt.b32 	%r1245, %r2982, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r1244, %r1245, %r2647;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1031,%r1074,%r1037,%r1080}, {%r2985,%r2986}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1247, %r1244, %r1241;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r957,%r1000,%r963,%r1006}, {%r2987,%r2988}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	prmt.b32 	%r1251, %r2982, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r1250, %r1251, %r2647;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1043,%r1086,%r1049,%r1092}, {%r2987,%r2988}, {%f257,%f258,%f259,%f260};
 	// end inline asm
+	ld.shared.v4.u32 	{%r2989, %r2990, %r2991, %r2992}, [%rd242+8192];
 	// begin inline asm
-	mul.rn.f16x2 %r1253, %r1250, %r1241;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r945,%r988,%r951,%r994}, {%r2989,%r2990}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r1257, %r2983, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r1256, %r1257, %r2647;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1031,%r1074,%r1037,%r1080}, {%r2989,%r2990}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1259, %r1256, %r1241;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r957,%r1000,%r963,%r1006}, {%r2991,%r2992}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r1263, %r2983, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r1262, %r1263, %r2647;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1043,%r1086,%r1049,%r1092}, {%r2991,%r2992}, {%f289,%f290,%f291,%f292};
 	// end inline asm
+	ld.shared.v4.u32 	{%r2993, %r2994, %r2995, %r2996}, [%rd242+12288];
 	// begin inline asm
-	mul.rn.f16x2 %r1265, %r1262, %r1241;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r945,%r988,%r951,%r994}, {%r2993,%r2994}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.u32 	%r1269, [%rd166+48];
-	ld.shared.u32 	%r1270, [%rd166+52];
 	// begin inline asm
-	shf.r.wrap.b32 %r1268, %r1269, %r1270, %r2347;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1031,%r1074,%r1037,%r1080}, {%r2993,%r2994}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	ld.shared.u32 	%r1273, [%rd166+52];
-	ld.shared.u32 	%r1274, [%rd166+56];
 	// begin inline asm
-	shf.r.wrap.b32 %r1272, %r1273, %r1274, %r2347;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r957,%r1000,%r963,%r1006}, {%r2995,%r2996}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1276, %r1268, %r1268, %r614;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1043,%r1086,%r1049,%r1092}, {%r2995,%r2996}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	and.b32  	%r2985, %r1276, 252645135;
+	ld.shared.u32 	%r1192, [%rd192+48];
+	ld.shared.u32 	%r1193, [%rd192+52];
 	// begin inline asm
-	shf.r.wrap.b32 %r1280, %r1272, %r1272, %r614;
+	shf.r.wrap.b32 %r1191, %r1192, %r1193, %r2270;
 	// end inline asm
-	and.b32  	%r2986, %r1280, 252645135;
-	add.s32 	%r2987, %r2822, %r2947;
-	cvt.u64.u32 	%rd211, %r2987;
-	add.s64 	%rd212, %rd147, %rd211;
-	ld.shared.u8 	%r2988, [%rd212];
-	and.b32  	%r2989, %r2988, 15;
-	mul.lo.s32 	%r2990, %r2989, 33818640;
-	and.b32  	%r2991, %r2990, 269488144;
-	shr.u32 	%r2992, %r2988, 4;
-	mul.lo.s32 	%r2993, %r2992, 33818640;
-	and.b32  	%r2994, %r2993, 269488144;
-	or.b32  	%r2995, %r2991, %r2985;
-	or.b32  	%r2996, %r2994, %r2986;
-	add.s32 	%r2997, %r2821, 1708;
-	cvt.u64.u32 	%rd213, %r2997;
-	add.s64 	%rd214, %rd147, %rd213;
-	ld.shared.u16 	%r1286, [%rd214];
+	ld.shared.u32 	%r1196, [%rd192+52];
+	ld.shared.u32 	%r1197, [%rd192+56];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1286; mov.b32 %r1284, {a, a}; mov.b32 %r1285, {b, b};}
+	shf.r.wrap.b32 %r1195, %r1196, %r1197, %r2270;
 	// end inline asm
-	prmt.b32 	%r1288, %r2995, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r1287, %r1288, %r2647;
+	shf.r.wrap.b32 %r1199, %r1191, %r1191, %r666;
 	// end inline asm
+	and.b32  	%r2997, %r1199, 252645135;
 	// begin inline asm
-	mul.rn.f16x2 %r1290, %r1287, %r1284;
+	shf.r.wrap.b32 %r1203, %r1195, %r1195, %r666;
 	// end inline asm
-	prmt.b32 	%r1294, %r2995, %r2781, %r2782;
+	and.b32  	%r2998, %r1203, 252645135;
+	add.s32 	%r2999, %r2817, 46;
+	add.s32 	%r3000, %r2811, %r2999;
+	cvt.u64.u32 	%rd243, %r3000;
+	add.s64 	%rd244, %rd191, %rd243;
+	ld.shared.u8 	%r3001, [%rd244];
+	and.b32  	%r3002, %r3001, 15;
+	mul.lo.s32 	%r3003, %r3002, 33818640;
+	and.b32  	%r3004, %r3003, 269488144;
+	shr.u32 	%r3005, %r3001, 4;
+	mul.lo.s32 	%r3006, %r3005, 33818640;
+	and.b32  	%r3007, %r3006, 269488144;
+	or.b32  	%r3008, %r3004, %r2997;
+	or.b32  	%r3009, %r3007, %r2998;
+	add.s32 	%r3010, %r2811, 44;
+	cvt.u64.u32 	%rd245, %r3010;
+	add.s64 	%rd246, %rd191, %rd245;
+	ld.shared.u16 	%r1209, [%rd246];
 	// begin inline asm
-	sub.rn.f16x2 %r1293, %r1294, %r2647;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1209; mov.b32 %r1207, {a, a}; mov.b32 %r1208, {b, b};}
 	// end inline asm
+	prmt.b32 	%r1211, %r3008, %r2833, %r2832;
 	// begin inline asm
-	mul.rn.f16x2 %r1296, %r1293, %r1284;
+	sub.rn.f16x2 %r1210, %r1211, %r2699;
 	// end inline asm
-	prmt.b32 	%r1300, %r2996, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r1299, %r1300, %r2647;
+	mul.rn.f16x2 %r1213, %r1210, %r1207;
 	// end inline asm
+	prmt.b32 	%r1217, %r3008, %r2833, %r2834;
 	// begin inline asm
-	mul.rn.f16x2 %r1302, %r1299, %r1284;
+	sub.rn.f16x2 %r1216, %r1217, %r2699;
 	// end inline asm
-	prmt.b32 	%r1306, %r2996, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r1305, %r1306, %r2647;
+	mul.rn.f16x2 %r1219, %r1216, %r1207;
 	// end inline asm
+	prmt.b32 	%r1223, %r3009, %r2833, %r2832;
 	// begin inline asm
-	mul.rn.f16x2 %r1308, %r1305, %r1284;
+	sub.rn.f16x2 %r1222, %r1223, %r2699;
 	// end inline asm
-	or.b32  	%r2998, %r2847, 128;
-	cvt.u64.u32 	%rd215, %r2998;
-	add.s64 	%rd216, %rd147, %rd215;
-	ld.shared.v4.u32 	{%r2999, %r3000, %r3001, %r3002}, [%rd216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1161,%r1204,%r1167,%r1210}, {%r2999,%r3000}, {%f209,%f210,%f211,%f212};
+	mul.rn.f16x2 %r1225, %r1222, %r1207;
 	// end inline asm
+	prmt.b32 	%r1229, %r3009, %r2833, %r2834;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1247,%r1290,%r1253,%r1296}, {%r2999,%r3000}, {%f217,%f218,%f219,%f220};
+	sub.rn.f16x2 %r1228, %r1229, %r2699;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1173,%r1216,%r1179,%r1222}, {%r3001,%r3002}, {%f209,%f210,%f211,%f212};
+	mul.rn.f16x2 %r1231, %r1228, %r1207;
 	// end inline asm
+	ld.shared.u32 	%r1235, [%rd198+48];
+	ld.shared.u32 	%r1236, [%rd198+52];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1259,%r1302,%r1265,%r1308}, {%r3001,%r3002}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r1234, %r1235, %r1236, %r2313;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3003, %r3004, %r3005, %r3006}, [%rd216+4096];
+	ld.shared.u32 	%r1239, [%rd198+52];
+	ld.shared.u32 	%r1240, [%rd198+56];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1161,%r1204,%r1167,%r1210}, {%r3003,%r3004}, {%f241,%f242,%f243,%f244};
+	shf.r.wrap.b32 %r1238, %r1239, %r1240, %r2313;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1247,%r1290,%r1253,%r1296}, {%r3003,%r3004}, {%f249,%f250,%f251,%f252};
+	shf.r.wrap.b32 %r1242, %r1234, %r1234, %r666;
 	// end inline asm
+	and.b32  	%r3011, %r1242, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1173,%r1216,%r1179,%r1222}, {%r3005,%r3006}, {%f241,%f242,%f243,%f244};
+	shf.r.wrap.b32 %r1246, %r1238, %r1238, %r666;
 	// end inline asm
+	and.b32  	%r3012, %r1246, 252645135;
+	add.s32 	%r3013, %r2838, %r2999;
+	cvt.u64.u32 	%rd247, %r3013;
+	add.s64 	%rd248, %rd191, %rd247;
+	ld.shared.u8 	%r3014, [%rd248];
+	and.b32  	%r3015, %r3014, 15;
+	mul.lo.s32 	%r3016, %r3015, 33818640;
+	and.b32  	%r3017, %r3016, 269488144;
+	shr.u32 	%r3018, %r3014, 4;
+	mul.lo.s32 	%r3019, %r3018, 33818640;
+	and.b32  	%r3020, %r3019, 269488144;
+	or.b32  	%r3021, %r3017, %r3011;
+	or.b32  	%r3022, %r3020, %r3012;
+	add.s32 	%r3023, %r2837, 1708;
+	cvt.u64.u32 	%rd249, %r3023;
+	add.s64 	%rd250, %rd191, %rd249;
+	ld.shared.u16 	%r1252, [%rd250];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1259,%r1302,%r1265,%r1308}, {%r3005,%r3006}, {%f249,%f250,%f251,%f252};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1252; mov.b32 %r1250, {a, a}; mov.b32 %r1251, {b, b};}
 	// end inline asm
-	ld.shared.v4.u32 	{%r3007, %r3008, %r3009, %r3010}, [%rd216+8192];
+	prmt.b32 	%r1254, %r3021, %r2833, %r2832;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1161,%r1204,%r1167,%r1210}, {%r3007,%r3008}, {%f273,%f274,%f275,%f276};
+	sub.rn.f16x2 %r1253, %r1254, %r2699;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1247,%r1290,%r1253,%r1296}, {%r3007,%r3008}, {%f281,%f282,%f283,%f284};
+	mul.rn.f16x2 %r1256, %r1253, %r1250;
 	// end inline asm
+	prmt.b32 	%r1260, %r3021, %r2833, %r2834;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1173,%r1216,%r1179,%r1222}, {%r3009,%r3010}, {%f273,%f274,%f275,%f276};
+	sub.rn.f16x2 %r1259, %r1260, %r2699;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1259,%r1302,%r1265,%r1308}, {%r3009,%r3010}, {%f281,%f282,%f283,%f284};
+	mul.rn.f16x2 %r1262, %r1259, %r1250;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3011, %r3012, %r3013, %r3014}, [%rd216+12288];
+	prmt.b32 	%r1266, %r3022, %r2833, %r2832;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1161,%r1204,%r1167,%r1210}, {%r3011,%r3012}, {%f305,%f306,%f307,%f308};
+	sub.rn.f16x2 %r1265, %r1266, %r2699;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1247,%r1290,%r1253,%r1296}, {%r3011,%r3012}, {%f313,%f314,%f315,%f316};
+	mul.rn.f16x2 %r1268, %r1265, %r1250;
 	// end inline asm
+	prmt.b32 	%r1272, %r3022, %r2833, %r2834;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1173,%r1216,%r1179,%r1222}, {%r3013,%r3014}, {%f305,%f306,%f307,%f308};
+	sub.rn.f16x2 %r1271, %r1272, %r2699;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1259,%r1302,%r1265,%r1308}, {%r3013,%r3014}, {%f313,%f314,%f315,%f316};
+	mul.rn.f16x2 %r1274, %r1271, %r1250;
 	// end inline asm
-	ld.shared.u32 	%r1408, [%rd174+72];
-	ld.shared.u32 	%r1409, [%rd174+76];
+	ld.shared.u32 	%r1278, [%rd204+48];
+	ld.shared.u32 	%r1279, [%rd204+52];
 	// begin inline asm
-	shf.r.wrap.b32 %r1407, %r1408, %r1409, %r2486;
+	shf.r.wrap.b32 %r1277, %r1278, %r1279, %r2356;
 	// end inline asm
-	ld.shared.u32 	%r1412, [%rd174+76];
-	ld.shared.u32 	%r1413, [%rd174+80];
+	ld.shared.u32 	%r1282, [%rd204+52];
+	ld.shared.u32 	%r1283, [%rd204+56];
 	// begin inline asm
-	shf.r.wrap.b32 %r1411, %r1412, %r1413, %r2486;
+	shf.r.wrap.b32 %r1281, %r1282, %r1283, %r2356;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1415, %r1407, %r1407, %r614;
+	shf.r.wrap.b32 %r1285, %r1277, %r1277, %r666;
 	// end inline asm
-	and.b32  	%r3015, %r1415, 252645135;
+	and.b32  	%r3024, %r1285, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1419, %r1411, %r1411, %r614;
+	shf.r.wrap.b32 %r1289, %r1281, %r1281, %r666;
 	// end inline asm
-	and.b32  	%r3016, %r1419, 252645135;
-	or.b32  	%r3017, %r2765, 68;
-	add.s32 	%r3018, %r2759, %r3017;
-	cvt.u64.u32 	%rd217, %r3018;
-	add.s64 	%rd218, %rd147, %rd217;
-	ld.shared.u8 	%r3019, [%rd218];
-	and.b32  	%r3020, %r3019, 15;
-	mul.lo.s32 	%r3021, %r3020, 33818640;
-	and.b32  	%r3022, %r3021, 269488144;
-	shr.u32 	%r3023, %r3019, 4;
-	mul.lo.s32 	%r3024, %r3023, 33818640;
-	and.b32  	%r3025, %r3024, 269488144;
-	or.b32  	%r3026, %r3022, %r3015;
-	or.b32  	%r3027, %r3025, %r3016;
-	add.s32 	%r3028, %r2759, 66;
-	cvt.u64.u32 	%rd219, %r3028;
-	add.s64 	%rd220, %rd147, %rd219;
-	ld.shared.u16 	%r1425, [%rd220];
+	and.b32  	%r3025, %r1289, 252645135;
+	add.s32 	%r3026, %r2856, %r2999;
+	cvt.u64.u32 	%rd251, %r3026;
+	add.s64 	%rd252, %rd191, %rd251;
+	ld.shared.u8 	%r3027, [%rd252];
+	and.b32  	%r3028, %r3027, 15;
+	mul.lo.s32 	%r3029, %r3028, 33818640;
+	and.b32  	%r3030, %r3029, 269488144;
+	shr.u32 	%r3031, %r3027, 4;
+	mul.lo.s32 	%r3032, %r3031, 33818640;
+	and.b32  	%r3033, %r3032, 269488144;
+	or.b32  	%r3034, %r3030, %r3024;
+	or.b32  	%r3035, %r3033, %r3025;
+	add.s32 	%r3036, %r2856, 44;
+	cvt.u64.u32 	%rd253, %r3036;
+	add.s64 	%rd254, %rd191, %rd253;
+	ld.shared.u16 	%r1295, [%rd254];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1425; mov.b32 %r1423, {a, a}; mov.b32 %r1424, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1295; mov.b32 %r1293, {a, a}; mov.b32 %r1294, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1427, %r3026, %r2781, %r2780;
+	prmt.b32 	%r1297, %r3034, %r2833, %r2832;
 	// begin inline asm
-	sub.rn.f16x2 %r1426, %r1427, %r2647;
+	sub.rn.f16x2 %r1296, %r1297, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1429, %r1426, %r1423;
+	mul.rn.f16x2 %r1299, %r1296, %r1293;
 	// end inline asm
-	prmt.b32 	%r1433, %r3026, %r2781, %r2782;
+	prmt.b32 	%r1303, %r3034, %r2833, %r2834;
 	// begin inline asm
-	sub.rn.f16x2 %r1432, %r1433, %r2647;
+	sub.rn.f16x2 %r1302, %r1303, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1435, %r1432, %r1423;
+	mul.rn.f16x2 %r1305, %r1302, %r1293;
 	// end inline asm
-	prmt.b32 	%r1439, %r3027, %r2781, %r2780;
+	prmt.b32 	%r1309, %r3035, %r2833, %r2832;
 	// begin inline asm
-	sub.rn.f16x2 %r1438, %r1439, %r2647;
+	sub.rn.f16x2 %r1308, %r1309, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1441, %r1438, %r1423;
+	mul.rn.f16x2 %r1311, %r1308, %r1293;
 	// end inline asm
-	prmt.b32 	%r1445, %r3027, %r2781, %r2782;
+	prmt.b32 	%r1315, %r3035, %r2833, %r2834;
 	// begin inline asm
-	sub.rn.f16x2 %r1444, %r1445, %r2647;
+	sub.rn.f16x2 %r1314, %r1315, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1447, %r1444, %r1423;
+	mul.rn.f16x2 %r1317, %r1314, %r1293;
 	// end inline asm
-	ld.shared.u32 	%r1451, [%rd180+72];
-	ld.shared.u32 	%r1452, [%rd180+76];
+	ld.shared.u32 	%r1321, [%rd210+48];
+	ld.shared.u32 	%r1322, [%rd210+52];
 	// begin inline asm
-	shf.r.wrap.b32 %r1450, %r1451, %r1452, %r2529;
+	shf.r.wrap.b32 %r1320, %r1321, %r1322, %r2399;
 	// end inline asm
-	ld.shared.u32 	%r1455, [%rd180+76];
-	ld.shared.u32 	%r1456, [%rd180+80];
+	ld.shared.u32 	%r1325, [%rd210+52];
+	ld.shared.u32 	%r1326, [%rd210+56];
 	// begin inline asm
-	shf.r.wrap.b32 %r1454, %r1455, %r1456, %r2529;
+	shf.r.wrap.b32 %r1324, %r1325, %r1326, %r2399;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1458, %r1450, %r1450, %r614;
+	shf.r.wrap.b32 %r1328, %r1320, %r1320, %r666;
 	// end inline asm
-	and.b32  	%r3029, %r1458, 252645135;
+	and.b32  	%r3037, %r1328, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1462, %r1454, %r1454, %r614;
+	shf.r.wrap.b32 %r1332, %r1324, %r1324, %r666;
 	// end inline asm
-	and.b32  	%r3030, %r1462, 252645135;
-	add.s32 	%r3031, %r2786, %r3017;
-	cvt.u64.u32 	%rd221, %r3031;
-	add.s64 	%rd222, %rd147, %rd221;
-	ld.shared.u8 	%r3032, [%rd222];
-	and.b32  	%r3033, %r3032, 15;
-	mul.lo.s32 	%r3034, %r3033, 33818640;
-	and.b32  	%r3035, %r3034, 269488144;
-	shr.u32 	%r3036, %r3032, 4;
-	mul.lo.s32 	%r3037, %r3036, 33818640;
-	and.b32  	%r3038, %r3037, 269488144;
-	or.b32  	%r3039, %r3035, %r3029;
-	or.b32  	%r3040, %r3038, %r3030;
-	add.s32 	%r3041, %r2785, 1730;
-	cvt.u64.u32 	%rd223, %r3041;
-	add.s64 	%rd224, %rd147, %rd223;
-	ld.shared.u16 	%r1468, [%rd224];
+	and.b32  	%r3038, %r1332, 252645135;
+	add.s32 	%r3039, %r2874, %r2999;
+	cvt.u64.u32 	%rd255, %r3039;
+	add.s64 	%rd256, %rd191, %rd255;
+	ld.shared.u8 	%r3040, [%rd256];
+	and.b32  	%r3041, %r3040, 15;
+	mul.lo.s32 	%r3042, %r3041, 33818640;
+	and.b32  	%r3043, %r3042, 269488144;
+	shr.u32 	%r3044, %r3040, 4;
+	mul.lo.s32 	%r3045, %r3044, 33818640;
+	and.b32  	%r3046, %r3045, 269488144;
+	or.b32  	%r3047, %r3043, %r3037;
+	or.b32  	%r3048, %r3046, %r3038;
+	add.s32 	%r3049, %r2873, 1708;
+	cvt.u64.u32 	%rd257, %r3049;
+	add.s64 	%rd258, %rd191, %rd257;
+	ld.shared.u16 	%r1338, [%rd258];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1468; mov.b32 %r1466, {a, a}; mov.b32 %r1467, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1338; mov.b32 %r1336, {a, a}; mov.b32 %r1337, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1470, %r3039, %r2781, %r2780;
+	prmt.b32 	%r1340, %r3047, %r2833, %r2832;
 	// begin inline asm
-	sub.rn.f16x2 %r1469, %r1470, %r2647;
+	sub.rn.f16x2 %r1339, %r1340, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1472, %r1469, %r1466;
+	mul.rn.f16x2 %r1342, %r1339, %r1336;
 	// end inline asm
-	prmt.b32 	%r1476, %r3039, %r2781, %r2782;
+	prmt.b32 	%r1346, %r3047, %r2833, %r2834;
 	// begin inline asm
-	sub.rn.f16x2 %r1475, %r1476, %r2647;
+	sub.rn.f16x2 %r1345, %r1346, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1478, %r1475, %r1466;
+	mul.rn.f16x2 %r1348, %r1345, %r1336;
 	// end inline asm
-	prmt.b32 	%r1482, %r3040, %r2781, %r2780;
+	prmt.b32 	%r1352, %r3048, %r2833, %r2832;
 	// begin inline asm
-	sub.rn.f16x2 %r1481, %r1482, %r2647;
+	sub.rn.f16x2 %r1351, %r1352, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1484, %r1481, %r1466;
+	mul.rn.f16x2 %r1354, %r1351, %r1336;
 	// end inline asm
-	prmt.b32 	%r1488, %r3040, %r2781, %r2782;
+	prmt.b32 	%r1358, %r3048, %r2833, %r2834;
 	// begin inline asm
-	sub.rn.f16x2 %r1487, %r1488, %r2647;
+	sub.rn.f16x2 %r1357, %r1358, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1490, %r1487, %r1466;
+	mul.rn.f16x2 %r1360, %r1357, %r1336;
 	// end inline asm
-	ld.shared.u32 	%r1494, [%rd186+72];
-	ld.shared.u32 	%r1495, [%rd186+76];
+	or.b32  	%r3050, %r2899, 128;
+	cvt.u64.u32 	%rd259, %r3050;
+	add.s64 	%rd260, %rd191, %rd259;
+	ld.shared.v4.u32 	{%r3051, %r3052, %r3053, %r3054}, [%rd260];
 	// begin inline asm
-	shf.r.wrap.b32 %r1493, %r1494, %r1495, %r2572;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1213,%r1256,%r1219,%r1262}, {%r3051,%r3052}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.u32 	%r1498, [%rd186+76];
-	ld.shared.u32 	%r1499, [%rd186+80];
 	// begin inline asm
-	shf.r.wrap.b32 %r1497, %r1498, %r1499, %r2572;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1299,%r1342,%r1305,%r1348}, {%r3051,%r3052}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1501, %r1493, %r1493, %r614;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1225,%r1268,%r1231,%r1274}, {%r3053,%r3054}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	and.b32  	%r3042, %r1501, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1505, %r1497, %r1497, %r614;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1311,%r1354,%r1317,%r1360}, {%r3053,%r3054}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	and.b32  	%r3043, %r1505, 252645135;
-	add.s32 	%r3044, %r2804, %r3017;
-	cvt.u64.u32 	%rd225, %r3044;
-	add.s64 	%rd226, %rd147, %rd225;
-	ld.shared.u8 	%r3045, [%rd226];
-	and.b32  	%r3046, %r3045, 15;
-	mul.lo.s32 	%r3047, %r3046, 33818640;
-	and.b32  	%r3048, %r3047, 269488144;
-	shr.u32 	%r3049, %r3045, 4;
-	mul.lo.s32 	%r3050, %r3049, 33818640;
-	and.b32  	%r3051, %r3050, 269488144;
-	or.b32  	%r3052, %r3048, %r3042;
-	or.b32  	%r3053, %r3051, %r3043;
-	add.s32 	%r3054, %r2804, 66;
-	cvt.u64.u32 	%rd227, %r3054;
-	add.s64 	%rd228, %rd147, %rd227;
-	ld.shared.u16 	%r1511, [%rd228];
+	ld.shared.v4.u32 	{%r3055, %r3056, %r3057, %r3058}, [%rd260+4096];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1511; mov.b32 %r1509, {a, a}; mov.b32 %r1510, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1213,%r1256,%r1219,%r1262}, {%r3055,%r3056}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	prmt.b32 	%r1513, %r3052, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r1512, %r1513, %r2647;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1299,%r1342,%r1305,%r1348}, {%r3055,%r3056}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1515, %r1512, %r1509;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1225,%r1268,%r1231,%r1274}, {%r3057,%r3058}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	prmt.b32 	%r1519, %r3052, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r1518, %r1519, %r2647;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1311,%r1354,%r1317,%r1360}, {%r3057,%r3058}, {%f257,%f258,%f259,%f260};
 	// end inline asm
+	ld.shared.v4.u32 	{%r3059, %r3060, %r3061, %r3062}, [%rd260+8192];
 	// begin inline asm
-	mul.rn.f16x2 %r1521, %r1518, %r1509;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1213,%r1256,%r1219,%r1262}, {%r3059,%r3060}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r1525, %r3053, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r1524, %r1525, %r2647;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1299,%r1342,%r1305,%r1348}, {%r3059,%r3060}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1527, %r1524, %r1509;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1225,%r1268,%r1231,%r1274}, {%r3061,%r3062}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r1531, %r3053, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r1530, %r1531, %r2647;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1311,%r1354,%r1317,%r1360}, {%r3061,%r3062}, {%f289,%f290,%f291,%f292};
 	// end inline asm
+	ld.shared.v4.u32 	{%r3063, %r3064, %r3065, %r3066}, [%rd260+12288];
 	// begin inline asm
-	mul.rn.f16x2 %r1533, %r1530, %r1509;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1213,%r1256,%r1219,%r1262}, {%r3063,%r3064}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.u32 	%r1537, [%rd192+72];
-	ld.shared.u32 	%r1538, [%rd192+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1536, %r1537, %r1538, %r2615;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1299,%r1342,%r1305,%r1348}, {%r3063,%r3064}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	ld.shared.u32 	%r1541, [%rd192+76];
-	ld.shared.u32 	%r1542, [%rd192+80];
 	// begin inline asm
-	shf.r.wrap.b32 %r1540, %r1541, %r1542, %r2615;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1225,%r1268,%r1231,%r1274}, {%r3065,%r3066}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1544, %r1536, %r1536, %r614;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1311,%r1354,%r1317,%r1360}, {%r3065,%r3066}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	and.b32  	%r3055, %r1544, 252645135;
+	ld.shared.u32 	%r1460, [%rd218+72];
+	ld.shared.u32 	%r1461, [%rd218+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1548, %r1540, %r1540, %r614;
+	shf.r.wrap.b32 %r1459, %r1460, %r1461, %r2538;
 	// end inline asm
-	and.b32  	%r3056, %r1548, 252645135;
-	add.s32 	%r3057, %r2822, %r3017;
-	cvt.u64.u32 	%rd229, %r3057;
-	add.s64 	%rd230, %rd147, %rd229;
-	ld.shared.u8 	%r3058, [%rd230];
-	and.b32  	%r3059, %r3058, 15;
-	mul.lo.s32 	%r3060, %r3059, 33818640;
-	and.b32  	%r3061, %r3060, 269488144;
-	shr.u32 	%r3062, %r3058, 4;
-	mul.lo.s32 	%r3063, %r3062, 33818640;
-	and.b32  	%r3064, %r3063, 269488144;
-	or.b32  	%r3065, %r3061, %r3055;
-	or.b32  	%r3066, %r3064, %r3056;
-	add.s32 	%r3067, %r2821, 1730;
-	cvt.u64.u32 	%rd231, %r3067;
-	add.s64 	%rd232, %rd147, %rd231;
-	ld.shared.u16 	%r1554, [%rd232];
+	ld.shared.u32 	%r1464, [%rd218+76];
+	ld.shared.u32 	%r1465, [%rd218+80];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1554; mov.b32 %r1552, {a, a}; mov.b32 %r1553, {b, b};}
+	shf.r.wrap.b32 %r1463, %r1464, %r1465, %r2538;
 	// end inline asm
-	prmt.b32 	%r1556, %r3065, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r1555, %r1556, %r2647;
+	shf.r.wrap.b32 %r1467, %r1459, %r1459, %r666;
 	// end inline asm
+	and.b32  	%r3067, %r1467, 252645135;
 	// begin inline asm
-	mul.rn.f16x2 %r1558, %r1555, %r1552;
+	shf.r.wrap.b32 %r1471, %r1463, %r1463, %r666;
 	// end inline asm
-	prmt.b32 	%r1562, %r3065, %r2781, %r2782;
+	and.b32  	%r3068, %r1471, 252645135;
+	or.b32  	%r3069, %r2817, 68;
+	add.s32 	%r3070, %r2811, %r3069;
+	cvt.u64.u32 	%rd261, %r3070;
+	add.s64 	%rd262, %rd191, %rd261;
+	ld.shared.u8 	%r3071, [%rd262];
+	and.b32  	%r3072, %r3071, 15;
+	mul.lo.s32 	%r3073, %r3072, 33818640;
+	and.b32  	%r3074, %r3073, 269488144;
+	shr.u32 	%r3075, %r3071, 4;
+	mul.lo.s32 	%r3076, %r3075, 33818640;
+	and.b32  	%r3077, %r3076, 269488144;
+	or.b32  	%r3078, %r3074, %r3067;
+	or.b32  	%r3079, %r3077, %r3068;
+	add.s32 	%r3080, %r2811, 66;
+	cvt.u64.u32 	%rd263, %r3080;
+	add.s64 	%rd264, %rd191, %rd263;
+	ld.shared.u16 	%r1477, [%rd264];
 	// begin inline asm
-	sub.rn.f16x2 %r1561, %r1562, %r2647;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1477; mov.b32 %r1475, {a, a}; mov.b32 %r1476, {b, b};}
 	// end inline asm
+	prmt.b32 	%r1479, %r3078, %r2833, %r2832;
 	// begin inline asm
-	mul.rn.f16x2 %r1564, %r1561, %r1552;
+	sub.rn.f16x2 %r1478, %r1479, %r2699;
 	// end inline asm
-	prmt.b32 	%r1568, %r3066, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r1567, %r1568, %r2647;
+	mul.rn.f16x2 %r1481, %r1478, %r1475;
 	// end inline asm
+	prmt.b32 	%r1485, %r3078, %r2833, %r2834;
 	// begin inline asm
-	mul.rn.f16x2 %r1570, %r1567, %r1552;
+	sub.rn.f16x2 %r1484, %r1485, %r2699;
 	// end inline asm
-	prmt.b32 	%r1574, %r3066, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r1573, %r1574, %r2647;
+	mul.rn.f16x2 %r1487, %r1484, %r1475;
 	// end inline asm
+	prmt.b32 	%r1491, %r3079, %r2833, %r2832;
 	// begin inline asm
-	mul.rn.f16x2 %r1576, %r1573, %r1552;
+	sub.rn.f16x2 %r1490, %r1491, %r2699;
 	// end inline asm
-	or.b32  	%r3068, %r2765, 12;
-	xor.b32  	%r3069, %r3068, %r2844;
-	shl.b32 	%r3070, %r3069, 4;
-	or.b32  	%r3071, %r2842, %r3070;
-	cvt.u64.u32 	%rd233, %r3071;
-	add.s64 	%rd234, %rd147, %rd233;
-	ld.shared.v4.u32 	{%r3072, %r3073, %r3074, %r3075}, [%rd234];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1429,%r1472,%r1435,%r1478}, {%r3072,%r3073}, {%f209,%f210,%f211,%f212};
+	mul.rn.f16x2 %r1493, %r1490, %r1475;
 	// end inline asm
+	prmt.b32 	%r1497, %r3079, %r2833, %r2834;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1515,%r1558,%r1521,%r1564}, {%r3072,%r3073}, {%f217,%f218,%f219,%f220};
+	sub.rn.f16x2 %r1496, %r1497, %r2699;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1441,%r1484,%r1447,%r1490}, {%r3074,%r3075}, {%f209,%f210,%f211,%f212};
+	mul.rn.f16x2 %r1499, %r1496, %r1475;
 	// end inline asm
+	ld.shared.u32 	%r1503, [%rd224+72];
+	ld.shared.u32 	%r1504, [%rd224+76];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1527,%r1570,%r1533,%r1576}, {%r3074,%r3075}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r1502, %r1503, %r1504, %r2581;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3076, %r3077, %r3078, %r3079}, [%rd234+4096];
+	ld.shared.u32 	%r1507, [%rd224+76];
+	ld.shared.u32 	%r1508, [%rd224+80];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1429,%r1472,%r1435,%r1478}, {%r3076,%r3077}, {%f241,%f242,%f243,%f244};
+	shf.r.wrap.b32 %r1506, %r1507, %r1508, %r2581;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1515,%r1558,%r1521,%r1564}, {%r3076,%r3077}, {%f249,%f250,%f251,%f252};
+	shf.r.wrap.b32 %r1510, %r1502, %r1502, %r666;
 	// end inline asm
+	and.b32  	%r3081, %r1510, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1441,%r1484,%r1447,%r1490}, {%r3078,%r3079}, {%f241,%f242,%f243,%f244};
+	shf.r.wrap.b32 %r1514, %r1506, %r1506, %r666;
 	// end inline asm
+	and.b32  	%r3082, %r1514, 252645135;
+	add.s32 	%r3083, %r2838, %r3069;
+	cvt.u64.u32 	%rd265, %r3083;
+	add.s64 	%rd266, %rd191, %rd265;
+	ld.shared.u8 	%r3084, [%rd266];
+	and.b32  	%r3085, %r3084, 15;
+	mul.lo.s32 	%r3086, %r3085, 33818640;
+	and.b32  	%r3087, %r3086, 269488144;
+	shr.u32 	%r3088, %r3084, 4;
+	mul.lo.s32 	%r3089, %r3088, 33818640;
+	and.b32  	%r3090, %r3089, 269488144;
+	or.b32  	%r3091, %r3087, %r3081;
+	or.b32  	%r3092, %r3090, %r3082;
+	add.s32 	%r3093, %r2837, 1730;
+	cvt.u64.u32 	%rd267, %r3093;
+	add.s64 	%rd268, %rd191, %rd267;
+	ld.shared.u16 	%r1520, [%rd268];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1527,%r1570,%r1533,%r1576}, {%r3078,%r3079}, {%f249,%f250,%f251,%f252};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1520; mov.b32 %r1518, {a, a}; mov.b32 %r1519, {b, b};}
 	// end inline asm
-	ld.shared.v4.u32 	{%r3080, %r3081, %r3082, %r3083}, [%rd234+8192];
+	prmt.b32 	%r1522, %r3091, %r2833, %r2832;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1429,%r1472,%r1435,%r1478}, {%r3080,%r3081}, {%f273,%f274,%f275,%f276};
+	sub.rn.f16x2 %r1521, %r1522, %r2699;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1515,%r1558,%r1521,%r1564}, {%r3080,%r3081}, {%f281,%f282,%f283,%f284};
+	mul.rn.f16x2 %r1524, %r1521, %r1518;
 	// end inline asm
+	prmt.b32 	%r1528, %r3091, %r2833, %r2834;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1441,%r1484,%r1447,%r1490}, {%r3082,%r3083}, {%f273,%f274,%f275,%f276};
+	sub.rn.f16x2 %r1527, %r1528, %r2699;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1527,%r1570,%r1533,%r1576}, {%r3082,%r3083}, {%f281,%f282,%f283,%f284};
+	mul.rn.f16x2 %r1530, %r1527, %r1518;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3084, %r3085, %r3086, %r3087}, [%rd234+12288];
+	prmt.b32 	%r1534, %r3092, %r2833, %r2832;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1429,%r1472,%r1435,%r1478}, {%r3084,%r3085}, {%f305,%f306,%f307,%f308};
+	sub.rn.f16x2 %r1533, %r1534, %r2699;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1515,%r1558,%r1521,%r1564}, {%r3084,%r3085}, {%f313,%f314,%f315,%f316};
+	mul.rn.f16x2 %r1536, %r1533, %r1518;
 	// end inline asm
+	prmt.b32 	%r1540, %r3092, %r2833, %r2834;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1441,%r1484,%r1447,%r1490}, {%r3086,%r3087}, {%f305,%f306,%f307,%f308};
+	sub.rn.f16x2 %r1539, %r1540, %r2699;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1527,%r1570,%r1533,%r1576}, {%r3086,%r3087}, {%f313,%f314,%f315,%f316};
+	mul.rn.f16x2 %r1542, %r1539, %r1518;
 	// end inline asm
-	ld.shared.u32 	%r1676, [%rd148+92];
-	ld.shared.u32 	%r1677, [%rd148+96];
+	ld.shared.u32 	%r1546, [%rd230+72];
+	ld.shared.u32 	%r1547, [%rd230+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1675, %r1676, %r1677, %r2218;
+	shf.r.wrap.b32 %r1545, %r1546, %r1547, %r2624;
 	// end inline asm
-	ld.shared.u32 	%r1680, [%rd148+96];
-	ld.shared.u32 	%r1681, [%rd148+100];
+	ld.shared.u32 	%r1550, [%rd230+76];
+	ld.shared.u32 	%r1551, [%rd230+80];
 	// begin inline asm
-	shf.r.wrap.b32 %r1679, %r1680, %r1681, %r2218;
+	shf.r.wrap.b32 %r1549, %r1550, %r1551, %r2624;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1683, %r1675, %r1675, %r614;
+	shf.r.wrap.b32 %r1553, %r1545, %r1545, %r666;
 	// end inline asm
-	and.b32  	%r3088, %r1683, 252645135;
+	and.b32  	%r3094, %r1553, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1687, %r1679, %r1679, %r614;
+	shf.r.wrap.b32 %r1557, %r1549, %r1549, %r666;
 	// end inline asm
-	and.b32  	%r3089, %r1687, 252645135;
-	add.s32 	%r3090, %r2765, 90;
-	add.s32 	%r3091, %r2759, %r3090;
-	cvt.u64.u32 	%rd235, %r3091;
-	add.s64 	%rd236, %rd147, %rd235;
-	ld.shared.u8 	%r3092, [%rd236];
-	and.b32  	%r3093, %r3092, 15;
-	mul.lo.s32 	%r3094, %r3093, 33818640;
-	and.b32  	%r3095, %r3094, 269488144;
-	shr.u32 	%r3096, %r3092, 4;
-	mul.lo.s32 	%r3097, %r3096, 33818640;
-	and.b32  	%r3098, %r3097, 269488144;
-	or.b32  	%r3099, %r3095, %r3088;
-	or.b32  	%r3100, %r3098, %r3089;
-	add.s32 	%r3101, %r2759, 88;
-	cvt.u64.u32 	%rd237, %r3101;
-	add.s64 	%rd238, %rd147, %rd237;
-	ld.shared.u16 	%r1693, [%rd238];
+	and.b32  	%r3095, %r1557, 252645135;
+	add.s32 	%r3096, %r2856, %r3069;
+	cvt.u64.u32 	%rd269, %r3096;
+	add.s64 	%rd270, %rd191, %rd269;
+	ld.shared.u8 	%r3097, [%rd270];
+	and.b32  	%r3098, %r3097, 15;
+	mul.lo.s32 	%r3099, %r3098, 33818640;
+	and.b32  	%r3100, %r3099, 269488144;
+	shr.u32 	%r3101, %r3097, 4;
+	mul.lo.s32 	%r3102, %r3101, 33818640;
+	and.b32  	%r3103, %r3102, 269488144;
+	or.b32  	%r3104, %r3100, %r3094;
+	or.b32  	%r3105, %r3103, %r3095;
+	add.s32 	%r3106, %r2856, 66;
+	cvt.u64.u32 	%rd271, %r3106;
+	add.s64 	%rd272, %rd191, %rd271;
+	ld.shared.u16 	%r1563, [%rd272];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1693; mov.b32 %r1691, {a, a}; mov.b32 %r1692, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1563; mov.b32 %r1561, {a, a}; mov.b32 %r1562, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1695, %r3099, %r2781, %r2780;
+	prmt.b32 	%r1565, %r3104, %r2833, %r2832;
 	// begin inline asm
-	sub.rn.f16x2 %r1694, %r1695, %r2647;
+	sub.rn.f16x2 %r1564, %r1565, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1697, %r1694, %r1691;
+	mul.rn.f16x2 %r1567, %r1564, %r1561;
 	// end inline asm
-	prmt.b32 	%r1701, %r3099, %r2781, %r2782;
+	prmt.b32 	%r1571, %r3104, %r2833, %r2834;
 	// begin inline asm
-	sub.rn.f16x2 %r1700, %r1701, %r2647;
+	sub.rn.f16x2 %r1570, %r1571, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1703, %r1700, %r1691;
+	mul.rn.f16x2 %r1573, %r1570, %r1561;
 	// end inline asm
-	prmt.b32 	%r1707, %r3100, %r2781, %r2780;
+	prmt.b32 	%r1577, %r3105, %r2833, %r2832;
 	// begin inline asm
-	sub.rn.f16x2 %r1706, %r1707, %r2647;
+	sub.rn.f16x2 %r1576, %r1577, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1709, %r1706, %r1691;
+	mul.rn.f16x2 %r1579, %r1576, %r1561;
 	// end inline asm
-	prmt.b32 	%r1713, %r3100, %r2781, %r2782;
+	prmt.b32 	%r1583, %r3105, %r2833, %r2834;
 	// begin inline asm
-	sub.rn.f16x2 %r1712, %r1713, %r2647;
+	sub.rn.f16x2 %r1582, %r1583, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1715, %r1712, %r1691;
+	mul.rn.f16x2 %r1585, %r1582, %r1561;
 	// end inline asm
-	ld.shared.u32 	%r1719, [%rd154+92];
-	ld.shared.u32 	%r1720, [%rd154+96];
+	ld.shared.u32 	%r1589, [%rd236+72];
+	ld.shared.u32 	%r1590, [%rd236+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1718, %r1719, %r1720, %r2261;
+	shf.r.wrap.b32 %r1588, %r1589, %r1590, %r2667;
 	// end inline asm
-	ld.shared.u32 	%r1723, [%rd154+96];
-	ld.shared.u32 	%r1724, [%rd154+100];
+	ld.shared.u32 	%r1593, [%rd236+76];
+	ld.shared.u32 	%r1594, [%rd236+80];
 	// begin inline asm
-	shf.r.wrap.b32 %r1722, %r1723, %r1724, %r2261;
+	shf.r.wrap.b32 %r1592, %r1593, %r1594, %r2667;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1726, %r1718, %r1718, %r614;
+	shf.r.wrap.b32 %r1596, %r1588, %r1588, %r666;
 	// end inline asm
-	and.b32  	%r3102, %r1726, 252645135;
+	and.b32  	%r3107, %r1596, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1730, %r1722, %r1722, %r614;
+	shf.r.wrap.b32 %r1600, %r1592, %r1592, %r666;
 	// end inline asm
-	and.b32  	%r3103, %r1730, 252645135;
-	add.s32 	%r3104, %r2786, %r3090;
-	cvt.u64.u32 	%rd239, %r3104;
-	add.s64 	%rd240, %rd147, %rd239;
-	ld.shared.u8 	%r3105, [%rd240];
-	and.b32  	%r3106, %r3105, 15;
-	mul.lo.s32 	%r3107, %r3106, 33818640;
-	and.b32  	%r3108, %r3107, 269488144;
-	shr.u32 	%r3109, %r3105, 4;
-	mul.lo.s32 	%r3110, %r3109, 33818640;
-	and.b32  	%r3111, %r3110, 269488144;
-	or.b32  	%r3112, %r3108, %r3102;
-	or.b32  	%r3113, %r3111, %r3103;
-	add.s32 	%r3114, %r2785, 1752;
-	cvt.u64.u32 	%rd241, %r3114;
-	add.s64 	%rd242, %rd147, %rd241;
-	ld.shared.u16 	%r1736, [%rd242];
+	and.b32  	%r3108, %r1600, 252645135;
+	add.s32 	%r3109, %r2874, %r3069;
+	cvt.u64.u32 	%rd273, %r3109;
+	add.s64 	%rd274, %rd191, %rd273;
+	ld.shared.u8 	%r3110, [%rd274];
+	and.b32  	%r3111, %r3110, 15;
+	mul.lo.s32 	%r3112, %r3111, 33818640;
+	and.b32  	%r3113, %r3112, 269488144;
+	shr.u32 	%r3114, %r3110, 4;
+	mul.lo.s32 	%r3115, %r3114, 33818640;
+	and.b32  	%r3116, %r3115, 269488144;
+	or.b32  	%r3117, %r3113, %r3107;
+	or.b32  	%r3118, %r3116, %r3108;
+	add.s32 	%r3119, %r2873, 1730;
+	cvt.u64.u32 	%rd275, %r3119;
+	add.s64 	%rd276, %rd191, %rd275;
+	ld.shared.u16 	%r1606, [%rd276];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1736; mov.b32 %r1734, {a, a}; mov.b32 %r1735, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1606; mov.b32 %r1604, {a, a}; mov.b32 %r1605, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1738, %r3112, %r2781, %r2780;
+	prmt.b32 	%r1608, %r3117, %r2833, %r2832;
 	// begin inline asm
-	sub.rn.f16x2 %r1737, %r1738, %r2647;
+	sub.rn.f16x2 %r1607, %r1608, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1740, %r1737, %r1734;
+	mul.rn.f16x2 %r1610, %r1607, %r1604;
 	// end inline asm
-	prmt.b32 	%r1744, %r3112, %r2781, %r2782;
+	prmt.b32 	%r1614, %r3117, %r2833, %r2834;
 	// begin inline asm
-	sub.rn.f16x2 %r1743, %r1744, %r2647;
+	sub.rn.f16x2 %r1613, %r1614, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1746, %r1743, %r1734;
+	mul.rn.f16x2 %r1616, %r1613, %r1604;
 	// end inline asm
-	prmt.b32 	%r1750, %r3113, %r2781, %r2780;
+	prmt.b32 	%r1620, %r3118, %r2833, %r2832;
 	// begin inline asm
-	sub.rn.f16x2 %r1749, %r1750, %r2647;
+	sub.rn.f16x2 %r1619, %r1620, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1752, %r1749, %r1734;
+	mul.rn.f16x2 %r1622, %r1619, %r1604;
 	// end inline asm
-	prmt.b32 	%r1756, %r3113, %r2781, %r2782;
+	prmt.b32 	%r1626, %r3118, %r2833, %r2834;
 	// begin inline asm
-	sub.rn.f16x2 %r1755, %r1756, %r2647;
+	sub.rn.f16x2 %r1625, %r1626, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1758, %r1755, %r1734;
+	mul.rn.f16x2 %r1628, %r1625, %r1604;
 	// end inline asm
-	ld.shared.u32 	%r1762, [%rd160+92];
-	ld.shared.u32 	%r1763, [%rd160+96];
+	or.b32  	%r3120, %r2817, 12;
+	xor.b32  	%r3121, %r3120, %r2896;
+	shl.b32 	%r3122, %r3121, 4;
+	or.b32  	%r3123, %r2894, %r3122;
+	cvt.u64.u32 	%rd277, %r3123;
+	add.s64 	%rd278, %rd191, %rd277;
+	ld.shared.v4.u32 	{%r3124, %r3125, %r3126, %r3127}, [%rd278];
 	// begin inline asm
-	shf.r.wrap.b32 %r1761, %r1762, %r1763, %r2304;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1481,%r1524,%r1487,%r1530}, {%r3124,%r3125}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.u32 	%r1766, [%rd160+96];
-	ld.shared.u32 	%r1767, [%rd160+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r1765, %r1766, %r1767, %r2304;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1567,%r1610,%r1573,%r1616}, {%r3124,%r3125}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1769, %r1761, %r1761, %r614;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1493,%r1536,%r1499,%r1542}, {%r3126,%r3127}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	and.b32  	%r3115, %r1769, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1773, %r1765, %r1765, %r614;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1579,%r1622,%r1585,%r1628}, {%r3126,%r3127}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	and.b32  	%r3116, %r1773, 252645135;
-	add.s32 	%r3117, %r2804, %r3090;
-	cvt.u64.u32 	%rd243, %r3117;
-	add.s64 	%rd244, %rd147, %rd243;
-	ld.shared.u8 	%r3118, [%rd244];
-	and.b32  	%r3119, %r3118, 15;
-	mul.lo.s32 	%r3120, %r3119, 33818640;
-	and.b32  	%r3121, %r3120, 269488144;
-	shr.u32 	%r3122, %r3118, 4;
-	mul.lo.s32 	%r3123, %r3122, 33818640;
-	and.b32  	%r3124, %r3123, 269488144;
-	or.b32  	%r3125, %r3121, %r3115;
-	or.b32  	%r3126, %r3124, %r3116;
-	add.s32 	%r3127, %r2804, 88;
-	cvt.u64.u32 	%rd245, %r3127;
-	add.s64 	%rd246, %rd147, %rd245;
-	ld.shared.u16 	%r1779, [%rd246];
+	ld.shared.v4.u32 	{%r3128, %r3129, %r3130, %r3131}, [%rd278+4096];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1779; mov.b32 %r1777, {a, a}; mov.b32 %r1778, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1481,%r1524,%r1487,%r1530}, {%r3128,%r3129}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	prmt.b32 	%r1781, %r3125, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r1780, %r1781, %r2647;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1567,%r1610,%r1573,%r1616}, {%r3128,%r3129}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1783, %r1780, %r1777;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1493,%r1536,%r1499,%r1542}, {%r3130,%r3131}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	prmt.b32 	%r1787, %r3125, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r1786, %r1787, %r2647;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1579,%r1622,%r1585,%r1628}, {%r3130,%r3131}, {%f257,%f258,%f259,%f260};
 	// end inline asm
+	ld.shared.v4.u32 	{%r3132, %r3133, %r3134, %r3135}, [%rd278+8192];
 	// begin inline asm
-	mul.rn.f16x2 %r1789, %r1786, %r1777;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1481,%r1524,%r1487,%r1530}, {%r3132,%r3133}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r1793, %r3126, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r1792, %r1793, %r2647;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1567,%r1610,%r1573,%r1616}, {%r3132,%r3133}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1795, %r1792, %r1777;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1493,%r1536,%r1499,%r1542}, {%r3134,%r3135}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r1799, %r3126, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r1798, %r1799, %r2647;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1579,%r1622,%r1585,%r1628}, {%r3134,%r3135}, {%f289,%f290,%f291,%f292};
 	// end inline asm
+	ld.shared.v4.u32 	{%r3136, %r3137, %r3138, %r3139}, [%rd278+12288];
 	// begin inline asm
-	mul.rn.f16x2 %r1801, %r1798, %r1777;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1481,%r1524,%r1487,%r1530}, {%r3136,%r3137}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.u32 	%r1805, [%rd166+92];
-	ld.shared.u32 	%r1806, [%rd166+96];
 	// begin inline asm
-	shf.r.wrap.b32 %r1804, %r1805, %r1806, %r2347;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1567,%r1610,%r1573,%r1616}, {%r3136,%r3137}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	ld.shared.u32 	%r1809, [%rd166+96];
-	ld.shared.u32 	%r1810, [%rd166+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r1808, %r1809, %r1810, %r2347;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1493,%r1536,%r1499,%r1542}, {%r3138,%r3139}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1812, %r1804, %r1804, %r614;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1579,%r1622,%r1585,%r1628}, {%r3138,%r3139}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	and.b32  	%r3128, %r1812, 252645135;
+	ld.shared.u32 	%r1728, [%rd192+92];
+	ld.shared.u32 	%r1729, [%rd192+96];
 	// begin inline asm
-	shf.r.wrap.b32 %r1816, %r1808, %r1808, %r614;
+	shf.r.wrap.b32 %r1727, %r1728, %r1729, %r2270;
 	// end inline asm
-	and.b32  	%r3129, %r1816, 252645135;
-	add.s32 	%r3130, %r2822, %r3090;
-	cvt.u64.u32 	%rd247, %r3130;
-	add.s64 	%rd248, %rd147, %rd247;
-	ld.shared.u8 	%r3131, [%rd248];
-	and.b32  	%r3132, %r3131, 15;
-	mul.lo.s32 	%r3133, %r3132, 33818640;
-	and.b32  	%r3134, %r3133, 269488144;
-	shr.u32 	%r3135, %r3131, 4;
-	mul.lo.s32 	%r3136, %r3135, 33818640;
-	and.b32  	%r3137, %r3136, 269488144;
-	or.b32  	%r3138, %r3134, %r3128;
-	or.b32  	%r3139, %r3137, %r3129;
-	add.s32 	%r3140, %r2821, 1752;
-	cvt.u64.u32 	%rd249, %r3140;
-	add.s64 	%rd250, %rd147, %rd249;
-	ld.shared.u16 	%r1822, [%rd250];
+	ld.shared.u32 	%r1732, [%rd192+96];
+	ld.shared.u32 	%r1733, [%rd192+100];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1822; mov.b32 %r1820, {a, a}; mov.b32 %r1821, {b, b};}
+	shf.r.wrap.b32 %r1731, %r1732, %r1733, %r2270;
 	// end inline asm
-	prmt.b32 	%r1824, %r3138, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r1823, %r1824, %r2647;
+	shf.r.wrap.b32 %r1735, %r1727, %r1727, %r666;
 	// end inline asm
+	and.b32  	%r3140, %r1735, 252645135;
 	// begin inline asm
-	mul.rn.f16x2 %r1826, %r1823, %r1820;
+	shf.r.wrap.b32 %r1739, %r1731, %r1731, %r666;
 	// end inline asm
-	prmt.b32 	%r1830, %r3138, %r2781, %r2782;
+	and.b32  	%r3141, %r1739, 252645135;
+	add.s32 	%r3142, %r2817, 90;
+	add.s32 	%r3143, %r2811, %r3142;
+	cvt.u64.u32 	%rd279, %r3143;
+	add.s64 	%rd280, %rd191, %rd279;
+	ld.shared.u8 	%r3144, [%rd280];
+	and.b32  	%r3145, %r3144, 15;
+	mul.lo.s32 	%r3146, %r3145, 33818640;
+	and.b32  	%r3147, %r3146, 269488144;
+	shr.u32 	%r3148, %r3144, 4;
+	mul.lo.s32 	%r3149, %r3148, 33818640;
+	and.b32  	%r3150, %r3149, 269488144;
+	or.b32  	%r3151, %r3147, %r3140;
+	or.b32  	%r3152, %r3150, %r3141;
+	add.s32 	%r3153, %r2811, 88;
+	cvt.u64.u32 	%rd281, %r3153;
+	add.s64 	%rd282, %rd191, %rd281;
+	ld.shared.u16 	%r1745, [%rd282];
 	// begin inline asm
-	sub.rn.f16x2 %r1829, %r1830, %r2647;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1745; mov.b32 %r1743, {a, a}; mov.b32 %r1744, {b, b};}
 	// end inline asm
+	prmt.b32 	%r1747, %r3151, %r2833, %r2832;
 	// begin inline asm
-	mul.rn.f16x2 %r1832, %r1829, %r1820;
+	sub.rn.f16x2 %r1746, %r1747, %r2699;
 	// end inline asm
-	prmt.b32 	%r1836, %r3139, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r1835, %r1836, %r2647;
+	mul.rn.f16x2 %r1749, %r1746, %r1743;
 	// end inline asm
+	prmt.b32 	%r1753, %r3151, %r2833, %r2834;
 	// begin inline asm
-	mul.rn.f16x2 %r1838, %r1835, %r1820;
+	sub.rn.f16x2 %r1752, %r1753, %r2699;
 	// end inline asm
-	prmt.b32 	%r1842, %r3139, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r1841, %r1842, %r2647;
+	mul.rn.f16x2 %r1755, %r1752, %r1743;
 	// end inline asm
+	prmt.b32 	%r1759, %r3152, %r2833, %r2832;
 	// begin inline asm
-	mul.rn.f16x2 %r1844, %r1841, %r1820;
+	sub.rn.f16x2 %r1758, %r1759, %r2699;
 	// end inline asm
-	or.b32  	%r3141, %r2847, 256;
-	cvt.u64.u32 	%rd251, %r3141;
-	add.s64 	%rd252, %rd147, %rd251;
-	ld.shared.v4.u32 	{%r3142, %r3143, %r3144, %r3145}, [%rd252];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1697,%r1740,%r1703,%r1746}, {%r3142,%r3143}, {%f209,%f210,%f211,%f212};
+	mul.rn.f16x2 %r1761, %r1758, %r1743;
 	// end inline asm
+	prmt.b32 	%r1765, %r3152, %r2833, %r2834;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1783,%r1826,%r1789,%r1832}, {%r3142,%r3143}, {%f217,%f218,%f219,%f220};
+	sub.rn.f16x2 %r1764, %r1765, %r2699;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1709,%r1752,%r1715,%r1758}, {%r3144,%r3145}, {%f209,%f210,%f211,%f212};
+	mul.rn.f16x2 %r1767, %r1764, %r1743;
 	// end inline asm
+	ld.shared.u32 	%r1771, [%rd198+92];
+	ld.shared.u32 	%r1772, [%rd198+96];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1795,%r1838,%r1801,%r1844}, {%r3144,%r3145}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r1770, %r1771, %r1772, %r2313;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3146, %r3147, %r3148, %r3149}, [%rd252+4096];
+	ld.shared.u32 	%r1775, [%rd198+96];
+	ld.shared.u32 	%r1776, [%rd198+100];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1697,%r1740,%r1703,%r1746}, {%r3146,%r3147}, {%f241,%f242,%f243,%f244};
+	shf.r.wrap.b32 %r1774, %r1775, %r1776, %r2313;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1783,%r1826,%r1789,%r1832}, {%r3146,%r3147}, {%f249,%f250,%f251,%f252};
+	shf.r.wrap.b32 %r1778, %r1770, %r1770, %r666;
 	// end inline asm
+	and.b32  	%r3154, %r1778, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1709,%r1752,%r1715,%r1758}, {%r3148,%r3149}, {%f241,%f242,%f243,%f244};
+	shf.r.wrap.b32 %r1782, %r1774, %r1774, %r666;
 	// end inline asm
+	and.b32  	%r3155, %r1782, 252645135;
+	add.s32 	%r3156, %r2838, %r3142;
+	cvt.u64.u32 	%rd283, %r3156;
+	add.s64 	%rd284, %rd191, %rd283;
+	ld.shared.u8 	%r3157, [%rd284];
+	and.b32  	%r3158, %r3157, 15;
+	mul.lo.s32 	%r3159, %r3158, 33818640;
+	and.b32  	%r3160, %r3159, 269488144;
+	shr.u32 	%r3161, %r3157, 4;
+	mul.lo.s32 	%r3162, %r3161, 33818640;
+	and.b32  	%r3163, %r3162, 269488144;
+	or.b32  	%r3164, %r3160, %r3154;
+	or.b32  	%r3165, %r3163, %r3155;
+	add.s32 	%r3166, %r2837, 1752;
+	cvt.u64.u32 	%rd285, %r3166;
+	add.s64 	%rd286, %rd191, %rd285;
+	ld.shared.u16 	%r1788, [%rd286];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1795,%r1838,%r1801,%r1844}, {%r3148,%r3149}, {%f249,%f250,%f251,%f252};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1788; mov.b32 %r1786, {a, a}; mov.b32 %r1787, {b, b};}
 	// end inline asm
-	ld.shared.v4.u32 	{%r3150, %r3151, %r3152, %r3153}, [%rd252+8192];
+	prmt.b32 	%r1790, %r3164, %r2833, %r2832;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1697,%r1740,%r1703,%r1746}, {%r3150,%r3151}, {%f273,%f274,%f275,%f276};
+	sub.rn.f16x2 %r1789, %r1790, %r2699;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1783,%r1826,%r1789,%r1832}, {%r3150,%r3151}, {%f281,%f282,%f283,%f284};
+	mul.rn.f16x2 %r1792, %r1789, %r1786;
 	// end inline asm
+	prmt.b32 	%r1796, %r3164, %r2833, %r2834;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1709,%r1752,%r1715,%r1758}, {%r3152,%r3153}, {%f273,%f274,%f275,%f276};
+	sub.rn.f16x2 %r1795, %r1796, %r2699;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1795,%r1838,%r1801,%r1844}, {%r3152,%r3153}, {%f281,%f282,%f283,%f284};
+	mul.rn.f16x2 %r1798, %r1795, %r1786;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3154, %r3155, %r3156, %r3157}, [%rd252+12288];
+	prmt.b32 	%r1802, %r3165, %r2833, %r2832;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1697,%r1740,%r1703,%r1746}, {%r3154,%r3155}, {%f305,%f306,%f307,%f308};
+	sub.rn.f16x2 %r1801, %r1802, %r2699;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1783,%r1826,%r1789,%r1832}, {%r3154,%r3155}, {%f313,%f314,%f315,%f316};
+	mul.rn.f16x2 %r1804, %r1801, %r1786;
 	// end inline asm
+	prmt.b32 	%r1808, %r3165, %r2833, %r2834;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1709,%r1752,%r1715,%r1758}, {%r3156,%r3157}, {%f305,%f306,%f307,%f308};
+	sub.rn.f16x2 %r1807, %r1808, %r2699;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1795,%r1838,%r1801,%r1844}, {%r3156,%r3157}, {%f313,%f314,%f315,%f316};
+	mul.rn.f16x2 %r1810, %r1807, %r1786;
 	// end inline asm
-	ld.shared.u32 	%r1944, [%rd174+116];
-	ld.shared.u32 	%r1945, [%rd174+120];
+	ld.shared.u32 	%r1814, [%rd204+92];
+	ld.shared.u32 	%r1815, [%rd204+96];
 	// begin inline asm
-	shf.r.wrap.b32 %r1943, %r1944, %r1945, %r2486;
+	shf.r.wrap.b32 %r1813, %r1814, %r1815, %r2356;
 	// end inline asm
-	ld.shared.u32 	%r1948, [%rd174+120];
-	ld.shared.u32 	%r1949, [%rd174+124];
+	ld.shared.u32 	%r1818, [%rd204+96];
+	ld.shared.u32 	%r1819, [%rd204+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r1947, %r1948, %r1949, %r2486;
+	shf.r.wrap.b32 %r1817, %r1818, %r1819, %r2356;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1951, %r1943, %r1943, %r614;
+	shf.r.wrap.b32 %r1821, %r1813, %r1813, %r666;
 	// end inline asm
-	and.b32  	%r3158, %r1951, 252645135;
+	and.b32  	%r3167, %r1821, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1955, %r1947, %r1947, %r614;
+	shf.r.wrap.b32 %r1825, %r1817, %r1817, %r666;
 	// end inline asm
-	and.b32  	%r3159, %r1955, 252645135;
-	or.b32  	%r3160, %r2765, 112;
-	add.s32 	%r3161, %r2759, %r3160;
-	cvt.u64.u32 	%rd253, %r3161;
-	add.s64 	%rd254, %rd147, %rd253;
-	ld.shared.u8 	%r3162, [%rd254];
-	and.b32  	%r3163, %r3162, 15;
-	mul.lo.s32 	%r3164, %r3163, 33818640;
-	and.b32  	%r3165, %r3164, 269488144;
-	shr.u32 	%r3166, %r3162, 4;
-	mul.lo.s32 	%r3167, %r3166, 33818640;
-	and.b32  	%r3168, %r3167, 269488144;
-	or.b32  	%r3169, %r3165, %r3158;
-	or.b32  	%r3170, %r3168, %r3159;
-	add.s32 	%r3171, %r2759, 110;
-	cvt.u64.u32 	%rd255, %r3171;
-	add.s64 	%rd256, %rd147, %rd255;
-	ld.shared.u16 	%r1961, [%rd256];
+	and.b32  	%r3168, %r1825, 252645135;
+	add.s32 	%r3169, %r2856, %r3142;
+	cvt.u64.u32 	%rd287, %r3169;
+	add.s64 	%rd288, %rd191, %rd287;
+	ld.shared.u8 	%r3170, [%rd288];
+	and.b32  	%r3171, %r3170, 15;
+	mul.lo.s32 	%r3172, %r3171, 33818640;
+	and.b32  	%r3173, %r3172, 269488144;
+	shr.u32 	%r3174, %r3170, 4;
+	mul.lo.s32 	%r3175, %r3174, 33818640;
+	and.b32  	%r3176, %r3175, 269488144;
+	or.b32  	%r3177, %r3173, %r3167;
+	or.b32  	%r3178, %r3176, %r3168;
+	add.s32 	%r3179, %r2856, 88;
+	cvt.u64.u32 	%rd289, %r3179;
+	add.s64 	%rd290, %rd191, %rd289;
+	ld.shared.u16 	%r1831, [%rd290];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1961; mov.b32 %r1959, {a, a}; mov.b32 %r1960, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1831; mov.b32 %r1829, {a, a}; mov.b32 %r1830, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1963, %r3169, %r2781, %r2780;
+	prmt.b32 	%r1833, %r3177, %r2833, %r2832;
 	// begin inline asm
-	sub.rn.f16x2 %r1962, %r1963, %r2647;
+	sub.rn.f16x2 %r1832, %r1833, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1965, %r1962, %r1959;
+	mul.rn.f16x2 %r1835, %r1832, %r1829;
 	// end inline asm
-	prmt.b32 	%r1969, %r3169, %r2781, %r2782;
+	prmt.b32 	%r1839, %r3177, %r2833, %r2834;
 	// begin inline asm
-	sub.rn.f16x2 %r1968, %r1969, %r2647;
+	sub.rn.f16x2 %r1838, %r1839, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1971, %r1968, %r1959;
+	mul.rn.f16x2 %r1841, %r1838, %r1829;
 	// end inline asm
-	prmt.b32 	%r1975, %r3170, %r2781, %r2780;
+	prmt.b32 	%r1845, %r3178, %r2833, %r2832;
 	// begin inline asm
-	sub.rn.f16x2 %r1974, %r1975, %r2647;
+	sub.rn.f16x2 %r1844, %r1845, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1977, %r1974, %r1959;
+	mul.rn.f16x2 %r1847, %r1844, %r1829;
 	// end inline asm
-	prmt.b32 	%r1981, %r3170, %r2781, %r2782;
+	prmt.b32 	%r1851, %r3178, %r2833, %r2834;
 	// begin inline asm
-	sub.rn.f16x2 %r1980, %r1981, %r2647;
+	sub.rn.f16x2 %r1850, %r1851, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1983, %r1980, %r1959;
+	mul.rn.f16x2 %r1853, %r1850, %r1829;
 	// end inline asm
-	ld.shared.u32 	%r1987, [%rd180+116];
-	ld.shared.u32 	%r1988, [%rd180+120];
+	ld.shared.u32 	%r1857, [%rd210+92];
+	ld.shared.u32 	%r1858, [%rd210+96];
 	// begin inline asm
-	shf.r.wrap.b32 %r1986, %r1987, %r1988, %r2529;
+	shf.r.wrap.b32 %r1856, %r1857, %r1858, %r2399;
 	// end inline asm
-	ld.shared.u32 	%r1991, [%rd180+120];
-	ld.shared.u32 	%r1992, [%rd180+124];
+	ld.shared.u32 	%r1861, [%rd210+96];
+	ld.shared.u32 	%r1862, [%rd210+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r1990, %r1991, %r1992, %r2529;
+	shf.r.wrap.b32 %r1860, %r1861, %r1862, %r2399;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1994, %r1986, %r1986, %r614;
+	shf.r.wrap.b32 %r1864, %r1856, %r1856, %r666;
 	// end inline asm
-	and.b32  	%r3172, %r1994, 252645135;
+	and.b32  	%r3180, %r1864, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1998, %r1990, %r1990, %r614;
+	shf.r.wrap.b32 %r1868, %r1860, %r1860, %r666;
 	// end inline asm
-	and.b32  	%r3173, %r1998, 252645135;
-	add.s32 	%r3174, %r2786, %r3160;
-	cvt.u64.u32 	%rd257, %r3174;
-	add.s64 	%rd258, %rd147, %rd257;
-	ld.shared.u8 	%r3175, [%rd258];
-	and.b32  	%r3176, %r3175, 15;
-	mul.lo.s32 	%r3177, %r3176, 33818640;
-	and.b32  	%r3178, %r3177, 269488144;
-	shr.u32 	%r3179, %r3175, 4;
-	mul.lo.s32 	%r3180, %r3179, 33818640;
-	and.b32  	%r3181, %r3180, 269488144;
-	or.b32  	%r3182, %r3178, %r3172;
-	or.b32  	%r3183, %r3181, %r3173;
-	add.s32 	%r3184, %r2785, 1774;
-	cvt.u64.u32 	%rd259, %r3184;
-	add.s64 	%rd260, %rd147, %rd259;
-	ld.shared.u16 	%r2004, [%rd260];
+	and.b32  	%r3181, %r1868, 252645135;
+	add.s32 	%r3182, %r2874, %r3142;
+	cvt.u64.u32 	%rd291, %r3182;
+	add.s64 	%rd292, %rd191, %rd291;
+	ld.shared.u8 	%r3183, [%rd292];
+	and.b32  	%r3184, %r3183, 15;
+	mul.lo.s32 	%r3185, %r3184, 33818640;
+	and.b32  	%r3186, %r3185, 269488144;
+	shr.u32 	%r3187, %r3183, 4;
+	mul.lo.s32 	%r3188, %r3187, 33818640;
+	and.b32  	%r3189, %r3188, 269488144;
+	or.b32  	%r3190, %r3186, %r3180;
+	or.b32  	%r3191, %r3189, %r3181;
+	add.s32 	%r3192, %r2873, 1752;
+	cvt.u64.u32 	%rd293, %r3192;
+	add.s64 	%rd294, %rd191, %rd293;
+	ld.shared.u16 	%r1874, [%rd294];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2004; mov.b32 %r2002, {a, a}; mov.b32 %r2003, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1874; mov.b32 %r1872, {a, a}; mov.b32 %r1873, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2006, %r3182, %r2781, %r2780;
+	prmt.b32 	%r1876, %r3190, %r2833, %r2832;
 	// begin inline asm
-	sub.rn.f16x2 %r2005, %r2006, %r2647;
+	sub.rn.f16x2 %r1875, %r1876, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2008, %r2005, %r2002;
+	mul.rn.f16x2 %r1878, %r1875, %r1872;
 	// end inline asm
-	prmt.b32 	%r2012, %r3182, %r2781, %r2782;
+	prmt.b32 	%r1882, %r3190, %r2833, %r2834;
 	// begin inline asm
-	sub.rn.f16x2 %r2011, %r2012, %r2647;
+	sub.rn.f16x2 %r1881, %r1882, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2014, %r2011, %r2002;
+	mul.rn.f16x2 %r1884, %r1881, %r1872;
 	// end inline asm
-	prmt.b32 	%r2018, %r3183, %r2781, %r2780;
+	prmt.b32 	%r1888, %r3191, %r2833, %r2832;
 	// begin inline asm
-	sub.rn.f16x2 %r2017, %r2018, %r2647;
+	sub.rn.f16x2 %r1887, %r1888, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2020, %r2017, %r2002;
+	mul.rn.f16x2 %r1890, %r1887, %r1872;
 	// end inline asm
-	prmt.b32 	%r2024, %r3183, %r2781, %r2782;
+	prmt.b32 	%r1894, %r3191, %r2833, %r2834;
 	// begin inline asm
-	sub.rn.f16x2 %r2023, %r2024, %r2647;
+	sub.rn.f16x2 %r1893, %r1894, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2026, %r2023, %r2002;
+	mul.rn.f16x2 %r1896, %r1893, %r1872;
 	// end inline asm
-	ld.shared.u32 	%r2030, [%rd186+116];
-	ld.shared.u32 	%r2031, [%rd186+120];
+	or.b32  	%r3193, %r2899, 256;
+	cvt.u64.u32 	%rd295, %r3193;
+	add.s64 	%rd296, %rd191, %rd295;
+	ld.shared.v4.u32 	{%r3194, %r3195, %r3196, %r3197}, [%rd296];
 	// begin inline asm
-	shf.r.wrap.b32 %r2029, %r2030, %r2031, %r2572;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1749,%r1792,%r1755,%r1798}, {%r3194,%r3195}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.u32 	%r2034, [%rd186+120];
-	ld.shared.u32 	%r2035, [%rd186+124];
 	// begin inline asm
-	shf.r.wrap.b32 %r2033, %r2034, %r2035, %r2572;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1835,%r1878,%r1841,%r1884}, {%r3194,%r3195}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2037, %r2029, %r2029, %r614;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1761,%r1804,%r1767,%r1810}, {%r3196,%r3197}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	and.b32  	%r3185, %r2037, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2041, %r2033, %r2033, %r614;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1847,%r1890,%r1853,%r1896}, {%r3196,%r3197}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	and.b32  	%r3186, %r2041, 252645135;
-	add.s32 	%r3187, %r2804, %r3160;
-	cvt.u64.u32 	%rd261, %r3187;
-	add.s64 	%rd262, %rd147, %rd261;
-	ld.shared.u8 	%r3188, [%rd262];
-	and.b32  	%r3189, %r3188, 15;
-	mul.lo.s32 	%r3190, %r3189, 33818640;
-	and.b32  	%r3191, %r3190, 269488144;
-	shr.u32 	%r3192, %r3188, 4;
-	mul.lo.s32 	%r3193, %r3192, 33818640;
-	and.b32  	%r3194, %r3193, 269488144;
-	or.b32  	%r3195, %r3191, %r3185;
-	or.b32  	%r3196, %r3194, %r3186;
-	add.s32 	%r3197, %r2804, 110;
-	cvt.u64.u32 	%rd263, %r3197;
-	add.s64 	%rd264, %rd147, %rd263;
-	ld.shared.u16 	%r2047, [%rd264];
+	ld.shared.v4.u32 	{%r3198, %r3199, %r3200, %r3201}, [%rd296+4096];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2047; mov.b32 %r2045, {a, a}; mov.b32 %r2046, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1749,%r1792,%r1755,%r1798}, {%r3198,%r3199}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	prmt.b32 	%r2049, %r3195, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r2048, %r2049, %r2647;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1835,%r1878,%r1841,%r1884}, {%r3198,%r3199}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2051, %r2048, %r2045;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1761,%r1804,%r1767,%r1810}, {%r3200,%r3201}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	prmt.b32 	%r2055, %r3195, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r2054, %r2055, %r2647;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1847,%r1890,%r1853,%r1896}, {%r3200,%r3201}, {%f257,%f258,%f259,%f260};
 	// end inline asm
+	ld.shared.v4.u32 	{%r3202, %r3203, %r3204, %r3205}, [%rd296+8192];
 	// begin inline asm
-	mul.rn.f16x2 %r2057, %r2054, %r2045;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1749,%r1792,%r1755,%r1798}, {%r3202,%r3203}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r2061, %r3196, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r2060, %r2061, %r2647;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1835,%r1878,%r1841,%r1884}, {%r3202,%r3203}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2063, %r2060, %r2045;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1761,%r1804,%r1767,%r1810}, {%r3204,%r3205}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r2067, %r3196, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r2066, %r2067, %r2647;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1847,%r1890,%r1853,%r1896}, {%r3204,%r3205}, {%f289,%f290,%f291,%f292};
 	// end inline asm
+	ld.shared.v4.u32 	{%r3206, %r3207, %r3208, %r3209}, [%rd296+12288];
 	// begin inline asm
-	mul.rn.f16x2 %r2069, %r2066, %r2045;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1749,%r1792,%r1755,%r1798}, {%r3206,%r3207}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.u32 	%r2073, [%rd192+116];
-	ld.shared.u32 	%r2074, [%rd192+120];
 	// begin inline asm
-	shf.r.wrap.b32 %r2072, %r2073, %r2074, %r2615;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1835,%r1878,%r1841,%r1884}, {%r3206,%r3207}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	ld.shared.u32 	%r2077, [%rd192+120];
-	ld.shared.u32 	%r2078, [%rd192+124];
 	// begin inline asm
-	shf.r.wrap.b32 %r2076, %r2077, %r2078, %r2615;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1761,%r1804,%r1767,%r1810}, {%r3208,%r3209}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2080, %r2072, %r2072, %r614;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1847,%r1890,%r1853,%r1896}, {%r3208,%r3209}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	and.b32  	%r3198, %r2080, 252645135;
+	ld.shared.u32 	%r1996, [%rd218+116];
+	ld.shared.u32 	%r1997, [%rd218+120];
 	// begin inline asm
-	shf.r.wrap.b32 %r2084, %r2076, %r2076, %r614;
+	shf.r.wrap.b32 %r1995, %r1996, %r1997, %r2538;
 	// end inline asm
-	and.b32  	%r3199, %r2084, 252645135;
-	add.s32 	%r3200, %r2822, %r3160;
-	cvt.u64.u32 	%rd265, %r3200;
-	add.s64 	%rd266, %rd147, %rd265;
-	ld.shared.u8 	%r3201, [%rd266];
-	and.b32  	%r3202, %r3201, 15;
-	mul.lo.s32 	%r3203, %r3202, 33818640;
-	and.b32  	%r3204, %r3203, 269488144;
-	shr.u32 	%r3205, %r3201, 4;
-	mul.lo.s32 	%r3206, %r3205, 33818640;
-	and.b32  	%r3207, %r3206, 269488144;
-	or.b32  	%r3208, %r3204, %r3198;
-	or.b32  	%r3209, %r3207, %r3199;
-	add.s32 	%r3210, %r2821, 1774;
-	cvt.u64.u32 	%rd267, %r3210;
-	add.s64 	%rd268, %rd147, %rd267;
-	ld.shared.u16 	%r2090, [%rd268];
+	ld.shared.u32 	%r2000, [%rd218+120];
+	ld.shared.u32 	%r2001, [%rd218+124];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2090; mov.b32 %r2088, {a, a}; mov.b32 %r2089, {b, b};}
+	shf.r.wrap.b32 %r1999, %r2000, %r2001, %r2538;
 	// end inline asm
-	prmt.b32 	%r2092, %r3208, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r2091, %r2092, %r2647;
+	shf.r.wrap.b32 %r2003, %r1995, %r1995, %r666;
 	// end inline asm
+	and.b32  	%r3210, %r2003, 252645135;
 	// begin inline asm
-	mul.rn.f16x2 %r2094, %r2091, %r2088;
+	shf.r.wrap.b32 %r2007, %r1999, %r1999, %r666;
 	// end inline asm
-	prmt.b32 	%r2098, %r3208, %r2781, %r2782;
+	and.b32  	%r3211, %r2007, 252645135;
+	or.b32  	%r3212, %r2817, 112;
+	add.s32 	%r3213, %r2811, %r3212;
+	cvt.u64.u32 	%rd297, %r3213;
+	add.s64 	%rd298, %rd191, %rd297;
+	ld.shared.u8 	%r3214, [%rd298];
+	and.b32  	%r3215, %r3214, 15;
+	mul.lo.s32 	%r3216, %r3215, 33818640;
+	and.b32  	%r3217, %r3216, 269488144;
+	shr.u32 	%r3218, %r3214, 4;
+	mul.lo.s32 	%r3219, %r3218, 33818640;
+	and.b32  	%r3220, %r3219, 269488144;
+	or.b32  	%r3221, %r3217, %r3210;
+	or.b32  	%r3222, %r3220, %r3211;
+	add.s32 	%r3223, %r2811, 110;
+	cvt.u64.u32 	%rd299, %r3223;
+	add.s64 	%rd300, %rd191, %rd299;
+	ld.shared.u16 	%r2013, [%rd300];
 	// begin inline asm
-	sub.rn.f16x2 %r2097, %r2098, %r2647;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2013; mov.b32 %r2011, {a, a}; mov.b32 %r2012, {b, b};}
 	// end inline asm
+	prmt.b32 	%r2015, %r3221, %r2833, %r2832;
 	// begin inline asm
-	mul.rn.f16x2 %r2100, %r2097, %r2088;
+	sub.rn.f16x2 %r2014, %r2015, %r2699;
 	// end inline asm
-	prmt.b32 	%r2104, %r3209, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r2103, %r2104, %r2647;
+	mul.rn.f16x2 %r2017, %r2014, %r2011;
 	// end inline asm
+	prmt.b32 	%r2021, %r3221, %r2833, %r2834;
 	// begin inline asm
-	mul.rn.f16x2 %r2106, %r2103, %r2088;
+	sub.rn.f16x2 %r2020, %r2021, %r2699;
 	// end inline asm
-	prmt.b32 	%r2110, %r3209, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r2109, %r2110, %r2647;
+	mul.rn.f16x2 %r2023, %r2020, %r2011;
 	// end inline asm
+	prmt.b32 	%r2027, %r3222, %r2833, %r2832;
 	// begin inline asm
-	mul.rn.f16x2 %r2112, %r2109, %r2088;
+	sub.rn.f16x2 %r2026, %r2027, %r2699;
 	// end inline asm
-	or.b32  	%r3211, %r2765, 20;
-	xor.b32  	%r3212, %r3211, %r2844;
-	shl.b32 	%r3213, %r3212, 4;
-	or.b32  	%r3214, %r2842, %r3213;
-	cvt.u64.u32 	%rd269, %r3214;
-	add.s64 	%rd270, %rd147, %rd269;
-	ld.shared.v4.u32 	{%r3215, %r3216, %r3217, %r3218}, [%rd270];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1965,%r2008,%r1971,%r2014}, {%r3215,%r3216}, {%f209,%f210,%f211,%f212};
+	mul.rn.f16x2 %r2029, %r2026, %r2011;
 	// end inline asm
+	prmt.b32 	%r2033, %r3222, %r2833, %r2834;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2051,%r2094,%r2057,%r2100}, {%r3215,%r3216}, {%f217,%f218,%f219,%f220};
+	sub.rn.f16x2 %r2032, %r2033, %r2699;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1977,%r2020,%r1983,%r2026}, {%r3217,%r3218}, {%f209,%f210,%f211,%f212};
+	mul.rn.f16x2 %r2035, %r2032, %r2011;
 	// end inline asm
+	ld.shared.u32 	%r2039, [%rd224+116];
+	ld.shared.u32 	%r2040, [%rd224+120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2063,%r2106,%r2069,%r2112}, {%r3217,%r3218}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r2038, %r2039, %r2040, %r2581;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3219, %r3220, %r3221, %r3222}, [%rd270+4096];
+	ld.shared.u32 	%r2043, [%rd224+120];
+	ld.shared.u32 	%r2044, [%rd224+124];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1965,%r2008,%r1971,%r2014}, {%r3219,%r3220}, {%f241,%f242,%f243,%f244};
+	shf.r.wrap.b32 %r2042, %r2043, %r2044, %r2581;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2051,%r2094,%r2057,%r2100}, {%r3219,%r3220}, {%f249,%f250,%f251,%f252};
+	shf.r.wrap.b32 %r2046, %r2038, %r2038, %r666;
 	// end inline asm
+	and.b32  	%r3224, %r2046, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1977,%r2020,%r1983,%r2026}, {%r3221,%r3222}, {%f241,%f242,%f243,%f244};
+	shf.r.wrap.b32 %r2050, %r2042, %r2042, %r666;
 	// end inline asm
+	and.b32  	%r3225, %r2050, 252645135;
+	add.s32 	%r3226, %r2838, %r3212;
+	cvt.u64.u32 	%rd301, %r3226;
+	add.s64 	%rd302, %rd191, %rd301;
+	ld.shared.u8 	%r3227, [%rd302];
+	and.b32  	%r3228, %r3227, 15;
+	mul.lo.s32 	%r3229, %r3228, 33818640;
+	and.b32  	%r3230, %r3229, 269488144;
+	shr.u32 	%r3231, %r3227, 4;
+	mul.lo.s32 	%r3232, %r3231, 33818640;
+	and.b32  	%r3233, %r3232, 269488144;
+	or.b32  	%r3234, %r3230, %r3224;
+	or.b32  	%r3235, %r3233, %r3225;
+	add.s32 	%r3236, %r2837, 1774;
+	cvt.u64.u32 	%rd303, %r3236;
+	add.s64 	%rd304, %rd191, %rd303;
+	ld.shared.u16 	%r2056, [%rd304];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2063,%r2106,%r2069,%r2112}, {%r3221,%r3222}, {%f249,%f250,%f251,%f252};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2056; mov.b32 %r2054, {a, a}; mov.b32 %r2055, {b, b};}
 	// end inline asm
-	ld.shared.v4.u32 	{%r3223, %r3224, %r3225, %r3226}, [%rd270+8192];
+	prmt.b32 	%r2058, %r3234, %r2833, %r2832;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1965,%r2008,%r1971,%r2014}, {%r3223,%r3224}, {%f273,%f274,%f275,%f276};
+	sub.rn.f16x2 %r2057, %r2058, %r2699;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2051,%r2094,%r2057,%r2100}, {%r3223,%r3224}, {%f281,%f282,%f283,%f284};
+	mul.rn.f16x2 %r2060, %r2057, %r2054;
 	// end inline asm
+	prmt.b32 	%r2064, %r3234, %r2833, %r2834;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1977,%r2020,%r1983,%r2026}, {%r3225,%r3226}, {%f273,%f274,%f275,%f276};
+	sub.rn.f16x2 %r2063, %r2064, %r2699;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2063,%r2106,%r2069,%r2112}, {%r3225,%r3226}, {%f281,%f282,%f283,%f284};
+	mul.rn.f16x2 %r2066, %r2063, %r2054;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3227, %r3228, %r3229, %r3230}, [%rd270+12288];
+	prmt.b32 	%r2070, %r3235, %r2833, %r2832;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1965,%r2008,%r1971,%r2014}, {%r3227,%r3228}, {%f305,%f306,%f307,%f308};
+	sub.rn.f16x2 %r2069, %r2070, %r2699;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2051,%r2094,%r2057,%r2100}, {%r3227,%r3228}, {%f313,%f314,%f315,%f316};
+	mul.rn.f16x2 %r2072, %r2069, %r2054;
 	// end inline asm
+	prmt.b32 	%r2076, %r3235, %r2833, %r2834;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1977,%r2020,%r1983,%r2026}, {%r3229,%r3230}, {%f305,%f306,%f307,%f308};
+	sub.rn.f16x2 %r2075, %r2076, %r2699;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2063,%r2106,%r2069,%r2112}, {%r3229,%r3230}, {%f313,%f314,%f315,%f316};
+	mul.rn.f16x2 %r2078, %r2075, %r2054;
 	// end inline asm
-	ld.shared.u32 	%r2212, [%rd148+136];
-	ld.shared.u32 	%r2213, [%rd148+140];
+	ld.shared.u32 	%r2082, [%rd230+116];
+	ld.shared.u32 	%r2083, [%rd230+120];
 	// begin inline asm
-	shf.r.wrap.b32 %r2211, %r2212, %r2213, %r2218;
+	shf.r.wrap.b32 %r2081, %r2082, %r2083, %r2624;
 	// end inline asm
-	ld.shared.u32 	%r2216, [%rd148+140];
-	ld.shared.u32 	%r2217, [%rd148+144];
+	ld.shared.u32 	%r2086, [%rd230+120];
+	ld.shared.u32 	%r2087, [%rd230+124];
 	// begin inline asm
-	shf.r.wrap.b32 %r2215, %r2216, %r2217, %r2218;
+	shf.r.wrap.b32 %r2085, %r2086, %r2087, %r2624;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2219, %r2211, %r2211, %r614;
+	shf.r.wrap.b32 %r2089, %r2081, %r2081, %r666;
 	// end inline asm
-	and.b32  	%r3231, %r2219, 252645135;
+	and.b32  	%r3237, %r2089, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2223, %r2215, %r2215, %r614;
+	shf.r.wrap.b32 %r2093, %r2085, %r2085, %r666;
 	// end inline asm
-	and.b32  	%r3232, %r2223, 252645135;
-	add.s32 	%r3233, %r2765, 134;
-	add.s32 	%r3234, %r2759, %r3233;
-	cvt.u64.u32 	%rd271, %r3234;
-	add.s64 	%rd272, %rd147, %rd271;
-	ld.shared.u8 	%r3235, [%rd272];
-	and.b32  	%r3236, %r3235, 15;
-	mul.lo.s32 	%r3237, %r3236, 33818640;
-	and.b32  	%r3238, %r3237, 269488144;
-	shr.u32 	%r3239, %r3235, 4;
-	mul.lo.s32 	%r3240, %r3239, 33818640;
-	and.b32  	%r3241, %r3240, 269488144;
-	or.b32  	%r3242, %r3238, %r3231;
-	or.b32  	%r3243, %r3241, %r3232;
-	add.s32 	%r3244, %r2759, 132;
-	cvt.u64.u32 	%rd273, %r3244;
-	add.s64 	%rd274, %rd147, %rd273;
-	ld.shared.u16 	%r2229, [%rd274];
+	and.b32  	%r3238, %r2093, 252645135;
+	add.s32 	%r3239, %r2856, %r3212;
+	cvt.u64.u32 	%rd305, %r3239;
+	add.s64 	%rd306, %rd191, %rd305;
+	ld.shared.u8 	%r3240, [%rd306];
+	and.b32  	%r3241, %r3240, 15;
+	mul.lo.s32 	%r3242, %r3241, 33818640;
+	and.b32  	%r3243, %r3242, 269488144;
+	shr.u32 	%r3244, %r3240, 4;
+	mul.lo.s32 	%r3245, %r3244, 33818640;
+	and.b32  	%r3246, %r3245, 269488144;
+	or.b32  	%r3247, %r3243, %r3237;
+	or.b32  	%r3248, %r3246, %r3238;
+	add.s32 	%r3249, %r2856, 110;
+	cvt.u64.u32 	%rd307, %r3249;
+	add.s64 	%rd308, %rd191, %rd307;
+	ld.shared.u16 	%r2099, [%rd308];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2229; mov.b32 %r2227, {a, a}; mov.b32 %r2228, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2099; mov.b32 %r2097, {a, a}; mov.b32 %r2098, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2231, %r3242, %r2781, %r2780;
+	prmt.b32 	%r2101, %r3247, %r2833, %r2832;
 	// begin inline asm
-	sub.rn.f16x2 %r2230, %r2231, %r2647;
+	sub.rn.f16x2 %r2100, %r2101, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2233, %r2230, %r2227;
+	mul.rn.f16x2 %r2103, %r2100, %r2097;
 	// end inline asm
-	prmt.b32 	%r2237, %r3242, %r2781, %r2782;
+	prmt.b32 	%r2107, %r3247, %r2833, %r2834;
 	// begin inline asm
-	sub.rn.f16x2 %r2236, %r2237, %r2647;
+	sub.rn.f16x2 %r2106, %r2107, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2239, %r2236, %r2227;
+	mul.rn.f16x2 %r2109, %r2106, %r2097;
 	// end inline asm
-	prmt.b32 	%r2243, %r3243, %r2781, %r2780;
+	prmt.b32 	%r2113, %r3248, %r2833, %r2832;
 	// begin inline asm
-	sub.rn.f16x2 %r2242, %r2243, %r2647;
+	sub.rn.f16x2 %r2112, %r2113, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2245, %r2242, %r2227;
+	mul.rn.f16x2 %r2115, %r2112, %r2097;
 	// end inline asm
-	prmt.b32 	%r2249, %r3243, %r2781, %r2782;
+	prmt.b32 	%r2119, %r3248, %r2833, %r2834;
 	// begin inline asm
-	sub.rn.f16x2 %r2248, %r2249, %r2647;
+	sub.rn.f16x2 %r2118, %r2119, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2251, %r2248, %r2227;
+	mul.rn.f16x2 %r2121, %r2118, %r2097;
 	// end inline asm
-	ld.shared.u32 	%r2255, [%rd154+136];
-	ld.shared.u32 	%r2256, [%rd154+140];
+	ld.shared.u32 	%r2125, [%rd236+116];
+	ld.shared.u32 	%r2126, [%rd236+120];
 	// begin inline asm
-	shf.r.wrap.b32 %r2254, %r2255, %r2256, %r2261;
+	shf.r.wrap.b32 %r2124, %r2125, %r2126, %r2667;
 	// end inline asm
-	ld.shared.u32 	%r2259, [%rd154+140];
-	ld.shared.u32 	%r2260, [%rd154+144];
+	ld.shared.u32 	%r2129, [%rd236+120];
+	ld.shared.u32 	%r2130, [%rd236+124];
 	// begin inline asm
-	shf.r.wrap.b32 %r2258, %r2259, %r2260, %r2261;
+	shf.r.wrap.b32 %r2128, %r2129, %r2130, %r2667;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2262, %r2254, %r2254, %r614;
+	shf.r.wrap.b32 %r2132, %r2124, %r2124, %r666;
 	// end inline asm
-	and.b32  	%r3245, %r2262, 252645135;
+	and.b32  	%r3250, %r2132, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2266, %r2258, %r2258, %r614;
+	shf.r.wrap.b32 %r2136, %r2128, %r2128, %r666;
 	// end inline asm
-	and.b32  	%r3246, %r2266, 252645135;
-	add.s32 	%r3247, %r2786, %r3233;
-	cvt.u64.u32 	%rd275, %r3247;
-	add.s64 	%rd276, %rd147, %rd275;
-	ld.shared.u8 	%r3248, [%rd276];
-	and.b32  	%r3249, %r3248, 15;
-	mul.lo.s32 	%r3250, %r3249, 33818640;
-	and.b32  	%r3251, %r3250, 269488144;
-	shr.u32 	%r3252, %r3248, 4;
-	mul.lo.s32 	%r3253, %r3252, 33818640;
-	and.b32  	%r3254, %r3253, 269488144;
-	or.b32  	%r3255, %r3251, %r3245;
-	or.b32  	%r3256, %r3254, %r3246;
-	add.s32 	%r3257, %r2785, 1796;
-	cvt.u64.u32 	%rd277, %r3257;
-	add.s64 	%rd278, %rd147, %rd277;
-	ld.shared.u16 	%r2272, [%rd278];
+	and.b32  	%r3251, %r2136, 252645135;
+	add.s32 	%r3252, %r2874, %r3212;
+	cvt.u64.u32 	%rd309, %r3252;
+	add.s64 	%rd310, %rd191, %rd309;
+	ld.shared.u8 	%r3253, [%rd310];
+	and.b32  	%r3254, %r3253, 15;
+	mul.lo.s32 	%r3255, %r3254, 33818640;
+	and.b32  	%r3256, %r3255, 269488144;
+	shr.u32 	%r3257, %r3253, 4;
+	mul.lo.s32 	%r3258, %r3257, 33818640;
+	and.b32  	%r3259, %r3258, 269488144;
+	or.b32  	%r3260, %r3256, %r3250;
+	or.b32  	%r3261, %r3259, %r3251;
+	add.s32 	%r3262, %r2873, 1774;
+	cvt.u64.u32 	%rd311, %r3262;
+	add.s64 	%rd312, %rd191, %rd311;
+	ld.shared.u16 	%r2142, [%rd312];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2272; mov.b32 %r2270, {a, a}; mov.b32 %r2271, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2142; mov.b32 %r2140, {a, a}; mov.b32 %r2141, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2274, %r3255, %r2781, %r2780;
+	prmt.b32 	%r2144, %r3260, %r2833, %r2832;
 	// begin inline asm
-	sub.rn.f16x2 %r2273, %r2274, %r2647;
+	sub.rn.f16x2 %r2143, %r2144, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2276, %r2273, %r2270;
+	mul.rn.f16x2 %r2146, %r2143, %r2140;
 	// end inline asm
-	prmt.b32 	%r2280, %r3255, %r2781, %r2782;
+	prmt.b32 	%r2150, %r3260, %r2833, %r2834;
 	// begin inline asm
-	sub.rn.f16x2 %r2279, %r2280, %r2647;
+	sub.rn.f16x2 %r2149, %r2150, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2282, %r2279, %r2270;
+	mul.rn.f16x2 %r2152, %r2149, %r2140;
 	// end inline asm
-	prmt.b32 	%r2286, %r3256, %r2781, %r2780;
+	prmt.b32 	%r2156, %r3261, %r2833, %r2832;
 	// begin inline asm
-	sub.rn.f16x2 %r2285, %r2286, %r2647;
+	sub.rn.f16x2 %r2155, %r2156, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2288, %r2285, %r2270;
+	mul.rn.f16x2 %r2158, %r2155, %r2140;
 	// end inline asm
-	prmt.b32 	%r2292, %r3256, %r2781, %r2782;
+	prmt.b32 	%r2162, %r3261, %r2833, %r2834;
 	// begin inline asm
-	sub.rn.f16x2 %r2291, %r2292, %r2647;
+	sub.rn.f16x2 %r2161, %r2162, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2294, %r2291, %r2270;
+	mul.rn.f16x2 %r2164, %r2161, %r2140;
 	// end inline asm
-	ld.shared.u32 	%r2298, [%rd160+136];
-	ld.shared.u32 	%r2299, [%rd160+140];
+	or.b32  	%r3263, %r2817, 20;
+	xor.b32  	%r3264, %r3263, %r2896;
+	shl.b32 	%r3265, %r3264, 4;
+	or.b32  	%r3266, %r2894, %r3265;
+	cvt.u64.u32 	%rd313, %r3266;
+	add.s64 	%rd314, %rd191, %rd313;
+	ld.shared.v4.u32 	{%r3267, %r3268, %r3269, %r3270}, [%rd314];
 	// begin inline asm
-	shf.r.wrap.b32 %r2297, %r2298, %r2299, %r2304;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2017,%r2060,%r2023,%r2066}, {%r3267,%r3268}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.u32 	%r2302, [%rd160+140];
-	ld.shared.u32 	%r2303, [%rd160+144];
 	// begin inline asm
-	shf.r.wrap.b32 %r2301, %r2302, %r2303, %r2304;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2103,%r2146,%r2109,%r2152}, {%r3267,%r3268}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2305, %r2297, %r2297, %r614;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2029,%r2072,%r2035,%r2078}, {%r3269,%r3270}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	and.b32  	%r3258, %r2305, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2309, %r2301, %r2301, %r614;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2115,%r2158,%r2121,%r2164}, {%r3269,%r3270}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	and.b32  	%r3259, %r2309, 252645135;
-	add.s32 	%r3260, %r2804, %r3233;
-	cvt.u64.u32 	%rd279, %r3260;
-	add.s64 	%rd280, %rd147, %rd279;
-	ld.shared.u8 	%r3261, [%rd280];
-	and.b32  	%r3262, %r3261, 15;
-	mul.lo.s32 	%r3263, %r3262, 33818640;
-	and.b32  	%r3264, %r3263, 269488144;
-	shr.u32 	%r3265, %r3261, 4;
-	mul.lo.s32 	%r3266, %r3265, 33818640;
-	and.b32  	%r3267, %r3266, 269488144;
-	or.b32  	%r3268, %r3264, %r3258;
-	or.b32  	%r3269, %r3267, %r3259;
-	add.s32 	%r3270, %r2804, 132;
-	cvt.u64.u32 	%rd281, %r3270;
-	add.s64 	%rd282, %rd147, %rd281;
-	ld.shared.u16 	%r2315, [%rd282];
+	ld.shared.v4.u32 	{%r3271, %r3272, %r3273, %r3274}, [%rd314+4096];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2315; mov.b32 %r2313, {a, a}; mov.b32 %r2314, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2017,%r2060,%r2023,%r2066}, {%r3271,%r3272}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	prmt.b32 	%r2317, %r3268, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r2316, %r2317, %r2647;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2103,%r2146,%r2109,%r2152}, {%r3271,%r3272}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2319, %r2316, %r2313;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2029,%r2072,%r2035,%r2078}, {%r3273,%r3274}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	prmt.b32 	%r2323, %r3268, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r2322, %r2323, %r2647;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2115,%r2158,%r2121,%r2164}, {%r3273,%r3274}, {%f257,%f258,%f259,%f260};
 	// end inline asm
+	ld.shared.v4.u32 	{%r3275, %r3276, %r3277, %r3278}, [%rd314+8192];
 	// begin inline asm
-	mul.rn.f16x2 %r2325, %r2322, %r2313;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2017,%r2060,%r2023,%r2066}, {%r3275,%r3276}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r2329, %r3269, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r2328, %r2329, %r2647;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2103,%r2146,%r2109,%r2152}, {%r3275,%r3276}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2331, %r2328, %r2313;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2029,%r2072,%r2035,%r2078}, {%r3277,%r3278}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r2335, %r3269, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r2334, %r2335, %r2647;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2115,%r2158,%r2121,%r2164}, {%r3277,%r3278}, {%f289,%f290,%f291,%f292};
 	// end inline asm
+	ld.shared.v4.u32 	{%r3279, %r3280, %r3281, %r3282}, [%rd314+12288];
 	// begin inline asm
-	mul.rn.f16x2 %r2337, %r2334, %r2313;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2017,%r2060,%r2023,%r2066}, {%r3279,%r3280}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.u32 	%r2341, [%rd166+136];
-	ld.shared.u32 	%r2342, [%rd166+140];
 	// begin inline asm
-	shf.r.wrap.b32 %r2340, %r2341, %r2342, %r2347;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2103,%r2146,%r2109,%r2152}, {%r3279,%r3280}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	ld.shared.u32 	%r2345, [%rd166+140];
-	ld.shared.u32 	%r2346, [%rd166+144];
 	// begin inline asm
-	shf.r.wrap.b32 %r2344, %r2345, %r2346, %r2347;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2029,%r2072,%r2035,%r2078}, {%r3281,%r3282}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2348, %r2340, %r2340, %r614;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2115,%r2158,%r2121,%r2164}, {%r3281,%r3282}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	and.b32  	%r3271, %r2348, 252645135;
+	ld.shared.u32 	%r2264, [%rd192+136];
+	ld.shared.u32 	%r2265, [%rd192+140];
 	// begin inline asm
-	shf.r.wrap.b32 %r2352, %r2344, %r2344, %r614;
+	shf.r.wrap.b32 %r2263, %r2264, %r2265, %r2270;
 	// end inline asm
-	and.b32  	%r3272, %r2352, 252645135;
-	add.s32 	%r3273, %r2822, %r3233;
-	cvt.u64.u32 	%rd283, %r3273;
-	add.s64 	%rd284, %rd147, %rd283;
-	ld.shared.u8 	%r3274, [%rd284];
-	and.b32  	%r3275, %r3274, 15;
-	mul.lo.s32 	%r3276, %r3275, 33818640;
-	and.b32  	%r3277, %r3276, 269488144;
-	shr.u32 	%r3278, %r3274, 4;
-	mul.lo.s32 	%r3279, %r3278, 33818640;
-	and.b32  	%r3280, %r3279, 269488144;
-	or.b32  	%r3281, %r3277, %r3271;
-	or.b32  	%r3282, %r3280, %r3272;
-	add.s32 	%r3283, %r2821, 1796;
-	cvt.u64.u32 	%rd285, %r3283;
-	add.s64 	%rd286, %rd147, %rd285;
-	ld.shared.u16 	%r2358, [%rd286];
+	ld.shared.u32 	%r2268, [%rd192+140];
+	ld.shared.u32 	%r2269, [%rd192+144];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2358; mov.b32 %r2356, {a, a}; mov.b32 %r2357, {b, b};}
+	shf.r.wrap.b32 %r2267, %r2268, %r2269, %r2270;
 	// end inline asm
-	prmt.b32 	%r2360, %r3281, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r2359, %r2360, %r2647;
+	shf.r.wrap.b32 %r2271, %r2263, %r2263, %r666;
 	// end inline asm
+	and.b32  	%r3283, %r2271, 252645135;
 	// begin inline asm
-	mul.rn.f16x2 %r2362, %r2359, %r2356;
+	shf.r.wrap.b32 %r2275, %r2267, %r2267, %r666;
 	// end inline asm
-	prmt.b32 	%r2366, %r3281, %r2781, %r2782;
+	and.b32  	%r3284, %r2275, 252645135;
+	add.s32 	%r3285, %r2817, 134;
+	add.s32 	%r3286, %r2811, %r3285;
+	cvt.u64.u32 	%rd315, %r3286;
+	add.s64 	%rd316, %rd191, %rd315;
+	ld.shared.u8 	%r3287, [%rd316];
+	and.b32  	%r3288, %r3287, 15;
+	mul.lo.s32 	%r3289, %r3288, 33818640;
+	and.b32  	%r3290, %r3289, 269488144;
+	shr.u32 	%r3291, %r3287, 4;
+	mul.lo.s32 	%r3292, %r3291, 33818640;
+	and.b32  	%r3293, %r3292, 269488144;
+	or.b32  	%r3294, %r3290, %r3283;
+	or.b32  	%r3295, %r3293, %r3284;
+	add.s32 	%r3296, %r2811, 132;
+	cvt.u64.u32 	%rd317, %r3296;
+	add.s64 	%rd318, %rd191, %rd317;
+	ld.shared.u16 	%r2281, [%rd318];
 	// begin inline asm
-	sub.rn.f16x2 %r2365, %r2366, %r2647;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2281; mov.b32 %r2279, {a, a}; mov.b32 %r2280, {b, b};}
 	// end inline asm
+	prmt.b32 	%r2283, %r3294, %r2833, %r2832;
 	// begin inline asm
-	mul.rn.f16x2 %r2368, %r2365, %r2356;
+	sub.rn.f16x2 %r2282, %r2283, %r2699;
 	// end inline asm
-	prmt.b32 	%r2372, %r3282, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r2371, %r2372, %r2647;
+	mul.rn.f16x2 %r2285, %r2282, %r2279;
 	// end inline asm
+	prmt.b32 	%r2289, %r3294, %r2833, %r2834;
 	// begin inline asm
-	mul.rn.f16x2 %r2374, %r2371, %r2356;
+	sub.rn.f16x2 %r2288, %r2289, %r2699;
 	// end inline asm
-	prmt.b32 	%r2378, %r3282, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r2377, %r2378, %r2647;
+	mul.rn.f16x2 %r2291, %r2288, %r2279;
 	// end inline asm
+	prmt.b32 	%r2295, %r3295, %r2833, %r2832;
 	// begin inline asm
-	mul.rn.f16x2 %r2380, %r2377, %r2356;
+	sub.rn.f16x2 %r2294, %r2295, %r2699;
 	// end inline asm
-	or.b32  	%r3284, %r2868, %r2844;
-	shl.b32 	%r3285, %r3284, 4;
-	or.b32  	%r3286, %r2842, %r3285;
-	cvt.u64.u32 	%rd287, %r3286;
-	add.s64 	%rd288, %rd147, %rd287;
-	ld.shared.v4.u32 	{%r3287, %r3288, %r3289, %r3290}, [%rd288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2233,%r2276,%r2239,%r2282}, {%r3287,%r3288}, {%f209,%f210,%f211,%f212};
+	mul.rn.f16x2 %r2297, %r2294, %r2279;
 	// end inline asm
+	prmt.b32 	%r2301, %r3295, %r2833, %r2834;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2319,%r2362,%r2325,%r2368}, {%r3287,%r3288}, {%f217,%f218,%f219,%f220};
+	sub.rn.f16x2 %r2300, %r2301, %r2699;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2245,%r2288,%r2251,%r2294}, {%r3289,%r3290}, {%f209,%f210,%f211,%f212};
+	mul.rn.f16x2 %r2303, %r2300, %r2279;
 	// end inline asm
+	ld.shared.u32 	%r2307, [%rd198+136];
+	ld.shared.u32 	%r2308, [%rd198+140];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2331,%r2374,%r2337,%r2380}, {%r3289,%r3290}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r2306, %r2307, %r2308, %r2313;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3291, %r3292, %r3293, %r3294}, [%rd288+4096];
+	ld.shared.u32 	%r2311, [%rd198+140];
+	ld.shared.u32 	%r2312, [%rd198+144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2233,%r2276,%r2239,%r2282}, {%r3291,%r3292}, {%f241,%f242,%f243,%f244};
+	shf.r.wrap.b32 %r2310, %r2311, %r2312, %r2313;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2319,%r2362,%r2325,%r2368}, {%r3291,%r3292}, {%f249,%f250,%f251,%f252};
+	shf.r.wrap.b32 %r2314, %r2306, %r2306, %r666;
 	// end inline asm
+	and.b32  	%r3297, %r2314, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2245,%r2288,%r2251,%r2294}, {%r3293,%r3294}, {%f241,%f242,%f243,%f244};
+	shf.r.wrap.b32 %r2318, %r2310, %r2310, %r666;
 	// end inline asm
+	and.b32  	%r3298, %r2318, 252645135;
+	add.s32 	%r3299, %r2838, %r3285;
+	cvt.u64.u32 	%rd319, %r3299;
+	add.s64 	%rd320, %rd191, %rd319;
+	ld.shared.u8 	%r3300, [%rd320];
+	and.b32  	%r3301, %r3300, 15;
+	mul.lo.s32 	%r3302, %r3301, 33818640;
+	and.b32  	%r3303, %r3302, 269488144;
+	shr.u32 	%r3304, %r3300, 4;
+	mul.lo.s32 	%r3305, %r3304, 33818640;
+	and.b32  	%r3306, %r3305, 269488144;
+	or.b32  	%r3307, %r3303, %r3297;
+	or.b32  	%r3308, %r3306, %r3298;
+	add.s32 	%r3309, %r2837, 1796;
+	cvt.u64.u32 	%rd321, %r3309;
+	add.s64 	%rd322, %rd191, %rd321;
+	ld.shared.u16 	%r2324, [%rd322];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2331,%r2374,%r2337,%r2380}, {%r3293,%r3294}, {%f249,%f250,%f251,%f252};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2324; mov.b32 %r2322, {a, a}; mov.b32 %r2323, {b, b};}
 	// end inline asm
-	ld.shared.v4.u32 	{%r3295, %r3296, %r3297, %r3298}, [%rd288+8192];
+	prmt.b32 	%r2326, %r3307, %r2833, %r2832;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2233,%r2276,%r2239,%r2282}, {%r3295,%r3296}, {%f273,%f274,%f275,%f276};
+	sub.rn.f16x2 %r2325, %r2326, %r2699;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2319,%r2362,%r2325,%r2368}, {%r3295,%r3296}, {%f281,%f282,%f283,%f284};
+	mul.rn.f16x2 %r2328, %r2325, %r2322;
 	// end inline asm
+	prmt.b32 	%r2332, %r3307, %r2833, %r2834;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2245,%r2288,%r2251,%r2294}, {%r3297,%r3298}, {%f273,%f274,%f275,%f276};
+	sub.rn.f16x2 %r2331, %r2332, %r2699;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2331,%r2374,%r2337,%r2380}, {%r3297,%r3298}, {%f281,%f282,%f283,%f284};
+	mul.rn.f16x2 %r2334, %r2331, %r2322;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3299, %r3300, %r3301, %r3302}, [%rd288+12288];
+	prmt.b32 	%r2338, %r3308, %r2833, %r2832;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2233,%r2276,%r2239,%r2282}, {%r3299,%r3300}, {%f305,%f306,%f307,%f308};
+	sub.rn.f16x2 %r2337, %r2338, %r2699;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2319,%r2362,%r2325,%r2368}, {%r3299,%r3300}, {%f313,%f314,%f315,%f316};
+	mul.rn.f16x2 %r2340, %r2337, %r2322;
 	// end inline asm
+	prmt.b32 	%r2344, %r3308, %r2833, %r2834;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2245,%r2288,%r2251,%r2294}, {%r3301,%r3302}, {%f305,%f306,%f307,%f308};
+	sub.rn.f16x2 %r2343, %r2344, %r2699;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2331,%r2374,%r2337,%r2380}, {%r3301,%r3302}, {%f313,%f314,%f315,%f316};
+	mul.rn.f16x2 %r2346, %r2343, %r2322;
 	// end inline asm
-	ld.shared.u32 	%r2480, [%rd174+160];
-	ld.shared.u32 	%r2481, [%rd174+164];
+	ld.shared.u32 	%r2350, [%rd204+136];
+	ld.shared.u32 	%r2351, [%rd204+140];
 	// begin inline asm
-	shf.r.wrap.b32 %r2479, %r2480, %r2481, %r2486;
+	shf.r.wrap.b32 %r2349, %r2350, %r2351, %r2356;
 	// end inline asm
-	ld.shared.u32 	%r2484, [%rd174+164];
-	ld.shared.u32 	%r2485, [%rd174+168];
+	ld.shared.u32 	%r2354, [%rd204+140];
+	ld.shared.u32 	%r2355, [%rd204+144];
 	// begin inline asm
-	shf.r.wrap.b32 %r2483, %r2484, %r2485, %r2486;
+	shf.r.wrap.b32 %r2353, %r2354, %r2355, %r2356;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2487, %r2479, %r2479, %r614;
+	shf.r.wrap.b32 %r2357, %r2349, %r2349, %r666;
 	// end inline asm
-	and.b32  	%r3303, %r2487, 252645135;
+	and.b32  	%r3310, %r2357, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2491, %r2483, %r2483, %r614;
+	shf.r.wrap.b32 %r2361, %r2353, %r2353, %r666;
 	// end inline asm
-	and.b32  	%r3304, %r2491, 252645135;
-	or.b32  	%r3305, %r2765, 156;
-	add.s32 	%r3306, %r2759, %r3305;
-	cvt.u64.u32 	%rd289, %r3306;
-	add.s64 	%rd290, %rd147, %rd289;
-	ld.shared.u8 	%r3307, [%rd290];
-	and.b32  	%r3308, %r3307, 15;
-	mul.lo.s32 	%r3309, %r3308, 33818640;
-	and.b32  	%r3310, %r3309, 269488144;
-	shr.u32 	%r3311, %r3307, 4;
-	mul.lo.s32 	%r3312, %r3311, 33818640;
-	and.b32  	%r3313, %r3312, 269488144;
-	or.b32  	%r3314, %r3310, %r3303;
-	or.b32  	%r3315, %r3313, %r3304;
-	add.s32 	%r3316, %r2759, 154;
-	cvt.u64.u32 	%rd291, %r3316;
-	add.s64 	%rd292, %rd147, %rd291;
-	ld.shared.u16 	%r2497, [%rd292];
+	and.b32  	%r3311, %r2361, 252645135;
+	add.s32 	%r3312, %r2856, %r3285;
+	cvt.u64.u32 	%rd323, %r3312;
+	add.s64 	%rd324, %rd191, %rd323;
+	ld.shared.u8 	%r3313, [%rd324];
+	and.b32  	%r3314, %r3313, 15;
+	mul.lo.s32 	%r3315, %r3314, 33818640;
+	and.b32  	%r3316, %r3315, 269488144;
+	shr.u32 	%r3317, %r3313, 4;
+	mul.lo.s32 	%r3318, %r3317, 33818640;
+	and.b32  	%r3319, %r3318, 269488144;
+	or.b32  	%r3320, %r3316, %r3310;
+	or.b32  	%r3321, %r3319, %r3311;
+	add.s32 	%r3322, %r2856, 132;
+	cvt.u64.u32 	%rd325, %r3322;
+	add.s64 	%rd326, %rd191, %rd325;
+	ld.shared.u16 	%r2367, [%rd326];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2497; mov.b32 %r2495, {a, a}; mov.b32 %r2496, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2367; mov.b32 %r2365, {a, a}; mov.b32 %r2366, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2499, %r3314, %r2781, %r2780;
+	prmt.b32 	%r2369, %r3320, %r2833, %r2832;
 	// begin inline asm
-	sub.rn.f16x2 %r2498, %r2499, %r2647;
+	sub.rn.f16x2 %r2368, %r2369, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2501, %r2498, %r2495;
+	mul.rn.f16x2 %r2371, %r2368, %r2365;
 	// end inline asm
-	prmt.b32 	%r2505, %r3314, %r2781, %r2782;
+	prmt.b32 	%r2375, %r3320, %r2833, %r2834;
 	// begin inline asm
-	sub.rn.f16x2 %r2504, %r2505, %r2647;
+	sub.rn.f16x2 %r2374, %r2375, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2507, %r2504, %r2495;
+	mul.rn.f16x2 %r2377, %r2374, %r2365;
 	// end inline asm
-	prmt.b32 	%r2511, %r3315, %r2781, %r2780;
+	prmt.b32 	%r2381, %r3321, %r2833, %r2832;
 	// begin inline asm
-	sub.rn.f16x2 %r2510, %r2511, %r2647;
+	sub.rn.f16x2 %r2380, %r2381, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2513, %r2510, %r2495;
+	mul.rn.f16x2 %r2383, %r2380, %r2365;
 	// end inline asm
-	prmt.b32 	%r2517, %r3315, %r2781, %r2782;
+	prmt.b32 	%r2387, %r3321, %r2833, %r2834;
 	// begin inline asm
-	sub.rn.f16x2 %r2516, %r2517, %r2647;
+	sub.rn.f16x2 %r2386, %r2387, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2519, %r2516, %r2495;
+	mul.rn.f16x2 %r2389, %r2386, %r2365;
 	// end inline asm
-	ld.shared.u32 	%r2523, [%rd180+160];
-	ld.shared.u32 	%r2524, [%rd180+164];
+	ld.shared.u32 	%r2393, [%rd210+136];
+	ld.shared.u32 	%r2394, [%rd210+140];
 	// begin inline asm
-	shf.r.wrap.b32 %r2522, %r2523, %r2524, %r2529;
+	shf.r.wrap.b32 %r2392, %r2393, %r2394, %r2399;
 	// end inline asm
-	ld.shared.u32 	%r2527, [%rd180+164];
-	ld.shared.u32 	%r2528, [%rd180+168];
+	ld.shared.u32 	%r2397, [%rd210+140];
+	ld.shared.u32 	%r2398, [%rd210+144];
 	// begin inline asm
-	shf.r.wrap.b32 %r2526, %r2527, %r2528, %r2529;
+	shf.r.wrap.b32 %r2396, %r2397, %r2398, %r2399;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2530, %r2522, %r2522, %r614;
+	shf.r.wrap.b32 %r2400, %r2392, %r2392, %r666;
 	// end inline asm
-	and.b32  	%r3317, %r2530, 252645135;
+	and.b32  	%r3323, %r2400, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2534, %r2526, %r2526, %r614;
+	shf.r.wrap.b32 %r2404, %r2396, %r2396, %r666;
 	// end inline asm
-	and.b32  	%r3318, %r2534, 252645135;
-	add.s32 	%r3319, %r2786, %r3305;
-	cvt.u64.u32 	%rd293, %r3319;
-	add.s64 	%rd294, %rd147, %rd293;
-	ld.shared.u8 	%r3320, [%rd294];
-	and.b32  	%r3321, %r3320, 15;
-	mul.lo.s32 	%r3322, %r3321, 33818640;
-	and.b32  	%r3323, %r3322, 269488144;
-	shr.u32 	%r3324, %r3320, 4;
-	mul.lo.s32 	%r3325, %r3324, 33818640;
-	and.b32  	%r3326, %r3325, 269488144;
-	or.b32  	%r3327, %r3323, %r3317;
-	or.b32  	%r3328, %r3326, %r3318;
-	add.s32 	%r3329, %r2785, 1818;
-	cvt.u64.u32 	%rd295, %r3329;
-	add.s64 	%rd296, %rd147, %rd295;
-	ld.shared.u16 	%r2540, [%rd296];
+	and.b32  	%r3324, %r2404, 252645135;
+	add.s32 	%r3325, %r2874, %r3285;
+	cvt.u64.u32 	%rd327, %r3325;
+	add.s64 	%rd328, %rd191, %rd327;
+	ld.shared.u8 	%r3326, [%rd328];
+	and.b32  	%r3327, %r3326, 15;
+	mul.lo.s32 	%r3328, %r3327, 33818640;
+	and.b32  	%r3329, %r3328, 269488144;
+	shr.u32 	%r3330, %r3326, 4;
+	mul.lo.s32 	%r3331, %r3330, 33818640;
+	and.b32  	%r3332, %r3331, 269488144;
+	or.b32  	%r3333, %r3329, %r3323;
+	or.b32  	%r3334, %r3332, %r3324;
+	add.s32 	%r3335, %r2873, 1796;
+	cvt.u64.u32 	%rd329, %r3335;
+	add.s64 	%rd330, %rd191, %rd329;
+	ld.shared.u16 	%r2410, [%rd330];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2540; mov.b32 %r2538, {a, a}; mov.b32 %r2539, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2410; mov.b32 %r2408, {a, a}; mov.b32 %r2409, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2542, %r3327, %r2781, %r2780;
+	prmt.b32 	%r2412, %r3333, %r2833, %r2832;
 	// begin inline asm
-	sub.rn.f16x2 %r2541, %r2542, %r2647;
+	sub.rn.f16x2 %r2411, %r2412, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2544, %r2541, %r2538;
+	mul.rn.f16x2 %r2414, %r2411, %r2408;
 	// end inline asm
-	prmt.b32 	%r2548, %r3327, %r2781, %r2782;
+	prmt.b32 	%r2418, %r3333, %r2833, %r2834;
 	// begin inline asm
-	sub.rn.f16x2 %r2547, %r2548, %r2647;
+	sub.rn.f16x2 %r2417, %r2418, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2550, %r2547, %r2538;
+	mul.rn.f16x2 %r2420, %r2417, %r2408;
 	// end inline asm
-	prmt.b32 	%r2554, %r3328, %r2781, %r2780;
+	prmt.b32 	%r2424, %r3334, %r2833, %r2832;
 	// begin inline asm
-	sub.rn.f16x2 %r2553, %r2554, %r2647;
+	sub.rn.f16x2 %r2423, %r2424, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2556, %r2553, %r2538;
+	mul.rn.f16x2 %r2426, %r2423, %r2408;
 	// end inline asm
-	prmt.b32 	%r2560, %r3328, %r2781, %r2782;
+	prmt.b32 	%r2430, %r3334, %r2833, %r2834;
 	// begin inline asm
-	sub.rn.f16x2 %r2559, %r2560, %r2647;
+	sub.rn.f16x2 %r2429, %r2430, %r2699;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2562, %r2559, %r2538;
+	mul.rn.f16x2 %r2432, %r2429, %r2408;
 	// end inline asm
-	ld.shared.u32 	%r2566, [%rd186+160];
-	ld.shared.u32 	%r2567, [%rd186+164];
+	or.b32  	%r3336, %r2920, %r2896;
+	shl.b32 	%r3337, %r3336, 4;
+	or.b32  	%r3338, %r2894, %r3337;
+	cvt.u64.u32 	%rd331, %r3338;
+	add.s64 	%rd332, %rd191, %rd331;
+	ld.shared.v4.u32 	{%r3339, %r3340, %r3341, %r3342}, [%rd332];
 	// begin inline asm
-	shf.r.wrap.b32 %r2565, %r2566, %r2567, %r2572;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2285,%r2328,%r2291,%r2334}, {%r3339,%r3340}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.u32 	%r2570, [%rd186+164];
-	ld.shared.u32 	%r2571, [%rd186+168];
 	// begin inline asm
-	shf.r.wrap.b32 %r2569, %r2570, %r2571, %r2572;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2371,%r2414,%r2377,%r2420}, {%r3339,%r3340}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2573, %r2565, %r2565, %r614;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2297,%r2340,%r2303,%r2346}, {%r3341,%r3342}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	and.b32  	%r3330, %r2573, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2577, %r2569, %r2569, %r614;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2383,%r2426,%r2389,%r2432}, {%r3341,%r3342}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	and.b32  	%r3331, %r2577, 252645135;
-	add.s32 	%r3332, %r2804, %r3305;
-	cvt.u64.u32 	%rd297, %r3332;
-	add.s64 	%rd298, %rd147, %rd297;
-	ld.shared.u8 	%r3333, [%rd298];
-	and.b32  	%r3334, %r3333, 15;
-	mul.lo.s32 	%r3335, %r3334, 33818640;
-	and.b32  	%r3336, %r3335, 269488144;
-	shr.u32 	%r3337, %r3333, 4;
-	mul.lo.s32 	%r3338, %r3337, 33818640;
-	and.b32  	%r3339, %r3338, 269488144;
-	or.b32  	%r3340, %r3336, %r3330;
-	or.b32  	%r3341, %r3339, %r3331;
-	add.s32 	%r3342, %r2804, 154;
-	cvt.u64.u32 	%rd299, %r3342;
-	add.s64 	%rd300, %rd147, %rd299;
-	ld.shared.u16 	%r2583, [%rd300];
+	ld.shared.v4.u32 	{%r3343, %r3344, %r3345, %r3346}, [%rd332+4096];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2583; mov.b32 %r2581, {a, a}; mov.b32 %r2582, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2285,%r2328,%r2291,%r2334}, {%r3343,%r3344}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	prmt.b32 	%r2585, %r3340, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r2584, %r2585, %r2647;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2371,%r2414,%r2377,%r2420}, {%r3343,%r3344}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2587, %r2584, %r2581;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2297,%r2340,%r2303,%r2346}, {%r3345,%r3346}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	prmt.b32 	%r2591, %r3340, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r2590, %r2591, %r2647;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2383,%r2426,%r2389,%r2432}, {%r3345,%r3346}, {%f257,%f258,%f259,%f260};
 	// end inline asm
+	ld.shared.v4.u32 	{%r3347, %r3348, %r3349, %r3350}, [%rd332+8192];
 	// begin inline asm
-	mul.rn.f16x2 %r2593, %r2590, %r2581;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2285,%r2328,%r2291,%r2334}, {%r3347,%r3348}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r2597, %r3341, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r2596, %r2597, %r2647;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2371,%r2414,%r2377,%r2420}, {%r3347,%r3348}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2599, %r2596, %r2581;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2297,%r2340,%r2303,%r2346}, {%r3349,%r3350}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r2603, %r3341, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r2602, %r2603, %r2647;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2383,%r2426,%r2389,%r2432}, {%r3349,%r3350}, {%f289,%f290,%f291,%f292};
 	// end inline asm
+	ld.shared.v4.u32 	{%r3351, %r3352, %r3353, %r3354}, [%rd332+12288];
 	// begin inline asm
-	mul.rn.f16x2 %r2605, %r2602, %r2581;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2285,%r2328,%r2291,%r2334}, {%r3351,%r3352}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.u32 	%r2609, [%rd192+160];
-	ld.shared.u32 	%r2610, [%rd192+164];
 	// begin inline asm
-	shf.r.wrap.b32 %r2608, %r2609, %r2610, %r2615;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2371,%r2414,%r2377,%r2420}, {%r3351,%r3352}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	ld.shared.u32 	%r2613, [%rd192+164];
-	ld.shared.u32 	%r2614, [%rd192+168];
 	// begin inline asm
-	shf.r.wrap.b32 %r2612, %r2613, %r2614, %r2615;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2297,%r2340,%r2303,%r2346}, {%r3353,%r3354}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2616, %r2608, %r2608, %r614;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2383,%r2426,%r2389,%r2432}, {%r3353,%r3354}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	and.b32  	%r3343, %r2616, 252645135;
+	ld.shared.u32 	%r2532, [%rd218+160];
+	ld.shared.u32 	%r2533, [%rd218+164];
 	// begin inline asm
-	shf.r.wrap.b32 %r2620, %r2612, %r2612, %r614;
+	shf.r.wrap.b32 %r2531, %r2532, %r2533, %r2538;
 	// end inline asm
-	and.b32  	%r3344, %r2620, 252645135;
-	add.s32 	%r3345, %r2822, %r3305;
-	cvt.u64.u32 	%rd301, %r3345;
-	add.s64 	%rd302, %rd147, %rd301;
-	ld.shared.u8 	%r3346, [%rd302];
-	and.b32  	%r3347, %r3346, 15;
-	mul.lo.s32 	%r3348, %r3347, 33818640;
-	and.b32  	%r3349, %r3348, 269488144;
-	shr.u32 	%r3350, %r3346, 4;
-	mul.lo.s32 	%r3351, %r3350, 33818640;
-	and.b32  	%r3352, %r3351, 269488144;
-	or.b32  	%r3353, %r3349, %r3343;
-	or.b32  	%r3354, %r3352, %r3344;
-	add.s32 	%r3355, %r2821, 1818;
-	cvt.u64.u32 	%rd303, %r3355;
-	add.s64 	%rd304, %rd147, %rd303;
-	ld.shared.u16 	%r2626, [%rd304];
+	ld.shared.u32 	%r2536, [%rd218+164];
+	ld.shared.u32 	%r2537, [%rd218+168];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2626; mov.b32 %r2624, {a, a}; mov.b32 %r2625, {b, b};}
+	shf.r.wrap.b32 %r2535, %r2536, %r2537, %r2538;
 	// end inline asm
-	prmt.b32 	%r2628, %r3353, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r2627, %r2628, %r2647;
+	shf.r.wrap.b32 %r2539, %r2531, %r2531, %r666;
 	// end inline asm
+	and.b32  	%r3355, %r2539, 252645135;
 	// begin inline asm
-	mul.rn.f16x2 %r2630, %r2627, %r2624;
+	shf.r.wrap.b32 %r2543, %r2535, %r2535, %r666;
 	// end inline asm
-	prmt.b32 	%r2634, %r3353, %r2781, %r2782;
+	and.b32  	%r3356, %r2543, 252645135;
+	or.b32  	%r3357, %r2817, 156;
+	add.s32 	%r3358, %r2811, %r3357;
+	cvt.u64.u32 	%rd333, %r3358;
+	add.s64 	%rd334, %rd191, %rd333;
+	ld.shared.u8 	%r3359, [%rd334];
+	and.b32  	%r3360, %r3359, 15;
+	mul.lo.s32 	%r3361, %r3360, 33818640;
+	and.b32  	%r3362, %r3361, 269488144;
+	shr.u32 	%r3363, %r3359, 4;
+	mul.lo.s32 	%r3364, %r3363, 33818640;
+	and.b32  	%r3365, %r3364, 269488144;
+	or.b32  	%r3366, %r3362, %r3355;
+	or.b32  	%r3367, %r3365, %r3356;
+	add.s32 	%r3368, %r2811, 154;
+	cvt.u64.u32 	%rd335, %r3368;
+	add.s64 	%rd336, %rd191, %rd335;
+	ld.shared.u16 	%r2549, [%rd336];
 	// begin inline asm
-	sub.rn.f16x2 %r2633, %r2634, %r2647;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2549; mov.b32 %r2547, {a, a}; mov.b32 %r2548, {b, b};}
 	// end inline asm
+	prmt.b32 	%r2551, %r3366, %r2833, %r2832;
 	// begin inline asm
-	mul.rn.f16x2 %r2636, %r2633, %r2624;
+	sub.rn.f16x2 %r2550, %r2551, %r2699;
 	// end inline asm
-	prmt.b32 	%r2640, %r3354, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r2639, %r2640, %r2647;
+	mul.rn.f16x2 %r2553, %r2550, %r2547;
 	// end inline asm
+	prmt.b32 	%r2557, %r3366, %r2833, %r2834;
 	// begin inline asm
-	mul.rn.f16x2 %r2642, %r2639, %r2624;
+	sub.rn.f16x2 %r2556, %r2557, %r2699;
 	// end inline asm
-	prmt.b32 	%r2646, %r3354, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r2645, %r2646, %r2647;
+	mul.rn.f16x2 %r2559, %r2556, %r2547;
 	// end inline asm
+	prmt.b32 	%r2563, %r3367, %r2833, %r2832;
 	// begin inline asm
-	mul.rn.f16x2 %r2648, %r2645, %r2624;
+	sub.rn.f16x2 %r2562, %r2563, %r2699;
 	// end inline asm
-	or.b32  	%r3356, %r2765, 28;
-	xor.b32  	%r3357, %r3356, %r2844;
-	shl.b32 	%r3358, %r3357, 4;
-	or.b32  	%r3359, %r2842, %r3358;
-	cvt.u64.u32 	%rd305, %r3359;
-	add.s64 	%rd306, %rd147, %rd305;
-	ld.shared.v4.u32 	{%r3360, %r3361, %r3362, %r3363}, [%rd306];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2501,%r2544,%r2507,%r2550}, {%r3360,%r3361}, {%f209,%f210,%f211,%f212};
+	mul.rn.f16x2 %r2565, %r2562, %r2547;
 	// end inline asm
+	prmt.b32 	%r2569, %r3367, %r2833, %r2834;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2587,%r2630,%r2593,%r2636}, {%r3360,%r3361}, {%f217,%f218,%f219,%f220};
+	sub.rn.f16x2 %r2568, %r2569, %r2699;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2513,%r2556,%r2519,%r2562}, {%r3362,%r3363}, {%f209,%f210,%f211,%f212};
+	mul.rn.f16x2 %r2571, %r2568, %r2547;
 	// end inline asm
+	ld.shared.u32 	%r2575, [%rd224+160];
+	ld.shared.u32 	%r2576, [%rd224+164];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2599,%r2642,%r2605,%r2648}, {%r3362,%r3363}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r2574, %r2575, %r2576, %r2581;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3364, %r3365, %r3366, %r3367}, [%rd306+4096];
+	ld.shared.u32 	%r2579, [%rd224+164];
+	ld.shared.u32 	%r2580, [%rd224+168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2501,%r2544,%r2507,%r2550}, {%r3364,%r3365}, {%f241,%f242,%f243,%f244};
+	shf.r.wrap.b32 %r2578, %r2579, %r2580, %r2581;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2587,%r2630,%r2593,%r2636}, {%r3364,%r3365}, {%f249,%f250,%f251,%f252};
+	shf.r.wrap.b32 %r2582, %r2574, %r2574, %r666;
 	// end inline asm
+	and.b32  	%r3369, %r2582, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2513,%r2556,%r2519,%r2562}, {%r3366,%r3367}, {%f241,%f242,%f243,%f244};
+	shf.r.wrap.b32 %r2586, %r2578, %r2578, %r666;
 	// end inline asm
+	and.b32  	%r3370, %r2586, 252645135;
+	add.s32 	%r3371, %r2838, %r3357;
+	cvt.u64.u32 	%rd337, %r3371;
+	add.s64 	%rd338, %rd191, %rd337;
+	ld.shared.u8 	%r3372, [%rd338];
+	and.b32  	%r3373, %r3372, 15;
+	mul.lo.s32 	%r3374, %r3373, 33818640;
+	and.b32  	%r3375, %r3374, 269488144;
+	shr.u32 	%r3376, %r3372, 4;
+	mul.lo.s32 	%r3377, %r3376, 33818640;
+	and.b32  	%r3378, %r3377, 269488144;
+	or.b32  	%r3379, %r3375, %r3369;
+	or.b32  	%r3380, %r3378, %r3370;
+	add.s32 	%r3381, %r2837, 1818;
+	cvt.u64.u32 	%rd339, %r3381;
+	add.s64 	%rd340, %rd191, %rd339;
+	ld.shared.u16 	%r2592, [%rd340];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2599,%r2642,%r2605,%r2648}, {%r3366,%r3367}, {%f249,%f250,%f251,%f252};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2592; mov.b32 %r2590, {a, a}; mov.b32 %r2591, {b, b};}
 	// end inline asm
-	ld.shared.v4.u32 	{%r3368, %r3369, %r3370, %r3371}, [%rd306+8192];
+	prmt.b32 	%r2594, %r3379, %r2833, %r2832;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2501,%r2544,%r2507,%r2550}, {%r3368,%r3369}, {%f273,%f274,%f275,%f276};
+	sub.rn.f16x2 %r2593, %r2594, %r2699;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2587,%r2630,%r2593,%r2636}, {%r3368,%r3369}, {%f281,%f282,%f283,%f284};
+	mul.rn.f16x2 %r2596, %r2593, %r2590;
 	// end inline asm
+	prmt.b32 	%r2600, %r3379, %r2833, %r2834;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2513,%r2556,%r2519,%r2562}, {%r3370,%r3371}, {%f273,%f274,%f275,%f276};
+	sub.rn.f16x2 %r2599, %r2600, %r2699;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2599,%r2642,%r2605,%r2648}, {%r3370,%r3371}, {%f281,%f282,%f283,%f284};
+	mul.rn.f16x2 %r2602, %r2599, %r2590;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3372, %r3373, %r3374, %r3375}, [%rd306+12288];
+	prmt.b32 	%r2606, %r3380, %r2833, %r2832;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2501,%r2544,%r2507,%r2550}, {%r3372,%r3373}, {%f305,%f306,%f307,%f308};
+	sub.rn.f16x2 %r2605, %r2606, %r2699;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2587,%r2630,%r2593,%r2636}, {%r3372,%r3373}, {%f313,%f314,%f315,%f316};
+	mul.rn.f16x2 %r2608, %r2605, %r2590;
 	// end inline asm
+	prmt.b32 	%r2612, %r3380, %r2833, %r2834;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2513,%r2556,%r2519,%r2562}, {%r3374,%r3375}, {%f305,%f306,%f307,%f308};
+	sub.rn.f16x2 %r2611, %r2612, %r2699;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2599,%r2642,%r2605,%r2648}, {%r3374,%r3375}, {%f313,%f314,%f315,%f316};
+	mul.rn.f16x2 %r2614, %r2611, %r2590;
 	// end inline asm
-	@%p38 bra 	$L__BB1_35;
-	bra.uni 	$L__BB1_51;
-
-$L__BB1_33:
-	mov.f32 	%f252, 0f00000000;
-	mov.f32 	%f251, %f252;
-	mov.f32 	%f250, %f252;
-	mov.f32 	%f249, %f252;
-	mov.f32 	%f220, %f252;
-	mov.f32 	%f219, %f252;
-	mov.f32 	%f218, %f252;
-	mov.f32 	%f217, %f252;
-	mov.f32 	%f308, %f252;
-	mov.f32 	%f307, %f252;
-	mov.f32 	%f306, %f252;
-	mov.f32 	%f305, %f252;
-	mov.f32 	%f276, %f252;
-	mov.f32 	%f275, %f252;
-	mov.f32 	%f274, %f252;
-	mov.f32 	%f273, %f252;
-	mov.f32 	%f244, %f252;
-	mov.f32 	%f243, %f252;
-	mov.f32 	%f242, %f252;
-	mov.f32 	%f241, %f252;
-	mov.f32 	%f212, %f252;
-	mov.f32 	%f211, %f252;
-	mov.f32 	%f210, %f252;
-	mov.f32 	%f209, %f252;
-	mov.f32 	%f281, %f252;
-	mov.f32 	%f282, %f252;
-	mov.f32 	%f283, %f252;
-	mov.f32 	%f284, %f252;
-	mov.f32 	%f313, %f252;
-	mov.f32 	%f314, %f252;
-	mov.f32 	%f315, %f252;
-	mov.f32 	%f316, %f252;
-
-$L__BB1_51:
-	mov.u32 	%r3440, %ctaid.z;
-	setp.eq.s32 	%p109, %r183, 0;
-	bar.sync 	0;
-	shr.u32 	%r3377, %r6, 5;
-	bfi.b32 	%r3379, %r3377, %r8, 7, 25;
-	shl.b32 	%r3380, %r3379, 4;
-	cvt.u64.u32 	%rd43, %r3380;
-	mov.u64 	%rd307, shared;
-	add.s64 	%rd44, %rd307, %rd43;
-	shl.b32 	%r3381, %r6, 1;
-	and.b32  	%r99, %r3381, 6;
-	or.b32  	%r3461, %r99, %r9;
-	mul.lo.s32 	%r101, %r181, %r3440;
-	st.shared.v4.f32 	[%rd44], {%f209, %f210, %f211, %f212};
-	st.shared.v4.f32 	[%rd44+512], {%f241, %f242, %f243, %f244};
-	st.shared.v4.f32 	[%rd44+1024], {%f273, %f274, %f275, %f276};
-	st.shared.v4.f32 	[%rd44+1536], {%f305, %f306, %f307, %f308};
-	@%p109 bra 	$L__BB1_62;
-
-	mov.u32 	%r3454, 0;
-
-$L__BB1_53:
-	.pragma "nounroll";
-	shl.b32 	%r3386, %r3454, 5;
-	mul.wide.s32 	%rd308, %r3386, 16;
-	add.s64 	%rd45, %rd44, %rd308;
-	ld.shared.v4.f32 	{%f1217, %f1218, %f1219, %f1220}, [%rd45];
-	shl.b32 	%r3387, %r3454, 3;
-	add.s32 	%r103, %r3461, %r3387;
-	setp.le.s32 	%p40, %r181, %r103;
-	setp.lt.s32 	%p41, %r3448, 1;
-	or.pred  	%p42, %p40, %p41;
-	@%p42 bra 	$L__BB1_55;
-
-	add.s32 	%r3388, %r103, %r101;
-	mad.lo.s32 	%r3389, %r3388, %r182, %r3447;
-	mul.f32 	%f1224, %f1217, 0f3D922278;
-	fma.rn.f32 	%f1225, %f1217, %f1224, 0f3FCC422A;
-	mul.f32 	%f1226, %f1217, %f1225;
-	setp.eq.s32 	%p43, %r183, 1;
-	selp.f32 	%f1227, %f1217, %f1226, %p43;
-	mul.f32 	%f1222, %f1227, 0fBFB8AA3B;
+	ld.shared.u32 	%r2618, [%rd230+160];
+	ld.shared.u32 	%r2619, [%rd230+164];
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1221, %f1222;
+	shf.r.wrap.b32 %r2617, %r2618, %r2619, %r2624;
 	// end inline asm
-	add.f32 	%f1228, %f1221, 0f3F800000;
-	div.approx.f32 	%f1229, %f1217, %f1228;
-	mul.f32 	%f1223, %f1219, %f1229;
+	ld.shared.u32 	%r2622, [%rd230+164];
+	ld.shared.u32 	%r2623, [%rd230+168];
 	// begin inline asm
-	cvt.rn.f16.f32 %rs10, %f1223;
+	shf.r.wrap.b32 %r2621, %r2622, %r2623, %r2624;
 	// end inline asm
-	mul.wide.u32 	%rd309, %r3389, 2;
-	add.s64 	%rd310, %rd3, %rd309;
-	st.global.u16 	[%rd310], %rs10;
-
-$L__BB1_55:
-	add.s32 	%r104, %r103, 1;
-	setp.le.s32 	%p45, %r181, %r104;
-	or.pred  	%p46, %p45, %p41;
-	@%p46 bra 	$L__BB1_57;
-
-	add.s32 	%r3390, %r104, %r101;
-	mad.lo.s32 	%r3391, %r3390, %r182, %r3447;
-	mul.f32 	%f1233, %f1218, 0f3D922278;
-	fma.rn.f32 	%f1234, %f1218, %f1233, 0f3FCC422A;
-	mul.f32 	%f1235, %f1218, %f1234;
-	setp.eq.s32 	%p47, %r183, 1;
-	selp.f32 	%f1236, %f1218, %f1235, %p47;
-	mul.f32 	%f1231, %f1236, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1230, %f1231;
+	shf.r.wrap.b32 %r2625, %r2617, %r2617, %r666;
 	// end inline asm
-	add.f32 	%f1237, %f1230, 0f3F800000;
-	div.approx.f32 	%f1238, %f1218, %f1237;
-	mul.f32 	%f1232, %f1220, %f1238;
+	and.b32  	%r3382, %r2625, 252645135;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs11, %f1232;
+	shf.r.wrap.b32 %r2629, %r2621, %r2621, %r666;
 	// end inline asm
-	mul.wide.u32 	%rd311, %r3391, 2;
-	add.s64 	%rd312, %rd3, %rd311;
-	st.global.u16 	[%rd312], %rs11;
-
-$L__BB1_57:
-	ld.shared.v4.f32 	{%f1239, %f1240, %f1241, %f1242}, [%rd45+512];
-	add.s32 	%r105, %r103, 8;
-	setp.le.s32 	%p49, %r181, %r105;
-	or.pred  	%p50, %p49, %p41;
-	@%p50 bra 	$L__BB1_59;
-
-	add.s32 	%r3394, %r105, %r101;
-	mad.lo.s32 	%r3395, %r3394, %r182, %r3447;
-	mul.f32 	%f1246, %f1239, 0f3D922278;
-	fma.rn.f32 	%f1247, %f1239, %f1246, 0f3FCC422A;
-	mul.f32 	%f1248, %f1239, %f1247;
-	setp.eq.s32 	%p51, %r183, 1;
-	selp.f32 	%f1249, %f1239, %f1248, %p51;
-	mul.f32 	%f1244, %f1249, 0fBFB8AA3B;
+	and.b32  	%r3383, %r2629, 252645135;
+	add.s32 	%r3384, %r2856, %r3357;
+	cvt.u64.u32 	%rd341, %r3384;
+	add.s64 	%rd342, %rd191, %rd341;
+	ld.shared.u8 	%r3385, [%rd342];
+	and.b32  	%r3386, %r3385, 15;
+	mul.lo.s32 	%r3387, %r3386, 33818640;
+	and.b32  	%r3388, %r3387, 269488144;
+	shr.u32 	%r3389, %r3385, 4;
+	mul.lo.s32 	%r3390, %r3389, 33818640;
+	and.b32  	%r3391, %r3390, 269488144;
+	or.b32  	%r3392, %r3388, %r3382;
+	or.b32  	%r3393, %r3391, %r3383;
+	add.s32 	%r3394, %r2856, 154;
+	cvt.u64.u32 	%rd343, %r3394;
+	add.s64 	%rd344, %rd191, %rd343;
+	ld.shared.u16 	%r2635, [%rd344];
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1243, %f1244;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2635; mov.b32 %r2633, {a, a}; mov.b32 %r2634, {b, b};}
 	// end inline asm
-	add.f32 	%f1250, %f1243, 0f3F800000;
-	div.approx.f32 	%f1251, %f1239, %f1250;
-	mul.f32 	%f1245, %f1241, %f1251;
+	prmt.b32 	%r2637, %r3392, %r2833, %r2832;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs12, %f1245;
+	sub.rn.f16x2 %r2636, %r2637, %r2699;
 	// end inline asm
-	mul.wide.u32 	%rd313, %r3395, 2;
-	add.s64 	%rd314, %rd3, %rd313;
-	st.global.u16 	[%rd314], %rs12;
-
-$L__BB1_59:
-	add.s32 	%r106, %r105, 1;
-	setp.le.s32 	%p53, %r181, %r106;
-	or.pred  	%p54, %p53, %p41;
-	@%p54 bra 	$L__BB1_61;
-
-	add.s32 	%r3396, %r106, %r101;
-	mad.lo.s32 	%r3397, %r3396, %r182, %r3447;
-	mul.f32 	%f1255, %f1240, 0f3D922278;
-	fma.rn.f32 	%f1256, %f1240, %f1255, 0f3FCC422A;
-	mul.f32 	%f1257, %f1240, %f1256;
-	setp.eq.s32 	%p55, %r183, 1;
-	selp.f32 	%f1258, %f1240, %f1257, %p55;
-	mul.f32 	%f1253, %f1258, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1252, %f1253;
+	mul.rn.f16x2 %r2639, %r2636, %r2633;
 	// end inline asm
-	add.f32 	%f1259, %f1252, 0f3F800000;
-	div.approx.f32 	%f1260, %f1240, %f1259;
-	mul.f32 	%f1254, %f1242, %f1260;
+	prmt.b32 	%r2643, %r3392, %r2833, %r2834;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs13, %f1254;
+	sub.rn.f16x2 %r2642, %r2643, %r2699;
 	// end inline asm
-	mul.wide.u32 	%rd315, %r3397, 2;
-	add.s64 	%rd316, %rd3, %rd315;
-	st.global.u16 	[%rd316], %rs13;
+	// begin inline asm
+	mul.rn.f16x2 %r2645, %r2642, %r2633;
+	// end inline asm
+	prmt.b32 	%r2649, %r3393, %r2833, %r2832;
+	// begin inline asm
+	sub.rn.f16x2 %r2648, %r2649, %r2699;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2651, %r2648, %r2633;
+	// end inline asm
+	prmt.b32 	%r2655, %r3393, %r2833, %r2834;
+	// begin inline asm
+	sub.rn.f16x2 %r2654, %r2655, %r2699;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2657, %r2654, %r2633;
+	// end inline asm
+	ld.shared.u32 	%r2661, [%rd236+160];
+	ld.shared.u32 	%r2662, [%rd236+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r2660, %r2661, %r2662, %r2667;
+	// end inline asm
+	ld.shared.u32 	%r2665, [%rd236+164];
+	ld.shared.u32 	%r2666, [%rd236+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r2664, %r2665, %r2666, %r2667;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2668, %r2660, %r2660, %r666;
+	// end inline asm
+	and.b32  	%r3395, %r2668, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r2672, %r2664, %r2664, %r666;
+	// end inline asm
+	and.b32  	%r3396, %r2672, 252645135;
+	add.s32 	%r3397, %r2874, %r3357;
+	cvt.u64.u32 	%rd345, %r3397;
+	add.s64 	%rd346, %rd191, %rd345;
+	ld.shared.u8 	%r3398, [%rd346];
+	and.b32  	%r3399, %r3398, 15;
+	mul.lo.s32 	%r3400, %r3399, 33818640;
+	and.b32  	%r3401, %r3400, 269488144;
+	shr.u32 	%r3402, %r3398, 4;
+	mul.lo.s32 	%r3403, %r3402, 33818640;
+	and.b32  	%r3404, %r3403, 269488144;
+	or.b32  	%r3405, %r3401, %r3395;
+	or.b32  	%r3406, %r3404, %r3396;
+	add.s32 	%r3407, %r2873, 1818;
+	cvt.u64.u32 	%rd347, %r3407;
+	add.s64 	%rd348, %rd191, %rd347;
+	ld.shared.u16 	%r2678, [%rd348];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2678; mov.b32 %r2676, {a, a}; mov.b32 %r2677, {b, b};}
+	// end inline asm
+	prmt.b32 	%r2680, %r3405, %r2833, %r2832;
+	// begin inline asm
+	sub.rn.f16x2 %r2679, %r2680, %r2699;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2682, %r2679, %r2676;
+	// end inline asm
+	prmt.b32 	%r2686, %r3405, %r2833, %r2834;
+	// begin inline asm
+	sub.rn.f16x2 %r2685, %r2686, %r2699;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2688, %r2685, %r2676;
+	// end inline asm
+	prmt.b32 	%r2692, %r3406, %r2833, %r2832;
+	// begin inline asm
+	sub.rn.f16x2 %r2691, %r2692, %r2699;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2694, %r2691, %r2676;
+	// end inline asm
+	prmt.b32 	%r2698, %r3406, %r2833, %r2834;
+	// begin inline asm
+	sub.rn.f16x2 %r2697, %r2698, %r2699;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2700, %r2697, %r2676;
+	// end inline asm
+	or.b32  	%r3408, %r2817, 28;
+	xor.b32  	%r3409, %r3408, %r2896;
+	shl.b32 	%r3410, %r3409, 4;
+	or.b32  	%r3411, %r2894, %r3410;
+	cvt.u64.u32 	%rd349, %r3411;
+	add.s64 	%rd350, %rd191, %rd349;
+	ld.shared.v4.u32 	{%r3412, %r3413, %r3414, %r3415}, [%rd350];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2553,%r2596,%r2559,%r2602}, {%r3412,%r3413}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2639,%r2682,%r2645,%r2688}, {%r3412,%r3413}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2565,%r2608,%r2571,%r2614}, {%r3414,%r3415}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2651,%r2694,%r2657,%r2700}, {%r3414,%r3415}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3416, %r3417, %r3418, %r3419}, [%rd350+4096];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2553,%r2596,%r2559,%r2602}, {%r3416,%r3417}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2639,%r2682,%r2645,%r2688}, {%r3416,%r3417}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2565,%r2608,%r2571,%r2614}, {%r3418,%r3419}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2651,%r2694,%r2657,%r2700}, {%r3418,%r3419}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3420, %r3421, %r3422, %r3423}, [%rd350+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2553,%r2596,%r2559,%r2602}, {%r3420,%r3421}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2639,%r2682,%r2645,%r2688}, {%r3420,%r3421}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2565,%r2608,%r2571,%r2614}, {%r3422,%r3423}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2651,%r2694,%r2657,%r2700}, {%r3422,%r3423}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3424, %r3425, %r3426, %r3427}, [%rd350+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2553,%r2596,%r2559,%r2602}, {%r3424,%r3425}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2639,%r2682,%r2645,%r2688}, {%r3424,%r3425}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2565,%r2608,%r2571,%r2614}, {%r3426,%r3427}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2651,%r2694,%r2657,%r2700}, {%r3426,%r3427}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	@%p53 bra 	$L__BB1_63;
+	bra.uni 	$L__BB1_79;
 
 $L__BB1_61:
-	add.s32 	%r3454, %r3454, 2;
-	setp.eq.s32 	%p56, %r3454, 4;
-	@%p56 bra 	$L__BB1_76;
-	bra.uni 	$L__BB1_53;
+	mov.f32 	%f260, 0f00000000;
+	mov.f32 	%f259, %f260;
+	mov.f32 	%f258, %f260;
+	mov.f32 	%f257, %f260;
+	mov.f32 	%f228, %f260;
+	mov.f32 	%f227, %f260;
+	mov.f32 	%f226, %f260;
+	mov.f32 	%f225, %f260;
+	mov.f32 	%f316, %f260;
+	mov.f32 	%f315, %f260;
+	mov.f32 	%f314, %f260;
+	mov.f32 	%f313, %f260;
+	mov.f32 	%f284, %f260;
+	mov.f32 	%f283, %f260;
+	mov.f32 	%f282, %f260;
+	mov.f32 	%f281, %f260;
+	mov.f32 	%f252, %f260;
+	mov.f32 	%f251, %f260;
+	mov.f32 	%f250, %f260;
+	mov.f32 	%f249, %f260;
+	mov.f32 	%f220, %f260;
+	mov.f32 	%f219, %f260;
+	mov.f32 	%f218, %f260;
+	mov.f32 	%f217, %f260;
+	mov.f32 	%f289, %f260;
+	mov.f32 	%f290, %f260;
+	mov.f32 	%f291, %f260;
+	mov.f32 	%f292, %f260;
+	mov.f32 	%f321, %f260;
+	mov.f32 	%f322, %f260;
+	mov.f32 	%f323, %f260;
+	mov.f32 	%f324, %f260;
 
-$L__BB1_62:
-	add.s32 	%r3399, %r99, %r101;
-	add.s32 	%r3402, %r3399, %r9;
-	add.s32 	%r3403, %r3402, 9;
-	mad.lo.s32 	%r3404, %r182, %r3403, %r3447;
-	add.s32 	%r3459, %r3404, 8;
-	mov.u32 	%r3460, 8;
-	shl.b32 	%r109, %r182, 4;
-	add.s32 	%r3405, %r3402, 8;
-	mad.lo.s32 	%r3406, %r182, %r3405, %r3447;
-	add.s32 	%r3458, %r3406, 8;
-	add.s64 	%rd371, %rd44, 512;
-	add.s32 	%r3407, %r3402, 1;
-	mad.lo.s32 	%r3457, %r182, %r3407, %r3447;
-	mad.lo.s32 	%r3455, %r182, %r3402, %r3447;
-	mov.u32 	%r3456, %r3461;
+$L__BB1_79:
+	mov.u32 	%r3514, %ctaid.z;
+	ld.param.u64 	%rd460, [product32_param_0+72];
+	ld.param.u32 	%r3513, [product32_param_0+88];
+	bar.sync 	0;
+	shr.u32 	%r3429, %r4, 5;
+	bfi.b32 	%r3431, %r3429, %r6, 7, 25;
+	shl.b32 	%r3432, %r3431, 4;
+	cvt.u64.u32 	%rd66, %r3432;
+	mov.u64 	%rd351, shared;
+	add.s64 	%rd67, %rd351, %rd66;
+	shl.b32 	%r3433, %r4, 1;
+	and.b32  	%r141, %r3433, 6;
+	setp.eq.s32 	%p54, %r3513, 2;
+	setp.ne.s64 	%p55, %rd460, 0;
+	and.pred  	%p3, %p55, %p54;
+	mul.lo.s32 	%r142, %r224, %r3514;
+	st.shared.v4.f32 	[%rd67], {%f217, %f218, %f219, %f220};
+	st.shared.v4.f32 	[%rd67+512], {%f249, %f250, %f251, %f252};
+	st.shared.v4.f32 	[%rd67+1024], {%f281, %f282, %f283, %f284};
+	st.shared.v4.f32 	[%rd67+1536], {%f313, %f314, %f315, %f316};
+	@%p3 bra 	$L__BB1_102;
+	bra.uni 	$L__BB1_80;
 
-$L__BB1_63:
+$L__BB1_102:
+	ld.param.u64 	%rd464, [product32_param_0+80];
+	cvta.to.global.u64 	%rd463, %rd464;
+	add.s32 	%r3448, %r3515, %r141;
+	add.s32 	%r3554, %r3448, 9;
+	mul.wide.s32 	%rd378, %r3448, 8;
+	add.s64 	%rd379, %rd463, %rd378;
+	add.s64 	%rd483, %rd379, 72;
+	add.s64 	%rd482, %rd67, 512;
+	mov.u32 	%r3555, 8;
+
+$L__BB1_103:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1261, %f1262, %f1263, %f1264}, [%rd371+-512];
-	setp.le.s32 	%p57, %r181, %r3456;
-	setp.lt.s32 	%p58, %r3448, 1;
-	or.pred  	%p59, %p57, %p58;
-	@%p59 bra 	$L__BB1_66;
+	ld.shared.v4.f32 	{%f1269, %f1270, %f1271, %f1272}, [%rd482+-512];
+	add.s32 	%r3449, %r3554, -9;
+	setp.ge.s32 	%p81, %r3449, %r3516;
+	setp.lt.s32 	%p82, %r3542, 1;
+	or.pred  	%p83, %p81, %p82;
+	@%p83 bra 	$L__BB1_108;
 
-	setp.lt.s32 	%p60, %r3448, 9;
-	mul.wide.u32 	%rd319, %r3455, 4;
-	add.s64 	%rd320, %rd3, %rd319;
-	st.global.f32 	[%rd320], %f1261;
-	@%p60 bra 	$L__BB1_66;
-
-	add.s32 	%r3408, %r3455, 8;
-	mul.wide.u32 	%rd321, %r3408, 4;
-	add.s64 	%rd322, %rd3, %rd321;
-	st.global.f32 	[%rd322], %f1263;
-
-$L__BB1_66:
-	add.s32 	%r3409, %r3456, 1;
-	setp.le.s32 	%p62, %r181, %r3409;
-	or.pred  	%p63, %p62, %p58;
-	@%p63 bra 	$L__BB1_69;
-
-	setp.lt.s32 	%p64, %r3448, 9;
-	mul.wide.u32 	%rd323, %r3457, 4;
-	add.s64 	%rd324, %rd3, %rd323;
-	st.global.f32 	[%rd324], %f1262;
-	@%p64 bra 	$L__BB1_69;
-
-	add.s32 	%r3410, %r3457, 8;
-	mul.wide.u32 	%rd325, %r3410, 4;
-	add.s64 	%rd326, %rd3, %rd325;
-	st.global.f32 	[%rd326], %f1264;
-
-$L__BB1_69:
-	ld.shared.v4.f32 	{%f1265, %f1266, %f1267, %f1268}, [%rd371];
-	add.s32 	%r3411, %r3456, 8;
-	setp.le.s32 	%p66, %r181, %r3411;
-	or.pred  	%p67, %p66, %p58;
-	@%p67 bra 	$L__BB1_72;
-
-	setp.lt.s32 	%p68, %r3448, 9;
-	add.s32 	%r3412, %r3458, -8;
-	mul.wide.u32 	%rd327, %r3412, 4;
-	add.s64 	%rd328, %rd3, %rd327;
-	st.global.f32 	[%rd328], %f1265;
-	@%p68 bra 	$L__BB1_72;
-
-	mul.wide.u32 	%rd329, %r3458, 4;
-	add.s64 	%rd330, %rd3, %rd329;
-	st.global.f32 	[%rd330], %f1267;
-
-$L__BB1_72:
-	add.s32 	%r3413, %r3456, 9;
-	setp.le.s32 	%p70, %r181, %r3413;
-	or.pred  	%p71, %p70, %p58;
-	@%p71 bra 	$L__BB1_75;
-
-	setp.lt.s32 	%p72, %r3448, 9;
-	add.s32 	%r3414, %r3459, -8;
-	mul.wide.u32 	%rd331, %r3414, 4;
-	add.s64 	%rd332, %rd3, %rd331;
-	st.global.f32 	[%rd332], %f1266;
-	@%p72 bra 	$L__BB1_75;
-
-	mul.wide.u32 	%rd333, %r3459, 4;
-	add.s64 	%rd334, %rd3, %rd333;
-	st.global.f32 	[%rd334], %f1268;
-
-$L__BB1_75:
-	add.s32 	%r3460, %r3460, 16;
-	add.s32 	%r3459, %r3459, %r109;
-	add.s32 	%r3458, %r3458, %r109;
-	add.s64 	%rd371, %rd371, 1024;
-	add.s32 	%r3457, %r3457, %r109;
-	add.s32 	%r3456, %r3456, 16;
-	add.s32 	%r3455, %r3455, %r109;
-	setp.ne.s32 	%p73, %r3460, 40;
-	@%p73 bra 	$L__BB1_63;
-
-$L__BB1_76:
-	setp.eq.s32 	%p110, %r183, 0;
-	st.shared.v4.f32 	[%rd44], {%f217, %f218, %f219, %f220};
-	st.shared.v4.f32 	[%rd44+512], {%f249, %f250, %f251, %f252};
-	st.shared.v4.f32 	[%rd44+1024], {%f281, %f282, %f283, %f284};
-	st.shared.v4.f32 	[%rd44+1536], {%f313, %f314, %f315, %f316};
-	@%p110 bra 	$L__BB1_87;
-
-	add.s32 	%r3416, %r99, %r101;
-	add.s32 	%r3419, %r3416, %r9;
-	add.s32 	%r3420, %r3419, 9;
-	mad.lo.s32 	%r3466, %r182, %r3420, %r3449;
-	shl.b32 	%r126, %r182, 4;
-	add.s32 	%r3465, %r3461, 9;
-	add.s32 	%r3421, %r3419, 8;
-	mov.u32 	%r3467, 8;
-	mad.lo.s32 	%r3464, %r182, %r3421, %r3449;
-	add.s64 	%rd372, %rd44, 512;
-	add.s32 	%r3422, %r3419, 1;
-	mad.lo.s32 	%r3463, %r182, %r3422, %r3449;
-	mad.lo.s32 	%r3462, %r182, %r3419, %r3449;
-
-$L__BB1_78:
-	.pragma "nounroll";
-	add.s64 	%rd51, %rd372, -512;
-	ld.shared.v4.f32 	{%f1269, %f1270, %f1271, %f1272}, [%rd372+-512];
-	setp.le.s32 	%p75, %r181, %r3461;
-	setp.lt.s32 	%p76, %r3450, 1;
-	or.pred  	%p77, %p75, %p76;
-	@%p77 bra 	$L__BB1_80;
+	ld.global.v2.u32 	{%r3450, %r3451}, [%rd483+-72];
+	mov.b32 	%f109, %r3451;
+	add.s32 	%r3454, %r3450, %r142;
+	mad.lo.s32 	%r166, %r3454, %r225, %r3541;
+	@%p12 bra 	$L__BB1_106;
 
 	mul.f32 	%f1276, %f1269, 0f3D922278;
 	fma.rn.f32 	%f1277, %f1269, %f1276, 0f3FCC422A;
 	mul.f32 	%f1278, %f1269, %f1277;
-	setp.eq.s32 	%p78, %r183, 1;
-	selp.f32 	%f1279, %f1269, %f1278, %p78;
+	setp.eq.s32 	%p85, %r226, 1;
+	selp.f32 	%f1279, %f1269, %f1278, %p85;
 	mul.f32 	%f1274, %f1279, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f1273, %f1274;
@@ -6199,2935 +6233,3358 @@ $L__BB1_78:
 	div.approx.f32 	%f1281, %f1269, %f1280;
 	mul.f32 	%f1275, %f1271, %f1281;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs14, %f1275;
+	cvt.rn.f16.f32 %rs22, %f1275;
 	// end inline asm
-	mul.wide.u32 	%rd337, %r3462, 2;
-	add.s64 	%rd338, %rd3, %rd337;
-	st.global.u16 	[%rd338], %rs14;
+	mul.wide.u32 	%rd382, %r166, 2;
+	add.s64 	%rd383, %rd1, %rd382;
+	st.global.u16 	[%rd383], %rs22;
+	bra.uni 	$L__BB1_108;
+
+$L__BB1_106:
+	setp.lt.s32 	%p86, %r3542, 9;
+	mul.wide.u32 	%rd384, %r166, 4;
+	add.s64 	%rd385, %rd1, %rd384;
+	mul.f32 	%f1282, %f1269, %f109;
+	st.global.f32 	[%rd385], %f1282;
+	@%p86 bra 	$L__BB1_108;
+
+	add.s32 	%r3455, %r166, 8;
+	mul.wide.u32 	%rd386, %r3455, 4;
+	add.s64 	%rd387, %rd1, %rd386;
+	mul.f32 	%f1283, %f1271, %f109;
+	st.global.f32 	[%rd387], %f1283;
+
+$L__BB1_108:
+	add.s32 	%r3456, %r3554, -8;
+	setp.ge.s32 	%p88, %r3456, %r3516;
+	or.pred  	%p89, %p88, %p82;
+	@%p89 bra 	$L__BB1_113;
+
+	ld.global.v2.u32 	{%r3457, %r3458}, [%rd483+-64];
+	mov.b32 	%f110, %r3458;
+	add.s32 	%r3461, %r3457, %r142;
+	mad.lo.s32 	%r167, %r3461, %r225, %r3541;
+	@%p12 bra 	$L__BB1_111;
+
+	mul.f32 	%f1287, %f1270, 0f3D922278;
+	fma.rn.f32 	%f1288, %f1270, %f1287, 0f3FCC422A;
+	mul.f32 	%f1289, %f1270, %f1288;
+	setp.eq.s32 	%p91, %r226, 1;
+	selp.f32 	%f1290, %f1270, %f1289, %p91;
+	mul.f32 	%f1285, %f1290, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1284, %f1285;
+	// end inline asm
+	add.f32 	%f1291, %f1284, 0f3F800000;
+	div.approx.f32 	%f1292, %f1270, %f1291;
+	mul.f32 	%f1286, %f1272, %f1292;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs23, %f1286;
+	// end inline asm
+	mul.wide.u32 	%rd388, %r167, 2;
+	add.s64 	%rd389, %rd1, %rd388;
+	st.global.u16 	[%rd389], %rs23;
+	bra.uni 	$L__BB1_113;
+
+$L__BB1_111:
+	setp.lt.s32 	%p92, %r3542, 9;
+	mul.wide.u32 	%rd390, %r167, 4;
+	add.s64 	%rd391, %rd1, %rd390;
+	mul.f32 	%f1293, %f1270, %f110;
+	st.global.f32 	[%rd391], %f1293;
+	@%p92 bra 	$L__BB1_113;
+
+	add.s32 	%r3462, %r167, 8;
+	mul.wide.u32 	%rd392, %r3462, 4;
+	add.s64 	%rd393, %rd1, %rd392;
+	mul.f32 	%f1294, %f1272, %f110;
+	st.global.f32 	[%rd393], %f1294;
+
+$L__BB1_113:
+	ld.shared.v4.f32 	{%f1295, %f1296, %f1297, %f1298}, [%rd482];
+	add.s32 	%r3463, %r3554, -1;
+	setp.ge.s32 	%p94, %r3463, %r3516;
+	or.pred  	%p95, %p94, %p82;
+	@%p95 bra 	$L__BB1_118;
+
+	ld.global.v2.u32 	{%r3464, %r3465}, [%rd483+-8];
+	mov.b32 	%f115, %r3465;
+	add.s32 	%r3468, %r3464, %r142;
+	mad.lo.s32 	%r168, %r3468, %r225, %r3541;
+	@%p12 bra 	$L__BB1_116;
+
+	mul.f32 	%f1302, %f1295, 0f3D922278;
+	fma.rn.f32 	%f1303, %f1295, %f1302, 0f3FCC422A;
+	mul.f32 	%f1304, %f1295, %f1303;
+	setp.eq.s32 	%p97, %r226, 1;
+	selp.f32 	%f1305, %f1295, %f1304, %p97;
+	mul.f32 	%f1300, %f1305, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1299, %f1300;
+	// end inline asm
+	add.f32 	%f1306, %f1299, 0f3F800000;
+	div.approx.f32 	%f1307, %f1295, %f1306;
+	mul.f32 	%f1301, %f1297, %f1307;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs24, %f1301;
+	// end inline asm
+	mul.wide.u32 	%rd394, %r168, 2;
+	add.s64 	%rd395, %rd1, %rd394;
+	st.global.u16 	[%rd395], %rs24;
+	bra.uni 	$L__BB1_118;
+
+$L__BB1_116:
+	setp.lt.s32 	%p98, %r3542, 9;
+	mul.wide.u32 	%rd396, %r168, 4;
+	add.s64 	%rd397, %rd1, %rd396;
+	mul.f32 	%f1308, %f1295, %f115;
+	st.global.f32 	[%rd397], %f1308;
+	@%p98 bra 	$L__BB1_118;
+
+	add.s32 	%r3469, %r168, 8;
+	mul.wide.u32 	%rd398, %r3469, 4;
+	add.s64 	%rd399, %rd1, %rd398;
+	mul.f32 	%f1309, %f1297, %f115;
+	st.global.f32 	[%rd399], %f1309;
+
+$L__BB1_118:
+	setp.ge.s32 	%p100, %r3554, %r3516;
+	or.pred  	%p101, %p100, %p82;
+	@%p101 bra 	$L__BB1_123;
+
+	ld.global.v2.u32 	{%r3470, %r3471}, [%rd483];
+	mov.b32 	%f116, %r3471;
+	add.s32 	%r3474, %r3470, %r142;
+	mad.lo.s32 	%r169, %r3474, %r225, %r3541;
+	@%p12 bra 	$L__BB1_121;
+
+	mul.f32 	%f1313, %f1296, 0f3D922278;
+	fma.rn.f32 	%f1314, %f1296, %f1313, 0f3FCC422A;
+	mul.f32 	%f1315, %f1296, %f1314;
+	setp.eq.s32 	%p103, %r226, 1;
+	selp.f32 	%f1316, %f1296, %f1315, %p103;
+	mul.f32 	%f1311, %f1316, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1310, %f1311;
+	// end inline asm
+	add.f32 	%f1317, %f1310, 0f3F800000;
+	div.approx.f32 	%f1318, %f1296, %f1317;
+	mul.f32 	%f1312, %f1298, %f1318;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs25, %f1312;
+	// end inline asm
+	mul.wide.u32 	%rd400, %r169, 2;
+	add.s64 	%rd401, %rd1, %rd400;
+	st.global.u16 	[%rd401], %rs25;
+	bra.uni 	$L__BB1_123;
+
+$L__BB1_121:
+	setp.lt.s32 	%p104, %r3542, 9;
+	mul.wide.u32 	%rd402, %r169, 4;
+	add.s64 	%rd403, %rd1, %rd402;
+	mul.f32 	%f1319, %f1296, %f116;
+	st.global.f32 	[%rd403], %f1319;
+	@%p104 bra 	$L__BB1_123;
+
+	add.s32 	%r3475, %r169, 8;
+	mul.wide.u32 	%rd404, %r3475, 4;
+	add.s64 	%rd405, %rd1, %rd404;
+	mul.f32 	%f1320, %f1298, %f116;
+	st.global.f32 	[%rd405], %f1320;
+
+$L__BB1_123:
+	add.s32 	%r3555, %r3555, 16;
+	add.s32 	%r3554, %r3554, 16;
+	add.s64 	%rd483, %rd483, 128;
+	add.s64 	%rd482, %rd482, 1024;
+	setp.ne.s32 	%p105, %r3555, 40;
+	@%p105 bra 	$L__BB1_103;
+	bra.uni 	$L__BB1_124;
 
 $L__BB1_80:
-	add.s32 	%r3423, %r3465, -8;
-	setp.le.s32 	%p80, %r181, %r3423;
-	or.pred  	%p81, %p80, %p76;
-	@%p81 bra 	$L__BB1_82;
+	add.s32 	%r3548, %r3515, %r141;
+	add.s32 	%r3436, %r3548, %r142;
+	mad.lo.s32 	%r3437, %r225, %r3436, %r3541;
+	add.s32 	%r3552, %r3437, 8;
+	mov.u32 	%r3553, 8;
+	shl.b32 	%r145, %r225, 4;
+	add.s32 	%r3438, %r3436, 1;
+	mad.lo.s32 	%r3439, %r225, %r3438, %r3541;
+	add.s32 	%r3551, %r3439, 8;
+	add.s64 	%rd481, %rd67, 512;
+	add.s32 	%r3440, %r3436, 8;
+	mad.lo.s32 	%r3550, %r225, %r3440, %r3541;
+	add.s32 	%r3441, %r3436, 9;
+	mad.lo.s32 	%r3549, %r225, %r3441, %r3541;
 
-	mul.f32 	%f1285, %f1270, 0f3D922278;
-	fma.rn.f32 	%f1286, %f1270, %f1285, 0f3FCC422A;
-	mul.f32 	%f1287, %f1270, %f1286;
-	setp.eq.s32 	%p82, %r183, 1;
-	selp.f32 	%f1288, %f1270, %f1287, %p82;
-	mul.f32 	%f1283, %f1288, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1282, %f1283;
-	// end inline asm
-	add.f32 	%f1289, %f1282, 0f3F800000;
-	div.approx.f32 	%f1290, %f1270, %f1289;
-	mul.f32 	%f1284, %f1272, %f1290;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs15, %f1284;
-	// end inline asm
-	mul.wide.u32 	%rd339, %r3463, 2;
-	add.s64 	%rd340, %rd3, %rd339;
-	st.global.u16 	[%rd340], %rs15;
+$L__BB1_81:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1225, %f1226, %f1227, %f1228}, [%rd481+-512];
+	setp.ge.s32 	%p56, %r3548, %r3516;
+	setp.lt.s32 	%p57, %r3542, 1;
+	or.pred  	%p58, %p56, %p57;
+	@%p58 bra 	$L__BB1_86;
 
-$L__BB1_82:
-	ld.shared.v4.f32 	{%f1291, %f1292, %f1293, %f1294}, [%rd51+512];
-	add.s32 	%r3424, %r3465, -1;
-	setp.le.s32 	%p84, %r181, %r3424;
-	or.pred  	%p85, %p84, %p76;
-	@%p85 bra 	$L__BB1_84;
+	add.s32 	%r155, %r3552, -8;
+	@%p12 bra 	$L__BB1_84;
 
-	mul.f32 	%f1298, %f1291, 0f3D922278;
-	fma.rn.f32 	%f1299, %f1291, %f1298, 0f3FCC422A;
-	mul.f32 	%f1300, %f1291, %f1299;
-	setp.eq.s32 	%p86, %r183, 1;
-	selp.f32 	%f1301, %f1291, %f1300, %p86;
-	mul.f32 	%f1296, %f1301, 0fBFB8AA3B;
+	mul.f32 	%f1232, %f1225, 0f3D922278;
+	fma.rn.f32 	%f1233, %f1225, %f1232, 0f3FCC422A;
+	mul.f32 	%f1234, %f1225, %f1233;
+	setp.eq.s32 	%p60, %r226, 1;
+	selp.f32 	%f1235, %f1225, %f1234, %p60;
+	mul.f32 	%f1230, %f1235, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1295, %f1296;
+	ex2.approx.ftz.f32 %f1229, %f1230;
 	// end inline asm
-	add.f32 	%f1302, %f1295, 0f3F800000;
-	div.approx.f32 	%f1303, %f1291, %f1302;
-	mul.f32 	%f1297, %f1293, %f1303;
+	add.f32 	%f1236, %f1229, 0f3F800000;
+	div.approx.f32 	%f1237, %f1225, %f1236;
+	mul.f32 	%f1231, %f1227, %f1237;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs16, %f1297;
+	cvt.rn.f16.f32 %rs18, %f1231;
 	// end inline asm
-	mul.wide.u32 	%rd341, %r3464, 2;
-	add.s64 	%rd342, %rd3, %rd341;
-	st.global.u16 	[%rd342], %rs16;
+	mul.wide.u32 	%rd354, %r155, 2;
+	add.s64 	%rd355, %rd1, %rd354;
+	st.global.u16 	[%rd355], %rs18;
+	bra.uni 	$L__BB1_86;
 
 $L__BB1_84:
-	setp.le.s32 	%p88, %r181, %r3465;
-	or.pred  	%p89, %p88, %p76;
-	@%p89 bra 	$L__BB1_86;
+	setp.lt.s32 	%p61, %r3542, 9;
+	mul.wide.u32 	%rd356, %r155, 4;
+	add.s64 	%rd357, %rd1, %rd356;
+	st.global.f32 	[%rd357], %f1225;
+	@%p61 bra 	$L__BB1_86;
 
-	mul.f32 	%f1307, %f1292, 0f3D922278;
-	fma.rn.f32 	%f1308, %f1292, %f1307, 0f3FCC422A;
-	mul.f32 	%f1309, %f1292, %f1308;
-	setp.eq.s32 	%p90, %r183, 1;
-	selp.f32 	%f1310, %f1292, %f1309, %p90;
-	mul.f32 	%f1305, %f1310, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1304, %f1305;
-	// end inline asm
-	add.f32 	%f1311, %f1304, 0f3F800000;
-	div.approx.f32 	%f1312, %f1292, %f1311;
-	mul.f32 	%f1306, %f1294, %f1312;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs17, %f1306;
-	// end inline asm
-	mul.wide.u32 	%rd343, %r3466, 2;
-	add.s64 	%rd344, %rd3, %rd343;
-	st.global.u16 	[%rd344], %rs17;
+	mul.wide.u32 	%rd358, %r3552, 4;
+	add.s64 	%rd359, %rd1, %rd358;
+	st.global.f32 	[%rd359], %f1227;
 
 $L__BB1_86:
-	add.s32 	%r3467, %r3467, 16;
-	add.s32 	%r3466, %r3466, %r126;
-	add.s32 	%r3465, %r3465, 16;
-	add.s32 	%r3464, %r3464, %r126;
-	add.s64 	%rd372, %rd372, 1024;
-	add.s32 	%r3463, %r3463, %r126;
-	add.s32 	%r3462, %r3462, %r126;
-	add.s32 	%r3461, %r3461, 16;
-	setp.eq.s32 	%p91, %r3467, 40;
-	@%p91 bra 	$L__BB1_101;
-	bra.uni 	$L__BB1_78;
+	add.s32 	%r3442, %r3548, 1;
+	setp.ge.s32 	%p63, %r3442, %r3516;
+	or.pred  	%p64, %p63, %p57;
+	@%p64 bra 	$L__BB1_91;
 
-$L__BB1_87:
-	add.s32 	%r3426, %r99, %r101;
-	add.s32 	%r3429, %r3426, %r9;
-	add.s32 	%r3430, %r3429, 9;
-	mad.lo.s32 	%r3431, %r182, %r3430, %r3449;
-	add.s32 	%r3474, %r3431, 8;
-	mov.u32 	%r3475, 8;
-	shl.b32 	%r146, %r182, 4;
-	add.s32 	%r3473, %r3461, 9;
-	add.s32 	%r3432, %r3429, 8;
-	mad.lo.s32 	%r3433, %r182, %r3432, %r3449;
-	add.s32 	%r3472, %r3433, 8;
-	add.s64 	%rd373, %rd44, 512;
-	add.s32 	%r3434, %r3429, 1;
-	mad.lo.s32 	%r3470, %r182, %r3434, %r3449;
-	add.s32 	%r3471, %r3470, 8;
-	mad.lo.s32 	%r3468, %r182, %r3429, %r3449;
+	add.s32 	%r156, %r3551, -8;
+	@%p12 bra 	$L__BB1_89;
 
-$L__BB1_88:
-	.pragma "nounroll";
-	add.s64 	%rd55, %rd373, -512;
-	ld.shared.v4.f32 	{%f1313, %f1314, %f1315, %f1316}, [%rd373+-512];
-	setp.le.s32 	%p92, %r181, %r3461;
-	setp.lt.s32 	%p93, %r3450, 1;
-	or.pred  	%p94, %p92, %p93;
-	@%p94 bra 	$L__BB1_91;
+	mul.f32 	%f1241, %f1226, 0f3D922278;
+	fma.rn.f32 	%f1242, %f1226, %f1241, 0f3FCC422A;
+	mul.f32 	%f1243, %f1226, %f1242;
+	setp.eq.s32 	%p66, %r226, 1;
+	selp.f32 	%f1244, %f1226, %f1243, %p66;
+	mul.f32 	%f1239, %f1244, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1238, %f1239;
+	// end inline asm
+	add.f32 	%f1245, %f1238, 0f3F800000;
+	div.approx.f32 	%f1246, %f1226, %f1245;
+	mul.f32 	%f1240, %f1228, %f1246;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs19, %f1240;
+	// end inline asm
+	mul.wide.u32 	%rd360, %r156, 2;
+	add.s64 	%rd361, %rd1, %rd360;
+	st.global.u16 	[%rd361], %rs19;
+	bra.uni 	$L__BB1_91;
 
-	setp.lt.s32 	%p95, %r3450, 9;
-	mul.wide.u32 	%rd347, %r3468, 4;
-	add.s64 	%rd348, %rd3, %rd347;
-	st.global.f32 	[%rd348], %f1313;
-	@%p95 bra 	$L__BB1_91;
+$L__BB1_89:
+	setp.lt.s32 	%p67, %r3542, 9;
+	mul.wide.u32 	%rd362, %r156, 4;
+	add.s64 	%rd363, %rd1, %rd362;
+	st.global.f32 	[%rd363], %f1226;
+	@%p67 bra 	$L__BB1_91;
 
-	add.s32 	%r3435, %r3468, 8;
-	mul.wide.u32 	%rd349, %r3435, 4;
-	add.s64 	%rd350, %rd3, %rd349;
-	st.global.f32 	[%rd350], %f1315;
+	mul.wide.u32 	%rd364, %r3551, 4;
+	add.s64 	%rd365, %rd1, %rd364;
+	st.global.f32 	[%rd365], %f1228;
 
 $L__BB1_91:
-	add.s32 	%r3436, %r3461, 1;
-	setp.le.s32 	%p97, %r181, %r3436;
-	or.pred  	%p98, %p97, %p93;
-	@%p98 bra 	$L__BB1_94;
+	ld.shared.v4.f32 	{%f1247, %f1248, %f1249, %f1250}, [%rd481];
+	add.s32 	%r3443, %r3548, 8;
+	setp.ge.s32 	%p69, %r3443, %r3516;
+	or.pred  	%p70, %p69, %p57;
+	@%p70 bra 	$L__BB1_96;
 
-	setp.lt.s32 	%p99, %r3450, 9;
-	mul.wide.u32 	%rd351, %r3470, 4;
-	add.s64 	%rd352, %rd3, %rd351;
-	st.global.f32 	[%rd352], %f1314;
-	@%p99 bra 	$L__BB1_94;
+	@%p12 bra 	$L__BB1_94;
 
-	mul.wide.u32 	%rd353, %r3471, 4;
-	add.s64 	%rd354, %rd3, %rd353;
-	st.global.f32 	[%rd354], %f1316;
+	mul.f32 	%f1254, %f1247, 0f3D922278;
+	fma.rn.f32 	%f1255, %f1247, %f1254, 0f3FCC422A;
+	mul.f32 	%f1256, %f1247, %f1255;
+	setp.eq.s32 	%p72, %r226, 1;
+	selp.f32 	%f1257, %f1247, %f1256, %p72;
+	mul.f32 	%f1252, %f1257, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1251, %f1252;
+	// end inline asm
+	add.f32 	%f1258, %f1251, 0f3F800000;
+	div.approx.f32 	%f1259, %f1247, %f1258;
+	mul.f32 	%f1253, %f1249, %f1259;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs20, %f1253;
+	// end inline asm
+	mul.wide.u32 	%rd366, %r3550, 2;
+	add.s64 	%rd367, %rd1, %rd366;
+	st.global.u16 	[%rd367], %rs20;
+	bra.uni 	$L__BB1_96;
 
 $L__BB1_94:
-	ld.shared.v4.f32 	{%f1317, %f1318, %f1319, %f1320}, [%rd55+512];
-	add.s32 	%r3437, %r3473, -1;
-	setp.le.s32 	%p101, %r181, %r3437;
-	or.pred  	%p102, %p101, %p93;
-	@%p102 bra 	$L__BB1_97;
+	setp.lt.s32 	%p73, %r3542, 9;
+	mul.wide.u32 	%rd368, %r3550, 4;
+	add.s64 	%rd369, %rd1, %rd368;
+	st.global.f32 	[%rd369], %f1247;
+	@%p73 bra 	$L__BB1_96;
 
-	setp.lt.s32 	%p103, %r3450, 9;
-	add.s32 	%r3438, %r3472, -8;
-	mul.wide.u32 	%rd355, %r3438, 4;
-	add.s64 	%rd356, %rd3, %rd355;
-	st.global.f32 	[%rd356], %f1317;
-	@%p103 bra 	$L__BB1_97;
+	add.s32 	%r3444, %r3550, 8;
+	mul.wide.u32 	%rd370, %r3444, 4;
+	add.s64 	%rd371, %rd1, %rd370;
+	st.global.f32 	[%rd371], %f1249;
 
-	mul.wide.u32 	%rd357, %r3472, 4;
-	add.s64 	%rd358, %rd3, %rd357;
-	st.global.f32 	[%rd358], %f1319;
+$L__BB1_96:
+	add.s32 	%r3445, %r3548, 9;
+	setp.ge.s32 	%p75, %r3445, %r3516;
+	or.pred  	%p76, %p75, %p57;
+	@%p76 bra 	$L__BB1_101;
 
-$L__BB1_97:
-	setp.le.s32 	%p105, %r181, %r3473;
-	or.pred  	%p106, %p105, %p93;
-	@%p106 bra 	$L__BB1_100;
+	@%p12 bra 	$L__BB1_99;
 
-	setp.lt.s32 	%p107, %r3450, 9;
-	add.s32 	%r3439, %r3474, -8;
-	mul.wide.u32 	%rd359, %r3439, 4;
-	add.s64 	%rd360, %rd3, %rd359;
-	st.global.f32 	[%rd360], %f1318;
-	@%p107 bra 	$L__BB1_100;
+	mul.f32 	%f1263, %f1248, 0f3D922278;
+	fma.rn.f32 	%f1264, %f1248, %f1263, 0f3FCC422A;
+	mul.f32 	%f1265, %f1248, %f1264;
+	setp.eq.s32 	%p78, %r226, 1;
+	selp.f32 	%f1266, %f1248, %f1265, %p78;
+	mul.f32 	%f1261, %f1266, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1260, %f1261;
+	// end inline asm
+	add.f32 	%f1267, %f1260, 0f3F800000;
+	div.approx.f32 	%f1268, %f1248, %f1267;
+	mul.f32 	%f1262, %f1250, %f1268;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs21, %f1262;
+	// end inline asm
+	mul.wide.u32 	%rd372, %r3549, 2;
+	add.s64 	%rd373, %rd1, %rd372;
+	st.global.u16 	[%rd373], %rs21;
+	bra.uni 	$L__BB1_101;
 
-	mul.wide.u32 	%rd361, %r3474, 4;
-	add.s64 	%rd362, %rd3, %rd361;
-	st.global.f32 	[%rd362], %f1320;
+$L__BB1_99:
+	setp.lt.s32 	%p79, %r3542, 9;
+	mul.wide.u32 	%rd374, %r3549, 4;
+	add.s64 	%rd375, %rd1, %rd374;
+	st.global.f32 	[%rd375], %f1248;
+	@%p79 bra 	$L__BB1_101;
 
-$L__BB1_100:
-	add.s32 	%r3475, %r3475, 16;
-	add.s32 	%r3474, %r3474, %r146;
-	add.s32 	%r3473, %r3473, 16;
-	add.s32 	%r3472, %r3472, %r146;
-	add.s64 	%rd373, %rd373, 1024;
-	add.s32 	%r3471, %r3471, %r146;
-	add.s32 	%r3470, %r3470, %r146;
-	add.s32 	%r3461, %r3461, 16;
-	add.s32 	%r3468, %r3468, %r146;
-	setp.ne.s32 	%p108, %r3475, 40;
-	@%p108 bra 	$L__BB1_88;
+	add.s32 	%r3446, %r3549, 8;
+	mul.wide.u32 	%rd376, %r3446, 4;
+	add.s64 	%rd377, %rd1, %rd376;
+	st.global.f32 	[%rd377], %f1250;
 
 $L__BB1_101:
+	add.s32 	%r3553, %r3553, 16;
+	add.s32 	%r3552, %r3552, %r145;
+	add.s32 	%r3551, %r3551, %r145;
+	add.s64 	%rd481, %rd481, 1024;
+	add.s32 	%r3550, %r3550, %r145;
+	add.s32 	%r3549, %r3549, %r145;
+	add.s32 	%r3548, %r3548, 16;
+	setp.eq.s32 	%p80, %r3553, 40;
+	@%p80 bra 	$L__BB1_124;
+	bra.uni 	$L__BB1_81;
+
+$L__BB1_124:
+	st.shared.v4.f32 	[%rd67], {%f225, %f226, %f227, %f228};
+	st.shared.v4.f32 	[%rd67+512], {%f257, %f258, %f259, %f260};
+	st.shared.v4.f32 	[%rd67+1024], {%f289, %f290, %f291, %f292};
+	st.shared.v4.f32 	[%rd67+1536], {%f321, %f322, %f323, %f324};
+	@%p3 bra 	$L__BB1_147;
+	bra.uni 	$L__BB1_125;
+
+$L__BB1_147:
+	ld.param.u64 	%rd462, [product32_param_0+80];
+	cvta.to.global.u64 	%rd461, %rd462;
+	add.s32 	%r3565, %r3515, %r141;
+	add.s32 	%r3564, %r3565, 9;
+	mul.wide.s32 	%rd432, %r3565, 8;
+	add.s64 	%rd433, %rd461, %rd432;
+	add.s64 	%rd486, %rd433, 72;
+	add.s64 	%rd485, %rd67, 512;
+	mov.u32 	%r3566, 8;
+
+$L__BB1_148:
+	.pragma "nounroll";
+	add.s64 	%rd85, %rd485, -512;
+	ld.shared.v4.f32 	{%f1365, %f1366, %f1367, %f1368}, [%rd485+-512];
+	setp.ge.s32 	%p131, %r3565, %r3516;
+	setp.lt.s32 	%p132, %r3544, 1;
+	or.pred  	%p133, %p131, %p132;
+	add.s64 	%rd86, %rd486, -72;
+	@%p133 bra 	$L__BB1_153;
+
+	ld.global.v2.u32 	{%r3487, %r3488}, [%rd86];
+	mov.b32 	%f129, %r3488;
+	add.s32 	%r3491, %r3487, %r142;
+	mad.lo.s32 	%r203, %r3491, %r225, %r3543;
+	@%p12 bra 	$L__BB1_151;
+
+	mul.f32 	%f1372, %f1365, 0f3D922278;
+	fma.rn.f32 	%f1373, %f1365, %f1372, 0f3FCC422A;
+	mul.f32 	%f1374, %f1365, %f1373;
+	setp.eq.s32 	%p135, %r226, 1;
+	selp.f32 	%f1375, %f1365, %f1374, %p135;
+	mul.f32 	%f1370, %f1375, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1369, %f1370;
+	// end inline asm
+	add.f32 	%f1376, %f1369, 0f3F800000;
+	div.approx.f32 	%f1377, %f1365, %f1376;
+	mul.f32 	%f1371, %f1367, %f1377;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs30, %f1371;
+	// end inline asm
+	mul.wide.u32 	%rd436, %r203, 2;
+	add.s64 	%rd437, %rd1, %rd436;
+	st.global.u16 	[%rd437], %rs30;
+	bra.uni 	$L__BB1_153;
+
+$L__BB1_151:
+	setp.lt.s32 	%p136, %r3544, 9;
+	mul.wide.u32 	%rd438, %r203, 4;
+	add.s64 	%rd439, %rd1, %rd438;
+	mul.f32 	%f1378, %f1365, %f129;
+	st.global.f32 	[%rd439], %f1378;
+	@%p136 bra 	$L__BB1_153;
+
+	add.s32 	%r3492, %r203, 8;
+	mul.wide.u32 	%rd440, %r3492, 4;
+	add.s64 	%rd441, %rd1, %rd440;
+	mul.f32 	%f1379, %f1367, %f129;
+	st.global.f32 	[%rd441], %f1379;
+
+$L__BB1_153:
+	add.s32 	%r3493, %r3564, -8;
+	setp.ge.s32 	%p138, %r3493, %r3516;
+	or.pred  	%p139, %p138, %p132;
+	@%p139 bra 	$L__BB1_158;
+
+	ld.global.v2.u32 	{%r3494, %r3495}, [%rd86+8];
+	mov.b32 	%f130, %r3495;
+	add.s32 	%r3498, %r3494, %r142;
+	mad.lo.s32 	%r204, %r3498, %r225, %r3543;
+	@%p12 bra 	$L__BB1_156;
+
+	mul.f32 	%f1383, %f1366, 0f3D922278;
+	fma.rn.f32 	%f1384, %f1366, %f1383, 0f3FCC422A;
+	mul.f32 	%f1385, %f1366, %f1384;
+	setp.eq.s32 	%p141, %r226, 1;
+	selp.f32 	%f1386, %f1366, %f1385, %p141;
+	mul.f32 	%f1381, %f1386, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1380, %f1381;
+	// end inline asm
+	add.f32 	%f1387, %f1380, 0f3F800000;
+	div.approx.f32 	%f1388, %f1366, %f1387;
+	mul.f32 	%f1382, %f1368, %f1388;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs31, %f1382;
+	// end inline asm
+	mul.wide.u32 	%rd442, %r204, 2;
+	add.s64 	%rd443, %rd1, %rd442;
+	st.global.u16 	[%rd443], %rs31;
+	bra.uni 	$L__BB1_158;
+
+$L__BB1_156:
+	setp.lt.s32 	%p142, %r3544, 9;
+	mul.wide.u32 	%rd444, %r204, 4;
+	add.s64 	%rd445, %rd1, %rd444;
+	mul.f32 	%f1389, %f1366, %f130;
+	st.global.f32 	[%rd445], %f1389;
+	@%p142 bra 	$L__BB1_158;
+
+	add.s32 	%r3499, %r204, 8;
+	mul.wide.u32 	%rd446, %r3499, 4;
+	add.s64 	%rd447, %rd1, %rd446;
+	mul.f32 	%f1390, %f1368, %f130;
+	st.global.f32 	[%rd447], %f1390;
+
+$L__BB1_158:
+	ld.shared.v4.f32 	{%f1391, %f1392, %f1393, %f1394}, [%rd85+512];
+	add.s32 	%r3500, %r3564, -1;
+	setp.ge.s32 	%p144, %r3500, %r3516;
+	or.pred  	%p145, %p144, %p132;
+	@%p145 bra 	$L__BB1_163;
+
+	ld.global.v2.u32 	{%r3501, %r3502}, [%rd86+64];
+	mov.b32 	%f135, %r3502;
+	add.s32 	%r3505, %r3501, %r142;
+	mad.lo.s32 	%r205, %r3505, %r225, %r3543;
+	@%p12 bra 	$L__BB1_161;
+
+	mul.f32 	%f1398, %f1391, 0f3D922278;
+	fma.rn.f32 	%f1399, %f1391, %f1398, 0f3FCC422A;
+	mul.f32 	%f1400, %f1391, %f1399;
+	setp.eq.s32 	%p147, %r226, 1;
+	selp.f32 	%f1401, %f1391, %f1400, %p147;
+	mul.f32 	%f1396, %f1401, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1395, %f1396;
+	// end inline asm
+	add.f32 	%f1402, %f1395, 0f3F800000;
+	div.approx.f32 	%f1403, %f1391, %f1402;
+	mul.f32 	%f1397, %f1393, %f1403;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs32, %f1397;
+	// end inline asm
+	mul.wide.u32 	%rd448, %r205, 2;
+	add.s64 	%rd449, %rd1, %rd448;
+	st.global.u16 	[%rd449], %rs32;
+	bra.uni 	$L__BB1_163;
+
+$L__BB1_161:
+	setp.lt.s32 	%p148, %r3544, 9;
+	mul.wide.u32 	%rd450, %r205, 4;
+	add.s64 	%rd451, %rd1, %rd450;
+	mul.f32 	%f1404, %f1391, %f135;
+	st.global.f32 	[%rd451], %f1404;
+	@%p148 bra 	$L__BB1_163;
+
+	add.s32 	%r3506, %r205, 8;
+	mul.wide.u32 	%rd452, %r3506, 4;
+	add.s64 	%rd453, %rd1, %rd452;
+	mul.f32 	%f1405, %f1393, %f135;
+	st.global.f32 	[%rd453], %f1405;
+
+$L__BB1_163:
+	setp.ge.s32 	%p150, %r3564, %r3516;
+	or.pred  	%p151, %p150, %p132;
+	@%p151 bra 	$L__BB1_168;
+
+	ld.global.v2.u32 	{%r3507, %r3508}, [%rd86+72];
+	mov.b32 	%f136, %r3508;
+	add.s32 	%r3511, %r3507, %r142;
+	mad.lo.s32 	%r206, %r3511, %r225, %r3543;
+	@%p12 bra 	$L__BB1_166;
+
+	mul.f32 	%f1409, %f1392, 0f3D922278;
+	fma.rn.f32 	%f1410, %f1392, %f1409, 0f3FCC422A;
+	mul.f32 	%f1411, %f1392, %f1410;
+	setp.eq.s32 	%p153, %r226, 1;
+	selp.f32 	%f1412, %f1392, %f1411, %p153;
+	mul.f32 	%f1407, %f1412, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1406, %f1407;
+	// end inline asm
+	add.f32 	%f1413, %f1406, 0f3F800000;
+	div.approx.f32 	%f1414, %f1392, %f1413;
+	mul.f32 	%f1408, %f1394, %f1414;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs33, %f1408;
+	// end inline asm
+	mul.wide.u32 	%rd454, %r206, 2;
+	add.s64 	%rd455, %rd1, %rd454;
+	st.global.u16 	[%rd455], %rs33;
+	bra.uni 	$L__BB1_168;
+
+$L__BB1_166:
+	setp.lt.s32 	%p154, %r3544, 9;
+	mul.wide.u32 	%rd456, %r206, 4;
+	add.s64 	%rd457, %rd1, %rd456;
+	mul.f32 	%f1415, %f1392, %f136;
+	st.global.f32 	[%rd457], %f1415;
+	@%p154 bra 	$L__BB1_168;
+
+	add.s32 	%r3512, %r206, 8;
+	mul.wide.u32 	%rd458, %r3512, 4;
+	add.s64 	%rd459, %rd1, %rd458;
+	mul.f32 	%f1416, %f1394, %f136;
+	st.global.f32 	[%rd459], %f1416;
+
+$L__BB1_168:
+	add.s32 	%r3566, %r3566, 16;
+	add.s32 	%r3565, %r3565, 16;
+	add.s32 	%r3564, %r3564, 16;
+	add.s64 	%rd486, %rd486, 128;
+	add.s64 	%rd485, %rd485, 1024;
+	setp.ne.s32 	%p155, %r3566, 40;
+	@%p155 bra 	$L__BB1_148;
+	bra.uni 	$L__BB1_169;
+
+$L__BB1_125:
+	add.s32 	%r3556, %r3515, %r141;
+	add.s32 	%r3477, %r3556, %r142;
+	add.s32 	%r3478, %r3477, 8;
+	mov.u32 	%r3563, 8;
+	mad.lo.s32 	%r3479, %r225, %r3478, %r3543;
+	add.s32 	%r3562, %r3479, 8;
+	shl.b32 	%r174, %r225, 4;
+	add.s32 	%r3480, %r3477, 9;
+	mad.lo.s32 	%r3481, %r225, %r3480, %r3543;
+	add.s32 	%r3561, %r3481, 8;
+	add.s32 	%r3560, %r3556, 9;
+	add.s64 	%rd484, %rd67, 512;
+	mad.lo.s32 	%r3558, %r225, %r3477, %r3543;
+	add.s32 	%r3559, %r3558, 8;
+	add.s32 	%r3482, %r3477, 1;
+	mad.lo.s32 	%r3557, %r225, %r3482, %r3543;
+
+$L__BB1_126:
+	.pragma "nounroll";
+	add.s64 	%rd79, %rd484, -512;
+	ld.shared.v4.f32 	{%f1321, %f1322, %f1323, %f1324}, [%rd484+-512];
+	setp.ge.s32 	%p106, %r3556, %r3516;
+	setp.lt.s32 	%p107, %r3544, 1;
+	or.pred  	%p108, %p106, %p107;
+	@%p108 bra 	$L__BB1_131;
+
+	@%p12 bra 	$L__BB1_129;
+
+	mul.f32 	%f1328, %f1321, 0f3D922278;
+	fma.rn.f32 	%f1329, %f1321, %f1328, 0f3FCC422A;
+	mul.f32 	%f1330, %f1321, %f1329;
+	setp.eq.s32 	%p110, %r226, 1;
+	selp.f32 	%f1331, %f1321, %f1330, %p110;
+	mul.f32 	%f1326, %f1331, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1325, %f1326;
+	// end inline asm
+	add.f32 	%f1332, %f1325, 0f3F800000;
+	div.approx.f32 	%f1333, %f1321, %f1332;
+	mul.f32 	%f1327, %f1323, %f1333;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs26, %f1327;
+	// end inline asm
+	mul.wide.u32 	%rd408, %r3558, 2;
+	add.s64 	%rd409, %rd1, %rd408;
+	st.global.u16 	[%rd409], %rs26;
+	bra.uni 	$L__BB1_131;
+
+$L__BB1_129:
+	setp.lt.s32 	%p111, %r3544, 9;
+	mul.wide.u32 	%rd410, %r3558, 4;
+	add.s64 	%rd411, %rd1, %rd410;
+	st.global.f32 	[%rd411], %f1321;
+	@%p111 bra 	$L__BB1_131;
+
+	mul.wide.u32 	%rd412, %r3559, 4;
+	add.s64 	%rd413, %rd1, %rd412;
+	st.global.f32 	[%rd413], %f1323;
+
+$L__BB1_131:
+	add.s32 	%r3483, %r3556, 1;
+	setp.ge.s32 	%p113, %r3483, %r3516;
+	or.pred  	%p114, %p113, %p107;
+	@%p114 bra 	$L__BB1_136;
+
+	@%p12 bra 	$L__BB1_134;
+
+	mul.f32 	%f1337, %f1322, 0f3D922278;
+	fma.rn.f32 	%f1338, %f1322, %f1337, 0f3FCC422A;
+	mul.f32 	%f1339, %f1322, %f1338;
+	setp.eq.s32 	%p116, %r226, 1;
+	selp.f32 	%f1340, %f1322, %f1339, %p116;
+	mul.f32 	%f1335, %f1340, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1334, %f1335;
+	// end inline asm
+	add.f32 	%f1341, %f1334, 0f3F800000;
+	div.approx.f32 	%f1342, %f1322, %f1341;
+	mul.f32 	%f1336, %f1324, %f1342;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs27, %f1336;
+	// end inline asm
+	mul.wide.u32 	%rd414, %r3557, 2;
+	add.s64 	%rd415, %rd1, %rd414;
+	st.global.u16 	[%rd415], %rs27;
+	bra.uni 	$L__BB1_136;
+
+$L__BB1_134:
+	setp.lt.s32 	%p117, %r3544, 9;
+	mul.wide.u32 	%rd416, %r3557, 4;
+	add.s64 	%rd417, %rd1, %rd416;
+	st.global.f32 	[%rd417], %f1322;
+	@%p117 bra 	$L__BB1_136;
+
+	add.s32 	%r3484, %r3557, 8;
+	mul.wide.u32 	%rd418, %r3484, 4;
+	add.s64 	%rd419, %rd1, %rd418;
+	st.global.f32 	[%rd419], %f1324;
+
+$L__BB1_136:
+	ld.shared.v4.f32 	{%f1343, %f1344, %f1345, %f1346}, [%rd79+512];
+	add.s32 	%r3485, %r3560, -1;
+	setp.ge.s32 	%p119, %r3485, %r3516;
+	or.pred  	%p120, %p119, %p107;
+	@%p120 bra 	$L__BB1_141;
+
+	add.s32 	%r188, %r3562, -8;
+	@%p12 bra 	$L__BB1_139;
+
+	mul.f32 	%f1350, %f1343, 0f3D922278;
+	fma.rn.f32 	%f1351, %f1343, %f1350, 0f3FCC422A;
+	mul.f32 	%f1352, %f1343, %f1351;
+	setp.eq.s32 	%p122, %r226, 1;
+	selp.f32 	%f1353, %f1343, %f1352, %p122;
+	mul.f32 	%f1348, %f1353, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1347, %f1348;
+	// end inline asm
+	add.f32 	%f1354, %f1347, 0f3F800000;
+	div.approx.f32 	%f1355, %f1343, %f1354;
+	mul.f32 	%f1349, %f1345, %f1355;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs28, %f1349;
+	// end inline asm
+	mul.wide.u32 	%rd420, %r188, 2;
+	add.s64 	%rd421, %rd1, %rd420;
+	st.global.u16 	[%rd421], %rs28;
+	bra.uni 	$L__BB1_141;
+
+$L__BB1_139:
+	setp.lt.s32 	%p123, %r3544, 9;
+	mul.wide.u32 	%rd422, %r188, 4;
+	add.s64 	%rd423, %rd1, %rd422;
+	st.global.f32 	[%rd423], %f1343;
+	@%p123 bra 	$L__BB1_141;
+
+	mul.wide.u32 	%rd424, %r3562, 4;
+	add.s64 	%rd425, %rd1, %rd424;
+	st.global.f32 	[%rd425], %f1345;
+
+$L__BB1_141:
+	setp.ge.s32 	%p125, %r3560, %r3516;
+	or.pred  	%p126, %p125, %p107;
+	@%p126 bra 	$L__BB1_146;
+
+	add.s32 	%r189, %r3561, -8;
+	@%p12 bra 	$L__BB1_144;
+
+	mul.f32 	%f1359, %f1344, 0f3D922278;
+	fma.rn.f32 	%f1360, %f1344, %f1359, 0f3FCC422A;
+	mul.f32 	%f1361, %f1344, %f1360;
+	setp.eq.s32 	%p128, %r226, 1;
+	selp.f32 	%f1362, %f1344, %f1361, %p128;
+	mul.f32 	%f1357, %f1362, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1356, %f1357;
+	// end inline asm
+	add.f32 	%f1363, %f1356, 0f3F800000;
+	div.approx.f32 	%f1364, %f1344, %f1363;
+	mul.f32 	%f1358, %f1346, %f1364;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs29, %f1358;
+	// end inline asm
+	mul.wide.u32 	%rd426, %r189, 2;
+	add.s64 	%rd427, %rd1, %rd426;
+	st.global.u16 	[%rd427], %rs29;
+	bra.uni 	$L__BB1_146;
+
+$L__BB1_144:
+	setp.lt.s32 	%p129, %r3544, 9;
+	mul.wide.u32 	%rd428, %r189, 4;
+	add.s64 	%rd429, %rd1, %rd428;
+	st.global.f32 	[%rd429], %f1344;
+	@%p129 bra 	$L__BB1_146;
+
+	mul.wide.u32 	%rd430, %r3561, 4;
+	add.s64 	%rd431, %rd1, %rd430;
+	st.global.f32 	[%rd431], %f1346;
+
+$L__BB1_146:
+	add.s32 	%r3563, %r3563, 16;
+	add.s32 	%r3562, %r3562, %r174;
+	add.s32 	%r3561, %r3561, %r174;
+	add.s32 	%r3560, %r3560, 16;
+	add.s64 	%rd484, %rd484, 1024;
+	add.s32 	%r3559, %r3559, %r174;
+	add.s32 	%r3558, %r3558, %r174;
+	add.s32 	%r3557, %r3557, %r174;
+	add.s32 	%r3556, %r3556, 16;
+	setp.eq.s32 	%p130, %r3563, 40;
+	@%p130 bra 	$L__BB1_169;
+	bra.uni 	$L__BB1_126;
+
+$L__BB1_169:
 	ret;
 
 }
 	// .globl	product128
 .visible .entry product128(
-	.param .align 8 .b8 product128_param_0[72]
+	.param .align 8 .b8 product128_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 1
 {
-	.reg .pred 	%p<188>;
-	.reg .b16 	%rs<20>;
-	.reg .f32 	%f<2193>;
-	.reg .b32 	%r<2216>;
-	.reg .b64 	%rd<350>;
+	.reg .pred 	%p<265>;
+	.reg .b16 	%rs<52>;
+	.reg .f32 	%f<2385>;
+	.reg .b32 	%r<2354>;
+	.reg .b64 	%rd<506>;
 
 
-	ld.param.v2.u32 	{%r259, %r260}, [product128_param_0+24];
-	ld.param.v2.u32 	{%r261, %r262}, [product128_param_0+32];
-	ld.param.v2.u32 	{%r263, %r264}, [product128_param_0+48];
-	ld.param.v2.u32 	{%r265, %r266}, [product128_param_0+64];
-	ld.param.u64 	%rd72, [product128_param_0+56];
-	ld.param.u64 	%rd71, [product128_param_0+40];
-	ld.param.u64 	%rd70, [product128_param_0+16];
-	ld.param.u64 	%rd69, [product128_param_0+8];
-	ld.param.u64 	%rd68, [product128_param_0];
-	cvta.to.global.u64 	%rd3, %rd72;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r7, %r6, 5;
-	mov.u32 	%r267, %ctaid.x;
-	shl.b32 	%r8, %r267, 7;
-	mov.u32 	%r9, %ntid.x;
-	shr.u32 	%r268, %r9, 5;
-	mov.u32 	%r269, %ctaid.y;
-	mad.lo.s32 	%r270, %r268, %r269, %r7;
-	shl.b32 	%r10, %r270, 1;
-	and.b32  	%r271, %r6, 28;
-	shr.u32 	%r11, %r271, 2;
-	setp.ne.s32 	%p2, %r266, 0;
-	setp.eq.s32 	%p3, %r260, 0;
-	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r272, %r259, 15;
-	shr.s32 	%r12, %r272, 4;
-	setp.eq.s32 	%p5, %r266, 0;
-	selp.b32 	%r13, 16, 8, %p5;
-	shr.u32 	%r273, %r262, 5;
-	mul.lo.s32 	%r274, %r273, 22;
-	cvt.u64.u32 	%rd4, %r274;
-	setp.eq.s32 	%p6, %r261, 0;
-	or.pred  	%p1, %p2, %p6;
-	@%p4 bra 	$L__BB2_10;
-	bra.uni 	$L__BB2_1;
-
-$L__BB2_10:
-	mad.lo.s32 	%r2162, %r10, %r13, %r11;
-	add.s32 	%r37, %r259, -1;
-	min.s32 	%r292, %r2162, %r37;
-	cvt.u64.u32 	%rd81, %r292;
-	mul.lo.s64 	%rd14, %rd81, %rd4;
-	@%p5 bra 	$L__BB2_12;
-
-	add.s64 	%rd340, %rd69, %rd14;
-	bra.uni 	$L__BB2_13;
-
-$L__BB2_1:
-	setp.lt.s32 	%p7, %r10, %r12;
-	selp.b64 	%rd335, %rd68, %rd69, %p7;
-	selp.b32 	%r14, 0, %r259, %p7;
-	mov.u32 	%r2159, 0;
-	selp.b32 	%r276, 0, %r12, %p7;
-	sub.s32 	%r2157, %r10, %r276;
-	selp.b32 	%r2158, %r259, %r260, %p7;
-	setp.eq.s32 	%p8, %r14, 0;
-	mov.u32 	%r2156, %r2159;
-	@%p8 bra 	$L__BB2_5;
-
-	mov.u32 	%r2156, %r14;
-	@%p1 bra 	$L__BB2_5;
-
-	add.s32 	%r277, %r2158, 15;
-	shr.s32 	%r17, %r277, 4;
-	setp.lt.s32 	%p9, %r2157, %r17;
-	mov.u32 	%r2156, %r14;
-	@%p9 bra 	$L__BB2_5;
-
-	sub.s32 	%r2157, %r2157, %r17;
-	add.s32 	%r2156, %r2158, %r14;
-	mov.u64 	%rd335, %rd70;
-	mov.u32 	%r2158, %r261;
-
-$L__BB2_5:
-	add.s32 	%r279, %r10, 1;
-	setp.lt.s32 	%p10, %r279, %r12;
-	selp.b64 	%rd336, %rd68, %rd69, %p10;
-	selp.b32 	%r23, 0, %r259, %p10;
-	selp.b32 	%r280, 0, %r12, %p10;
-	sub.s32 	%r2160, %r279, %r280;
-	selp.b32 	%r2161, %r259, %r260, %p10;
-	setp.eq.s32 	%p11, %r23, 0;
-	@%p11 bra 	$L__BB2_9;
-
-	mov.u32 	%r2159, %r23;
-	@%p1 bra 	$L__BB2_9;
-
-	add.s32 	%r281, %r2161, 15;
-	shr.s32 	%r26, %r281, 4;
-	setp.lt.s32 	%p12, %r2160, %r26;
-	mov.u32 	%r2159, %r23;
-	@%p12 bra 	$L__BB2_9;
-
-	sub.s32 	%r2160, %r2160, %r26;
-	add.s32 	%r2159, %r2161, %r23;
-	mov.u64 	%rd336, %rd70;
-	mov.u32 	%r2161, %r261;
-
-$L__BB2_9:
-	mad.lo.s32 	%r282, %r2157, %r13, %r11;
-	add.s32 	%r283, %r2158, -1;
-	add.s32 	%r284, %r282, 8;
-	mad.lo.s32 	%r285, %r2160, %r13, %r11;
-	add.s32 	%r286, %r2161, -1;
-	min.s32 	%r287, %r285, %r286;
-	cvt.u64.u32 	%rd73, %r287;
-	mul.lo.s64 	%rd74, %rd73, %rd4;
-	add.s64 	%rd341, %rd336, %rd74;
-	add.s32 	%r288, %r285, 8;
-	min.s32 	%r289, %r288, %r286;
-	cvt.u64.u32 	%rd75, %r289;
-	mul.lo.s64 	%rd76, %rd75, %rd4;
-	add.s64 	%rd342, %rd336, %rd76;
-	add.s32 	%r2164, %r285, %r2159;
-	sub.s32 	%r2165, %r2161, %r285;
-	sub.s32 	%r2163, %r2158, %r282;
-	add.s32 	%r2162, %r282, %r2156;
-	min.s32 	%r290, %r284, %r283;
-	cvt.u64.u32 	%rd77, %r290;
-	mul.lo.s64 	%rd78, %rd77, %rd4;
-	add.s64 	%rd340, %rd335, %rd78;
-	min.s32 	%r291, %r282, %r283;
-	cvt.u64.u32 	%rd79, %r291;
-	mul.lo.s64 	%rd80, %rd79, %rd4;
-	add.s64 	%rd339, %rd335, %rd80;
-	bra.uni 	$L__BB2_17;
-
-$L__BB2_12:
-	add.s32 	%r293, %r2162, 8;
-	min.s32 	%r294, %r293, %r37;
-	cvt.u64.u32 	%rd82, %r294;
-	mul.lo.s64 	%rd83, %rd82, %rd4;
-	add.s64 	%rd340, %rd68, %rd83;
-
-$L__BB2_13:
-	add.s32 	%r2164, %r2162, %r13;
-	min.s32 	%r295, %r2164, %r37;
-	cvt.u64.u32 	%rd84, %r295;
-	mul.lo.s64 	%rd18, %rd84, %rd4;
-	@%p5 bra 	$L__BB2_15;
-
-	add.s64 	%rd342, %rd69, %rd18;
-	bra.uni 	$L__BB2_16;
-
-$L__BB2_15:
-	add.s32 	%r296, %r2164, 8;
-	min.s32 	%r297, %r296, %r37;
-	cvt.u64.u32 	%rd85, %r297;
-	mul.lo.s64 	%rd86, %rd85, %rd4;
-	add.s64 	%rd342, %rd68, %rd86;
-
-$L__BB2_16:
-	sub.s32 	%r2165, %r259, %r2164;
-	add.s64 	%rd339, %rd68, %rd14;
-	add.s64 	%rd341, %rd68, %rd18;
-	sub.s32 	%r2163, %r259, %r2162;
-
-$L__BB2_17:
-	add.s32 	%r299, %r262, 255;
-	shr.u32 	%r300, %r299, 8;
-	mov.u32 	%r301, %ctaid.z;
-	mul.lo.s32 	%r302, %r300, %r301;
-	mov.u32 	%r303, %nctaid.z;
-	div.u32 	%r304, %r302, %r303;
-	shl.b32 	%r2169, %r304, 2;
-	add.s32 	%r305, %r302, %r300;
-	div.u32 	%r306, %r305, %r303;
-	shl.b32 	%r49, %r306, 2;
-	shl.b32 	%r50, %r7, 1;
-	shr.s32 	%r307, %r262, 31;
-	shr.u32 	%r308, %r307, 27;
-	add.s32 	%r309, %r262, %r308;
-	shr.s32 	%r310, %r309, 5;
-	mul.lo.s32 	%r51, %r310, 22;
-	shl.b32 	%r311, %r6, 4;
-	and.b32  	%r52, %r311, 48;
-	mov.u64 	%rd87, shared;
-	cvt.u32.u64 	%r312, %rd87;
-	add.s32 	%r313, %r52, %r312;
-	mad.lo.s32 	%r53, %r11, 208, %r313;
-	add.s32 	%r54, %r53, 1664;
-	cvt.u32.u64 	%r55, %rd339;
-	cvta.to.global.u64 	%rd28, %rd339;
-	or.b32  	%r56, %r52, 192;
-	cvt.u32.u64 	%r57, %rd340;
-	cvta.to.global.u64 	%rd29, %rd340;
-	cvt.u32.u64 	%r58, %rd341;
-	cvta.to.global.u64 	%rd30, %rd341;
-	cvt.u32.u64 	%r59, %rd342;
-	cvta.to.global.u64 	%rd31, %rd342;
-	mov.u32 	%r2166, 0;
-
-$L__BB2_18:
-	.pragma "nounroll";
-	add.s32 	%r61, %r2166, %r2169;
-	setp.le.u32 	%p15, %r49, %r61;
-	setp.ne.s32 	%p16, %r2166, 0;
-	or.pred  	%p17, %p15, %p16;
-	@%p17 bra 	$L__BB2_27;
-
-	setp.gt.u32 	%p18, %r56, 207;
-	shr.u32 	%r320, %r61, 2;
-	and.b32  	%r321, %r320, 1;
-	add.s32 	%r322, %r321, %r50;
-	mad.lo.s32 	%r323, %r320, -176, %r51;
-	min.s32 	%r324, %r323, 176;
-	mul.lo.s32 	%r62, %r320, 176;
-	add.s32 	%r63, %r62, %r52;
-	sub.s32 	%r64, %r324, %r52;
-	mul.lo.s32 	%r65, %r322, 6656;
-	add.s32 	%r325, %r62, %r55;
-	and.b32  	%r326, %r325, 31;
-	sub.s32 	%r327, %r63, %r326;
-	cvt.s64.s32 	%rd91, %r327;
-	add.s32 	%r66, %r64, %r326;
-	add.s32 	%r328, %r53, %r65;
-	add.s32 	%r67, %r328, 49152;
-	min.s32 	%r329, %r66, 16;
-	max.s32 	%r315, %r329, 0;
-	add.s64 	%rd88, %rd28, %rd91;
-	// begin inline asm
-	cp.async.cg.shared.global [%r67], [%rd88], 16, %r315;
-	// end inline asm
-	add.s32 	%r330, %r66, -64;
-	min.s32 	%r331, %r330, 16;
-	max.s32 	%r317, %r331, 0;
-	add.s32 	%r316, %r328, 49216;
-	add.s64 	%rd89, %rd88, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r316], [%rd89], 16, %r317;
-	// end inline asm
-	add.s32 	%r332, %r66, -128;
-	min.s32 	%r333, %r332, 16;
-	max.s32 	%r319, %r333, 0;
-	add.s32 	%r318, %r328, 49280;
-	add.s64 	%rd90, %rd88, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r318], [%rd90], 16, %r319;
-	// end inline asm
-	@%p18 bra 	$L__BB2_21;
-
-	add.s32 	%r336, %r66, -192;
-	min.s32 	%r337, %r336, 16;
-	max.s32 	%r335, %r337, 0;
-	add.s64 	%rd92, %rd88, 192;
-	add.s32 	%r334, %r67, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r334], [%rd92], 16, %r335;
-	// end inline asm
-
-$L__BB2_21:
-	add.s32 	%r344, %r62, %r57;
-	and.b32  	%r345, %r344, 31;
-	sub.s32 	%r346, %r63, %r345;
-	cvt.s64.s32 	%rd96, %r346;
-	add.s32 	%r68, %r64, %r345;
-	add.s32 	%r347, %r54, %r65;
-	add.s32 	%r69, %r347, 49152;
-	min.s32 	%r348, %r68, 16;
-	max.s32 	%r339, %r348, 0;
-	add.s64 	%rd93, %rd29, %rd96;
-	// begin inline asm
-	cp.async.cg.shared.global [%r69], [%rd93], 16, %r339;
-	// end inline asm
-	add.s32 	%r349, %r68, -64;
-	min.s32 	%r350, %r349, 16;
-	max.s32 	%r341, %r350, 0;
-	add.s32 	%r340, %r347, 49216;
-	add.s64 	%rd94, %rd93, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r340], [%rd94], 16, %r341;
-	// end inline asm
-	add.s32 	%r351, %r68, -128;
-	min.s32 	%r352, %r351, 16;
-	max.s32 	%r343, %r352, 0;
-	add.s32 	%r342, %r347, 49280;
-	add.s64 	%rd95, %rd93, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r342], [%rd95], 16, %r343;
-	// end inline asm
-	@%p18 bra 	$L__BB2_23;
-
-	add.s32 	%r355, %r68, -192;
-	min.s32 	%r356, %r355, 16;
-	max.s32 	%r354, %r356, 0;
-	add.s64 	%rd97, %rd93, 192;
-	add.s32 	%r353, %r69, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r353], [%rd97], 16, %r354;
-	// end inline asm
-
-$L__BB2_23:
-	add.s32 	%r363, %r62, %r58;
-	and.b32  	%r364, %r363, 31;
-	sub.s32 	%r365, %r63, %r364;
-	cvt.s64.s32 	%rd101, %r365;
-	add.s32 	%r70, %r64, %r364;
-	add.s32 	%r71, %r65, 52480;
-	add.s32 	%r357, %r53, %r71;
-	min.s32 	%r366, %r70, 16;
-	max.s32 	%r358, %r366, 0;
-	add.s64 	%rd98, %rd30, %rd101;
-	// begin inline asm
-	cp.async.cg.shared.global [%r357], [%rd98], 16, %r358;
-	// end inline asm
-	add.s32 	%r367, %r70, -64;
-	min.s32 	%r368, %r367, 16;
-	max.s32 	%r360, %r368, 0;
-	add.s32 	%r359, %r357, 64;
-	add.s64 	%rd99, %rd98, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r359], [%rd99], 16, %r360;
-	// end inline asm
-	add.s32 	%r369, %r70, -128;
-	min.s32 	%r370, %r369, 16;
-	max.s32 	%r362, %r370, 0;
-	add.s32 	%r361, %r357, 128;
-	add.s64 	%rd100, %rd98, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r361], [%rd100], 16, %r362;
-	// end inline asm
-	@%p18 bra 	$L__BB2_25;
-
-	add.s32 	%r373, %r70, -192;
-	min.s32 	%r374, %r373, 16;
-	max.s32 	%r372, %r374, 0;
-	add.s64 	%rd102, %rd98, 192;
-	add.s32 	%r371, %r357, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r371], [%rd102], 16, %r372;
-	// end inline asm
-
-$L__BB2_25:
-	add.s32 	%r381, %r62, %r59;
-	and.b32  	%r382, %r381, 31;
-	sub.s32 	%r383, %r63, %r382;
-	cvt.s64.s32 	%rd106, %r383;
-	add.s32 	%r73, %r64, %r382;
-	min.s32 	%r384, %r73, 16;
-	max.s32 	%r376, %r384, 0;
-	add.s64 	%rd103, %rd31, %rd106;
-	add.s32 	%r375, %r54, %r71;
-	// begin inline asm
-	cp.async.cg.shared.global [%r375], [%rd103], 16, %r376;
-	// end inline asm
-	add.s32 	%r385, %r73, -64;
-	min.s32 	%r386, %r385, 16;
-	max.s32 	%r378, %r386, 0;
-	add.s32 	%r377, %r375, 64;
-	add.s64 	%rd104, %rd103, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r377], [%rd104], 16, %r378;
-	// end inline asm
-	add.s32 	%r387, %r73, -128;
-	min.s32 	%r388, %r387, 16;
-	max.s32 	%r380, %r388, 0;
-	add.s32 	%r379, %r375, 128;
-	add.s64 	%rd105, %rd103, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r379], [%rd105], 16, %r380;
-	// end inline asm
-	@%p18 bra 	$L__BB2_27;
-
-	add.s32 	%r391, %r73, -192;
-	min.s32 	%r392, %r391, 16;
-	max.s32 	%r390, %r392, 0;
-	add.s64 	%rd107, %rd103, 192;
-	add.s32 	%r389, %r375, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r389], [%rd107], 16, %r390;
-	// end inline asm
-
-$L__BB2_27:
-	add.s32 	%r2166, %r2166, 1;
-	setp.lt.u32 	%p22, %r2166, 2;
-	@%p22 bra 	$L__BB2_18;
+	ld.param.v2.u32 	{%r2306, %r271}, [product128_param_0+24];
+	ld.param.v2.u32 	{%r272, %r273}, [product128_param_0+32];
+	ld.param.v2.u32 	{%r274, %r275}, [product128_param_0+48];
+	ld.param.v2.u32 	{%r276, %r277}, [product128_param_0+64];
+	ld.param.u32 	%r269, [product128_param_0+88];
+	ld.param.u64 	%rd105, [product128_param_0+80];
+	ld.param.u64 	%rd104, [product128_param_0+72];
+	ld.param.u64 	%rd103, [product128_param_0+56];
+	ld.param.u64 	%rd102, [product128_param_0+40];
+	ld.param.u64 	%rd101, [product128_param_0+16];
+	ld.param.u64 	%rd100, [product128_param_0+8];
+	ld.param.u64 	%rd491, [product128_param_0];
+	cvta.to.global.u64 	%rd1, %rd103;
+	cvta.to.global.u64 	%rd3, %rd104;
+	cvta.to.global.u64 	%rd4, %rd105;
+	setp.eq.s64 	%p4, %rd104, 0;
+	setp.ne.s32 	%p5, %r269, 0;
+	or.pred  	%p6, %p4, %p5;
+	@%p6 bra 	$L__BB2_2;
 
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	add.s32 	%r76, %r264, -1;
-	and.b32  	%r394, %r6, 7;
-	shl.b32 	%r395, %r6, 3;
-	and.b32  	%r77, %r395, 56;
-	cvta.to.global.u64 	%rd37, %rd71;
-	shr.u32 	%r78, %r9, 3;
-	shr.u32 	%r79, %r6, 3;
-	add.s32 	%r396, %r79, %r78;
-	mov.u32 	%r2167, 0;
-	and.b32  	%r397, %r6, 8;
-	shr.u32 	%r398, %r397, 3;
-	cvt.u16.u32 	%rs1, %r398;
-	mul.wide.u16 	%r399, %rs1, 4;
-	xor.b32  	%r400, %r399, %r394;
-	shl.b32 	%r80, %r400, 4;
-	cvt.u16.u32 	%rs2, %r396;
-	and.b16  	%rs3, %rs2, 1;
-	mul.wide.u16 	%r401, %rs3, 4;
-	xor.b32  	%r402, %r401, %r394;
-	shl.b32 	%r81, %r402, 4;
 
-$L__BB2_29:
-	.pragma "nounroll";
-	add.s32 	%r83, %r2167, %r2169;
-	setp.le.u32 	%p23, %r49, %r83;
-	setp.gt.u32 	%p24, %r6, 1023;
-	or.pred  	%p25, %p23, %p24;
-	@%p25 bra 	$L__BB2_35;
-
-	shl.b32 	%r403, %r83, 6;
-	or.b32  	%r84, %r403, %r77;
-	mul.wide.u32 	%rd108, %r83, -1431655765;
-	shr.u64 	%rd109, %rd108, 33;
-	cvt.u32.u64 	%r404, %rd109;
-	mul.lo.s32 	%r405, %r404, 3;
-	sub.s32 	%r406, %r83, %r405;
-	shl.b32 	%r407, %r406, 14;
-	add.s32 	%r85, %r407, %r312;
-	mov.u32 	%r2168, %r79;
-
-$L__BB2_31:
-	.pragma "nounroll";
-	add.s32 	%r410, %r2168, %r8;
-	min.u32 	%r411, %r410, %r76;
-	mad.lo.s32 	%r412, %r411, %r263, %r84;
-	shl.b32 	%r413, %r2168, 7;
-	add.s32 	%r414, %r85, %r413;
-	add.s32 	%r409, %r414, %r80;
-	mul.wide.u32 	%rd112, %r412, 2;
-	add.s64 	%rd111, %rd37, %rd112;
+$L__BB2_2:
 	// begin inline asm
-	cp.async.cg.shared.global [%r409], [%rd111], 16;
+	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	add.s32 	%r87, %r2168, %r78;
-	setp.gt.u32 	%p26, %r87, 127;
-	@%p26 bra 	$L__BB2_35;
+	mov.u32 	%r3, %tid.x;
+	shr.u32 	%r4, %r3, 5;
+	mov.u32 	%r5, %ctaid.x;
+	@%p4 bra 	$L__BB2_4;
 
-	add.s32 	%r416, %r87, %r8;
-	min.u32 	%r417, %r416, %r76;
-	mad.lo.s32 	%r418, %r417, %r263, %r84;
-	shl.b32 	%r419, %r87, 7;
-	add.s32 	%r420, %r85, %r419;
-	add.s32 	%r415, %r420, %r81;
-	mul.wide.u32 	%rd114, %r418, 2;
-	add.s64 	%rd113, %rd37, %rd114;
-	// begin inline asm
-	cp.async.cg.shared.global [%r415], [%rd113], 16;
-	// end inline asm
-	add.s32 	%r88, %r87, %r78;
-	setp.gt.u32 	%p27, %r88, 127;
-	@%p27 bra 	$L__BB2_35;
+	mul.wide.s32 	%rd106, %r5, 32;
+	add.s64 	%rd107, %rd3, %rd106;
+	ld.volatile.global.u64 	%rd108, [%rd107+24];
+	cvt.u32.u64 	%r2293, %rd108;
+	shr.u64 	%rd109, %rd108, 32;
+	cvt.u32.u64 	%r278, %rd109;
+	add.s32 	%r2294, %r278, %r2293;
+	bra.uni 	$L__BB2_5;
 
-	add.s32 	%r422, %r88, %r8;
-	min.u32 	%r423, %r422, %r76;
-	mad.lo.s32 	%r424, %r423, %r263, %r84;
-	shl.b32 	%r425, %r88, 7;
-	add.s32 	%r426, %r85, %r425;
-	add.s32 	%r421, %r426, %r80;
-	mul.wide.u32 	%rd116, %r424, 2;
-	add.s64 	%rd115, %rd37, %rd116;
-	// begin inline asm
-	cp.async.cg.shared.global [%r421], [%rd115], 16;
-	// end inline asm
-	add.s32 	%r89, %r88, %r78;
-	setp.gt.u32 	%p28, %r89, 127;
-	@%p28 bra 	$L__BB2_35;
+$L__BB2_4:
+	shl.b32 	%r2293, %r5, 7;
+	add.s32 	%r279, %r2293, 128;
+	min.s32 	%r2294, %r279, %r275;
 
-	add.s32 	%r428, %r89, %r8;
-	min.u32 	%r429, %r428, %r76;
-	mad.lo.s32 	%r430, %r429, %r263, %r84;
-	shl.b32 	%r431, %r89, 7;
-	add.s32 	%r432, %r85, %r431;
-	add.s32 	%r427, %r432, %r81;
-	mul.wide.u32 	%rd118, %r430, 2;
-	add.s64 	%rd117, %rd37, %rd118;
-	// begin inline asm
-	cp.async.cg.shared.global [%r427], [%rd117], 16;
-	// end inline asm
-	add.s32 	%r2168, %r89, %r78;
-	setp.lt.u32 	%p29, %r2168, 128;
-	@%p29 bra 	$L__BB2_31;
+$L__BB2_5:
+	setp.eq.s32 	%p8, %r2293, %r2294;
+	@%p8 bra 	$L__BB2_262;
+
+	mov.u32 	%r17, %ntid.x;
+	shr.u32 	%r280, %r17, 5;
+	mov.u32 	%r281, %ctaid.y;
+	mad.lo.s32 	%r282, %r280, %r281, %r4;
+	shl.b32 	%r18, %r282, 1;
+	and.b32  	%r283, %r3, 28;
+	shr.u32 	%r19, %r283, 2;
+	setp.eq.s32 	%p10, %r271, 0;
+	setp.ne.s32 	%p11, %r277, 0;
+	or.pred  	%p1, %p11, %p10;
+	add.s32 	%r284, %r2306, 15;
+	shr.s32 	%r20, %r284, 4;
+	setp.eq.s32 	%p12, %r277, 0;
+	selp.b32 	%r21, 16, 8, %p12;
+	shr.u32 	%r285, %r273, 5;
+	mul.lo.s32 	%r286, %r285, 22;
+	cvt.u64.u32 	%rd6, %r286;
+	setp.eq.s32 	%p13, %r272, 0;
+	or.pred  	%p2, %p11, %p13;
+	@%p4 bra 	$L__BB2_26;
+
+	add.s32 	%r288, %r269, 1;
+	min.s32 	%r289, %r288, 2;
+	mul.wide.s32 	%rd110, %r5, 32;
+	add.s64 	%rd111, %rd3, %rd110;
+	mul.wide.s32 	%rd112, %r289, 8;
+	add.s64 	%rd7, %rd111, %rd112;
+	min.s32 	%r290, %r269, 2;
+	mul.wide.s32 	%rd113, %r290, 8;
+	add.s64 	%rd8, %rd111, %rd113;
+	ld.volatile.global.u64 	%rd114, [%rd8];
+	cvta.global.u64 	%rd482, %rd114;
+	ld.volatile.global.u64 	%rd115, [%rd7];
+	cvta.global.u64 	%rd10, %rd115;
+	mov.u32 	%r2298, 0;
+	mov.u32 	%r2295, %r2298;
+	mov.u32 	%r2299, %r18;
+	mov.u32 	%r2300, %r2306;
+	@%p1 bra 	$L__BB2_9;
+
+	setp.lt.s32 	%p14, %r18, %r20;
+	selp.b64 	%rd482, %rd482, %rd10, %p14;
+	selp.b32 	%r2295, 0, %r2306, %p14;
+	selp.b32 	%r291, 0, %r20, %p14;
+	sub.s32 	%r2299, %r18, %r291;
+	selp.b32 	%r2300, %r2306, %r271, %p14;
+
+$L__BB2_9:
+	setp.eq.s32 	%p15, %r2295, 0;
+	@%p15 bra 	$L__BB2_13;
+
+	mov.u32 	%r2298, %r2295;
+	@%p2 bra 	$L__BB2_13;
+
+	add.s32 	%r293, %r2300, 15;
+	shr.s32 	%r28, %r293, 4;
+	setp.lt.s32 	%p16, %r2299, %r28;
+	mov.u32 	%r2298, %r2295;
+	@%p16 bra 	$L__BB2_13;
+
+	sub.s32 	%r2299, %r2299, %r28;
+	add.s32 	%r2298, %r2300, %r2295;
+	mov.u64 	%rd482, %rd101;
+	mov.u32 	%r2300, %r272;
+
+$L__BB2_13:
+	mad.lo.s32 	%r34, %r2299, %r21, %r19;
+	add.s32 	%r294, %r2300, -1;
+	min.s32 	%r295, %r34, %r294;
+	cvt.u64.u32 	%rd116, %r295;
+	mul.lo.s64 	%rd14, %rd116, %rd6;
+	@%p12 bra 	$L__BB2_15;
+
+	add.s64 	%rd494, %rd10, %rd14;
+	bra.uni 	$L__BB2_16;
+
+$L__BB2_26:
+	mov.u32 	%r2310, 0;
+	mov.u64 	%rd488, %rd491;
+	mov.u32 	%r2307, %r2310;
+	mov.u32 	%r2311, %r18;
+	mov.u32 	%r2312, %r2306;
+	@%p1 bra 	$L__BB2_28;
+
+	setp.lt.s32 	%p22, %r18, %r20;
+	selp.b64 	%rd488, %rd491, %rd100, %p22;
+	selp.b32 	%r2307, 0, %r2306, %p22;
+	selp.b32 	%r309, 0, %r20, %p22;
+	sub.s32 	%r2311, %r18, %r309;
+	selp.b32 	%r2312, %r2306, %r271, %p22;
+
+$L__BB2_28:
+	setp.eq.s32 	%p23, %r2307, 0;
+	@%p23 bra 	$L__BB2_32;
+
+	mov.u32 	%r2310, %r2307;
+	@%p2 bra 	$L__BB2_32;
+
+	add.s32 	%r311, %r2312, 15;
+	shr.s32 	%r59, %r311, 4;
+	setp.lt.s32 	%p24, %r2311, %r59;
+	mov.u32 	%r2310, %r2307;
+	@%p24 bra 	$L__BB2_32;
+
+	sub.s32 	%r2311, %r2311, %r59;
+	add.s32 	%r2310, %r2312, %r2307;
+	mov.u64 	%rd488, %rd101;
+	mov.u32 	%r2312, %r272;
+
+$L__BB2_32:
+	mad.lo.s32 	%r65, %r2311, %r21, %r19;
+	add.s32 	%r312, %r2312, -1;
+	min.s32 	%r313, %r65, %r312;
+	cvt.u64.u32 	%rd124, %r313;
+	mul.lo.s64 	%rd34, %rd124, %rd6;
+	@%p12 bra 	$L__BB2_34;
+
+	add.s64 	%rd494, %rd100, %rd34;
+	bra.uni 	$L__BB2_35;
+
+$L__BB2_15:
+	add.s32 	%r296, %r34, 8;
+	min.s32 	%r298, %r296, %r294;
+	cvt.u64.u32 	%rd117, %r298;
+	mul.lo.s64 	%rd118, %rd117, %rd6;
+	add.s64 	%rd494, %rd482, %rd118;
+
+$L__BB2_16:
+	add.s32 	%r2319, %r34, %r2298;
+	sub.s32 	%r2320, %r2300, %r34;
+	add.s32 	%r2305, %r18, 1;
+	ld.volatile.global.u64 	%rd119, [%rd8];
+	cvta.global.u64 	%rd485, %rd119;
+	ld.volatile.global.u64 	%rd120, [%rd7];
+	cvta.global.u64 	%rd19, %rd120;
+	add.s64 	%rd493, %rd482, %rd14;
+	mov.u32 	%r2304, 0;
+	mov.u32 	%r2301, %r2304;
+	@%p1 bra 	$L__BB2_18;
+
+	setp.lt.s32 	%p18, %r2305, %r20;
+	selp.b64 	%rd485, %rd485, %rd19, %p18;
+	selp.b32 	%r2301, 0, %r2306, %p18;
+	selp.b32 	%r300, 0, %r20, %p18;
+	sub.s32 	%r2305, %r2305, %r300;
+	selp.b32 	%r2306, %r2306, %r271, %p18;
+
+$L__BB2_18:
+	setp.eq.s32 	%p19, %r2301, 0;
+	@%p19 bra 	$L__BB2_22;
+
+	mov.u32 	%r2304, %r2301;
+	@%p2 bra 	$L__BB2_22;
+
+	add.s32 	%r302, %r2306, 15;
+	shr.s32 	%r44, %r302, 4;
+	setp.lt.s32 	%p20, %r2305, %r44;
+	mov.u32 	%r2304, %r2301;
+	@%p20 bra 	$L__BB2_22;
+
+	sub.s32 	%r2305, %r2305, %r44;
+	add.s32 	%r2304, %r2306, %r2301;
+	mov.u64 	%rd485, %rd101;
+	mov.u32 	%r2306, %r272;
+
+$L__BB2_22:
+	mad.lo.s32 	%r50, %r2305, %r21, %r19;
+	add.s32 	%r303, %r2306, -1;
+	min.s32 	%r304, %r50, %r303;
+	cvt.u64.u32 	%rd121, %r304;
+	mul.lo.s64 	%rd24, %rd121, %rd6;
+	@%p12 bra 	$L__BB2_24;
+
+	add.s64 	%rd496, %rd19, %rd24;
+	bra.uni 	$L__BB2_25;
+
+$L__BB2_24:
+	add.s32 	%r305, %r50, 8;
+	min.s32 	%r307, %r305, %r303;
+	cvt.u64.u32 	%rd122, %r307;
+	mul.lo.s64 	%rd123, %rd122, %rd6;
+	add.s64 	%rd496, %rd485, %rd123;
+
+$L__BB2_25:
+	add.s32 	%r2321, %r50, %r2304;
+	sub.s32 	%r2322, %r2306, %r50;
+	add.s64 	%rd495, %rd485, %rd24;
+	bra.uni 	$L__BB2_45;
+
+$L__BB2_34:
+	add.s32 	%r314, %r65, 8;
+	min.s32 	%r316, %r314, %r312;
+	cvt.u64.u32 	%rd125, %r316;
+	mul.lo.s64 	%rd126, %rd125, %rd6;
+	add.s64 	%rd494, %rd488, %rd126;
 
 $L__BB2_35:
+	add.s32 	%r2319, %r65, %r2310;
+	sub.s32 	%r2320, %r2312, %r65;
+	add.s32 	%r2317, %r18, 1;
+	add.s64 	%rd493, %rd488, %rd34;
+	mov.u32 	%r2316, 0;
+	mov.u32 	%r2313, %r2316;
+	@%p1 bra 	$L__BB2_37;
+
+	setp.lt.s32 	%p26, %r2317, %r20;
+	selp.b64 	%rd491, %rd491, %rd100, %p26;
+	selp.b32 	%r2313, 0, %r2306, %p26;
+	selp.b32 	%r318, 0, %r20, %p26;
+	sub.s32 	%r2317, %r2317, %r318;
+	selp.b32 	%r2306, %r2306, %r271, %p26;
+
+$L__BB2_37:
+	setp.eq.s32 	%p27, %r2313, 0;
+	@%p27 bra 	$L__BB2_41;
+
+	mov.u32 	%r2316, %r2313;
+	@%p2 bra 	$L__BB2_41;
+
+	add.s32 	%r320, %r2306, 15;
+	shr.s32 	%r75, %r320, 4;
+	setp.lt.s32 	%p28, %r2317, %r75;
+	mov.u32 	%r2316, %r2313;
+	@%p28 bra 	$L__BB2_41;
+
+	sub.s32 	%r2317, %r2317, %r75;
+	add.s32 	%r2316, %r2306, %r2313;
+	mov.u64 	%rd491, %rd101;
+	mov.u32 	%r2306, %r272;
+
+$L__BB2_41:
+	mad.lo.s32 	%r81, %r2317, %r21, %r19;
+	add.s32 	%r321, %r2306, -1;
+	min.s32 	%r322, %r81, %r321;
+	cvt.u64.u32 	%rd127, %r322;
+	mul.lo.s64 	%rd42, %rd127, %rd6;
+	@%p12 bra 	$L__BB2_43;
+
+	add.s64 	%rd496, %rd100, %rd42;
+	bra.uni 	$L__BB2_44;
+
+$L__BB2_43:
+	add.s32 	%r323, %r81, 8;
+	min.s32 	%r325, %r323, %r321;
+	cvt.u64.u32 	%rd128, %r325;
+	mul.lo.s64 	%rd129, %rd128, %rd6;
+	add.s64 	%rd496, %rd491, %rd129;
+
+$L__BB2_44:
+	add.s32 	%r2321, %r81, %r2316;
+	sub.s32 	%r2322, %r2306, %r81;
+	add.s64 	%rd495, %rd491, %rd42;
+
+$L__BB2_45:
+	add.s32 	%r327, %r273, 255;
+	shr.u32 	%r328, %r327, 8;
+	mov.u32 	%r329, %ctaid.z;
+	mul.lo.s32 	%r330, %r328, %r329;
+	mov.u32 	%r331, %nctaid.z;
+	div.u32 	%r332, %r330, %r331;
+	shl.b32 	%r2326, %r332, 2;
+	add.s32 	%r333, %r330, %r328;
+	div.u32 	%r334, %r333, %r331;
+	shl.b32 	%r91, %r334, 2;
+	shl.b32 	%r92, %r4, 1;
+	shr.s32 	%r335, %r273, 31;
+	shr.u32 	%r336, %r335, 27;
+	add.s32 	%r337, %r273, %r336;
+	shr.s32 	%r338, %r337, 5;
+	mul.lo.s32 	%r93, %r338, 22;
+	shl.b32 	%r339, %r3, 4;
+	and.b32  	%r94, %r339, 48;
+	mov.u64 	%rd130, shared;
+	cvt.u32.u64 	%r340, %rd130;
+	add.s32 	%r341, %r94, %r340;
+	mad.lo.s32 	%r95, %r19, 208, %r341;
+	add.s32 	%r96, %r95, 1664;
+	cvt.u32.u64 	%r97, %rd493;
+	cvta.to.global.u64 	%rd51, %rd493;
+	or.b32  	%r98, %r94, 192;
+	cvt.u32.u64 	%r99, %rd494;
+	cvta.to.global.u64 	%rd52, %rd494;
+	cvt.u32.u64 	%r100, %rd495;
+	cvta.to.global.u64 	%rd53, %rd495;
+	cvt.u32.u64 	%r101, %rd496;
+	cvta.to.global.u64 	%rd54, %rd496;
+	mov.u32 	%r2323, 0;
+
+$L__BB2_46:
+	.pragma "nounroll";
+	add.s32 	%r103, %r2323, %r2326;
+	setp.le.u32 	%p30, %r91, %r103;
+	setp.ne.s32 	%p31, %r2323, 0;
+	or.pred  	%p32, %p30, %p31;
+	@%p32 bra 	$L__BB2_55;
+
+	setp.gt.u32 	%p33, %r98, 207;
+	shr.u32 	%r348, %r103, 2;
+	and.b32  	%r349, %r348, 1;
+	add.s32 	%r350, %r349, %r92;
+	mad.lo.s32 	%r351, %r348, -176, %r93;
+	min.s32 	%r352, %r351, 176;
+	mul.lo.s32 	%r104, %r348, 176;
+	add.s32 	%r105, %r104, %r94;
+	sub.s32 	%r106, %r352, %r94;
+	mul.lo.s32 	%r107, %r350, 6656;
+	add.s32 	%r353, %r104, %r97;
+	and.b32  	%r354, %r353, 31;
+	sub.s32 	%r355, %r105, %r354;
+	cvt.s64.s32 	%rd134, %r355;
+	add.s32 	%r108, %r106, %r354;
+	add.s32 	%r356, %r95, %r107;
+	add.s32 	%r109, %r356, 49152;
+	min.s32 	%r357, %r108, 16;
+	max.s32 	%r343, %r357, 0;
+	add.s64 	%rd131, %rd51, %rd134;
+	// begin inline asm
+	cp.async.cg.shared.global [%r109], [%rd131], 16, %r343;
+	// end inline asm
+	add.s32 	%r358, %r108, -64;
+	min.s32 	%r359, %r358, 16;
+	max.s32 	%r345, %r359, 0;
+	add.s32 	%r344, %r356, 49216;
+	add.s64 	%rd132, %rd131, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r344], [%rd132], 16, %r345;
+	// end inline asm
+	add.s32 	%r360, %r108, -128;
+	min.s32 	%r361, %r360, 16;
+	max.s32 	%r347, %r361, 0;
+	add.s32 	%r346, %r356, 49280;
+	add.s64 	%rd133, %rd131, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r346], [%rd133], 16, %r347;
+	// end inline asm
+	@%p33 bra 	$L__BB2_49;
+
+	add.s32 	%r364, %r108, -192;
+	min.s32 	%r365, %r364, 16;
+	max.s32 	%r363, %r365, 0;
+	add.s64 	%rd135, %rd131, 192;
+	add.s32 	%r362, %r109, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r362], [%rd135], 16, %r363;
+	// end inline asm
+
+$L__BB2_49:
+	add.s32 	%r372, %r104, %r99;
+	and.b32  	%r373, %r372, 31;
+	sub.s32 	%r374, %r105, %r373;
+	cvt.s64.s32 	%rd139, %r374;
+	add.s32 	%r110, %r106, %r373;
+	add.s32 	%r375, %r96, %r107;
+	add.s32 	%r111, %r375, 49152;
+	min.s32 	%r376, %r110, 16;
+	max.s32 	%r367, %r376, 0;
+	add.s64 	%rd136, %rd52, %rd139;
+	// begin inline asm
+	cp.async.cg.shared.global [%r111], [%rd136], 16, %r367;
+	// end inline asm
+	add.s32 	%r377, %r110, -64;
+	min.s32 	%r378, %r377, 16;
+	max.s32 	%r369, %r378, 0;
+	add.s32 	%r368, %r375, 49216;
+	add.s64 	%rd137, %rd136, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r368], [%rd137], 16, %r369;
+	// end inline asm
+	add.s32 	%r379, %r110, -128;
+	min.s32 	%r380, %r379, 16;
+	max.s32 	%r371, %r380, 0;
+	add.s32 	%r370, %r375, 49280;
+	add.s64 	%rd138, %rd136, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r370], [%rd138], 16, %r371;
+	// end inline asm
+	@%p33 bra 	$L__BB2_51;
+
+	add.s32 	%r383, %r110, -192;
+	min.s32 	%r384, %r383, 16;
+	max.s32 	%r382, %r384, 0;
+	add.s64 	%rd140, %rd136, 192;
+	add.s32 	%r381, %r111, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r381], [%rd140], 16, %r382;
+	// end inline asm
+
+$L__BB2_51:
+	add.s32 	%r391, %r104, %r100;
+	and.b32  	%r392, %r391, 31;
+	sub.s32 	%r393, %r105, %r392;
+	cvt.s64.s32 	%rd144, %r393;
+	add.s32 	%r112, %r106, %r392;
+	add.s32 	%r113, %r107, 52480;
+	add.s32 	%r385, %r95, %r113;
+	min.s32 	%r394, %r112, 16;
+	max.s32 	%r386, %r394, 0;
+	add.s64 	%rd141, %rd53, %rd144;
+	// begin inline asm
+	cp.async.cg.shared.global [%r385], [%rd141], 16, %r386;
+	// end inline asm
+	add.s32 	%r395, %r112, -64;
+	min.s32 	%r396, %r395, 16;
+	max.s32 	%r388, %r396, 0;
+	add.s32 	%r387, %r385, 64;
+	add.s64 	%rd142, %rd141, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r387], [%rd142], 16, %r388;
+	// end inline asm
+	add.s32 	%r397, %r112, -128;
+	min.s32 	%r398, %r397, 16;
+	max.s32 	%r390, %r398, 0;
+	add.s32 	%r389, %r385, 128;
+	add.s64 	%rd143, %rd141, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r389], [%rd143], 16, %r390;
+	// end inline asm
+	@%p33 bra 	$L__BB2_53;
+
+	add.s32 	%r401, %r112, -192;
+	min.s32 	%r402, %r401, 16;
+	max.s32 	%r400, %r402, 0;
+	add.s64 	%rd145, %rd141, 192;
+	add.s32 	%r399, %r385, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r399], [%rd145], 16, %r400;
+	// end inline asm
+
+$L__BB2_53:
+	add.s32 	%r409, %r104, %r101;
+	and.b32  	%r410, %r409, 31;
+	sub.s32 	%r411, %r105, %r410;
+	cvt.s64.s32 	%rd149, %r411;
+	add.s32 	%r115, %r106, %r410;
+	min.s32 	%r412, %r115, 16;
+	max.s32 	%r404, %r412, 0;
+	add.s64 	%rd146, %rd54, %rd149;
+	add.s32 	%r403, %r96, %r113;
+	// begin inline asm
+	cp.async.cg.shared.global [%r403], [%rd146], 16, %r404;
+	// end inline asm
+	add.s32 	%r413, %r115, -64;
+	min.s32 	%r414, %r413, 16;
+	max.s32 	%r406, %r414, 0;
+	add.s32 	%r405, %r403, 64;
+	add.s64 	%rd147, %rd146, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r405], [%rd147], 16, %r406;
+	// end inline asm
+	add.s32 	%r415, %r115, -128;
+	min.s32 	%r416, %r415, 16;
+	max.s32 	%r408, %r416, 0;
+	add.s32 	%r407, %r403, 128;
+	add.s64 	%rd148, %rd146, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r407], [%rd148], 16, %r408;
+	// end inline asm
+	@%p33 bra 	$L__BB2_55;
+
+	add.s32 	%r419, %r115, -192;
+	min.s32 	%r420, %r419, 16;
+	max.s32 	%r418, %r420, 0;
+	add.s64 	%rd150, %rd146, 192;
+	add.s32 	%r417, %r403, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r417], [%rd150], 16, %r418;
+	// end inline asm
+
+$L__BB2_55:
+	add.s32 	%r2323, %r2323, 1;
+	setp.lt.u32 	%p37, %r2323, 2;
+	@%p37 bra 	$L__BB2_46;
+
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	add.s32 	%r118, %r2294, -1;
+	and.b32  	%r422, %r3, 7;
+	shl.b32 	%r423, %r3, 3;
+	and.b32  	%r119, %r423, 56;
+	cvta.to.global.u64 	%rd60, %rd102;
+	shr.u32 	%r120, %r17, 3;
+	shr.u32 	%r121, %r3, 3;
+	add.s32 	%r424, %r121, %r120;
+	mov.u32 	%r2324, 0;
+	and.b32  	%r425, %r3, 8;
+	shr.u32 	%r426, %r425, 3;
+	cvt.u16.u32 	%rs9, %r426;
+	mul.wide.u16 	%r427, %rs9, 4;
+	xor.b32  	%r428, %r427, %r422;
+	shl.b32 	%r122, %r428, 4;
+	cvt.u16.u32 	%rs10, %r424;
+	and.b16  	%rs11, %rs10, 1;
+	mul.wide.u16 	%r429, %rs11, 4;
+	xor.b32  	%r430, %r429, %r422;
+	shl.b32 	%r123, %r430, 4;
+
+$L__BB2_57:
+	.pragma "nounroll";
+	add.s32 	%r125, %r2324, %r2326;
+	setp.le.u32 	%p38, %r91, %r125;
+	setp.gt.u32 	%p39, %r3, 1023;
+	or.pred  	%p40, %p38, %p39;
+	@%p40 bra 	$L__BB2_63;
+
+	shl.b32 	%r431, %r125, 6;
+	or.b32  	%r126, %r431, %r119;
+	mul.wide.u32 	%rd151, %r125, -1431655765;
+	shr.u64 	%rd152, %rd151, 33;
+	cvt.u32.u64 	%r432, %rd152;
+	mul.lo.s32 	%r433, %r432, 3;
+	sub.s32 	%r434, %r125, %r433;
+	shl.b32 	%r435, %r434, 14;
+	add.s32 	%r127, %r435, %r340;
+	mov.u32 	%r2325, %r121;
+
+$L__BB2_59:
+	.pragma "nounroll";
+	add.s32 	%r438, %r2325, %r2293;
+	min.u32 	%r439, %r438, %r118;
+	mad.lo.s32 	%r440, %r439, %r274, %r126;
+	shl.b32 	%r441, %r2325, 7;
+	add.s32 	%r442, %r127, %r441;
+	add.s32 	%r437, %r442, %r122;
+	mul.wide.u32 	%rd155, %r440, 2;
+	add.s64 	%rd154, %rd60, %rd155;
+	// begin inline asm
+	cp.async.cg.shared.global [%r437], [%rd154], 16;
+	// end inline asm
+	add.s32 	%r129, %r2325, %r120;
+	setp.gt.u32 	%p41, %r129, 127;
+	@%p41 bra 	$L__BB2_63;
+
+	add.s32 	%r444, %r129, %r2293;
+	min.u32 	%r445, %r444, %r118;
+	mad.lo.s32 	%r446, %r445, %r274, %r126;
+	shl.b32 	%r447, %r129, 7;
+	add.s32 	%r448, %r127, %r447;
+	add.s32 	%r443, %r448, %r123;
+	mul.wide.u32 	%rd157, %r446, 2;
+	add.s64 	%rd156, %rd60, %rd157;
+	// begin inline asm
+	cp.async.cg.shared.global [%r443], [%rd156], 16;
+	// end inline asm
+	add.s32 	%r130, %r129, %r120;
+	setp.gt.u32 	%p42, %r130, 127;
+	@%p42 bra 	$L__BB2_63;
+
+	add.s32 	%r450, %r130, %r2293;
+	min.u32 	%r451, %r450, %r118;
+	mad.lo.s32 	%r452, %r451, %r274, %r126;
+	shl.b32 	%r453, %r130, 7;
+	add.s32 	%r454, %r127, %r453;
+	add.s32 	%r449, %r454, %r122;
+	mul.wide.u32 	%rd159, %r452, 2;
+	add.s64 	%rd158, %rd60, %rd159;
+	// begin inline asm
+	cp.async.cg.shared.global [%r449], [%rd158], 16;
+	// end inline asm
+	add.s32 	%r131, %r130, %r120;
+	setp.gt.u32 	%p43, %r131, 127;
+	@%p43 bra 	$L__BB2_63;
+
+	add.s32 	%r456, %r131, %r2293;
+	min.u32 	%r457, %r456, %r118;
+	mad.lo.s32 	%r458, %r457, %r274, %r126;
+	shl.b32 	%r459, %r131, 7;
+	add.s32 	%r460, %r127, %r459;
+	add.s32 	%r455, %r460, %r123;
+	mul.wide.u32 	%rd161, %r458, 2;
+	add.s64 	%rd160, %rd60, %rd161;
+	// begin inline asm
+	cp.async.cg.shared.global [%r455], [%rd160], 16;
+	// end inline asm
+	add.s32 	%r2325, %r131, %r120;
+	setp.lt.u32 	%p44, %r2325, 128;
+	@%p44 bra 	$L__BB2_59;
+
+$L__BB2_63:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r2167, %r2167, 1;
-	setp.lt.u32 	%p30, %r2167, 2;
-	@%p30 bra 	$L__BB2_29;
+	add.s32 	%r2324, %r2324, 1;
+	setp.lt.u32 	%p45, %r2324, 2;
+	@%p45 bra 	$L__BB2_57;
 
-	setp.ge.u32 	%p31, %r2169, %r49;
-	mov.f32 	%f1148, 0f00000000;
-	mov.f32 	%f1147, %f1148;
-	mov.f32 	%f1146, %f1148;
-	mov.f32 	%f1145, %f1148;
-	mov.f32 	%f1116, %f1148;
-	mov.f32 	%f1115, %f1148;
-	mov.f32 	%f1114, %f1148;
-	mov.f32 	%f1113, %f1148;
-	mov.f32 	%f1084, %f1148;
-	mov.f32 	%f1083, %f1148;
-	mov.f32 	%f1082, %f1148;
-	mov.f32 	%f1081, %f1148;
-	mov.f32 	%f1052, %f1148;
-	mov.f32 	%f1051, %f1148;
-	mov.f32 	%f1050, %f1148;
-	mov.f32 	%f1049, %f1148;
-	mov.f32 	%f1020, %f1148;
-	mov.f32 	%f1019, %f1148;
-	mov.f32 	%f1018, %f1148;
-	mov.f32 	%f1017, %f1148;
-	mov.f32 	%f988, %f1148;
-	mov.f32 	%f987, %f1148;
-	mov.f32 	%f986, %f1148;
-	mov.f32 	%f985, %f1148;
-	mov.f32 	%f956, %f1148;
-	mov.f32 	%f955, %f1148;
-	mov.f32 	%f954, %f1148;
-	mov.f32 	%f953, %f1148;
-	mov.f32 	%f924, %f1148;
-	mov.f32 	%f923, %f1148;
-	mov.f32 	%f922, %f1148;
-	mov.f32 	%f921, %f1148;
-	mov.f32 	%f892, %f1148;
-	mov.f32 	%f891, %f1148;
-	mov.f32 	%f890, %f1148;
-	mov.f32 	%f889, %f1148;
-	mov.f32 	%f860, %f1148;
-	mov.f32 	%f859, %f1148;
-	mov.f32 	%f858, %f1148;
-	mov.f32 	%f857, %f1148;
-	mov.f32 	%f828, %f1148;
-	mov.f32 	%f827, %f1148;
-	mov.f32 	%f826, %f1148;
-	mov.f32 	%f825, %f1148;
-	mov.f32 	%f796, %f1148;
-	mov.f32 	%f795, %f1148;
-	mov.f32 	%f794, %f1148;
-	mov.f32 	%f793, %f1148;
-	mov.f32 	%f764, %f1148;
-	mov.f32 	%f763, %f1148;
-	mov.f32 	%f762, %f1148;
-	mov.f32 	%f761, %f1148;
-	mov.f32 	%f732, %f1148;
-	mov.f32 	%f731, %f1148;
-	mov.f32 	%f730, %f1148;
-	mov.f32 	%f729, %f1148;
-	mov.f32 	%f1204, %f1148;
-	mov.f32 	%f1203, %f1148;
-	mov.f32 	%f1202, %f1148;
-	mov.f32 	%f1201, %f1148;
-	mov.f32 	%f1172, %f1148;
-	mov.f32 	%f1171, %f1148;
-	mov.f32 	%f1170, %f1148;
-	mov.f32 	%f1169, %f1148;
-	mov.f32 	%f1140, %f1148;
-	mov.f32 	%f1139, %f1148;
-	mov.f32 	%f1138, %f1148;
-	mov.f32 	%f1137, %f1148;
-	mov.f32 	%f1108, %f1148;
-	mov.f32 	%f1107, %f1148;
-	mov.f32 	%f1106, %f1148;
-	mov.f32 	%f1105, %f1148;
-	mov.f32 	%f1076, %f1148;
-	mov.f32 	%f1075, %f1148;
-	mov.f32 	%f1074, %f1148;
-	mov.f32 	%f1073, %f1148;
-	mov.f32 	%f1044, %f1148;
-	mov.f32 	%f1043, %f1148;
-	mov.f32 	%f1042, %f1148;
-	mov.f32 	%f1041, %f1148;
-	mov.f32 	%f1012, %f1148;
-	mov.f32 	%f1011, %f1148;
-	mov.f32 	%f1010, %f1148;
-	mov.f32 	%f1009, %f1148;
-	mov.f32 	%f980, %f1148;
-	mov.f32 	%f979, %f1148;
-	mov.f32 	%f978, %f1148;
-	mov.f32 	%f977, %f1148;
-	mov.f32 	%f948, %f1148;
-	mov.f32 	%f947, %f1148;
-	mov.f32 	%f946, %f1148;
-	mov.f32 	%f945, %f1148;
-	mov.f32 	%f916, %f1148;
-	mov.f32 	%f915, %f1148;
-	mov.f32 	%f914, %f1148;
-	mov.f32 	%f913, %f1148;
-	mov.f32 	%f884, %f1148;
-	mov.f32 	%f883, %f1148;
-	mov.f32 	%f882, %f1148;
-	mov.f32 	%f881, %f1148;
-	mov.f32 	%f852, %f1148;
-	mov.f32 	%f851, %f1148;
-	mov.f32 	%f850, %f1148;
-	mov.f32 	%f849, %f1148;
-	mov.f32 	%f820, %f1148;
-	mov.f32 	%f819, %f1148;
-	mov.f32 	%f818, %f1148;
-	mov.f32 	%f817, %f1148;
-	mov.f32 	%f788, %f1148;
-	mov.f32 	%f787, %f1148;
-	mov.f32 	%f786, %f1148;
-	mov.f32 	%f785, %f1148;
-	mov.f32 	%f756, %f1148;
-	mov.f32 	%f755, %f1148;
-	mov.f32 	%f754, %f1148;
-	mov.f32 	%f753, %f1148;
-	mov.f32 	%f724, %f1148;
-	mov.f32 	%f723, %f1148;
-	mov.f32 	%f722, %f1148;
-	mov.f32 	%f721, %f1148;
-	mov.f32 	%f1177, %f1148;
-	mov.f32 	%f1178, %f1148;
-	mov.f32 	%f1179, %f1148;
-	mov.f32 	%f1180, %f1148;
-	mov.f32 	%f1209, %f1148;
-	mov.f32 	%f1210, %f1148;
-	mov.f32 	%f1211, %f1148;
-	mov.f32 	%f1212, %f1148;
-	@%p31 bra 	$L__BB2_54;
+	setp.ge.u32 	%p46, %r2326, %r91;
+	mov.f32 	%f1164, 0f00000000;
+	mov.f32 	%f1163, %f1164;
+	mov.f32 	%f1162, %f1164;
+	mov.f32 	%f1161, %f1164;
+	mov.f32 	%f1132, %f1164;
+	mov.f32 	%f1131, %f1164;
+	mov.f32 	%f1130, %f1164;
+	mov.f32 	%f1129, %f1164;
+	mov.f32 	%f1100, %f1164;
+	mov.f32 	%f1099, %f1164;
+	mov.f32 	%f1098, %f1164;
+	mov.f32 	%f1097, %f1164;
+	mov.f32 	%f1068, %f1164;
+	mov.f32 	%f1067, %f1164;
+	mov.f32 	%f1066, %f1164;
+	mov.f32 	%f1065, %f1164;
+	mov.f32 	%f1036, %f1164;
+	mov.f32 	%f1035, %f1164;
+	mov.f32 	%f1034, %f1164;
+	mov.f32 	%f1033, %f1164;
+	mov.f32 	%f1004, %f1164;
+	mov.f32 	%f1003, %f1164;
+	mov.f32 	%f1002, %f1164;
+	mov.f32 	%f1001, %f1164;
+	mov.f32 	%f972, %f1164;
+	mov.f32 	%f971, %f1164;
+	mov.f32 	%f970, %f1164;
+	mov.f32 	%f969, %f1164;
+	mov.f32 	%f940, %f1164;
+	mov.f32 	%f939, %f1164;
+	mov.f32 	%f938, %f1164;
+	mov.f32 	%f937, %f1164;
+	mov.f32 	%f908, %f1164;
+	mov.f32 	%f907, %f1164;
+	mov.f32 	%f906, %f1164;
+	mov.f32 	%f905, %f1164;
+	mov.f32 	%f876, %f1164;
+	mov.f32 	%f875, %f1164;
+	mov.f32 	%f874, %f1164;
+	mov.f32 	%f873, %f1164;
+	mov.f32 	%f844, %f1164;
+	mov.f32 	%f843, %f1164;
+	mov.f32 	%f842, %f1164;
+	mov.f32 	%f841, %f1164;
+	mov.f32 	%f812, %f1164;
+	mov.f32 	%f811, %f1164;
+	mov.f32 	%f810, %f1164;
+	mov.f32 	%f809, %f1164;
+	mov.f32 	%f780, %f1164;
+	mov.f32 	%f779, %f1164;
+	mov.f32 	%f778, %f1164;
+	mov.f32 	%f777, %f1164;
+	mov.f32 	%f748, %f1164;
+	mov.f32 	%f747, %f1164;
+	mov.f32 	%f746, %f1164;
+	mov.f32 	%f745, %f1164;
+	mov.f32 	%f1220, %f1164;
+	mov.f32 	%f1219, %f1164;
+	mov.f32 	%f1218, %f1164;
+	mov.f32 	%f1217, %f1164;
+	mov.f32 	%f1188, %f1164;
+	mov.f32 	%f1187, %f1164;
+	mov.f32 	%f1186, %f1164;
+	mov.f32 	%f1185, %f1164;
+	mov.f32 	%f1156, %f1164;
+	mov.f32 	%f1155, %f1164;
+	mov.f32 	%f1154, %f1164;
+	mov.f32 	%f1153, %f1164;
+	mov.f32 	%f1124, %f1164;
+	mov.f32 	%f1123, %f1164;
+	mov.f32 	%f1122, %f1164;
+	mov.f32 	%f1121, %f1164;
+	mov.f32 	%f1092, %f1164;
+	mov.f32 	%f1091, %f1164;
+	mov.f32 	%f1090, %f1164;
+	mov.f32 	%f1089, %f1164;
+	mov.f32 	%f1060, %f1164;
+	mov.f32 	%f1059, %f1164;
+	mov.f32 	%f1058, %f1164;
+	mov.f32 	%f1057, %f1164;
+	mov.f32 	%f1028, %f1164;
+	mov.f32 	%f1027, %f1164;
+	mov.f32 	%f1026, %f1164;
+	mov.f32 	%f1025, %f1164;
+	mov.f32 	%f996, %f1164;
+	mov.f32 	%f995, %f1164;
+	mov.f32 	%f994, %f1164;
+	mov.f32 	%f993, %f1164;
+	mov.f32 	%f964, %f1164;
+	mov.f32 	%f963, %f1164;
+	mov.f32 	%f962, %f1164;
+	mov.f32 	%f961, %f1164;
+	mov.f32 	%f932, %f1164;
+	mov.f32 	%f931, %f1164;
+	mov.f32 	%f930, %f1164;
+	mov.f32 	%f929, %f1164;
+	mov.f32 	%f900, %f1164;
+	mov.f32 	%f899, %f1164;
+	mov.f32 	%f898, %f1164;
+	mov.f32 	%f897, %f1164;
+	mov.f32 	%f868, %f1164;
+	mov.f32 	%f867, %f1164;
+	mov.f32 	%f866, %f1164;
+	mov.f32 	%f865, %f1164;
+	mov.f32 	%f836, %f1164;
+	mov.f32 	%f835, %f1164;
+	mov.f32 	%f834, %f1164;
+	mov.f32 	%f833, %f1164;
+	mov.f32 	%f804, %f1164;
+	mov.f32 	%f803, %f1164;
+	mov.f32 	%f802, %f1164;
+	mov.f32 	%f801, %f1164;
+	mov.f32 	%f772, %f1164;
+	mov.f32 	%f771, %f1164;
+	mov.f32 	%f770, %f1164;
+	mov.f32 	%f769, %f1164;
+	mov.f32 	%f740, %f1164;
+	mov.f32 	%f739, %f1164;
+	mov.f32 	%f738, %f1164;
+	mov.f32 	%f737, %f1164;
+	mov.f32 	%f1193, %f1164;
+	mov.f32 	%f1194, %f1164;
+	mov.f32 	%f1195, %f1164;
+	mov.f32 	%f1196, %f1164;
+	mov.f32 	%f1225, %f1164;
+	mov.f32 	%f1226, %f1164;
+	mov.f32 	%f1227, %f1164;
+	mov.f32 	%f1228, %f1164;
+	@%p46 bra 	$L__BB2_82;
 
-$L__BB2_38:
+$L__BB2_66:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r433, %r2169, 2;
-	setp.le.u32 	%p32, %r49, %r433;
-	and.b32  	%r434, %r433, 3;
-	setp.ne.s32 	%p33, %r434, 0;
-	or.pred  	%p34, %p32, %p33;
-	@%p34 bra 	$L__BB2_47;
+	add.s32 	%r461, %r2326, 2;
+	setp.le.u32 	%p47, %r91, %r461;
+	and.b32  	%r462, %r461, 3;
+	setp.ne.s32 	%p48, %r462, 0;
+	or.pred  	%p49, %p47, %p48;
+	@%p49 bra 	$L__BB2_75;
 
-	add.s32 	%r2152, %r2169, 2;
-	setp.gt.u32 	%p35, %r56, 207;
-	shr.u32 	%r446, %r2152, 2;
-	and.b32  	%r447, %r446, 1;
-	bfi.b32 	%r449, %r7, %r447, 1, 31;
-	mad.lo.s32 	%r450, %r446, -176, %r51;
-	min.s32 	%r451, %r450, 176;
-	mul.lo.s32 	%r452, %r446, 176;
-	add.s32 	%r453, %r452, %r52;
-	sub.s32 	%r454, %r451, %r52;
-	mul.lo.s32 	%r93, %r449, 6656;
-	add.s32 	%r456, %r452, %r55;
-	and.b32  	%r457, %r456, 31;
-	sub.s32 	%r458, %r453, %r457;
-	cvt.s64.s32 	%rd122, %r458;
-	add.s32 	%r94, %r454, %r457;
-	add.s32 	%r464, %r53, %r93;
-	add.s32 	%r95, %r464, 49152;
-	min.s32 	%r465, %r94, 16;
-	max.s32 	%r436, %r465, 0;
-	add.s64 	%rd119, %rd28, %rd122;
+	add.s32 	%r2284, %r2326, 2;
+	setp.gt.u32 	%p50, %r98, 207;
+	shr.u32 	%r474, %r2284, 2;
+	and.b32  	%r475, %r474, 1;
+	bfi.b32 	%r477, %r4, %r475, 1, 31;
+	mad.lo.s32 	%r478, %r474, -176, %r93;
+	min.s32 	%r479, %r478, 176;
+	mul.lo.s32 	%r480, %r474, 176;
+	mul.lo.s32 	%r135, %r477, 6656;
+	add.s32 	%r482, %r480, %r97;
+	and.b32  	%r483, %r482, 31;
+	add.s32 	%r484, %r480, %r94;
+	sub.s32 	%r485, %r484, %r483;
+	cvt.s64.s32 	%rd165, %r485;
+	sub.s32 	%r486, %r479, %r94;
+	add.s32 	%r136, %r486, %r483;
+	add.s32 	%r492, %r95, %r135;
+	add.s32 	%r137, %r492, 49152;
+	min.s32 	%r493, %r136, 16;
+	max.s32 	%r464, %r493, 0;
+	add.s64 	%rd162, %rd51, %rd165;
 	// begin inline asm
-	cp.async.cg.shared.global [%r95], [%rd119], 16, %r436;
+	cp.async.cg.shared.global [%r137], [%rd162], 16, %r464;
 	// end inline asm
-	add.s32 	%r466, %r94, -64;
-	min.s32 	%r467, %r466, 16;
-	max.s32 	%r438, %r467, 0;
-	add.s32 	%r437, %r464, 49216;
-	add.s64 	%rd120, %rd119, 64;
+	add.s32 	%r494, %r136, -64;
+	min.s32 	%r495, %r494, 16;
+	max.s32 	%r466, %r495, 0;
+	add.s32 	%r465, %r492, 49216;
+	add.s64 	%rd163, %rd162, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r437], [%rd120], 16, %r438;
+	cp.async.cg.shared.global [%r465], [%rd163], 16, %r466;
 	// end inline asm
-	add.s32 	%r468, %r94, -128;
-	min.s32 	%r469, %r468, 16;
-	max.s32 	%r440, %r469, 0;
-	add.s32 	%r439, %r464, 49280;
-	add.s64 	%rd121, %rd119, 128;
+	add.s32 	%r496, %r136, -128;
+	min.s32 	%r497, %r496, 16;
+	max.s32 	%r468, %r497, 0;
+	add.s32 	%r467, %r492, 49280;
+	add.s64 	%rd164, %rd162, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r439], [%rd121], 16, %r440;
+	cp.async.cg.shared.global [%r467], [%rd164], 16, %r468;
 	// end inline asm
-	@%p35 bra 	$L__BB2_41;
+	@%p50 bra 	$L__BB2_69;
 
-	add.s32 	%r472, %r94, -192;
-	min.s32 	%r473, %r472, 16;
-	max.s32 	%r471, %r473, 0;
-	add.s64 	%rd125, %rd119, 192;
-	add.s32 	%r470, %r95, 192;
+	add.s32 	%r500, %r136, -192;
+	min.s32 	%r501, %r500, 16;
+	max.s32 	%r499, %r501, 0;
+	add.s64 	%rd168, %rd162, 192;
+	add.s32 	%r498, %r137, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r470], [%rd125], 16, %r471;
-	// end inline asm
-
-$L__BB2_41:
-	add.s32 	%r488, %r452, %r57;
-	and.b32  	%r489, %r488, 31;
-	sub.s32 	%r491, %r453, %r489;
-	cvt.s64.s32 	%rd129, %r491;
-	add.s32 	%r96, %r454, %r489;
-	add.s32 	%r497, %r313, 1664;
-	mad.lo.s32 	%r500, %r11, 208, %r497;
-	add.s32 	%r501, %r500, %r93;
-	add.s32 	%r97, %r501, 49152;
-	min.s32 	%r502, %r96, 16;
-	max.s32 	%r475, %r502, 0;
-	add.s64 	%rd126, %rd29, %rd129;
-	// begin inline asm
-	cp.async.cg.shared.global [%r97], [%rd126], 16, %r475;
-	// end inline asm
-	add.s32 	%r503, %r96, -64;
-	min.s32 	%r504, %r503, 16;
-	max.s32 	%r477, %r504, 0;
-	add.s32 	%r476, %r501, 49216;
-	add.s64 	%rd127, %rd126, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r476], [%rd127], 16, %r477;
-	// end inline asm
-	add.s32 	%r505, %r96, -128;
-	min.s32 	%r506, %r505, 16;
-	max.s32 	%r479, %r506, 0;
-	add.s32 	%r478, %r501, 49280;
-	add.s64 	%rd128, %rd126, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r478], [%rd128], 16, %r479;
-	// end inline asm
-	@%p35 bra 	$L__BB2_43;
-
-	add.s32 	%r509, %r96, -192;
-	min.s32 	%r510, %r509, 16;
-	max.s32 	%r508, %r510, 0;
-	add.s64 	%rd132, %rd126, 192;
-	add.s32 	%r507, %r97, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r507], [%rd132], 16, %r508;
+	cp.async.cg.shared.global [%r498], [%rd168], 16, %r499;
 	// end inline asm
 
-$L__BB2_43:
-	add.s32 	%r525, %r452, %r58;
-	and.b32  	%r526, %r525, 31;
-	sub.s32 	%r528, %r453, %r526;
-	cvt.s64.s32 	%rd136, %r528;
-	add.s32 	%r98, %r454, %r526;
-	add.s32 	%r99, %r93, 52480;
-	add.s32 	%r511, %r53, %r99;
-	min.s32 	%r537, %r98, 16;
-	max.s32 	%r512, %r537, 0;
-	add.s64 	%rd133, %rd30, %rd136;
+$L__BB2_69:
+	add.s32 	%r516, %r480, %r99;
+	and.b32  	%r517, %r516, 31;
+	sub.s32 	%r519, %r484, %r517;
+	cvt.s64.s32 	%rd172, %r519;
+	add.s32 	%r138, %r486, %r517;
+	add.s32 	%r525, %r341, 1664;
+	mad.lo.s32 	%r528, %r19, 208, %r525;
+	add.s32 	%r529, %r528, %r135;
+	add.s32 	%r139, %r529, 49152;
+	min.s32 	%r530, %r138, 16;
+	max.s32 	%r503, %r530, 0;
+	add.s64 	%rd169, %rd52, %rd172;
 	// begin inline asm
-	cp.async.cg.shared.global [%r511], [%rd133], 16, %r512;
+	cp.async.cg.shared.global [%r139], [%rd169], 16, %r503;
 	// end inline asm
-	add.s32 	%r538, %r98, -64;
-	min.s32 	%r539, %r538, 16;
-	max.s32 	%r514, %r539, 0;
-	add.s32 	%r513, %r511, 64;
-	add.s64 	%rd134, %rd133, 64;
+	add.s32 	%r531, %r138, -64;
+	min.s32 	%r532, %r531, 16;
+	max.s32 	%r505, %r532, 0;
+	add.s32 	%r504, %r529, 49216;
+	add.s64 	%rd170, %rd169, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r513], [%rd134], 16, %r514;
+	cp.async.cg.shared.global [%r504], [%rd170], 16, %r505;
 	// end inline asm
-	add.s32 	%r540, %r98, -128;
-	min.s32 	%r541, %r540, 16;
-	max.s32 	%r516, %r541, 0;
-	add.s32 	%r515, %r511, 128;
-	add.s64 	%rd135, %rd133, 128;
+	add.s32 	%r533, %r138, -128;
+	min.s32 	%r534, %r533, 16;
+	max.s32 	%r507, %r534, 0;
+	add.s32 	%r506, %r529, 49280;
+	add.s64 	%rd171, %rd169, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r515], [%rd135], 16, %r516;
+	cp.async.cg.shared.global [%r506], [%rd171], 16, %r507;
 	// end inline asm
-	@%p35 bra 	$L__BB2_45;
+	@%p50 bra 	$L__BB2_71;
 
-	add.s32 	%r544, %r98, -192;
-	min.s32 	%r545, %r544, 16;
-	max.s32 	%r543, %r545, 0;
-	add.s64 	%rd139, %rd133, 192;
-	add.s32 	%r542, %r511, 192;
+	add.s32 	%r537, %r138, -192;
+	min.s32 	%r538, %r537, 16;
+	max.s32 	%r536, %r538, 0;
+	add.s64 	%rd175, %rd169, 192;
+	add.s32 	%r535, %r139, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r542], [%rd139], 16, %r543;
-	// end inline asm
-
-$L__BB2_45:
-	add.s32 	%r2155, %r313, 1664;
-	mad.lo.s32 	%r2154, %r11, 208, %r2155;
-	add.s32 	%r560, %r452, %r59;
-	and.b32  	%r561, %r560, 31;
-	sub.s32 	%r563, %r453, %r561;
-	cvt.s64.s32 	%rd143, %r563;
-	add.s32 	%r101, %r454, %r561;
-	add.s32 	%r546, %r2154, %r99;
-	min.s32 	%r573, %r101, 16;
-	max.s32 	%r547, %r573, 0;
-	add.s64 	%rd140, %rd31, %rd143;
-	// begin inline asm
-	cp.async.cg.shared.global [%r546], [%rd140], 16, %r547;
-	// end inline asm
-	add.s32 	%r574, %r101, -64;
-	min.s32 	%r575, %r574, 16;
-	max.s32 	%r549, %r575, 0;
-	add.s32 	%r548, %r546, 64;
-	add.s64 	%rd141, %rd140, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r548], [%rd141], 16, %r549;
-	// end inline asm
-	add.s32 	%r576, %r101, -128;
-	min.s32 	%r577, %r576, 16;
-	max.s32 	%r551, %r577, 0;
-	add.s32 	%r550, %r546, 128;
-	add.s64 	%rd142, %rd140, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r550], [%rd142], 16, %r551;
-	// end inline asm
-	@%p35 bra 	$L__BB2_47;
-
-	add.s32 	%r580, %r101, -192;
-	min.s32 	%r581, %r580, 16;
-	max.s32 	%r579, %r581, 0;
-	add.s64 	%rd146, %rd140, 192;
-	add.s32 	%r578, %r546, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r578], [%rd146], 16, %r579;
+	cp.async.cg.shared.global [%r535], [%rd175], 16, %r536;
 	// end inline asm
 
-$L__BB2_47:
-	setp.gt.u32 	%p187, %r6, 1023;
-	or.pred  	%p41, %p32, %p187;
-	@%p41 bra 	$L__BB2_53;
+$L__BB2_71:
+	add.s32 	%r553, %r480, %r100;
+	and.b32  	%r554, %r553, 31;
+	sub.s32 	%r556, %r484, %r554;
+	cvt.s64.s32 	%rd179, %r556;
+	add.s32 	%r140, %r486, %r554;
+	add.s32 	%r141, %r135, 52480;
+	add.s32 	%r539, %r95, %r141;
+	min.s32 	%r565, %r140, 16;
+	max.s32 	%r540, %r565, 0;
+	add.s64 	%rd176, %rd53, %rd179;
+	// begin inline asm
+	cp.async.cg.shared.global [%r539], [%rd176], 16, %r540;
+	// end inline asm
+	add.s32 	%r566, %r140, -64;
+	min.s32 	%r567, %r566, 16;
+	max.s32 	%r542, %r567, 0;
+	add.s32 	%r541, %r539, 64;
+	add.s64 	%rd177, %rd176, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r541], [%rd177], 16, %r542;
+	// end inline asm
+	add.s32 	%r568, %r140, -128;
+	min.s32 	%r569, %r568, 16;
+	max.s32 	%r544, %r569, 0;
+	add.s32 	%r543, %r539, 128;
+	add.s64 	%rd178, %rd176, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r543], [%rd178], 16, %r544;
+	// end inline asm
+	@%p50 bra 	$L__BB2_73;
 
-	add.s32 	%r2153, %r2169, 2;
-	shl.b32 	%r584, %r2153, 6;
-	or.b32  	%r104, %r584, %r77;
-	mul.wide.u32 	%rd147, %r2153, -1431655765;
-	shr.u64 	%rd148, %rd147, 33;
-	cvt.u32.u64 	%r588, %rd148;
-	mul.lo.s32 	%r589, %r588, 3;
-	sub.s32 	%r590, %r2153, %r589;
-	shl.b32 	%r591, %r590, 14;
-	add.s32 	%r105, %r591, %r312;
-	shr.u32 	%r2170, %r6, 3;
+	add.s32 	%r572, %r140, -192;
+	min.s32 	%r573, %r572, 16;
+	max.s32 	%r571, %r573, 0;
+	add.s64 	%rd182, %rd176, 192;
+	add.s32 	%r570, %r539, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r570], [%rd182], 16, %r571;
+	// end inline asm
 
-$L__BB2_49:
+$L__BB2_73:
+	add.s32 	%r2287, %r341, 1664;
+	mad.lo.s32 	%r2286, %r19, 208, %r2287;
+	add.s32 	%r588, %r480, %r101;
+	and.b32  	%r589, %r588, 31;
+	sub.s32 	%r591, %r484, %r589;
+	cvt.s64.s32 	%rd186, %r591;
+	add.s32 	%r143, %r486, %r589;
+	add.s32 	%r574, %r2286, %r141;
+	min.s32 	%r601, %r143, 16;
+	max.s32 	%r575, %r601, 0;
+	add.s64 	%rd183, %rd54, %rd186;
+	// begin inline asm
+	cp.async.cg.shared.global [%r574], [%rd183], 16, %r575;
+	// end inline asm
+	add.s32 	%r602, %r143, -64;
+	min.s32 	%r603, %r602, 16;
+	max.s32 	%r577, %r603, 0;
+	add.s32 	%r576, %r574, 64;
+	add.s64 	%rd184, %rd183, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r576], [%rd184], 16, %r577;
+	// end inline asm
+	add.s32 	%r604, %r143, -128;
+	min.s32 	%r605, %r604, 16;
+	max.s32 	%r579, %r605, 0;
+	add.s32 	%r578, %r574, 128;
+	add.s64 	%rd185, %rd183, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r578], [%rd185], 16, %r579;
+	// end inline asm
+	@%p50 bra 	$L__BB2_75;
+
+	add.s32 	%r608, %r143, -192;
+	min.s32 	%r609, %r608, 16;
+	max.s32 	%r607, %r609, 0;
+	add.s64 	%rd189, %rd183, 192;
+	add.s32 	%r606, %r574, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r606], [%rd189], 16, %r607;
+	// end inline asm
+
+$L__BB2_75:
+	setp.gt.u32 	%p264, %r3, 1023;
+	or.pred  	%p56, %p47, %p264;
+	@%p56 bra 	$L__BB2_81;
+
+	add.s32 	%r2285, %r2326, 2;
+	shl.b32 	%r612, %r2285, 6;
+	or.b32  	%r146, %r612, %r119;
+	mul.wide.u32 	%rd190, %r2285, -1431655765;
+	shr.u64 	%rd191, %rd190, 33;
+	cvt.u32.u64 	%r616, %rd191;
+	mul.lo.s32 	%r617, %r616, 3;
+	sub.s32 	%r618, %r2285, %r617;
+	shl.b32 	%r619, %r618, 14;
+	add.s32 	%r147, %r619, %r340;
+	shr.u32 	%r2327, %r3, 3;
+
+$L__BB2_77:
 	.pragma "nounroll";
-	add.s32 	%r594, %r2170, %r8;
-	min.u32 	%r595, %r594, %r76;
-	mad.lo.s32 	%r596, %r595, %r263, %r104;
-	shl.b32 	%r597, %r2170, 7;
-	add.s32 	%r598, %r105, %r597;
-	add.s32 	%r593, %r598, %r80;
-	mul.wide.u32 	%rd151, %r596, 2;
-	add.s64 	%rd150, %rd37, %rd151;
+	add.s32 	%r623, %r2327, %r2293;
+	min.u32 	%r624, %r623, %r118;
+	mad.lo.s32 	%r625, %r624, %r274, %r146;
+	shl.b32 	%r626, %r2327, 7;
+	add.s32 	%r627, %r147, %r626;
+	add.s32 	%r621, %r627, %r122;
+	mul.wide.u32 	%rd194, %r625, 2;
+	add.s64 	%rd193, %rd60, %rd194;
 	// begin inline asm
-	cp.async.cg.shared.global [%r593], [%rd150], 16;
+	cp.async.cg.shared.global [%r621], [%rd193], 16;
 	// end inline asm
-	add.s32 	%r108, %r2170, %r78;
-	setp.gt.u32 	%p42, %r108, 127;
-	@%p42 bra 	$L__BB2_53;
+	add.s32 	%r150, %r2327, %r120;
+	setp.gt.u32 	%p57, %r150, 127;
+	@%p57 bra 	$L__BB2_81;
 
-	add.s32 	%r600, %r108, %r8;
-	min.u32 	%r601, %r600, %r76;
-	mad.lo.s32 	%r602, %r601, %r263, %r104;
-	shl.b32 	%r603, %r108, 7;
-	add.s32 	%r604, %r105, %r603;
-	add.s32 	%r599, %r604, %r81;
-	mul.wide.u32 	%rd153, %r602, 2;
-	add.s64 	%rd152, %rd37, %rd153;
+	add.s32 	%r638, %r150, %r2293;
+	min.u32 	%r640, %r638, %r118;
+	mad.lo.s32 	%r641, %r640, %r274, %r146;
+	shl.b32 	%r642, %r150, 7;
+	add.s32 	%r643, %r147, %r642;
+	shr.u32 	%r645, %r3, 3;
+	add.s32 	%r648, %r645, %r120;
+	cvt.u16.u32 	%rs13, %r648;
+	and.b16  	%rs14, %rs13, 1;
+	mul.wide.u16 	%r649, %rs14, 4;
+	xor.b32  	%r651, %r649, %r422;
+	shl.b32 	%r652, %r651, 4;
+	add.s32 	%r637, %r643, %r652;
+	mul.wide.u32 	%rd196, %r641, 2;
+	add.s64 	%rd195, %rd60, %rd196;
 	// begin inline asm
-	cp.async.cg.shared.global [%r599], [%rd152], 16;
+	cp.async.cg.shared.global [%r637], [%rd195], 16;
 	// end inline asm
-	add.s32 	%r109, %r108, %r78;
-	setp.gt.u32 	%p43, %r109, 127;
-	@%p43 bra 	$L__BB2_53;
+	add.s32 	%r151, %r150, %r120;
+	setp.gt.u32 	%p58, %r151, 127;
+	@%p58 bra 	$L__BB2_81;
 
-	add.s32 	%r606, %r109, %r8;
-	min.u32 	%r607, %r606, %r76;
-	mad.lo.s32 	%r608, %r607, %r263, %r104;
-	shl.b32 	%r609, %r109, 7;
-	add.s32 	%r610, %r105, %r609;
-	add.s32 	%r605, %r610, %r80;
-	mul.wide.u32 	%rd155, %r608, 2;
-	add.s64 	%rd154, %rd37, %rd155;
+	add.s32 	%r654, %r151, %r2293;
+	min.u32 	%r656, %r654, %r118;
+	mad.lo.s32 	%r657, %r656, %r274, %r146;
+	shl.b32 	%r658, %r151, 7;
+	add.s32 	%r659, %r147, %r658;
+	add.s32 	%r653, %r659, %r122;
+	mul.wide.u32 	%rd198, %r657, 2;
+	add.s64 	%rd197, %rd60, %rd198;
 	// begin inline asm
-	cp.async.cg.shared.global [%r605], [%rd154], 16;
+	cp.async.cg.shared.global [%r653], [%rd197], 16;
 	// end inline asm
-	add.s32 	%r110, %r109, %r78;
-	setp.gt.u32 	%p44, %r110, 127;
-	@%p44 bra 	$L__BB2_53;
+	add.s32 	%r152, %r151, %r120;
+	setp.gt.u32 	%p59, %r152, 127;
+	@%p59 bra 	$L__BB2_81;
 
-	add.s32 	%r612, %r110, %r8;
-	min.u32 	%r613, %r612, %r76;
-	mad.lo.s32 	%r614, %r613, %r263, %r104;
-	shl.b32 	%r615, %r110, 7;
-	add.s32 	%r616, %r105, %r615;
-	add.s32 	%r611, %r616, %r81;
-	mul.wide.u32 	%rd157, %r614, 2;
-	add.s64 	%rd156, %rd37, %rd157;
+	shr.u32 	%r2292, %r3, 3;
+	add.s32 	%r2291, %r2292, %r120;
+	cvt.u16.u32 	%rs51, %r2291;
+	and.b16  	%rs50, %rs51, 1;
+	mul.wide.u16 	%r2290, %rs50, 4;
+	xor.b32  	%r2289, %r2290, %r422;
+	shl.b32 	%r2288, %r2289, 4;
+	add.s32 	%r670, %r152, %r2293;
+	min.u32 	%r672, %r670, %r118;
+	mad.lo.s32 	%r673, %r672, %r274, %r146;
+	shl.b32 	%r674, %r152, 7;
+	add.s32 	%r675, %r147, %r674;
+	add.s32 	%r669, %r675, %r2288;
+	mul.wide.u32 	%rd200, %r673, 2;
+	add.s64 	%rd199, %rd60, %rd200;
 	// begin inline asm
-	cp.async.cg.shared.global [%r611], [%rd156], 16;
+	cp.async.cg.shared.global [%r669], [%rd199], 16;
 	// end inline asm
-	add.s32 	%r2170, %r110, %r78;
-	setp.lt.u32 	%p45, %r2170, 128;
-	@%p45 bra 	$L__BB2_49;
+	add.s32 	%r2327, %r152, %r120;
+	setp.lt.u32 	%p60, %r2327, 128;
+	@%p60 bra 	$L__BB2_77;
 
-$L__BB2_53:
+$L__BB2_81:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r1729, %r2169, 2;
-	and.b32  	%r1730, %r1729, 1;
-	shr.u32 	%r1731, %r6, 2;
-	bfi.b32 	%r1733, %r7, %r1730, 1, 31;
-	mul.lo.s32 	%r1734, %r1729, 176;
-	and.b32  	%r1735, %r2169, 3;
-	mul.lo.s32 	%r1736, %r1735, 44;
-	add.s32 	%r1737, %r1736, 6;
-	and.b32  	%r1738, %r6, 3;
-	add.s32 	%r1739, %r1738, 2;
-	add.s32 	%r1740, %r1739, %r1736;
-	mul.lo.s32 	%r1741, %r1733, 6656;
-	mad.lo.s32 	%r1744, %r11, 208, %r1741;
-	add.s32 	%r1745, %r1744, 49152;
-	add.s32 	%r1747, %r1734, %r55;
-	and.b32  	%r1748, %r1747, 31;
-	add.s32 	%r1749, %r1748, %r1745;
-	and.b32  	%r1751, %r395, 8;
-	or.b32  	%r1752, %r1751, 2;
-	add.s32 	%r1753, %r1752, %r1749;
-	and.b32  	%r1754, %r1753, -4;
-	cvt.u64.u32 	%rd158, %r1754;
-	add.s64 	%rd160, %rd87, %rd158;
-	and.b32  	%r1755, %r1737, 508;
-	cvt.u64.u32 	%rd161, %r1755;
-	add.s64 	%rd162, %rd160, %rd161;
-	ld.shared.u32 	%r618, [%rd162];
-	ld.shared.u32 	%r619, [%rd162+4];
-	shl.b32 	%r624, %r1753, 3;
+	shr.u32 	%r1797, %r2326, 2;
+	and.b32  	%r1798, %r1797, 1;
+	shr.u32 	%r1799, %r3, 2;
+	bfi.b32 	%r1801, %r4, %r1798, 1, 31;
+	mul.lo.s32 	%r1802, %r1797, 176;
+	and.b32  	%r1803, %r2326, 3;
+	mul.lo.s32 	%r1804, %r1803, 44;
+	add.s32 	%r1805, %r1804, 6;
+	and.b32  	%r1806, %r3, 3;
+	add.s32 	%r1807, %r1806, 2;
+	add.s32 	%r1808, %r1807, %r1804;
+	mul.lo.s32 	%r1809, %r1801, 6656;
+	mad.lo.s32 	%r1812, %r19, 208, %r1809;
+	add.s32 	%r1813, %r1812, 49152;
+	add.s32 	%r1815, %r1802, %r97;
+	and.b32  	%r1816, %r1815, 31;
+	add.s32 	%r1817, %r1816, %r1813;
+	and.b32  	%r1819, %r423, 8;
+	or.b32  	%r1820, %r1819, 2;
+	add.s32 	%r1821, %r1820, %r1817;
+	and.b32  	%r1822, %r1821, -4;
+	cvt.u64.u32 	%rd201, %r1822;
+	add.s64 	%rd203, %rd130, %rd201;
+	and.b32  	%r1823, %r1805, 508;
+	cvt.u64.u32 	%rd204, %r1823;
+	add.s64 	%rd205, %rd203, %rd204;
+	ld.shared.u32 	%r686, [%rd205];
+	ld.shared.u32 	%r687, [%rd205+4];
+	shl.b32 	%r692, %r1821, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r617, %r618, %r619, %r624;
+	shf.r.wrap.b32 %r685, %r686, %r687, %r692;
 	// end inline asm
-	ld.shared.u32 	%r622, [%rd162+4];
-	ld.shared.u32 	%r623, [%rd162+8];
+	ld.shared.u32 	%r690, [%rd205+4];
+	ld.shared.u32 	%r691, [%rd205+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r621, %r622, %r623, %r624;
+	shf.r.wrap.b32 %r689, %r690, %r691, %r692;
 	// end inline asm
-	shl.b32 	%r1756, %r6, 1;
-	and.b32  	%r628, %r1756, 4;
-	// begin inline asm
-	shf.r.wrap.b32 %r625, %r617, %r617, %r628;
-	// end inline asm
-	and.b32  	%r1757, %r625, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r629, %r621, %r621, %r628;
-	// end inline asm
-	and.b32  	%r1758, %r629, 252645135;
-	add.s32 	%r1759, %r1749, %r1740;
-	cvt.u64.u32 	%rd163, %r1759;
-	add.s64 	%rd164, %rd87, %rd163;
-	ld.shared.u8 	%r1760, [%rd164];
-	and.b32  	%r1761, %r1760, 15;
-	mul.lo.s32 	%r1762, %r1761, 33818640;
-	and.b32  	%r1763, %r1762, 269488144;
-	shr.u32 	%r1764, %r1760, 4;
-	mul.lo.s32 	%r1765, %r1764, 33818640;
-	and.b32  	%r1766, %r1765, 269488144;
-	or.b32  	%r1767, %r1763, %r1757;
-	or.b32  	%r1768, %r1766, %r1758;
-	add.s32 	%r1769, %r1749, %r1736;
-	cvt.u64.u32 	%rd165, %r1769;
-	add.s64 	%rd166, %rd87, %rd165;
-	ld.shared.u16 	%r635, [%rd166];
+	shl.b32 	%r1824, %r3, 1;
+	and.b32  	%r696, %r1824, 4;
+	// begin inline asm
+	shf.r.wrap.b32 %r693, %r685, %r685, %r696;
+	// end inline asm
+	and.b32  	%r1825, %r693, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r697, %r689, %r689, %r696;
+	// end inline asm
+	and.b32  	%r1826, %r697, 252645135;
+	add.s32 	%r1827, %r1817, %r1808;
+	cvt.u64.u32 	%rd206, %r1827;
+	add.s64 	%rd207, %rd130, %rd206;
+	ld.shared.u8 	%r1828, [%rd207];
+	and.b32  	%r1829, %r1828, 15;
+	mul.lo.s32 	%r1830, %r1829, 33818640;
+	and.b32  	%r1831, %r1830, 269488144;
+	shr.u32 	%r1832, %r1828, 4;
+	mul.lo.s32 	%r1833, %r1832, 33818640;
+	and.b32  	%r1834, %r1833, 269488144;
+	or.b32  	%r1835, %r1831, %r1825;
+	or.b32  	%r1836, %r1834, %r1826;
+	add.s32 	%r1837, %r1817, %r1804;
+	cvt.u64.u32 	%rd208, %r1837;
+	add.s64 	%rd209, %rd130, %rd208;
+	ld.shared.u16 	%r703, [%rd209];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r635; mov.b32 %r633, {a, a}; mov.b32 %r634, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r703; mov.b32 %r701, {a, a}; mov.b32 %r702, {b, b};}
 	// end inline asm
-	mov.u32 	%r1770, 16704;
-	mov.u32 	%r1771, 1684300900;
-	prmt.b32 	%r637, %r1767, %r1771, %r1770;
-	mov.u32 	%r1341, 1678795792;
+	mov.u32 	%r1838, 16704;
+	mov.u32 	%r1839, 1684300900;
+	prmt.b32 	%r705, %r1835, %r1839, %r1838;
+	mov.u32 	%r1409, 1678795792;
 	// begin inline asm
-	sub.rn.f16x2 %r636, %r637, %r1341;
+	sub.rn.f16x2 %r704, %r705, %r1409;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r639, %r636, %r633;
+	mul.rn.f16x2 %r707, %r704, %r701;
 	// end inline asm
-	mov.u32 	%r1772, 17218;
-	prmt.b32 	%r643, %r1767, %r1771, %r1772;
+	mov.u32 	%r1840, 17218;
+	prmt.b32 	%r711, %r1835, %r1839, %r1840;
 	// begin inline asm
-	sub.rn.f16x2 %r642, %r643, %r1341;
+	sub.rn.f16x2 %r710, %r711, %r1409;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r645, %r642, %r633;
+	mul.rn.f16x2 %r713, %r710, %r701;
 	// end inline asm
-	prmt.b32 	%r649, %r1768, %r1771, %r1770;
+	prmt.b32 	%r717, %r1836, %r1839, %r1838;
 	// begin inline asm
-	sub.rn.f16x2 %r648, %r649, %r1341;
+	sub.rn.f16x2 %r716, %r717, %r1409;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r651, %r648, %r633;
+	mul.rn.f16x2 %r719, %r716, %r701;
 	// end inline asm
-	prmt.b32 	%r655, %r1768, %r1771, %r1772;
+	prmt.b32 	%r723, %r1836, %r1839, %r1840;
 	// begin inline asm
-	sub.rn.f16x2 %r654, %r655, %r1341;
+	sub.rn.f16x2 %r722, %r723, %r1409;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r657, %r654, %r633;
+	mul.rn.f16x2 %r725, %r722, %r701;
 	// end inline asm
-	add.s32 	%r1774, %r1734, %r57;
-	and.b32  	%r1775, %r1774, 31;
-	add.s32 	%r1776, %r1745, %r1775;
-	add.s32 	%r1777, %r1776, 1664;
-	add.s32 	%r1778, %r1752, %r1777;
-	and.b32  	%r1779, %r1778, -4;
-	cvt.u64.u32 	%rd167, %r1779;
-	add.s64 	%rd168, %rd87, %rd167;
-	add.s64 	%rd169, %rd168, %rd161;
-	ld.shared.u32 	%r661, [%rd169];
-	ld.shared.u32 	%r662, [%rd169+4];
-	shl.b32 	%r667, %r1778, 3;
+	add.s32 	%r1842, %r1802, %r99;
+	and.b32  	%r1843, %r1842, 31;
+	add.s32 	%r1844, %r1813, %r1843;
+	add.s32 	%r1845, %r1844, 1664;
+	add.s32 	%r1846, %r1820, %r1845;
+	and.b32  	%r1847, %r1846, -4;
+	cvt.u64.u32 	%rd210, %r1847;
+	add.s64 	%rd211, %rd130, %rd210;
+	add.s64 	%rd212, %rd211, %rd204;
+	ld.shared.u32 	%r729, [%rd212];
+	ld.shared.u32 	%r730, [%rd212+4];
+	shl.b32 	%r735, %r1846, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r660, %r661, %r662, %r667;
+	shf.r.wrap.b32 %r728, %r729, %r730, %r735;
 	// end inline asm
-	ld.shared.u32 	%r665, [%rd169+4];
-	ld.shared.u32 	%r666, [%rd169+8];
+	ld.shared.u32 	%r733, [%rd212+4];
+	ld.shared.u32 	%r734, [%rd212+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r664, %r665, %r666, %r667;
+	shf.r.wrap.b32 %r732, %r733, %r734, %r735;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r668, %r660, %r660, %r628;
+	shf.r.wrap.b32 %r736, %r728, %r728, %r696;
 	// end inline asm
-	and.b32  	%r1780, %r668, 252645135;
+	and.b32  	%r1848, %r736, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r672, %r664, %r664, %r628;
+	shf.r.wrap.b32 %r740, %r732, %r732, %r696;
 	// end inline asm
-	and.b32  	%r1781, %r672, 252645135;
-	add.s32 	%r1782, %r1777, %r1740;
-	cvt.u64.u32 	%rd170, %r1782;
-	add.s64 	%rd171, %rd87, %rd170;
-	ld.shared.u8 	%r1783, [%rd171];
-	and.b32  	%r1784, %r1783, 15;
-	mul.lo.s32 	%r1785, %r1784, 33818640;
-	and.b32  	%r1786, %r1785, 269488144;
-	shr.u32 	%r1787, %r1783, 4;
-	mul.lo.s32 	%r1788, %r1787, 33818640;
-	and.b32  	%r1789, %r1788, 269488144;
-	or.b32  	%r1790, %r1786, %r1780;
-	or.b32  	%r1791, %r1789, %r1781;
-	add.s32 	%r1792, %r1777, %r1736;
-	cvt.u64.u32 	%rd172, %r1792;
-	add.s64 	%rd173, %rd87, %rd172;
-	ld.shared.u16 	%r678, [%rd173];
+	and.b32  	%r1849, %r740, 252645135;
+	add.s32 	%r1850, %r1845, %r1808;
+	cvt.u64.u32 	%rd213, %r1850;
+	add.s64 	%rd214, %rd130, %rd213;
+	ld.shared.u8 	%r1851, [%rd214];
+	and.b32  	%r1852, %r1851, 15;
+	mul.lo.s32 	%r1853, %r1852, 33818640;
+	and.b32  	%r1854, %r1853, 269488144;
+	shr.u32 	%r1855, %r1851, 4;
+	mul.lo.s32 	%r1856, %r1855, 33818640;
+	and.b32  	%r1857, %r1856, 269488144;
+	or.b32  	%r1858, %r1854, %r1848;
+	or.b32  	%r1859, %r1857, %r1849;
+	add.s32 	%r1860, %r1845, %r1804;
+	cvt.u64.u32 	%rd215, %r1860;
+	add.s64 	%rd216, %rd130, %rd215;
+	ld.shared.u16 	%r746, [%rd216];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r678; mov.b32 %r676, {a, a}; mov.b32 %r677, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r746; mov.b32 %r744, {a, a}; mov.b32 %r745, {b, b};}
 	// end inline asm
-	prmt.b32 	%r680, %r1790, %r1771, %r1770;
+	prmt.b32 	%r748, %r1858, %r1839, %r1838;
 	// begin inline asm
-	sub.rn.f16x2 %r679, %r680, %r1341;
+	sub.rn.f16x2 %r747, %r748, %r1409;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r682, %r679, %r676;
+	mul.rn.f16x2 %r750, %r747, %r744;
 	// end inline asm
-	prmt.b32 	%r686, %r1790, %r1771, %r1772;
+	prmt.b32 	%r754, %r1858, %r1839, %r1840;
 	// begin inline asm
-	sub.rn.f16x2 %r685, %r686, %r1341;
+	sub.rn.f16x2 %r753, %r754, %r1409;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r688, %r685, %r676;
+	mul.rn.f16x2 %r756, %r753, %r744;
 	// end inline asm
-	prmt.b32 	%r692, %r1791, %r1771, %r1770;
+	prmt.b32 	%r760, %r1859, %r1839, %r1838;
 	// begin inline asm
-	sub.rn.f16x2 %r691, %r692, %r1341;
+	sub.rn.f16x2 %r759, %r760, %r1409;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r694, %r691, %r676;
+	mul.rn.f16x2 %r762, %r759, %r744;
 	// end inline asm
-	prmt.b32 	%r698, %r1791, %r1771, %r1772;
+	prmt.b32 	%r766, %r1859, %r1839, %r1840;
 	// begin inline asm
-	sub.rn.f16x2 %r697, %r698, %r1341;
+	sub.rn.f16x2 %r765, %r766, %r1409;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r700, %r697, %r676;
+	mul.rn.f16x2 %r768, %r765, %r744;
 	// end inline asm
-	add.s32 	%r1793, %r1744, 52480;
-	add.s32 	%r1795, %r1734, %r58;
-	and.b32  	%r1796, %r1795, 31;
-	add.s32 	%r1797, %r1796, %r1793;
-	add.s32 	%r1798, %r1752, %r1797;
-	and.b32  	%r1799, %r1798, -4;
-	cvt.u64.u32 	%rd174, %r1799;
-	add.s64 	%rd175, %rd87, %rd174;
-	add.s64 	%rd176, %rd175, %rd161;
-	ld.shared.u32 	%r704, [%rd176];
-	ld.shared.u32 	%r705, [%rd176+4];
-	shl.b32 	%r710, %r1798, 3;
+	add.s32 	%r1861, %r1812, 52480;
+	add.s32 	%r1863, %r1802, %r100;
+	and.b32  	%r1864, %r1863, 31;
+	add.s32 	%r1865, %r1864, %r1861;
+	add.s32 	%r1866, %r1820, %r1865;
+	and.b32  	%r1867, %r1866, -4;
+	cvt.u64.u32 	%rd217, %r1867;
+	add.s64 	%rd218, %rd130, %rd217;
+	add.s64 	%rd219, %rd218, %rd204;
+	ld.shared.u32 	%r772, [%rd219];
+	ld.shared.u32 	%r773, [%rd219+4];
+	shl.b32 	%r778, %r1866, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r703, %r704, %r705, %r710;
+	shf.r.wrap.b32 %r771, %r772, %r773, %r778;
 	// end inline asm
-	ld.shared.u32 	%r708, [%rd176+4];
-	ld.shared.u32 	%r709, [%rd176+8];
+	ld.shared.u32 	%r776, [%rd219+4];
+	ld.shared.u32 	%r777, [%rd219+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r707, %r708, %r709, %r710;
+	shf.r.wrap.b32 %r775, %r776, %r777, %r778;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r711, %r703, %r703, %r628;
+	shf.r.wrap.b32 %r779, %r771, %r771, %r696;
 	// end inline asm
-	and.b32  	%r1800, %r711, 252645135;
+	and.b32  	%r1868, %r779, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r715, %r707, %r707, %r628;
+	shf.r.wrap.b32 %r783, %r775, %r775, %r696;
 	// end inline asm
-	and.b32  	%r1801, %r715, 252645135;
-	add.s32 	%r1802, %r1797, %r1740;
-	cvt.u64.u32 	%rd177, %r1802;
-	add.s64 	%rd178, %rd87, %rd177;
-	ld.shared.u8 	%r1803, [%rd178];
-	and.b32  	%r1804, %r1803, 15;
-	mul.lo.s32 	%r1805, %r1804, 33818640;
-	and.b32  	%r1806, %r1805, 269488144;
-	shr.u32 	%r1807, %r1803, 4;
-	mul.lo.s32 	%r1808, %r1807, 33818640;
-	and.b32  	%r1809, %r1808, 269488144;
-	or.b32  	%r1810, %r1806, %r1800;
-	or.b32  	%r1811, %r1809, %r1801;
-	add.s32 	%r1812, %r1797, %r1736;
-	cvt.u64.u32 	%rd179, %r1812;
-	add.s64 	%rd180, %rd87, %rd179;
-	ld.shared.u16 	%r721, [%rd180];
+	and.b32  	%r1869, %r783, 252645135;
+	add.s32 	%r1870, %r1865, %r1808;
+	cvt.u64.u32 	%rd220, %r1870;
+	add.s64 	%rd221, %rd130, %rd220;
+	ld.shared.u8 	%r1871, [%rd221];
+	and.b32  	%r1872, %r1871, 15;
+	mul.lo.s32 	%r1873, %r1872, 33818640;
+	and.b32  	%r1874, %r1873, 269488144;
+	shr.u32 	%r1875, %r1871, 4;
+	mul.lo.s32 	%r1876, %r1875, 33818640;
+	and.b32  	%r1877, %r1876, 269488144;
+	or.b32  	%r1878, %r1874, %r1868;
+	or.b32  	%r1879, %r1877, %r1869;
+	add.s32 	%r1880, %r1865, %r1804;
+	cvt.u64.u32 	%rd222, %r1880;
+	add.s64 	%rd223, %rd130, %rd222;
+	ld.shared.u16 	%r789, [%rd223];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r721; mov.b32 %r719, {a, a}; mov.b32 %r720, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r789; mov.b32 %r787, {a, a}; mov.b32 %r788, {b, b};}
 	// end inline asm
-	prmt.b32 	%r723, %r1810, %r1771, %r1770;
+	prmt.b32 	%r791, %r1878, %r1839, %r1838;
 	// begin inline asm
-	sub.rn.f16x2 %r722, %r723, %r1341;
+	sub.rn.f16x2 %r790, %r791, %r1409;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r725, %r722, %r719;
+	mul.rn.f16x2 %r793, %r790, %r787;
 	// end inline asm
-	prmt.b32 	%r729, %r1810, %r1771, %r1772;
+	prmt.b32 	%r797, %r1878, %r1839, %r1840;
 	// begin inline asm
-	sub.rn.f16x2 %r728, %r729, %r1341;
+	sub.rn.f16x2 %r796, %r797, %r1409;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r731, %r728, %r719;
+	mul.rn.f16x2 %r799, %r796, %r787;
 	// end inline asm
-	prmt.b32 	%r735, %r1811, %r1771, %r1770;
+	prmt.b32 	%r803, %r1879, %r1839, %r1838;
 	// begin inline asm
-	sub.rn.f16x2 %r734, %r735, %r1341;
+	sub.rn.f16x2 %r802, %r803, %r1409;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r737, %r734, %r719;
+	mul.rn.f16x2 %r805, %r802, %r787;
 	// end inline asm
-	prmt.b32 	%r741, %r1811, %r1771, %r1772;
+	prmt.b32 	%r809, %r1879, %r1839, %r1840;
 	// begin inline asm
-	sub.rn.f16x2 %r740, %r741, %r1341;
+	sub.rn.f16x2 %r808, %r809, %r1409;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r743, %r740, %r719;
+	mul.rn.f16x2 %r811, %r808, %r787;
 	// end inline asm
-	add.s32 	%r1814, %r1734, %r59;
-	and.b32  	%r1815, %r1814, 31;
-	add.s32 	%r1816, %r1793, %r1815;
-	add.s32 	%r1817, %r1816, 1664;
-	add.s32 	%r1818, %r1752, %r1817;
-	and.b32  	%r1819, %r1818, -4;
-	cvt.u64.u32 	%rd181, %r1819;
-	add.s64 	%rd182, %rd87, %rd181;
-	add.s64 	%rd183, %rd182, %rd161;
-	ld.shared.u32 	%r747, [%rd183];
-	ld.shared.u32 	%r748, [%rd183+4];
-	shl.b32 	%r753, %r1818, 3;
+	add.s32 	%r1882, %r1802, %r101;
+	and.b32  	%r1883, %r1882, 31;
+	add.s32 	%r1884, %r1861, %r1883;
+	add.s32 	%r1885, %r1884, 1664;
+	add.s32 	%r1886, %r1820, %r1885;
+	and.b32  	%r1887, %r1886, -4;
+	cvt.u64.u32 	%rd224, %r1887;
+	add.s64 	%rd225, %rd130, %rd224;
+	add.s64 	%rd226, %rd225, %rd204;
+	ld.shared.u32 	%r815, [%rd226];
+	ld.shared.u32 	%r816, [%rd226+4];
+	shl.b32 	%r821, %r1886, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r746, %r747, %r748, %r753;
+	shf.r.wrap.b32 %r814, %r815, %r816, %r821;
 	// end inline asm
-	ld.shared.u32 	%r751, [%rd183+4];
-	ld.shared.u32 	%r752, [%rd183+8];
+	ld.shared.u32 	%r819, [%rd226+4];
+	ld.shared.u32 	%r820, [%rd226+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r750, %r751, %r752, %r753;
+	shf.r.wrap.b32 %r818, %r819, %r820, %r821;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r754, %r746, %r746, %r628;
+	shf.r.wrap.b32 %r822, %r814, %r814, %r696;
 	// end inline asm
-	and.b32  	%r1820, %r754, 252645135;
+	and.b32  	%r1888, %r822, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r758, %r750, %r750, %r628;
+	shf.r.wrap.b32 %r826, %r818, %r818, %r696;
 	// end inline asm
-	and.b32  	%r1821, %r758, 252645135;
-	add.s32 	%r1822, %r1817, %r1740;
-	cvt.u64.u32 	%rd184, %r1822;
-	add.s64 	%rd185, %rd87, %rd184;
-	ld.shared.u8 	%r1823, [%rd185];
-	and.b32  	%r1824, %r1823, 15;
-	mul.lo.s32 	%r1825, %r1824, 33818640;
-	and.b32  	%r1826, %r1825, 269488144;
-	shr.u32 	%r1827, %r1823, 4;
-	mul.lo.s32 	%r1828, %r1827, 33818640;
-	and.b32  	%r1829, %r1828, 269488144;
-	or.b32  	%r1830, %r1826, %r1820;
-	or.b32  	%r1831, %r1829, %r1821;
-	add.s32 	%r1832, %r1817, %r1736;
-	cvt.u64.u32 	%rd186, %r1832;
-	add.s64 	%rd187, %rd87, %rd186;
-	ld.shared.u16 	%r764, [%rd187];
+	and.b32  	%r1889, %r826, 252645135;
+	add.s32 	%r1890, %r1885, %r1808;
+	cvt.u64.u32 	%rd227, %r1890;
+	add.s64 	%rd228, %rd130, %rd227;
+	ld.shared.u8 	%r1891, [%rd228];
+	and.b32  	%r1892, %r1891, 15;
+	mul.lo.s32 	%r1893, %r1892, 33818640;
+	and.b32  	%r1894, %r1893, 269488144;
+	shr.u32 	%r1895, %r1891, 4;
+	mul.lo.s32 	%r1896, %r1895, 33818640;
+	and.b32  	%r1897, %r1896, 269488144;
+	or.b32  	%r1898, %r1894, %r1888;
+	or.b32  	%r1899, %r1897, %r1889;
+	add.s32 	%r1900, %r1885, %r1804;
+	cvt.u64.u32 	%rd229, %r1900;
+	add.s64 	%rd230, %rd130, %rd229;
+	ld.shared.u16 	%r832, [%rd230];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r764; mov.b32 %r762, {a, a}; mov.b32 %r763, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r832; mov.b32 %r830, {a, a}; mov.b32 %r831, {b, b};}
 	// end inline asm
-	prmt.b32 	%r766, %r1830, %r1771, %r1770;
+	prmt.b32 	%r834, %r1898, %r1839, %r1838;
 	// begin inline asm
-	sub.rn.f16x2 %r765, %r766, %r1341;
+	sub.rn.f16x2 %r833, %r834, %r1409;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r768, %r765, %r762;
+	mul.rn.f16x2 %r836, %r833, %r830;
 	// end inline asm
-	prmt.b32 	%r772, %r1830, %r1771, %r1772;
+	prmt.b32 	%r840, %r1898, %r1839, %r1840;
 	// begin inline asm
-	sub.rn.f16x2 %r771, %r772, %r1341;
+	sub.rn.f16x2 %r839, %r840, %r1409;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r774, %r771, %r762;
+	mul.rn.f16x2 %r842, %r839, %r830;
 	// end inline asm
-	prmt.b32 	%r778, %r1831, %r1771, %r1770;
+	prmt.b32 	%r846, %r1899, %r1839, %r1838;
 	// begin inline asm
-	sub.rn.f16x2 %r777, %r778, %r1341;
+	sub.rn.f16x2 %r845, %r846, %r1409;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r780, %r777, %r762;
+	mul.rn.f16x2 %r848, %r845, %r830;
 	// end inline asm
-	prmt.b32 	%r784, %r1831, %r1771, %r1772;
+	prmt.b32 	%r852, %r1899, %r1839, %r1840;
 	// begin inline asm
-	sub.rn.f16x2 %r783, %r784, %r1341;
+	sub.rn.f16x2 %r851, %r852, %r1409;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r786, %r783, %r762;
+	mul.rn.f16x2 %r854, %r851, %r830;
 	// end inline asm
-	mul.wide.u32 	%rd188, %r2169, -1431655765;
-	shr.u64 	%rd189, %rd188, 33;
-	cvt.u32.u64 	%r1833, %rd189;
-	mul.lo.s32 	%r1834, %r1833, 3;
-	sub.s32 	%r1835, %r2169, %r1834;
-	shl.b32 	%r1836, %r1835, 14;
-	shl.b32 	%r1837, %r6, 5;
-	and.b32  	%r1838, %r1837, 896;
-	or.b32  	%r1839, %r1836, %r1838;
-	and.b32  	%r1840, %r1731, 1;
-	bfi.b32 	%r1841, %r1840, %r1738, 2, 1;
-	shl.b32 	%r1842, %r1841, 4;
-	or.b32  	%r1843, %r1839, %r1842;
-	cvt.u64.u32 	%rd190, %r1843;
-	add.s64 	%rd191, %rd87, %rd190;
-	ld.shared.v4.u32 	{%r1844, %r1845, %r1846, %r1847}, [%rd191];
+	mul.wide.u32 	%rd231, %r2326, -1431655765;
+	shr.u64 	%rd232, %rd231, 33;
+	cvt.u32.u64 	%r1901, %rd232;
+	mul.lo.s32 	%r1902, %r1901, 3;
+	sub.s32 	%r1903, %r2326, %r1902;
+	shl.b32 	%r1904, %r1903, 14;
+	shl.b32 	%r1905, %r3, 5;
+	and.b32  	%r1906, %r1905, 896;
+	or.b32  	%r1907, %r1904, %r1906;
+	and.b32  	%r1908, %r1799, 1;
+	and.b32  	%r1909, %r3, 4;
+	bfi.b32 	%r1910, %r1908, %r1806, 2, 1;
+	shl.b32 	%r1911, %r1910, 4;
+	or.b32  	%r1912, %r1907, %r1911;
+	cvt.u64.u32 	%rd233, %r1912;
+	add.s64 	%rd234, %rd130, %rd233;
+	ld.shared.v4.u32 	{%r1913, %r1914, %r1915, %r1916}, [%rd234];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r639,%r682,%r645,%r688}, {%r1844,%r1845}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r707,%r750,%r713,%r756}, {%r1913,%r1914}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r725,%r768,%r731,%r774}, {%r1844,%r1845}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r793,%r836,%r799,%r842}, {%r1913,%r1914}, {%f745,%f746,%f747,%f748};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r651,%r694,%r657,%r700}, {%r1846,%r1847}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r719,%r762,%r725,%r768}, {%r1915,%r1916}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r737,%r780,%r743,%r786}, {%r1846,%r1847}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r805,%r848,%r811,%r854}, {%r1915,%r1916}, {%f745,%f746,%f747,%f748};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1848, %r1849, %r1850, %r1851}, [%rd191+1024];
+	ld.shared.v4.u32 	{%r1917, %r1918, %r1919, %r1920}, [%rd234+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r639,%r682,%r645,%r688}, {%r1848,%r1849}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r707,%r750,%r713,%r756}, {%r1917,%r1918}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r725,%r768,%r731,%r774}, {%r1848,%r1849}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r793,%r836,%r799,%r842}, {%r1917,%r1918}, {%f777,%f778,%f779,%f780};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r651,%r694,%r657,%r700}, {%r1850,%r1851}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r719,%r762,%r725,%r768}, {%r1919,%r1920}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r737,%r780,%r743,%r786}, {%r1850,%r1851}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r805,%r848,%r811,%r854}, {%r1919,%r1920}, {%f777,%f778,%f779,%f780};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1852, %r1853, %r1854, %r1855}, [%rd191+2048];
+	ld.shared.v4.u32 	{%r1921, %r1922, %r1923, %r1924}, [%rd234+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r639,%r682,%r645,%r688}, {%r1852,%r1853}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r707,%r750,%r713,%r756}, {%r1921,%r1922}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r725,%r768,%r731,%r774}, {%r1852,%r1853}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r793,%r836,%r799,%r842}, {%r1921,%r1922}, {%f809,%f810,%f811,%f812};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r651,%r694,%r657,%r700}, {%r1854,%r1855}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r719,%r762,%r725,%r768}, {%r1923,%r1924}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r737,%r780,%r743,%r786}, {%r1854,%r1855}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r805,%r848,%r811,%r854}, {%r1923,%r1924}, {%f809,%f810,%f811,%f812};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1856, %r1857, %r1858, %r1859}, [%rd191+3072];
+	ld.shared.v4.u32 	{%r1925, %r1926, %r1927, %r1928}, [%rd234+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r639,%r682,%r645,%r688}, {%r1856,%r1857}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r707,%r750,%r713,%r756}, {%r1925,%r1926}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r725,%r768,%r731,%r774}, {%r1856,%r1857}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r793,%r836,%r799,%r842}, {%r1925,%r1926}, {%f841,%f842,%f843,%f844};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r651,%r694,%r657,%r700}, {%r1858,%r1859}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r719,%r762,%r725,%r768}, {%r1927,%r1928}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r737,%r780,%r743,%r786}, {%r1858,%r1859}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r805,%r848,%r811,%r854}, {%r1927,%r1928}, {%f841,%f842,%f843,%f844};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1860, %r1861, %r1862, %r1863}, [%rd191+4096];
+	ld.shared.v4.u32 	{%r1929, %r1930, %r1931, %r1932}, [%rd234+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r639,%r682,%r645,%r688}, {%r1860,%r1861}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r707,%r750,%r713,%r756}, {%r1929,%r1930}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r725,%r768,%r731,%r774}, {%r1860,%r1861}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r793,%r836,%r799,%r842}, {%r1929,%r1930}, {%f873,%f874,%f875,%f876};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r651,%r694,%r657,%r700}, {%r1862,%r1863}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r719,%r762,%r725,%r768}, {%r1931,%r1932}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r737,%r780,%r743,%r786}, {%r1862,%r1863}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r805,%r848,%r811,%r854}, {%r1931,%r1932}, {%f873,%f874,%f875,%f876};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1864, %r1865, %r1866, %r1867}, [%rd191+5120];
+	ld.shared.v4.u32 	{%r1933, %r1934, %r1935, %r1936}, [%rd234+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r639,%r682,%r645,%r688}, {%r1864,%r1865}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r707,%r750,%r713,%r756}, {%r1933,%r1934}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r725,%r768,%r731,%r774}, {%r1864,%r1865}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r793,%r836,%r799,%r842}, {%r1933,%r1934}, {%f905,%f906,%f907,%f908};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r651,%r694,%r657,%r700}, {%r1866,%r1867}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r719,%r762,%r725,%r768}, {%r1935,%r1936}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r737,%r780,%r743,%r786}, {%r1866,%r1867}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r805,%r848,%r811,%r854}, {%r1935,%r1936}, {%f905,%f906,%f907,%f908};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1868, %r1869, %r1870, %r1871}, [%rd191+6144];
+	ld.shared.v4.u32 	{%r1937, %r1938, %r1939, %r1940}, [%rd234+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r639,%r682,%r645,%r688}, {%r1868,%r1869}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r707,%r750,%r713,%r756}, {%r1937,%r1938}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r725,%r768,%r731,%r774}, {%r1868,%r1869}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r793,%r836,%r799,%r842}, {%r1937,%r1938}, {%f937,%f938,%f939,%f940};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r651,%r694,%r657,%r700}, {%r1870,%r1871}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r719,%r762,%r725,%r768}, {%r1939,%r1940}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r737,%r780,%r743,%r786}, {%r1870,%r1871}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r805,%r848,%r811,%r854}, {%r1939,%r1940}, {%f937,%f938,%f939,%f940};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1872, %r1873, %r1874, %r1875}, [%rd191+7168];
+	ld.shared.v4.u32 	{%r1941, %r1942, %r1943, %r1944}, [%rd234+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r639,%r682,%r645,%r688}, {%r1872,%r1873}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r707,%r750,%r713,%r756}, {%r1941,%r1942}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r725,%r768,%r731,%r774}, {%r1872,%r1873}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r793,%r836,%r799,%r842}, {%r1941,%r1942}, {%f969,%f970,%f971,%f972};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r651,%r694,%r657,%r700}, {%r1874,%r1875}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r719,%r762,%r725,%r768}, {%r1943,%r1944}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r737,%r780,%r743,%r786}, {%r1874,%r1875}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r805,%r848,%r811,%r854}, {%r1943,%r1944}, {%f969,%f970,%f971,%f972};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1876, %r1877, %r1878, %r1879}, [%rd191+8192];
+	ld.shared.v4.u32 	{%r1945, %r1946, %r1947, %r1948}, [%rd234+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r639,%r682,%r645,%r688}, {%r1876,%r1877}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r707,%r750,%r713,%r756}, {%r1945,%r1946}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r725,%r768,%r731,%r774}, {%r1876,%r1877}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r793,%r836,%r799,%r842}, {%r1945,%r1946}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r651,%r694,%r657,%r700}, {%r1878,%r1879}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r719,%r762,%r725,%r768}, {%r1947,%r1948}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r737,%r780,%r743,%r786}, {%r1878,%r1879}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r805,%r848,%r811,%r854}, {%r1947,%r1948}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1880, %r1881, %r1882, %r1883}, [%rd191+9216];
+	ld.shared.v4.u32 	{%r1949, %r1950, %r1951, %r1952}, [%rd234+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r639,%r682,%r645,%r688}, {%r1880,%r1881}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r707,%r750,%r713,%r756}, {%r1949,%r1950}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r725,%r768,%r731,%r774}, {%r1880,%r1881}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r793,%r836,%r799,%r842}, {%r1949,%r1950}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r651,%r694,%r657,%r700}, {%r1882,%r1883}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r719,%r762,%r725,%r768}, {%r1951,%r1952}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r737,%r780,%r743,%r786}, {%r1882,%r1883}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r805,%r848,%r811,%r854}, {%r1951,%r1952}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1884, %r1885, %r1886, %r1887}, [%rd191+10240];
+	ld.shared.v4.u32 	{%r1953, %r1954, %r1955, %r1956}, [%rd234+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r639,%r682,%r645,%r688}, {%r1884,%r1885}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r707,%r750,%r713,%r756}, {%r1953,%r1954}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r725,%r768,%r731,%r774}, {%r1884,%r1885}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r793,%r836,%r799,%r842}, {%r1953,%r1954}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r651,%r694,%r657,%r700}, {%r1886,%r1887}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r719,%r762,%r725,%r768}, {%r1955,%r1956}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r737,%r780,%r743,%r786}, {%r1886,%r1887}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r805,%r848,%r811,%r854}, {%r1955,%r1956}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1888, %r1889, %r1890, %r1891}, [%rd191+11264];
+	ld.shared.v4.u32 	{%r1957, %r1958, %r1959, %r1960}, [%rd234+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r639,%r682,%r645,%r688}, {%r1888,%r1889}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r707,%r750,%r713,%r756}, {%r1957,%r1958}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r725,%r768,%r731,%r774}, {%r1888,%r1889}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r793,%r836,%r799,%r842}, {%r1957,%r1958}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r651,%r694,%r657,%r700}, {%r1890,%r1891}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r719,%r762,%r725,%r768}, {%r1959,%r1960}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r737,%r780,%r743,%r786}, {%r1890,%r1891}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r805,%r848,%r811,%r854}, {%r1959,%r1960}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1892, %r1893, %r1894, %r1895}, [%rd191+12288];
+	ld.shared.v4.u32 	{%r1961, %r1962, %r1963, %r1964}, [%rd234+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r639,%r682,%r645,%r688}, {%r1892,%r1893}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r707,%r750,%r713,%r756}, {%r1961,%r1962}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r725,%r768,%r731,%r774}, {%r1892,%r1893}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r793,%r836,%r799,%r842}, {%r1961,%r1962}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r651,%r694,%r657,%r700}, {%r1894,%r1895}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r719,%r762,%r725,%r768}, {%r1963,%r1964}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r737,%r780,%r743,%r786}, {%r1894,%r1895}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r805,%r848,%r811,%r854}, {%r1963,%r1964}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1896, %r1897, %r1898, %r1899}, [%rd191+13312];
+	ld.shared.v4.u32 	{%r1965, %r1966, %r1967, %r1968}, [%rd234+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r639,%r682,%r645,%r688}, {%r1896,%r1897}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r707,%r750,%r713,%r756}, {%r1965,%r1966}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r725,%r768,%r731,%r774}, {%r1896,%r1897}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r793,%r836,%r799,%r842}, {%r1965,%r1966}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r651,%r694,%r657,%r700}, {%r1898,%r1899}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r719,%r762,%r725,%r768}, {%r1967,%r1968}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r737,%r780,%r743,%r786}, {%r1898,%r1899}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r805,%r848,%r811,%r854}, {%r1967,%r1968}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1900, %r1901, %r1902, %r1903}, [%rd191+14336];
+	ld.shared.v4.u32 	{%r1969, %r1970, %r1971, %r1972}, [%rd234+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r639,%r682,%r645,%r688}, {%r1900,%r1901}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r707,%r750,%r713,%r756}, {%r1969,%r1970}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r725,%r768,%r731,%r774}, {%r1900,%r1901}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r793,%r836,%r799,%r842}, {%r1969,%r1970}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r651,%r694,%r657,%r700}, {%r1902,%r1903}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r719,%r762,%r725,%r768}, {%r1971,%r1972}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r737,%r780,%r743,%r786}, {%r1902,%r1903}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r805,%r848,%r811,%r854}, {%r1971,%r1972}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1904, %r1905, %r1906, %r1907}, [%rd191+15360];
+	ld.shared.v4.u32 	{%r1973, %r1974, %r1975, %r1976}, [%rd234+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r639,%r682,%r645,%r688}, {%r1904,%r1905}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r707,%r750,%r713,%r756}, {%r1973,%r1974}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r725,%r768,%r731,%r774}, {%r1904,%r1905}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r793,%r836,%r799,%r842}, {%r1973,%r1974}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r651,%r694,%r657,%r700}, {%r1906,%r1907}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r719,%r762,%r725,%r768}, {%r1975,%r1976}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r737,%r780,%r743,%r786}, {%r1906,%r1907}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r805,%r848,%r811,%r854}, {%r1975,%r1976}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
-	add.s32 	%r1908, %r1736, 22;
-	add.s32 	%r1909, %r1739, %r1908;
-	add.s32 	%r1910, %r1751, %r1749;
-	and.b32  	%r1911, %r1910, -4;
-	cvt.u64.u32 	%rd192, %r1911;
-	add.s64 	%rd193, %rd87, %rd192;
-	add.s32 	%r1912, %r1736, 28;
-	cvt.u64.u32 	%rd194, %r1912;
-	add.s64 	%rd195, %rd193, %rd194;
-	ld.shared.u32 	%r1174, [%rd195];
-	ld.shared.u32 	%r1175, [%rd195+4];
-	shl.b32 	%r1180, %r1910, 3;
+	add.s32 	%r1977, %r1804, 22;
+	add.s32 	%r1978, %r1807, %r1977;
+	add.s32 	%r1979, %r1819, %r1817;
+	and.b32  	%r1980, %r1979, -4;
+	cvt.u64.u32 	%rd235, %r1980;
+	add.s64 	%rd236, %rd130, %rd235;
+	add.s32 	%r1981, %r1804, 28;
+	cvt.u64.u32 	%rd237, %r1981;
+	add.s64 	%rd238, %rd236, %rd237;
+	ld.shared.u32 	%r1242, [%rd238];
+	ld.shared.u32 	%r1243, [%rd238+4];
+	shl.b32 	%r1248, %r1979, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r1173, %r1174, %r1175, %r1180;
+	shf.r.wrap.b32 %r1241, %r1242, %r1243, %r1248;
 	// end inline asm
-	ld.shared.u32 	%r1178, [%rd195+4];
-	ld.shared.u32 	%r1179, [%rd195+8];
+	ld.shared.u32 	%r1246, [%rd238+4];
+	ld.shared.u32 	%r1247, [%rd238+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1177, %r1178, %r1179, %r1180;
+	shf.r.wrap.b32 %r1245, %r1246, %r1247, %r1248;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1181, %r1173, %r1173, %r628;
+	shf.r.wrap.b32 %r1249, %r1241, %r1241, %r696;
 	// end inline asm
-	and.b32  	%r1913, %r1181, 252645135;
+	and.b32  	%r1982, %r1249, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1185, %r1177, %r1177, %r628;
+	shf.r.wrap.b32 %r1253, %r1245, %r1245, %r696;
 	// end inline asm
-	and.b32  	%r1914, %r1185, 252645135;
-	add.s32 	%r1915, %r1749, %r1909;
-	cvt.u64.u32 	%rd196, %r1915;
-	add.s64 	%rd197, %rd87, %rd196;
-	ld.shared.u8 	%r1916, [%rd197];
-	and.b32  	%r1917, %r1916, 15;
-	mul.lo.s32 	%r1918, %r1917, 33818640;
-	and.b32  	%r1919, %r1918, 269488144;
-	shr.u32 	%r1920, %r1916, 4;
-	mul.lo.s32 	%r1921, %r1920, 33818640;
-	and.b32  	%r1922, %r1921, 269488144;
-	or.b32  	%r1923, %r1919, %r1913;
-	or.b32  	%r1924, %r1922, %r1914;
-	add.s32 	%r1925, %r1749, %r1908;
-	cvt.u64.u32 	%rd198, %r1925;
-	add.s64 	%rd199, %rd87, %rd198;
-	ld.shared.u16 	%r1191, [%rd199];
+	and.b32  	%r1983, %r1253, 252645135;
+	add.s32 	%r1984, %r1817, %r1978;
+	cvt.u64.u32 	%rd239, %r1984;
+	add.s64 	%rd240, %rd130, %rd239;
+	ld.shared.u8 	%r1985, [%rd240];
+	and.b32  	%r1986, %r1985, 15;
+	mul.lo.s32 	%r1987, %r1986, 33818640;
+	and.b32  	%r1988, %r1987, 269488144;
+	shr.u32 	%r1989, %r1985, 4;
+	mul.lo.s32 	%r1990, %r1989, 33818640;
+	and.b32  	%r1991, %r1990, 269488144;
+	or.b32  	%r1992, %r1988, %r1982;
+	or.b32  	%r1993, %r1991, %r1983;
+	add.s32 	%r1994, %r1817, %r1977;
+	cvt.u64.u32 	%rd241, %r1994;
+	add.s64 	%rd242, %rd130, %rd241;
+	ld.shared.u16 	%r1259, [%rd242];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1191; mov.b32 %r1189, {a, a}; mov.b32 %r1190, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1259; mov.b32 %r1257, {a, a}; mov.b32 %r1258, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1193, %r1923, %r1771, %r1770;
+	prmt.b32 	%r1261, %r1992, %r1839, %r1838;
 	// begin inline asm
-	sub.rn.f16x2 %r1192, %r1193, %r1341;
+	sub.rn.f16x2 %r1260, %r1261, %r1409;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1195, %r1192, %r1189;
+	mul.rn.f16x2 %r1263, %r1260, %r1257;
 	// end inline asm
-	prmt.b32 	%r1199, %r1923, %r1771, %r1772;
+	prmt.b32 	%r1267, %r1992, %r1839, %r1840;
 	// begin inline asm
-	sub.rn.f16x2 %r1198, %r1199, %r1341;
+	sub.rn.f16x2 %r1266, %r1267, %r1409;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1201, %r1198, %r1189;
+	mul.rn.f16x2 %r1269, %r1266, %r1257;
 	// end inline asm
-	prmt.b32 	%r1205, %r1924, %r1771, %r1770;
+	prmt.b32 	%r1273, %r1993, %r1839, %r1838;
 	// begin inline asm
-	sub.rn.f16x2 %r1204, %r1205, %r1341;
+	sub.rn.f16x2 %r1272, %r1273, %r1409;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1207, %r1204, %r1189;
+	mul.rn.f16x2 %r1275, %r1272, %r1257;
 	// end inline asm
-	prmt.b32 	%r1211, %r1924, %r1771, %r1772;
+	prmt.b32 	%r1279, %r1993, %r1839, %r1840;
 	// begin inline asm
-	sub.rn.f16x2 %r1210, %r1211, %r1341;
+	sub.rn.f16x2 %r1278, %r1279, %r1409;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1213, %r1210, %r1189;
+	mul.rn.f16x2 %r1281, %r1278, %r1257;
 	// end inline asm
-	add.s32 	%r1926, %r1751, %r1777;
-	and.b32  	%r1927, %r1926, -4;
-	cvt.u64.u32 	%rd200, %r1927;
-	add.s64 	%rd201, %rd87, %rd200;
-	add.s64 	%rd202, %rd201, %rd194;
-	ld.shared.u32 	%r1217, [%rd202];
-	ld.shared.u32 	%r1218, [%rd202+4];
-	shl.b32 	%r1223, %r1926, 3;
+	add.s32 	%r1995, %r1819, %r1845;
+	and.b32  	%r1996, %r1995, -4;
+	cvt.u64.u32 	%rd243, %r1996;
+	add.s64 	%rd244, %rd130, %rd243;
+	add.s64 	%rd245, %rd244, %rd237;
+	ld.shared.u32 	%r1285, [%rd245];
+	ld.shared.u32 	%r1286, [%rd245+4];
+	shl.b32 	%r1291, %r1995, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r1216, %r1217, %r1218, %r1223;
+	shf.r.wrap.b32 %r1284, %r1285, %r1286, %r1291;
 	// end inline asm
-	ld.shared.u32 	%r1221, [%rd202+4];
-	ld.shared.u32 	%r1222, [%rd202+8];
+	ld.shared.u32 	%r1289, [%rd245+4];
+	ld.shared.u32 	%r1290, [%rd245+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1220, %r1221, %r1222, %r1223;
+	shf.r.wrap.b32 %r1288, %r1289, %r1290, %r1291;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1224, %r1216, %r1216, %r628;
+	shf.r.wrap.b32 %r1292, %r1284, %r1284, %r696;
 	// end inline asm
-	and.b32  	%r1928, %r1224, 252645135;
+	and.b32  	%r1997, %r1292, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1228, %r1220, %r1220, %r628;
+	shf.r.wrap.b32 %r1296, %r1288, %r1288, %r696;
 	// end inline asm
-	and.b32  	%r1929, %r1228, 252645135;
-	add.s32 	%r1930, %r1777, %r1909;
-	cvt.u64.u32 	%rd203, %r1930;
-	add.s64 	%rd204, %rd87, %rd203;
-	ld.shared.u8 	%r1931, [%rd204];
-	and.b32  	%r1932, %r1931, 15;
-	mul.lo.s32 	%r1933, %r1932, 33818640;
-	and.b32  	%r1934, %r1933, 269488144;
-	shr.u32 	%r1935, %r1931, 4;
-	mul.lo.s32 	%r1936, %r1935, 33818640;
-	and.b32  	%r1937, %r1936, 269488144;
-	or.b32  	%r1938, %r1934, %r1928;
-	or.b32  	%r1939, %r1937, %r1929;
-	add.s32 	%r1940, %r1777, %r1908;
-	cvt.u64.u32 	%rd205, %r1940;
-	add.s64 	%rd206, %rd87, %rd205;
-	ld.shared.u16 	%r1234, [%rd206];
+	and.b32  	%r1998, %r1296, 252645135;
+	add.s32 	%r1999, %r1845, %r1978;
+	cvt.u64.u32 	%rd246, %r1999;
+	add.s64 	%rd247, %rd130, %rd246;
+	ld.shared.u8 	%r2000, [%rd247];
+	and.b32  	%r2001, %r2000, 15;
+	mul.lo.s32 	%r2002, %r2001, 33818640;
+	and.b32  	%r2003, %r2002, 269488144;
+	shr.u32 	%r2004, %r2000, 4;
+	mul.lo.s32 	%r2005, %r2004, 33818640;
+	and.b32  	%r2006, %r2005, 269488144;
+	or.b32  	%r2007, %r2003, %r1997;
+	or.b32  	%r2008, %r2006, %r1998;
+	add.s32 	%r2009, %r1845, %r1977;
+	cvt.u64.u32 	%rd248, %r2009;
+	add.s64 	%rd249, %rd130, %rd248;
+	ld.shared.u16 	%r1302, [%rd249];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1234; mov.b32 %r1232, {a, a}; mov.b32 %r1233, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1302; mov.b32 %r1300, {a, a}; mov.b32 %r1301, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1236, %r1938, %r1771, %r1770;
+	prmt.b32 	%r1304, %r2007, %r1839, %r1838;
 	// begin inline asm
-	sub.rn.f16x2 %r1235, %r1236, %r1341;
+	sub.rn.f16x2 %r1303, %r1304, %r1409;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1238, %r1235, %r1232;
+	mul.rn.f16x2 %r1306, %r1303, %r1300;
 	// end inline asm
-	prmt.b32 	%r1242, %r1938, %r1771, %r1772;
+	prmt.b32 	%r1310, %r2007, %r1839, %r1840;
 	// begin inline asm
-	sub.rn.f16x2 %r1241, %r1242, %r1341;
+	sub.rn.f16x2 %r1309, %r1310, %r1409;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1244, %r1241, %r1232;
+	mul.rn.f16x2 %r1312, %r1309, %r1300;
 	// end inline asm
-	prmt.b32 	%r1248, %r1939, %r1771, %r1770;
+	prmt.b32 	%r1316, %r2008, %r1839, %r1838;
 	// begin inline asm
-	sub.rn.f16x2 %r1247, %r1248, %r1341;
+	sub.rn.f16x2 %r1315, %r1316, %r1409;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1250, %r1247, %r1232;
+	mul.rn.f16x2 %r1318, %r1315, %r1300;
 	// end inline asm
-	prmt.b32 	%r1254, %r1939, %r1771, %r1772;
+	prmt.b32 	%r1322, %r2008, %r1839, %r1840;
 	// begin inline asm
-	sub.rn.f16x2 %r1253, %r1254, %r1341;
+	sub.rn.f16x2 %r1321, %r1322, %r1409;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1256, %r1253, %r1232;
+	mul.rn.f16x2 %r1324, %r1321, %r1300;
 	// end inline asm
-	add.s32 	%r1941, %r1751, %r1797;
-	and.b32  	%r1942, %r1941, -4;
-	cvt.u64.u32 	%rd207, %r1942;
-	add.s64 	%rd208, %rd87, %rd207;
-	add.s64 	%rd209, %rd208, %rd194;
-	ld.shared.u32 	%r1260, [%rd209];
-	ld.shared.u32 	%r1261, [%rd209+4];
-	shl.b32 	%r1266, %r1941, 3;
+	add.s32 	%r2010, %r1819, %r1865;
+	and.b32  	%r2011, %r2010, -4;
+	cvt.u64.u32 	%rd250, %r2011;
+	add.s64 	%rd251, %rd130, %rd250;
+	add.s64 	%rd252, %rd251, %rd237;
+	ld.shared.u32 	%r1328, [%rd252];
+	ld.shared.u32 	%r1329, [%rd252+4];
+	shl.b32 	%r1334, %r2010, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r1259, %r1260, %r1261, %r1266;
+	shf.r.wrap.b32 %r1327, %r1328, %r1329, %r1334;
 	// end inline asm
-	ld.shared.u32 	%r1264, [%rd209+4];
-	ld.shared.u32 	%r1265, [%rd209+8];
+	ld.shared.u32 	%r1332, [%rd252+4];
+	ld.shared.u32 	%r1333, [%rd252+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1263, %r1264, %r1265, %r1266;
+	shf.r.wrap.b32 %r1331, %r1332, %r1333, %r1334;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1267, %r1259, %r1259, %r628;
+	shf.r.wrap.b32 %r1335, %r1327, %r1327, %r696;
 	// end inline asm
-	and.b32  	%r1943, %r1267, 252645135;
+	and.b32  	%r2012, %r1335, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1271, %r1263, %r1263, %r628;
+	shf.r.wrap.b32 %r1339, %r1331, %r1331, %r696;
 	// end inline asm
-	and.b32  	%r1944, %r1271, 252645135;
-	add.s32 	%r1945, %r1797, %r1909;
-	cvt.u64.u32 	%rd210, %r1945;
-	add.s64 	%rd211, %rd87, %rd210;
-	ld.shared.u8 	%r1946, [%rd211];
-	and.b32  	%r1947, %r1946, 15;
-	mul.lo.s32 	%r1948, %r1947, 33818640;
-	and.b32  	%r1949, %r1948, 269488144;
-	shr.u32 	%r1950, %r1946, 4;
-	mul.lo.s32 	%r1951, %r1950, 33818640;
-	and.b32  	%r1952, %r1951, 269488144;
-	or.b32  	%r1953, %r1949, %r1943;
-	or.b32  	%r1954, %r1952, %r1944;
-	add.s32 	%r1955, %r1797, %r1908;
-	cvt.u64.u32 	%rd212, %r1955;
-	add.s64 	%rd213, %rd87, %rd212;
-	ld.shared.u16 	%r1277, [%rd213];
+	and.b32  	%r2013, %r1339, 252645135;
+	add.s32 	%r2014, %r1865, %r1978;
+	cvt.u64.u32 	%rd253, %r2014;
+	add.s64 	%rd254, %rd130, %rd253;
+	ld.shared.u8 	%r2015, [%rd254];
+	and.b32  	%r2016, %r2015, 15;
+	mul.lo.s32 	%r2017, %r2016, 33818640;
+	and.b32  	%r2018, %r2017, 269488144;
+	shr.u32 	%r2019, %r2015, 4;
+	mul.lo.s32 	%r2020, %r2019, 33818640;
+	and.b32  	%r2021, %r2020, 269488144;
+	or.b32  	%r2022, %r2018, %r2012;
+	or.b32  	%r2023, %r2021, %r2013;
+	add.s32 	%r2024, %r1865, %r1977;
+	cvt.u64.u32 	%rd255, %r2024;
+	add.s64 	%rd256, %rd130, %rd255;
+	ld.shared.u16 	%r1345, [%rd256];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1277; mov.b32 %r1275, {a, a}; mov.b32 %r1276, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1345; mov.b32 %r1343, {a, a}; mov.b32 %r1344, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1279, %r1953, %r1771, %r1770;
+	prmt.b32 	%r1347, %r2022, %r1839, %r1838;
 	// begin inline asm
-	sub.rn.f16x2 %r1278, %r1279, %r1341;
+	sub.rn.f16x2 %r1346, %r1347, %r1409;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1281, %r1278, %r1275;
+	mul.rn.f16x2 %r1349, %r1346, %r1343;
 	// end inline asm
-	prmt.b32 	%r1285, %r1953, %r1771, %r1772;
+	prmt.b32 	%r1353, %r2022, %r1839, %r1840;
 	// begin inline asm
-	sub.rn.f16x2 %r1284, %r1285, %r1341;
+	sub.rn.f16x2 %r1352, %r1353, %r1409;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1287, %r1284, %r1275;
+	mul.rn.f16x2 %r1355, %r1352, %r1343;
 	// end inline asm
-	prmt.b32 	%r1291, %r1954, %r1771, %r1770;
+	prmt.b32 	%r1359, %r2023, %r1839, %r1838;
 	// begin inline asm
-	sub.rn.f16x2 %r1290, %r1291, %r1341;
+	sub.rn.f16x2 %r1358, %r1359, %r1409;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1293, %r1290, %r1275;
+	mul.rn.f16x2 %r1361, %r1358, %r1343;
 	// end inline asm
-	prmt.b32 	%r1297, %r1954, %r1771, %r1772;
+	prmt.b32 	%r1365, %r2023, %r1839, %r1840;
 	// begin inline asm
-	sub.rn.f16x2 %r1296, %r1297, %r1341;
+	sub.rn.f16x2 %r1364, %r1365, %r1409;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1299, %r1296, %r1275;
+	mul.rn.f16x2 %r1367, %r1364, %r1343;
 	// end inline asm
-	add.s32 	%r1956, %r1751, %r1817;
-	and.b32  	%r1957, %r1956, -4;
-	cvt.u64.u32 	%rd214, %r1957;
-	add.s64 	%rd215, %rd87, %rd214;
-	add.s64 	%rd216, %rd215, %rd194;
-	ld.shared.u32 	%r1303, [%rd216];
-	ld.shared.u32 	%r1304, [%rd216+4];
-	shl.b32 	%r1309, %r1956, 3;
+	add.s32 	%r2025, %r1819, %r1885;
+	and.b32  	%r2026, %r2025, -4;
+	cvt.u64.u32 	%rd257, %r2026;
+	add.s64 	%rd258, %rd130, %rd257;
+	add.s64 	%rd259, %rd258, %rd237;
+	ld.shared.u32 	%r1371, [%rd259];
+	ld.shared.u32 	%r1372, [%rd259+4];
+	shl.b32 	%r1377, %r2025, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r1302, %r1303, %r1304, %r1309;
+	shf.r.wrap.b32 %r1370, %r1371, %r1372, %r1377;
 	// end inline asm
-	ld.shared.u32 	%r1307, [%rd216+4];
-	ld.shared.u32 	%r1308, [%rd216+8];
+	ld.shared.u32 	%r1375, [%rd259+4];
+	ld.shared.u32 	%r1376, [%rd259+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1306, %r1307, %r1308, %r1309;
+	shf.r.wrap.b32 %r1374, %r1375, %r1376, %r1377;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1310, %r1302, %r1302, %r628;
+	shf.r.wrap.b32 %r1378, %r1370, %r1370, %r696;
 	// end inline asm
-	and.b32  	%r1958, %r1310, 252645135;
+	and.b32  	%r2027, %r1378, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1314, %r1306, %r1306, %r628;
+	shf.r.wrap.b32 %r1382, %r1374, %r1374, %r696;
 	// end inline asm
-	and.b32  	%r1959, %r1314, 252645135;
-	add.s32 	%r1960, %r1817, %r1909;
-	cvt.u64.u32 	%rd217, %r1960;
-	add.s64 	%rd218, %rd87, %rd217;
-	ld.shared.u8 	%r1961, [%rd218];
-	and.b32  	%r1962, %r1961, 15;
-	mul.lo.s32 	%r1963, %r1962, 33818640;
-	and.b32  	%r1964, %r1963, 269488144;
-	shr.u32 	%r1965, %r1961, 4;
-	mul.lo.s32 	%r1966, %r1965, 33818640;
-	and.b32  	%r1967, %r1966, 269488144;
-	or.b32  	%r1968, %r1964, %r1958;
-	or.b32  	%r1969, %r1967, %r1959;
-	add.s32 	%r1970, %r1817, %r1908;
-	cvt.u64.u32 	%rd219, %r1970;
-	add.s64 	%rd220, %rd87, %rd219;
-	ld.shared.u16 	%r1320, [%rd220];
+	and.b32  	%r2028, %r1382, 252645135;
+	add.s32 	%r2029, %r1885, %r1978;
+	cvt.u64.u32 	%rd260, %r2029;
+	add.s64 	%rd261, %rd130, %rd260;
+	ld.shared.u8 	%r2030, [%rd261];
+	and.b32  	%r2031, %r2030, 15;
+	mul.lo.s32 	%r2032, %r2031, 33818640;
+	and.b32  	%r2033, %r2032, 269488144;
+	shr.u32 	%r2034, %r2030, 4;
+	mul.lo.s32 	%r2035, %r2034, 33818640;
+	and.b32  	%r2036, %r2035, 269488144;
+	or.b32  	%r2037, %r2033, %r2027;
+	or.b32  	%r2038, %r2036, %r2028;
+	add.s32 	%r2039, %r1885, %r1977;
+	cvt.u64.u32 	%rd262, %r2039;
+	add.s64 	%rd263, %rd130, %rd262;
+	ld.shared.u16 	%r1388, [%rd263];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1320; mov.b32 %r1318, {a, a}; mov.b32 %r1319, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1388; mov.b32 %r1386, {a, a}; mov.b32 %r1387, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1322, %r1968, %r1771, %r1770;
+	prmt.b32 	%r1390, %r2037, %r1839, %r1838;
 	// begin inline asm
-	sub.rn.f16x2 %r1321, %r1322, %r1341;
+	sub.rn.f16x2 %r1389, %r1390, %r1409;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1324, %r1321, %r1318;
+	mul.rn.f16x2 %r1392, %r1389, %r1386;
 	// end inline asm
-	prmt.b32 	%r1328, %r1968, %r1771, %r1772;
+	prmt.b32 	%r1396, %r2037, %r1839, %r1840;
 	// begin inline asm
-	sub.rn.f16x2 %r1327, %r1328, %r1341;
+	sub.rn.f16x2 %r1395, %r1396, %r1409;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1330, %r1327, %r1318;
+	mul.rn.f16x2 %r1398, %r1395, %r1386;
 	// end inline asm
-	prmt.b32 	%r1334, %r1969, %r1771, %r1770;
+	prmt.b32 	%r1402, %r2038, %r1839, %r1838;
 	// begin inline asm
-	sub.rn.f16x2 %r1333, %r1334, %r1341;
+	sub.rn.f16x2 %r1401, %r1402, %r1409;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1336, %r1333, %r1318;
+	mul.rn.f16x2 %r1404, %r1401, %r1386;
 	// end inline asm
-	prmt.b32 	%r1340, %r1969, %r1771, %r1772;
+	prmt.b32 	%r1408, %r2038, %r1839, %r1840;
 	// begin inline asm
-	sub.rn.f16x2 %r1339, %r1340, %r1341;
+	sub.rn.f16x2 %r1407, %r1408, %r1409;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1342, %r1339, %r1318;
+	mul.rn.f16x2 %r1410, %r1407, %r1386;
 	// end inline asm
-	or.b32  	%r1973, %r1738, 4;
-	and.b32  	%r1974, %r6, 4;
-	xor.b32  	%r1975, %r1973, %r1974;
-	shl.b32 	%r1976, %r1975, 4;
-	or.b32  	%r1977, %r1839, %r1976;
-	cvt.u64.u32 	%rd221, %r1977;
-	add.s64 	%rd222, %rd87, %rd221;
-	ld.shared.v4.u32 	{%r1978, %r1979, %r1980, %r1981}, [%rd222];
+	or.b32  	%r2040, %r1806, 4;
+	xor.b32  	%r2041, %r2040, %r1909;
+	shl.b32 	%r2042, %r2041, 4;
+	or.b32  	%r2043, %r1907, %r2042;
+	cvt.u64.u32 	%rd264, %r2043;
+	add.s64 	%rd265, %rd130, %rd264;
+	ld.shared.v4.u32 	{%r2044, %r2045, %r2046, %r2047}, [%rd265];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1195,%r1238,%r1201,%r1244}, {%r1978,%r1979}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r1263,%r1306,%r1269,%r1312}, {%r2044,%r2045}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1281,%r1324,%r1287,%r1330}, {%r1978,%r1979}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r1349,%r1392,%r1355,%r1398}, {%r2044,%r2045}, {%f745,%f746,%f747,%f748};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1207,%r1250,%r1213,%r1256}, {%r1980,%r1981}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r1275,%r1318,%r1281,%r1324}, {%r2046,%r2047}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1293,%r1336,%r1299,%r1342}, {%r1980,%r1981}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r1361,%r1404,%r1367,%r1410}, {%r2046,%r2047}, {%f745,%f746,%f747,%f748};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1982, %r1983, %r1984, %r1985}, [%rd222+1024];
+	ld.shared.v4.u32 	{%r2048, %r2049, %r2050, %r2051}, [%rd265+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1195,%r1238,%r1201,%r1244}, {%r1982,%r1983}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r1263,%r1306,%r1269,%r1312}, {%r2048,%r2049}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1281,%r1324,%r1287,%r1330}, {%r1982,%r1983}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r1349,%r1392,%r1355,%r1398}, {%r2048,%r2049}, {%f777,%f778,%f779,%f780};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1207,%r1250,%r1213,%r1256}, {%r1984,%r1985}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r1275,%r1318,%r1281,%r1324}, {%r2050,%r2051}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1293,%r1336,%r1299,%r1342}, {%r1984,%r1985}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r1361,%r1404,%r1367,%r1410}, {%r2050,%r2051}, {%f777,%f778,%f779,%f780};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1986, %r1987, %r1988, %r1989}, [%rd222+2048];
+	ld.shared.v4.u32 	{%r2052, %r2053, %r2054, %r2055}, [%rd265+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1195,%r1238,%r1201,%r1244}, {%r1986,%r1987}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r1263,%r1306,%r1269,%r1312}, {%r2052,%r2053}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1281,%r1324,%r1287,%r1330}, {%r1986,%r1987}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r1349,%r1392,%r1355,%r1398}, {%r2052,%r2053}, {%f809,%f810,%f811,%f812};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1207,%r1250,%r1213,%r1256}, {%r1988,%r1989}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r1275,%r1318,%r1281,%r1324}, {%r2054,%r2055}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1293,%r1336,%r1299,%r1342}, {%r1988,%r1989}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r1361,%r1404,%r1367,%r1410}, {%r2054,%r2055}, {%f809,%f810,%f811,%f812};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1990, %r1991, %r1992, %r1993}, [%rd222+3072];
+	ld.shared.v4.u32 	{%r2056, %r2057, %r2058, %r2059}, [%rd265+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1195,%r1238,%r1201,%r1244}, {%r1990,%r1991}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r1263,%r1306,%r1269,%r1312}, {%r2056,%r2057}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1281,%r1324,%r1287,%r1330}, {%r1990,%r1991}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r1349,%r1392,%r1355,%r1398}, {%r2056,%r2057}, {%f841,%f842,%f843,%f844};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1207,%r1250,%r1213,%r1256}, {%r1992,%r1993}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r1275,%r1318,%r1281,%r1324}, {%r2058,%r2059}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1293,%r1336,%r1299,%r1342}, {%r1992,%r1993}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r1361,%r1404,%r1367,%r1410}, {%r2058,%r2059}, {%f841,%f842,%f843,%f844};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1994, %r1995, %r1996, %r1997}, [%rd222+4096];
+	ld.shared.v4.u32 	{%r2060, %r2061, %r2062, %r2063}, [%rd265+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1195,%r1238,%r1201,%r1244}, {%r1994,%r1995}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r1263,%r1306,%r1269,%r1312}, {%r2060,%r2061}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1281,%r1324,%r1287,%r1330}, {%r1994,%r1995}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r1349,%r1392,%r1355,%r1398}, {%r2060,%r2061}, {%f873,%f874,%f875,%f876};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1207,%r1250,%r1213,%r1256}, {%r1996,%r1997}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r1275,%r1318,%r1281,%r1324}, {%r2062,%r2063}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1293,%r1336,%r1299,%r1342}, {%r1996,%r1997}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r1361,%r1404,%r1367,%r1410}, {%r2062,%r2063}, {%f873,%f874,%f875,%f876};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1998, %r1999, %r2000, %r2001}, [%rd222+5120];
+	ld.shared.v4.u32 	{%r2064, %r2065, %r2066, %r2067}, [%rd265+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1195,%r1238,%r1201,%r1244}, {%r1998,%r1999}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r1263,%r1306,%r1269,%r1312}, {%r2064,%r2065}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1281,%r1324,%r1287,%r1330}, {%r1998,%r1999}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r1349,%r1392,%r1355,%r1398}, {%r2064,%r2065}, {%f905,%f906,%f907,%f908};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1207,%r1250,%r1213,%r1256}, {%r2000,%r2001}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r1275,%r1318,%r1281,%r1324}, {%r2066,%r2067}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1293,%r1336,%r1299,%r1342}, {%r2000,%r2001}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r1361,%r1404,%r1367,%r1410}, {%r2066,%r2067}, {%f905,%f906,%f907,%f908};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2002, %r2003, %r2004, %r2005}, [%rd222+6144];
+	ld.shared.v4.u32 	{%r2068, %r2069, %r2070, %r2071}, [%rd265+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1195,%r1238,%r1201,%r1244}, {%r2002,%r2003}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r1263,%r1306,%r1269,%r1312}, {%r2068,%r2069}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1281,%r1324,%r1287,%r1330}, {%r2002,%r2003}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r1349,%r1392,%r1355,%r1398}, {%r2068,%r2069}, {%f937,%f938,%f939,%f940};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1207,%r1250,%r1213,%r1256}, {%r2004,%r2005}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r1275,%r1318,%r1281,%r1324}, {%r2070,%r2071}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1293,%r1336,%r1299,%r1342}, {%r2004,%r2005}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r1361,%r1404,%r1367,%r1410}, {%r2070,%r2071}, {%f937,%f938,%f939,%f940};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2006, %r2007, %r2008, %r2009}, [%rd222+7168];
+	ld.shared.v4.u32 	{%r2072, %r2073, %r2074, %r2075}, [%rd265+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1195,%r1238,%r1201,%r1244}, {%r2006,%r2007}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r1263,%r1306,%r1269,%r1312}, {%r2072,%r2073}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1281,%r1324,%r1287,%r1330}, {%r2006,%r2007}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r1349,%r1392,%r1355,%r1398}, {%r2072,%r2073}, {%f969,%f970,%f971,%f972};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1207,%r1250,%r1213,%r1256}, {%r2008,%r2009}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r1275,%r1318,%r1281,%r1324}, {%r2074,%r2075}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1293,%r1336,%r1299,%r1342}, {%r2008,%r2009}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r1361,%r1404,%r1367,%r1410}, {%r2074,%r2075}, {%f969,%f970,%f971,%f972};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2010, %r2011, %r2012, %r2013}, [%rd222+8192];
+	ld.shared.v4.u32 	{%r2076, %r2077, %r2078, %r2079}, [%rd265+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1195,%r1238,%r1201,%r1244}, {%r2010,%r2011}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r1263,%r1306,%r1269,%r1312}, {%r2076,%r2077}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1281,%r1324,%r1287,%r1330}, {%r2010,%r2011}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r1349,%r1392,%r1355,%r1398}, {%r2076,%r2077}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1207,%r1250,%r1213,%r1256}, {%r2012,%r2013}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r1275,%r1318,%r1281,%r1324}, {%r2078,%r2079}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1293,%r1336,%r1299,%r1342}, {%r2012,%r2013}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r1361,%r1404,%r1367,%r1410}, {%r2078,%r2079}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2014, %r2015, %r2016, %r2017}, [%rd222+9216];
+	ld.shared.v4.u32 	{%r2080, %r2081, %r2082, %r2083}, [%rd265+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1195,%r1238,%r1201,%r1244}, {%r2014,%r2015}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r1263,%r1306,%r1269,%r1312}, {%r2080,%r2081}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1281,%r1324,%r1287,%r1330}, {%r2014,%r2015}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r1349,%r1392,%r1355,%r1398}, {%r2080,%r2081}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1207,%r1250,%r1213,%r1256}, {%r2016,%r2017}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r1275,%r1318,%r1281,%r1324}, {%r2082,%r2083}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1293,%r1336,%r1299,%r1342}, {%r2016,%r2017}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r1361,%r1404,%r1367,%r1410}, {%r2082,%r2083}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2018, %r2019, %r2020, %r2021}, [%rd222+10240];
+	ld.shared.v4.u32 	{%r2084, %r2085, %r2086, %r2087}, [%rd265+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1195,%r1238,%r1201,%r1244}, {%r2018,%r2019}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r1263,%r1306,%r1269,%r1312}, {%r2084,%r2085}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1281,%r1324,%r1287,%r1330}, {%r2018,%r2019}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r1349,%r1392,%r1355,%r1398}, {%r2084,%r2085}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1207,%r1250,%r1213,%r1256}, {%r2020,%r2021}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r1275,%r1318,%r1281,%r1324}, {%r2086,%r2087}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1293,%r1336,%r1299,%r1342}, {%r2020,%r2021}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r1361,%r1404,%r1367,%r1410}, {%r2086,%r2087}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2022, %r2023, %r2024, %r2025}, [%rd222+11264];
+	ld.shared.v4.u32 	{%r2088, %r2089, %r2090, %r2091}, [%rd265+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1195,%r1238,%r1201,%r1244}, {%r2022,%r2023}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r1263,%r1306,%r1269,%r1312}, {%r2088,%r2089}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1281,%r1324,%r1287,%r1330}, {%r2022,%r2023}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r1349,%r1392,%r1355,%r1398}, {%r2088,%r2089}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1207,%r1250,%r1213,%r1256}, {%r2024,%r2025}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r1275,%r1318,%r1281,%r1324}, {%r2090,%r2091}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1293,%r1336,%r1299,%r1342}, {%r2024,%r2025}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r1361,%r1404,%r1367,%r1410}, {%r2090,%r2091}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2026, %r2027, %r2028, %r2029}, [%rd222+12288];
+	ld.shared.v4.u32 	{%r2092, %r2093, %r2094, %r2095}, [%rd265+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1195,%r1238,%r1201,%r1244}, {%r2026,%r2027}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r1263,%r1306,%r1269,%r1312}, {%r2092,%r2093}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1281,%r1324,%r1287,%r1330}, {%r2026,%r2027}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r1349,%r1392,%r1355,%r1398}, {%r2092,%r2093}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1207,%r1250,%r1213,%r1256}, {%r2028,%r2029}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r1275,%r1318,%r1281,%r1324}, {%r2094,%r2095}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1293,%r1336,%r1299,%r1342}, {%r2028,%r2029}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r1361,%r1404,%r1367,%r1410}, {%r2094,%r2095}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2030, %r2031, %r2032, %r2033}, [%rd222+13312];
+	ld.shared.v4.u32 	{%r2096, %r2097, %r2098, %r2099}, [%rd265+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1195,%r1238,%r1201,%r1244}, {%r2030,%r2031}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r1263,%r1306,%r1269,%r1312}, {%r2096,%r2097}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1281,%r1324,%r1287,%r1330}, {%r2030,%r2031}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r1349,%r1392,%r1355,%r1398}, {%r2096,%r2097}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1207,%r1250,%r1213,%r1256}, {%r2032,%r2033}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r1275,%r1318,%r1281,%r1324}, {%r2098,%r2099}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1293,%r1336,%r1299,%r1342}, {%r2032,%r2033}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r1361,%r1404,%r1367,%r1410}, {%r2098,%r2099}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2034, %r2035, %r2036, %r2037}, [%rd222+14336];
+	ld.shared.v4.u32 	{%r2100, %r2101, %r2102, %r2103}, [%rd265+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1195,%r1238,%r1201,%r1244}, {%r2034,%r2035}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r1263,%r1306,%r1269,%r1312}, {%r2100,%r2101}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1281,%r1324,%r1287,%r1330}, {%r2034,%r2035}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r1349,%r1392,%r1355,%r1398}, {%r2100,%r2101}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1207,%r1250,%r1213,%r1256}, {%r2036,%r2037}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r1275,%r1318,%r1281,%r1324}, {%r2102,%r2103}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1293,%r1336,%r1299,%r1342}, {%r2036,%r2037}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r1361,%r1404,%r1367,%r1410}, {%r2102,%r2103}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2038, %r2039, %r2040, %r2041}, [%rd222+15360];
+	ld.shared.v4.u32 	{%r2104, %r2105, %r2106, %r2107}, [%rd265+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1195,%r1238,%r1201,%r1244}, {%r2038,%r2039}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r1263,%r1306,%r1269,%r1312}, {%r2104,%r2105}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1281,%r1324,%r1287,%r1330}, {%r2038,%r2039}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r1349,%r1392,%r1355,%r1398}, {%r2104,%r2105}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1207,%r1250,%r1213,%r1256}, {%r2040,%r2041}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r1275,%r1318,%r1281,%r1324}, {%r2106,%r2107}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1293,%r1336,%r1299,%r1342}, {%r2040,%r2041}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r1361,%r1404,%r1367,%r1410}, {%r2106,%r2107}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
-	add.s32 	%r2169, %r2169, 1;
-	setp.lt.u32 	%p46, %r2169, %r49;
-	@%p46 bra 	$L__BB2_38;
+	add.s32 	%r2326, %r2326, 1;
+	setp.lt.u32 	%p61, %r2326, %r91;
+	@%p61 bra 	$L__BB2_66;
 
-$L__BB2_54:
-	mov.u32 	%r2151, %ctaid.z;
+$L__BB2_82:
+	mov.u32 	%r2283, %ctaid.z;
+	ld.param.u64 	%rd480, [product128_param_0+72];
+	ld.param.u32 	%r2282, [product128_param_0+88];
 	bar.sync 	0;
-	and.b32  	%r2044, %r6, 31;
-	prmt.b32 	%r2045, %r7, %r2044, 8452;
-	shl.b32 	%r2046, %r2045, 4;
-	cvt.u64.u32 	%rd42, %r2046;
-	add.s64 	%rd43, %rd87, %rd42;
-	shl.b32 	%r2047, %r6, 1;
-	and.b32  	%r113, %r2047, 6;
-	add.s32 	%r114, %r113, %r8;
-	mul.lo.s32 	%r115, %r264, %r2151;
-	st.shared.v4.f32 	[%rd43], {%f721, %f722, %f723, %f724};
-	st.shared.v4.f32 	[%rd43+512], {%f753, %f754, %f755, %f756};
-	st.shared.v4.f32 	[%rd43+1024], {%f785, %f786, %f787, %f788};
-	st.shared.v4.f32 	[%rd43+1536], {%f817, %f818, %f819, %f820};
-	st.shared.v4.f32 	[%rd43+2048], {%f849, %f850, %f851, %f852};
-	st.shared.v4.f32 	[%rd43+2560], {%f881, %f882, %f883, %f884};
-	st.shared.v4.f32 	[%rd43+3072], {%f913, %f914, %f915, %f916};
-	st.shared.v4.f32 	[%rd43+3584], {%f945, %f946, %f947, %f948};
-	@%p5 bra 	$L__BB2_65;
+	and.b32  	%r2110, %r3, 31;
+	prmt.b32 	%r2111, %r4, %r2110, 8452;
+	shl.b32 	%r2112, %r2111, 4;
+	cvt.u64.u32 	%rd65, %r2112;
+	add.s64 	%rd66, %rd130, %rd65;
+	shl.b32 	%r2113, %r3, 1;
+	and.b32  	%r2114, %r2113, 6;
+	add.s32 	%r155, %r2293, %r2114;
+	setp.eq.s32 	%p62, %r2282, 2;
+	setp.ne.s64 	%p63, %rd480, 0;
+	and.pred  	%p3, %p63, %p62;
+	mul.lo.s32 	%r156, %r275, %r2283;
+	st.shared.v4.f32 	[%rd66], {%f737, %f738, %f739, %f740};
+	st.shared.v4.f32 	[%rd66+512], {%f769, %f770, %f771, %f772};
+	st.shared.v4.f32 	[%rd66+1024], {%f801, %f802, %f803, %f804};
+	st.shared.v4.f32 	[%rd66+1536], {%f833, %f834, %f835, %f836};
+	st.shared.v4.f32 	[%rd66+2048], {%f865, %f866, %f867, %f868};
+	st.shared.v4.f32 	[%rd66+2560], {%f897, %f898, %f899, %f900};
+	st.shared.v4.f32 	[%rd66+3072], {%f929, %f930, %f931, %f932};
+	st.shared.v4.f32 	[%rd66+3584], {%f961, %f962, %f963, %f964};
+	@%p3 bra 	$L__BB2_105;
+	bra.uni 	$L__BB2_83;
 
-	mov.u32 	%r2171, 0;
-
-$L__BB2_56:
-	.pragma "nounroll";
-	shl.b32 	%r2050, %r2171, 5;
-	mul.wide.s32 	%rd224, %r2050, 16;
-	add.s64 	%rd44, %rd43, %rd224;
-	ld.shared.v4.f32 	{%f1729, %f1730, %f1731, %f1732}, [%rd44];
-	shl.b32 	%r2051, %r2171, 3;
-	add.s32 	%r117, %r114, %r2051;
-	setp.le.s32 	%p48, %r264, %r117;
-	setp.lt.s32 	%p49, %r2163, 1;
-	or.pred  	%p50, %p48, %p49;
-	@%p50 bra 	$L__BB2_58;
-
-	add.s32 	%r2052, %r117, %r115;
-	mad.lo.s32 	%r2053, %r2052, %r265, %r2162;
-	mul.f32 	%f1736, %f1729, 0f3D922278;
-	fma.rn.f32 	%f1737, %f1729, %f1736, 0f3FCC422A;
-	mul.f32 	%f1738, %f1729, %f1737;
-	setp.eq.s32 	%p51, %r266, 1;
-	selp.f32 	%f1739, %f1729, %f1738, %p51;
-	mul.f32 	%f1734, %f1739, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1733, %f1734;
-	// end inline asm
-	add.f32 	%f1740, %f1733, 0f3F800000;
-	div.approx.f32 	%f1741, %f1729, %f1740;
-	mul.f32 	%f1735, %f1731, %f1741;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs4, %f1735;
-	// end inline asm
-	mul.wide.u32 	%rd225, %r2053, 2;
-	add.s64 	%rd226, %rd3, %rd225;
-	st.global.u16 	[%rd226], %rs4;
-
-$L__BB2_58:
-	add.s32 	%r118, %r117, 1;
-	setp.le.s32 	%p53, %r264, %r118;
-	or.pred  	%p54, %p53, %p49;
-	@%p54 bra 	$L__BB2_60;
-
-	add.s32 	%r2054, %r118, %r115;
-	mad.lo.s32 	%r2055, %r2054, %r265, %r2162;
-	mul.f32 	%f1745, %f1730, 0f3D922278;
-	fma.rn.f32 	%f1746, %f1730, %f1745, 0f3FCC422A;
-	mul.f32 	%f1747, %f1730, %f1746;
-	setp.eq.s32 	%p55, %r266, 1;
-	selp.f32 	%f1748, %f1730, %f1747, %p55;
-	mul.f32 	%f1743, %f1748, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1742, %f1743;
-	// end inline asm
-	add.f32 	%f1749, %f1742, 0f3F800000;
-	div.approx.f32 	%f1750, %f1730, %f1749;
-	mul.f32 	%f1744, %f1732, %f1750;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs5, %f1744;
-	// end inline asm
-	mul.wide.u32 	%rd227, %r2055, 2;
-	add.s64 	%rd228, %rd3, %rd227;
-	st.global.u16 	[%rd228], %rs5;
-
-$L__BB2_60:
-	ld.shared.v4.f32 	{%f1751, %f1752, %f1753, %f1754}, [%rd44+512];
-	add.s32 	%r119, %r117, 8;
-	setp.le.s32 	%p57, %r264, %r119;
-	or.pred  	%p58, %p57, %p49;
-	@%p58 bra 	$L__BB2_62;
-
-	add.s32 	%r2058, %r119, %r115;
-	mad.lo.s32 	%r2059, %r2058, %r265, %r2162;
-	mul.f32 	%f1758, %f1751, 0f3D922278;
-	fma.rn.f32 	%f1759, %f1751, %f1758, 0f3FCC422A;
-	mul.f32 	%f1760, %f1751, %f1759;
-	setp.eq.s32 	%p59, %r266, 1;
-	selp.f32 	%f1761, %f1751, %f1760, %p59;
-	mul.f32 	%f1756, %f1761, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1755, %f1756;
-	// end inline asm
-	add.f32 	%f1762, %f1755, 0f3F800000;
-	div.approx.f32 	%f1763, %f1751, %f1762;
-	mul.f32 	%f1757, %f1753, %f1763;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs6, %f1757;
-	// end inline asm
-	mul.wide.u32 	%rd229, %r2059, 2;
-	add.s64 	%rd230, %rd3, %rd229;
-	st.global.u16 	[%rd230], %rs6;
-
-$L__BB2_62:
-	add.s32 	%r120, %r119, 1;
-	setp.le.s32 	%p61, %r264, %r120;
-	or.pred  	%p62, %p61, %p49;
-	@%p62 bra 	$L__BB2_64;
-
-	add.s32 	%r2060, %r120, %r115;
-	mad.lo.s32 	%r2061, %r2060, %r265, %r2162;
-	mul.f32 	%f1767, %f1752, 0f3D922278;
-	fma.rn.f32 	%f1768, %f1752, %f1767, 0f3FCC422A;
-	mul.f32 	%f1769, %f1752, %f1768;
-	setp.eq.s32 	%p63, %r266, 1;
-	selp.f32 	%f1770, %f1752, %f1769, %p63;
-	mul.f32 	%f1765, %f1770, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1764, %f1765;
-	// end inline asm
-	add.f32 	%f1771, %f1764, 0f3F800000;
-	div.approx.f32 	%f1772, %f1752, %f1771;
-	mul.f32 	%f1766, %f1754, %f1772;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs7, %f1766;
-	// end inline asm
-	mul.wide.u32 	%rd231, %r2061, 2;
-	add.s64 	%rd232, %rd3, %rd231;
-	st.global.u16 	[%rd232], %rs7;
-
-$L__BB2_64:
-	add.s32 	%r2171, %r2171, 2;
-	setp.eq.s32 	%p64, %r2171, 8;
-	@%p64 bra 	$L__BB2_79;
-	bra.uni 	$L__BB2_56;
-
-$L__BB2_65:
-	add.s32 	%r2063, %r113, %r115;
-	add.s32 	%r2064, %r2063, %r8;
-	add.s32 	%r2065, %r2064, 1;
-	mad.lo.s32 	%r2066, %r265, %r2065, %r2162;
-	add.s32 	%r2176, %r2066, 8;
-	mov.u32 	%r2177, 8;
-	shl.b32 	%r123, %r265, 4;
-	mad.lo.s32 	%r2067, %r265, %r2064, %r2162;
-	add.s32 	%r2175, %r2067, 8;
-	add.s32 	%r2068, %r2064, 9;
-	mad.lo.s32 	%r2174, %r265, %r2068, %r2162;
-	add.s32 	%r2069, %r2064, 8;
-	mad.lo.s32 	%r2172, %r265, %r2069, %r2162;
-	add.s64 	%rd343, %rd43, 512;
-	mov.u32 	%r2173, %r114;
-
-$L__BB2_66:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1773, %f1774, %f1775, %f1776}, [%rd343+-512];
-	setp.le.s32 	%p65, %r264, %r2173;
-	setp.lt.s32 	%p66, %r2163, 1;
-	or.pred  	%p67, %p65, %p66;
-	@%p67 bra 	$L__BB2_69;
-
-	setp.lt.s32 	%p68, %r2163, 9;
-	add.s32 	%r2070, %r2175, -8;
-	mul.wide.u32 	%rd235, %r2070, 4;
-	add.s64 	%rd236, %rd3, %rd235;
-	st.global.f32 	[%rd236], %f1773;
-	@%p68 bra 	$L__BB2_69;
-
-	mul.wide.u32 	%rd237, %r2175, 4;
-	add.s64 	%rd238, %rd3, %rd237;
-	st.global.f32 	[%rd238], %f1775;
-
-$L__BB2_69:
-	add.s32 	%r2071, %r2173, 1;
-	setp.le.s32 	%p70, %r264, %r2071;
-	or.pred  	%p71, %p70, %p66;
-	@%p71 bra 	$L__BB2_72;
-
-	setp.lt.s32 	%p72, %r2163, 9;
-	add.s32 	%r2072, %r2176, -8;
-	mul.wide.u32 	%rd239, %r2072, 4;
-	add.s64 	%rd240, %rd3, %rd239;
-	st.global.f32 	[%rd240], %f1774;
-	@%p72 bra 	$L__BB2_72;
-
-	mul.wide.u32 	%rd241, %r2176, 4;
-	add.s64 	%rd242, %rd3, %rd241;
-	st.global.f32 	[%rd242], %f1776;
-
-$L__BB2_72:
-	ld.shared.v4.f32 	{%f1777, %f1778, %f1779, %f1780}, [%rd343];
-	add.s32 	%r2073, %r2173, 8;
-	setp.le.s32 	%p74, %r264, %r2073;
-	or.pred  	%p75, %p74, %p66;
-	@%p75 bra 	$L__BB2_75;
-
-	setp.lt.s32 	%p76, %r2163, 9;
-	mul.wide.u32 	%rd243, %r2172, 4;
-	add.s64 	%rd244, %rd3, %rd243;
-	st.global.f32 	[%rd244], %f1777;
-	@%p76 bra 	$L__BB2_75;
-
-	add.s32 	%r2074, %r2172, 8;
-	mul.wide.u32 	%rd245, %r2074, 4;
-	add.s64 	%rd246, %rd3, %rd245;
-	st.global.f32 	[%rd246], %f1779;
-
-$L__BB2_75:
-	add.s32 	%r2075, %r2173, 9;
-	setp.le.s32 	%p78, %r264, %r2075;
-	or.pred  	%p79, %p78, %p66;
-	@%p79 bra 	$L__BB2_78;
-
-	setp.lt.s32 	%p80, %r2163, 9;
-	mul.wide.u32 	%rd247, %r2174, 4;
-	add.s64 	%rd248, %rd3, %rd247;
-	st.global.f32 	[%rd248], %f1778;
-	@%p80 bra 	$L__BB2_78;
-
-	add.s32 	%r2076, %r2174, 8;
-	mul.wide.u32 	%rd249, %r2076, 4;
-	add.s64 	%rd250, %rd3, %rd249;
-	st.global.f32 	[%rd250], %f1780;
-
-$L__BB2_78:
-	add.s32 	%r2177, %r2177, 16;
-	add.s32 	%r2176, %r2176, %r123;
-	add.s32 	%r2175, %r2175, %r123;
-	add.s32 	%r2174, %r2174, %r123;
-	add.s32 	%r2173, %r2173, 16;
-	add.s32 	%r2172, %r2172, %r123;
-	add.s64 	%rd343, %rd343, 1024;
-	setp.ne.s32 	%p81, %r2177, 72;
-	@%p81 bra 	$L__BB2_66;
-
-$L__BB2_79:
-	st.shared.v4.f32 	[%rd43], {%f977, %f978, %f979, %f980};
-	st.shared.v4.f32 	[%rd43+512], {%f1009, %f1010, %f1011, %f1012};
-	st.shared.v4.f32 	[%rd43+1024], {%f1041, %f1042, %f1043, %f1044};
-	st.shared.v4.f32 	[%rd43+1536], {%f1073, %f1074, %f1075, %f1076};
-	st.shared.v4.f32 	[%rd43+2048], {%f1105, %f1106, %f1107, %f1108};
-	st.shared.v4.f32 	[%rd43+2560], {%f1137, %f1138, %f1139, %f1140};
-	st.shared.v4.f32 	[%rd43+3072], {%f1169, %f1170, %f1171, %f1172};
-	st.shared.v4.f32 	[%rd43+3584], {%f1201, %f1202, %f1203, %f1204};
-	@%p5 bra 	$L__BB2_90;
-
-	add.s32 	%r2078, %r113, %r115;
-	add.s32 	%r2079, %r2078, %r8;
-	add.s32 	%r2080, %r2079, 73;
-	mad.lo.s32 	%r2182, %r265, %r2080, %r2162;
-	shl.b32 	%r140, %r265, 4;
-	add.s32 	%r2181, %r114, 73;
-	add.s32 	%r2081, %r2079, 72;
-	mad.lo.s32 	%r2180, %r265, %r2081, %r2162;
-	add.s32 	%r2082, %r2079, 65;
-	mad.lo.s32 	%r2179, %r265, %r2082, %r2162;
-	add.s32 	%r2083, %r2079, 64;
-	mov.u32 	%r2183, 64;
-	mad.lo.s32 	%r2178, %r265, %r2083, %r2162;
-	add.s64 	%rd344, %rd43, 512;
-
-$L__BB2_81:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1781, %f1782, %f1783, %f1784}, [%rd344+-512];
-	add.s32 	%r2084, %r114, %r2183;
-	setp.le.s32 	%p83, %r264, %r2084;
-	setp.lt.s32 	%p84, %r2163, 1;
-	or.pred  	%p85, %p83, %p84;
-	@%p85 bra 	$L__BB2_83;
-
-	mul.f32 	%f1788, %f1781, 0f3D922278;
-	fma.rn.f32 	%f1789, %f1781, %f1788, 0f3FCC422A;
-	mul.f32 	%f1790, %f1781, %f1789;
-	setp.eq.s32 	%p86, %r266, 1;
-	selp.f32 	%f1791, %f1781, %f1790, %p86;
-	mul.f32 	%f1786, %f1791, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1785, %f1786;
-	// end inline asm
-	add.f32 	%f1792, %f1785, 0f3F800000;
-	div.approx.f32 	%f1793, %f1781, %f1792;
-	mul.f32 	%f1787, %f1783, %f1793;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs8, %f1787;
-	// end inline asm
-	mul.wide.u32 	%rd253, %r2178, 2;
-	add.s64 	%rd254, %rd3, %rd253;
-	st.global.u16 	[%rd254], %rs8;
-
-$L__BB2_83:
-	add.s32 	%r2085, %r2181, -8;
-	setp.le.s32 	%p88, %r264, %r2085;
-	or.pred  	%p89, %p88, %p84;
-	@%p89 bra 	$L__BB2_85;
-
-	mul.f32 	%f1797, %f1782, 0f3D922278;
-	fma.rn.f32 	%f1798, %f1782, %f1797, 0f3FCC422A;
-	mul.f32 	%f1799, %f1782, %f1798;
-	setp.eq.s32 	%p90, %r266, 1;
-	selp.f32 	%f1800, %f1782, %f1799, %p90;
-	mul.f32 	%f1795, %f1800, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1794, %f1795;
-	// end inline asm
-	add.f32 	%f1801, %f1794, 0f3F800000;
-	div.approx.f32 	%f1802, %f1782, %f1801;
-	mul.f32 	%f1796, %f1784, %f1802;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs9, %f1796;
-	// end inline asm
-	mul.wide.u32 	%rd255, %r2179, 2;
-	add.s64 	%rd256, %rd3, %rd255;
-	st.global.u16 	[%rd256], %rs9;
-
-$L__BB2_85:
-	ld.shared.v4.f32 	{%f1803, %f1804, %f1805, %f1806}, [%rd344];
-	add.s32 	%r2086, %r2181, -1;
-	setp.le.s32 	%p92, %r264, %r2086;
-	or.pred  	%p93, %p92, %p84;
-	@%p93 bra 	$L__BB2_87;
-
-	mul.f32 	%f1810, %f1803, 0f3D922278;
-	fma.rn.f32 	%f1811, %f1803, %f1810, 0f3FCC422A;
-	mul.f32 	%f1812, %f1803, %f1811;
-	setp.eq.s32 	%p94, %r266, 1;
-	selp.f32 	%f1813, %f1803, %f1812, %p94;
-	mul.f32 	%f1808, %f1813, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1807, %f1808;
-	// end inline asm
-	add.f32 	%f1814, %f1807, 0f3F800000;
-	div.approx.f32 	%f1815, %f1803, %f1814;
-	mul.f32 	%f1809, %f1805, %f1815;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs10, %f1809;
-	// end inline asm
-	mul.wide.u32 	%rd257, %r2180, 2;
-	add.s64 	%rd258, %rd3, %rd257;
-	st.global.u16 	[%rd258], %rs10;
-
-$L__BB2_87:
-	setp.le.s32 	%p96, %r264, %r2181;
-	or.pred  	%p97, %p96, %p84;
-	@%p97 bra 	$L__BB2_89;
-
-	mul.f32 	%f1819, %f1804, 0f3D922278;
-	fma.rn.f32 	%f1820, %f1804, %f1819, 0f3FCC422A;
-	mul.f32 	%f1821, %f1804, %f1820;
-	setp.eq.s32 	%p98, %r266, 1;
-	selp.f32 	%f1822, %f1804, %f1821, %p98;
-	mul.f32 	%f1817, %f1822, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1816, %f1817;
-	// end inline asm
-	add.f32 	%f1823, %f1816, 0f3F800000;
-	div.approx.f32 	%f1824, %f1804, %f1823;
-	mul.f32 	%f1818, %f1806, %f1824;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs11, %f1818;
-	// end inline asm
-	mul.wide.u32 	%rd259, %r2182, 2;
-	add.s64 	%rd260, %rd3, %rd259;
-	st.global.u16 	[%rd260], %rs11;
-
-$L__BB2_89:
-	add.s32 	%r2183, %r2183, 16;
-	add.s32 	%r2182, %r2182, %r140;
-	add.s32 	%r2181, %r2181, 16;
-	add.s32 	%r2180, %r2180, %r140;
-	add.s32 	%r2179, %r2179, %r140;
-	add.s32 	%r2178, %r2178, %r140;
-	add.s64 	%rd344, %rd344, 1024;
-	setp.eq.s32 	%p99, %r2183, 128;
-	@%p99 bra 	$L__BB2_104;
-	bra.uni 	$L__BB2_81;
-
-$L__BB2_90:
-	add.s32 	%r2088, %r113, %r115;
-	add.s32 	%r2089, %r2088, %r8;
-	add.s32 	%r2090, %r2089, 73;
-	mad.lo.s32 	%r2091, %r265, %r2090, %r2162;
-	add.s32 	%r2188, %r2091, 8;
-	shl.b32 	%r158, %r265, 4;
-	add.s32 	%r2092, %r2089, 72;
-	mad.lo.s32 	%r2093, %r265, %r2092, %r2162;
-	add.s32 	%r2187, %r2093, 8;
-	add.s32 	%r2094, %r2089, 65;
-	mad.lo.s32 	%r2186, %r265, %r2094, %r2162;
-	add.s32 	%r2185, %r114, 65;
-	add.s32 	%r2095, %r2089, 64;
-	mov.u32 	%r2189, 64;
-	mad.lo.s32 	%r2184, %r265, %r2095, %r2162;
-	add.s64 	%rd345, %rd43, 512;
-
-$L__BB2_91:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1825, %f1826, %f1827, %f1828}, [%rd345+-512];
-	add.s32 	%r2096, %r114, %r2189;
-	setp.le.s32 	%p100, %r264, %r2096;
-	setp.lt.s32 	%p101, %r2163, 1;
-	or.pred  	%p102, %p100, %p101;
-	@%p102 bra 	$L__BB2_94;
-
-	setp.lt.s32 	%p103, %r2163, 9;
-	mul.wide.u32 	%rd263, %r2184, 4;
-	add.s64 	%rd264, %rd3, %rd263;
-	st.global.f32 	[%rd264], %f1825;
-	@%p103 bra 	$L__BB2_94;
-
-	add.s32 	%r2097, %r2184, 8;
-	mul.wide.u32 	%rd265, %r2097, 4;
-	add.s64 	%rd266, %rd3, %rd265;
-	st.global.f32 	[%rd266], %f1827;
-
-$L__BB2_94:
-	setp.le.s32 	%p105, %r264, %r2185;
-	or.pred  	%p106, %p105, %p101;
-	@%p106 bra 	$L__BB2_97;
-
-	setp.lt.s32 	%p107, %r2163, 9;
-	mul.wide.u32 	%rd267, %r2186, 4;
-	add.s64 	%rd268, %rd3, %rd267;
-	st.global.f32 	[%rd268], %f1826;
-	@%p107 bra 	$L__BB2_97;
-
-	add.s32 	%r2098, %r2186, 8;
-	mul.wide.u32 	%rd269, %r2098, 4;
-	add.s64 	%rd270, %rd3, %rd269;
-	st.global.f32 	[%rd270], %f1828;
-
-$L__BB2_97:
-	ld.shared.v4.f32 	{%f1829, %f1830, %f1831, %f1832}, [%rd345];
-	add.s32 	%r2099, %r2185, 7;
-	setp.le.s32 	%p109, %r264, %r2099;
-	or.pred  	%p110, %p109, %p101;
-	@%p110 bra 	$L__BB2_100;
-
-	setp.lt.s32 	%p111, %r2163, 9;
-	add.s32 	%r2100, %r2187, -8;
-	mul.wide.u32 	%rd271, %r2100, 4;
-	add.s64 	%rd272, %rd3, %rd271;
-	st.global.f32 	[%rd272], %f1829;
-	@%p111 bra 	$L__BB2_100;
-
-	mul.wide.u32 	%rd273, %r2187, 4;
-	add.s64 	%rd274, %rd3, %rd273;
-	st.global.f32 	[%rd274], %f1831;
-
-$L__BB2_100:
-	add.s32 	%r2101, %r2185, 8;
-	setp.le.s32 	%p113, %r264, %r2101;
-	or.pred  	%p114, %p113, %p101;
-	@%p114 bra 	$L__BB2_103;
-
-	setp.lt.s32 	%p115, %r2163, 9;
-	add.s32 	%r2102, %r2188, -8;
-	mul.wide.u32 	%rd275, %r2102, 4;
-	add.s64 	%rd276, %rd3, %rd275;
-	st.global.f32 	[%rd276], %f1830;
-	@%p115 bra 	$L__BB2_103;
-
-	mul.wide.u32 	%rd277, %r2188, 4;
-	add.s64 	%rd278, %rd3, %rd277;
-	st.global.f32 	[%rd278], %f1832;
-
-$L__BB2_103:
-	add.s32 	%r2189, %r2189, 16;
-	add.s32 	%r2188, %r2188, %r158;
-	add.s32 	%r2187, %r2187, %r158;
-	add.s32 	%r2186, %r2186, %r158;
-	add.s32 	%r2185, %r2185, 16;
-	add.s32 	%r2184, %r2184, %r158;
-	add.s64 	%rd345, %rd345, 1024;
-	setp.ne.s32 	%p116, %r2189, 128;
-	@%p116 bra 	$L__BB2_91;
-
-$L__BB2_104:
-	st.shared.v4.f32 	[%rd43], {%f729, %f730, %f731, %f732};
-	st.shared.v4.f32 	[%rd43+512], {%f761, %f762, %f763, %f764};
-	st.shared.v4.f32 	[%rd43+1024], {%f793, %f794, %f795, %f796};
-	st.shared.v4.f32 	[%rd43+1536], {%f825, %f826, %f827, %f828};
-	st.shared.v4.f32 	[%rd43+2048], {%f857, %f858, %f859, %f860};
-	st.shared.v4.f32 	[%rd43+2560], {%f889, %f890, %f891, %f892};
-	st.shared.v4.f32 	[%rd43+3072], {%f921, %f922, %f923, %f924};
-	st.shared.v4.f32 	[%rd43+3584], {%f953, %f954, %f955, %f956};
-	@%p5 bra 	$L__BB2_115;
-
-	add.s32 	%r2104, %r113, %r115;
-	add.s32 	%r2105, %r2104, %r8;
-	add.s32 	%r2106, %r2105, 9;
-	mad.lo.s32 	%r2194, %r265, %r2106, %r2164;
-	shl.b32 	%r176, %r265, 4;
-	add.s32 	%r2107, %r2105, 8;
-	mov.u32 	%r2195, 8;
-	mad.lo.s32 	%r2193, %r265, %r2107, %r2164;
-	add.s64 	%rd346, %rd43, 512;
-	add.s32 	%r2108, %r2105, 1;
-	mad.lo.s32 	%r2192, %r265, %r2108, %r2164;
-	mad.lo.s32 	%r2191, %r265, %r2105, %r2164;
-	mov.u32 	%r2190, %r114;
+$L__BB2_105:
+	mov.u32 	%r2329, 0;
 
 $L__BB2_106:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1833, %f1834, %f1835, %f1836}, [%rd346+-512];
-	setp.le.s32 	%p118, %r264, %r2190;
-	setp.lt.s32 	%p119, %r2165, 1;
-	or.pred  	%p120, %p118, %p119;
-	@%p120 bra 	$L__BB2_108;
+	shl.b32 	%r2130, %r2329, 5;
+	mul.wide.s32 	%rd292, %r2130, 16;
+	add.s64 	%rd68, %rd66, %rd292;
+	ld.shared.v4.f32 	{%f1789, %f1790, %f1791, %f1792}, [%rd68];
+	shl.b32 	%r2131, %r2329, 3;
+	add.s32 	%r168, %r155, %r2131;
+	setp.ge.s32 	%p89, %r168, %r2294;
+	setp.lt.s32 	%p90, %r2320, 1;
+	or.pred  	%p91, %p89, %p90;
+	mul.wide.s32 	%rd293, %r168, 8;
+	add.s64 	%rd69, %rd4, %rd293;
+	@%p91 bra 	$L__BB2_111;
 
-	mul.f32 	%f1840, %f1833, 0f3D922278;
-	fma.rn.f32 	%f1841, %f1833, %f1840, 0f3FCC422A;
-	mul.f32 	%f1842, %f1833, %f1841;
-	setp.eq.s32 	%p121, %r266, 1;
-	selp.f32 	%f1843, %f1833, %f1842, %p121;
-	mul.f32 	%f1838, %f1843, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1837, %f1838;
-	// end inline asm
-	add.f32 	%f1844, %f1837, 0f3F800000;
-	div.approx.f32 	%f1845, %f1833, %f1844;
-	mul.f32 	%f1839, %f1835, %f1845;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs12, %f1839;
-	// end inline asm
-	mul.wide.u32 	%rd281, %r2191, 2;
-	add.s64 	%rd282, %rd3, %rd281;
-	st.global.u16 	[%rd282], %rs12;
+	ld.global.v2.u32 	{%r2132, %r2133}, [%rd69];
+	mov.b32 	%f397, %r2133;
+	add.s32 	%r2136, %r2132, %r156;
+	mad.lo.s32 	%r169, %r2136, %r276, %r2319;
+	@%p12 bra 	$L__BB2_109;
 
-$L__BB2_108:
-	add.s32 	%r2109, %r2190, 1;
-	setp.le.s32 	%p123, %r264, %r2109;
-	or.pred  	%p124, %p123, %p119;
-	@%p124 bra 	$L__BB2_110;
+	mul.f32 	%f1796, %f1789, 0f3D922278;
+	fma.rn.f32 	%f1797, %f1789, %f1796, 0f3FCC422A;
+	mul.f32 	%f1798, %f1789, %f1797;
+	setp.eq.s32 	%p93, %r277, 1;
+	selp.f32 	%f1799, %f1789, %f1798, %p93;
+	mul.f32 	%f1794, %f1799, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1793, %f1794;
+	// end inline asm
+	add.f32 	%f1800, %f1793, 0f3F800000;
+	div.approx.f32 	%f1801, %f1789, %f1800;
+	mul.f32 	%f1795, %f1791, %f1801;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs22, %f1795;
+	// end inline asm
+	mul.wide.u32 	%rd294, %r169, 2;
+	add.s64 	%rd295, %rd1, %rd294;
+	st.global.u16 	[%rd295], %rs22;
+	bra.uni 	$L__BB2_111;
 
-	mul.f32 	%f1849, %f1834, 0f3D922278;
-	fma.rn.f32 	%f1850, %f1834, %f1849, 0f3FCC422A;
-	mul.f32 	%f1851, %f1834, %f1850;
-	setp.eq.s32 	%p125, %r266, 1;
-	selp.f32 	%f1852, %f1834, %f1851, %p125;
-	mul.f32 	%f1847, %f1852, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1846, %f1847;
-	// end inline asm
-	add.f32 	%f1853, %f1846, 0f3F800000;
-	div.approx.f32 	%f1854, %f1834, %f1853;
-	mul.f32 	%f1848, %f1836, %f1854;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs13, %f1848;
-	// end inline asm
-	mul.wide.u32 	%rd283, %r2192, 2;
-	add.s64 	%rd284, %rd3, %rd283;
-	st.global.u16 	[%rd284], %rs13;
+$L__BB2_109:
+	setp.lt.s32 	%p94, %r2320, 9;
+	mul.wide.u32 	%rd296, %r169, 4;
+	add.s64 	%rd297, %rd1, %rd296;
+	mul.f32 	%f1802, %f1789, %f397;
+	st.global.f32 	[%rd297], %f1802;
+	@%p94 bra 	$L__BB2_111;
 
-$L__BB2_110:
-	ld.shared.v4.f32 	{%f1855, %f1856, %f1857, %f1858}, [%rd346];
-	add.s32 	%r2110, %r2190, 8;
-	setp.le.s32 	%p127, %r264, %r2110;
-	or.pred  	%p128, %p127, %p119;
-	@%p128 bra 	$L__BB2_112;
+	add.s32 	%r2137, %r169, 8;
+	mul.wide.u32 	%rd298, %r2137, 4;
+	add.s64 	%rd299, %rd1, %rd298;
+	mul.f32 	%f1803, %f1791, %f397;
+	st.global.f32 	[%rd299], %f1803;
 
-	mul.f32 	%f1862, %f1855, 0f3D922278;
-	fma.rn.f32 	%f1863, %f1855, %f1862, 0f3FCC422A;
-	mul.f32 	%f1864, %f1855, %f1863;
-	setp.eq.s32 	%p129, %r266, 1;
-	selp.f32 	%f1865, %f1855, %f1864, %p129;
-	mul.f32 	%f1860, %f1865, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1859, %f1860;
-	// end inline asm
-	add.f32 	%f1866, %f1859, 0f3F800000;
-	div.approx.f32 	%f1867, %f1855, %f1866;
-	mul.f32 	%f1861, %f1857, %f1867;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs14, %f1861;
-	// end inline asm
-	mul.wide.u32 	%rd285, %r2193, 2;
-	add.s64 	%rd286, %rd3, %rd285;
-	st.global.u16 	[%rd286], %rs14;
+$L__BB2_111:
+	add.s32 	%r2138, %r168, 1;
+	setp.ge.s32 	%p96, %r2138, %r2294;
+	or.pred  	%p97, %p96, %p90;
+	@%p97 bra 	$L__BB2_116;
 
-$L__BB2_112:
-	add.s32 	%r2111, %r2190, 9;
-	setp.le.s32 	%p131, %r264, %r2111;
-	or.pred  	%p132, %p131, %p119;
-	@%p132 bra 	$L__BB2_114;
+	ld.global.v2.u32 	{%r2139, %r2140}, [%rd69+8];
+	mov.b32 	%f398, %r2140;
+	add.s32 	%r2143, %r2139, %r156;
+	mad.lo.s32 	%r170, %r2143, %r276, %r2319;
+	@%p12 bra 	$L__BB2_114;
 
-	mul.f32 	%f1871, %f1856, 0f3D922278;
-	fma.rn.f32 	%f1872, %f1856, %f1871, 0f3FCC422A;
-	mul.f32 	%f1873, %f1856, %f1872;
-	setp.eq.s32 	%p133, %r266, 1;
-	selp.f32 	%f1874, %f1856, %f1873, %p133;
-	mul.f32 	%f1869, %f1874, 0fBFB8AA3B;
+	mul.f32 	%f1807, %f1790, 0f3D922278;
+	fma.rn.f32 	%f1808, %f1790, %f1807, 0f3FCC422A;
+	mul.f32 	%f1809, %f1790, %f1808;
+	setp.eq.s32 	%p99, %r277, 1;
+	selp.f32 	%f1810, %f1790, %f1809, %p99;
+	mul.f32 	%f1805, %f1810, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1868, %f1869;
+	ex2.approx.ftz.f32 %f1804, %f1805;
 	// end inline asm
-	add.f32 	%f1875, %f1868, 0f3F800000;
-	div.approx.f32 	%f1876, %f1856, %f1875;
-	mul.f32 	%f1870, %f1858, %f1876;
+	add.f32 	%f1811, %f1804, 0f3F800000;
+	div.approx.f32 	%f1812, %f1790, %f1811;
+	mul.f32 	%f1806, %f1792, %f1812;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs15, %f1870;
+	cvt.rn.f16.f32 %rs23, %f1806;
 	// end inline asm
-	mul.wide.u32 	%rd287, %r2194, 2;
-	add.s64 	%rd288, %rd3, %rd287;
-	st.global.u16 	[%rd288], %rs15;
+	mul.wide.u32 	%rd300, %r170, 2;
+	add.s64 	%rd301, %rd1, %rd300;
+	st.global.u16 	[%rd301], %rs23;
+	bra.uni 	$L__BB2_116;
 
 $L__BB2_114:
-	add.s32 	%r2195, %r2195, 16;
-	add.s32 	%r2194, %r2194, %r176;
-	add.s32 	%r2193, %r2193, %r176;
-	add.s64 	%rd346, %rd346, 1024;
-	add.s32 	%r2192, %r2192, %r176;
-	add.s32 	%r2191, %r2191, %r176;
-	add.s32 	%r2190, %r2190, 16;
-	setp.eq.s32 	%p134, %r2195, 72;
-	@%p134 bra 	$L__BB2_129;
-	bra.uni 	$L__BB2_106;
+	setp.lt.s32 	%p100, %r2320, 9;
+	mul.wide.u32 	%rd302, %r170, 4;
+	add.s64 	%rd303, %rd1, %rd302;
+	mul.f32 	%f1813, %f1790, %f398;
+	st.global.f32 	[%rd303], %f1813;
+	@%p100 bra 	$L__BB2_116;
 
-$L__BB2_115:
-	add.s32 	%r2113, %r113, %r115;
-	add.s32 	%r2114, %r2113, %r8;
-	add.s32 	%r2115, %r2114, 9;
-	mad.lo.s32 	%r2116, %r265, %r2115, %r2164;
-	add.s32 	%r2200, %r2116, 8;
-	mov.u32 	%r2201, 8;
-	shl.b32 	%r193, %r265, 4;
-	add.s32 	%r2117, %r2114, 8;
-	mad.lo.s32 	%r2118, %r265, %r2117, %r2164;
-	add.s32 	%r2199, %r2118, 8;
-	add.s64 	%rd347, %rd43, 512;
-	add.s32 	%r2119, %r2114, 1;
-	mad.lo.s32 	%r2198, %r265, %r2119, %r2164;
-	mad.lo.s32 	%r2196, %r265, %r2114, %r2164;
-	mov.u32 	%r2197, %r114;
+	add.s32 	%r2144, %r170, 8;
+	mul.wide.u32 	%rd304, %r2144, 4;
+	add.s64 	%rd305, %rd1, %rd304;
+	mul.f32 	%f1814, %f1792, %f398;
+	st.global.f32 	[%rd305], %f1814;
 
 $L__BB2_116:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1877, %f1878, %f1879, %f1880}, [%rd347+-512];
-	setp.le.s32 	%p135, %r264, %r2197;
-	setp.lt.s32 	%p136, %r2165, 1;
-	or.pred  	%p137, %p135, %p136;
-	@%p137 bra 	$L__BB2_119;
+	ld.shared.v4.f32 	{%f1815, %f1816, %f1817, %f1818}, [%rd68+512];
+	add.s32 	%r171, %r168, 8;
+	setp.ge.s32 	%p102, %r171, %r2294;
+	or.pred  	%p103, %p102, %p90;
+	@%p103 bra 	$L__BB2_121;
 
-	setp.lt.s32 	%p138, %r2165, 9;
-	mul.wide.u32 	%rd291, %r2196, 4;
-	add.s64 	%rd292, %rd3, %rd291;
-	st.global.f32 	[%rd292], %f1877;
-	@%p138 bra 	$L__BB2_119;
+	ld.global.v2.u32 	{%r2147, %r2148}, [%rd69+64];
+	mov.b32 	%f403, %r2148;
+	add.s32 	%r2151, %r2147, %r156;
+	mad.lo.s32 	%r172, %r2151, %r276, %r2319;
+	@%p12 bra 	$L__BB2_119;
 
-	add.s32 	%r2120, %r2196, 8;
-	mul.wide.u32 	%rd293, %r2120, 4;
-	add.s64 	%rd294, %rd3, %rd293;
-	st.global.f32 	[%rd294], %f1879;
+	mul.f32 	%f1822, %f1815, 0f3D922278;
+	fma.rn.f32 	%f1823, %f1815, %f1822, 0f3FCC422A;
+	mul.f32 	%f1824, %f1815, %f1823;
+	setp.eq.s32 	%p105, %r277, 1;
+	selp.f32 	%f1825, %f1815, %f1824, %p105;
+	mul.f32 	%f1820, %f1825, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1819, %f1820;
+	// end inline asm
+	add.f32 	%f1826, %f1819, 0f3F800000;
+	div.approx.f32 	%f1827, %f1815, %f1826;
+	mul.f32 	%f1821, %f1817, %f1827;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs24, %f1821;
+	// end inline asm
+	mul.wide.u32 	%rd306, %r172, 2;
+	add.s64 	%rd307, %rd1, %rd306;
+	st.global.u16 	[%rd307], %rs24;
+	bra.uni 	$L__BB2_121;
 
 $L__BB2_119:
-	add.s32 	%r2121, %r2197, 1;
-	setp.le.s32 	%p140, %r264, %r2121;
-	or.pred  	%p141, %p140, %p136;
-	@%p141 bra 	$L__BB2_122;
+	setp.lt.s32 	%p106, %r2320, 9;
+	mul.wide.u32 	%rd308, %r172, 4;
+	add.s64 	%rd309, %rd1, %rd308;
+	mul.f32 	%f1828, %f1815, %f403;
+	st.global.f32 	[%rd309], %f1828;
+	@%p106 bra 	$L__BB2_121;
 
-	setp.lt.s32 	%p142, %r2165, 9;
-	mul.wide.u32 	%rd295, %r2198, 4;
-	add.s64 	%rd296, %rd3, %rd295;
-	st.global.f32 	[%rd296], %f1878;
-	@%p142 bra 	$L__BB2_122;
+	add.s32 	%r2152, %r172, 8;
+	mul.wide.u32 	%rd310, %r2152, 4;
+	add.s64 	%rd311, %rd1, %rd310;
+	mul.f32 	%f1829, %f1817, %f403;
+	st.global.f32 	[%rd311], %f1829;
 
-	add.s32 	%r2122, %r2198, 8;
-	mul.wide.u32 	%rd297, %r2122, 4;
-	add.s64 	%rd298, %rd3, %rd297;
-	st.global.f32 	[%rd298], %f1880;
+$L__BB2_121:
+	add.s32 	%r2153, %r171, 1;
+	setp.ge.s32 	%p108, %r2153, %r2294;
+	or.pred  	%p109, %p108, %p90;
+	@%p109 bra 	$L__BB2_126;
 
-$L__BB2_122:
-	ld.shared.v4.f32 	{%f1881, %f1882, %f1883, %f1884}, [%rd347];
-	add.s32 	%r2123, %r2197, 8;
-	setp.le.s32 	%p144, %r264, %r2123;
-	or.pred  	%p145, %p144, %p136;
-	@%p145 bra 	$L__BB2_125;
+	ld.global.v2.u32 	{%r2154, %r2155}, [%rd69+72];
+	mov.b32 	%f404, %r2155;
+	add.s32 	%r2158, %r2154, %r156;
+	mad.lo.s32 	%r173, %r2158, %r276, %r2319;
+	@%p12 bra 	$L__BB2_124;
 
-	setp.lt.s32 	%p146, %r2165, 9;
-	add.s32 	%r2124, %r2199, -8;
-	mul.wide.u32 	%rd299, %r2124, 4;
-	add.s64 	%rd300, %rd3, %rd299;
-	st.global.f32 	[%rd300], %f1881;
-	@%p146 bra 	$L__BB2_125;
+	mul.f32 	%f1833, %f1816, 0f3D922278;
+	fma.rn.f32 	%f1834, %f1816, %f1833, 0f3FCC422A;
+	mul.f32 	%f1835, %f1816, %f1834;
+	setp.eq.s32 	%p111, %r277, 1;
+	selp.f32 	%f1836, %f1816, %f1835, %p111;
+	mul.f32 	%f1831, %f1836, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1830, %f1831;
+	// end inline asm
+	add.f32 	%f1837, %f1830, 0f3F800000;
+	div.approx.f32 	%f1838, %f1816, %f1837;
+	mul.f32 	%f1832, %f1818, %f1838;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs25, %f1832;
+	// end inline asm
+	mul.wide.u32 	%rd312, %r173, 2;
+	add.s64 	%rd313, %rd1, %rd312;
+	st.global.u16 	[%rd313], %rs25;
+	bra.uni 	$L__BB2_126;
 
-	mul.wide.u32 	%rd301, %r2199, 4;
-	add.s64 	%rd302, %rd3, %rd301;
-	st.global.f32 	[%rd302], %f1883;
+$L__BB2_124:
+	setp.lt.s32 	%p112, %r2320, 9;
+	mul.wide.u32 	%rd314, %r173, 4;
+	add.s64 	%rd315, %rd1, %rd314;
+	mul.f32 	%f1839, %f1816, %f404;
+	st.global.f32 	[%rd315], %f1839;
+	@%p112 bra 	$L__BB2_126;
 
-$L__BB2_125:
-	add.s32 	%r2125, %r2197, 9;
-	setp.le.s32 	%p148, %r264, %r2125;
-	or.pred  	%p149, %p148, %p136;
-	@%p149 bra 	$L__BB2_128;
+	add.s32 	%r2159, %r173, 8;
+	mul.wide.u32 	%rd316, %r2159, 4;
+	add.s64 	%rd317, %rd1, %rd316;
+	mul.f32 	%f1840, %f1818, %f404;
+	st.global.f32 	[%rd317], %f1840;
 
-	setp.lt.s32 	%p150, %r2165, 9;
-	add.s32 	%r2126, %r2200, -8;
-	mul.wide.u32 	%rd303, %r2126, 4;
-	add.s64 	%rd304, %rd3, %rd303;
-	st.global.f32 	[%rd304], %f1882;
-	@%p150 bra 	$L__BB2_128;
+$L__BB2_126:
+	add.s32 	%r2329, %r2329, 2;
+	setp.ne.s32 	%p113, %r2329, 8;
+	@%p113 bra 	$L__BB2_106;
+	bra.uni 	$L__BB2_127;
 
-	mul.wide.u32 	%rd305, %r2200, 4;
-	add.s64 	%rd306, %rd3, %rd305;
-	st.global.f32 	[%rd306], %f1884;
+$L__BB2_83:
+	mov.u32 	%r2328, 0;
 
-$L__BB2_128:
-	add.s32 	%r2201, %r2201, 16;
-	add.s32 	%r2200, %r2200, %r193;
-	add.s32 	%r2199, %r2199, %r193;
-	add.s64 	%rd347, %rd347, 1024;
-	add.s32 	%r2198, %r2198, %r193;
-	add.s32 	%r2197, %r2197, 16;
-	add.s32 	%r2196, %r2196, %r193;
-	setp.ne.s32 	%p151, %r2201, 72;
-	@%p151 bra 	$L__BB2_116;
-
-$L__BB2_129:
-	st.shared.v4.f32 	[%rd43], {%f985, %f986, %f987, %f988};
-	st.shared.v4.f32 	[%rd43+512], {%f1017, %f1018, %f1019, %f1020};
-	st.shared.v4.f32 	[%rd43+1024], {%f1049, %f1050, %f1051, %f1052};
-	st.shared.v4.f32 	[%rd43+1536], {%f1081, %f1082, %f1083, %f1084};
-	st.shared.v4.f32 	[%rd43+2048], {%f1113, %f1114, %f1115, %f1116};
-	st.shared.v4.f32 	[%rd43+2560], {%f1145, %f1146, %f1147, %f1148};
-	st.shared.v4.f32 	[%rd43+3072], {%f1177, %f1178, %f1179, %f1180};
-	st.shared.v4.f32 	[%rd43+3584], {%f1209, %f1210, %f1211, %f1212};
-	@%p5 bra 	$L__BB2_140;
-
-	add.s32 	%r2128, %r113, %r115;
-	add.s32 	%r2129, %r2128, %r8;
-	add.s32 	%r2130, %r2129, 73;
-	mad.lo.s32 	%r2206, %r265, %r2130, %r2164;
-	shl.b32 	%r210, %r265, 4;
-	add.s32 	%r2205, %r114, 73;
-	add.s32 	%r2131, %r2129, 72;
-	mad.lo.s32 	%r2204, %r265, %r2131, %r2164;
-	add.s32 	%r2132, %r2129, 65;
-	mad.lo.s32 	%r2203, %r265, %r2132, %r2164;
-	add.s32 	%r2133, %r2129, 64;
-	mov.u32 	%r2207, 64;
-	mad.lo.s32 	%r2202, %r265, %r2133, %r2164;
-	add.s64 	%rd348, %rd43, 512;
-
-$L__BB2_131:
+$L__BB2_84:
 	.pragma "nounroll";
-	add.s64 	%rd62, %rd348, -512;
-	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd348+-512];
-	add.s32 	%r2134, %r114, %r2207;
-	setp.le.s32 	%p153, %r264, %r2134;
-	setp.lt.s32 	%p154, %r2165, 1;
-	or.pred  	%p155, %p153, %p154;
-	@%p155 bra 	$L__BB2_133;
+	shl.b32 	%r2117, %r2328, 5;
+	mul.wide.s32 	%rd267, %r2117, 16;
+	add.s64 	%rd67, %rd66, %rd267;
+	ld.shared.v4.f32 	{%f1745, %f1746, %f1747, %f1748}, [%rd67];
+	shl.b32 	%r2118, %r2328, 3;
+	add.s32 	%r158, %r155, %r2118;
+	setp.ge.s32 	%p64, %r158, %r2294;
+	setp.lt.s32 	%p65, %r2320, 1;
+	or.pred  	%p66, %p64, %p65;
+	@%p66 bra 	$L__BB2_89;
+
+	add.s32 	%r2119, %r158, %r156;
+	mad.lo.s32 	%r159, %r2119, %r276, %r2319;
+	@%p12 bra 	$L__BB2_87;
+
+	mul.f32 	%f1752, %f1745, 0f3D922278;
+	fma.rn.f32 	%f1753, %f1745, %f1752, 0f3FCC422A;
+	mul.f32 	%f1754, %f1745, %f1753;
+	setp.eq.s32 	%p68, %r277, 1;
+	selp.f32 	%f1755, %f1745, %f1754, %p68;
+	mul.f32 	%f1750, %f1755, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1749, %f1750;
+	// end inline asm
+	add.f32 	%f1756, %f1749, 0f3F800000;
+	div.approx.f32 	%f1757, %f1745, %f1756;
+	mul.f32 	%f1751, %f1747, %f1757;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs18, %f1751;
+	// end inline asm
+	mul.wide.u32 	%rd268, %r159, 2;
+	add.s64 	%rd269, %rd1, %rd268;
+	st.global.u16 	[%rd269], %rs18;
+	bra.uni 	$L__BB2_89;
+
+$L__BB2_87:
+	setp.lt.s32 	%p69, %r2320, 9;
+	mul.wide.u32 	%rd270, %r159, 4;
+	add.s64 	%rd271, %rd1, %rd270;
+	st.global.f32 	[%rd271], %f1745;
+	@%p69 bra 	$L__BB2_89;
+
+	add.s32 	%r2120, %r159, 8;
+	mul.wide.u32 	%rd272, %r2120, 4;
+	add.s64 	%rd273, %rd1, %rd272;
+	st.global.f32 	[%rd273], %f1747;
+
+$L__BB2_89:
+	add.s32 	%r160, %r158, 1;
+	setp.ge.s32 	%p71, %r160, %r2294;
+	or.pred  	%p72, %p71, %p65;
+	@%p72 bra 	$L__BB2_94;
+
+	add.s32 	%r2121, %r160, %r156;
+	mad.lo.s32 	%r161, %r2121, %r276, %r2319;
+	@%p12 bra 	$L__BB2_92;
+
+	mul.f32 	%f1761, %f1746, 0f3D922278;
+	fma.rn.f32 	%f1762, %f1746, %f1761, 0f3FCC422A;
+	mul.f32 	%f1763, %f1746, %f1762;
+	setp.eq.s32 	%p74, %r277, 1;
+	selp.f32 	%f1764, %f1746, %f1763, %p74;
+	mul.f32 	%f1759, %f1764, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1758, %f1759;
+	// end inline asm
+	add.f32 	%f1765, %f1758, 0f3F800000;
+	div.approx.f32 	%f1766, %f1746, %f1765;
+	mul.f32 	%f1760, %f1748, %f1766;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs19, %f1760;
+	// end inline asm
+	mul.wide.u32 	%rd274, %r161, 2;
+	add.s64 	%rd275, %rd1, %rd274;
+	st.global.u16 	[%rd275], %rs19;
+	bra.uni 	$L__BB2_94;
+
+$L__BB2_92:
+	setp.lt.s32 	%p75, %r2320, 9;
+	mul.wide.u32 	%rd276, %r161, 4;
+	add.s64 	%rd277, %rd1, %rd276;
+	st.global.f32 	[%rd277], %f1746;
+	@%p75 bra 	$L__BB2_94;
+
+	add.s32 	%r2122, %r161, 8;
+	mul.wide.u32 	%rd278, %r2122, 4;
+	add.s64 	%rd279, %rd1, %rd278;
+	st.global.f32 	[%rd279], %f1748;
+
+$L__BB2_94:
+	ld.shared.v4.f32 	{%f1767, %f1768, %f1769, %f1770}, [%rd67+512];
+	add.s32 	%r162, %r158, 8;
+	setp.ge.s32 	%p77, %r162, %r2294;
+	or.pred  	%p78, %p77, %p65;
+	@%p78 bra 	$L__BB2_99;
+
+	add.s32 	%r2125, %r162, %r156;
+	mad.lo.s32 	%r163, %r2125, %r276, %r2319;
+	@%p12 bra 	$L__BB2_97;
+
+	mul.f32 	%f1774, %f1767, 0f3D922278;
+	fma.rn.f32 	%f1775, %f1767, %f1774, 0f3FCC422A;
+	mul.f32 	%f1776, %f1767, %f1775;
+	setp.eq.s32 	%p80, %r277, 1;
+	selp.f32 	%f1777, %f1767, %f1776, %p80;
+	mul.f32 	%f1772, %f1777, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1771, %f1772;
+	// end inline asm
+	add.f32 	%f1778, %f1771, 0f3F800000;
+	div.approx.f32 	%f1779, %f1767, %f1778;
+	mul.f32 	%f1773, %f1769, %f1779;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs20, %f1773;
+	// end inline asm
+	mul.wide.u32 	%rd280, %r163, 2;
+	add.s64 	%rd281, %rd1, %rd280;
+	st.global.u16 	[%rd281], %rs20;
+	bra.uni 	$L__BB2_99;
+
+$L__BB2_97:
+	setp.lt.s32 	%p81, %r2320, 9;
+	mul.wide.u32 	%rd282, %r163, 4;
+	add.s64 	%rd283, %rd1, %rd282;
+	st.global.f32 	[%rd283], %f1767;
+	@%p81 bra 	$L__BB2_99;
+
+	add.s32 	%r2126, %r163, 8;
+	mul.wide.u32 	%rd284, %r2126, 4;
+	add.s64 	%rd285, %rd1, %rd284;
+	st.global.f32 	[%rd285], %f1769;
+
+$L__BB2_99:
+	add.s32 	%r164, %r162, 1;
+	setp.ge.s32 	%p83, %r164, %r2294;
+	or.pred  	%p84, %p83, %p65;
+	@%p84 bra 	$L__BB2_104;
+
+	add.s32 	%r2127, %r164, %r156;
+	mad.lo.s32 	%r165, %r2127, %r276, %r2319;
+	@%p12 bra 	$L__BB2_102;
+
+	mul.f32 	%f1783, %f1768, 0f3D922278;
+	fma.rn.f32 	%f1784, %f1768, %f1783, 0f3FCC422A;
+	mul.f32 	%f1785, %f1768, %f1784;
+	setp.eq.s32 	%p86, %r277, 1;
+	selp.f32 	%f1786, %f1768, %f1785, %p86;
+	mul.f32 	%f1781, %f1786, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1780, %f1781;
+	// end inline asm
+	add.f32 	%f1787, %f1780, 0f3F800000;
+	div.approx.f32 	%f1788, %f1768, %f1787;
+	mul.f32 	%f1782, %f1770, %f1788;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs21, %f1782;
+	// end inline asm
+	mul.wide.u32 	%rd286, %r165, 2;
+	add.s64 	%rd287, %rd1, %rd286;
+	st.global.u16 	[%rd287], %rs21;
+	bra.uni 	$L__BB2_104;
+
+$L__BB2_102:
+	setp.lt.s32 	%p87, %r2320, 9;
+	mul.wide.u32 	%rd288, %r165, 4;
+	add.s64 	%rd289, %rd1, %rd288;
+	st.global.f32 	[%rd289], %f1768;
+	@%p87 bra 	$L__BB2_104;
+
+	add.s32 	%r2128, %r165, 8;
+	mul.wide.u32 	%rd290, %r2128, 4;
+	add.s64 	%rd291, %rd1, %rd290;
+	st.global.f32 	[%rd291], %f1770;
+
+$L__BB2_104:
+	add.s32 	%r2328, %r2328, 2;
+	setp.eq.s32 	%p88, %r2328, 8;
+	@%p88 bra 	$L__BB2_127;
+	bra.uni 	$L__BB2_84;
+
+$L__BB2_127:
+	st.shared.v4.f32 	[%rd66], {%f993, %f994, %f995, %f996};
+	st.shared.v4.f32 	[%rd66+512], {%f1025, %f1026, %f1027, %f1028};
+	st.shared.v4.f32 	[%rd66+1024], {%f1057, %f1058, %f1059, %f1060};
+	st.shared.v4.f32 	[%rd66+1536], {%f1089, %f1090, %f1091, %f1092};
+	st.shared.v4.f32 	[%rd66+2048], {%f1121, %f1122, %f1123, %f1124};
+	st.shared.v4.f32 	[%rd66+2560], {%f1153, %f1154, %f1155, %f1156};
+	st.shared.v4.f32 	[%rd66+3072], {%f1185, %f1186, %f1187, %f1188};
+	st.shared.v4.f32 	[%rd66+3584], {%f1217, %f1218, %f1219, %f1220};
+	@%p3 bra 	$L__BB2_150;
+	bra.uni 	$L__BB2_128;
+
+$L__BB2_150:
+	add.s64 	%rd499, %rd66, 512;
+	add.s32 	%r2336, %r155, 73;
+	mul.wide.s32 	%rd346, %r155, 8;
+	add.s64 	%rd347, %rd4, %rd346;
+	add.s64 	%rd498, %rd347, 584;
+	mov.u32 	%r2337, 64;
+
+$L__BB2_151:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd499+-512];
+	add.s32 	%r2174, %r155, %r2337;
+	setp.ge.s32 	%p139, %r2174, %r2294;
+	setp.lt.s32 	%p140, %r2320, 1;
+	or.pred  	%p141, %p139, %p140;
+	@%p141 bra 	$L__BB2_156;
+
+	ld.global.v2.u32 	{%r2175, %r2176}, [%rd498+-72];
+	mov.b32 	%f417, %r2176;
+	add.s32 	%r2179, %r2175, %r156;
+	mad.lo.s32 	%r198, %r2179, %r276, %r2319;
+	@%p12 bra 	$L__BB2_154;
 
 	mul.f32 	%f1892, %f1885, 0f3D922278;
 	fma.rn.f32 	%f1893, %f1885, %f1892, 0f3FCC422A;
 	mul.f32 	%f1894, %f1885, %f1893;
-	setp.eq.s32 	%p156, %r266, 1;
-	selp.f32 	%f1895, %f1885, %f1894, %p156;
+	setp.eq.s32 	%p143, %r277, 1;
+	selp.f32 	%f1895, %f1885, %f1894, %p143;
 	mul.f32 	%f1890, %f1895, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f1889, %f1890;
@@ -9136,203 +9593,1184 @@ $L__BB2_131:
 	div.approx.f32 	%f1897, %f1885, %f1896;
 	mul.f32 	%f1891, %f1887, %f1897;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs16, %f1891;
+	cvt.rn.f16.f32 %rs30, %f1891;
 	// end inline asm
-	mul.wide.u32 	%rd309, %r2202, 2;
-	add.s64 	%rd310, %rd3, %rd309;
-	st.global.u16 	[%rd310], %rs16;
-
-$L__BB2_133:
-	add.s32 	%r2135, %r2205, -8;
-	setp.le.s32 	%p158, %r264, %r2135;
-	or.pred  	%p159, %p158, %p154;
-	@%p159 bra 	$L__BB2_135;
-
-	mul.f32 	%f1901, %f1886, 0f3D922278;
-	fma.rn.f32 	%f1902, %f1886, %f1901, 0f3FCC422A;
-	mul.f32 	%f1903, %f1886, %f1902;
-	setp.eq.s32 	%p160, %r266, 1;
-	selp.f32 	%f1904, %f1886, %f1903, %p160;
-	mul.f32 	%f1899, %f1904, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1898, %f1899;
-	// end inline asm
-	add.f32 	%f1905, %f1898, 0f3F800000;
-	div.approx.f32 	%f1906, %f1886, %f1905;
-	mul.f32 	%f1900, %f1888, %f1906;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs17, %f1900;
-	// end inline asm
-	mul.wide.u32 	%rd311, %r2203, 2;
-	add.s64 	%rd312, %rd3, %rd311;
-	st.global.u16 	[%rd312], %rs17;
-
-$L__BB2_135:
-	ld.shared.v4.f32 	{%f1907, %f1908, %f1909, %f1910}, [%rd62+512];
-	add.s32 	%r2136, %r2205, -1;
-	setp.le.s32 	%p162, %r264, %r2136;
-	or.pred  	%p163, %p162, %p154;
-	@%p163 bra 	$L__BB2_137;
-
-	mul.f32 	%f1914, %f1907, 0f3D922278;
-	fma.rn.f32 	%f1915, %f1907, %f1914, 0f3FCC422A;
-	mul.f32 	%f1916, %f1907, %f1915;
-	setp.eq.s32 	%p164, %r266, 1;
-	selp.f32 	%f1917, %f1907, %f1916, %p164;
-	mul.f32 	%f1912, %f1917, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1911, %f1912;
-	// end inline asm
-	add.f32 	%f1918, %f1911, 0f3F800000;
-	div.approx.f32 	%f1919, %f1907, %f1918;
-	mul.f32 	%f1913, %f1909, %f1919;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs18, %f1913;
-	// end inline asm
-	mul.wide.u32 	%rd313, %r2204, 2;
-	add.s64 	%rd314, %rd3, %rd313;
-	st.global.u16 	[%rd314], %rs18;
-
-$L__BB2_137:
-	setp.le.s32 	%p166, %r264, %r2205;
-	or.pred  	%p167, %p166, %p154;
-	@%p167 bra 	$L__BB2_139;
-
-	mul.f32 	%f1923, %f1908, 0f3D922278;
-	fma.rn.f32 	%f1924, %f1908, %f1923, 0f3FCC422A;
-	mul.f32 	%f1925, %f1908, %f1924;
-	setp.eq.s32 	%p168, %r266, 1;
-	selp.f32 	%f1926, %f1908, %f1925, %p168;
-	mul.f32 	%f1921, %f1926, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1920, %f1921;
-	// end inline asm
-	add.f32 	%f1927, %f1920, 0f3F800000;
-	div.approx.f32 	%f1928, %f1908, %f1927;
-	mul.f32 	%f1922, %f1910, %f1928;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs19, %f1922;
-	// end inline asm
-	mul.wide.u32 	%rd315, %r2206, 2;
-	add.s64 	%rd316, %rd3, %rd315;
-	st.global.u16 	[%rd316], %rs19;
-
-$L__BB2_139:
-	add.s32 	%r2207, %r2207, 16;
-	add.s32 	%r2206, %r2206, %r210;
-	add.s32 	%r2205, %r2205, 16;
-	add.s32 	%r2204, %r2204, %r210;
-	add.s32 	%r2203, %r2203, %r210;
-	add.s32 	%r2202, %r2202, %r210;
-	add.s64 	%rd348, %rd348, 1024;
-	setp.eq.s32 	%p169, %r2207, 128;
-	@%p169 bra 	$L__BB2_154;
-	bra.uni 	$L__BB2_131;
-
-$L__BB2_140:
-	add.s32 	%r2138, %r113, %r115;
-	add.s32 	%r2139, %r2138, %r8;
-	add.s32 	%r2140, %r2139, 73;
-	mad.lo.s32 	%r2141, %r265, %r2140, %r2164;
-	add.s32 	%r2214, %r2141, 8;
-	shl.b32 	%r228, %r265, 4;
-	add.s32 	%r2213, %r114, 73;
-	add.s32 	%r2142, %r2139, 72;
-	mad.lo.s32 	%r2143, %r265, %r2142, %r2164;
-	add.s32 	%r2212, %r2143, 8;
-	add.s32 	%r2144, %r2139, 65;
-	mad.lo.s32 	%r2210, %r265, %r2144, %r2164;
-	add.s32 	%r2211, %r2210, 8;
-	add.s32 	%r2209, %r114, 65;
-	add.s32 	%r2145, %r2139, 64;
-	mov.u32 	%r2215, 64;
-	mad.lo.s32 	%r2208, %r265, %r2145, %r2164;
-	add.s64 	%rd349, %rd43, 512;
-
-$L__BB2_141:
-	.pragma "nounroll";
-	add.s64 	%rd66, %rd349, -512;
-	ld.shared.v4.f32 	{%f1929, %f1930, %f1931, %f1932}, [%rd349+-512];
-	add.s32 	%r2146, %r114, %r2215;
-	setp.le.s32 	%p170, %r264, %r2146;
-	setp.lt.s32 	%p171, %r2165, 1;
-	or.pred  	%p172, %p170, %p171;
-	@%p172 bra 	$L__BB2_144;
-
-	setp.lt.s32 	%p173, %r2165, 9;
-	mul.wide.u32 	%rd319, %r2208, 4;
-	add.s64 	%rd320, %rd3, %rd319;
-	st.global.f32 	[%rd320], %f1929;
-	@%p173 bra 	$L__BB2_144;
-
-	add.s32 	%r2147, %r2208, 8;
-	mul.wide.u32 	%rd321, %r2147, 4;
-	add.s64 	%rd322, %rd3, %rd321;
-	st.global.f32 	[%rd322], %f1931;
-
-$L__BB2_144:
-	setp.le.s32 	%p175, %r264, %r2209;
-	or.pred  	%p176, %p175, %p171;
-	@%p176 bra 	$L__BB2_147;
-
-	setp.lt.s32 	%p177, %r2165, 9;
-	mul.wide.u32 	%rd323, %r2210, 4;
-	add.s64 	%rd324, %rd3, %rd323;
-	st.global.f32 	[%rd324], %f1930;
-	@%p177 bra 	$L__BB2_147;
-
-	mul.wide.u32 	%rd325, %r2211, 4;
-	add.s64 	%rd326, %rd3, %rd325;
-	st.global.f32 	[%rd326], %f1932;
-
-$L__BB2_147:
-	ld.shared.v4.f32 	{%f1933, %f1934, %f1935, %f1936}, [%rd66+512];
-	add.s32 	%r2148, %r2213, -1;
-	setp.le.s32 	%p179, %r264, %r2148;
-	or.pred  	%p180, %p179, %p171;
-	@%p180 bra 	$L__BB2_150;
-
-	setp.lt.s32 	%p181, %r2165, 9;
-	add.s32 	%r2149, %r2212, -8;
-	mul.wide.u32 	%rd327, %r2149, 4;
-	add.s64 	%rd328, %rd3, %rd327;
-	st.global.f32 	[%rd328], %f1933;
-	@%p181 bra 	$L__BB2_150;
-
-	mul.wide.u32 	%rd329, %r2212, 4;
-	add.s64 	%rd330, %rd3, %rd329;
-	st.global.f32 	[%rd330], %f1935;
-
-$L__BB2_150:
-	setp.le.s32 	%p183, %r264, %r2213;
-	or.pred  	%p184, %p183, %p171;
-	@%p184 bra 	$L__BB2_153;
-
-	setp.lt.s32 	%p185, %r2165, 9;
-	add.s32 	%r2150, %r2214, -8;
-	mul.wide.u32 	%rd331, %r2150, 4;
-	add.s64 	%rd332, %rd3, %rd331;
-	st.global.f32 	[%rd332], %f1934;
-	@%p185 bra 	$L__BB2_153;
-
-	mul.wide.u32 	%rd333, %r2214, 4;
-	add.s64 	%rd334, %rd3, %rd333;
-	st.global.f32 	[%rd334], %f1936;
-
-$L__BB2_153:
-	add.s32 	%r2215, %r2215, 16;
-	add.s32 	%r2214, %r2214, %r228;
-	add.s32 	%r2213, %r2213, 16;
-	add.s32 	%r2212, %r2212, %r228;
-	add.s32 	%r2211, %r2211, %r228;
-	add.s32 	%r2210, %r2210, %r228;
-	add.s32 	%r2209, %r2209, 16;
-	add.s32 	%r2208, %r2208, %r228;
-	add.s64 	%rd349, %rd349, 1024;
-	setp.ne.s32 	%p186, %r2215, 128;
-	@%p186 bra 	$L__BB2_141;
+	mul.wide.u32 	%rd348, %r198, 2;
+	add.s64 	%rd349, %rd1, %rd348;
+	st.global.u16 	[%rd349], %rs30;
+	bra.uni 	$L__BB2_156;
 
 $L__BB2_154:
+	setp.lt.s32 	%p144, %r2320, 9;
+	mul.wide.u32 	%rd350, %r198, 4;
+	add.s64 	%rd351, %rd1, %rd350;
+	mul.f32 	%f1898, %f1885, %f417;
+	st.global.f32 	[%rd351], %f1898;
+	@%p144 bra 	$L__BB2_156;
+
+	add.s32 	%r2180, %r198, 8;
+	mul.wide.u32 	%rd352, %r2180, 4;
+	add.s64 	%rd353, %rd1, %rd352;
+	mul.f32 	%f1899, %f1887, %f417;
+	st.global.f32 	[%rd353], %f1899;
+
+$L__BB2_156:
+	add.s32 	%r2181, %r2336, -8;
+	setp.ge.s32 	%p146, %r2181, %r2294;
+	or.pred  	%p147, %p146, %p140;
+	@%p147 bra 	$L__BB2_161;
+
+	ld.global.v2.u32 	{%r2182, %r2183}, [%rd498+-64];
+	mov.b32 	%f418, %r2183;
+	add.s32 	%r2186, %r2182, %r156;
+	mad.lo.s32 	%r199, %r2186, %r276, %r2319;
+	@%p12 bra 	$L__BB2_159;
+
+	mul.f32 	%f1903, %f1886, 0f3D922278;
+	fma.rn.f32 	%f1904, %f1886, %f1903, 0f3FCC422A;
+	mul.f32 	%f1905, %f1886, %f1904;
+	setp.eq.s32 	%p149, %r277, 1;
+	selp.f32 	%f1906, %f1886, %f1905, %p149;
+	mul.f32 	%f1901, %f1906, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1900, %f1901;
+	// end inline asm
+	add.f32 	%f1907, %f1900, 0f3F800000;
+	div.approx.f32 	%f1908, %f1886, %f1907;
+	mul.f32 	%f1902, %f1888, %f1908;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs31, %f1902;
+	// end inline asm
+	mul.wide.u32 	%rd354, %r199, 2;
+	add.s64 	%rd355, %rd1, %rd354;
+	st.global.u16 	[%rd355], %rs31;
+	bra.uni 	$L__BB2_161;
+
+$L__BB2_159:
+	setp.lt.s32 	%p150, %r2320, 9;
+	mul.wide.u32 	%rd356, %r199, 4;
+	add.s64 	%rd357, %rd1, %rd356;
+	mul.f32 	%f1909, %f1886, %f418;
+	st.global.f32 	[%rd357], %f1909;
+	@%p150 bra 	$L__BB2_161;
+
+	add.s32 	%r2187, %r199, 8;
+	mul.wide.u32 	%rd358, %r2187, 4;
+	add.s64 	%rd359, %rd1, %rd358;
+	mul.f32 	%f1910, %f1888, %f418;
+	st.global.f32 	[%rd359], %f1910;
+
+$L__BB2_161:
+	ld.shared.v4.f32 	{%f1911, %f1912, %f1913, %f1914}, [%rd499];
+	add.s32 	%r2188, %r2336, -1;
+	setp.ge.s32 	%p152, %r2188, %r2294;
+	or.pred  	%p153, %p152, %p140;
+	@%p153 bra 	$L__BB2_166;
+
+	ld.global.v2.u32 	{%r2189, %r2190}, [%rd498+-8];
+	mov.b32 	%f423, %r2190;
+	add.s32 	%r2193, %r2189, %r156;
+	mad.lo.s32 	%r200, %r2193, %r276, %r2319;
+	@%p12 bra 	$L__BB2_164;
+
+	mul.f32 	%f1918, %f1911, 0f3D922278;
+	fma.rn.f32 	%f1919, %f1911, %f1918, 0f3FCC422A;
+	mul.f32 	%f1920, %f1911, %f1919;
+	setp.eq.s32 	%p155, %r277, 1;
+	selp.f32 	%f1921, %f1911, %f1920, %p155;
+	mul.f32 	%f1916, %f1921, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1915, %f1916;
+	// end inline asm
+	add.f32 	%f1922, %f1915, 0f3F800000;
+	div.approx.f32 	%f1923, %f1911, %f1922;
+	mul.f32 	%f1917, %f1913, %f1923;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs32, %f1917;
+	// end inline asm
+	mul.wide.u32 	%rd360, %r200, 2;
+	add.s64 	%rd361, %rd1, %rd360;
+	st.global.u16 	[%rd361], %rs32;
+	bra.uni 	$L__BB2_166;
+
+$L__BB2_164:
+	setp.lt.s32 	%p156, %r2320, 9;
+	mul.wide.u32 	%rd362, %r200, 4;
+	add.s64 	%rd363, %rd1, %rd362;
+	mul.f32 	%f1924, %f1911, %f423;
+	st.global.f32 	[%rd363], %f1924;
+	@%p156 bra 	$L__BB2_166;
+
+	add.s32 	%r2194, %r200, 8;
+	mul.wide.u32 	%rd364, %r2194, 4;
+	add.s64 	%rd365, %rd1, %rd364;
+	mul.f32 	%f1925, %f1913, %f423;
+	st.global.f32 	[%rd365], %f1925;
+
+$L__BB2_166:
+	setp.ge.s32 	%p158, %r2336, %r2294;
+	or.pred  	%p159, %p158, %p140;
+	@%p159 bra 	$L__BB2_171;
+
+	ld.global.v2.u32 	{%r2195, %r2196}, [%rd498];
+	mov.b32 	%f424, %r2196;
+	add.s32 	%r2199, %r2195, %r156;
+	mad.lo.s32 	%r201, %r2199, %r276, %r2319;
+	@%p12 bra 	$L__BB2_169;
+
+	mul.f32 	%f1929, %f1912, 0f3D922278;
+	fma.rn.f32 	%f1930, %f1912, %f1929, 0f3FCC422A;
+	mul.f32 	%f1931, %f1912, %f1930;
+	setp.eq.s32 	%p161, %r277, 1;
+	selp.f32 	%f1932, %f1912, %f1931, %p161;
+	mul.f32 	%f1927, %f1932, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1926, %f1927;
+	// end inline asm
+	add.f32 	%f1933, %f1926, 0f3F800000;
+	div.approx.f32 	%f1934, %f1912, %f1933;
+	mul.f32 	%f1928, %f1914, %f1934;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs33, %f1928;
+	// end inline asm
+	mul.wide.u32 	%rd366, %r201, 2;
+	add.s64 	%rd367, %rd1, %rd366;
+	st.global.u16 	[%rd367], %rs33;
+	bra.uni 	$L__BB2_171;
+
+$L__BB2_169:
+	setp.lt.s32 	%p162, %r2320, 9;
+	mul.wide.u32 	%rd368, %r201, 4;
+	add.s64 	%rd369, %rd1, %rd368;
+	mul.f32 	%f1935, %f1912, %f424;
+	st.global.f32 	[%rd369], %f1935;
+	@%p162 bra 	$L__BB2_171;
+
+	add.s32 	%r2200, %r201, 8;
+	mul.wide.u32 	%rd370, %r2200, 4;
+	add.s64 	%rd371, %rd1, %rd370;
+	mul.f32 	%f1936, %f1914, %f424;
+	st.global.f32 	[%rd371], %f1936;
+
+$L__BB2_171:
+	add.s32 	%r2337, %r2337, 16;
+	add.s64 	%rd499, %rd499, 1024;
+	add.s32 	%r2336, %r2336, 16;
+	add.s64 	%rd498, %rd498, 128;
+	setp.ne.s32 	%p163, %r2337, 128;
+	@%p163 bra 	$L__BB2_151;
+	bra.uni 	$L__BB2_172;
+
+$L__BB2_128:
+	add.s32 	%r2161, %r155, %r156;
+	add.s32 	%r2162, %r2161, 72;
+	mad.lo.s32 	%r2163, %r276, %r2162, %r2319;
+	add.s32 	%r2334, %r2163, 8;
+	shl.b32 	%r176, %r276, 4;
+	add.s32 	%r2164, %r2161, 73;
+	mad.lo.s32 	%r2165, %r276, %r2164, %r2319;
+	add.s32 	%r2333, %r2165, 8;
+	add.s32 	%r2166, %r2161, 64;
+	mov.u32 	%r2335, 64;
+	mad.lo.s32 	%r2332, %r276, %r2166, %r2319;
+	add.s32 	%r2167, %r2161, 65;
+	mad.lo.s32 	%r2331, %r276, %r2167, %r2319;
+	add.s32 	%r2330, %r155, 65;
+	add.s64 	%rd497, %rd66, 512;
+
+$L__BB2_129:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1841, %f1842, %f1843, %f1844}, [%rd497+-512];
+	add.s32 	%r2168, %r155, %r2335;
+	setp.ge.s32 	%p114, %r2168, %r2294;
+	setp.lt.s32 	%p115, %r2320, 1;
+	or.pred  	%p116, %p114, %p115;
+	@%p116 bra 	$L__BB2_134;
+
+	@%p12 bra 	$L__BB2_132;
+
+	mul.f32 	%f1848, %f1841, 0f3D922278;
+	fma.rn.f32 	%f1849, %f1841, %f1848, 0f3FCC422A;
+	mul.f32 	%f1850, %f1841, %f1849;
+	setp.eq.s32 	%p118, %r277, 1;
+	selp.f32 	%f1851, %f1841, %f1850, %p118;
+	mul.f32 	%f1846, %f1851, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1845, %f1846;
+	// end inline asm
+	add.f32 	%f1852, %f1845, 0f3F800000;
+	div.approx.f32 	%f1853, %f1841, %f1852;
+	mul.f32 	%f1847, %f1843, %f1853;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs26, %f1847;
+	// end inline asm
+	mul.wide.u32 	%rd320, %r2332, 2;
+	add.s64 	%rd321, %rd1, %rd320;
+	st.global.u16 	[%rd321], %rs26;
+	bra.uni 	$L__BB2_134;
+
+$L__BB2_132:
+	setp.lt.s32 	%p119, %r2320, 9;
+	mul.wide.u32 	%rd322, %r2332, 4;
+	add.s64 	%rd323, %rd1, %rd322;
+	st.global.f32 	[%rd323], %f1841;
+	@%p119 bra 	$L__BB2_134;
+
+	add.s32 	%r2169, %r2332, 8;
+	mul.wide.u32 	%rd324, %r2169, 4;
+	add.s64 	%rd325, %rd1, %rd324;
+	st.global.f32 	[%rd325], %f1843;
+
+$L__BB2_134:
+	setp.ge.s32 	%p121, %r2330, %r2294;
+	or.pred  	%p122, %p121, %p115;
+	@%p122 bra 	$L__BB2_139;
+
+	@%p12 bra 	$L__BB2_137;
+
+	mul.f32 	%f1857, %f1842, 0f3D922278;
+	fma.rn.f32 	%f1858, %f1842, %f1857, 0f3FCC422A;
+	mul.f32 	%f1859, %f1842, %f1858;
+	setp.eq.s32 	%p124, %r277, 1;
+	selp.f32 	%f1860, %f1842, %f1859, %p124;
+	mul.f32 	%f1855, %f1860, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1854, %f1855;
+	// end inline asm
+	add.f32 	%f1861, %f1854, 0f3F800000;
+	div.approx.f32 	%f1862, %f1842, %f1861;
+	mul.f32 	%f1856, %f1844, %f1862;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs27, %f1856;
+	// end inline asm
+	mul.wide.u32 	%rd326, %r2331, 2;
+	add.s64 	%rd327, %rd1, %rd326;
+	st.global.u16 	[%rd327], %rs27;
+	bra.uni 	$L__BB2_139;
+
+$L__BB2_137:
+	setp.lt.s32 	%p125, %r2320, 9;
+	mul.wide.u32 	%rd328, %r2331, 4;
+	add.s64 	%rd329, %rd1, %rd328;
+	st.global.f32 	[%rd329], %f1842;
+	@%p125 bra 	$L__BB2_139;
+
+	add.s32 	%r2170, %r2331, 8;
+	mul.wide.u32 	%rd330, %r2170, 4;
+	add.s64 	%rd331, %rd1, %rd330;
+	st.global.f32 	[%rd331], %f1844;
+
+$L__BB2_139:
+	ld.shared.v4.f32 	{%f1863, %f1864, %f1865, %f1866}, [%rd497];
+	add.s32 	%r2171, %r2330, 7;
+	setp.ge.s32 	%p127, %r2171, %r2294;
+	or.pred  	%p128, %p127, %p115;
+	@%p128 bra 	$L__BB2_144;
+
+	add.s32 	%r187, %r2334, -8;
+	@%p12 bra 	$L__BB2_142;
+
+	mul.f32 	%f1870, %f1863, 0f3D922278;
+	fma.rn.f32 	%f1871, %f1863, %f1870, 0f3FCC422A;
+	mul.f32 	%f1872, %f1863, %f1871;
+	setp.eq.s32 	%p130, %r277, 1;
+	selp.f32 	%f1873, %f1863, %f1872, %p130;
+	mul.f32 	%f1868, %f1873, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1867, %f1868;
+	// end inline asm
+	add.f32 	%f1874, %f1867, 0f3F800000;
+	div.approx.f32 	%f1875, %f1863, %f1874;
+	mul.f32 	%f1869, %f1865, %f1875;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs28, %f1869;
+	// end inline asm
+	mul.wide.u32 	%rd332, %r187, 2;
+	add.s64 	%rd333, %rd1, %rd332;
+	st.global.u16 	[%rd333], %rs28;
+	bra.uni 	$L__BB2_144;
+
+$L__BB2_142:
+	setp.lt.s32 	%p131, %r2320, 9;
+	mul.wide.u32 	%rd334, %r187, 4;
+	add.s64 	%rd335, %rd1, %rd334;
+	st.global.f32 	[%rd335], %f1863;
+	@%p131 bra 	$L__BB2_144;
+
+	mul.wide.u32 	%rd336, %r2334, 4;
+	add.s64 	%rd337, %rd1, %rd336;
+	st.global.f32 	[%rd337], %f1865;
+
+$L__BB2_144:
+	add.s32 	%r2172, %r2330, 8;
+	setp.ge.s32 	%p133, %r2172, %r2294;
+	or.pred  	%p134, %p133, %p115;
+	@%p134 bra 	$L__BB2_149;
+
+	add.s32 	%r188, %r2333, -8;
+	@%p12 bra 	$L__BB2_147;
+
+	mul.f32 	%f1879, %f1864, 0f3D922278;
+	fma.rn.f32 	%f1880, %f1864, %f1879, 0f3FCC422A;
+	mul.f32 	%f1881, %f1864, %f1880;
+	setp.eq.s32 	%p136, %r277, 1;
+	selp.f32 	%f1882, %f1864, %f1881, %p136;
+	mul.f32 	%f1877, %f1882, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1876, %f1877;
+	// end inline asm
+	add.f32 	%f1883, %f1876, 0f3F800000;
+	div.approx.f32 	%f1884, %f1864, %f1883;
+	mul.f32 	%f1878, %f1866, %f1884;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs29, %f1878;
+	// end inline asm
+	mul.wide.u32 	%rd338, %r188, 2;
+	add.s64 	%rd339, %rd1, %rd338;
+	st.global.u16 	[%rd339], %rs29;
+	bra.uni 	$L__BB2_149;
+
+$L__BB2_147:
+	setp.lt.s32 	%p137, %r2320, 9;
+	mul.wide.u32 	%rd340, %r188, 4;
+	add.s64 	%rd341, %rd1, %rd340;
+	st.global.f32 	[%rd341], %f1864;
+	@%p137 bra 	$L__BB2_149;
+
+	mul.wide.u32 	%rd342, %r2333, 4;
+	add.s64 	%rd343, %rd1, %rd342;
+	st.global.f32 	[%rd343], %f1866;
+
+$L__BB2_149:
+	add.s32 	%r2335, %r2335, 16;
+	add.s32 	%r2334, %r2334, %r176;
+	add.s32 	%r2333, %r2333, %r176;
+	add.s32 	%r2332, %r2332, %r176;
+	add.s32 	%r2331, %r2331, %r176;
+	add.s32 	%r2330, %r2330, 16;
+	add.s64 	%rd497, %rd497, 1024;
+	setp.eq.s32 	%p138, %r2335, 128;
+	@%p138 bra 	$L__BB2_172;
+	bra.uni 	$L__BB2_129;
+
+$L__BB2_172:
+	st.shared.v4.f32 	[%rd66], {%f745, %f746, %f747, %f748};
+	st.shared.v4.f32 	[%rd66+512], {%f777, %f778, %f779, %f780};
+	st.shared.v4.f32 	[%rd66+1024], {%f809, %f810, %f811, %f812};
+	st.shared.v4.f32 	[%rd66+1536], {%f841, %f842, %f843, %f844};
+	st.shared.v4.f32 	[%rd66+2048], {%f873, %f874, %f875, %f876};
+	st.shared.v4.f32 	[%rd66+2560], {%f905, %f906, %f907, %f908};
+	st.shared.v4.f32 	[%rd66+3072], {%f937, %f938, %f939, %f940};
+	st.shared.v4.f32 	[%rd66+3584], {%f969, %f970, %f971, %f972};
+	@%p3 bra 	$L__BB2_195;
+	bra.uni 	$L__BB2_173;
+
+$L__BB2_195:
+	add.s32 	%r2344, %r155, 9;
+	mul.wide.s32 	%rd398, %r155, 8;
+	add.s64 	%rd399, %rd4, %rd398;
+	add.s64 	%rd502, %rd399, 72;
+	add.s64 	%rd501, %rd66, 512;
+	mov.u32 	%r2345, 8;
+
+$L__BB2_196:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1981, %f1982, %f1983, %f1984}, [%rd501+-512];
+	add.s32 	%r2214, %r2344, -9;
+	setp.ge.s32 	%p189, %r2214, %r2294;
+	setp.lt.s32 	%p190, %r2322, 1;
+	or.pred  	%p191, %p189, %p190;
+	@%p191 bra 	$L__BB2_201;
+
+	ld.global.v2.u32 	{%r2215, %r2216}, [%rd502+-72];
+	mov.b32 	%f437, %r2216;
+	add.s32 	%r2219, %r2215, %r156;
+	mad.lo.s32 	%r226, %r2219, %r276, %r2321;
+	@%p12 bra 	$L__BB2_199;
+
+	mul.f32 	%f1988, %f1981, 0f3D922278;
+	fma.rn.f32 	%f1989, %f1981, %f1988, 0f3FCC422A;
+	mul.f32 	%f1990, %f1981, %f1989;
+	setp.eq.s32 	%p193, %r277, 1;
+	selp.f32 	%f1991, %f1981, %f1990, %p193;
+	mul.f32 	%f1986, %f1991, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1985, %f1986;
+	// end inline asm
+	add.f32 	%f1992, %f1985, 0f3F800000;
+	div.approx.f32 	%f1993, %f1981, %f1992;
+	mul.f32 	%f1987, %f1983, %f1993;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs38, %f1987;
+	// end inline asm
+	mul.wide.u32 	%rd402, %r226, 2;
+	add.s64 	%rd403, %rd1, %rd402;
+	st.global.u16 	[%rd403], %rs38;
+	bra.uni 	$L__BB2_201;
+
+$L__BB2_199:
+	setp.lt.s32 	%p194, %r2322, 9;
+	mul.wide.u32 	%rd404, %r226, 4;
+	add.s64 	%rd405, %rd1, %rd404;
+	mul.f32 	%f1994, %f1981, %f437;
+	st.global.f32 	[%rd405], %f1994;
+	@%p194 bra 	$L__BB2_201;
+
+	add.s32 	%r2220, %r226, 8;
+	mul.wide.u32 	%rd406, %r2220, 4;
+	add.s64 	%rd407, %rd1, %rd406;
+	mul.f32 	%f1995, %f1983, %f437;
+	st.global.f32 	[%rd407], %f1995;
+
+$L__BB2_201:
+	add.s32 	%r2221, %r2344, -8;
+	setp.ge.s32 	%p196, %r2221, %r2294;
+	or.pred  	%p197, %p196, %p190;
+	@%p197 bra 	$L__BB2_206;
+
+	ld.global.v2.u32 	{%r2222, %r2223}, [%rd502+-64];
+	mov.b32 	%f438, %r2223;
+	add.s32 	%r2226, %r2222, %r156;
+	mad.lo.s32 	%r227, %r2226, %r276, %r2321;
+	@%p12 bra 	$L__BB2_204;
+
+	mul.f32 	%f1999, %f1982, 0f3D922278;
+	fma.rn.f32 	%f2000, %f1982, %f1999, 0f3FCC422A;
+	mul.f32 	%f2001, %f1982, %f2000;
+	setp.eq.s32 	%p199, %r277, 1;
+	selp.f32 	%f2002, %f1982, %f2001, %p199;
+	mul.f32 	%f1997, %f2002, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1996, %f1997;
+	// end inline asm
+	add.f32 	%f2003, %f1996, 0f3F800000;
+	div.approx.f32 	%f2004, %f1982, %f2003;
+	mul.f32 	%f1998, %f1984, %f2004;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs39, %f1998;
+	// end inline asm
+	mul.wide.u32 	%rd408, %r227, 2;
+	add.s64 	%rd409, %rd1, %rd408;
+	st.global.u16 	[%rd409], %rs39;
+	bra.uni 	$L__BB2_206;
+
+$L__BB2_204:
+	setp.lt.s32 	%p200, %r2322, 9;
+	mul.wide.u32 	%rd410, %r227, 4;
+	add.s64 	%rd411, %rd1, %rd410;
+	mul.f32 	%f2005, %f1982, %f438;
+	st.global.f32 	[%rd411], %f2005;
+	@%p200 bra 	$L__BB2_206;
+
+	add.s32 	%r2227, %r227, 8;
+	mul.wide.u32 	%rd412, %r2227, 4;
+	add.s64 	%rd413, %rd1, %rd412;
+	mul.f32 	%f2006, %f1984, %f438;
+	st.global.f32 	[%rd413], %f2006;
+
+$L__BB2_206:
+	ld.shared.v4.f32 	{%f2007, %f2008, %f2009, %f2010}, [%rd501];
+	add.s32 	%r2228, %r2344, -1;
+	setp.ge.s32 	%p202, %r2228, %r2294;
+	or.pred  	%p203, %p202, %p190;
+	@%p203 bra 	$L__BB2_211;
+
+	ld.global.v2.u32 	{%r2229, %r2230}, [%rd502+-8];
+	mov.b32 	%f443, %r2230;
+	add.s32 	%r2233, %r2229, %r156;
+	mad.lo.s32 	%r228, %r2233, %r276, %r2321;
+	@%p12 bra 	$L__BB2_209;
+
+	mul.f32 	%f2014, %f2007, 0f3D922278;
+	fma.rn.f32 	%f2015, %f2007, %f2014, 0f3FCC422A;
+	mul.f32 	%f2016, %f2007, %f2015;
+	setp.eq.s32 	%p205, %r277, 1;
+	selp.f32 	%f2017, %f2007, %f2016, %p205;
+	mul.f32 	%f2012, %f2017, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2011, %f2012;
+	// end inline asm
+	add.f32 	%f2018, %f2011, 0f3F800000;
+	div.approx.f32 	%f2019, %f2007, %f2018;
+	mul.f32 	%f2013, %f2009, %f2019;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs40, %f2013;
+	// end inline asm
+	mul.wide.u32 	%rd414, %r228, 2;
+	add.s64 	%rd415, %rd1, %rd414;
+	st.global.u16 	[%rd415], %rs40;
+	bra.uni 	$L__BB2_211;
+
+$L__BB2_209:
+	setp.lt.s32 	%p206, %r2322, 9;
+	mul.wide.u32 	%rd416, %r228, 4;
+	add.s64 	%rd417, %rd1, %rd416;
+	mul.f32 	%f2020, %f2007, %f443;
+	st.global.f32 	[%rd417], %f2020;
+	@%p206 bra 	$L__BB2_211;
+
+	add.s32 	%r2234, %r228, 8;
+	mul.wide.u32 	%rd418, %r2234, 4;
+	add.s64 	%rd419, %rd1, %rd418;
+	mul.f32 	%f2021, %f2009, %f443;
+	st.global.f32 	[%rd419], %f2021;
+
+$L__BB2_211:
+	setp.ge.s32 	%p208, %r2344, %r2294;
+	or.pred  	%p209, %p208, %p190;
+	@%p209 bra 	$L__BB2_216;
+
+	ld.global.v2.u32 	{%r2235, %r2236}, [%rd502];
+	mov.b32 	%f444, %r2236;
+	add.s32 	%r2239, %r2235, %r156;
+	mad.lo.s32 	%r229, %r2239, %r276, %r2321;
+	@%p12 bra 	$L__BB2_214;
+
+	mul.f32 	%f2025, %f2008, 0f3D922278;
+	fma.rn.f32 	%f2026, %f2008, %f2025, 0f3FCC422A;
+	mul.f32 	%f2027, %f2008, %f2026;
+	setp.eq.s32 	%p211, %r277, 1;
+	selp.f32 	%f2028, %f2008, %f2027, %p211;
+	mul.f32 	%f2023, %f2028, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2022, %f2023;
+	// end inline asm
+	add.f32 	%f2029, %f2022, 0f3F800000;
+	div.approx.f32 	%f2030, %f2008, %f2029;
+	mul.f32 	%f2024, %f2010, %f2030;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs41, %f2024;
+	// end inline asm
+	mul.wide.u32 	%rd420, %r229, 2;
+	add.s64 	%rd421, %rd1, %rd420;
+	st.global.u16 	[%rd421], %rs41;
+	bra.uni 	$L__BB2_216;
+
+$L__BB2_214:
+	setp.lt.s32 	%p212, %r2322, 9;
+	mul.wide.u32 	%rd422, %r229, 4;
+	add.s64 	%rd423, %rd1, %rd422;
+	mul.f32 	%f2031, %f2008, %f444;
+	st.global.f32 	[%rd423], %f2031;
+	@%p212 bra 	$L__BB2_216;
+
+	add.s32 	%r2240, %r229, 8;
+	mul.wide.u32 	%rd424, %r2240, 4;
+	add.s64 	%rd425, %rd1, %rd424;
+	mul.f32 	%f2032, %f2010, %f444;
+	st.global.f32 	[%rd425], %f2032;
+
+$L__BB2_216:
+	add.s32 	%r2345, %r2345, 16;
+	add.s32 	%r2344, %r2344, 16;
+	add.s64 	%rd502, %rd502, 128;
+	add.s64 	%rd501, %rd501, 1024;
+	setp.ne.s32 	%p213, %r2345, 72;
+	@%p213 bra 	$L__BB2_196;
+	bra.uni 	$L__BB2_217;
+
+$L__BB2_173:
+	add.s32 	%r2202, %r155, %r156;
+	add.s32 	%r2203, %r2202, 8;
+	mov.u32 	%r2343, 8;
+	mad.lo.s32 	%r2204, %r276, %r2203, %r2321;
+	add.s32 	%r2342, %r2204, 8;
+	shl.b32 	%r205, %r276, 4;
+	add.s32 	%r2205, %r2202, 9;
+	mad.lo.s32 	%r2206, %r276, %r2205, %r2321;
+	add.s32 	%r2341, %r2206, 8;
+	add.s64 	%rd500, %rd66, 512;
+	mad.lo.s32 	%r2340, %r276, %r2202, %r2321;
+	add.s32 	%r2207, %r2202, 1;
+	mad.lo.s32 	%r2339, %r276, %r2207, %r2321;
+	mov.u32 	%r2338, %r155;
+
+$L__BB2_174:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1937, %f1938, %f1939, %f1940}, [%rd500+-512];
+	setp.ge.s32 	%p164, %r2338, %r2294;
+	setp.lt.s32 	%p165, %r2322, 1;
+	or.pred  	%p166, %p164, %p165;
+	@%p166 bra 	$L__BB2_179;
+
+	@%p12 bra 	$L__BB2_177;
+
+	mul.f32 	%f1944, %f1937, 0f3D922278;
+	fma.rn.f32 	%f1945, %f1937, %f1944, 0f3FCC422A;
+	mul.f32 	%f1946, %f1937, %f1945;
+	setp.eq.s32 	%p168, %r277, 1;
+	selp.f32 	%f1947, %f1937, %f1946, %p168;
+	mul.f32 	%f1942, %f1947, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1941, %f1942;
+	// end inline asm
+	add.f32 	%f1948, %f1941, 0f3F800000;
+	div.approx.f32 	%f1949, %f1937, %f1948;
+	mul.f32 	%f1943, %f1939, %f1949;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs34, %f1943;
+	// end inline asm
+	mul.wide.u32 	%rd374, %r2340, 2;
+	add.s64 	%rd375, %rd1, %rd374;
+	st.global.u16 	[%rd375], %rs34;
+	bra.uni 	$L__BB2_179;
+
+$L__BB2_177:
+	setp.lt.s32 	%p169, %r2322, 9;
+	mul.wide.u32 	%rd376, %r2340, 4;
+	add.s64 	%rd377, %rd1, %rd376;
+	st.global.f32 	[%rd377], %f1937;
+	@%p169 bra 	$L__BB2_179;
+
+	add.s32 	%r2208, %r2340, 8;
+	mul.wide.u32 	%rd378, %r2208, 4;
+	add.s64 	%rd379, %rd1, %rd378;
+	st.global.f32 	[%rd379], %f1939;
+
+$L__BB2_179:
+	add.s32 	%r2209, %r2338, 1;
+	setp.ge.s32 	%p171, %r2209, %r2294;
+	or.pred  	%p172, %p171, %p165;
+	@%p172 bra 	$L__BB2_184;
+
+	@%p12 bra 	$L__BB2_182;
+
+	mul.f32 	%f1953, %f1938, 0f3D922278;
+	fma.rn.f32 	%f1954, %f1938, %f1953, 0f3FCC422A;
+	mul.f32 	%f1955, %f1938, %f1954;
+	setp.eq.s32 	%p174, %r277, 1;
+	selp.f32 	%f1956, %f1938, %f1955, %p174;
+	mul.f32 	%f1951, %f1956, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1950, %f1951;
+	// end inline asm
+	add.f32 	%f1957, %f1950, 0f3F800000;
+	div.approx.f32 	%f1958, %f1938, %f1957;
+	mul.f32 	%f1952, %f1940, %f1958;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs35, %f1952;
+	// end inline asm
+	mul.wide.u32 	%rd380, %r2339, 2;
+	add.s64 	%rd381, %rd1, %rd380;
+	st.global.u16 	[%rd381], %rs35;
+	bra.uni 	$L__BB2_184;
+
+$L__BB2_182:
+	setp.lt.s32 	%p175, %r2322, 9;
+	mul.wide.u32 	%rd382, %r2339, 4;
+	add.s64 	%rd383, %rd1, %rd382;
+	st.global.f32 	[%rd383], %f1938;
+	@%p175 bra 	$L__BB2_184;
+
+	add.s32 	%r2210, %r2339, 8;
+	mul.wide.u32 	%rd384, %r2210, 4;
+	add.s64 	%rd385, %rd1, %rd384;
+	st.global.f32 	[%rd385], %f1940;
+
+$L__BB2_184:
+	ld.shared.v4.f32 	{%f1959, %f1960, %f1961, %f1962}, [%rd500];
+	add.s32 	%r2211, %r2338, 8;
+	setp.ge.s32 	%p177, %r2211, %r2294;
+	or.pred  	%p178, %p177, %p165;
+	@%p178 bra 	$L__BB2_189;
+
+	add.s32 	%r215, %r2342, -8;
+	@%p12 bra 	$L__BB2_187;
+
+	mul.f32 	%f1966, %f1959, 0f3D922278;
+	fma.rn.f32 	%f1967, %f1959, %f1966, 0f3FCC422A;
+	mul.f32 	%f1968, %f1959, %f1967;
+	setp.eq.s32 	%p180, %r277, 1;
+	selp.f32 	%f1969, %f1959, %f1968, %p180;
+	mul.f32 	%f1964, %f1969, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1963, %f1964;
+	// end inline asm
+	add.f32 	%f1970, %f1963, 0f3F800000;
+	div.approx.f32 	%f1971, %f1959, %f1970;
+	mul.f32 	%f1965, %f1961, %f1971;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs36, %f1965;
+	// end inline asm
+	mul.wide.u32 	%rd386, %r215, 2;
+	add.s64 	%rd387, %rd1, %rd386;
+	st.global.u16 	[%rd387], %rs36;
+	bra.uni 	$L__BB2_189;
+
+$L__BB2_187:
+	setp.lt.s32 	%p181, %r2322, 9;
+	mul.wide.u32 	%rd388, %r215, 4;
+	add.s64 	%rd389, %rd1, %rd388;
+	st.global.f32 	[%rd389], %f1959;
+	@%p181 bra 	$L__BB2_189;
+
+	mul.wide.u32 	%rd390, %r2342, 4;
+	add.s64 	%rd391, %rd1, %rd390;
+	st.global.f32 	[%rd391], %f1961;
+
+$L__BB2_189:
+	add.s32 	%r2212, %r2338, 9;
+	setp.ge.s32 	%p183, %r2212, %r2294;
+	or.pred  	%p184, %p183, %p165;
+	@%p184 bra 	$L__BB2_194;
+
+	add.s32 	%r216, %r2341, -8;
+	@%p12 bra 	$L__BB2_192;
+
+	mul.f32 	%f1975, %f1960, 0f3D922278;
+	fma.rn.f32 	%f1976, %f1960, %f1975, 0f3FCC422A;
+	mul.f32 	%f1977, %f1960, %f1976;
+	setp.eq.s32 	%p186, %r277, 1;
+	selp.f32 	%f1978, %f1960, %f1977, %p186;
+	mul.f32 	%f1973, %f1978, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1972, %f1973;
+	// end inline asm
+	add.f32 	%f1979, %f1972, 0f3F800000;
+	div.approx.f32 	%f1980, %f1960, %f1979;
+	mul.f32 	%f1974, %f1962, %f1980;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs37, %f1974;
+	// end inline asm
+	mul.wide.u32 	%rd392, %r216, 2;
+	add.s64 	%rd393, %rd1, %rd392;
+	st.global.u16 	[%rd393], %rs37;
+	bra.uni 	$L__BB2_194;
+
+$L__BB2_192:
+	setp.lt.s32 	%p187, %r2322, 9;
+	mul.wide.u32 	%rd394, %r216, 4;
+	add.s64 	%rd395, %rd1, %rd394;
+	st.global.f32 	[%rd395], %f1960;
+	@%p187 bra 	$L__BB2_194;
+
+	mul.wide.u32 	%rd396, %r2341, 4;
+	add.s64 	%rd397, %rd1, %rd396;
+	st.global.f32 	[%rd397], %f1962;
+
+$L__BB2_194:
+	add.s32 	%r2343, %r2343, 16;
+	add.s32 	%r2342, %r2342, %r205;
+	add.s32 	%r2341, %r2341, %r205;
+	add.s64 	%rd500, %rd500, 1024;
+	add.s32 	%r2340, %r2340, %r205;
+	add.s32 	%r2339, %r2339, %r205;
+	add.s32 	%r2338, %r2338, 16;
+	setp.eq.s32 	%p188, %r2343, 72;
+	@%p188 bra 	$L__BB2_217;
+	bra.uni 	$L__BB2_174;
+
+$L__BB2_217:
+	st.shared.v4.f32 	[%rd66], {%f1001, %f1002, %f1003, %f1004};
+	st.shared.v4.f32 	[%rd66+512], {%f1033, %f1034, %f1035, %f1036};
+	st.shared.v4.f32 	[%rd66+1024], {%f1065, %f1066, %f1067, %f1068};
+	st.shared.v4.f32 	[%rd66+1536], {%f1097, %f1098, %f1099, %f1100};
+	st.shared.v4.f32 	[%rd66+2048], {%f1129, %f1130, %f1131, %f1132};
+	st.shared.v4.f32 	[%rd66+2560], {%f1161, %f1162, %f1163, %f1164};
+	st.shared.v4.f32 	[%rd66+3072], {%f1193, %f1194, %f1195, %f1196};
+	st.shared.v4.f32 	[%rd66+3584], {%f1225, %f1226, %f1227, %f1228};
+	@%p3 bra 	$L__BB2_240;
+	bra.uni 	$L__BB2_218;
+
+$L__BB2_240:
+	add.s64 	%rd505, %rd66, 512;
+	add.s32 	%r2352, %r155, 73;
+	mul.wide.s32 	%rd454, %r155, 8;
+	add.s64 	%rd455, %rd4, %rd454;
+	add.s64 	%rd504, %rd455, 584;
+	mov.u32 	%r2353, 64;
+
+$L__BB2_241:
+	.pragma "nounroll";
+	add.s64 	%rd95, %rd505, -512;
+	ld.shared.v4.f32 	{%f2077, %f2078, %f2079, %f2080}, [%rd505+-512];
+	add.s32 	%r2255, %r155, %r2353;
+	setp.ge.s32 	%p239, %r2255, %r2294;
+	setp.lt.s32 	%p240, %r2322, 1;
+	or.pred  	%p241, %p239, %p240;
+	add.s64 	%rd96, %rd504, -72;
+	@%p241 bra 	$L__BB2_246;
+
+	ld.global.v2.u32 	{%r2256, %r2257}, [%rd96];
+	mov.b32 	%f457, %r2257;
+	add.s32 	%r2260, %r2256, %r156;
+	mad.lo.s32 	%r255, %r2260, %r276, %r2321;
+	@%p12 bra 	$L__BB2_244;
+
+	mul.f32 	%f2084, %f2077, 0f3D922278;
+	fma.rn.f32 	%f2085, %f2077, %f2084, 0f3FCC422A;
+	mul.f32 	%f2086, %f2077, %f2085;
+	setp.eq.s32 	%p243, %r277, 1;
+	selp.f32 	%f2087, %f2077, %f2086, %p243;
+	mul.f32 	%f2082, %f2087, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2081, %f2082;
+	// end inline asm
+	add.f32 	%f2088, %f2081, 0f3F800000;
+	div.approx.f32 	%f2089, %f2077, %f2088;
+	mul.f32 	%f2083, %f2079, %f2089;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs46, %f2083;
+	// end inline asm
+	mul.wide.u32 	%rd456, %r255, 2;
+	add.s64 	%rd457, %rd1, %rd456;
+	st.global.u16 	[%rd457], %rs46;
+	bra.uni 	$L__BB2_246;
+
+$L__BB2_244:
+	setp.lt.s32 	%p244, %r2322, 9;
+	mul.wide.u32 	%rd458, %r255, 4;
+	add.s64 	%rd459, %rd1, %rd458;
+	mul.f32 	%f2090, %f2077, %f457;
+	st.global.f32 	[%rd459], %f2090;
+	@%p244 bra 	$L__BB2_246;
+
+	add.s32 	%r2261, %r255, 8;
+	mul.wide.u32 	%rd460, %r2261, 4;
+	add.s64 	%rd461, %rd1, %rd460;
+	mul.f32 	%f2091, %f2079, %f457;
+	st.global.f32 	[%rd461], %f2091;
+
+$L__BB2_246:
+	add.s32 	%r2262, %r2352, -8;
+	setp.ge.s32 	%p246, %r2262, %r2294;
+	or.pred  	%p247, %p246, %p240;
+	@%p247 bra 	$L__BB2_251;
+
+	ld.global.v2.u32 	{%r2263, %r2264}, [%rd96+8];
+	mov.b32 	%f458, %r2264;
+	add.s32 	%r2267, %r2263, %r156;
+	mad.lo.s32 	%r256, %r2267, %r276, %r2321;
+	@%p12 bra 	$L__BB2_249;
+
+	mul.f32 	%f2095, %f2078, 0f3D922278;
+	fma.rn.f32 	%f2096, %f2078, %f2095, 0f3FCC422A;
+	mul.f32 	%f2097, %f2078, %f2096;
+	setp.eq.s32 	%p249, %r277, 1;
+	selp.f32 	%f2098, %f2078, %f2097, %p249;
+	mul.f32 	%f2093, %f2098, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2092, %f2093;
+	// end inline asm
+	add.f32 	%f2099, %f2092, 0f3F800000;
+	div.approx.f32 	%f2100, %f2078, %f2099;
+	mul.f32 	%f2094, %f2080, %f2100;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs47, %f2094;
+	// end inline asm
+	mul.wide.u32 	%rd462, %r256, 2;
+	add.s64 	%rd463, %rd1, %rd462;
+	st.global.u16 	[%rd463], %rs47;
+	bra.uni 	$L__BB2_251;
+
+$L__BB2_249:
+	setp.lt.s32 	%p250, %r2322, 9;
+	mul.wide.u32 	%rd464, %r256, 4;
+	add.s64 	%rd465, %rd1, %rd464;
+	mul.f32 	%f2101, %f2078, %f458;
+	st.global.f32 	[%rd465], %f2101;
+	@%p250 bra 	$L__BB2_251;
+
+	add.s32 	%r2268, %r256, 8;
+	mul.wide.u32 	%rd466, %r2268, 4;
+	add.s64 	%rd467, %rd1, %rd466;
+	mul.f32 	%f2102, %f2080, %f458;
+	st.global.f32 	[%rd467], %f2102;
+
+$L__BB2_251:
+	ld.shared.v4.f32 	{%f2103, %f2104, %f2105, %f2106}, [%rd95+512];
+	add.s32 	%r2269, %r2352, -1;
+	setp.ge.s32 	%p252, %r2269, %r2294;
+	or.pred  	%p253, %p252, %p240;
+	@%p253 bra 	$L__BB2_256;
+
+	ld.global.v2.u32 	{%r2270, %r2271}, [%rd96+64];
+	mov.b32 	%f463, %r2271;
+	add.s32 	%r2274, %r2270, %r156;
+	mad.lo.s32 	%r257, %r2274, %r276, %r2321;
+	@%p12 bra 	$L__BB2_254;
+
+	mul.f32 	%f2110, %f2103, 0f3D922278;
+	fma.rn.f32 	%f2111, %f2103, %f2110, 0f3FCC422A;
+	mul.f32 	%f2112, %f2103, %f2111;
+	setp.eq.s32 	%p255, %r277, 1;
+	selp.f32 	%f2113, %f2103, %f2112, %p255;
+	mul.f32 	%f2108, %f2113, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2107, %f2108;
+	// end inline asm
+	add.f32 	%f2114, %f2107, 0f3F800000;
+	div.approx.f32 	%f2115, %f2103, %f2114;
+	mul.f32 	%f2109, %f2105, %f2115;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs48, %f2109;
+	// end inline asm
+	mul.wide.u32 	%rd468, %r257, 2;
+	add.s64 	%rd469, %rd1, %rd468;
+	st.global.u16 	[%rd469], %rs48;
+	bra.uni 	$L__BB2_256;
+
+$L__BB2_254:
+	setp.lt.s32 	%p256, %r2322, 9;
+	mul.wide.u32 	%rd470, %r257, 4;
+	add.s64 	%rd471, %rd1, %rd470;
+	mul.f32 	%f2116, %f2103, %f463;
+	st.global.f32 	[%rd471], %f2116;
+	@%p256 bra 	$L__BB2_256;
+
+	add.s32 	%r2275, %r257, 8;
+	mul.wide.u32 	%rd472, %r2275, 4;
+	add.s64 	%rd473, %rd1, %rd472;
+	mul.f32 	%f2117, %f2105, %f463;
+	st.global.f32 	[%rd473], %f2117;
+
+$L__BB2_256:
+	setp.ge.s32 	%p258, %r2352, %r2294;
+	or.pred  	%p259, %p258, %p240;
+	@%p259 bra 	$L__BB2_261;
+
+	ld.global.v2.u32 	{%r2276, %r2277}, [%rd96+72];
+	mov.b32 	%f464, %r2277;
+	add.s32 	%r2280, %r2276, %r156;
+	mad.lo.s32 	%r258, %r2280, %r276, %r2321;
+	@%p12 bra 	$L__BB2_259;
+
+	mul.f32 	%f2121, %f2104, 0f3D922278;
+	fma.rn.f32 	%f2122, %f2104, %f2121, 0f3FCC422A;
+	mul.f32 	%f2123, %f2104, %f2122;
+	setp.eq.s32 	%p261, %r277, 1;
+	selp.f32 	%f2124, %f2104, %f2123, %p261;
+	mul.f32 	%f2119, %f2124, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2118, %f2119;
+	// end inline asm
+	add.f32 	%f2125, %f2118, 0f3F800000;
+	div.approx.f32 	%f2126, %f2104, %f2125;
+	mul.f32 	%f2120, %f2106, %f2126;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs49, %f2120;
+	// end inline asm
+	mul.wide.u32 	%rd474, %r258, 2;
+	add.s64 	%rd475, %rd1, %rd474;
+	st.global.u16 	[%rd475], %rs49;
+	bra.uni 	$L__BB2_261;
+
+$L__BB2_259:
+	setp.lt.s32 	%p262, %r2322, 9;
+	mul.wide.u32 	%rd476, %r258, 4;
+	add.s64 	%rd477, %rd1, %rd476;
+	mul.f32 	%f2127, %f2104, %f464;
+	st.global.f32 	[%rd477], %f2127;
+	@%p262 bra 	$L__BB2_261;
+
+	add.s32 	%r2281, %r258, 8;
+	mul.wide.u32 	%rd478, %r2281, 4;
+	add.s64 	%rd479, %rd1, %rd478;
+	mul.f32 	%f2128, %f2106, %f464;
+	st.global.f32 	[%rd479], %f2128;
+
+$L__BB2_261:
+	add.s32 	%r2353, %r2353, 16;
+	add.s64 	%rd505, %rd505, 1024;
+	add.s32 	%r2352, %r2352, 16;
+	add.s64 	%rd504, %rd504, 128;
+	setp.ne.s32 	%p263, %r2353, 128;
+	@%p263 bra 	$L__BB2_241;
+	bra.uni 	$L__BB2_262;
+
+$L__BB2_218:
+	add.s32 	%r2242, %r155, %r156;
+	add.s32 	%r2243, %r2242, 72;
+	mad.lo.s32 	%r2244, %r276, %r2243, %r2321;
+	add.s32 	%r2350, %r2244, 8;
+	shl.b32 	%r233, %r276, 4;
+	add.s32 	%r2245, %r2242, 73;
+	mad.lo.s32 	%r2246, %r276, %r2245, %r2321;
+	add.s32 	%r2349, %r2246, 8;
+	add.s32 	%r2247, %r2242, 64;
+	mov.u32 	%r2351, 64;
+	mad.lo.s32 	%r2348, %r276, %r2247, %r2321;
+	add.s32 	%r2248, %r2242, 65;
+	mad.lo.s32 	%r2347, %r276, %r2248, %r2321;
+	add.s32 	%r2346, %r155, 65;
+	add.s64 	%rd503, %rd66, 512;
+
+$L__BB2_219:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f2033, %f2034, %f2035, %f2036}, [%rd503+-512];
+	add.s32 	%r2249, %r155, %r2351;
+	setp.ge.s32 	%p214, %r2249, %r2294;
+	setp.lt.s32 	%p215, %r2322, 1;
+	or.pred  	%p216, %p214, %p215;
+	@%p216 bra 	$L__BB2_224;
+
+	@%p12 bra 	$L__BB2_222;
+
+	mul.f32 	%f2040, %f2033, 0f3D922278;
+	fma.rn.f32 	%f2041, %f2033, %f2040, 0f3FCC422A;
+	mul.f32 	%f2042, %f2033, %f2041;
+	setp.eq.s32 	%p218, %r277, 1;
+	selp.f32 	%f2043, %f2033, %f2042, %p218;
+	mul.f32 	%f2038, %f2043, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2037, %f2038;
+	// end inline asm
+	add.f32 	%f2044, %f2037, 0f3F800000;
+	div.approx.f32 	%f2045, %f2033, %f2044;
+	mul.f32 	%f2039, %f2035, %f2045;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs42, %f2039;
+	// end inline asm
+	mul.wide.u32 	%rd428, %r2348, 2;
+	add.s64 	%rd429, %rd1, %rd428;
+	st.global.u16 	[%rd429], %rs42;
+	bra.uni 	$L__BB2_224;
+
+$L__BB2_222:
+	setp.lt.s32 	%p219, %r2322, 9;
+	mul.wide.u32 	%rd430, %r2348, 4;
+	add.s64 	%rd431, %rd1, %rd430;
+	st.global.f32 	[%rd431], %f2033;
+	@%p219 bra 	$L__BB2_224;
+
+	add.s32 	%r2250, %r2348, 8;
+	mul.wide.u32 	%rd432, %r2250, 4;
+	add.s64 	%rd433, %rd1, %rd432;
+	st.global.f32 	[%rd433], %f2035;
+
+$L__BB2_224:
+	setp.ge.s32 	%p221, %r2346, %r2294;
+	or.pred  	%p222, %p221, %p215;
+	@%p222 bra 	$L__BB2_229;
+
+	@%p12 bra 	$L__BB2_227;
+
+	mul.f32 	%f2049, %f2034, 0f3D922278;
+	fma.rn.f32 	%f2050, %f2034, %f2049, 0f3FCC422A;
+	mul.f32 	%f2051, %f2034, %f2050;
+	setp.eq.s32 	%p224, %r277, 1;
+	selp.f32 	%f2052, %f2034, %f2051, %p224;
+	mul.f32 	%f2047, %f2052, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2046, %f2047;
+	// end inline asm
+	add.f32 	%f2053, %f2046, 0f3F800000;
+	div.approx.f32 	%f2054, %f2034, %f2053;
+	mul.f32 	%f2048, %f2036, %f2054;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs43, %f2048;
+	// end inline asm
+	mul.wide.u32 	%rd434, %r2347, 2;
+	add.s64 	%rd435, %rd1, %rd434;
+	st.global.u16 	[%rd435], %rs43;
+	bra.uni 	$L__BB2_229;
+
+$L__BB2_227:
+	setp.lt.s32 	%p225, %r2322, 9;
+	mul.wide.u32 	%rd436, %r2347, 4;
+	add.s64 	%rd437, %rd1, %rd436;
+	st.global.f32 	[%rd437], %f2034;
+	@%p225 bra 	$L__BB2_229;
+
+	add.s32 	%r2251, %r2347, 8;
+	mul.wide.u32 	%rd438, %r2251, 4;
+	add.s64 	%rd439, %rd1, %rd438;
+	st.global.f32 	[%rd439], %f2036;
+
+$L__BB2_229:
+	ld.shared.v4.f32 	{%f2055, %f2056, %f2057, %f2058}, [%rd503];
+	add.s32 	%r2252, %r2346, 7;
+	setp.ge.s32 	%p227, %r2252, %r2294;
+	or.pred  	%p228, %p227, %p215;
+	@%p228 bra 	$L__BB2_234;
+
+	add.s32 	%r244, %r2350, -8;
+	@%p12 bra 	$L__BB2_232;
+
+	mul.f32 	%f2062, %f2055, 0f3D922278;
+	fma.rn.f32 	%f2063, %f2055, %f2062, 0f3FCC422A;
+	mul.f32 	%f2064, %f2055, %f2063;
+	setp.eq.s32 	%p230, %r277, 1;
+	selp.f32 	%f2065, %f2055, %f2064, %p230;
+	mul.f32 	%f2060, %f2065, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2059, %f2060;
+	// end inline asm
+	add.f32 	%f2066, %f2059, 0f3F800000;
+	div.approx.f32 	%f2067, %f2055, %f2066;
+	mul.f32 	%f2061, %f2057, %f2067;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs44, %f2061;
+	// end inline asm
+	mul.wide.u32 	%rd440, %r244, 2;
+	add.s64 	%rd441, %rd1, %rd440;
+	st.global.u16 	[%rd441], %rs44;
+	bra.uni 	$L__BB2_234;
+
+$L__BB2_232:
+	setp.lt.s32 	%p231, %r2322, 9;
+	mul.wide.u32 	%rd442, %r244, 4;
+	add.s64 	%rd443, %rd1, %rd442;
+	st.global.f32 	[%rd443], %f2055;
+	@%p231 bra 	$L__BB2_234;
+
+	mul.wide.u32 	%rd444, %r2350, 4;
+	add.s64 	%rd445, %rd1, %rd444;
+	st.global.f32 	[%rd445], %f2057;
+
+$L__BB2_234:
+	add.s32 	%r2253, %r2346, 8;
+	setp.ge.s32 	%p233, %r2253, %r2294;
+	or.pred  	%p234, %p233, %p215;
+	@%p234 bra 	$L__BB2_239;
+
+	add.s32 	%r245, %r2349, -8;
+	@%p12 bra 	$L__BB2_237;
+
+	mul.f32 	%f2071, %f2056, 0f3D922278;
+	fma.rn.f32 	%f2072, %f2056, %f2071, 0f3FCC422A;
+	mul.f32 	%f2073, %f2056, %f2072;
+	setp.eq.s32 	%p236, %r277, 1;
+	selp.f32 	%f2074, %f2056, %f2073, %p236;
+	mul.f32 	%f2069, %f2074, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2068, %f2069;
+	// end inline asm
+	add.f32 	%f2075, %f2068, 0f3F800000;
+	div.approx.f32 	%f2076, %f2056, %f2075;
+	mul.f32 	%f2070, %f2058, %f2076;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs45, %f2070;
+	// end inline asm
+	mul.wide.u32 	%rd446, %r245, 2;
+	add.s64 	%rd447, %rd1, %rd446;
+	st.global.u16 	[%rd447], %rs45;
+	bra.uni 	$L__BB2_239;
+
+$L__BB2_237:
+	setp.lt.s32 	%p237, %r2322, 9;
+	mul.wide.u32 	%rd448, %r245, 4;
+	add.s64 	%rd449, %rd1, %rd448;
+	st.global.f32 	[%rd449], %f2056;
+	@%p237 bra 	$L__BB2_239;
+
+	mul.wide.u32 	%rd450, %r2349, 4;
+	add.s64 	%rd451, %rd1, %rd450;
+	st.global.f32 	[%rd451], %f2058;
+
+$L__BB2_239:
+	add.s32 	%r2351, %r2351, 16;
+	add.s32 	%r2350, %r2350, %r233;
+	add.s32 	%r2349, %r2349, %r233;
+	add.s32 	%r2348, %r2348, %r233;
+	add.s32 	%r2347, %r2347, %r233;
+	add.s32 	%r2346, %r2346, 16;
+	add.s64 	%rd503, %rd503, 1024;
+	setp.eq.s32 	%p238, %r2351, 128;
+	@%p238 bra 	$L__BB2_262;
+	bra.uni 	$L__BB2_219;
+
+$L__BB2_262:
 	ret;
 
 }
@@ -9346,13 +10784,13 @@ export const productQ50Module = {
   entries: ["product8","product32","product128"],
   kernels: {
     "product8": { symbol: "product8", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
     "product32": { symbol: "product32", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
     "product128": { symbol: "product128", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
   },
 } as const;

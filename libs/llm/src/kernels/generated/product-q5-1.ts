@@ -124,5752 +124,5797 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72]
+	.param .align 8 .b8 product8_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<97>;
-	.reg .b16 	%rs<3>;
-	.reg .f32 	%f<336>;
-	.reg .b32 	%r<1915>;
-	.reg .b64 	%rd<340>;
+	.reg .pred 	%p<109>;
+	.reg .b16 	%rs<15>;
+	.reg .f32 	%f<350>;
+	.reg .b32 	%r<1954>;
+	.reg .b64 	%rd<377>;
 
 
-	ld.param.v2.u32 	{%r1892, %r144}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r145, %r146}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r147, %r148}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r149, %r150}, [product8_param_0+64];
-	ld.param.u64 	%rd28, [product8_param_0+56];
-	ld.param.u64 	%rd27, [product8_param_0+40];
-	ld.param.u64 	%rd26, [product8_param_0+16];
-	ld.param.u64 	%rd25, [product8_param_0+8];
-	ld.param.u64 	%rd338, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd28;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r5, %tid.x;
-	mov.u32 	%r151, %ntid.x;
-	shr.u32 	%r6, %r151, 5;
-	mov.u32 	%r1891, %ctaid.x;
-	setp.ne.s32 	%p1, %r150, 0;
-	mov.u32 	%r1890, 0;
-	setp.eq.s32 	%p2, %r144, 0;
+	ld.param.v2.u32 	{%r1930, %r161}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r162, %r163}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r164, %r165}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r166, %r167}, [product8_param_0+64];
+	ld.param.u32 	%r159, [product8_param_0+88];
+	ld.param.u64 	%rd43, [product8_param_0+72];
+	ld.param.u64 	%rd42, [product8_param_0+56];
+	ld.param.u64 	%rd41, [product8_param_0+40];
+	ld.param.u64 	%rd40, [product8_param_0+16];
+	ld.param.u64 	%rd373, [product8_param_0+8];
+	ld.param.u64 	%rd375, [product8_param_0];
+	cvta.to.global.u64 	%rd1, %rd42;
+	cvta.to.global.u64 	%rd5, %rd43;
+	setp.eq.s64 	%p1, %rd43, 0;
+	setp.ne.s32 	%p2, %r159, 0;
 	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r1887, %r1890;
 	@%p3 bra 	$L__BB0_2;
 
-	add.s32 	%r152, %r1892, 15;
-	shr.s32 	%r153, %r152, 4;
-	setp.lt.s32 	%p4, %r1891, %r153;
-	selp.b64 	%rd338, %rd338, %rd25, %p4;
-	selp.b32 	%r1887, 0, %r1892, %p4;
-	selp.b32 	%r154, 0, %r153, %p4;
-	sub.s32 	%r1891, %r1891, %r154;
-	selp.b32 	%r1892, %r1892, %r144, %p4;
-
-$L__BB0_2:
-	setp.eq.s32 	%p5, %r1887, 0;
-	@%p5 bra 	$L__BB0_6;
-
-	setp.eq.s32 	%p7, %r145, 0;
-	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r1890, %r1887;
-	@%p8 bra 	$L__BB0_6;
-
-	add.s32 	%r156, %r1892, 15;
-	shr.s32 	%r15, %r156, 4;
-	setp.lt.s32 	%p9, %r1891, %r15;
-	mov.u32 	%r1890, %r1887;
-	@%p9 bra 	$L__BB0_6;
-
-	sub.s32 	%r1891, %r1891, %r15;
-	add.s32 	%r1890, %r1892, %r1887;
-	mov.u64 	%rd338, %rd26;
-	mov.u32 	%r1892, %r145;
-
-$L__BB0_6:
-	setp.eq.s32 	%p10, %r150, 0;
-	selp.b32 	%r157, 16, 8, %p10;
-	mul.lo.s32 	%r158, %r1891, %r157;
-	and.b32  	%r159, %r5, 28;
-	shr.u32 	%r160, %r159, 2;
-	or.b32  	%r22, %r158, %r160;
-	shr.u32 	%r161, %r146, 5;
-	mul.lo.s32 	%r162, %r161, 24;
-	add.s32 	%r163, %r1892, -1;
-	min.s32 	%r164, %r22, %r163;
-	cvt.u64.u32 	%rd8, %r162;
-	mul.wide.u32 	%rd9, %r164, %r162;
-	@%p10 bra 	$L__BB0_8;
-
-	add.s64 	%rd339, %rd25, %rd9;
-	bra.uni 	$L__BB0_9;
-
-$L__BB0_8:
-	add.s32 	%r165, %r22, 8;
-	min.s32 	%r167, %r165, %r163;
-	cvt.u64.u32 	%rd29, %r167;
-	mul.lo.s64 	%rd30, %rd29, %rd8;
-	add.s64 	%rd339, %rd338, %rd30;
-
-$L__BB0_9:
-	add.s64 	%rd13, %rd338, %rd9;
-	add.s32 	%r23, %r22, %r1890;
-	sub.s32 	%r24, %r1892, %r22;
-	add.s32 	%r168, %r146, 255;
-	shr.u32 	%r169, %r168, 8;
-	mov.u32 	%r170, %ctaid.z;
-	mul.lo.s32 	%r171, %r169, %r170;
-	mov.u32 	%r172, %nctaid.z;
-	div.u32 	%r1904, %r171, %r172;
-	add.s32 	%r173, %r171, %r169;
-	div.u32 	%r26, %r173, %r172;
-	mad.lo.s32 	%r27, %r6, 192, 127;
-	shl.b32 	%r28, %r6, 9;
-	shr.s32 	%r174, %r146, 31;
-	shr.u32 	%r175, %r174, 27;
-	add.s32 	%r176, %r146, %r175;
-	shr.s32 	%r177, %r176, 5;
-	mul.lo.s32 	%r29, %r177, 24;
-	setp.le.s32 	%p11, %r26, %r1904;
-	setp.gt.u32 	%p12, %r5, 511;
-	or.pred  	%p13, %p11, %p12;
-	@%p13 bra 	$L__BB0_28;
-
-	sub.s32 	%r178, %r26, %r1904;
-	min.s32 	%r179, %r178, %r6;
-	mul.lo.s32 	%r30, %r179, 192;
-	shr.u32 	%r1893, %r5, 5;
-
-$L__BB0_11:
-	.pragma "nounroll";
-	setp.lt.u32 	%p14, %r1893, 8;
-	selp.b64 	%rd31, %rd13, %rd339, %p14;
-	shl.b32 	%r184, %r1893, 2;
-	and.b32  	%r185, %r184, 28;
-	// begin inline asm
-	mov.b64 {%r180,%r181}, %rd31;
-	// end inline asm
-	mov.u32 	%r186, 31;
-	mov.u32 	%r187, -1;
-	shfl.sync.idx.b32 	%r183|%p15, %r181, %r185, %r186, %r187;
-	shfl.sync.idx.b32 	%r182|%p16, %r180, %r185, %r186, %r187;
-	// begin inline asm
-	mov.b64 %rd32, {%r182,%r183};
-	// end inline asm
-	and.b32  	%r191, %r27, 2147483520;
-	or.b32  	%r33, %r191, 32;
-	cvt.u32.u64 	%r192, %rd32;
-	and.b32  	%r34, %r192, 31;
-	mad.lo.s32 	%r193, %r1904, -192, %r29;
-	add.s32 	%r194, %r193, %r34;
-	or.b32  	%r198, %r34, %r30;
-	min.s32 	%r35, %r198, %r194;
-	mul.lo.s32 	%r36, %r1904, 192;
-	shl.b32 	%r200, %r5, 4;
-	and.b32  	%r201, %r200, 496;
-	add.s32 	%r202, %r201, 16;
-	setp.gt.s32 	%p17, %r202, %r35;
-	@%p17 bra 	$L__BB0_13;
-
-	cvt.u64.u32 	%rd34, %r201;
-	sub.s32 	%r209, %r36, %r34;
-	cvt.s64.s32 	%rd35, %r209;
-	add.s64 	%rd36, %rd34, %rd35;
-	mov.u64 	%rd37, shared;
-	cvt.u32.u64 	%r210, %rd37;
-	mad.lo.s32 	%r211, %r1893, %r33, %r210;
-	add.s32 	%r203, %r211, %r201;
-	cvta.to.global.u64 	%rd38, %rd32;
-	add.s64 	%rd33, %rd38, %rd36;
-	// begin inline asm
-	cp.async.cg.shared.global [%r203], [%rd33], 16;
-	// end inline asm
-
-$L__BB0_13:
-	add.s32 	%r215, %r201, 528;
-	setp.gt.s32 	%p18, %r215, %r35;
-	@%p18 bra 	$L__BB0_15;
-
-	or.b32  	%r220, %r201, 512;
-	cvt.u64.u32 	%rd40, %r220;
-	sub.s32 	%r223, %r36, %r34;
-	cvt.s64.s32 	%rd41, %r223;
-	add.s64 	%rd42, %rd40, %rd41;
-	mov.u64 	%rd43, shared;
-	cvt.u32.u64 	%r224, %rd43;
-	mad.lo.s32 	%r225, %r1893, %r33, %r224;
-	add.s32 	%r216, %r225, %r220;
-	cvta.to.global.u64 	%rd44, %rd32;
-	add.s64 	%rd39, %rd44, %rd42;
-	// begin inline asm
-	cp.async.cg.shared.global [%r216], [%rd39], 16;
-	// end inline asm
-
-$L__BB0_15:
-	add.s32 	%r229, %r201, 1040;
-	setp.gt.s32 	%p19, %r229, %r35;
-	@%p19 bra 	$L__BB0_17;
-
-	or.b32  	%r234, %r201, 1024;
-	cvt.u64.u32 	%rd46, %r234;
-	sub.s32 	%r237, %r36, %r34;
-	cvt.s64.s32 	%rd47, %r237;
-	add.s64 	%rd48, %rd46, %rd47;
-	mov.u64 	%rd49, shared;
-	cvt.u32.u64 	%r238, %rd49;
-	mad.lo.s32 	%r239, %r1893, %r33, %r238;
-	add.s32 	%r230, %r239, %r234;
-	cvta.to.global.u64 	%rd50, %rd32;
-	add.s64 	%rd45, %rd50, %rd48;
-	// begin inline asm
-	cp.async.cg.shared.global [%r230], [%rd45], 16;
-	// end inline asm
-
-$L__BB0_17:
-	add.s32 	%r243, %r201, 1552;
-	setp.gt.s32 	%p20, %r243, %r35;
-	@%p20 bra 	$L__BB0_19;
-
-	or.b32  	%r248, %r201, 1536;
-	cvt.u64.u32 	%rd52, %r248;
-	sub.s32 	%r251, %r36, %r34;
-	cvt.s64.s32 	%rd53, %r251;
-	add.s64 	%rd54, %rd52, %rd53;
-	mov.u64 	%rd55, shared;
-	cvt.u32.u64 	%r252, %rd55;
-	mad.lo.s32 	%r253, %r1893, %r33, %r252;
-	add.s32 	%r244, %r253, %r248;
-	cvta.to.global.u64 	%rd56, %rd32;
-	add.s64 	%rd51, %rd56, %rd54;
-	// begin inline asm
-	cp.async.cg.shared.global [%r244], [%rd51], 16;
-	// end inline asm
-
-$L__BB0_19:
-	and.b32  	%r254, %r35, -16;
-	add.s32 	%r1894, %r254, %r201;
-	setp.ge.s32 	%p21, %r1894, %r198;
-	@%p21 bra 	$L__BB0_27;
-
-	mov.u32 	%r270, -193;
-	sub.s32 	%r271, %r270, %r201;
-	not.b32 	%r272, %r26;
-	add.s32 	%r273, %r1904, %r272;
-	not.b32 	%r276, %r6;
-	max.s32 	%r277, %r273, %r276;
-	mad.lo.s32 	%r278, %r277, -192, %r271;
-	add.s32 	%r279, %r278, %r34;
-	sub.s32 	%r37, %r279, %r254;
-	shr.u32 	%r281, %r37, 9;
-	add.s32 	%r282, %r281, 1;
-	and.b32  	%r38, %r282, 3;
-	setp.eq.s32 	%p22, %r38, 0;
-	@%p22 bra 	$L__BB0_24;
-
-	add.s32 	%r289, %r254, %r201;
-	cvt.s64.s32 	%rd58, %r289;
-	sub.s32 	%r292, %r36, %r34;
-	cvt.s64.s32 	%rd59, %r292;
-	add.s64 	%rd60, %rd58, %rd59;
-	sub.s32 	%r293, %r35, %r289;
-	max.s32 	%r284, %r293, 0;
-	mov.u64 	%rd61, shared;
-	cvt.u32.u64 	%r294, %rd61;
-	mad.lo.s32 	%r295, %r1893, %r33, %r294;
-	add.s32 	%r283, %r295, %r289;
-	cvta.to.global.u64 	%rd62, %rd32;
-	add.s64 	%rd57, %rd62, %rd60;
-	// begin inline asm
-	cp.async.cg.shared.global [%r283], [%rd57], 16, %r284;
-	// end inline asm
-	add.s32 	%r1894, %r289, 512;
-	setp.eq.s32 	%p23, %r38, 1;
-	@%p23 bra 	$L__BB0_24;
-
-	add.s32 	%r303, %r289, 512;
-	cvt.s64.s32 	%rd64, %r303;
-	add.s64 	%rd66, %rd64, %rd59;
-	sub.s32 	%r308, %r35, %r303;
-	max.s32 	%r297, %r308, 0;
-	add.s32 	%r296, %r295, %r303;
-	add.s64 	%rd63, %rd62, %rd66;
-	// begin inline asm
-	cp.async.cg.shared.global [%r296], [%rd63], 16, %r297;
-	// end inline asm
-	add.s32 	%r1894, %r289, 1024;
-	setp.eq.s32 	%p24, %r38, 2;
-	@%p24 bra 	$L__BB0_24;
-
-	cvt.s64.s32 	%rd70, %r1894;
-	add.s64 	%rd72, %rd70, %rd59;
-	sub.s32 	%r319, %r35, %r1894;
-	max.s32 	%r314, %r319, 0;
-	add.s32 	%r313, %r295, %r1894;
-	add.s64 	%rd69, %rd62, %rd72;
-	// begin inline asm
-	cp.async.cg.shared.global [%r313], [%rd69], 16, %r314;
-	// end inline asm
-	add.s32 	%r1894, %r289, 1536;
-
-$L__BB0_24:
-	setp.lt.u32 	%p25, %r37, 1536;
-	@%p25 bra 	$L__BB0_27;
-
-	cvta.to.global.u64 	%rd15, %rd32;
-	mov.u64 	%rd75, shared;
-	cvt.u32.u64 	%r329, %rd75;
-	mad.lo.s32 	%r44, %r1893, %r33, %r329;
-	sub.s32 	%r330, %r36, %r34;
-	cvt.s64.s32 	%rd16, %r330;
-	add.s32 	%r45, %r34, %r30;
-
-$L__BB0_26:
-	cvt.s64.s32 	%rd80, %r1894;
-	add.s64 	%rd81, %rd80, %rd16;
-	sub.s32 	%r339, %r35, %r1894;
-	max.s32 	%r332, %r339, 0;
-	add.s64 	%rd76, %rd15, %rd81;
-	add.s32 	%r331, %r44, %r1894;
-	// begin inline asm
-	cp.async.cg.shared.global [%r331], [%rd76], 16, %r332;
-	// end inline asm
-	add.s32 	%r340, %r1894, 512;
-	cvt.s64.s32 	%rd82, %r340;
-	add.s64 	%rd83, %rd82, %rd16;
-	sub.s32 	%r341, %r35, %r340;
-	max.s32 	%r334, %r341, 0;
-	add.s32 	%r333, %r44, %r340;
-	add.s64 	%rd77, %rd15, %rd83;
-	// begin inline asm
-	cp.async.cg.shared.global [%r333], [%rd77], 16, %r334;
-	// end inline asm
-	add.s32 	%r342, %r1894, 1024;
-	cvt.s64.s32 	%rd84, %r342;
-	add.s64 	%rd85, %rd84, %rd16;
-	sub.s32 	%r343, %r35, %r342;
-	max.s32 	%r336, %r343, 0;
-	add.s32 	%r335, %r44, %r342;
-	add.s64 	%rd78, %rd15, %rd85;
-	// begin inline asm
-	cp.async.cg.shared.global [%r335], [%rd78], 16, %r336;
-	// end inline asm
-	add.s32 	%r344, %r1894, 1536;
-	cvt.s64.s32 	%rd86, %r344;
-	add.s64 	%rd87, %rd86, %rd16;
-	sub.s32 	%r345, %r35, %r344;
-	max.s32 	%r338, %r345, 0;
-	add.s32 	%r337, %r44, %r344;
-	add.s64 	%rd79, %rd15, %rd87;
-	// begin inline asm
-	cp.async.cg.shared.global [%r337], [%rd79], 16, %r338;
-	// end inline asm
-	add.s32 	%r1894, %r1894, 2048;
-	setp.lt.s32 	%p26, %r1894, %r45;
-	@%p26 bra 	$L__BB0_26;
-
-$L__BB0_27:
-	add.s32 	%r1893, %r1893, %r6;
-	setp.lt.u32 	%p27, %r1893, 16;
-	@%p27 bra 	$L__BB0_11;
-
-$L__BB0_28:
-	add.s32 	%r49, %r6, %r1904;
-	setp.le.s32 	%p29, %r26, %r49;
-	or.pred  	%p30, %p29, %p12;
-	@%p30 bra 	$L__BB0_47;
-
-	sub.s32 	%r351, %r26, %r49;
-	min.s32 	%r354, %r351, %r6;
-	mul.lo.s32 	%r50, %r354, 192;
-	shr.u32 	%r1896, %r5, 5;
-	mov.u64 	%rd94, shared;
-
-$L__BB0_30:
-	.pragma "nounroll";
-	setp.lt.u32 	%p31, %r1896, 8;
-	selp.b64 	%rd88, %rd13, %rd339, %p31;
-	shl.b32 	%r360, %r1896, 2;
-	and.b32  	%r361, %r360, 28;
-	// begin inline asm
-	mov.b64 {%r356,%r357}, %rd88;
-	// end inline asm
-	mov.u32 	%r362, 31;
-	mov.u32 	%r363, -1;
-	shfl.sync.idx.b32 	%r359|%p32, %r357, %r361, %r362, %r363;
-	shfl.sync.idx.b32 	%r358|%p33, %r356, %r361, %r362, %r363;
-	// begin inline asm
-	mov.b64 %rd89, {%r358,%r359};
-	// end inline asm
-	and.b32  	%r367, %r27, 2147483520;
-	or.b32  	%r53, %r367, 32;
-	shl.b32 	%r368, %r27, 4;
-	and.b32  	%r369, %r368, -2048;
-	or.b32  	%r370, %r369, 512;
-	or.b32  	%r372, %r28, 64;
-	mad.lo.s32 	%r54, %r148, %r372, %r370;
-	cvt.u32.u64 	%r373, %rd89;
-	and.b32  	%r55, %r373, 31;
-	mad.lo.s32 	%r375, %r49, -192, %r29;
-	add.s32 	%r376, %r375, %r55;
-	or.b32  	%r380, %r55, %r50;
-	min.s32 	%r56, %r380, %r376;
-	mul.lo.s32 	%r57, %r49, 192;
-	shl.b32 	%r382, %r5, 4;
-	and.b32  	%r383, %r382, 496;
-	add.s32 	%r384, %r383, 16;
-	setp.gt.s32 	%p34, %r384, %r56;
-	@%p34 bra 	$L__BB0_32;
-
-	cvt.u64.u32 	%rd91, %r383;
-	sub.s32 	%r391, %r57, %r55;
-	cvt.s64.s32 	%rd92, %r391;
-	add.s64 	%rd93, %rd91, %rd92;
-	mad.lo.s32 	%r392, %r1896, %r53, %r54;
-	cvt.u32.u64 	%r393, %rd94;
-	add.s32 	%r394, %r392, %r393;
-	add.s32 	%r385, %r394, %r383;
-	cvta.to.global.u64 	%rd95, %rd89;
-	add.s64 	%rd90, %rd95, %rd93;
-	// begin inline asm
-	cp.async.cg.shared.global [%r385], [%rd90], 16;
-	// end inline asm
-
-$L__BB0_32:
-	add.s32 	%r398, %r383, 528;
-	setp.gt.s32 	%p35, %r398, %r56;
-	@%p35 bra 	$L__BB0_34;
-
-	or.b32  	%r403, %r383, 512;
-	cvt.u64.u32 	%rd97, %r403;
-	sub.s32 	%r406, %r57, %r55;
-	cvt.s64.s32 	%rd98, %r406;
-	add.s64 	%rd99, %rd97, %rd98;
-	mad.lo.s32 	%r407, %r1896, %r53, %r54;
-	cvt.u32.u64 	%r408, %rd94;
-	add.s32 	%r409, %r407, %r408;
-	add.s32 	%r399, %r409, %r403;
-	cvta.to.global.u64 	%rd101, %rd89;
-	add.s64 	%rd96, %rd101, %rd99;
-	// begin inline asm
-	cp.async.cg.shared.global [%r399], [%rd96], 16;
-	// end inline asm
-
-$L__BB0_34:
-	add.s32 	%r413, %r383, 1040;
-	setp.gt.s32 	%p36, %r413, %r56;
-	@%p36 bra 	$L__BB0_36;
-
-	or.b32  	%r418, %r383, 1024;
-	cvt.u64.u32 	%rd103, %r418;
-	sub.s32 	%r421, %r57, %r55;
-	cvt.s64.s32 	%rd104, %r421;
-	add.s64 	%rd105, %rd103, %rd104;
-	mad.lo.s32 	%r422, %r1896, %r53, %r54;
-	cvt.u32.u64 	%r423, %rd94;
-	add.s32 	%r424, %r422, %r423;
-	add.s32 	%r414, %r424, %r418;
-	cvta.to.global.u64 	%rd107, %rd89;
-	add.s64 	%rd102, %rd107, %rd105;
-	// begin inline asm
-	cp.async.cg.shared.global [%r414], [%rd102], 16;
-	// end inline asm
-
-$L__BB0_36:
-	add.s32 	%r428, %r383, 1552;
-	setp.gt.s32 	%p37, %r428, %r56;
-	@%p37 bra 	$L__BB0_38;
-
-	or.b32  	%r433, %r383, 1536;
-	cvt.u64.u32 	%rd109, %r433;
-	sub.s32 	%r436, %r57, %r55;
-	cvt.s64.s32 	%rd110, %r436;
-	add.s64 	%rd111, %rd109, %rd110;
-	mad.lo.s32 	%r437, %r1896, %r53, %r54;
-	cvt.u32.u64 	%r438, %rd94;
-	add.s32 	%r439, %r437, %r438;
-	add.s32 	%r429, %r439, %r433;
-	cvta.to.global.u64 	%rd113, %rd89;
-	add.s64 	%rd108, %rd113, %rd111;
-	// begin inline asm
-	cp.async.cg.shared.global [%r429], [%rd108], 16;
-	// end inline asm
-
-$L__BB0_38:
-	and.b32  	%r440, %r56, -16;
-	add.s32 	%r1897, %r440, %r383;
-	setp.ge.s32 	%p38, %r1897, %r380;
-	@%p38 bra 	$L__BB0_46;
-
-	mov.u32 	%r457, -193;
-	sub.s32 	%r458, %r457, %r383;
-	not.b32 	%r459, %r26;
-	add.s32 	%r460, %r1904, %r459;
-	add.s32 	%r463, %r460, %r6;
-	not.b32 	%r464, %r6;
-	max.s32 	%r465, %r463, %r464;
-	mad.lo.s32 	%r466, %r465, -192, %r458;
-	add.s32 	%r467, %r466, %r55;
-	sub.s32 	%r58, %r467, %r440;
-	shr.u32 	%r469, %r58, 9;
-	add.s32 	%r470, %r469, 1;
-	and.b32  	%r59, %r470, 3;
-	setp.eq.s32 	%p39, %r59, 0;
-	@%p39 bra 	$L__BB0_43;
-
-	add.s32 	%r477, %r440, %r383;
-	cvt.s64.s32 	%rd115, %r477;
-	sub.s32 	%r480, %r57, %r55;
-	cvt.s64.s32 	%rd116, %r480;
-	add.s64 	%rd117, %rd115, %rd116;
-	sub.s32 	%r481, %r56, %r477;
-	max.s32 	%r472, %r481, 0;
-	mad.lo.s32 	%r482, %r1896, %r53, %r54;
-	cvt.u32.u64 	%r483, %rd94;
-	add.s32 	%r484, %r482, %r483;
-	add.s32 	%r471, %r484, %r477;
-	cvta.to.global.u64 	%rd119, %rd89;
-	add.s64 	%rd114, %rd119, %rd117;
-	// begin inline asm
-	cp.async.cg.shared.global [%r471], [%rd114], 16, %r472;
-	// end inline asm
-	add.s32 	%r1897, %r477, 512;
-	setp.eq.s32 	%p40, %r59, 1;
-	@%p40 bra 	$L__BB0_43;
-
-	add.s32 	%r492, %r477, 512;
-	cvt.s64.s32 	%rd121, %r492;
-	add.s64 	%rd123, %rd121, %rd116;
-	sub.s32 	%r500, %r56, %r492;
-	max.s32 	%r486, %r500, 0;
-	add.s32 	%r485, %r484, %r492;
-	add.s64 	%rd120, %rd119, %rd123;
-	// begin inline asm
-	cp.async.cg.shared.global [%r485], [%rd120], 16, %r486;
-	// end inline asm
-	add.s32 	%r1897, %r477, 1024;
-	setp.eq.s32 	%p41, %r59, 2;
-	@%p41 bra 	$L__BB0_43;
-
-	cvt.s64.s32 	%rd127, %r1897;
-	add.s64 	%rd129, %rd127, %rd116;
-	sub.s32 	%r522, %r56, %r1897;
-	max.s32 	%r514, %r522, 0;
-	add.s32 	%r513, %r484, %r1897;
-	add.s64 	%rd126, %rd119, %rd129;
-	// begin inline asm
-	cp.async.cg.shared.global [%r513], [%rd126], 16, %r514;
-	// end inline asm
-	add.s32 	%r1897, %r477, 1536;
-
-$L__BB0_43:
-	setp.lt.u32 	%p42, %r58, 1536;
-	mad.lo.s32 	%r65, %r1896, %r53, %r54;
-	@%p42 bra 	$L__BB0_46;
-
-	cvta.to.global.u64 	%rd18, %rd89;
-	sub.s32 	%r540, %r57, %r55;
-	cvt.s64.s32 	%rd19, %r540;
-	add.s32 	%r66, %r55, %r50;
-	cvt.u32.u64 	%r541, %rd94;
-	add.s32 	%r67, %r65, %r541;
-
-$L__BB0_45:
-	cvt.s64.s32 	%rd137, %r1897;
-	add.s64 	%rd138, %rd137, %rd19;
-	sub.s32 	%r550, %r56, %r1897;
-	max.s32 	%r543, %r550, 0;
-	add.s64 	%rd133, %rd18, %rd138;
-	add.s32 	%r542, %r67, %r1897;
-	// begin inline asm
-	cp.async.cg.shared.global [%r542], [%rd133], 16, %r543;
-	// end inline asm
-	add.s32 	%r551, %r1897, 512;
-	cvt.s64.s32 	%rd139, %r551;
-	add.s64 	%rd140, %rd139, %rd19;
-	sub.s32 	%r552, %r56, %r551;
-	max.s32 	%r545, %r552, 0;
-	add.s32 	%r544, %r67, %r551;
-	add.s64 	%rd134, %rd18, %rd140;
-	// begin inline asm
-	cp.async.cg.shared.global [%r544], [%rd134], 16, %r545;
-	// end inline asm
-	add.s32 	%r553, %r1897, 1024;
-	cvt.s64.s32 	%rd141, %r553;
-	add.s64 	%rd142, %rd141, %rd19;
-	sub.s32 	%r554, %r56, %r553;
-	max.s32 	%r547, %r554, 0;
-	add.s32 	%r546, %r67, %r553;
-	add.s64 	%rd135, %rd18, %rd142;
-	// begin inline asm
-	cp.async.cg.shared.global [%r546], [%rd135], 16, %r547;
-	// end inline asm
-	add.s32 	%r555, %r1897, 1536;
-	cvt.s64.s32 	%rd143, %r555;
-	add.s64 	%rd144, %rd143, %rd19;
-	sub.s32 	%r556, %r56, %r555;
-	max.s32 	%r549, %r556, 0;
-	add.s32 	%r548, %r67, %r555;
-	add.s64 	%rd136, %rd18, %rd144;
-	// begin inline asm
-	cp.async.cg.shared.global [%r548], [%rd136], 16, %r549;
-	// end inline asm
-	add.s32 	%r1897, %r1897, 2048;
-	setp.lt.s32 	%p43, %r1897, %r66;
-	@%p43 bra 	$L__BB0_45;
-
-$L__BB0_46:
-	add.s32 	%r1896, %r1896, %r6;
-	setp.lt.u32 	%p44, %r1896, 16;
-	@%p44 bra 	$L__BB0_30;
-
-$L__BB0_47:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	shl.b32 	%r72, %r5, 3;
-	shl.b32 	%r73, %r5, 4;
-	cvta.to.global.u64 	%rd20, %rd27;
-	sub.s32 	%r562, %r26, %r1904;
-	min.s32 	%r563, %r562, %r6;
-	shl.b32 	%r564, %r563, 5;
-	setp.ge.s32 	%p45, %r5, %r564;
-	setp.lt.s32 	%p46, %r148, 1;
-	or.pred  	%p47, %p45, %p46;
-	@%p47 bra 	$L__BB0_50;
 
-	shl.b32 	%r566, %r1904, 8;
-	add.s32 	%r74, %r566, %r72;
-	mad.lo.s32 	%r569, %r6, 3072, 2032;
-	and.b32  	%r570, %r569, -2048;
-	mov.u64 	%rd145, shared;
-	cvt.u32.u64 	%r571, %rd145;
-	add.s32 	%r572, %r570, %r571;
-	add.s32 	%r573, %r572, %r73;
-	add.s32 	%r1899, %r573, 512;
-	add.s32 	%r76, %r28, 64;
-	mov.u32 	%r1900, 0;
+$L__BB0_2:
+	// begin inline asm
+	// sm_90: griddepcontrol.launch_dependents;
+	// end inline asm
+	mov.u32 	%r4, %tid.x;
+	mov.u32 	%r168, %ntid.x;
+	shr.u32 	%r5, %r168, 5;
+	mov.u32 	%r6, %ctaid.y;
+	@%p1 bra 	$L__BB0_4;
+
+	mul.wide.s32 	%rd45, %r6, 32;
+	add.s64 	%rd46, %rd5, %rd45;
+	ld.volatile.global.u64 	%rd47, [%rd46+24];
+	cvt.u32.u64 	%r1923, %rd47;
+	shr.u64 	%rd48, %rd47, 32;
+	cvt.u32.u64 	%r169, %rd48;
+	add.s32 	%r1924, %r169, %r1923;
+	bra.uni 	$L__BB0_5;
+
+$L__BB0_4:
+	shl.b32 	%r1923, %r6, 3;
+	add.s32 	%r170, %r1923, 8;
+	min.s32 	%r1924, %r170, %r165;
+
+$L__BB0_5:
+	mov.u32 	%r1929, %ctaid.x;
+	@%p1 bra 	$L__BB0_7;
+
+	min.s32 	%r171, %r159, 2;
+	mul.wide.s32 	%rd49, %r6, 32;
+	add.s64 	%rd50, %rd5, %rd49;
+	mul.wide.s32 	%rd51, %r171, 8;
+	add.s64 	%rd52, %rd50, %rd51;
+	ld.volatile.global.u64 	%rd53, [%rd52];
+	cvta.global.u64 	%rd375, %rd53;
+	add.s32 	%r172, %r159, 1;
+	min.s32 	%r173, %r172, 2;
+	mul.wide.s32 	%rd54, %r173, 8;
+	add.s64 	%rd55, %rd50, %rd54;
+	ld.volatile.global.u64 	%rd56, [%rd55];
+	cvta.global.u64 	%rd373, %rd56;
+
+$L__BB0_7:
+	setp.eq.s32 	%p6, %r161, 0;
+	mov.u32 	%r1928, 0;
+	setp.ne.s32 	%p7, %r167, 0;
+	or.pred  	%p8, %p7, %p6;
+	mov.u32 	%r1925, %r1928;
+	@%p8 bra 	$L__BB0_9;
+
+	add.s32 	%r175, %r1930, 15;
+	shr.s32 	%r176, %r175, 4;
+	setp.lt.s32 	%p9, %r1929, %r176;
+	selp.b64 	%rd375, %rd375, %rd373, %p9;
+	selp.b32 	%r1925, 0, %r1930, %p9;
+	selp.b32 	%r177, 0, %r176, %p9;
+	sub.s32 	%r1929, %r1929, %r177;
+	selp.b32 	%r1930, %r1930, %r161, %p9;
+
+$L__BB0_9:
+	setp.eq.s32 	%p10, %r1925, 0;
+	@%p10 bra 	$L__BB0_13;
+
+	setp.eq.s32 	%p12, %r162, 0;
+	or.pred  	%p13, %p7, %p12;
+	mov.u32 	%r1928, %r1925;
+	@%p13 bra 	$L__BB0_13;
+
+	add.s32 	%r179, %r1930, 15;
+	shr.s32 	%r24, %r179, 4;
+	setp.lt.s32 	%p14, %r1929, %r24;
+	mov.u32 	%r1928, %r1925;
+	@%p14 bra 	$L__BB0_13;
+
+	sub.s32 	%r1929, %r1929, %r24;
+	add.s32 	%r1928, %r1930, %r1925;
+	mov.u64 	%rd375, %rd40;
+	mov.u32 	%r1930, %r162;
+
+$L__BB0_13:
+	setp.eq.s32 	%p15, %r167, 0;
+	selp.b32 	%r180, 16, 8, %p15;
+	mul.lo.s32 	%r181, %r1929, %r180;
+	and.b32  	%r182, %r4, 28;
+	shr.u32 	%r183, %r182, 2;
+	or.b32  	%r31, %r181, %r183;
+	shr.u32 	%r184, %r163, 5;
+	mul.lo.s32 	%r185, %r184, 24;
+	add.s32 	%r186, %r1930, -1;
+	min.s32 	%r187, %r31, %r186;
+	cvt.u64.u32 	%rd16, %r185;
+	mul.wide.u32 	%rd17, %r187, %r185;
+	@%p15 bra 	$L__BB0_15;
+
+	add.s64 	%rd376, %rd373, %rd17;
+	bra.uni 	$L__BB0_16;
+
+$L__BB0_15:
+	add.s32 	%r188, %r31, 8;
+	min.s32 	%r190, %r188, %r186;
+	cvt.u64.u32 	%rd57, %r190;
+	mul.lo.s64 	%rd58, %rd57, %rd16;
+	add.s64 	%rd376, %rd375, %rd58;
+
+$L__BB0_16:
+	add.s64 	%rd21, %rd375, %rd17;
+	add.s32 	%r32, %r31, %r1928;
+	sub.s32 	%r33, %r1930, %r31;
+	sub.s32 	%r191, %r1924, %r1923;
+	setp.eq.s32 	%p16, %r191, 0;
+	@%p16 bra 	$L__BB0_112;
+
+	mov.u32 	%r192, %ctaid.z;
+	add.s32 	%r193, %r163, 255;
+	shr.u32 	%r194, %r193, 8;
+	mul.lo.s32 	%r195, %r194, %r192;
+	mov.u32 	%r196, %nctaid.z;
+	div.u32 	%r1941, %r195, %r196;
+	add.s32 	%r197, %r195, %r194;
+	div.u32 	%r35, %r197, %r196;
+	mad.lo.s32 	%r36, %r5, 192, 127;
+	shl.b32 	%r37, %r5, 9;
+	setp.gt.s32 	%p17, %r35, %r1941;
+	setp.lt.u32 	%p18, %r4, 512;
+	and.pred  	%p19, %p17, %p18;
+	@%p19 bra 	$L__BB0_18;
+	bra.uni 	$L__BB0_36;
+
+$L__BB0_18:
+	sub.s32 	%r198, %r35, %r1941;
+	min.s32 	%r199, %r198, %r5;
+	mul.lo.s32 	%r38, %r199, 192;
+	shr.s32 	%r200, %r163, 31;
+	shr.u32 	%r201, %r200, 27;
+	add.s32 	%r202, %r163, %r201;
+	shr.s32 	%r203, %r202, 5;
+	mul.lo.s32 	%r204, %r203, 24;
+	mad.lo.s32 	%r39, %r1941, -192, %r204;
+	shr.u32 	%r1931, %r4, 5;
+	mov.u64 	%rd65, shared;
+
+$L__BB0_19:
+	.pragma "nounroll";
+	setp.lt.u32 	%p20, %r1931, 8;
+	selp.b64 	%rd59, %rd21, %rd376, %p20;
+	shl.b32 	%r209, %r1931, 2;
+	and.b32  	%r210, %r209, 28;
+	// begin inline asm
+	mov.b64 {%r205,%r206}, %rd59;
+	// end inline asm
+	mov.u32 	%r211, 31;
+	mov.u32 	%r212, -1;
+	shfl.sync.idx.b32 	%r208|%p21, %r206, %r210, %r211, %r212;
+	shfl.sync.idx.b32 	%r207|%p22, %r205, %r210, %r211, %r212;
+	// begin inline asm
+	mov.b64 %rd60, {%r207,%r208};
+	// end inline asm
+	and.b32  	%r216, %r36, 2147483520;
+	or.b32  	%r42, %r216, 32;
+	cvt.u32.u64 	%r217, %rd60;
+	and.b32  	%r43, %r217, 31;
+	add.s32 	%r218, %r39, %r43;
+	or.b32  	%r222, %r43, %r38;
+	min.s32 	%r44, %r222, %r218;
+	mul.lo.s32 	%r45, %r1941, 192;
+	shl.b32 	%r224, %r4, 4;
+	and.b32  	%r225, %r224, 496;
+	add.s32 	%r226, %r225, 16;
+	setp.gt.s32 	%p23, %r226, %r44;
+	@%p23 bra 	$L__BB0_21;
+
+	cvt.u64.u32 	%rd62, %r225;
+	sub.s32 	%r233, %r45, %r43;
+	cvt.s64.s32 	%rd63, %r233;
+	add.s64 	%rd64, %rd62, %rd63;
+	cvt.u32.u64 	%r234, %rd65;
+	mad.lo.s32 	%r235, %r1931, %r42, %r234;
+	add.s32 	%r227, %r235, %r225;
+	cvta.to.global.u64 	%rd66, %rd60;
+	add.s64 	%rd61, %rd66, %rd64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r227], [%rd61], 16;
+	// end inline asm
+
+$L__BB0_21:
+	add.s32 	%r239, %r225, 528;
+	setp.gt.s32 	%p24, %r239, %r44;
+	@%p24 bra 	$L__BB0_23;
+
+	or.b32  	%r244, %r225, 512;
+	cvt.u64.u32 	%rd68, %r244;
+	sub.s32 	%r247, %r45, %r43;
+	cvt.s64.s32 	%rd69, %r247;
+	add.s64 	%rd70, %rd68, %rd69;
+	cvt.u32.u64 	%r248, %rd65;
+	mad.lo.s32 	%r249, %r1931, %r42, %r248;
+	add.s32 	%r240, %r249, %r244;
+	cvta.to.global.u64 	%rd72, %rd60;
+	add.s64 	%rd67, %rd72, %rd70;
+	// begin inline asm
+	cp.async.cg.shared.global [%r240], [%rd67], 16;
+	// end inline asm
+
+$L__BB0_23:
+	add.s32 	%r253, %r225, 1040;
+	setp.gt.s32 	%p25, %r253, %r44;
+	@%p25 bra 	$L__BB0_25;
+
+	or.b32  	%r258, %r225, 1024;
+	cvt.u64.u32 	%rd74, %r258;
+	sub.s32 	%r261, %r45, %r43;
+	cvt.s64.s32 	%rd75, %r261;
+	add.s64 	%rd76, %rd74, %rd75;
+	cvt.u32.u64 	%r262, %rd65;
+	mad.lo.s32 	%r263, %r1931, %r42, %r262;
+	add.s32 	%r254, %r263, %r258;
+	cvta.to.global.u64 	%rd78, %rd60;
+	add.s64 	%rd73, %rd78, %rd76;
+	// begin inline asm
+	cp.async.cg.shared.global [%r254], [%rd73], 16;
+	// end inline asm
+
+$L__BB0_25:
+	add.s32 	%r267, %r225, 1552;
+	setp.gt.s32 	%p26, %r267, %r44;
+	@%p26 bra 	$L__BB0_27;
+
+	or.b32  	%r272, %r225, 1536;
+	cvt.u64.u32 	%rd80, %r272;
+	sub.s32 	%r275, %r45, %r43;
+	cvt.s64.s32 	%rd81, %r275;
+	add.s64 	%rd82, %rd80, %rd81;
+	cvt.u32.u64 	%r276, %rd65;
+	mad.lo.s32 	%r277, %r1931, %r42, %r276;
+	add.s32 	%r268, %r277, %r272;
+	cvta.to.global.u64 	%rd84, %rd60;
+	add.s64 	%rd79, %rd84, %rd82;
+	// begin inline asm
+	cp.async.cg.shared.global [%r268], [%rd79], 16;
+	// end inline asm
+
+$L__BB0_27:
+	cvt.u64.u32 	%rd23, %r225;
+	and.b32  	%r281, %r44, -16;
+	add.s32 	%r282, %r281, %r225;
+	setp.ge.s32 	%p27, %r282, %r222;
+	@%p27 bra 	$L__BB0_35;
+
+	mov.u32 	%r294, -193;
+	sub.s32 	%r295, %r294, %r225;
+	not.b32 	%r296, %r35;
+	add.s32 	%r297, %r1941, %r296;
+	not.b32 	%r300, %r5;
+	max.s32 	%r301, %r297, %r300;
+	mad.lo.s32 	%r302, %r301, -192, %r295;
+	add.s32 	%r303, %r302, %r43;
+	sub.s32 	%r46, %r303, %r281;
+	shr.u32 	%r305, %r46, 9;
+	add.s32 	%r306, %r305, 1;
+	and.b32  	%r47, %r306, 3;
+	setp.eq.s32 	%p28, %r47, 0;
+	cvt.u32.u64 	%r307, %rd23;
+	add.s32 	%r1932, %r281, %r307;
+	@%p28 bra 	$L__BB0_32;
+
+	add.s32 	%r312, %r281, %r307;
+	cvt.s64.s32 	%rd86, %r312;
+	sub.s32 	%r315, %r45, %r43;
+	cvt.s64.s32 	%rd87, %r315;
+	add.s64 	%rd88, %rd86, %rd87;
+	sub.s32 	%r316, %r44, %r312;
+	max.s32 	%r309, %r316, 0;
+	cvt.u32.u64 	%r317, %rd65;
+	mad.lo.s32 	%r318, %r1931, %r42, %r317;
+	add.s32 	%r308, %r318, %r312;
+	cvta.to.global.u64 	%rd90, %rd60;
+	add.s64 	%rd85, %rd90, %rd88;
+	// begin inline asm
+	cp.async.cg.shared.global [%r308], [%rd85], 16, %r309;
+	// end inline asm
+	add.s32 	%r1932, %r312, 512;
+	setp.eq.s32 	%p29, %r47, 1;
+	@%p29 bra 	$L__BB0_32;
+
+	add.s32 	%r326, %r282, 512;
+	cvt.s64.s32 	%rd92, %r326;
+	add.s64 	%rd94, %rd92, %rd87;
+	sub.s32 	%r331, %r44, %r326;
+	max.s32 	%r320, %r331, 0;
+	add.s32 	%r319, %r318, %r326;
+	add.s64 	%rd91, %rd90, %rd94;
+	// begin inline asm
+	cp.async.cg.shared.global [%r319], [%rd91], 16, %r320;
+	// end inline asm
+	add.s32 	%r1932, %r282, 1024;
+	setp.eq.s32 	%p30, %r47, 2;
+	@%p30 bra 	$L__BB0_32;
+
+	cvt.s64.s32 	%rd98, %r1932;
+	add.s64 	%rd100, %rd98, %rd87;
+	sub.s32 	%r342, %r44, %r1932;
+	max.s32 	%r337, %r342, 0;
+	add.s32 	%r336, %r318, %r1932;
+	add.s64 	%rd97, %rd90, %rd100;
+	// begin inline asm
+	cp.async.cg.shared.global [%r336], [%rd97], 16, %r337;
+	// end inline asm
+	add.s32 	%r1932, %r282, 1536;
+
+$L__BB0_32:
+	setp.lt.u32 	%p31, %r46, 1536;
+	@%p31 bra 	$L__BB0_35;
+
+	cvta.to.global.u64 	%rd24, %rd60;
+	cvt.u32.u64 	%r352, %rd65;
+	mad.lo.s32 	%r53, %r1931, %r42, %r352;
+	sub.s32 	%r353, %r45, %r43;
+	cvt.s64.s32 	%rd25, %r353;
+	add.s32 	%r54, %r43, %r38;
+
+$L__BB0_34:
+	cvt.s64.s32 	%rd108, %r1932;
+	add.s64 	%rd109, %rd108, %rd25;
+	sub.s32 	%r362, %r44, %r1932;
+	max.s32 	%r355, %r362, 0;
+	add.s64 	%rd104, %rd24, %rd109;
+	add.s32 	%r354, %r53, %r1932;
+	// begin inline asm
+	cp.async.cg.shared.global [%r354], [%rd104], 16, %r355;
+	// end inline asm
+	add.s32 	%r363, %r1932, 512;
+	cvt.s64.s32 	%rd110, %r363;
+	add.s64 	%rd111, %rd110, %rd25;
+	sub.s32 	%r364, %r44, %r363;
+	max.s32 	%r357, %r364, 0;
+	add.s32 	%r356, %r53, %r363;
+	add.s64 	%rd105, %rd24, %rd111;
+	// begin inline asm
+	cp.async.cg.shared.global [%r356], [%rd105], 16, %r357;
+	// end inline asm
+	add.s32 	%r365, %r1932, 1024;
+	cvt.s64.s32 	%rd112, %r365;
+	add.s64 	%rd113, %rd112, %rd25;
+	sub.s32 	%r366, %r44, %r365;
+	max.s32 	%r359, %r366, 0;
+	add.s32 	%r358, %r53, %r365;
+	add.s64 	%rd106, %rd24, %rd113;
+	// begin inline asm
+	cp.async.cg.shared.global [%r358], [%rd106], 16, %r359;
+	// end inline asm
+	add.s32 	%r367, %r1932, 1536;
+	cvt.s64.s32 	%rd114, %r367;
+	add.s64 	%rd115, %rd114, %rd25;
+	sub.s32 	%r368, %r44, %r367;
+	max.s32 	%r361, %r368, 0;
+	add.s32 	%r360, %r53, %r367;
+	add.s64 	%rd107, %rd24, %rd115;
+	// begin inline asm
+	cp.async.cg.shared.global [%r360], [%rd107], 16, %r361;
+	// end inline asm
+	add.s32 	%r1932, %r1932, 2048;
+	setp.lt.s32 	%p32, %r1932, %r54;
+	@%p32 bra 	$L__BB0_34;
+
+$L__BB0_35:
+	add.s32 	%r1931, %r1931, %r5;
+	setp.lt.u32 	%p33, %r1931, 16;
+	@%p33 bra 	$L__BB0_19;
+
+$L__BB0_36:
+	sub.s32 	%r371, %r35, %r1941;
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	min.s32 	%r374, %r371, %r5;
+	shl.b32 	%r375, %r374, 5;
+	setp.ge.s32 	%p34, %r4, %r375;
+	setp.lt.s32 	%p35, %r191, 1;
+	or.pred  	%p36, %p34, %p35;
+	@%p36 bra 	$L__BB0_39;
+
+	shl.b32 	%r378, %r1941, 8;
+	shl.b32 	%r380, %r4, 3;
+	add.s32 	%r60, %r378, %r380;
+	shl.b32 	%r381, %r4, 4;
+	cvta.to.global.u64 	%rd27, %rd41;
+	mad.lo.s32 	%r384, %r5, 3072, 2032;
+	and.b32  	%r385, %r384, -2048;
+	mov.u64 	%rd116, shared;
+	cvt.u32.u64 	%r386, %rd116;
+	add.s32 	%r387, %r385, %r386;
+	add.s32 	%r388, %r387, %r381;
+	add.s32 	%r1934, %r388, 512;
+	add.s32 	%r62, %r37, 64;
+	mov.u32 	%r1935, 0;
+
+$L__BB0_38:
+	.pragma "nounroll";
+	add.s32 	%r390, %r1935, %r1923;
+	mad.lo.s32 	%r391, %r390, %r164, %r60;
+	mul.wide.u32 	%rd118, %r391, 2;
+	add.s64 	%rd117, %rd27, %rd118;
+	// begin inline asm
+	cp.async.ca.shared.global [%r1934], [%rd117], 16;
+	// end inline asm
+	add.s32 	%r1934, %r1934, %r62;
+	add.s32 	%r1935, %r1935, 1;
+	setp.lt.s32 	%p37, %r1935, %r191;
+	@%p37 bra 	$L__BB0_38;
+
+$L__BB0_39:
+	// begin inline asm
+	cp.async.commit_group;
+	// end inline asm
+	add.s32 	%r67, %r1941, %r5;
+	setp.gt.s32 	%p39, %r35, %r67;
+	and.pred  	%p40, %p39, %p18;
+	@%p40 bra 	$L__BB0_40;
+	bra.uni 	$L__BB0_58;
+
+$L__BB0_40:
+	sub.s32 	%r395, %r35, %r67;
+	min.s32 	%r398, %r395, %r5;
+	mul.lo.s32 	%r68, %r398, 192;
+	shr.s32 	%r399, %r163, 31;
+	shr.u32 	%r400, %r399, 27;
+	add.s32 	%r401, %r163, %r400;
+	shr.s32 	%r402, %r401, 5;
+	mul.lo.s32 	%r403, %r402, 24;
+	mad.lo.s32 	%r69, %r67, -192, %r403;
+	shr.u32 	%r1936, %r4, 5;
+	mov.u64 	%rd125, shared;
+
+$L__BB0_41:
+	.pragma "nounroll";
+	setp.lt.u32 	%p41, %r1936, 8;
+	selp.b64 	%rd119, %rd21, %rd376, %p41;
+	shl.b32 	%r409, %r1936, 2;
+	and.b32  	%r410, %r409, 28;
+	// begin inline asm
+	mov.b64 {%r405,%r406}, %rd119;
+	// end inline asm
+	mov.u32 	%r411, 31;
+	mov.u32 	%r412, -1;
+	shfl.sync.idx.b32 	%r408|%p42, %r406, %r410, %r411, %r412;
+	shfl.sync.idx.b32 	%r407|%p43, %r405, %r410, %r411, %r412;
+	// begin inline asm
+	mov.b64 %rd120, {%r407,%r408};
+	// end inline asm
+	and.b32  	%r416, %r36, 2147483520;
+	or.b32  	%r72, %r416, 32;
+	or.b32  	%r418, %r37, 64;
+	shl.b32 	%r420, %r36, 4;
+	and.b32  	%r421, %r420, -2048;
+	or.b32  	%r422, %r421, 512;
+	mad.lo.s32 	%r73, %r191, %r418, %r422;
+	cvt.u32.u64 	%r423, %rd120;
+	and.b32  	%r74, %r423, 31;
+	add.s32 	%r424, %r69, %r74;
+	or.b32  	%r429, %r74, %r68;
+	min.s32 	%r75, %r429, %r424;
+	mul.lo.s32 	%r76, %r67, 192;
+	shl.b32 	%r431, %r4, 4;
+	and.b32  	%r432, %r431, 496;
+	add.s32 	%r433, %r432, 16;
+	setp.gt.s32 	%p44, %r433, %r75;
+	@%p44 bra 	$L__BB0_43;
+
+	cvt.u64.u32 	%rd122, %r432;
+	sub.s32 	%r440, %r76, %r74;
+	cvt.s64.s32 	%rd123, %r440;
+	add.s64 	%rd124, %rd122, %rd123;
+	mad.lo.s32 	%r441, %r1936, %r72, %r73;
+	cvt.u32.u64 	%r442, %rd125;
+	add.s32 	%r443, %r441, %r442;
+	add.s32 	%r434, %r443, %r432;
+	cvta.to.global.u64 	%rd126, %rd120;
+	add.s64 	%rd121, %rd126, %rd124;
+	// begin inline asm
+	cp.async.cg.shared.global [%r434], [%rd121], 16;
+	// end inline asm
+
+$L__BB0_43:
+	add.s32 	%r447, %r432, 528;
+	setp.gt.s32 	%p45, %r447, %r75;
+	@%p45 bra 	$L__BB0_45;
+
+	or.b32  	%r452, %r432, 512;
+	cvt.u64.u32 	%rd128, %r452;
+	sub.s32 	%r455, %r76, %r74;
+	cvt.s64.s32 	%rd129, %r455;
+	add.s64 	%rd130, %rd128, %rd129;
+	mad.lo.s32 	%r456, %r1936, %r72, %r73;
+	cvt.u32.u64 	%r457, %rd125;
+	add.s32 	%r458, %r456, %r457;
+	add.s32 	%r448, %r458, %r452;
+	cvta.to.global.u64 	%rd132, %rd120;
+	add.s64 	%rd127, %rd132, %rd130;
+	// begin inline asm
+	cp.async.cg.shared.global [%r448], [%rd127], 16;
+	// end inline asm
+
+$L__BB0_45:
+	add.s32 	%r462, %r432, 1040;
+	setp.gt.s32 	%p46, %r462, %r75;
+	@%p46 bra 	$L__BB0_47;
+
+	or.b32  	%r467, %r432, 1024;
+	cvt.u64.u32 	%rd134, %r467;
+	sub.s32 	%r470, %r76, %r74;
+	cvt.s64.s32 	%rd135, %r470;
+	add.s64 	%rd136, %rd134, %rd135;
+	mad.lo.s32 	%r471, %r1936, %r72, %r73;
+	cvt.u32.u64 	%r472, %rd125;
+	add.s32 	%r473, %r471, %r472;
+	add.s32 	%r463, %r473, %r467;
+	cvta.to.global.u64 	%rd138, %rd120;
+	add.s64 	%rd133, %rd138, %rd136;
+	// begin inline asm
+	cp.async.cg.shared.global [%r463], [%rd133], 16;
+	// end inline asm
+
+$L__BB0_47:
+	add.s32 	%r477, %r432, 1552;
+	setp.gt.s32 	%p47, %r477, %r75;
+	@%p47 bra 	$L__BB0_49;
+
+	or.b32  	%r482, %r432, 1536;
+	cvt.u64.u32 	%rd140, %r482;
+	sub.s32 	%r485, %r76, %r74;
+	cvt.s64.s32 	%rd141, %r485;
+	add.s64 	%rd142, %rd140, %rd141;
+	mad.lo.s32 	%r486, %r1936, %r72, %r73;
+	cvt.u32.u64 	%r487, %rd125;
+	add.s32 	%r488, %r486, %r487;
+	add.s32 	%r478, %r488, %r482;
+	cvta.to.global.u64 	%rd144, %rd120;
+	add.s64 	%rd139, %rd144, %rd142;
+	// begin inline asm
+	cp.async.cg.shared.global [%r478], [%rd139], 16;
+	// end inline asm
 
 $L__BB0_49:
-	.pragma "nounroll";
-	mad.lo.s32 	%r575, %r1900, %r147, %r74;
-	mul.wide.u32 	%rd147, %r575, 2;
-	add.s64 	%rd146, %rd20, %rd147;
-	// begin inline asm
-	cp.async.ca.shared.global [%r1899], [%rd146], 16;
-	// end inline asm
-	add.s32 	%r1899, %r1899, %r76;
-	add.s32 	%r1900, %r1900, 1;
-	setp.lt.s32 	%p48, %r1900, %r148;
-	@%p48 bra 	$L__BB0_49;
+	cvt.u32.u64 	%r1922, %rd120;
+	and.b32  	%r1921, %r1922, 31;
+	or.b32  	%r1920, %r1921, %r68;
+	cvt.u64.u32 	%rd29, %r432;
+	and.b32  	%r492, %r75, -16;
+	add.s32 	%r493, %r492, %r432;
+	setp.ge.s32 	%p48, %r493, %r1920;
+	@%p48 bra 	$L__BB0_57;
 
-$L__BB0_50:
+	mov.u32 	%r506, -193;
+	sub.s32 	%r507, %r506, %r432;
+	not.b32 	%r511, %r35;
+	add.s32 	%r512, %r67, %r511;
+	not.b32 	%r513, %r5;
+	max.s32 	%r514, %r512, %r513;
+	mad.lo.s32 	%r515, %r514, -192, %r507;
+	add.s32 	%r516, %r515, %r74;
+	sub.s32 	%r77, %r516, %r492;
+	shr.u32 	%r518, %r77, 9;
+	add.s32 	%r519, %r518, 1;
+	and.b32  	%r78, %r519, 3;
+	setp.eq.s32 	%p49, %r78, 0;
+	cvt.u32.u64 	%r520, %rd29;
+	add.s32 	%r1937, %r492, %r520;
+	@%p49 bra 	$L__BB0_54;
+
+	add.s32 	%r525, %r492, %r520;
+	cvt.s64.s32 	%rd146, %r525;
+	sub.s32 	%r528, %r76, %r74;
+	cvt.s64.s32 	%rd147, %r528;
+	add.s64 	%rd148, %rd146, %rd147;
+	sub.s32 	%r529, %r75, %r525;
+	max.s32 	%r522, %r529, 0;
+	mad.lo.s32 	%r530, %r1936, %r72, %r73;
+	cvt.u32.u64 	%r531, %rd125;
+	add.s32 	%r532, %r530, %r531;
+	add.s32 	%r521, %r532, %r525;
+	cvta.to.global.u64 	%rd150, %rd120;
+	add.s64 	%rd145, %rd150, %rd148;
+	// begin inline asm
+	cp.async.cg.shared.global [%r521], [%rd145], 16, %r522;
+	// end inline asm
+	add.s32 	%r1937, %r525, 512;
+	setp.eq.s32 	%p50, %r78, 1;
+	@%p50 bra 	$L__BB0_54;
+
+	add.s32 	%r540, %r493, 512;
+	cvt.s64.s32 	%rd152, %r540;
+	add.s64 	%rd154, %rd152, %rd147;
+	sub.s32 	%r548, %r75, %r540;
+	max.s32 	%r534, %r548, 0;
+	add.s32 	%r533, %r532, %r540;
+	add.s64 	%rd151, %rd150, %rd154;
+	// begin inline asm
+	cp.async.cg.shared.global [%r533], [%rd151], 16, %r534;
+	// end inline asm
+	add.s32 	%r1937, %r493, 1024;
+	setp.eq.s32 	%p51, %r78, 2;
+	@%p51 bra 	$L__BB0_54;
+
+	cvt.s64.s32 	%rd158, %r1937;
+	add.s64 	%rd160, %rd158, %rd147;
+	sub.s32 	%r571, %r75, %r1937;
+	max.s32 	%r563, %r571, 0;
+	add.s32 	%r562, %r532, %r1937;
+	add.s64 	%rd157, %rd150, %rd160;
+	// begin inline asm
+	cp.async.cg.shared.global [%r562], [%rd157], 16, %r563;
+	// end inline asm
+	add.s32 	%r1937, %r493, 1536;
+
+$L__BB0_54:
+	setp.lt.u32 	%p52, %r77, 1536;
+	mad.lo.s32 	%r84, %r1936, %r72, %r73;
+	@%p52 bra 	$L__BB0_57;
+
+	cvta.to.global.u64 	%rd30, %rd120;
+	sub.s32 	%r590, %r76, %r74;
+	cvt.s64.s32 	%rd31, %r590;
+	add.s32 	%r85, %r74, %r68;
+	cvt.u32.u64 	%r591, %rd125;
+	add.s32 	%r86, %r84, %r591;
+
+$L__BB0_56:
+	cvt.s64.s32 	%rd168, %r1937;
+	add.s64 	%rd169, %rd168, %rd31;
+	sub.s32 	%r600, %r75, %r1937;
+	max.s32 	%r593, %r600, 0;
+	add.s64 	%rd164, %rd30, %rd169;
+	add.s32 	%r592, %r86, %r1937;
+	// begin inline asm
+	cp.async.cg.shared.global [%r592], [%rd164], 16, %r593;
+	// end inline asm
+	add.s32 	%r601, %r1937, 512;
+	cvt.s64.s32 	%rd170, %r601;
+	add.s64 	%rd171, %rd170, %rd31;
+	sub.s32 	%r602, %r75, %r601;
+	max.s32 	%r595, %r602, 0;
+	add.s32 	%r594, %r86, %r601;
+	add.s64 	%rd165, %rd30, %rd171;
+	// begin inline asm
+	cp.async.cg.shared.global [%r594], [%rd165], 16, %r595;
+	// end inline asm
+	add.s32 	%r603, %r1937, 1024;
+	cvt.s64.s32 	%rd172, %r603;
+	add.s64 	%rd173, %rd172, %rd31;
+	sub.s32 	%r604, %r75, %r603;
+	max.s32 	%r597, %r604, 0;
+	add.s32 	%r596, %r86, %r603;
+	add.s64 	%rd166, %rd30, %rd173;
+	// begin inline asm
+	cp.async.cg.shared.global [%r596], [%rd166], 16, %r597;
+	// end inline asm
+	add.s32 	%r605, %r1937, 1536;
+	cvt.s64.s32 	%rd174, %r605;
+	add.s64 	%rd175, %rd174, %rd31;
+	sub.s32 	%r606, %r75, %r605;
+	max.s32 	%r599, %r606, 0;
+	add.s32 	%r598, %r86, %r605;
+	add.s64 	%rd167, %rd30, %rd175;
+	// begin inline asm
+	cp.async.cg.shared.global [%r598], [%rd167], 16, %r599;
+	// end inline asm
+	add.s32 	%r1937, %r1937, 2048;
+	setp.lt.s32 	%p53, %r1937, %r85;
+	@%p53 bra 	$L__BB0_56;
+
+$L__BB0_57:
+	add.s32 	%r1936, %r1936, %r5;
+	setp.lt.u32 	%p54, %r1936, 16;
+	@%p54 bra 	$L__BB0_41;
+
+$L__BB0_58:
+	sub.s32 	%r612, %r35, %r67;
+	min.s32 	%r613, %r612, %r5;
+	shl.b32 	%r614, %r613, 5;
+	setp.ge.s32 	%p56, %r4, %r614;
+	or.pred  	%p57, %p56, %p35;
+	@%p57 bra 	$L__BB0_61;
+
+	ld.param.u64 	%rd371, [product8_param_0+40];
+	shl.b32 	%r620, %r67, 8;
+	shl.b32 	%r622, %r4, 3;
+	add.s32 	%r91, %r620, %r622;
+	shl.b32 	%r623, %r4, 4;
+	cvta.to.global.u64 	%rd32, %rd371;
+	or.b32  	%r92, %r37, 64;
+	mov.u64 	%rd176, shared;
+	cvt.u32.u64 	%r626, %rd176;
+	mad.lo.s32 	%r627, %r191, %r92, %r626;
+	shl.b32 	%r629, %r36, 5;
+	and.b32  	%r630, %r629, -4096;
+	add.s32 	%r631, %r627, %r630;
+	add.s32 	%r632, %r631, %r623;
+	add.s32 	%r1939, %r632, 1024;
+	mov.u32 	%r1940, 0;
+
+$L__BB0_60:
+	.pragma "nounroll";
+	add.s32 	%r634, %r1940, %r1923;
+	mad.lo.s32 	%r635, %r634, %r164, %r91;
+	mul.wide.u32 	%rd178, %r635, 2;
+	add.s64 	%rd177, %rd32, %rd178;
+	// begin inline asm
+	cp.async.ca.shared.global [%r1939], [%rd177], 16;
+	// end inline asm
+	add.s32 	%r1939, %r1939, %r92;
+	add.s32 	%r1940, %r1940, 1;
+	setp.lt.s32 	%p58, %r1940, %r191;
+	@%p58 bra 	$L__BB0_60;
+
+$L__BB0_61:
+	setp.le.s32 	%p59, %r35, %r1941;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	sub.s32 	%r579, %r26, %r49;
-	min.s32 	%r580, %r579, %r6;
-	shl.b32 	%r581, %r580, 5;
-	setp.ge.s32 	%p50, %r5, %r581;
-	or.pred  	%p51, %p50, %p46;
-	@%p51 bra 	$L__BB0_53;
+	mov.f32 	%f312, 0f00000000;
+	mov.f32 	%f313, %f312;
+	mov.f32 	%f314, %f312;
+	mov.f32 	%f315, %f312;
+	mov.f32 	%f316, %f312;
+	mov.f32 	%f317, %f312;
+	mov.f32 	%f318, %f312;
+	mov.f32 	%f319, %f312;
+	@%p59 bra 	$L__BB0_88;
 
-	shl.b32 	%r587, %r49, 8;
-	add.s32 	%r81, %r587, %r72;
-	or.b32  	%r82, %r28, 64;
-	mov.u64 	%rd148, shared;
-	cvt.u32.u64 	%r589, %rd148;
-	mad.lo.s32 	%r590, %r148, %r82, %r589;
-	shl.b32 	%r592, %r27, 5;
-	and.b32  	%r593, %r592, -4096;
-	add.s32 	%r594, %r590, %r593;
-	add.s32 	%r595, %r594, %r73;
-	add.s32 	%r1901, %r595, 1024;
-	mov.u32 	%r1902, 0;
+	ld.param.u64 	%rd370, [product8_param_0+40];
+	shr.s32 	%r637, %r163, 31;
+	shr.u32 	%r638, %r637, 27;
+	add.s32 	%r639, %r163, %r638;
+	shr.s32 	%r640, %r639, 5;
+	mul.lo.s32 	%r98, %r640, 24;
+	cvta.to.global.u64 	%rd33, %rd370;
+	cvt.u32.u64 	%r641, %rd21;
+	and.b32  	%r99, %r641, 31;
+	mov.u32 	%r1942, 0;
+	mov.u64 	%rd180, shared;
 
-$L__BB0_52:
-	.pragma "nounroll";
-	mad.lo.s32 	%r597, %r1902, %r147, %r81;
-	mul.wide.u32 	%rd150, %r597, 2;
-	add.s64 	%rd149, %rd20, %rd150;
-	// begin inline asm
-	cp.async.ca.shared.global [%r1901], [%rd149], 16;
-	// end inline asm
-	add.s32 	%r1901, %r1901, %r82;
-	add.s32 	%r1902, %r1902, 1;
-	setp.lt.s32 	%p52, %r1902, %r148;
-	@%p52 bra 	$L__BB0_52;
-
-$L__BB0_53:
-	// begin inline asm
-	cp.async.commit_group;
-	// end inline asm
-	mov.f32 	%f300, 0f00000000;
-	mov.f32 	%f301, %f300;
-	mov.f32 	%f302, %f300;
-	mov.f32 	%f303, %f300;
-	mov.f32 	%f304, %f300;
-	mov.f32 	%f305, %f300;
-	mov.f32 	%f306, %f300;
-	mov.f32 	%f307, %f300;
-	@%p11 bra 	$L__BB0_80;
-
-	shr.u32 	%r601, %r151, 4;
-	and.b32  	%r602, %r601, 268435454;
-	not.b32 	%r603, %r26;
-	add.s32 	%r604, %r1904, %r603;
-	add.s32 	%r88, %r604, %r602;
-	cvt.u32.u64 	%r605, %rd13;
-	and.b32  	%r89, %r605, 31;
-	mov.u32 	%r1903, 0;
-	mov.u64 	%rd152, shared;
-	mov.u32 	%r1905, %r1903;
-
-$L__BB0_55:
+$L__BB0_63:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	shr.u32 	%r607, %r5, 5;
-	add.s32 	%r608, %r1904, %r607;
-	setp.ge.s32 	%p54, %r608, %r26;
-	@%p54 bra 	$L__BB0_57;
+	shr.u32 	%r643, %r4, 5;
+	add.s32 	%r644, %r1941, %r643;
+	setp.ge.s32 	%p60, %r644, %r35;
+	@%p60 bra 	$L__BB0_65;
 
-	and.b32  	%r1332, %r27, 2147483520;
-	or.b32  	%r1333, %r1332, 32;
-	and.b32  	%r1335, %r5, 31;
-	shr.u32 	%r1336, %r1335, 2;
-	shr.u32 	%r1337, %r5, 5;
-	mul.lo.s32 	%r1338, %r1337, 192;
-	mad.lo.s32 	%r1339, %r1333, %r1336, %r1338;
-	add.s32 	%r1340, %r1339, %r1905;
-	add.s32 	%r1341, %r1340, %r89;
-	and.b32  	%r1343, %r72, 8;
-	add.s32 	%r1344, %r1341, %r1343;
-	add.s32 	%r1345, %r1344, 8;
-	cvt.u64.u32 	%rd151, %r1345;
-	add.s64 	%rd153, %rd152, %rd151;
-	ld.shared.v2.u32 	{%r1346, %r1347}, [%rd153];
-	and.b32  	%r1348, %r5, 3;
-	shl.b32 	%r1349, %r5, 1;
-	and.b32  	%r612, %r1349, 4;
-	// begin inline asm
-	shf.r.wrap.b32 %r609, %r1346, %r1346, %r612;
+	and.b32  	%r1368, %r36, 2147483520;
+	or.b32  	%r1369, %r1368, 32;
+	and.b32  	%r1371, %r4, 31;
+	shr.u32 	%r1372, %r1371, 2;
+	shr.u32 	%r1373, %r4, 5;
+	mul.lo.s32 	%r1374, %r1373, 192;
+	mad.lo.s32 	%r1375, %r1369, %r1372, %r1374;
+	add.s32 	%r1376, %r1375, %r1942;
+	add.s32 	%r1377, %r1376, %r99;
+	shl.b32 	%r1378, %r4, 3;
+	and.b32  	%r1379, %r1378, 8;
+	add.s32 	%r1380, %r1377, %r1379;
+	add.s32 	%r1381, %r1380, 8;
+	cvt.u64.u32 	%rd179, %r1381;
+	add.s64 	%rd181, %rd180, %rd179;
+	ld.shared.v2.u32 	{%r1382, %r1383}, [%rd181];
+	and.b32  	%r1384, %r4, 3;
+	shl.b32 	%r1385, %r4, 1;
+	and.b32  	%r648, %r1385, 4;
+	// begin inline asm
+	shf.r.wrap.b32 %r645, %r1382, %r1382, %r648;
 	// end inline asm
-	and.b32  	%r1350, %r609, 252645135;
+	and.b32  	%r1386, %r645, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r613, %r1347, %r1347, %r612;
+	shf.r.wrap.b32 %r649, %r1383, %r1383, %r648;
 	// end inline asm
-	and.b32  	%r1351, %r613, 252645135;
-	or.b32  	%r1352, %r1348, 4;
-	add.s32 	%r1353, %r1352, %r1341;
-	cvt.u64.u32 	%rd154, %r1353;
-	add.s64 	%rd155, %rd152, %rd154;
-	ld.shared.u8 	%r1354, [%rd155];
-	and.b32  	%r1355, %r1354, 15;
-	mul.lo.s32 	%r1356, %r1355, 33818640;
-	and.b32  	%r1357, %r1356, 269488144;
-	shr.u32 	%r1358, %r1354, 4;
-	mul.lo.s32 	%r1359, %r1358, 33818640;
-	and.b32  	%r1360, %r1359, 269488144;
-	or.b32  	%r1361, %r1357, %r1350;
-	or.b32  	%r1362, %r1360, %r1351;
-	cvt.u64.u32 	%rd156, %r1341;
-	add.s64 	%rd157, %rd152, %rd156;
-	ld.shared.u32 	%r619, [%rd157];
+	and.b32  	%r1387, %r649, 252645135;
+	or.b32  	%r1388, %r1384, 4;
+	add.s32 	%r1389, %r1388, %r1377;
+	cvt.u64.u32 	%rd182, %r1389;
+	add.s64 	%rd183, %rd180, %rd182;
+	ld.shared.u8 	%r1390, [%rd183];
+	and.b32  	%r1391, %r1390, 15;
+	mul.lo.s32 	%r1392, %r1391, 33818640;
+	and.b32  	%r1393, %r1392, 269488144;
+	shr.u32 	%r1394, %r1390, 4;
+	mul.lo.s32 	%r1395, %r1394, 33818640;
+	and.b32  	%r1396, %r1395, 269488144;
+	or.b32  	%r1397, %r1393, %r1386;
+	or.b32  	%r1398, %r1396, %r1387;
+	cvt.u64.u32 	%rd184, %r1377;
+	add.s64 	%rd185, %rd180, %rd184;
+	ld.shared.u32 	%r655, [%rd185];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r619; mov.b32 %r617, {a, a}; mov.b32 %r618, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r655; mov.b32 %r653, {a, a}; mov.b32 %r654, {b, b};}
 	// end inline asm
-	mov.u32 	%r1363, 16704;
-	mov.u32 	%r1364, 1684300900;
-	prmt.b32 	%r621, %r1361, %r1364, %r1363;
-	mov.u32 	%r1312, 1677747200;
+	mov.u32 	%r1399, 16704;
+	mov.u32 	%r1400, 1684300900;
+	prmt.b32 	%r657, %r1397, %r1400, %r1399;
+	mov.u32 	%r1348, 1677747200;
 	// begin inline asm
-	sub.rn.f16x2 %r620, %r621, %r1312;
+	sub.rn.f16x2 %r656, %r657, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r623, %r620, %r617, %r618;
+	fma.rn.f16x2 %r659, %r656, %r653, %r654;
 	// end inline asm
-	mov.u32 	%r1365, 17218;
-	prmt.b32 	%r628, %r1361, %r1364, %r1365;
+	mov.u32 	%r1401, 17218;
+	prmt.b32 	%r664, %r1397, %r1400, %r1401;
 	// begin inline asm
-	sub.rn.f16x2 %r627, %r628, %r1312;
+	sub.rn.f16x2 %r663, %r664, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r630, %r627, %r617, %r618;
+	fma.rn.f16x2 %r666, %r663, %r653, %r654;
 	// end inline asm
-	prmt.b32 	%r635, %r1362, %r1364, %r1363;
+	prmt.b32 	%r671, %r1398, %r1400, %r1399;
 	// begin inline asm
-	sub.rn.f16x2 %r634, %r635, %r1312;
+	sub.rn.f16x2 %r670, %r671, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r637, %r634, %r617, %r618;
+	fma.rn.f16x2 %r673, %r670, %r653, %r654;
 	// end inline asm
-	prmt.b32 	%r642, %r1362, %r1364, %r1365;
+	prmt.b32 	%r678, %r1398, %r1400, %r1401;
 	// begin inline asm
-	sub.rn.f16x2 %r641, %r642, %r1312;
+	sub.rn.f16x2 %r677, %r678, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r644, %r641, %r617, %r618;
+	fma.rn.f16x2 %r680, %r677, %r653, %r654;
 	// end inline asm
-	cvt.u32.u64 	%r1366, %rd339;
-	and.b32  	%r1367, %r1366, 31;
-	shl.b32 	%r1368, %r27, 3;
-	and.b32  	%r1369, %r1368, -1024;
-	or.b32  	%r1370, %r1367, %r1369;
-	or.b32  	%r1371, %r1370, 256;
-	add.s32 	%r1372, %r1371, %r1340;
-	add.s32 	%r1373, %r1372, %r1343;
-	add.s32 	%r1374, %r1373, 8;
-	cvt.u64.u32 	%rd158, %r1374;
-	add.s64 	%rd159, %rd152, %rd158;
-	ld.shared.v2.u32 	{%r1375, %r1376}, [%rd159];
+	cvt.u32.u64 	%r1402, %rd376;
+	and.b32  	%r1403, %r1402, 31;
+	shl.b32 	%r1404, %r36, 3;
+	and.b32  	%r1405, %r1404, -1024;
+	or.b32  	%r1406, %r1403, %r1405;
+	or.b32  	%r1407, %r1406, 256;
+	add.s32 	%r1408, %r1407, %r1376;
+	add.s32 	%r1409, %r1408, %r1379;
+	add.s32 	%r1410, %r1409, 8;
+	cvt.u64.u32 	%rd186, %r1410;
+	add.s64 	%rd187, %rd180, %rd186;
+	ld.shared.v2.u32 	{%r1411, %r1412}, [%rd187];
 	// begin inline asm
-	shf.r.wrap.b32 %r648, %r1375, %r1375, %r612;
+	shf.r.wrap.b32 %r684, %r1411, %r1411, %r648;
 	// end inline asm
-	and.b32  	%r1377, %r648, 252645135;
+	and.b32  	%r1413, %r684, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r652, %r1376, %r1376, %r612;
+	shf.r.wrap.b32 %r688, %r1412, %r1412, %r648;
 	// end inline asm
-	and.b32  	%r1378, %r652, 252645135;
-	add.s32 	%r1379, %r1352, %r1372;
-	cvt.u64.u32 	%rd160, %r1379;
-	add.s64 	%rd161, %rd152, %rd160;
-	ld.shared.u8 	%r1380, [%rd161];
-	and.b32  	%r1381, %r1380, 15;
-	mul.lo.s32 	%r1382, %r1381, 33818640;
-	and.b32  	%r1383, %r1382, 269488144;
-	shr.u32 	%r1384, %r1380, 4;
-	mul.lo.s32 	%r1385, %r1384, 33818640;
-	and.b32  	%r1386, %r1385, 269488144;
-	or.b32  	%r1387, %r1383, %r1377;
-	or.b32  	%r1388, %r1386, %r1378;
-	cvt.u64.u32 	%rd162, %r1372;
-	add.s64 	%rd163, %rd152, %rd162;
-	ld.shared.u32 	%r658, [%rd163];
+	and.b32  	%r1414, %r688, 252645135;
+	add.s32 	%r1415, %r1388, %r1408;
+	cvt.u64.u32 	%rd188, %r1415;
+	add.s64 	%rd189, %rd180, %rd188;
+	ld.shared.u8 	%r1416, [%rd189];
+	and.b32  	%r1417, %r1416, 15;
+	mul.lo.s32 	%r1418, %r1417, 33818640;
+	and.b32  	%r1419, %r1418, 269488144;
+	shr.u32 	%r1420, %r1416, 4;
+	mul.lo.s32 	%r1421, %r1420, 33818640;
+	and.b32  	%r1422, %r1421, 269488144;
+	or.b32  	%r1423, %r1419, %r1413;
+	or.b32  	%r1424, %r1422, %r1414;
+	cvt.u64.u32 	%rd190, %r1408;
+	add.s64 	%rd191, %rd180, %rd190;
+	ld.shared.u32 	%r694, [%rd191];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r658; mov.b32 %r656, {a, a}; mov.b32 %r657, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r694; mov.b32 %r692, {a, a}; mov.b32 %r693, {b, b};}
 	// end inline asm
-	prmt.b32 	%r660, %r1387, %r1364, %r1363;
+	prmt.b32 	%r696, %r1423, %r1400, %r1399;
 	// begin inline asm
-	sub.rn.f16x2 %r659, %r660, %r1312;
+	sub.rn.f16x2 %r695, %r696, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r662, %r659, %r656, %r657;
+	fma.rn.f16x2 %r698, %r695, %r692, %r693;
 	// end inline asm
-	prmt.b32 	%r667, %r1387, %r1364, %r1365;
+	prmt.b32 	%r703, %r1423, %r1400, %r1401;
 	// begin inline asm
-	sub.rn.f16x2 %r666, %r667, %r1312;
+	sub.rn.f16x2 %r702, %r703, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r669, %r666, %r656, %r657;
+	fma.rn.f16x2 %r705, %r702, %r692, %r693;
 	// end inline asm
-	prmt.b32 	%r674, %r1388, %r1364, %r1363;
+	prmt.b32 	%r710, %r1424, %r1400, %r1399;
 	// begin inline asm
-	sub.rn.f16x2 %r673, %r674, %r1312;
+	sub.rn.f16x2 %r709, %r710, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r676, %r673, %r656, %r657;
+	fma.rn.f16x2 %r712, %r709, %r692, %r693;
 	// end inline asm
-	prmt.b32 	%r681, %r1388, %r1364, %r1365;
+	prmt.b32 	%r717, %r1424, %r1400, %r1401;
 	// begin inline asm
-	sub.rn.f16x2 %r680, %r681, %r1312;
+	sub.rn.f16x2 %r716, %r717, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r683, %r680, %r656, %r657;
+	fma.rn.f16x2 %r719, %r716, %r692, %r693;
 	// end inline asm
-	and.b32  	%r1390, %r73, 48;
-	shl.b32 	%r1391, %r1337, 9;
-	or.b32  	%r1392, %r1390, %r1391;
-	shl.b32 	%r1393, %r27, 4;
-	and.b32  	%r1394, %r1393, -2048;
-	or.b32  	%r1395, %r1394, 512;
-	add.s32 	%r1396, %r1392, %r1395;
-	add.s32 	%r1397, %r148, -1;
-	min.s32 	%r1398, %r1336, %r1397;
-	or.b32  	%r1400, %r28, 64;
-	mad.lo.s32 	%r1401, %r1398, %r1400, %r1396;
-	add.s32 	%r1402, %r1401, %r1905;
-	cvt.u64.u32 	%rd164, %r1402;
-	add.s64 	%rd165, %rd152, %rd164;
-	ld.shared.v4.u32 	{%r1403, %r1404, %r1405, %r1406}, [%rd165];
+	shl.b32 	%r1425, %r4, 4;
+	and.b32  	%r1426, %r1425, 48;
+	shl.b32 	%r1427, %r1373, 9;
+	or.b32  	%r1428, %r1426, %r1427;
+	shl.b32 	%r1429, %r36, 4;
+	and.b32  	%r1430, %r1429, -2048;
+	or.b32  	%r1431, %r1430, 512;
+	add.s32 	%r1432, %r1428, %r1431;
+	add.s32 	%r1434, %r191, -1;
+	min.s32 	%r1435, %r1372, %r1434;
+	or.b32  	%r1437, %r37, 64;
+	mad.lo.s32 	%r1438, %r1435, %r1437, %r1432;
+	add.s32 	%r1439, %r1438, %r1942;
+	cvt.u64.u32 	%rd192, %r1439;
+	add.s64 	%rd193, %rd180, %rd192;
+	ld.shared.v4.u32 	{%r1440, %r1441, %r1442, %r1443}, [%rd193];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r623,%r662,%r630,%r669}, {%r1403,%r1404}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r659,%r698,%r666,%r705}, {%r1440,%r1441}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r637,%r676,%r644,%r683}, {%r1405,%r1406}, {%f304,%f305,%f306,%f307};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r673,%r712,%r680,%r719}, {%r1442,%r1443}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	add.s32 	%r1407, %r1344, 32;
-	cvt.u64.u32 	%rd166, %r1407;
-	add.s64 	%rd167, %rd152, %rd166;
-	ld.shared.v2.u32 	{%r1408, %r1409}, [%rd167];
+	add.s32 	%r1444, %r1380, 32;
+	cvt.u64.u32 	%rd194, %r1444;
+	add.s64 	%rd195, %rd180, %rd194;
+	ld.shared.v2.u32 	{%r1445, %r1446}, [%rd195];
 	// begin inline asm
-	shf.r.wrap.b32 %r699, %r1408, %r1408, %r612;
+	shf.r.wrap.b32 %r735, %r1445, %r1445, %r648;
 	// end inline asm
-	and.b32  	%r1410, %r699, 252645135;
+	and.b32  	%r1447, %r735, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r703, %r1409, %r1409, %r612;
+	shf.r.wrap.b32 %r739, %r1446, %r1446, %r648;
 	// end inline asm
-	and.b32  	%r1411, %r703, 252645135;
-	or.b32  	%r1412, %r1348, 28;
-	add.s32 	%r1413, %r1412, %r1341;
-	cvt.u64.u32 	%rd168, %r1413;
-	add.s64 	%rd169, %rd152, %rd168;
-	ld.shared.u8 	%r1414, [%rd169];
-	and.b32  	%r1415, %r1414, 15;
-	mul.lo.s32 	%r1416, %r1415, 33818640;
-	and.b32  	%r1417, %r1416, 269488144;
-	shr.u32 	%r1418, %r1414, 4;
-	mul.lo.s32 	%r1419, %r1418, 33818640;
-	and.b32  	%r1420, %r1419, 269488144;
-	or.b32  	%r1421, %r1417, %r1410;
-	or.b32  	%r1422, %r1420, %r1411;
-	add.s32 	%r1423, %r1341, 24;
-	cvt.u64.u32 	%rd170, %r1423;
-	add.s64 	%rd171, %rd152, %rd170;
-	ld.shared.u32 	%r709, [%rd171];
+	and.b32  	%r1448, %r739, 252645135;
+	or.b32  	%r1449, %r1384, 28;
+	add.s32 	%r1450, %r1449, %r1377;
+	cvt.u64.u32 	%rd196, %r1450;
+	add.s64 	%rd197, %rd180, %rd196;
+	ld.shared.u8 	%r1451, [%rd197];
+	and.b32  	%r1452, %r1451, 15;
+	mul.lo.s32 	%r1453, %r1452, 33818640;
+	and.b32  	%r1454, %r1453, 269488144;
+	shr.u32 	%r1455, %r1451, 4;
+	mul.lo.s32 	%r1456, %r1455, 33818640;
+	and.b32  	%r1457, %r1456, 269488144;
+	or.b32  	%r1458, %r1454, %r1447;
+	or.b32  	%r1459, %r1457, %r1448;
+	add.s32 	%r1460, %r1377, 24;
+	cvt.u64.u32 	%rd198, %r1460;
+	add.s64 	%rd199, %rd180, %rd198;
+	ld.shared.u32 	%r745, [%rd199];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r709; mov.b32 %r707, {a, a}; mov.b32 %r708, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r745; mov.b32 %r743, {a, a}; mov.b32 %r744, {b, b};}
 	// end inline asm
-	prmt.b32 	%r711, %r1421, %r1364, %r1363;
+	prmt.b32 	%r747, %r1458, %r1400, %r1399;
 	// begin inline asm
-	sub.rn.f16x2 %r710, %r711, %r1312;
+	sub.rn.f16x2 %r746, %r747, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r713, %r710, %r707, %r708;
+	fma.rn.f16x2 %r749, %r746, %r743, %r744;
 	// end inline asm
-	prmt.b32 	%r718, %r1421, %r1364, %r1365;
+	prmt.b32 	%r754, %r1458, %r1400, %r1401;
 	// begin inline asm
-	sub.rn.f16x2 %r717, %r718, %r1312;
+	sub.rn.f16x2 %r753, %r754, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r720, %r717, %r707, %r708;
+	fma.rn.f16x2 %r756, %r753, %r743, %r744;
 	// end inline asm
-	prmt.b32 	%r725, %r1422, %r1364, %r1363;
+	prmt.b32 	%r761, %r1459, %r1400, %r1399;
 	// begin inline asm
-	sub.rn.f16x2 %r724, %r725, %r1312;
+	sub.rn.f16x2 %r760, %r761, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r727, %r724, %r707, %r708;
+	fma.rn.f16x2 %r763, %r760, %r743, %r744;
 	// end inline asm
-	prmt.b32 	%r732, %r1422, %r1364, %r1365;
+	prmt.b32 	%r768, %r1459, %r1400, %r1401;
 	// begin inline asm
-	sub.rn.f16x2 %r731, %r732, %r1312;
+	sub.rn.f16x2 %r767, %r768, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r734, %r731, %r707, %r708;
+	fma.rn.f16x2 %r770, %r767, %r743, %r744;
 	// end inline asm
-	add.s32 	%r1424, %r1373, 32;
-	cvt.u64.u32 	%rd172, %r1424;
-	add.s64 	%rd173, %rd152, %rd172;
-	ld.shared.v2.u32 	{%r1425, %r1426}, [%rd173];
+	add.s32 	%r1461, %r1409, 32;
+	cvt.u64.u32 	%rd200, %r1461;
+	add.s64 	%rd201, %rd180, %rd200;
+	ld.shared.v2.u32 	{%r1462, %r1463}, [%rd201];
 	// begin inline asm
-	shf.r.wrap.b32 %r738, %r1425, %r1425, %r612;
+	shf.r.wrap.b32 %r774, %r1462, %r1462, %r648;
 	// end inline asm
-	and.b32  	%r1427, %r738, 252645135;
+	and.b32  	%r1464, %r774, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r742, %r1426, %r1426, %r612;
+	shf.r.wrap.b32 %r778, %r1463, %r1463, %r648;
 	// end inline asm
-	and.b32  	%r1428, %r742, 252645135;
-	add.s32 	%r1429, %r1412, %r1372;
-	cvt.u64.u32 	%rd174, %r1429;
-	add.s64 	%rd175, %rd152, %rd174;
-	ld.shared.u8 	%r1430, [%rd175];
-	and.b32  	%r1431, %r1430, 15;
-	mul.lo.s32 	%r1432, %r1431, 33818640;
-	and.b32  	%r1433, %r1432, 269488144;
-	shr.u32 	%r1434, %r1430, 4;
-	mul.lo.s32 	%r1435, %r1434, 33818640;
-	and.b32  	%r1436, %r1435, 269488144;
-	or.b32  	%r1437, %r1433, %r1427;
-	or.b32  	%r1438, %r1436, %r1428;
-	add.s32 	%r1439, %r1372, 24;
-	cvt.u64.u32 	%rd176, %r1439;
-	add.s64 	%rd177, %rd152, %rd176;
-	ld.shared.u32 	%r748, [%rd177];
+	and.b32  	%r1465, %r778, 252645135;
+	add.s32 	%r1466, %r1449, %r1408;
+	cvt.u64.u32 	%rd202, %r1466;
+	add.s64 	%rd203, %rd180, %rd202;
+	ld.shared.u8 	%r1467, [%rd203];
+	and.b32  	%r1468, %r1467, 15;
+	mul.lo.s32 	%r1469, %r1468, 33818640;
+	and.b32  	%r1470, %r1469, 269488144;
+	shr.u32 	%r1471, %r1467, 4;
+	mul.lo.s32 	%r1472, %r1471, 33818640;
+	and.b32  	%r1473, %r1472, 269488144;
+	or.b32  	%r1474, %r1470, %r1464;
+	or.b32  	%r1475, %r1473, %r1465;
+	add.s32 	%r1476, %r1408, 24;
+	cvt.u64.u32 	%rd204, %r1476;
+	add.s64 	%rd205, %rd180, %rd204;
+	ld.shared.u32 	%r784, [%rd205];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r748; mov.b32 %r746, {a, a}; mov.b32 %r747, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r784; mov.b32 %r782, {a, a}; mov.b32 %r783, {b, b};}
 	// end inline asm
-	prmt.b32 	%r750, %r1437, %r1364, %r1363;
+	prmt.b32 	%r786, %r1474, %r1400, %r1399;
 	// begin inline asm
-	sub.rn.f16x2 %r749, %r750, %r1312;
+	sub.rn.f16x2 %r785, %r786, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r752, %r749, %r746, %r747;
+	fma.rn.f16x2 %r788, %r785, %r782, %r783;
 	// end inline asm
-	prmt.b32 	%r757, %r1437, %r1364, %r1365;
+	prmt.b32 	%r793, %r1474, %r1400, %r1401;
 	// begin inline asm
-	sub.rn.f16x2 %r756, %r757, %r1312;
+	sub.rn.f16x2 %r792, %r793, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r759, %r756, %r746, %r747;
+	fma.rn.f16x2 %r795, %r792, %r782, %r783;
 	// end inline asm
-	prmt.b32 	%r764, %r1438, %r1364, %r1363;
+	prmt.b32 	%r800, %r1475, %r1400, %r1399;
 	// begin inline asm
-	sub.rn.f16x2 %r763, %r764, %r1312;
+	sub.rn.f16x2 %r799, %r800, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r766, %r763, %r746, %r747;
+	fma.rn.f16x2 %r802, %r799, %r782, %r783;
 	// end inline asm
-	prmt.b32 	%r771, %r1438, %r1364, %r1365;
+	prmt.b32 	%r807, %r1475, %r1400, %r1401;
 	// begin inline asm
-	sub.rn.f16x2 %r770, %r771, %r1312;
+	sub.rn.f16x2 %r806, %r807, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r773, %r770, %r746, %r747;
+	fma.rn.f16x2 %r809, %r806, %r782, %r783;
 	// end inline asm
-	add.s32 	%r1440, %r1402, 64;
-	cvt.u64.u32 	%rd178, %r1440;
-	add.s64 	%rd179, %rd152, %rd178;
-	ld.shared.v4.u32 	{%r1441, %r1442, %r1443, %r1444}, [%rd179];
+	add.s32 	%r1477, %r1439, 64;
+	cvt.u64.u32 	%rd206, %r1477;
+	add.s64 	%rd207, %rd180, %rd206;
+	ld.shared.v4.u32 	{%r1478, %r1479, %r1480, %r1481}, [%rd207];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r713,%r752,%r720,%r759}, {%r1441,%r1442}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r749,%r788,%r756,%r795}, {%r1478,%r1479}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r727,%r766,%r734,%r773}, {%r1443,%r1444}, {%f304,%f305,%f306,%f307};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r763,%r802,%r770,%r809}, {%r1480,%r1481}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	add.s32 	%r1445, %r1344, 56;
-	cvt.u64.u32 	%rd180, %r1445;
-	add.s64 	%rd181, %rd152, %rd180;
-	ld.shared.v2.u32 	{%r1446, %r1447}, [%rd181];
+	add.s32 	%r1482, %r1380, 56;
+	cvt.u64.u32 	%rd208, %r1482;
+	add.s64 	%rd209, %rd180, %rd208;
+	ld.shared.v2.u32 	{%r1483, %r1484}, [%rd209];
 	// begin inline asm
-	shf.r.wrap.b32 %r789, %r1446, %r1446, %r612;
+	shf.r.wrap.b32 %r825, %r1483, %r1483, %r648;
 	// end inline asm
-	and.b32  	%r1448, %r789, 252645135;
+	and.b32  	%r1485, %r825, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r793, %r1447, %r1447, %r612;
+	shf.r.wrap.b32 %r829, %r1484, %r1484, %r648;
 	// end inline asm
-	and.b32  	%r1449, %r793, 252645135;
-	or.b32  	%r1450, %r1348, 52;
-	add.s32 	%r1451, %r1450, %r1341;
-	cvt.u64.u32 	%rd182, %r1451;
-	add.s64 	%rd183, %rd152, %rd182;
-	ld.shared.u8 	%r1452, [%rd183];
-	and.b32  	%r1453, %r1452, 15;
-	mul.lo.s32 	%r1454, %r1453, 33818640;
-	and.b32  	%r1455, %r1454, 269488144;
-	shr.u32 	%r1456, %r1452, 4;
-	mul.lo.s32 	%r1457, %r1456, 33818640;
-	and.b32  	%r1458, %r1457, 269488144;
-	or.b32  	%r1459, %r1455, %r1448;
-	or.b32  	%r1460, %r1458, %r1449;
-	add.s32 	%r1461, %r1341, 48;
-	cvt.u64.u32 	%rd184, %r1461;
-	add.s64 	%rd185, %rd152, %rd184;
-	ld.shared.u32 	%r799, [%rd185];
+	and.b32  	%r1486, %r829, 252645135;
+	or.b32  	%r1487, %r1384, 52;
+	add.s32 	%r1488, %r1487, %r1377;
+	cvt.u64.u32 	%rd210, %r1488;
+	add.s64 	%rd211, %rd180, %rd210;
+	ld.shared.u8 	%r1489, [%rd211];
+	and.b32  	%r1490, %r1489, 15;
+	mul.lo.s32 	%r1491, %r1490, 33818640;
+	and.b32  	%r1492, %r1491, 269488144;
+	shr.u32 	%r1493, %r1489, 4;
+	mul.lo.s32 	%r1494, %r1493, 33818640;
+	and.b32  	%r1495, %r1494, 269488144;
+	or.b32  	%r1496, %r1492, %r1485;
+	or.b32  	%r1497, %r1495, %r1486;
+	add.s32 	%r1498, %r1377, 48;
+	cvt.u64.u32 	%rd212, %r1498;
+	add.s64 	%rd213, %rd180, %rd212;
+	ld.shared.u32 	%r835, [%rd213];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r799; mov.b32 %r797, {a, a}; mov.b32 %r798, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r835; mov.b32 %r833, {a, a}; mov.b32 %r834, {b, b};}
 	// end inline asm
-	prmt.b32 	%r801, %r1459, %r1364, %r1363;
+	prmt.b32 	%r837, %r1496, %r1400, %r1399;
 	// begin inline asm
-	sub.rn.f16x2 %r800, %r801, %r1312;
+	sub.rn.f16x2 %r836, %r837, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r803, %r800, %r797, %r798;
+	fma.rn.f16x2 %r839, %r836, %r833, %r834;
 	// end inline asm
-	prmt.b32 	%r808, %r1459, %r1364, %r1365;
+	prmt.b32 	%r844, %r1496, %r1400, %r1401;
 	// begin inline asm
-	sub.rn.f16x2 %r807, %r808, %r1312;
+	sub.rn.f16x2 %r843, %r844, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r810, %r807, %r797, %r798;
+	fma.rn.f16x2 %r846, %r843, %r833, %r834;
 	// end inline asm
-	prmt.b32 	%r815, %r1460, %r1364, %r1363;
+	prmt.b32 	%r851, %r1497, %r1400, %r1399;
 	// begin inline asm
-	sub.rn.f16x2 %r814, %r815, %r1312;
+	sub.rn.f16x2 %r850, %r851, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r817, %r814, %r797, %r798;
+	fma.rn.f16x2 %r853, %r850, %r833, %r834;
 	// end inline asm
-	prmt.b32 	%r822, %r1460, %r1364, %r1365;
+	prmt.b32 	%r858, %r1497, %r1400, %r1401;
 	// begin inline asm
-	sub.rn.f16x2 %r821, %r822, %r1312;
+	sub.rn.f16x2 %r857, %r858, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r824, %r821, %r797, %r798;
+	fma.rn.f16x2 %r860, %r857, %r833, %r834;
 	// end inline asm
-	add.s32 	%r1462, %r1373, 56;
-	cvt.u64.u32 	%rd186, %r1462;
-	add.s64 	%rd187, %rd152, %rd186;
-	ld.shared.v2.u32 	{%r1463, %r1464}, [%rd187];
+	add.s32 	%r1499, %r1409, 56;
+	cvt.u64.u32 	%rd214, %r1499;
+	add.s64 	%rd215, %rd180, %rd214;
+	ld.shared.v2.u32 	{%r1500, %r1501}, [%rd215];
 	// begin inline asm
-	shf.r.wrap.b32 %r828, %r1463, %r1463, %r612;
+	shf.r.wrap.b32 %r864, %r1500, %r1500, %r648;
 	// end inline asm
-	and.b32  	%r1465, %r828, 252645135;
+	and.b32  	%r1502, %r864, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r832, %r1464, %r1464, %r612;
+	shf.r.wrap.b32 %r868, %r1501, %r1501, %r648;
 	// end inline asm
-	and.b32  	%r1466, %r832, 252645135;
-	add.s32 	%r1467, %r1450, %r1372;
-	cvt.u64.u32 	%rd188, %r1467;
-	add.s64 	%rd189, %rd152, %rd188;
-	ld.shared.u8 	%r1468, [%rd189];
-	and.b32  	%r1469, %r1468, 15;
-	mul.lo.s32 	%r1470, %r1469, 33818640;
-	and.b32  	%r1471, %r1470, 269488144;
-	shr.u32 	%r1472, %r1468, 4;
-	mul.lo.s32 	%r1473, %r1472, 33818640;
-	and.b32  	%r1474, %r1473, 269488144;
-	or.b32  	%r1475, %r1471, %r1465;
-	or.b32  	%r1476, %r1474, %r1466;
-	add.s32 	%r1477, %r1372, 48;
-	cvt.u64.u32 	%rd190, %r1477;
-	add.s64 	%rd191, %rd152, %rd190;
-	ld.shared.u32 	%r838, [%rd191];
+	and.b32  	%r1503, %r868, 252645135;
+	add.s32 	%r1504, %r1487, %r1408;
+	cvt.u64.u32 	%rd216, %r1504;
+	add.s64 	%rd217, %rd180, %rd216;
+	ld.shared.u8 	%r1505, [%rd217];
+	and.b32  	%r1506, %r1505, 15;
+	mul.lo.s32 	%r1507, %r1506, 33818640;
+	and.b32  	%r1508, %r1507, 269488144;
+	shr.u32 	%r1509, %r1505, 4;
+	mul.lo.s32 	%r1510, %r1509, 33818640;
+	and.b32  	%r1511, %r1510, 269488144;
+	or.b32  	%r1512, %r1508, %r1502;
+	or.b32  	%r1513, %r1511, %r1503;
+	add.s32 	%r1514, %r1408, 48;
+	cvt.u64.u32 	%rd218, %r1514;
+	add.s64 	%rd219, %rd180, %rd218;
+	ld.shared.u32 	%r874, [%rd219];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r838; mov.b32 %r836, {a, a}; mov.b32 %r837, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r874; mov.b32 %r872, {a, a}; mov.b32 %r873, {b, b};}
 	// end inline asm
-	prmt.b32 	%r840, %r1475, %r1364, %r1363;
+	prmt.b32 	%r876, %r1512, %r1400, %r1399;
 	// begin inline asm
-	sub.rn.f16x2 %r839, %r840, %r1312;
+	sub.rn.f16x2 %r875, %r876, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r842, %r839, %r836, %r837;
+	fma.rn.f16x2 %r878, %r875, %r872, %r873;
 	// end inline asm
-	prmt.b32 	%r847, %r1475, %r1364, %r1365;
+	prmt.b32 	%r883, %r1512, %r1400, %r1401;
 	// begin inline asm
-	sub.rn.f16x2 %r846, %r847, %r1312;
+	sub.rn.f16x2 %r882, %r883, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r849, %r846, %r836, %r837;
+	fma.rn.f16x2 %r885, %r882, %r872, %r873;
 	// end inline asm
-	prmt.b32 	%r854, %r1476, %r1364, %r1363;
+	prmt.b32 	%r890, %r1513, %r1400, %r1399;
 	// begin inline asm
-	sub.rn.f16x2 %r853, %r854, %r1312;
+	sub.rn.f16x2 %r889, %r890, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r856, %r853, %r836, %r837;
+	fma.rn.f16x2 %r892, %r889, %r872, %r873;
 	// end inline asm
-	prmt.b32 	%r861, %r1476, %r1364, %r1365;
+	prmt.b32 	%r897, %r1513, %r1400, %r1401;
 	// begin inline asm
-	sub.rn.f16x2 %r860, %r861, %r1312;
+	sub.rn.f16x2 %r896, %r897, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r863, %r860, %r836, %r837;
+	fma.rn.f16x2 %r899, %r896, %r872, %r873;
 	// end inline asm
-	add.s32 	%r1478, %r1402, 128;
-	cvt.u64.u32 	%rd192, %r1478;
-	add.s64 	%rd193, %rd152, %rd192;
-	ld.shared.v4.u32 	{%r1479, %r1480, %r1481, %r1482}, [%rd193];
+	add.s32 	%r1515, %r1439, 128;
+	cvt.u64.u32 	%rd220, %r1515;
+	add.s64 	%rd221, %rd180, %rd220;
+	ld.shared.v4.u32 	{%r1516, %r1517, %r1518, %r1519}, [%rd221];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r803,%r842,%r810,%r849}, {%r1479,%r1480}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r839,%r878,%r846,%r885}, {%r1516,%r1517}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r817,%r856,%r824,%r863}, {%r1481,%r1482}, {%f304,%f305,%f306,%f307};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r853,%r892,%r860,%r899}, {%r1518,%r1519}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	add.s32 	%r1483, %r1344, 80;
-	cvt.u64.u32 	%rd194, %r1483;
-	add.s64 	%rd195, %rd152, %rd194;
-	ld.shared.v2.u32 	{%r1484, %r1485}, [%rd195];
+	add.s32 	%r1520, %r1380, 80;
+	cvt.u64.u32 	%rd222, %r1520;
+	add.s64 	%rd223, %rd180, %rd222;
+	ld.shared.v2.u32 	{%r1521, %r1522}, [%rd223];
 	// begin inline asm
-	shf.r.wrap.b32 %r879, %r1484, %r1484, %r612;
+	shf.r.wrap.b32 %r915, %r1521, %r1521, %r648;
 	// end inline asm
-	and.b32  	%r1486, %r879, 252645135;
+	and.b32  	%r1523, %r915, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r883, %r1485, %r1485, %r612;
+	shf.r.wrap.b32 %r919, %r1522, %r1522, %r648;
 	// end inline asm
-	and.b32  	%r1487, %r883, 252645135;
-	or.b32  	%r1488, %r1348, 76;
-	add.s32 	%r1489, %r1488, %r1341;
-	cvt.u64.u32 	%rd196, %r1489;
-	add.s64 	%rd197, %rd152, %rd196;
-	ld.shared.u8 	%r1490, [%rd197];
-	and.b32  	%r1491, %r1490, 15;
-	mul.lo.s32 	%r1492, %r1491, 33818640;
-	and.b32  	%r1493, %r1492, 269488144;
-	shr.u32 	%r1494, %r1490, 4;
-	mul.lo.s32 	%r1495, %r1494, 33818640;
-	and.b32  	%r1496, %r1495, 269488144;
-	or.b32  	%r1497, %r1493, %r1486;
-	or.b32  	%r1498, %r1496, %r1487;
-	add.s32 	%r1499, %r1341, 72;
-	cvt.u64.u32 	%rd198, %r1499;
-	add.s64 	%rd199, %rd152, %rd198;
-	ld.shared.u32 	%r889, [%rd199];
+	and.b32  	%r1524, %r919, 252645135;
+	or.b32  	%r1525, %r1384, 76;
+	add.s32 	%r1526, %r1525, %r1377;
+	cvt.u64.u32 	%rd224, %r1526;
+	add.s64 	%rd225, %rd180, %rd224;
+	ld.shared.u8 	%r1527, [%rd225];
+	and.b32  	%r1528, %r1527, 15;
+	mul.lo.s32 	%r1529, %r1528, 33818640;
+	and.b32  	%r1530, %r1529, 269488144;
+	shr.u32 	%r1531, %r1527, 4;
+	mul.lo.s32 	%r1532, %r1531, 33818640;
+	and.b32  	%r1533, %r1532, 269488144;
+	or.b32  	%r1534, %r1530, %r1523;
+	or.b32  	%r1535, %r1533, %r1524;
+	add.s32 	%r1536, %r1377, 72;
+	cvt.u64.u32 	%rd226, %r1536;
+	add.s64 	%rd227, %rd180, %rd226;
+	ld.shared.u32 	%r925, [%rd227];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r889; mov.b32 %r887, {a, a}; mov.b32 %r888, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r925; mov.b32 %r923, {a, a}; mov.b32 %r924, {b, b};}
 	// end inline asm
-	prmt.b32 	%r891, %r1497, %r1364, %r1363;
+	prmt.b32 	%r927, %r1534, %r1400, %r1399;
 	// begin inline asm
-	sub.rn.f16x2 %r890, %r891, %r1312;
+	sub.rn.f16x2 %r926, %r927, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r893, %r890, %r887, %r888;
+	fma.rn.f16x2 %r929, %r926, %r923, %r924;
 	// end inline asm
-	prmt.b32 	%r898, %r1497, %r1364, %r1365;
+	prmt.b32 	%r934, %r1534, %r1400, %r1401;
 	// begin inline asm
-	sub.rn.f16x2 %r897, %r898, %r1312;
+	sub.rn.f16x2 %r933, %r934, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r900, %r897, %r887, %r888;
+	fma.rn.f16x2 %r936, %r933, %r923, %r924;
 	// end inline asm
-	prmt.b32 	%r905, %r1498, %r1364, %r1363;
+	prmt.b32 	%r941, %r1535, %r1400, %r1399;
 	// begin inline asm
-	sub.rn.f16x2 %r904, %r905, %r1312;
+	sub.rn.f16x2 %r940, %r941, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r907, %r904, %r887, %r888;
+	fma.rn.f16x2 %r943, %r940, %r923, %r924;
 	// end inline asm
-	prmt.b32 	%r912, %r1498, %r1364, %r1365;
+	prmt.b32 	%r948, %r1535, %r1400, %r1401;
 	// begin inline asm
-	sub.rn.f16x2 %r911, %r912, %r1312;
+	sub.rn.f16x2 %r947, %r948, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r914, %r911, %r887, %r888;
+	fma.rn.f16x2 %r950, %r947, %r923, %r924;
 	// end inline asm
-	add.s32 	%r1500, %r1373, 80;
-	cvt.u64.u32 	%rd200, %r1500;
-	add.s64 	%rd201, %rd152, %rd200;
-	ld.shared.v2.u32 	{%r1501, %r1502}, [%rd201];
+	add.s32 	%r1537, %r1409, 80;
+	cvt.u64.u32 	%rd228, %r1537;
+	add.s64 	%rd229, %rd180, %rd228;
+	ld.shared.v2.u32 	{%r1538, %r1539}, [%rd229];
 	// begin inline asm
-	shf.r.wrap.b32 %r918, %r1501, %r1501, %r612;
+	shf.r.wrap.b32 %r954, %r1538, %r1538, %r648;
 	// end inline asm
-	and.b32  	%r1503, %r918, 252645135;
+	and.b32  	%r1540, %r954, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r922, %r1502, %r1502, %r612;
+	shf.r.wrap.b32 %r958, %r1539, %r1539, %r648;
 	// end inline asm
-	and.b32  	%r1504, %r922, 252645135;
-	add.s32 	%r1505, %r1488, %r1372;
-	cvt.u64.u32 	%rd202, %r1505;
-	add.s64 	%rd203, %rd152, %rd202;
-	ld.shared.u8 	%r1506, [%rd203];
-	and.b32  	%r1507, %r1506, 15;
-	mul.lo.s32 	%r1508, %r1507, 33818640;
-	and.b32  	%r1509, %r1508, 269488144;
-	shr.u32 	%r1510, %r1506, 4;
-	mul.lo.s32 	%r1511, %r1510, 33818640;
-	and.b32  	%r1512, %r1511, 269488144;
-	or.b32  	%r1513, %r1509, %r1503;
-	or.b32  	%r1514, %r1512, %r1504;
-	add.s32 	%r1515, %r1372, 72;
-	cvt.u64.u32 	%rd204, %r1515;
-	add.s64 	%rd205, %rd152, %rd204;
-	ld.shared.u32 	%r928, [%rd205];
+	and.b32  	%r1541, %r958, 252645135;
+	add.s32 	%r1542, %r1525, %r1408;
+	cvt.u64.u32 	%rd230, %r1542;
+	add.s64 	%rd231, %rd180, %rd230;
+	ld.shared.u8 	%r1543, [%rd231];
+	and.b32  	%r1544, %r1543, 15;
+	mul.lo.s32 	%r1545, %r1544, 33818640;
+	and.b32  	%r1546, %r1545, 269488144;
+	shr.u32 	%r1547, %r1543, 4;
+	mul.lo.s32 	%r1548, %r1547, 33818640;
+	and.b32  	%r1549, %r1548, 269488144;
+	or.b32  	%r1550, %r1546, %r1540;
+	or.b32  	%r1551, %r1549, %r1541;
+	add.s32 	%r1552, %r1408, 72;
+	cvt.u64.u32 	%rd232, %r1552;
+	add.s64 	%rd233, %rd180, %rd232;
+	ld.shared.u32 	%r964, [%rd233];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r928; mov.b32 %r926, {a, a}; mov.b32 %r927, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r964; mov.b32 %r962, {a, a}; mov.b32 %r963, {b, b};}
 	// end inline asm
-	prmt.b32 	%r930, %r1513, %r1364, %r1363;
+	prmt.b32 	%r966, %r1550, %r1400, %r1399;
 	// begin inline asm
-	sub.rn.f16x2 %r929, %r930, %r1312;
+	sub.rn.f16x2 %r965, %r966, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r932, %r929, %r926, %r927;
+	fma.rn.f16x2 %r968, %r965, %r962, %r963;
 	// end inline asm
-	prmt.b32 	%r937, %r1513, %r1364, %r1365;
+	prmt.b32 	%r973, %r1550, %r1400, %r1401;
 	// begin inline asm
-	sub.rn.f16x2 %r936, %r937, %r1312;
+	sub.rn.f16x2 %r972, %r973, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r939, %r936, %r926, %r927;
+	fma.rn.f16x2 %r975, %r972, %r962, %r963;
 	// end inline asm
-	prmt.b32 	%r944, %r1514, %r1364, %r1363;
+	prmt.b32 	%r980, %r1551, %r1400, %r1399;
 	// begin inline asm
-	sub.rn.f16x2 %r943, %r944, %r1312;
+	sub.rn.f16x2 %r979, %r980, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r946, %r943, %r926, %r927;
+	fma.rn.f16x2 %r982, %r979, %r962, %r963;
 	// end inline asm
-	prmt.b32 	%r951, %r1514, %r1364, %r1365;
+	prmt.b32 	%r987, %r1551, %r1400, %r1401;
 	// begin inline asm
-	sub.rn.f16x2 %r950, %r951, %r1312;
+	sub.rn.f16x2 %r986, %r987, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r953, %r950, %r926, %r927;
+	fma.rn.f16x2 %r989, %r986, %r962, %r963;
 	// end inline asm
-	add.s32 	%r1516, %r1402, 192;
-	cvt.u64.u32 	%rd206, %r1516;
-	add.s64 	%rd207, %rd152, %rd206;
-	ld.shared.v4.u32 	{%r1517, %r1518, %r1519, %r1520}, [%rd207];
+	add.s32 	%r1553, %r1439, 192;
+	cvt.u64.u32 	%rd234, %r1553;
+	add.s64 	%rd235, %rd180, %rd234;
+	ld.shared.v4.u32 	{%r1554, %r1555, %r1556, %r1557}, [%rd235];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r893,%r932,%r900,%r939}, {%r1517,%r1518}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r929,%r968,%r936,%r975}, {%r1554,%r1555}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r907,%r946,%r914,%r953}, {%r1519,%r1520}, {%f304,%f305,%f306,%f307};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r943,%r982,%r950,%r989}, {%r1556,%r1557}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	add.s32 	%r1521, %r1344, 104;
-	cvt.u64.u32 	%rd208, %r1521;
-	add.s64 	%rd209, %rd152, %rd208;
-	ld.shared.v2.u32 	{%r1522, %r1523}, [%rd209];
+	add.s32 	%r1558, %r1380, 104;
+	cvt.u64.u32 	%rd236, %r1558;
+	add.s64 	%rd237, %rd180, %rd236;
+	ld.shared.v2.u32 	{%r1559, %r1560}, [%rd237];
 	// begin inline asm
-	shf.r.wrap.b32 %r969, %r1522, %r1522, %r612;
+	shf.r.wrap.b32 %r1005, %r1559, %r1559, %r648;
 	// end inline asm
-	and.b32  	%r1524, %r969, 252645135;
+	and.b32  	%r1561, %r1005, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r973, %r1523, %r1523, %r612;
+	shf.r.wrap.b32 %r1009, %r1560, %r1560, %r648;
 	// end inline asm
-	and.b32  	%r1525, %r973, 252645135;
-	or.b32  	%r1526, %r1348, 100;
-	add.s32 	%r1527, %r1526, %r1341;
-	cvt.u64.u32 	%rd210, %r1527;
-	add.s64 	%rd211, %rd152, %rd210;
-	ld.shared.u8 	%r1528, [%rd211];
-	and.b32  	%r1529, %r1528, 15;
-	mul.lo.s32 	%r1530, %r1529, 33818640;
-	and.b32  	%r1531, %r1530, 269488144;
-	shr.u32 	%r1532, %r1528, 4;
-	mul.lo.s32 	%r1533, %r1532, 33818640;
-	and.b32  	%r1534, %r1533, 269488144;
-	or.b32  	%r1535, %r1531, %r1524;
-	or.b32  	%r1536, %r1534, %r1525;
-	add.s32 	%r1537, %r1341, 96;
-	cvt.u64.u32 	%rd212, %r1537;
-	add.s64 	%rd213, %rd152, %rd212;
-	ld.shared.u32 	%r979, [%rd213];
+	and.b32  	%r1562, %r1009, 252645135;
+	or.b32  	%r1563, %r1384, 100;
+	add.s32 	%r1564, %r1563, %r1377;
+	cvt.u64.u32 	%rd238, %r1564;
+	add.s64 	%rd239, %rd180, %rd238;
+	ld.shared.u8 	%r1565, [%rd239];
+	and.b32  	%r1566, %r1565, 15;
+	mul.lo.s32 	%r1567, %r1566, 33818640;
+	and.b32  	%r1568, %r1567, 269488144;
+	shr.u32 	%r1569, %r1565, 4;
+	mul.lo.s32 	%r1570, %r1569, 33818640;
+	and.b32  	%r1571, %r1570, 269488144;
+	or.b32  	%r1572, %r1568, %r1561;
+	or.b32  	%r1573, %r1571, %r1562;
+	add.s32 	%r1574, %r1377, 96;
+	cvt.u64.u32 	%rd240, %r1574;
+	add.s64 	%rd241, %rd180, %rd240;
+	ld.shared.u32 	%r1015, [%rd241];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r979; mov.b32 %r977, {a, a}; mov.b32 %r978, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1015; mov.b32 %r1013, {a, a}; mov.b32 %r1014, {b, b};}
 	// end inline asm
-	prmt.b32 	%r981, %r1535, %r1364, %r1363;
+	prmt.b32 	%r1017, %r1572, %r1400, %r1399;
 	// begin inline asm
-	sub.rn.f16x2 %r980, %r981, %r1312;
+	sub.rn.f16x2 %r1016, %r1017, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r983, %r980, %r977, %r978;
+	fma.rn.f16x2 %r1019, %r1016, %r1013, %r1014;
 	// end inline asm
-	prmt.b32 	%r988, %r1535, %r1364, %r1365;
+	prmt.b32 	%r1024, %r1572, %r1400, %r1401;
 	// begin inline asm
-	sub.rn.f16x2 %r987, %r988, %r1312;
+	sub.rn.f16x2 %r1023, %r1024, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r990, %r987, %r977, %r978;
+	fma.rn.f16x2 %r1026, %r1023, %r1013, %r1014;
 	// end inline asm
-	prmt.b32 	%r995, %r1536, %r1364, %r1363;
+	prmt.b32 	%r1031, %r1573, %r1400, %r1399;
 	// begin inline asm
-	sub.rn.f16x2 %r994, %r995, %r1312;
+	sub.rn.f16x2 %r1030, %r1031, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r997, %r994, %r977, %r978;
+	fma.rn.f16x2 %r1033, %r1030, %r1013, %r1014;
 	// end inline asm
-	prmt.b32 	%r1002, %r1536, %r1364, %r1365;
+	prmt.b32 	%r1038, %r1573, %r1400, %r1401;
 	// begin inline asm
-	sub.rn.f16x2 %r1001, %r1002, %r1312;
+	sub.rn.f16x2 %r1037, %r1038, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1004, %r1001, %r977, %r978;
+	fma.rn.f16x2 %r1040, %r1037, %r1013, %r1014;
 	// end inline asm
-	add.s32 	%r1538, %r1373, 104;
-	cvt.u64.u32 	%rd214, %r1538;
-	add.s64 	%rd215, %rd152, %rd214;
-	ld.shared.v2.u32 	{%r1539, %r1540}, [%rd215];
+	add.s32 	%r1575, %r1409, 104;
+	cvt.u64.u32 	%rd242, %r1575;
+	add.s64 	%rd243, %rd180, %rd242;
+	ld.shared.v2.u32 	{%r1576, %r1577}, [%rd243];
 	// begin inline asm
-	shf.r.wrap.b32 %r1008, %r1539, %r1539, %r612;
+	shf.r.wrap.b32 %r1044, %r1576, %r1576, %r648;
 	// end inline asm
-	and.b32  	%r1541, %r1008, 252645135;
+	and.b32  	%r1578, %r1044, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1012, %r1540, %r1540, %r612;
+	shf.r.wrap.b32 %r1048, %r1577, %r1577, %r648;
 	// end inline asm
-	and.b32  	%r1542, %r1012, 252645135;
-	add.s32 	%r1543, %r1526, %r1372;
-	cvt.u64.u32 	%rd216, %r1543;
-	add.s64 	%rd217, %rd152, %rd216;
-	ld.shared.u8 	%r1544, [%rd217];
-	and.b32  	%r1545, %r1544, 15;
-	mul.lo.s32 	%r1546, %r1545, 33818640;
-	and.b32  	%r1547, %r1546, 269488144;
-	shr.u32 	%r1548, %r1544, 4;
-	mul.lo.s32 	%r1549, %r1548, 33818640;
-	and.b32  	%r1550, %r1549, 269488144;
-	or.b32  	%r1551, %r1547, %r1541;
-	or.b32  	%r1552, %r1550, %r1542;
-	add.s32 	%r1553, %r1372, 96;
-	cvt.u64.u32 	%rd218, %r1553;
-	add.s64 	%rd219, %rd152, %rd218;
-	ld.shared.u32 	%r1018, [%rd219];
+	and.b32  	%r1579, %r1048, 252645135;
+	add.s32 	%r1580, %r1563, %r1408;
+	cvt.u64.u32 	%rd244, %r1580;
+	add.s64 	%rd245, %rd180, %rd244;
+	ld.shared.u8 	%r1581, [%rd245];
+	and.b32  	%r1582, %r1581, 15;
+	mul.lo.s32 	%r1583, %r1582, 33818640;
+	and.b32  	%r1584, %r1583, 269488144;
+	shr.u32 	%r1585, %r1581, 4;
+	mul.lo.s32 	%r1586, %r1585, 33818640;
+	and.b32  	%r1587, %r1586, 269488144;
+	or.b32  	%r1588, %r1584, %r1578;
+	or.b32  	%r1589, %r1587, %r1579;
+	add.s32 	%r1590, %r1408, 96;
+	cvt.u64.u32 	%rd246, %r1590;
+	add.s64 	%rd247, %rd180, %rd246;
+	ld.shared.u32 	%r1054, [%rd247];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1018; mov.b32 %r1016, {a, a}; mov.b32 %r1017, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1054; mov.b32 %r1052, {a, a}; mov.b32 %r1053, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1020, %r1551, %r1364, %r1363;
+	prmt.b32 	%r1056, %r1588, %r1400, %r1399;
 	// begin inline asm
-	sub.rn.f16x2 %r1019, %r1020, %r1312;
+	sub.rn.f16x2 %r1055, %r1056, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1022, %r1019, %r1016, %r1017;
+	fma.rn.f16x2 %r1058, %r1055, %r1052, %r1053;
 	// end inline asm
-	prmt.b32 	%r1027, %r1551, %r1364, %r1365;
+	prmt.b32 	%r1063, %r1588, %r1400, %r1401;
 	// begin inline asm
-	sub.rn.f16x2 %r1026, %r1027, %r1312;
+	sub.rn.f16x2 %r1062, %r1063, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1029, %r1026, %r1016, %r1017;
+	fma.rn.f16x2 %r1065, %r1062, %r1052, %r1053;
 	// end inline asm
-	prmt.b32 	%r1034, %r1552, %r1364, %r1363;
+	prmt.b32 	%r1070, %r1589, %r1400, %r1399;
 	// begin inline asm
-	sub.rn.f16x2 %r1033, %r1034, %r1312;
+	sub.rn.f16x2 %r1069, %r1070, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1036, %r1033, %r1016, %r1017;
+	fma.rn.f16x2 %r1072, %r1069, %r1052, %r1053;
 	// end inline asm
-	prmt.b32 	%r1041, %r1552, %r1364, %r1365;
+	prmt.b32 	%r1077, %r1589, %r1400, %r1401;
 	// begin inline asm
-	sub.rn.f16x2 %r1040, %r1041, %r1312;
+	sub.rn.f16x2 %r1076, %r1077, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1043, %r1040, %r1016, %r1017;
+	fma.rn.f16x2 %r1079, %r1076, %r1052, %r1053;
 	// end inline asm
-	add.s32 	%r1554, %r1402, 256;
-	cvt.u64.u32 	%rd220, %r1554;
-	add.s64 	%rd221, %rd152, %rd220;
-	ld.shared.v4.u32 	{%r1555, %r1556, %r1557, %r1558}, [%rd221];
+	add.s32 	%r1591, %r1439, 256;
+	cvt.u64.u32 	%rd248, %r1591;
+	add.s64 	%rd249, %rd180, %rd248;
+	ld.shared.v4.u32 	{%r1592, %r1593, %r1594, %r1595}, [%rd249];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r983,%r1022,%r990,%r1029}, {%r1555,%r1556}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1019,%r1058,%r1026,%r1065}, {%r1592,%r1593}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r997,%r1036,%r1004,%r1043}, {%r1557,%r1558}, {%f304,%f305,%f306,%f307};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1033,%r1072,%r1040,%r1079}, {%r1594,%r1595}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	add.s32 	%r1559, %r1344, 128;
-	cvt.u64.u32 	%rd222, %r1559;
-	add.s64 	%rd223, %rd152, %rd222;
-	ld.shared.v2.u32 	{%r1560, %r1561}, [%rd223];
+	add.s32 	%r1596, %r1380, 128;
+	cvt.u64.u32 	%rd250, %r1596;
+	add.s64 	%rd251, %rd180, %rd250;
+	ld.shared.v2.u32 	{%r1597, %r1598}, [%rd251];
 	// begin inline asm
-	shf.r.wrap.b32 %r1059, %r1560, %r1560, %r612;
+	shf.r.wrap.b32 %r1095, %r1597, %r1597, %r648;
 	// end inline asm
-	and.b32  	%r1562, %r1059, 252645135;
+	and.b32  	%r1599, %r1095, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1063, %r1561, %r1561, %r612;
+	shf.r.wrap.b32 %r1099, %r1598, %r1598, %r648;
 	// end inline asm
-	and.b32  	%r1563, %r1063, 252645135;
-	or.b32  	%r1564, %r1348, 124;
-	add.s32 	%r1565, %r1564, %r1341;
-	cvt.u64.u32 	%rd224, %r1565;
-	add.s64 	%rd225, %rd152, %rd224;
-	ld.shared.u8 	%r1566, [%rd225];
-	and.b32  	%r1567, %r1566, 15;
-	mul.lo.s32 	%r1568, %r1567, 33818640;
-	and.b32  	%r1569, %r1568, 269488144;
-	shr.u32 	%r1570, %r1566, 4;
-	mul.lo.s32 	%r1571, %r1570, 33818640;
-	and.b32  	%r1572, %r1571, 269488144;
-	or.b32  	%r1573, %r1569, %r1562;
-	or.b32  	%r1574, %r1572, %r1563;
-	add.s32 	%r1575, %r1341, 120;
-	cvt.u64.u32 	%rd226, %r1575;
-	add.s64 	%rd227, %rd152, %rd226;
-	ld.shared.u32 	%r1069, [%rd227];
+	and.b32  	%r1600, %r1099, 252645135;
+	or.b32  	%r1601, %r1384, 124;
+	add.s32 	%r1602, %r1601, %r1377;
+	cvt.u64.u32 	%rd252, %r1602;
+	add.s64 	%rd253, %rd180, %rd252;
+	ld.shared.u8 	%r1603, [%rd253];
+	and.b32  	%r1604, %r1603, 15;
+	mul.lo.s32 	%r1605, %r1604, 33818640;
+	and.b32  	%r1606, %r1605, 269488144;
+	shr.u32 	%r1607, %r1603, 4;
+	mul.lo.s32 	%r1608, %r1607, 33818640;
+	and.b32  	%r1609, %r1608, 269488144;
+	or.b32  	%r1610, %r1606, %r1599;
+	or.b32  	%r1611, %r1609, %r1600;
+	add.s32 	%r1612, %r1377, 120;
+	cvt.u64.u32 	%rd254, %r1612;
+	add.s64 	%rd255, %rd180, %rd254;
+	ld.shared.u32 	%r1105, [%rd255];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1069; mov.b32 %r1067, {a, a}; mov.b32 %r1068, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1105; mov.b32 %r1103, {a, a}; mov.b32 %r1104, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1071, %r1573, %r1364, %r1363;
+	prmt.b32 	%r1107, %r1610, %r1400, %r1399;
 	// begin inline asm
-	sub.rn.f16x2 %r1070, %r1071, %r1312;
+	sub.rn.f16x2 %r1106, %r1107, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1073, %r1070, %r1067, %r1068;
+	fma.rn.f16x2 %r1109, %r1106, %r1103, %r1104;
 	// end inline asm
-	prmt.b32 	%r1078, %r1573, %r1364, %r1365;
+	prmt.b32 	%r1114, %r1610, %r1400, %r1401;
 	// begin inline asm
-	sub.rn.f16x2 %r1077, %r1078, %r1312;
+	sub.rn.f16x2 %r1113, %r1114, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1080, %r1077, %r1067, %r1068;
+	fma.rn.f16x2 %r1116, %r1113, %r1103, %r1104;
 	// end inline asm
-	prmt.b32 	%r1085, %r1574, %r1364, %r1363;
+	prmt.b32 	%r1121, %r1611, %r1400, %r1399;
 	// begin inline asm
-	sub.rn.f16x2 %r1084, %r1085, %r1312;
+	sub.rn.f16x2 %r1120, %r1121, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1087, %r1084, %r1067, %r1068;
+	fma.rn.f16x2 %r1123, %r1120, %r1103, %r1104;
 	// end inline asm
-	prmt.b32 	%r1092, %r1574, %r1364, %r1365;
+	prmt.b32 	%r1128, %r1611, %r1400, %r1401;
 	// begin inline asm
-	sub.rn.f16x2 %r1091, %r1092, %r1312;
+	sub.rn.f16x2 %r1127, %r1128, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1094, %r1091, %r1067, %r1068;
+	fma.rn.f16x2 %r1130, %r1127, %r1103, %r1104;
 	// end inline asm
-	add.s32 	%r1576, %r1373, 128;
-	cvt.u64.u32 	%rd228, %r1576;
-	add.s64 	%rd229, %rd152, %rd228;
-	ld.shared.v2.u32 	{%r1577, %r1578}, [%rd229];
+	add.s32 	%r1613, %r1409, 128;
+	cvt.u64.u32 	%rd256, %r1613;
+	add.s64 	%rd257, %rd180, %rd256;
+	ld.shared.v2.u32 	{%r1614, %r1615}, [%rd257];
 	// begin inline asm
-	shf.r.wrap.b32 %r1098, %r1577, %r1577, %r612;
+	shf.r.wrap.b32 %r1134, %r1614, %r1614, %r648;
 	// end inline asm
-	and.b32  	%r1579, %r1098, 252645135;
+	and.b32  	%r1616, %r1134, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1102, %r1578, %r1578, %r612;
+	shf.r.wrap.b32 %r1138, %r1615, %r1615, %r648;
 	// end inline asm
-	and.b32  	%r1580, %r1102, 252645135;
-	add.s32 	%r1581, %r1564, %r1372;
-	cvt.u64.u32 	%rd230, %r1581;
-	add.s64 	%rd231, %rd152, %rd230;
-	ld.shared.u8 	%r1582, [%rd231];
-	and.b32  	%r1583, %r1582, 15;
-	mul.lo.s32 	%r1584, %r1583, 33818640;
-	and.b32  	%r1585, %r1584, 269488144;
-	shr.u32 	%r1586, %r1582, 4;
-	mul.lo.s32 	%r1587, %r1586, 33818640;
-	and.b32  	%r1588, %r1587, 269488144;
-	or.b32  	%r1589, %r1585, %r1579;
-	or.b32  	%r1590, %r1588, %r1580;
-	add.s32 	%r1591, %r1372, 120;
-	cvt.u64.u32 	%rd232, %r1591;
-	add.s64 	%rd233, %rd152, %rd232;
-	ld.shared.u32 	%r1108, [%rd233];
+	and.b32  	%r1617, %r1138, 252645135;
+	add.s32 	%r1618, %r1601, %r1408;
+	cvt.u64.u32 	%rd258, %r1618;
+	add.s64 	%rd259, %rd180, %rd258;
+	ld.shared.u8 	%r1619, [%rd259];
+	and.b32  	%r1620, %r1619, 15;
+	mul.lo.s32 	%r1621, %r1620, 33818640;
+	and.b32  	%r1622, %r1621, 269488144;
+	shr.u32 	%r1623, %r1619, 4;
+	mul.lo.s32 	%r1624, %r1623, 33818640;
+	and.b32  	%r1625, %r1624, 269488144;
+	or.b32  	%r1626, %r1622, %r1616;
+	or.b32  	%r1627, %r1625, %r1617;
+	add.s32 	%r1628, %r1408, 120;
+	cvt.u64.u32 	%rd260, %r1628;
+	add.s64 	%rd261, %rd180, %rd260;
+	ld.shared.u32 	%r1144, [%rd261];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1108; mov.b32 %r1106, {a, a}; mov.b32 %r1107, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1144; mov.b32 %r1142, {a, a}; mov.b32 %r1143, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1110, %r1589, %r1364, %r1363;
+	prmt.b32 	%r1146, %r1626, %r1400, %r1399;
 	// begin inline asm
-	sub.rn.f16x2 %r1109, %r1110, %r1312;
+	sub.rn.f16x2 %r1145, %r1146, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1112, %r1109, %r1106, %r1107;
+	fma.rn.f16x2 %r1148, %r1145, %r1142, %r1143;
 	// end inline asm
-	prmt.b32 	%r1117, %r1589, %r1364, %r1365;
+	prmt.b32 	%r1153, %r1626, %r1400, %r1401;
 	// begin inline asm
-	sub.rn.f16x2 %r1116, %r1117, %r1312;
+	sub.rn.f16x2 %r1152, %r1153, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1119, %r1116, %r1106, %r1107;
+	fma.rn.f16x2 %r1155, %r1152, %r1142, %r1143;
 	// end inline asm
-	prmt.b32 	%r1124, %r1590, %r1364, %r1363;
+	prmt.b32 	%r1160, %r1627, %r1400, %r1399;
 	// begin inline asm
-	sub.rn.f16x2 %r1123, %r1124, %r1312;
+	sub.rn.f16x2 %r1159, %r1160, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1126, %r1123, %r1106, %r1107;
+	fma.rn.f16x2 %r1162, %r1159, %r1142, %r1143;
 	// end inline asm
-	prmt.b32 	%r1131, %r1590, %r1364, %r1365;
+	prmt.b32 	%r1167, %r1627, %r1400, %r1401;
 	// begin inline asm
-	sub.rn.f16x2 %r1130, %r1131, %r1312;
+	sub.rn.f16x2 %r1166, %r1167, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1133, %r1130, %r1106, %r1107;
+	fma.rn.f16x2 %r1169, %r1166, %r1142, %r1143;
 	// end inline asm
-	add.s32 	%r1592, %r1402, 320;
-	cvt.u64.u32 	%rd234, %r1592;
-	add.s64 	%rd235, %rd152, %rd234;
-	ld.shared.v4.u32 	{%r1593, %r1594, %r1595, %r1596}, [%rd235];
+	add.s32 	%r1629, %r1439, 320;
+	cvt.u64.u32 	%rd262, %r1629;
+	add.s64 	%rd263, %rd180, %rd262;
+	ld.shared.v4.u32 	{%r1630, %r1631, %r1632, %r1633}, [%rd263];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1073,%r1112,%r1080,%r1119}, {%r1593,%r1594}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1109,%r1148,%r1116,%r1155}, {%r1630,%r1631}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1087,%r1126,%r1094,%r1133}, {%r1595,%r1596}, {%f304,%f305,%f306,%f307};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1123,%r1162,%r1130,%r1169}, {%r1632,%r1633}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	add.s32 	%r1597, %r1344, 152;
-	cvt.u64.u32 	%rd236, %r1597;
-	add.s64 	%rd237, %rd152, %rd236;
-	ld.shared.v2.u32 	{%r1598, %r1599}, [%rd237];
+	add.s32 	%r1634, %r1380, 152;
+	cvt.u64.u32 	%rd264, %r1634;
+	add.s64 	%rd265, %rd180, %rd264;
+	ld.shared.v2.u32 	{%r1635, %r1636}, [%rd265];
 	// begin inline asm
-	shf.r.wrap.b32 %r1149, %r1598, %r1598, %r612;
+	shf.r.wrap.b32 %r1185, %r1635, %r1635, %r648;
 	// end inline asm
-	and.b32  	%r1600, %r1149, 252645135;
+	and.b32  	%r1637, %r1185, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1153, %r1599, %r1599, %r612;
+	shf.r.wrap.b32 %r1189, %r1636, %r1636, %r648;
 	// end inline asm
-	and.b32  	%r1601, %r1153, 252645135;
-	or.b32  	%r1602, %r1348, 148;
-	add.s32 	%r1603, %r1602, %r1341;
-	cvt.u64.u32 	%rd238, %r1603;
-	add.s64 	%rd239, %rd152, %rd238;
-	ld.shared.u8 	%r1604, [%rd239];
-	and.b32  	%r1605, %r1604, 15;
-	mul.lo.s32 	%r1606, %r1605, 33818640;
-	and.b32  	%r1607, %r1606, 269488144;
-	shr.u32 	%r1608, %r1604, 4;
-	mul.lo.s32 	%r1609, %r1608, 33818640;
-	and.b32  	%r1610, %r1609, 269488144;
-	or.b32  	%r1611, %r1607, %r1600;
-	or.b32  	%r1612, %r1610, %r1601;
-	add.s32 	%r1613, %r1341, 144;
-	cvt.u64.u32 	%rd240, %r1613;
-	add.s64 	%rd241, %rd152, %rd240;
-	ld.shared.u32 	%r1159, [%rd241];
+	and.b32  	%r1638, %r1189, 252645135;
+	or.b32  	%r1639, %r1384, 148;
+	add.s32 	%r1640, %r1639, %r1377;
+	cvt.u64.u32 	%rd266, %r1640;
+	add.s64 	%rd267, %rd180, %rd266;
+	ld.shared.u8 	%r1641, [%rd267];
+	and.b32  	%r1642, %r1641, 15;
+	mul.lo.s32 	%r1643, %r1642, 33818640;
+	and.b32  	%r1644, %r1643, 269488144;
+	shr.u32 	%r1645, %r1641, 4;
+	mul.lo.s32 	%r1646, %r1645, 33818640;
+	and.b32  	%r1647, %r1646, 269488144;
+	or.b32  	%r1648, %r1644, %r1637;
+	or.b32  	%r1649, %r1647, %r1638;
+	add.s32 	%r1650, %r1377, 144;
+	cvt.u64.u32 	%rd268, %r1650;
+	add.s64 	%rd269, %rd180, %rd268;
+	ld.shared.u32 	%r1195, [%rd269];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1159; mov.b32 %r1157, {a, a}; mov.b32 %r1158, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1195; mov.b32 %r1193, {a, a}; mov.b32 %r1194, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1161, %r1611, %r1364, %r1363;
+	prmt.b32 	%r1197, %r1648, %r1400, %r1399;
 	// begin inline asm
-	sub.rn.f16x2 %r1160, %r1161, %r1312;
+	sub.rn.f16x2 %r1196, %r1197, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1163, %r1160, %r1157, %r1158;
+	fma.rn.f16x2 %r1199, %r1196, %r1193, %r1194;
 	// end inline asm
-	prmt.b32 	%r1168, %r1611, %r1364, %r1365;
+	prmt.b32 	%r1204, %r1648, %r1400, %r1401;
 	// begin inline asm
-	sub.rn.f16x2 %r1167, %r1168, %r1312;
+	sub.rn.f16x2 %r1203, %r1204, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1170, %r1167, %r1157, %r1158;
+	fma.rn.f16x2 %r1206, %r1203, %r1193, %r1194;
 	// end inline asm
-	prmt.b32 	%r1175, %r1612, %r1364, %r1363;
+	prmt.b32 	%r1211, %r1649, %r1400, %r1399;
 	// begin inline asm
-	sub.rn.f16x2 %r1174, %r1175, %r1312;
+	sub.rn.f16x2 %r1210, %r1211, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1177, %r1174, %r1157, %r1158;
+	fma.rn.f16x2 %r1213, %r1210, %r1193, %r1194;
 	// end inline asm
-	prmt.b32 	%r1182, %r1612, %r1364, %r1365;
+	prmt.b32 	%r1218, %r1649, %r1400, %r1401;
 	// begin inline asm
-	sub.rn.f16x2 %r1181, %r1182, %r1312;
+	sub.rn.f16x2 %r1217, %r1218, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1184, %r1181, %r1157, %r1158;
+	fma.rn.f16x2 %r1220, %r1217, %r1193, %r1194;
 	// end inline asm
-	add.s32 	%r1614, %r1373, 152;
-	cvt.u64.u32 	%rd242, %r1614;
-	add.s64 	%rd243, %rd152, %rd242;
-	ld.shared.v2.u32 	{%r1615, %r1616}, [%rd243];
+	add.s32 	%r1651, %r1409, 152;
+	cvt.u64.u32 	%rd270, %r1651;
+	add.s64 	%rd271, %rd180, %rd270;
+	ld.shared.v2.u32 	{%r1652, %r1653}, [%rd271];
 	// begin inline asm
-	shf.r.wrap.b32 %r1188, %r1615, %r1615, %r612;
+	shf.r.wrap.b32 %r1224, %r1652, %r1652, %r648;
 	// end inline asm
-	and.b32  	%r1617, %r1188, 252645135;
+	and.b32  	%r1654, %r1224, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1192, %r1616, %r1616, %r612;
+	shf.r.wrap.b32 %r1228, %r1653, %r1653, %r648;
 	// end inline asm
-	and.b32  	%r1618, %r1192, 252645135;
-	add.s32 	%r1619, %r1602, %r1372;
-	cvt.u64.u32 	%rd244, %r1619;
-	add.s64 	%rd245, %rd152, %rd244;
-	ld.shared.u8 	%r1620, [%rd245];
-	and.b32  	%r1621, %r1620, 15;
-	mul.lo.s32 	%r1622, %r1621, 33818640;
-	and.b32  	%r1623, %r1622, 269488144;
-	shr.u32 	%r1624, %r1620, 4;
-	mul.lo.s32 	%r1625, %r1624, 33818640;
-	and.b32  	%r1626, %r1625, 269488144;
-	or.b32  	%r1627, %r1623, %r1617;
-	or.b32  	%r1628, %r1626, %r1618;
-	add.s32 	%r1629, %r1372, 144;
-	cvt.u64.u32 	%rd246, %r1629;
-	add.s64 	%rd247, %rd152, %rd246;
-	ld.shared.u32 	%r1198, [%rd247];
+	and.b32  	%r1655, %r1228, 252645135;
+	add.s32 	%r1656, %r1639, %r1408;
+	cvt.u64.u32 	%rd272, %r1656;
+	add.s64 	%rd273, %rd180, %rd272;
+	ld.shared.u8 	%r1657, [%rd273];
+	and.b32  	%r1658, %r1657, 15;
+	mul.lo.s32 	%r1659, %r1658, 33818640;
+	and.b32  	%r1660, %r1659, 269488144;
+	shr.u32 	%r1661, %r1657, 4;
+	mul.lo.s32 	%r1662, %r1661, 33818640;
+	and.b32  	%r1663, %r1662, 269488144;
+	or.b32  	%r1664, %r1660, %r1654;
+	or.b32  	%r1665, %r1663, %r1655;
+	add.s32 	%r1666, %r1408, 144;
+	cvt.u64.u32 	%rd274, %r1666;
+	add.s64 	%rd275, %rd180, %rd274;
+	ld.shared.u32 	%r1234, [%rd275];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1198; mov.b32 %r1196, {a, a}; mov.b32 %r1197, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1234; mov.b32 %r1232, {a, a}; mov.b32 %r1233, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1200, %r1627, %r1364, %r1363;
+	prmt.b32 	%r1236, %r1664, %r1400, %r1399;
 	// begin inline asm
-	sub.rn.f16x2 %r1199, %r1200, %r1312;
+	sub.rn.f16x2 %r1235, %r1236, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1202, %r1199, %r1196, %r1197;
+	fma.rn.f16x2 %r1238, %r1235, %r1232, %r1233;
 	// end inline asm
-	prmt.b32 	%r1207, %r1627, %r1364, %r1365;
+	prmt.b32 	%r1243, %r1664, %r1400, %r1401;
 	// begin inline asm
-	sub.rn.f16x2 %r1206, %r1207, %r1312;
+	sub.rn.f16x2 %r1242, %r1243, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1209, %r1206, %r1196, %r1197;
+	fma.rn.f16x2 %r1245, %r1242, %r1232, %r1233;
 	// end inline asm
-	prmt.b32 	%r1214, %r1628, %r1364, %r1363;
+	prmt.b32 	%r1250, %r1665, %r1400, %r1399;
 	// begin inline asm
-	sub.rn.f16x2 %r1213, %r1214, %r1312;
+	sub.rn.f16x2 %r1249, %r1250, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1216, %r1213, %r1196, %r1197;
+	fma.rn.f16x2 %r1252, %r1249, %r1232, %r1233;
 	// end inline asm
-	prmt.b32 	%r1221, %r1628, %r1364, %r1365;
+	prmt.b32 	%r1257, %r1665, %r1400, %r1401;
 	// begin inline asm
-	sub.rn.f16x2 %r1220, %r1221, %r1312;
+	sub.rn.f16x2 %r1256, %r1257, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1223, %r1220, %r1196, %r1197;
+	fma.rn.f16x2 %r1259, %r1256, %r1232, %r1233;
 	// end inline asm
-	add.s32 	%r1630, %r1402, 384;
-	cvt.u64.u32 	%rd248, %r1630;
-	add.s64 	%rd249, %rd152, %rd248;
-	ld.shared.v4.u32 	{%r1631, %r1632, %r1633, %r1634}, [%rd249];
+	add.s32 	%r1667, %r1439, 384;
+	cvt.u64.u32 	%rd276, %r1667;
+	add.s64 	%rd277, %rd180, %rd276;
+	ld.shared.v4.u32 	{%r1668, %r1669, %r1670, %r1671}, [%rd277];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1163,%r1202,%r1170,%r1209}, {%r1631,%r1632}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1199,%r1238,%r1206,%r1245}, {%r1668,%r1669}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1177,%r1216,%r1184,%r1223}, {%r1633,%r1634}, {%f304,%f305,%f306,%f307};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1213,%r1252,%r1220,%r1259}, {%r1670,%r1671}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	add.s32 	%r1635, %r1344, 176;
-	cvt.u64.u32 	%rd250, %r1635;
-	add.s64 	%rd251, %rd152, %rd250;
-	ld.shared.v2.u32 	{%r1636, %r1637}, [%rd251];
+	add.s32 	%r1672, %r1380, 176;
+	cvt.u64.u32 	%rd278, %r1672;
+	add.s64 	%rd279, %rd180, %rd278;
+	ld.shared.v2.u32 	{%r1673, %r1674}, [%rd279];
 	// begin inline asm
-	shf.r.wrap.b32 %r1239, %r1636, %r1636, %r612;
+	shf.r.wrap.b32 %r1275, %r1673, %r1673, %r648;
 	// end inline asm
-	and.b32  	%r1638, %r1239, 252645135;
+	and.b32  	%r1675, %r1275, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1243, %r1637, %r1637, %r612;
+	shf.r.wrap.b32 %r1279, %r1674, %r1674, %r648;
 	// end inline asm
-	and.b32  	%r1639, %r1243, 252645135;
-	or.b32  	%r1640, %r1348, 172;
-	add.s32 	%r1641, %r1640, %r1341;
-	cvt.u64.u32 	%rd252, %r1641;
-	add.s64 	%rd253, %rd152, %rd252;
-	ld.shared.u8 	%r1642, [%rd253];
-	and.b32  	%r1643, %r1642, 15;
-	mul.lo.s32 	%r1644, %r1643, 33818640;
-	and.b32  	%r1645, %r1644, 269488144;
-	shr.u32 	%r1646, %r1642, 4;
-	mul.lo.s32 	%r1647, %r1646, 33818640;
-	and.b32  	%r1648, %r1647, 269488144;
-	or.b32  	%r1649, %r1645, %r1638;
-	or.b32  	%r1650, %r1648, %r1639;
-	add.s32 	%r1651, %r1341, 168;
-	cvt.u64.u32 	%rd254, %r1651;
-	add.s64 	%rd255, %rd152, %rd254;
-	ld.shared.u32 	%r1249, [%rd255];
+	and.b32  	%r1676, %r1279, 252645135;
+	or.b32  	%r1677, %r1384, 172;
+	add.s32 	%r1678, %r1677, %r1377;
+	cvt.u64.u32 	%rd280, %r1678;
+	add.s64 	%rd281, %rd180, %rd280;
+	ld.shared.u8 	%r1679, [%rd281];
+	and.b32  	%r1680, %r1679, 15;
+	mul.lo.s32 	%r1681, %r1680, 33818640;
+	and.b32  	%r1682, %r1681, 269488144;
+	shr.u32 	%r1683, %r1679, 4;
+	mul.lo.s32 	%r1684, %r1683, 33818640;
+	and.b32  	%r1685, %r1684, 269488144;
+	or.b32  	%r1686, %r1682, %r1675;
+	or.b32  	%r1687, %r1685, %r1676;
+	add.s32 	%r1688, %r1377, 168;
+	cvt.u64.u32 	%rd282, %r1688;
+	add.s64 	%rd283, %rd180, %rd282;
+	ld.shared.u32 	%r1285, [%rd283];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1249; mov.b32 %r1247, {a, a}; mov.b32 %r1248, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1285; mov.b32 %r1283, {a, a}; mov.b32 %r1284, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1251, %r1649, %r1364, %r1363;
+	prmt.b32 	%r1287, %r1686, %r1400, %r1399;
 	// begin inline asm
-	sub.rn.f16x2 %r1250, %r1251, %r1312;
+	sub.rn.f16x2 %r1286, %r1287, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1253, %r1250, %r1247, %r1248;
+	fma.rn.f16x2 %r1289, %r1286, %r1283, %r1284;
 	// end inline asm
-	prmt.b32 	%r1258, %r1649, %r1364, %r1365;
+	prmt.b32 	%r1294, %r1686, %r1400, %r1401;
 	// begin inline asm
-	sub.rn.f16x2 %r1257, %r1258, %r1312;
+	sub.rn.f16x2 %r1293, %r1294, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1260, %r1257, %r1247, %r1248;
+	fma.rn.f16x2 %r1296, %r1293, %r1283, %r1284;
 	// end inline asm
-	prmt.b32 	%r1265, %r1650, %r1364, %r1363;
+	prmt.b32 	%r1301, %r1687, %r1400, %r1399;
 	// begin inline asm
-	sub.rn.f16x2 %r1264, %r1265, %r1312;
+	sub.rn.f16x2 %r1300, %r1301, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1267, %r1264, %r1247, %r1248;
+	fma.rn.f16x2 %r1303, %r1300, %r1283, %r1284;
 	// end inline asm
-	prmt.b32 	%r1272, %r1650, %r1364, %r1365;
+	prmt.b32 	%r1308, %r1687, %r1400, %r1401;
 	// begin inline asm
-	sub.rn.f16x2 %r1271, %r1272, %r1312;
+	sub.rn.f16x2 %r1307, %r1308, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1274, %r1271, %r1247, %r1248;
+	fma.rn.f16x2 %r1310, %r1307, %r1283, %r1284;
 	// end inline asm
-	add.s32 	%r1652, %r1373, 176;
-	cvt.u64.u32 	%rd256, %r1652;
-	add.s64 	%rd257, %rd152, %rd256;
-	ld.shared.v2.u32 	{%r1653, %r1654}, [%rd257];
+	add.s32 	%r1689, %r1409, 176;
+	cvt.u64.u32 	%rd284, %r1689;
+	add.s64 	%rd285, %rd180, %rd284;
+	ld.shared.v2.u32 	{%r1690, %r1691}, [%rd285];
 	// begin inline asm
-	shf.r.wrap.b32 %r1278, %r1653, %r1653, %r612;
+	shf.r.wrap.b32 %r1314, %r1690, %r1690, %r648;
 	// end inline asm
-	and.b32  	%r1655, %r1278, 252645135;
+	and.b32  	%r1692, %r1314, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1282, %r1654, %r1654, %r612;
+	shf.r.wrap.b32 %r1318, %r1691, %r1691, %r648;
 	// end inline asm
-	and.b32  	%r1656, %r1282, 252645135;
-	add.s32 	%r1657, %r1640, %r1372;
-	cvt.u64.u32 	%rd258, %r1657;
-	add.s64 	%rd259, %rd152, %rd258;
-	ld.shared.u8 	%r1658, [%rd259];
-	and.b32  	%r1659, %r1658, 15;
-	mul.lo.s32 	%r1660, %r1659, 33818640;
-	and.b32  	%r1661, %r1660, 269488144;
-	shr.u32 	%r1662, %r1658, 4;
-	mul.lo.s32 	%r1663, %r1662, 33818640;
-	and.b32  	%r1664, %r1663, 269488144;
-	or.b32  	%r1665, %r1661, %r1655;
-	or.b32  	%r1666, %r1664, %r1656;
-	add.s32 	%r1667, %r1372, 168;
-	cvt.u64.u32 	%rd260, %r1667;
-	add.s64 	%rd261, %rd152, %rd260;
-	ld.shared.u32 	%r1288, [%rd261];
+	and.b32  	%r1693, %r1318, 252645135;
+	add.s32 	%r1694, %r1677, %r1408;
+	cvt.u64.u32 	%rd286, %r1694;
+	add.s64 	%rd287, %rd180, %rd286;
+	ld.shared.u8 	%r1695, [%rd287];
+	and.b32  	%r1696, %r1695, 15;
+	mul.lo.s32 	%r1697, %r1696, 33818640;
+	and.b32  	%r1698, %r1697, 269488144;
+	shr.u32 	%r1699, %r1695, 4;
+	mul.lo.s32 	%r1700, %r1699, 33818640;
+	and.b32  	%r1701, %r1700, 269488144;
+	or.b32  	%r1702, %r1698, %r1692;
+	or.b32  	%r1703, %r1701, %r1693;
+	add.s32 	%r1704, %r1408, 168;
+	cvt.u64.u32 	%rd288, %r1704;
+	add.s64 	%rd289, %rd180, %rd288;
+	ld.shared.u32 	%r1324, [%rd289];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1288; mov.b32 %r1286, {a, a}; mov.b32 %r1287, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1324; mov.b32 %r1322, {a, a}; mov.b32 %r1323, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1290, %r1665, %r1364, %r1363;
+	prmt.b32 	%r1326, %r1702, %r1400, %r1399;
 	// begin inline asm
-	sub.rn.f16x2 %r1289, %r1290, %r1312;
+	sub.rn.f16x2 %r1325, %r1326, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1292, %r1289, %r1286, %r1287;
+	fma.rn.f16x2 %r1328, %r1325, %r1322, %r1323;
 	// end inline asm
-	prmt.b32 	%r1297, %r1665, %r1364, %r1365;
+	prmt.b32 	%r1333, %r1702, %r1400, %r1401;
 	// begin inline asm
-	sub.rn.f16x2 %r1296, %r1297, %r1312;
+	sub.rn.f16x2 %r1332, %r1333, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1299, %r1296, %r1286, %r1287;
+	fma.rn.f16x2 %r1335, %r1332, %r1322, %r1323;
 	// end inline asm
-	prmt.b32 	%r1304, %r1666, %r1364, %r1363;
+	prmt.b32 	%r1340, %r1703, %r1400, %r1399;
 	// begin inline asm
-	sub.rn.f16x2 %r1303, %r1304, %r1312;
+	sub.rn.f16x2 %r1339, %r1340, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1306, %r1303, %r1286, %r1287;
+	fma.rn.f16x2 %r1342, %r1339, %r1322, %r1323;
 	// end inline asm
-	prmt.b32 	%r1311, %r1666, %r1364, %r1365;
+	prmt.b32 	%r1347, %r1703, %r1400, %r1401;
 	// begin inline asm
-	sub.rn.f16x2 %r1310, %r1311, %r1312;
+	sub.rn.f16x2 %r1346, %r1347, %r1348;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1313, %r1310, %r1286, %r1287;
+	fma.rn.f16x2 %r1349, %r1346, %r1322, %r1323;
 	// end inline asm
-	add.s32 	%r1668, %r1402, 448;
-	cvt.u64.u32 	%rd262, %r1668;
-	add.s64 	%rd263, %rd152, %rd262;
-	ld.shared.v4.u32 	{%r1669, %r1670, %r1671, %r1672}, [%rd263];
+	add.s32 	%r1705, %r1439, 448;
+	cvt.u64.u32 	%rd290, %r1705;
+	add.s64 	%rd291, %rd180, %rd290;
+	ld.shared.v4.u32 	{%r1706, %r1707, %r1708, %r1709}, [%rd291];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1253,%r1292,%r1260,%r1299}, {%r1669,%r1670}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1289,%r1328,%r1296,%r1335}, {%r1706,%r1707}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1267,%r1306,%r1274,%r1313}, {%r1671,%r1672}, {%f304,%f305,%f306,%f307};
-	// end inline asm
-
-$L__BB0_57:
-	setp.lt.u32 	%p55, %r5, 512;
-	bar.sync 	0;
-	add.s32 	%r1677, %r1904, %r602;
-	setp.gt.s32 	%p56, %r26, %r1677;
-	and.pred  	%p57, %p56, %p55;
-	@%p57 bra 	$L__BB0_58;
-	bra.uni 	$L__BB0_76;
-
-$L__BB0_58:
-	shr.u32 	%r1906, %r5, 5;
-
-$L__BB0_59:
-	.pragma "nounroll";
-	setp.lt.u32 	%p58, %r1906, 8;
-	selp.b64 	%rd264, %rd13, %rd339, %p58;
-	shl.b32 	%r1683, %r1906, 2;
-	and.b32  	%r1684, %r1683, 28;
-	// begin inline asm
-	mov.b64 {%r1679,%r1680}, %rd264;
-	// end inline asm
-	mov.u32 	%r1685, 31;
-	mov.u32 	%r1686, -1;
-	shfl.sync.idx.b32 	%r1682|%p59, %r1680, %r1684, %r1685, %r1686;
-	shfl.sync.idx.b32 	%r1681|%p60, %r1679, %r1684, %r1685, %r1686;
-	// begin inline asm
-	mov.b64 %rd265, {%r1681,%r1682};
-	// end inline asm
-	and.b32  	%r1690, %r27, 2147483520;
-	or.b32  	%r1691, %r1690, 32;
-	mad.lo.s32 	%r1692, %r1906, %r1691, %r1905;
-	cvt.u32.u64 	%r1693, %rd265;
-	and.b32  	%r1694, %r1693, 31;
-	shl.b32 	%r1695, %r6, 1;
-	add.s32 	%r1696, %r1904, %r1695;
-	sub.s32 	%r1697, %r26, %r1696;
-	min.s32 	%r1698, %r1697, %r6;
-	mul.lo.s32 	%r1699, %r1698, 192;
-	or.b32  	%r95, %r1694, %r1699;
-	mad.lo.s32 	%r1700, %r1696, -192, %r29;
-	add.s32 	%r1701, %r1700, %r1694;
-	min.s32 	%r96, %r95, %r1701;
-	mul.lo.s32 	%r1702, %r1696, 192;
-	sub.s32 	%r1703, %r1702, %r1694;
-	cvt.s64.s32 	%rd22, %r1703;
-	cvt.u32.u64 	%r1704, %rd152;
-	add.s32 	%r97, %r1692, %r1704;
-	and.b32  	%r1707, %r73, 496;
-	add.s32 	%r1708, %r1707, 16;
-	setp.gt.s32 	%p61, %r1708, %r96;
-	@%p61 bra 	$L__BB0_61;
-
-	cvt.u64.u32 	%rd268, %r1707;
-	add.s64 	%rd269, %rd268, %rd22;
-	add.s32 	%r1709, %r97, %r1707;
-	cvta.to.global.u64 	%rd270, %rd265;
-	add.s64 	%rd267, %rd270, %rd269;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1709], [%rd267], 16;
-	// end inline asm
-
-$L__BB0_61:
-	add.s32 	%r1716, %r1707, 528;
-	setp.gt.s32 	%p62, %r1716, %r96;
-	@%p62 bra 	$L__BB0_63;
-
-	or.b32  	%r1721, %r1707, 512;
-	cvt.u64.u32 	%rd272, %r1721;
-	add.s64 	%rd273, %rd272, %rd22;
-	add.s32 	%r1717, %r97, %r1721;
-	cvta.to.global.u64 	%rd274, %rd265;
-	add.s64 	%rd271, %rd274, %rd273;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1717], [%rd271], 16;
-	// end inline asm
-
-$L__BB0_63:
-	add.s32 	%r1725, %r1707, 1040;
-	setp.gt.s32 	%p63, %r1725, %r96;
-	@%p63 bra 	$L__BB0_65;
-
-	or.b32  	%r1730, %r1707, 1024;
-	cvt.u64.u32 	%rd276, %r1730;
-	add.s64 	%rd277, %rd276, %rd22;
-	add.s32 	%r1726, %r97, %r1730;
-	cvta.to.global.u64 	%rd278, %rd265;
-	add.s64 	%rd275, %rd278, %rd277;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1726], [%rd275], 16;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1303,%r1342,%r1310,%r1349}, {%r1708,%r1709}, {%f316,%f317,%f318,%f319};
 	// end inline asm
 
 $L__BB0_65:
-	add.s32 	%r1734, %r1707, 1552;
-	setp.gt.s32 	%p64, %r1734, %r96;
-	@%p64 bra 	$L__BB0_67;
+	mov.u32 	%r1910, %ntid.x;
+	bar.sync 	0;
+	shr.u32 	%r1712, %r1910, 4;
+	and.b32  	%r1713, %r1712, 268435454;
+	add.s32 	%r1714, %r1941, %r1713;
+	setp.gt.s32 	%p62, %r35, %r1714;
+	and.pred  	%p63, %p62, %p18;
+	@%p63 bra 	$L__BB0_66;
+	bra.uni 	$L__BB0_84;
 
-	or.b32  	%r1739, %r1707, 1536;
-	cvt.u64.u32 	%rd280, %r1739;
-	add.s64 	%rd281, %rd280, %rd22;
-	add.s32 	%r1735, %r97, %r1739;
-	cvta.to.global.u64 	%rd282, %rd265;
-	add.s64 	%rd279, %rd282, %rd281;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1735], [%rd279], 16;
-	// end inline asm
+$L__BB0_66:
+	shr.u32 	%r1943, %r4, 5;
 
 $L__BB0_67:
-	and.b32  	%r1740, %r96, -16;
-	add.s32 	%r1907, %r1740, %r1707;
-	setp.ge.s32 	%p65, %r1907, %r95;
-	@%p65 bra 	$L__BB0_75;
-
-	cvt.u32.u64 	%r1886, %rd265;
-	and.b32  	%r1885, %r1886, 31;
-	mov.u32 	%r1750, -193;
-	sub.s32 	%r1751, %r1750, %r1707;
-	mad.lo.s32 	%r1754, %r6, %r1903, %r88;
-	not.b32 	%r1755, %r6;
-	max.s32 	%r1756, %r1754, %r1755;
-	mad.lo.s32 	%r1757, %r1756, -192, %r1751;
-	add.s32 	%r1758, %r1757, %r1885;
-	sub.s32 	%r1760, %r1758, %r1740;
-	shr.u32 	%r1761, %r1760, 9;
-	add.s32 	%r1762, %r1761, 1;
-	and.b32  	%r98, %r1762, 3;
-	setp.eq.s32 	%p66, %r98, 0;
-	@%p66 bra 	$L__BB0_72;
-
-	add.s32 	%r1769, %r1740, %r1707;
-	cvt.s64.s32 	%rd284, %r1769;
-	add.s64 	%rd285, %rd284, %rd22;
-	sub.s32 	%r1770, %r96, %r1769;
-	max.s32 	%r1764, %r1770, 0;
-	add.s32 	%r1763, %r97, %r1769;
-	cvta.to.global.u64 	%rd286, %rd265;
-	add.s64 	%rd283, %rd286, %rd285;
+	.pragma "nounroll";
+	setp.lt.u32 	%p64, %r1943, 8;
+	selp.b64 	%rd292, %rd21, %rd376, %p64;
+	shl.b32 	%r1720, %r1943, 2;
+	and.b32  	%r1721, %r1720, 28;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1763], [%rd283], 16, %r1764;
+	mov.b64 {%r1716,%r1717}, %rd292;
 	// end inline asm
-	add.s32 	%r1907, %r1769, 512;
-	setp.eq.s32 	%p67, %r98, 1;
-	@%p67 bra 	$L__BB0_72;
+	mov.u32 	%r1722, 31;
+	mov.u32 	%r1723, -1;
+	shfl.sync.idx.b32 	%r1719|%p65, %r1717, %r1721, %r1722, %r1723;
+	shfl.sync.idx.b32 	%r1718|%p66, %r1716, %r1721, %r1722, %r1723;
+	// begin inline asm
+	mov.b64 %rd293, {%r1718,%r1719};
+	// end inline asm
+	and.b32  	%r1727, %r36, 2147483520;
+	or.b32  	%r1728, %r1727, 32;
+	mad.lo.s32 	%r1729, %r1943, %r1728, %r1942;
+	cvt.u32.u64 	%r1730, %rd293;
+	and.b32  	%r104, %r1730, 31;
+	shl.b32 	%r1731, %r5, 1;
+	add.s32 	%r1732, %r1941, %r1731;
+	sub.s32 	%r1733, %r35, %r1732;
+	min.s32 	%r1734, %r1733, %r5;
+	mul.lo.s32 	%r1735, %r1734, 192;
+	or.b32  	%r105, %r104, %r1735;
+	mad.lo.s32 	%r1736, %r1732, -192, %r98;
+	add.s32 	%r1737, %r1736, %r104;
+	min.s32 	%r106, %r105, %r1737;
+	mul.lo.s32 	%r1738, %r1732, 192;
+	sub.s32 	%r1739, %r1738, %r104;
+	cvt.s64.s32 	%rd35, %r1739;
+	cvt.u32.u64 	%r1740, %rd180;
+	add.s32 	%r107, %r1729, %r1740;
+	shl.b32 	%r1742, %r4, 4;
+	and.b32  	%r1743, %r1742, 496;
+	add.s32 	%r1744, %r1743, 16;
+	setp.gt.s32 	%p67, %r1744, %r106;
+	@%p67 bra 	$L__BB0_69;
 
-	add.s32 	%r1778, %r1769, 512;
-	cvt.s64.s32 	%rd288, %r1778;
-	add.s64 	%rd289, %rd288, %rd22;
-	sub.s32 	%r1779, %r96, %r1778;
-	max.s32 	%r1772, %r1779, 0;
-	add.s32 	%r1771, %r97, %r1778;
-	add.s64 	%rd287, %rd286, %rd289;
+	cvt.u64.u32 	%rd296, %r1743;
+	add.s64 	%rd297, %rd296, %rd35;
+	add.s32 	%r1745, %r107, %r1743;
+	cvta.to.global.u64 	%rd298, %rd293;
+	add.s64 	%rd295, %rd298, %rd297;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1771], [%rd287], 16, %r1772;
+	cp.async.cg.shared.global [%r1745], [%rd295], 16;
 	// end inline asm
-	add.s32 	%r1907, %r1769, 1024;
-	setp.eq.s32 	%p68, %r98, 2;
-	@%p68 bra 	$L__BB0_72;
 
-	cvt.s64.s32 	%rd292, %r1907;
-	add.s64 	%rd293, %rd292, %rd22;
-	sub.s32 	%r1782, %r96, %r1907;
-	max.s32 	%r1781, %r1782, 0;
-	add.s64 	%rd291, %rd286, %rd293;
-	add.s32 	%r1780, %r97, %r1907;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1780], [%rd291], 16, %r1781;
-	// end inline asm
-	add.s32 	%r1907, %r1769, 1536;
+$L__BB0_69:
+	add.s32 	%r1752, %r1743, 528;
+	setp.gt.s32 	%p68, %r1752, %r106;
+	@%p68 bra 	$L__BB0_71;
 
-$L__BB0_72:
-	setp.lt.u32 	%p69, %r1760, 1536;
-	@%p69 bra 	$L__BB0_75;
+	or.b32  	%r1757, %r1743, 512;
+	cvt.u64.u32 	%rd300, %r1757;
+	add.s64 	%rd301, %rd300, %rd35;
+	add.s32 	%r1753, %r107, %r1757;
+	cvta.to.global.u64 	%rd302, %rd293;
+	add.s64 	%rd299, %rd302, %rd301;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1753], [%rd299], 16;
+	// end inline asm
 
-	cvta.to.global.u64 	%rd23, %rd265;
+$L__BB0_71:
+	add.s32 	%r1761, %r1743, 1040;
+	setp.gt.s32 	%p69, %r1761, %r106;
+	@%p69 bra 	$L__BB0_73;
 
-$L__BB0_74:
-	cvt.s64.s32 	%rd299, %r1907;
-	add.s64 	%rd300, %rd299, %rd22;
-	sub.s32 	%r1812, %r96, %r1907;
-	max.s32 	%r1805, %r1812, 0;
-	add.s64 	%rd295, %rd23, %rd300;
-	add.s32 	%r1804, %r97, %r1907;
+	or.b32  	%r1766, %r1743, 1024;
+	cvt.u64.u32 	%rd304, %r1766;
+	add.s64 	%rd305, %rd304, %rd35;
+	add.s32 	%r1762, %r107, %r1766;
+	cvta.to.global.u64 	%rd306, %rd293;
+	add.s64 	%rd303, %rd306, %rd305;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1804], [%rd295], 16, %r1805;
+	cp.async.cg.shared.global [%r1762], [%rd303], 16;
 	// end inline asm
-	add.s32 	%r1813, %r1907, 512;
-	cvt.s64.s32 	%rd301, %r1813;
-	add.s64 	%rd302, %rd301, %rd22;
-	sub.s32 	%r1814, %r96, %r1813;
-	max.s32 	%r1807, %r1814, 0;
-	add.s32 	%r1806, %r97, %r1813;
-	add.s64 	%rd296, %rd23, %rd302;
+
+$L__BB0_73:
+	add.s32 	%r1770, %r1743, 1552;
+	setp.gt.s32 	%p70, %r1770, %r106;
+	@%p70 bra 	$L__BB0_75;
+
+	or.b32  	%r1775, %r1743, 1536;
+	cvt.u64.u32 	%rd308, %r1775;
+	add.s64 	%rd309, %rd308, %rd35;
+	add.s32 	%r1771, %r107, %r1775;
+	cvta.to.global.u64 	%rd310, %rd293;
+	add.s64 	%rd307, %rd310, %rd309;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1806], [%rd296], 16, %r1807;
+	cp.async.cg.shared.global [%r1771], [%rd307], 16;
 	// end inline asm
-	add.s32 	%r1815, %r1907, 1024;
-	cvt.s64.s32 	%rd303, %r1815;
-	add.s64 	%rd304, %rd303, %rd22;
-	sub.s32 	%r1816, %r96, %r1815;
-	max.s32 	%r1809, %r1816, 0;
-	add.s32 	%r1808, %r97, %r1815;
-	add.s64 	%rd297, %rd23, %rd304;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1808], [%rd297], 16, %r1809;
-	// end inline asm
-	add.s32 	%r1817, %r1907, 1536;
-	cvt.s64.s32 	%rd305, %r1817;
-	add.s64 	%rd306, %rd305, %rd22;
-	sub.s32 	%r1818, %r96, %r1817;
-	max.s32 	%r1811, %r1818, 0;
-	add.s32 	%r1810, %r97, %r1817;
-	add.s64 	%rd298, %rd23, %rd306;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1810], [%rd298], 16, %r1811;
-	// end inline asm
-	add.s32 	%r1907, %r1907, 2048;
-	setp.lt.s32 	%p70, %r1907, %r95;
-	@%p70 bra 	$L__BB0_74;
 
 $L__BB0_75:
-	add.s32 	%r1906, %r1906, %r6;
-	setp.lt.u32 	%p71, %r1906, 16;
-	@%p71 bra 	$L__BB0_59;
+	and.b32  	%r1779, %r106, -16;
+	add.s32 	%r1944, %r1779, %r1743;
+	setp.ge.s32 	%p71, %r1944, %r105;
+	@%p71 bra 	$L__BB0_83;
 
-$L__BB0_76:
-	shl.b32 	%r1822, %r6, 1;
-	add.s32 	%r1823, %r1904, %r1822;
-	sub.s32 	%r1824, %r26, %r1823;
-	min.s32 	%r1825, %r1824, %r6;
-	shl.b32 	%r1826, %r1825, 5;
-	setp.ge.s32 	%p73, %r5, %r1826;
-	or.pred  	%p74, %p73, %p46;
-	@%p74 bra 	$L__BB0_79;
+	cvt.u32.u64 	%r1919, %rd293;
+	and.b32  	%r1918, %r1919, 31;
+	shl.b32 	%r1917, %r5, 1;
+	add.s32 	%r1916, %r1941, %r1917;
+	mov.u32 	%r1784, -193;
+	sub.s32 	%r1785, %r1784, %r1743;
+	not.b32 	%r1790, %r35;
+	add.s32 	%r1791, %r1916, %r1790;
+	not.b32 	%r1792, %r5;
+	max.s32 	%r1793, %r1791, %r1792;
+	mad.lo.s32 	%r1794, %r1793, -192, %r1785;
+	add.s32 	%r1795, %r1794, %r1918;
+	sub.s32 	%r108, %r1795, %r1779;
+	shr.u32 	%r1797, %r108, 9;
+	add.s32 	%r1798, %r1797, 1;
+	and.b32  	%r109, %r1798, 3;
+	setp.eq.s32 	%p72, %r109, 0;
+	@%p72 bra 	$L__BB0_80;
 
-	shl.b32 	%r1833, %r1823, 8;
-	add.s32 	%r108, %r1833, %r72;
-	cvt.u32.u64 	%r1837, %rd152;
-	add.s32 	%r1838, %r73, %r1837;
-	mad.lo.s32 	%r1839, %r6, 3072, 2032;
-	and.b32  	%r1840, %r1839, -2048;
-	add.s32 	%r1841, %r1838, %r1840;
-	add.s32 	%r1842, %r1841, %r1905;
-	add.s32 	%r109, %r1842, 512;
-	or.b32  	%r110, %r28, 64;
-	mov.u32 	%r1909, 0;
-
-$L__BB0_78:
-	.pragma "nounroll";
-	mad.lo.s32 	%r1845, %r1909, %r147, %r108;
-	mad.lo.s32 	%r1844, %r1909, %r110, %r109;
-	mul.wide.u32 	%rd309, %r1845, 2;
-	add.s64 	%rd308, %rd20, %rd309;
+	add.s32 	%r1805, %r1779, %r1743;
+	cvt.s64.s32 	%rd312, %r1805;
+	add.s64 	%rd313, %rd312, %rd35;
+	sub.s32 	%r1806, %r106, %r1805;
+	max.s32 	%r1800, %r1806, 0;
+	add.s32 	%r1799, %r107, %r1805;
+	cvta.to.global.u64 	%rd314, %rd293;
+	add.s64 	%rd311, %rd314, %rd313;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1844], [%rd308], 16;
+	cp.async.cg.shared.global [%r1799], [%rd311], 16, %r1800;
 	// end inline asm
-	add.s32 	%r1909, %r1909, 1;
-	setp.lt.s32 	%p75, %r1909, %r148;
-	@%p75 bra 	$L__BB0_78;
+	add.s32 	%r1944, %r1805, 512;
+	setp.eq.s32 	%p73, %r109, 1;
+	@%p73 bra 	$L__BB0_80;
 
-$L__BB0_79:
+	add.s32 	%r1814, %r1805, 512;
+	cvt.s64.s32 	%rd316, %r1814;
+	add.s64 	%rd317, %rd316, %rd35;
+	sub.s32 	%r1815, %r106, %r1814;
+	max.s32 	%r1808, %r1815, 0;
+	add.s32 	%r1807, %r107, %r1814;
+	add.s64 	%rd315, %rd314, %rd317;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1807], [%rd315], 16, %r1808;
+	// end inline asm
+	add.s32 	%r1944, %r1805, 1024;
+	setp.eq.s32 	%p74, %r109, 2;
+	@%p74 bra 	$L__BB0_80;
+
+	cvt.s64.s32 	%rd320, %r1944;
+	add.s64 	%rd321, %rd320, %rd35;
+	sub.s32 	%r1818, %r106, %r1944;
+	max.s32 	%r1817, %r1818, 0;
+	add.s64 	%rd319, %rd314, %rd321;
+	add.s32 	%r1816, %r107, %r1944;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1816], [%rd319], 16, %r1817;
+	// end inline asm
+	add.s32 	%r1944, %r1805, 1536;
+
+$L__BB0_80:
+	setp.lt.u32 	%p75, %r108, 1536;
+	@%p75 bra 	$L__BB0_83;
+
+	cvta.to.global.u64 	%rd36, %rd293;
+
+$L__BB0_82:
+	cvt.s64.s32 	%rd327, %r1944;
+	add.s64 	%rd328, %rd327, %rd35;
+	sub.s32 	%r1832, %r106, %r1944;
+	max.s32 	%r1825, %r1832, 0;
+	add.s64 	%rd323, %rd36, %rd328;
+	add.s32 	%r1824, %r107, %r1944;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1824], [%rd323], 16, %r1825;
+	// end inline asm
+	add.s32 	%r1833, %r1944, 512;
+	cvt.s64.s32 	%rd329, %r1833;
+	add.s64 	%rd330, %rd329, %rd35;
+	sub.s32 	%r1834, %r106, %r1833;
+	max.s32 	%r1827, %r1834, 0;
+	add.s32 	%r1826, %r107, %r1833;
+	add.s64 	%rd324, %rd36, %rd330;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1826], [%rd324], 16, %r1827;
+	// end inline asm
+	add.s32 	%r1835, %r1944, 1024;
+	cvt.s64.s32 	%rd331, %r1835;
+	add.s64 	%rd332, %rd331, %rd35;
+	sub.s32 	%r1836, %r106, %r1835;
+	max.s32 	%r1829, %r1836, 0;
+	add.s32 	%r1828, %r107, %r1835;
+	add.s64 	%rd325, %rd36, %rd332;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1828], [%rd325], 16, %r1829;
+	// end inline asm
+	add.s32 	%r1837, %r1944, 1536;
+	cvt.s64.s32 	%rd333, %r1837;
+	add.s64 	%rd334, %rd333, %rd35;
+	sub.s32 	%r1838, %r106, %r1837;
+	max.s32 	%r1831, %r1838, 0;
+	add.s32 	%r1830, %r107, %r1837;
+	add.s64 	%rd326, %rd36, %rd334;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1830], [%rd326], 16, %r1831;
+	// end inline asm
+	add.s32 	%r1944, %r1944, 2048;
+	setp.lt.s32 	%p76, %r1944, %r105;
+	@%p76 bra 	$L__BB0_82;
+
+$L__BB0_83:
+	add.s32 	%r1943, %r1943, %r5;
+	setp.lt.u32 	%p77, %r1943, 16;
+	@%p77 bra 	$L__BB0_67;
+
+$L__BB0_84:
+	shl.b32 	%r1842, %r5, 1;
+	add.s32 	%r1843, %r1941, %r1842;
+	sub.s32 	%r1844, %r35, %r1843;
+	min.s32 	%r1845, %r1844, %r5;
+	shl.b32 	%r1846, %r1845, 5;
+	setp.ge.s32 	%p79, %r4, %r1846;
+	or.pred  	%p80, %p79, %p35;
+	@%p80 bra 	$L__BB0_87;
+
+	shl.b32 	%r1853, %r1843, 8;
+	shl.b32 	%r1855, %r4, 3;
+	add.s32 	%r120, %r1853, %r1855;
+	shl.b32 	%r1856, %r4, 4;
+	cvt.u32.u64 	%r1857, %rd180;
+	add.s32 	%r1858, %r1856, %r1857;
+	mad.lo.s32 	%r1859, %r5, 3072, 2032;
+	and.b32  	%r1860, %r1859, -2048;
+	add.s32 	%r1861, %r1858, %r1860;
+	add.s32 	%r1862, %r1861, %r1942;
+	add.s32 	%r121, %r1862, 512;
+	or.b32  	%r122, %r37, 64;
+	mov.u32 	%r1946, 0;
+
+$L__BB0_86:
+	.pragma "nounroll";
+	add.s32 	%r1865, %r1946, %r1923;
+	mad.lo.s32 	%r1866, %r1865, %r164, %r120;
+	mad.lo.s32 	%r1864, %r1946, %r122, %r121;
+	mul.wide.u32 	%rd337, %r1866, 2;
+	add.s64 	%rd336, %rd33, %rd337;
+	// begin inline asm
+	cp.async.ca.shared.global [%r1864], [%rd336], 16;
+	// end inline asm
+	add.s32 	%r1946, %r1946, 1;
+	setp.lt.s32 	%p81, %r1946, %r191;
+	@%p81 bra 	$L__BB0_86;
+
+$L__BB0_87:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	mad.lo.s32 	%r1846, %r6, 3072, 2032;
-	and.b32  	%r1847, %r1846, -2048;
-	or.b32  	%r1848, %r1847, 512;
-	or.b32  	%r1850, %r28, 64;
-	mad.lo.s32 	%r1851, %r148, %r1850, %r1848;
-	sub.s32 	%r1905, %r1851, %r1905;
-	add.s32 	%r1904, %r1904, %r6;
-	setp.lt.s32 	%p76, %r1904, %r26;
-	add.s32 	%r1903, %r1903, 1;
-	@%p76 bra 	$L__BB0_55;
-
-$L__BB0_80:
-	and.b32  	%r116, %r5, 31;
-	cvt.u64.u32 	%rd310, %r73;
-	mov.u64 	%rd311, shared;
-	add.s64 	%rd312, %rd311, %rd310;
-	add.f32 	%f205, %f303, %f307;
-	add.f32 	%f206, %f302, %f306;
-	add.f32 	%f207, %f301, %f305;
-	add.f32 	%f208, %f300, %f304;
-	st.shared.v4.f32 	[%rd312], {%f208, %f207, %f206, %f205};
-	bar.sync 	0;
-	shr.u32 	%r1854, %r5, 5;
-	setp.ne.s32 	%p77, %r1854, 0;
-	@%p77 bra 	$L__BB0_98;
-
-	setp.eq.s32 	%p78, %r6, 0;
-	mov.f32 	%f332, 0f00000000;
-	mov.f32 	%f333, %f332;
-	mov.f32 	%f334, %f332;
-	mov.f32 	%f335, %f332;
-	@%p78 bra 	$L__BB0_88;
-
-	add.s32 	%r1860, %r6, -1;
-	and.b32  	%r1914, %r6, 3;
-	setp.lt.u32 	%p79, %r1860, 3;
-	mov.f32 	%f335, 0f00000000;
-	mov.u32 	%r1912, 0;
-	mov.f32 	%f334, %f335;
-	mov.f32 	%f333, %f335;
-	mov.f32 	%f332, %f335;
-	@%p79 bra 	$L__BB0_85;
-
-	sub.s32 	%r1911, %r6, %r1914;
-
-$L__BB0_84:
-	.pragma "nounroll";
-	shl.b32 	%r1864, %r1912, 5;
-	or.b32  	%r1865, %r1864, %r116;
-	shl.b32 	%r1866, %r1865, 4;
-	cvt.u64.u32 	%rd313, %r1866;
-	add.s64 	%rd315, %rd311, %rd313;
-	ld.shared.v4.f32 	{%f222, %f223, %f224, %f225}, [%rd315];
-	add.f32 	%f230, %f332, %f222;
-	add.f32 	%f231, %f333, %f223;
-	add.f32 	%f232, %f334, %f224;
-	add.f32 	%f233, %f335, %f225;
-	add.s32 	%r1867, %r1866, 512;
-	cvt.u64.u32 	%rd316, %r1867;
-	add.s64 	%rd317, %rd311, %rd316;
-	ld.shared.v4.f32 	{%f234, %f235, %f236, %f237}, [%rd317];
-	add.f32 	%f242, %f230, %f234;
-	add.f32 	%f243, %f231, %f235;
-	add.f32 	%f244, %f232, %f236;
-	add.f32 	%f245, %f233, %f237;
-	add.s32 	%r1868, %r1866, 1024;
-	cvt.u64.u32 	%rd318, %r1868;
-	add.s64 	%rd319, %rd311, %rd318;
-	ld.shared.v4.f32 	{%f246, %f247, %f248, %f249}, [%rd319];
-	add.f32 	%f254, %f242, %f246;
-	add.f32 	%f255, %f243, %f247;
-	add.f32 	%f256, %f244, %f248;
-	add.f32 	%f257, %f245, %f249;
-	add.s32 	%r1869, %r1866, 1536;
-	cvt.u64.u32 	%rd320, %r1869;
-	add.s64 	%rd321, %rd311, %rd320;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd321];
-	add.f32 	%f332, %f254, %f258;
-	add.f32 	%f333, %f255, %f259;
-	add.f32 	%f334, %f256, %f260;
-	add.f32 	%f335, %f257, %f261;
-	add.s32 	%r1912, %r1912, 4;
-	add.s32 	%r1911, %r1911, -4;
-	setp.ne.s32 	%p80, %r1911, 0;
-	@%p80 bra 	$L__BB0_84;
-
-$L__BB0_85:
-	setp.eq.s32 	%p81, %r1914, 0;
-	@%p81 bra 	$L__BB0_88;
-
-	shl.b32 	%r1870, %r1912, 9;
-	and.b32  	%r1873, %r73, 496;
-	or.b32  	%r1913, %r1873, %r1870;
-
-$L__BB0_87:
-	.pragma "nounroll";
-	cvt.u64.u32 	%rd322, %r1913;
-	add.s64 	%rd324, %rd311, %rd322;
-	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd324];
-	add.f32 	%f332, %f332, %f266;
-	add.f32 	%f333, %f333, %f267;
-	add.f32 	%f334, %f334, %f268;
-	add.f32 	%f335, %f335, %f269;
-	add.s32 	%r1913, %r1913, 512;
-	add.s32 	%r1914, %r1914, -1;
-	setp.ne.s32 	%p82, %r1914, 0;
-	@%p82 bra 	$L__BB0_87;
+	or.b32  	%r1868, %r37, 64;
+	mad.lo.s32 	%r1869, %r5, 3072, 2032;
+	and.b32  	%r1870, %r1869, -2048;
+	or.b32  	%r1871, %r1870, 512;
+	mad.lo.s32 	%r1872, %r191, %r1868, %r1871;
+	sub.s32 	%r1942, %r1872, %r1942;
+	add.s32 	%r1941, %r1941, %r5;
+	setp.lt.s32 	%p82, %r1941, %r35;
+	@%p82 bra 	$L__BB0_63;
 
 $L__BB0_88:
-	shl.b32 	%r1875, %r5, 1;
-	and.b32  	%r130, %r1875, 6;
-	setp.le.s32 	%p83, %r148, %r130;
-	setp.lt.s32 	%p84, %r24, 1;
-	or.pred  	%p85, %p83, %p84;
+	and.b32  	%r127, %r4, 31;
+	shl.b32 	%r1874, %r4, 4;
+	cvt.u64.u32 	%rd338, %r1874;
+	mov.u64 	%rd339, shared;
+	add.s64 	%rd340, %rd339, %rd338;
+	add.f32 	%f213, %f315, %f319;
+	add.f32 	%f214, %f314, %f318;
+	add.f32 	%f215, %f313, %f317;
+	add.f32 	%f216, %f312, %f316;
+	st.shared.v4.f32 	[%rd340], {%f216, %f215, %f214, %f213};
+	bar.sync 	0;
+	shr.u32 	%r1875, %r4, 5;
+	setp.ne.s32 	%p83, %r1875, 0;
+	@%p83 bra 	$L__BB0_112;
+
+	setp.eq.s32 	%p84, %r5, 0;
+	mov.f32 	%f344, 0f00000000;
+	mov.f32 	%f345, %f344;
+	mov.f32 	%f346, %f344;
+	mov.f32 	%f347, %f344;
+	@%p84 bra 	$L__BB0_96;
+
+	add.s32 	%r1881, %r5, -1;
+	and.b32  	%r1951, %r5, 3;
+	setp.lt.u32 	%p85, %r1881, 3;
+	mov.f32 	%f347, 0f00000000;
+	mov.u32 	%r1949, 0;
+	mov.f32 	%f346, %f347;
+	mov.f32 	%f345, %f347;
+	mov.f32 	%f344, %f347;
 	@%p85 bra 	$L__BB0_93;
 
-	setp.eq.s32 	%p95, %r150, 0;
-	mov.u32 	%r1882, %ctaid.z;
-	mad.lo.s32 	%r1877, %r148, %r1882, %r130;
-	mad.lo.s32 	%r131, %r1877, %r149, %r23;
-	@%p95 bra 	$L__BB0_91;
+	sub.s32 	%r1948, %r5, %r1951;
 
-	setp.eq.s32 	%p87, %r150, 1;
-	mul.f32 	%f277, %f332, 0f3D922278;
-	fma.rn.f32 	%f278, %f332, %f277, 0f3FCC422A;
-	mul.f32 	%f279, %f332, %f278;
-	selp.f32 	%f280, %f332, %f279, %p87;
-	mul.f32 	%f275, %f280, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f274, %f275;
-	// end inline asm
-	add.f32 	%f281, %f274, 0f3F800000;
-	div.approx.f32 	%f282, %f332, %f281;
-	mul.f32 	%f276, %f334, %f282;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs1, %f276;
-	// end inline asm
-	mul.wide.u32 	%rd325, %r131, 2;
-	add.s64 	%rd326, %rd3, %rd325;
-	st.global.u16 	[%rd326], %rs1;
-	bra.uni 	$L__BB0_93;
-
-$L__BB0_91:
-	mul.wide.u32 	%rd327, %r131, 4;
-	add.s64 	%rd328, %rd3, %rd327;
-	st.global.f32 	[%rd328], %f332;
-	setp.lt.s32 	%p88, %r24, 9;
-	@%p88 bra 	$L__BB0_93;
-
-	add.s32 	%r1878, %r131, 8;
-	mul.wide.u32 	%rd329, %r1878, 4;
-	add.s64 	%rd330, %rd3, %rd329;
-	st.global.f32 	[%rd330], %f334;
+$L__BB0_92:
+	.pragma "nounroll";
+	shl.b32 	%r1885, %r1949, 5;
+	or.b32  	%r1886, %r1885, %r127;
+	shl.b32 	%r1887, %r1886, 4;
+	cvt.u64.u32 	%rd341, %r1887;
+	add.s64 	%rd343, %rd339, %rd341;
+	ld.shared.v4.f32 	{%f230, %f231, %f232, %f233}, [%rd343];
+	add.f32 	%f238, %f344, %f230;
+	add.f32 	%f239, %f345, %f231;
+	add.f32 	%f240, %f346, %f232;
+	add.f32 	%f241, %f347, %f233;
+	add.s32 	%r1888, %r1887, 512;
+	cvt.u64.u32 	%rd344, %r1888;
+	add.s64 	%rd345, %rd339, %rd344;
+	ld.shared.v4.f32 	{%f242, %f243, %f244, %f245}, [%rd345];
+	add.f32 	%f250, %f238, %f242;
+	add.f32 	%f251, %f239, %f243;
+	add.f32 	%f252, %f240, %f244;
+	add.f32 	%f253, %f241, %f245;
+	add.s32 	%r1889, %r1887, 1024;
+	cvt.u64.u32 	%rd346, %r1889;
+	add.s64 	%rd347, %rd339, %rd346;
+	ld.shared.v4.f32 	{%f254, %f255, %f256, %f257}, [%rd347];
+	add.f32 	%f262, %f250, %f254;
+	add.f32 	%f263, %f251, %f255;
+	add.f32 	%f264, %f252, %f256;
+	add.f32 	%f265, %f253, %f257;
+	add.s32 	%r1890, %r1887, 1536;
+	cvt.u64.u32 	%rd348, %r1890;
+	add.s64 	%rd349, %rd339, %rd348;
+	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd349];
+	add.f32 	%f344, %f262, %f266;
+	add.f32 	%f345, %f263, %f267;
+	add.f32 	%f346, %f264, %f268;
+	add.f32 	%f347, %f265, %f269;
+	add.s32 	%r1949, %r1949, 4;
+	add.s32 	%r1948, %r1948, -4;
+	setp.ne.s32 	%p86, %r1948, 0;
+	@%p86 bra 	$L__BB0_92;
 
 $L__BB0_93:
-	add.s32 	%r132, %r130, 1;
-	setp.le.s32 	%p90, %r148, %r132;
-	or.pred  	%p91, %p90, %p84;
-	@%p91 bra 	$L__BB0_98;
+	setp.eq.s32 	%p87, %r1951, 0;
+	@%p87 bra 	$L__BB0_96;
 
-	setp.eq.s32 	%p96, %r150, 0;
-	mov.u32 	%r1883, %ctaid.z;
-	mad.lo.s32 	%r1880, %r148, %r1883, %r132;
-	mad.lo.s32 	%r133, %r1880, %r149, %r23;
-	@%p96 bra 	$L__BB0_96;
+	and.b32  	%r1893, %r1874, 496;
+	shl.b32 	%r1894, %r1949, 9;
+	or.b32  	%r1950, %r1893, %r1894;
 
-	setp.eq.s32 	%p93, %r150, 1;
-	mul.f32 	%f286, %f333, 0f3D922278;
-	fma.rn.f32 	%f287, %f333, %f286, 0f3FCC422A;
-	mul.f32 	%f288, %f333, %f287;
-	selp.f32 	%f289, %f333, %f288, %p93;
-	mul.f32 	%f284, %f289, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f283, %f284;
-	// end inline asm
-	add.f32 	%f290, %f283, 0f3F800000;
-	div.approx.f32 	%f291, %f333, %f290;
-	mul.f32 	%f285, %f335, %f291;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs2, %f285;
-	// end inline asm
-	mul.wide.u32 	%rd331, %r133, 2;
-	add.s64 	%rd332, %rd3, %rd331;
-	st.global.u16 	[%rd332], %rs2;
-	bra.uni 	$L__BB0_98;
+$L__BB0_95:
+	.pragma "nounroll";
+	cvt.u64.u32 	%rd350, %r1950;
+	add.s64 	%rd352, %rd339, %rd350;
+	ld.shared.v4.f32 	{%f274, %f275, %f276, %f277}, [%rd352];
+	add.f32 	%f344, %f344, %f274;
+	add.f32 	%f345, %f345, %f275;
+	add.f32 	%f346, %f346, %f276;
+	add.f32 	%f347, %f347, %f277;
+	add.s32 	%r1950, %r1950, 512;
+	add.s32 	%r1951, %r1951, -1;
+	setp.ne.s32 	%p88, %r1951, 0;
+	@%p88 bra 	$L__BB0_95;
 
 $L__BB0_96:
-	mul.wide.u32 	%rd333, %r133, 4;
-	add.s64 	%rd334, %rd3, %rd333;
-	st.global.f32 	[%rd334], %f333;
-	setp.lt.s32 	%p94, %r24, 9;
-	@%p94 bra 	$L__BB0_98;
+	ld.param.u64 	%rd367, [product8_param_0+80];
+	shl.b32 	%r1896, %r4, 1;
+	and.b32  	%r1897, %r1896, 6;
+	add.s32 	%r141, %r1923, %r1897;
+	setp.ge.s32 	%p89, %r141, %r1924;
+	setp.lt.s32 	%p90, %r33, 1;
+	or.pred  	%p91, %p89, %p90;
+	cvta.to.global.u64 	%rd353, %rd367;
+	mul.wide.s32 	%rd354, %r141, 8;
+	add.s64 	%rd37, %rd353, %rd354;
+	@%p91 bra 	$L__BB0_104;
 
-	add.s32 	%r1881, %r133, 8;
-	mul.wide.u32 	%rd335, %r1881, 4;
-	add.s64 	%rd336, %rd3, %rd335;
-	st.global.f32 	[%rd336], %f335;
+	ld.param.u64 	%rd368, [product8_param_0+72];
+	ld.param.u32 	%r1911, [product8_param_0+88];
+	setp.ne.s64 	%p92, %rd368, 0;
+	setp.eq.s32 	%p93, %r1911, 2;
+	and.pred  	%p94, %p92, %p93;
+	@%p94 bra 	$L__BB0_99;
+	bra.uni 	$L__BB0_98;
+
+$L__BB0_99:
+	ld.global.v2.u32 	{%r1952, %r1899}, [%rd37];
+	mov.b32 	%f348, %r1899;
+	bra.uni 	$L__BB0_100;
 
 $L__BB0_98:
+	mov.f32 	%f348, 0f3F800000;
+	mov.u32 	%r1952, %r141;
+
+$L__BB0_100:
+	setp.eq.s32 	%p107, %r167, 0;
+	mov.u32 	%r1912, %ctaid.z;
+	mad.lo.s32 	%r1902, %r165, %r1912, %r1952;
+	mad.lo.s32 	%r145, %r1902, %r166, %r32;
+	@%p107 bra 	$L__BB0_102;
+
+	setp.eq.s32 	%p96, %r167, 1;
+	mul.f32 	%f285, %f344, 0f3D922278;
+	fma.rn.f32 	%f286, %f344, %f285, 0f3FCC422A;
+	mul.f32 	%f287, %f344, %f286;
+	selp.f32 	%f288, %f344, %f287, %p96;
+	mul.f32 	%f283, %f288, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f282, %f283;
+	// end inline asm
+	add.f32 	%f289, %f282, 0f3F800000;
+	div.approx.f32 	%f290, %f344, %f289;
+	mul.f32 	%f284, %f346, %f290;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs13, %f284;
+	// end inline asm
+	mul.wide.u32 	%rd355, %r145, 2;
+	add.s64 	%rd356, %rd1, %rd355;
+	st.global.u16 	[%rd356], %rs13;
+	bra.uni 	$L__BB0_104;
+
+$L__BB0_102:
+	mul.f32 	%f291, %f344, %f348;
+	mul.wide.u32 	%rd357, %r145, 4;
+	add.s64 	%rd358, %rd1, %rd357;
+	st.global.f32 	[%rd358], %f291;
+	setp.lt.s32 	%p97, %r33, 9;
+	@%p97 bra 	$L__BB0_104;
+
+	add.s32 	%r1903, %r145, 8;
+	mul.wide.u32 	%rd359, %r1903, 4;
+	add.s64 	%rd360, %rd1, %rd359;
+	mul.f32 	%f292, %f346, %f348;
+	st.global.f32 	[%rd360], %f292;
+
+$L__BB0_104:
+	add.s32 	%r1953, %r141, 1;
+	setp.ge.s32 	%p99, %r1953, %r1924;
+	or.pred  	%p100, %p99, %p90;
+	@%p100 bra 	$L__BB0_112;
+
+	ld.param.u64 	%rd369, [product8_param_0+72];
+	ld.param.u32 	%r1913, [product8_param_0+88];
+	setp.ne.s64 	%p101, %rd369, 0;
+	setp.eq.s32 	%p102, %r1913, 2;
+	and.pred  	%p103, %p101, %p102;
+	@%p103 bra 	$L__BB0_107;
+	bra.uni 	$L__BB0_106;
+
+$L__BB0_107:
+	ld.global.v2.u32 	{%r1953, %r1905}, [%rd37+8];
+	mov.b32 	%f349, %r1905;
+	bra.uni 	$L__BB0_108;
+
+$L__BB0_106:
+	mov.f32 	%f349, 0f3F800000;
+
+$L__BB0_108:
+	setp.eq.s32 	%p108, %r167, 0;
+	mov.u32 	%r1914, %ctaid.z;
+	mad.lo.s32 	%r1908, %r165, %r1914, %r1953;
+	mad.lo.s32 	%r150, %r1908, %r166, %r32;
+	@%p108 bra 	$L__BB0_110;
+
+	setp.eq.s32 	%p105, %r167, 1;
+	mul.f32 	%f296, %f345, 0f3D922278;
+	fma.rn.f32 	%f297, %f345, %f296, 0f3FCC422A;
+	mul.f32 	%f298, %f345, %f297;
+	selp.f32 	%f299, %f345, %f298, %p105;
+	mul.f32 	%f294, %f299, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f293, %f294;
+	// end inline asm
+	add.f32 	%f300, %f293, 0f3F800000;
+	div.approx.f32 	%f301, %f345, %f300;
+	mul.f32 	%f295, %f347, %f301;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs14, %f295;
+	// end inline asm
+	mul.wide.u32 	%rd361, %r150, 2;
+	add.s64 	%rd362, %rd1, %rd361;
+	st.global.u16 	[%rd362], %rs14;
+	bra.uni 	$L__BB0_112;
+
+$L__BB0_110:
+	mul.f32 	%f302, %f345, %f349;
+	mul.wide.u32 	%rd363, %r150, 4;
+	add.s64 	%rd364, %rd1, %rd363;
+	st.global.f32 	[%rd364], %f302;
+	setp.lt.s32 	%p106, %r33, 9;
+	@%p106 bra 	$L__BB0_112;
+
+	add.s32 	%r1909, %r150, 8;
+	mul.wide.u32 	%rd365, %r1909, 4;
+	add.s64 	%rd366, %rd1, %rd365;
+	mul.f32 	%f303, %f347, %f349;
+	st.global.f32 	[%rd366], %f303;
+
+$L__BB0_112:
 	ret;
 
 }
 	// .globl	product32
 .visible .entry product32(
-	.param .align 8 .b8 product32_param_0[72]
+	.param .align 8 .b8 product32_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 2
 {
-	.reg .pred 	%p<111>;
-	.reg .b16 	%rs<18>;
-	.reg .f32 	%f<1385>;
-	.reg .b32 	%r<3414>;
-	.reg .b64 	%rd<422>;
+	.reg .pred 	%p<156>;
+	.reg .b16 	%rs<34>;
+	.reg .f32 	%f<1481>;
+	.reg .b32 	%r<3505>;
+	.reg .b64 	%rd<535>;
 
 
-	ld.param.v2.u32 	{%r175, %r176}, [product32_param_0+24];
-	ld.param.v2.u32 	{%r177, %r178}, [product32_param_0+32];
-	ld.param.v2.u32 	{%r179, %r180}, [product32_param_0+48];
-	ld.param.v2.u32 	{%r181, %r182}, [product32_param_0+64];
-	ld.param.u64 	%rd61, [product32_param_0+56];
-	ld.param.u64 	%rd60, [product32_param_0+40];
-	ld.param.u64 	%rd59, [product32_param_0+16];
-	ld.param.u64 	%rd58, [product32_param_0+8];
-	ld.param.u64 	%rd57, [product32_param_0];
-	cvta.to.global.u64 	%rd3, %rd61;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r3389, %r6, 5;
-	and.b32  	%r8, %r6, 31;
-	mov.u32 	%r183, %ctaid.x;
-	shl.b32 	%r9, %r183, 5;
-	mov.u32 	%r184, %ntid.x;
-	shr.u32 	%r10, %r184, 5;
-	mov.u32 	%r185, %ctaid.y;
-	mad.lo.s32 	%r186, %r10, %r185, %r3389;
-	shl.b32 	%r11, %r186, 1;
-	and.b32  	%r187, %r6, 28;
-	shr.u32 	%r12, %r187, 2;
-	setp.ne.s32 	%p2, %r182, 0;
-	setp.eq.s32 	%p3, %r176, 0;
-	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r188, %r175, 15;
-	shr.s32 	%r13, %r188, 4;
-	setp.eq.s32 	%p5, %r182, 0;
-	selp.b32 	%r14, 16, 8, %p5;
-	shr.u32 	%r189, %r178, 5;
-	mul.lo.s32 	%r190, %r189, 24;
-	cvt.u64.u32 	%rd4, %r190;
-	setp.eq.s32 	%p6, %r177, 0;
-	or.pred  	%p1, %p2, %p6;
-	@%p4 bra 	$L__BB1_10;
-	bra.uni 	$L__BB1_1;
+	ld.param.v2.u32 	{%r3466, %r219}, [product32_param_0+24];
+	ld.param.v2.u32 	{%r220, %r221}, [product32_param_0+32];
+	ld.param.v2.u32 	{%r222, %r223}, [product32_param_0+48];
+	ld.param.v2.u32 	{%r224, %r225}, [product32_param_0+64];
+	ld.param.u32 	%r217, [product32_param_0+88];
+	ld.param.u64 	%rd94, [product32_param_0+72];
+	ld.param.u64 	%rd93, [product32_param_0+56];
+	ld.param.u64 	%rd92, [product32_param_0+40];
+	ld.param.u64 	%rd91, [product32_param_0+16];
+	ld.param.u64 	%rd90, [product32_param_0+8];
+	ld.param.u64 	%rd523, [product32_param_0];
+	cvta.to.global.u64 	%rd1, %rd93;
+	cvta.to.global.u64 	%rd3, %rd94;
+	setp.eq.s64 	%p4, %rd94, 0;
+	setp.ne.s32 	%p5, %r217, 0;
+	or.pred  	%p6, %p4, %p5;
+	@%p6 bra 	$L__BB1_2;
 
-$L__BB1_10:
-	mad.lo.s32 	%r3385, %r11, %r14, %r12;
-	add.s32 	%r38, %r175, -1;
-	min.s32 	%r208, %r3385, %r38;
-	cvt.u64.u32 	%rd70, %r208;
-	mul.lo.s64 	%rd14, %rd70, %rd4;
-	@%p5 bra 	$L__BB1_12;
-
-	add.s64 	%rd416, %rd58, %rd14;
-	bra.uni 	$L__BB1_13;
-
-$L__BB1_1:
-	setp.lt.s32 	%p7, %r11, %r13;
-	selp.b64 	%rd411, %rd57, %rd58, %p7;
-	selp.b32 	%r15, 0, %r175, %p7;
-	mov.u32 	%r3382, 0;
-	selp.b32 	%r192, 0, %r13, %p7;
-	sub.s32 	%r3380, %r11, %r192;
-	selp.b32 	%r3381, %r175, %r176, %p7;
-	setp.eq.s32 	%p8, %r15, 0;
-	mov.u32 	%r3379, %r3382;
-	@%p8 bra 	$L__BB1_5;
-
-	mov.u32 	%r3379, %r15;
-	@%p1 bra 	$L__BB1_5;
-
-	add.s32 	%r193, %r3381, 15;
-	shr.s32 	%r18, %r193, 4;
-	setp.lt.s32 	%p9, %r3380, %r18;
-	mov.u32 	%r3379, %r15;
-	@%p9 bra 	$L__BB1_5;
-
-	sub.s32 	%r3380, %r3380, %r18;
-	add.s32 	%r3379, %r3381, %r15;
-	mov.u64 	%rd411, %rd59;
-	mov.u32 	%r3381, %r177;
-
-$L__BB1_5:
-	add.s32 	%r195, %r11, 1;
-	setp.lt.s32 	%p10, %r195, %r13;
-	selp.b64 	%rd412, %rd57, %rd58, %p10;
-	selp.b32 	%r24, 0, %r175, %p10;
-	selp.b32 	%r196, 0, %r13, %p10;
-	sub.s32 	%r3383, %r195, %r196;
-	selp.b32 	%r3384, %r175, %r176, %p10;
-	setp.eq.s32 	%p11, %r24, 0;
-	@%p11 bra 	$L__BB1_9;
-
-	mov.u32 	%r3382, %r24;
-	@%p1 bra 	$L__BB1_9;
-
-	add.s32 	%r197, %r3384, 15;
-	shr.s32 	%r27, %r197, 4;
-	setp.lt.s32 	%p12, %r3383, %r27;
-	mov.u32 	%r3382, %r24;
-	@%p12 bra 	$L__BB1_9;
-
-	sub.s32 	%r3383, %r3383, %r27;
-	add.s32 	%r3382, %r3384, %r24;
-	mov.u64 	%rd412, %rd59;
-	mov.u32 	%r3384, %r177;
-
-$L__BB1_9:
-	mad.lo.s32 	%r198, %r3380, %r14, %r12;
-	add.s32 	%r199, %r3381, -1;
-	add.s32 	%r200, %r198, 8;
-	mad.lo.s32 	%r201, %r3383, %r14, %r12;
-	add.s32 	%r202, %r3384, -1;
-	min.s32 	%r203, %r201, %r202;
-	cvt.u64.u32 	%rd62, %r203;
-	mul.lo.s64 	%rd63, %rd62, %rd4;
-	add.s64 	%rd417, %rd412, %rd63;
-	add.s32 	%r204, %r201, 8;
-	min.s32 	%r205, %r204, %r202;
-	cvt.u64.u32 	%rd64, %r205;
-	mul.lo.s64 	%rd65, %rd64, %rd4;
-	add.s64 	%rd418, %rd412, %rd65;
-	add.s32 	%r3387, %r201, %r3382;
-	sub.s32 	%r3388, %r3384, %r201;
-	sub.s32 	%r3386, %r3381, %r198;
-	add.s32 	%r3385, %r198, %r3379;
-	min.s32 	%r206, %r200, %r199;
-	cvt.u64.u32 	%rd66, %r206;
-	mul.lo.s64 	%rd67, %rd66, %rd4;
-	add.s64 	%rd416, %rd411, %rd67;
-	min.s32 	%r207, %r198, %r199;
-	cvt.u64.u32 	%rd68, %r207;
-	mul.lo.s64 	%rd69, %rd68, %rd4;
-	add.s64 	%rd415, %rd411, %rd69;
-	bra.uni 	$L__BB1_17;
-
-$L__BB1_12:
-	add.s32 	%r209, %r3385, 8;
-	min.s32 	%r210, %r209, %r38;
-	cvt.u64.u32 	%rd71, %r210;
-	mul.lo.s64 	%rd72, %rd71, %rd4;
-	add.s64 	%rd416, %rd57, %rd72;
-
-$L__BB1_13:
-	add.s32 	%r3387, %r3385, %r14;
-	min.s32 	%r211, %r3387, %r38;
-	cvt.u64.u32 	%rd73, %r211;
-	mul.lo.s64 	%rd18, %rd73, %rd4;
-	@%p5 bra 	$L__BB1_15;
-
-	add.s64 	%rd418, %rd58, %rd18;
-	bra.uni 	$L__BB1_16;
-
-$L__BB1_15:
-	add.s32 	%r212, %r3387, 8;
-	min.s32 	%r213, %r212, %r38;
-	cvt.u64.u32 	%rd74, %r213;
-	mul.lo.s64 	%rd75, %rd74, %rd4;
-	add.s64 	%rd418, %rd57, %rd75;
-
-$L__BB1_16:
-	sub.s32 	%r3388, %r175, %r3387;
-	add.s64 	%rd415, %rd57, %rd14;
-	add.s64 	%rd417, %rd57, %rd18;
-	sub.s32 	%r3386, %r175, %r3385;
-
-$L__BB1_17:
-	add.s32 	%r214, %r178, 255;
-	shr.u32 	%r215, %r214, 8;
-	mov.u32 	%r216, %ctaid.z;
-	mul.lo.s32 	%r217, %r215, %r216;
-	mov.u32 	%r218, %nctaid.z;
-	div.u32 	%r3390, %r217, %r218;
-	add.s32 	%r219, %r217, %r215;
-	div.u32 	%r47, %r219, %r218;
-	setp.le.u32 	%p15, %r47, %r3390;
-	@%p15 bra 	$L__BB1_26;
-
-	and.b32  	%r226, %r3390, 1;
-	bfi.b32 	%r227, %r3389, %r226, 1, 31;
-	shr.s32 	%r228, %r178, 31;
-	shr.u32 	%r229, %r228, 27;
-	add.s32 	%r230, %r178, %r229;
-	shr.s32 	%r231, %r230, 5;
-	mul.lo.s32 	%r232, %r231, 24;
-	mad.lo.s32 	%r233, %r3390, -192, %r232;
-	min.s32 	%r234, %r233, 192;
-	shl.b32 	%r235, %r6, 4;
-	and.b32  	%r236, %r235, 48;
-	mul.lo.s32 	%r237, %r3390, 192;
-	or.b32  	%r48, %r237, %r236;
-	sub.s32 	%r49, %r234, %r236;
-	mov.u64 	%rd79, shared;
-	cvt.u32.u64 	%r238, %rd79;
-	add.s32 	%r239, %r236, %r238;
-	mad.lo.s32 	%r50, %r12, 224, %r239;
-	mul.lo.s32 	%r51, %r227, 7168;
-	cvt.u32.u64 	%r240, %rd415;
-	and.b32  	%r241, %r240, 31;
-	sub.s32 	%r242, %r48, %r241;
-	cvt.s64.s32 	%rd80, %r242;
-	add.s32 	%r52, %r49, %r241;
-	add.s32 	%r243, %r50, %r51;
-	add.s32 	%r53, %r243, 32768;
-	min.s32 	%r244, %r52, 16;
-	max.s32 	%r221, %r244, 0;
-	cvta.to.global.u64 	%rd81, %rd415;
-	add.s64 	%rd76, %rd81, %rd80;
-	// begin inline asm
-	cp.async.cg.shared.global [%r53], [%rd76], 16, %r221;
-	// end inline asm
-	add.s32 	%r245, %r52, -64;
-	min.s32 	%r246, %r245, 16;
-	max.s32 	%r223, %r246, 0;
-	add.s32 	%r222, %r243, 32832;
-	add.s64 	%rd77, %rd76, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r222], [%rd77], 16, %r223;
-	// end inline asm
-	add.s32 	%r247, %r52, -128;
-	min.s32 	%r248, %r247, 16;
-	max.s32 	%r225, %r248, 0;
-	add.s32 	%r224, %r243, 32896;
-	add.s64 	%rd78, %rd76, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r224], [%rd78], 16, %r225;
-	// end inline asm
-	or.b32  	%r54, %r236, 192;
-	setp.gt.u32 	%p16, %r54, 223;
-	@%p16 bra 	$L__BB1_20;
-
-	add.s32 	%r251, %r52, -192;
-	min.s32 	%r252, %r251, 16;
-	max.s32 	%r250, %r252, 0;
-	add.s64 	%rd82, %rd76, 192;
-	add.s32 	%r249, %r53, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r249], [%rd82], 16, %r250;
-	// end inline asm
-
-$L__BB1_20:
-	cvt.u32.u64 	%r259, %rd416;
-	and.b32  	%r260, %r259, 31;
-	sub.s32 	%r261, %r48, %r260;
-	cvt.s64.s32 	%rd86, %r261;
-	add.s32 	%r55, %r49, %r260;
-	add.s32 	%r253, %r243, 34560;
-	min.s32 	%r263, %r55, 16;
-	max.s32 	%r254, %r263, 0;
-	cvta.to.global.u64 	%rd87, %rd416;
-	add.s64 	%rd83, %rd87, %rd86;
-	// begin inline asm
-	cp.async.cg.shared.global [%r253], [%rd83], 16, %r254;
-	// end inline asm
-	add.s32 	%r264, %r55, -64;
-	min.s32 	%r265, %r264, 16;
-	max.s32 	%r256, %r265, 0;
-	add.s32 	%r255, %r243, 34624;
-	add.s64 	%rd84, %rd83, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r255], [%rd84], 16, %r256;
-	// end inline asm
-	add.s32 	%r266, %r55, -128;
-	min.s32 	%r267, %r266, 16;
-	max.s32 	%r258, %r267, 0;
-	add.s32 	%r257, %r243, 34688;
-	add.s64 	%rd85, %rd83, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r257], [%rd85], 16, %r258;
-	// end inline asm
-	@%p16 bra 	$L__BB1_22;
-
-	add.s32 	%r270, %r55, -192;
-	min.s32 	%r271, %r270, 16;
-	max.s32 	%r269, %r271, 0;
-	add.s64 	%rd88, %rd83, 192;
-	add.s32 	%r268, %r253, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r268], [%rd88], 16, %r269;
-	// end inline asm
-
-$L__BB1_22:
-	cvt.u32.u64 	%r278, %rd417;
-	and.b32  	%r279, %r278, 31;
-	sub.s32 	%r280, %r48, %r279;
-	cvt.s64.s32 	%rd92, %r280;
-	add.s32 	%r57, %r49, %r279;
-	add.s32 	%r58, %r51, 36352;
-	add.s32 	%r272, %r50, %r58;
-	min.s32 	%r281, %r57, 16;
-	max.s32 	%r273, %r281, 0;
-	cvta.to.global.u64 	%rd93, %rd417;
-	add.s64 	%rd89, %rd93, %rd92;
-	// begin inline asm
-	cp.async.cg.shared.global [%r272], [%rd89], 16, %r273;
-	// end inline asm
-	add.s32 	%r282, %r57, -64;
-	min.s32 	%r283, %r282, 16;
-	max.s32 	%r275, %r283, 0;
-	add.s32 	%r274, %r272, 64;
-	add.s64 	%rd90, %rd89, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r274], [%rd90], 16, %r275;
-	// end inline asm
-	add.s32 	%r284, %r57, -128;
-	min.s32 	%r285, %r284, 16;
-	max.s32 	%r277, %r285, 0;
-	add.s32 	%r276, %r272, 128;
-	add.s64 	%rd91, %rd89, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r276], [%rd91], 16, %r277;
-	// end inline asm
-	@%p16 bra 	$L__BB1_24;
-
-	add.s32 	%r288, %r57, -192;
-	min.s32 	%r289, %r288, 16;
-	max.s32 	%r287, %r289, 0;
-	add.s64 	%rd94, %rd89, 192;
-	add.s32 	%r286, %r272, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r286], [%rd94], 16, %r287;
-	// end inline asm
-
-$L__BB1_24:
-	cvt.u32.u64 	%r296, %rd418;
-	and.b32  	%r297, %r296, 31;
-	sub.s32 	%r298, %r48, %r297;
-	cvt.s64.s32 	%rd98, %r298;
-	add.s32 	%r60, %r49, %r297;
-	add.s32 	%r61, %r272, 1792;
-	min.s32 	%r300, %r60, 16;
-	max.s32 	%r291, %r300, 0;
-	cvta.to.global.u64 	%rd99, %rd418;
-	add.s64 	%rd95, %rd99, %rd98;
-	// begin inline asm
-	cp.async.cg.shared.global [%r61], [%rd95], 16, %r291;
-	// end inline asm
-	add.s32 	%r301, %r60, -64;
-	min.s32 	%r302, %r301, 16;
-	max.s32 	%r293, %r302, 0;
-	add.s32 	%r292, %r272, 1856;
-	add.s64 	%rd96, %rd95, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r292], [%rd96], 16, %r293;
-	// end inline asm
-	add.s32 	%r303, %r60, -128;
-	min.s32 	%r304, %r303, 16;
-	max.s32 	%r295, %r304, 0;
-	add.s32 	%r294, %r272, 1920;
-	add.s64 	%rd97, %rd95, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r294], [%rd97], 16, %r295;
-	// end inline asm
-	@%p16 bra 	$L__BB1_26;
-
-	add.s32 	%r307, %r60, -192;
-	min.s32 	%r308, %r307, 16;
-	max.s32 	%r306, %r308, 0;
-	add.s64 	%rd100, %rd95, 192;
-	add.s32 	%r305, %r61, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r305], [%rd100], 16, %r306;
-	// end inline asm
-
-$L__BB1_26:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	setp.gt.u32 	%p21, %r6, 1023;
-	or.pred  	%p22, %p15, %p21;
-	@%p22 bra 	$L__BB1_32;
 
-	add.s32 	%r64, %r180, -1;
-	shl.b32 	%r309, %r8, 3;
-	shl.b32 	%r310, %r3390, 8;
-	or.b32  	%r65, %r310, %r309;
-	shl.b32 	%r311, %r3390, 14;
-	and.b32  	%r312, %r311, 16384;
-	mov.u64 	%rd101, shared;
-	cvt.u32.u64 	%r313, %rd101;
-	add.s32 	%r66, %r312, %r313;
-	cvta.to.global.u64 	%rd33, %rd60;
-	add.s32 	%r314, %r3389, %r10;
-	and.b32  	%r315, %r6, 32;
-	shr.u32 	%r316, %r315, 5;
-	cvt.u16.u32 	%rs1, %r316;
-	mul.wide.u16 	%r317, %rs1, 4;
-	xor.b32  	%r318, %r317, %r8;
-	shl.b32 	%r67, %r318, 4;
-	cvt.u16.u32 	%rs2, %r314;
-	and.b16  	%rs3, %rs2, 1;
-	mul.wide.u16 	%r319, %rs3, 4;
-	xor.b32  	%r320, %r319, %r8;
-	shl.b32 	%r68, %r320, 4;
+$L__BB1_2:
+	// begin inline asm
+	// sm_90: griddepcontrol.launch_dependents;
+	// end inline asm
+	mov.u32 	%r4, %tid.x;
+	shr.u32 	%r3483, %r4, 5;
+	and.b32  	%r6, %r4, 31;
+	mov.u32 	%r7, %ctaid.x;
+	@%p4 bra 	$L__BB1_4;
+
+	mul.wide.s32 	%rd96, %r7, 32;
+	add.s64 	%rd97, %rd3, %rd96;
+	ld.volatile.global.u64 	%rd98, [%rd97+24];
+	cvt.u32.u64 	%r3453, %rd98;
+	shr.u64 	%rd99, %rd98, 32;
+	cvt.u32.u64 	%r226, %rd99;
+	add.s32 	%r3454, %r226, %r3453;
+	bra.uni 	$L__BB1_5;
+
+$L__BB1_4:
+	shl.b32 	%r3453, %r7, 5;
+	add.s32 	%r227, %r3453, 32;
+	min.s32 	%r3454, %r227, %r223;
+
+$L__BB1_5:
+	setp.eq.s32 	%p8, %r3453, %r3454;
+	@%p8 bra 	$L__BB1_169;
+
+	mov.u32 	%r228, %ntid.x;
+	shr.u32 	%r18, %r228, 5;
+	mov.u32 	%r229, %ctaid.y;
+	mad.lo.s32 	%r230, %r18, %r229, %r3483;
+	shl.b32 	%r19, %r230, 1;
+	and.b32  	%r231, %r4, 28;
+	shr.u32 	%r20, %r231, 2;
+	setp.eq.s32 	%p10, %r219, 0;
+	setp.ne.s32 	%p11, %r225, 0;
+	or.pred  	%p1, %p11, %p10;
+	add.s32 	%r232, %r3466, 15;
+	shr.s32 	%r21, %r232, 4;
+	setp.eq.s32 	%p12, %r225, 0;
+	selp.b32 	%r22, 16, 8, %p12;
+	shr.u32 	%r233, %r221, 5;
+	mul.lo.s32 	%r234, %r233, 24;
+	cvt.u64.u32 	%rd6, %r234;
+	setp.eq.s32 	%p13, %r220, 0;
+	or.pred  	%p2, %p11, %p13;
+	@%p4 bra 	$L__BB1_26;
+
+	add.s32 	%r236, %r217, 1;
+	min.s32 	%r237, %r236, 2;
+	mul.wide.s32 	%rd100, %r7, 32;
+	add.s64 	%rd101, %rd3, %rd100;
+	mul.wide.s32 	%rd102, %r237, 8;
+	add.s64 	%rd7, %rd101, %rd102;
+	min.s32 	%r238, %r217, 2;
+	mul.wide.s32 	%rd103, %r238, 8;
+	add.s64 	%rd8, %rd101, %rd103;
+	ld.volatile.global.u64 	%rd104, [%rd8];
+	cvta.global.u64 	%rd514, %rd104;
+	ld.volatile.global.u64 	%rd105, [%rd7];
+	cvta.global.u64 	%rd10, %rd105;
+	mov.u32 	%r3458, 0;
+	mov.u32 	%r3455, %r3458;
+	mov.u32 	%r3459, %r19;
+	mov.u32 	%r3460, %r3466;
+	@%p1 bra 	$L__BB1_9;
+
+	setp.lt.s32 	%p14, %r19, %r21;
+	selp.b64 	%rd514, %rd514, %rd10, %p14;
+	selp.b32 	%r3455, 0, %r3466, %p14;
+	selp.b32 	%r239, 0, %r21, %p14;
+	sub.s32 	%r3459, %r19, %r239;
+	selp.b32 	%r3460, %r3466, %r219, %p14;
+
+$L__BB1_9:
+	setp.eq.s32 	%p15, %r3455, 0;
+	@%p15 bra 	$L__BB1_13;
+
+	mov.u32 	%r3458, %r3455;
+	@%p2 bra 	$L__BB1_13;
+
+	add.s32 	%r241, %r3460, 15;
+	shr.s32 	%r29, %r241, 4;
+	setp.lt.s32 	%p16, %r3459, %r29;
+	mov.u32 	%r3458, %r3455;
+	@%p16 bra 	$L__BB1_13;
+
+	sub.s32 	%r3459, %r3459, %r29;
+	add.s32 	%r3458, %r3460, %r3455;
+	mov.u64 	%rd514, %rd91;
+	mov.u32 	%r3460, %r220;
+
+$L__BB1_13:
+	mad.lo.s32 	%r35, %r3459, %r22, %r20;
+	add.s32 	%r242, %r3460, -1;
+	min.s32 	%r243, %r35, %r242;
+	cvt.u64.u32 	%rd106, %r243;
+	mul.lo.s64 	%rd14, %rd106, %rd6;
+	@%p12 bra 	$L__BB1_15;
+
+	add.s64 	%rd526, %rd10, %rd14;
+	bra.uni 	$L__BB1_16;
+
+$L__BB1_26:
+	mov.u32 	%r3470, 0;
+	mov.u64 	%rd520, %rd523;
+	mov.u32 	%r3467, %r3470;
+	mov.u32 	%r3471, %r19;
+	mov.u32 	%r3472, %r3466;
+	@%p1 bra 	$L__BB1_28;
+
+	setp.lt.s32 	%p22, %r19, %r21;
+	selp.b64 	%rd520, %rd523, %rd90, %p22;
+	selp.b32 	%r3467, 0, %r3466, %p22;
+	selp.b32 	%r257, 0, %r21, %p22;
+	sub.s32 	%r3471, %r19, %r257;
+	selp.b32 	%r3472, %r3466, %r219, %p22;
 
 $L__BB1_28:
-	.pragma "nounroll";
-	add.s32 	%r322, %r3389, %r9;
-	min.u32 	%r323, %r322, %r64;
-	mad.lo.s32 	%r324, %r323, %r179, %r65;
-	shl.b32 	%r325, %r3389, 9;
-	add.s32 	%r326, %r66, %r325;
-	add.s32 	%r321, %r326, %r67;
-	mul.wide.u32 	%rd103, %r324, 2;
-	add.s64 	%rd102, %rd33, %rd103;
-	// begin inline asm
-	cp.async.cg.shared.global [%r321], [%rd102], 16;
-	// end inline asm
-	add.s32 	%r70, %r3389, %r10;
-	setp.gt.u32 	%p23, %r70, 31;
+	setp.eq.s32 	%p23, %r3467, 0;
 	@%p23 bra 	$L__BB1_32;
 
-	add.s32 	%r328, %r70, %r9;
-	min.u32 	%r329, %r328, %r64;
-	mad.lo.s32 	%r330, %r329, %r179, %r65;
-	shl.b32 	%r331, %r70, 9;
-	add.s32 	%r332, %r66, %r331;
-	add.s32 	%r327, %r332, %r68;
-	mul.wide.u32 	%rd105, %r330, 2;
-	add.s64 	%rd104, %rd33, %rd105;
-	// begin inline asm
-	cp.async.cg.shared.global [%r327], [%rd104], 16;
-	// end inline asm
-	add.s32 	%r71, %r70, %r10;
-	setp.gt.u32 	%p24, %r71, 31;
+	mov.u32 	%r3470, %r3467;
+	@%p2 bra 	$L__BB1_32;
+
+	add.s32 	%r259, %r3472, 15;
+	shr.s32 	%r60, %r259, 4;
+	setp.lt.s32 	%p24, %r3471, %r60;
+	mov.u32 	%r3470, %r3467;
 	@%p24 bra 	$L__BB1_32;
 
-	add.s32 	%r334, %r71, %r9;
-	min.u32 	%r335, %r334, %r64;
-	mad.lo.s32 	%r336, %r335, %r179, %r65;
-	shl.b32 	%r337, %r71, 9;
-	add.s32 	%r338, %r66, %r337;
-	add.s32 	%r333, %r338, %r67;
-	mul.wide.u32 	%rd107, %r336, 2;
-	add.s64 	%rd106, %rd33, %rd107;
-	// begin inline asm
-	cp.async.cg.shared.global [%r333], [%rd106], 16;
-	// end inline asm
-	add.s32 	%r72, %r71, %r10;
-	setp.gt.u32 	%p25, %r72, 31;
-	@%p25 bra 	$L__BB1_32;
-
-	add.s32 	%r340, %r72, %r9;
-	min.u32 	%r341, %r340, %r64;
-	mad.lo.s32 	%r342, %r341, %r179, %r65;
-	shl.b32 	%r343, %r72, 9;
-	add.s32 	%r344, %r66, %r343;
-	add.s32 	%r339, %r344, %r68;
-	mul.wide.u32 	%rd109, %r342, 2;
-	add.s64 	%rd108, %rd33, %rd109;
-	// begin inline asm
-	cp.async.cg.shared.global [%r339], [%rd108], 16;
-	// end inline asm
-	add.s32 	%r3389, %r72, %r10;
-	setp.lt.u32 	%p26, %r3389, 32;
-	@%p26 bra 	$L__BB1_28;
+	sub.s32 	%r3471, %r3471, %r60;
+	add.s32 	%r3470, %r3472, %r3467;
+	mov.u64 	%rd520, %rd91;
+	mov.u32 	%r3472, %r220;
 
 $L__BB1_32:
-	setp.gt.u32 	%p27, %r47, %r3390;
+	mad.lo.s32 	%r66, %r3471, %r22, %r20;
+	add.s32 	%r260, %r3472, -1;
+	min.s32 	%r261, %r66, %r260;
+	cvt.u64.u32 	%rd114, %r261;
+	mul.lo.s64 	%rd34, %rd114, %rd6;
+	@%p12 bra 	$L__BB1_34;
+
+	add.s64 	%rd526, %rd90, %rd34;
+	bra.uni 	$L__BB1_35;
+
+$L__BB1_15:
+	add.s32 	%r244, %r35, 8;
+	min.s32 	%r246, %r244, %r242;
+	cvt.u64.u32 	%rd107, %r246;
+	mul.lo.s64 	%rd108, %rd107, %rd6;
+	add.s64 	%rd526, %rd514, %rd108;
+
+$L__BB1_16:
+	add.s32 	%r3479, %r35, %r3458;
+	sub.s32 	%r3480, %r3460, %r35;
+	add.s32 	%r3465, %r19, 1;
+	ld.volatile.global.u64 	%rd109, [%rd8];
+	cvta.global.u64 	%rd517, %rd109;
+	ld.volatile.global.u64 	%rd110, [%rd7];
+	cvta.global.u64 	%rd19, %rd110;
+	add.s64 	%rd525, %rd514, %rd14;
+	mov.u32 	%r3464, 0;
+	mov.u32 	%r3461, %r3464;
+	@%p1 bra 	$L__BB1_18;
+
+	setp.lt.s32 	%p18, %r3465, %r21;
+	selp.b64 	%rd517, %rd517, %rd19, %p18;
+	selp.b32 	%r3461, 0, %r3466, %p18;
+	selp.b32 	%r248, 0, %r21, %p18;
+	sub.s32 	%r3465, %r3465, %r248;
+	selp.b32 	%r3466, %r3466, %r219, %p18;
+
+$L__BB1_18:
+	setp.eq.s32 	%p19, %r3461, 0;
+	@%p19 bra 	$L__BB1_22;
+
+	mov.u32 	%r3464, %r3461;
+	@%p2 bra 	$L__BB1_22;
+
+	add.s32 	%r250, %r3466, 15;
+	shr.s32 	%r45, %r250, 4;
+	setp.lt.s32 	%p20, %r3465, %r45;
+	mov.u32 	%r3464, %r3461;
+	@%p20 bra 	$L__BB1_22;
+
+	sub.s32 	%r3465, %r3465, %r45;
+	add.s32 	%r3464, %r3466, %r3461;
+	mov.u64 	%rd517, %rd91;
+	mov.u32 	%r3466, %r220;
+
+$L__BB1_22:
+	mad.lo.s32 	%r51, %r3465, %r22, %r20;
+	add.s32 	%r251, %r3466, -1;
+	min.s32 	%r252, %r51, %r251;
+	cvt.u64.u32 	%rd111, %r252;
+	mul.lo.s64 	%rd24, %rd111, %rd6;
+	@%p12 bra 	$L__BB1_24;
+
+	add.s64 	%rd528, %rd19, %rd24;
+	bra.uni 	$L__BB1_25;
+
+$L__BB1_24:
+	add.s32 	%r253, %r51, 8;
+	min.s32 	%r255, %r253, %r251;
+	cvt.u64.u32 	%rd112, %r255;
+	mul.lo.s64 	%rd113, %rd112, %rd6;
+	add.s64 	%rd528, %rd517, %rd113;
+
+$L__BB1_25:
+	add.s32 	%r3481, %r51, %r3464;
+	sub.s32 	%r3482, %r3466, %r51;
+	add.s64 	%rd527, %rd517, %rd24;
+	bra.uni 	$L__BB1_45;
+
+$L__BB1_34:
+	add.s32 	%r262, %r66, 8;
+	min.s32 	%r264, %r262, %r260;
+	cvt.u64.u32 	%rd115, %r264;
+	mul.lo.s64 	%rd116, %rd115, %rd6;
+	add.s64 	%rd526, %rd520, %rd116;
+
+$L__BB1_35:
+	add.s32 	%r3479, %r66, %r3470;
+	sub.s32 	%r3480, %r3472, %r66;
+	add.s32 	%r3477, %r19, 1;
+	add.s64 	%rd525, %rd520, %rd34;
+	mov.u32 	%r3476, 0;
+	mov.u32 	%r3473, %r3476;
+	@%p1 bra 	$L__BB1_37;
+
+	setp.lt.s32 	%p26, %r3477, %r21;
+	selp.b64 	%rd523, %rd523, %rd90, %p26;
+	selp.b32 	%r3473, 0, %r3466, %p26;
+	selp.b32 	%r266, 0, %r21, %p26;
+	sub.s32 	%r3477, %r3477, %r266;
+	selp.b32 	%r3466, %r3466, %r219, %p26;
+
+$L__BB1_37:
+	setp.eq.s32 	%p27, %r3473, 0;
+	@%p27 bra 	$L__BB1_41;
+
+	mov.u32 	%r3476, %r3473;
+	@%p2 bra 	$L__BB1_41;
+
+	add.s32 	%r268, %r3466, 15;
+	shr.s32 	%r76, %r268, 4;
+	setp.lt.s32 	%p28, %r3477, %r76;
+	mov.u32 	%r3476, %r3473;
+	@%p28 bra 	$L__BB1_41;
+
+	sub.s32 	%r3477, %r3477, %r76;
+	add.s32 	%r3476, %r3466, %r3473;
+	mov.u64 	%rd523, %rd91;
+	mov.u32 	%r3466, %r220;
+
+$L__BB1_41:
+	mad.lo.s32 	%r82, %r3477, %r22, %r20;
+	add.s32 	%r269, %r3466, -1;
+	min.s32 	%r270, %r82, %r269;
+	cvt.u64.u32 	%rd117, %r270;
+	mul.lo.s64 	%rd42, %rd117, %rd6;
+	@%p12 bra 	$L__BB1_43;
+
+	add.s64 	%rd528, %rd90, %rd42;
+	bra.uni 	$L__BB1_44;
+
+$L__BB1_43:
+	add.s32 	%r271, %r82, 8;
+	min.s32 	%r273, %r271, %r269;
+	cvt.u64.u32 	%rd118, %r273;
+	mul.lo.s64 	%rd119, %rd118, %rd6;
+	add.s64 	%rd528, %rd523, %rd119;
+
+$L__BB1_44:
+	add.s32 	%r3481, %r82, %r3476;
+	sub.s32 	%r3482, %r3466, %r82;
+	add.s64 	%rd527, %rd523, %rd42;
+
+$L__BB1_45:
+	add.s32 	%r274, %r221, 255;
+	shr.u32 	%r275, %r274, 8;
+	mov.u32 	%r276, %ctaid.z;
+	mul.lo.s32 	%r277, %r275, %r276;
+	mov.u32 	%r278, %nctaid.z;
+	div.u32 	%r3484, %r277, %r278;
+	add.s32 	%r279, %r277, %r275;
+	div.u32 	%r90, %r279, %r278;
+	setp.le.u32 	%p30, %r90, %r3484;
+	@%p30 bra 	$L__BB1_54;
+
+	and.b32  	%r286, %r3484, 1;
+	bfi.b32 	%r287, %r3483, %r286, 1, 31;
+	shr.s32 	%r288, %r221, 31;
+	shr.u32 	%r289, %r288, 27;
+	add.s32 	%r290, %r221, %r289;
+	shr.s32 	%r291, %r290, 5;
+	mul.lo.s32 	%r292, %r291, 24;
+	mad.lo.s32 	%r293, %r3484, -192, %r292;
+	min.s32 	%r294, %r293, 192;
+	shl.b32 	%r295, %r4, 4;
+	and.b32  	%r296, %r295, 48;
+	mul.lo.s32 	%r297, %r3484, 192;
+	or.b32  	%r91, %r297, %r296;
+	sub.s32 	%r92, %r294, %r296;
+	mov.u64 	%rd123, shared;
+	cvt.u32.u64 	%r298, %rd123;
+	add.s32 	%r299, %r296, %r298;
+	mad.lo.s32 	%r93, %r20, 224, %r299;
+	mul.lo.s32 	%r94, %r287, 7168;
+	cvt.u32.u64 	%r300, %rd525;
+	and.b32  	%r301, %r300, 31;
+	sub.s32 	%r302, %r91, %r301;
+	cvt.s64.s32 	%rd124, %r302;
+	add.s32 	%r95, %r92, %r301;
+	add.s32 	%r303, %r93, %r94;
+	add.s32 	%r96, %r303, 32768;
+	min.s32 	%r304, %r95, 16;
+	max.s32 	%r281, %r304, 0;
+	cvta.to.global.u64 	%rd125, %rd525;
+	add.s64 	%rd120, %rd125, %rd124;
+	// begin inline asm
+	cp.async.cg.shared.global [%r96], [%rd120], 16, %r281;
+	// end inline asm
+	add.s32 	%r305, %r95, -64;
+	min.s32 	%r306, %r305, 16;
+	max.s32 	%r283, %r306, 0;
+	add.s32 	%r282, %r303, 32832;
+	add.s64 	%rd121, %rd120, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r282], [%rd121], 16, %r283;
+	// end inline asm
+	add.s32 	%r307, %r95, -128;
+	min.s32 	%r308, %r307, 16;
+	max.s32 	%r285, %r308, 0;
+	add.s32 	%r284, %r303, 32896;
+	add.s64 	%rd122, %rd120, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r284], [%rd122], 16, %r285;
+	// end inline asm
+	or.b32  	%r97, %r296, 192;
+	setp.gt.u32 	%p31, %r97, 223;
+	@%p31 bra 	$L__BB1_48;
+
+	add.s32 	%r311, %r95, -192;
+	min.s32 	%r312, %r311, 16;
+	max.s32 	%r310, %r312, 0;
+	add.s64 	%rd126, %rd120, 192;
+	add.s32 	%r309, %r96, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r309], [%rd126], 16, %r310;
+	// end inline asm
+
+$L__BB1_48:
+	cvt.u32.u64 	%r319, %rd526;
+	and.b32  	%r320, %r319, 31;
+	sub.s32 	%r321, %r91, %r320;
+	cvt.s64.s32 	%rd130, %r321;
+	add.s32 	%r98, %r92, %r320;
+	add.s32 	%r313, %r303, 34560;
+	min.s32 	%r323, %r98, 16;
+	max.s32 	%r314, %r323, 0;
+	cvta.to.global.u64 	%rd131, %rd526;
+	add.s64 	%rd127, %rd131, %rd130;
+	// begin inline asm
+	cp.async.cg.shared.global [%r313], [%rd127], 16, %r314;
+	// end inline asm
+	add.s32 	%r324, %r98, -64;
+	min.s32 	%r325, %r324, 16;
+	max.s32 	%r316, %r325, 0;
+	add.s32 	%r315, %r303, 34624;
+	add.s64 	%rd128, %rd127, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r315], [%rd128], 16, %r316;
+	// end inline asm
+	add.s32 	%r326, %r98, -128;
+	min.s32 	%r327, %r326, 16;
+	max.s32 	%r318, %r327, 0;
+	add.s32 	%r317, %r303, 34688;
+	add.s64 	%rd129, %rd127, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r317], [%rd129], 16, %r318;
+	// end inline asm
+	@%p31 bra 	$L__BB1_50;
+
+	add.s32 	%r330, %r98, -192;
+	min.s32 	%r331, %r330, 16;
+	max.s32 	%r329, %r331, 0;
+	add.s64 	%rd132, %rd127, 192;
+	add.s32 	%r328, %r313, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r328], [%rd132], 16, %r329;
+	// end inline asm
+
+$L__BB1_50:
+	cvt.u32.u64 	%r338, %rd527;
+	and.b32  	%r339, %r338, 31;
+	sub.s32 	%r340, %r91, %r339;
+	cvt.s64.s32 	%rd136, %r340;
+	add.s32 	%r100, %r92, %r339;
+	add.s32 	%r101, %r94, 36352;
+	add.s32 	%r332, %r93, %r101;
+	min.s32 	%r341, %r100, 16;
+	max.s32 	%r333, %r341, 0;
+	cvta.to.global.u64 	%rd137, %rd527;
+	add.s64 	%rd133, %rd137, %rd136;
+	// begin inline asm
+	cp.async.cg.shared.global [%r332], [%rd133], 16, %r333;
+	// end inline asm
+	add.s32 	%r342, %r100, -64;
+	min.s32 	%r343, %r342, 16;
+	max.s32 	%r335, %r343, 0;
+	add.s32 	%r334, %r332, 64;
+	add.s64 	%rd134, %rd133, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r334], [%rd134], 16, %r335;
+	// end inline asm
+	add.s32 	%r344, %r100, -128;
+	min.s32 	%r345, %r344, 16;
+	max.s32 	%r337, %r345, 0;
+	add.s32 	%r336, %r332, 128;
+	add.s64 	%rd135, %rd133, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r336], [%rd135], 16, %r337;
+	// end inline asm
+	@%p31 bra 	$L__BB1_52;
+
+	add.s32 	%r348, %r100, -192;
+	min.s32 	%r349, %r348, 16;
+	max.s32 	%r347, %r349, 0;
+	add.s64 	%rd138, %rd133, 192;
+	add.s32 	%r346, %r332, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r346], [%rd138], 16, %r347;
+	// end inline asm
+
+$L__BB1_52:
+	cvt.u32.u64 	%r356, %rd528;
+	and.b32  	%r357, %r356, 31;
+	sub.s32 	%r358, %r91, %r357;
+	cvt.s64.s32 	%rd142, %r358;
+	add.s32 	%r103, %r92, %r357;
+	add.s32 	%r104, %r332, 1792;
+	min.s32 	%r360, %r103, 16;
+	max.s32 	%r351, %r360, 0;
+	cvta.to.global.u64 	%rd143, %rd528;
+	add.s64 	%rd139, %rd143, %rd142;
+	// begin inline asm
+	cp.async.cg.shared.global [%r104], [%rd139], 16, %r351;
+	// end inline asm
+	add.s32 	%r361, %r103, -64;
+	min.s32 	%r362, %r361, 16;
+	max.s32 	%r353, %r362, 0;
+	add.s32 	%r352, %r332, 1856;
+	add.s64 	%rd140, %rd139, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r352], [%rd140], 16, %r353;
+	// end inline asm
+	add.s32 	%r363, %r103, -128;
+	min.s32 	%r364, %r363, 16;
+	max.s32 	%r355, %r364, 0;
+	add.s32 	%r354, %r332, 1920;
+	add.s64 	%rd141, %rd139, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r354], [%rd141], 16, %r355;
+	// end inline asm
+	@%p31 bra 	$L__BB1_54;
+
+	add.s32 	%r367, %r103, -192;
+	min.s32 	%r368, %r367, 16;
+	max.s32 	%r366, %r368, 0;
+	add.s64 	%rd144, %rd139, 192;
+	add.s32 	%r365, %r104, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r365], [%rd144], 16, %r366;
+	// end inline asm
+
+$L__BB1_54:
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	setp.gt.u32 	%p36, %r4, 1023;
+	or.pred  	%p37, %p30, %p36;
+	@%p37 bra 	$L__BB1_60;
+
+	add.s32 	%r106, %r3454, -1;
+	shl.b32 	%r369, %r6, 3;
+	shl.b32 	%r370, %r3484, 8;
+	or.b32  	%r107, %r370, %r369;
+	shl.b32 	%r371, %r3484, 14;
+	and.b32  	%r372, %r371, 16384;
+	mov.u64 	%rd145, shared;
+	cvt.u32.u64 	%r373, %rd145;
+	add.s32 	%r108, %r372, %r373;
+	cvta.to.global.u64 	%rd56, %rd92;
+	add.s32 	%r374, %r3483, %r18;
+	and.b32  	%r375, %r4, 32;
+	shr.u32 	%r376, %r375, 5;
+	cvt.u16.u32 	%rs9, %r376;
+	mul.wide.u16 	%r377, %rs9, 4;
+	xor.b32  	%r378, %r377, %r6;
+	shl.b32 	%r109, %r378, 4;
+	cvt.u16.u32 	%rs10, %r374;
+	and.b16  	%rs11, %rs10, 1;
+	mul.wide.u16 	%r379, %rs11, 4;
+	xor.b32  	%r380, %r379, %r6;
+	shl.b32 	%r110, %r380, 4;
+
+$L__BB1_56:
+	.pragma "nounroll";
+	add.s32 	%r382, %r3483, %r3453;
+	min.u32 	%r383, %r382, %r106;
+	mad.lo.s32 	%r384, %r383, %r222, %r107;
+	shl.b32 	%r385, %r3483, 9;
+	add.s32 	%r386, %r108, %r385;
+	add.s32 	%r381, %r386, %r109;
+	mul.wide.u32 	%rd147, %r384, 2;
+	add.s64 	%rd146, %rd56, %rd147;
+	// begin inline asm
+	cp.async.cg.shared.global [%r381], [%rd146], 16;
+	// end inline asm
+	add.s32 	%r112, %r3483, %r18;
+	setp.gt.u32 	%p38, %r112, 31;
+	@%p38 bra 	$L__BB1_60;
+
+	add.s32 	%r388, %r112, %r3453;
+	min.u32 	%r389, %r388, %r106;
+	mad.lo.s32 	%r390, %r389, %r222, %r107;
+	shl.b32 	%r391, %r112, 9;
+	add.s32 	%r392, %r108, %r391;
+	add.s32 	%r387, %r392, %r110;
+	mul.wide.u32 	%rd149, %r390, 2;
+	add.s64 	%rd148, %rd56, %rd149;
+	// begin inline asm
+	cp.async.cg.shared.global [%r387], [%rd148], 16;
+	// end inline asm
+	add.s32 	%r113, %r112, %r18;
+	setp.gt.u32 	%p39, %r113, 31;
+	@%p39 bra 	$L__BB1_60;
+
+	add.s32 	%r394, %r113, %r3453;
+	min.u32 	%r395, %r394, %r106;
+	mad.lo.s32 	%r396, %r395, %r222, %r107;
+	shl.b32 	%r397, %r113, 9;
+	add.s32 	%r398, %r108, %r397;
+	add.s32 	%r393, %r398, %r109;
+	mul.wide.u32 	%rd151, %r396, 2;
+	add.s64 	%rd150, %rd56, %rd151;
+	// begin inline asm
+	cp.async.cg.shared.global [%r393], [%rd150], 16;
+	// end inline asm
+	add.s32 	%r114, %r113, %r18;
+	setp.gt.u32 	%p40, %r114, 31;
+	@%p40 bra 	$L__BB1_60;
+
+	add.s32 	%r400, %r114, %r3453;
+	min.u32 	%r401, %r400, %r106;
+	mad.lo.s32 	%r402, %r401, %r222, %r107;
+	shl.b32 	%r403, %r114, 9;
+	add.s32 	%r404, %r108, %r403;
+	add.s32 	%r399, %r404, %r110;
+	mul.wide.u32 	%rd153, %r402, 2;
+	add.s64 	%rd152, %rd56, %rd153;
+	// begin inline asm
+	cp.async.cg.shared.global [%r399], [%rd152], 16;
+	// end inline asm
+	add.s32 	%r3483, %r114, %r18;
+	setp.lt.u32 	%p41, %r3483, 32;
+	@%p41 bra 	$L__BB1_56;
+
+$L__BB1_60:
+	setp.gt.u32 	%p42, %r90, %r3484;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	@%p27 bra 	$L__BB1_34;
-	bra.uni 	$L__BB1_33;
+	@%p42 bra 	$L__BB1_62;
+	bra.uni 	$L__BB1_61;
 
-$L__BB1_34:
-	shr.s32 	%r345, %r178, 31;
-	shr.u32 	%r346, %r345, 27;
-	add.s32 	%r347, %r178, %r346;
-	shr.s32 	%r348, %r347, 5;
-	mul.lo.s32 	%r74, %r348, 24;
-	cvta.to.global.u64 	%rd34, %rd60;
-	cvt.u32.u64 	%r349, %rd415;
-	and.b32  	%r75, %r349, 31;
-	cvta.to.global.u64 	%rd35, %rd415;
-	cvt.u32.u64 	%r350, %rd416;
-	and.b32  	%r76, %r350, 31;
-	cvt.u32.u64 	%r351, %rd417;
-	and.b32  	%r77, %r351, 31;
-	cvt.u32.u64 	%r352, %rd418;
-	and.b32  	%r78, %r352, 31;
-	cvta.to.global.u64 	%rd36, %rd416;
-	cvta.to.global.u64 	%rd37, %rd417;
-	cvta.to.global.u64 	%rd38, %rd418;
-	mov.f32 	%f252, 0f00000000;
-	mov.f32 	%f251, %f252;
-	mov.f32 	%f250, %f252;
-	mov.f32 	%f249, %f252;
-	mov.f32 	%f220, %f252;
-	mov.f32 	%f219, %f252;
-	mov.f32 	%f218, %f252;
-	mov.f32 	%f217, %f252;
-	mov.f32 	%f308, %f252;
-	mov.f32 	%f307, %f252;
-	mov.f32 	%f306, %f252;
-	mov.f32 	%f305, %f252;
-	mov.f32 	%f276, %f252;
-	mov.f32 	%f275, %f252;
-	mov.f32 	%f274, %f252;
-	mov.f32 	%f273, %f252;
-	mov.f32 	%f244, %f252;
-	mov.f32 	%f243, %f252;
-	mov.f32 	%f242, %f252;
-	mov.f32 	%f241, %f252;
-	mov.f32 	%f212, %f252;
-	mov.f32 	%f211, %f252;
-	mov.f32 	%f210, %f252;
-	mov.f32 	%f209, %f252;
-	mov.f32 	%f281, %f252;
-	mov.f32 	%f282, %f252;
-	mov.f32 	%f283, %f252;
-	mov.f32 	%f284, %f252;
-	mov.f32 	%f313, %f252;
-	mov.f32 	%f314, %f252;
-	mov.f32 	%f315, %f252;
-	mov.f32 	%f316, %f252;
+$L__BB1_62:
+	shr.s32 	%r405, %r221, 31;
+	shr.u32 	%r406, %r405, 27;
+	add.s32 	%r407, %r221, %r406;
+	shr.s32 	%r408, %r407, 5;
+	mul.lo.s32 	%r116, %r408, 24;
+	cvta.to.global.u64 	%rd57, %rd92;
+	cvt.u32.u64 	%r409, %rd525;
+	and.b32  	%r117, %r409, 31;
+	cvta.to.global.u64 	%rd58, %rd525;
+	cvt.u32.u64 	%r410, %rd526;
+	and.b32  	%r118, %r410, 31;
+	cvt.u32.u64 	%r411, %rd527;
+	and.b32  	%r119, %r411, 31;
+	cvt.u32.u64 	%r412, %rd528;
+	and.b32  	%r120, %r412, 31;
+	cvta.to.global.u64 	%rd59, %rd526;
+	cvta.to.global.u64 	%rd60, %rd527;
+	cvta.to.global.u64 	%rd61, %rd528;
+	mov.f32 	%f260, 0f00000000;
+	mov.f32 	%f259, %f260;
+	mov.f32 	%f258, %f260;
+	mov.f32 	%f257, %f260;
+	mov.f32 	%f228, %f260;
+	mov.f32 	%f227, %f260;
+	mov.f32 	%f226, %f260;
+	mov.f32 	%f225, %f260;
+	mov.f32 	%f316, %f260;
+	mov.f32 	%f315, %f260;
+	mov.f32 	%f314, %f260;
+	mov.f32 	%f313, %f260;
+	mov.f32 	%f284, %f260;
+	mov.f32 	%f283, %f260;
+	mov.f32 	%f282, %f260;
+	mov.f32 	%f281, %f260;
+	mov.f32 	%f252, %f260;
+	mov.f32 	%f251, %f260;
+	mov.f32 	%f250, %f260;
+	mov.f32 	%f249, %f260;
+	mov.f32 	%f220, %f260;
+	mov.f32 	%f219, %f260;
+	mov.f32 	%f218, %f260;
+	mov.f32 	%f217, %f260;
+	mov.f32 	%f289, %f260;
+	mov.f32 	%f290, %f260;
+	mov.f32 	%f291, %f260;
+	mov.f32 	%f292, %f260;
+	mov.f32 	%f321, %f260;
+	mov.f32 	%f322, %f260;
+	mov.f32 	%f323, %f260;
+	mov.f32 	%f324, %f260;
 
-$L__BB1_35:
+$L__BB1_63:
 	.pragma "nounroll";
-	mov.u32 	%r79, %r3390;
+	mov.u32 	%r121, %r3484;
 	// begin inline asm
 	cp.async.wait_group 0;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r3390, %r79, 1;
-	setp.le.u32 	%p28, %r47, %r3390;
-	@%p28 bra 	$L__BB1_50;
+	add.s32 	%r3484, %r121, 1;
+	setp.le.u32 	%p43, %r90, %r3484;
+	@%p43 bra 	$L__BB1_78;
 
-	shl.b32 	%r361, %r6, 4;
-	and.b32  	%r362, %r361, 48;
-	or.b32  	%r363, %r362, 192;
-	setp.gt.u32 	%p29, %r363, 223;
-	add.s32 	%r364, %r79, 1;
-	and.b32  	%r365, %r364, 1;
-	shr.u32 	%r3391, %r6, 5;
-	bfi.b32 	%r367, %r3391, %r365, 1, 31;
-	mad.lo.s32 	%r368, %r364, -192, %r74;
-	min.s32 	%r369, %r368, 192;
-	mul.lo.s32 	%r370, %r364, 192;
-	mul.lo.s32 	%r80, %r367, 7168;
-	or.b32  	%r371, %r370, %r362;
-	sub.s32 	%r372, %r371, %r75;
-	cvt.s64.s32 	%rd113, %r372;
-	sub.s32 	%r373, %r369, %r362;
-	add.s32 	%r81, %r373, %r75;
-	mov.u64 	%rd114, shared;
-	cvt.u32.u64 	%r374, %rd114;
-	add.s32 	%r375, %r362, %r374;
-	mad.lo.s32 	%r378, %r12, 224, %r375;
-	add.s32 	%r379, %r378, %r80;
-	add.s32 	%r82, %r379, 32768;
-	min.s32 	%r380, %r81, 16;
-	max.s32 	%r355, %r380, 0;
-	add.s64 	%rd110, %rd35, %rd113;
+	shl.b32 	%r421, %r4, 4;
+	and.b32  	%r422, %r421, 48;
+	or.b32  	%r423, %r422, 192;
+	setp.gt.u32 	%p44, %r423, 223;
+	add.s32 	%r424, %r121, 1;
+	and.b32  	%r425, %r424, 1;
+	shr.u32 	%r3485, %r4, 5;
+	bfi.b32 	%r427, %r3485, %r425, 1, 31;
+	mad.lo.s32 	%r428, %r424, -192, %r116;
+	min.s32 	%r429, %r428, 192;
+	mul.lo.s32 	%r430, %r424, 192;
+	mul.lo.s32 	%r122, %r427, 7168;
+	or.b32  	%r431, %r430, %r422;
+	sub.s32 	%r432, %r431, %r117;
+	cvt.s64.s32 	%rd157, %r432;
+	sub.s32 	%r433, %r429, %r422;
+	add.s32 	%r123, %r433, %r117;
+	mov.u64 	%rd158, shared;
+	cvt.u32.u64 	%r434, %rd158;
+	add.s32 	%r435, %r422, %r434;
+	mad.lo.s32 	%r438, %r20, 224, %r435;
+	add.s32 	%r439, %r438, %r122;
+	add.s32 	%r124, %r439, 32768;
+	min.s32 	%r440, %r123, 16;
+	max.s32 	%r415, %r440, 0;
+	add.s64 	%rd154, %rd58, %rd157;
 	// begin inline asm
-	cp.async.cg.shared.global [%r82], [%rd110], 16, %r355;
+	cp.async.cg.shared.global [%r124], [%rd154], 16, %r415;
 	// end inline asm
-	add.s32 	%r381, %r81, -64;
-	min.s32 	%r382, %r381, 16;
-	max.s32 	%r357, %r382, 0;
-	add.s32 	%r356, %r379, 32832;
-	add.s64 	%rd111, %rd110, 64;
+	add.s32 	%r441, %r123, -64;
+	min.s32 	%r442, %r441, 16;
+	max.s32 	%r417, %r442, 0;
+	add.s32 	%r416, %r439, 32832;
+	add.s64 	%rd155, %rd154, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r356], [%rd111], 16, %r357;
+	cp.async.cg.shared.global [%r416], [%rd155], 16, %r417;
 	// end inline asm
-	add.s32 	%r383, %r81, -128;
-	min.s32 	%r384, %r383, 16;
-	max.s32 	%r359, %r384, 0;
-	add.s32 	%r358, %r379, 32896;
-	add.s64 	%rd112, %rd110, 128;
+	add.s32 	%r443, %r123, -128;
+	min.s32 	%r444, %r443, 16;
+	max.s32 	%r419, %r444, 0;
+	add.s32 	%r418, %r439, 32896;
+	add.s64 	%rd156, %rd154, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r358], [%rd112], 16, %r359;
+	cp.async.cg.shared.global [%r418], [%rd156], 16, %r419;
 	// end inline asm
-	@%p29 bra 	$L__BB1_38;
+	@%p44 bra 	$L__BB1_66;
 
-	add.s32 	%r387, %r81, -192;
-	min.s32 	%r388, %r387, 16;
-	max.s32 	%r386, %r388, 0;
-	add.s64 	%rd115, %rd110, 192;
-	add.s32 	%r385, %r82, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r385], [%rd115], 16, %r386;
-	// end inline asm
-
-$L__BB1_38:
-	sub.s32 	%r402, %r371, %r76;
-	cvt.s64.s32 	%rd119, %r402;
-	add.s32 	%r83, %r373, %r76;
-	add.s32 	%r408, %r375, 1792;
-	mad.lo.s32 	%r411, %r12, 224, %r408;
-	add.s32 	%r412, %r411, %r80;
-	add.s32 	%r84, %r412, 32768;
-	min.s32 	%r413, %r83, 16;
-	max.s32 	%r390, %r413, 0;
-	add.s64 	%rd116, %rd36, %rd119;
-	// begin inline asm
-	cp.async.cg.shared.global [%r84], [%rd116], 16, %r390;
-	// end inline asm
-	add.s32 	%r414, %r83, -64;
-	min.s32 	%r415, %r414, 16;
-	max.s32 	%r392, %r415, 0;
-	add.s32 	%r391, %r412, 32832;
-	add.s64 	%rd117, %rd116, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r391], [%rd117], 16, %r392;
-	// end inline asm
-	add.s32 	%r416, %r83, -128;
-	min.s32 	%r417, %r416, 16;
-	max.s32 	%r394, %r417, 0;
-	add.s32 	%r393, %r412, 32896;
-	add.s64 	%rd118, %rd116, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r393], [%rd118], 16, %r394;
-	// end inline asm
-	@%p29 bra 	$L__BB1_40;
-
-	add.s32 	%r420, %r83, -192;
-	min.s32 	%r421, %r420, 16;
-	max.s32 	%r419, %r421, 0;
-	add.s64 	%rd121, %rd116, 192;
-	add.s32 	%r418, %r84, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r418], [%rd121], 16, %r419;
-	// end inline asm
-
-$L__BB1_40:
-	sub.s32 	%r435, %r371, %r77;
-	cvt.s64.s32 	%rd125, %r435;
-	add.s32 	%r85, %r373, %r77;
-	add.s32 	%r86, %r80, 36352;
-	add.s32 	%r422, %r378, %r86;
-	min.s32 	%r444, %r85, 16;
-	max.s32 	%r423, %r444, 0;
-	add.s64 	%rd122, %rd37, %rd125;
-	// begin inline asm
-	cp.async.cg.shared.global [%r422], [%rd122], 16, %r423;
-	// end inline asm
-	add.s32 	%r445, %r85, -64;
-	min.s32 	%r446, %r445, 16;
-	max.s32 	%r425, %r446, 0;
-	add.s32 	%r424, %r422, 64;
-	add.s64 	%rd123, %rd122, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r424], [%rd123], 16, %r425;
-	// end inline asm
-	add.s32 	%r447, %r85, -128;
+	add.s32 	%r447, %r123, -192;
 	min.s32 	%r448, %r447, 16;
-	max.s32 	%r427, %r448, 0;
-	add.s32 	%r426, %r422, 128;
-	add.s64 	%rd124, %rd122, 128;
+	max.s32 	%r446, %r448, 0;
+	add.s64 	%rd159, %rd154, 192;
+	add.s32 	%r445, %r124, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r426], [%rd124], 16, %r427;
-	// end inline asm
-	@%p29 bra 	$L__BB1_42;
-
-	add.s32 	%r451, %r85, -192;
-	min.s32 	%r452, %r451, 16;
-	max.s32 	%r450, %r452, 0;
-	add.s64 	%rd127, %rd122, 192;
-	add.s32 	%r449, %r422, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r449], [%rd127], 16, %r450;
+	cp.async.cg.shared.global [%r445], [%rd159], 16, %r446;
 	// end inline asm
 
-$L__BB1_42:
-	sub.s32 	%r466, %r371, %r78;
-	cvt.s64.s32 	%rd131, %r466;
-	add.s32 	%r88, %r373, %r78;
-	add.s32 	%r453, %r411, %r86;
-	min.s32 	%r476, %r88, 16;
-	max.s32 	%r454, %r476, 0;
-	add.s64 	%rd128, %rd38, %rd131;
+$L__BB1_66:
+	sub.s32 	%r462, %r431, %r118;
+	cvt.s64.s32 	%rd163, %r462;
+	add.s32 	%r125, %r433, %r118;
+	add.s32 	%r468, %r435, 1792;
+	mad.lo.s32 	%r471, %r20, 224, %r468;
+	add.s32 	%r472, %r471, %r122;
+	add.s32 	%r126, %r472, 32768;
+	min.s32 	%r473, %r125, 16;
+	max.s32 	%r450, %r473, 0;
+	add.s64 	%rd160, %rd59, %rd163;
 	// begin inline asm
-	cp.async.cg.shared.global [%r453], [%rd128], 16, %r454;
+	cp.async.cg.shared.global [%r126], [%rd160], 16, %r450;
 	// end inline asm
-	add.s32 	%r477, %r88, -64;
-	min.s32 	%r478, %r477, 16;
-	max.s32 	%r456, %r478, 0;
-	add.s32 	%r455, %r453, 64;
-	add.s64 	%rd129, %rd128, 64;
+	add.s32 	%r474, %r125, -64;
+	min.s32 	%r475, %r474, 16;
+	max.s32 	%r452, %r475, 0;
+	add.s32 	%r451, %r472, 32832;
+	add.s64 	%rd161, %rd160, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r455], [%rd129], 16, %r456;
+	cp.async.cg.shared.global [%r451], [%rd161], 16, %r452;
 	// end inline asm
-	add.s32 	%r479, %r88, -128;
-	min.s32 	%r480, %r479, 16;
-	max.s32 	%r458, %r480, 0;
-	add.s32 	%r457, %r453, 128;
-	add.s64 	%rd130, %rd128, 128;
+	add.s32 	%r476, %r125, -128;
+	min.s32 	%r477, %r476, 16;
+	max.s32 	%r454, %r477, 0;
+	add.s32 	%r453, %r472, 32896;
+	add.s64 	%rd162, %rd160, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r457], [%rd130], 16, %r458;
+	cp.async.cg.shared.global [%r453], [%rd162], 16, %r454;
 	// end inline asm
-	@%p29 bra 	$L__BB1_44;
+	@%p44 bra 	$L__BB1_68;
 
-	add.s32 	%r483, %r88, -192;
-	min.s32 	%r484, %r483, 16;
-	max.s32 	%r482, %r484, 0;
-	add.s64 	%rd133, %rd128, 192;
-	add.s32 	%r481, %r453, 192;
+	add.s32 	%r480, %r125, -192;
+	min.s32 	%r481, %r480, 16;
+	max.s32 	%r479, %r481, 0;
+	add.s64 	%rd165, %rd160, 192;
+	add.s32 	%r478, %r126, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r481], [%rd133], 16, %r482;
+	cp.async.cg.shared.global [%r478], [%rd165], 16, %r479;
 	// end inline asm
 
-$L__BB1_44:
-	@%p21 bra 	$L__BB1_50;
+$L__BB1_68:
+	sub.s32 	%r495, %r431, %r119;
+	cvt.s64.s32 	%rd169, %r495;
+	add.s32 	%r127, %r433, %r119;
+	add.s32 	%r128, %r122, 36352;
+	add.s32 	%r482, %r438, %r128;
+	min.s32 	%r504, %r127, 16;
+	max.s32 	%r483, %r504, 0;
+	add.s64 	%rd166, %rd60, %rd169;
+	// begin inline asm
+	cp.async.cg.shared.global [%r482], [%rd166], 16, %r483;
+	// end inline asm
+	add.s32 	%r505, %r127, -64;
+	min.s32 	%r506, %r505, 16;
+	max.s32 	%r485, %r506, 0;
+	add.s32 	%r484, %r482, 64;
+	add.s64 	%rd167, %rd166, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r484], [%rd167], 16, %r485;
+	// end inline asm
+	add.s32 	%r507, %r127, -128;
+	min.s32 	%r508, %r507, 16;
+	max.s32 	%r487, %r508, 0;
+	add.s32 	%r486, %r482, 128;
+	add.s64 	%rd168, %rd166, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r486], [%rd168], 16, %r487;
+	// end inline asm
+	@%p44 bra 	$L__BB1_70;
 
-$L__BB1_46:
+	add.s32 	%r511, %r127, -192;
+	min.s32 	%r512, %r511, 16;
+	max.s32 	%r510, %r512, 0;
+	add.s64 	%rd171, %rd166, 192;
+	add.s32 	%r509, %r482, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r509], [%rd171], 16, %r510;
+	// end inline asm
+
+$L__BB1_70:
+	sub.s32 	%r526, %r431, %r120;
+	cvt.s64.s32 	%rd175, %r526;
+	add.s32 	%r130, %r433, %r120;
+	add.s32 	%r513, %r471, %r128;
+	min.s32 	%r536, %r130, 16;
+	max.s32 	%r514, %r536, 0;
+	add.s64 	%rd172, %rd61, %rd175;
+	// begin inline asm
+	cp.async.cg.shared.global [%r513], [%rd172], 16, %r514;
+	// end inline asm
+	add.s32 	%r537, %r130, -64;
+	min.s32 	%r538, %r537, 16;
+	max.s32 	%r516, %r538, 0;
+	add.s32 	%r515, %r513, 64;
+	add.s64 	%rd173, %rd172, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r515], [%rd173], 16, %r516;
+	// end inline asm
+	add.s32 	%r539, %r130, -128;
+	min.s32 	%r540, %r539, 16;
+	max.s32 	%r518, %r540, 0;
+	add.s32 	%r517, %r513, 128;
+	add.s64 	%rd174, %rd172, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r517], [%rd174], 16, %r518;
+	// end inline asm
+	@%p44 bra 	$L__BB1_72;
+
+	add.s32 	%r543, %r130, -192;
+	min.s32 	%r544, %r543, 16;
+	max.s32 	%r542, %r544, 0;
+	add.s64 	%rd177, %rd172, 192;
+	add.s32 	%r541, %r513, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r541], [%rd177], 16, %r542;
+	// end inline asm
+
+$L__BB1_72:
+	@%p36 bra 	$L__BB1_78;
+
+$L__BB1_74:
 	.pragma "nounroll";
-	add.s32 	%r490, %r3391, %r9;
-	add.s32 	%r491, %r180, -1;
-	min.u32 	%r492, %r490, %r491;
-	shl.b32 	%r494, %r364, 8;
-	shl.b32 	%r497, %r6, 3;
-	and.b32  	%r498, %r497, 248;
-	or.b32  	%r499, %r494, %r498;
-	mad.lo.s32 	%r500, %r492, %r179, %r499;
-	shl.b32 	%r501, %r364, 14;
-	and.b32  	%r502, %r501, 16384;
-	add.s32 	%r504, %r502, %r374;
-	shl.b32 	%r505, %r3391, 9;
-	add.s32 	%r506, %r504, %r505;
-	and.b32  	%r507, %r6, 32;
-	shr.u32 	%r508, %r507, 5;
-	cvt.u16.u32 	%rs4, %r508;
-	mul.wide.u16 	%r509, %rs4, 4;
-	xor.b32  	%r510, %r509, %r8;
-	shl.b32 	%r511, %r510, 4;
-	add.s32 	%r487, %r506, %r511;
-	mul.wide.u32 	%rd136, %r500, 2;
-	add.s64 	%rd134, %rd34, %rd136;
+	add.s32 	%r548, %r3454, -1;
+	add.s32 	%r549, %r3485, %r3453;
+	min.u32 	%r550, %r549, %r548;
+	shl.b32 	%r552, %r424, 8;
+	shl.b32 	%r555, %r4, 3;
+	and.b32  	%r556, %r555, 248;
+	or.b32  	%r557, %r552, %r556;
+	mad.lo.s32 	%r558, %r550, %r222, %r557;
+	shl.b32 	%r559, %r424, 14;
+	and.b32  	%r560, %r559, 16384;
+	add.s32 	%r562, %r560, %r434;
+	shl.b32 	%r563, %r3485, 9;
+	add.s32 	%r564, %r562, %r563;
+	and.b32  	%r565, %r4, 32;
+	shr.u32 	%r566, %r565, 5;
+	cvt.u16.u32 	%rs12, %r566;
+	mul.wide.u16 	%r567, %rs12, 4;
+	xor.b32  	%r568, %r567, %r6;
+	shl.b32 	%r569, %r568, 4;
+	add.s32 	%r547, %r564, %r569;
+	mul.wide.u32 	%rd180, %r558, 2;
+	add.s64 	%rd178, %rd57, %rd180;
 	// begin inline asm
-	cp.async.cg.shared.global [%r487], [%rd134], 16;
+	cp.async.cg.shared.global [%r547], [%rd178], 16;
 	// end inline asm
-	add.s32 	%r92, %r3391, %r10;
-	setp.gt.u32 	%p34, %r92, 31;
-	@%p34 bra 	$L__BB1_50;
+	add.s32 	%r134, %r3485, %r18;
+	setp.gt.u32 	%p49, %r134, 31;
+	@%p49 bra 	$L__BB1_78;
 
-	add.s32 	%r517, %r92, %r9;
-	min.u32 	%r519, %r517, %r491;
-	mad.lo.s32 	%r527, %r519, %r179, %r499;
-	shl.b32 	%r532, %r92, 9;
-	add.s32 	%r533, %r504, %r532;
-	shr.u32 	%r534, %r6, 5;
-	add.s32 	%r537, %r534, %r10;
-	cvt.u16.u32 	%rs5, %r537;
-	and.b16  	%rs6, %rs5, 1;
-	mul.wide.u16 	%r538, %rs6, 4;
-	xor.b32  	%r539, %r538, %r8;
-	shl.b32 	%r540, %r539, 4;
-	add.s32 	%r514, %r533, %r540;
-	mul.wide.u32 	%rd139, %r527, 2;
-	add.s64 	%rd137, %rd34, %rd139;
+	add.s32 	%r573, %r134, %r3453;
+	min.u32 	%r575, %r573, %r548;
+	mad.lo.s32 	%r583, %r575, %r222, %r557;
+	shl.b32 	%r588, %r134, 9;
+	add.s32 	%r589, %r562, %r588;
+	shr.u32 	%r590, %r4, 5;
+	add.s32 	%r593, %r590, %r18;
+	cvt.u16.u32 	%rs13, %r593;
+	and.b16  	%rs14, %rs13, 1;
+	mul.wide.u16 	%r594, %rs14, 4;
+	xor.b32  	%r595, %r594, %r6;
+	shl.b32 	%r596, %r595, 4;
+	add.s32 	%r572, %r589, %r596;
+	mul.wide.u32 	%rd183, %r583, 2;
+	add.s64 	%rd181, %rd57, %rd183;
 	// begin inline asm
-	cp.async.cg.shared.global [%r514], [%rd137], 16;
+	cp.async.cg.shared.global [%r572], [%rd181], 16;
 	// end inline asm
-	add.s32 	%r93, %r92, %r10;
-	setp.gt.u32 	%p35, %r93, 31;
-	@%p35 bra 	$L__BB1_50;
+	add.s32 	%r135, %r134, %r18;
+	setp.gt.u32 	%p50, %r135, 31;
+	@%p50 bra 	$L__BB1_78;
 
-	add.s32 	%r544, %r93, %r9;
-	min.u32 	%r546, %r544, %r491;
-	mad.lo.s32 	%r554, %r546, %r179, %r499;
-	shl.b32 	%r559, %r93, 9;
-	add.s32 	%r560, %r504, %r559;
-	add.s32 	%r541, %r560, %r511;
-	mul.wide.u32 	%rd142, %r554, 2;
-	add.s64 	%rd140, %rd34, %rd142;
+	add.s32 	%r598, %r135, %r3453;
+	min.u32 	%r600, %r598, %r548;
+	mad.lo.s32 	%r608, %r600, %r222, %r557;
+	shl.b32 	%r613, %r135, 9;
+	add.s32 	%r614, %r562, %r613;
+	add.s32 	%r597, %r614, %r569;
+	mul.wide.u32 	%rd186, %r608, 2;
+	add.s64 	%rd184, %rd57, %rd186;
 	// begin inline asm
-	cp.async.cg.shared.global [%r541], [%rd140], 16;
+	cp.async.cg.shared.global [%r597], [%rd184], 16;
 	// end inline asm
-	add.s32 	%r94, %r93, %r10;
-	setp.gt.u32 	%p36, %r94, 31;
-	@%p36 bra 	$L__BB1_50;
+	add.s32 	%r136, %r135, %r18;
+	setp.gt.u32 	%p51, %r136, 31;
+	@%p51 bra 	$L__BB1_78;
 
-	add.s32 	%r571, %r94, %r9;
-	min.u32 	%r573, %r571, %r491;
-	mad.lo.s32 	%r581, %r573, %r179, %r499;
-	shl.b32 	%r586, %r94, 9;
-	add.s32 	%r587, %r504, %r586;
-	add.s32 	%r568, %r587, %r540;
-	mul.wide.u32 	%rd145, %r581, 2;
-	add.s64 	%rd143, %rd34, %rd145;
+	add.s32 	%r623, %r136, %r3453;
+	min.u32 	%r625, %r623, %r548;
+	mad.lo.s32 	%r633, %r625, %r222, %r557;
+	shl.b32 	%r638, %r136, 9;
+	add.s32 	%r639, %r562, %r638;
+	add.s32 	%r622, %r639, %r596;
+	mul.wide.u32 	%rd189, %r633, 2;
+	add.s64 	%rd187, %rd57, %rd189;
 	// begin inline asm
-	cp.async.cg.shared.global [%r568], [%rd143], 16;
+	cp.async.cg.shared.global [%r622], [%rd187], 16;
 	// end inline asm
-	add.s32 	%r3391, %r94, %r10;
-	setp.lt.u32 	%p37, %r3391, 32;
-	@%p37 bra 	$L__BB1_46;
+	add.s32 	%r3485, %r136, %r18;
+	setp.lt.u32 	%p52, %r3485, 32;
+	@%p52 bra 	$L__BB1_74;
 
-$L__BB1_50:
-	setp.gt.u32 	%p38, %r47, %r3390;
+$L__BB1_78:
+	setp.gt.u32 	%p53, %r90, %r3484;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r2612, %r6, 5;
-	and.b32  	%r2613, %r79, 1;
-	bfi.b32 	%r2614, %r2612, %r2613, 1, 31;
-	mul.lo.s32 	%r2615, %r2614, 7168;
-	mad.lo.s32 	%r2618, %r12, 224, %r2615;
-	add.s32 	%r2619, %r2618, 32768;
-	or.b32  	%r2620, %r75, %r2619;
-	shl.b32 	%r2621, %r6, 3;
-	and.b32  	%r2622, %r2621, 8;
-	add.s32 	%r2623, %r2622, 8;
-	add.s32 	%r2624, %r2623, %r2620;
-	cvt.u64.u32 	%rd146, %r2624;
-	mov.u64 	%rd147, shared;
-	add.s64 	%rd148, %rd147, %rd146;
-	ld.shared.v2.u32 	{%r2625, %r2626}, [%rd148];
-	and.b32  	%r2627, %r6, 3;
-	shl.b32 	%r2628, %r6, 1;
-	and.b32  	%r598, %r2628, 4;
+	shr.u32 	%r2664, %r4, 5;
+	and.b32  	%r2665, %r121, 1;
+	bfi.b32 	%r2666, %r2664, %r2665, 1, 31;
+	mul.lo.s32 	%r2667, %r2666, 7168;
+	mad.lo.s32 	%r2670, %r20, 224, %r2667;
+	add.s32 	%r2671, %r2670, 32768;
+	or.b32  	%r2672, %r117, %r2671;
+	shl.b32 	%r2673, %r4, 3;
+	and.b32  	%r2674, %r2673, 8;
+	add.s32 	%r2675, %r2674, 8;
+	add.s32 	%r2676, %r2675, %r2672;
+	cvt.u64.u32 	%rd190, %r2676;
+	mov.u64 	%rd191, shared;
+	add.s64 	%rd192, %rd191, %rd190;
+	ld.shared.v2.u32 	{%r2677, %r2678}, [%rd192];
+	and.b32  	%r2679, %r4, 3;
+	shl.b32 	%r2680, %r4, 1;
+	and.b32  	%r650, %r2680, 4;
 	// begin inline asm
-	shf.r.wrap.b32 %r595, %r2625, %r2625, %r598;
+	shf.r.wrap.b32 %r647, %r2677, %r2677, %r650;
 	// end inline asm
-	and.b32  	%r2629, %r595, 252645135;
+	and.b32  	%r2681, %r647, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r599, %r2626, %r2626, %r598;
+	shf.r.wrap.b32 %r651, %r2678, %r2678, %r650;
 	// end inline asm
-	and.b32  	%r2630, %r599, 252645135;
-	or.b32  	%r2631, %r2627, 4;
-	add.s32 	%r2632, %r2620, %r2631;
-	cvt.u64.u32 	%rd149, %r2632;
-	add.s64 	%rd150, %rd147, %rd149;
-	ld.shared.u8 	%r2633, [%rd150];
-	and.b32  	%r2634, %r2633, 15;
-	mul.lo.s32 	%r2635, %r2634, 33818640;
-	and.b32  	%r2636, %r2635, 269488144;
-	shr.u32 	%r2637, %r2633, 4;
-	mul.lo.s32 	%r2638, %r2637, 33818640;
-	and.b32  	%r2639, %r2638, 269488144;
-	or.b32  	%r2640, %r2636, %r2629;
-	or.b32  	%r2641, %r2639, %r2630;
-	cvt.u64.u32 	%rd151, %r2620;
-	add.s64 	%rd152, %rd147, %rd151;
-	ld.shared.u32 	%r605, [%rd152];
+	and.b32  	%r2682, %r651, 252645135;
+	or.b32  	%r2683, %r2679, 4;
+	add.s32 	%r2684, %r2672, %r2683;
+	cvt.u64.u32 	%rd193, %r2684;
+	add.s64 	%rd194, %rd191, %rd193;
+	ld.shared.u8 	%r2685, [%rd194];
+	and.b32  	%r2686, %r2685, 15;
+	mul.lo.s32 	%r2687, %r2686, 33818640;
+	and.b32  	%r2688, %r2687, 269488144;
+	shr.u32 	%r2689, %r2685, 4;
+	mul.lo.s32 	%r2690, %r2689, 33818640;
+	and.b32  	%r2691, %r2690, 269488144;
+	or.b32  	%r2692, %r2688, %r2681;
+	or.b32  	%r2693, %r2691, %r2682;
+	cvt.u64.u32 	%rd195, %r2672;
+	add.s64 	%rd196, %rd191, %rd195;
+	ld.shared.u32 	%r657, [%rd196];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r605; mov.b32 %r603, {a, a}; mov.b32 %r604, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r657; mov.b32 %r655, {a, a}; mov.b32 %r656, {b, b};}
 	// end inline asm
-	mov.u32 	%r2642, 16704;
-	mov.u32 	%r2643, 1684300900;
-	prmt.b32 	%r607, %r2640, %r2643, %r2642;
-	mov.u32 	%r2510, 1677747200;
+	mov.u32 	%r2694, 16704;
+	mov.u32 	%r2695, 1684300900;
+	prmt.b32 	%r659, %r2692, %r2695, %r2694;
+	mov.u32 	%r2562, 1677747200;
 	// begin inline asm
-	sub.rn.f16x2 %r606, %r607, %r2510;
+	sub.rn.f16x2 %r658, %r659, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r609, %r606, %r603, %r604;
+	fma.rn.f16x2 %r661, %r658, %r655, %r656;
 	// end inline asm
-	mov.u32 	%r2644, 17218;
-	prmt.b32 	%r614, %r2640, %r2643, %r2644;
+	mov.u32 	%r2696, 17218;
+	prmt.b32 	%r666, %r2692, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r613, %r614, %r2510;
+	sub.rn.f16x2 %r665, %r666, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r616, %r613, %r603, %r604;
+	fma.rn.f16x2 %r668, %r665, %r655, %r656;
 	// end inline asm
-	prmt.b32 	%r621, %r2641, %r2643, %r2642;
+	prmt.b32 	%r673, %r2693, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r620, %r621, %r2510;
+	sub.rn.f16x2 %r672, %r673, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r623, %r620, %r603, %r604;
+	fma.rn.f16x2 %r675, %r672, %r655, %r656;
 	// end inline asm
-	prmt.b32 	%r628, %r2641, %r2643, %r2644;
+	prmt.b32 	%r680, %r2693, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r627, %r628, %r2510;
+	sub.rn.f16x2 %r679, %r680, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r630, %r627, %r603, %r604;
+	fma.rn.f16x2 %r682, %r679, %r655, %r656;
 	// end inline asm
-	or.b32  	%r2645, %r2619, %r76;
-	add.s32 	%r2646, %r2645, 1792;
-	add.s32 	%r2647, %r2623, %r2646;
-	cvt.u64.u32 	%rd153, %r2647;
-	add.s64 	%rd154, %rd147, %rd153;
-	ld.shared.v2.u32 	{%r2648, %r2649}, [%rd154];
+	or.b32  	%r2697, %r2671, %r118;
+	add.s32 	%r2698, %r2697, 1792;
+	add.s32 	%r2699, %r2675, %r2698;
+	cvt.u64.u32 	%rd197, %r2699;
+	add.s64 	%rd198, %rd191, %rd197;
+	ld.shared.v2.u32 	{%r2700, %r2701}, [%rd198];
 	// begin inline asm
-	shf.r.wrap.b32 %r634, %r2648, %r2648, %r598;
+	shf.r.wrap.b32 %r686, %r2700, %r2700, %r650;
 	// end inline asm
-	and.b32  	%r2650, %r634, 252645135;
+	and.b32  	%r2702, %r686, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r638, %r2649, %r2649, %r598;
+	shf.r.wrap.b32 %r690, %r2701, %r2701, %r650;
 	// end inline asm
-	and.b32  	%r2651, %r638, 252645135;
-	add.s32 	%r2652, %r2646, %r2631;
-	cvt.u64.u32 	%rd155, %r2652;
-	add.s64 	%rd156, %rd147, %rd155;
-	ld.shared.u8 	%r2653, [%rd156];
-	and.b32  	%r2654, %r2653, 15;
-	mul.lo.s32 	%r2655, %r2654, 33818640;
-	and.b32  	%r2656, %r2655, 269488144;
-	shr.u32 	%r2657, %r2653, 4;
-	mul.lo.s32 	%r2658, %r2657, 33818640;
-	and.b32  	%r2659, %r2658, 269488144;
-	or.b32  	%r2660, %r2656, %r2650;
-	or.b32  	%r2661, %r2659, %r2651;
-	cvt.u64.u32 	%rd157, %r2646;
-	add.s64 	%rd158, %rd147, %rd157;
-	ld.shared.u32 	%r644, [%rd158];
+	and.b32  	%r2703, %r690, 252645135;
+	add.s32 	%r2704, %r2698, %r2683;
+	cvt.u64.u32 	%rd199, %r2704;
+	add.s64 	%rd200, %rd191, %rd199;
+	ld.shared.u8 	%r2705, [%rd200];
+	and.b32  	%r2706, %r2705, 15;
+	mul.lo.s32 	%r2707, %r2706, 33818640;
+	and.b32  	%r2708, %r2707, 269488144;
+	shr.u32 	%r2709, %r2705, 4;
+	mul.lo.s32 	%r2710, %r2709, 33818640;
+	and.b32  	%r2711, %r2710, 269488144;
+	or.b32  	%r2712, %r2708, %r2702;
+	or.b32  	%r2713, %r2711, %r2703;
+	cvt.u64.u32 	%rd201, %r2698;
+	add.s64 	%rd202, %rd191, %rd201;
+	ld.shared.u32 	%r696, [%rd202];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r644; mov.b32 %r642, {a, a}; mov.b32 %r643, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r696; mov.b32 %r694, {a, a}; mov.b32 %r695, {b, b};}
 	// end inline asm
-	prmt.b32 	%r646, %r2660, %r2643, %r2642;
+	prmt.b32 	%r698, %r2712, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r645, %r646, %r2510;
+	sub.rn.f16x2 %r697, %r698, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r648, %r645, %r642, %r643;
+	fma.rn.f16x2 %r700, %r697, %r694, %r695;
 	// end inline asm
-	prmt.b32 	%r653, %r2660, %r2643, %r2644;
+	prmt.b32 	%r705, %r2712, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r652, %r653, %r2510;
+	sub.rn.f16x2 %r704, %r705, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r655, %r652, %r642, %r643;
+	fma.rn.f16x2 %r707, %r704, %r694, %r695;
 	// end inline asm
-	prmt.b32 	%r660, %r2661, %r2643, %r2642;
+	prmt.b32 	%r712, %r2713, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r659, %r660, %r2510;
+	sub.rn.f16x2 %r711, %r712, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r662, %r659, %r642, %r643;
+	fma.rn.f16x2 %r714, %r711, %r694, %r695;
 	// end inline asm
-	prmt.b32 	%r667, %r2661, %r2643, %r2644;
+	prmt.b32 	%r719, %r2713, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r666, %r667, %r2510;
+	sub.rn.f16x2 %r718, %r719, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r669, %r666, %r642, %r643;
+	fma.rn.f16x2 %r721, %r718, %r694, %r695;
 	// end inline asm
-	add.s32 	%r2662, %r2618, 36352;
-	or.b32  	%r2663, %r77, %r2662;
-	add.s32 	%r2664, %r2623, %r2663;
-	cvt.u64.u32 	%rd159, %r2664;
-	add.s64 	%rd160, %rd147, %rd159;
-	ld.shared.v2.u32 	{%r2665, %r2666}, [%rd160];
+	add.s32 	%r2714, %r2670, 36352;
+	or.b32  	%r2715, %r119, %r2714;
+	add.s32 	%r2716, %r2675, %r2715;
+	cvt.u64.u32 	%rd203, %r2716;
+	add.s64 	%rd204, %rd191, %rd203;
+	ld.shared.v2.u32 	{%r2717, %r2718}, [%rd204];
 	// begin inline asm
-	shf.r.wrap.b32 %r673, %r2665, %r2665, %r598;
+	shf.r.wrap.b32 %r725, %r2717, %r2717, %r650;
 	// end inline asm
-	and.b32  	%r2667, %r673, 252645135;
+	and.b32  	%r2719, %r725, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r677, %r2666, %r2666, %r598;
+	shf.r.wrap.b32 %r729, %r2718, %r2718, %r650;
 	// end inline asm
-	and.b32  	%r2668, %r677, 252645135;
-	add.s32 	%r2669, %r2663, %r2631;
-	cvt.u64.u32 	%rd161, %r2669;
-	add.s64 	%rd162, %rd147, %rd161;
-	ld.shared.u8 	%r2670, [%rd162];
-	and.b32  	%r2671, %r2670, 15;
-	mul.lo.s32 	%r2672, %r2671, 33818640;
-	and.b32  	%r2673, %r2672, 269488144;
-	shr.u32 	%r2674, %r2670, 4;
-	mul.lo.s32 	%r2675, %r2674, 33818640;
-	and.b32  	%r2676, %r2675, 269488144;
-	or.b32  	%r2677, %r2673, %r2667;
-	or.b32  	%r2678, %r2676, %r2668;
-	cvt.u64.u32 	%rd163, %r2663;
-	add.s64 	%rd164, %rd147, %rd163;
-	ld.shared.u32 	%r683, [%rd164];
+	and.b32  	%r2720, %r729, 252645135;
+	add.s32 	%r2721, %r2715, %r2683;
+	cvt.u64.u32 	%rd205, %r2721;
+	add.s64 	%rd206, %rd191, %rd205;
+	ld.shared.u8 	%r2722, [%rd206];
+	and.b32  	%r2723, %r2722, 15;
+	mul.lo.s32 	%r2724, %r2723, 33818640;
+	and.b32  	%r2725, %r2724, 269488144;
+	shr.u32 	%r2726, %r2722, 4;
+	mul.lo.s32 	%r2727, %r2726, 33818640;
+	and.b32  	%r2728, %r2727, 269488144;
+	or.b32  	%r2729, %r2725, %r2719;
+	or.b32  	%r2730, %r2728, %r2720;
+	cvt.u64.u32 	%rd207, %r2715;
+	add.s64 	%rd208, %rd191, %rd207;
+	ld.shared.u32 	%r735, [%rd208];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r683; mov.b32 %r681, {a, a}; mov.b32 %r682, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r735; mov.b32 %r733, {a, a}; mov.b32 %r734, {b, b};}
 	// end inline asm
-	prmt.b32 	%r685, %r2677, %r2643, %r2642;
+	prmt.b32 	%r737, %r2729, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r684, %r685, %r2510;
+	sub.rn.f16x2 %r736, %r737, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r687, %r684, %r681, %r682;
+	fma.rn.f16x2 %r739, %r736, %r733, %r734;
 	// end inline asm
-	prmt.b32 	%r692, %r2677, %r2643, %r2644;
+	prmt.b32 	%r744, %r2729, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r691, %r692, %r2510;
+	sub.rn.f16x2 %r743, %r744, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r694, %r691, %r681, %r682;
+	fma.rn.f16x2 %r746, %r743, %r733, %r734;
 	// end inline asm
-	prmt.b32 	%r699, %r2678, %r2643, %r2642;
+	prmt.b32 	%r751, %r2730, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r698, %r699, %r2510;
+	sub.rn.f16x2 %r750, %r751, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r701, %r698, %r681, %r682;
+	fma.rn.f16x2 %r753, %r750, %r733, %r734;
 	// end inline asm
-	prmt.b32 	%r706, %r2678, %r2643, %r2644;
+	prmt.b32 	%r758, %r2730, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r705, %r706, %r2510;
+	sub.rn.f16x2 %r757, %r758, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r708, %r705, %r681, %r682;
+	fma.rn.f16x2 %r760, %r757, %r733, %r734;
 	// end inline asm
-	or.b32  	%r2679, %r2662, %r78;
-	add.s32 	%r2680, %r2679, 1792;
-	add.s32 	%r2681, %r2623, %r2680;
-	cvt.u64.u32 	%rd165, %r2681;
-	add.s64 	%rd166, %rd147, %rd165;
-	ld.shared.v2.u32 	{%r2682, %r2683}, [%rd166];
+	or.b32  	%r2731, %r2714, %r120;
+	add.s32 	%r2732, %r2731, 1792;
+	add.s32 	%r2733, %r2675, %r2732;
+	cvt.u64.u32 	%rd209, %r2733;
+	add.s64 	%rd210, %rd191, %rd209;
+	ld.shared.v2.u32 	{%r2734, %r2735}, [%rd210];
 	// begin inline asm
-	shf.r.wrap.b32 %r712, %r2682, %r2682, %r598;
+	shf.r.wrap.b32 %r764, %r2734, %r2734, %r650;
 	// end inline asm
-	and.b32  	%r2684, %r712, 252645135;
+	and.b32  	%r2736, %r764, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r716, %r2683, %r2683, %r598;
+	shf.r.wrap.b32 %r768, %r2735, %r2735, %r650;
 	// end inline asm
-	and.b32  	%r2685, %r716, 252645135;
-	add.s32 	%r2686, %r2680, %r2631;
-	cvt.u64.u32 	%rd167, %r2686;
-	add.s64 	%rd168, %rd147, %rd167;
-	ld.shared.u8 	%r2687, [%rd168];
-	and.b32  	%r2688, %r2687, 15;
-	mul.lo.s32 	%r2689, %r2688, 33818640;
-	and.b32  	%r2690, %r2689, 269488144;
-	shr.u32 	%r2691, %r2687, 4;
-	mul.lo.s32 	%r2692, %r2691, 33818640;
-	and.b32  	%r2693, %r2692, 269488144;
-	or.b32  	%r2694, %r2690, %r2684;
-	or.b32  	%r2695, %r2693, %r2685;
-	cvt.u64.u32 	%rd169, %r2680;
-	add.s64 	%rd170, %rd147, %rd169;
-	ld.shared.u32 	%r722, [%rd170];
+	and.b32  	%r2737, %r768, 252645135;
+	add.s32 	%r2738, %r2732, %r2683;
+	cvt.u64.u32 	%rd211, %r2738;
+	add.s64 	%rd212, %rd191, %rd211;
+	ld.shared.u8 	%r2739, [%rd212];
+	and.b32  	%r2740, %r2739, 15;
+	mul.lo.s32 	%r2741, %r2740, 33818640;
+	and.b32  	%r2742, %r2741, 269488144;
+	shr.u32 	%r2743, %r2739, 4;
+	mul.lo.s32 	%r2744, %r2743, 33818640;
+	and.b32  	%r2745, %r2744, 269488144;
+	or.b32  	%r2746, %r2742, %r2736;
+	or.b32  	%r2747, %r2745, %r2737;
+	cvt.u64.u32 	%rd213, %r2732;
+	add.s64 	%rd214, %rd191, %rd213;
+	ld.shared.u32 	%r774, [%rd214];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r722; mov.b32 %r720, {a, a}; mov.b32 %r721, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r774; mov.b32 %r772, {a, a}; mov.b32 %r773, {b, b};}
 	// end inline asm
-	prmt.b32 	%r724, %r2694, %r2643, %r2642;
+	prmt.b32 	%r776, %r2746, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r723, %r724, %r2510;
+	sub.rn.f16x2 %r775, %r776, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r726, %r723, %r720, %r721;
+	fma.rn.f16x2 %r778, %r775, %r772, %r773;
 	// end inline asm
-	prmt.b32 	%r731, %r2694, %r2643, %r2644;
+	prmt.b32 	%r783, %r2746, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r730, %r731, %r2510;
+	sub.rn.f16x2 %r782, %r783, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r733, %r730, %r720, %r721;
+	fma.rn.f16x2 %r785, %r782, %r772, %r773;
 	// end inline asm
-	prmt.b32 	%r738, %r2695, %r2643, %r2642;
+	prmt.b32 	%r790, %r2747, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r737, %r738, %r2510;
+	sub.rn.f16x2 %r789, %r790, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r740, %r737, %r720, %r721;
+	fma.rn.f16x2 %r792, %r789, %r772, %r773;
 	// end inline asm
-	prmt.b32 	%r745, %r2695, %r2643, %r2644;
+	prmt.b32 	%r797, %r2747, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r744, %r745, %r2510;
+	sub.rn.f16x2 %r796, %r797, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r747, %r744, %r720, %r721;
+	fma.rn.f16x2 %r799, %r796, %r772, %r773;
 	// end inline asm
-	shl.b32 	%r2696, %r79, 14;
-	and.b32  	%r2697, %r2696, 16384;
-	shr.u32 	%r2699, %r8, 2;
-	shl.b32 	%r2700, %r2699, 9;
-	or.b32  	%r2701, %r2697, %r2700;
-	and.b32  	%r2702, %r2699, 1;
-	and.b32  	%r2703, %r6, 4;
-	bfi.b32 	%r2704, %r2702, %r2627, 2, 1;
-	shl.b32 	%r2705, %r2704, 4;
-	or.b32  	%r2706, %r2701, %r2705;
-	cvt.u64.u32 	%rd171, %r2706;
-	add.s64 	%rd172, %rd147, %rd171;
-	ld.shared.v4.u32 	{%r2707, %r2708, %r2709, %r2710}, [%rd172];
+	shl.b32 	%r2748, %r121, 14;
+	and.b32  	%r2749, %r2748, 16384;
+	shr.u32 	%r2751, %r6, 2;
+	shl.b32 	%r2752, %r2751, 9;
+	or.b32  	%r2753, %r2749, %r2752;
+	and.b32  	%r2754, %r2751, 1;
+	and.b32  	%r2755, %r4, 4;
+	bfi.b32 	%r2756, %r2754, %r2679, 2, 1;
+	shl.b32 	%r2757, %r2756, 4;
+	or.b32  	%r2758, %r2753, %r2757;
+	cvt.u64.u32 	%rd215, %r2758;
+	add.s64 	%rd216, %rd191, %rd215;
+	ld.shared.v4.u32 	{%r2759, %r2760, %r2761, %r2762}, [%rd216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r609,%r648,%r616,%r655}, {%r2707,%r2708}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r661,%r700,%r668,%r707}, {%r2759,%r2760}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r687,%r726,%r694,%r733}, {%r2707,%r2708}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r739,%r778,%r746,%r785}, {%r2759,%r2760}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r623,%r662,%r630,%r669}, {%r2709,%r2710}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r675,%r714,%r682,%r721}, {%r2761,%r2762}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r701,%r740,%r708,%r747}, {%r2709,%r2710}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r753,%r792,%r760,%r799}, {%r2761,%r2762}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2711, %r2712, %r2713, %r2714}, [%rd172+4096];
+	ld.shared.v4.u32 	{%r2763, %r2764, %r2765, %r2766}, [%rd216+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r609,%r648,%r616,%r655}, {%r2711,%r2712}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r661,%r700,%r668,%r707}, {%r2763,%r2764}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r687,%r726,%r694,%r733}, {%r2711,%r2712}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r739,%r778,%r746,%r785}, {%r2763,%r2764}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r623,%r662,%r630,%r669}, {%r2713,%r2714}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r675,%r714,%r682,%r721}, {%r2765,%r2766}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r701,%r740,%r708,%r747}, {%r2713,%r2714}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r753,%r792,%r760,%r799}, {%r2765,%r2766}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2715, %r2716, %r2717, %r2718}, [%rd172+8192];
+	ld.shared.v4.u32 	{%r2767, %r2768, %r2769, %r2770}, [%rd216+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r609,%r648,%r616,%r655}, {%r2715,%r2716}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r661,%r700,%r668,%r707}, {%r2767,%r2768}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r687,%r726,%r694,%r733}, {%r2715,%r2716}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r739,%r778,%r746,%r785}, {%r2767,%r2768}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r623,%r662,%r630,%r669}, {%r2717,%r2718}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r675,%r714,%r682,%r721}, {%r2769,%r2770}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r701,%r740,%r708,%r747}, {%r2717,%r2718}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r753,%r792,%r760,%r799}, {%r2769,%r2770}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2719, %r2720, %r2721, %r2722}, [%rd172+12288];
+	ld.shared.v4.u32 	{%r2771, %r2772, %r2773, %r2774}, [%rd216+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r609,%r648,%r616,%r655}, {%r2719,%r2720}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r661,%r700,%r668,%r707}, {%r2771,%r2772}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r687,%r726,%r694,%r733}, {%r2719,%r2720}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r739,%r778,%r746,%r785}, {%r2771,%r2772}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r623,%r662,%r630,%r669}, {%r2721,%r2722}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r675,%r714,%r682,%r721}, {%r2773,%r2774}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r701,%r740,%r708,%r747}, {%r2721,%r2722}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r753,%r792,%r760,%r799}, {%r2773,%r2774}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	or.b32  	%r2723, %r2622, 32;
-	add.s32 	%r2724, %r2723, %r2620;
-	cvt.u64.u32 	%rd173, %r2724;
-	add.s64 	%rd174, %rd147, %rd173;
-	ld.shared.v2.u32 	{%r2725, %r2726}, [%rd174];
+	or.b32  	%r2775, %r2674, 32;
+	add.s32 	%r2776, %r2775, %r2672;
+	cvt.u64.u32 	%rd217, %r2776;
+	add.s64 	%rd218, %rd191, %rd217;
+	ld.shared.v2.u32 	{%r2777, %r2778}, [%rd218];
 	// begin inline asm
-	shf.r.wrap.b32 %r847, %r2725, %r2725, %r598;
+	shf.r.wrap.b32 %r899, %r2777, %r2777, %r650;
 	// end inline asm
-	and.b32  	%r2727, %r847, 252645135;
+	and.b32  	%r2779, %r899, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r851, %r2726, %r2726, %r598;
+	shf.r.wrap.b32 %r903, %r2778, %r2778, %r650;
 	// end inline asm
-	and.b32  	%r2728, %r851, 252645135;
-	or.b32  	%r2729, %r2627, 28;
-	add.s32 	%r2730, %r2620, %r2729;
-	cvt.u64.u32 	%rd175, %r2730;
-	add.s64 	%rd176, %rd147, %rd175;
-	ld.shared.u8 	%r2731, [%rd176];
-	and.b32  	%r2732, %r2731, 15;
-	mul.lo.s32 	%r2733, %r2732, 33818640;
-	and.b32  	%r2734, %r2733, 269488144;
-	shr.u32 	%r2735, %r2731, 4;
-	mul.lo.s32 	%r2736, %r2735, 33818640;
-	and.b32  	%r2737, %r2736, 269488144;
-	or.b32  	%r2738, %r2734, %r2727;
-	or.b32  	%r2739, %r2737, %r2728;
-	add.s32 	%r2740, %r2620, 24;
-	cvt.u64.u32 	%rd177, %r2740;
-	add.s64 	%rd178, %rd147, %rd177;
-	ld.shared.u32 	%r857, [%rd178];
+	and.b32  	%r2780, %r903, 252645135;
+	or.b32  	%r2781, %r2679, 28;
+	add.s32 	%r2782, %r2672, %r2781;
+	cvt.u64.u32 	%rd219, %r2782;
+	add.s64 	%rd220, %rd191, %rd219;
+	ld.shared.u8 	%r2783, [%rd220];
+	and.b32  	%r2784, %r2783, 15;
+	mul.lo.s32 	%r2785, %r2784, 33818640;
+	and.b32  	%r2786, %r2785, 269488144;
+	shr.u32 	%r2787, %r2783, 4;
+	mul.lo.s32 	%r2788, %r2787, 33818640;
+	and.b32  	%r2789, %r2788, 269488144;
+	or.b32  	%r2790, %r2786, %r2779;
+	or.b32  	%r2791, %r2789, %r2780;
+	add.s32 	%r2792, %r2672, 24;
+	cvt.u64.u32 	%rd221, %r2792;
+	add.s64 	%rd222, %rd191, %rd221;
+	ld.shared.u32 	%r909, [%rd222];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r857; mov.b32 %r855, {a, a}; mov.b32 %r856, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r909; mov.b32 %r907, {a, a}; mov.b32 %r908, {b, b};}
 	// end inline asm
-	prmt.b32 	%r859, %r2738, %r2643, %r2642;
+	prmt.b32 	%r911, %r2790, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r858, %r859, %r2510;
+	sub.rn.f16x2 %r910, %r911, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r861, %r858, %r855, %r856;
+	fma.rn.f16x2 %r913, %r910, %r907, %r908;
 	// end inline asm
-	prmt.b32 	%r866, %r2738, %r2643, %r2644;
+	prmt.b32 	%r918, %r2790, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r865, %r866, %r2510;
+	sub.rn.f16x2 %r917, %r918, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r868, %r865, %r855, %r856;
+	fma.rn.f16x2 %r920, %r917, %r907, %r908;
 	// end inline asm
-	prmt.b32 	%r873, %r2739, %r2643, %r2642;
+	prmt.b32 	%r925, %r2791, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r872, %r873, %r2510;
+	sub.rn.f16x2 %r924, %r925, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r875, %r872, %r855, %r856;
+	fma.rn.f16x2 %r927, %r924, %r907, %r908;
 	// end inline asm
-	prmt.b32 	%r880, %r2739, %r2643, %r2644;
+	prmt.b32 	%r932, %r2791, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r879, %r880, %r2510;
+	sub.rn.f16x2 %r931, %r932, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r882, %r879, %r855, %r856;
+	fma.rn.f16x2 %r934, %r931, %r907, %r908;
 	// end inline asm
-	add.s32 	%r2741, %r2723, %r2646;
-	cvt.u64.u32 	%rd179, %r2741;
-	add.s64 	%rd180, %rd147, %rd179;
-	ld.shared.v2.u32 	{%r2742, %r2743}, [%rd180];
+	add.s32 	%r2793, %r2775, %r2698;
+	cvt.u64.u32 	%rd223, %r2793;
+	add.s64 	%rd224, %rd191, %rd223;
+	ld.shared.v2.u32 	{%r2794, %r2795}, [%rd224];
 	// begin inline asm
-	shf.r.wrap.b32 %r886, %r2742, %r2742, %r598;
+	shf.r.wrap.b32 %r938, %r2794, %r2794, %r650;
 	// end inline asm
-	and.b32  	%r2744, %r886, 252645135;
+	and.b32  	%r2796, %r938, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r890, %r2743, %r2743, %r598;
+	shf.r.wrap.b32 %r942, %r2795, %r2795, %r650;
 	// end inline asm
-	and.b32  	%r2745, %r890, 252645135;
-	add.s32 	%r2746, %r2646, %r2729;
-	cvt.u64.u32 	%rd181, %r2746;
-	add.s64 	%rd182, %rd147, %rd181;
-	ld.shared.u8 	%r2747, [%rd182];
-	and.b32  	%r2748, %r2747, 15;
-	mul.lo.s32 	%r2749, %r2748, 33818640;
-	and.b32  	%r2750, %r2749, 269488144;
-	shr.u32 	%r2751, %r2747, 4;
-	mul.lo.s32 	%r2752, %r2751, 33818640;
-	and.b32  	%r2753, %r2752, 269488144;
-	or.b32  	%r2754, %r2750, %r2744;
-	or.b32  	%r2755, %r2753, %r2745;
-	add.s32 	%r2756, %r2645, 1816;
-	cvt.u64.u32 	%rd183, %r2756;
-	add.s64 	%rd184, %rd147, %rd183;
-	ld.shared.u32 	%r896, [%rd184];
+	and.b32  	%r2797, %r942, 252645135;
+	add.s32 	%r2798, %r2698, %r2781;
+	cvt.u64.u32 	%rd225, %r2798;
+	add.s64 	%rd226, %rd191, %rd225;
+	ld.shared.u8 	%r2799, [%rd226];
+	and.b32  	%r2800, %r2799, 15;
+	mul.lo.s32 	%r2801, %r2800, 33818640;
+	and.b32  	%r2802, %r2801, 269488144;
+	shr.u32 	%r2803, %r2799, 4;
+	mul.lo.s32 	%r2804, %r2803, 33818640;
+	and.b32  	%r2805, %r2804, 269488144;
+	or.b32  	%r2806, %r2802, %r2796;
+	or.b32  	%r2807, %r2805, %r2797;
+	add.s32 	%r2808, %r2697, 1816;
+	cvt.u64.u32 	%rd227, %r2808;
+	add.s64 	%rd228, %rd191, %rd227;
+	ld.shared.u32 	%r948, [%rd228];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r896; mov.b32 %r894, {a, a}; mov.b32 %r895, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r948; mov.b32 %r946, {a, a}; mov.b32 %r947, {b, b};}
 	// end inline asm
-	prmt.b32 	%r898, %r2754, %r2643, %r2642;
+	prmt.b32 	%r950, %r2806, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r897, %r898, %r2510;
+	sub.rn.f16x2 %r949, %r950, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r900, %r897, %r894, %r895;
+	fma.rn.f16x2 %r952, %r949, %r946, %r947;
 	// end inline asm
-	prmt.b32 	%r905, %r2754, %r2643, %r2644;
+	prmt.b32 	%r957, %r2806, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r904, %r905, %r2510;
+	sub.rn.f16x2 %r956, %r957, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r907, %r904, %r894, %r895;
+	fma.rn.f16x2 %r959, %r956, %r946, %r947;
 	// end inline asm
-	prmt.b32 	%r912, %r2755, %r2643, %r2642;
+	prmt.b32 	%r964, %r2807, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r911, %r912, %r2510;
+	sub.rn.f16x2 %r963, %r964, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r914, %r911, %r894, %r895;
+	fma.rn.f16x2 %r966, %r963, %r946, %r947;
 	// end inline asm
-	prmt.b32 	%r919, %r2755, %r2643, %r2644;
+	prmt.b32 	%r971, %r2807, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r918, %r919, %r2510;
+	sub.rn.f16x2 %r970, %r971, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r921, %r918, %r894, %r895;
+	fma.rn.f16x2 %r973, %r970, %r946, %r947;
 	// end inline asm
-	add.s32 	%r2757, %r2723, %r2663;
-	cvt.u64.u32 	%rd185, %r2757;
-	add.s64 	%rd186, %rd147, %rd185;
-	ld.shared.v2.u32 	{%r2758, %r2759}, [%rd186];
+	add.s32 	%r2809, %r2775, %r2715;
+	cvt.u64.u32 	%rd229, %r2809;
+	add.s64 	%rd230, %rd191, %rd229;
+	ld.shared.v2.u32 	{%r2810, %r2811}, [%rd230];
 	// begin inline asm
-	shf.r.wrap.b32 %r925, %r2758, %r2758, %r598;
+	shf.r.wrap.b32 %r977, %r2810, %r2810, %r650;
 	// end inline asm
-	and.b32  	%r2760, %r925, 252645135;
+	and.b32  	%r2812, %r977, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r929, %r2759, %r2759, %r598;
+	shf.r.wrap.b32 %r981, %r2811, %r2811, %r650;
 	// end inline asm
-	and.b32  	%r2761, %r929, 252645135;
-	add.s32 	%r2762, %r2663, %r2729;
-	cvt.u64.u32 	%rd187, %r2762;
-	add.s64 	%rd188, %rd147, %rd187;
-	ld.shared.u8 	%r2763, [%rd188];
-	and.b32  	%r2764, %r2763, 15;
-	mul.lo.s32 	%r2765, %r2764, 33818640;
-	and.b32  	%r2766, %r2765, 269488144;
-	shr.u32 	%r2767, %r2763, 4;
-	mul.lo.s32 	%r2768, %r2767, 33818640;
-	and.b32  	%r2769, %r2768, 269488144;
-	or.b32  	%r2770, %r2766, %r2760;
-	or.b32  	%r2771, %r2769, %r2761;
-	add.s32 	%r2772, %r2663, 24;
-	cvt.u64.u32 	%rd189, %r2772;
-	add.s64 	%rd190, %rd147, %rd189;
-	ld.shared.u32 	%r935, [%rd190];
+	and.b32  	%r2813, %r981, 252645135;
+	add.s32 	%r2814, %r2715, %r2781;
+	cvt.u64.u32 	%rd231, %r2814;
+	add.s64 	%rd232, %rd191, %rd231;
+	ld.shared.u8 	%r2815, [%rd232];
+	and.b32  	%r2816, %r2815, 15;
+	mul.lo.s32 	%r2817, %r2816, 33818640;
+	and.b32  	%r2818, %r2817, 269488144;
+	shr.u32 	%r2819, %r2815, 4;
+	mul.lo.s32 	%r2820, %r2819, 33818640;
+	and.b32  	%r2821, %r2820, 269488144;
+	or.b32  	%r2822, %r2818, %r2812;
+	or.b32  	%r2823, %r2821, %r2813;
+	add.s32 	%r2824, %r2715, 24;
+	cvt.u64.u32 	%rd233, %r2824;
+	add.s64 	%rd234, %rd191, %rd233;
+	ld.shared.u32 	%r987, [%rd234];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r935; mov.b32 %r933, {a, a}; mov.b32 %r934, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r987; mov.b32 %r985, {a, a}; mov.b32 %r986, {b, b};}
 	// end inline asm
-	prmt.b32 	%r937, %r2770, %r2643, %r2642;
+	prmt.b32 	%r989, %r2822, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r936, %r937, %r2510;
+	sub.rn.f16x2 %r988, %r989, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r939, %r936, %r933, %r934;
+	fma.rn.f16x2 %r991, %r988, %r985, %r986;
 	// end inline asm
-	prmt.b32 	%r944, %r2770, %r2643, %r2644;
+	prmt.b32 	%r996, %r2822, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r943, %r944, %r2510;
+	sub.rn.f16x2 %r995, %r996, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r946, %r943, %r933, %r934;
+	fma.rn.f16x2 %r998, %r995, %r985, %r986;
 	// end inline asm
-	prmt.b32 	%r951, %r2771, %r2643, %r2642;
+	prmt.b32 	%r1003, %r2823, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r950, %r951, %r2510;
+	sub.rn.f16x2 %r1002, %r1003, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r953, %r950, %r933, %r934;
+	fma.rn.f16x2 %r1005, %r1002, %r985, %r986;
 	// end inline asm
-	prmt.b32 	%r958, %r2771, %r2643, %r2644;
+	prmt.b32 	%r1010, %r2823, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r957, %r958, %r2510;
+	sub.rn.f16x2 %r1009, %r1010, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r960, %r957, %r933, %r934;
+	fma.rn.f16x2 %r1012, %r1009, %r985, %r986;
 	// end inline asm
-	add.s32 	%r2773, %r2723, %r2680;
-	cvt.u64.u32 	%rd191, %r2773;
-	add.s64 	%rd192, %rd147, %rd191;
-	ld.shared.v2.u32 	{%r2774, %r2775}, [%rd192];
+	add.s32 	%r2825, %r2775, %r2732;
+	cvt.u64.u32 	%rd235, %r2825;
+	add.s64 	%rd236, %rd191, %rd235;
+	ld.shared.v2.u32 	{%r2826, %r2827}, [%rd236];
 	// begin inline asm
-	shf.r.wrap.b32 %r964, %r2774, %r2774, %r598;
+	shf.r.wrap.b32 %r1016, %r2826, %r2826, %r650;
 	// end inline asm
-	and.b32  	%r2776, %r964, 252645135;
+	and.b32  	%r2828, %r1016, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r968, %r2775, %r2775, %r598;
+	shf.r.wrap.b32 %r1020, %r2827, %r2827, %r650;
 	// end inline asm
-	and.b32  	%r2777, %r968, 252645135;
-	add.s32 	%r2778, %r2680, %r2729;
-	cvt.u64.u32 	%rd193, %r2778;
-	add.s64 	%rd194, %rd147, %rd193;
-	ld.shared.u8 	%r2779, [%rd194];
-	and.b32  	%r2780, %r2779, 15;
-	mul.lo.s32 	%r2781, %r2780, 33818640;
-	and.b32  	%r2782, %r2781, 269488144;
-	shr.u32 	%r2783, %r2779, 4;
-	mul.lo.s32 	%r2784, %r2783, 33818640;
-	and.b32  	%r2785, %r2784, 269488144;
-	or.b32  	%r2786, %r2782, %r2776;
-	or.b32  	%r2787, %r2785, %r2777;
-	add.s32 	%r2788, %r2679, 1816;
-	cvt.u64.u32 	%rd195, %r2788;
-	add.s64 	%rd196, %rd147, %rd195;
-	ld.shared.u32 	%r974, [%rd196];
+	and.b32  	%r2829, %r1020, 252645135;
+	add.s32 	%r2830, %r2732, %r2781;
+	cvt.u64.u32 	%rd237, %r2830;
+	add.s64 	%rd238, %rd191, %rd237;
+	ld.shared.u8 	%r2831, [%rd238];
+	and.b32  	%r2832, %r2831, 15;
+	mul.lo.s32 	%r2833, %r2832, 33818640;
+	and.b32  	%r2834, %r2833, 269488144;
+	shr.u32 	%r2835, %r2831, 4;
+	mul.lo.s32 	%r2836, %r2835, 33818640;
+	and.b32  	%r2837, %r2836, 269488144;
+	or.b32  	%r2838, %r2834, %r2828;
+	or.b32  	%r2839, %r2837, %r2829;
+	add.s32 	%r2840, %r2731, 1816;
+	cvt.u64.u32 	%rd239, %r2840;
+	add.s64 	%rd240, %rd191, %rd239;
+	ld.shared.u32 	%r1026, [%rd240];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r974; mov.b32 %r972, {a, a}; mov.b32 %r973, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1026; mov.b32 %r1024, {a, a}; mov.b32 %r1025, {b, b};}
 	// end inline asm
-	prmt.b32 	%r976, %r2786, %r2643, %r2642;
+	prmt.b32 	%r1028, %r2838, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r975, %r976, %r2510;
+	sub.rn.f16x2 %r1027, %r1028, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r978, %r975, %r972, %r973;
+	fma.rn.f16x2 %r1030, %r1027, %r1024, %r1025;
 	// end inline asm
-	prmt.b32 	%r983, %r2786, %r2643, %r2644;
+	prmt.b32 	%r1035, %r2838, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r982, %r983, %r2510;
+	sub.rn.f16x2 %r1034, %r1035, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r985, %r982, %r972, %r973;
+	fma.rn.f16x2 %r1037, %r1034, %r1024, %r1025;
 	// end inline asm
-	prmt.b32 	%r990, %r2787, %r2643, %r2642;
+	prmt.b32 	%r1042, %r2839, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r989, %r990, %r2510;
+	sub.rn.f16x2 %r1041, %r1042, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r992, %r989, %r972, %r973;
+	fma.rn.f16x2 %r1044, %r1041, %r1024, %r1025;
 	// end inline asm
-	prmt.b32 	%r997, %r2787, %r2643, %r2644;
+	prmt.b32 	%r1049, %r2839, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r996, %r997, %r2510;
+	sub.rn.f16x2 %r1048, %r1049, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r999, %r996, %r972, %r973;
+	fma.rn.f16x2 %r1051, %r1048, %r1024, %r1025;
 	// end inline asm
-	xor.b32  	%r2789, %r2631, %r2703;
-	shl.b32 	%r2790, %r2789, 4;
-	or.b32  	%r2791, %r2701, %r2790;
-	cvt.u64.u32 	%rd197, %r2791;
-	add.s64 	%rd198, %rd147, %rd197;
-	ld.shared.v4.u32 	{%r2792, %r2793, %r2794, %r2795}, [%rd198];
+	xor.b32  	%r2841, %r2683, %r2755;
+	shl.b32 	%r2842, %r2841, 4;
+	or.b32  	%r2843, %r2753, %r2842;
+	cvt.u64.u32 	%rd241, %r2843;
+	add.s64 	%rd242, %rd191, %rd241;
+	ld.shared.v4.u32 	{%r2844, %r2845, %r2846, %r2847}, [%rd242];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r861,%r900,%r868,%r907}, {%r2792,%r2793}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r913,%r952,%r920,%r959}, {%r2844,%r2845}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r939,%r978,%r946,%r985}, {%r2792,%r2793}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r991,%r1030,%r998,%r1037}, {%r2844,%r2845}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r875,%r914,%r882,%r921}, {%r2794,%r2795}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r927,%r966,%r934,%r973}, {%r2846,%r2847}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r953,%r992,%r960,%r999}, {%r2794,%r2795}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1005,%r1044,%r1012,%r1051}, {%r2846,%r2847}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2796, %r2797, %r2798, %r2799}, [%rd198+4096];
+	ld.shared.v4.u32 	{%r2848, %r2849, %r2850, %r2851}, [%rd242+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r861,%r900,%r868,%r907}, {%r2796,%r2797}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r913,%r952,%r920,%r959}, {%r2848,%r2849}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r939,%r978,%r946,%r985}, {%r2796,%r2797}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r991,%r1030,%r998,%r1037}, {%r2848,%r2849}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r875,%r914,%r882,%r921}, {%r2798,%r2799}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r927,%r966,%r934,%r973}, {%r2850,%r2851}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r953,%r992,%r960,%r999}, {%r2798,%r2799}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1005,%r1044,%r1012,%r1051}, {%r2850,%r2851}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2800, %r2801, %r2802, %r2803}, [%rd198+8192];
+	ld.shared.v4.u32 	{%r2852, %r2853, %r2854, %r2855}, [%rd242+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r861,%r900,%r868,%r907}, {%r2800,%r2801}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r913,%r952,%r920,%r959}, {%r2852,%r2853}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r939,%r978,%r946,%r985}, {%r2800,%r2801}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r991,%r1030,%r998,%r1037}, {%r2852,%r2853}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r875,%r914,%r882,%r921}, {%r2802,%r2803}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r927,%r966,%r934,%r973}, {%r2854,%r2855}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r953,%r992,%r960,%r999}, {%r2802,%r2803}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1005,%r1044,%r1012,%r1051}, {%r2854,%r2855}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2804, %r2805, %r2806, %r2807}, [%rd198+12288];
+	ld.shared.v4.u32 	{%r2856, %r2857, %r2858, %r2859}, [%rd242+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r861,%r900,%r868,%r907}, {%r2804,%r2805}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r913,%r952,%r920,%r959}, {%r2856,%r2857}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r939,%r978,%r946,%r985}, {%r2804,%r2805}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r991,%r1030,%r998,%r1037}, {%r2856,%r2857}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r875,%r914,%r882,%r921}, {%r2806,%r2807}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r927,%r966,%r934,%r973}, {%r2858,%r2859}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r953,%r992,%r960,%r999}, {%r2806,%r2807}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1005,%r1044,%r1012,%r1051}, {%r2858,%r2859}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	add.s32 	%r2808, %r2622, 56;
-	add.s32 	%r2809, %r2808, %r2620;
-	cvt.u64.u32 	%rd199, %r2809;
-	add.s64 	%rd200, %rd147, %rd199;
-	ld.shared.v2.u32 	{%r2810, %r2811}, [%rd200];
+	add.s32 	%r2860, %r2674, 56;
+	add.s32 	%r2861, %r2860, %r2672;
+	cvt.u64.u32 	%rd243, %r2861;
+	add.s64 	%rd244, %rd191, %rd243;
+	ld.shared.v2.u32 	{%r2862, %r2863}, [%rd244];
 	// begin inline asm
-	shf.r.wrap.b32 %r1099, %r2810, %r2810, %r598;
+	shf.r.wrap.b32 %r1151, %r2862, %r2862, %r650;
 	// end inline asm
-	and.b32  	%r2812, %r1099, 252645135;
+	and.b32  	%r2864, %r1151, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1103, %r2811, %r2811, %r598;
+	shf.r.wrap.b32 %r1155, %r2863, %r2863, %r650;
 	// end inline asm
-	and.b32  	%r2813, %r1103, 252645135;
-	or.b32  	%r2814, %r2627, 52;
-	add.s32 	%r2815, %r2620, %r2814;
-	cvt.u64.u32 	%rd201, %r2815;
-	add.s64 	%rd202, %rd147, %rd201;
-	ld.shared.u8 	%r2816, [%rd202];
-	and.b32  	%r2817, %r2816, 15;
-	mul.lo.s32 	%r2818, %r2817, 33818640;
-	and.b32  	%r2819, %r2818, 269488144;
-	shr.u32 	%r2820, %r2816, 4;
-	mul.lo.s32 	%r2821, %r2820, 33818640;
-	and.b32  	%r2822, %r2821, 269488144;
-	or.b32  	%r2823, %r2819, %r2812;
-	or.b32  	%r2824, %r2822, %r2813;
-	add.s32 	%r2825, %r2620, 48;
-	cvt.u64.u32 	%rd203, %r2825;
-	add.s64 	%rd204, %rd147, %rd203;
-	ld.shared.u32 	%r1109, [%rd204];
+	and.b32  	%r2865, %r1155, 252645135;
+	or.b32  	%r2866, %r2679, 52;
+	add.s32 	%r2867, %r2672, %r2866;
+	cvt.u64.u32 	%rd245, %r2867;
+	add.s64 	%rd246, %rd191, %rd245;
+	ld.shared.u8 	%r2868, [%rd246];
+	and.b32  	%r2869, %r2868, 15;
+	mul.lo.s32 	%r2870, %r2869, 33818640;
+	and.b32  	%r2871, %r2870, 269488144;
+	shr.u32 	%r2872, %r2868, 4;
+	mul.lo.s32 	%r2873, %r2872, 33818640;
+	and.b32  	%r2874, %r2873, 269488144;
+	or.b32  	%r2875, %r2871, %r2864;
+	or.b32  	%r2876, %r2874, %r2865;
+	add.s32 	%r2877, %r2672, 48;
+	cvt.u64.u32 	%rd247, %r2877;
+	add.s64 	%rd248, %rd191, %rd247;
+	ld.shared.u32 	%r1161, [%rd248];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1109; mov.b32 %r1107, {a, a}; mov.b32 %r1108, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1161; mov.b32 %r1159, {a, a}; mov.b32 %r1160, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1111, %r2823, %r2643, %r2642;
+	prmt.b32 	%r1163, %r2875, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r1110, %r1111, %r2510;
+	sub.rn.f16x2 %r1162, %r1163, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1113, %r1110, %r1107, %r1108;
+	fma.rn.f16x2 %r1165, %r1162, %r1159, %r1160;
 	// end inline asm
-	prmt.b32 	%r1118, %r2823, %r2643, %r2644;
+	prmt.b32 	%r1170, %r2875, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r1117, %r1118, %r2510;
+	sub.rn.f16x2 %r1169, %r1170, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1120, %r1117, %r1107, %r1108;
+	fma.rn.f16x2 %r1172, %r1169, %r1159, %r1160;
 	// end inline asm
-	prmt.b32 	%r1125, %r2824, %r2643, %r2642;
+	prmt.b32 	%r1177, %r2876, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r1124, %r1125, %r2510;
+	sub.rn.f16x2 %r1176, %r1177, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1127, %r1124, %r1107, %r1108;
+	fma.rn.f16x2 %r1179, %r1176, %r1159, %r1160;
 	// end inline asm
-	prmt.b32 	%r1132, %r2824, %r2643, %r2644;
+	prmt.b32 	%r1184, %r2876, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r1131, %r1132, %r2510;
+	sub.rn.f16x2 %r1183, %r1184, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1134, %r1131, %r1107, %r1108;
+	fma.rn.f16x2 %r1186, %r1183, %r1159, %r1160;
 	// end inline asm
-	add.s32 	%r2826, %r2808, %r2646;
-	cvt.u64.u32 	%rd205, %r2826;
-	add.s64 	%rd206, %rd147, %rd205;
-	ld.shared.v2.u32 	{%r2827, %r2828}, [%rd206];
+	add.s32 	%r2878, %r2860, %r2698;
+	cvt.u64.u32 	%rd249, %r2878;
+	add.s64 	%rd250, %rd191, %rd249;
+	ld.shared.v2.u32 	{%r2879, %r2880}, [%rd250];
 	// begin inline asm
-	shf.r.wrap.b32 %r1138, %r2827, %r2827, %r598;
+	shf.r.wrap.b32 %r1190, %r2879, %r2879, %r650;
 	// end inline asm
-	and.b32  	%r2829, %r1138, 252645135;
+	and.b32  	%r2881, %r1190, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1142, %r2828, %r2828, %r598;
+	shf.r.wrap.b32 %r1194, %r2880, %r2880, %r650;
 	// end inline asm
-	and.b32  	%r2830, %r1142, 252645135;
-	add.s32 	%r2831, %r2646, %r2814;
-	cvt.u64.u32 	%rd207, %r2831;
-	add.s64 	%rd208, %rd147, %rd207;
-	ld.shared.u8 	%r2832, [%rd208];
-	and.b32  	%r2833, %r2832, 15;
-	mul.lo.s32 	%r2834, %r2833, 33818640;
-	and.b32  	%r2835, %r2834, 269488144;
-	shr.u32 	%r2836, %r2832, 4;
-	mul.lo.s32 	%r2837, %r2836, 33818640;
-	and.b32  	%r2838, %r2837, 269488144;
-	or.b32  	%r2839, %r2835, %r2829;
-	or.b32  	%r2840, %r2838, %r2830;
-	add.s32 	%r2841, %r2645, 1840;
-	cvt.u64.u32 	%rd209, %r2841;
-	add.s64 	%rd210, %rd147, %rd209;
-	ld.shared.u32 	%r1148, [%rd210];
+	and.b32  	%r2882, %r1194, 252645135;
+	add.s32 	%r2883, %r2698, %r2866;
+	cvt.u64.u32 	%rd251, %r2883;
+	add.s64 	%rd252, %rd191, %rd251;
+	ld.shared.u8 	%r2884, [%rd252];
+	and.b32  	%r2885, %r2884, 15;
+	mul.lo.s32 	%r2886, %r2885, 33818640;
+	and.b32  	%r2887, %r2886, 269488144;
+	shr.u32 	%r2888, %r2884, 4;
+	mul.lo.s32 	%r2889, %r2888, 33818640;
+	and.b32  	%r2890, %r2889, 269488144;
+	or.b32  	%r2891, %r2887, %r2881;
+	or.b32  	%r2892, %r2890, %r2882;
+	add.s32 	%r2893, %r2697, 1840;
+	cvt.u64.u32 	%rd253, %r2893;
+	add.s64 	%rd254, %rd191, %rd253;
+	ld.shared.u32 	%r1200, [%rd254];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1148; mov.b32 %r1146, {a, a}; mov.b32 %r1147, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1200; mov.b32 %r1198, {a, a}; mov.b32 %r1199, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1150, %r2839, %r2643, %r2642;
+	prmt.b32 	%r1202, %r2891, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r1149, %r1150, %r2510;
+	sub.rn.f16x2 %r1201, %r1202, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1152, %r1149, %r1146, %r1147;
+	fma.rn.f16x2 %r1204, %r1201, %r1198, %r1199;
 	// end inline asm
-	prmt.b32 	%r1157, %r2839, %r2643, %r2644;
+	prmt.b32 	%r1209, %r2891, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r1156, %r1157, %r2510;
+	sub.rn.f16x2 %r1208, %r1209, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1159, %r1156, %r1146, %r1147;
+	fma.rn.f16x2 %r1211, %r1208, %r1198, %r1199;
 	// end inline asm
-	prmt.b32 	%r1164, %r2840, %r2643, %r2642;
+	prmt.b32 	%r1216, %r2892, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r1163, %r1164, %r2510;
+	sub.rn.f16x2 %r1215, %r1216, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1166, %r1163, %r1146, %r1147;
+	fma.rn.f16x2 %r1218, %r1215, %r1198, %r1199;
 	// end inline asm
-	prmt.b32 	%r1171, %r2840, %r2643, %r2644;
+	prmt.b32 	%r1223, %r2892, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r1170, %r1171, %r2510;
+	sub.rn.f16x2 %r1222, %r1223, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1173, %r1170, %r1146, %r1147;
+	fma.rn.f16x2 %r1225, %r1222, %r1198, %r1199;
 	// end inline asm
-	add.s32 	%r2842, %r2808, %r2663;
-	cvt.u64.u32 	%rd211, %r2842;
-	add.s64 	%rd212, %rd147, %rd211;
-	ld.shared.v2.u32 	{%r2843, %r2844}, [%rd212];
+	add.s32 	%r2894, %r2860, %r2715;
+	cvt.u64.u32 	%rd255, %r2894;
+	add.s64 	%rd256, %rd191, %rd255;
+	ld.shared.v2.u32 	{%r2895, %r2896}, [%rd256];
 	// begin inline asm
-	shf.r.wrap.b32 %r1177, %r2843, %r2843, %r598;
+	shf.r.wrap.b32 %r1229, %r2895, %r2895, %r650;
 	// end inline asm
-	and.b32  	%r2845, %r1177, 252645135;
+	and.b32  	%r2897, %r1229, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1181, %r2844, %r2844, %r598;
+	shf.r.wrap.b32 %r1233, %r2896, %r2896, %r650;
 	// end inline asm
-	and.b32  	%r2846, %r1181, 252645135;
-	add.s32 	%r2847, %r2663, %r2814;
-	cvt.u64.u32 	%rd213, %r2847;
-	add.s64 	%rd214, %rd147, %rd213;
-	ld.shared.u8 	%r2848, [%rd214];
-	and.b32  	%r2849, %r2848, 15;
-	mul.lo.s32 	%r2850, %r2849, 33818640;
-	and.b32  	%r2851, %r2850, 269488144;
-	shr.u32 	%r2852, %r2848, 4;
-	mul.lo.s32 	%r2853, %r2852, 33818640;
-	and.b32  	%r2854, %r2853, 269488144;
-	or.b32  	%r2855, %r2851, %r2845;
-	or.b32  	%r2856, %r2854, %r2846;
-	add.s32 	%r2857, %r2663, 48;
-	cvt.u64.u32 	%rd215, %r2857;
-	add.s64 	%rd216, %rd147, %rd215;
-	ld.shared.u32 	%r1187, [%rd216];
+	and.b32  	%r2898, %r1233, 252645135;
+	add.s32 	%r2899, %r2715, %r2866;
+	cvt.u64.u32 	%rd257, %r2899;
+	add.s64 	%rd258, %rd191, %rd257;
+	ld.shared.u8 	%r2900, [%rd258];
+	and.b32  	%r2901, %r2900, 15;
+	mul.lo.s32 	%r2902, %r2901, 33818640;
+	and.b32  	%r2903, %r2902, 269488144;
+	shr.u32 	%r2904, %r2900, 4;
+	mul.lo.s32 	%r2905, %r2904, 33818640;
+	and.b32  	%r2906, %r2905, 269488144;
+	or.b32  	%r2907, %r2903, %r2897;
+	or.b32  	%r2908, %r2906, %r2898;
+	add.s32 	%r2909, %r2715, 48;
+	cvt.u64.u32 	%rd259, %r2909;
+	add.s64 	%rd260, %rd191, %rd259;
+	ld.shared.u32 	%r1239, [%rd260];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1187; mov.b32 %r1185, {a, a}; mov.b32 %r1186, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1239; mov.b32 %r1237, {a, a}; mov.b32 %r1238, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1189, %r2855, %r2643, %r2642;
+	prmt.b32 	%r1241, %r2907, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r1188, %r1189, %r2510;
+	sub.rn.f16x2 %r1240, %r1241, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1191, %r1188, %r1185, %r1186;
+	fma.rn.f16x2 %r1243, %r1240, %r1237, %r1238;
 	// end inline asm
-	prmt.b32 	%r1196, %r2855, %r2643, %r2644;
+	prmt.b32 	%r1248, %r2907, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r1195, %r1196, %r2510;
+	sub.rn.f16x2 %r1247, %r1248, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1198, %r1195, %r1185, %r1186;
+	fma.rn.f16x2 %r1250, %r1247, %r1237, %r1238;
 	// end inline asm
-	prmt.b32 	%r1203, %r2856, %r2643, %r2642;
+	prmt.b32 	%r1255, %r2908, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r1202, %r1203, %r2510;
+	sub.rn.f16x2 %r1254, %r1255, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1205, %r1202, %r1185, %r1186;
+	fma.rn.f16x2 %r1257, %r1254, %r1237, %r1238;
 	// end inline asm
-	prmt.b32 	%r1210, %r2856, %r2643, %r2644;
+	prmt.b32 	%r1262, %r2908, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r1209, %r1210, %r2510;
+	sub.rn.f16x2 %r1261, %r1262, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1212, %r1209, %r1185, %r1186;
+	fma.rn.f16x2 %r1264, %r1261, %r1237, %r1238;
 	// end inline asm
-	add.s32 	%r2858, %r2808, %r2680;
-	cvt.u64.u32 	%rd217, %r2858;
-	add.s64 	%rd218, %rd147, %rd217;
-	ld.shared.v2.u32 	{%r2859, %r2860}, [%rd218];
+	add.s32 	%r2910, %r2860, %r2732;
+	cvt.u64.u32 	%rd261, %r2910;
+	add.s64 	%rd262, %rd191, %rd261;
+	ld.shared.v2.u32 	{%r2911, %r2912}, [%rd262];
 	// begin inline asm
-	shf.r.wrap.b32 %r1216, %r2859, %r2859, %r598;
+	shf.r.wrap.b32 %r1268, %r2911, %r2911, %r650;
 	// end inline asm
-	and.b32  	%r2861, %r1216, 252645135;
+	and.b32  	%r2913, %r1268, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1220, %r2860, %r2860, %r598;
+	shf.r.wrap.b32 %r1272, %r2912, %r2912, %r650;
 	// end inline asm
-	and.b32  	%r2862, %r1220, 252645135;
-	add.s32 	%r2863, %r2680, %r2814;
-	cvt.u64.u32 	%rd219, %r2863;
-	add.s64 	%rd220, %rd147, %rd219;
-	ld.shared.u8 	%r2864, [%rd220];
-	and.b32  	%r2865, %r2864, 15;
-	mul.lo.s32 	%r2866, %r2865, 33818640;
-	and.b32  	%r2867, %r2866, 269488144;
-	shr.u32 	%r2868, %r2864, 4;
-	mul.lo.s32 	%r2869, %r2868, 33818640;
-	and.b32  	%r2870, %r2869, 269488144;
-	or.b32  	%r2871, %r2867, %r2861;
-	or.b32  	%r2872, %r2870, %r2862;
-	add.s32 	%r2873, %r2679, 1840;
-	cvt.u64.u32 	%rd221, %r2873;
-	add.s64 	%rd222, %rd147, %rd221;
-	ld.shared.u32 	%r1226, [%rd222];
+	and.b32  	%r2914, %r1272, 252645135;
+	add.s32 	%r2915, %r2732, %r2866;
+	cvt.u64.u32 	%rd263, %r2915;
+	add.s64 	%rd264, %rd191, %rd263;
+	ld.shared.u8 	%r2916, [%rd264];
+	and.b32  	%r2917, %r2916, 15;
+	mul.lo.s32 	%r2918, %r2917, 33818640;
+	and.b32  	%r2919, %r2918, 269488144;
+	shr.u32 	%r2920, %r2916, 4;
+	mul.lo.s32 	%r2921, %r2920, 33818640;
+	and.b32  	%r2922, %r2921, 269488144;
+	or.b32  	%r2923, %r2919, %r2913;
+	or.b32  	%r2924, %r2922, %r2914;
+	add.s32 	%r2925, %r2731, 1840;
+	cvt.u64.u32 	%rd265, %r2925;
+	add.s64 	%rd266, %rd191, %rd265;
+	ld.shared.u32 	%r1278, [%rd266];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1226; mov.b32 %r1224, {a, a}; mov.b32 %r1225, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1278; mov.b32 %r1276, {a, a}; mov.b32 %r1277, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1228, %r2871, %r2643, %r2642;
+	prmt.b32 	%r1280, %r2923, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r1227, %r1228, %r2510;
+	sub.rn.f16x2 %r1279, %r1280, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1230, %r1227, %r1224, %r1225;
+	fma.rn.f16x2 %r1282, %r1279, %r1276, %r1277;
 	// end inline asm
-	prmt.b32 	%r1235, %r2871, %r2643, %r2644;
+	prmt.b32 	%r1287, %r2923, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r1234, %r1235, %r2510;
+	sub.rn.f16x2 %r1286, %r1287, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1237, %r1234, %r1224, %r1225;
+	fma.rn.f16x2 %r1289, %r1286, %r1276, %r1277;
 	// end inline asm
-	prmt.b32 	%r1242, %r2872, %r2643, %r2642;
+	prmt.b32 	%r1294, %r2924, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r1241, %r1242, %r2510;
+	sub.rn.f16x2 %r1293, %r1294, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1244, %r1241, %r1224, %r1225;
+	fma.rn.f16x2 %r1296, %r1293, %r1276, %r1277;
 	// end inline asm
-	prmt.b32 	%r1249, %r2872, %r2643, %r2644;
+	prmt.b32 	%r1301, %r2924, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r1248, %r1249, %r2510;
+	sub.rn.f16x2 %r1300, %r1301, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1251, %r1248, %r1224, %r1225;
+	fma.rn.f16x2 %r1303, %r1300, %r1276, %r1277;
 	// end inline asm
-	or.b32  	%r2874, %r2706, 128;
-	cvt.u64.u32 	%rd223, %r2874;
-	add.s64 	%rd224, %rd147, %rd223;
-	ld.shared.v4.u32 	{%r2875, %r2876, %r2877, %r2878}, [%rd224];
+	or.b32  	%r2926, %r2758, 128;
+	cvt.u64.u32 	%rd267, %r2926;
+	add.s64 	%rd268, %rd191, %rd267;
+	ld.shared.v4.u32 	{%r2927, %r2928, %r2929, %r2930}, [%rd268];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1113,%r1152,%r1120,%r1159}, {%r2875,%r2876}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1165,%r1204,%r1172,%r1211}, {%r2927,%r2928}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1191,%r1230,%r1198,%r1237}, {%r2875,%r2876}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1243,%r1282,%r1250,%r1289}, {%r2927,%r2928}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1127,%r1166,%r1134,%r1173}, {%r2877,%r2878}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1179,%r1218,%r1186,%r1225}, {%r2929,%r2930}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1205,%r1244,%r1212,%r1251}, {%r2877,%r2878}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1257,%r1296,%r1264,%r1303}, {%r2929,%r2930}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2879, %r2880, %r2881, %r2882}, [%rd224+4096];
+	ld.shared.v4.u32 	{%r2931, %r2932, %r2933, %r2934}, [%rd268+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1113,%r1152,%r1120,%r1159}, {%r2879,%r2880}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1165,%r1204,%r1172,%r1211}, {%r2931,%r2932}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1191,%r1230,%r1198,%r1237}, {%r2879,%r2880}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1243,%r1282,%r1250,%r1289}, {%r2931,%r2932}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1127,%r1166,%r1134,%r1173}, {%r2881,%r2882}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1179,%r1218,%r1186,%r1225}, {%r2933,%r2934}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1205,%r1244,%r1212,%r1251}, {%r2881,%r2882}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1257,%r1296,%r1264,%r1303}, {%r2933,%r2934}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2883, %r2884, %r2885, %r2886}, [%rd224+8192];
+	ld.shared.v4.u32 	{%r2935, %r2936, %r2937, %r2938}, [%rd268+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1113,%r1152,%r1120,%r1159}, {%r2883,%r2884}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1165,%r1204,%r1172,%r1211}, {%r2935,%r2936}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1191,%r1230,%r1198,%r1237}, {%r2883,%r2884}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1243,%r1282,%r1250,%r1289}, {%r2935,%r2936}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1127,%r1166,%r1134,%r1173}, {%r2885,%r2886}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1179,%r1218,%r1186,%r1225}, {%r2937,%r2938}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1205,%r1244,%r1212,%r1251}, {%r2885,%r2886}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1257,%r1296,%r1264,%r1303}, {%r2937,%r2938}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2887, %r2888, %r2889, %r2890}, [%rd224+12288];
+	ld.shared.v4.u32 	{%r2939, %r2940, %r2941, %r2942}, [%rd268+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1113,%r1152,%r1120,%r1159}, {%r2887,%r2888}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1165,%r1204,%r1172,%r1211}, {%r2939,%r2940}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1191,%r1230,%r1198,%r1237}, {%r2887,%r2888}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1243,%r1282,%r1250,%r1289}, {%r2939,%r2940}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1127,%r1166,%r1134,%r1173}, {%r2889,%r2890}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1179,%r1218,%r1186,%r1225}, {%r2941,%r2942}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1205,%r1244,%r1212,%r1251}, {%r2889,%r2890}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1257,%r1296,%r1264,%r1303}, {%r2941,%r2942}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	or.b32  	%r2891, %r2622, 80;
-	add.s32 	%r2892, %r2891, %r2620;
-	cvt.u64.u32 	%rd225, %r2892;
-	add.s64 	%rd226, %rd147, %rd225;
-	ld.shared.v2.u32 	{%r2893, %r2894}, [%rd226];
+	or.b32  	%r2943, %r2674, 80;
+	add.s32 	%r2944, %r2943, %r2672;
+	cvt.u64.u32 	%rd269, %r2944;
+	add.s64 	%rd270, %rd191, %rd269;
+	ld.shared.v2.u32 	{%r2945, %r2946}, [%rd270];
 	// begin inline asm
-	shf.r.wrap.b32 %r1351, %r2893, %r2893, %r598;
+	shf.r.wrap.b32 %r1403, %r2945, %r2945, %r650;
 	// end inline asm
-	and.b32  	%r2895, %r1351, 252645135;
+	and.b32  	%r2947, %r1403, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1355, %r2894, %r2894, %r598;
+	shf.r.wrap.b32 %r1407, %r2946, %r2946, %r650;
 	// end inline asm
-	and.b32  	%r2896, %r1355, 252645135;
-	or.b32  	%r2897, %r2627, 76;
-	add.s32 	%r2898, %r2620, %r2897;
-	cvt.u64.u32 	%rd227, %r2898;
-	add.s64 	%rd228, %rd147, %rd227;
-	ld.shared.u8 	%r2899, [%rd228];
-	and.b32  	%r2900, %r2899, 15;
-	mul.lo.s32 	%r2901, %r2900, 33818640;
-	and.b32  	%r2902, %r2901, 269488144;
-	shr.u32 	%r2903, %r2899, 4;
-	mul.lo.s32 	%r2904, %r2903, 33818640;
-	and.b32  	%r2905, %r2904, 269488144;
-	or.b32  	%r2906, %r2902, %r2895;
-	or.b32  	%r2907, %r2905, %r2896;
-	add.s32 	%r2908, %r2620, 72;
-	cvt.u64.u32 	%rd229, %r2908;
-	add.s64 	%rd230, %rd147, %rd229;
-	ld.shared.u32 	%r1361, [%rd230];
+	and.b32  	%r2948, %r1407, 252645135;
+	or.b32  	%r2949, %r2679, 76;
+	add.s32 	%r2950, %r2672, %r2949;
+	cvt.u64.u32 	%rd271, %r2950;
+	add.s64 	%rd272, %rd191, %rd271;
+	ld.shared.u8 	%r2951, [%rd272];
+	and.b32  	%r2952, %r2951, 15;
+	mul.lo.s32 	%r2953, %r2952, 33818640;
+	and.b32  	%r2954, %r2953, 269488144;
+	shr.u32 	%r2955, %r2951, 4;
+	mul.lo.s32 	%r2956, %r2955, 33818640;
+	and.b32  	%r2957, %r2956, 269488144;
+	or.b32  	%r2958, %r2954, %r2947;
+	or.b32  	%r2959, %r2957, %r2948;
+	add.s32 	%r2960, %r2672, 72;
+	cvt.u64.u32 	%rd273, %r2960;
+	add.s64 	%rd274, %rd191, %rd273;
+	ld.shared.u32 	%r1413, [%rd274];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1361; mov.b32 %r1359, {a, a}; mov.b32 %r1360, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1413; mov.b32 %r1411, {a, a}; mov.b32 %r1412, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1363, %r2906, %r2643, %r2642;
+	prmt.b32 	%r1415, %r2958, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r1362, %r1363, %r2510;
+	sub.rn.f16x2 %r1414, %r1415, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1365, %r1362, %r1359, %r1360;
+	fma.rn.f16x2 %r1417, %r1414, %r1411, %r1412;
 	// end inline asm
-	prmt.b32 	%r1370, %r2906, %r2643, %r2644;
+	prmt.b32 	%r1422, %r2958, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r1369, %r1370, %r2510;
+	sub.rn.f16x2 %r1421, %r1422, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1372, %r1369, %r1359, %r1360;
+	fma.rn.f16x2 %r1424, %r1421, %r1411, %r1412;
 	// end inline asm
-	prmt.b32 	%r1377, %r2907, %r2643, %r2642;
+	prmt.b32 	%r1429, %r2959, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r1376, %r1377, %r2510;
+	sub.rn.f16x2 %r1428, %r1429, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1379, %r1376, %r1359, %r1360;
+	fma.rn.f16x2 %r1431, %r1428, %r1411, %r1412;
 	// end inline asm
-	prmt.b32 	%r1384, %r2907, %r2643, %r2644;
+	prmt.b32 	%r1436, %r2959, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r1383, %r1384, %r2510;
+	sub.rn.f16x2 %r1435, %r1436, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1386, %r1383, %r1359, %r1360;
+	fma.rn.f16x2 %r1438, %r1435, %r1411, %r1412;
 	// end inline asm
-	add.s32 	%r2909, %r2891, %r2646;
-	cvt.u64.u32 	%rd231, %r2909;
-	add.s64 	%rd232, %rd147, %rd231;
-	ld.shared.v2.u32 	{%r2910, %r2911}, [%rd232];
+	add.s32 	%r2961, %r2943, %r2698;
+	cvt.u64.u32 	%rd275, %r2961;
+	add.s64 	%rd276, %rd191, %rd275;
+	ld.shared.v2.u32 	{%r2962, %r2963}, [%rd276];
 	// begin inline asm
-	shf.r.wrap.b32 %r1390, %r2910, %r2910, %r598;
+	shf.r.wrap.b32 %r1442, %r2962, %r2962, %r650;
 	// end inline asm
-	and.b32  	%r2912, %r1390, 252645135;
+	and.b32  	%r2964, %r1442, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1394, %r2911, %r2911, %r598;
+	shf.r.wrap.b32 %r1446, %r2963, %r2963, %r650;
 	// end inline asm
-	and.b32  	%r2913, %r1394, 252645135;
-	add.s32 	%r2914, %r2646, %r2897;
-	cvt.u64.u32 	%rd233, %r2914;
-	add.s64 	%rd234, %rd147, %rd233;
-	ld.shared.u8 	%r2915, [%rd234];
-	and.b32  	%r2916, %r2915, 15;
-	mul.lo.s32 	%r2917, %r2916, 33818640;
-	and.b32  	%r2918, %r2917, 269488144;
-	shr.u32 	%r2919, %r2915, 4;
-	mul.lo.s32 	%r2920, %r2919, 33818640;
-	and.b32  	%r2921, %r2920, 269488144;
-	or.b32  	%r2922, %r2918, %r2912;
-	or.b32  	%r2923, %r2921, %r2913;
-	add.s32 	%r2924, %r2645, 1864;
-	cvt.u64.u32 	%rd235, %r2924;
-	add.s64 	%rd236, %rd147, %rd235;
-	ld.shared.u32 	%r1400, [%rd236];
+	and.b32  	%r2965, %r1446, 252645135;
+	add.s32 	%r2966, %r2698, %r2949;
+	cvt.u64.u32 	%rd277, %r2966;
+	add.s64 	%rd278, %rd191, %rd277;
+	ld.shared.u8 	%r2967, [%rd278];
+	and.b32  	%r2968, %r2967, 15;
+	mul.lo.s32 	%r2969, %r2968, 33818640;
+	and.b32  	%r2970, %r2969, 269488144;
+	shr.u32 	%r2971, %r2967, 4;
+	mul.lo.s32 	%r2972, %r2971, 33818640;
+	and.b32  	%r2973, %r2972, 269488144;
+	or.b32  	%r2974, %r2970, %r2964;
+	or.b32  	%r2975, %r2973, %r2965;
+	add.s32 	%r2976, %r2697, 1864;
+	cvt.u64.u32 	%rd279, %r2976;
+	add.s64 	%rd280, %rd191, %rd279;
+	ld.shared.u32 	%r1452, [%rd280];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1400; mov.b32 %r1398, {a, a}; mov.b32 %r1399, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1452; mov.b32 %r1450, {a, a}; mov.b32 %r1451, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1402, %r2922, %r2643, %r2642;
+	prmt.b32 	%r1454, %r2974, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r1401, %r1402, %r2510;
+	sub.rn.f16x2 %r1453, %r1454, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1404, %r1401, %r1398, %r1399;
+	fma.rn.f16x2 %r1456, %r1453, %r1450, %r1451;
 	// end inline asm
-	prmt.b32 	%r1409, %r2922, %r2643, %r2644;
+	prmt.b32 	%r1461, %r2974, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r1408, %r1409, %r2510;
+	sub.rn.f16x2 %r1460, %r1461, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1411, %r1408, %r1398, %r1399;
+	fma.rn.f16x2 %r1463, %r1460, %r1450, %r1451;
 	// end inline asm
-	prmt.b32 	%r1416, %r2923, %r2643, %r2642;
+	prmt.b32 	%r1468, %r2975, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r1415, %r1416, %r2510;
+	sub.rn.f16x2 %r1467, %r1468, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1418, %r1415, %r1398, %r1399;
+	fma.rn.f16x2 %r1470, %r1467, %r1450, %r1451;
 	// end inline asm
-	prmt.b32 	%r1423, %r2923, %r2643, %r2644;
+	prmt.b32 	%r1475, %r2975, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r1422, %r1423, %r2510;
+	sub.rn.f16x2 %r1474, %r1475, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1425, %r1422, %r1398, %r1399;
+	fma.rn.f16x2 %r1477, %r1474, %r1450, %r1451;
 	// end inline asm
-	add.s32 	%r2925, %r2891, %r2663;
-	cvt.u64.u32 	%rd237, %r2925;
-	add.s64 	%rd238, %rd147, %rd237;
-	ld.shared.v2.u32 	{%r2926, %r2927}, [%rd238];
+	add.s32 	%r2977, %r2943, %r2715;
+	cvt.u64.u32 	%rd281, %r2977;
+	add.s64 	%rd282, %rd191, %rd281;
+	ld.shared.v2.u32 	{%r2978, %r2979}, [%rd282];
 	// begin inline asm
-	shf.r.wrap.b32 %r1429, %r2926, %r2926, %r598;
+	shf.r.wrap.b32 %r1481, %r2978, %r2978, %r650;
 	// end inline asm
-	and.b32  	%r2928, %r1429, 252645135;
+	and.b32  	%r2980, %r1481, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1433, %r2927, %r2927, %r598;
+	shf.r.wrap.b32 %r1485, %r2979, %r2979, %r650;
 	// end inline asm
-	and.b32  	%r2929, %r1433, 252645135;
-	add.s32 	%r2930, %r2663, %r2897;
-	cvt.u64.u32 	%rd239, %r2930;
-	add.s64 	%rd240, %rd147, %rd239;
-	ld.shared.u8 	%r2931, [%rd240];
-	and.b32  	%r2932, %r2931, 15;
-	mul.lo.s32 	%r2933, %r2932, 33818640;
-	and.b32  	%r2934, %r2933, 269488144;
-	shr.u32 	%r2935, %r2931, 4;
-	mul.lo.s32 	%r2936, %r2935, 33818640;
-	and.b32  	%r2937, %r2936, 269488144;
-	or.b32  	%r2938, %r2934, %r2928;
-	or.b32  	%r2939, %r2937, %r2929;
-	add.s32 	%r2940, %r2663, 72;
-	cvt.u64.u32 	%rd241, %r2940;
-	add.s64 	%rd242, %rd147, %rd241;
-	ld.shared.u32 	%r1439, [%rd242];
+	and.b32  	%r2981, %r1485, 252645135;
+	add.s32 	%r2982, %r2715, %r2949;
+	cvt.u64.u32 	%rd283, %r2982;
+	add.s64 	%rd284, %rd191, %rd283;
+	ld.shared.u8 	%r2983, [%rd284];
+	and.b32  	%r2984, %r2983, 15;
+	mul.lo.s32 	%r2985, %r2984, 33818640;
+	and.b32  	%r2986, %r2985, 269488144;
+	shr.u32 	%r2987, %r2983, 4;
+	mul.lo.s32 	%r2988, %r2987, 33818640;
+	and.b32  	%r2989, %r2988, 269488144;
+	or.b32  	%r2990, %r2986, %r2980;
+	or.b32  	%r2991, %r2989, %r2981;
+	add.s32 	%r2992, %r2715, 72;
+	cvt.u64.u32 	%rd285, %r2992;
+	add.s64 	%rd286, %rd191, %rd285;
+	ld.shared.u32 	%r1491, [%rd286];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1439; mov.b32 %r1437, {a, a}; mov.b32 %r1438, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1491; mov.b32 %r1489, {a, a}; mov.b32 %r1490, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1441, %r2938, %r2643, %r2642;
+	prmt.b32 	%r1493, %r2990, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r1440, %r1441, %r2510;
+	sub.rn.f16x2 %r1492, %r1493, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1443, %r1440, %r1437, %r1438;
+	fma.rn.f16x2 %r1495, %r1492, %r1489, %r1490;
 	// end inline asm
-	prmt.b32 	%r1448, %r2938, %r2643, %r2644;
+	prmt.b32 	%r1500, %r2990, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r1447, %r1448, %r2510;
+	sub.rn.f16x2 %r1499, %r1500, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1450, %r1447, %r1437, %r1438;
+	fma.rn.f16x2 %r1502, %r1499, %r1489, %r1490;
 	// end inline asm
-	prmt.b32 	%r1455, %r2939, %r2643, %r2642;
+	prmt.b32 	%r1507, %r2991, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r1454, %r1455, %r2510;
+	sub.rn.f16x2 %r1506, %r1507, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1457, %r1454, %r1437, %r1438;
+	fma.rn.f16x2 %r1509, %r1506, %r1489, %r1490;
 	// end inline asm
-	prmt.b32 	%r1462, %r2939, %r2643, %r2644;
+	prmt.b32 	%r1514, %r2991, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r1461, %r1462, %r2510;
+	sub.rn.f16x2 %r1513, %r1514, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1464, %r1461, %r1437, %r1438;
+	fma.rn.f16x2 %r1516, %r1513, %r1489, %r1490;
 	// end inline asm
-	add.s32 	%r2941, %r2891, %r2680;
-	cvt.u64.u32 	%rd243, %r2941;
-	add.s64 	%rd244, %rd147, %rd243;
-	ld.shared.v2.u32 	{%r2942, %r2943}, [%rd244];
+	add.s32 	%r2993, %r2943, %r2732;
+	cvt.u64.u32 	%rd287, %r2993;
+	add.s64 	%rd288, %rd191, %rd287;
+	ld.shared.v2.u32 	{%r2994, %r2995}, [%rd288];
 	// begin inline asm
-	shf.r.wrap.b32 %r1468, %r2942, %r2942, %r598;
+	shf.r.wrap.b32 %r1520, %r2994, %r2994, %r650;
 	// end inline asm
-	and.b32  	%r2944, %r1468, 252645135;
+	and.b32  	%r2996, %r1520, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1472, %r2943, %r2943, %r598;
+	shf.r.wrap.b32 %r1524, %r2995, %r2995, %r650;
 	// end inline asm
-	and.b32  	%r2945, %r1472, 252645135;
-	add.s32 	%r2946, %r2680, %r2897;
-	cvt.u64.u32 	%rd245, %r2946;
-	add.s64 	%rd246, %rd147, %rd245;
-	ld.shared.u8 	%r2947, [%rd246];
-	and.b32  	%r2948, %r2947, 15;
-	mul.lo.s32 	%r2949, %r2948, 33818640;
-	and.b32  	%r2950, %r2949, 269488144;
-	shr.u32 	%r2951, %r2947, 4;
-	mul.lo.s32 	%r2952, %r2951, 33818640;
-	and.b32  	%r2953, %r2952, 269488144;
-	or.b32  	%r2954, %r2950, %r2944;
-	or.b32  	%r2955, %r2953, %r2945;
-	add.s32 	%r2956, %r2679, 1864;
-	cvt.u64.u32 	%rd247, %r2956;
-	add.s64 	%rd248, %rd147, %rd247;
-	ld.shared.u32 	%r1478, [%rd248];
+	and.b32  	%r2997, %r1524, 252645135;
+	add.s32 	%r2998, %r2732, %r2949;
+	cvt.u64.u32 	%rd289, %r2998;
+	add.s64 	%rd290, %rd191, %rd289;
+	ld.shared.u8 	%r2999, [%rd290];
+	and.b32  	%r3000, %r2999, 15;
+	mul.lo.s32 	%r3001, %r3000, 33818640;
+	and.b32  	%r3002, %r3001, 269488144;
+	shr.u32 	%r3003, %r2999, 4;
+	mul.lo.s32 	%r3004, %r3003, 33818640;
+	and.b32  	%r3005, %r3004, 269488144;
+	or.b32  	%r3006, %r3002, %r2996;
+	or.b32  	%r3007, %r3005, %r2997;
+	add.s32 	%r3008, %r2731, 1864;
+	cvt.u64.u32 	%rd291, %r3008;
+	add.s64 	%rd292, %rd191, %rd291;
+	ld.shared.u32 	%r1530, [%rd292];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1478; mov.b32 %r1476, {a, a}; mov.b32 %r1477, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1530; mov.b32 %r1528, {a, a}; mov.b32 %r1529, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1480, %r2954, %r2643, %r2642;
+	prmt.b32 	%r1532, %r3006, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r1479, %r1480, %r2510;
+	sub.rn.f16x2 %r1531, %r1532, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1482, %r1479, %r1476, %r1477;
+	fma.rn.f16x2 %r1534, %r1531, %r1528, %r1529;
 	// end inline asm
-	prmt.b32 	%r1487, %r2954, %r2643, %r2644;
+	prmt.b32 	%r1539, %r3006, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r1486, %r1487, %r2510;
+	sub.rn.f16x2 %r1538, %r1539, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1489, %r1486, %r1476, %r1477;
+	fma.rn.f16x2 %r1541, %r1538, %r1528, %r1529;
 	// end inline asm
-	prmt.b32 	%r1494, %r2955, %r2643, %r2642;
+	prmt.b32 	%r1546, %r3007, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r1493, %r1494, %r2510;
+	sub.rn.f16x2 %r1545, %r1546, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1496, %r1493, %r1476, %r1477;
+	fma.rn.f16x2 %r1548, %r1545, %r1528, %r1529;
 	// end inline asm
-	prmt.b32 	%r1501, %r2955, %r2643, %r2644;
+	prmt.b32 	%r1553, %r3007, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r1500, %r1501, %r2510;
+	sub.rn.f16x2 %r1552, %r1553, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1503, %r1500, %r1476, %r1477;
+	fma.rn.f16x2 %r1555, %r1552, %r1528, %r1529;
 	// end inline asm
-	or.b32  	%r2957, %r2627, 12;
-	xor.b32  	%r2958, %r2957, %r2703;
-	shl.b32 	%r2959, %r2958, 4;
-	or.b32  	%r2960, %r2701, %r2959;
-	cvt.u64.u32 	%rd249, %r2960;
-	add.s64 	%rd250, %rd147, %rd249;
-	ld.shared.v4.u32 	{%r2961, %r2962, %r2963, %r2964}, [%rd250];
+	or.b32  	%r3009, %r2679, 12;
+	xor.b32  	%r3010, %r3009, %r2755;
+	shl.b32 	%r3011, %r3010, 4;
+	or.b32  	%r3012, %r2753, %r3011;
+	cvt.u64.u32 	%rd293, %r3012;
+	add.s64 	%rd294, %rd191, %rd293;
+	ld.shared.v4.u32 	{%r3013, %r3014, %r3015, %r3016}, [%rd294];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1365,%r1404,%r1372,%r1411}, {%r2961,%r2962}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1417,%r1456,%r1424,%r1463}, {%r3013,%r3014}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1443,%r1482,%r1450,%r1489}, {%r2961,%r2962}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1495,%r1534,%r1502,%r1541}, {%r3013,%r3014}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1379,%r1418,%r1386,%r1425}, {%r2963,%r2964}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1431,%r1470,%r1438,%r1477}, {%r3015,%r3016}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1457,%r1496,%r1464,%r1503}, {%r2963,%r2964}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1509,%r1548,%r1516,%r1555}, {%r3015,%r3016}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2965, %r2966, %r2967, %r2968}, [%rd250+4096];
+	ld.shared.v4.u32 	{%r3017, %r3018, %r3019, %r3020}, [%rd294+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1365,%r1404,%r1372,%r1411}, {%r2965,%r2966}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1417,%r1456,%r1424,%r1463}, {%r3017,%r3018}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1443,%r1482,%r1450,%r1489}, {%r2965,%r2966}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1495,%r1534,%r1502,%r1541}, {%r3017,%r3018}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1379,%r1418,%r1386,%r1425}, {%r2967,%r2968}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1431,%r1470,%r1438,%r1477}, {%r3019,%r3020}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1457,%r1496,%r1464,%r1503}, {%r2967,%r2968}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1509,%r1548,%r1516,%r1555}, {%r3019,%r3020}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2969, %r2970, %r2971, %r2972}, [%rd250+8192];
+	ld.shared.v4.u32 	{%r3021, %r3022, %r3023, %r3024}, [%rd294+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1365,%r1404,%r1372,%r1411}, {%r2969,%r2970}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1417,%r1456,%r1424,%r1463}, {%r3021,%r3022}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1443,%r1482,%r1450,%r1489}, {%r2969,%r2970}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1495,%r1534,%r1502,%r1541}, {%r3021,%r3022}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1379,%r1418,%r1386,%r1425}, {%r2971,%r2972}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1431,%r1470,%r1438,%r1477}, {%r3023,%r3024}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1457,%r1496,%r1464,%r1503}, {%r2971,%r2972}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1509,%r1548,%r1516,%r1555}, {%r3023,%r3024}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2973, %r2974, %r2975, %r2976}, [%rd250+12288];
+	ld.shared.v4.u32 	{%r3025, %r3026, %r3027, %r3028}, [%rd294+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1365,%r1404,%r1372,%r1411}, {%r2973,%r2974}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1417,%r1456,%r1424,%r1463}, {%r3025,%r3026}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1443,%r1482,%r1450,%r1489}, {%r2973,%r2974}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1495,%r1534,%r1502,%r1541}, {%r3025,%r3026}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1379,%r1418,%r1386,%r1425}, {%r2975,%r2976}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1431,%r1470,%r1438,%r1477}, {%r3027,%r3028}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1457,%r1496,%r1464,%r1503}, {%r2975,%r2976}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1509,%r1548,%r1516,%r1555}, {%r3027,%r3028}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	add.s32 	%r2977, %r2622, 104;
-	add.s32 	%r2978, %r2977, %r2620;
-	cvt.u64.u32 	%rd251, %r2978;
-	add.s64 	%rd252, %rd147, %rd251;
-	ld.shared.v2.u32 	{%r2979, %r2980}, [%rd252];
+	add.s32 	%r3029, %r2674, 104;
+	add.s32 	%r3030, %r3029, %r2672;
+	cvt.u64.u32 	%rd295, %r3030;
+	add.s64 	%rd296, %rd191, %rd295;
+	ld.shared.v2.u32 	{%r3031, %r3032}, [%rd296];
 	// begin inline asm
-	shf.r.wrap.b32 %r1603, %r2979, %r2979, %r598;
+	shf.r.wrap.b32 %r1655, %r3031, %r3031, %r650;
 	// end inline asm
-	and.b32  	%r2981, %r1603, 252645135;
+	and.b32  	%r3033, %r1655, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1607, %r2980, %r2980, %r598;
+	shf.r.wrap.b32 %r1659, %r3032, %r3032, %r650;
 	// end inline asm
-	and.b32  	%r2982, %r1607, 252645135;
-	or.b32  	%r2983, %r2627, 100;
-	add.s32 	%r2984, %r2620, %r2983;
-	cvt.u64.u32 	%rd253, %r2984;
-	add.s64 	%rd254, %rd147, %rd253;
-	ld.shared.u8 	%r2985, [%rd254];
-	and.b32  	%r2986, %r2985, 15;
-	mul.lo.s32 	%r2987, %r2986, 33818640;
-	and.b32  	%r2988, %r2987, 269488144;
-	shr.u32 	%r2989, %r2985, 4;
-	mul.lo.s32 	%r2990, %r2989, 33818640;
-	and.b32  	%r2991, %r2990, 269488144;
-	or.b32  	%r2992, %r2988, %r2981;
-	or.b32  	%r2993, %r2991, %r2982;
-	add.s32 	%r2994, %r2620, 96;
-	cvt.u64.u32 	%rd255, %r2994;
-	add.s64 	%rd256, %rd147, %rd255;
-	ld.shared.u32 	%r1613, [%rd256];
+	and.b32  	%r3034, %r1659, 252645135;
+	or.b32  	%r3035, %r2679, 100;
+	add.s32 	%r3036, %r2672, %r3035;
+	cvt.u64.u32 	%rd297, %r3036;
+	add.s64 	%rd298, %rd191, %rd297;
+	ld.shared.u8 	%r3037, [%rd298];
+	and.b32  	%r3038, %r3037, 15;
+	mul.lo.s32 	%r3039, %r3038, 33818640;
+	and.b32  	%r3040, %r3039, 269488144;
+	shr.u32 	%r3041, %r3037, 4;
+	mul.lo.s32 	%r3042, %r3041, 33818640;
+	and.b32  	%r3043, %r3042, 269488144;
+	or.b32  	%r3044, %r3040, %r3033;
+	or.b32  	%r3045, %r3043, %r3034;
+	add.s32 	%r3046, %r2672, 96;
+	cvt.u64.u32 	%rd299, %r3046;
+	add.s64 	%rd300, %rd191, %rd299;
+	ld.shared.u32 	%r1665, [%rd300];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1613; mov.b32 %r1611, {a, a}; mov.b32 %r1612, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1665; mov.b32 %r1663, {a, a}; mov.b32 %r1664, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1615, %r2992, %r2643, %r2642;
+	prmt.b32 	%r1667, %r3044, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r1614, %r1615, %r2510;
+	sub.rn.f16x2 %r1666, %r1667, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1617, %r1614, %r1611, %r1612;
+	fma.rn.f16x2 %r1669, %r1666, %r1663, %r1664;
 	// end inline asm
-	prmt.b32 	%r1622, %r2992, %r2643, %r2644;
+	prmt.b32 	%r1674, %r3044, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r1621, %r1622, %r2510;
+	sub.rn.f16x2 %r1673, %r1674, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1624, %r1621, %r1611, %r1612;
+	fma.rn.f16x2 %r1676, %r1673, %r1663, %r1664;
 	// end inline asm
-	prmt.b32 	%r1629, %r2993, %r2643, %r2642;
+	prmt.b32 	%r1681, %r3045, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r1628, %r1629, %r2510;
+	sub.rn.f16x2 %r1680, %r1681, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1631, %r1628, %r1611, %r1612;
+	fma.rn.f16x2 %r1683, %r1680, %r1663, %r1664;
 	// end inline asm
-	prmt.b32 	%r1636, %r2993, %r2643, %r2644;
+	prmt.b32 	%r1688, %r3045, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r1635, %r1636, %r2510;
+	sub.rn.f16x2 %r1687, %r1688, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1638, %r1635, %r1611, %r1612;
+	fma.rn.f16x2 %r1690, %r1687, %r1663, %r1664;
 	// end inline asm
-	add.s32 	%r2995, %r2977, %r2646;
-	cvt.u64.u32 	%rd257, %r2995;
-	add.s64 	%rd258, %rd147, %rd257;
-	ld.shared.v2.u32 	{%r2996, %r2997}, [%rd258];
+	add.s32 	%r3047, %r3029, %r2698;
+	cvt.u64.u32 	%rd301, %r3047;
+	add.s64 	%rd302, %rd191, %rd301;
+	ld.shared.v2.u32 	{%r3048, %r3049}, [%rd302];
 	// begin inline asm
-	shf.r.wrap.b32 %r1642, %r2996, %r2996, %r598;
+	shf.r.wrap.b32 %r1694, %r3048, %r3048, %r650;
 	// end inline asm
-	and.b32  	%r2998, %r1642, 252645135;
+	and.b32  	%r3050, %r1694, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1646, %r2997, %r2997, %r598;
+	shf.r.wrap.b32 %r1698, %r3049, %r3049, %r650;
 	// end inline asm
-	and.b32  	%r2999, %r1646, 252645135;
-	add.s32 	%r3000, %r2646, %r2983;
-	cvt.u64.u32 	%rd259, %r3000;
-	add.s64 	%rd260, %rd147, %rd259;
-	ld.shared.u8 	%r3001, [%rd260];
-	and.b32  	%r3002, %r3001, 15;
-	mul.lo.s32 	%r3003, %r3002, 33818640;
-	and.b32  	%r3004, %r3003, 269488144;
-	shr.u32 	%r3005, %r3001, 4;
-	mul.lo.s32 	%r3006, %r3005, 33818640;
-	and.b32  	%r3007, %r3006, 269488144;
-	or.b32  	%r3008, %r3004, %r2998;
-	or.b32  	%r3009, %r3007, %r2999;
-	add.s32 	%r3010, %r2645, 1888;
-	cvt.u64.u32 	%rd261, %r3010;
-	add.s64 	%rd262, %rd147, %rd261;
-	ld.shared.u32 	%r1652, [%rd262];
+	and.b32  	%r3051, %r1698, 252645135;
+	add.s32 	%r3052, %r2698, %r3035;
+	cvt.u64.u32 	%rd303, %r3052;
+	add.s64 	%rd304, %rd191, %rd303;
+	ld.shared.u8 	%r3053, [%rd304];
+	and.b32  	%r3054, %r3053, 15;
+	mul.lo.s32 	%r3055, %r3054, 33818640;
+	and.b32  	%r3056, %r3055, 269488144;
+	shr.u32 	%r3057, %r3053, 4;
+	mul.lo.s32 	%r3058, %r3057, 33818640;
+	and.b32  	%r3059, %r3058, 269488144;
+	or.b32  	%r3060, %r3056, %r3050;
+	or.b32  	%r3061, %r3059, %r3051;
+	add.s32 	%r3062, %r2697, 1888;
+	cvt.u64.u32 	%rd305, %r3062;
+	add.s64 	%rd306, %rd191, %rd305;
+	ld.shared.u32 	%r1704, [%rd306];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1652; mov.b32 %r1650, {a, a}; mov.b32 %r1651, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1704; mov.b32 %r1702, {a, a}; mov.b32 %r1703, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1654, %r3008, %r2643, %r2642;
+	prmt.b32 	%r1706, %r3060, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r1653, %r1654, %r2510;
+	sub.rn.f16x2 %r1705, %r1706, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1656, %r1653, %r1650, %r1651;
+	fma.rn.f16x2 %r1708, %r1705, %r1702, %r1703;
 	// end inline asm
-	prmt.b32 	%r1661, %r3008, %r2643, %r2644;
+	prmt.b32 	%r1713, %r3060, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r1660, %r1661, %r2510;
+	sub.rn.f16x2 %r1712, %r1713, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1663, %r1660, %r1650, %r1651;
+	fma.rn.f16x2 %r1715, %r1712, %r1702, %r1703;
 	// end inline asm
-	prmt.b32 	%r1668, %r3009, %r2643, %r2642;
+	prmt.b32 	%r1720, %r3061, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r1667, %r1668, %r2510;
+	sub.rn.f16x2 %r1719, %r1720, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1670, %r1667, %r1650, %r1651;
+	fma.rn.f16x2 %r1722, %r1719, %r1702, %r1703;
 	// end inline asm
-	prmt.b32 	%r1675, %r3009, %r2643, %r2644;
+	prmt.b32 	%r1727, %r3061, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r1674, %r1675, %r2510;
+	sub.rn.f16x2 %r1726, %r1727, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1677, %r1674, %r1650, %r1651;
+	fma.rn.f16x2 %r1729, %r1726, %r1702, %r1703;
 	// end inline asm
-	add.s32 	%r3011, %r2977, %r2663;
-	cvt.u64.u32 	%rd263, %r3011;
-	add.s64 	%rd264, %rd147, %rd263;
-	ld.shared.v2.u32 	{%r3012, %r3013}, [%rd264];
+	add.s32 	%r3063, %r3029, %r2715;
+	cvt.u64.u32 	%rd307, %r3063;
+	add.s64 	%rd308, %rd191, %rd307;
+	ld.shared.v2.u32 	{%r3064, %r3065}, [%rd308];
 	// begin inline asm
-	shf.r.wrap.b32 %r1681, %r3012, %r3012, %r598;
+	shf.r.wrap.b32 %r1733, %r3064, %r3064, %r650;
 	// end inline asm
-	and.b32  	%r3014, %r1681, 252645135;
+	and.b32  	%r3066, %r1733, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1685, %r3013, %r3013, %r598;
+	shf.r.wrap.b32 %r1737, %r3065, %r3065, %r650;
 	// end inline asm
-	and.b32  	%r3015, %r1685, 252645135;
-	add.s32 	%r3016, %r2663, %r2983;
-	cvt.u64.u32 	%rd265, %r3016;
-	add.s64 	%rd266, %rd147, %rd265;
-	ld.shared.u8 	%r3017, [%rd266];
-	and.b32  	%r3018, %r3017, 15;
-	mul.lo.s32 	%r3019, %r3018, 33818640;
-	and.b32  	%r3020, %r3019, 269488144;
-	shr.u32 	%r3021, %r3017, 4;
-	mul.lo.s32 	%r3022, %r3021, 33818640;
-	and.b32  	%r3023, %r3022, 269488144;
-	or.b32  	%r3024, %r3020, %r3014;
-	or.b32  	%r3025, %r3023, %r3015;
-	add.s32 	%r3026, %r2663, 96;
-	cvt.u64.u32 	%rd267, %r3026;
-	add.s64 	%rd268, %rd147, %rd267;
-	ld.shared.u32 	%r1691, [%rd268];
+	and.b32  	%r3067, %r1737, 252645135;
+	add.s32 	%r3068, %r2715, %r3035;
+	cvt.u64.u32 	%rd309, %r3068;
+	add.s64 	%rd310, %rd191, %rd309;
+	ld.shared.u8 	%r3069, [%rd310];
+	and.b32  	%r3070, %r3069, 15;
+	mul.lo.s32 	%r3071, %r3070, 33818640;
+	and.b32  	%r3072, %r3071, 269488144;
+	shr.u32 	%r3073, %r3069, 4;
+	mul.lo.s32 	%r3074, %r3073, 33818640;
+	and.b32  	%r3075, %r3074, 269488144;
+	or.b32  	%r3076, %r3072, %r3066;
+	or.b32  	%r3077, %r3075, %r3067;
+	add.s32 	%r3078, %r2715, 96;
+	cvt.u64.u32 	%rd311, %r3078;
+	add.s64 	%rd312, %rd191, %rd311;
+	ld.shared.u32 	%r1743, [%rd312];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1691; mov.b32 %r1689, {a, a}; mov.b32 %r1690, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1743; mov.b32 %r1741, {a, a}; mov.b32 %r1742, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1693, %r3024, %r2643, %r2642;
+	prmt.b32 	%r1745, %r3076, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r1692, %r1693, %r2510;
+	sub.rn.f16x2 %r1744, %r1745, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1695, %r1692, %r1689, %r1690;
+	fma.rn.f16x2 %r1747, %r1744, %r1741, %r1742;
 	// end inline asm
-	prmt.b32 	%r1700, %r3024, %r2643, %r2644;
+	prmt.b32 	%r1752, %r3076, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r1699, %r1700, %r2510;
+	sub.rn.f16x2 %r1751, %r1752, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1702, %r1699, %r1689, %r1690;
+	fma.rn.f16x2 %r1754, %r1751, %r1741, %r1742;
 	// end inline asm
-	prmt.b32 	%r1707, %r3025, %r2643, %r2642;
+	prmt.b32 	%r1759, %r3077, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r1706, %r1707, %r2510;
+	sub.rn.f16x2 %r1758, %r1759, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1709, %r1706, %r1689, %r1690;
+	fma.rn.f16x2 %r1761, %r1758, %r1741, %r1742;
 	// end inline asm
-	prmt.b32 	%r1714, %r3025, %r2643, %r2644;
+	prmt.b32 	%r1766, %r3077, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r1713, %r1714, %r2510;
+	sub.rn.f16x2 %r1765, %r1766, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1716, %r1713, %r1689, %r1690;
+	fma.rn.f16x2 %r1768, %r1765, %r1741, %r1742;
 	// end inline asm
-	add.s32 	%r3027, %r2977, %r2680;
-	cvt.u64.u32 	%rd269, %r3027;
-	add.s64 	%rd270, %rd147, %rd269;
-	ld.shared.v2.u32 	{%r3028, %r3029}, [%rd270];
+	add.s32 	%r3079, %r3029, %r2732;
+	cvt.u64.u32 	%rd313, %r3079;
+	add.s64 	%rd314, %rd191, %rd313;
+	ld.shared.v2.u32 	{%r3080, %r3081}, [%rd314];
 	// begin inline asm
-	shf.r.wrap.b32 %r1720, %r3028, %r3028, %r598;
+	shf.r.wrap.b32 %r1772, %r3080, %r3080, %r650;
 	// end inline asm
-	and.b32  	%r3030, %r1720, 252645135;
+	and.b32  	%r3082, %r1772, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1724, %r3029, %r3029, %r598;
+	shf.r.wrap.b32 %r1776, %r3081, %r3081, %r650;
 	// end inline asm
-	and.b32  	%r3031, %r1724, 252645135;
-	add.s32 	%r3032, %r2680, %r2983;
-	cvt.u64.u32 	%rd271, %r3032;
-	add.s64 	%rd272, %rd147, %rd271;
-	ld.shared.u8 	%r3033, [%rd272];
-	and.b32  	%r3034, %r3033, 15;
-	mul.lo.s32 	%r3035, %r3034, 33818640;
-	and.b32  	%r3036, %r3035, 269488144;
-	shr.u32 	%r3037, %r3033, 4;
-	mul.lo.s32 	%r3038, %r3037, 33818640;
-	and.b32  	%r3039, %r3038, 269488144;
-	or.b32  	%r3040, %r3036, %r3030;
-	or.b32  	%r3041, %r3039, %r3031;
-	add.s32 	%r3042, %r2679, 1888;
-	cvt.u64.u32 	%rd273, %r3042;
-	add.s64 	%rd274, %rd147, %rd273;
-	ld.shared.u32 	%r1730, [%rd274];
+	and.b32  	%r3083, %r1776, 252645135;
+	add.s32 	%r3084, %r2732, %r3035;
+	cvt.u64.u32 	%rd315, %r3084;
+	add.s64 	%rd316, %rd191, %rd315;
+	ld.shared.u8 	%r3085, [%rd316];
+	and.b32  	%r3086, %r3085, 15;
+	mul.lo.s32 	%r3087, %r3086, 33818640;
+	and.b32  	%r3088, %r3087, 269488144;
+	shr.u32 	%r3089, %r3085, 4;
+	mul.lo.s32 	%r3090, %r3089, 33818640;
+	and.b32  	%r3091, %r3090, 269488144;
+	or.b32  	%r3092, %r3088, %r3082;
+	or.b32  	%r3093, %r3091, %r3083;
+	add.s32 	%r3094, %r2731, 1888;
+	cvt.u64.u32 	%rd317, %r3094;
+	add.s64 	%rd318, %rd191, %rd317;
+	ld.shared.u32 	%r1782, [%rd318];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1730; mov.b32 %r1728, {a, a}; mov.b32 %r1729, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1782; mov.b32 %r1780, {a, a}; mov.b32 %r1781, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1732, %r3040, %r2643, %r2642;
+	prmt.b32 	%r1784, %r3092, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r1731, %r1732, %r2510;
+	sub.rn.f16x2 %r1783, %r1784, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1734, %r1731, %r1728, %r1729;
+	fma.rn.f16x2 %r1786, %r1783, %r1780, %r1781;
 	// end inline asm
-	prmt.b32 	%r1739, %r3040, %r2643, %r2644;
+	prmt.b32 	%r1791, %r3092, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r1738, %r1739, %r2510;
+	sub.rn.f16x2 %r1790, %r1791, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1741, %r1738, %r1728, %r1729;
+	fma.rn.f16x2 %r1793, %r1790, %r1780, %r1781;
 	// end inline asm
-	prmt.b32 	%r1746, %r3041, %r2643, %r2642;
+	prmt.b32 	%r1798, %r3093, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r1745, %r1746, %r2510;
+	sub.rn.f16x2 %r1797, %r1798, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1748, %r1745, %r1728, %r1729;
+	fma.rn.f16x2 %r1800, %r1797, %r1780, %r1781;
 	// end inline asm
-	prmt.b32 	%r1753, %r3041, %r2643, %r2644;
+	prmt.b32 	%r1805, %r3093, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r1752, %r1753, %r2510;
+	sub.rn.f16x2 %r1804, %r1805, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1755, %r1752, %r1728, %r1729;
+	fma.rn.f16x2 %r1807, %r1804, %r1780, %r1781;
 	// end inline asm
-	or.b32  	%r3043, %r2706, 256;
-	cvt.u64.u32 	%rd275, %r3043;
-	add.s64 	%rd276, %rd147, %rd275;
-	ld.shared.v4.u32 	{%r3044, %r3045, %r3046, %r3047}, [%rd276];
+	or.b32  	%r3095, %r2758, 256;
+	cvt.u64.u32 	%rd319, %r3095;
+	add.s64 	%rd320, %rd191, %rd319;
+	ld.shared.v4.u32 	{%r3096, %r3097, %r3098, %r3099}, [%rd320];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1617,%r1656,%r1624,%r1663}, {%r3044,%r3045}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1669,%r1708,%r1676,%r1715}, {%r3096,%r3097}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1695,%r1734,%r1702,%r1741}, {%r3044,%r3045}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1747,%r1786,%r1754,%r1793}, {%r3096,%r3097}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1631,%r1670,%r1638,%r1677}, {%r3046,%r3047}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1683,%r1722,%r1690,%r1729}, {%r3098,%r3099}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1709,%r1748,%r1716,%r1755}, {%r3046,%r3047}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1761,%r1800,%r1768,%r1807}, {%r3098,%r3099}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3048, %r3049, %r3050, %r3051}, [%rd276+4096];
+	ld.shared.v4.u32 	{%r3100, %r3101, %r3102, %r3103}, [%rd320+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1617,%r1656,%r1624,%r1663}, {%r3048,%r3049}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1669,%r1708,%r1676,%r1715}, {%r3100,%r3101}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1695,%r1734,%r1702,%r1741}, {%r3048,%r3049}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1747,%r1786,%r1754,%r1793}, {%r3100,%r3101}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1631,%r1670,%r1638,%r1677}, {%r3050,%r3051}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1683,%r1722,%r1690,%r1729}, {%r3102,%r3103}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1709,%r1748,%r1716,%r1755}, {%r3050,%r3051}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1761,%r1800,%r1768,%r1807}, {%r3102,%r3103}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3052, %r3053, %r3054, %r3055}, [%rd276+8192];
+	ld.shared.v4.u32 	{%r3104, %r3105, %r3106, %r3107}, [%rd320+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1617,%r1656,%r1624,%r1663}, {%r3052,%r3053}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1669,%r1708,%r1676,%r1715}, {%r3104,%r3105}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1695,%r1734,%r1702,%r1741}, {%r3052,%r3053}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1747,%r1786,%r1754,%r1793}, {%r3104,%r3105}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1631,%r1670,%r1638,%r1677}, {%r3054,%r3055}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1683,%r1722,%r1690,%r1729}, {%r3106,%r3107}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1709,%r1748,%r1716,%r1755}, {%r3054,%r3055}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1761,%r1800,%r1768,%r1807}, {%r3106,%r3107}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3056, %r3057, %r3058, %r3059}, [%rd276+12288];
+	ld.shared.v4.u32 	{%r3108, %r3109, %r3110, %r3111}, [%rd320+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1617,%r1656,%r1624,%r1663}, {%r3056,%r3057}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1669,%r1708,%r1676,%r1715}, {%r3108,%r3109}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1695,%r1734,%r1702,%r1741}, {%r3056,%r3057}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1747,%r1786,%r1754,%r1793}, {%r3108,%r3109}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1631,%r1670,%r1638,%r1677}, {%r3058,%r3059}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1683,%r1722,%r1690,%r1729}, {%r3110,%r3111}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1709,%r1748,%r1716,%r1755}, {%r3058,%r3059}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1761,%r1800,%r1768,%r1807}, {%r3110,%r3111}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	or.b32  	%r3060, %r2622, 128;
-	add.s32 	%r3061, %r3060, %r2620;
-	cvt.u64.u32 	%rd277, %r3061;
-	add.s64 	%rd278, %rd147, %rd277;
-	ld.shared.v2.u32 	{%r3062, %r3063}, [%rd278];
+	or.b32  	%r3112, %r2674, 128;
+	add.s32 	%r3113, %r3112, %r2672;
+	cvt.u64.u32 	%rd321, %r3113;
+	add.s64 	%rd322, %rd191, %rd321;
+	ld.shared.v2.u32 	{%r3114, %r3115}, [%rd322];
 	// begin inline asm
-	shf.r.wrap.b32 %r1855, %r3062, %r3062, %r598;
+	shf.r.wrap.b32 %r1907, %r3114, %r3114, %r650;
 	// end inline asm
-	and.b32  	%r3064, %r1855, 252645135;
+	and.b32  	%r3116, %r1907, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1859, %r3063, %r3063, %r598;
+	shf.r.wrap.b32 %r1911, %r3115, %r3115, %r650;
 	// end inline asm
-	and.b32  	%r3065, %r1859, 252645135;
-	or.b32  	%r3066, %r2627, 124;
-	add.s32 	%r3067, %r2620, %r3066;
-	cvt.u64.u32 	%rd279, %r3067;
-	add.s64 	%rd280, %rd147, %rd279;
-	ld.shared.u8 	%r3068, [%rd280];
-	and.b32  	%r3069, %r3068, 15;
-	mul.lo.s32 	%r3070, %r3069, 33818640;
-	and.b32  	%r3071, %r3070, 269488144;
-	shr.u32 	%r3072, %r3068, 4;
-	mul.lo.s32 	%r3073, %r3072, 33818640;
-	and.b32  	%r3074, %r3073, 269488144;
-	or.b32  	%r3075, %r3071, %r3064;
-	or.b32  	%r3076, %r3074, %r3065;
-	add.s32 	%r3077, %r2620, 120;
-	cvt.u64.u32 	%rd281, %r3077;
-	add.s64 	%rd282, %rd147, %rd281;
-	ld.shared.u32 	%r1865, [%rd282];
+	and.b32  	%r3117, %r1911, 252645135;
+	or.b32  	%r3118, %r2679, 124;
+	add.s32 	%r3119, %r2672, %r3118;
+	cvt.u64.u32 	%rd323, %r3119;
+	add.s64 	%rd324, %rd191, %rd323;
+	ld.shared.u8 	%r3120, [%rd324];
+	and.b32  	%r3121, %r3120, 15;
+	mul.lo.s32 	%r3122, %r3121, 33818640;
+	and.b32  	%r3123, %r3122, 269488144;
+	shr.u32 	%r3124, %r3120, 4;
+	mul.lo.s32 	%r3125, %r3124, 33818640;
+	and.b32  	%r3126, %r3125, 269488144;
+	or.b32  	%r3127, %r3123, %r3116;
+	or.b32  	%r3128, %r3126, %r3117;
+	add.s32 	%r3129, %r2672, 120;
+	cvt.u64.u32 	%rd325, %r3129;
+	add.s64 	%rd326, %rd191, %rd325;
+	ld.shared.u32 	%r1917, [%rd326];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1865; mov.b32 %r1863, {a, a}; mov.b32 %r1864, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1917; mov.b32 %r1915, {a, a}; mov.b32 %r1916, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1867, %r3075, %r2643, %r2642;
+	prmt.b32 	%r1919, %r3127, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r1866, %r1867, %r2510;
+	sub.rn.f16x2 %r1918, %r1919, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1869, %r1866, %r1863, %r1864;
+	fma.rn.f16x2 %r1921, %r1918, %r1915, %r1916;
 	// end inline asm
-	prmt.b32 	%r1874, %r3075, %r2643, %r2644;
+	prmt.b32 	%r1926, %r3127, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r1873, %r1874, %r2510;
+	sub.rn.f16x2 %r1925, %r1926, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1876, %r1873, %r1863, %r1864;
+	fma.rn.f16x2 %r1928, %r1925, %r1915, %r1916;
 	// end inline asm
-	prmt.b32 	%r1881, %r3076, %r2643, %r2642;
+	prmt.b32 	%r1933, %r3128, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r1880, %r1881, %r2510;
+	sub.rn.f16x2 %r1932, %r1933, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1883, %r1880, %r1863, %r1864;
+	fma.rn.f16x2 %r1935, %r1932, %r1915, %r1916;
 	// end inline asm
-	prmt.b32 	%r1888, %r3076, %r2643, %r2644;
+	prmt.b32 	%r1940, %r3128, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r1887, %r1888, %r2510;
+	sub.rn.f16x2 %r1939, %r1940, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1890, %r1887, %r1863, %r1864;
+	fma.rn.f16x2 %r1942, %r1939, %r1915, %r1916;
 	// end inline asm
-	add.s32 	%r3078, %r3060, %r2646;
-	cvt.u64.u32 	%rd283, %r3078;
-	add.s64 	%rd284, %rd147, %rd283;
-	ld.shared.v2.u32 	{%r3079, %r3080}, [%rd284];
+	add.s32 	%r3130, %r3112, %r2698;
+	cvt.u64.u32 	%rd327, %r3130;
+	add.s64 	%rd328, %rd191, %rd327;
+	ld.shared.v2.u32 	{%r3131, %r3132}, [%rd328];
 	// begin inline asm
-	shf.r.wrap.b32 %r1894, %r3079, %r3079, %r598;
+	shf.r.wrap.b32 %r1946, %r3131, %r3131, %r650;
 	// end inline asm
-	and.b32  	%r3081, %r1894, 252645135;
+	and.b32  	%r3133, %r1946, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1898, %r3080, %r3080, %r598;
+	shf.r.wrap.b32 %r1950, %r3132, %r3132, %r650;
 	// end inline asm
-	and.b32  	%r3082, %r1898, 252645135;
-	add.s32 	%r3083, %r2646, %r3066;
-	cvt.u64.u32 	%rd285, %r3083;
-	add.s64 	%rd286, %rd147, %rd285;
-	ld.shared.u8 	%r3084, [%rd286];
-	and.b32  	%r3085, %r3084, 15;
-	mul.lo.s32 	%r3086, %r3085, 33818640;
-	and.b32  	%r3087, %r3086, 269488144;
-	shr.u32 	%r3088, %r3084, 4;
-	mul.lo.s32 	%r3089, %r3088, 33818640;
-	and.b32  	%r3090, %r3089, 269488144;
-	or.b32  	%r3091, %r3087, %r3081;
-	or.b32  	%r3092, %r3090, %r3082;
-	add.s32 	%r3093, %r2645, 1912;
-	cvt.u64.u32 	%rd287, %r3093;
-	add.s64 	%rd288, %rd147, %rd287;
-	ld.shared.u32 	%r1904, [%rd288];
+	and.b32  	%r3134, %r1950, 252645135;
+	add.s32 	%r3135, %r2698, %r3118;
+	cvt.u64.u32 	%rd329, %r3135;
+	add.s64 	%rd330, %rd191, %rd329;
+	ld.shared.u8 	%r3136, [%rd330];
+	and.b32  	%r3137, %r3136, 15;
+	mul.lo.s32 	%r3138, %r3137, 33818640;
+	and.b32  	%r3139, %r3138, 269488144;
+	shr.u32 	%r3140, %r3136, 4;
+	mul.lo.s32 	%r3141, %r3140, 33818640;
+	and.b32  	%r3142, %r3141, 269488144;
+	or.b32  	%r3143, %r3139, %r3133;
+	or.b32  	%r3144, %r3142, %r3134;
+	add.s32 	%r3145, %r2697, 1912;
+	cvt.u64.u32 	%rd331, %r3145;
+	add.s64 	%rd332, %rd191, %rd331;
+	ld.shared.u32 	%r1956, [%rd332];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1904; mov.b32 %r1902, {a, a}; mov.b32 %r1903, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1956; mov.b32 %r1954, {a, a}; mov.b32 %r1955, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1906, %r3091, %r2643, %r2642;
+	prmt.b32 	%r1958, %r3143, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r1905, %r1906, %r2510;
+	sub.rn.f16x2 %r1957, %r1958, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1908, %r1905, %r1902, %r1903;
+	fma.rn.f16x2 %r1960, %r1957, %r1954, %r1955;
 	// end inline asm
-	prmt.b32 	%r1913, %r3091, %r2643, %r2644;
+	prmt.b32 	%r1965, %r3143, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r1912, %r1913, %r2510;
+	sub.rn.f16x2 %r1964, %r1965, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1915, %r1912, %r1902, %r1903;
+	fma.rn.f16x2 %r1967, %r1964, %r1954, %r1955;
 	// end inline asm
-	prmt.b32 	%r1920, %r3092, %r2643, %r2642;
+	prmt.b32 	%r1972, %r3144, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r1919, %r1920, %r2510;
+	sub.rn.f16x2 %r1971, %r1972, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1922, %r1919, %r1902, %r1903;
+	fma.rn.f16x2 %r1974, %r1971, %r1954, %r1955;
 	// end inline asm
-	prmt.b32 	%r1927, %r3092, %r2643, %r2644;
+	prmt.b32 	%r1979, %r3144, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r1926, %r1927, %r2510;
+	sub.rn.f16x2 %r1978, %r1979, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1929, %r1926, %r1902, %r1903;
+	fma.rn.f16x2 %r1981, %r1978, %r1954, %r1955;
 	// end inline asm
-	add.s32 	%r3094, %r3060, %r2663;
-	cvt.u64.u32 	%rd289, %r3094;
-	add.s64 	%rd290, %rd147, %rd289;
-	ld.shared.v2.u32 	{%r3095, %r3096}, [%rd290];
+	add.s32 	%r3146, %r3112, %r2715;
+	cvt.u64.u32 	%rd333, %r3146;
+	add.s64 	%rd334, %rd191, %rd333;
+	ld.shared.v2.u32 	{%r3147, %r3148}, [%rd334];
 	// begin inline asm
-	shf.r.wrap.b32 %r1933, %r3095, %r3095, %r598;
+	shf.r.wrap.b32 %r1985, %r3147, %r3147, %r650;
 	// end inline asm
-	and.b32  	%r3097, %r1933, 252645135;
+	and.b32  	%r3149, %r1985, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1937, %r3096, %r3096, %r598;
+	shf.r.wrap.b32 %r1989, %r3148, %r3148, %r650;
 	// end inline asm
-	and.b32  	%r3098, %r1937, 252645135;
-	add.s32 	%r3099, %r2663, %r3066;
-	cvt.u64.u32 	%rd291, %r3099;
-	add.s64 	%rd292, %rd147, %rd291;
-	ld.shared.u8 	%r3100, [%rd292];
-	and.b32  	%r3101, %r3100, 15;
-	mul.lo.s32 	%r3102, %r3101, 33818640;
-	and.b32  	%r3103, %r3102, 269488144;
-	shr.u32 	%r3104, %r3100, 4;
-	mul.lo.s32 	%r3105, %r3104, 33818640;
-	and.b32  	%r3106, %r3105, 269488144;
-	or.b32  	%r3107, %r3103, %r3097;
-	or.b32  	%r3108, %r3106, %r3098;
-	add.s32 	%r3109, %r2663, 120;
-	cvt.u64.u32 	%rd293, %r3109;
-	add.s64 	%rd294, %rd147, %rd293;
-	ld.shared.u32 	%r1943, [%rd294];
+	and.b32  	%r3150, %r1989, 252645135;
+	add.s32 	%r3151, %r2715, %r3118;
+	cvt.u64.u32 	%rd335, %r3151;
+	add.s64 	%rd336, %rd191, %rd335;
+	ld.shared.u8 	%r3152, [%rd336];
+	and.b32  	%r3153, %r3152, 15;
+	mul.lo.s32 	%r3154, %r3153, 33818640;
+	and.b32  	%r3155, %r3154, 269488144;
+	shr.u32 	%r3156, %r3152, 4;
+	mul.lo.s32 	%r3157, %r3156, 33818640;
+	and.b32  	%r3158, %r3157, 269488144;
+	or.b32  	%r3159, %r3155, %r3149;
+	or.b32  	%r3160, %r3158, %r3150;
+	add.s32 	%r3161, %r2715, 120;
+	cvt.u64.u32 	%rd337, %r3161;
+	add.s64 	%rd338, %rd191, %rd337;
+	ld.shared.u32 	%r1995, [%rd338];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1943; mov.b32 %r1941, {a, a}; mov.b32 %r1942, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1995; mov.b32 %r1993, {a, a}; mov.b32 %r1994, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1945, %r3107, %r2643, %r2642;
+	prmt.b32 	%r1997, %r3159, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r1944, %r1945, %r2510;
+	sub.rn.f16x2 %r1996, %r1997, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1947, %r1944, %r1941, %r1942;
+	fma.rn.f16x2 %r1999, %r1996, %r1993, %r1994;
 	// end inline asm
-	prmt.b32 	%r1952, %r3107, %r2643, %r2644;
+	prmt.b32 	%r2004, %r3159, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r1951, %r1952, %r2510;
+	sub.rn.f16x2 %r2003, %r2004, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1954, %r1951, %r1941, %r1942;
+	fma.rn.f16x2 %r2006, %r2003, %r1993, %r1994;
 	// end inline asm
-	prmt.b32 	%r1959, %r3108, %r2643, %r2642;
+	prmt.b32 	%r2011, %r3160, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r1958, %r1959, %r2510;
+	sub.rn.f16x2 %r2010, %r2011, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1961, %r1958, %r1941, %r1942;
+	fma.rn.f16x2 %r2013, %r2010, %r1993, %r1994;
 	// end inline asm
-	prmt.b32 	%r1966, %r3108, %r2643, %r2644;
+	prmt.b32 	%r2018, %r3160, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r1965, %r1966, %r2510;
+	sub.rn.f16x2 %r2017, %r2018, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1968, %r1965, %r1941, %r1942;
+	fma.rn.f16x2 %r2020, %r2017, %r1993, %r1994;
 	// end inline asm
-	add.s32 	%r3110, %r3060, %r2680;
-	cvt.u64.u32 	%rd295, %r3110;
-	add.s64 	%rd296, %rd147, %rd295;
-	ld.shared.v2.u32 	{%r3111, %r3112}, [%rd296];
+	add.s32 	%r3162, %r3112, %r2732;
+	cvt.u64.u32 	%rd339, %r3162;
+	add.s64 	%rd340, %rd191, %rd339;
+	ld.shared.v2.u32 	{%r3163, %r3164}, [%rd340];
 	// begin inline asm
-	shf.r.wrap.b32 %r1972, %r3111, %r3111, %r598;
+	shf.r.wrap.b32 %r2024, %r3163, %r3163, %r650;
 	// end inline asm
-	and.b32  	%r3113, %r1972, 252645135;
+	and.b32  	%r3165, %r2024, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1976, %r3112, %r3112, %r598;
+	shf.r.wrap.b32 %r2028, %r3164, %r3164, %r650;
 	// end inline asm
-	and.b32  	%r3114, %r1976, 252645135;
-	add.s32 	%r3115, %r2680, %r3066;
-	cvt.u64.u32 	%rd297, %r3115;
-	add.s64 	%rd298, %rd147, %rd297;
-	ld.shared.u8 	%r3116, [%rd298];
-	and.b32  	%r3117, %r3116, 15;
-	mul.lo.s32 	%r3118, %r3117, 33818640;
-	and.b32  	%r3119, %r3118, 269488144;
-	shr.u32 	%r3120, %r3116, 4;
-	mul.lo.s32 	%r3121, %r3120, 33818640;
-	and.b32  	%r3122, %r3121, 269488144;
-	or.b32  	%r3123, %r3119, %r3113;
-	or.b32  	%r3124, %r3122, %r3114;
-	add.s32 	%r3125, %r2679, 1912;
-	cvt.u64.u32 	%rd299, %r3125;
-	add.s64 	%rd300, %rd147, %rd299;
-	ld.shared.u32 	%r1982, [%rd300];
+	and.b32  	%r3166, %r2028, 252645135;
+	add.s32 	%r3167, %r2732, %r3118;
+	cvt.u64.u32 	%rd341, %r3167;
+	add.s64 	%rd342, %rd191, %rd341;
+	ld.shared.u8 	%r3168, [%rd342];
+	and.b32  	%r3169, %r3168, 15;
+	mul.lo.s32 	%r3170, %r3169, 33818640;
+	and.b32  	%r3171, %r3170, 269488144;
+	shr.u32 	%r3172, %r3168, 4;
+	mul.lo.s32 	%r3173, %r3172, 33818640;
+	and.b32  	%r3174, %r3173, 269488144;
+	or.b32  	%r3175, %r3171, %r3165;
+	or.b32  	%r3176, %r3174, %r3166;
+	add.s32 	%r3177, %r2731, 1912;
+	cvt.u64.u32 	%rd343, %r3177;
+	add.s64 	%rd344, %rd191, %rd343;
+	ld.shared.u32 	%r2034, [%rd344];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1982; mov.b32 %r1980, {a, a}; mov.b32 %r1981, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2034; mov.b32 %r2032, {a, a}; mov.b32 %r2033, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1984, %r3123, %r2643, %r2642;
+	prmt.b32 	%r2036, %r3175, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r1983, %r1984, %r2510;
+	sub.rn.f16x2 %r2035, %r2036, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1986, %r1983, %r1980, %r1981;
+	fma.rn.f16x2 %r2038, %r2035, %r2032, %r2033;
 	// end inline asm
-	prmt.b32 	%r1991, %r3123, %r2643, %r2644;
+	prmt.b32 	%r2043, %r3175, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r1990, %r1991, %r2510;
+	sub.rn.f16x2 %r2042, %r2043, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1993, %r1990, %r1980, %r1981;
+	fma.rn.f16x2 %r2045, %r2042, %r2032, %r2033;
 	// end inline asm
-	prmt.b32 	%r1998, %r3124, %r2643, %r2642;
+	prmt.b32 	%r2050, %r3176, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r1997, %r1998, %r2510;
+	sub.rn.f16x2 %r2049, %r2050, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2000, %r1997, %r1980, %r1981;
+	fma.rn.f16x2 %r2052, %r2049, %r2032, %r2033;
 	// end inline asm
-	prmt.b32 	%r2005, %r3124, %r2643, %r2644;
+	prmt.b32 	%r2057, %r3176, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r2004, %r2005, %r2510;
+	sub.rn.f16x2 %r2056, %r2057, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2007, %r2004, %r1980, %r1981;
+	fma.rn.f16x2 %r2059, %r2056, %r2032, %r2033;
 	// end inline asm
-	or.b32  	%r3126, %r2627, 20;
-	xor.b32  	%r3127, %r3126, %r2703;
-	shl.b32 	%r3128, %r3127, 4;
-	or.b32  	%r3129, %r2701, %r3128;
-	cvt.u64.u32 	%rd301, %r3129;
-	add.s64 	%rd302, %rd147, %rd301;
-	ld.shared.v4.u32 	{%r3130, %r3131, %r3132, %r3133}, [%rd302];
+	or.b32  	%r3178, %r2679, 20;
+	xor.b32  	%r3179, %r3178, %r2755;
+	shl.b32 	%r3180, %r3179, 4;
+	or.b32  	%r3181, %r2753, %r3180;
+	cvt.u64.u32 	%rd345, %r3181;
+	add.s64 	%rd346, %rd191, %rd345;
+	ld.shared.v4.u32 	{%r3182, %r3183, %r3184, %r3185}, [%rd346];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1869,%r1908,%r1876,%r1915}, {%r3130,%r3131}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1921,%r1960,%r1928,%r1967}, {%r3182,%r3183}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1947,%r1986,%r1954,%r1993}, {%r3130,%r3131}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1999,%r2038,%r2006,%r2045}, {%r3182,%r3183}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1883,%r1922,%r1890,%r1929}, {%r3132,%r3133}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1935,%r1974,%r1942,%r1981}, {%r3184,%r3185}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1961,%r2000,%r1968,%r2007}, {%r3132,%r3133}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2013,%r2052,%r2020,%r2059}, {%r3184,%r3185}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3134, %r3135, %r3136, %r3137}, [%rd302+4096];
+	ld.shared.v4.u32 	{%r3186, %r3187, %r3188, %r3189}, [%rd346+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1869,%r1908,%r1876,%r1915}, {%r3134,%r3135}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1921,%r1960,%r1928,%r1967}, {%r3186,%r3187}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1947,%r1986,%r1954,%r1993}, {%r3134,%r3135}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1999,%r2038,%r2006,%r2045}, {%r3186,%r3187}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1883,%r1922,%r1890,%r1929}, {%r3136,%r3137}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1935,%r1974,%r1942,%r1981}, {%r3188,%r3189}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1961,%r2000,%r1968,%r2007}, {%r3136,%r3137}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2013,%r2052,%r2020,%r2059}, {%r3188,%r3189}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3138, %r3139, %r3140, %r3141}, [%rd302+8192];
+	ld.shared.v4.u32 	{%r3190, %r3191, %r3192, %r3193}, [%rd346+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1869,%r1908,%r1876,%r1915}, {%r3138,%r3139}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1921,%r1960,%r1928,%r1967}, {%r3190,%r3191}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1947,%r1986,%r1954,%r1993}, {%r3138,%r3139}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1999,%r2038,%r2006,%r2045}, {%r3190,%r3191}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1883,%r1922,%r1890,%r1929}, {%r3140,%r3141}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1935,%r1974,%r1942,%r1981}, {%r3192,%r3193}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1961,%r2000,%r1968,%r2007}, {%r3140,%r3141}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2013,%r2052,%r2020,%r2059}, {%r3192,%r3193}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3142, %r3143, %r3144, %r3145}, [%rd302+12288];
+	ld.shared.v4.u32 	{%r3194, %r3195, %r3196, %r3197}, [%rd346+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1869,%r1908,%r1876,%r1915}, {%r3142,%r3143}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1921,%r1960,%r1928,%r1967}, {%r3194,%r3195}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1947,%r1986,%r1954,%r1993}, {%r3142,%r3143}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1999,%r2038,%r2006,%r2045}, {%r3194,%r3195}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1883,%r1922,%r1890,%r1929}, {%r3144,%r3145}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1935,%r1974,%r1942,%r1981}, {%r3196,%r3197}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1961,%r2000,%r1968,%r2007}, {%r3144,%r3145}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2013,%r2052,%r2020,%r2059}, {%r3196,%r3197}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	add.s32 	%r3146, %r2622, 152;
-	add.s32 	%r3147, %r3146, %r2620;
-	cvt.u64.u32 	%rd303, %r3147;
-	add.s64 	%rd304, %rd147, %rd303;
-	ld.shared.v2.u32 	{%r3148, %r3149}, [%rd304];
+	add.s32 	%r3198, %r2674, 152;
+	add.s32 	%r3199, %r3198, %r2672;
+	cvt.u64.u32 	%rd347, %r3199;
+	add.s64 	%rd348, %rd191, %rd347;
+	ld.shared.v2.u32 	{%r3200, %r3201}, [%rd348];
 	// begin inline asm
-	shf.r.wrap.b32 %r2107, %r3148, %r3148, %r598;
+	shf.r.wrap.b32 %r2159, %r3200, %r3200, %r650;
 	// end inline asm
-	and.b32  	%r3150, %r2107, 252645135;
+	and.b32  	%r3202, %r2159, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2111, %r3149, %r3149, %r598;
+	shf.r.wrap.b32 %r2163, %r3201, %r3201, %r650;
 	// end inline asm
-	and.b32  	%r3151, %r2111, 252645135;
-	or.b32  	%r3152, %r2627, 148;
-	add.s32 	%r3153, %r2620, %r3152;
-	cvt.u64.u32 	%rd305, %r3153;
-	add.s64 	%rd306, %rd147, %rd305;
-	ld.shared.u8 	%r3154, [%rd306];
-	and.b32  	%r3155, %r3154, 15;
-	mul.lo.s32 	%r3156, %r3155, 33818640;
-	and.b32  	%r3157, %r3156, 269488144;
-	shr.u32 	%r3158, %r3154, 4;
-	mul.lo.s32 	%r3159, %r3158, 33818640;
-	and.b32  	%r3160, %r3159, 269488144;
-	or.b32  	%r3161, %r3157, %r3150;
-	or.b32  	%r3162, %r3160, %r3151;
-	add.s32 	%r3163, %r2620, 144;
-	cvt.u64.u32 	%rd307, %r3163;
-	add.s64 	%rd308, %rd147, %rd307;
-	ld.shared.u32 	%r2117, [%rd308];
+	and.b32  	%r3203, %r2163, 252645135;
+	or.b32  	%r3204, %r2679, 148;
+	add.s32 	%r3205, %r2672, %r3204;
+	cvt.u64.u32 	%rd349, %r3205;
+	add.s64 	%rd350, %rd191, %rd349;
+	ld.shared.u8 	%r3206, [%rd350];
+	and.b32  	%r3207, %r3206, 15;
+	mul.lo.s32 	%r3208, %r3207, 33818640;
+	and.b32  	%r3209, %r3208, 269488144;
+	shr.u32 	%r3210, %r3206, 4;
+	mul.lo.s32 	%r3211, %r3210, 33818640;
+	and.b32  	%r3212, %r3211, 269488144;
+	or.b32  	%r3213, %r3209, %r3202;
+	or.b32  	%r3214, %r3212, %r3203;
+	add.s32 	%r3215, %r2672, 144;
+	cvt.u64.u32 	%rd351, %r3215;
+	add.s64 	%rd352, %rd191, %rd351;
+	ld.shared.u32 	%r2169, [%rd352];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2117; mov.b32 %r2115, {a, a}; mov.b32 %r2116, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2169; mov.b32 %r2167, {a, a}; mov.b32 %r2168, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2119, %r3161, %r2643, %r2642;
+	prmt.b32 	%r2171, %r3213, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r2118, %r2119, %r2510;
+	sub.rn.f16x2 %r2170, %r2171, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2121, %r2118, %r2115, %r2116;
+	fma.rn.f16x2 %r2173, %r2170, %r2167, %r2168;
 	// end inline asm
-	prmt.b32 	%r2126, %r3161, %r2643, %r2644;
+	prmt.b32 	%r2178, %r3213, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r2125, %r2126, %r2510;
+	sub.rn.f16x2 %r2177, %r2178, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2128, %r2125, %r2115, %r2116;
+	fma.rn.f16x2 %r2180, %r2177, %r2167, %r2168;
 	// end inline asm
-	prmt.b32 	%r2133, %r3162, %r2643, %r2642;
+	prmt.b32 	%r2185, %r3214, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r2132, %r2133, %r2510;
+	sub.rn.f16x2 %r2184, %r2185, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2135, %r2132, %r2115, %r2116;
+	fma.rn.f16x2 %r2187, %r2184, %r2167, %r2168;
 	// end inline asm
-	prmt.b32 	%r2140, %r3162, %r2643, %r2644;
+	prmt.b32 	%r2192, %r3214, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r2139, %r2140, %r2510;
+	sub.rn.f16x2 %r2191, %r2192, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2142, %r2139, %r2115, %r2116;
+	fma.rn.f16x2 %r2194, %r2191, %r2167, %r2168;
 	// end inline asm
-	add.s32 	%r3164, %r3146, %r2646;
-	cvt.u64.u32 	%rd309, %r3164;
-	add.s64 	%rd310, %rd147, %rd309;
-	ld.shared.v2.u32 	{%r3165, %r3166}, [%rd310];
+	add.s32 	%r3216, %r3198, %r2698;
+	cvt.u64.u32 	%rd353, %r3216;
+	add.s64 	%rd354, %rd191, %rd353;
+	ld.shared.v2.u32 	{%r3217, %r3218}, [%rd354];
 	// begin inline asm
-	shf.r.wrap.b32 %r2146, %r3165, %r3165, %r598;
+	shf.r.wrap.b32 %r2198, %r3217, %r3217, %r650;
 	// end inline asm
-	and.b32  	%r3167, %r2146, 252645135;
+	and.b32  	%r3219, %r2198, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2150, %r3166, %r3166, %r598;
+	shf.r.wrap.b32 %r2202, %r3218, %r3218, %r650;
 	// end inline asm
-	and.b32  	%r3168, %r2150, 252645135;
-	add.s32 	%r3169, %r2646, %r3152;
-	cvt.u64.u32 	%rd311, %r3169;
-	add.s64 	%rd312, %rd147, %rd311;
-	ld.shared.u8 	%r3170, [%rd312];
-	and.b32  	%r3171, %r3170, 15;
-	mul.lo.s32 	%r3172, %r3171, 33818640;
-	and.b32  	%r3173, %r3172, 269488144;
-	shr.u32 	%r3174, %r3170, 4;
-	mul.lo.s32 	%r3175, %r3174, 33818640;
-	and.b32  	%r3176, %r3175, 269488144;
-	or.b32  	%r3177, %r3173, %r3167;
-	or.b32  	%r3178, %r3176, %r3168;
-	add.s32 	%r3179, %r2645, 1936;
-	cvt.u64.u32 	%rd313, %r3179;
-	add.s64 	%rd314, %rd147, %rd313;
-	ld.shared.u32 	%r2156, [%rd314];
+	and.b32  	%r3220, %r2202, 252645135;
+	add.s32 	%r3221, %r2698, %r3204;
+	cvt.u64.u32 	%rd355, %r3221;
+	add.s64 	%rd356, %rd191, %rd355;
+	ld.shared.u8 	%r3222, [%rd356];
+	and.b32  	%r3223, %r3222, 15;
+	mul.lo.s32 	%r3224, %r3223, 33818640;
+	and.b32  	%r3225, %r3224, 269488144;
+	shr.u32 	%r3226, %r3222, 4;
+	mul.lo.s32 	%r3227, %r3226, 33818640;
+	and.b32  	%r3228, %r3227, 269488144;
+	or.b32  	%r3229, %r3225, %r3219;
+	or.b32  	%r3230, %r3228, %r3220;
+	add.s32 	%r3231, %r2697, 1936;
+	cvt.u64.u32 	%rd357, %r3231;
+	add.s64 	%rd358, %rd191, %rd357;
+	ld.shared.u32 	%r2208, [%rd358];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2156; mov.b32 %r2154, {a, a}; mov.b32 %r2155, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2208; mov.b32 %r2206, {a, a}; mov.b32 %r2207, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2158, %r3177, %r2643, %r2642;
+	prmt.b32 	%r2210, %r3229, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r2157, %r2158, %r2510;
+	sub.rn.f16x2 %r2209, %r2210, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2160, %r2157, %r2154, %r2155;
+	fma.rn.f16x2 %r2212, %r2209, %r2206, %r2207;
 	// end inline asm
-	prmt.b32 	%r2165, %r3177, %r2643, %r2644;
+	prmt.b32 	%r2217, %r3229, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r2164, %r2165, %r2510;
+	sub.rn.f16x2 %r2216, %r2217, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2167, %r2164, %r2154, %r2155;
+	fma.rn.f16x2 %r2219, %r2216, %r2206, %r2207;
 	// end inline asm
-	prmt.b32 	%r2172, %r3178, %r2643, %r2642;
+	prmt.b32 	%r2224, %r3230, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r2171, %r2172, %r2510;
+	sub.rn.f16x2 %r2223, %r2224, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2174, %r2171, %r2154, %r2155;
+	fma.rn.f16x2 %r2226, %r2223, %r2206, %r2207;
 	// end inline asm
-	prmt.b32 	%r2179, %r3178, %r2643, %r2644;
+	prmt.b32 	%r2231, %r3230, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r2178, %r2179, %r2510;
+	sub.rn.f16x2 %r2230, %r2231, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2181, %r2178, %r2154, %r2155;
+	fma.rn.f16x2 %r2233, %r2230, %r2206, %r2207;
 	// end inline asm
-	add.s32 	%r3180, %r3146, %r2663;
-	cvt.u64.u32 	%rd315, %r3180;
-	add.s64 	%rd316, %rd147, %rd315;
-	ld.shared.v2.u32 	{%r3181, %r3182}, [%rd316];
+	add.s32 	%r3232, %r3198, %r2715;
+	cvt.u64.u32 	%rd359, %r3232;
+	add.s64 	%rd360, %rd191, %rd359;
+	ld.shared.v2.u32 	{%r3233, %r3234}, [%rd360];
 	// begin inline asm
-	shf.r.wrap.b32 %r2185, %r3181, %r3181, %r598;
+	shf.r.wrap.b32 %r2237, %r3233, %r3233, %r650;
 	// end inline asm
-	and.b32  	%r3183, %r2185, 252645135;
+	and.b32  	%r3235, %r2237, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2189, %r3182, %r3182, %r598;
+	shf.r.wrap.b32 %r2241, %r3234, %r3234, %r650;
 	// end inline asm
-	and.b32  	%r3184, %r2189, 252645135;
-	add.s32 	%r3185, %r2663, %r3152;
-	cvt.u64.u32 	%rd317, %r3185;
-	add.s64 	%rd318, %rd147, %rd317;
-	ld.shared.u8 	%r3186, [%rd318];
-	and.b32  	%r3187, %r3186, 15;
-	mul.lo.s32 	%r3188, %r3187, 33818640;
-	and.b32  	%r3189, %r3188, 269488144;
-	shr.u32 	%r3190, %r3186, 4;
-	mul.lo.s32 	%r3191, %r3190, 33818640;
-	and.b32  	%r3192, %r3191, 269488144;
-	or.b32  	%r3193, %r3189, %r3183;
-	or.b32  	%r3194, %r3192, %r3184;
-	add.s32 	%r3195, %r2663, 144;
-	cvt.u64.u32 	%rd319, %r3195;
-	add.s64 	%rd320, %rd147, %rd319;
-	ld.shared.u32 	%r2195, [%rd320];
+	and.b32  	%r3236, %r2241, 252645135;
+	add.s32 	%r3237, %r2715, %r3204;
+	cvt.u64.u32 	%rd361, %r3237;
+	add.s64 	%rd362, %rd191, %rd361;
+	ld.shared.u8 	%r3238, [%rd362];
+	and.b32  	%r3239, %r3238, 15;
+	mul.lo.s32 	%r3240, %r3239, 33818640;
+	and.b32  	%r3241, %r3240, 269488144;
+	shr.u32 	%r3242, %r3238, 4;
+	mul.lo.s32 	%r3243, %r3242, 33818640;
+	and.b32  	%r3244, %r3243, 269488144;
+	or.b32  	%r3245, %r3241, %r3235;
+	or.b32  	%r3246, %r3244, %r3236;
+	add.s32 	%r3247, %r2715, 144;
+	cvt.u64.u32 	%rd363, %r3247;
+	add.s64 	%rd364, %rd191, %rd363;
+	ld.shared.u32 	%r2247, [%rd364];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2195; mov.b32 %r2193, {a, a}; mov.b32 %r2194, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2247; mov.b32 %r2245, {a, a}; mov.b32 %r2246, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2197, %r3193, %r2643, %r2642;
+	prmt.b32 	%r2249, %r3245, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r2196, %r2197, %r2510;
+	sub.rn.f16x2 %r2248, %r2249, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2199, %r2196, %r2193, %r2194;
+	fma.rn.f16x2 %r2251, %r2248, %r2245, %r2246;
 	// end inline asm
-	prmt.b32 	%r2204, %r3193, %r2643, %r2644;
+	prmt.b32 	%r2256, %r3245, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r2203, %r2204, %r2510;
+	sub.rn.f16x2 %r2255, %r2256, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2206, %r2203, %r2193, %r2194;
+	fma.rn.f16x2 %r2258, %r2255, %r2245, %r2246;
 	// end inline asm
-	prmt.b32 	%r2211, %r3194, %r2643, %r2642;
+	prmt.b32 	%r2263, %r3246, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r2210, %r2211, %r2510;
+	sub.rn.f16x2 %r2262, %r2263, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2213, %r2210, %r2193, %r2194;
+	fma.rn.f16x2 %r2265, %r2262, %r2245, %r2246;
 	// end inline asm
-	prmt.b32 	%r2218, %r3194, %r2643, %r2644;
+	prmt.b32 	%r2270, %r3246, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r2217, %r2218, %r2510;
+	sub.rn.f16x2 %r2269, %r2270, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2220, %r2217, %r2193, %r2194;
+	fma.rn.f16x2 %r2272, %r2269, %r2245, %r2246;
 	// end inline asm
-	add.s32 	%r3196, %r3146, %r2680;
-	cvt.u64.u32 	%rd321, %r3196;
-	add.s64 	%rd322, %rd147, %rd321;
-	ld.shared.v2.u32 	{%r3197, %r3198}, [%rd322];
+	add.s32 	%r3248, %r3198, %r2732;
+	cvt.u64.u32 	%rd365, %r3248;
+	add.s64 	%rd366, %rd191, %rd365;
+	ld.shared.v2.u32 	{%r3249, %r3250}, [%rd366];
 	// begin inline asm
-	shf.r.wrap.b32 %r2224, %r3197, %r3197, %r598;
+	shf.r.wrap.b32 %r2276, %r3249, %r3249, %r650;
 	// end inline asm
-	and.b32  	%r3199, %r2224, 252645135;
+	and.b32  	%r3251, %r2276, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2228, %r3198, %r3198, %r598;
+	shf.r.wrap.b32 %r2280, %r3250, %r3250, %r650;
 	// end inline asm
-	and.b32  	%r3200, %r2228, 252645135;
-	add.s32 	%r3201, %r2680, %r3152;
-	cvt.u64.u32 	%rd323, %r3201;
-	add.s64 	%rd324, %rd147, %rd323;
-	ld.shared.u8 	%r3202, [%rd324];
-	and.b32  	%r3203, %r3202, 15;
-	mul.lo.s32 	%r3204, %r3203, 33818640;
-	and.b32  	%r3205, %r3204, 269488144;
-	shr.u32 	%r3206, %r3202, 4;
-	mul.lo.s32 	%r3207, %r3206, 33818640;
-	and.b32  	%r3208, %r3207, 269488144;
-	or.b32  	%r3209, %r3205, %r3199;
-	or.b32  	%r3210, %r3208, %r3200;
-	add.s32 	%r3211, %r2679, 1936;
-	cvt.u64.u32 	%rd325, %r3211;
-	add.s64 	%rd326, %rd147, %rd325;
-	ld.shared.u32 	%r2234, [%rd326];
+	and.b32  	%r3252, %r2280, 252645135;
+	add.s32 	%r3253, %r2732, %r3204;
+	cvt.u64.u32 	%rd367, %r3253;
+	add.s64 	%rd368, %rd191, %rd367;
+	ld.shared.u8 	%r3254, [%rd368];
+	and.b32  	%r3255, %r3254, 15;
+	mul.lo.s32 	%r3256, %r3255, 33818640;
+	and.b32  	%r3257, %r3256, 269488144;
+	shr.u32 	%r3258, %r3254, 4;
+	mul.lo.s32 	%r3259, %r3258, 33818640;
+	and.b32  	%r3260, %r3259, 269488144;
+	or.b32  	%r3261, %r3257, %r3251;
+	or.b32  	%r3262, %r3260, %r3252;
+	add.s32 	%r3263, %r2731, 1936;
+	cvt.u64.u32 	%rd369, %r3263;
+	add.s64 	%rd370, %rd191, %rd369;
+	ld.shared.u32 	%r2286, [%rd370];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2234; mov.b32 %r2232, {a, a}; mov.b32 %r2233, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2286; mov.b32 %r2284, {a, a}; mov.b32 %r2285, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2236, %r3209, %r2643, %r2642;
+	prmt.b32 	%r2288, %r3261, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r2235, %r2236, %r2510;
+	sub.rn.f16x2 %r2287, %r2288, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2238, %r2235, %r2232, %r2233;
+	fma.rn.f16x2 %r2290, %r2287, %r2284, %r2285;
 	// end inline asm
-	prmt.b32 	%r2243, %r3209, %r2643, %r2644;
+	prmt.b32 	%r2295, %r3261, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r2242, %r2243, %r2510;
+	sub.rn.f16x2 %r2294, %r2295, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2245, %r2242, %r2232, %r2233;
+	fma.rn.f16x2 %r2297, %r2294, %r2284, %r2285;
 	// end inline asm
-	prmt.b32 	%r2250, %r3210, %r2643, %r2642;
+	prmt.b32 	%r2302, %r3262, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r2249, %r2250, %r2510;
+	sub.rn.f16x2 %r2301, %r2302, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2252, %r2249, %r2232, %r2233;
+	fma.rn.f16x2 %r2304, %r2301, %r2284, %r2285;
 	// end inline asm
-	prmt.b32 	%r2257, %r3210, %r2643, %r2644;
+	prmt.b32 	%r2309, %r3262, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r2256, %r2257, %r2510;
+	sub.rn.f16x2 %r2308, %r2309, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2259, %r2256, %r2232, %r2233;
+	fma.rn.f16x2 %r2311, %r2308, %r2284, %r2285;
 	// end inline asm
-	or.b32  	%r3212, %r2706, 384;
-	cvt.u64.u32 	%rd327, %r3212;
-	add.s64 	%rd328, %rd147, %rd327;
-	ld.shared.v4.u32 	{%r3213, %r3214, %r3215, %r3216}, [%rd328];
+	or.b32  	%r3264, %r2758, 384;
+	cvt.u64.u32 	%rd371, %r3264;
+	add.s64 	%rd372, %rd191, %rd371;
+	ld.shared.v4.u32 	{%r3265, %r3266, %r3267, %r3268}, [%rd372];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2121,%r2160,%r2128,%r2167}, {%r3213,%r3214}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2173,%r2212,%r2180,%r2219}, {%r3265,%r3266}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2199,%r2238,%r2206,%r2245}, {%r3213,%r3214}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2251,%r2290,%r2258,%r2297}, {%r3265,%r3266}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2135,%r2174,%r2142,%r2181}, {%r3215,%r3216}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2187,%r2226,%r2194,%r2233}, {%r3267,%r3268}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2213,%r2252,%r2220,%r2259}, {%r3215,%r3216}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2265,%r2304,%r2272,%r2311}, {%r3267,%r3268}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3217, %r3218, %r3219, %r3220}, [%rd328+4096];
+	ld.shared.v4.u32 	{%r3269, %r3270, %r3271, %r3272}, [%rd372+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2121,%r2160,%r2128,%r2167}, {%r3217,%r3218}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2173,%r2212,%r2180,%r2219}, {%r3269,%r3270}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2199,%r2238,%r2206,%r2245}, {%r3217,%r3218}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2251,%r2290,%r2258,%r2297}, {%r3269,%r3270}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2135,%r2174,%r2142,%r2181}, {%r3219,%r3220}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2187,%r2226,%r2194,%r2233}, {%r3271,%r3272}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2213,%r2252,%r2220,%r2259}, {%r3219,%r3220}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2265,%r2304,%r2272,%r2311}, {%r3271,%r3272}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3221, %r3222, %r3223, %r3224}, [%rd328+8192];
+	ld.shared.v4.u32 	{%r3273, %r3274, %r3275, %r3276}, [%rd372+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2121,%r2160,%r2128,%r2167}, {%r3221,%r3222}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2173,%r2212,%r2180,%r2219}, {%r3273,%r3274}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2199,%r2238,%r2206,%r2245}, {%r3221,%r3222}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2251,%r2290,%r2258,%r2297}, {%r3273,%r3274}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2135,%r2174,%r2142,%r2181}, {%r3223,%r3224}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2187,%r2226,%r2194,%r2233}, {%r3275,%r3276}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2213,%r2252,%r2220,%r2259}, {%r3223,%r3224}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2265,%r2304,%r2272,%r2311}, {%r3275,%r3276}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3225, %r3226, %r3227, %r3228}, [%rd328+12288];
+	ld.shared.v4.u32 	{%r3277, %r3278, %r3279, %r3280}, [%rd372+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2121,%r2160,%r2128,%r2167}, {%r3225,%r3226}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2173,%r2212,%r2180,%r2219}, {%r3277,%r3278}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2199,%r2238,%r2206,%r2245}, {%r3225,%r3226}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2251,%r2290,%r2258,%r2297}, {%r3277,%r3278}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2135,%r2174,%r2142,%r2181}, {%r3227,%r3228}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2187,%r2226,%r2194,%r2233}, {%r3279,%r3280}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2213,%r2252,%r2220,%r2259}, {%r3227,%r3228}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2265,%r2304,%r2272,%r2311}, {%r3279,%r3280}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	or.b32  	%r3229, %r2622, 176;
-	add.s32 	%r3230, %r3229, %r2620;
-	cvt.u64.u32 	%rd329, %r3230;
-	add.s64 	%rd330, %rd147, %rd329;
-	ld.shared.v2.u32 	{%r3231, %r3232}, [%rd330];
+	or.b32  	%r3281, %r2674, 176;
+	add.s32 	%r3282, %r3281, %r2672;
+	cvt.u64.u32 	%rd373, %r3282;
+	add.s64 	%rd374, %rd191, %rd373;
+	ld.shared.v2.u32 	{%r3283, %r3284}, [%rd374];
 	// begin inline asm
-	shf.r.wrap.b32 %r2359, %r3231, %r3231, %r598;
+	shf.r.wrap.b32 %r2411, %r3283, %r3283, %r650;
 	// end inline asm
-	and.b32  	%r3233, %r2359, 252645135;
+	and.b32  	%r3285, %r2411, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2363, %r3232, %r3232, %r598;
+	shf.r.wrap.b32 %r2415, %r3284, %r3284, %r650;
 	// end inline asm
-	and.b32  	%r3234, %r2363, 252645135;
-	or.b32  	%r3235, %r2627, 172;
-	add.s32 	%r3236, %r2620, %r3235;
-	cvt.u64.u32 	%rd331, %r3236;
-	add.s64 	%rd332, %rd147, %rd331;
-	ld.shared.u8 	%r3237, [%rd332];
-	and.b32  	%r3238, %r3237, 15;
-	mul.lo.s32 	%r3239, %r3238, 33818640;
-	and.b32  	%r3240, %r3239, 269488144;
-	shr.u32 	%r3241, %r3237, 4;
-	mul.lo.s32 	%r3242, %r3241, 33818640;
-	and.b32  	%r3243, %r3242, 269488144;
-	or.b32  	%r3244, %r3240, %r3233;
-	or.b32  	%r3245, %r3243, %r3234;
-	add.s32 	%r3246, %r2620, 168;
-	cvt.u64.u32 	%rd333, %r3246;
-	add.s64 	%rd334, %rd147, %rd333;
-	ld.shared.u32 	%r2369, [%rd334];
+	and.b32  	%r3286, %r2415, 252645135;
+	or.b32  	%r3287, %r2679, 172;
+	add.s32 	%r3288, %r2672, %r3287;
+	cvt.u64.u32 	%rd375, %r3288;
+	add.s64 	%rd376, %rd191, %rd375;
+	ld.shared.u8 	%r3289, [%rd376];
+	and.b32  	%r3290, %r3289, 15;
+	mul.lo.s32 	%r3291, %r3290, 33818640;
+	and.b32  	%r3292, %r3291, 269488144;
+	shr.u32 	%r3293, %r3289, 4;
+	mul.lo.s32 	%r3294, %r3293, 33818640;
+	and.b32  	%r3295, %r3294, 269488144;
+	or.b32  	%r3296, %r3292, %r3285;
+	or.b32  	%r3297, %r3295, %r3286;
+	add.s32 	%r3298, %r2672, 168;
+	cvt.u64.u32 	%rd377, %r3298;
+	add.s64 	%rd378, %rd191, %rd377;
+	ld.shared.u32 	%r2421, [%rd378];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2369; mov.b32 %r2367, {a, a}; mov.b32 %r2368, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2421; mov.b32 %r2419, {a, a}; mov.b32 %r2420, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2371, %r3244, %r2643, %r2642;
+	prmt.b32 	%r2423, %r3296, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r2370, %r2371, %r2510;
+	sub.rn.f16x2 %r2422, %r2423, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2373, %r2370, %r2367, %r2368;
+	fma.rn.f16x2 %r2425, %r2422, %r2419, %r2420;
 	// end inline asm
-	prmt.b32 	%r2378, %r3244, %r2643, %r2644;
+	prmt.b32 	%r2430, %r3296, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r2377, %r2378, %r2510;
+	sub.rn.f16x2 %r2429, %r2430, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2380, %r2377, %r2367, %r2368;
+	fma.rn.f16x2 %r2432, %r2429, %r2419, %r2420;
 	// end inline asm
-	prmt.b32 	%r2385, %r3245, %r2643, %r2642;
+	prmt.b32 	%r2437, %r3297, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r2384, %r2385, %r2510;
+	sub.rn.f16x2 %r2436, %r2437, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2387, %r2384, %r2367, %r2368;
+	fma.rn.f16x2 %r2439, %r2436, %r2419, %r2420;
 	// end inline asm
-	prmt.b32 	%r2392, %r3245, %r2643, %r2644;
+	prmt.b32 	%r2444, %r3297, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r2391, %r2392, %r2510;
+	sub.rn.f16x2 %r2443, %r2444, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2394, %r2391, %r2367, %r2368;
+	fma.rn.f16x2 %r2446, %r2443, %r2419, %r2420;
 	// end inline asm
-	add.s32 	%r3247, %r3229, %r2646;
-	cvt.u64.u32 	%rd335, %r3247;
-	add.s64 	%rd336, %rd147, %rd335;
-	ld.shared.v2.u32 	{%r3248, %r3249}, [%rd336];
+	add.s32 	%r3299, %r3281, %r2698;
+	cvt.u64.u32 	%rd379, %r3299;
+	add.s64 	%rd380, %rd191, %rd379;
+	ld.shared.v2.u32 	{%r3300, %r3301}, [%rd380];
 	// begin inline asm
-	shf.r.wrap.b32 %r2398, %r3248, %r3248, %r598;
+	shf.r.wrap.b32 %r2450, %r3300, %r3300, %r650;
 	// end inline asm
-	and.b32  	%r3250, %r2398, 252645135;
+	and.b32  	%r3302, %r2450, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2402, %r3249, %r3249, %r598;
+	shf.r.wrap.b32 %r2454, %r3301, %r3301, %r650;
 	// end inline asm
-	and.b32  	%r3251, %r2402, 252645135;
-	add.s32 	%r3252, %r2646, %r3235;
-	cvt.u64.u32 	%rd337, %r3252;
-	add.s64 	%rd338, %rd147, %rd337;
-	ld.shared.u8 	%r3253, [%rd338];
-	and.b32  	%r3254, %r3253, 15;
-	mul.lo.s32 	%r3255, %r3254, 33818640;
-	and.b32  	%r3256, %r3255, 269488144;
-	shr.u32 	%r3257, %r3253, 4;
-	mul.lo.s32 	%r3258, %r3257, 33818640;
-	and.b32  	%r3259, %r3258, 269488144;
-	or.b32  	%r3260, %r3256, %r3250;
-	or.b32  	%r3261, %r3259, %r3251;
-	add.s32 	%r3262, %r2645, 1960;
-	cvt.u64.u32 	%rd339, %r3262;
-	add.s64 	%rd340, %rd147, %rd339;
-	ld.shared.u32 	%r2408, [%rd340];
+	and.b32  	%r3303, %r2454, 252645135;
+	add.s32 	%r3304, %r2698, %r3287;
+	cvt.u64.u32 	%rd381, %r3304;
+	add.s64 	%rd382, %rd191, %rd381;
+	ld.shared.u8 	%r3305, [%rd382];
+	and.b32  	%r3306, %r3305, 15;
+	mul.lo.s32 	%r3307, %r3306, 33818640;
+	and.b32  	%r3308, %r3307, 269488144;
+	shr.u32 	%r3309, %r3305, 4;
+	mul.lo.s32 	%r3310, %r3309, 33818640;
+	and.b32  	%r3311, %r3310, 269488144;
+	or.b32  	%r3312, %r3308, %r3302;
+	or.b32  	%r3313, %r3311, %r3303;
+	add.s32 	%r3314, %r2697, 1960;
+	cvt.u64.u32 	%rd383, %r3314;
+	add.s64 	%rd384, %rd191, %rd383;
+	ld.shared.u32 	%r2460, [%rd384];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2408; mov.b32 %r2406, {a, a}; mov.b32 %r2407, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2460; mov.b32 %r2458, {a, a}; mov.b32 %r2459, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2410, %r3260, %r2643, %r2642;
+	prmt.b32 	%r2462, %r3312, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r2409, %r2410, %r2510;
+	sub.rn.f16x2 %r2461, %r2462, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2412, %r2409, %r2406, %r2407;
+	fma.rn.f16x2 %r2464, %r2461, %r2458, %r2459;
 	// end inline asm
-	prmt.b32 	%r2417, %r3260, %r2643, %r2644;
+	prmt.b32 	%r2469, %r3312, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r2416, %r2417, %r2510;
+	sub.rn.f16x2 %r2468, %r2469, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2419, %r2416, %r2406, %r2407;
+	fma.rn.f16x2 %r2471, %r2468, %r2458, %r2459;
 	// end inline asm
-	prmt.b32 	%r2424, %r3261, %r2643, %r2642;
+	prmt.b32 	%r2476, %r3313, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r2423, %r2424, %r2510;
+	sub.rn.f16x2 %r2475, %r2476, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2426, %r2423, %r2406, %r2407;
+	fma.rn.f16x2 %r2478, %r2475, %r2458, %r2459;
 	// end inline asm
-	prmt.b32 	%r2431, %r3261, %r2643, %r2644;
+	prmt.b32 	%r2483, %r3313, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r2430, %r2431, %r2510;
+	sub.rn.f16x2 %r2482, %r2483, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2433, %r2430, %r2406, %r2407;
+	fma.rn.f16x2 %r2485, %r2482, %r2458, %r2459;
 	// end inline asm
-	add.s32 	%r3263, %r3229, %r2663;
-	cvt.u64.u32 	%rd341, %r3263;
-	add.s64 	%rd342, %rd147, %rd341;
-	ld.shared.v2.u32 	{%r3264, %r3265}, [%rd342];
+	add.s32 	%r3315, %r3281, %r2715;
+	cvt.u64.u32 	%rd385, %r3315;
+	add.s64 	%rd386, %rd191, %rd385;
+	ld.shared.v2.u32 	{%r3316, %r3317}, [%rd386];
 	// begin inline asm
-	shf.r.wrap.b32 %r2437, %r3264, %r3264, %r598;
+	shf.r.wrap.b32 %r2489, %r3316, %r3316, %r650;
 	// end inline asm
-	and.b32  	%r3266, %r2437, 252645135;
+	and.b32  	%r3318, %r2489, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2441, %r3265, %r3265, %r598;
+	shf.r.wrap.b32 %r2493, %r3317, %r3317, %r650;
 	// end inline asm
-	and.b32  	%r3267, %r2441, 252645135;
-	add.s32 	%r3268, %r2663, %r3235;
-	cvt.u64.u32 	%rd343, %r3268;
-	add.s64 	%rd344, %rd147, %rd343;
-	ld.shared.u8 	%r3269, [%rd344];
-	and.b32  	%r3270, %r3269, 15;
-	mul.lo.s32 	%r3271, %r3270, 33818640;
-	and.b32  	%r3272, %r3271, 269488144;
-	shr.u32 	%r3273, %r3269, 4;
-	mul.lo.s32 	%r3274, %r3273, 33818640;
-	and.b32  	%r3275, %r3274, 269488144;
-	or.b32  	%r3276, %r3272, %r3266;
-	or.b32  	%r3277, %r3275, %r3267;
-	add.s32 	%r3278, %r2663, 168;
-	cvt.u64.u32 	%rd345, %r3278;
-	add.s64 	%rd346, %rd147, %rd345;
-	ld.shared.u32 	%r2447, [%rd346];
+	and.b32  	%r3319, %r2493, 252645135;
+	add.s32 	%r3320, %r2715, %r3287;
+	cvt.u64.u32 	%rd387, %r3320;
+	add.s64 	%rd388, %rd191, %rd387;
+	ld.shared.u8 	%r3321, [%rd388];
+	and.b32  	%r3322, %r3321, 15;
+	mul.lo.s32 	%r3323, %r3322, 33818640;
+	and.b32  	%r3324, %r3323, 269488144;
+	shr.u32 	%r3325, %r3321, 4;
+	mul.lo.s32 	%r3326, %r3325, 33818640;
+	and.b32  	%r3327, %r3326, 269488144;
+	or.b32  	%r3328, %r3324, %r3318;
+	or.b32  	%r3329, %r3327, %r3319;
+	add.s32 	%r3330, %r2715, 168;
+	cvt.u64.u32 	%rd389, %r3330;
+	add.s64 	%rd390, %rd191, %rd389;
+	ld.shared.u32 	%r2499, [%rd390];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2447; mov.b32 %r2445, {a, a}; mov.b32 %r2446, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2499; mov.b32 %r2497, {a, a}; mov.b32 %r2498, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2449, %r3276, %r2643, %r2642;
+	prmt.b32 	%r2501, %r3328, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r2448, %r2449, %r2510;
+	sub.rn.f16x2 %r2500, %r2501, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2451, %r2448, %r2445, %r2446;
+	fma.rn.f16x2 %r2503, %r2500, %r2497, %r2498;
 	// end inline asm
-	prmt.b32 	%r2456, %r3276, %r2643, %r2644;
+	prmt.b32 	%r2508, %r3328, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r2455, %r2456, %r2510;
+	sub.rn.f16x2 %r2507, %r2508, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2458, %r2455, %r2445, %r2446;
+	fma.rn.f16x2 %r2510, %r2507, %r2497, %r2498;
 	// end inline asm
-	prmt.b32 	%r2463, %r3277, %r2643, %r2642;
+	prmt.b32 	%r2515, %r3329, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r2462, %r2463, %r2510;
+	sub.rn.f16x2 %r2514, %r2515, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2465, %r2462, %r2445, %r2446;
+	fma.rn.f16x2 %r2517, %r2514, %r2497, %r2498;
 	// end inline asm
-	prmt.b32 	%r2470, %r3277, %r2643, %r2644;
+	prmt.b32 	%r2522, %r3329, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r2469, %r2470, %r2510;
+	sub.rn.f16x2 %r2521, %r2522, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2472, %r2469, %r2445, %r2446;
+	fma.rn.f16x2 %r2524, %r2521, %r2497, %r2498;
 	// end inline asm
-	add.s32 	%r3279, %r3229, %r2680;
-	cvt.u64.u32 	%rd347, %r3279;
-	add.s64 	%rd348, %rd147, %rd347;
-	ld.shared.v2.u32 	{%r3280, %r3281}, [%rd348];
+	add.s32 	%r3331, %r3281, %r2732;
+	cvt.u64.u32 	%rd391, %r3331;
+	add.s64 	%rd392, %rd191, %rd391;
+	ld.shared.v2.u32 	{%r3332, %r3333}, [%rd392];
 	// begin inline asm
-	shf.r.wrap.b32 %r2476, %r3280, %r3280, %r598;
+	shf.r.wrap.b32 %r2528, %r3332, %r3332, %r650;
 	// end inline asm
-	and.b32  	%r3282, %r2476, 252645135;
+	and.b32  	%r3334, %r2528, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2480, %r3281, %r3281, %r598;
+	shf.r.wrap.b32 %r2532, %r3333, %r3333, %r650;
 	// end inline asm
-	and.b32  	%r3283, %r2480, 252645135;
-	add.s32 	%r3284, %r2680, %r3235;
-	cvt.u64.u32 	%rd349, %r3284;
-	add.s64 	%rd350, %rd147, %rd349;
-	ld.shared.u8 	%r3285, [%rd350];
-	and.b32  	%r3286, %r3285, 15;
-	mul.lo.s32 	%r3287, %r3286, 33818640;
-	and.b32  	%r3288, %r3287, 269488144;
-	shr.u32 	%r3289, %r3285, 4;
-	mul.lo.s32 	%r3290, %r3289, 33818640;
-	and.b32  	%r3291, %r3290, 269488144;
-	or.b32  	%r3292, %r3288, %r3282;
-	or.b32  	%r3293, %r3291, %r3283;
-	add.s32 	%r3294, %r2679, 1960;
-	cvt.u64.u32 	%rd351, %r3294;
-	add.s64 	%rd352, %rd147, %rd351;
-	ld.shared.u32 	%r2486, [%rd352];
+	and.b32  	%r3335, %r2532, 252645135;
+	add.s32 	%r3336, %r2732, %r3287;
+	cvt.u64.u32 	%rd393, %r3336;
+	add.s64 	%rd394, %rd191, %rd393;
+	ld.shared.u8 	%r3337, [%rd394];
+	and.b32  	%r3338, %r3337, 15;
+	mul.lo.s32 	%r3339, %r3338, 33818640;
+	and.b32  	%r3340, %r3339, 269488144;
+	shr.u32 	%r3341, %r3337, 4;
+	mul.lo.s32 	%r3342, %r3341, 33818640;
+	and.b32  	%r3343, %r3342, 269488144;
+	or.b32  	%r3344, %r3340, %r3334;
+	or.b32  	%r3345, %r3343, %r3335;
+	add.s32 	%r3346, %r2731, 1960;
+	cvt.u64.u32 	%rd395, %r3346;
+	add.s64 	%rd396, %rd191, %rd395;
+	ld.shared.u32 	%r2538, [%rd396];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2486; mov.b32 %r2484, {a, a}; mov.b32 %r2485, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2538; mov.b32 %r2536, {a, a}; mov.b32 %r2537, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2488, %r3292, %r2643, %r2642;
+	prmt.b32 	%r2540, %r3344, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r2487, %r2488, %r2510;
+	sub.rn.f16x2 %r2539, %r2540, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2490, %r2487, %r2484, %r2485;
+	fma.rn.f16x2 %r2542, %r2539, %r2536, %r2537;
 	// end inline asm
-	prmt.b32 	%r2495, %r3292, %r2643, %r2644;
+	prmt.b32 	%r2547, %r3344, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r2494, %r2495, %r2510;
+	sub.rn.f16x2 %r2546, %r2547, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2497, %r2494, %r2484, %r2485;
+	fma.rn.f16x2 %r2549, %r2546, %r2536, %r2537;
 	// end inline asm
-	prmt.b32 	%r2502, %r3293, %r2643, %r2642;
+	prmt.b32 	%r2554, %r3345, %r2695, %r2694;
 	// begin inline asm
-	sub.rn.f16x2 %r2501, %r2502, %r2510;
+	sub.rn.f16x2 %r2553, %r2554, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2504, %r2501, %r2484, %r2485;
+	fma.rn.f16x2 %r2556, %r2553, %r2536, %r2537;
 	// end inline asm
-	prmt.b32 	%r2509, %r3293, %r2643, %r2644;
+	prmt.b32 	%r2561, %r3345, %r2695, %r2696;
 	// begin inline asm
-	sub.rn.f16x2 %r2508, %r2509, %r2510;
+	sub.rn.f16x2 %r2560, %r2561, %r2562;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2511, %r2508, %r2484, %r2485;
+	fma.rn.f16x2 %r2563, %r2560, %r2536, %r2537;
 	// end inline asm
-	xor.b32  	%r3295, %r2729, %r2703;
-	shl.b32 	%r3296, %r3295, 4;
-	or.b32  	%r3297, %r2701, %r3296;
-	cvt.u64.u32 	%rd353, %r3297;
-	add.s64 	%rd354, %rd147, %rd353;
-	ld.shared.v4.u32 	{%r3298, %r3299, %r3300, %r3301}, [%rd354];
+	xor.b32  	%r3347, %r2781, %r2755;
+	shl.b32 	%r3348, %r3347, 4;
+	or.b32  	%r3349, %r2753, %r3348;
+	cvt.u64.u32 	%rd397, %r3349;
+	add.s64 	%rd398, %rd191, %rd397;
+	ld.shared.v4.u32 	{%r3350, %r3351, %r3352, %r3353}, [%rd398];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2373,%r2412,%r2380,%r2419}, {%r3298,%r3299}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2425,%r2464,%r2432,%r2471}, {%r3350,%r3351}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2451,%r2490,%r2458,%r2497}, {%r3298,%r3299}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2503,%r2542,%r2510,%r2549}, {%r3350,%r3351}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2387,%r2426,%r2394,%r2433}, {%r3300,%r3301}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2439,%r2478,%r2446,%r2485}, {%r3352,%r3353}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2465,%r2504,%r2472,%r2511}, {%r3300,%r3301}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2517,%r2556,%r2524,%r2563}, {%r3352,%r3353}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3302, %r3303, %r3304, %r3305}, [%rd354+4096];
+	ld.shared.v4.u32 	{%r3354, %r3355, %r3356, %r3357}, [%rd398+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2373,%r2412,%r2380,%r2419}, {%r3302,%r3303}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2425,%r2464,%r2432,%r2471}, {%r3354,%r3355}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2451,%r2490,%r2458,%r2497}, {%r3302,%r3303}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2503,%r2542,%r2510,%r2549}, {%r3354,%r3355}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2387,%r2426,%r2394,%r2433}, {%r3304,%r3305}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2439,%r2478,%r2446,%r2485}, {%r3356,%r3357}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2465,%r2504,%r2472,%r2511}, {%r3304,%r3305}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2517,%r2556,%r2524,%r2563}, {%r3356,%r3357}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3306, %r3307, %r3308, %r3309}, [%rd354+8192];
+	ld.shared.v4.u32 	{%r3358, %r3359, %r3360, %r3361}, [%rd398+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2373,%r2412,%r2380,%r2419}, {%r3306,%r3307}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2425,%r2464,%r2432,%r2471}, {%r3358,%r3359}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2451,%r2490,%r2458,%r2497}, {%r3306,%r3307}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2503,%r2542,%r2510,%r2549}, {%r3358,%r3359}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2387,%r2426,%r2394,%r2433}, {%r3308,%r3309}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2439,%r2478,%r2446,%r2485}, {%r3360,%r3361}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2465,%r2504,%r2472,%r2511}, {%r3308,%r3309}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2517,%r2556,%r2524,%r2563}, {%r3360,%r3361}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3310, %r3311, %r3312, %r3313}, [%rd354+12288];
+	ld.shared.v4.u32 	{%r3362, %r3363, %r3364, %r3365}, [%rd398+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2373,%r2412,%r2380,%r2419}, {%r3310,%r3311}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2425,%r2464,%r2432,%r2471}, {%r3362,%r3363}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2451,%r2490,%r2458,%r2497}, {%r3310,%r3311}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2503,%r2542,%r2510,%r2549}, {%r3362,%r3363}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2387,%r2426,%r2394,%r2433}, {%r3312,%r3313}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2439,%r2478,%r2446,%r2485}, {%r3364,%r3365}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2465,%r2504,%r2472,%r2511}, {%r3312,%r3313}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2517,%r2556,%r2524,%r2563}, {%r3364,%r3365}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	@%p38 bra 	$L__BB1_35;
-	bra.uni 	$L__BB1_51;
-
-$L__BB1_33:
-	mov.f32 	%f252, 0f00000000;
-	mov.f32 	%f251, %f252;
-	mov.f32 	%f250, %f252;
-	mov.f32 	%f249, %f252;
-	mov.f32 	%f220, %f252;
-	mov.f32 	%f219, %f252;
-	mov.f32 	%f218, %f252;
-	mov.f32 	%f217, %f252;
-	mov.f32 	%f308, %f252;
-	mov.f32 	%f307, %f252;
-	mov.f32 	%f306, %f252;
-	mov.f32 	%f305, %f252;
-	mov.f32 	%f276, %f252;
-	mov.f32 	%f275, %f252;
-	mov.f32 	%f274, %f252;
-	mov.f32 	%f273, %f252;
-	mov.f32 	%f244, %f252;
-	mov.f32 	%f243, %f252;
-	mov.f32 	%f242, %f252;
-	mov.f32 	%f241, %f252;
-	mov.f32 	%f212, %f252;
-	mov.f32 	%f211, %f252;
-	mov.f32 	%f210, %f252;
-	mov.f32 	%f209, %f252;
-	mov.f32 	%f281, %f252;
-	mov.f32 	%f282, %f252;
-	mov.f32 	%f283, %f252;
-	mov.f32 	%f284, %f252;
-	mov.f32 	%f313, %f252;
-	mov.f32 	%f314, %f252;
-	mov.f32 	%f315, %f252;
-	mov.f32 	%f316, %f252;
-
-$L__BB1_51:
-	mov.u32 	%r3378, %ctaid.z;
-	setp.eq.s32 	%p109, %r182, 0;
-	bar.sync 	0;
-	shr.u32 	%r3315, %r6, 5;
-	bfi.b32 	%r3317, %r3315, %r8, 7, 25;
-	shl.b32 	%r3318, %r3317, 4;
-	cvt.u64.u32 	%rd43, %r3318;
-	mov.u64 	%rd355, shared;
-	add.s64 	%rd44, %rd355, %rd43;
-	shl.b32 	%r3319, %r6, 1;
-	and.b32  	%r98, %r3319, 6;
-	or.b32  	%r3399, %r98, %r9;
-	mul.lo.s32 	%r100, %r180, %r3378;
-	st.shared.v4.f32 	[%rd44], {%f209, %f210, %f211, %f212};
-	st.shared.v4.f32 	[%rd44+512], {%f241, %f242, %f243, %f244};
-	st.shared.v4.f32 	[%rd44+1024], {%f273, %f274, %f275, %f276};
-	st.shared.v4.f32 	[%rd44+1536], {%f305, %f306, %f307, %f308};
-	@%p109 bra 	$L__BB1_62;
-
-	mov.u32 	%r3392, 0;
-
-$L__BB1_53:
-	.pragma "nounroll";
-	shl.b32 	%r3324, %r3392, 5;
-	mul.wide.s32 	%rd356, %r3324, 16;
-	add.s64 	%rd45, %rd44, %rd356;
-	ld.shared.v4.f32 	{%f1217, %f1218, %f1219, %f1220}, [%rd45];
-	shl.b32 	%r3325, %r3392, 3;
-	add.s32 	%r102, %r3399, %r3325;
-	setp.le.s32 	%p40, %r180, %r102;
-	setp.lt.s32 	%p41, %r3386, 1;
-	or.pred  	%p42, %p40, %p41;
-	@%p42 bra 	$L__BB1_55;
-
-	add.s32 	%r3326, %r102, %r100;
-	mad.lo.s32 	%r3327, %r3326, %r181, %r3385;
-	mul.f32 	%f1224, %f1217, 0f3D922278;
-	fma.rn.f32 	%f1225, %f1217, %f1224, 0f3FCC422A;
-	mul.f32 	%f1226, %f1217, %f1225;
-	setp.eq.s32 	%p43, %r182, 1;
-	selp.f32 	%f1227, %f1217, %f1226, %p43;
-	mul.f32 	%f1222, %f1227, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1221, %f1222;
-	// end inline asm
-	add.f32 	%f1228, %f1221, 0f3F800000;
-	div.approx.f32 	%f1229, %f1217, %f1228;
-	mul.f32 	%f1223, %f1219, %f1229;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs10, %f1223;
-	// end inline asm
-	mul.wide.u32 	%rd357, %r3327, 2;
-	add.s64 	%rd358, %rd3, %rd357;
-	st.global.u16 	[%rd358], %rs10;
-
-$L__BB1_55:
-	add.s32 	%r103, %r102, 1;
-	setp.le.s32 	%p45, %r180, %r103;
-	or.pred  	%p46, %p45, %p41;
-	@%p46 bra 	$L__BB1_57;
-
-	add.s32 	%r3328, %r103, %r100;
-	mad.lo.s32 	%r3329, %r3328, %r181, %r3385;
-	mul.f32 	%f1233, %f1218, 0f3D922278;
-	fma.rn.f32 	%f1234, %f1218, %f1233, 0f3FCC422A;
-	mul.f32 	%f1235, %f1218, %f1234;
-	setp.eq.s32 	%p47, %r182, 1;
-	selp.f32 	%f1236, %f1218, %f1235, %p47;
-	mul.f32 	%f1231, %f1236, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1230, %f1231;
-	// end inline asm
-	add.f32 	%f1237, %f1230, 0f3F800000;
-	div.approx.f32 	%f1238, %f1218, %f1237;
-	mul.f32 	%f1232, %f1220, %f1238;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs11, %f1232;
-	// end inline asm
-	mul.wide.u32 	%rd359, %r3329, 2;
-	add.s64 	%rd360, %rd3, %rd359;
-	st.global.u16 	[%rd360], %rs11;
-
-$L__BB1_57:
-	ld.shared.v4.f32 	{%f1239, %f1240, %f1241, %f1242}, [%rd45+512];
-	add.s32 	%r104, %r102, 8;
-	setp.le.s32 	%p49, %r180, %r104;
-	or.pred  	%p50, %p49, %p41;
-	@%p50 bra 	$L__BB1_59;
-
-	add.s32 	%r3332, %r104, %r100;
-	mad.lo.s32 	%r3333, %r3332, %r181, %r3385;
-	mul.f32 	%f1246, %f1239, 0f3D922278;
-	fma.rn.f32 	%f1247, %f1239, %f1246, 0f3FCC422A;
-	mul.f32 	%f1248, %f1239, %f1247;
-	setp.eq.s32 	%p51, %r182, 1;
-	selp.f32 	%f1249, %f1239, %f1248, %p51;
-	mul.f32 	%f1244, %f1249, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1243, %f1244;
-	// end inline asm
-	add.f32 	%f1250, %f1243, 0f3F800000;
-	div.approx.f32 	%f1251, %f1239, %f1250;
-	mul.f32 	%f1245, %f1241, %f1251;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs12, %f1245;
-	// end inline asm
-	mul.wide.u32 	%rd361, %r3333, 2;
-	add.s64 	%rd362, %rd3, %rd361;
-	st.global.u16 	[%rd362], %rs12;
-
-$L__BB1_59:
-	add.s32 	%r105, %r104, 1;
-	setp.le.s32 	%p53, %r180, %r105;
-	or.pred  	%p54, %p53, %p41;
-	@%p54 bra 	$L__BB1_61;
-
-	add.s32 	%r3334, %r105, %r100;
-	mad.lo.s32 	%r3335, %r3334, %r181, %r3385;
-	mul.f32 	%f1255, %f1240, 0f3D922278;
-	fma.rn.f32 	%f1256, %f1240, %f1255, 0f3FCC422A;
-	mul.f32 	%f1257, %f1240, %f1256;
-	setp.eq.s32 	%p55, %r182, 1;
-	selp.f32 	%f1258, %f1240, %f1257, %p55;
-	mul.f32 	%f1253, %f1258, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1252, %f1253;
-	// end inline asm
-	add.f32 	%f1259, %f1252, 0f3F800000;
-	div.approx.f32 	%f1260, %f1240, %f1259;
-	mul.f32 	%f1254, %f1242, %f1260;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs13, %f1254;
-	// end inline asm
-	mul.wide.u32 	%rd363, %r3335, 2;
-	add.s64 	%rd364, %rd3, %rd363;
-	st.global.u16 	[%rd364], %rs13;
+	@%p53 bra 	$L__BB1_63;
+	bra.uni 	$L__BB1_79;
 
 $L__BB1_61:
-	add.s32 	%r3392, %r3392, 2;
-	setp.eq.s32 	%p56, %r3392, 4;
-	@%p56 bra 	$L__BB1_76;
-	bra.uni 	$L__BB1_53;
+	mov.f32 	%f260, 0f00000000;
+	mov.f32 	%f259, %f260;
+	mov.f32 	%f258, %f260;
+	mov.f32 	%f257, %f260;
+	mov.f32 	%f228, %f260;
+	mov.f32 	%f227, %f260;
+	mov.f32 	%f226, %f260;
+	mov.f32 	%f225, %f260;
+	mov.f32 	%f316, %f260;
+	mov.f32 	%f315, %f260;
+	mov.f32 	%f314, %f260;
+	mov.f32 	%f313, %f260;
+	mov.f32 	%f284, %f260;
+	mov.f32 	%f283, %f260;
+	mov.f32 	%f282, %f260;
+	mov.f32 	%f281, %f260;
+	mov.f32 	%f252, %f260;
+	mov.f32 	%f251, %f260;
+	mov.f32 	%f250, %f260;
+	mov.f32 	%f249, %f260;
+	mov.f32 	%f220, %f260;
+	mov.f32 	%f219, %f260;
+	mov.f32 	%f218, %f260;
+	mov.f32 	%f217, %f260;
+	mov.f32 	%f289, %f260;
+	mov.f32 	%f290, %f260;
+	mov.f32 	%f291, %f260;
+	mov.f32 	%f292, %f260;
+	mov.f32 	%f321, %f260;
+	mov.f32 	%f322, %f260;
+	mov.f32 	%f323, %f260;
+	mov.f32 	%f324, %f260;
 
-$L__BB1_62:
-	add.s32 	%r3337, %r98, %r100;
-	add.s32 	%r3340, %r3337, %r9;
-	add.s32 	%r3341, %r3340, 9;
-	mad.lo.s32 	%r3342, %r181, %r3341, %r3385;
-	add.s32 	%r3397, %r3342, 8;
-	mov.u32 	%r3398, 8;
-	shl.b32 	%r108, %r181, 4;
-	add.s32 	%r3343, %r3340, 8;
-	mad.lo.s32 	%r3344, %r181, %r3343, %r3385;
-	add.s32 	%r3396, %r3344, 8;
-	add.s64 	%rd419, %rd44, 512;
-	add.s32 	%r3345, %r3340, 1;
-	mad.lo.s32 	%r3395, %r181, %r3345, %r3385;
-	mad.lo.s32 	%r3393, %r181, %r3340, %r3385;
-	mov.u32 	%r3394, %r3399;
+$L__BB1_79:
+	mov.u32 	%r3452, %ctaid.z;
+	ld.param.u64 	%rd508, [product32_param_0+72];
+	ld.param.u32 	%r3451, [product32_param_0+88];
+	bar.sync 	0;
+	shr.u32 	%r3367, %r4, 5;
+	bfi.b32 	%r3369, %r3367, %r6, 7, 25;
+	shl.b32 	%r3370, %r3369, 4;
+	cvt.u64.u32 	%rd66, %r3370;
+	mov.u64 	%rd399, shared;
+	add.s64 	%rd67, %rd399, %rd66;
+	shl.b32 	%r3371, %r4, 1;
+	and.b32  	%r140, %r3371, 6;
+	setp.eq.s32 	%p54, %r3451, 2;
+	setp.ne.s64 	%p55, %rd508, 0;
+	and.pred  	%p3, %p55, %p54;
+	mul.lo.s32 	%r141, %r223, %r3452;
+	st.shared.v4.f32 	[%rd67], {%f217, %f218, %f219, %f220};
+	st.shared.v4.f32 	[%rd67+512], {%f249, %f250, %f251, %f252};
+	st.shared.v4.f32 	[%rd67+1024], {%f281, %f282, %f283, %f284};
+	st.shared.v4.f32 	[%rd67+1536], {%f313, %f314, %f315, %f316};
+	@%p3 bra 	$L__BB1_102;
+	bra.uni 	$L__BB1_80;
 
-$L__BB1_63:
+$L__BB1_102:
+	ld.param.u64 	%rd512, [product32_param_0+80];
+	cvta.to.global.u64 	%rd511, %rd512;
+	add.s32 	%r3386, %r3453, %r140;
+	add.s32 	%r3492, %r3386, 9;
+	mul.wide.s32 	%rd426, %r3386, 8;
+	add.s64 	%rd427, %rd511, %rd426;
+	add.s64 	%rd531, %rd427, 72;
+	add.s64 	%rd530, %rd67, 512;
+	mov.u32 	%r3493, 8;
+
+$L__BB1_103:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1261, %f1262, %f1263, %f1264}, [%rd419+-512];
-	setp.le.s32 	%p57, %r180, %r3394;
-	setp.lt.s32 	%p58, %r3386, 1;
-	or.pred  	%p59, %p57, %p58;
-	@%p59 bra 	$L__BB1_66;
+	ld.shared.v4.f32 	{%f1269, %f1270, %f1271, %f1272}, [%rd530+-512];
+	add.s32 	%r3387, %r3492, -9;
+	setp.ge.s32 	%p81, %r3387, %r3454;
+	setp.lt.s32 	%p82, %r3480, 1;
+	or.pred  	%p83, %p81, %p82;
+	@%p83 bra 	$L__BB1_108;
 
-	setp.lt.s32 	%p60, %r3386, 9;
-	mul.wide.u32 	%rd367, %r3393, 4;
-	add.s64 	%rd368, %rd3, %rd367;
-	st.global.f32 	[%rd368], %f1261;
-	@%p60 bra 	$L__BB1_66;
-
-	add.s32 	%r3346, %r3393, 8;
-	mul.wide.u32 	%rd369, %r3346, 4;
-	add.s64 	%rd370, %rd3, %rd369;
-	st.global.f32 	[%rd370], %f1263;
-
-$L__BB1_66:
-	add.s32 	%r3347, %r3394, 1;
-	setp.le.s32 	%p62, %r180, %r3347;
-	or.pred  	%p63, %p62, %p58;
-	@%p63 bra 	$L__BB1_69;
-
-	setp.lt.s32 	%p64, %r3386, 9;
-	mul.wide.u32 	%rd371, %r3395, 4;
-	add.s64 	%rd372, %rd3, %rd371;
-	st.global.f32 	[%rd372], %f1262;
-	@%p64 bra 	$L__BB1_69;
-
-	add.s32 	%r3348, %r3395, 8;
-	mul.wide.u32 	%rd373, %r3348, 4;
-	add.s64 	%rd374, %rd3, %rd373;
-	st.global.f32 	[%rd374], %f1264;
-
-$L__BB1_69:
-	ld.shared.v4.f32 	{%f1265, %f1266, %f1267, %f1268}, [%rd419];
-	add.s32 	%r3349, %r3394, 8;
-	setp.le.s32 	%p66, %r180, %r3349;
-	or.pred  	%p67, %p66, %p58;
-	@%p67 bra 	$L__BB1_72;
-
-	setp.lt.s32 	%p68, %r3386, 9;
-	add.s32 	%r3350, %r3396, -8;
-	mul.wide.u32 	%rd375, %r3350, 4;
-	add.s64 	%rd376, %rd3, %rd375;
-	st.global.f32 	[%rd376], %f1265;
-	@%p68 bra 	$L__BB1_72;
-
-	mul.wide.u32 	%rd377, %r3396, 4;
-	add.s64 	%rd378, %rd3, %rd377;
-	st.global.f32 	[%rd378], %f1267;
-
-$L__BB1_72:
-	add.s32 	%r3351, %r3394, 9;
-	setp.le.s32 	%p70, %r180, %r3351;
-	or.pred  	%p71, %p70, %p58;
-	@%p71 bra 	$L__BB1_75;
-
-	setp.lt.s32 	%p72, %r3386, 9;
-	add.s32 	%r3352, %r3397, -8;
-	mul.wide.u32 	%rd379, %r3352, 4;
-	add.s64 	%rd380, %rd3, %rd379;
-	st.global.f32 	[%rd380], %f1266;
-	@%p72 bra 	$L__BB1_75;
-
-	mul.wide.u32 	%rd381, %r3397, 4;
-	add.s64 	%rd382, %rd3, %rd381;
-	st.global.f32 	[%rd382], %f1268;
-
-$L__BB1_75:
-	add.s32 	%r3398, %r3398, 16;
-	add.s32 	%r3397, %r3397, %r108;
-	add.s32 	%r3396, %r3396, %r108;
-	add.s64 	%rd419, %rd419, 1024;
-	add.s32 	%r3395, %r3395, %r108;
-	add.s32 	%r3394, %r3394, 16;
-	add.s32 	%r3393, %r3393, %r108;
-	setp.ne.s32 	%p73, %r3398, 40;
-	@%p73 bra 	$L__BB1_63;
-
-$L__BB1_76:
-	setp.eq.s32 	%p110, %r182, 0;
-	st.shared.v4.f32 	[%rd44], {%f217, %f218, %f219, %f220};
-	st.shared.v4.f32 	[%rd44+512], {%f249, %f250, %f251, %f252};
-	st.shared.v4.f32 	[%rd44+1024], {%f281, %f282, %f283, %f284};
-	st.shared.v4.f32 	[%rd44+1536], {%f313, %f314, %f315, %f316};
-	@%p110 bra 	$L__BB1_87;
-
-	add.s32 	%r3354, %r98, %r100;
-	add.s32 	%r3357, %r3354, %r9;
-	add.s32 	%r3358, %r3357, 9;
-	mad.lo.s32 	%r3404, %r181, %r3358, %r3387;
-	shl.b32 	%r125, %r181, 4;
-	add.s32 	%r3403, %r3399, 9;
-	add.s32 	%r3359, %r3357, 8;
-	mov.u32 	%r3405, 8;
-	mad.lo.s32 	%r3402, %r181, %r3359, %r3387;
-	add.s64 	%rd420, %rd44, 512;
-	add.s32 	%r3360, %r3357, 1;
-	mad.lo.s32 	%r3401, %r181, %r3360, %r3387;
-	mad.lo.s32 	%r3400, %r181, %r3357, %r3387;
-
-$L__BB1_78:
-	.pragma "nounroll";
-	add.s64 	%rd51, %rd420, -512;
-	ld.shared.v4.f32 	{%f1269, %f1270, %f1271, %f1272}, [%rd420+-512];
-	setp.le.s32 	%p75, %r180, %r3399;
-	setp.lt.s32 	%p76, %r3388, 1;
-	or.pred  	%p77, %p75, %p76;
-	@%p77 bra 	$L__BB1_80;
+	ld.global.v2.u32 	{%r3388, %r3389}, [%rd531+-72];
+	mov.b32 	%f109, %r3389;
+	add.s32 	%r3392, %r3388, %r141;
+	mad.lo.s32 	%r165, %r3392, %r224, %r3479;
+	@%p12 bra 	$L__BB1_106;
 
 	mul.f32 	%f1276, %f1269, 0f3D922278;
 	fma.rn.f32 	%f1277, %f1269, %f1276, 0f3FCC422A;
 	mul.f32 	%f1278, %f1269, %f1277;
-	setp.eq.s32 	%p78, %r182, 1;
-	selp.f32 	%f1279, %f1269, %f1278, %p78;
+	setp.eq.s32 	%p85, %r225, 1;
+	selp.f32 	%f1279, %f1269, %f1278, %p85;
 	mul.f32 	%f1274, %f1279, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f1273, %f1274;
@@ -5878,1333 +5923,1866 @@ $L__BB1_78:
 	div.approx.f32 	%f1281, %f1269, %f1280;
 	mul.f32 	%f1275, %f1271, %f1281;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs14, %f1275;
+	cvt.rn.f16.f32 %rs22, %f1275;
 	// end inline asm
-	mul.wide.u32 	%rd385, %r3400, 2;
-	add.s64 	%rd386, %rd3, %rd385;
-	st.global.u16 	[%rd386], %rs14;
+	mul.wide.u32 	%rd430, %r165, 2;
+	add.s64 	%rd431, %rd1, %rd430;
+	st.global.u16 	[%rd431], %rs22;
+	bra.uni 	$L__BB1_108;
+
+$L__BB1_106:
+	setp.lt.s32 	%p86, %r3480, 9;
+	mul.wide.u32 	%rd432, %r165, 4;
+	add.s64 	%rd433, %rd1, %rd432;
+	mul.f32 	%f1282, %f1269, %f109;
+	st.global.f32 	[%rd433], %f1282;
+	@%p86 bra 	$L__BB1_108;
+
+	add.s32 	%r3393, %r165, 8;
+	mul.wide.u32 	%rd434, %r3393, 4;
+	add.s64 	%rd435, %rd1, %rd434;
+	mul.f32 	%f1283, %f1271, %f109;
+	st.global.f32 	[%rd435], %f1283;
+
+$L__BB1_108:
+	add.s32 	%r3394, %r3492, -8;
+	setp.ge.s32 	%p88, %r3394, %r3454;
+	or.pred  	%p89, %p88, %p82;
+	@%p89 bra 	$L__BB1_113;
+
+	ld.global.v2.u32 	{%r3395, %r3396}, [%rd531+-64];
+	mov.b32 	%f110, %r3396;
+	add.s32 	%r3399, %r3395, %r141;
+	mad.lo.s32 	%r166, %r3399, %r224, %r3479;
+	@%p12 bra 	$L__BB1_111;
+
+	mul.f32 	%f1287, %f1270, 0f3D922278;
+	fma.rn.f32 	%f1288, %f1270, %f1287, 0f3FCC422A;
+	mul.f32 	%f1289, %f1270, %f1288;
+	setp.eq.s32 	%p91, %r225, 1;
+	selp.f32 	%f1290, %f1270, %f1289, %p91;
+	mul.f32 	%f1285, %f1290, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1284, %f1285;
+	// end inline asm
+	add.f32 	%f1291, %f1284, 0f3F800000;
+	div.approx.f32 	%f1292, %f1270, %f1291;
+	mul.f32 	%f1286, %f1272, %f1292;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs23, %f1286;
+	// end inline asm
+	mul.wide.u32 	%rd436, %r166, 2;
+	add.s64 	%rd437, %rd1, %rd436;
+	st.global.u16 	[%rd437], %rs23;
+	bra.uni 	$L__BB1_113;
+
+$L__BB1_111:
+	setp.lt.s32 	%p92, %r3480, 9;
+	mul.wide.u32 	%rd438, %r166, 4;
+	add.s64 	%rd439, %rd1, %rd438;
+	mul.f32 	%f1293, %f1270, %f110;
+	st.global.f32 	[%rd439], %f1293;
+	@%p92 bra 	$L__BB1_113;
+
+	add.s32 	%r3400, %r166, 8;
+	mul.wide.u32 	%rd440, %r3400, 4;
+	add.s64 	%rd441, %rd1, %rd440;
+	mul.f32 	%f1294, %f1272, %f110;
+	st.global.f32 	[%rd441], %f1294;
+
+$L__BB1_113:
+	ld.shared.v4.f32 	{%f1295, %f1296, %f1297, %f1298}, [%rd530];
+	add.s32 	%r3401, %r3492, -1;
+	setp.ge.s32 	%p94, %r3401, %r3454;
+	or.pred  	%p95, %p94, %p82;
+	@%p95 bra 	$L__BB1_118;
+
+	ld.global.v2.u32 	{%r3402, %r3403}, [%rd531+-8];
+	mov.b32 	%f115, %r3403;
+	add.s32 	%r3406, %r3402, %r141;
+	mad.lo.s32 	%r167, %r3406, %r224, %r3479;
+	@%p12 bra 	$L__BB1_116;
+
+	mul.f32 	%f1302, %f1295, 0f3D922278;
+	fma.rn.f32 	%f1303, %f1295, %f1302, 0f3FCC422A;
+	mul.f32 	%f1304, %f1295, %f1303;
+	setp.eq.s32 	%p97, %r225, 1;
+	selp.f32 	%f1305, %f1295, %f1304, %p97;
+	mul.f32 	%f1300, %f1305, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1299, %f1300;
+	// end inline asm
+	add.f32 	%f1306, %f1299, 0f3F800000;
+	div.approx.f32 	%f1307, %f1295, %f1306;
+	mul.f32 	%f1301, %f1297, %f1307;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs24, %f1301;
+	// end inline asm
+	mul.wide.u32 	%rd442, %r167, 2;
+	add.s64 	%rd443, %rd1, %rd442;
+	st.global.u16 	[%rd443], %rs24;
+	bra.uni 	$L__BB1_118;
+
+$L__BB1_116:
+	setp.lt.s32 	%p98, %r3480, 9;
+	mul.wide.u32 	%rd444, %r167, 4;
+	add.s64 	%rd445, %rd1, %rd444;
+	mul.f32 	%f1308, %f1295, %f115;
+	st.global.f32 	[%rd445], %f1308;
+	@%p98 bra 	$L__BB1_118;
+
+	add.s32 	%r3407, %r167, 8;
+	mul.wide.u32 	%rd446, %r3407, 4;
+	add.s64 	%rd447, %rd1, %rd446;
+	mul.f32 	%f1309, %f1297, %f115;
+	st.global.f32 	[%rd447], %f1309;
+
+$L__BB1_118:
+	setp.ge.s32 	%p100, %r3492, %r3454;
+	or.pred  	%p101, %p100, %p82;
+	@%p101 bra 	$L__BB1_123;
+
+	ld.global.v2.u32 	{%r3408, %r3409}, [%rd531];
+	mov.b32 	%f116, %r3409;
+	add.s32 	%r3412, %r3408, %r141;
+	mad.lo.s32 	%r168, %r3412, %r224, %r3479;
+	@%p12 bra 	$L__BB1_121;
+
+	mul.f32 	%f1313, %f1296, 0f3D922278;
+	fma.rn.f32 	%f1314, %f1296, %f1313, 0f3FCC422A;
+	mul.f32 	%f1315, %f1296, %f1314;
+	setp.eq.s32 	%p103, %r225, 1;
+	selp.f32 	%f1316, %f1296, %f1315, %p103;
+	mul.f32 	%f1311, %f1316, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1310, %f1311;
+	// end inline asm
+	add.f32 	%f1317, %f1310, 0f3F800000;
+	div.approx.f32 	%f1318, %f1296, %f1317;
+	mul.f32 	%f1312, %f1298, %f1318;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs25, %f1312;
+	// end inline asm
+	mul.wide.u32 	%rd448, %r168, 2;
+	add.s64 	%rd449, %rd1, %rd448;
+	st.global.u16 	[%rd449], %rs25;
+	bra.uni 	$L__BB1_123;
+
+$L__BB1_121:
+	setp.lt.s32 	%p104, %r3480, 9;
+	mul.wide.u32 	%rd450, %r168, 4;
+	add.s64 	%rd451, %rd1, %rd450;
+	mul.f32 	%f1319, %f1296, %f116;
+	st.global.f32 	[%rd451], %f1319;
+	@%p104 bra 	$L__BB1_123;
+
+	add.s32 	%r3413, %r168, 8;
+	mul.wide.u32 	%rd452, %r3413, 4;
+	add.s64 	%rd453, %rd1, %rd452;
+	mul.f32 	%f1320, %f1298, %f116;
+	st.global.f32 	[%rd453], %f1320;
+
+$L__BB1_123:
+	add.s32 	%r3493, %r3493, 16;
+	add.s32 	%r3492, %r3492, 16;
+	add.s64 	%rd531, %rd531, 128;
+	add.s64 	%rd530, %rd530, 1024;
+	setp.ne.s32 	%p105, %r3493, 40;
+	@%p105 bra 	$L__BB1_103;
+	bra.uni 	$L__BB1_124;
 
 $L__BB1_80:
-	add.s32 	%r3361, %r3403, -8;
-	setp.le.s32 	%p80, %r180, %r3361;
-	or.pred  	%p81, %p80, %p76;
-	@%p81 bra 	$L__BB1_82;
+	add.s32 	%r3486, %r3453, %r140;
+	add.s32 	%r3374, %r3486, %r141;
+	mad.lo.s32 	%r3375, %r224, %r3374, %r3479;
+	add.s32 	%r3490, %r3375, 8;
+	mov.u32 	%r3491, 8;
+	shl.b32 	%r144, %r224, 4;
+	add.s32 	%r3376, %r3374, 1;
+	mad.lo.s32 	%r3377, %r224, %r3376, %r3479;
+	add.s32 	%r3489, %r3377, 8;
+	add.s64 	%rd529, %rd67, 512;
+	add.s32 	%r3378, %r3374, 8;
+	mad.lo.s32 	%r3488, %r224, %r3378, %r3479;
+	add.s32 	%r3379, %r3374, 9;
+	mad.lo.s32 	%r3487, %r224, %r3379, %r3479;
 
-	mul.f32 	%f1285, %f1270, 0f3D922278;
-	fma.rn.f32 	%f1286, %f1270, %f1285, 0f3FCC422A;
-	mul.f32 	%f1287, %f1270, %f1286;
-	setp.eq.s32 	%p82, %r182, 1;
-	selp.f32 	%f1288, %f1270, %f1287, %p82;
-	mul.f32 	%f1283, %f1288, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1282, %f1283;
-	// end inline asm
-	add.f32 	%f1289, %f1282, 0f3F800000;
-	div.approx.f32 	%f1290, %f1270, %f1289;
-	mul.f32 	%f1284, %f1272, %f1290;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs15, %f1284;
-	// end inline asm
-	mul.wide.u32 	%rd387, %r3401, 2;
-	add.s64 	%rd388, %rd3, %rd387;
-	st.global.u16 	[%rd388], %rs15;
+$L__BB1_81:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1225, %f1226, %f1227, %f1228}, [%rd529+-512];
+	setp.ge.s32 	%p56, %r3486, %r3454;
+	setp.lt.s32 	%p57, %r3480, 1;
+	or.pred  	%p58, %p56, %p57;
+	@%p58 bra 	$L__BB1_86;
 
-$L__BB1_82:
-	ld.shared.v4.f32 	{%f1291, %f1292, %f1293, %f1294}, [%rd51+512];
-	add.s32 	%r3362, %r3403, -1;
-	setp.le.s32 	%p84, %r180, %r3362;
-	or.pred  	%p85, %p84, %p76;
-	@%p85 bra 	$L__BB1_84;
+	add.s32 	%r154, %r3490, -8;
+	@%p12 bra 	$L__BB1_84;
 
-	mul.f32 	%f1298, %f1291, 0f3D922278;
-	fma.rn.f32 	%f1299, %f1291, %f1298, 0f3FCC422A;
-	mul.f32 	%f1300, %f1291, %f1299;
-	setp.eq.s32 	%p86, %r182, 1;
-	selp.f32 	%f1301, %f1291, %f1300, %p86;
-	mul.f32 	%f1296, %f1301, 0fBFB8AA3B;
+	mul.f32 	%f1232, %f1225, 0f3D922278;
+	fma.rn.f32 	%f1233, %f1225, %f1232, 0f3FCC422A;
+	mul.f32 	%f1234, %f1225, %f1233;
+	setp.eq.s32 	%p60, %r225, 1;
+	selp.f32 	%f1235, %f1225, %f1234, %p60;
+	mul.f32 	%f1230, %f1235, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1295, %f1296;
+	ex2.approx.ftz.f32 %f1229, %f1230;
 	// end inline asm
-	add.f32 	%f1302, %f1295, 0f3F800000;
-	div.approx.f32 	%f1303, %f1291, %f1302;
-	mul.f32 	%f1297, %f1293, %f1303;
+	add.f32 	%f1236, %f1229, 0f3F800000;
+	div.approx.f32 	%f1237, %f1225, %f1236;
+	mul.f32 	%f1231, %f1227, %f1237;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs16, %f1297;
+	cvt.rn.f16.f32 %rs18, %f1231;
 	// end inline asm
-	mul.wide.u32 	%rd389, %r3402, 2;
-	add.s64 	%rd390, %rd3, %rd389;
-	st.global.u16 	[%rd390], %rs16;
+	mul.wide.u32 	%rd402, %r154, 2;
+	add.s64 	%rd403, %rd1, %rd402;
+	st.global.u16 	[%rd403], %rs18;
+	bra.uni 	$L__BB1_86;
 
 $L__BB1_84:
-	setp.le.s32 	%p88, %r180, %r3403;
-	or.pred  	%p89, %p88, %p76;
-	@%p89 bra 	$L__BB1_86;
+	setp.lt.s32 	%p61, %r3480, 9;
+	mul.wide.u32 	%rd404, %r154, 4;
+	add.s64 	%rd405, %rd1, %rd404;
+	st.global.f32 	[%rd405], %f1225;
+	@%p61 bra 	$L__BB1_86;
 
-	mul.f32 	%f1307, %f1292, 0f3D922278;
-	fma.rn.f32 	%f1308, %f1292, %f1307, 0f3FCC422A;
-	mul.f32 	%f1309, %f1292, %f1308;
-	setp.eq.s32 	%p90, %r182, 1;
-	selp.f32 	%f1310, %f1292, %f1309, %p90;
-	mul.f32 	%f1305, %f1310, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1304, %f1305;
-	// end inline asm
-	add.f32 	%f1311, %f1304, 0f3F800000;
-	div.approx.f32 	%f1312, %f1292, %f1311;
-	mul.f32 	%f1306, %f1294, %f1312;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs17, %f1306;
-	// end inline asm
-	mul.wide.u32 	%rd391, %r3404, 2;
-	add.s64 	%rd392, %rd3, %rd391;
-	st.global.u16 	[%rd392], %rs17;
+	mul.wide.u32 	%rd406, %r3490, 4;
+	add.s64 	%rd407, %rd1, %rd406;
+	st.global.f32 	[%rd407], %f1227;
 
 $L__BB1_86:
-	add.s32 	%r3405, %r3405, 16;
-	add.s32 	%r3404, %r3404, %r125;
-	add.s32 	%r3403, %r3403, 16;
-	add.s32 	%r3402, %r3402, %r125;
-	add.s64 	%rd420, %rd420, 1024;
-	add.s32 	%r3401, %r3401, %r125;
-	add.s32 	%r3400, %r3400, %r125;
-	add.s32 	%r3399, %r3399, 16;
-	setp.eq.s32 	%p91, %r3405, 40;
-	@%p91 bra 	$L__BB1_101;
-	bra.uni 	$L__BB1_78;
+	add.s32 	%r3380, %r3486, 1;
+	setp.ge.s32 	%p63, %r3380, %r3454;
+	or.pred  	%p64, %p63, %p57;
+	@%p64 bra 	$L__BB1_91;
 
-$L__BB1_87:
-	add.s32 	%r3364, %r98, %r100;
-	add.s32 	%r3367, %r3364, %r9;
-	add.s32 	%r3368, %r3367, 9;
-	mad.lo.s32 	%r3369, %r181, %r3368, %r3387;
-	add.s32 	%r3412, %r3369, 8;
-	mov.u32 	%r3413, 8;
-	shl.b32 	%r145, %r181, 4;
-	add.s32 	%r3411, %r3399, 9;
-	add.s32 	%r3370, %r3367, 8;
-	mad.lo.s32 	%r3371, %r181, %r3370, %r3387;
-	add.s32 	%r3410, %r3371, 8;
-	add.s64 	%rd421, %rd44, 512;
-	add.s32 	%r3372, %r3367, 1;
-	mad.lo.s32 	%r3408, %r181, %r3372, %r3387;
-	add.s32 	%r3409, %r3408, 8;
-	mad.lo.s32 	%r3406, %r181, %r3367, %r3387;
+	add.s32 	%r155, %r3489, -8;
+	@%p12 bra 	$L__BB1_89;
 
-$L__BB1_88:
-	.pragma "nounroll";
-	add.s64 	%rd55, %rd421, -512;
-	ld.shared.v4.f32 	{%f1313, %f1314, %f1315, %f1316}, [%rd421+-512];
-	setp.le.s32 	%p92, %r180, %r3399;
-	setp.lt.s32 	%p93, %r3388, 1;
-	or.pred  	%p94, %p92, %p93;
-	@%p94 bra 	$L__BB1_91;
+	mul.f32 	%f1241, %f1226, 0f3D922278;
+	fma.rn.f32 	%f1242, %f1226, %f1241, 0f3FCC422A;
+	mul.f32 	%f1243, %f1226, %f1242;
+	setp.eq.s32 	%p66, %r225, 1;
+	selp.f32 	%f1244, %f1226, %f1243, %p66;
+	mul.f32 	%f1239, %f1244, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1238, %f1239;
+	// end inline asm
+	add.f32 	%f1245, %f1238, 0f3F800000;
+	div.approx.f32 	%f1246, %f1226, %f1245;
+	mul.f32 	%f1240, %f1228, %f1246;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs19, %f1240;
+	// end inline asm
+	mul.wide.u32 	%rd408, %r155, 2;
+	add.s64 	%rd409, %rd1, %rd408;
+	st.global.u16 	[%rd409], %rs19;
+	bra.uni 	$L__BB1_91;
 
-	setp.lt.s32 	%p95, %r3388, 9;
-	mul.wide.u32 	%rd395, %r3406, 4;
-	add.s64 	%rd396, %rd3, %rd395;
-	st.global.f32 	[%rd396], %f1313;
-	@%p95 bra 	$L__BB1_91;
+$L__BB1_89:
+	setp.lt.s32 	%p67, %r3480, 9;
+	mul.wide.u32 	%rd410, %r155, 4;
+	add.s64 	%rd411, %rd1, %rd410;
+	st.global.f32 	[%rd411], %f1226;
+	@%p67 bra 	$L__BB1_91;
 
-	add.s32 	%r3373, %r3406, 8;
-	mul.wide.u32 	%rd397, %r3373, 4;
-	add.s64 	%rd398, %rd3, %rd397;
-	st.global.f32 	[%rd398], %f1315;
+	mul.wide.u32 	%rd412, %r3489, 4;
+	add.s64 	%rd413, %rd1, %rd412;
+	st.global.f32 	[%rd413], %f1228;
 
 $L__BB1_91:
-	add.s32 	%r3374, %r3399, 1;
-	setp.le.s32 	%p97, %r180, %r3374;
-	or.pred  	%p98, %p97, %p93;
-	@%p98 bra 	$L__BB1_94;
+	ld.shared.v4.f32 	{%f1247, %f1248, %f1249, %f1250}, [%rd529];
+	add.s32 	%r3381, %r3486, 8;
+	setp.ge.s32 	%p69, %r3381, %r3454;
+	or.pred  	%p70, %p69, %p57;
+	@%p70 bra 	$L__BB1_96;
 
-	setp.lt.s32 	%p99, %r3388, 9;
-	mul.wide.u32 	%rd399, %r3408, 4;
-	add.s64 	%rd400, %rd3, %rd399;
-	st.global.f32 	[%rd400], %f1314;
-	@%p99 bra 	$L__BB1_94;
+	@%p12 bra 	$L__BB1_94;
 
-	mul.wide.u32 	%rd401, %r3409, 4;
-	add.s64 	%rd402, %rd3, %rd401;
-	st.global.f32 	[%rd402], %f1316;
+	mul.f32 	%f1254, %f1247, 0f3D922278;
+	fma.rn.f32 	%f1255, %f1247, %f1254, 0f3FCC422A;
+	mul.f32 	%f1256, %f1247, %f1255;
+	setp.eq.s32 	%p72, %r225, 1;
+	selp.f32 	%f1257, %f1247, %f1256, %p72;
+	mul.f32 	%f1252, %f1257, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1251, %f1252;
+	// end inline asm
+	add.f32 	%f1258, %f1251, 0f3F800000;
+	div.approx.f32 	%f1259, %f1247, %f1258;
+	mul.f32 	%f1253, %f1249, %f1259;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs20, %f1253;
+	// end inline asm
+	mul.wide.u32 	%rd414, %r3488, 2;
+	add.s64 	%rd415, %rd1, %rd414;
+	st.global.u16 	[%rd415], %rs20;
+	bra.uni 	$L__BB1_96;
 
 $L__BB1_94:
-	ld.shared.v4.f32 	{%f1317, %f1318, %f1319, %f1320}, [%rd55+512];
-	add.s32 	%r3375, %r3411, -1;
-	setp.le.s32 	%p101, %r180, %r3375;
-	or.pred  	%p102, %p101, %p93;
-	@%p102 bra 	$L__BB1_97;
+	setp.lt.s32 	%p73, %r3480, 9;
+	mul.wide.u32 	%rd416, %r3488, 4;
+	add.s64 	%rd417, %rd1, %rd416;
+	st.global.f32 	[%rd417], %f1247;
+	@%p73 bra 	$L__BB1_96;
 
-	setp.lt.s32 	%p103, %r3388, 9;
-	add.s32 	%r3376, %r3410, -8;
-	mul.wide.u32 	%rd403, %r3376, 4;
-	add.s64 	%rd404, %rd3, %rd403;
-	st.global.f32 	[%rd404], %f1317;
-	@%p103 bra 	$L__BB1_97;
+	add.s32 	%r3382, %r3488, 8;
+	mul.wide.u32 	%rd418, %r3382, 4;
+	add.s64 	%rd419, %rd1, %rd418;
+	st.global.f32 	[%rd419], %f1249;
 
-	mul.wide.u32 	%rd405, %r3410, 4;
-	add.s64 	%rd406, %rd3, %rd405;
-	st.global.f32 	[%rd406], %f1319;
+$L__BB1_96:
+	add.s32 	%r3383, %r3486, 9;
+	setp.ge.s32 	%p75, %r3383, %r3454;
+	or.pred  	%p76, %p75, %p57;
+	@%p76 bra 	$L__BB1_101;
 
-$L__BB1_97:
-	setp.le.s32 	%p105, %r180, %r3411;
-	or.pred  	%p106, %p105, %p93;
-	@%p106 bra 	$L__BB1_100;
+	@%p12 bra 	$L__BB1_99;
 
-	setp.lt.s32 	%p107, %r3388, 9;
-	add.s32 	%r3377, %r3412, -8;
-	mul.wide.u32 	%rd407, %r3377, 4;
-	add.s64 	%rd408, %rd3, %rd407;
-	st.global.f32 	[%rd408], %f1318;
-	@%p107 bra 	$L__BB1_100;
+	mul.f32 	%f1263, %f1248, 0f3D922278;
+	fma.rn.f32 	%f1264, %f1248, %f1263, 0f3FCC422A;
+	mul.f32 	%f1265, %f1248, %f1264;
+	setp.eq.s32 	%p78, %r225, 1;
+	selp.f32 	%f1266, %f1248, %f1265, %p78;
+	mul.f32 	%f1261, %f1266, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1260, %f1261;
+	// end inline asm
+	add.f32 	%f1267, %f1260, 0f3F800000;
+	div.approx.f32 	%f1268, %f1248, %f1267;
+	mul.f32 	%f1262, %f1250, %f1268;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs21, %f1262;
+	// end inline asm
+	mul.wide.u32 	%rd420, %r3487, 2;
+	add.s64 	%rd421, %rd1, %rd420;
+	st.global.u16 	[%rd421], %rs21;
+	bra.uni 	$L__BB1_101;
 
-	mul.wide.u32 	%rd409, %r3412, 4;
-	add.s64 	%rd410, %rd3, %rd409;
-	st.global.f32 	[%rd410], %f1320;
+$L__BB1_99:
+	setp.lt.s32 	%p79, %r3480, 9;
+	mul.wide.u32 	%rd422, %r3487, 4;
+	add.s64 	%rd423, %rd1, %rd422;
+	st.global.f32 	[%rd423], %f1248;
+	@%p79 bra 	$L__BB1_101;
 
-$L__BB1_100:
-	add.s32 	%r3413, %r3413, 16;
-	add.s32 	%r3412, %r3412, %r145;
-	add.s32 	%r3411, %r3411, 16;
-	add.s32 	%r3410, %r3410, %r145;
-	add.s64 	%rd421, %rd421, 1024;
-	add.s32 	%r3409, %r3409, %r145;
-	add.s32 	%r3408, %r3408, %r145;
-	add.s32 	%r3399, %r3399, 16;
-	add.s32 	%r3406, %r3406, %r145;
-	setp.ne.s32 	%p108, %r3413, 40;
-	@%p108 bra 	$L__BB1_88;
+	add.s32 	%r3384, %r3487, 8;
+	mul.wide.u32 	%rd424, %r3384, 4;
+	add.s64 	%rd425, %rd1, %rd424;
+	st.global.f32 	[%rd425], %f1250;
 
 $L__BB1_101:
+	add.s32 	%r3491, %r3491, 16;
+	add.s32 	%r3490, %r3490, %r144;
+	add.s32 	%r3489, %r3489, %r144;
+	add.s64 	%rd529, %rd529, 1024;
+	add.s32 	%r3488, %r3488, %r144;
+	add.s32 	%r3487, %r3487, %r144;
+	add.s32 	%r3486, %r3486, 16;
+	setp.eq.s32 	%p80, %r3491, 40;
+	@%p80 bra 	$L__BB1_124;
+	bra.uni 	$L__BB1_81;
+
+$L__BB1_124:
+	st.shared.v4.f32 	[%rd67], {%f225, %f226, %f227, %f228};
+	st.shared.v4.f32 	[%rd67+512], {%f257, %f258, %f259, %f260};
+	st.shared.v4.f32 	[%rd67+1024], {%f289, %f290, %f291, %f292};
+	st.shared.v4.f32 	[%rd67+1536], {%f321, %f322, %f323, %f324};
+	@%p3 bra 	$L__BB1_147;
+	bra.uni 	$L__BB1_125;
+
+$L__BB1_147:
+	ld.param.u64 	%rd510, [product32_param_0+80];
+	cvta.to.global.u64 	%rd509, %rd510;
+	add.s32 	%r3503, %r3453, %r140;
+	add.s32 	%r3502, %r3503, 9;
+	mul.wide.s32 	%rd480, %r3503, 8;
+	add.s64 	%rd481, %rd509, %rd480;
+	add.s64 	%rd534, %rd481, 72;
+	add.s64 	%rd533, %rd67, 512;
+	mov.u32 	%r3504, 8;
+
+$L__BB1_148:
+	.pragma "nounroll";
+	add.s64 	%rd85, %rd533, -512;
+	ld.shared.v4.f32 	{%f1365, %f1366, %f1367, %f1368}, [%rd533+-512];
+	setp.ge.s32 	%p131, %r3503, %r3454;
+	setp.lt.s32 	%p132, %r3482, 1;
+	or.pred  	%p133, %p131, %p132;
+	add.s64 	%rd86, %rd534, -72;
+	@%p133 bra 	$L__BB1_153;
+
+	ld.global.v2.u32 	{%r3425, %r3426}, [%rd86];
+	mov.b32 	%f129, %r3426;
+	add.s32 	%r3429, %r3425, %r141;
+	mad.lo.s32 	%r202, %r3429, %r224, %r3481;
+	@%p12 bra 	$L__BB1_151;
+
+	mul.f32 	%f1372, %f1365, 0f3D922278;
+	fma.rn.f32 	%f1373, %f1365, %f1372, 0f3FCC422A;
+	mul.f32 	%f1374, %f1365, %f1373;
+	setp.eq.s32 	%p135, %r225, 1;
+	selp.f32 	%f1375, %f1365, %f1374, %p135;
+	mul.f32 	%f1370, %f1375, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1369, %f1370;
+	// end inline asm
+	add.f32 	%f1376, %f1369, 0f3F800000;
+	div.approx.f32 	%f1377, %f1365, %f1376;
+	mul.f32 	%f1371, %f1367, %f1377;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs30, %f1371;
+	// end inline asm
+	mul.wide.u32 	%rd484, %r202, 2;
+	add.s64 	%rd485, %rd1, %rd484;
+	st.global.u16 	[%rd485], %rs30;
+	bra.uni 	$L__BB1_153;
+
+$L__BB1_151:
+	setp.lt.s32 	%p136, %r3482, 9;
+	mul.wide.u32 	%rd486, %r202, 4;
+	add.s64 	%rd487, %rd1, %rd486;
+	mul.f32 	%f1378, %f1365, %f129;
+	st.global.f32 	[%rd487], %f1378;
+	@%p136 bra 	$L__BB1_153;
+
+	add.s32 	%r3430, %r202, 8;
+	mul.wide.u32 	%rd488, %r3430, 4;
+	add.s64 	%rd489, %rd1, %rd488;
+	mul.f32 	%f1379, %f1367, %f129;
+	st.global.f32 	[%rd489], %f1379;
+
+$L__BB1_153:
+	add.s32 	%r3431, %r3502, -8;
+	setp.ge.s32 	%p138, %r3431, %r3454;
+	or.pred  	%p139, %p138, %p132;
+	@%p139 bra 	$L__BB1_158;
+
+	ld.global.v2.u32 	{%r3432, %r3433}, [%rd86+8];
+	mov.b32 	%f130, %r3433;
+	add.s32 	%r3436, %r3432, %r141;
+	mad.lo.s32 	%r203, %r3436, %r224, %r3481;
+	@%p12 bra 	$L__BB1_156;
+
+	mul.f32 	%f1383, %f1366, 0f3D922278;
+	fma.rn.f32 	%f1384, %f1366, %f1383, 0f3FCC422A;
+	mul.f32 	%f1385, %f1366, %f1384;
+	setp.eq.s32 	%p141, %r225, 1;
+	selp.f32 	%f1386, %f1366, %f1385, %p141;
+	mul.f32 	%f1381, %f1386, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1380, %f1381;
+	// end inline asm
+	add.f32 	%f1387, %f1380, 0f3F800000;
+	div.approx.f32 	%f1388, %f1366, %f1387;
+	mul.f32 	%f1382, %f1368, %f1388;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs31, %f1382;
+	// end inline asm
+	mul.wide.u32 	%rd490, %r203, 2;
+	add.s64 	%rd491, %rd1, %rd490;
+	st.global.u16 	[%rd491], %rs31;
+	bra.uni 	$L__BB1_158;
+
+$L__BB1_156:
+	setp.lt.s32 	%p142, %r3482, 9;
+	mul.wide.u32 	%rd492, %r203, 4;
+	add.s64 	%rd493, %rd1, %rd492;
+	mul.f32 	%f1389, %f1366, %f130;
+	st.global.f32 	[%rd493], %f1389;
+	@%p142 bra 	$L__BB1_158;
+
+	add.s32 	%r3437, %r203, 8;
+	mul.wide.u32 	%rd494, %r3437, 4;
+	add.s64 	%rd495, %rd1, %rd494;
+	mul.f32 	%f1390, %f1368, %f130;
+	st.global.f32 	[%rd495], %f1390;
+
+$L__BB1_158:
+	ld.shared.v4.f32 	{%f1391, %f1392, %f1393, %f1394}, [%rd85+512];
+	add.s32 	%r3438, %r3502, -1;
+	setp.ge.s32 	%p144, %r3438, %r3454;
+	or.pred  	%p145, %p144, %p132;
+	@%p145 bra 	$L__BB1_163;
+
+	ld.global.v2.u32 	{%r3439, %r3440}, [%rd86+64];
+	mov.b32 	%f135, %r3440;
+	add.s32 	%r3443, %r3439, %r141;
+	mad.lo.s32 	%r204, %r3443, %r224, %r3481;
+	@%p12 bra 	$L__BB1_161;
+
+	mul.f32 	%f1398, %f1391, 0f3D922278;
+	fma.rn.f32 	%f1399, %f1391, %f1398, 0f3FCC422A;
+	mul.f32 	%f1400, %f1391, %f1399;
+	setp.eq.s32 	%p147, %r225, 1;
+	selp.f32 	%f1401, %f1391, %f1400, %p147;
+	mul.f32 	%f1396, %f1401, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1395, %f1396;
+	// end inline asm
+	add.f32 	%f1402, %f1395, 0f3F800000;
+	div.approx.f32 	%f1403, %f1391, %f1402;
+	mul.f32 	%f1397, %f1393, %f1403;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs32, %f1397;
+	// end inline asm
+	mul.wide.u32 	%rd496, %r204, 2;
+	add.s64 	%rd497, %rd1, %rd496;
+	st.global.u16 	[%rd497], %rs32;
+	bra.uni 	$L__BB1_163;
+
+$L__BB1_161:
+	setp.lt.s32 	%p148, %r3482, 9;
+	mul.wide.u32 	%rd498, %r204, 4;
+	add.s64 	%rd499, %rd1, %rd498;
+	mul.f32 	%f1404, %f1391, %f135;
+	st.global.f32 	[%rd499], %f1404;
+	@%p148 bra 	$L__BB1_163;
+
+	add.s32 	%r3444, %r204, 8;
+	mul.wide.u32 	%rd500, %r3444, 4;
+	add.s64 	%rd501, %rd1, %rd500;
+	mul.f32 	%f1405, %f1393, %f135;
+	st.global.f32 	[%rd501], %f1405;
+
+$L__BB1_163:
+	setp.ge.s32 	%p150, %r3502, %r3454;
+	or.pred  	%p151, %p150, %p132;
+	@%p151 bra 	$L__BB1_168;
+
+	ld.global.v2.u32 	{%r3445, %r3446}, [%rd86+72];
+	mov.b32 	%f136, %r3446;
+	add.s32 	%r3449, %r3445, %r141;
+	mad.lo.s32 	%r205, %r3449, %r224, %r3481;
+	@%p12 bra 	$L__BB1_166;
+
+	mul.f32 	%f1409, %f1392, 0f3D922278;
+	fma.rn.f32 	%f1410, %f1392, %f1409, 0f3FCC422A;
+	mul.f32 	%f1411, %f1392, %f1410;
+	setp.eq.s32 	%p153, %r225, 1;
+	selp.f32 	%f1412, %f1392, %f1411, %p153;
+	mul.f32 	%f1407, %f1412, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1406, %f1407;
+	// end inline asm
+	add.f32 	%f1413, %f1406, 0f3F800000;
+	div.approx.f32 	%f1414, %f1392, %f1413;
+	mul.f32 	%f1408, %f1394, %f1414;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs33, %f1408;
+	// end inline asm
+	mul.wide.u32 	%rd502, %r205, 2;
+	add.s64 	%rd503, %rd1, %rd502;
+	st.global.u16 	[%rd503], %rs33;
+	bra.uni 	$L__BB1_168;
+
+$L__BB1_166:
+	setp.lt.s32 	%p154, %r3482, 9;
+	mul.wide.u32 	%rd504, %r205, 4;
+	add.s64 	%rd505, %rd1, %rd504;
+	mul.f32 	%f1415, %f1392, %f136;
+	st.global.f32 	[%rd505], %f1415;
+	@%p154 bra 	$L__BB1_168;
+
+	add.s32 	%r3450, %r205, 8;
+	mul.wide.u32 	%rd506, %r3450, 4;
+	add.s64 	%rd507, %rd1, %rd506;
+	mul.f32 	%f1416, %f1394, %f136;
+	st.global.f32 	[%rd507], %f1416;
+
+$L__BB1_168:
+	add.s32 	%r3504, %r3504, 16;
+	add.s32 	%r3503, %r3503, 16;
+	add.s32 	%r3502, %r3502, 16;
+	add.s64 	%rd534, %rd534, 128;
+	add.s64 	%rd533, %rd533, 1024;
+	setp.ne.s32 	%p155, %r3504, 40;
+	@%p155 bra 	$L__BB1_148;
+	bra.uni 	$L__BB1_169;
+
+$L__BB1_125:
+	add.s32 	%r3494, %r3453, %r140;
+	add.s32 	%r3415, %r3494, %r141;
+	add.s32 	%r3416, %r3415, 8;
+	mov.u32 	%r3501, 8;
+	mad.lo.s32 	%r3417, %r224, %r3416, %r3481;
+	add.s32 	%r3500, %r3417, 8;
+	shl.b32 	%r173, %r224, 4;
+	add.s32 	%r3418, %r3415, 9;
+	mad.lo.s32 	%r3419, %r224, %r3418, %r3481;
+	add.s32 	%r3499, %r3419, 8;
+	add.s32 	%r3498, %r3494, 9;
+	add.s64 	%rd532, %rd67, 512;
+	mad.lo.s32 	%r3496, %r224, %r3415, %r3481;
+	add.s32 	%r3497, %r3496, 8;
+	add.s32 	%r3420, %r3415, 1;
+	mad.lo.s32 	%r3495, %r224, %r3420, %r3481;
+
+$L__BB1_126:
+	.pragma "nounroll";
+	add.s64 	%rd79, %rd532, -512;
+	ld.shared.v4.f32 	{%f1321, %f1322, %f1323, %f1324}, [%rd532+-512];
+	setp.ge.s32 	%p106, %r3494, %r3454;
+	setp.lt.s32 	%p107, %r3482, 1;
+	or.pred  	%p108, %p106, %p107;
+	@%p108 bra 	$L__BB1_131;
+
+	@%p12 bra 	$L__BB1_129;
+
+	mul.f32 	%f1328, %f1321, 0f3D922278;
+	fma.rn.f32 	%f1329, %f1321, %f1328, 0f3FCC422A;
+	mul.f32 	%f1330, %f1321, %f1329;
+	setp.eq.s32 	%p110, %r225, 1;
+	selp.f32 	%f1331, %f1321, %f1330, %p110;
+	mul.f32 	%f1326, %f1331, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1325, %f1326;
+	// end inline asm
+	add.f32 	%f1332, %f1325, 0f3F800000;
+	div.approx.f32 	%f1333, %f1321, %f1332;
+	mul.f32 	%f1327, %f1323, %f1333;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs26, %f1327;
+	// end inline asm
+	mul.wide.u32 	%rd456, %r3496, 2;
+	add.s64 	%rd457, %rd1, %rd456;
+	st.global.u16 	[%rd457], %rs26;
+	bra.uni 	$L__BB1_131;
+
+$L__BB1_129:
+	setp.lt.s32 	%p111, %r3482, 9;
+	mul.wide.u32 	%rd458, %r3496, 4;
+	add.s64 	%rd459, %rd1, %rd458;
+	st.global.f32 	[%rd459], %f1321;
+	@%p111 bra 	$L__BB1_131;
+
+	mul.wide.u32 	%rd460, %r3497, 4;
+	add.s64 	%rd461, %rd1, %rd460;
+	st.global.f32 	[%rd461], %f1323;
+
+$L__BB1_131:
+	add.s32 	%r3421, %r3494, 1;
+	setp.ge.s32 	%p113, %r3421, %r3454;
+	or.pred  	%p114, %p113, %p107;
+	@%p114 bra 	$L__BB1_136;
+
+	@%p12 bra 	$L__BB1_134;
+
+	mul.f32 	%f1337, %f1322, 0f3D922278;
+	fma.rn.f32 	%f1338, %f1322, %f1337, 0f3FCC422A;
+	mul.f32 	%f1339, %f1322, %f1338;
+	setp.eq.s32 	%p116, %r225, 1;
+	selp.f32 	%f1340, %f1322, %f1339, %p116;
+	mul.f32 	%f1335, %f1340, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1334, %f1335;
+	// end inline asm
+	add.f32 	%f1341, %f1334, 0f3F800000;
+	div.approx.f32 	%f1342, %f1322, %f1341;
+	mul.f32 	%f1336, %f1324, %f1342;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs27, %f1336;
+	// end inline asm
+	mul.wide.u32 	%rd462, %r3495, 2;
+	add.s64 	%rd463, %rd1, %rd462;
+	st.global.u16 	[%rd463], %rs27;
+	bra.uni 	$L__BB1_136;
+
+$L__BB1_134:
+	setp.lt.s32 	%p117, %r3482, 9;
+	mul.wide.u32 	%rd464, %r3495, 4;
+	add.s64 	%rd465, %rd1, %rd464;
+	st.global.f32 	[%rd465], %f1322;
+	@%p117 bra 	$L__BB1_136;
+
+	add.s32 	%r3422, %r3495, 8;
+	mul.wide.u32 	%rd466, %r3422, 4;
+	add.s64 	%rd467, %rd1, %rd466;
+	st.global.f32 	[%rd467], %f1324;
+
+$L__BB1_136:
+	ld.shared.v4.f32 	{%f1343, %f1344, %f1345, %f1346}, [%rd79+512];
+	add.s32 	%r3423, %r3498, -1;
+	setp.ge.s32 	%p119, %r3423, %r3454;
+	or.pred  	%p120, %p119, %p107;
+	@%p120 bra 	$L__BB1_141;
+
+	add.s32 	%r187, %r3500, -8;
+	@%p12 bra 	$L__BB1_139;
+
+	mul.f32 	%f1350, %f1343, 0f3D922278;
+	fma.rn.f32 	%f1351, %f1343, %f1350, 0f3FCC422A;
+	mul.f32 	%f1352, %f1343, %f1351;
+	setp.eq.s32 	%p122, %r225, 1;
+	selp.f32 	%f1353, %f1343, %f1352, %p122;
+	mul.f32 	%f1348, %f1353, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1347, %f1348;
+	// end inline asm
+	add.f32 	%f1354, %f1347, 0f3F800000;
+	div.approx.f32 	%f1355, %f1343, %f1354;
+	mul.f32 	%f1349, %f1345, %f1355;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs28, %f1349;
+	// end inline asm
+	mul.wide.u32 	%rd468, %r187, 2;
+	add.s64 	%rd469, %rd1, %rd468;
+	st.global.u16 	[%rd469], %rs28;
+	bra.uni 	$L__BB1_141;
+
+$L__BB1_139:
+	setp.lt.s32 	%p123, %r3482, 9;
+	mul.wide.u32 	%rd470, %r187, 4;
+	add.s64 	%rd471, %rd1, %rd470;
+	st.global.f32 	[%rd471], %f1343;
+	@%p123 bra 	$L__BB1_141;
+
+	mul.wide.u32 	%rd472, %r3500, 4;
+	add.s64 	%rd473, %rd1, %rd472;
+	st.global.f32 	[%rd473], %f1345;
+
+$L__BB1_141:
+	setp.ge.s32 	%p125, %r3498, %r3454;
+	or.pred  	%p126, %p125, %p107;
+	@%p126 bra 	$L__BB1_146;
+
+	add.s32 	%r188, %r3499, -8;
+	@%p12 bra 	$L__BB1_144;
+
+	mul.f32 	%f1359, %f1344, 0f3D922278;
+	fma.rn.f32 	%f1360, %f1344, %f1359, 0f3FCC422A;
+	mul.f32 	%f1361, %f1344, %f1360;
+	setp.eq.s32 	%p128, %r225, 1;
+	selp.f32 	%f1362, %f1344, %f1361, %p128;
+	mul.f32 	%f1357, %f1362, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1356, %f1357;
+	// end inline asm
+	add.f32 	%f1363, %f1356, 0f3F800000;
+	div.approx.f32 	%f1364, %f1344, %f1363;
+	mul.f32 	%f1358, %f1346, %f1364;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs29, %f1358;
+	// end inline asm
+	mul.wide.u32 	%rd474, %r188, 2;
+	add.s64 	%rd475, %rd1, %rd474;
+	st.global.u16 	[%rd475], %rs29;
+	bra.uni 	$L__BB1_146;
+
+$L__BB1_144:
+	setp.lt.s32 	%p129, %r3482, 9;
+	mul.wide.u32 	%rd476, %r188, 4;
+	add.s64 	%rd477, %rd1, %rd476;
+	st.global.f32 	[%rd477], %f1344;
+	@%p129 bra 	$L__BB1_146;
+
+	mul.wide.u32 	%rd478, %r3499, 4;
+	add.s64 	%rd479, %rd1, %rd478;
+	st.global.f32 	[%rd479], %f1346;
+
+$L__BB1_146:
+	add.s32 	%r3501, %r3501, 16;
+	add.s32 	%r3500, %r3500, %r173;
+	add.s32 	%r3499, %r3499, %r173;
+	add.s32 	%r3498, %r3498, 16;
+	add.s64 	%rd532, %rd532, 1024;
+	add.s32 	%r3497, %r3497, %r173;
+	add.s32 	%r3496, %r3496, %r173;
+	add.s32 	%r3495, %r3495, %r173;
+	add.s32 	%r3494, %r3494, 16;
+	setp.eq.s32 	%p130, %r3501, 40;
+	@%p130 bra 	$L__BB1_169;
+	bra.uni 	$L__BB1_126;
+
+$L__BB1_169:
 	ret;
 
 }
 	// .globl	product128
 .visible .entry product128(
-	.param .align 8 .b8 product128_param_0[72]
+	.param .align 8 .b8 product128_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 1
 {
-	.reg .pred 	%p<188>;
-	.reg .b16 	%rs<20>;
-	.reg .f32 	%f<2193>;
-	.reg .b32 	%r<2158>;
-	.reg .b64 	%rd<340>;
+	.reg .pred 	%p<265>;
+	.reg .b16 	%rs<44>;
+	.reg .f32 	%f<2385>;
+	.reg .b32 	%r<2283>;
+	.reg .b64 	%rd<496>;
 
 
-	ld.param.v2.u32 	{%r260, %r261}, [product128_param_0+24];
-	ld.param.v2.u32 	{%r262, %r263}, [product128_param_0+32];
-	ld.param.v2.u32 	{%r264, %r265}, [product128_param_0+48];
-	ld.param.v2.u32 	{%r266, %r267}, [product128_param_0+64];
-	ld.param.u64 	%rd72, [product128_param_0+56];
-	ld.param.u64 	%rd71, [product128_param_0+40];
-	ld.param.u64 	%rd70, [product128_param_0+16];
-	ld.param.u64 	%rd69, [product128_param_0+8];
-	ld.param.u64 	%rd68, [product128_param_0];
-	cvta.to.global.u64 	%rd3, %rd72;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r7, %r6, 5;
-	mov.u32 	%r268, %ctaid.x;
-	shl.b32 	%r8, %r268, 7;
-	mov.u32 	%r9, %ntid.x;
-	shr.u32 	%r269, %r9, 5;
-	mov.u32 	%r270, %ctaid.y;
-	mad.lo.s32 	%r271, %r269, %r270, %r7;
-	shl.b32 	%r10, %r271, 1;
-	and.b32  	%r272, %r6, 28;
-	shr.u32 	%r11, %r272, 2;
-	setp.ne.s32 	%p2, %r267, 0;
-	setp.eq.s32 	%p3, %r261, 0;
-	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r273, %r260, 15;
-	shr.s32 	%r12, %r273, 4;
-	setp.eq.s32 	%p5, %r267, 0;
-	selp.b32 	%r13, 16, 8, %p5;
-	shr.u32 	%r274, %r263, 5;
-	mul.lo.s32 	%r275, %r274, 24;
-	cvt.u64.u32 	%rd4, %r275;
-	setp.eq.s32 	%p6, %r262, 0;
-	or.pred  	%p1, %p2, %p6;
-	@%p4 bra 	$L__BB2_10;
-	bra.uni 	$L__BB2_1;
-
-$L__BB2_10:
-	mad.lo.s32 	%r2104, %r10, %r13, %r11;
-	add.s32 	%r37, %r260, -1;
-	min.s32 	%r293, %r2104, %r37;
-	cvt.u64.u32 	%rd81, %r293;
-	mul.lo.s64 	%rd14, %rd81, %rd4;
-	@%p5 bra 	$L__BB2_12;
-
-	add.s64 	%rd330, %rd69, %rd14;
-	bra.uni 	$L__BB2_13;
-
-$L__BB2_1:
-	setp.lt.s32 	%p7, %r10, %r12;
-	selp.b64 	%rd325, %rd68, %rd69, %p7;
-	selp.b32 	%r14, 0, %r260, %p7;
-	mov.u32 	%r2101, 0;
-	selp.b32 	%r277, 0, %r12, %p7;
-	sub.s32 	%r2099, %r10, %r277;
-	selp.b32 	%r2100, %r260, %r261, %p7;
-	setp.eq.s32 	%p8, %r14, 0;
-	mov.u32 	%r2098, %r2101;
-	@%p8 bra 	$L__BB2_5;
-
-	mov.u32 	%r2098, %r14;
-	@%p1 bra 	$L__BB2_5;
-
-	add.s32 	%r278, %r2100, 15;
-	shr.s32 	%r17, %r278, 4;
-	setp.lt.s32 	%p9, %r2099, %r17;
-	mov.u32 	%r2098, %r14;
-	@%p9 bra 	$L__BB2_5;
-
-	sub.s32 	%r2099, %r2099, %r17;
-	add.s32 	%r2098, %r2100, %r14;
-	mov.u64 	%rd325, %rd70;
-	mov.u32 	%r2100, %r262;
-
-$L__BB2_5:
-	add.s32 	%r280, %r10, 1;
-	setp.lt.s32 	%p10, %r280, %r12;
-	selp.b64 	%rd326, %rd68, %rd69, %p10;
-	selp.b32 	%r23, 0, %r260, %p10;
-	selp.b32 	%r281, 0, %r12, %p10;
-	sub.s32 	%r2102, %r280, %r281;
-	selp.b32 	%r2103, %r260, %r261, %p10;
-	setp.eq.s32 	%p11, %r23, 0;
-	@%p11 bra 	$L__BB2_9;
-
-	mov.u32 	%r2101, %r23;
-	@%p1 bra 	$L__BB2_9;
-
-	add.s32 	%r282, %r2103, 15;
-	shr.s32 	%r26, %r282, 4;
-	setp.lt.s32 	%p12, %r2102, %r26;
-	mov.u32 	%r2101, %r23;
-	@%p12 bra 	$L__BB2_9;
-
-	sub.s32 	%r2102, %r2102, %r26;
-	add.s32 	%r2101, %r2103, %r23;
-	mov.u64 	%rd326, %rd70;
-	mov.u32 	%r2103, %r262;
-
-$L__BB2_9:
-	mad.lo.s32 	%r283, %r2099, %r13, %r11;
-	add.s32 	%r284, %r2100, -1;
-	add.s32 	%r285, %r283, 8;
-	mad.lo.s32 	%r286, %r2102, %r13, %r11;
-	add.s32 	%r287, %r2103, -1;
-	min.s32 	%r288, %r286, %r287;
-	cvt.u64.u32 	%rd73, %r288;
-	mul.lo.s64 	%rd74, %rd73, %rd4;
-	add.s64 	%rd331, %rd326, %rd74;
-	add.s32 	%r289, %r286, 8;
-	min.s32 	%r290, %r289, %r287;
-	cvt.u64.u32 	%rd75, %r290;
-	mul.lo.s64 	%rd76, %rd75, %rd4;
-	add.s64 	%rd332, %rd326, %rd76;
-	add.s32 	%r2106, %r286, %r2101;
-	sub.s32 	%r2107, %r2103, %r286;
-	sub.s32 	%r2105, %r2100, %r283;
-	add.s32 	%r2104, %r283, %r2098;
-	min.s32 	%r291, %r285, %r284;
-	cvt.u64.u32 	%rd77, %r291;
-	mul.lo.s64 	%rd78, %rd77, %rd4;
-	add.s64 	%rd330, %rd325, %rd78;
-	min.s32 	%r292, %r283, %r284;
-	cvt.u64.u32 	%rd79, %r292;
-	mul.lo.s64 	%rd80, %rd79, %rd4;
-	add.s64 	%rd329, %rd325, %rd80;
-	bra.uni 	$L__BB2_17;
-
-$L__BB2_12:
-	add.s32 	%r294, %r2104, 8;
-	min.s32 	%r295, %r294, %r37;
-	cvt.u64.u32 	%rd82, %r295;
-	mul.lo.s64 	%rd83, %rd82, %rd4;
-	add.s64 	%rd330, %rd68, %rd83;
-
-$L__BB2_13:
-	add.s32 	%r2106, %r2104, %r13;
-	min.s32 	%r296, %r2106, %r37;
-	cvt.u64.u32 	%rd84, %r296;
-	mul.lo.s64 	%rd18, %rd84, %rd4;
-	@%p5 bra 	$L__BB2_15;
-
-	add.s64 	%rd332, %rd69, %rd18;
-	bra.uni 	$L__BB2_16;
-
-$L__BB2_15:
-	add.s32 	%r297, %r2106, 8;
-	min.s32 	%r298, %r297, %r37;
-	cvt.u64.u32 	%rd85, %r298;
-	mul.lo.s64 	%rd86, %rd85, %rd4;
-	add.s64 	%rd332, %rd68, %rd86;
-
-$L__BB2_16:
-	sub.s32 	%r2107, %r260, %r2106;
-	add.s64 	%rd329, %rd68, %rd14;
-	add.s64 	%rd331, %rd68, %rd18;
-	sub.s32 	%r2105, %r260, %r2104;
-
-$L__BB2_17:
-	add.s32 	%r300, %r263, 255;
-	shr.u32 	%r301, %r300, 8;
-	mov.u32 	%r302, %ctaid.z;
-	mul.lo.s32 	%r303, %r301, %r302;
-	mov.u32 	%r304, %nctaid.z;
-	div.u32 	%r305, %r303, %r304;
-	shl.b32 	%r2111, %r305, 2;
-	add.s32 	%r306, %r303, %r301;
-	div.u32 	%r307, %r306, %r304;
-	shl.b32 	%r49, %r307, 2;
-	shl.b32 	%r50, %r7, 1;
-	shr.s32 	%r308, %r263, 31;
-	shr.u32 	%r309, %r308, 27;
-	add.s32 	%r310, %r263, %r309;
-	shr.s32 	%r311, %r310, 5;
-	mul.lo.s32 	%r51, %r311, 24;
-	shl.b32 	%r312, %r6, 4;
-	and.b32  	%r52, %r312, 48;
-	mov.u64 	%rd87, shared;
-	cvt.u32.u64 	%r313, %rd87;
-	add.s32 	%r314, %r52, %r313;
-	mad.lo.s32 	%r53, %r11, 224, %r314;
-	add.s32 	%r54, %r53, 1792;
-	cvt.u32.u64 	%r315, %rd329;
-	and.b32  	%r55, %r315, 31;
-	cvta.to.global.u64 	%rd28, %rd329;
-	or.b32  	%r56, %r52, 192;
-	cvt.u32.u64 	%r316, %rd330;
-	and.b32  	%r57, %r316, 31;
-	cvta.to.global.u64 	%rd29, %rd330;
-	cvt.u32.u64 	%r317, %rd331;
-	and.b32  	%r58, %r317, 31;
-	cvta.to.global.u64 	%rd30, %rd331;
-	cvt.u32.u64 	%r318, %rd332;
-	and.b32  	%r59, %r318, 31;
-	cvta.to.global.u64 	%rd31, %rd332;
-	mov.u32 	%r2108, 0;
-
-$L__BB2_18:
-	.pragma "nounroll";
-	add.s32 	%r61, %r2108, %r2111;
-	setp.le.u32 	%p15, %r49, %r61;
-	setp.ne.s32 	%p16, %r2108, 0;
-	or.pred  	%p17, %p15, %p16;
-	@%p17 bra 	$L__BB2_27;
-
-	setp.gt.u32 	%p18, %r56, 223;
-	shr.u32 	%r325, %r61, 2;
-	and.b32  	%r326, %r325, 1;
-	add.s32 	%r327, %r326, %r50;
-	mad.lo.s32 	%r328, %r325, -192, %r51;
-	min.s32 	%r329, %r328, 192;
-	mul.lo.s32 	%r330, %r325, 192;
-	or.b32  	%r62, %r330, %r52;
-	sub.s32 	%r63, %r329, %r52;
-	mul.lo.s32 	%r64, %r327, 7168;
-	sub.s32 	%r331, %r62, %r55;
-	cvt.s64.s32 	%rd91, %r331;
-	add.s32 	%r65, %r63, %r55;
-	add.s32 	%r332, %r53, %r64;
-	add.s32 	%r66, %r332, 49152;
-	min.s32 	%r333, %r65, 16;
-	max.s32 	%r320, %r333, 0;
-	add.s64 	%rd88, %rd28, %rd91;
-	// begin inline asm
-	cp.async.cg.shared.global [%r66], [%rd88], 16, %r320;
-	// end inline asm
-	add.s32 	%r334, %r65, -64;
-	min.s32 	%r335, %r334, 16;
-	max.s32 	%r322, %r335, 0;
-	add.s32 	%r321, %r332, 49216;
-	add.s64 	%rd89, %rd88, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r321], [%rd89], 16, %r322;
-	// end inline asm
-	add.s32 	%r336, %r65, -128;
-	min.s32 	%r337, %r336, 16;
-	max.s32 	%r324, %r337, 0;
-	add.s32 	%r323, %r332, 49280;
-	add.s64 	%rd90, %rd88, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r323], [%rd90], 16, %r324;
-	// end inline asm
-	@%p18 bra 	$L__BB2_21;
-
-	add.s32 	%r340, %r65, -192;
-	min.s32 	%r341, %r340, 16;
-	max.s32 	%r339, %r341, 0;
-	add.s64 	%rd92, %rd88, 192;
-	add.s32 	%r338, %r66, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r338], [%rd92], 16, %r339;
-	// end inline asm
-
-$L__BB2_21:
-	sub.s32 	%r348, %r62, %r57;
-	cvt.s64.s32 	%rd96, %r348;
-	add.s32 	%r349, %r54, %r64;
-	add.s32 	%r67, %r349, 49152;
-	add.s32 	%r68, %r63, %r57;
-	min.s32 	%r350, %r68, 16;
-	max.s32 	%r343, %r350, 0;
-	add.s64 	%rd93, %rd29, %rd96;
-	// begin inline asm
-	cp.async.cg.shared.global [%r67], [%rd93], 16, %r343;
-	// end inline asm
-	add.s32 	%r351, %r68, -64;
-	min.s32 	%r352, %r351, 16;
-	max.s32 	%r345, %r352, 0;
-	add.s32 	%r344, %r349, 49216;
-	add.s64 	%rd94, %rd93, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r344], [%rd94], 16, %r345;
-	// end inline asm
-	add.s32 	%r353, %r68, -128;
-	min.s32 	%r354, %r353, 16;
-	max.s32 	%r347, %r354, 0;
-	add.s32 	%r346, %r349, 49280;
-	add.s64 	%rd95, %rd93, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r346], [%rd95], 16, %r347;
-	// end inline asm
-	@%p18 bra 	$L__BB2_23;
-
-	add.s32 	%r357, %r68, -192;
-	min.s32 	%r358, %r357, 16;
-	max.s32 	%r356, %r358, 0;
-	add.s64 	%rd97, %rd93, 192;
-	add.s32 	%r355, %r67, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r355], [%rd97], 16, %r356;
-	// end inline asm
-
-$L__BB2_23:
-	sub.s32 	%r365, %r62, %r58;
-	cvt.s64.s32 	%rd101, %r365;
-	add.s32 	%r69, %r64, 52736;
-	add.s32 	%r359, %r53, %r69;
-	add.s32 	%r71, %r63, %r58;
-	min.s32 	%r366, %r71, 16;
-	max.s32 	%r360, %r366, 0;
-	add.s64 	%rd98, %rd30, %rd101;
-	// begin inline asm
-	cp.async.cg.shared.global [%r359], [%rd98], 16, %r360;
-	// end inline asm
-	add.s32 	%r367, %r71, -64;
-	min.s32 	%r368, %r367, 16;
-	max.s32 	%r362, %r368, 0;
-	add.s32 	%r361, %r359, 64;
-	add.s64 	%rd99, %rd98, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r361], [%rd99], 16, %r362;
-	// end inline asm
-	add.s32 	%r369, %r71, -128;
-	min.s32 	%r370, %r369, 16;
-	max.s32 	%r364, %r370, 0;
-	add.s32 	%r363, %r359, 128;
-	add.s64 	%rd100, %rd98, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r363], [%rd100], 16, %r364;
-	// end inline asm
-	@%p18 bra 	$L__BB2_25;
-
-	add.s32 	%r373, %r71, -192;
-	min.s32 	%r374, %r373, 16;
-	max.s32 	%r372, %r374, 0;
-	add.s64 	%rd102, %rd98, 192;
-	add.s32 	%r371, %r359, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r371], [%rd102], 16, %r372;
-	// end inline asm
-
-$L__BB2_25:
-	sub.s32 	%r381, %r62, %r59;
-	cvt.s64.s32 	%rd106, %r381;
-	add.s32 	%r72, %r63, %r59;
-	min.s32 	%r382, %r72, 16;
-	max.s32 	%r376, %r382, 0;
-	add.s64 	%rd103, %rd31, %rd106;
-	add.s32 	%r375, %r54, %r69;
-	// begin inline asm
-	cp.async.cg.shared.global [%r375], [%rd103], 16, %r376;
-	// end inline asm
-	add.s32 	%r383, %r72, -64;
-	min.s32 	%r384, %r383, 16;
-	max.s32 	%r378, %r384, 0;
-	add.s32 	%r377, %r375, 64;
-	add.s64 	%rd104, %rd103, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r377], [%rd104], 16, %r378;
-	// end inline asm
-	add.s32 	%r385, %r72, -128;
-	min.s32 	%r386, %r385, 16;
-	max.s32 	%r380, %r386, 0;
-	add.s32 	%r379, %r375, 128;
-	add.s64 	%rd105, %rd103, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r379], [%rd105], 16, %r380;
-	// end inline asm
-	@%p18 bra 	$L__BB2_27;
-
-	add.s32 	%r389, %r72, -192;
-	min.s32 	%r390, %r389, 16;
-	max.s32 	%r388, %r390, 0;
-	add.s64 	%rd107, %rd103, 192;
-	add.s32 	%r387, %r375, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r387], [%rd107], 16, %r388;
-	// end inline asm
-
-$L__BB2_27:
-	add.s32 	%r2108, %r2108, 1;
-	setp.lt.u32 	%p22, %r2108, 2;
-	@%p22 bra 	$L__BB2_18;
+	ld.param.v2.u32 	{%r2235, %r270}, [product128_param_0+24];
+	ld.param.v2.u32 	{%r271, %r272}, [product128_param_0+32];
+	ld.param.v2.u32 	{%r273, %r274}, [product128_param_0+48];
+	ld.param.v2.u32 	{%r275, %r276}, [product128_param_0+64];
+	ld.param.u32 	%r268, [product128_param_0+88];
+	ld.param.u64 	%rd105, [product128_param_0+80];
+	ld.param.u64 	%rd104, [product128_param_0+72];
+	ld.param.u64 	%rd103, [product128_param_0+56];
+	ld.param.u64 	%rd102, [product128_param_0+40];
+	ld.param.u64 	%rd101, [product128_param_0+16];
+	ld.param.u64 	%rd100, [product128_param_0+8];
+	ld.param.u64 	%rd481, [product128_param_0];
+	cvta.to.global.u64 	%rd1, %rd103;
+	cvta.to.global.u64 	%rd3, %rd104;
+	cvta.to.global.u64 	%rd4, %rd105;
+	setp.eq.s64 	%p4, %rd104, 0;
+	setp.ne.s32 	%p5, %r268, 0;
+	or.pred  	%p6, %p4, %p5;
+	@%p6 bra 	$L__BB2_2;
 
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	add.s32 	%r75, %r265, -1;
-	and.b32  	%r392, %r6, 7;
-	shl.b32 	%r393, %r6, 3;
-	and.b32  	%r76, %r393, 56;
-	cvta.to.global.u64 	%rd37, %rd71;
-	shr.u32 	%r77, %r9, 3;
-	shr.u32 	%r78, %r6, 3;
-	add.s32 	%r394, %r78, %r77;
-	mov.u32 	%r2109, 0;
-	and.b32  	%r395, %r6, 8;
-	shr.u32 	%r396, %r395, 3;
-	cvt.u16.u32 	%rs1, %r396;
-	mul.wide.u16 	%r397, %rs1, 4;
-	xor.b32  	%r398, %r397, %r392;
-	shl.b32 	%r79, %r398, 4;
-	cvt.u16.u32 	%rs2, %r394;
-	and.b16  	%rs3, %rs2, 1;
-	mul.wide.u16 	%r399, %rs3, 4;
-	xor.b32  	%r400, %r399, %r392;
-	shl.b32 	%r80, %r400, 4;
 
-$L__BB2_29:
-	.pragma "nounroll";
-	add.s32 	%r82, %r2109, %r2111;
-	setp.le.u32 	%p23, %r49, %r82;
-	setp.gt.u32 	%p24, %r6, 1023;
-	or.pred  	%p25, %p23, %p24;
-	@%p25 bra 	$L__BB2_35;
-
-	shl.b32 	%r401, %r82, 6;
-	or.b32  	%r83, %r401, %r76;
-	mul.wide.u32 	%rd108, %r82, -1431655765;
-	shr.u64 	%rd109, %rd108, 33;
-	cvt.u32.u64 	%r402, %rd109;
-	mul.lo.s32 	%r403, %r402, 3;
-	sub.s32 	%r404, %r82, %r403;
-	shl.b32 	%r405, %r404, 14;
-	add.s32 	%r84, %r405, %r313;
-	mov.u32 	%r2110, %r78;
-
-$L__BB2_31:
-	.pragma "nounroll";
-	add.s32 	%r408, %r2110, %r8;
-	min.u32 	%r409, %r408, %r75;
-	mad.lo.s32 	%r410, %r409, %r264, %r83;
-	shl.b32 	%r411, %r2110, 7;
-	add.s32 	%r412, %r84, %r411;
-	add.s32 	%r407, %r412, %r79;
-	mul.wide.u32 	%rd112, %r410, 2;
-	add.s64 	%rd111, %rd37, %rd112;
+$L__BB2_2:
 	// begin inline asm
-	cp.async.cg.shared.global [%r407], [%rd111], 16;
+	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	add.s32 	%r86, %r2110, %r77;
-	setp.gt.u32 	%p26, %r86, 127;
-	@%p26 bra 	$L__BB2_35;
+	mov.u32 	%r3, %tid.x;
+	shr.u32 	%r4, %r3, 5;
+	mov.u32 	%r5, %ctaid.x;
+	@%p4 bra 	$L__BB2_4;
 
-	add.s32 	%r414, %r86, %r8;
-	min.u32 	%r415, %r414, %r75;
-	mad.lo.s32 	%r416, %r415, %r264, %r83;
-	shl.b32 	%r417, %r86, 7;
-	add.s32 	%r418, %r84, %r417;
-	add.s32 	%r413, %r418, %r80;
-	mul.wide.u32 	%rd114, %r416, 2;
-	add.s64 	%rd113, %rd37, %rd114;
-	// begin inline asm
-	cp.async.cg.shared.global [%r413], [%rd113], 16;
-	// end inline asm
-	add.s32 	%r87, %r86, %r77;
-	setp.gt.u32 	%p27, %r87, 127;
-	@%p27 bra 	$L__BB2_35;
+	mul.wide.s32 	%rd106, %r5, 32;
+	add.s64 	%rd107, %rd3, %rd106;
+	ld.volatile.global.u64 	%rd108, [%rd107+24];
+	cvt.u32.u64 	%r2222, %rd108;
+	shr.u64 	%rd109, %rd108, 32;
+	cvt.u32.u64 	%r277, %rd109;
+	add.s32 	%r2223, %r277, %r2222;
+	bra.uni 	$L__BB2_5;
 
-	add.s32 	%r420, %r87, %r8;
-	min.u32 	%r421, %r420, %r75;
-	mad.lo.s32 	%r422, %r421, %r264, %r83;
-	shl.b32 	%r423, %r87, 7;
-	add.s32 	%r424, %r84, %r423;
-	add.s32 	%r419, %r424, %r79;
-	mul.wide.u32 	%rd116, %r422, 2;
-	add.s64 	%rd115, %rd37, %rd116;
-	// begin inline asm
-	cp.async.cg.shared.global [%r419], [%rd115], 16;
-	// end inline asm
-	add.s32 	%r88, %r87, %r77;
-	setp.gt.u32 	%p28, %r88, 127;
-	@%p28 bra 	$L__BB2_35;
+$L__BB2_4:
+	shl.b32 	%r2222, %r5, 7;
+	add.s32 	%r278, %r2222, 128;
+	min.s32 	%r2223, %r278, %r274;
 
-	add.s32 	%r426, %r88, %r8;
-	min.u32 	%r427, %r426, %r75;
-	mad.lo.s32 	%r428, %r427, %r264, %r83;
-	shl.b32 	%r429, %r88, 7;
-	add.s32 	%r430, %r84, %r429;
-	add.s32 	%r425, %r430, %r80;
-	mul.wide.u32 	%rd118, %r428, 2;
-	add.s64 	%rd117, %rd37, %rd118;
-	// begin inline asm
-	cp.async.cg.shared.global [%r425], [%rd117], 16;
-	// end inline asm
-	add.s32 	%r2110, %r88, %r77;
-	setp.lt.u32 	%p29, %r2110, 128;
-	@%p29 bra 	$L__BB2_31;
+$L__BB2_5:
+	setp.eq.s32 	%p8, %r2222, %r2223;
+	@%p8 bra 	$L__BB2_262;
+
+	mov.u32 	%r17, %ntid.x;
+	shr.u32 	%r279, %r17, 5;
+	mov.u32 	%r280, %ctaid.y;
+	mad.lo.s32 	%r281, %r279, %r280, %r4;
+	shl.b32 	%r18, %r281, 1;
+	and.b32  	%r282, %r3, 28;
+	shr.u32 	%r19, %r282, 2;
+	setp.eq.s32 	%p10, %r270, 0;
+	setp.ne.s32 	%p11, %r276, 0;
+	or.pred  	%p1, %p11, %p10;
+	add.s32 	%r283, %r2235, 15;
+	shr.s32 	%r20, %r283, 4;
+	setp.eq.s32 	%p12, %r276, 0;
+	selp.b32 	%r21, 16, 8, %p12;
+	shr.u32 	%r284, %r272, 5;
+	mul.lo.s32 	%r285, %r284, 24;
+	cvt.u64.u32 	%rd6, %r285;
+	setp.eq.s32 	%p13, %r271, 0;
+	or.pred  	%p2, %p11, %p13;
+	@%p4 bra 	$L__BB2_26;
+
+	add.s32 	%r287, %r268, 1;
+	min.s32 	%r288, %r287, 2;
+	mul.wide.s32 	%rd110, %r5, 32;
+	add.s64 	%rd111, %rd3, %rd110;
+	mul.wide.s32 	%rd112, %r288, 8;
+	add.s64 	%rd7, %rd111, %rd112;
+	min.s32 	%r289, %r268, 2;
+	mul.wide.s32 	%rd113, %r289, 8;
+	add.s64 	%rd8, %rd111, %rd113;
+	ld.volatile.global.u64 	%rd114, [%rd8];
+	cvta.global.u64 	%rd472, %rd114;
+	ld.volatile.global.u64 	%rd115, [%rd7];
+	cvta.global.u64 	%rd10, %rd115;
+	mov.u32 	%r2227, 0;
+	mov.u32 	%r2224, %r2227;
+	mov.u32 	%r2228, %r18;
+	mov.u32 	%r2229, %r2235;
+	@%p1 bra 	$L__BB2_9;
+
+	setp.lt.s32 	%p14, %r18, %r20;
+	selp.b64 	%rd472, %rd472, %rd10, %p14;
+	selp.b32 	%r2224, 0, %r2235, %p14;
+	selp.b32 	%r290, 0, %r20, %p14;
+	sub.s32 	%r2228, %r18, %r290;
+	selp.b32 	%r2229, %r2235, %r270, %p14;
+
+$L__BB2_9:
+	setp.eq.s32 	%p15, %r2224, 0;
+	@%p15 bra 	$L__BB2_13;
+
+	mov.u32 	%r2227, %r2224;
+	@%p2 bra 	$L__BB2_13;
+
+	add.s32 	%r292, %r2229, 15;
+	shr.s32 	%r28, %r292, 4;
+	setp.lt.s32 	%p16, %r2228, %r28;
+	mov.u32 	%r2227, %r2224;
+	@%p16 bra 	$L__BB2_13;
+
+	sub.s32 	%r2228, %r2228, %r28;
+	add.s32 	%r2227, %r2229, %r2224;
+	mov.u64 	%rd472, %rd101;
+	mov.u32 	%r2229, %r271;
+
+$L__BB2_13:
+	mad.lo.s32 	%r34, %r2228, %r21, %r19;
+	add.s32 	%r293, %r2229, -1;
+	min.s32 	%r294, %r34, %r293;
+	cvt.u64.u32 	%rd116, %r294;
+	mul.lo.s64 	%rd14, %rd116, %rd6;
+	@%p12 bra 	$L__BB2_15;
+
+	add.s64 	%rd484, %rd10, %rd14;
+	bra.uni 	$L__BB2_16;
+
+$L__BB2_26:
+	mov.u32 	%r2239, 0;
+	mov.u64 	%rd478, %rd481;
+	mov.u32 	%r2236, %r2239;
+	mov.u32 	%r2240, %r18;
+	mov.u32 	%r2241, %r2235;
+	@%p1 bra 	$L__BB2_28;
+
+	setp.lt.s32 	%p22, %r18, %r20;
+	selp.b64 	%rd478, %rd481, %rd100, %p22;
+	selp.b32 	%r2236, 0, %r2235, %p22;
+	selp.b32 	%r308, 0, %r20, %p22;
+	sub.s32 	%r2240, %r18, %r308;
+	selp.b32 	%r2241, %r2235, %r270, %p22;
+
+$L__BB2_28:
+	setp.eq.s32 	%p23, %r2236, 0;
+	@%p23 bra 	$L__BB2_32;
+
+	mov.u32 	%r2239, %r2236;
+	@%p2 bra 	$L__BB2_32;
+
+	add.s32 	%r310, %r2241, 15;
+	shr.s32 	%r59, %r310, 4;
+	setp.lt.s32 	%p24, %r2240, %r59;
+	mov.u32 	%r2239, %r2236;
+	@%p24 bra 	$L__BB2_32;
+
+	sub.s32 	%r2240, %r2240, %r59;
+	add.s32 	%r2239, %r2241, %r2236;
+	mov.u64 	%rd478, %rd101;
+	mov.u32 	%r2241, %r271;
+
+$L__BB2_32:
+	mad.lo.s32 	%r65, %r2240, %r21, %r19;
+	add.s32 	%r311, %r2241, -1;
+	min.s32 	%r312, %r65, %r311;
+	cvt.u64.u32 	%rd124, %r312;
+	mul.lo.s64 	%rd34, %rd124, %rd6;
+	@%p12 bra 	$L__BB2_34;
+
+	add.s64 	%rd484, %rd100, %rd34;
+	bra.uni 	$L__BB2_35;
+
+$L__BB2_15:
+	add.s32 	%r295, %r34, 8;
+	min.s32 	%r297, %r295, %r293;
+	cvt.u64.u32 	%rd117, %r297;
+	mul.lo.s64 	%rd118, %rd117, %rd6;
+	add.s64 	%rd484, %rd472, %rd118;
+
+$L__BB2_16:
+	add.s32 	%r2248, %r34, %r2227;
+	sub.s32 	%r2249, %r2229, %r34;
+	add.s32 	%r2234, %r18, 1;
+	ld.volatile.global.u64 	%rd119, [%rd8];
+	cvta.global.u64 	%rd475, %rd119;
+	ld.volatile.global.u64 	%rd120, [%rd7];
+	cvta.global.u64 	%rd19, %rd120;
+	add.s64 	%rd483, %rd472, %rd14;
+	mov.u32 	%r2233, 0;
+	mov.u32 	%r2230, %r2233;
+	@%p1 bra 	$L__BB2_18;
+
+	setp.lt.s32 	%p18, %r2234, %r20;
+	selp.b64 	%rd475, %rd475, %rd19, %p18;
+	selp.b32 	%r2230, 0, %r2235, %p18;
+	selp.b32 	%r299, 0, %r20, %p18;
+	sub.s32 	%r2234, %r2234, %r299;
+	selp.b32 	%r2235, %r2235, %r270, %p18;
+
+$L__BB2_18:
+	setp.eq.s32 	%p19, %r2230, 0;
+	@%p19 bra 	$L__BB2_22;
+
+	mov.u32 	%r2233, %r2230;
+	@%p2 bra 	$L__BB2_22;
+
+	add.s32 	%r301, %r2235, 15;
+	shr.s32 	%r44, %r301, 4;
+	setp.lt.s32 	%p20, %r2234, %r44;
+	mov.u32 	%r2233, %r2230;
+	@%p20 bra 	$L__BB2_22;
+
+	sub.s32 	%r2234, %r2234, %r44;
+	add.s32 	%r2233, %r2235, %r2230;
+	mov.u64 	%rd475, %rd101;
+	mov.u32 	%r2235, %r271;
+
+$L__BB2_22:
+	mad.lo.s32 	%r50, %r2234, %r21, %r19;
+	add.s32 	%r302, %r2235, -1;
+	min.s32 	%r303, %r50, %r302;
+	cvt.u64.u32 	%rd121, %r303;
+	mul.lo.s64 	%rd24, %rd121, %rd6;
+	@%p12 bra 	$L__BB2_24;
+
+	add.s64 	%rd486, %rd19, %rd24;
+	bra.uni 	$L__BB2_25;
+
+$L__BB2_24:
+	add.s32 	%r304, %r50, 8;
+	min.s32 	%r306, %r304, %r302;
+	cvt.u64.u32 	%rd122, %r306;
+	mul.lo.s64 	%rd123, %rd122, %rd6;
+	add.s64 	%rd486, %rd475, %rd123;
+
+$L__BB2_25:
+	add.s32 	%r2250, %r50, %r2233;
+	sub.s32 	%r2251, %r2235, %r50;
+	add.s64 	%rd485, %rd475, %rd24;
+	bra.uni 	$L__BB2_45;
+
+$L__BB2_34:
+	add.s32 	%r313, %r65, 8;
+	min.s32 	%r315, %r313, %r311;
+	cvt.u64.u32 	%rd125, %r315;
+	mul.lo.s64 	%rd126, %rd125, %rd6;
+	add.s64 	%rd484, %rd478, %rd126;
 
 $L__BB2_35:
+	add.s32 	%r2248, %r65, %r2239;
+	sub.s32 	%r2249, %r2241, %r65;
+	add.s32 	%r2246, %r18, 1;
+	add.s64 	%rd483, %rd478, %rd34;
+	mov.u32 	%r2245, 0;
+	mov.u32 	%r2242, %r2245;
+	@%p1 bra 	$L__BB2_37;
+
+	setp.lt.s32 	%p26, %r2246, %r20;
+	selp.b64 	%rd481, %rd481, %rd100, %p26;
+	selp.b32 	%r2242, 0, %r2235, %p26;
+	selp.b32 	%r317, 0, %r20, %p26;
+	sub.s32 	%r2246, %r2246, %r317;
+	selp.b32 	%r2235, %r2235, %r270, %p26;
+
+$L__BB2_37:
+	setp.eq.s32 	%p27, %r2242, 0;
+	@%p27 bra 	$L__BB2_41;
+
+	mov.u32 	%r2245, %r2242;
+	@%p2 bra 	$L__BB2_41;
+
+	add.s32 	%r319, %r2235, 15;
+	shr.s32 	%r75, %r319, 4;
+	setp.lt.s32 	%p28, %r2246, %r75;
+	mov.u32 	%r2245, %r2242;
+	@%p28 bra 	$L__BB2_41;
+
+	sub.s32 	%r2246, %r2246, %r75;
+	add.s32 	%r2245, %r2235, %r2242;
+	mov.u64 	%rd481, %rd101;
+	mov.u32 	%r2235, %r271;
+
+$L__BB2_41:
+	mad.lo.s32 	%r81, %r2246, %r21, %r19;
+	add.s32 	%r320, %r2235, -1;
+	min.s32 	%r321, %r81, %r320;
+	cvt.u64.u32 	%rd127, %r321;
+	mul.lo.s64 	%rd42, %rd127, %rd6;
+	@%p12 bra 	$L__BB2_43;
+
+	add.s64 	%rd486, %rd100, %rd42;
+	bra.uni 	$L__BB2_44;
+
+$L__BB2_43:
+	add.s32 	%r322, %r81, 8;
+	min.s32 	%r324, %r322, %r320;
+	cvt.u64.u32 	%rd128, %r324;
+	mul.lo.s64 	%rd129, %rd128, %rd6;
+	add.s64 	%rd486, %rd481, %rd129;
+
+$L__BB2_44:
+	add.s32 	%r2250, %r81, %r2245;
+	sub.s32 	%r2251, %r2235, %r81;
+	add.s64 	%rd485, %rd481, %rd42;
+
+$L__BB2_45:
+	add.s32 	%r326, %r272, 255;
+	shr.u32 	%r327, %r326, 8;
+	mov.u32 	%r328, %ctaid.z;
+	mul.lo.s32 	%r329, %r327, %r328;
+	mov.u32 	%r330, %nctaid.z;
+	div.u32 	%r331, %r329, %r330;
+	shl.b32 	%r2255, %r331, 2;
+	add.s32 	%r332, %r329, %r327;
+	div.u32 	%r333, %r332, %r330;
+	shl.b32 	%r91, %r333, 2;
+	shl.b32 	%r92, %r4, 1;
+	shr.s32 	%r334, %r272, 31;
+	shr.u32 	%r335, %r334, 27;
+	add.s32 	%r336, %r272, %r335;
+	shr.s32 	%r337, %r336, 5;
+	mul.lo.s32 	%r93, %r337, 24;
+	shl.b32 	%r338, %r3, 4;
+	and.b32  	%r94, %r338, 48;
+	mov.u64 	%rd130, shared;
+	cvt.u32.u64 	%r339, %rd130;
+	add.s32 	%r340, %r94, %r339;
+	mad.lo.s32 	%r95, %r19, 224, %r340;
+	add.s32 	%r96, %r95, 1792;
+	cvt.u32.u64 	%r341, %rd483;
+	and.b32  	%r97, %r341, 31;
+	cvta.to.global.u64 	%rd51, %rd483;
+	or.b32  	%r98, %r94, 192;
+	cvt.u32.u64 	%r342, %rd484;
+	and.b32  	%r99, %r342, 31;
+	cvta.to.global.u64 	%rd52, %rd484;
+	cvt.u32.u64 	%r343, %rd485;
+	and.b32  	%r100, %r343, 31;
+	cvta.to.global.u64 	%rd53, %rd485;
+	cvt.u32.u64 	%r344, %rd486;
+	and.b32  	%r101, %r344, 31;
+	cvta.to.global.u64 	%rd54, %rd486;
+	mov.u32 	%r2252, 0;
+
+$L__BB2_46:
+	.pragma "nounroll";
+	add.s32 	%r103, %r2252, %r2255;
+	setp.le.u32 	%p30, %r91, %r103;
+	setp.ne.s32 	%p31, %r2252, 0;
+	or.pred  	%p32, %p30, %p31;
+	@%p32 bra 	$L__BB2_55;
+
+	setp.gt.u32 	%p33, %r98, 223;
+	shr.u32 	%r351, %r103, 2;
+	and.b32  	%r352, %r351, 1;
+	add.s32 	%r353, %r352, %r92;
+	mad.lo.s32 	%r354, %r351, -192, %r93;
+	min.s32 	%r355, %r354, 192;
+	mul.lo.s32 	%r356, %r351, 192;
+	or.b32  	%r104, %r356, %r94;
+	sub.s32 	%r105, %r355, %r94;
+	mul.lo.s32 	%r106, %r353, 7168;
+	sub.s32 	%r357, %r104, %r97;
+	cvt.s64.s32 	%rd134, %r357;
+	add.s32 	%r107, %r105, %r97;
+	add.s32 	%r358, %r95, %r106;
+	add.s32 	%r108, %r358, 49152;
+	min.s32 	%r359, %r107, 16;
+	max.s32 	%r346, %r359, 0;
+	add.s64 	%rd131, %rd51, %rd134;
+	// begin inline asm
+	cp.async.cg.shared.global [%r108], [%rd131], 16, %r346;
+	// end inline asm
+	add.s32 	%r360, %r107, -64;
+	min.s32 	%r361, %r360, 16;
+	max.s32 	%r348, %r361, 0;
+	add.s32 	%r347, %r358, 49216;
+	add.s64 	%rd132, %rd131, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r347], [%rd132], 16, %r348;
+	// end inline asm
+	add.s32 	%r362, %r107, -128;
+	min.s32 	%r363, %r362, 16;
+	max.s32 	%r350, %r363, 0;
+	add.s32 	%r349, %r358, 49280;
+	add.s64 	%rd133, %rd131, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r349], [%rd133], 16, %r350;
+	// end inline asm
+	@%p33 bra 	$L__BB2_49;
+
+	add.s32 	%r366, %r107, -192;
+	min.s32 	%r367, %r366, 16;
+	max.s32 	%r365, %r367, 0;
+	add.s64 	%rd135, %rd131, 192;
+	add.s32 	%r364, %r108, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r364], [%rd135], 16, %r365;
+	// end inline asm
+
+$L__BB2_49:
+	sub.s32 	%r374, %r104, %r99;
+	cvt.s64.s32 	%rd139, %r374;
+	add.s32 	%r375, %r96, %r106;
+	add.s32 	%r109, %r375, 49152;
+	add.s32 	%r110, %r105, %r99;
+	min.s32 	%r376, %r110, 16;
+	max.s32 	%r369, %r376, 0;
+	add.s64 	%rd136, %rd52, %rd139;
+	// begin inline asm
+	cp.async.cg.shared.global [%r109], [%rd136], 16, %r369;
+	// end inline asm
+	add.s32 	%r377, %r110, -64;
+	min.s32 	%r378, %r377, 16;
+	max.s32 	%r371, %r378, 0;
+	add.s32 	%r370, %r375, 49216;
+	add.s64 	%rd137, %rd136, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r370], [%rd137], 16, %r371;
+	// end inline asm
+	add.s32 	%r379, %r110, -128;
+	min.s32 	%r380, %r379, 16;
+	max.s32 	%r373, %r380, 0;
+	add.s32 	%r372, %r375, 49280;
+	add.s64 	%rd138, %rd136, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r372], [%rd138], 16, %r373;
+	// end inline asm
+	@%p33 bra 	$L__BB2_51;
+
+	add.s32 	%r383, %r110, -192;
+	min.s32 	%r384, %r383, 16;
+	max.s32 	%r382, %r384, 0;
+	add.s64 	%rd140, %rd136, 192;
+	add.s32 	%r381, %r109, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r381], [%rd140], 16, %r382;
+	// end inline asm
+
+$L__BB2_51:
+	sub.s32 	%r391, %r104, %r100;
+	cvt.s64.s32 	%rd144, %r391;
+	add.s32 	%r111, %r106, 52736;
+	add.s32 	%r385, %r95, %r111;
+	add.s32 	%r113, %r105, %r100;
+	min.s32 	%r392, %r113, 16;
+	max.s32 	%r386, %r392, 0;
+	add.s64 	%rd141, %rd53, %rd144;
+	// begin inline asm
+	cp.async.cg.shared.global [%r385], [%rd141], 16, %r386;
+	// end inline asm
+	add.s32 	%r393, %r113, -64;
+	min.s32 	%r394, %r393, 16;
+	max.s32 	%r388, %r394, 0;
+	add.s32 	%r387, %r385, 64;
+	add.s64 	%rd142, %rd141, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r387], [%rd142], 16, %r388;
+	// end inline asm
+	add.s32 	%r395, %r113, -128;
+	min.s32 	%r396, %r395, 16;
+	max.s32 	%r390, %r396, 0;
+	add.s32 	%r389, %r385, 128;
+	add.s64 	%rd143, %rd141, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r389], [%rd143], 16, %r390;
+	// end inline asm
+	@%p33 bra 	$L__BB2_53;
+
+	add.s32 	%r399, %r113, -192;
+	min.s32 	%r400, %r399, 16;
+	max.s32 	%r398, %r400, 0;
+	add.s64 	%rd145, %rd141, 192;
+	add.s32 	%r397, %r385, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r397], [%rd145], 16, %r398;
+	// end inline asm
+
+$L__BB2_53:
+	sub.s32 	%r407, %r104, %r101;
+	cvt.s64.s32 	%rd149, %r407;
+	add.s32 	%r114, %r105, %r101;
+	min.s32 	%r408, %r114, 16;
+	max.s32 	%r402, %r408, 0;
+	add.s64 	%rd146, %rd54, %rd149;
+	add.s32 	%r401, %r96, %r111;
+	// begin inline asm
+	cp.async.cg.shared.global [%r401], [%rd146], 16, %r402;
+	// end inline asm
+	add.s32 	%r409, %r114, -64;
+	min.s32 	%r410, %r409, 16;
+	max.s32 	%r404, %r410, 0;
+	add.s32 	%r403, %r401, 64;
+	add.s64 	%rd147, %rd146, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r403], [%rd147], 16, %r404;
+	// end inline asm
+	add.s32 	%r411, %r114, -128;
+	min.s32 	%r412, %r411, 16;
+	max.s32 	%r406, %r412, 0;
+	add.s32 	%r405, %r401, 128;
+	add.s64 	%rd148, %rd146, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r405], [%rd148], 16, %r406;
+	// end inline asm
+	@%p33 bra 	$L__BB2_55;
+
+	add.s32 	%r415, %r114, -192;
+	min.s32 	%r416, %r415, 16;
+	max.s32 	%r414, %r416, 0;
+	add.s64 	%rd150, %rd146, 192;
+	add.s32 	%r413, %r401, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r413], [%rd150], 16, %r414;
+	// end inline asm
+
+$L__BB2_55:
+	add.s32 	%r2252, %r2252, 1;
+	setp.lt.u32 	%p37, %r2252, 2;
+	@%p37 bra 	$L__BB2_46;
+
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	add.s32 	%r117, %r2223, -1;
+	and.b32  	%r418, %r3, 7;
+	shl.b32 	%r419, %r3, 3;
+	and.b32  	%r118, %r419, 56;
+	cvta.to.global.u64 	%rd60, %rd102;
+	shr.u32 	%r119, %r17, 3;
+	shr.u32 	%r120, %r3, 3;
+	add.s32 	%r420, %r120, %r119;
+	mov.u32 	%r2253, 0;
+	and.b32  	%r421, %r3, 8;
+	shr.u32 	%r422, %r421, 3;
+	cvt.u16.u32 	%rs9, %r422;
+	mul.wide.u16 	%r423, %rs9, 4;
+	xor.b32  	%r424, %r423, %r418;
+	shl.b32 	%r121, %r424, 4;
+	cvt.u16.u32 	%rs10, %r420;
+	and.b16  	%rs11, %rs10, 1;
+	mul.wide.u16 	%r425, %rs11, 4;
+	xor.b32  	%r426, %r425, %r418;
+	shl.b32 	%r122, %r426, 4;
+
+$L__BB2_57:
+	.pragma "nounroll";
+	add.s32 	%r124, %r2253, %r2255;
+	setp.le.u32 	%p38, %r91, %r124;
+	setp.gt.u32 	%p39, %r3, 1023;
+	or.pred  	%p40, %p38, %p39;
+	@%p40 bra 	$L__BB2_63;
+
+	shl.b32 	%r427, %r124, 6;
+	or.b32  	%r125, %r427, %r118;
+	mul.wide.u32 	%rd151, %r124, -1431655765;
+	shr.u64 	%rd152, %rd151, 33;
+	cvt.u32.u64 	%r428, %rd152;
+	mul.lo.s32 	%r429, %r428, 3;
+	sub.s32 	%r430, %r124, %r429;
+	shl.b32 	%r431, %r430, 14;
+	add.s32 	%r126, %r431, %r339;
+	mov.u32 	%r2254, %r120;
+
+$L__BB2_59:
+	.pragma "nounroll";
+	add.s32 	%r434, %r2254, %r2222;
+	min.u32 	%r435, %r434, %r117;
+	mad.lo.s32 	%r436, %r435, %r273, %r125;
+	shl.b32 	%r437, %r2254, 7;
+	add.s32 	%r438, %r126, %r437;
+	add.s32 	%r433, %r438, %r121;
+	mul.wide.u32 	%rd155, %r436, 2;
+	add.s64 	%rd154, %rd60, %rd155;
+	// begin inline asm
+	cp.async.cg.shared.global [%r433], [%rd154], 16;
+	// end inline asm
+	add.s32 	%r128, %r2254, %r119;
+	setp.gt.u32 	%p41, %r128, 127;
+	@%p41 bra 	$L__BB2_63;
+
+	add.s32 	%r440, %r128, %r2222;
+	min.u32 	%r441, %r440, %r117;
+	mad.lo.s32 	%r442, %r441, %r273, %r125;
+	shl.b32 	%r443, %r128, 7;
+	add.s32 	%r444, %r126, %r443;
+	add.s32 	%r439, %r444, %r122;
+	mul.wide.u32 	%rd157, %r442, 2;
+	add.s64 	%rd156, %rd60, %rd157;
+	// begin inline asm
+	cp.async.cg.shared.global [%r439], [%rd156], 16;
+	// end inline asm
+	add.s32 	%r129, %r128, %r119;
+	setp.gt.u32 	%p42, %r129, 127;
+	@%p42 bra 	$L__BB2_63;
+
+	add.s32 	%r446, %r129, %r2222;
+	min.u32 	%r447, %r446, %r117;
+	mad.lo.s32 	%r448, %r447, %r273, %r125;
+	shl.b32 	%r449, %r129, 7;
+	add.s32 	%r450, %r126, %r449;
+	add.s32 	%r445, %r450, %r121;
+	mul.wide.u32 	%rd159, %r448, 2;
+	add.s64 	%rd158, %rd60, %rd159;
+	// begin inline asm
+	cp.async.cg.shared.global [%r445], [%rd158], 16;
+	// end inline asm
+	add.s32 	%r130, %r129, %r119;
+	setp.gt.u32 	%p43, %r130, 127;
+	@%p43 bra 	$L__BB2_63;
+
+	add.s32 	%r452, %r130, %r2222;
+	min.u32 	%r453, %r452, %r117;
+	mad.lo.s32 	%r454, %r453, %r273, %r125;
+	shl.b32 	%r455, %r130, 7;
+	add.s32 	%r456, %r126, %r455;
+	add.s32 	%r451, %r456, %r122;
+	mul.wide.u32 	%rd161, %r454, 2;
+	add.s64 	%rd160, %rd60, %rd161;
+	// begin inline asm
+	cp.async.cg.shared.global [%r451], [%rd160], 16;
+	// end inline asm
+	add.s32 	%r2254, %r130, %r119;
+	setp.lt.u32 	%p44, %r2254, 128;
+	@%p44 bra 	$L__BB2_59;
+
+$L__BB2_63:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r2109, %r2109, 1;
-	setp.lt.u32 	%p30, %r2109, 2;
-	@%p30 bra 	$L__BB2_29;
+	add.s32 	%r2253, %r2253, 1;
+	setp.lt.u32 	%p45, %r2253, 2;
+	@%p45 bra 	$L__BB2_57;
 
-	setp.ge.u32 	%p31, %r2111, %r49;
-	mov.f32 	%f1148, 0f00000000;
-	mov.f32 	%f1147, %f1148;
-	mov.f32 	%f1146, %f1148;
-	mov.f32 	%f1145, %f1148;
-	mov.f32 	%f1116, %f1148;
-	mov.f32 	%f1115, %f1148;
-	mov.f32 	%f1114, %f1148;
-	mov.f32 	%f1113, %f1148;
-	mov.f32 	%f1084, %f1148;
-	mov.f32 	%f1083, %f1148;
-	mov.f32 	%f1082, %f1148;
-	mov.f32 	%f1081, %f1148;
-	mov.f32 	%f1052, %f1148;
-	mov.f32 	%f1051, %f1148;
-	mov.f32 	%f1050, %f1148;
-	mov.f32 	%f1049, %f1148;
-	mov.f32 	%f1020, %f1148;
-	mov.f32 	%f1019, %f1148;
-	mov.f32 	%f1018, %f1148;
-	mov.f32 	%f1017, %f1148;
-	mov.f32 	%f988, %f1148;
-	mov.f32 	%f987, %f1148;
-	mov.f32 	%f986, %f1148;
-	mov.f32 	%f985, %f1148;
-	mov.f32 	%f956, %f1148;
-	mov.f32 	%f955, %f1148;
-	mov.f32 	%f954, %f1148;
-	mov.f32 	%f953, %f1148;
-	mov.f32 	%f924, %f1148;
-	mov.f32 	%f923, %f1148;
-	mov.f32 	%f922, %f1148;
-	mov.f32 	%f921, %f1148;
-	mov.f32 	%f892, %f1148;
-	mov.f32 	%f891, %f1148;
-	mov.f32 	%f890, %f1148;
-	mov.f32 	%f889, %f1148;
-	mov.f32 	%f860, %f1148;
-	mov.f32 	%f859, %f1148;
-	mov.f32 	%f858, %f1148;
-	mov.f32 	%f857, %f1148;
-	mov.f32 	%f828, %f1148;
-	mov.f32 	%f827, %f1148;
-	mov.f32 	%f826, %f1148;
-	mov.f32 	%f825, %f1148;
-	mov.f32 	%f796, %f1148;
-	mov.f32 	%f795, %f1148;
-	mov.f32 	%f794, %f1148;
-	mov.f32 	%f793, %f1148;
-	mov.f32 	%f764, %f1148;
-	mov.f32 	%f763, %f1148;
-	mov.f32 	%f762, %f1148;
-	mov.f32 	%f761, %f1148;
-	mov.f32 	%f732, %f1148;
-	mov.f32 	%f731, %f1148;
-	mov.f32 	%f730, %f1148;
-	mov.f32 	%f729, %f1148;
-	mov.f32 	%f1204, %f1148;
-	mov.f32 	%f1203, %f1148;
-	mov.f32 	%f1202, %f1148;
-	mov.f32 	%f1201, %f1148;
-	mov.f32 	%f1172, %f1148;
-	mov.f32 	%f1171, %f1148;
-	mov.f32 	%f1170, %f1148;
-	mov.f32 	%f1169, %f1148;
-	mov.f32 	%f1140, %f1148;
-	mov.f32 	%f1139, %f1148;
-	mov.f32 	%f1138, %f1148;
-	mov.f32 	%f1137, %f1148;
-	mov.f32 	%f1108, %f1148;
-	mov.f32 	%f1107, %f1148;
-	mov.f32 	%f1106, %f1148;
-	mov.f32 	%f1105, %f1148;
-	mov.f32 	%f1076, %f1148;
-	mov.f32 	%f1075, %f1148;
-	mov.f32 	%f1074, %f1148;
-	mov.f32 	%f1073, %f1148;
-	mov.f32 	%f1044, %f1148;
-	mov.f32 	%f1043, %f1148;
-	mov.f32 	%f1042, %f1148;
-	mov.f32 	%f1041, %f1148;
-	mov.f32 	%f1012, %f1148;
-	mov.f32 	%f1011, %f1148;
-	mov.f32 	%f1010, %f1148;
-	mov.f32 	%f1009, %f1148;
-	mov.f32 	%f980, %f1148;
-	mov.f32 	%f979, %f1148;
-	mov.f32 	%f978, %f1148;
-	mov.f32 	%f977, %f1148;
-	mov.f32 	%f948, %f1148;
-	mov.f32 	%f947, %f1148;
-	mov.f32 	%f946, %f1148;
-	mov.f32 	%f945, %f1148;
-	mov.f32 	%f916, %f1148;
-	mov.f32 	%f915, %f1148;
-	mov.f32 	%f914, %f1148;
-	mov.f32 	%f913, %f1148;
-	mov.f32 	%f884, %f1148;
-	mov.f32 	%f883, %f1148;
-	mov.f32 	%f882, %f1148;
-	mov.f32 	%f881, %f1148;
-	mov.f32 	%f852, %f1148;
-	mov.f32 	%f851, %f1148;
-	mov.f32 	%f850, %f1148;
-	mov.f32 	%f849, %f1148;
-	mov.f32 	%f820, %f1148;
-	mov.f32 	%f819, %f1148;
-	mov.f32 	%f818, %f1148;
-	mov.f32 	%f817, %f1148;
-	mov.f32 	%f788, %f1148;
-	mov.f32 	%f787, %f1148;
-	mov.f32 	%f786, %f1148;
-	mov.f32 	%f785, %f1148;
-	mov.f32 	%f756, %f1148;
-	mov.f32 	%f755, %f1148;
-	mov.f32 	%f754, %f1148;
-	mov.f32 	%f753, %f1148;
-	mov.f32 	%f724, %f1148;
-	mov.f32 	%f723, %f1148;
-	mov.f32 	%f722, %f1148;
-	mov.f32 	%f721, %f1148;
-	mov.f32 	%f1177, %f1148;
-	mov.f32 	%f1178, %f1148;
-	mov.f32 	%f1179, %f1148;
-	mov.f32 	%f1180, %f1148;
-	mov.f32 	%f1209, %f1148;
-	mov.f32 	%f1210, %f1148;
-	mov.f32 	%f1211, %f1148;
-	mov.f32 	%f1212, %f1148;
-	@%p31 bra 	$L__BB2_54;
+	setp.ge.u32 	%p46, %r2255, %r91;
+	mov.f32 	%f1164, 0f00000000;
+	mov.f32 	%f1163, %f1164;
+	mov.f32 	%f1162, %f1164;
+	mov.f32 	%f1161, %f1164;
+	mov.f32 	%f1132, %f1164;
+	mov.f32 	%f1131, %f1164;
+	mov.f32 	%f1130, %f1164;
+	mov.f32 	%f1129, %f1164;
+	mov.f32 	%f1100, %f1164;
+	mov.f32 	%f1099, %f1164;
+	mov.f32 	%f1098, %f1164;
+	mov.f32 	%f1097, %f1164;
+	mov.f32 	%f1068, %f1164;
+	mov.f32 	%f1067, %f1164;
+	mov.f32 	%f1066, %f1164;
+	mov.f32 	%f1065, %f1164;
+	mov.f32 	%f1036, %f1164;
+	mov.f32 	%f1035, %f1164;
+	mov.f32 	%f1034, %f1164;
+	mov.f32 	%f1033, %f1164;
+	mov.f32 	%f1004, %f1164;
+	mov.f32 	%f1003, %f1164;
+	mov.f32 	%f1002, %f1164;
+	mov.f32 	%f1001, %f1164;
+	mov.f32 	%f972, %f1164;
+	mov.f32 	%f971, %f1164;
+	mov.f32 	%f970, %f1164;
+	mov.f32 	%f969, %f1164;
+	mov.f32 	%f940, %f1164;
+	mov.f32 	%f939, %f1164;
+	mov.f32 	%f938, %f1164;
+	mov.f32 	%f937, %f1164;
+	mov.f32 	%f908, %f1164;
+	mov.f32 	%f907, %f1164;
+	mov.f32 	%f906, %f1164;
+	mov.f32 	%f905, %f1164;
+	mov.f32 	%f876, %f1164;
+	mov.f32 	%f875, %f1164;
+	mov.f32 	%f874, %f1164;
+	mov.f32 	%f873, %f1164;
+	mov.f32 	%f844, %f1164;
+	mov.f32 	%f843, %f1164;
+	mov.f32 	%f842, %f1164;
+	mov.f32 	%f841, %f1164;
+	mov.f32 	%f812, %f1164;
+	mov.f32 	%f811, %f1164;
+	mov.f32 	%f810, %f1164;
+	mov.f32 	%f809, %f1164;
+	mov.f32 	%f780, %f1164;
+	mov.f32 	%f779, %f1164;
+	mov.f32 	%f778, %f1164;
+	mov.f32 	%f777, %f1164;
+	mov.f32 	%f748, %f1164;
+	mov.f32 	%f747, %f1164;
+	mov.f32 	%f746, %f1164;
+	mov.f32 	%f745, %f1164;
+	mov.f32 	%f1220, %f1164;
+	mov.f32 	%f1219, %f1164;
+	mov.f32 	%f1218, %f1164;
+	mov.f32 	%f1217, %f1164;
+	mov.f32 	%f1188, %f1164;
+	mov.f32 	%f1187, %f1164;
+	mov.f32 	%f1186, %f1164;
+	mov.f32 	%f1185, %f1164;
+	mov.f32 	%f1156, %f1164;
+	mov.f32 	%f1155, %f1164;
+	mov.f32 	%f1154, %f1164;
+	mov.f32 	%f1153, %f1164;
+	mov.f32 	%f1124, %f1164;
+	mov.f32 	%f1123, %f1164;
+	mov.f32 	%f1122, %f1164;
+	mov.f32 	%f1121, %f1164;
+	mov.f32 	%f1092, %f1164;
+	mov.f32 	%f1091, %f1164;
+	mov.f32 	%f1090, %f1164;
+	mov.f32 	%f1089, %f1164;
+	mov.f32 	%f1060, %f1164;
+	mov.f32 	%f1059, %f1164;
+	mov.f32 	%f1058, %f1164;
+	mov.f32 	%f1057, %f1164;
+	mov.f32 	%f1028, %f1164;
+	mov.f32 	%f1027, %f1164;
+	mov.f32 	%f1026, %f1164;
+	mov.f32 	%f1025, %f1164;
+	mov.f32 	%f996, %f1164;
+	mov.f32 	%f995, %f1164;
+	mov.f32 	%f994, %f1164;
+	mov.f32 	%f993, %f1164;
+	mov.f32 	%f964, %f1164;
+	mov.f32 	%f963, %f1164;
+	mov.f32 	%f962, %f1164;
+	mov.f32 	%f961, %f1164;
+	mov.f32 	%f932, %f1164;
+	mov.f32 	%f931, %f1164;
+	mov.f32 	%f930, %f1164;
+	mov.f32 	%f929, %f1164;
+	mov.f32 	%f900, %f1164;
+	mov.f32 	%f899, %f1164;
+	mov.f32 	%f898, %f1164;
+	mov.f32 	%f897, %f1164;
+	mov.f32 	%f868, %f1164;
+	mov.f32 	%f867, %f1164;
+	mov.f32 	%f866, %f1164;
+	mov.f32 	%f865, %f1164;
+	mov.f32 	%f836, %f1164;
+	mov.f32 	%f835, %f1164;
+	mov.f32 	%f834, %f1164;
+	mov.f32 	%f833, %f1164;
+	mov.f32 	%f804, %f1164;
+	mov.f32 	%f803, %f1164;
+	mov.f32 	%f802, %f1164;
+	mov.f32 	%f801, %f1164;
+	mov.f32 	%f772, %f1164;
+	mov.f32 	%f771, %f1164;
+	mov.f32 	%f770, %f1164;
+	mov.f32 	%f769, %f1164;
+	mov.f32 	%f740, %f1164;
+	mov.f32 	%f739, %f1164;
+	mov.f32 	%f738, %f1164;
+	mov.f32 	%f737, %f1164;
+	mov.f32 	%f1193, %f1164;
+	mov.f32 	%f1194, %f1164;
+	mov.f32 	%f1195, %f1164;
+	mov.f32 	%f1196, %f1164;
+	mov.f32 	%f1225, %f1164;
+	mov.f32 	%f1226, %f1164;
+	mov.f32 	%f1227, %f1164;
+	mov.f32 	%f1228, %f1164;
+	@%p46 bra 	$L__BB2_82;
 
-$L__BB2_38:
+$L__BB2_66:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r431, %r2111, 2;
-	setp.le.u32 	%p32, %r49, %r431;
-	and.b32  	%r432, %r431, 3;
-	setp.ne.s32 	%p33, %r432, 0;
-	or.pred  	%p34, %p32, %p33;
-	@%p34 bra 	$L__BB2_47;
+	add.s32 	%r457, %r2255, 2;
+	setp.le.u32 	%p47, %r91, %r457;
+	and.b32  	%r458, %r457, 3;
+	setp.ne.s32 	%p48, %r458, 0;
+	or.pred  	%p49, %p47, %p48;
+	@%p49 bra 	$L__BB2_75;
 
-	add.s32 	%r2094, %r2111, 2;
-	setp.gt.u32 	%p35, %r56, 223;
-	shr.u32 	%r444, %r2094, 2;
-	and.b32  	%r445, %r444, 1;
-	bfi.b32 	%r447, %r7, %r445, 1, 31;
-	mad.lo.s32 	%r448, %r444, -192, %r51;
-	min.s32 	%r449, %r448, 192;
-	mul.lo.s32 	%r450, %r444, 192;
-	or.b32  	%r92, %r450, %r52;
-	sub.s32 	%r93, %r449, %r52;
-	mul.lo.s32 	%r94, %r447, 7168;
-	sub.s32 	%r453, %r92, %r55;
-	cvt.s64.s32 	%rd122, %r453;
-	add.s32 	%r95, %r93, %r55;
-	add.s32 	%r459, %r53, %r94;
-	add.s32 	%r96, %r459, 49152;
-	min.s32 	%r460, %r95, 16;
-	max.s32 	%r434, %r460, 0;
-	add.s64 	%rd119, %rd28, %rd122;
+	add.s32 	%r2218, %r2255, 2;
+	setp.gt.u32 	%p50, %r98, 223;
+	shr.u32 	%r470, %r2218, 2;
+	and.b32  	%r471, %r470, 1;
+	bfi.b32 	%r473, %r4, %r471, 1, 31;
+	mad.lo.s32 	%r474, %r470, -192, %r93;
+	min.s32 	%r475, %r474, 192;
+	mul.lo.s32 	%r476, %r470, 192;
+	or.b32  	%r477, %r476, %r94;
+	sub.s32 	%r478, %r475, %r94;
+	mul.lo.s32 	%r134, %r473, 7168;
+	sub.s32 	%r481, %r477, %r97;
+	cvt.s64.s32 	%rd165, %r481;
+	add.s32 	%r135, %r478, %r97;
+	add.s32 	%r487, %r95, %r134;
+	add.s32 	%r136, %r487, 49152;
+	min.s32 	%r488, %r135, 16;
+	max.s32 	%r460, %r488, 0;
+	add.s64 	%rd162, %rd51, %rd165;
 	// begin inline asm
-	cp.async.cg.shared.global [%r96], [%rd119], 16, %r434;
+	cp.async.cg.shared.global [%r136], [%rd162], 16, %r460;
 	// end inline asm
-	add.s32 	%r461, %r95, -64;
-	min.s32 	%r462, %r461, 16;
-	max.s32 	%r436, %r462, 0;
-	add.s32 	%r435, %r459, 49216;
-	add.s64 	%rd120, %rd119, 64;
+	add.s32 	%r489, %r135, -64;
+	min.s32 	%r490, %r489, 16;
+	max.s32 	%r462, %r490, 0;
+	add.s32 	%r461, %r487, 49216;
+	add.s64 	%rd163, %rd162, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r435], [%rd120], 16, %r436;
+	cp.async.cg.shared.global [%r461], [%rd163], 16, %r462;
 	// end inline asm
-	add.s32 	%r463, %r95, -128;
-	min.s32 	%r464, %r463, 16;
-	max.s32 	%r438, %r464, 0;
-	add.s32 	%r437, %r459, 49280;
-	add.s64 	%rd121, %rd119, 128;
+	add.s32 	%r491, %r135, -128;
+	min.s32 	%r492, %r491, 16;
+	max.s32 	%r464, %r492, 0;
+	add.s32 	%r463, %r487, 49280;
+	add.s64 	%rd164, %rd162, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r437], [%rd121], 16, %r438;
+	cp.async.cg.shared.global [%r463], [%rd164], 16, %r464;
 	// end inline asm
-	@%p35 bra 	$L__BB2_41;
+	@%p50 bra 	$L__BB2_69;
 
-	add.s32 	%r467, %r95, -192;
-	min.s32 	%r468, %r467, 16;
-	max.s32 	%r466, %r468, 0;
-	add.s64 	%rd125, %rd119, 192;
-	add.s32 	%r465, %r96, 192;
+	add.s32 	%r495, %r135, -192;
+	min.s32 	%r496, %r495, 16;
+	max.s32 	%r494, %r496, 0;
+	add.s64 	%rd168, %rd162, 192;
+	add.s32 	%r493, %r136, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r465], [%rd125], 16, %r466;
-	// end inline asm
-
-$L__BB2_41:
-	sub.s32 	%r481, %r92, %r57;
-	cvt.s64.s32 	%rd129, %r481;
-	add.s32 	%r97, %r93, %r57;
-	add.s32 	%r484, %r314, 1792;
-	mad.lo.s32 	%r487, %r11, 224, %r484;
-	add.s32 	%r488, %r487, %r94;
-	add.s32 	%r98, %r488, 49152;
-	min.s32 	%r489, %r97, 16;
-	max.s32 	%r470, %r489, 0;
-	add.s64 	%rd126, %rd29, %rd129;
-	// begin inline asm
-	cp.async.cg.shared.global [%r98], [%rd126], 16, %r470;
-	// end inline asm
-	add.s32 	%r490, %r97, -64;
-	min.s32 	%r491, %r490, 16;
-	max.s32 	%r472, %r491, 0;
-	add.s32 	%r471, %r488, 49216;
-	add.s64 	%rd127, %rd126, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r471], [%rd127], 16, %r472;
-	// end inline asm
-	add.s32 	%r492, %r97, -128;
-	min.s32 	%r493, %r492, 16;
-	max.s32 	%r474, %r493, 0;
-	add.s32 	%r473, %r488, 49280;
-	add.s64 	%rd128, %rd126, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r473], [%rd128], 16, %r474;
-	// end inline asm
-	@%p35 bra 	$L__BB2_43;
-
-	add.s32 	%r496, %r97, -192;
-	min.s32 	%r497, %r496, 16;
-	max.s32 	%r495, %r497, 0;
-	add.s64 	%rd132, %rd126, 192;
-	add.s32 	%r494, %r98, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r494], [%rd132], 16, %r495;
+	cp.async.cg.shared.global [%r493], [%rd168], 16, %r494;
 	// end inline asm
 
-$L__BB2_43:
-	sub.s32 	%r510, %r92, %r58;
-	cvt.s64.s32 	%rd136, %r510;
-	add.s32 	%r99, %r93, %r58;
-	add.s32 	%r100, %r94, 52736;
-	add.s32 	%r498, %r53, %r100;
-	min.s32 	%r516, %r99, 16;
-	max.s32 	%r499, %r516, 0;
-	add.s64 	%rd133, %rd30, %rd136;
+$L__BB2_69:
+	sub.s32 	%r513, %r477, %r99;
+	cvt.s64.s32 	%rd172, %r513;
+	add.s32 	%r137, %r478, %r99;
+	add.s32 	%r519, %r340, 1792;
+	mad.lo.s32 	%r522, %r19, 224, %r519;
+	add.s32 	%r523, %r522, %r134;
+	add.s32 	%r138, %r523, 49152;
+	min.s32 	%r524, %r137, 16;
+	max.s32 	%r498, %r524, 0;
+	add.s64 	%rd169, %rd52, %rd172;
 	// begin inline asm
-	cp.async.cg.shared.global [%r498], [%rd133], 16, %r499;
+	cp.async.cg.shared.global [%r138], [%rd169], 16, %r498;
 	// end inline asm
-	add.s32 	%r517, %r99, -64;
-	min.s32 	%r518, %r517, 16;
-	max.s32 	%r501, %r518, 0;
-	add.s32 	%r500, %r498, 64;
-	add.s64 	%rd134, %rd133, 64;
+	add.s32 	%r525, %r137, -64;
+	min.s32 	%r526, %r525, 16;
+	max.s32 	%r500, %r526, 0;
+	add.s32 	%r499, %r523, 49216;
+	add.s64 	%rd170, %rd169, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r500], [%rd134], 16, %r501;
+	cp.async.cg.shared.global [%r499], [%rd170], 16, %r500;
 	// end inline asm
-	add.s32 	%r519, %r99, -128;
-	min.s32 	%r520, %r519, 16;
-	max.s32 	%r503, %r520, 0;
-	add.s32 	%r502, %r498, 128;
-	add.s64 	%rd135, %rd133, 128;
+	add.s32 	%r527, %r137, -128;
+	min.s32 	%r528, %r527, 16;
+	max.s32 	%r502, %r528, 0;
+	add.s32 	%r501, %r523, 49280;
+	add.s64 	%rd171, %rd169, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r502], [%rd135], 16, %r503;
+	cp.async.cg.shared.global [%r501], [%rd171], 16, %r502;
 	// end inline asm
-	@%p35 bra 	$L__BB2_45;
+	@%p50 bra 	$L__BB2_71;
 
-	add.s32 	%r523, %r99, -192;
-	min.s32 	%r524, %r523, 16;
-	max.s32 	%r522, %r524, 0;
-	add.s64 	%rd139, %rd133, 192;
-	add.s32 	%r521, %r498, 192;
+	add.s32 	%r531, %r137, -192;
+	min.s32 	%r532, %r531, 16;
+	max.s32 	%r530, %r532, 0;
+	add.s64 	%rd175, %rd169, 192;
+	add.s32 	%r529, %r138, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r521], [%rd139], 16, %r522;
-	// end inline asm
-
-$L__BB2_45:
-	add.s32 	%r2097, %r314, 1792;
-	mad.lo.s32 	%r2096, %r11, 224, %r2097;
-	sub.s32 	%r537, %r92, %r59;
-	cvt.s64.s32 	%rd143, %r537;
-	add.s32 	%r102, %r93, %r59;
-	add.s32 	%r525, %r2096, %r100;
-	min.s32 	%r544, %r102, 16;
-	max.s32 	%r526, %r544, 0;
-	add.s64 	%rd140, %rd31, %rd143;
-	// begin inline asm
-	cp.async.cg.shared.global [%r525], [%rd140], 16, %r526;
-	// end inline asm
-	add.s32 	%r545, %r102, -64;
-	min.s32 	%r546, %r545, 16;
-	max.s32 	%r528, %r546, 0;
-	add.s32 	%r527, %r525, 64;
-	add.s64 	%rd141, %rd140, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r527], [%rd141], 16, %r528;
-	// end inline asm
-	add.s32 	%r547, %r102, -128;
-	min.s32 	%r548, %r547, 16;
-	max.s32 	%r530, %r548, 0;
-	add.s32 	%r529, %r525, 128;
-	add.s64 	%rd142, %rd140, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r529], [%rd142], 16, %r530;
-	// end inline asm
-	@%p35 bra 	$L__BB2_47;
-
-	add.s32 	%r551, %r102, -192;
-	min.s32 	%r552, %r551, 16;
-	max.s32 	%r550, %r552, 0;
-	add.s64 	%rd146, %rd140, 192;
-	add.s32 	%r549, %r525, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r549], [%rd146], 16, %r550;
+	cp.async.cg.shared.global [%r529], [%rd175], 16, %r530;
 	// end inline asm
 
-$L__BB2_47:
-	setp.gt.u32 	%p187, %r6, 1023;
-	or.pred  	%p41, %p32, %p187;
-	@%p41 bra 	$L__BB2_53;
+$L__BB2_71:
+	sub.s32 	%r549, %r477, %r100;
+	cvt.s64.s32 	%rd179, %r549;
+	add.s32 	%r139, %r478, %r100;
+	add.s32 	%r140, %r134, 52736;
+	add.s32 	%r533, %r95, %r140;
+	min.s32 	%r558, %r139, 16;
+	max.s32 	%r534, %r558, 0;
+	add.s64 	%rd176, %rd53, %rd179;
+	// begin inline asm
+	cp.async.cg.shared.global [%r533], [%rd176], 16, %r534;
+	// end inline asm
+	add.s32 	%r559, %r139, -64;
+	min.s32 	%r560, %r559, 16;
+	max.s32 	%r536, %r560, 0;
+	add.s32 	%r535, %r533, 64;
+	add.s64 	%rd177, %rd176, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r535], [%rd177], 16, %r536;
+	// end inline asm
+	add.s32 	%r561, %r139, -128;
+	min.s32 	%r562, %r561, 16;
+	max.s32 	%r538, %r562, 0;
+	add.s32 	%r537, %r533, 128;
+	add.s64 	%rd178, %rd176, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r537], [%rd178], 16, %r538;
+	// end inline asm
+	@%p50 bra 	$L__BB2_73;
 
-	add.s32 	%r2095, %r2111, 2;
-	shl.b32 	%r555, %r2095, 6;
-	or.b32  	%r105, %r555, %r76;
-	mul.wide.u32 	%rd147, %r2095, -1431655765;
-	shr.u64 	%rd148, %rd147, 33;
-	cvt.u32.u64 	%r559, %rd148;
-	mul.lo.s32 	%r560, %r559, 3;
-	sub.s32 	%r561, %r2095, %r560;
-	shl.b32 	%r562, %r561, 14;
-	add.s32 	%r106, %r562, %r313;
-	shr.u32 	%r2112, %r6, 3;
+	add.s32 	%r565, %r139, -192;
+	min.s32 	%r566, %r565, 16;
+	max.s32 	%r564, %r566, 0;
+	add.s64 	%rd182, %rd176, 192;
+	add.s32 	%r563, %r533, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r563], [%rd182], 16, %r564;
+	// end inline asm
 
-$L__BB2_49:
+$L__BB2_73:
+	add.s32 	%r2221, %r340, 1792;
+	mad.lo.s32 	%r2220, %r19, 224, %r2221;
+	sub.s32 	%r583, %r477, %r101;
+	cvt.s64.s32 	%rd186, %r583;
+	add.s32 	%r142, %r478, %r101;
+	add.s32 	%r567, %r2220, %r140;
+	min.s32 	%r593, %r142, 16;
+	max.s32 	%r568, %r593, 0;
+	add.s64 	%rd183, %rd54, %rd186;
+	// begin inline asm
+	cp.async.cg.shared.global [%r567], [%rd183], 16, %r568;
+	// end inline asm
+	add.s32 	%r594, %r142, -64;
+	min.s32 	%r595, %r594, 16;
+	max.s32 	%r570, %r595, 0;
+	add.s32 	%r569, %r567, 64;
+	add.s64 	%rd184, %rd183, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r569], [%rd184], 16, %r570;
+	// end inline asm
+	add.s32 	%r596, %r142, -128;
+	min.s32 	%r597, %r596, 16;
+	max.s32 	%r572, %r597, 0;
+	add.s32 	%r571, %r567, 128;
+	add.s64 	%rd185, %rd183, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r571], [%rd185], 16, %r572;
+	// end inline asm
+	@%p50 bra 	$L__BB2_75;
+
+	add.s32 	%r600, %r142, -192;
+	min.s32 	%r601, %r600, 16;
+	max.s32 	%r599, %r601, 0;
+	add.s64 	%rd189, %rd183, 192;
+	add.s32 	%r598, %r567, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r598], [%rd189], 16, %r599;
+	// end inline asm
+
+$L__BB2_75:
+	setp.gt.u32 	%p264, %r3, 1023;
+	or.pred  	%p56, %p47, %p264;
+	@%p56 bra 	$L__BB2_81;
+
+	add.s32 	%r2219, %r2255, 2;
+	shl.b32 	%r605, %r2219, 6;
+	or.b32  	%r144, %r605, %r118;
+	mul.wide.u32 	%rd190, %r2219, -1431655765;
+	shr.u64 	%rd191, %rd190, 33;
+	cvt.u32.u64 	%r609, %rd191;
+	mul.lo.s32 	%r610, %r609, 3;
+	sub.s32 	%r611, %r2219, %r610;
+	shl.b32 	%r612, %r611, 14;
+	add.s32 	%r145, %r612, %r339;
+	shr.u32 	%r2256, %r3, 3;
+
+$L__BB2_77:
 	.pragma "nounroll";
-	add.s32 	%r565, %r2112, %r8;
-	min.u32 	%r566, %r565, %r75;
-	mad.lo.s32 	%r567, %r566, %r264, %r105;
-	shl.b32 	%r568, %r2112, 7;
-	add.s32 	%r569, %r106, %r568;
-	add.s32 	%r564, %r569, %r79;
-	mul.wide.u32 	%rd151, %r567, 2;
-	add.s64 	%rd150, %rd37, %rd151;
+	add.s32 	%r617, %r2256, %r2222;
+	min.u32 	%r618, %r617, %r117;
+	mad.lo.s32 	%r619, %r618, %r273, %r144;
+	shl.b32 	%r620, %r2256, 7;
+	add.s32 	%r621, %r145, %r620;
+	add.s32 	%r615, %r621, %r121;
+	mul.wide.u32 	%rd194, %r619, 2;
+	add.s64 	%rd193, %rd60, %rd194;
 	// begin inline asm
-	cp.async.cg.shared.global [%r564], [%rd150], 16;
+	cp.async.cg.shared.global [%r615], [%rd193], 16;
 	// end inline asm
-	add.s32 	%r109, %r2112, %r77;
-	setp.gt.u32 	%p42, %r109, 127;
-	@%p42 bra 	$L__BB2_53;
+	add.s32 	%r149, %r2256, %r119;
+	setp.gt.u32 	%p57, %r149, 127;
+	@%p57 bra 	$L__BB2_81;
 
-	add.s32 	%r571, %r109, %r8;
-	min.u32 	%r572, %r571, %r75;
-	mad.lo.s32 	%r573, %r572, %r264, %r105;
-	shl.b32 	%r574, %r109, 7;
-	add.s32 	%r575, %r106, %r574;
-	add.s32 	%r570, %r575, %r80;
-	mul.wide.u32 	%rd153, %r573, 2;
-	add.s64 	%rd152, %rd37, %rd153;
+	add.s32 	%r623, %r149, %r2222;
+	min.u32 	%r625, %r623, %r117;
+	mad.lo.s32 	%r626, %r625, %r273, %r144;
+	shl.b32 	%r627, %r149, 7;
+	add.s32 	%r628, %r145, %r627;
+	add.s32 	%r622, %r628, %r122;
+	mul.wide.u32 	%rd196, %r626, 2;
+	add.s64 	%rd195, %rd60, %rd196;
 	// begin inline asm
-	cp.async.cg.shared.global [%r570], [%rd152], 16;
+	cp.async.cg.shared.global [%r622], [%rd195], 16;
 	// end inline asm
-	add.s32 	%r110, %r109, %r77;
-	setp.gt.u32 	%p43, %r110, 127;
-	@%p43 bra 	$L__BB2_53;
+	add.s32 	%r150, %r149, %r119;
+	setp.gt.u32 	%p58, %r150, 127;
+	@%p58 bra 	$L__BB2_81;
 
-	add.s32 	%r577, %r110, %r8;
-	min.u32 	%r578, %r577, %r75;
-	mad.lo.s32 	%r579, %r578, %r264, %r105;
-	shl.b32 	%r580, %r110, 7;
-	add.s32 	%r581, %r106, %r580;
-	add.s32 	%r576, %r581, %r79;
-	mul.wide.u32 	%rd155, %r579, 2;
-	add.s64 	%rd154, %rd37, %rd155;
+	add.s32 	%r632, %r150, %r2222;
+	min.u32 	%r634, %r632, %r117;
+	mad.lo.s32 	%r635, %r634, %r273, %r144;
+	shl.b32 	%r636, %r150, 7;
+	add.s32 	%r637, %r145, %r636;
+	add.s32 	%r631, %r637, %r121;
+	mul.wide.u32 	%rd198, %r635, 2;
+	add.s64 	%rd197, %rd60, %rd198;
 	// begin inline asm
-	cp.async.cg.shared.global [%r576], [%rd154], 16;
+	cp.async.cg.shared.global [%r631], [%rd197], 16;
 	// end inline asm
-	add.s32 	%r111, %r110, %r77;
-	setp.gt.u32 	%p44, %r111, 127;
-	@%p44 bra 	$L__BB2_53;
+	add.s32 	%r151, %r150, %r119;
+	setp.gt.u32 	%p59, %r151, 127;
+	@%p59 bra 	$L__BB2_81;
 
-	add.s32 	%r583, %r111, %r8;
-	min.u32 	%r584, %r583, %r75;
-	mad.lo.s32 	%r585, %r584, %r264, %r105;
-	shl.b32 	%r586, %r111, 7;
-	add.s32 	%r587, %r106, %r586;
-	add.s32 	%r582, %r587, %r80;
-	mul.wide.u32 	%rd157, %r585, 2;
-	add.s64 	%rd156, %rd37, %rd157;
+	add.s32 	%r641, %r151, %r2222;
+	min.u32 	%r643, %r641, %r117;
+	mad.lo.s32 	%r644, %r643, %r273, %r144;
+	shl.b32 	%r645, %r151, 7;
+	add.s32 	%r646, %r145, %r645;
+	add.s32 	%r640, %r646, %r122;
+	mul.wide.u32 	%rd200, %r644, 2;
+	add.s64 	%rd199, %rd60, %rd200;
 	// begin inline asm
-	cp.async.cg.shared.global [%r582], [%rd156], 16;
+	cp.async.cg.shared.global [%r640], [%rd199], 16;
 	// end inline asm
-	add.s32 	%r2112, %r111, %r77;
-	setp.lt.u32 	%p45, %r2112, 128;
-	@%p45 bra 	$L__BB2_49;
+	add.s32 	%r2256, %r151, %r119;
+	setp.lt.u32 	%p60, %r2256, 128;
+	@%p60 bra 	$L__BB2_77;
 
-$L__BB2_53:
+$L__BB2_81:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r1668, %r2111, 2;
-	and.b32  	%r1669, %r1668, 1;
-	bfi.b32 	%r1671, %r7, %r1669, 1, 31;
-	mul.wide.u32 	%rd158, %r2111, -1431655765;
-	shr.u64 	%rd159, %rd158, 33;
-	cvt.u32.u64 	%r1672, %rd159;
-	mul.lo.s32 	%r1673, %r1672, 3;
-	sub.s32 	%r1674, %r2111, %r1673;
-	shl.b32 	%r1675, %r1674, 14;
-	shl.b32 	%r1676, %r6, 5;
-	and.b32  	%r1677, %r1676, 896;
-	or.b32  	%r1678, %r1675, %r1677;
-	and.b32  	%r1679, %r2111, 3;
-	mul.lo.s32 	%r1680, %r1679, 48;
-	and.b32  	%r1682, %r393, 8;
-	or.b32  	%r1683, %r1680, %r1682;
-	add.s32 	%r1684, %r1683, 8;
-	and.b32  	%r1685, %r6, 3;
-	or.b32  	%r1686, %r1685, 4;
-	or.b32  	%r1687, %r1686, %r1680;
-	mul.lo.s32 	%r1688, %r1671, 7168;
-	mad.lo.s32 	%r1691, %r11, 224, %r1688;
-	add.s32 	%r1692, %r1691, 49152;
-	or.b32  	%r1695, %r55, %r1692;
-	add.s32 	%r1696, %r1684, %r1695;
-	cvt.u64.u32 	%rd160, %r1696;
-	add.s64 	%rd162, %rd87, %rd160;
-	ld.shared.v2.u32 	{%r1697, %r1698}, [%rd162];
-	shl.b32 	%r1699, %r6, 1;
-	and.b32  	%r591, %r1699, 4;
+	shr.u32 	%r1729, %r2255, 2;
+	and.b32  	%r1730, %r1729, 1;
+	bfi.b32 	%r1733, %r4, %r1730, 1, 31;
+	mul.wide.u32 	%rd201, %r2255, -1431655765;
+	shr.u64 	%rd202, %rd201, 33;
+	cvt.u32.u64 	%r1734, %rd202;
+	mul.lo.s32 	%r1735, %r1734, 3;
+	sub.s32 	%r1736, %r2255, %r1735;
+	shl.b32 	%r1737, %r1736, 14;
+	and.b32  	%r1738, %r3, 31;
+	shr.u32 	%r1739, %r1738, 2;
+	shl.b32 	%r1740, %r1739, 7;
+	or.b32  	%r1741, %r1737, %r1740;
+	and.b32  	%r1742, %r2255, 3;
+	mul.lo.s32 	%r1743, %r1742, 48;
+	and.b32  	%r1745, %r419, 8;
+	or.b32  	%r1746, %r1743, %r1745;
+	add.s32 	%r1747, %r1746, 8;
+	and.b32  	%r1748, %r3, 3;
+	or.b32  	%r1749, %r1748, 4;
+	or.b32  	%r1750, %r1749, %r1743;
+	mul.lo.s32 	%r1751, %r1733, 7168;
+	mad.lo.s32 	%r1754, %r19, 224, %r1751;
+	add.s32 	%r1755, %r1754, 49152;
+	or.b32  	%r1758, %r97, %r1755;
+	add.s32 	%r1759, %r1747, %r1758;
+	cvt.u64.u32 	%rd203, %r1759;
+	add.s64 	%rd205, %rd130, %rd203;
+	ld.shared.v2.u32 	{%r1760, %r1761}, [%rd205];
+	shl.b32 	%r1762, %r3, 1;
+	and.b32  	%r652, %r1762, 4;
 	// begin inline asm
-	shf.r.wrap.b32 %r588, %r1697, %r1697, %r591;
+	shf.r.wrap.b32 %r649, %r1760, %r1760, %r652;
 	// end inline asm
-	and.b32  	%r1700, %r588, 252645135;
+	and.b32  	%r1763, %r649, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r592, %r1698, %r1698, %r591;
+	shf.r.wrap.b32 %r653, %r1761, %r1761, %r652;
 	// end inline asm
-	and.b32  	%r1701, %r592, 252645135;
-	add.s32 	%r1702, %r1695, %r1687;
-	cvt.u64.u32 	%rd163, %r1702;
-	add.s64 	%rd164, %rd87, %rd163;
-	ld.shared.u8 	%r1703, [%rd164];
-	and.b32  	%r1704, %r1703, 15;
-	mul.lo.s32 	%r1705, %r1704, 33818640;
-	and.b32  	%r1706, %r1705, 269488144;
-	shr.u32 	%r1707, %r1703, 4;
-	mul.lo.s32 	%r1708, %r1707, 33818640;
-	and.b32  	%r1709, %r1708, 269488144;
-	or.b32  	%r1710, %r1706, %r1700;
-	or.b32  	%r1711, %r1709, %r1701;
-	add.s32 	%r1712, %r1695, %r1680;
-	cvt.u64.u32 	%rd165, %r1712;
-	add.s64 	%rd166, %rd87, %rd165;
-	ld.shared.u32 	%r598, [%rd166];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r598; mov.b32 %r596, {a, a}; mov.b32 %r597, {b, b};}
-	// end inline asm
-	mov.u32 	%r1713, 16704;
-	mov.u32 	%r1714, 1684300900;
-	prmt.b32 	%r600, %r1710, %r1714, %r1713;
-	mov.u32 	%r1279, 1677747200;
-	// begin inline asm
-	sub.rn.f16x2 %r599, %r600, %r1279;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r602, %r599, %r596, %r597;
-	// end inline asm
-	mov.u32 	%r1715, 17218;
-	prmt.b32 	%r607, %r1710, %r1714, %r1715;
-	// begin inline asm
-	sub.rn.f16x2 %r606, %r607, %r1279;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r609, %r606, %r596, %r597;
-	// end inline asm
-	prmt.b32 	%r614, %r1711, %r1714, %r1713;
-	// begin inline asm
-	sub.rn.f16x2 %r613, %r614, %r1279;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r616, %r613, %r596, %r597;
-	// end inline asm
-	prmt.b32 	%r621, %r1711, %r1714, %r1715;
-	// begin inline asm
-	sub.rn.f16x2 %r620, %r621, %r1279;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r623, %r620, %r596, %r597;
-	// end inline asm
-	or.b32  	%r1718, %r1692, %r57;
-	add.s32 	%r1719, %r1718, 1792;
-	add.s32 	%r1720, %r1684, %r1719;
-	cvt.u64.u32 	%rd167, %r1720;
-	add.s64 	%rd168, %rd87, %rd167;
-	ld.shared.v2.u32 	{%r1721, %r1722}, [%rd168];
-	// begin inline asm
-	shf.r.wrap.b32 %r627, %r1721, %r1721, %r591;
-	// end inline asm
-	and.b32  	%r1723, %r627, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r631, %r1722, %r1722, %r591;
-	// end inline asm
-	and.b32  	%r1724, %r631, 252645135;
-	add.s32 	%r1725, %r1719, %r1687;
-	cvt.u64.u32 	%rd169, %r1725;
-	add.s64 	%rd170, %rd87, %rd169;
-	ld.shared.u8 	%r1726, [%rd170];
-	and.b32  	%r1727, %r1726, 15;
-	mul.lo.s32 	%r1728, %r1727, 33818640;
-	and.b32  	%r1729, %r1728, 269488144;
-	shr.u32 	%r1730, %r1726, 4;
-	mul.lo.s32 	%r1731, %r1730, 33818640;
-	and.b32  	%r1732, %r1731, 269488144;
-	or.b32  	%r1733, %r1729, %r1723;
-	or.b32  	%r1734, %r1732, %r1724;
-	add.s32 	%r1735, %r1719, %r1680;
-	cvt.u64.u32 	%rd171, %r1735;
-	add.s64 	%rd172, %rd87, %rd171;
-	ld.shared.u32 	%r637, [%rd172];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r637; mov.b32 %r635, {a, a}; mov.b32 %r636, {b, b};}
-	// end inline asm
-	prmt.b32 	%r639, %r1733, %r1714, %r1713;
-	// begin inline asm
-	sub.rn.f16x2 %r638, %r639, %r1279;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r641, %r638, %r635, %r636;
-	// end inline asm
-	prmt.b32 	%r646, %r1733, %r1714, %r1715;
-	// begin inline asm
-	sub.rn.f16x2 %r645, %r646, %r1279;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r648, %r645, %r635, %r636;
-	// end inline asm
-	prmt.b32 	%r653, %r1734, %r1714, %r1713;
-	// begin inline asm
-	sub.rn.f16x2 %r652, %r653, %r1279;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r655, %r652, %r635, %r636;
-	// end inline asm
-	prmt.b32 	%r660, %r1734, %r1714, %r1715;
-	// begin inline asm
-	sub.rn.f16x2 %r659, %r660, %r1279;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r662, %r659, %r635, %r636;
-	// end inline asm
-	add.s32 	%r1736, %r1691, 52736;
-	or.b32  	%r1739, %r58, %r1736;
-	add.s32 	%r1740, %r1684, %r1739;
-	cvt.u64.u32 	%rd173, %r1740;
-	add.s64 	%rd174, %rd87, %rd173;
-	ld.shared.v2.u32 	{%r1741, %r1742}, [%rd174];
-	// begin inline asm
-	shf.r.wrap.b32 %r666, %r1741, %r1741, %r591;
-	// end inline asm
-	and.b32  	%r1743, %r666, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r670, %r1742, %r1742, %r591;
-	// end inline asm
-	and.b32  	%r1744, %r670, 252645135;
-	add.s32 	%r1745, %r1739, %r1687;
-	cvt.u64.u32 	%rd175, %r1745;
-	add.s64 	%rd176, %rd87, %rd175;
-	ld.shared.u8 	%r1746, [%rd176];
-	and.b32  	%r1747, %r1746, 15;
-	mul.lo.s32 	%r1748, %r1747, 33818640;
-	and.b32  	%r1749, %r1748, 269488144;
-	shr.u32 	%r1750, %r1746, 4;
-	mul.lo.s32 	%r1751, %r1750, 33818640;
-	and.b32  	%r1752, %r1751, 269488144;
-	or.b32  	%r1753, %r1749, %r1743;
-	or.b32  	%r1754, %r1752, %r1744;
-	add.s32 	%r1755, %r1739, %r1680;
-	cvt.u64.u32 	%rd177, %r1755;
-	add.s64 	%rd178, %rd87, %rd177;
-	ld.shared.u32 	%r676, [%rd178];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r676; mov.b32 %r674, {a, a}; mov.b32 %r675, {b, b};}
-	// end inline asm
-	prmt.b32 	%r678, %r1753, %r1714, %r1713;
-	// begin inline asm
-	sub.rn.f16x2 %r677, %r678, %r1279;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r680, %r677, %r674, %r675;
-	// end inline asm
-	prmt.b32 	%r685, %r1753, %r1714, %r1715;
-	// begin inline asm
-	sub.rn.f16x2 %r684, %r685, %r1279;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r687, %r684, %r674, %r675;
-	// end inline asm
-	prmt.b32 	%r692, %r1754, %r1714, %r1713;
-	// begin inline asm
-	sub.rn.f16x2 %r691, %r692, %r1279;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r694, %r691, %r674, %r675;
-	// end inline asm
-	prmt.b32 	%r699, %r1754, %r1714, %r1715;
-	// begin inline asm
-	sub.rn.f16x2 %r698, %r699, %r1279;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r701, %r698, %r674, %r675;
-	// end inline asm
-	or.b32  	%r1758, %r1736, %r59;
-	add.s32 	%r1759, %r1758, 1792;
-	add.s32 	%r1760, %r1684, %r1759;
-	cvt.u64.u32 	%rd179, %r1760;
-	add.s64 	%rd180, %rd87, %rd179;
-	ld.shared.v2.u32 	{%r1761, %r1762}, [%rd180];
-	// begin inline asm
-	shf.r.wrap.b32 %r705, %r1761, %r1761, %r591;
-	// end inline asm
-	and.b32  	%r1763, %r705, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r709, %r1762, %r1762, %r591;
-	// end inline asm
-	and.b32  	%r1764, %r709, 252645135;
-	add.s32 	%r1765, %r1759, %r1687;
-	cvt.u64.u32 	%rd181, %r1765;
-	add.s64 	%rd182, %rd87, %rd181;
-	ld.shared.u8 	%r1766, [%rd182];
+	and.b32  	%r1764, %r653, 252645135;
+	add.s32 	%r1765, %r1758, %r1750;
+	cvt.u64.u32 	%rd206, %r1765;
+	add.s64 	%rd207, %rd130, %rd206;
+	ld.shared.u8 	%r1766, [%rd207];
 	and.b32  	%r1767, %r1766, 15;
 	mul.lo.s32 	%r1768, %r1767, 33818640;
 	and.b32  	%r1769, %r1768, 269488144;
@@ -7213,1480 +7791,1355 @@ $L__BB2_53:
 	and.b32  	%r1772, %r1771, 269488144;
 	or.b32  	%r1773, %r1769, %r1763;
 	or.b32  	%r1774, %r1772, %r1764;
-	add.s32 	%r1775, %r1759, %r1680;
-	cvt.u64.u32 	%rd183, %r1775;
-	add.s64 	%rd184, %rd87, %rd183;
-	ld.shared.u32 	%r715, [%rd184];
+	add.s32 	%r1775, %r1758, %r1743;
+	cvt.u64.u32 	%rd208, %r1775;
+	add.s64 	%rd209, %rd130, %rd208;
+	ld.shared.u32 	%r659, [%rd209];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r715; mov.b32 %r713, {a, a}; mov.b32 %r714, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r659; mov.b32 %r657, {a, a}; mov.b32 %r658, {b, b};}
 	// end inline asm
-	prmt.b32 	%r717, %r1773, %r1714, %r1713;
+	mov.u32 	%r1776, 16704;
+	mov.u32 	%r1777, 1684300900;
+	prmt.b32 	%r661, %r1773, %r1777, %r1776;
+	mov.u32 	%r1340, 1677747200;
 	// begin inline asm
-	sub.rn.f16x2 %r716, %r717, %r1279;
+	sub.rn.f16x2 %r660, %r661, %r1340;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r719, %r716, %r713, %r714;
+	fma.rn.f16x2 %r663, %r660, %r657, %r658;
 	// end inline asm
-	prmt.b32 	%r724, %r1773, %r1714, %r1715;
+	mov.u32 	%r1778, 17218;
+	prmt.b32 	%r668, %r1773, %r1777, %r1778;
 	// begin inline asm
-	sub.rn.f16x2 %r723, %r724, %r1279;
+	sub.rn.f16x2 %r667, %r668, %r1340;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r726, %r723, %r713, %r714;
+	fma.rn.f16x2 %r670, %r667, %r657, %r658;
 	// end inline asm
-	prmt.b32 	%r731, %r1774, %r1714, %r1713;
+	prmt.b32 	%r675, %r1774, %r1777, %r1776;
 	// begin inline asm
-	sub.rn.f16x2 %r730, %r731, %r1279;
+	sub.rn.f16x2 %r674, %r675, %r1340;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r733, %r730, %r713, %r714;
+	fma.rn.f16x2 %r677, %r674, %r657, %r658;
 	// end inline asm
-	prmt.b32 	%r738, %r1774, %r1714, %r1715;
+	prmt.b32 	%r682, %r1774, %r1777, %r1778;
 	// begin inline asm
-	sub.rn.f16x2 %r737, %r738, %r1279;
+	sub.rn.f16x2 %r681, %r682, %r1340;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r740, %r737, %r713, %r714;
+	fma.rn.f16x2 %r684, %r681, %r657, %r658;
 	// end inline asm
-	and.b32  	%r1778, %r6, 31;
-	shr.u32 	%r1779, %r1778, 2;
-	and.b32  	%r1780, %r1779, 1;
-	and.b32  	%r1781, %r6, 4;
-	bfi.b32 	%r1782, %r1780, %r1685, 2, 1;
-	shl.b32 	%r1783, %r1782, 4;
-	or.b32  	%r1784, %r1678, %r1783;
-	cvt.u64.u32 	%rd185, %r1784;
-	add.s64 	%rd186, %rd87, %rd185;
-	ld.shared.v4.u32 	{%r1785, %r1786, %r1787, %r1788}, [%rd186];
+	or.b32  	%r1781, %r1755, %r99;
+	add.s32 	%r1782, %r1781, 1792;
+	add.s32 	%r1783, %r1747, %r1782;
+	cvt.u64.u32 	%rd210, %r1783;
+	add.s64 	%rd211, %rd130, %rd210;
+	ld.shared.v2.u32 	{%r1784, %r1785}, [%rd211];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r602,%r641,%r609,%r648}, {%r1785,%r1786}, {%f721,%f722,%f723,%f724};
+	shf.r.wrap.b32 %r688, %r1784, %r1784, %r652;
 	// end inline asm
+	and.b32  	%r1786, %r688, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r680,%r719,%r687,%r726}, {%r1785,%r1786}, {%f729,%f730,%f731,%f732};
+	shf.r.wrap.b32 %r692, %r1785, %r1785, %r652;
 	// end inline asm
+	and.b32  	%r1787, %r692, 252645135;
+	add.s32 	%r1788, %r1782, %r1750;
+	cvt.u64.u32 	%rd212, %r1788;
+	add.s64 	%rd213, %rd130, %rd212;
+	ld.shared.u8 	%r1789, [%rd213];
+	and.b32  	%r1790, %r1789, 15;
+	mul.lo.s32 	%r1791, %r1790, 33818640;
+	and.b32  	%r1792, %r1791, 269488144;
+	shr.u32 	%r1793, %r1789, 4;
+	mul.lo.s32 	%r1794, %r1793, 33818640;
+	and.b32  	%r1795, %r1794, 269488144;
+	or.b32  	%r1796, %r1792, %r1786;
+	or.b32  	%r1797, %r1795, %r1787;
+	add.s32 	%r1798, %r1782, %r1743;
+	cvt.u64.u32 	%rd214, %r1798;
+	add.s64 	%rd215, %rd130, %rd214;
+	ld.shared.u32 	%r698, [%rd215];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r616,%r655,%r623,%r662}, {%r1787,%r1788}, {%f721,%f722,%f723,%f724};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r698; mov.b32 %r696, {a, a}; mov.b32 %r697, {b, b};}
 	// end inline asm
+	prmt.b32 	%r700, %r1796, %r1777, %r1776;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r694,%r733,%r701,%r740}, {%r1787,%r1788}, {%f729,%f730,%f731,%f732};
+	sub.rn.f16x2 %r699, %r700, %r1340;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1789, %r1790, %r1791, %r1792}, [%rd186+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r602,%r641,%r609,%r648}, {%r1789,%r1790}, {%f753,%f754,%f755,%f756};
+	fma.rn.f16x2 %r702, %r699, %r696, %r697;
 	// end inline asm
+	prmt.b32 	%r707, %r1796, %r1777, %r1778;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r680,%r719,%r687,%r726}, {%r1789,%r1790}, {%f761,%f762,%f763,%f764};
+	sub.rn.f16x2 %r706, %r707, %r1340;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r616,%r655,%r623,%r662}, {%r1791,%r1792}, {%f753,%f754,%f755,%f756};
+	fma.rn.f16x2 %r709, %r706, %r696, %r697;
 	// end inline asm
+	prmt.b32 	%r714, %r1797, %r1777, %r1776;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r694,%r733,%r701,%r740}, {%r1791,%r1792}, {%f761,%f762,%f763,%f764};
+	sub.rn.f16x2 %r713, %r714, %r1340;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1793, %r1794, %r1795, %r1796}, [%rd186+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r602,%r641,%r609,%r648}, {%r1793,%r1794}, {%f785,%f786,%f787,%f788};
+	fma.rn.f16x2 %r716, %r713, %r696, %r697;
 	// end inline asm
+	prmt.b32 	%r721, %r1797, %r1777, %r1778;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r680,%r719,%r687,%r726}, {%r1793,%r1794}, {%f793,%f794,%f795,%f796};
+	sub.rn.f16x2 %r720, %r721, %r1340;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r616,%r655,%r623,%r662}, {%r1795,%r1796}, {%f785,%f786,%f787,%f788};
+	fma.rn.f16x2 %r723, %r720, %r696, %r697;
 	// end inline asm
+	add.s32 	%r1799, %r1754, 52736;
+	or.b32  	%r1802, %r100, %r1799;
+	add.s32 	%r1803, %r1747, %r1802;
+	cvt.u64.u32 	%rd216, %r1803;
+	add.s64 	%rd217, %rd130, %rd216;
+	ld.shared.v2.u32 	{%r1804, %r1805}, [%rd217];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r694,%r733,%r701,%r740}, {%r1795,%r1796}, {%f793,%f794,%f795,%f796};
+	shf.r.wrap.b32 %r727, %r1804, %r1804, %r652;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1797, %r1798, %r1799, %r1800}, [%rd186+3072];
+	and.b32  	%r1806, %r727, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r602,%r641,%r609,%r648}, {%r1797,%r1798}, {%f817,%f818,%f819,%f820};
+	shf.r.wrap.b32 %r731, %r1805, %r1805, %r652;
 	// end inline asm
+	and.b32  	%r1807, %r731, 252645135;
+	add.s32 	%r1808, %r1802, %r1750;
+	cvt.u64.u32 	%rd218, %r1808;
+	add.s64 	%rd219, %rd130, %rd218;
+	ld.shared.u8 	%r1809, [%rd219];
+	and.b32  	%r1810, %r1809, 15;
+	mul.lo.s32 	%r1811, %r1810, 33818640;
+	and.b32  	%r1812, %r1811, 269488144;
+	shr.u32 	%r1813, %r1809, 4;
+	mul.lo.s32 	%r1814, %r1813, 33818640;
+	and.b32  	%r1815, %r1814, 269488144;
+	or.b32  	%r1816, %r1812, %r1806;
+	or.b32  	%r1817, %r1815, %r1807;
+	add.s32 	%r1818, %r1802, %r1743;
+	cvt.u64.u32 	%rd220, %r1818;
+	add.s64 	%rd221, %rd130, %rd220;
+	ld.shared.u32 	%r737, [%rd221];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r680,%r719,%r687,%r726}, {%r1797,%r1798}, {%f825,%f826,%f827,%f828};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r737; mov.b32 %r735, {a, a}; mov.b32 %r736, {b, b};}
 	// end inline asm
+	prmt.b32 	%r739, %r1816, %r1777, %r1776;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r616,%r655,%r623,%r662}, {%r1799,%r1800}, {%f817,%f818,%f819,%f820};
+	sub.rn.f16x2 %r738, %r739, %r1340;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r694,%r733,%r701,%r740}, {%r1799,%r1800}, {%f825,%f826,%f827,%f828};
+	fma.rn.f16x2 %r741, %r738, %r735, %r736;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1801, %r1802, %r1803, %r1804}, [%rd186+4096];
+	prmt.b32 	%r746, %r1816, %r1777, %r1778;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r602,%r641,%r609,%r648}, {%r1801,%r1802}, {%f849,%f850,%f851,%f852};
+	sub.rn.f16x2 %r745, %r746, %r1340;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r680,%r719,%r687,%r726}, {%r1801,%r1802}, {%f857,%f858,%f859,%f860};
+	fma.rn.f16x2 %r748, %r745, %r735, %r736;
 	// end inline asm
+	prmt.b32 	%r753, %r1817, %r1777, %r1776;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r616,%r655,%r623,%r662}, {%r1803,%r1804}, {%f849,%f850,%f851,%f852};
+	sub.rn.f16x2 %r752, %r753, %r1340;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r694,%r733,%r701,%r740}, {%r1803,%r1804}, {%f857,%f858,%f859,%f860};
+	fma.rn.f16x2 %r755, %r752, %r735, %r736;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1805, %r1806, %r1807, %r1808}, [%rd186+5120];
+	prmt.b32 	%r760, %r1817, %r1777, %r1778;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r602,%r641,%r609,%r648}, {%r1805,%r1806}, {%f881,%f882,%f883,%f884};
+	sub.rn.f16x2 %r759, %r760, %r1340;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r680,%r719,%r687,%r726}, {%r1805,%r1806}, {%f889,%f890,%f891,%f892};
+	fma.rn.f16x2 %r762, %r759, %r735, %r736;
 	// end inline asm
+	or.b32  	%r1821, %r1799, %r101;
+	add.s32 	%r1822, %r1821, 1792;
+	add.s32 	%r1823, %r1747, %r1822;
+	cvt.u64.u32 	%rd222, %r1823;
+	add.s64 	%rd223, %rd130, %rd222;
+	ld.shared.v2.u32 	{%r1824, %r1825}, [%rd223];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r616,%r655,%r623,%r662}, {%r1807,%r1808}, {%f881,%f882,%f883,%f884};
+	shf.r.wrap.b32 %r766, %r1824, %r1824, %r652;
 	// end inline asm
+	and.b32  	%r1826, %r766, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r694,%r733,%r701,%r740}, {%r1807,%r1808}, {%f889,%f890,%f891,%f892};
+	shf.r.wrap.b32 %r770, %r1825, %r1825, %r652;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1809, %r1810, %r1811, %r1812}, [%rd186+6144];
+	and.b32  	%r1827, %r770, 252645135;
+	add.s32 	%r1828, %r1822, %r1750;
+	cvt.u64.u32 	%rd224, %r1828;
+	add.s64 	%rd225, %rd130, %rd224;
+	ld.shared.u8 	%r1829, [%rd225];
+	and.b32  	%r1830, %r1829, 15;
+	mul.lo.s32 	%r1831, %r1830, 33818640;
+	and.b32  	%r1832, %r1831, 269488144;
+	shr.u32 	%r1833, %r1829, 4;
+	mul.lo.s32 	%r1834, %r1833, 33818640;
+	and.b32  	%r1835, %r1834, 269488144;
+	or.b32  	%r1836, %r1832, %r1826;
+	or.b32  	%r1837, %r1835, %r1827;
+	add.s32 	%r1838, %r1822, %r1743;
+	cvt.u64.u32 	%rd226, %r1838;
+	add.s64 	%rd227, %rd130, %rd226;
+	ld.shared.u32 	%r776, [%rd227];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r602,%r641,%r609,%r648}, {%r1809,%r1810}, {%f913,%f914,%f915,%f916};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r776; mov.b32 %r774, {a, a}; mov.b32 %r775, {b, b};}
 	// end inline asm
+	prmt.b32 	%r778, %r1836, %r1777, %r1776;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r680,%r719,%r687,%r726}, {%r1809,%r1810}, {%f921,%f922,%f923,%f924};
+	sub.rn.f16x2 %r777, %r778, %r1340;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r616,%r655,%r623,%r662}, {%r1811,%r1812}, {%f913,%f914,%f915,%f916};
+	fma.rn.f16x2 %r780, %r777, %r774, %r775;
 	// end inline asm
+	prmt.b32 	%r785, %r1836, %r1777, %r1778;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r694,%r733,%r701,%r740}, {%r1811,%r1812}, {%f921,%f922,%f923,%f924};
+	sub.rn.f16x2 %r784, %r785, %r1340;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1813, %r1814, %r1815, %r1816}, [%rd186+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r602,%r641,%r609,%r648}, {%r1813,%r1814}, {%f945,%f946,%f947,%f948};
+	fma.rn.f16x2 %r787, %r784, %r774, %r775;
 	// end inline asm
+	prmt.b32 	%r792, %r1837, %r1777, %r1776;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r680,%r719,%r687,%r726}, {%r1813,%r1814}, {%f953,%f954,%f955,%f956};
+	sub.rn.f16x2 %r791, %r792, %r1340;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r616,%r655,%r623,%r662}, {%r1815,%r1816}, {%f945,%f946,%f947,%f948};
+	fma.rn.f16x2 %r794, %r791, %r774, %r775;
 	// end inline asm
+	prmt.b32 	%r799, %r1837, %r1777, %r1778;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r694,%r733,%r701,%r740}, {%r1815,%r1816}, {%f953,%f954,%f955,%f956};
+	sub.rn.f16x2 %r798, %r799, %r1340;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1817, %r1818, %r1819, %r1820}, [%rd186+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r602,%r641,%r609,%r648}, {%r1817,%r1818}, {%f977,%f978,%f979,%f980};
+	fma.rn.f16x2 %r801, %r798, %r774, %r775;
 	// end inline asm
+	and.b32  	%r1839, %r1739, 1;
+	and.b32  	%r1840, %r3, 4;
+	bfi.b32 	%r1841, %r1839, %r1748, 2, 1;
+	shl.b32 	%r1842, %r1841, 4;
+	or.b32  	%r1843, %r1741, %r1842;
+	cvt.u64.u32 	%rd228, %r1843;
+	add.s64 	%rd229, %rd130, %rd228;
+	ld.shared.v4.u32 	{%r1844, %r1845, %r1846, %r1847}, [%rd229];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r680,%r719,%r687,%r726}, {%r1817,%r1818}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r663,%r702,%r670,%r709}, {%r1844,%r1845}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r616,%r655,%r623,%r662}, {%r1819,%r1820}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r741,%r780,%r748,%r787}, {%r1844,%r1845}, {%f745,%f746,%f747,%f748};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r694,%r733,%r701,%r740}, {%r1819,%r1820}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r677,%r716,%r684,%r723}, {%r1846,%r1847}, {%f737,%f738,%f739,%f740};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1821, %r1822, %r1823, %r1824}, [%rd186+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r602,%r641,%r609,%r648}, {%r1821,%r1822}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r755,%r794,%r762,%r801}, {%r1846,%r1847}, {%f745,%f746,%f747,%f748};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1848, %r1849, %r1850, %r1851}, [%rd229+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r680,%r719,%r687,%r726}, {%r1821,%r1822}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r663,%r702,%r670,%r709}, {%r1848,%r1849}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r616,%r655,%r623,%r662}, {%r1823,%r1824}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r741,%r780,%r748,%r787}, {%r1848,%r1849}, {%f777,%f778,%f779,%f780};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r694,%r733,%r701,%r740}, {%r1823,%r1824}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r677,%r716,%r684,%r723}, {%r1850,%r1851}, {%f769,%f770,%f771,%f772};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1825, %r1826, %r1827, %r1828}, [%rd186+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r602,%r641,%r609,%r648}, {%r1825,%r1826}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r755,%r794,%r762,%r801}, {%r1850,%r1851}, {%f777,%f778,%f779,%f780};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1852, %r1853, %r1854, %r1855}, [%rd229+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r680,%r719,%r687,%r726}, {%r1825,%r1826}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r663,%r702,%r670,%r709}, {%r1852,%r1853}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r616,%r655,%r623,%r662}, {%r1827,%r1828}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r741,%r780,%r748,%r787}, {%r1852,%r1853}, {%f809,%f810,%f811,%f812};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r694,%r733,%r701,%r740}, {%r1827,%r1828}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r677,%r716,%r684,%r723}, {%r1854,%r1855}, {%f801,%f802,%f803,%f804};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1829, %r1830, %r1831, %r1832}, [%rd186+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r602,%r641,%r609,%r648}, {%r1829,%r1830}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r755,%r794,%r762,%r801}, {%r1854,%r1855}, {%f809,%f810,%f811,%f812};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1856, %r1857, %r1858, %r1859}, [%rd229+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r680,%r719,%r687,%r726}, {%r1829,%r1830}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r663,%r702,%r670,%r709}, {%r1856,%r1857}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r616,%r655,%r623,%r662}, {%r1831,%r1832}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r741,%r780,%r748,%r787}, {%r1856,%r1857}, {%f841,%f842,%f843,%f844};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r694,%r733,%r701,%r740}, {%r1831,%r1832}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r677,%r716,%r684,%r723}, {%r1858,%r1859}, {%f833,%f834,%f835,%f836};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1833, %r1834, %r1835, %r1836}, [%rd186+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r602,%r641,%r609,%r648}, {%r1833,%r1834}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r755,%r794,%r762,%r801}, {%r1858,%r1859}, {%f841,%f842,%f843,%f844};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1860, %r1861, %r1862, %r1863}, [%rd229+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r680,%r719,%r687,%r726}, {%r1833,%r1834}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r663,%r702,%r670,%r709}, {%r1860,%r1861}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r616,%r655,%r623,%r662}, {%r1835,%r1836}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r741,%r780,%r748,%r787}, {%r1860,%r1861}, {%f873,%f874,%f875,%f876};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r694,%r733,%r701,%r740}, {%r1835,%r1836}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r677,%r716,%r684,%r723}, {%r1862,%r1863}, {%f865,%f866,%f867,%f868};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1837, %r1838, %r1839, %r1840}, [%rd186+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r602,%r641,%r609,%r648}, {%r1837,%r1838}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r755,%r794,%r762,%r801}, {%r1862,%r1863}, {%f873,%f874,%f875,%f876};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1864, %r1865, %r1866, %r1867}, [%rd229+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r680,%r719,%r687,%r726}, {%r1837,%r1838}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r663,%r702,%r670,%r709}, {%r1864,%r1865}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r616,%r655,%r623,%r662}, {%r1839,%r1840}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r741,%r780,%r748,%r787}, {%r1864,%r1865}, {%f905,%f906,%f907,%f908};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r694,%r733,%r701,%r740}, {%r1839,%r1840}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r677,%r716,%r684,%r723}, {%r1866,%r1867}, {%f897,%f898,%f899,%f900};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1841, %r1842, %r1843, %r1844}, [%rd186+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r602,%r641,%r609,%r648}, {%r1841,%r1842}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r755,%r794,%r762,%r801}, {%r1866,%r1867}, {%f905,%f906,%f907,%f908};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1868, %r1869, %r1870, %r1871}, [%rd229+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r680,%r719,%r687,%r726}, {%r1841,%r1842}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r663,%r702,%r670,%r709}, {%r1868,%r1869}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r616,%r655,%r623,%r662}, {%r1843,%r1844}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r741,%r780,%r748,%r787}, {%r1868,%r1869}, {%f937,%f938,%f939,%f940};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r694,%r733,%r701,%r740}, {%r1843,%r1844}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r677,%r716,%r684,%r723}, {%r1870,%r1871}, {%f929,%f930,%f931,%f932};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1845, %r1846, %r1847, %r1848}, [%rd186+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r602,%r641,%r609,%r648}, {%r1845,%r1846}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r755,%r794,%r762,%r801}, {%r1870,%r1871}, {%f937,%f938,%f939,%f940};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1872, %r1873, %r1874, %r1875}, [%rd229+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r680,%r719,%r687,%r726}, {%r1845,%r1846}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r663,%r702,%r670,%r709}, {%r1872,%r1873}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r616,%r655,%r623,%r662}, {%r1847,%r1848}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r741,%r780,%r748,%r787}, {%r1872,%r1873}, {%f969,%f970,%f971,%f972};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r694,%r733,%r701,%r740}, {%r1847,%r1848}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r677,%r716,%r684,%r723}, {%r1874,%r1875}, {%f961,%f962,%f963,%f964};
 	// end inline asm
-	add.s32 	%r1849, %r1680, 24;
-	add.s32 	%r1850, %r1683, 32;
-	or.b32  	%r1851, %r1686, %r1849;
-	add.s32 	%r1852, %r1850, %r1695;
-	cvt.u64.u32 	%rd187, %r1852;
-	add.s64 	%rd188, %rd87, %rd187;
-	ld.shared.v2.u32 	{%r1853, %r1854}, [%rd188];
 	// begin inline asm
-	shf.r.wrap.b32 %r1128, %r1853, %r1853, %r591;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r755,%r794,%r762,%r801}, {%r1874,%r1875}, {%f969,%f970,%f971,%f972};
 	// end inline asm
-	and.b32  	%r1855, %r1128, 252645135;
+	ld.shared.v4.u32 	{%r1876, %r1877, %r1878, %r1879}, [%rd229+8192];
 	// begin inline asm
-	shf.r.wrap.b32 %r1132, %r1854, %r1854, %r591;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r663,%r702,%r670,%r709}, {%r1876,%r1877}, {%f993,%f994,%f995,%f996};
 	// end inline asm
-	and.b32  	%r1856, %r1132, 252645135;
-	add.s32 	%r1857, %r1695, %r1851;
-	cvt.u64.u32 	%rd189, %r1857;
-	add.s64 	%rd190, %rd87, %rd189;
-	ld.shared.u8 	%r1858, [%rd190];
-	and.b32  	%r1859, %r1858, 15;
-	mul.lo.s32 	%r1860, %r1859, 33818640;
-	and.b32  	%r1861, %r1860, 269488144;
-	shr.u32 	%r1862, %r1858, 4;
-	mul.lo.s32 	%r1863, %r1862, 33818640;
-	and.b32  	%r1864, %r1863, 269488144;
-	or.b32  	%r1865, %r1861, %r1855;
-	or.b32  	%r1866, %r1864, %r1856;
-	add.s32 	%r1867, %r1695, %r1849;
-	cvt.u64.u32 	%rd191, %r1867;
-	add.s64 	%rd192, %rd87, %rd191;
-	ld.shared.u32 	%r1138, [%rd192];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1138; mov.b32 %r1136, {a, a}; mov.b32 %r1137, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r741,%r780,%r748,%r787}, {%r1876,%r1877}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
-	prmt.b32 	%r1140, %r1865, %r1714, %r1713;
 	// begin inline asm
-	sub.rn.f16x2 %r1139, %r1140, %r1279;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r677,%r716,%r684,%r723}, {%r1878,%r1879}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1142, %r1139, %r1136, %r1137;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r755,%r794,%r762,%r801}, {%r1878,%r1879}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
-	prmt.b32 	%r1147, %r1865, %r1714, %r1715;
+	ld.shared.v4.u32 	{%r1880, %r1881, %r1882, %r1883}, [%rd229+9216];
 	// begin inline asm
-	sub.rn.f16x2 %r1146, %r1147, %r1279;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r663,%r702,%r670,%r709}, {%r1880,%r1881}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1149, %r1146, %r1136, %r1137;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r741,%r780,%r748,%r787}, {%r1880,%r1881}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
-	prmt.b32 	%r1154, %r1866, %r1714, %r1713;
 	// begin inline asm
-	sub.rn.f16x2 %r1153, %r1154, %r1279;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r677,%r716,%r684,%r723}, {%r1882,%r1883}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1156, %r1153, %r1136, %r1137;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r755,%r794,%r762,%r801}, {%r1882,%r1883}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
-	prmt.b32 	%r1161, %r1866, %r1714, %r1715;
+	ld.shared.v4.u32 	{%r1884, %r1885, %r1886, %r1887}, [%rd229+10240];
 	// begin inline asm
-	sub.rn.f16x2 %r1160, %r1161, %r1279;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r663,%r702,%r670,%r709}, {%r1884,%r1885}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1163, %r1160, %r1136, %r1137;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r741,%r780,%r748,%r787}, {%r1884,%r1885}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
-	add.s32 	%r1868, %r1850, %r1719;
-	cvt.u64.u32 	%rd193, %r1868;
-	add.s64 	%rd194, %rd87, %rd193;
-	ld.shared.v2.u32 	{%r1869, %r1870}, [%rd194];
 	// begin inline asm
-	shf.r.wrap.b32 %r1167, %r1869, %r1869, %r591;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r677,%r716,%r684,%r723}, {%r1886,%r1887}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
-	and.b32  	%r1871, %r1167, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1171, %r1870, %r1870, %r591;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r755,%r794,%r762,%r801}, {%r1886,%r1887}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
-	and.b32  	%r1872, %r1171, 252645135;
-	add.s32 	%r1873, %r1719, %r1851;
-	cvt.u64.u32 	%rd195, %r1873;
-	add.s64 	%rd196, %rd87, %rd195;
-	ld.shared.u8 	%r1874, [%rd196];
-	and.b32  	%r1875, %r1874, 15;
-	mul.lo.s32 	%r1876, %r1875, 33818640;
-	and.b32  	%r1877, %r1876, 269488144;
-	shr.u32 	%r1878, %r1874, 4;
-	mul.lo.s32 	%r1879, %r1878, 33818640;
-	and.b32  	%r1880, %r1879, 269488144;
-	or.b32  	%r1881, %r1877, %r1871;
-	or.b32  	%r1882, %r1880, %r1872;
-	add.s32 	%r1883, %r1719, %r1849;
-	cvt.u64.u32 	%rd197, %r1883;
-	add.s64 	%rd198, %rd87, %rd197;
-	ld.shared.u32 	%r1177, [%rd198];
+	ld.shared.v4.u32 	{%r1888, %r1889, %r1890, %r1891}, [%rd229+11264];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1177; mov.b32 %r1175, {a, a}; mov.b32 %r1176, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r663,%r702,%r670,%r709}, {%r1888,%r1889}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
-	prmt.b32 	%r1179, %r1881, %r1714, %r1713;
 	// begin inline asm
-	sub.rn.f16x2 %r1178, %r1179, %r1279;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r741,%r780,%r748,%r787}, {%r1888,%r1889}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1181, %r1178, %r1175, %r1176;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r677,%r716,%r684,%r723}, {%r1890,%r1891}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
-	prmt.b32 	%r1186, %r1881, %r1714, %r1715;
 	// begin inline asm
-	sub.rn.f16x2 %r1185, %r1186, %r1279;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r755,%r794,%r762,%r801}, {%r1890,%r1891}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1892, %r1893, %r1894, %r1895}, [%rd229+12288];
 	// begin inline asm
-	fma.rn.f16x2 %r1188, %r1185, %r1175, %r1176;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r663,%r702,%r670,%r709}, {%r1892,%r1893}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
-	prmt.b32 	%r1193, %r1882, %r1714, %r1713;
 	// begin inline asm
-	sub.rn.f16x2 %r1192, %r1193, %r1279;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r741,%r780,%r748,%r787}, {%r1892,%r1893}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1195, %r1192, %r1175, %r1176;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r677,%r716,%r684,%r723}, {%r1894,%r1895}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
-	prmt.b32 	%r1200, %r1882, %r1714, %r1715;
 	// begin inline asm
-	sub.rn.f16x2 %r1199, %r1200, %r1279;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r755,%r794,%r762,%r801}, {%r1894,%r1895}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1896, %r1897, %r1898, %r1899}, [%rd229+13312];
 	// begin inline asm
-	fma.rn.f16x2 %r1202, %r1199, %r1175, %r1176;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r663,%r702,%r670,%r709}, {%r1896,%r1897}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
-	add.s32 	%r1884, %r1850, %r1739;
-	cvt.u64.u32 	%rd199, %r1884;
-	add.s64 	%rd200, %rd87, %rd199;
-	ld.shared.v2.u32 	{%r1885, %r1886}, [%rd200];
 	// begin inline asm
-	shf.r.wrap.b32 %r1206, %r1885, %r1885, %r591;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r741,%r780,%r748,%r787}, {%r1896,%r1897}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
-	and.b32  	%r1887, %r1206, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1210, %r1886, %r1886, %r591;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r677,%r716,%r684,%r723}, {%r1898,%r1899}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
-	and.b32  	%r1888, %r1210, 252645135;
-	add.s32 	%r1889, %r1739, %r1851;
-	cvt.u64.u32 	%rd201, %r1889;
-	add.s64 	%rd202, %rd87, %rd201;
-	ld.shared.u8 	%r1890, [%rd202];
-	and.b32  	%r1891, %r1890, 15;
-	mul.lo.s32 	%r1892, %r1891, 33818640;
-	and.b32  	%r1893, %r1892, 269488144;
-	shr.u32 	%r1894, %r1890, 4;
-	mul.lo.s32 	%r1895, %r1894, 33818640;
-	and.b32  	%r1896, %r1895, 269488144;
-	or.b32  	%r1897, %r1893, %r1887;
-	or.b32  	%r1898, %r1896, %r1888;
-	add.s32 	%r1899, %r1739, %r1849;
-	cvt.u64.u32 	%rd203, %r1899;
-	add.s64 	%rd204, %rd87, %rd203;
-	ld.shared.u32 	%r1216, [%rd204];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1216; mov.b32 %r1214, {a, a}; mov.b32 %r1215, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r755,%r794,%r762,%r801}, {%r1898,%r1899}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
-	prmt.b32 	%r1218, %r1897, %r1714, %r1713;
+	ld.shared.v4.u32 	{%r1900, %r1901, %r1902, %r1903}, [%rd229+14336];
 	// begin inline asm
-	sub.rn.f16x2 %r1217, %r1218, %r1279;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r663,%r702,%r670,%r709}, {%r1900,%r1901}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1220, %r1217, %r1214, %r1215;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r741,%r780,%r748,%r787}, {%r1900,%r1901}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
-	prmt.b32 	%r1225, %r1897, %r1714, %r1715;
 	// begin inline asm
-	sub.rn.f16x2 %r1224, %r1225, %r1279;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r677,%r716,%r684,%r723}, {%r1902,%r1903}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1227, %r1224, %r1214, %r1215;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r755,%r794,%r762,%r801}, {%r1902,%r1903}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
-	prmt.b32 	%r1232, %r1898, %r1714, %r1713;
+	ld.shared.v4.u32 	{%r1904, %r1905, %r1906, %r1907}, [%rd229+15360];
 	// begin inline asm
-	sub.rn.f16x2 %r1231, %r1232, %r1279;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r663,%r702,%r670,%r709}, {%r1904,%r1905}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1234, %r1231, %r1214, %r1215;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r741,%r780,%r748,%r787}, {%r1904,%r1905}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
-	prmt.b32 	%r1239, %r1898, %r1714, %r1715;
 	// begin inline asm
-	sub.rn.f16x2 %r1238, %r1239, %r1279;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r677,%r716,%r684,%r723}, {%r1906,%r1907}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1241, %r1238, %r1214, %r1215;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r755,%r794,%r762,%r801}, {%r1906,%r1907}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
-	add.s32 	%r1900, %r1850, %r1759;
-	cvt.u64.u32 	%rd205, %r1900;
-	add.s64 	%rd206, %rd87, %rd205;
-	ld.shared.v2.u32 	{%r1901, %r1902}, [%rd206];
+	add.s32 	%r1908, %r1743, 24;
+	add.s32 	%r1909, %r1746, 32;
+	or.b32  	%r1910, %r1749, %r1908;
+	add.s32 	%r1911, %r1909, %r1758;
+	cvt.u64.u32 	%rd230, %r1911;
+	add.s64 	%rd231, %rd130, %rd230;
+	ld.shared.v2.u32 	{%r1912, %r1913}, [%rd231];
 	// begin inline asm
-	shf.r.wrap.b32 %r1245, %r1901, %r1901, %r591;
+	shf.r.wrap.b32 %r1189, %r1912, %r1912, %r652;
 	// end inline asm
-	and.b32  	%r1903, %r1245, 252645135;
+	and.b32  	%r1914, %r1189, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1249, %r1902, %r1902, %r591;
+	shf.r.wrap.b32 %r1193, %r1913, %r1913, %r652;
 	// end inline asm
-	and.b32  	%r1904, %r1249, 252645135;
-	add.s32 	%r1905, %r1759, %r1851;
-	cvt.u64.u32 	%rd207, %r1905;
-	add.s64 	%rd208, %rd87, %rd207;
-	ld.shared.u8 	%r1906, [%rd208];
-	and.b32  	%r1907, %r1906, 15;
-	mul.lo.s32 	%r1908, %r1907, 33818640;
-	and.b32  	%r1909, %r1908, 269488144;
-	shr.u32 	%r1910, %r1906, 4;
-	mul.lo.s32 	%r1911, %r1910, 33818640;
-	and.b32  	%r1912, %r1911, 269488144;
-	or.b32  	%r1913, %r1909, %r1903;
-	or.b32  	%r1914, %r1912, %r1904;
-	add.s32 	%r1915, %r1759, %r1849;
-	cvt.u64.u32 	%rd209, %r1915;
-	add.s64 	%rd210, %rd87, %rd209;
-	ld.shared.u32 	%r1255, [%rd210];
+	and.b32  	%r1915, %r1193, 252645135;
+	add.s32 	%r1916, %r1758, %r1910;
+	cvt.u64.u32 	%rd232, %r1916;
+	add.s64 	%rd233, %rd130, %rd232;
+	ld.shared.u8 	%r1917, [%rd233];
+	and.b32  	%r1918, %r1917, 15;
+	mul.lo.s32 	%r1919, %r1918, 33818640;
+	and.b32  	%r1920, %r1919, 269488144;
+	shr.u32 	%r1921, %r1917, 4;
+	mul.lo.s32 	%r1922, %r1921, 33818640;
+	and.b32  	%r1923, %r1922, 269488144;
+	or.b32  	%r1924, %r1920, %r1914;
+	or.b32  	%r1925, %r1923, %r1915;
+	add.s32 	%r1926, %r1758, %r1908;
+	cvt.u64.u32 	%rd234, %r1926;
+	add.s64 	%rd235, %rd130, %rd234;
+	ld.shared.u32 	%r1199, [%rd235];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1255; mov.b32 %r1253, {a, a}; mov.b32 %r1254, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1199; mov.b32 %r1197, {a, a}; mov.b32 %r1198, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1257, %r1913, %r1714, %r1713;
+	prmt.b32 	%r1201, %r1924, %r1777, %r1776;
 	// begin inline asm
-	sub.rn.f16x2 %r1256, %r1257, %r1279;
+	sub.rn.f16x2 %r1200, %r1201, %r1340;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1259, %r1256, %r1253, %r1254;
+	fma.rn.f16x2 %r1203, %r1200, %r1197, %r1198;
 	// end inline asm
-	prmt.b32 	%r1264, %r1913, %r1714, %r1715;
+	prmt.b32 	%r1208, %r1924, %r1777, %r1778;
 	// begin inline asm
-	sub.rn.f16x2 %r1263, %r1264, %r1279;
+	sub.rn.f16x2 %r1207, %r1208, %r1340;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1266, %r1263, %r1253, %r1254;
+	fma.rn.f16x2 %r1210, %r1207, %r1197, %r1198;
 	// end inline asm
-	prmt.b32 	%r1271, %r1914, %r1714, %r1713;
+	prmt.b32 	%r1215, %r1925, %r1777, %r1776;
 	// begin inline asm
-	sub.rn.f16x2 %r1270, %r1271, %r1279;
+	sub.rn.f16x2 %r1214, %r1215, %r1340;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1273, %r1270, %r1253, %r1254;
+	fma.rn.f16x2 %r1217, %r1214, %r1197, %r1198;
 	// end inline asm
-	prmt.b32 	%r1278, %r1914, %r1714, %r1715;
+	prmt.b32 	%r1222, %r1925, %r1777, %r1778;
 	// begin inline asm
-	sub.rn.f16x2 %r1277, %r1278, %r1279;
+	sub.rn.f16x2 %r1221, %r1222, %r1340;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1280, %r1277, %r1253, %r1254;
+	fma.rn.f16x2 %r1224, %r1221, %r1197, %r1198;
 	// end inline asm
-	xor.b32  	%r1917, %r1686, %r1781;
-	shl.b32 	%r1918, %r1917, 4;
-	or.b32  	%r1919, %r1678, %r1918;
-	cvt.u64.u32 	%rd211, %r1919;
-	add.s64 	%rd212, %rd87, %rd211;
-	ld.shared.v4.u32 	{%r1920, %r1921, %r1922, %r1923}, [%rd212];
+	add.s32 	%r1927, %r1909, %r1782;
+	cvt.u64.u32 	%rd236, %r1927;
+	add.s64 	%rd237, %rd130, %rd236;
+	ld.shared.v2.u32 	{%r1928, %r1929}, [%rd237];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1142,%r1181,%r1149,%r1188}, {%r1920,%r1921}, {%f721,%f722,%f723,%f724};
+	shf.r.wrap.b32 %r1228, %r1928, %r1928, %r652;
 	// end inline asm
+	and.b32  	%r1930, %r1228, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1220,%r1259,%r1227,%r1266}, {%r1920,%r1921}, {%f729,%f730,%f731,%f732};
+	shf.r.wrap.b32 %r1232, %r1929, %r1929, %r652;
 	// end inline asm
+	and.b32  	%r1931, %r1232, 252645135;
+	add.s32 	%r1932, %r1782, %r1910;
+	cvt.u64.u32 	%rd238, %r1932;
+	add.s64 	%rd239, %rd130, %rd238;
+	ld.shared.u8 	%r1933, [%rd239];
+	and.b32  	%r1934, %r1933, 15;
+	mul.lo.s32 	%r1935, %r1934, 33818640;
+	and.b32  	%r1936, %r1935, 269488144;
+	shr.u32 	%r1937, %r1933, 4;
+	mul.lo.s32 	%r1938, %r1937, 33818640;
+	and.b32  	%r1939, %r1938, 269488144;
+	or.b32  	%r1940, %r1936, %r1930;
+	or.b32  	%r1941, %r1939, %r1931;
+	add.s32 	%r1942, %r1782, %r1908;
+	cvt.u64.u32 	%rd240, %r1942;
+	add.s64 	%rd241, %rd130, %rd240;
+	ld.shared.u32 	%r1238, [%rd241];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1156,%r1195,%r1163,%r1202}, {%r1922,%r1923}, {%f721,%f722,%f723,%f724};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1238; mov.b32 %r1236, {a, a}; mov.b32 %r1237, {b, b};}
 	// end inline asm
+	prmt.b32 	%r1240, %r1940, %r1777, %r1776;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1234,%r1273,%r1241,%r1280}, {%r1922,%r1923}, {%f729,%f730,%f731,%f732};
+	sub.rn.f16x2 %r1239, %r1240, %r1340;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1924, %r1925, %r1926, %r1927}, [%rd212+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1142,%r1181,%r1149,%r1188}, {%r1924,%r1925}, {%f753,%f754,%f755,%f756};
+	fma.rn.f16x2 %r1242, %r1239, %r1236, %r1237;
 	// end inline asm
+	prmt.b32 	%r1247, %r1940, %r1777, %r1778;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1220,%r1259,%r1227,%r1266}, {%r1924,%r1925}, {%f761,%f762,%f763,%f764};
+	sub.rn.f16x2 %r1246, %r1247, %r1340;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1156,%r1195,%r1163,%r1202}, {%r1926,%r1927}, {%f753,%f754,%f755,%f756};
+	fma.rn.f16x2 %r1249, %r1246, %r1236, %r1237;
 	// end inline asm
+	prmt.b32 	%r1254, %r1941, %r1777, %r1776;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1234,%r1273,%r1241,%r1280}, {%r1926,%r1927}, {%f761,%f762,%f763,%f764};
+	sub.rn.f16x2 %r1253, %r1254, %r1340;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1928, %r1929, %r1930, %r1931}, [%rd212+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1142,%r1181,%r1149,%r1188}, {%r1928,%r1929}, {%f785,%f786,%f787,%f788};
+	fma.rn.f16x2 %r1256, %r1253, %r1236, %r1237;
 	// end inline asm
+	prmt.b32 	%r1261, %r1941, %r1777, %r1778;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1220,%r1259,%r1227,%r1266}, {%r1928,%r1929}, {%f793,%f794,%f795,%f796};
+	sub.rn.f16x2 %r1260, %r1261, %r1340;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1156,%r1195,%r1163,%r1202}, {%r1930,%r1931}, {%f785,%f786,%f787,%f788};
+	fma.rn.f16x2 %r1263, %r1260, %r1236, %r1237;
 	// end inline asm
+	add.s32 	%r1943, %r1909, %r1802;
+	cvt.u64.u32 	%rd242, %r1943;
+	add.s64 	%rd243, %rd130, %rd242;
+	ld.shared.v2.u32 	{%r1944, %r1945}, [%rd243];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1234,%r1273,%r1241,%r1280}, {%r1930,%r1931}, {%f793,%f794,%f795,%f796};
+	shf.r.wrap.b32 %r1267, %r1944, %r1944, %r652;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1932, %r1933, %r1934, %r1935}, [%rd212+3072];
+	and.b32  	%r1946, %r1267, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1142,%r1181,%r1149,%r1188}, {%r1932,%r1933}, {%f817,%f818,%f819,%f820};
+	shf.r.wrap.b32 %r1271, %r1945, %r1945, %r652;
 	// end inline asm
+	and.b32  	%r1947, %r1271, 252645135;
+	add.s32 	%r1948, %r1802, %r1910;
+	cvt.u64.u32 	%rd244, %r1948;
+	add.s64 	%rd245, %rd130, %rd244;
+	ld.shared.u8 	%r1949, [%rd245];
+	and.b32  	%r1950, %r1949, 15;
+	mul.lo.s32 	%r1951, %r1950, 33818640;
+	and.b32  	%r1952, %r1951, 269488144;
+	shr.u32 	%r1953, %r1949, 4;
+	mul.lo.s32 	%r1954, %r1953, 33818640;
+	and.b32  	%r1955, %r1954, 269488144;
+	or.b32  	%r1956, %r1952, %r1946;
+	or.b32  	%r1957, %r1955, %r1947;
+	add.s32 	%r1958, %r1802, %r1908;
+	cvt.u64.u32 	%rd246, %r1958;
+	add.s64 	%rd247, %rd130, %rd246;
+	ld.shared.u32 	%r1277, [%rd247];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1220,%r1259,%r1227,%r1266}, {%r1932,%r1933}, {%f825,%f826,%f827,%f828};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1277; mov.b32 %r1275, {a, a}; mov.b32 %r1276, {b, b};}
 	// end inline asm
+	prmt.b32 	%r1279, %r1956, %r1777, %r1776;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1156,%r1195,%r1163,%r1202}, {%r1934,%r1935}, {%f817,%f818,%f819,%f820};
+	sub.rn.f16x2 %r1278, %r1279, %r1340;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1234,%r1273,%r1241,%r1280}, {%r1934,%r1935}, {%f825,%f826,%f827,%f828};
+	fma.rn.f16x2 %r1281, %r1278, %r1275, %r1276;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1936, %r1937, %r1938, %r1939}, [%rd212+4096];
+	prmt.b32 	%r1286, %r1956, %r1777, %r1778;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1142,%r1181,%r1149,%r1188}, {%r1936,%r1937}, {%f849,%f850,%f851,%f852};
+	sub.rn.f16x2 %r1285, %r1286, %r1340;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1220,%r1259,%r1227,%r1266}, {%r1936,%r1937}, {%f857,%f858,%f859,%f860};
+	fma.rn.f16x2 %r1288, %r1285, %r1275, %r1276;
 	// end inline asm
+	prmt.b32 	%r1293, %r1957, %r1777, %r1776;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1156,%r1195,%r1163,%r1202}, {%r1938,%r1939}, {%f849,%f850,%f851,%f852};
+	sub.rn.f16x2 %r1292, %r1293, %r1340;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1234,%r1273,%r1241,%r1280}, {%r1938,%r1939}, {%f857,%f858,%f859,%f860};
+	fma.rn.f16x2 %r1295, %r1292, %r1275, %r1276;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1940, %r1941, %r1942, %r1943}, [%rd212+5120];
+	prmt.b32 	%r1300, %r1957, %r1777, %r1778;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1142,%r1181,%r1149,%r1188}, {%r1940,%r1941}, {%f881,%f882,%f883,%f884};
+	sub.rn.f16x2 %r1299, %r1300, %r1340;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1220,%r1259,%r1227,%r1266}, {%r1940,%r1941}, {%f889,%f890,%f891,%f892};
+	fma.rn.f16x2 %r1302, %r1299, %r1275, %r1276;
 	// end inline asm
+	add.s32 	%r1959, %r1909, %r1822;
+	cvt.u64.u32 	%rd248, %r1959;
+	add.s64 	%rd249, %rd130, %rd248;
+	ld.shared.v2.u32 	{%r1960, %r1961}, [%rd249];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1156,%r1195,%r1163,%r1202}, {%r1942,%r1943}, {%f881,%f882,%f883,%f884};
+	shf.r.wrap.b32 %r1306, %r1960, %r1960, %r652;
 	// end inline asm
+	and.b32  	%r1962, %r1306, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1234,%r1273,%r1241,%r1280}, {%r1942,%r1943}, {%f889,%f890,%f891,%f892};
+	shf.r.wrap.b32 %r1310, %r1961, %r1961, %r652;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1944, %r1945, %r1946, %r1947}, [%rd212+6144];
+	and.b32  	%r1963, %r1310, 252645135;
+	add.s32 	%r1964, %r1822, %r1910;
+	cvt.u64.u32 	%rd250, %r1964;
+	add.s64 	%rd251, %rd130, %rd250;
+	ld.shared.u8 	%r1965, [%rd251];
+	and.b32  	%r1966, %r1965, 15;
+	mul.lo.s32 	%r1967, %r1966, 33818640;
+	and.b32  	%r1968, %r1967, 269488144;
+	shr.u32 	%r1969, %r1965, 4;
+	mul.lo.s32 	%r1970, %r1969, 33818640;
+	and.b32  	%r1971, %r1970, 269488144;
+	or.b32  	%r1972, %r1968, %r1962;
+	or.b32  	%r1973, %r1971, %r1963;
+	add.s32 	%r1974, %r1822, %r1908;
+	cvt.u64.u32 	%rd252, %r1974;
+	add.s64 	%rd253, %rd130, %rd252;
+	ld.shared.u32 	%r1316, [%rd253];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1142,%r1181,%r1149,%r1188}, {%r1944,%r1945}, {%f913,%f914,%f915,%f916};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1316; mov.b32 %r1314, {a, a}; mov.b32 %r1315, {b, b};}
 	// end inline asm
+	prmt.b32 	%r1318, %r1972, %r1777, %r1776;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1220,%r1259,%r1227,%r1266}, {%r1944,%r1945}, {%f921,%f922,%f923,%f924};
+	sub.rn.f16x2 %r1317, %r1318, %r1340;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1156,%r1195,%r1163,%r1202}, {%r1946,%r1947}, {%f913,%f914,%f915,%f916};
+	fma.rn.f16x2 %r1320, %r1317, %r1314, %r1315;
 	// end inline asm
+	prmt.b32 	%r1325, %r1972, %r1777, %r1778;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1234,%r1273,%r1241,%r1280}, {%r1946,%r1947}, {%f921,%f922,%f923,%f924};
+	sub.rn.f16x2 %r1324, %r1325, %r1340;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1948, %r1949, %r1950, %r1951}, [%rd212+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1142,%r1181,%r1149,%r1188}, {%r1948,%r1949}, {%f945,%f946,%f947,%f948};
+	fma.rn.f16x2 %r1327, %r1324, %r1314, %r1315;
 	// end inline asm
+	prmt.b32 	%r1332, %r1973, %r1777, %r1776;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1220,%r1259,%r1227,%r1266}, {%r1948,%r1949}, {%f953,%f954,%f955,%f956};
+	sub.rn.f16x2 %r1331, %r1332, %r1340;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1156,%r1195,%r1163,%r1202}, {%r1950,%r1951}, {%f945,%f946,%f947,%f948};
+	fma.rn.f16x2 %r1334, %r1331, %r1314, %r1315;
 	// end inline asm
+	prmt.b32 	%r1339, %r1973, %r1777, %r1778;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1234,%r1273,%r1241,%r1280}, {%r1950,%r1951}, {%f953,%f954,%f955,%f956};
+	sub.rn.f16x2 %r1338, %r1339, %r1340;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1952, %r1953, %r1954, %r1955}, [%rd212+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1142,%r1181,%r1149,%r1188}, {%r1952,%r1953}, {%f977,%f978,%f979,%f980};
+	fma.rn.f16x2 %r1341, %r1338, %r1314, %r1315;
 	// end inline asm
+	xor.b32  	%r1975, %r1749, %r1840;
+	shl.b32 	%r1976, %r1975, 4;
+	or.b32  	%r1977, %r1741, %r1976;
+	cvt.u64.u32 	%rd254, %r1977;
+	add.s64 	%rd255, %rd130, %rd254;
+	ld.shared.v4.u32 	{%r1978, %r1979, %r1980, %r1981}, [%rd255];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1220,%r1259,%r1227,%r1266}, {%r1952,%r1953}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r1203,%r1242,%r1210,%r1249}, {%r1978,%r1979}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1156,%r1195,%r1163,%r1202}, {%r1954,%r1955}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r1281,%r1320,%r1288,%r1327}, {%r1978,%r1979}, {%f745,%f746,%f747,%f748};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1234,%r1273,%r1241,%r1280}, {%r1954,%r1955}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r1217,%r1256,%r1224,%r1263}, {%r1980,%r1981}, {%f737,%f738,%f739,%f740};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1956, %r1957, %r1958, %r1959}, [%rd212+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1142,%r1181,%r1149,%r1188}, {%r1956,%r1957}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r1295,%r1334,%r1302,%r1341}, {%r1980,%r1981}, {%f745,%f746,%f747,%f748};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1982, %r1983, %r1984, %r1985}, [%rd255+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1220,%r1259,%r1227,%r1266}, {%r1956,%r1957}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r1203,%r1242,%r1210,%r1249}, {%r1982,%r1983}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1156,%r1195,%r1163,%r1202}, {%r1958,%r1959}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r1281,%r1320,%r1288,%r1327}, {%r1982,%r1983}, {%f777,%f778,%f779,%f780};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1234,%r1273,%r1241,%r1280}, {%r1958,%r1959}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r1217,%r1256,%r1224,%r1263}, {%r1984,%r1985}, {%f769,%f770,%f771,%f772};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1960, %r1961, %r1962, %r1963}, [%rd212+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1142,%r1181,%r1149,%r1188}, {%r1960,%r1961}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r1295,%r1334,%r1302,%r1341}, {%r1984,%r1985}, {%f777,%f778,%f779,%f780};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1986, %r1987, %r1988, %r1989}, [%rd255+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1220,%r1259,%r1227,%r1266}, {%r1960,%r1961}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r1203,%r1242,%r1210,%r1249}, {%r1986,%r1987}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1156,%r1195,%r1163,%r1202}, {%r1962,%r1963}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r1281,%r1320,%r1288,%r1327}, {%r1986,%r1987}, {%f809,%f810,%f811,%f812};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1234,%r1273,%r1241,%r1280}, {%r1962,%r1963}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r1217,%r1256,%r1224,%r1263}, {%r1988,%r1989}, {%f801,%f802,%f803,%f804};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1964, %r1965, %r1966, %r1967}, [%rd212+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1142,%r1181,%r1149,%r1188}, {%r1964,%r1965}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r1295,%r1334,%r1302,%r1341}, {%r1988,%r1989}, {%f809,%f810,%f811,%f812};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1990, %r1991, %r1992, %r1993}, [%rd255+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1220,%r1259,%r1227,%r1266}, {%r1964,%r1965}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r1203,%r1242,%r1210,%r1249}, {%r1990,%r1991}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1156,%r1195,%r1163,%r1202}, {%r1966,%r1967}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r1281,%r1320,%r1288,%r1327}, {%r1990,%r1991}, {%f841,%f842,%f843,%f844};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1234,%r1273,%r1241,%r1280}, {%r1966,%r1967}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r1217,%r1256,%r1224,%r1263}, {%r1992,%r1993}, {%f833,%f834,%f835,%f836};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1968, %r1969, %r1970, %r1971}, [%rd212+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1142,%r1181,%r1149,%r1188}, {%r1968,%r1969}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r1295,%r1334,%r1302,%r1341}, {%r1992,%r1993}, {%f841,%f842,%f843,%f844};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1994, %r1995, %r1996, %r1997}, [%rd255+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1220,%r1259,%r1227,%r1266}, {%r1968,%r1969}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r1203,%r1242,%r1210,%r1249}, {%r1994,%r1995}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1156,%r1195,%r1163,%r1202}, {%r1970,%r1971}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r1281,%r1320,%r1288,%r1327}, {%r1994,%r1995}, {%f873,%f874,%f875,%f876};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1234,%r1273,%r1241,%r1280}, {%r1970,%r1971}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r1217,%r1256,%r1224,%r1263}, {%r1996,%r1997}, {%f865,%f866,%f867,%f868};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1972, %r1973, %r1974, %r1975}, [%rd212+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1142,%r1181,%r1149,%r1188}, {%r1972,%r1973}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r1295,%r1334,%r1302,%r1341}, {%r1996,%r1997}, {%f873,%f874,%f875,%f876};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1998, %r1999, %r2000, %r2001}, [%rd255+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1220,%r1259,%r1227,%r1266}, {%r1972,%r1973}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r1203,%r1242,%r1210,%r1249}, {%r1998,%r1999}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1156,%r1195,%r1163,%r1202}, {%r1974,%r1975}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r1281,%r1320,%r1288,%r1327}, {%r1998,%r1999}, {%f905,%f906,%f907,%f908};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1234,%r1273,%r1241,%r1280}, {%r1974,%r1975}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r1217,%r1256,%r1224,%r1263}, {%r2000,%r2001}, {%f897,%f898,%f899,%f900};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1976, %r1977, %r1978, %r1979}, [%rd212+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1142,%r1181,%r1149,%r1188}, {%r1976,%r1977}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r1295,%r1334,%r1302,%r1341}, {%r2000,%r2001}, {%f905,%f906,%f907,%f908};
 	// end inline asm
+	ld.shared.v4.u32 	{%r2002, %r2003, %r2004, %r2005}, [%rd255+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1220,%r1259,%r1227,%r1266}, {%r1976,%r1977}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r1203,%r1242,%r1210,%r1249}, {%r2002,%r2003}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1156,%r1195,%r1163,%r1202}, {%r1978,%r1979}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r1281,%r1320,%r1288,%r1327}, {%r2002,%r2003}, {%f937,%f938,%f939,%f940};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1234,%r1273,%r1241,%r1280}, {%r1978,%r1979}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r1217,%r1256,%r1224,%r1263}, {%r2004,%r2005}, {%f929,%f930,%f931,%f932};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1980, %r1981, %r1982, %r1983}, [%rd212+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1142,%r1181,%r1149,%r1188}, {%r1980,%r1981}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r1295,%r1334,%r1302,%r1341}, {%r2004,%r2005}, {%f937,%f938,%f939,%f940};
 	// end inline asm
+	ld.shared.v4.u32 	{%r2006, %r2007, %r2008, %r2009}, [%rd255+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1220,%r1259,%r1227,%r1266}, {%r1980,%r1981}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r1203,%r1242,%r1210,%r1249}, {%r2006,%r2007}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1156,%r1195,%r1163,%r1202}, {%r1982,%r1983}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r1281,%r1320,%r1288,%r1327}, {%r2006,%r2007}, {%f969,%f970,%f971,%f972};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1234,%r1273,%r1241,%r1280}, {%r1982,%r1983}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r1217,%r1256,%r1224,%r1263}, {%r2008,%r2009}, {%f961,%f962,%f963,%f964};
 	// end inline asm
-	add.s32 	%r2111, %r2111, 1;
-	setp.lt.u32 	%p46, %r2111, %r49;
-	@%p46 bra 	$L__BB2_38;
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r1295,%r1334,%r1302,%r1341}, {%r2008,%r2009}, {%f969,%f970,%f971,%f972};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2010, %r2011, %r2012, %r2013}, [%rd255+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r1203,%r1242,%r1210,%r1249}, {%r2010,%r2011}, {%f993,%f994,%f995,%f996};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r1281,%r1320,%r1288,%r1327}, {%r2010,%r2011}, {%f1001,%f1002,%f1003,%f1004};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r1217,%r1256,%r1224,%r1263}, {%r2012,%r2013}, {%f993,%f994,%f995,%f996};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r1295,%r1334,%r1302,%r1341}, {%r2012,%r2013}, {%f1001,%f1002,%f1003,%f1004};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2014, %r2015, %r2016, %r2017}, [%rd255+9216];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r1203,%r1242,%r1210,%r1249}, {%r2014,%r2015}, {%f1025,%f1026,%f1027,%f1028};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r1281,%r1320,%r1288,%r1327}, {%r2014,%r2015}, {%f1033,%f1034,%f1035,%f1036};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r1217,%r1256,%r1224,%r1263}, {%r2016,%r2017}, {%f1025,%f1026,%f1027,%f1028};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r1295,%r1334,%r1302,%r1341}, {%r2016,%r2017}, {%f1033,%f1034,%f1035,%f1036};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2018, %r2019, %r2020, %r2021}, [%rd255+10240];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r1203,%r1242,%r1210,%r1249}, {%r2018,%r2019}, {%f1057,%f1058,%f1059,%f1060};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r1281,%r1320,%r1288,%r1327}, {%r2018,%r2019}, {%f1065,%f1066,%f1067,%f1068};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r1217,%r1256,%r1224,%r1263}, {%r2020,%r2021}, {%f1057,%f1058,%f1059,%f1060};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r1295,%r1334,%r1302,%r1341}, {%r2020,%r2021}, {%f1065,%f1066,%f1067,%f1068};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2022, %r2023, %r2024, %r2025}, [%rd255+11264];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r1203,%r1242,%r1210,%r1249}, {%r2022,%r2023}, {%f1089,%f1090,%f1091,%f1092};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r1281,%r1320,%r1288,%r1327}, {%r2022,%r2023}, {%f1097,%f1098,%f1099,%f1100};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r1217,%r1256,%r1224,%r1263}, {%r2024,%r2025}, {%f1089,%f1090,%f1091,%f1092};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r1295,%r1334,%r1302,%r1341}, {%r2024,%r2025}, {%f1097,%f1098,%f1099,%f1100};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2026, %r2027, %r2028, %r2029}, [%rd255+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r1203,%r1242,%r1210,%r1249}, {%r2026,%r2027}, {%f1121,%f1122,%f1123,%f1124};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r1281,%r1320,%r1288,%r1327}, {%r2026,%r2027}, {%f1129,%f1130,%f1131,%f1132};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r1217,%r1256,%r1224,%r1263}, {%r2028,%r2029}, {%f1121,%f1122,%f1123,%f1124};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r1295,%r1334,%r1302,%r1341}, {%r2028,%r2029}, {%f1129,%f1130,%f1131,%f1132};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2030, %r2031, %r2032, %r2033}, [%rd255+13312];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r1203,%r1242,%r1210,%r1249}, {%r2030,%r2031}, {%f1153,%f1154,%f1155,%f1156};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r1281,%r1320,%r1288,%r1327}, {%r2030,%r2031}, {%f1161,%f1162,%f1163,%f1164};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r1217,%r1256,%r1224,%r1263}, {%r2032,%r2033}, {%f1153,%f1154,%f1155,%f1156};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r1295,%r1334,%r1302,%r1341}, {%r2032,%r2033}, {%f1161,%f1162,%f1163,%f1164};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2034, %r2035, %r2036, %r2037}, [%rd255+14336];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r1203,%r1242,%r1210,%r1249}, {%r2034,%r2035}, {%f1185,%f1186,%f1187,%f1188};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r1281,%r1320,%r1288,%r1327}, {%r2034,%r2035}, {%f1193,%f1194,%f1195,%f1196};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r1217,%r1256,%r1224,%r1263}, {%r2036,%r2037}, {%f1185,%f1186,%f1187,%f1188};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r1295,%r1334,%r1302,%r1341}, {%r2036,%r2037}, {%f1193,%f1194,%f1195,%f1196};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2038, %r2039, %r2040, %r2041}, [%rd255+15360];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r1203,%r1242,%r1210,%r1249}, {%r2038,%r2039}, {%f1217,%f1218,%f1219,%f1220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r1281,%r1320,%r1288,%r1327}, {%r2038,%r2039}, {%f1225,%f1226,%f1227,%f1228};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r1217,%r1256,%r1224,%r1263}, {%r2040,%r2041}, {%f1217,%f1218,%f1219,%f1220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r1295,%r1334,%r1302,%r1341}, {%r2040,%r2041}, {%f1225,%f1226,%f1227,%f1228};
+	// end inline asm
+	add.s32 	%r2255, %r2255, 1;
+	setp.lt.u32 	%p61, %r2255, %r91;
+	@%p61 bra 	$L__BB2_66;
 
-$L__BB2_54:
-	mov.u32 	%r2093, %ctaid.z;
+$L__BB2_82:
+	mov.u32 	%r2217, %ctaid.z;
+	ld.param.u64 	%rd470, [product128_param_0+72];
+	ld.param.u32 	%r2216, [product128_param_0+88];
 	bar.sync 	0;
-	and.b32  	%r1986, %r6, 31;
-	prmt.b32 	%r1987, %r7, %r1986, 8452;
-	shl.b32 	%r1988, %r1987, 4;
-	cvt.u64.u32 	%rd42, %r1988;
-	add.s64 	%rd43, %rd87, %rd42;
-	shl.b32 	%r1989, %r6, 1;
-	and.b32  	%r114, %r1989, 6;
-	add.s32 	%r115, %r114, %r8;
-	mul.lo.s32 	%r116, %r265, %r2093;
-	st.shared.v4.f32 	[%rd43], {%f721, %f722, %f723, %f724};
-	st.shared.v4.f32 	[%rd43+512], {%f753, %f754, %f755, %f756};
-	st.shared.v4.f32 	[%rd43+1024], {%f785, %f786, %f787, %f788};
-	st.shared.v4.f32 	[%rd43+1536], {%f817, %f818, %f819, %f820};
-	st.shared.v4.f32 	[%rd43+2048], {%f849, %f850, %f851, %f852};
-	st.shared.v4.f32 	[%rd43+2560], {%f881, %f882, %f883, %f884};
-	st.shared.v4.f32 	[%rd43+3072], {%f913, %f914, %f915, %f916};
-	st.shared.v4.f32 	[%rd43+3584], {%f945, %f946, %f947, %f948};
-	@%p5 bra 	$L__BB2_65;
+	and.b32  	%r2044, %r3, 31;
+	prmt.b32 	%r2045, %r4, %r2044, 8452;
+	shl.b32 	%r2046, %r2045, 4;
+	cvt.u64.u32 	%rd65, %r2046;
+	add.s64 	%rd66, %rd130, %rd65;
+	shl.b32 	%r2047, %r3, 1;
+	and.b32  	%r2048, %r2047, 6;
+	add.s32 	%r154, %r2222, %r2048;
+	setp.eq.s32 	%p62, %r2216, 2;
+	setp.ne.s64 	%p63, %rd470, 0;
+	and.pred  	%p3, %p63, %p62;
+	mul.lo.s32 	%r155, %r274, %r2217;
+	st.shared.v4.f32 	[%rd66], {%f737, %f738, %f739, %f740};
+	st.shared.v4.f32 	[%rd66+512], {%f769, %f770, %f771, %f772};
+	st.shared.v4.f32 	[%rd66+1024], {%f801, %f802, %f803, %f804};
+	st.shared.v4.f32 	[%rd66+1536], {%f833, %f834, %f835, %f836};
+	st.shared.v4.f32 	[%rd66+2048], {%f865, %f866, %f867, %f868};
+	st.shared.v4.f32 	[%rd66+2560], {%f897, %f898, %f899, %f900};
+	st.shared.v4.f32 	[%rd66+3072], {%f929, %f930, %f931, %f932};
+	st.shared.v4.f32 	[%rd66+3584], {%f961, %f962, %f963, %f964};
+	@%p3 bra 	$L__BB2_105;
+	bra.uni 	$L__BB2_83;
 
-	mov.u32 	%r2113, 0;
-
-$L__BB2_56:
-	.pragma "nounroll";
-	shl.b32 	%r1992, %r2113, 5;
-	mul.wide.s32 	%rd214, %r1992, 16;
-	add.s64 	%rd44, %rd43, %rd214;
-	ld.shared.v4.f32 	{%f1729, %f1730, %f1731, %f1732}, [%rd44];
-	shl.b32 	%r1993, %r2113, 3;
-	add.s32 	%r118, %r115, %r1993;
-	setp.le.s32 	%p48, %r265, %r118;
-	setp.lt.s32 	%p49, %r2105, 1;
-	or.pred  	%p50, %p48, %p49;
-	@%p50 bra 	$L__BB2_58;
-
-	add.s32 	%r1994, %r118, %r116;
-	mad.lo.s32 	%r1995, %r1994, %r266, %r2104;
-	mul.f32 	%f1736, %f1729, 0f3D922278;
-	fma.rn.f32 	%f1737, %f1729, %f1736, 0f3FCC422A;
-	mul.f32 	%f1738, %f1729, %f1737;
-	setp.eq.s32 	%p51, %r267, 1;
-	selp.f32 	%f1739, %f1729, %f1738, %p51;
-	mul.f32 	%f1734, %f1739, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1733, %f1734;
-	// end inline asm
-	add.f32 	%f1740, %f1733, 0f3F800000;
-	div.approx.f32 	%f1741, %f1729, %f1740;
-	mul.f32 	%f1735, %f1731, %f1741;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs4, %f1735;
-	// end inline asm
-	mul.wide.u32 	%rd215, %r1995, 2;
-	add.s64 	%rd216, %rd3, %rd215;
-	st.global.u16 	[%rd216], %rs4;
-
-$L__BB2_58:
-	add.s32 	%r119, %r118, 1;
-	setp.le.s32 	%p53, %r265, %r119;
-	or.pred  	%p54, %p53, %p49;
-	@%p54 bra 	$L__BB2_60;
-
-	add.s32 	%r1996, %r119, %r116;
-	mad.lo.s32 	%r1997, %r1996, %r266, %r2104;
-	mul.f32 	%f1745, %f1730, 0f3D922278;
-	fma.rn.f32 	%f1746, %f1730, %f1745, 0f3FCC422A;
-	mul.f32 	%f1747, %f1730, %f1746;
-	setp.eq.s32 	%p55, %r267, 1;
-	selp.f32 	%f1748, %f1730, %f1747, %p55;
-	mul.f32 	%f1743, %f1748, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1742, %f1743;
-	// end inline asm
-	add.f32 	%f1749, %f1742, 0f3F800000;
-	div.approx.f32 	%f1750, %f1730, %f1749;
-	mul.f32 	%f1744, %f1732, %f1750;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs5, %f1744;
-	// end inline asm
-	mul.wide.u32 	%rd217, %r1997, 2;
-	add.s64 	%rd218, %rd3, %rd217;
-	st.global.u16 	[%rd218], %rs5;
-
-$L__BB2_60:
-	ld.shared.v4.f32 	{%f1751, %f1752, %f1753, %f1754}, [%rd44+512];
-	add.s32 	%r120, %r118, 8;
-	setp.le.s32 	%p57, %r265, %r120;
-	or.pred  	%p58, %p57, %p49;
-	@%p58 bra 	$L__BB2_62;
-
-	add.s32 	%r2000, %r120, %r116;
-	mad.lo.s32 	%r2001, %r2000, %r266, %r2104;
-	mul.f32 	%f1758, %f1751, 0f3D922278;
-	fma.rn.f32 	%f1759, %f1751, %f1758, 0f3FCC422A;
-	mul.f32 	%f1760, %f1751, %f1759;
-	setp.eq.s32 	%p59, %r267, 1;
-	selp.f32 	%f1761, %f1751, %f1760, %p59;
-	mul.f32 	%f1756, %f1761, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1755, %f1756;
-	// end inline asm
-	add.f32 	%f1762, %f1755, 0f3F800000;
-	div.approx.f32 	%f1763, %f1751, %f1762;
-	mul.f32 	%f1757, %f1753, %f1763;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs6, %f1757;
-	// end inline asm
-	mul.wide.u32 	%rd219, %r2001, 2;
-	add.s64 	%rd220, %rd3, %rd219;
-	st.global.u16 	[%rd220], %rs6;
-
-$L__BB2_62:
-	add.s32 	%r121, %r120, 1;
-	setp.le.s32 	%p61, %r265, %r121;
-	or.pred  	%p62, %p61, %p49;
-	@%p62 bra 	$L__BB2_64;
-
-	add.s32 	%r2002, %r121, %r116;
-	mad.lo.s32 	%r2003, %r2002, %r266, %r2104;
-	mul.f32 	%f1767, %f1752, 0f3D922278;
-	fma.rn.f32 	%f1768, %f1752, %f1767, 0f3FCC422A;
-	mul.f32 	%f1769, %f1752, %f1768;
-	setp.eq.s32 	%p63, %r267, 1;
-	selp.f32 	%f1770, %f1752, %f1769, %p63;
-	mul.f32 	%f1765, %f1770, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1764, %f1765;
-	// end inline asm
-	add.f32 	%f1771, %f1764, 0f3F800000;
-	div.approx.f32 	%f1772, %f1752, %f1771;
-	mul.f32 	%f1766, %f1754, %f1772;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs7, %f1766;
-	// end inline asm
-	mul.wide.u32 	%rd221, %r2003, 2;
-	add.s64 	%rd222, %rd3, %rd221;
-	st.global.u16 	[%rd222], %rs7;
-
-$L__BB2_64:
-	add.s32 	%r2113, %r2113, 2;
-	setp.eq.s32 	%p64, %r2113, 8;
-	@%p64 bra 	$L__BB2_79;
-	bra.uni 	$L__BB2_56;
-
-$L__BB2_65:
-	add.s32 	%r2005, %r114, %r116;
-	add.s32 	%r2006, %r2005, %r8;
-	add.s32 	%r2007, %r2006, 1;
-	mad.lo.s32 	%r2008, %r266, %r2007, %r2104;
-	add.s32 	%r2118, %r2008, 8;
-	mov.u32 	%r2119, 8;
-	shl.b32 	%r124, %r266, 4;
-	mad.lo.s32 	%r2009, %r266, %r2006, %r2104;
-	add.s32 	%r2117, %r2009, 8;
-	add.s32 	%r2010, %r2006, 9;
-	mad.lo.s32 	%r2116, %r266, %r2010, %r2104;
-	add.s32 	%r2011, %r2006, 8;
-	mad.lo.s32 	%r2114, %r266, %r2011, %r2104;
-	add.s64 	%rd333, %rd43, 512;
-	mov.u32 	%r2115, %r115;
-
-$L__BB2_66:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1773, %f1774, %f1775, %f1776}, [%rd333+-512];
-	setp.le.s32 	%p65, %r265, %r2115;
-	setp.lt.s32 	%p66, %r2105, 1;
-	or.pred  	%p67, %p65, %p66;
-	@%p67 bra 	$L__BB2_69;
-
-	setp.lt.s32 	%p68, %r2105, 9;
-	add.s32 	%r2012, %r2117, -8;
-	mul.wide.u32 	%rd225, %r2012, 4;
-	add.s64 	%rd226, %rd3, %rd225;
-	st.global.f32 	[%rd226], %f1773;
-	@%p68 bra 	$L__BB2_69;
-
-	mul.wide.u32 	%rd227, %r2117, 4;
-	add.s64 	%rd228, %rd3, %rd227;
-	st.global.f32 	[%rd228], %f1775;
-
-$L__BB2_69:
-	add.s32 	%r2013, %r2115, 1;
-	setp.le.s32 	%p70, %r265, %r2013;
-	or.pred  	%p71, %p70, %p66;
-	@%p71 bra 	$L__BB2_72;
-
-	setp.lt.s32 	%p72, %r2105, 9;
-	add.s32 	%r2014, %r2118, -8;
-	mul.wide.u32 	%rd229, %r2014, 4;
-	add.s64 	%rd230, %rd3, %rd229;
-	st.global.f32 	[%rd230], %f1774;
-	@%p72 bra 	$L__BB2_72;
-
-	mul.wide.u32 	%rd231, %r2118, 4;
-	add.s64 	%rd232, %rd3, %rd231;
-	st.global.f32 	[%rd232], %f1776;
-
-$L__BB2_72:
-	ld.shared.v4.f32 	{%f1777, %f1778, %f1779, %f1780}, [%rd333];
-	add.s32 	%r2015, %r2115, 8;
-	setp.le.s32 	%p74, %r265, %r2015;
-	or.pred  	%p75, %p74, %p66;
-	@%p75 bra 	$L__BB2_75;
-
-	setp.lt.s32 	%p76, %r2105, 9;
-	mul.wide.u32 	%rd233, %r2114, 4;
-	add.s64 	%rd234, %rd3, %rd233;
-	st.global.f32 	[%rd234], %f1777;
-	@%p76 bra 	$L__BB2_75;
-
-	add.s32 	%r2016, %r2114, 8;
-	mul.wide.u32 	%rd235, %r2016, 4;
-	add.s64 	%rd236, %rd3, %rd235;
-	st.global.f32 	[%rd236], %f1779;
-
-$L__BB2_75:
-	add.s32 	%r2017, %r2115, 9;
-	setp.le.s32 	%p78, %r265, %r2017;
-	or.pred  	%p79, %p78, %p66;
-	@%p79 bra 	$L__BB2_78;
-
-	setp.lt.s32 	%p80, %r2105, 9;
-	mul.wide.u32 	%rd237, %r2116, 4;
-	add.s64 	%rd238, %rd3, %rd237;
-	st.global.f32 	[%rd238], %f1778;
-	@%p80 bra 	$L__BB2_78;
-
-	add.s32 	%r2018, %r2116, 8;
-	mul.wide.u32 	%rd239, %r2018, 4;
-	add.s64 	%rd240, %rd3, %rd239;
-	st.global.f32 	[%rd240], %f1780;
-
-$L__BB2_78:
-	add.s32 	%r2119, %r2119, 16;
-	add.s32 	%r2118, %r2118, %r124;
-	add.s32 	%r2117, %r2117, %r124;
-	add.s32 	%r2116, %r2116, %r124;
-	add.s32 	%r2115, %r2115, 16;
-	add.s32 	%r2114, %r2114, %r124;
-	add.s64 	%rd333, %rd333, 1024;
-	setp.ne.s32 	%p81, %r2119, 72;
-	@%p81 bra 	$L__BB2_66;
-
-$L__BB2_79:
-	st.shared.v4.f32 	[%rd43], {%f977, %f978, %f979, %f980};
-	st.shared.v4.f32 	[%rd43+512], {%f1009, %f1010, %f1011, %f1012};
-	st.shared.v4.f32 	[%rd43+1024], {%f1041, %f1042, %f1043, %f1044};
-	st.shared.v4.f32 	[%rd43+1536], {%f1073, %f1074, %f1075, %f1076};
-	st.shared.v4.f32 	[%rd43+2048], {%f1105, %f1106, %f1107, %f1108};
-	st.shared.v4.f32 	[%rd43+2560], {%f1137, %f1138, %f1139, %f1140};
-	st.shared.v4.f32 	[%rd43+3072], {%f1169, %f1170, %f1171, %f1172};
-	st.shared.v4.f32 	[%rd43+3584], {%f1201, %f1202, %f1203, %f1204};
-	@%p5 bra 	$L__BB2_90;
-
-	add.s32 	%r2020, %r114, %r116;
-	add.s32 	%r2021, %r2020, %r8;
-	add.s32 	%r2022, %r2021, 73;
-	mad.lo.s32 	%r2124, %r266, %r2022, %r2104;
-	shl.b32 	%r141, %r266, 4;
-	add.s32 	%r2123, %r115, 73;
-	add.s32 	%r2023, %r2021, 72;
-	mad.lo.s32 	%r2122, %r266, %r2023, %r2104;
-	add.s32 	%r2024, %r2021, 65;
-	mad.lo.s32 	%r2121, %r266, %r2024, %r2104;
-	add.s32 	%r2025, %r2021, 64;
-	mov.u32 	%r2125, 64;
-	mad.lo.s32 	%r2120, %r266, %r2025, %r2104;
-	add.s64 	%rd334, %rd43, 512;
-
-$L__BB2_81:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1781, %f1782, %f1783, %f1784}, [%rd334+-512];
-	add.s32 	%r2026, %r115, %r2125;
-	setp.le.s32 	%p83, %r265, %r2026;
-	setp.lt.s32 	%p84, %r2105, 1;
-	or.pred  	%p85, %p83, %p84;
-	@%p85 bra 	$L__BB2_83;
-
-	mul.f32 	%f1788, %f1781, 0f3D922278;
-	fma.rn.f32 	%f1789, %f1781, %f1788, 0f3FCC422A;
-	mul.f32 	%f1790, %f1781, %f1789;
-	setp.eq.s32 	%p86, %r267, 1;
-	selp.f32 	%f1791, %f1781, %f1790, %p86;
-	mul.f32 	%f1786, %f1791, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1785, %f1786;
-	// end inline asm
-	add.f32 	%f1792, %f1785, 0f3F800000;
-	div.approx.f32 	%f1793, %f1781, %f1792;
-	mul.f32 	%f1787, %f1783, %f1793;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs8, %f1787;
-	// end inline asm
-	mul.wide.u32 	%rd243, %r2120, 2;
-	add.s64 	%rd244, %rd3, %rd243;
-	st.global.u16 	[%rd244], %rs8;
-
-$L__BB2_83:
-	add.s32 	%r2027, %r2123, -8;
-	setp.le.s32 	%p88, %r265, %r2027;
-	or.pred  	%p89, %p88, %p84;
-	@%p89 bra 	$L__BB2_85;
-
-	mul.f32 	%f1797, %f1782, 0f3D922278;
-	fma.rn.f32 	%f1798, %f1782, %f1797, 0f3FCC422A;
-	mul.f32 	%f1799, %f1782, %f1798;
-	setp.eq.s32 	%p90, %r267, 1;
-	selp.f32 	%f1800, %f1782, %f1799, %p90;
-	mul.f32 	%f1795, %f1800, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1794, %f1795;
-	// end inline asm
-	add.f32 	%f1801, %f1794, 0f3F800000;
-	div.approx.f32 	%f1802, %f1782, %f1801;
-	mul.f32 	%f1796, %f1784, %f1802;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs9, %f1796;
-	// end inline asm
-	mul.wide.u32 	%rd245, %r2121, 2;
-	add.s64 	%rd246, %rd3, %rd245;
-	st.global.u16 	[%rd246], %rs9;
-
-$L__BB2_85:
-	ld.shared.v4.f32 	{%f1803, %f1804, %f1805, %f1806}, [%rd334];
-	add.s32 	%r2028, %r2123, -1;
-	setp.le.s32 	%p92, %r265, %r2028;
-	or.pred  	%p93, %p92, %p84;
-	@%p93 bra 	$L__BB2_87;
-
-	mul.f32 	%f1810, %f1803, 0f3D922278;
-	fma.rn.f32 	%f1811, %f1803, %f1810, 0f3FCC422A;
-	mul.f32 	%f1812, %f1803, %f1811;
-	setp.eq.s32 	%p94, %r267, 1;
-	selp.f32 	%f1813, %f1803, %f1812, %p94;
-	mul.f32 	%f1808, %f1813, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1807, %f1808;
-	// end inline asm
-	add.f32 	%f1814, %f1807, 0f3F800000;
-	div.approx.f32 	%f1815, %f1803, %f1814;
-	mul.f32 	%f1809, %f1805, %f1815;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs10, %f1809;
-	// end inline asm
-	mul.wide.u32 	%rd247, %r2122, 2;
-	add.s64 	%rd248, %rd3, %rd247;
-	st.global.u16 	[%rd248], %rs10;
-
-$L__BB2_87:
-	setp.le.s32 	%p96, %r265, %r2123;
-	or.pred  	%p97, %p96, %p84;
-	@%p97 bra 	$L__BB2_89;
-
-	mul.f32 	%f1819, %f1804, 0f3D922278;
-	fma.rn.f32 	%f1820, %f1804, %f1819, 0f3FCC422A;
-	mul.f32 	%f1821, %f1804, %f1820;
-	setp.eq.s32 	%p98, %r267, 1;
-	selp.f32 	%f1822, %f1804, %f1821, %p98;
-	mul.f32 	%f1817, %f1822, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1816, %f1817;
-	// end inline asm
-	add.f32 	%f1823, %f1816, 0f3F800000;
-	div.approx.f32 	%f1824, %f1804, %f1823;
-	mul.f32 	%f1818, %f1806, %f1824;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs11, %f1818;
-	// end inline asm
-	mul.wide.u32 	%rd249, %r2124, 2;
-	add.s64 	%rd250, %rd3, %rd249;
-	st.global.u16 	[%rd250], %rs11;
-
-$L__BB2_89:
-	add.s32 	%r2125, %r2125, 16;
-	add.s32 	%r2124, %r2124, %r141;
-	add.s32 	%r2123, %r2123, 16;
-	add.s32 	%r2122, %r2122, %r141;
-	add.s32 	%r2121, %r2121, %r141;
-	add.s32 	%r2120, %r2120, %r141;
-	add.s64 	%rd334, %rd334, 1024;
-	setp.eq.s32 	%p99, %r2125, 128;
-	@%p99 bra 	$L__BB2_104;
-	bra.uni 	$L__BB2_81;
-
-$L__BB2_90:
-	add.s32 	%r2030, %r114, %r116;
-	add.s32 	%r2031, %r2030, %r8;
-	add.s32 	%r2032, %r2031, 73;
-	mad.lo.s32 	%r2033, %r266, %r2032, %r2104;
-	add.s32 	%r2130, %r2033, 8;
-	shl.b32 	%r159, %r266, 4;
-	add.s32 	%r2034, %r2031, 72;
-	mad.lo.s32 	%r2035, %r266, %r2034, %r2104;
-	add.s32 	%r2129, %r2035, 8;
-	add.s32 	%r2036, %r2031, 65;
-	mad.lo.s32 	%r2128, %r266, %r2036, %r2104;
-	add.s32 	%r2127, %r115, 65;
-	add.s32 	%r2037, %r2031, 64;
-	mov.u32 	%r2131, 64;
-	mad.lo.s32 	%r2126, %r266, %r2037, %r2104;
-	add.s64 	%rd335, %rd43, 512;
-
-$L__BB2_91:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1825, %f1826, %f1827, %f1828}, [%rd335+-512];
-	add.s32 	%r2038, %r115, %r2131;
-	setp.le.s32 	%p100, %r265, %r2038;
-	setp.lt.s32 	%p101, %r2105, 1;
-	or.pred  	%p102, %p100, %p101;
-	@%p102 bra 	$L__BB2_94;
-
-	setp.lt.s32 	%p103, %r2105, 9;
-	mul.wide.u32 	%rd253, %r2126, 4;
-	add.s64 	%rd254, %rd3, %rd253;
-	st.global.f32 	[%rd254], %f1825;
-	@%p103 bra 	$L__BB2_94;
-
-	add.s32 	%r2039, %r2126, 8;
-	mul.wide.u32 	%rd255, %r2039, 4;
-	add.s64 	%rd256, %rd3, %rd255;
-	st.global.f32 	[%rd256], %f1827;
-
-$L__BB2_94:
-	setp.le.s32 	%p105, %r265, %r2127;
-	or.pred  	%p106, %p105, %p101;
-	@%p106 bra 	$L__BB2_97;
-
-	setp.lt.s32 	%p107, %r2105, 9;
-	mul.wide.u32 	%rd257, %r2128, 4;
-	add.s64 	%rd258, %rd3, %rd257;
-	st.global.f32 	[%rd258], %f1826;
-	@%p107 bra 	$L__BB2_97;
-
-	add.s32 	%r2040, %r2128, 8;
-	mul.wide.u32 	%rd259, %r2040, 4;
-	add.s64 	%rd260, %rd3, %rd259;
-	st.global.f32 	[%rd260], %f1828;
-
-$L__BB2_97:
-	ld.shared.v4.f32 	{%f1829, %f1830, %f1831, %f1832}, [%rd335];
-	add.s32 	%r2041, %r2127, 7;
-	setp.le.s32 	%p109, %r265, %r2041;
-	or.pred  	%p110, %p109, %p101;
-	@%p110 bra 	$L__BB2_100;
-
-	setp.lt.s32 	%p111, %r2105, 9;
-	add.s32 	%r2042, %r2129, -8;
-	mul.wide.u32 	%rd261, %r2042, 4;
-	add.s64 	%rd262, %rd3, %rd261;
-	st.global.f32 	[%rd262], %f1829;
-	@%p111 bra 	$L__BB2_100;
-
-	mul.wide.u32 	%rd263, %r2129, 4;
-	add.s64 	%rd264, %rd3, %rd263;
-	st.global.f32 	[%rd264], %f1831;
-
-$L__BB2_100:
-	add.s32 	%r2043, %r2127, 8;
-	setp.le.s32 	%p113, %r265, %r2043;
-	or.pred  	%p114, %p113, %p101;
-	@%p114 bra 	$L__BB2_103;
-
-	setp.lt.s32 	%p115, %r2105, 9;
-	add.s32 	%r2044, %r2130, -8;
-	mul.wide.u32 	%rd265, %r2044, 4;
-	add.s64 	%rd266, %rd3, %rd265;
-	st.global.f32 	[%rd266], %f1830;
-	@%p115 bra 	$L__BB2_103;
-
-	mul.wide.u32 	%rd267, %r2130, 4;
-	add.s64 	%rd268, %rd3, %rd267;
-	st.global.f32 	[%rd268], %f1832;
-
-$L__BB2_103:
-	add.s32 	%r2131, %r2131, 16;
-	add.s32 	%r2130, %r2130, %r159;
-	add.s32 	%r2129, %r2129, %r159;
-	add.s32 	%r2128, %r2128, %r159;
-	add.s32 	%r2127, %r2127, 16;
-	add.s32 	%r2126, %r2126, %r159;
-	add.s64 	%rd335, %rd335, 1024;
-	setp.ne.s32 	%p116, %r2131, 128;
-	@%p116 bra 	$L__BB2_91;
-
-$L__BB2_104:
-	st.shared.v4.f32 	[%rd43], {%f729, %f730, %f731, %f732};
-	st.shared.v4.f32 	[%rd43+512], {%f761, %f762, %f763, %f764};
-	st.shared.v4.f32 	[%rd43+1024], {%f793, %f794, %f795, %f796};
-	st.shared.v4.f32 	[%rd43+1536], {%f825, %f826, %f827, %f828};
-	st.shared.v4.f32 	[%rd43+2048], {%f857, %f858, %f859, %f860};
-	st.shared.v4.f32 	[%rd43+2560], {%f889, %f890, %f891, %f892};
-	st.shared.v4.f32 	[%rd43+3072], {%f921, %f922, %f923, %f924};
-	st.shared.v4.f32 	[%rd43+3584], {%f953, %f954, %f955, %f956};
-	@%p5 bra 	$L__BB2_115;
-
-	add.s32 	%r2046, %r114, %r116;
-	add.s32 	%r2047, %r2046, %r8;
-	add.s32 	%r2048, %r2047, 9;
-	mad.lo.s32 	%r2136, %r266, %r2048, %r2106;
-	shl.b32 	%r177, %r266, 4;
-	add.s32 	%r2049, %r2047, 8;
-	mov.u32 	%r2137, 8;
-	mad.lo.s32 	%r2135, %r266, %r2049, %r2106;
-	add.s64 	%rd336, %rd43, 512;
-	add.s32 	%r2050, %r2047, 1;
-	mad.lo.s32 	%r2134, %r266, %r2050, %r2106;
-	mad.lo.s32 	%r2133, %r266, %r2047, %r2106;
-	mov.u32 	%r2132, %r115;
+$L__BB2_105:
+	mov.u32 	%r2258, 0;
 
 $L__BB2_106:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1833, %f1834, %f1835, %f1836}, [%rd336+-512];
-	setp.le.s32 	%p118, %r265, %r2132;
-	setp.lt.s32 	%p119, %r2107, 1;
-	or.pred  	%p120, %p118, %p119;
-	@%p120 bra 	$L__BB2_108;
+	shl.b32 	%r2064, %r2258, 5;
+	mul.wide.s32 	%rd282, %r2064, 16;
+	add.s64 	%rd68, %rd66, %rd282;
+	ld.shared.v4.f32 	{%f1789, %f1790, %f1791, %f1792}, [%rd68];
+	shl.b32 	%r2065, %r2258, 3;
+	add.s32 	%r167, %r154, %r2065;
+	setp.ge.s32 	%p89, %r167, %r2223;
+	setp.lt.s32 	%p90, %r2249, 1;
+	or.pred  	%p91, %p89, %p90;
+	mul.wide.s32 	%rd283, %r167, 8;
+	add.s64 	%rd69, %rd4, %rd283;
+	@%p91 bra 	$L__BB2_111;
 
-	mul.f32 	%f1840, %f1833, 0f3D922278;
-	fma.rn.f32 	%f1841, %f1833, %f1840, 0f3FCC422A;
-	mul.f32 	%f1842, %f1833, %f1841;
-	setp.eq.s32 	%p121, %r267, 1;
-	selp.f32 	%f1843, %f1833, %f1842, %p121;
-	mul.f32 	%f1838, %f1843, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1837, %f1838;
-	// end inline asm
-	add.f32 	%f1844, %f1837, 0f3F800000;
-	div.approx.f32 	%f1845, %f1833, %f1844;
-	mul.f32 	%f1839, %f1835, %f1845;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs12, %f1839;
-	// end inline asm
-	mul.wide.u32 	%rd271, %r2133, 2;
-	add.s64 	%rd272, %rd3, %rd271;
-	st.global.u16 	[%rd272], %rs12;
+	ld.global.v2.u32 	{%r2066, %r2067}, [%rd69];
+	mov.b32 	%f397, %r2067;
+	add.s32 	%r2070, %r2066, %r155;
+	mad.lo.s32 	%r168, %r2070, %r275, %r2248;
+	@%p12 bra 	$L__BB2_109;
 
-$L__BB2_108:
-	add.s32 	%r2051, %r2132, 1;
-	setp.le.s32 	%p123, %r265, %r2051;
-	or.pred  	%p124, %p123, %p119;
-	@%p124 bra 	$L__BB2_110;
+	mul.f32 	%f1796, %f1789, 0f3D922278;
+	fma.rn.f32 	%f1797, %f1789, %f1796, 0f3FCC422A;
+	mul.f32 	%f1798, %f1789, %f1797;
+	setp.eq.s32 	%p93, %r276, 1;
+	selp.f32 	%f1799, %f1789, %f1798, %p93;
+	mul.f32 	%f1794, %f1799, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1793, %f1794;
+	// end inline asm
+	add.f32 	%f1800, %f1793, 0f3F800000;
+	div.approx.f32 	%f1801, %f1789, %f1800;
+	mul.f32 	%f1795, %f1791, %f1801;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs16, %f1795;
+	// end inline asm
+	mul.wide.u32 	%rd284, %r168, 2;
+	add.s64 	%rd285, %rd1, %rd284;
+	st.global.u16 	[%rd285], %rs16;
+	bra.uni 	$L__BB2_111;
 
-	mul.f32 	%f1849, %f1834, 0f3D922278;
-	fma.rn.f32 	%f1850, %f1834, %f1849, 0f3FCC422A;
-	mul.f32 	%f1851, %f1834, %f1850;
-	setp.eq.s32 	%p125, %r267, 1;
-	selp.f32 	%f1852, %f1834, %f1851, %p125;
-	mul.f32 	%f1847, %f1852, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1846, %f1847;
-	// end inline asm
-	add.f32 	%f1853, %f1846, 0f3F800000;
-	div.approx.f32 	%f1854, %f1834, %f1853;
-	mul.f32 	%f1848, %f1836, %f1854;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs13, %f1848;
-	// end inline asm
-	mul.wide.u32 	%rd273, %r2134, 2;
-	add.s64 	%rd274, %rd3, %rd273;
-	st.global.u16 	[%rd274], %rs13;
+$L__BB2_109:
+	setp.lt.s32 	%p94, %r2249, 9;
+	mul.wide.u32 	%rd286, %r168, 4;
+	add.s64 	%rd287, %rd1, %rd286;
+	mul.f32 	%f1802, %f1789, %f397;
+	st.global.f32 	[%rd287], %f1802;
+	@%p94 bra 	$L__BB2_111;
 
-$L__BB2_110:
-	ld.shared.v4.f32 	{%f1855, %f1856, %f1857, %f1858}, [%rd336];
-	add.s32 	%r2052, %r2132, 8;
-	setp.le.s32 	%p127, %r265, %r2052;
-	or.pred  	%p128, %p127, %p119;
-	@%p128 bra 	$L__BB2_112;
+	add.s32 	%r2071, %r168, 8;
+	mul.wide.u32 	%rd288, %r2071, 4;
+	add.s64 	%rd289, %rd1, %rd288;
+	mul.f32 	%f1803, %f1791, %f397;
+	st.global.f32 	[%rd289], %f1803;
 
-	mul.f32 	%f1862, %f1855, 0f3D922278;
-	fma.rn.f32 	%f1863, %f1855, %f1862, 0f3FCC422A;
-	mul.f32 	%f1864, %f1855, %f1863;
-	setp.eq.s32 	%p129, %r267, 1;
-	selp.f32 	%f1865, %f1855, %f1864, %p129;
-	mul.f32 	%f1860, %f1865, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1859, %f1860;
-	// end inline asm
-	add.f32 	%f1866, %f1859, 0f3F800000;
-	div.approx.f32 	%f1867, %f1855, %f1866;
-	mul.f32 	%f1861, %f1857, %f1867;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs14, %f1861;
-	// end inline asm
-	mul.wide.u32 	%rd275, %r2135, 2;
-	add.s64 	%rd276, %rd3, %rd275;
-	st.global.u16 	[%rd276], %rs14;
+$L__BB2_111:
+	add.s32 	%r2072, %r167, 1;
+	setp.ge.s32 	%p96, %r2072, %r2223;
+	or.pred  	%p97, %p96, %p90;
+	@%p97 bra 	$L__BB2_116;
 
-$L__BB2_112:
-	add.s32 	%r2053, %r2132, 9;
-	setp.le.s32 	%p131, %r265, %r2053;
-	or.pred  	%p132, %p131, %p119;
-	@%p132 bra 	$L__BB2_114;
+	ld.global.v2.u32 	{%r2073, %r2074}, [%rd69+8];
+	mov.b32 	%f398, %r2074;
+	add.s32 	%r2077, %r2073, %r155;
+	mad.lo.s32 	%r169, %r2077, %r275, %r2248;
+	@%p12 bra 	$L__BB2_114;
 
-	mul.f32 	%f1871, %f1856, 0f3D922278;
-	fma.rn.f32 	%f1872, %f1856, %f1871, 0f3FCC422A;
-	mul.f32 	%f1873, %f1856, %f1872;
-	setp.eq.s32 	%p133, %r267, 1;
-	selp.f32 	%f1874, %f1856, %f1873, %p133;
-	mul.f32 	%f1869, %f1874, 0fBFB8AA3B;
+	mul.f32 	%f1807, %f1790, 0f3D922278;
+	fma.rn.f32 	%f1808, %f1790, %f1807, 0f3FCC422A;
+	mul.f32 	%f1809, %f1790, %f1808;
+	setp.eq.s32 	%p99, %r276, 1;
+	selp.f32 	%f1810, %f1790, %f1809, %p99;
+	mul.f32 	%f1805, %f1810, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1868, %f1869;
+	ex2.approx.ftz.f32 %f1804, %f1805;
 	// end inline asm
-	add.f32 	%f1875, %f1868, 0f3F800000;
-	div.approx.f32 	%f1876, %f1856, %f1875;
-	mul.f32 	%f1870, %f1858, %f1876;
+	add.f32 	%f1811, %f1804, 0f3F800000;
+	div.approx.f32 	%f1812, %f1790, %f1811;
+	mul.f32 	%f1806, %f1792, %f1812;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs15, %f1870;
+	cvt.rn.f16.f32 %rs17, %f1806;
 	// end inline asm
-	mul.wide.u32 	%rd277, %r2136, 2;
-	add.s64 	%rd278, %rd3, %rd277;
-	st.global.u16 	[%rd278], %rs15;
+	mul.wide.u32 	%rd290, %r169, 2;
+	add.s64 	%rd291, %rd1, %rd290;
+	st.global.u16 	[%rd291], %rs17;
+	bra.uni 	$L__BB2_116;
 
 $L__BB2_114:
-	add.s32 	%r2137, %r2137, 16;
-	add.s32 	%r2136, %r2136, %r177;
-	add.s32 	%r2135, %r2135, %r177;
-	add.s64 	%rd336, %rd336, 1024;
-	add.s32 	%r2134, %r2134, %r177;
-	add.s32 	%r2133, %r2133, %r177;
-	add.s32 	%r2132, %r2132, 16;
-	setp.eq.s32 	%p134, %r2137, 72;
-	@%p134 bra 	$L__BB2_129;
-	bra.uni 	$L__BB2_106;
+	setp.lt.s32 	%p100, %r2249, 9;
+	mul.wide.u32 	%rd292, %r169, 4;
+	add.s64 	%rd293, %rd1, %rd292;
+	mul.f32 	%f1813, %f1790, %f398;
+	st.global.f32 	[%rd293], %f1813;
+	@%p100 bra 	$L__BB2_116;
 
-$L__BB2_115:
-	add.s32 	%r2055, %r114, %r116;
-	add.s32 	%r2056, %r2055, %r8;
-	add.s32 	%r2057, %r2056, 9;
-	mad.lo.s32 	%r2058, %r266, %r2057, %r2106;
-	add.s32 	%r2142, %r2058, 8;
-	mov.u32 	%r2143, 8;
-	shl.b32 	%r194, %r266, 4;
-	add.s32 	%r2059, %r2056, 8;
-	mad.lo.s32 	%r2060, %r266, %r2059, %r2106;
-	add.s32 	%r2141, %r2060, 8;
-	add.s64 	%rd337, %rd43, 512;
-	add.s32 	%r2061, %r2056, 1;
-	mad.lo.s32 	%r2140, %r266, %r2061, %r2106;
-	mad.lo.s32 	%r2138, %r266, %r2056, %r2106;
-	mov.u32 	%r2139, %r115;
+	add.s32 	%r2078, %r169, 8;
+	mul.wide.u32 	%rd294, %r2078, 4;
+	add.s64 	%rd295, %rd1, %rd294;
+	mul.f32 	%f1814, %f1792, %f398;
+	st.global.f32 	[%rd295], %f1814;
 
 $L__BB2_116:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1877, %f1878, %f1879, %f1880}, [%rd337+-512];
-	setp.le.s32 	%p135, %r265, %r2139;
-	setp.lt.s32 	%p136, %r2107, 1;
-	or.pred  	%p137, %p135, %p136;
-	@%p137 bra 	$L__BB2_119;
+	ld.shared.v4.f32 	{%f1815, %f1816, %f1817, %f1818}, [%rd68+512];
+	add.s32 	%r170, %r167, 8;
+	setp.ge.s32 	%p102, %r170, %r2223;
+	or.pred  	%p103, %p102, %p90;
+	@%p103 bra 	$L__BB2_121;
 
-	setp.lt.s32 	%p138, %r2107, 9;
-	mul.wide.u32 	%rd281, %r2138, 4;
-	add.s64 	%rd282, %rd3, %rd281;
-	st.global.f32 	[%rd282], %f1877;
-	@%p138 bra 	$L__BB2_119;
+	ld.global.v2.u32 	{%r2081, %r2082}, [%rd69+64];
+	mov.b32 	%f403, %r2082;
+	add.s32 	%r2085, %r2081, %r155;
+	mad.lo.s32 	%r171, %r2085, %r275, %r2248;
+	@%p12 bra 	$L__BB2_119;
 
-	add.s32 	%r2062, %r2138, 8;
-	mul.wide.u32 	%rd283, %r2062, 4;
-	add.s64 	%rd284, %rd3, %rd283;
-	st.global.f32 	[%rd284], %f1879;
+	mul.f32 	%f1822, %f1815, 0f3D922278;
+	fma.rn.f32 	%f1823, %f1815, %f1822, 0f3FCC422A;
+	mul.f32 	%f1824, %f1815, %f1823;
+	setp.eq.s32 	%p105, %r276, 1;
+	selp.f32 	%f1825, %f1815, %f1824, %p105;
+	mul.f32 	%f1820, %f1825, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1819, %f1820;
+	// end inline asm
+	add.f32 	%f1826, %f1819, 0f3F800000;
+	div.approx.f32 	%f1827, %f1815, %f1826;
+	mul.f32 	%f1821, %f1817, %f1827;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs18, %f1821;
+	// end inline asm
+	mul.wide.u32 	%rd296, %r171, 2;
+	add.s64 	%rd297, %rd1, %rd296;
+	st.global.u16 	[%rd297], %rs18;
+	bra.uni 	$L__BB2_121;
 
 $L__BB2_119:
-	add.s32 	%r2063, %r2139, 1;
-	setp.le.s32 	%p140, %r265, %r2063;
-	or.pred  	%p141, %p140, %p136;
-	@%p141 bra 	$L__BB2_122;
+	setp.lt.s32 	%p106, %r2249, 9;
+	mul.wide.u32 	%rd298, %r171, 4;
+	add.s64 	%rd299, %rd1, %rd298;
+	mul.f32 	%f1828, %f1815, %f403;
+	st.global.f32 	[%rd299], %f1828;
+	@%p106 bra 	$L__BB2_121;
 
-	setp.lt.s32 	%p142, %r2107, 9;
-	mul.wide.u32 	%rd285, %r2140, 4;
-	add.s64 	%rd286, %rd3, %rd285;
-	st.global.f32 	[%rd286], %f1878;
-	@%p142 bra 	$L__BB2_122;
+	add.s32 	%r2086, %r171, 8;
+	mul.wide.u32 	%rd300, %r2086, 4;
+	add.s64 	%rd301, %rd1, %rd300;
+	mul.f32 	%f1829, %f1817, %f403;
+	st.global.f32 	[%rd301], %f1829;
 
-	add.s32 	%r2064, %r2140, 8;
-	mul.wide.u32 	%rd287, %r2064, 4;
-	add.s64 	%rd288, %rd3, %rd287;
-	st.global.f32 	[%rd288], %f1880;
+$L__BB2_121:
+	add.s32 	%r2087, %r170, 1;
+	setp.ge.s32 	%p108, %r2087, %r2223;
+	or.pred  	%p109, %p108, %p90;
+	@%p109 bra 	$L__BB2_126;
 
-$L__BB2_122:
-	ld.shared.v4.f32 	{%f1881, %f1882, %f1883, %f1884}, [%rd337];
-	add.s32 	%r2065, %r2139, 8;
-	setp.le.s32 	%p144, %r265, %r2065;
-	or.pred  	%p145, %p144, %p136;
-	@%p145 bra 	$L__BB2_125;
+	ld.global.v2.u32 	{%r2088, %r2089}, [%rd69+72];
+	mov.b32 	%f404, %r2089;
+	add.s32 	%r2092, %r2088, %r155;
+	mad.lo.s32 	%r172, %r2092, %r275, %r2248;
+	@%p12 bra 	$L__BB2_124;
 
-	setp.lt.s32 	%p146, %r2107, 9;
-	add.s32 	%r2066, %r2141, -8;
-	mul.wide.u32 	%rd289, %r2066, 4;
-	add.s64 	%rd290, %rd3, %rd289;
-	st.global.f32 	[%rd290], %f1881;
-	@%p146 bra 	$L__BB2_125;
+	mul.f32 	%f1833, %f1816, 0f3D922278;
+	fma.rn.f32 	%f1834, %f1816, %f1833, 0f3FCC422A;
+	mul.f32 	%f1835, %f1816, %f1834;
+	setp.eq.s32 	%p111, %r276, 1;
+	selp.f32 	%f1836, %f1816, %f1835, %p111;
+	mul.f32 	%f1831, %f1836, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1830, %f1831;
+	// end inline asm
+	add.f32 	%f1837, %f1830, 0f3F800000;
+	div.approx.f32 	%f1838, %f1816, %f1837;
+	mul.f32 	%f1832, %f1818, %f1838;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs19, %f1832;
+	// end inline asm
+	mul.wide.u32 	%rd302, %r172, 2;
+	add.s64 	%rd303, %rd1, %rd302;
+	st.global.u16 	[%rd303], %rs19;
+	bra.uni 	$L__BB2_126;
 
-	mul.wide.u32 	%rd291, %r2141, 4;
-	add.s64 	%rd292, %rd3, %rd291;
-	st.global.f32 	[%rd292], %f1883;
+$L__BB2_124:
+	setp.lt.s32 	%p112, %r2249, 9;
+	mul.wide.u32 	%rd304, %r172, 4;
+	add.s64 	%rd305, %rd1, %rd304;
+	mul.f32 	%f1839, %f1816, %f404;
+	st.global.f32 	[%rd305], %f1839;
+	@%p112 bra 	$L__BB2_126;
 
-$L__BB2_125:
-	add.s32 	%r2067, %r2139, 9;
-	setp.le.s32 	%p148, %r265, %r2067;
-	or.pred  	%p149, %p148, %p136;
-	@%p149 bra 	$L__BB2_128;
+	add.s32 	%r2093, %r172, 8;
+	mul.wide.u32 	%rd306, %r2093, 4;
+	add.s64 	%rd307, %rd1, %rd306;
+	mul.f32 	%f1840, %f1818, %f404;
+	st.global.f32 	[%rd307], %f1840;
 
-	setp.lt.s32 	%p150, %r2107, 9;
-	add.s32 	%r2068, %r2142, -8;
-	mul.wide.u32 	%rd293, %r2068, 4;
-	add.s64 	%rd294, %rd3, %rd293;
-	st.global.f32 	[%rd294], %f1882;
-	@%p150 bra 	$L__BB2_128;
+$L__BB2_126:
+	add.s32 	%r2258, %r2258, 2;
+	setp.ne.s32 	%p113, %r2258, 8;
+	@%p113 bra 	$L__BB2_106;
+	bra.uni 	$L__BB2_127;
 
-	mul.wide.u32 	%rd295, %r2142, 4;
-	add.s64 	%rd296, %rd3, %rd295;
-	st.global.f32 	[%rd296], %f1884;
+$L__BB2_83:
+	mov.u32 	%r2257, 0;
 
-$L__BB2_128:
-	add.s32 	%r2143, %r2143, 16;
-	add.s32 	%r2142, %r2142, %r194;
-	add.s32 	%r2141, %r2141, %r194;
-	add.s64 	%rd337, %rd337, 1024;
-	add.s32 	%r2140, %r2140, %r194;
-	add.s32 	%r2139, %r2139, 16;
-	add.s32 	%r2138, %r2138, %r194;
-	setp.ne.s32 	%p151, %r2143, 72;
-	@%p151 bra 	$L__BB2_116;
-
-$L__BB2_129:
-	st.shared.v4.f32 	[%rd43], {%f985, %f986, %f987, %f988};
-	st.shared.v4.f32 	[%rd43+512], {%f1017, %f1018, %f1019, %f1020};
-	st.shared.v4.f32 	[%rd43+1024], {%f1049, %f1050, %f1051, %f1052};
-	st.shared.v4.f32 	[%rd43+1536], {%f1081, %f1082, %f1083, %f1084};
-	st.shared.v4.f32 	[%rd43+2048], {%f1113, %f1114, %f1115, %f1116};
-	st.shared.v4.f32 	[%rd43+2560], {%f1145, %f1146, %f1147, %f1148};
-	st.shared.v4.f32 	[%rd43+3072], {%f1177, %f1178, %f1179, %f1180};
-	st.shared.v4.f32 	[%rd43+3584], {%f1209, %f1210, %f1211, %f1212};
-	@%p5 bra 	$L__BB2_140;
-
-	add.s32 	%r2070, %r114, %r116;
-	add.s32 	%r2071, %r2070, %r8;
-	add.s32 	%r2072, %r2071, 73;
-	mad.lo.s32 	%r2148, %r266, %r2072, %r2106;
-	shl.b32 	%r211, %r266, 4;
-	add.s32 	%r2147, %r115, 73;
-	add.s32 	%r2073, %r2071, 72;
-	mad.lo.s32 	%r2146, %r266, %r2073, %r2106;
-	add.s32 	%r2074, %r2071, 65;
-	mad.lo.s32 	%r2145, %r266, %r2074, %r2106;
-	add.s32 	%r2075, %r2071, 64;
-	mov.u32 	%r2149, 64;
-	mad.lo.s32 	%r2144, %r266, %r2075, %r2106;
-	add.s64 	%rd338, %rd43, 512;
-
-$L__BB2_131:
+$L__BB2_84:
 	.pragma "nounroll";
-	add.s64 	%rd62, %rd338, -512;
-	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd338+-512];
-	add.s32 	%r2076, %r115, %r2149;
-	setp.le.s32 	%p153, %r265, %r2076;
-	setp.lt.s32 	%p154, %r2107, 1;
-	or.pred  	%p155, %p153, %p154;
-	@%p155 bra 	$L__BB2_133;
+	shl.b32 	%r2051, %r2257, 5;
+	mul.wide.s32 	%rd257, %r2051, 16;
+	add.s64 	%rd67, %rd66, %rd257;
+	ld.shared.v4.f32 	{%f1745, %f1746, %f1747, %f1748}, [%rd67];
+	shl.b32 	%r2052, %r2257, 3;
+	add.s32 	%r157, %r154, %r2052;
+	setp.ge.s32 	%p64, %r157, %r2223;
+	setp.lt.s32 	%p65, %r2249, 1;
+	or.pred  	%p66, %p64, %p65;
+	@%p66 bra 	$L__BB2_89;
+
+	add.s32 	%r2053, %r157, %r155;
+	mad.lo.s32 	%r158, %r2053, %r275, %r2248;
+	@%p12 bra 	$L__BB2_87;
+
+	mul.f32 	%f1752, %f1745, 0f3D922278;
+	fma.rn.f32 	%f1753, %f1745, %f1752, 0f3FCC422A;
+	mul.f32 	%f1754, %f1745, %f1753;
+	setp.eq.s32 	%p68, %r276, 1;
+	selp.f32 	%f1755, %f1745, %f1754, %p68;
+	mul.f32 	%f1750, %f1755, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1749, %f1750;
+	// end inline asm
+	add.f32 	%f1756, %f1749, 0f3F800000;
+	div.approx.f32 	%f1757, %f1745, %f1756;
+	mul.f32 	%f1751, %f1747, %f1757;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs12, %f1751;
+	// end inline asm
+	mul.wide.u32 	%rd258, %r158, 2;
+	add.s64 	%rd259, %rd1, %rd258;
+	st.global.u16 	[%rd259], %rs12;
+	bra.uni 	$L__BB2_89;
+
+$L__BB2_87:
+	setp.lt.s32 	%p69, %r2249, 9;
+	mul.wide.u32 	%rd260, %r158, 4;
+	add.s64 	%rd261, %rd1, %rd260;
+	st.global.f32 	[%rd261], %f1745;
+	@%p69 bra 	$L__BB2_89;
+
+	add.s32 	%r2054, %r158, 8;
+	mul.wide.u32 	%rd262, %r2054, 4;
+	add.s64 	%rd263, %rd1, %rd262;
+	st.global.f32 	[%rd263], %f1747;
+
+$L__BB2_89:
+	add.s32 	%r159, %r157, 1;
+	setp.ge.s32 	%p71, %r159, %r2223;
+	or.pred  	%p72, %p71, %p65;
+	@%p72 bra 	$L__BB2_94;
+
+	add.s32 	%r2055, %r159, %r155;
+	mad.lo.s32 	%r160, %r2055, %r275, %r2248;
+	@%p12 bra 	$L__BB2_92;
+
+	mul.f32 	%f1761, %f1746, 0f3D922278;
+	fma.rn.f32 	%f1762, %f1746, %f1761, 0f3FCC422A;
+	mul.f32 	%f1763, %f1746, %f1762;
+	setp.eq.s32 	%p74, %r276, 1;
+	selp.f32 	%f1764, %f1746, %f1763, %p74;
+	mul.f32 	%f1759, %f1764, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1758, %f1759;
+	// end inline asm
+	add.f32 	%f1765, %f1758, 0f3F800000;
+	div.approx.f32 	%f1766, %f1746, %f1765;
+	mul.f32 	%f1760, %f1748, %f1766;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs13, %f1760;
+	// end inline asm
+	mul.wide.u32 	%rd264, %r160, 2;
+	add.s64 	%rd265, %rd1, %rd264;
+	st.global.u16 	[%rd265], %rs13;
+	bra.uni 	$L__BB2_94;
+
+$L__BB2_92:
+	setp.lt.s32 	%p75, %r2249, 9;
+	mul.wide.u32 	%rd266, %r160, 4;
+	add.s64 	%rd267, %rd1, %rd266;
+	st.global.f32 	[%rd267], %f1746;
+	@%p75 bra 	$L__BB2_94;
+
+	add.s32 	%r2056, %r160, 8;
+	mul.wide.u32 	%rd268, %r2056, 4;
+	add.s64 	%rd269, %rd1, %rd268;
+	st.global.f32 	[%rd269], %f1748;
+
+$L__BB2_94:
+	ld.shared.v4.f32 	{%f1767, %f1768, %f1769, %f1770}, [%rd67+512];
+	add.s32 	%r161, %r157, 8;
+	setp.ge.s32 	%p77, %r161, %r2223;
+	or.pred  	%p78, %p77, %p65;
+	@%p78 bra 	$L__BB2_99;
+
+	add.s32 	%r2059, %r161, %r155;
+	mad.lo.s32 	%r162, %r2059, %r275, %r2248;
+	@%p12 bra 	$L__BB2_97;
+
+	mul.f32 	%f1774, %f1767, 0f3D922278;
+	fma.rn.f32 	%f1775, %f1767, %f1774, 0f3FCC422A;
+	mul.f32 	%f1776, %f1767, %f1775;
+	setp.eq.s32 	%p80, %r276, 1;
+	selp.f32 	%f1777, %f1767, %f1776, %p80;
+	mul.f32 	%f1772, %f1777, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1771, %f1772;
+	// end inline asm
+	add.f32 	%f1778, %f1771, 0f3F800000;
+	div.approx.f32 	%f1779, %f1767, %f1778;
+	mul.f32 	%f1773, %f1769, %f1779;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs14, %f1773;
+	// end inline asm
+	mul.wide.u32 	%rd270, %r162, 2;
+	add.s64 	%rd271, %rd1, %rd270;
+	st.global.u16 	[%rd271], %rs14;
+	bra.uni 	$L__BB2_99;
+
+$L__BB2_97:
+	setp.lt.s32 	%p81, %r2249, 9;
+	mul.wide.u32 	%rd272, %r162, 4;
+	add.s64 	%rd273, %rd1, %rd272;
+	st.global.f32 	[%rd273], %f1767;
+	@%p81 bra 	$L__BB2_99;
+
+	add.s32 	%r2060, %r162, 8;
+	mul.wide.u32 	%rd274, %r2060, 4;
+	add.s64 	%rd275, %rd1, %rd274;
+	st.global.f32 	[%rd275], %f1769;
+
+$L__BB2_99:
+	add.s32 	%r163, %r161, 1;
+	setp.ge.s32 	%p83, %r163, %r2223;
+	or.pred  	%p84, %p83, %p65;
+	@%p84 bra 	$L__BB2_104;
+
+	add.s32 	%r2061, %r163, %r155;
+	mad.lo.s32 	%r164, %r2061, %r275, %r2248;
+	@%p12 bra 	$L__BB2_102;
+
+	mul.f32 	%f1783, %f1768, 0f3D922278;
+	fma.rn.f32 	%f1784, %f1768, %f1783, 0f3FCC422A;
+	mul.f32 	%f1785, %f1768, %f1784;
+	setp.eq.s32 	%p86, %r276, 1;
+	selp.f32 	%f1786, %f1768, %f1785, %p86;
+	mul.f32 	%f1781, %f1786, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1780, %f1781;
+	// end inline asm
+	add.f32 	%f1787, %f1780, 0f3F800000;
+	div.approx.f32 	%f1788, %f1768, %f1787;
+	mul.f32 	%f1782, %f1770, %f1788;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs15, %f1782;
+	// end inline asm
+	mul.wide.u32 	%rd276, %r164, 2;
+	add.s64 	%rd277, %rd1, %rd276;
+	st.global.u16 	[%rd277], %rs15;
+	bra.uni 	$L__BB2_104;
+
+$L__BB2_102:
+	setp.lt.s32 	%p87, %r2249, 9;
+	mul.wide.u32 	%rd278, %r164, 4;
+	add.s64 	%rd279, %rd1, %rd278;
+	st.global.f32 	[%rd279], %f1768;
+	@%p87 bra 	$L__BB2_104;
+
+	add.s32 	%r2062, %r164, 8;
+	mul.wide.u32 	%rd280, %r2062, 4;
+	add.s64 	%rd281, %rd1, %rd280;
+	st.global.f32 	[%rd281], %f1770;
+
+$L__BB2_104:
+	add.s32 	%r2257, %r2257, 2;
+	setp.eq.s32 	%p88, %r2257, 8;
+	@%p88 bra 	$L__BB2_127;
+	bra.uni 	$L__BB2_84;
+
+$L__BB2_127:
+	st.shared.v4.f32 	[%rd66], {%f993, %f994, %f995, %f996};
+	st.shared.v4.f32 	[%rd66+512], {%f1025, %f1026, %f1027, %f1028};
+	st.shared.v4.f32 	[%rd66+1024], {%f1057, %f1058, %f1059, %f1060};
+	st.shared.v4.f32 	[%rd66+1536], {%f1089, %f1090, %f1091, %f1092};
+	st.shared.v4.f32 	[%rd66+2048], {%f1121, %f1122, %f1123, %f1124};
+	st.shared.v4.f32 	[%rd66+2560], {%f1153, %f1154, %f1155, %f1156};
+	st.shared.v4.f32 	[%rd66+3072], {%f1185, %f1186, %f1187, %f1188};
+	st.shared.v4.f32 	[%rd66+3584], {%f1217, %f1218, %f1219, %f1220};
+	@%p3 bra 	$L__BB2_150;
+	bra.uni 	$L__BB2_128;
+
+$L__BB2_150:
+	add.s64 	%rd489, %rd66, 512;
+	add.s32 	%r2265, %r154, 73;
+	mul.wide.s32 	%rd336, %r154, 8;
+	add.s64 	%rd337, %rd4, %rd336;
+	add.s64 	%rd488, %rd337, 584;
+	mov.u32 	%r2266, 64;
+
+$L__BB2_151:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd489+-512];
+	add.s32 	%r2108, %r154, %r2266;
+	setp.ge.s32 	%p139, %r2108, %r2223;
+	setp.lt.s32 	%p140, %r2249, 1;
+	or.pred  	%p141, %p139, %p140;
+	@%p141 bra 	$L__BB2_156;
+
+	ld.global.v2.u32 	{%r2109, %r2110}, [%rd488+-72];
+	mov.b32 	%f417, %r2110;
+	add.s32 	%r2113, %r2109, %r155;
+	mad.lo.s32 	%r197, %r2113, %r275, %r2248;
+	@%p12 bra 	$L__BB2_154;
 
 	mul.f32 	%f1892, %f1885, 0f3D922278;
 	fma.rn.f32 	%f1893, %f1885, %f1892, 0f3FCC422A;
 	mul.f32 	%f1894, %f1885, %f1893;
-	setp.eq.s32 	%p156, %r267, 1;
-	selp.f32 	%f1895, %f1885, %f1894, %p156;
+	setp.eq.s32 	%p143, %r276, 1;
+	selp.f32 	%f1895, %f1885, %f1894, %p143;
 	mul.f32 	%f1890, %f1895, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f1889, %f1890;
@@ -8695,203 +9148,1184 @@ $L__BB2_131:
 	div.approx.f32 	%f1897, %f1885, %f1896;
 	mul.f32 	%f1891, %f1887, %f1897;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs16, %f1891;
+	cvt.rn.f16.f32 %rs24, %f1891;
 	// end inline asm
-	mul.wide.u32 	%rd299, %r2144, 2;
-	add.s64 	%rd300, %rd3, %rd299;
-	st.global.u16 	[%rd300], %rs16;
-
-$L__BB2_133:
-	add.s32 	%r2077, %r2147, -8;
-	setp.le.s32 	%p158, %r265, %r2077;
-	or.pred  	%p159, %p158, %p154;
-	@%p159 bra 	$L__BB2_135;
-
-	mul.f32 	%f1901, %f1886, 0f3D922278;
-	fma.rn.f32 	%f1902, %f1886, %f1901, 0f3FCC422A;
-	mul.f32 	%f1903, %f1886, %f1902;
-	setp.eq.s32 	%p160, %r267, 1;
-	selp.f32 	%f1904, %f1886, %f1903, %p160;
-	mul.f32 	%f1899, %f1904, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1898, %f1899;
-	// end inline asm
-	add.f32 	%f1905, %f1898, 0f3F800000;
-	div.approx.f32 	%f1906, %f1886, %f1905;
-	mul.f32 	%f1900, %f1888, %f1906;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs17, %f1900;
-	// end inline asm
-	mul.wide.u32 	%rd301, %r2145, 2;
-	add.s64 	%rd302, %rd3, %rd301;
-	st.global.u16 	[%rd302], %rs17;
-
-$L__BB2_135:
-	ld.shared.v4.f32 	{%f1907, %f1908, %f1909, %f1910}, [%rd62+512];
-	add.s32 	%r2078, %r2147, -1;
-	setp.le.s32 	%p162, %r265, %r2078;
-	or.pred  	%p163, %p162, %p154;
-	@%p163 bra 	$L__BB2_137;
-
-	mul.f32 	%f1914, %f1907, 0f3D922278;
-	fma.rn.f32 	%f1915, %f1907, %f1914, 0f3FCC422A;
-	mul.f32 	%f1916, %f1907, %f1915;
-	setp.eq.s32 	%p164, %r267, 1;
-	selp.f32 	%f1917, %f1907, %f1916, %p164;
-	mul.f32 	%f1912, %f1917, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1911, %f1912;
-	// end inline asm
-	add.f32 	%f1918, %f1911, 0f3F800000;
-	div.approx.f32 	%f1919, %f1907, %f1918;
-	mul.f32 	%f1913, %f1909, %f1919;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs18, %f1913;
-	// end inline asm
-	mul.wide.u32 	%rd303, %r2146, 2;
-	add.s64 	%rd304, %rd3, %rd303;
-	st.global.u16 	[%rd304], %rs18;
-
-$L__BB2_137:
-	setp.le.s32 	%p166, %r265, %r2147;
-	or.pred  	%p167, %p166, %p154;
-	@%p167 bra 	$L__BB2_139;
-
-	mul.f32 	%f1923, %f1908, 0f3D922278;
-	fma.rn.f32 	%f1924, %f1908, %f1923, 0f3FCC422A;
-	mul.f32 	%f1925, %f1908, %f1924;
-	setp.eq.s32 	%p168, %r267, 1;
-	selp.f32 	%f1926, %f1908, %f1925, %p168;
-	mul.f32 	%f1921, %f1926, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1920, %f1921;
-	// end inline asm
-	add.f32 	%f1927, %f1920, 0f3F800000;
-	div.approx.f32 	%f1928, %f1908, %f1927;
-	mul.f32 	%f1922, %f1910, %f1928;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs19, %f1922;
-	// end inline asm
-	mul.wide.u32 	%rd305, %r2148, 2;
-	add.s64 	%rd306, %rd3, %rd305;
-	st.global.u16 	[%rd306], %rs19;
-
-$L__BB2_139:
-	add.s32 	%r2149, %r2149, 16;
-	add.s32 	%r2148, %r2148, %r211;
-	add.s32 	%r2147, %r2147, 16;
-	add.s32 	%r2146, %r2146, %r211;
-	add.s32 	%r2145, %r2145, %r211;
-	add.s32 	%r2144, %r2144, %r211;
-	add.s64 	%rd338, %rd338, 1024;
-	setp.eq.s32 	%p169, %r2149, 128;
-	@%p169 bra 	$L__BB2_154;
-	bra.uni 	$L__BB2_131;
-
-$L__BB2_140:
-	add.s32 	%r2080, %r114, %r116;
-	add.s32 	%r2081, %r2080, %r8;
-	add.s32 	%r2082, %r2081, 73;
-	mad.lo.s32 	%r2083, %r266, %r2082, %r2106;
-	add.s32 	%r2156, %r2083, 8;
-	shl.b32 	%r229, %r266, 4;
-	add.s32 	%r2155, %r115, 73;
-	add.s32 	%r2084, %r2081, 72;
-	mad.lo.s32 	%r2085, %r266, %r2084, %r2106;
-	add.s32 	%r2154, %r2085, 8;
-	add.s32 	%r2086, %r2081, 65;
-	mad.lo.s32 	%r2152, %r266, %r2086, %r2106;
-	add.s32 	%r2153, %r2152, 8;
-	add.s32 	%r2151, %r115, 65;
-	add.s32 	%r2087, %r2081, 64;
-	mov.u32 	%r2157, 64;
-	mad.lo.s32 	%r2150, %r266, %r2087, %r2106;
-	add.s64 	%rd339, %rd43, 512;
-
-$L__BB2_141:
-	.pragma "nounroll";
-	add.s64 	%rd66, %rd339, -512;
-	ld.shared.v4.f32 	{%f1929, %f1930, %f1931, %f1932}, [%rd339+-512];
-	add.s32 	%r2088, %r115, %r2157;
-	setp.le.s32 	%p170, %r265, %r2088;
-	setp.lt.s32 	%p171, %r2107, 1;
-	or.pred  	%p172, %p170, %p171;
-	@%p172 bra 	$L__BB2_144;
-
-	setp.lt.s32 	%p173, %r2107, 9;
-	mul.wide.u32 	%rd309, %r2150, 4;
-	add.s64 	%rd310, %rd3, %rd309;
-	st.global.f32 	[%rd310], %f1929;
-	@%p173 bra 	$L__BB2_144;
-
-	add.s32 	%r2089, %r2150, 8;
-	mul.wide.u32 	%rd311, %r2089, 4;
-	add.s64 	%rd312, %rd3, %rd311;
-	st.global.f32 	[%rd312], %f1931;
-
-$L__BB2_144:
-	setp.le.s32 	%p175, %r265, %r2151;
-	or.pred  	%p176, %p175, %p171;
-	@%p176 bra 	$L__BB2_147;
-
-	setp.lt.s32 	%p177, %r2107, 9;
-	mul.wide.u32 	%rd313, %r2152, 4;
-	add.s64 	%rd314, %rd3, %rd313;
-	st.global.f32 	[%rd314], %f1930;
-	@%p177 bra 	$L__BB2_147;
-
-	mul.wide.u32 	%rd315, %r2153, 4;
-	add.s64 	%rd316, %rd3, %rd315;
-	st.global.f32 	[%rd316], %f1932;
-
-$L__BB2_147:
-	ld.shared.v4.f32 	{%f1933, %f1934, %f1935, %f1936}, [%rd66+512];
-	add.s32 	%r2090, %r2155, -1;
-	setp.le.s32 	%p179, %r265, %r2090;
-	or.pred  	%p180, %p179, %p171;
-	@%p180 bra 	$L__BB2_150;
-
-	setp.lt.s32 	%p181, %r2107, 9;
-	add.s32 	%r2091, %r2154, -8;
-	mul.wide.u32 	%rd317, %r2091, 4;
-	add.s64 	%rd318, %rd3, %rd317;
-	st.global.f32 	[%rd318], %f1933;
-	@%p181 bra 	$L__BB2_150;
-
-	mul.wide.u32 	%rd319, %r2154, 4;
-	add.s64 	%rd320, %rd3, %rd319;
-	st.global.f32 	[%rd320], %f1935;
-
-$L__BB2_150:
-	setp.le.s32 	%p183, %r265, %r2155;
-	or.pred  	%p184, %p183, %p171;
-	@%p184 bra 	$L__BB2_153;
-
-	setp.lt.s32 	%p185, %r2107, 9;
-	add.s32 	%r2092, %r2156, -8;
-	mul.wide.u32 	%rd321, %r2092, 4;
-	add.s64 	%rd322, %rd3, %rd321;
-	st.global.f32 	[%rd322], %f1934;
-	@%p185 bra 	$L__BB2_153;
-
-	mul.wide.u32 	%rd323, %r2156, 4;
-	add.s64 	%rd324, %rd3, %rd323;
-	st.global.f32 	[%rd324], %f1936;
-
-$L__BB2_153:
-	add.s32 	%r2157, %r2157, 16;
-	add.s32 	%r2156, %r2156, %r229;
-	add.s32 	%r2155, %r2155, 16;
-	add.s32 	%r2154, %r2154, %r229;
-	add.s32 	%r2153, %r2153, %r229;
-	add.s32 	%r2152, %r2152, %r229;
-	add.s32 	%r2151, %r2151, 16;
-	add.s32 	%r2150, %r2150, %r229;
-	add.s64 	%rd339, %rd339, 1024;
-	setp.ne.s32 	%p186, %r2157, 128;
-	@%p186 bra 	$L__BB2_141;
+	mul.wide.u32 	%rd338, %r197, 2;
+	add.s64 	%rd339, %rd1, %rd338;
+	st.global.u16 	[%rd339], %rs24;
+	bra.uni 	$L__BB2_156;
 
 $L__BB2_154:
+	setp.lt.s32 	%p144, %r2249, 9;
+	mul.wide.u32 	%rd340, %r197, 4;
+	add.s64 	%rd341, %rd1, %rd340;
+	mul.f32 	%f1898, %f1885, %f417;
+	st.global.f32 	[%rd341], %f1898;
+	@%p144 bra 	$L__BB2_156;
+
+	add.s32 	%r2114, %r197, 8;
+	mul.wide.u32 	%rd342, %r2114, 4;
+	add.s64 	%rd343, %rd1, %rd342;
+	mul.f32 	%f1899, %f1887, %f417;
+	st.global.f32 	[%rd343], %f1899;
+
+$L__BB2_156:
+	add.s32 	%r2115, %r2265, -8;
+	setp.ge.s32 	%p146, %r2115, %r2223;
+	or.pred  	%p147, %p146, %p140;
+	@%p147 bra 	$L__BB2_161;
+
+	ld.global.v2.u32 	{%r2116, %r2117}, [%rd488+-64];
+	mov.b32 	%f418, %r2117;
+	add.s32 	%r2120, %r2116, %r155;
+	mad.lo.s32 	%r198, %r2120, %r275, %r2248;
+	@%p12 bra 	$L__BB2_159;
+
+	mul.f32 	%f1903, %f1886, 0f3D922278;
+	fma.rn.f32 	%f1904, %f1886, %f1903, 0f3FCC422A;
+	mul.f32 	%f1905, %f1886, %f1904;
+	setp.eq.s32 	%p149, %r276, 1;
+	selp.f32 	%f1906, %f1886, %f1905, %p149;
+	mul.f32 	%f1901, %f1906, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1900, %f1901;
+	// end inline asm
+	add.f32 	%f1907, %f1900, 0f3F800000;
+	div.approx.f32 	%f1908, %f1886, %f1907;
+	mul.f32 	%f1902, %f1888, %f1908;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs25, %f1902;
+	// end inline asm
+	mul.wide.u32 	%rd344, %r198, 2;
+	add.s64 	%rd345, %rd1, %rd344;
+	st.global.u16 	[%rd345], %rs25;
+	bra.uni 	$L__BB2_161;
+
+$L__BB2_159:
+	setp.lt.s32 	%p150, %r2249, 9;
+	mul.wide.u32 	%rd346, %r198, 4;
+	add.s64 	%rd347, %rd1, %rd346;
+	mul.f32 	%f1909, %f1886, %f418;
+	st.global.f32 	[%rd347], %f1909;
+	@%p150 bra 	$L__BB2_161;
+
+	add.s32 	%r2121, %r198, 8;
+	mul.wide.u32 	%rd348, %r2121, 4;
+	add.s64 	%rd349, %rd1, %rd348;
+	mul.f32 	%f1910, %f1888, %f418;
+	st.global.f32 	[%rd349], %f1910;
+
+$L__BB2_161:
+	ld.shared.v4.f32 	{%f1911, %f1912, %f1913, %f1914}, [%rd489];
+	add.s32 	%r2122, %r2265, -1;
+	setp.ge.s32 	%p152, %r2122, %r2223;
+	or.pred  	%p153, %p152, %p140;
+	@%p153 bra 	$L__BB2_166;
+
+	ld.global.v2.u32 	{%r2123, %r2124}, [%rd488+-8];
+	mov.b32 	%f423, %r2124;
+	add.s32 	%r2127, %r2123, %r155;
+	mad.lo.s32 	%r199, %r2127, %r275, %r2248;
+	@%p12 bra 	$L__BB2_164;
+
+	mul.f32 	%f1918, %f1911, 0f3D922278;
+	fma.rn.f32 	%f1919, %f1911, %f1918, 0f3FCC422A;
+	mul.f32 	%f1920, %f1911, %f1919;
+	setp.eq.s32 	%p155, %r276, 1;
+	selp.f32 	%f1921, %f1911, %f1920, %p155;
+	mul.f32 	%f1916, %f1921, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1915, %f1916;
+	// end inline asm
+	add.f32 	%f1922, %f1915, 0f3F800000;
+	div.approx.f32 	%f1923, %f1911, %f1922;
+	mul.f32 	%f1917, %f1913, %f1923;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs26, %f1917;
+	// end inline asm
+	mul.wide.u32 	%rd350, %r199, 2;
+	add.s64 	%rd351, %rd1, %rd350;
+	st.global.u16 	[%rd351], %rs26;
+	bra.uni 	$L__BB2_166;
+
+$L__BB2_164:
+	setp.lt.s32 	%p156, %r2249, 9;
+	mul.wide.u32 	%rd352, %r199, 4;
+	add.s64 	%rd353, %rd1, %rd352;
+	mul.f32 	%f1924, %f1911, %f423;
+	st.global.f32 	[%rd353], %f1924;
+	@%p156 bra 	$L__BB2_166;
+
+	add.s32 	%r2128, %r199, 8;
+	mul.wide.u32 	%rd354, %r2128, 4;
+	add.s64 	%rd355, %rd1, %rd354;
+	mul.f32 	%f1925, %f1913, %f423;
+	st.global.f32 	[%rd355], %f1925;
+
+$L__BB2_166:
+	setp.ge.s32 	%p158, %r2265, %r2223;
+	or.pred  	%p159, %p158, %p140;
+	@%p159 bra 	$L__BB2_171;
+
+	ld.global.v2.u32 	{%r2129, %r2130}, [%rd488];
+	mov.b32 	%f424, %r2130;
+	add.s32 	%r2133, %r2129, %r155;
+	mad.lo.s32 	%r200, %r2133, %r275, %r2248;
+	@%p12 bra 	$L__BB2_169;
+
+	mul.f32 	%f1929, %f1912, 0f3D922278;
+	fma.rn.f32 	%f1930, %f1912, %f1929, 0f3FCC422A;
+	mul.f32 	%f1931, %f1912, %f1930;
+	setp.eq.s32 	%p161, %r276, 1;
+	selp.f32 	%f1932, %f1912, %f1931, %p161;
+	mul.f32 	%f1927, %f1932, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1926, %f1927;
+	// end inline asm
+	add.f32 	%f1933, %f1926, 0f3F800000;
+	div.approx.f32 	%f1934, %f1912, %f1933;
+	mul.f32 	%f1928, %f1914, %f1934;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs27, %f1928;
+	// end inline asm
+	mul.wide.u32 	%rd356, %r200, 2;
+	add.s64 	%rd357, %rd1, %rd356;
+	st.global.u16 	[%rd357], %rs27;
+	bra.uni 	$L__BB2_171;
+
+$L__BB2_169:
+	setp.lt.s32 	%p162, %r2249, 9;
+	mul.wide.u32 	%rd358, %r200, 4;
+	add.s64 	%rd359, %rd1, %rd358;
+	mul.f32 	%f1935, %f1912, %f424;
+	st.global.f32 	[%rd359], %f1935;
+	@%p162 bra 	$L__BB2_171;
+
+	add.s32 	%r2134, %r200, 8;
+	mul.wide.u32 	%rd360, %r2134, 4;
+	add.s64 	%rd361, %rd1, %rd360;
+	mul.f32 	%f1936, %f1914, %f424;
+	st.global.f32 	[%rd361], %f1936;
+
+$L__BB2_171:
+	add.s32 	%r2266, %r2266, 16;
+	add.s64 	%rd489, %rd489, 1024;
+	add.s32 	%r2265, %r2265, 16;
+	add.s64 	%rd488, %rd488, 128;
+	setp.ne.s32 	%p163, %r2266, 128;
+	@%p163 bra 	$L__BB2_151;
+	bra.uni 	$L__BB2_172;
+
+$L__BB2_128:
+	add.s32 	%r2095, %r154, %r155;
+	add.s32 	%r2096, %r2095, 72;
+	mad.lo.s32 	%r2097, %r275, %r2096, %r2248;
+	add.s32 	%r2263, %r2097, 8;
+	shl.b32 	%r175, %r275, 4;
+	add.s32 	%r2098, %r2095, 73;
+	mad.lo.s32 	%r2099, %r275, %r2098, %r2248;
+	add.s32 	%r2262, %r2099, 8;
+	add.s32 	%r2100, %r2095, 64;
+	mov.u32 	%r2264, 64;
+	mad.lo.s32 	%r2261, %r275, %r2100, %r2248;
+	add.s32 	%r2101, %r2095, 65;
+	mad.lo.s32 	%r2260, %r275, %r2101, %r2248;
+	add.s32 	%r2259, %r154, 65;
+	add.s64 	%rd487, %rd66, 512;
+
+$L__BB2_129:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1841, %f1842, %f1843, %f1844}, [%rd487+-512];
+	add.s32 	%r2102, %r154, %r2264;
+	setp.ge.s32 	%p114, %r2102, %r2223;
+	setp.lt.s32 	%p115, %r2249, 1;
+	or.pred  	%p116, %p114, %p115;
+	@%p116 bra 	$L__BB2_134;
+
+	@%p12 bra 	$L__BB2_132;
+
+	mul.f32 	%f1848, %f1841, 0f3D922278;
+	fma.rn.f32 	%f1849, %f1841, %f1848, 0f3FCC422A;
+	mul.f32 	%f1850, %f1841, %f1849;
+	setp.eq.s32 	%p118, %r276, 1;
+	selp.f32 	%f1851, %f1841, %f1850, %p118;
+	mul.f32 	%f1846, %f1851, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1845, %f1846;
+	// end inline asm
+	add.f32 	%f1852, %f1845, 0f3F800000;
+	div.approx.f32 	%f1853, %f1841, %f1852;
+	mul.f32 	%f1847, %f1843, %f1853;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs20, %f1847;
+	// end inline asm
+	mul.wide.u32 	%rd310, %r2261, 2;
+	add.s64 	%rd311, %rd1, %rd310;
+	st.global.u16 	[%rd311], %rs20;
+	bra.uni 	$L__BB2_134;
+
+$L__BB2_132:
+	setp.lt.s32 	%p119, %r2249, 9;
+	mul.wide.u32 	%rd312, %r2261, 4;
+	add.s64 	%rd313, %rd1, %rd312;
+	st.global.f32 	[%rd313], %f1841;
+	@%p119 bra 	$L__BB2_134;
+
+	add.s32 	%r2103, %r2261, 8;
+	mul.wide.u32 	%rd314, %r2103, 4;
+	add.s64 	%rd315, %rd1, %rd314;
+	st.global.f32 	[%rd315], %f1843;
+
+$L__BB2_134:
+	setp.ge.s32 	%p121, %r2259, %r2223;
+	or.pred  	%p122, %p121, %p115;
+	@%p122 bra 	$L__BB2_139;
+
+	@%p12 bra 	$L__BB2_137;
+
+	mul.f32 	%f1857, %f1842, 0f3D922278;
+	fma.rn.f32 	%f1858, %f1842, %f1857, 0f3FCC422A;
+	mul.f32 	%f1859, %f1842, %f1858;
+	setp.eq.s32 	%p124, %r276, 1;
+	selp.f32 	%f1860, %f1842, %f1859, %p124;
+	mul.f32 	%f1855, %f1860, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1854, %f1855;
+	// end inline asm
+	add.f32 	%f1861, %f1854, 0f3F800000;
+	div.approx.f32 	%f1862, %f1842, %f1861;
+	mul.f32 	%f1856, %f1844, %f1862;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs21, %f1856;
+	// end inline asm
+	mul.wide.u32 	%rd316, %r2260, 2;
+	add.s64 	%rd317, %rd1, %rd316;
+	st.global.u16 	[%rd317], %rs21;
+	bra.uni 	$L__BB2_139;
+
+$L__BB2_137:
+	setp.lt.s32 	%p125, %r2249, 9;
+	mul.wide.u32 	%rd318, %r2260, 4;
+	add.s64 	%rd319, %rd1, %rd318;
+	st.global.f32 	[%rd319], %f1842;
+	@%p125 bra 	$L__BB2_139;
+
+	add.s32 	%r2104, %r2260, 8;
+	mul.wide.u32 	%rd320, %r2104, 4;
+	add.s64 	%rd321, %rd1, %rd320;
+	st.global.f32 	[%rd321], %f1844;
+
+$L__BB2_139:
+	ld.shared.v4.f32 	{%f1863, %f1864, %f1865, %f1866}, [%rd487];
+	add.s32 	%r2105, %r2259, 7;
+	setp.ge.s32 	%p127, %r2105, %r2223;
+	or.pred  	%p128, %p127, %p115;
+	@%p128 bra 	$L__BB2_144;
+
+	add.s32 	%r186, %r2263, -8;
+	@%p12 bra 	$L__BB2_142;
+
+	mul.f32 	%f1870, %f1863, 0f3D922278;
+	fma.rn.f32 	%f1871, %f1863, %f1870, 0f3FCC422A;
+	mul.f32 	%f1872, %f1863, %f1871;
+	setp.eq.s32 	%p130, %r276, 1;
+	selp.f32 	%f1873, %f1863, %f1872, %p130;
+	mul.f32 	%f1868, %f1873, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1867, %f1868;
+	// end inline asm
+	add.f32 	%f1874, %f1867, 0f3F800000;
+	div.approx.f32 	%f1875, %f1863, %f1874;
+	mul.f32 	%f1869, %f1865, %f1875;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs22, %f1869;
+	// end inline asm
+	mul.wide.u32 	%rd322, %r186, 2;
+	add.s64 	%rd323, %rd1, %rd322;
+	st.global.u16 	[%rd323], %rs22;
+	bra.uni 	$L__BB2_144;
+
+$L__BB2_142:
+	setp.lt.s32 	%p131, %r2249, 9;
+	mul.wide.u32 	%rd324, %r186, 4;
+	add.s64 	%rd325, %rd1, %rd324;
+	st.global.f32 	[%rd325], %f1863;
+	@%p131 bra 	$L__BB2_144;
+
+	mul.wide.u32 	%rd326, %r2263, 4;
+	add.s64 	%rd327, %rd1, %rd326;
+	st.global.f32 	[%rd327], %f1865;
+
+$L__BB2_144:
+	add.s32 	%r2106, %r2259, 8;
+	setp.ge.s32 	%p133, %r2106, %r2223;
+	or.pred  	%p134, %p133, %p115;
+	@%p134 bra 	$L__BB2_149;
+
+	add.s32 	%r187, %r2262, -8;
+	@%p12 bra 	$L__BB2_147;
+
+	mul.f32 	%f1879, %f1864, 0f3D922278;
+	fma.rn.f32 	%f1880, %f1864, %f1879, 0f3FCC422A;
+	mul.f32 	%f1881, %f1864, %f1880;
+	setp.eq.s32 	%p136, %r276, 1;
+	selp.f32 	%f1882, %f1864, %f1881, %p136;
+	mul.f32 	%f1877, %f1882, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1876, %f1877;
+	// end inline asm
+	add.f32 	%f1883, %f1876, 0f3F800000;
+	div.approx.f32 	%f1884, %f1864, %f1883;
+	mul.f32 	%f1878, %f1866, %f1884;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs23, %f1878;
+	// end inline asm
+	mul.wide.u32 	%rd328, %r187, 2;
+	add.s64 	%rd329, %rd1, %rd328;
+	st.global.u16 	[%rd329], %rs23;
+	bra.uni 	$L__BB2_149;
+
+$L__BB2_147:
+	setp.lt.s32 	%p137, %r2249, 9;
+	mul.wide.u32 	%rd330, %r187, 4;
+	add.s64 	%rd331, %rd1, %rd330;
+	st.global.f32 	[%rd331], %f1864;
+	@%p137 bra 	$L__BB2_149;
+
+	mul.wide.u32 	%rd332, %r2262, 4;
+	add.s64 	%rd333, %rd1, %rd332;
+	st.global.f32 	[%rd333], %f1866;
+
+$L__BB2_149:
+	add.s32 	%r2264, %r2264, 16;
+	add.s32 	%r2263, %r2263, %r175;
+	add.s32 	%r2262, %r2262, %r175;
+	add.s32 	%r2261, %r2261, %r175;
+	add.s32 	%r2260, %r2260, %r175;
+	add.s32 	%r2259, %r2259, 16;
+	add.s64 	%rd487, %rd487, 1024;
+	setp.eq.s32 	%p138, %r2264, 128;
+	@%p138 bra 	$L__BB2_172;
+	bra.uni 	$L__BB2_129;
+
+$L__BB2_172:
+	st.shared.v4.f32 	[%rd66], {%f745, %f746, %f747, %f748};
+	st.shared.v4.f32 	[%rd66+512], {%f777, %f778, %f779, %f780};
+	st.shared.v4.f32 	[%rd66+1024], {%f809, %f810, %f811, %f812};
+	st.shared.v4.f32 	[%rd66+1536], {%f841, %f842, %f843, %f844};
+	st.shared.v4.f32 	[%rd66+2048], {%f873, %f874, %f875, %f876};
+	st.shared.v4.f32 	[%rd66+2560], {%f905, %f906, %f907, %f908};
+	st.shared.v4.f32 	[%rd66+3072], {%f937, %f938, %f939, %f940};
+	st.shared.v4.f32 	[%rd66+3584], {%f969, %f970, %f971, %f972};
+	@%p3 bra 	$L__BB2_195;
+	bra.uni 	$L__BB2_173;
+
+$L__BB2_195:
+	add.s32 	%r2273, %r154, 9;
+	mul.wide.s32 	%rd388, %r154, 8;
+	add.s64 	%rd389, %rd4, %rd388;
+	add.s64 	%rd492, %rd389, 72;
+	add.s64 	%rd491, %rd66, 512;
+	mov.u32 	%r2274, 8;
+
+$L__BB2_196:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1981, %f1982, %f1983, %f1984}, [%rd491+-512];
+	add.s32 	%r2148, %r2273, -9;
+	setp.ge.s32 	%p189, %r2148, %r2223;
+	setp.lt.s32 	%p190, %r2251, 1;
+	or.pred  	%p191, %p189, %p190;
+	@%p191 bra 	$L__BB2_201;
+
+	ld.global.v2.u32 	{%r2149, %r2150}, [%rd492+-72];
+	mov.b32 	%f437, %r2150;
+	add.s32 	%r2153, %r2149, %r155;
+	mad.lo.s32 	%r225, %r2153, %r275, %r2250;
+	@%p12 bra 	$L__BB2_199;
+
+	mul.f32 	%f1988, %f1981, 0f3D922278;
+	fma.rn.f32 	%f1989, %f1981, %f1988, 0f3FCC422A;
+	mul.f32 	%f1990, %f1981, %f1989;
+	setp.eq.s32 	%p193, %r276, 1;
+	selp.f32 	%f1991, %f1981, %f1990, %p193;
+	mul.f32 	%f1986, %f1991, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1985, %f1986;
+	// end inline asm
+	add.f32 	%f1992, %f1985, 0f3F800000;
+	div.approx.f32 	%f1993, %f1981, %f1992;
+	mul.f32 	%f1987, %f1983, %f1993;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs32, %f1987;
+	// end inline asm
+	mul.wide.u32 	%rd392, %r225, 2;
+	add.s64 	%rd393, %rd1, %rd392;
+	st.global.u16 	[%rd393], %rs32;
+	bra.uni 	$L__BB2_201;
+
+$L__BB2_199:
+	setp.lt.s32 	%p194, %r2251, 9;
+	mul.wide.u32 	%rd394, %r225, 4;
+	add.s64 	%rd395, %rd1, %rd394;
+	mul.f32 	%f1994, %f1981, %f437;
+	st.global.f32 	[%rd395], %f1994;
+	@%p194 bra 	$L__BB2_201;
+
+	add.s32 	%r2154, %r225, 8;
+	mul.wide.u32 	%rd396, %r2154, 4;
+	add.s64 	%rd397, %rd1, %rd396;
+	mul.f32 	%f1995, %f1983, %f437;
+	st.global.f32 	[%rd397], %f1995;
+
+$L__BB2_201:
+	add.s32 	%r2155, %r2273, -8;
+	setp.ge.s32 	%p196, %r2155, %r2223;
+	or.pred  	%p197, %p196, %p190;
+	@%p197 bra 	$L__BB2_206;
+
+	ld.global.v2.u32 	{%r2156, %r2157}, [%rd492+-64];
+	mov.b32 	%f438, %r2157;
+	add.s32 	%r2160, %r2156, %r155;
+	mad.lo.s32 	%r226, %r2160, %r275, %r2250;
+	@%p12 bra 	$L__BB2_204;
+
+	mul.f32 	%f1999, %f1982, 0f3D922278;
+	fma.rn.f32 	%f2000, %f1982, %f1999, 0f3FCC422A;
+	mul.f32 	%f2001, %f1982, %f2000;
+	setp.eq.s32 	%p199, %r276, 1;
+	selp.f32 	%f2002, %f1982, %f2001, %p199;
+	mul.f32 	%f1997, %f2002, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1996, %f1997;
+	// end inline asm
+	add.f32 	%f2003, %f1996, 0f3F800000;
+	div.approx.f32 	%f2004, %f1982, %f2003;
+	mul.f32 	%f1998, %f1984, %f2004;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs33, %f1998;
+	// end inline asm
+	mul.wide.u32 	%rd398, %r226, 2;
+	add.s64 	%rd399, %rd1, %rd398;
+	st.global.u16 	[%rd399], %rs33;
+	bra.uni 	$L__BB2_206;
+
+$L__BB2_204:
+	setp.lt.s32 	%p200, %r2251, 9;
+	mul.wide.u32 	%rd400, %r226, 4;
+	add.s64 	%rd401, %rd1, %rd400;
+	mul.f32 	%f2005, %f1982, %f438;
+	st.global.f32 	[%rd401], %f2005;
+	@%p200 bra 	$L__BB2_206;
+
+	add.s32 	%r2161, %r226, 8;
+	mul.wide.u32 	%rd402, %r2161, 4;
+	add.s64 	%rd403, %rd1, %rd402;
+	mul.f32 	%f2006, %f1984, %f438;
+	st.global.f32 	[%rd403], %f2006;
+
+$L__BB2_206:
+	ld.shared.v4.f32 	{%f2007, %f2008, %f2009, %f2010}, [%rd491];
+	add.s32 	%r2162, %r2273, -1;
+	setp.ge.s32 	%p202, %r2162, %r2223;
+	or.pred  	%p203, %p202, %p190;
+	@%p203 bra 	$L__BB2_211;
+
+	ld.global.v2.u32 	{%r2163, %r2164}, [%rd492+-8];
+	mov.b32 	%f443, %r2164;
+	add.s32 	%r2167, %r2163, %r155;
+	mad.lo.s32 	%r227, %r2167, %r275, %r2250;
+	@%p12 bra 	$L__BB2_209;
+
+	mul.f32 	%f2014, %f2007, 0f3D922278;
+	fma.rn.f32 	%f2015, %f2007, %f2014, 0f3FCC422A;
+	mul.f32 	%f2016, %f2007, %f2015;
+	setp.eq.s32 	%p205, %r276, 1;
+	selp.f32 	%f2017, %f2007, %f2016, %p205;
+	mul.f32 	%f2012, %f2017, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2011, %f2012;
+	// end inline asm
+	add.f32 	%f2018, %f2011, 0f3F800000;
+	div.approx.f32 	%f2019, %f2007, %f2018;
+	mul.f32 	%f2013, %f2009, %f2019;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs34, %f2013;
+	// end inline asm
+	mul.wide.u32 	%rd404, %r227, 2;
+	add.s64 	%rd405, %rd1, %rd404;
+	st.global.u16 	[%rd405], %rs34;
+	bra.uni 	$L__BB2_211;
+
+$L__BB2_209:
+	setp.lt.s32 	%p206, %r2251, 9;
+	mul.wide.u32 	%rd406, %r227, 4;
+	add.s64 	%rd407, %rd1, %rd406;
+	mul.f32 	%f2020, %f2007, %f443;
+	st.global.f32 	[%rd407], %f2020;
+	@%p206 bra 	$L__BB2_211;
+
+	add.s32 	%r2168, %r227, 8;
+	mul.wide.u32 	%rd408, %r2168, 4;
+	add.s64 	%rd409, %rd1, %rd408;
+	mul.f32 	%f2021, %f2009, %f443;
+	st.global.f32 	[%rd409], %f2021;
+
+$L__BB2_211:
+	setp.ge.s32 	%p208, %r2273, %r2223;
+	or.pred  	%p209, %p208, %p190;
+	@%p209 bra 	$L__BB2_216;
+
+	ld.global.v2.u32 	{%r2169, %r2170}, [%rd492];
+	mov.b32 	%f444, %r2170;
+	add.s32 	%r2173, %r2169, %r155;
+	mad.lo.s32 	%r228, %r2173, %r275, %r2250;
+	@%p12 bra 	$L__BB2_214;
+
+	mul.f32 	%f2025, %f2008, 0f3D922278;
+	fma.rn.f32 	%f2026, %f2008, %f2025, 0f3FCC422A;
+	mul.f32 	%f2027, %f2008, %f2026;
+	setp.eq.s32 	%p211, %r276, 1;
+	selp.f32 	%f2028, %f2008, %f2027, %p211;
+	mul.f32 	%f2023, %f2028, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2022, %f2023;
+	// end inline asm
+	add.f32 	%f2029, %f2022, 0f3F800000;
+	div.approx.f32 	%f2030, %f2008, %f2029;
+	mul.f32 	%f2024, %f2010, %f2030;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs35, %f2024;
+	// end inline asm
+	mul.wide.u32 	%rd410, %r228, 2;
+	add.s64 	%rd411, %rd1, %rd410;
+	st.global.u16 	[%rd411], %rs35;
+	bra.uni 	$L__BB2_216;
+
+$L__BB2_214:
+	setp.lt.s32 	%p212, %r2251, 9;
+	mul.wide.u32 	%rd412, %r228, 4;
+	add.s64 	%rd413, %rd1, %rd412;
+	mul.f32 	%f2031, %f2008, %f444;
+	st.global.f32 	[%rd413], %f2031;
+	@%p212 bra 	$L__BB2_216;
+
+	add.s32 	%r2174, %r228, 8;
+	mul.wide.u32 	%rd414, %r2174, 4;
+	add.s64 	%rd415, %rd1, %rd414;
+	mul.f32 	%f2032, %f2010, %f444;
+	st.global.f32 	[%rd415], %f2032;
+
+$L__BB2_216:
+	add.s32 	%r2274, %r2274, 16;
+	add.s32 	%r2273, %r2273, 16;
+	add.s64 	%rd492, %rd492, 128;
+	add.s64 	%rd491, %rd491, 1024;
+	setp.ne.s32 	%p213, %r2274, 72;
+	@%p213 bra 	$L__BB2_196;
+	bra.uni 	$L__BB2_217;
+
+$L__BB2_173:
+	add.s32 	%r2136, %r154, %r155;
+	add.s32 	%r2137, %r2136, 8;
+	mov.u32 	%r2272, 8;
+	mad.lo.s32 	%r2138, %r275, %r2137, %r2250;
+	add.s32 	%r2271, %r2138, 8;
+	shl.b32 	%r204, %r275, 4;
+	add.s32 	%r2139, %r2136, 9;
+	mad.lo.s32 	%r2140, %r275, %r2139, %r2250;
+	add.s32 	%r2270, %r2140, 8;
+	add.s64 	%rd490, %rd66, 512;
+	mad.lo.s32 	%r2269, %r275, %r2136, %r2250;
+	add.s32 	%r2141, %r2136, 1;
+	mad.lo.s32 	%r2268, %r275, %r2141, %r2250;
+	mov.u32 	%r2267, %r154;
+
+$L__BB2_174:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1937, %f1938, %f1939, %f1940}, [%rd490+-512];
+	setp.ge.s32 	%p164, %r2267, %r2223;
+	setp.lt.s32 	%p165, %r2251, 1;
+	or.pred  	%p166, %p164, %p165;
+	@%p166 bra 	$L__BB2_179;
+
+	@%p12 bra 	$L__BB2_177;
+
+	mul.f32 	%f1944, %f1937, 0f3D922278;
+	fma.rn.f32 	%f1945, %f1937, %f1944, 0f3FCC422A;
+	mul.f32 	%f1946, %f1937, %f1945;
+	setp.eq.s32 	%p168, %r276, 1;
+	selp.f32 	%f1947, %f1937, %f1946, %p168;
+	mul.f32 	%f1942, %f1947, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1941, %f1942;
+	// end inline asm
+	add.f32 	%f1948, %f1941, 0f3F800000;
+	div.approx.f32 	%f1949, %f1937, %f1948;
+	mul.f32 	%f1943, %f1939, %f1949;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs28, %f1943;
+	// end inline asm
+	mul.wide.u32 	%rd364, %r2269, 2;
+	add.s64 	%rd365, %rd1, %rd364;
+	st.global.u16 	[%rd365], %rs28;
+	bra.uni 	$L__BB2_179;
+
+$L__BB2_177:
+	setp.lt.s32 	%p169, %r2251, 9;
+	mul.wide.u32 	%rd366, %r2269, 4;
+	add.s64 	%rd367, %rd1, %rd366;
+	st.global.f32 	[%rd367], %f1937;
+	@%p169 bra 	$L__BB2_179;
+
+	add.s32 	%r2142, %r2269, 8;
+	mul.wide.u32 	%rd368, %r2142, 4;
+	add.s64 	%rd369, %rd1, %rd368;
+	st.global.f32 	[%rd369], %f1939;
+
+$L__BB2_179:
+	add.s32 	%r2143, %r2267, 1;
+	setp.ge.s32 	%p171, %r2143, %r2223;
+	or.pred  	%p172, %p171, %p165;
+	@%p172 bra 	$L__BB2_184;
+
+	@%p12 bra 	$L__BB2_182;
+
+	mul.f32 	%f1953, %f1938, 0f3D922278;
+	fma.rn.f32 	%f1954, %f1938, %f1953, 0f3FCC422A;
+	mul.f32 	%f1955, %f1938, %f1954;
+	setp.eq.s32 	%p174, %r276, 1;
+	selp.f32 	%f1956, %f1938, %f1955, %p174;
+	mul.f32 	%f1951, %f1956, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1950, %f1951;
+	// end inline asm
+	add.f32 	%f1957, %f1950, 0f3F800000;
+	div.approx.f32 	%f1958, %f1938, %f1957;
+	mul.f32 	%f1952, %f1940, %f1958;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs29, %f1952;
+	// end inline asm
+	mul.wide.u32 	%rd370, %r2268, 2;
+	add.s64 	%rd371, %rd1, %rd370;
+	st.global.u16 	[%rd371], %rs29;
+	bra.uni 	$L__BB2_184;
+
+$L__BB2_182:
+	setp.lt.s32 	%p175, %r2251, 9;
+	mul.wide.u32 	%rd372, %r2268, 4;
+	add.s64 	%rd373, %rd1, %rd372;
+	st.global.f32 	[%rd373], %f1938;
+	@%p175 bra 	$L__BB2_184;
+
+	add.s32 	%r2144, %r2268, 8;
+	mul.wide.u32 	%rd374, %r2144, 4;
+	add.s64 	%rd375, %rd1, %rd374;
+	st.global.f32 	[%rd375], %f1940;
+
+$L__BB2_184:
+	ld.shared.v4.f32 	{%f1959, %f1960, %f1961, %f1962}, [%rd490];
+	add.s32 	%r2145, %r2267, 8;
+	setp.ge.s32 	%p177, %r2145, %r2223;
+	or.pred  	%p178, %p177, %p165;
+	@%p178 bra 	$L__BB2_189;
+
+	add.s32 	%r214, %r2271, -8;
+	@%p12 bra 	$L__BB2_187;
+
+	mul.f32 	%f1966, %f1959, 0f3D922278;
+	fma.rn.f32 	%f1967, %f1959, %f1966, 0f3FCC422A;
+	mul.f32 	%f1968, %f1959, %f1967;
+	setp.eq.s32 	%p180, %r276, 1;
+	selp.f32 	%f1969, %f1959, %f1968, %p180;
+	mul.f32 	%f1964, %f1969, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1963, %f1964;
+	// end inline asm
+	add.f32 	%f1970, %f1963, 0f3F800000;
+	div.approx.f32 	%f1971, %f1959, %f1970;
+	mul.f32 	%f1965, %f1961, %f1971;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs30, %f1965;
+	// end inline asm
+	mul.wide.u32 	%rd376, %r214, 2;
+	add.s64 	%rd377, %rd1, %rd376;
+	st.global.u16 	[%rd377], %rs30;
+	bra.uni 	$L__BB2_189;
+
+$L__BB2_187:
+	setp.lt.s32 	%p181, %r2251, 9;
+	mul.wide.u32 	%rd378, %r214, 4;
+	add.s64 	%rd379, %rd1, %rd378;
+	st.global.f32 	[%rd379], %f1959;
+	@%p181 bra 	$L__BB2_189;
+
+	mul.wide.u32 	%rd380, %r2271, 4;
+	add.s64 	%rd381, %rd1, %rd380;
+	st.global.f32 	[%rd381], %f1961;
+
+$L__BB2_189:
+	add.s32 	%r2146, %r2267, 9;
+	setp.ge.s32 	%p183, %r2146, %r2223;
+	or.pred  	%p184, %p183, %p165;
+	@%p184 bra 	$L__BB2_194;
+
+	add.s32 	%r215, %r2270, -8;
+	@%p12 bra 	$L__BB2_192;
+
+	mul.f32 	%f1975, %f1960, 0f3D922278;
+	fma.rn.f32 	%f1976, %f1960, %f1975, 0f3FCC422A;
+	mul.f32 	%f1977, %f1960, %f1976;
+	setp.eq.s32 	%p186, %r276, 1;
+	selp.f32 	%f1978, %f1960, %f1977, %p186;
+	mul.f32 	%f1973, %f1978, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1972, %f1973;
+	// end inline asm
+	add.f32 	%f1979, %f1972, 0f3F800000;
+	div.approx.f32 	%f1980, %f1960, %f1979;
+	mul.f32 	%f1974, %f1962, %f1980;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs31, %f1974;
+	// end inline asm
+	mul.wide.u32 	%rd382, %r215, 2;
+	add.s64 	%rd383, %rd1, %rd382;
+	st.global.u16 	[%rd383], %rs31;
+	bra.uni 	$L__BB2_194;
+
+$L__BB2_192:
+	setp.lt.s32 	%p187, %r2251, 9;
+	mul.wide.u32 	%rd384, %r215, 4;
+	add.s64 	%rd385, %rd1, %rd384;
+	st.global.f32 	[%rd385], %f1960;
+	@%p187 bra 	$L__BB2_194;
+
+	mul.wide.u32 	%rd386, %r2270, 4;
+	add.s64 	%rd387, %rd1, %rd386;
+	st.global.f32 	[%rd387], %f1962;
+
+$L__BB2_194:
+	add.s32 	%r2272, %r2272, 16;
+	add.s32 	%r2271, %r2271, %r204;
+	add.s32 	%r2270, %r2270, %r204;
+	add.s64 	%rd490, %rd490, 1024;
+	add.s32 	%r2269, %r2269, %r204;
+	add.s32 	%r2268, %r2268, %r204;
+	add.s32 	%r2267, %r2267, 16;
+	setp.eq.s32 	%p188, %r2272, 72;
+	@%p188 bra 	$L__BB2_217;
+	bra.uni 	$L__BB2_174;
+
+$L__BB2_217:
+	st.shared.v4.f32 	[%rd66], {%f1001, %f1002, %f1003, %f1004};
+	st.shared.v4.f32 	[%rd66+512], {%f1033, %f1034, %f1035, %f1036};
+	st.shared.v4.f32 	[%rd66+1024], {%f1065, %f1066, %f1067, %f1068};
+	st.shared.v4.f32 	[%rd66+1536], {%f1097, %f1098, %f1099, %f1100};
+	st.shared.v4.f32 	[%rd66+2048], {%f1129, %f1130, %f1131, %f1132};
+	st.shared.v4.f32 	[%rd66+2560], {%f1161, %f1162, %f1163, %f1164};
+	st.shared.v4.f32 	[%rd66+3072], {%f1193, %f1194, %f1195, %f1196};
+	st.shared.v4.f32 	[%rd66+3584], {%f1225, %f1226, %f1227, %f1228};
+	@%p3 bra 	$L__BB2_240;
+	bra.uni 	$L__BB2_218;
+
+$L__BB2_240:
+	add.s64 	%rd495, %rd66, 512;
+	add.s32 	%r2281, %r154, 73;
+	mul.wide.s32 	%rd444, %r154, 8;
+	add.s64 	%rd445, %rd4, %rd444;
+	add.s64 	%rd494, %rd445, 584;
+	mov.u32 	%r2282, 64;
+
+$L__BB2_241:
+	.pragma "nounroll";
+	add.s64 	%rd95, %rd495, -512;
+	ld.shared.v4.f32 	{%f2077, %f2078, %f2079, %f2080}, [%rd495+-512];
+	add.s32 	%r2189, %r154, %r2282;
+	setp.ge.s32 	%p239, %r2189, %r2223;
+	setp.lt.s32 	%p240, %r2251, 1;
+	or.pred  	%p241, %p239, %p240;
+	add.s64 	%rd96, %rd494, -72;
+	@%p241 bra 	$L__BB2_246;
+
+	ld.global.v2.u32 	{%r2190, %r2191}, [%rd96];
+	mov.b32 	%f457, %r2191;
+	add.s32 	%r2194, %r2190, %r155;
+	mad.lo.s32 	%r254, %r2194, %r275, %r2250;
+	@%p12 bra 	$L__BB2_244;
+
+	mul.f32 	%f2084, %f2077, 0f3D922278;
+	fma.rn.f32 	%f2085, %f2077, %f2084, 0f3FCC422A;
+	mul.f32 	%f2086, %f2077, %f2085;
+	setp.eq.s32 	%p243, %r276, 1;
+	selp.f32 	%f2087, %f2077, %f2086, %p243;
+	mul.f32 	%f2082, %f2087, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2081, %f2082;
+	// end inline asm
+	add.f32 	%f2088, %f2081, 0f3F800000;
+	div.approx.f32 	%f2089, %f2077, %f2088;
+	mul.f32 	%f2083, %f2079, %f2089;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs40, %f2083;
+	// end inline asm
+	mul.wide.u32 	%rd446, %r254, 2;
+	add.s64 	%rd447, %rd1, %rd446;
+	st.global.u16 	[%rd447], %rs40;
+	bra.uni 	$L__BB2_246;
+
+$L__BB2_244:
+	setp.lt.s32 	%p244, %r2251, 9;
+	mul.wide.u32 	%rd448, %r254, 4;
+	add.s64 	%rd449, %rd1, %rd448;
+	mul.f32 	%f2090, %f2077, %f457;
+	st.global.f32 	[%rd449], %f2090;
+	@%p244 bra 	$L__BB2_246;
+
+	add.s32 	%r2195, %r254, 8;
+	mul.wide.u32 	%rd450, %r2195, 4;
+	add.s64 	%rd451, %rd1, %rd450;
+	mul.f32 	%f2091, %f2079, %f457;
+	st.global.f32 	[%rd451], %f2091;
+
+$L__BB2_246:
+	add.s32 	%r2196, %r2281, -8;
+	setp.ge.s32 	%p246, %r2196, %r2223;
+	or.pred  	%p247, %p246, %p240;
+	@%p247 bra 	$L__BB2_251;
+
+	ld.global.v2.u32 	{%r2197, %r2198}, [%rd96+8];
+	mov.b32 	%f458, %r2198;
+	add.s32 	%r2201, %r2197, %r155;
+	mad.lo.s32 	%r255, %r2201, %r275, %r2250;
+	@%p12 bra 	$L__BB2_249;
+
+	mul.f32 	%f2095, %f2078, 0f3D922278;
+	fma.rn.f32 	%f2096, %f2078, %f2095, 0f3FCC422A;
+	mul.f32 	%f2097, %f2078, %f2096;
+	setp.eq.s32 	%p249, %r276, 1;
+	selp.f32 	%f2098, %f2078, %f2097, %p249;
+	mul.f32 	%f2093, %f2098, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2092, %f2093;
+	// end inline asm
+	add.f32 	%f2099, %f2092, 0f3F800000;
+	div.approx.f32 	%f2100, %f2078, %f2099;
+	mul.f32 	%f2094, %f2080, %f2100;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs41, %f2094;
+	// end inline asm
+	mul.wide.u32 	%rd452, %r255, 2;
+	add.s64 	%rd453, %rd1, %rd452;
+	st.global.u16 	[%rd453], %rs41;
+	bra.uni 	$L__BB2_251;
+
+$L__BB2_249:
+	setp.lt.s32 	%p250, %r2251, 9;
+	mul.wide.u32 	%rd454, %r255, 4;
+	add.s64 	%rd455, %rd1, %rd454;
+	mul.f32 	%f2101, %f2078, %f458;
+	st.global.f32 	[%rd455], %f2101;
+	@%p250 bra 	$L__BB2_251;
+
+	add.s32 	%r2202, %r255, 8;
+	mul.wide.u32 	%rd456, %r2202, 4;
+	add.s64 	%rd457, %rd1, %rd456;
+	mul.f32 	%f2102, %f2080, %f458;
+	st.global.f32 	[%rd457], %f2102;
+
+$L__BB2_251:
+	ld.shared.v4.f32 	{%f2103, %f2104, %f2105, %f2106}, [%rd95+512];
+	add.s32 	%r2203, %r2281, -1;
+	setp.ge.s32 	%p252, %r2203, %r2223;
+	or.pred  	%p253, %p252, %p240;
+	@%p253 bra 	$L__BB2_256;
+
+	ld.global.v2.u32 	{%r2204, %r2205}, [%rd96+64];
+	mov.b32 	%f463, %r2205;
+	add.s32 	%r2208, %r2204, %r155;
+	mad.lo.s32 	%r256, %r2208, %r275, %r2250;
+	@%p12 bra 	$L__BB2_254;
+
+	mul.f32 	%f2110, %f2103, 0f3D922278;
+	fma.rn.f32 	%f2111, %f2103, %f2110, 0f3FCC422A;
+	mul.f32 	%f2112, %f2103, %f2111;
+	setp.eq.s32 	%p255, %r276, 1;
+	selp.f32 	%f2113, %f2103, %f2112, %p255;
+	mul.f32 	%f2108, %f2113, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2107, %f2108;
+	// end inline asm
+	add.f32 	%f2114, %f2107, 0f3F800000;
+	div.approx.f32 	%f2115, %f2103, %f2114;
+	mul.f32 	%f2109, %f2105, %f2115;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs42, %f2109;
+	// end inline asm
+	mul.wide.u32 	%rd458, %r256, 2;
+	add.s64 	%rd459, %rd1, %rd458;
+	st.global.u16 	[%rd459], %rs42;
+	bra.uni 	$L__BB2_256;
+
+$L__BB2_254:
+	setp.lt.s32 	%p256, %r2251, 9;
+	mul.wide.u32 	%rd460, %r256, 4;
+	add.s64 	%rd461, %rd1, %rd460;
+	mul.f32 	%f2116, %f2103, %f463;
+	st.global.f32 	[%rd461], %f2116;
+	@%p256 bra 	$L__BB2_256;
+
+	add.s32 	%r2209, %r256, 8;
+	mul.wide.u32 	%rd462, %r2209, 4;
+	add.s64 	%rd463, %rd1, %rd462;
+	mul.f32 	%f2117, %f2105, %f463;
+	st.global.f32 	[%rd463], %f2117;
+
+$L__BB2_256:
+	setp.ge.s32 	%p258, %r2281, %r2223;
+	or.pred  	%p259, %p258, %p240;
+	@%p259 bra 	$L__BB2_261;
+
+	ld.global.v2.u32 	{%r2210, %r2211}, [%rd96+72];
+	mov.b32 	%f464, %r2211;
+	add.s32 	%r2214, %r2210, %r155;
+	mad.lo.s32 	%r257, %r2214, %r275, %r2250;
+	@%p12 bra 	$L__BB2_259;
+
+	mul.f32 	%f2121, %f2104, 0f3D922278;
+	fma.rn.f32 	%f2122, %f2104, %f2121, 0f3FCC422A;
+	mul.f32 	%f2123, %f2104, %f2122;
+	setp.eq.s32 	%p261, %r276, 1;
+	selp.f32 	%f2124, %f2104, %f2123, %p261;
+	mul.f32 	%f2119, %f2124, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2118, %f2119;
+	// end inline asm
+	add.f32 	%f2125, %f2118, 0f3F800000;
+	div.approx.f32 	%f2126, %f2104, %f2125;
+	mul.f32 	%f2120, %f2106, %f2126;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs43, %f2120;
+	// end inline asm
+	mul.wide.u32 	%rd464, %r257, 2;
+	add.s64 	%rd465, %rd1, %rd464;
+	st.global.u16 	[%rd465], %rs43;
+	bra.uni 	$L__BB2_261;
+
+$L__BB2_259:
+	setp.lt.s32 	%p262, %r2251, 9;
+	mul.wide.u32 	%rd466, %r257, 4;
+	add.s64 	%rd467, %rd1, %rd466;
+	mul.f32 	%f2127, %f2104, %f464;
+	st.global.f32 	[%rd467], %f2127;
+	@%p262 bra 	$L__BB2_261;
+
+	add.s32 	%r2215, %r257, 8;
+	mul.wide.u32 	%rd468, %r2215, 4;
+	add.s64 	%rd469, %rd1, %rd468;
+	mul.f32 	%f2128, %f2106, %f464;
+	st.global.f32 	[%rd469], %f2128;
+
+$L__BB2_261:
+	add.s32 	%r2282, %r2282, 16;
+	add.s64 	%rd495, %rd495, 1024;
+	add.s32 	%r2281, %r2281, 16;
+	add.s64 	%rd494, %rd494, 128;
+	setp.ne.s32 	%p263, %r2282, 128;
+	@%p263 bra 	$L__BB2_241;
+	bra.uni 	$L__BB2_262;
+
+$L__BB2_218:
+	add.s32 	%r2176, %r154, %r155;
+	add.s32 	%r2177, %r2176, 72;
+	mad.lo.s32 	%r2178, %r275, %r2177, %r2250;
+	add.s32 	%r2279, %r2178, 8;
+	shl.b32 	%r232, %r275, 4;
+	add.s32 	%r2179, %r2176, 73;
+	mad.lo.s32 	%r2180, %r275, %r2179, %r2250;
+	add.s32 	%r2278, %r2180, 8;
+	add.s32 	%r2181, %r2176, 64;
+	mov.u32 	%r2280, 64;
+	mad.lo.s32 	%r2277, %r275, %r2181, %r2250;
+	add.s32 	%r2182, %r2176, 65;
+	mad.lo.s32 	%r2276, %r275, %r2182, %r2250;
+	add.s32 	%r2275, %r154, 65;
+	add.s64 	%rd493, %rd66, 512;
+
+$L__BB2_219:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f2033, %f2034, %f2035, %f2036}, [%rd493+-512];
+	add.s32 	%r2183, %r154, %r2280;
+	setp.ge.s32 	%p214, %r2183, %r2223;
+	setp.lt.s32 	%p215, %r2251, 1;
+	or.pred  	%p216, %p214, %p215;
+	@%p216 bra 	$L__BB2_224;
+
+	@%p12 bra 	$L__BB2_222;
+
+	mul.f32 	%f2040, %f2033, 0f3D922278;
+	fma.rn.f32 	%f2041, %f2033, %f2040, 0f3FCC422A;
+	mul.f32 	%f2042, %f2033, %f2041;
+	setp.eq.s32 	%p218, %r276, 1;
+	selp.f32 	%f2043, %f2033, %f2042, %p218;
+	mul.f32 	%f2038, %f2043, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2037, %f2038;
+	// end inline asm
+	add.f32 	%f2044, %f2037, 0f3F800000;
+	div.approx.f32 	%f2045, %f2033, %f2044;
+	mul.f32 	%f2039, %f2035, %f2045;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs36, %f2039;
+	// end inline asm
+	mul.wide.u32 	%rd418, %r2277, 2;
+	add.s64 	%rd419, %rd1, %rd418;
+	st.global.u16 	[%rd419], %rs36;
+	bra.uni 	$L__BB2_224;
+
+$L__BB2_222:
+	setp.lt.s32 	%p219, %r2251, 9;
+	mul.wide.u32 	%rd420, %r2277, 4;
+	add.s64 	%rd421, %rd1, %rd420;
+	st.global.f32 	[%rd421], %f2033;
+	@%p219 bra 	$L__BB2_224;
+
+	add.s32 	%r2184, %r2277, 8;
+	mul.wide.u32 	%rd422, %r2184, 4;
+	add.s64 	%rd423, %rd1, %rd422;
+	st.global.f32 	[%rd423], %f2035;
+
+$L__BB2_224:
+	setp.ge.s32 	%p221, %r2275, %r2223;
+	or.pred  	%p222, %p221, %p215;
+	@%p222 bra 	$L__BB2_229;
+
+	@%p12 bra 	$L__BB2_227;
+
+	mul.f32 	%f2049, %f2034, 0f3D922278;
+	fma.rn.f32 	%f2050, %f2034, %f2049, 0f3FCC422A;
+	mul.f32 	%f2051, %f2034, %f2050;
+	setp.eq.s32 	%p224, %r276, 1;
+	selp.f32 	%f2052, %f2034, %f2051, %p224;
+	mul.f32 	%f2047, %f2052, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2046, %f2047;
+	// end inline asm
+	add.f32 	%f2053, %f2046, 0f3F800000;
+	div.approx.f32 	%f2054, %f2034, %f2053;
+	mul.f32 	%f2048, %f2036, %f2054;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs37, %f2048;
+	// end inline asm
+	mul.wide.u32 	%rd424, %r2276, 2;
+	add.s64 	%rd425, %rd1, %rd424;
+	st.global.u16 	[%rd425], %rs37;
+	bra.uni 	$L__BB2_229;
+
+$L__BB2_227:
+	setp.lt.s32 	%p225, %r2251, 9;
+	mul.wide.u32 	%rd426, %r2276, 4;
+	add.s64 	%rd427, %rd1, %rd426;
+	st.global.f32 	[%rd427], %f2034;
+	@%p225 bra 	$L__BB2_229;
+
+	add.s32 	%r2185, %r2276, 8;
+	mul.wide.u32 	%rd428, %r2185, 4;
+	add.s64 	%rd429, %rd1, %rd428;
+	st.global.f32 	[%rd429], %f2036;
+
+$L__BB2_229:
+	ld.shared.v4.f32 	{%f2055, %f2056, %f2057, %f2058}, [%rd493];
+	add.s32 	%r2186, %r2275, 7;
+	setp.ge.s32 	%p227, %r2186, %r2223;
+	or.pred  	%p228, %p227, %p215;
+	@%p228 bra 	$L__BB2_234;
+
+	add.s32 	%r243, %r2279, -8;
+	@%p12 bra 	$L__BB2_232;
+
+	mul.f32 	%f2062, %f2055, 0f3D922278;
+	fma.rn.f32 	%f2063, %f2055, %f2062, 0f3FCC422A;
+	mul.f32 	%f2064, %f2055, %f2063;
+	setp.eq.s32 	%p230, %r276, 1;
+	selp.f32 	%f2065, %f2055, %f2064, %p230;
+	mul.f32 	%f2060, %f2065, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2059, %f2060;
+	// end inline asm
+	add.f32 	%f2066, %f2059, 0f3F800000;
+	div.approx.f32 	%f2067, %f2055, %f2066;
+	mul.f32 	%f2061, %f2057, %f2067;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs38, %f2061;
+	// end inline asm
+	mul.wide.u32 	%rd430, %r243, 2;
+	add.s64 	%rd431, %rd1, %rd430;
+	st.global.u16 	[%rd431], %rs38;
+	bra.uni 	$L__BB2_234;
+
+$L__BB2_232:
+	setp.lt.s32 	%p231, %r2251, 9;
+	mul.wide.u32 	%rd432, %r243, 4;
+	add.s64 	%rd433, %rd1, %rd432;
+	st.global.f32 	[%rd433], %f2055;
+	@%p231 bra 	$L__BB2_234;
+
+	mul.wide.u32 	%rd434, %r2279, 4;
+	add.s64 	%rd435, %rd1, %rd434;
+	st.global.f32 	[%rd435], %f2057;
+
+$L__BB2_234:
+	add.s32 	%r2187, %r2275, 8;
+	setp.ge.s32 	%p233, %r2187, %r2223;
+	or.pred  	%p234, %p233, %p215;
+	@%p234 bra 	$L__BB2_239;
+
+	add.s32 	%r244, %r2278, -8;
+	@%p12 bra 	$L__BB2_237;
+
+	mul.f32 	%f2071, %f2056, 0f3D922278;
+	fma.rn.f32 	%f2072, %f2056, %f2071, 0f3FCC422A;
+	mul.f32 	%f2073, %f2056, %f2072;
+	setp.eq.s32 	%p236, %r276, 1;
+	selp.f32 	%f2074, %f2056, %f2073, %p236;
+	mul.f32 	%f2069, %f2074, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2068, %f2069;
+	// end inline asm
+	add.f32 	%f2075, %f2068, 0f3F800000;
+	div.approx.f32 	%f2076, %f2056, %f2075;
+	mul.f32 	%f2070, %f2058, %f2076;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs39, %f2070;
+	// end inline asm
+	mul.wide.u32 	%rd436, %r244, 2;
+	add.s64 	%rd437, %rd1, %rd436;
+	st.global.u16 	[%rd437], %rs39;
+	bra.uni 	$L__BB2_239;
+
+$L__BB2_237:
+	setp.lt.s32 	%p237, %r2251, 9;
+	mul.wide.u32 	%rd438, %r244, 4;
+	add.s64 	%rd439, %rd1, %rd438;
+	st.global.f32 	[%rd439], %f2056;
+	@%p237 bra 	$L__BB2_239;
+
+	mul.wide.u32 	%rd440, %r2278, 4;
+	add.s64 	%rd441, %rd1, %rd440;
+	st.global.f32 	[%rd441], %f2058;
+
+$L__BB2_239:
+	add.s32 	%r2280, %r2280, 16;
+	add.s32 	%r2279, %r2279, %r232;
+	add.s32 	%r2278, %r2278, %r232;
+	add.s32 	%r2277, %r2277, %r232;
+	add.s32 	%r2276, %r2276, %r232;
+	add.s32 	%r2275, %r2275, 16;
+	add.s64 	%rd493, %rd493, 1024;
+	setp.eq.s32 	%p238, %r2280, 128;
+	@%p238 bra 	$L__BB2_262;
+	bra.uni 	$L__BB2_219;
+
+$L__BB2_262:
 	ret;
 
 }
@@ -8905,13 +10339,13 @@ export const productQ51Module = {
   entries: ["product8","product32","product128"],
   kernels: {
     "product8": { symbol: "product8", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
     "product32": { symbol: "product32", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
     "product128": { symbol: "product128", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
   },
 } as const;

@@ -124,6037 +124,6104 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72]
+	.param .align 8 .b8 product8_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<94>;
-	.reg .b16 	%rs<3>;
-	.reg .f32 	%f<336>;
-	.reg .b32 	%r<2214>;
-	.reg .b64 	%rd<240>;
+	.reg .pred 	%p<106>;
+	.reg .b16 	%rs<15>;
+	.reg .f32 	%f<350>;
+	.reg .b32 	%r<2359>;
+	.reg .b64 	%rd<290>;
 
 
-	ld.param.v2.u32 	{%r2191, %r139}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r140, %r141}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r142, %r143}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r144, %r145}, [product8_param_0+64];
-	ld.param.u64 	%rd28, [product8_param_0+56];
-	ld.param.u64 	%rd27, [product8_param_0+40];
-	ld.param.u64 	%rd26, [product8_param_0+16];
-	ld.param.u64 	%rd25, [product8_param_0+8];
-	ld.param.u64 	%rd238, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd28;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r5, %tid.x;
-	mov.u32 	%r146, %ntid.x;
-	shr.u32 	%r6, %r146, 5;
-	mov.u32 	%r2190, %ctaid.x;
-	setp.ne.s32 	%p1, %r145, 0;
-	mov.u32 	%r2189, 0;
-	setp.eq.s32 	%p2, %r139, 0;
+	ld.param.v2.u32 	{%r2335, %r159}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r160, %r161}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r162, %r163}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r164, %r165}, [product8_param_0+64];
+	ld.param.u32 	%r157, [product8_param_0+88];
+	ld.param.u64 	%rd43, [product8_param_0+72];
+	ld.param.u64 	%rd42, [product8_param_0+56];
+	ld.param.u64 	%rd40, [product8_param_0+16];
+	ld.param.u64 	%rd286, [product8_param_0+8];
+	ld.param.u64 	%rd288, [product8_param_0];
+	cvta.to.global.u64 	%rd1, %rd42;
+	cvta.to.global.u64 	%rd5, %rd43;
+	setp.eq.s64 	%p1, %rd43, 0;
+	setp.ne.s32 	%p2, %r157, 0;
 	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r2186, %r2189;
 	@%p3 bra 	$L__BB0_2;
 
-	add.s32 	%r147, %r2191, 15;
-	shr.s32 	%r148, %r147, 4;
-	setp.lt.s32 	%p4, %r2190, %r148;
-	selp.b64 	%rd238, %rd238, %rd25, %p4;
-	selp.b32 	%r2186, 0, %r2191, %p4;
-	selp.b32 	%r149, 0, %r148, %p4;
-	sub.s32 	%r2190, %r2190, %r149;
-	selp.b32 	%r2191, %r2191, %r139, %p4;
-
-$L__BB0_2:
-	setp.eq.s32 	%p5, %r2186, 0;
-	@%p5 bra 	$L__BB0_6;
-
-	setp.eq.s32 	%p7, %r140, 0;
-	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r2189, %r2186;
-	@%p8 bra 	$L__BB0_6;
-
-	add.s32 	%r151, %r2191, 15;
-	shr.s32 	%r15, %r151, 4;
-	setp.lt.s32 	%p9, %r2190, %r15;
-	mov.u32 	%r2189, %r2186;
-	@%p9 bra 	$L__BB0_6;
-
-	sub.s32 	%r2190, %r2190, %r15;
-	add.s32 	%r2189, %r2191, %r2186;
-	mov.u64 	%rd238, %rd26;
-	mov.u32 	%r2191, %r140;
-
-$L__BB0_6:
-	setp.eq.s32 	%p10, %r145, 0;
-	selp.b32 	%r152, 16, 8, %p10;
-	mul.lo.s32 	%r153, %r2190, %r152;
-	and.b32  	%r154, %r5, 28;
-	shr.u32 	%r155, %r154, 2;
-	or.b32  	%r22, %r153, %r155;
-	shr.u32 	%r156, %r141, 8;
-	mul.lo.s32 	%r157, %r156, 176;
-	add.s32 	%r158, %r2191, -1;
-	min.s32 	%r159, %r22, %r158;
-	cvt.u64.u32 	%rd8, %r157;
-	mul.wide.u32 	%rd9, %r159, %r157;
-	@%p10 bra 	$L__BB0_8;
-
-	add.s64 	%rd239, %rd25, %rd9;
-	bra.uni 	$L__BB0_9;
-
-$L__BB0_8:
-	add.s32 	%r160, %r22, 8;
-	min.s32 	%r162, %r160, %r158;
-	cvt.u64.u32 	%rd29, %r162;
-	mul.lo.s64 	%rd30, %rd29, %rd8;
-	add.s64 	%rd239, %rd238, %rd30;
-
-$L__BB0_9:
-	add.s64 	%rd13, %rd238, %rd9;
-	add.s32 	%r23, %r22, %r2189;
-	sub.s32 	%r24, %r2191, %r22;
-	add.s32 	%r163, %r141, 255;
-	shr.u32 	%r164, %r163, 8;
-	mov.u32 	%r165, %ctaid.z;
-	mul.lo.s32 	%r166, %r164, %r165;
-	mov.u32 	%r167, %nctaid.z;
-	div.u32 	%r2203, %r166, %r167;
-	add.s32 	%r168, %r166, %r164;
-	div.u32 	%r26, %r168, %r167;
-	mad.lo.s32 	%r27, %r6, 176, 127;
-	shl.b32 	%r28, %r6, 9;
-	shr.s32 	%r169, %r141, 31;
-	shr.u32 	%r170, %r169, 24;
-	add.s32 	%r171, %r141, %r170;
-	shr.s32 	%r29, %r171, 8;
-	setp.le.s32 	%p11, %r26, %r2203;
-	setp.gt.u32 	%p12, %r5, 511;
-	or.pred  	%p13, %p11, %p12;
-	@%p13 bra 	$L__BB0_26;
-
-	shr.u32 	%r2192, %r5, 5;
-
-$L__BB0_11:
-	.pragma "nounroll";
-	setp.lt.u32 	%p14, %r2192, 8;
-	selp.b64 	%rd31, %rd13, %rd239, %p14;
-	shl.b32 	%r176, %r2192, 2;
-	and.b32  	%r177, %r176, 28;
-	// begin inline asm
-	mov.b64 {%r172,%r173}, %rd31;
-	// end inline asm
-	mov.u32 	%r178, 31;
-	mov.u32 	%r179, -1;
-	shfl.sync.idx.b32 	%r175|%p15, %r173, %r177, %r178, %r179;
-	shfl.sync.idx.b32 	%r174|%p16, %r172, %r177, %r178, %r179;
-	// begin inline asm
-	mov.b64 %rd32, {%r174,%r175};
-	// end inline asm
-	and.b32  	%r183, %r27, 2147483520;
-	or.b32  	%r32, %r183, 32;
-	cvt.u32.u64 	%r184, %rd32;
-	mul.lo.s32 	%r185, %r2203, 176;
-	add.s32 	%r186, %r185, %r184;
-	and.b32  	%r33, %r186, 31;
-	sub.s32 	%r187, %r26, %r2203;
-	min.s32 	%r188, %r187, %r6;
-	mad.lo.s32 	%r34, %r188, 176, %r33;
-	sub.s32 	%r189, %r29, %r2203;
-	mad.lo.s32 	%r190, %r189, 176, %r33;
-	min.s32 	%r35, %r34, %r190;
-	sub.s32 	%r191, %r185, %r33;
-	cvt.s64.s32 	%rd15, %r191;
-	shl.b32 	%r193, %r5, 4;
-	and.b32  	%r194, %r193, 496;
-	add.s32 	%r195, %r194, 16;
-	setp.gt.s32 	%p17, %r195, %r35;
-	@%p17 bra 	$L__BB0_13;
-
-	cvt.u64.u32 	%rd34, %r194;
-	add.s64 	%rd35, %rd34, %rd15;
-	mov.u64 	%rd36, shared;
-	cvt.u32.u64 	%r200, %rd36;
-	mad.lo.s32 	%r201, %r2192, %r32, %r200;
-	add.s32 	%r196, %r201, %r194;
-	cvta.to.global.u64 	%rd37, %rd32;
-	add.s64 	%rd33, %rd37, %rd35;
-	// begin inline asm
-	cp.async.cg.shared.global [%r196], [%rd33], 16;
-	// end inline asm
-
-$L__BB0_13:
-	add.s32 	%r205, %r194, 528;
-	setp.gt.s32 	%p18, %r205, %r35;
-	@%p18 bra 	$L__BB0_15;
-
-	or.b32  	%r210, %r194, 512;
-	cvt.u64.u32 	%rd39, %r210;
-	add.s64 	%rd40, %rd39, %rd15;
-	mov.u64 	%rd41, shared;
-	cvt.u32.u64 	%r211, %rd41;
-	mad.lo.s32 	%r212, %r2192, %r32, %r211;
-	add.s32 	%r206, %r212, %r210;
-	cvta.to.global.u64 	%rd42, %rd32;
-	add.s64 	%rd38, %rd42, %rd40;
-	// begin inline asm
-	cp.async.cg.shared.global [%r206], [%rd38], 16;
-	// end inline asm
-
-$L__BB0_15:
-	add.s32 	%r216, %r194, 1040;
-	setp.gt.s32 	%p19, %r216, %r35;
-	@%p19 bra 	$L__BB0_17;
-
-	or.b32  	%r221, %r194, 1024;
-	cvt.u64.u32 	%rd44, %r221;
-	add.s64 	%rd45, %rd44, %rd15;
-	mov.u64 	%rd46, shared;
-	cvt.u32.u64 	%r222, %rd46;
-	mad.lo.s32 	%r223, %r2192, %r32, %r222;
-	add.s32 	%r217, %r223, %r221;
-	cvta.to.global.u64 	%rd47, %rd32;
-	add.s64 	%rd43, %rd47, %rd45;
-	// begin inline asm
-	cp.async.cg.shared.global [%r217], [%rd43], 16;
-	// end inline asm
-
-$L__BB0_17:
-	and.b32  	%r224, %r35, -16;
-	add.s32 	%r2193, %r224, %r194;
-	setp.ge.s32 	%p20, %r2193, %r34;
-	@%p20 bra 	$L__BB0_25;
-
-	mov.u32 	%r232, -177;
-	sub.s32 	%r233, %r232, %r194;
-	not.b32 	%r234, %r26;
-	add.s32 	%r235, %r2203, %r234;
-	not.b32 	%r238, %r6;
-	max.s32 	%r239, %r235, %r238;
-	mad.lo.s32 	%r240, %r239, -176, %r233;
-	add.s32 	%r241, %r240, %r33;
-	sub.s32 	%r36, %r241, %r224;
-	shr.u32 	%r243, %r36, 9;
-	add.s32 	%r244, %r243, 1;
-	and.b32  	%r37, %r244, 3;
-	setp.eq.s32 	%p21, %r37, 0;
-	@%p21 bra 	$L__BB0_22;
-
-	add.s32 	%r251, %r224, %r194;
-	cvt.s64.s32 	%rd49, %r251;
-	add.s64 	%rd50, %rd49, %rd15;
-	sub.s32 	%r252, %r35, %r251;
-	max.s32 	%r246, %r252, 0;
-	mov.u64 	%rd51, shared;
-	cvt.u32.u64 	%r253, %rd51;
-	mad.lo.s32 	%r254, %r2192, %r32, %r253;
-	add.s32 	%r245, %r254, %r251;
-	cvta.to.global.u64 	%rd52, %rd32;
-	add.s64 	%rd48, %rd52, %rd50;
-	// begin inline asm
-	cp.async.cg.shared.global [%r245], [%rd48], 16, %r246;
-	// end inline asm
-	add.s32 	%r2193, %r251, 512;
-	setp.eq.s32 	%p22, %r37, 1;
-	@%p22 bra 	$L__BB0_22;
-
-	add.s32 	%r262, %r251, 512;
-	cvt.s64.s32 	%rd54, %r262;
-	add.s64 	%rd55, %rd54, %rd15;
-	sub.s32 	%r263, %r35, %r262;
-	max.s32 	%r256, %r263, 0;
-	add.s32 	%r255, %r254, %r262;
-	add.s64 	%rd53, %rd52, %rd55;
-	// begin inline asm
-	cp.async.cg.shared.global [%r255], [%rd53], 16, %r256;
-	// end inline asm
-	add.s32 	%r2193, %r251, 1024;
-	setp.eq.s32 	%p23, %r37, 2;
-	@%p23 bra 	$L__BB0_22;
-
-	cvt.s64.s32 	%rd59, %r2193;
-	add.s64 	%rd60, %rd59, %rd15;
-	sub.s32 	%r270, %r35, %r2193;
-	max.s32 	%r269, %r270, 0;
-	add.s32 	%r268, %r254, %r2193;
-	add.s64 	%rd58, %rd52, %rd60;
-	// begin inline asm
-	cp.async.cg.shared.global [%r268], [%rd58], 16, %r269;
-	// end inline asm
-	add.s32 	%r2193, %r251, 1536;
-
-$L__BB0_22:
-	setp.lt.u32 	%p24, %r36, 1536;
-	@%p24 bra 	$L__BB0_25;
-
-	cvta.to.global.u64 	%rd16, %rd32;
-	mov.u64 	%rd63, shared;
-	cvt.u32.u64 	%r280, %rd63;
-	mad.lo.s32 	%r43, %r2192, %r32, %r280;
-
-$L__BB0_24:
-	cvt.s64.s32 	%rd68, %r2193;
-	add.s64 	%rd69, %rd68, %rd15;
-	sub.s32 	%r289, %r35, %r2193;
-	max.s32 	%r282, %r289, 0;
-	add.s64 	%rd64, %rd16, %rd69;
-	add.s32 	%r281, %r43, %r2193;
-	// begin inline asm
-	cp.async.cg.shared.global [%r281], [%rd64], 16, %r282;
-	// end inline asm
-	add.s32 	%r290, %r2193, 512;
-	cvt.s64.s32 	%rd70, %r290;
-	add.s64 	%rd71, %rd70, %rd15;
-	sub.s32 	%r291, %r35, %r290;
-	max.s32 	%r284, %r291, 0;
-	add.s32 	%r283, %r43, %r290;
-	add.s64 	%rd65, %rd16, %rd71;
-	// begin inline asm
-	cp.async.cg.shared.global [%r283], [%rd65], 16, %r284;
-	// end inline asm
-	add.s32 	%r292, %r2193, 1024;
-	cvt.s64.s32 	%rd72, %r292;
-	add.s64 	%rd73, %rd72, %rd15;
-	sub.s32 	%r293, %r35, %r292;
-	max.s32 	%r286, %r293, 0;
-	add.s32 	%r285, %r43, %r292;
-	add.s64 	%rd66, %rd16, %rd73;
-	// begin inline asm
-	cp.async.cg.shared.global [%r285], [%rd66], 16, %r286;
-	// end inline asm
-	add.s32 	%r294, %r2193, 1536;
-	cvt.s64.s32 	%rd74, %r294;
-	add.s64 	%rd75, %rd74, %rd15;
-	sub.s32 	%r295, %r35, %r294;
-	max.s32 	%r288, %r295, 0;
-	add.s32 	%r287, %r43, %r294;
-	add.s64 	%rd67, %rd16, %rd75;
-	// begin inline asm
-	cp.async.cg.shared.global [%r287], [%rd67], 16, %r288;
-	// end inline asm
-	add.s32 	%r2193, %r2193, 2048;
-	setp.lt.s32 	%p25, %r2193, %r34;
-	@%p25 bra 	$L__BB0_24;
-
-$L__BB0_25:
-	add.s32 	%r2192, %r2192, %r6;
-	setp.lt.u32 	%p26, %r2192, 16;
-	@%p26 bra 	$L__BB0_11;
-
-$L__BB0_26:
-	add.s32 	%r301, %r6, %r2203;
-	setp.le.s32 	%p28, %r26, %r301;
-	or.pred  	%p29, %p28, %p12;
-	@%p29 bra 	$L__BB0_43;
-
-	shr.u32 	%r2195, %r5, 5;
-	mov.u64 	%rd81, shared;
-
-$L__BB0_28:
-	.pragma "nounroll";
-	setp.lt.u32 	%p30, %r2195, 8;
-	selp.b64 	%rd76, %rd13, %rd239, %p30;
-	shl.b32 	%r307, %r2195, 2;
-	and.b32  	%r308, %r307, 28;
-	// begin inline asm
-	mov.b64 {%r303,%r304}, %rd76;
-	// end inline asm
-	mov.u32 	%r309, 31;
-	mov.u32 	%r310, -1;
-	shfl.sync.idx.b32 	%r306|%p31, %r304, %r308, %r309, %r310;
-	shfl.sync.idx.b32 	%r305|%p32, %r303, %r308, %r309, %r310;
-	// begin inline asm
-	mov.b64 %rd77, {%r305,%r306};
-	// end inline asm
-	and.b32  	%r314, %r27, 2147483520;
-	or.b32  	%r49, %r314, 32;
-	shl.b32 	%r315, %r27, 4;
-	and.b32  	%r316, %r315, -2048;
-	or.b32  	%r317, %r316, 512;
-	or.b32  	%r319, %r28, 64;
-	mad.lo.s32 	%r50, %r143, %r319, %r317;
-	cvt.u32.u64 	%r320, %rd77;
-	mul.lo.s32 	%r322, %r301, 176;
-	add.s32 	%r323, %r322, %r320;
-	and.b32  	%r51, %r323, 31;
-	sub.s32 	%r324, %r26, %r301;
-	min.s32 	%r325, %r324, %r6;
-	mad.lo.s32 	%r52, %r325, 176, %r51;
-	sub.s32 	%r326, %r29, %r301;
-	mad.lo.s32 	%r327, %r326, 176, %r51;
-	min.s32 	%r53, %r52, %r327;
-	sub.s32 	%r328, %r322, %r51;
-	cvt.s64.s32 	%rd18, %r328;
-	shl.b32 	%r330, %r5, 4;
-	and.b32  	%r331, %r330, 496;
-	add.s32 	%r332, %r331, 16;
-	setp.gt.s32 	%p33, %r332, %r53;
-	@%p33 bra 	$L__BB0_30;
-
-	cvt.u64.u32 	%rd79, %r331;
-	add.s64 	%rd80, %rd79, %rd18;
-	mad.lo.s32 	%r337, %r2195, %r49, %r50;
-	cvt.u32.u64 	%r338, %rd81;
-	add.s32 	%r339, %r337, %r338;
-	add.s32 	%r333, %r339, %r331;
-	cvta.to.global.u64 	%rd82, %rd77;
-	add.s64 	%rd78, %rd82, %rd80;
-	// begin inline asm
-	cp.async.cg.shared.global [%r333], [%rd78], 16;
-	// end inline asm
-
-$L__BB0_30:
-	add.s32 	%r343, %r331, 528;
-	setp.gt.s32 	%p34, %r343, %r53;
-	@%p34 bra 	$L__BB0_32;
-
-	or.b32  	%r348, %r331, 512;
-	cvt.u64.u32 	%rd84, %r348;
-	add.s64 	%rd85, %rd84, %rd18;
-	mad.lo.s32 	%r349, %r2195, %r49, %r50;
-	cvt.u32.u64 	%r350, %rd81;
-	add.s32 	%r351, %r349, %r350;
-	add.s32 	%r344, %r351, %r348;
-	cvta.to.global.u64 	%rd87, %rd77;
-	add.s64 	%rd83, %rd87, %rd85;
-	// begin inline asm
-	cp.async.cg.shared.global [%r344], [%rd83], 16;
-	// end inline asm
-
-$L__BB0_32:
-	add.s32 	%r355, %r331, 1040;
-	setp.gt.s32 	%p35, %r355, %r53;
-	@%p35 bra 	$L__BB0_34;
-
-	or.b32  	%r360, %r331, 1024;
-	cvt.u64.u32 	%rd89, %r360;
-	add.s64 	%rd90, %rd89, %rd18;
-	mad.lo.s32 	%r361, %r2195, %r49, %r50;
-	cvt.u32.u64 	%r362, %rd81;
-	add.s32 	%r363, %r361, %r362;
-	add.s32 	%r356, %r363, %r360;
-	cvta.to.global.u64 	%rd92, %rd77;
-	add.s64 	%rd88, %rd92, %rd90;
-	// begin inline asm
-	cp.async.cg.shared.global [%r356], [%rd88], 16;
-	// end inline asm
-
-$L__BB0_34:
-	and.b32  	%r364, %r53, -16;
-	add.s32 	%r2196, %r364, %r331;
-	setp.ge.s32 	%p36, %r2196, %r52;
-	@%p36 bra 	$L__BB0_42;
-
-	mov.u32 	%r372, -177;
-	sub.s32 	%r373, %r372, %r331;
-	not.b32 	%r374, %r26;
-	add.s32 	%r375, %r2203, %r374;
-	add.s32 	%r378, %r375, %r6;
-	not.b32 	%r379, %r6;
-	max.s32 	%r380, %r378, %r379;
-	mad.lo.s32 	%r381, %r380, -176, %r373;
-	add.s32 	%r382, %r381, %r51;
-	sub.s32 	%r54, %r382, %r364;
-	shr.u32 	%r384, %r54, 9;
-	add.s32 	%r385, %r384, 1;
-	and.b32  	%r55, %r385, 3;
-	setp.eq.s32 	%p37, %r55, 0;
-	@%p37 bra 	$L__BB0_39;
-
-	add.s32 	%r392, %r364, %r331;
-	cvt.s64.s32 	%rd94, %r392;
-	add.s64 	%rd95, %rd94, %rd18;
-	sub.s32 	%r393, %r53, %r392;
-	max.s32 	%r387, %r393, 0;
-	mad.lo.s32 	%r394, %r2195, %r49, %r50;
-	cvt.u32.u64 	%r395, %rd81;
-	add.s32 	%r396, %r394, %r395;
-	add.s32 	%r386, %r396, %r392;
-	cvta.to.global.u64 	%rd97, %rd77;
-	add.s64 	%rd93, %rd97, %rd95;
-	// begin inline asm
-	cp.async.cg.shared.global [%r386], [%rd93], 16, %r387;
-	// end inline asm
-	add.s32 	%r2196, %r392, 512;
-	setp.eq.s32 	%p38, %r55, 1;
-	@%p38 bra 	$L__BB0_39;
-
-	add.s32 	%r404, %r392, 512;
-	cvt.s64.s32 	%rd99, %r404;
-	add.s64 	%rd100, %rd99, %rd18;
-	sub.s32 	%r405, %r53, %r404;
-	max.s32 	%r398, %r405, 0;
-	add.s32 	%r397, %r396, %r404;
-	add.s64 	%rd98, %rd97, %rd100;
-	// begin inline asm
-	cp.async.cg.shared.global [%r397], [%rd98], 16, %r398;
-	// end inline asm
-	add.s32 	%r2196, %r392, 1024;
-	setp.eq.s32 	%p39, %r55, 2;
-	@%p39 bra 	$L__BB0_39;
-
-	cvt.s64.s32 	%rd104, %r2196;
-	add.s64 	%rd105, %rd104, %rd18;
-	sub.s32 	%r422, %r53, %r2196;
-	max.s32 	%r421, %r422, 0;
-	add.s32 	%r420, %r396, %r2196;
-	add.s64 	%rd103, %rd97, %rd105;
-	// begin inline asm
-	cp.async.cg.shared.global [%r420], [%rd103], 16, %r421;
-	// end inline asm
-	add.s32 	%r2196, %r392, 1536;
-
-$L__BB0_39:
-	setp.lt.u32 	%p40, %r54, 1536;
-	mad.lo.s32 	%r61, %r2195, %r49, %r50;
-	@%p40 bra 	$L__BB0_42;
-
-	cvta.to.global.u64 	%rd19, %rd77;
-	cvt.u32.u64 	%r442, %rd81;
-	add.s32 	%r62, %r61, %r442;
-
-$L__BB0_41:
-	cvt.s64.s32 	%rd113, %r2196;
-	add.s64 	%rd114, %rd113, %rd18;
-	sub.s32 	%r451, %r53, %r2196;
-	max.s32 	%r444, %r451, 0;
-	add.s64 	%rd109, %rd19, %rd114;
-	add.s32 	%r443, %r62, %r2196;
-	// begin inline asm
-	cp.async.cg.shared.global [%r443], [%rd109], 16, %r444;
-	// end inline asm
-	add.s32 	%r452, %r2196, 512;
-	cvt.s64.s32 	%rd115, %r452;
-	add.s64 	%rd116, %rd115, %rd18;
-	sub.s32 	%r453, %r53, %r452;
-	max.s32 	%r446, %r453, 0;
-	add.s32 	%r445, %r62, %r452;
-	add.s64 	%rd110, %rd19, %rd116;
-	// begin inline asm
-	cp.async.cg.shared.global [%r445], [%rd110], 16, %r446;
-	// end inline asm
-	add.s32 	%r454, %r2196, 1024;
-	cvt.s64.s32 	%rd117, %r454;
-	add.s64 	%rd118, %rd117, %rd18;
-	sub.s32 	%r455, %r53, %r454;
-	max.s32 	%r448, %r455, 0;
-	add.s32 	%r447, %r62, %r454;
-	add.s64 	%rd111, %rd19, %rd118;
-	// begin inline asm
-	cp.async.cg.shared.global [%r447], [%rd111], 16, %r448;
-	// end inline asm
-	add.s32 	%r456, %r2196, 1536;
-	cvt.s64.s32 	%rd119, %r456;
-	add.s64 	%rd120, %rd119, %rd18;
-	sub.s32 	%r457, %r53, %r456;
-	max.s32 	%r450, %r457, 0;
-	add.s32 	%r449, %r62, %r456;
-	add.s64 	%rd112, %rd19, %rd120;
-	// begin inline asm
-	cp.async.cg.shared.global [%r449], [%rd112], 16, %r450;
-	// end inline asm
-	add.s32 	%r2196, %r2196, 2048;
-	setp.lt.s32 	%p41, %r2196, %r52;
-	@%p41 bra 	$L__BB0_41;
-
-$L__BB0_42:
-	add.s32 	%r2195, %r2195, %r6;
-	setp.lt.u32 	%p42, %r2195, 16;
-	@%p42 bra 	$L__BB0_28;
-
-$L__BB0_43:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	shl.b32 	%r67, %r5, 3;
-	shl.b32 	%r68, %r5, 4;
-	cvta.to.global.u64 	%rd20, %rd27;
-	sub.s32 	%r463, %r26, %r2203;
-	min.s32 	%r464, %r463, %r6;
-	shl.b32 	%r465, %r464, 5;
-	setp.ge.s32 	%p43, %r5, %r465;
-	setp.lt.s32 	%p44, %r143, 1;
-	or.pred  	%p45, %p43, %p44;
-	@%p45 bra 	$L__BB0_46;
 
-	shl.b32 	%r467, %r2203, 8;
-	add.s32 	%r69, %r467, %r67;
-	mad.lo.s32 	%r470, %r6, 2816, 2032;
-	and.b32  	%r471, %r470, -2048;
-	mov.u64 	%rd121, shared;
-	cvt.u32.u64 	%r472, %rd121;
-	add.s32 	%r473, %r471, %r472;
-	add.s32 	%r474, %r473, %r68;
-	add.s32 	%r2198, %r474, 512;
-	add.s32 	%r71, %r28, 64;
-	mov.u32 	%r2199, 0;
+$L__BB0_2:
+	// begin inline asm
+	// sm_90: griddepcontrol.launch_dependents;
+	// end inline asm
+	mov.u32 	%r4, %tid.x;
+	mov.u32 	%r166, %ntid.x;
+	shr.u32 	%r5, %r166, 5;
+	mov.u32 	%r6, %ctaid.y;
+	@%p1 bra 	$L__BB0_4;
+
+	mul.wide.s32 	%rd45, %r6, 32;
+	add.s64 	%rd46, %rd5, %rd45;
+	ld.volatile.global.u64 	%rd47, [%rd46+24];
+	cvt.u32.u64 	%r2328, %rd47;
+	shr.u64 	%rd48, %rd47, 32;
+	cvt.u32.u64 	%r167, %rd48;
+	add.s32 	%r2329, %r167, %r2328;
+	bra.uni 	$L__BB0_5;
+
+$L__BB0_4:
+	shl.b32 	%r2328, %r6, 3;
+	add.s32 	%r168, %r2328, 8;
+	min.s32 	%r2329, %r168, %r163;
+
+$L__BB0_5:
+	mov.u32 	%r2334, %ctaid.x;
+	@%p1 bra 	$L__BB0_7;
+
+	min.s32 	%r169, %r157, 2;
+	mul.wide.s32 	%rd49, %r6, 32;
+	add.s64 	%rd50, %rd5, %rd49;
+	mul.wide.s32 	%rd51, %r169, 8;
+	add.s64 	%rd52, %rd50, %rd51;
+	ld.volatile.global.u64 	%rd53, [%rd52];
+	cvta.global.u64 	%rd288, %rd53;
+	add.s32 	%r170, %r157, 1;
+	min.s32 	%r171, %r170, 2;
+	mul.wide.s32 	%rd54, %r171, 8;
+	add.s64 	%rd55, %rd50, %rd54;
+	ld.volatile.global.u64 	%rd56, [%rd55];
+	cvta.global.u64 	%rd286, %rd56;
+
+$L__BB0_7:
+	setp.eq.s32 	%p6, %r159, 0;
+	mov.u32 	%r2333, 0;
+	setp.ne.s32 	%p7, %r165, 0;
+	or.pred  	%p8, %p7, %p6;
+	mov.u32 	%r2330, %r2333;
+	@%p8 bra 	$L__BB0_9;
+
+	add.s32 	%r173, %r2335, 15;
+	shr.s32 	%r174, %r173, 4;
+	setp.lt.s32 	%p9, %r2334, %r174;
+	selp.b64 	%rd288, %rd288, %rd286, %p9;
+	selp.b32 	%r2330, 0, %r2335, %p9;
+	selp.b32 	%r175, 0, %r174, %p9;
+	sub.s32 	%r2334, %r2334, %r175;
+	selp.b32 	%r2335, %r2335, %r159, %p9;
+
+$L__BB0_9:
+	setp.eq.s32 	%p10, %r2330, 0;
+	@%p10 bra 	$L__BB0_13;
+
+	setp.eq.s32 	%p12, %r160, 0;
+	or.pred  	%p13, %p7, %p12;
+	mov.u32 	%r2333, %r2330;
+	@%p13 bra 	$L__BB0_13;
+
+	add.s32 	%r177, %r2335, 15;
+	shr.s32 	%r24, %r177, 4;
+	setp.lt.s32 	%p14, %r2334, %r24;
+	mov.u32 	%r2333, %r2330;
+	@%p14 bra 	$L__BB0_13;
+
+	sub.s32 	%r2334, %r2334, %r24;
+	add.s32 	%r2333, %r2335, %r2330;
+	mov.u64 	%rd288, %rd40;
+	mov.u32 	%r2335, %r160;
+
+$L__BB0_13:
+	setp.eq.s32 	%p15, %r165, 0;
+	selp.b32 	%r178, 16, 8, %p15;
+	mul.lo.s32 	%r179, %r2334, %r178;
+	and.b32  	%r180, %r4, 28;
+	shr.u32 	%r181, %r180, 2;
+	or.b32  	%r31, %r179, %r181;
+	shr.u32 	%r182, %r161, 8;
+	mul.lo.s32 	%r183, %r182, 176;
+	add.s32 	%r184, %r2335, -1;
+	min.s32 	%r185, %r31, %r184;
+	cvt.u64.u32 	%rd16, %r183;
+	mul.wide.u32 	%rd17, %r185, %r183;
+	@%p15 bra 	$L__BB0_15;
+
+	add.s64 	%rd289, %rd286, %rd17;
+	bra.uni 	$L__BB0_16;
+
+$L__BB0_15:
+	add.s32 	%r186, %r31, 8;
+	min.s32 	%r188, %r186, %r184;
+	cvt.u64.u32 	%rd57, %r188;
+	mul.lo.s64 	%rd58, %rd57, %rd16;
+	add.s64 	%rd289, %rd288, %rd58;
+
+$L__BB0_16:
+	add.s64 	%rd21, %rd288, %rd17;
+	add.s32 	%r32, %r31, %r2333;
+	sub.s32 	%r33, %r2335, %r31;
+	sub.s32 	%r189, %r2329, %r2328;
+	setp.eq.s32 	%p16, %r189, 0;
+	@%p16 bra 	$L__BB0_106;
+
+	mov.u32 	%r190, %ctaid.z;
+	add.s32 	%r191, %r161, 255;
+	shr.u32 	%r192, %r191, 8;
+	mul.lo.s32 	%r193, %r192, %r190;
+	mov.u32 	%r194, %nctaid.z;
+	div.u32 	%r2346, %r193, %r194;
+	add.s32 	%r195, %r193, %r192;
+	div.u32 	%r35, %r195, %r194;
+	mad.lo.s32 	%r36, %r5, 176, 127;
+	shl.b32 	%r37, %r5, 9;
+	setp.gt.s32 	%p17, %r35, %r2346;
+	setp.lt.u32 	%p18, %r4, 512;
+	and.pred  	%p19, %p17, %p18;
+	@%p19 bra 	$L__BB0_18;
+	bra.uni 	$L__BB0_34;
+
+$L__BB0_18:
+	sub.s32 	%r196, %r35, %r2346;
+	min.s32 	%r197, %r196, %r5;
+	mul.lo.s32 	%r38, %r197, 176;
+	shr.s32 	%r198, %r161, 31;
+	shr.u32 	%r199, %r198, 24;
+	add.s32 	%r200, %r161, %r199;
+	shr.s32 	%r201, %r200, 8;
+	sub.s32 	%r202, %r201, %r2346;
+	mul.lo.s32 	%r39, %r202, 176;
+	shr.u32 	%r2336, %r4, 5;
+	mov.u64 	%rd65, shared;
+
+$L__BB0_19:
+	.pragma "nounroll";
+	setp.lt.u32 	%p20, %r2336, 8;
+	selp.b64 	%rd59, %rd21, %rd289, %p20;
+	shl.b32 	%r207, %r2336, 2;
+	and.b32  	%r208, %r207, 28;
+	// begin inline asm
+	mov.b64 {%r203,%r204}, %rd59;
+	// end inline asm
+	mov.u32 	%r209, 31;
+	mov.u32 	%r210, -1;
+	shfl.sync.idx.b32 	%r206|%p21, %r204, %r208, %r209, %r210;
+	shfl.sync.idx.b32 	%r205|%p22, %r203, %r208, %r209, %r210;
+	// begin inline asm
+	mov.b64 %rd60, {%r205,%r206};
+	// end inline asm
+	and.b32  	%r214, %r36, 2147483520;
+	or.b32  	%r42, %r214, 32;
+	cvt.u32.u64 	%r215, %rd60;
+	mul.lo.s32 	%r43, %r2346, 176;
+	add.s32 	%r216, %r43, %r215;
+	and.b32  	%r44, %r216, 31;
+	add.s32 	%r217, %r44, %r39;
+	mad.lo.s32 	%r220, %r197, 176, %r44;
+	min.s32 	%r45, %r220, %r217;
+	shl.b32 	%r222, %r4, 4;
+	and.b32  	%r223, %r222, 496;
+	add.s32 	%r224, %r223, 16;
+	setp.gt.s32 	%p23, %r224, %r45;
+	@%p23 bra 	$L__BB0_21;
+
+	cvt.u64.u32 	%rd62, %r223;
+	sub.s32 	%r232, %r43, %r44;
+	cvt.s64.s32 	%rd63, %r232;
+	add.s64 	%rd64, %rd62, %rd63;
+	cvt.u32.u64 	%r233, %rd65;
+	mad.lo.s32 	%r234, %r2336, %r42, %r233;
+	add.s32 	%r225, %r234, %r223;
+	cvta.to.global.u64 	%rd66, %rd60;
+	add.s64 	%rd61, %rd66, %rd64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r225], [%rd61], 16;
+	// end inline asm
+
+$L__BB0_21:
+	add.s32 	%r238, %r223, 528;
+	setp.gt.s32 	%p24, %r238, %r45;
+	@%p24 bra 	$L__BB0_23;
+
+	or.b32  	%r243, %r223, 512;
+	cvt.u64.u32 	%rd68, %r243;
+	sub.s32 	%r247, %r43, %r44;
+	cvt.s64.s32 	%rd69, %r247;
+	add.s64 	%rd70, %rd68, %rd69;
+	cvt.u32.u64 	%r248, %rd65;
+	mad.lo.s32 	%r249, %r2336, %r42, %r248;
+	add.s32 	%r239, %r249, %r243;
+	cvta.to.global.u64 	%rd72, %rd60;
+	add.s64 	%rd67, %rd72, %rd70;
+	// begin inline asm
+	cp.async.cg.shared.global [%r239], [%rd67], 16;
+	// end inline asm
+
+$L__BB0_23:
+	add.s32 	%r253, %r223, 1040;
+	setp.gt.s32 	%p25, %r253, %r45;
+	@%p25 bra 	$L__BB0_25;
+
+	or.b32  	%r258, %r223, 1024;
+	cvt.u64.u32 	%rd74, %r258;
+	sub.s32 	%r262, %r43, %r44;
+	cvt.s64.s32 	%rd75, %r262;
+	add.s64 	%rd76, %rd74, %rd75;
+	cvt.u32.u64 	%r263, %rd65;
+	mad.lo.s32 	%r264, %r2336, %r42, %r263;
+	add.s32 	%r254, %r264, %r258;
+	cvta.to.global.u64 	%rd78, %rd60;
+	add.s64 	%rd73, %rd78, %rd76;
+	// begin inline asm
+	cp.async.cg.shared.global [%r254], [%rd73], 16;
+	// end inline asm
+
+$L__BB0_25:
+	cvt.u64.u32 	%rd23, %r223;
+	and.b32  	%r268, %r45, -16;
+	add.s32 	%r269, %r268, %r223;
+	setp.ge.s32 	%p26, %r269, %r220;
+	@%p26 bra 	$L__BB0_33;
+
+	mov.u32 	%r281, -177;
+	sub.s32 	%r282, %r281, %r223;
+	not.b32 	%r283, %r35;
+	add.s32 	%r284, %r2346, %r283;
+	not.b32 	%r287, %r5;
+	max.s32 	%r288, %r284, %r287;
+	mad.lo.s32 	%r289, %r288, -176, %r282;
+	add.s32 	%r290, %r289, %r44;
+	sub.s32 	%r46, %r290, %r268;
+	shr.u32 	%r292, %r46, 9;
+	add.s32 	%r293, %r292, 1;
+	and.b32  	%r47, %r293, 3;
+	setp.eq.s32 	%p27, %r47, 0;
+	cvt.u32.u64 	%r294, %rd23;
+	add.s32 	%r2337, %r268, %r294;
+	@%p27 bra 	$L__BB0_30;
+
+	add.s32 	%r299, %r268, %r294;
+	cvt.s64.s32 	%rd80, %r299;
+	sub.s32 	%r303, %r43, %r44;
+	cvt.s64.s32 	%rd81, %r303;
+	add.s64 	%rd82, %rd80, %rd81;
+	sub.s32 	%r304, %r45, %r299;
+	max.s32 	%r296, %r304, 0;
+	cvt.u32.u64 	%r305, %rd65;
+	mad.lo.s32 	%r306, %r2336, %r42, %r305;
+	add.s32 	%r295, %r306, %r299;
+	cvta.to.global.u64 	%rd84, %rd60;
+	add.s64 	%rd79, %rd84, %rd82;
+	// begin inline asm
+	cp.async.cg.shared.global [%r295], [%rd79], 16, %r296;
+	// end inline asm
+	add.s32 	%r2337, %r299, 512;
+	setp.eq.s32 	%p28, %r47, 1;
+	@%p28 bra 	$L__BB0_30;
+
+	add.s32 	%r314, %r269, 512;
+	cvt.s64.s32 	%rd86, %r314;
+	add.s64 	%rd88, %rd86, %rd81;
+	sub.s32 	%r320, %r45, %r314;
+	max.s32 	%r308, %r320, 0;
+	add.s32 	%r307, %r306, %r314;
+	add.s64 	%rd85, %rd84, %rd88;
+	// begin inline asm
+	cp.async.cg.shared.global [%r307], [%rd85], 16, %r308;
+	// end inline asm
+	add.s32 	%r2337, %r269, 1024;
+	setp.eq.s32 	%p29, %r47, 2;
+	@%p29 bra 	$L__BB0_30;
+
+	cvt.s64.s32 	%rd92, %r2337;
+	add.s64 	%rd94, %rd92, %rd81;
+	sub.s32 	%r332, %r45, %r2337;
+	max.s32 	%r326, %r332, 0;
+	add.s32 	%r325, %r306, %r2337;
+	add.s64 	%rd91, %rd84, %rd94;
+	// begin inline asm
+	cp.async.cg.shared.global [%r325], [%rd91], 16, %r326;
+	// end inline asm
+	add.s32 	%r2337, %r269, 1536;
+
+$L__BB0_30:
+	setp.lt.u32 	%p30, %r46, 1536;
+	@%p30 bra 	$L__BB0_33;
+
+	cvta.to.global.u64 	%rd24, %rd60;
+	cvt.u32.u64 	%r342, %rd65;
+	mad.lo.s32 	%r53, %r2336, %r42, %r342;
+	sub.s32 	%r343, %r43, %r44;
+	cvt.s64.s32 	%rd25, %r343;
+	add.s32 	%r54, %r44, %r38;
+
+$L__BB0_32:
+	cvt.s64.s32 	%rd102, %r2337;
+	add.s64 	%rd103, %rd102, %rd25;
+	sub.s32 	%r352, %r45, %r2337;
+	max.s32 	%r345, %r352, 0;
+	add.s64 	%rd98, %rd24, %rd103;
+	add.s32 	%r344, %r53, %r2337;
+	// begin inline asm
+	cp.async.cg.shared.global [%r344], [%rd98], 16, %r345;
+	// end inline asm
+	add.s32 	%r353, %r2337, 512;
+	cvt.s64.s32 	%rd104, %r353;
+	add.s64 	%rd105, %rd104, %rd25;
+	sub.s32 	%r354, %r45, %r353;
+	max.s32 	%r347, %r354, 0;
+	add.s32 	%r346, %r53, %r353;
+	add.s64 	%rd99, %rd24, %rd105;
+	// begin inline asm
+	cp.async.cg.shared.global [%r346], [%rd99], 16, %r347;
+	// end inline asm
+	add.s32 	%r355, %r2337, 1024;
+	cvt.s64.s32 	%rd106, %r355;
+	add.s64 	%rd107, %rd106, %rd25;
+	sub.s32 	%r356, %r45, %r355;
+	max.s32 	%r349, %r356, 0;
+	add.s32 	%r348, %r53, %r355;
+	add.s64 	%rd100, %rd24, %rd107;
+	// begin inline asm
+	cp.async.cg.shared.global [%r348], [%rd100], 16, %r349;
+	// end inline asm
+	add.s32 	%r357, %r2337, 1536;
+	cvt.s64.s32 	%rd108, %r357;
+	add.s64 	%rd109, %rd108, %rd25;
+	sub.s32 	%r358, %r45, %r357;
+	max.s32 	%r351, %r358, 0;
+	add.s32 	%r350, %r53, %r357;
+	add.s64 	%rd101, %rd24, %rd109;
+	// begin inline asm
+	cp.async.cg.shared.global [%r350], [%rd101], 16, %r351;
+	// end inline asm
+	add.s32 	%r2337, %r2337, 2048;
+	setp.lt.s32 	%p31, %r2337, %r54;
+	@%p31 bra 	$L__BB0_32;
+
+$L__BB0_33:
+	add.s32 	%r2336, %r2336, %r5;
+	setp.lt.u32 	%p32, %r2336, 16;
+	@%p32 bra 	$L__BB0_19;
+
+$L__BB0_34:
+	sub.s32 	%r361, %r35, %r2346;
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	min.s32 	%r364, %r361, %r5;
+	shl.b32 	%r365, %r364, 5;
+	setp.ge.s32 	%p33, %r4, %r365;
+	setp.lt.s32 	%p34, %r189, 1;
+	or.pred  	%p35, %p33, %p34;
+	@%p35 bra 	$L__BB0_37;
+
+	ld.param.u64 	%rd284, [product8_param_0+40];
+	shl.b32 	%r368, %r2346, 8;
+	shl.b32 	%r370, %r4, 3;
+	add.s32 	%r60, %r368, %r370;
+	shl.b32 	%r371, %r4, 4;
+	cvta.to.global.u64 	%rd27, %rd284;
+	mad.lo.s32 	%r374, %r5, 2816, 2032;
+	and.b32  	%r375, %r374, -2048;
+	mov.u64 	%rd110, shared;
+	cvt.u32.u64 	%r376, %rd110;
+	add.s32 	%r377, %r375, %r376;
+	add.s32 	%r378, %r377, %r371;
+	add.s32 	%r2339, %r378, 512;
+	add.s32 	%r62, %r37, 64;
+	mov.u32 	%r2340, 0;
+
+$L__BB0_36:
+	.pragma "nounroll";
+	add.s32 	%r380, %r2340, %r2328;
+	mad.lo.s32 	%r381, %r380, %r162, %r60;
+	mul.wide.u32 	%rd112, %r381, 2;
+	add.s64 	%rd111, %rd27, %rd112;
+	// begin inline asm
+	cp.async.ca.shared.global [%r2339], [%rd111], 16;
+	// end inline asm
+	add.s32 	%r2339, %r2339, %r62;
+	add.s32 	%r2340, %r2340, 1;
+	setp.lt.s32 	%p36, %r2340, %r189;
+	@%p36 bra 	$L__BB0_36;
+
+$L__BB0_37:
+	// begin inline asm
+	cp.async.commit_group;
+	// end inline asm
+	add.s32 	%r67, %r2346, %r5;
+	setp.gt.s32 	%p38, %r35, %r67;
+	and.pred  	%p39, %p38, %p18;
+	@%p39 bra 	$L__BB0_38;
+	bra.uni 	$L__BB0_54;
+
+$L__BB0_38:
+	sub.s32 	%r385, %r35, %r67;
+	min.s32 	%r388, %r385, %r5;
+	mul.lo.s32 	%r68, %r388, 176;
+	shr.s32 	%r389, %r161, 31;
+	shr.u32 	%r390, %r389, 24;
+	add.s32 	%r391, %r161, %r390;
+	shr.s32 	%r392, %r391, 8;
+	sub.s32 	%r393, %r392, %r67;
+	mul.lo.s32 	%r69, %r393, 176;
+	shr.u32 	%r2341, %r4, 5;
+	mov.u64 	%rd119, shared;
+
+$L__BB0_39:
+	.pragma "nounroll";
+	setp.lt.u32 	%p40, %r2341, 8;
+	selp.b64 	%rd113, %rd21, %rd289, %p40;
+	shl.b32 	%r399, %r2341, 2;
+	and.b32  	%r400, %r399, 28;
+	// begin inline asm
+	mov.b64 {%r395,%r396}, %rd113;
+	// end inline asm
+	mov.u32 	%r401, 31;
+	mov.u32 	%r402, -1;
+	shfl.sync.idx.b32 	%r398|%p41, %r396, %r400, %r401, %r402;
+	shfl.sync.idx.b32 	%r397|%p42, %r395, %r400, %r401, %r402;
+	// begin inline asm
+	mov.b64 %rd114, {%r397,%r398};
+	// end inline asm
+	and.b32  	%r406, %r36, 2147483520;
+	or.b32  	%r72, %r406, 32;
+	or.b32  	%r408, %r37, 64;
+	shl.b32 	%r410, %r36, 4;
+	and.b32  	%r411, %r410, -2048;
+	or.b32  	%r412, %r411, 512;
+	mad.lo.s32 	%r73, %r189, %r408, %r412;
+	cvt.u32.u64 	%r413, %rd114;
+	mul.lo.s32 	%r74, %r67, 176;
+	add.s32 	%r415, %r74, %r413;
+	and.b32  	%r75, %r415, 31;
+	add.s32 	%r416, %r75, %r69;
+	mad.lo.s32 	%r419, %r388, 176, %r75;
+	min.s32 	%r76, %r419, %r416;
+	shl.b32 	%r421, %r4, 4;
+	and.b32  	%r422, %r421, 496;
+	add.s32 	%r423, %r422, 16;
+	setp.gt.s32 	%p43, %r423, %r76;
+	@%p43 bra 	$L__BB0_41;
+
+	cvt.u64.u32 	%rd116, %r422;
+	sub.s32 	%r431, %r74, %r75;
+	cvt.s64.s32 	%rd117, %r431;
+	add.s64 	%rd118, %rd116, %rd117;
+	mad.lo.s32 	%r432, %r2341, %r72, %r73;
+	cvt.u32.u64 	%r433, %rd119;
+	add.s32 	%r434, %r432, %r433;
+	add.s32 	%r424, %r434, %r422;
+	cvta.to.global.u64 	%rd120, %rd114;
+	add.s64 	%rd115, %rd120, %rd118;
+	// begin inline asm
+	cp.async.cg.shared.global [%r424], [%rd115], 16;
+	// end inline asm
+
+$L__BB0_41:
+	add.s32 	%r438, %r422, 528;
+	setp.gt.s32 	%p44, %r438, %r76;
+	@%p44 bra 	$L__BB0_43;
+
+	or.b32  	%r443, %r422, 512;
+	cvt.u64.u32 	%rd122, %r443;
+	sub.s32 	%r447, %r74, %r75;
+	cvt.s64.s32 	%rd123, %r447;
+	add.s64 	%rd124, %rd122, %rd123;
+	mad.lo.s32 	%r448, %r2341, %r72, %r73;
+	cvt.u32.u64 	%r449, %rd119;
+	add.s32 	%r450, %r448, %r449;
+	add.s32 	%r439, %r450, %r443;
+	cvta.to.global.u64 	%rd126, %rd114;
+	add.s64 	%rd121, %rd126, %rd124;
+	// begin inline asm
+	cp.async.cg.shared.global [%r439], [%rd121], 16;
+	// end inline asm
+
+$L__BB0_43:
+	add.s32 	%r454, %r422, 1040;
+	setp.gt.s32 	%p45, %r454, %r76;
+	@%p45 bra 	$L__BB0_45;
+
+	or.b32  	%r459, %r422, 1024;
+	cvt.u64.u32 	%rd128, %r459;
+	sub.s32 	%r463, %r74, %r75;
+	cvt.s64.s32 	%rd129, %r463;
+	add.s64 	%rd130, %rd128, %rd129;
+	mad.lo.s32 	%r464, %r2341, %r72, %r73;
+	cvt.u32.u64 	%r465, %rd119;
+	add.s32 	%r466, %r464, %r465;
+	add.s32 	%r455, %r466, %r459;
+	cvta.to.global.u64 	%rd132, %rd114;
+	add.s64 	%rd127, %rd132, %rd130;
+	// begin inline asm
+	cp.async.cg.shared.global [%r455], [%rd127], 16;
+	// end inline asm
 
 $L__BB0_45:
-	.pragma "nounroll";
-	mad.lo.s32 	%r476, %r2199, %r142, %r69;
-	mul.wide.u32 	%rd123, %r476, 2;
-	add.s64 	%rd122, %rd20, %rd123;
-	// begin inline asm
-	cp.async.ca.shared.global [%r2198], [%rd122], 16;
-	// end inline asm
-	add.s32 	%r2198, %r2198, %r71;
-	add.s32 	%r2199, %r2199, 1;
-	setp.lt.s32 	%p46, %r2199, %r143;
-	@%p46 bra 	$L__BB0_45;
+	cvt.u64.u32 	%rd29, %r422;
+	and.b32  	%r470, %r76, -16;
+	add.s32 	%r471, %r470, %r422;
+	setp.ge.s32 	%p46, %r471, %r419;
+	@%p46 bra 	$L__BB0_53;
 
-$L__BB0_46:
+	mov.u32 	%r484, -177;
+	sub.s32 	%r485, %r484, %r422;
+	not.b32 	%r489, %r35;
+	add.s32 	%r490, %r67, %r489;
+	not.b32 	%r491, %r5;
+	max.s32 	%r492, %r490, %r491;
+	mad.lo.s32 	%r493, %r492, -176, %r485;
+	add.s32 	%r494, %r493, %r75;
+	sub.s32 	%r77, %r494, %r470;
+	shr.u32 	%r496, %r77, 9;
+	add.s32 	%r497, %r496, 1;
+	and.b32  	%r78, %r497, 3;
+	setp.eq.s32 	%p47, %r78, 0;
+	cvt.u32.u64 	%r498, %rd29;
+	add.s32 	%r2342, %r470, %r498;
+	@%p47 bra 	$L__BB0_50;
+
+	add.s32 	%r503, %r470, %r498;
+	cvt.s64.s32 	%rd134, %r503;
+	sub.s32 	%r507, %r74, %r75;
+	cvt.s64.s32 	%rd135, %r507;
+	add.s64 	%rd136, %rd134, %rd135;
+	sub.s32 	%r508, %r76, %r503;
+	max.s32 	%r500, %r508, 0;
+	mad.lo.s32 	%r509, %r2341, %r72, %r73;
+	cvt.u32.u64 	%r510, %rd119;
+	add.s32 	%r511, %r509, %r510;
+	add.s32 	%r499, %r511, %r503;
+	cvta.to.global.u64 	%rd138, %rd114;
+	add.s64 	%rd133, %rd138, %rd136;
+	// begin inline asm
+	cp.async.cg.shared.global [%r499], [%rd133], 16, %r500;
+	// end inline asm
+	add.s32 	%r2342, %r503, 512;
+	setp.eq.s32 	%p48, %r78, 1;
+	@%p48 bra 	$L__BB0_50;
+
+	add.s32 	%r519, %r471, 512;
+	cvt.s64.s32 	%rd140, %r519;
+	add.s64 	%rd142, %rd140, %rd135;
+	sub.s32 	%r528, %r76, %r519;
+	max.s32 	%r513, %r528, 0;
+	add.s32 	%r512, %r511, %r519;
+	add.s64 	%rd139, %rd138, %rd142;
+	// begin inline asm
+	cp.async.cg.shared.global [%r512], [%rd139], 16, %r513;
+	// end inline asm
+	add.s32 	%r2342, %r471, 1024;
+	setp.eq.s32 	%p49, %r78, 2;
+	@%p49 bra 	$L__BB0_50;
+
+	cvt.s64.s32 	%rd146, %r2342;
+	add.s64 	%rd148, %rd146, %rd135;
+	sub.s32 	%r552, %r76, %r2342;
+	max.s32 	%r543, %r552, 0;
+	add.s32 	%r542, %r511, %r2342;
+	add.s64 	%rd145, %rd138, %rd148;
+	// begin inline asm
+	cp.async.cg.shared.global [%r542], [%rd145], 16, %r543;
+	// end inline asm
+	add.s32 	%r2342, %r471, 1536;
+
+$L__BB0_50:
+	setp.lt.u32 	%p50, %r77, 1536;
+	mad.lo.s32 	%r84, %r2341, %r72, %r73;
+	@%p50 bra 	$L__BB0_53;
+
+	cvta.to.global.u64 	%rd30, %rd114;
+	sub.s32 	%r571, %r74, %r75;
+	cvt.s64.s32 	%rd31, %r571;
+	add.s32 	%r85, %r75, %r68;
+	cvt.u32.u64 	%r572, %rd119;
+	add.s32 	%r86, %r84, %r572;
+
+$L__BB0_52:
+	cvt.s64.s32 	%rd156, %r2342;
+	add.s64 	%rd157, %rd156, %rd31;
+	sub.s32 	%r581, %r76, %r2342;
+	max.s32 	%r574, %r581, 0;
+	add.s64 	%rd152, %rd30, %rd157;
+	add.s32 	%r573, %r86, %r2342;
+	// begin inline asm
+	cp.async.cg.shared.global [%r573], [%rd152], 16, %r574;
+	// end inline asm
+	add.s32 	%r582, %r2342, 512;
+	cvt.s64.s32 	%rd158, %r582;
+	add.s64 	%rd159, %rd158, %rd31;
+	sub.s32 	%r583, %r76, %r582;
+	max.s32 	%r576, %r583, 0;
+	add.s32 	%r575, %r86, %r582;
+	add.s64 	%rd153, %rd30, %rd159;
+	// begin inline asm
+	cp.async.cg.shared.global [%r575], [%rd153], 16, %r576;
+	// end inline asm
+	add.s32 	%r584, %r2342, 1024;
+	cvt.s64.s32 	%rd160, %r584;
+	add.s64 	%rd161, %rd160, %rd31;
+	sub.s32 	%r585, %r76, %r584;
+	max.s32 	%r578, %r585, 0;
+	add.s32 	%r577, %r86, %r584;
+	add.s64 	%rd154, %rd30, %rd161;
+	// begin inline asm
+	cp.async.cg.shared.global [%r577], [%rd154], 16, %r578;
+	// end inline asm
+	add.s32 	%r586, %r2342, 1536;
+	cvt.s64.s32 	%rd162, %r586;
+	add.s64 	%rd163, %rd162, %rd31;
+	sub.s32 	%r587, %r76, %r586;
+	max.s32 	%r580, %r587, 0;
+	add.s32 	%r579, %r86, %r586;
+	add.s64 	%rd155, %rd30, %rd163;
+	// begin inline asm
+	cp.async.cg.shared.global [%r579], [%rd155], 16, %r580;
+	// end inline asm
+	add.s32 	%r2342, %r2342, 2048;
+	setp.lt.s32 	%p51, %r2342, %r85;
+	@%p51 bra 	$L__BB0_52;
+
+$L__BB0_53:
+	add.s32 	%r2341, %r2341, %r5;
+	setp.lt.u32 	%p52, %r2341, 16;
+	@%p52 bra 	$L__BB0_39;
+
+$L__BB0_54:
+	sub.s32 	%r593, %r35, %r67;
+	min.s32 	%r594, %r593, %r5;
+	shl.b32 	%r595, %r594, 5;
+	setp.ge.s32 	%p54, %r4, %r595;
+	or.pred  	%p55, %p54, %p34;
+	@%p55 bra 	$L__BB0_57;
+
+	ld.param.u64 	%rd283, [product8_param_0+40];
+	shl.b32 	%r601, %r67, 8;
+	shl.b32 	%r603, %r4, 3;
+	add.s32 	%r91, %r601, %r603;
+	shl.b32 	%r604, %r4, 4;
+	cvta.to.global.u64 	%rd32, %rd283;
+	or.b32  	%r92, %r37, 64;
+	mov.u64 	%rd164, shared;
+	cvt.u32.u64 	%r607, %rd164;
+	mad.lo.s32 	%r608, %r189, %r92, %r607;
+	shl.b32 	%r610, %r36, 5;
+	and.b32  	%r611, %r610, -4096;
+	add.s32 	%r612, %r608, %r611;
+	add.s32 	%r613, %r612, %r604;
+	add.s32 	%r2344, %r613, 1024;
+	mov.u32 	%r2345, 0;
+
+$L__BB0_56:
+	.pragma "nounroll";
+	add.s32 	%r615, %r2345, %r2328;
+	mad.lo.s32 	%r616, %r615, %r162, %r91;
+	mul.wide.u32 	%rd166, %r616, 2;
+	add.s64 	%rd165, %rd32, %rd166;
+	// begin inline asm
+	cp.async.ca.shared.global [%r2344], [%rd165], 16;
+	// end inline asm
+	add.s32 	%r2344, %r2344, %r92;
+	add.s32 	%r2345, %r2345, 1;
+	setp.lt.s32 	%p56, %r2345, %r189;
+	@%p56 bra 	$L__BB0_56;
+
+$L__BB0_57:
+	setp.le.s32 	%p57, %r35, %r2346;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	sub.s32 	%r480, %r26, %r301;
-	min.s32 	%r481, %r480, %r6;
-	shl.b32 	%r482, %r481, 5;
-	setp.ge.s32 	%p48, %r5, %r482;
-	or.pred  	%p49, %p48, %p44;
-	@%p49 bra 	$L__BB0_49;
+	mov.f32 	%f312, 0f00000000;
+	mov.f32 	%f313, %f312;
+	mov.f32 	%f314, %f312;
+	mov.f32 	%f315, %f312;
+	mov.f32 	%f316, %f312;
+	mov.f32 	%f317, %f312;
+	mov.f32 	%f318, %f312;
+	mov.f32 	%f319, %f312;
+	@%p57 bra 	$L__BB0_82;
 
-	shl.b32 	%r488, %r301, 8;
-	add.s32 	%r76, %r488, %r67;
-	or.b32  	%r77, %r28, 64;
-	mov.u64 	%rd124, shared;
-	cvt.u32.u64 	%r490, %rd124;
-	mad.lo.s32 	%r491, %r143, %r77, %r490;
-	shl.b32 	%r493, %r27, 5;
-	and.b32  	%r494, %r493, -4096;
-	add.s32 	%r495, %r491, %r494;
-	add.s32 	%r496, %r495, %r68;
-	add.s32 	%r2200, %r496, 1024;
-	mov.u32 	%r2201, 0;
+	ld.param.u64 	%rd282, [product8_param_0+40];
+	shr.s32 	%r618, %r161, 31;
+	shr.u32 	%r619, %r618, 24;
+	add.s32 	%r620, %r161, %r619;
+	shr.s32 	%r98, %r620, 8;
+	cvta.to.global.u64 	%rd33, %rd282;
+	cvt.u32.u64 	%r99, %rd21;
+	mov.u32 	%r2347, 0;
+	mov.u64 	%rd168, shared;
 
-$L__BB0_48:
-	.pragma "nounroll";
-	mad.lo.s32 	%r498, %r2201, %r142, %r76;
-	mul.wide.u32 	%rd126, %r498, 2;
-	add.s64 	%rd125, %rd20, %rd126;
-	// begin inline asm
-	cp.async.ca.shared.global [%r2200], [%rd125], 16;
-	// end inline asm
-	add.s32 	%r2200, %r2200, %r77;
-	add.s32 	%r2201, %r2201, 1;
-	setp.lt.s32 	%p50, %r2201, %r143;
-	@%p50 bra 	$L__BB0_48;
-
-$L__BB0_49:
-	// begin inline asm
-	cp.async.commit_group;
-	// end inline asm
-	mov.f32 	%f300, 0f00000000;
-	mov.f32 	%f301, %f300;
-	mov.f32 	%f302, %f300;
-	mov.f32 	%f303, %f300;
-	mov.f32 	%f304, %f300;
-	mov.f32 	%f305, %f300;
-	mov.f32 	%f306, %f300;
-	mov.f32 	%f307, %f300;
-	@%p11 bra 	$L__BB0_74;
-
-	shr.u32 	%r502, %r146, 4;
-	and.b32  	%r503, %r502, 268435454;
-	not.b32 	%r504, %r26;
-	add.s32 	%r505, %r2203, %r504;
-	add.s32 	%r83, %r505, %r503;
-	cvt.u32.u64 	%r84, %rd13;
-	mov.u32 	%r2202, 0;
-	mov.u64 	%rd128, shared;
-	mov.u32 	%r2204, %r2202;
-
-$L__BB0_51:
+$L__BB0_59:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	shr.u32 	%r507, %r5, 5;
-	add.s32 	%r508, %r2203, %r507;
-	setp.ge.s32 	%p52, %r508, %r26;
-	@%p52 bra 	$L__BB0_53;
+	shr.u32 	%r622, %r4, 5;
+	add.s32 	%r623, %r2346, %r622;
+	setp.ge.s32 	%p58, %r623, %r35;
+	@%p58 bra 	$L__BB0_61;
 
-	and.b32  	%r1456, %r27, 2147483520;
-	or.b32  	%r1457, %r1456, 32;
-	and.b32  	%r1459, %r5, 31;
-	shr.u32 	%r1460, %r1459, 2;
-	mov.u32 	%r1285, 2;
-	shr.u32 	%r1461, %r5, 5;
-	mul.lo.s32 	%r1462, %r1461, 176;
-	mad.lo.s32 	%r1463, %r1457, %r1460, %r1462;
-	add.s32 	%r1464, %r1463, %r2204;
-	mul.lo.s32 	%r1465, %r2203, 176;
-	add.s32 	%r1466, %r1465, %r84;
-	and.b32  	%r1467, %r1466, 31;
-	add.s32 	%r1468, %r1467, %r1464;
-	mov.u32 	%r1403, 3;
-	and.b32  	%r1470, %r67, 24;
-	add.s32 	%r1471, %r1468, %r1470;
-	add.s32 	%r1472, %r1471, 48;
-	cvt.u64.u32 	%rd127, %r1472;
-	add.s64 	%rd129, %rd128, %rd127;
-	ld.shared.v2.u32 	{%r1473, %r1474}, [%rd129];
-	mov.u32 	%r1277, 0;
-	mov.u32 	%r1167, 1;
+	and.b32  	%r1571, %r36, 2147483520;
+	or.b32  	%r1572, %r1571, 32;
+	and.b32  	%r1574, %r4, 31;
+	shr.u32 	%r1575, %r1574, 2;
+	mov.u32 	%r1400, 2;
+	shr.u32 	%r1576, %r4, 5;
+	mul.lo.s32 	%r1577, %r1576, 176;
+	mad.lo.s32 	%r1578, %r1572, %r1575, %r1577;
+	add.s32 	%r1579, %r1578, %r2347;
+	mul.lo.s32 	%r1580, %r2346, 176;
+	add.s32 	%r1581, %r1580, %r99;
+	and.b32  	%r1582, %r1581, 31;
+	add.s32 	%r1583, %r1582, %r1579;
+	mov.u32 	%r1518, 3;
+	shl.b32 	%r1584, %r4, 3;
+	and.b32  	%r1585, %r1584, 24;
+	add.s32 	%r1586, %r1583, %r1585;
+	add.s32 	%r1587, %r1586, 48;
+	cvt.u64.u32 	%rd167, %r1587;
+	add.s64 	%rd169, %rd168, %rd167;
+	ld.shared.v2.u32 	{%r1588, %r1589}, [%rd169];
+	mov.u32 	%r1392, 0;
+	mov.u32 	%r1282, 1;
 	// begin inline asm
-	shf.r.wrap.b32 %r509, %r1473, %r1473, %r1277;
+	shf.r.wrap.b32 %r624, %r1588, %r1588, %r1392;
 	// end inline asm
-	and.b32  	%r1475, %r509, 252645135;
+	and.b32  	%r1590, %r624, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r513, %r1474, %r1474, %r1277;
+	shf.r.wrap.b32 %r628, %r1589, %r1589, %r1392;
 	// end inline asm
-	and.b32  	%r1476, %r513, 252645135;
-	add.s32 	%r1477, %r1471, 16;
-	cvt.u64.u32 	%rd130, %r1477;
-	add.s64 	%rd131, %rd128, %rd130;
-	ld.shared.v2.u32 	{%r1478, %r1479}, [%rd131];
-	mov.u32 	%r577, -4;
+	and.b32  	%r1591, %r628, 252645135;
+	add.s32 	%r1592, %r1586, 16;
+	cvt.u64.u32 	%rd170, %r1592;
+	add.s64 	%rd171, %rd168, %rd170;
+	ld.shared.v2.u32 	{%r1593, %r1594}, [%rd171];
+	mov.u32 	%r692, -4;
 	// begin inline asm
-	shf.r.wrap.b32 %r517, %r1478, %r1478, %r577;
+	shf.r.wrap.b32 %r632, %r1593, %r1593, %r692;
 	// end inline asm
-	and.b32  	%r1480, %r517, 269488144;
+	and.b32  	%r1595, %r632, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r521, %r1479, %r1479, %r577;
+	shf.r.wrap.b32 %r636, %r1594, %r1594, %r692;
 	// end inline asm
-	and.b32  	%r1481, %r521, 269488144;
-	or.b32  	%r1482, %r1480, %r1475;
-	or.b32  	%r1483, %r1481, %r1476;
-	cvt.u64.u32 	%rd132, %r1468;
-	add.s64 	%rd133, %rd128, %rd132;
-	ld.shared.v4.u32 	{%r1484, %r1485, %r1486, %r1487}, [%rd133];
-	and.b32  	%r1491, %r1485, 1061109567;
-	and.b32  	%r1492, %r1486, 1061109567;
-	mov.u32 	%r1493, 20800;
-	prmt.b32 	%r1494, %r1491, %r1492, %r1493;
-	xor.b32  	%r529, %r1484, -2147483648;
-	mov.u32 	%r1495, 16704;
-	mov.u32 	%r1496, 1684300900;
-	prmt.b32 	%r526, %r1494, %r1496, %r1495;
-	mov.u32 	%r1436, 1677747200;
+	and.b32  	%r1596, %r636, 269488144;
+	or.b32  	%r1597, %r1595, %r1590;
+	or.b32  	%r1598, %r1596, %r1591;
+	cvt.u64.u32 	%rd172, %r1583;
+	add.s64 	%rd173, %rd168, %rd172;
+	ld.shared.v4.u32 	{%r1599, %r1600, %r1601, %r1602}, [%rd173];
+	and.b32  	%r1606, %r1600, 1061109567;
+	and.b32  	%r1607, %r1601, 1061109567;
+	mov.u32 	%r1608, 20800;
+	prmt.b32 	%r1609, %r1606, %r1607, %r1608;
+	xor.b32  	%r644, %r1599, -2147483648;
+	mov.u32 	%r1610, 16704;
+	mov.u32 	%r1611, 1684300900;
+	prmt.b32 	%r641, %r1609, %r1611, %r1610;
+	mov.u32 	%r1551, 1677747200;
 	// begin inline asm
-	sub.rn.f16x2 %r525, %r526, %r1436;
+	sub.rn.f16x2 %r640, %r641, %r1551;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r528, %r529, %r525;
+	mul.rn.f16x2 %r643, %r644, %r640;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r528; mov.b32 %r531, {a, a}; mov.b32 %r532, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r643; mov.b32 %r646, {a, a}; mov.b32 %r647, {b, b};}
 	// end inline asm
-	prmt.b32 	%r535, %r1482, %r1496, %r1495;
+	prmt.b32 	%r650, %r1597, %r1611, %r1610;
 	// begin inline asm
-	sub.rn.f16x2 %r534, %r535, %r1436;
+	sub.rn.f16x2 %r649, %r650, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r537, %r534, %r531, %r532;
+	fma.rn.f16x2 %r652, %r649, %r646, %r647;
 	// end inline asm
-	mov.u32 	%r1497, 17218;
-	prmt.b32 	%r542, %r1482, %r1496, %r1497;
+	mov.u32 	%r1612, 17218;
+	prmt.b32 	%r657, %r1597, %r1611, %r1612;
 	// begin inline asm
-	sub.rn.f16x2 %r541, %r542, %r1436;
+	sub.rn.f16x2 %r656, %r657, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r544, %r541, %r531, %r532;
+	fma.rn.f16x2 %r659, %r656, %r646, %r647;
 	// end inline asm
-	prmt.b32 	%r549, %r1483, %r1496, %r1495;
+	prmt.b32 	%r664, %r1598, %r1611, %r1610;
 	// begin inline asm
-	sub.rn.f16x2 %r548, %r549, %r1436;
+	sub.rn.f16x2 %r663, %r664, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r551, %r548, %r531, %r532;
+	fma.rn.f16x2 %r666, %r663, %r646, %r647;
 	// end inline asm
-	prmt.b32 	%r556, %r1483, %r1496, %r1497;
+	prmt.b32 	%r671, %r1598, %r1611, %r1612;
 	// begin inline asm
-	sub.rn.f16x2 %r555, %r556, %r1436;
+	sub.rn.f16x2 %r670, %r671, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r558, %r555, %r531, %r532;
+	fma.rn.f16x2 %r673, %r670, %r646, %r647;
 	// end inline asm
-	shl.b32 	%r1498, %r27, 3;
-	and.b32  	%r1499, %r1498, -1024;
-	or.b32  	%r1500, %r1499, 256;
-	add.s32 	%r1501, %r1464, %r1500;
-	cvt.u32.u64 	%r1502, %rd239;
-	add.s32 	%r1503, %r1465, %r1502;
-	and.b32  	%r1504, %r1503, 31;
-	add.s32 	%r1505, %r1501, %r1504;
-	add.s32 	%r1506, %r1505, %r1470;
-	add.s32 	%r1507, %r1506, 48;
-	cvt.u64.u32 	%rd134, %r1507;
-	add.s64 	%rd135, %rd128, %rd134;
-	ld.shared.v2.u32 	{%r1508, %r1509}, [%rd135];
+	shl.b32 	%r1613, %r36, 3;
+	and.b32  	%r1614, %r1613, -1024;
+	or.b32  	%r1615, %r1614, 256;
+	add.s32 	%r1616, %r1579, %r1615;
+	cvt.u32.u64 	%r1617, %rd289;
+	add.s32 	%r1618, %r1580, %r1617;
+	and.b32  	%r1619, %r1618, 31;
+	add.s32 	%r1620, %r1616, %r1619;
+	add.s32 	%r1621, %r1620, %r1585;
+	add.s32 	%r1622, %r1621, 48;
+	cvt.u64.u32 	%rd174, %r1622;
+	add.s64 	%rd175, %rd168, %rd174;
+	ld.shared.v2.u32 	{%r1623, %r1624}, [%rd175];
 	// begin inline asm
-	shf.r.wrap.b32 %r562, %r1508, %r1508, %r1277;
+	shf.r.wrap.b32 %r677, %r1623, %r1623, %r1392;
 	// end inline asm
-	and.b32  	%r1510, %r562, 252645135;
+	and.b32  	%r1625, %r677, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r566, %r1509, %r1509, %r1277;
+	shf.r.wrap.b32 %r681, %r1624, %r1624, %r1392;
 	// end inline asm
-	and.b32  	%r1511, %r566, 252645135;
-	add.s32 	%r1512, %r1506, 16;
-	cvt.u64.u32 	%rd136, %r1512;
-	add.s64 	%rd137, %rd128, %rd136;
-	ld.shared.v2.u32 	{%r1513, %r1514}, [%rd137];
+	and.b32  	%r1626, %r681, 252645135;
+	add.s32 	%r1627, %r1621, 16;
+	cvt.u64.u32 	%rd176, %r1627;
+	add.s64 	%rd177, %rd168, %rd176;
+	ld.shared.v2.u32 	{%r1628, %r1629}, [%rd177];
 	// begin inline asm
-	shf.r.wrap.b32 %r570, %r1513, %r1513, %r577;
+	shf.r.wrap.b32 %r685, %r1628, %r1628, %r692;
 	// end inline asm
-	and.b32  	%r1515, %r570, 269488144;
+	and.b32  	%r1630, %r685, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r574, %r1514, %r1514, %r577;
+	shf.r.wrap.b32 %r689, %r1629, %r1629, %r692;
 	// end inline asm
-	and.b32  	%r1516, %r574, 269488144;
-	or.b32  	%r1517, %r1515, %r1510;
-	or.b32  	%r1518, %r1516, %r1511;
-	cvt.u64.u32 	%rd138, %r1505;
-	add.s64 	%rd139, %rd128, %rd138;
-	ld.shared.v4.u32 	{%r1519, %r1520, %r1521, %r1522}, [%rd139];
-	and.b32  	%r1526, %r1520, 1061109567;
-	and.b32  	%r1527, %r1521, 1061109567;
-	prmt.b32 	%r1528, %r1526, %r1527, %r1493;
-	xor.b32  	%r582, %r1519, -2147483648;
-	prmt.b32 	%r579, %r1528, %r1496, %r1495;
+	and.b32  	%r1631, %r689, 269488144;
+	or.b32  	%r1632, %r1630, %r1625;
+	or.b32  	%r1633, %r1631, %r1626;
+	cvt.u64.u32 	%rd178, %r1620;
+	add.s64 	%rd179, %rd168, %rd178;
+	ld.shared.v4.u32 	{%r1634, %r1635, %r1636, %r1637}, [%rd179];
+	and.b32  	%r1641, %r1635, 1061109567;
+	and.b32  	%r1642, %r1636, 1061109567;
+	prmt.b32 	%r1643, %r1641, %r1642, %r1608;
+	xor.b32  	%r697, %r1634, -2147483648;
+	prmt.b32 	%r694, %r1643, %r1611, %r1610;
 	// begin inline asm
-	sub.rn.f16x2 %r578, %r579, %r1436;
+	sub.rn.f16x2 %r693, %r694, %r1551;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r581, %r582, %r578;
+	mul.rn.f16x2 %r696, %r697, %r693;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r581; mov.b32 %r584, {a, a}; mov.b32 %r585, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r696; mov.b32 %r699, {a, a}; mov.b32 %r700, {b, b};}
 	// end inline asm
-	prmt.b32 	%r588, %r1517, %r1496, %r1495;
+	prmt.b32 	%r703, %r1632, %r1611, %r1610;
 	// begin inline asm
-	sub.rn.f16x2 %r587, %r588, %r1436;
+	sub.rn.f16x2 %r702, %r703, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r590, %r587, %r584, %r585;
+	fma.rn.f16x2 %r705, %r702, %r699, %r700;
 	// end inline asm
-	prmt.b32 	%r595, %r1517, %r1496, %r1497;
+	prmt.b32 	%r710, %r1632, %r1611, %r1612;
 	// begin inline asm
-	sub.rn.f16x2 %r594, %r595, %r1436;
+	sub.rn.f16x2 %r709, %r710, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r597, %r594, %r584, %r585;
+	fma.rn.f16x2 %r712, %r709, %r699, %r700;
 	// end inline asm
-	prmt.b32 	%r602, %r1518, %r1496, %r1495;
+	prmt.b32 	%r717, %r1633, %r1611, %r1610;
 	// begin inline asm
-	sub.rn.f16x2 %r601, %r602, %r1436;
+	sub.rn.f16x2 %r716, %r717, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r604, %r601, %r584, %r585;
+	fma.rn.f16x2 %r719, %r716, %r699, %r700;
 	// end inline asm
-	prmt.b32 	%r609, %r1518, %r1496, %r1497;
+	prmt.b32 	%r724, %r1633, %r1611, %r1612;
 	// begin inline asm
-	sub.rn.f16x2 %r608, %r609, %r1436;
+	sub.rn.f16x2 %r723, %r724, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r611, %r608, %r584, %r585;
+	fma.rn.f16x2 %r726, %r723, %r699, %r700;
 	// end inline asm
-	and.b32  	%r1530, %r68, 48;
-	mov.u32 	%r1395, 4;
-	shl.b32 	%r1531, %r1461, 9;
-	or.b32  	%r1532, %r1530, %r1531;
-	shl.b32 	%r1533, %r27, 4;
-	and.b32  	%r1534, %r1533, -2048;
-	or.b32  	%r1535, %r1534, 512;
-	add.s32 	%r1536, %r1532, %r1535;
-	add.s32 	%r1537, %r143, -1;
-	mov.u32 	%r931, -1;
-	min.s32 	%r1538, %r1460, %r1537;
-	or.b32  	%r1540, %r28, 64;
-	mad.lo.s32 	%r1541, %r1538, %r1540, %r1536;
-	add.s32 	%r1542, %r1541, %r2204;
-	cvt.u64.u32 	%rd140, %r1542;
-	add.s64 	%rd141, %rd128, %rd140;
-	ld.shared.v4.u32 	{%r1543, %r1544, %r1545, %r1546}, [%rd141];
+	shl.b32 	%r1644, %r4, 4;
+	and.b32  	%r1645, %r1644, 48;
+	mov.u32 	%r1510, 4;
+	shl.b32 	%r1646, %r1576, 9;
+	or.b32  	%r1647, %r1645, %r1646;
+	shl.b32 	%r1648, %r36, 4;
+	and.b32  	%r1649, %r1648, -2048;
+	or.b32  	%r1650, %r1649, 512;
+	add.s32 	%r1651, %r1647, %r1650;
+	add.s32 	%r1653, %r189, -1;
+	mov.u32 	%r1046, -1;
+	min.s32 	%r1654, %r1575, %r1653;
+	or.b32  	%r1656, %r37, 64;
+	mad.lo.s32 	%r1657, %r1654, %r1656, %r1651;
+	add.s32 	%r1658, %r1657, %r2347;
+	cvt.u64.u32 	%rd180, %r1658;
+	add.s64 	%rd181, %rd168, %rd180;
+	ld.shared.v4.u32 	{%r1659, %r1660, %r1661, %r1662}, [%rd181];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r537,%r590,%r544,%r597}, {%r1543,%r1544}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r652,%r705,%r659,%r712}, {%r1659,%r1660}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r551,%r604,%r558,%r611}, {%r1545,%r1546}, {%f304,%f305,%f306,%f307};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r666,%r719,%r673,%r726}, {%r1661,%r1662}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.v2.u32 	{%r1547, %r1548}, [%rd129];
+	ld.shared.v2.u32 	{%r1663, %r1664}, [%rd169];
 	// begin inline asm
-	shf.r.wrap.b32 %r627, %r1547, %r1547, %r1395;
+	shf.r.wrap.b32 %r742, %r1663, %r1663, %r1510;
 	// end inline asm
-	and.b32  	%r1549, %r627, 252645135;
+	and.b32  	%r1665, %r742, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r631, %r1548, %r1548, %r1395;
+	shf.r.wrap.b32 %r746, %r1664, %r1664, %r1510;
 	// end inline asm
-	and.b32  	%r1550, %r631, 252645135;
-	ld.shared.v2.u32 	{%r1551, %r1552}, [%rd131];
-	mov.u32 	%r695, -3;
+	and.b32  	%r1666, %r746, 252645135;
+	ld.shared.v2.u32 	{%r1667, %r1668}, [%rd171];
+	mov.u32 	%r810, -3;
 	// begin inline asm
-	shf.r.wrap.b32 %r635, %r1551, %r1551, %r695;
+	shf.r.wrap.b32 %r750, %r1667, %r1667, %r810;
 	// end inline asm
-	and.b32  	%r1553, %r635, 269488144;
+	and.b32  	%r1669, %r750, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r639, %r1552, %r1552, %r695;
+	shf.r.wrap.b32 %r754, %r1668, %r1668, %r810;
 	// end inline asm
-	and.b32  	%r1554, %r639, 269488144;
-	or.b32  	%r1555, %r1553, %r1549;
-	or.b32  	%r1556, %r1554, %r1550;
-	ld.shared.v4.u32 	{%r1557, %r1558, %r1559, %r1560}, [%rd133];
-	and.b32  	%r1564, %r1558, 1061109567;
-	and.b32  	%r1565, %r1559, 1061109567;
-	prmt.b32 	%r1566, %r1564, %r1565, %r1493;
-	xor.b32  	%r647, %r1557, -2147483648;
-	prmt.b32 	%r644, %r1566, %r1496, %r1497;
+	and.b32  	%r1670, %r754, 269488144;
+	or.b32  	%r1671, %r1669, %r1665;
+	or.b32  	%r1672, %r1670, %r1666;
+	ld.shared.v4.u32 	{%r1673, %r1674, %r1675, %r1676}, [%rd173];
+	and.b32  	%r1680, %r1674, 1061109567;
+	and.b32  	%r1681, %r1675, 1061109567;
+	prmt.b32 	%r1682, %r1680, %r1681, %r1608;
+	xor.b32  	%r762, %r1673, -2147483648;
+	prmt.b32 	%r759, %r1682, %r1611, %r1612;
 	// begin inline asm
-	sub.rn.f16x2 %r643, %r644, %r1436;
+	sub.rn.f16x2 %r758, %r759, %r1551;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r646, %r647, %r643;
+	mul.rn.f16x2 %r761, %r762, %r758;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r646; mov.b32 %r649, {a, a}; mov.b32 %r650, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r761; mov.b32 %r764, {a, a}; mov.b32 %r765, {b, b};}
 	// end inline asm
-	prmt.b32 	%r653, %r1555, %r1496, %r1495;
+	prmt.b32 	%r768, %r1671, %r1611, %r1610;
 	// begin inline asm
-	sub.rn.f16x2 %r652, %r653, %r1436;
+	sub.rn.f16x2 %r767, %r768, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r655, %r652, %r649, %r650;
+	fma.rn.f16x2 %r770, %r767, %r764, %r765;
 	// end inline asm
-	prmt.b32 	%r660, %r1555, %r1496, %r1497;
+	prmt.b32 	%r775, %r1671, %r1611, %r1612;
 	// begin inline asm
-	sub.rn.f16x2 %r659, %r660, %r1436;
+	sub.rn.f16x2 %r774, %r775, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r662, %r659, %r649, %r650;
+	fma.rn.f16x2 %r777, %r774, %r764, %r765;
 	// end inline asm
-	prmt.b32 	%r667, %r1556, %r1496, %r1495;
+	prmt.b32 	%r782, %r1672, %r1611, %r1610;
 	// begin inline asm
-	sub.rn.f16x2 %r666, %r667, %r1436;
+	sub.rn.f16x2 %r781, %r782, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r669, %r666, %r649, %r650;
+	fma.rn.f16x2 %r784, %r781, %r764, %r765;
 	// end inline asm
-	prmt.b32 	%r674, %r1556, %r1496, %r1497;
+	prmt.b32 	%r789, %r1672, %r1611, %r1612;
 	// begin inline asm
-	sub.rn.f16x2 %r673, %r674, %r1436;
+	sub.rn.f16x2 %r788, %r789, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r676, %r673, %r649, %r650;
+	fma.rn.f16x2 %r791, %r788, %r764, %r765;
 	// end inline asm
-	ld.shared.v2.u32 	{%r1567, %r1568}, [%rd135];
+	ld.shared.v2.u32 	{%r1683, %r1684}, [%rd175];
 	// begin inline asm
-	shf.r.wrap.b32 %r680, %r1567, %r1567, %r1395;
+	shf.r.wrap.b32 %r795, %r1683, %r1683, %r1510;
 	// end inline asm
-	and.b32  	%r1569, %r680, 252645135;
+	and.b32  	%r1685, %r795, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r684, %r1568, %r1568, %r1395;
+	shf.r.wrap.b32 %r799, %r1684, %r1684, %r1510;
 	// end inline asm
-	and.b32  	%r1570, %r684, 252645135;
-	ld.shared.v2.u32 	{%r1571, %r1572}, [%rd137];
+	and.b32  	%r1686, %r799, 252645135;
+	ld.shared.v2.u32 	{%r1687, %r1688}, [%rd177];
 	// begin inline asm
-	shf.r.wrap.b32 %r688, %r1571, %r1571, %r695;
+	shf.r.wrap.b32 %r803, %r1687, %r1687, %r810;
 	// end inline asm
-	and.b32  	%r1573, %r688, 269488144;
+	and.b32  	%r1689, %r803, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r692, %r1572, %r1572, %r695;
+	shf.r.wrap.b32 %r807, %r1688, %r1688, %r810;
 	// end inline asm
-	and.b32  	%r1574, %r692, 269488144;
-	or.b32  	%r1575, %r1573, %r1569;
-	or.b32  	%r1576, %r1574, %r1570;
-	ld.shared.v4.u32 	{%r1577, %r1578, %r1579, %r1580}, [%rd139];
-	and.b32  	%r1584, %r1578, 1061109567;
-	and.b32  	%r1585, %r1579, 1061109567;
-	prmt.b32 	%r1586, %r1584, %r1585, %r1493;
-	xor.b32  	%r700, %r1577, -2147483648;
-	prmt.b32 	%r697, %r1586, %r1496, %r1497;
+	and.b32  	%r1690, %r807, 269488144;
+	or.b32  	%r1691, %r1689, %r1685;
+	or.b32  	%r1692, %r1690, %r1686;
+	ld.shared.v4.u32 	{%r1693, %r1694, %r1695, %r1696}, [%rd179];
+	and.b32  	%r1700, %r1694, 1061109567;
+	and.b32  	%r1701, %r1695, 1061109567;
+	prmt.b32 	%r1702, %r1700, %r1701, %r1608;
+	xor.b32  	%r815, %r1693, -2147483648;
+	prmt.b32 	%r812, %r1702, %r1611, %r1612;
 	// begin inline asm
-	sub.rn.f16x2 %r696, %r697, %r1436;
+	sub.rn.f16x2 %r811, %r812, %r1551;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r699, %r700, %r696;
+	mul.rn.f16x2 %r814, %r815, %r811;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r699; mov.b32 %r702, {a, a}; mov.b32 %r703, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r814; mov.b32 %r817, {a, a}; mov.b32 %r818, {b, b};}
 	// end inline asm
-	prmt.b32 	%r706, %r1575, %r1496, %r1495;
+	prmt.b32 	%r821, %r1691, %r1611, %r1610;
 	// begin inline asm
-	sub.rn.f16x2 %r705, %r706, %r1436;
+	sub.rn.f16x2 %r820, %r821, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r708, %r705, %r702, %r703;
+	fma.rn.f16x2 %r823, %r820, %r817, %r818;
 	// end inline asm
-	prmt.b32 	%r713, %r1575, %r1496, %r1497;
+	prmt.b32 	%r828, %r1691, %r1611, %r1612;
 	// begin inline asm
-	sub.rn.f16x2 %r712, %r713, %r1436;
+	sub.rn.f16x2 %r827, %r828, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r715, %r712, %r702, %r703;
+	fma.rn.f16x2 %r830, %r827, %r817, %r818;
 	// end inline asm
-	prmt.b32 	%r720, %r1576, %r1496, %r1495;
+	prmt.b32 	%r835, %r1692, %r1611, %r1610;
 	// begin inline asm
-	sub.rn.f16x2 %r719, %r720, %r1436;
+	sub.rn.f16x2 %r834, %r835, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r722, %r719, %r702, %r703;
+	fma.rn.f16x2 %r837, %r834, %r817, %r818;
 	// end inline asm
-	prmt.b32 	%r727, %r1576, %r1496, %r1497;
+	prmt.b32 	%r842, %r1692, %r1611, %r1612;
 	// begin inline asm
-	sub.rn.f16x2 %r726, %r727, %r1436;
+	sub.rn.f16x2 %r841, %r842, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r729, %r726, %r702, %r703;
+	fma.rn.f16x2 %r844, %r841, %r817, %r818;
 	// end inline asm
-	add.s32 	%r1587, %r1542, 64;
-	cvt.u64.u32 	%rd142, %r1587;
-	add.s64 	%rd143, %rd128, %rd142;
-	ld.shared.v4.u32 	{%r1588, %r1589, %r1590, %r1591}, [%rd143];
+	add.s32 	%r1703, %r1658, 64;
+	cvt.u64.u32 	%rd182, %r1703;
+	add.s64 	%rd183, %rd168, %rd182;
+	ld.shared.v4.u32 	{%r1704, %r1705, %r1706, %r1707}, [%rd183];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r655,%r708,%r662,%r715}, {%r1588,%r1589}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r770,%r823,%r777,%r830}, {%r1704,%r1705}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r669,%r722,%r676,%r729}, {%r1590,%r1591}, {%f304,%f305,%f306,%f307};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r784,%r837,%r791,%r844}, {%r1706,%r1707}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	add.s32 	%r1592, %r1471, 80;
-	cvt.u64.u32 	%rd144, %r1592;
-	add.s64 	%rd145, %rd128, %rd144;
-	ld.shared.v2.u32 	{%r1593, %r1594}, [%rd145];
+	add.s32 	%r1708, %r1586, 80;
+	cvt.u64.u32 	%rd184, %r1708;
+	add.s64 	%rd185, %rd168, %rd184;
+	ld.shared.v2.u32 	{%r1709, %r1710}, [%rd185];
 	// begin inline asm
-	shf.r.wrap.b32 %r745, %r1593, %r1593, %r1277;
+	shf.r.wrap.b32 %r860, %r1709, %r1709, %r1392;
 	// end inline asm
-	and.b32  	%r1595, %r745, 252645135;
+	and.b32  	%r1711, %r860, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r749, %r1594, %r1594, %r1277;
+	shf.r.wrap.b32 %r864, %r1710, %r1710, %r1392;
 	// end inline asm
-	and.b32  	%r1596, %r749, 252645135;
-	ld.shared.v2.u32 	{%r1597, %r1598}, [%rd131];
-	mov.u32 	%r813, -2;
+	and.b32  	%r1712, %r864, 252645135;
+	ld.shared.v2.u32 	{%r1713, %r1714}, [%rd171];
+	mov.u32 	%r928, -2;
 	// begin inline asm
-	shf.r.wrap.b32 %r753, %r1597, %r1597, %r813;
+	shf.r.wrap.b32 %r868, %r1713, %r1713, %r928;
 	// end inline asm
-	and.b32  	%r1599, %r753, 269488144;
+	and.b32  	%r1715, %r868, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r757, %r1598, %r1598, %r813;
+	shf.r.wrap.b32 %r872, %r1714, %r1714, %r928;
 	// end inline asm
-	and.b32  	%r1600, %r757, 269488144;
-	or.b32  	%r1601, %r1599, %r1595;
-	or.b32  	%r1602, %r1600, %r1596;
-	ld.shared.v4.u32 	{%r1603, %r1604, %r1605, %r1606}, [%rd133];
-	and.b32  	%r1610, %r1604, 1061109567;
-	and.b32  	%r1611, %r1605, 1061109567;
-	mov.u32 	%r1612, 29538;
-	prmt.b32 	%r1613, %r1610, %r1611, %r1612;
-	xor.b32  	%r765, %r1603, -2147483648;
-	prmt.b32 	%r762, %r1613, %r1496, %r1495;
+	and.b32  	%r1716, %r872, 269488144;
+	or.b32  	%r1717, %r1715, %r1711;
+	or.b32  	%r1718, %r1716, %r1712;
+	ld.shared.v4.u32 	{%r1719, %r1720, %r1721, %r1722}, [%rd173];
+	and.b32  	%r1726, %r1720, 1061109567;
+	and.b32  	%r1727, %r1721, 1061109567;
+	mov.u32 	%r1728, 29538;
+	prmt.b32 	%r1729, %r1726, %r1727, %r1728;
+	xor.b32  	%r880, %r1719, -2147483648;
+	prmt.b32 	%r877, %r1729, %r1611, %r1610;
 	// begin inline asm
-	sub.rn.f16x2 %r761, %r762, %r1436;
+	sub.rn.f16x2 %r876, %r877, %r1551;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r764, %r765, %r761;
+	mul.rn.f16x2 %r879, %r880, %r876;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r764; mov.b32 %r767, {a, a}; mov.b32 %r768, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r879; mov.b32 %r882, {a, a}; mov.b32 %r883, {b, b};}
 	// end inline asm
-	prmt.b32 	%r771, %r1601, %r1496, %r1495;
+	prmt.b32 	%r886, %r1717, %r1611, %r1610;
 	// begin inline asm
-	sub.rn.f16x2 %r770, %r771, %r1436;
+	sub.rn.f16x2 %r885, %r886, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r773, %r770, %r767, %r768;
+	fma.rn.f16x2 %r888, %r885, %r882, %r883;
 	// end inline asm
-	prmt.b32 	%r778, %r1601, %r1496, %r1497;
+	prmt.b32 	%r893, %r1717, %r1611, %r1612;
 	// begin inline asm
-	sub.rn.f16x2 %r777, %r778, %r1436;
+	sub.rn.f16x2 %r892, %r893, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r780, %r777, %r767, %r768;
+	fma.rn.f16x2 %r895, %r892, %r882, %r883;
 	// end inline asm
-	prmt.b32 	%r785, %r1602, %r1496, %r1495;
+	prmt.b32 	%r900, %r1718, %r1611, %r1610;
 	// begin inline asm
-	sub.rn.f16x2 %r784, %r785, %r1436;
+	sub.rn.f16x2 %r899, %r900, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r787, %r784, %r767, %r768;
+	fma.rn.f16x2 %r902, %r899, %r882, %r883;
 	// end inline asm
-	prmt.b32 	%r792, %r1602, %r1496, %r1497;
+	prmt.b32 	%r907, %r1718, %r1611, %r1612;
 	// begin inline asm
-	sub.rn.f16x2 %r791, %r792, %r1436;
+	sub.rn.f16x2 %r906, %r907, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r794, %r791, %r767, %r768;
+	fma.rn.f16x2 %r909, %r906, %r882, %r883;
 	// end inline asm
-	add.s32 	%r1614, %r1506, 80;
-	cvt.u64.u32 	%rd146, %r1614;
-	add.s64 	%rd147, %rd128, %rd146;
-	ld.shared.v2.u32 	{%r1615, %r1616}, [%rd147];
+	add.s32 	%r1730, %r1621, 80;
+	cvt.u64.u32 	%rd186, %r1730;
+	add.s64 	%rd187, %rd168, %rd186;
+	ld.shared.v2.u32 	{%r1731, %r1732}, [%rd187];
 	// begin inline asm
-	shf.r.wrap.b32 %r798, %r1615, %r1615, %r1277;
+	shf.r.wrap.b32 %r913, %r1731, %r1731, %r1392;
 	// end inline asm
-	and.b32  	%r1617, %r798, 252645135;
+	and.b32  	%r1733, %r913, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r802, %r1616, %r1616, %r1277;
+	shf.r.wrap.b32 %r917, %r1732, %r1732, %r1392;
 	// end inline asm
-	and.b32  	%r1618, %r802, 252645135;
-	ld.shared.v2.u32 	{%r1619, %r1620}, [%rd137];
+	and.b32  	%r1734, %r917, 252645135;
+	ld.shared.v2.u32 	{%r1735, %r1736}, [%rd177];
 	// begin inline asm
-	shf.r.wrap.b32 %r806, %r1619, %r1619, %r813;
+	shf.r.wrap.b32 %r921, %r1735, %r1735, %r928;
 	// end inline asm
-	and.b32  	%r1621, %r806, 269488144;
+	and.b32  	%r1737, %r921, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r810, %r1620, %r1620, %r813;
+	shf.r.wrap.b32 %r925, %r1736, %r1736, %r928;
 	// end inline asm
-	and.b32  	%r1622, %r810, 269488144;
-	or.b32  	%r1623, %r1621, %r1617;
-	or.b32  	%r1624, %r1622, %r1618;
-	ld.shared.v4.u32 	{%r1625, %r1626, %r1627, %r1628}, [%rd139];
-	and.b32  	%r1632, %r1626, 1061109567;
-	and.b32  	%r1633, %r1627, 1061109567;
-	prmt.b32 	%r1634, %r1632, %r1633, %r1612;
-	xor.b32  	%r818, %r1625, -2147483648;
-	prmt.b32 	%r815, %r1634, %r1496, %r1495;
+	and.b32  	%r1738, %r925, 269488144;
+	or.b32  	%r1739, %r1737, %r1733;
+	or.b32  	%r1740, %r1738, %r1734;
+	ld.shared.v4.u32 	{%r1741, %r1742, %r1743, %r1744}, [%rd179];
+	and.b32  	%r1748, %r1742, 1061109567;
+	and.b32  	%r1749, %r1743, 1061109567;
+	prmt.b32 	%r1750, %r1748, %r1749, %r1728;
+	xor.b32  	%r933, %r1741, -2147483648;
+	prmt.b32 	%r930, %r1750, %r1611, %r1610;
 	// begin inline asm
-	sub.rn.f16x2 %r814, %r815, %r1436;
+	sub.rn.f16x2 %r929, %r930, %r1551;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r817, %r818, %r814;
+	mul.rn.f16x2 %r932, %r933, %r929;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r817; mov.b32 %r820, {a, a}; mov.b32 %r821, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r932; mov.b32 %r935, {a, a}; mov.b32 %r936, {b, b};}
 	// end inline asm
-	prmt.b32 	%r824, %r1623, %r1496, %r1495;
+	prmt.b32 	%r939, %r1739, %r1611, %r1610;
 	// begin inline asm
-	sub.rn.f16x2 %r823, %r824, %r1436;
+	sub.rn.f16x2 %r938, %r939, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r826, %r823, %r820, %r821;
+	fma.rn.f16x2 %r941, %r938, %r935, %r936;
 	// end inline asm
-	prmt.b32 	%r831, %r1623, %r1496, %r1497;
+	prmt.b32 	%r946, %r1739, %r1611, %r1612;
 	// begin inline asm
-	sub.rn.f16x2 %r830, %r831, %r1436;
+	sub.rn.f16x2 %r945, %r946, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r833, %r830, %r820, %r821;
+	fma.rn.f16x2 %r948, %r945, %r935, %r936;
 	// end inline asm
-	prmt.b32 	%r838, %r1624, %r1496, %r1495;
+	prmt.b32 	%r953, %r1740, %r1611, %r1610;
 	// begin inline asm
-	sub.rn.f16x2 %r837, %r838, %r1436;
+	sub.rn.f16x2 %r952, %r953, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r840, %r837, %r820, %r821;
+	fma.rn.f16x2 %r955, %r952, %r935, %r936;
 	// end inline asm
-	prmt.b32 	%r845, %r1624, %r1496, %r1497;
+	prmt.b32 	%r960, %r1740, %r1611, %r1612;
 	// begin inline asm
-	sub.rn.f16x2 %r844, %r845, %r1436;
+	sub.rn.f16x2 %r959, %r960, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r847, %r844, %r820, %r821;
+	fma.rn.f16x2 %r962, %r959, %r935, %r936;
 	// end inline asm
-	add.s32 	%r1635, %r1542, 128;
-	cvt.u64.u32 	%rd148, %r1635;
-	add.s64 	%rd149, %rd128, %rd148;
-	ld.shared.v4.u32 	{%r1636, %r1637, %r1638, %r1639}, [%rd149];
+	add.s32 	%r1751, %r1658, 128;
+	cvt.u64.u32 	%rd188, %r1751;
+	add.s64 	%rd189, %rd168, %rd188;
+	ld.shared.v4.u32 	{%r1752, %r1753, %r1754, %r1755}, [%rd189];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r773,%r826,%r780,%r833}, {%r1636,%r1637}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r888,%r941,%r895,%r948}, {%r1752,%r1753}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r787,%r840,%r794,%r847}, {%r1638,%r1639}, {%f304,%f305,%f306,%f307};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r902,%r955,%r909,%r962}, {%r1754,%r1755}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.v2.u32 	{%r1640, %r1641}, [%rd145];
+	ld.shared.v2.u32 	{%r1756, %r1757}, [%rd185];
 	// begin inline asm
-	shf.r.wrap.b32 %r863, %r1640, %r1640, %r1395;
+	shf.r.wrap.b32 %r978, %r1756, %r1756, %r1510;
 	// end inline asm
-	and.b32  	%r1642, %r863, 252645135;
+	and.b32  	%r1758, %r978, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r867, %r1641, %r1641, %r1395;
+	shf.r.wrap.b32 %r982, %r1757, %r1757, %r1510;
 	// end inline asm
-	and.b32  	%r1643, %r867, 252645135;
-	ld.shared.v2.u32 	{%r1644, %r1645}, [%rd131];
+	and.b32  	%r1759, %r982, 252645135;
+	ld.shared.v2.u32 	{%r1760, %r1761}, [%rd171];
 	// begin inline asm
-	shf.r.wrap.b32 %r871, %r1644, %r1644, %r931;
+	shf.r.wrap.b32 %r986, %r1760, %r1760, %r1046;
 	// end inline asm
-	and.b32  	%r1646, %r871, 269488144;
+	and.b32  	%r1762, %r986, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r875, %r1645, %r1645, %r931;
+	shf.r.wrap.b32 %r990, %r1761, %r1761, %r1046;
 	// end inline asm
-	and.b32  	%r1647, %r875, 269488144;
-	or.b32  	%r1648, %r1646, %r1642;
-	or.b32  	%r1649, %r1647, %r1643;
-	ld.shared.v4.u32 	{%r1650, %r1651, %r1652, %r1653}, [%rd133];
-	and.b32  	%r1657, %r1651, 1061109567;
-	and.b32  	%r1658, %r1652, 1061109567;
-	prmt.b32 	%r1659, %r1657, %r1658, %r1612;
-	xor.b32  	%r883, %r1650, -2147483648;
-	prmt.b32 	%r880, %r1659, %r1496, %r1497;
+	and.b32  	%r1763, %r990, 269488144;
+	or.b32  	%r1764, %r1762, %r1758;
+	or.b32  	%r1765, %r1763, %r1759;
+	ld.shared.v4.u32 	{%r1766, %r1767, %r1768, %r1769}, [%rd173];
+	and.b32  	%r1773, %r1767, 1061109567;
+	and.b32  	%r1774, %r1768, 1061109567;
+	prmt.b32 	%r1775, %r1773, %r1774, %r1728;
+	xor.b32  	%r998, %r1766, -2147483648;
+	prmt.b32 	%r995, %r1775, %r1611, %r1612;
 	// begin inline asm
-	sub.rn.f16x2 %r879, %r880, %r1436;
+	sub.rn.f16x2 %r994, %r995, %r1551;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r882, %r883, %r879;
+	mul.rn.f16x2 %r997, %r998, %r994;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r882; mov.b32 %r885, {a, a}; mov.b32 %r886, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r997; mov.b32 %r1000, {a, a}; mov.b32 %r1001, {b, b};}
 	// end inline asm
-	prmt.b32 	%r889, %r1648, %r1496, %r1495;
+	prmt.b32 	%r1004, %r1764, %r1611, %r1610;
 	// begin inline asm
-	sub.rn.f16x2 %r888, %r889, %r1436;
+	sub.rn.f16x2 %r1003, %r1004, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r891, %r888, %r885, %r886;
+	fma.rn.f16x2 %r1006, %r1003, %r1000, %r1001;
 	// end inline asm
-	prmt.b32 	%r896, %r1648, %r1496, %r1497;
+	prmt.b32 	%r1011, %r1764, %r1611, %r1612;
 	// begin inline asm
-	sub.rn.f16x2 %r895, %r896, %r1436;
+	sub.rn.f16x2 %r1010, %r1011, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r898, %r895, %r885, %r886;
+	fma.rn.f16x2 %r1013, %r1010, %r1000, %r1001;
 	// end inline asm
-	prmt.b32 	%r903, %r1649, %r1496, %r1495;
+	prmt.b32 	%r1018, %r1765, %r1611, %r1610;
 	// begin inline asm
-	sub.rn.f16x2 %r902, %r903, %r1436;
+	sub.rn.f16x2 %r1017, %r1018, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r905, %r902, %r885, %r886;
+	fma.rn.f16x2 %r1020, %r1017, %r1000, %r1001;
 	// end inline asm
-	prmt.b32 	%r910, %r1649, %r1496, %r1497;
+	prmt.b32 	%r1025, %r1765, %r1611, %r1612;
 	// begin inline asm
-	sub.rn.f16x2 %r909, %r910, %r1436;
+	sub.rn.f16x2 %r1024, %r1025, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r912, %r909, %r885, %r886;
+	fma.rn.f16x2 %r1027, %r1024, %r1000, %r1001;
 	// end inline asm
-	ld.shared.v2.u32 	{%r1660, %r1661}, [%rd147];
+	ld.shared.v2.u32 	{%r1776, %r1777}, [%rd187];
 	// begin inline asm
-	shf.r.wrap.b32 %r916, %r1660, %r1660, %r1395;
+	shf.r.wrap.b32 %r1031, %r1776, %r1776, %r1510;
 	// end inline asm
-	and.b32  	%r1662, %r916, 252645135;
+	and.b32  	%r1778, %r1031, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r920, %r1661, %r1661, %r1395;
+	shf.r.wrap.b32 %r1035, %r1777, %r1777, %r1510;
 	// end inline asm
-	and.b32  	%r1663, %r920, 252645135;
-	ld.shared.v2.u32 	{%r1664, %r1665}, [%rd137];
+	and.b32  	%r1779, %r1035, 252645135;
+	ld.shared.v2.u32 	{%r1780, %r1781}, [%rd177];
 	// begin inline asm
-	shf.r.wrap.b32 %r924, %r1664, %r1664, %r931;
+	shf.r.wrap.b32 %r1039, %r1780, %r1780, %r1046;
 	// end inline asm
-	and.b32  	%r1666, %r924, 269488144;
+	and.b32  	%r1782, %r1039, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r928, %r1665, %r1665, %r931;
+	shf.r.wrap.b32 %r1043, %r1781, %r1781, %r1046;
 	// end inline asm
-	and.b32  	%r1667, %r928, 269488144;
-	or.b32  	%r1668, %r1666, %r1662;
-	or.b32  	%r1669, %r1667, %r1663;
-	ld.shared.v4.u32 	{%r1670, %r1671, %r1672, %r1673}, [%rd139];
-	and.b32  	%r1677, %r1671, 1061109567;
-	and.b32  	%r1678, %r1672, 1061109567;
-	prmt.b32 	%r1679, %r1677, %r1678, %r1612;
-	xor.b32  	%r936, %r1670, -2147483648;
-	prmt.b32 	%r933, %r1679, %r1496, %r1497;
-	// begin inline asm
-	sub.rn.f16x2 %r932, %r933, %r1436;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r935, %r936, %r932;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r935; mov.b32 %r938, {a, a}; mov.b32 %r939, {b, b};}
-	// end inline asm
-	prmt.b32 	%r942, %r1668, %r1496, %r1495;
-	// begin inline asm
-	sub.rn.f16x2 %r941, %r942, %r1436;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r944, %r941, %r938, %r939;
-	// end inline asm
-	prmt.b32 	%r949, %r1668, %r1496, %r1497;
-	// begin inline asm
-	sub.rn.f16x2 %r948, %r949, %r1436;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r951, %r948, %r938, %r939;
-	// end inline asm
-	prmt.b32 	%r956, %r1669, %r1496, %r1495;
-	// begin inline asm
-	sub.rn.f16x2 %r955, %r956, %r1436;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r958, %r955, %r938, %r939;
-	// end inline asm
-	prmt.b32 	%r963, %r1669, %r1496, %r1497;
-	// begin inline asm
-	sub.rn.f16x2 %r962, %r963, %r1436;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r965, %r962, %r938, %r939;
-	// end inline asm
-	add.s32 	%r1680, %r1542, 192;
-	cvt.u64.u32 	%rd150, %r1680;
-	add.s64 	%rd151, %rd128, %rd150;
-	ld.shared.v4.u32 	{%r1681, %r1682, %r1683, %r1684}, [%rd151];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r891,%r944,%r898,%r951}, {%r1681,%r1682}, {%f300,%f301,%f302,%f303};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r905,%r958,%r912,%r965}, {%r1683,%r1684}, {%f304,%f305,%f306,%f307};
-	// end inline asm
-	add.s32 	%r1685, %r1471, 112;
-	cvt.u64.u32 	%rd152, %r1685;
-	add.s64 	%rd153, %rd128, %rd152;
-	ld.shared.v2.u32 	{%r1686, %r1687}, [%rd153];
-	// begin inline asm
-	shf.r.wrap.b32 %r981, %r1686, %r1686, %r1277;
-	// end inline asm
-	and.b32  	%r1688, %r981, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r985, %r1687, %r1687, %r1277;
-	// end inline asm
-	and.b32  	%r1689, %r985, 252645135;
-	ld.shared.v2.u32 	{%r1690, %r1691}, [%rd131];
-	// begin inline asm
-	shf.r.wrap.b32 %r989, %r1690, %r1690, %r1277;
-	// end inline asm
-	and.b32  	%r1692, %r989, 269488144;
-	// begin inline asm
-	shf.r.wrap.b32 %r993, %r1691, %r1691, %r1277;
-	// end inline asm
-	and.b32  	%r1693, %r993, 269488144;
-	or.b32  	%r1694, %r1692, %r1688;
-	or.b32  	%r1695, %r1693, %r1689;
-	ld.shared.v4.u32 	{%r1696, %r1697, %r1698, %r1699}, [%rd133];
-	and.b32  	%r1704, %r1699, 252645135;
-	shr.u32 	%r1705, %r1697, 2;
-	and.b32  	%r1706, %r1705, 808464432;
-	or.b32  	%r1707, %r1706, %r1704;
-	shr.u32 	%r1708, %r1699, 4;
-	and.b32  	%r1709, %r1708, 252645135;
-	shr.u32 	%r1710, %r1698, 2;
-	and.b32  	%r1711, %r1710, 808464432;
-	or.b32  	%r1712, %r1709, %r1711;
-	prmt.b32 	%r1713, %r1707, %r1712, %r1493;
-	xor.b32  	%r1001, %r1696, -2147483648;
-	prmt.b32 	%r998, %r1713, %r1496, %r1495;
-	// begin inline asm
-	sub.rn.f16x2 %r997, %r998, %r1436;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1000, %r1001, %r997;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1000; mov.b32 %r1003, {a, a}; mov.b32 %r1004, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1007, %r1694, %r1496, %r1495;
-	// begin inline asm
-	sub.rn.f16x2 %r1006, %r1007, %r1436;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1009, %r1006, %r1003, %r1004;
-	// end inline asm
-	prmt.b32 	%r1014, %r1694, %r1496, %r1497;
-	// begin inline asm
-	sub.rn.f16x2 %r1013, %r1014, %r1436;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1016, %r1013, %r1003, %r1004;
-	// end inline asm
-	prmt.b32 	%r1021, %r1695, %r1496, %r1495;
-	// begin inline asm
-	sub.rn.f16x2 %r1020, %r1021, %r1436;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1023, %r1020, %r1003, %r1004;
-	// end inline asm
-	prmt.b32 	%r1028, %r1695, %r1496, %r1497;
-	// begin inline asm
-	sub.rn.f16x2 %r1027, %r1028, %r1436;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1030, %r1027, %r1003, %r1004;
-	// end inline asm
-	add.s32 	%r1714, %r1506, 112;
-	cvt.u64.u32 	%rd154, %r1714;
-	add.s64 	%rd155, %rd128, %rd154;
-	ld.shared.v2.u32 	{%r1715, %r1716}, [%rd155];
-	// begin inline asm
-	shf.r.wrap.b32 %r1034, %r1715, %r1715, %r1277;
-	// end inline asm
-	and.b32  	%r1717, %r1034, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1038, %r1716, %r1716, %r1277;
-	// end inline asm
-	and.b32  	%r1718, %r1038, 252645135;
-	ld.shared.v2.u32 	{%r1719, %r1720}, [%rd137];
-	// begin inline asm
-	shf.r.wrap.b32 %r1042, %r1719, %r1719, %r1277;
-	// end inline asm
-	and.b32  	%r1721, %r1042, 269488144;
-	// begin inline asm
-	shf.r.wrap.b32 %r1046, %r1720, %r1720, %r1277;
-	// end inline asm
-	and.b32  	%r1722, %r1046, 269488144;
-	or.b32  	%r1723, %r1721, %r1717;
-	or.b32  	%r1724, %r1722, %r1718;
-	ld.shared.v4.u32 	{%r1725, %r1726, %r1727, %r1728}, [%rd139];
-	and.b32  	%r1733, %r1728, 252645135;
-	shr.u32 	%r1734, %r1726, 2;
-	and.b32  	%r1735, %r1734, 808464432;
-	or.b32  	%r1736, %r1735, %r1733;
-	shr.u32 	%r1737, %r1728, 4;
-	and.b32  	%r1738, %r1737, 252645135;
-	shr.u32 	%r1739, %r1727, 2;
-	and.b32  	%r1740, %r1739, 808464432;
-	or.b32  	%r1741, %r1738, %r1740;
-	prmt.b32 	%r1742, %r1736, %r1741, %r1493;
-	xor.b32  	%r1054, %r1725, -2147483648;
-	prmt.b32 	%r1051, %r1742, %r1496, %r1495;
-	// begin inline asm
-	sub.rn.f16x2 %r1050, %r1051, %r1436;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1053, %r1054, %r1050;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1053; mov.b32 %r1056, {a, a}; mov.b32 %r1057, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1060, %r1723, %r1496, %r1495;
-	// begin inline asm
-	sub.rn.f16x2 %r1059, %r1060, %r1436;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1062, %r1059, %r1056, %r1057;
-	// end inline asm
-	prmt.b32 	%r1067, %r1723, %r1496, %r1497;
-	// begin inline asm
-	sub.rn.f16x2 %r1066, %r1067, %r1436;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1069, %r1066, %r1056, %r1057;
-	// end inline asm
-	prmt.b32 	%r1074, %r1724, %r1496, %r1495;
-	// begin inline asm
-	sub.rn.f16x2 %r1073, %r1074, %r1436;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1076, %r1073, %r1056, %r1057;
-	// end inline asm
-	prmt.b32 	%r1081, %r1724, %r1496, %r1497;
-	// begin inline asm
-	sub.rn.f16x2 %r1080, %r1081, %r1436;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1083, %r1080, %r1056, %r1057;
-	// end inline asm
-	add.s32 	%r1743, %r1542, 256;
-	cvt.u64.u32 	%rd156, %r1743;
-	add.s64 	%rd157, %rd128, %rd156;
-	ld.shared.v4.u32 	{%r1744, %r1745, %r1746, %r1747}, [%rd157];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1009,%r1062,%r1016,%r1069}, {%r1744,%r1745}, {%f300,%f301,%f302,%f303};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1023,%r1076,%r1030,%r1083}, {%r1746,%r1747}, {%f304,%f305,%f306,%f307};
-	// end inline asm
-	ld.shared.v2.u32 	{%r1748, %r1749}, [%rd153];
-	// begin inline asm
-	shf.r.wrap.b32 %r1099, %r1748, %r1748, %r1395;
-	// end inline asm
-	and.b32  	%r1750, %r1099, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1103, %r1749, %r1749, %r1395;
-	// end inline asm
-	and.b32  	%r1751, %r1103, 252645135;
-	ld.shared.v2.u32 	{%r1752, %r1753}, [%rd131];
-	// begin inline asm
-	shf.r.wrap.b32 %r1107, %r1752, %r1752, %r1167;
-	// end inline asm
-	and.b32  	%r1754, %r1107, 269488144;
-	// begin inline asm
-	shf.r.wrap.b32 %r1111, %r1753, %r1753, %r1167;
-	// end inline asm
-	and.b32  	%r1755, %r1111, 269488144;
-	or.b32  	%r1756, %r1754, %r1750;
-	or.b32  	%r1757, %r1755, %r1751;
-	ld.shared.v4.u32 	{%r1758, %r1759, %r1760, %r1761}, [%rd133];
-	and.b32  	%r1766, %r1761, 252645135;
-	shr.u32 	%r1767, %r1759, 2;
-	and.b32  	%r1768, %r1767, 808464432;
-	or.b32  	%r1769, %r1768, %r1766;
-	shr.u32 	%r1770, %r1761, 4;
-	and.b32  	%r1771, %r1770, 252645135;
-	shr.u32 	%r1772, %r1760, 2;
-	and.b32  	%r1773, %r1772, 808464432;
-	or.b32  	%r1774, %r1771, %r1773;
-	prmt.b32 	%r1775, %r1769, %r1774, %r1493;
-	xor.b32  	%r1119, %r1758, -2147483648;
-	prmt.b32 	%r1116, %r1775, %r1496, %r1497;
-	// begin inline asm
-	sub.rn.f16x2 %r1115, %r1116, %r1436;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1118, %r1119, %r1115;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1118; mov.b32 %r1121, {a, a}; mov.b32 %r1122, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1125, %r1756, %r1496, %r1495;
-	// begin inline asm
-	sub.rn.f16x2 %r1124, %r1125, %r1436;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1127, %r1124, %r1121, %r1122;
-	// end inline asm
-	prmt.b32 	%r1132, %r1756, %r1496, %r1497;
-	// begin inline asm
-	sub.rn.f16x2 %r1131, %r1132, %r1436;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1134, %r1131, %r1121, %r1122;
-	// end inline asm
-	prmt.b32 	%r1139, %r1757, %r1496, %r1495;
-	// begin inline asm
-	sub.rn.f16x2 %r1138, %r1139, %r1436;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1141, %r1138, %r1121, %r1122;
-	// end inline asm
-	prmt.b32 	%r1146, %r1757, %r1496, %r1497;
-	// begin inline asm
-	sub.rn.f16x2 %r1145, %r1146, %r1436;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1148, %r1145, %r1121, %r1122;
-	// end inline asm
-	ld.shared.v2.u32 	{%r1776, %r1777}, [%rd155];
-	// begin inline asm
-	shf.r.wrap.b32 %r1152, %r1776, %r1776, %r1395;
-	// end inline asm
-	and.b32  	%r1778, %r1152, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1156, %r1777, %r1777, %r1395;
-	// end inline asm
-	and.b32  	%r1779, %r1156, 252645135;
-	ld.shared.v2.u32 	{%r1780, %r1781}, [%rd137];
-	// begin inline asm
-	shf.r.wrap.b32 %r1160, %r1780, %r1780, %r1167;
-	// end inline asm
-	and.b32  	%r1782, %r1160, 269488144;
-	// begin inline asm
-	shf.r.wrap.b32 %r1164, %r1781, %r1781, %r1167;
-	// end inline asm
-	and.b32  	%r1783, %r1164, 269488144;
+	and.b32  	%r1783, %r1043, 269488144;
 	or.b32  	%r1784, %r1782, %r1778;
 	or.b32  	%r1785, %r1783, %r1779;
-	ld.shared.v4.u32 	{%r1786, %r1787, %r1788, %r1789}, [%rd139];
-	and.b32  	%r1794, %r1789, 252645135;
-	shr.u32 	%r1795, %r1787, 2;
-	and.b32  	%r1796, %r1795, 808464432;
-	or.b32  	%r1797, %r1796, %r1794;
-	shr.u32 	%r1798, %r1789, 4;
-	and.b32  	%r1799, %r1798, 252645135;
-	shr.u32 	%r1800, %r1788, 2;
-	and.b32  	%r1801, %r1800, 808464432;
-	or.b32  	%r1802, %r1799, %r1801;
-	prmt.b32 	%r1803, %r1797, %r1802, %r1493;
-	xor.b32  	%r1172, %r1786, -2147483648;
-	prmt.b32 	%r1169, %r1803, %r1496, %r1497;
+	ld.shared.v4.u32 	{%r1786, %r1787, %r1788, %r1789}, [%rd179];
+	and.b32  	%r1793, %r1787, 1061109567;
+	and.b32  	%r1794, %r1788, 1061109567;
+	prmt.b32 	%r1795, %r1793, %r1794, %r1728;
+	xor.b32  	%r1051, %r1786, -2147483648;
+	prmt.b32 	%r1048, %r1795, %r1611, %r1612;
 	// begin inline asm
-	sub.rn.f16x2 %r1168, %r1169, %r1436;
+	sub.rn.f16x2 %r1047, %r1048, %r1551;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1171, %r1172, %r1168;
+	mul.rn.f16x2 %r1050, %r1051, %r1047;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1171; mov.b32 %r1174, {a, a}; mov.b32 %r1175, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1050; mov.b32 %r1053, {a, a}; mov.b32 %r1054, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1178, %r1784, %r1496, %r1495;
+	prmt.b32 	%r1057, %r1784, %r1611, %r1610;
 	// begin inline asm
-	sub.rn.f16x2 %r1177, %r1178, %r1436;
+	sub.rn.f16x2 %r1056, %r1057, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1180, %r1177, %r1174, %r1175;
+	fma.rn.f16x2 %r1059, %r1056, %r1053, %r1054;
 	// end inline asm
-	prmt.b32 	%r1185, %r1784, %r1496, %r1497;
+	prmt.b32 	%r1064, %r1784, %r1611, %r1612;
 	// begin inline asm
-	sub.rn.f16x2 %r1184, %r1185, %r1436;
+	sub.rn.f16x2 %r1063, %r1064, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1187, %r1184, %r1174, %r1175;
+	fma.rn.f16x2 %r1066, %r1063, %r1053, %r1054;
 	// end inline asm
-	prmt.b32 	%r1192, %r1785, %r1496, %r1495;
+	prmt.b32 	%r1071, %r1785, %r1611, %r1610;
 	// begin inline asm
-	sub.rn.f16x2 %r1191, %r1192, %r1436;
+	sub.rn.f16x2 %r1070, %r1071, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1194, %r1191, %r1174, %r1175;
+	fma.rn.f16x2 %r1073, %r1070, %r1053, %r1054;
 	// end inline asm
-	prmt.b32 	%r1199, %r1785, %r1496, %r1497;
+	prmt.b32 	%r1078, %r1785, %r1611, %r1612;
 	// begin inline asm
-	sub.rn.f16x2 %r1198, %r1199, %r1436;
+	sub.rn.f16x2 %r1077, %r1078, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1201, %r1198, %r1174, %r1175;
+	fma.rn.f16x2 %r1080, %r1077, %r1053, %r1054;
 	// end inline asm
-	add.s32 	%r1804, %r1542, 320;
-	cvt.u64.u32 	%rd158, %r1804;
-	add.s64 	%rd159, %rd128, %rd158;
-	ld.shared.v4.u32 	{%r1805, %r1806, %r1807, %r1808}, [%rd159];
+	add.s32 	%r1796, %r1658, 192;
+	cvt.u64.u32 	%rd190, %r1796;
+	add.s64 	%rd191, %rd168, %rd190;
+	ld.shared.v4.u32 	{%r1797, %r1798, %r1799, %r1800}, [%rd191];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1127,%r1180,%r1134,%r1187}, {%r1805,%r1806}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1006,%r1059,%r1013,%r1066}, {%r1797,%r1798}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1141,%r1194,%r1148,%r1201}, {%r1807,%r1808}, {%f304,%f305,%f306,%f307};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1020,%r1073,%r1027,%r1080}, {%r1799,%r1800}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	add.s32 	%r1809, %r1471, 144;
-	cvt.u64.u32 	%rd160, %r1809;
-	add.s64 	%rd161, %rd128, %rd160;
-	ld.shared.v2.u32 	{%r1810, %r1811}, [%rd161];
+	add.s32 	%r1801, %r1586, 112;
+	cvt.u64.u32 	%rd192, %r1801;
+	add.s64 	%rd193, %rd168, %rd192;
+	ld.shared.v2.u32 	{%r1802, %r1803}, [%rd193];
 	// begin inline asm
-	shf.r.wrap.b32 %r1217, %r1810, %r1810, %r1277;
+	shf.r.wrap.b32 %r1096, %r1802, %r1802, %r1392;
 	// end inline asm
-	and.b32  	%r1812, %r1217, 252645135;
+	and.b32  	%r1804, %r1096, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1221, %r1811, %r1811, %r1277;
+	shf.r.wrap.b32 %r1100, %r1803, %r1803, %r1392;
 	// end inline asm
-	and.b32  	%r1813, %r1221, 252645135;
-	ld.shared.v2.u32 	{%r1814, %r1815}, [%rd131];
+	and.b32  	%r1805, %r1100, 252645135;
+	ld.shared.v2.u32 	{%r1806, %r1807}, [%rd171];
 	// begin inline asm
-	shf.r.wrap.b32 %r1225, %r1814, %r1814, %r1285;
+	shf.r.wrap.b32 %r1104, %r1806, %r1806, %r1392;
 	// end inline asm
-	and.b32  	%r1816, %r1225, 269488144;
+	and.b32  	%r1808, %r1104, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r1229, %r1815, %r1815, %r1285;
+	shf.r.wrap.b32 %r1108, %r1807, %r1807, %r1392;
 	// end inline asm
-	and.b32  	%r1817, %r1229, 269488144;
-	or.b32  	%r1818, %r1816, %r1812;
-	or.b32  	%r1819, %r1817, %r1813;
-	ld.shared.v4.u32 	{%r1820, %r1821, %r1822, %r1823}, [%rd133];
-	and.b32  	%r1828, %r1823, 252645135;
-	shr.u32 	%r1829, %r1821, 2;
-	and.b32  	%r1830, %r1829, 808464432;
-	or.b32  	%r1831, %r1830, %r1828;
-	shr.u32 	%r1832, %r1823, 4;
-	and.b32  	%r1833, %r1832, 252645135;
-	shr.u32 	%r1834, %r1822, 2;
-	and.b32  	%r1835, %r1834, 808464432;
-	or.b32  	%r1836, %r1833, %r1835;
-	prmt.b32 	%r1837, %r1831, %r1836, %r1612;
-	xor.b32  	%r1237, %r1820, -2147483648;
-	prmt.b32 	%r1234, %r1837, %r1496, %r1495;
+	and.b32  	%r1809, %r1108, 269488144;
+	or.b32  	%r1810, %r1808, %r1804;
+	or.b32  	%r1811, %r1809, %r1805;
+	ld.shared.v4.u32 	{%r1812, %r1813, %r1814, %r1815}, [%rd173];
+	and.b32  	%r1820, %r1815, 252645135;
+	shr.u32 	%r1821, %r1813, 2;
+	and.b32  	%r1822, %r1821, 808464432;
+	or.b32  	%r1823, %r1822, %r1820;
+	shr.u32 	%r1824, %r1815, 4;
+	and.b32  	%r1825, %r1824, 252645135;
+	shr.u32 	%r1826, %r1814, 2;
+	and.b32  	%r1827, %r1826, 808464432;
+	or.b32  	%r1828, %r1825, %r1827;
+	prmt.b32 	%r1829, %r1823, %r1828, %r1608;
+	xor.b32  	%r1116, %r1812, -2147483648;
+	prmt.b32 	%r1113, %r1829, %r1611, %r1610;
 	// begin inline asm
-	sub.rn.f16x2 %r1233, %r1234, %r1436;
+	sub.rn.f16x2 %r1112, %r1113, %r1551;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1236, %r1237, %r1233;
+	mul.rn.f16x2 %r1115, %r1116, %r1112;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1236; mov.b32 %r1239, {a, a}; mov.b32 %r1240, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1115; mov.b32 %r1118, {a, a}; mov.b32 %r1119, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1243, %r1818, %r1496, %r1495;
+	prmt.b32 	%r1122, %r1810, %r1611, %r1610;
 	// begin inline asm
-	sub.rn.f16x2 %r1242, %r1243, %r1436;
+	sub.rn.f16x2 %r1121, %r1122, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1245, %r1242, %r1239, %r1240;
+	fma.rn.f16x2 %r1124, %r1121, %r1118, %r1119;
 	// end inline asm
-	prmt.b32 	%r1250, %r1818, %r1496, %r1497;
+	prmt.b32 	%r1129, %r1810, %r1611, %r1612;
 	// begin inline asm
-	sub.rn.f16x2 %r1249, %r1250, %r1436;
+	sub.rn.f16x2 %r1128, %r1129, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1252, %r1249, %r1239, %r1240;
+	fma.rn.f16x2 %r1131, %r1128, %r1118, %r1119;
 	// end inline asm
-	prmt.b32 	%r1257, %r1819, %r1496, %r1495;
+	prmt.b32 	%r1136, %r1811, %r1611, %r1610;
 	// begin inline asm
-	sub.rn.f16x2 %r1256, %r1257, %r1436;
+	sub.rn.f16x2 %r1135, %r1136, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1259, %r1256, %r1239, %r1240;
+	fma.rn.f16x2 %r1138, %r1135, %r1118, %r1119;
 	// end inline asm
-	prmt.b32 	%r1264, %r1819, %r1496, %r1497;
+	prmt.b32 	%r1143, %r1811, %r1611, %r1612;
 	// begin inline asm
-	sub.rn.f16x2 %r1263, %r1264, %r1436;
+	sub.rn.f16x2 %r1142, %r1143, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1266, %r1263, %r1239, %r1240;
+	fma.rn.f16x2 %r1145, %r1142, %r1118, %r1119;
 	// end inline asm
-	add.s32 	%r1838, %r1506, 144;
-	cvt.u64.u32 	%rd162, %r1838;
-	add.s64 	%rd163, %rd128, %rd162;
-	ld.shared.v2.u32 	{%r1839, %r1840}, [%rd163];
+	add.s32 	%r1830, %r1621, 112;
+	cvt.u64.u32 	%rd194, %r1830;
+	add.s64 	%rd195, %rd168, %rd194;
+	ld.shared.v2.u32 	{%r1831, %r1832}, [%rd195];
 	// begin inline asm
-	shf.r.wrap.b32 %r1270, %r1839, %r1839, %r1277;
+	shf.r.wrap.b32 %r1149, %r1831, %r1831, %r1392;
 	// end inline asm
-	and.b32  	%r1841, %r1270, 252645135;
+	and.b32  	%r1833, %r1149, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1274, %r1840, %r1840, %r1277;
+	shf.r.wrap.b32 %r1153, %r1832, %r1832, %r1392;
 	// end inline asm
-	and.b32  	%r1842, %r1274, 252645135;
-	ld.shared.v2.u32 	{%r1843, %r1844}, [%rd137];
+	and.b32  	%r1834, %r1153, 252645135;
+	ld.shared.v2.u32 	{%r1835, %r1836}, [%rd177];
 	// begin inline asm
-	shf.r.wrap.b32 %r1278, %r1843, %r1843, %r1285;
+	shf.r.wrap.b32 %r1157, %r1835, %r1835, %r1392;
 	// end inline asm
-	and.b32  	%r1845, %r1278, 269488144;
+	and.b32  	%r1837, %r1157, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r1282, %r1844, %r1844, %r1285;
+	shf.r.wrap.b32 %r1161, %r1836, %r1836, %r1392;
 	// end inline asm
-	and.b32  	%r1846, %r1282, 269488144;
-	or.b32  	%r1847, %r1845, %r1841;
-	or.b32  	%r1848, %r1846, %r1842;
-	ld.shared.v4.u32 	{%r1849, %r1850, %r1851, %r1852}, [%rd139];
-	and.b32  	%r1857, %r1852, 252645135;
-	shr.u32 	%r1858, %r1850, 2;
-	and.b32  	%r1859, %r1858, 808464432;
-	or.b32  	%r1860, %r1859, %r1857;
-	shr.u32 	%r1861, %r1852, 4;
-	and.b32  	%r1862, %r1861, 252645135;
-	shr.u32 	%r1863, %r1851, 2;
-	and.b32  	%r1864, %r1863, 808464432;
-	or.b32  	%r1865, %r1862, %r1864;
-	prmt.b32 	%r1866, %r1860, %r1865, %r1612;
-	xor.b32  	%r1290, %r1849, -2147483648;
-	prmt.b32 	%r1287, %r1866, %r1496, %r1495;
+	and.b32  	%r1838, %r1161, 269488144;
+	or.b32  	%r1839, %r1837, %r1833;
+	or.b32  	%r1840, %r1838, %r1834;
+	ld.shared.v4.u32 	{%r1841, %r1842, %r1843, %r1844}, [%rd179];
+	and.b32  	%r1849, %r1844, 252645135;
+	shr.u32 	%r1850, %r1842, 2;
+	and.b32  	%r1851, %r1850, 808464432;
+	or.b32  	%r1852, %r1851, %r1849;
+	shr.u32 	%r1853, %r1844, 4;
+	and.b32  	%r1854, %r1853, 252645135;
+	shr.u32 	%r1855, %r1843, 2;
+	and.b32  	%r1856, %r1855, 808464432;
+	or.b32  	%r1857, %r1854, %r1856;
+	prmt.b32 	%r1858, %r1852, %r1857, %r1608;
+	xor.b32  	%r1169, %r1841, -2147483648;
+	prmt.b32 	%r1166, %r1858, %r1611, %r1610;
 	// begin inline asm
-	sub.rn.f16x2 %r1286, %r1287, %r1436;
+	sub.rn.f16x2 %r1165, %r1166, %r1551;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1289, %r1290, %r1286;
+	mul.rn.f16x2 %r1168, %r1169, %r1165;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1289; mov.b32 %r1292, {a, a}; mov.b32 %r1293, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1168; mov.b32 %r1171, {a, a}; mov.b32 %r1172, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1296, %r1847, %r1496, %r1495;
+	prmt.b32 	%r1175, %r1839, %r1611, %r1610;
 	// begin inline asm
-	sub.rn.f16x2 %r1295, %r1296, %r1436;
+	sub.rn.f16x2 %r1174, %r1175, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1298, %r1295, %r1292, %r1293;
+	fma.rn.f16x2 %r1177, %r1174, %r1171, %r1172;
 	// end inline asm
-	prmt.b32 	%r1303, %r1847, %r1496, %r1497;
+	prmt.b32 	%r1182, %r1839, %r1611, %r1612;
 	// begin inline asm
-	sub.rn.f16x2 %r1302, %r1303, %r1436;
+	sub.rn.f16x2 %r1181, %r1182, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1305, %r1302, %r1292, %r1293;
+	fma.rn.f16x2 %r1184, %r1181, %r1171, %r1172;
 	// end inline asm
-	prmt.b32 	%r1310, %r1848, %r1496, %r1495;
+	prmt.b32 	%r1189, %r1840, %r1611, %r1610;
 	// begin inline asm
-	sub.rn.f16x2 %r1309, %r1310, %r1436;
+	sub.rn.f16x2 %r1188, %r1189, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1312, %r1309, %r1292, %r1293;
+	fma.rn.f16x2 %r1191, %r1188, %r1171, %r1172;
 	// end inline asm
-	prmt.b32 	%r1317, %r1848, %r1496, %r1497;
+	prmt.b32 	%r1196, %r1840, %r1611, %r1612;
 	// begin inline asm
-	sub.rn.f16x2 %r1316, %r1317, %r1436;
+	sub.rn.f16x2 %r1195, %r1196, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1319, %r1316, %r1292, %r1293;
+	fma.rn.f16x2 %r1198, %r1195, %r1171, %r1172;
 	// end inline asm
-	add.s32 	%r1867, %r1542, 384;
-	cvt.u64.u32 	%rd164, %r1867;
-	add.s64 	%rd165, %rd128, %rd164;
-	ld.shared.v4.u32 	{%r1868, %r1869, %r1870, %r1871}, [%rd165];
+	add.s32 	%r1859, %r1658, 256;
+	cvt.u64.u32 	%rd196, %r1859;
+	add.s64 	%rd197, %rd168, %rd196;
+	ld.shared.v4.u32 	{%r1860, %r1861, %r1862, %r1863}, [%rd197];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1245,%r1298,%r1252,%r1305}, {%r1868,%r1869}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1124,%r1177,%r1131,%r1184}, {%r1860,%r1861}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1259,%r1312,%r1266,%r1319}, {%r1870,%r1871}, {%f304,%f305,%f306,%f307};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1138,%r1191,%r1145,%r1198}, {%r1862,%r1863}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-	ld.shared.v2.u32 	{%r1872, %r1873}, [%rd161];
+	ld.shared.v2.u32 	{%r1864, %r1865}, [%rd193];
 	// begin inline asm
-	shf.r.wrap.b32 %r1335, %r1872, %r1872, %r1395;
+	shf.r.wrap.b32 %r1214, %r1864, %r1864, %r1510;
 	// end inline asm
-	and.b32  	%r1874, %r1335, 252645135;
+	and.b32  	%r1866, %r1214, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1339, %r1873, %r1873, %r1395;
+	shf.r.wrap.b32 %r1218, %r1865, %r1865, %r1510;
 	// end inline asm
-	and.b32  	%r1875, %r1339, 252645135;
-	ld.shared.v2.u32 	{%r1876, %r1877}, [%rd131];
+	and.b32  	%r1867, %r1218, 252645135;
+	ld.shared.v2.u32 	{%r1868, %r1869}, [%rd171];
 	// begin inline asm
-	shf.r.wrap.b32 %r1343, %r1876, %r1876, %r1403;
+	shf.r.wrap.b32 %r1222, %r1868, %r1868, %r1282;
 	// end inline asm
-	and.b32  	%r1878, %r1343, 269488144;
+	and.b32  	%r1870, %r1222, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r1347, %r1877, %r1877, %r1403;
+	shf.r.wrap.b32 %r1226, %r1869, %r1869, %r1282;
 	// end inline asm
-	and.b32  	%r1879, %r1347, 269488144;
-	or.b32  	%r1880, %r1878, %r1874;
-	or.b32  	%r1881, %r1879, %r1875;
-	ld.shared.v4.u32 	{%r1882, %r1883, %r1884, %r1885}, [%rd133];
-	and.b32  	%r1890, %r1885, 252645135;
-	shr.u32 	%r1891, %r1883, 2;
-	and.b32  	%r1892, %r1891, 808464432;
-	or.b32  	%r1893, %r1892, %r1890;
-	shr.u32 	%r1894, %r1885, 4;
-	and.b32  	%r1895, %r1894, 252645135;
-	shr.u32 	%r1896, %r1884, 2;
-	and.b32  	%r1897, %r1896, 808464432;
-	or.b32  	%r1898, %r1895, %r1897;
-	prmt.b32 	%r1899, %r1893, %r1898, %r1612;
-	xor.b32  	%r1355, %r1882, -2147483648;
-	prmt.b32 	%r1352, %r1899, %r1496, %r1497;
+	and.b32  	%r1871, %r1226, 269488144;
+	or.b32  	%r1872, %r1870, %r1866;
+	or.b32  	%r1873, %r1871, %r1867;
+	ld.shared.v4.u32 	{%r1874, %r1875, %r1876, %r1877}, [%rd173];
+	and.b32  	%r1882, %r1877, 252645135;
+	shr.u32 	%r1883, %r1875, 2;
+	and.b32  	%r1884, %r1883, 808464432;
+	or.b32  	%r1885, %r1884, %r1882;
+	shr.u32 	%r1886, %r1877, 4;
+	and.b32  	%r1887, %r1886, 252645135;
+	shr.u32 	%r1888, %r1876, 2;
+	and.b32  	%r1889, %r1888, 808464432;
+	or.b32  	%r1890, %r1887, %r1889;
+	prmt.b32 	%r1891, %r1885, %r1890, %r1608;
+	xor.b32  	%r1234, %r1874, -2147483648;
+	prmt.b32 	%r1231, %r1891, %r1611, %r1612;
 	// begin inline asm
-	sub.rn.f16x2 %r1351, %r1352, %r1436;
+	sub.rn.f16x2 %r1230, %r1231, %r1551;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1354, %r1355, %r1351;
+	mul.rn.f16x2 %r1233, %r1234, %r1230;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1354; mov.b32 %r1357, {a, a}; mov.b32 %r1358, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1233; mov.b32 %r1236, {a, a}; mov.b32 %r1237, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1361, %r1880, %r1496, %r1495;
+	prmt.b32 	%r1240, %r1872, %r1611, %r1610;
 	// begin inline asm
-	sub.rn.f16x2 %r1360, %r1361, %r1436;
+	sub.rn.f16x2 %r1239, %r1240, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1363, %r1360, %r1357, %r1358;
+	fma.rn.f16x2 %r1242, %r1239, %r1236, %r1237;
 	// end inline asm
-	prmt.b32 	%r1368, %r1880, %r1496, %r1497;
+	prmt.b32 	%r1247, %r1872, %r1611, %r1612;
 	// begin inline asm
-	sub.rn.f16x2 %r1367, %r1368, %r1436;
+	sub.rn.f16x2 %r1246, %r1247, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1370, %r1367, %r1357, %r1358;
+	fma.rn.f16x2 %r1249, %r1246, %r1236, %r1237;
 	// end inline asm
-	prmt.b32 	%r1375, %r1881, %r1496, %r1495;
+	prmt.b32 	%r1254, %r1873, %r1611, %r1610;
 	// begin inline asm
-	sub.rn.f16x2 %r1374, %r1375, %r1436;
+	sub.rn.f16x2 %r1253, %r1254, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1377, %r1374, %r1357, %r1358;
+	fma.rn.f16x2 %r1256, %r1253, %r1236, %r1237;
 	// end inline asm
-	prmt.b32 	%r1382, %r1881, %r1496, %r1497;
+	prmt.b32 	%r1261, %r1873, %r1611, %r1612;
 	// begin inline asm
-	sub.rn.f16x2 %r1381, %r1382, %r1436;
+	sub.rn.f16x2 %r1260, %r1261, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1384, %r1381, %r1357, %r1358;
+	fma.rn.f16x2 %r1263, %r1260, %r1236, %r1237;
 	// end inline asm
-	ld.shared.v2.u32 	{%r1900, %r1901}, [%rd163];
+	ld.shared.v2.u32 	{%r1892, %r1893}, [%rd195];
 	// begin inline asm
-	shf.r.wrap.b32 %r1388, %r1900, %r1900, %r1395;
+	shf.r.wrap.b32 %r1267, %r1892, %r1892, %r1510;
 	// end inline asm
-	and.b32  	%r1902, %r1388, 252645135;
+	and.b32  	%r1894, %r1267, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1392, %r1901, %r1901, %r1395;
+	shf.r.wrap.b32 %r1271, %r1893, %r1893, %r1510;
 	// end inline asm
-	and.b32  	%r1903, %r1392, 252645135;
-	ld.shared.v2.u32 	{%r1904, %r1905}, [%rd137];
+	and.b32  	%r1895, %r1271, 252645135;
+	ld.shared.v2.u32 	{%r1896, %r1897}, [%rd177];
 	// begin inline asm
-	shf.r.wrap.b32 %r1396, %r1904, %r1904, %r1403;
+	shf.r.wrap.b32 %r1275, %r1896, %r1896, %r1282;
 	// end inline asm
-	and.b32  	%r1906, %r1396, 269488144;
+	and.b32  	%r1898, %r1275, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r1400, %r1905, %r1905, %r1403;
+	shf.r.wrap.b32 %r1279, %r1897, %r1897, %r1282;
 	// end inline asm
-	and.b32  	%r1907, %r1400, 269488144;
-	or.b32  	%r1908, %r1906, %r1902;
-	or.b32  	%r1909, %r1907, %r1903;
-	ld.shared.v4.u32 	{%r1910, %r1911, %r1912, %r1913}, [%rd139];
-	and.b32  	%r1918, %r1913, 252645135;
-	shr.u32 	%r1919, %r1911, 2;
-	and.b32  	%r1920, %r1919, 808464432;
-	or.b32  	%r1921, %r1920, %r1918;
-	shr.u32 	%r1922, %r1913, 4;
-	and.b32  	%r1923, %r1922, 252645135;
-	shr.u32 	%r1924, %r1912, 2;
-	and.b32  	%r1925, %r1924, 808464432;
-	or.b32  	%r1926, %r1923, %r1925;
-	prmt.b32 	%r1927, %r1921, %r1926, %r1612;
-	xor.b32  	%r1408, %r1910, -2147483648;
-	prmt.b32 	%r1405, %r1927, %r1496, %r1497;
+	and.b32  	%r1899, %r1279, 269488144;
+	or.b32  	%r1900, %r1898, %r1894;
+	or.b32  	%r1901, %r1899, %r1895;
+	ld.shared.v4.u32 	{%r1902, %r1903, %r1904, %r1905}, [%rd179];
+	and.b32  	%r1910, %r1905, 252645135;
+	shr.u32 	%r1911, %r1903, 2;
+	and.b32  	%r1912, %r1911, 808464432;
+	or.b32  	%r1913, %r1912, %r1910;
+	shr.u32 	%r1914, %r1905, 4;
+	and.b32  	%r1915, %r1914, 252645135;
+	shr.u32 	%r1916, %r1904, 2;
+	and.b32  	%r1917, %r1916, 808464432;
+	or.b32  	%r1918, %r1915, %r1917;
+	prmt.b32 	%r1919, %r1913, %r1918, %r1608;
+	xor.b32  	%r1287, %r1902, -2147483648;
+	prmt.b32 	%r1284, %r1919, %r1611, %r1612;
 	// begin inline asm
-	sub.rn.f16x2 %r1404, %r1405, %r1436;
+	sub.rn.f16x2 %r1283, %r1284, %r1551;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1407, %r1408, %r1404;
+	mul.rn.f16x2 %r1286, %r1287, %r1283;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1407; mov.b32 %r1410, {a, a}; mov.b32 %r1411, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1286; mov.b32 %r1289, {a, a}; mov.b32 %r1290, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1414, %r1908, %r1496, %r1495;
+	prmt.b32 	%r1293, %r1900, %r1611, %r1610;
 	// begin inline asm
-	sub.rn.f16x2 %r1413, %r1414, %r1436;
+	sub.rn.f16x2 %r1292, %r1293, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1416, %r1413, %r1410, %r1411;
+	fma.rn.f16x2 %r1295, %r1292, %r1289, %r1290;
 	// end inline asm
-	prmt.b32 	%r1421, %r1908, %r1496, %r1497;
+	prmt.b32 	%r1300, %r1900, %r1611, %r1612;
 	// begin inline asm
-	sub.rn.f16x2 %r1420, %r1421, %r1436;
+	sub.rn.f16x2 %r1299, %r1300, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1423, %r1420, %r1410, %r1411;
+	fma.rn.f16x2 %r1302, %r1299, %r1289, %r1290;
 	// end inline asm
-	prmt.b32 	%r1428, %r1909, %r1496, %r1495;
+	prmt.b32 	%r1307, %r1901, %r1611, %r1610;
 	// begin inline asm
-	sub.rn.f16x2 %r1427, %r1428, %r1436;
+	sub.rn.f16x2 %r1306, %r1307, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1430, %r1427, %r1410, %r1411;
+	fma.rn.f16x2 %r1309, %r1306, %r1289, %r1290;
 	// end inline asm
-	prmt.b32 	%r1435, %r1909, %r1496, %r1497;
+	prmt.b32 	%r1314, %r1901, %r1611, %r1612;
 	// begin inline asm
-	sub.rn.f16x2 %r1434, %r1435, %r1436;
+	sub.rn.f16x2 %r1313, %r1314, %r1551;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1437, %r1434, %r1410, %r1411;
+	fma.rn.f16x2 %r1316, %r1313, %r1289, %r1290;
 	// end inline asm
-	add.s32 	%r1928, %r1542, 448;
-	cvt.u64.u32 	%rd166, %r1928;
-	add.s64 	%rd167, %rd128, %rd166;
-	ld.shared.v4.u32 	{%r1929, %r1930, %r1931, %r1932}, [%rd167];
+	add.s32 	%r1920, %r1658, 320;
+	cvt.u64.u32 	%rd198, %r1920;
+	add.s64 	%rd199, %rd168, %rd198;
+	ld.shared.v4.u32 	{%r1921, %r1922, %r1923, %r1924}, [%rd199];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1363,%r1416,%r1370,%r1423}, {%r1929,%r1930}, {%f300,%f301,%f302,%f303};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1242,%r1295,%r1249,%r1302}, {%r1921,%r1922}, {%f312,%f313,%f314,%f315};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1377,%r1430,%r1384,%r1437}, {%r1931,%r1932}, {%f304,%f305,%f306,%f307};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1256,%r1309,%r1263,%r1316}, {%r1923,%r1924}, {%f316,%f317,%f318,%f319};
 	// end inline asm
-
-$L__BB0_53:
-	setp.lt.u32 	%p53, %r5, 512;
-	bar.sync 	0;
-	add.s32 	%r1937, %r2203, %r503;
-	setp.gt.s32 	%p54, %r26, %r1937;
-	and.pred  	%p55, %p54, %p53;
-	@%p55 bra 	$L__BB0_54;
-	bra.uni 	$L__BB0_70;
-
-$L__BB0_54:
-	shr.u32 	%r2205, %r5, 5;
-
-$L__BB0_55:
-	.pragma "nounroll";
-	setp.lt.u32 	%p56, %r2205, 8;
-	selp.b64 	%rd168, %rd13, %rd239, %p56;
-	shl.b32 	%r1943, %r2205, 2;
-	and.b32  	%r1944, %r1943, 28;
+	add.s32 	%r1925, %r1586, 144;
+	cvt.u64.u32 	%rd200, %r1925;
+	add.s64 	%rd201, %rd168, %rd200;
+	ld.shared.v2.u32 	{%r1926, %r1927}, [%rd201];
 	// begin inline asm
-	mov.b64 {%r1939,%r1940}, %rd168;
+	shf.r.wrap.b32 %r1332, %r1926, %r1926, %r1392;
 	// end inline asm
-	mov.u32 	%r1945, 31;
-	mov.u32 	%r1946, -1;
-	shfl.sync.idx.b32 	%r1942|%p57, %r1940, %r1944, %r1945, %r1946;
-	shfl.sync.idx.b32 	%r1941|%p58, %r1939, %r1944, %r1945, %r1946;
+	and.b32  	%r1928, %r1332, 252645135;
 	// begin inline asm
-	mov.b64 %rd169, {%r1941,%r1942};
+	shf.r.wrap.b32 %r1336, %r1927, %r1927, %r1392;
 	// end inline asm
-	and.b32  	%r1950, %r27, 2147483520;
-	or.b32  	%r1951, %r1950, 32;
-	mad.lo.s32 	%r1952, %r2205, %r1951, %r2204;
-	cvt.u32.u64 	%r1953, %rd169;
-	shl.b32 	%r1954, %r6, 1;
-	add.s32 	%r1955, %r2203, %r1954;
-	mul.lo.s32 	%r1956, %r1955, 176;
-	add.s32 	%r1957, %r1956, %r1953;
-	and.b32  	%r1958, %r1957, 31;
-	sub.s32 	%r1959, %r26, %r1955;
-	min.s32 	%r1960, %r1959, %r6;
-	mad.lo.s32 	%r90, %r1960, 176, %r1958;
-	sub.s32 	%r1961, %r29, %r1955;
-	mad.lo.s32 	%r1962, %r1961, 176, %r1958;
-	min.s32 	%r91, %r90, %r1962;
-	sub.s32 	%r1963, %r1956, %r1958;
-	cvt.s64.s32 	%rd22, %r1963;
-	cvt.u32.u64 	%r1964, %rd128;
-	add.s32 	%r92, %r1952, %r1964;
-	and.b32  	%r1967, %r68, 496;
-	add.s32 	%r1968, %r1967, 16;
-	setp.gt.s32 	%p59, %r1968, %r91;
-	@%p59 bra 	$L__BB0_57;
-
-	cvt.u64.u32 	%rd172, %r1967;
-	add.s64 	%rd173, %rd172, %rd22;
-	add.s32 	%r1969, %r92, %r1967;
-	cvta.to.global.u64 	%rd174, %rd169;
-	add.s64 	%rd171, %rd174, %rd173;
+	and.b32  	%r1929, %r1336, 252645135;
+	ld.shared.v2.u32 	{%r1930, %r1931}, [%rd171];
 	// begin inline asm
-	cp.async.cg.shared.global [%r1969], [%rd171], 16;
+	shf.r.wrap.b32 %r1340, %r1930, %r1930, %r1400;
 	// end inline asm
-
-$L__BB0_57:
-	add.s32 	%r1976, %r1967, 528;
-	setp.gt.s32 	%p60, %r1976, %r91;
-	@%p60 bra 	$L__BB0_59;
-
-	or.b32  	%r1981, %r1967, 512;
-	cvt.u64.u32 	%rd176, %r1981;
-	add.s64 	%rd177, %rd176, %rd22;
-	add.s32 	%r1977, %r92, %r1981;
-	cvta.to.global.u64 	%rd178, %rd169;
-	add.s64 	%rd175, %rd178, %rd177;
+	and.b32  	%r1932, %r1340, 269488144;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1977], [%rd175], 16;
+	shf.r.wrap.b32 %r1344, %r1931, %r1931, %r1400;
 	// end inline asm
-
-$L__BB0_59:
-	add.s32 	%r1985, %r1967, 1040;
-	setp.gt.s32 	%p61, %r1985, %r91;
-	@%p61 bra 	$L__BB0_61;
-
-	or.b32  	%r1990, %r1967, 1024;
-	cvt.u64.u32 	%rd180, %r1990;
-	add.s64 	%rd181, %rd180, %rd22;
-	add.s32 	%r1986, %r92, %r1990;
-	cvta.to.global.u64 	%rd182, %rd169;
-	add.s64 	%rd179, %rd182, %rd181;
+	and.b32  	%r1933, %r1344, 269488144;
+	or.b32  	%r1934, %r1932, %r1928;
+	or.b32  	%r1935, %r1933, %r1929;
+	ld.shared.v4.u32 	{%r1936, %r1937, %r1938, %r1939}, [%rd173];
+	and.b32  	%r1944, %r1939, 252645135;
+	shr.u32 	%r1945, %r1937, 2;
+	and.b32  	%r1946, %r1945, 808464432;
+	or.b32  	%r1947, %r1946, %r1944;
+	shr.u32 	%r1948, %r1939, 4;
+	and.b32  	%r1949, %r1948, 252645135;
+	shr.u32 	%r1950, %r1938, 2;
+	and.b32  	%r1951, %r1950, 808464432;
+	or.b32  	%r1952, %r1949, %r1951;
+	prmt.b32 	%r1953, %r1947, %r1952, %r1728;
+	xor.b32  	%r1352, %r1936, -2147483648;
+	prmt.b32 	%r1349, %r1953, %r1611, %r1610;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1986], [%rd179], 16;
+	sub.rn.f16x2 %r1348, %r1349, %r1551;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1351, %r1352, %r1348;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1351; mov.b32 %r1354, {a, a}; mov.b32 %r1355, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1358, %r1934, %r1611, %r1610;
+	// begin inline asm
+	sub.rn.f16x2 %r1357, %r1358, %r1551;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1360, %r1357, %r1354, %r1355;
+	// end inline asm
+	prmt.b32 	%r1365, %r1934, %r1611, %r1612;
+	// begin inline asm
+	sub.rn.f16x2 %r1364, %r1365, %r1551;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1367, %r1364, %r1354, %r1355;
+	// end inline asm
+	prmt.b32 	%r1372, %r1935, %r1611, %r1610;
+	// begin inline asm
+	sub.rn.f16x2 %r1371, %r1372, %r1551;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1374, %r1371, %r1354, %r1355;
+	// end inline asm
+	prmt.b32 	%r1379, %r1935, %r1611, %r1612;
+	// begin inline asm
+	sub.rn.f16x2 %r1378, %r1379, %r1551;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1381, %r1378, %r1354, %r1355;
+	// end inline asm
+	add.s32 	%r1954, %r1621, 144;
+	cvt.u64.u32 	%rd202, %r1954;
+	add.s64 	%rd203, %rd168, %rd202;
+	ld.shared.v2.u32 	{%r1955, %r1956}, [%rd203];
+	// begin inline asm
+	shf.r.wrap.b32 %r1385, %r1955, %r1955, %r1392;
+	// end inline asm
+	and.b32  	%r1957, %r1385, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1389, %r1956, %r1956, %r1392;
+	// end inline asm
+	and.b32  	%r1958, %r1389, 252645135;
+	ld.shared.v2.u32 	{%r1959, %r1960}, [%rd177];
+	// begin inline asm
+	shf.r.wrap.b32 %r1393, %r1959, %r1959, %r1400;
+	// end inline asm
+	and.b32  	%r1961, %r1393, 269488144;
+	// begin inline asm
+	shf.r.wrap.b32 %r1397, %r1960, %r1960, %r1400;
+	// end inline asm
+	and.b32  	%r1962, %r1397, 269488144;
+	or.b32  	%r1963, %r1961, %r1957;
+	or.b32  	%r1964, %r1962, %r1958;
+	ld.shared.v4.u32 	{%r1965, %r1966, %r1967, %r1968}, [%rd179];
+	and.b32  	%r1973, %r1968, 252645135;
+	shr.u32 	%r1974, %r1966, 2;
+	and.b32  	%r1975, %r1974, 808464432;
+	or.b32  	%r1976, %r1975, %r1973;
+	shr.u32 	%r1977, %r1968, 4;
+	and.b32  	%r1978, %r1977, 252645135;
+	shr.u32 	%r1979, %r1967, 2;
+	and.b32  	%r1980, %r1979, 808464432;
+	or.b32  	%r1981, %r1978, %r1980;
+	prmt.b32 	%r1982, %r1976, %r1981, %r1728;
+	xor.b32  	%r1405, %r1965, -2147483648;
+	prmt.b32 	%r1402, %r1982, %r1611, %r1610;
+	// begin inline asm
+	sub.rn.f16x2 %r1401, %r1402, %r1551;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1404, %r1405, %r1401;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1404; mov.b32 %r1407, {a, a}; mov.b32 %r1408, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1411, %r1963, %r1611, %r1610;
+	// begin inline asm
+	sub.rn.f16x2 %r1410, %r1411, %r1551;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1413, %r1410, %r1407, %r1408;
+	// end inline asm
+	prmt.b32 	%r1418, %r1963, %r1611, %r1612;
+	// begin inline asm
+	sub.rn.f16x2 %r1417, %r1418, %r1551;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1420, %r1417, %r1407, %r1408;
+	// end inline asm
+	prmt.b32 	%r1425, %r1964, %r1611, %r1610;
+	// begin inline asm
+	sub.rn.f16x2 %r1424, %r1425, %r1551;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1427, %r1424, %r1407, %r1408;
+	// end inline asm
+	prmt.b32 	%r1432, %r1964, %r1611, %r1612;
+	// begin inline asm
+	sub.rn.f16x2 %r1431, %r1432, %r1551;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1434, %r1431, %r1407, %r1408;
+	// end inline asm
+	add.s32 	%r1983, %r1658, 384;
+	cvt.u64.u32 	%rd204, %r1983;
+	add.s64 	%rd205, %rd168, %rd204;
+	ld.shared.v4.u32 	{%r1984, %r1985, %r1986, %r1987}, [%rd205];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1360,%r1413,%r1367,%r1420}, {%r1984,%r1985}, {%f312,%f313,%f314,%f315};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1374,%r1427,%r1381,%r1434}, {%r1986,%r1987}, {%f316,%f317,%f318,%f319};
+	// end inline asm
+	ld.shared.v2.u32 	{%r1988, %r1989}, [%rd201];
+	// begin inline asm
+	shf.r.wrap.b32 %r1450, %r1988, %r1988, %r1510;
+	// end inline asm
+	and.b32  	%r1990, %r1450, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1454, %r1989, %r1989, %r1510;
+	// end inline asm
+	and.b32  	%r1991, %r1454, 252645135;
+	ld.shared.v2.u32 	{%r1992, %r1993}, [%rd171];
+	// begin inline asm
+	shf.r.wrap.b32 %r1458, %r1992, %r1992, %r1518;
+	// end inline asm
+	and.b32  	%r1994, %r1458, 269488144;
+	// begin inline asm
+	shf.r.wrap.b32 %r1462, %r1993, %r1993, %r1518;
+	// end inline asm
+	and.b32  	%r1995, %r1462, 269488144;
+	or.b32  	%r1996, %r1994, %r1990;
+	or.b32  	%r1997, %r1995, %r1991;
+	ld.shared.v4.u32 	{%r1998, %r1999, %r2000, %r2001}, [%rd173];
+	and.b32  	%r2006, %r2001, 252645135;
+	shr.u32 	%r2007, %r1999, 2;
+	and.b32  	%r2008, %r2007, 808464432;
+	or.b32  	%r2009, %r2008, %r2006;
+	shr.u32 	%r2010, %r2001, 4;
+	and.b32  	%r2011, %r2010, 252645135;
+	shr.u32 	%r2012, %r2000, 2;
+	and.b32  	%r2013, %r2012, 808464432;
+	or.b32  	%r2014, %r2011, %r2013;
+	prmt.b32 	%r2015, %r2009, %r2014, %r1728;
+	xor.b32  	%r1470, %r1998, -2147483648;
+	prmt.b32 	%r1467, %r2015, %r1611, %r1612;
+	// begin inline asm
+	sub.rn.f16x2 %r1466, %r1467, %r1551;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1469, %r1470, %r1466;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1469; mov.b32 %r1472, {a, a}; mov.b32 %r1473, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1476, %r1996, %r1611, %r1610;
+	// begin inline asm
+	sub.rn.f16x2 %r1475, %r1476, %r1551;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1478, %r1475, %r1472, %r1473;
+	// end inline asm
+	prmt.b32 	%r1483, %r1996, %r1611, %r1612;
+	// begin inline asm
+	sub.rn.f16x2 %r1482, %r1483, %r1551;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1485, %r1482, %r1472, %r1473;
+	// end inline asm
+	prmt.b32 	%r1490, %r1997, %r1611, %r1610;
+	// begin inline asm
+	sub.rn.f16x2 %r1489, %r1490, %r1551;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1492, %r1489, %r1472, %r1473;
+	// end inline asm
+	prmt.b32 	%r1497, %r1997, %r1611, %r1612;
+	// begin inline asm
+	sub.rn.f16x2 %r1496, %r1497, %r1551;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1499, %r1496, %r1472, %r1473;
+	// end inline asm
+	ld.shared.v2.u32 	{%r2016, %r2017}, [%rd203];
+	// begin inline asm
+	shf.r.wrap.b32 %r1503, %r2016, %r2016, %r1510;
+	// end inline asm
+	and.b32  	%r2018, %r1503, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1507, %r2017, %r2017, %r1510;
+	// end inline asm
+	and.b32  	%r2019, %r1507, 252645135;
+	ld.shared.v2.u32 	{%r2020, %r2021}, [%rd177];
+	// begin inline asm
+	shf.r.wrap.b32 %r1511, %r2020, %r2020, %r1518;
+	// end inline asm
+	and.b32  	%r2022, %r1511, 269488144;
+	// begin inline asm
+	shf.r.wrap.b32 %r1515, %r2021, %r2021, %r1518;
+	// end inline asm
+	and.b32  	%r2023, %r1515, 269488144;
+	or.b32  	%r2024, %r2022, %r2018;
+	or.b32  	%r2025, %r2023, %r2019;
+	ld.shared.v4.u32 	{%r2026, %r2027, %r2028, %r2029}, [%rd179];
+	and.b32  	%r2034, %r2029, 252645135;
+	shr.u32 	%r2035, %r2027, 2;
+	and.b32  	%r2036, %r2035, 808464432;
+	or.b32  	%r2037, %r2036, %r2034;
+	shr.u32 	%r2038, %r2029, 4;
+	and.b32  	%r2039, %r2038, 252645135;
+	shr.u32 	%r2040, %r2028, 2;
+	and.b32  	%r2041, %r2040, 808464432;
+	or.b32  	%r2042, %r2039, %r2041;
+	prmt.b32 	%r2043, %r2037, %r2042, %r1728;
+	xor.b32  	%r1523, %r2026, -2147483648;
+	prmt.b32 	%r1520, %r2043, %r1611, %r1612;
+	// begin inline asm
+	sub.rn.f16x2 %r1519, %r1520, %r1551;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1522, %r1523, %r1519;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1522; mov.b32 %r1525, {a, a}; mov.b32 %r1526, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1529, %r2024, %r1611, %r1610;
+	// begin inline asm
+	sub.rn.f16x2 %r1528, %r1529, %r1551;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1531, %r1528, %r1525, %r1526;
+	// end inline asm
+	prmt.b32 	%r1536, %r2024, %r1611, %r1612;
+	// begin inline asm
+	sub.rn.f16x2 %r1535, %r1536, %r1551;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1538, %r1535, %r1525, %r1526;
+	// end inline asm
+	prmt.b32 	%r1543, %r2025, %r1611, %r1610;
+	// begin inline asm
+	sub.rn.f16x2 %r1542, %r1543, %r1551;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1545, %r1542, %r1525, %r1526;
+	// end inline asm
+	prmt.b32 	%r1550, %r2025, %r1611, %r1612;
+	// begin inline asm
+	sub.rn.f16x2 %r1549, %r1550, %r1551;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1552, %r1549, %r1525, %r1526;
+	// end inline asm
+	add.s32 	%r2044, %r1658, 448;
+	cvt.u64.u32 	%rd206, %r2044;
+	add.s64 	%rd207, %rd168, %rd206;
+	ld.shared.v4.u32 	{%r2045, %r2046, %r2047, %r2048}, [%rd207];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1478,%r1531,%r1485,%r1538}, {%r2045,%r2046}, {%f312,%f313,%f314,%f315};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1492,%r1545,%r1499,%r1552}, {%r2047,%r2048}, {%f316,%f317,%f318,%f319};
 	// end inline asm
 
 $L__BB0_61:
-	and.b32  	%r1991, %r91, -16;
-	add.s32 	%r2206, %r1991, %r1967;
-	setp.ge.s32 	%p62, %r2206, %r90;
-	@%p62 bra 	$L__BB0_69;
+	mov.u32 	%r2317, %ntid.x;
+	bar.sync 	0;
+	shr.u32 	%r2051, %r2317, 4;
+	and.b32  	%r2052, %r2051, 268435454;
+	add.s32 	%r2053, %r2346, %r2052;
+	setp.gt.s32 	%p60, %r35, %r2053;
+	and.pred  	%p61, %p60, %p18;
+	@%p61 bra 	$L__BB0_62;
+	bra.uni 	$L__BB0_78;
 
-	shl.b32 	%r2185, %r6, 1;
-	add.s32 	%r2184, %r2203, %r2185;
-	sub.s32 	%r2183, %r26, %r2184;
-	min.s32 	%r2182, %r2183, %r6;
-	cvt.u32.u64 	%r2181, %rd169;
-	mad.lo.s32 	%r2001, %r2184, 176, %r2181;
-	and.b32  	%r2002, %r2001, 31;
-	mov.u32 	%r2006, -177;
-	sub.s32 	%r2007, %r2006, %r1967;
-	mad.lo.s32 	%r2008, %r6, %r2202, %r83;
-	not.b32 	%r2009, %r6;
-	max.s32 	%r2010, %r2008, %r2009;
-	mad.lo.s32 	%r2011, %r2010, -176, %r2007;
-	add.s32 	%r2012, %r2011, %r2002;
-	mad.lo.s32 	%r2014, %r1961, 176, %r2002;
-	mad.lo.s32 	%r2017, %r2182, 176, %r2002;
-	min.s32 	%r2018, %r2017, %r2014;
-	and.b32  	%r2019, %r2018, 2032;
-	sub.s32 	%r2020, %r2012, %r2019;
-	shr.u32 	%r2021, %r2020, 9;
-	add.s32 	%r2022, %r2021, 1;
-	and.b32  	%r93, %r2022, 3;
-	setp.eq.s32 	%p63, %r93, 0;
-	@%p63 bra 	$L__BB0_66;
+$L__BB0_62:
+	shr.u32 	%r2348, %r4, 5;
 
-	and.b32  	%r2039, %r2018, -16;
-	add.s32 	%r2043, %r2039, %r1967;
-	cvt.s64.s32 	%rd184, %r2043;
-	add.s64 	%rd185, %rd184, %rd22;
-	sub.s32 	%r2044, %r2018, %r2043;
-	max.s32 	%r2025, %r2044, 0;
-	add.s32 	%r2024, %r92, %r2043;
-	cvta.to.global.u64 	%rd186, %rd169;
-	add.s64 	%rd183, %rd186, %rd185;
+$L__BB0_63:
+	.pragma "nounroll";
+	setp.lt.u32 	%p62, %r2348, 8;
+	selp.b64 	%rd208, %rd21, %rd289, %p62;
+	shl.b32 	%r2059, %r2348, 2;
+	and.b32  	%r2060, %r2059, 28;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2024], [%rd183], 16, %r2025;
+	mov.b64 {%r2055,%r2056}, %rd208;
 	// end inline asm
-	add.s32 	%r2206, %r2043, 512;
-	setp.eq.s32 	%p64, %r93, 1;
-	@%p64 bra 	$L__BB0_66;
+	mov.u32 	%r2061, 31;
+	mov.u32 	%r2062, -1;
+	shfl.sync.idx.b32 	%r2058|%p63, %r2056, %r2060, %r2061, %r2062;
+	shfl.sync.idx.b32 	%r2057|%p64, %r2055, %r2060, %r2061, %r2062;
+	// begin inline asm
+	mov.b64 %rd209, {%r2057,%r2058};
+	// end inline asm
+	and.b32  	%r2066, %r36, 2147483520;
+	or.b32  	%r2067, %r2066, 32;
+	mad.lo.s32 	%r2068, %r2348, %r2067, %r2347;
+	cvt.u32.u64 	%r2069, %rd209;
+	shl.b32 	%r2070, %r5, 1;
+	add.s32 	%r2071, %r2346, %r2070;
+	mul.lo.s32 	%r2072, %r2071, 176;
+	add.s32 	%r2073, %r2072, %r2069;
+	and.b32  	%r2074, %r2073, 31;
+	sub.s32 	%r2075, %r35, %r2071;
+	min.s32 	%r2076, %r2075, %r5;
+	mad.lo.s32 	%r104, %r2076, 176, %r2074;
+	sub.s32 	%r2077, %r98, %r2071;
+	mad.lo.s32 	%r2078, %r2077, 176, %r2074;
+	min.s32 	%r105, %r104, %r2078;
+	sub.s32 	%r2079, %r2072, %r2074;
+	cvt.s64.s32 	%rd35, %r2079;
+	cvt.u32.u64 	%r2080, %rd168;
+	add.s32 	%r106, %r2068, %r2080;
+	shl.b32 	%r2082, %r4, 4;
+	and.b32  	%r2083, %r2082, 496;
+	add.s32 	%r2084, %r2083, 16;
+	setp.gt.s32 	%p65, %r2084, %r105;
+	@%p65 bra 	$L__BB0_65;
 
-	add.s32 	%r2065, %r2043, 512;
-	cvt.s64.s32 	%rd188, %r2065;
-	add.s64 	%rd189, %rd188, %rd22;
-	sub.s32 	%r2066, %r2018, %r2065;
-	max.s32 	%r2046, %r2066, 0;
-	add.s32 	%r2045, %r92, %r2065;
-	add.s64 	%rd187, %rd186, %rd189;
+	cvt.u64.u32 	%rd212, %r2083;
+	add.s64 	%rd213, %rd212, %rd35;
+	add.s32 	%r2085, %r106, %r2083;
+	cvta.to.global.u64 	%rd214, %rd209;
+	add.s64 	%rd211, %rd214, %rd213;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2045], [%rd187], 16, %r2046;
+	cp.async.cg.shared.global [%r2085], [%rd211], 16;
 	// end inline asm
-	add.s32 	%r2206, %r2043, 1024;
-	setp.eq.s32 	%p65, %r93, 2;
-	@%p65 bra 	$L__BB0_66;
 
-	cvt.s64.s32 	%rd192, %r2206;
-	add.s64 	%rd193, %rd192, %rd22;
-	sub.s32 	%r2069, %r91, %r2206;
-	max.s32 	%r2068, %r2069, 0;
-	add.s64 	%rd191, %rd186, %rd193;
-	add.s32 	%r2067, %r92, %r2206;
-	// begin inline asm
-	cp.async.cg.shared.global [%r2067], [%rd191], 16, %r2068;
-	// end inline asm
-	add.s32 	%r2074, %r1991, %r1967;
-	add.s32 	%r2206, %r2074, 1536;
+$L__BB0_65:
+	add.s32 	%r2092, %r2083, 528;
+	setp.gt.s32 	%p66, %r2092, %r105;
+	@%p66 bra 	$L__BB0_67;
 
-$L__BB0_66:
-	and.b32  	%r2098, %r2018, -16;
-	sub.s32 	%r2099, %r2012, %r2098;
-	setp.lt.u32 	%p66, %r2099, 1536;
-	@%p66 bra 	$L__BB0_69;
+	or.b32  	%r2097, %r2083, 512;
+	cvt.u64.u32 	%rd216, %r2097;
+	add.s64 	%rd217, %rd216, %rd35;
+	add.s32 	%r2093, %r106, %r2097;
+	cvta.to.global.u64 	%rd218, %rd209;
+	add.s64 	%rd215, %rd218, %rd217;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2093], [%rd215], 16;
+	// end inline asm
 
-	cvta.to.global.u64 	%rd23, %rd169;
+$L__BB0_67:
+	add.s32 	%r2101, %r2083, 1040;
+	setp.gt.s32 	%p67, %r2101, %r105;
+	@%p67 bra 	$L__BB0_69;
 
-$L__BB0_68:
-	cvt.s64.s32 	%rd199, %r2206;
-	add.s64 	%rd200, %rd199, %rd22;
-	sub.s32 	%r2108, %r91, %r2206;
-	max.s32 	%r2101, %r2108, 0;
-	add.s64 	%rd195, %rd23, %rd200;
-	add.s32 	%r2100, %r92, %r2206;
+	or.b32  	%r2106, %r2083, 1024;
+	cvt.u64.u32 	%rd220, %r2106;
+	add.s64 	%rd221, %rd220, %rd35;
+	add.s32 	%r2102, %r106, %r2106;
+	cvta.to.global.u64 	%rd222, %rd209;
+	add.s64 	%rd219, %rd222, %rd221;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2100], [%rd195], 16, %r2101;
+	cp.async.cg.shared.global [%r2102], [%rd219], 16;
 	// end inline asm
-	add.s32 	%r2109, %r2206, 512;
-	cvt.s64.s32 	%rd201, %r2109;
-	add.s64 	%rd202, %rd201, %rd22;
-	sub.s32 	%r2110, %r91, %r2109;
-	max.s32 	%r2103, %r2110, 0;
-	add.s32 	%r2102, %r92, %r2109;
-	add.s64 	%rd196, %rd23, %rd202;
-	// begin inline asm
-	cp.async.cg.shared.global [%r2102], [%rd196], 16, %r2103;
-	// end inline asm
-	add.s32 	%r2111, %r2206, 1024;
-	cvt.s64.s32 	%rd203, %r2111;
-	add.s64 	%rd204, %rd203, %rd22;
-	sub.s32 	%r2112, %r91, %r2111;
-	max.s32 	%r2105, %r2112, 0;
-	add.s32 	%r2104, %r92, %r2111;
-	add.s64 	%rd197, %rd23, %rd204;
-	// begin inline asm
-	cp.async.cg.shared.global [%r2104], [%rd197], 16, %r2105;
-	// end inline asm
-	add.s32 	%r2113, %r2206, 1536;
-	cvt.s64.s32 	%rd205, %r2113;
-	add.s64 	%rd206, %rd205, %rd22;
-	sub.s32 	%r2114, %r91, %r2113;
-	max.s32 	%r2107, %r2114, 0;
-	add.s32 	%r2106, %r92, %r2113;
-	add.s64 	%rd198, %rd23, %rd206;
-	// begin inline asm
-	cp.async.cg.shared.global [%r2106], [%rd198], 16, %r2107;
-	// end inline asm
-	add.s32 	%r2206, %r2206, 2048;
-	setp.lt.s32 	%p67, %r2206, %r90;
-	@%p67 bra 	$L__BB0_68;
 
 $L__BB0_69:
-	add.s32 	%r2205, %r2205, %r6;
-	setp.lt.u32 	%p68, %r2205, 16;
-	@%p68 bra 	$L__BB0_55;
+	and.b32  	%r2110, %r105, -16;
+	add.s32 	%r2111, %r2110, %r2083;
+	setp.ge.s32 	%p68, %r2111, %r104;
+	@%p68 bra 	$L__BB0_77;
 
-$L__BB0_70:
-	shl.b32 	%r2118, %r6, 1;
-	add.s32 	%r2119, %r2203, %r2118;
-	sub.s32 	%r2120, %r26, %r2119;
-	min.s32 	%r2121, %r2120, %r6;
-	shl.b32 	%r2122, %r2121, 5;
-	setp.ge.s32 	%p70, %r5, %r2122;
-	or.pred  	%p71, %p70, %p44;
-	@%p71 bra 	$L__BB0_73;
+	shl.b32 	%r2327, %r5, 1;
+	add.s32 	%r2326, %r2346, %r2327;
+	sub.s32 	%r2325, %r35, %r2326;
+	min.s32 	%r2324, %r2325, %r5;
+	cvt.u32.u64 	%r2323, %rd209;
+	mov.u32 	%r2115, -177;
+	sub.s32 	%r2116, %r2115, %r2083;
+	not.b32 	%r2121, %r35;
+	add.s32 	%r2122, %r2326, %r2121;
+	not.b32 	%r2123, %r5;
+	max.s32 	%r2124, %r2122, %r2123;
+	mad.lo.s32 	%r2125, %r2124, -176, %r2116;
+	mad.lo.s32 	%r2127, %r2326, 176, %r2323;
+	and.b32  	%r2128, %r2127, 31;
+	add.s32 	%r2129, %r2125, %r2128;
+	mad.lo.s32 	%r2131, %r2077, 176, %r2128;
+	mad.lo.s32 	%r2134, %r2324, 176, %r2128;
+	min.s32 	%r2135, %r2134, %r2131;
+	and.b32  	%r2136, %r2135, -16;
+	sub.s32 	%r107, %r2129, %r2136;
+	shr.u32 	%r2137, %r107, 9;
+	add.s32 	%r2138, %r2137, 1;
+	and.b32  	%r2139, %r2138, 3;
+	setp.eq.s32 	%p69, %r2139, 0;
+	add.s32 	%r2349, %r2136, %r2083;
+	@%p69 bra 	$L__BB0_74;
 
-	shl.b32 	%r2129, %r2119, 8;
-	add.s32 	%r103, %r2129, %r67;
-	cvt.u32.u64 	%r2133, %rd128;
-	add.s32 	%r2134, %r68, %r2133;
-	mad.lo.s32 	%r2135, %r6, 2816, 2032;
-	and.b32  	%r2136, %r2135, -2048;
-	add.s32 	%r2137, %r2134, %r2136;
-	add.s32 	%r2138, %r2137, %r2204;
-	add.s32 	%r104, %r2138, 512;
-	or.b32  	%r105, %r28, 64;
-	mov.u32 	%r2208, 0;
-
-$L__BB0_72:
-	.pragma "nounroll";
-	mad.lo.s32 	%r2141, %r2208, %r142, %r103;
-	mad.lo.s32 	%r2140, %r2208, %r105, %r104;
-	mul.wide.u32 	%rd209, %r2141, 2;
-	add.s64 	%rd208, %rd20, %rd209;
+	add.s32 	%r2159, %r2136, %r2083;
+	cvt.s64.s32 	%rd224, %r2159;
+	add.s64 	%rd225, %rd224, %rd35;
+	sub.s32 	%r2160, %r2135, %r2159;
+	max.s32 	%r2141, %r2160, 0;
+	add.s32 	%r2140, %r106, %r2159;
+	cvta.to.global.u64 	%rd226, %rd209;
+	add.s64 	%rd223, %rd226, %rd225;
 	// begin inline asm
-	cp.async.ca.shared.global [%r2140], [%rd208], 16;
+	cp.async.cg.shared.global [%r2140], [%rd223], 16, %r2141;
 	// end inline asm
-	add.s32 	%r2208, %r2208, 1;
-	setp.lt.s32 	%p72, %r2208, %r143;
-	@%p72 bra 	$L__BB0_72;
+	setp.eq.s32 	%p70, %r2139, 1;
+	add.s32 	%r2349, %r2159, 512;
+	@%p70 bra 	$L__BB0_74;
 
-$L__BB0_73:
+	add.s32 	%r2193, %r2159, 512;
+	cvt.s64.s32 	%rd228, %r2193;
+	add.s64 	%rd229, %rd228, %rd35;
+	sub.s32 	%r2194, %r2135, %r2193;
+	max.s32 	%r2174, %r2194, 0;
+	add.s32 	%r2173, %r106, %r2193;
+	add.s64 	%rd227, %rd226, %rd229;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2173], [%rd227], 16, %r2174;
+	// end inline asm
+	add.s32 	%r2349, %r2159, 1024;
+	mov.u32 	%r2195, -177;
+	sub.s32 	%r2196, %r2195, %r2083;
+	mad.lo.s32 	%r2201, %r2124, -176, %r2196;
+	add.s32 	%r2202, %r2201, %r2128;
+	sub.s32 	%r2203, %r2202, %r2136;
+	shr.u32 	%r2204, %r2203, 9;
+	add.s32 	%r2205, %r2204, 1;
+	and.b32  	%r2206, %r2205, 3;
+	setp.eq.s32 	%p71, %r2206, 2;
+	@%p71 bra 	$L__BB0_74;
+
+	add.s32 	%r2227, %r2159, 1024;
+	cvt.s64.s32 	%rd232, %r2227;
+	add.s64 	%rd233, %rd232, %rd35;
+	sub.s32 	%r2228, %r105, %r2227;
+	max.s32 	%r2208, %r2228, 0;
+	add.s32 	%r2207, %r106, %r2227;
+	add.s64 	%rd231, %rd226, %rd233;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2207], [%rd231], 16, %r2208;
+	// end inline asm
+	add.s32 	%r2349, %r2111, 1536;
+
+$L__BB0_74:
+	setp.lt.u32 	%p72, %r107, 1536;
+	@%p72 bra 	$L__BB0_77;
+
+	cvta.to.global.u64 	%rd36, %rd209;
+
+$L__BB0_76:
+	cvt.s64.s32 	%rd239, %r2349;
+	add.s64 	%rd240, %rd239, %rd35;
+	sub.s32 	%r2239, %r105, %r2349;
+	max.s32 	%r2232, %r2239, 0;
+	add.s64 	%rd235, %rd36, %rd240;
+	add.s32 	%r2231, %r106, %r2349;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2231], [%rd235], 16, %r2232;
+	// end inline asm
+	add.s32 	%r2240, %r2349, 512;
+	cvt.s64.s32 	%rd241, %r2240;
+	add.s64 	%rd242, %rd241, %rd35;
+	sub.s32 	%r2241, %r105, %r2240;
+	max.s32 	%r2234, %r2241, 0;
+	add.s32 	%r2233, %r106, %r2240;
+	add.s64 	%rd236, %rd36, %rd242;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2233], [%rd236], 16, %r2234;
+	// end inline asm
+	add.s32 	%r2242, %r2349, 1024;
+	cvt.s64.s32 	%rd243, %r2242;
+	add.s64 	%rd244, %rd243, %rd35;
+	sub.s32 	%r2243, %r105, %r2242;
+	max.s32 	%r2236, %r2243, 0;
+	add.s32 	%r2235, %r106, %r2242;
+	add.s64 	%rd237, %rd36, %rd244;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2235], [%rd237], 16, %r2236;
+	// end inline asm
+	add.s32 	%r2244, %r2349, 1536;
+	cvt.s64.s32 	%rd245, %r2244;
+	add.s64 	%rd246, %rd245, %rd35;
+	sub.s32 	%r2245, %r105, %r2244;
+	max.s32 	%r2238, %r2245, 0;
+	add.s32 	%r2237, %r106, %r2244;
+	add.s64 	%rd238, %rd36, %rd246;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2237], [%rd238], 16, %r2238;
+	// end inline asm
+	add.s32 	%r2349, %r2349, 2048;
+	setp.lt.s32 	%p73, %r2349, %r104;
+	@%p73 bra 	$L__BB0_76;
+
+$L__BB0_77:
+	add.s32 	%r2348, %r2348, %r5;
+	setp.lt.u32 	%p74, %r2348, 16;
+	@%p74 bra 	$L__BB0_63;
+
+$L__BB0_78:
+	shl.b32 	%r2249, %r5, 1;
+	add.s32 	%r2250, %r2346, %r2249;
+	sub.s32 	%r2251, %r35, %r2250;
+	min.s32 	%r2252, %r2251, %r5;
+	shl.b32 	%r2253, %r2252, 5;
+	setp.ge.s32 	%p76, %r4, %r2253;
+	or.pred  	%p77, %p76, %p34;
+	@%p77 bra 	$L__BB0_81;
+
+	shl.b32 	%r2260, %r2250, 8;
+	shl.b32 	%r2262, %r4, 3;
+	add.s32 	%r118, %r2260, %r2262;
+	shl.b32 	%r2263, %r4, 4;
+	cvt.u32.u64 	%r2264, %rd168;
+	add.s32 	%r2265, %r2263, %r2264;
+	mad.lo.s32 	%r2266, %r5, 2816, 2032;
+	and.b32  	%r2267, %r2266, -2048;
+	add.s32 	%r2268, %r2265, %r2267;
+	add.s32 	%r2269, %r2268, %r2347;
+	add.s32 	%r119, %r2269, 512;
+	or.b32  	%r120, %r37, 64;
+	mov.u32 	%r2351, 0;
+
+$L__BB0_80:
+	.pragma "nounroll";
+	add.s32 	%r2272, %r2351, %r2328;
+	mad.lo.s32 	%r2273, %r2272, %r162, %r118;
+	mad.lo.s32 	%r2271, %r2351, %r120, %r119;
+	mul.wide.u32 	%rd249, %r2273, 2;
+	add.s64 	%rd248, %rd33, %rd249;
+	// begin inline asm
+	cp.async.ca.shared.global [%r2271], [%rd248], 16;
+	// end inline asm
+	add.s32 	%r2351, %r2351, 1;
+	setp.lt.s32 	%p78, %r2351, %r189;
+	@%p78 bra 	$L__BB0_80;
+
+$L__BB0_81:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	mad.lo.s32 	%r2142, %r6, 2816, 2032;
-	and.b32  	%r2143, %r2142, -2048;
-	or.b32  	%r2144, %r2143, 512;
-	or.b32  	%r2146, %r28, 64;
-	mad.lo.s32 	%r2147, %r143, %r2146, %r2144;
-	sub.s32 	%r2204, %r2147, %r2204;
-	add.s32 	%r2203, %r2203, %r6;
-	setp.lt.s32 	%p73, %r2203, %r26;
-	add.s32 	%r2202, %r2202, 1;
-	@%p73 bra 	$L__BB0_51;
-
-$L__BB0_74:
-	and.b32  	%r111, %r5, 31;
-	cvt.u64.u32 	%rd210, %r68;
-	mov.u64 	%rd211, shared;
-	add.s64 	%rd212, %rd211, %rd210;
-	add.f32 	%f205, %f303, %f307;
-	add.f32 	%f206, %f302, %f306;
-	add.f32 	%f207, %f301, %f305;
-	add.f32 	%f208, %f300, %f304;
-	st.shared.v4.f32 	[%rd212], {%f208, %f207, %f206, %f205};
-	bar.sync 	0;
-	shr.u32 	%r2150, %r5, 5;
-	setp.ne.s32 	%p74, %r2150, 0;
-	@%p74 bra 	$L__BB0_92;
-
-	setp.eq.s32 	%p75, %r6, 0;
-	mov.f32 	%f332, 0f00000000;
-	mov.f32 	%f333, %f332;
-	mov.f32 	%f334, %f332;
-	mov.f32 	%f335, %f332;
-	@%p75 bra 	$L__BB0_82;
-
-	add.s32 	%r2156, %r6, -1;
-	and.b32  	%r2213, %r6, 3;
-	setp.lt.u32 	%p76, %r2156, 3;
-	mov.f32 	%f335, 0f00000000;
-	mov.u32 	%r2211, 0;
-	mov.f32 	%f334, %f335;
-	mov.f32 	%f333, %f335;
-	mov.f32 	%f332, %f335;
-	@%p76 bra 	$L__BB0_79;
-
-	sub.s32 	%r2210, %r6, %r2213;
-
-$L__BB0_78:
-	.pragma "nounroll";
-	shl.b32 	%r2160, %r2211, 5;
-	or.b32  	%r2161, %r2160, %r111;
-	shl.b32 	%r2162, %r2161, 4;
-	cvt.u64.u32 	%rd213, %r2162;
-	add.s64 	%rd215, %rd211, %rd213;
-	ld.shared.v4.f32 	{%f222, %f223, %f224, %f225}, [%rd215];
-	add.f32 	%f230, %f332, %f222;
-	add.f32 	%f231, %f333, %f223;
-	add.f32 	%f232, %f334, %f224;
-	add.f32 	%f233, %f335, %f225;
-	add.s32 	%r2163, %r2162, 512;
-	cvt.u64.u32 	%rd216, %r2163;
-	add.s64 	%rd217, %rd211, %rd216;
-	ld.shared.v4.f32 	{%f234, %f235, %f236, %f237}, [%rd217];
-	add.f32 	%f242, %f230, %f234;
-	add.f32 	%f243, %f231, %f235;
-	add.f32 	%f244, %f232, %f236;
-	add.f32 	%f245, %f233, %f237;
-	add.s32 	%r2164, %r2162, 1024;
-	cvt.u64.u32 	%rd218, %r2164;
-	add.s64 	%rd219, %rd211, %rd218;
-	ld.shared.v4.f32 	{%f246, %f247, %f248, %f249}, [%rd219];
-	add.f32 	%f254, %f242, %f246;
-	add.f32 	%f255, %f243, %f247;
-	add.f32 	%f256, %f244, %f248;
-	add.f32 	%f257, %f245, %f249;
-	add.s32 	%r2165, %r2162, 1536;
-	cvt.u64.u32 	%rd220, %r2165;
-	add.s64 	%rd221, %rd211, %rd220;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd221];
-	add.f32 	%f332, %f254, %f258;
-	add.f32 	%f333, %f255, %f259;
-	add.f32 	%f334, %f256, %f260;
-	add.f32 	%f335, %f257, %f261;
-	add.s32 	%r2211, %r2211, 4;
-	add.s32 	%r2210, %r2210, -4;
-	setp.ne.s32 	%p77, %r2210, 0;
-	@%p77 bra 	$L__BB0_78;
-
-$L__BB0_79:
-	setp.eq.s32 	%p78, %r2213, 0;
-	@%p78 bra 	$L__BB0_82;
-
-	shl.b32 	%r2166, %r2211, 9;
-	and.b32  	%r2169, %r68, 496;
-	or.b32  	%r2212, %r2169, %r2166;
-
-$L__BB0_81:
-	.pragma "nounroll";
-	cvt.u64.u32 	%rd222, %r2212;
-	add.s64 	%rd224, %rd211, %rd222;
-	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd224];
-	add.f32 	%f332, %f332, %f266;
-	add.f32 	%f333, %f333, %f267;
-	add.f32 	%f334, %f334, %f268;
-	add.f32 	%f335, %f335, %f269;
-	add.s32 	%r2212, %r2212, 512;
-	add.s32 	%r2213, %r2213, -1;
-	setp.ne.s32 	%p79, %r2213, 0;
-	@%p79 bra 	$L__BB0_81;
+	or.b32  	%r2275, %r37, 64;
+	mad.lo.s32 	%r2276, %r5, 2816, 2032;
+	and.b32  	%r2277, %r2276, -2048;
+	or.b32  	%r2278, %r2277, 512;
+	mad.lo.s32 	%r2279, %r189, %r2275, %r2278;
+	sub.s32 	%r2347, %r2279, %r2347;
+	add.s32 	%r2346, %r2346, %r5;
+	setp.lt.s32 	%p79, %r2346, %r35;
+	@%p79 bra 	$L__BB0_59;
 
 $L__BB0_82:
-	shl.b32 	%r2171, %r5, 1;
-	and.b32  	%r125, %r2171, 6;
-	setp.le.s32 	%p80, %r143, %r125;
-	setp.lt.s32 	%p81, %r24, 1;
-	or.pred  	%p82, %p80, %p81;
+	and.b32  	%r125, %r4, 31;
+	shl.b32 	%r2281, %r4, 4;
+	cvt.u64.u32 	%rd250, %r2281;
+	mov.u64 	%rd251, shared;
+	add.s64 	%rd252, %rd251, %rd250;
+	add.f32 	%f213, %f315, %f319;
+	add.f32 	%f214, %f314, %f318;
+	add.f32 	%f215, %f313, %f317;
+	add.f32 	%f216, %f312, %f316;
+	st.shared.v4.f32 	[%rd252], {%f216, %f215, %f214, %f213};
+	bar.sync 	0;
+	shr.u32 	%r2282, %r4, 5;
+	setp.ne.s32 	%p80, %r2282, 0;
+	@%p80 bra 	$L__BB0_106;
+
+	setp.eq.s32 	%p81, %r5, 0;
+	mov.f32 	%f344, 0f00000000;
+	mov.f32 	%f345, %f344;
+	mov.f32 	%f346, %f344;
+	mov.f32 	%f347, %f344;
+	@%p81 bra 	$L__BB0_90;
+
+	add.s32 	%r2288, %r5, -1;
+	and.b32  	%r2356, %r5, 3;
+	setp.lt.u32 	%p82, %r2288, 3;
+	mov.f32 	%f347, 0f00000000;
+	mov.u32 	%r2354, 0;
+	mov.f32 	%f346, %f347;
+	mov.f32 	%f345, %f347;
+	mov.f32 	%f344, %f347;
 	@%p82 bra 	$L__BB0_87;
 
-	setp.eq.s32 	%p92, %r145, 0;
-	mov.u32 	%r2178, %ctaid.z;
-	mad.lo.s32 	%r2173, %r143, %r2178, %r125;
-	mad.lo.s32 	%r126, %r2173, %r144, %r23;
-	@%p92 bra 	$L__BB0_85;
+	sub.s32 	%r2353, %r5, %r2356;
 
-	setp.eq.s32 	%p84, %r145, 1;
-	mul.f32 	%f277, %f332, 0f3D922278;
-	fma.rn.f32 	%f278, %f332, %f277, 0f3FCC422A;
-	mul.f32 	%f279, %f332, %f278;
-	selp.f32 	%f280, %f332, %f279, %p84;
-	mul.f32 	%f275, %f280, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f274, %f275;
-	// end inline asm
-	add.f32 	%f281, %f274, 0f3F800000;
-	div.approx.f32 	%f282, %f332, %f281;
-	mul.f32 	%f276, %f334, %f282;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs1, %f276;
-	// end inline asm
-	mul.wide.u32 	%rd225, %r126, 2;
-	add.s64 	%rd226, %rd3, %rd225;
-	st.global.u16 	[%rd226], %rs1;
-	bra.uni 	$L__BB0_87;
-
-$L__BB0_85:
-	mul.wide.u32 	%rd227, %r126, 4;
-	add.s64 	%rd228, %rd3, %rd227;
-	st.global.f32 	[%rd228], %f332;
-	setp.lt.s32 	%p85, %r24, 9;
-	@%p85 bra 	$L__BB0_87;
-
-	add.s32 	%r2174, %r126, 8;
-	mul.wide.u32 	%rd229, %r2174, 4;
-	add.s64 	%rd230, %rd3, %rd229;
-	st.global.f32 	[%rd230], %f334;
+$L__BB0_86:
+	.pragma "nounroll";
+	shl.b32 	%r2292, %r2354, 5;
+	or.b32  	%r2293, %r2292, %r125;
+	shl.b32 	%r2294, %r2293, 4;
+	cvt.u64.u32 	%rd253, %r2294;
+	add.s64 	%rd255, %rd251, %rd253;
+	ld.shared.v4.f32 	{%f230, %f231, %f232, %f233}, [%rd255];
+	add.f32 	%f238, %f344, %f230;
+	add.f32 	%f239, %f345, %f231;
+	add.f32 	%f240, %f346, %f232;
+	add.f32 	%f241, %f347, %f233;
+	add.s32 	%r2295, %r2294, 512;
+	cvt.u64.u32 	%rd256, %r2295;
+	add.s64 	%rd257, %rd251, %rd256;
+	ld.shared.v4.f32 	{%f242, %f243, %f244, %f245}, [%rd257];
+	add.f32 	%f250, %f238, %f242;
+	add.f32 	%f251, %f239, %f243;
+	add.f32 	%f252, %f240, %f244;
+	add.f32 	%f253, %f241, %f245;
+	add.s32 	%r2296, %r2294, 1024;
+	cvt.u64.u32 	%rd258, %r2296;
+	add.s64 	%rd259, %rd251, %rd258;
+	ld.shared.v4.f32 	{%f254, %f255, %f256, %f257}, [%rd259];
+	add.f32 	%f262, %f250, %f254;
+	add.f32 	%f263, %f251, %f255;
+	add.f32 	%f264, %f252, %f256;
+	add.f32 	%f265, %f253, %f257;
+	add.s32 	%r2297, %r2294, 1536;
+	cvt.u64.u32 	%rd260, %r2297;
+	add.s64 	%rd261, %rd251, %rd260;
+	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd261];
+	add.f32 	%f344, %f262, %f266;
+	add.f32 	%f345, %f263, %f267;
+	add.f32 	%f346, %f264, %f268;
+	add.f32 	%f347, %f265, %f269;
+	add.s32 	%r2354, %r2354, 4;
+	add.s32 	%r2353, %r2353, -4;
+	setp.ne.s32 	%p83, %r2353, 0;
+	@%p83 bra 	$L__BB0_86;
 
 $L__BB0_87:
-	add.s32 	%r127, %r125, 1;
-	setp.le.s32 	%p87, %r143, %r127;
-	or.pred  	%p88, %p87, %p81;
-	@%p88 bra 	$L__BB0_92;
+	setp.eq.s32 	%p84, %r2356, 0;
+	@%p84 bra 	$L__BB0_90;
 
-	setp.eq.s32 	%p93, %r145, 0;
-	mov.u32 	%r2179, %ctaid.z;
-	mad.lo.s32 	%r2176, %r143, %r2179, %r127;
-	mad.lo.s32 	%r128, %r2176, %r144, %r23;
-	@%p93 bra 	$L__BB0_90;
+	and.b32  	%r2300, %r2281, 496;
+	shl.b32 	%r2301, %r2354, 9;
+	or.b32  	%r2355, %r2300, %r2301;
 
-	setp.eq.s32 	%p90, %r145, 1;
-	mul.f32 	%f286, %f333, 0f3D922278;
-	fma.rn.f32 	%f287, %f333, %f286, 0f3FCC422A;
-	mul.f32 	%f288, %f333, %f287;
-	selp.f32 	%f289, %f333, %f288, %p90;
-	mul.f32 	%f284, %f289, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f283, %f284;
-	// end inline asm
-	add.f32 	%f290, %f283, 0f3F800000;
-	div.approx.f32 	%f291, %f333, %f290;
-	mul.f32 	%f285, %f335, %f291;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs2, %f285;
-	// end inline asm
-	mul.wide.u32 	%rd231, %r128, 2;
-	add.s64 	%rd232, %rd3, %rd231;
-	st.global.u16 	[%rd232], %rs2;
-	bra.uni 	$L__BB0_92;
+$L__BB0_89:
+	.pragma "nounroll";
+	cvt.u64.u32 	%rd262, %r2355;
+	add.s64 	%rd264, %rd251, %rd262;
+	ld.shared.v4.f32 	{%f274, %f275, %f276, %f277}, [%rd264];
+	add.f32 	%f344, %f344, %f274;
+	add.f32 	%f345, %f345, %f275;
+	add.f32 	%f346, %f346, %f276;
+	add.f32 	%f347, %f347, %f277;
+	add.s32 	%r2355, %r2355, 512;
+	add.s32 	%r2356, %r2356, -1;
+	setp.ne.s32 	%p85, %r2356, 0;
+	@%p85 bra 	$L__BB0_89;
 
 $L__BB0_90:
-	mul.wide.u32 	%rd233, %r128, 4;
-	add.s64 	%rd234, %rd3, %rd233;
-	st.global.f32 	[%rd234], %f333;
-	setp.lt.s32 	%p91, %r24, 9;
-	@%p91 bra 	$L__BB0_92;
+	ld.param.u64 	%rd279, [product8_param_0+80];
+	shl.b32 	%r2303, %r4, 1;
+	and.b32  	%r2304, %r2303, 6;
+	add.s32 	%r139, %r2328, %r2304;
+	setp.ge.s32 	%p86, %r139, %r2329;
+	setp.lt.s32 	%p87, %r33, 1;
+	or.pred  	%p88, %p86, %p87;
+	cvta.to.global.u64 	%rd265, %rd279;
+	mul.wide.s32 	%rd266, %r139, 8;
+	add.s64 	%rd37, %rd265, %rd266;
+	@%p88 bra 	$L__BB0_98;
 
-	add.s32 	%r2177, %r128, 8;
-	mul.wide.u32 	%rd235, %r2177, 4;
-	add.s64 	%rd236, %rd3, %rd235;
-	st.global.f32 	[%rd236], %f335;
+	ld.param.u64 	%rd280, [product8_param_0+72];
+	ld.param.u32 	%r2318, [product8_param_0+88];
+	setp.ne.s64 	%p89, %rd280, 0;
+	setp.eq.s32 	%p90, %r2318, 2;
+	and.pred  	%p91, %p89, %p90;
+	@%p91 bra 	$L__BB0_93;
+	bra.uni 	$L__BB0_92;
+
+$L__BB0_93:
+	ld.global.v2.u32 	{%r2357, %r2306}, [%rd37];
+	mov.b32 	%f348, %r2306;
+	bra.uni 	$L__BB0_94;
 
 $L__BB0_92:
+	mov.f32 	%f348, 0f3F800000;
+	mov.u32 	%r2357, %r139;
+
+$L__BB0_94:
+	setp.eq.s32 	%p104, %r165, 0;
+	mov.u32 	%r2319, %ctaid.z;
+	mad.lo.s32 	%r2309, %r163, %r2319, %r2357;
+	mad.lo.s32 	%r143, %r2309, %r164, %r32;
+	@%p104 bra 	$L__BB0_96;
+
+	setp.eq.s32 	%p93, %r165, 1;
+	mul.f32 	%f285, %f344, 0f3D922278;
+	fma.rn.f32 	%f286, %f344, %f285, 0f3FCC422A;
+	mul.f32 	%f287, %f344, %f286;
+	selp.f32 	%f288, %f344, %f287, %p93;
+	mul.f32 	%f283, %f288, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f282, %f283;
+	// end inline asm
+	add.f32 	%f289, %f282, 0f3F800000;
+	div.approx.f32 	%f290, %f344, %f289;
+	mul.f32 	%f284, %f346, %f290;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs13, %f284;
+	// end inline asm
+	mul.wide.u32 	%rd267, %r143, 2;
+	add.s64 	%rd268, %rd1, %rd267;
+	st.global.u16 	[%rd268], %rs13;
+	bra.uni 	$L__BB0_98;
+
+$L__BB0_96:
+	mul.f32 	%f291, %f344, %f348;
+	mul.wide.u32 	%rd269, %r143, 4;
+	add.s64 	%rd270, %rd1, %rd269;
+	st.global.f32 	[%rd270], %f291;
+	setp.lt.s32 	%p94, %r33, 9;
+	@%p94 bra 	$L__BB0_98;
+
+	add.s32 	%r2310, %r143, 8;
+	mul.wide.u32 	%rd271, %r2310, 4;
+	add.s64 	%rd272, %rd1, %rd271;
+	mul.f32 	%f292, %f346, %f348;
+	st.global.f32 	[%rd272], %f292;
+
+$L__BB0_98:
+	add.s32 	%r2358, %r139, 1;
+	setp.ge.s32 	%p96, %r2358, %r2329;
+	or.pred  	%p97, %p96, %p87;
+	@%p97 bra 	$L__BB0_106;
+
+	ld.param.u64 	%rd281, [product8_param_0+72];
+	ld.param.u32 	%r2320, [product8_param_0+88];
+	setp.ne.s64 	%p98, %rd281, 0;
+	setp.eq.s32 	%p99, %r2320, 2;
+	and.pred  	%p100, %p98, %p99;
+	@%p100 bra 	$L__BB0_101;
+	bra.uni 	$L__BB0_100;
+
+$L__BB0_101:
+	ld.global.v2.u32 	{%r2358, %r2312}, [%rd37+8];
+	mov.b32 	%f349, %r2312;
+	bra.uni 	$L__BB0_102;
+
+$L__BB0_100:
+	mov.f32 	%f349, 0f3F800000;
+
+$L__BB0_102:
+	setp.eq.s32 	%p105, %r165, 0;
+	mov.u32 	%r2321, %ctaid.z;
+	mad.lo.s32 	%r2315, %r163, %r2321, %r2358;
+	mad.lo.s32 	%r148, %r2315, %r164, %r32;
+	@%p105 bra 	$L__BB0_104;
+
+	setp.eq.s32 	%p102, %r165, 1;
+	mul.f32 	%f296, %f345, 0f3D922278;
+	fma.rn.f32 	%f297, %f345, %f296, 0f3FCC422A;
+	mul.f32 	%f298, %f345, %f297;
+	selp.f32 	%f299, %f345, %f298, %p102;
+	mul.f32 	%f294, %f299, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f293, %f294;
+	// end inline asm
+	add.f32 	%f300, %f293, 0f3F800000;
+	div.approx.f32 	%f301, %f345, %f300;
+	mul.f32 	%f295, %f347, %f301;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs14, %f295;
+	// end inline asm
+	mul.wide.u32 	%rd273, %r148, 2;
+	add.s64 	%rd274, %rd1, %rd273;
+	st.global.u16 	[%rd274], %rs14;
+	bra.uni 	$L__BB0_106;
+
+$L__BB0_104:
+	mul.f32 	%f302, %f345, %f349;
+	mul.wide.u32 	%rd275, %r148, 4;
+	add.s64 	%rd276, %rd1, %rd275;
+	st.global.f32 	[%rd276], %f302;
+	setp.lt.s32 	%p103, %r33, 9;
+	@%p103 bra 	$L__BB0_106;
+
+	add.s32 	%r2316, %r148, 8;
+	mul.wide.u32 	%rd277, %r2316, 4;
+	add.s64 	%rd278, %rd1, %rd277;
+	mul.f32 	%f303, %f347, %f349;
+	st.global.f32 	[%rd278], %f303;
+
+$L__BB0_106:
 	ret;
 
 }
 	// .globl	product32
 .visible .entry product32(
-	.param .align 8 .b8 product32_param_0[72]
+	.param .align 8 .b8 product32_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 2
 {
-	.reg .pred 	%p<111>;
-	.reg .b16 	%rs<26>;
-	.reg .f32 	%f<1385>;
-	.reg .b32 	%r<4001>;
-	.reg .b64 	%rd<259>;
+	.reg .pred 	%p<156>;
+	.reg .b16 	%rs<42>;
+	.reg .f32 	%f<1481>;
+	.reg .b32 	%r<4092>;
+	.reg .b64 	%rd<372>;
 
 
-	ld.param.v2.u32 	{%r150, %r151}, [product32_param_0+24];
-	ld.param.v2.u32 	{%r152, %r153}, [product32_param_0+32];
-	ld.param.v2.u32 	{%r154, %r155}, [product32_param_0+48];
-	ld.param.v2.u32 	{%r156, %r157}, [product32_param_0+64];
-	ld.param.u64 	%rd53, [product32_param_0+56];
-	ld.param.u64 	%rd52, [product32_param_0+40];
-	ld.param.u64 	%rd51, [product32_param_0+16];
-	ld.param.u64 	%rd50, [product32_param_0+8];
-	ld.param.u64 	%rd49, [product32_param_0];
-	cvta.to.global.u64 	%rd3, %rd53;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r3976, %r6, 5;
-	and.b32  	%r8, %r6, 31;
-	mov.u32 	%r158, %ctaid.x;
-	shl.b32 	%r9, %r158, 5;
-	mov.u32 	%r159, %ntid.x;
-	shr.u32 	%r10, %r159, 5;
-	mov.u32 	%r160, %ctaid.y;
-	mad.lo.s32 	%r161, %r10, %r160, %r3976;
-	shl.b32 	%r11, %r161, 1;
-	and.b32  	%r162, %r6, 28;
-	shr.u32 	%r12, %r162, 2;
-	setp.ne.s32 	%p2, %r157, 0;
-	setp.eq.s32 	%p3, %r151, 0;
-	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r163, %r150, 15;
-	shr.s32 	%r13, %r163, 4;
-	setp.eq.s32 	%p5, %r157, 0;
-	selp.b32 	%r14, 16, 8, %p5;
-	shr.u32 	%r164, %r153, 8;
-	mul.lo.s32 	%r165, %r164, 176;
-	cvt.u64.u32 	%rd4, %r165;
-	setp.eq.s32 	%p6, %r152, 0;
-	or.pred  	%p1, %p2, %p6;
-	@%p4 bra 	$L__BB1_10;
-	bra.uni 	$L__BB1_1;
+	ld.param.v2.u32 	{%r4053, %r194}, [product32_param_0+24];
+	ld.param.v2.u32 	{%r195, %r196}, [product32_param_0+32];
+	ld.param.v2.u32 	{%r197, %r198}, [product32_param_0+48];
+	ld.param.v2.u32 	{%r199, %r200}, [product32_param_0+64];
+	ld.param.u32 	%r192, [product32_param_0+88];
+	ld.param.u64 	%rd86, [product32_param_0+72];
+	ld.param.u64 	%rd85, [product32_param_0+56];
+	ld.param.u64 	%rd84, [product32_param_0+40];
+	ld.param.u64 	%rd83, [product32_param_0+16];
+	ld.param.u64 	%rd82, [product32_param_0+8];
+	ld.param.u64 	%rd360, [product32_param_0];
+	cvta.to.global.u64 	%rd1, %rd85;
+	cvta.to.global.u64 	%rd3, %rd86;
+	setp.eq.s64 	%p4, %rd86, 0;
+	setp.ne.s32 	%p5, %r192, 0;
+	or.pred  	%p6, %p4, %p5;
+	@%p6 bra 	$L__BB1_2;
 
-$L__BB1_10:
-	mad.lo.s32 	%r3972, %r11, %r14, %r12;
-	add.s32 	%r38, %r150, -1;
-	min.s32 	%r183, %r3972, %r38;
-	cvt.u64.u32 	%rd62, %r183;
-	mul.lo.s64 	%rd14, %rd62, %rd4;
-	@%p5 bra 	$L__BB1_12;
-
-	add.s64 	%rd253, %rd50, %rd14;
-	bra.uni 	$L__BB1_13;
-
-$L__BB1_1:
-	setp.lt.s32 	%p7, %r11, %r13;
-	selp.b64 	%rd248, %rd49, %rd50, %p7;
-	selp.b32 	%r15, 0, %r150, %p7;
-	mov.u32 	%r3969, 0;
-	selp.b32 	%r167, 0, %r13, %p7;
-	sub.s32 	%r3967, %r11, %r167;
-	selp.b32 	%r3968, %r150, %r151, %p7;
-	setp.eq.s32 	%p8, %r15, 0;
-	mov.u32 	%r3966, %r3969;
-	@%p8 bra 	$L__BB1_5;
-
-	mov.u32 	%r3966, %r15;
-	@%p1 bra 	$L__BB1_5;
-
-	add.s32 	%r168, %r3968, 15;
-	shr.s32 	%r18, %r168, 4;
-	setp.lt.s32 	%p9, %r3967, %r18;
-	mov.u32 	%r3966, %r15;
-	@%p9 bra 	$L__BB1_5;
-
-	sub.s32 	%r3967, %r3967, %r18;
-	add.s32 	%r3966, %r3968, %r15;
-	mov.u64 	%rd248, %rd51;
-	mov.u32 	%r3968, %r152;
-
-$L__BB1_5:
-	add.s32 	%r170, %r11, 1;
-	setp.lt.s32 	%p10, %r170, %r13;
-	selp.b64 	%rd249, %rd49, %rd50, %p10;
-	selp.b32 	%r24, 0, %r150, %p10;
-	selp.b32 	%r171, 0, %r13, %p10;
-	sub.s32 	%r3970, %r170, %r171;
-	selp.b32 	%r3971, %r150, %r151, %p10;
-	setp.eq.s32 	%p11, %r24, 0;
-	@%p11 bra 	$L__BB1_9;
-
-	mov.u32 	%r3969, %r24;
-	@%p1 bra 	$L__BB1_9;
-
-	add.s32 	%r172, %r3971, 15;
-	shr.s32 	%r27, %r172, 4;
-	setp.lt.s32 	%p12, %r3970, %r27;
-	mov.u32 	%r3969, %r24;
-	@%p12 bra 	$L__BB1_9;
-
-	sub.s32 	%r3970, %r3970, %r27;
-	add.s32 	%r3969, %r3971, %r24;
-	mov.u64 	%rd249, %rd51;
-	mov.u32 	%r3971, %r152;
-
-$L__BB1_9:
-	mad.lo.s32 	%r173, %r3967, %r14, %r12;
-	add.s32 	%r174, %r3968, -1;
-	add.s32 	%r175, %r173, 8;
-	mad.lo.s32 	%r176, %r3970, %r14, %r12;
-	add.s32 	%r177, %r3971, -1;
-	min.s32 	%r178, %r176, %r177;
-	cvt.u64.u32 	%rd54, %r178;
-	mul.lo.s64 	%rd55, %rd54, %rd4;
-	add.s64 	%rd254, %rd249, %rd55;
-	add.s32 	%r179, %r176, 8;
-	min.s32 	%r180, %r179, %r177;
-	cvt.u64.u32 	%rd56, %r180;
-	mul.lo.s64 	%rd57, %rd56, %rd4;
-	add.s64 	%rd255, %rd249, %rd57;
-	add.s32 	%r3974, %r176, %r3969;
-	sub.s32 	%r3975, %r3971, %r176;
-	sub.s32 	%r3973, %r3968, %r173;
-	add.s32 	%r3972, %r173, %r3966;
-	min.s32 	%r181, %r175, %r174;
-	cvt.u64.u32 	%rd58, %r181;
-	mul.lo.s64 	%rd59, %rd58, %rd4;
-	add.s64 	%rd253, %rd248, %rd59;
-	min.s32 	%r182, %r173, %r174;
-	cvt.u64.u32 	%rd60, %r182;
-	mul.lo.s64 	%rd61, %rd60, %rd4;
-	add.s64 	%rd252, %rd248, %rd61;
-	bra.uni 	$L__BB1_17;
-
-$L__BB1_12:
-	add.s32 	%r184, %r3972, 8;
-	min.s32 	%r185, %r184, %r38;
-	cvt.u64.u32 	%rd63, %r185;
-	mul.lo.s64 	%rd64, %rd63, %rd4;
-	add.s64 	%rd253, %rd49, %rd64;
-
-$L__BB1_13:
-	add.s32 	%r3974, %r3972, %r14;
-	min.s32 	%r186, %r3974, %r38;
-	cvt.u64.u32 	%rd65, %r186;
-	mul.lo.s64 	%rd18, %rd65, %rd4;
-	@%p5 bra 	$L__BB1_15;
-
-	add.s64 	%rd255, %rd50, %rd18;
-	bra.uni 	$L__BB1_16;
-
-$L__BB1_15:
-	add.s32 	%r187, %r3974, 8;
-	min.s32 	%r188, %r187, %r38;
-	cvt.u64.u32 	%rd66, %r188;
-	mul.lo.s64 	%rd67, %rd66, %rd4;
-	add.s64 	%rd255, %rd49, %rd67;
-
-$L__BB1_16:
-	sub.s32 	%r3975, %r150, %r3974;
-	add.s64 	%rd252, %rd49, %rd14;
-	add.s64 	%rd254, %rd49, %rd18;
-	sub.s32 	%r3973, %r150, %r3972;
-
-$L__BB1_17:
-	add.s32 	%r189, %r153, 255;
-	shr.u32 	%r190, %r189, 8;
-	mov.u32 	%r191, %ctaid.z;
-	mul.lo.s32 	%r192, %r190, %r191;
-	mov.u32 	%r193, %nctaid.z;
-	div.u32 	%r3977, %r192, %r193;
-	add.s32 	%r194, %r192, %r190;
-	div.u32 	%r47, %r194, %r193;
-	setp.le.u32 	%p15, %r47, %r3977;
-	@%p15 bra 	$L__BB1_19;
-
-	and.b32  	%r211, %r3977, 1;
-	bfi.b32 	%r212, %r3976, %r211, 1, 31;
-	shl.b32 	%r213, %r6, 4;
-	and.b32  	%r214, %r213, 48;
-	mov.u32 	%r215, 176;
-	sub.s32 	%r216, %r215, %r214;
-	mul.lo.s32 	%r217, %r3977, 176;
-	add.s32 	%r218, %r217, %r214;
-	mad.lo.s32 	%r219, %r12, 208, %r214;
-	add.s32 	%r220, %r219, 1664;
-	mul.lo.s32 	%r221, %r212, 6656;
-	add.s32 	%r222, %r221, 32768;
-	cvt.u32.u64 	%r223, %rd252;
-	add.s32 	%r224, %r217, %r223;
-	and.b32  	%r225, %r224, 31;
-	add.s32 	%r226, %r216, %r225;
-	sub.s32 	%r227, %r218, %r225;
-	cvt.s64.s32 	%rd80, %r227;
-	add.s32 	%r228, %r219, %r222;
-	mov.u64 	%rd81, shared;
-	cvt.u32.u64 	%r229, %rd81;
-	add.s32 	%r195, %r228, %r229;
-	cvta.to.global.u64 	%rd82, %rd252;
-	add.s64 	%rd68, %rd82, %rd80;
-	// begin inline asm
-	cp.async.cg.shared.global [%r195], [%rd68], 16;
-	// end inline asm
-	add.s32 	%r230, %r229, 64;
-	add.s32 	%r196, %r228, %r230;
-	add.s64 	%rd69, %rd68, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r196], [%rd69], 16;
-	// end inline asm
-	setp.ne.s32 	%p16, %r226, 128;
-	selp.u16 	%rs1, 1, 0, %p16;
-	mul.wide.u16 	%r198, %rs1, 16;
-	add.s32 	%r231, %r229, 128;
-	add.s32 	%r197, %r228, %r231;
-	add.s64 	%rd70, %rd68, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r197], [%rd70], 16, %r198;
-	// end inline asm
-	cvt.u32.u64 	%r232, %rd253;
-	add.s32 	%r233, %r217, %r232;
-	and.b32  	%r234, %r233, 31;
-	add.s32 	%r235, %r216, %r234;
-	sub.s32 	%r236, %r218, %r234;
-	cvt.s64.s32 	%rd83, %r236;
-	add.s32 	%r237, %r220, %r222;
-	add.s32 	%r199, %r237, %r229;
-	cvta.to.global.u64 	%rd84, %rd253;
-	add.s64 	%rd71, %rd84, %rd83;
-	// begin inline asm
-	cp.async.cg.shared.global [%r199], [%rd71], 16;
-	// end inline asm
-	add.s32 	%r200, %r237, %r230;
-	add.s64 	%rd72, %rd71, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r200], [%rd72], 16;
-	// end inline asm
-	setp.ne.s32 	%p17, %r235, 128;
-	selp.u16 	%rs2, 1, 0, %p17;
-	mul.wide.u16 	%r202, %rs2, 16;
-	add.s32 	%r201, %r237, %r231;
-	add.s64 	%rd73, %rd71, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r201], [%rd73], 16, %r202;
-	// end inline asm
-	add.s32 	%r238, %r221, 36096;
-	cvt.u32.u64 	%r239, %rd254;
-	add.s32 	%r240, %r217, %r239;
-	and.b32  	%r241, %r240, 31;
-	add.s32 	%r242, %r216, %r241;
-	sub.s32 	%r243, %r218, %r241;
-	cvt.s64.s32 	%rd85, %r243;
-	add.s32 	%r244, %r219, %r238;
-	add.s32 	%r203, %r244, %r229;
-	cvta.to.global.u64 	%rd86, %rd254;
-	add.s64 	%rd74, %rd86, %rd85;
-	// begin inline asm
-	cp.async.cg.shared.global [%r203], [%rd74], 16;
-	// end inline asm
-	add.s32 	%r204, %r244, %r230;
-	add.s64 	%rd75, %rd74, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r204], [%rd75], 16;
-	// end inline asm
-	setp.ne.s32 	%p18, %r242, 128;
-	selp.u16 	%rs3, 1, 0, %p18;
-	mul.wide.u16 	%r206, %rs3, 16;
-	add.s32 	%r205, %r244, %r231;
-	add.s64 	%rd76, %rd74, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r205], [%rd76], 16, %r206;
-	// end inline asm
-	cvt.u32.u64 	%r245, %rd255;
-	add.s32 	%r246, %r217, %r245;
-	and.b32  	%r247, %r246, 31;
-	add.s32 	%r248, %r216, %r247;
-	sub.s32 	%r249, %r218, %r247;
-	cvt.s64.s32 	%rd87, %r249;
-	add.s32 	%r250, %r220, %r238;
-	add.s32 	%r207, %r250, %r229;
-	cvta.to.global.u64 	%rd88, %rd255;
-	add.s64 	%rd77, %rd88, %rd87;
-	// begin inline asm
-	cp.async.cg.shared.global [%r207], [%rd77], 16;
-	// end inline asm
-	add.s32 	%r208, %r250, %r230;
-	add.s64 	%rd78, %rd77, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r208], [%rd78], 16;
-	// end inline asm
-	setp.ne.s32 	%p19, %r248, 128;
-	selp.u16 	%rs4, 1, 0, %p19;
-	mul.wide.u16 	%r210, %rs4, 16;
-	add.s32 	%r209, %r250, %r231;
-	add.s64 	%rd79, %rd77, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r209], [%rd79], 16, %r210;
-	// end inline asm
-
-$L__BB1_19:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	setp.gt.u32 	%p21, %r6, 1023;
-	or.pred  	%p22, %p15, %p21;
-	@%p22 bra 	$L__BB1_25;
 
-	add.s32 	%r50, %r155, -1;
-	shl.b32 	%r251, %r8, 3;
-	shl.b32 	%r252, %r3977, 8;
-	or.b32  	%r51, %r252, %r251;
-	shl.b32 	%r253, %r3977, 14;
-	and.b32  	%r254, %r253, 16384;
-	mov.u64 	%rd89, shared;
-	cvt.u32.u64 	%r255, %rd89;
-	add.s32 	%r52, %r254, %r255;
-	cvta.to.global.u64 	%rd29, %rd52;
-	add.s32 	%r256, %r3976, %r10;
-	and.b32  	%r257, %r6, 32;
-	shr.u32 	%r258, %r257, 5;
-	cvt.u16.u32 	%rs5, %r258;
-	mul.wide.u16 	%r259, %rs5, 4;
-	xor.b32  	%r260, %r259, %r8;
-	shl.b32 	%r53, %r260, 4;
-	cvt.u16.u32 	%rs6, %r256;
-	and.b16  	%rs7, %rs6, 1;
-	mul.wide.u16 	%r261, %rs7, 4;
-	xor.b32  	%r262, %r261, %r8;
-	shl.b32 	%r54, %r262, 4;
-
-$L__BB1_21:
-	.pragma "nounroll";
-	add.s32 	%r264, %r3976, %r9;
-	min.u32 	%r265, %r264, %r50;
-	mad.lo.s32 	%r266, %r265, %r154, %r51;
-	shl.b32 	%r267, %r3976, 9;
-	add.s32 	%r268, %r52, %r267;
-	add.s32 	%r263, %r268, %r53;
-	mul.wide.u32 	%rd91, %r266, 2;
-	add.s64 	%rd90, %rd29, %rd91;
+$L__BB1_2:
 	// begin inline asm
-	cp.async.cg.shared.global [%r263], [%rd90], 16;
+	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	add.s32 	%r56, %r3976, %r10;
-	setp.gt.u32 	%p23, %r56, 31;
-	@%p23 bra 	$L__BB1_25;
+	mov.u32 	%r3, %tid.x;
+	shr.u32 	%r4070, %r3, 5;
+	and.b32  	%r5, %r3, 31;
+	mov.u32 	%r6, %ctaid.x;
+	@%p4 bra 	$L__BB1_4;
 
-	add.s32 	%r270, %r56, %r9;
-	min.u32 	%r271, %r270, %r50;
-	mad.lo.s32 	%r272, %r271, %r154, %r51;
-	shl.b32 	%r273, %r56, 9;
-	add.s32 	%r274, %r52, %r273;
-	add.s32 	%r269, %r274, %r54;
-	mul.wide.u32 	%rd93, %r272, 2;
-	add.s64 	%rd92, %rd29, %rd93;
-	// begin inline asm
-	cp.async.cg.shared.global [%r269], [%rd92], 16;
-	// end inline asm
-	add.s32 	%r57, %r56, %r10;
-	setp.gt.u32 	%p24, %r57, 31;
-	@%p24 bra 	$L__BB1_25;
+	mul.wide.s32 	%rd88, %r6, 32;
+	add.s64 	%rd89, %rd3, %rd88;
+	ld.volatile.global.u64 	%rd90, [%rd89+24];
+	cvt.u32.u64 	%r4040, %rd90;
+	shr.u64 	%rd91, %rd90, 32;
+	cvt.u32.u64 	%r201, %rd91;
+	add.s32 	%r4041, %r201, %r4040;
+	bra.uni 	$L__BB1_5;
 
-	add.s32 	%r276, %r57, %r9;
-	min.u32 	%r277, %r276, %r50;
-	mad.lo.s32 	%r278, %r277, %r154, %r51;
-	shl.b32 	%r279, %r57, 9;
-	add.s32 	%r280, %r52, %r279;
-	add.s32 	%r275, %r280, %r53;
-	mul.wide.u32 	%rd95, %r278, 2;
-	add.s64 	%rd94, %rd29, %rd95;
-	// begin inline asm
-	cp.async.cg.shared.global [%r275], [%rd94], 16;
-	// end inline asm
-	add.s32 	%r58, %r57, %r10;
-	setp.gt.u32 	%p25, %r58, 31;
-	@%p25 bra 	$L__BB1_25;
+$L__BB1_4:
+	shl.b32 	%r4040, %r6, 5;
+	add.s32 	%r202, %r4040, 32;
+	min.s32 	%r4041, %r202, %r198;
 
-	add.s32 	%r282, %r58, %r9;
-	min.u32 	%r283, %r282, %r50;
-	mad.lo.s32 	%r284, %r283, %r154, %r51;
-	shl.b32 	%r285, %r58, 9;
-	add.s32 	%r286, %r52, %r285;
-	add.s32 	%r281, %r286, %r54;
-	mul.wide.u32 	%rd97, %r284, 2;
-	add.s64 	%rd96, %rd29, %rd97;
-	// begin inline asm
-	cp.async.cg.shared.global [%r281], [%rd96], 16;
-	// end inline asm
-	add.s32 	%r3976, %r58, %r10;
-	setp.lt.u32 	%p26, %r3976, 32;
-	@%p26 bra 	$L__BB1_21;
+$L__BB1_5:
+	setp.eq.s32 	%p8, %r4040, %r4041;
+	@%p8 bra 	$L__BB1_154;
+
+	mov.u32 	%r203, %ntid.x;
+	shr.u32 	%r18, %r203, 5;
+	mov.u32 	%r204, %ctaid.y;
+	mad.lo.s32 	%r205, %r18, %r204, %r4070;
+	shl.b32 	%r19, %r205, 1;
+	and.b32  	%r206, %r3, 28;
+	shr.u32 	%r20, %r206, 2;
+	setp.eq.s32 	%p10, %r194, 0;
+	setp.ne.s32 	%p11, %r200, 0;
+	or.pred  	%p1, %p11, %p10;
+	add.s32 	%r207, %r4053, 15;
+	shr.s32 	%r21, %r207, 4;
+	setp.eq.s32 	%p12, %r200, 0;
+	selp.b32 	%r22, 16, 8, %p12;
+	shr.u32 	%r208, %r196, 8;
+	mul.lo.s32 	%r209, %r208, 176;
+	cvt.u64.u32 	%rd6, %r209;
+	setp.eq.s32 	%p13, %r195, 0;
+	or.pred  	%p2, %p11, %p13;
+	@%p4 bra 	$L__BB1_26;
+
+	add.s32 	%r211, %r192, 1;
+	min.s32 	%r212, %r211, 2;
+	mul.wide.s32 	%rd92, %r6, 32;
+	add.s64 	%rd93, %rd3, %rd92;
+	mul.wide.s32 	%rd94, %r212, 8;
+	add.s64 	%rd7, %rd93, %rd94;
+	min.s32 	%r213, %r192, 2;
+	mul.wide.s32 	%rd95, %r213, 8;
+	add.s64 	%rd8, %rd93, %rd95;
+	ld.volatile.global.u64 	%rd96, [%rd8];
+	cvta.global.u64 	%rd351, %rd96;
+	ld.volatile.global.u64 	%rd97, [%rd7];
+	cvta.global.u64 	%rd10, %rd97;
+	mov.u32 	%r4045, 0;
+	mov.u32 	%r4042, %r4045;
+	mov.u32 	%r4046, %r19;
+	mov.u32 	%r4047, %r4053;
+	@%p1 bra 	$L__BB1_9;
+
+	setp.lt.s32 	%p14, %r19, %r21;
+	selp.b64 	%rd351, %rd351, %rd10, %p14;
+	selp.b32 	%r4042, 0, %r4053, %p14;
+	selp.b32 	%r214, 0, %r21, %p14;
+	sub.s32 	%r4046, %r19, %r214;
+	selp.b32 	%r4047, %r4053, %r194, %p14;
+
+$L__BB1_9:
+	setp.eq.s32 	%p15, %r4042, 0;
+	@%p15 bra 	$L__BB1_13;
+
+	mov.u32 	%r4045, %r4042;
+	@%p2 bra 	$L__BB1_13;
+
+	add.s32 	%r216, %r4047, 15;
+	shr.s32 	%r29, %r216, 4;
+	setp.lt.s32 	%p16, %r4046, %r29;
+	mov.u32 	%r4045, %r4042;
+	@%p16 bra 	$L__BB1_13;
+
+	sub.s32 	%r4046, %r4046, %r29;
+	add.s32 	%r4045, %r4047, %r4042;
+	mov.u64 	%rd351, %rd83;
+	mov.u32 	%r4047, %r195;
+
+$L__BB1_13:
+	mad.lo.s32 	%r35, %r4046, %r22, %r20;
+	add.s32 	%r217, %r4047, -1;
+	min.s32 	%r218, %r35, %r217;
+	cvt.u64.u32 	%rd98, %r218;
+	mul.lo.s64 	%rd14, %rd98, %rd6;
+	@%p12 bra 	$L__BB1_15;
+
+	add.s64 	%rd363, %rd10, %rd14;
+	bra.uni 	$L__BB1_16;
+
+$L__BB1_26:
+	mov.u32 	%r4057, 0;
+	mov.u64 	%rd357, %rd360;
+	mov.u32 	%r4054, %r4057;
+	mov.u32 	%r4058, %r19;
+	mov.u32 	%r4059, %r4053;
+	@%p1 bra 	$L__BB1_28;
+
+	setp.lt.s32 	%p22, %r19, %r21;
+	selp.b64 	%rd357, %rd360, %rd82, %p22;
+	selp.b32 	%r4054, 0, %r4053, %p22;
+	selp.b32 	%r232, 0, %r21, %p22;
+	sub.s32 	%r4058, %r19, %r232;
+	selp.b32 	%r4059, %r4053, %r194, %p22;
+
+$L__BB1_28:
+	setp.eq.s32 	%p23, %r4054, 0;
+	@%p23 bra 	$L__BB1_32;
+
+	mov.u32 	%r4057, %r4054;
+	@%p2 bra 	$L__BB1_32;
+
+	add.s32 	%r234, %r4059, 15;
+	shr.s32 	%r60, %r234, 4;
+	setp.lt.s32 	%p24, %r4058, %r60;
+	mov.u32 	%r4057, %r4054;
+	@%p24 bra 	$L__BB1_32;
+
+	sub.s32 	%r4058, %r4058, %r60;
+	add.s32 	%r4057, %r4059, %r4054;
+	mov.u64 	%rd357, %rd83;
+	mov.u32 	%r4059, %r195;
+
+$L__BB1_32:
+	mad.lo.s32 	%r66, %r4058, %r22, %r20;
+	add.s32 	%r235, %r4059, -1;
+	min.s32 	%r236, %r66, %r235;
+	cvt.u64.u32 	%rd106, %r236;
+	mul.lo.s64 	%rd34, %rd106, %rd6;
+	@%p12 bra 	$L__BB1_34;
+
+	add.s64 	%rd363, %rd82, %rd34;
+	bra.uni 	$L__BB1_35;
+
+$L__BB1_15:
+	add.s32 	%r219, %r35, 8;
+	min.s32 	%r221, %r219, %r217;
+	cvt.u64.u32 	%rd99, %r221;
+	mul.lo.s64 	%rd100, %rd99, %rd6;
+	add.s64 	%rd363, %rd351, %rd100;
+
+$L__BB1_16:
+	add.s32 	%r4066, %r35, %r4045;
+	sub.s32 	%r4067, %r4047, %r35;
+	add.s32 	%r4052, %r19, 1;
+	ld.volatile.global.u64 	%rd101, [%rd8];
+	cvta.global.u64 	%rd354, %rd101;
+	ld.volatile.global.u64 	%rd102, [%rd7];
+	cvta.global.u64 	%rd19, %rd102;
+	add.s64 	%rd362, %rd351, %rd14;
+	mov.u32 	%r4051, 0;
+	mov.u32 	%r4048, %r4051;
+	@%p1 bra 	$L__BB1_18;
+
+	setp.lt.s32 	%p18, %r4052, %r21;
+	selp.b64 	%rd354, %rd354, %rd19, %p18;
+	selp.b32 	%r4048, 0, %r4053, %p18;
+	selp.b32 	%r223, 0, %r21, %p18;
+	sub.s32 	%r4052, %r4052, %r223;
+	selp.b32 	%r4053, %r4053, %r194, %p18;
+
+$L__BB1_18:
+	setp.eq.s32 	%p19, %r4048, 0;
+	@%p19 bra 	$L__BB1_22;
+
+	mov.u32 	%r4051, %r4048;
+	@%p2 bra 	$L__BB1_22;
+
+	add.s32 	%r225, %r4053, 15;
+	shr.s32 	%r45, %r225, 4;
+	setp.lt.s32 	%p20, %r4052, %r45;
+	mov.u32 	%r4051, %r4048;
+	@%p20 bra 	$L__BB1_22;
+
+	sub.s32 	%r4052, %r4052, %r45;
+	add.s32 	%r4051, %r4053, %r4048;
+	mov.u64 	%rd354, %rd83;
+	mov.u32 	%r4053, %r195;
+
+$L__BB1_22:
+	mad.lo.s32 	%r51, %r4052, %r22, %r20;
+	add.s32 	%r226, %r4053, -1;
+	min.s32 	%r227, %r51, %r226;
+	cvt.u64.u32 	%rd103, %r227;
+	mul.lo.s64 	%rd24, %rd103, %rd6;
+	@%p12 bra 	$L__BB1_24;
+
+	add.s64 	%rd365, %rd19, %rd24;
+	bra.uni 	$L__BB1_25;
+
+$L__BB1_24:
+	add.s32 	%r228, %r51, 8;
+	min.s32 	%r230, %r228, %r226;
+	cvt.u64.u32 	%rd104, %r230;
+	mul.lo.s64 	%rd105, %rd104, %rd6;
+	add.s64 	%rd365, %rd354, %rd105;
 
 $L__BB1_25:
-	setp.gt.u32 	%p27, %r47, %r3977;
+	add.s32 	%r4068, %r51, %r4051;
+	sub.s32 	%r4069, %r4053, %r51;
+	add.s64 	%rd364, %rd354, %rd24;
+	bra.uni 	$L__BB1_45;
+
+$L__BB1_34:
+	add.s32 	%r237, %r66, 8;
+	min.s32 	%r239, %r237, %r235;
+	cvt.u64.u32 	%rd107, %r239;
+	mul.lo.s64 	%rd108, %rd107, %rd6;
+	add.s64 	%rd363, %rd357, %rd108;
+
+$L__BB1_35:
+	add.s32 	%r4066, %r66, %r4057;
+	sub.s32 	%r4067, %r4059, %r66;
+	add.s32 	%r4064, %r19, 1;
+	add.s64 	%rd362, %rd357, %rd34;
+	mov.u32 	%r4063, 0;
+	mov.u32 	%r4060, %r4063;
+	@%p1 bra 	$L__BB1_37;
+
+	setp.lt.s32 	%p26, %r4064, %r21;
+	selp.b64 	%rd360, %rd360, %rd82, %p26;
+	selp.b32 	%r4060, 0, %r4053, %p26;
+	selp.b32 	%r241, 0, %r21, %p26;
+	sub.s32 	%r4064, %r4064, %r241;
+	selp.b32 	%r4053, %r4053, %r194, %p26;
+
+$L__BB1_37:
+	setp.eq.s32 	%p27, %r4060, 0;
+	@%p27 bra 	$L__BB1_41;
+
+	mov.u32 	%r4063, %r4060;
+	@%p2 bra 	$L__BB1_41;
+
+	add.s32 	%r243, %r4053, 15;
+	shr.s32 	%r76, %r243, 4;
+	setp.lt.s32 	%p28, %r4064, %r76;
+	mov.u32 	%r4063, %r4060;
+	@%p28 bra 	$L__BB1_41;
+
+	sub.s32 	%r4064, %r4064, %r76;
+	add.s32 	%r4063, %r4053, %r4060;
+	mov.u64 	%rd360, %rd83;
+	mov.u32 	%r4053, %r195;
+
+$L__BB1_41:
+	mad.lo.s32 	%r82, %r4064, %r22, %r20;
+	add.s32 	%r244, %r4053, -1;
+	min.s32 	%r245, %r82, %r244;
+	cvt.u64.u32 	%rd109, %r245;
+	mul.lo.s64 	%rd42, %rd109, %rd6;
+	@%p12 bra 	$L__BB1_43;
+
+	add.s64 	%rd365, %rd82, %rd42;
+	bra.uni 	$L__BB1_44;
+
+$L__BB1_43:
+	add.s32 	%r246, %r82, 8;
+	min.s32 	%r248, %r246, %r244;
+	cvt.u64.u32 	%rd110, %r248;
+	mul.lo.s64 	%rd111, %rd110, %rd6;
+	add.s64 	%rd365, %rd360, %rd111;
+
+$L__BB1_44:
+	add.s32 	%r4068, %r82, %r4063;
+	sub.s32 	%r4069, %r4053, %r82;
+	add.s64 	%rd364, %rd360, %rd42;
+
+$L__BB1_45:
+	add.s32 	%r249, %r196, 255;
+	shr.u32 	%r250, %r249, 8;
+	mov.u32 	%r251, %ctaid.z;
+	mul.lo.s32 	%r252, %r250, %r251;
+	mov.u32 	%r253, %nctaid.z;
+	div.u32 	%r4071, %r252, %r253;
+	add.s32 	%r254, %r252, %r250;
+	div.u32 	%r90, %r254, %r253;
+	setp.le.u32 	%p30, %r90, %r4071;
+	@%p30 bra 	$L__BB1_47;
+
+	and.b32  	%r271, %r4071, 1;
+	bfi.b32 	%r272, %r4070, %r271, 1, 31;
+	shl.b32 	%r273, %r3, 4;
+	and.b32  	%r274, %r273, 48;
+	mov.u32 	%r275, 176;
+	sub.s32 	%r276, %r275, %r274;
+	mul.lo.s32 	%r277, %r4071, 176;
+	add.s32 	%r278, %r277, %r274;
+	mad.lo.s32 	%r279, %r20, 208, %r274;
+	add.s32 	%r280, %r279, 1664;
+	mul.lo.s32 	%r281, %r272, 6656;
+	add.s32 	%r282, %r281, 32768;
+	cvt.u32.u64 	%r283, %rd362;
+	add.s32 	%r284, %r277, %r283;
+	and.b32  	%r285, %r284, 31;
+	add.s32 	%r286, %r276, %r285;
+	sub.s32 	%r287, %r278, %r285;
+	cvt.s64.s32 	%rd124, %r287;
+	add.s32 	%r288, %r279, %r282;
+	mov.u64 	%rd125, shared;
+	cvt.u32.u64 	%r289, %rd125;
+	add.s32 	%r255, %r288, %r289;
+	cvta.to.global.u64 	%rd126, %rd362;
+	add.s64 	%rd112, %rd126, %rd124;
+	// begin inline asm
+	cp.async.cg.shared.global [%r255], [%rd112], 16;
+	// end inline asm
+	add.s32 	%r290, %r289, 64;
+	add.s32 	%r256, %r288, %r290;
+	add.s64 	%rd113, %rd112, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r256], [%rd113], 16;
+	// end inline asm
+	setp.ne.s32 	%p31, %r286, 128;
+	selp.u16 	%rs9, 1, 0, %p31;
+	mul.wide.u16 	%r258, %rs9, 16;
+	add.s32 	%r291, %r289, 128;
+	add.s32 	%r257, %r288, %r291;
+	add.s64 	%rd114, %rd112, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r257], [%rd114], 16, %r258;
+	// end inline asm
+	cvt.u32.u64 	%r292, %rd363;
+	add.s32 	%r293, %r277, %r292;
+	and.b32  	%r294, %r293, 31;
+	add.s32 	%r295, %r276, %r294;
+	sub.s32 	%r296, %r278, %r294;
+	cvt.s64.s32 	%rd127, %r296;
+	add.s32 	%r297, %r280, %r282;
+	add.s32 	%r259, %r297, %r289;
+	cvta.to.global.u64 	%rd128, %rd363;
+	add.s64 	%rd115, %rd128, %rd127;
+	// begin inline asm
+	cp.async.cg.shared.global [%r259], [%rd115], 16;
+	// end inline asm
+	add.s32 	%r260, %r297, %r290;
+	add.s64 	%rd116, %rd115, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r260], [%rd116], 16;
+	// end inline asm
+	setp.ne.s32 	%p32, %r295, 128;
+	selp.u16 	%rs10, 1, 0, %p32;
+	mul.wide.u16 	%r262, %rs10, 16;
+	add.s32 	%r261, %r297, %r291;
+	add.s64 	%rd117, %rd115, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r261], [%rd117], 16, %r262;
+	// end inline asm
+	add.s32 	%r298, %r281, 36096;
+	cvt.u32.u64 	%r299, %rd364;
+	add.s32 	%r300, %r277, %r299;
+	and.b32  	%r301, %r300, 31;
+	add.s32 	%r302, %r276, %r301;
+	sub.s32 	%r303, %r278, %r301;
+	cvt.s64.s32 	%rd129, %r303;
+	add.s32 	%r304, %r279, %r298;
+	add.s32 	%r263, %r304, %r289;
+	cvta.to.global.u64 	%rd130, %rd364;
+	add.s64 	%rd118, %rd130, %rd129;
+	// begin inline asm
+	cp.async.cg.shared.global [%r263], [%rd118], 16;
+	// end inline asm
+	add.s32 	%r264, %r304, %r290;
+	add.s64 	%rd119, %rd118, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r264], [%rd119], 16;
+	// end inline asm
+	setp.ne.s32 	%p33, %r302, 128;
+	selp.u16 	%rs11, 1, 0, %p33;
+	mul.wide.u16 	%r266, %rs11, 16;
+	add.s32 	%r265, %r304, %r291;
+	add.s64 	%rd120, %rd118, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r265], [%rd120], 16, %r266;
+	// end inline asm
+	cvt.u32.u64 	%r305, %rd365;
+	add.s32 	%r306, %r277, %r305;
+	and.b32  	%r307, %r306, 31;
+	add.s32 	%r308, %r276, %r307;
+	sub.s32 	%r309, %r278, %r307;
+	cvt.s64.s32 	%rd131, %r309;
+	add.s32 	%r310, %r280, %r298;
+	add.s32 	%r267, %r310, %r289;
+	cvta.to.global.u64 	%rd132, %rd365;
+	add.s64 	%rd121, %rd132, %rd131;
+	// begin inline asm
+	cp.async.cg.shared.global [%r267], [%rd121], 16;
+	// end inline asm
+	add.s32 	%r268, %r310, %r290;
+	add.s64 	%rd122, %rd121, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r268], [%rd122], 16;
+	// end inline asm
+	setp.ne.s32 	%p34, %r308, 128;
+	selp.u16 	%rs12, 1, 0, %p34;
+	mul.wide.u16 	%r270, %rs12, 16;
+	add.s32 	%r269, %r310, %r291;
+	add.s64 	%rd123, %rd121, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r269], [%rd123], 16, %r270;
+	// end inline asm
+
+$L__BB1_47:
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	setp.gt.u32 	%p36, %r3, 1023;
+	or.pred  	%p37, %p30, %p36;
+	@%p37 bra 	$L__BB1_53;
+
+	add.s32 	%r92, %r4041, -1;
+	shl.b32 	%r311, %r5, 3;
+	shl.b32 	%r312, %r4071, 8;
+	or.b32  	%r93, %r312, %r311;
+	shl.b32 	%r313, %r4071, 14;
+	and.b32  	%r314, %r313, 16384;
+	mov.u64 	%rd133, shared;
+	cvt.u32.u64 	%r315, %rd133;
+	add.s32 	%r94, %r314, %r315;
+	cvta.to.global.u64 	%rd52, %rd84;
+	add.s32 	%r316, %r4070, %r18;
+	and.b32  	%r317, %r3, 32;
+	shr.u32 	%r318, %r317, 5;
+	cvt.u16.u32 	%rs13, %r318;
+	mul.wide.u16 	%r319, %rs13, 4;
+	xor.b32  	%r320, %r319, %r5;
+	shl.b32 	%r95, %r320, 4;
+	cvt.u16.u32 	%rs14, %r316;
+	and.b16  	%rs15, %rs14, 1;
+	mul.wide.u16 	%r321, %rs15, 4;
+	xor.b32  	%r322, %r321, %r5;
+	shl.b32 	%r96, %r322, 4;
+
+$L__BB1_49:
+	.pragma "nounroll";
+	add.s32 	%r324, %r4070, %r4040;
+	min.u32 	%r325, %r324, %r92;
+	mad.lo.s32 	%r326, %r325, %r197, %r93;
+	shl.b32 	%r327, %r4070, 9;
+	add.s32 	%r328, %r94, %r327;
+	add.s32 	%r323, %r328, %r95;
+	mul.wide.u32 	%rd135, %r326, 2;
+	add.s64 	%rd134, %rd52, %rd135;
+	// begin inline asm
+	cp.async.cg.shared.global [%r323], [%rd134], 16;
+	// end inline asm
+	add.s32 	%r98, %r4070, %r18;
+	setp.gt.u32 	%p38, %r98, 31;
+	@%p38 bra 	$L__BB1_53;
+
+	add.s32 	%r330, %r98, %r4040;
+	min.u32 	%r331, %r330, %r92;
+	mad.lo.s32 	%r332, %r331, %r197, %r93;
+	shl.b32 	%r333, %r98, 9;
+	add.s32 	%r334, %r94, %r333;
+	add.s32 	%r329, %r334, %r96;
+	mul.wide.u32 	%rd137, %r332, 2;
+	add.s64 	%rd136, %rd52, %rd137;
+	// begin inline asm
+	cp.async.cg.shared.global [%r329], [%rd136], 16;
+	// end inline asm
+	add.s32 	%r99, %r98, %r18;
+	setp.gt.u32 	%p39, %r99, 31;
+	@%p39 bra 	$L__BB1_53;
+
+	add.s32 	%r336, %r99, %r4040;
+	min.u32 	%r337, %r336, %r92;
+	mad.lo.s32 	%r338, %r337, %r197, %r93;
+	shl.b32 	%r339, %r99, 9;
+	add.s32 	%r340, %r94, %r339;
+	add.s32 	%r335, %r340, %r95;
+	mul.wide.u32 	%rd139, %r338, 2;
+	add.s64 	%rd138, %rd52, %rd139;
+	// begin inline asm
+	cp.async.cg.shared.global [%r335], [%rd138], 16;
+	// end inline asm
+	add.s32 	%r100, %r99, %r18;
+	setp.gt.u32 	%p40, %r100, 31;
+	@%p40 bra 	$L__BB1_53;
+
+	add.s32 	%r342, %r100, %r4040;
+	min.u32 	%r343, %r342, %r92;
+	mad.lo.s32 	%r344, %r343, %r197, %r93;
+	shl.b32 	%r345, %r100, 9;
+	add.s32 	%r346, %r94, %r345;
+	add.s32 	%r341, %r346, %r96;
+	mul.wide.u32 	%rd141, %r344, 2;
+	add.s64 	%rd140, %rd52, %rd141;
+	// begin inline asm
+	cp.async.cg.shared.global [%r341], [%rd140], 16;
+	// end inline asm
+	add.s32 	%r4070, %r100, %r18;
+	setp.lt.u32 	%p41, %r4070, 32;
+	@%p41 bra 	$L__BB1_49;
+
+$L__BB1_53:
+	setp.gt.u32 	%p42, %r90, %r4071;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	@%p27 bra 	$L__BB1_27;
-	bra.uni 	$L__BB1_26;
+	@%p42 bra 	$L__BB1_55;
+	bra.uni 	$L__BB1_54;
 
-$L__BB1_27:
-	cvta.to.global.u64 	%rd30, %rd52;
-	cvt.u32.u64 	%r60, %rd252;
-	cvta.to.global.u64 	%rd31, %rd252;
-	cvt.u32.u64 	%r61, %rd253;
-	cvta.to.global.u64 	%rd32, %rd253;
-	cvt.u32.u64 	%r62, %rd254;
-	cvta.to.global.u64 	%rd33, %rd254;
-	cvt.u32.u64 	%r63, %rd255;
-	cvta.to.global.u64 	%rd34, %rd255;
-	mov.f32 	%f252, 0f00000000;
-	mov.f32 	%f251, %f252;
-	mov.f32 	%f250, %f252;
-	mov.f32 	%f249, %f252;
-	mov.f32 	%f220, %f252;
-	mov.f32 	%f219, %f252;
-	mov.f32 	%f218, %f252;
-	mov.f32 	%f217, %f252;
-	mov.f32 	%f308, %f252;
-	mov.f32 	%f307, %f252;
-	mov.f32 	%f306, %f252;
-	mov.f32 	%f305, %f252;
-	mov.f32 	%f276, %f252;
-	mov.f32 	%f275, %f252;
-	mov.f32 	%f274, %f252;
-	mov.f32 	%f273, %f252;
-	mov.f32 	%f244, %f252;
-	mov.f32 	%f243, %f252;
-	mov.f32 	%f242, %f252;
-	mov.f32 	%f241, %f252;
-	mov.f32 	%f212, %f252;
-	mov.f32 	%f211, %f252;
-	mov.f32 	%f210, %f252;
-	mov.f32 	%f209, %f252;
-	mov.f32 	%f281, %f252;
-	mov.f32 	%f282, %f252;
-	mov.f32 	%f283, %f252;
-	mov.f32 	%f284, %f252;
-	mov.f32 	%f313, %f252;
-	mov.f32 	%f314, %f252;
-	mov.f32 	%f315, %f252;
-	mov.f32 	%f316, %f252;
+$L__BB1_55:
+	cvta.to.global.u64 	%rd53, %rd84;
+	cvt.u32.u64 	%r102, %rd362;
+	cvta.to.global.u64 	%rd54, %rd362;
+	cvt.u32.u64 	%r103, %rd363;
+	cvta.to.global.u64 	%rd55, %rd363;
+	cvt.u32.u64 	%r104, %rd364;
+	cvta.to.global.u64 	%rd56, %rd364;
+	cvt.u32.u64 	%r105, %rd365;
+	cvta.to.global.u64 	%rd57, %rd365;
+	mov.f32 	%f260, 0f00000000;
+	mov.f32 	%f259, %f260;
+	mov.f32 	%f258, %f260;
+	mov.f32 	%f257, %f260;
+	mov.f32 	%f228, %f260;
+	mov.f32 	%f227, %f260;
+	mov.f32 	%f226, %f260;
+	mov.f32 	%f225, %f260;
+	mov.f32 	%f316, %f260;
+	mov.f32 	%f315, %f260;
+	mov.f32 	%f314, %f260;
+	mov.f32 	%f313, %f260;
+	mov.f32 	%f284, %f260;
+	mov.f32 	%f283, %f260;
+	mov.f32 	%f282, %f260;
+	mov.f32 	%f281, %f260;
+	mov.f32 	%f252, %f260;
+	mov.f32 	%f251, %f260;
+	mov.f32 	%f250, %f260;
+	mov.f32 	%f249, %f260;
+	mov.f32 	%f220, %f260;
+	mov.f32 	%f219, %f260;
+	mov.f32 	%f218, %f260;
+	mov.f32 	%f217, %f260;
+	mov.f32 	%f289, %f260;
+	mov.f32 	%f290, %f260;
+	mov.f32 	%f291, %f260;
+	mov.f32 	%f292, %f260;
+	mov.f32 	%f321, %f260;
+	mov.f32 	%f322, %f260;
+	mov.f32 	%f323, %f260;
+	mov.f32 	%f324, %f260;
 
-$L__BB1_28:
+$L__BB1_56:
 	.pragma "nounroll";
-	mov.u32 	%r64, %r3977;
+	mov.u32 	%r106, %r4071;
 	// begin inline asm
 	cp.async.wait_group 0;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r3977, %r64, 1;
-	setp.le.u32 	%p28, %r47, %r3977;
-	@%p28 bra 	$L__BB1_35;
+	add.s32 	%r4071, %r106, 1;
+	setp.le.u32 	%p43, %r90, %r4071;
+	@%p43 bra 	$L__BB1_63;
 
-	add.s32 	%r305, %r64, 1;
-	and.b32  	%r306, %r305, 1;
-	shr.u32 	%r3978, %r6, 5;
-	bfi.b32 	%r308, %r3978, %r306, 1, 31;
-	mul.lo.s32 	%r309, %r305, 176;
-	mov.u32 	%r310, 176;
-	shl.b32 	%r311, %r6, 4;
-	and.b32  	%r312, %r311, 48;
-	add.s32 	%r313, %r309, %r312;
-	mul.lo.s32 	%r314, %r308, 6656;
-	add.s32 	%r315, %r314, 32768;
-	add.s32 	%r316, %r309, %r60;
-	and.b32  	%r317, %r316, 31;
-	sub.s32 	%r318, %r310, %r312;
-	add.s32 	%r319, %r318, %r317;
-	sub.s32 	%r320, %r313, %r317;
-	cvt.s64.s32 	%rd110, %r320;
-	mad.lo.s32 	%r323, %r12, 208, %r312;
-	add.s32 	%r324, %r323, %r315;
-	mov.u64 	%rd111, shared;
-	cvt.u32.u64 	%r325, %rd111;
-	add.s32 	%r288, %r324, %r325;
-	add.s64 	%rd98, %rd31, %rd110;
+	add.s32 	%r365, %r106, 1;
+	and.b32  	%r366, %r365, 1;
+	shr.u32 	%r4072, %r3, 5;
+	bfi.b32 	%r368, %r4072, %r366, 1, 31;
+	mul.lo.s32 	%r369, %r365, 176;
+	mov.u32 	%r370, 176;
+	shl.b32 	%r371, %r3, 4;
+	and.b32  	%r372, %r371, 48;
+	add.s32 	%r373, %r369, %r372;
+	mul.lo.s32 	%r374, %r368, 6656;
+	add.s32 	%r375, %r374, 32768;
+	add.s32 	%r376, %r369, %r102;
+	and.b32  	%r377, %r376, 31;
+	sub.s32 	%r378, %r370, %r372;
+	add.s32 	%r379, %r378, %r377;
+	sub.s32 	%r380, %r373, %r377;
+	cvt.s64.s32 	%rd154, %r380;
+	mad.lo.s32 	%r383, %r20, 208, %r372;
+	add.s32 	%r384, %r383, %r375;
+	mov.u64 	%rd155, shared;
+	cvt.u32.u64 	%r385, %rd155;
+	add.s32 	%r348, %r384, %r385;
+	add.s64 	%rd142, %rd54, %rd154;
 	// begin inline asm
-	cp.async.cg.shared.global [%r288], [%rd98], 16;
+	cp.async.cg.shared.global [%r348], [%rd142], 16;
 	// end inline asm
-	add.s32 	%r326, %r325, 64;
-	add.s32 	%r289, %r324, %r326;
-	add.s64 	%rd99, %rd98, 64;
+	add.s32 	%r386, %r385, 64;
+	add.s32 	%r349, %r384, %r386;
+	add.s64 	%rd143, %rd142, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r289], [%rd99], 16;
+	cp.async.cg.shared.global [%r349], [%rd143], 16;
 	// end inline asm
-	setp.ne.s32 	%p30, %r319, 128;
-	selp.u16 	%rs8, 1, 0, %p30;
-	mul.wide.u16 	%r291, %rs8, 16;
-	add.s32 	%r327, %r325, 128;
-	add.s32 	%r290, %r324, %r327;
-	add.s64 	%rd100, %rd98, 128;
+	setp.ne.s32 	%p45, %r379, 128;
+	selp.u16 	%rs16, 1, 0, %p45;
+	mul.wide.u16 	%r351, %rs16, 16;
+	add.s32 	%r387, %r385, 128;
+	add.s32 	%r350, %r384, %r387;
+	add.s64 	%rd144, %rd142, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r290], [%rd100], 16, %r291;
+	cp.async.cg.shared.global [%r350], [%rd144], 16, %r351;
 	// end inline asm
-	add.s32 	%r328, %r309, %r61;
-	and.b32  	%r329, %r328, 31;
-	add.s32 	%r330, %r318, %r329;
-	sub.s32 	%r331, %r313, %r329;
-	cvt.s64.s32 	%rd112, %r331;
-	add.s32 	%r332, %r323, 1664;
-	add.s32 	%r333, %r332, %r315;
-	add.s32 	%r292, %r333, %r325;
-	add.s64 	%rd101, %rd32, %rd112;
+	add.s32 	%r388, %r369, %r103;
+	and.b32  	%r389, %r388, 31;
+	add.s32 	%r390, %r378, %r389;
+	sub.s32 	%r391, %r373, %r389;
+	cvt.s64.s32 	%rd156, %r391;
+	add.s32 	%r392, %r383, 1664;
+	add.s32 	%r393, %r392, %r375;
+	add.s32 	%r352, %r393, %r385;
+	add.s64 	%rd145, %rd55, %rd156;
 	// begin inline asm
-	cp.async.cg.shared.global [%r292], [%rd101], 16;
+	cp.async.cg.shared.global [%r352], [%rd145], 16;
 	// end inline asm
-	add.s32 	%r293, %r333, %r326;
-	add.s64 	%rd102, %rd101, 64;
+	add.s32 	%r353, %r393, %r386;
+	add.s64 	%rd146, %rd145, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r293], [%rd102], 16;
+	cp.async.cg.shared.global [%r353], [%rd146], 16;
 	// end inline asm
-	setp.ne.s32 	%p31, %r330, 128;
-	selp.u16 	%rs9, 1, 0, %p31;
-	mul.wide.u16 	%r295, %rs9, 16;
-	add.s32 	%r294, %r333, %r327;
-	add.s64 	%rd103, %rd101, 128;
+	setp.ne.s32 	%p46, %r390, 128;
+	selp.u16 	%rs17, 1, 0, %p46;
+	mul.wide.u16 	%r355, %rs17, 16;
+	add.s32 	%r354, %r393, %r387;
+	add.s64 	%rd147, %rd145, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r294], [%rd103], 16, %r295;
+	cp.async.cg.shared.global [%r354], [%rd147], 16, %r355;
 	// end inline asm
-	add.s32 	%r334, %r314, 36096;
-	add.s32 	%r335, %r309, %r62;
-	and.b32  	%r336, %r335, 31;
-	add.s32 	%r337, %r318, %r336;
-	sub.s32 	%r338, %r313, %r336;
-	cvt.s64.s32 	%rd113, %r338;
-	add.s32 	%r339, %r323, %r334;
-	add.s32 	%r296, %r339, %r325;
-	add.s64 	%rd104, %rd33, %rd113;
+	add.s32 	%r394, %r374, 36096;
+	add.s32 	%r395, %r369, %r104;
+	and.b32  	%r396, %r395, 31;
+	add.s32 	%r397, %r378, %r396;
+	sub.s32 	%r398, %r373, %r396;
+	cvt.s64.s32 	%rd157, %r398;
+	add.s32 	%r399, %r383, %r394;
+	add.s32 	%r356, %r399, %r385;
+	add.s64 	%rd148, %rd56, %rd157;
 	// begin inline asm
-	cp.async.cg.shared.global [%r296], [%rd104], 16;
+	cp.async.cg.shared.global [%r356], [%rd148], 16;
 	// end inline asm
-	add.s32 	%r297, %r339, %r326;
-	add.s64 	%rd105, %rd104, 64;
+	add.s32 	%r357, %r399, %r386;
+	add.s64 	%rd149, %rd148, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r297], [%rd105], 16;
+	cp.async.cg.shared.global [%r357], [%rd149], 16;
 	// end inline asm
-	setp.ne.s32 	%p32, %r337, 128;
-	selp.u16 	%rs10, 1, 0, %p32;
-	mul.wide.u16 	%r299, %rs10, 16;
-	add.s32 	%r298, %r339, %r327;
-	add.s64 	%rd106, %rd104, 128;
+	setp.ne.s32 	%p47, %r397, 128;
+	selp.u16 	%rs18, 1, 0, %p47;
+	mul.wide.u16 	%r359, %rs18, 16;
+	add.s32 	%r358, %r399, %r387;
+	add.s64 	%rd150, %rd148, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r298], [%rd106], 16, %r299;
+	cp.async.cg.shared.global [%r358], [%rd150], 16, %r359;
 	// end inline asm
-	add.s32 	%r340, %r309, %r63;
-	and.b32  	%r341, %r340, 31;
-	add.s32 	%r342, %r318, %r341;
-	sub.s32 	%r343, %r313, %r341;
-	cvt.s64.s32 	%rd114, %r343;
-	add.s32 	%r344, %r332, %r334;
-	add.s32 	%r300, %r344, %r325;
-	add.s64 	%rd107, %rd34, %rd114;
+	add.s32 	%r400, %r369, %r105;
+	and.b32  	%r401, %r400, 31;
+	add.s32 	%r402, %r378, %r401;
+	sub.s32 	%r403, %r373, %r401;
+	cvt.s64.s32 	%rd158, %r403;
+	add.s32 	%r404, %r392, %r394;
+	add.s32 	%r360, %r404, %r385;
+	add.s64 	%rd151, %rd57, %rd158;
 	// begin inline asm
-	cp.async.cg.shared.global [%r300], [%rd107], 16;
+	cp.async.cg.shared.global [%r360], [%rd151], 16;
 	// end inline asm
-	add.s32 	%r301, %r344, %r326;
-	add.s64 	%rd108, %rd107, 64;
+	add.s32 	%r361, %r404, %r386;
+	add.s64 	%rd152, %rd151, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r301], [%rd108], 16;
+	cp.async.cg.shared.global [%r361], [%rd152], 16;
 	// end inline asm
-	setp.ne.s32 	%p33, %r342, 128;
-	selp.u16 	%rs11, 1, 0, %p33;
-	mul.wide.u16 	%r303, %rs11, 16;
-	add.s32 	%r302, %r344, %r327;
-	add.s64 	%rd109, %rd107, 128;
+	setp.ne.s32 	%p48, %r402, 128;
+	selp.u16 	%rs19, 1, 0, %p48;
+	mul.wide.u16 	%r363, %rs19, 16;
+	add.s32 	%r362, %r404, %r387;
+	add.s64 	%rd153, %rd151, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r302], [%rd109], 16, %r303;
+	cp.async.cg.shared.global [%r362], [%rd153], 16, %r363;
 	// end inline asm
-	@%p21 bra 	$L__BB1_35;
+	@%p36 bra 	$L__BB1_63;
 
-$L__BB1_31:
+$L__BB1_59:
 	.pragma "nounroll";
-	add.s32 	%r349, %r3978, %r9;
-	add.s32 	%r350, %r155, -1;
-	min.u32 	%r351, %r349, %r350;
-	shl.b32 	%r353, %r305, 8;
-	shl.b32 	%r356, %r6, 3;
-	and.b32  	%r357, %r356, 248;
-	or.b32  	%r358, %r353, %r357;
-	mad.lo.s32 	%r359, %r351, %r154, %r358;
-	shl.b32 	%r360, %r305, 14;
-	and.b32  	%r361, %r360, 16384;
-	add.s32 	%r363, %r361, %r325;
-	shl.b32 	%r364, %r3978, 9;
-	add.s32 	%r365, %r363, %r364;
-	and.b32  	%r366, %r6, 32;
-	shr.u32 	%r367, %r366, 5;
-	cvt.u16.u32 	%rs12, %r367;
-	mul.wide.u16 	%r368, %rs12, 4;
-	xor.b32  	%r369, %r368, %r8;
-	shl.b32 	%r370, %r369, 4;
-	add.s32 	%r346, %r365, %r370;
-	mul.wide.u32 	%rd117, %r359, 2;
-	add.s64 	%rd115, %rd30, %rd117;
+	add.s32 	%r407, %r4041, -1;
+	add.s32 	%r408, %r4072, %r4040;
+	min.u32 	%r409, %r408, %r407;
+	shl.b32 	%r411, %r365, 8;
+	shl.b32 	%r414, %r3, 3;
+	and.b32  	%r415, %r414, 248;
+	or.b32  	%r416, %r411, %r415;
+	mad.lo.s32 	%r417, %r409, %r197, %r416;
+	shl.b32 	%r418, %r365, 14;
+	and.b32  	%r419, %r418, 16384;
+	add.s32 	%r421, %r419, %r385;
+	shl.b32 	%r422, %r4072, 9;
+	add.s32 	%r423, %r421, %r422;
+	and.b32  	%r424, %r3, 32;
+	shr.u32 	%r425, %r424, 5;
+	cvt.u16.u32 	%rs20, %r425;
+	mul.wide.u16 	%r426, %rs20, 4;
+	xor.b32  	%r427, %r426, %r5;
+	shl.b32 	%r428, %r427, 4;
+	add.s32 	%r406, %r423, %r428;
+	mul.wide.u32 	%rd161, %r417, 2;
+	add.s64 	%rd159, %rd53, %rd161;
 	// begin inline asm
-	cp.async.cg.shared.global [%r346], [%rd115], 16;
+	cp.async.cg.shared.global [%r406], [%rd159], 16;
 	// end inline asm
-	add.s32 	%r67, %r3978, %r10;
-	setp.gt.u32 	%p34, %r67, 31;
-	@%p34 bra 	$L__BB1_35;
+	add.s32 	%r109, %r4072, %r18;
+	setp.gt.u32 	%p49, %r109, 31;
+	@%p49 bra 	$L__BB1_63;
 
-	add.s32 	%r376, %r67, %r9;
-	min.u32 	%r378, %r376, %r350;
-	mad.lo.s32 	%r386, %r378, %r154, %r358;
-	shl.b32 	%r391, %r67, 9;
-	add.s32 	%r392, %r363, %r391;
-	shr.u32 	%r393, %r6, 5;
-	add.s32 	%r396, %r393, %r10;
-	cvt.u16.u32 	%rs13, %r396;
-	and.b16  	%rs14, %rs13, 1;
-	mul.wide.u16 	%r397, %rs14, 4;
-	xor.b32  	%r398, %r397, %r8;
-	shl.b32 	%r399, %r398, 4;
-	add.s32 	%r373, %r392, %r399;
-	mul.wide.u32 	%rd120, %r386, 2;
-	add.s64 	%rd118, %rd30, %rd120;
+	add.s32 	%r432, %r109, %r4040;
+	min.u32 	%r434, %r432, %r407;
+	mad.lo.s32 	%r442, %r434, %r197, %r416;
+	shl.b32 	%r447, %r109, 9;
+	add.s32 	%r448, %r421, %r447;
+	shr.u32 	%r449, %r3, 5;
+	add.s32 	%r452, %r449, %r18;
+	cvt.u16.u32 	%rs21, %r452;
+	and.b16  	%rs22, %rs21, 1;
+	mul.wide.u16 	%r453, %rs22, 4;
+	xor.b32  	%r454, %r453, %r5;
+	shl.b32 	%r455, %r454, 4;
+	add.s32 	%r431, %r448, %r455;
+	mul.wide.u32 	%rd164, %r442, 2;
+	add.s64 	%rd162, %rd53, %rd164;
 	// begin inline asm
-	cp.async.cg.shared.global [%r373], [%rd118], 16;
+	cp.async.cg.shared.global [%r431], [%rd162], 16;
 	// end inline asm
-	add.s32 	%r68, %r67, %r10;
-	setp.gt.u32 	%p35, %r68, 31;
-	@%p35 bra 	$L__BB1_35;
+	add.s32 	%r110, %r109, %r18;
+	setp.gt.u32 	%p50, %r110, 31;
+	@%p50 bra 	$L__BB1_63;
 
-	add.s32 	%r403, %r68, %r9;
-	min.u32 	%r405, %r403, %r350;
-	mad.lo.s32 	%r413, %r405, %r154, %r358;
-	shl.b32 	%r418, %r68, 9;
-	add.s32 	%r419, %r363, %r418;
-	add.s32 	%r400, %r419, %r370;
-	mul.wide.u32 	%rd123, %r413, 2;
-	add.s64 	%rd121, %rd30, %rd123;
+	add.s32 	%r457, %r110, %r4040;
+	min.u32 	%r459, %r457, %r407;
+	mad.lo.s32 	%r467, %r459, %r197, %r416;
+	shl.b32 	%r472, %r110, 9;
+	add.s32 	%r473, %r421, %r472;
+	add.s32 	%r456, %r473, %r428;
+	mul.wide.u32 	%rd167, %r467, 2;
+	add.s64 	%rd165, %rd53, %rd167;
 	// begin inline asm
-	cp.async.cg.shared.global [%r400], [%rd121], 16;
+	cp.async.cg.shared.global [%r456], [%rd165], 16;
 	// end inline asm
-	add.s32 	%r69, %r68, %r10;
-	setp.gt.u32 	%p36, %r69, 31;
-	@%p36 bra 	$L__BB1_35;
+	add.s32 	%r111, %r110, %r18;
+	setp.gt.u32 	%p51, %r111, 31;
+	@%p51 bra 	$L__BB1_63;
 
-	add.s32 	%r430, %r69, %r9;
-	min.u32 	%r432, %r430, %r350;
-	mad.lo.s32 	%r440, %r432, %r154, %r358;
-	shl.b32 	%r445, %r69, 9;
-	add.s32 	%r446, %r363, %r445;
-	add.s32 	%r427, %r446, %r399;
-	mul.wide.u32 	%rd126, %r440, 2;
-	add.s64 	%rd124, %rd30, %rd126;
+	add.s32 	%r482, %r111, %r4040;
+	min.u32 	%r484, %r482, %r407;
+	mad.lo.s32 	%r492, %r484, %r197, %r416;
+	shl.b32 	%r497, %r111, 9;
+	add.s32 	%r498, %r421, %r497;
+	add.s32 	%r481, %r498, %r455;
+	mul.wide.u32 	%rd170, %r492, 2;
+	add.s64 	%rd168, %rd53, %rd170;
 	// begin inline asm
-	cp.async.cg.shared.global [%r427], [%rd124], 16;
+	cp.async.cg.shared.global [%r481], [%rd168], 16;
 	// end inline asm
-	add.s32 	%r3978, %r69, %r10;
-	setp.lt.u32 	%p37, %r3978, 32;
-	@%p37 bra 	$L__BB1_31;
+	add.s32 	%r4072, %r111, %r18;
+	setp.lt.u32 	%p52, %r4072, 32;
+	@%p52 bra 	$L__BB1_59;
 
-$L__BB1_35:
-	mov.u32 	%r2168, 1;
-	setp.gt.u32 	%p38, %r47, %r3977;
+$L__BB1_63:
+	mov.u32 	%r2220, 1;
+	setp.gt.u32 	%p53, %r90, %r4071;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r2919, %r6, 5;
-	and.b32  	%r2920, %r64, 1;
-	bfi.b32 	%r2921, %r2919, %r2920, 1, 31;
-	mul.lo.s32 	%r2922, %r2921, 6656;
-	mov.u32 	%r2476, 2;
-	mad.lo.s32 	%r2925, %r12, 208, %r2922;
-	add.s32 	%r2926, %r2925, 32768;
-	mul.lo.s32 	%r2927, %r64, 176;
-	add.s32 	%r2928, %r2927, %r60;
-	and.b32  	%r2929, %r2928, 31;
-	add.s32 	%r2930, %r2929, %r2926;
-	and.b32  	%r2931, %r6, 3;
-	mov.u32 	%r2784, 3;
-	shl.b32 	%r2932, %r6, 3;
-	and.b32  	%r2933, %r2932, 24;
-	add.s32 	%r2934, %r2930, %r2933;
-	add.s32 	%r2935, %r2934, 48;
-	cvt.u64.u32 	%rd127, %r2935;
-	mov.u64 	%rd128, shared;
-	add.s64 	%rd129, %rd128, %rd127;
-	ld.shared.v2.u32 	{%r2936, %r2937}, [%rd129];
-	mov.u32 	%r2468, 0;
+	shr.u32 	%r2971, %r3, 5;
+	and.b32  	%r2972, %r106, 1;
+	bfi.b32 	%r2973, %r2971, %r2972, 1, 31;
+	mul.lo.s32 	%r2974, %r2973, 6656;
+	mov.u32 	%r2528, 2;
+	mad.lo.s32 	%r2977, %r20, 208, %r2974;
+	add.s32 	%r2978, %r2977, 32768;
+	mul.lo.s32 	%r2979, %r106, 176;
+	add.s32 	%r2980, %r2979, %r102;
+	and.b32  	%r2981, %r2980, 31;
+	add.s32 	%r2982, %r2981, %r2978;
+	and.b32  	%r2983, %r3, 3;
+	mov.u32 	%r2836, 3;
+	shl.b32 	%r2984, %r3, 3;
+	and.b32  	%r2985, %r2984, 24;
+	add.s32 	%r2986, %r2982, %r2985;
+	add.s32 	%r2987, %r2986, 48;
+	cvt.u64.u32 	%rd171, %r2987;
+	mov.u64 	%rd172, shared;
+	add.s64 	%rd173, %rd172, %rd171;
+	ld.shared.v2.u32 	{%r2988, %r2989}, [%rd173];
+	mov.u32 	%r2520, 0;
 	// begin inline asm
-	shf.r.wrap.b32 %r454, %r2936, %r2936, %r2468;
+	shf.r.wrap.b32 %r506, %r2988, %r2988, %r2520;
 	// end inline asm
-	and.b32  	%r2938, %r454, 252645135;
+	and.b32  	%r2990, %r506, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r458, %r2937, %r2937, %r2468;
+	shf.r.wrap.b32 %r510, %r2989, %r2989, %r2520;
 	// end inline asm
-	and.b32  	%r2939, %r458, 252645135;
-	add.s32 	%r2940, %r2934, 16;
-	cvt.u64.u32 	%rd130, %r2940;
-	add.s64 	%rd131, %rd128, %rd130;
-	ld.shared.v2.u32 	{%r2941, %r2942}, [%rd131];
-	mov.u32 	%r628, -4;
+	and.b32  	%r2991, %r510, 252645135;
+	add.s32 	%r2992, %r2986, 16;
+	cvt.u64.u32 	%rd174, %r2992;
+	add.s64 	%rd175, %rd172, %rd174;
+	ld.shared.v2.u32 	{%r2993, %r2994}, [%rd175];
+	mov.u32 	%r680, -4;
 	// begin inline asm
-	shf.r.wrap.b32 %r462, %r2941, %r2941, %r628;
+	shf.r.wrap.b32 %r514, %r2993, %r2993, %r680;
 	// end inline asm
-	and.b32  	%r2943, %r462, 269488144;
+	and.b32  	%r2995, %r514, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r466, %r2942, %r2942, %r628;
+	shf.r.wrap.b32 %r518, %r2994, %r2994, %r680;
 	// end inline asm
-	and.b32  	%r2944, %r466, 269488144;
-	or.b32  	%r2945, %r2943, %r2938;
-	or.b32  	%r2946, %r2944, %r2939;
-	cvt.u64.u32 	%rd132, %r2930;
-	add.s64 	%rd133, %rd128, %rd132;
-	ld.shared.v4.u32 	{%r2947, %r2948, %r2949, %r2950}, [%rd133];
-	and.b32  	%r2954, %r2948, 1061109567;
-	and.b32  	%r2955, %r2949, 1061109567;
-	mov.u32 	%r2956, 20800;
-	prmt.b32 	%r2957, %r2954, %r2955, %r2956;
-	xor.b32  	%r474, %r2947, -2147483648;
-	mov.u32 	%r2958, 16704;
-	mov.u32 	%r2959, 1684300900;
-	prmt.b32 	%r471, %r2957, %r2959, %r2958;
-	mov.u32 	%r2817, 1677747200;
+	and.b32  	%r2996, %r518, 269488144;
+	or.b32  	%r2997, %r2995, %r2990;
+	or.b32  	%r2998, %r2996, %r2991;
+	cvt.u64.u32 	%rd176, %r2982;
+	add.s64 	%rd177, %rd172, %rd176;
+	ld.shared.v4.u32 	{%r2999, %r3000, %r3001, %r3002}, [%rd177];
+	and.b32  	%r3006, %r3000, 1061109567;
+	and.b32  	%r3007, %r3001, 1061109567;
+	mov.u32 	%r3008, 20800;
+	prmt.b32 	%r3009, %r3006, %r3007, %r3008;
+	xor.b32  	%r526, %r2999, -2147483648;
+	mov.u32 	%r3010, 16704;
+	mov.u32 	%r3011, 1684300900;
+	prmt.b32 	%r523, %r3009, %r3011, %r3010;
+	mov.u32 	%r2869, 1677747200;
 	// begin inline asm
-	sub.rn.f16x2 %r470, %r471, %r2817;
+	sub.rn.f16x2 %r522, %r523, %r2869;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r473, %r474, %r470;
+	mul.rn.f16x2 %r525, %r526, %r522;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r473; mov.b32 %r476, {a, a}; mov.b32 %r477, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r525; mov.b32 %r528, {a, a}; mov.b32 %r529, {b, b};}
 	// end inline asm
-	prmt.b32 	%r480, %r2945, %r2959, %r2958;
+	prmt.b32 	%r532, %r2997, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r479, %r480, %r2817;
+	sub.rn.f16x2 %r531, %r532, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r482, %r479, %r476, %r477;
+	fma.rn.f16x2 %r534, %r531, %r528, %r529;
 	// end inline asm
-	mov.u32 	%r2960, 17218;
-	prmt.b32 	%r487, %r2945, %r2959, %r2960;
+	mov.u32 	%r3012, 17218;
+	prmt.b32 	%r539, %r2997, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r486, %r487, %r2817;
+	sub.rn.f16x2 %r538, %r539, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r489, %r486, %r476, %r477;
+	fma.rn.f16x2 %r541, %r538, %r528, %r529;
 	// end inline asm
-	prmt.b32 	%r494, %r2946, %r2959, %r2958;
+	prmt.b32 	%r546, %r2998, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r493, %r494, %r2817;
+	sub.rn.f16x2 %r545, %r546, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r496, %r493, %r476, %r477;
+	fma.rn.f16x2 %r548, %r545, %r528, %r529;
 	// end inline asm
-	prmt.b32 	%r501, %r2946, %r2959, %r2960;
+	prmt.b32 	%r553, %r2998, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r500, %r501, %r2817;
+	sub.rn.f16x2 %r552, %r553, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r503, %r500, %r476, %r477;
+	fma.rn.f16x2 %r555, %r552, %r528, %r529;
 	// end inline asm
-	add.s32 	%r2961, %r2927, %r61;
-	and.b32  	%r2962, %r2961, 31;
-	add.s32 	%r2963, %r2926, %r2962;
-	add.s32 	%r2964, %r2963, 1664;
-	add.s32 	%r2965, %r2964, %r2933;
-	add.s32 	%r2966, %r2965, 48;
-	cvt.u64.u32 	%rd134, %r2966;
-	add.s64 	%rd135, %rd128, %rd134;
-	ld.shared.v2.u32 	{%r2967, %r2968}, [%rd135];
+	add.s32 	%r3013, %r2979, %r103;
+	and.b32  	%r3014, %r3013, 31;
+	add.s32 	%r3015, %r2978, %r3014;
+	add.s32 	%r3016, %r3015, 1664;
+	add.s32 	%r3017, %r3016, %r2985;
+	add.s32 	%r3018, %r3017, 48;
+	cvt.u64.u32 	%rd178, %r3018;
+	add.s64 	%rd179, %rd172, %rd178;
+	ld.shared.v2.u32 	{%r3019, %r3020}, [%rd179];
 	// begin inline asm
-	shf.r.wrap.b32 %r507, %r2967, %r2967, %r2468;
+	shf.r.wrap.b32 %r559, %r3019, %r3019, %r2520;
 	// end inline asm
-	and.b32  	%r2969, %r507, 252645135;
+	and.b32  	%r3021, %r559, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r511, %r2968, %r2968, %r2468;
+	shf.r.wrap.b32 %r563, %r3020, %r3020, %r2520;
 	// end inline asm
-	and.b32  	%r2970, %r511, 252645135;
-	add.s32 	%r2971, %r2965, 16;
-	cvt.u64.u32 	%rd136, %r2971;
-	add.s64 	%rd137, %rd128, %rd136;
-	ld.shared.v2.u32 	{%r2972, %r2973}, [%rd137];
+	and.b32  	%r3022, %r563, 252645135;
+	add.s32 	%r3023, %r3017, 16;
+	cvt.u64.u32 	%rd180, %r3023;
+	add.s64 	%rd181, %rd172, %rd180;
+	ld.shared.v2.u32 	{%r3024, %r3025}, [%rd181];
 	// begin inline asm
-	shf.r.wrap.b32 %r515, %r2972, %r2972, %r628;
+	shf.r.wrap.b32 %r567, %r3024, %r3024, %r680;
 	// end inline asm
-	and.b32  	%r2974, %r515, 269488144;
+	and.b32  	%r3026, %r567, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r519, %r2973, %r2973, %r628;
+	shf.r.wrap.b32 %r571, %r3025, %r3025, %r680;
 	// end inline asm
-	and.b32  	%r2975, %r519, 269488144;
-	or.b32  	%r2976, %r2974, %r2969;
-	or.b32  	%r2977, %r2975, %r2970;
-	cvt.u64.u32 	%rd138, %r2964;
-	add.s64 	%rd139, %rd128, %rd138;
-	ld.shared.v4.u32 	{%r2978, %r2979, %r2980, %r2981}, [%rd139];
-	and.b32  	%r2985, %r2979, 1061109567;
-	and.b32  	%r2986, %r2980, 1061109567;
-	prmt.b32 	%r2987, %r2985, %r2986, %r2956;
-	xor.b32  	%r527, %r2978, -2147483648;
-	prmt.b32 	%r524, %r2987, %r2959, %r2958;
+	and.b32  	%r3027, %r571, 269488144;
+	or.b32  	%r3028, %r3026, %r3021;
+	or.b32  	%r3029, %r3027, %r3022;
+	cvt.u64.u32 	%rd182, %r3016;
+	add.s64 	%rd183, %rd172, %rd182;
+	ld.shared.v4.u32 	{%r3030, %r3031, %r3032, %r3033}, [%rd183];
+	and.b32  	%r3037, %r3031, 1061109567;
+	and.b32  	%r3038, %r3032, 1061109567;
+	prmt.b32 	%r3039, %r3037, %r3038, %r3008;
+	xor.b32  	%r579, %r3030, -2147483648;
+	prmt.b32 	%r576, %r3039, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r523, %r524, %r2817;
+	sub.rn.f16x2 %r575, %r576, %r2869;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r526, %r527, %r523;
+	mul.rn.f16x2 %r578, %r579, %r575;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r526; mov.b32 %r529, {a, a}; mov.b32 %r530, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r578; mov.b32 %r581, {a, a}; mov.b32 %r582, {b, b};}
 	// end inline asm
-	prmt.b32 	%r533, %r2976, %r2959, %r2958;
+	prmt.b32 	%r585, %r3028, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r532, %r533, %r2817;
+	sub.rn.f16x2 %r584, %r585, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r535, %r532, %r529, %r530;
+	fma.rn.f16x2 %r587, %r584, %r581, %r582;
 	// end inline asm
-	prmt.b32 	%r540, %r2976, %r2959, %r2960;
+	prmt.b32 	%r592, %r3028, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r539, %r540, %r2817;
+	sub.rn.f16x2 %r591, %r592, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r542, %r539, %r529, %r530;
+	fma.rn.f16x2 %r594, %r591, %r581, %r582;
 	// end inline asm
-	prmt.b32 	%r547, %r2977, %r2959, %r2958;
+	prmt.b32 	%r599, %r3029, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r546, %r547, %r2817;
+	sub.rn.f16x2 %r598, %r599, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r549, %r546, %r529, %r530;
+	fma.rn.f16x2 %r601, %r598, %r581, %r582;
 	// end inline asm
-	prmt.b32 	%r554, %r2977, %r2959, %r2960;
+	prmt.b32 	%r606, %r3029, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r553, %r554, %r2817;
+	sub.rn.f16x2 %r605, %r606, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r556, %r553, %r529, %r530;
+	fma.rn.f16x2 %r608, %r605, %r581, %r582;
 	// end inline asm
-	add.s32 	%r2988, %r2925, 36096;
-	add.s32 	%r2989, %r2927, %r62;
-	and.b32  	%r2990, %r2989, 31;
-	add.s32 	%r2991, %r2990, %r2988;
-	add.s32 	%r2992, %r2991, %r2933;
-	add.s32 	%r2993, %r2992, 48;
-	cvt.u64.u32 	%rd140, %r2993;
-	add.s64 	%rd141, %rd128, %rd140;
-	ld.shared.v2.u32 	{%r2994, %r2995}, [%rd141];
+	add.s32 	%r3040, %r2977, 36096;
+	add.s32 	%r3041, %r2979, %r104;
+	and.b32  	%r3042, %r3041, 31;
+	add.s32 	%r3043, %r3042, %r3040;
+	add.s32 	%r3044, %r3043, %r2985;
+	add.s32 	%r3045, %r3044, 48;
+	cvt.u64.u32 	%rd184, %r3045;
+	add.s64 	%rd185, %rd172, %rd184;
+	ld.shared.v2.u32 	{%r3046, %r3047}, [%rd185];
 	// begin inline asm
-	shf.r.wrap.b32 %r560, %r2994, %r2994, %r2468;
+	shf.r.wrap.b32 %r612, %r3046, %r3046, %r2520;
 	// end inline asm
-	and.b32  	%r2996, %r560, 252645135;
+	and.b32  	%r3048, %r612, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r564, %r2995, %r2995, %r2468;
+	shf.r.wrap.b32 %r616, %r3047, %r3047, %r2520;
 	// end inline asm
-	and.b32  	%r2997, %r564, 252645135;
-	add.s32 	%r2998, %r2992, 16;
-	cvt.u64.u32 	%rd142, %r2998;
-	add.s64 	%rd143, %rd128, %rd142;
-	ld.shared.v2.u32 	{%r2999, %r3000}, [%rd143];
+	and.b32  	%r3049, %r616, 252645135;
+	add.s32 	%r3050, %r3044, 16;
+	cvt.u64.u32 	%rd186, %r3050;
+	add.s64 	%rd187, %rd172, %rd186;
+	ld.shared.v2.u32 	{%r3051, %r3052}, [%rd187];
 	// begin inline asm
-	shf.r.wrap.b32 %r568, %r2999, %r2999, %r628;
+	shf.r.wrap.b32 %r620, %r3051, %r3051, %r680;
 	// end inline asm
-	and.b32  	%r3001, %r568, 269488144;
+	and.b32  	%r3053, %r620, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r572, %r3000, %r3000, %r628;
+	shf.r.wrap.b32 %r624, %r3052, %r3052, %r680;
 	// end inline asm
-	and.b32  	%r3002, %r572, 269488144;
-	or.b32  	%r3003, %r3001, %r2996;
-	or.b32  	%r3004, %r3002, %r2997;
-	cvt.u64.u32 	%rd144, %r2991;
-	add.s64 	%rd145, %rd128, %rd144;
-	ld.shared.v4.u32 	{%r3005, %r3006, %r3007, %r3008}, [%rd145];
-	and.b32  	%r3012, %r3006, 1061109567;
-	and.b32  	%r3013, %r3007, 1061109567;
-	prmt.b32 	%r3014, %r3012, %r3013, %r2956;
-	xor.b32  	%r580, %r3005, -2147483648;
-	prmt.b32 	%r577, %r3014, %r2959, %r2958;
+	and.b32  	%r3054, %r624, 269488144;
+	or.b32  	%r3055, %r3053, %r3048;
+	or.b32  	%r3056, %r3054, %r3049;
+	cvt.u64.u32 	%rd188, %r3043;
+	add.s64 	%rd189, %rd172, %rd188;
+	ld.shared.v4.u32 	{%r3057, %r3058, %r3059, %r3060}, [%rd189];
+	and.b32  	%r3064, %r3058, 1061109567;
+	and.b32  	%r3065, %r3059, 1061109567;
+	prmt.b32 	%r3066, %r3064, %r3065, %r3008;
+	xor.b32  	%r632, %r3057, -2147483648;
+	prmt.b32 	%r629, %r3066, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r576, %r577, %r2817;
+	sub.rn.f16x2 %r628, %r629, %r2869;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r579, %r580, %r576;
+	mul.rn.f16x2 %r631, %r632, %r628;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r579; mov.b32 %r582, {a, a}; mov.b32 %r583, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r631; mov.b32 %r634, {a, a}; mov.b32 %r635, {b, b};}
 	// end inline asm
-	prmt.b32 	%r586, %r3003, %r2959, %r2958;
+	prmt.b32 	%r638, %r3055, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r585, %r586, %r2817;
+	sub.rn.f16x2 %r637, %r638, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r588, %r585, %r582, %r583;
+	fma.rn.f16x2 %r640, %r637, %r634, %r635;
 	// end inline asm
-	prmt.b32 	%r593, %r3003, %r2959, %r2960;
+	prmt.b32 	%r645, %r3055, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r592, %r593, %r2817;
+	sub.rn.f16x2 %r644, %r645, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r595, %r592, %r582, %r583;
+	fma.rn.f16x2 %r647, %r644, %r634, %r635;
 	// end inline asm
-	prmt.b32 	%r600, %r3004, %r2959, %r2958;
+	prmt.b32 	%r652, %r3056, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r599, %r600, %r2817;
+	sub.rn.f16x2 %r651, %r652, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r602, %r599, %r582, %r583;
+	fma.rn.f16x2 %r654, %r651, %r634, %r635;
 	// end inline asm
-	prmt.b32 	%r607, %r3004, %r2959, %r2960;
+	prmt.b32 	%r659, %r3056, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r606, %r607, %r2817;
+	sub.rn.f16x2 %r658, %r659, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r609, %r606, %r582, %r583;
+	fma.rn.f16x2 %r661, %r658, %r634, %r635;
 	// end inline asm
-	add.s32 	%r3015, %r2927, %r63;
-	and.b32  	%r3016, %r3015, 31;
-	add.s32 	%r3017, %r2988, %r3016;
-	add.s32 	%r3018, %r3017, 1664;
-	add.s32 	%r3019, %r3018, %r2933;
-	add.s32 	%r3020, %r3019, 48;
-	cvt.u64.u32 	%rd146, %r3020;
-	add.s64 	%rd147, %rd128, %rd146;
-	ld.shared.v2.u32 	{%r3021, %r3022}, [%rd147];
+	add.s32 	%r3067, %r2979, %r105;
+	and.b32  	%r3068, %r3067, 31;
+	add.s32 	%r3069, %r3040, %r3068;
+	add.s32 	%r3070, %r3069, 1664;
+	add.s32 	%r3071, %r3070, %r2985;
+	add.s32 	%r3072, %r3071, 48;
+	cvt.u64.u32 	%rd190, %r3072;
+	add.s64 	%rd191, %rd172, %rd190;
+	ld.shared.v2.u32 	{%r3073, %r3074}, [%rd191];
 	// begin inline asm
-	shf.r.wrap.b32 %r613, %r3021, %r3021, %r2468;
+	shf.r.wrap.b32 %r665, %r3073, %r3073, %r2520;
 	// end inline asm
-	and.b32  	%r3023, %r613, 252645135;
+	and.b32  	%r3075, %r665, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r617, %r3022, %r3022, %r2468;
+	shf.r.wrap.b32 %r669, %r3074, %r3074, %r2520;
 	// end inline asm
-	and.b32  	%r3024, %r617, 252645135;
-	add.s32 	%r3025, %r3019, 16;
-	cvt.u64.u32 	%rd148, %r3025;
-	add.s64 	%rd149, %rd128, %rd148;
-	ld.shared.v2.u32 	{%r3026, %r3027}, [%rd149];
+	and.b32  	%r3076, %r669, 252645135;
+	add.s32 	%r3077, %r3071, 16;
+	cvt.u64.u32 	%rd192, %r3077;
+	add.s64 	%rd193, %rd172, %rd192;
+	ld.shared.v2.u32 	{%r3078, %r3079}, [%rd193];
 	// begin inline asm
-	shf.r.wrap.b32 %r621, %r3026, %r3026, %r628;
+	shf.r.wrap.b32 %r673, %r3078, %r3078, %r680;
 	// end inline asm
-	and.b32  	%r3028, %r621, 269488144;
+	and.b32  	%r3080, %r673, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r625, %r3027, %r3027, %r628;
+	shf.r.wrap.b32 %r677, %r3079, %r3079, %r680;
 	// end inline asm
-	and.b32  	%r3029, %r625, 269488144;
-	or.b32  	%r3030, %r3028, %r3023;
-	or.b32  	%r3031, %r3029, %r3024;
-	cvt.u64.u32 	%rd150, %r3018;
-	add.s64 	%rd151, %rd128, %rd150;
-	ld.shared.v4.u32 	{%r3032, %r3033, %r3034, %r3035}, [%rd151];
-	and.b32  	%r3039, %r3033, 1061109567;
-	and.b32  	%r3040, %r3034, 1061109567;
-	prmt.b32 	%r3041, %r3039, %r3040, %r2956;
-	xor.b32  	%r633, %r3032, -2147483648;
-	prmt.b32 	%r630, %r3041, %r2959, %r2958;
+	and.b32  	%r3081, %r677, 269488144;
+	or.b32  	%r3082, %r3080, %r3075;
+	or.b32  	%r3083, %r3081, %r3076;
+	cvt.u64.u32 	%rd194, %r3070;
+	add.s64 	%rd195, %rd172, %rd194;
+	ld.shared.v4.u32 	{%r3084, %r3085, %r3086, %r3087}, [%rd195];
+	and.b32  	%r3091, %r3085, 1061109567;
+	and.b32  	%r3092, %r3086, 1061109567;
+	prmt.b32 	%r3093, %r3091, %r3092, %r3008;
+	xor.b32  	%r685, %r3084, -2147483648;
+	prmt.b32 	%r682, %r3093, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r629, %r630, %r2817;
+	sub.rn.f16x2 %r681, %r682, %r2869;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r632, %r633, %r629;
+	mul.rn.f16x2 %r684, %r685, %r681;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r632; mov.b32 %r635, {a, a}; mov.b32 %r636, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r684; mov.b32 %r687, {a, a}; mov.b32 %r688, {b, b};}
 	// end inline asm
-	prmt.b32 	%r639, %r3030, %r2959, %r2958;
+	prmt.b32 	%r691, %r3082, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r638, %r639, %r2817;
+	sub.rn.f16x2 %r690, %r691, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r641, %r638, %r635, %r636;
+	fma.rn.f16x2 %r693, %r690, %r687, %r688;
 	// end inline asm
-	prmt.b32 	%r646, %r3030, %r2959, %r2960;
+	prmt.b32 	%r698, %r3082, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r645, %r646, %r2817;
+	sub.rn.f16x2 %r697, %r698, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r648, %r645, %r635, %r636;
+	fma.rn.f16x2 %r700, %r697, %r687, %r688;
 	// end inline asm
-	prmt.b32 	%r653, %r3031, %r2959, %r2958;
+	prmt.b32 	%r705, %r3083, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r652, %r653, %r2817;
+	sub.rn.f16x2 %r704, %r705, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r655, %r652, %r635, %r636;
+	fma.rn.f16x2 %r707, %r704, %r687, %r688;
 	// end inline asm
-	prmt.b32 	%r660, %r3031, %r2959, %r2960;
+	prmt.b32 	%r712, %r3083, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r659, %r660, %r2817;
+	sub.rn.f16x2 %r711, %r712, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r662, %r659, %r635, %r636;
+	fma.rn.f16x2 %r714, %r711, %r687, %r688;
 	// end inline asm
-	shl.b32 	%r3042, %r64, 14;
-	and.b32  	%r3043, %r3042, 16384;
-	shr.u32 	%r3045, %r8, 2;
-	shl.b32 	%r3046, %r3045, 9;
-	or.b32  	%r3047, %r3043, %r3046;
-	and.b32  	%r3048, %r3045, 1;
-	and.b32  	%r3049, %r6, 4;
-	bfi.b32 	%r3050, %r3048, %r2931, 2, 1;
-	shl.b32 	%r3051, %r3050, 4;
-	mov.u32 	%r2776, 4;
-	or.b32  	%r3052, %r3047, %r3051;
-	cvt.u64.u32 	%rd152, %r3052;
-	add.s64 	%rd153, %rd128, %rd152;
-	ld.shared.v4.u32 	{%r3053, %r3054, %r3055, %r3056}, [%rd153];
+	shl.b32 	%r3094, %r106, 14;
+	and.b32  	%r3095, %r3094, 16384;
+	shr.u32 	%r3097, %r5, 2;
+	shl.b32 	%r3098, %r3097, 9;
+	or.b32  	%r3099, %r3095, %r3098;
+	and.b32  	%r3100, %r3097, 1;
+	and.b32  	%r3101, %r3, 4;
+	bfi.b32 	%r3102, %r3100, %r2983, 2, 1;
+	shl.b32 	%r3103, %r3102, 4;
+	mov.u32 	%r2828, 4;
+	or.b32  	%r3104, %r3099, %r3103;
+	cvt.u64.u32 	%rd196, %r3104;
+	add.s64 	%rd197, %rd172, %rd196;
+	ld.shared.v4.u32 	{%r3105, %r3106, %r3107, %r3108}, [%rd197];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r482,%r535,%r489,%r542}, {%r3053,%r3054}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r534,%r587,%r541,%r594}, {%r3105,%r3106}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r588,%r641,%r595,%r648}, {%r3053,%r3054}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r640,%r693,%r647,%r700}, {%r3105,%r3106}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r496,%r549,%r503,%r556}, {%r3055,%r3056}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r548,%r601,%r555,%r608}, {%r3107,%r3108}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r602,%r655,%r609,%r662}, {%r3055,%r3056}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r654,%r707,%r661,%r714}, {%r3107,%r3108}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3057, %r3058, %r3059, %r3060}, [%rd153+4096];
+	ld.shared.v4.u32 	{%r3109, %r3110, %r3111, %r3112}, [%rd197+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r482,%r535,%r489,%r542}, {%r3057,%r3058}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r534,%r587,%r541,%r594}, {%r3109,%r3110}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r588,%r641,%r595,%r648}, {%r3057,%r3058}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r640,%r693,%r647,%r700}, {%r3109,%r3110}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r496,%r549,%r503,%r556}, {%r3059,%r3060}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r548,%r601,%r555,%r608}, {%r3111,%r3112}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r602,%r655,%r609,%r662}, {%r3059,%r3060}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r654,%r707,%r661,%r714}, {%r3111,%r3112}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3061, %r3062, %r3063, %r3064}, [%rd153+8192];
+	ld.shared.v4.u32 	{%r3113, %r3114, %r3115, %r3116}, [%rd197+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r482,%r535,%r489,%r542}, {%r3061,%r3062}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r534,%r587,%r541,%r594}, {%r3113,%r3114}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r588,%r641,%r595,%r648}, {%r3061,%r3062}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r640,%r693,%r647,%r700}, {%r3113,%r3114}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r496,%r549,%r503,%r556}, {%r3063,%r3064}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r548,%r601,%r555,%r608}, {%r3115,%r3116}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r602,%r655,%r609,%r662}, {%r3063,%r3064}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r654,%r707,%r661,%r714}, {%r3115,%r3116}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3065, %r3066, %r3067, %r3068}, [%rd153+12288];
+	ld.shared.v4.u32 	{%r3117, %r3118, %r3119, %r3120}, [%rd197+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r482,%r535,%r489,%r542}, {%r3065,%r3066}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r534,%r587,%r541,%r594}, {%r3117,%r3118}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r588,%r641,%r595,%r648}, {%r3065,%r3066}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r640,%r693,%r647,%r700}, {%r3117,%r3118}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r496,%r549,%r503,%r556}, {%r3067,%r3068}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r548,%r601,%r555,%r608}, {%r3119,%r3120}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r602,%r655,%r609,%r662}, {%r3067,%r3068}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r654,%r707,%r661,%r714}, {%r3119,%r3120}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	ld.shared.v2.u32 	{%r3069, %r3070}, [%rd129];
+	ld.shared.v2.u32 	{%r3121, %r3122}, [%rd173];
 	// begin inline asm
-	shf.r.wrap.b32 %r762, %r3069, %r3069, %r2776;
+	shf.r.wrap.b32 %r814, %r3121, %r3121, %r2828;
 	// end inline asm
-	and.b32  	%r3071, %r762, 252645135;
+	and.b32  	%r3123, %r814, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r766, %r3070, %r3070, %r2776;
+	shf.r.wrap.b32 %r818, %r3122, %r3122, %r2828;
 	// end inline asm
-	and.b32  	%r3072, %r766, 252645135;
-	ld.shared.v2.u32 	{%r3073, %r3074}, [%rd131];
-	mov.u32 	%r936, -3;
+	and.b32  	%r3124, %r818, 252645135;
+	ld.shared.v2.u32 	{%r3125, %r3126}, [%rd175];
+	mov.u32 	%r988, -3;
 	// begin inline asm
-	shf.r.wrap.b32 %r770, %r3073, %r3073, %r936;
+	shf.r.wrap.b32 %r822, %r3125, %r3125, %r988;
 	// end inline asm
-	and.b32  	%r3075, %r770, 269488144;
+	and.b32  	%r3127, %r822, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r774, %r3074, %r3074, %r936;
+	shf.r.wrap.b32 %r826, %r3126, %r3126, %r988;
 	// end inline asm
-	and.b32  	%r3076, %r774, 269488144;
-	or.b32  	%r3077, %r3075, %r3071;
-	or.b32  	%r3078, %r3076, %r3072;
-	ld.shared.v4.u32 	{%r3079, %r3080, %r3081, %r3082}, [%rd133];
-	and.b32  	%r3086, %r3080, 1061109567;
-	and.b32  	%r3087, %r3081, 1061109567;
-	prmt.b32 	%r3088, %r3086, %r3087, %r2956;
-	xor.b32  	%r782, %r3079, -2147483648;
-	prmt.b32 	%r779, %r3088, %r2959, %r2960;
+	and.b32  	%r3128, %r826, 269488144;
+	or.b32  	%r3129, %r3127, %r3123;
+	or.b32  	%r3130, %r3128, %r3124;
+	ld.shared.v4.u32 	{%r3131, %r3132, %r3133, %r3134}, [%rd177];
+	and.b32  	%r3138, %r3132, 1061109567;
+	and.b32  	%r3139, %r3133, 1061109567;
+	prmt.b32 	%r3140, %r3138, %r3139, %r3008;
+	xor.b32  	%r834, %r3131, -2147483648;
+	prmt.b32 	%r831, %r3140, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r778, %r779, %r2817;
+	sub.rn.f16x2 %r830, %r831, %r2869;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r781, %r782, %r778;
+	mul.rn.f16x2 %r833, %r834, %r830;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r781; mov.b32 %r784, {a, a}; mov.b32 %r785, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r833; mov.b32 %r836, {a, a}; mov.b32 %r837, {b, b};}
 	// end inline asm
-	prmt.b32 	%r788, %r3077, %r2959, %r2958;
+	prmt.b32 	%r840, %r3129, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r787, %r788, %r2817;
+	sub.rn.f16x2 %r839, %r840, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r790, %r787, %r784, %r785;
+	fma.rn.f16x2 %r842, %r839, %r836, %r837;
 	// end inline asm
-	prmt.b32 	%r795, %r3077, %r2959, %r2960;
+	prmt.b32 	%r847, %r3129, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r794, %r795, %r2817;
+	sub.rn.f16x2 %r846, %r847, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r797, %r794, %r784, %r785;
+	fma.rn.f16x2 %r849, %r846, %r836, %r837;
 	// end inline asm
-	prmt.b32 	%r802, %r3078, %r2959, %r2958;
+	prmt.b32 	%r854, %r3130, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r801, %r802, %r2817;
+	sub.rn.f16x2 %r853, %r854, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r804, %r801, %r784, %r785;
+	fma.rn.f16x2 %r856, %r853, %r836, %r837;
 	// end inline asm
-	prmt.b32 	%r809, %r3078, %r2959, %r2960;
+	prmt.b32 	%r861, %r3130, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r808, %r809, %r2817;
+	sub.rn.f16x2 %r860, %r861, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r811, %r808, %r784, %r785;
+	fma.rn.f16x2 %r863, %r860, %r836, %r837;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3089, %r3090}, [%rd135];
+	ld.shared.v2.u32 	{%r3141, %r3142}, [%rd179];
 	// begin inline asm
-	shf.r.wrap.b32 %r815, %r3089, %r3089, %r2776;
+	shf.r.wrap.b32 %r867, %r3141, %r3141, %r2828;
 	// end inline asm
-	and.b32  	%r3091, %r815, 252645135;
+	and.b32  	%r3143, %r867, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r819, %r3090, %r3090, %r2776;
+	shf.r.wrap.b32 %r871, %r3142, %r3142, %r2828;
 	// end inline asm
-	and.b32  	%r3092, %r819, 252645135;
-	ld.shared.v2.u32 	{%r3093, %r3094}, [%rd137];
+	and.b32  	%r3144, %r871, 252645135;
+	ld.shared.v2.u32 	{%r3145, %r3146}, [%rd181];
 	// begin inline asm
-	shf.r.wrap.b32 %r823, %r3093, %r3093, %r936;
+	shf.r.wrap.b32 %r875, %r3145, %r3145, %r988;
 	// end inline asm
-	and.b32  	%r3095, %r823, 269488144;
+	and.b32  	%r3147, %r875, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r827, %r3094, %r3094, %r936;
+	shf.r.wrap.b32 %r879, %r3146, %r3146, %r988;
 	// end inline asm
-	and.b32  	%r3096, %r827, 269488144;
-	or.b32  	%r3097, %r3095, %r3091;
-	or.b32  	%r3098, %r3096, %r3092;
-	ld.shared.v4.u32 	{%r3099, %r3100, %r3101, %r3102}, [%rd139];
-	and.b32  	%r3106, %r3100, 1061109567;
-	and.b32  	%r3107, %r3101, 1061109567;
-	prmt.b32 	%r3108, %r3106, %r3107, %r2956;
-	xor.b32  	%r835, %r3099, -2147483648;
-	prmt.b32 	%r832, %r3108, %r2959, %r2960;
+	and.b32  	%r3148, %r879, 269488144;
+	or.b32  	%r3149, %r3147, %r3143;
+	or.b32  	%r3150, %r3148, %r3144;
+	ld.shared.v4.u32 	{%r3151, %r3152, %r3153, %r3154}, [%rd183];
+	and.b32  	%r3158, %r3152, 1061109567;
+	and.b32  	%r3159, %r3153, 1061109567;
+	prmt.b32 	%r3160, %r3158, %r3159, %r3008;
+	xor.b32  	%r887, %r3151, -2147483648;
+	prmt.b32 	%r884, %r3160, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r831, %r832, %r2817;
+	sub.rn.f16x2 %r883, %r884, %r2869;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r834, %r835, %r831;
+	mul.rn.f16x2 %r886, %r887, %r883;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r834; mov.b32 %r837, {a, a}; mov.b32 %r838, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r886; mov.b32 %r889, {a, a}; mov.b32 %r890, {b, b};}
 	// end inline asm
-	prmt.b32 	%r841, %r3097, %r2959, %r2958;
+	prmt.b32 	%r893, %r3149, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r840, %r841, %r2817;
+	sub.rn.f16x2 %r892, %r893, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r843, %r840, %r837, %r838;
+	fma.rn.f16x2 %r895, %r892, %r889, %r890;
 	// end inline asm
-	prmt.b32 	%r848, %r3097, %r2959, %r2960;
+	prmt.b32 	%r900, %r3149, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r847, %r848, %r2817;
+	sub.rn.f16x2 %r899, %r900, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r850, %r847, %r837, %r838;
+	fma.rn.f16x2 %r902, %r899, %r889, %r890;
 	// end inline asm
-	prmt.b32 	%r855, %r3098, %r2959, %r2958;
+	prmt.b32 	%r907, %r3150, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r854, %r855, %r2817;
+	sub.rn.f16x2 %r906, %r907, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r857, %r854, %r837, %r838;
+	fma.rn.f16x2 %r909, %r906, %r889, %r890;
 	// end inline asm
-	prmt.b32 	%r862, %r3098, %r2959, %r2960;
+	prmt.b32 	%r914, %r3150, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r861, %r862, %r2817;
+	sub.rn.f16x2 %r913, %r914, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r864, %r861, %r837, %r838;
+	fma.rn.f16x2 %r916, %r913, %r889, %r890;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3109, %r3110}, [%rd141];
+	ld.shared.v2.u32 	{%r3161, %r3162}, [%rd185];
 	// begin inline asm
-	shf.r.wrap.b32 %r868, %r3109, %r3109, %r2776;
+	shf.r.wrap.b32 %r920, %r3161, %r3161, %r2828;
 	// end inline asm
-	and.b32  	%r3111, %r868, 252645135;
+	and.b32  	%r3163, %r920, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r872, %r3110, %r3110, %r2776;
+	shf.r.wrap.b32 %r924, %r3162, %r3162, %r2828;
 	// end inline asm
-	and.b32  	%r3112, %r872, 252645135;
-	ld.shared.v2.u32 	{%r3113, %r3114}, [%rd143];
+	and.b32  	%r3164, %r924, 252645135;
+	ld.shared.v2.u32 	{%r3165, %r3166}, [%rd187];
 	// begin inline asm
-	shf.r.wrap.b32 %r876, %r3113, %r3113, %r936;
+	shf.r.wrap.b32 %r928, %r3165, %r3165, %r988;
 	// end inline asm
-	and.b32  	%r3115, %r876, 269488144;
+	and.b32  	%r3167, %r928, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r880, %r3114, %r3114, %r936;
+	shf.r.wrap.b32 %r932, %r3166, %r3166, %r988;
 	// end inline asm
-	and.b32  	%r3116, %r880, 269488144;
-	or.b32  	%r3117, %r3115, %r3111;
-	or.b32  	%r3118, %r3116, %r3112;
-	ld.shared.v4.u32 	{%r3119, %r3120, %r3121, %r3122}, [%rd145];
-	and.b32  	%r3126, %r3120, 1061109567;
-	and.b32  	%r3127, %r3121, 1061109567;
-	prmt.b32 	%r3128, %r3126, %r3127, %r2956;
-	xor.b32  	%r888, %r3119, -2147483648;
-	prmt.b32 	%r885, %r3128, %r2959, %r2960;
+	and.b32  	%r3168, %r932, 269488144;
+	or.b32  	%r3169, %r3167, %r3163;
+	or.b32  	%r3170, %r3168, %r3164;
+	ld.shared.v4.u32 	{%r3171, %r3172, %r3173, %r3174}, [%rd189];
+	and.b32  	%r3178, %r3172, 1061109567;
+	and.b32  	%r3179, %r3173, 1061109567;
+	prmt.b32 	%r3180, %r3178, %r3179, %r3008;
+	xor.b32  	%r940, %r3171, -2147483648;
+	prmt.b32 	%r937, %r3180, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r884, %r885, %r2817;
+	sub.rn.f16x2 %r936, %r937, %r2869;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r887, %r888, %r884;
+	mul.rn.f16x2 %r939, %r940, %r936;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r887; mov.b32 %r890, {a, a}; mov.b32 %r891, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r939; mov.b32 %r942, {a, a}; mov.b32 %r943, {b, b};}
 	// end inline asm
-	prmt.b32 	%r894, %r3117, %r2959, %r2958;
+	prmt.b32 	%r946, %r3169, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r893, %r894, %r2817;
+	sub.rn.f16x2 %r945, %r946, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r896, %r893, %r890, %r891;
+	fma.rn.f16x2 %r948, %r945, %r942, %r943;
 	// end inline asm
-	prmt.b32 	%r901, %r3117, %r2959, %r2960;
+	prmt.b32 	%r953, %r3169, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r900, %r901, %r2817;
+	sub.rn.f16x2 %r952, %r953, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r903, %r900, %r890, %r891;
+	fma.rn.f16x2 %r955, %r952, %r942, %r943;
 	// end inline asm
-	prmt.b32 	%r908, %r3118, %r2959, %r2958;
+	prmt.b32 	%r960, %r3170, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r907, %r908, %r2817;
+	sub.rn.f16x2 %r959, %r960, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r910, %r907, %r890, %r891;
+	fma.rn.f16x2 %r962, %r959, %r942, %r943;
 	// end inline asm
-	prmt.b32 	%r915, %r3118, %r2959, %r2960;
+	prmt.b32 	%r967, %r3170, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r914, %r915, %r2817;
+	sub.rn.f16x2 %r966, %r967, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r917, %r914, %r890, %r891;
+	fma.rn.f16x2 %r969, %r966, %r942, %r943;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3129, %r3130}, [%rd147];
+	ld.shared.v2.u32 	{%r3181, %r3182}, [%rd191];
 	// begin inline asm
-	shf.r.wrap.b32 %r921, %r3129, %r3129, %r2776;
+	shf.r.wrap.b32 %r973, %r3181, %r3181, %r2828;
 	// end inline asm
-	and.b32  	%r3131, %r921, 252645135;
+	and.b32  	%r3183, %r973, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r925, %r3130, %r3130, %r2776;
+	shf.r.wrap.b32 %r977, %r3182, %r3182, %r2828;
 	// end inline asm
-	and.b32  	%r3132, %r925, 252645135;
-	ld.shared.v2.u32 	{%r3133, %r3134}, [%rd149];
+	and.b32  	%r3184, %r977, 252645135;
+	ld.shared.v2.u32 	{%r3185, %r3186}, [%rd193];
 	// begin inline asm
-	shf.r.wrap.b32 %r929, %r3133, %r3133, %r936;
+	shf.r.wrap.b32 %r981, %r3185, %r3185, %r988;
 	// end inline asm
-	and.b32  	%r3135, %r929, 269488144;
+	and.b32  	%r3187, %r981, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r933, %r3134, %r3134, %r936;
+	shf.r.wrap.b32 %r985, %r3186, %r3186, %r988;
 	// end inline asm
-	and.b32  	%r3136, %r933, 269488144;
-	or.b32  	%r3137, %r3135, %r3131;
-	or.b32  	%r3138, %r3136, %r3132;
-	ld.shared.v4.u32 	{%r3139, %r3140, %r3141, %r3142}, [%rd151];
-	and.b32  	%r3146, %r3140, 1061109567;
-	and.b32  	%r3147, %r3141, 1061109567;
-	prmt.b32 	%r3148, %r3146, %r3147, %r2956;
-	xor.b32  	%r941, %r3139, -2147483648;
-	prmt.b32 	%r938, %r3148, %r2959, %r2960;
+	and.b32  	%r3188, %r985, 269488144;
+	or.b32  	%r3189, %r3187, %r3183;
+	or.b32  	%r3190, %r3188, %r3184;
+	ld.shared.v4.u32 	{%r3191, %r3192, %r3193, %r3194}, [%rd195];
+	and.b32  	%r3198, %r3192, 1061109567;
+	and.b32  	%r3199, %r3193, 1061109567;
+	prmt.b32 	%r3200, %r3198, %r3199, %r3008;
+	xor.b32  	%r993, %r3191, -2147483648;
+	prmt.b32 	%r990, %r3200, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r937, %r938, %r2817;
+	sub.rn.f16x2 %r989, %r990, %r2869;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r940, %r941, %r937;
+	mul.rn.f16x2 %r992, %r993, %r989;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r940; mov.b32 %r943, {a, a}; mov.b32 %r944, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r992; mov.b32 %r995, {a, a}; mov.b32 %r996, {b, b};}
 	// end inline asm
-	prmt.b32 	%r947, %r3137, %r2959, %r2958;
+	prmt.b32 	%r999, %r3189, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r946, %r947, %r2817;
+	sub.rn.f16x2 %r998, %r999, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r949, %r946, %r943, %r944;
+	fma.rn.f16x2 %r1001, %r998, %r995, %r996;
 	// end inline asm
-	prmt.b32 	%r954, %r3137, %r2959, %r2960;
+	prmt.b32 	%r1006, %r3189, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r953, %r954, %r2817;
+	sub.rn.f16x2 %r1005, %r1006, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r956, %r953, %r943, %r944;
+	fma.rn.f16x2 %r1008, %r1005, %r995, %r996;
 	// end inline asm
-	prmt.b32 	%r961, %r3138, %r2959, %r2958;
+	prmt.b32 	%r1013, %r3190, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r960, %r961, %r2817;
+	sub.rn.f16x2 %r1012, %r1013, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r963, %r960, %r943, %r944;
+	fma.rn.f16x2 %r1015, %r1012, %r995, %r996;
 	// end inline asm
-	prmt.b32 	%r968, %r3138, %r2959, %r2960;
+	prmt.b32 	%r1020, %r3190, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r967, %r968, %r2817;
+	sub.rn.f16x2 %r1019, %r1020, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r970, %r967, %r943, %r944;
+	fma.rn.f16x2 %r1022, %r1019, %r995, %r996;
 	// end inline asm
-	or.b32  	%r3149, %r2931, 4;
-	xor.b32  	%r3150, %r3149, %r3049;
-	shl.b32 	%r3151, %r3150, 4;
-	or.b32  	%r3152, %r3047, %r3151;
-	cvt.u64.u32 	%rd154, %r3152;
-	add.s64 	%rd155, %rd128, %rd154;
-	ld.shared.v4.u32 	{%r3153, %r3154, %r3155, %r3156}, [%rd155];
+	or.b32  	%r3201, %r2983, 4;
+	xor.b32  	%r3202, %r3201, %r3101;
+	shl.b32 	%r3203, %r3202, 4;
+	or.b32  	%r3204, %r3099, %r3203;
+	cvt.u64.u32 	%rd198, %r3204;
+	add.s64 	%rd199, %rd172, %rd198;
+	ld.shared.v4.u32 	{%r3205, %r3206, %r3207, %r3208}, [%rd199];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r790,%r843,%r797,%r850}, {%r3153,%r3154}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r842,%r895,%r849,%r902}, {%r3205,%r3206}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r896,%r949,%r903,%r956}, {%r3153,%r3154}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r948,%r1001,%r955,%r1008}, {%r3205,%r3206}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r804,%r857,%r811,%r864}, {%r3155,%r3156}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r856,%r909,%r863,%r916}, {%r3207,%r3208}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r910,%r963,%r917,%r970}, {%r3155,%r3156}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r962,%r1015,%r969,%r1022}, {%r3207,%r3208}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3157, %r3158, %r3159, %r3160}, [%rd155+4096];
+	ld.shared.v4.u32 	{%r3209, %r3210, %r3211, %r3212}, [%rd199+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r790,%r843,%r797,%r850}, {%r3157,%r3158}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r842,%r895,%r849,%r902}, {%r3209,%r3210}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r896,%r949,%r903,%r956}, {%r3157,%r3158}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r948,%r1001,%r955,%r1008}, {%r3209,%r3210}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r804,%r857,%r811,%r864}, {%r3159,%r3160}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r856,%r909,%r863,%r916}, {%r3211,%r3212}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r910,%r963,%r917,%r970}, {%r3159,%r3160}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r962,%r1015,%r969,%r1022}, {%r3211,%r3212}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3161, %r3162, %r3163, %r3164}, [%rd155+8192];
+	ld.shared.v4.u32 	{%r3213, %r3214, %r3215, %r3216}, [%rd199+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r790,%r843,%r797,%r850}, {%r3161,%r3162}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r842,%r895,%r849,%r902}, {%r3213,%r3214}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r896,%r949,%r903,%r956}, {%r3161,%r3162}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r948,%r1001,%r955,%r1008}, {%r3213,%r3214}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r804,%r857,%r811,%r864}, {%r3163,%r3164}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r856,%r909,%r863,%r916}, {%r3215,%r3216}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r910,%r963,%r917,%r970}, {%r3163,%r3164}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r962,%r1015,%r969,%r1022}, {%r3215,%r3216}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3165, %r3166, %r3167, %r3168}, [%rd155+12288];
+	ld.shared.v4.u32 	{%r3217, %r3218, %r3219, %r3220}, [%rd199+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r790,%r843,%r797,%r850}, {%r3165,%r3166}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r842,%r895,%r849,%r902}, {%r3217,%r3218}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r896,%r949,%r903,%r956}, {%r3165,%r3166}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r948,%r1001,%r955,%r1008}, {%r3217,%r3218}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r804,%r857,%r811,%r864}, {%r3167,%r3168}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r856,%r909,%r863,%r916}, {%r3219,%r3220}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r910,%r963,%r917,%r970}, {%r3167,%r3168}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r962,%r1015,%r969,%r1022}, {%r3219,%r3220}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	add.s32 	%r3169, %r2934, 80;
-	cvt.u64.u32 	%rd156, %r3169;
-	add.s64 	%rd157, %rd128, %rd156;
-	ld.shared.v2.u32 	{%r3170, %r3171}, [%rd157];
+	add.s32 	%r3221, %r2986, 80;
+	cvt.u64.u32 	%rd200, %r3221;
+	add.s64 	%rd201, %rd172, %rd200;
+	ld.shared.v2.u32 	{%r3222, %r3223}, [%rd201];
 	// begin inline asm
-	shf.r.wrap.b32 %r1070, %r3170, %r3170, %r2468;
+	shf.r.wrap.b32 %r1122, %r3222, %r3222, %r2520;
 	// end inline asm
-	and.b32  	%r3172, %r1070, 252645135;
+	and.b32  	%r3224, %r1122, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1074, %r3171, %r3171, %r2468;
+	shf.r.wrap.b32 %r1126, %r3223, %r3223, %r2520;
 	// end inline asm
-	and.b32  	%r3173, %r1074, 252645135;
-	ld.shared.v2.u32 	{%r3174, %r3175}, [%rd131];
-	mov.u32 	%r1244, -2;
+	and.b32  	%r3225, %r1126, 252645135;
+	ld.shared.v2.u32 	{%r3226, %r3227}, [%rd175];
+	mov.u32 	%r1296, -2;
 	// begin inline asm
-	shf.r.wrap.b32 %r1078, %r3174, %r3174, %r1244;
+	shf.r.wrap.b32 %r1130, %r3226, %r3226, %r1296;
 	// end inline asm
-	and.b32  	%r3176, %r1078, 269488144;
+	and.b32  	%r3228, %r1130, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r1082, %r3175, %r3175, %r1244;
+	shf.r.wrap.b32 %r1134, %r3227, %r3227, %r1296;
 	// end inline asm
-	and.b32  	%r3177, %r1082, 269488144;
-	or.b32  	%r3178, %r3176, %r3172;
-	or.b32  	%r3179, %r3177, %r3173;
-	ld.shared.v4.u32 	{%r3180, %r3181, %r3182, %r3183}, [%rd133];
-	and.b32  	%r3187, %r3181, 1061109567;
-	and.b32  	%r3188, %r3182, 1061109567;
-	mov.u32 	%r3189, 29538;
-	prmt.b32 	%r3190, %r3187, %r3188, %r3189;
-	xor.b32  	%r1090, %r3180, -2147483648;
-	prmt.b32 	%r1087, %r3190, %r2959, %r2958;
+	and.b32  	%r3229, %r1134, 269488144;
+	or.b32  	%r3230, %r3228, %r3224;
+	or.b32  	%r3231, %r3229, %r3225;
+	ld.shared.v4.u32 	{%r3232, %r3233, %r3234, %r3235}, [%rd177];
+	and.b32  	%r3239, %r3233, 1061109567;
+	and.b32  	%r3240, %r3234, 1061109567;
+	mov.u32 	%r3241, 29538;
+	prmt.b32 	%r3242, %r3239, %r3240, %r3241;
+	xor.b32  	%r1142, %r3232, -2147483648;
+	prmt.b32 	%r1139, %r3242, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r1086, %r1087, %r2817;
+	sub.rn.f16x2 %r1138, %r1139, %r2869;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1089, %r1090, %r1086;
+	mul.rn.f16x2 %r1141, %r1142, %r1138;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1089; mov.b32 %r1092, {a, a}; mov.b32 %r1093, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1141; mov.b32 %r1144, {a, a}; mov.b32 %r1145, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1096, %r3178, %r2959, %r2958;
+	prmt.b32 	%r1148, %r3230, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r1095, %r1096, %r2817;
+	sub.rn.f16x2 %r1147, %r1148, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1098, %r1095, %r1092, %r1093;
+	fma.rn.f16x2 %r1150, %r1147, %r1144, %r1145;
 	// end inline asm
-	prmt.b32 	%r1103, %r3178, %r2959, %r2960;
+	prmt.b32 	%r1155, %r3230, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r1102, %r1103, %r2817;
+	sub.rn.f16x2 %r1154, %r1155, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1105, %r1102, %r1092, %r1093;
+	fma.rn.f16x2 %r1157, %r1154, %r1144, %r1145;
 	// end inline asm
-	prmt.b32 	%r1110, %r3179, %r2959, %r2958;
+	prmt.b32 	%r1162, %r3231, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r1109, %r1110, %r2817;
+	sub.rn.f16x2 %r1161, %r1162, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1112, %r1109, %r1092, %r1093;
+	fma.rn.f16x2 %r1164, %r1161, %r1144, %r1145;
 	// end inline asm
-	prmt.b32 	%r1117, %r3179, %r2959, %r2960;
+	prmt.b32 	%r1169, %r3231, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r1116, %r1117, %r2817;
+	sub.rn.f16x2 %r1168, %r1169, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1119, %r1116, %r1092, %r1093;
+	fma.rn.f16x2 %r1171, %r1168, %r1144, %r1145;
 	// end inline asm
-	add.s32 	%r3191, %r2965, 80;
-	cvt.u64.u32 	%rd158, %r3191;
-	add.s64 	%rd159, %rd128, %rd158;
-	ld.shared.v2.u32 	{%r3192, %r3193}, [%rd159];
+	add.s32 	%r3243, %r3017, 80;
+	cvt.u64.u32 	%rd202, %r3243;
+	add.s64 	%rd203, %rd172, %rd202;
+	ld.shared.v2.u32 	{%r3244, %r3245}, [%rd203];
 	// begin inline asm
-	shf.r.wrap.b32 %r1123, %r3192, %r3192, %r2468;
+	shf.r.wrap.b32 %r1175, %r3244, %r3244, %r2520;
 	// end inline asm
-	and.b32  	%r3194, %r1123, 252645135;
+	and.b32  	%r3246, %r1175, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1127, %r3193, %r3193, %r2468;
+	shf.r.wrap.b32 %r1179, %r3245, %r3245, %r2520;
 	// end inline asm
-	and.b32  	%r3195, %r1127, 252645135;
-	ld.shared.v2.u32 	{%r3196, %r3197}, [%rd137];
+	and.b32  	%r3247, %r1179, 252645135;
+	ld.shared.v2.u32 	{%r3248, %r3249}, [%rd181];
 	// begin inline asm
-	shf.r.wrap.b32 %r1131, %r3196, %r3196, %r1244;
+	shf.r.wrap.b32 %r1183, %r3248, %r3248, %r1296;
 	// end inline asm
-	and.b32  	%r3198, %r1131, 269488144;
+	and.b32  	%r3250, %r1183, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r1135, %r3197, %r3197, %r1244;
+	shf.r.wrap.b32 %r1187, %r3249, %r3249, %r1296;
 	// end inline asm
-	and.b32  	%r3199, %r1135, 269488144;
-	or.b32  	%r3200, %r3198, %r3194;
-	or.b32  	%r3201, %r3199, %r3195;
-	ld.shared.v4.u32 	{%r3202, %r3203, %r3204, %r3205}, [%rd139];
-	and.b32  	%r3209, %r3203, 1061109567;
-	and.b32  	%r3210, %r3204, 1061109567;
-	prmt.b32 	%r3211, %r3209, %r3210, %r3189;
-	xor.b32  	%r1143, %r3202, -2147483648;
-	prmt.b32 	%r1140, %r3211, %r2959, %r2958;
+	and.b32  	%r3251, %r1187, 269488144;
+	or.b32  	%r3252, %r3250, %r3246;
+	or.b32  	%r3253, %r3251, %r3247;
+	ld.shared.v4.u32 	{%r3254, %r3255, %r3256, %r3257}, [%rd183];
+	and.b32  	%r3261, %r3255, 1061109567;
+	and.b32  	%r3262, %r3256, 1061109567;
+	prmt.b32 	%r3263, %r3261, %r3262, %r3241;
+	xor.b32  	%r1195, %r3254, -2147483648;
+	prmt.b32 	%r1192, %r3263, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r1139, %r1140, %r2817;
+	sub.rn.f16x2 %r1191, %r1192, %r2869;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1142, %r1143, %r1139;
+	mul.rn.f16x2 %r1194, %r1195, %r1191;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1142; mov.b32 %r1145, {a, a}; mov.b32 %r1146, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1194; mov.b32 %r1197, {a, a}; mov.b32 %r1198, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1149, %r3200, %r2959, %r2958;
+	prmt.b32 	%r1201, %r3252, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r1148, %r1149, %r2817;
+	sub.rn.f16x2 %r1200, %r1201, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1151, %r1148, %r1145, %r1146;
+	fma.rn.f16x2 %r1203, %r1200, %r1197, %r1198;
 	// end inline asm
-	prmt.b32 	%r1156, %r3200, %r2959, %r2960;
+	prmt.b32 	%r1208, %r3252, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r1155, %r1156, %r2817;
+	sub.rn.f16x2 %r1207, %r1208, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1158, %r1155, %r1145, %r1146;
+	fma.rn.f16x2 %r1210, %r1207, %r1197, %r1198;
 	// end inline asm
-	prmt.b32 	%r1163, %r3201, %r2959, %r2958;
+	prmt.b32 	%r1215, %r3253, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r1162, %r1163, %r2817;
+	sub.rn.f16x2 %r1214, %r1215, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1165, %r1162, %r1145, %r1146;
+	fma.rn.f16x2 %r1217, %r1214, %r1197, %r1198;
 	// end inline asm
-	prmt.b32 	%r1170, %r3201, %r2959, %r2960;
+	prmt.b32 	%r1222, %r3253, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r1169, %r1170, %r2817;
+	sub.rn.f16x2 %r1221, %r1222, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1172, %r1169, %r1145, %r1146;
+	fma.rn.f16x2 %r1224, %r1221, %r1197, %r1198;
 	// end inline asm
-	add.s32 	%r3212, %r2992, 80;
-	cvt.u64.u32 	%rd160, %r3212;
-	add.s64 	%rd161, %rd128, %rd160;
-	ld.shared.v2.u32 	{%r3213, %r3214}, [%rd161];
+	add.s32 	%r3264, %r3044, 80;
+	cvt.u64.u32 	%rd204, %r3264;
+	add.s64 	%rd205, %rd172, %rd204;
+	ld.shared.v2.u32 	{%r3265, %r3266}, [%rd205];
 	// begin inline asm
-	shf.r.wrap.b32 %r1176, %r3213, %r3213, %r2468;
+	shf.r.wrap.b32 %r1228, %r3265, %r3265, %r2520;
 	// end inline asm
-	and.b32  	%r3215, %r1176, 252645135;
+	and.b32  	%r3267, %r1228, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1180, %r3214, %r3214, %r2468;
+	shf.r.wrap.b32 %r1232, %r3266, %r3266, %r2520;
 	// end inline asm
-	and.b32  	%r3216, %r1180, 252645135;
-	ld.shared.v2.u32 	{%r3217, %r3218}, [%rd143];
+	and.b32  	%r3268, %r1232, 252645135;
+	ld.shared.v2.u32 	{%r3269, %r3270}, [%rd187];
 	// begin inline asm
-	shf.r.wrap.b32 %r1184, %r3217, %r3217, %r1244;
+	shf.r.wrap.b32 %r1236, %r3269, %r3269, %r1296;
 	// end inline asm
-	and.b32  	%r3219, %r1184, 269488144;
+	and.b32  	%r3271, %r1236, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r1188, %r3218, %r3218, %r1244;
+	shf.r.wrap.b32 %r1240, %r3270, %r3270, %r1296;
 	// end inline asm
-	and.b32  	%r3220, %r1188, 269488144;
-	or.b32  	%r3221, %r3219, %r3215;
-	or.b32  	%r3222, %r3220, %r3216;
-	ld.shared.v4.u32 	{%r3223, %r3224, %r3225, %r3226}, [%rd145];
-	and.b32  	%r3230, %r3224, 1061109567;
-	and.b32  	%r3231, %r3225, 1061109567;
-	prmt.b32 	%r3232, %r3230, %r3231, %r3189;
-	xor.b32  	%r1196, %r3223, -2147483648;
-	prmt.b32 	%r1193, %r3232, %r2959, %r2958;
+	and.b32  	%r3272, %r1240, 269488144;
+	or.b32  	%r3273, %r3271, %r3267;
+	or.b32  	%r3274, %r3272, %r3268;
+	ld.shared.v4.u32 	{%r3275, %r3276, %r3277, %r3278}, [%rd189];
+	and.b32  	%r3282, %r3276, 1061109567;
+	and.b32  	%r3283, %r3277, 1061109567;
+	prmt.b32 	%r3284, %r3282, %r3283, %r3241;
+	xor.b32  	%r1248, %r3275, -2147483648;
+	prmt.b32 	%r1245, %r3284, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r1192, %r1193, %r2817;
+	sub.rn.f16x2 %r1244, %r1245, %r2869;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1195, %r1196, %r1192;
+	mul.rn.f16x2 %r1247, %r1248, %r1244;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1195; mov.b32 %r1198, {a, a}; mov.b32 %r1199, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1247; mov.b32 %r1250, {a, a}; mov.b32 %r1251, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1202, %r3221, %r2959, %r2958;
+	prmt.b32 	%r1254, %r3273, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r1201, %r1202, %r2817;
+	sub.rn.f16x2 %r1253, %r1254, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1204, %r1201, %r1198, %r1199;
+	fma.rn.f16x2 %r1256, %r1253, %r1250, %r1251;
 	// end inline asm
-	prmt.b32 	%r1209, %r3221, %r2959, %r2960;
+	prmt.b32 	%r1261, %r3273, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r1208, %r1209, %r2817;
+	sub.rn.f16x2 %r1260, %r1261, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1211, %r1208, %r1198, %r1199;
+	fma.rn.f16x2 %r1263, %r1260, %r1250, %r1251;
 	// end inline asm
-	prmt.b32 	%r1216, %r3222, %r2959, %r2958;
+	prmt.b32 	%r1268, %r3274, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r1215, %r1216, %r2817;
+	sub.rn.f16x2 %r1267, %r1268, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1218, %r1215, %r1198, %r1199;
+	fma.rn.f16x2 %r1270, %r1267, %r1250, %r1251;
 	// end inline asm
-	prmt.b32 	%r1223, %r3222, %r2959, %r2960;
+	prmt.b32 	%r1275, %r3274, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r1222, %r1223, %r2817;
+	sub.rn.f16x2 %r1274, %r1275, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1225, %r1222, %r1198, %r1199;
+	fma.rn.f16x2 %r1277, %r1274, %r1250, %r1251;
 	// end inline asm
-	add.s32 	%r3233, %r3019, 80;
-	cvt.u64.u32 	%rd162, %r3233;
-	add.s64 	%rd163, %rd128, %rd162;
-	ld.shared.v2.u32 	{%r3234, %r3235}, [%rd163];
+	add.s32 	%r3285, %r3071, 80;
+	cvt.u64.u32 	%rd206, %r3285;
+	add.s64 	%rd207, %rd172, %rd206;
+	ld.shared.v2.u32 	{%r3286, %r3287}, [%rd207];
 	// begin inline asm
-	shf.r.wrap.b32 %r1229, %r3234, %r3234, %r2468;
+	shf.r.wrap.b32 %r1281, %r3286, %r3286, %r2520;
 	// end inline asm
-	and.b32  	%r3236, %r1229, 252645135;
+	and.b32  	%r3288, %r1281, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1233, %r3235, %r3235, %r2468;
+	shf.r.wrap.b32 %r1285, %r3287, %r3287, %r2520;
 	// end inline asm
-	and.b32  	%r3237, %r1233, 252645135;
-	ld.shared.v2.u32 	{%r3238, %r3239}, [%rd149];
+	and.b32  	%r3289, %r1285, 252645135;
+	ld.shared.v2.u32 	{%r3290, %r3291}, [%rd193];
 	// begin inline asm
-	shf.r.wrap.b32 %r1237, %r3238, %r3238, %r1244;
+	shf.r.wrap.b32 %r1289, %r3290, %r3290, %r1296;
 	// end inline asm
-	and.b32  	%r3240, %r1237, 269488144;
+	and.b32  	%r3292, %r1289, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r1241, %r3239, %r3239, %r1244;
+	shf.r.wrap.b32 %r1293, %r3291, %r3291, %r1296;
 	// end inline asm
-	and.b32  	%r3241, %r1241, 269488144;
-	or.b32  	%r3242, %r3240, %r3236;
-	or.b32  	%r3243, %r3241, %r3237;
-	ld.shared.v4.u32 	{%r3244, %r3245, %r3246, %r3247}, [%rd151];
-	and.b32  	%r3251, %r3245, 1061109567;
-	and.b32  	%r3252, %r3246, 1061109567;
-	prmt.b32 	%r3253, %r3251, %r3252, %r3189;
-	xor.b32  	%r1249, %r3244, -2147483648;
-	prmt.b32 	%r1246, %r3253, %r2959, %r2958;
+	and.b32  	%r3293, %r1293, 269488144;
+	or.b32  	%r3294, %r3292, %r3288;
+	or.b32  	%r3295, %r3293, %r3289;
+	ld.shared.v4.u32 	{%r3296, %r3297, %r3298, %r3299}, [%rd195];
+	and.b32  	%r3303, %r3297, 1061109567;
+	and.b32  	%r3304, %r3298, 1061109567;
+	prmt.b32 	%r3305, %r3303, %r3304, %r3241;
+	xor.b32  	%r1301, %r3296, -2147483648;
+	prmt.b32 	%r1298, %r3305, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r1245, %r1246, %r2817;
+	sub.rn.f16x2 %r1297, %r1298, %r2869;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1248, %r1249, %r1245;
+	mul.rn.f16x2 %r1300, %r1301, %r1297;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1248; mov.b32 %r1251, {a, a}; mov.b32 %r1252, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1300; mov.b32 %r1303, {a, a}; mov.b32 %r1304, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1255, %r3242, %r2959, %r2958;
+	prmt.b32 	%r1307, %r3294, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r1254, %r1255, %r2817;
+	sub.rn.f16x2 %r1306, %r1307, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1257, %r1254, %r1251, %r1252;
+	fma.rn.f16x2 %r1309, %r1306, %r1303, %r1304;
 	// end inline asm
-	prmt.b32 	%r1262, %r3242, %r2959, %r2960;
+	prmt.b32 	%r1314, %r3294, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r1261, %r1262, %r2817;
+	sub.rn.f16x2 %r1313, %r1314, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1264, %r1261, %r1251, %r1252;
+	fma.rn.f16x2 %r1316, %r1313, %r1303, %r1304;
 	// end inline asm
-	prmt.b32 	%r1269, %r3243, %r2959, %r2958;
+	prmt.b32 	%r1321, %r3295, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r1268, %r1269, %r2817;
+	sub.rn.f16x2 %r1320, %r1321, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1271, %r1268, %r1251, %r1252;
+	fma.rn.f16x2 %r1323, %r1320, %r1303, %r1304;
 	// end inline asm
-	prmt.b32 	%r1276, %r3243, %r2959, %r2960;
+	prmt.b32 	%r1328, %r3295, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r1275, %r1276, %r2817;
+	sub.rn.f16x2 %r1327, %r1328, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1278, %r1275, %r1251, %r1252;
+	fma.rn.f16x2 %r1330, %r1327, %r1303, %r1304;
 	// end inline asm
-	or.b32  	%r3254, %r3052, 128;
-	cvt.u64.u32 	%rd164, %r3254;
-	add.s64 	%rd165, %rd128, %rd164;
-	ld.shared.v4.u32 	{%r3255, %r3256, %r3257, %r3258}, [%rd165];
+	or.b32  	%r3306, %r3104, 128;
+	cvt.u64.u32 	%rd208, %r3306;
+	add.s64 	%rd209, %rd172, %rd208;
+	ld.shared.v4.u32 	{%r3307, %r3308, %r3309, %r3310}, [%rd209];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1098,%r1151,%r1105,%r1158}, {%r3255,%r3256}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1150,%r1203,%r1157,%r1210}, {%r3307,%r3308}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1204,%r1257,%r1211,%r1264}, {%r3255,%r3256}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1256,%r1309,%r1263,%r1316}, {%r3307,%r3308}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1112,%r1165,%r1119,%r1172}, {%r3257,%r3258}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1164,%r1217,%r1171,%r1224}, {%r3309,%r3310}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1218,%r1271,%r1225,%r1278}, {%r3257,%r3258}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1270,%r1323,%r1277,%r1330}, {%r3309,%r3310}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3259, %r3260, %r3261, %r3262}, [%rd165+4096];
+	ld.shared.v4.u32 	{%r3311, %r3312, %r3313, %r3314}, [%rd209+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1098,%r1151,%r1105,%r1158}, {%r3259,%r3260}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1150,%r1203,%r1157,%r1210}, {%r3311,%r3312}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1204,%r1257,%r1211,%r1264}, {%r3259,%r3260}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1256,%r1309,%r1263,%r1316}, {%r3311,%r3312}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1112,%r1165,%r1119,%r1172}, {%r3261,%r3262}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1164,%r1217,%r1171,%r1224}, {%r3313,%r3314}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1218,%r1271,%r1225,%r1278}, {%r3261,%r3262}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1270,%r1323,%r1277,%r1330}, {%r3313,%r3314}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3263, %r3264, %r3265, %r3266}, [%rd165+8192];
+	ld.shared.v4.u32 	{%r3315, %r3316, %r3317, %r3318}, [%rd209+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1098,%r1151,%r1105,%r1158}, {%r3263,%r3264}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1150,%r1203,%r1157,%r1210}, {%r3315,%r3316}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1204,%r1257,%r1211,%r1264}, {%r3263,%r3264}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1256,%r1309,%r1263,%r1316}, {%r3315,%r3316}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1112,%r1165,%r1119,%r1172}, {%r3265,%r3266}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1164,%r1217,%r1171,%r1224}, {%r3317,%r3318}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1218,%r1271,%r1225,%r1278}, {%r3265,%r3266}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1270,%r1323,%r1277,%r1330}, {%r3317,%r3318}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3267, %r3268, %r3269, %r3270}, [%rd165+12288];
+	ld.shared.v4.u32 	{%r3319, %r3320, %r3321, %r3322}, [%rd209+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1098,%r1151,%r1105,%r1158}, {%r3267,%r3268}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1150,%r1203,%r1157,%r1210}, {%r3319,%r3320}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1204,%r1257,%r1211,%r1264}, {%r3267,%r3268}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1256,%r1309,%r1263,%r1316}, {%r3319,%r3320}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1112,%r1165,%r1119,%r1172}, {%r3269,%r3270}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1164,%r1217,%r1171,%r1224}, {%r3321,%r3322}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1218,%r1271,%r1225,%r1278}, {%r3269,%r3270}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1270,%r1323,%r1277,%r1330}, {%r3321,%r3322}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	ld.shared.v2.u32 	{%r3271, %r3272}, [%rd157];
+	ld.shared.v2.u32 	{%r3323, %r3324}, [%rd201];
 	// begin inline asm
-	shf.r.wrap.b32 %r1378, %r3271, %r3271, %r2776;
+	shf.r.wrap.b32 %r1430, %r3323, %r3323, %r2828;
 	// end inline asm
-	and.b32  	%r3273, %r1378, 252645135;
+	and.b32  	%r3325, %r1430, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1382, %r3272, %r3272, %r2776;
+	shf.r.wrap.b32 %r1434, %r3324, %r3324, %r2828;
 	// end inline asm
-	and.b32  	%r3274, %r1382, 252645135;
-	ld.shared.v2.u32 	{%r3275, %r3276}, [%rd131];
-	mov.u32 	%r1552, -1;
+	and.b32  	%r3326, %r1434, 252645135;
+	ld.shared.v2.u32 	{%r3327, %r3328}, [%rd175];
+	mov.u32 	%r1604, -1;
 	// begin inline asm
-	shf.r.wrap.b32 %r1386, %r3275, %r3275, %r1552;
+	shf.r.wrap.b32 %r1438, %r3327, %r3327, %r1604;
 	// end inline asm
-	and.b32  	%r3277, %r1386, 269488144;
+	and.b32  	%r3329, %r1438, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r1390, %r3276, %r3276, %r1552;
+	shf.r.wrap.b32 %r1442, %r3328, %r3328, %r1604;
 	// end inline asm
-	and.b32  	%r3278, %r1390, 269488144;
-	or.b32  	%r3279, %r3277, %r3273;
-	or.b32  	%r3280, %r3278, %r3274;
-	ld.shared.v4.u32 	{%r3281, %r3282, %r3283, %r3284}, [%rd133];
-	and.b32  	%r3288, %r3282, 1061109567;
-	and.b32  	%r3289, %r3283, 1061109567;
-	prmt.b32 	%r3290, %r3288, %r3289, %r3189;
-	xor.b32  	%r1398, %r3281, -2147483648;
-	prmt.b32 	%r1395, %r3290, %r2959, %r2960;
+	and.b32  	%r3330, %r1442, 269488144;
+	or.b32  	%r3331, %r3329, %r3325;
+	or.b32  	%r3332, %r3330, %r3326;
+	ld.shared.v4.u32 	{%r3333, %r3334, %r3335, %r3336}, [%rd177];
+	and.b32  	%r3340, %r3334, 1061109567;
+	and.b32  	%r3341, %r3335, 1061109567;
+	prmt.b32 	%r3342, %r3340, %r3341, %r3241;
+	xor.b32  	%r1450, %r3333, -2147483648;
+	prmt.b32 	%r1447, %r3342, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r1394, %r1395, %r2817;
+	sub.rn.f16x2 %r1446, %r1447, %r2869;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1397, %r1398, %r1394;
+	mul.rn.f16x2 %r1449, %r1450, %r1446;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1397; mov.b32 %r1400, {a, a}; mov.b32 %r1401, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1449; mov.b32 %r1452, {a, a}; mov.b32 %r1453, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1404, %r3279, %r2959, %r2958;
+	prmt.b32 	%r1456, %r3331, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r1403, %r1404, %r2817;
+	sub.rn.f16x2 %r1455, %r1456, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1406, %r1403, %r1400, %r1401;
+	fma.rn.f16x2 %r1458, %r1455, %r1452, %r1453;
 	// end inline asm
-	prmt.b32 	%r1411, %r3279, %r2959, %r2960;
+	prmt.b32 	%r1463, %r3331, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r1410, %r1411, %r2817;
+	sub.rn.f16x2 %r1462, %r1463, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1413, %r1410, %r1400, %r1401;
+	fma.rn.f16x2 %r1465, %r1462, %r1452, %r1453;
 	// end inline asm
-	prmt.b32 	%r1418, %r3280, %r2959, %r2958;
+	prmt.b32 	%r1470, %r3332, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r1417, %r1418, %r2817;
+	sub.rn.f16x2 %r1469, %r1470, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1420, %r1417, %r1400, %r1401;
+	fma.rn.f16x2 %r1472, %r1469, %r1452, %r1453;
 	// end inline asm
-	prmt.b32 	%r1425, %r3280, %r2959, %r2960;
+	prmt.b32 	%r1477, %r3332, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r1424, %r1425, %r2817;
+	sub.rn.f16x2 %r1476, %r1477, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1427, %r1424, %r1400, %r1401;
+	fma.rn.f16x2 %r1479, %r1476, %r1452, %r1453;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3291, %r3292}, [%rd159];
+	ld.shared.v2.u32 	{%r3343, %r3344}, [%rd203];
 	// begin inline asm
-	shf.r.wrap.b32 %r1431, %r3291, %r3291, %r2776;
+	shf.r.wrap.b32 %r1483, %r3343, %r3343, %r2828;
 	// end inline asm
-	and.b32  	%r3293, %r1431, 252645135;
+	and.b32  	%r3345, %r1483, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1435, %r3292, %r3292, %r2776;
+	shf.r.wrap.b32 %r1487, %r3344, %r3344, %r2828;
 	// end inline asm
-	and.b32  	%r3294, %r1435, 252645135;
-	ld.shared.v2.u32 	{%r3295, %r3296}, [%rd137];
+	and.b32  	%r3346, %r1487, 252645135;
+	ld.shared.v2.u32 	{%r3347, %r3348}, [%rd181];
 	// begin inline asm
-	shf.r.wrap.b32 %r1439, %r3295, %r3295, %r1552;
+	shf.r.wrap.b32 %r1491, %r3347, %r3347, %r1604;
 	// end inline asm
-	and.b32  	%r3297, %r1439, 269488144;
+	and.b32  	%r3349, %r1491, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r1443, %r3296, %r3296, %r1552;
+	shf.r.wrap.b32 %r1495, %r3348, %r3348, %r1604;
 	// end inline asm
-	and.b32  	%r3298, %r1443, 269488144;
-	or.b32  	%r3299, %r3297, %r3293;
-	or.b32  	%r3300, %r3298, %r3294;
-	ld.shared.v4.u32 	{%r3301, %r3302, %r3303, %r3304}, [%rd139];
-	and.b32  	%r3308, %r3302, 1061109567;
-	and.b32  	%r3309, %r3303, 1061109567;
-	prmt.b32 	%r3310, %r3308, %r3309, %r3189;
-	xor.b32  	%r1451, %r3301, -2147483648;
-	prmt.b32 	%r1448, %r3310, %r2959, %r2960;
+	and.b32  	%r3350, %r1495, 269488144;
+	or.b32  	%r3351, %r3349, %r3345;
+	or.b32  	%r3352, %r3350, %r3346;
+	ld.shared.v4.u32 	{%r3353, %r3354, %r3355, %r3356}, [%rd183];
+	and.b32  	%r3360, %r3354, 1061109567;
+	and.b32  	%r3361, %r3355, 1061109567;
+	prmt.b32 	%r3362, %r3360, %r3361, %r3241;
+	xor.b32  	%r1503, %r3353, -2147483648;
+	prmt.b32 	%r1500, %r3362, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r1447, %r1448, %r2817;
+	sub.rn.f16x2 %r1499, %r1500, %r2869;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1450, %r1451, %r1447;
+	mul.rn.f16x2 %r1502, %r1503, %r1499;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1450; mov.b32 %r1453, {a, a}; mov.b32 %r1454, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1502; mov.b32 %r1505, {a, a}; mov.b32 %r1506, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1457, %r3299, %r2959, %r2958;
+	prmt.b32 	%r1509, %r3351, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r1456, %r1457, %r2817;
+	sub.rn.f16x2 %r1508, %r1509, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1459, %r1456, %r1453, %r1454;
+	fma.rn.f16x2 %r1511, %r1508, %r1505, %r1506;
 	// end inline asm
-	prmt.b32 	%r1464, %r3299, %r2959, %r2960;
+	prmt.b32 	%r1516, %r3351, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r1463, %r1464, %r2817;
+	sub.rn.f16x2 %r1515, %r1516, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1466, %r1463, %r1453, %r1454;
+	fma.rn.f16x2 %r1518, %r1515, %r1505, %r1506;
 	// end inline asm
-	prmt.b32 	%r1471, %r3300, %r2959, %r2958;
+	prmt.b32 	%r1523, %r3352, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r1470, %r1471, %r2817;
+	sub.rn.f16x2 %r1522, %r1523, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1473, %r1470, %r1453, %r1454;
+	fma.rn.f16x2 %r1525, %r1522, %r1505, %r1506;
 	// end inline asm
-	prmt.b32 	%r1478, %r3300, %r2959, %r2960;
+	prmt.b32 	%r1530, %r3352, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r1477, %r1478, %r2817;
+	sub.rn.f16x2 %r1529, %r1530, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1480, %r1477, %r1453, %r1454;
+	fma.rn.f16x2 %r1532, %r1529, %r1505, %r1506;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3311, %r3312}, [%rd161];
+	ld.shared.v2.u32 	{%r3363, %r3364}, [%rd205];
 	// begin inline asm
-	shf.r.wrap.b32 %r1484, %r3311, %r3311, %r2776;
+	shf.r.wrap.b32 %r1536, %r3363, %r3363, %r2828;
 	// end inline asm
-	and.b32  	%r3313, %r1484, 252645135;
+	and.b32  	%r3365, %r1536, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1488, %r3312, %r3312, %r2776;
+	shf.r.wrap.b32 %r1540, %r3364, %r3364, %r2828;
 	// end inline asm
-	and.b32  	%r3314, %r1488, 252645135;
-	ld.shared.v2.u32 	{%r3315, %r3316}, [%rd143];
+	and.b32  	%r3366, %r1540, 252645135;
+	ld.shared.v2.u32 	{%r3367, %r3368}, [%rd187];
 	// begin inline asm
-	shf.r.wrap.b32 %r1492, %r3315, %r3315, %r1552;
+	shf.r.wrap.b32 %r1544, %r3367, %r3367, %r1604;
 	// end inline asm
-	and.b32  	%r3317, %r1492, 269488144;
+	and.b32  	%r3369, %r1544, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r1496, %r3316, %r3316, %r1552;
+	shf.r.wrap.b32 %r1548, %r3368, %r3368, %r1604;
 	// end inline asm
-	and.b32  	%r3318, %r1496, 269488144;
-	or.b32  	%r3319, %r3317, %r3313;
-	or.b32  	%r3320, %r3318, %r3314;
-	ld.shared.v4.u32 	{%r3321, %r3322, %r3323, %r3324}, [%rd145];
-	and.b32  	%r3328, %r3322, 1061109567;
-	and.b32  	%r3329, %r3323, 1061109567;
-	prmt.b32 	%r3330, %r3328, %r3329, %r3189;
-	xor.b32  	%r1504, %r3321, -2147483648;
-	prmt.b32 	%r1501, %r3330, %r2959, %r2960;
+	and.b32  	%r3370, %r1548, 269488144;
+	or.b32  	%r3371, %r3369, %r3365;
+	or.b32  	%r3372, %r3370, %r3366;
+	ld.shared.v4.u32 	{%r3373, %r3374, %r3375, %r3376}, [%rd189];
+	and.b32  	%r3380, %r3374, 1061109567;
+	and.b32  	%r3381, %r3375, 1061109567;
+	prmt.b32 	%r3382, %r3380, %r3381, %r3241;
+	xor.b32  	%r1556, %r3373, -2147483648;
+	prmt.b32 	%r1553, %r3382, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r1500, %r1501, %r2817;
+	sub.rn.f16x2 %r1552, %r1553, %r2869;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1503, %r1504, %r1500;
+	mul.rn.f16x2 %r1555, %r1556, %r1552;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1503; mov.b32 %r1506, {a, a}; mov.b32 %r1507, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1555; mov.b32 %r1558, {a, a}; mov.b32 %r1559, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1510, %r3319, %r2959, %r2958;
+	prmt.b32 	%r1562, %r3371, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r1509, %r1510, %r2817;
+	sub.rn.f16x2 %r1561, %r1562, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1512, %r1509, %r1506, %r1507;
+	fma.rn.f16x2 %r1564, %r1561, %r1558, %r1559;
 	// end inline asm
-	prmt.b32 	%r1517, %r3319, %r2959, %r2960;
+	prmt.b32 	%r1569, %r3371, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r1516, %r1517, %r2817;
+	sub.rn.f16x2 %r1568, %r1569, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1519, %r1516, %r1506, %r1507;
+	fma.rn.f16x2 %r1571, %r1568, %r1558, %r1559;
 	// end inline asm
-	prmt.b32 	%r1524, %r3320, %r2959, %r2958;
+	prmt.b32 	%r1576, %r3372, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r1523, %r1524, %r2817;
+	sub.rn.f16x2 %r1575, %r1576, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1526, %r1523, %r1506, %r1507;
+	fma.rn.f16x2 %r1578, %r1575, %r1558, %r1559;
 	// end inline asm
-	prmt.b32 	%r1531, %r3320, %r2959, %r2960;
+	prmt.b32 	%r1583, %r3372, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r1530, %r1531, %r2817;
+	sub.rn.f16x2 %r1582, %r1583, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1533, %r1530, %r1506, %r1507;
+	fma.rn.f16x2 %r1585, %r1582, %r1558, %r1559;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3331, %r3332}, [%rd163];
+	ld.shared.v2.u32 	{%r3383, %r3384}, [%rd207];
 	// begin inline asm
-	shf.r.wrap.b32 %r1537, %r3331, %r3331, %r2776;
+	shf.r.wrap.b32 %r1589, %r3383, %r3383, %r2828;
 	// end inline asm
-	and.b32  	%r3333, %r1537, 252645135;
+	and.b32  	%r3385, %r1589, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1541, %r3332, %r3332, %r2776;
+	shf.r.wrap.b32 %r1593, %r3384, %r3384, %r2828;
 	// end inline asm
-	and.b32  	%r3334, %r1541, 252645135;
-	ld.shared.v2.u32 	{%r3335, %r3336}, [%rd149];
+	and.b32  	%r3386, %r1593, 252645135;
+	ld.shared.v2.u32 	{%r3387, %r3388}, [%rd193];
 	// begin inline asm
-	shf.r.wrap.b32 %r1545, %r3335, %r3335, %r1552;
+	shf.r.wrap.b32 %r1597, %r3387, %r3387, %r1604;
 	// end inline asm
-	and.b32  	%r3337, %r1545, 269488144;
+	and.b32  	%r3389, %r1597, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r1549, %r3336, %r3336, %r1552;
+	shf.r.wrap.b32 %r1601, %r3388, %r3388, %r1604;
 	// end inline asm
-	and.b32  	%r3338, %r1549, 269488144;
-	or.b32  	%r3339, %r3337, %r3333;
-	or.b32  	%r3340, %r3338, %r3334;
-	ld.shared.v4.u32 	{%r3341, %r3342, %r3343, %r3344}, [%rd151];
-	and.b32  	%r3348, %r3342, 1061109567;
-	and.b32  	%r3349, %r3343, 1061109567;
-	prmt.b32 	%r3350, %r3348, %r3349, %r3189;
-	xor.b32  	%r1557, %r3341, -2147483648;
-	prmt.b32 	%r1554, %r3350, %r2959, %r2960;
+	and.b32  	%r3390, %r1601, 269488144;
+	or.b32  	%r3391, %r3389, %r3385;
+	or.b32  	%r3392, %r3390, %r3386;
+	ld.shared.v4.u32 	{%r3393, %r3394, %r3395, %r3396}, [%rd195];
+	and.b32  	%r3400, %r3394, 1061109567;
+	and.b32  	%r3401, %r3395, 1061109567;
+	prmt.b32 	%r3402, %r3400, %r3401, %r3241;
+	xor.b32  	%r1609, %r3393, -2147483648;
+	prmt.b32 	%r1606, %r3402, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r1553, %r1554, %r2817;
+	sub.rn.f16x2 %r1605, %r1606, %r2869;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1556, %r1557, %r1553;
+	mul.rn.f16x2 %r1608, %r1609, %r1605;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1556; mov.b32 %r1559, {a, a}; mov.b32 %r1560, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1608; mov.b32 %r1611, {a, a}; mov.b32 %r1612, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1563, %r3339, %r2959, %r2958;
+	prmt.b32 	%r1615, %r3391, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r1562, %r1563, %r2817;
+	sub.rn.f16x2 %r1614, %r1615, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1565, %r1562, %r1559, %r1560;
+	fma.rn.f16x2 %r1617, %r1614, %r1611, %r1612;
 	// end inline asm
-	prmt.b32 	%r1570, %r3339, %r2959, %r2960;
+	prmt.b32 	%r1622, %r3391, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r1569, %r1570, %r2817;
+	sub.rn.f16x2 %r1621, %r1622, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1572, %r1569, %r1559, %r1560;
+	fma.rn.f16x2 %r1624, %r1621, %r1611, %r1612;
 	// end inline asm
-	prmt.b32 	%r1577, %r3340, %r2959, %r2958;
+	prmt.b32 	%r1629, %r3392, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r1576, %r1577, %r2817;
+	sub.rn.f16x2 %r1628, %r1629, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1579, %r1576, %r1559, %r1560;
+	fma.rn.f16x2 %r1631, %r1628, %r1611, %r1612;
 	// end inline asm
-	prmt.b32 	%r1584, %r3340, %r2959, %r2960;
+	prmt.b32 	%r1636, %r3392, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r1583, %r1584, %r2817;
+	sub.rn.f16x2 %r1635, %r1636, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1586, %r1583, %r1559, %r1560;
+	fma.rn.f16x2 %r1638, %r1635, %r1611, %r1612;
 	// end inline asm
-	or.b32  	%r3351, %r2931, 12;
-	xor.b32  	%r3352, %r3351, %r3049;
-	shl.b32 	%r3353, %r3352, 4;
-	or.b32  	%r3354, %r3047, %r3353;
-	cvt.u64.u32 	%rd166, %r3354;
-	add.s64 	%rd167, %rd128, %rd166;
-	ld.shared.v4.u32 	{%r3355, %r3356, %r3357, %r3358}, [%rd167];
+	or.b32  	%r3403, %r2983, 12;
+	xor.b32  	%r3404, %r3403, %r3101;
+	shl.b32 	%r3405, %r3404, 4;
+	or.b32  	%r3406, %r3099, %r3405;
+	cvt.u64.u32 	%rd210, %r3406;
+	add.s64 	%rd211, %rd172, %rd210;
+	ld.shared.v4.u32 	{%r3407, %r3408, %r3409, %r3410}, [%rd211];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1406,%r1459,%r1413,%r1466}, {%r3355,%r3356}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1458,%r1511,%r1465,%r1518}, {%r3407,%r3408}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1512,%r1565,%r1519,%r1572}, {%r3355,%r3356}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1564,%r1617,%r1571,%r1624}, {%r3407,%r3408}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1420,%r1473,%r1427,%r1480}, {%r3357,%r3358}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1472,%r1525,%r1479,%r1532}, {%r3409,%r3410}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1526,%r1579,%r1533,%r1586}, {%r3357,%r3358}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1578,%r1631,%r1585,%r1638}, {%r3409,%r3410}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3359, %r3360, %r3361, %r3362}, [%rd167+4096];
+	ld.shared.v4.u32 	{%r3411, %r3412, %r3413, %r3414}, [%rd211+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1406,%r1459,%r1413,%r1466}, {%r3359,%r3360}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1458,%r1511,%r1465,%r1518}, {%r3411,%r3412}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1512,%r1565,%r1519,%r1572}, {%r3359,%r3360}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1564,%r1617,%r1571,%r1624}, {%r3411,%r3412}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1420,%r1473,%r1427,%r1480}, {%r3361,%r3362}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1472,%r1525,%r1479,%r1532}, {%r3413,%r3414}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1526,%r1579,%r1533,%r1586}, {%r3361,%r3362}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1578,%r1631,%r1585,%r1638}, {%r3413,%r3414}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3363, %r3364, %r3365, %r3366}, [%rd167+8192];
+	ld.shared.v4.u32 	{%r3415, %r3416, %r3417, %r3418}, [%rd211+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1406,%r1459,%r1413,%r1466}, {%r3363,%r3364}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1458,%r1511,%r1465,%r1518}, {%r3415,%r3416}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1512,%r1565,%r1519,%r1572}, {%r3363,%r3364}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1564,%r1617,%r1571,%r1624}, {%r3415,%r3416}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1420,%r1473,%r1427,%r1480}, {%r3365,%r3366}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1472,%r1525,%r1479,%r1532}, {%r3417,%r3418}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1526,%r1579,%r1533,%r1586}, {%r3365,%r3366}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1578,%r1631,%r1585,%r1638}, {%r3417,%r3418}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3367, %r3368, %r3369, %r3370}, [%rd167+12288];
+	ld.shared.v4.u32 	{%r3419, %r3420, %r3421, %r3422}, [%rd211+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1406,%r1459,%r1413,%r1466}, {%r3367,%r3368}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1458,%r1511,%r1465,%r1518}, {%r3419,%r3420}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1512,%r1565,%r1519,%r1572}, {%r3367,%r3368}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1564,%r1617,%r1571,%r1624}, {%r3419,%r3420}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1420,%r1473,%r1427,%r1480}, {%r3369,%r3370}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1472,%r1525,%r1479,%r1532}, {%r3421,%r3422}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1526,%r1579,%r1533,%r1586}, {%r3369,%r3370}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1578,%r1631,%r1585,%r1638}, {%r3421,%r3422}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	add.s32 	%r3371, %r2934, 112;
-	cvt.u64.u32 	%rd168, %r3371;
-	add.s64 	%rd169, %rd128, %rd168;
-	ld.shared.v2.u32 	{%r3372, %r3373}, [%rd169];
+	add.s32 	%r3423, %r2986, 112;
+	cvt.u64.u32 	%rd212, %r3423;
+	add.s64 	%rd213, %rd172, %rd212;
+	ld.shared.v2.u32 	{%r3424, %r3425}, [%rd213];
 	// begin inline asm
-	shf.r.wrap.b32 %r1686, %r3372, %r3372, %r2468;
+	shf.r.wrap.b32 %r1738, %r3424, %r3424, %r2520;
 	// end inline asm
-	and.b32  	%r3374, %r1686, 252645135;
+	and.b32  	%r3426, %r1738, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1690, %r3373, %r3373, %r2468;
+	shf.r.wrap.b32 %r1742, %r3425, %r3425, %r2520;
 	// end inline asm
-	and.b32  	%r3375, %r1690, 252645135;
-	ld.shared.v2.u32 	{%r3376, %r3377}, [%rd131];
+	and.b32  	%r3427, %r1742, 252645135;
+	ld.shared.v2.u32 	{%r3428, %r3429}, [%rd175];
 	// begin inline asm
-	shf.r.wrap.b32 %r1694, %r3376, %r3376, %r2468;
+	shf.r.wrap.b32 %r1746, %r3428, %r3428, %r2520;
 	// end inline asm
-	and.b32  	%r3378, %r1694, 269488144;
+	and.b32  	%r3430, %r1746, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r1698, %r3377, %r3377, %r2468;
+	shf.r.wrap.b32 %r1750, %r3429, %r3429, %r2520;
 	// end inline asm
-	and.b32  	%r3379, %r1698, 269488144;
-	or.b32  	%r3380, %r3378, %r3374;
-	or.b32  	%r3381, %r3379, %r3375;
-	ld.shared.v4.u32 	{%r3382, %r3383, %r3384, %r3385}, [%rd133];
-	and.b32  	%r3390, %r3385, 252645135;
-	shr.u32 	%r3391, %r3383, 2;
-	and.b32  	%r3392, %r3391, 808464432;
-	or.b32  	%r3393, %r3392, %r3390;
-	shr.u32 	%r3394, %r3385, 4;
-	and.b32  	%r3395, %r3394, 252645135;
-	shr.u32 	%r3396, %r3384, 2;
-	and.b32  	%r3397, %r3396, 808464432;
-	or.b32  	%r3398, %r3395, %r3397;
-	prmt.b32 	%r3399, %r3393, %r3398, %r2956;
-	xor.b32  	%r1706, %r3382, -2147483648;
-	prmt.b32 	%r1703, %r3399, %r2959, %r2958;
+	and.b32  	%r3431, %r1750, 269488144;
+	or.b32  	%r3432, %r3430, %r3426;
+	or.b32  	%r3433, %r3431, %r3427;
+	ld.shared.v4.u32 	{%r3434, %r3435, %r3436, %r3437}, [%rd177];
+	and.b32  	%r3442, %r3437, 252645135;
+	shr.u32 	%r3443, %r3435, 2;
+	and.b32  	%r3444, %r3443, 808464432;
+	or.b32  	%r3445, %r3444, %r3442;
+	shr.u32 	%r3446, %r3437, 4;
+	and.b32  	%r3447, %r3446, 252645135;
+	shr.u32 	%r3448, %r3436, 2;
+	and.b32  	%r3449, %r3448, 808464432;
+	or.b32  	%r3450, %r3447, %r3449;
+	prmt.b32 	%r3451, %r3445, %r3450, %r3008;
+	xor.b32  	%r1758, %r3434, -2147483648;
+	prmt.b32 	%r1755, %r3451, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r1702, %r1703, %r2817;
+	sub.rn.f16x2 %r1754, %r1755, %r2869;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1705, %r1706, %r1702;
+	mul.rn.f16x2 %r1757, %r1758, %r1754;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1705; mov.b32 %r1708, {a, a}; mov.b32 %r1709, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1757; mov.b32 %r1760, {a, a}; mov.b32 %r1761, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1712, %r3380, %r2959, %r2958;
+	prmt.b32 	%r1764, %r3432, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r1711, %r1712, %r2817;
+	sub.rn.f16x2 %r1763, %r1764, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1714, %r1711, %r1708, %r1709;
+	fma.rn.f16x2 %r1766, %r1763, %r1760, %r1761;
 	// end inline asm
-	prmt.b32 	%r1719, %r3380, %r2959, %r2960;
+	prmt.b32 	%r1771, %r3432, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r1718, %r1719, %r2817;
+	sub.rn.f16x2 %r1770, %r1771, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1721, %r1718, %r1708, %r1709;
+	fma.rn.f16x2 %r1773, %r1770, %r1760, %r1761;
 	// end inline asm
-	prmt.b32 	%r1726, %r3381, %r2959, %r2958;
+	prmt.b32 	%r1778, %r3433, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r1725, %r1726, %r2817;
+	sub.rn.f16x2 %r1777, %r1778, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1728, %r1725, %r1708, %r1709;
+	fma.rn.f16x2 %r1780, %r1777, %r1760, %r1761;
 	// end inline asm
-	prmt.b32 	%r1733, %r3381, %r2959, %r2960;
+	prmt.b32 	%r1785, %r3433, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r1732, %r1733, %r2817;
+	sub.rn.f16x2 %r1784, %r1785, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1735, %r1732, %r1708, %r1709;
+	fma.rn.f16x2 %r1787, %r1784, %r1760, %r1761;
 	// end inline asm
-	add.s32 	%r3400, %r2965, 112;
-	cvt.u64.u32 	%rd170, %r3400;
-	add.s64 	%rd171, %rd128, %rd170;
-	ld.shared.v2.u32 	{%r3401, %r3402}, [%rd171];
+	add.s32 	%r3452, %r3017, 112;
+	cvt.u64.u32 	%rd214, %r3452;
+	add.s64 	%rd215, %rd172, %rd214;
+	ld.shared.v2.u32 	{%r3453, %r3454}, [%rd215];
 	// begin inline asm
-	shf.r.wrap.b32 %r1739, %r3401, %r3401, %r2468;
+	shf.r.wrap.b32 %r1791, %r3453, %r3453, %r2520;
 	// end inline asm
-	and.b32  	%r3403, %r1739, 252645135;
+	and.b32  	%r3455, %r1791, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1743, %r3402, %r3402, %r2468;
+	shf.r.wrap.b32 %r1795, %r3454, %r3454, %r2520;
 	// end inline asm
-	and.b32  	%r3404, %r1743, 252645135;
-	ld.shared.v2.u32 	{%r3405, %r3406}, [%rd137];
+	and.b32  	%r3456, %r1795, 252645135;
+	ld.shared.v2.u32 	{%r3457, %r3458}, [%rd181];
 	// begin inline asm
-	shf.r.wrap.b32 %r1747, %r3405, %r3405, %r2468;
+	shf.r.wrap.b32 %r1799, %r3457, %r3457, %r2520;
 	// end inline asm
-	and.b32  	%r3407, %r1747, 269488144;
+	and.b32  	%r3459, %r1799, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r1751, %r3406, %r3406, %r2468;
+	shf.r.wrap.b32 %r1803, %r3458, %r3458, %r2520;
 	// end inline asm
-	and.b32  	%r3408, %r1751, 269488144;
-	or.b32  	%r3409, %r3407, %r3403;
-	or.b32  	%r3410, %r3408, %r3404;
-	ld.shared.v4.u32 	{%r3411, %r3412, %r3413, %r3414}, [%rd139];
-	and.b32  	%r3419, %r3414, 252645135;
-	shr.u32 	%r3420, %r3412, 2;
-	and.b32  	%r3421, %r3420, 808464432;
-	or.b32  	%r3422, %r3421, %r3419;
-	shr.u32 	%r3423, %r3414, 4;
-	and.b32  	%r3424, %r3423, 252645135;
-	shr.u32 	%r3425, %r3413, 2;
-	and.b32  	%r3426, %r3425, 808464432;
-	or.b32  	%r3427, %r3424, %r3426;
-	prmt.b32 	%r3428, %r3422, %r3427, %r2956;
-	xor.b32  	%r1759, %r3411, -2147483648;
-	prmt.b32 	%r1756, %r3428, %r2959, %r2958;
+	and.b32  	%r3460, %r1803, 269488144;
+	or.b32  	%r3461, %r3459, %r3455;
+	or.b32  	%r3462, %r3460, %r3456;
+	ld.shared.v4.u32 	{%r3463, %r3464, %r3465, %r3466}, [%rd183];
+	and.b32  	%r3471, %r3466, 252645135;
+	shr.u32 	%r3472, %r3464, 2;
+	and.b32  	%r3473, %r3472, 808464432;
+	or.b32  	%r3474, %r3473, %r3471;
+	shr.u32 	%r3475, %r3466, 4;
+	and.b32  	%r3476, %r3475, 252645135;
+	shr.u32 	%r3477, %r3465, 2;
+	and.b32  	%r3478, %r3477, 808464432;
+	or.b32  	%r3479, %r3476, %r3478;
+	prmt.b32 	%r3480, %r3474, %r3479, %r3008;
+	xor.b32  	%r1811, %r3463, -2147483648;
+	prmt.b32 	%r1808, %r3480, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r1755, %r1756, %r2817;
+	sub.rn.f16x2 %r1807, %r1808, %r2869;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1758, %r1759, %r1755;
+	mul.rn.f16x2 %r1810, %r1811, %r1807;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1758; mov.b32 %r1761, {a, a}; mov.b32 %r1762, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1810; mov.b32 %r1813, {a, a}; mov.b32 %r1814, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1765, %r3409, %r2959, %r2958;
+	prmt.b32 	%r1817, %r3461, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r1764, %r1765, %r2817;
+	sub.rn.f16x2 %r1816, %r1817, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1767, %r1764, %r1761, %r1762;
+	fma.rn.f16x2 %r1819, %r1816, %r1813, %r1814;
 	// end inline asm
-	prmt.b32 	%r1772, %r3409, %r2959, %r2960;
+	prmt.b32 	%r1824, %r3461, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r1771, %r1772, %r2817;
+	sub.rn.f16x2 %r1823, %r1824, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1774, %r1771, %r1761, %r1762;
+	fma.rn.f16x2 %r1826, %r1823, %r1813, %r1814;
 	// end inline asm
-	prmt.b32 	%r1779, %r3410, %r2959, %r2958;
+	prmt.b32 	%r1831, %r3462, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r1778, %r1779, %r2817;
+	sub.rn.f16x2 %r1830, %r1831, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1781, %r1778, %r1761, %r1762;
+	fma.rn.f16x2 %r1833, %r1830, %r1813, %r1814;
 	// end inline asm
-	prmt.b32 	%r1786, %r3410, %r2959, %r2960;
+	prmt.b32 	%r1838, %r3462, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r1785, %r1786, %r2817;
+	sub.rn.f16x2 %r1837, %r1838, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1788, %r1785, %r1761, %r1762;
+	fma.rn.f16x2 %r1840, %r1837, %r1813, %r1814;
 	// end inline asm
-	add.s32 	%r3429, %r2992, 112;
-	cvt.u64.u32 	%rd172, %r3429;
-	add.s64 	%rd173, %rd128, %rd172;
-	ld.shared.v2.u32 	{%r3430, %r3431}, [%rd173];
+	add.s32 	%r3481, %r3044, 112;
+	cvt.u64.u32 	%rd216, %r3481;
+	add.s64 	%rd217, %rd172, %rd216;
+	ld.shared.v2.u32 	{%r3482, %r3483}, [%rd217];
 	// begin inline asm
-	shf.r.wrap.b32 %r1792, %r3430, %r3430, %r2468;
+	shf.r.wrap.b32 %r1844, %r3482, %r3482, %r2520;
 	// end inline asm
-	and.b32  	%r3432, %r1792, 252645135;
+	and.b32  	%r3484, %r1844, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1796, %r3431, %r3431, %r2468;
+	shf.r.wrap.b32 %r1848, %r3483, %r3483, %r2520;
 	// end inline asm
-	and.b32  	%r3433, %r1796, 252645135;
-	ld.shared.v2.u32 	{%r3434, %r3435}, [%rd143];
+	and.b32  	%r3485, %r1848, 252645135;
+	ld.shared.v2.u32 	{%r3486, %r3487}, [%rd187];
 	// begin inline asm
-	shf.r.wrap.b32 %r1800, %r3434, %r3434, %r2468;
+	shf.r.wrap.b32 %r1852, %r3486, %r3486, %r2520;
 	// end inline asm
-	and.b32  	%r3436, %r1800, 269488144;
+	and.b32  	%r3488, %r1852, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r1804, %r3435, %r3435, %r2468;
+	shf.r.wrap.b32 %r1856, %r3487, %r3487, %r2520;
 	// end inline asm
-	and.b32  	%r3437, %r1804, 269488144;
-	or.b32  	%r3438, %r3436, %r3432;
-	or.b32  	%r3439, %r3437, %r3433;
-	ld.shared.v4.u32 	{%r3440, %r3441, %r3442, %r3443}, [%rd145];
-	and.b32  	%r3448, %r3443, 252645135;
-	shr.u32 	%r3449, %r3441, 2;
-	and.b32  	%r3450, %r3449, 808464432;
-	or.b32  	%r3451, %r3450, %r3448;
-	shr.u32 	%r3452, %r3443, 4;
-	and.b32  	%r3453, %r3452, 252645135;
-	shr.u32 	%r3454, %r3442, 2;
-	and.b32  	%r3455, %r3454, 808464432;
-	or.b32  	%r3456, %r3453, %r3455;
-	prmt.b32 	%r3457, %r3451, %r3456, %r2956;
-	xor.b32  	%r1812, %r3440, -2147483648;
-	prmt.b32 	%r1809, %r3457, %r2959, %r2958;
+	and.b32  	%r3489, %r1856, 269488144;
+	or.b32  	%r3490, %r3488, %r3484;
+	or.b32  	%r3491, %r3489, %r3485;
+	ld.shared.v4.u32 	{%r3492, %r3493, %r3494, %r3495}, [%rd189];
+	and.b32  	%r3500, %r3495, 252645135;
+	shr.u32 	%r3501, %r3493, 2;
+	and.b32  	%r3502, %r3501, 808464432;
+	or.b32  	%r3503, %r3502, %r3500;
+	shr.u32 	%r3504, %r3495, 4;
+	and.b32  	%r3505, %r3504, 252645135;
+	shr.u32 	%r3506, %r3494, 2;
+	and.b32  	%r3507, %r3506, 808464432;
+	or.b32  	%r3508, %r3505, %r3507;
+	prmt.b32 	%r3509, %r3503, %r3508, %r3008;
+	xor.b32  	%r1864, %r3492, -2147483648;
+	prmt.b32 	%r1861, %r3509, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r1808, %r1809, %r2817;
+	sub.rn.f16x2 %r1860, %r1861, %r2869;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1811, %r1812, %r1808;
+	mul.rn.f16x2 %r1863, %r1864, %r1860;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1811; mov.b32 %r1814, {a, a}; mov.b32 %r1815, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1863; mov.b32 %r1866, {a, a}; mov.b32 %r1867, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1818, %r3438, %r2959, %r2958;
+	prmt.b32 	%r1870, %r3490, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r1817, %r1818, %r2817;
+	sub.rn.f16x2 %r1869, %r1870, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1820, %r1817, %r1814, %r1815;
+	fma.rn.f16x2 %r1872, %r1869, %r1866, %r1867;
 	// end inline asm
-	prmt.b32 	%r1825, %r3438, %r2959, %r2960;
+	prmt.b32 	%r1877, %r3490, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r1824, %r1825, %r2817;
+	sub.rn.f16x2 %r1876, %r1877, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1827, %r1824, %r1814, %r1815;
+	fma.rn.f16x2 %r1879, %r1876, %r1866, %r1867;
 	// end inline asm
-	prmt.b32 	%r1832, %r3439, %r2959, %r2958;
+	prmt.b32 	%r1884, %r3491, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r1831, %r1832, %r2817;
+	sub.rn.f16x2 %r1883, %r1884, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1834, %r1831, %r1814, %r1815;
+	fma.rn.f16x2 %r1886, %r1883, %r1866, %r1867;
 	// end inline asm
-	prmt.b32 	%r1839, %r3439, %r2959, %r2960;
+	prmt.b32 	%r1891, %r3491, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r1838, %r1839, %r2817;
+	sub.rn.f16x2 %r1890, %r1891, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1841, %r1838, %r1814, %r1815;
+	fma.rn.f16x2 %r1893, %r1890, %r1866, %r1867;
 	// end inline asm
-	add.s32 	%r3458, %r3019, 112;
-	cvt.u64.u32 	%rd174, %r3458;
-	add.s64 	%rd175, %rd128, %rd174;
-	ld.shared.v2.u32 	{%r3459, %r3460}, [%rd175];
+	add.s32 	%r3510, %r3071, 112;
+	cvt.u64.u32 	%rd218, %r3510;
+	add.s64 	%rd219, %rd172, %rd218;
+	ld.shared.v2.u32 	{%r3511, %r3512}, [%rd219];
 	// begin inline asm
-	shf.r.wrap.b32 %r1845, %r3459, %r3459, %r2468;
+	shf.r.wrap.b32 %r1897, %r3511, %r3511, %r2520;
 	// end inline asm
-	and.b32  	%r3461, %r1845, 252645135;
+	and.b32  	%r3513, %r1897, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1849, %r3460, %r3460, %r2468;
+	shf.r.wrap.b32 %r1901, %r3512, %r3512, %r2520;
 	// end inline asm
-	and.b32  	%r3462, %r1849, 252645135;
-	ld.shared.v2.u32 	{%r3463, %r3464}, [%rd149];
+	and.b32  	%r3514, %r1901, 252645135;
+	ld.shared.v2.u32 	{%r3515, %r3516}, [%rd193];
 	// begin inline asm
-	shf.r.wrap.b32 %r1853, %r3463, %r3463, %r2468;
+	shf.r.wrap.b32 %r1905, %r3515, %r3515, %r2520;
 	// end inline asm
-	and.b32  	%r3465, %r1853, 269488144;
+	and.b32  	%r3517, %r1905, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r1857, %r3464, %r3464, %r2468;
+	shf.r.wrap.b32 %r1909, %r3516, %r3516, %r2520;
 	// end inline asm
-	and.b32  	%r3466, %r1857, 269488144;
-	or.b32  	%r3467, %r3465, %r3461;
-	or.b32  	%r3468, %r3466, %r3462;
-	ld.shared.v4.u32 	{%r3469, %r3470, %r3471, %r3472}, [%rd151];
-	and.b32  	%r3477, %r3472, 252645135;
-	shr.u32 	%r3478, %r3470, 2;
-	and.b32  	%r3479, %r3478, 808464432;
-	or.b32  	%r3480, %r3479, %r3477;
-	shr.u32 	%r3481, %r3472, 4;
-	and.b32  	%r3482, %r3481, 252645135;
-	shr.u32 	%r3483, %r3471, 2;
-	and.b32  	%r3484, %r3483, 808464432;
-	or.b32  	%r3485, %r3482, %r3484;
-	prmt.b32 	%r3486, %r3480, %r3485, %r2956;
-	xor.b32  	%r1865, %r3469, -2147483648;
-	prmt.b32 	%r1862, %r3486, %r2959, %r2958;
+	and.b32  	%r3518, %r1909, 269488144;
+	or.b32  	%r3519, %r3517, %r3513;
+	or.b32  	%r3520, %r3518, %r3514;
+	ld.shared.v4.u32 	{%r3521, %r3522, %r3523, %r3524}, [%rd195];
+	and.b32  	%r3529, %r3524, 252645135;
+	shr.u32 	%r3530, %r3522, 2;
+	and.b32  	%r3531, %r3530, 808464432;
+	or.b32  	%r3532, %r3531, %r3529;
+	shr.u32 	%r3533, %r3524, 4;
+	and.b32  	%r3534, %r3533, 252645135;
+	shr.u32 	%r3535, %r3523, 2;
+	and.b32  	%r3536, %r3535, 808464432;
+	or.b32  	%r3537, %r3534, %r3536;
+	prmt.b32 	%r3538, %r3532, %r3537, %r3008;
+	xor.b32  	%r1917, %r3521, -2147483648;
+	prmt.b32 	%r1914, %r3538, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r1861, %r1862, %r2817;
+	sub.rn.f16x2 %r1913, %r1914, %r2869;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1864, %r1865, %r1861;
+	mul.rn.f16x2 %r1916, %r1917, %r1913;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1864; mov.b32 %r1867, {a, a}; mov.b32 %r1868, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1916; mov.b32 %r1919, {a, a}; mov.b32 %r1920, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1871, %r3467, %r2959, %r2958;
+	prmt.b32 	%r1923, %r3519, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r1870, %r1871, %r2817;
+	sub.rn.f16x2 %r1922, %r1923, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1873, %r1870, %r1867, %r1868;
+	fma.rn.f16x2 %r1925, %r1922, %r1919, %r1920;
 	// end inline asm
-	prmt.b32 	%r1878, %r3467, %r2959, %r2960;
+	prmt.b32 	%r1930, %r3519, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r1877, %r1878, %r2817;
+	sub.rn.f16x2 %r1929, %r1930, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1880, %r1877, %r1867, %r1868;
+	fma.rn.f16x2 %r1932, %r1929, %r1919, %r1920;
 	// end inline asm
-	prmt.b32 	%r1885, %r3468, %r2959, %r2958;
+	prmt.b32 	%r1937, %r3520, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r1884, %r1885, %r2817;
+	sub.rn.f16x2 %r1936, %r1937, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1887, %r1884, %r1867, %r1868;
+	fma.rn.f16x2 %r1939, %r1936, %r1919, %r1920;
 	// end inline asm
-	prmt.b32 	%r1892, %r3468, %r2959, %r2960;
+	prmt.b32 	%r1944, %r3520, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r1891, %r1892, %r2817;
+	sub.rn.f16x2 %r1943, %r1944, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1894, %r1891, %r1867, %r1868;
+	fma.rn.f16x2 %r1946, %r1943, %r1919, %r1920;
 	// end inline asm
-	or.b32  	%r3487, %r3052, 256;
-	cvt.u64.u32 	%rd176, %r3487;
-	add.s64 	%rd177, %rd128, %rd176;
-	ld.shared.v4.u32 	{%r3488, %r3489, %r3490, %r3491}, [%rd177];
+	or.b32  	%r3539, %r3104, 256;
+	cvt.u64.u32 	%rd220, %r3539;
+	add.s64 	%rd221, %rd172, %rd220;
+	ld.shared.v4.u32 	{%r3540, %r3541, %r3542, %r3543}, [%rd221];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1714,%r1767,%r1721,%r1774}, {%r3488,%r3489}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1766,%r1819,%r1773,%r1826}, {%r3540,%r3541}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1820,%r1873,%r1827,%r1880}, {%r3488,%r3489}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1872,%r1925,%r1879,%r1932}, {%r3540,%r3541}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1728,%r1781,%r1735,%r1788}, {%r3490,%r3491}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1780,%r1833,%r1787,%r1840}, {%r3542,%r3543}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1834,%r1887,%r1841,%r1894}, {%r3490,%r3491}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1886,%r1939,%r1893,%r1946}, {%r3542,%r3543}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3492, %r3493, %r3494, %r3495}, [%rd177+4096];
+	ld.shared.v4.u32 	{%r3544, %r3545, %r3546, %r3547}, [%rd221+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1714,%r1767,%r1721,%r1774}, {%r3492,%r3493}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1766,%r1819,%r1773,%r1826}, {%r3544,%r3545}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1820,%r1873,%r1827,%r1880}, {%r3492,%r3493}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1872,%r1925,%r1879,%r1932}, {%r3544,%r3545}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1728,%r1781,%r1735,%r1788}, {%r3494,%r3495}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1780,%r1833,%r1787,%r1840}, {%r3546,%r3547}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1834,%r1887,%r1841,%r1894}, {%r3494,%r3495}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1886,%r1939,%r1893,%r1946}, {%r3546,%r3547}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3496, %r3497, %r3498, %r3499}, [%rd177+8192];
+	ld.shared.v4.u32 	{%r3548, %r3549, %r3550, %r3551}, [%rd221+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1714,%r1767,%r1721,%r1774}, {%r3496,%r3497}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1766,%r1819,%r1773,%r1826}, {%r3548,%r3549}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1820,%r1873,%r1827,%r1880}, {%r3496,%r3497}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1872,%r1925,%r1879,%r1932}, {%r3548,%r3549}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1728,%r1781,%r1735,%r1788}, {%r3498,%r3499}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1780,%r1833,%r1787,%r1840}, {%r3550,%r3551}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1834,%r1887,%r1841,%r1894}, {%r3498,%r3499}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1886,%r1939,%r1893,%r1946}, {%r3550,%r3551}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3500, %r3501, %r3502, %r3503}, [%rd177+12288];
+	ld.shared.v4.u32 	{%r3552, %r3553, %r3554, %r3555}, [%rd221+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1714,%r1767,%r1721,%r1774}, {%r3500,%r3501}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1766,%r1819,%r1773,%r1826}, {%r3552,%r3553}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1820,%r1873,%r1827,%r1880}, {%r3500,%r3501}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1872,%r1925,%r1879,%r1932}, {%r3552,%r3553}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1728,%r1781,%r1735,%r1788}, {%r3502,%r3503}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1780,%r1833,%r1787,%r1840}, {%r3554,%r3555}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1834,%r1887,%r1841,%r1894}, {%r3502,%r3503}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1886,%r1939,%r1893,%r1946}, {%r3554,%r3555}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	ld.shared.v2.u32 	{%r3504, %r3505}, [%rd169];
+	ld.shared.v2.u32 	{%r3556, %r3557}, [%rd213];
 	// begin inline asm
-	shf.r.wrap.b32 %r1994, %r3504, %r3504, %r2776;
+	shf.r.wrap.b32 %r2046, %r3556, %r3556, %r2828;
 	// end inline asm
-	and.b32  	%r3506, %r1994, 252645135;
+	and.b32  	%r3558, %r2046, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1998, %r3505, %r3505, %r2776;
+	shf.r.wrap.b32 %r2050, %r3557, %r3557, %r2828;
 	// end inline asm
-	and.b32  	%r3507, %r1998, 252645135;
-	ld.shared.v2.u32 	{%r3508, %r3509}, [%rd131];
+	and.b32  	%r3559, %r2050, 252645135;
+	ld.shared.v2.u32 	{%r3560, %r3561}, [%rd175];
 	// begin inline asm
-	shf.r.wrap.b32 %r2002, %r3508, %r3508, %r2168;
+	shf.r.wrap.b32 %r2054, %r3560, %r3560, %r2220;
 	// end inline asm
-	and.b32  	%r3510, %r2002, 269488144;
+	and.b32  	%r3562, %r2054, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r2006, %r3509, %r3509, %r2168;
+	shf.r.wrap.b32 %r2058, %r3561, %r3561, %r2220;
 	// end inline asm
-	and.b32  	%r3511, %r2006, 269488144;
-	or.b32  	%r3512, %r3510, %r3506;
-	or.b32  	%r3513, %r3511, %r3507;
-	ld.shared.v4.u32 	{%r3514, %r3515, %r3516, %r3517}, [%rd133];
-	and.b32  	%r3522, %r3517, 252645135;
-	shr.u32 	%r3523, %r3515, 2;
-	and.b32  	%r3524, %r3523, 808464432;
-	or.b32  	%r3525, %r3524, %r3522;
-	shr.u32 	%r3526, %r3517, 4;
-	and.b32  	%r3527, %r3526, 252645135;
-	shr.u32 	%r3528, %r3516, 2;
-	and.b32  	%r3529, %r3528, 808464432;
-	or.b32  	%r3530, %r3527, %r3529;
-	prmt.b32 	%r3531, %r3525, %r3530, %r2956;
-	xor.b32  	%r2014, %r3514, -2147483648;
-	prmt.b32 	%r2011, %r3531, %r2959, %r2960;
+	and.b32  	%r3563, %r2058, 269488144;
+	or.b32  	%r3564, %r3562, %r3558;
+	or.b32  	%r3565, %r3563, %r3559;
+	ld.shared.v4.u32 	{%r3566, %r3567, %r3568, %r3569}, [%rd177];
+	and.b32  	%r3574, %r3569, 252645135;
+	shr.u32 	%r3575, %r3567, 2;
+	and.b32  	%r3576, %r3575, 808464432;
+	or.b32  	%r3577, %r3576, %r3574;
+	shr.u32 	%r3578, %r3569, 4;
+	and.b32  	%r3579, %r3578, 252645135;
+	shr.u32 	%r3580, %r3568, 2;
+	and.b32  	%r3581, %r3580, 808464432;
+	or.b32  	%r3582, %r3579, %r3581;
+	prmt.b32 	%r3583, %r3577, %r3582, %r3008;
+	xor.b32  	%r2066, %r3566, -2147483648;
+	prmt.b32 	%r2063, %r3583, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r2010, %r2011, %r2817;
+	sub.rn.f16x2 %r2062, %r2063, %r2869;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2013, %r2014, %r2010;
+	mul.rn.f16x2 %r2065, %r2066, %r2062;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2013; mov.b32 %r2016, {a, a}; mov.b32 %r2017, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2065; mov.b32 %r2068, {a, a}; mov.b32 %r2069, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2020, %r3512, %r2959, %r2958;
+	prmt.b32 	%r2072, %r3564, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r2019, %r2020, %r2817;
+	sub.rn.f16x2 %r2071, %r2072, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2022, %r2019, %r2016, %r2017;
+	fma.rn.f16x2 %r2074, %r2071, %r2068, %r2069;
 	// end inline asm
-	prmt.b32 	%r2027, %r3512, %r2959, %r2960;
+	prmt.b32 	%r2079, %r3564, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r2026, %r2027, %r2817;
+	sub.rn.f16x2 %r2078, %r2079, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2029, %r2026, %r2016, %r2017;
+	fma.rn.f16x2 %r2081, %r2078, %r2068, %r2069;
 	// end inline asm
-	prmt.b32 	%r2034, %r3513, %r2959, %r2958;
+	prmt.b32 	%r2086, %r3565, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r2033, %r2034, %r2817;
+	sub.rn.f16x2 %r2085, %r2086, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2036, %r2033, %r2016, %r2017;
+	fma.rn.f16x2 %r2088, %r2085, %r2068, %r2069;
 	// end inline asm
-	prmt.b32 	%r2041, %r3513, %r2959, %r2960;
+	prmt.b32 	%r2093, %r3565, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r2040, %r2041, %r2817;
+	sub.rn.f16x2 %r2092, %r2093, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2043, %r2040, %r2016, %r2017;
+	fma.rn.f16x2 %r2095, %r2092, %r2068, %r2069;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3532, %r3533}, [%rd171];
+	ld.shared.v2.u32 	{%r3584, %r3585}, [%rd215];
 	// begin inline asm
-	shf.r.wrap.b32 %r2047, %r3532, %r3532, %r2776;
+	shf.r.wrap.b32 %r2099, %r3584, %r3584, %r2828;
 	// end inline asm
-	and.b32  	%r3534, %r2047, 252645135;
+	and.b32  	%r3586, %r2099, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2051, %r3533, %r3533, %r2776;
+	shf.r.wrap.b32 %r2103, %r3585, %r3585, %r2828;
 	// end inline asm
-	and.b32  	%r3535, %r2051, 252645135;
-	ld.shared.v2.u32 	{%r3536, %r3537}, [%rd137];
+	and.b32  	%r3587, %r2103, 252645135;
+	ld.shared.v2.u32 	{%r3588, %r3589}, [%rd181];
 	// begin inline asm
-	shf.r.wrap.b32 %r2055, %r3536, %r3536, %r2168;
+	shf.r.wrap.b32 %r2107, %r3588, %r3588, %r2220;
 	// end inline asm
-	and.b32  	%r3538, %r2055, 269488144;
+	and.b32  	%r3590, %r2107, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r2059, %r3537, %r3537, %r2168;
+	shf.r.wrap.b32 %r2111, %r3589, %r3589, %r2220;
 	// end inline asm
-	and.b32  	%r3539, %r2059, 269488144;
-	or.b32  	%r3540, %r3538, %r3534;
-	or.b32  	%r3541, %r3539, %r3535;
-	ld.shared.v4.u32 	{%r3542, %r3543, %r3544, %r3545}, [%rd139];
-	and.b32  	%r3550, %r3545, 252645135;
-	shr.u32 	%r3551, %r3543, 2;
-	and.b32  	%r3552, %r3551, 808464432;
-	or.b32  	%r3553, %r3552, %r3550;
-	shr.u32 	%r3554, %r3545, 4;
-	and.b32  	%r3555, %r3554, 252645135;
-	shr.u32 	%r3556, %r3544, 2;
-	and.b32  	%r3557, %r3556, 808464432;
-	or.b32  	%r3558, %r3555, %r3557;
-	prmt.b32 	%r3559, %r3553, %r3558, %r2956;
-	xor.b32  	%r2067, %r3542, -2147483648;
-	prmt.b32 	%r2064, %r3559, %r2959, %r2960;
+	and.b32  	%r3591, %r2111, 269488144;
+	or.b32  	%r3592, %r3590, %r3586;
+	or.b32  	%r3593, %r3591, %r3587;
+	ld.shared.v4.u32 	{%r3594, %r3595, %r3596, %r3597}, [%rd183];
+	and.b32  	%r3602, %r3597, 252645135;
+	shr.u32 	%r3603, %r3595, 2;
+	and.b32  	%r3604, %r3603, 808464432;
+	or.b32  	%r3605, %r3604, %r3602;
+	shr.u32 	%r3606, %r3597, 4;
+	and.b32  	%r3607, %r3606, 252645135;
+	shr.u32 	%r3608, %r3596, 2;
+	and.b32  	%r3609, %r3608, 808464432;
+	or.b32  	%r3610, %r3607, %r3609;
+	prmt.b32 	%r3611, %r3605, %r3610, %r3008;
+	xor.b32  	%r2119, %r3594, -2147483648;
+	prmt.b32 	%r2116, %r3611, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r2063, %r2064, %r2817;
+	sub.rn.f16x2 %r2115, %r2116, %r2869;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2066, %r2067, %r2063;
+	mul.rn.f16x2 %r2118, %r2119, %r2115;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2066; mov.b32 %r2069, {a, a}; mov.b32 %r2070, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2118; mov.b32 %r2121, {a, a}; mov.b32 %r2122, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2073, %r3540, %r2959, %r2958;
+	prmt.b32 	%r2125, %r3592, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r2072, %r2073, %r2817;
+	sub.rn.f16x2 %r2124, %r2125, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2075, %r2072, %r2069, %r2070;
+	fma.rn.f16x2 %r2127, %r2124, %r2121, %r2122;
 	// end inline asm
-	prmt.b32 	%r2080, %r3540, %r2959, %r2960;
+	prmt.b32 	%r2132, %r3592, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r2079, %r2080, %r2817;
+	sub.rn.f16x2 %r2131, %r2132, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2082, %r2079, %r2069, %r2070;
+	fma.rn.f16x2 %r2134, %r2131, %r2121, %r2122;
 	// end inline asm
-	prmt.b32 	%r2087, %r3541, %r2959, %r2958;
+	prmt.b32 	%r2139, %r3593, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r2086, %r2087, %r2817;
+	sub.rn.f16x2 %r2138, %r2139, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2089, %r2086, %r2069, %r2070;
+	fma.rn.f16x2 %r2141, %r2138, %r2121, %r2122;
 	// end inline asm
-	prmt.b32 	%r2094, %r3541, %r2959, %r2960;
+	prmt.b32 	%r2146, %r3593, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r2093, %r2094, %r2817;
+	sub.rn.f16x2 %r2145, %r2146, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2096, %r2093, %r2069, %r2070;
+	fma.rn.f16x2 %r2148, %r2145, %r2121, %r2122;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3560, %r3561}, [%rd173];
+	ld.shared.v2.u32 	{%r3612, %r3613}, [%rd217];
 	// begin inline asm
-	shf.r.wrap.b32 %r2100, %r3560, %r3560, %r2776;
+	shf.r.wrap.b32 %r2152, %r3612, %r3612, %r2828;
 	// end inline asm
-	and.b32  	%r3562, %r2100, 252645135;
+	and.b32  	%r3614, %r2152, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2104, %r3561, %r3561, %r2776;
+	shf.r.wrap.b32 %r2156, %r3613, %r3613, %r2828;
 	// end inline asm
-	and.b32  	%r3563, %r2104, 252645135;
-	ld.shared.v2.u32 	{%r3564, %r3565}, [%rd143];
+	and.b32  	%r3615, %r2156, 252645135;
+	ld.shared.v2.u32 	{%r3616, %r3617}, [%rd187];
 	// begin inline asm
-	shf.r.wrap.b32 %r2108, %r3564, %r3564, %r2168;
+	shf.r.wrap.b32 %r2160, %r3616, %r3616, %r2220;
 	// end inline asm
-	and.b32  	%r3566, %r2108, 269488144;
+	and.b32  	%r3618, %r2160, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r2112, %r3565, %r3565, %r2168;
+	shf.r.wrap.b32 %r2164, %r3617, %r3617, %r2220;
 	// end inline asm
-	and.b32  	%r3567, %r2112, 269488144;
-	or.b32  	%r3568, %r3566, %r3562;
-	or.b32  	%r3569, %r3567, %r3563;
-	ld.shared.v4.u32 	{%r3570, %r3571, %r3572, %r3573}, [%rd145];
-	and.b32  	%r3578, %r3573, 252645135;
-	shr.u32 	%r3579, %r3571, 2;
-	and.b32  	%r3580, %r3579, 808464432;
-	or.b32  	%r3581, %r3580, %r3578;
-	shr.u32 	%r3582, %r3573, 4;
-	and.b32  	%r3583, %r3582, 252645135;
-	shr.u32 	%r3584, %r3572, 2;
-	and.b32  	%r3585, %r3584, 808464432;
-	or.b32  	%r3586, %r3583, %r3585;
-	prmt.b32 	%r3587, %r3581, %r3586, %r2956;
-	xor.b32  	%r2120, %r3570, -2147483648;
-	prmt.b32 	%r2117, %r3587, %r2959, %r2960;
+	and.b32  	%r3619, %r2164, 269488144;
+	or.b32  	%r3620, %r3618, %r3614;
+	or.b32  	%r3621, %r3619, %r3615;
+	ld.shared.v4.u32 	{%r3622, %r3623, %r3624, %r3625}, [%rd189];
+	and.b32  	%r3630, %r3625, 252645135;
+	shr.u32 	%r3631, %r3623, 2;
+	and.b32  	%r3632, %r3631, 808464432;
+	or.b32  	%r3633, %r3632, %r3630;
+	shr.u32 	%r3634, %r3625, 4;
+	and.b32  	%r3635, %r3634, 252645135;
+	shr.u32 	%r3636, %r3624, 2;
+	and.b32  	%r3637, %r3636, 808464432;
+	or.b32  	%r3638, %r3635, %r3637;
+	prmt.b32 	%r3639, %r3633, %r3638, %r3008;
+	xor.b32  	%r2172, %r3622, -2147483648;
+	prmt.b32 	%r2169, %r3639, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r2116, %r2117, %r2817;
+	sub.rn.f16x2 %r2168, %r2169, %r2869;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2119, %r2120, %r2116;
+	mul.rn.f16x2 %r2171, %r2172, %r2168;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2119; mov.b32 %r2122, {a, a}; mov.b32 %r2123, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2171; mov.b32 %r2174, {a, a}; mov.b32 %r2175, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2126, %r3568, %r2959, %r2958;
+	prmt.b32 	%r2178, %r3620, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r2125, %r2126, %r2817;
+	sub.rn.f16x2 %r2177, %r2178, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2128, %r2125, %r2122, %r2123;
+	fma.rn.f16x2 %r2180, %r2177, %r2174, %r2175;
 	// end inline asm
-	prmt.b32 	%r2133, %r3568, %r2959, %r2960;
+	prmt.b32 	%r2185, %r3620, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r2132, %r2133, %r2817;
+	sub.rn.f16x2 %r2184, %r2185, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2135, %r2132, %r2122, %r2123;
+	fma.rn.f16x2 %r2187, %r2184, %r2174, %r2175;
 	// end inline asm
-	prmt.b32 	%r2140, %r3569, %r2959, %r2958;
+	prmt.b32 	%r2192, %r3621, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r2139, %r2140, %r2817;
+	sub.rn.f16x2 %r2191, %r2192, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2142, %r2139, %r2122, %r2123;
+	fma.rn.f16x2 %r2194, %r2191, %r2174, %r2175;
 	// end inline asm
-	prmt.b32 	%r2147, %r3569, %r2959, %r2960;
+	prmt.b32 	%r2199, %r3621, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r2146, %r2147, %r2817;
+	sub.rn.f16x2 %r2198, %r2199, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2149, %r2146, %r2122, %r2123;
+	fma.rn.f16x2 %r2201, %r2198, %r2174, %r2175;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3588, %r3589}, [%rd175];
+	ld.shared.v2.u32 	{%r3640, %r3641}, [%rd219];
 	// begin inline asm
-	shf.r.wrap.b32 %r2153, %r3588, %r3588, %r2776;
+	shf.r.wrap.b32 %r2205, %r3640, %r3640, %r2828;
 	// end inline asm
-	and.b32  	%r3590, %r2153, 252645135;
+	and.b32  	%r3642, %r2205, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2157, %r3589, %r3589, %r2776;
+	shf.r.wrap.b32 %r2209, %r3641, %r3641, %r2828;
 	// end inline asm
-	and.b32  	%r3591, %r2157, 252645135;
-	ld.shared.v2.u32 	{%r3592, %r3593}, [%rd149];
+	and.b32  	%r3643, %r2209, 252645135;
+	ld.shared.v2.u32 	{%r3644, %r3645}, [%rd193];
 	// begin inline asm
-	shf.r.wrap.b32 %r2161, %r3592, %r3592, %r2168;
+	shf.r.wrap.b32 %r2213, %r3644, %r3644, %r2220;
 	// end inline asm
-	and.b32  	%r3594, %r2161, 269488144;
+	and.b32  	%r3646, %r2213, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r2165, %r3593, %r3593, %r2168;
+	shf.r.wrap.b32 %r2217, %r3645, %r3645, %r2220;
 	// end inline asm
-	and.b32  	%r3595, %r2165, 269488144;
-	or.b32  	%r3596, %r3594, %r3590;
-	or.b32  	%r3597, %r3595, %r3591;
-	ld.shared.v4.u32 	{%r3598, %r3599, %r3600, %r3601}, [%rd151];
-	and.b32  	%r3606, %r3601, 252645135;
-	shr.u32 	%r3607, %r3599, 2;
-	and.b32  	%r3608, %r3607, 808464432;
-	or.b32  	%r3609, %r3608, %r3606;
-	shr.u32 	%r3610, %r3601, 4;
-	and.b32  	%r3611, %r3610, 252645135;
-	shr.u32 	%r3612, %r3600, 2;
-	and.b32  	%r3613, %r3612, 808464432;
-	or.b32  	%r3614, %r3611, %r3613;
-	prmt.b32 	%r3615, %r3609, %r3614, %r2956;
-	xor.b32  	%r2173, %r3598, -2147483648;
-	prmt.b32 	%r2170, %r3615, %r2959, %r2960;
+	and.b32  	%r3647, %r2217, 269488144;
+	or.b32  	%r3648, %r3646, %r3642;
+	or.b32  	%r3649, %r3647, %r3643;
+	ld.shared.v4.u32 	{%r3650, %r3651, %r3652, %r3653}, [%rd195];
+	and.b32  	%r3658, %r3653, 252645135;
+	shr.u32 	%r3659, %r3651, 2;
+	and.b32  	%r3660, %r3659, 808464432;
+	or.b32  	%r3661, %r3660, %r3658;
+	shr.u32 	%r3662, %r3653, 4;
+	and.b32  	%r3663, %r3662, 252645135;
+	shr.u32 	%r3664, %r3652, 2;
+	and.b32  	%r3665, %r3664, 808464432;
+	or.b32  	%r3666, %r3663, %r3665;
+	prmt.b32 	%r3667, %r3661, %r3666, %r3008;
+	xor.b32  	%r2225, %r3650, -2147483648;
+	prmt.b32 	%r2222, %r3667, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r2169, %r2170, %r2817;
+	sub.rn.f16x2 %r2221, %r2222, %r2869;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2172, %r2173, %r2169;
+	mul.rn.f16x2 %r2224, %r2225, %r2221;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2172; mov.b32 %r2175, {a, a}; mov.b32 %r2176, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2224; mov.b32 %r2227, {a, a}; mov.b32 %r2228, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2179, %r3596, %r2959, %r2958;
+	prmt.b32 	%r2231, %r3648, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r2178, %r2179, %r2817;
+	sub.rn.f16x2 %r2230, %r2231, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2181, %r2178, %r2175, %r2176;
+	fma.rn.f16x2 %r2233, %r2230, %r2227, %r2228;
 	// end inline asm
-	prmt.b32 	%r2186, %r3596, %r2959, %r2960;
+	prmt.b32 	%r2238, %r3648, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r2185, %r2186, %r2817;
+	sub.rn.f16x2 %r2237, %r2238, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2188, %r2185, %r2175, %r2176;
+	fma.rn.f16x2 %r2240, %r2237, %r2227, %r2228;
 	// end inline asm
-	prmt.b32 	%r2193, %r3597, %r2959, %r2958;
+	prmt.b32 	%r2245, %r3649, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r2192, %r2193, %r2817;
+	sub.rn.f16x2 %r2244, %r2245, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2195, %r2192, %r2175, %r2176;
+	fma.rn.f16x2 %r2247, %r2244, %r2227, %r2228;
 	// end inline asm
-	prmt.b32 	%r2200, %r3597, %r2959, %r2960;
+	prmt.b32 	%r2252, %r3649, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r2199, %r2200, %r2817;
+	sub.rn.f16x2 %r2251, %r2252, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2202, %r2199, %r2175, %r2176;
+	fma.rn.f16x2 %r2254, %r2251, %r2227, %r2228;
 	// end inline asm
-	or.b32  	%r3616, %r2931, 20;
-	xor.b32  	%r3617, %r3616, %r3049;
-	shl.b32 	%r3618, %r3617, 4;
-	or.b32  	%r3619, %r3047, %r3618;
-	cvt.u64.u32 	%rd178, %r3619;
-	add.s64 	%rd179, %rd128, %rd178;
-	ld.shared.v4.u32 	{%r3620, %r3621, %r3622, %r3623}, [%rd179];
+	or.b32  	%r3668, %r2983, 20;
+	xor.b32  	%r3669, %r3668, %r3101;
+	shl.b32 	%r3670, %r3669, 4;
+	or.b32  	%r3671, %r3099, %r3670;
+	cvt.u64.u32 	%rd222, %r3671;
+	add.s64 	%rd223, %rd172, %rd222;
+	ld.shared.v4.u32 	{%r3672, %r3673, %r3674, %r3675}, [%rd223];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2022,%r2075,%r2029,%r2082}, {%r3620,%r3621}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2074,%r2127,%r2081,%r2134}, {%r3672,%r3673}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2128,%r2181,%r2135,%r2188}, {%r3620,%r3621}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2180,%r2233,%r2187,%r2240}, {%r3672,%r3673}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2036,%r2089,%r2043,%r2096}, {%r3622,%r3623}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2088,%r2141,%r2095,%r2148}, {%r3674,%r3675}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2142,%r2195,%r2149,%r2202}, {%r3622,%r3623}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2194,%r2247,%r2201,%r2254}, {%r3674,%r3675}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3624, %r3625, %r3626, %r3627}, [%rd179+4096];
+	ld.shared.v4.u32 	{%r3676, %r3677, %r3678, %r3679}, [%rd223+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2022,%r2075,%r2029,%r2082}, {%r3624,%r3625}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2074,%r2127,%r2081,%r2134}, {%r3676,%r3677}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2128,%r2181,%r2135,%r2188}, {%r3624,%r3625}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2180,%r2233,%r2187,%r2240}, {%r3676,%r3677}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2036,%r2089,%r2043,%r2096}, {%r3626,%r3627}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2088,%r2141,%r2095,%r2148}, {%r3678,%r3679}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2142,%r2195,%r2149,%r2202}, {%r3626,%r3627}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2194,%r2247,%r2201,%r2254}, {%r3678,%r3679}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3628, %r3629, %r3630, %r3631}, [%rd179+8192];
+	ld.shared.v4.u32 	{%r3680, %r3681, %r3682, %r3683}, [%rd223+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2022,%r2075,%r2029,%r2082}, {%r3628,%r3629}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2074,%r2127,%r2081,%r2134}, {%r3680,%r3681}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2128,%r2181,%r2135,%r2188}, {%r3628,%r3629}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2180,%r2233,%r2187,%r2240}, {%r3680,%r3681}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2036,%r2089,%r2043,%r2096}, {%r3630,%r3631}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2088,%r2141,%r2095,%r2148}, {%r3682,%r3683}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2142,%r2195,%r2149,%r2202}, {%r3630,%r3631}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2194,%r2247,%r2201,%r2254}, {%r3682,%r3683}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3632, %r3633, %r3634, %r3635}, [%rd179+12288];
+	ld.shared.v4.u32 	{%r3684, %r3685, %r3686, %r3687}, [%rd223+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2022,%r2075,%r2029,%r2082}, {%r3632,%r3633}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2074,%r2127,%r2081,%r2134}, {%r3684,%r3685}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2128,%r2181,%r2135,%r2188}, {%r3632,%r3633}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2180,%r2233,%r2187,%r2240}, {%r3684,%r3685}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2036,%r2089,%r2043,%r2096}, {%r3634,%r3635}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2088,%r2141,%r2095,%r2148}, {%r3686,%r3687}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2142,%r2195,%r2149,%r2202}, {%r3634,%r3635}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2194,%r2247,%r2201,%r2254}, {%r3686,%r3687}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	add.s32 	%r3636, %r2934, 144;
-	cvt.u64.u32 	%rd180, %r3636;
-	add.s64 	%rd181, %rd128, %rd180;
-	ld.shared.v2.u32 	{%r3637, %r3638}, [%rd181];
+	add.s32 	%r3688, %r2986, 144;
+	cvt.u64.u32 	%rd224, %r3688;
+	add.s64 	%rd225, %rd172, %rd224;
+	ld.shared.v2.u32 	{%r3689, %r3690}, [%rd225];
 	// begin inline asm
-	shf.r.wrap.b32 %r2302, %r3637, %r3637, %r2468;
+	shf.r.wrap.b32 %r2354, %r3689, %r3689, %r2520;
 	// end inline asm
-	and.b32  	%r3639, %r2302, 252645135;
+	and.b32  	%r3691, %r2354, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2306, %r3638, %r3638, %r2468;
+	shf.r.wrap.b32 %r2358, %r3690, %r3690, %r2520;
 	// end inline asm
-	and.b32  	%r3640, %r2306, 252645135;
-	ld.shared.v2.u32 	{%r3641, %r3642}, [%rd131];
+	and.b32  	%r3692, %r2358, 252645135;
+	ld.shared.v2.u32 	{%r3693, %r3694}, [%rd175];
 	// begin inline asm
-	shf.r.wrap.b32 %r2310, %r3641, %r3641, %r2476;
+	shf.r.wrap.b32 %r2362, %r3693, %r3693, %r2528;
 	// end inline asm
-	and.b32  	%r3643, %r2310, 269488144;
+	and.b32  	%r3695, %r2362, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r2314, %r3642, %r3642, %r2476;
+	shf.r.wrap.b32 %r2366, %r3694, %r3694, %r2528;
 	// end inline asm
-	and.b32  	%r3644, %r2314, 269488144;
-	or.b32  	%r3645, %r3643, %r3639;
-	or.b32  	%r3646, %r3644, %r3640;
-	ld.shared.v4.u32 	{%r3647, %r3648, %r3649, %r3650}, [%rd133];
-	and.b32  	%r3655, %r3650, 252645135;
-	shr.u32 	%r3656, %r3648, 2;
-	and.b32  	%r3657, %r3656, 808464432;
-	or.b32  	%r3658, %r3657, %r3655;
-	shr.u32 	%r3659, %r3650, 4;
-	and.b32  	%r3660, %r3659, 252645135;
-	shr.u32 	%r3661, %r3649, 2;
-	and.b32  	%r3662, %r3661, 808464432;
-	or.b32  	%r3663, %r3660, %r3662;
-	prmt.b32 	%r3664, %r3658, %r3663, %r3189;
-	xor.b32  	%r2322, %r3647, -2147483648;
-	prmt.b32 	%r2319, %r3664, %r2959, %r2958;
+	and.b32  	%r3696, %r2366, 269488144;
+	or.b32  	%r3697, %r3695, %r3691;
+	or.b32  	%r3698, %r3696, %r3692;
+	ld.shared.v4.u32 	{%r3699, %r3700, %r3701, %r3702}, [%rd177];
+	and.b32  	%r3707, %r3702, 252645135;
+	shr.u32 	%r3708, %r3700, 2;
+	and.b32  	%r3709, %r3708, 808464432;
+	or.b32  	%r3710, %r3709, %r3707;
+	shr.u32 	%r3711, %r3702, 4;
+	and.b32  	%r3712, %r3711, 252645135;
+	shr.u32 	%r3713, %r3701, 2;
+	and.b32  	%r3714, %r3713, 808464432;
+	or.b32  	%r3715, %r3712, %r3714;
+	prmt.b32 	%r3716, %r3710, %r3715, %r3241;
+	xor.b32  	%r2374, %r3699, -2147483648;
+	prmt.b32 	%r2371, %r3716, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r2318, %r2319, %r2817;
+	sub.rn.f16x2 %r2370, %r2371, %r2869;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2321, %r2322, %r2318;
+	mul.rn.f16x2 %r2373, %r2374, %r2370;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2321; mov.b32 %r2324, {a, a}; mov.b32 %r2325, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2373; mov.b32 %r2376, {a, a}; mov.b32 %r2377, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2328, %r3645, %r2959, %r2958;
+	prmt.b32 	%r2380, %r3697, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r2327, %r2328, %r2817;
+	sub.rn.f16x2 %r2379, %r2380, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2330, %r2327, %r2324, %r2325;
+	fma.rn.f16x2 %r2382, %r2379, %r2376, %r2377;
 	// end inline asm
-	prmt.b32 	%r2335, %r3645, %r2959, %r2960;
+	prmt.b32 	%r2387, %r3697, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r2334, %r2335, %r2817;
+	sub.rn.f16x2 %r2386, %r2387, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2337, %r2334, %r2324, %r2325;
+	fma.rn.f16x2 %r2389, %r2386, %r2376, %r2377;
 	// end inline asm
-	prmt.b32 	%r2342, %r3646, %r2959, %r2958;
+	prmt.b32 	%r2394, %r3698, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r2341, %r2342, %r2817;
+	sub.rn.f16x2 %r2393, %r2394, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2344, %r2341, %r2324, %r2325;
+	fma.rn.f16x2 %r2396, %r2393, %r2376, %r2377;
 	// end inline asm
-	prmt.b32 	%r2349, %r3646, %r2959, %r2960;
+	prmt.b32 	%r2401, %r3698, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r2348, %r2349, %r2817;
+	sub.rn.f16x2 %r2400, %r2401, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2351, %r2348, %r2324, %r2325;
+	fma.rn.f16x2 %r2403, %r2400, %r2376, %r2377;
 	// end inline asm
-	add.s32 	%r3665, %r2965, 144;
-	cvt.u64.u32 	%rd182, %r3665;
-	add.s64 	%rd183, %rd128, %rd182;
-	ld.shared.v2.u32 	{%r3666, %r3667}, [%rd183];
+	add.s32 	%r3717, %r3017, 144;
+	cvt.u64.u32 	%rd226, %r3717;
+	add.s64 	%rd227, %rd172, %rd226;
+	ld.shared.v2.u32 	{%r3718, %r3719}, [%rd227];
 	// begin inline asm
-	shf.r.wrap.b32 %r2355, %r3666, %r3666, %r2468;
+	shf.r.wrap.b32 %r2407, %r3718, %r3718, %r2520;
 	// end inline asm
-	and.b32  	%r3668, %r2355, 252645135;
+	and.b32  	%r3720, %r2407, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2359, %r3667, %r3667, %r2468;
+	shf.r.wrap.b32 %r2411, %r3719, %r3719, %r2520;
 	// end inline asm
-	and.b32  	%r3669, %r2359, 252645135;
-	ld.shared.v2.u32 	{%r3670, %r3671}, [%rd137];
+	and.b32  	%r3721, %r2411, 252645135;
+	ld.shared.v2.u32 	{%r3722, %r3723}, [%rd181];
 	// begin inline asm
-	shf.r.wrap.b32 %r2363, %r3670, %r3670, %r2476;
+	shf.r.wrap.b32 %r2415, %r3722, %r3722, %r2528;
 	// end inline asm
-	and.b32  	%r3672, %r2363, 269488144;
+	and.b32  	%r3724, %r2415, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r2367, %r3671, %r3671, %r2476;
+	shf.r.wrap.b32 %r2419, %r3723, %r3723, %r2528;
 	// end inline asm
-	and.b32  	%r3673, %r2367, 269488144;
-	or.b32  	%r3674, %r3672, %r3668;
-	or.b32  	%r3675, %r3673, %r3669;
-	ld.shared.v4.u32 	{%r3676, %r3677, %r3678, %r3679}, [%rd139];
-	and.b32  	%r3684, %r3679, 252645135;
-	shr.u32 	%r3685, %r3677, 2;
-	and.b32  	%r3686, %r3685, 808464432;
-	or.b32  	%r3687, %r3686, %r3684;
-	shr.u32 	%r3688, %r3679, 4;
-	and.b32  	%r3689, %r3688, 252645135;
-	shr.u32 	%r3690, %r3678, 2;
-	and.b32  	%r3691, %r3690, 808464432;
-	or.b32  	%r3692, %r3689, %r3691;
-	prmt.b32 	%r3693, %r3687, %r3692, %r3189;
-	xor.b32  	%r2375, %r3676, -2147483648;
-	prmt.b32 	%r2372, %r3693, %r2959, %r2958;
+	and.b32  	%r3725, %r2419, 269488144;
+	or.b32  	%r3726, %r3724, %r3720;
+	or.b32  	%r3727, %r3725, %r3721;
+	ld.shared.v4.u32 	{%r3728, %r3729, %r3730, %r3731}, [%rd183];
+	and.b32  	%r3736, %r3731, 252645135;
+	shr.u32 	%r3737, %r3729, 2;
+	and.b32  	%r3738, %r3737, 808464432;
+	or.b32  	%r3739, %r3738, %r3736;
+	shr.u32 	%r3740, %r3731, 4;
+	and.b32  	%r3741, %r3740, 252645135;
+	shr.u32 	%r3742, %r3730, 2;
+	and.b32  	%r3743, %r3742, 808464432;
+	or.b32  	%r3744, %r3741, %r3743;
+	prmt.b32 	%r3745, %r3739, %r3744, %r3241;
+	xor.b32  	%r2427, %r3728, -2147483648;
+	prmt.b32 	%r2424, %r3745, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r2371, %r2372, %r2817;
+	sub.rn.f16x2 %r2423, %r2424, %r2869;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2374, %r2375, %r2371;
+	mul.rn.f16x2 %r2426, %r2427, %r2423;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2374; mov.b32 %r2377, {a, a}; mov.b32 %r2378, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2426; mov.b32 %r2429, {a, a}; mov.b32 %r2430, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2381, %r3674, %r2959, %r2958;
+	prmt.b32 	%r2433, %r3726, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r2380, %r2381, %r2817;
+	sub.rn.f16x2 %r2432, %r2433, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2383, %r2380, %r2377, %r2378;
+	fma.rn.f16x2 %r2435, %r2432, %r2429, %r2430;
 	// end inline asm
-	prmt.b32 	%r2388, %r3674, %r2959, %r2960;
+	prmt.b32 	%r2440, %r3726, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r2387, %r2388, %r2817;
+	sub.rn.f16x2 %r2439, %r2440, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2390, %r2387, %r2377, %r2378;
+	fma.rn.f16x2 %r2442, %r2439, %r2429, %r2430;
 	// end inline asm
-	prmt.b32 	%r2395, %r3675, %r2959, %r2958;
+	prmt.b32 	%r2447, %r3727, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r2394, %r2395, %r2817;
+	sub.rn.f16x2 %r2446, %r2447, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2397, %r2394, %r2377, %r2378;
+	fma.rn.f16x2 %r2449, %r2446, %r2429, %r2430;
 	// end inline asm
-	prmt.b32 	%r2402, %r3675, %r2959, %r2960;
+	prmt.b32 	%r2454, %r3727, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r2401, %r2402, %r2817;
+	sub.rn.f16x2 %r2453, %r2454, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2404, %r2401, %r2377, %r2378;
+	fma.rn.f16x2 %r2456, %r2453, %r2429, %r2430;
 	// end inline asm
-	add.s32 	%r3694, %r2992, 144;
-	cvt.u64.u32 	%rd184, %r3694;
-	add.s64 	%rd185, %rd128, %rd184;
-	ld.shared.v2.u32 	{%r3695, %r3696}, [%rd185];
+	add.s32 	%r3746, %r3044, 144;
+	cvt.u64.u32 	%rd228, %r3746;
+	add.s64 	%rd229, %rd172, %rd228;
+	ld.shared.v2.u32 	{%r3747, %r3748}, [%rd229];
 	// begin inline asm
-	shf.r.wrap.b32 %r2408, %r3695, %r3695, %r2468;
+	shf.r.wrap.b32 %r2460, %r3747, %r3747, %r2520;
 	// end inline asm
-	and.b32  	%r3697, %r2408, 252645135;
+	and.b32  	%r3749, %r2460, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2412, %r3696, %r3696, %r2468;
+	shf.r.wrap.b32 %r2464, %r3748, %r3748, %r2520;
 	// end inline asm
-	and.b32  	%r3698, %r2412, 252645135;
-	ld.shared.v2.u32 	{%r3699, %r3700}, [%rd143];
+	and.b32  	%r3750, %r2464, 252645135;
+	ld.shared.v2.u32 	{%r3751, %r3752}, [%rd187];
 	// begin inline asm
-	shf.r.wrap.b32 %r2416, %r3699, %r3699, %r2476;
+	shf.r.wrap.b32 %r2468, %r3751, %r3751, %r2528;
 	// end inline asm
-	and.b32  	%r3701, %r2416, 269488144;
+	and.b32  	%r3753, %r2468, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r2420, %r3700, %r3700, %r2476;
+	shf.r.wrap.b32 %r2472, %r3752, %r3752, %r2528;
 	// end inline asm
-	and.b32  	%r3702, %r2420, 269488144;
-	or.b32  	%r3703, %r3701, %r3697;
-	or.b32  	%r3704, %r3702, %r3698;
-	ld.shared.v4.u32 	{%r3705, %r3706, %r3707, %r3708}, [%rd145];
-	and.b32  	%r3713, %r3708, 252645135;
-	shr.u32 	%r3714, %r3706, 2;
-	and.b32  	%r3715, %r3714, 808464432;
-	or.b32  	%r3716, %r3715, %r3713;
-	shr.u32 	%r3717, %r3708, 4;
-	and.b32  	%r3718, %r3717, 252645135;
-	shr.u32 	%r3719, %r3707, 2;
-	and.b32  	%r3720, %r3719, 808464432;
-	or.b32  	%r3721, %r3718, %r3720;
-	prmt.b32 	%r3722, %r3716, %r3721, %r3189;
-	xor.b32  	%r2428, %r3705, -2147483648;
-	prmt.b32 	%r2425, %r3722, %r2959, %r2958;
+	and.b32  	%r3754, %r2472, 269488144;
+	or.b32  	%r3755, %r3753, %r3749;
+	or.b32  	%r3756, %r3754, %r3750;
+	ld.shared.v4.u32 	{%r3757, %r3758, %r3759, %r3760}, [%rd189];
+	and.b32  	%r3765, %r3760, 252645135;
+	shr.u32 	%r3766, %r3758, 2;
+	and.b32  	%r3767, %r3766, 808464432;
+	or.b32  	%r3768, %r3767, %r3765;
+	shr.u32 	%r3769, %r3760, 4;
+	and.b32  	%r3770, %r3769, 252645135;
+	shr.u32 	%r3771, %r3759, 2;
+	and.b32  	%r3772, %r3771, 808464432;
+	or.b32  	%r3773, %r3770, %r3772;
+	prmt.b32 	%r3774, %r3768, %r3773, %r3241;
+	xor.b32  	%r2480, %r3757, -2147483648;
+	prmt.b32 	%r2477, %r3774, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r2424, %r2425, %r2817;
+	sub.rn.f16x2 %r2476, %r2477, %r2869;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2427, %r2428, %r2424;
+	mul.rn.f16x2 %r2479, %r2480, %r2476;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2427; mov.b32 %r2430, {a, a}; mov.b32 %r2431, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2479; mov.b32 %r2482, {a, a}; mov.b32 %r2483, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2434, %r3703, %r2959, %r2958;
+	prmt.b32 	%r2486, %r3755, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r2433, %r2434, %r2817;
+	sub.rn.f16x2 %r2485, %r2486, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2436, %r2433, %r2430, %r2431;
+	fma.rn.f16x2 %r2488, %r2485, %r2482, %r2483;
 	// end inline asm
-	prmt.b32 	%r2441, %r3703, %r2959, %r2960;
+	prmt.b32 	%r2493, %r3755, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r2440, %r2441, %r2817;
+	sub.rn.f16x2 %r2492, %r2493, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2443, %r2440, %r2430, %r2431;
+	fma.rn.f16x2 %r2495, %r2492, %r2482, %r2483;
 	// end inline asm
-	prmt.b32 	%r2448, %r3704, %r2959, %r2958;
+	prmt.b32 	%r2500, %r3756, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r2447, %r2448, %r2817;
+	sub.rn.f16x2 %r2499, %r2500, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2450, %r2447, %r2430, %r2431;
+	fma.rn.f16x2 %r2502, %r2499, %r2482, %r2483;
 	// end inline asm
-	prmt.b32 	%r2455, %r3704, %r2959, %r2960;
+	prmt.b32 	%r2507, %r3756, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r2454, %r2455, %r2817;
+	sub.rn.f16x2 %r2506, %r2507, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2457, %r2454, %r2430, %r2431;
+	fma.rn.f16x2 %r2509, %r2506, %r2482, %r2483;
 	// end inline asm
-	add.s32 	%r3723, %r3019, 144;
-	cvt.u64.u32 	%rd186, %r3723;
-	add.s64 	%rd187, %rd128, %rd186;
-	ld.shared.v2.u32 	{%r3724, %r3725}, [%rd187];
+	add.s32 	%r3775, %r3071, 144;
+	cvt.u64.u32 	%rd230, %r3775;
+	add.s64 	%rd231, %rd172, %rd230;
+	ld.shared.v2.u32 	{%r3776, %r3777}, [%rd231];
 	// begin inline asm
-	shf.r.wrap.b32 %r2461, %r3724, %r3724, %r2468;
+	shf.r.wrap.b32 %r2513, %r3776, %r3776, %r2520;
 	// end inline asm
-	and.b32  	%r3726, %r2461, 252645135;
+	and.b32  	%r3778, %r2513, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2465, %r3725, %r3725, %r2468;
+	shf.r.wrap.b32 %r2517, %r3777, %r3777, %r2520;
 	// end inline asm
-	and.b32  	%r3727, %r2465, 252645135;
-	ld.shared.v2.u32 	{%r3728, %r3729}, [%rd149];
+	and.b32  	%r3779, %r2517, 252645135;
+	ld.shared.v2.u32 	{%r3780, %r3781}, [%rd193];
 	// begin inline asm
-	shf.r.wrap.b32 %r2469, %r3728, %r3728, %r2476;
+	shf.r.wrap.b32 %r2521, %r3780, %r3780, %r2528;
 	// end inline asm
-	and.b32  	%r3730, %r2469, 269488144;
+	and.b32  	%r3782, %r2521, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r2473, %r3729, %r3729, %r2476;
+	shf.r.wrap.b32 %r2525, %r3781, %r3781, %r2528;
 	// end inline asm
-	and.b32  	%r3731, %r2473, 269488144;
-	or.b32  	%r3732, %r3730, %r3726;
-	or.b32  	%r3733, %r3731, %r3727;
-	ld.shared.v4.u32 	{%r3734, %r3735, %r3736, %r3737}, [%rd151];
-	and.b32  	%r3742, %r3737, 252645135;
-	shr.u32 	%r3743, %r3735, 2;
-	and.b32  	%r3744, %r3743, 808464432;
-	or.b32  	%r3745, %r3744, %r3742;
-	shr.u32 	%r3746, %r3737, 4;
-	and.b32  	%r3747, %r3746, 252645135;
-	shr.u32 	%r3748, %r3736, 2;
-	and.b32  	%r3749, %r3748, 808464432;
-	or.b32  	%r3750, %r3747, %r3749;
-	prmt.b32 	%r3751, %r3745, %r3750, %r3189;
-	xor.b32  	%r2481, %r3734, -2147483648;
-	prmt.b32 	%r2478, %r3751, %r2959, %r2958;
+	and.b32  	%r3783, %r2525, 269488144;
+	or.b32  	%r3784, %r3782, %r3778;
+	or.b32  	%r3785, %r3783, %r3779;
+	ld.shared.v4.u32 	{%r3786, %r3787, %r3788, %r3789}, [%rd195];
+	and.b32  	%r3794, %r3789, 252645135;
+	shr.u32 	%r3795, %r3787, 2;
+	and.b32  	%r3796, %r3795, 808464432;
+	or.b32  	%r3797, %r3796, %r3794;
+	shr.u32 	%r3798, %r3789, 4;
+	and.b32  	%r3799, %r3798, 252645135;
+	shr.u32 	%r3800, %r3788, 2;
+	and.b32  	%r3801, %r3800, 808464432;
+	or.b32  	%r3802, %r3799, %r3801;
+	prmt.b32 	%r3803, %r3797, %r3802, %r3241;
+	xor.b32  	%r2533, %r3786, -2147483648;
+	prmt.b32 	%r2530, %r3803, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r2477, %r2478, %r2817;
+	sub.rn.f16x2 %r2529, %r2530, %r2869;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2480, %r2481, %r2477;
+	mul.rn.f16x2 %r2532, %r2533, %r2529;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2480; mov.b32 %r2483, {a, a}; mov.b32 %r2484, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2532; mov.b32 %r2535, {a, a}; mov.b32 %r2536, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2487, %r3732, %r2959, %r2958;
+	prmt.b32 	%r2539, %r3784, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r2486, %r2487, %r2817;
+	sub.rn.f16x2 %r2538, %r2539, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2489, %r2486, %r2483, %r2484;
+	fma.rn.f16x2 %r2541, %r2538, %r2535, %r2536;
 	// end inline asm
-	prmt.b32 	%r2494, %r3732, %r2959, %r2960;
+	prmt.b32 	%r2546, %r3784, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r2493, %r2494, %r2817;
+	sub.rn.f16x2 %r2545, %r2546, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2496, %r2493, %r2483, %r2484;
+	fma.rn.f16x2 %r2548, %r2545, %r2535, %r2536;
 	// end inline asm
-	prmt.b32 	%r2501, %r3733, %r2959, %r2958;
+	prmt.b32 	%r2553, %r3785, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r2500, %r2501, %r2817;
+	sub.rn.f16x2 %r2552, %r2553, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2503, %r2500, %r2483, %r2484;
+	fma.rn.f16x2 %r2555, %r2552, %r2535, %r2536;
 	// end inline asm
-	prmt.b32 	%r2508, %r3733, %r2959, %r2960;
+	prmt.b32 	%r2560, %r3785, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r2507, %r2508, %r2817;
+	sub.rn.f16x2 %r2559, %r2560, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2510, %r2507, %r2483, %r2484;
+	fma.rn.f16x2 %r2562, %r2559, %r2535, %r2536;
 	// end inline asm
-	or.b32  	%r3752, %r3052, 384;
-	cvt.u64.u32 	%rd188, %r3752;
-	add.s64 	%rd189, %rd128, %rd188;
-	ld.shared.v4.u32 	{%r3753, %r3754, %r3755, %r3756}, [%rd189];
+	or.b32  	%r3804, %r3104, 384;
+	cvt.u64.u32 	%rd232, %r3804;
+	add.s64 	%rd233, %rd172, %rd232;
+	ld.shared.v4.u32 	{%r3805, %r3806, %r3807, %r3808}, [%rd233];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2330,%r2383,%r2337,%r2390}, {%r3753,%r3754}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2382,%r2435,%r2389,%r2442}, {%r3805,%r3806}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2436,%r2489,%r2443,%r2496}, {%r3753,%r3754}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2488,%r2541,%r2495,%r2548}, {%r3805,%r3806}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2344,%r2397,%r2351,%r2404}, {%r3755,%r3756}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2396,%r2449,%r2403,%r2456}, {%r3807,%r3808}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2450,%r2503,%r2457,%r2510}, {%r3755,%r3756}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2502,%r2555,%r2509,%r2562}, {%r3807,%r3808}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3757, %r3758, %r3759, %r3760}, [%rd189+4096];
+	ld.shared.v4.u32 	{%r3809, %r3810, %r3811, %r3812}, [%rd233+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2330,%r2383,%r2337,%r2390}, {%r3757,%r3758}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2382,%r2435,%r2389,%r2442}, {%r3809,%r3810}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2436,%r2489,%r2443,%r2496}, {%r3757,%r3758}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2488,%r2541,%r2495,%r2548}, {%r3809,%r3810}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2344,%r2397,%r2351,%r2404}, {%r3759,%r3760}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2396,%r2449,%r2403,%r2456}, {%r3811,%r3812}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2450,%r2503,%r2457,%r2510}, {%r3759,%r3760}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2502,%r2555,%r2509,%r2562}, {%r3811,%r3812}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3761, %r3762, %r3763, %r3764}, [%rd189+8192];
+	ld.shared.v4.u32 	{%r3813, %r3814, %r3815, %r3816}, [%rd233+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2330,%r2383,%r2337,%r2390}, {%r3761,%r3762}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2382,%r2435,%r2389,%r2442}, {%r3813,%r3814}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2436,%r2489,%r2443,%r2496}, {%r3761,%r3762}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2488,%r2541,%r2495,%r2548}, {%r3813,%r3814}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2344,%r2397,%r2351,%r2404}, {%r3763,%r3764}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2396,%r2449,%r2403,%r2456}, {%r3815,%r3816}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2450,%r2503,%r2457,%r2510}, {%r3763,%r3764}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2502,%r2555,%r2509,%r2562}, {%r3815,%r3816}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3765, %r3766, %r3767, %r3768}, [%rd189+12288];
+	ld.shared.v4.u32 	{%r3817, %r3818, %r3819, %r3820}, [%rd233+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2330,%r2383,%r2337,%r2390}, {%r3765,%r3766}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2382,%r2435,%r2389,%r2442}, {%r3817,%r3818}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2436,%r2489,%r2443,%r2496}, {%r3765,%r3766}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2488,%r2541,%r2495,%r2548}, {%r3817,%r3818}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2344,%r2397,%r2351,%r2404}, {%r3767,%r3768}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2396,%r2449,%r2403,%r2456}, {%r3819,%r3820}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2450,%r2503,%r2457,%r2510}, {%r3767,%r3768}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2502,%r2555,%r2509,%r2562}, {%r3819,%r3820}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	ld.shared.v2.u32 	{%r3769, %r3770}, [%rd181];
+	ld.shared.v2.u32 	{%r3821, %r3822}, [%rd225];
 	// begin inline asm
-	shf.r.wrap.b32 %r2610, %r3769, %r3769, %r2776;
+	shf.r.wrap.b32 %r2662, %r3821, %r3821, %r2828;
 	// end inline asm
-	and.b32  	%r3771, %r2610, 252645135;
+	and.b32  	%r3823, %r2662, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2614, %r3770, %r3770, %r2776;
+	shf.r.wrap.b32 %r2666, %r3822, %r3822, %r2828;
 	// end inline asm
-	and.b32  	%r3772, %r2614, 252645135;
-	ld.shared.v2.u32 	{%r3773, %r3774}, [%rd131];
+	and.b32  	%r3824, %r2666, 252645135;
+	ld.shared.v2.u32 	{%r3825, %r3826}, [%rd175];
 	// begin inline asm
-	shf.r.wrap.b32 %r2618, %r3773, %r3773, %r2784;
+	shf.r.wrap.b32 %r2670, %r3825, %r3825, %r2836;
 	// end inline asm
-	and.b32  	%r3775, %r2618, 269488144;
+	and.b32  	%r3827, %r2670, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r2622, %r3774, %r3774, %r2784;
+	shf.r.wrap.b32 %r2674, %r3826, %r3826, %r2836;
 	// end inline asm
-	and.b32  	%r3776, %r2622, 269488144;
-	or.b32  	%r3777, %r3775, %r3771;
-	or.b32  	%r3778, %r3776, %r3772;
-	ld.shared.v4.u32 	{%r3779, %r3780, %r3781, %r3782}, [%rd133];
-	and.b32  	%r3787, %r3782, 252645135;
-	shr.u32 	%r3788, %r3780, 2;
-	and.b32  	%r3789, %r3788, 808464432;
-	or.b32  	%r3790, %r3789, %r3787;
-	shr.u32 	%r3791, %r3782, 4;
-	and.b32  	%r3792, %r3791, 252645135;
-	shr.u32 	%r3793, %r3781, 2;
-	and.b32  	%r3794, %r3793, 808464432;
-	or.b32  	%r3795, %r3792, %r3794;
-	prmt.b32 	%r3796, %r3790, %r3795, %r3189;
-	xor.b32  	%r2630, %r3779, -2147483648;
-	prmt.b32 	%r2627, %r3796, %r2959, %r2960;
+	and.b32  	%r3828, %r2674, 269488144;
+	or.b32  	%r3829, %r3827, %r3823;
+	or.b32  	%r3830, %r3828, %r3824;
+	ld.shared.v4.u32 	{%r3831, %r3832, %r3833, %r3834}, [%rd177];
+	and.b32  	%r3839, %r3834, 252645135;
+	shr.u32 	%r3840, %r3832, 2;
+	and.b32  	%r3841, %r3840, 808464432;
+	or.b32  	%r3842, %r3841, %r3839;
+	shr.u32 	%r3843, %r3834, 4;
+	and.b32  	%r3844, %r3843, 252645135;
+	shr.u32 	%r3845, %r3833, 2;
+	and.b32  	%r3846, %r3845, 808464432;
+	or.b32  	%r3847, %r3844, %r3846;
+	prmt.b32 	%r3848, %r3842, %r3847, %r3241;
+	xor.b32  	%r2682, %r3831, -2147483648;
+	prmt.b32 	%r2679, %r3848, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r2626, %r2627, %r2817;
+	sub.rn.f16x2 %r2678, %r2679, %r2869;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2629, %r2630, %r2626;
+	mul.rn.f16x2 %r2681, %r2682, %r2678;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2629; mov.b32 %r2632, {a, a}; mov.b32 %r2633, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2681; mov.b32 %r2684, {a, a}; mov.b32 %r2685, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2636, %r3777, %r2959, %r2958;
+	prmt.b32 	%r2688, %r3829, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r2635, %r2636, %r2817;
+	sub.rn.f16x2 %r2687, %r2688, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2638, %r2635, %r2632, %r2633;
+	fma.rn.f16x2 %r2690, %r2687, %r2684, %r2685;
 	// end inline asm
-	prmt.b32 	%r2643, %r3777, %r2959, %r2960;
+	prmt.b32 	%r2695, %r3829, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r2642, %r2643, %r2817;
+	sub.rn.f16x2 %r2694, %r2695, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2645, %r2642, %r2632, %r2633;
+	fma.rn.f16x2 %r2697, %r2694, %r2684, %r2685;
 	// end inline asm
-	prmt.b32 	%r2650, %r3778, %r2959, %r2958;
+	prmt.b32 	%r2702, %r3830, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r2649, %r2650, %r2817;
+	sub.rn.f16x2 %r2701, %r2702, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2652, %r2649, %r2632, %r2633;
+	fma.rn.f16x2 %r2704, %r2701, %r2684, %r2685;
 	// end inline asm
-	prmt.b32 	%r2657, %r3778, %r2959, %r2960;
+	prmt.b32 	%r2709, %r3830, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r2656, %r2657, %r2817;
+	sub.rn.f16x2 %r2708, %r2709, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2659, %r2656, %r2632, %r2633;
+	fma.rn.f16x2 %r2711, %r2708, %r2684, %r2685;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3797, %r3798}, [%rd183];
+	ld.shared.v2.u32 	{%r3849, %r3850}, [%rd227];
 	// begin inline asm
-	shf.r.wrap.b32 %r2663, %r3797, %r3797, %r2776;
+	shf.r.wrap.b32 %r2715, %r3849, %r3849, %r2828;
 	// end inline asm
-	and.b32  	%r3799, %r2663, 252645135;
+	and.b32  	%r3851, %r2715, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2667, %r3798, %r3798, %r2776;
+	shf.r.wrap.b32 %r2719, %r3850, %r3850, %r2828;
 	// end inline asm
-	and.b32  	%r3800, %r2667, 252645135;
-	ld.shared.v2.u32 	{%r3801, %r3802}, [%rd137];
+	and.b32  	%r3852, %r2719, 252645135;
+	ld.shared.v2.u32 	{%r3853, %r3854}, [%rd181];
 	// begin inline asm
-	shf.r.wrap.b32 %r2671, %r3801, %r3801, %r2784;
+	shf.r.wrap.b32 %r2723, %r3853, %r3853, %r2836;
 	// end inline asm
-	and.b32  	%r3803, %r2671, 269488144;
+	and.b32  	%r3855, %r2723, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r2675, %r3802, %r3802, %r2784;
+	shf.r.wrap.b32 %r2727, %r3854, %r3854, %r2836;
 	// end inline asm
-	and.b32  	%r3804, %r2675, 269488144;
-	or.b32  	%r3805, %r3803, %r3799;
-	or.b32  	%r3806, %r3804, %r3800;
-	ld.shared.v4.u32 	{%r3807, %r3808, %r3809, %r3810}, [%rd139];
-	and.b32  	%r3815, %r3810, 252645135;
-	shr.u32 	%r3816, %r3808, 2;
-	and.b32  	%r3817, %r3816, 808464432;
-	or.b32  	%r3818, %r3817, %r3815;
-	shr.u32 	%r3819, %r3810, 4;
-	and.b32  	%r3820, %r3819, 252645135;
-	shr.u32 	%r3821, %r3809, 2;
-	and.b32  	%r3822, %r3821, 808464432;
-	or.b32  	%r3823, %r3820, %r3822;
-	prmt.b32 	%r3824, %r3818, %r3823, %r3189;
-	xor.b32  	%r2683, %r3807, -2147483648;
-	prmt.b32 	%r2680, %r3824, %r2959, %r2960;
+	and.b32  	%r3856, %r2727, 269488144;
+	or.b32  	%r3857, %r3855, %r3851;
+	or.b32  	%r3858, %r3856, %r3852;
+	ld.shared.v4.u32 	{%r3859, %r3860, %r3861, %r3862}, [%rd183];
+	and.b32  	%r3867, %r3862, 252645135;
+	shr.u32 	%r3868, %r3860, 2;
+	and.b32  	%r3869, %r3868, 808464432;
+	or.b32  	%r3870, %r3869, %r3867;
+	shr.u32 	%r3871, %r3862, 4;
+	and.b32  	%r3872, %r3871, 252645135;
+	shr.u32 	%r3873, %r3861, 2;
+	and.b32  	%r3874, %r3873, 808464432;
+	or.b32  	%r3875, %r3872, %r3874;
+	prmt.b32 	%r3876, %r3870, %r3875, %r3241;
+	xor.b32  	%r2735, %r3859, -2147483648;
+	prmt.b32 	%r2732, %r3876, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r2679, %r2680, %r2817;
+	sub.rn.f16x2 %r2731, %r2732, %r2869;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2682, %r2683, %r2679;
+	mul.rn.f16x2 %r2734, %r2735, %r2731;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2682; mov.b32 %r2685, {a, a}; mov.b32 %r2686, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2734; mov.b32 %r2737, {a, a}; mov.b32 %r2738, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2689, %r3805, %r2959, %r2958;
+	prmt.b32 	%r2741, %r3857, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r2688, %r2689, %r2817;
+	sub.rn.f16x2 %r2740, %r2741, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2691, %r2688, %r2685, %r2686;
+	fma.rn.f16x2 %r2743, %r2740, %r2737, %r2738;
 	// end inline asm
-	prmt.b32 	%r2696, %r3805, %r2959, %r2960;
+	prmt.b32 	%r2748, %r3857, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r2695, %r2696, %r2817;
+	sub.rn.f16x2 %r2747, %r2748, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2698, %r2695, %r2685, %r2686;
+	fma.rn.f16x2 %r2750, %r2747, %r2737, %r2738;
 	// end inline asm
-	prmt.b32 	%r2703, %r3806, %r2959, %r2958;
+	prmt.b32 	%r2755, %r3858, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r2702, %r2703, %r2817;
+	sub.rn.f16x2 %r2754, %r2755, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2705, %r2702, %r2685, %r2686;
+	fma.rn.f16x2 %r2757, %r2754, %r2737, %r2738;
 	// end inline asm
-	prmt.b32 	%r2710, %r3806, %r2959, %r2960;
+	prmt.b32 	%r2762, %r3858, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r2709, %r2710, %r2817;
+	sub.rn.f16x2 %r2761, %r2762, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2712, %r2709, %r2685, %r2686;
+	fma.rn.f16x2 %r2764, %r2761, %r2737, %r2738;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3825, %r3826}, [%rd185];
+	ld.shared.v2.u32 	{%r3877, %r3878}, [%rd229];
 	// begin inline asm
-	shf.r.wrap.b32 %r2716, %r3825, %r3825, %r2776;
+	shf.r.wrap.b32 %r2768, %r3877, %r3877, %r2828;
 	// end inline asm
-	and.b32  	%r3827, %r2716, 252645135;
+	and.b32  	%r3879, %r2768, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2720, %r3826, %r3826, %r2776;
+	shf.r.wrap.b32 %r2772, %r3878, %r3878, %r2828;
 	// end inline asm
-	and.b32  	%r3828, %r2720, 252645135;
-	ld.shared.v2.u32 	{%r3829, %r3830}, [%rd143];
+	and.b32  	%r3880, %r2772, 252645135;
+	ld.shared.v2.u32 	{%r3881, %r3882}, [%rd187];
 	// begin inline asm
-	shf.r.wrap.b32 %r2724, %r3829, %r3829, %r2784;
+	shf.r.wrap.b32 %r2776, %r3881, %r3881, %r2836;
 	// end inline asm
-	and.b32  	%r3831, %r2724, 269488144;
+	and.b32  	%r3883, %r2776, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r2728, %r3830, %r3830, %r2784;
+	shf.r.wrap.b32 %r2780, %r3882, %r3882, %r2836;
 	// end inline asm
-	and.b32  	%r3832, %r2728, 269488144;
-	or.b32  	%r3833, %r3831, %r3827;
-	or.b32  	%r3834, %r3832, %r3828;
-	ld.shared.v4.u32 	{%r3835, %r3836, %r3837, %r3838}, [%rd145];
-	and.b32  	%r3843, %r3838, 252645135;
-	shr.u32 	%r3844, %r3836, 2;
-	and.b32  	%r3845, %r3844, 808464432;
-	or.b32  	%r3846, %r3845, %r3843;
-	shr.u32 	%r3847, %r3838, 4;
-	and.b32  	%r3848, %r3847, 252645135;
-	shr.u32 	%r3849, %r3837, 2;
-	and.b32  	%r3850, %r3849, 808464432;
-	or.b32  	%r3851, %r3848, %r3850;
-	prmt.b32 	%r3852, %r3846, %r3851, %r3189;
-	xor.b32  	%r2736, %r3835, -2147483648;
-	prmt.b32 	%r2733, %r3852, %r2959, %r2960;
+	and.b32  	%r3884, %r2780, 269488144;
+	or.b32  	%r3885, %r3883, %r3879;
+	or.b32  	%r3886, %r3884, %r3880;
+	ld.shared.v4.u32 	{%r3887, %r3888, %r3889, %r3890}, [%rd189];
+	and.b32  	%r3895, %r3890, 252645135;
+	shr.u32 	%r3896, %r3888, 2;
+	and.b32  	%r3897, %r3896, 808464432;
+	or.b32  	%r3898, %r3897, %r3895;
+	shr.u32 	%r3899, %r3890, 4;
+	and.b32  	%r3900, %r3899, 252645135;
+	shr.u32 	%r3901, %r3889, 2;
+	and.b32  	%r3902, %r3901, 808464432;
+	or.b32  	%r3903, %r3900, %r3902;
+	prmt.b32 	%r3904, %r3898, %r3903, %r3241;
+	xor.b32  	%r2788, %r3887, -2147483648;
+	prmt.b32 	%r2785, %r3904, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r2732, %r2733, %r2817;
+	sub.rn.f16x2 %r2784, %r2785, %r2869;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2735, %r2736, %r2732;
+	mul.rn.f16x2 %r2787, %r2788, %r2784;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2735; mov.b32 %r2738, {a, a}; mov.b32 %r2739, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2787; mov.b32 %r2790, {a, a}; mov.b32 %r2791, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2742, %r3833, %r2959, %r2958;
+	prmt.b32 	%r2794, %r3885, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r2741, %r2742, %r2817;
+	sub.rn.f16x2 %r2793, %r2794, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2744, %r2741, %r2738, %r2739;
+	fma.rn.f16x2 %r2796, %r2793, %r2790, %r2791;
 	// end inline asm
-	prmt.b32 	%r2749, %r3833, %r2959, %r2960;
+	prmt.b32 	%r2801, %r3885, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r2748, %r2749, %r2817;
+	sub.rn.f16x2 %r2800, %r2801, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2751, %r2748, %r2738, %r2739;
+	fma.rn.f16x2 %r2803, %r2800, %r2790, %r2791;
 	// end inline asm
-	prmt.b32 	%r2756, %r3834, %r2959, %r2958;
+	prmt.b32 	%r2808, %r3886, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r2755, %r2756, %r2817;
+	sub.rn.f16x2 %r2807, %r2808, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2758, %r2755, %r2738, %r2739;
+	fma.rn.f16x2 %r2810, %r2807, %r2790, %r2791;
 	// end inline asm
-	prmt.b32 	%r2763, %r3834, %r2959, %r2960;
+	prmt.b32 	%r2815, %r3886, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r2762, %r2763, %r2817;
+	sub.rn.f16x2 %r2814, %r2815, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2765, %r2762, %r2738, %r2739;
+	fma.rn.f16x2 %r2817, %r2814, %r2790, %r2791;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3853, %r3854}, [%rd187];
+	ld.shared.v2.u32 	{%r3905, %r3906}, [%rd231];
 	// begin inline asm
-	shf.r.wrap.b32 %r2769, %r3853, %r3853, %r2776;
+	shf.r.wrap.b32 %r2821, %r3905, %r3905, %r2828;
 	// end inline asm
-	and.b32  	%r3855, %r2769, 252645135;
+	and.b32  	%r3907, %r2821, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2773, %r3854, %r3854, %r2776;
+	shf.r.wrap.b32 %r2825, %r3906, %r3906, %r2828;
 	// end inline asm
-	and.b32  	%r3856, %r2773, 252645135;
-	ld.shared.v2.u32 	{%r3857, %r3858}, [%rd149];
+	and.b32  	%r3908, %r2825, 252645135;
+	ld.shared.v2.u32 	{%r3909, %r3910}, [%rd193];
 	// begin inline asm
-	shf.r.wrap.b32 %r2777, %r3857, %r3857, %r2784;
+	shf.r.wrap.b32 %r2829, %r3909, %r3909, %r2836;
 	// end inline asm
-	and.b32  	%r3859, %r2777, 269488144;
+	and.b32  	%r3911, %r2829, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r2781, %r3858, %r3858, %r2784;
+	shf.r.wrap.b32 %r2833, %r3910, %r3910, %r2836;
 	// end inline asm
-	and.b32  	%r3860, %r2781, 269488144;
-	or.b32  	%r3861, %r3859, %r3855;
-	or.b32  	%r3862, %r3860, %r3856;
-	ld.shared.v4.u32 	{%r3863, %r3864, %r3865, %r3866}, [%rd151];
-	and.b32  	%r3871, %r3866, 252645135;
-	shr.u32 	%r3872, %r3864, 2;
-	and.b32  	%r3873, %r3872, 808464432;
-	or.b32  	%r3874, %r3873, %r3871;
-	shr.u32 	%r3875, %r3866, 4;
-	and.b32  	%r3876, %r3875, 252645135;
-	shr.u32 	%r3877, %r3865, 2;
-	and.b32  	%r3878, %r3877, 808464432;
-	or.b32  	%r3879, %r3876, %r3878;
-	prmt.b32 	%r3880, %r3874, %r3879, %r3189;
-	xor.b32  	%r2789, %r3863, -2147483648;
-	prmt.b32 	%r2786, %r3880, %r2959, %r2960;
+	and.b32  	%r3912, %r2833, 269488144;
+	or.b32  	%r3913, %r3911, %r3907;
+	or.b32  	%r3914, %r3912, %r3908;
+	ld.shared.v4.u32 	{%r3915, %r3916, %r3917, %r3918}, [%rd195];
+	and.b32  	%r3923, %r3918, 252645135;
+	shr.u32 	%r3924, %r3916, 2;
+	and.b32  	%r3925, %r3924, 808464432;
+	or.b32  	%r3926, %r3925, %r3923;
+	shr.u32 	%r3927, %r3918, 4;
+	and.b32  	%r3928, %r3927, 252645135;
+	shr.u32 	%r3929, %r3917, 2;
+	and.b32  	%r3930, %r3929, 808464432;
+	or.b32  	%r3931, %r3928, %r3930;
+	prmt.b32 	%r3932, %r3926, %r3931, %r3241;
+	xor.b32  	%r2841, %r3915, -2147483648;
+	prmt.b32 	%r2838, %r3932, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r2785, %r2786, %r2817;
+	sub.rn.f16x2 %r2837, %r2838, %r2869;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2788, %r2789, %r2785;
+	mul.rn.f16x2 %r2840, %r2841, %r2837;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2788; mov.b32 %r2791, {a, a}; mov.b32 %r2792, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2840; mov.b32 %r2843, {a, a}; mov.b32 %r2844, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2795, %r3861, %r2959, %r2958;
+	prmt.b32 	%r2847, %r3913, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r2794, %r2795, %r2817;
+	sub.rn.f16x2 %r2846, %r2847, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2797, %r2794, %r2791, %r2792;
+	fma.rn.f16x2 %r2849, %r2846, %r2843, %r2844;
 	// end inline asm
-	prmt.b32 	%r2802, %r3861, %r2959, %r2960;
+	prmt.b32 	%r2854, %r3913, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r2801, %r2802, %r2817;
+	sub.rn.f16x2 %r2853, %r2854, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2804, %r2801, %r2791, %r2792;
+	fma.rn.f16x2 %r2856, %r2853, %r2843, %r2844;
 	// end inline asm
-	prmt.b32 	%r2809, %r3862, %r2959, %r2958;
+	prmt.b32 	%r2861, %r3914, %r3011, %r3010;
 	// begin inline asm
-	sub.rn.f16x2 %r2808, %r2809, %r2817;
+	sub.rn.f16x2 %r2860, %r2861, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2811, %r2808, %r2791, %r2792;
+	fma.rn.f16x2 %r2863, %r2860, %r2843, %r2844;
 	// end inline asm
-	prmt.b32 	%r2816, %r3862, %r2959, %r2960;
+	prmt.b32 	%r2868, %r3914, %r3011, %r3012;
 	// begin inline asm
-	sub.rn.f16x2 %r2815, %r2816, %r2817;
+	sub.rn.f16x2 %r2867, %r2868, %r2869;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2818, %r2815, %r2791, %r2792;
+	fma.rn.f16x2 %r2870, %r2867, %r2843, %r2844;
 	// end inline asm
-	or.b32  	%r3881, %r2931, 28;
-	xor.b32  	%r3882, %r3881, %r3049;
-	shl.b32 	%r3883, %r3882, 4;
-	or.b32  	%r3884, %r3047, %r3883;
-	cvt.u64.u32 	%rd190, %r3884;
-	add.s64 	%rd191, %rd128, %rd190;
-	ld.shared.v4.u32 	{%r3885, %r3886, %r3887, %r3888}, [%rd191];
+	or.b32  	%r3933, %r2983, 28;
+	xor.b32  	%r3934, %r3933, %r3101;
+	shl.b32 	%r3935, %r3934, 4;
+	or.b32  	%r3936, %r3099, %r3935;
+	cvt.u64.u32 	%rd234, %r3936;
+	add.s64 	%rd235, %rd172, %rd234;
+	ld.shared.v4.u32 	{%r3937, %r3938, %r3939, %r3940}, [%rd235];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2638,%r2691,%r2645,%r2698}, {%r3885,%r3886}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2690,%r2743,%r2697,%r2750}, {%r3937,%r3938}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2744,%r2797,%r2751,%r2804}, {%r3885,%r3886}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2796,%r2849,%r2803,%r2856}, {%r3937,%r3938}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2652,%r2705,%r2659,%r2712}, {%r3887,%r3888}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2704,%r2757,%r2711,%r2764}, {%r3939,%r3940}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2758,%r2811,%r2765,%r2818}, {%r3887,%r3888}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2810,%r2863,%r2817,%r2870}, {%r3939,%r3940}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3889, %r3890, %r3891, %r3892}, [%rd191+4096];
+	ld.shared.v4.u32 	{%r3941, %r3942, %r3943, %r3944}, [%rd235+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2638,%r2691,%r2645,%r2698}, {%r3889,%r3890}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2690,%r2743,%r2697,%r2750}, {%r3941,%r3942}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2744,%r2797,%r2751,%r2804}, {%r3889,%r3890}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2796,%r2849,%r2803,%r2856}, {%r3941,%r3942}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2652,%r2705,%r2659,%r2712}, {%r3891,%r3892}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2704,%r2757,%r2711,%r2764}, {%r3943,%r3944}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2758,%r2811,%r2765,%r2818}, {%r3891,%r3892}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2810,%r2863,%r2817,%r2870}, {%r3943,%r3944}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3893, %r3894, %r3895, %r3896}, [%rd191+8192];
+	ld.shared.v4.u32 	{%r3945, %r3946, %r3947, %r3948}, [%rd235+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2638,%r2691,%r2645,%r2698}, {%r3893,%r3894}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2690,%r2743,%r2697,%r2750}, {%r3945,%r3946}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2744,%r2797,%r2751,%r2804}, {%r3893,%r3894}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2796,%r2849,%r2803,%r2856}, {%r3945,%r3946}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2652,%r2705,%r2659,%r2712}, {%r3895,%r3896}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2704,%r2757,%r2711,%r2764}, {%r3947,%r3948}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2758,%r2811,%r2765,%r2818}, {%r3895,%r3896}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2810,%r2863,%r2817,%r2870}, {%r3947,%r3948}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3897, %r3898, %r3899, %r3900}, [%rd191+12288];
+	ld.shared.v4.u32 	{%r3949, %r3950, %r3951, %r3952}, [%rd235+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2638,%r2691,%r2645,%r2698}, {%r3897,%r3898}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2690,%r2743,%r2697,%r2750}, {%r3949,%r3950}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2744,%r2797,%r2751,%r2804}, {%r3897,%r3898}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2796,%r2849,%r2803,%r2856}, {%r3949,%r3950}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2652,%r2705,%r2659,%r2712}, {%r3899,%r3900}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2704,%r2757,%r2711,%r2764}, {%r3951,%r3952}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2758,%r2811,%r2765,%r2818}, {%r3899,%r3900}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2810,%r2863,%r2817,%r2870}, {%r3951,%r3952}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	@%p38 bra 	$L__BB1_28;
-	bra.uni 	$L__BB1_36;
-
-$L__BB1_26:
-	mov.f32 	%f252, 0f00000000;
-	mov.f32 	%f251, %f252;
-	mov.f32 	%f250, %f252;
-	mov.f32 	%f249, %f252;
-	mov.f32 	%f220, %f252;
-	mov.f32 	%f219, %f252;
-	mov.f32 	%f218, %f252;
-	mov.f32 	%f217, %f252;
-	mov.f32 	%f308, %f252;
-	mov.f32 	%f307, %f252;
-	mov.f32 	%f306, %f252;
-	mov.f32 	%f305, %f252;
-	mov.f32 	%f276, %f252;
-	mov.f32 	%f275, %f252;
-	mov.f32 	%f274, %f252;
-	mov.f32 	%f273, %f252;
-	mov.f32 	%f244, %f252;
-	mov.f32 	%f243, %f252;
-	mov.f32 	%f242, %f252;
-	mov.f32 	%f241, %f252;
-	mov.f32 	%f212, %f252;
-	mov.f32 	%f211, %f252;
-	mov.f32 	%f210, %f252;
-	mov.f32 	%f209, %f252;
-	mov.f32 	%f281, %f252;
-	mov.f32 	%f282, %f252;
-	mov.f32 	%f283, %f252;
-	mov.f32 	%f284, %f252;
-	mov.f32 	%f313, %f252;
-	mov.f32 	%f314, %f252;
-	mov.f32 	%f315, %f252;
-	mov.f32 	%f316, %f252;
-
-$L__BB1_36:
-	mov.u32 	%r3965, %ctaid.z;
-	setp.eq.s32 	%p109, %r157, 0;
-	bar.sync 	0;
-	shr.u32 	%r3902, %r6, 5;
-	bfi.b32 	%r3904, %r3902, %r8, 7, 25;
-	shl.b32 	%r3905, %r3904, 4;
-	cvt.u64.u32 	%rd35, %r3905;
-	mov.u64 	%rd192, shared;
-	add.s64 	%rd36, %rd192, %rd35;
-	shl.b32 	%r3906, %r6, 1;
-	and.b32  	%r73, %r3906, 6;
-	or.b32  	%r3986, %r73, %r9;
-	mul.lo.s32 	%r75, %r155, %r3965;
-	st.shared.v4.f32 	[%rd36], {%f209, %f210, %f211, %f212};
-	st.shared.v4.f32 	[%rd36+512], {%f241, %f242, %f243, %f244};
-	st.shared.v4.f32 	[%rd36+1024], {%f273, %f274, %f275, %f276};
-	st.shared.v4.f32 	[%rd36+1536], {%f305, %f306, %f307, %f308};
-	@%p109 bra 	$L__BB1_47;
-
-	mov.u32 	%r3979, 0;
-
-$L__BB1_38:
-	.pragma "nounroll";
-	shl.b32 	%r3911, %r3979, 5;
-	mul.wide.s32 	%rd193, %r3911, 16;
-	add.s64 	%rd37, %rd36, %rd193;
-	ld.shared.v4.f32 	{%f1217, %f1218, %f1219, %f1220}, [%rd37];
-	shl.b32 	%r3912, %r3979, 3;
-	add.s32 	%r77, %r3986, %r3912;
-	setp.le.s32 	%p40, %r155, %r77;
-	setp.lt.s32 	%p41, %r3973, 1;
-	or.pred  	%p42, %p40, %p41;
-	@%p42 bra 	$L__BB1_40;
-
-	add.s32 	%r3913, %r77, %r75;
-	mad.lo.s32 	%r3914, %r3913, %r156, %r3972;
-	mul.f32 	%f1224, %f1217, 0f3D922278;
-	fma.rn.f32 	%f1225, %f1217, %f1224, 0f3FCC422A;
-	mul.f32 	%f1226, %f1217, %f1225;
-	setp.eq.s32 	%p43, %r157, 1;
-	selp.f32 	%f1227, %f1217, %f1226, %p43;
-	mul.f32 	%f1222, %f1227, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1221, %f1222;
-	// end inline asm
-	add.f32 	%f1228, %f1221, 0f3F800000;
-	div.approx.f32 	%f1229, %f1217, %f1228;
-	mul.f32 	%f1223, %f1219, %f1229;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs18, %f1223;
-	// end inline asm
-	mul.wide.u32 	%rd194, %r3914, 2;
-	add.s64 	%rd195, %rd3, %rd194;
-	st.global.u16 	[%rd195], %rs18;
-
-$L__BB1_40:
-	add.s32 	%r78, %r77, 1;
-	setp.le.s32 	%p45, %r155, %r78;
-	or.pred  	%p46, %p45, %p41;
-	@%p46 bra 	$L__BB1_42;
-
-	add.s32 	%r3915, %r78, %r75;
-	mad.lo.s32 	%r3916, %r3915, %r156, %r3972;
-	mul.f32 	%f1233, %f1218, 0f3D922278;
-	fma.rn.f32 	%f1234, %f1218, %f1233, 0f3FCC422A;
-	mul.f32 	%f1235, %f1218, %f1234;
-	setp.eq.s32 	%p47, %r157, 1;
-	selp.f32 	%f1236, %f1218, %f1235, %p47;
-	mul.f32 	%f1231, %f1236, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1230, %f1231;
-	// end inline asm
-	add.f32 	%f1237, %f1230, 0f3F800000;
-	div.approx.f32 	%f1238, %f1218, %f1237;
-	mul.f32 	%f1232, %f1220, %f1238;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs19, %f1232;
-	// end inline asm
-	mul.wide.u32 	%rd196, %r3916, 2;
-	add.s64 	%rd197, %rd3, %rd196;
-	st.global.u16 	[%rd197], %rs19;
-
-$L__BB1_42:
-	ld.shared.v4.f32 	{%f1239, %f1240, %f1241, %f1242}, [%rd37+512];
-	add.s32 	%r79, %r77, 8;
-	setp.le.s32 	%p49, %r155, %r79;
-	or.pred  	%p50, %p49, %p41;
-	@%p50 bra 	$L__BB1_44;
-
-	add.s32 	%r3919, %r79, %r75;
-	mad.lo.s32 	%r3920, %r3919, %r156, %r3972;
-	mul.f32 	%f1246, %f1239, 0f3D922278;
-	fma.rn.f32 	%f1247, %f1239, %f1246, 0f3FCC422A;
-	mul.f32 	%f1248, %f1239, %f1247;
-	setp.eq.s32 	%p51, %r157, 1;
-	selp.f32 	%f1249, %f1239, %f1248, %p51;
-	mul.f32 	%f1244, %f1249, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1243, %f1244;
-	// end inline asm
-	add.f32 	%f1250, %f1243, 0f3F800000;
-	div.approx.f32 	%f1251, %f1239, %f1250;
-	mul.f32 	%f1245, %f1241, %f1251;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs20, %f1245;
-	// end inline asm
-	mul.wide.u32 	%rd198, %r3920, 2;
-	add.s64 	%rd199, %rd3, %rd198;
-	st.global.u16 	[%rd199], %rs20;
-
-$L__BB1_44:
-	add.s32 	%r80, %r79, 1;
-	setp.le.s32 	%p53, %r155, %r80;
-	or.pred  	%p54, %p53, %p41;
-	@%p54 bra 	$L__BB1_46;
-
-	add.s32 	%r3921, %r80, %r75;
-	mad.lo.s32 	%r3922, %r3921, %r156, %r3972;
-	mul.f32 	%f1255, %f1240, 0f3D922278;
-	fma.rn.f32 	%f1256, %f1240, %f1255, 0f3FCC422A;
-	mul.f32 	%f1257, %f1240, %f1256;
-	setp.eq.s32 	%p55, %r157, 1;
-	selp.f32 	%f1258, %f1240, %f1257, %p55;
-	mul.f32 	%f1253, %f1258, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1252, %f1253;
-	// end inline asm
-	add.f32 	%f1259, %f1252, 0f3F800000;
-	div.approx.f32 	%f1260, %f1240, %f1259;
-	mul.f32 	%f1254, %f1242, %f1260;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs21, %f1254;
-	// end inline asm
-	mul.wide.u32 	%rd200, %r3922, 2;
-	add.s64 	%rd201, %rd3, %rd200;
-	st.global.u16 	[%rd201], %rs21;
-
-$L__BB1_46:
-	add.s32 	%r3979, %r3979, 2;
-	setp.eq.s32 	%p56, %r3979, 4;
-	@%p56 bra 	$L__BB1_61;
-	bra.uni 	$L__BB1_38;
-
-$L__BB1_47:
-	add.s32 	%r3924, %r73, %r75;
-	add.s32 	%r3927, %r3924, %r9;
-	add.s32 	%r3928, %r3927, 9;
-	mad.lo.s32 	%r3929, %r156, %r3928, %r3972;
-	add.s32 	%r3984, %r3929, 8;
-	mov.u32 	%r3985, 8;
-	shl.b32 	%r83, %r156, 4;
-	add.s32 	%r3930, %r3927, 8;
-	mad.lo.s32 	%r3931, %r156, %r3930, %r3972;
-	add.s32 	%r3983, %r3931, 8;
-	add.s64 	%rd256, %rd36, 512;
-	add.s32 	%r3932, %r3927, 1;
-	mad.lo.s32 	%r3982, %r156, %r3932, %r3972;
-	mad.lo.s32 	%r3980, %r156, %r3927, %r3972;
-	mov.u32 	%r3981, %r3986;
-
-$L__BB1_48:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1261, %f1262, %f1263, %f1264}, [%rd256+-512];
-	setp.le.s32 	%p57, %r155, %r3981;
-	setp.lt.s32 	%p58, %r3973, 1;
-	or.pred  	%p59, %p57, %p58;
-	@%p59 bra 	$L__BB1_51;
-
-	setp.lt.s32 	%p60, %r3973, 9;
-	mul.wide.u32 	%rd204, %r3980, 4;
-	add.s64 	%rd205, %rd3, %rd204;
-	st.global.f32 	[%rd205], %f1261;
-	@%p60 bra 	$L__BB1_51;
-
-	add.s32 	%r3933, %r3980, 8;
-	mul.wide.u32 	%rd206, %r3933, 4;
-	add.s64 	%rd207, %rd3, %rd206;
-	st.global.f32 	[%rd207], %f1263;
-
-$L__BB1_51:
-	add.s32 	%r3934, %r3981, 1;
-	setp.le.s32 	%p62, %r155, %r3934;
-	or.pred  	%p63, %p62, %p58;
-	@%p63 bra 	$L__BB1_54;
-
-	setp.lt.s32 	%p64, %r3973, 9;
-	mul.wide.u32 	%rd208, %r3982, 4;
-	add.s64 	%rd209, %rd3, %rd208;
-	st.global.f32 	[%rd209], %f1262;
-	@%p64 bra 	$L__BB1_54;
-
-	add.s32 	%r3935, %r3982, 8;
-	mul.wide.u32 	%rd210, %r3935, 4;
-	add.s64 	%rd211, %rd3, %rd210;
-	st.global.f32 	[%rd211], %f1264;
+	@%p53 bra 	$L__BB1_56;
+	bra.uni 	$L__BB1_64;
 
 $L__BB1_54:
-	ld.shared.v4.f32 	{%f1265, %f1266, %f1267, %f1268}, [%rd256];
-	add.s32 	%r3936, %r3981, 8;
-	setp.le.s32 	%p66, %r155, %r3936;
-	or.pred  	%p67, %p66, %p58;
-	@%p67 bra 	$L__BB1_57;
+	mov.f32 	%f260, 0f00000000;
+	mov.f32 	%f259, %f260;
+	mov.f32 	%f258, %f260;
+	mov.f32 	%f257, %f260;
+	mov.f32 	%f228, %f260;
+	mov.f32 	%f227, %f260;
+	mov.f32 	%f226, %f260;
+	mov.f32 	%f225, %f260;
+	mov.f32 	%f316, %f260;
+	mov.f32 	%f315, %f260;
+	mov.f32 	%f314, %f260;
+	mov.f32 	%f313, %f260;
+	mov.f32 	%f284, %f260;
+	mov.f32 	%f283, %f260;
+	mov.f32 	%f282, %f260;
+	mov.f32 	%f281, %f260;
+	mov.f32 	%f252, %f260;
+	mov.f32 	%f251, %f260;
+	mov.f32 	%f250, %f260;
+	mov.f32 	%f249, %f260;
+	mov.f32 	%f220, %f260;
+	mov.f32 	%f219, %f260;
+	mov.f32 	%f218, %f260;
+	mov.f32 	%f217, %f260;
+	mov.f32 	%f289, %f260;
+	mov.f32 	%f290, %f260;
+	mov.f32 	%f291, %f260;
+	mov.f32 	%f292, %f260;
+	mov.f32 	%f321, %f260;
+	mov.f32 	%f322, %f260;
+	mov.f32 	%f323, %f260;
+	mov.f32 	%f324, %f260;
 
-	setp.lt.s32 	%p68, %r3973, 9;
-	add.s32 	%r3937, %r3983, -8;
-	mul.wide.u32 	%rd212, %r3937, 4;
-	add.s64 	%rd213, %rd3, %rd212;
-	st.global.f32 	[%rd213], %f1265;
-	@%p68 bra 	$L__BB1_57;
+$L__BB1_64:
+	mov.u32 	%r4039, %ctaid.z;
+	ld.param.u64 	%rd345, [product32_param_0+72];
+	ld.param.u32 	%r4038, [product32_param_0+88];
+	bar.sync 	0;
+	shr.u32 	%r3954, %r3, 5;
+	bfi.b32 	%r3956, %r3954, %r5, 7, 25;
+	shl.b32 	%r3957, %r3956, 4;
+	cvt.u64.u32 	%rd58, %r3957;
+	mov.u64 	%rd236, shared;
+	add.s64 	%rd59, %rd236, %rd58;
+	shl.b32 	%r3958, %r3, 1;
+	and.b32  	%r115, %r3958, 6;
+	setp.eq.s32 	%p54, %r4038, 2;
+	setp.ne.s64 	%p55, %rd345, 0;
+	and.pred  	%p3, %p55, %p54;
+	mul.lo.s32 	%r116, %r198, %r4039;
+	st.shared.v4.f32 	[%rd59], {%f217, %f218, %f219, %f220};
+	st.shared.v4.f32 	[%rd59+512], {%f249, %f250, %f251, %f252};
+	st.shared.v4.f32 	[%rd59+1024], {%f281, %f282, %f283, %f284};
+	st.shared.v4.f32 	[%rd59+1536], {%f313, %f314, %f315, %f316};
+	@%p3 bra 	$L__BB1_87;
+	bra.uni 	$L__BB1_65;
 
-	mul.wide.u32 	%rd214, %r3983, 4;
-	add.s64 	%rd215, %rd3, %rd214;
-	st.global.f32 	[%rd215], %f1267;
+$L__BB1_87:
+	ld.param.u64 	%rd349, [product32_param_0+80];
+	cvta.to.global.u64 	%rd348, %rd349;
+	add.s32 	%r3973, %r4040, %r115;
+	add.s32 	%r4079, %r3973, 9;
+	mul.wide.s32 	%rd263, %r3973, 8;
+	add.s64 	%rd264, %rd348, %rd263;
+	add.s64 	%rd368, %rd264, 72;
+	add.s64 	%rd367, %rd59, 512;
+	mov.u32 	%r4080, 8;
 
-$L__BB1_57:
-	add.s32 	%r3938, %r3981, 9;
-	setp.le.s32 	%p70, %r155, %r3938;
-	or.pred  	%p71, %p70, %p58;
-	@%p71 bra 	$L__BB1_60;
-
-	setp.lt.s32 	%p72, %r3973, 9;
-	add.s32 	%r3939, %r3984, -8;
-	mul.wide.u32 	%rd216, %r3939, 4;
-	add.s64 	%rd217, %rd3, %rd216;
-	st.global.f32 	[%rd217], %f1266;
-	@%p72 bra 	$L__BB1_60;
-
-	mul.wide.u32 	%rd218, %r3984, 4;
-	add.s64 	%rd219, %rd3, %rd218;
-	st.global.f32 	[%rd219], %f1268;
-
-$L__BB1_60:
-	add.s32 	%r3985, %r3985, 16;
-	add.s32 	%r3984, %r3984, %r83;
-	add.s32 	%r3983, %r3983, %r83;
-	add.s64 	%rd256, %rd256, 1024;
-	add.s32 	%r3982, %r3982, %r83;
-	add.s32 	%r3981, %r3981, 16;
-	add.s32 	%r3980, %r3980, %r83;
-	setp.ne.s32 	%p73, %r3985, 40;
-	@%p73 bra 	$L__BB1_48;
-
-$L__BB1_61:
-	setp.eq.s32 	%p110, %r157, 0;
-	st.shared.v4.f32 	[%rd36], {%f217, %f218, %f219, %f220};
-	st.shared.v4.f32 	[%rd36+512], {%f249, %f250, %f251, %f252};
-	st.shared.v4.f32 	[%rd36+1024], {%f281, %f282, %f283, %f284};
-	st.shared.v4.f32 	[%rd36+1536], {%f313, %f314, %f315, %f316};
-	@%p110 bra 	$L__BB1_72;
-
-	add.s32 	%r3941, %r73, %r75;
-	add.s32 	%r3944, %r3941, %r9;
-	add.s32 	%r3945, %r3944, 9;
-	mad.lo.s32 	%r3991, %r156, %r3945, %r3974;
-	shl.b32 	%r100, %r156, 4;
-	add.s32 	%r3990, %r3986, 9;
-	add.s32 	%r3946, %r3944, 8;
-	mov.u32 	%r3992, 8;
-	mad.lo.s32 	%r3989, %r156, %r3946, %r3974;
-	add.s64 	%rd257, %rd36, 512;
-	add.s32 	%r3947, %r3944, 1;
-	mad.lo.s32 	%r3988, %r156, %r3947, %r3974;
-	mad.lo.s32 	%r3987, %r156, %r3944, %r3974;
-
-$L__BB1_63:
+$L__BB1_88:
 	.pragma "nounroll";
-	add.s64 	%rd43, %rd257, -512;
-	ld.shared.v4.f32 	{%f1269, %f1270, %f1271, %f1272}, [%rd257+-512];
-	setp.le.s32 	%p75, %r155, %r3986;
-	setp.lt.s32 	%p76, %r3975, 1;
-	or.pred  	%p77, %p75, %p76;
-	@%p77 bra 	$L__BB1_65;
+	ld.shared.v4.f32 	{%f1269, %f1270, %f1271, %f1272}, [%rd367+-512];
+	add.s32 	%r3974, %r4079, -9;
+	setp.ge.s32 	%p81, %r3974, %r4041;
+	setp.lt.s32 	%p82, %r4067, 1;
+	or.pred  	%p83, %p81, %p82;
+	@%p83 bra 	$L__BB1_93;
+
+	ld.global.v2.u32 	{%r3975, %r3976}, [%rd368+-72];
+	mov.b32 	%f109, %r3976;
+	add.s32 	%r3979, %r3975, %r116;
+	mad.lo.s32 	%r140, %r3979, %r199, %r4066;
+	@%p12 bra 	$L__BB1_91;
 
 	mul.f32 	%f1276, %f1269, 0f3D922278;
 	fma.rn.f32 	%f1277, %f1269, %f1276, 0f3FCC422A;
 	mul.f32 	%f1278, %f1269, %f1277;
-	setp.eq.s32 	%p78, %r157, 1;
-	selp.f32 	%f1279, %f1269, %f1278, %p78;
+	setp.eq.s32 	%p85, %r200, 1;
+	selp.f32 	%f1279, %f1269, %f1278, %p85;
 	mul.f32 	%f1274, %f1279, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f1273, %f1274;
@@ -6163,2869 +6230,3278 @@ $L__BB1_63:
 	div.approx.f32 	%f1281, %f1269, %f1280;
 	mul.f32 	%f1275, %f1271, %f1281;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs22, %f1275;
+	cvt.rn.f16.f32 %rs30, %f1275;
 	// end inline asm
-	mul.wide.u32 	%rd222, %r3987, 2;
-	add.s64 	%rd223, %rd3, %rd222;
-	st.global.u16 	[%rd223], %rs22;
+	mul.wide.u32 	%rd267, %r140, 2;
+	add.s64 	%rd268, %rd1, %rd267;
+	st.global.u16 	[%rd268], %rs30;
+	bra.uni 	$L__BB1_93;
+
+$L__BB1_91:
+	setp.lt.s32 	%p86, %r4067, 9;
+	mul.wide.u32 	%rd269, %r140, 4;
+	add.s64 	%rd270, %rd1, %rd269;
+	mul.f32 	%f1282, %f1269, %f109;
+	st.global.f32 	[%rd270], %f1282;
+	@%p86 bra 	$L__BB1_93;
+
+	add.s32 	%r3980, %r140, 8;
+	mul.wide.u32 	%rd271, %r3980, 4;
+	add.s64 	%rd272, %rd1, %rd271;
+	mul.f32 	%f1283, %f1271, %f109;
+	st.global.f32 	[%rd272], %f1283;
+
+$L__BB1_93:
+	add.s32 	%r3981, %r4079, -8;
+	setp.ge.s32 	%p88, %r3981, %r4041;
+	or.pred  	%p89, %p88, %p82;
+	@%p89 bra 	$L__BB1_98;
+
+	ld.global.v2.u32 	{%r3982, %r3983}, [%rd368+-64];
+	mov.b32 	%f110, %r3983;
+	add.s32 	%r3986, %r3982, %r116;
+	mad.lo.s32 	%r141, %r3986, %r199, %r4066;
+	@%p12 bra 	$L__BB1_96;
+
+	mul.f32 	%f1287, %f1270, 0f3D922278;
+	fma.rn.f32 	%f1288, %f1270, %f1287, 0f3FCC422A;
+	mul.f32 	%f1289, %f1270, %f1288;
+	setp.eq.s32 	%p91, %r200, 1;
+	selp.f32 	%f1290, %f1270, %f1289, %p91;
+	mul.f32 	%f1285, %f1290, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1284, %f1285;
+	// end inline asm
+	add.f32 	%f1291, %f1284, 0f3F800000;
+	div.approx.f32 	%f1292, %f1270, %f1291;
+	mul.f32 	%f1286, %f1272, %f1292;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs31, %f1286;
+	// end inline asm
+	mul.wide.u32 	%rd273, %r141, 2;
+	add.s64 	%rd274, %rd1, %rd273;
+	st.global.u16 	[%rd274], %rs31;
+	bra.uni 	$L__BB1_98;
+
+$L__BB1_96:
+	setp.lt.s32 	%p92, %r4067, 9;
+	mul.wide.u32 	%rd275, %r141, 4;
+	add.s64 	%rd276, %rd1, %rd275;
+	mul.f32 	%f1293, %f1270, %f110;
+	st.global.f32 	[%rd276], %f1293;
+	@%p92 bra 	$L__BB1_98;
+
+	add.s32 	%r3987, %r141, 8;
+	mul.wide.u32 	%rd277, %r3987, 4;
+	add.s64 	%rd278, %rd1, %rd277;
+	mul.f32 	%f1294, %f1272, %f110;
+	st.global.f32 	[%rd278], %f1294;
+
+$L__BB1_98:
+	ld.shared.v4.f32 	{%f1295, %f1296, %f1297, %f1298}, [%rd367];
+	add.s32 	%r3988, %r4079, -1;
+	setp.ge.s32 	%p94, %r3988, %r4041;
+	or.pred  	%p95, %p94, %p82;
+	@%p95 bra 	$L__BB1_103;
+
+	ld.global.v2.u32 	{%r3989, %r3990}, [%rd368+-8];
+	mov.b32 	%f115, %r3990;
+	add.s32 	%r3993, %r3989, %r116;
+	mad.lo.s32 	%r142, %r3993, %r199, %r4066;
+	@%p12 bra 	$L__BB1_101;
+
+	mul.f32 	%f1302, %f1295, 0f3D922278;
+	fma.rn.f32 	%f1303, %f1295, %f1302, 0f3FCC422A;
+	mul.f32 	%f1304, %f1295, %f1303;
+	setp.eq.s32 	%p97, %r200, 1;
+	selp.f32 	%f1305, %f1295, %f1304, %p97;
+	mul.f32 	%f1300, %f1305, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1299, %f1300;
+	// end inline asm
+	add.f32 	%f1306, %f1299, 0f3F800000;
+	div.approx.f32 	%f1307, %f1295, %f1306;
+	mul.f32 	%f1301, %f1297, %f1307;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs32, %f1301;
+	// end inline asm
+	mul.wide.u32 	%rd279, %r142, 2;
+	add.s64 	%rd280, %rd1, %rd279;
+	st.global.u16 	[%rd280], %rs32;
+	bra.uni 	$L__BB1_103;
+
+$L__BB1_101:
+	setp.lt.s32 	%p98, %r4067, 9;
+	mul.wide.u32 	%rd281, %r142, 4;
+	add.s64 	%rd282, %rd1, %rd281;
+	mul.f32 	%f1308, %f1295, %f115;
+	st.global.f32 	[%rd282], %f1308;
+	@%p98 bra 	$L__BB1_103;
+
+	add.s32 	%r3994, %r142, 8;
+	mul.wide.u32 	%rd283, %r3994, 4;
+	add.s64 	%rd284, %rd1, %rd283;
+	mul.f32 	%f1309, %f1297, %f115;
+	st.global.f32 	[%rd284], %f1309;
+
+$L__BB1_103:
+	setp.ge.s32 	%p100, %r4079, %r4041;
+	or.pred  	%p101, %p100, %p82;
+	@%p101 bra 	$L__BB1_108;
+
+	ld.global.v2.u32 	{%r3995, %r3996}, [%rd368];
+	mov.b32 	%f116, %r3996;
+	add.s32 	%r3999, %r3995, %r116;
+	mad.lo.s32 	%r143, %r3999, %r199, %r4066;
+	@%p12 bra 	$L__BB1_106;
+
+	mul.f32 	%f1313, %f1296, 0f3D922278;
+	fma.rn.f32 	%f1314, %f1296, %f1313, 0f3FCC422A;
+	mul.f32 	%f1315, %f1296, %f1314;
+	setp.eq.s32 	%p103, %r200, 1;
+	selp.f32 	%f1316, %f1296, %f1315, %p103;
+	mul.f32 	%f1311, %f1316, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1310, %f1311;
+	// end inline asm
+	add.f32 	%f1317, %f1310, 0f3F800000;
+	div.approx.f32 	%f1318, %f1296, %f1317;
+	mul.f32 	%f1312, %f1298, %f1318;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs33, %f1312;
+	// end inline asm
+	mul.wide.u32 	%rd285, %r143, 2;
+	add.s64 	%rd286, %rd1, %rd285;
+	st.global.u16 	[%rd286], %rs33;
+	bra.uni 	$L__BB1_108;
+
+$L__BB1_106:
+	setp.lt.s32 	%p104, %r4067, 9;
+	mul.wide.u32 	%rd287, %r143, 4;
+	add.s64 	%rd288, %rd1, %rd287;
+	mul.f32 	%f1319, %f1296, %f116;
+	st.global.f32 	[%rd288], %f1319;
+	@%p104 bra 	$L__BB1_108;
+
+	add.s32 	%r4000, %r143, 8;
+	mul.wide.u32 	%rd289, %r4000, 4;
+	add.s64 	%rd290, %rd1, %rd289;
+	mul.f32 	%f1320, %f1298, %f116;
+	st.global.f32 	[%rd290], %f1320;
+
+$L__BB1_108:
+	add.s32 	%r4080, %r4080, 16;
+	add.s32 	%r4079, %r4079, 16;
+	add.s64 	%rd368, %rd368, 128;
+	add.s64 	%rd367, %rd367, 1024;
+	setp.ne.s32 	%p105, %r4080, 40;
+	@%p105 bra 	$L__BB1_88;
+	bra.uni 	$L__BB1_109;
 
 $L__BB1_65:
-	add.s32 	%r3948, %r3990, -8;
-	setp.le.s32 	%p80, %r155, %r3948;
-	or.pred  	%p81, %p80, %p76;
-	@%p81 bra 	$L__BB1_67;
+	add.s32 	%r4073, %r4040, %r115;
+	add.s32 	%r3961, %r4073, %r116;
+	mad.lo.s32 	%r3962, %r199, %r3961, %r4066;
+	add.s32 	%r4077, %r3962, 8;
+	mov.u32 	%r4078, 8;
+	shl.b32 	%r119, %r199, 4;
+	add.s32 	%r3963, %r3961, 1;
+	mad.lo.s32 	%r3964, %r199, %r3963, %r4066;
+	add.s32 	%r4076, %r3964, 8;
+	add.s64 	%rd366, %rd59, 512;
+	add.s32 	%r3965, %r3961, 8;
+	mad.lo.s32 	%r4075, %r199, %r3965, %r4066;
+	add.s32 	%r3966, %r3961, 9;
+	mad.lo.s32 	%r4074, %r199, %r3966, %r4066;
 
-	mul.f32 	%f1285, %f1270, 0f3D922278;
-	fma.rn.f32 	%f1286, %f1270, %f1285, 0f3FCC422A;
-	mul.f32 	%f1287, %f1270, %f1286;
-	setp.eq.s32 	%p82, %r157, 1;
-	selp.f32 	%f1288, %f1270, %f1287, %p82;
-	mul.f32 	%f1283, %f1288, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1282, %f1283;
-	// end inline asm
-	add.f32 	%f1289, %f1282, 0f3F800000;
-	div.approx.f32 	%f1290, %f1270, %f1289;
-	mul.f32 	%f1284, %f1272, %f1290;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs23, %f1284;
-	// end inline asm
-	mul.wide.u32 	%rd224, %r3988, 2;
-	add.s64 	%rd225, %rd3, %rd224;
-	st.global.u16 	[%rd225], %rs23;
+$L__BB1_66:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1225, %f1226, %f1227, %f1228}, [%rd366+-512];
+	setp.ge.s32 	%p56, %r4073, %r4041;
+	setp.lt.s32 	%p57, %r4067, 1;
+	or.pred  	%p58, %p56, %p57;
+	@%p58 bra 	$L__BB1_71;
 
-$L__BB1_67:
-	ld.shared.v4.f32 	{%f1291, %f1292, %f1293, %f1294}, [%rd43+512];
-	add.s32 	%r3949, %r3990, -1;
-	setp.le.s32 	%p84, %r155, %r3949;
-	or.pred  	%p85, %p84, %p76;
-	@%p85 bra 	$L__BB1_69;
+	add.s32 	%r129, %r4077, -8;
+	@%p12 bra 	$L__BB1_69;
 
-	mul.f32 	%f1298, %f1291, 0f3D922278;
-	fma.rn.f32 	%f1299, %f1291, %f1298, 0f3FCC422A;
-	mul.f32 	%f1300, %f1291, %f1299;
-	setp.eq.s32 	%p86, %r157, 1;
-	selp.f32 	%f1301, %f1291, %f1300, %p86;
-	mul.f32 	%f1296, %f1301, 0fBFB8AA3B;
+	mul.f32 	%f1232, %f1225, 0f3D922278;
+	fma.rn.f32 	%f1233, %f1225, %f1232, 0f3FCC422A;
+	mul.f32 	%f1234, %f1225, %f1233;
+	setp.eq.s32 	%p60, %r200, 1;
+	selp.f32 	%f1235, %f1225, %f1234, %p60;
+	mul.f32 	%f1230, %f1235, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1295, %f1296;
+	ex2.approx.ftz.f32 %f1229, %f1230;
 	// end inline asm
-	add.f32 	%f1302, %f1295, 0f3F800000;
-	div.approx.f32 	%f1303, %f1291, %f1302;
-	mul.f32 	%f1297, %f1293, %f1303;
+	add.f32 	%f1236, %f1229, 0f3F800000;
+	div.approx.f32 	%f1237, %f1225, %f1236;
+	mul.f32 	%f1231, %f1227, %f1237;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs24, %f1297;
+	cvt.rn.f16.f32 %rs26, %f1231;
 	// end inline asm
-	mul.wide.u32 	%rd226, %r3989, 2;
-	add.s64 	%rd227, %rd3, %rd226;
-	st.global.u16 	[%rd227], %rs24;
+	mul.wide.u32 	%rd239, %r129, 2;
+	add.s64 	%rd240, %rd1, %rd239;
+	st.global.u16 	[%rd240], %rs26;
+	bra.uni 	$L__BB1_71;
 
 $L__BB1_69:
-	setp.le.s32 	%p88, %r155, %r3990;
-	or.pred  	%p89, %p88, %p76;
-	@%p89 bra 	$L__BB1_71;
+	setp.lt.s32 	%p61, %r4067, 9;
+	mul.wide.u32 	%rd241, %r129, 4;
+	add.s64 	%rd242, %rd1, %rd241;
+	st.global.f32 	[%rd242], %f1225;
+	@%p61 bra 	$L__BB1_71;
 
-	mul.f32 	%f1307, %f1292, 0f3D922278;
-	fma.rn.f32 	%f1308, %f1292, %f1307, 0f3FCC422A;
-	mul.f32 	%f1309, %f1292, %f1308;
-	setp.eq.s32 	%p90, %r157, 1;
-	selp.f32 	%f1310, %f1292, %f1309, %p90;
-	mul.f32 	%f1305, %f1310, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1304, %f1305;
-	// end inline asm
-	add.f32 	%f1311, %f1304, 0f3F800000;
-	div.approx.f32 	%f1312, %f1292, %f1311;
-	mul.f32 	%f1306, %f1294, %f1312;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs25, %f1306;
-	// end inline asm
-	mul.wide.u32 	%rd228, %r3991, 2;
-	add.s64 	%rd229, %rd3, %rd228;
-	st.global.u16 	[%rd229], %rs25;
+	mul.wide.u32 	%rd243, %r4077, 4;
+	add.s64 	%rd244, %rd1, %rd243;
+	st.global.f32 	[%rd244], %f1227;
 
 $L__BB1_71:
-	add.s32 	%r3992, %r3992, 16;
-	add.s32 	%r3991, %r3991, %r100;
-	add.s32 	%r3990, %r3990, 16;
-	add.s32 	%r3989, %r3989, %r100;
-	add.s64 	%rd257, %rd257, 1024;
-	add.s32 	%r3988, %r3988, %r100;
-	add.s32 	%r3987, %r3987, %r100;
-	add.s32 	%r3986, %r3986, 16;
-	setp.eq.s32 	%p91, %r3992, 40;
-	@%p91 bra 	$L__BB1_86;
-	bra.uni 	$L__BB1_63;
+	add.s32 	%r3967, %r4073, 1;
+	setp.ge.s32 	%p63, %r3967, %r4041;
+	or.pred  	%p64, %p63, %p57;
+	@%p64 bra 	$L__BB1_76;
 
-$L__BB1_72:
-	add.s32 	%r3951, %r73, %r75;
-	add.s32 	%r3954, %r3951, %r9;
-	add.s32 	%r3955, %r3954, 9;
-	mad.lo.s32 	%r3956, %r156, %r3955, %r3974;
-	add.s32 	%r3999, %r3956, 8;
-	mov.u32 	%r4000, 8;
-	shl.b32 	%r120, %r156, 4;
-	add.s32 	%r3998, %r3986, 9;
-	add.s32 	%r3957, %r3954, 8;
-	mad.lo.s32 	%r3958, %r156, %r3957, %r3974;
-	add.s32 	%r3997, %r3958, 8;
-	add.s64 	%rd258, %rd36, 512;
-	add.s32 	%r3959, %r3954, 1;
-	mad.lo.s32 	%r3995, %r156, %r3959, %r3974;
-	add.s32 	%r3996, %r3995, 8;
-	mad.lo.s32 	%r3993, %r156, %r3954, %r3974;
+	add.s32 	%r130, %r4076, -8;
+	@%p12 bra 	$L__BB1_74;
 
-$L__BB1_73:
-	.pragma "nounroll";
-	add.s64 	%rd47, %rd258, -512;
-	ld.shared.v4.f32 	{%f1313, %f1314, %f1315, %f1316}, [%rd258+-512];
-	setp.le.s32 	%p92, %r155, %r3986;
-	setp.lt.s32 	%p93, %r3975, 1;
-	or.pred  	%p94, %p92, %p93;
-	@%p94 bra 	$L__BB1_76;
+	mul.f32 	%f1241, %f1226, 0f3D922278;
+	fma.rn.f32 	%f1242, %f1226, %f1241, 0f3FCC422A;
+	mul.f32 	%f1243, %f1226, %f1242;
+	setp.eq.s32 	%p66, %r200, 1;
+	selp.f32 	%f1244, %f1226, %f1243, %p66;
+	mul.f32 	%f1239, %f1244, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1238, %f1239;
+	// end inline asm
+	add.f32 	%f1245, %f1238, 0f3F800000;
+	div.approx.f32 	%f1246, %f1226, %f1245;
+	mul.f32 	%f1240, %f1228, %f1246;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs27, %f1240;
+	// end inline asm
+	mul.wide.u32 	%rd245, %r130, 2;
+	add.s64 	%rd246, %rd1, %rd245;
+	st.global.u16 	[%rd246], %rs27;
+	bra.uni 	$L__BB1_76;
 
-	setp.lt.s32 	%p95, %r3975, 9;
-	mul.wide.u32 	%rd232, %r3993, 4;
-	add.s64 	%rd233, %rd3, %rd232;
-	st.global.f32 	[%rd233], %f1313;
-	@%p95 bra 	$L__BB1_76;
+$L__BB1_74:
+	setp.lt.s32 	%p67, %r4067, 9;
+	mul.wide.u32 	%rd247, %r130, 4;
+	add.s64 	%rd248, %rd1, %rd247;
+	st.global.f32 	[%rd248], %f1226;
+	@%p67 bra 	$L__BB1_76;
 
-	add.s32 	%r3960, %r3993, 8;
-	mul.wide.u32 	%rd234, %r3960, 4;
-	add.s64 	%rd235, %rd3, %rd234;
-	st.global.f32 	[%rd235], %f1315;
+	mul.wide.u32 	%rd249, %r4076, 4;
+	add.s64 	%rd250, %rd1, %rd249;
+	st.global.f32 	[%rd250], %f1228;
 
 $L__BB1_76:
-	add.s32 	%r3961, %r3986, 1;
-	setp.le.s32 	%p97, %r155, %r3961;
-	or.pred  	%p98, %p97, %p93;
-	@%p98 bra 	$L__BB1_79;
+	ld.shared.v4.f32 	{%f1247, %f1248, %f1249, %f1250}, [%rd366];
+	add.s32 	%r3968, %r4073, 8;
+	setp.ge.s32 	%p69, %r3968, %r4041;
+	or.pred  	%p70, %p69, %p57;
+	@%p70 bra 	$L__BB1_81;
 
-	setp.lt.s32 	%p99, %r3975, 9;
-	mul.wide.u32 	%rd236, %r3995, 4;
-	add.s64 	%rd237, %rd3, %rd236;
-	st.global.f32 	[%rd237], %f1314;
-	@%p99 bra 	$L__BB1_79;
+	@%p12 bra 	$L__BB1_79;
 
-	mul.wide.u32 	%rd238, %r3996, 4;
-	add.s64 	%rd239, %rd3, %rd238;
-	st.global.f32 	[%rd239], %f1316;
+	mul.f32 	%f1254, %f1247, 0f3D922278;
+	fma.rn.f32 	%f1255, %f1247, %f1254, 0f3FCC422A;
+	mul.f32 	%f1256, %f1247, %f1255;
+	setp.eq.s32 	%p72, %r200, 1;
+	selp.f32 	%f1257, %f1247, %f1256, %p72;
+	mul.f32 	%f1252, %f1257, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1251, %f1252;
+	// end inline asm
+	add.f32 	%f1258, %f1251, 0f3F800000;
+	div.approx.f32 	%f1259, %f1247, %f1258;
+	mul.f32 	%f1253, %f1249, %f1259;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs28, %f1253;
+	// end inline asm
+	mul.wide.u32 	%rd251, %r4075, 2;
+	add.s64 	%rd252, %rd1, %rd251;
+	st.global.u16 	[%rd252], %rs28;
+	bra.uni 	$L__BB1_81;
 
 $L__BB1_79:
-	ld.shared.v4.f32 	{%f1317, %f1318, %f1319, %f1320}, [%rd47+512];
-	add.s32 	%r3962, %r3998, -1;
-	setp.le.s32 	%p101, %r155, %r3962;
-	or.pred  	%p102, %p101, %p93;
-	@%p102 bra 	$L__BB1_82;
+	setp.lt.s32 	%p73, %r4067, 9;
+	mul.wide.u32 	%rd253, %r4075, 4;
+	add.s64 	%rd254, %rd1, %rd253;
+	st.global.f32 	[%rd254], %f1247;
+	@%p73 bra 	$L__BB1_81;
 
-	setp.lt.s32 	%p103, %r3975, 9;
-	add.s32 	%r3963, %r3997, -8;
-	mul.wide.u32 	%rd240, %r3963, 4;
-	add.s64 	%rd241, %rd3, %rd240;
-	st.global.f32 	[%rd241], %f1317;
-	@%p103 bra 	$L__BB1_82;
+	add.s32 	%r3969, %r4075, 8;
+	mul.wide.u32 	%rd255, %r3969, 4;
+	add.s64 	%rd256, %rd1, %rd255;
+	st.global.f32 	[%rd256], %f1249;
 
-	mul.wide.u32 	%rd242, %r3997, 4;
-	add.s64 	%rd243, %rd3, %rd242;
-	st.global.f32 	[%rd243], %f1319;
+$L__BB1_81:
+	add.s32 	%r3970, %r4073, 9;
+	setp.ge.s32 	%p75, %r3970, %r4041;
+	or.pred  	%p76, %p75, %p57;
+	@%p76 bra 	$L__BB1_86;
 
-$L__BB1_82:
-	setp.le.s32 	%p105, %r155, %r3998;
-	or.pred  	%p106, %p105, %p93;
-	@%p106 bra 	$L__BB1_85;
+	@%p12 bra 	$L__BB1_84;
 
-	setp.lt.s32 	%p107, %r3975, 9;
-	add.s32 	%r3964, %r3999, -8;
-	mul.wide.u32 	%rd244, %r3964, 4;
-	add.s64 	%rd245, %rd3, %rd244;
-	st.global.f32 	[%rd245], %f1318;
-	@%p107 bra 	$L__BB1_85;
+	mul.f32 	%f1263, %f1248, 0f3D922278;
+	fma.rn.f32 	%f1264, %f1248, %f1263, 0f3FCC422A;
+	mul.f32 	%f1265, %f1248, %f1264;
+	setp.eq.s32 	%p78, %r200, 1;
+	selp.f32 	%f1266, %f1248, %f1265, %p78;
+	mul.f32 	%f1261, %f1266, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1260, %f1261;
+	// end inline asm
+	add.f32 	%f1267, %f1260, 0f3F800000;
+	div.approx.f32 	%f1268, %f1248, %f1267;
+	mul.f32 	%f1262, %f1250, %f1268;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs29, %f1262;
+	// end inline asm
+	mul.wide.u32 	%rd257, %r4074, 2;
+	add.s64 	%rd258, %rd1, %rd257;
+	st.global.u16 	[%rd258], %rs29;
+	bra.uni 	$L__BB1_86;
 
-	mul.wide.u32 	%rd246, %r3999, 4;
-	add.s64 	%rd247, %rd3, %rd246;
-	st.global.f32 	[%rd247], %f1320;
+$L__BB1_84:
+	setp.lt.s32 	%p79, %r4067, 9;
+	mul.wide.u32 	%rd259, %r4074, 4;
+	add.s64 	%rd260, %rd1, %rd259;
+	st.global.f32 	[%rd260], %f1248;
+	@%p79 bra 	$L__BB1_86;
 
-$L__BB1_85:
-	add.s32 	%r4000, %r4000, 16;
-	add.s32 	%r3999, %r3999, %r120;
-	add.s32 	%r3998, %r3998, 16;
-	add.s32 	%r3997, %r3997, %r120;
-	add.s64 	%rd258, %rd258, 1024;
-	add.s32 	%r3996, %r3996, %r120;
-	add.s32 	%r3995, %r3995, %r120;
-	add.s32 	%r3986, %r3986, 16;
-	add.s32 	%r3993, %r3993, %r120;
-	setp.ne.s32 	%p108, %r4000, 40;
-	@%p108 bra 	$L__BB1_73;
+	add.s32 	%r3971, %r4074, 8;
+	mul.wide.u32 	%rd261, %r3971, 4;
+	add.s64 	%rd262, %rd1, %rd261;
+	st.global.f32 	[%rd262], %f1250;
 
 $L__BB1_86:
+	add.s32 	%r4078, %r4078, 16;
+	add.s32 	%r4077, %r4077, %r119;
+	add.s32 	%r4076, %r4076, %r119;
+	add.s64 	%rd366, %rd366, 1024;
+	add.s32 	%r4075, %r4075, %r119;
+	add.s32 	%r4074, %r4074, %r119;
+	add.s32 	%r4073, %r4073, 16;
+	setp.eq.s32 	%p80, %r4078, 40;
+	@%p80 bra 	$L__BB1_109;
+	bra.uni 	$L__BB1_66;
+
+$L__BB1_109:
+	st.shared.v4.f32 	[%rd59], {%f225, %f226, %f227, %f228};
+	st.shared.v4.f32 	[%rd59+512], {%f257, %f258, %f259, %f260};
+	st.shared.v4.f32 	[%rd59+1024], {%f289, %f290, %f291, %f292};
+	st.shared.v4.f32 	[%rd59+1536], {%f321, %f322, %f323, %f324};
+	@%p3 bra 	$L__BB1_132;
+	bra.uni 	$L__BB1_110;
+
+$L__BB1_132:
+	ld.param.u64 	%rd347, [product32_param_0+80];
+	cvta.to.global.u64 	%rd346, %rd347;
+	add.s32 	%r4090, %r4040, %r115;
+	add.s32 	%r4089, %r4090, 9;
+	mul.wide.s32 	%rd317, %r4090, 8;
+	add.s64 	%rd318, %rd346, %rd317;
+	add.s64 	%rd371, %rd318, 72;
+	add.s64 	%rd370, %rd59, 512;
+	mov.u32 	%r4091, 8;
+
+$L__BB1_133:
+	.pragma "nounroll";
+	add.s64 	%rd77, %rd370, -512;
+	ld.shared.v4.f32 	{%f1365, %f1366, %f1367, %f1368}, [%rd370+-512];
+	setp.ge.s32 	%p131, %r4090, %r4041;
+	setp.lt.s32 	%p132, %r4069, 1;
+	or.pred  	%p133, %p131, %p132;
+	add.s64 	%rd78, %rd371, -72;
+	@%p133 bra 	$L__BB1_138;
+
+	ld.global.v2.u32 	{%r4012, %r4013}, [%rd78];
+	mov.b32 	%f129, %r4013;
+	add.s32 	%r4016, %r4012, %r116;
+	mad.lo.s32 	%r177, %r4016, %r199, %r4068;
+	@%p12 bra 	$L__BB1_136;
+
+	mul.f32 	%f1372, %f1365, 0f3D922278;
+	fma.rn.f32 	%f1373, %f1365, %f1372, 0f3FCC422A;
+	mul.f32 	%f1374, %f1365, %f1373;
+	setp.eq.s32 	%p135, %r200, 1;
+	selp.f32 	%f1375, %f1365, %f1374, %p135;
+	mul.f32 	%f1370, %f1375, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1369, %f1370;
+	// end inline asm
+	add.f32 	%f1376, %f1369, 0f3F800000;
+	div.approx.f32 	%f1377, %f1365, %f1376;
+	mul.f32 	%f1371, %f1367, %f1377;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs38, %f1371;
+	// end inline asm
+	mul.wide.u32 	%rd321, %r177, 2;
+	add.s64 	%rd322, %rd1, %rd321;
+	st.global.u16 	[%rd322], %rs38;
+	bra.uni 	$L__BB1_138;
+
+$L__BB1_136:
+	setp.lt.s32 	%p136, %r4069, 9;
+	mul.wide.u32 	%rd323, %r177, 4;
+	add.s64 	%rd324, %rd1, %rd323;
+	mul.f32 	%f1378, %f1365, %f129;
+	st.global.f32 	[%rd324], %f1378;
+	@%p136 bra 	$L__BB1_138;
+
+	add.s32 	%r4017, %r177, 8;
+	mul.wide.u32 	%rd325, %r4017, 4;
+	add.s64 	%rd326, %rd1, %rd325;
+	mul.f32 	%f1379, %f1367, %f129;
+	st.global.f32 	[%rd326], %f1379;
+
+$L__BB1_138:
+	add.s32 	%r4018, %r4089, -8;
+	setp.ge.s32 	%p138, %r4018, %r4041;
+	or.pred  	%p139, %p138, %p132;
+	@%p139 bra 	$L__BB1_143;
+
+	ld.global.v2.u32 	{%r4019, %r4020}, [%rd78+8];
+	mov.b32 	%f130, %r4020;
+	add.s32 	%r4023, %r4019, %r116;
+	mad.lo.s32 	%r178, %r4023, %r199, %r4068;
+	@%p12 bra 	$L__BB1_141;
+
+	mul.f32 	%f1383, %f1366, 0f3D922278;
+	fma.rn.f32 	%f1384, %f1366, %f1383, 0f3FCC422A;
+	mul.f32 	%f1385, %f1366, %f1384;
+	setp.eq.s32 	%p141, %r200, 1;
+	selp.f32 	%f1386, %f1366, %f1385, %p141;
+	mul.f32 	%f1381, %f1386, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1380, %f1381;
+	// end inline asm
+	add.f32 	%f1387, %f1380, 0f3F800000;
+	div.approx.f32 	%f1388, %f1366, %f1387;
+	mul.f32 	%f1382, %f1368, %f1388;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs39, %f1382;
+	// end inline asm
+	mul.wide.u32 	%rd327, %r178, 2;
+	add.s64 	%rd328, %rd1, %rd327;
+	st.global.u16 	[%rd328], %rs39;
+	bra.uni 	$L__BB1_143;
+
+$L__BB1_141:
+	setp.lt.s32 	%p142, %r4069, 9;
+	mul.wide.u32 	%rd329, %r178, 4;
+	add.s64 	%rd330, %rd1, %rd329;
+	mul.f32 	%f1389, %f1366, %f130;
+	st.global.f32 	[%rd330], %f1389;
+	@%p142 bra 	$L__BB1_143;
+
+	add.s32 	%r4024, %r178, 8;
+	mul.wide.u32 	%rd331, %r4024, 4;
+	add.s64 	%rd332, %rd1, %rd331;
+	mul.f32 	%f1390, %f1368, %f130;
+	st.global.f32 	[%rd332], %f1390;
+
+$L__BB1_143:
+	ld.shared.v4.f32 	{%f1391, %f1392, %f1393, %f1394}, [%rd77+512];
+	add.s32 	%r4025, %r4089, -1;
+	setp.ge.s32 	%p144, %r4025, %r4041;
+	or.pred  	%p145, %p144, %p132;
+	@%p145 bra 	$L__BB1_148;
+
+	ld.global.v2.u32 	{%r4026, %r4027}, [%rd78+64];
+	mov.b32 	%f135, %r4027;
+	add.s32 	%r4030, %r4026, %r116;
+	mad.lo.s32 	%r179, %r4030, %r199, %r4068;
+	@%p12 bra 	$L__BB1_146;
+
+	mul.f32 	%f1398, %f1391, 0f3D922278;
+	fma.rn.f32 	%f1399, %f1391, %f1398, 0f3FCC422A;
+	mul.f32 	%f1400, %f1391, %f1399;
+	setp.eq.s32 	%p147, %r200, 1;
+	selp.f32 	%f1401, %f1391, %f1400, %p147;
+	mul.f32 	%f1396, %f1401, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1395, %f1396;
+	// end inline asm
+	add.f32 	%f1402, %f1395, 0f3F800000;
+	div.approx.f32 	%f1403, %f1391, %f1402;
+	mul.f32 	%f1397, %f1393, %f1403;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs40, %f1397;
+	// end inline asm
+	mul.wide.u32 	%rd333, %r179, 2;
+	add.s64 	%rd334, %rd1, %rd333;
+	st.global.u16 	[%rd334], %rs40;
+	bra.uni 	$L__BB1_148;
+
+$L__BB1_146:
+	setp.lt.s32 	%p148, %r4069, 9;
+	mul.wide.u32 	%rd335, %r179, 4;
+	add.s64 	%rd336, %rd1, %rd335;
+	mul.f32 	%f1404, %f1391, %f135;
+	st.global.f32 	[%rd336], %f1404;
+	@%p148 bra 	$L__BB1_148;
+
+	add.s32 	%r4031, %r179, 8;
+	mul.wide.u32 	%rd337, %r4031, 4;
+	add.s64 	%rd338, %rd1, %rd337;
+	mul.f32 	%f1405, %f1393, %f135;
+	st.global.f32 	[%rd338], %f1405;
+
+$L__BB1_148:
+	setp.ge.s32 	%p150, %r4089, %r4041;
+	or.pred  	%p151, %p150, %p132;
+	@%p151 bra 	$L__BB1_153;
+
+	ld.global.v2.u32 	{%r4032, %r4033}, [%rd78+72];
+	mov.b32 	%f136, %r4033;
+	add.s32 	%r4036, %r4032, %r116;
+	mad.lo.s32 	%r180, %r4036, %r199, %r4068;
+	@%p12 bra 	$L__BB1_151;
+
+	mul.f32 	%f1409, %f1392, 0f3D922278;
+	fma.rn.f32 	%f1410, %f1392, %f1409, 0f3FCC422A;
+	mul.f32 	%f1411, %f1392, %f1410;
+	setp.eq.s32 	%p153, %r200, 1;
+	selp.f32 	%f1412, %f1392, %f1411, %p153;
+	mul.f32 	%f1407, %f1412, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1406, %f1407;
+	// end inline asm
+	add.f32 	%f1413, %f1406, 0f3F800000;
+	div.approx.f32 	%f1414, %f1392, %f1413;
+	mul.f32 	%f1408, %f1394, %f1414;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs41, %f1408;
+	// end inline asm
+	mul.wide.u32 	%rd339, %r180, 2;
+	add.s64 	%rd340, %rd1, %rd339;
+	st.global.u16 	[%rd340], %rs41;
+	bra.uni 	$L__BB1_153;
+
+$L__BB1_151:
+	setp.lt.s32 	%p154, %r4069, 9;
+	mul.wide.u32 	%rd341, %r180, 4;
+	add.s64 	%rd342, %rd1, %rd341;
+	mul.f32 	%f1415, %f1392, %f136;
+	st.global.f32 	[%rd342], %f1415;
+	@%p154 bra 	$L__BB1_153;
+
+	add.s32 	%r4037, %r180, 8;
+	mul.wide.u32 	%rd343, %r4037, 4;
+	add.s64 	%rd344, %rd1, %rd343;
+	mul.f32 	%f1416, %f1394, %f136;
+	st.global.f32 	[%rd344], %f1416;
+
+$L__BB1_153:
+	add.s32 	%r4091, %r4091, 16;
+	add.s32 	%r4090, %r4090, 16;
+	add.s32 	%r4089, %r4089, 16;
+	add.s64 	%rd371, %rd371, 128;
+	add.s64 	%rd370, %rd370, 1024;
+	setp.ne.s32 	%p155, %r4091, 40;
+	@%p155 bra 	$L__BB1_133;
+	bra.uni 	$L__BB1_154;
+
+$L__BB1_110:
+	add.s32 	%r4081, %r4040, %r115;
+	add.s32 	%r4002, %r4081, %r116;
+	add.s32 	%r4003, %r4002, 8;
+	mov.u32 	%r4088, 8;
+	mad.lo.s32 	%r4004, %r199, %r4003, %r4068;
+	add.s32 	%r4087, %r4004, 8;
+	shl.b32 	%r148, %r199, 4;
+	add.s32 	%r4005, %r4002, 9;
+	mad.lo.s32 	%r4006, %r199, %r4005, %r4068;
+	add.s32 	%r4086, %r4006, 8;
+	add.s32 	%r4085, %r4081, 9;
+	add.s64 	%rd369, %rd59, 512;
+	mad.lo.s32 	%r4083, %r199, %r4002, %r4068;
+	add.s32 	%r4084, %r4083, 8;
+	add.s32 	%r4007, %r4002, 1;
+	mad.lo.s32 	%r4082, %r199, %r4007, %r4068;
+
+$L__BB1_111:
+	.pragma "nounroll";
+	add.s64 	%rd71, %rd369, -512;
+	ld.shared.v4.f32 	{%f1321, %f1322, %f1323, %f1324}, [%rd369+-512];
+	setp.ge.s32 	%p106, %r4081, %r4041;
+	setp.lt.s32 	%p107, %r4069, 1;
+	or.pred  	%p108, %p106, %p107;
+	@%p108 bra 	$L__BB1_116;
+
+	@%p12 bra 	$L__BB1_114;
+
+	mul.f32 	%f1328, %f1321, 0f3D922278;
+	fma.rn.f32 	%f1329, %f1321, %f1328, 0f3FCC422A;
+	mul.f32 	%f1330, %f1321, %f1329;
+	setp.eq.s32 	%p110, %r200, 1;
+	selp.f32 	%f1331, %f1321, %f1330, %p110;
+	mul.f32 	%f1326, %f1331, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1325, %f1326;
+	// end inline asm
+	add.f32 	%f1332, %f1325, 0f3F800000;
+	div.approx.f32 	%f1333, %f1321, %f1332;
+	mul.f32 	%f1327, %f1323, %f1333;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs34, %f1327;
+	// end inline asm
+	mul.wide.u32 	%rd293, %r4083, 2;
+	add.s64 	%rd294, %rd1, %rd293;
+	st.global.u16 	[%rd294], %rs34;
+	bra.uni 	$L__BB1_116;
+
+$L__BB1_114:
+	setp.lt.s32 	%p111, %r4069, 9;
+	mul.wide.u32 	%rd295, %r4083, 4;
+	add.s64 	%rd296, %rd1, %rd295;
+	st.global.f32 	[%rd296], %f1321;
+	@%p111 bra 	$L__BB1_116;
+
+	mul.wide.u32 	%rd297, %r4084, 4;
+	add.s64 	%rd298, %rd1, %rd297;
+	st.global.f32 	[%rd298], %f1323;
+
+$L__BB1_116:
+	add.s32 	%r4008, %r4081, 1;
+	setp.ge.s32 	%p113, %r4008, %r4041;
+	or.pred  	%p114, %p113, %p107;
+	@%p114 bra 	$L__BB1_121;
+
+	@%p12 bra 	$L__BB1_119;
+
+	mul.f32 	%f1337, %f1322, 0f3D922278;
+	fma.rn.f32 	%f1338, %f1322, %f1337, 0f3FCC422A;
+	mul.f32 	%f1339, %f1322, %f1338;
+	setp.eq.s32 	%p116, %r200, 1;
+	selp.f32 	%f1340, %f1322, %f1339, %p116;
+	mul.f32 	%f1335, %f1340, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1334, %f1335;
+	// end inline asm
+	add.f32 	%f1341, %f1334, 0f3F800000;
+	div.approx.f32 	%f1342, %f1322, %f1341;
+	mul.f32 	%f1336, %f1324, %f1342;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs35, %f1336;
+	// end inline asm
+	mul.wide.u32 	%rd299, %r4082, 2;
+	add.s64 	%rd300, %rd1, %rd299;
+	st.global.u16 	[%rd300], %rs35;
+	bra.uni 	$L__BB1_121;
+
+$L__BB1_119:
+	setp.lt.s32 	%p117, %r4069, 9;
+	mul.wide.u32 	%rd301, %r4082, 4;
+	add.s64 	%rd302, %rd1, %rd301;
+	st.global.f32 	[%rd302], %f1322;
+	@%p117 bra 	$L__BB1_121;
+
+	add.s32 	%r4009, %r4082, 8;
+	mul.wide.u32 	%rd303, %r4009, 4;
+	add.s64 	%rd304, %rd1, %rd303;
+	st.global.f32 	[%rd304], %f1324;
+
+$L__BB1_121:
+	ld.shared.v4.f32 	{%f1343, %f1344, %f1345, %f1346}, [%rd71+512];
+	add.s32 	%r4010, %r4085, -1;
+	setp.ge.s32 	%p119, %r4010, %r4041;
+	or.pred  	%p120, %p119, %p107;
+	@%p120 bra 	$L__BB1_126;
+
+	add.s32 	%r162, %r4087, -8;
+	@%p12 bra 	$L__BB1_124;
+
+	mul.f32 	%f1350, %f1343, 0f3D922278;
+	fma.rn.f32 	%f1351, %f1343, %f1350, 0f3FCC422A;
+	mul.f32 	%f1352, %f1343, %f1351;
+	setp.eq.s32 	%p122, %r200, 1;
+	selp.f32 	%f1353, %f1343, %f1352, %p122;
+	mul.f32 	%f1348, %f1353, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1347, %f1348;
+	// end inline asm
+	add.f32 	%f1354, %f1347, 0f3F800000;
+	div.approx.f32 	%f1355, %f1343, %f1354;
+	mul.f32 	%f1349, %f1345, %f1355;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs36, %f1349;
+	// end inline asm
+	mul.wide.u32 	%rd305, %r162, 2;
+	add.s64 	%rd306, %rd1, %rd305;
+	st.global.u16 	[%rd306], %rs36;
+	bra.uni 	$L__BB1_126;
+
+$L__BB1_124:
+	setp.lt.s32 	%p123, %r4069, 9;
+	mul.wide.u32 	%rd307, %r162, 4;
+	add.s64 	%rd308, %rd1, %rd307;
+	st.global.f32 	[%rd308], %f1343;
+	@%p123 bra 	$L__BB1_126;
+
+	mul.wide.u32 	%rd309, %r4087, 4;
+	add.s64 	%rd310, %rd1, %rd309;
+	st.global.f32 	[%rd310], %f1345;
+
+$L__BB1_126:
+	setp.ge.s32 	%p125, %r4085, %r4041;
+	or.pred  	%p126, %p125, %p107;
+	@%p126 bra 	$L__BB1_131;
+
+	add.s32 	%r163, %r4086, -8;
+	@%p12 bra 	$L__BB1_129;
+
+	mul.f32 	%f1359, %f1344, 0f3D922278;
+	fma.rn.f32 	%f1360, %f1344, %f1359, 0f3FCC422A;
+	mul.f32 	%f1361, %f1344, %f1360;
+	setp.eq.s32 	%p128, %r200, 1;
+	selp.f32 	%f1362, %f1344, %f1361, %p128;
+	mul.f32 	%f1357, %f1362, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1356, %f1357;
+	// end inline asm
+	add.f32 	%f1363, %f1356, 0f3F800000;
+	div.approx.f32 	%f1364, %f1344, %f1363;
+	mul.f32 	%f1358, %f1346, %f1364;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs37, %f1358;
+	// end inline asm
+	mul.wide.u32 	%rd311, %r163, 2;
+	add.s64 	%rd312, %rd1, %rd311;
+	st.global.u16 	[%rd312], %rs37;
+	bra.uni 	$L__BB1_131;
+
+$L__BB1_129:
+	setp.lt.s32 	%p129, %r4069, 9;
+	mul.wide.u32 	%rd313, %r163, 4;
+	add.s64 	%rd314, %rd1, %rd313;
+	st.global.f32 	[%rd314], %f1344;
+	@%p129 bra 	$L__BB1_131;
+
+	mul.wide.u32 	%rd315, %r4086, 4;
+	add.s64 	%rd316, %rd1, %rd315;
+	st.global.f32 	[%rd316], %f1346;
+
+$L__BB1_131:
+	add.s32 	%r4088, %r4088, 16;
+	add.s32 	%r4087, %r4087, %r148;
+	add.s32 	%r4086, %r4086, %r148;
+	add.s32 	%r4085, %r4085, 16;
+	add.s64 	%rd369, %rd369, 1024;
+	add.s32 	%r4084, %r4084, %r148;
+	add.s32 	%r4083, %r4083, %r148;
+	add.s32 	%r4082, %r4082, %r148;
+	add.s32 	%r4081, %r4081, 16;
+	setp.eq.s32 	%p130, %r4088, 40;
+	@%p130 bra 	$L__BB1_154;
+	bra.uni 	$L__BB1_111;
+
+$L__BB1_154:
 	ret;
 
 }
 	// .globl	product128
 .visible .entry product128(
-	.param .align 8 .b8 product128_param_0[72]
+	.param .align 8 .b8 product128_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 1
 {
-	.reg .pred 	%p<190>;
-	.reg .b16 	%rs<28>;
-	.reg .f32 	%f<2193>;
-	.reg .b32 	%r<2283>;
-	.reg .b64 	%rd<297>;
+	.reg .pred 	%p<267>;
+	.reg .b16 	%rs<52>;
+	.reg .f32 	%f<2385>;
+	.reg .b32 	%r<2386>;
+	.reg .b64 	%rd<453>;
 
 
-	ld.param.v2.u32 	{%r242, %r243}, [product128_param_0+24];
-	ld.param.v2.u32 	{%r244, %r245}, [product128_param_0+32];
-	ld.param.v2.u32 	{%r246, %r247}, [product128_param_0+48];
-	ld.param.v2.u32 	{%r248, %r249}, [product128_param_0+64];
-	ld.param.u64 	%rd64, [product128_param_0+56];
-	ld.param.u64 	%rd63, [product128_param_0+40];
-	ld.param.u64 	%rd62, [product128_param_0+16];
-	ld.param.u64 	%rd61, [product128_param_0+8];
-	ld.param.u64 	%rd60, [product128_param_0];
-	cvta.to.global.u64 	%rd3, %rd64;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r7, %r6, 5;
-	mov.u32 	%r250, %ctaid.x;
-	shl.b32 	%r8, %r250, 7;
-	mov.u32 	%r9, %ntid.x;
-	shr.u32 	%r251, %r9, 5;
-	mov.u32 	%r252, %ctaid.y;
-	mad.lo.s32 	%r253, %r251, %r252, %r7;
-	shl.b32 	%r10, %r253, 1;
-	and.b32  	%r254, %r6, 28;
-	shr.u32 	%r11, %r254, 2;
-	setp.ne.s32 	%p2, %r249, 0;
-	setp.eq.s32 	%p3, %r243, 0;
-	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r255, %r242, 15;
-	shr.s32 	%r12, %r255, 4;
-	setp.eq.s32 	%p5, %r249, 0;
-	selp.b32 	%r13, 16, 8, %p5;
-	shr.u32 	%r256, %r245, 8;
-	mul.lo.s32 	%r257, %r256, 176;
-	cvt.u64.u32 	%rd4, %r257;
-	setp.eq.s32 	%p6, %r244, 0;
-	or.pred  	%p1, %p2, %p6;
-	@%p4 bra 	$L__BB2_10;
-	bra.uni 	$L__BB2_1;
-
-$L__BB2_10:
-	mad.lo.s32 	%r2229, %r10, %r13, %r11;
-	add.s32 	%r37, %r242, -1;
-	min.s32 	%r275, %r2229, %r37;
-	cvt.u64.u32 	%rd73, %r275;
-	mul.lo.s64 	%rd14, %rd73, %rd4;
-	@%p5 bra 	$L__BB2_12;
-
-	add.s64 	%rd287, %rd61, %rd14;
-	bra.uni 	$L__BB2_13;
-
-$L__BB2_1:
-	setp.lt.s32 	%p7, %r10, %r12;
-	selp.b64 	%rd282, %rd60, %rd61, %p7;
-	selp.b32 	%r14, 0, %r242, %p7;
-	mov.u32 	%r2226, 0;
-	selp.b32 	%r259, 0, %r12, %p7;
-	sub.s32 	%r2224, %r10, %r259;
-	selp.b32 	%r2225, %r242, %r243, %p7;
-	setp.eq.s32 	%p8, %r14, 0;
-	mov.u32 	%r2223, %r2226;
-	@%p8 bra 	$L__BB2_5;
-
-	mov.u32 	%r2223, %r14;
-	@%p1 bra 	$L__BB2_5;
-
-	add.s32 	%r260, %r2225, 15;
-	shr.s32 	%r17, %r260, 4;
-	setp.lt.s32 	%p9, %r2224, %r17;
-	mov.u32 	%r2223, %r14;
-	@%p9 bra 	$L__BB2_5;
-
-	sub.s32 	%r2224, %r2224, %r17;
-	add.s32 	%r2223, %r2225, %r14;
-	mov.u64 	%rd282, %rd62;
-	mov.u32 	%r2225, %r244;
-
-$L__BB2_5:
-	add.s32 	%r262, %r10, 1;
-	setp.lt.s32 	%p10, %r262, %r12;
-	selp.b64 	%rd283, %rd60, %rd61, %p10;
-	selp.b32 	%r23, 0, %r242, %p10;
-	selp.b32 	%r263, 0, %r12, %p10;
-	sub.s32 	%r2227, %r262, %r263;
-	selp.b32 	%r2228, %r242, %r243, %p10;
-	setp.eq.s32 	%p11, %r23, 0;
-	@%p11 bra 	$L__BB2_9;
-
-	mov.u32 	%r2226, %r23;
-	@%p1 bra 	$L__BB2_9;
-
-	add.s32 	%r264, %r2228, 15;
-	shr.s32 	%r26, %r264, 4;
-	setp.lt.s32 	%p12, %r2227, %r26;
-	mov.u32 	%r2226, %r23;
-	@%p12 bra 	$L__BB2_9;
-
-	sub.s32 	%r2227, %r2227, %r26;
-	add.s32 	%r2226, %r2228, %r23;
-	mov.u64 	%rd283, %rd62;
-	mov.u32 	%r2228, %r244;
-
-$L__BB2_9:
-	mad.lo.s32 	%r265, %r2224, %r13, %r11;
-	add.s32 	%r266, %r2225, -1;
-	add.s32 	%r267, %r265, 8;
-	mad.lo.s32 	%r268, %r2227, %r13, %r11;
-	add.s32 	%r269, %r2228, -1;
-	min.s32 	%r270, %r268, %r269;
-	cvt.u64.u32 	%rd65, %r270;
-	mul.lo.s64 	%rd66, %rd65, %rd4;
-	add.s64 	%rd288, %rd283, %rd66;
-	add.s32 	%r271, %r268, 8;
-	min.s32 	%r272, %r271, %r269;
-	cvt.u64.u32 	%rd67, %r272;
-	mul.lo.s64 	%rd68, %rd67, %rd4;
-	add.s64 	%rd289, %rd283, %rd68;
-	add.s32 	%r2231, %r268, %r2226;
-	sub.s32 	%r2232, %r2228, %r268;
-	sub.s32 	%r2230, %r2225, %r265;
-	add.s32 	%r2229, %r265, %r2223;
-	min.s32 	%r273, %r267, %r266;
-	cvt.u64.u32 	%rd69, %r273;
-	mul.lo.s64 	%rd70, %rd69, %rd4;
-	add.s64 	%rd287, %rd282, %rd70;
-	min.s32 	%r274, %r265, %r266;
-	cvt.u64.u32 	%rd71, %r274;
-	mul.lo.s64 	%rd72, %rd71, %rd4;
-	add.s64 	%rd286, %rd282, %rd72;
-	bra.uni 	$L__BB2_17;
-
-$L__BB2_12:
-	add.s32 	%r276, %r2229, 8;
-	min.s32 	%r277, %r276, %r37;
-	cvt.u64.u32 	%rd74, %r277;
-	mul.lo.s64 	%rd75, %rd74, %rd4;
-	add.s64 	%rd287, %rd60, %rd75;
-
-$L__BB2_13:
-	add.s32 	%r2231, %r2229, %r13;
-	min.s32 	%r278, %r2231, %r37;
-	cvt.u64.u32 	%rd76, %r278;
-	mul.lo.s64 	%rd18, %rd76, %rd4;
-	@%p5 bra 	$L__BB2_15;
-
-	add.s64 	%rd289, %rd61, %rd18;
-	bra.uni 	$L__BB2_16;
-
-$L__BB2_15:
-	add.s32 	%r279, %r2231, 8;
-	min.s32 	%r280, %r279, %r37;
-	cvt.u64.u32 	%rd77, %r280;
-	mul.lo.s64 	%rd78, %rd77, %rd4;
-	add.s64 	%rd289, %rd60, %rd78;
-
-$L__BB2_16:
-	sub.s32 	%r2232, %r242, %r2231;
-	add.s64 	%rd286, %rd60, %rd14;
-	add.s64 	%rd288, %rd60, %rd18;
-	sub.s32 	%r2230, %r242, %r2229;
-
-$L__BB2_17:
-	add.s32 	%r282, %r245, 255;
-	shr.u32 	%r283, %r282, 8;
-	mov.u32 	%r284, %ctaid.z;
-	mul.lo.s32 	%r285, %r283, %r284;
-	mov.u32 	%r286, %nctaid.z;
-	div.u32 	%r287, %r285, %r286;
-	shl.b32 	%r2236, %r287, 2;
-	add.s32 	%r288, %r285, %r283;
-	div.u32 	%r289, %r288, %r286;
-	shl.b32 	%r49, %r289, 2;
-	shl.b32 	%r50, %r7, 1;
-	and.b32  	%r51, %r6, 3;
-	shl.b32 	%r290, %r6, 4;
-	and.b32  	%r52, %r290, 48;
-	mov.u32 	%r291, 176;
-	sub.s32 	%r53, %r291, %r52;
-	mul.lo.s32 	%r54, %r11, 208;
-	add.s32 	%r55, %r54, %r52;
-	add.s32 	%r56, %r55, 1664;
-	cvt.u32.u64 	%r57, %rd286;
-	cvta.to.global.u64 	%rd28, %rd286;
-	cvt.u32.u64 	%r58, %rd287;
-	cvta.to.global.u64 	%rd29, %rd287;
-	cvt.u32.u64 	%r59, %rd288;
-	cvta.to.global.u64 	%rd30, %rd288;
-	cvt.u32.u64 	%r60, %rd289;
-	cvta.to.global.u64 	%rd31, %rd289;
-	and.b32  	%r61, %r6, 31;
-	mov.u32 	%r2233, 0;
-
-$L__BB2_18:
-	.pragma "nounroll";
-	add.s32 	%r63, %r2233, %r2236;
-	setp.le.u32 	%p15, %r49, %r63;
-	setp.ne.s32 	%p16, %r2233, 0;
-	or.pred  	%p17, %p15, %p16;
-	@%p17 bra 	$L__BB2_20;
-
-	shr.u32 	%r308, %r63, 2;
-	and.b32  	%r309, %r308, 1;
-	add.s32 	%r310, %r309, %r50;
-	mul.lo.s32 	%r311, %r308, 176;
-	add.s32 	%r312, %r311, %r52;
-	mul.lo.s32 	%r313, %r310, 6656;
-	add.s32 	%r314, %r313, 49152;
-	add.s32 	%r315, %r311, %r57;
-	and.b32  	%r316, %r315, 31;
-	add.s32 	%r317, %r53, %r316;
-	sub.s32 	%r318, %r312, %r316;
-	cvt.s64.s32 	%rd91, %r318;
-	add.s32 	%r319, %r55, %r314;
-	mov.u64 	%rd92, shared;
-	cvt.u32.u64 	%r320, %rd92;
-	add.s32 	%r292, %r319, %r320;
-	add.s64 	%rd79, %rd28, %rd91;
-	// begin inline asm
-	cp.async.cg.shared.global [%r292], [%rd79], 16;
-	// end inline asm
-	add.s32 	%r321, %r320, 64;
-	add.s32 	%r293, %r319, %r321;
-	add.s64 	%rd80, %rd79, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r293], [%rd80], 16;
-	// end inline asm
-	setp.ne.s32 	%p18, %r317, 128;
-	selp.u16 	%rs1, 1, 0, %p18;
-	mul.wide.u16 	%r295, %rs1, 16;
-	add.s32 	%r322, %r320, 128;
-	add.s32 	%r294, %r319, %r322;
-	add.s64 	%rd81, %rd79, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r294], [%rd81], 16, %r295;
-	// end inline asm
-	add.s32 	%r323, %r311, %r58;
-	and.b32  	%r324, %r323, 31;
-	add.s32 	%r325, %r53, %r324;
-	sub.s32 	%r326, %r312, %r324;
-	cvt.s64.s32 	%rd93, %r326;
-	add.s32 	%r327, %r56, %r314;
-	add.s32 	%r296, %r327, %r320;
-	add.s64 	%rd82, %rd29, %rd93;
-	// begin inline asm
-	cp.async.cg.shared.global [%r296], [%rd82], 16;
-	// end inline asm
-	add.s32 	%r297, %r327, %r321;
-	add.s64 	%rd83, %rd82, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r297], [%rd83], 16;
-	// end inline asm
-	setp.ne.s32 	%p19, %r325, 128;
-	selp.u16 	%rs2, 1, 0, %p19;
-	mul.wide.u16 	%r299, %rs2, 16;
-	add.s32 	%r298, %r327, %r322;
-	add.s64 	%rd84, %rd82, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r298], [%rd84], 16, %r299;
-	// end inline asm
-	add.s32 	%r328, %r313, 52480;
-	add.s32 	%r329, %r311, %r59;
-	and.b32  	%r330, %r329, 31;
-	add.s32 	%r331, %r53, %r330;
-	sub.s32 	%r332, %r312, %r330;
-	cvt.s64.s32 	%rd94, %r332;
-	add.s32 	%r333, %r55, %r328;
-	add.s32 	%r300, %r333, %r320;
-	add.s64 	%rd85, %rd30, %rd94;
-	// begin inline asm
-	cp.async.cg.shared.global [%r300], [%rd85], 16;
-	// end inline asm
-	add.s32 	%r301, %r333, %r321;
-	add.s64 	%rd86, %rd85, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r301], [%rd86], 16;
-	// end inline asm
-	setp.ne.s32 	%p20, %r331, 128;
-	selp.u16 	%rs3, 1, 0, %p20;
-	mul.wide.u16 	%r303, %rs3, 16;
-	add.s32 	%r302, %r333, %r322;
-	add.s64 	%rd87, %rd85, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r302], [%rd87], 16, %r303;
-	// end inline asm
-	add.s32 	%r334, %r311, %r60;
-	and.b32  	%r335, %r334, 31;
-	add.s32 	%r336, %r53, %r335;
-	sub.s32 	%r337, %r312, %r335;
-	cvt.s64.s32 	%rd95, %r337;
-	add.s32 	%r338, %r56, %r328;
-	add.s32 	%r304, %r338, %r320;
-	add.s64 	%rd88, %rd31, %rd95;
-	// begin inline asm
-	cp.async.cg.shared.global [%r304], [%rd88], 16;
-	// end inline asm
-	add.s32 	%r305, %r338, %r321;
-	add.s64 	%rd89, %rd88, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r305], [%rd89], 16;
-	// end inline asm
-	setp.ne.s32 	%p21, %r336, 128;
-	selp.u16 	%rs4, 1, 0, %p21;
-	mul.wide.u16 	%r307, %rs4, 16;
-	add.s32 	%r306, %r338, %r322;
-	add.s64 	%rd90, %rd88, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r306], [%rd90], 16, %r307;
-	// end inline asm
-
-$L__BB2_20:
-	add.s32 	%r2233, %r2233, 1;
-	setp.lt.u32 	%p22, %r2233, 2;
-	@%p22 bra 	$L__BB2_18;
+	ld.param.v2.u32 	{%r2338, %r253}, [product128_param_0+24];
+	ld.param.v2.u32 	{%r254, %r255}, [product128_param_0+32];
+	ld.param.v2.u32 	{%r256, %r257}, [product128_param_0+48];
+	ld.param.v2.u32 	{%r258, %r259}, [product128_param_0+64];
+	ld.param.u32 	%r251, [product128_param_0+88];
+	ld.param.u64 	%rd97, [product128_param_0+80];
+	ld.param.u64 	%rd96, [product128_param_0+72];
+	ld.param.u64 	%rd95, [product128_param_0+56];
+	ld.param.u64 	%rd94, [product128_param_0+40];
+	ld.param.u64 	%rd93, [product128_param_0+16];
+	ld.param.u64 	%rd92, [product128_param_0+8];
+	ld.param.u64 	%rd438, [product128_param_0];
+	cvta.to.global.u64 	%rd1, %rd95;
+	cvta.to.global.u64 	%rd3, %rd96;
+	cvta.to.global.u64 	%rd4, %rd97;
+	setp.eq.s64 	%p4, %rd96, 0;
+	setp.ne.s32 	%p5, %r251, 0;
+	or.pred  	%p6, %p4, %p5;
+	@%p6 bra 	$L__BB2_2;
 
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	add.s32 	%r65, %r247, -1;
-	and.b32  	%r340, %r6, 7;
-	shl.b32 	%r341, %r6, 3;
-	and.b32  	%r66, %r341, 56;
-	cvta.to.global.u64 	%rd33, %rd63;
-	shr.u32 	%r67, %r9, 3;
-	shr.u32 	%r68, %r6, 3;
-	add.s32 	%r342, %r68, %r67;
-	mov.u32 	%r2234, 0;
-	and.b32  	%r343, %r6, 8;
-	shr.u32 	%r344, %r343, 3;
-	cvt.u16.u32 	%rs5, %r344;
-	mul.wide.u16 	%r345, %rs5, 4;
-	xor.b32  	%r346, %r345, %r340;
-	shl.b32 	%r69, %r346, 4;
-	cvt.u16.u32 	%rs6, %r342;
-	and.b16  	%rs7, %rs6, 1;
-	mul.wide.u16 	%r347, %rs7, 4;
-	xor.b32  	%r348, %r347, %r340;
-	shl.b32 	%r70, %r348, 4;
-	mov.u64 	%rd98, shared;
 
-$L__BB2_22:
-	.pragma "nounroll";
-	add.s32 	%r72, %r2234, %r2236;
-	setp.le.u32 	%p23, %r49, %r72;
-	setp.gt.u32 	%p24, %r6, 1023;
-	or.pred  	%p25, %p23, %p24;
-	@%p25 bra 	$L__BB2_28;
-
-	shl.b32 	%r349, %r72, 6;
-	or.b32  	%r73, %r349, %r66;
-	mul.wide.u32 	%rd96, %r72, -1431655765;
-	shr.u64 	%rd97, %rd96, 33;
-	cvt.u32.u64 	%r350, %rd97;
-	mul.lo.s32 	%r351, %r350, 3;
-	sub.s32 	%r352, %r72, %r351;
-	shl.b32 	%r353, %r352, 14;
-	cvt.u32.u64 	%r354, %rd98;
-	add.s32 	%r74, %r353, %r354;
-	mov.u32 	%r2235, %r68;
-
-$L__BB2_24:
-	.pragma "nounroll";
-	add.s32 	%r356, %r2235, %r8;
-	min.u32 	%r357, %r356, %r65;
-	mad.lo.s32 	%r358, %r357, %r246, %r73;
-	shl.b32 	%r359, %r2235, 7;
-	add.s32 	%r360, %r74, %r359;
-	add.s32 	%r355, %r360, %r69;
-	mul.wide.u32 	%rd100, %r358, 2;
-	add.s64 	%rd99, %rd33, %rd100;
+$L__BB2_2:
 	// begin inline asm
-	cp.async.cg.shared.global [%r355], [%rd99], 16;
+	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	add.s32 	%r76, %r2235, %r67;
-	setp.gt.u32 	%p26, %r76, 127;
-	@%p26 bra 	$L__BB2_28;
+	mov.u32 	%r3, %tid.x;
+	shr.u32 	%r4, %r3, 5;
+	mov.u32 	%r5, %ctaid.x;
+	@%p4 bra 	$L__BB2_4;
 
-	add.s32 	%r362, %r76, %r8;
-	min.u32 	%r363, %r362, %r65;
-	mad.lo.s32 	%r364, %r363, %r246, %r73;
-	shl.b32 	%r365, %r76, 7;
-	add.s32 	%r366, %r74, %r365;
-	add.s32 	%r361, %r366, %r70;
-	mul.wide.u32 	%rd102, %r364, 2;
-	add.s64 	%rd101, %rd33, %rd102;
-	// begin inline asm
-	cp.async.cg.shared.global [%r361], [%rd101], 16;
-	// end inline asm
-	add.s32 	%r77, %r76, %r67;
-	setp.gt.u32 	%p27, %r77, 127;
-	@%p27 bra 	$L__BB2_28;
+	mul.wide.s32 	%rd98, %r5, 32;
+	add.s64 	%rd99, %rd3, %rd98;
+	ld.volatile.global.u64 	%rd100, [%rd99+24];
+	cvt.u32.u64 	%r2325, %rd100;
+	shr.u64 	%rd101, %rd100, 32;
+	cvt.u32.u64 	%r260, %rd101;
+	add.s32 	%r2326, %r260, %r2325;
+	bra.uni 	$L__BB2_5;
 
-	add.s32 	%r368, %r77, %r8;
-	min.u32 	%r369, %r368, %r65;
-	mad.lo.s32 	%r370, %r369, %r246, %r73;
-	shl.b32 	%r371, %r77, 7;
-	add.s32 	%r372, %r74, %r371;
-	add.s32 	%r367, %r372, %r69;
-	mul.wide.u32 	%rd104, %r370, 2;
-	add.s64 	%rd103, %rd33, %rd104;
-	// begin inline asm
-	cp.async.cg.shared.global [%r367], [%rd103], 16;
-	// end inline asm
-	add.s32 	%r78, %r77, %r67;
-	setp.gt.u32 	%p28, %r78, 127;
-	@%p28 bra 	$L__BB2_28;
+$L__BB2_4:
+	shl.b32 	%r2325, %r5, 7;
+	add.s32 	%r261, %r2325, 128;
+	min.s32 	%r2326, %r261, %r257;
 
-	add.s32 	%r374, %r78, %r8;
-	min.u32 	%r375, %r374, %r65;
-	mad.lo.s32 	%r376, %r375, %r246, %r73;
-	shl.b32 	%r377, %r78, 7;
-	add.s32 	%r378, %r74, %r377;
-	add.s32 	%r373, %r378, %r70;
-	mul.wide.u32 	%rd106, %r376, 2;
-	add.s64 	%rd105, %rd33, %rd106;
-	// begin inline asm
-	cp.async.cg.shared.global [%r373], [%rd105], 16;
-	// end inline asm
-	add.s32 	%r2235, %r78, %r67;
-	setp.lt.u32 	%p29, %r2235, 128;
-	@%p29 bra 	$L__BB2_24;
+$L__BB2_5:
+	setp.eq.s32 	%p8, %r2325, %r2326;
+	@%p8 bra 	$L__BB2_248;
+
+	mov.u32 	%r17, %ntid.x;
+	shr.u32 	%r262, %r17, 5;
+	mov.u32 	%r263, %ctaid.y;
+	mad.lo.s32 	%r264, %r262, %r263, %r4;
+	shl.b32 	%r18, %r264, 1;
+	and.b32  	%r265, %r3, 28;
+	shr.u32 	%r19, %r265, 2;
+	setp.eq.s32 	%p10, %r253, 0;
+	setp.ne.s32 	%p11, %r259, 0;
+	or.pred  	%p1, %p11, %p10;
+	add.s32 	%r266, %r2338, 15;
+	shr.s32 	%r20, %r266, 4;
+	setp.eq.s32 	%p12, %r259, 0;
+	selp.b32 	%r21, 16, 8, %p12;
+	shr.u32 	%r267, %r255, 8;
+	mul.lo.s32 	%r268, %r267, 176;
+	cvt.u64.u32 	%rd6, %r268;
+	setp.eq.s32 	%p13, %r254, 0;
+	or.pred  	%p2, %p11, %p13;
+	@%p4 bra 	$L__BB2_26;
+
+	add.s32 	%r270, %r251, 1;
+	min.s32 	%r271, %r270, 2;
+	mul.wide.s32 	%rd102, %r5, 32;
+	add.s64 	%rd103, %rd3, %rd102;
+	mul.wide.s32 	%rd104, %r271, 8;
+	add.s64 	%rd7, %rd103, %rd104;
+	min.s32 	%r272, %r251, 2;
+	mul.wide.s32 	%rd105, %r272, 8;
+	add.s64 	%rd8, %rd103, %rd105;
+	ld.volatile.global.u64 	%rd106, [%rd8];
+	cvta.global.u64 	%rd429, %rd106;
+	ld.volatile.global.u64 	%rd107, [%rd7];
+	cvta.global.u64 	%rd10, %rd107;
+	mov.u32 	%r2330, 0;
+	mov.u32 	%r2327, %r2330;
+	mov.u32 	%r2331, %r18;
+	mov.u32 	%r2332, %r2338;
+	@%p1 bra 	$L__BB2_9;
+
+	setp.lt.s32 	%p14, %r18, %r20;
+	selp.b64 	%rd429, %rd429, %rd10, %p14;
+	selp.b32 	%r2327, 0, %r2338, %p14;
+	selp.b32 	%r273, 0, %r20, %p14;
+	sub.s32 	%r2331, %r18, %r273;
+	selp.b32 	%r2332, %r2338, %r253, %p14;
+
+$L__BB2_9:
+	setp.eq.s32 	%p15, %r2327, 0;
+	@%p15 bra 	$L__BB2_13;
+
+	mov.u32 	%r2330, %r2327;
+	@%p2 bra 	$L__BB2_13;
+
+	add.s32 	%r275, %r2332, 15;
+	shr.s32 	%r28, %r275, 4;
+	setp.lt.s32 	%p16, %r2331, %r28;
+	mov.u32 	%r2330, %r2327;
+	@%p16 bra 	$L__BB2_13;
+
+	sub.s32 	%r2331, %r2331, %r28;
+	add.s32 	%r2330, %r2332, %r2327;
+	mov.u64 	%rd429, %rd93;
+	mov.u32 	%r2332, %r254;
+
+$L__BB2_13:
+	mad.lo.s32 	%r34, %r2331, %r21, %r19;
+	add.s32 	%r276, %r2332, -1;
+	min.s32 	%r277, %r34, %r276;
+	cvt.u64.u32 	%rd108, %r277;
+	mul.lo.s64 	%rd14, %rd108, %rd6;
+	@%p12 bra 	$L__BB2_15;
+
+	add.s64 	%rd441, %rd10, %rd14;
+	bra.uni 	$L__BB2_16;
+
+$L__BB2_26:
+	mov.u32 	%r2342, 0;
+	mov.u64 	%rd435, %rd438;
+	mov.u32 	%r2339, %r2342;
+	mov.u32 	%r2343, %r18;
+	mov.u32 	%r2344, %r2338;
+	@%p1 bra 	$L__BB2_28;
+
+	setp.lt.s32 	%p22, %r18, %r20;
+	selp.b64 	%rd435, %rd438, %rd92, %p22;
+	selp.b32 	%r2339, 0, %r2338, %p22;
+	selp.b32 	%r291, 0, %r20, %p22;
+	sub.s32 	%r2343, %r18, %r291;
+	selp.b32 	%r2344, %r2338, %r253, %p22;
 
 $L__BB2_28:
+	setp.eq.s32 	%p23, %r2339, 0;
+	@%p23 bra 	$L__BB2_32;
+
+	mov.u32 	%r2342, %r2339;
+	@%p2 bra 	$L__BB2_32;
+
+	add.s32 	%r293, %r2344, 15;
+	shr.s32 	%r59, %r293, 4;
+	setp.lt.s32 	%p24, %r2343, %r59;
+	mov.u32 	%r2342, %r2339;
+	@%p24 bra 	$L__BB2_32;
+
+	sub.s32 	%r2343, %r2343, %r59;
+	add.s32 	%r2342, %r2344, %r2339;
+	mov.u64 	%rd435, %rd93;
+	mov.u32 	%r2344, %r254;
+
+$L__BB2_32:
+	mad.lo.s32 	%r65, %r2343, %r21, %r19;
+	add.s32 	%r294, %r2344, -1;
+	min.s32 	%r295, %r65, %r294;
+	cvt.u64.u32 	%rd116, %r295;
+	mul.lo.s64 	%rd34, %rd116, %rd6;
+	@%p12 bra 	$L__BB2_34;
+
+	add.s64 	%rd441, %rd92, %rd34;
+	bra.uni 	$L__BB2_35;
+
+$L__BB2_15:
+	add.s32 	%r278, %r34, 8;
+	min.s32 	%r280, %r278, %r276;
+	cvt.u64.u32 	%rd109, %r280;
+	mul.lo.s64 	%rd110, %rd109, %rd6;
+	add.s64 	%rd441, %rd429, %rd110;
+
+$L__BB2_16:
+	add.s32 	%r2351, %r34, %r2330;
+	sub.s32 	%r2352, %r2332, %r34;
+	add.s32 	%r2337, %r18, 1;
+	ld.volatile.global.u64 	%rd111, [%rd8];
+	cvta.global.u64 	%rd432, %rd111;
+	ld.volatile.global.u64 	%rd112, [%rd7];
+	cvta.global.u64 	%rd19, %rd112;
+	add.s64 	%rd440, %rd429, %rd14;
+	mov.u32 	%r2336, 0;
+	mov.u32 	%r2333, %r2336;
+	@%p1 bra 	$L__BB2_18;
+
+	setp.lt.s32 	%p18, %r2337, %r20;
+	selp.b64 	%rd432, %rd432, %rd19, %p18;
+	selp.b32 	%r2333, 0, %r2338, %p18;
+	selp.b32 	%r282, 0, %r20, %p18;
+	sub.s32 	%r2337, %r2337, %r282;
+	selp.b32 	%r2338, %r2338, %r253, %p18;
+
+$L__BB2_18:
+	setp.eq.s32 	%p19, %r2333, 0;
+	@%p19 bra 	$L__BB2_22;
+
+	mov.u32 	%r2336, %r2333;
+	@%p2 bra 	$L__BB2_22;
+
+	add.s32 	%r284, %r2338, 15;
+	shr.s32 	%r44, %r284, 4;
+	setp.lt.s32 	%p20, %r2337, %r44;
+	mov.u32 	%r2336, %r2333;
+	@%p20 bra 	$L__BB2_22;
+
+	sub.s32 	%r2337, %r2337, %r44;
+	add.s32 	%r2336, %r2338, %r2333;
+	mov.u64 	%rd432, %rd93;
+	mov.u32 	%r2338, %r254;
+
+$L__BB2_22:
+	mad.lo.s32 	%r50, %r2337, %r21, %r19;
+	add.s32 	%r285, %r2338, -1;
+	min.s32 	%r286, %r50, %r285;
+	cvt.u64.u32 	%rd113, %r286;
+	mul.lo.s64 	%rd24, %rd113, %rd6;
+	@%p12 bra 	$L__BB2_24;
+
+	add.s64 	%rd443, %rd19, %rd24;
+	bra.uni 	$L__BB2_25;
+
+$L__BB2_24:
+	add.s32 	%r287, %r50, 8;
+	min.s32 	%r289, %r287, %r285;
+	cvt.u64.u32 	%rd114, %r289;
+	mul.lo.s64 	%rd115, %rd114, %rd6;
+	add.s64 	%rd443, %rd432, %rd115;
+
+$L__BB2_25:
+	add.s32 	%r2353, %r50, %r2336;
+	sub.s32 	%r2354, %r2338, %r50;
+	add.s64 	%rd442, %rd432, %rd24;
+	bra.uni 	$L__BB2_45;
+
+$L__BB2_34:
+	add.s32 	%r296, %r65, 8;
+	min.s32 	%r298, %r296, %r294;
+	cvt.u64.u32 	%rd117, %r298;
+	mul.lo.s64 	%rd118, %rd117, %rd6;
+	add.s64 	%rd441, %rd435, %rd118;
+
+$L__BB2_35:
+	add.s32 	%r2351, %r65, %r2342;
+	sub.s32 	%r2352, %r2344, %r65;
+	add.s32 	%r2349, %r18, 1;
+	add.s64 	%rd440, %rd435, %rd34;
+	mov.u32 	%r2348, 0;
+	mov.u32 	%r2345, %r2348;
+	@%p1 bra 	$L__BB2_37;
+
+	setp.lt.s32 	%p26, %r2349, %r20;
+	selp.b64 	%rd438, %rd438, %rd92, %p26;
+	selp.b32 	%r2345, 0, %r2338, %p26;
+	selp.b32 	%r300, 0, %r20, %p26;
+	sub.s32 	%r2349, %r2349, %r300;
+	selp.b32 	%r2338, %r2338, %r253, %p26;
+
+$L__BB2_37:
+	setp.eq.s32 	%p27, %r2345, 0;
+	@%p27 bra 	$L__BB2_41;
+
+	mov.u32 	%r2348, %r2345;
+	@%p2 bra 	$L__BB2_41;
+
+	add.s32 	%r302, %r2338, 15;
+	shr.s32 	%r75, %r302, 4;
+	setp.lt.s32 	%p28, %r2349, %r75;
+	mov.u32 	%r2348, %r2345;
+	@%p28 bra 	$L__BB2_41;
+
+	sub.s32 	%r2349, %r2349, %r75;
+	add.s32 	%r2348, %r2338, %r2345;
+	mov.u64 	%rd438, %rd93;
+	mov.u32 	%r2338, %r254;
+
+$L__BB2_41:
+	mad.lo.s32 	%r81, %r2349, %r21, %r19;
+	add.s32 	%r303, %r2338, -1;
+	min.s32 	%r304, %r81, %r303;
+	cvt.u64.u32 	%rd119, %r304;
+	mul.lo.s64 	%rd42, %rd119, %rd6;
+	@%p12 bra 	$L__BB2_43;
+
+	add.s64 	%rd443, %rd92, %rd42;
+	bra.uni 	$L__BB2_44;
+
+$L__BB2_43:
+	add.s32 	%r305, %r81, 8;
+	min.s32 	%r307, %r305, %r303;
+	cvt.u64.u32 	%rd120, %r307;
+	mul.lo.s64 	%rd121, %rd120, %rd6;
+	add.s64 	%rd443, %rd438, %rd121;
+
+$L__BB2_44:
+	add.s32 	%r2353, %r81, %r2348;
+	sub.s32 	%r2354, %r2338, %r81;
+	add.s64 	%rd442, %rd438, %rd42;
+
+$L__BB2_45:
+	add.s32 	%r309, %r255, 255;
+	shr.u32 	%r310, %r309, 8;
+	mov.u32 	%r311, %ctaid.z;
+	mul.lo.s32 	%r312, %r310, %r311;
+	mov.u32 	%r313, %nctaid.z;
+	div.u32 	%r314, %r312, %r313;
+	shl.b32 	%r2358, %r314, 2;
+	add.s32 	%r315, %r312, %r310;
+	div.u32 	%r316, %r315, %r313;
+	shl.b32 	%r91, %r316, 2;
+	shl.b32 	%r92, %r4, 1;
+	and.b32  	%r93, %r3, 3;
+	shl.b32 	%r317, %r3, 4;
+	and.b32  	%r94, %r317, 48;
+	mov.u32 	%r318, 176;
+	sub.s32 	%r95, %r318, %r94;
+	mul.lo.s32 	%r96, %r19, 208;
+	add.s32 	%r97, %r96, %r94;
+	add.s32 	%r98, %r97, 1664;
+	cvt.u32.u64 	%r99, %rd440;
+	cvta.to.global.u64 	%rd51, %rd440;
+	cvt.u32.u64 	%r100, %rd441;
+	cvta.to.global.u64 	%rd52, %rd441;
+	cvt.u32.u64 	%r101, %rd442;
+	cvta.to.global.u64 	%rd53, %rd442;
+	cvt.u32.u64 	%r102, %rd443;
+	cvta.to.global.u64 	%rd54, %rd443;
+	and.b32  	%r103, %r3, 31;
+	mov.u32 	%r2355, 0;
+
+$L__BB2_46:
+	.pragma "nounroll";
+	add.s32 	%r105, %r2355, %r2358;
+	setp.le.u32 	%p30, %r91, %r105;
+	setp.ne.s32 	%p31, %r2355, 0;
+	or.pred  	%p32, %p30, %p31;
+	@%p32 bra 	$L__BB2_48;
+
+	shr.u32 	%r335, %r105, 2;
+	and.b32  	%r336, %r335, 1;
+	add.s32 	%r337, %r336, %r92;
+	mul.lo.s32 	%r338, %r335, 176;
+	add.s32 	%r339, %r338, %r94;
+	mul.lo.s32 	%r340, %r337, 6656;
+	add.s32 	%r341, %r340, 49152;
+	add.s32 	%r342, %r338, %r99;
+	and.b32  	%r343, %r342, 31;
+	add.s32 	%r344, %r95, %r343;
+	sub.s32 	%r345, %r339, %r343;
+	cvt.s64.s32 	%rd134, %r345;
+	add.s32 	%r346, %r97, %r341;
+	mov.u64 	%rd135, shared;
+	cvt.u32.u64 	%r347, %rd135;
+	add.s32 	%r319, %r346, %r347;
+	add.s64 	%rd122, %rd51, %rd134;
+	// begin inline asm
+	cp.async.cg.shared.global [%r319], [%rd122], 16;
+	// end inline asm
+	add.s32 	%r348, %r347, 64;
+	add.s32 	%r320, %r346, %r348;
+	add.s64 	%rd123, %rd122, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r320], [%rd123], 16;
+	// end inline asm
+	setp.ne.s32 	%p33, %r344, 128;
+	selp.u16 	%rs9, 1, 0, %p33;
+	mul.wide.u16 	%r322, %rs9, 16;
+	add.s32 	%r349, %r347, 128;
+	add.s32 	%r321, %r346, %r349;
+	add.s64 	%rd124, %rd122, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r321], [%rd124], 16, %r322;
+	// end inline asm
+	add.s32 	%r350, %r338, %r100;
+	and.b32  	%r351, %r350, 31;
+	add.s32 	%r352, %r95, %r351;
+	sub.s32 	%r353, %r339, %r351;
+	cvt.s64.s32 	%rd136, %r353;
+	add.s32 	%r354, %r98, %r341;
+	add.s32 	%r323, %r354, %r347;
+	add.s64 	%rd125, %rd52, %rd136;
+	// begin inline asm
+	cp.async.cg.shared.global [%r323], [%rd125], 16;
+	// end inline asm
+	add.s32 	%r324, %r354, %r348;
+	add.s64 	%rd126, %rd125, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r324], [%rd126], 16;
+	// end inline asm
+	setp.ne.s32 	%p34, %r352, 128;
+	selp.u16 	%rs10, 1, 0, %p34;
+	mul.wide.u16 	%r326, %rs10, 16;
+	add.s32 	%r325, %r354, %r349;
+	add.s64 	%rd127, %rd125, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r325], [%rd127], 16, %r326;
+	// end inline asm
+	add.s32 	%r355, %r340, 52480;
+	add.s32 	%r356, %r338, %r101;
+	and.b32  	%r357, %r356, 31;
+	add.s32 	%r358, %r95, %r357;
+	sub.s32 	%r359, %r339, %r357;
+	cvt.s64.s32 	%rd137, %r359;
+	add.s32 	%r360, %r97, %r355;
+	add.s32 	%r327, %r360, %r347;
+	add.s64 	%rd128, %rd53, %rd137;
+	// begin inline asm
+	cp.async.cg.shared.global [%r327], [%rd128], 16;
+	// end inline asm
+	add.s32 	%r328, %r360, %r348;
+	add.s64 	%rd129, %rd128, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r328], [%rd129], 16;
+	// end inline asm
+	setp.ne.s32 	%p35, %r358, 128;
+	selp.u16 	%rs11, 1, 0, %p35;
+	mul.wide.u16 	%r330, %rs11, 16;
+	add.s32 	%r329, %r360, %r349;
+	add.s64 	%rd130, %rd128, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r329], [%rd130], 16, %r330;
+	// end inline asm
+	add.s32 	%r361, %r338, %r102;
+	and.b32  	%r362, %r361, 31;
+	add.s32 	%r363, %r95, %r362;
+	sub.s32 	%r364, %r339, %r362;
+	cvt.s64.s32 	%rd138, %r364;
+	add.s32 	%r365, %r98, %r355;
+	add.s32 	%r331, %r365, %r347;
+	add.s64 	%rd131, %rd54, %rd138;
+	// begin inline asm
+	cp.async.cg.shared.global [%r331], [%rd131], 16;
+	// end inline asm
+	add.s32 	%r332, %r365, %r348;
+	add.s64 	%rd132, %rd131, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r332], [%rd132], 16;
+	// end inline asm
+	setp.ne.s32 	%p36, %r363, 128;
+	selp.u16 	%rs12, 1, 0, %p36;
+	mul.wide.u16 	%r334, %rs12, 16;
+	add.s32 	%r333, %r365, %r349;
+	add.s64 	%rd133, %rd131, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r333], [%rd133], 16, %r334;
+	// end inline asm
+
+$L__BB2_48:
+	add.s32 	%r2355, %r2355, 1;
+	setp.lt.u32 	%p37, %r2355, 2;
+	@%p37 bra 	$L__BB2_46;
+
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	add.s32 	%r107, %r2326, -1;
+	and.b32  	%r367, %r3, 7;
+	shl.b32 	%r368, %r3, 3;
+	and.b32  	%r108, %r368, 56;
+	cvta.to.global.u64 	%rd56, %rd94;
+	shr.u32 	%r109, %r17, 3;
+	shr.u32 	%r110, %r3, 3;
+	add.s32 	%r369, %r110, %r109;
+	mov.u32 	%r2356, 0;
+	and.b32  	%r370, %r3, 8;
+	shr.u32 	%r371, %r370, 3;
+	cvt.u16.u32 	%rs13, %r371;
+	mul.wide.u16 	%r372, %rs13, 4;
+	xor.b32  	%r373, %r372, %r367;
+	shl.b32 	%r111, %r373, 4;
+	cvt.u16.u32 	%rs14, %r369;
+	and.b16  	%rs15, %rs14, 1;
+	mul.wide.u16 	%r374, %rs15, 4;
+	xor.b32  	%r375, %r374, %r367;
+	shl.b32 	%r112, %r375, 4;
+	mov.u64 	%rd141, shared;
+
+$L__BB2_50:
+	.pragma "nounroll";
+	add.s32 	%r114, %r2356, %r2358;
+	setp.le.u32 	%p38, %r91, %r114;
+	setp.gt.u32 	%p39, %r3, 1023;
+	or.pred  	%p40, %p38, %p39;
+	@%p40 bra 	$L__BB2_56;
+
+	shl.b32 	%r376, %r114, 6;
+	or.b32  	%r115, %r376, %r108;
+	mul.wide.u32 	%rd139, %r114, -1431655765;
+	shr.u64 	%rd140, %rd139, 33;
+	cvt.u32.u64 	%r377, %rd140;
+	mul.lo.s32 	%r378, %r377, 3;
+	sub.s32 	%r379, %r114, %r378;
+	shl.b32 	%r380, %r379, 14;
+	cvt.u32.u64 	%r381, %rd141;
+	add.s32 	%r116, %r380, %r381;
+	mov.u32 	%r2357, %r110;
+
+$L__BB2_52:
+	.pragma "nounroll";
+	add.s32 	%r383, %r2357, %r2325;
+	min.u32 	%r384, %r383, %r107;
+	mad.lo.s32 	%r385, %r384, %r256, %r115;
+	shl.b32 	%r386, %r2357, 7;
+	add.s32 	%r387, %r116, %r386;
+	add.s32 	%r382, %r387, %r111;
+	mul.wide.u32 	%rd143, %r385, 2;
+	add.s64 	%rd142, %rd56, %rd143;
+	// begin inline asm
+	cp.async.cg.shared.global [%r382], [%rd142], 16;
+	// end inline asm
+	add.s32 	%r118, %r2357, %r109;
+	setp.gt.u32 	%p41, %r118, 127;
+	@%p41 bra 	$L__BB2_56;
+
+	add.s32 	%r389, %r118, %r2325;
+	min.u32 	%r390, %r389, %r107;
+	mad.lo.s32 	%r391, %r390, %r256, %r115;
+	shl.b32 	%r392, %r118, 7;
+	add.s32 	%r393, %r116, %r392;
+	add.s32 	%r388, %r393, %r112;
+	mul.wide.u32 	%rd145, %r391, 2;
+	add.s64 	%rd144, %rd56, %rd145;
+	// begin inline asm
+	cp.async.cg.shared.global [%r388], [%rd144], 16;
+	// end inline asm
+	add.s32 	%r119, %r118, %r109;
+	setp.gt.u32 	%p42, %r119, 127;
+	@%p42 bra 	$L__BB2_56;
+
+	add.s32 	%r395, %r119, %r2325;
+	min.u32 	%r396, %r395, %r107;
+	mad.lo.s32 	%r397, %r396, %r256, %r115;
+	shl.b32 	%r398, %r119, 7;
+	add.s32 	%r399, %r116, %r398;
+	add.s32 	%r394, %r399, %r111;
+	mul.wide.u32 	%rd147, %r397, 2;
+	add.s64 	%rd146, %rd56, %rd147;
+	// begin inline asm
+	cp.async.cg.shared.global [%r394], [%rd146], 16;
+	// end inline asm
+	add.s32 	%r120, %r119, %r109;
+	setp.gt.u32 	%p43, %r120, 127;
+	@%p43 bra 	$L__BB2_56;
+
+	add.s32 	%r401, %r120, %r2325;
+	min.u32 	%r402, %r401, %r107;
+	mad.lo.s32 	%r403, %r402, %r256, %r115;
+	shl.b32 	%r404, %r120, 7;
+	add.s32 	%r405, %r116, %r404;
+	add.s32 	%r400, %r405, %r112;
+	mul.wide.u32 	%rd149, %r403, 2;
+	add.s64 	%rd148, %rd56, %rd149;
+	// begin inline asm
+	cp.async.cg.shared.global [%r400], [%rd148], 16;
+	// end inline asm
+	add.s32 	%r2357, %r120, %r109;
+	setp.lt.u32 	%p44, %r2357, 128;
+	@%p44 bra 	$L__BB2_52;
+
+$L__BB2_56:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r2234, %r2234, 1;
-	setp.lt.u32 	%p30, %r2234, 2;
-	@%p30 bra 	$L__BB2_22;
+	add.s32 	%r2356, %r2356, 1;
+	setp.lt.u32 	%p45, %r2356, 2;
+	@%p45 bra 	$L__BB2_50;
 
-	setp.ge.u32 	%p31, %r2236, %r49;
-	mov.f32 	%f1148, 0f00000000;
-	mov.f32 	%f1147, %f1148;
-	mov.f32 	%f1146, %f1148;
-	mov.f32 	%f1145, %f1148;
-	mov.f32 	%f1116, %f1148;
-	mov.f32 	%f1115, %f1148;
-	mov.f32 	%f1114, %f1148;
-	mov.f32 	%f1113, %f1148;
-	mov.f32 	%f1084, %f1148;
-	mov.f32 	%f1083, %f1148;
-	mov.f32 	%f1082, %f1148;
-	mov.f32 	%f1081, %f1148;
-	mov.f32 	%f1052, %f1148;
-	mov.f32 	%f1051, %f1148;
-	mov.f32 	%f1050, %f1148;
-	mov.f32 	%f1049, %f1148;
-	mov.f32 	%f1020, %f1148;
-	mov.f32 	%f1019, %f1148;
-	mov.f32 	%f1018, %f1148;
-	mov.f32 	%f1017, %f1148;
-	mov.f32 	%f988, %f1148;
-	mov.f32 	%f987, %f1148;
-	mov.f32 	%f986, %f1148;
-	mov.f32 	%f985, %f1148;
-	mov.f32 	%f956, %f1148;
-	mov.f32 	%f955, %f1148;
-	mov.f32 	%f954, %f1148;
-	mov.f32 	%f953, %f1148;
-	mov.f32 	%f924, %f1148;
-	mov.f32 	%f923, %f1148;
-	mov.f32 	%f922, %f1148;
-	mov.f32 	%f921, %f1148;
-	mov.f32 	%f892, %f1148;
-	mov.f32 	%f891, %f1148;
-	mov.f32 	%f890, %f1148;
-	mov.f32 	%f889, %f1148;
-	mov.f32 	%f860, %f1148;
-	mov.f32 	%f859, %f1148;
-	mov.f32 	%f858, %f1148;
-	mov.f32 	%f857, %f1148;
-	mov.f32 	%f828, %f1148;
-	mov.f32 	%f827, %f1148;
-	mov.f32 	%f826, %f1148;
-	mov.f32 	%f825, %f1148;
-	mov.f32 	%f796, %f1148;
-	mov.f32 	%f795, %f1148;
-	mov.f32 	%f794, %f1148;
-	mov.f32 	%f793, %f1148;
-	mov.f32 	%f764, %f1148;
-	mov.f32 	%f763, %f1148;
-	mov.f32 	%f762, %f1148;
-	mov.f32 	%f761, %f1148;
-	mov.f32 	%f732, %f1148;
-	mov.f32 	%f731, %f1148;
-	mov.f32 	%f730, %f1148;
-	mov.f32 	%f729, %f1148;
-	mov.f32 	%f1204, %f1148;
-	mov.f32 	%f1203, %f1148;
-	mov.f32 	%f1202, %f1148;
-	mov.f32 	%f1201, %f1148;
-	mov.f32 	%f1172, %f1148;
-	mov.f32 	%f1171, %f1148;
-	mov.f32 	%f1170, %f1148;
-	mov.f32 	%f1169, %f1148;
-	mov.f32 	%f1140, %f1148;
-	mov.f32 	%f1139, %f1148;
-	mov.f32 	%f1138, %f1148;
-	mov.f32 	%f1137, %f1148;
-	mov.f32 	%f1108, %f1148;
-	mov.f32 	%f1107, %f1148;
-	mov.f32 	%f1106, %f1148;
-	mov.f32 	%f1105, %f1148;
-	mov.f32 	%f1076, %f1148;
-	mov.f32 	%f1075, %f1148;
-	mov.f32 	%f1074, %f1148;
-	mov.f32 	%f1073, %f1148;
-	mov.f32 	%f1044, %f1148;
-	mov.f32 	%f1043, %f1148;
-	mov.f32 	%f1042, %f1148;
-	mov.f32 	%f1041, %f1148;
-	mov.f32 	%f1012, %f1148;
-	mov.f32 	%f1011, %f1148;
-	mov.f32 	%f1010, %f1148;
-	mov.f32 	%f1009, %f1148;
-	mov.f32 	%f980, %f1148;
-	mov.f32 	%f979, %f1148;
-	mov.f32 	%f978, %f1148;
-	mov.f32 	%f977, %f1148;
-	mov.f32 	%f948, %f1148;
-	mov.f32 	%f947, %f1148;
-	mov.f32 	%f946, %f1148;
-	mov.f32 	%f945, %f1148;
-	mov.f32 	%f916, %f1148;
-	mov.f32 	%f915, %f1148;
-	mov.f32 	%f914, %f1148;
-	mov.f32 	%f913, %f1148;
-	mov.f32 	%f884, %f1148;
-	mov.f32 	%f883, %f1148;
-	mov.f32 	%f882, %f1148;
-	mov.f32 	%f881, %f1148;
-	mov.f32 	%f852, %f1148;
-	mov.f32 	%f851, %f1148;
-	mov.f32 	%f850, %f1148;
-	mov.f32 	%f849, %f1148;
-	mov.f32 	%f820, %f1148;
-	mov.f32 	%f819, %f1148;
-	mov.f32 	%f818, %f1148;
-	mov.f32 	%f817, %f1148;
-	mov.f32 	%f788, %f1148;
-	mov.f32 	%f787, %f1148;
-	mov.f32 	%f786, %f1148;
-	mov.f32 	%f785, %f1148;
-	mov.f32 	%f756, %f1148;
-	mov.f32 	%f755, %f1148;
-	mov.f32 	%f754, %f1148;
-	mov.f32 	%f753, %f1148;
-	mov.f32 	%f724, %f1148;
-	mov.f32 	%f723, %f1148;
-	mov.f32 	%f722, %f1148;
-	mov.f32 	%f721, %f1148;
-	mov.f32 	%f1177, %f1148;
-	mov.f32 	%f1178, %f1148;
-	mov.f32 	%f1179, %f1148;
-	mov.f32 	%f1180, %f1148;
-	mov.f32 	%f1209, %f1148;
-	mov.f32 	%f1210, %f1148;
-	mov.f32 	%f1211, %f1148;
-	mov.f32 	%f1212, %f1148;
-	@%p31 bra 	$L__BB2_40;
+	setp.ge.u32 	%p46, %r2358, %r91;
+	mov.f32 	%f1164, 0f00000000;
+	mov.f32 	%f1163, %f1164;
+	mov.f32 	%f1162, %f1164;
+	mov.f32 	%f1161, %f1164;
+	mov.f32 	%f1132, %f1164;
+	mov.f32 	%f1131, %f1164;
+	mov.f32 	%f1130, %f1164;
+	mov.f32 	%f1129, %f1164;
+	mov.f32 	%f1100, %f1164;
+	mov.f32 	%f1099, %f1164;
+	mov.f32 	%f1098, %f1164;
+	mov.f32 	%f1097, %f1164;
+	mov.f32 	%f1068, %f1164;
+	mov.f32 	%f1067, %f1164;
+	mov.f32 	%f1066, %f1164;
+	mov.f32 	%f1065, %f1164;
+	mov.f32 	%f1036, %f1164;
+	mov.f32 	%f1035, %f1164;
+	mov.f32 	%f1034, %f1164;
+	mov.f32 	%f1033, %f1164;
+	mov.f32 	%f1004, %f1164;
+	mov.f32 	%f1003, %f1164;
+	mov.f32 	%f1002, %f1164;
+	mov.f32 	%f1001, %f1164;
+	mov.f32 	%f972, %f1164;
+	mov.f32 	%f971, %f1164;
+	mov.f32 	%f970, %f1164;
+	mov.f32 	%f969, %f1164;
+	mov.f32 	%f940, %f1164;
+	mov.f32 	%f939, %f1164;
+	mov.f32 	%f938, %f1164;
+	mov.f32 	%f937, %f1164;
+	mov.f32 	%f908, %f1164;
+	mov.f32 	%f907, %f1164;
+	mov.f32 	%f906, %f1164;
+	mov.f32 	%f905, %f1164;
+	mov.f32 	%f876, %f1164;
+	mov.f32 	%f875, %f1164;
+	mov.f32 	%f874, %f1164;
+	mov.f32 	%f873, %f1164;
+	mov.f32 	%f844, %f1164;
+	mov.f32 	%f843, %f1164;
+	mov.f32 	%f842, %f1164;
+	mov.f32 	%f841, %f1164;
+	mov.f32 	%f812, %f1164;
+	mov.f32 	%f811, %f1164;
+	mov.f32 	%f810, %f1164;
+	mov.f32 	%f809, %f1164;
+	mov.f32 	%f780, %f1164;
+	mov.f32 	%f779, %f1164;
+	mov.f32 	%f778, %f1164;
+	mov.f32 	%f777, %f1164;
+	mov.f32 	%f748, %f1164;
+	mov.f32 	%f747, %f1164;
+	mov.f32 	%f746, %f1164;
+	mov.f32 	%f745, %f1164;
+	mov.f32 	%f1220, %f1164;
+	mov.f32 	%f1219, %f1164;
+	mov.f32 	%f1218, %f1164;
+	mov.f32 	%f1217, %f1164;
+	mov.f32 	%f1188, %f1164;
+	mov.f32 	%f1187, %f1164;
+	mov.f32 	%f1186, %f1164;
+	mov.f32 	%f1185, %f1164;
+	mov.f32 	%f1156, %f1164;
+	mov.f32 	%f1155, %f1164;
+	mov.f32 	%f1154, %f1164;
+	mov.f32 	%f1153, %f1164;
+	mov.f32 	%f1124, %f1164;
+	mov.f32 	%f1123, %f1164;
+	mov.f32 	%f1122, %f1164;
+	mov.f32 	%f1121, %f1164;
+	mov.f32 	%f1092, %f1164;
+	mov.f32 	%f1091, %f1164;
+	mov.f32 	%f1090, %f1164;
+	mov.f32 	%f1089, %f1164;
+	mov.f32 	%f1060, %f1164;
+	mov.f32 	%f1059, %f1164;
+	mov.f32 	%f1058, %f1164;
+	mov.f32 	%f1057, %f1164;
+	mov.f32 	%f1028, %f1164;
+	mov.f32 	%f1027, %f1164;
+	mov.f32 	%f1026, %f1164;
+	mov.f32 	%f1025, %f1164;
+	mov.f32 	%f996, %f1164;
+	mov.f32 	%f995, %f1164;
+	mov.f32 	%f994, %f1164;
+	mov.f32 	%f993, %f1164;
+	mov.f32 	%f964, %f1164;
+	mov.f32 	%f963, %f1164;
+	mov.f32 	%f962, %f1164;
+	mov.f32 	%f961, %f1164;
+	mov.f32 	%f932, %f1164;
+	mov.f32 	%f931, %f1164;
+	mov.f32 	%f930, %f1164;
+	mov.f32 	%f929, %f1164;
+	mov.f32 	%f900, %f1164;
+	mov.f32 	%f899, %f1164;
+	mov.f32 	%f898, %f1164;
+	mov.f32 	%f897, %f1164;
+	mov.f32 	%f868, %f1164;
+	mov.f32 	%f867, %f1164;
+	mov.f32 	%f866, %f1164;
+	mov.f32 	%f865, %f1164;
+	mov.f32 	%f836, %f1164;
+	mov.f32 	%f835, %f1164;
+	mov.f32 	%f834, %f1164;
+	mov.f32 	%f833, %f1164;
+	mov.f32 	%f804, %f1164;
+	mov.f32 	%f803, %f1164;
+	mov.f32 	%f802, %f1164;
+	mov.f32 	%f801, %f1164;
+	mov.f32 	%f772, %f1164;
+	mov.f32 	%f771, %f1164;
+	mov.f32 	%f770, %f1164;
+	mov.f32 	%f769, %f1164;
+	mov.f32 	%f740, %f1164;
+	mov.f32 	%f739, %f1164;
+	mov.f32 	%f738, %f1164;
+	mov.f32 	%f737, %f1164;
+	mov.f32 	%f1193, %f1164;
+	mov.f32 	%f1194, %f1164;
+	mov.f32 	%f1195, %f1164;
+	mov.f32 	%f1196, %f1164;
+	mov.f32 	%f1225, %f1164;
+	mov.f32 	%f1226, %f1164;
+	mov.f32 	%f1227, %f1164;
+	mov.f32 	%f1228, %f1164;
+	@%p46 bra 	$L__BB2_68;
 
-	or.b32  	%r81, %r54, 49152;
-	shl.b32 	%r82, %r51, 3;
-	shl.b32 	%r379, %r61, 5;
-	and.b32  	%r83, %r379, 896;
-	and.b32  	%r380, %r61, 4;
-	or.b32  	%r381, %r51, %r380;
-	shl.b32 	%r84, %r381, 4;
-	or.b32  	%r382, %r51, 4;
-	xor.b32  	%r383, %r382, %r380;
-	shl.b32 	%r85, %r383, 4;
+	or.b32  	%r123, %r96, 49152;
+	shl.b32 	%r406, %r103, 5;
+	and.b32  	%r124, %r406, 896;
+	and.b32  	%r407, %r103, 4;
+	or.b32  	%r408, %r93, %r407;
+	shl.b32 	%r125, %r408, 4;
+	or.b32  	%r409, %r93, 4;
+	xor.b32  	%r410, %r409, %r407;
+	shl.b32 	%r126, %r410, 4;
 
-$L__BB2_31:
+$L__BB2_59:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r384, %r2236, 2;
-	setp.le.u32 	%p32, %r49, %r384;
-	and.b32  	%r385, %r384, 3;
-	setp.ne.s32 	%p33, %r385, 0;
-	or.pred  	%p34, %p32, %p33;
-	@%p34 bra 	$L__BB2_33;
+	add.s32 	%r411, %r2358, 2;
+	setp.le.u32 	%p47, %r91, %r411;
+	and.b32  	%r412, %r411, 3;
+	setp.ne.s32 	%p48, %r412, 0;
+	or.pred  	%p49, %p47, %p48;
+	@%p49 bra 	$L__BB2_61;
 
-	add.s32 	%r2221, %r2236, 2;
-	shr.u32 	%r403, %r2221, 2;
-	and.b32  	%r404, %r403, 1;
-	add.s32 	%r405, %r404, %r50;
-	mul.lo.s32 	%r406, %r403, 176;
-	mov.u32 	%r407, 176;
-	add.s32 	%r411, %r406, %r52;
-	mul.lo.s32 	%r412, %r405, 6656;
-	add.s32 	%r413, %r412, 49152;
-	add.s32 	%r414, %r406, %r57;
-	and.b32  	%r415, %r414, 31;
-	sub.s32 	%r416, %r407, %r52;
-	add.s32 	%r417, %r416, %r415;
-	sub.s32 	%r418, %r411, %r415;
-	cvt.s64.s32 	%rd119, %r418;
-	add.s32 	%r419, %r55, %r413;
-	cvt.u32.u64 	%r420, %rd98;
-	add.s32 	%r386, %r419, %r420;
-	add.s64 	%rd107, %rd28, %rd119;
+	add.s32 	%r2323, %r2358, 2;
+	shr.u32 	%r430, %r2323, 2;
+	and.b32  	%r431, %r430, 1;
+	add.s32 	%r432, %r431, %r92;
+	mul.lo.s32 	%r433, %r430, 176;
+	mov.u32 	%r434, 176;
+	add.s32 	%r438, %r433, %r94;
+	mul.lo.s32 	%r439, %r432, 6656;
+	add.s32 	%r440, %r439, 49152;
+	add.s32 	%r442, %r433, %r99;
+	and.b32  	%r443, %r442, 31;
+	sub.s32 	%r444, %r434, %r94;
+	add.s32 	%r445, %r444, %r443;
+	sub.s32 	%r446, %r438, %r443;
+	cvt.s64.s32 	%rd162, %r446;
+	add.s32 	%r447, %r97, %r440;
+	cvt.u32.u64 	%r448, %rd141;
+	add.s32 	%r413, %r447, %r448;
+	add.s64 	%rd150, %rd51, %rd162;
 	// begin inline asm
-	cp.async.cg.shared.global [%r386], [%rd107], 16;
+	cp.async.cg.shared.global [%r413], [%rd150], 16;
 	// end inline asm
-	add.s32 	%r421, %r420, 64;
-	add.s32 	%r387, %r419, %r421;
-	add.s64 	%rd108, %rd107, 64;
+	add.s32 	%r449, %r448, 64;
+	add.s32 	%r414, %r447, %r449;
+	add.s64 	%rd151, %rd150, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r387], [%rd108], 16;
+	cp.async.cg.shared.global [%r414], [%rd151], 16;
 	// end inline asm
-	setp.ne.s32 	%p35, %r417, 128;
-	selp.u16 	%rs8, 1, 0, %p35;
-	mul.wide.u16 	%r389, %rs8, 16;
-	add.s32 	%r422, %r420, 128;
-	add.s32 	%r388, %r419, %r422;
-	add.s64 	%rd109, %rd107, 128;
+	setp.ne.s32 	%p50, %r445, 128;
+	selp.u16 	%rs16, 1, 0, %p50;
+	mul.wide.u16 	%r416, %rs16, 16;
+	add.s32 	%r450, %r448, 128;
+	add.s32 	%r415, %r447, %r450;
+	add.s64 	%rd152, %rd150, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r388], [%rd109], 16, %r389;
+	cp.async.cg.shared.global [%r415], [%rd152], 16, %r416;
 	// end inline asm
-	add.s32 	%r424, %r406, %r58;
-	and.b32  	%r425, %r424, 31;
-	add.s32 	%r426, %r416, %r425;
-	sub.s32 	%r427, %r411, %r425;
-	cvt.s64.s32 	%rd122, %r427;
-	add.s32 	%r428, %r56, %r413;
-	add.s32 	%r390, %r428, %r420;
-	add.s64 	%rd110, %rd29, %rd122;
+	add.s32 	%r452, %r433, %r100;
+	and.b32  	%r453, %r452, 31;
+	add.s32 	%r454, %r444, %r453;
+	sub.s32 	%r455, %r438, %r453;
+	cvt.s64.s32 	%rd165, %r455;
+	add.s32 	%r456, %r98, %r440;
+	add.s32 	%r417, %r456, %r448;
+	add.s64 	%rd153, %rd52, %rd165;
 	// begin inline asm
-	cp.async.cg.shared.global [%r390], [%rd110], 16;
+	cp.async.cg.shared.global [%r417], [%rd153], 16;
 	// end inline asm
-	add.s32 	%r391, %r428, %r421;
-	add.s64 	%rd111, %rd110, 64;
+	add.s32 	%r418, %r456, %r449;
+	add.s64 	%rd154, %rd153, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r391], [%rd111], 16;
+	cp.async.cg.shared.global [%r418], [%rd154], 16;
 	// end inline asm
-	setp.ne.s32 	%p36, %r426, 128;
-	selp.u16 	%rs9, 1, 0, %p36;
-	mul.wide.u16 	%r393, %rs9, 16;
-	add.s32 	%r392, %r428, %r422;
-	add.s64 	%rd112, %rd110, 128;
+	setp.ne.s32 	%p51, %r454, 128;
+	selp.u16 	%rs17, 1, 0, %p51;
+	mul.wide.u16 	%r420, %rs17, 16;
+	add.s32 	%r419, %r456, %r450;
+	add.s64 	%rd155, %rd153, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r392], [%rd112], 16, %r393;
+	cp.async.cg.shared.global [%r419], [%rd155], 16, %r420;
 	// end inline asm
-	add.s32 	%r429, %r412, 52480;
-	add.s32 	%r430, %r406, %r59;
-	and.b32  	%r431, %r430, 31;
-	add.s32 	%r432, %r416, %r431;
-	sub.s32 	%r433, %r411, %r431;
-	cvt.s64.s32 	%rd124, %r433;
-	add.s32 	%r434, %r55, %r429;
-	add.s32 	%r394, %r434, %r420;
-	add.s64 	%rd113, %rd30, %rd124;
+	add.s32 	%r457, %r439, 52480;
+	add.s32 	%r459, %r433, %r101;
+	and.b32  	%r460, %r459, 31;
+	add.s32 	%r461, %r444, %r460;
+	sub.s32 	%r462, %r438, %r460;
+	cvt.s64.s32 	%rd167, %r462;
+	add.s32 	%r463, %r97, %r457;
+	add.s32 	%r421, %r463, %r448;
+	add.s64 	%rd156, %rd53, %rd167;
 	// begin inline asm
-	cp.async.cg.shared.global [%r394], [%rd113], 16;
+	cp.async.cg.shared.global [%r421], [%rd156], 16;
 	// end inline asm
-	add.s32 	%r395, %r434, %r421;
-	add.s64 	%rd114, %rd113, 64;
+	add.s32 	%r422, %r463, %r449;
+	add.s64 	%rd157, %rd156, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r395], [%rd114], 16;
+	cp.async.cg.shared.global [%r422], [%rd157], 16;
 	// end inline asm
-	setp.ne.s32 	%p37, %r432, 128;
-	selp.u16 	%rs10, 1, 0, %p37;
-	mul.wide.u16 	%r397, %rs10, 16;
-	add.s32 	%r396, %r434, %r422;
-	add.s64 	%rd115, %rd113, 128;
+	setp.ne.s32 	%p52, %r461, 128;
+	selp.u16 	%rs18, 1, 0, %p52;
+	mul.wide.u16 	%r424, %rs18, 16;
+	add.s32 	%r423, %r463, %r450;
+	add.s64 	%rd158, %rd156, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r396], [%rd115], 16, %r397;
+	cp.async.cg.shared.global [%r423], [%rd158], 16, %r424;
 	// end inline asm
-	add.s32 	%r435, %r406, %r60;
-	and.b32  	%r436, %r435, 31;
-	add.s32 	%r437, %r416, %r436;
-	sub.s32 	%r438, %r411, %r436;
-	cvt.s64.s32 	%rd126, %r438;
-	add.s32 	%r439, %r56, %r429;
-	add.s32 	%r398, %r439, %r420;
-	add.s64 	%rd116, %rd31, %rd126;
+	add.s32 	%r465, %r433, %r102;
+	and.b32  	%r466, %r465, 31;
+	add.s32 	%r467, %r444, %r466;
+	sub.s32 	%r468, %r438, %r466;
+	cvt.s64.s32 	%rd169, %r468;
+	add.s32 	%r469, %r98, %r457;
+	add.s32 	%r425, %r469, %r448;
+	add.s64 	%rd159, %rd54, %rd169;
 	// begin inline asm
-	cp.async.cg.shared.global [%r398], [%rd116], 16;
+	cp.async.cg.shared.global [%r425], [%rd159], 16;
 	// end inline asm
-	add.s32 	%r399, %r439, %r421;
-	add.s64 	%rd117, %rd116, 64;
+	add.s32 	%r426, %r469, %r449;
+	add.s64 	%rd160, %rd159, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r399], [%rd117], 16;
+	cp.async.cg.shared.global [%r426], [%rd160], 16;
 	// end inline asm
-	setp.ne.s32 	%p38, %r437, 128;
-	selp.u16 	%rs11, 1, 0, %p38;
-	mul.wide.u16 	%r401, %rs11, 16;
-	add.s32 	%r400, %r439, %r422;
-	add.s64 	%rd118, %rd116, 128;
+	setp.ne.s32 	%p53, %r467, 128;
+	selp.u16 	%rs19, 1, 0, %p53;
+	mul.wide.u16 	%r428, %rs19, 16;
+	add.s32 	%r427, %r469, %r450;
+	add.s64 	%rd161, %rd159, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r400], [%rd118], 16, %r401;
+	cp.async.cg.shared.global [%r427], [%rd161], 16, %r428;
 	// end inline asm
 
-$L__BB2_33:
-	setp.gt.u32 	%p189, %r6, 1023;
-	or.pred  	%p41, %p32, %p189;
-	@%p41 bra 	$L__BB2_39;
+$L__BB2_61:
+	setp.gt.u32 	%p266, %r3, 1023;
+	or.pred  	%p56, %p47, %p266;
+	@%p56 bra 	$L__BB2_67;
 
-	add.s32 	%r2222, %r2236, 2;
-	shl.b32 	%r443, %r2222, 6;
-	or.b32  	%r87, %r443, %r66;
-	mul.wide.u32 	%rd128, %r2222, -1431655765;
-	shr.u64 	%rd129, %rd128, 33;
-	cvt.u32.u64 	%r447, %rd129;
-	mul.lo.s32 	%r448, %r447, 3;
-	sub.s32 	%r449, %r2222, %r448;
-	shl.b32 	%r450, %r449, 14;
-	cvt.u32.u64 	%r451, %rd98;
-	add.s32 	%r88, %r450, %r451;
-	shr.u32 	%r2237, %r6, 3;
+	add.s32 	%r2324, %r2358, 2;
+	shl.b32 	%r473, %r2324, 6;
+	or.b32  	%r128, %r473, %r108;
+	mul.wide.u32 	%rd171, %r2324, -1431655765;
+	shr.u64 	%rd172, %rd171, 33;
+	cvt.u32.u64 	%r477, %rd172;
+	mul.lo.s32 	%r478, %r477, 3;
+	sub.s32 	%r479, %r2324, %r478;
+	shl.b32 	%r480, %r479, 14;
+	cvt.u32.u64 	%r481, %rd141;
+	add.s32 	%r129, %r480, %r481;
+	shr.u32 	%r2359, %r3, 3;
 
-$L__BB2_35:
+$L__BB2_63:
 	.pragma "nounroll";
-	add.s32 	%r453, %r2237, %r8;
-	min.u32 	%r454, %r453, %r65;
-	mad.lo.s32 	%r455, %r454, %r246, %r87;
-	shl.b32 	%r456, %r2237, 7;
-	add.s32 	%r457, %r88, %r456;
-	add.s32 	%r452, %r457, %r69;
-	mul.wide.u32 	%rd132, %r455, 2;
-	add.s64 	%rd131, %rd33, %rd132;
+	add.s32 	%r483, %r2359, %r2325;
+	min.u32 	%r484, %r483, %r107;
+	mad.lo.s32 	%r485, %r484, %r256, %r128;
+	shl.b32 	%r486, %r2359, 7;
+	add.s32 	%r487, %r129, %r486;
+	add.s32 	%r482, %r487, %r111;
+	mul.wide.u32 	%rd175, %r485, 2;
+	add.s64 	%rd174, %rd56, %rd175;
 	// begin inline asm
-	cp.async.cg.shared.global [%r452], [%rd131], 16;
+	cp.async.cg.shared.global [%r482], [%rd174], 16;
 	// end inline asm
-	add.s32 	%r91, %r2237, %r67;
-	setp.gt.u32 	%p42, %r91, 127;
-	@%p42 bra 	$L__BB2_39;
+	add.s32 	%r132, %r2359, %r109;
+	setp.gt.u32 	%p57, %r132, 127;
+	@%p57 bra 	$L__BB2_67;
 
-	add.s32 	%r459, %r91, %r8;
-	min.u32 	%r460, %r459, %r65;
-	mad.lo.s32 	%r461, %r460, %r246, %r87;
-	shl.b32 	%r462, %r91, 7;
-	add.s32 	%r463, %r88, %r462;
-	add.s32 	%r458, %r463, %r70;
-	mul.wide.u32 	%rd134, %r461, 2;
-	add.s64 	%rd133, %rd33, %rd134;
+	add.s32 	%r489, %r132, %r2325;
+	min.u32 	%r490, %r489, %r107;
+	mad.lo.s32 	%r491, %r490, %r256, %r128;
+	shl.b32 	%r492, %r132, 7;
+	add.s32 	%r493, %r129, %r492;
+	add.s32 	%r488, %r493, %r112;
+	mul.wide.u32 	%rd177, %r491, 2;
+	add.s64 	%rd176, %rd56, %rd177;
 	// begin inline asm
-	cp.async.cg.shared.global [%r458], [%rd133], 16;
+	cp.async.cg.shared.global [%r488], [%rd176], 16;
 	// end inline asm
-	add.s32 	%r92, %r91, %r67;
-	setp.gt.u32 	%p43, %r92, 127;
-	@%p43 bra 	$L__BB2_39;
+	add.s32 	%r133, %r132, %r109;
+	setp.gt.u32 	%p58, %r133, 127;
+	@%p58 bra 	$L__BB2_67;
 
-	add.s32 	%r465, %r92, %r8;
-	min.u32 	%r466, %r465, %r65;
-	mad.lo.s32 	%r467, %r466, %r246, %r87;
-	shl.b32 	%r468, %r92, 7;
-	add.s32 	%r469, %r88, %r468;
-	add.s32 	%r464, %r469, %r69;
-	mul.wide.u32 	%rd136, %r467, 2;
-	add.s64 	%rd135, %rd33, %rd136;
+	add.s32 	%r495, %r133, %r2325;
+	min.u32 	%r496, %r495, %r107;
+	mad.lo.s32 	%r497, %r496, %r256, %r128;
+	shl.b32 	%r498, %r133, 7;
+	add.s32 	%r499, %r129, %r498;
+	add.s32 	%r494, %r499, %r111;
+	mul.wide.u32 	%rd179, %r497, 2;
+	add.s64 	%rd178, %rd56, %rd179;
 	// begin inline asm
-	cp.async.cg.shared.global [%r464], [%rd135], 16;
+	cp.async.cg.shared.global [%r494], [%rd178], 16;
 	// end inline asm
-	add.s32 	%r93, %r92, %r67;
-	setp.gt.u32 	%p44, %r93, 127;
-	@%p44 bra 	$L__BB2_39;
+	add.s32 	%r134, %r133, %r109;
+	setp.gt.u32 	%p59, %r134, 127;
+	@%p59 bra 	$L__BB2_67;
 
-	add.s32 	%r471, %r93, %r8;
-	min.u32 	%r472, %r471, %r65;
-	mad.lo.s32 	%r473, %r472, %r246, %r87;
-	shl.b32 	%r474, %r93, 7;
-	add.s32 	%r475, %r88, %r474;
-	add.s32 	%r470, %r475, %r70;
-	mul.wide.u32 	%rd138, %r473, 2;
-	add.s64 	%rd137, %rd33, %rd138;
+	add.s32 	%r501, %r134, %r2325;
+	min.u32 	%r502, %r501, %r107;
+	mad.lo.s32 	%r503, %r502, %r256, %r128;
+	shl.b32 	%r504, %r134, 7;
+	add.s32 	%r505, %r129, %r504;
+	add.s32 	%r500, %r505, %r112;
+	mul.wide.u32 	%rd181, %r503, 2;
+	add.s64 	%rd180, %rd56, %rd181;
 	// begin inline asm
-	cp.async.cg.shared.global [%r470], [%rd137], 16;
+	cp.async.cg.shared.global [%r500], [%rd180], 16;
 	// end inline asm
-	add.s32 	%r2237, %r93, %r67;
-	setp.lt.u32 	%p45, %r2237, 128;
-	@%p45 bra 	$L__BB2_35;
+	add.s32 	%r2359, %r134, %r109;
+	setp.lt.u32 	%p60, %r2359, 128;
+	@%p60 bra 	$L__BB2_63;
 
-$L__BB2_39:
+$L__BB2_67:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r1668, %r2236, 2;
-	and.b32  	%r1669, %r1668, 1;
-	add.s32 	%r1670, %r1669, %r50;
-	and.b32  	%r1671, %r2236, 3;
-	shl.b32 	%r1672, %r2236, 1;
-	and.b32  	%r1673, %r1672, 6;
-	mul.lo.s32 	%r1674, %r1668, 176;
-	add.s32 	%r650, %r1673, -4;
-	setp.lt.u32 	%p46, %r1671, 2;
-	and.b32  	%r1675, %r1672, 2;
-	mad.lo.s32 	%r1676, %r1675, 4369, 20800;
-	and.b32  	%r1677, %r1676, 30582;
-	mad.lo.s32 	%r1678, %r1670, 6656, %r81;
-	add.s32 	%r1679, %r1674, %r57;
-	and.b32  	%r1680, %r1679, 31;
-	add.s32 	%r1681, %r1680, %r1678;
-	add.s32 	%r1682, %r1681, %r82;
-	shl.b32 	%r1683, %r2236, 5;
-	and.b32  	%r1684, %r1683, 96;
-	add.s32 	%r1685, %r1684, 48;
-	add.s32 	%r1686, %r1682, %r1685;
-	cvt.u64.u32 	%rd140, %r1686;
-	add.s64 	%rd141, %rd98, %rd140;
-	ld.shared.v2.u32 	{%r1687, %r1688}, [%rd141];
-	mov.u32 	%r642, 0;
+	shr.u32 	%r1698, %r2358, 2;
+	and.b32  	%r1699, %r1698, 1;
+	add.s32 	%r1700, %r1699, %r92;
+	and.b32  	%r1701, %r2358, 3;
+	shl.b32 	%r1702, %r2358, 1;
+	and.b32  	%r1703, %r1702, 6;
+	mul.lo.s32 	%r1704, %r1698, 176;
+	add.s32 	%r680, %r1703, -4;
+	setp.lt.u32 	%p61, %r1701, 2;
+	and.b32  	%r1705, %r1702, 2;
+	mad.lo.s32 	%r1706, %r1705, 4369, 20800;
+	and.b32  	%r1707, %r1706, 30582;
+	mad.lo.s32 	%r1708, %r1700, 6656, %r123;
+	add.s32 	%r1710, %r1704, %r99;
+	and.b32  	%r1711, %r1710, 31;
+	add.s32 	%r1712, %r1711, %r1708;
+	and.b32  	%r1715, %r368, 24;
+	add.s32 	%r1716, %r1712, %r1715;
+	shl.b32 	%r1717, %r2358, 5;
+	and.b32  	%r1718, %r1717, 96;
+	add.s32 	%r1719, %r1718, 48;
+	add.s32 	%r1720, %r1716, %r1719;
+	cvt.u64.u32 	%rd183, %r1720;
+	add.s64 	%rd184, %rd141, %rd183;
+	ld.shared.v2.u32 	{%r1721, %r1722}, [%rd184];
+	mov.u32 	%r672, 0;
 	// begin inline asm
-	shf.r.wrap.b32 %r476, %r1687, %r1687, %r642;
+	shf.r.wrap.b32 %r506, %r1721, %r1721, %r672;
 	// end inline asm
-	and.b32  	%r1689, %r476, 252645135;
+	and.b32  	%r1723, %r506, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r480, %r1688, %r1688, %r642;
+	shf.r.wrap.b32 %r510, %r1722, %r1722, %r672;
 	// end inline asm
-	and.b32  	%r1690, %r480, 252645135;
-	add.s32 	%r1691, %r1682, 16;
-	cvt.u64.u32 	%rd142, %r1691;
-	add.s64 	%rd143, %rd98, %rd142;
-	ld.shared.v2.u32 	{%r1692, %r1693}, [%rd143];
+	and.b32  	%r1724, %r510, 252645135;
+	add.s32 	%r1725, %r1716, 16;
+	cvt.u64.u32 	%rd185, %r1725;
+	add.s64 	%rd186, %rd141, %rd185;
+	ld.shared.v2.u32 	{%r1726, %r1727}, [%rd186];
 	// begin inline asm
-	shf.r.wrap.b32 %r484, %r1692, %r1692, %r650;
+	shf.r.wrap.b32 %r514, %r1726, %r1726, %r680;
 	// end inline asm
-	and.b32  	%r1694, %r484, 269488144;
+	and.b32  	%r1728, %r514, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r488, %r1693, %r1693, %r650;
+	shf.r.wrap.b32 %r518, %r1727, %r1727, %r680;
 	// end inline asm
-	and.b32  	%r1695, %r488, 269488144;
-	or.b32  	%r1696, %r1694, %r1689;
-	or.b32  	%r1697, %r1695, %r1690;
-	cvt.u64.u32 	%rd144, %r1681;
-	add.s64 	%rd145, %rd98, %rd144;
-	ld.shared.v4.u32 	{%r1698, %r1699, %r1700, %r1701}, [%rd145];
-	and.b32  	%r1706, %r1699, 1061109567;
-	and.b32  	%r1707, %r1701, 252645135;
-	shr.u32 	%r1708, %r1699, 2;
-	and.b32  	%r1709, %r1708, 808464432;
-	or.b32  	%r1710, %r1709, %r1707;
-	selp.b32 	%r1711, %r1706, %r1710, %p46;
-	shr.u32 	%r1712, %r1701, 4;
-	mov.u32 	%r1238, 4;
-	and.b32  	%r1713, %r1700, 1061109567;
-	and.b32  	%r1714, %r1712, 252645135;
-	shr.u32 	%r1715, %r1700, 2;
-	and.b32  	%r1716, %r1715, 808464432;
-	or.b32  	%r1717, %r1714, %r1716;
-	selp.b32 	%r1718, %r1713, %r1717, %p46;
-	prmt.b32 	%r1719, %r1711, %r1718, %r1677;
-	xor.b32  	%r496, %r1698, -2147483648;
-	mov.u32 	%r1720, 16704;
-	mov.u32 	%r1721, 1684300900;
-	prmt.b32 	%r493, %r1719, %r1721, %r1720;
-	mov.u32 	%r1279, 1677747200;
+	and.b32  	%r1729, %r518, 269488144;
+	or.b32  	%r1730, %r1728, %r1723;
+	or.b32  	%r1731, %r1729, %r1724;
+	cvt.u64.u32 	%rd187, %r1712;
+	add.s64 	%rd188, %rd141, %rd187;
+	ld.shared.v4.u32 	{%r1732, %r1733, %r1734, %r1735}, [%rd188];
+	and.b32  	%r1740, %r1733, 1061109567;
+	and.b32  	%r1741, %r1735, 252645135;
+	shr.u32 	%r1742, %r1733, 2;
+	and.b32  	%r1743, %r1742, 808464432;
+	or.b32  	%r1744, %r1743, %r1741;
+	selp.b32 	%r1745, %r1740, %r1744, %p61;
+	shr.u32 	%r1746, %r1735, 4;
+	mov.u32 	%r1268, 4;
+	and.b32  	%r1747, %r1734, 1061109567;
+	and.b32  	%r1748, %r1746, 252645135;
+	shr.u32 	%r1749, %r1734, 2;
+	and.b32  	%r1750, %r1749, 808464432;
+	or.b32  	%r1751, %r1748, %r1750;
+	selp.b32 	%r1752, %r1747, %r1751, %p61;
+	prmt.b32 	%r1753, %r1745, %r1752, %r1707;
+	xor.b32  	%r526, %r1732, -2147483648;
+	mov.u32 	%r1754, 16704;
+	mov.u32 	%r1755, 1684300900;
+	prmt.b32 	%r523, %r1753, %r1755, %r1754;
+	mov.u32 	%r1309, 1677747200;
 	// begin inline asm
-	sub.rn.f16x2 %r492, %r493, %r1279;
+	sub.rn.f16x2 %r522, %r523, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r495, %r496, %r492;
+	mul.rn.f16x2 %r525, %r526, %r522;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r495; mov.b32 %r498, {a, a}; mov.b32 %r499, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r525; mov.b32 %r528, {a, a}; mov.b32 %r529, {b, b};}
 	// end inline asm
-	prmt.b32 	%r502, %r1696, %r1721, %r1720;
+	prmt.b32 	%r532, %r1730, %r1755, %r1754;
 	// begin inline asm
-	sub.rn.f16x2 %r501, %r502, %r1279;
+	sub.rn.f16x2 %r531, %r532, %r1309;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r504, %r501, %r498, %r499;
+	fma.rn.f16x2 %r534, %r531, %r528, %r529;
 	// end inline asm
-	mov.u32 	%r1722, 17218;
-	prmt.b32 	%r509, %r1696, %r1721, %r1722;
+	mov.u32 	%r1756, 17218;
+	prmt.b32 	%r539, %r1730, %r1755, %r1756;
 	// begin inline asm
-	sub.rn.f16x2 %r508, %r509, %r1279;
+	sub.rn.f16x2 %r538, %r539, %r1309;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r511, %r508, %r498, %r499;
+	fma.rn.f16x2 %r541, %r538, %r528, %r529;
 	// end inline asm
-	prmt.b32 	%r516, %r1697, %r1721, %r1720;
+	prmt.b32 	%r546, %r1731, %r1755, %r1754;
 	// begin inline asm
-	sub.rn.f16x2 %r515, %r516, %r1279;
+	sub.rn.f16x2 %r545, %r546, %r1309;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r518, %r515, %r498, %r499;
+	fma.rn.f16x2 %r548, %r545, %r528, %r529;
 	// end inline asm
-	prmt.b32 	%r523, %r1697, %r1721, %r1722;
+	prmt.b32 	%r553, %r1731, %r1755, %r1756;
 	// begin inline asm
-	sub.rn.f16x2 %r522, %r523, %r1279;
+	sub.rn.f16x2 %r552, %r553, %r1309;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r525, %r522, %r498, %r499;
+	fma.rn.f16x2 %r555, %r552, %r528, %r529;
 	// end inline asm
-	add.s32 	%r1724, %r1674, %r58;
-	and.b32  	%r1725, %r1724, 31;
-	add.s32 	%r1726, %r1678, %r1725;
-	add.s32 	%r1727, %r1726, 1664;
-	add.s32 	%r1728, %r1727, %r82;
-	add.s32 	%r1729, %r1728, %r1685;
-	cvt.u64.u32 	%rd146, %r1729;
-	add.s64 	%rd147, %rd98, %rd146;
-	ld.shared.v2.u32 	{%r1730, %r1731}, [%rd147];
+	add.s32 	%r1758, %r1704, %r100;
+	and.b32  	%r1759, %r1758, 31;
+	add.s32 	%r1760, %r1708, %r1759;
+	add.s32 	%r1761, %r1760, 1664;
+	add.s32 	%r1762, %r1761, %r1715;
+	add.s32 	%r1763, %r1762, %r1719;
+	cvt.u64.u32 	%rd189, %r1763;
+	add.s64 	%rd190, %rd141, %rd189;
+	ld.shared.v2.u32 	{%r1764, %r1765}, [%rd190];
 	// begin inline asm
-	shf.r.wrap.b32 %r529, %r1730, %r1730, %r642;
+	shf.r.wrap.b32 %r559, %r1764, %r1764, %r672;
 	// end inline asm
-	and.b32  	%r1732, %r529, 252645135;
+	and.b32  	%r1766, %r559, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r533, %r1731, %r1731, %r642;
+	shf.r.wrap.b32 %r563, %r1765, %r1765, %r672;
 	// end inline asm
-	and.b32  	%r1733, %r533, 252645135;
-	add.s32 	%r1734, %r1728, 16;
-	cvt.u64.u32 	%rd148, %r1734;
-	add.s64 	%rd149, %rd98, %rd148;
-	ld.shared.v2.u32 	{%r1735, %r1736}, [%rd149];
+	and.b32  	%r1767, %r563, 252645135;
+	add.s32 	%r1768, %r1762, 16;
+	cvt.u64.u32 	%rd191, %r1768;
+	add.s64 	%rd192, %rd141, %rd191;
+	ld.shared.v2.u32 	{%r1769, %r1770}, [%rd192];
 	// begin inline asm
-	shf.r.wrap.b32 %r537, %r1735, %r1735, %r650;
+	shf.r.wrap.b32 %r567, %r1769, %r1769, %r680;
 	// end inline asm
-	and.b32  	%r1737, %r537, 269488144;
+	and.b32  	%r1771, %r567, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r541, %r1736, %r1736, %r650;
+	shf.r.wrap.b32 %r571, %r1770, %r1770, %r680;
 	// end inline asm
-	and.b32  	%r1738, %r541, 269488144;
-	or.b32  	%r1739, %r1737, %r1732;
-	or.b32  	%r1740, %r1738, %r1733;
-	cvt.u64.u32 	%rd150, %r1727;
-	add.s64 	%rd151, %rd98, %rd150;
-	ld.shared.v4.u32 	{%r1741, %r1742, %r1743, %r1744}, [%rd151];
-	and.b32  	%r1749, %r1742, 1061109567;
-	and.b32  	%r1750, %r1744, 252645135;
-	shr.u32 	%r1751, %r1742, 2;
-	and.b32  	%r1752, %r1751, 808464432;
-	or.b32  	%r1753, %r1752, %r1750;
-	selp.b32 	%r1754, %r1749, %r1753, %p46;
-	shr.u32 	%r1755, %r1744, 4;
-	and.b32  	%r1756, %r1743, 1061109567;
-	and.b32  	%r1757, %r1755, 252645135;
-	shr.u32 	%r1758, %r1743, 2;
-	and.b32  	%r1759, %r1758, 808464432;
-	or.b32  	%r1760, %r1757, %r1759;
-	selp.b32 	%r1761, %r1756, %r1760, %p46;
-	prmt.b32 	%r1762, %r1754, %r1761, %r1677;
-	xor.b32  	%r549, %r1741, -2147483648;
-	prmt.b32 	%r546, %r1762, %r1721, %r1720;
+	and.b32  	%r1772, %r571, 269488144;
+	or.b32  	%r1773, %r1771, %r1766;
+	or.b32  	%r1774, %r1772, %r1767;
+	cvt.u64.u32 	%rd193, %r1761;
+	add.s64 	%rd194, %rd141, %rd193;
+	ld.shared.v4.u32 	{%r1775, %r1776, %r1777, %r1778}, [%rd194];
+	and.b32  	%r1783, %r1776, 1061109567;
+	and.b32  	%r1784, %r1778, 252645135;
+	shr.u32 	%r1785, %r1776, 2;
+	and.b32  	%r1786, %r1785, 808464432;
+	or.b32  	%r1787, %r1786, %r1784;
+	selp.b32 	%r1788, %r1783, %r1787, %p61;
+	shr.u32 	%r1789, %r1778, 4;
+	and.b32  	%r1790, %r1777, 1061109567;
+	and.b32  	%r1791, %r1789, 252645135;
+	shr.u32 	%r1792, %r1777, 2;
+	and.b32  	%r1793, %r1792, 808464432;
+	or.b32  	%r1794, %r1791, %r1793;
+	selp.b32 	%r1795, %r1790, %r1794, %p61;
+	prmt.b32 	%r1796, %r1788, %r1795, %r1707;
+	xor.b32  	%r579, %r1775, -2147483648;
+	prmt.b32 	%r576, %r1796, %r1755, %r1754;
 	// begin inline asm
-	sub.rn.f16x2 %r545, %r546, %r1279;
+	sub.rn.f16x2 %r575, %r576, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r548, %r549, %r545;
+	mul.rn.f16x2 %r578, %r579, %r575;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r548; mov.b32 %r551, {a, a}; mov.b32 %r552, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r578; mov.b32 %r581, {a, a}; mov.b32 %r582, {b, b};}
 	// end inline asm
-	prmt.b32 	%r555, %r1739, %r1721, %r1720;
+	prmt.b32 	%r585, %r1773, %r1755, %r1754;
 	// begin inline asm
-	sub.rn.f16x2 %r554, %r555, %r1279;
+	sub.rn.f16x2 %r584, %r585, %r1309;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r557, %r554, %r551, %r552;
+	fma.rn.f16x2 %r587, %r584, %r581, %r582;
 	// end inline asm
-	prmt.b32 	%r562, %r1739, %r1721, %r1722;
+	prmt.b32 	%r592, %r1773, %r1755, %r1756;
 	// begin inline asm
-	sub.rn.f16x2 %r561, %r562, %r1279;
+	sub.rn.f16x2 %r591, %r592, %r1309;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r564, %r561, %r551, %r552;
+	fma.rn.f16x2 %r594, %r591, %r581, %r582;
 	// end inline asm
-	prmt.b32 	%r569, %r1740, %r1721, %r1720;
+	prmt.b32 	%r599, %r1774, %r1755, %r1754;
 	// begin inline asm
-	sub.rn.f16x2 %r568, %r569, %r1279;
+	sub.rn.f16x2 %r598, %r599, %r1309;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r571, %r568, %r551, %r552;
+	fma.rn.f16x2 %r601, %r598, %r581, %r582;
 	// end inline asm
-	prmt.b32 	%r576, %r1740, %r1721, %r1722;
+	prmt.b32 	%r606, %r1774, %r1755, %r1756;
 	// begin inline asm
-	sub.rn.f16x2 %r575, %r576, %r1279;
+	sub.rn.f16x2 %r605, %r606, %r1309;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r578, %r575, %r551, %r552;
+	fma.rn.f16x2 %r608, %r605, %r581, %r582;
 	// end inline asm
-	add.s32 	%r1763, %r1678, 3328;
-	add.s32 	%r1764, %r1674, %r59;
-	and.b32  	%r1765, %r1764, 31;
-	add.s32 	%r1766, %r1765, %r1763;
-	add.s32 	%r1767, %r1766, %r82;
-	add.s32 	%r1768, %r1767, %r1685;
-	cvt.u64.u32 	%rd152, %r1768;
-	add.s64 	%rd153, %rd98, %rd152;
-	ld.shared.v2.u32 	{%r1769, %r1770}, [%rd153];
+	add.s32 	%r1797, %r1708, 3328;
+	add.s32 	%r1799, %r1704, %r101;
+	and.b32  	%r1800, %r1799, 31;
+	add.s32 	%r1801, %r1800, %r1797;
+	add.s32 	%r1802, %r1801, %r1715;
+	add.s32 	%r1803, %r1802, %r1719;
+	cvt.u64.u32 	%rd195, %r1803;
+	add.s64 	%rd196, %rd141, %rd195;
+	ld.shared.v2.u32 	{%r1804, %r1805}, [%rd196];
 	// begin inline asm
-	shf.r.wrap.b32 %r582, %r1769, %r1769, %r642;
+	shf.r.wrap.b32 %r612, %r1804, %r1804, %r672;
 	// end inline asm
-	and.b32  	%r1771, %r582, 252645135;
+	and.b32  	%r1806, %r612, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r586, %r1770, %r1770, %r642;
+	shf.r.wrap.b32 %r616, %r1805, %r1805, %r672;
 	// end inline asm
-	and.b32  	%r1772, %r586, 252645135;
-	add.s32 	%r1773, %r1767, 16;
-	cvt.u64.u32 	%rd154, %r1773;
-	add.s64 	%rd155, %rd98, %rd154;
-	ld.shared.v2.u32 	{%r1774, %r1775}, [%rd155];
+	and.b32  	%r1807, %r616, 252645135;
+	add.s32 	%r1808, %r1802, 16;
+	cvt.u64.u32 	%rd197, %r1808;
+	add.s64 	%rd198, %rd141, %rd197;
+	ld.shared.v2.u32 	{%r1809, %r1810}, [%rd198];
 	// begin inline asm
-	shf.r.wrap.b32 %r590, %r1774, %r1774, %r650;
+	shf.r.wrap.b32 %r620, %r1809, %r1809, %r680;
 	// end inline asm
-	and.b32  	%r1776, %r590, 269488144;
+	and.b32  	%r1811, %r620, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r594, %r1775, %r1775, %r650;
+	shf.r.wrap.b32 %r624, %r1810, %r1810, %r680;
 	// end inline asm
-	and.b32  	%r1777, %r594, 269488144;
-	or.b32  	%r1778, %r1776, %r1771;
-	or.b32  	%r1779, %r1777, %r1772;
-	cvt.u64.u32 	%rd156, %r1766;
-	add.s64 	%rd157, %rd98, %rd156;
-	ld.shared.v4.u32 	{%r1780, %r1781, %r1782, %r1783}, [%rd157];
-	and.b32  	%r1788, %r1781, 1061109567;
-	and.b32  	%r1789, %r1783, 252645135;
-	shr.u32 	%r1790, %r1781, 2;
-	and.b32  	%r1791, %r1790, 808464432;
-	or.b32  	%r1792, %r1791, %r1789;
-	selp.b32 	%r1793, %r1788, %r1792, %p46;
-	shr.u32 	%r1794, %r1783, 4;
-	and.b32  	%r1795, %r1782, 1061109567;
-	and.b32  	%r1796, %r1794, 252645135;
-	shr.u32 	%r1797, %r1782, 2;
-	and.b32  	%r1798, %r1797, 808464432;
-	or.b32  	%r1799, %r1796, %r1798;
-	selp.b32 	%r1800, %r1795, %r1799, %p46;
-	prmt.b32 	%r1801, %r1793, %r1800, %r1677;
-	xor.b32  	%r602, %r1780, -2147483648;
-	prmt.b32 	%r599, %r1801, %r1721, %r1720;
+	and.b32  	%r1812, %r624, 269488144;
+	or.b32  	%r1813, %r1811, %r1806;
+	or.b32  	%r1814, %r1812, %r1807;
+	cvt.u64.u32 	%rd199, %r1801;
+	add.s64 	%rd200, %rd141, %rd199;
+	ld.shared.v4.u32 	{%r1815, %r1816, %r1817, %r1818}, [%rd200];
+	and.b32  	%r1823, %r1816, 1061109567;
+	and.b32  	%r1824, %r1818, 252645135;
+	shr.u32 	%r1825, %r1816, 2;
+	and.b32  	%r1826, %r1825, 808464432;
+	or.b32  	%r1827, %r1826, %r1824;
+	selp.b32 	%r1828, %r1823, %r1827, %p61;
+	shr.u32 	%r1829, %r1818, 4;
+	and.b32  	%r1830, %r1817, 1061109567;
+	and.b32  	%r1831, %r1829, 252645135;
+	shr.u32 	%r1832, %r1817, 2;
+	and.b32  	%r1833, %r1832, 808464432;
+	or.b32  	%r1834, %r1831, %r1833;
+	selp.b32 	%r1835, %r1830, %r1834, %p61;
+	prmt.b32 	%r1836, %r1828, %r1835, %r1707;
+	xor.b32  	%r632, %r1815, -2147483648;
+	prmt.b32 	%r629, %r1836, %r1755, %r1754;
 	// begin inline asm
-	sub.rn.f16x2 %r598, %r599, %r1279;
+	sub.rn.f16x2 %r628, %r629, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r601, %r602, %r598;
+	mul.rn.f16x2 %r631, %r632, %r628;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r601; mov.b32 %r604, {a, a}; mov.b32 %r605, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r631; mov.b32 %r634, {a, a}; mov.b32 %r635, {b, b};}
 	// end inline asm
-	prmt.b32 	%r608, %r1778, %r1721, %r1720;
+	prmt.b32 	%r638, %r1813, %r1755, %r1754;
 	// begin inline asm
-	sub.rn.f16x2 %r607, %r608, %r1279;
+	sub.rn.f16x2 %r637, %r638, %r1309;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r610, %r607, %r604, %r605;
+	fma.rn.f16x2 %r640, %r637, %r634, %r635;
 	// end inline asm
-	prmt.b32 	%r615, %r1778, %r1721, %r1722;
+	prmt.b32 	%r645, %r1813, %r1755, %r1756;
 	// begin inline asm
-	sub.rn.f16x2 %r614, %r615, %r1279;
+	sub.rn.f16x2 %r644, %r645, %r1309;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r617, %r614, %r604, %r605;
+	fma.rn.f16x2 %r647, %r644, %r634, %r635;
 	// end inline asm
-	prmt.b32 	%r622, %r1779, %r1721, %r1720;
+	prmt.b32 	%r652, %r1814, %r1755, %r1754;
 	// begin inline asm
-	sub.rn.f16x2 %r621, %r622, %r1279;
+	sub.rn.f16x2 %r651, %r652, %r1309;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r624, %r621, %r604, %r605;
+	fma.rn.f16x2 %r654, %r651, %r634, %r635;
 	// end inline asm
-	prmt.b32 	%r629, %r1779, %r1721, %r1722;
+	prmt.b32 	%r659, %r1814, %r1755, %r1756;
 	// begin inline asm
-	sub.rn.f16x2 %r628, %r629, %r1279;
+	sub.rn.f16x2 %r658, %r659, %r1309;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r631, %r628, %r604, %r605;
+	fma.rn.f16x2 %r661, %r658, %r634, %r635;
 	// end inline asm
-	add.s32 	%r1802, %r1674, %r60;
-	and.b32  	%r1803, %r1802, 31;
-	add.s32 	%r1804, %r1763, %r1803;
-	add.s32 	%r1805, %r1804, 1664;
-	add.s32 	%r1806, %r1805, %r82;
-	add.s32 	%r1807, %r1806, %r1685;
-	cvt.u64.u32 	%rd158, %r1807;
-	add.s64 	%rd159, %rd98, %rd158;
-	ld.shared.v2.u32 	{%r1808, %r1809}, [%rd159];
+	add.s32 	%r1838, %r1704, %r102;
+	and.b32  	%r1839, %r1838, 31;
+	add.s32 	%r1840, %r1797, %r1839;
+	add.s32 	%r1841, %r1840, 1664;
+	add.s32 	%r1842, %r1841, %r1715;
+	add.s32 	%r1843, %r1842, %r1719;
+	cvt.u64.u32 	%rd201, %r1843;
+	add.s64 	%rd202, %rd141, %rd201;
+	ld.shared.v2.u32 	{%r1844, %r1845}, [%rd202];
 	// begin inline asm
-	shf.r.wrap.b32 %r635, %r1808, %r1808, %r642;
+	shf.r.wrap.b32 %r665, %r1844, %r1844, %r672;
 	// end inline asm
-	and.b32  	%r1810, %r635, 252645135;
+	and.b32  	%r1846, %r665, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r639, %r1809, %r1809, %r642;
+	shf.r.wrap.b32 %r669, %r1845, %r1845, %r672;
 	// end inline asm
-	and.b32  	%r1811, %r639, 252645135;
-	add.s32 	%r1812, %r1806, 16;
-	cvt.u64.u32 	%rd160, %r1812;
-	add.s64 	%rd161, %rd98, %rd160;
-	ld.shared.v2.u32 	{%r1813, %r1814}, [%rd161];
+	and.b32  	%r1847, %r669, 252645135;
+	add.s32 	%r1848, %r1842, 16;
+	cvt.u64.u32 	%rd203, %r1848;
+	add.s64 	%rd204, %rd141, %rd203;
+	ld.shared.v2.u32 	{%r1849, %r1850}, [%rd204];
 	// begin inline asm
-	shf.r.wrap.b32 %r643, %r1813, %r1813, %r650;
+	shf.r.wrap.b32 %r673, %r1849, %r1849, %r680;
 	// end inline asm
-	and.b32  	%r1815, %r643, 269488144;
+	and.b32  	%r1851, %r673, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r647, %r1814, %r1814, %r650;
+	shf.r.wrap.b32 %r677, %r1850, %r1850, %r680;
 	// end inline asm
-	and.b32  	%r1816, %r647, 269488144;
-	or.b32  	%r1817, %r1815, %r1810;
-	or.b32  	%r1818, %r1816, %r1811;
-	cvt.u64.u32 	%rd162, %r1805;
-	add.s64 	%rd163, %rd98, %rd162;
-	ld.shared.v4.u32 	{%r1819, %r1820, %r1821, %r1822}, [%rd163];
-	and.b32  	%r1827, %r1820, 1061109567;
-	and.b32  	%r1828, %r1822, 252645135;
-	shr.u32 	%r1829, %r1820, 2;
-	and.b32  	%r1830, %r1829, 808464432;
-	or.b32  	%r1831, %r1830, %r1828;
-	selp.b32 	%r1832, %r1827, %r1831, %p46;
-	shr.u32 	%r1833, %r1822, 4;
-	and.b32  	%r1834, %r1821, 1061109567;
-	and.b32  	%r1835, %r1833, 252645135;
-	shr.u32 	%r1836, %r1821, 2;
-	and.b32  	%r1837, %r1836, 808464432;
-	or.b32  	%r1838, %r1835, %r1837;
-	selp.b32 	%r1839, %r1834, %r1838, %p46;
-	prmt.b32 	%r1840, %r1832, %r1839, %r1677;
-	xor.b32  	%r655, %r1819, -2147483648;
-	prmt.b32 	%r652, %r1840, %r1721, %r1720;
+	and.b32  	%r1852, %r677, 269488144;
+	or.b32  	%r1853, %r1851, %r1846;
+	or.b32  	%r1854, %r1852, %r1847;
+	cvt.u64.u32 	%rd205, %r1841;
+	add.s64 	%rd206, %rd141, %rd205;
+	ld.shared.v4.u32 	{%r1855, %r1856, %r1857, %r1858}, [%rd206];
+	and.b32  	%r1863, %r1856, 1061109567;
+	and.b32  	%r1864, %r1858, 252645135;
+	shr.u32 	%r1865, %r1856, 2;
+	and.b32  	%r1866, %r1865, 808464432;
+	or.b32  	%r1867, %r1866, %r1864;
+	selp.b32 	%r1868, %r1863, %r1867, %p61;
+	shr.u32 	%r1869, %r1858, 4;
+	and.b32  	%r1870, %r1857, 1061109567;
+	and.b32  	%r1871, %r1869, 252645135;
+	shr.u32 	%r1872, %r1857, 2;
+	and.b32  	%r1873, %r1872, 808464432;
+	or.b32  	%r1874, %r1871, %r1873;
+	selp.b32 	%r1875, %r1870, %r1874, %p61;
+	prmt.b32 	%r1876, %r1868, %r1875, %r1707;
+	xor.b32  	%r685, %r1855, -2147483648;
+	prmt.b32 	%r682, %r1876, %r1755, %r1754;
 	// begin inline asm
-	sub.rn.f16x2 %r651, %r652, %r1279;
+	sub.rn.f16x2 %r681, %r682, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r654, %r655, %r651;
+	mul.rn.f16x2 %r684, %r685, %r681;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r654; mov.b32 %r657, {a, a}; mov.b32 %r658, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r684; mov.b32 %r687, {a, a}; mov.b32 %r688, {b, b};}
 	// end inline asm
-	prmt.b32 	%r661, %r1817, %r1721, %r1720;
+	prmt.b32 	%r691, %r1853, %r1755, %r1754;
 	// begin inline asm
-	sub.rn.f16x2 %r660, %r661, %r1279;
+	sub.rn.f16x2 %r690, %r691, %r1309;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r663, %r660, %r657, %r658;
+	fma.rn.f16x2 %r693, %r690, %r687, %r688;
 	// end inline asm
-	prmt.b32 	%r668, %r1817, %r1721, %r1722;
+	prmt.b32 	%r698, %r1853, %r1755, %r1756;
 	// begin inline asm
-	sub.rn.f16x2 %r667, %r668, %r1279;
+	sub.rn.f16x2 %r697, %r698, %r1309;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r670, %r667, %r657, %r658;
+	fma.rn.f16x2 %r700, %r697, %r687, %r688;
 	// end inline asm
-	prmt.b32 	%r675, %r1818, %r1721, %r1720;
+	prmt.b32 	%r705, %r1854, %r1755, %r1754;
 	// begin inline asm
-	sub.rn.f16x2 %r674, %r675, %r1279;
+	sub.rn.f16x2 %r704, %r705, %r1309;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r677, %r674, %r657, %r658;
+	fma.rn.f16x2 %r707, %r704, %r687, %r688;
 	// end inline asm
-	prmt.b32 	%r682, %r1818, %r1721, %r1722;
+	prmt.b32 	%r712, %r1854, %r1755, %r1756;
 	// begin inline asm
-	sub.rn.f16x2 %r681, %r682, %r1279;
+	sub.rn.f16x2 %r711, %r712, %r1309;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r684, %r681, %r657, %r658;
+	fma.rn.f16x2 %r714, %r711, %r687, %r688;
 	// end inline asm
-	mul.wide.u32 	%rd164, %r2236, -1431655765;
-	shr.u64 	%rd165, %rd164, 33;
-	cvt.u32.u64 	%r1841, %rd165;
-	mul.lo.s32 	%r1842, %r1841, 3;
-	sub.s32 	%r1843, %r2236, %r1842;
-	shl.b32 	%r1844, %r1843, 14;
-	or.b32  	%r1845, %r1844, %r83;
-	add.s32 	%r1846, %r1845, %r84;
-	cvt.u64.u32 	%rd166, %r1846;
-	add.s64 	%rd167, %rd98, %rd166;
-	ld.shared.v4.u32 	{%r1847, %r1848, %r1849, %r1850}, [%rd167];
+	mul.wide.u32 	%rd207, %r2358, -1431655765;
+	shr.u64 	%rd208, %rd207, 33;
+	cvt.u32.u64 	%r1877, %rd208;
+	mul.lo.s32 	%r1878, %r1877, 3;
+	sub.s32 	%r1879, %r2358, %r1878;
+	shl.b32 	%r1880, %r1879, 14;
+	or.b32  	%r1881, %r1880, %r124;
+	add.s32 	%r1882, %r1881, %r125;
+	cvt.u64.u32 	%rd209, %r1882;
+	add.s64 	%rd210, %rd141, %rd209;
+	ld.shared.v4.u32 	{%r1883, %r1884, %r1885, %r1886}, [%rd210];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r504,%r557,%r511,%r564}, {%r1847,%r1848}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r534,%r587,%r541,%r594}, {%r1883,%r1884}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r610,%r663,%r617,%r670}, {%r1847,%r1848}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r640,%r693,%r647,%r700}, {%r1883,%r1884}, {%f745,%f746,%f747,%f748};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r518,%r571,%r525,%r578}, {%r1849,%r1850}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r548,%r601,%r555,%r608}, {%r1885,%r1886}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r624,%r677,%r631,%r684}, {%r1849,%r1850}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r654,%r707,%r661,%r714}, {%r1885,%r1886}, {%f745,%f746,%f747,%f748};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1851, %r1852, %r1853, %r1854}, [%rd167+1024];
+	ld.shared.v4.u32 	{%r1887, %r1888, %r1889, %r1890}, [%rd210+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r504,%r557,%r511,%r564}, {%r1851,%r1852}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r534,%r587,%r541,%r594}, {%r1887,%r1888}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r610,%r663,%r617,%r670}, {%r1851,%r1852}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r640,%r693,%r647,%r700}, {%r1887,%r1888}, {%f777,%f778,%f779,%f780};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r518,%r571,%r525,%r578}, {%r1853,%r1854}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r548,%r601,%r555,%r608}, {%r1889,%r1890}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r624,%r677,%r631,%r684}, {%r1853,%r1854}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r654,%r707,%r661,%r714}, {%r1889,%r1890}, {%f777,%f778,%f779,%f780};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1855, %r1856, %r1857, %r1858}, [%rd167+2048];
+	ld.shared.v4.u32 	{%r1891, %r1892, %r1893, %r1894}, [%rd210+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r504,%r557,%r511,%r564}, {%r1855,%r1856}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r534,%r587,%r541,%r594}, {%r1891,%r1892}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r610,%r663,%r617,%r670}, {%r1855,%r1856}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r640,%r693,%r647,%r700}, {%r1891,%r1892}, {%f809,%f810,%f811,%f812};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r518,%r571,%r525,%r578}, {%r1857,%r1858}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r548,%r601,%r555,%r608}, {%r1893,%r1894}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r624,%r677,%r631,%r684}, {%r1857,%r1858}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r654,%r707,%r661,%r714}, {%r1893,%r1894}, {%f809,%f810,%f811,%f812};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1859, %r1860, %r1861, %r1862}, [%rd167+3072];
+	ld.shared.v4.u32 	{%r1895, %r1896, %r1897, %r1898}, [%rd210+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r504,%r557,%r511,%r564}, {%r1859,%r1860}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r534,%r587,%r541,%r594}, {%r1895,%r1896}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r610,%r663,%r617,%r670}, {%r1859,%r1860}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r640,%r693,%r647,%r700}, {%r1895,%r1896}, {%f841,%f842,%f843,%f844};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r518,%r571,%r525,%r578}, {%r1861,%r1862}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r548,%r601,%r555,%r608}, {%r1897,%r1898}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r624,%r677,%r631,%r684}, {%r1861,%r1862}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r654,%r707,%r661,%r714}, {%r1897,%r1898}, {%f841,%f842,%f843,%f844};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1863, %r1864, %r1865, %r1866}, [%rd167+4096];
+	ld.shared.v4.u32 	{%r1899, %r1900, %r1901, %r1902}, [%rd210+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r504,%r557,%r511,%r564}, {%r1863,%r1864}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r534,%r587,%r541,%r594}, {%r1899,%r1900}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r610,%r663,%r617,%r670}, {%r1863,%r1864}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r640,%r693,%r647,%r700}, {%r1899,%r1900}, {%f873,%f874,%f875,%f876};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r518,%r571,%r525,%r578}, {%r1865,%r1866}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r548,%r601,%r555,%r608}, {%r1901,%r1902}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r624,%r677,%r631,%r684}, {%r1865,%r1866}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r654,%r707,%r661,%r714}, {%r1901,%r1902}, {%f873,%f874,%f875,%f876};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1867, %r1868, %r1869, %r1870}, [%rd167+5120];
+	ld.shared.v4.u32 	{%r1903, %r1904, %r1905, %r1906}, [%rd210+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r504,%r557,%r511,%r564}, {%r1867,%r1868}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r534,%r587,%r541,%r594}, {%r1903,%r1904}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r610,%r663,%r617,%r670}, {%r1867,%r1868}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r640,%r693,%r647,%r700}, {%r1903,%r1904}, {%f905,%f906,%f907,%f908};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r518,%r571,%r525,%r578}, {%r1869,%r1870}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r548,%r601,%r555,%r608}, {%r1905,%r1906}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r624,%r677,%r631,%r684}, {%r1869,%r1870}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r654,%r707,%r661,%r714}, {%r1905,%r1906}, {%f905,%f906,%f907,%f908};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1871, %r1872, %r1873, %r1874}, [%rd167+6144];
+	ld.shared.v4.u32 	{%r1907, %r1908, %r1909, %r1910}, [%rd210+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r504,%r557,%r511,%r564}, {%r1871,%r1872}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r534,%r587,%r541,%r594}, {%r1907,%r1908}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r610,%r663,%r617,%r670}, {%r1871,%r1872}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r640,%r693,%r647,%r700}, {%r1907,%r1908}, {%f937,%f938,%f939,%f940};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r518,%r571,%r525,%r578}, {%r1873,%r1874}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r548,%r601,%r555,%r608}, {%r1909,%r1910}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r624,%r677,%r631,%r684}, {%r1873,%r1874}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r654,%r707,%r661,%r714}, {%r1909,%r1910}, {%f937,%f938,%f939,%f940};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1875, %r1876, %r1877, %r1878}, [%rd167+7168];
+	ld.shared.v4.u32 	{%r1911, %r1912, %r1913, %r1914}, [%rd210+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r504,%r557,%r511,%r564}, {%r1875,%r1876}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r534,%r587,%r541,%r594}, {%r1911,%r1912}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r610,%r663,%r617,%r670}, {%r1875,%r1876}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r640,%r693,%r647,%r700}, {%r1911,%r1912}, {%f969,%f970,%f971,%f972};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r518,%r571,%r525,%r578}, {%r1877,%r1878}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r548,%r601,%r555,%r608}, {%r1913,%r1914}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r624,%r677,%r631,%r684}, {%r1877,%r1878}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r654,%r707,%r661,%r714}, {%r1913,%r1914}, {%f969,%f970,%f971,%f972};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1879, %r1880, %r1881, %r1882}, [%rd167+8192];
+	ld.shared.v4.u32 	{%r1915, %r1916, %r1917, %r1918}, [%rd210+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r504,%r557,%r511,%r564}, {%r1879,%r1880}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r534,%r587,%r541,%r594}, {%r1915,%r1916}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r610,%r663,%r617,%r670}, {%r1879,%r1880}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r640,%r693,%r647,%r700}, {%r1915,%r1916}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r518,%r571,%r525,%r578}, {%r1881,%r1882}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r548,%r601,%r555,%r608}, {%r1917,%r1918}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r624,%r677,%r631,%r684}, {%r1881,%r1882}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r654,%r707,%r661,%r714}, {%r1917,%r1918}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1883, %r1884, %r1885, %r1886}, [%rd167+9216];
+	ld.shared.v4.u32 	{%r1919, %r1920, %r1921, %r1922}, [%rd210+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r504,%r557,%r511,%r564}, {%r1883,%r1884}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r534,%r587,%r541,%r594}, {%r1919,%r1920}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r610,%r663,%r617,%r670}, {%r1883,%r1884}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r640,%r693,%r647,%r700}, {%r1919,%r1920}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r518,%r571,%r525,%r578}, {%r1885,%r1886}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r548,%r601,%r555,%r608}, {%r1921,%r1922}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r624,%r677,%r631,%r684}, {%r1885,%r1886}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r654,%r707,%r661,%r714}, {%r1921,%r1922}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1887, %r1888, %r1889, %r1890}, [%rd167+10240];
+	ld.shared.v4.u32 	{%r1923, %r1924, %r1925, %r1926}, [%rd210+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r504,%r557,%r511,%r564}, {%r1887,%r1888}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r534,%r587,%r541,%r594}, {%r1923,%r1924}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r610,%r663,%r617,%r670}, {%r1887,%r1888}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r640,%r693,%r647,%r700}, {%r1923,%r1924}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r518,%r571,%r525,%r578}, {%r1889,%r1890}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r548,%r601,%r555,%r608}, {%r1925,%r1926}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r624,%r677,%r631,%r684}, {%r1889,%r1890}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r654,%r707,%r661,%r714}, {%r1925,%r1926}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1891, %r1892, %r1893, %r1894}, [%rd167+11264];
+	ld.shared.v4.u32 	{%r1927, %r1928, %r1929, %r1930}, [%rd210+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r504,%r557,%r511,%r564}, {%r1891,%r1892}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r534,%r587,%r541,%r594}, {%r1927,%r1928}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r610,%r663,%r617,%r670}, {%r1891,%r1892}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r640,%r693,%r647,%r700}, {%r1927,%r1928}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r518,%r571,%r525,%r578}, {%r1893,%r1894}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r548,%r601,%r555,%r608}, {%r1929,%r1930}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r624,%r677,%r631,%r684}, {%r1893,%r1894}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r654,%r707,%r661,%r714}, {%r1929,%r1930}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1895, %r1896, %r1897, %r1898}, [%rd167+12288];
+	ld.shared.v4.u32 	{%r1931, %r1932, %r1933, %r1934}, [%rd210+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r504,%r557,%r511,%r564}, {%r1895,%r1896}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r534,%r587,%r541,%r594}, {%r1931,%r1932}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r610,%r663,%r617,%r670}, {%r1895,%r1896}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r640,%r693,%r647,%r700}, {%r1931,%r1932}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r518,%r571,%r525,%r578}, {%r1897,%r1898}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r548,%r601,%r555,%r608}, {%r1933,%r1934}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r624,%r677,%r631,%r684}, {%r1897,%r1898}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r654,%r707,%r661,%r714}, {%r1933,%r1934}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1899, %r1900, %r1901, %r1902}, [%rd167+13312];
+	ld.shared.v4.u32 	{%r1935, %r1936, %r1937, %r1938}, [%rd210+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r504,%r557,%r511,%r564}, {%r1899,%r1900}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r534,%r587,%r541,%r594}, {%r1935,%r1936}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r610,%r663,%r617,%r670}, {%r1899,%r1900}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r640,%r693,%r647,%r700}, {%r1935,%r1936}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r518,%r571,%r525,%r578}, {%r1901,%r1902}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r548,%r601,%r555,%r608}, {%r1937,%r1938}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r624,%r677,%r631,%r684}, {%r1901,%r1902}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r654,%r707,%r661,%r714}, {%r1937,%r1938}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1903, %r1904, %r1905, %r1906}, [%rd167+14336];
+	ld.shared.v4.u32 	{%r1939, %r1940, %r1941, %r1942}, [%rd210+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r504,%r557,%r511,%r564}, {%r1903,%r1904}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r534,%r587,%r541,%r594}, {%r1939,%r1940}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r610,%r663,%r617,%r670}, {%r1903,%r1904}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r640,%r693,%r647,%r700}, {%r1939,%r1940}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r518,%r571,%r525,%r578}, {%r1905,%r1906}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r548,%r601,%r555,%r608}, {%r1941,%r1942}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r624,%r677,%r631,%r684}, {%r1905,%r1906}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r654,%r707,%r661,%r714}, {%r1941,%r1942}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1907, %r1908, %r1909, %r1910}, [%rd167+15360];
+	ld.shared.v4.u32 	{%r1943, %r1944, %r1945, %r1946}, [%rd210+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r504,%r557,%r511,%r564}, {%r1907,%r1908}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r534,%r587,%r541,%r594}, {%r1943,%r1944}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r610,%r663,%r617,%r670}, {%r1907,%r1908}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r640,%r693,%r647,%r700}, {%r1943,%r1944}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r518,%r571,%r525,%r578}, {%r1909,%r1910}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r548,%r601,%r555,%r608}, {%r1945,%r1946}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r624,%r677,%r631,%r684}, {%r1909,%r1910}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r654,%r707,%r661,%r714}, {%r1945,%r1946}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
-	or.b32  	%r1911, %r1673, 1;
-	add.s32 	%r1246, %r1673, -3;
-	setp.lt.u32 	%p47, %r1911, 4;
-	and.b32  	%r1912, %r1911, 2;
-	mad.lo.s32 	%r1913, %r1912, 4369, 20800;
-	and.b32  	%r1914, %r1913, 30582;
-	ld.shared.v2.u32 	{%r1915, %r1916}, [%rd141];
+	or.b32  	%r1947, %r1703, 1;
+	add.s32 	%r1276, %r1703, -3;
+	setp.lt.u32 	%p62, %r1947, 4;
+	and.b32  	%r1948, %r1947, 2;
+	mad.lo.s32 	%r1949, %r1948, 4369, 20800;
+	and.b32  	%r1950, %r1949, 30582;
+	ld.shared.v2.u32 	{%r1951, %r1952}, [%rd184];
 	// begin inline asm
-	shf.r.wrap.b32 %r1072, %r1915, %r1915, %r1238;
+	shf.r.wrap.b32 %r1102, %r1951, %r1951, %r1268;
 	// end inline asm
-	and.b32  	%r1917, %r1072, 252645135;
+	and.b32  	%r1953, %r1102, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1076, %r1916, %r1916, %r1238;
+	shf.r.wrap.b32 %r1106, %r1952, %r1952, %r1268;
 	// end inline asm
-	and.b32  	%r1918, %r1076, 252645135;
-	ld.shared.v2.u32 	{%r1919, %r1920}, [%rd143];
+	and.b32  	%r1954, %r1106, 252645135;
+	ld.shared.v2.u32 	{%r1955, %r1956}, [%rd186];
 	// begin inline asm
-	shf.r.wrap.b32 %r1080, %r1919, %r1919, %r1246;
+	shf.r.wrap.b32 %r1110, %r1955, %r1955, %r1276;
 	// end inline asm
-	and.b32  	%r1921, %r1080, 269488144;
+	and.b32  	%r1957, %r1110, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r1084, %r1920, %r1920, %r1246;
+	shf.r.wrap.b32 %r1114, %r1956, %r1956, %r1276;
 	// end inline asm
-	and.b32  	%r1922, %r1084, 269488144;
-	or.b32  	%r1923, %r1921, %r1917;
-	or.b32  	%r1924, %r1922, %r1918;
-	ld.shared.v4.u32 	{%r1925, %r1926, %r1927, %r1928}, [%rd145];
-	and.b32  	%r1933, %r1926, 1061109567;
-	and.b32  	%r1934, %r1928, 252645135;
-	shr.u32 	%r1935, %r1926, 2;
-	and.b32  	%r1936, %r1935, 808464432;
-	or.b32  	%r1937, %r1936, %r1934;
-	selp.b32 	%r1938, %r1933, %r1937, %p47;
-	shr.u32 	%r1939, %r1928, 4;
-	and.b32  	%r1940, %r1927, 1061109567;
-	and.b32  	%r1941, %r1939, 252645135;
-	shr.u32 	%r1942, %r1927, 2;
-	and.b32  	%r1943, %r1942, 808464432;
-	or.b32  	%r1944, %r1941, %r1943;
-	selp.b32 	%r1945, %r1940, %r1944, %p47;
-	prmt.b32 	%r1946, %r1938, %r1945, %r1914;
-	xor.b32  	%r1092, %r1925, -2147483648;
-	prmt.b32 	%r1089, %r1946, %r1721, %r1722;
+	and.b32  	%r1958, %r1114, 269488144;
+	or.b32  	%r1959, %r1957, %r1953;
+	or.b32  	%r1960, %r1958, %r1954;
+	ld.shared.v4.u32 	{%r1961, %r1962, %r1963, %r1964}, [%rd188];
+	and.b32  	%r1969, %r1962, 1061109567;
+	and.b32  	%r1970, %r1964, 252645135;
+	shr.u32 	%r1971, %r1962, 2;
+	and.b32  	%r1972, %r1971, 808464432;
+	or.b32  	%r1973, %r1972, %r1970;
+	selp.b32 	%r1974, %r1969, %r1973, %p62;
+	shr.u32 	%r1975, %r1964, 4;
+	and.b32  	%r1976, %r1963, 1061109567;
+	and.b32  	%r1977, %r1975, 252645135;
+	shr.u32 	%r1978, %r1963, 2;
+	and.b32  	%r1979, %r1978, 808464432;
+	or.b32  	%r1980, %r1977, %r1979;
+	selp.b32 	%r1981, %r1976, %r1980, %p62;
+	prmt.b32 	%r1982, %r1974, %r1981, %r1950;
+	xor.b32  	%r1122, %r1961, -2147483648;
+	prmt.b32 	%r1119, %r1982, %r1755, %r1756;
 	// begin inline asm
-	sub.rn.f16x2 %r1088, %r1089, %r1279;
+	sub.rn.f16x2 %r1118, %r1119, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1091, %r1092, %r1088;
+	mul.rn.f16x2 %r1121, %r1122, %r1118;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1091; mov.b32 %r1094, {a, a}; mov.b32 %r1095, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1121; mov.b32 %r1124, {a, a}; mov.b32 %r1125, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1098, %r1923, %r1721, %r1720;
+	prmt.b32 	%r1128, %r1959, %r1755, %r1754;
 	// begin inline asm
-	sub.rn.f16x2 %r1097, %r1098, %r1279;
+	sub.rn.f16x2 %r1127, %r1128, %r1309;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1100, %r1097, %r1094, %r1095;
+	fma.rn.f16x2 %r1130, %r1127, %r1124, %r1125;
 	// end inline asm
-	prmt.b32 	%r1105, %r1923, %r1721, %r1722;
+	prmt.b32 	%r1135, %r1959, %r1755, %r1756;
 	// begin inline asm
-	sub.rn.f16x2 %r1104, %r1105, %r1279;
+	sub.rn.f16x2 %r1134, %r1135, %r1309;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1107, %r1104, %r1094, %r1095;
+	fma.rn.f16x2 %r1137, %r1134, %r1124, %r1125;
 	// end inline asm
-	prmt.b32 	%r1112, %r1924, %r1721, %r1720;
+	prmt.b32 	%r1142, %r1960, %r1755, %r1754;
 	// begin inline asm
-	sub.rn.f16x2 %r1111, %r1112, %r1279;
+	sub.rn.f16x2 %r1141, %r1142, %r1309;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1114, %r1111, %r1094, %r1095;
+	fma.rn.f16x2 %r1144, %r1141, %r1124, %r1125;
 	// end inline asm
-	prmt.b32 	%r1119, %r1924, %r1721, %r1722;
+	prmt.b32 	%r1149, %r1960, %r1755, %r1756;
 	// begin inline asm
-	sub.rn.f16x2 %r1118, %r1119, %r1279;
+	sub.rn.f16x2 %r1148, %r1149, %r1309;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1121, %r1118, %r1094, %r1095;
+	fma.rn.f16x2 %r1151, %r1148, %r1124, %r1125;
 	// end inline asm
-	ld.shared.v2.u32 	{%r1947, %r1948}, [%rd147];
+	ld.shared.v2.u32 	{%r1983, %r1984}, [%rd190];
 	// begin inline asm
-	shf.r.wrap.b32 %r1125, %r1947, %r1947, %r1238;
+	shf.r.wrap.b32 %r1155, %r1983, %r1983, %r1268;
 	// end inline asm
-	and.b32  	%r1949, %r1125, 252645135;
+	and.b32  	%r1985, %r1155, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1129, %r1948, %r1948, %r1238;
+	shf.r.wrap.b32 %r1159, %r1984, %r1984, %r1268;
 	// end inline asm
-	and.b32  	%r1950, %r1129, 252645135;
-	ld.shared.v2.u32 	{%r1951, %r1952}, [%rd149];
+	and.b32  	%r1986, %r1159, 252645135;
+	ld.shared.v2.u32 	{%r1987, %r1988}, [%rd192];
 	// begin inline asm
-	shf.r.wrap.b32 %r1133, %r1951, %r1951, %r1246;
+	shf.r.wrap.b32 %r1163, %r1987, %r1987, %r1276;
 	// end inline asm
-	and.b32  	%r1953, %r1133, 269488144;
+	and.b32  	%r1989, %r1163, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r1137, %r1952, %r1952, %r1246;
+	shf.r.wrap.b32 %r1167, %r1988, %r1988, %r1276;
 	// end inline asm
-	and.b32  	%r1954, %r1137, 269488144;
-	or.b32  	%r1955, %r1953, %r1949;
-	or.b32  	%r1956, %r1954, %r1950;
-	ld.shared.v4.u32 	{%r1957, %r1958, %r1959, %r1960}, [%rd151];
-	and.b32  	%r1965, %r1958, 1061109567;
-	and.b32  	%r1966, %r1960, 252645135;
-	shr.u32 	%r1967, %r1958, 2;
-	and.b32  	%r1968, %r1967, 808464432;
-	or.b32  	%r1969, %r1968, %r1966;
-	selp.b32 	%r1970, %r1965, %r1969, %p47;
-	shr.u32 	%r1971, %r1960, 4;
-	and.b32  	%r1972, %r1959, 1061109567;
-	and.b32  	%r1973, %r1971, 252645135;
-	shr.u32 	%r1974, %r1959, 2;
-	and.b32  	%r1975, %r1974, 808464432;
-	or.b32  	%r1976, %r1973, %r1975;
-	selp.b32 	%r1977, %r1972, %r1976, %p47;
-	prmt.b32 	%r1978, %r1970, %r1977, %r1914;
-	xor.b32  	%r1145, %r1957, -2147483648;
-	prmt.b32 	%r1142, %r1978, %r1721, %r1722;
+	and.b32  	%r1990, %r1167, 269488144;
+	or.b32  	%r1991, %r1989, %r1985;
+	or.b32  	%r1992, %r1990, %r1986;
+	ld.shared.v4.u32 	{%r1993, %r1994, %r1995, %r1996}, [%rd194];
+	and.b32  	%r2001, %r1994, 1061109567;
+	and.b32  	%r2002, %r1996, 252645135;
+	shr.u32 	%r2003, %r1994, 2;
+	and.b32  	%r2004, %r2003, 808464432;
+	or.b32  	%r2005, %r2004, %r2002;
+	selp.b32 	%r2006, %r2001, %r2005, %p62;
+	shr.u32 	%r2007, %r1996, 4;
+	and.b32  	%r2008, %r1995, 1061109567;
+	and.b32  	%r2009, %r2007, 252645135;
+	shr.u32 	%r2010, %r1995, 2;
+	and.b32  	%r2011, %r2010, 808464432;
+	or.b32  	%r2012, %r2009, %r2011;
+	selp.b32 	%r2013, %r2008, %r2012, %p62;
+	prmt.b32 	%r2014, %r2006, %r2013, %r1950;
+	xor.b32  	%r1175, %r1993, -2147483648;
+	prmt.b32 	%r1172, %r2014, %r1755, %r1756;
 	// begin inline asm
-	sub.rn.f16x2 %r1141, %r1142, %r1279;
+	sub.rn.f16x2 %r1171, %r1172, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1144, %r1145, %r1141;
+	mul.rn.f16x2 %r1174, %r1175, %r1171;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1144; mov.b32 %r1147, {a, a}; mov.b32 %r1148, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1174; mov.b32 %r1177, {a, a}; mov.b32 %r1178, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1151, %r1955, %r1721, %r1720;
+	prmt.b32 	%r1181, %r1991, %r1755, %r1754;
 	// begin inline asm
-	sub.rn.f16x2 %r1150, %r1151, %r1279;
+	sub.rn.f16x2 %r1180, %r1181, %r1309;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1153, %r1150, %r1147, %r1148;
+	fma.rn.f16x2 %r1183, %r1180, %r1177, %r1178;
 	// end inline asm
-	prmt.b32 	%r1158, %r1955, %r1721, %r1722;
+	prmt.b32 	%r1188, %r1991, %r1755, %r1756;
 	// begin inline asm
-	sub.rn.f16x2 %r1157, %r1158, %r1279;
+	sub.rn.f16x2 %r1187, %r1188, %r1309;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1160, %r1157, %r1147, %r1148;
+	fma.rn.f16x2 %r1190, %r1187, %r1177, %r1178;
 	// end inline asm
-	prmt.b32 	%r1165, %r1956, %r1721, %r1720;
+	prmt.b32 	%r1195, %r1992, %r1755, %r1754;
 	// begin inline asm
-	sub.rn.f16x2 %r1164, %r1165, %r1279;
+	sub.rn.f16x2 %r1194, %r1195, %r1309;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1167, %r1164, %r1147, %r1148;
+	fma.rn.f16x2 %r1197, %r1194, %r1177, %r1178;
 	// end inline asm
-	prmt.b32 	%r1172, %r1956, %r1721, %r1722;
+	prmt.b32 	%r1202, %r1992, %r1755, %r1756;
 	// begin inline asm
-	sub.rn.f16x2 %r1171, %r1172, %r1279;
+	sub.rn.f16x2 %r1201, %r1202, %r1309;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1174, %r1171, %r1147, %r1148;
+	fma.rn.f16x2 %r1204, %r1201, %r1177, %r1178;
 	// end inline asm
-	ld.shared.v2.u32 	{%r1979, %r1980}, [%rd153];
+	ld.shared.v2.u32 	{%r2015, %r2016}, [%rd196];
 	// begin inline asm
-	shf.r.wrap.b32 %r1178, %r1979, %r1979, %r1238;
+	shf.r.wrap.b32 %r1208, %r2015, %r2015, %r1268;
 	// end inline asm
-	and.b32  	%r1981, %r1178, 252645135;
+	and.b32  	%r2017, %r1208, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1182, %r1980, %r1980, %r1238;
+	shf.r.wrap.b32 %r1212, %r2016, %r2016, %r1268;
 	// end inline asm
-	and.b32  	%r1982, %r1182, 252645135;
-	ld.shared.v2.u32 	{%r1983, %r1984}, [%rd155];
+	and.b32  	%r2018, %r1212, 252645135;
+	ld.shared.v2.u32 	{%r2019, %r2020}, [%rd198];
 	// begin inline asm
-	shf.r.wrap.b32 %r1186, %r1983, %r1983, %r1246;
+	shf.r.wrap.b32 %r1216, %r2019, %r2019, %r1276;
 	// end inline asm
-	and.b32  	%r1985, %r1186, 269488144;
+	and.b32  	%r2021, %r1216, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r1190, %r1984, %r1984, %r1246;
+	shf.r.wrap.b32 %r1220, %r2020, %r2020, %r1276;
 	// end inline asm
-	and.b32  	%r1986, %r1190, 269488144;
-	or.b32  	%r1987, %r1985, %r1981;
-	or.b32  	%r1988, %r1986, %r1982;
-	ld.shared.v4.u32 	{%r1989, %r1990, %r1991, %r1992}, [%rd157];
-	and.b32  	%r1997, %r1990, 1061109567;
-	and.b32  	%r1998, %r1992, 252645135;
-	shr.u32 	%r1999, %r1990, 2;
-	and.b32  	%r2000, %r1999, 808464432;
-	or.b32  	%r2001, %r2000, %r1998;
-	selp.b32 	%r2002, %r1997, %r2001, %p47;
-	shr.u32 	%r2003, %r1992, 4;
-	and.b32  	%r2004, %r1991, 1061109567;
-	and.b32  	%r2005, %r2003, 252645135;
-	shr.u32 	%r2006, %r1991, 2;
-	and.b32  	%r2007, %r2006, 808464432;
-	or.b32  	%r2008, %r2005, %r2007;
-	selp.b32 	%r2009, %r2004, %r2008, %p47;
-	prmt.b32 	%r2010, %r2002, %r2009, %r1914;
-	xor.b32  	%r1198, %r1989, -2147483648;
-	prmt.b32 	%r1195, %r2010, %r1721, %r1722;
+	and.b32  	%r2022, %r1220, 269488144;
+	or.b32  	%r2023, %r2021, %r2017;
+	or.b32  	%r2024, %r2022, %r2018;
+	ld.shared.v4.u32 	{%r2025, %r2026, %r2027, %r2028}, [%rd200];
+	and.b32  	%r2033, %r2026, 1061109567;
+	and.b32  	%r2034, %r2028, 252645135;
+	shr.u32 	%r2035, %r2026, 2;
+	and.b32  	%r2036, %r2035, 808464432;
+	or.b32  	%r2037, %r2036, %r2034;
+	selp.b32 	%r2038, %r2033, %r2037, %p62;
+	shr.u32 	%r2039, %r2028, 4;
+	and.b32  	%r2040, %r2027, 1061109567;
+	and.b32  	%r2041, %r2039, 252645135;
+	shr.u32 	%r2042, %r2027, 2;
+	and.b32  	%r2043, %r2042, 808464432;
+	or.b32  	%r2044, %r2041, %r2043;
+	selp.b32 	%r2045, %r2040, %r2044, %p62;
+	prmt.b32 	%r2046, %r2038, %r2045, %r1950;
+	xor.b32  	%r1228, %r2025, -2147483648;
+	prmt.b32 	%r1225, %r2046, %r1755, %r1756;
 	// begin inline asm
-	sub.rn.f16x2 %r1194, %r1195, %r1279;
+	sub.rn.f16x2 %r1224, %r1225, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1197, %r1198, %r1194;
+	mul.rn.f16x2 %r1227, %r1228, %r1224;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1197; mov.b32 %r1200, {a, a}; mov.b32 %r1201, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1227; mov.b32 %r1230, {a, a}; mov.b32 %r1231, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1204, %r1987, %r1721, %r1720;
+	prmt.b32 	%r1234, %r2023, %r1755, %r1754;
 	// begin inline asm
-	sub.rn.f16x2 %r1203, %r1204, %r1279;
+	sub.rn.f16x2 %r1233, %r1234, %r1309;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1206, %r1203, %r1200, %r1201;
+	fma.rn.f16x2 %r1236, %r1233, %r1230, %r1231;
 	// end inline asm
-	prmt.b32 	%r1211, %r1987, %r1721, %r1722;
+	prmt.b32 	%r1241, %r2023, %r1755, %r1756;
 	// begin inline asm
-	sub.rn.f16x2 %r1210, %r1211, %r1279;
+	sub.rn.f16x2 %r1240, %r1241, %r1309;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1213, %r1210, %r1200, %r1201;
+	fma.rn.f16x2 %r1243, %r1240, %r1230, %r1231;
 	// end inline asm
-	prmt.b32 	%r1218, %r1988, %r1721, %r1720;
+	prmt.b32 	%r1248, %r2024, %r1755, %r1754;
 	// begin inline asm
-	sub.rn.f16x2 %r1217, %r1218, %r1279;
+	sub.rn.f16x2 %r1247, %r1248, %r1309;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1220, %r1217, %r1200, %r1201;
+	fma.rn.f16x2 %r1250, %r1247, %r1230, %r1231;
 	// end inline asm
-	prmt.b32 	%r1225, %r1988, %r1721, %r1722;
+	prmt.b32 	%r1255, %r2024, %r1755, %r1756;
 	// begin inline asm
-	sub.rn.f16x2 %r1224, %r1225, %r1279;
+	sub.rn.f16x2 %r1254, %r1255, %r1309;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1227, %r1224, %r1200, %r1201;
+	fma.rn.f16x2 %r1257, %r1254, %r1230, %r1231;
 	// end inline asm
-	ld.shared.v2.u32 	{%r2011, %r2012}, [%rd159];
+	ld.shared.v2.u32 	{%r2047, %r2048}, [%rd202];
 	// begin inline asm
-	shf.r.wrap.b32 %r1231, %r2011, %r2011, %r1238;
+	shf.r.wrap.b32 %r1261, %r2047, %r2047, %r1268;
 	// end inline asm
-	and.b32  	%r2013, %r1231, 252645135;
+	and.b32  	%r2049, %r1261, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1235, %r2012, %r2012, %r1238;
+	shf.r.wrap.b32 %r1265, %r2048, %r2048, %r1268;
 	// end inline asm
-	and.b32  	%r2014, %r1235, 252645135;
-	ld.shared.v2.u32 	{%r2015, %r2016}, [%rd161];
+	and.b32  	%r2050, %r1265, 252645135;
+	ld.shared.v2.u32 	{%r2051, %r2052}, [%rd204];
 	// begin inline asm
-	shf.r.wrap.b32 %r1239, %r2015, %r2015, %r1246;
+	shf.r.wrap.b32 %r1269, %r2051, %r2051, %r1276;
 	// end inline asm
-	and.b32  	%r2017, %r1239, 269488144;
+	and.b32  	%r2053, %r1269, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r1243, %r2016, %r2016, %r1246;
+	shf.r.wrap.b32 %r1273, %r2052, %r2052, %r1276;
 	// end inline asm
-	and.b32  	%r2018, %r1243, 269488144;
-	or.b32  	%r2019, %r2017, %r2013;
-	or.b32  	%r2020, %r2018, %r2014;
-	ld.shared.v4.u32 	{%r2021, %r2022, %r2023, %r2024}, [%rd163];
-	and.b32  	%r2029, %r2022, 1061109567;
-	and.b32  	%r2030, %r2024, 252645135;
-	shr.u32 	%r2031, %r2022, 2;
-	and.b32  	%r2032, %r2031, 808464432;
-	or.b32  	%r2033, %r2032, %r2030;
-	selp.b32 	%r2034, %r2029, %r2033, %p47;
-	shr.u32 	%r2035, %r2024, 4;
-	and.b32  	%r2036, %r2023, 1061109567;
-	and.b32  	%r2037, %r2035, 252645135;
-	shr.u32 	%r2038, %r2023, 2;
-	and.b32  	%r2039, %r2038, 808464432;
-	or.b32  	%r2040, %r2037, %r2039;
-	selp.b32 	%r2041, %r2036, %r2040, %p47;
-	prmt.b32 	%r2042, %r2034, %r2041, %r1914;
-	xor.b32  	%r1251, %r2021, -2147483648;
-	prmt.b32 	%r1248, %r2042, %r1721, %r1722;
+	and.b32  	%r2054, %r1273, 269488144;
+	or.b32  	%r2055, %r2053, %r2049;
+	or.b32  	%r2056, %r2054, %r2050;
+	ld.shared.v4.u32 	{%r2057, %r2058, %r2059, %r2060}, [%rd206];
+	and.b32  	%r2065, %r2058, 1061109567;
+	and.b32  	%r2066, %r2060, 252645135;
+	shr.u32 	%r2067, %r2058, 2;
+	and.b32  	%r2068, %r2067, 808464432;
+	or.b32  	%r2069, %r2068, %r2066;
+	selp.b32 	%r2070, %r2065, %r2069, %p62;
+	shr.u32 	%r2071, %r2060, 4;
+	and.b32  	%r2072, %r2059, 1061109567;
+	and.b32  	%r2073, %r2071, 252645135;
+	shr.u32 	%r2074, %r2059, 2;
+	and.b32  	%r2075, %r2074, 808464432;
+	or.b32  	%r2076, %r2073, %r2075;
+	selp.b32 	%r2077, %r2072, %r2076, %p62;
+	prmt.b32 	%r2078, %r2070, %r2077, %r1950;
+	xor.b32  	%r1281, %r2057, -2147483648;
+	prmt.b32 	%r1278, %r2078, %r1755, %r1756;
 	// begin inline asm
-	sub.rn.f16x2 %r1247, %r1248, %r1279;
+	sub.rn.f16x2 %r1277, %r1278, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1250, %r1251, %r1247;
+	mul.rn.f16x2 %r1280, %r1281, %r1277;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1250; mov.b32 %r1253, {a, a}; mov.b32 %r1254, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1280; mov.b32 %r1283, {a, a}; mov.b32 %r1284, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1257, %r2019, %r1721, %r1720;
+	prmt.b32 	%r1287, %r2055, %r1755, %r1754;
 	// begin inline asm
-	sub.rn.f16x2 %r1256, %r1257, %r1279;
+	sub.rn.f16x2 %r1286, %r1287, %r1309;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1259, %r1256, %r1253, %r1254;
+	fma.rn.f16x2 %r1289, %r1286, %r1283, %r1284;
 	// end inline asm
-	prmt.b32 	%r1264, %r2019, %r1721, %r1722;
+	prmt.b32 	%r1294, %r2055, %r1755, %r1756;
 	// begin inline asm
-	sub.rn.f16x2 %r1263, %r1264, %r1279;
+	sub.rn.f16x2 %r1293, %r1294, %r1309;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1266, %r1263, %r1253, %r1254;
+	fma.rn.f16x2 %r1296, %r1293, %r1283, %r1284;
 	// end inline asm
-	prmt.b32 	%r1271, %r2020, %r1721, %r1720;
+	prmt.b32 	%r1301, %r2056, %r1755, %r1754;
 	// begin inline asm
-	sub.rn.f16x2 %r1270, %r1271, %r1279;
+	sub.rn.f16x2 %r1300, %r1301, %r1309;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1273, %r1270, %r1253, %r1254;
+	fma.rn.f16x2 %r1303, %r1300, %r1283, %r1284;
 	// end inline asm
-	prmt.b32 	%r1278, %r2020, %r1721, %r1722;
+	prmt.b32 	%r1308, %r2056, %r1755, %r1756;
 	// begin inline asm
-	sub.rn.f16x2 %r1277, %r1278, %r1279;
+	sub.rn.f16x2 %r1307, %r1308, %r1309;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1280, %r1277, %r1253, %r1254;
+	fma.rn.f16x2 %r1310, %r1307, %r1283, %r1284;
 	// end inline asm
-	add.s32 	%r2043, %r1845, %r85;
-	cvt.u64.u32 	%rd168, %r2043;
-	add.s64 	%rd169, %rd98, %rd168;
-	ld.shared.v4.u32 	{%r2044, %r2045, %r2046, %r2047}, [%rd169];
+	add.s32 	%r2079, %r1881, %r126;
+	cvt.u64.u32 	%rd211, %r2079;
+	add.s64 	%rd212, %rd141, %rd211;
+	ld.shared.v4.u32 	{%r2080, %r2081, %r2082, %r2083}, [%rd212];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1100,%r1153,%r1107,%r1160}, {%r2044,%r2045}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r1130,%r1183,%r1137,%r1190}, {%r2080,%r2081}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1206,%r1259,%r1213,%r1266}, {%r2044,%r2045}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r1236,%r1289,%r1243,%r1296}, {%r2080,%r2081}, {%f745,%f746,%f747,%f748};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1114,%r1167,%r1121,%r1174}, {%r2046,%r2047}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r1144,%r1197,%r1151,%r1204}, {%r2082,%r2083}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1220,%r1273,%r1227,%r1280}, {%r2046,%r2047}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r1250,%r1303,%r1257,%r1310}, {%r2082,%r2083}, {%f745,%f746,%f747,%f748};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2048, %r2049, %r2050, %r2051}, [%rd169+1024];
+	ld.shared.v4.u32 	{%r2084, %r2085, %r2086, %r2087}, [%rd212+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1100,%r1153,%r1107,%r1160}, {%r2048,%r2049}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r1130,%r1183,%r1137,%r1190}, {%r2084,%r2085}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1206,%r1259,%r1213,%r1266}, {%r2048,%r2049}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r1236,%r1289,%r1243,%r1296}, {%r2084,%r2085}, {%f777,%f778,%f779,%f780};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1114,%r1167,%r1121,%r1174}, {%r2050,%r2051}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r1144,%r1197,%r1151,%r1204}, {%r2086,%r2087}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1220,%r1273,%r1227,%r1280}, {%r2050,%r2051}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r1250,%r1303,%r1257,%r1310}, {%r2086,%r2087}, {%f777,%f778,%f779,%f780};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2052, %r2053, %r2054, %r2055}, [%rd169+2048];
+	ld.shared.v4.u32 	{%r2088, %r2089, %r2090, %r2091}, [%rd212+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1100,%r1153,%r1107,%r1160}, {%r2052,%r2053}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r1130,%r1183,%r1137,%r1190}, {%r2088,%r2089}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1206,%r1259,%r1213,%r1266}, {%r2052,%r2053}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r1236,%r1289,%r1243,%r1296}, {%r2088,%r2089}, {%f809,%f810,%f811,%f812};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1114,%r1167,%r1121,%r1174}, {%r2054,%r2055}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r1144,%r1197,%r1151,%r1204}, {%r2090,%r2091}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1220,%r1273,%r1227,%r1280}, {%r2054,%r2055}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r1250,%r1303,%r1257,%r1310}, {%r2090,%r2091}, {%f809,%f810,%f811,%f812};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2056, %r2057, %r2058, %r2059}, [%rd169+3072];
+	ld.shared.v4.u32 	{%r2092, %r2093, %r2094, %r2095}, [%rd212+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1100,%r1153,%r1107,%r1160}, {%r2056,%r2057}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r1130,%r1183,%r1137,%r1190}, {%r2092,%r2093}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1206,%r1259,%r1213,%r1266}, {%r2056,%r2057}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r1236,%r1289,%r1243,%r1296}, {%r2092,%r2093}, {%f841,%f842,%f843,%f844};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1114,%r1167,%r1121,%r1174}, {%r2058,%r2059}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r1144,%r1197,%r1151,%r1204}, {%r2094,%r2095}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1220,%r1273,%r1227,%r1280}, {%r2058,%r2059}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r1250,%r1303,%r1257,%r1310}, {%r2094,%r2095}, {%f841,%f842,%f843,%f844};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2060, %r2061, %r2062, %r2063}, [%rd169+4096];
+	ld.shared.v4.u32 	{%r2096, %r2097, %r2098, %r2099}, [%rd212+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1100,%r1153,%r1107,%r1160}, {%r2060,%r2061}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r1130,%r1183,%r1137,%r1190}, {%r2096,%r2097}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1206,%r1259,%r1213,%r1266}, {%r2060,%r2061}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r1236,%r1289,%r1243,%r1296}, {%r2096,%r2097}, {%f873,%f874,%f875,%f876};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1114,%r1167,%r1121,%r1174}, {%r2062,%r2063}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r1144,%r1197,%r1151,%r1204}, {%r2098,%r2099}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1220,%r1273,%r1227,%r1280}, {%r2062,%r2063}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r1250,%r1303,%r1257,%r1310}, {%r2098,%r2099}, {%f873,%f874,%f875,%f876};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2064, %r2065, %r2066, %r2067}, [%rd169+5120];
+	ld.shared.v4.u32 	{%r2100, %r2101, %r2102, %r2103}, [%rd212+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1100,%r1153,%r1107,%r1160}, {%r2064,%r2065}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r1130,%r1183,%r1137,%r1190}, {%r2100,%r2101}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1206,%r1259,%r1213,%r1266}, {%r2064,%r2065}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r1236,%r1289,%r1243,%r1296}, {%r2100,%r2101}, {%f905,%f906,%f907,%f908};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1114,%r1167,%r1121,%r1174}, {%r2066,%r2067}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r1144,%r1197,%r1151,%r1204}, {%r2102,%r2103}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1220,%r1273,%r1227,%r1280}, {%r2066,%r2067}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r1250,%r1303,%r1257,%r1310}, {%r2102,%r2103}, {%f905,%f906,%f907,%f908};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2068, %r2069, %r2070, %r2071}, [%rd169+6144];
+	ld.shared.v4.u32 	{%r2104, %r2105, %r2106, %r2107}, [%rd212+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1100,%r1153,%r1107,%r1160}, {%r2068,%r2069}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r1130,%r1183,%r1137,%r1190}, {%r2104,%r2105}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1206,%r1259,%r1213,%r1266}, {%r2068,%r2069}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r1236,%r1289,%r1243,%r1296}, {%r2104,%r2105}, {%f937,%f938,%f939,%f940};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1114,%r1167,%r1121,%r1174}, {%r2070,%r2071}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r1144,%r1197,%r1151,%r1204}, {%r2106,%r2107}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1220,%r1273,%r1227,%r1280}, {%r2070,%r2071}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r1250,%r1303,%r1257,%r1310}, {%r2106,%r2107}, {%f937,%f938,%f939,%f940};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2072, %r2073, %r2074, %r2075}, [%rd169+7168];
+	ld.shared.v4.u32 	{%r2108, %r2109, %r2110, %r2111}, [%rd212+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1100,%r1153,%r1107,%r1160}, {%r2072,%r2073}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r1130,%r1183,%r1137,%r1190}, {%r2108,%r2109}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1206,%r1259,%r1213,%r1266}, {%r2072,%r2073}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r1236,%r1289,%r1243,%r1296}, {%r2108,%r2109}, {%f969,%f970,%f971,%f972};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1114,%r1167,%r1121,%r1174}, {%r2074,%r2075}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r1144,%r1197,%r1151,%r1204}, {%r2110,%r2111}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1220,%r1273,%r1227,%r1280}, {%r2074,%r2075}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r1250,%r1303,%r1257,%r1310}, {%r2110,%r2111}, {%f969,%f970,%f971,%f972};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2076, %r2077, %r2078, %r2079}, [%rd169+8192];
+	ld.shared.v4.u32 	{%r2112, %r2113, %r2114, %r2115}, [%rd212+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1100,%r1153,%r1107,%r1160}, {%r2076,%r2077}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r1130,%r1183,%r1137,%r1190}, {%r2112,%r2113}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1206,%r1259,%r1213,%r1266}, {%r2076,%r2077}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r1236,%r1289,%r1243,%r1296}, {%r2112,%r2113}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1114,%r1167,%r1121,%r1174}, {%r2078,%r2079}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r1144,%r1197,%r1151,%r1204}, {%r2114,%r2115}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1220,%r1273,%r1227,%r1280}, {%r2078,%r2079}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r1250,%r1303,%r1257,%r1310}, {%r2114,%r2115}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2080, %r2081, %r2082, %r2083}, [%rd169+9216];
+	ld.shared.v4.u32 	{%r2116, %r2117, %r2118, %r2119}, [%rd212+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1100,%r1153,%r1107,%r1160}, {%r2080,%r2081}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r1130,%r1183,%r1137,%r1190}, {%r2116,%r2117}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1206,%r1259,%r1213,%r1266}, {%r2080,%r2081}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r1236,%r1289,%r1243,%r1296}, {%r2116,%r2117}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1114,%r1167,%r1121,%r1174}, {%r2082,%r2083}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r1144,%r1197,%r1151,%r1204}, {%r2118,%r2119}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1220,%r1273,%r1227,%r1280}, {%r2082,%r2083}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r1250,%r1303,%r1257,%r1310}, {%r2118,%r2119}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2084, %r2085, %r2086, %r2087}, [%rd169+10240];
+	ld.shared.v4.u32 	{%r2120, %r2121, %r2122, %r2123}, [%rd212+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1100,%r1153,%r1107,%r1160}, {%r2084,%r2085}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r1130,%r1183,%r1137,%r1190}, {%r2120,%r2121}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1206,%r1259,%r1213,%r1266}, {%r2084,%r2085}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r1236,%r1289,%r1243,%r1296}, {%r2120,%r2121}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1114,%r1167,%r1121,%r1174}, {%r2086,%r2087}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r1144,%r1197,%r1151,%r1204}, {%r2122,%r2123}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1220,%r1273,%r1227,%r1280}, {%r2086,%r2087}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r1250,%r1303,%r1257,%r1310}, {%r2122,%r2123}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2088, %r2089, %r2090, %r2091}, [%rd169+11264];
+	ld.shared.v4.u32 	{%r2124, %r2125, %r2126, %r2127}, [%rd212+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1100,%r1153,%r1107,%r1160}, {%r2088,%r2089}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r1130,%r1183,%r1137,%r1190}, {%r2124,%r2125}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1206,%r1259,%r1213,%r1266}, {%r2088,%r2089}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r1236,%r1289,%r1243,%r1296}, {%r2124,%r2125}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1114,%r1167,%r1121,%r1174}, {%r2090,%r2091}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r1144,%r1197,%r1151,%r1204}, {%r2126,%r2127}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1220,%r1273,%r1227,%r1280}, {%r2090,%r2091}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r1250,%r1303,%r1257,%r1310}, {%r2126,%r2127}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2092, %r2093, %r2094, %r2095}, [%rd169+12288];
+	ld.shared.v4.u32 	{%r2128, %r2129, %r2130, %r2131}, [%rd212+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1100,%r1153,%r1107,%r1160}, {%r2092,%r2093}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r1130,%r1183,%r1137,%r1190}, {%r2128,%r2129}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1206,%r1259,%r1213,%r1266}, {%r2092,%r2093}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r1236,%r1289,%r1243,%r1296}, {%r2128,%r2129}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1114,%r1167,%r1121,%r1174}, {%r2094,%r2095}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r1144,%r1197,%r1151,%r1204}, {%r2130,%r2131}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1220,%r1273,%r1227,%r1280}, {%r2094,%r2095}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r1250,%r1303,%r1257,%r1310}, {%r2130,%r2131}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2096, %r2097, %r2098, %r2099}, [%rd169+13312];
+	ld.shared.v4.u32 	{%r2132, %r2133, %r2134, %r2135}, [%rd212+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1100,%r1153,%r1107,%r1160}, {%r2096,%r2097}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r1130,%r1183,%r1137,%r1190}, {%r2132,%r2133}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1206,%r1259,%r1213,%r1266}, {%r2096,%r2097}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r1236,%r1289,%r1243,%r1296}, {%r2132,%r2133}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1114,%r1167,%r1121,%r1174}, {%r2098,%r2099}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r1144,%r1197,%r1151,%r1204}, {%r2134,%r2135}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1220,%r1273,%r1227,%r1280}, {%r2098,%r2099}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r1250,%r1303,%r1257,%r1310}, {%r2134,%r2135}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2100, %r2101, %r2102, %r2103}, [%rd169+14336];
+	ld.shared.v4.u32 	{%r2136, %r2137, %r2138, %r2139}, [%rd212+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1100,%r1153,%r1107,%r1160}, {%r2100,%r2101}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r1130,%r1183,%r1137,%r1190}, {%r2136,%r2137}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1206,%r1259,%r1213,%r1266}, {%r2100,%r2101}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r1236,%r1289,%r1243,%r1296}, {%r2136,%r2137}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1114,%r1167,%r1121,%r1174}, {%r2102,%r2103}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r1144,%r1197,%r1151,%r1204}, {%r2138,%r2139}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1220,%r1273,%r1227,%r1280}, {%r2102,%r2103}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r1250,%r1303,%r1257,%r1310}, {%r2138,%r2139}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2104, %r2105, %r2106, %r2107}, [%rd169+15360];
+	ld.shared.v4.u32 	{%r2140, %r2141, %r2142, %r2143}, [%rd212+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1100,%r1153,%r1107,%r1160}, {%r2104,%r2105}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r1130,%r1183,%r1137,%r1190}, {%r2140,%r2141}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1206,%r1259,%r1213,%r1266}, {%r2104,%r2105}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r1236,%r1289,%r1243,%r1296}, {%r2140,%r2141}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1114,%r1167,%r1121,%r1174}, {%r2106,%r2107}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r1144,%r1197,%r1151,%r1204}, {%r2142,%r2143}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1220,%r1273,%r1227,%r1280}, {%r2106,%r2107}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r1250,%r1303,%r1257,%r1310}, {%r2142,%r2143}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
-	add.s32 	%r2236, %r2236, 1;
-	setp.lt.u32 	%p48, %r2236, %r49;
-	@%p48 bra 	$L__BB2_31;
+	add.s32 	%r2358, %r2358, 1;
+	setp.lt.u32 	%p63, %r2358, %r91;
+	@%p63 bra 	$L__BB2_59;
 
-$L__BB2_40:
-	mov.u32 	%r2220, %tid.x;
-	mov.u32 	%r2219, %ctaid.z;
-	and.b32  	%r2218, %r2220, 31;
-	shr.u32 	%r2217, %r2220, 5;
+$L__BB2_68:
+	mov.u32 	%r2322, %tid.x;
+	mov.u32 	%r2321, %ctaid.z;
+	ld.param.u64 	%rd427, [product128_param_0+72];
+	and.b32  	%r2320, %r2322, 31;
+	ld.param.u32 	%r2319, [product128_param_0+88];
+	shr.u32 	%r2318, %r2322, 5;
 	bar.sync 	0;
-	prmt.b32 	%r2111, %r2217, %r2218, 8452;
-	shl.b32 	%r2112, %r2111, 4;
-	cvt.u64.u32 	%rd34, %r2112;
-	add.s64 	%rd35, %rd98, %rd34;
-	shl.b32 	%r2113, %r2220, 1;
-	and.b32  	%r96, %r2113, 6;
-	add.s32 	%r97, %r96, %r8;
-	mul.lo.s32 	%r98, %r247, %r2219;
-	st.shared.v4.f32 	[%rd35], {%f721, %f722, %f723, %f724};
-	st.shared.v4.f32 	[%rd35+512], {%f753, %f754, %f755, %f756};
-	st.shared.v4.f32 	[%rd35+1024], {%f785, %f786, %f787, %f788};
-	st.shared.v4.f32 	[%rd35+1536], {%f817, %f818, %f819, %f820};
-	st.shared.v4.f32 	[%rd35+2048], {%f849, %f850, %f851, %f852};
-	st.shared.v4.f32 	[%rd35+2560], {%f881, %f882, %f883, %f884};
-	st.shared.v4.f32 	[%rd35+3072], {%f913, %f914, %f915, %f916};
-	st.shared.v4.f32 	[%rd35+3584], {%f945, %f946, %f947, %f948};
-	@%p5 bra 	$L__BB2_51;
+	prmt.b32 	%r2147, %r2318, %r2320, 8452;
+	shl.b32 	%r2148, %r2147, 4;
+	cvt.u64.u32 	%rd57, %r2148;
+	add.s64 	%rd58, %rd141, %rd57;
+	shl.b32 	%r2149, %r2322, 1;
+	and.b32  	%r2150, %r2149, 6;
+	add.s32 	%r137, %r2325, %r2150;
+	setp.eq.s32 	%p64, %r2319, 2;
+	setp.ne.s64 	%p65, %rd427, 0;
+	and.pred  	%p3, %p65, %p64;
+	mul.lo.s32 	%r138, %r257, %r2321;
+	st.shared.v4.f32 	[%rd58], {%f737, %f738, %f739, %f740};
+	st.shared.v4.f32 	[%rd58+512], {%f769, %f770, %f771, %f772};
+	st.shared.v4.f32 	[%rd58+1024], {%f801, %f802, %f803, %f804};
+	st.shared.v4.f32 	[%rd58+1536], {%f833, %f834, %f835, %f836};
+	st.shared.v4.f32 	[%rd58+2048], {%f865, %f866, %f867, %f868};
+	st.shared.v4.f32 	[%rd58+2560], {%f897, %f898, %f899, %f900};
+	st.shared.v4.f32 	[%rd58+3072], {%f929, %f930, %f931, %f932};
+	st.shared.v4.f32 	[%rd58+3584], {%f961, %f962, %f963, %f964};
+	@%p3 bra 	$L__BB2_91;
+	bra.uni 	$L__BB2_69;
 
-	mov.u32 	%r2238, 0;
-
-$L__BB2_42:
-	.pragma "nounroll";
-	shl.b32 	%r2116, %r2238, 5;
-	mul.wide.s32 	%rd171, %r2116, 16;
-	add.s64 	%rd36, %rd35, %rd171;
-	ld.shared.v4.f32 	{%f1729, %f1730, %f1731, %f1732}, [%rd36];
-	shl.b32 	%r2117, %r2238, 3;
-	add.s32 	%r100, %r97, %r2117;
-	setp.le.s32 	%p50, %r247, %r100;
-	setp.lt.s32 	%p51, %r2230, 1;
-	or.pred  	%p52, %p50, %p51;
-	@%p52 bra 	$L__BB2_44;
-
-	add.s32 	%r2118, %r100, %r98;
-	mad.lo.s32 	%r2119, %r2118, %r248, %r2229;
-	mul.f32 	%f1736, %f1729, 0f3D922278;
-	fma.rn.f32 	%f1737, %f1729, %f1736, 0f3FCC422A;
-	mul.f32 	%f1738, %f1729, %f1737;
-	setp.eq.s32 	%p53, %r249, 1;
-	selp.f32 	%f1739, %f1729, %f1738, %p53;
-	mul.f32 	%f1734, %f1739, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1733, %f1734;
-	// end inline asm
-	add.f32 	%f1740, %f1733, 0f3F800000;
-	div.approx.f32 	%f1741, %f1729, %f1740;
-	mul.f32 	%f1735, %f1731, %f1741;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs12, %f1735;
-	// end inline asm
-	mul.wide.u32 	%rd172, %r2119, 2;
-	add.s64 	%rd173, %rd3, %rd172;
-	st.global.u16 	[%rd173], %rs12;
-
-$L__BB2_44:
-	add.s32 	%r101, %r100, 1;
-	setp.le.s32 	%p55, %r247, %r101;
-	or.pred  	%p56, %p55, %p51;
-	@%p56 bra 	$L__BB2_46;
-
-	add.s32 	%r2120, %r101, %r98;
-	mad.lo.s32 	%r2121, %r2120, %r248, %r2229;
-	mul.f32 	%f1745, %f1730, 0f3D922278;
-	fma.rn.f32 	%f1746, %f1730, %f1745, 0f3FCC422A;
-	mul.f32 	%f1747, %f1730, %f1746;
-	setp.eq.s32 	%p57, %r249, 1;
-	selp.f32 	%f1748, %f1730, %f1747, %p57;
-	mul.f32 	%f1743, %f1748, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1742, %f1743;
-	// end inline asm
-	add.f32 	%f1749, %f1742, 0f3F800000;
-	div.approx.f32 	%f1750, %f1730, %f1749;
-	mul.f32 	%f1744, %f1732, %f1750;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs13, %f1744;
-	// end inline asm
-	mul.wide.u32 	%rd174, %r2121, 2;
-	add.s64 	%rd175, %rd3, %rd174;
-	st.global.u16 	[%rd175], %rs13;
-
-$L__BB2_46:
-	ld.shared.v4.f32 	{%f1751, %f1752, %f1753, %f1754}, [%rd36+512];
-	add.s32 	%r102, %r100, 8;
-	setp.le.s32 	%p59, %r247, %r102;
-	or.pred  	%p60, %p59, %p51;
-	@%p60 bra 	$L__BB2_48;
-
-	add.s32 	%r2124, %r102, %r98;
-	mad.lo.s32 	%r2125, %r2124, %r248, %r2229;
-	mul.f32 	%f1758, %f1751, 0f3D922278;
-	fma.rn.f32 	%f1759, %f1751, %f1758, 0f3FCC422A;
-	mul.f32 	%f1760, %f1751, %f1759;
-	setp.eq.s32 	%p61, %r249, 1;
-	selp.f32 	%f1761, %f1751, %f1760, %p61;
-	mul.f32 	%f1756, %f1761, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1755, %f1756;
-	// end inline asm
-	add.f32 	%f1762, %f1755, 0f3F800000;
-	div.approx.f32 	%f1763, %f1751, %f1762;
-	mul.f32 	%f1757, %f1753, %f1763;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs14, %f1757;
-	// end inline asm
-	mul.wide.u32 	%rd176, %r2125, 2;
-	add.s64 	%rd177, %rd3, %rd176;
-	st.global.u16 	[%rd177], %rs14;
-
-$L__BB2_48:
-	add.s32 	%r103, %r102, 1;
-	setp.le.s32 	%p63, %r247, %r103;
-	or.pred  	%p64, %p63, %p51;
-	@%p64 bra 	$L__BB2_50;
-
-	add.s32 	%r2126, %r103, %r98;
-	mad.lo.s32 	%r2127, %r2126, %r248, %r2229;
-	mul.f32 	%f1767, %f1752, 0f3D922278;
-	fma.rn.f32 	%f1768, %f1752, %f1767, 0f3FCC422A;
-	mul.f32 	%f1769, %f1752, %f1768;
-	setp.eq.s32 	%p65, %r249, 1;
-	selp.f32 	%f1770, %f1752, %f1769, %p65;
-	mul.f32 	%f1765, %f1770, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1764, %f1765;
-	// end inline asm
-	add.f32 	%f1771, %f1764, 0f3F800000;
-	div.approx.f32 	%f1772, %f1752, %f1771;
-	mul.f32 	%f1766, %f1754, %f1772;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs15, %f1766;
-	// end inline asm
-	mul.wide.u32 	%rd178, %r2127, 2;
-	add.s64 	%rd179, %rd3, %rd178;
-	st.global.u16 	[%rd179], %rs15;
-
-$L__BB2_50:
-	add.s32 	%r2238, %r2238, 2;
-	setp.eq.s32 	%p66, %r2238, 8;
-	@%p66 bra 	$L__BB2_65;
-	bra.uni 	$L__BB2_42;
-
-$L__BB2_51:
-	add.s32 	%r2129, %r96, %r98;
-	add.s32 	%r2130, %r2129, %r8;
-	add.s32 	%r2131, %r2130, 1;
-	mad.lo.s32 	%r2132, %r248, %r2131, %r2229;
-	add.s32 	%r2243, %r2132, 8;
-	mov.u32 	%r2244, 8;
-	shl.b32 	%r106, %r248, 4;
-	mad.lo.s32 	%r2133, %r248, %r2130, %r2229;
-	add.s32 	%r2242, %r2133, 8;
-	add.s32 	%r2134, %r2130, 9;
-	mad.lo.s32 	%r2241, %r248, %r2134, %r2229;
-	add.s32 	%r2135, %r2130, 8;
-	mad.lo.s32 	%r2239, %r248, %r2135, %r2229;
-	add.s64 	%rd290, %rd35, 512;
-	mov.u32 	%r2240, %r97;
-
-$L__BB2_52:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1773, %f1774, %f1775, %f1776}, [%rd290+-512];
-	setp.le.s32 	%p67, %r247, %r2240;
-	setp.lt.s32 	%p68, %r2230, 1;
-	or.pred  	%p69, %p67, %p68;
-	@%p69 bra 	$L__BB2_55;
-
-	setp.lt.s32 	%p70, %r2230, 9;
-	add.s32 	%r2136, %r2242, -8;
-	mul.wide.u32 	%rd182, %r2136, 4;
-	add.s64 	%rd183, %rd3, %rd182;
-	st.global.f32 	[%rd183], %f1773;
-	@%p70 bra 	$L__BB2_55;
-
-	mul.wide.u32 	%rd184, %r2242, 4;
-	add.s64 	%rd185, %rd3, %rd184;
-	st.global.f32 	[%rd185], %f1775;
-
-$L__BB2_55:
-	add.s32 	%r2137, %r2240, 1;
-	setp.le.s32 	%p72, %r247, %r2137;
-	or.pred  	%p73, %p72, %p68;
-	@%p73 bra 	$L__BB2_58;
-
-	setp.lt.s32 	%p74, %r2230, 9;
-	add.s32 	%r2138, %r2243, -8;
-	mul.wide.u32 	%rd186, %r2138, 4;
-	add.s64 	%rd187, %rd3, %rd186;
-	st.global.f32 	[%rd187], %f1774;
-	@%p74 bra 	$L__BB2_58;
-
-	mul.wide.u32 	%rd188, %r2243, 4;
-	add.s64 	%rd189, %rd3, %rd188;
-	st.global.f32 	[%rd189], %f1776;
-
-$L__BB2_58:
-	ld.shared.v4.f32 	{%f1777, %f1778, %f1779, %f1780}, [%rd290];
-	add.s32 	%r2139, %r2240, 8;
-	setp.le.s32 	%p76, %r247, %r2139;
-	or.pred  	%p77, %p76, %p68;
-	@%p77 bra 	$L__BB2_61;
-
-	setp.lt.s32 	%p78, %r2230, 9;
-	mul.wide.u32 	%rd190, %r2239, 4;
-	add.s64 	%rd191, %rd3, %rd190;
-	st.global.f32 	[%rd191], %f1777;
-	@%p78 bra 	$L__BB2_61;
-
-	add.s32 	%r2140, %r2239, 8;
-	mul.wide.u32 	%rd192, %r2140, 4;
-	add.s64 	%rd193, %rd3, %rd192;
-	st.global.f32 	[%rd193], %f1779;
-
-$L__BB2_61:
-	add.s32 	%r2141, %r2240, 9;
-	setp.le.s32 	%p80, %r247, %r2141;
-	or.pred  	%p81, %p80, %p68;
-	@%p81 bra 	$L__BB2_64;
-
-	setp.lt.s32 	%p82, %r2230, 9;
-	mul.wide.u32 	%rd194, %r2241, 4;
-	add.s64 	%rd195, %rd3, %rd194;
-	st.global.f32 	[%rd195], %f1778;
-	@%p82 bra 	$L__BB2_64;
-
-	add.s32 	%r2142, %r2241, 8;
-	mul.wide.u32 	%rd196, %r2142, 4;
-	add.s64 	%rd197, %rd3, %rd196;
-	st.global.f32 	[%rd197], %f1780;
-
-$L__BB2_64:
-	add.s32 	%r2244, %r2244, 16;
-	add.s32 	%r2243, %r2243, %r106;
-	add.s32 	%r2242, %r2242, %r106;
-	add.s32 	%r2241, %r2241, %r106;
-	add.s32 	%r2240, %r2240, 16;
-	add.s32 	%r2239, %r2239, %r106;
-	add.s64 	%rd290, %rd290, 1024;
-	setp.ne.s32 	%p83, %r2244, 72;
-	@%p83 bra 	$L__BB2_52;
-
-$L__BB2_65:
-	st.shared.v4.f32 	[%rd35], {%f977, %f978, %f979, %f980};
-	st.shared.v4.f32 	[%rd35+512], {%f1009, %f1010, %f1011, %f1012};
-	st.shared.v4.f32 	[%rd35+1024], {%f1041, %f1042, %f1043, %f1044};
-	st.shared.v4.f32 	[%rd35+1536], {%f1073, %f1074, %f1075, %f1076};
-	st.shared.v4.f32 	[%rd35+2048], {%f1105, %f1106, %f1107, %f1108};
-	st.shared.v4.f32 	[%rd35+2560], {%f1137, %f1138, %f1139, %f1140};
-	st.shared.v4.f32 	[%rd35+3072], {%f1169, %f1170, %f1171, %f1172};
-	st.shared.v4.f32 	[%rd35+3584], {%f1201, %f1202, %f1203, %f1204};
-	@%p5 bra 	$L__BB2_76;
-
-	add.s32 	%r2144, %r96, %r98;
-	add.s32 	%r2145, %r2144, %r8;
-	add.s32 	%r2146, %r2145, 73;
-	mad.lo.s32 	%r2249, %r248, %r2146, %r2229;
-	shl.b32 	%r123, %r248, 4;
-	add.s32 	%r2248, %r97, 73;
-	add.s32 	%r2147, %r2145, 72;
-	mad.lo.s32 	%r2247, %r248, %r2147, %r2229;
-	add.s32 	%r2148, %r2145, 65;
-	mad.lo.s32 	%r2246, %r248, %r2148, %r2229;
-	add.s32 	%r2149, %r2145, 64;
-	mov.u32 	%r2250, 64;
-	mad.lo.s32 	%r2245, %r248, %r2149, %r2229;
-	add.s64 	%rd291, %rd35, 512;
-
-$L__BB2_67:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1781, %f1782, %f1783, %f1784}, [%rd291+-512];
-	add.s32 	%r2150, %r97, %r2250;
-	setp.le.s32 	%p85, %r247, %r2150;
-	setp.lt.s32 	%p86, %r2230, 1;
-	or.pred  	%p87, %p85, %p86;
-	@%p87 bra 	$L__BB2_69;
-
-	mul.f32 	%f1788, %f1781, 0f3D922278;
-	fma.rn.f32 	%f1789, %f1781, %f1788, 0f3FCC422A;
-	mul.f32 	%f1790, %f1781, %f1789;
-	setp.eq.s32 	%p88, %r249, 1;
-	selp.f32 	%f1791, %f1781, %f1790, %p88;
-	mul.f32 	%f1786, %f1791, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1785, %f1786;
-	// end inline asm
-	add.f32 	%f1792, %f1785, 0f3F800000;
-	div.approx.f32 	%f1793, %f1781, %f1792;
-	mul.f32 	%f1787, %f1783, %f1793;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs16, %f1787;
-	// end inline asm
-	mul.wide.u32 	%rd200, %r2245, 2;
-	add.s64 	%rd201, %rd3, %rd200;
-	st.global.u16 	[%rd201], %rs16;
-
-$L__BB2_69:
-	add.s32 	%r2151, %r2248, -8;
-	setp.le.s32 	%p90, %r247, %r2151;
-	or.pred  	%p91, %p90, %p86;
-	@%p91 bra 	$L__BB2_71;
-
-	mul.f32 	%f1797, %f1782, 0f3D922278;
-	fma.rn.f32 	%f1798, %f1782, %f1797, 0f3FCC422A;
-	mul.f32 	%f1799, %f1782, %f1798;
-	setp.eq.s32 	%p92, %r249, 1;
-	selp.f32 	%f1800, %f1782, %f1799, %p92;
-	mul.f32 	%f1795, %f1800, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1794, %f1795;
-	// end inline asm
-	add.f32 	%f1801, %f1794, 0f3F800000;
-	div.approx.f32 	%f1802, %f1782, %f1801;
-	mul.f32 	%f1796, %f1784, %f1802;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs17, %f1796;
-	// end inline asm
-	mul.wide.u32 	%rd202, %r2246, 2;
-	add.s64 	%rd203, %rd3, %rd202;
-	st.global.u16 	[%rd203], %rs17;
-
-$L__BB2_71:
-	ld.shared.v4.f32 	{%f1803, %f1804, %f1805, %f1806}, [%rd291];
-	add.s32 	%r2152, %r2248, -1;
-	setp.le.s32 	%p94, %r247, %r2152;
-	or.pred  	%p95, %p94, %p86;
-	@%p95 bra 	$L__BB2_73;
-
-	mul.f32 	%f1810, %f1803, 0f3D922278;
-	fma.rn.f32 	%f1811, %f1803, %f1810, 0f3FCC422A;
-	mul.f32 	%f1812, %f1803, %f1811;
-	setp.eq.s32 	%p96, %r249, 1;
-	selp.f32 	%f1813, %f1803, %f1812, %p96;
-	mul.f32 	%f1808, %f1813, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1807, %f1808;
-	// end inline asm
-	add.f32 	%f1814, %f1807, 0f3F800000;
-	div.approx.f32 	%f1815, %f1803, %f1814;
-	mul.f32 	%f1809, %f1805, %f1815;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs18, %f1809;
-	// end inline asm
-	mul.wide.u32 	%rd204, %r2247, 2;
-	add.s64 	%rd205, %rd3, %rd204;
-	st.global.u16 	[%rd205], %rs18;
-
-$L__BB2_73:
-	setp.le.s32 	%p98, %r247, %r2248;
-	or.pred  	%p99, %p98, %p86;
-	@%p99 bra 	$L__BB2_75;
-
-	mul.f32 	%f1819, %f1804, 0f3D922278;
-	fma.rn.f32 	%f1820, %f1804, %f1819, 0f3FCC422A;
-	mul.f32 	%f1821, %f1804, %f1820;
-	setp.eq.s32 	%p100, %r249, 1;
-	selp.f32 	%f1822, %f1804, %f1821, %p100;
-	mul.f32 	%f1817, %f1822, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1816, %f1817;
-	// end inline asm
-	add.f32 	%f1823, %f1816, 0f3F800000;
-	div.approx.f32 	%f1824, %f1804, %f1823;
-	mul.f32 	%f1818, %f1806, %f1824;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs19, %f1818;
-	// end inline asm
-	mul.wide.u32 	%rd206, %r2249, 2;
-	add.s64 	%rd207, %rd3, %rd206;
-	st.global.u16 	[%rd207], %rs19;
-
-$L__BB2_75:
-	add.s32 	%r2250, %r2250, 16;
-	add.s32 	%r2249, %r2249, %r123;
-	add.s32 	%r2248, %r2248, 16;
-	add.s32 	%r2247, %r2247, %r123;
-	add.s32 	%r2246, %r2246, %r123;
-	add.s32 	%r2245, %r2245, %r123;
-	add.s64 	%rd291, %rd291, 1024;
-	setp.eq.s32 	%p101, %r2250, 128;
-	@%p101 bra 	$L__BB2_90;
-	bra.uni 	$L__BB2_67;
-
-$L__BB2_76:
-	add.s32 	%r2154, %r96, %r98;
-	add.s32 	%r2155, %r2154, %r8;
-	add.s32 	%r2156, %r2155, 73;
-	mad.lo.s32 	%r2157, %r248, %r2156, %r2229;
-	add.s32 	%r2255, %r2157, 8;
-	shl.b32 	%r141, %r248, 4;
-	add.s32 	%r2158, %r2155, 72;
-	mad.lo.s32 	%r2159, %r248, %r2158, %r2229;
-	add.s32 	%r2254, %r2159, 8;
-	add.s32 	%r2160, %r2155, 65;
-	mad.lo.s32 	%r2253, %r248, %r2160, %r2229;
-	add.s32 	%r2252, %r97, 65;
-	add.s32 	%r2161, %r2155, 64;
-	mov.u32 	%r2256, 64;
-	mad.lo.s32 	%r2251, %r248, %r2161, %r2229;
-	add.s64 	%rd292, %rd35, 512;
-
-$L__BB2_77:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1825, %f1826, %f1827, %f1828}, [%rd292+-512];
-	add.s32 	%r2162, %r97, %r2256;
-	setp.le.s32 	%p102, %r247, %r2162;
-	setp.lt.s32 	%p103, %r2230, 1;
-	or.pred  	%p104, %p102, %p103;
-	@%p104 bra 	$L__BB2_80;
-
-	setp.lt.s32 	%p105, %r2230, 9;
-	mul.wide.u32 	%rd210, %r2251, 4;
-	add.s64 	%rd211, %rd3, %rd210;
-	st.global.f32 	[%rd211], %f1825;
-	@%p105 bra 	$L__BB2_80;
-
-	add.s32 	%r2163, %r2251, 8;
-	mul.wide.u32 	%rd212, %r2163, 4;
-	add.s64 	%rd213, %rd3, %rd212;
-	st.global.f32 	[%rd213], %f1827;
-
-$L__BB2_80:
-	setp.le.s32 	%p107, %r247, %r2252;
-	or.pred  	%p108, %p107, %p103;
-	@%p108 bra 	$L__BB2_83;
-
-	setp.lt.s32 	%p109, %r2230, 9;
-	mul.wide.u32 	%rd214, %r2253, 4;
-	add.s64 	%rd215, %rd3, %rd214;
-	st.global.f32 	[%rd215], %f1826;
-	@%p109 bra 	$L__BB2_83;
-
-	add.s32 	%r2164, %r2253, 8;
-	mul.wide.u32 	%rd216, %r2164, 4;
-	add.s64 	%rd217, %rd3, %rd216;
-	st.global.f32 	[%rd217], %f1828;
-
-$L__BB2_83:
-	ld.shared.v4.f32 	{%f1829, %f1830, %f1831, %f1832}, [%rd292];
-	add.s32 	%r2165, %r2252, 7;
-	setp.le.s32 	%p111, %r247, %r2165;
-	or.pred  	%p112, %p111, %p103;
-	@%p112 bra 	$L__BB2_86;
-
-	setp.lt.s32 	%p113, %r2230, 9;
-	add.s32 	%r2166, %r2254, -8;
-	mul.wide.u32 	%rd218, %r2166, 4;
-	add.s64 	%rd219, %rd3, %rd218;
-	st.global.f32 	[%rd219], %f1829;
-	@%p113 bra 	$L__BB2_86;
-
-	mul.wide.u32 	%rd220, %r2254, 4;
-	add.s64 	%rd221, %rd3, %rd220;
-	st.global.f32 	[%rd221], %f1831;
-
-$L__BB2_86:
-	add.s32 	%r2167, %r2252, 8;
-	setp.le.s32 	%p115, %r247, %r2167;
-	or.pred  	%p116, %p115, %p103;
-	@%p116 bra 	$L__BB2_89;
-
-	setp.lt.s32 	%p117, %r2230, 9;
-	add.s32 	%r2168, %r2255, -8;
-	mul.wide.u32 	%rd222, %r2168, 4;
-	add.s64 	%rd223, %rd3, %rd222;
-	st.global.f32 	[%rd223], %f1830;
-	@%p117 bra 	$L__BB2_89;
-
-	mul.wide.u32 	%rd224, %r2255, 4;
-	add.s64 	%rd225, %rd3, %rd224;
-	st.global.f32 	[%rd225], %f1832;
-
-$L__BB2_89:
-	add.s32 	%r2256, %r2256, 16;
-	add.s32 	%r2255, %r2255, %r141;
-	add.s32 	%r2254, %r2254, %r141;
-	add.s32 	%r2253, %r2253, %r141;
-	add.s32 	%r2252, %r2252, 16;
-	add.s32 	%r2251, %r2251, %r141;
-	add.s64 	%rd292, %rd292, 1024;
-	setp.ne.s32 	%p118, %r2256, 128;
-	@%p118 bra 	$L__BB2_77;
-
-$L__BB2_90:
-	st.shared.v4.f32 	[%rd35], {%f729, %f730, %f731, %f732};
-	st.shared.v4.f32 	[%rd35+512], {%f761, %f762, %f763, %f764};
-	st.shared.v4.f32 	[%rd35+1024], {%f793, %f794, %f795, %f796};
-	st.shared.v4.f32 	[%rd35+1536], {%f825, %f826, %f827, %f828};
-	st.shared.v4.f32 	[%rd35+2048], {%f857, %f858, %f859, %f860};
-	st.shared.v4.f32 	[%rd35+2560], {%f889, %f890, %f891, %f892};
-	st.shared.v4.f32 	[%rd35+3072], {%f921, %f922, %f923, %f924};
-	st.shared.v4.f32 	[%rd35+3584], {%f953, %f954, %f955, %f956};
-	@%p5 bra 	$L__BB2_101;
-
-	add.s32 	%r2170, %r96, %r98;
-	add.s32 	%r2171, %r2170, %r8;
-	add.s32 	%r2172, %r2171, 9;
-	mad.lo.s32 	%r2261, %r248, %r2172, %r2231;
-	shl.b32 	%r159, %r248, 4;
-	add.s32 	%r2173, %r2171, 8;
-	mov.u32 	%r2262, 8;
-	mad.lo.s32 	%r2260, %r248, %r2173, %r2231;
-	add.s64 	%rd293, %rd35, 512;
-	add.s32 	%r2174, %r2171, 1;
-	mad.lo.s32 	%r2259, %r248, %r2174, %r2231;
-	mad.lo.s32 	%r2258, %r248, %r2171, %r2231;
-	mov.u32 	%r2257, %r97;
+$L__BB2_91:
+	mov.u32 	%r2361, 0;
 
 $L__BB2_92:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1833, %f1834, %f1835, %f1836}, [%rd293+-512];
-	setp.le.s32 	%p120, %r247, %r2257;
-	setp.lt.s32 	%p121, %r2232, 1;
-	or.pred  	%p122, %p120, %p121;
-	@%p122 bra 	$L__BB2_94;
+	shl.b32 	%r2166, %r2361, 5;
+	mul.wide.s32 	%rd239, %r2166, 16;
+	add.s64 	%rd60, %rd58, %rd239;
+	ld.shared.v4.f32 	{%f1789, %f1790, %f1791, %f1792}, [%rd60];
+	shl.b32 	%r2167, %r2361, 3;
+	add.s32 	%r150, %r137, %r2167;
+	setp.ge.s32 	%p91, %r150, %r2326;
+	setp.lt.s32 	%p92, %r2352, 1;
+	or.pred  	%p93, %p91, %p92;
+	mul.wide.s32 	%rd240, %r150, 8;
+	add.s64 	%rd61, %rd4, %rd240;
+	@%p93 bra 	$L__BB2_97;
 
-	mul.f32 	%f1840, %f1833, 0f3D922278;
-	fma.rn.f32 	%f1841, %f1833, %f1840, 0f3FCC422A;
-	mul.f32 	%f1842, %f1833, %f1841;
-	setp.eq.s32 	%p123, %r249, 1;
-	selp.f32 	%f1843, %f1833, %f1842, %p123;
-	mul.f32 	%f1838, %f1843, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1837, %f1838;
-	// end inline asm
-	add.f32 	%f1844, %f1837, 0f3F800000;
-	div.approx.f32 	%f1845, %f1833, %f1844;
-	mul.f32 	%f1839, %f1835, %f1845;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs20, %f1839;
-	// end inline asm
-	mul.wide.u32 	%rd228, %r2258, 2;
-	add.s64 	%rd229, %rd3, %rd228;
-	st.global.u16 	[%rd229], %rs20;
+	ld.global.v2.u32 	{%r2168, %r2169}, [%rd61];
+	mov.b32 	%f397, %r2169;
+	add.s32 	%r2172, %r2168, %r138;
+	mad.lo.s32 	%r151, %r2172, %r258, %r2351;
+	@%p12 bra 	$L__BB2_95;
 
-$L__BB2_94:
-	add.s32 	%r2175, %r2257, 1;
-	setp.le.s32 	%p125, %r247, %r2175;
-	or.pred  	%p126, %p125, %p121;
-	@%p126 bra 	$L__BB2_96;
+	mul.f32 	%f1796, %f1789, 0f3D922278;
+	fma.rn.f32 	%f1797, %f1789, %f1796, 0f3FCC422A;
+	mul.f32 	%f1798, %f1789, %f1797;
+	setp.eq.s32 	%p95, %r259, 1;
+	selp.f32 	%f1799, %f1789, %f1798, %p95;
+	mul.f32 	%f1794, %f1799, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1793, %f1794;
+	// end inline asm
+	add.f32 	%f1800, %f1793, 0f3F800000;
+	div.approx.f32 	%f1801, %f1789, %f1800;
+	mul.f32 	%f1795, %f1791, %f1801;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs24, %f1795;
+	// end inline asm
+	mul.wide.u32 	%rd241, %r151, 2;
+	add.s64 	%rd242, %rd1, %rd241;
+	st.global.u16 	[%rd242], %rs24;
+	bra.uni 	$L__BB2_97;
 
-	mul.f32 	%f1849, %f1834, 0f3D922278;
-	fma.rn.f32 	%f1850, %f1834, %f1849, 0f3FCC422A;
-	mul.f32 	%f1851, %f1834, %f1850;
-	setp.eq.s32 	%p127, %r249, 1;
-	selp.f32 	%f1852, %f1834, %f1851, %p127;
-	mul.f32 	%f1847, %f1852, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1846, %f1847;
-	// end inline asm
-	add.f32 	%f1853, %f1846, 0f3F800000;
-	div.approx.f32 	%f1854, %f1834, %f1853;
-	mul.f32 	%f1848, %f1836, %f1854;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs21, %f1848;
-	// end inline asm
-	mul.wide.u32 	%rd230, %r2259, 2;
-	add.s64 	%rd231, %rd3, %rd230;
-	st.global.u16 	[%rd231], %rs21;
+$L__BB2_95:
+	setp.lt.s32 	%p96, %r2352, 9;
+	mul.wide.u32 	%rd243, %r151, 4;
+	add.s64 	%rd244, %rd1, %rd243;
+	mul.f32 	%f1802, %f1789, %f397;
+	st.global.f32 	[%rd244], %f1802;
+	@%p96 bra 	$L__BB2_97;
 
-$L__BB2_96:
-	ld.shared.v4.f32 	{%f1855, %f1856, %f1857, %f1858}, [%rd293];
-	add.s32 	%r2176, %r2257, 8;
-	setp.le.s32 	%p129, %r247, %r2176;
-	or.pred  	%p130, %p129, %p121;
-	@%p130 bra 	$L__BB2_98;
+	add.s32 	%r2173, %r151, 8;
+	mul.wide.u32 	%rd245, %r2173, 4;
+	add.s64 	%rd246, %rd1, %rd245;
+	mul.f32 	%f1803, %f1791, %f397;
+	st.global.f32 	[%rd246], %f1803;
 
-	mul.f32 	%f1862, %f1855, 0f3D922278;
-	fma.rn.f32 	%f1863, %f1855, %f1862, 0f3FCC422A;
-	mul.f32 	%f1864, %f1855, %f1863;
-	setp.eq.s32 	%p131, %r249, 1;
-	selp.f32 	%f1865, %f1855, %f1864, %p131;
-	mul.f32 	%f1860, %f1865, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1859, %f1860;
-	// end inline asm
-	add.f32 	%f1866, %f1859, 0f3F800000;
-	div.approx.f32 	%f1867, %f1855, %f1866;
-	mul.f32 	%f1861, %f1857, %f1867;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs22, %f1861;
-	// end inline asm
-	mul.wide.u32 	%rd232, %r2260, 2;
-	add.s64 	%rd233, %rd3, %rd232;
-	st.global.u16 	[%rd233], %rs22;
+$L__BB2_97:
+	add.s32 	%r2174, %r150, 1;
+	setp.ge.s32 	%p98, %r2174, %r2326;
+	or.pred  	%p99, %p98, %p92;
+	@%p99 bra 	$L__BB2_102;
 
-$L__BB2_98:
-	add.s32 	%r2177, %r2257, 9;
-	setp.le.s32 	%p133, %r247, %r2177;
-	or.pred  	%p134, %p133, %p121;
-	@%p134 bra 	$L__BB2_100;
+	ld.global.v2.u32 	{%r2175, %r2176}, [%rd61+8];
+	mov.b32 	%f398, %r2176;
+	add.s32 	%r2179, %r2175, %r138;
+	mad.lo.s32 	%r152, %r2179, %r258, %r2351;
+	@%p12 bra 	$L__BB2_100;
 
-	mul.f32 	%f1871, %f1856, 0f3D922278;
-	fma.rn.f32 	%f1872, %f1856, %f1871, 0f3FCC422A;
-	mul.f32 	%f1873, %f1856, %f1872;
-	setp.eq.s32 	%p135, %r249, 1;
-	selp.f32 	%f1874, %f1856, %f1873, %p135;
-	mul.f32 	%f1869, %f1874, 0fBFB8AA3B;
+	mul.f32 	%f1807, %f1790, 0f3D922278;
+	fma.rn.f32 	%f1808, %f1790, %f1807, 0f3FCC422A;
+	mul.f32 	%f1809, %f1790, %f1808;
+	setp.eq.s32 	%p101, %r259, 1;
+	selp.f32 	%f1810, %f1790, %f1809, %p101;
+	mul.f32 	%f1805, %f1810, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1868, %f1869;
+	ex2.approx.ftz.f32 %f1804, %f1805;
 	// end inline asm
-	add.f32 	%f1875, %f1868, 0f3F800000;
-	div.approx.f32 	%f1876, %f1856, %f1875;
-	mul.f32 	%f1870, %f1858, %f1876;
+	add.f32 	%f1811, %f1804, 0f3F800000;
+	div.approx.f32 	%f1812, %f1790, %f1811;
+	mul.f32 	%f1806, %f1792, %f1812;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs23, %f1870;
+	cvt.rn.f16.f32 %rs25, %f1806;
 	// end inline asm
-	mul.wide.u32 	%rd234, %r2261, 2;
-	add.s64 	%rd235, %rd3, %rd234;
-	st.global.u16 	[%rd235], %rs23;
+	mul.wide.u32 	%rd247, %r152, 2;
+	add.s64 	%rd248, %rd1, %rd247;
+	st.global.u16 	[%rd248], %rs25;
+	bra.uni 	$L__BB2_102;
 
 $L__BB2_100:
-	add.s32 	%r2262, %r2262, 16;
-	add.s32 	%r2261, %r2261, %r159;
-	add.s32 	%r2260, %r2260, %r159;
-	add.s64 	%rd293, %rd293, 1024;
-	add.s32 	%r2259, %r2259, %r159;
-	add.s32 	%r2258, %r2258, %r159;
-	add.s32 	%r2257, %r2257, 16;
-	setp.eq.s32 	%p136, %r2262, 72;
-	@%p136 bra 	$L__BB2_115;
-	bra.uni 	$L__BB2_92;
+	setp.lt.s32 	%p102, %r2352, 9;
+	mul.wide.u32 	%rd249, %r152, 4;
+	add.s64 	%rd250, %rd1, %rd249;
+	mul.f32 	%f1813, %f1790, %f398;
+	st.global.f32 	[%rd250], %f1813;
+	@%p102 bra 	$L__BB2_102;
 
-$L__BB2_101:
-	add.s32 	%r2179, %r96, %r98;
-	add.s32 	%r2180, %r2179, %r8;
-	add.s32 	%r2181, %r2180, 9;
-	mad.lo.s32 	%r2182, %r248, %r2181, %r2231;
-	add.s32 	%r2267, %r2182, 8;
-	mov.u32 	%r2268, 8;
-	shl.b32 	%r176, %r248, 4;
-	add.s32 	%r2183, %r2180, 8;
-	mad.lo.s32 	%r2184, %r248, %r2183, %r2231;
-	add.s32 	%r2266, %r2184, 8;
-	add.s64 	%rd294, %rd35, 512;
-	add.s32 	%r2185, %r2180, 1;
-	mad.lo.s32 	%r2265, %r248, %r2185, %r2231;
-	mad.lo.s32 	%r2263, %r248, %r2180, %r2231;
-	mov.u32 	%r2264, %r97;
+	add.s32 	%r2180, %r152, 8;
+	mul.wide.u32 	%rd251, %r2180, 4;
+	add.s64 	%rd252, %rd1, %rd251;
+	mul.f32 	%f1814, %f1792, %f398;
+	st.global.f32 	[%rd252], %f1814;
 
 $L__BB2_102:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1877, %f1878, %f1879, %f1880}, [%rd294+-512];
-	setp.le.s32 	%p137, %r247, %r2264;
-	setp.lt.s32 	%p138, %r2232, 1;
-	or.pred  	%p139, %p137, %p138;
-	@%p139 bra 	$L__BB2_105;
+	ld.shared.v4.f32 	{%f1815, %f1816, %f1817, %f1818}, [%rd60+512];
+	add.s32 	%r153, %r150, 8;
+	setp.ge.s32 	%p104, %r153, %r2326;
+	or.pred  	%p105, %p104, %p92;
+	@%p105 bra 	$L__BB2_107;
 
-	setp.lt.s32 	%p140, %r2232, 9;
-	mul.wide.u32 	%rd238, %r2263, 4;
-	add.s64 	%rd239, %rd3, %rd238;
-	st.global.f32 	[%rd239], %f1877;
-	@%p140 bra 	$L__BB2_105;
+	ld.global.v2.u32 	{%r2183, %r2184}, [%rd61+64];
+	mov.b32 	%f403, %r2184;
+	add.s32 	%r2187, %r2183, %r138;
+	mad.lo.s32 	%r154, %r2187, %r258, %r2351;
+	@%p12 bra 	$L__BB2_105;
 
-	add.s32 	%r2186, %r2263, 8;
-	mul.wide.u32 	%rd240, %r2186, 4;
-	add.s64 	%rd241, %rd3, %rd240;
-	st.global.f32 	[%rd241], %f1879;
+	mul.f32 	%f1822, %f1815, 0f3D922278;
+	fma.rn.f32 	%f1823, %f1815, %f1822, 0f3FCC422A;
+	mul.f32 	%f1824, %f1815, %f1823;
+	setp.eq.s32 	%p107, %r259, 1;
+	selp.f32 	%f1825, %f1815, %f1824, %p107;
+	mul.f32 	%f1820, %f1825, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1819, %f1820;
+	// end inline asm
+	add.f32 	%f1826, %f1819, 0f3F800000;
+	div.approx.f32 	%f1827, %f1815, %f1826;
+	mul.f32 	%f1821, %f1817, %f1827;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs26, %f1821;
+	// end inline asm
+	mul.wide.u32 	%rd253, %r154, 2;
+	add.s64 	%rd254, %rd1, %rd253;
+	st.global.u16 	[%rd254], %rs26;
+	bra.uni 	$L__BB2_107;
 
 $L__BB2_105:
-	add.s32 	%r2187, %r2264, 1;
-	setp.le.s32 	%p142, %r247, %r2187;
-	or.pred  	%p143, %p142, %p138;
-	@%p143 bra 	$L__BB2_108;
+	setp.lt.s32 	%p108, %r2352, 9;
+	mul.wide.u32 	%rd255, %r154, 4;
+	add.s64 	%rd256, %rd1, %rd255;
+	mul.f32 	%f1828, %f1815, %f403;
+	st.global.f32 	[%rd256], %f1828;
+	@%p108 bra 	$L__BB2_107;
 
-	setp.lt.s32 	%p144, %r2232, 9;
-	mul.wide.u32 	%rd242, %r2265, 4;
-	add.s64 	%rd243, %rd3, %rd242;
-	st.global.f32 	[%rd243], %f1878;
-	@%p144 bra 	$L__BB2_108;
+	add.s32 	%r2188, %r154, 8;
+	mul.wide.u32 	%rd257, %r2188, 4;
+	add.s64 	%rd258, %rd1, %rd257;
+	mul.f32 	%f1829, %f1817, %f403;
+	st.global.f32 	[%rd258], %f1829;
 
-	add.s32 	%r2188, %r2265, 8;
-	mul.wide.u32 	%rd244, %r2188, 4;
-	add.s64 	%rd245, %rd3, %rd244;
-	st.global.f32 	[%rd245], %f1880;
+$L__BB2_107:
+	add.s32 	%r2189, %r153, 1;
+	setp.ge.s32 	%p110, %r2189, %r2326;
+	or.pred  	%p111, %p110, %p92;
+	@%p111 bra 	$L__BB2_112;
 
-$L__BB2_108:
-	ld.shared.v4.f32 	{%f1881, %f1882, %f1883, %f1884}, [%rd294];
-	add.s32 	%r2189, %r2264, 8;
-	setp.le.s32 	%p146, %r247, %r2189;
-	or.pred  	%p147, %p146, %p138;
-	@%p147 bra 	$L__BB2_111;
+	ld.global.v2.u32 	{%r2190, %r2191}, [%rd61+72];
+	mov.b32 	%f404, %r2191;
+	add.s32 	%r2194, %r2190, %r138;
+	mad.lo.s32 	%r155, %r2194, %r258, %r2351;
+	@%p12 bra 	$L__BB2_110;
 
-	setp.lt.s32 	%p148, %r2232, 9;
-	add.s32 	%r2190, %r2266, -8;
-	mul.wide.u32 	%rd246, %r2190, 4;
-	add.s64 	%rd247, %rd3, %rd246;
-	st.global.f32 	[%rd247], %f1881;
-	@%p148 bra 	$L__BB2_111;
+	mul.f32 	%f1833, %f1816, 0f3D922278;
+	fma.rn.f32 	%f1834, %f1816, %f1833, 0f3FCC422A;
+	mul.f32 	%f1835, %f1816, %f1834;
+	setp.eq.s32 	%p113, %r259, 1;
+	selp.f32 	%f1836, %f1816, %f1835, %p113;
+	mul.f32 	%f1831, %f1836, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1830, %f1831;
+	// end inline asm
+	add.f32 	%f1837, %f1830, 0f3F800000;
+	div.approx.f32 	%f1838, %f1816, %f1837;
+	mul.f32 	%f1832, %f1818, %f1838;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs27, %f1832;
+	// end inline asm
+	mul.wide.u32 	%rd259, %r155, 2;
+	add.s64 	%rd260, %rd1, %rd259;
+	st.global.u16 	[%rd260], %rs27;
+	bra.uni 	$L__BB2_112;
 
-	mul.wide.u32 	%rd248, %r2266, 4;
-	add.s64 	%rd249, %rd3, %rd248;
-	st.global.f32 	[%rd249], %f1883;
+$L__BB2_110:
+	setp.lt.s32 	%p114, %r2352, 9;
+	mul.wide.u32 	%rd261, %r155, 4;
+	add.s64 	%rd262, %rd1, %rd261;
+	mul.f32 	%f1839, %f1816, %f404;
+	st.global.f32 	[%rd262], %f1839;
+	@%p114 bra 	$L__BB2_112;
 
-$L__BB2_111:
-	add.s32 	%r2191, %r2264, 9;
-	setp.le.s32 	%p150, %r247, %r2191;
-	or.pred  	%p151, %p150, %p138;
-	@%p151 bra 	$L__BB2_114;
+	add.s32 	%r2195, %r155, 8;
+	mul.wide.u32 	%rd263, %r2195, 4;
+	add.s64 	%rd264, %rd1, %rd263;
+	mul.f32 	%f1840, %f1818, %f404;
+	st.global.f32 	[%rd264], %f1840;
 
-	setp.lt.s32 	%p152, %r2232, 9;
-	add.s32 	%r2192, %r2267, -8;
-	mul.wide.u32 	%rd250, %r2192, 4;
-	add.s64 	%rd251, %rd3, %rd250;
-	st.global.f32 	[%rd251], %f1882;
-	@%p152 bra 	$L__BB2_114;
+$L__BB2_112:
+	add.s32 	%r2361, %r2361, 2;
+	setp.ne.s32 	%p115, %r2361, 8;
+	@%p115 bra 	$L__BB2_92;
+	bra.uni 	$L__BB2_113;
 
-	mul.wide.u32 	%rd252, %r2267, 4;
-	add.s64 	%rd253, %rd3, %rd252;
-	st.global.f32 	[%rd253], %f1884;
+$L__BB2_69:
+	mov.u32 	%r2360, 0;
 
-$L__BB2_114:
-	add.s32 	%r2268, %r2268, 16;
-	add.s32 	%r2267, %r2267, %r176;
-	add.s32 	%r2266, %r2266, %r176;
-	add.s64 	%rd294, %rd294, 1024;
-	add.s32 	%r2265, %r2265, %r176;
-	add.s32 	%r2264, %r2264, 16;
-	add.s32 	%r2263, %r2263, %r176;
-	setp.ne.s32 	%p153, %r2268, 72;
-	@%p153 bra 	$L__BB2_102;
-
-$L__BB2_115:
-	st.shared.v4.f32 	[%rd35], {%f985, %f986, %f987, %f988};
-	st.shared.v4.f32 	[%rd35+512], {%f1017, %f1018, %f1019, %f1020};
-	st.shared.v4.f32 	[%rd35+1024], {%f1049, %f1050, %f1051, %f1052};
-	st.shared.v4.f32 	[%rd35+1536], {%f1081, %f1082, %f1083, %f1084};
-	st.shared.v4.f32 	[%rd35+2048], {%f1113, %f1114, %f1115, %f1116};
-	st.shared.v4.f32 	[%rd35+2560], {%f1145, %f1146, %f1147, %f1148};
-	st.shared.v4.f32 	[%rd35+3072], {%f1177, %f1178, %f1179, %f1180};
-	st.shared.v4.f32 	[%rd35+3584], {%f1209, %f1210, %f1211, %f1212};
-	@%p5 bra 	$L__BB2_126;
-
-	add.s32 	%r2194, %r96, %r98;
-	add.s32 	%r2195, %r2194, %r8;
-	add.s32 	%r2196, %r2195, 73;
-	mad.lo.s32 	%r2273, %r248, %r2196, %r2231;
-	shl.b32 	%r193, %r248, 4;
-	add.s32 	%r2272, %r97, 73;
-	add.s32 	%r2197, %r2195, 72;
-	mad.lo.s32 	%r2271, %r248, %r2197, %r2231;
-	add.s32 	%r2198, %r2195, 65;
-	mad.lo.s32 	%r2270, %r248, %r2198, %r2231;
-	add.s32 	%r2199, %r2195, 64;
-	mov.u32 	%r2274, 64;
-	mad.lo.s32 	%r2269, %r248, %r2199, %r2231;
-	add.s64 	%rd295, %rd35, 512;
-
-$L__BB2_117:
+$L__BB2_70:
 	.pragma "nounroll";
-	add.s64 	%rd54, %rd295, -512;
-	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd295+-512];
-	add.s32 	%r2200, %r97, %r2274;
-	setp.le.s32 	%p155, %r247, %r2200;
-	setp.lt.s32 	%p156, %r2232, 1;
-	or.pred  	%p157, %p155, %p156;
-	@%p157 bra 	$L__BB2_119;
+	shl.b32 	%r2153, %r2360, 5;
+	mul.wide.s32 	%rd214, %r2153, 16;
+	add.s64 	%rd59, %rd58, %rd214;
+	ld.shared.v4.f32 	{%f1745, %f1746, %f1747, %f1748}, [%rd59];
+	shl.b32 	%r2154, %r2360, 3;
+	add.s32 	%r140, %r137, %r2154;
+	setp.ge.s32 	%p66, %r140, %r2326;
+	setp.lt.s32 	%p67, %r2352, 1;
+	or.pred  	%p68, %p66, %p67;
+	@%p68 bra 	$L__BB2_75;
+
+	add.s32 	%r2155, %r140, %r138;
+	mad.lo.s32 	%r141, %r2155, %r258, %r2351;
+	@%p12 bra 	$L__BB2_73;
+
+	mul.f32 	%f1752, %f1745, 0f3D922278;
+	fma.rn.f32 	%f1753, %f1745, %f1752, 0f3FCC422A;
+	mul.f32 	%f1754, %f1745, %f1753;
+	setp.eq.s32 	%p70, %r259, 1;
+	selp.f32 	%f1755, %f1745, %f1754, %p70;
+	mul.f32 	%f1750, %f1755, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1749, %f1750;
+	// end inline asm
+	add.f32 	%f1756, %f1749, 0f3F800000;
+	div.approx.f32 	%f1757, %f1745, %f1756;
+	mul.f32 	%f1751, %f1747, %f1757;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs20, %f1751;
+	// end inline asm
+	mul.wide.u32 	%rd215, %r141, 2;
+	add.s64 	%rd216, %rd1, %rd215;
+	st.global.u16 	[%rd216], %rs20;
+	bra.uni 	$L__BB2_75;
+
+$L__BB2_73:
+	setp.lt.s32 	%p71, %r2352, 9;
+	mul.wide.u32 	%rd217, %r141, 4;
+	add.s64 	%rd218, %rd1, %rd217;
+	st.global.f32 	[%rd218], %f1745;
+	@%p71 bra 	$L__BB2_75;
+
+	add.s32 	%r2156, %r141, 8;
+	mul.wide.u32 	%rd219, %r2156, 4;
+	add.s64 	%rd220, %rd1, %rd219;
+	st.global.f32 	[%rd220], %f1747;
+
+$L__BB2_75:
+	add.s32 	%r142, %r140, 1;
+	setp.ge.s32 	%p73, %r142, %r2326;
+	or.pred  	%p74, %p73, %p67;
+	@%p74 bra 	$L__BB2_80;
+
+	add.s32 	%r2157, %r142, %r138;
+	mad.lo.s32 	%r143, %r2157, %r258, %r2351;
+	@%p12 bra 	$L__BB2_78;
+
+	mul.f32 	%f1761, %f1746, 0f3D922278;
+	fma.rn.f32 	%f1762, %f1746, %f1761, 0f3FCC422A;
+	mul.f32 	%f1763, %f1746, %f1762;
+	setp.eq.s32 	%p76, %r259, 1;
+	selp.f32 	%f1764, %f1746, %f1763, %p76;
+	mul.f32 	%f1759, %f1764, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1758, %f1759;
+	// end inline asm
+	add.f32 	%f1765, %f1758, 0f3F800000;
+	div.approx.f32 	%f1766, %f1746, %f1765;
+	mul.f32 	%f1760, %f1748, %f1766;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs21, %f1760;
+	// end inline asm
+	mul.wide.u32 	%rd221, %r143, 2;
+	add.s64 	%rd222, %rd1, %rd221;
+	st.global.u16 	[%rd222], %rs21;
+	bra.uni 	$L__BB2_80;
+
+$L__BB2_78:
+	setp.lt.s32 	%p77, %r2352, 9;
+	mul.wide.u32 	%rd223, %r143, 4;
+	add.s64 	%rd224, %rd1, %rd223;
+	st.global.f32 	[%rd224], %f1746;
+	@%p77 bra 	$L__BB2_80;
+
+	add.s32 	%r2158, %r143, 8;
+	mul.wide.u32 	%rd225, %r2158, 4;
+	add.s64 	%rd226, %rd1, %rd225;
+	st.global.f32 	[%rd226], %f1748;
+
+$L__BB2_80:
+	ld.shared.v4.f32 	{%f1767, %f1768, %f1769, %f1770}, [%rd59+512];
+	add.s32 	%r144, %r140, 8;
+	setp.ge.s32 	%p79, %r144, %r2326;
+	or.pred  	%p80, %p79, %p67;
+	@%p80 bra 	$L__BB2_85;
+
+	add.s32 	%r2161, %r144, %r138;
+	mad.lo.s32 	%r145, %r2161, %r258, %r2351;
+	@%p12 bra 	$L__BB2_83;
+
+	mul.f32 	%f1774, %f1767, 0f3D922278;
+	fma.rn.f32 	%f1775, %f1767, %f1774, 0f3FCC422A;
+	mul.f32 	%f1776, %f1767, %f1775;
+	setp.eq.s32 	%p82, %r259, 1;
+	selp.f32 	%f1777, %f1767, %f1776, %p82;
+	mul.f32 	%f1772, %f1777, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1771, %f1772;
+	// end inline asm
+	add.f32 	%f1778, %f1771, 0f3F800000;
+	div.approx.f32 	%f1779, %f1767, %f1778;
+	mul.f32 	%f1773, %f1769, %f1779;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs22, %f1773;
+	// end inline asm
+	mul.wide.u32 	%rd227, %r145, 2;
+	add.s64 	%rd228, %rd1, %rd227;
+	st.global.u16 	[%rd228], %rs22;
+	bra.uni 	$L__BB2_85;
+
+$L__BB2_83:
+	setp.lt.s32 	%p83, %r2352, 9;
+	mul.wide.u32 	%rd229, %r145, 4;
+	add.s64 	%rd230, %rd1, %rd229;
+	st.global.f32 	[%rd230], %f1767;
+	@%p83 bra 	$L__BB2_85;
+
+	add.s32 	%r2162, %r145, 8;
+	mul.wide.u32 	%rd231, %r2162, 4;
+	add.s64 	%rd232, %rd1, %rd231;
+	st.global.f32 	[%rd232], %f1769;
+
+$L__BB2_85:
+	add.s32 	%r146, %r144, 1;
+	setp.ge.s32 	%p85, %r146, %r2326;
+	or.pred  	%p86, %p85, %p67;
+	@%p86 bra 	$L__BB2_90;
+
+	add.s32 	%r2163, %r146, %r138;
+	mad.lo.s32 	%r147, %r2163, %r258, %r2351;
+	@%p12 bra 	$L__BB2_88;
+
+	mul.f32 	%f1783, %f1768, 0f3D922278;
+	fma.rn.f32 	%f1784, %f1768, %f1783, 0f3FCC422A;
+	mul.f32 	%f1785, %f1768, %f1784;
+	setp.eq.s32 	%p88, %r259, 1;
+	selp.f32 	%f1786, %f1768, %f1785, %p88;
+	mul.f32 	%f1781, %f1786, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1780, %f1781;
+	// end inline asm
+	add.f32 	%f1787, %f1780, 0f3F800000;
+	div.approx.f32 	%f1788, %f1768, %f1787;
+	mul.f32 	%f1782, %f1770, %f1788;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs23, %f1782;
+	// end inline asm
+	mul.wide.u32 	%rd233, %r147, 2;
+	add.s64 	%rd234, %rd1, %rd233;
+	st.global.u16 	[%rd234], %rs23;
+	bra.uni 	$L__BB2_90;
+
+$L__BB2_88:
+	setp.lt.s32 	%p89, %r2352, 9;
+	mul.wide.u32 	%rd235, %r147, 4;
+	add.s64 	%rd236, %rd1, %rd235;
+	st.global.f32 	[%rd236], %f1768;
+	@%p89 bra 	$L__BB2_90;
+
+	add.s32 	%r2164, %r147, 8;
+	mul.wide.u32 	%rd237, %r2164, 4;
+	add.s64 	%rd238, %rd1, %rd237;
+	st.global.f32 	[%rd238], %f1770;
+
+$L__BB2_90:
+	add.s32 	%r2360, %r2360, 2;
+	setp.eq.s32 	%p90, %r2360, 8;
+	@%p90 bra 	$L__BB2_113;
+	bra.uni 	$L__BB2_70;
+
+$L__BB2_113:
+	st.shared.v4.f32 	[%rd58], {%f993, %f994, %f995, %f996};
+	st.shared.v4.f32 	[%rd58+512], {%f1025, %f1026, %f1027, %f1028};
+	st.shared.v4.f32 	[%rd58+1024], {%f1057, %f1058, %f1059, %f1060};
+	st.shared.v4.f32 	[%rd58+1536], {%f1089, %f1090, %f1091, %f1092};
+	st.shared.v4.f32 	[%rd58+2048], {%f1121, %f1122, %f1123, %f1124};
+	st.shared.v4.f32 	[%rd58+2560], {%f1153, %f1154, %f1155, %f1156};
+	st.shared.v4.f32 	[%rd58+3072], {%f1185, %f1186, %f1187, %f1188};
+	st.shared.v4.f32 	[%rd58+3584], {%f1217, %f1218, %f1219, %f1220};
+	@%p3 bra 	$L__BB2_136;
+	bra.uni 	$L__BB2_114;
+
+$L__BB2_136:
+	add.s64 	%rd446, %rd58, 512;
+	add.s32 	%r2368, %r137, 73;
+	mul.wide.s32 	%rd293, %r137, 8;
+	add.s64 	%rd294, %rd4, %rd293;
+	add.s64 	%rd445, %rd294, 584;
+	mov.u32 	%r2369, 64;
+
+$L__BB2_137:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd446+-512];
+	add.s32 	%r2210, %r137, %r2369;
+	setp.ge.s32 	%p141, %r2210, %r2326;
+	setp.lt.s32 	%p142, %r2352, 1;
+	or.pred  	%p143, %p141, %p142;
+	@%p143 bra 	$L__BB2_142;
+
+	ld.global.v2.u32 	{%r2211, %r2212}, [%rd445+-72];
+	mov.b32 	%f417, %r2212;
+	add.s32 	%r2215, %r2211, %r138;
+	mad.lo.s32 	%r180, %r2215, %r258, %r2351;
+	@%p12 bra 	$L__BB2_140;
 
 	mul.f32 	%f1892, %f1885, 0f3D922278;
 	fma.rn.f32 	%f1893, %f1885, %f1892, 0f3FCC422A;
 	mul.f32 	%f1894, %f1885, %f1893;
-	setp.eq.s32 	%p158, %r249, 1;
-	selp.f32 	%f1895, %f1885, %f1894, %p158;
+	setp.eq.s32 	%p145, %r259, 1;
+	selp.f32 	%f1895, %f1885, %f1894, %p145;
 	mul.f32 	%f1890, %f1895, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f1889, %f1890;
@@ -9034,203 +9510,1184 @@ $L__BB2_117:
 	div.approx.f32 	%f1897, %f1885, %f1896;
 	mul.f32 	%f1891, %f1887, %f1897;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs24, %f1891;
+	cvt.rn.f16.f32 %rs32, %f1891;
 	// end inline asm
-	mul.wide.u32 	%rd256, %r2269, 2;
-	add.s64 	%rd257, %rd3, %rd256;
-	st.global.u16 	[%rd257], %rs24;
-
-$L__BB2_119:
-	add.s32 	%r2201, %r2272, -8;
-	setp.le.s32 	%p160, %r247, %r2201;
-	or.pred  	%p161, %p160, %p156;
-	@%p161 bra 	$L__BB2_121;
-
-	mul.f32 	%f1901, %f1886, 0f3D922278;
-	fma.rn.f32 	%f1902, %f1886, %f1901, 0f3FCC422A;
-	mul.f32 	%f1903, %f1886, %f1902;
-	setp.eq.s32 	%p162, %r249, 1;
-	selp.f32 	%f1904, %f1886, %f1903, %p162;
-	mul.f32 	%f1899, %f1904, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1898, %f1899;
-	// end inline asm
-	add.f32 	%f1905, %f1898, 0f3F800000;
-	div.approx.f32 	%f1906, %f1886, %f1905;
-	mul.f32 	%f1900, %f1888, %f1906;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs25, %f1900;
-	// end inline asm
-	mul.wide.u32 	%rd258, %r2270, 2;
-	add.s64 	%rd259, %rd3, %rd258;
-	st.global.u16 	[%rd259], %rs25;
-
-$L__BB2_121:
-	ld.shared.v4.f32 	{%f1907, %f1908, %f1909, %f1910}, [%rd54+512];
-	add.s32 	%r2202, %r2272, -1;
-	setp.le.s32 	%p164, %r247, %r2202;
-	or.pred  	%p165, %p164, %p156;
-	@%p165 bra 	$L__BB2_123;
-
-	mul.f32 	%f1914, %f1907, 0f3D922278;
-	fma.rn.f32 	%f1915, %f1907, %f1914, 0f3FCC422A;
-	mul.f32 	%f1916, %f1907, %f1915;
-	setp.eq.s32 	%p166, %r249, 1;
-	selp.f32 	%f1917, %f1907, %f1916, %p166;
-	mul.f32 	%f1912, %f1917, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1911, %f1912;
-	// end inline asm
-	add.f32 	%f1918, %f1911, 0f3F800000;
-	div.approx.f32 	%f1919, %f1907, %f1918;
-	mul.f32 	%f1913, %f1909, %f1919;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs26, %f1913;
-	// end inline asm
-	mul.wide.u32 	%rd260, %r2271, 2;
-	add.s64 	%rd261, %rd3, %rd260;
-	st.global.u16 	[%rd261], %rs26;
-
-$L__BB2_123:
-	setp.le.s32 	%p168, %r247, %r2272;
-	or.pred  	%p169, %p168, %p156;
-	@%p169 bra 	$L__BB2_125;
-
-	mul.f32 	%f1923, %f1908, 0f3D922278;
-	fma.rn.f32 	%f1924, %f1908, %f1923, 0f3FCC422A;
-	mul.f32 	%f1925, %f1908, %f1924;
-	setp.eq.s32 	%p170, %r249, 1;
-	selp.f32 	%f1926, %f1908, %f1925, %p170;
-	mul.f32 	%f1921, %f1926, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1920, %f1921;
-	// end inline asm
-	add.f32 	%f1927, %f1920, 0f3F800000;
-	div.approx.f32 	%f1928, %f1908, %f1927;
-	mul.f32 	%f1922, %f1910, %f1928;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs27, %f1922;
-	// end inline asm
-	mul.wide.u32 	%rd262, %r2273, 2;
-	add.s64 	%rd263, %rd3, %rd262;
-	st.global.u16 	[%rd263], %rs27;
-
-$L__BB2_125:
-	add.s32 	%r2274, %r2274, 16;
-	add.s32 	%r2273, %r2273, %r193;
-	add.s32 	%r2272, %r2272, 16;
-	add.s32 	%r2271, %r2271, %r193;
-	add.s32 	%r2270, %r2270, %r193;
-	add.s32 	%r2269, %r2269, %r193;
-	add.s64 	%rd295, %rd295, 1024;
-	setp.eq.s32 	%p171, %r2274, 128;
-	@%p171 bra 	$L__BB2_140;
-	bra.uni 	$L__BB2_117;
-
-$L__BB2_126:
-	add.s32 	%r2204, %r96, %r98;
-	add.s32 	%r2205, %r2204, %r8;
-	add.s32 	%r2206, %r2205, 73;
-	mad.lo.s32 	%r2207, %r248, %r2206, %r2231;
-	add.s32 	%r2281, %r2207, 8;
-	shl.b32 	%r211, %r248, 4;
-	add.s32 	%r2280, %r97, 73;
-	add.s32 	%r2208, %r2205, 72;
-	mad.lo.s32 	%r2209, %r248, %r2208, %r2231;
-	add.s32 	%r2279, %r2209, 8;
-	add.s32 	%r2210, %r2205, 65;
-	mad.lo.s32 	%r2277, %r248, %r2210, %r2231;
-	add.s32 	%r2278, %r2277, 8;
-	add.s32 	%r2276, %r97, 65;
-	add.s32 	%r2211, %r2205, 64;
-	mov.u32 	%r2282, 64;
-	mad.lo.s32 	%r2275, %r248, %r2211, %r2231;
-	add.s64 	%rd296, %rd35, 512;
-
-$L__BB2_127:
-	.pragma "nounroll";
-	add.s64 	%rd58, %rd296, -512;
-	ld.shared.v4.f32 	{%f1929, %f1930, %f1931, %f1932}, [%rd296+-512];
-	add.s32 	%r2212, %r97, %r2282;
-	setp.le.s32 	%p172, %r247, %r2212;
-	setp.lt.s32 	%p173, %r2232, 1;
-	or.pred  	%p174, %p172, %p173;
-	@%p174 bra 	$L__BB2_130;
-
-	setp.lt.s32 	%p175, %r2232, 9;
-	mul.wide.u32 	%rd266, %r2275, 4;
-	add.s64 	%rd267, %rd3, %rd266;
-	st.global.f32 	[%rd267], %f1929;
-	@%p175 bra 	$L__BB2_130;
-
-	add.s32 	%r2213, %r2275, 8;
-	mul.wide.u32 	%rd268, %r2213, 4;
-	add.s64 	%rd269, %rd3, %rd268;
-	st.global.f32 	[%rd269], %f1931;
-
-$L__BB2_130:
-	setp.le.s32 	%p177, %r247, %r2276;
-	or.pred  	%p178, %p177, %p173;
-	@%p178 bra 	$L__BB2_133;
-
-	setp.lt.s32 	%p179, %r2232, 9;
-	mul.wide.u32 	%rd270, %r2277, 4;
-	add.s64 	%rd271, %rd3, %rd270;
-	st.global.f32 	[%rd271], %f1930;
-	@%p179 bra 	$L__BB2_133;
-
-	mul.wide.u32 	%rd272, %r2278, 4;
-	add.s64 	%rd273, %rd3, %rd272;
-	st.global.f32 	[%rd273], %f1932;
-
-$L__BB2_133:
-	ld.shared.v4.f32 	{%f1933, %f1934, %f1935, %f1936}, [%rd58+512];
-	add.s32 	%r2214, %r2280, -1;
-	setp.le.s32 	%p181, %r247, %r2214;
-	or.pred  	%p182, %p181, %p173;
-	@%p182 bra 	$L__BB2_136;
-
-	setp.lt.s32 	%p183, %r2232, 9;
-	add.s32 	%r2215, %r2279, -8;
-	mul.wide.u32 	%rd274, %r2215, 4;
-	add.s64 	%rd275, %rd3, %rd274;
-	st.global.f32 	[%rd275], %f1933;
-	@%p183 bra 	$L__BB2_136;
-
-	mul.wide.u32 	%rd276, %r2279, 4;
-	add.s64 	%rd277, %rd3, %rd276;
-	st.global.f32 	[%rd277], %f1935;
-
-$L__BB2_136:
-	setp.le.s32 	%p185, %r247, %r2280;
-	or.pred  	%p186, %p185, %p173;
-	@%p186 bra 	$L__BB2_139;
-
-	setp.lt.s32 	%p187, %r2232, 9;
-	add.s32 	%r2216, %r2281, -8;
-	mul.wide.u32 	%rd278, %r2216, 4;
-	add.s64 	%rd279, %rd3, %rd278;
-	st.global.f32 	[%rd279], %f1934;
-	@%p187 bra 	$L__BB2_139;
-
-	mul.wide.u32 	%rd280, %r2281, 4;
-	add.s64 	%rd281, %rd3, %rd280;
-	st.global.f32 	[%rd281], %f1936;
-
-$L__BB2_139:
-	add.s32 	%r2282, %r2282, 16;
-	add.s32 	%r2281, %r2281, %r211;
-	add.s32 	%r2280, %r2280, 16;
-	add.s32 	%r2279, %r2279, %r211;
-	add.s32 	%r2278, %r2278, %r211;
-	add.s32 	%r2277, %r2277, %r211;
-	add.s32 	%r2276, %r2276, 16;
-	add.s32 	%r2275, %r2275, %r211;
-	add.s64 	%rd296, %rd296, 1024;
-	setp.ne.s32 	%p188, %r2282, 128;
-	@%p188 bra 	$L__BB2_127;
+	mul.wide.u32 	%rd295, %r180, 2;
+	add.s64 	%rd296, %rd1, %rd295;
+	st.global.u16 	[%rd296], %rs32;
+	bra.uni 	$L__BB2_142;
 
 $L__BB2_140:
+	setp.lt.s32 	%p146, %r2352, 9;
+	mul.wide.u32 	%rd297, %r180, 4;
+	add.s64 	%rd298, %rd1, %rd297;
+	mul.f32 	%f1898, %f1885, %f417;
+	st.global.f32 	[%rd298], %f1898;
+	@%p146 bra 	$L__BB2_142;
+
+	add.s32 	%r2216, %r180, 8;
+	mul.wide.u32 	%rd299, %r2216, 4;
+	add.s64 	%rd300, %rd1, %rd299;
+	mul.f32 	%f1899, %f1887, %f417;
+	st.global.f32 	[%rd300], %f1899;
+
+$L__BB2_142:
+	add.s32 	%r2217, %r2368, -8;
+	setp.ge.s32 	%p148, %r2217, %r2326;
+	or.pred  	%p149, %p148, %p142;
+	@%p149 bra 	$L__BB2_147;
+
+	ld.global.v2.u32 	{%r2218, %r2219}, [%rd445+-64];
+	mov.b32 	%f418, %r2219;
+	add.s32 	%r2222, %r2218, %r138;
+	mad.lo.s32 	%r181, %r2222, %r258, %r2351;
+	@%p12 bra 	$L__BB2_145;
+
+	mul.f32 	%f1903, %f1886, 0f3D922278;
+	fma.rn.f32 	%f1904, %f1886, %f1903, 0f3FCC422A;
+	mul.f32 	%f1905, %f1886, %f1904;
+	setp.eq.s32 	%p151, %r259, 1;
+	selp.f32 	%f1906, %f1886, %f1905, %p151;
+	mul.f32 	%f1901, %f1906, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1900, %f1901;
+	// end inline asm
+	add.f32 	%f1907, %f1900, 0f3F800000;
+	div.approx.f32 	%f1908, %f1886, %f1907;
+	mul.f32 	%f1902, %f1888, %f1908;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs33, %f1902;
+	// end inline asm
+	mul.wide.u32 	%rd301, %r181, 2;
+	add.s64 	%rd302, %rd1, %rd301;
+	st.global.u16 	[%rd302], %rs33;
+	bra.uni 	$L__BB2_147;
+
+$L__BB2_145:
+	setp.lt.s32 	%p152, %r2352, 9;
+	mul.wide.u32 	%rd303, %r181, 4;
+	add.s64 	%rd304, %rd1, %rd303;
+	mul.f32 	%f1909, %f1886, %f418;
+	st.global.f32 	[%rd304], %f1909;
+	@%p152 bra 	$L__BB2_147;
+
+	add.s32 	%r2223, %r181, 8;
+	mul.wide.u32 	%rd305, %r2223, 4;
+	add.s64 	%rd306, %rd1, %rd305;
+	mul.f32 	%f1910, %f1888, %f418;
+	st.global.f32 	[%rd306], %f1910;
+
+$L__BB2_147:
+	ld.shared.v4.f32 	{%f1911, %f1912, %f1913, %f1914}, [%rd446];
+	add.s32 	%r2224, %r2368, -1;
+	setp.ge.s32 	%p154, %r2224, %r2326;
+	or.pred  	%p155, %p154, %p142;
+	@%p155 bra 	$L__BB2_152;
+
+	ld.global.v2.u32 	{%r2225, %r2226}, [%rd445+-8];
+	mov.b32 	%f423, %r2226;
+	add.s32 	%r2229, %r2225, %r138;
+	mad.lo.s32 	%r182, %r2229, %r258, %r2351;
+	@%p12 bra 	$L__BB2_150;
+
+	mul.f32 	%f1918, %f1911, 0f3D922278;
+	fma.rn.f32 	%f1919, %f1911, %f1918, 0f3FCC422A;
+	mul.f32 	%f1920, %f1911, %f1919;
+	setp.eq.s32 	%p157, %r259, 1;
+	selp.f32 	%f1921, %f1911, %f1920, %p157;
+	mul.f32 	%f1916, %f1921, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1915, %f1916;
+	// end inline asm
+	add.f32 	%f1922, %f1915, 0f3F800000;
+	div.approx.f32 	%f1923, %f1911, %f1922;
+	mul.f32 	%f1917, %f1913, %f1923;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs34, %f1917;
+	// end inline asm
+	mul.wide.u32 	%rd307, %r182, 2;
+	add.s64 	%rd308, %rd1, %rd307;
+	st.global.u16 	[%rd308], %rs34;
+	bra.uni 	$L__BB2_152;
+
+$L__BB2_150:
+	setp.lt.s32 	%p158, %r2352, 9;
+	mul.wide.u32 	%rd309, %r182, 4;
+	add.s64 	%rd310, %rd1, %rd309;
+	mul.f32 	%f1924, %f1911, %f423;
+	st.global.f32 	[%rd310], %f1924;
+	@%p158 bra 	$L__BB2_152;
+
+	add.s32 	%r2230, %r182, 8;
+	mul.wide.u32 	%rd311, %r2230, 4;
+	add.s64 	%rd312, %rd1, %rd311;
+	mul.f32 	%f1925, %f1913, %f423;
+	st.global.f32 	[%rd312], %f1925;
+
+$L__BB2_152:
+	setp.ge.s32 	%p160, %r2368, %r2326;
+	or.pred  	%p161, %p160, %p142;
+	@%p161 bra 	$L__BB2_157;
+
+	ld.global.v2.u32 	{%r2231, %r2232}, [%rd445];
+	mov.b32 	%f424, %r2232;
+	add.s32 	%r2235, %r2231, %r138;
+	mad.lo.s32 	%r183, %r2235, %r258, %r2351;
+	@%p12 bra 	$L__BB2_155;
+
+	mul.f32 	%f1929, %f1912, 0f3D922278;
+	fma.rn.f32 	%f1930, %f1912, %f1929, 0f3FCC422A;
+	mul.f32 	%f1931, %f1912, %f1930;
+	setp.eq.s32 	%p163, %r259, 1;
+	selp.f32 	%f1932, %f1912, %f1931, %p163;
+	mul.f32 	%f1927, %f1932, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1926, %f1927;
+	// end inline asm
+	add.f32 	%f1933, %f1926, 0f3F800000;
+	div.approx.f32 	%f1934, %f1912, %f1933;
+	mul.f32 	%f1928, %f1914, %f1934;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs35, %f1928;
+	// end inline asm
+	mul.wide.u32 	%rd313, %r183, 2;
+	add.s64 	%rd314, %rd1, %rd313;
+	st.global.u16 	[%rd314], %rs35;
+	bra.uni 	$L__BB2_157;
+
+$L__BB2_155:
+	setp.lt.s32 	%p164, %r2352, 9;
+	mul.wide.u32 	%rd315, %r183, 4;
+	add.s64 	%rd316, %rd1, %rd315;
+	mul.f32 	%f1935, %f1912, %f424;
+	st.global.f32 	[%rd316], %f1935;
+	@%p164 bra 	$L__BB2_157;
+
+	add.s32 	%r2236, %r183, 8;
+	mul.wide.u32 	%rd317, %r2236, 4;
+	add.s64 	%rd318, %rd1, %rd317;
+	mul.f32 	%f1936, %f1914, %f424;
+	st.global.f32 	[%rd318], %f1936;
+
+$L__BB2_157:
+	add.s32 	%r2369, %r2369, 16;
+	add.s64 	%rd446, %rd446, 1024;
+	add.s32 	%r2368, %r2368, 16;
+	add.s64 	%rd445, %rd445, 128;
+	setp.ne.s32 	%p165, %r2369, 128;
+	@%p165 bra 	$L__BB2_137;
+	bra.uni 	$L__BB2_158;
+
+$L__BB2_114:
+	add.s32 	%r2197, %r137, %r138;
+	add.s32 	%r2198, %r2197, 72;
+	mad.lo.s32 	%r2199, %r258, %r2198, %r2351;
+	add.s32 	%r2366, %r2199, 8;
+	shl.b32 	%r158, %r258, 4;
+	add.s32 	%r2200, %r2197, 73;
+	mad.lo.s32 	%r2201, %r258, %r2200, %r2351;
+	add.s32 	%r2365, %r2201, 8;
+	add.s32 	%r2202, %r2197, 64;
+	mov.u32 	%r2367, 64;
+	mad.lo.s32 	%r2364, %r258, %r2202, %r2351;
+	add.s32 	%r2203, %r2197, 65;
+	mad.lo.s32 	%r2363, %r258, %r2203, %r2351;
+	add.s32 	%r2362, %r137, 65;
+	add.s64 	%rd444, %rd58, 512;
+
+$L__BB2_115:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1841, %f1842, %f1843, %f1844}, [%rd444+-512];
+	add.s32 	%r2204, %r137, %r2367;
+	setp.ge.s32 	%p116, %r2204, %r2326;
+	setp.lt.s32 	%p117, %r2352, 1;
+	or.pred  	%p118, %p116, %p117;
+	@%p118 bra 	$L__BB2_120;
+
+	@%p12 bra 	$L__BB2_118;
+
+	mul.f32 	%f1848, %f1841, 0f3D922278;
+	fma.rn.f32 	%f1849, %f1841, %f1848, 0f3FCC422A;
+	mul.f32 	%f1850, %f1841, %f1849;
+	setp.eq.s32 	%p120, %r259, 1;
+	selp.f32 	%f1851, %f1841, %f1850, %p120;
+	mul.f32 	%f1846, %f1851, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1845, %f1846;
+	// end inline asm
+	add.f32 	%f1852, %f1845, 0f3F800000;
+	div.approx.f32 	%f1853, %f1841, %f1852;
+	mul.f32 	%f1847, %f1843, %f1853;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs28, %f1847;
+	// end inline asm
+	mul.wide.u32 	%rd267, %r2364, 2;
+	add.s64 	%rd268, %rd1, %rd267;
+	st.global.u16 	[%rd268], %rs28;
+	bra.uni 	$L__BB2_120;
+
+$L__BB2_118:
+	setp.lt.s32 	%p121, %r2352, 9;
+	mul.wide.u32 	%rd269, %r2364, 4;
+	add.s64 	%rd270, %rd1, %rd269;
+	st.global.f32 	[%rd270], %f1841;
+	@%p121 bra 	$L__BB2_120;
+
+	add.s32 	%r2205, %r2364, 8;
+	mul.wide.u32 	%rd271, %r2205, 4;
+	add.s64 	%rd272, %rd1, %rd271;
+	st.global.f32 	[%rd272], %f1843;
+
+$L__BB2_120:
+	setp.ge.s32 	%p123, %r2362, %r2326;
+	or.pred  	%p124, %p123, %p117;
+	@%p124 bra 	$L__BB2_125;
+
+	@%p12 bra 	$L__BB2_123;
+
+	mul.f32 	%f1857, %f1842, 0f3D922278;
+	fma.rn.f32 	%f1858, %f1842, %f1857, 0f3FCC422A;
+	mul.f32 	%f1859, %f1842, %f1858;
+	setp.eq.s32 	%p126, %r259, 1;
+	selp.f32 	%f1860, %f1842, %f1859, %p126;
+	mul.f32 	%f1855, %f1860, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1854, %f1855;
+	// end inline asm
+	add.f32 	%f1861, %f1854, 0f3F800000;
+	div.approx.f32 	%f1862, %f1842, %f1861;
+	mul.f32 	%f1856, %f1844, %f1862;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs29, %f1856;
+	// end inline asm
+	mul.wide.u32 	%rd273, %r2363, 2;
+	add.s64 	%rd274, %rd1, %rd273;
+	st.global.u16 	[%rd274], %rs29;
+	bra.uni 	$L__BB2_125;
+
+$L__BB2_123:
+	setp.lt.s32 	%p127, %r2352, 9;
+	mul.wide.u32 	%rd275, %r2363, 4;
+	add.s64 	%rd276, %rd1, %rd275;
+	st.global.f32 	[%rd276], %f1842;
+	@%p127 bra 	$L__BB2_125;
+
+	add.s32 	%r2206, %r2363, 8;
+	mul.wide.u32 	%rd277, %r2206, 4;
+	add.s64 	%rd278, %rd1, %rd277;
+	st.global.f32 	[%rd278], %f1844;
+
+$L__BB2_125:
+	ld.shared.v4.f32 	{%f1863, %f1864, %f1865, %f1866}, [%rd444];
+	add.s32 	%r2207, %r2362, 7;
+	setp.ge.s32 	%p129, %r2207, %r2326;
+	or.pred  	%p130, %p129, %p117;
+	@%p130 bra 	$L__BB2_130;
+
+	add.s32 	%r169, %r2366, -8;
+	@%p12 bra 	$L__BB2_128;
+
+	mul.f32 	%f1870, %f1863, 0f3D922278;
+	fma.rn.f32 	%f1871, %f1863, %f1870, 0f3FCC422A;
+	mul.f32 	%f1872, %f1863, %f1871;
+	setp.eq.s32 	%p132, %r259, 1;
+	selp.f32 	%f1873, %f1863, %f1872, %p132;
+	mul.f32 	%f1868, %f1873, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1867, %f1868;
+	// end inline asm
+	add.f32 	%f1874, %f1867, 0f3F800000;
+	div.approx.f32 	%f1875, %f1863, %f1874;
+	mul.f32 	%f1869, %f1865, %f1875;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs30, %f1869;
+	// end inline asm
+	mul.wide.u32 	%rd279, %r169, 2;
+	add.s64 	%rd280, %rd1, %rd279;
+	st.global.u16 	[%rd280], %rs30;
+	bra.uni 	$L__BB2_130;
+
+$L__BB2_128:
+	setp.lt.s32 	%p133, %r2352, 9;
+	mul.wide.u32 	%rd281, %r169, 4;
+	add.s64 	%rd282, %rd1, %rd281;
+	st.global.f32 	[%rd282], %f1863;
+	@%p133 bra 	$L__BB2_130;
+
+	mul.wide.u32 	%rd283, %r2366, 4;
+	add.s64 	%rd284, %rd1, %rd283;
+	st.global.f32 	[%rd284], %f1865;
+
+$L__BB2_130:
+	add.s32 	%r2208, %r2362, 8;
+	setp.ge.s32 	%p135, %r2208, %r2326;
+	or.pred  	%p136, %p135, %p117;
+	@%p136 bra 	$L__BB2_135;
+
+	add.s32 	%r170, %r2365, -8;
+	@%p12 bra 	$L__BB2_133;
+
+	mul.f32 	%f1879, %f1864, 0f3D922278;
+	fma.rn.f32 	%f1880, %f1864, %f1879, 0f3FCC422A;
+	mul.f32 	%f1881, %f1864, %f1880;
+	setp.eq.s32 	%p138, %r259, 1;
+	selp.f32 	%f1882, %f1864, %f1881, %p138;
+	mul.f32 	%f1877, %f1882, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1876, %f1877;
+	// end inline asm
+	add.f32 	%f1883, %f1876, 0f3F800000;
+	div.approx.f32 	%f1884, %f1864, %f1883;
+	mul.f32 	%f1878, %f1866, %f1884;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs31, %f1878;
+	// end inline asm
+	mul.wide.u32 	%rd285, %r170, 2;
+	add.s64 	%rd286, %rd1, %rd285;
+	st.global.u16 	[%rd286], %rs31;
+	bra.uni 	$L__BB2_135;
+
+$L__BB2_133:
+	setp.lt.s32 	%p139, %r2352, 9;
+	mul.wide.u32 	%rd287, %r170, 4;
+	add.s64 	%rd288, %rd1, %rd287;
+	st.global.f32 	[%rd288], %f1864;
+	@%p139 bra 	$L__BB2_135;
+
+	mul.wide.u32 	%rd289, %r2365, 4;
+	add.s64 	%rd290, %rd1, %rd289;
+	st.global.f32 	[%rd290], %f1866;
+
+$L__BB2_135:
+	add.s32 	%r2367, %r2367, 16;
+	add.s32 	%r2366, %r2366, %r158;
+	add.s32 	%r2365, %r2365, %r158;
+	add.s32 	%r2364, %r2364, %r158;
+	add.s32 	%r2363, %r2363, %r158;
+	add.s32 	%r2362, %r2362, 16;
+	add.s64 	%rd444, %rd444, 1024;
+	setp.eq.s32 	%p140, %r2367, 128;
+	@%p140 bra 	$L__BB2_158;
+	bra.uni 	$L__BB2_115;
+
+$L__BB2_158:
+	st.shared.v4.f32 	[%rd58], {%f745, %f746, %f747, %f748};
+	st.shared.v4.f32 	[%rd58+512], {%f777, %f778, %f779, %f780};
+	st.shared.v4.f32 	[%rd58+1024], {%f809, %f810, %f811, %f812};
+	st.shared.v4.f32 	[%rd58+1536], {%f841, %f842, %f843, %f844};
+	st.shared.v4.f32 	[%rd58+2048], {%f873, %f874, %f875, %f876};
+	st.shared.v4.f32 	[%rd58+2560], {%f905, %f906, %f907, %f908};
+	st.shared.v4.f32 	[%rd58+3072], {%f937, %f938, %f939, %f940};
+	st.shared.v4.f32 	[%rd58+3584], {%f969, %f970, %f971, %f972};
+	@%p3 bra 	$L__BB2_181;
+	bra.uni 	$L__BB2_159;
+
+$L__BB2_181:
+	add.s32 	%r2376, %r137, 9;
+	mul.wide.s32 	%rd345, %r137, 8;
+	add.s64 	%rd346, %rd4, %rd345;
+	add.s64 	%rd449, %rd346, 72;
+	add.s64 	%rd448, %rd58, 512;
+	mov.u32 	%r2377, 8;
+
+$L__BB2_182:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1981, %f1982, %f1983, %f1984}, [%rd448+-512];
+	add.s32 	%r2250, %r2376, -9;
+	setp.ge.s32 	%p191, %r2250, %r2326;
+	setp.lt.s32 	%p192, %r2354, 1;
+	or.pred  	%p193, %p191, %p192;
+	@%p193 bra 	$L__BB2_187;
+
+	ld.global.v2.u32 	{%r2251, %r2252}, [%rd449+-72];
+	mov.b32 	%f437, %r2252;
+	add.s32 	%r2255, %r2251, %r138;
+	mad.lo.s32 	%r208, %r2255, %r258, %r2353;
+	@%p12 bra 	$L__BB2_185;
+
+	mul.f32 	%f1988, %f1981, 0f3D922278;
+	fma.rn.f32 	%f1989, %f1981, %f1988, 0f3FCC422A;
+	mul.f32 	%f1990, %f1981, %f1989;
+	setp.eq.s32 	%p195, %r259, 1;
+	selp.f32 	%f1991, %f1981, %f1990, %p195;
+	mul.f32 	%f1986, %f1991, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1985, %f1986;
+	// end inline asm
+	add.f32 	%f1992, %f1985, 0f3F800000;
+	div.approx.f32 	%f1993, %f1981, %f1992;
+	mul.f32 	%f1987, %f1983, %f1993;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs40, %f1987;
+	// end inline asm
+	mul.wide.u32 	%rd349, %r208, 2;
+	add.s64 	%rd350, %rd1, %rd349;
+	st.global.u16 	[%rd350], %rs40;
+	bra.uni 	$L__BB2_187;
+
+$L__BB2_185:
+	setp.lt.s32 	%p196, %r2354, 9;
+	mul.wide.u32 	%rd351, %r208, 4;
+	add.s64 	%rd352, %rd1, %rd351;
+	mul.f32 	%f1994, %f1981, %f437;
+	st.global.f32 	[%rd352], %f1994;
+	@%p196 bra 	$L__BB2_187;
+
+	add.s32 	%r2256, %r208, 8;
+	mul.wide.u32 	%rd353, %r2256, 4;
+	add.s64 	%rd354, %rd1, %rd353;
+	mul.f32 	%f1995, %f1983, %f437;
+	st.global.f32 	[%rd354], %f1995;
+
+$L__BB2_187:
+	add.s32 	%r2257, %r2376, -8;
+	setp.ge.s32 	%p198, %r2257, %r2326;
+	or.pred  	%p199, %p198, %p192;
+	@%p199 bra 	$L__BB2_192;
+
+	ld.global.v2.u32 	{%r2258, %r2259}, [%rd449+-64];
+	mov.b32 	%f438, %r2259;
+	add.s32 	%r2262, %r2258, %r138;
+	mad.lo.s32 	%r209, %r2262, %r258, %r2353;
+	@%p12 bra 	$L__BB2_190;
+
+	mul.f32 	%f1999, %f1982, 0f3D922278;
+	fma.rn.f32 	%f2000, %f1982, %f1999, 0f3FCC422A;
+	mul.f32 	%f2001, %f1982, %f2000;
+	setp.eq.s32 	%p201, %r259, 1;
+	selp.f32 	%f2002, %f1982, %f2001, %p201;
+	mul.f32 	%f1997, %f2002, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1996, %f1997;
+	// end inline asm
+	add.f32 	%f2003, %f1996, 0f3F800000;
+	div.approx.f32 	%f2004, %f1982, %f2003;
+	mul.f32 	%f1998, %f1984, %f2004;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs41, %f1998;
+	// end inline asm
+	mul.wide.u32 	%rd355, %r209, 2;
+	add.s64 	%rd356, %rd1, %rd355;
+	st.global.u16 	[%rd356], %rs41;
+	bra.uni 	$L__BB2_192;
+
+$L__BB2_190:
+	setp.lt.s32 	%p202, %r2354, 9;
+	mul.wide.u32 	%rd357, %r209, 4;
+	add.s64 	%rd358, %rd1, %rd357;
+	mul.f32 	%f2005, %f1982, %f438;
+	st.global.f32 	[%rd358], %f2005;
+	@%p202 bra 	$L__BB2_192;
+
+	add.s32 	%r2263, %r209, 8;
+	mul.wide.u32 	%rd359, %r2263, 4;
+	add.s64 	%rd360, %rd1, %rd359;
+	mul.f32 	%f2006, %f1984, %f438;
+	st.global.f32 	[%rd360], %f2006;
+
+$L__BB2_192:
+	ld.shared.v4.f32 	{%f2007, %f2008, %f2009, %f2010}, [%rd448];
+	add.s32 	%r2264, %r2376, -1;
+	setp.ge.s32 	%p204, %r2264, %r2326;
+	or.pred  	%p205, %p204, %p192;
+	@%p205 bra 	$L__BB2_197;
+
+	ld.global.v2.u32 	{%r2265, %r2266}, [%rd449+-8];
+	mov.b32 	%f443, %r2266;
+	add.s32 	%r2269, %r2265, %r138;
+	mad.lo.s32 	%r210, %r2269, %r258, %r2353;
+	@%p12 bra 	$L__BB2_195;
+
+	mul.f32 	%f2014, %f2007, 0f3D922278;
+	fma.rn.f32 	%f2015, %f2007, %f2014, 0f3FCC422A;
+	mul.f32 	%f2016, %f2007, %f2015;
+	setp.eq.s32 	%p207, %r259, 1;
+	selp.f32 	%f2017, %f2007, %f2016, %p207;
+	mul.f32 	%f2012, %f2017, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2011, %f2012;
+	// end inline asm
+	add.f32 	%f2018, %f2011, 0f3F800000;
+	div.approx.f32 	%f2019, %f2007, %f2018;
+	mul.f32 	%f2013, %f2009, %f2019;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs42, %f2013;
+	// end inline asm
+	mul.wide.u32 	%rd361, %r210, 2;
+	add.s64 	%rd362, %rd1, %rd361;
+	st.global.u16 	[%rd362], %rs42;
+	bra.uni 	$L__BB2_197;
+
+$L__BB2_195:
+	setp.lt.s32 	%p208, %r2354, 9;
+	mul.wide.u32 	%rd363, %r210, 4;
+	add.s64 	%rd364, %rd1, %rd363;
+	mul.f32 	%f2020, %f2007, %f443;
+	st.global.f32 	[%rd364], %f2020;
+	@%p208 bra 	$L__BB2_197;
+
+	add.s32 	%r2270, %r210, 8;
+	mul.wide.u32 	%rd365, %r2270, 4;
+	add.s64 	%rd366, %rd1, %rd365;
+	mul.f32 	%f2021, %f2009, %f443;
+	st.global.f32 	[%rd366], %f2021;
+
+$L__BB2_197:
+	setp.ge.s32 	%p210, %r2376, %r2326;
+	or.pred  	%p211, %p210, %p192;
+	@%p211 bra 	$L__BB2_202;
+
+	ld.global.v2.u32 	{%r2271, %r2272}, [%rd449];
+	mov.b32 	%f444, %r2272;
+	add.s32 	%r2275, %r2271, %r138;
+	mad.lo.s32 	%r211, %r2275, %r258, %r2353;
+	@%p12 bra 	$L__BB2_200;
+
+	mul.f32 	%f2025, %f2008, 0f3D922278;
+	fma.rn.f32 	%f2026, %f2008, %f2025, 0f3FCC422A;
+	mul.f32 	%f2027, %f2008, %f2026;
+	setp.eq.s32 	%p213, %r259, 1;
+	selp.f32 	%f2028, %f2008, %f2027, %p213;
+	mul.f32 	%f2023, %f2028, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2022, %f2023;
+	// end inline asm
+	add.f32 	%f2029, %f2022, 0f3F800000;
+	div.approx.f32 	%f2030, %f2008, %f2029;
+	mul.f32 	%f2024, %f2010, %f2030;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs43, %f2024;
+	// end inline asm
+	mul.wide.u32 	%rd367, %r211, 2;
+	add.s64 	%rd368, %rd1, %rd367;
+	st.global.u16 	[%rd368], %rs43;
+	bra.uni 	$L__BB2_202;
+
+$L__BB2_200:
+	setp.lt.s32 	%p214, %r2354, 9;
+	mul.wide.u32 	%rd369, %r211, 4;
+	add.s64 	%rd370, %rd1, %rd369;
+	mul.f32 	%f2031, %f2008, %f444;
+	st.global.f32 	[%rd370], %f2031;
+	@%p214 bra 	$L__BB2_202;
+
+	add.s32 	%r2276, %r211, 8;
+	mul.wide.u32 	%rd371, %r2276, 4;
+	add.s64 	%rd372, %rd1, %rd371;
+	mul.f32 	%f2032, %f2010, %f444;
+	st.global.f32 	[%rd372], %f2032;
+
+$L__BB2_202:
+	add.s32 	%r2377, %r2377, 16;
+	add.s32 	%r2376, %r2376, 16;
+	add.s64 	%rd449, %rd449, 128;
+	add.s64 	%rd448, %rd448, 1024;
+	setp.ne.s32 	%p215, %r2377, 72;
+	@%p215 bra 	$L__BB2_182;
+	bra.uni 	$L__BB2_203;
+
+$L__BB2_159:
+	add.s32 	%r2238, %r137, %r138;
+	add.s32 	%r2239, %r2238, 8;
+	mov.u32 	%r2375, 8;
+	mad.lo.s32 	%r2240, %r258, %r2239, %r2353;
+	add.s32 	%r2374, %r2240, 8;
+	shl.b32 	%r187, %r258, 4;
+	add.s32 	%r2241, %r2238, 9;
+	mad.lo.s32 	%r2242, %r258, %r2241, %r2353;
+	add.s32 	%r2373, %r2242, 8;
+	add.s64 	%rd447, %rd58, 512;
+	mad.lo.s32 	%r2372, %r258, %r2238, %r2353;
+	add.s32 	%r2243, %r2238, 1;
+	mad.lo.s32 	%r2371, %r258, %r2243, %r2353;
+	mov.u32 	%r2370, %r137;
+
+$L__BB2_160:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1937, %f1938, %f1939, %f1940}, [%rd447+-512];
+	setp.ge.s32 	%p166, %r2370, %r2326;
+	setp.lt.s32 	%p167, %r2354, 1;
+	or.pred  	%p168, %p166, %p167;
+	@%p168 bra 	$L__BB2_165;
+
+	@%p12 bra 	$L__BB2_163;
+
+	mul.f32 	%f1944, %f1937, 0f3D922278;
+	fma.rn.f32 	%f1945, %f1937, %f1944, 0f3FCC422A;
+	mul.f32 	%f1946, %f1937, %f1945;
+	setp.eq.s32 	%p170, %r259, 1;
+	selp.f32 	%f1947, %f1937, %f1946, %p170;
+	mul.f32 	%f1942, %f1947, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1941, %f1942;
+	// end inline asm
+	add.f32 	%f1948, %f1941, 0f3F800000;
+	div.approx.f32 	%f1949, %f1937, %f1948;
+	mul.f32 	%f1943, %f1939, %f1949;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs36, %f1943;
+	// end inline asm
+	mul.wide.u32 	%rd321, %r2372, 2;
+	add.s64 	%rd322, %rd1, %rd321;
+	st.global.u16 	[%rd322], %rs36;
+	bra.uni 	$L__BB2_165;
+
+$L__BB2_163:
+	setp.lt.s32 	%p171, %r2354, 9;
+	mul.wide.u32 	%rd323, %r2372, 4;
+	add.s64 	%rd324, %rd1, %rd323;
+	st.global.f32 	[%rd324], %f1937;
+	@%p171 bra 	$L__BB2_165;
+
+	add.s32 	%r2244, %r2372, 8;
+	mul.wide.u32 	%rd325, %r2244, 4;
+	add.s64 	%rd326, %rd1, %rd325;
+	st.global.f32 	[%rd326], %f1939;
+
+$L__BB2_165:
+	add.s32 	%r2245, %r2370, 1;
+	setp.ge.s32 	%p173, %r2245, %r2326;
+	or.pred  	%p174, %p173, %p167;
+	@%p174 bra 	$L__BB2_170;
+
+	@%p12 bra 	$L__BB2_168;
+
+	mul.f32 	%f1953, %f1938, 0f3D922278;
+	fma.rn.f32 	%f1954, %f1938, %f1953, 0f3FCC422A;
+	mul.f32 	%f1955, %f1938, %f1954;
+	setp.eq.s32 	%p176, %r259, 1;
+	selp.f32 	%f1956, %f1938, %f1955, %p176;
+	mul.f32 	%f1951, %f1956, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1950, %f1951;
+	// end inline asm
+	add.f32 	%f1957, %f1950, 0f3F800000;
+	div.approx.f32 	%f1958, %f1938, %f1957;
+	mul.f32 	%f1952, %f1940, %f1958;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs37, %f1952;
+	// end inline asm
+	mul.wide.u32 	%rd327, %r2371, 2;
+	add.s64 	%rd328, %rd1, %rd327;
+	st.global.u16 	[%rd328], %rs37;
+	bra.uni 	$L__BB2_170;
+
+$L__BB2_168:
+	setp.lt.s32 	%p177, %r2354, 9;
+	mul.wide.u32 	%rd329, %r2371, 4;
+	add.s64 	%rd330, %rd1, %rd329;
+	st.global.f32 	[%rd330], %f1938;
+	@%p177 bra 	$L__BB2_170;
+
+	add.s32 	%r2246, %r2371, 8;
+	mul.wide.u32 	%rd331, %r2246, 4;
+	add.s64 	%rd332, %rd1, %rd331;
+	st.global.f32 	[%rd332], %f1940;
+
+$L__BB2_170:
+	ld.shared.v4.f32 	{%f1959, %f1960, %f1961, %f1962}, [%rd447];
+	add.s32 	%r2247, %r2370, 8;
+	setp.ge.s32 	%p179, %r2247, %r2326;
+	or.pred  	%p180, %p179, %p167;
+	@%p180 bra 	$L__BB2_175;
+
+	add.s32 	%r197, %r2374, -8;
+	@%p12 bra 	$L__BB2_173;
+
+	mul.f32 	%f1966, %f1959, 0f3D922278;
+	fma.rn.f32 	%f1967, %f1959, %f1966, 0f3FCC422A;
+	mul.f32 	%f1968, %f1959, %f1967;
+	setp.eq.s32 	%p182, %r259, 1;
+	selp.f32 	%f1969, %f1959, %f1968, %p182;
+	mul.f32 	%f1964, %f1969, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1963, %f1964;
+	// end inline asm
+	add.f32 	%f1970, %f1963, 0f3F800000;
+	div.approx.f32 	%f1971, %f1959, %f1970;
+	mul.f32 	%f1965, %f1961, %f1971;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs38, %f1965;
+	// end inline asm
+	mul.wide.u32 	%rd333, %r197, 2;
+	add.s64 	%rd334, %rd1, %rd333;
+	st.global.u16 	[%rd334], %rs38;
+	bra.uni 	$L__BB2_175;
+
+$L__BB2_173:
+	setp.lt.s32 	%p183, %r2354, 9;
+	mul.wide.u32 	%rd335, %r197, 4;
+	add.s64 	%rd336, %rd1, %rd335;
+	st.global.f32 	[%rd336], %f1959;
+	@%p183 bra 	$L__BB2_175;
+
+	mul.wide.u32 	%rd337, %r2374, 4;
+	add.s64 	%rd338, %rd1, %rd337;
+	st.global.f32 	[%rd338], %f1961;
+
+$L__BB2_175:
+	add.s32 	%r2248, %r2370, 9;
+	setp.ge.s32 	%p185, %r2248, %r2326;
+	or.pred  	%p186, %p185, %p167;
+	@%p186 bra 	$L__BB2_180;
+
+	add.s32 	%r198, %r2373, -8;
+	@%p12 bra 	$L__BB2_178;
+
+	mul.f32 	%f1975, %f1960, 0f3D922278;
+	fma.rn.f32 	%f1976, %f1960, %f1975, 0f3FCC422A;
+	mul.f32 	%f1977, %f1960, %f1976;
+	setp.eq.s32 	%p188, %r259, 1;
+	selp.f32 	%f1978, %f1960, %f1977, %p188;
+	mul.f32 	%f1973, %f1978, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1972, %f1973;
+	// end inline asm
+	add.f32 	%f1979, %f1972, 0f3F800000;
+	div.approx.f32 	%f1980, %f1960, %f1979;
+	mul.f32 	%f1974, %f1962, %f1980;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs39, %f1974;
+	// end inline asm
+	mul.wide.u32 	%rd339, %r198, 2;
+	add.s64 	%rd340, %rd1, %rd339;
+	st.global.u16 	[%rd340], %rs39;
+	bra.uni 	$L__BB2_180;
+
+$L__BB2_178:
+	setp.lt.s32 	%p189, %r2354, 9;
+	mul.wide.u32 	%rd341, %r198, 4;
+	add.s64 	%rd342, %rd1, %rd341;
+	st.global.f32 	[%rd342], %f1960;
+	@%p189 bra 	$L__BB2_180;
+
+	mul.wide.u32 	%rd343, %r2373, 4;
+	add.s64 	%rd344, %rd1, %rd343;
+	st.global.f32 	[%rd344], %f1962;
+
+$L__BB2_180:
+	add.s32 	%r2375, %r2375, 16;
+	add.s32 	%r2374, %r2374, %r187;
+	add.s32 	%r2373, %r2373, %r187;
+	add.s64 	%rd447, %rd447, 1024;
+	add.s32 	%r2372, %r2372, %r187;
+	add.s32 	%r2371, %r2371, %r187;
+	add.s32 	%r2370, %r2370, 16;
+	setp.eq.s32 	%p190, %r2375, 72;
+	@%p190 bra 	$L__BB2_203;
+	bra.uni 	$L__BB2_160;
+
+$L__BB2_203:
+	st.shared.v4.f32 	[%rd58], {%f1001, %f1002, %f1003, %f1004};
+	st.shared.v4.f32 	[%rd58+512], {%f1033, %f1034, %f1035, %f1036};
+	st.shared.v4.f32 	[%rd58+1024], {%f1065, %f1066, %f1067, %f1068};
+	st.shared.v4.f32 	[%rd58+1536], {%f1097, %f1098, %f1099, %f1100};
+	st.shared.v4.f32 	[%rd58+2048], {%f1129, %f1130, %f1131, %f1132};
+	st.shared.v4.f32 	[%rd58+2560], {%f1161, %f1162, %f1163, %f1164};
+	st.shared.v4.f32 	[%rd58+3072], {%f1193, %f1194, %f1195, %f1196};
+	st.shared.v4.f32 	[%rd58+3584], {%f1225, %f1226, %f1227, %f1228};
+	@%p3 bra 	$L__BB2_226;
+	bra.uni 	$L__BB2_204;
+
+$L__BB2_226:
+	add.s64 	%rd452, %rd58, 512;
+	add.s32 	%r2384, %r137, 73;
+	mul.wide.s32 	%rd401, %r137, 8;
+	add.s64 	%rd402, %rd4, %rd401;
+	add.s64 	%rd451, %rd402, 584;
+	mov.u32 	%r2385, 64;
+
+$L__BB2_227:
+	.pragma "nounroll";
+	add.s64 	%rd87, %rd452, -512;
+	ld.shared.v4.f32 	{%f2077, %f2078, %f2079, %f2080}, [%rd452+-512];
+	add.s32 	%r2291, %r137, %r2385;
+	setp.ge.s32 	%p241, %r2291, %r2326;
+	setp.lt.s32 	%p242, %r2354, 1;
+	or.pred  	%p243, %p241, %p242;
+	add.s64 	%rd88, %rd451, -72;
+	@%p243 bra 	$L__BB2_232;
+
+	ld.global.v2.u32 	{%r2292, %r2293}, [%rd88];
+	mov.b32 	%f457, %r2293;
+	add.s32 	%r2296, %r2292, %r138;
+	mad.lo.s32 	%r237, %r2296, %r258, %r2353;
+	@%p12 bra 	$L__BB2_230;
+
+	mul.f32 	%f2084, %f2077, 0f3D922278;
+	fma.rn.f32 	%f2085, %f2077, %f2084, 0f3FCC422A;
+	mul.f32 	%f2086, %f2077, %f2085;
+	setp.eq.s32 	%p245, %r259, 1;
+	selp.f32 	%f2087, %f2077, %f2086, %p245;
+	mul.f32 	%f2082, %f2087, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2081, %f2082;
+	// end inline asm
+	add.f32 	%f2088, %f2081, 0f3F800000;
+	div.approx.f32 	%f2089, %f2077, %f2088;
+	mul.f32 	%f2083, %f2079, %f2089;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs48, %f2083;
+	// end inline asm
+	mul.wide.u32 	%rd403, %r237, 2;
+	add.s64 	%rd404, %rd1, %rd403;
+	st.global.u16 	[%rd404], %rs48;
+	bra.uni 	$L__BB2_232;
+
+$L__BB2_230:
+	setp.lt.s32 	%p246, %r2354, 9;
+	mul.wide.u32 	%rd405, %r237, 4;
+	add.s64 	%rd406, %rd1, %rd405;
+	mul.f32 	%f2090, %f2077, %f457;
+	st.global.f32 	[%rd406], %f2090;
+	@%p246 bra 	$L__BB2_232;
+
+	add.s32 	%r2297, %r237, 8;
+	mul.wide.u32 	%rd407, %r2297, 4;
+	add.s64 	%rd408, %rd1, %rd407;
+	mul.f32 	%f2091, %f2079, %f457;
+	st.global.f32 	[%rd408], %f2091;
+
+$L__BB2_232:
+	add.s32 	%r2298, %r2384, -8;
+	setp.ge.s32 	%p248, %r2298, %r2326;
+	or.pred  	%p249, %p248, %p242;
+	@%p249 bra 	$L__BB2_237;
+
+	ld.global.v2.u32 	{%r2299, %r2300}, [%rd88+8];
+	mov.b32 	%f458, %r2300;
+	add.s32 	%r2303, %r2299, %r138;
+	mad.lo.s32 	%r238, %r2303, %r258, %r2353;
+	@%p12 bra 	$L__BB2_235;
+
+	mul.f32 	%f2095, %f2078, 0f3D922278;
+	fma.rn.f32 	%f2096, %f2078, %f2095, 0f3FCC422A;
+	mul.f32 	%f2097, %f2078, %f2096;
+	setp.eq.s32 	%p251, %r259, 1;
+	selp.f32 	%f2098, %f2078, %f2097, %p251;
+	mul.f32 	%f2093, %f2098, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2092, %f2093;
+	// end inline asm
+	add.f32 	%f2099, %f2092, 0f3F800000;
+	div.approx.f32 	%f2100, %f2078, %f2099;
+	mul.f32 	%f2094, %f2080, %f2100;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs49, %f2094;
+	// end inline asm
+	mul.wide.u32 	%rd409, %r238, 2;
+	add.s64 	%rd410, %rd1, %rd409;
+	st.global.u16 	[%rd410], %rs49;
+	bra.uni 	$L__BB2_237;
+
+$L__BB2_235:
+	setp.lt.s32 	%p252, %r2354, 9;
+	mul.wide.u32 	%rd411, %r238, 4;
+	add.s64 	%rd412, %rd1, %rd411;
+	mul.f32 	%f2101, %f2078, %f458;
+	st.global.f32 	[%rd412], %f2101;
+	@%p252 bra 	$L__BB2_237;
+
+	add.s32 	%r2304, %r238, 8;
+	mul.wide.u32 	%rd413, %r2304, 4;
+	add.s64 	%rd414, %rd1, %rd413;
+	mul.f32 	%f2102, %f2080, %f458;
+	st.global.f32 	[%rd414], %f2102;
+
+$L__BB2_237:
+	ld.shared.v4.f32 	{%f2103, %f2104, %f2105, %f2106}, [%rd87+512];
+	add.s32 	%r2305, %r2384, -1;
+	setp.ge.s32 	%p254, %r2305, %r2326;
+	or.pred  	%p255, %p254, %p242;
+	@%p255 bra 	$L__BB2_242;
+
+	ld.global.v2.u32 	{%r2306, %r2307}, [%rd88+64];
+	mov.b32 	%f463, %r2307;
+	add.s32 	%r2310, %r2306, %r138;
+	mad.lo.s32 	%r239, %r2310, %r258, %r2353;
+	@%p12 bra 	$L__BB2_240;
+
+	mul.f32 	%f2110, %f2103, 0f3D922278;
+	fma.rn.f32 	%f2111, %f2103, %f2110, 0f3FCC422A;
+	mul.f32 	%f2112, %f2103, %f2111;
+	setp.eq.s32 	%p257, %r259, 1;
+	selp.f32 	%f2113, %f2103, %f2112, %p257;
+	mul.f32 	%f2108, %f2113, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2107, %f2108;
+	// end inline asm
+	add.f32 	%f2114, %f2107, 0f3F800000;
+	div.approx.f32 	%f2115, %f2103, %f2114;
+	mul.f32 	%f2109, %f2105, %f2115;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs50, %f2109;
+	// end inline asm
+	mul.wide.u32 	%rd415, %r239, 2;
+	add.s64 	%rd416, %rd1, %rd415;
+	st.global.u16 	[%rd416], %rs50;
+	bra.uni 	$L__BB2_242;
+
+$L__BB2_240:
+	setp.lt.s32 	%p258, %r2354, 9;
+	mul.wide.u32 	%rd417, %r239, 4;
+	add.s64 	%rd418, %rd1, %rd417;
+	mul.f32 	%f2116, %f2103, %f463;
+	st.global.f32 	[%rd418], %f2116;
+	@%p258 bra 	$L__BB2_242;
+
+	add.s32 	%r2311, %r239, 8;
+	mul.wide.u32 	%rd419, %r2311, 4;
+	add.s64 	%rd420, %rd1, %rd419;
+	mul.f32 	%f2117, %f2105, %f463;
+	st.global.f32 	[%rd420], %f2117;
+
+$L__BB2_242:
+	setp.ge.s32 	%p260, %r2384, %r2326;
+	or.pred  	%p261, %p260, %p242;
+	@%p261 bra 	$L__BB2_247;
+
+	ld.global.v2.u32 	{%r2312, %r2313}, [%rd88+72];
+	mov.b32 	%f464, %r2313;
+	add.s32 	%r2316, %r2312, %r138;
+	mad.lo.s32 	%r240, %r2316, %r258, %r2353;
+	@%p12 bra 	$L__BB2_245;
+
+	mul.f32 	%f2121, %f2104, 0f3D922278;
+	fma.rn.f32 	%f2122, %f2104, %f2121, 0f3FCC422A;
+	mul.f32 	%f2123, %f2104, %f2122;
+	setp.eq.s32 	%p263, %r259, 1;
+	selp.f32 	%f2124, %f2104, %f2123, %p263;
+	mul.f32 	%f2119, %f2124, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2118, %f2119;
+	// end inline asm
+	add.f32 	%f2125, %f2118, 0f3F800000;
+	div.approx.f32 	%f2126, %f2104, %f2125;
+	mul.f32 	%f2120, %f2106, %f2126;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs51, %f2120;
+	// end inline asm
+	mul.wide.u32 	%rd421, %r240, 2;
+	add.s64 	%rd422, %rd1, %rd421;
+	st.global.u16 	[%rd422], %rs51;
+	bra.uni 	$L__BB2_247;
+
+$L__BB2_245:
+	setp.lt.s32 	%p264, %r2354, 9;
+	mul.wide.u32 	%rd423, %r240, 4;
+	add.s64 	%rd424, %rd1, %rd423;
+	mul.f32 	%f2127, %f2104, %f464;
+	st.global.f32 	[%rd424], %f2127;
+	@%p264 bra 	$L__BB2_247;
+
+	add.s32 	%r2317, %r240, 8;
+	mul.wide.u32 	%rd425, %r2317, 4;
+	add.s64 	%rd426, %rd1, %rd425;
+	mul.f32 	%f2128, %f2106, %f464;
+	st.global.f32 	[%rd426], %f2128;
+
+$L__BB2_247:
+	add.s32 	%r2385, %r2385, 16;
+	add.s64 	%rd452, %rd452, 1024;
+	add.s32 	%r2384, %r2384, 16;
+	add.s64 	%rd451, %rd451, 128;
+	setp.ne.s32 	%p265, %r2385, 128;
+	@%p265 bra 	$L__BB2_227;
+	bra.uni 	$L__BB2_248;
+
+$L__BB2_204:
+	add.s32 	%r2278, %r137, %r138;
+	add.s32 	%r2279, %r2278, 72;
+	mad.lo.s32 	%r2280, %r258, %r2279, %r2353;
+	add.s32 	%r2382, %r2280, 8;
+	shl.b32 	%r215, %r258, 4;
+	add.s32 	%r2281, %r2278, 73;
+	mad.lo.s32 	%r2282, %r258, %r2281, %r2353;
+	add.s32 	%r2381, %r2282, 8;
+	add.s32 	%r2283, %r2278, 64;
+	mov.u32 	%r2383, 64;
+	mad.lo.s32 	%r2380, %r258, %r2283, %r2353;
+	add.s32 	%r2284, %r2278, 65;
+	mad.lo.s32 	%r2379, %r258, %r2284, %r2353;
+	add.s32 	%r2378, %r137, 65;
+	add.s64 	%rd450, %rd58, 512;
+
+$L__BB2_205:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f2033, %f2034, %f2035, %f2036}, [%rd450+-512];
+	add.s32 	%r2285, %r137, %r2383;
+	setp.ge.s32 	%p216, %r2285, %r2326;
+	setp.lt.s32 	%p217, %r2354, 1;
+	or.pred  	%p218, %p216, %p217;
+	@%p218 bra 	$L__BB2_210;
+
+	@%p12 bra 	$L__BB2_208;
+
+	mul.f32 	%f2040, %f2033, 0f3D922278;
+	fma.rn.f32 	%f2041, %f2033, %f2040, 0f3FCC422A;
+	mul.f32 	%f2042, %f2033, %f2041;
+	setp.eq.s32 	%p220, %r259, 1;
+	selp.f32 	%f2043, %f2033, %f2042, %p220;
+	mul.f32 	%f2038, %f2043, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2037, %f2038;
+	// end inline asm
+	add.f32 	%f2044, %f2037, 0f3F800000;
+	div.approx.f32 	%f2045, %f2033, %f2044;
+	mul.f32 	%f2039, %f2035, %f2045;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs44, %f2039;
+	// end inline asm
+	mul.wide.u32 	%rd375, %r2380, 2;
+	add.s64 	%rd376, %rd1, %rd375;
+	st.global.u16 	[%rd376], %rs44;
+	bra.uni 	$L__BB2_210;
+
+$L__BB2_208:
+	setp.lt.s32 	%p221, %r2354, 9;
+	mul.wide.u32 	%rd377, %r2380, 4;
+	add.s64 	%rd378, %rd1, %rd377;
+	st.global.f32 	[%rd378], %f2033;
+	@%p221 bra 	$L__BB2_210;
+
+	add.s32 	%r2286, %r2380, 8;
+	mul.wide.u32 	%rd379, %r2286, 4;
+	add.s64 	%rd380, %rd1, %rd379;
+	st.global.f32 	[%rd380], %f2035;
+
+$L__BB2_210:
+	setp.ge.s32 	%p223, %r2378, %r2326;
+	or.pred  	%p224, %p223, %p217;
+	@%p224 bra 	$L__BB2_215;
+
+	@%p12 bra 	$L__BB2_213;
+
+	mul.f32 	%f2049, %f2034, 0f3D922278;
+	fma.rn.f32 	%f2050, %f2034, %f2049, 0f3FCC422A;
+	mul.f32 	%f2051, %f2034, %f2050;
+	setp.eq.s32 	%p226, %r259, 1;
+	selp.f32 	%f2052, %f2034, %f2051, %p226;
+	mul.f32 	%f2047, %f2052, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2046, %f2047;
+	// end inline asm
+	add.f32 	%f2053, %f2046, 0f3F800000;
+	div.approx.f32 	%f2054, %f2034, %f2053;
+	mul.f32 	%f2048, %f2036, %f2054;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs45, %f2048;
+	// end inline asm
+	mul.wide.u32 	%rd381, %r2379, 2;
+	add.s64 	%rd382, %rd1, %rd381;
+	st.global.u16 	[%rd382], %rs45;
+	bra.uni 	$L__BB2_215;
+
+$L__BB2_213:
+	setp.lt.s32 	%p227, %r2354, 9;
+	mul.wide.u32 	%rd383, %r2379, 4;
+	add.s64 	%rd384, %rd1, %rd383;
+	st.global.f32 	[%rd384], %f2034;
+	@%p227 bra 	$L__BB2_215;
+
+	add.s32 	%r2287, %r2379, 8;
+	mul.wide.u32 	%rd385, %r2287, 4;
+	add.s64 	%rd386, %rd1, %rd385;
+	st.global.f32 	[%rd386], %f2036;
+
+$L__BB2_215:
+	ld.shared.v4.f32 	{%f2055, %f2056, %f2057, %f2058}, [%rd450];
+	add.s32 	%r2288, %r2378, 7;
+	setp.ge.s32 	%p229, %r2288, %r2326;
+	or.pred  	%p230, %p229, %p217;
+	@%p230 bra 	$L__BB2_220;
+
+	add.s32 	%r226, %r2382, -8;
+	@%p12 bra 	$L__BB2_218;
+
+	mul.f32 	%f2062, %f2055, 0f3D922278;
+	fma.rn.f32 	%f2063, %f2055, %f2062, 0f3FCC422A;
+	mul.f32 	%f2064, %f2055, %f2063;
+	setp.eq.s32 	%p232, %r259, 1;
+	selp.f32 	%f2065, %f2055, %f2064, %p232;
+	mul.f32 	%f2060, %f2065, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2059, %f2060;
+	// end inline asm
+	add.f32 	%f2066, %f2059, 0f3F800000;
+	div.approx.f32 	%f2067, %f2055, %f2066;
+	mul.f32 	%f2061, %f2057, %f2067;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs46, %f2061;
+	// end inline asm
+	mul.wide.u32 	%rd387, %r226, 2;
+	add.s64 	%rd388, %rd1, %rd387;
+	st.global.u16 	[%rd388], %rs46;
+	bra.uni 	$L__BB2_220;
+
+$L__BB2_218:
+	setp.lt.s32 	%p233, %r2354, 9;
+	mul.wide.u32 	%rd389, %r226, 4;
+	add.s64 	%rd390, %rd1, %rd389;
+	st.global.f32 	[%rd390], %f2055;
+	@%p233 bra 	$L__BB2_220;
+
+	mul.wide.u32 	%rd391, %r2382, 4;
+	add.s64 	%rd392, %rd1, %rd391;
+	st.global.f32 	[%rd392], %f2057;
+
+$L__BB2_220:
+	add.s32 	%r2289, %r2378, 8;
+	setp.ge.s32 	%p235, %r2289, %r2326;
+	or.pred  	%p236, %p235, %p217;
+	@%p236 bra 	$L__BB2_225;
+
+	add.s32 	%r227, %r2381, -8;
+	@%p12 bra 	$L__BB2_223;
+
+	mul.f32 	%f2071, %f2056, 0f3D922278;
+	fma.rn.f32 	%f2072, %f2056, %f2071, 0f3FCC422A;
+	mul.f32 	%f2073, %f2056, %f2072;
+	setp.eq.s32 	%p238, %r259, 1;
+	selp.f32 	%f2074, %f2056, %f2073, %p238;
+	mul.f32 	%f2069, %f2074, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2068, %f2069;
+	// end inline asm
+	add.f32 	%f2075, %f2068, 0f3F800000;
+	div.approx.f32 	%f2076, %f2056, %f2075;
+	mul.f32 	%f2070, %f2058, %f2076;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs47, %f2070;
+	// end inline asm
+	mul.wide.u32 	%rd393, %r227, 2;
+	add.s64 	%rd394, %rd1, %rd393;
+	st.global.u16 	[%rd394], %rs47;
+	bra.uni 	$L__BB2_225;
+
+$L__BB2_223:
+	setp.lt.s32 	%p239, %r2354, 9;
+	mul.wide.u32 	%rd395, %r227, 4;
+	add.s64 	%rd396, %rd1, %rd395;
+	st.global.f32 	[%rd396], %f2056;
+	@%p239 bra 	$L__BB2_225;
+
+	mul.wide.u32 	%rd397, %r2381, 4;
+	add.s64 	%rd398, %rd1, %rd397;
+	st.global.f32 	[%rd398], %f2058;
+
+$L__BB2_225:
+	add.s32 	%r2383, %r2383, 16;
+	add.s32 	%r2382, %r2382, %r215;
+	add.s32 	%r2381, %r2381, %r215;
+	add.s32 	%r2380, %r2380, %r215;
+	add.s32 	%r2379, %r2379, %r215;
+	add.s32 	%r2378, %r2378, 16;
+	add.s64 	%rd450, %rd450, 1024;
+	setp.eq.s32 	%p240, %r2383, 128;
+	@%p240 bra 	$L__BB2_248;
+	bra.uni 	$L__BB2_205;
+
+$L__BB2_248:
 	ret;
 
 }
@@ -9244,13 +10701,13 @@ export const productQ5KModule = {
   entries: ["product8","product32","product128"],
   kernels: {
     "product8": { symbol: "product8", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
     "product32": { symbol: "product32", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
     "product128": { symbol: "product128", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
   },
 } as const;

@@ -124,6853 +124,6923 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72]
+	.param .align 8 .b8 product8_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<97>;
-	.reg .b16 	%rs<3>;
-	.reg .f32 	%f<336>;
-	.reg .b32 	%r<2200>;
-	.reg .b64 	%rd<270>;
+	.reg .pred 	%p<109>;
+	.reg .b16 	%rs<15>;
+	.reg .f32 	%f<350>;
+	.reg .b32 	%r<2353>;
+	.reg .b64 	%rd<321>;
 
 
-	ld.param.v2.u32 	{%r2177, %r139}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r140, %r141}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r142, %r143}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r144, %r145}, [product8_param_0+64];
-	ld.param.u64 	%rd28, [product8_param_0+56];
-	ld.param.u64 	%rd27, [product8_param_0+40];
-	ld.param.u64 	%rd26, [product8_param_0+16];
-	ld.param.u64 	%rd25, [product8_param_0+8];
-	ld.param.u64 	%rd268, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd28;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r5, %tid.x;
-	mov.u32 	%r146, %ntid.x;
-	shr.u32 	%r6, %r146, 5;
-	mov.u32 	%r2176, %ctaid.x;
-	setp.ne.s32 	%p1, %r145, 0;
-	mov.u32 	%r2175, 0;
-	setp.eq.s32 	%p2, %r139, 0;
+	ld.param.v2.u32 	{%r2329, %r159}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r160, %r161}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r162, %r163}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r164, %r165}, [product8_param_0+64];
+	ld.param.u32 	%r157, [product8_param_0+88];
+	ld.param.u64 	%rd43, [product8_param_0+72];
+	ld.param.u64 	%rd42, [product8_param_0+56];
+	ld.param.u64 	%rd41, [product8_param_0+40];
+	ld.param.u64 	%rd40, [product8_param_0+16];
+	ld.param.u64 	%rd317, [product8_param_0+8];
+	ld.param.u64 	%rd319, [product8_param_0];
+	cvta.to.global.u64 	%rd1, %rd42;
+	cvta.to.global.u64 	%rd5, %rd43;
+	setp.eq.s64 	%p1, %rd43, 0;
+	setp.ne.s32 	%p2, %r157, 0;
 	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r2172, %r2175;
 	@%p3 bra 	$L__BB0_2;
 
-	add.s32 	%r147, %r2177, 15;
-	shr.s32 	%r148, %r147, 4;
-	setp.lt.s32 	%p4, %r2176, %r148;
-	selp.b64 	%rd268, %rd268, %rd25, %p4;
-	selp.b32 	%r2172, 0, %r2177, %p4;
-	selp.b32 	%r149, 0, %r148, %p4;
-	sub.s32 	%r2176, %r2176, %r149;
-	selp.b32 	%r2177, %r2177, %r139, %p4;
-
-$L__BB0_2:
-	setp.eq.s32 	%p5, %r2172, 0;
-	@%p5 bra 	$L__BB0_6;
-
-	setp.eq.s32 	%p7, %r140, 0;
-	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r2175, %r2172;
-	@%p8 bra 	$L__BB0_6;
-
-	add.s32 	%r151, %r2177, 15;
-	shr.s32 	%r15, %r151, 4;
-	setp.lt.s32 	%p9, %r2176, %r15;
-	mov.u32 	%r2175, %r2172;
-	@%p9 bra 	$L__BB0_6;
-
-	sub.s32 	%r2176, %r2176, %r15;
-	add.s32 	%r2175, %r2177, %r2172;
-	mov.u64 	%rd268, %rd26;
-	mov.u32 	%r2177, %r140;
-
-$L__BB0_6:
-	setp.eq.s32 	%p10, %r145, 0;
-	selp.b32 	%r152, 16, 8, %p10;
-	mul.lo.s32 	%r153, %r2176, %r152;
-	and.b32  	%r154, %r5, 28;
-	shr.u32 	%r155, %r154, 2;
-	or.b32  	%r22, %r153, %r155;
-	shr.u32 	%r156, %r141, 8;
-	mul.lo.s32 	%r157, %r156, 210;
-	add.s32 	%r158, %r2177, -1;
-	min.s32 	%r159, %r22, %r158;
-	cvt.u64.u32 	%rd8, %r157;
-	mul.wide.u32 	%rd9, %r159, %r157;
-	@%p10 bra 	$L__BB0_8;
-
-	add.s64 	%rd269, %rd25, %rd9;
-	bra.uni 	$L__BB0_9;
-
-$L__BB0_8:
-	add.s32 	%r160, %r22, 8;
-	min.s32 	%r162, %r160, %r158;
-	cvt.u64.u32 	%rd29, %r162;
-	mul.lo.s64 	%rd30, %rd29, %rd8;
-	add.s64 	%rd269, %rd268, %rd30;
-
-$L__BB0_9:
-	add.s64 	%rd13, %rd268, %rd9;
-	add.s32 	%r23, %r22, %r2175;
-	sub.s32 	%r24, %r2177, %r22;
-	add.s32 	%r163, %r141, 255;
-	shr.u32 	%r164, %r163, 8;
-	mov.u32 	%r165, %ctaid.z;
-	mul.lo.s32 	%r166, %r164, %r165;
-	mov.u32 	%r167, %nctaid.z;
-	div.u32 	%r2189, %r166, %r167;
-	add.s32 	%r168, %r166, %r164;
-	div.u32 	%r26, %r168, %r167;
-	mad.lo.s32 	%r27, %r6, 210, 127;
-	shl.b32 	%r28, %r6, 9;
-	shr.s32 	%r169, %r141, 31;
-	shr.u32 	%r170, %r169, 24;
-	add.s32 	%r171, %r141, %r170;
-	shr.s32 	%r29, %r171, 8;
-	setp.le.s32 	%p11, %r26, %r2189;
-	setp.gt.u32 	%p12, %r5, 511;
-	or.pred  	%p13, %p11, %p12;
-	@%p13 bra 	$L__BB0_28;
-
-	shr.u32 	%r2178, %r5, 5;
-
-$L__BB0_11:
-	.pragma "nounroll";
-	setp.lt.u32 	%p14, %r2178, 8;
-	selp.b64 	%rd31, %rd13, %rd269, %p14;
-	shl.b32 	%r176, %r2178, 2;
-	and.b32  	%r177, %r176, 28;
-	// begin inline asm
-	mov.b64 {%r172,%r173}, %rd31;
-	// end inline asm
-	mov.u32 	%r178, 31;
-	mov.u32 	%r179, -1;
-	shfl.sync.idx.b32 	%r175|%p15, %r173, %r177, %r178, %r179;
-	shfl.sync.idx.b32 	%r174|%p16, %r172, %r177, %r178, %r179;
-	// begin inline asm
-	mov.b64 %rd32, {%r174,%r175};
-	// end inline asm
-	and.b32  	%r183, %r27, 2147483520;
-	or.b32  	%r32, %r183, 32;
-	cvt.u32.u64 	%r184, %rd32;
-	mul.lo.s32 	%r185, %r2189, 210;
-	add.s32 	%r186, %r185, %r184;
-	and.b32  	%r33, %r186, 31;
-	sub.s32 	%r187, %r26, %r2189;
-	min.s32 	%r188, %r187, %r6;
-	mad.lo.s32 	%r34, %r188, 210, %r33;
-	sub.s32 	%r189, %r29, %r2189;
-	mad.lo.s32 	%r190, %r189, 210, %r33;
-	min.s32 	%r35, %r34, %r190;
-	sub.s32 	%r191, %r185, %r33;
-	cvt.s64.s32 	%rd15, %r191;
-	shl.b32 	%r193, %r5, 4;
-	and.b32  	%r194, %r193, 496;
-	add.s32 	%r195, %r194, 16;
-	setp.gt.s32 	%p17, %r195, %r35;
-	@%p17 bra 	$L__BB0_13;
-
-	cvt.u64.u32 	%rd34, %r194;
-	add.s64 	%rd35, %rd34, %rd15;
-	mov.u64 	%rd36, shared;
-	cvt.u32.u64 	%r200, %rd36;
-	mad.lo.s32 	%r201, %r2178, %r32, %r200;
-	add.s32 	%r196, %r201, %r194;
-	cvta.to.global.u64 	%rd37, %rd32;
-	add.s64 	%rd33, %rd37, %rd35;
-	// begin inline asm
-	cp.async.cg.shared.global [%r196], [%rd33], 16;
-	// end inline asm
-
-$L__BB0_13:
-	add.s32 	%r205, %r194, 528;
-	setp.gt.s32 	%p18, %r205, %r35;
-	@%p18 bra 	$L__BB0_15;
-
-	or.b32  	%r210, %r194, 512;
-	cvt.u64.u32 	%rd39, %r210;
-	add.s64 	%rd40, %rd39, %rd15;
-	mov.u64 	%rd41, shared;
-	cvt.u32.u64 	%r211, %rd41;
-	mad.lo.s32 	%r212, %r2178, %r32, %r211;
-	add.s32 	%r206, %r212, %r210;
-	cvta.to.global.u64 	%rd42, %rd32;
-	add.s64 	%rd38, %rd42, %rd40;
-	// begin inline asm
-	cp.async.cg.shared.global [%r206], [%rd38], 16;
-	// end inline asm
-
-$L__BB0_15:
-	add.s32 	%r216, %r194, 1040;
-	setp.gt.s32 	%p19, %r216, %r35;
-	@%p19 bra 	$L__BB0_17;
-
-	or.b32  	%r221, %r194, 1024;
-	cvt.u64.u32 	%rd44, %r221;
-	add.s64 	%rd45, %rd44, %rd15;
-	mov.u64 	%rd46, shared;
-	cvt.u32.u64 	%r222, %rd46;
-	mad.lo.s32 	%r223, %r2178, %r32, %r222;
-	add.s32 	%r217, %r223, %r221;
-	cvta.to.global.u64 	%rd47, %rd32;
-	add.s64 	%rd43, %rd47, %rd45;
-	// begin inline asm
-	cp.async.cg.shared.global [%r217], [%rd43], 16;
-	// end inline asm
-
-$L__BB0_17:
-	add.s32 	%r227, %r194, 1552;
-	setp.gt.s32 	%p20, %r227, %r35;
-	@%p20 bra 	$L__BB0_19;
-
-	or.b32  	%r232, %r194, 1536;
-	cvt.u64.u32 	%rd49, %r232;
-	add.s64 	%rd50, %rd49, %rd15;
-	mov.u64 	%rd51, shared;
-	cvt.u32.u64 	%r233, %rd51;
-	mad.lo.s32 	%r234, %r2178, %r32, %r233;
-	add.s32 	%r228, %r234, %r232;
-	cvta.to.global.u64 	%rd52, %rd32;
-	add.s64 	%rd48, %rd52, %rd50;
-	// begin inline asm
-	cp.async.cg.shared.global [%r228], [%rd48], 16;
-	// end inline asm
-
-$L__BB0_19:
-	and.b32  	%r235, %r35, -16;
-	add.s32 	%r2179, %r235, %r194;
-	setp.ge.s32 	%p21, %r2179, %r34;
-	@%p21 bra 	$L__BB0_27;
-
-	mov.u32 	%r243, -211;
-	sub.s32 	%r244, %r243, %r194;
-	not.b32 	%r245, %r26;
-	add.s32 	%r246, %r2189, %r245;
-	not.b32 	%r249, %r6;
-	max.s32 	%r250, %r246, %r249;
-	mad.lo.s32 	%r251, %r250, -210, %r244;
-	add.s32 	%r252, %r251, %r33;
-	sub.s32 	%r36, %r252, %r235;
-	shr.u32 	%r254, %r36, 9;
-	add.s32 	%r255, %r254, 1;
-	and.b32  	%r37, %r255, 3;
-	setp.eq.s32 	%p22, %r37, 0;
-	@%p22 bra 	$L__BB0_24;
-
-	add.s32 	%r262, %r235, %r194;
-	cvt.s64.s32 	%rd54, %r262;
-	add.s64 	%rd55, %rd54, %rd15;
-	sub.s32 	%r263, %r35, %r262;
-	max.s32 	%r257, %r263, 0;
-	mov.u64 	%rd56, shared;
-	cvt.u32.u64 	%r264, %rd56;
-	mad.lo.s32 	%r265, %r2178, %r32, %r264;
-	add.s32 	%r256, %r265, %r262;
-	cvta.to.global.u64 	%rd57, %rd32;
-	add.s64 	%rd53, %rd57, %rd55;
-	// begin inline asm
-	cp.async.cg.shared.global [%r256], [%rd53], 16, %r257;
-	// end inline asm
-	add.s32 	%r2179, %r262, 512;
-	setp.eq.s32 	%p23, %r37, 1;
-	@%p23 bra 	$L__BB0_24;
-
-	add.s32 	%r273, %r262, 512;
-	cvt.s64.s32 	%rd59, %r273;
-	add.s64 	%rd60, %rd59, %rd15;
-	sub.s32 	%r274, %r35, %r273;
-	max.s32 	%r267, %r274, 0;
-	add.s32 	%r266, %r265, %r273;
-	add.s64 	%rd58, %rd57, %rd60;
-	// begin inline asm
-	cp.async.cg.shared.global [%r266], [%rd58], 16, %r267;
-	// end inline asm
-	add.s32 	%r2179, %r262, 1024;
-	setp.eq.s32 	%p24, %r37, 2;
-	@%p24 bra 	$L__BB0_24;
-
-	cvt.s64.s32 	%rd64, %r2179;
-	add.s64 	%rd65, %rd64, %rd15;
-	sub.s32 	%r281, %r35, %r2179;
-	max.s32 	%r280, %r281, 0;
-	add.s32 	%r279, %r265, %r2179;
-	add.s64 	%rd63, %rd57, %rd65;
-	// begin inline asm
-	cp.async.cg.shared.global [%r279], [%rd63], 16, %r280;
-	// end inline asm
-	add.s32 	%r2179, %r262, 1536;
-
-$L__BB0_24:
-	setp.lt.u32 	%p25, %r36, 1536;
-	@%p25 bra 	$L__BB0_27;
-
-	cvta.to.global.u64 	%rd16, %rd32;
-	mov.u64 	%rd68, shared;
-	cvt.u32.u64 	%r291, %rd68;
-	mad.lo.s32 	%r43, %r2178, %r32, %r291;
-
-$L__BB0_26:
-	cvt.s64.s32 	%rd73, %r2179;
-	add.s64 	%rd74, %rd73, %rd15;
-	sub.s32 	%r300, %r35, %r2179;
-	max.s32 	%r293, %r300, 0;
-	add.s64 	%rd69, %rd16, %rd74;
-	add.s32 	%r292, %r43, %r2179;
-	// begin inline asm
-	cp.async.cg.shared.global [%r292], [%rd69], 16, %r293;
-	// end inline asm
-	add.s32 	%r301, %r2179, 512;
-	cvt.s64.s32 	%rd75, %r301;
-	add.s64 	%rd76, %rd75, %rd15;
-	sub.s32 	%r302, %r35, %r301;
-	max.s32 	%r295, %r302, 0;
-	add.s32 	%r294, %r43, %r301;
-	add.s64 	%rd70, %rd16, %rd76;
-	// begin inline asm
-	cp.async.cg.shared.global [%r294], [%rd70], 16, %r295;
-	// end inline asm
-	add.s32 	%r303, %r2179, 1024;
-	cvt.s64.s32 	%rd77, %r303;
-	add.s64 	%rd78, %rd77, %rd15;
-	sub.s32 	%r304, %r35, %r303;
-	max.s32 	%r297, %r304, 0;
-	add.s32 	%r296, %r43, %r303;
-	add.s64 	%rd71, %rd16, %rd78;
-	// begin inline asm
-	cp.async.cg.shared.global [%r296], [%rd71], 16, %r297;
-	// end inline asm
-	add.s32 	%r305, %r2179, 1536;
-	cvt.s64.s32 	%rd79, %r305;
-	add.s64 	%rd80, %rd79, %rd15;
-	sub.s32 	%r306, %r35, %r305;
-	max.s32 	%r299, %r306, 0;
-	add.s32 	%r298, %r43, %r305;
-	add.s64 	%rd72, %rd16, %rd80;
-	// begin inline asm
-	cp.async.cg.shared.global [%r298], [%rd72], 16, %r299;
-	// end inline asm
-	add.s32 	%r2179, %r2179, 2048;
-	setp.lt.s32 	%p26, %r2179, %r34;
-	@%p26 bra 	$L__BB0_26;
-
-$L__BB0_27:
-	add.s32 	%r2178, %r2178, %r6;
-	setp.lt.u32 	%p27, %r2178, 16;
-	@%p27 bra 	$L__BB0_11;
-
-$L__BB0_28:
-	add.s32 	%r312, %r6, %r2189;
-	setp.le.s32 	%p29, %r26, %r312;
-	or.pred  	%p30, %p29, %p12;
-	@%p30 bra 	$L__BB0_47;
-
-	shr.u32 	%r2181, %r5, 5;
-	mov.u64 	%rd86, shared;
-
-$L__BB0_30:
-	.pragma "nounroll";
-	setp.lt.u32 	%p31, %r2181, 8;
-	selp.b64 	%rd81, %rd13, %rd269, %p31;
-	shl.b32 	%r318, %r2181, 2;
-	and.b32  	%r319, %r318, 28;
-	// begin inline asm
-	mov.b64 {%r314,%r315}, %rd81;
-	// end inline asm
-	mov.u32 	%r320, 31;
-	mov.u32 	%r321, -1;
-	shfl.sync.idx.b32 	%r317|%p32, %r315, %r319, %r320, %r321;
-	shfl.sync.idx.b32 	%r316|%p33, %r314, %r319, %r320, %r321;
-	// begin inline asm
-	mov.b64 %rd82, {%r316,%r317};
-	// end inline asm
-	and.b32  	%r325, %r27, 2147483520;
-	or.b32  	%r49, %r325, 32;
-	shl.b32 	%r326, %r27, 4;
-	and.b32  	%r327, %r326, -2048;
-	or.b32  	%r328, %r327, 512;
-	or.b32  	%r330, %r28, 64;
-	mad.lo.s32 	%r50, %r143, %r330, %r328;
-	cvt.u32.u64 	%r331, %rd82;
-	mul.lo.s32 	%r333, %r312, 210;
-	add.s32 	%r334, %r333, %r331;
-	and.b32  	%r51, %r334, 31;
-	sub.s32 	%r335, %r26, %r312;
-	min.s32 	%r336, %r335, %r6;
-	mad.lo.s32 	%r52, %r336, 210, %r51;
-	sub.s32 	%r337, %r29, %r312;
-	mad.lo.s32 	%r338, %r337, 210, %r51;
-	min.s32 	%r53, %r52, %r338;
-	sub.s32 	%r339, %r333, %r51;
-	cvt.s64.s32 	%rd18, %r339;
-	shl.b32 	%r341, %r5, 4;
-	and.b32  	%r342, %r341, 496;
-	add.s32 	%r343, %r342, 16;
-	setp.gt.s32 	%p34, %r343, %r53;
-	@%p34 bra 	$L__BB0_32;
-
-	cvt.u64.u32 	%rd84, %r342;
-	add.s64 	%rd85, %rd84, %rd18;
-	mad.lo.s32 	%r348, %r2181, %r49, %r50;
-	cvt.u32.u64 	%r349, %rd86;
-	add.s32 	%r350, %r348, %r349;
-	add.s32 	%r344, %r350, %r342;
-	cvta.to.global.u64 	%rd87, %rd82;
-	add.s64 	%rd83, %rd87, %rd85;
-	// begin inline asm
-	cp.async.cg.shared.global [%r344], [%rd83], 16;
-	// end inline asm
-
-$L__BB0_32:
-	add.s32 	%r354, %r342, 528;
-	setp.gt.s32 	%p35, %r354, %r53;
-	@%p35 bra 	$L__BB0_34;
-
-	or.b32  	%r359, %r342, 512;
-	cvt.u64.u32 	%rd89, %r359;
-	add.s64 	%rd90, %rd89, %rd18;
-	mad.lo.s32 	%r360, %r2181, %r49, %r50;
-	cvt.u32.u64 	%r361, %rd86;
-	add.s32 	%r362, %r360, %r361;
-	add.s32 	%r355, %r362, %r359;
-	cvta.to.global.u64 	%rd92, %rd82;
-	add.s64 	%rd88, %rd92, %rd90;
-	// begin inline asm
-	cp.async.cg.shared.global [%r355], [%rd88], 16;
-	// end inline asm
-
-$L__BB0_34:
-	add.s32 	%r366, %r342, 1040;
-	setp.gt.s32 	%p36, %r366, %r53;
-	@%p36 bra 	$L__BB0_36;
-
-	or.b32  	%r371, %r342, 1024;
-	cvt.u64.u32 	%rd94, %r371;
-	add.s64 	%rd95, %rd94, %rd18;
-	mad.lo.s32 	%r372, %r2181, %r49, %r50;
-	cvt.u32.u64 	%r373, %rd86;
-	add.s32 	%r374, %r372, %r373;
-	add.s32 	%r367, %r374, %r371;
-	cvta.to.global.u64 	%rd97, %rd82;
-	add.s64 	%rd93, %rd97, %rd95;
-	// begin inline asm
-	cp.async.cg.shared.global [%r367], [%rd93], 16;
-	// end inline asm
-
-$L__BB0_36:
-	add.s32 	%r378, %r342, 1552;
-	setp.gt.s32 	%p37, %r378, %r53;
-	@%p37 bra 	$L__BB0_38;
-
-	or.b32  	%r383, %r342, 1536;
-	cvt.u64.u32 	%rd99, %r383;
-	add.s64 	%rd100, %rd99, %rd18;
-	mad.lo.s32 	%r384, %r2181, %r49, %r50;
-	cvt.u32.u64 	%r385, %rd86;
-	add.s32 	%r386, %r384, %r385;
-	add.s32 	%r379, %r386, %r383;
-	cvta.to.global.u64 	%rd102, %rd82;
-	add.s64 	%rd98, %rd102, %rd100;
-	// begin inline asm
-	cp.async.cg.shared.global [%r379], [%rd98], 16;
-	// end inline asm
-
-$L__BB0_38:
-	and.b32  	%r387, %r53, -16;
-	add.s32 	%r2182, %r387, %r342;
-	setp.ge.s32 	%p38, %r2182, %r52;
-	@%p38 bra 	$L__BB0_46;
-
-	mov.u32 	%r395, -211;
-	sub.s32 	%r396, %r395, %r342;
-	not.b32 	%r397, %r26;
-	add.s32 	%r398, %r2189, %r397;
-	add.s32 	%r401, %r398, %r6;
-	not.b32 	%r402, %r6;
-	max.s32 	%r403, %r401, %r402;
-	mad.lo.s32 	%r404, %r403, -210, %r396;
-	add.s32 	%r405, %r404, %r51;
-	sub.s32 	%r54, %r405, %r387;
-	shr.u32 	%r407, %r54, 9;
-	add.s32 	%r408, %r407, 1;
-	and.b32  	%r55, %r408, 3;
-	setp.eq.s32 	%p39, %r55, 0;
-	@%p39 bra 	$L__BB0_43;
-
-	add.s32 	%r415, %r387, %r342;
-	cvt.s64.s32 	%rd104, %r415;
-	add.s64 	%rd105, %rd104, %rd18;
-	sub.s32 	%r416, %r53, %r415;
-	max.s32 	%r410, %r416, 0;
-	mad.lo.s32 	%r417, %r2181, %r49, %r50;
-	cvt.u32.u64 	%r418, %rd86;
-	add.s32 	%r419, %r417, %r418;
-	add.s32 	%r409, %r419, %r415;
-	cvta.to.global.u64 	%rd107, %rd82;
-	add.s64 	%rd103, %rd107, %rd105;
-	// begin inline asm
-	cp.async.cg.shared.global [%r409], [%rd103], 16, %r410;
-	// end inline asm
-	add.s32 	%r2182, %r415, 512;
-	setp.eq.s32 	%p40, %r55, 1;
-	@%p40 bra 	$L__BB0_43;
-
-	add.s32 	%r427, %r415, 512;
-	cvt.s64.s32 	%rd109, %r427;
-	add.s64 	%rd110, %rd109, %rd18;
-	sub.s32 	%r428, %r53, %r427;
-	max.s32 	%r421, %r428, 0;
-	add.s32 	%r420, %r419, %r427;
-	add.s64 	%rd108, %rd107, %rd110;
-	// begin inline asm
-	cp.async.cg.shared.global [%r420], [%rd108], 16, %r421;
-	// end inline asm
-	add.s32 	%r2182, %r415, 1024;
-	setp.eq.s32 	%p41, %r55, 2;
-	@%p41 bra 	$L__BB0_43;
-
-	cvt.s64.s32 	%rd114, %r2182;
-	add.s64 	%rd115, %rd114, %rd18;
-	sub.s32 	%r445, %r53, %r2182;
-	max.s32 	%r444, %r445, 0;
-	add.s32 	%r443, %r419, %r2182;
-	add.s64 	%rd113, %rd107, %rd115;
-	// begin inline asm
-	cp.async.cg.shared.global [%r443], [%rd113], 16, %r444;
-	// end inline asm
-	add.s32 	%r2182, %r415, 1536;
-
-$L__BB0_43:
-	setp.lt.u32 	%p42, %r54, 1536;
-	mad.lo.s32 	%r61, %r2181, %r49, %r50;
-	@%p42 bra 	$L__BB0_46;
-
-	cvta.to.global.u64 	%rd19, %rd82;
-	cvt.u32.u64 	%r465, %rd86;
-	add.s32 	%r62, %r61, %r465;
-
-$L__BB0_45:
-	cvt.s64.s32 	%rd123, %r2182;
-	add.s64 	%rd124, %rd123, %rd18;
-	sub.s32 	%r474, %r53, %r2182;
-	max.s32 	%r467, %r474, 0;
-	add.s64 	%rd119, %rd19, %rd124;
-	add.s32 	%r466, %r62, %r2182;
-	// begin inline asm
-	cp.async.cg.shared.global [%r466], [%rd119], 16, %r467;
-	// end inline asm
-	add.s32 	%r475, %r2182, 512;
-	cvt.s64.s32 	%rd125, %r475;
-	add.s64 	%rd126, %rd125, %rd18;
-	sub.s32 	%r476, %r53, %r475;
-	max.s32 	%r469, %r476, 0;
-	add.s32 	%r468, %r62, %r475;
-	add.s64 	%rd120, %rd19, %rd126;
-	// begin inline asm
-	cp.async.cg.shared.global [%r468], [%rd120], 16, %r469;
-	// end inline asm
-	add.s32 	%r477, %r2182, 1024;
-	cvt.s64.s32 	%rd127, %r477;
-	add.s64 	%rd128, %rd127, %rd18;
-	sub.s32 	%r478, %r53, %r477;
-	max.s32 	%r471, %r478, 0;
-	add.s32 	%r470, %r62, %r477;
-	add.s64 	%rd121, %rd19, %rd128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r470], [%rd121], 16, %r471;
-	// end inline asm
-	add.s32 	%r479, %r2182, 1536;
-	cvt.s64.s32 	%rd129, %r479;
-	add.s64 	%rd130, %rd129, %rd18;
-	sub.s32 	%r480, %r53, %r479;
-	max.s32 	%r473, %r480, 0;
-	add.s32 	%r472, %r62, %r479;
-	add.s64 	%rd122, %rd19, %rd130;
-	// begin inline asm
-	cp.async.cg.shared.global [%r472], [%rd122], 16, %r473;
-	// end inline asm
-	add.s32 	%r2182, %r2182, 2048;
-	setp.lt.s32 	%p43, %r2182, %r52;
-	@%p43 bra 	$L__BB0_45;
-
-$L__BB0_46:
-	add.s32 	%r2181, %r2181, %r6;
-	setp.lt.u32 	%p44, %r2181, 16;
-	@%p44 bra 	$L__BB0_30;
-
-$L__BB0_47:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	shl.b32 	%r67, %r5, 3;
-	shl.b32 	%r68, %r5, 4;
-	cvta.to.global.u64 	%rd20, %rd27;
-	sub.s32 	%r486, %r26, %r2189;
-	min.s32 	%r487, %r486, %r6;
-	shl.b32 	%r488, %r487, 5;
-	setp.ge.s32 	%p45, %r5, %r488;
-	setp.lt.s32 	%p46, %r143, 1;
-	or.pred  	%p47, %p45, %p46;
-	@%p47 bra 	$L__BB0_50;
 
-	shl.b32 	%r490, %r2189, 8;
-	add.s32 	%r69, %r490, %r67;
-	mad.lo.s32 	%r493, %r6, 3360, 2032;
-	and.b32  	%r494, %r493, -2048;
-	mov.u64 	%rd131, shared;
-	cvt.u32.u64 	%r495, %rd131;
-	add.s32 	%r496, %r494, %r495;
-	add.s32 	%r497, %r496, %r68;
-	add.s32 	%r2184, %r497, 512;
-	add.s32 	%r71, %r28, 64;
-	mov.u32 	%r2185, 0;
+$L__BB0_2:
+	// begin inline asm
+	// sm_90: griddepcontrol.launch_dependents;
+	// end inline asm
+	mov.u32 	%r4, %tid.x;
+	mov.u32 	%r166, %ntid.x;
+	shr.u32 	%r5, %r166, 5;
+	mov.u32 	%r6, %ctaid.y;
+	@%p1 bra 	$L__BB0_4;
+
+	mul.wide.s32 	%rd45, %r6, 32;
+	add.s64 	%rd46, %rd5, %rd45;
+	ld.volatile.global.u64 	%rd47, [%rd46+24];
+	cvt.u32.u64 	%r2322, %rd47;
+	shr.u64 	%rd48, %rd47, 32;
+	cvt.u32.u64 	%r167, %rd48;
+	add.s32 	%r2323, %r167, %r2322;
+	bra.uni 	$L__BB0_5;
+
+$L__BB0_4:
+	shl.b32 	%r2322, %r6, 3;
+	add.s32 	%r168, %r2322, 8;
+	min.s32 	%r2323, %r168, %r163;
+
+$L__BB0_5:
+	mov.u32 	%r2328, %ctaid.x;
+	@%p1 bra 	$L__BB0_7;
+
+	min.s32 	%r169, %r157, 2;
+	mul.wide.s32 	%rd49, %r6, 32;
+	add.s64 	%rd50, %rd5, %rd49;
+	mul.wide.s32 	%rd51, %r169, 8;
+	add.s64 	%rd52, %rd50, %rd51;
+	ld.volatile.global.u64 	%rd53, [%rd52];
+	cvta.global.u64 	%rd319, %rd53;
+	add.s32 	%r170, %r157, 1;
+	min.s32 	%r171, %r170, 2;
+	mul.wide.s32 	%rd54, %r171, 8;
+	add.s64 	%rd55, %rd50, %rd54;
+	ld.volatile.global.u64 	%rd56, [%rd55];
+	cvta.global.u64 	%rd317, %rd56;
+
+$L__BB0_7:
+	setp.eq.s32 	%p6, %r159, 0;
+	mov.u32 	%r2327, 0;
+	setp.ne.s32 	%p7, %r165, 0;
+	or.pred  	%p8, %p7, %p6;
+	mov.u32 	%r2324, %r2327;
+	@%p8 bra 	$L__BB0_9;
+
+	add.s32 	%r173, %r2329, 15;
+	shr.s32 	%r174, %r173, 4;
+	setp.lt.s32 	%p9, %r2328, %r174;
+	selp.b64 	%rd319, %rd319, %rd317, %p9;
+	selp.b32 	%r2324, 0, %r2329, %p9;
+	selp.b32 	%r175, 0, %r174, %p9;
+	sub.s32 	%r2328, %r2328, %r175;
+	selp.b32 	%r2329, %r2329, %r159, %p9;
+
+$L__BB0_9:
+	setp.eq.s32 	%p10, %r2324, 0;
+	@%p10 bra 	$L__BB0_13;
+
+	setp.eq.s32 	%p12, %r160, 0;
+	or.pred  	%p13, %p7, %p12;
+	mov.u32 	%r2327, %r2324;
+	@%p13 bra 	$L__BB0_13;
+
+	add.s32 	%r177, %r2329, 15;
+	shr.s32 	%r24, %r177, 4;
+	setp.lt.s32 	%p14, %r2328, %r24;
+	mov.u32 	%r2327, %r2324;
+	@%p14 bra 	$L__BB0_13;
+
+	sub.s32 	%r2328, %r2328, %r24;
+	add.s32 	%r2327, %r2329, %r2324;
+	mov.u64 	%rd319, %rd40;
+	mov.u32 	%r2329, %r160;
+
+$L__BB0_13:
+	setp.eq.s32 	%p15, %r165, 0;
+	selp.b32 	%r178, 16, 8, %p15;
+	mul.lo.s32 	%r179, %r2328, %r178;
+	and.b32  	%r180, %r4, 28;
+	shr.u32 	%r181, %r180, 2;
+	or.b32  	%r31, %r179, %r181;
+	shr.u32 	%r182, %r161, 8;
+	mul.lo.s32 	%r183, %r182, 210;
+	add.s32 	%r184, %r2329, -1;
+	min.s32 	%r185, %r31, %r184;
+	cvt.u64.u32 	%rd16, %r183;
+	mul.wide.u32 	%rd17, %r185, %r183;
+	@%p15 bra 	$L__BB0_15;
+
+	add.s64 	%rd320, %rd317, %rd17;
+	bra.uni 	$L__BB0_16;
+
+$L__BB0_15:
+	add.s32 	%r186, %r31, 8;
+	min.s32 	%r188, %r186, %r184;
+	cvt.u64.u32 	%rd57, %r188;
+	mul.lo.s64 	%rd58, %rd57, %rd16;
+	add.s64 	%rd320, %rd319, %rd58;
+
+$L__BB0_16:
+	add.s64 	%rd21, %rd319, %rd17;
+	add.s32 	%r32, %r31, %r2327;
+	sub.s32 	%r33, %r2329, %r31;
+	sub.s32 	%r189, %r2323, %r2322;
+	setp.eq.s32 	%p16, %r189, 0;
+	@%p16 bra 	$L__BB0_112;
+
+	mov.u32 	%r190, %ctaid.z;
+	add.s32 	%r191, %r161, 255;
+	shr.u32 	%r192, %r191, 8;
+	mul.lo.s32 	%r193, %r192, %r190;
+	mov.u32 	%r194, %nctaid.z;
+	div.u32 	%r2340, %r193, %r194;
+	add.s32 	%r195, %r193, %r192;
+	div.u32 	%r35, %r195, %r194;
+	mad.lo.s32 	%r36, %r5, 210, 127;
+	shl.b32 	%r37, %r5, 9;
+	setp.gt.s32 	%p17, %r35, %r2340;
+	setp.lt.u32 	%p18, %r4, 512;
+	and.pred  	%p19, %p17, %p18;
+	@%p19 bra 	$L__BB0_18;
+	bra.uni 	$L__BB0_36;
+
+$L__BB0_18:
+	sub.s32 	%r196, %r35, %r2340;
+	min.s32 	%r197, %r196, %r5;
+	mul.lo.s32 	%r38, %r197, 210;
+	shr.s32 	%r198, %r161, 31;
+	shr.u32 	%r199, %r198, 24;
+	add.s32 	%r200, %r161, %r199;
+	shr.s32 	%r201, %r200, 8;
+	sub.s32 	%r202, %r201, %r2340;
+	mul.lo.s32 	%r39, %r202, 210;
+	shr.u32 	%r2330, %r4, 5;
+	mov.u64 	%rd65, shared;
+
+$L__BB0_19:
+	.pragma "nounroll";
+	setp.lt.u32 	%p20, %r2330, 8;
+	selp.b64 	%rd59, %rd21, %rd320, %p20;
+	shl.b32 	%r207, %r2330, 2;
+	and.b32  	%r208, %r207, 28;
+	// begin inline asm
+	mov.b64 {%r203,%r204}, %rd59;
+	// end inline asm
+	mov.u32 	%r209, 31;
+	mov.u32 	%r210, -1;
+	shfl.sync.idx.b32 	%r206|%p21, %r204, %r208, %r209, %r210;
+	shfl.sync.idx.b32 	%r205|%p22, %r203, %r208, %r209, %r210;
+	// begin inline asm
+	mov.b64 %rd60, {%r205,%r206};
+	// end inline asm
+	and.b32  	%r214, %r36, 2147483520;
+	or.b32  	%r42, %r214, 32;
+	cvt.u32.u64 	%r215, %rd60;
+	mul.lo.s32 	%r43, %r2340, 210;
+	add.s32 	%r216, %r43, %r215;
+	and.b32  	%r44, %r216, 31;
+	add.s32 	%r217, %r44, %r39;
+	mad.lo.s32 	%r220, %r197, 210, %r44;
+	min.s32 	%r45, %r220, %r217;
+	shl.b32 	%r222, %r4, 4;
+	and.b32  	%r223, %r222, 496;
+	add.s32 	%r224, %r223, 16;
+	setp.gt.s32 	%p23, %r224, %r45;
+	@%p23 bra 	$L__BB0_21;
+
+	cvt.u64.u32 	%rd62, %r223;
+	sub.s32 	%r232, %r43, %r44;
+	cvt.s64.s32 	%rd63, %r232;
+	add.s64 	%rd64, %rd62, %rd63;
+	cvt.u32.u64 	%r233, %rd65;
+	mad.lo.s32 	%r234, %r2330, %r42, %r233;
+	add.s32 	%r225, %r234, %r223;
+	cvta.to.global.u64 	%rd66, %rd60;
+	add.s64 	%rd61, %rd66, %rd64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r225], [%rd61], 16;
+	// end inline asm
+
+$L__BB0_21:
+	add.s32 	%r238, %r223, 528;
+	setp.gt.s32 	%p24, %r238, %r45;
+	@%p24 bra 	$L__BB0_23;
+
+	or.b32  	%r243, %r223, 512;
+	cvt.u64.u32 	%rd68, %r243;
+	sub.s32 	%r247, %r43, %r44;
+	cvt.s64.s32 	%rd69, %r247;
+	add.s64 	%rd70, %rd68, %rd69;
+	cvt.u32.u64 	%r248, %rd65;
+	mad.lo.s32 	%r249, %r2330, %r42, %r248;
+	add.s32 	%r239, %r249, %r243;
+	cvta.to.global.u64 	%rd72, %rd60;
+	add.s64 	%rd67, %rd72, %rd70;
+	// begin inline asm
+	cp.async.cg.shared.global [%r239], [%rd67], 16;
+	// end inline asm
+
+$L__BB0_23:
+	add.s32 	%r253, %r223, 1040;
+	setp.gt.s32 	%p25, %r253, %r45;
+	@%p25 bra 	$L__BB0_25;
+
+	or.b32  	%r258, %r223, 1024;
+	cvt.u64.u32 	%rd74, %r258;
+	sub.s32 	%r262, %r43, %r44;
+	cvt.s64.s32 	%rd75, %r262;
+	add.s64 	%rd76, %rd74, %rd75;
+	cvt.u32.u64 	%r263, %rd65;
+	mad.lo.s32 	%r264, %r2330, %r42, %r263;
+	add.s32 	%r254, %r264, %r258;
+	cvta.to.global.u64 	%rd78, %rd60;
+	add.s64 	%rd73, %rd78, %rd76;
+	// begin inline asm
+	cp.async.cg.shared.global [%r254], [%rd73], 16;
+	// end inline asm
+
+$L__BB0_25:
+	add.s32 	%r268, %r223, 1552;
+	setp.gt.s32 	%p26, %r268, %r45;
+	@%p26 bra 	$L__BB0_27;
+
+	or.b32  	%r273, %r223, 1536;
+	cvt.u64.u32 	%rd80, %r273;
+	sub.s32 	%r277, %r43, %r44;
+	cvt.s64.s32 	%rd81, %r277;
+	add.s64 	%rd82, %rd80, %rd81;
+	cvt.u32.u64 	%r278, %rd65;
+	mad.lo.s32 	%r279, %r2330, %r42, %r278;
+	add.s32 	%r269, %r279, %r273;
+	cvta.to.global.u64 	%rd84, %rd60;
+	add.s64 	%rd79, %rd84, %rd82;
+	// begin inline asm
+	cp.async.cg.shared.global [%r269], [%rd79], 16;
+	// end inline asm
+
+$L__BB0_27:
+	cvt.u64.u32 	%rd23, %r223;
+	and.b32  	%r283, %r45, -16;
+	add.s32 	%r284, %r283, %r223;
+	setp.ge.s32 	%p27, %r284, %r220;
+	@%p27 bra 	$L__BB0_35;
+
+	mov.u32 	%r296, -211;
+	sub.s32 	%r297, %r296, %r223;
+	not.b32 	%r298, %r35;
+	add.s32 	%r299, %r2340, %r298;
+	not.b32 	%r302, %r5;
+	max.s32 	%r303, %r299, %r302;
+	mad.lo.s32 	%r304, %r303, -210, %r297;
+	add.s32 	%r305, %r304, %r44;
+	sub.s32 	%r46, %r305, %r283;
+	shr.u32 	%r307, %r46, 9;
+	add.s32 	%r308, %r307, 1;
+	and.b32  	%r47, %r308, 3;
+	setp.eq.s32 	%p28, %r47, 0;
+	cvt.u32.u64 	%r309, %rd23;
+	add.s32 	%r2331, %r283, %r309;
+	@%p28 bra 	$L__BB0_32;
+
+	add.s32 	%r314, %r283, %r309;
+	cvt.s64.s32 	%rd86, %r314;
+	sub.s32 	%r318, %r43, %r44;
+	cvt.s64.s32 	%rd87, %r318;
+	add.s64 	%rd88, %rd86, %rd87;
+	sub.s32 	%r319, %r45, %r314;
+	max.s32 	%r311, %r319, 0;
+	cvt.u32.u64 	%r320, %rd65;
+	mad.lo.s32 	%r321, %r2330, %r42, %r320;
+	add.s32 	%r310, %r321, %r314;
+	cvta.to.global.u64 	%rd90, %rd60;
+	add.s64 	%rd85, %rd90, %rd88;
+	// begin inline asm
+	cp.async.cg.shared.global [%r310], [%rd85], 16, %r311;
+	// end inline asm
+	add.s32 	%r2331, %r314, 512;
+	setp.eq.s32 	%p29, %r47, 1;
+	@%p29 bra 	$L__BB0_32;
+
+	add.s32 	%r329, %r284, 512;
+	cvt.s64.s32 	%rd92, %r329;
+	add.s64 	%rd94, %rd92, %rd87;
+	sub.s32 	%r335, %r45, %r329;
+	max.s32 	%r323, %r335, 0;
+	add.s32 	%r322, %r321, %r329;
+	add.s64 	%rd91, %rd90, %rd94;
+	// begin inline asm
+	cp.async.cg.shared.global [%r322], [%rd91], 16, %r323;
+	// end inline asm
+	add.s32 	%r2331, %r284, 1024;
+	setp.eq.s32 	%p30, %r47, 2;
+	@%p30 bra 	$L__BB0_32;
+
+	cvt.s64.s32 	%rd98, %r2331;
+	add.s64 	%rd100, %rd98, %rd87;
+	sub.s32 	%r347, %r45, %r2331;
+	max.s32 	%r341, %r347, 0;
+	add.s32 	%r340, %r321, %r2331;
+	add.s64 	%rd97, %rd90, %rd100;
+	// begin inline asm
+	cp.async.cg.shared.global [%r340], [%rd97], 16, %r341;
+	// end inline asm
+	add.s32 	%r2331, %r284, 1536;
+
+$L__BB0_32:
+	setp.lt.u32 	%p31, %r46, 1536;
+	@%p31 bra 	$L__BB0_35;
+
+	cvta.to.global.u64 	%rd24, %rd60;
+	cvt.u32.u64 	%r357, %rd65;
+	mad.lo.s32 	%r53, %r2330, %r42, %r357;
+	sub.s32 	%r358, %r43, %r44;
+	cvt.s64.s32 	%rd25, %r358;
+	add.s32 	%r54, %r44, %r38;
+
+$L__BB0_34:
+	cvt.s64.s32 	%rd108, %r2331;
+	add.s64 	%rd109, %rd108, %rd25;
+	sub.s32 	%r367, %r45, %r2331;
+	max.s32 	%r360, %r367, 0;
+	add.s64 	%rd104, %rd24, %rd109;
+	add.s32 	%r359, %r53, %r2331;
+	// begin inline asm
+	cp.async.cg.shared.global [%r359], [%rd104], 16, %r360;
+	// end inline asm
+	add.s32 	%r368, %r2331, 512;
+	cvt.s64.s32 	%rd110, %r368;
+	add.s64 	%rd111, %rd110, %rd25;
+	sub.s32 	%r369, %r45, %r368;
+	max.s32 	%r362, %r369, 0;
+	add.s32 	%r361, %r53, %r368;
+	add.s64 	%rd105, %rd24, %rd111;
+	// begin inline asm
+	cp.async.cg.shared.global [%r361], [%rd105], 16, %r362;
+	// end inline asm
+	add.s32 	%r370, %r2331, 1024;
+	cvt.s64.s32 	%rd112, %r370;
+	add.s64 	%rd113, %rd112, %rd25;
+	sub.s32 	%r371, %r45, %r370;
+	max.s32 	%r364, %r371, 0;
+	add.s32 	%r363, %r53, %r370;
+	add.s64 	%rd106, %rd24, %rd113;
+	// begin inline asm
+	cp.async.cg.shared.global [%r363], [%rd106], 16, %r364;
+	// end inline asm
+	add.s32 	%r372, %r2331, 1536;
+	cvt.s64.s32 	%rd114, %r372;
+	add.s64 	%rd115, %rd114, %rd25;
+	sub.s32 	%r373, %r45, %r372;
+	max.s32 	%r366, %r373, 0;
+	add.s32 	%r365, %r53, %r372;
+	add.s64 	%rd107, %rd24, %rd115;
+	// begin inline asm
+	cp.async.cg.shared.global [%r365], [%rd107], 16, %r366;
+	// end inline asm
+	add.s32 	%r2331, %r2331, 2048;
+	setp.lt.s32 	%p32, %r2331, %r54;
+	@%p32 bra 	$L__BB0_34;
+
+$L__BB0_35:
+	add.s32 	%r2330, %r2330, %r5;
+	setp.lt.u32 	%p33, %r2330, 16;
+	@%p33 bra 	$L__BB0_19;
+
+$L__BB0_36:
+	sub.s32 	%r376, %r35, %r2340;
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	min.s32 	%r379, %r376, %r5;
+	shl.b32 	%r380, %r379, 5;
+	setp.ge.s32 	%p34, %r4, %r380;
+	setp.lt.s32 	%p35, %r189, 1;
+	or.pred  	%p36, %p34, %p35;
+	@%p36 bra 	$L__BB0_39;
+
+	shl.b32 	%r383, %r2340, 8;
+	shl.b32 	%r385, %r4, 3;
+	add.s32 	%r60, %r383, %r385;
+	shl.b32 	%r386, %r4, 4;
+	cvta.to.global.u64 	%rd27, %rd41;
+	mad.lo.s32 	%r389, %r5, 3360, 2032;
+	and.b32  	%r390, %r389, -2048;
+	mov.u64 	%rd116, shared;
+	cvt.u32.u64 	%r391, %rd116;
+	add.s32 	%r392, %r390, %r391;
+	add.s32 	%r393, %r392, %r386;
+	add.s32 	%r2333, %r393, 512;
+	add.s32 	%r62, %r37, 64;
+	mov.u32 	%r2334, 0;
+
+$L__BB0_38:
+	.pragma "nounroll";
+	add.s32 	%r395, %r2334, %r2322;
+	mad.lo.s32 	%r396, %r395, %r162, %r60;
+	mul.wide.u32 	%rd118, %r396, 2;
+	add.s64 	%rd117, %rd27, %rd118;
+	// begin inline asm
+	cp.async.ca.shared.global [%r2333], [%rd117], 16;
+	// end inline asm
+	add.s32 	%r2333, %r2333, %r62;
+	add.s32 	%r2334, %r2334, 1;
+	setp.lt.s32 	%p37, %r2334, %r189;
+	@%p37 bra 	$L__BB0_38;
+
+$L__BB0_39:
+	// begin inline asm
+	cp.async.commit_group;
+	// end inline asm
+	add.s32 	%r67, %r2340, %r5;
+	setp.gt.s32 	%p39, %r35, %r67;
+	and.pred  	%p40, %p39, %p18;
+	@%p40 bra 	$L__BB0_40;
+	bra.uni 	$L__BB0_58;
+
+$L__BB0_40:
+	sub.s32 	%r400, %r35, %r67;
+	min.s32 	%r403, %r400, %r5;
+	mul.lo.s32 	%r68, %r403, 210;
+	shr.s32 	%r404, %r161, 31;
+	shr.u32 	%r405, %r404, 24;
+	add.s32 	%r406, %r161, %r405;
+	shr.s32 	%r407, %r406, 8;
+	sub.s32 	%r408, %r407, %r67;
+	mul.lo.s32 	%r69, %r408, 210;
+	shr.u32 	%r2335, %r4, 5;
+	mov.u64 	%rd125, shared;
+
+$L__BB0_41:
+	.pragma "nounroll";
+	setp.lt.u32 	%p41, %r2335, 8;
+	selp.b64 	%rd119, %rd21, %rd320, %p41;
+	shl.b32 	%r414, %r2335, 2;
+	and.b32  	%r415, %r414, 28;
+	// begin inline asm
+	mov.b64 {%r410,%r411}, %rd119;
+	// end inline asm
+	mov.u32 	%r416, 31;
+	mov.u32 	%r417, -1;
+	shfl.sync.idx.b32 	%r413|%p42, %r411, %r415, %r416, %r417;
+	shfl.sync.idx.b32 	%r412|%p43, %r410, %r415, %r416, %r417;
+	// begin inline asm
+	mov.b64 %rd120, {%r412,%r413};
+	// end inline asm
+	and.b32  	%r421, %r36, 2147483520;
+	or.b32  	%r72, %r421, 32;
+	or.b32  	%r423, %r37, 64;
+	shl.b32 	%r425, %r36, 4;
+	and.b32  	%r426, %r425, -2048;
+	or.b32  	%r427, %r426, 512;
+	mad.lo.s32 	%r73, %r189, %r423, %r427;
+	cvt.u32.u64 	%r428, %rd120;
+	mul.lo.s32 	%r74, %r67, 210;
+	add.s32 	%r430, %r74, %r428;
+	and.b32  	%r75, %r430, 31;
+	add.s32 	%r431, %r75, %r69;
+	mad.lo.s32 	%r434, %r403, 210, %r75;
+	min.s32 	%r76, %r434, %r431;
+	shl.b32 	%r436, %r4, 4;
+	and.b32  	%r437, %r436, 496;
+	add.s32 	%r438, %r437, 16;
+	setp.gt.s32 	%p44, %r438, %r76;
+	@%p44 bra 	$L__BB0_43;
+
+	cvt.u64.u32 	%rd122, %r437;
+	sub.s32 	%r446, %r74, %r75;
+	cvt.s64.s32 	%rd123, %r446;
+	add.s64 	%rd124, %rd122, %rd123;
+	mad.lo.s32 	%r447, %r2335, %r72, %r73;
+	cvt.u32.u64 	%r448, %rd125;
+	add.s32 	%r449, %r447, %r448;
+	add.s32 	%r439, %r449, %r437;
+	cvta.to.global.u64 	%rd126, %rd120;
+	add.s64 	%rd121, %rd126, %rd124;
+	// begin inline asm
+	cp.async.cg.shared.global [%r439], [%rd121], 16;
+	// end inline asm
+
+$L__BB0_43:
+	add.s32 	%r453, %r437, 528;
+	setp.gt.s32 	%p45, %r453, %r76;
+	@%p45 bra 	$L__BB0_45;
+
+	or.b32  	%r458, %r437, 512;
+	cvt.u64.u32 	%rd128, %r458;
+	sub.s32 	%r462, %r74, %r75;
+	cvt.s64.s32 	%rd129, %r462;
+	add.s64 	%rd130, %rd128, %rd129;
+	mad.lo.s32 	%r463, %r2335, %r72, %r73;
+	cvt.u32.u64 	%r464, %rd125;
+	add.s32 	%r465, %r463, %r464;
+	add.s32 	%r454, %r465, %r458;
+	cvta.to.global.u64 	%rd132, %rd120;
+	add.s64 	%rd127, %rd132, %rd130;
+	// begin inline asm
+	cp.async.cg.shared.global [%r454], [%rd127], 16;
+	// end inline asm
+
+$L__BB0_45:
+	add.s32 	%r469, %r437, 1040;
+	setp.gt.s32 	%p46, %r469, %r76;
+	@%p46 bra 	$L__BB0_47;
+
+	or.b32  	%r474, %r437, 1024;
+	cvt.u64.u32 	%rd134, %r474;
+	sub.s32 	%r478, %r74, %r75;
+	cvt.s64.s32 	%rd135, %r478;
+	add.s64 	%rd136, %rd134, %rd135;
+	mad.lo.s32 	%r479, %r2335, %r72, %r73;
+	cvt.u32.u64 	%r480, %rd125;
+	add.s32 	%r481, %r479, %r480;
+	add.s32 	%r470, %r481, %r474;
+	cvta.to.global.u64 	%rd138, %rd120;
+	add.s64 	%rd133, %rd138, %rd136;
+	// begin inline asm
+	cp.async.cg.shared.global [%r470], [%rd133], 16;
+	// end inline asm
+
+$L__BB0_47:
+	add.s32 	%r485, %r437, 1552;
+	setp.gt.s32 	%p47, %r485, %r76;
+	@%p47 bra 	$L__BB0_49;
+
+	or.b32  	%r490, %r437, 1536;
+	cvt.u64.u32 	%rd140, %r490;
+	sub.s32 	%r494, %r74, %r75;
+	cvt.s64.s32 	%rd141, %r494;
+	add.s64 	%rd142, %rd140, %rd141;
+	mad.lo.s32 	%r495, %r2335, %r72, %r73;
+	cvt.u32.u64 	%r496, %rd125;
+	add.s32 	%r497, %r495, %r496;
+	add.s32 	%r486, %r497, %r490;
+	cvta.to.global.u64 	%rd144, %rd120;
+	add.s64 	%rd139, %rd144, %rd142;
+	// begin inline asm
+	cp.async.cg.shared.global [%r486], [%rd139], 16;
+	// end inline asm
 
 $L__BB0_49:
-	.pragma "nounroll";
-	mad.lo.s32 	%r499, %r2185, %r142, %r69;
-	mul.wide.u32 	%rd133, %r499, 2;
-	add.s64 	%rd132, %rd20, %rd133;
-	// begin inline asm
-	cp.async.ca.shared.global [%r2184], [%rd132], 16;
-	// end inline asm
-	add.s32 	%r2184, %r2184, %r71;
-	add.s32 	%r2185, %r2185, 1;
-	setp.lt.s32 	%p48, %r2185, %r143;
-	@%p48 bra 	$L__BB0_49;
+	cvt.u64.u32 	%rd29, %r437;
+	and.b32  	%r501, %r76, -16;
+	add.s32 	%r502, %r501, %r437;
+	setp.ge.s32 	%p48, %r502, %r434;
+	@%p48 bra 	$L__BB0_57;
 
-$L__BB0_50:
+	mov.u32 	%r515, -211;
+	sub.s32 	%r516, %r515, %r437;
+	not.b32 	%r520, %r35;
+	add.s32 	%r521, %r67, %r520;
+	not.b32 	%r522, %r5;
+	max.s32 	%r523, %r521, %r522;
+	mad.lo.s32 	%r524, %r523, -210, %r516;
+	add.s32 	%r525, %r524, %r75;
+	sub.s32 	%r77, %r525, %r501;
+	shr.u32 	%r527, %r77, 9;
+	add.s32 	%r528, %r527, 1;
+	and.b32  	%r78, %r528, 3;
+	setp.eq.s32 	%p49, %r78, 0;
+	cvt.u32.u64 	%r529, %rd29;
+	add.s32 	%r2336, %r501, %r529;
+	@%p49 bra 	$L__BB0_54;
+
+	add.s32 	%r534, %r501, %r529;
+	cvt.s64.s32 	%rd146, %r534;
+	sub.s32 	%r538, %r74, %r75;
+	cvt.s64.s32 	%rd147, %r538;
+	add.s64 	%rd148, %rd146, %rd147;
+	sub.s32 	%r539, %r76, %r534;
+	max.s32 	%r531, %r539, 0;
+	mad.lo.s32 	%r540, %r2335, %r72, %r73;
+	cvt.u32.u64 	%r541, %rd125;
+	add.s32 	%r542, %r540, %r541;
+	add.s32 	%r530, %r542, %r534;
+	cvta.to.global.u64 	%rd150, %rd120;
+	add.s64 	%rd145, %rd150, %rd148;
+	// begin inline asm
+	cp.async.cg.shared.global [%r530], [%rd145], 16, %r531;
+	// end inline asm
+	add.s32 	%r2336, %r534, 512;
+	setp.eq.s32 	%p50, %r78, 1;
+	@%p50 bra 	$L__BB0_54;
+
+	add.s32 	%r550, %r502, 512;
+	cvt.s64.s32 	%rd152, %r550;
+	add.s64 	%rd154, %rd152, %rd147;
+	sub.s32 	%r559, %r76, %r550;
+	max.s32 	%r544, %r559, 0;
+	add.s32 	%r543, %r542, %r550;
+	add.s64 	%rd151, %rd150, %rd154;
+	// begin inline asm
+	cp.async.cg.shared.global [%r543], [%rd151], 16, %r544;
+	// end inline asm
+	add.s32 	%r2336, %r502, 1024;
+	setp.eq.s32 	%p51, %r78, 2;
+	@%p51 bra 	$L__BB0_54;
+
+	cvt.s64.s32 	%rd158, %r2336;
+	add.s64 	%rd160, %rd158, %rd147;
+	sub.s32 	%r583, %r76, %r2336;
+	max.s32 	%r574, %r583, 0;
+	add.s32 	%r573, %r542, %r2336;
+	add.s64 	%rd157, %rd150, %rd160;
+	// begin inline asm
+	cp.async.cg.shared.global [%r573], [%rd157], 16, %r574;
+	// end inline asm
+	add.s32 	%r2336, %r502, 1536;
+
+$L__BB0_54:
+	setp.lt.u32 	%p52, %r77, 1536;
+	mad.lo.s32 	%r84, %r2335, %r72, %r73;
+	@%p52 bra 	$L__BB0_57;
+
+	cvta.to.global.u64 	%rd30, %rd120;
+	sub.s32 	%r602, %r74, %r75;
+	cvt.s64.s32 	%rd31, %r602;
+	add.s32 	%r85, %r75, %r68;
+	cvt.u32.u64 	%r603, %rd125;
+	add.s32 	%r86, %r84, %r603;
+
+$L__BB0_56:
+	cvt.s64.s32 	%rd168, %r2336;
+	add.s64 	%rd169, %rd168, %rd31;
+	sub.s32 	%r612, %r76, %r2336;
+	max.s32 	%r605, %r612, 0;
+	add.s64 	%rd164, %rd30, %rd169;
+	add.s32 	%r604, %r86, %r2336;
+	// begin inline asm
+	cp.async.cg.shared.global [%r604], [%rd164], 16, %r605;
+	// end inline asm
+	add.s32 	%r613, %r2336, 512;
+	cvt.s64.s32 	%rd170, %r613;
+	add.s64 	%rd171, %rd170, %rd31;
+	sub.s32 	%r614, %r76, %r613;
+	max.s32 	%r607, %r614, 0;
+	add.s32 	%r606, %r86, %r613;
+	add.s64 	%rd165, %rd30, %rd171;
+	// begin inline asm
+	cp.async.cg.shared.global [%r606], [%rd165], 16, %r607;
+	// end inline asm
+	add.s32 	%r615, %r2336, 1024;
+	cvt.s64.s32 	%rd172, %r615;
+	add.s64 	%rd173, %rd172, %rd31;
+	sub.s32 	%r616, %r76, %r615;
+	max.s32 	%r609, %r616, 0;
+	add.s32 	%r608, %r86, %r615;
+	add.s64 	%rd166, %rd30, %rd173;
+	// begin inline asm
+	cp.async.cg.shared.global [%r608], [%rd166], 16, %r609;
+	// end inline asm
+	add.s32 	%r617, %r2336, 1536;
+	cvt.s64.s32 	%rd174, %r617;
+	add.s64 	%rd175, %rd174, %rd31;
+	sub.s32 	%r618, %r76, %r617;
+	max.s32 	%r611, %r618, 0;
+	add.s32 	%r610, %r86, %r617;
+	add.s64 	%rd167, %rd30, %rd175;
+	// begin inline asm
+	cp.async.cg.shared.global [%r610], [%rd167], 16, %r611;
+	// end inline asm
+	add.s32 	%r2336, %r2336, 2048;
+	setp.lt.s32 	%p53, %r2336, %r85;
+	@%p53 bra 	$L__BB0_56;
+
+$L__BB0_57:
+	add.s32 	%r2335, %r2335, %r5;
+	setp.lt.u32 	%p54, %r2335, 16;
+	@%p54 bra 	$L__BB0_41;
+
+$L__BB0_58:
+	sub.s32 	%r624, %r35, %r67;
+	min.s32 	%r625, %r624, %r5;
+	shl.b32 	%r626, %r625, 5;
+	setp.ge.s32 	%p56, %r4, %r626;
+	or.pred  	%p57, %p56, %p35;
+	@%p57 bra 	$L__BB0_61;
+
+	ld.param.u64 	%rd315, [product8_param_0+40];
+	shl.b32 	%r632, %r67, 8;
+	shl.b32 	%r634, %r4, 3;
+	add.s32 	%r91, %r632, %r634;
+	shl.b32 	%r635, %r4, 4;
+	cvta.to.global.u64 	%rd32, %rd315;
+	or.b32  	%r92, %r37, 64;
+	mov.u64 	%rd176, shared;
+	cvt.u32.u64 	%r638, %rd176;
+	mad.lo.s32 	%r639, %r189, %r92, %r638;
+	shl.b32 	%r641, %r36, 5;
+	and.b32  	%r642, %r641, -4096;
+	add.s32 	%r643, %r639, %r642;
+	add.s32 	%r644, %r643, %r635;
+	add.s32 	%r2338, %r644, 1024;
+	mov.u32 	%r2339, 0;
+
+$L__BB0_60:
+	.pragma "nounroll";
+	add.s32 	%r646, %r2339, %r2322;
+	mad.lo.s32 	%r647, %r646, %r162, %r91;
+	mul.wide.u32 	%rd178, %r647, 2;
+	add.s64 	%rd177, %rd32, %rd178;
+	// begin inline asm
+	cp.async.ca.shared.global [%r2338], [%rd177], 16;
+	// end inline asm
+	add.s32 	%r2338, %r2338, %r92;
+	add.s32 	%r2339, %r2339, 1;
+	setp.lt.s32 	%p58, %r2339, %r189;
+	@%p58 bra 	$L__BB0_60;
+
+$L__BB0_61:
+	setp.le.s32 	%p59, %r35, %r2340;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	sub.s32 	%r503, %r26, %r312;
-	min.s32 	%r504, %r503, %r6;
-	shl.b32 	%r505, %r504, 5;
-	setp.ge.s32 	%p50, %r5, %r505;
-	or.pred  	%p51, %p50, %p46;
-	@%p51 bra 	$L__BB0_53;
+	mov.f32 	%f312, 0f00000000;
+	mov.f32 	%f313, %f312;
+	mov.f32 	%f314, %f312;
+	mov.f32 	%f315, %f312;
+	mov.f32 	%f316, %f312;
+	mov.f32 	%f317, %f312;
+	mov.f32 	%f318, %f312;
+	mov.f32 	%f319, %f312;
+	@%p59 bra 	$L__BB0_88;
 
-	shl.b32 	%r511, %r312, 8;
-	add.s32 	%r76, %r511, %r67;
-	or.b32  	%r77, %r28, 64;
-	mov.u64 	%rd134, shared;
-	cvt.u32.u64 	%r513, %rd134;
-	mad.lo.s32 	%r514, %r143, %r77, %r513;
-	shl.b32 	%r516, %r27, 5;
-	and.b32  	%r517, %r516, -4096;
-	add.s32 	%r518, %r514, %r517;
-	add.s32 	%r519, %r518, %r68;
-	add.s32 	%r2186, %r519, 1024;
-	mov.u32 	%r2187, 0;
+	ld.param.u64 	%rd314, [product8_param_0+40];
+	shr.s32 	%r649, %r161, 31;
+	shr.u32 	%r650, %r649, 24;
+	add.s32 	%r651, %r161, %r650;
+	shr.s32 	%r98, %r651, 8;
+	cvta.to.global.u64 	%rd33, %rd314;
+	cvt.u32.u64 	%r99, %rd21;
+	mov.u32 	%r2341, 0;
+	mov.u64 	%rd180, shared;
 
-$L__BB0_52:
-	.pragma "nounroll";
-	mad.lo.s32 	%r521, %r2187, %r142, %r76;
-	mul.wide.u32 	%rd136, %r521, 2;
-	add.s64 	%rd135, %rd20, %rd136;
-	// begin inline asm
-	cp.async.ca.shared.global [%r2186], [%rd135], 16;
-	// end inline asm
-	add.s32 	%r2186, %r2186, %r77;
-	add.s32 	%r2187, %r2187, 1;
-	setp.lt.s32 	%p52, %r2187, %r143;
-	@%p52 bra 	$L__BB0_52;
-
-$L__BB0_53:
-	// begin inline asm
-	cp.async.commit_group;
-	// end inline asm
-	mov.f32 	%f300, 0f00000000;
-	mov.f32 	%f301, %f300;
-	mov.f32 	%f302, %f300;
-	mov.f32 	%f303, %f300;
-	mov.f32 	%f304, %f300;
-	mov.f32 	%f305, %f300;
-	mov.f32 	%f306, %f300;
-	mov.f32 	%f307, %f300;
-	@%p11 bra 	$L__BB0_80;
-
-	shr.u32 	%r525, %r146, 4;
-	and.b32  	%r526, %r525, 268435454;
-	not.b32 	%r527, %r26;
-	add.s32 	%r528, %r2189, %r527;
-	add.s32 	%r83, %r528, %r526;
-	cvt.u32.u64 	%r84, %rd13;
-	mov.u32 	%r2188, 0;
-	mov.u64 	%rd138, shared;
-	mov.u32 	%r2190, %r2188;
-
-$L__BB0_55:
+$L__BB0_63:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	shr.u32 	%r530, %r5, 5;
-	add.s32 	%r531, %r2189, %r530;
-	setp.ge.s32 	%p54, %r531, %r26;
-	@%p54 bra 	$L__BB0_57;
+	shr.u32 	%r653, %r4, 5;
+	add.s32 	%r654, %r2340, %r653;
+	setp.ge.s32 	%p60, %r654, %r35;
+	@%p60 bra 	$L__BB0_65;
 
-	and.b32  	%r1671, %r27, 2147483520;
-	or.b32  	%r1672, %r1671, 32;
-	and.b32  	%r1674, %r5, 31;
-	shr.u32 	%r1675, %r1674, 2;
-	mov.u32 	%r1622, 2;
-	shr.u32 	%r1676, %r5, 5;
-	mul.lo.s32 	%r1677, %r1676, 210;
-	mad.lo.s32 	%r1678, %r1672, %r1675, %r1677;
-	add.s32 	%r1679, %r1678, %r2190;
-	mul.lo.s32 	%r1680, %r2189, 210;
-	add.s32 	%r1681, %r1680, %r84;
-	and.b32  	%r1682, %r1681, 31;
-	add.s32 	%r1683, %r1682, %r1679;
-	and.b32  	%r1684, %r5, 2;
-	and.b32  	%r1686, %r67, 24;
-	add.s32 	%r1687, %r1683, %r1686;
-	and.b32  	%r1688, %r1687, -4;
-	mov.u32 	%r1196, -4;
-	cvt.u64.u32 	%rd137, %r1688;
-	add.s64 	%rd139, %rd138, %rd137;
-	ld.shared.u32 	%r533, [%rd139];
-	ld.shared.u32 	%r534, [%rd139+4];
-	shl.b32 	%r1549, %r1687, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r532, %r533, %r534, %r1549;
-	// end inline asm
-	ld.shared.u32 	%r537, [%rd139+4];
-	ld.shared.u32 	%r538, [%rd139+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r536, %r537, %r538, %r1549;
-	// end inline asm
-	mov.u32 	%r1480, 0;
-	// begin inline asm
-	shf.r.wrap.b32 %r540, %r532, %r532, %r1480;
-	// end inline asm
-	and.b32  	%r1689, %r540, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r544, %r536, %r536, %r1480;
-	// end inline asm
-	and.b32  	%r1690, %r544, 252645135;
-	ld.shared.u32 	%r549, [%rd139+128];
-	ld.shared.u32 	%r550, [%rd139+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r548, %r549, %r550, %r1549;
-	// end inline asm
-	ld.shared.u32 	%r553, [%rd139+132];
-	ld.shared.u32 	%r554, [%rd139+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r552, %r553, %r554, %r1549;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r556, %r548, %r548, %r1196;
-	// end inline asm
-	and.b32  	%r1691, %r556, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r560, %r552, %r552, %r1196;
-	// end inline asm
-	and.b32  	%r1692, %r560, 808464432;
-	or.b32  	%r1693, %r1691, %r1689;
-	or.b32  	%r1694, %r1692, %r1690;
-	add.s32 	%r1695, %r1683, 208;
-	cvt.u64.u32 	%rd140, %r1695;
-	add.s64 	%rd141, %rd138, %rd140;
-	ld.shared.u16 	%r568, [%rd141];
-	shr.u32 	%r1696, %r1684, 1;
-	or.b32  	%r1697, %r1696, 192;
-	add.s32 	%r1698, %r1697, %r1683;
-	cvt.u64.u32 	%rd142, %r1698;
-	add.s64 	%rd143, %rd138, %rd142;
-	ld.shared.u8 	%r1699, [%rd143];
-	xor.b32  	%r1700, %r1699, 128;
-	mov.u32 	%r1701, 16704;
-	mov.u32 	%r1702, 1684300900;
-	prmt.b32 	%r565, %r1700, %r1702, %r1701;
-	mov.u32 	%r1625, 1686135936;
-	// begin inline asm
-	sub.rn.f16x2 %r564, %r565, %r1625;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r567, %r568, %r564;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r567; mov.b32 %r570, {a, a}; mov.b32 %r571, {b, b};}
-	// end inline asm
-	prmt.b32 	%r574, %r1693, %r1702, %r1701;
-	mov.u32 	%r1652, 1679844384;
-	// begin inline asm
-	sub.rn.f16x2 %r573, %r574, %r1652;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r576, %r573, %r570;
-	// end inline asm
-	mov.u32 	%r1703, 17218;
-	prmt.b32 	%r580, %r1693, %r1702, %r1703;
-	// begin inline asm
-	sub.rn.f16x2 %r579, %r580, %r1652;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r582, %r579, %r570;
-	// end inline asm
-	prmt.b32 	%r586, %r1694, %r1702, %r1701;
-	// begin inline asm
-	sub.rn.f16x2 %r585, %r586, %r1652;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r588, %r585, %r570;
-	// end inline asm
-	prmt.b32 	%r592, %r1694, %r1702, %r1703;
-	// begin inline asm
-	sub.rn.f16x2 %r591, %r592, %r1652;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r594, %r591, %r570;
-	// end inline asm
-	shl.b32 	%r1704, %r27, 3;
-	and.b32  	%r1705, %r1704, -1024;
-	or.b32  	%r1706, %r1705, 256;
-	add.s32 	%r1707, %r1679, %r1706;
-	cvt.u32.u64 	%r1708, %rd269;
-	add.s32 	%r1709, %r1680, %r1708;
-	and.b32  	%r1710, %r1709, 31;
-	add.s32 	%r1711, %r1707, %r1710;
-	add.s32 	%r1712, %r1711, %r1686;
-	and.b32  	%r1713, %r1712, -4;
-	cvt.u64.u32 	%rd144, %r1713;
-	add.s64 	%rd145, %rd138, %rd144;
-	ld.shared.u32 	%r598, [%rd145];
-	ld.shared.u32 	%r599, [%rd145+4];
-	shl.b32 	%r1614, %r1712, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r597, %r598, %r599, %r1614;
-	// end inline asm
-	ld.shared.u32 	%r602, [%rd145+4];
-	ld.shared.u32 	%r603, [%rd145+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r601, %r602, %r603, %r1614;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r605, %r597, %r597, %r1480;
-	// end inline asm
-	and.b32  	%r1714, %r605, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r609, %r601, %r601, %r1480;
-	// end inline asm
-	and.b32  	%r1715, %r609, 252645135;
-	ld.shared.u32 	%r614, [%rd145+128];
-	ld.shared.u32 	%r615, [%rd145+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r613, %r614, %r615, %r1614;
-	// end inline asm
-	ld.shared.u32 	%r618, [%rd145+132];
-	ld.shared.u32 	%r619, [%rd145+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r617, %r618, %r619, %r1614;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r621, %r613, %r613, %r1196;
-	// end inline asm
-	and.b32  	%r1716, %r621, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r625, %r617, %r617, %r1196;
-	// end inline asm
-	and.b32  	%r1717, %r625, 808464432;
-	or.b32  	%r1718, %r1716, %r1714;
-	or.b32  	%r1719, %r1717, %r1715;
-	add.s32 	%r1720, %r1711, 208;
-	cvt.u64.u32 	%rd146, %r1720;
-	add.s64 	%rd147, %rd138, %rd146;
-	ld.shared.u16 	%r633, [%rd147];
-	add.s32 	%r1721, %r1697, %r1711;
-	cvt.u64.u32 	%rd148, %r1721;
-	add.s64 	%rd149, %rd138, %rd148;
-	ld.shared.u8 	%r1722, [%rd149];
-	xor.b32  	%r1723, %r1722, 128;
-	prmt.b32 	%r630, %r1723, %r1702, %r1701;
-	// begin inline asm
-	sub.rn.f16x2 %r629, %r630, %r1625;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r632, %r633, %r629;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r632; mov.b32 %r635, {a, a}; mov.b32 %r636, {b, b};}
-	// end inline asm
-	prmt.b32 	%r639, %r1718, %r1702, %r1701;
-	// begin inline asm
-	sub.rn.f16x2 %r638, %r639, %r1652;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r641, %r638, %r635;
-	// end inline asm
-	prmt.b32 	%r645, %r1718, %r1702, %r1703;
-	// begin inline asm
-	sub.rn.f16x2 %r644, %r645, %r1652;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r647, %r644, %r635;
-	// end inline asm
-	prmt.b32 	%r651, %r1719, %r1702, %r1701;
-	// begin inline asm
-	sub.rn.f16x2 %r650, %r651, %r1652;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r653, %r650, %r635;
-	// end inline asm
-	prmt.b32 	%r657, %r1719, %r1702, %r1703;
-	// begin inline asm
-	sub.rn.f16x2 %r656, %r657, %r1652;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r659, %r656, %r635;
-	// end inline asm
-	and.b32  	%r1725, %r68, 48;
-	mov.u32 	%r1606, 4;
-	shl.b32 	%r1726, %r1676, 9;
-	or.b32  	%r1727, %r1725, %r1726;
-	shl.b32 	%r1728, %r27, 4;
-	and.b32  	%r1729, %r1728, -2048;
-	or.b32  	%r1730, %r1729, 512;
-	add.s32 	%r1731, %r1727, %r1730;
-	add.s32 	%r1732, %r143, -1;
-	min.s32 	%r1733, %r1675, %r1732;
-	or.b32  	%r1735, %r28, 64;
-	mad.lo.s32 	%r1736, %r1733, %r1735, %r1731;
-	add.s32 	%r1737, %r1736, %r2190;
-	cvt.u64.u32 	%rd150, %r1737;
-	add.s64 	%rd151, %rd138, %rd150;
-	ld.shared.v4.u32 	{%r1738, %r1739, %r1740, %r1741}, [%rd151];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r576,%r641,%r582,%r647}, {%r1738,%r1739}, {%f300,%f301,%f302,%f303};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r588,%r653,%r594,%r659}, {%r1740,%r1741}, {%f304,%f305,%f306,%f307};
-	// end inline asm
-	ld.shared.u32 	%r675, [%rd139+32];
-	ld.shared.u32 	%r676, [%rd139+36];
-	// begin inline asm
-	shf.r.wrap.b32 %r674, %r675, %r676, %r1549;
-	// end inline asm
-	ld.shared.u32 	%r679, [%rd139+36];
-	ld.shared.u32 	%r680, [%rd139+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r678, %r679, %r680, %r1549;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r682, %r674, %r674, %r1480;
-	// end inline asm
-	and.b32  	%r1742, %r682, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r686, %r678, %r678, %r1480;
-	// end inline asm
-	and.b32  	%r1743, %r686, 252645135;
-	ld.shared.u32 	%r691, [%rd139+128];
-	ld.shared.u32 	%r692, [%rd139+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r690, %r691, %r692, %r1549;
-	// end inline asm
-	ld.shared.u32 	%r695, [%rd139+132];
-	ld.shared.u32 	%r696, [%rd139+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r694, %r695, %r696, %r1549;
-	// end inline asm
-	mov.u32 	%r1338, -2;
-	// begin inline asm
-	shf.r.wrap.b32 %r698, %r690, %r690, %r1338;
-	// end inline asm
-	and.b32  	%r1744, %r698, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r702, %r694, %r694, %r1338;
-	// end inline asm
-	and.b32  	%r1745, %r702, 808464432;
-	or.b32  	%r1746, %r1744, %r1742;
-	or.b32  	%r1747, %r1745, %r1743;
-	ld.shared.u16 	%r710, [%rd141];
-	or.b32  	%r1748, %r1696, 194;
-	add.s32 	%r1749, %r1748, %r1683;
-	cvt.u64.u32 	%rd152, %r1749;
-	add.s64 	%rd153, %rd138, %rd152;
-	ld.shared.u8 	%r1750, [%rd153];
-	xor.b32  	%r1751, %r1750, 128;
-	prmt.b32 	%r707, %r1751, %r1702, %r1701;
-	// begin inline asm
-	sub.rn.f16x2 %r706, %r707, %r1625;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r709, %r710, %r706;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r709; mov.b32 %r712, {a, a}; mov.b32 %r713, {b, b};}
-	// end inline asm
-	prmt.b32 	%r716, %r1746, %r1702, %r1701;
-	// begin inline asm
-	sub.rn.f16x2 %r715, %r716, %r1652;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r718, %r715, %r712;
-	// end inline asm
-	prmt.b32 	%r722, %r1746, %r1702, %r1703;
-	// begin inline asm
-	sub.rn.f16x2 %r721, %r722, %r1652;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r724, %r721, %r712;
-	// end inline asm
-	prmt.b32 	%r728, %r1747, %r1702, %r1701;
-	// begin inline asm
-	sub.rn.f16x2 %r727, %r728, %r1652;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r730, %r727, %r712;
-	// end inline asm
-	prmt.b32 	%r734, %r1747, %r1702, %r1703;
-	// begin inline asm
-	sub.rn.f16x2 %r733, %r734, %r1652;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r736, %r733, %r712;
-	// end inline asm
-	ld.shared.u32 	%r740, [%rd145+32];
-	ld.shared.u32 	%r741, [%rd145+36];
-	// begin inline asm
-	shf.r.wrap.b32 %r739, %r740, %r741, %r1614;
-	// end inline asm
-	ld.shared.u32 	%r744, [%rd145+36];
-	ld.shared.u32 	%r745, [%rd145+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r743, %r744, %r745, %r1614;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r747, %r739, %r739, %r1480;
-	// end inline asm
-	and.b32  	%r1752, %r747, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r751, %r743, %r743, %r1480;
-	// end inline asm
-	and.b32  	%r1753, %r751, 252645135;
-	ld.shared.u32 	%r756, [%rd145+128];
-	ld.shared.u32 	%r757, [%rd145+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r755, %r756, %r757, %r1614;
-	// end inline asm
-	ld.shared.u32 	%r760, [%rd145+132];
-	ld.shared.u32 	%r761, [%rd145+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r759, %r760, %r761, %r1614;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r763, %r755, %r755, %r1338;
-	// end inline asm
-	and.b32  	%r1754, %r763, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r767, %r759, %r759, %r1338;
-	// end inline asm
-	and.b32  	%r1755, %r767, 808464432;
-	or.b32  	%r1756, %r1754, %r1752;
-	or.b32  	%r1757, %r1755, %r1753;
-	ld.shared.u16 	%r775, [%rd147];
-	add.s32 	%r1758, %r1748, %r1711;
-	cvt.u64.u32 	%rd154, %r1758;
-	add.s64 	%rd155, %rd138, %rd154;
-	ld.shared.u8 	%r1759, [%rd155];
-	xor.b32  	%r1760, %r1759, 128;
-	prmt.b32 	%r772, %r1760, %r1702, %r1701;
-	// begin inline asm
-	sub.rn.f16x2 %r771, %r772, %r1625;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r774, %r775, %r771;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r774; mov.b32 %r777, {a, a}; mov.b32 %r778, {b, b};}
-	// end inline asm
-	prmt.b32 	%r781, %r1756, %r1702, %r1701;
-	// begin inline asm
-	sub.rn.f16x2 %r780, %r781, %r1652;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r783, %r780, %r777;
-	// end inline asm
-	prmt.b32 	%r787, %r1756, %r1702, %r1703;
-	// begin inline asm
-	sub.rn.f16x2 %r786, %r787, %r1652;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r789, %r786, %r777;
-	// end inline asm
-	prmt.b32 	%r793, %r1757, %r1702, %r1701;
-	// begin inline asm
-	sub.rn.f16x2 %r792, %r793, %r1652;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r795, %r792, %r777;
-	// end inline asm
-	prmt.b32 	%r799, %r1757, %r1702, %r1703;
-	// begin inline asm
-	sub.rn.f16x2 %r798, %r799, %r1652;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r801, %r798, %r777;
-	// end inline asm
-	add.s32 	%r1761, %r1737, 64;
-	cvt.u64.u32 	%rd156, %r1761;
-	add.s64 	%rd157, %rd138, %rd156;
-	ld.shared.v4.u32 	{%r1762, %r1763, %r1764, %r1765}, [%rd157];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r718,%r783,%r724,%r789}, {%r1762,%r1763}, {%f300,%f301,%f302,%f303};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r730,%r795,%r736,%r801}, {%r1764,%r1765}, {%f304,%f305,%f306,%f307};
-	// end inline asm
-	ld.shared.u32 	%r817, [%rd139];
-	ld.shared.u32 	%r818, [%rd139+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r816, %r817, %r818, %r1549;
-	// end inline asm
-	ld.shared.u32 	%r821, [%rd139+4];
-	ld.shared.u32 	%r822, [%rd139+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r820, %r821, %r822, %r1549;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r824, %r816, %r816, %r1606;
-	// end inline asm
-	and.b32  	%r1766, %r824, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r828, %r820, %r820, %r1606;
-	// end inline asm
-	and.b32  	%r1767, %r828, 252645135;
-	ld.shared.u32 	%r833, [%rd139+128];
-	ld.shared.u32 	%r834, [%rd139+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r832, %r833, %r834, %r1549;
-	// end inline asm
-	ld.shared.u32 	%r837, [%rd139+132];
-	ld.shared.u32 	%r838, [%rd139+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r836, %r837, %r838, %r1549;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r840, %r832, %r832, %r1480;
-	// end inline asm
-	and.b32  	%r1768, %r840, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r844, %r836, %r836, %r1480;
-	// end inline asm
-	and.b32  	%r1769, %r844, 808464432;
-	or.b32  	%r1770, %r1768, %r1766;
-	or.b32  	%r1771, %r1769, %r1767;
-	ld.shared.u16 	%r852, [%rd141];
-	or.b32  	%r1772, %r1696, 196;
-	add.s32 	%r1773, %r1772, %r1683;
-	cvt.u64.u32 	%rd158, %r1773;
-	add.s64 	%rd159, %rd138, %rd158;
-	ld.shared.u8 	%r1774, [%rd159];
-	xor.b32  	%r1775, %r1774, 128;
-	prmt.b32 	%r849, %r1775, %r1702, %r1701;
-	// begin inline asm
-	sub.rn.f16x2 %r848, %r849, %r1625;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r851, %r852, %r848;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r851; mov.b32 %r854, {a, a}; mov.b32 %r855, {b, b};}
-	// end inline asm
-	prmt.b32 	%r858, %r1770, %r1702, %r1701;
-	// begin inline asm
-	sub.rn.f16x2 %r857, %r858, %r1652;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r860, %r857, %r854;
-	// end inline asm
-	prmt.b32 	%r864, %r1770, %r1702, %r1703;
-	// begin inline asm
-	sub.rn.f16x2 %r863, %r864, %r1652;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r866, %r863, %r854;
-	// end inline asm
-	prmt.b32 	%r870, %r1771, %r1702, %r1701;
-	// begin inline asm
-	sub.rn.f16x2 %r869, %r870, %r1652;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r872, %r869, %r854;
-	// end inline asm
-	prmt.b32 	%r876, %r1771, %r1702, %r1703;
-	// begin inline asm
-	sub.rn.f16x2 %r875, %r876, %r1652;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r878, %r875, %r854;
-	// end inline asm
-	ld.shared.u32 	%r882, [%rd145];
-	ld.shared.u32 	%r883, [%rd145+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r881, %r882, %r883, %r1614;
-	// end inline asm
-	ld.shared.u32 	%r886, [%rd145+4];
-	ld.shared.u32 	%r887, [%rd145+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r885, %r886, %r887, %r1614;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r889, %r881, %r881, %r1606;
-	// end inline asm
-	and.b32  	%r1776, %r889, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r893, %r885, %r885, %r1606;
-	// end inline asm
-	and.b32  	%r1777, %r893, 252645135;
-	ld.shared.u32 	%r898, [%rd145+128];
-	ld.shared.u32 	%r899, [%rd145+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r897, %r898, %r899, %r1614;
-	// end inline asm
-	ld.shared.u32 	%r902, [%rd145+132];
-	ld.shared.u32 	%r903, [%rd145+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r901, %r902, %r903, %r1614;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r905, %r897, %r897, %r1480;
-	// end inline asm
-	and.b32  	%r1778, %r905, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r909, %r901, %r901, %r1480;
-	// end inline asm
-	and.b32  	%r1779, %r909, 808464432;
-	or.b32  	%r1780, %r1778, %r1776;
-	or.b32  	%r1781, %r1779, %r1777;
-	ld.shared.u16 	%r917, [%rd147];
-	add.s32 	%r1782, %r1772, %r1711;
-	cvt.u64.u32 	%rd160, %r1782;
-	add.s64 	%rd161, %rd138, %rd160;
-	ld.shared.u8 	%r1783, [%rd161];
-	xor.b32  	%r1784, %r1783, 128;
-	prmt.b32 	%r914, %r1784, %r1702, %r1701;
-	// begin inline asm
-	sub.rn.f16x2 %r913, %r914, %r1625;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r916, %r917, %r913;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r916; mov.b32 %r919, {a, a}; mov.b32 %r920, {b, b};}
-	// end inline asm
-	prmt.b32 	%r923, %r1780, %r1702, %r1701;
-	// begin inline asm
-	sub.rn.f16x2 %r922, %r923, %r1652;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r925, %r922, %r919;
-	// end inline asm
-	prmt.b32 	%r929, %r1780, %r1702, %r1703;
-	// begin inline asm
-	sub.rn.f16x2 %r928, %r929, %r1652;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r931, %r928, %r919;
-	// end inline asm
-	prmt.b32 	%r935, %r1781, %r1702, %r1701;
-	// begin inline asm
-	sub.rn.f16x2 %r934, %r935, %r1652;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r937, %r934, %r919;
-	// end inline asm
-	prmt.b32 	%r941, %r1781, %r1702, %r1703;
-	// begin inline asm
-	sub.rn.f16x2 %r940, %r941, %r1652;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r943, %r940, %r919;
-	// end inline asm
-	add.s32 	%r1785, %r1737, 128;
-	cvt.u64.u32 	%rd162, %r1785;
-	add.s64 	%rd163, %rd138, %rd162;
-	ld.shared.v4.u32 	{%r1786, %r1787, %r1788, %r1789}, [%rd163];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r860,%r925,%r866,%r931}, {%r1786,%r1787}, {%f300,%f301,%f302,%f303};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r872,%r937,%r878,%r943}, {%r1788,%r1789}, {%f304,%f305,%f306,%f307};
-	// end inline asm
-	ld.shared.u32 	%r959, [%rd139+32];
-	ld.shared.u32 	%r960, [%rd139+36];
-	// begin inline asm
-	shf.r.wrap.b32 %r958, %r959, %r960, %r1549;
-	// end inline asm
-	ld.shared.u32 	%r963, [%rd139+36];
-	ld.shared.u32 	%r964, [%rd139+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r962, %r963, %r964, %r1549;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r966, %r958, %r958, %r1606;
-	// end inline asm
-	and.b32  	%r1790, %r966, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r970, %r962, %r962, %r1606;
-	// end inline asm
-	and.b32  	%r1791, %r970, 252645135;
-	ld.shared.u32 	%r975, [%rd139+128];
-	ld.shared.u32 	%r976, [%rd139+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r974, %r975, %r976, %r1549;
-	// end inline asm
-	ld.shared.u32 	%r979, [%rd139+132];
-	ld.shared.u32 	%r980, [%rd139+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r978, %r979, %r980, %r1549;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r982, %r974, %r974, %r1622;
-	// end inline asm
-	and.b32  	%r1792, %r982, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r986, %r978, %r978, %r1622;
-	// end inline asm
-	and.b32  	%r1793, %r986, 808464432;
-	or.b32  	%r1794, %r1792, %r1790;
-	or.b32  	%r1795, %r1793, %r1791;
-	ld.shared.u16 	%r994, [%rd141];
-	or.b32  	%r1796, %r1696, 198;
-	add.s32 	%r1797, %r1796, %r1683;
-	cvt.u64.u32 	%rd164, %r1797;
-	add.s64 	%rd165, %rd138, %rd164;
-	ld.shared.u8 	%r1798, [%rd165];
-	xor.b32  	%r1799, %r1798, 128;
-	prmt.b32 	%r991, %r1799, %r1702, %r1701;
-	// begin inline asm
-	sub.rn.f16x2 %r990, %r991, %r1625;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r993, %r994, %r990;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r993; mov.b32 %r996, {a, a}; mov.b32 %r997, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1000, %r1794, %r1702, %r1701;
-	// begin inline asm
-	sub.rn.f16x2 %r999, %r1000, %r1652;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1002, %r999, %r996;
-	// end inline asm
-	prmt.b32 	%r1006, %r1794, %r1702, %r1703;
-	// begin inline asm
-	sub.rn.f16x2 %r1005, %r1006, %r1652;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1008, %r1005, %r996;
-	// end inline asm
-	prmt.b32 	%r1012, %r1795, %r1702, %r1701;
-	// begin inline asm
-	sub.rn.f16x2 %r1011, %r1012, %r1652;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1014, %r1011, %r996;
-	// end inline asm
-	prmt.b32 	%r1018, %r1795, %r1702, %r1703;
-	// begin inline asm
-	sub.rn.f16x2 %r1017, %r1018, %r1652;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1020, %r1017, %r996;
-	// end inline asm
-	ld.shared.u32 	%r1024, [%rd145+32];
-	ld.shared.u32 	%r1025, [%rd145+36];
-	// begin inline asm
-	shf.r.wrap.b32 %r1023, %r1024, %r1025, %r1614;
-	// end inline asm
-	ld.shared.u32 	%r1028, [%rd145+36];
-	ld.shared.u32 	%r1029, [%rd145+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r1027, %r1028, %r1029, %r1614;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1031, %r1023, %r1023, %r1606;
-	// end inline asm
-	and.b32  	%r1800, %r1031, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1035, %r1027, %r1027, %r1606;
-	// end inline asm
-	and.b32  	%r1801, %r1035, 252645135;
-	ld.shared.u32 	%r1040, [%rd145+128];
-	ld.shared.u32 	%r1041, [%rd145+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r1039, %r1040, %r1041, %r1614;
-	// end inline asm
-	ld.shared.u32 	%r1044, [%rd145+132];
-	ld.shared.u32 	%r1045, [%rd145+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r1043, %r1044, %r1045, %r1614;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1047, %r1039, %r1039, %r1622;
-	// end inline asm
-	and.b32  	%r1802, %r1047, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r1051, %r1043, %r1043, %r1622;
-	// end inline asm
-	and.b32  	%r1803, %r1051, 808464432;
-	or.b32  	%r1804, %r1802, %r1800;
-	or.b32  	%r1805, %r1803, %r1801;
-	ld.shared.u16 	%r1059, [%rd147];
-	add.s32 	%r1806, %r1796, %r1711;
-	cvt.u64.u32 	%rd166, %r1806;
-	add.s64 	%rd167, %rd138, %rd166;
-	ld.shared.u8 	%r1807, [%rd167];
-	xor.b32  	%r1808, %r1807, 128;
-	prmt.b32 	%r1056, %r1808, %r1702, %r1701;
-	// begin inline asm
-	sub.rn.f16x2 %r1055, %r1056, %r1625;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1058, %r1059, %r1055;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1058; mov.b32 %r1061, {a, a}; mov.b32 %r1062, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1065, %r1804, %r1702, %r1701;
-	// begin inline asm
-	sub.rn.f16x2 %r1064, %r1065, %r1652;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1067, %r1064, %r1061;
-	// end inline asm
-	prmt.b32 	%r1071, %r1804, %r1702, %r1703;
-	// begin inline asm
-	sub.rn.f16x2 %r1070, %r1071, %r1652;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1073, %r1070, %r1061;
-	// end inline asm
-	prmt.b32 	%r1077, %r1805, %r1702, %r1701;
-	// begin inline asm
-	sub.rn.f16x2 %r1076, %r1077, %r1652;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1079, %r1076, %r1061;
-	// end inline asm
-	prmt.b32 	%r1083, %r1805, %r1702, %r1703;
-	// begin inline asm
-	sub.rn.f16x2 %r1082, %r1083, %r1652;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1085, %r1082, %r1061;
-	// end inline asm
-	add.s32 	%r1809, %r1737, 192;
-	cvt.u64.u32 	%rd168, %r1809;
-	add.s64 	%rd169, %rd138, %rd168;
-	ld.shared.v4.u32 	{%r1810, %r1811, %r1812, %r1813}, [%rd169];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1002,%r1067,%r1008,%r1073}, {%r1810,%r1811}, {%f300,%f301,%f302,%f303};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1014,%r1079,%r1020,%r1085}, {%r1812,%r1813}, {%f304,%f305,%f306,%f307};
-	// end inline asm
-	ld.shared.u32 	%r1101, [%rd139+64];
-	ld.shared.u32 	%r1102, [%rd139+68];
-	// begin inline asm
-	shf.r.wrap.b32 %r1100, %r1101, %r1102, %r1549;
-	// end inline asm
-	ld.shared.u32 	%r1105, [%rd139+68];
-	ld.shared.u32 	%r1106, [%rd139+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r1104, %r1105, %r1106, %r1549;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1108, %r1100, %r1100, %r1480;
-	// end inline asm
-	and.b32  	%r1814, %r1108, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1112, %r1104, %r1104, %r1480;
-	// end inline asm
-	and.b32  	%r1815, %r1112, 252645135;
-	ld.shared.u32 	%r1117, [%rd139+160];
-	ld.shared.u32 	%r1118, [%rd139+164];
-	// begin inline asm
-	shf.r.wrap.b32 %r1116, %r1117, %r1118, %r1549;
-	// end inline asm
-	ld.shared.u32 	%r1121, [%rd139+164];
-	ld.shared.u32 	%r1122, [%rd139+168];
-	// begin inline asm
-	shf.r.wrap.b32 %r1120, %r1121, %r1122, %r1549;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1124, %r1116, %r1116, %r1196;
-	// end inline asm
-	and.b32  	%r1816, %r1124, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r1128, %r1120, %r1120, %r1196;
-	// end inline asm
-	and.b32  	%r1817, %r1128, 808464432;
-	or.b32  	%r1818, %r1816, %r1814;
-	or.b32  	%r1819, %r1817, %r1815;
-	ld.shared.u16 	%r1136, [%rd141];
-	or.b32  	%r1820, %r1696, 200;
-	add.s32 	%r1821, %r1820, %r1683;
-	cvt.u64.u32 	%rd170, %r1821;
-	add.s64 	%rd171, %rd138, %rd170;
-	ld.shared.u8 	%r1822, [%rd171];
+	and.b32  	%r1794, %r36, 2147483520;
+	or.b32  	%r1795, %r1794, 32;
+	and.b32  	%r1797, %r4, 31;
+	shr.u32 	%r1798, %r1797, 2;
+	mov.u32 	%r1745, 2;
+	shr.u32 	%r1799, %r4, 5;
+	mul.lo.s32 	%r1800, %r1799, 210;
+	mad.lo.s32 	%r1801, %r1795, %r1798, %r1800;
+	add.s32 	%r1802, %r1801, %r2341;
+	mul.lo.s32 	%r1803, %r2340, 210;
+	add.s32 	%r1804, %r1803, %r99;
+	and.b32  	%r1805, %r1804, 31;
+	add.s32 	%r1806, %r1805, %r1802;
+	and.b32  	%r1807, %r4, 2;
+	shl.b32 	%r1808, %r4, 3;
+	and.b32  	%r1809, %r1808, 24;
+	add.s32 	%r1810, %r1806, %r1809;
+	and.b32  	%r1811, %r1810, -4;
+	mov.u32 	%r1319, -4;
+	cvt.u64.u32 	%rd179, %r1811;
+	add.s64 	%rd181, %rd180, %rd179;
+	ld.shared.u32 	%r656, [%rd181];
+	ld.shared.u32 	%r657, [%rd181+4];
+	shl.b32 	%r1672, %r1810, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r655, %r656, %r657, %r1672;
+	// end inline asm
+	ld.shared.u32 	%r660, [%rd181+4];
+	ld.shared.u32 	%r661, [%rd181+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r659, %r660, %r661, %r1672;
+	// end inline asm
+	mov.u32 	%r1603, 0;
+	// begin inline asm
+	shf.r.wrap.b32 %r663, %r655, %r655, %r1603;
+	// end inline asm
+	and.b32  	%r1812, %r663, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r667, %r659, %r659, %r1603;
+	// end inline asm
+	and.b32  	%r1813, %r667, 252645135;
+	ld.shared.u32 	%r672, [%rd181+128];
+	ld.shared.u32 	%r673, [%rd181+132];
+	// begin inline asm
+	shf.r.wrap.b32 %r671, %r672, %r673, %r1672;
+	// end inline asm
+	ld.shared.u32 	%r676, [%rd181+132];
+	ld.shared.u32 	%r677, [%rd181+136];
+	// begin inline asm
+	shf.r.wrap.b32 %r675, %r676, %r677, %r1672;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r679, %r671, %r671, %r1319;
+	// end inline asm
+	and.b32  	%r1814, %r679, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r683, %r675, %r675, %r1319;
+	// end inline asm
+	and.b32  	%r1815, %r683, 808464432;
+	or.b32  	%r1816, %r1814, %r1812;
+	or.b32  	%r1817, %r1815, %r1813;
+	add.s32 	%r1818, %r1806, 208;
+	cvt.u64.u32 	%rd182, %r1818;
+	add.s64 	%rd183, %rd180, %rd182;
+	ld.shared.u16 	%r691, [%rd183];
+	shr.u32 	%r1819, %r1807, 1;
+	or.b32  	%r1820, %r1819, 192;
+	add.s32 	%r1821, %r1820, %r1806;
+	cvt.u64.u32 	%rd184, %r1821;
+	add.s64 	%rd185, %rd180, %rd184;
+	ld.shared.u8 	%r1822, [%rd185];
 	xor.b32  	%r1823, %r1822, 128;
-	prmt.b32 	%r1133, %r1823, %r1702, %r1701;
+	mov.u32 	%r1824, 16704;
+	mov.u32 	%r1825, 1684300900;
+	prmt.b32 	%r688, %r1823, %r1825, %r1824;
+	mov.u32 	%r1748, 1686135936;
 	// begin inline asm
-	sub.rn.f16x2 %r1132, %r1133, %r1625;
+	sub.rn.f16x2 %r687, %r688, %r1748;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1135, %r1136, %r1132;
+	mul.rn.f16x2 %r690, %r691, %r687;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1135; mov.b32 %r1138, {a, a}; mov.b32 %r1139, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r690; mov.b32 %r693, {a, a}; mov.b32 %r694, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1142, %r1818, %r1702, %r1701;
+	prmt.b32 	%r697, %r1816, %r1825, %r1824;
+	mov.u32 	%r1775, 1679844384;
 	// begin inline asm
-	sub.rn.f16x2 %r1141, %r1142, %r1652;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1144, %r1141, %r1138;
-	// end inline asm
-	prmt.b32 	%r1148, %r1818, %r1702, %r1703;
-	// begin inline asm
-	sub.rn.f16x2 %r1147, %r1148, %r1652;
+	sub.rn.f16x2 %r696, %r697, %r1775;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1150, %r1147, %r1138;
+	mul.rn.f16x2 %r699, %r696, %r693;
 	// end inline asm
-	prmt.b32 	%r1154, %r1819, %r1702, %r1701;
+	mov.u32 	%r1826, 17218;
+	prmt.b32 	%r703, %r1816, %r1825, %r1826;
 	// begin inline asm
-	sub.rn.f16x2 %r1153, %r1154, %r1652;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1156, %r1153, %r1138;
-	// end inline asm
-	prmt.b32 	%r1160, %r1819, %r1702, %r1703;
-	// begin inline asm
-	sub.rn.f16x2 %r1159, %r1160, %r1652;
+	sub.rn.f16x2 %r702, %r703, %r1775;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1162, %r1159, %r1138;
+	mul.rn.f16x2 %r705, %r702, %r693;
 	// end inline asm
-	ld.shared.u32 	%r1166, [%rd145+64];
-	ld.shared.u32 	%r1167, [%rd145+68];
+	prmt.b32 	%r709, %r1817, %r1825, %r1824;
 	// begin inline asm
-	shf.r.wrap.b32 %r1165, %r1166, %r1167, %r1614;
-	// end inline asm
-	ld.shared.u32 	%r1170, [%rd145+68];
-	ld.shared.u32 	%r1171, [%rd145+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r1169, %r1170, %r1171, %r1614;
+	sub.rn.f16x2 %r708, %r709, %r1775;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1173, %r1165, %r1165, %r1480;
+	mul.rn.f16x2 %r711, %r708, %r693;
 	// end inline asm
-	and.b32  	%r1824, %r1173, 252645135;
+	prmt.b32 	%r715, %r1817, %r1825, %r1826;
 	// begin inline asm
-	shf.r.wrap.b32 %r1177, %r1169, %r1169, %r1480;
-	// end inline asm
-	and.b32  	%r1825, %r1177, 252645135;
-	ld.shared.u32 	%r1182, [%rd145+160];
-	ld.shared.u32 	%r1183, [%rd145+164];
-	// begin inline asm
-	shf.r.wrap.b32 %r1181, %r1182, %r1183, %r1614;
-	// end inline asm
-	ld.shared.u32 	%r1186, [%rd145+164];
-	ld.shared.u32 	%r1187, [%rd145+168];
-	// begin inline asm
-	shf.r.wrap.b32 %r1185, %r1186, %r1187, %r1614;
+	sub.rn.f16x2 %r714, %r715, %r1775;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1189, %r1181, %r1181, %r1196;
+	mul.rn.f16x2 %r717, %r714, %r693;
 	// end inline asm
-	and.b32  	%r1826, %r1189, 808464432;
+	shl.b32 	%r1827, %r36, 3;
+	and.b32  	%r1828, %r1827, -1024;
+	or.b32  	%r1829, %r1828, 256;
+	add.s32 	%r1830, %r1802, %r1829;
+	cvt.u32.u64 	%r1831, %rd320;
+	add.s32 	%r1832, %r1803, %r1831;
+	and.b32  	%r1833, %r1832, 31;
+	add.s32 	%r1834, %r1830, %r1833;
+	add.s32 	%r1835, %r1834, %r1809;
+	and.b32  	%r1836, %r1835, -4;
+	cvt.u64.u32 	%rd186, %r1836;
+	add.s64 	%rd187, %rd180, %rd186;
+	ld.shared.u32 	%r721, [%rd187];
+	ld.shared.u32 	%r722, [%rd187+4];
+	shl.b32 	%r1737, %r1835, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r1193, %r1185, %r1185, %r1196;
+	shf.r.wrap.b32 %r720, %r721, %r722, %r1737;
 	// end inline asm
-	and.b32  	%r1827, %r1193, 808464432;
-	or.b32  	%r1828, %r1826, %r1824;
-	or.b32  	%r1829, %r1827, %r1825;
-	ld.shared.u16 	%r1201, [%rd147];
-	add.s32 	%r1830, %r1820, %r1711;
-	cvt.u64.u32 	%rd172, %r1830;
-	add.s64 	%rd173, %rd138, %rd172;
-	ld.shared.u8 	%r1831, [%rd173];
-	xor.b32  	%r1832, %r1831, 128;
-	prmt.b32 	%r1198, %r1832, %r1702, %r1701;
+	ld.shared.u32 	%r725, [%rd187+4];
+	ld.shared.u32 	%r726, [%rd187+8];
 	// begin inline asm
-	sub.rn.f16x2 %r1197, %r1198, %r1625;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1200, %r1201, %r1197;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1200; mov.b32 %r1203, {a, a}; mov.b32 %r1204, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1207, %r1828, %r1702, %r1701;
-	// begin inline asm
-	sub.rn.f16x2 %r1206, %r1207, %r1652;
+	shf.r.wrap.b32 %r724, %r725, %r726, %r1737;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1209, %r1206, %r1203;
+	shf.r.wrap.b32 %r728, %r720, %r720, %r1603;
 	// end inline asm
-	prmt.b32 	%r1213, %r1828, %r1702, %r1703;
+	and.b32  	%r1837, %r728, 252645135;
 	// begin inline asm
-	sub.rn.f16x2 %r1212, %r1213, %r1652;
+	shf.r.wrap.b32 %r732, %r724, %r724, %r1603;
 	// end inline asm
+	and.b32  	%r1838, %r732, 252645135;
+	ld.shared.u32 	%r737, [%rd187+128];
+	ld.shared.u32 	%r738, [%rd187+132];
 	// begin inline asm
-	mul.rn.f16x2 %r1215, %r1212, %r1203;
+	shf.r.wrap.b32 %r736, %r737, %r738, %r1737;
 	// end inline asm
-	prmt.b32 	%r1219, %r1829, %r1702, %r1701;
+	ld.shared.u32 	%r741, [%rd187+132];
+	ld.shared.u32 	%r742, [%rd187+136];
 	// begin inline asm
-	sub.rn.f16x2 %r1218, %r1219, %r1652;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1221, %r1218, %r1203;
-	// end inline asm
-	prmt.b32 	%r1225, %r1829, %r1702, %r1703;
-	// begin inline asm
-	sub.rn.f16x2 %r1224, %r1225, %r1652;
+	shf.r.wrap.b32 %r740, %r741, %r742, %r1737;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1227, %r1224, %r1203;
+	shf.r.wrap.b32 %r744, %r736, %r736, %r1319;
 	// end inline asm
-	add.s32 	%r1833, %r1737, 256;
-	cvt.u64.u32 	%rd174, %r1833;
-	add.s64 	%rd175, %rd138, %rd174;
-	ld.shared.v4.u32 	{%r1834, %r1835, %r1836, %r1837}, [%rd175];
+	and.b32  	%r1839, %r744, 808464432;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1144,%r1209,%r1150,%r1215}, {%r1834,%r1835}, {%f300,%f301,%f302,%f303};
+	shf.r.wrap.b32 %r748, %r740, %r740, %r1319;
 	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1156,%r1221,%r1162,%r1227}, {%r1836,%r1837}, {%f304,%f305,%f306,%f307};
-	// end inline asm
-	ld.shared.u32 	%r1243, [%rd139+96];
-	ld.shared.u32 	%r1244, [%rd139+100];
-	// begin inline asm
-	shf.r.wrap.b32 %r1242, %r1243, %r1244, %r1549;
-	// end inline asm
-	ld.shared.u32 	%r1247, [%rd139+100];
-	ld.shared.u32 	%r1248, [%rd139+104];
-	// begin inline asm
-	shf.r.wrap.b32 %r1246, %r1247, %r1248, %r1549;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1250, %r1242, %r1242, %r1480;
-	// end inline asm
-	and.b32  	%r1838, %r1250, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1254, %r1246, %r1246, %r1480;
-	// end inline asm
-	and.b32  	%r1839, %r1254, 252645135;
-	ld.shared.u32 	%r1259, [%rd139+160];
-	ld.shared.u32 	%r1260, [%rd139+164];
-	// begin inline asm
-	shf.r.wrap.b32 %r1258, %r1259, %r1260, %r1549;
-	// end inline asm
-	ld.shared.u32 	%r1263, [%rd139+164];
-	ld.shared.u32 	%r1264, [%rd139+168];
-	// begin inline asm
-	shf.r.wrap.b32 %r1262, %r1263, %r1264, %r1549;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1266, %r1258, %r1258, %r1338;
-	// end inline asm
-	and.b32  	%r1840, %r1266, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r1270, %r1262, %r1262, %r1338;
-	// end inline asm
-	and.b32  	%r1841, %r1270, 808464432;
+	and.b32  	%r1840, %r748, 808464432;
+	or.b32  	%r1841, %r1839, %r1837;
 	or.b32  	%r1842, %r1840, %r1838;
-	or.b32  	%r1843, %r1841, %r1839;
-	ld.shared.u16 	%r1278, [%rd141];
-	or.b32  	%r1844, %r1696, 202;
-	add.s32 	%r1845, %r1844, %r1683;
-	cvt.u64.u32 	%rd176, %r1845;
-	add.s64 	%rd177, %rd138, %rd176;
-	ld.shared.u8 	%r1846, [%rd177];
-	xor.b32  	%r1847, %r1846, 128;
-	prmt.b32 	%r1275, %r1847, %r1702, %r1701;
+	add.s32 	%r1843, %r1834, 208;
+	cvt.u64.u32 	%rd188, %r1843;
+	add.s64 	%rd189, %rd180, %rd188;
+	ld.shared.u16 	%r756, [%rd189];
+	add.s32 	%r1844, %r1820, %r1834;
+	cvt.u64.u32 	%rd190, %r1844;
+	add.s64 	%rd191, %rd180, %rd190;
+	ld.shared.u8 	%r1845, [%rd191];
+	xor.b32  	%r1846, %r1845, 128;
+	prmt.b32 	%r753, %r1846, %r1825, %r1824;
 	// begin inline asm
-	sub.rn.f16x2 %r1274, %r1275, %r1625;
+	sub.rn.f16x2 %r752, %r753, %r1748;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1277, %r1278, %r1274;
+	mul.rn.f16x2 %r755, %r756, %r752;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1277; mov.b32 %r1280, {a, a}; mov.b32 %r1281, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r755; mov.b32 %r758, {a, a}; mov.b32 %r759, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1284, %r1842, %r1702, %r1701;
+	prmt.b32 	%r762, %r1841, %r1825, %r1824;
 	// begin inline asm
-	sub.rn.f16x2 %r1283, %r1284, %r1652;
+	sub.rn.f16x2 %r761, %r762, %r1775;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1286, %r1283, %r1280;
+	mul.rn.f16x2 %r764, %r761, %r758;
 	// end inline asm
-	prmt.b32 	%r1290, %r1842, %r1702, %r1703;
+	prmt.b32 	%r768, %r1841, %r1825, %r1826;
 	// begin inline asm
-	sub.rn.f16x2 %r1289, %r1290, %r1652;
+	sub.rn.f16x2 %r767, %r768, %r1775;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1292, %r1289, %r1280;
+	mul.rn.f16x2 %r770, %r767, %r758;
 	// end inline asm
-	prmt.b32 	%r1296, %r1843, %r1702, %r1701;
+	prmt.b32 	%r774, %r1842, %r1825, %r1824;
 	// begin inline asm
-	sub.rn.f16x2 %r1295, %r1296, %r1652;
+	sub.rn.f16x2 %r773, %r774, %r1775;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1298, %r1295, %r1280;
+	mul.rn.f16x2 %r776, %r773, %r758;
 	// end inline asm
-	prmt.b32 	%r1302, %r1843, %r1702, %r1703;
+	prmt.b32 	%r780, %r1842, %r1825, %r1826;
 	// begin inline asm
-	sub.rn.f16x2 %r1301, %r1302, %r1652;
+	sub.rn.f16x2 %r779, %r780, %r1775;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1304, %r1301, %r1280;
+	mul.rn.f16x2 %r782, %r779, %r758;
 	// end inline asm
-	ld.shared.u32 	%r1308, [%rd145+96];
-	ld.shared.u32 	%r1309, [%rd145+100];
+	shl.b32 	%r1847, %r4, 4;
+	and.b32  	%r1848, %r1847, 48;
+	mov.u32 	%r1729, 4;
+	shl.b32 	%r1849, %r1799, 9;
+	or.b32  	%r1850, %r1848, %r1849;
+	shl.b32 	%r1851, %r36, 4;
+	and.b32  	%r1852, %r1851, -2048;
+	or.b32  	%r1853, %r1852, 512;
+	add.s32 	%r1854, %r1850, %r1853;
+	add.s32 	%r1856, %r189, -1;
+	min.s32 	%r1857, %r1798, %r1856;
+	or.b32  	%r1859, %r37, 64;
+	mad.lo.s32 	%r1860, %r1857, %r1859, %r1854;
+	add.s32 	%r1861, %r1860, %r2341;
+	cvt.u64.u32 	%rd192, %r1861;
+	add.s64 	%rd193, %rd180, %rd192;
+	ld.shared.v4.u32 	{%r1862, %r1863, %r1864, %r1865}, [%rd193];
 	// begin inline asm
-	shf.r.wrap.b32 %r1307, %r1308, %r1309, %r1614;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r699,%r764,%r705,%r770}, {%r1862,%r1863}, {%f312,%f313,%f314,%f315};
 	// end inline asm
-	ld.shared.u32 	%r1312, [%rd145+100];
-	ld.shared.u32 	%r1313, [%rd145+104];
 	// begin inline asm
-	shf.r.wrap.b32 %r1311, %r1312, %r1313, %r1614;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r711,%r776,%r717,%r782}, {%r1864,%r1865}, {%f316,%f317,%f318,%f319};
 	// end inline asm
+	ld.shared.u32 	%r798, [%rd181+32];
+	ld.shared.u32 	%r799, [%rd181+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r1315, %r1307, %r1307, %r1480;
+	shf.r.wrap.b32 %r797, %r798, %r799, %r1672;
 	// end inline asm
-	and.b32  	%r1848, %r1315, 252645135;
+	ld.shared.u32 	%r802, [%rd181+36];
+	ld.shared.u32 	%r803, [%rd181+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1319, %r1311, %r1311, %r1480;
+	shf.r.wrap.b32 %r801, %r802, %r803, %r1672;
 	// end inline asm
-	and.b32  	%r1849, %r1319, 252645135;
-	ld.shared.u32 	%r1324, [%rd145+160];
-	ld.shared.u32 	%r1325, [%rd145+164];
 	// begin inline asm
-	shf.r.wrap.b32 %r1323, %r1324, %r1325, %r1614;
+	shf.r.wrap.b32 %r805, %r797, %r797, %r1603;
 	// end inline asm
-	ld.shared.u32 	%r1328, [%rd145+164];
-	ld.shared.u32 	%r1329, [%rd145+168];
+	and.b32  	%r1866, %r805, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1327, %r1328, %r1329, %r1614;
+	shf.r.wrap.b32 %r809, %r801, %r801, %r1603;
 	// end inline asm
+	and.b32  	%r1867, %r809, 252645135;
+	ld.shared.u32 	%r814, [%rd181+128];
+	ld.shared.u32 	%r815, [%rd181+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r1331, %r1323, %r1323, %r1338;
+	shf.r.wrap.b32 %r813, %r814, %r815, %r1672;
 	// end inline asm
-	and.b32  	%r1850, %r1331, 808464432;
+	ld.shared.u32 	%r818, [%rd181+132];
+	ld.shared.u32 	%r819, [%rd181+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r1335, %r1327, %r1327, %r1338;
+	shf.r.wrap.b32 %r817, %r818, %r819, %r1672;
 	// end inline asm
-	and.b32  	%r1851, %r1335, 808464432;
-	or.b32  	%r1852, %r1850, %r1848;
-	or.b32  	%r1853, %r1851, %r1849;
-	ld.shared.u16 	%r1343, [%rd147];
-	add.s32 	%r1854, %r1844, %r1711;
-	cvt.u64.u32 	%rd178, %r1854;
-	add.s64 	%rd179, %rd138, %rd178;
-	ld.shared.u8 	%r1855, [%rd179];
-	xor.b32  	%r1856, %r1855, 128;
-	prmt.b32 	%r1340, %r1856, %r1702, %r1701;
+	mov.u32 	%r1461, -2;
 	// begin inline asm
-	sub.rn.f16x2 %r1339, %r1340, %r1625;
+	shf.r.wrap.b32 %r821, %r813, %r813, %r1461;
 	// end inline asm
+	and.b32  	%r1868, %r821, 808464432;
 	// begin inline asm
-	mul.rn.f16x2 %r1342, %r1343, %r1339;
+	shf.r.wrap.b32 %r825, %r817, %r817, %r1461;
 	// end inline asm
+	and.b32  	%r1869, %r825, 808464432;
+	or.b32  	%r1870, %r1868, %r1866;
+	or.b32  	%r1871, %r1869, %r1867;
+	ld.shared.u16 	%r833, [%rd183];
+	or.b32  	%r1872, %r1819, 194;
+	add.s32 	%r1873, %r1872, %r1806;
+	cvt.u64.u32 	%rd194, %r1873;
+	add.s64 	%rd195, %rd180, %rd194;
+	ld.shared.u8 	%r1874, [%rd195];
+	xor.b32  	%r1875, %r1874, 128;
+	prmt.b32 	%r830, %r1875, %r1825, %r1824;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1342; mov.b32 %r1345, {a, a}; mov.b32 %r1346, {b, b};}
+	sub.rn.f16x2 %r829, %r830, %r1748;
 	// end inline asm
-	prmt.b32 	%r1349, %r1852, %r1702, %r1701;
 	// begin inline asm
-	sub.rn.f16x2 %r1348, %r1349, %r1652;
+	mul.rn.f16x2 %r832, %r833, %r829;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1351, %r1348, %r1345;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r832; mov.b32 %r835, {a, a}; mov.b32 %r836, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1355, %r1852, %r1702, %r1703;
+	prmt.b32 	%r839, %r1870, %r1825, %r1824;
 	// begin inline asm
-	sub.rn.f16x2 %r1354, %r1355, %r1652;
+	sub.rn.f16x2 %r838, %r839, %r1775;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1357, %r1354, %r1345;
+	mul.rn.f16x2 %r841, %r838, %r835;
 	// end inline asm
-	prmt.b32 	%r1361, %r1853, %r1702, %r1701;
+	prmt.b32 	%r845, %r1870, %r1825, %r1826;
 	// begin inline asm
-	sub.rn.f16x2 %r1360, %r1361, %r1652;
+	sub.rn.f16x2 %r844, %r845, %r1775;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1363, %r1360, %r1345;
+	mul.rn.f16x2 %r847, %r844, %r835;
 	// end inline asm
-	prmt.b32 	%r1367, %r1853, %r1702, %r1703;
+	prmt.b32 	%r851, %r1871, %r1825, %r1824;
 	// begin inline asm
-	sub.rn.f16x2 %r1366, %r1367, %r1652;
+	sub.rn.f16x2 %r850, %r851, %r1775;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1369, %r1366, %r1345;
+	mul.rn.f16x2 %r853, %r850, %r835;
 	// end inline asm
-	add.s32 	%r1857, %r1737, 320;
-	cvt.u64.u32 	%rd180, %r1857;
-	add.s64 	%rd181, %rd138, %rd180;
-	ld.shared.v4.u32 	{%r1858, %r1859, %r1860, %r1861}, [%rd181];
+	prmt.b32 	%r857, %r1871, %r1825, %r1826;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1286,%r1351,%r1292,%r1357}, {%r1858,%r1859}, {%f300,%f301,%f302,%f303};
+	sub.rn.f16x2 %r856, %r857, %r1775;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1298,%r1363,%r1304,%r1369}, {%r1860,%r1861}, {%f304,%f305,%f306,%f307};
+	mul.rn.f16x2 %r859, %r856, %r835;
 	// end inline asm
-	ld.shared.u32 	%r1385, [%rd139+64];
-	ld.shared.u32 	%r1386, [%rd139+68];
+	ld.shared.u32 	%r863, [%rd187+32];
+	ld.shared.u32 	%r864, [%rd187+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r1384, %r1385, %r1386, %r1549;
+	shf.r.wrap.b32 %r862, %r863, %r864, %r1737;
 	// end inline asm
-	ld.shared.u32 	%r1389, [%rd139+68];
-	ld.shared.u32 	%r1390, [%rd139+72];
+	ld.shared.u32 	%r867, [%rd187+36];
+	ld.shared.u32 	%r868, [%rd187+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1388, %r1389, %r1390, %r1549;
+	shf.r.wrap.b32 %r866, %r867, %r868, %r1737;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1392, %r1384, %r1384, %r1606;
+	shf.r.wrap.b32 %r870, %r862, %r862, %r1603;
 	// end inline asm
-	and.b32  	%r1862, %r1392, 252645135;
+	and.b32  	%r1876, %r870, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1396, %r1388, %r1388, %r1606;
+	shf.r.wrap.b32 %r874, %r866, %r866, %r1603;
 	// end inline asm
-	and.b32  	%r1863, %r1396, 252645135;
-	ld.shared.u32 	%r1401, [%rd139+160];
-	ld.shared.u32 	%r1402, [%rd139+164];
+	and.b32  	%r1877, %r874, 252645135;
+	ld.shared.u32 	%r879, [%rd187+128];
+	ld.shared.u32 	%r880, [%rd187+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r1400, %r1401, %r1402, %r1549;
+	shf.r.wrap.b32 %r878, %r879, %r880, %r1737;
 	// end inline asm
-	ld.shared.u32 	%r1405, [%rd139+164];
-	ld.shared.u32 	%r1406, [%rd139+168];
+	ld.shared.u32 	%r883, [%rd187+132];
+	ld.shared.u32 	%r884, [%rd187+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r1404, %r1405, %r1406, %r1549;
+	shf.r.wrap.b32 %r882, %r883, %r884, %r1737;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1408, %r1400, %r1400, %r1480;
+	shf.r.wrap.b32 %r886, %r878, %r878, %r1461;
 	// end inline asm
-	and.b32  	%r1864, %r1408, 808464432;
+	and.b32  	%r1878, %r886, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r1412, %r1404, %r1404, %r1480;
+	shf.r.wrap.b32 %r890, %r882, %r882, %r1461;
 	// end inline asm
-	and.b32  	%r1865, %r1412, 808464432;
-	or.b32  	%r1866, %r1864, %r1862;
-	or.b32  	%r1867, %r1865, %r1863;
-	ld.shared.u16 	%r1420, [%rd141];
-	or.b32  	%r1868, %r1696, 204;
-	add.s32 	%r1869, %r1868, %r1683;
-	cvt.u64.u32 	%rd182, %r1869;
-	add.s64 	%rd183, %rd138, %rd182;
-	ld.shared.u8 	%r1870, [%rd183];
-	xor.b32  	%r1871, %r1870, 128;
-	prmt.b32 	%r1417, %r1871, %r1702, %r1701;
+	and.b32  	%r1879, %r890, 808464432;
+	or.b32  	%r1880, %r1878, %r1876;
+	or.b32  	%r1881, %r1879, %r1877;
+	ld.shared.u16 	%r898, [%rd189];
+	add.s32 	%r1882, %r1872, %r1834;
+	cvt.u64.u32 	%rd196, %r1882;
+	add.s64 	%rd197, %rd180, %rd196;
+	ld.shared.u8 	%r1883, [%rd197];
+	xor.b32  	%r1884, %r1883, 128;
+	prmt.b32 	%r895, %r1884, %r1825, %r1824;
 	// begin inline asm
-	sub.rn.f16x2 %r1416, %r1417, %r1625;
+	sub.rn.f16x2 %r894, %r895, %r1748;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1419, %r1420, %r1416;
+	mul.rn.f16x2 %r897, %r898, %r894;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1419; mov.b32 %r1422, {a, a}; mov.b32 %r1423, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r897; mov.b32 %r900, {a, a}; mov.b32 %r901, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1426, %r1866, %r1702, %r1701;
+	prmt.b32 	%r904, %r1880, %r1825, %r1824;
 	// begin inline asm
-	sub.rn.f16x2 %r1425, %r1426, %r1652;
+	sub.rn.f16x2 %r903, %r904, %r1775;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1428, %r1425, %r1422;
+	mul.rn.f16x2 %r906, %r903, %r900;
 	// end inline asm
-	prmt.b32 	%r1432, %r1866, %r1702, %r1703;
+	prmt.b32 	%r910, %r1880, %r1825, %r1826;
 	// begin inline asm
-	sub.rn.f16x2 %r1431, %r1432, %r1652;
+	sub.rn.f16x2 %r909, %r910, %r1775;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1434, %r1431, %r1422;
+	mul.rn.f16x2 %r912, %r909, %r900;
 	// end inline asm
-	prmt.b32 	%r1438, %r1867, %r1702, %r1701;
+	prmt.b32 	%r916, %r1881, %r1825, %r1824;
 	// begin inline asm
-	sub.rn.f16x2 %r1437, %r1438, %r1652;
+	sub.rn.f16x2 %r915, %r916, %r1775;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1440, %r1437, %r1422;
+	mul.rn.f16x2 %r918, %r915, %r900;
 	// end inline asm
-	prmt.b32 	%r1444, %r1867, %r1702, %r1703;
+	prmt.b32 	%r922, %r1881, %r1825, %r1826;
 	// begin inline asm
-	sub.rn.f16x2 %r1443, %r1444, %r1652;
+	sub.rn.f16x2 %r921, %r922, %r1775;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1446, %r1443, %r1422;
+	mul.rn.f16x2 %r924, %r921, %r900;
 	// end inline asm
-	ld.shared.u32 	%r1450, [%rd145+64];
-	ld.shared.u32 	%r1451, [%rd145+68];
+	add.s32 	%r1885, %r1861, 64;
+	cvt.u64.u32 	%rd198, %r1885;
+	add.s64 	%rd199, %rd180, %rd198;
+	ld.shared.v4.u32 	{%r1886, %r1887, %r1888, %r1889}, [%rd199];
 	// begin inline asm
-	shf.r.wrap.b32 %r1449, %r1450, %r1451, %r1614;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r841,%r906,%r847,%r912}, {%r1886,%r1887}, {%f312,%f313,%f314,%f315};
 	// end inline asm
-	ld.shared.u32 	%r1454, [%rd145+68];
-	ld.shared.u32 	%r1455, [%rd145+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r1453, %r1454, %r1455, %r1614;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r853,%r918,%r859,%r924}, {%r1888,%r1889}, {%f316,%f317,%f318,%f319};
 	// end inline asm
+	ld.shared.u32 	%r940, [%rd181];
+	ld.shared.u32 	%r941, [%rd181+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1457, %r1449, %r1449, %r1606;
+	shf.r.wrap.b32 %r939, %r940, %r941, %r1672;
 	// end inline asm
-	and.b32  	%r1872, %r1457, 252645135;
+	ld.shared.u32 	%r944, [%rd181+4];
+	ld.shared.u32 	%r945, [%rd181+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1461, %r1453, %r1453, %r1606;
+	shf.r.wrap.b32 %r943, %r944, %r945, %r1672;
 	// end inline asm
-	and.b32  	%r1873, %r1461, 252645135;
-	ld.shared.u32 	%r1466, [%rd145+160];
-	ld.shared.u32 	%r1467, [%rd145+164];
 	// begin inline asm
-	shf.r.wrap.b32 %r1465, %r1466, %r1467, %r1614;
+	shf.r.wrap.b32 %r947, %r939, %r939, %r1729;
 	// end inline asm
-	ld.shared.u32 	%r1470, [%rd145+164];
-	ld.shared.u32 	%r1471, [%rd145+168];
+	and.b32  	%r1890, %r947, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1469, %r1470, %r1471, %r1614;
+	shf.r.wrap.b32 %r951, %r943, %r943, %r1729;
 	// end inline asm
+	and.b32  	%r1891, %r951, 252645135;
+	ld.shared.u32 	%r956, [%rd181+128];
+	ld.shared.u32 	%r957, [%rd181+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r1473, %r1465, %r1465, %r1480;
+	shf.r.wrap.b32 %r955, %r956, %r957, %r1672;
 	// end inline asm
-	and.b32  	%r1874, %r1473, 808464432;
+	ld.shared.u32 	%r960, [%rd181+132];
+	ld.shared.u32 	%r961, [%rd181+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r1477, %r1469, %r1469, %r1480;
+	shf.r.wrap.b32 %r959, %r960, %r961, %r1672;
 	// end inline asm
-	and.b32  	%r1875, %r1477, 808464432;
-	or.b32  	%r1876, %r1874, %r1872;
-	or.b32  	%r1877, %r1875, %r1873;
-	ld.shared.u16 	%r1485, [%rd147];
-	add.s32 	%r1878, %r1868, %r1711;
-	cvt.u64.u32 	%rd184, %r1878;
-	add.s64 	%rd185, %rd138, %rd184;
-	ld.shared.u8 	%r1879, [%rd185];
-	xor.b32  	%r1880, %r1879, 128;
-	prmt.b32 	%r1482, %r1880, %r1702, %r1701;
 	// begin inline asm
-	sub.rn.f16x2 %r1481, %r1482, %r1625;
+	shf.r.wrap.b32 %r963, %r955, %r955, %r1603;
 	// end inline asm
+	and.b32  	%r1892, %r963, 808464432;
 	// begin inline asm
-	mul.rn.f16x2 %r1484, %r1485, %r1481;
+	shf.r.wrap.b32 %r967, %r959, %r959, %r1603;
 	// end inline asm
+	and.b32  	%r1893, %r967, 808464432;
+	or.b32  	%r1894, %r1892, %r1890;
+	or.b32  	%r1895, %r1893, %r1891;
+	ld.shared.u16 	%r975, [%rd183];
+	or.b32  	%r1896, %r1819, 196;
+	add.s32 	%r1897, %r1896, %r1806;
+	cvt.u64.u32 	%rd200, %r1897;
+	add.s64 	%rd201, %rd180, %rd200;
+	ld.shared.u8 	%r1898, [%rd201];
+	xor.b32  	%r1899, %r1898, 128;
+	prmt.b32 	%r972, %r1899, %r1825, %r1824;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1484; mov.b32 %r1487, {a, a}; mov.b32 %r1488, {b, b};}
+	sub.rn.f16x2 %r971, %r972, %r1748;
 	// end inline asm
-	prmt.b32 	%r1491, %r1876, %r1702, %r1701;
 	// begin inline asm
-	sub.rn.f16x2 %r1490, %r1491, %r1652;
+	mul.rn.f16x2 %r974, %r975, %r971;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1493, %r1490, %r1487;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r974; mov.b32 %r977, {a, a}; mov.b32 %r978, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1497, %r1876, %r1702, %r1703;
+	prmt.b32 	%r981, %r1894, %r1825, %r1824;
 	// begin inline asm
-	sub.rn.f16x2 %r1496, %r1497, %r1652;
+	sub.rn.f16x2 %r980, %r981, %r1775;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1499, %r1496, %r1487;
+	mul.rn.f16x2 %r983, %r980, %r977;
 	// end inline asm
-	prmt.b32 	%r1503, %r1877, %r1702, %r1701;
+	prmt.b32 	%r987, %r1894, %r1825, %r1826;
 	// begin inline asm
-	sub.rn.f16x2 %r1502, %r1503, %r1652;
+	sub.rn.f16x2 %r986, %r987, %r1775;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1505, %r1502, %r1487;
+	mul.rn.f16x2 %r989, %r986, %r977;
 	// end inline asm
-	prmt.b32 	%r1509, %r1877, %r1702, %r1703;
+	prmt.b32 	%r993, %r1895, %r1825, %r1824;
 	// begin inline asm
-	sub.rn.f16x2 %r1508, %r1509, %r1652;
+	sub.rn.f16x2 %r992, %r993, %r1775;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1511, %r1508, %r1487;
+	mul.rn.f16x2 %r995, %r992, %r977;
 	// end inline asm
-	add.s32 	%r1881, %r1737, 384;
-	cvt.u64.u32 	%rd186, %r1881;
-	add.s64 	%rd187, %rd138, %rd186;
-	ld.shared.v4.u32 	{%r1882, %r1883, %r1884, %r1885}, [%rd187];
+	prmt.b32 	%r999, %r1895, %r1825, %r1826;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1428,%r1493,%r1434,%r1499}, {%r1882,%r1883}, {%f300,%f301,%f302,%f303};
+	sub.rn.f16x2 %r998, %r999, %r1775;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1440,%r1505,%r1446,%r1511}, {%r1884,%r1885}, {%f304,%f305,%f306,%f307};
+	mul.rn.f16x2 %r1001, %r998, %r977;
 	// end inline asm
-	ld.shared.u32 	%r1527, [%rd139+96];
-	ld.shared.u32 	%r1528, [%rd139+100];
+	ld.shared.u32 	%r1005, [%rd187];
+	ld.shared.u32 	%r1006, [%rd187+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1526, %r1527, %r1528, %r1549;
+	shf.r.wrap.b32 %r1004, %r1005, %r1006, %r1737;
 	// end inline asm
-	ld.shared.u32 	%r1531, [%rd139+100];
-	ld.shared.u32 	%r1532, [%rd139+104];
+	ld.shared.u32 	%r1009, [%rd187+4];
+	ld.shared.u32 	%r1010, [%rd187+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1530, %r1531, %r1532, %r1549;
+	shf.r.wrap.b32 %r1008, %r1009, %r1010, %r1737;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1534, %r1526, %r1526, %r1606;
+	shf.r.wrap.b32 %r1012, %r1004, %r1004, %r1729;
 	// end inline asm
-	and.b32  	%r1886, %r1534, 252645135;
+	and.b32  	%r1900, %r1012, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1538, %r1530, %r1530, %r1606;
+	shf.r.wrap.b32 %r1016, %r1008, %r1008, %r1729;
 	// end inline asm
-	and.b32  	%r1887, %r1538, 252645135;
-	ld.shared.u32 	%r1543, [%rd139+160];
-	ld.shared.u32 	%r1544, [%rd139+164];
+	and.b32  	%r1901, %r1016, 252645135;
+	ld.shared.u32 	%r1021, [%rd187+128];
+	ld.shared.u32 	%r1022, [%rd187+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r1542, %r1543, %r1544, %r1549;
+	shf.r.wrap.b32 %r1020, %r1021, %r1022, %r1737;
 	// end inline asm
-	ld.shared.u32 	%r1547, [%rd139+164];
-	ld.shared.u32 	%r1548, [%rd139+168];
+	ld.shared.u32 	%r1025, [%rd187+132];
+	ld.shared.u32 	%r1026, [%rd187+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r1546, %r1547, %r1548, %r1549;
+	shf.r.wrap.b32 %r1024, %r1025, %r1026, %r1737;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1550, %r1542, %r1542, %r1622;
+	shf.r.wrap.b32 %r1028, %r1020, %r1020, %r1603;
 	// end inline asm
-	and.b32  	%r1888, %r1550, 808464432;
+	and.b32  	%r1902, %r1028, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r1554, %r1546, %r1546, %r1622;
+	shf.r.wrap.b32 %r1032, %r1024, %r1024, %r1603;
 	// end inline asm
-	and.b32  	%r1889, %r1554, 808464432;
-	or.b32  	%r1890, %r1888, %r1886;
-	or.b32  	%r1891, %r1889, %r1887;
-	ld.shared.u16 	%r1562, [%rd141];
-	or.b32  	%r1892, %r1696, 206;
-	add.s32 	%r1893, %r1892, %r1683;
-	cvt.u64.u32 	%rd188, %r1893;
-	add.s64 	%rd189, %rd138, %rd188;
-	ld.shared.u8 	%r1894, [%rd189];
-	xor.b32  	%r1895, %r1894, 128;
-	prmt.b32 	%r1559, %r1895, %r1702, %r1701;
+	and.b32  	%r1903, %r1032, 808464432;
+	or.b32  	%r1904, %r1902, %r1900;
+	or.b32  	%r1905, %r1903, %r1901;
+	ld.shared.u16 	%r1040, [%rd189];
+	add.s32 	%r1906, %r1896, %r1834;
+	cvt.u64.u32 	%rd202, %r1906;
+	add.s64 	%rd203, %rd180, %rd202;
+	ld.shared.u8 	%r1907, [%rd203];
+	xor.b32  	%r1908, %r1907, 128;
+	prmt.b32 	%r1037, %r1908, %r1825, %r1824;
 	// begin inline asm
-	sub.rn.f16x2 %r1558, %r1559, %r1625;
+	sub.rn.f16x2 %r1036, %r1037, %r1748;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1561, %r1562, %r1558;
+	mul.rn.f16x2 %r1039, %r1040, %r1036;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1561; mov.b32 %r1564, {a, a}; mov.b32 %r1565, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1039; mov.b32 %r1042, {a, a}; mov.b32 %r1043, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1568, %r1890, %r1702, %r1701;
+	prmt.b32 	%r1046, %r1904, %r1825, %r1824;
 	// begin inline asm
-	sub.rn.f16x2 %r1567, %r1568, %r1652;
+	sub.rn.f16x2 %r1045, %r1046, %r1775;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1570, %r1567, %r1564;
+	mul.rn.f16x2 %r1048, %r1045, %r1042;
 	// end inline asm
-	prmt.b32 	%r1574, %r1890, %r1702, %r1703;
+	prmt.b32 	%r1052, %r1904, %r1825, %r1826;
 	// begin inline asm
-	sub.rn.f16x2 %r1573, %r1574, %r1652;
+	sub.rn.f16x2 %r1051, %r1052, %r1775;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1576, %r1573, %r1564;
+	mul.rn.f16x2 %r1054, %r1051, %r1042;
 	// end inline asm
-	prmt.b32 	%r1580, %r1891, %r1702, %r1701;
+	prmt.b32 	%r1058, %r1905, %r1825, %r1824;
 	// begin inline asm
-	sub.rn.f16x2 %r1579, %r1580, %r1652;
+	sub.rn.f16x2 %r1057, %r1058, %r1775;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1582, %r1579, %r1564;
+	mul.rn.f16x2 %r1060, %r1057, %r1042;
 	// end inline asm
-	prmt.b32 	%r1586, %r1891, %r1702, %r1703;
+	prmt.b32 	%r1064, %r1905, %r1825, %r1826;
 	// begin inline asm
-	sub.rn.f16x2 %r1585, %r1586, %r1652;
+	sub.rn.f16x2 %r1063, %r1064, %r1775;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1588, %r1585, %r1564;
+	mul.rn.f16x2 %r1066, %r1063, %r1042;
 	// end inline asm
-	ld.shared.u32 	%r1592, [%rd145+96];
-	ld.shared.u32 	%r1593, [%rd145+100];
+	add.s32 	%r1909, %r1861, 128;
+	cvt.u64.u32 	%rd204, %r1909;
+	add.s64 	%rd205, %rd180, %rd204;
+	ld.shared.v4.u32 	{%r1910, %r1911, %r1912, %r1913}, [%rd205];
 	// begin inline asm
-	shf.r.wrap.b32 %r1591, %r1592, %r1593, %r1614;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r983,%r1048,%r989,%r1054}, {%r1910,%r1911}, {%f312,%f313,%f314,%f315};
 	// end inline asm
-	ld.shared.u32 	%r1596, [%rd145+100];
-	ld.shared.u32 	%r1597, [%rd145+104];
 	// begin inline asm
-	shf.r.wrap.b32 %r1595, %r1596, %r1597, %r1614;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r995,%r1060,%r1001,%r1066}, {%r1912,%r1913}, {%f316,%f317,%f318,%f319};
 	// end inline asm
+	ld.shared.u32 	%r1082, [%rd181+32];
+	ld.shared.u32 	%r1083, [%rd181+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r1599, %r1591, %r1591, %r1606;
+	shf.r.wrap.b32 %r1081, %r1082, %r1083, %r1672;
 	// end inline asm
-	and.b32  	%r1896, %r1599, 252645135;
+	ld.shared.u32 	%r1086, [%rd181+36];
+	ld.shared.u32 	%r1087, [%rd181+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1603, %r1595, %r1595, %r1606;
+	shf.r.wrap.b32 %r1085, %r1086, %r1087, %r1672;
 	// end inline asm
-	and.b32  	%r1897, %r1603, 252645135;
-	ld.shared.u32 	%r1608, [%rd145+160];
-	ld.shared.u32 	%r1609, [%rd145+164];
 	// begin inline asm
-	shf.r.wrap.b32 %r1607, %r1608, %r1609, %r1614;
+	shf.r.wrap.b32 %r1089, %r1081, %r1081, %r1729;
 	// end inline asm
-	ld.shared.u32 	%r1612, [%rd145+164];
-	ld.shared.u32 	%r1613, [%rd145+168];
+	and.b32  	%r1914, %r1089, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1611, %r1612, %r1613, %r1614;
+	shf.r.wrap.b32 %r1093, %r1085, %r1085, %r1729;
 	// end inline asm
+	and.b32  	%r1915, %r1093, 252645135;
+	ld.shared.u32 	%r1098, [%rd181+128];
+	ld.shared.u32 	%r1099, [%rd181+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r1615, %r1607, %r1607, %r1622;
+	shf.r.wrap.b32 %r1097, %r1098, %r1099, %r1672;
 	// end inline asm
-	and.b32  	%r1898, %r1615, 808464432;
+	ld.shared.u32 	%r1102, [%rd181+132];
+	ld.shared.u32 	%r1103, [%rd181+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r1619, %r1611, %r1611, %r1622;
+	shf.r.wrap.b32 %r1101, %r1102, %r1103, %r1672;
 	// end inline asm
-	and.b32  	%r1899, %r1619, 808464432;
-	or.b32  	%r1900, %r1898, %r1896;
-	or.b32  	%r1901, %r1899, %r1897;
-	ld.shared.u16 	%r1627, [%rd147];
-	add.s32 	%r1902, %r1892, %r1711;
-	cvt.u64.u32 	%rd190, %r1902;
-	add.s64 	%rd191, %rd138, %rd190;
-	ld.shared.u8 	%r1903, [%rd191];
-	xor.b32  	%r1904, %r1903, 128;
-	prmt.b32 	%r1624, %r1904, %r1702, %r1701;
 	// begin inline asm
-	sub.rn.f16x2 %r1623, %r1624, %r1625;
+	shf.r.wrap.b32 %r1105, %r1097, %r1097, %r1745;
 	// end inline asm
+	and.b32  	%r1916, %r1105, 808464432;
 	// begin inline asm
-	mul.rn.f16x2 %r1626, %r1627, %r1623;
+	shf.r.wrap.b32 %r1109, %r1101, %r1101, %r1745;
 	// end inline asm
+	and.b32  	%r1917, %r1109, 808464432;
+	or.b32  	%r1918, %r1916, %r1914;
+	or.b32  	%r1919, %r1917, %r1915;
+	ld.shared.u16 	%r1117, [%rd183];
+	or.b32  	%r1920, %r1819, 198;
+	add.s32 	%r1921, %r1920, %r1806;
+	cvt.u64.u32 	%rd206, %r1921;
+	add.s64 	%rd207, %rd180, %rd206;
+	ld.shared.u8 	%r1922, [%rd207];
+	xor.b32  	%r1923, %r1922, 128;
+	prmt.b32 	%r1114, %r1923, %r1825, %r1824;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1626; mov.b32 %r1629, {a, a}; mov.b32 %r1630, {b, b};}
+	sub.rn.f16x2 %r1113, %r1114, %r1748;
 	// end inline asm
-	prmt.b32 	%r1633, %r1900, %r1702, %r1701;
 	// begin inline asm
-	sub.rn.f16x2 %r1632, %r1633, %r1652;
+	mul.rn.f16x2 %r1116, %r1117, %r1113;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1635, %r1632, %r1629;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1116; mov.b32 %r1119, {a, a}; mov.b32 %r1120, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1639, %r1900, %r1702, %r1703;
+	prmt.b32 	%r1123, %r1918, %r1825, %r1824;
 	// begin inline asm
-	sub.rn.f16x2 %r1638, %r1639, %r1652;
+	sub.rn.f16x2 %r1122, %r1123, %r1775;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1641, %r1638, %r1629;
+	mul.rn.f16x2 %r1125, %r1122, %r1119;
 	// end inline asm
-	prmt.b32 	%r1645, %r1901, %r1702, %r1701;
+	prmt.b32 	%r1129, %r1918, %r1825, %r1826;
 	// begin inline asm
-	sub.rn.f16x2 %r1644, %r1645, %r1652;
+	sub.rn.f16x2 %r1128, %r1129, %r1775;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1647, %r1644, %r1629;
+	mul.rn.f16x2 %r1131, %r1128, %r1119;
 	// end inline asm
-	prmt.b32 	%r1651, %r1901, %r1702, %r1703;
+	prmt.b32 	%r1135, %r1919, %r1825, %r1824;
 	// begin inline asm
-	sub.rn.f16x2 %r1650, %r1651, %r1652;
+	sub.rn.f16x2 %r1134, %r1135, %r1775;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1653, %r1650, %r1629;
+	mul.rn.f16x2 %r1137, %r1134, %r1119;
 	// end inline asm
-	add.s32 	%r1905, %r1737, 448;
-	cvt.u64.u32 	%rd192, %r1905;
-	add.s64 	%rd193, %rd138, %rd192;
-	ld.shared.v4.u32 	{%r1906, %r1907, %r1908, %r1909}, [%rd193];
+	prmt.b32 	%r1141, %r1919, %r1825, %r1826;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1570,%r1635,%r1576,%r1641}, {%r1906,%r1907}, {%f300,%f301,%f302,%f303};
+	sub.rn.f16x2 %r1140, %r1141, %r1775;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1582,%r1647,%r1588,%r1653}, {%r1908,%r1909}, {%f304,%f305,%f306,%f307};
+	mul.rn.f16x2 %r1143, %r1140, %r1119;
 	// end inline asm
-
-$L__BB0_57:
-	setp.lt.u32 	%p55, %r5, 512;
-	bar.sync 	0;
-	add.s32 	%r1914, %r2189, %r526;
-	setp.gt.s32 	%p56, %r26, %r1914;
-	and.pred  	%p57, %p56, %p55;
-	@%p57 bra 	$L__BB0_58;
-	bra.uni 	$L__BB0_76;
-
-$L__BB0_58:
-	shr.u32 	%r2191, %r5, 5;
-
-$L__BB0_59:
-	.pragma "nounroll";
-	setp.lt.u32 	%p58, %r2191, 8;
-	selp.b64 	%rd194, %rd13, %rd269, %p58;
-	shl.b32 	%r1920, %r2191, 2;
-	and.b32  	%r1921, %r1920, 28;
+	ld.shared.u32 	%r1147, [%rd187+32];
+	ld.shared.u32 	%r1148, [%rd187+36];
 	// begin inline asm
-	mov.b64 {%r1916,%r1917}, %rd194;
+	shf.r.wrap.b32 %r1146, %r1147, %r1148, %r1737;
 	// end inline asm
-	mov.u32 	%r1922, 31;
-	mov.u32 	%r1923, -1;
-	shfl.sync.idx.b32 	%r1919|%p59, %r1917, %r1921, %r1922, %r1923;
-	shfl.sync.idx.b32 	%r1918|%p60, %r1916, %r1921, %r1922, %r1923;
+	ld.shared.u32 	%r1151, [%rd187+36];
+	ld.shared.u32 	%r1152, [%rd187+40];
 	// begin inline asm
-	mov.b64 %rd195, {%r1918,%r1919};
+	shf.r.wrap.b32 %r1150, %r1151, %r1152, %r1737;
 	// end inline asm
-	and.b32  	%r1927, %r27, 2147483520;
-	or.b32  	%r1928, %r1927, 32;
-	mad.lo.s32 	%r1929, %r2191, %r1928, %r2190;
-	cvt.u32.u64 	%r1930, %rd195;
-	shl.b32 	%r1931, %r6, 1;
-	add.s32 	%r1932, %r2189, %r1931;
-	mul.lo.s32 	%r1933, %r1932, 210;
-	add.s32 	%r1934, %r1933, %r1930;
-	and.b32  	%r1935, %r1934, 31;
-	sub.s32 	%r1936, %r26, %r1932;
-	min.s32 	%r1937, %r1936, %r6;
-	mad.lo.s32 	%r90, %r1937, 210, %r1935;
-	sub.s32 	%r1938, %r29, %r1932;
-	mad.lo.s32 	%r1939, %r1938, 210, %r1935;
-	min.s32 	%r91, %r90, %r1939;
-	sub.s32 	%r1940, %r1933, %r1935;
-	cvt.s64.s32 	%rd22, %r1940;
-	cvt.u32.u64 	%r1941, %rd138;
-	add.s32 	%r92, %r1929, %r1941;
-	and.b32  	%r1944, %r68, 496;
-	add.s32 	%r1945, %r1944, 16;
-	setp.gt.s32 	%p61, %r1945, %r91;
-	@%p61 bra 	$L__BB0_61;
-
-	cvt.u64.u32 	%rd198, %r1944;
-	add.s64 	%rd199, %rd198, %rd22;
-	add.s32 	%r1946, %r92, %r1944;
-	cvta.to.global.u64 	%rd200, %rd195;
-	add.s64 	%rd197, %rd200, %rd199;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1946], [%rd197], 16;
+	shf.r.wrap.b32 %r1154, %r1146, %r1146, %r1729;
 	// end inline asm
-
-$L__BB0_61:
-	add.s32 	%r1953, %r1944, 528;
-	setp.gt.s32 	%p62, %r1953, %r91;
-	@%p62 bra 	$L__BB0_63;
-
-	or.b32  	%r1958, %r1944, 512;
-	cvt.u64.u32 	%rd202, %r1958;
-	add.s64 	%rd203, %rd202, %rd22;
-	add.s32 	%r1954, %r92, %r1958;
-	cvta.to.global.u64 	%rd204, %rd195;
-	add.s64 	%rd201, %rd204, %rd203;
+	and.b32  	%r1924, %r1154, 252645135;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1954], [%rd201], 16;
+	shf.r.wrap.b32 %r1158, %r1150, %r1150, %r1729;
 	// end inline asm
-
-$L__BB0_63:
-	add.s32 	%r1962, %r1944, 1040;
-	setp.gt.s32 	%p63, %r1962, %r91;
-	@%p63 bra 	$L__BB0_65;
-
-	or.b32  	%r1967, %r1944, 1024;
-	cvt.u64.u32 	%rd206, %r1967;
-	add.s64 	%rd207, %rd206, %rd22;
-	add.s32 	%r1963, %r92, %r1967;
-	cvta.to.global.u64 	%rd208, %rd195;
-	add.s64 	%rd205, %rd208, %rd207;
+	and.b32  	%r1925, %r1158, 252645135;
+	ld.shared.u32 	%r1163, [%rd187+128];
+	ld.shared.u32 	%r1164, [%rd187+132];
 	// begin inline asm
-	cp.async.cg.shared.global [%r1963], [%rd205], 16;
+	shf.r.wrap.b32 %r1162, %r1163, %r1164, %r1737;
+	// end inline asm
+	ld.shared.u32 	%r1167, [%rd187+132];
+	ld.shared.u32 	%r1168, [%rd187+136];
+	// begin inline asm
+	shf.r.wrap.b32 %r1166, %r1167, %r1168, %r1737;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1170, %r1162, %r1162, %r1745;
+	// end inline asm
+	and.b32  	%r1926, %r1170, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1174, %r1166, %r1166, %r1745;
+	// end inline asm
+	and.b32  	%r1927, %r1174, 808464432;
+	or.b32  	%r1928, %r1926, %r1924;
+	or.b32  	%r1929, %r1927, %r1925;
+	ld.shared.u16 	%r1182, [%rd189];
+	add.s32 	%r1930, %r1920, %r1834;
+	cvt.u64.u32 	%rd208, %r1930;
+	add.s64 	%rd209, %rd180, %rd208;
+	ld.shared.u8 	%r1931, [%rd209];
+	xor.b32  	%r1932, %r1931, 128;
+	prmt.b32 	%r1179, %r1932, %r1825, %r1824;
+	// begin inline asm
+	sub.rn.f16x2 %r1178, %r1179, %r1748;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1181, %r1182, %r1178;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1181; mov.b32 %r1184, {a, a}; mov.b32 %r1185, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1188, %r1928, %r1825, %r1824;
+	// begin inline asm
+	sub.rn.f16x2 %r1187, %r1188, %r1775;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1190, %r1187, %r1184;
+	// end inline asm
+	prmt.b32 	%r1194, %r1928, %r1825, %r1826;
+	// begin inline asm
+	sub.rn.f16x2 %r1193, %r1194, %r1775;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1196, %r1193, %r1184;
+	// end inline asm
+	prmt.b32 	%r1200, %r1929, %r1825, %r1824;
+	// begin inline asm
+	sub.rn.f16x2 %r1199, %r1200, %r1775;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1202, %r1199, %r1184;
+	// end inline asm
+	prmt.b32 	%r1206, %r1929, %r1825, %r1826;
+	// begin inline asm
+	sub.rn.f16x2 %r1205, %r1206, %r1775;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1208, %r1205, %r1184;
+	// end inline asm
+	add.s32 	%r1933, %r1861, 192;
+	cvt.u64.u32 	%rd210, %r1933;
+	add.s64 	%rd211, %rd180, %rd210;
+	ld.shared.v4.u32 	{%r1934, %r1935, %r1936, %r1937}, [%rd211];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1125,%r1190,%r1131,%r1196}, {%r1934,%r1935}, {%f312,%f313,%f314,%f315};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1137,%r1202,%r1143,%r1208}, {%r1936,%r1937}, {%f316,%f317,%f318,%f319};
+	// end inline asm
+	ld.shared.u32 	%r1224, [%rd181+64];
+	ld.shared.u32 	%r1225, [%rd181+68];
+	// begin inline asm
+	shf.r.wrap.b32 %r1223, %r1224, %r1225, %r1672;
+	// end inline asm
+	ld.shared.u32 	%r1228, [%rd181+68];
+	ld.shared.u32 	%r1229, [%rd181+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r1227, %r1228, %r1229, %r1672;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1231, %r1223, %r1223, %r1603;
+	// end inline asm
+	and.b32  	%r1938, %r1231, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1235, %r1227, %r1227, %r1603;
+	// end inline asm
+	and.b32  	%r1939, %r1235, 252645135;
+	ld.shared.u32 	%r1240, [%rd181+160];
+	ld.shared.u32 	%r1241, [%rd181+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r1239, %r1240, %r1241, %r1672;
+	// end inline asm
+	ld.shared.u32 	%r1244, [%rd181+164];
+	ld.shared.u32 	%r1245, [%rd181+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r1243, %r1244, %r1245, %r1672;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1247, %r1239, %r1239, %r1319;
+	// end inline asm
+	and.b32  	%r1940, %r1247, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1251, %r1243, %r1243, %r1319;
+	// end inline asm
+	and.b32  	%r1941, %r1251, 808464432;
+	or.b32  	%r1942, %r1940, %r1938;
+	or.b32  	%r1943, %r1941, %r1939;
+	ld.shared.u16 	%r1259, [%rd183];
+	or.b32  	%r1944, %r1819, 200;
+	add.s32 	%r1945, %r1944, %r1806;
+	cvt.u64.u32 	%rd212, %r1945;
+	add.s64 	%rd213, %rd180, %rd212;
+	ld.shared.u8 	%r1946, [%rd213];
+	xor.b32  	%r1947, %r1946, 128;
+	prmt.b32 	%r1256, %r1947, %r1825, %r1824;
+	// begin inline asm
+	sub.rn.f16x2 %r1255, %r1256, %r1748;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1258, %r1259, %r1255;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1258; mov.b32 %r1261, {a, a}; mov.b32 %r1262, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1265, %r1942, %r1825, %r1824;
+	// begin inline asm
+	sub.rn.f16x2 %r1264, %r1265, %r1775;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1267, %r1264, %r1261;
+	// end inline asm
+	prmt.b32 	%r1271, %r1942, %r1825, %r1826;
+	// begin inline asm
+	sub.rn.f16x2 %r1270, %r1271, %r1775;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1273, %r1270, %r1261;
+	// end inline asm
+	prmt.b32 	%r1277, %r1943, %r1825, %r1824;
+	// begin inline asm
+	sub.rn.f16x2 %r1276, %r1277, %r1775;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1279, %r1276, %r1261;
+	// end inline asm
+	prmt.b32 	%r1283, %r1943, %r1825, %r1826;
+	// begin inline asm
+	sub.rn.f16x2 %r1282, %r1283, %r1775;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1285, %r1282, %r1261;
+	// end inline asm
+	ld.shared.u32 	%r1289, [%rd187+64];
+	ld.shared.u32 	%r1290, [%rd187+68];
+	// begin inline asm
+	shf.r.wrap.b32 %r1288, %r1289, %r1290, %r1737;
+	// end inline asm
+	ld.shared.u32 	%r1293, [%rd187+68];
+	ld.shared.u32 	%r1294, [%rd187+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r1292, %r1293, %r1294, %r1737;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1296, %r1288, %r1288, %r1603;
+	// end inline asm
+	and.b32  	%r1948, %r1296, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1300, %r1292, %r1292, %r1603;
+	// end inline asm
+	and.b32  	%r1949, %r1300, 252645135;
+	ld.shared.u32 	%r1305, [%rd187+160];
+	ld.shared.u32 	%r1306, [%rd187+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r1304, %r1305, %r1306, %r1737;
+	// end inline asm
+	ld.shared.u32 	%r1309, [%rd187+164];
+	ld.shared.u32 	%r1310, [%rd187+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r1308, %r1309, %r1310, %r1737;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1312, %r1304, %r1304, %r1319;
+	// end inline asm
+	and.b32  	%r1950, %r1312, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1316, %r1308, %r1308, %r1319;
+	// end inline asm
+	and.b32  	%r1951, %r1316, 808464432;
+	or.b32  	%r1952, %r1950, %r1948;
+	or.b32  	%r1953, %r1951, %r1949;
+	ld.shared.u16 	%r1324, [%rd189];
+	add.s32 	%r1954, %r1944, %r1834;
+	cvt.u64.u32 	%rd214, %r1954;
+	add.s64 	%rd215, %rd180, %rd214;
+	ld.shared.u8 	%r1955, [%rd215];
+	xor.b32  	%r1956, %r1955, 128;
+	prmt.b32 	%r1321, %r1956, %r1825, %r1824;
+	// begin inline asm
+	sub.rn.f16x2 %r1320, %r1321, %r1748;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1323, %r1324, %r1320;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1323; mov.b32 %r1326, {a, a}; mov.b32 %r1327, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1330, %r1952, %r1825, %r1824;
+	// begin inline asm
+	sub.rn.f16x2 %r1329, %r1330, %r1775;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1332, %r1329, %r1326;
+	// end inline asm
+	prmt.b32 	%r1336, %r1952, %r1825, %r1826;
+	// begin inline asm
+	sub.rn.f16x2 %r1335, %r1336, %r1775;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1338, %r1335, %r1326;
+	// end inline asm
+	prmt.b32 	%r1342, %r1953, %r1825, %r1824;
+	// begin inline asm
+	sub.rn.f16x2 %r1341, %r1342, %r1775;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1344, %r1341, %r1326;
+	// end inline asm
+	prmt.b32 	%r1348, %r1953, %r1825, %r1826;
+	// begin inline asm
+	sub.rn.f16x2 %r1347, %r1348, %r1775;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1350, %r1347, %r1326;
+	// end inline asm
+	add.s32 	%r1957, %r1861, 256;
+	cvt.u64.u32 	%rd216, %r1957;
+	add.s64 	%rd217, %rd180, %rd216;
+	ld.shared.v4.u32 	{%r1958, %r1959, %r1960, %r1961}, [%rd217];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1267,%r1332,%r1273,%r1338}, {%r1958,%r1959}, {%f312,%f313,%f314,%f315};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1279,%r1344,%r1285,%r1350}, {%r1960,%r1961}, {%f316,%f317,%f318,%f319};
+	// end inline asm
+	ld.shared.u32 	%r1366, [%rd181+96];
+	ld.shared.u32 	%r1367, [%rd181+100];
+	// begin inline asm
+	shf.r.wrap.b32 %r1365, %r1366, %r1367, %r1672;
+	// end inline asm
+	ld.shared.u32 	%r1370, [%rd181+100];
+	ld.shared.u32 	%r1371, [%rd181+104];
+	// begin inline asm
+	shf.r.wrap.b32 %r1369, %r1370, %r1371, %r1672;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1373, %r1365, %r1365, %r1603;
+	// end inline asm
+	and.b32  	%r1962, %r1373, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1377, %r1369, %r1369, %r1603;
+	// end inline asm
+	and.b32  	%r1963, %r1377, 252645135;
+	ld.shared.u32 	%r1382, [%rd181+160];
+	ld.shared.u32 	%r1383, [%rd181+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r1381, %r1382, %r1383, %r1672;
+	// end inline asm
+	ld.shared.u32 	%r1386, [%rd181+164];
+	ld.shared.u32 	%r1387, [%rd181+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r1385, %r1386, %r1387, %r1672;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1389, %r1381, %r1381, %r1461;
+	// end inline asm
+	and.b32  	%r1964, %r1389, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1393, %r1385, %r1385, %r1461;
+	// end inline asm
+	and.b32  	%r1965, %r1393, 808464432;
+	or.b32  	%r1966, %r1964, %r1962;
+	or.b32  	%r1967, %r1965, %r1963;
+	ld.shared.u16 	%r1401, [%rd183];
+	or.b32  	%r1968, %r1819, 202;
+	add.s32 	%r1969, %r1968, %r1806;
+	cvt.u64.u32 	%rd218, %r1969;
+	add.s64 	%rd219, %rd180, %rd218;
+	ld.shared.u8 	%r1970, [%rd219];
+	xor.b32  	%r1971, %r1970, 128;
+	prmt.b32 	%r1398, %r1971, %r1825, %r1824;
+	// begin inline asm
+	sub.rn.f16x2 %r1397, %r1398, %r1748;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1400, %r1401, %r1397;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1400; mov.b32 %r1403, {a, a}; mov.b32 %r1404, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1407, %r1966, %r1825, %r1824;
+	// begin inline asm
+	sub.rn.f16x2 %r1406, %r1407, %r1775;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1409, %r1406, %r1403;
+	// end inline asm
+	prmt.b32 	%r1413, %r1966, %r1825, %r1826;
+	// begin inline asm
+	sub.rn.f16x2 %r1412, %r1413, %r1775;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1415, %r1412, %r1403;
+	// end inline asm
+	prmt.b32 	%r1419, %r1967, %r1825, %r1824;
+	// begin inline asm
+	sub.rn.f16x2 %r1418, %r1419, %r1775;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1421, %r1418, %r1403;
+	// end inline asm
+	prmt.b32 	%r1425, %r1967, %r1825, %r1826;
+	// begin inline asm
+	sub.rn.f16x2 %r1424, %r1425, %r1775;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1427, %r1424, %r1403;
+	// end inline asm
+	ld.shared.u32 	%r1431, [%rd187+96];
+	ld.shared.u32 	%r1432, [%rd187+100];
+	// begin inline asm
+	shf.r.wrap.b32 %r1430, %r1431, %r1432, %r1737;
+	// end inline asm
+	ld.shared.u32 	%r1435, [%rd187+100];
+	ld.shared.u32 	%r1436, [%rd187+104];
+	// begin inline asm
+	shf.r.wrap.b32 %r1434, %r1435, %r1436, %r1737;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1438, %r1430, %r1430, %r1603;
+	// end inline asm
+	and.b32  	%r1972, %r1438, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1442, %r1434, %r1434, %r1603;
+	// end inline asm
+	and.b32  	%r1973, %r1442, 252645135;
+	ld.shared.u32 	%r1447, [%rd187+160];
+	ld.shared.u32 	%r1448, [%rd187+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r1446, %r1447, %r1448, %r1737;
+	// end inline asm
+	ld.shared.u32 	%r1451, [%rd187+164];
+	ld.shared.u32 	%r1452, [%rd187+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r1450, %r1451, %r1452, %r1737;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1454, %r1446, %r1446, %r1461;
+	// end inline asm
+	and.b32  	%r1974, %r1454, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1458, %r1450, %r1450, %r1461;
+	// end inline asm
+	and.b32  	%r1975, %r1458, 808464432;
+	or.b32  	%r1976, %r1974, %r1972;
+	or.b32  	%r1977, %r1975, %r1973;
+	ld.shared.u16 	%r1466, [%rd189];
+	add.s32 	%r1978, %r1968, %r1834;
+	cvt.u64.u32 	%rd220, %r1978;
+	add.s64 	%rd221, %rd180, %rd220;
+	ld.shared.u8 	%r1979, [%rd221];
+	xor.b32  	%r1980, %r1979, 128;
+	prmt.b32 	%r1463, %r1980, %r1825, %r1824;
+	// begin inline asm
+	sub.rn.f16x2 %r1462, %r1463, %r1748;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1465, %r1466, %r1462;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1465; mov.b32 %r1468, {a, a}; mov.b32 %r1469, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1472, %r1976, %r1825, %r1824;
+	// begin inline asm
+	sub.rn.f16x2 %r1471, %r1472, %r1775;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1474, %r1471, %r1468;
+	// end inline asm
+	prmt.b32 	%r1478, %r1976, %r1825, %r1826;
+	// begin inline asm
+	sub.rn.f16x2 %r1477, %r1478, %r1775;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1480, %r1477, %r1468;
+	// end inline asm
+	prmt.b32 	%r1484, %r1977, %r1825, %r1824;
+	// begin inline asm
+	sub.rn.f16x2 %r1483, %r1484, %r1775;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1486, %r1483, %r1468;
+	// end inline asm
+	prmt.b32 	%r1490, %r1977, %r1825, %r1826;
+	// begin inline asm
+	sub.rn.f16x2 %r1489, %r1490, %r1775;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1492, %r1489, %r1468;
+	// end inline asm
+	add.s32 	%r1981, %r1861, 320;
+	cvt.u64.u32 	%rd222, %r1981;
+	add.s64 	%rd223, %rd180, %rd222;
+	ld.shared.v4.u32 	{%r1982, %r1983, %r1984, %r1985}, [%rd223];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1409,%r1474,%r1415,%r1480}, {%r1982,%r1983}, {%f312,%f313,%f314,%f315};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1421,%r1486,%r1427,%r1492}, {%r1984,%r1985}, {%f316,%f317,%f318,%f319};
+	// end inline asm
+	ld.shared.u32 	%r1508, [%rd181+64];
+	ld.shared.u32 	%r1509, [%rd181+68];
+	// begin inline asm
+	shf.r.wrap.b32 %r1507, %r1508, %r1509, %r1672;
+	// end inline asm
+	ld.shared.u32 	%r1512, [%rd181+68];
+	ld.shared.u32 	%r1513, [%rd181+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r1511, %r1512, %r1513, %r1672;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1515, %r1507, %r1507, %r1729;
+	// end inline asm
+	and.b32  	%r1986, %r1515, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1519, %r1511, %r1511, %r1729;
+	// end inline asm
+	and.b32  	%r1987, %r1519, 252645135;
+	ld.shared.u32 	%r1524, [%rd181+160];
+	ld.shared.u32 	%r1525, [%rd181+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r1523, %r1524, %r1525, %r1672;
+	// end inline asm
+	ld.shared.u32 	%r1528, [%rd181+164];
+	ld.shared.u32 	%r1529, [%rd181+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r1527, %r1528, %r1529, %r1672;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1531, %r1523, %r1523, %r1603;
+	// end inline asm
+	and.b32  	%r1988, %r1531, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1535, %r1527, %r1527, %r1603;
+	// end inline asm
+	and.b32  	%r1989, %r1535, 808464432;
+	or.b32  	%r1990, %r1988, %r1986;
+	or.b32  	%r1991, %r1989, %r1987;
+	ld.shared.u16 	%r1543, [%rd183];
+	or.b32  	%r1992, %r1819, 204;
+	add.s32 	%r1993, %r1992, %r1806;
+	cvt.u64.u32 	%rd224, %r1993;
+	add.s64 	%rd225, %rd180, %rd224;
+	ld.shared.u8 	%r1994, [%rd225];
+	xor.b32  	%r1995, %r1994, 128;
+	prmt.b32 	%r1540, %r1995, %r1825, %r1824;
+	// begin inline asm
+	sub.rn.f16x2 %r1539, %r1540, %r1748;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1542, %r1543, %r1539;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1542; mov.b32 %r1545, {a, a}; mov.b32 %r1546, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1549, %r1990, %r1825, %r1824;
+	// begin inline asm
+	sub.rn.f16x2 %r1548, %r1549, %r1775;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1551, %r1548, %r1545;
+	// end inline asm
+	prmt.b32 	%r1555, %r1990, %r1825, %r1826;
+	// begin inline asm
+	sub.rn.f16x2 %r1554, %r1555, %r1775;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1557, %r1554, %r1545;
+	// end inline asm
+	prmt.b32 	%r1561, %r1991, %r1825, %r1824;
+	// begin inline asm
+	sub.rn.f16x2 %r1560, %r1561, %r1775;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1563, %r1560, %r1545;
+	// end inline asm
+	prmt.b32 	%r1567, %r1991, %r1825, %r1826;
+	// begin inline asm
+	sub.rn.f16x2 %r1566, %r1567, %r1775;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1569, %r1566, %r1545;
+	// end inline asm
+	ld.shared.u32 	%r1573, [%rd187+64];
+	ld.shared.u32 	%r1574, [%rd187+68];
+	// begin inline asm
+	shf.r.wrap.b32 %r1572, %r1573, %r1574, %r1737;
+	// end inline asm
+	ld.shared.u32 	%r1577, [%rd187+68];
+	ld.shared.u32 	%r1578, [%rd187+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r1576, %r1577, %r1578, %r1737;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1580, %r1572, %r1572, %r1729;
+	// end inline asm
+	and.b32  	%r1996, %r1580, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1584, %r1576, %r1576, %r1729;
+	// end inline asm
+	and.b32  	%r1997, %r1584, 252645135;
+	ld.shared.u32 	%r1589, [%rd187+160];
+	ld.shared.u32 	%r1590, [%rd187+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r1588, %r1589, %r1590, %r1737;
+	// end inline asm
+	ld.shared.u32 	%r1593, [%rd187+164];
+	ld.shared.u32 	%r1594, [%rd187+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r1592, %r1593, %r1594, %r1737;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1596, %r1588, %r1588, %r1603;
+	// end inline asm
+	and.b32  	%r1998, %r1596, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1600, %r1592, %r1592, %r1603;
+	// end inline asm
+	and.b32  	%r1999, %r1600, 808464432;
+	or.b32  	%r2000, %r1998, %r1996;
+	or.b32  	%r2001, %r1999, %r1997;
+	ld.shared.u16 	%r1608, [%rd189];
+	add.s32 	%r2002, %r1992, %r1834;
+	cvt.u64.u32 	%rd226, %r2002;
+	add.s64 	%rd227, %rd180, %rd226;
+	ld.shared.u8 	%r2003, [%rd227];
+	xor.b32  	%r2004, %r2003, 128;
+	prmt.b32 	%r1605, %r2004, %r1825, %r1824;
+	// begin inline asm
+	sub.rn.f16x2 %r1604, %r1605, %r1748;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1607, %r1608, %r1604;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1607; mov.b32 %r1610, {a, a}; mov.b32 %r1611, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1614, %r2000, %r1825, %r1824;
+	// begin inline asm
+	sub.rn.f16x2 %r1613, %r1614, %r1775;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1616, %r1613, %r1610;
+	// end inline asm
+	prmt.b32 	%r1620, %r2000, %r1825, %r1826;
+	// begin inline asm
+	sub.rn.f16x2 %r1619, %r1620, %r1775;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1622, %r1619, %r1610;
+	// end inline asm
+	prmt.b32 	%r1626, %r2001, %r1825, %r1824;
+	// begin inline asm
+	sub.rn.f16x2 %r1625, %r1626, %r1775;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1628, %r1625, %r1610;
+	// end inline asm
+	prmt.b32 	%r1632, %r2001, %r1825, %r1826;
+	// begin inline asm
+	sub.rn.f16x2 %r1631, %r1632, %r1775;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1634, %r1631, %r1610;
+	// end inline asm
+	add.s32 	%r2005, %r1861, 384;
+	cvt.u64.u32 	%rd228, %r2005;
+	add.s64 	%rd229, %rd180, %rd228;
+	ld.shared.v4.u32 	{%r2006, %r2007, %r2008, %r2009}, [%rd229];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1551,%r1616,%r1557,%r1622}, {%r2006,%r2007}, {%f312,%f313,%f314,%f315};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1563,%r1628,%r1569,%r1634}, {%r2008,%r2009}, {%f316,%f317,%f318,%f319};
+	// end inline asm
+	ld.shared.u32 	%r1650, [%rd181+96];
+	ld.shared.u32 	%r1651, [%rd181+100];
+	// begin inline asm
+	shf.r.wrap.b32 %r1649, %r1650, %r1651, %r1672;
+	// end inline asm
+	ld.shared.u32 	%r1654, [%rd181+100];
+	ld.shared.u32 	%r1655, [%rd181+104];
+	// begin inline asm
+	shf.r.wrap.b32 %r1653, %r1654, %r1655, %r1672;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1657, %r1649, %r1649, %r1729;
+	// end inline asm
+	and.b32  	%r2010, %r1657, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1661, %r1653, %r1653, %r1729;
+	// end inline asm
+	and.b32  	%r2011, %r1661, 252645135;
+	ld.shared.u32 	%r1666, [%rd181+160];
+	ld.shared.u32 	%r1667, [%rd181+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r1665, %r1666, %r1667, %r1672;
+	// end inline asm
+	ld.shared.u32 	%r1670, [%rd181+164];
+	ld.shared.u32 	%r1671, [%rd181+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r1669, %r1670, %r1671, %r1672;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1673, %r1665, %r1665, %r1745;
+	// end inline asm
+	and.b32  	%r2012, %r1673, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1677, %r1669, %r1669, %r1745;
+	// end inline asm
+	and.b32  	%r2013, %r1677, 808464432;
+	or.b32  	%r2014, %r2012, %r2010;
+	or.b32  	%r2015, %r2013, %r2011;
+	ld.shared.u16 	%r1685, [%rd183];
+	or.b32  	%r2016, %r1819, 206;
+	add.s32 	%r2017, %r2016, %r1806;
+	cvt.u64.u32 	%rd230, %r2017;
+	add.s64 	%rd231, %rd180, %rd230;
+	ld.shared.u8 	%r2018, [%rd231];
+	xor.b32  	%r2019, %r2018, 128;
+	prmt.b32 	%r1682, %r2019, %r1825, %r1824;
+	// begin inline asm
+	sub.rn.f16x2 %r1681, %r1682, %r1748;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1684, %r1685, %r1681;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1684; mov.b32 %r1687, {a, a}; mov.b32 %r1688, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1691, %r2014, %r1825, %r1824;
+	// begin inline asm
+	sub.rn.f16x2 %r1690, %r1691, %r1775;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1693, %r1690, %r1687;
+	// end inline asm
+	prmt.b32 	%r1697, %r2014, %r1825, %r1826;
+	// begin inline asm
+	sub.rn.f16x2 %r1696, %r1697, %r1775;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1699, %r1696, %r1687;
+	// end inline asm
+	prmt.b32 	%r1703, %r2015, %r1825, %r1824;
+	// begin inline asm
+	sub.rn.f16x2 %r1702, %r1703, %r1775;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1705, %r1702, %r1687;
+	// end inline asm
+	prmt.b32 	%r1709, %r2015, %r1825, %r1826;
+	// begin inline asm
+	sub.rn.f16x2 %r1708, %r1709, %r1775;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1711, %r1708, %r1687;
+	// end inline asm
+	ld.shared.u32 	%r1715, [%rd187+96];
+	ld.shared.u32 	%r1716, [%rd187+100];
+	// begin inline asm
+	shf.r.wrap.b32 %r1714, %r1715, %r1716, %r1737;
+	// end inline asm
+	ld.shared.u32 	%r1719, [%rd187+100];
+	ld.shared.u32 	%r1720, [%rd187+104];
+	// begin inline asm
+	shf.r.wrap.b32 %r1718, %r1719, %r1720, %r1737;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1722, %r1714, %r1714, %r1729;
+	// end inline asm
+	and.b32  	%r2020, %r1722, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1726, %r1718, %r1718, %r1729;
+	// end inline asm
+	and.b32  	%r2021, %r1726, 252645135;
+	ld.shared.u32 	%r1731, [%rd187+160];
+	ld.shared.u32 	%r1732, [%rd187+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r1730, %r1731, %r1732, %r1737;
+	// end inline asm
+	ld.shared.u32 	%r1735, [%rd187+164];
+	ld.shared.u32 	%r1736, [%rd187+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r1734, %r1735, %r1736, %r1737;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1738, %r1730, %r1730, %r1745;
+	// end inline asm
+	and.b32  	%r2022, %r1738, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1742, %r1734, %r1734, %r1745;
+	// end inline asm
+	and.b32  	%r2023, %r1742, 808464432;
+	or.b32  	%r2024, %r2022, %r2020;
+	or.b32  	%r2025, %r2023, %r2021;
+	ld.shared.u16 	%r1750, [%rd189];
+	add.s32 	%r2026, %r2016, %r1834;
+	cvt.u64.u32 	%rd232, %r2026;
+	add.s64 	%rd233, %rd180, %rd232;
+	ld.shared.u8 	%r2027, [%rd233];
+	xor.b32  	%r2028, %r2027, 128;
+	prmt.b32 	%r1747, %r2028, %r1825, %r1824;
+	// begin inline asm
+	sub.rn.f16x2 %r1746, %r1747, %r1748;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1749, %r1750, %r1746;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1749; mov.b32 %r1752, {a, a}; mov.b32 %r1753, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1756, %r2024, %r1825, %r1824;
+	// begin inline asm
+	sub.rn.f16x2 %r1755, %r1756, %r1775;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1758, %r1755, %r1752;
+	// end inline asm
+	prmt.b32 	%r1762, %r2024, %r1825, %r1826;
+	// begin inline asm
+	sub.rn.f16x2 %r1761, %r1762, %r1775;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1764, %r1761, %r1752;
+	// end inline asm
+	prmt.b32 	%r1768, %r2025, %r1825, %r1824;
+	// begin inline asm
+	sub.rn.f16x2 %r1767, %r1768, %r1775;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1770, %r1767, %r1752;
+	// end inline asm
+	prmt.b32 	%r1774, %r2025, %r1825, %r1826;
+	// begin inline asm
+	sub.rn.f16x2 %r1773, %r1774, %r1775;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1776, %r1773, %r1752;
+	// end inline asm
+	add.s32 	%r2029, %r1861, 448;
+	cvt.u64.u32 	%rd234, %r2029;
+	add.s64 	%rd235, %rd180, %rd234;
+	ld.shared.v4.u32 	{%r2030, %r2031, %r2032, %r2033}, [%rd235];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1693,%r1758,%r1699,%r1764}, {%r2030,%r2031}, {%f312,%f313,%f314,%f315};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1705,%r1770,%r1711,%r1776}, {%r2032,%r2033}, {%f316,%f317,%f318,%f319};
 	// end inline asm
 
 $L__BB0_65:
-	add.s32 	%r1971, %r1944, 1552;
-	setp.gt.s32 	%p64, %r1971, %r91;
-	@%p64 bra 	$L__BB0_67;
+	mov.u32 	%r2311, %ntid.x;
+	bar.sync 	0;
+	shr.u32 	%r2036, %r2311, 4;
+	and.b32  	%r2037, %r2036, 268435454;
+	add.s32 	%r2038, %r2340, %r2037;
+	setp.gt.s32 	%p62, %r35, %r2038;
+	and.pred  	%p63, %p62, %p18;
+	@%p63 bra 	$L__BB0_66;
+	bra.uni 	$L__BB0_84;
 
-	or.b32  	%r1976, %r1944, 1536;
-	cvt.u64.u32 	%rd210, %r1976;
-	add.s64 	%rd211, %rd210, %rd22;
-	add.s32 	%r1972, %r92, %r1976;
-	cvta.to.global.u64 	%rd212, %rd195;
-	add.s64 	%rd209, %rd212, %rd211;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1972], [%rd209], 16;
-	// end inline asm
+$L__BB0_66:
+	shr.u32 	%r2342, %r4, 5;
 
 $L__BB0_67:
-	and.b32  	%r1977, %r91, -16;
-	add.s32 	%r2192, %r1977, %r1944;
-	setp.ge.s32 	%p65, %r2192, %r90;
-	@%p65 bra 	$L__BB0_75;
-
-	shl.b32 	%r2171, %r6, 1;
-	add.s32 	%r2170, %r2189, %r2171;
-	sub.s32 	%r2169, %r26, %r2170;
-	min.s32 	%r2168, %r2169, %r6;
-	cvt.u32.u64 	%r2167, %rd195;
-	mad.lo.s32 	%r1987, %r2170, 210, %r2167;
-	and.b32  	%r1988, %r1987, 31;
-	mov.u32 	%r1992, -211;
-	sub.s32 	%r1993, %r1992, %r1944;
-	mad.lo.s32 	%r1994, %r6, %r2188, %r83;
-	not.b32 	%r1995, %r6;
-	max.s32 	%r1996, %r1994, %r1995;
-	mad.lo.s32 	%r1997, %r1996, -210, %r1993;
-	add.s32 	%r1998, %r1997, %r1988;
-	mad.lo.s32 	%r2000, %r1938, 210, %r1988;
-	mad.lo.s32 	%r2003, %r2168, 210, %r1988;
-	min.s32 	%r2004, %r2003, %r2000;
-	and.b32  	%r2005, %r2004, 2032;
-	sub.s32 	%r2006, %r1998, %r2005;
-	shr.u32 	%r2007, %r2006, 9;
-	add.s32 	%r2008, %r2007, 1;
-	and.b32  	%r93, %r2008, 3;
-	setp.eq.s32 	%p66, %r93, 0;
-	@%p66 bra 	$L__BB0_72;
-
-	and.b32  	%r2025, %r2004, -16;
-	add.s32 	%r2029, %r2025, %r1944;
-	cvt.s64.s32 	%rd214, %r2029;
-	add.s64 	%rd215, %rd214, %rd22;
-	sub.s32 	%r2030, %r2004, %r2029;
-	max.s32 	%r2011, %r2030, 0;
-	add.s32 	%r2010, %r92, %r2029;
-	cvta.to.global.u64 	%rd216, %rd195;
-	add.s64 	%rd213, %rd216, %rd215;
+	.pragma "nounroll";
+	setp.lt.u32 	%p64, %r2342, 8;
+	selp.b64 	%rd236, %rd21, %rd320, %p64;
+	shl.b32 	%r2044, %r2342, 2;
+	and.b32  	%r2045, %r2044, 28;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2010], [%rd213], 16, %r2011;
+	mov.b64 {%r2040,%r2041}, %rd236;
 	// end inline asm
-	add.s32 	%r2192, %r2029, 512;
-	setp.eq.s32 	%p67, %r93, 1;
-	@%p67 bra 	$L__BB0_72;
+	mov.u32 	%r2046, 31;
+	mov.u32 	%r2047, -1;
+	shfl.sync.idx.b32 	%r2043|%p65, %r2041, %r2045, %r2046, %r2047;
+	shfl.sync.idx.b32 	%r2042|%p66, %r2040, %r2045, %r2046, %r2047;
+	// begin inline asm
+	mov.b64 %rd237, {%r2042,%r2043};
+	// end inline asm
+	and.b32  	%r2051, %r36, 2147483520;
+	or.b32  	%r2052, %r2051, 32;
+	mad.lo.s32 	%r2053, %r2342, %r2052, %r2341;
+	cvt.u32.u64 	%r2054, %rd237;
+	shl.b32 	%r2055, %r5, 1;
+	add.s32 	%r2056, %r2340, %r2055;
+	mul.lo.s32 	%r2057, %r2056, 210;
+	add.s32 	%r2058, %r2057, %r2054;
+	and.b32  	%r2059, %r2058, 31;
+	sub.s32 	%r2060, %r35, %r2056;
+	min.s32 	%r2061, %r2060, %r5;
+	mad.lo.s32 	%r104, %r2061, 210, %r2059;
+	sub.s32 	%r2062, %r98, %r2056;
+	mad.lo.s32 	%r2063, %r2062, 210, %r2059;
+	min.s32 	%r105, %r104, %r2063;
+	sub.s32 	%r2064, %r2057, %r2059;
+	cvt.s64.s32 	%rd35, %r2064;
+	cvt.u32.u64 	%r2065, %rd180;
+	add.s32 	%r106, %r2053, %r2065;
+	shl.b32 	%r2067, %r4, 4;
+	and.b32  	%r2068, %r2067, 496;
+	add.s32 	%r2069, %r2068, 16;
+	setp.gt.s32 	%p67, %r2069, %r105;
+	@%p67 bra 	$L__BB0_69;
 
-	add.s32 	%r2051, %r2029, 512;
-	cvt.s64.s32 	%rd218, %r2051;
-	add.s64 	%rd219, %rd218, %rd22;
-	sub.s32 	%r2052, %r2004, %r2051;
-	max.s32 	%r2032, %r2052, 0;
-	add.s32 	%r2031, %r92, %r2051;
-	add.s64 	%rd217, %rd216, %rd219;
+	cvt.u64.u32 	%rd240, %r2068;
+	add.s64 	%rd241, %rd240, %rd35;
+	add.s32 	%r2070, %r106, %r2068;
+	cvta.to.global.u64 	%rd242, %rd237;
+	add.s64 	%rd239, %rd242, %rd241;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2031], [%rd217], 16, %r2032;
+	cp.async.cg.shared.global [%r2070], [%rd239], 16;
 	// end inline asm
-	add.s32 	%r2192, %r2029, 1024;
-	setp.eq.s32 	%p68, %r93, 2;
-	@%p68 bra 	$L__BB0_72;
 
-	cvt.s64.s32 	%rd222, %r2192;
-	add.s64 	%rd223, %rd222, %rd22;
-	sub.s32 	%r2055, %r91, %r2192;
-	max.s32 	%r2054, %r2055, 0;
-	add.s64 	%rd221, %rd216, %rd223;
-	add.s32 	%r2053, %r92, %r2192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r2053], [%rd221], 16, %r2054;
-	// end inline asm
-	add.s32 	%r2060, %r1977, %r1944;
-	add.s32 	%r2192, %r2060, 1536;
+$L__BB0_69:
+	add.s32 	%r2077, %r2068, 528;
+	setp.gt.s32 	%p68, %r2077, %r105;
+	@%p68 bra 	$L__BB0_71;
 
-$L__BB0_72:
-	and.b32  	%r2084, %r2004, -16;
-	sub.s32 	%r2085, %r1998, %r2084;
-	setp.lt.u32 	%p69, %r2085, 1536;
-	@%p69 bra 	$L__BB0_75;
+	or.b32  	%r2082, %r2068, 512;
+	cvt.u64.u32 	%rd244, %r2082;
+	add.s64 	%rd245, %rd244, %rd35;
+	add.s32 	%r2078, %r106, %r2082;
+	cvta.to.global.u64 	%rd246, %rd237;
+	add.s64 	%rd243, %rd246, %rd245;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2078], [%rd243], 16;
+	// end inline asm
 
-	cvta.to.global.u64 	%rd23, %rd195;
+$L__BB0_71:
+	add.s32 	%r2086, %r2068, 1040;
+	setp.gt.s32 	%p69, %r2086, %r105;
+	@%p69 bra 	$L__BB0_73;
 
-$L__BB0_74:
-	cvt.s64.s32 	%rd229, %r2192;
-	add.s64 	%rd230, %rd229, %rd22;
-	sub.s32 	%r2094, %r91, %r2192;
-	max.s32 	%r2087, %r2094, 0;
-	add.s64 	%rd225, %rd23, %rd230;
-	add.s32 	%r2086, %r92, %r2192;
+	or.b32  	%r2091, %r2068, 1024;
+	cvt.u64.u32 	%rd248, %r2091;
+	add.s64 	%rd249, %rd248, %rd35;
+	add.s32 	%r2087, %r106, %r2091;
+	cvta.to.global.u64 	%rd250, %rd237;
+	add.s64 	%rd247, %rd250, %rd249;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2086], [%rd225], 16, %r2087;
+	cp.async.cg.shared.global [%r2087], [%rd247], 16;
 	// end inline asm
-	add.s32 	%r2095, %r2192, 512;
-	cvt.s64.s32 	%rd231, %r2095;
-	add.s64 	%rd232, %rd231, %rd22;
-	sub.s32 	%r2096, %r91, %r2095;
-	max.s32 	%r2089, %r2096, 0;
-	add.s32 	%r2088, %r92, %r2095;
-	add.s64 	%rd226, %rd23, %rd232;
+
+$L__BB0_73:
+	add.s32 	%r2095, %r2068, 1552;
+	setp.gt.s32 	%p70, %r2095, %r105;
+	@%p70 bra 	$L__BB0_75;
+
+	or.b32  	%r2100, %r2068, 1536;
+	cvt.u64.u32 	%rd252, %r2100;
+	add.s64 	%rd253, %rd252, %rd35;
+	add.s32 	%r2096, %r106, %r2100;
+	cvta.to.global.u64 	%rd254, %rd237;
+	add.s64 	%rd251, %rd254, %rd253;
 	// begin inline asm
-	cp.async.cg.shared.global [%r2088], [%rd226], 16, %r2089;
+	cp.async.cg.shared.global [%r2096], [%rd251], 16;
 	// end inline asm
-	add.s32 	%r2097, %r2192, 1024;
-	cvt.s64.s32 	%rd233, %r2097;
-	add.s64 	%rd234, %rd233, %rd22;
-	sub.s32 	%r2098, %r91, %r2097;
-	max.s32 	%r2091, %r2098, 0;
-	add.s32 	%r2090, %r92, %r2097;
-	add.s64 	%rd227, %rd23, %rd234;
-	// begin inline asm
-	cp.async.cg.shared.global [%r2090], [%rd227], 16, %r2091;
-	// end inline asm
-	add.s32 	%r2099, %r2192, 1536;
-	cvt.s64.s32 	%rd235, %r2099;
-	add.s64 	%rd236, %rd235, %rd22;
-	sub.s32 	%r2100, %r91, %r2099;
-	max.s32 	%r2093, %r2100, 0;
-	add.s32 	%r2092, %r92, %r2099;
-	add.s64 	%rd228, %rd23, %rd236;
-	// begin inline asm
-	cp.async.cg.shared.global [%r2092], [%rd228], 16, %r2093;
-	// end inline asm
-	add.s32 	%r2192, %r2192, 2048;
-	setp.lt.s32 	%p70, %r2192, %r90;
-	@%p70 bra 	$L__BB0_74;
 
 $L__BB0_75:
-	add.s32 	%r2191, %r2191, %r6;
-	setp.lt.u32 	%p71, %r2191, 16;
-	@%p71 bra 	$L__BB0_59;
+	and.b32  	%r2104, %r105, -16;
+	add.s32 	%r2105, %r2104, %r2068;
+	setp.ge.s32 	%p71, %r2105, %r104;
+	@%p71 bra 	$L__BB0_83;
 
-$L__BB0_76:
-	shl.b32 	%r2104, %r6, 1;
-	add.s32 	%r2105, %r2189, %r2104;
-	sub.s32 	%r2106, %r26, %r2105;
-	min.s32 	%r2107, %r2106, %r6;
-	shl.b32 	%r2108, %r2107, 5;
-	setp.ge.s32 	%p73, %r5, %r2108;
-	or.pred  	%p74, %p73, %p46;
-	@%p74 bra 	$L__BB0_79;
+	shl.b32 	%r2321, %r5, 1;
+	add.s32 	%r2320, %r2340, %r2321;
+	sub.s32 	%r2319, %r35, %r2320;
+	min.s32 	%r2318, %r2319, %r5;
+	cvt.u32.u64 	%r2317, %rd237;
+	mov.u32 	%r2109, -211;
+	sub.s32 	%r2110, %r2109, %r2068;
+	not.b32 	%r2115, %r35;
+	add.s32 	%r2116, %r2320, %r2115;
+	not.b32 	%r2117, %r5;
+	max.s32 	%r2118, %r2116, %r2117;
+	mad.lo.s32 	%r2119, %r2118, -210, %r2110;
+	mad.lo.s32 	%r2121, %r2320, 210, %r2317;
+	and.b32  	%r2122, %r2121, 31;
+	add.s32 	%r2123, %r2119, %r2122;
+	mad.lo.s32 	%r2125, %r2062, 210, %r2122;
+	mad.lo.s32 	%r2128, %r2318, 210, %r2122;
+	min.s32 	%r2129, %r2128, %r2125;
+	and.b32  	%r2130, %r2129, -16;
+	sub.s32 	%r107, %r2123, %r2130;
+	shr.u32 	%r2131, %r107, 9;
+	add.s32 	%r2132, %r2131, 1;
+	and.b32  	%r2133, %r2132, 3;
+	setp.eq.s32 	%p72, %r2133, 0;
+	add.s32 	%r2343, %r2130, %r2068;
+	@%p72 bra 	$L__BB0_80;
 
-	shl.b32 	%r2115, %r2105, 8;
-	add.s32 	%r103, %r2115, %r67;
-	cvt.u32.u64 	%r2119, %rd138;
-	add.s32 	%r2120, %r68, %r2119;
-	mad.lo.s32 	%r2121, %r6, 3360, 2032;
-	and.b32  	%r2122, %r2121, -2048;
-	add.s32 	%r2123, %r2120, %r2122;
-	add.s32 	%r2124, %r2123, %r2190;
-	add.s32 	%r104, %r2124, 512;
-	or.b32  	%r105, %r28, 64;
-	mov.u32 	%r2194, 0;
-
-$L__BB0_78:
-	.pragma "nounroll";
-	mad.lo.s32 	%r2127, %r2194, %r142, %r103;
-	mad.lo.s32 	%r2126, %r2194, %r105, %r104;
-	mul.wide.u32 	%rd239, %r2127, 2;
-	add.s64 	%rd238, %rd20, %rd239;
+	add.s32 	%r2153, %r2130, %r2068;
+	cvt.s64.s32 	%rd256, %r2153;
+	add.s64 	%rd257, %rd256, %rd35;
+	sub.s32 	%r2154, %r2129, %r2153;
+	max.s32 	%r2135, %r2154, 0;
+	add.s32 	%r2134, %r106, %r2153;
+	cvta.to.global.u64 	%rd258, %rd237;
+	add.s64 	%rd255, %rd258, %rd257;
 	// begin inline asm
-	cp.async.ca.shared.global [%r2126], [%rd238], 16;
+	cp.async.cg.shared.global [%r2134], [%rd255], 16, %r2135;
 	// end inline asm
-	add.s32 	%r2194, %r2194, 1;
-	setp.lt.s32 	%p75, %r2194, %r143;
-	@%p75 bra 	$L__BB0_78;
+	setp.eq.s32 	%p73, %r2133, 1;
+	add.s32 	%r2343, %r2153, 512;
+	@%p73 bra 	$L__BB0_80;
 
-$L__BB0_79:
+	add.s32 	%r2187, %r2153, 512;
+	cvt.s64.s32 	%rd260, %r2187;
+	add.s64 	%rd261, %rd260, %rd35;
+	sub.s32 	%r2188, %r2129, %r2187;
+	max.s32 	%r2168, %r2188, 0;
+	add.s32 	%r2167, %r106, %r2187;
+	add.s64 	%rd259, %rd258, %rd261;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2167], [%rd259], 16, %r2168;
+	// end inline asm
+	add.s32 	%r2343, %r2153, 1024;
+	mov.u32 	%r2189, -211;
+	sub.s32 	%r2190, %r2189, %r2068;
+	mad.lo.s32 	%r2195, %r2118, -210, %r2190;
+	add.s32 	%r2196, %r2195, %r2122;
+	sub.s32 	%r2197, %r2196, %r2130;
+	shr.u32 	%r2198, %r2197, 9;
+	add.s32 	%r2199, %r2198, 1;
+	and.b32  	%r2200, %r2199, 3;
+	setp.eq.s32 	%p74, %r2200, 2;
+	@%p74 bra 	$L__BB0_80;
+
+	add.s32 	%r2221, %r2153, 1024;
+	cvt.s64.s32 	%rd264, %r2221;
+	add.s64 	%rd265, %rd264, %rd35;
+	sub.s32 	%r2222, %r105, %r2221;
+	max.s32 	%r2202, %r2222, 0;
+	add.s32 	%r2201, %r106, %r2221;
+	add.s64 	%rd263, %rd258, %rd265;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2201], [%rd263], 16, %r2202;
+	// end inline asm
+	add.s32 	%r2343, %r2105, 1536;
+
+$L__BB0_80:
+	setp.lt.u32 	%p75, %r107, 1536;
+	@%p75 bra 	$L__BB0_83;
+
+	cvta.to.global.u64 	%rd36, %rd237;
+
+$L__BB0_82:
+	cvt.s64.s32 	%rd271, %r2343;
+	add.s64 	%rd272, %rd271, %rd35;
+	sub.s32 	%r2233, %r105, %r2343;
+	max.s32 	%r2226, %r2233, 0;
+	add.s64 	%rd267, %rd36, %rd272;
+	add.s32 	%r2225, %r106, %r2343;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2225], [%rd267], 16, %r2226;
+	// end inline asm
+	add.s32 	%r2234, %r2343, 512;
+	cvt.s64.s32 	%rd273, %r2234;
+	add.s64 	%rd274, %rd273, %rd35;
+	sub.s32 	%r2235, %r105, %r2234;
+	max.s32 	%r2228, %r2235, 0;
+	add.s32 	%r2227, %r106, %r2234;
+	add.s64 	%rd268, %rd36, %rd274;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2227], [%rd268], 16, %r2228;
+	// end inline asm
+	add.s32 	%r2236, %r2343, 1024;
+	cvt.s64.s32 	%rd275, %r2236;
+	add.s64 	%rd276, %rd275, %rd35;
+	sub.s32 	%r2237, %r105, %r2236;
+	max.s32 	%r2230, %r2237, 0;
+	add.s32 	%r2229, %r106, %r2236;
+	add.s64 	%rd269, %rd36, %rd276;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2229], [%rd269], 16, %r2230;
+	// end inline asm
+	add.s32 	%r2238, %r2343, 1536;
+	cvt.s64.s32 	%rd277, %r2238;
+	add.s64 	%rd278, %rd277, %rd35;
+	sub.s32 	%r2239, %r105, %r2238;
+	max.s32 	%r2232, %r2239, 0;
+	add.s32 	%r2231, %r106, %r2238;
+	add.s64 	%rd270, %rd36, %rd278;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2231], [%rd270], 16, %r2232;
+	// end inline asm
+	add.s32 	%r2343, %r2343, 2048;
+	setp.lt.s32 	%p76, %r2343, %r104;
+	@%p76 bra 	$L__BB0_82;
+
+$L__BB0_83:
+	add.s32 	%r2342, %r2342, %r5;
+	setp.lt.u32 	%p77, %r2342, 16;
+	@%p77 bra 	$L__BB0_67;
+
+$L__BB0_84:
+	shl.b32 	%r2243, %r5, 1;
+	add.s32 	%r2244, %r2340, %r2243;
+	sub.s32 	%r2245, %r35, %r2244;
+	min.s32 	%r2246, %r2245, %r5;
+	shl.b32 	%r2247, %r2246, 5;
+	setp.ge.s32 	%p79, %r4, %r2247;
+	or.pred  	%p80, %p79, %p35;
+	@%p80 bra 	$L__BB0_87;
+
+	shl.b32 	%r2254, %r2244, 8;
+	shl.b32 	%r2256, %r4, 3;
+	add.s32 	%r118, %r2254, %r2256;
+	shl.b32 	%r2257, %r4, 4;
+	cvt.u32.u64 	%r2258, %rd180;
+	add.s32 	%r2259, %r2257, %r2258;
+	mad.lo.s32 	%r2260, %r5, 3360, 2032;
+	and.b32  	%r2261, %r2260, -2048;
+	add.s32 	%r2262, %r2259, %r2261;
+	add.s32 	%r2263, %r2262, %r2341;
+	add.s32 	%r119, %r2263, 512;
+	or.b32  	%r120, %r37, 64;
+	mov.u32 	%r2345, 0;
+
+$L__BB0_86:
+	.pragma "nounroll";
+	add.s32 	%r2266, %r2345, %r2322;
+	mad.lo.s32 	%r2267, %r2266, %r162, %r118;
+	mad.lo.s32 	%r2265, %r2345, %r120, %r119;
+	mul.wide.u32 	%rd281, %r2267, 2;
+	add.s64 	%rd280, %rd33, %rd281;
+	// begin inline asm
+	cp.async.ca.shared.global [%r2265], [%rd280], 16;
+	// end inline asm
+	add.s32 	%r2345, %r2345, 1;
+	setp.lt.s32 	%p81, %r2345, %r189;
+	@%p81 bra 	$L__BB0_86;
+
+$L__BB0_87:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	mad.lo.s32 	%r2128, %r6, 3360, 2032;
-	and.b32  	%r2129, %r2128, -2048;
-	or.b32  	%r2130, %r2129, 512;
-	or.b32  	%r2132, %r28, 64;
-	mad.lo.s32 	%r2133, %r143, %r2132, %r2130;
-	sub.s32 	%r2190, %r2133, %r2190;
-	add.s32 	%r2189, %r2189, %r6;
-	setp.lt.s32 	%p76, %r2189, %r26;
-	add.s32 	%r2188, %r2188, 1;
-	@%p76 bra 	$L__BB0_55;
-
-$L__BB0_80:
-	and.b32  	%r111, %r5, 31;
-	cvt.u64.u32 	%rd240, %r68;
-	mov.u64 	%rd241, shared;
-	add.s64 	%rd242, %rd241, %rd240;
-	add.f32 	%f205, %f303, %f307;
-	add.f32 	%f206, %f302, %f306;
-	add.f32 	%f207, %f301, %f305;
-	add.f32 	%f208, %f300, %f304;
-	st.shared.v4.f32 	[%rd242], {%f208, %f207, %f206, %f205};
-	bar.sync 	0;
-	shr.u32 	%r2136, %r5, 5;
-	setp.ne.s32 	%p77, %r2136, 0;
-	@%p77 bra 	$L__BB0_98;
-
-	setp.eq.s32 	%p78, %r6, 0;
-	mov.f32 	%f332, 0f00000000;
-	mov.f32 	%f333, %f332;
-	mov.f32 	%f334, %f332;
-	mov.f32 	%f335, %f332;
-	@%p78 bra 	$L__BB0_88;
-
-	add.s32 	%r2142, %r6, -1;
-	and.b32  	%r2199, %r6, 3;
-	setp.lt.u32 	%p79, %r2142, 3;
-	mov.f32 	%f335, 0f00000000;
-	mov.u32 	%r2197, 0;
-	mov.f32 	%f334, %f335;
-	mov.f32 	%f333, %f335;
-	mov.f32 	%f332, %f335;
-	@%p79 bra 	$L__BB0_85;
-
-	sub.s32 	%r2196, %r6, %r2199;
-
-$L__BB0_84:
-	.pragma "nounroll";
-	shl.b32 	%r2146, %r2197, 5;
-	or.b32  	%r2147, %r2146, %r111;
-	shl.b32 	%r2148, %r2147, 4;
-	cvt.u64.u32 	%rd243, %r2148;
-	add.s64 	%rd245, %rd241, %rd243;
-	ld.shared.v4.f32 	{%f222, %f223, %f224, %f225}, [%rd245];
-	add.f32 	%f230, %f332, %f222;
-	add.f32 	%f231, %f333, %f223;
-	add.f32 	%f232, %f334, %f224;
-	add.f32 	%f233, %f335, %f225;
-	add.s32 	%r2149, %r2148, 512;
-	cvt.u64.u32 	%rd246, %r2149;
-	add.s64 	%rd247, %rd241, %rd246;
-	ld.shared.v4.f32 	{%f234, %f235, %f236, %f237}, [%rd247];
-	add.f32 	%f242, %f230, %f234;
-	add.f32 	%f243, %f231, %f235;
-	add.f32 	%f244, %f232, %f236;
-	add.f32 	%f245, %f233, %f237;
-	add.s32 	%r2150, %r2148, 1024;
-	cvt.u64.u32 	%rd248, %r2150;
-	add.s64 	%rd249, %rd241, %rd248;
-	ld.shared.v4.f32 	{%f246, %f247, %f248, %f249}, [%rd249];
-	add.f32 	%f254, %f242, %f246;
-	add.f32 	%f255, %f243, %f247;
-	add.f32 	%f256, %f244, %f248;
-	add.f32 	%f257, %f245, %f249;
-	add.s32 	%r2151, %r2148, 1536;
-	cvt.u64.u32 	%rd250, %r2151;
-	add.s64 	%rd251, %rd241, %rd250;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd251];
-	add.f32 	%f332, %f254, %f258;
-	add.f32 	%f333, %f255, %f259;
-	add.f32 	%f334, %f256, %f260;
-	add.f32 	%f335, %f257, %f261;
-	add.s32 	%r2197, %r2197, 4;
-	add.s32 	%r2196, %r2196, -4;
-	setp.ne.s32 	%p80, %r2196, 0;
-	@%p80 bra 	$L__BB0_84;
-
-$L__BB0_85:
-	setp.eq.s32 	%p81, %r2199, 0;
-	@%p81 bra 	$L__BB0_88;
-
-	shl.b32 	%r2152, %r2197, 9;
-	and.b32  	%r2155, %r68, 496;
-	or.b32  	%r2198, %r2155, %r2152;
-
-$L__BB0_87:
-	.pragma "nounroll";
-	cvt.u64.u32 	%rd252, %r2198;
-	add.s64 	%rd254, %rd241, %rd252;
-	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd254];
-	add.f32 	%f332, %f332, %f266;
-	add.f32 	%f333, %f333, %f267;
-	add.f32 	%f334, %f334, %f268;
-	add.f32 	%f335, %f335, %f269;
-	add.s32 	%r2198, %r2198, 512;
-	add.s32 	%r2199, %r2199, -1;
-	setp.ne.s32 	%p82, %r2199, 0;
-	@%p82 bra 	$L__BB0_87;
+	or.b32  	%r2269, %r37, 64;
+	mad.lo.s32 	%r2270, %r5, 3360, 2032;
+	and.b32  	%r2271, %r2270, -2048;
+	or.b32  	%r2272, %r2271, 512;
+	mad.lo.s32 	%r2273, %r189, %r2269, %r2272;
+	sub.s32 	%r2341, %r2273, %r2341;
+	add.s32 	%r2340, %r2340, %r5;
+	setp.lt.s32 	%p82, %r2340, %r35;
+	@%p82 bra 	$L__BB0_63;
 
 $L__BB0_88:
-	shl.b32 	%r2157, %r5, 1;
-	and.b32  	%r125, %r2157, 6;
-	setp.le.s32 	%p83, %r143, %r125;
-	setp.lt.s32 	%p84, %r24, 1;
-	or.pred  	%p85, %p83, %p84;
+	and.b32  	%r125, %r4, 31;
+	shl.b32 	%r2275, %r4, 4;
+	cvt.u64.u32 	%rd282, %r2275;
+	mov.u64 	%rd283, shared;
+	add.s64 	%rd284, %rd283, %rd282;
+	add.f32 	%f213, %f315, %f319;
+	add.f32 	%f214, %f314, %f318;
+	add.f32 	%f215, %f313, %f317;
+	add.f32 	%f216, %f312, %f316;
+	st.shared.v4.f32 	[%rd284], {%f216, %f215, %f214, %f213};
+	bar.sync 	0;
+	shr.u32 	%r2276, %r4, 5;
+	setp.ne.s32 	%p83, %r2276, 0;
+	@%p83 bra 	$L__BB0_112;
+
+	setp.eq.s32 	%p84, %r5, 0;
+	mov.f32 	%f344, 0f00000000;
+	mov.f32 	%f345, %f344;
+	mov.f32 	%f346, %f344;
+	mov.f32 	%f347, %f344;
+	@%p84 bra 	$L__BB0_96;
+
+	add.s32 	%r2282, %r5, -1;
+	and.b32  	%r2350, %r5, 3;
+	setp.lt.u32 	%p85, %r2282, 3;
+	mov.f32 	%f347, 0f00000000;
+	mov.u32 	%r2348, 0;
+	mov.f32 	%f346, %f347;
+	mov.f32 	%f345, %f347;
+	mov.f32 	%f344, %f347;
 	@%p85 bra 	$L__BB0_93;
 
-	setp.eq.s32 	%p95, %r145, 0;
-	mov.u32 	%r2164, %ctaid.z;
-	mad.lo.s32 	%r2159, %r143, %r2164, %r125;
-	mad.lo.s32 	%r126, %r2159, %r144, %r23;
-	@%p95 bra 	$L__BB0_91;
+	sub.s32 	%r2347, %r5, %r2350;
 
-	setp.eq.s32 	%p87, %r145, 1;
-	mul.f32 	%f277, %f332, 0f3D922278;
-	fma.rn.f32 	%f278, %f332, %f277, 0f3FCC422A;
-	mul.f32 	%f279, %f332, %f278;
-	selp.f32 	%f280, %f332, %f279, %p87;
-	mul.f32 	%f275, %f280, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f274, %f275;
-	// end inline asm
-	add.f32 	%f281, %f274, 0f3F800000;
-	div.approx.f32 	%f282, %f332, %f281;
-	mul.f32 	%f276, %f334, %f282;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs1, %f276;
-	// end inline asm
-	mul.wide.u32 	%rd255, %r126, 2;
-	add.s64 	%rd256, %rd3, %rd255;
-	st.global.u16 	[%rd256], %rs1;
-	bra.uni 	$L__BB0_93;
-
-$L__BB0_91:
-	mul.wide.u32 	%rd257, %r126, 4;
-	add.s64 	%rd258, %rd3, %rd257;
-	st.global.f32 	[%rd258], %f332;
-	setp.lt.s32 	%p88, %r24, 9;
-	@%p88 bra 	$L__BB0_93;
-
-	add.s32 	%r2160, %r126, 8;
-	mul.wide.u32 	%rd259, %r2160, 4;
-	add.s64 	%rd260, %rd3, %rd259;
-	st.global.f32 	[%rd260], %f334;
+$L__BB0_92:
+	.pragma "nounroll";
+	shl.b32 	%r2286, %r2348, 5;
+	or.b32  	%r2287, %r2286, %r125;
+	shl.b32 	%r2288, %r2287, 4;
+	cvt.u64.u32 	%rd285, %r2288;
+	add.s64 	%rd287, %rd283, %rd285;
+	ld.shared.v4.f32 	{%f230, %f231, %f232, %f233}, [%rd287];
+	add.f32 	%f238, %f344, %f230;
+	add.f32 	%f239, %f345, %f231;
+	add.f32 	%f240, %f346, %f232;
+	add.f32 	%f241, %f347, %f233;
+	add.s32 	%r2289, %r2288, 512;
+	cvt.u64.u32 	%rd288, %r2289;
+	add.s64 	%rd289, %rd283, %rd288;
+	ld.shared.v4.f32 	{%f242, %f243, %f244, %f245}, [%rd289];
+	add.f32 	%f250, %f238, %f242;
+	add.f32 	%f251, %f239, %f243;
+	add.f32 	%f252, %f240, %f244;
+	add.f32 	%f253, %f241, %f245;
+	add.s32 	%r2290, %r2288, 1024;
+	cvt.u64.u32 	%rd290, %r2290;
+	add.s64 	%rd291, %rd283, %rd290;
+	ld.shared.v4.f32 	{%f254, %f255, %f256, %f257}, [%rd291];
+	add.f32 	%f262, %f250, %f254;
+	add.f32 	%f263, %f251, %f255;
+	add.f32 	%f264, %f252, %f256;
+	add.f32 	%f265, %f253, %f257;
+	add.s32 	%r2291, %r2288, 1536;
+	cvt.u64.u32 	%rd292, %r2291;
+	add.s64 	%rd293, %rd283, %rd292;
+	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd293];
+	add.f32 	%f344, %f262, %f266;
+	add.f32 	%f345, %f263, %f267;
+	add.f32 	%f346, %f264, %f268;
+	add.f32 	%f347, %f265, %f269;
+	add.s32 	%r2348, %r2348, 4;
+	add.s32 	%r2347, %r2347, -4;
+	setp.ne.s32 	%p86, %r2347, 0;
+	@%p86 bra 	$L__BB0_92;
 
 $L__BB0_93:
-	add.s32 	%r127, %r125, 1;
-	setp.le.s32 	%p90, %r143, %r127;
-	or.pred  	%p91, %p90, %p84;
-	@%p91 bra 	$L__BB0_98;
+	setp.eq.s32 	%p87, %r2350, 0;
+	@%p87 bra 	$L__BB0_96;
 
-	setp.eq.s32 	%p96, %r145, 0;
-	mov.u32 	%r2165, %ctaid.z;
-	mad.lo.s32 	%r2162, %r143, %r2165, %r127;
-	mad.lo.s32 	%r128, %r2162, %r144, %r23;
-	@%p96 bra 	$L__BB0_96;
+	and.b32  	%r2294, %r2275, 496;
+	shl.b32 	%r2295, %r2348, 9;
+	or.b32  	%r2349, %r2294, %r2295;
 
-	setp.eq.s32 	%p93, %r145, 1;
-	mul.f32 	%f286, %f333, 0f3D922278;
-	fma.rn.f32 	%f287, %f333, %f286, 0f3FCC422A;
-	mul.f32 	%f288, %f333, %f287;
-	selp.f32 	%f289, %f333, %f288, %p93;
-	mul.f32 	%f284, %f289, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f283, %f284;
-	// end inline asm
-	add.f32 	%f290, %f283, 0f3F800000;
-	div.approx.f32 	%f291, %f333, %f290;
-	mul.f32 	%f285, %f335, %f291;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs2, %f285;
-	// end inline asm
-	mul.wide.u32 	%rd261, %r128, 2;
-	add.s64 	%rd262, %rd3, %rd261;
-	st.global.u16 	[%rd262], %rs2;
-	bra.uni 	$L__BB0_98;
+$L__BB0_95:
+	.pragma "nounroll";
+	cvt.u64.u32 	%rd294, %r2349;
+	add.s64 	%rd296, %rd283, %rd294;
+	ld.shared.v4.f32 	{%f274, %f275, %f276, %f277}, [%rd296];
+	add.f32 	%f344, %f344, %f274;
+	add.f32 	%f345, %f345, %f275;
+	add.f32 	%f346, %f346, %f276;
+	add.f32 	%f347, %f347, %f277;
+	add.s32 	%r2349, %r2349, 512;
+	add.s32 	%r2350, %r2350, -1;
+	setp.ne.s32 	%p88, %r2350, 0;
+	@%p88 bra 	$L__BB0_95;
 
 $L__BB0_96:
-	mul.wide.u32 	%rd263, %r128, 4;
-	add.s64 	%rd264, %rd3, %rd263;
-	st.global.f32 	[%rd264], %f333;
-	setp.lt.s32 	%p94, %r24, 9;
-	@%p94 bra 	$L__BB0_98;
+	ld.param.u64 	%rd311, [product8_param_0+80];
+	shl.b32 	%r2297, %r4, 1;
+	and.b32  	%r2298, %r2297, 6;
+	add.s32 	%r139, %r2322, %r2298;
+	setp.ge.s32 	%p89, %r139, %r2323;
+	setp.lt.s32 	%p90, %r33, 1;
+	or.pred  	%p91, %p89, %p90;
+	cvta.to.global.u64 	%rd297, %rd311;
+	mul.wide.s32 	%rd298, %r139, 8;
+	add.s64 	%rd37, %rd297, %rd298;
+	@%p91 bra 	$L__BB0_104;
 
-	add.s32 	%r2163, %r128, 8;
-	mul.wide.u32 	%rd265, %r2163, 4;
-	add.s64 	%rd266, %rd3, %rd265;
-	st.global.f32 	[%rd266], %f335;
+	ld.param.u64 	%rd312, [product8_param_0+72];
+	ld.param.u32 	%r2312, [product8_param_0+88];
+	setp.ne.s64 	%p92, %rd312, 0;
+	setp.eq.s32 	%p93, %r2312, 2;
+	and.pred  	%p94, %p92, %p93;
+	@%p94 bra 	$L__BB0_99;
+	bra.uni 	$L__BB0_98;
+
+$L__BB0_99:
+	ld.global.v2.u32 	{%r2351, %r2300}, [%rd37];
+	mov.b32 	%f348, %r2300;
+	bra.uni 	$L__BB0_100;
 
 $L__BB0_98:
+	mov.f32 	%f348, 0f3F800000;
+	mov.u32 	%r2351, %r139;
+
+$L__BB0_100:
+	setp.eq.s32 	%p107, %r165, 0;
+	mov.u32 	%r2313, %ctaid.z;
+	mad.lo.s32 	%r2303, %r163, %r2313, %r2351;
+	mad.lo.s32 	%r143, %r2303, %r164, %r32;
+	@%p107 bra 	$L__BB0_102;
+
+	setp.eq.s32 	%p96, %r165, 1;
+	mul.f32 	%f285, %f344, 0f3D922278;
+	fma.rn.f32 	%f286, %f344, %f285, 0f3FCC422A;
+	mul.f32 	%f287, %f344, %f286;
+	selp.f32 	%f288, %f344, %f287, %p96;
+	mul.f32 	%f283, %f288, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f282, %f283;
+	// end inline asm
+	add.f32 	%f289, %f282, 0f3F800000;
+	div.approx.f32 	%f290, %f344, %f289;
+	mul.f32 	%f284, %f346, %f290;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs13, %f284;
+	// end inline asm
+	mul.wide.u32 	%rd299, %r143, 2;
+	add.s64 	%rd300, %rd1, %rd299;
+	st.global.u16 	[%rd300], %rs13;
+	bra.uni 	$L__BB0_104;
+
+$L__BB0_102:
+	mul.f32 	%f291, %f344, %f348;
+	mul.wide.u32 	%rd301, %r143, 4;
+	add.s64 	%rd302, %rd1, %rd301;
+	st.global.f32 	[%rd302], %f291;
+	setp.lt.s32 	%p97, %r33, 9;
+	@%p97 bra 	$L__BB0_104;
+
+	add.s32 	%r2304, %r143, 8;
+	mul.wide.u32 	%rd303, %r2304, 4;
+	add.s64 	%rd304, %rd1, %rd303;
+	mul.f32 	%f292, %f346, %f348;
+	st.global.f32 	[%rd304], %f292;
+
+$L__BB0_104:
+	add.s32 	%r2352, %r139, 1;
+	setp.ge.s32 	%p99, %r2352, %r2323;
+	or.pred  	%p100, %p99, %p90;
+	@%p100 bra 	$L__BB0_112;
+
+	ld.param.u64 	%rd313, [product8_param_0+72];
+	ld.param.u32 	%r2314, [product8_param_0+88];
+	setp.ne.s64 	%p101, %rd313, 0;
+	setp.eq.s32 	%p102, %r2314, 2;
+	and.pred  	%p103, %p101, %p102;
+	@%p103 bra 	$L__BB0_107;
+	bra.uni 	$L__BB0_106;
+
+$L__BB0_107:
+	ld.global.v2.u32 	{%r2352, %r2306}, [%rd37+8];
+	mov.b32 	%f349, %r2306;
+	bra.uni 	$L__BB0_108;
+
+$L__BB0_106:
+	mov.f32 	%f349, 0f3F800000;
+
+$L__BB0_108:
+	setp.eq.s32 	%p108, %r165, 0;
+	mov.u32 	%r2315, %ctaid.z;
+	mad.lo.s32 	%r2309, %r163, %r2315, %r2352;
+	mad.lo.s32 	%r148, %r2309, %r164, %r32;
+	@%p108 bra 	$L__BB0_110;
+
+	setp.eq.s32 	%p105, %r165, 1;
+	mul.f32 	%f296, %f345, 0f3D922278;
+	fma.rn.f32 	%f297, %f345, %f296, 0f3FCC422A;
+	mul.f32 	%f298, %f345, %f297;
+	selp.f32 	%f299, %f345, %f298, %p105;
+	mul.f32 	%f294, %f299, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f293, %f294;
+	// end inline asm
+	add.f32 	%f300, %f293, 0f3F800000;
+	div.approx.f32 	%f301, %f345, %f300;
+	mul.f32 	%f295, %f347, %f301;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs14, %f295;
+	// end inline asm
+	mul.wide.u32 	%rd305, %r148, 2;
+	add.s64 	%rd306, %rd1, %rd305;
+	st.global.u16 	[%rd306], %rs14;
+	bra.uni 	$L__BB0_112;
+
+$L__BB0_110:
+	mul.f32 	%f302, %f345, %f349;
+	mul.wide.u32 	%rd307, %r148, 4;
+	add.s64 	%rd308, %rd1, %rd307;
+	st.global.f32 	[%rd308], %f302;
+	setp.lt.s32 	%p106, %r33, 9;
+	@%p106 bra 	$L__BB0_112;
+
+	add.s32 	%r2310, %r148, 8;
+	mul.wide.u32 	%rd309, %r2310, 4;
+	add.s64 	%rd310, %rd1, %rd309;
+	mul.f32 	%f303, %f347, %f349;
+	st.global.f32 	[%rd310], %f303;
+
+$L__BB0_112:
 	ret;
 
 }
 	// .globl	product32
 .visible .entry product32(
-	.param .align 8 .b8 product32_param_0[72]
+	.param .align 8 .b8 product32_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 2
 {
-	.reg .pred 	%p<111>;
-	.reg .b16 	%rs<18>;
-	.reg .f32 	%f<1385>;
-	.reg .b32 	%r<3980>;
-	.reg .b64 	%rd<321>;
+	.reg .pred 	%p<156>;
+	.reg .b16 	%rs<34>;
+	.reg .f32 	%f<1481>;
+	.reg .b32 	%r<4071>;
+	.reg .b64 	%rd<434>;
 
 
-	ld.param.v2.u32 	{%r175, %r176}, [product32_param_0+24];
-	ld.param.v2.u32 	{%r177, %r178}, [product32_param_0+32];
-	ld.param.v2.u32 	{%r179, %r180}, [product32_param_0+48];
-	ld.param.v2.u32 	{%r181, %r182}, [product32_param_0+64];
-	ld.param.u64 	%rd61, [product32_param_0+56];
-	ld.param.u64 	%rd60, [product32_param_0+40];
-	ld.param.u64 	%rd59, [product32_param_0+16];
-	ld.param.u64 	%rd58, [product32_param_0+8];
-	ld.param.u64 	%rd57, [product32_param_0];
-	cvta.to.global.u64 	%rd3, %rd61;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r3955, %r6, 5;
-	and.b32  	%r8, %r6, 31;
-	mov.u32 	%r183, %ctaid.x;
-	shl.b32 	%r9, %r183, 5;
-	mov.u32 	%r184, %ntid.x;
-	shr.u32 	%r10, %r184, 5;
-	mov.u32 	%r185, %ctaid.y;
-	mad.lo.s32 	%r186, %r10, %r185, %r3955;
-	shl.b32 	%r11, %r186, 1;
-	and.b32  	%r187, %r6, 28;
-	shr.u32 	%r12, %r187, 2;
-	setp.ne.s32 	%p2, %r182, 0;
-	setp.eq.s32 	%p3, %r176, 0;
-	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r188, %r175, 15;
-	shr.s32 	%r13, %r188, 4;
-	setp.eq.s32 	%p5, %r182, 0;
-	selp.b32 	%r14, 16, 8, %p5;
-	shr.u32 	%r189, %r178, 8;
-	mul.lo.s32 	%r190, %r189, 210;
-	cvt.u64.u32 	%rd4, %r190;
-	setp.eq.s32 	%p6, %r177, 0;
-	or.pred  	%p1, %p2, %p6;
-	@%p4 bra 	$L__BB1_10;
-	bra.uni 	$L__BB1_1;
+	ld.param.v2.u32 	{%r4032, %r219}, [product32_param_0+24];
+	ld.param.v2.u32 	{%r220, %r221}, [product32_param_0+32];
+	ld.param.v2.u32 	{%r222, %r223}, [product32_param_0+48];
+	ld.param.v2.u32 	{%r224, %r225}, [product32_param_0+64];
+	ld.param.u32 	%r217, [product32_param_0+88];
+	ld.param.u64 	%rd94, [product32_param_0+72];
+	ld.param.u64 	%rd93, [product32_param_0+56];
+	ld.param.u64 	%rd92, [product32_param_0+40];
+	ld.param.u64 	%rd91, [product32_param_0+16];
+	ld.param.u64 	%rd90, [product32_param_0+8];
+	ld.param.u64 	%rd422, [product32_param_0];
+	cvta.to.global.u64 	%rd1, %rd93;
+	cvta.to.global.u64 	%rd3, %rd94;
+	setp.eq.s64 	%p4, %rd94, 0;
+	setp.ne.s32 	%p5, %r217, 0;
+	or.pred  	%p6, %p4, %p5;
+	@%p6 bra 	$L__BB1_2;
 
-$L__BB1_10:
-	mad.lo.s32 	%r3951, %r11, %r14, %r12;
-	add.s32 	%r38, %r175, -1;
-	min.s32 	%r208, %r3951, %r38;
-	cvt.u64.u32 	%rd70, %r208;
-	mul.lo.s64 	%rd14, %rd70, %rd4;
-	@%p5 bra 	$L__BB1_12;
-
-	add.s64 	%rd315, %rd58, %rd14;
-	bra.uni 	$L__BB1_13;
-
-$L__BB1_1:
-	setp.lt.s32 	%p7, %r11, %r13;
-	selp.b64 	%rd310, %rd57, %rd58, %p7;
-	selp.b32 	%r15, 0, %r175, %p7;
-	mov.u32 	%r3948, 0;
-	selp.b32 	%r192, 0, %r13, %p7;
-	sub.s32 	%r3946, %r11, %r192;
-	selp.b32 	%r3947, %r175, %r176, %p7;
-	setp.eq.s32 	%p8, %r15, 0;
-	mov.u32 	%r3945, %r3948;
-	@%p8 bra 	$L__BB1_5;
-
-	mov.u32 	%r3945, %r15;
-	@%p1 bra 	$L__BB1_5;
-
-	add.s32 	%r193, %r3947, 15;
-	shr.s32 	%r18, %r193, 4;
-	setp.lt.s32 	%p9, %r3946, %r18;
-	mov.u32 	%r3945, %r15;
-	@%p9 bra 	$L__BB1_5;
-
-	sub.s32 	%r3946, %r3946, %r18;
-	add.s32 	%r3945, %r3947, %r15;
-	mov.u64 	%rd310, %rd59;
-	mov.u32 	%r3947, %r177;
-
-$L__BB1_5:
-	add.s32 	%r195, %r11, 1;
-	setp.lt.s32 	%p10, %r195, %r13;
-	selp.b64 	%rd311, %rd57, %rd58, %p10;
-	selp.b32 	%r24, 0, %r175, %p10;
-	selp.b32 	%r196, 0, %r13, %p10;
-	sub.s32 	%r3949, %r195, %r196;
-	selp.b32 	%r3950, %r175, %r176, %p10;
-	setp.eq.s32 	%p11, %r24, 0;
-	@%p11 bra 	$L__BB1_9;
-
-	mov.u32 	%r3948, %r24;
-	@%p1 bra 	$L__BB1_9;
-
-	add.s32 	%r197, %r3950, 15;
-	shr.s32 	%r27, %r197, 4;
-	setp.lt.s32 	%p12, %r3949, %r27;
-	mov.u32 	%r3948, %r24;
-	@%p12 bra 	$L__BB1_9;
-
-	sub.s32 	%r3949, %r3949, %r27;
-	add.s32 	%r3948, %r3950, %r24;
-	mov.u64 	%rd311, %rd59;
-	mov.u32 	%r3950, %r177;
-
-$L__BB1_9:
-	mad.lo.s32 	%r198, %r3946, %r14, %r12;
-	add.s32 	%r199, %r3947, -1;
-	add.s32 	%r200, %r198, 8;
-	mad.lo.s32 	%r201, %r3949, %r14, %r12;
-	add.s32 	%r202, %r3950, -1;
-	min.s32 	%r203, %r201, %r202;
-	cvt.u64.u32 	%rd62, %r203;
-	mul.lo.s64 	%rd63, %rd62, %rd4;
-	add.s64 	%rd316, %rd311, %rd63;
-	add.s32 	%r204, %r201, 8;
-	min.s32 	%r205, %r204, %r202;
-	cvt.u64.u32 	%rd64, %r205;
-	mul.lo.s64 	%rd65, %rd64, %rd4;
-	add.s64 	%rd317, %rd311, %rd65;
-	add.s32 	%r3953, %r201, %r3948;
-	sub.s32 	%r3954, %r3950, %r201;
-	sub.s32 	%r3952, %r3947, %r198;
-	add.s32 	%r3951, %r198, %r3945;
-	min.s32 	%r206, %r200, %r199;
-	cvt.u64.u32 	%rd66, %r206;
-	mul.lo.s64 	%rd67, %rd66, %rd4;
-	add.s64 	%rd315, %rd310, %rd67;
-	min.s32 	%r207, %r198, %r199;
-	cvt.u64.u32 	%rd68, %r207;
-	mul.lo.s64 	%rd69, %rd68, %rd4;
-	add.s64 	%rd314, %rd310, %rd69;
-	bra.uni 	$L__BB1_17;
-
-$L__BB1_12:
-	add.s32 	%r209, %r3951, 8;
-	min.s32 	%r210, %r209, %r38;
-	cvt.u64.u32 	%rd71, %r210;
-	mul.lo.s64 	%rd72, %rd71, %rd4;
-	add.s64 	%rd315, %rd57, %rd72;
-
-$L__BB1_13:
-	add.s32 	%r3953, %r3951, %r14;
-	min.s32 	%r211, %r3953, %r38;
-	cvt.u64.u32 	%rd73, %r211;
-	mul.lo.s64 	%rd18, %rd73, %rd4;
-	@%p5 bra 	$L__BB1_15;
-
-	add.s64 	%rd317, %rd58, %rd18;
-	bra.uni 	$L__BB1_16;
-
-$L__BB1_15:
-	add.s32 	%r212, %r3953, 8;
-	min.s32 	%r213, %r212, %r38;
-	cvt.u64.u32 	%rd74, %r213;
-	mul.lo.s64 	%rd75, %rd74, %rd4;
-	add.s64 	%rd317, %rd57, %rd75;
-
-$L__BB1_16:
-	sub.s32 	%r3954, %r175, %r3953;
-	add.s64 	%rd314, %rd57, %rd14;
-	add.s64 	%rd316, %rd57, %rd18;
-	sub.s32 	%r3952, %r175, %r3951;
-
-$L__BB1_17:
-	add.s32 	%r214, %r178, 255;
-	shr.u32 	%r215, %r214, 8;
-	mov.u32 	%r216, %ctaid.z;
-	mul.lo.s32 	%r217, %r215, %r216;
-	mov.u32 	%r218, %nctaid.z;
-	div.u32 	%r3956, %r217, %r218;
-	add.s32 	%r219, %r217, %r215;
-	div.u32 	%r47, %r219, %r218;
-	setp.le.u32 	%p15, %r47, %r3956;
-	@%p15 bra 	$L__BB1_26;
-
-	and.b32  	%r223, %r3956, 1;
-	bfi.b32 	%r224, %r3955, %r223, 1, 31;
-	and.b32  	%r48, %r6, 3;
-	shl.b32 	%r225, %r6, 4;
-	and.b32  	%r226, %r225, 48;
-	mul.lo.s32 	%r49, %r3956, 210;
-	mov.u32 	%r227, 210;
-	add.s32 	%r50, %r49, %r226;
-	mad.lo.s32 	%r51, %r12, 240, %r226;
-	sub.s32 	%r52, %r227, %r226;
-	mul.lo.s32 	%r53, %r224, 7680;
-	cvt.u32.u64 	%r228, %rd314;
-	add.s32 	%r229, %r49, %r228;
-	and.b32  	%r54, %r229, 31;
-	sub.s32 	%r230, %r50, %r54;
-	cvt.s64.s32 	%rd79, %r230;
-	add.s32 	%r231, %r51, %r53;
-	add.s32 	%r55, %r231, 32768;
-	mov.u64 	%rd80, shared;
-	cvt.u32.u64 	%r232, %rd80;
-	add.s32 	%r220, %r55, %r232;
-	cvta.to.global.u64 	%rd81, %rd314;
-	add.s64 	%rd76, %rd81, %rd79;
-	// begin inline asm
-	cp.async.cg.shared.global [%r220], [%rd76], 16;
-	// end inline asm
-	add.s32 	%r221, %r220, 64;
-	add.s64 	%rd77, %rd76, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r221], [%rd77], 16;
-	// end inline asm
-	add.s32 	%r222, %r220, 128;
-	add.s64 	%rd78, %rd76, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r222], [%rd78], 16;
-	// end inline asm
-	setp.eq.s32 	%p16, %r48, 3;
-	@%p16 bra 	$L__BB1_20;
-
-	add.s32 	%r235, %r52, %r54;
-	add.s32 	%r236, %r235, -192;
-	min.s32 	%r237, %r236, 16;
-	max.s32 	%r234, %r237, 0;
-	add.s64 	%rd82, %rd76, 192;
-	add.s32 	%r233, %r220, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r233], [%rd82], 16, %r234;
-	// end inline asm
-
-$L__BB1_20:
-	cvt.u32.u64 	%r243, %rd315;
-	add.s32 	%r244, %r49, %r243;
-	and.b32  	%r56, %r244, 31;
-	sub.s32 	%r245, %r50, %r56;
-	cvt.s64.s32 	%rd87, %r245;
-	add.s32 	%r57, %r231, 34688;
-	add.s32 	%r240, %r57, %r232;
-	cvta.to.global.u64 	%rd89, %rd315;
-	add.s64 	%rd84, %rd89, %rd87;
-	// begin inline asm
-	cp.async.cg.shared.global [%r240], [%rd84], 16;
-	// end inline asm
-	add.s32 	%r241, %r240, 64;
-	add.s64 	%rd85, %rd84, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r241], [%rd85], 16;
-	// end inline asm
-	add.s32 	%r242, %r240, 128;
-	add.s64 	%rd86, %rd84, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r242], [%rd86], 16;
-	// end inline asm
-	@%p16 bra 	$L__BB1_22;
-
-	add.s32 	%r250, %r52, %r56;
-	add.s32 	%r251, %r250, -192;
-	min.s32 	%r252, %r251, 16;
-	max.s32 	%r249, %r252, 0;
-	add.s64 	%rd90, %rd84, 192;
-	add.s32 	%r248, %r240, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r248], [%rd90], 16, %r249;
-	// end inline asm
-
-$L__BB1_22:
-	cvt.u32.u64 	%r258, %rd316;
-	add.s32 	%r259, %r49, %r258;
-	and.b32  	%r58, %r259, 31;
-	sub.s32 	%r260, %r50, %r58;
-	cvt.s64.s32 	%rd95, %r260;
-	add.s32 	%r59, %r53, 36608;
-	add.s32 	%r60, %r51, %r59;
-	add.s32 	%r255, %r60, %r232;
-	cvta.to.global.u64 	%rd97, %rd316;
-	add.s64 	%rd92, %rd97, %rd95;
-	// begin inline asm
-	cp.async.cg.shared.global [%r255], [%rd92], 16;
-	// end inline asm
-	add.s32 	%r256, %r255, 64;
-	add.s64 	%rd93, %rd92, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r256], [%rd93], 16;
-	// end inline asm
-	add.s32 	%r257, %r255, 128;
-	add.s64 	%rd94, %rd92, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r257], [%rd94], 16;
-	// end inline asm
-	@%p16 bra 	$L__BB1_24;
-
-	add.s32 	%r264, %r52, %r58;
-	add.s32 	%r265, %r264, -192;
-	min.s32 	%r266, %r265, 16;
-	max.s32 	%r263, %r266, 0;
-	add.s64 	%rd98, %rd92, 192;
-	add.s32 	%r262, %r255, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r262], [%rd98], 16, %r263;
-	// end inline asm
-
-$L__BB1_24:
-	cvt.u32.u64 	%r272, %rd317;
-	add.s32 	%r273, %r49, %r272;
-	and.b32  	%r274, %r273, 31;
-	sub.s32 	%r275, %r50, %r274;
-	cvt.s64.s32 	%rd103, %r275;
-	add.s32 	%r61, %r60, 1920;
-	add.s32 	%r62, %r52, %r274;
-	add.s32 	%r269, %r61, %r232;
-	cvta.to.global.u64 	%rd105, %rd317;
-	add.s64 	%rd100, %rd105, %rd103;
-	// begin inline asm
-	cp.async.cg.shared.global [%r269], [%rd100], 16;
-	// end inline asm
-	add.s32 	%r270, %r269, 64;
-	add.s64 	%rd101, %rd100, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r270], [%rd101], 16;
-	// end inline asm
-	add.s32 	%r271, %r269, 128;
-	add.s64 	%rd102, %rd100, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r271], [%rd102], 16;
-	// end inline asm
-	@%p16 bra 	$L__BB1_26;
-
-	add.s32 	%r280, %r62, -192;
-	min.s32 	%r281, %r280, 16;
-	max.s32 	%r279, %r281, 0;
-	add.s64 	%rd106, %rd100, 192;
-	add.s32 	%r278, %r269, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r278], [%rd106], 16, %r279;
-	// end inline asm
-
-$L__BB1_26:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	setp.gt.u32 	%p21, %r6, 1023;
-	or.pred  	%p22, %p15, %p21;
-	@%p22 bra 	$L__BB1_32;
 
-	add.s32 	%r65, %r180, -1;
-	shl.b32 	%r284, %r8, 3;
-	shl.b32 	%r285, %r3956, 8;
-	or.b32  	%r66, %r285, %r284;
-	shl.b32 	%r286, %r3956, 14;
-	and.b32  	%r287, %r286, 16384;
-	mov.u64 	%rd108, shared;
-	cvt.u32.u64 	%r288, %rd108;
-	add.s32 	%r67, %r287, %r288;
-	cvta.to.global.u64 	%rd33, %rd60;
-	add.s32 	%r289, %r3955, %r10;
-	and.b32  	%r290, %r6, 32;
-	shr.u32 	%r291, %r290, 5;
-	cvt.u16.u32 	%rs1, %r291;
-	mul.wide.u16 	%r292, %rs1, 4;
-	xor.b32  	%r293, %r292, %r8;
-	shl.b32 	%r68, %r293, 4;
-	cvt.u16.u32 	%rs2, %r289;
-	and.b16  	%rs3, %rs2, 1;
-	mul.wide.u16 	%r294, %rs3, 4;
-	xor.b32  	%r295, %r294, %r8;
-	shl.b32 	%r69, %r295, 4;
+$L__BB1_2:
+	// begin inline asm
+	// sm_90: griddepcontrol.launch_dependents;
+	// end inline asm
+	mov.u32 	%r3, %tid.x;
+	shr.u32 	%r4049, %r3, 5;
+	and.b32  	%r5, %r3, 31;
+	mov.u32 	%r6, %ctaid.x;
+	@%p4 bra 	$L__BB1_4;
+
+	mul.wide.s32 	%rd96, %r6, 32;
+	add.s64 	%rd97, %rd3, %rd96;
+	ld.volatile.global.u64 	%rd98, [%rd97+24];
+	cvt.u32.u64 	%r4019, %rd98;
+	shr.u64 	%rd99, %rd98, 32;
+	cvt.u32.u64 	%r226, %rd99;
+	add.s32 	%r4020, %r226, %r4019;
+	bra.uni 	$L__BB1_5;
+
+$L__BB1_4:
+	shl.b32 	%r4019, %r6, 5;
+	add.s32 	%r227, %r4019, 32;
+	min.s32 	%r4020, %r227, %r223;
+
+$L__BB1_5:
+	setp.eq.s32 	%p8, %r4019, %r4020;
+	@%p8 bra 	$L__BB1_169;
+
+	mov.u32 	%r228, %ntid.x;
+	shr.u32 	%r18, %r228, 5;
+	mov.u32 	%r229, %ctaid.y;
+	mad.lo.s32 	%r230, %r18, %r229, %r4049;
+	shl.b32 	%r19, %r230, 1;
+	and.b32  	%r231, %r3, 28;
+	shr.u32 	%r20, %r231, 2;
+	setp.eq.s32 	%p10, %r219, 0;
+	setp.ne.s32 	%p11, %r225, 0;
+	or.pred  	%p1, %p11, %p10;
+	add.s32 	%r232, %r4032, 15;
+	shr.s32 	%r21, %r232, 4;
+	setp.eq.s32 	%p12, %r225, 0;
+	selp.b32 	%r22, 16, 8, %p12;
+	shr.u32 	%r233, %r221, 8;
+	mul.lo.s32 	%r234, %r233, 210;
+	cvt.u64.u32 	%rd6, %r234;
+	setp.eq.s32 	%p13, %r220, 0;
+	or.pred  	%p2, %p11, %p13;
+	@%p4 bra 	$L__BB1_26;
+
+	add.s32 	%r236, %r217, 1;
+	min.s32 	%r237, %r236, 2;
+	mul.wide.s32 	%rd100, %r6, 32;
+	add.s64 	%rd101, %rd3, %rd100;
+	mul.wide.s32 	%rd102, %r237, 8;
+	add.s64 	%rd7, %rd101, %rd102;
+	min.s32 	%r238, %r217, 2;
+	mul.wide.s32 	%rd103, %r238, 8;
+	add.s64 	%rd8, %rd101, %rd103;
+	ld.volatile.global.u64 	%rd104, [%rd8];
+	cvta.global.u64 	%rd413, %rd104;
+	ld.volatile.global.u64 	%rd105, [%rd7];
+	cvta.global.u64 	%rd10, %rd105;
+	mov.u32 	%r4024, 0;
+	mov.u32 	%r4021, %r4024;
+	mov.u32 	%r4025, %r19;
+	mov.u32 	%r4026, %r4032;
+	@%p1 bra 	$L__BB1_9;
+
+	setp.lt.s32 	%p14, %r19, %r21;
+	selp.b64 	%rd413, %rd413, %rd10, %p14;
+	selp.b32 	%r4021, 0, %r4032, %p14;
+	selp.b32 	%r239, 0, %r21, %p14;
+	sub.s32 	%r4025, %r19, %r239;
+	selp.b32 	%r4026, %r4032, %r219, %p14;
+
+$L__BB1_9:
+	setp.eq.s32 	%p15, %r4021, 0;
+	@%p15 bra 	$L__BB1_13;
+
+	mov.u32 	%r4024, %r4021;
+	@%p2 bra 	$L__BB1_13;
+
+	add.s32 	%r241, %r4026, 15;
+	shr.s32 	%r29, %r241, 4;
+	setp.lt.s32 	%p16, %r4025, %r29;
+	mov.u32 	%r4024, %r4021;
+	@%p16 bra 	$L__BB1_13;
+
+	sub.s32 	%r4025, %r4025, %r29;
+	add.s32 	%r4024, %r4026, %r4021;
+	mov.u64 	%rd413, %rd91;
+	mov.u32 	%r4026, %r220;
+
+$L__BB1_13:
+	mad.lo.s32 	%r35, %r4025, %r22, %r20;
+	add.s32 	%r242, %r4026, -1;
+	min.s32 	%r243, %r35, %r242;
+	cvt.u64.u32 	%rd106, %r243;
+	mul.lo.s64 	%rd14, %rd106, %rd6;
+	@%p12 bra 	$L__BB1_15;
+
+	add.s64 	%rd425, %rd10, %rd14;
+	bra.uni 	$L__BB1_16;
+
+$L__BB1_26:
+	mov.u32 	%r4036, 0;
+	mov.u64 	%rd419, %rd422;
+	mov.u32 	%r4033, %r4036;
+	mov.u32 	%r4037, %r19;
+	mov.u32 	%r4038, %r4032;
+	@%p1 bra 	$L__BB1_28;
+
+	setp.lt.s32 	%p22, %r19, %r21;
+	selp.b64 	%rd419, %rd422, %rd90, %p22;
+	selp.b32 	%r4033, 0, %r4032, %p22;
+	selp.b32 	%r257, 0, %r21, %p22;
+	sub.s32 	%r4037, %r19, %r257;
+	selp.b32 	%r4038, %r4032, %r219, %p22;
 
 $L__BB1_28:
-	.pragma "nounroll";
-	add.s32 	%r297, %r3955, %r9;
-	min.u32 	%r298, %r297, %r65;
-	mad.lo.s32 	%r299, %r298, %r179, %r66;
-	shl.b32 	%r300, %r3955, 9;
-	add.s32 	%r301, %r67, %r300;
-	add.s32 	%r296, %r301, %r68;
-	mul.wide.u32 	%rd110, %r299, 2;
-	add.s64 	%rd109, %rd33, %rd110;
-	// begin inline asm
-	cp.async.cg.shared.global [%r296], [%rd109], 16;
-	// end inline asm
-	add.s32 	%r71, %r3955, %r10;
-	setp.gt.u32 	%p23, %r71, 31;
+	setp.eq.s32 	%p23, %r4033, 0;
 	@%p23 bra 	$L__BB1_32;
 
-	add.s32 	%r303, %r71, %r9;
-	min.u32 	%r304, %r303, %r65;
-	mad.lo.s32 	%r305, %r304, %r179, %r66;
-	shl.b32 	%r306, %r71, 9;
-	add.s32 	%r307, %r67, %r306;
-	add.s32 	%r302, %r307, %r69;
-	mul.wide.u32 	%rd112, %r305, 2;
-	add.s64 	%rd111, %rd33, %rd112;
-	// begin inline asm
-	cp.async.cg.shared.global [%r302], [%rd111], 16;
-	// end inline asm
-	add.s32 	%r72, %r71, %r10;
-	setp.gt.u32 	%p24, %r72, 31;
+	mov.u32 	%r4036, %r4033;
+	@%p2 bra 	$L__BB1_32;
+
+	add.s32 	%r259, %r4038, 15;
+	shr.s32 	%r60, %r259, 4;
+	setp.lt.s32 	%p24, %r4037, %r60;
+	mov.u32 	%r4036, %r4033;
 	@%p24 bra 	$L__BB1_32;
 
-	add.s32 	%r309, %r72, %r9;
-	min.u32 	%r310, %r309, %r65;
-	mad.lo.s32 	%r311, %r310, %r179, %r66;
-	shl.b32 	%r312, %r72, 9;
-	add.s32 	%r313, %r67, %r312;
-	add.s32 	%r308, %r313, %r68;
-	mul.wide.u32 	%rd114, %r311, 2;
-	add.s64 	%rd113, %rd33, %rd114;
-	// begin inline asm
-	cp.async.cg.shared.global [%r308], [%rd113], 16;
-	// end inline asm
-	add.s32 	%r73, %r72, %r10;
-	setp.gt.u32 	%p25, %r73, 31;
-	@%p25 bra 	$L__BB1_32;
-
-	add.s32 	%r315, %r73, %r9;
-	min.u32 	%r316, %r315, %r65;
-	mad.lo.s32 	%r317, %r316, %r179, %r66;
-	shl.b32 	%r318, %r73, 9;
-	add.s32 	%r319, %r67, %r318;
-	add.s32 	%r314, %r319, %r69;
-	mul.wide.u32 	%rd116, %r317, 2;
-	add.s64 	%rd115, %rd33, %rd116;
-	// begin inline asm
-	cp.async.cg.shared.global [%r314], [%rd115], 16;
-	// end inline asm
-	add.s32 	%r3955, %r73, %r10;
-	setp.lt.u32 	%p26, %r3955, 32;
-	@%p26 bra 	$L__BB1_28;
+	sub.s32 	%r4037, %r4037, %r60;
+	add.s32 	%r4036, %r4038, %r4033;
+	mov.u64 	%rd419, %rd91;
+	mov.u32 	%r4038, %r220;
 
 $L__BB1_32:
-	setp.gt.u32 	%p27, %r47, %r3956;
+	mad.lo.s32 	%r66, %r4037, %r22, %r20;
+	add.s32 	%r260, %r4038, -1;
+	min.s32 	%r261, %r66, %r260;
+	cvt.u64.u32 	%rd114, %r261;
+	mul.lo.s64 	%rd34, %rd114, %rd6;
+	@%p12 bra 	$L__BB1_34;
+
+	add.s64 	%rd425, %rd90, %rd34;
+	bra.uni 	$L__BB1_35;
+
+$L__BB1_15:
+	add.s32 	%r244, %r35, 8;
+	min.s32 	%r246, %r244, %r242;
+	cvt.u64.u32 	%rd107, %r246;
+	mul.lo.s64 	%rd108, %rd107, %rd6;
+	add.s64 	%rd425, %rd413, %rd108;
+
+$L__BB1_16:
+	add.s32 	%r4045, %r35, %r4024;
+	sub.s32 	%r4046, %r4026, %r35;
+	add.s32 	%r4031, %r19, 1;
+	ld.volatile.global.u64 	%rd109, [%rd8];
+	cvta.global.u64 	%rd416, %rd109;
+	ld.volatile.global.u64 	%rd110, [%rd7];
+	cvta.global.u64 	%rd19, %rd110;
+	add.s64 	%rd424, %rd413, %rd14;
+	mov.u32 	%r4030, 0;
+	mov.u32 	%r4027, %r4030;
+	@%p1 bra 	$L__BB1_18;
+
+	setp.lt.s32 	%p18, %r4031, %r21;
+	selp.b64 	%rd416, %rd416, %rd19, %p18;
+	selp.b32 	%r4027, 0, %r4032, %p18;
+	selp.b32 	%r248, 0, %r21, %p18;
+	sub.s32 	%r4031, %r4031, %r248;
+	selp.b32 	%r4032, %r4032, %r219, %p18;
+
+$L__BB1_18:
+	setp.eq.s32 	%p19, %r4027, 0;
+	@%p19 bra 	$L__BB1_22;
+
+	mov.u32 	%r4030, %r4027;
+	@%p2 bra 	$L__BB1_22;
+
+	add.s32 	%r250, %r4032, 15;
+	shr.s32 	%r45, %r250, 4;
+	setp.lt.s32 	%p20, %r4031, %r45;
+	mov.u32 	%r4030, %r4027;
+	@%p20 bra 	$L__BB1_22;
+
+	sub.s32 	%r4031, %r4031, %r45;
+	add.s32 	%r4030, %r4032, %r4027;
+	mov.u64 	%rd416, %rd91;
+	mov.u32 	%r4032, %r220;
+
+$L__BB1_22:
+	mad.lo.s32 	%r51, %r4031, %r22, %r20;
+	add.s32 	%r251, %r4032, -1;
+	min.s32 	%r252, %r51, %r251;
+	cvt.u64.u32 	%rd111, %r252;
+	mul.lo.s64 	%rd24, %rd111, %rd6;
+	@%p12 bra 	$L__BB1_24;
+
+	add.s64 	%rd427, %rd19, %rd24;
+	bra.uni 	$L__BB1_25;
+
+$L__BB1_24:
+	add.s32 	%r253, %r51, 8;
+	min.s32 	%r255, %r253, %r251;
+	cvt.u64.u32 	%rd112, %r255;
+	mul.lo.s64 	%rd113, %rd112, %rd6;
+	add.s64 	%rd427, %rd416, %rd113;
+
+$L__BB1_25:
+	add.s32 	%r4047, %r51, %r4030;
+	sub.s32 	%r4048, %r4032, %r51;
+	add.s64 	%rd426, %rd416, %rd24;
+	bra.uni 	$L__BB1_45;
+
+$L__BB1_34:
+	add.s32 	%r262, %r66, 8;
+	min.s32 	%r264, %r262, %r260;
+	cvt.u64.u32 	%rd115, %r264;
+	mul.lo.s64 	%rd116, %rd115, %rd6;
+	add.s64 	%rd425, %rd419, %rd116;
+
+$L__BB1_35:
+	add.s32 	%r4045, %r66, %r4036;
+	sub.s32 	%r4046, %r4038, %r66;
+	add.s32 	%r4043, %r19, 1;
+	add.s64 	%rd424, %rd419, %rd34;
+	mov.u32 	%r4042, 0;
+	mov.u32 	%r4039, %r4042;
+	@%p1 bra 	$L__BB1_37;
+
+	setp.lt.s32 	%p26, %r4043, %r21;
+	selp.b64 	%rd422, %rd422, %rd90, %p26;
+	selp.b32 	%r4039, 0, %r4032, %p26;
+	selp.b32 	%r266, 0, %r21, %p26;
+	sub.s32 	%r4043, %r4043, %r266;
+	selp.b32 	%r4032, %r4032, %r219, %p26;
+
+$L__BB1_37:
+	setp.eq.s32 	%p27, %r4039, 0;
+	@%p27 bra 	$L__BB1_41;
+
+	mov.u32 	%r4042, %r4039;
+	@%p2 bra 	$L__BB1_41;
+
+	add.s32 	%r268, %r4032, 15;
+	shr.s32 	%r76, %r268, 4;
+	setp.lt.s32 	%p28, %r4043, %r76;
+	mov.u32 	%r4042, %r4039;
+	@%p28 bra 	$L__BB1_41;
+
+	sub.s32 	%r4043, %r4043, %r76;
+	add.s32 	%r4042, %r4032, %r4039;
+	mov.u64 	%rd422, %rd91;
+	mov.u32 	%r4032, %r220;
+
+$L__BB1_41:
+	mad.lo.s32 	%r82, %r4043, %r22, %r20;
+	add.s32 	%r269, %r4032, -1;
+	min.s32 	%r270, %r82, %r269;
+	cvt.u64.u32 	%rd117, %r270;
+	mul.lo.s64 	%rd42, %rd117, %rd6;
+	@%p12 bra 	$L__BB1_43;
+
+	add.s64 	%rd427, %rd90, %rd42;
+	bra.uni 	$L__BB1_44;
+
+$L__BB1_43:
+	add.s32 	%r271, %r82, 8;
+	min.s32 	%r273, %r271, %r269;
+	cvt.u64.u32 	%rd118, %r273;
+	mul.lo.s64 	%rd119, %rd118, %rd6;
+	add.s64 	%rd427, %rd422, %rd119;
+
+$L__BB1_44:
+	add.s32 	%r4047, %r82, %r4042;
+	sub.s32 	%r4048, %r4032, %r82;
+	add.s64 	%rd426, %rd422, %rd42;
+
+$L__BB1_45:
+	add.s32 	%r274, %r221, 255;
+	shr.u32 	%r275, %r274, 8;
+	mov.u32 	%r276, %ctaid.z;
+	mul.lo.s32 	%r277, %r275, %r276;
+	mov.u32 	%r278, %nctaid.z;
+	div.u32 	%r4050, %r277, %r278;
+	add.s32 	%r279, %r277, %r275;
+	div.u32 	%r90, %r279, %r278;
+	setp.le.u32 	%p30, %r90, %r4050;
+	@%p30 bra 	$L__BB1_54;
+
+	and.b32  	%r283, %r4050, 1;
+	bfi.b32 	%r284, %r4049, %r283, 1, 31;
+	and.b32  	%r91, %r3, 3;
+	shl.b32 	%r285, %r3, 4;
+	and.b32  	%r286, %r285, 48;
+	mul.lo.s32 	%r92, %r4050, 210;
+	mov.u32 	%r287, 210;
+	add.s32 	%r93, %r92, %r286;
+	mad.lo.s32 	%r94, %r20, 240, %r286;
+	sub.s32 	%r95, %r287, %r286;
+	mul.lo.s32 	%r96, %r284, 7680;
+	cvt.u32.u64 	%r288, %rd424;
+	add.s32 	%r289, %r92, %r288;
+	and.b32  	%r97, %r289, 31;
+	sub.s32 	%r290, %r93, %r97;
+	cvt.s64.s32 	%rd123, %r290;
+	add.s32 	%r291, %r94, %r96;
+	add.s32 	%r98, %r291, 32768;
+	mov.u64 	%rd124, shared;
+	cvt.u32.u64 	%r292, %rd124;
+	add.s32 	%r280, %r98, %r292;
+	cvta.to.global.u64 	%rd125, %rd424;
+	add.s64 	%rd120, %rd125, %rd123;
+	// begin inline asm
+	cp.async.cg.shared.global [%r280], [%rd120], 16;
+	// end inline asm
+	add.s32 	%r281, %r280, 64;
+	add.s64 	%rd121, %rd120, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r281], [%rd121], 16;
+	// end inline asm
+	add.s32 	%r282, %r280, 128;
+	add.s64 	%rd122, %rd120, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r282], [%rd122], 16;
+	// end inline asm
+	setp.eq.s32 	%p31, %r91, 3;
+	@%p31 bra 	$L__BB1_48;
+
+	add.s32 	%r295, %r95, %r97;
+	add.s32 	%r296, %r295, -192;
+	min.s32 	%r297, %r296, 16;
+	max.s32 	%r294, %r297, 0;
+	add.s64 	%rd126, %rd120, 192;
+	add.s32 	%r293, %r280, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r293], [%rd126], 16, %r294;
+	// end inline asm
+
+$L__BB1_48:
+	cvt.u32.u64 	%r303, %rd425;
+	add.s32 	%r304, %r92, %r303;
+	and.b32  	%r99, %r304, 31;
+	sub.s32 	%r305, %r93, %r99;
+	cvt.s64.s32 	%rd131, %r305;
+	add.s32 	%r100, %r291, 34688;
+	add.s32 	%r300, %r100, %r292;
+	cvta.to.global.u64 	%rd133, %rd425;
+	add.s64 	%rd128, %rd133, %rd131;
+	// begin inline asm
+	cp.async.cg.shared.global [%r300], [%rd128], 16;
+	// end inline asm
+	add.s32 	%r301, %r300, 64;
+	add.s64 	%rd129, %rd128, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r301], [%rd129], 16;
+	// end inline asm
+	add.s32 	%r302, %r300, 128;
+	add.s64 	%rd130, %rd128, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r302], [%rd130], 16;
+	// end inline asm
+	@%p31 bra 	$L__BB1_50;
+
+	add.s32 	%r310, %r95, %r99;
+	add.s32 	%r311, %r310, -192;
+	min.s32 	%r312, %r311, 16;
+	max.s32 	%r309, %r312, 0;
+	add.s64 	%rd134, %rd128, 192;
+	add.s32 	%r308, %r300, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r308], [%rd134], 16, %r309;
+	// end inline asm
+
+$L__BB1_50:
+	cvt.u32.u64 	%r318, %rd426;
+	add.s32 	%r319, %r92, %r318;
+	and.b32  	%r101, %r319, 31;
+	sub.s32 	%r320, %r93, %r101;
+	cvt.s64.s32 	%rd139, %r320;
+	add.s32 	%r102, %r96, 36608;
+	add.s32 	%r103, %r94, %r102;
+	add.s32 	%r315, %r103, %r292;
+	cvta.to.global.u64 	%rd141, %rd426;
+	add.s64 	%rd136, %rd141, %rd139;
+	// begin inline asm
+	cp.async.cg.shared.global [%r315], [%rd136], 16;
+	// end inline asm
+	add.s32 	%r316, %r315, 64;
+	add.s64 	%rd137, %rd136, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r316], [%rd137], 16;
+	// end inline asm
+	add.s32 	%r317, %r315, 128;
+	add.s64 	%rd138, %rd136, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r317], [%rd138], 16;
+	// end inline asm
+	@%p31 bra 	$L__BB1_52;
+
+	add.s32 	%r324, %r95, %r101;
+	add.s32 	%r325, %r324, -192;
+	min.s32 	%r326, %r325, 16;
+	max.s32 	%r323, %r326, 0;
+	add.s64 	%rd142, %rd136, 192;
+	add.s32 	%r322, %r315, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r322], [%rd142], 16, %r323;
+	// end inline asm
+
+$L__BB1_52:
+	cvt.u32.u64 	%r332, %rd427;
+	add.s32 	%r333, %r92, %r332;
+	and.b32  	%r334, %r333, 31;
+	sub.s32 	%r335, %r93, %r334;
+	cvt.s64.s32 	%rd147, %r335;
+	add.s32 	%r104, %r103, 1920;
+	add.s32 	%r105, %r95, %r334;
+	add.s32 	%r329, %r104, %r292;
+	cvta.to.global.u64 	%rd149, %rd427;
+	add.s64 	%rd144, %rd149, %rd147;
+	// begin inline asm
+	cp.async.cg.shared.global [%r329], [%rd144], 16;
+	// end inline asm
+	add.s32 	%r330, %r329, 64;
+	add.s64 	%rd145, %rd144, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r330], [%rd145], 16;
+	// end inline asm
+	add.s32 	%r331, %r329, 128;
+	add.s64 	%rd146, %rd144, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r331], [%rd146], 16;
+	// end inline asm
+	@%p31 bra 	$L__BB1_54;
+
+	add.s32 	%r340, %r105, -192;
+	min.s32 	%r341, %r340, 16;
+	max.s32 	%r339, %r341, 0;
+	add.s64 	%rd150, %rd144, 192;
+	add.s32 	%r338, %r329, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r338], [%rd150], 16, %r339;
+	// end inline asm
+
+$L__BB1_54:
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	setp.gt.u32 	%p36, %r3, 1023;
+	or.pred  	%p37, %p30, %p36;
+	@%p37 bra 	$L__BB1_60;
+
+	add.s32 	%r107, %r4020, -1;
+	shl.b32 	%r344, %r5, 3;
+	shl.b32 	%r345, %r4050, 8;
+	or.b32  	%r108, %r345, %r344;
+	shl.b32 	%r346, %r4050, 14;
+	and.b32  	%r347, %r346, 16384;
+	mov.u64 	%rd152, shared;
+	cvt.u32.u64 	%r348, %rd152;
+	add.s32 	%r109, %r347, %r348;
+	cvta.to.global.u64 	%rd56, %rd92;
+	add.s32 	%r349, %r4049, %r18;
+	and.b32  	%r350, %r3, 32;
+	shr.u32 	%r351, %r350, 5;
+	cvt.u16.u32 	%rs9, %r351;
+	mul.wide.u16 	%r352, %rs9, 4;
+	xor.b32  	%r353, %r352, %r5;
+	shl.b32 	%r110, %r353, 4;
+	cvt.u16.u32 	%rs10, %r349;
+	and.b16  	%rs11, %rs10, 1;
+	mul.wide.u16 	%r354, %rs11, 4;
+	xor.b32  	%r355, %r354, %r5;
+	shl.b32 	%r111, %r355, 4;
+
+$L__BB1_56:
+	.pragma "nounroll";
+	add.s32 	%r357, %r4049, %r4019;
+	min.u32 	%r358, %r357, %r107;
+	mad.lo.s32 	%r359, %r358, %r222, %r108;
+	shl.b32 	%r360, %r4049, 9;
+	add.s32 	%r361, %r109, %r360;
+	add.s32 	%r356, %r361, %r110;
+	mul.wide.u32 	%rd154, %r359, 2;
+	add.s64 	%rd153, %rd56, %rd154;
+	// begin inline asm
+	cp.async.cg.shared.global [%r356], [%rd153], 16;
+	// end inline asm
+	add.s32 	%r113, %r4049, %r18;
+	setp.gt.u32 	%p38, %r113, 31;
+	@%p38 bra 	$L__BB1_60;
+
+	add.s32 	%r363, %r113, %r4019;
+	min.u32 	%r364, %r363, %r107;
+	mad.lo.s32 	%r365, %r364, %r222, %r108;
+	shl.b32 	%r366, %r113, 9;
+	add.s32 	%r367, %r109, %r366;
+	add.s32 	%r362, %r367, %r111;
+	mul.wide.u32 	%rd156, %r365, 2;
+	add.s64 	%rd155, %rd56, %rd156;
+	// begin inline asm
+	cp.async.cg.shared.global [%r362], [%rd155], 16;
+	// end inline asm
+	add.s32 	%r114, %r113, %r18;
+	setp.gt.u32 	%p39, %r114, 31;
+	@%p39 bra 	$L__BB1_60;
+
+	add.s32 	%r369, %r114, %r4019;
+	min.u32 	%r370, %r369, %r107;
+	mad.lo.s32 	%r371, %r370, %r222, %r108;
+	shl.b32 	%r372, %r114, 9;
+	add.s32 	%r373, %r109, %r372;
+	add.s32 	%r368, %r373, %r110;
+	mul.wide.u32 	%rd158, %r371, 2;
+	add.s64 	%rd157, %rd56, %rd158;
+	// begin inline asm
+	cp.async.cg.shared.global [%r368], [%rd157], 16;
+	// end inline asm
+	add.s32 	%r115, %r114, %r18;
+	setp.gt.u32 	%p40, %r115, 31;
+	@%p40 bra 	$L__BB1_60;
+
+	add.s32 	%r375, %r115, %r4019;
+	min.u32 	%r376, %r375, %r107;
+	mad.lo.s32 	%r377, %r376, %r222, %r108;
+	shl.b32 	%r378, %r115, 9;
+	add.s32 	%r379, %r109, %r378;
+	add.s32 	%r374, %r379, %r111;
+	mul.wide.u32 	%rd160, %r377, 2;
+	add.s64 	%rd159, %rd56, %rd160;
+	// begin inline asm
+	cp.async.cg.shared.global [%r374], [%rd159], 16;
+	// end inline asm
+	add.s32 	%r4049, %r115, %r18;
+	setp.lt.u32 	%p41, %r4049, 32;
+	@%p41 bra 	$L__BB1_56;
+
+$L__BB1_60:
+	setp.gt.u32 	%p42, %r90, %r4050;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	@%p27 bra 	$L__BB1_34;
-	bra.uni 	$L__BB1_33;
+	@%p42 bra 	$L__BB1_62;
+	bra.uni 	$L__BB1_61;
 
-$L__BB1_34:
-	cvta.to.global.u64 	%rd34, %rd60;
-	cvt.u32.u64 	%r75, %rd314;
-	cvta.to.global.u64 	%rd35, %rd314;
-	cvt.u32.u64 	%r76, %rd315;
-	cvt.u32.u64 	%r77, %rd316;
-	cvt.u32.u64 	%r78, %rd317;
-	cvta.to.global.u64 	%rd36, %rd315;
-	cvta.to.global.u64 	%rd37, %rd316;
-	cvta.to.global.u64 	%rd38, %rd317;
-	mov.f32 	%f252, 0f00000000;
-	mov.f32 	%f251, %f252;
-	mov.f32 	%f250, %f252;
-	mov.f32 	%f249, %f252;
-	mov.f32 	%f220, %f252;
-	mov.f32 	%f219, %f252;
-	mov.f32 	%f218, %f252;
-	mov.f32 	%f217, %f252;
-	mov.f32 	%f308, %f252;
-	mov.f32 	%f307, %f252;
-	mov.f32 	%f306, %f252;
-	mov.f32 	%f305, %f252;
-	mov.f32 	%f276, %f252;
-	mov.f32 	%f275, %f252;
-	mov.f32 	%f274, %f252;
-	mov.f32 	%f273, %f252;
-	mov.f32 	%f244, %f252;
-	mov.f32 	%f243, %f252;
-	mov.f32 	%f242, %f252;
-	mov.f32 	%f241, %f252;
-	mov.f32 	%f212, %f252;
-	mov.f32 	%f211, %f252;
-	mov.f32 	%f210, %f252;
-	mov.f32 	%f209, %f252;
-	mov.f32 	%f281, %f252;
-	mov.f32 	%f282, %f252;
-	mov.f32 	%f283, %f252;
-	mov.f32 	%f284, %f252;
-	mov.f32 	%f313, %f252;
-	mov.f32 	%f314, %f252;
-	mov.f32 	%f315, %f252;
-	mov.f32 	%f316, %f252;
+$L__BB1_62:
+	cvta.to.global.u64 	%rd57, %rd92;
+	cvt.u32.u64 	%r117, %rd424;
+	cvta.to.global.u64 	%rd58, %rd424;
+	cvt.u32.u64 	%r118, %rd425;
+	cvt.u32.u64 	%r119, %rd426;
+	cvt.u32.u64 	%r120, %rd427;
+	cvta.to.global.u64 	%rd59, %rd425;
+	cvta.to.global.u64 	%rd60, %rd426;
+	cvta.to.global.u64 	%rd61, %rd427;
+	mov.f32 	%f260, 0f00000000;
+	mov.f32 	%f259, %f260;
+	mov.f32 	%f258, %f260;
+	mov.f32 	%f257, %f260;
+	mov.f32 	%f228, %f260;
+	mov.f32 	%f227, %f260;
+	mov.f32 	%f226, %f260;
+	mov.f32 	%f225, %f260;
+	mov.f32 	%f316, %f260;
+	mov.f32 	%f315, %f260;
+	mov.f32 	%f314, %f260;
+	mov.f32 	%f313, %f260;
+	mov.f32 	%f284, %f260;
+	mov.f32 	%f283, %f260;
+	mov.f32 	%f282, %f260;
+	mov.f32 	%f281, %f260;
+	mov.f32 	%f252, %f260;
+	mov.f32 	%f251, %f260;
+	mov.f32 	%f250, %f260;
+	mov.f32 	%f249, %f260;
+	mov.f32 	%f220, %f260;
+	mov.f32 	%f219, %f260;
+	mov.f32 	%f218, %f260;
+	mov.f32 	%f217, %f260;
+	mov.f32 	%f289, %f260;
+	mov.f32 	%f290, %f260;
+	mov.f32 	%f291, %f260;
+	mov.f32 	%f292, %f260;
+	mov.f32 	%f321, %f260;
+	mov.f32 	%f322, %f260;
+	mov.f32 	%f323, %f260;
+	mov.f32 	%f324, %f260;
 
-$L__BB1_35:
+$L__BB1_63:
 	.pragma "nounroll";
-	mov.u32 	%r79, %r3956;
+	mov.u32 	%r121, %r4050;
 	// begin inline asm
 	cp.async.wait_group 0;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r3956, %r79, 1;
-	setp.le.u32 	%p28, %r47, %r3956;
-	@%p28 bra 	$L__BB1_50;
+	add.s32 	%r4050, %r121, 1;
+	setp.le.u32 	%p43, %r90, %r4050;
+	@%p43 bra 	$L__BB1_78;
 
-	and.b32  	%r325, %r6, 3;
-	setp.eq.s32 	%p29, %r325, 3;
-	add.s32 	%r326, %r79, 1;
-	and.b32  	%r327, %r326, 1;
-	shr.u32 	%r3957, %r6, 5;
-	bfi.b32 	%r329, %r3957, %r327, 1, 31;
-	mul.lo.s32 	%r330, %r326, 210;
-	mov.u32 	%r331, 210;
-	mul.lo.s32 	%r80, %r329, 7680;
-	add.s32 	%r332, %r330, %r75;
-	and.b32  	%r333, %r332, 31;
-	shl.b32 	%r334, %r6, 4;
-	and.b32  	%r335, %r334, 48;
-	add.s32 	%r336, %r330, %r335;
-	sub.s32 	%r337, %r336, %r333;
-	cvt.s64.s32 	%rd120, %r337;
-	mad.lo.s32 	%r340, %r12, 240, %r335;
-	add.s32 	%r341, %r340, %r80;
-	add.s32 	%r81, %r341, 32768;
-	sub.s32 	%r342, %r331, %r335;
-	add.s32 	%r82, %r342, %r333;
-	mov.u64 	%rd121, shared;
-	cvt.u32.u64 	%r343, %rd121;
-	add.s32 	%r321, %r81, %r343;
-	add.s64 	%rd117, %rd35, %rd120;
+	and.b32  	%r385, %r3, 3;
+	setp.eq.s32 	%p44, %r385, 3;
+	add.s32 	%r386, %r121, 1;
+	and.b32  	%r387, %r386, 1;
+	shr.u32 	%r4051, %r3, 5;
+	bfi.b32 	%r389, %r4051, %r387, 1, 31;
+	mul.lo.s32 	%r390, %r386, 210;
+	mov.u32 	%r391, 210;
+	mul.lo.s32 	%r122, %r389, 7680;
+	add.s32 	%r392, %r390, %r117;
+	and.b32  	%r393, %r392, 31;
+	shl.b32 	%r394, %r3, 4;
+	and.b32  	%r395, %r394, 48;
+	add.s32 	%r396, %r390, %r395;
+	sub.s32 	%r397, %r396, %r393;
+	cvt.s64.s32 	%rd164, %r397;
+	mad.lo.s32 	%r400, %r20, 240, %r395;
+	add.s32 	%r401, %r400, %r122;
+	add.s32 	%r123, %r401, 32768;
+	sub.s32 	%r402, %r391, %r395;
+	add.s32 	%r124, %r402, %r393;
+	mov.u64 	%rd165, shared;
+	cvt.u32.u64 	%r403, %rd165;
+	add.s32 	%r381, %r123, %r403;
+	add.s64 	%rd161, %rd58, %rd164;
 	// begin inline asm
-	cp.async.cg.shared.global [%r321], [%rd117], 16;
+	cp.async.cg.shared.global [%r381], [%rd161], 16;
 	// end inline asm
-	add.s32 	%r322, %r321, 64;
-	add.s64 	%rd118, %rd117, 64;
+	add.s32 	%r382, %r381, 64;
+	add.s64 	%rd162, %rd161, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r322], [%rd118], 16;
+	cp.async.cg.shared.global [%r382], [%rd162], 16;
 	// end inline asm
-	add.s32 	%r323, %r321, 128;
-	add.s64 	%rd119, %rd117, 128;
+	add.s32 	%r383, %r381, 128;
+	add.s64 	%rd163, %rd161, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r323], [%rd119], 16;
+	cp.async.cg.shared.global [%r383], [%rd163], 16;
 	// end inline asm
-	@%p29 bra 	$L__BB1_38;
+	@%p44 bra 	$L__BB1_66;
 
-	add.s32 	%r346, %r82, -192;
-	min.s32 	%r347, %r346, 16;
-	max.s32 	%r345, %r347, 0;
-	add.s64 	%rd122, %rd117, 192;
-	add.s32 	%r344, %r321, 192;
+	add.s32 	%r406, %r124, -192;
+	min.s32 	%r407, %r406, 16;
+	max.s32 	%r405, %r407, 0;
+	add.s64 	%rd166, %rd161, 192;
+	add.s32 	%r404, %r381, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r344], [%rd122], 16, %r345;
-	// end inline asm
-
-$L__BB1_38:
-	mad.lo.s32 	%r355, %r79, 210, 210;
-	add.s32 	%r357, %r355, %r76;
-	and.b32  	%r358, %r357, 31;
-	add.s32 	%r361, %r355, %r335;
-	sub.s32 	%r362, %r361, %r358;
-	cvt.s64.s32 	%rd127, %r362;
-	add.s32 	%r83, %r341, 34688;
-	add.s32 	%r84, %r342, %r358;
-	add.s32 	%r350, %r83, %r343;
-	add.s64 	%rd124, %rd36, %rd127;
-	// begin inline asm
-	cp.async.cg.shared.global [%r350], [%rd124], 16;
-	// end inline asm
-	add.s32 	%r351, %r350, 64;
-	add.s64 	%rd125, %rd124, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r351], [%rd125], 16;
-	// end inline asm
-	add.s32 	%r352, %r350, 128;
-	add.s64 	%rd126, %rd124, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r352], [%rd126], 16;
-	// end inline asm
-	@%p29 bra 	$L__BB1_40;
-
-	add.s32 	%r371, %r84, -192;
-	min.s32 	%r372, %r371, 16;
-	max.s32 	%r370, %r372, 0;
-	add.s64 	%rd129, %rd124, 192;
-	add.s32 	%r369, %r350, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r369], [%rd129], 16, %r370;
+	cp.async.cg.shared.global [%r404], [%rd166], 16, %r405;
 	// end inline asm
 
-$L__BB1_40:
-	mov.u32 	%r381, 210;
-	add.s32 	%r382, %r355, %r77;
-	and.b32  	%r383, %r382, 31;
-	sub.s32 	%r387, %r361, %r383;
-	cvt.s64.s32 	%rd134, %r387;
-	add.s32 	%r85, %r80, 36608;
-	add.s32 	%r86, %r340, %r85;
-	sub.s32 	%r391, %r381, %r335;
-	add.s32 	%r87, %r391, %r383;
-	add.s32 	%r375, %r86, %r343;
-	add.s64 	%rd131, %rd37, %rd134;
+$L__BB1_66:
+	mad.lo.s32 	%r415, %r121, 210, 210;
+	add.s32 	%r417, %r415, %r118;
+	and.b32  	%r418, %r417, 31;
+	add.s32 	%r421, %r415, %r395;
+	sub.s32 	%r422, %r421, %r418;
+	cvt.s64.s32 	%rd171, %r422;
+	add.s32 	%r125, %r401, 34688;
+	add.s32 	%r126, %r402, %r418;
+	add.s32 	%r410, %r125, %r403;
+	add.s64 	%rd168, %rd59, %rd171;
 	// begin inline asm
-	cp.async.cg.shared.global [%r375], [%rd131], 16;
+	cp.async.cg.shared.global [%r410], [%rd168], 16;
 	// end inline asm
-	add.s32 	%r376, %r375, 64;
-	add.s64 	%rd132, %rd131, 64;
+	add.s32 	%r411, %r410, 64;
+	add.s64 	%rd169, %rd168, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r376], [%rd132], 16;
+	cp.async.cg.shared.global [%r411], [%rd169], 16;
 	// end inline asm
-	add.s32 	%r377, %r375, 128;
-	add.s64 	%rd133, %rd131, 128;
+	add.s32 	%r412, %r410, 128;
+	add.s64 	%rd170, %rd168, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r377], [%rd133], 16;
+	cp.async.cg.shared.global [%r412], [%rd170], 16;
 	// end inline asm
-	@%p29 bra 	$L__BB1_42;
+	@%p44 bra 	$L__BB1_68;
 
-	add.s32 	%r395, %r87, -192;
-	min.s32 	%r396, %r395, 16;
-	max.s32 	%r394, %r396, 0;
-	add.s64 	%rd136, %rd131, 192;
-	add.s32 	%r393, %r375, 192;
+	add.s32 	%r431, %r126, -192;
+	min.s32 	%r432, %r431, 16;
+	max.s32 	%r430, %r432, 0;
+	add.s64 	%rd173, %rd168, 192;
+	add.s32 	%r429, %r410, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r393], [%rd136], 16, %r394;
-	// end inline asm
-
-$L__BB1_42:
-	add.s32 	%r406, %r355, %r78;
-	and.b32  	%r407, %r406, 31;
-	sub.s32 	%r411, %r361, %r407;
-	cvt.s64.s32 	%rd141, %r411;
-	add.s32 	%r88, %r86, 1920;
-	add.s32 	%r89, %r391, %r407;
-	add.s32 	%r399, %r88, %r343;
-	add.s64 	%rd138, %rd38, %rd141;
-	// begin inline asm
-	cp.async.cg.shared.global [%r399], [%rd138], 16;
-	// end inline asm
-	add.s32 	%r400, %r399, 64;
-	add.s64 	%rd139, %rd138, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r400], [%rd139], 16;
-	// end inline asm
-	add.s32 	%r401, %r399, 128;
-	add.s64 	%rd140, %rd138, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r401], [%rd140], 16;
-	// end inline asm
-	@%p29 bra 	$L__BB1_44;
-
-	add.s32 	%r420, %r89, -192;
-	min.s32 	%r421, %r420, 16;
-	max.s32 	%r419, %r421, 0;
-	add.s64 	%rd143, %rd138, 192;
-	add.s32 	%r418, %r399, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r418], [%rd143], 16, %r419;
+	cp.async.cg.shared.global [%r429], [%rd173], 16, %r430;
 	// end inline asm
 
-$L__BB1_44:
-	@%p21 bra 	$L__BB1_50;
+$L__BB1_68:
+	mov.u32 	%r441, 210;
+	add.s32 	%r442, %r415, %r119;
+	and.b32  	%r443, %r442, 31;
+	sub.s32 	%r447, %r421, %r443;
+	cvt.s64.s32 	%rd178, %r447;
+	add.s32 	%r127, %r122, 36608;
+	add.s32 	%r128, %r400, %r127;
+	sub.s32 	%r451, %r441, %r395;
+	add.s32 	%r129, %r451, %r443;
+	add.s32 	%r435, %r128, %r403;
+	add.s64 	%rd175, %rd60, %rd178;
+	// begin inline asm
+	cp.async.cg.shared.global [%r435], [%rd175], 16;
+	// end inline asm
+	add.s32 	%r436, %r435, 64;
+	add.s64 	%rd176, %rd175, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r436], [%rd176], 16;
+	// end inline asm
+	add.s32 	%r437, %r435, 128;
+	add.s64 	%rd177, %rd175, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r437], [%rd177], 16;
+	// end inline asm
+	@%p44 bra 	$L__BB1_70;
 
-$L__BB1_46:
+	add.s32 	%r455, %r129, -192;
+	min.s32 	%r456, %r455, 16;
+	max.s32 	%r454, %r456, 0;
+	add.s64 	%rd180, %rd175, 192;
+	add.s32 	%r453, %r435, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r453], [%rd180], 16, %r454;
+	// end inline asm
+
+$L__BB1_70:
+	add.s32 	%r466, %r415, %r120;
+	and.b32  	%r467, %r466, 31;
+	sub.s32 	%r471, %r421, %r467;
+	cvt.s64.s32 	%rd185, %r471;
+	add.s32 	%r130, %r128, 1920;
+	add.s32 	%r131, %r451, %r467;
+	add.s32 	%r459, %r130, %r403;
+	add.s64 	%rd182, %rd61, %rd185;
+	// begin inline asm
+	cp.async.cg.shared.global [%r459], [%rd182], 16;
+	// end inline asm
+	add.s32 	%r460, %r459, 64;
+	add.s64 	%rd183, %rd182, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r460], [%rd183], 16;
+	// end inline asm
+	add.s32 	%r461, %r459, 128;
+	add.s64 	%rd184, %rd182, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r461], [%rd184], 16;
+	// end inline asm
+	@%p44 bra 	$L__BB1_72;
+
+	add.s32 	%r480, %r131, -192;
+	min.s32 	%r481, %r480, 16;
+	max.s32 	%r479, %r481, 0;
+	add.s64 	%rd187, %rd182, 192;
+	add.s32 	%r478, %r459, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r478], [%rd187], 16, %r479;
+	// end inline asm
+
+$L__BB1_72:
+	@%p36 bra 	$L__BB1_78;
+
+$L__BB1_74:
 	.pragma "nounroll";
-	add.s32 	%r429, %r3957, %r9;
-	add.s32 	%r430, %r180, -1;
-	min.u32 	%r431, %r429, %r430;
-	shl.b32 	%r433, %r326, 8;
-	shl.b32 	%r436, %r6, 3;
-	and.b32  	%r437, %r436, 248;
-	or.b32  	%r438, %r433, %r437;
-	mad.lo.s32 	%r439, %r431, %r179, %r438;
-	shl.b32 	%r440, %r326, 14;
-	and.b32  	%r441, %r440, 16384;
-	add.s32 	%r443, %r441, %r343;
-	shl.b32 	%r444, %r3957, 9;
-	add.s32 	%r445, %r443, %r444;
-	and.b32  	%r446, %r6, 32;
-	shr.u32 	%r447, %r446, 5;
-	cvt.u16.u32 	%rs4, %r447;
-	mul.wide.u16 	%r448, %rs4, 4;
-	xor.b32  	%r449, %r448, %r8;
-	shl.b32 	%r450, %r449, 4;
-	add.s32 	%r426, %r445, %r450;
-	mul.wide.u32 	%rd147, %r439, 2;
-	add.s64 	%rd145, %rd34, %rd147;
+	add.s32 	%r487, %r4020, -1;
+	add.s32 	%r488, %r4051, %r4019;
+	min.u32 	%r489, %r488, %r487;
+	shl.b32 	%r491, %r386, 8;
+	shl.b32 	%r494, %r3, 3;
+	and.b32  	%r495, %r494, 248;
+	or.b32  	%r496, %r491, %r495;
+	mad.lo.s32 	%r497, %r489, %r222, %r496;
+	shl.b32 	%r498, %r386, 14;
+	and.b32  	%r499, %r498, 16384;
+	add.s32 	%r501, %r499, %r403;
+	shl.b32 	%r502, %r4051, 9;
+	add.s32 	%r503, %r501, %r502;
+	and.b32  	%r504, %r3, 32;
+	shr.u32 	%r505, %r504, 5;
+	cvt.u16.u32 	%rs12, %r505;
+	mul.wide.u16 	%r506, %rs12, 4;
+	xor.b32  	%r507, %r506, %r5;
+	shl.b32 	%r508, %r507, 4;
+	add.s32 	%r486, %r503, %r508;
+	mul.wide.u32 	%rd191, %r497, 2;
+	add.s64 	%rd189, %rd57, %rd191;
 	// begin inline asm
-	cp.async.cg.shared.global [%r426], [%rd145], 16;
+	cp.async.cg.shared.global [%r486], [%rd189], 16;
 	// end inline asm
-	add.s32 	%r92, %r3957, %r10;
-	setp.gt.u32 	%p34, %r92, 31;
-	@%p34 bra 	$L__BB1_50;
+	add.s32 	%r134, %r4051, %r18;
+	setp.gt.u32 	%p49, %r134, 31;
+	@%p49 bra 	$L__BB1_78;
 
-	add.s32 	%r456, %r92, %r9;
-	min.u32 	%r458, %r456, %r430;
-	mad.lo.s32 	%r466, %r458, %r179, %r438;
-	shl.b32 	%r471, %r92, 9;
-	add.s32 	%r472, %r443, %r471;
-	shr.u32 	%r473, %r6, 5;
-	add.s32 	%r476, %r473, %r10;
-	cvt.u16.u32 	%rs5, %r476;
-	and.b16  	%rs6, %rs5, 1;
-	mul.wide.u16 	%r477, %rs6, 4;
-	xor.b32  	%r478, %r477, %r8;
-	shl.b32 	%r479, %r478, 4;
-	add.s32 	%r453, %r472, %r479;
-	mul.wide.u32 	%rd150, %r466, 2;
-	add.s64 	%rd148, %rd34, %rd150;
+	add.s32 	%r512, %r134, %r4019;
+	min.u32 	%r514, %r512, %r487;
+	mad.lo.s32 	%r522, %r514, %r222, %r496;
+	shl.b32 	%r527, %r134, 9;
+	add.s32 	%r528, %r501, %r527;
+	shr.u32 	%r529, %r3, 5;
+	add.s32 	%r532, %r529, %r18;
+	cvt.u16.u32 	%rs13, %r532;
+	and.b16  	%rs14, %rs13, 1;
+	mul.wide.u16 	%r533, %rs14, 4;
+	xor.b32  	%r534, %r533, %r5;
+	shl.b32 	%r535, %r534, 4;
+	add.s32 	%r511, %r528, %r535;
+	mul.wide.u32 	%rd194, %r522, 2;
+	add.s64 	%rd192, %rd57, %rd194;
 	// begin inline asm
-	cp.async.cg.shared.global [%r453], [%rd148], 16;
+	cp.async.cg.shared.global [%r511], [%rd192], 16;
 	// end inline asm
-	add.s32 	%r93, %r92, %r10;
-	setp.gt.u32 	%p35, %r93, 31;
-	@%p35 bra 	$L__BB1_50;
+	add.s32 	%r135, %r134, %r18;
+	setp.gt.u32 	%p50, %r135, 31;
+	@%p50 bra 	$L__BB1_78;
 
-	add.s32 	%r483, %r93, %r9;
-	min.u32 	%r485, %r483, %r430;
-	mad.lo.s32 	%r493, %r485, %r179, %r438;
-	shl.b32 	%r498, %r93, 9;
-	add.s32 	%r499, %r443, %r498;
-	add.s32 	%r480, %r499, %r450;
-	mul.wide.u32 	%rd153, %r493, 2;
-	add.s64 	%rd151, %rd34, %rd153;
+	add.s32 	%r537, %r135, %r4019;
+	min.u32 	%r539, %r537, %r487;
+	mad.lo.s32 	%r547, %r539, %r222, %r496;
+	shl.b32 	%r552, %r135, 9;
+	add.s32 	%r553, %r501, %r552;
+	add.s32 	%r536, %r553, %r508;
+	mul.wide.u32 	%rd197, %r547, 2;
+	add.s64 	%rd195, %rd57, %rd197;
 	// begin inline asm
-	cp.async.cg.shared.global [%r480], [%rd151], 16;
+	cp.async.cg.shared.global [%r536], [%rd195], 16;
 	// end inline asm
-	add.s32 	%r94, %r93, %r10;
-	setp.gt.u32 	%p36, %r94, 31;
-	@%p36 bra 	$L__BB1_50;
+	add.s32 	%r136, %r135, %r18;
+	setp.gt.u32 	%p51, %r136, 31;
+	@%p51 bra 	$L__BB1_78;
 
-	add.s32 	%r510, %r94, %r9;
-	min.u32 	%r512, %r510, %r430;
-	mad.lo.s32 	%r520, %r512, %r179, %r438;
-	shl.b32 	%r525, %r94, 9;
-	add.s32 	%r526, %r443, %r525;
-	add.s32 	%r507, %r526, %r479;
-	mul.wide.u32 	%rd156, %r520, 2;
-	add.s64 	%rd154, %rd34, %rd156;
+	add.s32 	%r562, %r136, %r4019;
+	min.u32 	%r564, %r562, %r487;
+	mad.lo.s32 	%r572, %r564, %r222, %r496;
+	shl.b32 	%r577, %r136, 9;
+	add.s32 	%r578, %r501, %r577;
+	add.s32 	%r561, %r578, %r535;
+	mul.wide.u32 	%rd200, %r572, 2;
+	add.s64 	%rd198, %rd57, %rd200;
 	// begin inline asm
-	cp.async.cg.shared.global [%r507], [%rd154], 16;
+	cp.async.cg.shared.global [%r561], [%rd198], 16;
 	// end inline asm
-	add.s32 	%r3957, %r94, %r10;
-	setp.lt.u32 	%p37, %r3957, 32;
-	@%p37 bra 	$L__BB1_46;
+	add.s32 	%r4051, %r136, %r18;
+	setp.lt.u32 	%p52, %r4051, 32;
+	@%p52 bra 	$L__BB1_74;
 
-$L__BB1_50:
-	setp.gt.u32 	%p38, %r47, %r3956;
+$L__BB1_78:
+	setp.gt.u32 	%p53, %r90, %r4050;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r3383, %r6, 5;
-	and.b32  	%r3384, %r79, 1;
-	bfi.b32 	%r3385, %r3383, %r3384, 1, 31;
-	mul.lo.s32 	%r3386, %r3385, 7680;
-	mov.u32 	%r3252, 2;
-	mad.lo.s32 	%r3389, %r12, 240, %r3386;
-	add.s32 	%r3390, %r3389, 32768;
-	mul.lo.s32 	%r3391, %r79, 210;
-	add.s32 	%r3392, %r3391, %r75;
-	and.b32  	%r3393, %r3392, 31;
-	add.s32 	%r3394, %r3393, %r3390;
-	and.b32  	%r3395, %r6, 3;
-	shl.b32 	%r3396, %r6, 3;
-	and.b32  	%r3397, %r3396, 24;
-	add.s32 	%r3398, %r3394, %r3397;
-	and.b32  	%r3399, %r3398, -4;
-	mov.u32 	%r2184, -4;
-	cvt.u64.u32 	%rd157, %r3399;
-	mov.u64 	%rd158, shared;
-	add.s64 	%rd159, %rd158, %rd157;
-	ld.shared.u32 	%r535, [%rd159];
-	ld.shared.u32 	%r536, [%rd159+4];
-	shl.b32 	%r3049, %r3398, 3;
+	shr.u32 	%r3435, %r3, 5;
+	and.b32  	%r3436, %r121, 1;
+	bfi.b32 	%r3437, %r3435, %r3436, 1, 31;
+	mul.lo.s32 	%r3438, %r3437, 7680;
+	mov.u32 	%r3304, 2;
+	mad.lo.s32 	%r3441, %r20, 240, %r3438;
+	add.s32 	%r3442, %r3441, 32768;
+	mul.lo.s32 	%r3443, %r121, 210;
+	add.s32 	%r3444, %r3443, %r117;
+	and.b32  	%r3445, %r3444, 31;
+	add.s32 	%r3446, %r3445, %r3442;
+	and.b32  	%r3447, %r3, 3;
+	shl.b32 	%r3448, %r3, 3;
+	and.b32  	%r3449, %r3448, 24;
+	add.s32 	%r3450, %r3446, %r3449;
+	and.b32  	%r3451, %r3450, -4;
+	mov.u32 	%r2236, -4;
+	cvt.u64.u32 	%rd201, %r3451;
+	mov.u64 	%rd202, shared;
+	add.s64 	%rd203, %rd202, %rd201;
+	ld.shared.u32 	%r587, [%rd203];
+	ld.shared.u32 	%r588, [%rd203+4];
+	shl.b32 	%r3101, %r3450, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r534, %r535, %r536, %r3049;
+	shf.r.wrap.b32 %r586, %r587, %r588, %r3101;
 	// end inline asm
-	ld.shared.u32 	%r539, [%rd159+4];
-	ld.shared.u32 	%r540, [%rd159+8];
+	ld.shared.u32 	%r591, [%rd203+4];
+	ld.shared.u32 	%r592, [%rd203+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r538, %r539, %r540, %r3049;
+	shf.r.wrap.b32 %r590, %r591, %r592, %r3101;
 	// end inline asm
-	mov.u32 	%r2896, 0;
+	mov.u32 	%r2948, 0;
 	// begin inline asm
-	shf.r.wrap.b32 %r542, %r534, %r534, %r2896;
+	shf.r.wrap.b32 %r594, %r586, %r586, %r2948;
 	// end inline asm
-	and.b32  	%r3400, %r542, 252645135;
+	and.b32  	%r3452, %r594, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r546, %r538, %r538, %r2896;
+	shf.r.wrap.b32 %r598, %r590, %r590, %r2948;
 	// end inline asm
-	and.b32  	%r3401, %r546, 252645135;
-	ld.shared.u32 	%r551, [%rd159+128];
-	ld.shared.u32 	%r552, [%rd159+132];
+	and.b32  	%r3453, %r598, 252645135;
+	ld.shared.u32 	%r603, [%rd203+128];
+	ld.shared.u32 	%r604, [%rd203+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r550, %r551, %r552, %r3049;
+	shf.r.wrap.b32 %r602, %r603, %r604, %r3101;
 	// end inline asm
-	ld.shared.u32 	%r555, [%rd159+132];
-	ld.shared.u32 	%r556, [%rd159+136];
+	ld.shared.u32 	%r607, [%rd203+132];
+	ld.shared.u32 	%r608, [%rd203+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r554, %r555, %r556, %r3049;
+	shf.r.wrap.b32 %r606, %r607, %r608, %r3101;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r558, %r550, %r550, %r2184;
+	shf.r.wrap.b32 %r610, %r602, %r602, %r2236;
 	// end inline asm
-	and.b32  	%r3402, %r558, 808464432;
+	and.b32  	%r3454, %r610, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r562, %r554, %r554, %r2184;
+	shf.r.wrap.b32 %r614, %r606, %r606, %r2236;
 	// end inline asm
-	and.b32  	%r3403, %r562, 808464432;
-	or.b32  	%r3404, %r3402, %r3400;
-	or.b32  	%r3405, %r3403, %r3401;
-	add.s32 	%r3406, %r3394, 208;
-	cvt.u64.u32 	%rd160, %r3406;
-	add.s64 	%rd161, %rd158, %rd160;
-	ld.shared.u16 	%r570, [%rd161];
-	shr.u32 	%r3407, %r3395, 1;
-	or.b32  	%r3408, %r3407, 192;
-	add.s32 	%r3409, %r3394, %r3408;
-	cvt.u64.u32 	%rd162, %r3409;
-	add.s64 	%rd163, %rd158, %rd162;
-	ld.shared.u8 	%r3410, [%rd163];
-	xor.b32  	%r3411, %r3410, 128;
-	mov.u32 	%r3412, 16704;
-	mov.u32 	%r3413, 1684300900;
-	prmt.b32 	%r567, %r3411, %r3413, %r3412;
-	mov.u32 	%r3255, 1686135936;
-	// begin inline asm
-	sub.rn.f16x2 %r566, %r567, %r3255;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r569, %r570, %r566;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r569; mov.b32 %r572, {a, a}; mov.b32 %r573, {b, b};}
-	// end inline asm
-	prmt.b32 	%r576, %r3404, %r3413, %r3412;
-	mov.u32 	%r3282, 1679844384;
-	// begin inline asm
-	sub.rn.f16x2 %r575, %r576, %r3282;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r578, %r575, %r572;
-	// end inline asm
-	mov.u32 	%r3414, 17218;
-	prmt.b32 	%r582, %r3404, %r3413, %r3414;
-	// begin inline asm
-	sub.rn.f16x2 %r581, %r582, %r3282;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r584, %r581, %r572;
-	// end inline asm
-	prmt.b32 	%r588, %r3405, %r3413, %r3412;
-	// begin inline asm
-	sub.rn.f16x2 %r587, %r588, %r3282;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r590, %r587, %r572;
-	// end inline asm
-	prmt.b32 	%r594, %r3405, %r3413, %r3414;
-	// begin inline asm
-	sub.rn.f16x2 %r593, %r594, %r3282;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r596, %r593, %r572;
-	// end inline asm
-	add.s32 	%r3415, %r3391, %r76;
-	and.b32  	%r3416, %r3415, 31;
-	add.s32 	%r3417, %r3390, %r3416;
-	add.s32 	%r3418, %r3417, 1920;
-	add.s32 	%r3419, %r3418, %r3397;
-	and.b32  	%r3420, %r3419, -4;
-	cvt.u64.u32 	%rd164, %r3420;
-	add.s64 	%rd165, %rd158, %rd164;
-	ld.shared.u32 	%r600, [%rd165];
-	ld.shared.u32 	%r601, [%rd165+4];
-	shl.b32 	%r3114, %r3419, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r599, %r600, %r601, %r3114;
-	// end inline asm
-	ld.shared.u32 	%r604, [%rd165+4];
-	ld.shared.u32 	%r605, [%rd165+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r603, %r604, %r605, %r3114;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r607, %r599, %r599, %r2896;
-	// end inline asm
-	and.b32  	%r3421, %r607, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r611, %r603, %r603, %r2896;
-	// end inline asm
-	and.b32  	%r3422, %r611, 252645135;
-	ld.shared.u32 	%r616, [%rd165+128];
-	ld.shared.u32 	%r617, [%rd165+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r615, %r616, %r617, %r3114;
-	// end inline asm
-	ld.shared.u32 	%r620, [%rd165+132];
-	ld.shared.u32 	%r621, [%rd165+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r619, %r620, %r621, %r3114;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r623, %r615, %r615, %r2184;
-	// end inline asm
-	and.b32  	%r3423, %r623, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r627, %r619, %r619, %r2184;
-	// end inline asm
-	and.b32  	%r3424, %r627, 808464432;
-	or.b32  	%r3425, %r3423, %r3421;
-	or.b32  	%r3426, %r3424, %r3422;
-	add.s32 	%r3427, %r3417, 2128;
-	cvt.u64.u32 	%rd166, %r3427;
-	add.s64 	%rd167, %rd158, %rd166;
-	ld.shared.u16 	%r635, [%rd167];
-	add.s32 	%r3428, %r3418, %r3408;
-	cvt.u64.u32 	%rd168, %r3428;
-	add.s64 	%rd169, %rd158, %rd168;
-	ld.shared.u8 	%r3429, [%rd169];
-	xor.b32  	%r3430, %r3429, 128;
-	prmt.b32 	%r632, %r3430, %r3413, %r3412;
-	// begin inline asm
-	sub.rn.f16x2 %r631, %r632, %r3255;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r634, %r635, %r631;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r634; mov.b32 %r637, {a, a}; mov.b32 %r638, {b, b};}
-	// end inline asm
-	prmt.b32 	%r641, %r3425, %r3413, %r3412;
-	// begin inline asm
-	sub.rn.f16x2 %r640, %r641, %r3282;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r643, %r640, %r637;
-	// end inline asm
-	prmt.b32 	%r647, %r3425, %r3413, %r3414;
-	// begin inline asm
-	sub.rn.f16x2 %r646, %r647, %r3282;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r649, %r646, %r637;
-	// end inline asm
-	prmt.b32 	%r653, %r3426, %r3413, %r3412;
-	// begin inline asm
-	sub.rn.f16x2 %r652, %r653, %r3282;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r655, %r652, %r637;
-	// end inline asm
-	prmt.b32 	%r659, %r3426, %r3413, %r3414;
-	// begin inline asm
-	sub.rn.f16x2 %r658, %r659, %r3282;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r661, %r658, %r637;
-	// end inline asm
-	add.s32 	%r3431, %r3389, 36608;
-	add.s32 	%r3432, %r3391, %r77;
-	and.b32  	%r3433, %r3432, 31;
-	add.s32 	%r3434, %r3433, %r3431;
-	add.s32 	%r3435, %r3434, %r3397;
-	and.b32  	%r3436, %r3435, -4;
-	cvt.u64.u32 	%rd170, %r3436;
-	add.s64 	%rd171, %rd158, %rd170;
-	ld.shared.u32 	%r665, [%rd171];
-	ld.shared.u32 	%r666, [%rd171+4];
-	shl.b32 	%r3179, %r3435, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r664, %r665, %r666, %r3179;
-	// end inline asm
-	ld.shared.u32 	%r669, [%rd171+4];
-	ld.shared.u32 	%r670, [%rd171+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r668, %r669, %r670, %r3179;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r672, %r664, %r664, %r2896;
-	// end inline asm
-	and.b32  	%r3437, %r672, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r676, %r668, %r668, %r2896;
-	// end inline asm
-	and.b32  	%r3438, %r676, 252645135;
-	ld.shared.u32 	%r681, [%rd171+128];
-	ld.shared.u32 	%r682, [%rd171+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r680, %r681, %r682, %r3179;
-	// end inline asm
-	ld.shared.u32 	%r685, [%rd171+132];
-	ld.shared.u32 	%r686, [%rd171+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r684, %r685, %r686, %r3179;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r688, %r680, %r680, %r2184;
-	// end inline asm
-	and.b32  	%r3439, %r688, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r692, %r684, %r684, %r2184;
-	// end inline asm
-	and.b32  	%r3440, %r692, 808464432;
-	or.b32  	%r3441, %r3439, %r3437;
-	or.b32  	%r3442, %r3440, %r3438;
-	add.s32 	%r3443, %r3434, 208;
-	cvt.u64.u32 	%rd172, %r3443;
-	add.s64 	%rd173, %rd158, %rd172;
-	ld.shared.u16 	%r700, [%rd173];
-	add.s32 	%r3444, %r3434, %r3408;
-	cvt.u64.u32 	%rd174, %r3444;
-	add.s64 	%rd175, %rd158, %rd174;
-	ld.shared.u8 	%r3445, [%rd175];
-	xor.b32  	%r3446, %r3445, 128;
-	prmt.b32 	%r697, %r3446, %r3413, %r3412;
-	// begin inline asm
-	sub.rn.f16x2 %r696, %r697, %r3255;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r699, %r700, %r696;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r699; mov.b32 %r702, {a, a}; mov.b32 %r703, {b, b};}
-	// end inline asm
-	prmt.b32 	%r706, %r3441, %r3413, %r3412;
-	// begin inline asm
-	sub.rn.f16x2 %r705, %r706, %r3282;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r708, %r705, %r702;
-	// end inline asm
-	prmt.b32 	%r712, %r3441, %r3413, %r3414;
-	// begin inline asm
-	sub.rn.f16x2 %r711, %r712, %r3282;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r714, %r711, %r702;
-	// end inline asm
-	prmt.b32 	%r718, %r3442, %r3413, %r3412;
-	// begin inline asm
-	sub.rn.f16x2 %r717, %r718, %r3282;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r720, %r717, %r702;
-	// end inline asm
-	prmt.b32 	%r724, %r3442, %r3413, %r3414;
-	// begin inline asm
-	sub.rn.f16x2 %r723, %r724, %r3282;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r726, %r723, %r702;
-	// end inline asm
-	add.s32 	%r3447, %r3391, %r78;
-	and.b32  	%r3448, %r3447, 31;
-	add.s32 	%r3449, %r3431, %r3448;
-	add.s32 	%r3450, %r3449, 1920;
-	add.s32 	%r3451, %r3450, %r3397;
-	and.b32  	%r3452, %r3451, -4;
-	cvt.u64.u32 	%rd176, %r3452;
-	add.s64 	%rd177, %rd158, %rd176;
-	ld.shared.u32 	%r730, [%rd177];
-	ld.shared.u32 	%r731, [%rd177+4];
-	shl.b32 	%r3244, %r3451, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r729, %r730, %r731, %r3244;
-	// end inline asm
-	ld.shared.u32 	%r734, [%rd177+4];
-	ld.shared.u32 	%r735, [%rd177+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r733, %r734, %r735, %r3244;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r737, %r729, %r729, %r2896;
-	// end inline asm
-	and.b32  	%r3453, %r737, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r741, %r733, %r733, %r2896;
-	// end inline asm
-	and.b32  	%r3454, %r741, 252645135;
-	ld.shared.u32 	%r746, [%rd177+128];
-	ld.shared.u32 	%r747, [%rd177+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r745, %r746, %r747, %r3244;
-	// end inline asm
-	ld.shared.u32 	%r750, [%rd177+132];
-	ld.shared.u32 	%r751, [%rd177+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r749, %r750, %r751, %r3244;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r753, %r745, %r745, %r2184;
-	// end inline asm
-	and.b32  	%r3455, %r753, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r757, %r749, %r749, %r2184;
-	// end inline asm
-	and.b32  	%r3456, %r757, 808464432;
+	and.b32  	%r3455, %r614, 808464432;
+	or.b32  	%r3456, %r3454, %r3452;
 	or.b32  	%r3457, %r3455, %r3453;
-	or.b32  	%r3458, %r3456, %r3454;
-	add.s32 	%r3459, %r3449, 2128;
-	cvt.u64.u32 	%rd178, %r3459;
-	add.s64 	%rd179, %rd158, %rd178;
-	ld.shared.u16 	%r765, [%rd179];
-	add.s32 	%r3460, %r3450, %r3408;
-	cvt.u64.u32 	%rd180, %r3460;
-	add.s64 	%rd181, %rd158, %rd180;
-	ld.shared.u8 	%r3461, [%rd181];
-	xor.b32  	%r3462, %r3461, 128;
-	prmt.b32 	%r762, %r3462, %r3413, %r3412;
+	add.s32 	%r3458, %r3446, 208;
+	cvt.u64.u32 	%rd204, %r3458;
+	add.s64 	%rd205, %rd202, %rd204;
+	ld.shared.u16 	%r622, [%rd205];
+	shr.u32 	%r3459, %r3447, 1;
+	or.b32  	%r3460, %r3459, 192;
+	add.s32 	%r3461, %r3446, %r3460;
+	cvt.u64.u32 	%rd206, %r3461;
+	add.s64 	%rd207, %rd202, %rd206;
+	ld.shared.u8 	%r3462, [%rd207];
+	xor.b32  	%r3463, %r3462, 128;
+	mov.u32 	%r3464, 16704;
+	mov.u32 	%r3465, 1684300900;
+	prmt.b32 	%r619, %r3463, %r3465, %r3464;
+	mov.u32 	%r3307, 1686135936;
 	// begin inline asm
-	sub.rn.f16x2 %r761, %r762, %r3255;
+	sub.rn.f16x2 %r618, %r619, %r3307;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r764, %r765, %r761;
+	mul.rn.f16x2 %r621, %r622, %r618;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r764; mov.b32 %r767, {a, a}; mov.b32 %r768, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r621; mov.b32 %r624, {a, a}; mov.b32 %r625, {b, b};}
 	// end inline asm
-	prmt.b32 	%r771, %r3457, %r3413, %r3412;
+	prmt.b32 	%r628, %r3456, %r3465, %r3464;
+	mov.u32 	%r3334, 1679844384;
 	// begin inline asm
-	sub.rn.f16x2 %r770, %r771, %r3282;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r773, %r770, %r767;
-	// end inline asm
-	prmt.b32 	%r777, %r3457, %r3413, %r3414;
-	// begin inline asm
-	sub.rn.f16x2 %r776, %r777, %r3282;
+	sub.rn.f16x2 %r627, %r628, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r779, %r776, %r767;
+	mul.rn.f16x2 %r630, %r627, %r624;
 	// end inline asm
-	prmt.b32 	%r783, %r3458, %r3413, %r3412;
+	mov.u32 	%r3466, 17218;
+	prmt.b32 	%r634, %r3456, %r3465, %r3466;
 	// begin inline asm
-	sub.rn.f16x2 %r782, %r783, %r3282;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r785, %r782, %r767;
-	// end inline asm
-	prmt.b32 	%r789, %r3458, %r3413, %r3414;
-	// begin inline asm
-	sub.rn.f16x2 %r788, %r789, %r3282;
+	sub.rn.f16x2 %r633, %r634, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r791, %r788, %r767;
+	mul.rn.f16x2 %r636, %r633, %r624;
 	// end inline asm
-	shl.b32 	%r3463, %r79, 14;
-	and.b32  	%r3464, %r3463, 16384;
-	shr.u32 	%r3466, %r8, 2;
-	shl.b32 	%r3467, %r3466, 9;
-	or.b32  	%r3468, %r3464, %r3467;
-	and.b32  	%r3469, %r3466, 1;
-	and.b32  	%r3470, %r6, 4;
-	bfi.b32 	%r3471, %r3469, %r3395, 2, 1;
-	shl.b32 	%r3472, %r3471, 4;
-	mov.u32 	%r3236, 4;
-	or.b32  	%r3473, %r3468, %r3472;
-	cvt.u64.u32 	%rd182, %r3473;
-	add.s64 	%rd183, %rd158, %rd182;
-	ld.shared.v4.u32 	{%r3474, %r3475, %r3476, %r3477}, [%rd183];
+	prmt.b32 	%r640, %r3457, %r3465, %r3464;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r578,%r643,%r584,%r649}, {%r3474,%r3475}, {%f209,%f210,%f211,%f212};
+	sub.rn.f16x2 %r639, %r640, %r3334;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r708,%r773,%r714,%r779}, {%r3474,%r3475}, {%f217,%f218,%f219,%f220};
+	mul.rn.f16x2 %r642, %r639, %r624;
+	// end inline asm
+	prmt.b32 	%r646, %r3457, %r3465, %r3466;
+	// begin inline asm
+	sub.rn.f16x2 %r645, %r646, %r3334;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r590,%r655,%r596,%r661}, {%r3476,%r3477}, {%f209,%f210,%f211,%f212};
+	mul.rn.f16x2 %r648, %r645, %r624;
+	// end inline asm
+	add.s32 	%r3467, %r3443, %r118;
+	and.b32  	%r3468, %r3467, 31;
+	add.s32 	%r3469, %r3442, %r3468;
+	add.s32 	%r3470, %r3469, 1920;
+	add.s32 	%r3471, %r3470, %r3449;
+	and.b32  	%r3472, %r3471, -4;
+	cvt.u64.u32 	%rd208, %r3472;
+	add.s64 	%rd209, %rd202, %rd208;
+	ld.shared.u32 	%r652, [%rd209];
+	ld.shared.u32 	%r653, [%rd209+4];
+	shl.b32 	%r3166, %r3471, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r651, %r652, %r653, %r3166;
+	// end inline asm
+	ld.shared.u32 	%r656, [%rd209+4];
+	ld.shared.u32 	%r657, [%rd209+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r655, %r656, %r657, %r3166;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r720,%r785,%r726,%r791}, {%r3476,%r3477}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r659, %r651, %r651, %r2948;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3478, %r3479, %r3480, %r3481}, [%rd183+4096];
+	and.b32  	%r3473, %r659, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r578,%r643,%r584,%r649}, {%r3478,%r3479}, {%f241,%f242,%f243,%f244};
+	shf.r.wrap.b32 %r663, %r655, %r655, %r2948;
 	// end inline asm
+	and.b32  	%r3474, %r663, 252645135;
+	ld.shared.u32 	%r668, [%rd209+128];
+	ld.shared.u32 	%r669, [%rd209+132];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r708,%r773,%r714,%r779}, {%r3478,%r3479}, {%f249,%f250,%f251,%f252};
+	shf.r.wrap.b32 %r667, %r668, %r669, %r3166;
 	// end inline asm
+	ld.shared.u32 	%r672, [%rd209+132];
+	ld.shared.u32 	%r673, [%rd209+136];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r590,%r655,%r596,%r661}, {%r3480,%r3481}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r720,%r785,%r726,%r791}, {%r3480,%r3481}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3482, %r3483, %r3484, %r3485}, [%rd183+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r578,%r643,%r584,%r649}, {%r3482,%r3483}, {%f273,%f274,%f275,%f276};
+	shf.r.wrap.b32 %r671, %r672, %r673, %r3166;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r708,%r773,%r714,%r779}, {%r3482,%r3483}, {%f281,%f282,%f283,%f284};
+	shf.r.wrap.b32 %r675, %r667, %r667, %r2236;
+	// end inline asm
+	and.b32  	%r3475, %r675, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r679, %r671, %r671, %r2236;
+	// end inline asm
+	and.b32  	%r3476, %r679, 808464432;
+	or.b32  	%r3477, %r3475, %r3473;
+	or.b32  	%r3478, %r3476, %r3474;
+	add.s32 	%r3479, %r3469, 2128;
+	cvt.u64.u32 	%rd210, %r3479;
+	add.s64 	%rd211, %rd202, %rd210;
+	ld.shared.u16 	%r687, [%rd211];
+	add.s32 	%r3480, %r3470, %r3460;
+	cvt.u64.u32 	%rd212, %r3480;
+	add.s64 	%rd213, %rd202, %rd212;
+	ld.shared.u8 	%r3481, [%rd213];
+	xor.b32  	%r3482, %r3481, 128;
+	prmt.b32 	%r684, %r3482, %r3465, %r3464;
+	// begin inline asm
+	sub.rn.f16x2 %r683, %r684, %r3307;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r590,%r655,%r596,%r661}, {%r3484,%r3485}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r686, %r687, %r683;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r720,%r785,%r726,%r791}, {%r3484,%r3485}, {%f281,%f282,%f283,%f284};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r686; mov.b32 %r689, {a, a}; mov.b32 %r690, {b, b};}
 	// end inline asm
-	ld.shared.v4.u32 	{%r3486, %r3487, %r3488, %r3489}, [%rd183+12288];
+	prmt.b32 	%r693, %r3477, %r3465, %r3464;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r578,%r643,%r584,%r649}, {%r3486,%r3487}, {%f305,%f306,%f307,%f308};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r708,%r773,%r714,%r779}, {%r3486,%r3487}, {%f313,%f314,%f315,%f316};
+	sub.rn.f16x2 %r692, %r693, %r3334;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r590,%r655,%r596,%r661}, {%r3488,%r3489}, {%f305,%f306,%f307,%f308};
+	mul.rn.f16x2 %r695, %r692, %r689;
+	// end inline asm
+	prmt.b32 	%r699, %r3477, %r3465, %r3466;
+	// begin inline asm
+	sub.rn.f16x2 %r698, %r699, %r3334;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r720,%r785,%r726,%r791}, {%r3488,%r3489}, {%f313,%f314,%f315,%f316};
+	mul.rn.f16x2 %r701, %r698, %r689;
 	// end inline asm
-	ld.shared.u32 	%r891, [%rd159+32];
-	ld.shared.u32 	%r892, [%rd159+36];
+	prmt.b32 	%r705, %r3478, %r3465, %r3464;
 	// begin inline asm
-	shf.r.wrap.b32 %r890, %r891, %r892, %r3049;
-	// end inline asm
-	ld.shared.u32 	%r895, [%rd159+36];
-	ld.shared.u32 	%r896, [%rd159+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r894, %r895, %r896, %r3049;
+	sub.rn.f16x2 %r704, %r705, %r3334;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r898, %r890, %r890, %r2896;
+	mul.rn.f16x2 %r707, %r704, %r689;
 	// end inline asm
-	and.b32  	%r3490, %r898, 252645135;
+	prmt.b32 	%r711, %r3478, %r3465, %r3466;
 	// begin inline asm
-	shf.r.wrap.b32 %r902, %r894, %r894, %r2896;
+	sub.rn.f16x2 %r710, %r711, %r3334;
 	// end inline asm
-	and.b32  	%r3491, %r902, 252645135;
-	ld.shared.u32 	%r907, [%rd159+128];
-	ld.shared.u32 	%r908, [%rd159+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r906, %r907, %r908, %r3049;
+	mul.rn.f16x2 %r713, %r710, %r689;
 	// end inline asm
-	ld.shared.u32 	%r911, [%rd159+132];
-	ld.shared.u32 	%r912, [%rd159+136];
+	add.s32 	%r3483, %r3441, 36608;
+	add.s32 	%r3484, %r3443, %r119;
+	and.b32  	%r3485, %r3484, 31;
+	add.s32 	%r3486, %r3485, %r3483;
+	add.s32 	%r3487, %r3486, %r3449;
+	and.b32  	%r3488, %r3487, -4;
+	cvt.u64.u32 	%rd214, %r3488;
+	add.s64 	%rd215, %rd202, %rd214;
+	ld.shared.u32 	%r717, [%rd215];
+	ld.shared.u32 	%r718, [%rd215+4];
+	shl.b32 	%r3231, %r3487, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r910, %r911, %r912, %r3049;
+	shf.r.wrap.b32 %r716, %r717, %r718, %r3231;
 	// end inline asm
-	mov.u32 	%r2540, -2;
+	ld.shared.u32 	%r721, [%rd215+4];
+	ld.shared.u32 	%r722, [%rd215+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r914, %r906, %r906, %r2540;
+	shf.r.wrap.b32 %r720, %r721, %r722, %r3231;
 	// end inline asm
-	and.b32  	%r3492, %r914, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r918, %r910, %r910, %r2540;
+	shf.r.wrap.b32 %r724, %r716, %r716, %r2948;
 	// end inline asm
-	and.b32  	%r3493, %r918, 808464432;
+	and.b32  	%r3489, %r724, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r728, %r720, %r720, %r2948;
+	// end inline asm
+	and.b32  	%r3490, %r728, 252645135;
+	ld.shared.u32 	%r733, [%rd215+128];
+	ld.shared.u32 	%r734, [%rd215+132];
+	// begin inline asm
+	shf.r.wrap.b32 %r732, %r733, %r734, %r3231;
+	// end inline asm
+	ld.shared.u32 	%r737, [%rd215+132];
+	ld.shared.u32 	%r738, [%rd215+136];
+	// begin inline asm
+	shf.r.wrap.b32 %r736, %r737, %r738, %r3231;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r740, %r732, %r732, %r2236;
+	// end inline asm
+	and.b32  	%r3491, %r740, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r744, %r736, %r736, %r2236;
+	// end inline asm
+	and.b32  	%r3492, %r744, 808464432;
+	or.b32  	%r3493, %r3491, %r3489;
 	or.b32  	%r3494, %r3492, %r3490;
-	or.b32  	%r3495, %r3493, %r3491;
-	ld.shared.u16 	%r926, [%rd161];
-	or.b32  	%r3496, %r3407, 194;
-	add.s32 	%r3497, %r3394, %r3496;
-	cvt.u64.u32 	%rd184, %r3497;
-	add.s64 	%rd185, %rd158, %rd184;
-	ld.shared.u8 	%r3498, [%rd185];
-	xor.b32  	%r3499, %r3498, 128;
-	prmt.b32 	%r923, %r3499, %r3413, %r3412;
+	add.s32 	%r3495, %r3486, 208;
+	cvt.u64.u32 	%rd216, %r3495;
+	add.s64 	%rd217, %rd202, %rd216;
+	ld.shared.u16 	%r752, [%rd217];
+	add.s32 	%r3496, %r3486, %r3460;
+	cvt.u64.u32 	%rd218, %r3496;
+	add.s64 	%rd219, %rd202, %rd218;
+	ld.shared.u8 	%r3497, [%rd219];
+	xor.b32  	%r3498, %r3497, 128;
+	prmt.b32 	%r749, %r3498, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r922, %r923, %r3255;
+	sub.rn.f16x2 %r748, %r749, %r3307;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r925, %r926, %r922;
+	mul.rn.f16x2 %r751, %r752, %r748;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r925; mov.b32 %r928, {a, a}; mov.b32 %r929, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r751; mov.b32 %r754, {a, a}; mov.b32 %r755, {b, b};}
 	// end inline asm
-	prmt.b32 	%r932, %r3494, %r3413, %r3412;
+	prmt.b32 	%r758, %r3493, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r931, %r932, %r3282;
+	sub.rn.f16x2 %r757, %r758, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r934, %r931, %r928;
+	mul.rn.f16x2 %r760, %r757, %r754;
 	// end inline asm
-	prmt.b32 	%r938, %r3494, %r3413, %r3414;
+	prmt.b32 	%r764, %r3493, %r3465, %r3466;
 	// begin inline asm
-	sub.rn.f16x2 %r937, %r938, %r3282;
+	sub.rn.f16x2 %r763, %r764, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r940, %r937, %r928;
+	mul.rn.f16x2 %r766, %r763, %r754;
 	// end inline asm
-	prmt.b32 	%r944, %r3495, %r3413, %r3412;
+	prmt.b32 	%r770, %r3494, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r943, %r944, %r3282;
+	sub.rn.f16x2 %r769, %r770, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r946, %r943, %r928;
+	mul.rn.f16x2 %r772, %r769, %r754;
 	// end inline asm
-	prmt.b32 	%r950, %r3495, %r3413, %r3414;
+	prmt.b32 	%r776, %r3494, %r3465, %r3466;
 	// begin inline asm
-	sub.rn.f16x2 %r949, %r950, %r3282;
+	sub.rn.f16x2 %r775, %r776, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r952, %r949, %r928;
+	mul.rn.f16x2 %r778, %r775, %r754;
 	// end inline asm
-	ld.shared.u32 	%r956, [%rd165+32];
-	ld.shared.u32 	%r957, [%rd165+36];
+	add.s32 	%r3499, %r3443, %r120;
+	and.b32  	%r3500, %r3499, 31;
+	add.s32 	%r3501, %r3483, %r3500;
+	add.s32 	%r3502, %r3501, 1920;
+	add.s32 	%r3503, %r3502, %r3449;
+	and.b32  	%r3504, %r3503, -4;
+	cvt.u64.u32 	%rd220, %r3504;
+	add.s64 	%rd221, %rd202, %rd220;
+	ld.shared.u32 	%r782, [%rd221];
+	ld.shared.u32 	%r783, [%rd221+4];
+	shl.b32 	%r3296, %r3503, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r955, %r956, %r957, %r3114;
+	shf.r.wrap.b32 %r781, %r782, %r783, %r3296;
 	// end inline asm
-	ld.shared.u32 	%r960, [%rd165+36];
-	ld.shared.u32 	%r961, [%rd165+40];
+	ld.shared.u32 	%r786, [%rd221+4];
+	ld.shared.u32 	%r787, [%rd221+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r959, %r960, %r961, %r3114;
+	shf.r.wrap.b32 %r785, %r786, %r787, %r3296;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r963, %r955, %r955, %r2896;
+	shf.r.wrap.b32 %r789, %r781, %r781, %r2948;
 	// end inline asm
-	and.b32  	%r3500, %r963, 252645135;
+	and.b32  	%r3505, %r789, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r967, %r959, %r959, %r2896;
+	shf.r.wrap.b32 %r793, %r785, %r785, %r2948;
 	// end inline asm
-	and.b32  	%r3501, %r967, 252645135;
-	ld.shared.u32 	%r972, [%rd165+128];
-	ld.shared.u32 	%r973, [%rd165+132];
+	and.b32  	%r3506, %r793, 252645135;
+	ld.shared.u32 	%r798, [%rd221+128];
+	ld.shared.u32 	%r799, [%rd221+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r971, %r972, %r973, %r3114;
+	shf.r.wrap.b32 %r797, %r798, %r799, %r3296;
 	// end inline asm
-	ld.shared.u32 	%r976, [%rd165+132];
-	ld.shared.u32 	%r977, [%rd165+136];
+	ld.shared.u32 	%r802, [%rd221+132];
+	ld.shared.u32 	%r803, [%rd221+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r975, %r976, %r977, %r3114;
+	shf.r.wrap.b32 %r801, %r802, %r803, %r3296;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r979, %r971, %r971, %r2540;
+	shf.r.wrap.b32 %r805, %r797, %r797, %r2236;
 	// end inline asm
-	and.b32  	%r3502, %r979, 808464432;
+	and.b32  	%r3507, %r805, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r983, %r975, %r975, %r2540;
+	shf.r.wrap.b32 %r809, %r801, %r801, %r2236;
 	// end inline asm
-	and.b32  	%r3503, %r983, 808464432;
-	or.b32  	%r3504, %r3502, %r3500;
-	or.b32  	%r3505, %r3503, %r3501;
-	ld.shared.u16 	%r991, [%rd167];
-	add.s32 	%r3506, %r3418, %r3496;
-	cvt.u64.u32 	%rd186, %r3506;
-	add.s64 	%rd187, %rd158, %rd186;
-	ld.shared.u8 	%r3507, [%rd187];
-	xor.b32  	%r3508, %r3507, 128;
-	prmt.b32 	%r988, %r3508, %r3413, %r3412;
+	and.b32  	%r3508, %r809, 808464432;
+	or.b32  	%r3509, %r3507, %r3505;
+	or.b32  	%r3510, %r3508, %r3506;
+	add.s32 	%r3511, %r3501, 2128;
+	cvt.u64.u32 	%rd222, %r3511;
+	add.s64 	%rd223, %rd202, %rd222;
+	ld.shared.u16 	%r817, [%rd223];
+	add.s32 	%r3512, %r3502, %r3460;
+	cvt.u64.u32 	%rd224, %r3512;
+	add.s64 	%rd225, %rd202, %rd224;
+	ld.shared.u8 	%r3513, [%rd225];
+	xor.b32  	%r3514, %r3513, 128;
+	prmt.b32 	%r814, %r3514, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r987, %r988, %r3255;
+	sub.rn.f16x2 %r813, %r814, %r3307;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r990, %r991, %r987;
+	mul.rn.f16x2 %r816, %r817, %r813;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r990; mov.b32 %r993, {a, a}; mov.b32 %r994, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r816; mov.b32 %r819, {a, a}; mov.b32 %r820, {b, b};}
 	// end inline asm
-	prmt.b32 	%r997, %r3504, %r3413, %r3412;
+	prmt.b32 	%r823, %r3509, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r996, %r997, %r3282;
+	sub.rn.f16x2 %r822, %r823, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r999, %r996, %r993;
+	mul.rn.f16x2 %r825, %r822, %r819;
 	// end inline asm
-	prmt.b32 	%r1003, %r3504, %r3413, %r3414;
+	prmt.b32 	%r829, %r3509, %r3465, %r3466;
 	// begin inline asm
-	sub.rn.f16x2 %r1002, %r1003, %r3282;
+	sub.rn.f16x2 %r828, %r829, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1005, %r1002, %r993;
+	mul.rn.f16x2 %r831, %r828, %r819;
 	// end inline asm
-	prmt.b32 	%r1009, %r3505, %r3413, %r3412;
+	prmt.b32 	%r835, %r3510, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r1008, %r1009, %r3282;
+	sub.rn.f16x2 %r834, %r835, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1011, %r1008, %r993;
+	mul.rn.f16x2 %r837, %r834, %r819;
 	// end inline asm
-	prmt.b32 	%r1015, %r3505, %r3413, %r3414;
+	prmt.b32 	%r841, %r3510, %r3465, %r3466;
 	// begin inline asm
-	sub.rn.f16x2 %r1014, %r1015, %r3282;
+	sub.rn.f16x2 %r840, %r841, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1017, %r1014, %r993;
+	mul.rn.f16x2 %r843, %r840, %r819;
 	// end inline asm
-	ld.shared.u32 	%r1021, [%rd171+32];
-	ld.shared.u32 	%r1022, [%rd171+36];
+	shl.b32 	%r3515, %r121, 14;
+	and.b32  	%r3516, %r3515, 16384;
+	shr.u32 	%r3518, %r5, 2;
+	shl.b32 	%r3519, %r3518, 9;
+	or.b32  	%r3520, %r3516, %r3519;
+	and.b32  	%r3521, %r3518, 1;
+	and.b32  	%r3522, %r3, 4;
+	bfi.b32 	%r3523, %r3521, %r3447, 2, 1;
+	shl.b32 	%r3524, %r3523, 4;
+	mov.u32 	%r3288, 4;
+	or.b32  	%r3525, %r3520, %r3524;
+	cvt.u64.u32 	%rd226, %r3525;
+	add.s64 	%rd227, %rd202, %rd226;
+	ld.shared.v4.u32 	{%r3526, %r3527, %r3528, %r3529}, [%rd227];
 	// begin inline asm
-	shf.r.wrap.b32 %r1020, %r1021, %r1022, %r3179;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r630,%r695,%r636,%r701}, {%r3526,%r3527}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.u32 	%r1025, [%rd171+36];
-	ld.shared.u32 	%r1026, [%rd171+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1024, %r1025, %r1026, %r3179;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r760,%r825,%r766,%r831}, {%r3526,%r3527}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1028, %r1020, %r1020, %r2896;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r642,%r707,%r648,%r713}, {%r3528,%r3529}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	and.b32  	%r3509, %r1028, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1032, %r1024, %r1024, %r2896;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r772,%r837,%r778,%r843}, {%r3528,%r3529}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	and.b32  	%r3510, %r1032, 252645135;
-	ld.shared.u32 	%r1037, [%rd171+128];
-	ld.shared.u32 	%r1038, [%rd171+132];
+	ld.shared.v4.u32 	{%r3530, %r3531, %r3532, %r3533}, [%rd227+4096];
 	// begin inline asm
-	shf.r.wrap.b32 %r1036, %r1037, %r1038, %r3179;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r630,%r695,%r636,%r701}, {%r3530,%r3531}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.u32 	%r1041, [%rd171+132];
-	ld.shared.u32 	%r1042, [%rd171+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r1040, %r1041, %r1042, %r3179;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r760,%r825,%r766,%r831}, {%r3530,%r3531}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1044, %r1036, %r1036, %r2540;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r642,%r707,%r648,%r713}, {%r3532,%r3533}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	and.b32  	%r3511, %r1044, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r1048, %r1040, %r1040, %r2540;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r772,%r837,%r778,%r843}, {%r3532,%r3533}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	and.b32  	%r3512, %r1048, 808464432;
-	or.b32  	%r3513, %r3511, %r3509;
-	or.b32  	%r3514, %r3512, %r3510;
-	ld.shared.u16 	%r1056, [%rd173];
-	add.s32 	%r3515, %r3434, %r3496;
-	cvt.u64.u32 	%rd188, %r3515;
-	add.s64 	%rd189, %rd158, %rd188;
-	ld.shared.u8 	%r3516, [%rd189];
-	xor.b32  	%r3517, %r3516, 128;
-	prmt.b32 	%r1053, %r3517, %r3413, %r3412;
+	ld.shared.v4.u32 	{%r3534, %r3535, %r3536, %r3537}, [%rd227+8192];
 	// begin inline asm
-	sub.rn.f16x2 %r1052, %r1053, %r3255;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r630,%r695,%r636,%r701}, {%r3534,%r3535}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1055, %r1056, %r1052;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r760,%r825,%r766,%r831}, {%r3534,%r3535}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1055; mov.b32 %r1058, {a, a}; mov.b32 %r1059, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r642,%r707,%r648,%r713}, {%r3536,%r3537}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r1062, %r3513, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r1061, %r1062, %r3282;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r772,%r837,%r778,%r843}, {%r3536,%r3537}, {%f289,%f290,%f291,%f292};
 	// end inline asm
+	ld.shared.v4.u32 	{%r3538, %r3539, %r3540, %r3541}, [%rd227+12288];
 	// begin inline asm
-	mul.rn.f16x2 %r1064, %r1061, %r1058;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r630,%r695,%r636,%r701}, {%r3538,%r3539}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	prmt.b32 	%r1068, %r3513, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r1067, %r1068, %r3282;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r760,%r825,%r766,%r831}, {%r3538,%r3539}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1070, %r1067, %r1058;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r642,%r707,%r648,%r713}, {%r3540,%r3541}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	prmt.b32 	%r1074, %r3514, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r1073, %r1074, %r3282;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r772,%r837,%r778,%r843}, {%r3540,%r3541}, {%f321,%f322,%f323,%f324};
 	// end inline asm
+	ld.shared.u32 	%r943, [%rd203+32];
+	ld.shared.u32 	%r944, [%rd203+36];
 	// begin inline asm
-	mul.rn.f16x2 %r1076, %r1073, %r1058;
+	shf.r.wrap.b32 %r942, %r943, %r944, %r3101;
 	// end inline asm
-	prmt.b32 	%r1080, %r3514, %r3413, %r3414;
+	ld.shared.u32 	%r947, [%rd203+36];
+	ld.shared.u32 	%r948, [%rd203+40];
 	// begin inline asm
-	sub.rn.f16x2 %r1079, %r1080, %r3282;
+	shf.r.wrap.b32 %r946, %r947, %r948, %r3101;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1082, %r1079, %r1058;
+	shf.r.wrap.b32 %r950, %r942, %r942, %r2948;
 	// end inline asm
-	ld.shared.u32 	%r1086, [%rd177+32];
-	ld.shared.u32 	%r1087, [%rd177+36];
+	and.b32  	%r3542, %r950, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1085, %r1086, %r1087, %r3244;
+	shf.r.wrap.b32 %r954, %r946, %r946, %r2948;
 	// end inline asm
-	ld.shared.u32 	%r1090, [%rd177+36];
-	ld.shared.u32 	%r1091, [%rd177+40];
+	and.b32  	%r3543, %r954, 252645135;
+	ld.shared.u32 	%r959, [%rd203+128];
+	ld.shared.u32 	%r960, [%rd203+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r1089, %r1090, %r1091, %r3244;
+	shf.r.wrap.b32 %r958, %r959, %r960, %r3101;
 	// end inline asm
+	ld.shared.u32 	%r963, [%rd203+132];
+	ld.shared.u32 	%r964, [%rd203+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r1093, %r1085, %r1085, %r2896;
+	shf.r.wrap.b32 %r962, %r963, %r964, %r3101;
 	// end inline asm
-	and.b32  	%r3518, %r1093, 252645135;
+	mov.u32 	%r2592, -2;
 	// begin inline asm
-	shf.r.wrap.b32 %r1097, %r1089, %r1089, %r2896;
+	shf.r.wrap.b32 %r966, %r958, %r958, %r2592;
 	// end inline asm
-	and.b32  	%r3519, %r1097, 252645135;
-	ld.shared.u32 	%r1102, [%rd177+128];
-	ld.shared.u32 	%r1103, [%rd177+132];
+	and.b32  	%r3544, %r966, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r1101, %r1102, %r1103, %r3244;
+	shf.r.wrap.b32 %r970, %r962, %r962, %r2592;
 	// end inline asm
-	ld.shared.u32 	%r1106, [%rd177+132];
-	ld.shared.u32 	%r1107, [%rd177+136];
+	and.b32  	%r3545, %r970, 808464432;
+	or.b32  	%r3546, %r3544, %r3542;
+	or.b32  	%r3547, %r3545, %r3543;
+	ld.shared.u16 	%r978, [%rd205];
+	or.b32  	%r3548, %r3459, 194;
+	add.s32 	%r3549, %r3446, %r3548;
+	cvt.u64.u32 	%rd228, %r3549;
+	add.s64 	%rd229, %rd202, %rd228;
+	ld.shared.u8 	%r3550, [%rd229];
+	xor.b32  	%r3551, %r3550, 128;
+	prmt.b32 	%r975, %r3551, %r3465, %r3464;
 	// begin inline asm
-	shf.r.wrap.b32 %r1105, %r1106, %r1107, %r3244;
+	sub.rn.f16x2 %r974, %r975, %r3307;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1109, %r1101, %r1101, %r2540;
+	mul.rn.f16x2 %r977, %r978, %r974;
 	// end inline asm
-	and.b32  	%r3520, %r1109, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r1113, %r1105, %r1105, %r2540;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r977; mov.b32 %r980, {a, a}; mov.b32 %r981, {b, b};}
 	// end inline asm
-	and.b32  	%r3521, %r1113, 808464432;
-	or.b32  	%r3522, %r3520, %r3518;
-	or.b32  	%r3523, %r3521, %r3519;
-	ld.shared.u16 	%r1121, [%rd179];
-	add.s32 	%r3524, %r3450, %r3496;
-	cvt.u64.u32 	%rd190, %r3524;
-	add.s64 	%rd191, %rd158, %rd190;
-	ld.shared.u8 	%r3525, [%rd191];
-	xor.b32  	%r3526, %r3525, 128;
-	prmt.b32 	%r1118, %r3526, %r3413, %r3412;
+	prmt.b32 	%r984, %r3546, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r1117, %r1118, %r3255;
+	sub.rn.f16x2 %r983, %r984, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1120, %r1121, %r1117;
+	mul.rn.f16x2 %r986, %r983, %r980;
 	// end inline asm
+	prmt.b32 	%r990, %r3546, %r3465, %r3466;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1120; mov.b32 %r1123, {a, a}; mov.b32 %r1124, {b, b};}
+	sub.rn.f16x2 %r989, %r990, %r3334;
 	// end inline asm
-	prmt.b32 	%r1127, %r3522, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r1126, %r1127, %r3282;
+	mul.rn.f16x2 %r992, %r989, %r980;
 	// end inline asm
+	prmt.b32 	%r996, %r3547, %r3465, %r3464;
 	// begin inline asm
-	mul.rn.f16x2 %r1129, %r1126, %r1123;
+	sub.rn.f16x2 %r995, %r996, %r3334;
 	// end inline asm
-	prmt.b32 	%r1133, %r3522, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r1132, %r1133, %r3282;
+	mul.rn.f16x2 %r998, %r995, %r980;
 	// end inline asm
+	prmt.b32 	%r1002, %r3547, %r3465, %r3466;
 	// begin inline asm
-	mul.rn.f16x2 %r1135, %r1132, %r1123;
+	sub.rn.f16x2 %r1001, %r1002, %r3334;
 	// end inline asm
-	prmt.b32 	%r1139, %r3523, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r1138, %r1139, %r3282;
+	mul.rn.f16x2 %r1004, %r1001, %r980;
 	// end inline asm
+	ld.shared.u32 	%r1008, [%rd209+32];
+	ld.shared.u32 	%r1009, [%rd209+36];
 	// begin inline asm
-	mul.rn.f16x2 %r1141, %r1138, %r1123;
+	shf.r.wrap.b32 %r1007, %r1008, %r1009, %r3166;
 	// end inline asm
-	prmt.b32 	%r1145, %r3523, %r3413, %r3414;
+	ld.shared.u32 	%r1012, [%rd209+36];
+	ld.shared.u32 	%r1013, [%rd209+40];
 	// begin inline asm
-	sub.rn.f16x2 %r1144, %r1145, %r3282;
+	shf.r.wrap.b32 %r1011, %r1012, %r1013, %r3166;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1147, %r1144, %r1123;
+	shf.r.wrap.b32 %r1015, %r1007, %r1007, %r2948;
 	// end inline asm
-	or.b32  	%r3527, %r3395, 4;
-	xor.b32  	%r3528, %r3527, %r3470;
-	shl.b32 	%r3529, %r3528, 4;
-	or.b32  	%r3530, %r3468, %r3529;
-	cvt.u64.u32 	%rd192, %r3530;
-	add.s64 	%rd193, %rd158, %rd192;
-	ld.shared.v4.u32 	{%r3531, %r3532, %r3533, %r3534}, [%rd193];
+	and.b32  	%r3552, %r1015, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r934,%r999,%r940,%r1005}, {%r3531,%r3532}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r1019, %r1011, %r1011, %r2948;
 	// end inline asm
+	and.b32  	%r3553, %r1019, 252645135;
+	ld.shared.u32 	%r1024, [%rd209+128];
+	ld.shared.u32 	%r1025, [%rd209+132];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1064,%r1129,%r1070,%r1135}, {%r3531,%r3532}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r1023, %r1024, %r1025, %r3166;
 	// end inline asm
+	ld.shared.u32 	%r1028, [%rd209+132];
+	ld.shared.u32 	%r1029, [%rd209+136];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r946,%r1011,%r952,%r1017}, {%r3533,%r3534}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r1027, %r1028, %r1029, %r3166;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1076,%r1141,%r1082,%r1147}, {%r3533,%r3534}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r1031, %r1023, %r1023, %r2592;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3535, %r3536, %r3537, %r3538}, [%rd193+4096];
+	and.b32  	%r3554, %r1031, 808464432;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r934,%r999,%r940,%r1005}, {%r3535,%r3536}, {%f241,%f242,%f243,%f244};
+	shf.r.wrap.b32 %r1035, %r1027, %r1027, %r2592;
 	// end inline asm
+	and.b32  	%r3555, %r1035, 808464432;
+	or.b32  	%r3556, %r3554, %r3552;
+	or.b32  	%r3557, %r3555, %r3553;
+	ld.shared.u16 	%r1043, [%rd211];
+	add.s32 	%r3558, %r3470, %r3548;
+	cvt.u64.u32 	%rd230, %r3558;
+	add.s64 	%rd231, %rd202, %rd230;
+	ld.shared.u8 	%r3559, [%rd231];
+	xor.b32  	%r3560, %r3559, 128;
+	prmt.b32 	%r1040, %r3560, %r3465, %r3464;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1064,%r1129,%r1070,%r1135}, {%r3535,%r3536}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r1039, %r1040, %r3307;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r946,%r1011,%r952,%r1017}, {%r3537,%r3538}, {%f241,%f242,%f243,%f244};
+	mul.rn.f16x2 %r1042, %r1043, %r1039;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1076,%r1141,%r1082,%r1147}, {%r3537,%r3538}, {%f249,%f250,%f251,%f252};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1042; mov.b32 %r1045, {a, a}; mov.b32 %r1046, {b, b};}
 	// end inline asm
-	ld.shared.v4.u32 	{%r3539, %r3540, %r3541, %r3542}, [%rd193+8192];
+	prmt.b32 	%r1049, %r3556, %r3465, %r3464;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r934,%r999,%r940,%r1005}, {%r3539,%r3540}, {%f273,%f274,%f275,%f276};
+	sub.rn.f16x2 %r1048, %r1049, %r3334;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1064,%r1129,%r1070,%r1135}, {%r3539,%r3540}, {%f281,%f282,%f283,%f284};
+	mul.rn.f16x2 %r1051, %r1048, %r1045;
 	// end inline asm
+	prmt.b32 	%r1055, %r3556, %r3465, %r3466;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r946,%r1011,%r952,%r1017}, {%r3541,%r3542}, {%f273,%f274,%f275,%f276};
+	sub.rn.f16x2 %r1054, %r1055, %r3334;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1076,%r1141,%r1082,%r1147}, {%r3541,%r3542}, {%f281,%f282,%f283,%f284};
+	mul.rn.f16x2 %r1057, %r1054, %r1045;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3543, %r3544, %r3545, %r3546}, [%rd193+12288];
+	prmt.b32 	%r1061, %r3557, %r3465, %r3464;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r934,%r999,%r940,%r1005}, {%r3543,%r3544}, {%f305,%f306,%f307,%f308};
+	sub.rn.f16x2 %r1060, %r1061, %r3334;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1064,%r1129,%r1070,%r1135}, {%r3543,%r3544}, {%f313,%f314,%f315,%f316};
+	mul.rn.f16x2 %r1063, %r1060, %r1045;
 	// end inline asm
+	prmt.b32 	%r1067, %r3557, %r3465, %r3466;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r946,%r1011,%r952,%r1017}, {%r3545,%r3546}, {%f305,%f306,%f307,%f308};
+	sub.rn.f16x2 %r1066, %r1067, %r3334;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1076,%r1141,%r1082,%r1147}, {%r3545,%r3546}, {%f313,%f314,%f315,%f316};
+	mul.rn.f16x2 %r1069, %r1066, %r1045;
 	// end inline asm
-	ld.shared.u32 	%r1247, [%rd159];
-	ld.shared.u32 	%r1248, [%rd159+4];
+	ld.shared.u32 	%r1073, [%rd215+32];
+	ld.shared.u32 	%r1074, [%rd215+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r1246, %r1247, %r1248, %r3049;
+	shf.r.wrap.b32 %r1072, %r1073, %r1074, %r3231;
 	// end inline asm
-	ld.shared.u32 	%r1251, [%rd159+4];
-	ld.shared.u32 	%r1252, [%rd159+8];
+	ld.shared.u32 	%r1077, [%rd215+36];
+	ld.shared.u32 	%r1078, [%rd215+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1250, %r1251, %r1252, %r3049;
+	shf.r.wrap.b32 %r1076, %r1077, %r1078, %r3231;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1254, %r1246, %r1246, %r3236;
+	shf.r.wrap.b32 %r1080, %r1072, %r1072, %r2948;
 	// end inline asm
-	and.b32  	%r3547, %r1254, 252645135;
+	and.b32  	%r3561, %r1080, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1258, %r1250, %r1250, %r3236;
+	shf.r.wrap.b32 %r1084, %r1076, %r1076, %r2948;
 	// end inline asm
-	and.b32  	%r3548, %r1258, 252645135;
-	ld.shared.u32 	%r1263, [%rd159+128];
-	ld.shared.u32 	%r1264, [%rd159+132];
+	and.b32  	%r3562, %r1084, 252645135;
+	ld.shared.u32 	%r1089, [%rd215+128];
+	ld.shared.u32 	%r1090, [%rd215+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r1262, %r1263, %r1264, %r3049;
+	shf.r.wrap.b32 %r1088, %r1089, %r1090, %r3231;
 	// end inline asm
-	ld.shared.u32 	%r1267, [%rd159+132];
-	ld.shared.u32 	%r1268, [%rd159+136];
+	ld.shared.u32 	%r1093, [%rd215+132];
+	ld.shared.u32 	%r1094, [%rd215+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r1266, %r1267, %r1268, %r3049;
+	shf.r.wrap.b32 %r1092, %r1093, %r1094, %r3231;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1270, %r1262, %r1262, %r2896;
+	shf.r.wrap.b32 %r1096, %r1088, %r1088, %r2592;
 	// end inline asm
-	and.b32  	%r3549, %r1270, 808464432;
+	and.b32  	%r3563, %r1096, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r1274, %r1266, %r1266, %r2896;
+	shf.r.wrap.b32 %r1100, %r1092, %r1092, %r2592;
 	// end inline asm
-	and.b32  	%r3550, %r1274, 808464432;
-	or.b32  	%r3551, %r3549, %r3547;
-	or.b32  	%r3552, %r3550, %r3548;
-	ld.shared.u16 	%r1282, [%rd161];
-	or.b32  	%r3553, %r3407, 196;
-	add.s32 	%r3554, %r3394, %r3553;
-	cvt.u64.u32 	%rd194, %r3554;
-	add.s64 	%rd195, %rd158, %rd194;
-	ld.shared.u8 	%r3555, [%rd195];
-	xor.b32  	%r3556, %r3555, 128;
-	prmt.b32 	%r1279, %r3556, %r3413, %r3412;
+	and.b32  	%r3564, %r1100, 808464432;
+	or.b32  	%r3565, %r3563, %r3561;
+	or.b32  	%r3566, %r3564, %r3562;
+	ld.shared.u16 	%r1108, [%rd217];
+	add.s32 	%r3567, %r3486, %r3548;
+	cvt.u64.u32 	%rd232, %r3567;
+	add.s64 	%rd233, %rd202, %rd232;
+	ld.shared.u8 	%r3568, [%rd233];
+	xor.b32  	%r3569, %r3568, 128;
+	prmt.b32 	%r1105, %r3569, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r1278, %r1279, %r3255;
+	sub.rn.f16x2 %r1104, %r1105, %r3307;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1281, %r1282, %r1278;
+	mul.rn.f16x2 %r1107, %r1108, %r1104;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1281; mov.b32 %r1284, {a, a}; mov.b32 %r1285, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1107; mov.b32 %r1110, {a, a}; mov.b32 %r1111, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1288, %r3551, %r3413, %r3412;
+	prmt.b32 	%r1114, %r3565, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r1287, %r1288, %r3282;
+	sub.rn.f16x2 %r1113, %r1114, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1290, %r1287, %r1284;
+	mul.rn.f16x2 %r1116, %r1113, %r1110;
 	// end inline asm
-	prmt.b32 	%r1294, %r3551, %r3413, %r3414;
+	prmt.b32 	%r1120, %r3565, %r3465, %r3466;
 	// begin inline asm
-	sub.rn.f16x2 %r1293, %r1294, %r3282;
+	sub.rn.f16x2 %r1119, %r1120, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1296, %r1293, %r1284;
+	mul.rn.f16x2 %r1122, %r1119, %r1110;
 	// end inline asm
-	prmt.b32 	%r1300, %r3552, %r3413, %r3412;
+	prmt.b32 	%r1126, %r3566, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r1299, %r1300, %r3282;
+	sub.rn.f16x2 %r1125, %r1126, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1302, %r1299, %r1284;
+	mul.rn.f16x2 %r1128, %r1125, %r1110;
 	// end inline asm
-	prmt.b32 	%r1306, %r3552, %r3413, %r3414;
+	prmt.b32 	%r1132, %r3566, %r3465, %r3466;
 	// begin inline asm
-	sub.rn.f16x2 %r1305, %r1306, %r3282;
+	sub.rn.f16x2 %r1131, %r1132, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1308, %r1305, %r1284;
+	mul.rn.f16x2 %r1134, %r1131, %r1110;
 	// end inline asm
-	ld.shared.u32 	%r1312, [%rd165];
-	ld.shared.u32 	%r1313, [%rd165+4];
+	ld.shared.u32 	%r1138, [%rd221+32];
+	ld.shared.u32 	%r1139, [%rd221+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r1311, %r1312, %r1313, %r3114;
+	shf.r.wrap.b32 %r1137, %r1138, %r1139, %r3296;
 	// end inline asm
-	ld.shared.u32 	%r1316, [%rd165+4];
-	ld.shared.u32 	%r1317, [%rd165+8];
+	ld.shared.u32 	%r1142, [%rd221+36];
+	ld.shared.u32 	%r1143, [%rd221+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1315, %r1316, %r1317, %r3114;
+	shf.r.wrap.b32 %r1141, %r1142, %r1143, %r3296;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1319, %r1311, %r1311, %r3236;
+	shf.r.wrap.b32 %r1145, %r1137, %r1137, %r2948;
 	// end inline asm
-	and.b32  	%r3557, %r1319, 252645135;
+	and.b32  	%r3570, %r1145, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1323, %r1315, %r1315, %r3236;
+	shf.r.wrap.b32 %r1149, %r1141, %r1141, %r2948;
 	// end inline asm
-	and.b32  	%r3558, %r1323, 252645135;
-	ld.shared.u32 	%r1328, [%rd165+128];
-	ld.shared.u32 	%r1329, [%rd165+132];
+	and.b32  	%r3571, %r1149, 252645135;
+	ld.shared.u32 	%r1154, [%rd221+128];
+	ld.shared.u32 	%r1155, [%rd221+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r1327, %r1328, %r1329, %r3114;
+	shf.r.wrap.b32 %r1153, %r1154, %r1155, %r3296;
 	// end inline asm
-	ld.shared.u32 	%r1332, [%rd165+132];
-	ld.shared.u32 	%r1333, [%rd165+136];
+	ld.shared.u32 	%r1158, [%rd221+132];
+	ld.shared.u32 	%r1159, [%rd221+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r1331, %r1332, %r1333, %r3114;
+	shf.r.wrap.b32 %r1157, %r1158, %r1159, %r3296;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1335, %r1327, %r1327, %r2896;
+	shf.r.wrap.b32 %r1161, %r1153, %r1153, %r2592;
 	// end inline asm
-	and.b32  	%r3559, %r1335, 808464432;
+	and.b32  	%r3572, %r1161, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r1339, %r1331, %r1331, %r2896;
+	shf.r.wrap.b32 %r1165, %r1157, %r1157, %r2592;
 	// end inline asm
-	and.b32  	%r3560, %r1339, 808464432;
-	or.b32  	%r3561, %r3559, %r3557;
-	or.b32  	%r3562, %r3560, %r3558;
-	ld.shared.u16 	%r1347, [%rd167];
-	add.s32 	%r3563, %r3418, %r3553;
-	cvt.u64.u32 	%rd196, %r3563;
-	add.s64 	%rd197, %rd158, %rd196;
-	ld.shared.u8 	%r3564, [%rd197];
-	xor.b32  	%r3565, %r3564, 128;
-	prmt.b32 	%r1344, %r3565, %r3413, %r3412;
+	and.b32  	%r3573, %r1165, 808464432;
+	or.b32  	%r3574, %r3572, %r3570;
+	or.b32  	%r3575, %r3573, %r3571;
+	ld.shared.u16 	%r1173, [%rd223];
+	add.s32 	%r3576, %r3502, %r3548;
+	cvt.u64.u32 	%rd234, %r3576;
+	add.s64 	%rd235, %rd202, %rd234;
+	ld.shared.u8 	%r3577, [%rd235];
+	xor.b32  	%r3578, %r3577, 128;
+	prmt.b32 	%r1170, %r3578, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r1343, %r1344, %r3255;
+	sub.rn.f16x2 %r1169, %r1170, %r3307;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1346, %r1347, %r1343;
+	mul.rn.f16x2 %r1172, %r1173, %r1169;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1346; mov.b32 %r1349, {a, a}; mov.b32 %r1350, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1172; mov.b32 %r1175, {a, a}; mov.b32 %r1176, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1353, %r3561, %r3413, %r3412;
+	prmt.b32 	%r1179, %r3574, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r1352, %r1353, %r3282;
+	sub.rn.f16x2 %r1178, %r1179, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1355, %r1352, %r1349;
+	mul.rn.f16x2 %r1181, %r1178, %r1175;
 	// end inline asm
-	prmt.b32 	%r1359, %r3561, %r3413, %r3414;
+	prmt.b32 	%r1185, %r3574, %r3465, %r3466;
 	// begin inline asm
-	sub.rn.f16x2 %r1358, %r1359, %r3282;
+	sub.rn.f16x2 %r1184, %r1185, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1361, %r1358, %r1349;
+	mul.rn.f16x2 %r1187, %r1184, %r1175;
 	// end inline asm
-	prmt.b32 	%r1365, %r3562, %r3413, %r3412;
+	prmt.b32 	%r1191, %r3575, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r1364, %r1365, %r3282;
+	sub.rn.f16x2 %r1190, %r1191, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1367, %r1364, %r1349;
+	mul.rn.f16x2 %r1193, %r1190, %r1175;
 	// end inline asm
-	prmt.b32 	%r1371, %r3562, %r3413, %r3414;
+	prmt.b32 	%r1197, %r3575, %r3465, %r3466;
 	// begin inline asm
-	sub.rn.f16x2 %r1370, %r1371, %r3282;
+	sub.rn.f16x2 %r1196, %r1197, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1373, %r1370, %r1349;
+	mul.rn.f16x2 %r1199, %r1196, %r1175;
 	// end inline asm
-	ld.shared.u32 	%r1377, [%rd171];
-	ld.shared.u32 	%r1378, [%rd171+4];
+	or.b32  	%r3579, %r3447, 4;
+	xor.b32  	%r3580, %r3579, %r3522;
+	shl.b32 	%r3581, %r3580, 4;
+	or.b32  	%r3582, %r3520, %r3581;
+	cvt.u64.u32 	%rd236, %r3582;
+	add.s64 	%rd237, %rd202, %rd236;
+	ld.shared.v4.u32 	{%r3583, %r3584, %r3585, %r3586}, [%rd237];
 	// begin inline asm
-	shf.r.wrap.b32 %r1376, %r1377, %r1378, %r3179;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r986,%r1051,%r992,%r1057}, {%r3583,%r3584}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.u32 	%r1381, [%rd171+4];
-	ld.shared.u32 	%r1382, [%rd171+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1380, %r1381, %r1382, %r3179;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1116,%r1181,%r1122,%r1187}, {%r3583,%r3584}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1384, %r1376, %r1376, %r3236;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r998,%r1063,%r1004,%r1069}, {%r3585,%r3586}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	and.b32  	%r3566, %r1384, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1388, %r1380, %r1380, %r3236;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1128,%r1193,%r1134,%r1199}, {%r3585,%r3586}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	and.b32  	%r3567, %r1388, 252645135;
-	ld.shared.u32 	%r1393, [%rd171+128];
-	ld.shared.u32 	%r1394, [%rd171+132];
+	ld.shared.v4.u32 	{%r3587, %r3588, %r3589, %r3590}, [%rd237+4096];
 	// begin inline asm
-	shf.r.wrap.b32 %r1392, %r1393, %r1394, %r3179;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r986,%r1051,%r992,%r1057}, {%r3587,%r3588}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.u32 	%r1397, [%rd171+132];
-	ld.shared.u32 	%r1398, [%rd171+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r1396, %r1397, %r1398, %r3179;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1116,%r1181,%r1122,%r1187}, {%r3587,%r3588}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1400, %r1392, %r1392, %r2896;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r998,%r1063,%r1004,%r1069}, {%r3589,%r3590}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	and.b32  	%r3568, %r1400, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r1404, %r1396, %r1396, %r2896;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1128,%r1193,%r1134,%r1199}, {%r3589,%r3590}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	and.b32  	%r3569, %r1404, 808464432;
-	or.b32  	%r3570, %r3568, %r3566;
-	or.b32  	%r3571, %r3569, %r3567;
-	ld.shared.u16 	%r1412, [%rd173];
-	add.s32 	%r3572, %r3434, %r3553;
-	cvt.u64.u32 	%rd198, %r3572;
-	add.s64 	%rd199, %rd158, %rd198;
-	ld.shared.u8 	%r3573, [%rd199];
-	xor.b32  	%r3574, %r3573, 128;
-	prmt.b32 	%r1409, %r3574, %r3413, %r3412;
+	ld.shared.v4.u32 	{%r3591, %r3592, %r3593, %r3594}, [%rd237+8192];
 	// begin inline asm
-	sub.rn.f16x2 %r1408, %r1409, %r3255;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r986,%r1051,%r992,%r1057}, {%r3591,%r3592}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1411, %r1412, %r1408;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1116,%r1181,%r1122,%r1187}, {%r3591,%r3592}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1411; mov.b32 %r1414, {a, a}; mov.b32 %r1415, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r998,%r1063,%r1004,%r1069}, {%r3593,%r3594}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r1418, %r3570, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r1417, %r1418, %r3282;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1128,%r1193,%r1134,%r1199}, {%r3593,%r3594}, {%f289,%f290,%f291,%f292};
 	// end inline asm
+	ld.shared.v4.u32 	{%r3595, %r3596, %r3597, %r3598}, [%rd237+12288];
 	// begin inline asm
-	mul.rn.f16x2 %r1420, %r1417, %r1414;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r986,%r1051,%r992,%r1057}, {%r3595,%r3596}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	prmt.b32 	%r1424, %r3570, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r1423, %r1424, %r3282;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1116,%r1181,%r1122,%r1187}, {%r3595,%r3596}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1426, %r1423, %r1414;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r998,%r1063,%r1004,%r1069}, {%r3597,%r3598}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	prmt.b32 	%r1430, %r3571, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r1429, %r1430, %r3282;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1128,%r1193,%r1134,%r1199}, {%r3597,%r3598}, {%f321,%f322,%f323,%f324};
 	// end inline asm
+	ld.shared.u32 	%r1299, [%rd203];
+	ld.shared.u32 	%r1300, [%rd203+4];
 	// begin inline asm
-	mul.rn.f16x2 %r1432, %r1429, %r1414;
+	shf.r.wrap.b32 %r1298, %r1299, %r1300, %r3101;
 	// end inline asm
-	prmt.b32 	%r1436, %r3571, %r3413, %r3414;
+	ld.shared.u32 	%r1303, [%rd203+4];
+	ld.shared.u32 	%r1304, [%rd203+8];
 	// begin inline asm
-	sub.rn.f16x2 %r1435, %r1436, %r3282;
+	shf.r.wrap.b32 %r1302, %r1303, %r1304, %r3101;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1438, %r1435, %r1414;
+	shf.r.wrap.b32 %r1306, %r1298, %r1298, %r3288;
 	// end inline asm
-	ld.shared.u32 	%r1442, [%rd177];
-	ld.shared.u32 	%r1443, [%rd177+4];
+	and.b32  	%r3599, %r1306, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1441, %r1442, %r1443, %r3244;
+	shf.r.wrap.b32 %r1310, %r1302, %r1302, %r3288;
 	// end inline asm
-	ld.shared.u32 	%r1446, [%rd177+4];
-	ld.shared.u32 	%r1447, [%rd177+8];
+	and.b32  	%r3600, %r1310, 252645135;
+	ld.shared.u32 	%r1315, [%rd203+128];
+	ld.shared.u32 	%r1316, [%rd203+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r1445, %r1446, %r1447, %r3244;
+	shf.r.wrap.b32 %r1314, %r1315, %r1316, %r3101;
 	// end inline asm
+	ld.shared.u32 	%r1319, [%rd203+132];
+	ld.shared.u32 	%r1320, [%rd203+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r1449, %r1441, %r1441, %r3236;
+	shf.r.wrap.b32 %r1318, %r1319, %r1320, %r3101;
 	// end inline asm
-	and.b32  	%r3575, %r1449, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1453, %r1445, %r1445, %r3236;
+	shf.r.wrap.b32 %r1322, %r1314, %r1314, %r2948;
 	// end inline asm
-	and.b32  	%r3576, %r1453, 252645135;
-	ld.shared.u32 	%r1458, [%rd177+128];
-	ld.shared.u32 	%r1459, [%rd177+132];
+	and.b32  	%r3601, %r1322, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r1457, %r1458, %r1459, %r3244;
+	shf.r.wrap.b32 %r1326, %r1318, %r1318, %r2948;
 	// end inline asm
-	ld.shared.u32 	%r1462, [%rd177+132];
-	ld.shared.u32 	%r1463, [%rd177+136];
+	and.b32  	%r3602, %r1326, 808464432;
+	or.b32  	%r3603, %r3601, %r3599;
+	or.b32  	%r3604, %r3602, %r3600;
+	ld.shared.u16 	%r1334, [%rd205];
+	or.b32  	%r3605, %r3459, 196;
+	add.s32 	%r3606, %r3446, %r3605;
+	cvt.u64.u32 	%rd238, %r3606;
+	add.s64 	%rd239, %rd202, %rd238;
+	ld.shared.u8 	%r3607, [%rd239];
+	xor.b32  	%r3608, %r3607, 128;
+	prmt.b32 	%r1331, %r3608, %r3465, %r3464;
 	// begin inline asm
-	shf.r.wrap.b32 %r1461, %r1462, %r1463, %r3244;
+	sub.rn.f16x2 %r1330, %r1331, %r3307;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1465, %r1457, %r1457, %r2896;
+	mul.rn.f16x2 %r1333, %r1334, %r1330;
 	// end inline asm
-	and.b32  	%r3577, %r1465, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r1469, %r1461, %r1461, %r2896;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1333; mov.b32 %r1336, {a, a}; mov.b32 %r1337, {b, b};}
 	// end inline asm
-	and.b32  	%r3578, %r1469, 808464432;
-	or.b32  	%r3579, %r3577, %r3575;
-	or.b32  	%r3580, %r3578, %r3576;
-	ld.shared.u16 	%r1477, [%rd179];
-	add.s32 	%r3581, %r3450, %r3553;
-	cvt.u64.u32 	%rd200, %r3581;
-	add.s64 	%rd201, %rd158, %rd200;
-	ld.shared.u8 	%r3582, [%rd201];
-	xor.b32  	%r3583, %r3582, 128;
-	prmt.b32 	%r1474, %r3583, %r3413, %r3412;
+	prmt.b32 	%r1340, %r3603, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r1473, %r1474, %r3255;
+	sub.rn.f16x2 %r1339, %r1340, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1476, %r1477, %r1473;
+	mul.rn.f16x2 %r1342, %r1339, %r1336;
 	// end inline asm
+	prmt.b32 	%r1346, %r3603, %r3465, %r3466;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1476; mov.b32 %r1479, {a, a}; mov.b32 %r1480, {b, b};}
+	sub.rn.f16x2 %r1345, %r1346, %r3334;
 	// end inline asm
-	prmt.b32 	%r1483, %r3579, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r1482, %r1483, %r3282;
+	mul.rn.f16x2 %r1348, %r1345, %r1336;
 	// end inline asm
+	prmt.b32 	%r1352, %r3604, %r3465, %r3464;
 	// begin inline asm
-	mul.rn.f16x2 %r1485, %r1482, %r1479;
+	sub.rn.f16x2 %r1351, %r1352, %r3334;
 	// end inline asm
-	prmt.b32 	%r1489, %r3579, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r1488, %r1489, %r3282;
+	mul.rn.f16x2 %r1354, %r1351, %r1336;
 	// end inline asm
+	prmt.b32 	%r1358, %r3604, %r3465, %r3466;
 	// begin inline asm
-	mul.rn.f16x2 %r1491, %r1488, %r1479;
+	sub.rn.f16x2 %r1357, %r1358, %r3334;
 	// end inline asm
-	prmt.b32 	%r1495, %r3580, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r1494, %r1495, %r3282;
+	mul.rn.f16x2 %r1360, %r1357, %r1336;
 	// end inline asm
+	ld.shared.u32 	%r1364, [%rd209];
+	ld.shared.u32 	%r1365, [%rd209+4];
 	// begin inline asm
-	mul.rn.f16x2 %r1497, %r1494, %r1479;
+	shf.r.wrap.b32 %r1363, %r1364, %r1365, %r3166;
 	// end inline asm
-	prmt.b32 	%r1501, %r3580, %r3413, %r3414;
+	ld.shared.u32 	%r1368, [%rd209+4];
+	ld.shared.u32 	%r1369, [%rd209+8];
 	// begin inline asm
-	sub.rn.f16x2 %r1500, %r1501, %r3282;
+	shf.r.wrap.b32 %r1367, %r1368, %r1369, %r3166;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1503, %r1500, %r1479;
+	shf.r.wrap.b32 %r1371, %r1363, %r1363, %r3288;
 	// end inline asm
-	or.b32  	%r3584, %r3473, 128;
-	cvt.u64.u32 	%rd202, %r3584;
-	add.s64 	%rd203, %rd158, %rd202;
-	ld.shared.v4.u32 	{%r3585, %r3586, %r3587, %r3588}, [%rd203];
+	and.b32  	%r3609, %r1371, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1290,%r1355,%r1296,%r1361}, {%r3585,%r3586}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r1375, %r1367, %r1367, %r3288;
 	// end inline asm
+	and.b32  	%r3610, %r1375, 252645135;
+	ld.shared.u32 	%r1380, [%rd209+128];
+	ld.shared.u32 	%r1381, [%rd209+132];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1420,%r1485,%r1426,%r1491}, {%r3585,%r3586}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r1379, %r1380, %r1381, %r3166;
 	// end inline asm
+	ld.shared.u32 	%r1384, [%rd209+132];
+	ld.shared.u32 	%r1385, [%rd209+136];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1302,%r1367,%r1308,%r1373}, {%r3587,%r3588}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r1383, %r1384, %r1385, %r3166;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1432,%r1497,%r1438,%r1503}, {%r3587,%r3588}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r1387, %r1379, %r1379, %r2948;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3589, %r3590, %r3591, %r3592}, [%rd203+4096];
+	and.b32  	%r3611, %r1387, 808464432;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1290,%r1355,%r1296,%r1361}, {%r3589,%r3590}, {%f241,%f242,%f243,%f244};
+	shf.r.wrap.b32 %r1391, %r1383, %r1383, %r2948;
 	// end inline asm
+	and.b32  	%r3612, %r1391, 808464432;
+	or.b32  	%r3613, %r3611, %r3609;
+	or.b32  	%r3614, %r3612, %r3610;
+	ld.shared.u16 	%r1399, [%rd211];
+	add.s32 	%r3615, %r3470, %r3605;
+	cvt.u64.u32 	%rd240, %r3615;
+	add.s64 	%rd241, %rd202, %rd240;
+	ld.shared.u8 	%r3616, [%rd241];
+	xor.b32  	%r3617, %r3616, 128;
+	prmt.b32 	%r1396, %r3617, %r3465, %r3464;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1420,%r1485,%r1426,%r1491}, {%r3589,%r3590}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r1395, %r1396, %r3307;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1302,%r1367,%r1308,%r1373}, {%r3591,%r3592}, {%f241,%f242,%f243,%f244};
+	mul.rn.f16x2 %r1398, %r1399, %r1395;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1432,%r1497,%r1438,%r1503}, {%r3591,%r3592}, {%f249,%f250,%f251,%f252};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1398; mov.b32 %r1401, {a, a}; mov.b32 %r1402, {b, b};}
 	// end inline asm
-	ld.shared.v4.u32 	{%r3593, %r3594, %r3595, %r3596}, [%rd203+8192];
+	prmt.b32 	%r1405, %r3613, %r3465, %r3464;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1290,%r1355,%r1296,%r1361}, {%r3593,%r3594}, {%f273,%f274,%f275,%f276};
+	sub.rn.f16x2 %r1404, %r1405, %r3334;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1420,%r1485,%r1426,%r1491}, {%r3593,%r3594}, {%f281,%f282,%f283,%f284};
+	mul.rn.f16x2 %r1407, %r1404, %r1401;
 	// end inline asm
+	prmt.b32 	%r1411, %r3613, %r3465, %r3466;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1302,%r1367,%r1308,%r1373}, {%r3595,%r3596}, {%f273,%f274,%f275,%f276};
+	sub.rn.f16x2 %r1410, %r1411, %r3334;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1432,%r1497,%r1438,%r1503}, {%r3595,%r3596}, {%f281,%f282,%f283,%f284};
+	mul.rn.f16x2 %r1413, %r1410, %r1401;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3597, %r3598, %r3599, %r3600}, [%rd203+12288];
+	prmt.b32 	%r1417, %r3614, %r3465, %r3464;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1290,%r1355,%r1296,%r1361}, {%r3597,%r3598}, {%f305,%f306,%f307,%f308};
+	sub.rn.f16x2 %r1416, %r1417, %r3334;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1420,%r1485,%r1426,%r1491}, {%r3597,%r3598}, {%f313,%f314,%f315,%f316};
+	mul.rn.f16x2 %r1419, %r1416, %r1401;
 	// end inline asm
+	prmt.b32 	%r1423, %r3614, %r3465, %r3466;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1302,%r1367,%r1308,%r1373}, {%r3599,%r3600}, {%f305,%f306,%f307,%f308};
+	sub.rn.f16x2 %r1422, %r1423, %r3334;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1432,%r1497,%r1438,%r1503}, {%r3599,%r3600}, {%f313,%f314,%f315,%f316};
+	mul.rn.f16x2 %r1425, %r1422, %r1401;
 	// end inline asm
-	ld.shared.u32 	%r1603, [%rd159+32];
-	ld.shared.u32 	%r1604, [%rd159+36];
+	ld.shared.u32 	%r1429, [%rd215];
+	ld.shared.u32 	%r1430, [%rd215+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1602, %r1603, %r1604, %r3049;
+	shf.r.wrap.b32 %r1428, %r1429, %r1430, %r3231;
 	// end inline asm
-	ld.shared.u32 	%r1607, [%rd159+36];
-	ld.shared.u32 	%r1608, [%rd159+40];
+	ld.shared.u32 	%r1433, [%rd215+4];
+	ld.shared.u32 	%r1434, [%rd215+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1606, %r1607, %r1608, %r3049;
+	shf.r.wrap.b32 %r1432, %r1433, %r1434, %r3231;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1610, %r1602, %r1602, %r3236;
+	shf.r.wrap.b32 %r1436, %r1428, %r1428, %r3288;
 	// end inline asm
-	and.b32  	%r3601, %r1610, 252645135;
+	and.b32  	%r3618, %r1436, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1614, %r1606, %r1606, %r3236;
+	shf.r.wrap.b32 %r1440, %r1432, %r1432, %r3288;
 	// end inline asm
-	and.b32  	%r3602, %r1614, 252645135;
-	ld.shared.u32 	%r1619, [%rd159+128];
-	ld.shared.u32 	%r1620, [%rd159+132];
+	and.b32  	%r3619, %r1440, 252645135;
+	ld.shared.u32 	%r1445, [%rd215+128];
+	ld.shared.u32 	%r1446, [%rd215+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r1618, %r1619, %r1620, %r3049;
+	shf.r.wrap.b32 %r1444, %r1445, %r1446, %r3231;
 	// end inline asm
-	ld.shared.u32 	%r1623, [%rd159+132];
-	ld.shared.u32 	%r1624, [%rd159+136];
+	ld.shared.u32 	%r1449, [%rd215+132];
+	ld.shared.u32 	%r1450, [%rd215+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r1622, %r1623, %r1624, %r3049;
+	shf.r.wrap.b32 %r1448, %r1449, %r1450, %r3231;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1626, %r1618, %r1618, %r3252;
+	shf.r.wrap.b32 %r1452, %r1444, %r1444, %r2948;
 	// end inline asm
-	and.b32  	%r3603, %r1626, 808464432;
+	and.b32  	%r3620, %r1452, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r1630, %r1622, %r1622, %r3252;
+	shf.r.wrap.b32 %r1456, %r1448, %r1448, %r2948;
 	// end inline asm
-	and.b32  	%r3604, %r1630, 808464432;
-	or.b32  	%r3605, %r3603, %r3601;
-	or.b32  	%r3606, %r3604, %r3602;
-	ld.shared.u16 	%r1638, [%rd161];
-	or.b32  	%r3607, %r3407, 198;
-	add.s32 	%r3608, %r3394, %r3607;
-	cvt.u64.u32 	%rd204, %r3608;
-	add.s64 	%rd205, %rd158, %rd204;
-	ld.shared.u8 	%r3609, [%rd205];
-	xor.b32  	%r3610, %r3609, 128;
-	prmt.b32 	%r1635, %r3610, %r3413, %r3412;
+	and.b32  	%r3621, %r1456, 808464432;
+	or.b32  	%r3622, %r3620, %r3618;
+	or.b32  	%r3623, %r3621, %r3619;
+	ld.shared.u16 	%r1464, [%rd217];
+	add.s32 	%r3624, %r3486, %r3605;
+	cvt.u64.u32 	%rd242, %r3624;
+	add.s64 	%rd243, %rd202, %rd242;
+	ld.shared.u8 	%r3625, [%rd243];
+	xor.b32  	%r3626, %r3625, 128;
+	prmt.b32 	%r1461, %r3626, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r1634, %r1635, %r3255;
+	sub.rn.f16x2 %r1460, %r1461, %r3307;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1637, %r1638, %r1634;
+	mul.rn.f16x2 %r1463, %r1464, %r1460;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1637; mov.b32 %r1640, {a, a}; mov.b32 %r1641, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1463; mov.b32 %r1466, {a, a}; mov.b32 %r1467, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1644, %r3605, %r3413, %r3412;
+	prmt.b32 	%r1470, %r3622, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r1643, %r1644, %r3282;
+	sub.rn.f16x2 %r1469, %r1470, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1646, %r1643, %r1640;
+	mul.rn.f16x2 %r1472, %r1469, %r1466;
 	// end inline asm
-	prmt.b32 	%r1650, %r3605, %r3413, %r3414;
+	prmt.b32 	%r1476, %r3622, %r3465, %r3466;
 	// begin inline asm
-	sub.rn.f16x2 %r1649, %r1650, %r3282;
+	sub.rn.f16x2 %r1475, %r1476, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1652, %r1649, %r1640;
+	mul.rn.f16x2 %r1478, %r1475, %r1466;
 	// end inline asm
-	prmt.b32 	%r1656, %r3606, %r3413, %r3412;
+	prmt.b32 	%r1482, %r3623, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r1655, %r1656, %r3282;
+	sub.rn.f16x2 %r1481, %r1482, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1658, %r1655, %r1640;
+	mul.rn.f16x2 %r1484, %r1481, %r1466;
 	// end inline asm
-	prmt.b32 	%r1662, %r3606, %r3413, %r3414;
+	prmt.b32 	%r1488, %r3623, %r3465, %r3466;
 	// begin inline asm
-	sub.rn.f16x2 %r1661, %r1662, %r3282;
+	sub.rn.f16x2 %r1487, %r1488, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1664, %r1661, %r1640;
+	mul.rn.f16x2 %r1490, %r1487, %r1466;
 	// end inline asm
-	ld.shared.u32 	%r1668, [%rd165+32];
-	ld.shared.u32 	%r1669, [%rd165+36];
+	ld.shared.u32 	%r1494, [%rd221];
+	ld.shared.u32 	%r1495, [%rd221+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1667, %r1668, %r1669, %r3114;
+	shf.r.wrap.b32 %r1493, %r1494, %r1495, %r3296;
 	// end inline asm
-	ld.shared.u32 	%r1672, [%rd165+36];
-	ld.shared.u32 	%r1673, [%rd165+40];
+	ld.shared.u32 	%r1498, [%rd221+4];
+	ld.shared.u32 	%r1499, [%rd221+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1671, %r1672, %r1673, %r3114;
+	shf.r.wrap.b32 %r1497, %r1498, %r1499, %r3296;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1675, %r1667, %r1667, %r3236;
+	shf.r.wrap.b32 %r1501, %r1493, %r1493, %r3288;
 	// end inline asm
-	and.b32  	%r3611, %r1675, 252645135;
+	and.b32  	%r3627, %r1501, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1679, %r1671, %r1671, %r3236;
+	shf.r.wrap.b32 %r1505, %r1497, %r1497, %r3288;
 	// end inline asm
-	and.b32  	%r3612, %r1679, 252645135;
-	ld.shared.u32 	%r1684, [%rd165+128];
-	ld.shared.u32 	%r1685, [%rd165+132];
+	and.b32  	%r3628, %r1505, 252645135;
+	ld.shared.u32 	%r1510, [%rd221+128];
+	ld.shared.u32 	%r1511, [%rd221+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r1683, %r1684, %r1685, %r3114;
+	shf.r.wrap.b32 %r1509, %r1510, %r1511, %r3296;
 	// end inline asm
-	ld.shared.u32 	%r1688, [%rd165+132];
-	ld.shared.u32 	%r1689, [%rd165+136];
+	ld.shared.u32 	%r1514, [%rd221+132];
+	ld.shared.u32 	%r1515, [%rd221+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r1687, %r1688, %r1689, %r3114;
+	shf.r.wrap.b32 %r1513, %r1514, %r1515, %r3296;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1691, %r1683, %r1683, %r3252;
+	shf.r.wrap.b32 %r1517, %r1509, %r1509, %r2948;
 	// end inline asm
-	and.b32  	%r3613, %r1691, 808464432;
+	and.b32  	%r3629, %r1517, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r1695, %r1687, %r1687, %r3252;
+	shf.r.wrap.b32 %r1521, %r1513, %r1513, %r2948;
 	// end inline asm
-	and.b32  	%r3614, %r1695, 808464432;
-	or.b32  	%r3615, %r3613, %r3611;
-	or.b32  	%r3616, %r3614, %r3612;
-	ld.shared.u16 	%r1703, [%rd167];
-	add.s32 	%r3617, %r3418, %r3607;
-	cvt.u64.u32 	%rd206, %r3617;
-	add.s64 	%rd207, %rd158, %rd206;
-	ld.shared.u8 	%r3618, [%rd207];
-	xor.b32  	%r3619, %r3618, 128;
-	prmt.b32 	%r1700, %r3619, %r3413, %r3412;
+	and.b32  	%r3630, %r1521, 808464432;
+	or.b32  	%r3631, %r3629, %r3627;
+	or.b32  	%r3632, %r3630, %r3628;
+	ld.shared.u16 	%r1529, [%rd223];
+	add.s32 	%r3633, %r3502, %r3605;
+	cvt.u64.u32 	%rd244, %r3633;
+	add.s64 	%rd245, %rd202, %rd244;
+	ld.shared.u8 	%r3634, [%rd245];
+	xor.b32  	%r3635, %r3634, 128;
+	prmt.b32 	%r1526, %r3635, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r1699, %r1700, %r3255;
+	sub.rn.f16x2 %r1525, %r1526, %r3307;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1702, %r1703, %r1699;
+	mul.rn.f16x2 %r1528, %r1529, %r1525;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1702; mov.b32 %r1705, {a, a}; mov.b32 %r1706, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1528; mov.b32 %r1531, {a, a}; mov.b32 %r1532, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1709, %r3615, %r3413, %r3412;
+	prmt.b32 	%r1535, %r3631, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r1708, %r1709, %r3282;
+	sub.rn.f16x2 %r1534, %r1535, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1711, %r1708, %r1705;
+	mul.rn.f16x2 %r1537, %r1534, %r1531;
 	// end inline asm
-	prmt.b32 	%r1715, %r3615, %r3413, %r3414;
+	prmt.b32 	%r1541, %r3631, %r3465, %r3466;
 	// begin inline asm
-	sub.rn.f16x2 %r1714, %r1715, %r3282;
+	sub.rn.f16x2 %r1540, %r1541, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1717, %r1714, %r1705;
+	mul.rn.f16x2 %r1543, %r1540, %r1531;
 	// end inline asm
-	prmt.b32 	%r1721, %r3616, %r3413, %r3412;
+	prmt.b32 	%r1547, %r3632, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r1720, %r1721, %r3282;
+	sub.rn.f16x2 %r1546, %r1547, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1723, %r1720, %r1705;
+	mul.rn.f16x2 %r1549, %r1546, %r1531;
 	// end inline asm
-	prmt.b32 	%r1727, %r3616, %r3413, %r3414;
+	prmt.b32 	%r1553, %r3632, %r3465, %r3466;
 	// begin inline asm
-	sub.rn.f16x2 %r1726, %r1727, %r3282;
+	sub.rn.f16x2 %r1552, %r1553, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1729, %r1726, %r1705;
+	mul.rn.f16x2 %r1555, %r1552, %r1531;
 	// end inline asm
-	ld.shared.u32 	%r1733, [%rd171+32];
-	ld.shared.u32 	%r1734, [%rd171+36];
+	or.b32  	%r3636, %r3525, 128;
+	cvt.u64.u32 	%rd246, %r3636;
+	add.s64 	%rd247, %rd202, %rd246;
+	ld.shared.v4.u32 	{%r3637, %r3638, %r3639, %r3640}, [%rd247];
 	// begin inline asm
-	shf.r.wrap.b32 %r1732, %r1733, %r1734, %r3179;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1342,%r1407,%r1348,%r1413}, {%r3637,%r3638}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.u32 	%r1737, [%rd171+36];
-	ld.shared.u32 	%r1738, [%rd171+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1736, %r1737, %r1738, %r3179;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1472,%r1537,%r1478,%r1543}, {%r3637,%r3638}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1740, %r1732, %r1732, %r3236;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1354,%r1419,%r1360,%r1425}, {%r3639,%r3640}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	and.b32  	%r3620, %r1740, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1744, %r1736, %r1736, %r3236;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1484,%r1549,%r1490,%r1555}, {%r3639,%r3640}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	and.b32  	%r3621, %r1744, 252645135;
-	ld.shared.u32 	%r1749, [%rd171+128];
-	ld.shared.u32 	%r1750, [%rd171+132];
+	ld.shared.v4.u32 	{%r3641, %r3642, %r3643, %r3644}, [%rd247+4096];
 	// begin inline asm
-	shf.r.wrap.b32 %r1748, %r1749, %r1750, %r3179;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1342,%r1407,%r1348,%r1413}, {%r3641,%r3642}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.u32 	%r1753, [%rd171+132];
-	ld.shared.u32 	%r1754, [%rd171+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r1752, %r1753, %r1754, %r3179;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1472,%r1537,%r1478,%r1543}, {%r3641,%r3642}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1756, %r1748, %r1748, %r3252;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1354,%r1419,%r1360,%r1425}, {%r3643,%r3644}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	and.b32  	%r3622, %r1756, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r1760, %r1752, %r1752, %r3252;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1484,%r1549,%r1490,%r1555}, {%r3643,%r3644}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	and.b32  	%r3623, %r1760, 808464432;
-	or.b32  	%r3624, %r3622, %r3620;
-	or.b32  	%r3625, %r3623, %r3621;
-	ld.shared.u16 	%r1768, [%rd173];
-	add.s32 	%r3626, %r3434, %r3607;
-	cvt.u64.u32 	%rd208, %r3626;
-	add.s64 	%rd209, %rd158, %rd208;
-	ld.shared.u8 	%r3627, [%rd209];
-	xor.b32  	%r3628, %r3627, 128;
-	prmt.b32 	%r1765, %r3628, %r3413, %r3412;
+	ld.shared.v4.u32 	{%r3645, %r3646, %r3647, %r3648}, [%rd247+8192];
 	// begin inline asm
-	sub.rn.f16x2 %r1764, %r1765, %r3255;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1342,%r1407,%r1348,%r1413}, {%r3645,%r3646}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1767, %r1768, %r1764;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1472,%r1537,%r1478,%r1543}, {%r3645,%r3646}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1767; mov.b32 %r1770, {a, a}; mov.b32 %r1771, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1354,%r1419,%r1360,%r1425}, {%r3647,%r3648}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r1774, %r3624, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r1773, %r1774, %r3282;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1484,%r1549,%r1490,%r1555}, {%r3647,%r3648}, {%f289,%f290,%f291,%f292};
 	// end inline asm
+	ld.shared.v4.u32 	{%r3649, %r3650, %r3651, %r3652}, [%rd247+12288];
 	// begin inline asm
-	mul.rn.f16x2 %r1776, %r1773, %r1770;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1342,%r1407,%r1348,%r1413}, {%r3649,%r3650}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	prmt.b32 	%r1780, %r3624, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r1779, %r1780, %r3282;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1472,%r1537,%r1478,%r1543}, {%r3649,%r3650}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1782, %r1779, %r1770;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1354,%r1419,%r1360,%r1425}, {%r3651,%r3652}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	prmt.b32 	%r1786, %r3625, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r1785, %r1786, %r3282;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1484,%r1549,%r1490,%r1555}, {%r3651,%r3652}, {%f321,%f322,%f323,%f324};
 	// end inline asm
+	ld.shared.u32 	%r1655, [%rd203+32];
+	ld.shared.u32 	%r1656, [%rd203+36];
 	// begin inline asm
-	mul.rn.f16x2 %r1788, %r1785, %r1770;
+	shf.r.wrap.b32 %r1654, %r1655, %r1656, %r3101;
 	// end inline asm
-	prmt.b32 	%r1792, %r3625, %r3413, %r3414;
+	ld.shared.u32 	%r1659, [%rd203+36];
+	ld.shared.u32 	%r1660, [%rd203+40];
 	// begin inline asm
-	sub.rn.f16x2 %r1791, %r1792, %r3282;
+	shf.r.wrap.b32 %r1658, %r1659, %r1660, %r3101;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1794, %r1791, %r1770;
+	shf.r.wrap.b32 %r1662, %r1654, %r1654, %r3288;
 	// end inline asm
-	ld.shared.u32 	%r1798, [%rd177+32];
-	ld.shared.u32 	%r1799, [%rd177+36];
+	and.b32  	%r3653, %r1662, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1797, %r1798, %r1799, %r3244;
+	shf.r.wrap.b32 %r1666, %r1658, %r1658, %r3288;
 	// end inline asm
-	ld.shared.u32 	%r1802, [%rd177+36];
-	ld.shared.u32 	%r1803, [%rd177+40];
+	and.b32  	%r3654, %r1666, 252645135;
+	ld.shared.u32 	%r1671, [%rd203+128];
+	ld.shared.u32 	%r1672, [%rd203+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r1801, %r1802, %r1803, %r3244;
+	shf.r.wrap.b32 %r1670, %r1671, %r1672, %r3101;
 	// end inline asm
+	ld.shared.u32 	%r1675, [%rd203+132];
+	ld.shared.u32 	%r1676, [%rd203+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r1805, %r1797, %r1797, %r3236;
+	shf.r.wrap.b32 %r1674, %r1675, %r1676, %r3101;
 	// end inline asm
-	and.b32  	%r3629, %r1805, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1809, %r1801, %r1801, %r3236;
+	shf.r.wrap.b32 %r1678, %r1670, %r1670, %r3304;
 	// end inline asm
-	and.b32  	%r3630, %r1809, 252645135;
-	ld.shared.u32 	%r1814, [%rd177+128];
-	ld.shared.u32 	%r1815, [%rd177+132];
+	and.b32  	%r3655, %r1678, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r1813, %r1814, %r1815, %r3244;
+	shf.r.wrap.b32 %r1682, %r1674, %r1674, %r3304;
 	// end inline asm
-	ld.shared.u32 	%r1818, [%rd177+132];
-	ld.shared.u32 	%r1819, [%rd177+136];
+	and.b32  	%r3656, %r1682, 808464432;
+	or.b32  	%r3657, %r3655, %r3653;
+	or.b32  	%r3658, %r3656, %r3654;
+	ld.shared.u16 	%r1690, [%rd205];
+	or.b32  	%r3659, %r3459, 198;
+	add.s32 	%r3660, %r3446, %r3659;
+	cvt.u64.u32 	%rd248, %r3660;
+	add.s64 	%rd249, %rd202, %rd248;
+	ld.shared.u8 	%r3661, [%rd249];
+	xor.b32  	%r3662, %r3661, 128;
+	prmt.b32 	%r1687, %r3662, %r3465, %r3464;
 	// begin inline asm
-	shf.r.wrap.b32 %r1817, %r1818, %r1819, %r3244;
+	sub.rn.f16x2 %r1686, %r1687, %r3307;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1821, %r1813, %r1813, %r3252;
+	mul.rn.f16x2 %r1689, %r1690, %r1686;
 	// end inline asm
-	and.b32  	%r3631, %r1821, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r1825, %r1817, %r1817, %r3252;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1689; mov.b32 %r1692, {a, a}; mov.b32 %r1693, {b, b};}
 	// end inline asm
-	and.b32  	%r3632, %r1825, 808464432;
-	or.b32  	%r3633, %r3631, %r3629;
-	or.b32  	%r3634, %r3632, %r3630;
-	ld.shared.u16 	%r1833, [%rd179];
-	add.s32 	%r3635, %r3450, %r3607;
-	cvt.u64.u32 	%rd210, %r3635;
-	add.s64 	%rd211, %rd158, %rd210;
-	ld.shared.u8 	%r3636, [%rd211];
-	xor.b32  	%r3637, %r3636, 128;
-	prmt.b32 	%r1830, %r3637, %r3413, %r3412;
+	prmt.b32 	%r1696, %r3657, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r1829, %r1830, %r3255;
+	sub.rn.f16x2 %r1695, %r1696, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1832, %r1833, %r1829;
+	mul.rn.f16x2 %r1698, %r1695, %r1692;
 	// end inline asm
+	prmt.b32 	%r1702, %r3657, %r3465, %r3466;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1832; mov.b32 %r1835, {a, a}; mov.b32 %r1836, {b, b};}
+	sub.rn.f16x2 %r1701, %r1702, %r3334;
 	// end inline asm
-	prmt.b32 	%r1839, %r3633, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r1838, %r1839, %r3282;
+	mul.rn.f16x2 %r1704, %r1701, %r1692;
 	// end inline asm
+	prmt.b32 	%r1708, %r3658, %r3465, %r3464;
 	// begin inline asm
-	mul.rn.f16x2 %r1841, %r1838, %r1835;
+	sub.rn.f16x2 %r1707, %r1708, %r3334;
 	// end inline asm
-	prmt.b32 	%r1845, %r3633, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r1844, %r1845, %r3282;
+	mul.rn.f16x2 %r1710, %r1707, %r1692;
 	// end inline asm
+	prmt.b32 	%r1714, %r3658, %r3465, %r3466;
 	// begin inline asm
-	mul.rn.f16x2 %r1847, %r1844, %r1835;
+	sub.rn.f16x2 %r1713, %r1714, %r3334;
 	// end inline asm
-	prmt.b32 	%r1851, %r3634, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r1850, %r1851, %r3282;
+	mul.rn.f16x2 %r1716, %r1713, %r1692;
 	// end inline asm
+	ld.shared.u32 	%r1720, [%rd209+32];
+	ld.shared.u32 	%r1721, [%rd209+36];
 	// begin inline asm
-	mul.rn.f16x2 %r1853, %r1850, %r1835;
+	shf.r.wrap.b32 %r1719, %r1720, %r1721, %r3166;
 	// end inline asm
-	prmt.b32 	%r1857, %r3634, %r3413, %r3414;
+	ld.shared.u32 	%r1724, [%rd209+36];
+	ld.shared.u32 	%r1725, [%rd209+40];
 	// begin inline asm
-	sub.rn.f16x2 %r1856, %r1857, %r3282;
+	shf.r.wrap.b32 %r1723, %r1724, %r1725, %r3166;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1859, %r1856, %r1835;
+	shf.r.wrap.b32 %r1727, %r1719, %r1719, %r3288;
 	// end inline asm
-	or.b32  	%r3638, %r3395, 12;
-	xor.b32  	%r3639, %r3638, %r3470;
-	shl.b32 	%r3640, %r3639, 4;
-	or.b32  	%r3641, %r3468, %r3640;
-	cvt.u64.u32 	%rd212, %r3641;
-	add.s64 	%rd213, %rd158, %rd212;
-	ld.shared.v4.u32 	{%r3642, %r3643, %r3644, %r3645}, [%rd213];
+	and.b32  	%r3663, %r1727, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1646,%r1711,%r1652,%r1717}, {%r3642,%r3643}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r1731, %r1723, %r1723, %r3288;
 	// end inline asm
+	and.b32  	%r3664, %r1731, 252645135;
+	ld.shared.u32 	%r1736, [%rd209+128];
+	ld.shared.u32 	%r1737, [%rd209+132];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1776,%r1841,%r1782,%r1847}, {%r3642,%r3643}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r1735, %r1736, %r1737, %r3166;
 	// end inline asm
+	ld.shared.u32 	%r1740, [%rd209+132];
+	ld.shared.u32 	%r1741, [%rd209+136];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1658,%r1723,%r1664,%r1729}, {%r3644,%r3645}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r1739, %r1740, %r1741, %r3166;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1788,%r1853,%r1794,%r1859}, {%r3644,%r3645}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r1743, %r1735, %r1735, %r3304;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3646, %r3647, %r3648, %r3649}, [%rd213+4096];
+	and.b32  	%r3665, %r1743, 808464432;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1646,%r1711,%r1652,%r1717}, {%r3646,%r3647}, {%f241,%f242,%f243,%f244};
+	shf.r.wrap.b32 %r1747, %r1739, %r1739, %r3304;
 	// end inline asm
+	and.b32  	%r3666, %r1747, 808464432;
+	or.b32  	%r3667, %r3665, %r3663;
+	or.b32  	%r3668, %r3666, %r3664;
+	ld.shared.u16 	%r1755, [%rd211];
+	add.s32 	%r3669, %r3470, %r3659;
+	cvt.u64.u32 	%rd250, %r3669;
+	add.s64 	%rd251, %rd202, %rd250;
+	ld.shared.u8 	%r3670, [%rd251];
+	xor.b32  	%r3671, %r3670, 128;
+	prmt.b32 	%r1752, %r3671, %r3465, %r3464;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1776,%r1841,%r1782,%r1847}, {%r3646,%r3647}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r1751, %r1752, %r3307;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1658,%r1723,%r1664,%r1729}, {%r3648,%r3649}, {%f241,%f242,%f243,%f244};
+	mul.rn.f16x2 %r1754, %r1755, %r1751;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1788,%r1853,%r1794,%r1859}, {%r3648,%r3649}, {%f249,%f250,%f251,%f252};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1754; mov.b32 %r1757, {a, a}; mov.b32 %r1758, {b, b};}
 	// end inline asm
-	ld.shared.v4.u32 	{%r3650, %r3651, %r3652, %r3653}, [%rd213+8192];
+	prmt.b32 	%r1761, %r3667, %r3465, %r3464;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1646,%r1711,%r1652,%r1717}, {%r3650,%r3651}, {%f273,%f274,%f275,%f276};
+	sub.rn.f16x2 %r1760, %r1761, %r3334;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1776,%r1841,%r1782,%r1847}, {%r3650,%r3651}, {%f281,%f282,%f283,%f284};
+	mul.rn.f16x2 %r1763, %r1760, %r1757;
 	// end inline asm
+	prmt.b32 	%r1767, %r3667, %r3465, %r3466;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1658,%r1723,%r1664,%r1729}, {%r3652,%r3653}, {%f273,%f274,%f275,%f276};
+	sub.rn.f16x2 %r1766, %r1767, %r3334;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1788,%r1853,%r1794,%r1859}, {%r3652,%r3653}, {%f281,%f282,%f283,%f284};
+	mul.rn.f16x2 %r1769, %r1766, %r1757;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3654, %r3655, %r3656, %r3657}, [%rd213+12288];
+	prmt.b32 	%r1773, %r3668, %r3465, %r3464;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1646,%r1711,%r1652,%r1717}, {%r3654,%r3655}, {%f305,%f306,%f307,%f308};
+	sub.rn.f16x2 %r1772, %r1773, %r3334;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1776,%r1841,%r1782,%r1847}, {%r3654,%r3655}, {%f313,%f314,%f315,%f316};
+	mul.rn.f16x2 %r1775, %r1772, %r1757;
 	// end inline asm
+	prmt.b32 	%r1779, %r3668, %r3465, %r3466;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1658,%r1723,%r1664,%r1729}, {%r3656,%r3657}, {%f305,%f306,%f307,%f308};
+	sub.rn.f16x2 %r1778, %r1779, %r3334;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1788,%r1853,%r1794,%r1859}, {%r3656,%r3657}, {%f313,%f314,%f315,%f316};
+	mul.rn.f16x2 %r1781, %r1778, %r1757;
 	// end inline asm
-	ld.shared.u32 	%r1959, [%rd159+64];
-	ld.shared.u32 	%r1960, [%rd159+68];
+	ld.shared.u32 	%r1785, [%rd215+32];
+	ld.shared.u32 	%r1786, [%rd215+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r1958, %r1959, %r1960, %r3049;
+	shf.r.wrap.b32 %r1784, %r1785, %r1786, %r3231;
 	// end inline asm
-	ld.shared.u32 	%r1963, [%rd159+68];
-	ld.shared.u32 	%r1964, [%rd159+72];
+	ld.shared.u32 	%r1789, [%rd215+36];
+	ld.shared.u32 	%r1790, [%rd215+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1962, %r1963, %r1964, %r3049;
+	shf.r.wrap.b32 %r1788, %r1789, %r1790, %r3231;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1966, %r1958, %r1958, %r2896;
+	shf.r.wrap.b32 %r1792, %r1784, %r1784, %r3288;
 	// end inline asm
-	and.b32  	%r3658, %r1966, 252645135;
+	and.b32  	%r3672, %r1792, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1970, %r1962, %r1962, %r2896;
+	shf.r.wrap.b32 %r1796, %r1788, %r1788, %r3288;
 	// end inline asm
-	and.b32  	%r3659, %r1970, 252645135;
-	ld.shared.u32 	%r1975, [%rd159+160];
-	ld.shared.u32 	%r1976, [%rd159+164];
+	and.b32  	%r3673, %r1796, 252645135;
+	ld.shared.u32 	%r1801, [%rd215+128];
+	ld.shared.u32 	%r1802, [%rd215+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r1974, %r1975, %r1976, %r3049;
+	shf.r.wrap.b32 %r1800, %r1801, %r1802, %r3231;
 	// end inline asm
-	ld.shared.u32 	%r1979, [%rd159+164];
-	ld.shared.u32 	%r1980, [%rd159+168];
+	ld.shared.u32 	%r1805, [%rd215+132];
+	ld.shared.u32 	%r1806, [%rd215+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r1978, %r1979, %r1980, %r3049;
+	shf.r.wrap.b32 %r1804, %r1805, %r1806, %r3231;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1982, %r1974, %r1974, %r2184;
+	shf.r.wrap.b32 %r1808, %r1800, %r1800, %r3304;
 	// end inline asm
-	and.b32  	%r3660, %r1982, 808464432;
+	and.b32  	%r3674, %r1808, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r1986, %r1978, %r1978, %r2184;
+	shf.r.wrap.b32 %r1812, %r1804, %r1804, %r3304;
 	// end inline asm
-	and.b32  	%r3661, %r1986, 808464432;
-	or.b32  	%r3662, %r3660, %r3658;
-	or.b32  	%r3663, %r3661, %r3659;
-	ld.shared.u16 	%r1994, [%rd161];
-	or.b32  	%r3664, %r3407, 200;
-	add.s32 	%r3665, %r3394, %r3664;
-	cvt.u64.u32 	%rd214, %r3665;
-	add.s64 	%rd215, %rd158, %rd214;
-	ld.shared.u8 	%r3666, [%rd215];
-	xor.b32  	%r3667, %r3666, 128;
-	prmt.b32 	%r1991, %r3667, %r3413, %r3412;
+	and.b32  	%r3675, %r1812, 808464432;
+	or.b32  	%r3676, %r3674, %r3672;
+	or.b32  	%r3677, %r3675, %r3673;
+	ld.shared.u16 	%r1820, [%rd217];
+	add.s32 	%r3678, %r3486, %r3659;
+	cvt.u64.u32 	%rd252, %r3678;
+	add.s64 	%rd253, %rd202, %rd252;
+	ld.shared.u8 	%r3679, [%rd253];
+	xor.b32  	%r3680, %r3679, 128;
+	prmt.b32 	%r1817, %r3680, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r1990, %r1991, %r3255;
+	sub.rn.f16x2 %r1816, %r1817, %r3307;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1993, %r1994, %r1990;
+	mul.rn.f16x2 %r1819, %r1820, %r1816;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1993; mov.b32 %r1996, {a, a}; mov.b32 %r1997, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1819; mov.b32 %r1822, {a, a}; mov.b32 %r1823, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2000, %r3662, %r3413, %r3412;
+	prmt.b32 	%r1826, %r3676, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r1999, %r2000, %r3282;
+	sub.rn.f16x2 %r1825, %r1826, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2002, %r1999, %r1996;
+	mul.rn.f16x2 %r1828, %r1825, %r1822;
 	// end inline asm
-	prmt.b32 	%r2006, %r3662, %r3413, %r3414;
+	prmt.b32 	%r1832, %r3676, %r3465, %r3466;
 	// begin inline asm
-	sub.rn.f16x2 %r2005, %r2006, %r3282;
+	sub.rn.f16x2 %r1831, %r1832, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2008, %r2005, %r1996;
+	mul.rn.f16x2 %r1834, %r1831, %r1822;
 	// end inline asm
-	prmt.b32 	%r2012, %r3663, %r3413, %r3412;
+	prmt.b32 	%r1838, %r3677, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r2011, %r2012, %r3282;
+	sub.rn.f16x2 %r1837, %r1838, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2014, %r2011, %r1996;
+	mul.rn.f16x2 %r1840, %r1837, %r1822;
 	// end inline asm
-	prmt.b32 	%r2018, %r3663, %r3413, %r3414;
+	prmt.b32 	%r1844, %r3677, %r3465, %r3466;
 	// begin inline asm
-	sub.rn.f16x2 %r2017, %r2018, %r3282;
+	sub.rn.f16x2 %r1843, %r1844, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2020, %r2017, %r1996;
+	mul.rn.f16x2 %r1846, %r1843, %r1822;
 	// end inline asm
-	ld.shared.u32 	%r2024, [%rd165+64];
-	ld.shared.u32 	%r2025, [%rd165+68];
+	ld.shared.u32 	%r1850, [%rd221+32];
+	ld.shared.u32 	%r1851, [%rd221+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r2023, %r2024, %r2025, %r3114;
+	shf.r.wrap.b32 %r1849, %r1850, %r1851, %r3296;
 	// end inline asm
-	ld.shared.u32 	%r2028, [%rd165+68];
-	ld.shared.u32 	%r2029, [%rd165+72];
+	ld.shared.u32 	%r1854, [%rd221+36];
+	ld.shared.u32 	%r1855, [%rd221+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r2027, %r2028, %r2029, %r3114;
+	shf.r.wrap.b32 %r1853, %r1854, %r1855, %r3296;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2031, %r2023, %r2023, %r2896;
+	shf.r.wrap.b32 %r1857, %r1849, %r1849, %r3288;
 	// end inline asm
-	and.b32  	%r3668, %r2031, 252645135;
+	and.b32  	%r3681, %r1857, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2035, %r2027, %r2027, %r2896;
+	shf.r.wrap.b32 %r1861, %r1853, %r1853, %r3288;
 	// end inline asm
-	and.b32  	%r3669, %r2035, 252645135;
-	ld.shared.u32 	%r2040, [%rd165+160];
-	ld.shared.u32 	%r2041, [%rd165+164];
+	and.b32  	%r3682, %r1861, 252645135;
+	ld.shared.u32 	%r1866, [%rd221+128];
+	ld.shared.u32 	%r1867, [%rd221+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r2039, %r2040, %r2041, %r3114;
+	shf.r.wrap.b32 %r1865, %r1866, %r1867, %r3296;
 	// end inline asm
-	ld.shared.u32 	%r2044, [%rd165+164];
-	ld.shared.u32 	%r2045, [%rd165+168];
+	ld.shared.u32 	%r1870, [%rd221+132];
+	ld.shared.u32 	%r1871, [%rd221+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r2043, %r2044, %r2045, %r3114;
+	shf.r.wrap.b32 %r1869, %r1870, %r1871, %r3296;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2047, %r2039, %r2039, %r2184;
+	shf.r.wrap.b32 %r1873, %r1865, %r1865, %r3304;
 	// end inline asm
-	and.b32  	%r3670, %r2047, 808464432;
+	and.b32  	%r3683, %r1873, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r2051, %r2043, %r2043, %r2184;
+	shf.r.wrap.b32 %r1877, %r1869, %r1869, %r3304;
 	// end inline asm
-	and.b32  	%r3671, %r2051, 808464432;
-	or.b32  	%r3672, %r3670, %r3668;
-	or.b32  	%r3673, %r3671, %r3669;
-	ld.shared.u16 	%r2059, [%rd167];
-	add.s32 	%r3674, %r3418, %r3664;
-	cvt.u64.u32 	%rd216, %r3674;
-	add.s64 	%rd217, %rd158, %rd216;
-	ld.shared.u8 	%r3675, [%rd217];
-	xor.b32  	%r3676, %r3675, 128;
-	prmt.b32 	%r2056, %r3676, %r3413, %r3412;
+	and.b32  	%r3684, %r1877, 808464432;
+	or.b32  	%r3685, %r3683, %r3681;
+	or.b32  	%r3686, %r3684, %r3682;
+	ld.shared.u16 	%r1885, [%rd223];
+	add.s32 	%r3687, %r3502, %r3659;
+	cvt.u64.u32 	%rd254, %r3687;
+	add.s64 	%rd255, %rd202, %rd254;
+	ld.shared.u8 	%r3688, [%rd255];
+	xor.b32  	%r3689, %r3688, 128;
+	prmt.b32 	%r1882, %r3689, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r2055, %r2056, %r3255;
+	sub.rn.f16x2 %r1881, %r1882, %r3307;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2058, %r2059, %r2055;
+	mul.rn.f16x2 %r1884, %r1885, %r1881;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2058; mov.b32 %r2061, {a, a}; mov.b32 %r2062, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1884; mov.b32 %r1887, {a, a}; mov.b32 %r1888, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2065, %r3672, %r3413, %r3412;
+	prmt.b32 	%r1891, %r3685, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r2064, %r2065, %r3282;
+	sub.rn.f16x2 %r1890, %r1891, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2067, %r2064, %r2061;
+	mul.rn.f16x2 %r1893, %r1890, %r1887;
 	// end inline asm
-	prmt.b32 	%r2071, %r3672, %r3413, %r3414;
+	prmt.b32 	%r1897, %r3685, %r3465, %r3466;
 	// begin inline asm
-	sub.rn.f16x2 %r2070, %r2071, %r3282;
+	sub.rn.f16x2 %r1896, %r1897, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2073, %r2070, %r2061;
+	mul.rn.f16x2 %r1899, %r1896, %r1887;
 	// end inline asm
-	prmt.b32 	%r2077, %r3673, %r3413, %r3412;
+	prmt.b32 	%r1903, %r3686, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r2076, %r2077, %r3282;
+	sub.rn.f16x2 %r1902, %r1903, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2079, %r2076, %r2061;
+	mul.rn.f16x2 %r1905, %r1902, %r1887;
 	// end inline asm
-	prmt.b32 	%r2083, %r3673, %r3413, %r3414;
+	prmt.b32 	%r1909, %r3686, %r3465, %r3466;
 	// begin inline asm
-	sub.rn.f16x2 %r2082, %r2083, %r3282;
+	sub.rn.f16x2 %r1908, %r1909, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2085, %r2082, %r2061;
+	mul.rn.f16x2 %r1911, %r1908, %r1887;
 	// end inline asm
-	ld.shared.u32 	%r2089, [%rd171+64];
-	ld.shared.u32 	%r2090, [%rd171+68];
+	or.b32  	%r3690, %r3447, 12;
+	xor.b32  	%r3691, %r3690, %r3522;
+	shl.b32 	%r3692, %r3691, 4;
+	or.b32  	%r3693, %r3520, %r3692;
+	cvt.u64.u32 	%rd256, %r3693;
+	add.s64 	%rd257, %rd202, %rd256;
+	ld.shared.v4.u32 	{%r3694, %r3695, %r3696, %r3697}, [%rd257];
 	// begin inline asm
-	shf.r.wrap.b32 %r2088, %r2089, %r2090, %r3179;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1698,%r1763,%r1704,%r1769}, {%r3694,%r3695}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.u32 	%r2093, [%rd171+68];
-	ld.shared.u32 	%r2094, [%rd171+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r2092, %r2093, %r2094, %r3179;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1828,%r1893,%r1834,%r1899}, {%r3694,%r3695}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2096, %r2088, %r2088, %r2896;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1710,%r1775,%r1716,%r1781}, {%r3696,%r3697}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	and.b32  	%r3677, %r2096, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2100, %r2092, %r2092, %r2896;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1840,%r1905,%r1846,%r1911}, {%r3696,%r3697}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	and.b32  	%r3678, %r2100, 252645135;
-	ld.shared.u32 	%r2105, [%rd171+160];
-	ld.shared.u32 	%r2106, [%rd171+164];
+	ld.shared.v4.u32 	{%r3698, %r3699, %r3700, %r3701}, [%rd257+4096];
 	// begin inline asm
-	shf.r.wrap.b32 %r2104, %r2105, %r2106, %r3179;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1698,%r1763,%r1704,%r1769}, {%r3698,%r3699}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.u32 	%r2109, [%rd171+164];
-	ld.shared.u32 	%r2110, [%rd171+168];
 	// begin inline asm
-	shf.r.wrap.b32 %r2108, %r2109, %r2110, %r3179;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1828,%r1893,%r1834,%r1899}, {%r3698,%r3699}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2112, %r2104, %r2104, %r2184;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1710,%r1775,%r1716,%r1781}, {%r3700,%r3701}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	and.b32  	%r3679, %r2112, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r2116, %r2108, %r2108, %r2184;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1840,%r1905,%r1846,%r1911}, {%r3700,%r3701}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	and.b32  	%r3680, %r2116, 808464432;
-	or.b32  	%r3681, %r3679, %r3677;
-	or.b32  	%r3682, %r3680, %r3678;
-	ld.shared.u16 	%r2124, [%rd173];
-	add.s32 	%r3683, %r3434, %r3664;
-	cvt.u64.u32 	%rd218, %r3683;
-	add.s64 	%rd219, %rd158, %rd218;
-	ld.shared.u8 	%r3684, [%rd219];
-	xor.b32  	%r3685, %r3684, 128;
-	prmt.b32 	%r2121, %r3685, %r3413, %r3412;
+	ld.shared.v4.u32 	{%r3702, %r3703, %r3704, %r3705}, [%rd257+8192];
 	// begin inline asm
-	sub.rn.f16x2 %r2120, %r2121, %r3255;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1698,%r1763,%r1704,%r1769}, {%r3702,%r3703}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2123, %r2124, %r2120;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1828,%r1893,%r1834,%r1899}, {%r3702,%r3703}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2123; mov.b32 %r2126, {a, a}; mov.b32 %r2127, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1710,%r1775,%r1716,%r1781}, {%r3704,%r3705}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r2130, %r3681, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r2129, %r2130, %r3282;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1840,%r1905,%r1846,%r1911}, {%r3704,%r3705}, {%f289,%f290,%f291,%f292};
 	// end inline asm
+	ld.shared.v4.u32 	{%r3706, %r3707, %r3708, %r3709}, [%rd257+12288];
 	// begin inline asm
-	mul.rn.f16x2 %r2132, %r2129, %r2126;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1698,%r1763,%r1704,%r1769}, {%r3706,%r3707}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	prmt.b32 	%r2136, %r3681, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r2135, %r2136, %r3282;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1828,%r1893,%r1834,%r1899}, {%r3706,%r3707}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2138, %r2135, %r2126;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1710,%r1775,%r1716,%r1781}, {%r3708,%r3709}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	prmt.b32 	%r2142, %r3682, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r2141, %r2142, %r3282;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1840,%r1905,%r1846,%r1911}, {%r3708,%r3709}, {%f321,%f322,%f323,%f324};
 	// end inline asm
+	ld.shared.u32 	%r2011, [%rd203+64];
+	ld.shared.u32 	%r2012, [%rd203+68];
 	// begin inline asm
-	mul.rn.f16x2 %r2144, %r2141, %r2126;
+	shf.r.wrap.b32 %r2010, %r2011, %r2012, %r3101;
 	// end inline asm
-	prmt.b32 	%r2148, %r3682, %r3413, %r3414;
+	ld.shared.u32 	%r2015, [%rd203+68];
+	ld.shared.u32 	%r2016, [%rd203+72];
 	// begin inline asm
-	sub.rn.f16x2 %r2147, %r2148, %r3282;
+	shf.r.wrap.b32 %r2014, %r2015, %r2016, %r3101;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2150, %r2147, %r2126;
+	shf.r.wrap.b32 %r2018, %r2010, %r2010, %r2948;
 	// end inline asm
-	ld.shared.u32 	%r2154, [%rd177+64];
-	ld.shared.u32 	%r2155, [%rd177+68];
+	and.b32  	%r3710, %r2018, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2153, %r2154, %r2155, %r3244;
+	shf.r.wrap.b32 %r2022, %r2014, %r2014, %r2948;
 	// end inline asm
-	ld.shared.u32 	%r2158, [%rd177+68];
-	ld.shared.u32 	%r2159, [%rd177+72];
+	and.b32  	%r3711, %r2022, 252645135;
+	ld.shared.u32 	%r2027, [%rd203+160];
+	ld.shared.u32 	%r2028, [%rd203+164];
 	// begin inline asm
-	shf.r.wrap.b32 %r2157, %r2158, %r2159, %r3244;
+	shf.r.wrap.b32 %r2026, %r2027, %r2028, %r3101;
 	// end inline asm
+	ld.shared.u32 	%r2031, [%rd203+164];
+	ld.shared.u32 	%r2032, [%rd203+168];
 	// begin inline asm
-	shf.r.wrap.b32 %r2161, %r2153, %r2153, %r2896;
+	shf.r.wrap.b32 %r2030, %r2031, %r2032, %r3101;
 	// end inline asm
-	and.b32  	%r3686, %r2161, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2165, %r2157, %r2157, %r2896;
+	shf.r.wrap.b32 %r2034, %r2026, %r2026, %r2236;
 	// end inline asm
-	and.b32  	%r3687, %r2165, 252645135;
-	ld.shared.u32 	%r2170, [%rd177+160];
-	ld.shared.u32 	%r2171, [%rd177+164];
+	and.b32  	%r3712, %r2034, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r2169, %r2170, %r2171, %r3244;
+	shf.r.wrap.b32 %r2038, %r2030, %r2030, %r2236;
 	// end inline asm
-	ld.shared.u32 	%r2174, [%rd177+164];
-	ld.shared.u32 	%r2175, [%rd177+168];
+	and.b32  	%r3713, %r2038, 808464432;
+	or.b32  	%r3714, %r3712, %r3710;
+	or.b32  	%r3715, %r3713, %r3711;
+	ld.shared.u16 	%r2046, [%rd205];
+	or.b32  	%r3716, %r3459, 200;
+	add.s32 	%r3717, %r3446, %r3716;
+	cvt.u64.u32 	%rd258, %r3717;
+	add.s64 	%rd259, %rd202, %rd258;
+	ld.shared.u8 	%r3718, [%rd259];
+	xor.b32  	%r3719, %r3718, 128;
+	prmt.b32 	%r2043, %r3719, %r3465, %r3464;
 	// begin inline asm
-	shf.r.wrap.b32 %r2173, %r2174, %r2175, %r3244;
+	sub.rn.f16x2 %r2042, %r2043, %r3307;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2177, %r2169, %r2169, %r2184;
+	mul.rn.f16x2 %r2045, %r2046, %r2042;
 	// end inline asm
-	and.b32  	%r3688, %r2177, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r2181, %r2173, %r2173, %r2184;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2045; mov.b32 %r2048, {a, a}; mov.b32 %r2049, {b, b};}
 	// end inline asm
-	and.b32  	%r3689, %r2181, 808464432;
-	or.b32  	%r3690, %r3688, %r3686;
-	or.b32  	%r3691, %r3689, %r3687;
-	ld.shared.u16 	%r2189, [%rd179];
-	add.s32 	%r3692, %r3450, %r3664;
-	cvt.u64.u32 	%rd220, %r3692;
-	add.s64 	%rd221, %rd158, %rd220;
-	ld.shared.u8 	%r3693, [%rd221];
-	xor.b32  	%r3694, %r3693, 128;
-	prmt.b32 	%r2186, %r3694, %r3413, %r3412;
+	prmt.b32 	%r2052, %r3714, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r2185, %r2186, %r3255;
+	sub.rn.f16x2 %r2051, %r2052, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2188, %r2189, %r2185;
+	mul.rn.f16x2 %r2054, %r2051, %r2048;
 	// end inline asm
+	prmt.b32 	%r2058, %r3714, %r3465, %r3466;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2188; mov.b32 %r2191, {a, a}; mov.b32 %r2192, {b, b};}
+	sub.rn.f16x2 %r2057, %r2058, %r3334;
 	// end inline asm
-	prmt.b32 	%r2195, %r3690, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r2194, %r2195, %r3282;
+	mul.rn.f16x2 %r2060, %r2057, %r2048;
 	// end inline asm
+	prmt.b32 	%r2064, %r3715, %r3465, %r3464;
 	// begin inline asm
-	mul.rn.f16x2 %r2197, %r2194, %r2191;
+	sub.rn.f16x2 %r2063, %r2064, %r3334;
 	// end inline asm
-	prmt.b32 	%r2201, %r3690, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r2200, %r2201, %r3282;
+	mul.rn.f16x2 %r2066, %r2063, %r2048;
 	// end inline asm
+	prmt.b32 	%r2070, %r3715, %r3465, %r3466;
 	// begin inline asm
-	mul.rn.f16x2 %r2203, %r2200, %r2191;
+	sub.rn.f16x2 %r2069, %r2070, %r3334;
 	// end inline asm
-	prmt.b32 	%r2207, %r3691, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r2206, %r2207, %r3282;
+	mul.rn.f16x2 %r2072, %r2069, %r2048;
 	// end inline asm
+	ld.shared.u32 	%r2076, [%rd209+64];
+	ld.shared.u32 	%r2077, [%rd209+68];
 	// begin inline asm
-	mul.rn.f16x2 %r2209, %r2206, %r2191;
+	shf.r.wrap.b32 %r2075, %r2076, %r2077, %r3166;
 	// end inline asm
-	prmt.b32 	%r2213, %r3691, %r3413, %r3414;
+	ld.shared.u32 	%r2080, [%rd209+68];
+	ld.shared.u32 	%r2081, [%rd209+72];
 	// begin inline asm
-	sub.rn.f16x2 %r2212, %r2213, %r3282;
+	shf.r.wrap.b32 %r2079, %r2080, %r2081, %r3166;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2215, %r2212, %r2191;
+	shf.r.wrap.b32 %r2083, %r2075, %r2075, %r2948;
 	// end inline asm
-	or.b32  	%r3695, %r3473, 256;
-	cvt.u64.u32 	%rd222, %r3695;
-	add.s64 	%rd223, %rd158, %rd222;
-	ld.shared.v4.u32 	{%r3696, %r3697, %r3698, %r3699}, [%rd223];
+	and.b32  	%r3720, %r2083, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2002,%r2067,%r2008,%r2073}, {%r3696,%r3697}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r2087, %r2079, %r2079, %r2948;
 	// end inline asm
+	and.b32  	%r3721, %r2087, 252645135;
+	ld.shared.u32 	%r2092, [%rd209+160];
+	ld.shared.u32 	%r2093, [%rd209+164];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2132,%r2197,%r2138,%r2203}, {%r3696,%r3697}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r2091, %r2092, %r2093, %r3166;
 	// end inline asm
+	ld.shared.u32 	%r2096, [%rd209+164];
+	ld.shared.u32 	%r2097, [%rd209+168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2014,%r2079,%r2020,%r2085}, {%r3698,%r3699}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r2095, %r2096, %r2097, %r3166;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2144,%r2209,%r2150,%r2215}, {%r3698,%r3699}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r2099, %r2091, %r2091, %r2236;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3700, %r3701, %r3702, %r3703}, [%rd223+4096];
+	and.b32  	%r3722, %r2099, 808464432;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2002,%r2067,%r2008,%r2073}, {%r3700,%r3701}, {%f241,%f242,%f243,%f244};
+	shf.r.wrap.b32 %r2103, %r2095, %r2095, %r2236;
 	// end inline asm
+	and.b32  	%r3723, %r2103, 808464432;
+	or.b32  	%r3724, %r3722, %r3720;
+	or.b32  	%r3725, %r3723, %r3721;
+	ld.shared.u16 	%r2111, [%rd211];
+	add.s32 	%r3726, %r3470, %r3716;
+	cvt.u64.u32 	%rd260, %r3726;
+	add.s64 	%rd261, %rd202, %rd260;
+	ld.shared.u8 	%r3727, [%rd261];
+	xor.b32  	%r3728, %r3727, 128;
+	prmt.b32 	%r2108, %r3728, %r3465, %r3464;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2132,%r2197,%r2138,%r2203}, {%r3700,%r3701}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r2107, %r2108, %r3307;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2014,%r2079,%r2020,%r2085}, {%r3702,%r3703}, {%f241,%f242,%f243,%f244};
+	mul.rn.f16x2 %r2110, %r2111, %r2107;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2144,%r2209,%r2150,%r2215}, {%r3702,%r3703}, {%f249,%f250,%f251,%f252};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2110; mov.b32 %r2113, {a, a}; mov.b32 %r2114, {b, b};}
 	// end inline asm
-	ld.shared.v4.u32 	{%r3704, %r3705, %r3706, %r3707}, [%rd223+8192];
+	prmt.b32 	%r2117, %r3724, %r3465, %r3464;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2002,%r2067,%r2008,%r2073}, {%r3704,%r3705}, {%f273,%f274,%f275,%f276};
+	sub.rn.f16x2 %r2116, %r2117, %r3334;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2132,%r2197,%r2138,%r2203}, {%r3704,%r3705}, {%f281,%f282,%f283,%f284};
+	mul.rn.f16x2 %r2119, %r2116, %r2113;
 	// end inline asm
+	prmt.b32 	%r2123, %r3724, %r3465, %r3466;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2014,%r2079,%r2020,%r2085}, {%r3706,%r3707}, {%f273,%f274,%f275,%f276};
+	sub.rn.f16x2 %r2122, %r2123, %r3334;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2144,%r2209,%r2150,%r2215}, {%r3706,%r3707}, {%f281,%f282,%f283,%f284};
+	mul.rn.f16x2 %r2125, %r2122, %r2113;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3708, %r3709, %r3710, %r3711}, [%rd223+12288];
+	prmt.b32 	%r2129, %r3725, %r3465, %r3464;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2002,%r2067,%r2008,%r2073}, {%r3708,%r3709}, {%f305,%f306,%f307,%f308};
+	sub.rn.f16x2 %r2128, %r2129, %r3334;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2132,%r2197,%r2138,%r2203}, {%r3708,%r3709}, {%f313,%f314,%f315,%f316};
+	mul.rn.f16x2 %r2131, %r2128, %r2113;
 	// end inline asm
+	prmt.b32 	%r2135, %r3725, %r3465, %r3466;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2014,%r2079,%r2020,%r2085}, {%r3710,%r3711}, {%f305,%f306,%f307,%f308};
+	sub.rn.f16x2 %r2134, %r2135, %r3334;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2144,%r2209,%r2150,%r2215}, {%r3710,%r3711}, {%f313,%f314,%f315,%f316};
+	mul.rn.f16x2 %r2137, %r2134, %r2113;
 	// end inline asm
-	ld.shared.u32 	%r2315, [%rd159+96];
-	ld.shared.u32 	%r2316, [%rd159+100];
+	ld.shared.u32 	%r2141, [%rd215+64];
+	ld.shared.u32 	%r2142, [%rd215+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r2314, %r2315, %r2316, %r3049;
+	shf.r.wrap.b32 %r2140, %r2141, %r2142, %r3231;
 	// end inline asm
-	ld.shared.u32 	%r2319, [%rd159+100];
-	ld.shared.u32 	%r2320, [%rd159+104];
+	ld.shared.u32 	%r2145, [%rd215+68];
+	ld.shared.u32 	%r2146, [%rd215+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r2318, %r2319, %r2320, %r3049;
+	shf.r.wrap.b32 %r2144, %r2145, %r2146, %r3231;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2322, %r2314, %r2314, %r2896;
+	shf.r.wrap.b32 %r2148, %r2140, %r2140, %r2948;
 	// end inline asm
-	and.b32  	%r3712, %r2322, 252645135;
+	and.b32  	%r3729, %r2148, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2326, %r2318, %r2318, %r2896;
+	shf.r.wrap.b32 %r2152, %r2144, %r2144, %r2948;
 	// end inline asm
-	and.b32  	%r3713, %r2326, 252645135;
-	ld.shared.u32 	%r2331, [%rd159+160];
-	ld.shared.u32 	%r2332, [%rd159+164];
+	and.b32  	%r3730, %r2152, 252645135;
+	ld.shared.u32 	%r2157, [%rd215+160];
+	ld.shared.u32 	%r2158, [%rd215+164];
 	// begin inline asm
-	shf.r.wrap.b32 %r2330, %r2331, %r2332, %r3049;
+	shf.r.wrap.b32 %r2156, %r2157, %r2158, %r3231;
 	// end inline asm
-	ld.shared.u32 	%r2335, [%rd159+164];
-	ld.shared.u32 	%r2336, [%rd159+168];
+	ld.shared.u32 	%r2161, [%rd215+164];
+	ld.shared.u32 	%r2162, [%rd215+168];
 	// begin inline asm
-	shf.r.wrap.b32 %r2334, %r2335, %r2336, %r3049;
+	shf.r.wrap.b32 %r2160, %r2161, %r2162, %r3231;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2338, %r2330, %r2330, %r2540;
+	shf.r.wrap.b32 %r2164, %r2156, %r2156, %r2236;
 	// end inline asm
-	and.b32  	%r3714, %r2338, 808464432;
+	and.b32  	%r3731, %r2164, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r2342, %r2334, %r2334, %r2540;
+	shf.r.wrap.b32 %r2168, %r2160, %r2160, %r2236;
 	// end inline asm
-	and.b32  	%r3715, %r2342, 808464432;
-	or.b32  	%r3716, %r3714, %r3712;
-	or.b32  	%r3717, %r3715, %r3713;
-	ld.shared.u16 	%r2350, [%rd161];
-	or.b32  	%r3718, %r3407, 202;
-	add.s32 	%r3719, %r3394, %r3718;
-	cvt.u64.u32 	%rd224, %r3719;
-	add.s64 	%rd225, %rd158, %rd224;
-	ld.shared.u8 	%r3720, [%rd225];
-	xor.b32  	%r3721, %r3720, 128;
-	prmt.b32 	%r2347, %r3721, %r3413, %r3412;
+	and.b32  	%r3732, %r2168, 808464432;
+	or.b32  	%r3733, %r3731, %r3729;
+	or.b32  	%r3734, %r3732, %r3730;
+	ld.shared.u16 	%r2176, [%rd217];
+	add.s32 	%r3735, %r3486, %r3716;
+	cvt.u64.u32 	%rd262, %r3735;
+	add.s64 	%rd263, %rd202, %rd262;
+	ld.shared.u8 	%r3736, [%rd263];
+	xor.b32  	%r3737, %r3736, 128;
+	prmt.b32 	%r2173, %r3737, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r2346, %r2347, %r3255;
+	sub.rn.f16x2 %r2172, %r2173, %r3307;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2349, %r2350, %r2346;
+	mul.rn.f16x2 %r2175, %r2176, %r2172;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2349; mov.b32 %r2352, {a, a}; mov.b32 %r2353, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2175; mov.b32 %r2178, {a, a}; mov.b32 %r2179, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2356, %r3716, %r3413, %r3412;
+	prmt.b32 	%r2182, %r3733, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r2355, %r2356, %r3282;
+	sub.rn.f16x2 %r2181, %r2182, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2358, %r2355, %r2352;
+	mul.rn.f16x2 %r2184, %r2181, %r2178;
 	// end inline asm
-	prmt.b32 	%r2362, %r3716, %r3413, %r3414;
+	prmt.b32 	%r2188, %r3733, %r3465, %r3466;
 	// begin inline asm
-	sub.rn.f16x2 %r2361, %r2362, %r3282;
+	sub.rn.f16x2 %r2187, %r2188, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2364, %r2361, %r2352;
+	mul.rn.f16x2 %r2190, %r2187, %r2178;
 	// end inline asm
-	prmt.b32 	%r2368, %r3717, %r3413, %r3412;
+	prmt.b32 	%r2194, %r3734, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r2367, %r2368, %r3282;
+	sub.rn.f16x2 %r2193, %r2194, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2370, %r2367, %r2352;
+	mul.rn.f16x2 %r2196, %r2193, %r2178;
 	// end inline asm
-	prmt.b32 	%r2374, %r3717, %r3413, %r3414;
+	prmt.b32 	%r2200, %r3734, %r3465, %r3466;
 	// begin inline asm
-	sub.rn.f16x2 %r2373, %r2374, %r3282;
+	sub.rn.f16x2 %r2199, %r2200, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2376, %r2373, %r2352;
+	mul.rn.f16x2 %r2202, %r2199, %r2178;
 	// end inline asm
-	ld.shared.u32 	%r2380, [%rd165+96];
-	ld.shared.u32 	%r2381, [%rd165+100];
+	ld.shared.u32 	%r2206, [%rd221+64];
+	ld.shared.u32 	%r2207, [%rd221+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r2379, %r2380, %r2381, %r3114;
+	shf.r.wrap.b32 %r2205, %r2206, %r2207, %r3296;
 	// end inline asm
-	ld.shared.u32 	%r2384, [%rd165+100];
-	ld.shared.u32 	%r2385, [%rd165+104];
+	ld.shared.u32 	%r2210, [%rd221+68];
+	ld.shared.u32 	%r2211, [%rd221+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r2383, %r2384, %r2385, %r3114;
+	shf.r.wrap.b32 %r2209, %r2210, %r2211, %r3296;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2387, %r2379, %r2379, %r2896;
+	shf.r.wrap.b32 %r2213, %r2205, %r2205, %r2948;
 	// end inline asm
-	and.b32  	%r3722, %r2387, 252645135;
+	and.b32  	%r3738, %r2213, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2391, %r2383, %r2383, %r2896;
+	shf.r.wrap.b32 %r2217, %r2209, %r2209, %r2948;
 	// end inline asm
-	and.b32  	%r3723, %r2391, 252645135;
-	ld.shared.u32 	%r2396, [%rd165+160];
-	ld.shared.u32 	%r2397, [%rd165+164];
+	and.b32  	%r3739, %r2217, 252645135;
+	ld.shared.u32 	%r2222, [%rd221+160];
+	ld.shared.u32 	%r2223, [%rd221+164];
 	// begin inline asm
-	shf.r.wrap.b32 %r2395, %r2396, %r2397, %r3114;
+	shf.r.wrap.b32 %r2221, %r2222, %r2223, %r3296;
 	// end inline asm
-	ld.shared.u32 	%r2400, [%rd165+164];
-	ld.shared.u32 	%r2401, [%rd165+168];
+	ld.shared.u32 	%r2226, [%rd221+164];
+	ld.shared.u32 	%r2227, [%rd221+168];
 	// begin inline asm
-	shf.r.wrap.b32 %r2399, %r2400, %r2401, %r3114;
+	shf.r.wrap.b32 %r2225, %r2226, %r2227, %r3296;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2403, %r2395, %r2395, %r2540;
+	shf.r.wrap.b32 %r2229, %r2221, %r2221, %r2236;
 	// end inline asm
-	and.b32  	%r3724, %r2403, 808464432;
+	and.b32  	%r3740, %r2229, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r2407, %r2399, %r2399, %r2540;
+	shf.r.wrap.b32 %r2233, %r2225, %r2225, %r2236;
 	// end inline asm
-	and.b32  	%r3725, %r2407, 808464432;
-	or.b32  	%r3726, %r3724, %r3722;
-	or.b32  	%r3727, %r3725, %r3723;
-	ld.shared.u16 	%r2415, [%rd167];
-	add.s32 	%r3728, %r3418, %r3718;
-	cvt.u64.u32 	%rd226, %r3728;
-	add.s64 	%rd227, %rd158, %rd226;
-	ld.shared.u8 	%r3729, [%rd227];
-	xor.b32  	%r3730, %r3729, 128;
-	prmt.b32 	%r2412, %r3730, %r3413, %r3412;
+	and.b32  	%r3741, %r2233, 808464432;
+	or.b32  	%r3742, %r3740, %r3738;
+	or.b32  	%r3743, %r3741, %r3739;
+	ld.shared.u16 	%r2241, [%rd223];
+	add.s32 	%r3744, %r3502, %r3716;
+	cvt.u64.u32 	%rd264, %r3744;
+	add.s64 	%rd265, %rd202, %rd264;
+	ld.shared.u8 	%r3745, [%rd265];
+	xor.b32  	%r3746, %r3745, 128;
+	prmt.b32 	%r2238, %r3746, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r2411, %r2412, %r3255;
+	sub.rn.f16x2 %r2237, %r2238, %r3307;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2414, %r2415, %r2411;
+	mul.rn.f16x2 %r2240, %r2241, %r2237;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2414; mov.b32 %r2417, {a, a}; mov.b32 %r2418, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2240; mov.b32 %r2243, {a, a}; mov.b32 %r2244, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2421, %r3726, %r3413, %r3412;
+	prmt.b32 	%r2247, %r3742, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r2420, %r2421, %r3282;
+	sub.rn.f16x2 %r2246, %r2247, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2423, %r2420, %r2417;
+	mul.rn.f16x2 %r2249, %r2246, %r2243;
 	// end inline asm
-	prmt.b32 	%r2427, %r3726, %r3413, %r3414;
+	prmt.b32 	%r2253, %r3742, %r3465, %r3466;
 	// begin inline asm
-	sub.rn.f16x2 %r2426, %r2427, %r3282;
+	sub.rn.f16x2 %r2252, %r2253, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2429, %r2426, %r2417;
+	mul.rn.f16x2 %r2255, %r2252, %r2243;
 	// end inline asm
-	prmt.b32 	%r2433, %r3727, %r3413, %r3412;
+	prmt.b32 	%r2259, %r3743, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r2432, %r2433, %r3282;
+	sub.rn.f16x2 %r2258, %r2259, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2435, %r2432, %r2417;
+	mul.rn.f16x2 %r2261, %r2258, %r2243;
 	// end inline asm
-	prmt.b32 	%r2439, %r3727, %r3413, %r3414;
+	prmt.b32 	%r2265, %r3743, %r3465, %r3466;
 	// begin inline asm
-	sub.rn.f16x2 %r2438, %r2439, %r3282;
+	sub.rn.f16x2 %r2264, %r2265, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2441, %r2438, %r2417;
+	mul.rn.f16x2 %r2267, %r2264, %r2243;
 	// end inline asm
-	ld.shared.u32 	%r2445, [%rd171+96];
-	ld.shared.u32 	%r2446, [%rd171+100];
+	or.b32  	%r3747, %r3525, 256;
+	cvt.u64.u32 	%rd266, %r3747;
+	add.s64 	%rd267, %rd202, %rd266;
+	ld.shared.v4.u32 	{%r3748, %r3749, %r3750, %r3751}, [%rd267];
 	// begin inline asm
-	shf.r.wrap.b32 %r2444, %r2445, %r2446, %r3179;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2054,%r2119,%r2060,%r2125}, {%r3748,%r3749}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.u32 	%r2449, [%rd171+100];
-	ld.shared.u32 	%r2450, [%rd171+104];
 	// begin inline asm
-	shf.r.wrap.b32 %r2448, %r2449, %r2450, %r3179;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2184,%r2249,%r2190,%r2255}, {%r3748,%r3749}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2452, %r2444, %r2444, %r2896;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2066,%r2131,%r2072,%r2137}, {%r3750,%r3751}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	and.b32  	%r3731, %r2452, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2456, %r2448, %r2448, %r2896;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2196,%r2261,%r2202,%r2267}, {%r3750,%r3751}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	and.b32  	%r3732, %r2456, 252645135;
-	ld.shared.u32 	%r2461, [%rd171+160];
-	ld.shared.u32 	%r2462, [%rd171+164];
+	ld.shared.v4.u32 	{%r3752, %r3753, %r3754, %r3755}, [%rd267+4096];
 	// begin inline asm
-	shf.r.wrap.b32 %r2460, %r2461, %r2462, %r3179;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2054,%r2119,%r2060,%r2125}, {%r3752,%r3753}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.u32 	%r2465, [%rd171+164];
-	ld.shared.u32 	%r2466, [%rd171+168];
 	// begin inline asm
-	shf.r.wrap.b32 %r2464, %r2465, %r2466, %r3179;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2184,%r2249,%r2190,%r2255}, {%r3752,%r3753}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2468, %r2460, %r2460, %r2540;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2066,%r2131,%r2072,%r2137}, {%r3754,%r3755}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	and.b32  	%r3733, %r2468, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r2472, %r2464, %r2464, %r2540;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2196,%r2261,%r2202,%r2267}, {%r3754,%r3755}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	and.b32  	%r3734, %r2472, 808464432;
-	or.b32  	%r3735, %r3733, %r3731;
-	or.b32  	%r3736, %r3734, %r3732;
-	ld.shared.u16 	%r2480, [%rd173];
-	add.s32 	%r3737, %r3434, %r3718;
-	cvt.u64.u32 	%rd228, %r3737;
-	add.s64 	%rd229, %rd158, %rd228;
-	ld.shared.u8 	%r3738, [%rd229];
-	xor.b32  	%r3739, %r3738, 128;
-	prmt.b32 	%r2477, %r3739, %r3413, %r3412;
+	ld.shared.v4.u32 	{%r3756, %r3757, %r3758, %r3759}, [%rd267+8192];
 	// begin inline asm
-	sub.rn.f16x2 %r2476, %r2477, %r3255;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2054,%r2119,%r2060,%r2125}, {%r3756,%r3757}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2479, %r2480, %r2476;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2184,%r2249,%r2190,%r2255}, {%r3756,%r3757}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2479; mov.b32 %r2482, {a, a}; mov.b32 %r2483, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2066,%r2131,%r2072,%r2137}, {%r3758,%r3759}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r2486, %r3735, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r2485, %r2486, %r3282;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2196,%r2261,%r2202,%r2267}, {%r3758,%r3759}, {%f289,%f290,%f291,%f292};
 	// end inline asm
+	ld.shared.v4.u32 	{%r3760, %r3761, %r3762, %r3763}, [%rd267+12288];
 	// begin inline asm
-	mul.rn.f16x2 %r2488, %r2485, %r2482;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2054,%r2119,%r2060,%r2125}, {%r3760,%r3761}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	prmt.b32 	%r2492, %r3735, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r2491, %r2492, %r3282;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2184,%r2249,%r2190,%r2255}, {%r3760,%r3761}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2494, %r2491, %r2482;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2066,%r2131,%r2072,%r2137}, {%r3762,%r3763}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	prmt.b32 	%r2498, %r3736, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r2497, %r2498, %r3282;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2196,%r2261,%r2202,%r2267}, {%r3762,%r3763}, {%f321,%f322,%f323,%f324};
 	// end inline asm
+	ld.shared.u32 	%r2367, [%rd203+96];
+	ld.shared.u32 	%r2368, [%rd203+100];
 	// begin inline asm
-	mul.rn.f16x2 %r2500, %r2497, %r2482;
+	shf.r.wrap.b32 %r2366, %r2367, %r2368, %r3101;
 	// end inline asm
-	prmt.b32 	%r2504, %r3736, %r3413, %r3414;
+	ld.shared.u32 	%r2371, [%rd203+100];
+	ld.shared.u32 	%r2372, [%rd203+104];
 	// begin inline asm
-	sub.rn.f16x2 %r2503, %r2504, %r3282;
+	shf.r.wrap.b32 %r2370, %r2371, %r2372, %r3101;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2506, %r2503, %r2482;
+	shf.r.wrap.b32 %r2374, %r2366, %r2366, %r2948;
 	// end inline asm
-	ld.shared.u32 	%r2510, [%rd177+96];
-	ld.shared.u32 	%r2511, [%rd177+100];
+	and.b32  	%r3764, %r2374, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2509, %r2510, %r2511, %r3244;
+	shf.r.wrap.b32 %r2378, %r2370, %r2370, %r2948;
 	// end inline asm
-	ld.shared.u32 	%r2514, [%rd177+100];
-	ld.shared.u32 	%r2515, [%rd177+104];
+	and.b32  	%r3765, %r2378, 252645135;
+	ld.shared.u32 	%r2383, [%rd203+160];
+	ld.shared.u32 	%r2384, [%rd203+164];
 	// begin inline asm
-	shf.r.wrap.b32 %r2513, %r2514, %r2515, %r3244;
+	shf.r.wrap.b32 %r2382, %r2383, %r2384, %r3101;
 	// end inline asm
+	ld.shared.u32 	%r2387, [%rd203+164];
+	ld.shared.u32 	%r2388, [%rd203+168];
 	// begin inline asm
-	shf.r.wrap.b32 %r2517, %r2509, %r2509, %r2896;
+	shf.r.wrap.b32 %r2386, %r2387, %r2388, %r3101;
 	// end inline asm
-	and.b32  	%r3740, %r2517, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2521, %r2513, %r2513, %r2896;
+	shf.r.wrap.b32 %r2390, %r2382, %r2382, %r2592;
 	// end inline asm
-	and.b32  	%r3741, %r2521, 252645135;
-	ld.shared.u32 	%r2526, [%rd177+160];
-	ld.shared.u32 	%r2527, [%rd177+164];
+	and.b32  	%r3766, %r2390, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r2525, %r2526, %r2527, %r3244;
+	shf.r.wrap.b32 %r2394, %r2386, %r2386, %r2592;
 	// end inline asm
-	ld.shared.u32 	%r2530, [%rd177+164];
-	ld.shared.u32 	%r2531, [%rd177+168];
+	and.b32  	%r3767, %r2394, 808464432;
+	or.b32  	%r3768, %r3766, %r3764;
+	or.b32  	%r3769, %r3767, %r3765;
+	ld.shared.u16 	%r2402, [%rd205];
+	or.b32  	%r3770, %r3459, 202;
+	add.s32 	%r3771, %r3446, %r3770;
+	cvt.u64.u32 	%rd268, %r3771;
+	add.s64 	%rd269, %rd202, %rd268;
+	ld.shared.u8 	%r3772, [%rd269];
+	xor.b32  	%r3773, %r3772, 128;
+	prmt.b32 	%r2399, %r3773, %r3465, %r3464;
 	// begin inline asm
-	shf.r.wrap.b32 %r2529, %r2530, %r2531, %r3244;
+	sub.rn.f16x2 %r2398, %r2399, %r3307;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2533, %r2525, %r2525, %r2540;
+	mul.rn.f16x2 %r2401, %r2402, %r2398;
 	// end inline asm
-	and.b32  	%r3742, %r2533, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r2537, %r2529, %r2529, %r2540;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2401; mov.b32 %r2404, {a, a}; mov.b32 %r2405, {b, b};}
 	// end inline asm
-	and.b32  	%r3743, %r2537, 808464432;
-	or.b32  	%r3744, %r3742, %r3740;
-	or.b32  	%r3745, %r3743, %r3741;
-	ld.shared.u16 	%r2545, [%rd179];
-	add.s32 	%r3746, %r3450, %r3718;
-	cvt.u64.u32 	%rd230, %r3746;
-	add.s64 	%rd231, %rd158, %rd230;
-	ld.shared.u8 	%r3747, [%rd231];
-	xor.b32  	%r3748, %r3747, 128;
-	prmt.b32 	%r2542, %r3748, %r3413, %r3412;
+	prmt.b32 	%r2408, %r3768, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r2541, %r2542, %r3255;
+	sub.rn.f16x2 %r2407, %r2408, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2544, %r2545, %r2541;
+	mul.rn.f16x2 %r2410, %r2407, %r2404;
 	// end inline asm
+	prmt.b32 	%r2414, %r3768, %r3465, %r3466;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2544; mov.b32 %r2547, {a, a}; mov.b32 %r2548, {b, b};}
+	sub.rn.f16x2 %r2413, %r2414, %r3334;
 	// end inline asm
-	prmt.b32 	%r2551, %r3744, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r2550, %r2551, %r3282;
+	mul.rn.f16x2 %r2416, %r2413, %r2404;
 	// end inline asm
+	prmt.b32 	%r2420, %r3769, %r3465, %r3464;
 	// begin inline asm
-	mul.rn.f16x2 %r2553, %r2550, %r2547;
+	sub.rn.f16x2 %r2419, %r2420, %r3334;
 	// end inline asm
-	prmt.b32 	%r2557, %r3744, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r2556, %r2557, %r3282;
+	mul.rn.f16x2 %r2422, %r2419, %r2404;
 	// end inline asm
+	prmt.b32 	%r2426, %r3769, %r3465, %r3466;
 	// begin inline asm
-	mul.rn.f16x2 %r2559, %r2556, %r2547;
+	sub.rn.f16x2 %r2425, %r2426, %r3334;
 	// end inline asm
-	prmt.b32 	%r2563, %r3745, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r2562, %r2563, %r3282;
+	mul.rn.f16x2 %r2428, %r2425, %r2404;
 	// end inline asm
+	ld.shared.u32 	%r2432, [%rd209+96];
+	ld.shared.u32 	%r2433, [%rd209+100];
 	// begin inline asm
-	mul.rn.f16x2 %r2565, %r2562, %r2547;
+	shf.r.wrap.b32 %r2431, %r2432, %r2433, %r3166;
 	// end inline asm
-	prmt.b32 	%r2569, %r3745, %r3413, %r3414;
+	ld.shared.u32 	%r2436, [%rd209+100];
+	ld.shared.u32 	%r2437, [%rd209+104];
 	// begin inline asm
-	sub.rn.f16x2 %r2568, %r2569, %r3282;
+	shf.r.wrap.b32 %r2435, %r2436, %r2437, %r3166;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2571, %r2568, %r2547;
+	shf.r.wrap.b32 %r2439, %r2431, %r2431, %r2948;
 	// end inline asm
-	or.b32  	%r3749, %r3395, 20;
-	xor.b32  	%r3750, %r3749, %r3470;
-	shl.b32 	%r3751, %r3750, 4;
-	or.b32  	%r3752, %r3468, %r3751;
-	cvt.u64.u32 	%rd232, %r3752;
-	add.s64 	%rd233, %rd158, %rd232;
-	ld.shared.v4.u32 	{%r3753, %r3754, %r3755, %r3756}, [%rd233];
+	and.b32  	%r3774, %r2439, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2358,%r2423,%r2364,%r2429}, {%r3753,%r3754}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r2443, %r2435, %r2435, %r2948;
 	// end inline asm
+	and.b32  	%r3775, %r2443, 252645135;
+	ld.shared.u32 	%r2448, [%rd209+160];
+	ld.shared.u32 	%r2449, [%rd209+164];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2488,%r2553,%r2494,%r2559}, {%r3753,%r3754}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r2447, %r2448, %r2449, %r3166;
 	// end inline asm
+	ld.shared.u32 	%r2452, [%rd209+164];
+	ld.shared.u32 	%r2453, [%rd209+168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2370,%r2435,%r2376,%r2441}, {%r3755,%r3756}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r2451, %r2452, %r2453, %r3166;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2500,%r2565,%r2506,%r2571}, {%r3755,%r3756}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r2455, %r2447, %r2447, %r2592;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3757, %r3758, %r3759, %r3760}, [%rd233+4096];
+	and.b32  	%r3776, %r2455, 808464432;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2358,%r2423,%r2364,%r2429}, {%r3757,%r3758}, {%f241,%f242,%f243,%f244};
+	shf.r.wrap.b32 %r2459, %r2451, %r2451, %r2592;
 	// end inline asm
+	and.b32  	%r3777, %r2459, 808464432;
+	or.b32  	%r3778, %r3776, %r3774;
+	or.b32  	%r3779, %r3777, %r3775;
+	ld.shared.u16 	%r2467, [%rd211];
+	add.s32 	%r3780, %r3470, %r3770;
+	cvt.u64.u32 	%rd270, %r3780;
+	add.s64 	%rd271, %rd202, %rd270;
+	ld.shared.u8 	%r3781, [%rd271];
+	xor.b32  	%r3782, %r3781, 128;
+	prmt.b32 	%r2464, %r3782, %r3465, %r3464;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2488,%r2553,%r2494,%r2559}, {%r3757,%r3758}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r2463, %r2464, %r3307;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2370,%r2435,%r2376,%r2441}, {%r3759,%r3760}, {%f241,%f242,%f243,%f244};
+	mul.rn.f16x2 %r2466, %r2467, %r2463;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2500,%r2565,%r2506,%r2571}, {%r3759,%r3760}, {%f249,%f250,%f251,%f252};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2466; mov.b32 %r2469, {a, a}; mov.b32 %r2470, {b, b};}
 	// end inline asm
-	ld.shared.v4.u32 	{%r3761, %r3762, %r3763, %r3764}, [%rd233+8192];
+	prmt.b32 	%r2473, %r3778, %r3465, %r3464;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2358,%r2423,%r2364,%r2429}, {%r3761,%r3762}, {%f273,%f274,%f275,%f276};
+	sub.rn.f16x2 %r2472, %r2473, %r3334;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2488,%r2553,%r2494,%r2559}, {%r3761,%r3762}, {%f281,%f282,%f283,%f284};
+	mul.rn.f16x2 %r2475, %r2472, %r2469;
 	// end inline asm
+	prmt.b32 	%r2479, %r3778, %r3465, %r3466;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2370,%r2435,%r2376,%r2441}, {%r3763,%r3764}, {%f273,%f274,%f275,%f276};
+	sub.rn.f16x2 %r2478, %r2479, %r3334;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2500,%r2565,%r2506,%r2571}, {%r3763,%r3764}, {%f281,%f282,%f283,%f284};
+	mul.rn.f16x2 %r2481, %r2478, %r2469;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3765, %r3766, %r3767, %r3768}, [%rd233+12288];
+	prmt.b32 	%r2485, %r3779, %r3465, %r3464;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2358,%r2423,%r2364,%r2429}, {%r3765,%r3766}, {%f305,%f306,%f307,%f308};
+	sub.rn.f16x2 %r2484, %r2485, %r3334;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2488,%r2553,%r2494,%r2559}, {%r3765,%r3766}, {%f313,%f314,%f315,%f316};
+	mul.rn.f16x2 %r2487, %r2484, %r2469;
 	// end inline asm
+	prmt.b32 	%r2491, %r3779, %r3465, %r3466;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2370,%r2435,%r2376,%r2441}, {%r3767,%r3768}, {%f305,%f306,%f307,%f308};
+	sub.rn.f16x2 %r2490, %r2491, %r3334;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2500,%r2565,%r2506,%r2571}, {%r3767,%r3768}, {%f313,%f314,%f315,%f316};
+	mul.rn.f16x2 %r2493, %r2490, %r2469;
 	// end inline asm
-	ld.shared.u32 	%r2671, [%rd159+64];
-	ld.shared.u32 	%r2672, [%rd159+68];
+	ld.shared.u32 	%r2497, [%rd215+96];
+	ld.shared.u32 	%r2498, [%rd215+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r2670, %r2671, %r2672, %r3049;
+	shf.r.wrap.b32 %r2496, %r2497, %r2498, %r3231;
 	// end inline asm
-	ld.shared.u32 	%r2675, [%rd159+68];
-	ld.shared.u32 	%r2676, [%rd159+72];
+	ld.shared.u32 	%r2501, [%rd215+100];
+	ld.shared.u32 	%r2502, [%rd215+104];
 	// begin inline asm
-	shf.r.wrap.b32 %r2674, %r2675, %r2676, %r3049;
+	shf.r.wrap.b32 %r2500, %r2501, %r2502, %r3231;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2678, %r2670, %r2670, %r3236;
+	shf.r.wrap.b32 %r2504, %r2496, %r2496, %r2948;
 	// end inline asm
-	and.b32  	%r3769, %r2678, 252645135;
+	and.b32  	%r3783, %r2504, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2682, %r2674, %r2674, %r3236;
+	shf.r.wrap.b32 %r2508, %r2500, %r2500, %r2948;
 	// end inline asm
-	and.b32  	%r3770, %r2682, 252645135;
-	ld.shared.u32 	%r2687, [%rd159+160];
-	ld.shared.u32 	%r2688, [%rd159+164];
+	and.b32  	%r3784, %r2508, 252645135;
+	ld.shared.u32 	%r2513, [%rd215+160];
+	ld.shared.u32 	%r2514, [%rd215+164];
 	// begin inline asm
-	shf.r.wrap.b32 %r2686, %r2687, %r2688, %r3049;
+	shf.r.wrap.b32 %r2512, %r2513, %r2514, %r3231;
 	// end inline asm
-	ld.shared.u32 	%r2691, [%rd159+164];
-	ld.shared.u32 	%r2692, [%rd159+168];
+	ld.shared.u32 	%r2517, [%rd215+164];
+	ld.shared.u32 	%r2518, [%rd215+168];
 	// begin inline asm
-	shf.r.wrap.b32 %r2690, %r2691, %r2692, %r3049;
+	shf.r.wrap.b32 %r2516, %r2517, %r2518, %r3231;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2694, %r2686, %r2686, %r2896;
+	shf.r.wrap.b32 %r2520, %r2512, %r2512, %r2592;
 	// end inline asm
-	and.b32  	%r3771, %r2694, 808464432;
+	and.b32  	%r3785, %r2520, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r2698, %r2690, %r2690, %r2896;
+	shf.r.wrap.b32 %r2524, %r2516, %r2516, %r2592;
 	// end inline asm
-	and.b32  	%r3772, %r2698, 808464432;
-	or.b32  	%r3773, %r3771, %r3769;
-	or.b32  	%r3774, %r3772, %r3770;
-	ld.shared.u16 	%r2706, [%rd161];
-	or.b32  	%r3775, %r3407, 204;
-	add.s32 	%r3776, %r3394, %r3775;
-	cvt.u64.u32 	%rd234, %r3776;
-	add.s64 	%rd235, %rd158, %rd234;
-	ld.shared.u8 	%r3777, [%rd235];
-	xor.b32  	%r3778, %r3777, 128;
-	prmt.b32 	%r2703, %r3778, %r3413, %r3412;
+	and.b32  	%r3786, %r2524, 808464432;
+	or.b32  	%r3787, %r3785, %r3783;
+	or.b32  	%r3788, %r3786, %r3784;
+	ld.shared.u16 	%r2532, [%rd217];
+	add.s32 	%r3789, %r3486, %r3770;
+	cvt.u64.u32 	%rd272, %r3789;
+	add.s64 	%rd273, %rd202, %rd272;
+	ld.shared.u8 	%r3790, [%rd273];
+	xor.b32  	%r3791, %r3790, 128;
+	prmt.b32 	%r2529, %r3791, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r2702, %r2703, %r3255;
+	sub.rn.f16x2 %r2528, %r2529, %r3307;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2705, %r2706, %r2702;
+	mul.rn.f16x2 %r2531, %r2532, %r2528;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2705; mov.b32 %r2708, {a, a}; mov.b32 %r2709, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2531; mov.b32 %r2534, {a, a}; mov.b32 %r2535, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2712, %r3773, %r3413, %r3412;
+	prmt.b32 	%r2538, %r3787, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r2711, %r2712, %r3282;
+	sub.rn.f16x2 %r2537, %r2538, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2714, %r2711, %r2708;
+	mul.rn.f16x2 %r2540, %r2537, %r2534;
 	// end inline asm
-	prmt.b32 	%r2718, %r3773, %r3413, %r3414;
+	prmt.b32 	%r2544, %r3787, %r3465, %r3466;
 	// begin inline asm
-	sub.rn.f16x2 %r2717, %r2718, %r3282;
+	sub.rn.f16x2 %r2543, %r2544, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2720, %r2717, %r2708;
+	mul.rn.f16x2 %r2546, %r2543, %r2534;
 	// end inline asm
-	prmt.b32 	%r2724, %r3774, %r3413, %r3412;
+	prmt.b32 	%r2550, %r3788, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r2723, %r2724, %r3282;
+	sub.rn.f16x2 %r2549, %r2550, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2726, %r2723, %r2708;
+	mul.rn.f16x2 %r2552, %r2549, %r2534;
 	// end inline asm
-	prmt.b32 	%r2730, %r3774, %r3413, %r3414;
+	prmt.b32 	%r2556, %r3788, %r3465, %r3466;
 	// begin inline asm
-	sub.rn.f16x2 %r2729, %r2730, %r3282;
+	sub.rn.f16x2 %r2555, %r2556, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2732, %r2729, %r2708;
+	mul.rn.f16x2 %r2558, %r2555, %r2534;
 	// end inline asm
-	ld.shared.u32 	%r2736, [%rd165+64];
-	ld.shared.u32 	%r2737, [%rd165+68];
+	ld.shared.u32 	%r2562, [%rd221+96];
+	ld.shared.u32 	%r2563, [%rd221+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r2735, %r2736, %r2737, %r3114;
+	shf.r.wrap.b32 %r2561, %r2562, %r2563, %r3296;
 	// end inline asm
-	ld.shared.u32 	%r2740, [%rd165+68];
-	ld.shared.u32 	%r2741, [%rd165+72];
+	ld.shared.u32 	%r2566, [%rd221+100];
+	ld.shared.u32 	%r2567, [%rd221+104];
 	// begin inline asm
-	shf.r.wrap.b32 %r2739, %r2740, %r2741, %r3114;
+	shf.r.wrap.b32 %r2565, %r2566, %r2567, %r3296;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2743, %r2735, %r2735, %r3236;
+	shf.r.wrap.b32 %r2569, %r2561, %r2561, %r2948;
 	// end inline asm
-	and.b32  	%r3779, %r2743, 252645135;
+	and.b32  	%r3792, %r2569, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2747, %r2739, %r2739, %r3236;
+	shf.r.wrap.b32 %r2573, %r2565, %r2565, %r2948;
 	// end inline asm
-	and.b32  	%r3780, %r2747, 252645135;
-	ld.shared.u32 	%r2752, [%rd165+160];
-	ld.shared.u32 	%r2753, [%rd165+164];
+	and.b32  	%r3793, %r2573, 252645135;
+	ld.shared.u32 	%r2578, [%rd221+160];
+	ld.shared.u32 	%r2579, [%rd221+164];
 	// begin inline asm
-	shf.r.wrap.b32 %r2751, %r2752, %r2753, %r3114;
+	shf.r.wrap.b32 %r2577, %r2578, %r2579, %r3296;
 	// end inline asm
-	ld.shared.u32 	%r2756, [%rd165+164];
-	ld.shared.u32 	%r2757, [%rd165+168];
+	ld.shared.u32 	%r2582, [%rd221+164];
+	ld.shared.u32 	%r2583, [%rd221+168];
 	// begin inline asm
-	shf.r.wrap.b32 %r2755, %r2756, %r2757, %r3114;
+	shf.r.wrap.b32 %r2581, %r2582, %r2583, %r3296;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2759, %r2751, %r2751, %r2896;
+	shf.r.wrap.b32 %r2585, %r2577, %r2577, %r2592;
 	// end inline asm
-	and.b32  	%r3781, %r2759, 808464432;
+	and.b32  	%r3794, %r2585, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r2763, %r2755, %r2755, %r2896;
+	shf.r.wrap.b32 %r2589, %r2581, %r2581, %r2592;
 	// end inline asm
-	and.b32  	%r3782, %r2763, 808464432;
-	or.b32  	%r3783, %r3781, %r3779;
-	or.b32  	%r3784, %r3782, %r3780;
-	ld.shared.u16 	%r2771, [%rd167];
-	add.s32 	%r3785, %r3418, %r3775;
-	cvt.u64.u32 	%rd236, %r3785;
-	add.s64 	%rd237, %rd158, %rd236;
-	ld.shared.u8 	%r3786, [%rd237];
-	xor.b32  	%r3787, %r3786, 128;
-	prmt.b32 	%r2768, %r3787, %r3413, %r3412;
+	and.b32  	%r3795, %r2589, 808464432;
+	or.b32  	%r3796, %r3794, %r3792;
+	or.b32  	%r3797, %r3795, %r3793;
+	ld.shared.u16 	%r2597, [%rd223];
+	add.s32 	%r3798, %r3502, %r3770;
+	cvt.u64.u32 	%rd274, %r3798;
+	add.s64 	%rd275, %rd202, %rd274;
+	ld.shared.u8 	%r3799, [%rd275];
+	xor.b32  	%r3800, %r3799, 128;
+	prmt.b32 	%r2594, %r3800, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r2767, %r2768, %r3255;
+	sub.rn.f16x2 %r2593, %r2594, %r3307;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2770, %r2771, %r2767;
+	mul.rn.f16x2 %r2596, %r2597, %r2593;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2770; mov.b32 %r2773, {a, a}; mov.b32 %r2774, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2596; mov.b32 %r2599, {a, a}; mov.b32 %r2600, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2777, %r3783, %r3413, %r3412;
+	prmt.b32 	%r2603, %r3796, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r2776, %r2777, %r3282;
+	sub.rn.f16x2 %r2602, %r2603, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2779, %r2776, %r2773;
+	mul.rn.f16x2 %r2605, %r2602, %r2599;
 	// end inline asm
-	prmt.b32 	%r2783, %r3783, %r3413, %r3414;
+	prmt.b32 	%r2609, %r3796, %r3465, %r3466;
 	// begin inline asm
-	sub.rn.f16x2 %r2782, %r2783, %r3282;
+	sub.rn.f16x2 %r2608, %r2609, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2785, %r2782, %r2773;
+	mul.rn.f16x2 %r2611, %r2608, %r2599;
 	// end inline asm
-	prmt.b32 	%r2789, %r3784, %r3413, %r3412;
+	prmt.b32 	%r2615, %r3797, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r2788, %r2789, %r3282;
+	sub.rn.f16x2 %r2614, %r2615, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2791, %r2788, %r2773;
+	mul.rn.f16x2 %r2617, %r2614, %r2599;
 	// end inline asm
-	prmt.b32 	%r2795, %r3784, %r3413, %r3414;
+	prmt.b32 	%r2621, %r3797, %r3465, %r3466;
 	// begin inline asm
-	sub.rn.f16x2 %r2794, %r2795, %r3282;
+	sub.rn.f16x2 %r2620, %r2621, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2797, %r2794, %r2773;
+	mul.rn.f16x2 %r2623, %r2620, %r2599;
 	// end inline asm
-	ld.shared.u32 	%r2801, [%rd171+64];
-	ld.shared.u32 	%r2802, [%rd171+68];
+	or.b32  	%r3801, %r3447, 20;
+	xor.b32  	%r3802, %r3801, %r3522;
+	shl.b32 	%r3803, %r3802, 4;
+	or.b32  	%r3804, %r3520, %r3803;
+	cvt.u64.u32 	%rd276, %r3804;
+	add.s64 	%rd277, %rd202, %rd276;
+	ld.shared.v4.u32 	{%r3805, %r3806, %r3807, %r3808}, [%rd277];
 	// begin inline asm
-	shf.r.wrap.b32 %r2800, %r2801, %r2802, %r3179;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2410,%r2475,%r2416,%r2481}, {%r3805,%r3806}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.u32 	%r2805, [%rd171+68];
-	ld.shared.u32 	%r2806, [%rd171+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r2804, %r2805, %r2806, %r3179;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2540,%r2605,%r2546,%r2611}, {%r3805,%r3806}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2808, %r2800, %r2800, %r3236;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2422,%r2487,%r2428,%r2493}, {%r3807,%r3808}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	and.b32  	%r3788, %r2808, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2812, %r2804, %r2804, %r3236;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2552,%r2617,%r2558,%r2623}, {%r3807,%r3808}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	and.b32  	%r3789, %r2812, 252645135;
-	ld.shared.u32 	%r2817, [%rd171+160];
-	ld.shared.u32 	%r2818, [%rd171+164];
+	ld.shared.v4.u32 	{%r3809, %r3810, %r3811, %r3812}, [%rd277+4096];
 	// begin inline asm
-	shf.r.wrap.b32 %r2816, %r2817, %r2818, %r3179;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2410,%r2475,%r2416,%r2481}, {%r3809,%r3810}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.u32 	%r2821, [%rd171+164];
-	ld.shared.u32 	%r2822, [%rd171+168];
 	// begin inline asm
-	shf.r.wrap.b32 %r2820, %r2821, %r2822, %r3179;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2540,%r2605,%r2546,%r2611}, {%r3809,%r3810}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2824, %r2816, %r2816, %r2896;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2422,%r2487,%r2428,%r2493}, {%r3811,%r3812}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	and.b32  	%r3790, %r2824, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r2828, %r2820, %r2820, %r2896;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2552,%r2617,%r2558,%r2623}, {%r3811,%r3812}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	and.b32  	%r3791, %r2828, 808464432;
-	or.b32  	%r3792, %r3790, %r3788;
-	or.b32  	%r3793, %r3791, %r3789;
-	ld.shared.u16 	%r2836, [%rd173];
-	add.s32 	%r3794, %r3434, %r3775;
-	cvt.u64.u32 	%rd238, %r3794;
-	add.s64 	%rd239, %rd158, %rd238;
-	ld.shared.u8 	%r3795, [%rd239];
-	xor.b32  	%r3796, %r3795, 128;
-	prmt.b32 	%r2833, %r3796, %r3413, %r3412;
+	ld.shared.v4.u32 	{%r3813, %r3814, %r3815, %r3816}, [%rd277+8192];
 	// begin inline asm
-	sub.rn.f16x2 %r2832, %r2833, %r3255;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2410,%r2475,%r2416,%r2481}, {%r3813,%r3814}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2835, %r2836, %r2832;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2540,%r2605,%r2546,%r2611}, {%r3813,%r3814}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2835; mov.b32 %r2838, {a, a}; mov.b32 %r2839, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2422,%r2487,%r2428,%r2493}, {%r3815,%r3816}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r2842, %r3792, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r2841, %r2842, %r3282;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2552,%r2617,%r2558,%r2623}, {%r3815,%r3816}, {%f289,%f290,%f291,%f292};
 	// end inline asm
+	ld.shared.v4.u32 	{%r3817, %r3818, %r3819, %r3820}, [%rd277+12288];
 	// begin inline asm
-	mul.rn.f16x2 %r2844, %r2841, %r2838;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2410,%r2475,%r2416,%r2481}, {%r3817,%r3818}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	prmt.b32 	%r2848, %r3792, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r2847, %r2848, %r3282;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2540,%r2605,%r2546,%r2611}, {%r3817,%r3818}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2850, %r2847, %r2838;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2422,%r2487,%r2428,%r2493}, {%r3819,%r3820}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	prmt.b32 	%r2854, %r3793, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r2853, %r2854, %r3282;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2552,%r2617,%r2558,%r2623}, {%r3819,%r3820}, {%f321,%f322,%f323,%f324};
 	// end inline asm
+	ld.shared.u32 	%r2723, [%rd203+64];
+	ld.shared.u32 	%r2724, [%rd203+68];
 	// begin inline asm
-	mul.rn.f16x2 %r2856, %r2853, %r2838;
+	shf.r.wrap.b32 %r2722, %r2723, %r2724, %r3101;
 	// end inline asm
-	prmt.b32 	%r2860, %r3793, %r3413, %r3414;
+	ld.shared.u32 	%r2727, [%rd203+68];
+	ld.shared.u32 	%r2728, [%rd203+72];
 	// begin inline asm
-	sub.rn.f16x2 %r2859, %r2860, %r3282;
+	shf.r.wrap.b32 %r2726, %r2727, %r2728, %r3101;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2862, %r2859, %r2838;
+	shf.r.wrap.b32 %r2730, %r2722, %r2722, %r3288;
 	// end inline asm
-	ld.shared.u32 	%r2866, [%rd177+64];
-	ld.shared.u32 	%r2867, [%rd177+68];
+	and.b32  	%r3821, %r2730, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2865, %r2866, %r2867, %r3244;
+	shf.r.wrap.b32 %r2734, %r2726, %r2726, %r3288;
 	// end inline asm
-	ld.shared.u32 	%r2870, [%rd177+68];
-	ld.shared.u32 	%r2871, [%rd177+72];
+	and.b32  	%r3822, %r2734, 252645135;
+	ld.shared.u32 	%r2739, [%rd203+160];
+	ld.shared.u32 	%r2740, [%rd203+164];
 	// begin inline asm
-	shf.r.wrap.b32 %r2869, %r2870, %r2871, %r3244;
+	shf.r.wrap.b32 %r2738, %r2739, %r2740, %r3101;
 	// end inline asm
+	ld.shared.u32 	%r2743, [%rd203+164];
+	ld.shared.u32 	%r2744, [%rd203+168];
 	// begin inline asm
-	shf.r.wrap.b32 %r2873, %r2865, %r2865, %r3236;
+	shf.r.wrap.b32 %r2742, %r2743, %r2744, %r3101;
 	// end inline asm
-	and.b32  	%r3797, %r2873, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2877, %r2869, %r2869, %r3236;
+	shf.r.wrap.b32 %r2746, %r2738, %r2738, %r2948;
 	// end inline asm
-	and.b32  	%r3798, %r2877, 252645135;
-	ld.shared.u32 	%r2882, [%rd177+160];
-	ld.shared.u32 	%r2883, [%rd177+164];
+	and.b32  	%r3823, %r2746, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r2881, %r2882, %r2883, %r3244;
+	shf.r.wrap.b32 %r2750, %r2742, %r2742, %r2948;
 	// end inline asm
-	ld.shared.u32 	%r2886, [%rd177+164];
-	ld.shared.u32 	%r2887, [%rd177+168];
+	and.b32  	%r3824, %r2750, 808464432;
+	or.b32  	%r3825, %r3823, %r3821;
+	or.b32  	%r3826, %r3824, %r3822;
+	ld.shared.u16 	%r2758, [%rd205];
+	or.b32  	%r3827, %r3459, 204;
+	add.s32 	%r3828, %r3446, %r3827;
+	cvt.u64.u32 	%rd278, %r3828;
+	add.s64 	%rd279, %rd202, %rd278;
+	ld.shared.u8 	%r3829, [%rd279];
+	xor.b32  	%r3830, %r3829, 128;
+	prmt.b32 	%r2755, %r3830, %r3465, %r3464;
 	// begin inline asm
-	shf.r.wrap.b32 %r2885, %r2886, %r2887, %r3244;
+	sub.rn.f16x2 %r2754, %r2755, %r3307;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2889, %r2881, %r2881, %r2896;
+	mul.rn.f16x2 %r2757, %r2758, %r2754;
 	// end inline asm
-	and.b32  	%r3799, %r2889, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r2893, %r2885, %r2885, %r2896;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2757; mov.b32 %r2760, {a, a}; mov.b32 %r2761, {b, b};}
 	// end inline asm
-	and.b32  	%r3800, %r2893, 808464432;
-	or.b32  	%r3801, %r3799, %r3797;
-	or.b32  	%r3802, %r3800, %r3798;
-	ld.shared.u16 	%r2901, [%rd179];
-	add.s32 	%r3803, %r3450, %r3775;
-	cvt.u64.u32 	%rd240, %r3803;
-	add.s64 	%rd241, %rd158, %rd240;
-	ld.shared.u8 	%r3804, [%rd241];
-	xor.b32  	%r3805, %r3804, 128;
-	prmt.b32 	%r2898, %r3805, %r3413, %r3412;
+	prmt.b32 	%r2764, %r3825, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r2897, %r2898, %r3255;
+	sub.rn.f16x2 %r2763, %r2764, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2900, %r2901, %r2897;
+	mul.rn.f16x2 %r2766, %r2763, %r2760;
 	// end inline asm
+	prmt.b32 	%r2770, %r3825, %r3465, %r3466;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2900; mov.b32 %r2903, {a, a}; mov.b32 %r2904, {b, b};}
+	sub.rn.f16x2 %r2769, %r2770, %r3334;
 	// end inline asm
-	prmt.b32 	%r2907, %r3801, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r2906, %r2907, %r3282;
+	mul.rn.f16x2 %r2772, %r2769, %r2760;
 	// end inline asm
+	prmt.b32 	%r2776, %r3826, %r3465, %r3464;
 	// begin inline asm
-	mul.rn.f16x2 %r2909, %r2906, %r2903;
+	sub.rn.f16x2 %r2775, %r2776, %r3334;
 	// end inline asm
-	prmt.b32 	%r2913, %r3801, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r2912, %r2913, %r3282;
+	mul.rn.f16x2 %r2778, %r2775, %r2760;
 	// end inline asm
+	prmt.b32 	%r2782, %r3826, %r3465, %r3466;
 	// begin inline asm
-	mul.rn.f16x2 %r2915, %r2912, %r2903;
+	sub.rn.f16x2 %r2781, %r2782, %r3334;
 	// end inline asm
-	prmt.b32 	%r2919, %r3802, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r2918, %r2919, %r3282;
+	mul.rn.f16x2 %r2784, %r2781, %r2760;
 	// end inline asm
+	ld.shared.u32 	%r2788, [%rd209+64];
+	ld.shared.u32 	%r2789, [%rd209+68];
 	// begin inline asm
-	mul.rn.f16x2 %r2921, %r2918, %r2903;
+	shf.r.wrap.b32 %r2787, %r2788, %r2789, %r3166;
 	// end inline asm
-	prmt.b32 	%r2925, %r3802, %r3413, %r3414;
+	ld.shared.u32 	%r2792, [%rd209+68];
+	ld.shared.u32 	%r2793, [%rd209+72];
 	// begin inline asm
-	sub.rn.f16x2 %r2924, %r2925, %r3282;
+	shf.r.wrap.b32 %r2791, %r2792, %r2793, %r3166;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2927, %r2924, %r2903;
+	shf.r.wrap.b32 %r2795, %r2787, %r2787, %r3288;
 	// end inline asm
-	or.b32  	%r3806, %r3473, 384;
-	cvt.u64.u32 	%rd242, %r3806;
-	add.s64 	%rd243, %rd158, %rd242;
-	ld.shared.v4.u32 	{%r3807, %r3808, %r3809, %r3810}, [%rd243];
+	and.b32  	%r3831, %r2795, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2714,%r2779,%r2720,%r2785}, {%r3807,%r3808}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r2799, %r2791, %r2791, %r3288;
 	// end inline asm
+	and.b32  	%r3832, %r2799, 252645135;
+	ld.shared.u32 	%r2804, [%rd209+160];
+	ld.shared.u32 	%r2805, [%rd209+164];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2844,%r2909,%r2850,%r2915}, {%r3807,%r3808}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r2803, %r2804, %r2805, %r3166;
 	// end inline asm
+	ld.shared.u32 	%r2808, [%rd209+164];
+	ld.shared.u32 	%r2809, [%rd209+168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2726,%r2791,%r2732,%r2797}, {%r3809,%r3810}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r2807, %r2808, %r2809, %r3166;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2856,%r2921,%r2862,%r2927}, {%r3809,%r3810}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r2811, %r2803, %r2803, %r2948;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3811, %r3812, %r3813, %r3814}, [%rd243+4096];
+	and.b32  	%r3833, %r2811, 808464432;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2714,%r2779,%r2720,%r2785}, {%r3811,%r3812}, {%f241,%f242,%f243,%f244};
+	shf.r.wrap.b32 %r2815, %r2807, %r2807, %r2948;
 	// end inline asm
+	and.b32  	%r3834, %r2815, 808464432;
+	or.b32  	%r3835, %r3833, %r3831;
+	or.b32  	%r3836, %r3834, %r3832;
+	ld.shared.u16 	%r2823, [%rd211];
+	add.s32 	%r3837, %r3470, %r3827;
+	cvt.u64.u32 	%rd280, %r3837;
+	add.s64 	%rd281, %rd202, %rd280;
+	ld.shared.u8 	%r3838, [%rd281];
+	xor.b32  	%r3839, %r3838, 128;
+	prmt.b32 	%r2820, %r3839, %r3465, %r3464;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2844,%r2909,%r2850,%r2915}, {%r3811,%r3812}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r2819, %r2820, %r3307;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2726,%r2791,%r2732,%r2797}, {%r3813,%r3814}, {%f241,%f242,%f243,%f244};
+	mul.rn.f16x2 %r2822, %r2823, %r2819;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2856,%r2921,%r2862,%r2927}, {%r3813,%r3814}, {%f249,%f250,%f251,%f252};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2822; mov.b32 %r2825, {a, a}; mov.b32 %r2826, {b, b};}
 	// end inline asm
-	ld.shared.v4.u32 	{%r3815, %r3816, %r3817, %r3818}, [%rd243+8192];
+	prmt.b32 	%r2829, %r3835, %r3465, %r3464;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2714,%r2779,%r2720,%r2785}, {%r3815,%r3816}, {%f273,%f274,%f275,%f276};
+	sub.rn.f16x2 %r2828, %r2829, %r3334;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2844,%r2909,%r2850,%r2915}, {%r3815,%r3816}, {%f281,%f282,%f283,%f284};
+	mul.rn.f16x2 %r2831, %r2828, %r2825;
 	// end inline asm
+	prmt.b32 	%r2835, %r3835, %r3465, %r3466;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2726,%r2791,%r2732,%r2797}, {%r3817,%r3818}, {%f273,%f274,%f275,%f276};
+	sub.rn.f16x2 %r2834, %r2835, %r3334;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2856,%r2921,%r2862,%r2927}, {%r3817,%r3818}, {%f281,%f282,%f283,%f284};
+	mul.rn.f16x2 %r2837, %r2834, %r2825;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3819, %r3820, %r3821, %r3822}, [%rd243+12288];
+	prmt.b32 	%r2841, %r3836, %r3465, %r3464;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2714,%r2779,%r2720,%r2785}, {%r3819,%r3820}, {%f305,%f306,%f307,%f308};
+	sub.rn.f16x2 %r2840, %r2841, %r3334;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2844,%r2909,%r2850,%r2915}, {%r3819,%r3820}, {%f313,%f314,%f315,%f316};
+	mul.rn.f16x2 %r2843, %r2840, %r2825;
 	// end inline asm
+	prmt.b32 	%r2847, %r3836, %r3465, %r3466;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2726,%r2791,%r2732,%r2797}, {%r3821,%r3822}, {%f305,%f306,%f307,%f308};
+	sub.rn.f16x2 %r2846, %r2847, %r3334;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2856,%r2921,%r2862,%r2927}, {%r3821,%r3822}, {%f313,%f314,%f315,%f316};
+	mul.rn.f16x2 %r2849, %r2846, %r2825;
 	// end inline asm
-	ld.shared.u32 	%r3027, [%rd159+96];
-	ld.shared.u32 	%r3028, [%rd159+100];
+	ld.shared.u32 	%r2853, [%rd215+64];
+	ld.shared.u32 	%r2854, [%rd215+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r3026, %r3027, %r3028, %r3049;
+	shf.r.wrap.b32 %r2852, %r2853, %r2854, %r3231;
 	// end inline asm
-	ld.shared.u32 	%r3031, [%rd159+100];
-	ld.shared.u32 	%r3032, [%rd159+104];
+	ld.shared.u32 	%r2857, [%rd215+68];
+	ld.shared.u32 	%r2858, [%rd215+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r3030, %r3031, %r3032, %r3049;
+	shf.r.wrap.b32 %r2856, %r2857, %r2858, %r3231;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r3034, %r3026, %r3026, %r3236;
+	shf.r.wrap.b32 %r2860, %r2852, %r2852, %r3288;
 	// end inline asm
-	and.b32  	%r3823, %r3034, 252645135;
+	and.b32  	%r3840, %r2860, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r3038, %r3030, %r3030, %r3236;
+	shf.r.wrap.b32 %r2864, %r2856, %r2856, %r3288;
 	// end inline asm
-	and.b32  	%r3824, %r3038, 252645135;
-	ld.shared.u32 	%r3043, [%rd159+160];
-	ld.shared.u32 	%r3044, [%rd159+164];
+	and.b32  	%r3841, %r2864, 252645135;
+	ld.shared.u32 	%r2869, [%rd215+160];
+	ld.shared.u32 	%r2870, [%rd215+164];
 	// begin inline asm
-	shf.r.wrap.b32 %r3042, %r3043, %r3044, %r3049;
+	shf.r.wrap.b32 %r2868, %r2869, %r2870, %r3231;
 	// end inline asm
-	ld.shared.u32 	%r3047, [%rd159+164];
-	ld.shared.u32 	%r3048, [%rd159+168];
+	ld.shared.u32 	%r2873, [%rd215+164];
+	ld.shared.u32 	%r2874, [%rd215+168];
 	// begin inline asm
-	shf.r.wrap.b32 %r3046, %r3047, %r3048, %r3049;
+	shf.r.wrap.b32 %r2872, %r2873, %r2874, %r3231;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r3050, %r3042, %r3042, %r3252;
+	shf.r.wrap.b32 %r2876, %r2868, %r2868, %r2948;
 	// end inline asm
-	and.b32  	%r3825, %r3050, 808464432;
+	and.b32  	%r3842, %r2876, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r3054, %r3046, %r3046, %r3252;
+	shf.r.wrap.b32 %r2880, %r2872, %r2872, %r2948;
 	// end inline asm
-	and.b32  	%r3826, %r3054, 808464432;
-	or.b32  	%r3827, %r3825, %r3823;
-	or.b32  	%r3828, %r3826, %r3824;
-	ld.shared.u16 	%r3062, [%rd161];
-	or.b32  	%r3829, %r3407, 206;
-	add.s32 	%r3830, %r3394, %r3829;
-	cvt.u64.u32 	%rd244, %r3830;
-	add.s64 	%rd245, %rd158, %rd244;
-	ld.shared.u8 	%r3831, [%rd245];
-	xor.b32  	%r3832, %r3831, 128;
-	prmt.b32 	%r3059, %r3832, %r3413, %r3412;
+	and.b32  	%r3843, %r2880, 808464432;
+	or.b32  	%r3844, %r3842, %r3840;
+	or.b32  	%r3845, %r3843, %r3841;
+	ld.shared.u16 	%r2888, [%rd217];
+	add.s32 	%r3846, %r3486, %r3827;
+	cvt.u64.u32 	%rd282, %r3846;
+	add.s64 	%rd283, %rd202, %rd282;
+	ld.shared.u8 	%r3847, [%rd283];
+	xor.b32  	%r3848, %r3847, 128;
+	prmt.b32 	%r2885, %r3848, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r3058, %r3059, %r3255;
+	sub.rn.f16x2 %r2884, %r2885, %r3307;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3061, %r3062, %r3058;
+	mul.rn.f16x2 %r2887, %r2888, %r2884;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r3061; mov.b32 %r3064, {a, a}; mov.b32 %r3065, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2887; mov.b32 %r2890, {a, a}; mov.b32 %r2891, {b, b};}
 	// end inline asm
-	prmt.b32 	%r3068, %r3827, %r3413, %r3412;
+	prmt.b32 	%r2894, %r3844, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r3067, %r3068, %r3282;
+	sub.rn.f16x2 %r2893, %r2894, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3070, %r3067, %r3064;
+	mul.rn.f16x2 %r2896, %r2893, %r2890;
 	// end inline asm
-	prmt.b32 	%r3074, %r3827, %r3413, %r3414;
+	prmt.b32 	%r2900, %r3844, %r3465, %r3466;
 	// begin inline asm
-	sub.rn.f16x2 %r3073, %r3074, %r3282;
+	sub.rn.f16x2 %r2899, %r2900, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3076, %r3073, %r3064;
+	mul.rn.f16x2 %r2902, %r2899, %r2890;
 	// end inline asm
-	prmt.b32 	%r3080, %r3828, %r3413, %r3412;
+	prmt.b32 	%r2906, %r3845, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r3079, %r3080, %r3282;
+	sub.rn.f16x2 %r2905, %r2906, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3082, %r3079, %r3064;
+	mul.rn.f16x2 %r2908, %r2905, %r2890;
 	// end inline asm
-	prmt.b32 	%r3086, %r3828, %r3413, %r3414;
+	prmt.b32 	%r2912, %r3845, %r3465, %r3466;
 	// begin inline asm
-	sub.rn.f16x2 %r3085, %r3086, %r3282;
+	sub.rn.f16x2 %r2911, %r2912, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3088, %r3085, %r3064;
+	mul.rn.f16x2 %r2914, %r2911, %r2890;
 	// end inline asm
-	ld.shared.u32 	%r3092, [%rd165+96];
-	ld.shared.u32 	%r3093, [%rd165+100];
+	ld.shared.u32 	%r2918, [%rd221+64];
+	ld.shared.u32 	%r2919, [%rd221+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r3091, %r3092, %r3093, %r3114;
+	shf.r.wrap.b32 %r2917, %r2918, %r2919, %r3296;
 	// end inline asm
-	ld.shared.u32 	%r3096, [%rd165+100];
-	ld.shared.u32 	%r3097, [%rd165+104];
+	ld.shared.u32 	%r2922, [%rd221+68];
+	ld.shared.u32 	%r2923, [%rd221+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r3095, %r3096, %r3097, %r3114;
+	shf.r.wrap.b32 %r2921, %r2922, %r2923, %r3296;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r3099, %r3091, %r3091, %r3236;
+	shf.r.wrap.b32 %r2925, %r2917, %r2917, %r3288;
 	// end inline asm
-	and.b32  	%r3833, %r3099, 252645135;
+	and.b32  	%r3849, %r2925, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r3103, %r3095, %r3095, %r3236;
+	shf.r.wrap.b32 %r2929, %r2921, %r2921, %r3288;
 	// end inline asm
-	and.b32  	%r3834, %r3103, 252645135;
-	ld.shared.u32 	%r3108, [%rd165+160];
-	ld.shared.u32 	%r3109, [%rd165+164];
+	and.b32  	%r3850, %r2929, 252645135;
+	ld.shared.u32 	%r2934, [%rd221+160];
+	ld.shared.u32 	%r2935, [%rd221+164];
 	// begin inline asm
-	shf.r.wrap.b32 %r3107, %r3108, %r3109, %r3114;
+	shf.r.wrap.b32 %r2933, %r2934, %r2935, %r3296;
 	// end inline asm
-	ld.shared.u32 	%r3112, [%rd165+164];
-	ld.shared.u32 	%r3113, [%rd165+168];
+	ld.shared.u32 	%r2938, [%rd221+164];
+	ld.shared.u32 	%r2939, [%rd221+168];
 	// begin inline asm
-	shf.r.wrap.b32 %r3111, %r3112, %r3113, %r3114;
+	shf.r.wrap.b32 %r2937, %r2938, %r2939, %r3296;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r3115, %r3107, %r3107, %r3252;
+	shf.r.wrap.b32 %r2941, %r2933, %r2933, %r2948;
 	// end inline asm
-	and.b32  	%r3835, %r3115, 808464432;
+	and.b32  	%r3851, %r2941, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r3119, %r3111, %r3111, %r3252;
+	shf.r.wrap.b32 %r2945, %r2937, %r2937, %r2948;
 	// end inline asm
-	and.b32  	%r3836, %r3119, 808464432;
-	or.b32  	%r3837, %r3835, %r3833;
-	or.b32  	%r3838, %r3836, %r3834;
-	ld.shared.u16 	%r3127, [%rd167];
-	add.s32 	%r3839, %r3418, %r3829;
-	cvt.u64.u32 	%rd246, %r3839;
-	add.s64 	%rd247, %rd158, %rd246;
-	ld.shared.u8 	%r3840, [%rd247];
-	xor.b32  	%r3841, %r3840, 128;
-	prmt.b32 	%r3124, %r3841, %r3413, %r3412;
+	and.b32  	%r3852, %r2945, 808464432;
+	or.b32  	%r3853, %r3851, %r3849;
+	or.b32  	%r3854, %r3852, %r3850;
+	ld.shared.u16 	%r2953, [%rd223];
+	add.s32 	%r3855, %r3502, %r3827;
+	cvt.u64.u32 	%rd284, %r3855;
+	add.s64 	%rd285, %rd202, %rd284;
+	ld.shared.u8 	%r3856, [%rd285];
+	xor.b32  	%r3857, %r3856, 128;
+	prmt.b32 	%r2950, %r3857, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r3123, %r3124, %r3255;
+	sub.rn.f16x2 %r2949, %r2950, %r3307;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3126, %r3127, %r3123;
+	mul.rn.f16x2 %r2952, %r2953, %r2949;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r3126; mov.b32 %r3129, {a, a}; mov.b32 %r3130, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2952; mov.b32 %r2955, {a, a}; mov.b32 %r2956, {b, b};}
 	// end inline asm
-	prmt.b32 	%r3133, %r3837, %r3413, %r3412;
+	prmt.b32 	%r2959, %r3853, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r3132, %r3133, %r3282;
+	sub.rn.f16x2 %r2958, %r2959, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3135, %r3132, %r3129;
+	mul.rn.f16x2 %r2961, %r2958, %r2955;
 	// end inline asm
-	prmt.b32 	%r3139, %r3837, %r3413, %r3414;
+	prmt.b32 	%r2965, %r3853, %r3465, %r3466;
 	// begin inline asm
-	sub.rn.f16x2 %r3138, %r3139, %r3282;
+	sub.rn.f16x2 %r2964, %r2965, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3141, %r3138, %r3129;
+	mul.rn.f16x2 %r2967, %r2964, %r2955;
 	// end inline asm
-	prmt.b32 	%r3145, %r3838, %r3413, %r3412;
+	prmt.b32 	%r2971, %r3854, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r3144, %r3145, %r3282;
+	sub.rn.f16x2 %r2970, %r2971, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3147, %r3144, %r3129;
+	mul.rn.f16x2 %r2973, %r2970, %r2955;
 	// end inline asm
-	prmt.b32 	%r3151, %r3838, %r3413, %r3414;
+	prmt.b32 	%r2977, %r3854, %r3465, %r3466;
 	// begin inline asm
-	sub.rn.f16x2 %r3150, %r3151, %r3282;
+	sub.rn.f16x2 %r2976, %r2977, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3153, %r3150, %r3129;
+	mul.rn.f16x2 %r2979, %r2976, %r2955;
 	// end inline asm
-	ld.shared.u32 	%r3157, [%rd171+96];
-	ld.shared.u32 	%r3158, [%rd171+100];
+	or.b32  	%r3858, %r3525, 384;
+	cvt.u64.u32 	%rd286, %r3858;
+	add.s64 	%rd287, %rd202, %rd286;
+	ld.shared.v4.u32 	{%r3859, %r3860, %r3861, %r3862}, [%rd287];
 	// begin inline asm
-	shf.r.wrap.b32 %r3156, %r3157, %r3158, %r3179;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2766,%r2831,%r2772,%r2837}, {%r3859,%r3860}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.u32 	%r3161, [%rd171+100];
-	ld.shared.u32 	%r3162, [%rd171+104];
 	// begin inline asm
-	shf.r.wrap.b32 %r3160, %r3161, %r3162, %r3179;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2896,%r2961,%r2902,%r2967}, {%r3859,%r3860}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r3164, %r3156, %r3156, %r3236;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2778,%r2843,%r2784,%r2849}, {%r3861,%r3862}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	and.b32  	%r3842, %r3164, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r3168, %r3160, %r3160, %r3236;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2908,%r2973,%r2914,%r2979}, {%r3861,%r3862}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	and.b32  	%r3843, %r3168, 252645135;
-	ld.shared.u32 	%r3173, [%rd171+160];
-	ld.shared.u32 	%r3174, [%rd171+164];
+	ld.shared.v4.u32 	{%r3863, %r3864, %r3865, %r3866}, [%rd287+4096];
 	// begin inline asm
-	shf.r.wrap.b32 %r3172, %r3173, %r3174, %r3179;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2766,%r2831,%r2772,%r2837}, {%r3863,%r3864}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.u32 	%r3177, [%rd171+164];
-	ld.shared.u32 	%r3178, [%rd171+168];
 	// begin inline asm
-	shf.r.wrap.b32 %r3176, %r3177, %r3178, %r3179;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2896,%r2961,%r2902,%r2967}, {%r3863,%r3864}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r3180, %r3172, %r3172, %r3252;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2778,%r2843,%r2784,%r2849}, {%r3865,%r3866}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	and.b32  	%r3844, %r3180, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r3184, %r3176, %r3176, %r3252;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2908,%r2973,%r2914,%r2979}, {%r3865,%r3866}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	and.b32  	%r3845, %r3184, 808464432;
-	or.b32  	%r3846, %r3844, %r3842;
-	or.b32  	%r3847, %r3845, %r3843;
-	ld.shared.u16 	%r3192, [%rd173];
-	add.s32 	%r3848, %r3434, %r3829;
-	cvt.u64.u32 	%rd248, %r3848;
-	add.s64 	%rd249, %rd158, %rd248;
-	ld.shared.u8 	%r3849, [%rd249];
-	xor.b32  	%r3850, %r3849, 128;
-	prmt.b32 	%r3189, %r3850, %r3413, %r3412;
+	ld.shared.v4.u32 	{%r3867, %r3868, %r3869, %r3870}, [%rd287+8192];
 	// begin inline asm
-	sub.rn.f16x2 %r3188, %r3189, %r3255;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2766,%r2831,%r2772,%r2837}, {%r3867,%r3868}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3191, %r3192, %r3188;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2896,%r2961,%r2902,%r2967}, {%r3867,%r3868}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r3191; mov.b32 %r3194, {a, a}; mov.b32 %r3195, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2778,%r2843,%r2784,%r2849}, {%r3869,%r3870}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r3198, %r3846, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r3197, %r3198, %r3282;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2908,%r2973,%r2914,%r2979}, {%r3869,%r3870}, {%f289,%f290,%f291,%f292};
 	// end inline asm
+	ld.shared.v4.u32 	{%r3871, %r3872, %r3873, %r3874}, [%rd287+12288];
 	// begin inline asm
-	mul.rn.f16x2 %r3200, %r3197, %r3194;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2766,%r2831,%r2772,%r2837}, {%r3871,%r3872}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	prmt.b32 	%r3204, %r3846, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r3203, %r3204, %r3282;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2896,%r2961,%r2902,%r2967}, {%r3871,%r3872}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3206, %r3203, %r3194;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2778,%r2843,%r2784,%r2849}, {%r3873,%r3874}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	prmt.b32 	%r3210, %r3847, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r3209, %r3210, %r3282;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2908,%r2973,%r2914,%r2979}, {%r3873,%r3874}, {%f321,%f322,%f323,%f324};
 	// end inline asm
+	ld.shared.u32 	%r3079, [%rd203+96];
+	ld.shared.u32 	%r3080, [%rd203+100];
 	// begin inline asm
-	mul.rn.f16x2 %r3212, %r3209, %r3194;
+	shf.r.wrap.b32 %r3078, %r3079, %r3080, %r3101;
 	// end inline asm
-	prmt.b32 	%r3216, %r3847, %r3413, %r3414;
+	ld.shared.u32 	%r3083, [%rd203+100];
+	ld.shared.u32 	%r3084, [%rd203+104];
 	// begin inline asm
-	sub.rn.f16x2 %r3215, %r3216, %r3282;
+	shf.r.wrap.b32 %r3082, %r3083, %r3084, %r3101;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3218, %r3215, %r3194;
+	shf.r.wrap.b32 %r3086, %r3078, %r3078, %r3288;
 	// end inline asm
-	ld.shared.u32 	%r3222, [%rd177+96];
-	ld.shared.u32 	%r3223, [%rd177+100];
+	and.b32  	%r3875, %r3086, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r3221, %r3222, %r3223, %r3244;
+	shf.r.wrap.b32 %r3090, %r3082, %r3082, %r3288;
 	// end inline asm
-	ld.shared.u32 	%r3226, [%rd177+100];
-	ld.shared.u32 	%r3227, [%rd177+104];
+	and.b32  	%r3876, %r3090, 252645135;
+	ld.shared.u32 	%r3095, [%rd203+160];
+	ld.shared.u32 	%r3096, [%rd203+164];
 	// begin inline asm
-	shf.r.wrap.b32 %r3225, %r3226, %r3227, %r3244;
+	shf.r.wrap.b32 %r3094, %r3095, %r3096, %r3101;
 	// end inline asm
+	ld.shared.u32 	%r3099, [%rd203+164];
+	ld.shared.u32 	%r3100, [%rd203+168];
 	// begin inline asm
-	shf.r.wrap.b32 %r3229, %r3221, %r3221, %r3236;
+	shf.r.wrap.b32 %r3098, %r3099, %r3100, %r3101;
 	// end inline asm
-	and.b32  	%r3851, %r3229, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r3233, %r3225, %r3225, %r3236;
+	shf.r.wrap.b32 %r3102, %r3094, %r3094, %r3304;
 	// end inline asm
-	and.b32  	%r3852, %r3233, 252645135;
-	ld.shared.u32 	%r3238, [%rd177+160];
-	ld.shared.u32 	%r3239, [%rd177+164];
+	and.b32  	%r3877, %r3102, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r3237, %r3238, %r3239, %r3244;
+	shf.r.wrap.b32 %r3106, %r3098, %r3098, %r3304;
 	// end inline asm
-	ld.shared.u32 	%r3242, [%rd177+164];
-	ld.shared.u32 	%r3243, [%rd177+168];
+	and.b32  	%r3878, %r3106, 808464432;
+	or.b32  	%r3879, %r3877, %r3875;
+	or.b32  	%r3880, %r3878, %r3876;
+	ld.shared.u16 	%r3114, [%rd205];
+	or.b32  	%r3881, %r3459, 206;
+	add.s32 	%r3882, %r3446, %r3881;
+	cvt.u64.u32 	%rd288, %r3882;
+	add.s64 	%rd289, %rd202, %rd288;
+	ld.shared.u8 	%r3883, [%rd289];
+	xor.b32  	%r3884, %r3883, 128;
+	prmt.b32 	%r3111, %r3884, %r3465, %r3464;
 	// begin inline asm
-	shf.r.wrap.b32 %r3241, %r3242, %r3243, %r3244;
+	sub.rn.f16x2 %r3110, %r3111, %r3307;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r3245, %r3237, %r3237, %r3252;
+	mul.rn.f16x2 %r3113, %r3114, %r3110;
 	// end inline asm
-	and.b32  	%r3853, %r3245, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r3249, %r3241, %r3241, %r3252;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r3113; mov.b32 %r3116, {a, a}; mov.b32 %r3117, {b, b};}
 	// end inline asm
-	and.b32  	%r3854, %r3249, 808464432;
-	or.b32  	%r3855, %r3853, %r3851;
-	or.b32  	%r3856, %r3854, %r3852;
-	ld.shared.u16 	%r3257, [%rd179];
-	add.s32 	%r3857, %r3450, %r3829;
-	cvt.u64.u32 	%rd250, %r3857;
-	add.s64 	%rd251, %rd158, %rd250;
-	ld.shared.u8 	%r3858, [%rd251];
-	xor.b32  	%r3859, %r3858, 128;
-	prmt.b32 	%r3254, %r3859, %r3413, %r3412;
+	prmt.b32 	%r3120, %r3879, %r3465, %r3464;
 	// begin inline asm
-	sub.rn.f16x2 %r3253, %r3254, %r3255;
+	sub.rn.f16x2 %r3119, %r3120, %r3334;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3256, %r3257, %r3253;
+	mul.rn.f16x2 %r3122, %r3119, %r3116;
 	// end inline asm
+	prmt.b32 	%r3126, %r3879, %r3465, %r3466;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r3256; mov.b32 %r3259, {a, a}; mov.b32 %r3260, {b, b};}
+	sub.rn.f16x2 %r3125, %r3126, %r3334;
 	// end inline asm
-	prmt.b32 	%r3263, %r3855, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r3262, %r3263, %r3282;
+	mul.rn.f16x2 %r3128, %r3125, %r3116;
 	// end inline asm
+	prmt.b32 	%r3132, %r3880, %r3465, %r3464;
 	// begin inline asm
-	mul.rn.f16x2 %r3265, %r3262, %r3259;
+	sub.rn.f16x2 %r3131, %r3132, %r3334;
 	// end inline asm
-	prmt.b32 	%r3269, %r3855, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r3268, %r3269, %r3282;
+	mul.rn.f16x2 %r3134, %r3131, %r3116;
 	// end inline asm
+	prmt.b32 	%r3138, %r3880, %r3465, %r3466;
 	// begin inline asm
-	mul.rn.f16x2 %r3271, %r3268, %r3259;
+	sub.rn.f16x2 %r3137, %r3138, %r3334;
 	// end inline asm
-	prmt.b32 	%r3275, %r3856, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r3274, %r3275, %r3282;
+	mul.rn.f16x2 %r3140, %r3137, %r3116;
 	// end inline asm
+	ld.shared.u32 	%r3144, [%rd209+96];
+	ld.shared.u32 	%r3145, [%rd209+100];
 	// begin inline asm
-	mul.rn.f16x2 %r3277, %r3274, %r3259;
+	shf.r.wrap.b32 %r3143, %r3144, %r3145, %r3166;
 	// end inline asm
-	prmt.b32 	%r3281, %r3856, %r3413, %r3414;
+	ld.shared.u32 	%r3148, [%rd209+100];
+	ld.shared.u32 	%r3149, [%rd209+104];
 	// begin inline asm
-	sub.rn.f16x2 %r3280, %r3281, %r3282;
+	shf.r.wrap.b32 %r3147, %r3148, %r3149, %r3166;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3283, %r3280, %r3259;
+	shf.r.wrap.b32 %r3151, %r3143, %r3143, %r3288;
 	// end inline asm
-	or.b32  	%r3860, %r3395, 28;
-	xor.b32  	%r3861, %r3860, %r3470;
-	shl.b32 	%r3862, %r3861, 4;
-	or.b32  	%r3863, %r3468, %r3862;
-	cvt.u64.u32 	%rd252, %r3863;
-	add.s64 	%rd253, %rd158, %rd252;
-	ld.shared.v4.u32 	{%r3864, %r3865, %r3866, %r3867}, [%rd253];
+	and.b32  	%r3885, %r3151, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r3070,%r3135,%r3076,%r3141}, {%r3864,%r3865}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r3155, %r3147, %r3147, %r3288;
 	// end inline asm
+	and.b32  	%r3886, %r3155, 252645135;
+	ld.shared.u32 	%r3160, [%rd209+160];
+	ld.shared.u32 	%r3161, [%rd209+164];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r3200,%r3265,%r3206,%r3271}, {%r3864,%r3865}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r3159, %r3160, %r3161, %r3166;
 	// end inline asm
+	ld.shared.u32 	%r3164, [%rd209+164];
+	ld.shared.u32 	%r3165, [%rd209+168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r3082,%r3147,%r3088,%r3153}, {%r3866,%r3867}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r3163, %r3164, %r3165, %r3166;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r3212,%r3277,%r3218,%r3283}, {%r3866,%r3867}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r3167, %r3159, %r3159, %r3304;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3868, %r3869, %r3870, %r3871}, [%rd253+4096];
+	and.b32  	%r3887, %r3167, 808464432;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r3070,%r3135,%r3076,%r3141}, {%r3868,%r3869}, {%f241,%f242,%f243,%f244};
+	shf.r.wrap.b32 %r3171, %r3163, %r3163, %r3304;
 	// end inline asm
+	and.b32  	%r3888, %r3171, 808464432;
+	or.b32  	%r3889, %r3887, %r3885;
+	or.b32  	%r3890, %r3888, %r3886;
+	ld.shared.u16 	%r3179, [%rd211];
+	add.s32 	%r3891, %r3470, %r3881;
+	cvt.u64.u32 	%rd290, %r3891;
+	add.s64 	%rd291, %rd202, %rd290;
+	ld.shared.u8 	%r3892, [%rd291];
+	xor.b32  	%r3893, %r3892, 128;
+	prmt.b32 	%r3176, %r3893, %r3465, %r3464;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r3200,%r3265,%r3206,%r3271}, {%r3868,%r3869}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r3175, %r3176, %r3307;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r3082,%r3147,%r3088,%r3153}, {%r3870,%r3871}, {%f241,%f242,%f243,%f244};
+	mul.rn.f16x2 %r3178, %r3179, %r3175;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r3212,%r3277,%r3218,%r3283}, {%r3870,%r3871}, {%f249,%f250,%f251,%f252};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r3178; mov.b32 %r3181, {a, a}; mov.b32 %r3182, {b, b};}
 	// end inline asm
-	ld.shared.v4.u32 	{%r3872, %r3873, %r3874, %r3875}, [%rd253+8192];
+	prmt.b32 	%r3185, %r3889, %r3465, %r3464;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r3070,%r3135,%r3076,%r3141}, {%r3872,%r3873}, {%f273,%f274,%f275,%f276};
+	sub.rn.f16x2 %r3184, %r3185, %r3334;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r3200,%r3265,%r3206,%r3271}, {%r3872,%r3873}, {%f281,%f282,%f283,%f284};
+	mul.rn.f16x2 %r3187, %r3184, %r3181;
 	// end inline asm
+	prmt.b32 	%r3191, %r3889, %r3465, %r3466;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r3082,%r3147,%r3088,%r3153}, {%r3874,%r3875}, {%f273,%f274,%f275,%f276};
+	sub.rn.f16x2 %r3190, %r3191, %r3334;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r3212,%r3277,%r3218,%r3283}, {%r3874,%r3875}, {%f281,%f282,%f283,%f284};
+	mul.rn.f16x2 %r3193, %r3190, %r3181;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3876, %r3877, %r3878, %r3879}, [%rd253+12288];
+	prmt.b32 	%r3197, %r3890, %r3465, %r3464;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r3070,%r3135,%r3076,%r3141}, {%r3876,%r3877}, {%f305,%f306,%f307,%f308};
+	sub.rn.f16x2 %r3196, %r3197, %r3334;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r3200,%r3265,%r3206,%r3271}, {%r3876,%r3877}, {%f313,%f314,%f315,%f316};
+	mul.rn.f16x2 %r3199, %r3196, %r3181;
 	// end inline asm
+	prmt.b32 	%r3203, %r3890, %r3465, %r3466;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r3082,%r3147,%r3088,%r3153}, {%r3878,%r3879}, {%f305,%f306,%f307,%f308};
+	sub.rn.f16x2 %r3202, %r3203, %r3334;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r3212,%r3277,%r3218,%r3283}, {%r3878,%r3879}, {%f313,%f314,%f315,%f316};
+	mul.rn.f16x2 %r3205, %r3202, %r3181;
 	// end inline asm
-	@%p38 bra 	$L__BB1_35;
-	bra.uni 	$L__BB1_51;
-
-$L__BB1_33:
-	mov.f32 	%f252, 0f00000000;
-	mov.f32 	%f251, %f252;
-	mov.f32 	%f250, %f252;
-	mov.f32 	%f249, %f252;
-	mov.f32 	%f220, %f252;
-	mov.f32 	%f219, %f252;
-	mov.f32 	%f218, %f252;
-	mov.f32 	%f217, %f252;
-	mov.f32 	%f308, %f252;
-	mov.f32 	%f307, %f252;
-	mov.f32 	%f306, %f252;
-	mov.f32 	%f305, %f252;
-	mov.f32 	%f276, %f252;
-	mov.f32 	%f275, %f252;
-	mov.f32 	%f274, %f252;
-	mov.f32 	%f273, %f252;
-	mov.f32 	%f244, %f252;
-	mov.f32 	%f243, %f252;
-	mov.f32 	%f242, %f252;
-	mov.f32 	%f241, %f252;
-	mov.f32 	%f212, %f252;
-	mov.f32 	%f211, %f252;
-	mov.f32 	%f210, %f252;
-	mov.f32 	%f209, %f252;
-	mov.f32 	%f281, %f252;
-	mov.f32 	%f282, %f252;
-	mov.f32 	%f283, %f252;
-	mov.f32 	%f284, %f252;
-	mov.f32 	%f313, %f252;
-	mov.f32 	%f314, %f252;
-	mov.f32 	%f315, %f252;
-	mov.f32 	%f316, %f252;
-
-$L__BB1_51:
-	mov.u32 	%r3944, %ctaid.z;
-	setp.eq.s32 	%p109, %r182, 0;
-	bar.sync 	0;
-	shr.u32 	%r3881, %r6, 5;
-	bfi.b32 	%r3883, %r3881, %r8, 7, 25;
-	shl.b32 	%r3884, %r3883, 4;
-	cvt.u64.u32 	%rd43, %r3884;
-	mov.u64 	%rd254, shared;
-	add.s64 	%rd44, %rd254, %rd43;
-	shl.b32 	%r3885, %r6, 1;
-	and.b32  	%r98, %r3885, 6;
-	or.b32  	%r3965, %r98, %r9;
-	mul.lo.s32 	%r100, %r180, %r3944;
-	st.shared.v4.f32 	[%rd44], {%f209, %f210, %f211, %f212};
-	st.shared.v4.f32 	[%rd44+512], {%f241, %f242, %f243, %f244};
-	st.shared.v4.f32 	[%rd44+1024], {%f273, %f274, %f275, %f276};
-	st.shared.v4.f32 	[%rd44+1536], {%f305, %f306, %f307, %f308};
-	@%p109 bra 	$L__BB1_62;
-
-	mov.u32 	%r3958, 0;
-
-$L__BB1_53:
-	.pragma "nounroll";
-	shl.b32 	%r3890, %r3958, 5;
-	mul.wide.s32 	%rd255, %r3890, 16;
-	add.s64 	%rd45, %rd44, %rd255;
-	ld.shared.v4.f32 	{%f1217, %f1218, %f1219, %f1220}, [%rd45];
-	shl.b32 	%r3891, %r3958, 3;
-	add.s32 	%r102, %r3965, %r3891;
-	setp.le.s32 	%p40, %r180, %r102;
-	setp.lt.s32 	%p41, %r3952, 1;
-	or.pred  	%p42, %p40, %p41;
-	@%p42 bra 	$L__BB1_55;
-
-	add.s32 	%r3892, %r102, %r100;
-	mad.lo.s32 	%r3893, %r3892, %r181, %r3951;
-	mul.f32 	%f1224, %f1217, 0f3D922278;
-	fma.rn.f32 	%f1225, %f1217, %f1224, 0f3FCC422A;
-	mul.f32 	%f1226, %f1217, %f1225;
-	setp.eq.s32 	%p43, %r182, 1;
-	selp.f32 	%f1227, %f1217, %f1226, %p43;
-	mul.f32 	%f1222, %f1227, 0fBFB8AA3B;
+	ld.shared.u32 	%r3209, [%rd215+96];
+	ld.shared.u32 	%r3210, [%rd215+100];
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1221, %f1222;
+	shf.r.wrap.b32 %r3208, %r3209, %r3210, %r3231;
 	// end inline asm
-	add.f32 	%f1228, %f1221, 0f3F800000;
-	div.approx.f32 	%f1229, %f1217, %f1228;
-	mul.f32 	%f1223, %f1219, %f1229;
+	ld.shared.u32 	%r3213, [%rd215+100];
+	ld.shared.u32 	%r3214, [%rd215+104];
 	// begin inline asm
-	cvt.rn.f16.f32 %rs10, %f1223;
+	shf.r.wrap.b32 %r3212, %r3213, %r3214, %r3231;
 	// end inline asm
-	mul.wide.u32 	%rd256, %r3893, 2;
-	add.s64 	%rd257, %rd3, %rd256;
-	st.global.u16 	[%rd257], %rs10;
-
-$L__BB1_55:
-	add.s32 	%r103, %r102, 1;
-	setp.le.s32 	%p45, %r180, %r103;
-	or.pred  	%p46, %p45, %p41;
-	@%p46 bra 	$L__BB1_57;
-
-	add.s32 	%r3894, %r103, %r100;
-	mad.lo.s32 	%r3895, %r3894, %r181, %r3951;
-	mul.f32 	%f1233, %f1218, 0f3D922278;
-	fma.rn.f32 	%f1234, %f1218, %f1233, 0f3FCC422A;
-	mul.f32 	%f1235, %f1218, %f1234;
-	setp.eq.s32 	%p47, %r182, 1;
-	selp.f32 	%f1236, %f1218, %f1235, %p47;
-	mul.f32 	%f1231, %f1236, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1230, %f1231;
+	shf.r.wrap.b32 %r3216, %r3208, %r3208, %r3288;
 	// end inline asm
-	add.f32 	%f1237, %f1230, 0f3F800000;
-	div.approx.f32 	%f1238, %f1218, %f1237;
-	mul.f32 	%f1232, %f1220, %f1238;
+	and.b32  	%r3894, %r3216, 252645135;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs11, %f1232;
+	shf.r.wrap.b32 %r3220, %r3212, %r3212, %r3288;
 	// end inline asm
-	mul.wide.u32 	%rd258, %r3895, 2;
-	add.s64 	%rd259, %rd3, %rd258;
-	st.global.u16 	[%rd259], %rs11;
-
-$L__BB1_57:
-	ld.shared.v4.f32 	{%f1239, %f1240, %f1241, %f1242}, [%rd45+512];
-	add.s32 	%r104, %r102, 8;
-	setp.le.s32 	%p49, %r180, %r104;
-	or.pred  	%p50, %p49, %p41;
-	@%p50 bra 	$L__BB1_59;
-
-	add.s32 	%r3898, %r104, %r100;
-	mad.lo.s32 	%r3899, %r3898, %r181, %r3951;
-	mul.f32 	%f1246, %f1239, 0f3D922278;
-	fma.rn.f32 	%f1247, %f1239, %f1246, 0f3FCC422A;
-	mul.f32 	%f1248, %f1239, %f1247;
-	setp.eq.s32 	%p51, %r182, 1;
-	selp.f32 	%f1249, %f1239, %f1248, %p51;
-	mul.f32 	%f1244, %f1249, 0fBFB8AA3B;
+	and.b32  	%r3895, %r3220, 252645135;
+	ld.shared.u32 	%r3225, [%rd215+160];
+	ld.shared.u32 	%r3226, [%rd215+164];
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1243, %f1244;
+	shf.r.wrap.b32 %r3224, %r3225, %r3226, %r3231;
 	// end inline asm
-	add.f32 	%f1250, %f1243, 0f3F800000;
-	div.approx.f32 	%f1251, %f1239, %f1250;
-	mul.f32 	%f1245, %f1241, %f1251;
+	ld.shared.u32 	%r3229, [%rd215+164];
+	ld.shared.u32 	%r3230, [%rd215+168];
 	// begin inline asm
-	cvt.rn.f16.f32 %rs12, %f1245;
+	shf.r.wrap.b32 %r3228, %r3229, %r3230, %r3231;
 	// end inline asm
-	mul.wide.u32 	%rd260, %r3899, 2;
-	add.s64 	%rd261, %rd3, %rd260;
-	st.global.u16 	[%rd261], %rs12;
-
-$L__BB1_59:
-	add.s32 	%r105, %r104, 1;
-	setp.le.s32 	%p53, %r180, %r105;
-	or.pred  	%p54, %p53, %p41;
-	@%p54 bra 	$L__BB1_61;
-
-	add.s32 	%r3900, %r105, %r100;
-	mad.lo.s32 	%r3901, %r3900, %r181, %r3951;
-	mul.f32 	%f1255, %f1240, 0f3D922278;
-	fma.rn.f32 	%f1256, %f1240, %f1255, 0f3FCC422A;
-	mul.f32 	%f1257, %f1240, %f1256;
-	setp.eq.s32 	%p55, %r182, 1;
-	selp.f32 	%f1258, %f1240, %f1257, %p55;
-	mul.f32 	%f1253, %f1258, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1252, %f1253;
+	shf.r.wrap.b32 %r3232, %r3224, %r3224, %r3304;
 	// end inline asm
-	add.f32 	%f1259, %f1252, 0f3F800000;
-	div.approx.f32 	%f1260, %f1240, %f1259;
-	mul.f32 	%f1254, %f1242, %f1260;
+	and.b32  	%r3896, %r3232, 808464432;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs13, %f1254;
+	shf.r.wrap.b32 %r3236, %r3228, %r3228, %r3304;
 	// end inline asm
-	mul.wide.u32 	%rd262, %r3901, 2;
-	add.s64 	%rd263, %rd3, %rd262;
-	st.global.u16 	[%rd263], %rs13;
+	and.b32  	%r3897, %r3236, 808464432;
+	or.b32  	%r3898, %r3896, %r3894;
+	or.b32  	%r3899, %r3897, %r3895;
+	ld.shared.u16 	%r3244, [%rd217];
+	add.s32 	%r3900, %r3486, %r3881;
+	cvt.u64.u32 	%rd292, %r3900;
+	add.s64 	%rd293, %rd202, %rd292;
+	ld.shared.u8 	%r3901, [%rd293];
+	xor.b32  	%r3902, %r3901, 128;
+	prmt.b32 	%r3241, %r3902, %r3465, %r3464;
+	// begin inline asm
+	sub.rn.f16x2 %r3240, %r3241, %r3307;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r3243, %r3244, %r3240;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r3243; mov.b32 %r3246, {a, a}; mov.b32 %r3247, {b, b};}
+	// end inline asm
+	prmt.b32 	%r3250, %r3898, %r3465, %r3464;
+	// begin inline asm
+	sub.rn.f16x2 %r3249, %r3250, %r3334;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r3252, %r3249, %r3246;
+	// end inline asm
+	prmt.b32 	%r3256, %r3898, %r3465, %r3466;
+	// begin inline asm
+	sub.rn.f16x2 %r3255, %r3256, %r3334;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r3258, %r3255, %r3246;
+	// end inline asm
+	prmt.b32 	%r3262, %r3899, %r3465, %r3464;
+	// begin inline asm
+	sub.rn.f16x2 %r3261, %r3262, %r3334;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r3264, %r3261, %r3246;
+	// end inline asm
+	prmt.b32 	%r3268, %r3899, %r3465, %r3466;
+	// begin inline asm
+	sub.rn.f16x2 %r3267, %r3268, %r3334;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r3270, %r3267, %r3246;
+	// end inline asm
+	ld.shared.u32 	%r3274, [%rd221+96];
+	ld.shared.u32 	%r3275, [%rd221+100];
+	// begin inline asm
+	shf.r.wrap.b32 %r3273, %r3274, %r3275, %r3296;
+	// end inline asm
+	ld.shared.u32 	%r3278, [%rd221+100];
+	ld.shared.u32 	%r3279, [%rd221+104];
+	// begin inline asm
+	shf.r.wrap.b32 %r3277, %r3278, %r3279, %r3296;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r3281, %r3273, %r3273, %r3288;
+	// end inline asm
+	and.b32  	%r3903, %r3281, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r3285, %r3277, %r3277, %r3288;
+	// end inline asm
+	and.b32  	%r3904, %r3285, 252645135;
+	ld.shared.u32 	%r3290, [%rd221+160];
+	ld.shared.u32 	%r3291, [%rd221+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r3289, %r3290, %r3291, %r3296;
+	// end inline asm
+	ld.shared.u32 	%r3294, [%rd221+164];
+	ld.shared.u32 	%r3295, [%rd221+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r3293, %r3294, %r3295, %r3296;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r3297, %r3289, %r3289, %r3304;
+	// end inline asm
+	and.b32  	%r3905, %r3297, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r3301, %r3293, %r3293, %r3304;
+	// end inline asm
+	and.b32  	%r3906, %r3301, 808464432;
+	or.b32  	%r3907, %r3905, %r3903;
+	or.b32  	%r3908, %r3906, %r3904;
+	ld.shared.u16 	%r3309, [%rd223];
+	add.s32 	%r3909, %r3502, %r3881;
+	cvt.u64.u32 	%rd294, %r3909;
+	add.s64 	%rd295, %rd202, %rd294;
+	ld.shared.u8 	%r3910, [%rd295];
+	xor.b32  	%r3911, %r3910, 128;
+	prmt.b32 	%r3306, %r3911, %r3465, %r3464;
+	// begin inline asm
+	sub.rn.f16x2 %r3305, %r3306, %r3307;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r3308, %r3309, %r3305;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r3308; mov.b32 %r3311, {a, a}; mov.b32 %r3312, {b, b};}
+	// end inline asm
+	prmt.b32 	%r3315, %r3907, %r3465, %r3464;
+	// begin inline asm
+	sub.rn.f16x2 %r3314, %r3315, %r3334;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r3317, %r3314, %r3311;
+	// end inline asm
+	prmt.b32 	%r3321, %r3907, %r3465, %r3466;
+	// begin inline asm
+	sub.rn.f16x2 %r3320, %r3321, %r3334;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r3323, %r3320, %r3311;
+	// end inline asm
+	prmt.b32 	%r3327, %r3908, %r3465, %r3464;
+	// begin inline asm
+	sub.rn.f16x2 %r3326, %r3327, %r3334;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r3329, %r3326, %r3311;
+	// end inline asm
+	prmt.b32 	%r3333, %r3908, %r3465, %r3466;
+	// begin inline asm
+	sub.rn.f16x2 %r3332, %r3333, %r3334;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r3335, %r3332, %r3311;
+	// end inline asm
+	or.b32  	%r3912, %r3447, 28;
+	xor.b32  	%r3913, %r3912, %r3522;
+	shl.b32 	%r3914, %r3913, 4;
+	or.b32  	%r3915, %r3520, %r3914;
+	cvt.u64.u32 	%rd296, %r3915;
+	add.s64 	%rd297, %rd202, %rd296;
+	ld.shared.v4.u32 	{%r3916, %r3917, %r3918, %r3919}, [%rd297];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r3122,%r3187,%r3128,%r3193}, {%r3916,%r3917}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r3252,%r3317,%r3258,%r3323}, {%r3916,%r3917}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r3134,%r3199,%r3140,%r3205}, {%r3918,%r3919}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r3264,%r3329,%r3270,%r3335}, {%r3918,%r3919}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3920, %r3921, %r3922, %r3923}, [%rd297+4096];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r3122,%r3187,%r3128,%r3193}, {%r3920,%r3921}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r3252,%r3317,%r3258,%r3323}, {%r3920,%r3921}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r3134,%r3199,%r3140,%r3205}, {%r3922,%r3923}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r3264,%r3329,%r3270,%r3335}, {%r3922,%r3923}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3924, %r3925, %r3926, %r3927}, [%rd297+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r3122,%r3187,%r3128,%r3193}, {%r3924,%r3925}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r3252,%r3317,%r3258,%r3323}, {%r3924,%r3925}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r3134,%r3199,%r3140,%r3205}, {%r3926,%r3927}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r3264,%r3329,%r3270,%r3335}, {%r3926,%r3927}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3928, %r3929, %r3930, %r3931}, [%rd297+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r3122,%r3187,%r3128,%r3193}, {%r3928,%r3929}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r3252,%r3317,%r3258,%r3323}, {%r3928,%r3929}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r3134,%r3199,%r3140,%r3205}, {%r3930,%r3931}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r3264,%r3329,%r3270,%r3335}, {%r3930,%r3931}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	@%p53 bra 	$L__BB1_63;
+	bra.uni 	$L__BB1_79;
 
 $L__BB1_61:
-	add.s32 	%r3958, %r3958, 2;
-	setp.eq.s32 	%p56, %r3958, 4;
-	@%p56 bra 	$L__BB1_76;
-	bra.uni 	$L__BB1_53;
+	mov.f32 	%f260, 0f00000000;
+	mov.f32 	%f259, %f260;
+	mov.f32 	%f258, %f260;
+	mov.f32 	%f257, %f260;
+	mov.f32 	%f228, %f260;
+	mov.f32 	%f227, %f260;
+	mov.f32 	%f226, %f260;
+	mov.f32 	%f225, %f260;
+	mov.f32 	%f316, %f260;
+	mov.f32 	%f315, %f260;
+	mov.f32 	%f314, %f260;
+	mov.f32 	%f313, %f260;
+	mov.f32 	%f284, %f260;
+	mov.f32 	%f283, %f260;
+	mov.f32 	%f282, %f260;
+	mov.f32 	%f281, %f260;
+	mov.f32 	%f252, %f260;
+	mov.f32 	%f251, %f260;
+	mov.f32 	%f250, %f260;
+	mov.f32 	%f249, %f260;
+	mov.f32 	%f220, %f260;
+	mov.f32 	%f219, %f260;
+	mov.f32 	%f218, %f260;
+	mov.f32 	%f217, %f260;
+	mov.f32 	%f289, %f260;
+	mov.f32 	%f290, %f260;
+	mov.f32 	%f291, %f260;
+	mov.f32 	%f292, %f260;
+	mov.f32 	%f321, %f260;
+	mov.f32 	%f322, %f260;
+	mov.f32 	%f323, %f260;
+	mov.f32 	%f324, %f260;
 
-$L__BB1_62:
-	add.s32 	%r3903, %r98, %r100;
-	add.s32 	%r3906, %r3903, %r9;
-	add.s32 	%r3907, %r3906, 9;
-	mad.lo.s32 	%r3908, %r181, %r3907, %r3951;
-	add.s32 	%r3963, %r3908, 8;
-	mov.u32 	%r3964, 8;
-	shl.b32 	%r108, %r181, 4;
-	add.s32 	%r3909, %r3906, 8;
-	mad.lo.s32 	%r3910, %r181, %r3909, %r3951;
-	add.s32 	%r3962, %r3910, 8;
-	add.s64 	%rd318, %rd44, 512;
-	add.s32 	%r3911, %r3906, 1;
-	mad.lo.s32 	%r3961, %r181, %r3911, %r3951;
-	mad.lo.s32 	%r3959, %r181, %r3906, %r3951;
-	mov.u32 	%r3960, %r3965;
+$L__BB1_79:
+	mov.u32 	%r4018, %ctaid.z;
+	ld.param.u64 	%rd407, [product32_param_0+72];
+	ld.param.u32 	%r4017, [product32_param_0+88];
+	bar.sync 	0;
+	shr.u32 	%r3933, %r3, 5;
+	bfi.b32 	%r3935, %r3933, %r5, 7, 25;
+	shl.b32 	%r3936, %r3935, 4;
+	cvt.u64.u32 	%rd66, %r3936;
+	mov.u64 	%rd298, shared;
+	add.s64 	%rd67, %rd298, %rd66;
+	shl.b32 	%r3937, %r3, 1;
+	and.b32  	%r140, %r3937, 6;
+	setp.eq.s32 	%p54, %r4017, 2;
+	setp.ne.s64 	%p55, %rd407, 0;
+	and.pred  	%p3, %p55, %p54;
+	mul.lo.s32 	%r141, %r223, %r4018;
+	st.shared.v4.f32 	[%rd67], {%f217, %f218, %f219, %f220};
+	st.shared.v4.f32 	[%rd67+512], {%f249, %f250, %f251, %f252};
+	st.shared.v4.f32 	[%rd67+1024], {%f281, %f282, %f283, %f284};
+	st.shared.v4.f32 	[%rd67+1536], {%f313, %f314, %f315, %f316};
+	@%p3 bra 	$L__BB1_102;
+	bra.uni 	$L__BB1_80;
 
-$L__BB1_63:
+$L__BB1_102:
+	ld.param.u64 	%rd411, [product32_param_0+80];
+	cvta.to.global.u64 	%rd410, %rd411;
+	add.s32 	%r3952, %r4019, %r140;
+	add.s32 	%r4058, %r3952, 9;
+	mul.wide.s32 	%rd325, %r3952, 8;
+	add.s64 	%rd326, %rd410, %rd325;
+	add.s64 	%rd430, %rd326, 72;
+	add.s64 	%rd429, %rd67, 512;
+	mov.u32 	%r4059, 8;
+
+$L__BB1_103:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1261, %f1262, %f1263, %f1264}, [%rd318+-512];
-	setp.le.s32 	%p57, %r180, %r3960;
-	setp.lt.s32 	%p58, %r3952, 1;
-	or.pred  	%p59, %p57, %p58;
-	@%p59 bra 	$L__BB1_66;
+	ld.shared.v4.f32 	{%f1269, %f1270, %f1271, %f1272}, [%rd429+-512];
+	add.s32 	%r3953, %r4058, -9;
+	setp.ge.s32 	%p81, %r3953, %r4020;
+	setp.lt.s32 	%p82, %r4046, 1;
+	or.pred  	%p83, %p81, %p82;
+	@%p83 bra 	$L__BB1_108;
 
-	setp.lt.s32 	%p60, %r3952, 9;
-	mul.wide.u32 	%rd266, %r3959, 4;
-	add.s64 	%rd267, %rd3, %rd266;
-	st.global.f32 	[%rd267], %f1261;
-	@%p60 bra 	$L__BB1_66;
-
-	add.s32 	%r3912, %r3959, 8;
-	mul.wide.u32 	%rd268, %r3912, 4;
-	add.s64 	%rd269, %rd3, %rd268;
-	st.global.f32 	[%rd269], %f1263;
-
-$L__BB1_66:
-	add.s32 	%r3913, %r3960, 1;
-	setp.le.s32 	%p62, %r180, %r3913;
-	or.pred  	%p63, %p62, %p58;
-	@%p63 bra 	$L__BB1_69;
-
-	setp.lt.s32 	%p64, %r3952, 9;
-	mul.wide.u32 	%rd270, %r3961, 4;
-	add.s64 	%rd271, %rd3, %rd270;
-	st.global.f32 	[%rd271], %f1262;
-	@%p64 bra 	$L__BB1_69;
-
-	add.s32 	%r3914, %r3961, 8;
-	mul.wide.u32 	%rd272, %r3914, 4;
-	add.s64 	%rd273, %rd3, %rd272;
-	st.global.f32 	[%rd273], %f1264;
-
-$L__BB1_69:
-	ld.shared.v4.f32 	{%f1265, %f1266, %f1267, %f1268}, [%rd318];
-	add.s32 	%r3915, %r3960, 8;
-	setp.le.s32 	%p66, %r180, %r3915;
-	or.pred  	%p67, %p66, %p58;
-	@%p67 bra 	$L__BB1_72;
-
-	setp.lt.s32 	%p68, %r3952, 9;
-	add.s32 	%r3916, %r3962, -8;
-	mul.wide.u32 	%rd274, %r3916, 4;
-	add.s64 	%rd275, %rd3, %rd274;
-	st.global.f32 	[%rd275], %f1265;
-	@%p68 bra 	$L__BB1_72;
-
-	mul.wide.u32 	%rd276, %r3962, 4;
-	add.s64 	%rd277, %rd3, %rd276;
-	st.global.f32 	[%rd277], %f1267;
-
-$L__BB1_72:
-	add.s32 	%r3917, %r3960, 9;
-	setp.le.s32 	%p70, %r180, %r3917;
-	or.pred  	%p71, %p70, %p58;
-	@%p71 bra 	$L__BB1_75;
-
-	setp.lt.s32 	%p72, %r3952, 9;
-	add.s32 	%r3918, %r3963, -8;
-	mul.wide.u32 	%rd278, %r3918, 4;
-	add.s64 	%rd279, %rd3, %rd278;
-	st.global.f32 	[%rd279], %f1266;
-	@%p72 bra 	$L__BB1_75;
-
-	mul.wide.u32 	%rd280, %r3963, 4;
-	add.s64 	%rd281, %rd3, %rd280;
-	st.global.f32 	[%rd281], %f1268;
-
-$L__BB1_75:
-	add.s32 	%r3964, %r3964, 16;
-	add.s32 	%r3963, %r3963, %r108;
-	add.s32 	%r3962, %r3962, %r108;
-	add.s64 	%rd318, %rd318, 1024;
-	add.s32 	%r3961, %r3961, %r108;
-	add.s32 	%r3960, %r3960, 16;
-	add.s32 	%r3959, %r3959, %r108;
-	setp.ne.s32 	%p73, %r3964, 40;
-	@%p73 bra 	$L__BB1_63;
-
-$L__BB1_76:
-	setp.eq.s32 	%p110, %r182, 0;
-	st.shared.v4.f32 	[%rd44], {%f217, %f218, %f219, %f220};
-	st.shared.v4.f32 	[%rd44+512], {%f249, %f250, %f251, %f252};
-	st.shared.v4.f32 	[%rd44+1024], {%f281, %f282, %f283, %f284};
-	st.shared.v4.f32 	[%rd44+1536], {%f313, %f314, %f315, %f316};
-	@%p110 bra 	$L__BB1_87;
-
-	add.s32 	%r3920, %r98, %r100;
-	add.s32 	%r3923, %r3920, %r9;
-	add.s32 	%r3924, %r3923, 9;
-	mad.lo.s32 	%r3970, %r181, %r3924, %r3953;
-	shl.b32 	%r125, %r181, 4;
-	add.s32 	%r3969, %r3965, 9;
-	add.s32 	%r3925, %r3923, 8;
-	mov.u32 	%r3971, 8;
-	mad.lo.s32 	%r3968, %r181, %r3925, %r3953;
-	add.s64 	%rd319, %rd44, 512;
-	add.s32 	%r3926, %r3923, 1;
-	mad.lo.s32 	%r3967, %r181, %r3926, %r3953;
-	mad.lo.s32 	%r3966, %r181, %r3923, %r3953;
-
-$L__BB1_78:
-	.pragma "nounroll";
-	add.s64 	%rd51, %rd319, -512;
-	ld.shared.v4.f32 	{%f1269, %f1270, %f1271, %f1272}, [%rd319+-512];
-	setp.le.s32 	%p75, %r180, %r3965;
-	setp.lt.s32 	%p76, %r3954, 1;
-	or.pred  	%p77, %p75, %p76;
-	@%p77 bra 	$L__BB1_80;
+	ld.global.v2.u32 	{%r3954, %r3955}, [%rd430+-72];
+	mov.b32 	%f109, %r3955;
+	add.s32 	%r3958, %r3954, %r141;
+	mad.lo.s32 	%r165, %r3958, %r224, %r4045;
+	@%p12 bra 	$L__BB1_106;
 
 	mul.f32 	%f1276, %f1269, 0f3D922278;
 	fma.rn.f32 	%f1277, %f1269, %f1276, 0f3FCC422A;
 	mul.f32 	%f1278, %f1269, %f1277;
-	setp.eq.s32 	%p78, %r182, 1;
-	selp.f32 	%f1279, %f1269, %f1278, %p78;
+	setp.eq.s32 	%p85, %r225, 1;
+	selp.f32 	%f1279, %f1269, %f1278, %p85;
 	mul.f32 	%f1274, %f1279, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f1273, %f1274;
@@ -6979,3014 +7049,3438 @@ $L__BB1_78:
 	div.approx.f32 	%f1281, %f1269, %f1280;
 	mul.f32 	%f1275, %f1271, %f1281;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs14, %f1275;
+	cvt.rn.f16.f32 %rs22, %f1275;
 	// end inline asm
-	mul.wide.u32 	%rd284, %r3966, 2;
-	add.s64 	%rd285, %rd3, %rd284;
-	st.global.u16 	[%rd285], %rs14;
+	mul.wide.u32 	%rd329, %r165, 2;
+	add.s64 	%rd330, %rd1, %rd329;
+	st.global.u16 	[%rd330], %rs22;
+	bra.uni 	$L__BB1_108;
+
+$L__BB1_106:
+	setp.lt.s32 	%p86, %r4046, 9;
+	mul.wide.u32 	%rd331, %r165, 4;
+	add.s64 	%rd332, %rd1, %rd331;
+	mul.f32 	%f1282, %f1269, %f109;
+	st.global.f32 	[%rd332], %f1282;
+	@%p86 bra 	$L__BB1_108;
+
+	add.s32 	%r3959, %r165, 8;
+	mul.wide.u32 	%rd333, %r3959, 4;
+	add.s64 	%rd334, %rd1, %rd333;
+	mul.f32 	%f1283, %f1271, %f109;
+	st.global.f32 	[%rd334], %f1283;
+
+$L__BB1_108:
+	add.s32 	%r3960, %r4058, -8;
+	setp.ge.s32 	%p88, %r3960, %r4020;
+	or.pred  	%p89, %p88, %p82;
+	@%p89 bra 	$L__BB1_113;
+
+	ld.global.v2.u32 	{%r3961, %r3962}, [%rd430+-64];
+	mov.b32 	%f110, %r3962;
+	add.s32 	%r3965, %r3961, %r141;
+	mad.lo.s32 	%r166, %r3965, %r224, %r4045;
+	@%p12 bra 	$L__BB1_111;
+
+	mul.f32 	%f1287, %f1270, 0f3D922278;
+	fma.rn.f32 	%f1288, %f1270, %f1287, 0f3FCC422A;
+	mul.f32 	%f1289, %f1270, %f1288;
+	setp.eq.s32 	%p91, %r225, 1;
+	selp.f32 	%f1290, %f1270, %f1289, %p91;
+	mul.f32 	%f1285, %f1290, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1284, %f1285;
+	// end inline asm
+	add.f32 	%f1291, %f1284, 0f3F800000;
+	div.approx.f32 	%f1292, %f1270, %f1291;
+	mul.f32 	%f1286, %f1272, %f1292;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs23, %f1286;
+	// end inline asm
+	mul.wide.u32 	%rd335, %r166, 2;
+	add.s64 	%rd336, %rd1, %rd335;
+	st.global.u16 	[%rd336], %rs23;
+	bra.uni 	$L__BB1_113;
+
+$L__BB1_111:
+	setp.lt.s32 	%p92, %r4046, 9;
+	mul.wide.u32 	%rd337, %r166, 4;
+	add.s64 	%rd338, %rd1, %rd337;
+	mul.f32 	%f1293, %f1270, %f110;
+	st.global.f32 	[%rd338], %f1293;
+	@%p92 bra 	$L__BB1_113;
+
+	add.s32 	%r3966, %r166, 8;
+	mul.wide.u32 	%rd339, %r3966, 4;
+	add.s64 	%rd340, %rd1, %rd339;
+	mul.f32 	%f1294, %f1272, %f110;
+	st.global.f32 	[%rd340], %f1294;
+
+$L__BB1_113:
+	ld.shared.v4.f32 	{%f1295, %f1296, %f1297, %f1298}, [%rd429];
+	add.s32 	%r3967, %r4058, -1;
+	setp.ge.s32 	%p94, %r3967, %r4020;
+	or.pred  	%p95, %p94, %p82;
+	@%p95 bra 	$L__BB1_118;
+
+	ld.global.v2.u32 	{%r3968, %r3969}, [%rd430+-8];
+	mov.b32 	%f115, %r3969;
+	add.s32 	%r3972, %r3968, %r141;
+	mad.lo.s32 	%r167, %r3972, %r224, %r4045;
+	@%p12 bra 	$L__BB1_116;
+
+	mul.f32 	%f1302, %f1295, 0f3D922278;
+	fma.rn.f32 	%f1303, %f1295, %f1302, 0f3FCC422A;
+	mul.f32 	%f1304, %f1295, %f1303;
+	setp.eq.s32 	%p97, %r225, 1;
+	selp.f32 	%f1305, %f1295, %f1304, %p97;
+	mul.f32 	%f1300, %f1305, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1299, %f1300;
+	// end inline asm
+	add.f32 	%f1306, %f1299, 0f3F800000;
+	div.approx.f32 	%f1307, %f1295, %f1306;
+	mul.f32 	%f1301, %f1297, %f1307;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs24, %f1301;
+	// end inline asm
+	mul.wide.u32 	%rd341, %r167, 2;
+	add.s64 	%rd342, %rd1, %rd341;
+	st.global.u16 	[%rd342], %rs24;
+	bra.uni 	$L__BB1_118;
+
+$L__BB1_116:
+	setp.lt.s32 	%p98, %r4046, 9;
+	mul.wide.u32 	%rd343, %r167, 4;
+	add.s64 	%rd344, %rd1, %rd343;
+	mul.f32 	%f1308, %f1295, %f115;
+	st.global.f32 	[%rd344], %f1308;
+	@%p98 bra 	$L__BB1_118;
+
+	add.s32 	%r3973, %r167, 8;
+	mul.wide.u32 	%rd345, %r3973, 4;
+	add.s64 	%rd346, %rd1, %rd345;
+	mul.f32 	%f1309, %f1297, %f115;
+	st.global.f32 	[%rd346], %f1309;
+
+$L__BB1_118:
+	setp.ge.s32 	%p100, %r4058, %r4020;
+	or.pred  	%p101, %p100, %p82;
+	@%p101 bra 	$L__BB1_123;
+
+	ld.global.v2.u32 	{%r3974, %r3975}, [%rd430];
+	mov.b32 	%f116, %r3975;
+	add.s32 	%r3978, %r3974, %r141;
+	mad.lo.s32 	%r168, %r3978, %r224, %r4045;
+	@%p12 bra 	$L__BB1_121;
+
+	mul.f32 	%f1313, %f1296, 0f3D922278;
+	fma.rn.f32 	%f1314, %f1296, %f1313, 0f3FCC422A;
+	mul.f32 	%f1315, %f1296, %f1314;
+	setp.eq.s32 	%p103, %r225, 1;
+	selp.f32 	%f1316, %f1296, %f1315, %p103;
+	mul.f32 	%f1311, %f1316, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1310, %f1311;
+	// end inline asm
+	add.f32 	%f1317, %f1310, 0f3F800000;
+	div.approx.f32 	%f1318, %f1296, %f1317;
+	mul.f32 	%f1312, %f1298, %f1318;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs25, %f1312;
+	// end inline asm
+	mul.wide.u32 	%rd347, %r168, 2;
+	add.s64 	%rd348, %rd1, %rd347;
+	st.global.u16 	[%rd348], %rs25;
+	bra.uni 	$L__BB1_123;
+
+$L__BB1_121:
+	setp.lt.s32 	%p104, %r4046, 9;
+	mul.wide.u32 	%rd349, %r168, 4;
+	add.s64 	%rd350, %rd1, %rd349;
+	mul.f32 	%f1319, %f1296, %f116;
+	st.global.f32 	[%rd350], %f1319;
+	@%p104 bra 	$L__BB1_123;
+
+	add.s32 	%r3979, %r168, 8;
+	mul.wide.u32 	%rd351, %r3979, 4;
+	add.s64 	%rd352, %rd1, %rd351;
+	mul.f32 	%f1320, %f1298, %f116;
+	st.global.f32 	[%rd352], %f1320;
+
+$L__BB1_123:
+	add.s32 	%r4059, %r4059, 16;
+	add.s32 	%r4058, %r4058, 16;
+	add.s64 	%rd430, %rd430, 128;
+	add.s64 	%rd429, %rd429, 1024;
+	setp.ne.s32 	%p105, %r4059, 40;
+	@%p105 bra 	$L__BB1_103;
+	bra.uni 	$L__BB1_124;
 
 $L__BB1_80:
-	add.s32 	%r3927, %r3969, -8;
-	setp.le.s32 	%p80, %r180, %r3927;
-	or.pred  	%p81, %p80, %p76;
-	@%p81 bra 	$L__BB1_82;
+	add.s32 	%r4052, %r4019, %r140;
+	add.s32 	%r3940, %r4052, %r141;
+	mad.lo.s32 	%r3941, %r224, %r3940, %r4045;
+	add.s32 	%r4056, %r3941, 8;
+	mov.u32 	%r4057, 8;
+	shl.b32 	%r144, %r224, 4;
+	add.s32 	%r3942, %r3940, 1;
+	mad.lo.s32 	%r3943, %r224, %r3942, %r4045;
+	add.s32 	%r4055, %r3943, 8;
+	add.s64 	%rd428, %rd67, 512;
+	add.s32 	%r3944, %r3940, 8;
+	mad.lo.s32 	%r4054, %r224, %r3944, %r4045;
+	add.s32 	%r3945, %r3940, 9;
+	mad.lo.s32 	%r4053, %r224, %r3945, %r4045;
 
-	mul.f32 	%f1285, %f1270, 0f3D922278;
-	fma.rn.f32 	%f1286, %f1270, %f1285, 0f3FCC422A;
-	mul.f32 	%f1287, %f1270, %f1286;
-	setp.eq.s32 	%p82, %r182, 1;
-	selp.f32 	%f1288, %f1270, %f1287, %p82;
-	mul.f32 	%f1283, %f1288, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1282, %f1283;
-	// end inline asm
-	add.f32 	%f1289, %f1282, 0f3F800000;
-	div.approx.f32 	%f1290, %f1270, %f1289;
-	mul.f32 	%f1284, %f1272, %f1290;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs15, %f1284;
-	// end inline asm
-	mul.wide.u32 	%rd286, %r3967, 2;
-	add.s64 	%rd287, %rd3, %rd286;
-	st.global.u16 	[%rd287], %rs15;
+$L__BB1_81:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1225, %f1226, %f1227, %f1228}, [%rd428+-512];
+	setp.ge.s32 	%p56, %r4052, %r4020;
+	setp.lt.s32 	%p57, %r4046, 1;
+	or.pred  	%p58, %p56, %p57;
+	@%p58 bra 	$L__BB1_86;
 
-$L__BB1_82:
-	ld.shared.v4.f32 	{%f1291, %f1292, %f1293, %f1294}, [%rd51+512];
-	add.s32 	%r3928, %r3969, -1;
-	setp.le.s32 	%p84, %r180, %r3928;
-	or.pred  	%p85, %p84, %p76;
-	@%p85 bra 	$L__BB1_84;
+	add.s32 	%r154, %r4056, -8;
+	@%p12 bra 	$L__BB1_84;
 
-	mul.f32 	%f1298, %f1291, 0f3D922278;
-	fma.rn.f32 	%f1299, %f1291, %f1298, 0f3FCC422A;
-	mul.f32 	%f1300, %f1291, %f1299;
-	setp.eq.s32 	%p86, %r182, 1;
-	selp.f32 	%f1301, %f1291, %f1300, %p86;
-	mul.f32 	%f1296, %f1301, 0fBFB8AA3B;
+	mul.f32 	%f1232, %f1225, 0f3D922278;
+	fma.rn.f32 	%f1233, %f1225, %f1232, 0f3FCC422A;
+	mul.f32 	%f1234, %f1225, %f1233;
+	setp.eq.s32 	%p60, %r225, 1;
+	selp.f32 	%f1235, %f1225, %f1234, %p60;
+	mul.f32 	%f1230, %f1235, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1295, %f1296;
+	ex2.approx.ftz.f32 %f1229, %f1230;
 	// end inline asm
-	add.f32 	%f1302, %f1295, 0f3F800000;
-	div.approx.f32 	%f1303, %f1291, %f1302;
-	mul.f32 	%f1297, %f1293, %f1303;
+	add.f32 	%f1236, %f1229, 0f3F800000;
+	div.approx.f32 	%f1237, %f1225, %f1236;
+	mul.f32 	%f1231, %f1227, %f1237;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs16, %f1297;
+	cvt.rn.f16.f32 %rs18, %f1231;
 	// end inline asm
-	mul.wide.u32 	%rd288, %r3968, 2;
-	add.s64 	%rd289, %rd3, %rd288;
-	st.global.u16 	[%rd289], %rs16;
+	mul.wide.u32 	%rd301, %r154, 2;
+	add.s64 	%rd302, %rd1, %rd301;
+	st.global.u16 	[%rd302], %rs18;
+	bra.uni 	$L__BB1_86;
 
 $L__BB1_84:
-	setp.le.s32 	%p88, %r180, %r3969;
-	or.pred  	%p89, %p88, %p76;
-	@%p89 bra 	$L__BB1_86;
+	setp.lt.s32 	%p61, %r4046, 9;
+	mul.wide.u32 	%rd303, %r154, 4;
+	add.s64 	%rd304, %rd1, %rd303;
+	st.global.f32 	[%rd304], %f1225;
+	@%p61 bra 	$L__BB1_86;
 
-	mul.f32 	%f1307, %f1292, 0f3D922278;
-	fma.rn.f32 	%f1308, %f1292, %f1307, 0f3FCC422A;
-	mul.f32 	%f1309, %f1292, %f1308;
-	setp.eq.s32 	%p90, %r182, 1;
-	selp.f32 	%f1310, %f1292, %f1309, %p90;
-	mul.f32 	%f1305, %f1310, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1304, %f1305;
-	// end inline asm
-	add.f32 	%f1311, %f1304, 0f3F800000;
-	div.approx.f32 	%f1312, %f1292, %f1311;
-	mul.f32 	%f1306, %f1294, %f1312;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs17, %f1306;
-	// end inline asm
-	mul.wide.u32 	%rd290, %r3970, 2;
-	add.s64 	%rd291, %rd3, %rd290;
-	st.global.u16 	[%rd291], %rs17;
+	mul.wide.u32 	%rd305, %r4056, 4;
+	add.s64 	%rd306, %rd1, %rd305;
+	st.global.f32 	[%rd306], %f1227;
 
 $L__BB1_86:
-	add.s32 	%r3971, %r3971, 16;
-	add.s32 	%r3970, %r3970, %r125;
-	add.s32 	%r3969, %r3969, 16;
-	add.s32 	%r3968, %r3968, %r125;
-	add.s64 	%rd319, %rd319, 1024;
-	add.s32 	%r3967, %r3967, %r125;
-	add.s32 	%r3966, %r3966, %r125;
-	add.s32 	%r3965, %r3965, 16;
-	setp.eq.s32 	%p91, %r3971, 40;
-	@%p91 bra 	$L__BB1_101;
-	bra.uni 	$L__BB1_78;
+	add.s32 	%r3946, %r4052, 1;
+	setp.ge.s32 	%p63, %r3946, %r4020;
+	or.pred  	%p64, %p63, %p57;
+	@%p64 bra 	$L__BB1_91;
 
-$L__BB1_87:
-	add.s32 	%r3930, %r98, %r100;
-	add.s32 	%r3933, %r3930, %r9;
-	add.s32 	%r3934, %r3933, 9;
-	mad.lo.s32 	%r3935, %r181, %r3934, %r3953;
-	add.s32 	%r3978, %r3935, 8;
-	mov.u32 	%r3979, 8;
-	shl.b32 	%r145, %r181, 4;
-	add.s32 	%r3977, %r3965, 9;
-	add.s32 	%r3936, %r3933, 8;
-	mad.lo.s32 	%r3937, %r181, %r3936, %r3953;
-	add.s32 	%r3976, %r3937, 8;
-	add.s64 	%rd320, %rd44, 512;
-	add.s32 	%r3938, %r3933, 1;
-	mad.lo.s32 	%r3974, %r181, %r3938, %r3953;
-	add.s32 	%r3975, %r3974, 8;
-	mad.lo.s32 	%r3972, %r181, %r3933, %r3953;
+	add.s32 	%r155, %r4055, -8;
+	@%p12 bra 	$L__BB1_89;
 
-$L__BB1_88:
-	.pragma "nounroll";
-	add.s64 	%rd55, %rd320, -512;
-	ld.shared.v4.f32 	{%f1313, %f1314, %f1315, %f1316}, [%rd320+-512];
-	setp.le.s32 	%p92, %r180, %r3965;
-	setp.lt.s32 	%p93, %r3954, 1;
-	or.pred  	%p94, %p92, %p93;
-	@%p94 bra 	$L__BB1_91;
+	mul.f32 	%f1241, %f1226, 0f3D922278;
+	fma.rn.f32 	%f1242, %f1226, %f1241, 0f3FCC422A;
+	mul.f32 	%f1243, %f1226, %f1242;
+	setp.eq.s32 	%p66, %r225, 1;
+	selp.f32 	%f1244, %f1226, %f1243, %p66;
+	mul.f32 	%f1239, %f1244, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1238, %f1239;
+	// end inline asm
+	add.f32 	%f1245, %f1238, 0f3F800000;
+	div.approx.f32 	%f1246, %f1226, %f1245;
+	mul.f32 	%f1240, %f1228, %f1246;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs19, %f1240;
+	// end inline asm
+	mul.wide.u32 	%rd307, %r155, 2;
+	add.s64 	%rd308, %rd1, %rd307;
+	st.global.u16 	[%rd308], %rs19;
+	bra.uni 	$L__BB1_91;
 
-	setp.lt.s32 	%p95, %r3954, 9;
-	mul.wide.u32 	%rd294, %r3972, 4;
-	add.s64 	%rd295, %rd3, %rd294;
-	st.global.f32 	[%rd295], %f1313;
-	@%p95 bra 	$L__BB1_91;
+$L__BB1_89:
+	setp.lt.s32 	%p67, %r4046, 9;
+	mul.wide.u32 	%rd309, %r155, 4;
+	add.s64 	%rd310, %rd1, %rd309;
+	st.global.f32 	[%rd310], %f1226;
+	@%p67 bra 	$L__BB1_91;
 
-	add.s32 	%r3939, %r3972, 8;
-	mul.wide.u32 	%rd296, %r3939, 4;
-	add.s64 	%rd297, %rd3, %rd296;
-	st.global.f32 	[%rd297], %f1315;
+	mul.wide.u32 	%rd311, %r4055, 4;
+	add.s64 	%rd312, %rd1, %rd311;
+	st.global.f32 	[%rd312], %f1228;
 
 $L__BB1_91:
-	add.s32 	%r3940, %r3965, 1;
-	setp.le.s32 	%p97, %r180, %r3940;
-	or.pred  	%p98, %p97, %p93;
-	@%p98 bra 	$L__BB1_94;
+	ld.shared.v4.f32 	{%f1247, %f1248, %f1249, %f1250}, [%rd428];
+	add.s32 	%r3947, %r4052, 8;
+	setp.ge.s32 	%p69, %r3947, %r4020;
+	or.pred  	%p70, %p69, %p57;
+	@%p70 bra 	$L__BB1_96;
 
-	setp.lt.s32 	%p99, %r3954, 9;
-	mul.wide.u32 	%rd298, %r3974, 4;
-	add.s64 	%rd299, %rd3, %rd298;
-	st.global.f32 	[%rd299], %f1314;
-	@%p99 bra 	$L__BB1_94;
+	@%p12 bra 	$L__BB1_94;
 
-	mul.wide.u32 	%rd300, %r3975, 4;
-	add.s64 	%rd301, %rd3, %rd300;
-	st.global.f32 	[%rd301], %f1316;
+	mul.f32 	%f1254, %f1247, 0f3D922278;
+	fma.rn.f32 	%f1255, %f1247, %f1254, 0f3FCC422A;
+	mul.f32 	%f1256, %f1247, %f1255;
+	setp.eq.s32 	%p72, %r225, 1;
+	selp.f32 	%f1257, %f1247, %f1256, %p72;
+	mul.f32 	%f1252, %f1257, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1251, %f1252;
+	// end inline asm
+	add.f32 	%f1258, %f1251, 0f3F800000;
+	div.approx.f32 	%f1259, %f1247, %f1258;
+	mul.f32 	%f1253, %f1249, %f1259;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs20, %f1253;
+	// end inline asm
+	mul.wide.u32 	%rd313, %r4054, 2;
+	add.s64 	%rd314, %rd1, %rd313;
+	st.global.u16 	[%rd314], %rs20;
+	bra.uni 	$L__BB1_96;
 
 $L__BB1_94:
-	ld.shared.v4.f32 	{%f1317, %f1318, %f1319, %f1320}, [%rd55+512];
-	add.s32 	%r3941, %r3977, -1;
-	setp.le.s32 	%p101, %r180, %r3941;
-	or.pred  	%p102, %p101, %p93;
-	@%p102 bra 	$L__BB1_97;
+	setp.lt.s32 	%p73, %r4046, 9;
+	mul.wide.u32 	%rd315, %r4054, 4;
+	add.s64 	%rd316, %rd1, %rd315;
+	st.global.f32 	[%rd316], %f1247;
+	@%p73 bra 	$L__BB1_96;
 
-	setp.lt.s32 	%p103, %r3954, 9;
-	add.s32 	%r3942, %r3976, -8;
-	mul.wide.u32 	%rd302, %r3942, 4;
-	add.s64 	%rd303, %rd3, %rd302;
-	st.global.f32 	[%rd303], %f1317;
-	@%p103 bra 	$L__BB1_97;
+	add.s32 	%r3948, %r4054, 8;
+	mul.wide.u32 	%rd317, %r3948, 4;
+	add.s64 	%rd318, %rd1, %rd317;
+	st.global.f32 	[%rd318], %f1249;
 
-	mul.wide.u32 	%rd304, %r3976, 4;
-	add.s64 	%rd305, %rd3, %rd304;
-	st.global.f32 	[%rd305], %f1319;
+$L__BB1_96:
+	add.s32 	%r3949, %r4052, 9;
+	setp.ge.s32 	%p75, %r3949, %r4020;
+	or.pred  	%p76, %p75, %p57;
+	@%p76 bra 	$L__BB1_101;
 
-$L__BB1_97:
-	setp.le.s32 	%p105, %r180, %r3977;
-	or.pred  	%p106, %p105, %p93;
-	@%p106 bra 	$L__BB1_100;
+	@%p12 bra 	$L__BB1_99;
 
-	setp.lt.s32 	%p107, %r3954, 9;
-	add.s32 	%r3943, %r3978, -8;
-	mul.wide.u32 	%rd306, %r3943, 4;
-	add.s64 	%rd307, %rd3, %rd306;
-	st.global.f32 	[%rd307], %f1318;
-	@%p107 bra 	$L__BB1_100;
+	mul.f32 	%f1263, %f1248, 0f3D922278;
+	fma.rn.f32 	%f1264, %f1248, %f1263, 0f3FCC422A;
+	mul.f32 	%f1265, %f1248, %f1264;
+	setp.eq.s32 	%p78, %r225, 1;
+	selp.f32 	%f1266, %f1248, %f1265, %p78;
+	mul.f32 	%f1261, %f1266, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1260, %f1261;
+	// end inline asm
+	add.f32 	%f1267, %f1260, 0f3F800000;
+	div.approx.f32 	%f1268, %f1248, %f1267;
+	mul.f32 	%f1262, %f1250, %f1268;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs21, %f1262;
+	// end inline asm
+	mul.wide.u32 	%rd319, %r4053, 2;
+	add.s64 	%rd320, %rd1, %rd319;
+	st.global.u16 	[%rd320], %rs21;
+	bra.uni 	$L__BB1_101;
 
-	mul.wide.u32 	%rd308, %r3978, 4;
-	add.s64 	%rd309, %rd3, %rd308;
-	st.global.f32 	[%rd309], %f1320;
+$L__BB1_99:
+	setp.lt.s32 	%p79, %r4046, 9;
+	mul.wide.u32 	%rd321, %r4053, 4;
+	add.s64 	%rd322, %rd1, %rd321;
+	st.global.f32 	[%rd322], %f1248;
+	@%p79 bra 	$L__BB1_101;
 
-$L__BB1_100:
-	add.s32 	%r3979, %r3979, 16;
-	add.s32 	%r3978, %r3978, %r145;
-	add.s32 	%r3977, %r3977, 16;
-	add.s32 	%r3976, %r3976, %r145;
-	add.s64 	%rd320, %rd320, 1024;
-	add.s32 	%r3975, %r3975, %r145;
-	add.s32 	%r3974, %r3974, %r145;
-	add.s32 	%r3965, %r3965, 16;
-	add.s32 	%r3972, %r3972, %r145;
-	setp.ne.s32 	%p108, %r3979, 40;
-	@%p108 bra 	$L__BB1_88;
+	add.s32 	%r3950, %r4053, 8;
+	mul.wide.u32 	%rd323, %r3950, 4;
+	add.s64 	%rd324, %rd1, %rd323;
+	st.global.f32 	[%rd324], %f1250;
 
 $L__BB1_101:
+	add.s32 	%r4057, %r4057, 16;
+	add.s32 	%r4056, %r4056, %r144;
+	add.s32 	%r4055, %r4055, %r144;
+	add.s64 	%rd428, %rd428, 1024;
+	add.s32 	%r4054, %r4054, %r144;
+	add.s32 	%r4053, %r4053, %r144;
+	add.s32 	%r4052, %r4052, 16;
+	setp.eq.s32 	%p80, %r4057, 40;
+	@%p80 bra 	$L__BB1_124;
+	bra.uni 	$L__BB1_81;
+
+$L__BB1_124:
+	st.shared.v4.f32 	[%rd67], {%f225, %f226, %f227, %f228};
+	st.shared.v4.f32 	[%rd67+512], {%f257, %f258, %f259, %f260};
+	st.shared.v4.f32 	[%rd67+1024], {%f289, %f290, %f291, %f292};
+	st.shared.v4.f32 	[%rd67+1536], {%f321, %f322, %f323, %f324};
+	@%p3 bra 	$L__BB1_147;
+	bra.uni 	$L__BB1_125;
+
+$L__BB1_147:
+	ld.param.u64 	%rd409, [product32_param_0+80];
+	cvta.to.global.u64 	%rd408, %rd409;
+	add.s32 	%r4069, %r4019, %r140;
+	add.s32 	%r4068, %r4069, 9;
+	mul.wide.s32 	%rd379, %r4069, 8;
+	add.s64 	%rd380, %rd408, %rd379;
+	add.s64 	%rd433, %rd380, 72;
+	add.s64 	%rd432, %rd67, 512;
+	mov.u32 	%r4070, 8;
+
+$L__BB1_148:
+	.pragma "nounroll";
+	add.s64 	%rd85, %rd432, -512;
+	ld.shared.v4.f32 	{%f1365, %f1366, %f1367, %f1368}, [%rd432+-512];
+	setp.ge.s32 	%p131, %r4069, %r4020;
+	setp.lt.s32 	%p132, %r4048, 1;
+	or.pred  	%p133, %p131, %p132;
+	add.s64 	%rd86, %rd433, -72;
+	@%p133 bra 	$L__BB1_153;
+
+	ld.global.v2.u32 	{%r3991, %r3992}, [%rd86];
+	mov.b32 	%f129, %r3992;
+	add.s32 	%r3995, %r3991, %r141;
+	mad.lo.s32 	%r202, %r3995, %r224, %r4047;
+	@%p12 bra 	$L__BB1_151;
+
+	mul.f32 	%f1372, %f1365, 0f3D922278;
+	fma.rn.f32 	%f1373, %f1365, %f1372, 0f3FCC422A;
+	mul.f32 	%f1374, %f1365, %f1373;
+	setp.eq.s32 	%p135, %r225, 1;
+	selp.f32 	%f1375, %f1365, %f1374, %p135;
+	mul.f32 	%f1370, %f1375, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1369, %f1370;
+	// end inline asm
+	add.f32 	%f1376, %f1369, 0f3F800000;
+	div.approx.f32 	%f1377, %f1365, %f1376;
+	mul.f32 	%f1371, %f1367, %f1377;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs30, %f1371;
+	// end inline asm
+	mul.wide.u32 	%rd383, %r202, 2;
+	add.s64 	%rd384, %rd1, %rd383;
+	st.global.u16 	[%rd384], %rs30;
+	bra.uni 	$L__BB1_153;
+
+$L__BB1_151:
+	setp.lt.s32 	%p136, %r4048, 9;
+	mul.wide.u32 	%rd385, %r202, 4;
+	add.s64 	%rd386, %rd1, %rd385;
+	mul.f32 	%f1378, %f1365, %f129;
+	st.global.f32 	[%rd386], %f1378;
+	@%p136 bra 	$L__BB1_153;
+
+	add.s32 	%r3996, %r202, 8;
+	mul.wide.u32 	%rd387, %r3996, 4;
+	add.s64 	%rd388, %rd1, %rd387;
+	mul.f32 	%f1379, %f1367, %f129;
+	st.global.f32 	[%rd388], %f1379;
+
+$L__BB1_153:
+	add.s32 	%r3997, %r4068, -8;
+	setp.ge.s32 	%p138, %r3997, %r4020;
+	or.pred  	%p139, %p138, %p132;
+	@%p139 bra 	$L__BB1_158;
+
+	ld.global.v2.u32 	{%r3998, %r3999}, [%rd86+8];
+	mov.b32 	%f130, %r3999;
+	add.s32 	%r4002, %r3998, %r141;
+	mad.lo.s32 	%r203, %r4002, %r224, %r4047;
+	@%p12 bra 	$L__BB1_156;
+
+	mul.f32 	%f1383, %f1366, 0f3D922278;
+	fma.rn.f32 	%f1384, %f1366, %f1383, 0f3FCC422A;
+	mul.f32 	%f1385, %f1366, %f1384;
+	setp.eq.s32 	%p141, %r225, 1;
+	selp.f32 	%f1386, %f1366, %f1385, %p141;
+	mul.f32 	%f1381, %f1386, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1380, %f1381;
+	// end inline asm
+	add.f32 	%f1387, %f1380, 0f3F800000;
+	div.approx.f32 	%f1388, %f1366, %f1387;
+	mul.f32 	%f1382, %f1368, %f1388;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs31, %f1382;
+	// end inline asm
+	mul.wide.u32 	%rd389, %r203, 2;
+	add.s64 	%rd390, %rd1, %rd389;
+	st.global.u16 	[%rd390], %rs31;
+	bra.uni 	$L__BB1_158;
+
+$L__BB1_156:
+	setp.lt.s32 	%p142, %r4048, 9;
+	mul.wide.u32 	%rd391, %r203, 4;
+	add.s64 	%rd392, %rd1, %rd391;
+	mul.f32 	%f1389, %f1366, %f130;
+	st.global.f32 	[%rd392], %f1389;
+	@%p142 bra 	$L__BB1_158;
+
+	add.s32 	%r4003, %r203, 8;
+	mul.wide.u32 	%rd393, %r4003, 4;
+	add.s64 	%rd394, %rd1, %rd393;
+	mul.f32 	%f1390, %f1368, %f130;
+	st.global.f32 	[%rd394], %f1390;
+
+$L__BB1_158:
+	ld.shared.v4.f32 	{%f1391, %f1392, %f1393, %f1394}, [%rd85+512];
+	add.s32 	%r4004, %r4068, -1;
+	setp.ge.s32 	%p144, %r4004, %r4020;
+	or.pred  	%p145, %p144, %p132;
+	@%p145 bra 	$L__BB1_163;
+
+	ld.global.v2.u32 	{%r4005, %r4006}, [%rd86+64];
+	mov.b32 	%f135, %r4006;
+	add.s32 	%r4009, %r4005, %r141;
+	mad.lo.s32 	%r204, %r4009, %r224, %r4047;
+	@%p12 bra 	$L__BB1_161;
+
+	mul.f32 	%f1398, %f1391, 0f3D922278;
+	fma.rn.f32 	%f1399, %f1391, %f1398, 0f3FCC422A;
+	mul.f32 	%f1400, %f1391, %f1399;
+	setp.eq.s32 	%p147, %r225, 1;
+	selp.f32 	%f1401, %f1391, %f1400, %p147;
+	mul.f32 	%f1396, %f1401, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1395, %f1396;
+	// end inline asm
+	add.f32 	%f1402, %f1395, 0f3F800000;
+	div.approx.f32 	%f1403, %f1391, %f1402;
+	mul.f32 	%f1397, %f1393, %f1403;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs32, %f1397;
+	// end inline asm
+	mul.wide.u32 	%rd395, %r204, 2;
+	add.s64 	%rd396, %rd1, %rd395;
+	st.global.u16 	[%rd396], %rs32;
+	bra.uni 	$L__BB1_163;
+
+$L__BB1_161:
+	setp.lt.s32 	%p148, %r4048, 9;
+	mul.wide.u32 	%rd397, %r204, 4;
+	add.s64 	%rd398, %rd1, %rd397;
+	mul.f32 	%f1404, %f1391, %f135;
+	st.global.f32 	[%rd398], %f1404;
+	@%p148 bra 	$L__BB1_163;
+
+	add.s32 	%r4010, %r204, 8;
+	mul.wide.u32 	%rd399, %r4010, 4;
+	add.s64 	%rd400, %rd1, %rd399;
+	mul.f32 	%f1405, %f1393, %f135;
+	st.global.f32 	[%rd400], %f1405;
+
+$L__BB1_163:
+	setp.ge.s32 	%p150, %r4068, %r4020;
+	or.pred  	%p151, %p150, %p132;
+	@%p151 bra 	$L__BB1_168;
+
+	ld.global.v2.u32 	{%r4011, %r4012}, [%rd86+72];
+	mov.b32 	%f136, %r4012;
+	add.s32 	%r4015, %r4011, %r141;
+	mad.lo.s32 	%r205, %r4015, %r224, %r4047;
+	@%p12 bra 	$L__BB1_166;
+
+	mul.f32 	%f1409, %f1392, 0f3D922278;
+	fma.rn.f32 	%f1410, %f1392, %f1409, 0f3FCC422A;
+	mul.f32 	%f1411, %f1392, %f1410;
+	setp.eq.s32 	%p153, %r225, 1;
+	selp.f32 	%f1412, %f1392, %f1411, %p153;
+	mul.f32 	%f1407, %f1412, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1406, %f1407;
+	// end inline asm
+	add.f32 	%f1413, %f1406, 0f3F800000;
+	div.approx.f32 	%f1414, %f1392, %f1413;
+	mul.f32 	%f1408, %f1394, %f1414;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs33, %f1408;
+	// end inline asm
+	mul.wide.u32 	%rd401, %r205, 2;
+	add.s64 	%rd402, %rd1, %rd401;
+	st.global.u16 	[%rd402], %rs33;
+	bra.uni 	$L__BB1_168;
+
+$L__BB1_166:
+	setp.lt.s32 	%p154, %r4048, 9;
+	mul.wide.u32 	%rd403, %r205, 4;
+	add.s64 	%rd404, %rd1, %rd403;
+	mul.f32 	%f1415, %f1392, %f136;
+	st.global.f32 	[%rd404], %f1415;
+	@%p154 bra 	$L__BB1_168;
+
+	add.s32 	%r4016, %r205, 8;
+	mul.wide.u32 	%rd405, %r4016, 4;
+	add.s64 	%rd406, %rd1, %rd405;
+	mul.f32 	%f1416, %f1394, %f136;
+	st.global.f32 	[%rd406], %f1416;
+
+$L__BB1_168:
+	add.s32 	%r4070, %r4070, 16;
+	add.s32 	%r4069, %r4069, 16;
+	add.s32 	%r4068, %r4068, 16;
+	add.s64 	%rd433, %rd433, 128;
+	add.s64 	%rd432, %rd432, 1024;
+	setp.ne.s32 	%p155, %r4070, 40;
+	@%p155 bra 	$L__BB1_148;
+	bra.uni 	$L__BB1_169;
+
+$L__BB1_125:
+	add.s32 	%r4060, %r4019, %r140;
+	add.s32 	%r3981, %r4060, %r141;
+	add.s32 	%r3982, %r3981, 8;
+	mov.u32 	%r4067, 8;
+	mad.lo.s32 	%r3983, %r224, %r3982, %r4047;
+	add.s32 	%r4066, %r3983, 8;
+	shl.b32 	%r173, %r224, 4;
+	add.s32 	%r3984, %r3981, 9;
+	mad.lo.s32 	%r3985, %r224, %r3984, %r4047;
+	add.s32 	%r4065, %r3985, 8;
+	add.s32 	%r4064, %r4060, 9;
+	add.s64 	%rd431, %rd67, 512;
+	mad.lo.s32 	%r4062, %r224, %r3981, %r4047;
+	add.s32 	%r4063, %r4062, 8;
+	add.s32 	%r3986, %r3981, 1;
+	mad.lo.s32 	%r4061, %r224, %r3986, %r4047;
+
+$L__BB1_126:
+	.pragma "nounroll";
+	add.s64 	%rd79, %rd431, -512;
+	ld.shared.v4.f32 	{%f1321, %f1322, %f1323, %f1324}, [%rd431+-512];
+	setp.ge.s32 	%p106, %r4060, %r4020;
+	setp.lt.s32 	%p107, %r4048, 1;
+	or.pred  	%p108, %p106, %p107;
+	@%p108 bra 	$L__BB1_131;
+
+	@%p12 bra 	$L__BB1_129;
+
+	mul.f32 	%f1328, %f1321, 0f3D922278;
+	fma.rn.f32 	%f1329, %f1321, %f1328, 0f3FCC422A;
+	mul.f32 	%f1330, %f1321, %f1329;
+	setp.eq.s32 	%p110, %r225, 1;
+	selp.f32 	%f1331, %f1321, %f1330, %p110;
+	mul.f32 	%f1326, %f1331, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1325, %f1326;
+	// end inline asm
+	add.f32 	%f1332, %f1325, 0f3F800000;
+	div.approx.f32 	%f1333, %f1321, %f1332;
+	mul.f32 	%f1327, %f1323, %f1333;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs26, %f1327;
+	// end inline asm
+	mul.wide.u32 	%rd355, %r4062, 2;
+	add.s64 	%rd356, %rd1, %rd355;
+	st.global.u16 	[%rd356], %rs26;
+	bra.uni 	$L__BB1_131;
+
+$L__BB1_129:
+	setp.lt.s32 	%p111, %r4048, 9;
+	mul.wide.u32 	%rd357, %r4062, 4;
+	add.s64 	%rd358, %rd1, %rd357;
+	st.global.f32 	[%rd358], %f1321;
+	@%p111 bra 	$L__BB1_131;
+
+	mul.wide.u32 	%rd359, %r4063, 4;
+	add.s64 	%rd360, %rd1, %rd359;
+	st.global.f32 	[%rd360], %f1323;
+
+$L__BB1_131:
+	add.s32 	%r3987, %r4060, 1;
+	setp.ge.s32 	%p113, %r3987, %r4020;
+	or.pred  	%p114, %p113, %p107;
+	@%p114 bra 	$L__BB1_136;
+
+	@%p12 bra 	$L__BB1_134;
+
+	mul.f32 	%f1337, %f1322, 0f3D922278;
+	fma.rn.f32 	%f1338, %f1322, %f1337, 0f3FCC422A;
+	mul.f32 	%f1339, %f1322, %f1338;
+	setp.eq.s32 	%p116, %r225, 1;
+	selp.f32 	%f1340, %f1322, %f1339, %p116;
+	mul.f32 	%f1335, %f1340, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1334, %f1335;
+	// end inline asm
+	add.f32 	%f1341, %f1334, 0f3F800000;
+	div.approx.f32 	%f1342, %f1322, %f1341;
+	mul.f32 	%f1336, %f1324, %f1342;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs27, %f1336;
+	// end inline asm
+	mul.wide.u32 	%rd361, %r4061, 2;
+	add.s64 	%rd362, %rd1, %rd361;
+	st.global.u16 	[%rd362], %rs27;
+	bra.uni 	$L__BB1_136;
+
+$L__BB1_134:
+	setp.lt.s32 	%p117, %r4048, 9;
+	mul.wide.u32 	%rd363, %r4061, 4;
+	add.s64 	%rd364, %rd1, %rd363;
+	st.global.f32 	[%rd364], %f1322;
+	@%p117 bra 	$L__BB1_136;
+
+	add.s32 	%r3988, %r4061, 8;
+	mul.wide.u32 	%rd365, %r3988, 4;
+	add.s64 	%rd366, %rd1, %rd365;
+	st.global.f32 	[%rd366], %f1324;
+
+$L__BB1_136:
+	ld.shared.v4.f32 	{%f1343, %f1344, %f1345, %f1346}, [%rd79+512];
+	add.s32 	%r3989, %r4064, -1;
+	setp.ge.s32 	%p119, %r3989, %r4020;
+	or.pred  	%p120, %p119, %p107;
+	@%p120 bra 	$L__BB1_141;
+
+	add.s32 	%r187, %r4066, -8;
+	@%p12 bra 	$L__BB1_139;
+
+	mul.f32 	%f1350, %f1343, 0f3D922278;
+	fma.rn.f32 	%f1351, %f1343, %f1350, 0f3FCC422A;
+	mul.f32 	%f1352, %f1343, %f1351;
+	setp.eq.s32 	%p122, %r225, 1;
+	selp.f32 	%f1353, %f1343, %f1352, %p122;
+	mul.f32 	%f1348, %f1353, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1347, %f1348;
+	// end inline asm
+	add.f32 	%f1354, %f1347, 0f3F800000;
+	div.approx.f32 	%f1355, %f1343, %f1354;
+	mul.f32 	%f1349, %f1345, %f1355;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs28, %f1349;
+	// end inline asm
+	mul.wide.u32 	%rd367, %r187, 2;
+	add.s64 	%rd368, %rd1, %rd367;
+	st.global.u16 	[%rd368], %rs28;
+	bra.uni 	$L__BB1_141;
+
+$L__BB1_139:
+	setp.lt.s32 	%p123, %r4048, 9;
+	mul.wide.u32 	%rd369, %r187, 4;
+	add.s64 	%rd370, %rd1, %rd369;
+	st.global.f32 	[%rd370], %f1343;
+	@%p123 bra 	$L__BB1_141;
+
+	mul.wide.u32 	%rd371, %r4066, 4;
+	add.s64 	%rd372, %rd1, %rd371;
+	st.global.f32 	[%rd372], %f1345;
+
+$L__BB1_141:
+	setp.ge.s32 	%p125, %r4064, %r4020;
+	or.pred  	%p126, %p125, %p107;
+	@%p126 bra 	$L__BB1_146;
+
+	add.s32 	%r188, %r4065, -8;
+	@%p12 bra 	$L__BB1_144;
+
+	mul.f32 	%f1359, %f1344, 0f3D922278;
+	fma.rn.f32 	%f1360, %f1344, %f1359, 0f3FCC422A;
+	mul.f32 	%f1361, %f1344, %f1360;
+	setp.eq.s32 	%p128, %r225, 1;
+	selp.f32 	%f1362, %f1344, %f1361, %p128;
+	mul.f32 	%f1357, %f1362, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1356, %f1357;
+	// end inline asm
+	add.f32 	%f1363, %f1356, 0f3F800000;
+	div.approx.f32 	%f1364, %f1344, %f1363;
+	mul.f32 	%f1358, %f1346, %f1364;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs29, %f1358;
+	// end inline asm
+	mul.wide.u32 	%rd373, %r188, 2;
+	add.s64 	%rd374, %rd1, %rd373;
+	st.global.u16 	[%rd374], %rs29;
+	bra.uni 	$L__BB1_146;
+
+$L__BB1_144:
+	setp.lt.s32 	%p129, %r4048, 9;
+	mul.wide.u32 	%rd375, %r188, 4;
+	add.s64 	%rd376, %rd1, %rd375;
+	st.global.f32 	[%rd376], %f1344;
+	@%p129 bra 	$L__BB1_146;
+
+	mul.wide.u32 	%rd377, %r4065, 4;
+	add.s64 	%rd378, %rd1, %rd377;
+	st.global.f32 	[%rd378], %f1346;
+
+$L__BB1_146:
+	add.s32 	%r4067, %r4067, 16;
+	add.s32 	%r4066, %r4066, %r173;
+	add.s32 	%r4065, %r4065, %r173;
+	add.s32 	%r4064, %r4064, 16;
+	add.s64 	%rd431, %rd431, 1024;
+	add.s32 	%r4063, %r4063, %r173;
+	add.s32 	%r4062, %r4062, %r173;
+	add.s32 	%r4061, %r4061, %r173;
+	add.s32 	%r4060, %r4060, 16;
+	setp.eq.s32 	%p130, %r4067, 40;
+	@%p130 bra 	$L__BB1_169;
+	bra.uni 	$L__BB1_126;
+
+$L__BB1_169:
 	ret;
 
 }
 	// .globl	product128
 .visible .entry product128(
-	.param .align 8 .b8 product128_param_0[72]
+	.param .align 8 .b8 product128_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 1
 {
-	.reg .pred 	%p<188>;
-	.reg .b16 	%rs<20>;
-	.reg .f32 	%f<2193>;
-	.reg .b32 	%r<2261>;
-	.reg .b64 	%rd<350>;
+	.reg .pred 	%p<265>;
+	.reg .b16 	%rs<44>;
+	.reg .f32 	%f<2385>;
+	.reg .b32 	%r<2393>;
+	.reg .b64 	%rd<506>;
 
 
-	ld.param.v2.u32 	{%r263, %r264}, [product128_param_0+24];
-	ld.param.v2.u32 	{%r265, %r266}, [product128_param_0+32];
-	ld.param.v2.u32 	{%r267, %r268}, [product128_param_0+48];
-	ld.param.v2.u32 	{%r269, %r270}, [product128_param_0+64];
-	ld.param.u64 	%rd72, [product128_param_0+56];
-	ld.param.u64 	%rd71, [product128_param_0+40];
-	ld.param.u64 	%rd70, [product128_param_0+16];
-	ld.param.u64 	%rd69, [product128_param_0+8];
-	ld.param.u64 	%rd68, [product128_param_0];
-	cvta.to.global.u64 	%rd3, %rd72;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r7, %r6, 5;
-	mov.u32 	%r271, %ctaid.x;
-	shl.b32 	%r8, %r271, 7;
-	mov.u32 	%r9, %ntid.x;
-	shr.u32 	%r272, %r9, 5;
-	mov.u32 	%r273, %ctaid.y;
-	mad.lo.s32 	%r274, %r272, %r273, %r7;
-	shl.b32 	%r10, %r274, 1;
-	and.b32  	%r275, %r6, 28;
-	shr.u32 	%r11, %r275, 2;
-	setp.ne.s32 	%p2, %r270, 0;
-	setp.eq.s32 	%p3, %r264, 0;
-	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r276, %r263, 15;
-	shr.s32 	%r12, %r276, 4;
-	setp.eq.s32 	%p5, %r270, 0;
-	selp.b32 	%r13, 16, 8, %p5;
-	shr.u32 	%r277, %r266, 8;
-	mul.lo.s32 	%r278, %r277, 210;
-	cvt.u64.u32 	%rd4, %r278;
-	setp.eq.s32 	%p6, %r265, 0;
-	or.pred  	%p1, %p2, %p6;
-	@%p4 bra 	$L__BB2_10;
-	bra.uni 	$L__BB2_1;
-
-$L__BB2_10:
-	mad.lo.s32 	%r2207, %r10, %r13, %r11;
-	add.s32 	%r37, %r263, -1;
-	min.s32 	%r296, %r2207, %r37;
-	cvt.u64.u32 	%rd81, %r296;
-	mul.lo.s64 	%rd14, %rd81, %rd4;
-	@%p5 bra 	$L__BB2_12;
-
-	add.s64 	%rd340, %rd69, %rd14;
-	bra.uni 	$L__BB2_13;
-
-$L__BB2_1:
-	setp.lt.s32 	%p7, %r10, %r12;
-	selp.b64 	%rd335, %rd68, %rd69, %p7;
-	selp.b32 	%r14, 0, %r263, %p7;
-	mov.u32 	%r2204, 0;
-	selp.b32 	%r280, 0, %r12, %p7;
-	sub.s32 	%r2202, %r10, %r280;
-	selp.b32 	%r2203, %r263, %r264, %p7;
-	setp.eq.s32 	%p8, %r14, 0;
-	mov.u32 	%r2201, %r2204;
-	@%p8 bra 	$L__BB2_5;
-
-	mov.u32 	%r2201, %r14;
-	@%p1 bra 	$L__BB2_5;
-
-	add.s32 	%r281, %r2203, 15;
-	shr.s32 	%r17, %r281, 4;
-	setp.lt.s32 	%p9, %r2202, %r17;
-	mov.u32 	%r2201, %r14;
-	@%p9 bra 	$L__BB2_5;
-
-	sub.s32 	%r2202, %r2202, %r17;
-	add.s32 	%r2201, %r2203, %r14;
-	mov.u64 	%rd335, %rd70;
-	mov.u32 	%r2203, %r265;
-
-$L__BB2_5:
-	add.s32 	%r283, %r10, 1;
-	setp.lt.s32 	%p10, %r283, %r12;
-	selp.b64 	%rd336, %rd68, %rd69, %p10;
-	selp.b32 	%r23, 0, %r263, %p10;
-	selp.b32 	%r284, 0, %r12, %p10;
-	sub.s32 	%r2205, %r283, %r284;
-	selp.b32 	%r2206, %r263, %r264, %p10;
-	setp.eq.s32 	%p11, %r23, 0;
-	@%p11 bra 	$L__BB2_9;
-
-	mov.u32 	%r2204, %r23;
-	@%p1 bra 	$L__BB2_9;
-
-	add.s32 	%r285, %r2206, 15;
-	shr.s32 	%r26, %r285, 4;
-	setp.lt.s32 	%p12, %r2205, %r26;
-	mov.u32 	%r2204, %r23;
-	@%p12 bra 	$L__BB2_9;
-
-	sub.s32 	%r2205, %r2205, %r26;
-	add.s32 	%r2204, %r2206, %r23;
-	mov.u64 	%rd336, %rd70;
-	mov.u32 	%r2206, %r265;
-
-$L__BB2_9:
-	mad.lo.s32 	%r286, %r2202, %r13, %r11;
-	add.s32 	%r287, %r2203, -1;
-	add.s32 	%r288, %r286, 8;
-	mad.lo.s32 	%r289, %r2205, %r13, %r11;
-	add.s32 	%r290, %r2206, -1;
-	min.s32 	%r291, %r289, %r290;
-	cvt.u64.u32 	%rd73, %r291;
-	mul.lo.s64 	%rd74, %rd73, %rd4;
-	add.s64 	%rd341, %rd336, %rd74;
-	add.s32 	%r292, %r289, 8;
-	min.s32 	%r293, %r292, %r290;
-	cvt.u64.u32 	%rd75, %r293;
-	mul.lo.s64 	%rd76, %rd75, %rd4;
-	add.s64 	%rd342, %rd336, %rd76;
-	add.s32 	%r2209, %r289, %r2204;
-	sub.s32 	%r2210, %r2206, %r289;
-	sub.s32 	%r2208, %r2203, %r286;
-	add.s32 	%r2207, %r286, %r2201;
-	min.s32 	%r294, %r288, %r287;
-	cvt.u64.u32 	%rd77, %r294;
-	mul.lo.s64 	%rd78, %rd77, %rd4;
-	add.s64 	%rd340, %rd335, %rd78;
-	min.s32 	%r295, %r286, %r287;
-	cvt.u64.u32 	%rd79, %r295;
-	mul.lo.s64 	%rd80, %rd79, %rd4;
-	add.s64 	%rd339, %rd335, %rd80;
-	bra.uni 	$L__BB2_17;
-
-$L__BB2_12:
-	add.s32 	%r297, %r2207, 8;
-	min.s32 	%r298, %r297, %r37;
-	cvt.u64.u32 	%rd82, %r298;
-	mul.lo.s64 	%rd83, %rd82, %rd4;
-	add.s64 	%rd340, %rd68, %rd83;
-
-$L__BB2_13:
-	add.s32 	%r2209, %r2207, %r13;
-	min.s32 	%r299, %r2209, %r37;
-	cvt.u64.u32 	%rd84, %r299;
-	mul.lo.s64 	%rd18, %rd84, %rd4;
-	@%p5 bra 	$L__BB2_15;
-
-	add.s64 	%rd342, %rd69, %rd18;
-	bra.uni 	$L__BB2_16;
-
-$L__BB2_15:
-	add.s32 	%r300, %r2209, 8;
-	min.s32 	%r301, %r300, %r37;
-	cvt.u64.u32 	%rd85, %r301;
-	mul.lo.s64 	%rd86, %rd85, %rd4;
-	add.s64 	%rd342, %rd68, %rd86;
-
-$L__BB2_16:
-	sub.s32 	%r2210, %r263, %r2209;
-	add.s64 	%rd339, %rd68, %rd14;
-	add.s64 	%rd341, %rd68, %rd18;
-	sub.s32 	%r2208, %r263, %r2207;
-
-$L__BB2_17:
-	add.s32 	%r303, %r266, 255;
-	shr.u32 	%r304, %r303, 8;
-	mov.u32 	%r305, %ctaid.z;
-	mul.lo.s32 	%r306, %r304, %r305;
-	mov.u32 	%r307, %nctaid.z;
-	div.u32 	%r308, %r306, %r307;
-	shl.b32 	%r2214, %r308, 2;
-	add.s32 	%r309, %r306, %r304;
-	div.u32 	%r310, %r309, %r307;
-	shl.b32 	%r49, %r310, 2;
-	shl.b32 	%r50, %r7, 1;
-	and.b32  	%r51, %r6, 3;
-	shl.b32 	%r311, %r6, 4;
-	and.b32  	%r52, %r311, 48;
-	mad.lo.s32 	%r53, %r11, 240, %r52;
-	mov.u32 	%r312, 210;
-	sub.s32 	%r54, %r312, %r52;
-	add.s32 	%r55, %r53, 1920;
-	cvt.u32.u64 	%r56, %rd339;
-	cvta.to.global.u64 	%rd28, %rd339;
-	cvt.u32.u64 	%r57, %rd340;
-	cvta.to.global.u64 	%rd29, %rd340;
-	cvt.u32.u64 	%r58, %rd341;
-	cvta.to.global.u64 	%rd30, %rd341;
-	cvt.u32.u64 	%r59, %rd342;
-	cvta.to.global.u64 	%rd31, %rd342;
-	and.b32  	%r60, %r6, 31;
-	mov.u32 	%r2211, 0;
-
-$L__BB2_18:
-	.pragma "nounroll";
-	add.s32 	%r62, %r2211, %r2214;
-	setp.le.u32 	%p15, %r49, %r62;
-	setp.ne.s32 	%p16, %r2211, 0;
-	or.pred  	%p17, %p15, %p16;
-	@%p17 bra 	$L__BB2_27;
-
-	setp.eq.s32 	%p18, %r51, 3;
-	shr.u32 	%r316, %r62, 2;
-	and.b32  	%r317, %r316, 1;
-	add.s32 	%r318, %r317, %r50;
-	mul.lo.s32 	%r63, %r316, 210;
-	add.s32 	%r64, %r63, %r52;
-	mul.lo.s32 	%r65, %r318, 7680;
-	add.s32 	%r319, %r63, %r56;
-	and.b32  	%r66, %r319, 31;
-	sub.s32 	%r320, %r64, %r66;
-	cvt.s64.s32 	%rd90, %r320;
-	add.s32 	%r321, %r53, %r65;
-	add.s32 	%r67, %r321, 49152;
-	mov.u64 	%rd91, shared;
-	cvt.u32.u64 	%r322, %rd91;
-	add.s32 	%r313, %r67, %r322;
-	add.s64 	%rd87, %rd28, %rd90;
-	// begin inline asm
-	cp.async.cg.shared.global [%r313], [%rd87], 16;
-	// end inline asm
-	add.s32 	%r314, %r313, 64;
-	add.s64 	%rd88, %rd87, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r314], [%rd88], 16;
-	// end inline asm
-	add.s32 	%r315, %r313, 128;
-	add.s64 	%rd89, %rd87, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r315], [%rd89], 16;
-	// end inline asm
-	@%p18 bra 	$L__BB2_21;
-
-	add.s32 	%r325, %r54, %r66;
-	add.s32 	%r326, %r325, -192;
-	min.s32 	%r327, %r326, 16;
-	max.s32 	%r324, %r327, 0;
-	add.s64 	%rd92, %rd87, 192;
-	add.s32 	%r323, %r313, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r323], [%rd92], 16, %r324;
-	// end inline asm
-
-$L__BB2_21:
-	add.s32 	%r333, %r63, %r57;
-	and.b32  	%r68, %r333, 31;
-	sub.s32 	%r334, %r64, %r68;
-	cvt.s64.s32 	%rd97, %r334;
-	add.s32 	%r335, %r55, %r65;
-	add.s32 	%r69, %r335, 49152;
-	add.s32 	%r330, %r69, %r322;
-	add.s64 	%rd94, %rd29, %rd97;
-	// begin inline asm
-	cp.async.cg.shared.global [%r330], [%rd94], 16;
-	// end inline asm
-	add.s32 	%r331, %r330, 64;
-	add.s64 	%rd95, %rd94, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r331], [%rd95], 16;
-	// end inline asm
-	add.s32 	%r332, %r330, 128;
-	add.s64 	%rd96, %rd94, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r332], [%rd96], 16;
-	// end inline asm
-	@%p18 bra 	$L__BB2_23;
-
-	add.s32 	%r339, %r54, %r68;
-	add.s32 	%r340, %r339, -192;
-	min.s32 	%r341, %r340, 16;
-	max.s32 	%r338, %r341, 0;
-	add.s64 	%rd99, %rd94, 192;
-	add.s32 	%r337, %r330, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r337], [%rd99], 16, %r338;
-	// end inline asm
-
-$L__BB2_23:
-	add.s32 	%r347, %r63, %r58;
-	and.b32  	%r70, %r347, 31;
-	sub.s32 	%r348, %r64, %r70;
-	cvt.s64.s32 	%rd104, %r348;
-	add.s32 	%r71, %r65, 52992;
-	add.s32 	%r72, %r53, %r71;
-	add.s32 	%r344, %r72, %r322;
-	add.s64 	%rd101, %rd30, %rd104;
-	// begin inline asm
-	cp.async.cg.shared.global [%r344], [%rd101], 16;
-	// end inline asm
-	add.s32 	%r345, %r344, 64;
-	add.s64 	%rd102, %rd101, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r345], [%rd102], 16;
-	// end inline asm
-	add.s32 	%r346, %r344, 128;
-	add.s64 	%rd103, %rd101, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r346], [%rd103], 16;
-	// end inline asm
-	@%p18 bra 	$L__BB2_25;
-
-	add.s32 	%r352, %r54, %r70;
-	add.s32 	%r353, %r352, -192;
-	min.s32 	%r354, %r353, 16;
-	max.s32 	%r351, %r354, 0;
-	add.s64 	%rd106, %rd101, 192;
-	add.s32 	%r350, %r344, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r350], [%rd106], 16, %r351;
-	// end inline asm
-
-$L__BB2_25:
-	add.s32 	%r360, %r63, %r59;
-	and.b32  	%r73, %r360, 31;
-	sub.s32 	%r361, %r64, %r73;
-	cvt.s64.s32 	%rd111, %r361;
-	add.s32 	%r74, %r55, %r71;
-	add.s32 	%r357, %r74, %r322;
-	add.s64 	%rd108, %rd31, %rd111;
-	// begin inline asm
-	cp.async.cg.shared.global [%r357], [%rd108], 16;
-	// end inline asm
-	add.s32 	%r358, %r357, 64;
-	add.s64 	%rd109, %rd108, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r358], [%rd109], 16;
-	// end inline asm
-	add.s32 	%r359, %r357, 128;
-	add.s64 	%rd110, %rd108, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r359], [%rd110], 16;
-	// end inline asm
-	@%p18 bra 	$L__BB2_27;
-
-	add.s32 	%r365, %r54, %r73;
-	add.s32 	%r366, %r365, -192;
-	min.s32 	%r367, %r366, 16;
-	max.s32 	%r364, %r367, 0;
-	add.s64 	%rd113, %rd108, 192;
-	add.s32 	%r363, %r357, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r363], [%rd113], 16, %r364;
-	// end inline asm
-
-$L__BB2_27:
-	add.s32 	%r2211, %r2211, 1;
-	setp.lt.u32 	%p22, %r2211, 2;
-	@%p22 bra 	$L__BB2_18;
+	ld.param.v2.u32 	{%r2345, %r273}, [product128_param_0+24];
+	ld.param.v2.u32 	{%r274, %r275}, [product128_param_0+32];
+	ld.param.v2.u32 	{%r276, %r277}, [product128_param_0+48];
+	ld.param.v2.u32 	{%r278, %r279}, [product128_param_0+64];
+	ld.param.u32 	%r271, [product128_param_0+88];
+	ld.param.u64 	%rd105, [product128_param_0+80];
+	ld.param.u64 	%rd104, [product128_param_0+72];
+	ld.param.u64 	%rd103, [product128_param_0+56];
+	ld.param.u64 	%rd102, [product128_param_0+40];
+	ld.param.u64 	%rd101, [product128_param_0+16];
+	ld.param.u64 	%rd100, [product128_param_0+8];
+	ld.param.u64 	%rd491, [product128_param_0];
+	cvta.to.global.u64 	%rd1, %rd103;
+	cvta.to.global.u64 	%rd3, %rd104;
+	cvta.to.global.u64 	%rd4, %rd105;
+	setp.eq.s64 	%p4, %rd104, 0;
+	setp.ne.s32 	%p5, %r271, 0;
+	or.pred  	%p6, %p4, %p5;
+	@%p6 bra 	$L__BB2_2;
 
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	add.s32 	%r76, %r268, -1;
-	and.b32  	%r371, %r6, 7;
-	shl.b32 	%r372, %r6, 3;
-	and.b32  	%r77, %r372, 56;
-	cvta.to.global.u64 	%rd37, %rd71;
-	shr.u32 	%r78, %r9, 3;
-	shr.u32 	%r79, %r6, 3;
-	add.s32 	%r373, %r79, %r78;
-	mov.u32 	%r2212, 0;
-	and.b32  	%r374, %r6, 8;
-	shr.u32 	%r375, %r374, 3;
-	cvt.u16.u32 	%rs1, %r375;
-	mul.wide.u16 	%r376, %rs1, 4;
-	xor.b32  	%r377, %r376, %r371;
-	shl.b32 	%r80, %r377, 4;
-	cvt.u16.u32 	%rs2, %r373;
-	and.b16  	%rs3, %rs2, 1;
-	mul.wide.u16 	%r378, %rs3, 4;
-	xor.b32  	%r379, %r378, %r371;
-	shl.b32 	%r81, %r379, 4;
-	mov.u64 	%rd117, shared;
 
-$L__BB2_29:
-	.pragma "nounroll";
-	add.s32 	%r83, %r2212, %r2214;
-	setp.le.u32 	%p23, %r49, %r83;
-	setp.gt.u32 	%p24, %r6, 1023;
-	or.pred  	%p25, %p23, %p24;
-	@%p25 bra 	$L__BB2_35;
-
-	shl.b32 	%r380, %r83, 6;
-	or.b32  	%r84, %r380, %r77;
-	mul.wide.u32 	%rd115, %r83, -1431655765;
-	shr.u64 	%rd116, %rd115, 33;
-	cvt.u32.u64 	%r381, %rd116;
-	mul.lo.s32 	%r382, %r381, 3;
-	sub.s32 	%r383, %r83, %r382;
-	shl.b32 	%r384, %r383, 14;
-	cvt.u32.u64 	%r385, %rd117;
-	add.s32 	%r85, %r384, %r385;
-	mov.u32 	%r2213, %r79;
-
-$L__BB2_31:
-	.pragma "nounroll";
-	add.s32 	%r387, %r2213, %r8;
-	min.u32 	%r388, %r387, %r76;
-	mad.lo.s32 	%r389, %r388, %r267, %r84;
-	shl.b32 	%r390, %r2213, 7;
-	add.s32 	%r391, %r85, %r390;
-	add.s32 	%r386, %r391, %r80;
-	mul.wide.u32 	%rd119, %r389, 2;
-	add.s64 	%rd118, %rd37, %rd119;
+$L__BB2_2:
 	// begin inline asm
-	cp.async.cg.shared.global [%r386], [%rd118], 16;
+	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	add.s32 	%r87, %r2213, %r78;
-	setp.gt.u32 	%p26, %r87, 127;
-	@%p26 bra 	$L__BB2_35;
+	mov.u32 	%r3, %tid.x;
+	shr.u32 	%r4, %r3, 5;
+	mov.u32 	%r5, %ctaid.x;
+	@%p4 bra 	$L__BB2_4;
 
-	add.s32 	%r393, %r87, %r8;
-	min.u32 	%r394, %r393, %r76;
-	mad.lo.s32 	%r395, %r394, %r267, %r84;
-	shl.b32 	%r396, %r87, 7;
-	add.s32 	%r397, %r85, %r396;
-	add.s32 	%r392, %r397, %r81;
-	mul.wide.u32 	%rd121, %r395, 2;
-	add.s64 	%rd120, %rd37, %rd121;
-	// begin inline asm
-	cp.async.cg.shared.global [%r392], [%rd120], 16;
-	// end inline asm
-	add.s32 	%r88, %r87, %r78;
-	setp.gt.u32 	%p27, %r88, 127;
-	@%p27 bra 	$L__BB2_35;
+	mul.wide.s32 	%rd106, %r5, 32;
+	add.s64 	%rd107, %rd3, %rd106;
+	ld.volatile.global.u64 	%rd108, [%rd107+24];
+	cvt.u32.u64 	%r2332, %rd108;
+	shr.u64 	%rd109, %rd108, 32;
+	cvt.u32.u64 	%r280, %rd109;
+	add.s32 	%r2333, %r280, %r2332;
+	bra.uni 	$L__BB2_5;
 
-	add.s32 	%r399, %r88, %r8;
-	min.u32 	%r400, %r399, %r76;
-	mad.lo.s32 	%r401, %r400, %r267, %r84;
-	shl.b32 	%r402, %r88, 7;
-	add.s32 	%r403, %r85, %r402;
-	add.s32 	%r398, %r403, %r80;
-	mul.wide.u32 	%rd123, %r401, 2;
-	add.s64 	%rd122, %rd37, %rd123;
-	// begin inline asm
-	cp.async.cg.shared.global [%r398], [%rd122], 16;
-	// end inline asm
-	add.s32 	%r89, %r88, %r78;
-	setp.gt.u32 	%p28, %r89, 127;
-	@%p28 bra 	$L__BB2_35;
+$L__BB2_4:
+	shl.b32 	%r2332, %r5, 7;
+	add.s32 	%r281, %r2332, 128;
+	min.s32 	%r2333, %r281, %r277;
 
-	add.s32 	%r405, %r89, %r8;
-	min.u32 	%r406, %r405, %r76;
-	mad.lo.s32 	%r407, %r406, %r267, %r84;
-	shl.b32 	%r408, %r89, 7;
-	add.s32 	%r409, %r85, %r408;
-	add.s32 	%r404, %r409, %r81;
-	mul.wide.u32 	%rd125, %r407, 2;
-	add.s64 	%rd124, %rd37, %rd125;
-	// begin inline asm
-	cp.async.cg.shared.global [%r404], [%rd124], 16;
-	// end inline asm
-	add.s32 	%r2213, %r89, %r78;
-	setp.lt.u32 	%p29, %r2213, 128;
-	@%p29 bra 	$L__BB2_31;
+$L__BB2_5:
+	setp.eq.s32 	%p8, %r2332, %r2333;
+	@%p8 bra 	$L__BB2_262;
+
+	mov.u32 	%r17, %ntid.x;
+	shr.u32 	%r282, %r17, 5;
+	mov.u32 	%r283, %ctaid.y;
+	mad.lo.s32 	%r284, %r282, %r283, %r4;
+	shl.b32 	%r18, %r284, 1;
+	and.b32  	%r285, %r3, 28;
+	shr.u32 	%r19, %r285, 2;
+	setp.eq.s32 	%p10, %r273, 0;
+	setp.ne.s32 	%p11, %r279, 0;
+	or.pred  	%p1, %p11, %p10;
+	add.s32 	%r286, %r2345, 15;
+	shr.s32 	%r20, %r286, 4;
+	setp.eq.s32 	%p12, %r279, 0;
+	selp.b32 	%r21, 16, 8, %p12;
+	shr.u32 	%r287, %r275, 8;
+	mul.lo.s32 	%r288, %r287, 210;
+	cvt.u64.u32 	%rd6, %r288;
+	setp.eq.s32 	%p13, %r274, 0;
+	or.pred  	%p2, %p11, %p13;
+	@%p4 bra 	$L__BB2_26;
+
+	add.s32 	%r290, %r271, 1;
+	min.s32 	%r291, %r290, 2;
+	mul.wide.s32 	%rd110, %r5, 32;
+	add.s64 	%rd111, %rd3, %rd110;
+	mul.wide.s32 	%rd112, %r291, 8;
+	add.s64 	%rd7, %rd111, %rd112;
+	min.s32 	%r292, %r271, 2;
+	mul.wide.s32 	%rd113, %r292, 8;
+	add.s64 	%rd8, %rd111, %rd113;
+	ld.volatile.global.u64 	%rd114, [%rd8];
+	cvta.global.u64 	%rd482, %rd114;
+	ld.volatile.global.u64 	%rd115, [%rd7];
+	cvta.global.u64 	%rd10, %rd115;
+	mov.u32 	%r2337, 0;
+	mov.u32 	%r2334, %r2337;
+	mov.u32 	%r2338, %r18;
+	mov.u32 	%r2339, %r2345;
+	@%p1 bra 	$L__BB2_9;
+
+	setp.lt.s32 	%p14, %r18, %r20;
+	selp.b64 	%rd482, %rd482, %rd10, %p14;
+	selp.b32 	%r2334, 0, %r2345, %p14;
+	selp.b32 	%r293, 0, %r20, %p14;
+	sub.s32 	%r2338, %r18, %r293;
+	selp.b32 	%r2339, %r2345, %r273, %p14;
+
+$L__BB2_9:
+	setp.eq.s32 	%p15, %r2334, 0;
+	@%p15 bra 	$L__BB2_13;
+
+	mov.u32 	%r2337, %r2334;
+	@%p2 bra 	$L__BB2_13;
+
+	add.s32 	%r295, %r2339, 15;
+	shr.s32 	%r28, %r295, 4;
+	setp.lt.s32 	%p16, %r2338, %r28;
+	mov.u32 	%r2337, %r2334;
+	@%p16 bra 	$L__BB2_13;
+
+	sub.s32 	%r2338, %r2338, %r28;
+	add.s32 	%r2337, %r2339, %r2334;
+	mov.u64 	%rd482, %rd101;
+	mov.u32 	%r2339, %r274;
+
+$L__BB2_13:
+	mad.lo.s32 	%r34, %r2338, %r21, %r19;
+	add.s32 	%r296, %r2339, -1;
+	min.s32 	%r297, %r34, %r296;
+	cvt.u64.u32 	%rd116, %r297;
+	mul.lo.s64 	%rd14, %rd116, %rd6;
+	@%p12 bra 	$L__BB2_15;
+
+	add.s64 	%rd494, %rd10, %rd14;
+	bra.uni 	$L__BB2_16;
+
+$L__BB2_26:
+	mov.u32 	%r2349, 0;
+	mov.u64 	%rd488, %rd491;
+	mov.u32 	%r2346, %r2349;
+	mov.u32 	%r2350, %r18;
+	mov.u32 	%r2351, %r2345;
+	@%p1 bra 	$L__BB2_28;
+
+	setp.lt.s32 	%p22, %r18, %r20;
+	selp.b64 	%rd488, %rd491, %rd100, %p22;
+	selp.b32 	%r2346, 0, %r2345, %p22;
+	selp.b32 	%r311, 0, %r20, %p22;
+	sub.s32 	%r2350, %r18, %r311;
+	selp.b32 	%r2351, %r2345, %r273, %p22;
+
+$L__BB2_28:
+	setp.eq.s32 	%p23, %r2346, 0;
+	@%p23 bra 	$L__BB2_32;
+
+	mov.u32 	%r2349, %r2346;
+	@%p2 bra 	$L__BB2_32;
+
+	add.s32 	%r313, %r2351, 15;
+	shr.s32 	%r59, %r313, 4;
+	setp.lt.s32 	%p24, %r2350, %r59;
+	mov.u32 	%r2349, %r2346;
+	@%p24 bra 	$L__BB2_32;
+
+	sub.s32 	%r2350, %r2350, %r59;
+	add.s32 	%r2349, %r2351, %r2346;
+	mov.u64 	%rd488, %rd101;
+	mov.u32 	%r2351, %r274;
+
+$L__BB2_32:
+	mad.lo.s32 	%r65, %r2350, %r21, %r19;
+	add.s32 	%r314, %r2351, -1;
+	min.s32 	%r315, %r65, %r314;
+	cvt.u64.u32 	%rd124, %r315;
+	mul.lo.s64 	%rd34, %rd124, %rd6;
+	@%p12 bra 	$L__BB2_34;
+
+	add.s64 	%rd494, %rd100, %rd34;
+	bra.uni 	$L__BB2_35;
+
+$L__BB2_15:
+	add.s32 	%r298, %r34, 8;
+	min.s32 	%r300, %r298, %r296;
+	cvt.u64.u32 	%rd117, %r300;
+	mul.lo.s64 	%rd118, %rd117, %rd6;
+	add.s64 	%rd494, %rd482, %rd118;
+
+$L__BB2_16:
+	add.s32 	%r2358, %r34, %r2337;
+	sub.s32 	%r2359, %r2339, %r34;
+	add.s32 	%r2344, %r18, 1;
+	ld.volatile.global.u64 	%rd119, [%rd8];
+	cvta.global.u64 	%rd485, %rd119;
+	ld.volatile.global.u64 	%rd120, [%rd7];
+	cvta.global.u64 	%rd19, %rd120;
+	add.s64 	%rd493, %rd482, %rd14;
+	mov.u32 	%r2343, 0;
+	mov.u32 	%r2340, %r2343;
+	@%p1 bra 	$L__BB2_18;
+
+	setp.lt.s32 	%p18, %r2344, %r20;
+	selp.b64 	%rd485, %rd485, %rd19, %p18;
+	selp.b32 	%r2340, 0, %r2345, %p18;
+	selp.b32 	%r302, 0, %r20, %p18;
+	sub.s32 	%r2344, %r2344, %r302;
+	selp.b32 	%r2345, %r2345, %r273, %p18;
+
+$L__BB2_18:
+	setp.eq.s32 	%p19, %r2340, 0;
+	@%p19 bra 	$L__BB2_22;
+
+	mov.u32 	%r2343, %r2340;
+	@%p2 bra 	$L__BB2_22;
+
+	add.s32 	%r304, %r2345, 15;
+	shr.s32 	%r44, %r304, 4;
+	setp.lt.s32 	%p20, %r2344, %r44;
+	mov.u32 	%r2343, %r2340;
+	@%p20 bra 	$L__BB2_22;
+
+	sub.s32 	%r2344, %r2344, %r44;
+	add.s32 	%r2343, %r2345, %r2340;
+	mov.u64 	%rd485, %rd101;
+	mov.u32 	%r2345, %r274;
+
+$L__BB2_22:
+	mad.lo.s32 	%r50, %r2344, %r21, %r19;
+	add.s32 	%r305, %r2345, -1;
+	min.s32 	%r306, %r50, %r305;
+	cvt.u64.u32 	%rd121, %r306;
+	mul.lo.s64 	%rd24, %rd121, %rd6;
+	@%p12 bra 	$L__BB2_24;
+
+	add.s64 	%rd496, %rd19, %rd24;
+	bra.uni 	$L__BB2_25;
+
+$L__BB2_24:
+	add.s32 	%r307, %r50, 8;
+	min.s32 	%r309, %r307, %r305;
+	cvt.u64.u32 	%rd122, %r309;
+	mul.lo.s64 	%rd123, %rd122, %rd6;
+	add.s64 	%rd496, %rd485, %rd123;
+
+$L__BB2_25:
+	add.s32 	%r2360, %r50, %r2343;
+	sub.s32 	%r2361, %r2345, %r50;
+	add.s64 	%rd495, %rd485, %rd24;
+	bra.uni 	$L__BB2_45;
+
+$L__BB2_34:
+	add.s32 	%r316, %r65, 8;
+	min.s32 	%r318, %r316, %r314;
+	cvt.u64.u32 	%rd125, %r318;
+	mul.lo.s64 	%rd126, %rd125, %rd6;
+	add.s64 	%rd494, %rd488, %rd126;
 
 $L__BB2_35:
+	add.s32 	%r2358, %r65, %r2349;
+	sub.s32 	%r2359, %r2351, %r65;
+	add.s32 	%r2356, %r18, 1;
+	add.s64 	%rd493, %rd488, %rd34;
+	mov.u32 	%r2355, 0;
+	mov.u32 	%r2352, %r2355;
+	@%p1 bra 	$L__BB2_37;
+
+	setp.lt.s32 	%p26, %r2356, %r20;
+	selp.b64 	%rd491, %rd491, %rd100, %p26;
+	selp.b32 	%r2352, 0, %r2345, %p26;
+	selp.b32 	%r320, 0, %r20, %p26;
+	sub.s32 	%r2356, %r2356, %r320;
+	selp.b32 	%r2345, %r2345, %r273, %p26;
+
+$L__BB2_37:
+	setp.eq.s32 	%p27, %r2352, 0;
+	@%p27 bra 	$L__BB2_41;
+
+	mov.u32 	%r2355, %r2352;
+	@%p2 bra 	$L__BB2_41;
+
+	add.s32 	%r322, %r2345, 15;
+	shr.s32 	%r75, %r322, 4;
+	setp.lt.s32 	%p28, %r2356, %r75;
+	mov.u32 	%r2355, %r2352;
+	@%p28 bra 	$L__BB2_41;
+
+	sub.s32 	%r2356, %r2356, %r75;
+	add.s32 	%r2355, %r2345, %r2352;
+	mov.u64 	%rd491, %rd101;
+	mov.u32 	%r2345, %r274;
+
+$L__BB2_41:
+	mad.lo.s32 	%r81, %r2356, %r21, %r19;
+	add.s32 	%r323, %r2345, -1;
+	min.s32 	%r324, %r81, %r323;
+	cvt.u64.u32 	%rd127, %r324;
+	mul.lo.s64 	%rd42, %rd127, %rd6;
+	@%p12 bra 	$L__BB2_43;
+
+	add.s64 	%rd496, %rd100, %rd42;
+	bra.uni 	$L__BB2_44;
+
+$L__BB2_43:
+	add.s32 	%r325, %r81, 8;
+	min.s32 	%r327, %r325, %r323;
+	cvt.u64.u32 	%rd128, %r327;
+	mul.lo.s64 	%rd129, %rd128, %rd6;
+	add.s64 	%rd496, %rd491, %rd129;
+
+$L__BB2_44:
+	add.s32 	%r2360, %r81, %r2355;
+	sub.s32 	%r2361, %r2345, %r81;
+	add.s64 	%rd495, %rd491, %rd42;
+
+$L__BB2_45:
+	add.s32 	%r329, %r275, 255;
+	shr.u32 	%r330, %r329, 8;
+	mov.u32 	%r331, %ctaid.z;
+	mul.lo.s32 	%r332, %r330, %r331;
+	mov.u32 	%r333, %nctaid.z;
+	div.u32 	%r334, %r332, %r333;
+	shl.b32 	%r2365, %r334, 2;
+	add.s32 	%r335, %r332, %r330;
+	div.u32 	%r336, %r335, %r333;
+	shl.b32 	%r91, %r336, 2;
+	shl.b32 	%r92, %r4, 1;
+	and.b32  	%r93, %r3, 3;
+	shl.b32 	%r337, %r3, 4;
+	and.b32  	%r94, %r337, 48;
+	mad.lo.s32 	%r95, %r19, 240, %r94;
+	mov.u32 	%r338, 210;
+	sub.s32 	%r96, %r338, %r94;
+	add.s32 	%r97, %r95, 1920;
+	cvt.u32.u64 	%r98, %rd493;
+	cvta.to.global.u64 	%rd51, %rd493;
+	cvt.u32.u64 	%r99, %rd494;
+	cvta.to.global.u64 	%rd52, %rd494;
+	cvt.u32.u64 	%r100, %rd495;
+	cvta.to.global.u64 	%rd53, %rd495;
+	cvt.u32.u64 	%r101, %rd496;
+	cvta.to.global.u64 	%rd54, %rd496;
+	and.b32  	%r102, %r3, 31;
+	mov.u32 	%r2362, 0;
+
+$L__BB2_46:
+	.pragma "nounroll";
+	add.s32 	%r104, %r2362, %r2365;
+	setp.le.u32 	%p30, %r91, %r104;
+	setp.ne.s32 	%p31, %r2362, 0;
+	or.pred  	%p32, %p30, %p31;
+	@%p32 bra 	$L__BB2_55;
+
+	setp.eq.s32 	%p33, %r93, 3;
+	shr.u32 	%r342, %r104, 2;
+	and.b32  	%r343, %r342, 1;
+	add.s32 	%r344, %r343, %r92;
+	mul.lo.s32 	%r105, %r342, 210;
+	add.s32 	%r106, %r105, %r94;
+	mul.lo.s32 	%r107, %r344, 7680;
+	add.s32 	%r345, %r105, %r98;
+	and.b32  	%r108, %r345, 31;
+	sub.s32 	%r346, %r106, %r108;
+	cvt.s64.s32 	%rd133, %r346;
+	add.s32 	%r347, %r95, %r107;
+	add.s32 	%r109, %r347, 49152;
+	mov.u64 	%rd134, shared;
+	cvt.u32.u64 	%r348, %rd134;
+	add.s32 	%r339, %r109, %r348;
+	add.s64 	%rd130, %rd51, %rd133;
+	// begin inline asm
+	cp.async.cg.shared.global [%r339], [%rd130], 16;
+	// end inline asm
+	add.s32 	%r340, %r339, 64;
+	add.s64 	%rd131, %rd130, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r340], [%rd131], 16;
+	// end inline asm
+	add.s32 	%r341, %r339, 128;
+	add.s64 	%rd132, %rd130, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r341], [%rd132], 16;
+	// end inline asm
+	@%p33 bra 	$L__BB2_49;
+
+	add.s32 	%r351, %r96, %r108;
+	add.s32 	%r352, %r351, -192;
+	min.s32 	%r353, %r352, 16;
+	max.s32 	%r350, %r353, 0;
+	add.s64 	%rd135, %rd130, 192;
+	add.s32 	%r349, %r339, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r349], [%rd135], 16, %r350;
+	// end inline asm
+
+$L__BB2_49:
+	add.s32 	%r359, %r105, %r99;
+	and.b32  	%r110, %r359, 31;
+	sub.s32 	%r360, %r106, %r110;
+	cvt.s64.s32 	%rd140, %r360;
+	add.s32 	%r361, %r97, %r107;
+	add.s32 	%r111, %r361, 49152;
+	add.s32 	%r356, %r111, %r348;
+	add.s64 	%rd137, %rd52, %rd140;
+	// begin inline asm
+	cp.async.cg.shared.global [%r356], [%rd137], 16;
+	// end inline asm
+	add.s32 	%r357, %r356, 64;
+	add.s64 	%rd138, %rd137, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r357], [%rd138], 16;
+	// end inline asm
+	add.s32 	%r358, %r356, 128;
+	add.s64 	%rd139, %rd137, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r358], [%rd139], 16;
+	// end inline asm
+	@%p33 bra 	$L__BB2_51;
+
+	add.s32 	%r365, %r96, %r110;
+	add.s32 	%r366, %r365, -192;
+	min.s32 	%r367, %r366, 16;
+	max.s32 	%r364, %r367, 0;
+	add.s64 	%rd142, %rd137, 192;
+	add.s32 	%r363, %r356, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r363], [%rd142], 16, %r364;
+	// end inline asm
+
+$L__BB2_51:
+	add.s32 	%r373, %r105, %r100;
+	and.b32  	%r112, %r373, 31;
+	sub.s32 	%r374, %r106, %r112;
+	cvt.s64.s32 	%rd147, %r374;
+	add.s32 	%r113, %r107, 52992;
+	add.s32 	%r114, %r95, %r113;
+	add.s32 	%r370, %r114, %r348;
+	add.s64 	%rd144, %rd53, %rd147;
+	// begin inline asm
+	cp.async.cg.shared.global [%r370], [%rd144], 16;
+	// end inline asm
+	add.s32 	%r371, %r370, 64;
+	add.s64 	%rd145, %rd144, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r371], [%rd145], 16;
+	// end inline asm
+	add.s32 	%r372, %r370, 128;
+	add.s64 	%rd146, %rd144, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r372], [%rd146], 16;
+	// end inline asm
+	@%p33 bra 	$L__BB2_53;
+
+	add.s32 	%r378, %r96, %r112;
+	add.s32 	%r379, %r378, -192;
+	min.s32 	%r380, %r379, 16;
+	max.s32 	%r377, %r380, 0;
+	add.s64 	%rd149, %rd144, 192;
+	add.s32 	%r376, %r370, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r376], [%rd149], 16, %r377;
+	// end inline asm
+
+$L__BB2_53:
+	add.s32 	%r386, %r105, %r101;
+	and.b32  	%r115, %r386, 31;
+	sub.s32 	%r387, %r106, %r115;
+	cvt.s64.s32 	%rd154, %r387;
+	add.s32 	%r116, %r97, %r113;
+	add.s32 	%r383, %r116, %r348;
+	add.s64 	%rd151, %rd54, %rd154;
+	// begin inline asm
+	cp.async.cg.shared.global [%r383], [%rd151], 16;
+	// end inline asm
+	add.s32 	%r384, %r383, 64;
+	add.s64 	%rd152, %rd151, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r384], [%rd152], 16;
+	// end inline asm
+	add.s32 	%r385, %r383, 128;
+	add.s64 	%rd153, %rd151, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r385], [%rd153], 16;
+	// end inline asm
+	@%p33 bra 	$L__BB2_55;
+
+	add.s32 	%r391, %r96, %r115;
+	add.s32 	%r392, %r391, -192;
+	min.s32 	%r393, %r392, 16;
+	max.s32 	%r390, %r393, 0;
+	add.s64 	%rd156, %rd151, 192;
+	add.s32 	%r389, %r383, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r389], [%rd156], 16, %r390;
+	// end inline asm
+
+$L__BB2_55:
+	add.s32 	%r2362, %r2362, 1;
+	setp.lt.u32 	%p37, %r2362, 2;
+	@%p37 bra 	$L__BB2_46;
+
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	add.s32 	%r118, %r2333, -1;
+	and.b32  	%r397, %r3, 7;
+	shl.b32 	%r398, %r3, 3;
+	and.b32  	%r119, %r398, 56;
+	cvta.to.global.u64 	%rd60, %rd102;
+	shr.u32 	%r120, %r17, 3;
+	shr.u32 	%r121, %r3, 3;
+	add.s32 	%r399, %r121, %r120;
+	mov.u32 	%r2363, 0;
+	and.b32  	%r400, %r3, 8;
+	shr.u32 	%r401, %r400, 3;
+	cvt.u16.u32 	%rs9, %r401;
+	mul.wide.u16 	%r402, %rs9, 4;
+	xor.b32  	%r403, %r402, %r397;
+	shl.b32 	%r122, %r403, 4;
+	cvt.u16.u32 	%rs10, %r399;
+	and.b16  	%rs11, %rs10, 1;
+	mul.wide.u16 	%r404, %rs11, 4;
+	xor.b32  	%r405, %r404, %r397;
+	shl.b32 	%r123, %r405, 4;
+	mov.u64 	%rd160, shared;
+
+$L__BB2_57:
+	.pragma "nounroll";
+	add.s32 	%r125, %r2363, %r2365;
+	setp.le.u32 	%p38, %r91, %r125;
+	setp.gt.u32 	%p39, %r3, 1023;
+	or.pred  	%p40, %p38, %p39;
+	@%p40 bra 	$L__BB2_63;
+
+	shl.b32 	%r406, %r125, 6;
+	or.b32  	%r126, %r406, %r119;
+	mul.wide.u32 	%rd158, %r125, -1431655765;
+	shr.u64 	%rd159, %rd158, 33;
+	cvt.u32.u64 	%r407, %rd159;
+	mul.lo.s32 	%r408, %r407, 3;
+	sub.s32 	%r409, %r125, %r408;
+	shl.b32 	%r410, %r409, 14;
+	cvt.u32.u64 	%r411, %rd160;
+	add.s32 	%r127, %r410, %r411;
+	mov.u32 	%r2364, %r121;
+
+$L__BB2_59:
+	.pragma "nounroll";
+	add.s32 	%r413, %r2364, %r2332;
+	min.u32 	%r414, %r413, %r118;
+	mad.lo.s32 	%r415, %r414, %r276, %r126;
+	shl.b32 	%r416, %r2364, 7;
+	add.s32 	%r417, %r127, %r416;
+	add.s32 	%r412, %r417, %r122;
+	mul.wide.u32 	%rd162, %r415, 2;
+	add.s64 	%rd161, %rd60, %rd162;
+	// begin inline asm
+	cp.async.cg.shared.global [%r412], [%rd161], 16;
+	// end inline asm
+	add.s32 	%r129, %r2364, %r120;
+	setp.gt.u32 	%p41, %r129, 127;
+	@%p41 bra 	$L__BB2_63;
+
+	add.s32 	%r419, %r129, %r2332;
+	min.u32 	%r420, %r419, %r118;
+	mad.lo.s32 	%r421, %r420, %r276, %r126;
+	shl.b32 	%r422, %r129, 7;
+	add.s32 	%r423, %r127, %r422;
+	add.s32 	%r418, %r423, %r123;
+	mul.wide.u32 	%rd164, %r421, 2;
+	add.s64 	%rd163, %rd60, %rd164;
+	// begin inline asm
+	cp.async.cg.shared.global [%r418], [%rd163], 16;
+	// end inline asm
+	add.s32 	%r130, %r129, %r120;
+	setp.gt.u32 	%p42, %r130, 127;
+	@%p42 bra 	$L__BB2_63;
+
+	add.s32 	%r425, %r130, %r2332;
+	min.u32 	%r426, %r425, %r118;
+	mad.lo.s32 	%r427, %r426, %r276, %r126;
+	shl.b32 	%r428, %r130, 7;
+	add.s32 	%r429, %r127, %r428;
+	add.s32 	%r424, %r429, %r122;
+	mul.wide.u32 	%rd166, %r427, 2;
+	add.s64 	%rd165, %rd60, %rd166;
+	// begin inline asm
+	cp.async.cg.shared.global [%r424], [%rd165], 16;
+	// end inline asm
+	add.s32 	%r131, %r130, %r120;
+	setp.gt.u32 	%p43, %r131, 127;
+	@%p43 bra 	$L__BB2_63;
+
+	add.s32 	%r431, %r131, %r2332;
+	min.u32 	%r432, %r431, %r118;
+	mad.lo.s32 	%r433, %r432, %r276, %r126;
+	shl.b32 	%r434, %r131, 7;
+	add.s32 	%r435, %r127, %r434;
+	add.s32 	%r430, %r435, %r123;
+	mul.wide.u32 	%rd168, %r433, 2;
+	add.s64 	%rd167, %rd60, %rd168;
+	// begin inline asm
+	cp.async.cg.shared.global [%r430], [%rd167], 16;
+	// end inline asm
+	add.s32 	%r2364, %r131, %r120;
+	setp.lt.u32 	%p44, %r2364, 128;
+	@%p44 bra 	$L__BB2_59;
+
+$L__BB2_63:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r2212, %r2212, 1;
-	setp.lt.u32 	%p30, %r2212, 2;
-	@%p30 bra 	$L__BB2_29;
+	add.s32 	%r2363, %r2363, 1;
+	setp.lt.u32 	%p45, %r2363, 2;
+	@%p45 bra 	$L__BB2_57;
 
-	setp.ge.u32 	%p31, %r2214, %r49;
-	mov.f32 	%f1148, 0f00000000;
-	mov.f32 	%f1147, %f1148;
-	mov.f32 	%f1146, %f1148;
-	mov.f32 	%f1145, %f1148;
-	mov.f32 	%f1116, %f1148;
-	mov.f32 	%f1115, %f1148;
-	mov.f32 	%f1114, %f1148;
-	mov.f32 	%f1113, %f1148;
-	mov.f32 	%f1084, %f1148;
-	mov.f32 	%f1083, %f1148;
-	mov.f32 	%f1082, %f1148;
-	mov.f32 	%f1081, %f1148;
-	mov.f32 	%f1052, %f1148;
-	mov.f32 	%f1051, %f1148;
-	mov.f32 	%f1050, %f1148;
-	mov.f32 	%f1049, %f1148;
-	mov.f32 	%f1020, %f1148;
-	mov.f32 	%f1019, %f1148;
-	mov.f32 	%f1018, %f1148;
-	mov.f32 	%f1017, %f1148;
-	mov.f32 	%f988, %f1148;
-	mov.f32 	%f987, %f1148;
-	mov.f32 	%f986, %f1148;
-	mov.f32 	%f985, %f1148;
-	mov.f32 	%f956, %f1148;
-	mov.f32 	%f955, %f1148;
-	mov.f32 	%f954, %f1148;
-	mov.f32 	%f953, %f1148;
-	mov.f32 	%f924, %f1148;
-	mov.f32 	%f923, %f1148;
-	mov.f32 	%f922, %f1148;
-	mov.f32 	%f921, %f1148;
-	mov.f32 	%f892, %f1148;
-	mov.f32 	%f891, %f1148;
-	mov.f32 	%f890, %f1148;
-	mov.f32 	%f889, %f1148;
-	mov.f32 	%f860, %f1148;
-	mov.f32 	%f859, %f1148;
-	mov.f32 	%f858, %f1148;
-	mov.f32 	%f857, %f1148;
-	mov.f32 	%f828, %f1148;
-	mov.f32 	%f827, %f1148;
-	mov.f32 	%f826, %f1148;
-	mov.f32 	%f825, %f1148;
-	mov.f32 	%f796, %f1148;
-	mov.f32 	%f795, %f1148;
-	mov.f32 	%f794, %f1148;
-	mov.f32 	%f793, %f1148;
-	mov.f32 	%f764, %f1148;
-	mov.f32 	%f763, %f1148;
-	mov.f32 	%f762, %f1148;
-	mov.f32 	%f761, %f1148;
-	mov.f32 	%f732, %f1148;
-	mov.f32 	%f731, %f1148;
-	mov.f32 	%f730, %f1148;
-	mov.f32 	%f729, %f1148;
-	mov.f32 	%f1204, %f1148;
-	mov.f32 	%f1203, %f1148;
-	mov.f32 	%f1202, %f1148;
-	mov.f32 	%f1201, %f1148;
-	mov.f32 	%f1172, %f1148;
-	mov.f32 	%f1171, %f1148;
-	mov.f32 	%f1170, %f1148;
-	mov.f32 	%f1169, %f1148;
-	mov.f32 	%f1140, %f1148;
-	mov.f32 	%f1139, %f1148;
-	mov.f32 	%f1138, %f1148;
-	mov.f32 	%f1137, %f1148;
-	mov.f32 	%f1108, %f1148;
-	mov.f32 	%f1107, %f1148;
-	mov.f32 	%f1106, %f1148;
-	mov.f32 	%f1105, %f1148;
-	mov.f32 	%f1076, %f1148;
-	mov.f32 	%f1075, %f1148;
-	mov.f32 	%f1074, %f1148;
-	mov.f32 	%f1073, %f1148;
-	mov.f32 	%f1044, %f1148;
-	mov.f32 	%f1043, %f1148;
-	mov.f32 	%f1042, %f1148;
-	mov.f32 	%f1041, %f1148;
-	mov.f32 	%f1012, %f1148;
-	mov.f32 	%f1011, %f1148;
-	mov.f32 	%f1010, %f1148;
-	mov.f32 	%f1009, %f1148;
-	mov.f32 	%f980, %f1148;
-	mov.f32 	%f979, %f1148;
-	mov.f32 	%f978, %f1148;
-	mov.f32 	%f977, %f1148;
-	mov.f32 	%f948, %f1148;
-	mov.f32 	%f947, %f1148;
-	mov.f32 	%f946, %f1148;
-	mov.f32 	%f945, %f1148;
-	mov.f32 	%f916, %f1148;
-	mov.f32 	%f915, %f1148;
-	mov.f32 	%f914, %f1148;
-	mov.f32 	%f913, %f1148;
-	mov.f32 	%f884, %f1148;
-	mov.f32 	%f883, %f1148;
-	mov.f32 	%f882, %f1148;
-	mov.f32 	%f881, %f1148;
-	mov.f32 	%f852, %f1148;
-	mov.f32 	%f851, %f1148;
-	mov.f32 	%f850, %f1148;
-	mov.f32 	%f849, %f1148;
-	mov.f32 	%f820, %f1148;
-	mov.f32 	%f819, %f1148;
-	mov.f32 	%f818, %f1148;
-	mov.f32 	%f817, %f1148;
-	mov.f32 	%f788, %f1148;
-	mov.f32 	%f787, %f1148;
-	mov.f32 	%f786, %f1148;
-	mov.f32 	%f785, %f1148;
-	mov.f32 	%f756, %f1148;
-	mov.f32 	%f755, %f1148;
-	mov.f32 	%f754, %f1148;
-	mov.f32 	%f753, %f1148;
-	mov.f32 	%f724, %f1148;
-	mov.f32 	%f723, %f1148;
-	mov.f32 	%f722, %f1148;
-	mov.f32 	%f721, %f1148;
-	mov.f32 	%f1177, %f1148;
-	mov.f32 	%f1178, %f1148;
-	mov.f32 	%f1179, %f1148;
-	mov.f32 	%f1180, %f1148;
-	mov.f32 	%f1209, %f1148;
-	mov.f32 	%f1210, %f1148;
-	mov.f32 	%f1211, %f1148;
-	mov.f32 	%f1212, %f1148;
-	@%p31 bra 	$L__BB2_54;
+	setp.ge.u32 	%p46, %r2365, %r91;
+	mov.f32 	%f1164, 0f00000000;
+	mov.f32 	%f1163, %f1164;
+	mov.f32 	%f1162, %f1164;
+	mov.f32 	%f1161, %f1164;
+	mov.f32 	%f1132, %f1164;
+	mov.f32 	%f1131, %f1164;
+	mov.f32 	%f1130, %f1164;
+	mov.f32 	%f1129, %f1164;
+	mov.f32 	%f1100, %f1164;
+	mov.f32 	%f1099, %f1164;
+	mov.f32 	%f1098, %f1164;
+	mov.f32 	%f1097, %f1164;
+	mov.f32 	%f1068, %f1164;
+	mov.f32 	%f1067, %f1164;
+	mov.f32 	%f1066, %f1164;
+	mov.f32 	%f1065, %f1164;
+	mov.f32 	%f1036, %f1164;
+	mov.f32 	%f1035, %f1164;
+	mov.f32 	%f1034, %f1164;
+	mov.f32 	%f1033, %f1164;
+	mov.f32 	%f1004, %f1164;
+	mov.f32 	%f1003, %f1164;
+	mov.f32 	%f1002, %f1164;
+	mov.f32 	%f1001, %f1164;
+	mov.f32 	%f972, %f1164;
+	mov.f32 	%f971, %f1164;
+	mov.f32 	%f970, %f1164;
+	mov.f32 	%f969, %f1164;
+	mov.f32 	%f940, %f1164;
+	mov.f32 	%f939, %f1164;
+	mov.f32 	%f938, %f1164;
+	mov.f32 	%f937, %f1164;
+	mov.f32 	%f908, %f1164;
+	mov.f32 	%f907, %f1164;
+	mov.f32 	%f906, %f1164;
+	mov.f32 	%f905, %f1164;
+	mov.f32 	%f876, %f1164;
+	mov.f32 	%f875, %f1164;
+	mov.f32 	%f874, %f1164;
+	mov.f32 	%f873, %f1164;
+	mov.f32 	%f844, %f1164;
+	mov.f32 	%f843, %f1164;
+	mov.f32 	%f842, %f1164;
+	mov.f32 	%f841, %f1164;
+	mov.f32 	%f812, %f1164;
+	mov.f32 	%f811, %f1164;
+	mov.f32 	%f810, %f1164;
+	mov.f32 	%f809, %f1164;
+	mov.f32 	%f780, %f1164;
+	mov.f32 	%f779, %f1164;
+	mov.f32 	%f778, %f1164;
+	mov.f32 	%f777, %f1164;
+	mov.f32 	%f748, %f1164;
+	mov.f32 	%f747, %f1164;
+	mov.f32 	%f746, %f1164;
+	mov.f32 	%f745, %f1164;
+	mov.f32 	%f1220, %f1164;
+	mov.f32 	%f1219, %f1164;
+	mov.f32 	%f1218, %f1164;
+	mov.f32 	%f1217, %f1164;
+	mov.f32 	%f1188, %f1164;
+	mov.f32 	%f1187, %f1164;
+	mov.f32 	%f1186, %f1164;
+	mov.f32 	%f1185, %f1164;
+	mov.f32 	%f1156, %f1164;
+	mov.f32 	%f1155, %f1164;
+	mov.f32 	%f1154, %f1164;
+	mov.f32 	%f1153, %f1164;
+	mov.f32 	%f1124, %f1164;
+	mov.f32 	%f1123, %f1164;
+	mov.f32 	%f1122, %f1164;
+	mov.f32 	%f1121, %f1164;
+	mov.f32 	%f1092, %f1164;
+	mov.f32 	%f1091, %f1164;
+	mov.f32 	%f1090, %f1164;
+	mov.f32 	%f1089, %f1164;
+	mov.f32 	%f1060, %f1164;
+	mov.f32 	%f1059, %f1164;
+	mov.f32 	%f1058, %f1164;
+	mov.f32 	%f1057, %f1164;
+	mov.f32 	%f1028, %f1164;
+	mov.f32 	%f1027, %f1164;
+	mov.f32 	%f1026, %f1164;
+	mov.f32 	%f1025, %f1164;
+	mov.f32 	%f996, %f1164;
+	mov.f32 	%f995, %f1164;
+	mov.f32 	%f994, %f1164;
+	mov.f32 	%f993, %f1164;
+	mov.f32 	%f964, %f1164;
+	mov.f32 	%f963, %f1164;
+	mov.f32 	%f962, %f1164;
+	mov.f32 	%f961, %f1164;
+	mov.f32 	%f932, %f1164;
+	mov.f32 	%f931, %f1164;
+	mov.f32 	%f930, %f1164;
+	mov.f32 	%f929, %f1164;
+	mov.f32 	%f900, %f1164;
+	mov.f32 	%f899, %f1164;
+	mov.f32 	%f898, %f1164;
+	mov.f32 	%f897, %f1164;
+	mov.f32 	%f868, %f1164;
+	mov.f32 	%f867, %f1164;
+	mov.f32 	%f866, %f1164;
+	mov.f32 	%f865, %f1164;
+	mov.f32 	%f836, %f1164;
+	mov.f32 	%f835, %f1164;
+	mov.f32 	%f834, %f1164;
+	mov.f32 	%f833, %f1164;
+	mov.f32 	%f804, %f1164;
+	mov.f32 	%f803, %f1164;
+	mov.f32 	%f802, %f1164;
+	mov.f32 	%f801, %f1164;
+	mov.f32 	%f772, %f1164;
+	mov.f32 	%f771, %f1164;
+	mov.f32 	%f770, %f1164;
+	mov.f32 	%f769, %f1164;
+	mov.f32 	%f740, %f1164;
+	mov.f32 	%f739, %f1164;
+	mov.f32 	%f738, %f1164;
+	mov.f32 	%f737, %f1164;
+	mov.f32 	%f1193, %f1164;
+	mov.f32 	%f1194, %f1164;
+	mov.f32 	%f1195, %f1164;
+	mov.f32 	%f1196, %f1164;
+	mov.f32 	%f1225, %f1164;
+	mov.f32 	%f1226, %f1164;
+	mov.f32 	%f1227, %f1164;
+	mov.f32 	%f1228, %f1164;
+	@%p46 bra 	$L__BB2_82;
 
-	and.b32  	%r410, %r60, 4;
-	or.b32  	%r411, %r51, %r410;
-	shl.b32 	%r92, %r411, 4;
-	or.b32  	%r412, %r51, 4;
-	xor.b32  	%r413, %r412, %r410;
-	shl.b32 	%r93, %r413, 4;
+	and.b32  	%r436, %r102, 4;
+	or.b32  	%r437, %r93, 4;
+	xor.b32  	%r438, %r437, %r436;
+	shl.b32 	%r134, %r438, 4;
 
-$L__BB2_38:
+$L__BB2_66:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r414, %r2214, 2;
-	setp.le.u32 	%p32, %r49, %r414;
-	and.b32  	%r415, %r414, 3;
-	setp.ne.s32 	%p33, %r415, 0;
-	or.pred  	%p34, %p32, %p33;
-	@%p34 bra 	$L__BB2_47;
+	add.s32 	%r439, %r2365, 2;
+	setp.le.u32 	%p47, %r91, %r439;
+	and.b32  	%r440, %r439, 3;
+	setp.ne.s32 	%p48, %r440, 0;
+	or.pred  	%p49, %p47, %p48;
+	@%p49 bra 	$L__BB2_75;
 
-	add.s32 	%r2199, %r2214, 2;
-	setp.eq.s32 	%p35, %r51, 3;
-	shr.u32 	%r422, %r2199, 2;
-	and.b32  	%r423, %r422, 1;
-	bfi.b32 	%r425, %r7, %r423, 1, 31;
-	mul.lo.s32 	%r95, %r422, 210;
-	add.s32 	%r96, %r95, %r52;
-	mul.lo.s32 	%r97, %r425, 7680;
-	add.s32 	%r429, %r95, %r56;
-	and.b32  	%r98, %r429, 31;
-	sub.s32 	%r430, %r96, %r98;
-	cvt.s64.s32 	%rd129, %r430;
-	add.s32 	%r431, %r53, %r97;
-	add.s32 	%r99, %r431, 49152;
-	cvt.u32.u64 	%r432, %rd117;
-	add.s32 	%r416, %r99, %r432;
-	add.s64 	%rd126, %rd28, %rd129;
+	add.s32 	%r2330, %r2365, 2;
+	setp.eq.s32 	%p50, %r93, 3;
+	shr.u32 	%r447, %r2330, 2;
+	and.b32  	%r448, %r447, 1;
+	bfi.b32 	%r450, %r4, %r448, 1, 31;
+	mul.lo.s32 	%r451, %r447, 210;
+	mov.u32 	%r452, 210;
+	add.s32 	%r136, %r451, %r94;
+	mul.lo.s32 	%r137, %r450, 7680;
+	add.s32 	%r456, %r451, %r98;
+	and.b32  	%r457, %r456, 31;
+	sub.s32 	%r458, %r136, %r457;
+	cvt.s64.s32 	%rd172, %r458;
+	add.s32 	%r462, %r95, %r137;
+	add.s32 	%r138, %r462, 49152;
+	sub.s32 	%r463, %r452, %r94;
+	add.s32 	%r139, %r463, %r457;
+	cvt.u32.u64 	%r464, %rd160;
+	add.s32 	%r441, %r138, %r464;
+	add.s64 	%rd169, %rd51, %rd172;
 	// begin inline asm
-	cp.async.cg.shared.global [%r416], [%rd126], 16;
+	cp.async.cg.shared.global [%r441], [%rd169], 16;
 	// end inline asm
-	add.s32 	%r417, %r416, 64;
-	add.s64 	%rd127, %rd126, 64;
+	add.s32 	%r442, %r441, 64;
+	add.s64 	%rd170, %rd169, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r417], [%rd127], 16;
+	cp.async.cg.shared.global [%r442], [%rd170], 16;
 	// end inline asm
-	add.s32 	%r418, %r416, 128;
-	add.s64 	%rd128, %rd126, 128;
+	add.s32 	%r443, %r441, 128;
+	add.s64 	%rd171, %rd169, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r418], [%rd128], 16;
+	cp.async.cg.shared.global [%r443], [%rd171], 16;
 	// end inline asm
-	@%p35 bra 	$L__BB2_41;
+	@%p50 bra 	$L__BB2_69;
 
-	add.s32 	%r435, %r54, %r98;
-	add.s32 	%r436, %r435, -192;
-	min.s32 	%r437, %r436, 16;
-	max.s32 	%r434, %r437, 0;
-	add.s64 	%rd132, %rd126, 192;
-	add.s32 	%r433, %r416, 192;
+	add.s32 	%r467, %r139, -192;
+	min.s32 	%r468, %r467, 16;
+	max.s32 	%r466, %r468, 0;
+	add.s64 	%rd175, %rd169, 192;
+	add.s32 	%r465, %r441, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r433], [%rd132], 16, %r434;
-	// end inline asm
-
-$L__BB2_41:
-	cvt.u32.u64 	%r2194, %rd117;
-	add.s32 	%r446, %r95, %r57;
-	and.b32  	%r100, %r446, 31;
-	sub.s32 	%r447, %r96, %r100;
-	cvt.s64.s32 	%rd137, %r447;
-	add.s32 	%r448, %r55, %r97;
-	add.s32 	%r101, %r448, 49152;
-	add.s32 	%r440, %r101, %r2194;
-	add.s64 	%rd134, %rd29, %rd137;
-	// begin inline asm
-	cp.async.cg.shared.global [%r440], [%rd134], 16;
-	// end inline asm
-	add.s32 	%r441, %r440, 64;
-	add.s64 	%rd135, %rd134, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r441], [%rd135], 16;
-	// end inline asm
-	add.s32 	%r442, %r440, 128;
-	add.s64 	%rd136, %rd134, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r442], [%rd136], 16;
-	// end inline asm
-	@%p35 bra 	$L__BB2_43;
-
-	add.s32 	%r452, %r54, %r100;
-	add.s32 	%r453, %r452, -192;
-	min.s32 	%r454, %r453, 16;
-	max.s32 	%r451, %r454, 0;
-	add.s64 	%rd140, %rd134, 192;
-	add.s32 	%r450, %r440, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r450], [%rd140], 16, %r451;
+	cp.async.cg.shared.global [%r465], [%rd175], 16, %r466;
 	// end inline asm
 
-$L__BB2_43:
-	cvt.u32.u64 	%r2195, %rd117;
-	add.s32 	%r463, %r95, %r58;
-	and.b32  	%r102, %r463, 31;
-	sub.s32 	%r464, %r96, %r102;
-	cvt.s64.s32 	%rd145, %r464;
-	add.s32 	%r103, %r97, 52992;
-	add.s32 	%r104, %r53, %r103;
-	add.s32 	%r457, %r104, %r2195;
-	add.s64 	%rd142, %rd30, %rd145;
+$L__BB2_69:
+	cvt.u32.u64 	%r2321, %rd160;
+	add.s32 	%r2320, %r2365, 2;
+	shr.u32 	%r2319, %r2320, 2;
+	mad.lo.s32 	%r479, %r2319, 210, %r99;
+	and.b32  	%r140, %r479, 31;
+	sub.s32 	%r480, %r136, %r140;
+	cvt.s64.s32 	%rd180, %r480;
+	add.s32 	%r481, %r97, %r137;
+	add.s32 	%r141, %r481, 49152;
+	add.s32 	%r471, %r141, %r2321;
+	add.s64 	%rd177, %rd52, %rd180;
 	// begin inline asm
-	cp.async.cg.shared.global [%r457], [%rd142], 16;
+	cp.async.cg.shared.global [%r471], [%rd177], 16;
 	// end inline asm
-	add.s32 	%r458, %r457, 64;
-	add.s64 	%rd143, %rd142, 64;
+	add.s32 	%r472, %r471, 64;
+	add.s64 	%rd178, %rd177, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r458], [%rd143], 16;
+	cp.async.cg.shared.global [%r472], [%rd178], 16;
 	// end inline asm
-	add.s32 	%r459, %r457, 128;
-	add.s64 	%rd144, %rd142, 128;
+	add.s32 	%r473, %r471, 128;
+	add.s64 	%rd179, %rd177, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r459], [%rd144], 16;
+	cp.async.cg.shared.global [%r473], [%rd179], 16;
 	// end inline asm
-	@%p35 bra 	$L__BB2_45;
+	@%p50 bra 	$L__BB2_71;
 
-	add.s32 	%r468, %r54, %r102;
-	add.s32 	%r469, %r468, -192;
-	min.s32 	%r470, %r469, 16;
-	max.s32 	%r467, %r470, 0;
-	add.s64 	%rd148, %rd142, 192;
-	add.s32 	%r466, %r457, 192;
+	mov.u32 	%r488, 210;
+	sub.s32 	%r489, %r488, %r94;
+	add.s32 	%r490, %r489, %r140;
+	add.s32 	%r491, %r490, -192;
+	min.s32 	%r492, %r491, 16;
+	max.s32 	%r484, %r492, 0;
+	add.s64 	%rd183, %rd177, 192;
+	add.s32 	%r483, %r471, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r466], [%rd148], 16, %r467;
-	// end inline asm
-
-$L__BB2_45:
-	cvt.u32.u64 	%r2196, %rd117;
-	add.s32 	%r479, %r95, %r59;
-	and.b32  	%r105, %r479, 31;
-	sub.s32 	%r480, %r96, %r105;
-	cvt.s64.s32 	%rd153, %r480;
-	add.s32 	%r106, %r55, %r103;
-	add.s32 	%r473, %r106, %r2196;
-	add.s64 	%rd150, %rd31, %rd153;
-	// begin inline asm
-	cp.async.cg.shared.global [%r473], [%rd150], 16;
-	// end inline asm
-	add.s32 	%r474, %r473, 64;
-	add.s64 	%rd151, %rd150, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r474], [%rd151], 16;
-	// end inline asm
-	add.s32 	%r475, %r473, 128;
-	add.s64 	%rd152, %rd150, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r475], [%rd152], 16;
-	// end inline asm
-	@%p35 bra 	$L__BB2_47;
-
-	add.s32 	%r484, %r54, %r105;
-	add.s32 	%r485, %r484, -192;
-	min.s32 	%r486, %r485, 16;
-	max.s32 	%r483, %r486, 0;
-	add.s64 	%rd156, %rd150, 192;
-	add.s32 	%r482, %r473, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r482], [%rd156], 16, %r483;
+	cp.async.cg.shared.global [%r483], [%rd183], 16, %r484;
 	// end inline asm
 
-$L__BB2_47:
-	setp.gt.u32 	%p187, %r6, 1023;
-	or.pred  	%p41, %p32, %p187;
-	@%p41 bra 	$L__BB2_53;
+$L__BB2_71:
+	cvt.u32.u64 	%r2324, %rd160;
+	add.s32 	%r2323, %r2365, 2;
+	shr.u32 	%r2322, %r2323, 2;
+	mov.u32 	%r503, 210;
+	mad.lo.s32 	%r504, %r2322, 210, %r100;
+	and.b32  	%r505, %r504, 31;
+	sub.s32 	%r506, %r136, %r505;
+	cvt.s64.s32 	%rd188, %r506;
+	add.s32 	%r142, %r137, 52992;
+	add.s32 	%r143, %r95, %r142;
+	sub.s32 	%r512, %r503, %r94;
+	add.s32 	%r144, %r512, %r505;
+	add.s32 	%r495, %r143, %r2324;
+	add.s64 	%rd185, %rd53, %rd188;
+	// begin inline asm
+	cp.async.cg.shared.global [%r495], [%rd185], 16;
+	// end inline asm
+	add.s32 	%r496, %r495, 64;
+	add.s64 	%rd186, %rd185, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r496], [%rd186], 16;
+	// end inline asm
+	add.s32 	%r497, %r495, 128;
+	add.s64 	%rd187, %rd185, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r497], [%rd187], 16;
+	// end inline asm
+	@%p50 bra 	$L__BB2_73;
 
-	add.s32 	%r2200, %r2214, 2;
-	shl.b32 	%r491, %r2200, 6;
-	or.b32  	%r108, %r491, %r77;
-	mul.wide.u32 	%rd158, %r2200, -1431655765;
-	shr.u64 	%rd159, %rd158, 33;
-	cvt.u32.u64 	%r495, %rd159;
-	mul.lo.s32 	%r496, %r495, 3;
-	sub.s32 	%r497, %r2200, %r496;
-	shl.b32 	%r498, %r497, 14;
-	cvt.u32.u64 	%r499, %rd117;
-	add.s32 	%r109, %r498, %r499;
-	shr.u32 	%r2215, %r6, 3;
+	add.s32 	%r516, %r144, -192;
+	min.s32 	%r517, %r516, 16;
+	max.s32 	%r515, %r517, 0;
+	add.s64 	%rd191, %rd185, 192;
+	add.s32 	%r514, %r495, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r514], [%rd191], 16, %r515;
+	// end inline asm
 
-$L__BB2_49:
+$L__BB2_73:
+	cvt.u32.u64 	%r2327, %rd160;
+	add.s32 	%r2326, %r2365, 2;
+	shr.u32 	%r2325, %r2326, 2;
+	mad.lo.s32 	%r528, %r2325, 210, %r101;
+	and.b32  	%r145, %r528, 31;
+	sub.s32 	%r529, %r136, %r145;
+	cvt.s64.s32 	%rd196, %r529;
+	add.s32 	%r146, %r97, %r142;
+	add.s32 	%r520, %r146, %r2327;
+	add.s64 	%rd193, %rd54, %rd196;
+	// begin inline asm
+	cp.async.cg.shared.global [%r520], [%rd193], 16;
+	// end inline asm
+	add.s32 	%r521, %r520, 64;
+	add.s64 	%rd194, %rd193, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r521], [%rd194], 16;
+	// end inline asm
+	add.s32 	%r522, %r520, 128;
+	add.s64 	%rd195, %rd193, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r522], [%rd195], 16;
+	// end inline asm
+	@%p50 bra 	$L__BB2_75;
+
+	mov.u32 	%r536, 210;
+	sub.s32 	%r537, %r536, %r94;
+	add.s32 	%r538, %r537, %r145;
+	add.s32 	%r539, %r538, -192;
+	min.s32 	%r540, %r539, 16;
+	max.s32 	%r532, %r540, 0;
+	add.s64 	%rd199, %rd193, 192;
+	add.s32 	%r531, %r520, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r531], [%rd199], 16, %r532;
+	// end inline asm
+
+$L__BB2_75:
+	setp.gt.u32 	%p264, %r3, 1023;
+	or.pred  	%p56, %p47, %p264;
+	@%p56 bra 	$L__BB2_81;
+
+	add.s32 	%r2331, %r2365, 2;
+	shl.b32 	%r545, %r2331, 6;
+	or.b32  	%r148, %r545, %r119;
+	mul.wide.u32 	%rd201, %r2331, -1431655765;
+	shr.u64 	%rd202, %rd201, 33;
+	cvt.u32.u64 	%r549, %rd202;
+	mul.lo.s32 	%r550, %r549, 3;
+	sub.s32 	%r551, %r2331, %r550;
+	shl.b32 	%r552, %r551, 14;
+	cvt.u32.u64 	%r553, %rd160;
+	add.s32 	%r149, %r552, %r553;
+	shr.u32 	%r2366, %r3, 3;
+
+$L__BB2_77:
 	.pragma "nounroll";
-	add.s32 	%r501, %r2215, %r8;
-	min.u32 	%r502, %r501, %r76;
-	mad.lo.s32 	%r503, %r502, %r267, %r108;
-	shl.b32 	%r504, %r2215, 7;
-	add.s32 	%r505, %r109, %r504;
-	add.s32 	%r500, %r505, %r80;
-	mul.wide.u32 	%rd162, %r503, 2;
-	add.s64 	%rd161, %rd37, %rd162;
+	add.s32 	%r555, %r2366, %r2332;
+	min.u32 	%r556, %r555, %r118;
+	mad.lo.s32 	%r557, %r556, %r276, %r148;
+	shl.b32 	%r558, %r2366, 7;
+	add.s32 	%r559, %r149, %r558;
+	add.s32 	%r554, %r559, %r122;
+	mul.wide.u32 	%rd205, %r557, 2;
+	add.s64 	%rd204, %rd60, %rd205;
 	// begin inline asm
-	cp.async.cg.shared.global [%r500], [%rd161], 16;
+	cp.async.cg.shared.global [%r554], [%rd204], 16;
 	// end inline asm
-	add.s32 	%r112, %r2215, %r78;
-	setp.gt.u32 	%p42, %r112, 127;
-	@%p42 bra 	$L__BB2_53;
+	add.s32 	%r152, %r2366, %r120;
+	setp.gt.u32 	%p57, %r152, 127;
+	@%p57 bra 	$L__BB2_81;
 
-	add.s32 	%r507, %r112, %r8;
-	min.u32 	%r508, %r507, %r76;
-	mad.lo.s32 	%r509, %r508, %r267, %r108;
-	shl.b32 	%r510, %r112, 7;
-	add.s32 	%r511, %r109, %r510;
-	add.s32 	%r506, %r511, %r81;
-	mul.wide.u32 	%rd164, %r509, 2;
-	add.s64 	%rd163, %rd37, %rd164;
+	add.s32 	%r561, %r152, %r2332;
+	min.u32 	%r562, %r561, %r118;
+	mad.lo.s32 	%r563, %r562, %r276, %r148;
+	shl.b32 	%r564, %r152, 7;
+	add.s32 	%r565, %r149, %r564;
+	add.s32 	%r560, %r565, %r123;
+	mul.wide.u32 	%rd207, %r563, 2;
+	add.s64 	%rd206, %rd60, %rd207;
 	// begin inline asm
-	cp.async.cg.shared.global [%r506], [%rd163], 16;
+	cp.async.cg.shared.global [%r560], [%rd206], 16;
 	// end inline asm
-	add.s32 	%r113, %r112, %r78;
-	setp.gt.u32 	%p43, %r113, 127;
-	@%p43 bra 	$L__BB2_53;
+	add.s32 	%r153, %r152, %r120;
+	setp.gt.u32 	%p58, %r153, 127;
+	@%p58 bra 	$L__BB2_81;
 
-	add.s32 	%r513, %r113, %r8;
-	min.u32 	%r514, %r513, %r76;
-	mad.lo.s32 	%r515, %r514, %r267, %r108;
-	shl.b32 	%r516, %r113, 7;
-	add.s32 	%r517, %r109, %r516;
-	add.s32 	%r512, %r517, %r80;
-	mul.wide.u32 	%rd166, %r515, 2;
-	add.s64 	%rd165, %rd37, %rd166;
+	add.s32 	%r567, %r153, %r2332;
+	min.u32 	%r568, %r567, %r118;
+	mad.lo.s32 	%r569, %r568, %r276, %r148;
+	shl.b32 	%r570, %r153, 7;
+	add.s32 	%r571, %r149, %r570;
+	add.s32 	%r566, %r571, %r122;
+	mul.wide.u32 	%rd209, %r569, 2;
+	add.s64 	%rd208, %rd60, %rd209;
 	// begin inline asm
-	cp.async.cg.shared.global [%r512], [%rd165], 16;
+	cp.async.cg.shared.global [%r566], [%rd208], 16;
 	// end inline asm
-	add.s32 	%r114, %r113, %r78;
-	setp.gt.u32 	%p44, %r114, 127;
-	@%p44 bra 	$L__BB2_53;
+	add.s32 	%r154, %r153, %r120;
+	setp.gt.u32 	%p59, %r154, 127;
+	@%p59 bra 	$L__BB2_81;
 
-	add.s32 	%r519, %r114, %r8;
-	min.u32 	%r520, %r519, %r76;
-	mad.lo.s32 	%r521, %r520, %r267, %r108;
-	shl.b32 	%r522, %r114, 7;
-	add.s32 	%r523, %r109, %r522;
-	add.s32 	%r518, %r523, %r81;
-	mul.wide.u32 	%rd168, %r521, 2;
-	add.s64 	%rd167, %rd37, %rd168;
+	add.s32 	%r573, %r154, %r2332;
+	min.u32 	%r574, %r573, %r118;
+	mad.lo.s32 	%r575, %r574, %r276, %r148;
+	shl.b32 	%r576, %r154, 7;
+	add.s32 	%r577, %r149, %r576;
+	add.s32 	%r572, %r577, %r123;
+	mul.wide.u32 	%rd211, %r575, 2;
+	add.s64 	%rd210, %rd60, %rd211;
 	// begin inline asm
-	cp.async.cg.shared.global [%r518], [%rd167], 16;
+	cp.async.cg.shared.global [%r572], [%rd210], 16;
 	// end inline asm
-	add.s32 	%r2215, %r114, %r78;
-	setp.lt.u32 	%p45, %r2215, 128;
-	@%p45 bra 	$L__BB2_49;
+	add.s32 	%r2366, %r154, %r120;
+	setp.lt.u32 	%p60, %r2366, 128;
+	@%p60 bra 	$L__BB2_77;
 
-$L__BB2_53:
+$L__BB2_81:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r1812, %r2214, 2;
-	and.b32  	%r1813, %r1812, 1;
-	bfi.b32 	%r1816, %r7, %r1813, 1, 31;
-	mul.lo.s32 	%r1817, %r1812, 210;
-	shl.b32 	%r1818, %r2214, 3;
-	and.b32  	%r1819, %r1818, 16;
-	shl.b32 	%r1820, %r2214, 2;
-	and.b32  	%r1821, %r1820, 12;
-	and.b32  	%r734, %r1820, 4;
-	shl.b32 	%r1822, %r2214, 4;
-	and.b32  	%r1823, %r1822, 32;
-	add.s32 	%r750, %r734, -4;
-	and.b32  	%r1824, %r6, 2;
-	shr.u32 	%r1825, %r1824, 1;
-	or.b32  	%r1826, %r1825, 192;
-	or.b32  	%r1827, %r1826, %r1821;
-	mul.lo.s32 	%r1828, %r1816, 7680;
-	mad.lo.s32 	%r1831, %r11, 240, %r1828;
-	add.s32 	%r1832, %r1831, 49152;
-	add.s32 	%r1834, %r1817, %r56;
-	and.b32  	%r1835, %r1834, 31;
-	add.s32 	%r1836, %r1835, %r1832;
-	and.b32  	%r1838, %r372, 24;
-	add.s32 	%r1839, %r1836, %r1838;
-	and.b32  	%r1840, %r1839, -4;
-	cvt.u64.u32 	%rd169, %r1840;
-	add.s64 	%rd171, %rd117, %rd169;
-	mul.wide.u32 	%rd172, %r1819, 4;
-	add.s64 	%rd173, %rd171, %rd172;
-	ld.shared.u32 	%r525, [%rd173];
-	ld.shared.u32 	%r526, [%rd173+4];
-	shl.b32 	%r1191, %r1839, 3;
+	shr.u32 	%r1866, %r2365, 2;
+	and.b32  	%r1867, %r1866, 1;
+	bfi.b32 	%r1869, %r4, %r1867, 1, 31;
+	mul.lo.s32 	%r1870, %r1866, 210;
+	shl.b32 	%r1871, %r2365, 3;
+	and.b32  	%r1872, %r1871, 16;
+	shl.b32 	%r1873, %r2365, 2;
+	and.b32  	%r1874, %r1873, 12;
+	and.b32  	%r788, %r1873, 4;
+	shl.b32 	%r1875, %r2365, 4;
+	and.b32  	%r1876, %r1875, 32;
+	add.s32 	%r804, %r788, -4;
+	and.b32  	%r1877, %r3, 2;
+	shr.u32 	%r1878, %r1877, 1;
+	or.b32  	%r1879, %r1878, 192;
+	or.b32  	%r1880, %r1879, %r1874;
+	mul.lo.s32 	%r1881, %r1869, 7680;
+	mad.lo.s32 	%r1884, %r19, 240, %r1881;
+	add.s32 	%r1885, %r1884, 49152;
+	add.s32 	%r1887, %r1870, %r98;
+	and.b32  	%r1888, %r1887, 31;
+	add.s32 	%r1889, %r1888, %r1885;
+	and.b32  	%r1891, %r398, 24;
+	add.s32 	%r1892, %r1889, %r1891;
+	and.b32  	%r1893, %r1892, -4;
+	cvt.u64.u32 	%rd212, %r1893;
+	add.s64 	%rd214, %rd160, %rd212;
+	mul.wide.u32 	%rd215, %r1872, 4;
+	add.s64 	%rd216, %rd214, %rd215;
+	ld.shared.u32 	%r579, [%rd216];
+	ld.shared.u32 	%r580, [%rd216+4];
+	shl.b32 	%r1245, %r1892, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r524, %r525, %r526, %r1191;
+	shf.r.wrap.b32 %r578, %r579, %r580, %r1245;
 	// end inline asm
-	ld.shared.u32 	%r529, [%rd173+4];
-	ld.shared.u32 	%r530, [%rd173+8];
+	ld.shared.u32 	%r583, [%rd216+4];
+	ld.shared.u32 	%r584, [%rd216+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r528, %r529, %r530, %r1191;
+	shf.r.wrap.b32 %r582, %r583, %r584, %r1245;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r532, %r524, %r524, %r734;
+	shf.r.wrap.b32 %r586, %r578, %r578, %r788;
 	// end inline asm
-	and.b32  	%r1841, %r532, 252645135;
+	and.b32  	%r1894, %r586, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r536, %r528, %r528, %r734;
+	shf.r.wrap.b32 %r590, %r582, %r582, %r788;
 	// end inline asm
-	and.b32  	%r1842, %r536, 252645135;
-	or.b32  	%r1843, %r1823, 128;
-	cvt.u64.u32 	%rd174, %r1843;
-	add.s64 	%rd175, %rd171, %rd174;
-	ld.shared.u32 	%r541, [%rd175];
-	ld.shared.u32 	%r542, [%rd175+4];
+	and.b32  	%r1895, %r590, 252645135;
+	or.b32  	%r1896, %r1876, 128;
+	cvt.u64.u32 	%rd217, %r1896;
+	add.s64 	%rd218, %rd214, %rd217;
+	ld.shared.u32 	%r595, [%rd218];
+	ld.shared.u32 	%r596, [%rd218+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r540, %r541, %r542, %r1191;
+	shf.r.wrap.b32 %r594, %r595, %r596, %r1245;
 	// end inline asm
-	ld.shared.u32 	%r545, [%rd175+4];
-	ld.shared.u32 	%r546, [%rd175+8];
+	ld.shared.u32 	%r599, [%rd218+4];
+	ld.shared.u32 	%r600, [%rd218+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r544, %r545, %r546, %r1191;
+	shf.r.wrap.b32 %r598, %r599, %r600, %r1245;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r548, %r540, %r540, %r750;
+	shf.r.wrap.b32 %r602, %r594, %r594, %r804;
 	// end inline asm
-	and.b32  	%r1844, %r548, 808464432;
+	and.b32  	%r1897, %r602, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r552, %r544, %r544, %r750;
+	shf.r.wrap.b32 %r606, %r598, %r598, %r804;
 	// end inline asm
-	and.b32  	%r1845, %r552, 808464432;
-	or.b32  	%r1846, %r1844, %r1841;
-	or.b32  	%r1847, %r1845, %r1842;
-	add.s32 	%r1848, %r1836, 208;
-	cvt.u64.u32 	%rd176, %r1848;
-	add.s64 	%rd177, %rd117, %rd176;
-	ld.shared.u16 	%r560, [%rd177];
-	add.s32 	%r1849, %r1836, %r1827;
-	cvt.u64.u32 	%rd178, %r1849;
-	add.s64 	%rd179, %rd117, %rd178;
-	ld.shared.u8 	%r1850, [%rd179];
-	xor.b32  	%r1851, %r1850, 128;
-	mov.u32 	%r1852, 16704;
-	mov.u32 	%r1853, 1684300900;
-	prmt.b32 	%r557, %r1851, %r1853, %r1852;
-	mov.u32 	%r1397, 1686135936;
+	and.b32  	%r1898, %r606, 808464432;
+	or.b32  	%r1899, %r1897, %r1894;
+	or.b32  	%r1900, %r1898, %r1895;
+	add.s32 	%r1901, %r1889, 208;
+	cvt.u64.u32 	%rd219, %r1901;
+	add.s64 	%rd220, %rd160, %rd219;
+	ld.shared.u16 	%r614, [%rd220];
+	add.s32 	%r1902, %r1889, %r1880;
+	cvt.u64.u32 	%rd221, %r1902;
+	add.s64 	%rd222, %rd160, %rd221;
+	ld.shared.u8 	%r1903, [%rd222];
+	xor.b32  	%r1904, %r1903, 128;
+	mov.u32 	%r1905, 16704;
+	mov.u32 	%r1906, 1684300900;
+	prmt.b32 	%r611, %r1904, %r1906, %r1905;
+	mov.u32 	%r1451, 1686135936;
 	// begin inline asm
-	sub.rn.f16x2 %r556, %r557, %r1397;
+	sub.rn.f16x2 %r610, %r611, %r1451;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r559, %r560, %r556;
+	mul.rn.f16x2 %r613, %r614, %r610;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r559; mov.b32 %r562, {a, a}; mov.b32 %r563, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r613; mov.b32 %r616, {a, a}; mov.b32 %r617, {b, b};}
 	// end inline asm
-	prmt.b32 	%r566, %r1846, %r1853, %r1852;
-	mov.u32 	%r1424, 1679844384;
+	prmt.b32 	%r620, %r1899, %r1906, %r1905;
+	mov.u32 	%r1478, 1679844384;
 	// begin inline asm
-	sub.rn.f16x2 %r565, %r566, %r1424;
+	sub.rn.f16x2 %r619, %r620, %r1478;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r568, %r565, %r562;
+	mul.rn.f16x2 %r622, %r619, %r616;
 	// end inline asm
-	mov.u32 	%r1854, 17218;
-	prmt.b32 	%r572, %r1846, %r1853, %r1854;
+	mov.u32 	%r1907, 17218;
+	prmt.b32 	%r626, %r1899, %r1906, %r1907;
 	// begin inline asm
-	sub.rn.f16x2 %r571, %r572, %r1424;
+	sub.rn.f16x2 %r625, %r626, %r1478;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r574, %r571, %r562;
+	mul.rn.f16x2 %r628, %r625, %r616;
 	// end inline asm
-	prmt.b32 	%r578, %r1847, %r1853, %r1852;
+	prmt.b32 	%r632, %r1900, %r1906, %r1905;
 	// begin inline asm
-	sub.rn.f16x2 %r577, %r578, %r1424;
+	sub.rn.f16x2 %r631, %r632, %r1478;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r580, %r577, %r562;
+	mul.rn.f16x2 %r634, %r631, %r616;
 	// end inline asm
-	prmt.b32 	%r584, %r1847, %r1853, %r1854;
+	prmt.b32 	%r638, %r1900, %r1906, %r1907;
 	// begin inline asm
-	sub.rn.f16x2 %r583, %r584, %r1424;
+	sub.rn.f16x2 %r637, %r638, %r1478;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r586, %r583, %r562;
+	mul.rn.f16x2 %r640, %r637, %r616;
 	// end inline asm
-	add.s32 	%r1856, %r1817, %r57;
-	and.b32  	%r1857, %r1856, 31;
-	add.s32 	%r1858, %r1832, %r1857;
-	add.s32 	%r1859, %r1858, 1920;
-	add.s32 	%r1860, %r1859, %r1838;
-	and.b32  	%r1861, %r1860, -4;
-	cvt.u64.u32 	%rd180, %r1861;
-	add.s64 	%rd181, %rd117, %rd180;
-	add.s64 	%rd182, %rd181, %rd172;
-	ld.shared.u32 	%r590, [%rd182];
-	ld.shared.u32 	%r591, [%rd182+4];
-	shl.b32 	%r1256, %r1860, 3;
+	add.s32 	%r1909, %r1870, %r99;
+	and.b32  	%r1910, %r1909, 31;
+	add.s32 	%r1911, %r1885, %r1910;
+	add.s32 	%r1912, %r1911, 1920;
+	add.s32 	%r1913, %r1912, %r1891;
+	and.b32  	%r1914, %r1913, -4;
+	cvt.u64.u32 	%rd223, %r1914;
+	add.s64 	%rd224, %rd160, %rd223;
+	add.s64 	%rd225, %rd224, %rd215;
+	ld.shared.u32 	%r644, [%rd225];
+	ld.shared.u32 	%r645, [%rd225+4];
+	shl.b32 	%r1310, %r1913, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r589, %r590, %r591, %r1256;
+	shf.r.wrap.b32 %r643, %r644, %r645, %r1310;
 	// end inline asm
-	ld.shared.u32 	%r594, [%rd182+4];
-	ld.shared.u32 	%r595, [%rd182+8];
+	ld.shared.u32 	%r648, [%rd225+4];
+	ld.shared.u32 	%r649, [%rd225+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r593, %r594, %r595, %r1256;
+	shf.r.wrap.b32 %r647, %r648, %r649, %r1310;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r597, %r589, %r589, %r734;
+	shf.r.wrap.b32 %r651, %r643, %r643, %r788;
 	// end inline asm
-	and.b32  	%r1862, %r597, 252645135;
+	and.b32  	%r1915, %r651, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r601, %r593, %r593, %r734;
+	shf.r.wrap.b32 %r655, %r647, %r647, %r788;
 	// end inline asm
-	and.b32  	%r1863, %r601, 252645135;
-	add.s64 	%rd183, %rd181, %rd174;
-	ld.shared.u32 	%r606, [%rd183];
-	ld.shared.u32 	%r607, [%rd183+4];
+	and.b32  	%r1916, %r655, 252645135;
+	add.s64 	%rd226, %rd224, %rd217;
+	ld.shared.u32 	%r660, [%rd226];
+	ld.shared.u32 	%r661, [%rd226+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r605, %r606, %r607, %r1256;
+	shf.r.wrap.b32 %r659, %r660, %r661, %r1310;
 	// end inline asm
-	ld.shared.u32 	%r610, [%rd183+4];
-	ld.shared.u32 	%r611, [%rd183+8];
+	ld.shared.u32 	%r664, [%rd226+4];
+	ld.shared.u32 	%r665, [%rd226+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r609, %r610, %r611, %r1256;
+	shf.r.wrap.b32 %r663, %r664, %r665, %r1310;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r613, %r605, %r605, %r750;
+	shf.r.wrap.b32 %r667, %r659, %r659, %r804;
 	// end inline asm
-	and.b32  	%r1864, %r613, 808464432;
+	and.b32  	%r1917, %r667, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r617, %r609, %r609, %r750;
+	shf.r.wrap.b32 %r671, %r663, %r663, %r804;
 	// end inline asm
-	and.b32  	%r1865, %r617, 808464432;
-	or.b32  	%r1866, %r1864, %r1862;
-	or.b32  	%r1867, %r1865, %r1863;
-	add.s32 	%r1868, %r1858, 2128;
-	cvt.u64.u32 	%rd184, %r1868;
-	add.s64 	%rd185, %rd117, %rd184;
-	ld.shared.u16 	%r625, [%rd185];
-	add.s32 	%r1869, %r1859, %r1827;
-	cvt.u64.u32 	%rd186, %r1869;
-	add.s64 	%rd187, %rd117, %rd186;
-	ld.shared.u8 	%r1870, [%rd187];
-	xor.b32  	%r1871, %r1870, 128;
-	prmt.b32 	%r622, %r1871, %r1853, %r1852;
+	and.b32  	%r1918, %r671, 808464432;
+	or.b32  	%r1919, %r1917, %r1915;
+	or.b32  	%r1920, %r1918, %r1916;
+	add.s32 	%r1921, %r1911, 2128;
+	cvt.u64.u32 	%rd227, %r1921;
+	add.s64 	%rd228, %rd160, %rd227;
+	ld.shared.u16 	%r679, [%rd228];
+	add.s32 	%r1922, %r1912, %r1880;
+	cvt.u64.u32 	%rd229, %r1922;
+	add.s64 	%rd230, %rd160, %rd229;
+	ld.shared.u8 	%r1923, [%rd230];
+	xor.b32  	%r1924, %r1923, 128;
+	prmt.b32 	%r676, %r1924, %r1906, %r1905;
 	// begin inline asm
-	sub.rn.f16x2 %r621, %r622, %r1397;
+	sub.rn.f16x2 %r675, %r676, %r1451;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r624, %r625, %r621;
+	mul.rn.f16x2 %r678, %r679, %r675;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r624; mov.b32 %r627, {a, a}; mov.b32 %r628, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r678; mov.b32 %r681, {a, a}; mov.b32 %r682, {b, b};}
 	// end inline asm
-	prmt.b32 	%r631, %r1866, %r1853, %r1852;
+	prmt.b32 	%r685, %r1919, %r1906, %r1905;
 	// begin inline asm
-	sub.rn.f16x2 %r630, %r631, %r1424;
+	sub.rn.f16x2 %r684, %r685, %r1478;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r633, %r630, %r627;
+	mul.rn.f16x2 %r687, %r684, %r681;
 	// end inline asm
-	prmt.b32 	%r637, %r1866, %r1853, %r1854;
+	prmt.b32 	%r691, %r1919, %r1906, %r1907;
 	// begin inline asm
-	sub.rn.f16x2 %r636, %r637, %r1424;
+	sub.rn.f16x2 %r690, %r691, %r1478;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r639, %r636, %r627;
+	mul.rn.f16x2 %r693, %r690, %r681;
 	// end inline asm
-	prmt.b32 	%r643, %r1867, %r1853, %r1852;
+	prmt.b32 	%r697, %r1920, %r1906, %r1905;
 	// begin inline asm
-	sub.rn.f16x2 %r642, %r643, %r1424;
+	sub.rn.f16x2 %r696, %r697, %r1478;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r645, %r642, %r627;
+	mul.rn.f16x2 %r699, %r696, %r681;
 	// end inline asm
-	prmt.b32 	%r649, %r1867, %r1853, %r1854;
+	prmt.b32 	%r703, %r1920, %r1906, %r1907;
 	// begin inline asm
-	sub.rn.f16x2 %r648, %r649, %r1424;
+	sub.rn.f16x2 %r702, %r703, %r1478;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r651, %r648, %r627;
+	mul.rn.f16x2 %r705, %r702, %r681;
 	// end inline asm
-	add.s32 	%r1872, %r1831, 52992;
-	add.s32 	%r1874, %r1817, %r58;
-	and.b32  	%r1875, %r1874, 31;
-	add.s32 	%r1876, %r1875, %r1872;
-	add.s32 	%r1877, %r1876, %r1838;
-	and.b32  	%r1878, %r1877, -4;
-	cvt.u64.u32 	%rd188, %r1878;
-	add.s64 	%rd189, %rd117, %rd188;
-	add.s64 	%rd190, %rd189, %rd172;
-	ld.shared.u32 	%r655, [%rd190];
-	ld.shared.u32 	%r656, [%rd190+4];
-	shl.b32 	%r1321, %r1877, 3;
+	add.s32 	%r1925, %r1884, 52992;
+	add.s32 	%r1927, %r1870, %r100;
+	and.b32  	%r1928, %r1927, 31;
+	add.s32 	%r1929, %r1928, %r1925;
+	add.s32 	%r1930, %r1929, %r1891;
+	and.b32  	%r1931, %r1930, -4;
+	cvt.u64.u32 	%rd231, %r1931;
+	add.s64 	%rd232, %rd160, %rd231;
+	add.s64 	%rd233, %rd232, %rd215;
+	ld.shared.u32 	%r709, [%rd233];
+	ld.shared.u32 	%r710, [%rd233+4];
+	shl.b32 	%r1375, %r1930, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r654, %r655, %r656, %r1321;
+	shf.r.wrap.b32 %r708, %r709, %r710, %r1375;
 	// end inline asm
-	ld.shared.u32 	%r659, [%rd190+4];
-	ld.shared.u32 	%r660, [%rd190+8];
+	ld.shared.u32 	%r713, [%rd233+4];
+	ld.shared.u32 	%r714, [%rd233+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r658, %r659, %r660, %r1321;
+	shf.r.wrap.b32 %r712, %r713, %r714, %r1375;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r662, %r654, %r654, %r734;
+	shf.r.wrap.b32 %r716, %r708, %r708, %r788;
 	// end inline asm
-	and.b32  	%r1879, %r662, 252645135;
+	and.b32  	%r1932, %r716, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r666, %r658, %r658, %r734;
+	shf.r.wrap.b32 %r720, %r712, %r712, %r788;
 	// end inline asm
-	and.b32  	%r1880, %r666, 252645135;
-	add.s64 	%rd191, %rd189, %rd174;
-	ld.shared.u32 	%r671, [%rd191];
-	ld.shared.u32 	%r672, [%rd191+4];
+	and.b32  	%r1933, %r720, 252645135;
+	add.s64 	%rd234, %rd232, %rd217;
+	ld.shared.u32 	%r725, [%rd234];
+	ld.shared.u32 	%r726, [%rd234+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r670, %r671, %r672, %r1321;
+	shf.r.wrap.b32 %r724, %r725, %r726, %r1375;
 	// end inline asm
-	ld.shared.u32 	%r675, [%rd191+4];
-	ld.shared.u32 	%r676, [%rd191+8];
+	ld.shared.u32 	%r729, [%rd234+4];
+	ld.shared.u32 	%r730, [%rd234+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r674, %r675, %r676, %r1321;
+	shf.r.wrap.b32 %r728, %r729, %r730, %r1375;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r678, %r670, %r670, %r750;
+	shf.r.wrap.b32 %r732, %r724, %r724, %r804;
 	// end inline asm
-	and.b32  	%r1881, %r678, 808464432;
+	and.b32  	%r1934, %r732, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r682, %r674, %r674, %r750;
+	shf.r.wrap.b32 %r736, %r728, %r728, %r804;
 	// end inline asm
-	and.b32  	%r1882, %r682, 808464432;
-	or.b32  	%r1883, %r1881, %r1879;
-	or.b32  	%r1884, %r1882, %r1880;
-	add.s32 	%r1885, %r1876, 208;
-	cvt.u64.u32 	%rd192, %r1885;
-	add.s64 	%rd193, %rd117, %rd192;
-	ld.shared.u16 	%r690, [%rd193];
-	add.s32 	%r1886, %r1876, %r1827;
-	cvt.u64.u32 	%rd194, %r1886;
-	add.s64 	%rd195, %rd117, %rd194;
-	ld.shared.u8 	%r1887, [%rd195];
-	xor.b32  	%r1888, %r1887, 128;
-	prmt.b32 	%r687, %r1888, %r1853, %r1852;
+	and.b32  	%r1935, %r736, 808464432;
+	or.b32  	%r1936, %r1934, %r1932;
+	or.b32  	%r1937, %r1935, %r1933;
+	add.s32 	%r1938, %r1929, 208;
+	cvt.u64.u32 	%rd235, %r1938;
+	add.s64 	%rd236, %rd160, %rd235;
+	ld.shared.u16 	%r744, [%rd236];
+	add.s32 	%r1939, %r1929, %r1880;
+	cvt.u64.u32 	%rd237, %r1939;
+	add.s64 	%rd238, %rd160, %rd237;
+	ld.shared.u8 	%r1940, [%rd238];
+	xor.b32  	%r1941, %r1940, 128;
+	prmt.b32 	%r741, %r1941, %r1906, %r1905;
 	// begin inline asm
-	sub.rn.f16x2 %r686, %r687, %r1397;
+	sub.rn.f16x2 %r740, %r741, %r1451;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r689, %r690, %r686;
+	mul.rn.f16x2 %r743, %r744, %r740;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r689; mov.b32 %r692, {a, a}; mov.b32 %r693, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r743; mov.b32 %r746, {a, a}; mov.b32 %r747, {b, b};}
 	// end inline asm
-	prmt.b32 	%r696, %r1883, %r1853, %r1852;
+	prmt.b32 	%r750, %r1936, %r1906, %r1905;
 	// begin inline asm
-	sub.rn.f16x2 %r695, %r696, %r1424;
+	sub.rn.f16x2 %r749, %r750, %r1478;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r698, %r695, %r692;
+	mul.rn.f16x2 %r752, %r749, %r746;
 	// end inline asm
-	prmt.b32 	%r702, %r1883, %r1853, %r1854;
+	prmt.b32 	%r756, %r1936, %r1906, %r1907;
 	// begin inline asm
-	sub.rn.f16x2 %r701, %r702, %r1424;
+	sub.rn.f16x2 %r755, %r756, %r1478;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r704, %r701, %r692;
+	mul.rn.f16x2 %r758, %r755, %r746;
 	// end inline asm
-	prmt.b32 	%r708, %r1884, %r1853, %r1852;
+	prmt.b32 	%r762, %r1937, %r1906, %r1905;
 	// begin inline asm
-	sub.rn.f16x2 %r707, %r708, %r1424;
+	sub.rn.f16x2 %r761, %r762, %r1478;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r710, %r707, %r692;
+	mul.rn.f16x2 %r764, %r761, %r746;
 	// end inline asm
-	prmt.b32 	%r714, %r1884, %r1853, %r1854;
+	prmt.b32 	%r768, %r1937, %r1906, %r1907;
 	// begin inline asm
-	sub.rn.f16x2 %r713, %r714, %r1424;
+	sub.rn.f16x2 %r767, %r768, %r1478;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r716, %r713, %r692;
+	mul.rn.f16x2 %r770, %r767, %r746;
 	// end inline asm
-	add.s32 	%r1890, %r1817, %r59;
-	and.b32  	%r1891, %r1890, 31;
-	add.s32 	%r1892, %r1872, %r1891;
-	add.s32 	%r1893, %r1892, 1920;
-	add.s32 	%r1894, %r1893, %r1838;
-	and.b32  	%r1895, %r1894, -4;
-	cvt.u64.u32 	%rd196, %r1895;
-	add.s64 	%rd197, %rd117, %rd196;
-	add.s64 	%rd198, %rd197, %rd172;
-	ld.shared.u32 	%r720, [%rd198];
-	ld.shared.u32 	%r721, [%rd198+4];
-	shl.b32 	%r1386, %r1894, 3;
+	add.s32 	%r1943, %r1870, %r101;
+	and.b32  	%r1944, %r1943, 31;
+	add.s32 	%r1945, %r1925, %r1944;
+	add.s32 	%r1946, %r1945, 1920;
+	add.s32 	%r1947, %r1946, %r1891;
+	and.b32  	%r1948, %r1947, -4;
+	cvt.u64.u32 	%rd239, %r1948;
+	add.s64 	%rd240, %rd160, %rd239;
+	add.s64 	%rd241, %rd240, %rd215;
+	ld.shared.u32 	%r774, [%rd241];
+	ld.shared.u32 	%r775, [%rd241+4];
+	shl.b32 	%r1440, %r1947, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r719, %r720, %r721, %r1386;
+	shf.r.wrap.b32 %r773, %r774, %r775, %r1440;
 	// end inline asm
-	ld.shared.u32 	%r724, [%rd198+4];
-	ld.shared.u32 	%r725, [%rd198+8];
+	ld.shared.u32 	%r778, [%rd241+4];
+	ld.shared.u32 	%r779, [%rd241+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r723, %r724, %r725, %r1386;
+	shf.r.wrap.b32 %r777, %r778, %r779, %r1440;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r727, %r719, %r719, %r734;
+	shf.r.wrap.b32 %r781, %r773, %r773, %r788;
 	// end inline asm
-	and.b32  	%r1896, %r727, 252645135;
+	and.b32  	%r1949, %r781, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r731, %r723, %r723, %r734;
+	shf.r.wrap.b32 %r785, %r777, %r777, %r788;
 	// end inline asm
-	and.b32  	%r1897, %r731, 252645135;
-	add.s64 	%rd199, %rd197, %rd174;
-	ld.shared.u32 	%r736, [%rd199];
-	ld.shared.u32 	%r737, [%rd199+4];
+	and.b32  	%r1950, %r785, 252645135;
+	add.s64 	%rd242, %rd240, %rd217;
+	ld.shared.u32 	%r790, [%rd242];
+	ld.shared.u32 	%r791, [%rd242+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r735, %r736, %r737, %r1386;
+	shf.r.wrap.b32 %r789, %r790, %r791, %r1440;
 	// end inline asm
-	ld.shared.u32 	%r740, [%rd199+4];
-	ld.shared.u32 	%r741, [%rd199+8];
+	ld.shared.u32 	%r794, [%rd242+4];
+	ld.shared.u32 	%r795, [%rd242+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r739, %r740, %r741, %r1386;
+	shf.r.wrap.b32 %r793, %r794, %r795, %r1440;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r743, %r735, %r735, %r750;
+	shf.r.wrap.b32 %r797, %r789, %r789, %r804;
 	// end inline asm
-	and.b32  	%r1898, %r743, 808464432;
+	and.b32  	%r1951, %r797, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r747, %r739, %r739, %r750;
+	shf.r.wrap.b32 %r801, %r793, %r793, %r804;
 	// end inline asm
-	and.b32  	%r1899, %r747, 808464432;
-	or.b32  	%r1900, %r1898, %r1896;
-	or.b32  	%r1901, %r1899, %r1897;
-	add.s32 	%r1902, %r1892, 2128;
-	cvt.u64.u32 	%rd200, %r1902;
-	add.s64 	%rd201, %rd117, %rd200;
-	ld.shared.u16 	%r755, [%rd201];
-	add.s32 	%r1903, %r1893, %r1827;
-	cvt.u64.u32 	%rd202, %r1903;
-	add.s64 	%rd203, %rd117, %rd202;
-	ld.shared.u8 	%r1904, [%rd203];
-	xor.b32  	%r1905, %r1904, 128;
-	prmt.b32 	%r752, %r1905, %r1853, %r1852;
+	and.b32  	%r1952, %r801, 808464432;
+	or.b32  	%r1953, %r1951, %r1949;
+	or.b32  	%r1954, %r1952, %r1950;
+	add.s32 	%r1955, %r1945, 2128;
+	cvt.u64.u32 	%rd243, %r1955;
+	add.s64 	%rd244, %rd160, %rd243;
+	ld.shared.u16 	%r809, [%rd244];
+	add.s32 	%r1956, %r1946, %r1880;
+	cvt.u64.u32 	%rd245, %r1956;
+	add.s64 	%rd246, %rd160, %rd245;
+	ld.shared.u8 	%r1957, [%rd246];
+	xor.b32  	%r1958, %r1957, 128;
+	prmt.b32 	%r806, %r1958, %r1906, %r1905;
 	// begin inline asm
-	sub.rn.f16x2 %r751, %r752, %r1397;
+	sub.rn.f16x2 %r805, %r806, %r1451;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r754, %r755, %r751;
+	mul.rn.f16x2 %r808, %r809, %r805;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r754; mov.b32 %r757, {a, a}; mov.b32 %r758, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r808; mov.b32 %r811, {a, a}; mov.b32 %r812, {b, b};}
 	// end inline asm
-	prmt.b32 	%r761, %r1900, %r1853, %r1852;
+	prmt.b32 	%r815, %r1953, %r1906, %r1905;
 	// begin inline asm
-	sub.rn.f16x2 %r760, %r761, %r1424;
+	sub.rn.f16x2 %r814, %r815, %r1478;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r763, %r760, %r757;
+	mul.rn.f16x2 %r817, %r814, %r811;
 	// end inline asm
-	prmt.b32 	%r767, %r1900, %r1853, %r1854;
+	prmt.b32 	%r821, %r1953, %r1906, %r1907;
 	// begin inline asm
-	sub.rn.f16x2 %r766, %r767, %r1424;
+	sub.rn.f16x2 %r820, %r821, %r1478;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r769, %r766, %r757;
+	mul.rn.f16x2 %r823, %r820, %r811;
 	// end inline asm
-	prmt.b32 	%r773, %r1901, %r1853, %r1852;
+	prmt.b32 	%r827, %r1954, %r1906, %r1905;
 	// begin inline asm
-	sub.rn.f16x2 %r772, %r773, %r1424;
+	sub.rn.f16x2 %r826, %r827, %r1478;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r775, %r772, %r757;
+	mul.rn.f16x2 %r829, %r826, %r811;
 	// end inline asm
-	prmt.b32 	%r779, %r1901, %r1853, %r1854;
+	prmt.b32 	%r833, %r1954, %r1906, %r1907;
 	// begin inline asm
-	sub.rn.f16x2 %r778, %r779, %r1424;
+	sub.rn.f16x2 %r832, %r833, %r1478;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r781, %r778, %r757;
+	mul.rn.f16x2 %r835, %r832, %r811;
 	// end inline asm
-	mul.wide.u32 	%rd204, %r2214, -1431655765;
-	shr.u64 	%rd205, %rd204, 33;
-	cvt.u32.u64 	%r1906, %rd205;
-	mul.lo.s32 	%r1907, %r1906, 3;
-	sub.s32 	%r1908, %r2214, %r1907;
-	shl.b32 	%r1909, %r1908, 14;
-	shl.b32 	%r1910, %r6, 5;
-	and.b32  	%r1911, %r1910, 896;
-	or.b32  	%r1912, %r1909, %r1911;
-	or.b32  	%r1913, %r1912, %r92;
-	cvt.u64.u32 	%rd206, %r1913;
-	add.s64 	%rd207, %rd117, %rd206;
-	ld.shared.v4.u32 	{%r1914, %r1915, %r1916, %r1917}, [%rd207];
+	mul.wide.u32 	%rd247, %r2365, -1431655765;
+	shr.u64 	%rd248, %rd247, 33;
+	cvt.u32.u64 	%r1959, %rd248;
+	mul.lo.s32 	%r1960, %r1959, 3;
+	sub.s32 	%r1961, %r2365, %r1960;
+	shl.b32 	%r1962, %r1961, 14;
+	shl.b32 	%r1963, %r3, 5;
+	and.b32  	%r1964, %r1963, 896;
+	or.b32  	%r1965, %r1962, %r1964;
+	shr.u32 	%r1969, %r102, 2;
+	and.b32  	%r1970, %r1969, 1;
+	bfi.b32 	%r1971, %r1970, %r93, 2, 1;
+	shl.b32 	%r1972, %r1971, 4;
+	or.b32  	%r1973, %r1965, %r1972;
+	cvt.u64.u32 	%rd249, %r1973;
+	add.s64 	%rd250, %rd160, %rd249;
+	ld.shared.v4.u32 	{%r1974, %r1975, %r1976, %r1977}, [%rd250];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r568,%r633,%r574,%r639}, {%r1914,%r1915}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r622,%r687,%r628,%r693}, {%r1974,%r1975}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r698,%r763,%r704,%r769}, {%r1914,%r1915}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r752,%r817,%r758,%r823}, {%r1974,%r1975}, {%f745,%f746,%f747,%f748};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r580,%r645,%r586,%r651}, {%r1916,%r1917}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r634,%r699,%r640,%r705}, {%r1976,%r1977}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r710,%r775,%r716,%r781}, {%r1916,%r1917}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r764,%r829,%r770,%r835}, {%r1976,%r1977}, {%f745,%f746,%f747,%f748};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1918, %r1919, %r1920, %r1921}, [%rd207+1024];
+	ld.shared.v4.u32 	{%r1978, %r1979, %r1980, %r1981}, [%rd250+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r568,%r633,%r574,%r639}, {%r1918,%r1919}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r622,%r687,%r628,%r693}, {%r1978,%r1979}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r698,%r763,%r704,%r769}, {%r1918,%r1919}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r752,%r817,%r758,%r823}, {%r1978,%r1979}, {%f777,%f778,%f779,%f780};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r580,%r645,%r586,%r651}, {%r1920,%r1921}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r634,%r699,%r640,%r705}, {%r1980,%r1981}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r710,%r775,%r716,%r781}, {%r1920,%r1921}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r764,%r829,%r770,%r835}, {%r1980,%r1981}, {%f777,%f778,%f779,%f780};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1922, %r1923, %r1924, %r1925}, [%rd207+2048];
+	ld.shared.v4.u32 	{%r1982, %r1983, %r1984, %r1985}, [%rd250+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r568,%r633,%r574,%r639}, {%r1922,%r1923}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r622,%r687,%r628,%r693}, {%r1982,%r1983}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r698,%r763,%r704,%r769}, {%r1922,%r1923}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r752,%r817,%r758,%r823}, {%r1982,%r1983}, {%f809,%f810,%f811,%f812};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r580,%r645,%r586,%r651}, {%r1924,%r1925}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r634,%r699,%r640,%r705}, {%r1984,%r1985}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r710,%r775,%r716,%r781}, {%r1924,%r1925}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r764,%r829,%r770,%r835}, {%r1984,%r1985}, {%f809,%f810,%f811,%f812};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1926, %r1927, %r1928, %r1929}, [%rd207+3072];
+	ld.shared.v4.u32 	{%r1986, %r1987, %r1988, %r1989}, [%rd250+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r568,%r633,%r574,%r639}, {%r1926,%r1927}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r622,%r687,%r628,%r693}, {%r1986,%r1987}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r698,%r763,%r704,%r769}, {%r1926,%r1927}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r752,%r817,%r758,%r823}, {%r1986,%r1987}, {%f841,%f842,%f843,%f844};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r580,%r645,%r586,%r651}, {%r1928,%r1929}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r634,%r699,%r640,%r705}, {%r1988,%r1989}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r710,%r775,%r716,%r781}, {%r1928,%r1929}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r764,%r829,%r770,%r835}, {%r1988,%r1989}, {%f841,%f842,%f843,%f844};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1930, %r1931, %r1932, %r1933}, [%rd207+4096];
+	ld.shared.v4.u32 	{%r1990, %r1991, %r1992, %r1993}, [%rd250+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r568,%r633,%r574,%r639}, {%r1930,%r1931}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r622,%r687,%r628,%r693}, {%r1990,%r1991}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r698,%r763,%r704,%r769}, {%r1930,%r1931}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r752,%r817,%r758,%r823}, {%r1990,%r1991}, {%f873,%f874,%f875,%f876};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r580,%r645,%r586,%r651}, {%r1932,%r1933}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r634,%r699,%r640,%r705}, {%r1992,%r1993}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r710,%r775,%r716,%r781}, {%r1932,%r1933}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r764,%r829,%r770,%r835}, {%r1992,%r1993}, {%f873,%f874,%f875,%f876};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1934, %r1935, %r1936, %r1937}, [%rd207+5120];
+	ld.shared.v4.u32 	{%r1994, %r1995, %r1996, %r1997}, [%rd250+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r568,%r633,%r574,%r639}, {%r1934,%r1935}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r622,%r687,%r628,%r693}, {%r1994,%r1995}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r698,%r763,%r704,%r769}, {%r1934,%r1935}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r752,%r817,%r758,%r823}, {%r1994,%r1995}, {%f905,%f906,%f907,%f908};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r580,%r645,%r586,%r651}, {%r1936,%r1937}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r634,%r699,%r640,%r705}, {%r1996,%r1997}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r710,%r775,%r716,%r781}, {%r1936,%r1937}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r764,%r829,%r770,%r835}, {%r1996,%r1997}, {%f905,%f906,%f907,%f908};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1938, %r1939, %r1940, %r1941}, [%rd207+6144];
+	ld.shared.v4.u32 	{%r1998, %r1999, %r2000, %r2001}, [%rd250+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r568,%r633,%r574,%r639}, {%r1938,%r1939}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r622,%r687,%r628,%r693}, {%r1998,%r1999}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r698,%r763,%r704,%r769}, {%r1938,%r1939}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r752,%r817,%r758,%r823}, {%r1998,%r1999}, {%f937,%f938,%f939,%f940};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r580,%r645,%r586,%r651}, {%r1940,%r1941}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r634,%r699,%r640,%r705}, {%r2000,%r2001}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r710,%r775,%r716,%r781}, {%r1940,%r1941}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r764,%r829,%r770,%r835}, {%r2000,%r2001}, {%f937,%f938,%f939,%f940};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1942, %r1943, %r1944, %r1945}, [%rd207+7168];
+	ld.shared.v4.u32 	{%r2002, %r2003, %r2004, %r2005}, [%rd250+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r568,%r633,%r574,%r639}, {%r1942,%r1943}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r622,%r687,%r628,%r693}, {%r2002,%r2003}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r698,%r763,%r704,%r769}, {%r1942,%r1943}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r752,%r817,%r758,%r823}, {%r2002,%r2003}, {%f969,%f970,%f971,%f972};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r580,%r645,%r586,%r651}, {%r1944,%r1945}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r634,%r699,%r640,%r705}, {%r2004,%r2005}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r710,%r775,%r716,%r781}, {%r1944,%r1945}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r764,%r829,%r770,%r835}, {%r2004,%r2005}, {%f969,%f970,%f971,%f972};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1946, %r1947, %r1948, %r1949}, [%rd207+8192];
+	ld.shared.v4.u32 	{%r2006, %r2007, %r2008, %r2009}, [%rd250+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r568,%r633,%r574,%r639}, {%r1946,%r1947}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r622,%r687,%r628,%r693}, {%r2006,%r2007}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r698,%r763,%r704,%r769}, {%r1946,%r1947}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r752,%r817,%r758,%r823}, {%r2006,%r2007}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r580,%r645,%r586,%r651}, {%r1948,%r1949}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r634,%r699,%r640,%r705}, {%r2008,%r2009}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r710,%r775,%r716,%r781}, {%r1948,%r1949}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r764,%r829,%r770,%r835}, {%r2008,%r2009}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1950, %r1951, %r1952, %r1953}, [%rd207+9216];
+	ld.shared.v4.u32 	{%r2010, %r2011, %r2012, %r2013}, [%rd250+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r568,%r633,%r574,%r639}, {%r1950,%r1951}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r622,%r687,%r628,%r693}, {%r2010,%r2011}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r698,%r763,%r704,%r769}, {%r1950,%r1951}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r752,%r817,%r758,%r823}, {%r2010,%r2011}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r580,%r645,%r586,%r651}, {%r1952,%r1953}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r634,%r699,%r640,%r705}, {%r2012,%r2013}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r710,%r775,%r716,%r781}, {%r1952,%r1953}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r764,%r829,%r770,%r835}, {%r2012,%r2013}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1954, %r1955, %r1956, %r1957}, [%rd207+10240];
+	ld.shared.v4.u32 	{%r2014, %r2015, %r2016, %r2017}, [%rd250+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r568,%r633,%r574,%r639}, {%r1954,%r1955}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r622,%r687,%r628,%r693}, {%r2014,%r2015}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r698,%r763,%r704,%r769}, {%r1954,%r1955}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r752,%r817,%r758,%r823}, {%r2014,%r2015}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r580,%r645,%r586,%r651}, {%r1956,%r1957}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r634,%r699,%r640,%r705}, {%r2016,%r2017}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r710,%r775,%r716,%r781}, {%r1956,%r1957}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r764,%r829,%r770,%r835}, {%r2016,%r2017}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1958, %r1959, %r1960, %r1961}, [%rd207+11264];
+	ld.shared.v4.u32 	{%r2018, %r2019, %r2020, %r2021}, [%rd250+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r568,%r633,%r574,%r639}, {%r1958,%r1959}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r622,%r687,%r628,%r693}, {%r2018,%r2019}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r698,%r763,%r704,%r769}, {%r1958,%r1959}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r752,%r817,%r758,%r823}, {%r2018,%r2019}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r580,%r645,%r586,%r651}, {%r1960,%r1961}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r634,%r699,%r640,%r705}, {%r2020,%r2021}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r710,%r775,%r716,%r781}, {%r1960,%r1961}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r764,%r829,%r770,%r835}, {%r2020,%r2021}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1962, %r1963, %r1964, %r1965}, [%rd207+12288];
+	ld.shared.v4.u32 	{%r2022, %r2023, %r2024, %r2025}, [%rd250+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r568,%r633,%r574,%r639}, {%r1962,%r1963}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r622,%r687,%r628,%r693}, {%r2022,%r2023}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r698,%r763,%r704,%r769}, {%r1962,%r1963}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r752,%r817,%r758,%r823}, {%r2022,%r2023}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r580,%r645,%r586,%r651}, {%r1964,%r1965}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r634,%r699,%r640,%r705}, {%r2024,%r2025}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r710,%r775,%r716,%r781}, {%r1964,%r1965}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r764,%r829,%r770,%r835}, {%r2024,%r2025}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1966, %r1967, %r1968, %r1969}, [%rd207+13312];
+	ld.shared.v4.u32 	{%r2026, %r2027, %r2028, %r2029}, [%rd250+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r568,%r633,%r574,%r639}, {%r1966,%r1967}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r622,%r687,%r628,%r693}, {%r2026,%r2027}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r698,%r763,%r704,%r769}, {%r1966,%r1967}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r752,%r817,%r758,%r823}, {%r2026,%r2027}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r580,%r645,%r586,%r651}, {%r1968,%r1969}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r634,%r699,%r640,%r705}, {%r2028,%r2029}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r710,%r775,%r716,%r781}, {%r1968,%r1969}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r764,%r829,%r770,%r835}, {%r2028,%r2029}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1970, %r1971, %r1972, %r1973}, [%rd207+14336];
+	ld.shared.v4.u32 	{%r2030, %r2031, %r2032, %r2033}, [%rd250+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r568,%r633,%r574,%r639}, {%r1970,%r1971}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r622,%r687,%r628,%r693}, {%r2030,%r2031}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r698,%r763,%r704,%r769}, {%r1970,%r1971}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r752,%r817,%r758,%r823}, {%r2030,%r2031}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r580,%r645,%r586,%r651}, {%r1972,%r1973}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r634,%r699,%r640,%r705}, {%r2032,%r2033}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r710,%r775,%r716,%r781}, {%r1972,%r1973}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r764,%r829,%r770,%r835}, {%r2032,%r2033}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1974, %r1975, %r1976, %r1977}, [%rd207+15360];
+	ld.shared.v4.u32 	{%r2034, %r2035, %r2036, %r2037}, [%rd250+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r568,%r633,%r574,%r639}, {%r1974,%r1975}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r622,%r687,%r628,%r693}, {%r2034,%r2035}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r698,%r763,%r704,%r769}, {%r1974,%r1975}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r752,%r817,%r758,%r823}, {%r2034,%r2035}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r580,%r645,%r586,%r651}, {%r1976,%r1977}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r634,%r699,%r640,%r705}, {%r2036,%r2037}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r710,%r775,%r716,%r781}, {%r1976,%r1977}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r764,%r829,%r770,%r835}, {%r2036,%r2037}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
-	shl.b32 	%r1978, %r2214, 5;
-	and.b32  	%r1979, %r1978, 64;
-	or.b32  	%r1980, %r1821, 2;
-	and.b32  	%r1179, %r1980, 4;
-	and.b32  	%r1981, %r1980, 6;
-	add.s32 	%r1394, %r1981, -4;
-	or.b32  	%r1982, %r1826, %r1980;
-	or.b32  	%r1983, %r1979, 32;
-	cvt.u64.u32 	%rd208, %r1983;
-	add.s64 	%rd209, %rd171, %rd208;
-	ld.shared.u32 	%r1169, [%rd209];
-	ld.shared.u32 	%r1170, [%rd209+4];
+	shl.b32 	%r2038, %r2365, 5;
+	and.b32  	%r2039, %r2038, 64;
+	or.b32  	%r2040, %r1874, 2;
+	and.b32  	%r1233, %r2040, 4;
+	and.b32  	%r2041, %r2040, 6;
+	add.s32 	%r1448, %r2041, -4;
+	or.b32  	%r2042, %r1879, %r2040;
+	or.b32  	%r2043, %r2039, 32;
+	cvt.u64.u32 	%rd251, %r2043;
+	add.s64 	%rd252, %rd214, %rd251;
+	ld.shared.u32 	%r1223, [%rd252];
+	ld.shared.u32 	%r1224, [%rd252+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1168, %r1169, %r1170, %r1191;
+	shf.r.wrap.b32 %r1222, %r1223, %r1224, %r1245;
 	// end inline asm
-	ld.shared.u32 	%r1173, [%rd209+4];
-	ld.shared.u32 	%r1174, [%rd209+8];
+	ld.shared.u32 	%r1227, [%rd252+4];
+	ld.shared.u32 	%r1228, [%rd252+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1172, %r1173, %r1174, %r1191;
+	shf.r.wrap.b32 %r1226, %r1227, %r1228, %r1245;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1176, %r1168, %r1168, %r1179;
+	shf.r.wrap.b32 %r1230, %r1222, %r1222, %r1233;
 	// end inline asm
-	and.b32  	%r1984, %r1176, 252645135;
+	and.b32  	%r2044, %r1230, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1180, %r1172, %r1172, %r1179;
+	shf.r.wrap.b32 %r1234, %r1226, %r1226, %r1233;
 	// end inline asm
-	and.b32  	%r1985, %r1180, 252645135;
-	ld.shared.u32 	%r1185, [%rd175];
-	ld.shared.u32 	%r1186, [%rd175+4];
+	and.b32  	%r2045, %r1234, 252645135;
+	ld.shared.u32 	%r1239, [%rd218];
+	ld.shared.u32 	%r1240, [%rd218+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1184, %r1185, %r1186, %r1191;
+	shf.r.wrap.b32 %r1238, %r1239, %r1240, %r1245;
 	// end inline asm
-	ld.shared.u32 	%r1189, [%rd175+4];
-	ld.shared.u32 	%r1190, [%rd175+8];
+	ld.shared.u32 	%r1243, [%rd218+4];
+	ld.shared.u32 	%r1244, [%rd218+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1188, %r1189, %r1190, %r1191;
+	shf.r.wrap.b32 %r1242, %r1243, %r1244, %r1245;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1192, %r1184, %r1184, %r1394;
+	shf.r.wrap.b32 %r1246, %r1238, %r1238, %r1448;
 	// end inline asm
-	and.b32  	%r1986, %r1192, 808464432;
+	and.b32  	%r2046, %r1246, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r1196, %r1188, %r1188, %r1394;
+	shf.r.wrap.b32 %r1250, %r1242, %r1242, %r1448;
 	// end inline asm
-	and.b32  	%r1987, %r1196, 808464432;
-	or.b32  	%r1988, %r1986, %r1984;
-	or.b32  	%r1989, %r1987, %r1985;
-	ld.shared.u16 	%r1204, [%rd177];
-	add.s32 	%r1990, %r1836, %r1982;
-	cvt.u64.u32 	%rd210, %r1990;
-	add.s64 	%rd211, %rd117, %rd210;
-	ld.shared.u8 	%r1991, [%rd211];
-	xor.b32  	%r1992, %r1991, 128;
-	prmt.b32 	%r1201, %r1992, %r1853, %r1852;
+	and.b32  	%r2047, %r1250, 808464432;
+	or.b32  	%r2048, %r2046, %r2044;
+	or.b32  	%r2049, %r2047, %r2045;
+	ld.shared.u16 	%r1258, [%rd220];
+	add.s32 	%r2050, %r1889, %r2042;
+	cvt.u64.u32 	%rd253, %r2050;
+	add.s64 	%rd254, %rd160, %rd253;
+	ld.shared.u8 	%r2051, [%rd254];
+	xor.b32  	%r2052, %r2051, 128;
+	prmt.b32 	%r1255, %r2052, %r1906, %r1905;
 	// begin inline asm
-	sub.rn.f16x2 %r1200, %r1201, %r1397;
+	sub.rn.f16x2 %r1254, %r1255, %r1451;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1203, %r1204, %r1200;
+	mul.rn.f16x2 %r1257, %r1258, %r1254;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1203; mov.b32 %r1206, {a, a}; mov.b32 %r1207, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1257; mov.b32 %r1260, {a, a}; mov.b32 %r1261, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1210, %r1988, %r1853, %r1852;
+	prmt.b32 	%r1264, %r2048, %r1906, %r1905;
 	// begin inline asm
-	sub.rn.f16x2 %r1209, %r1210, %r1424;
+	sub.rn.f16x2 %r1263, %r1264, %r1478;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1212, %r1209, %r1206;
+	mul.rn.f16x2 %r1266, %r1263, %r1260;
 	// end inline asm
-	prmt.b32 	%r1216, %r1988, %r1853, %r1854;
+	prmt.b32 	%r1270, %r2048, %r1906, %r1907;
 	// begin inline asm
-	sub.rn.f16x2 %r1215, %r1216, %r1424;
+	sub.rn.f16x2 %r1269, %r1270, %r1478;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1218, %r1215, %r1206;
+	mul.rn.f16x2 %r1272, %r1269, %r1260;
 	// end inline asm
-	prmt.b32 	%r1222, %r1989, %r1853, %r1852;
+	prmt.b32 	%r1276, %r2049, %r1906, %r1905;
 	// begin inline asm
-	sub.rn.f16x2 %r1221, %r1222, %r1424;
+	sub.rn.f16x2 %r1275, %r1276, %r1478;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1224, %r1221, %r1206;
+	mul.rn.f16x2 %r1278, %r1275, %r1260;
 	// end inline asm
-	prmt.b32 	%r1228, %r1989, %r1853, %r1854;
+	prmt.b32 	%r1282, %r2049, %r1906, %r1907;
 	// begin inline asm
-	sub.rn.f16x2 %r1227, %r1228, %r1424;
+	sub.rn.f16x2 %r1281, %r1282, %r1478;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1230, %r1227, %r1206;
+	mul.rn.f16x2 %r1284, %r1281, %r1260;
 	// end inline asm
-	add.s64 	%rd212, %rd181, %rd208;
-	ld.shared.u32 	%r1234, [%rd212];
-	ld.shared.u32 	%r1235, [%rd212+4];
+	add.s64 	%rd255, %rd224, %rd251;
+	ld.shared.u32 	%r1288, [%rd255];
+	ld.shared.u32 	%r1289, [%rd255+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1233, %r1234, %r1235, %r1256;
+	shf.r.wrap.b32 %r1287, %r1288, %r1289, %r1310;
 	// end inline asm
-	ld.shared.u32 	%r1238, [%rd212+4];
-	ld.shared.u32 	%r1239, [%rd212+8];
+	ld.shared.u32 	%r1292, [%rd255+4];
+	ld.shared.u32 	%r1293, [%rd255+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1237, %r1238, %r1239, %r1256;
+	shf.r.wrap.b32 %r1291, %r1292, %r1293, %r1310;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1241, %r1233, %r1233, %r1179;
+	shf.r.wrap.b32 %r1295, %r1287, %r1287, %r1233;
 	// end inline asm
-	and.b32  	%r1993, %r1241, 252645135;
+	and.b32  	%r2053, %r1295, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1245, %r1237, %r1237, %r1179;
+	shf.r.wrap.b32 %r1299, %r1291, %r1291, %r1233;
 	// end inline asm
-	and.b32  	%r1994, %r1245, 252645135;
-	ld.shared.u32 	%r1250, [%rd183];
-	ld.shared.u32 	%r1251, [%rd183+4];
+	and.b32  	%r2054, %r1299, 252645135;
+	ld.shared.u32 	%r1304, [%rd226];
+	ld.shared.u32 	%r1305, [%rd226+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1249, %r1250, %r1251, %r1256;
+	shf.r.wrap.b32 %r1303, %r1304, %r1305, %r1310;
 	// end inline asm
-	ld.shared.u32 	%r1254, [%rd183+4];
-	ld.shared.u32 	%r1255, [%rd183+8];
+	ld.shared.u32 	%r1308, [%rd226+4];
+	ld.shared.u32 	%r1309, [%rd226+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1253, %r1254, %r1255, %r1256;
+	shf.r.wrap.b32 %r1307, %r1308, %r1309, %r1310;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1257, %r1249, %r1249, %r1394;
+	shf.r.wrap.b32 %r1311, %r1303, %r1303, %r1448;
 	// end inline asm
-	and.b32  	%r1995, %r1257, 808464432;
+	and.b32  	%r2055, %r1311, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r1261, %r1253, %r1253, %r1394;
+	shf.r.wrap.b32 %r1315, %r1307, %r1307, %r1448;
 	// end inline asm
-	and.b32  	%r1996, %r1261, 808464432;
-	or.b32  	%r1997, %r1995, %r1993;
-	or.b32  	%r1998, %r1996, %r1994;
-	ld.shared.u16 	%r1269, [%rd185];
-	add.s32 	%r1999, %r1859, %r1982;
-	cvt.u64.u32 	%rd213, %r1999;
-	add.s64 	%rd214, %rd117, %rd213;
-	ld.shared.u8 	%r2000, [%rd214];
-	xor.b32  	%r2001, %r2000, 128;
-	prmt.b32 	%r1266, %r2001, %r1853, %r1852;
+	and.b32  	%r2056, %r1315, 808464432;
+	or.b32  	%r2057, %r2055, %r2053;
+	or.b32  	%r2058, %r2056, %r2054;
+	ld.shared.u16 	%r1323, [%rd228];
+	add.s32 	%r2059, %r1912, %r2042;
+	cvt.u64.u32 	%rd256, %r2059;
+	add.s64 	%rd257, %rd160, %rd256;
+	ld.shared.u8 	%r2060, [%rd257];
+	xor.b32  	%r2061, %r2060, 128;
+	prmt.b32 	%r1320, %r2061, %r1906, %r1905;
 	// begin inline asm
-	sub.rn.f16x2 %r1265, %r1266, %r1397;
+	sub.rn.f16x2 %r1319, %r1320, %r1451;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1268, %r1269, %r1265;
+	mul.rn.f16x2 %r1322, %r1323, %r1319;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1268; mov.b32 %r1271, {a, a}; mov.b32 %r1272, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1322; mov.b32 %r1325, {a, a}; mov.b32 %r1326, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1275, %r1997, %r1853, %r1852;
+	prmt.b32 	%r1329, %r2057, %r1906, %r1905;
 	// begin inline asm
-	sub.rn.f16x2 %r1274, %r1275, %r1424;
+	sub.rn.f16x2 %r1328, %r1329, %r1478;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1277, %r1274, %r1271;
+	mul.rn.f16x2 %r1331, %r1328, %r1325;
 	// end inline asm
-	prmt.b32 	%r1281, %r1997, %r1853, %r1854;
+	prmt.b32 	%r1335, %r2057, %r1906, %r1907;
 	// begin inline asm
-	sub.rn.f16x2 %r1280, %r1281, %r1424;
+	sub.rn.f16x2 %r1334, %r1335, %r1478;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1283, %r1280, %r1271;
+	mul.rn.f16x2 %r1337, %r1334, %r1325;
 	// end inline asm
-	prmt.b32 	%r1287, %r1998, %r1853, %r1852;
+	prmt.b32 	%r1341, %r2058, %r1906, %r1905;
 	// begin inline asm
-	sub.rn.f16x2 %r1286, %r1287, %r1424;
+	sub.rn.f16x2 %r1340, %r1341, %r1478;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1289, %r1286, %r1271;
+	mul.rn.f16x2 %r1343, %r1340, %r1325;
 	// end inline asm
-	prmt.b32 	%r1293, %r1998, %r1853, %r1854;
+	prmt.b32 	%r1347, %r2058, %r1906, %r1907;
 	// begin inline asm
-	sub.rn.f16x2 %r1292, %r1293, %r1424;
+	sub.rn.f16x2 %r1346, %r1347, %r1478;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1295, %r1292, %r1271;
+	mul.rn.f16x2 %r1349, %r1346, %r1325;
 	// end inline asm
-	add.s64 	%rd215, %rd189, %rd208;
-	ld.shared.u32 	%r1299, [%rd215];
-	ld.shared.u32 	%r1300, [%rd215+4];
+	add.s64 	%rd258, %rd232, %rd251;
+	ld.shared.u32 	%r1353, [%rd258];
+	ld.shared.u32 	%r1354, [%rd258+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1298, %r1299, %r1300, %r1321;
+	shf.r.wrap.b32 %r1352, %r1353, %r1354, %r1375;
 	// end inline asm
-	ld.shared.u32 	%r1303, [%rd215+4];
-	ld.shared.u32 	%r1304, [%rd215+8];
+	ld.shared.u32 	%r1357, [%rd258+4];
+	ld.shared.u32 	%r1358, [%rd258+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1302, %r1303, %r1304, %r1321;
+	shf.r.wrap.b32 %r1356, %r1357, %r1358, %r1375;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1306, %r1298, %r1298, %r1179;
+	shf.r.wrap.b32 %r1360, %r1352, %r1352, %r1233;
 	// end inline asm
-	and.b32  	%r2002, %r1306, 252645135;
+	and.b32  	%r2062, %r1360, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1310, %r1302, %r1302, %r1179;
+	shf.r.wrap.b32 %r1364, %r1356, %r1356, %r1233;
 	// end inline asm
-	and.b32  	%r2003, %r1310, 252645135;
-	ld.shared.u32 	%r1315, [%rd191];
-	ld.shared.u32 	%r1316, [%rd191+4];
+	and.b32  	%r2063, %r1364, 252645135;
+	ld.shared.u32 	%r1369, [%rd234];
+	ld.shared.u32 	%r1370, [%rd234+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1314, %r1315, %r1316, %r1321;
+	shf.r.wrap.b32 %r1368, %r1369, %r1370, %r1375;
 	// end inline asm
-	ld.shared.u32 	%r1319, [%rd191+4];
-	ld.shared.u32 	%r1320, [%rd191+8];
+	ld.shared.u32 	%r1373, [%rd234+4];
+	ld.shared.u32 	%r1374, [%rd234+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1318, %r1319, %r1320, %r1321;
+	shf.r.wrap.b32 %r1372, %r1373, %r1374, %r1375;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1322, %r1314, %r1314, %r1394;
+	shf.r.wrap.b32 %r1376, %r1368, %r1368, %r1448;
 	// end inline asm
-	and.b32  	%r2004, %r1322, 808464432;
+	and.b32  	%r2064, %r1376, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r1326, %r1318, %r1318, %r1394;
+	shf.r.wrap.b32 %r1380, %r1372, %r1372, %r1448;
 	// end inline asm
-	and.b32  	%r2005, %r1326, 808464432;
-	or.b32  	%r2006, %r2004, %r2002;
-	or.b32  	%r2007, %r2005, %r2003;
-	ld.shared.u16 	%r1334, [%rd193];
-	add.s32 	%r2008, %r1876, %r1982;
-	cvt.u64.u32 	%rd216, %r2008;
-	add.s64 	%rd217, %rd117, %rd216;
-	ld.shared.u8 	%r2009, [%rd217];
-	xor.b32  	%r2010, %r2009, 128;
-	prmt.b32 	%r1331, %r2010, %r1853, %r1852;
+	and.b32  	%r2065, %r1380, 808464432;
+	or.b32  	%r2066, %r2064, %r2062;
+	or.b32  	%r2067, %r2065, %r2063;
+	ld.shared.u16 	%r1388, [%rd236];
+	add.s32 	%r2068, %r1929, %r2042;
+	cvt.u64.u32 	%rd259, %r2068;
+	add.s64 	%rd260, %rd160, %rd259;
+	ld.shared.u8 	%r2069, [%rd260];
+	xor.b32  	%r2070, %r2069, 128;
+	prmt.b32 	%r1385, %r2070, %r1906, %r1905;
 	// begin inline asm
-	sub.rn.f16x2 %r1330, %r1331, %r1397;
+	sub.rn.f16x2 %r1384, %r1385, %r1451;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1333, %r1334, %r1330;
+	mul.rn.f16x2 %r1387, %r1388, %r1384;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1333; mov.b32 %r1336, {a, a}; mov.b32 %r1337, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1387; mov.b32 %r1390, {a, a}; mov.b32 %r1391, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1340, %r2006, %r1853, %r1852;
+	prmt.b32 	%r1394, %r2066, %r1906, %r1905;
 	// begin inline asm
-	sub.rn.f16x2 %r1339, %r1340, %r1424;
+	sub.rn.f16x2 %r1393, %r1394, %r1478;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1342, %r1339, %r1336;
+	mul.rn.f16x2 %r1396, %r1393, %r1390;
 	// end inline asm
-	prmt.b32 	%r1346, %r2006, %r1853, %r1854;
+	prmt.b32 	%r1400, %r2066, %r1906, %r1907;
 	// begin inline asm
-	sub.rn.f16x2 %r1345, %r1346, %r1424;
+	sub.rn.f16x2 %r1399, %r1400, %r1478;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1348, %r1345, %r1336;
+	mul.rn.f16x2 %r1402, %r1399, %r1390;
 	// end inline asm
-	prmt.b32 	%r1352, %r2007, %r1853, %r1852;
+	prmt.b32 	%r1406, %r2067, %r1906, %r1905;
 	// begin inline asm
-	sub.rn.f16x2 %r1351, %r1352, %r1424;
+	sub.rn.f16x2 %r1405, %r1406, %r1478;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1354, %r1351, %r1336;
+	mul.rn.f16x2 %r1408, %r1405, %r1390;
 	// end inline asm
-	prmt.b32 	%r1358, %r2007, %r1853, %r1854;
+	prmt.b32 	%r1412, %r2067, %r1906, %r1907;
 	// begin inline asm
-	sub.rn.f16x2 %r1357, %r1358, %r1424;
+	sub.rn.f16x2 %r1411, %r1412, %r1478;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1360, %r1357, %r1336;
+	mul.rn.f16x2 %r1414, %r1411, %r1390;
 	// end inline asm
-	add.s64 	%rd218, %rd197, %rd208;
-	ld.shared.u32 	%r1364, [%rd218];
-	ld.shared.u32 	%r1365, [%rd218+4];
+	add.s64 	%rd261, %rd240, %rd251;
+	ld.shared.u32 	%r1418, [%rd261];
+	ld.shared.u32 	%r1419, [%rd261+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1363, %r1364, %r1365, %r1386;
+	shf.r.wrap.b32 %r1417, %r1418, %r1419, %r1440;
 	// end inline asm
-	ld.shared.u32 	%r1368, [%rd218+4];
-	ld.shared.u32 	%r1369, [%rd218+8];
+	ld.shared.u32 	%r1422, [%rd261+4];
+	ld.shared.u32 	%r1423, [%rd261+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1367, %r1368, %r1369, %r1386;
+	shf.r.wrap.b32 %r1421, %r1422, %r1423, %r1440;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1371, %r1363, %r1363, %r1179;
+	shf.r.wrap.b32 %r1425, %r1417, %r1417, %r1233;
 	// end inline asm
-	and.b32  	%r2011, %r1371, 252645135;
+	and.b32  	%r2071, %r1425, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1375, %r1367, %r1367, %r1179;
+	shf.r.wrap.b32 %r1429, %r1421, %r1421, %r1233;
 	// end inline asm
-	and.b32  	%r2012, %r1375, 252645135;
-	ld.shared.u32 	%r1380, [%rd199];
-	ld.shared.u32 	%r1381, [%rd199+4];
+	and.b32  	%r2072, %r1429, 252645135;
+	ld.shared.u32 	%r1434, [%rd242];
+	ld.shared.u32 	%r1435, [%rd242+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1379, %r1380, %r1381, %r1386;
+	shf.r.wrap.b32 %r1433, %r1434, %r1435, %r1440;
 	// end inline asm
-	ld.shared.u32 	%r1384, [%rd199+4];
-	ld.shared.u32 	%r1385, [%rd199+8];
+	ld.shared.u32 	%r1438, [%rd242+4];
+	ld.shared.u32 	%r1439, [%rd242+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1383, %r1384, %r1385, %r1386;
+	shf.r.wrap.b32 %r1437, %r1438, %r1439, %r1440;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1387, %r1379, %r1379, %r1394;
+	shf.r.wrap.b32 %r1441, %r1433, %r1433, %r1448;
 	// end inline asm
-	and.b32  	%r2013, %r1387, 808464432;
+	and.b32  	%r2073, %r1441, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r1391, %r1383, %r1383, %r1394;
+	shf.r.wrap.b32 %r1445, %r1437, %r1437, %r1448;
 	// end inline asm
-	and.b32  	%r2014, %r1391, 808464432;
-	or.b32  	%r2015, %r2013, %r2011;
-	or.b32  	%r2016, %r2014, %r2012;
-	ld.shared.u16 	%r1399, [%rd201];
-	add.s32 	%r2017, %r1893, %r1982;
-	cvt.u64.u32 	%rd219, %r2017;
-	add.s64 	%rd220, %rd117, %rd219;
-	ld.shared.u8 	%r2018, [%rd220];
-	xor.b32  	%r2019, %r2018, 128;
-	prmt.b32 	%r1396, %r2019, %r1853, %r1852;
+	and.b32  	%r2074, %r1445, 808464432;
+	or.b32  	%r2075, %r2073, %r2071;
+	or.b32  	%r2076, %r2074, %r2072;
+	ld.shared.u16 	%r1453, [%rd244];
+	add.s32 	%r2077, %r1946, %r2042;
+	cvt.u64.u32 	%rd262, %r2077;
+	add.s64 	%rd263, %rd160, %rd262;
+	ld.shared.u8 	%r2078, [%rd263];
+	xor.b32  	%r2079, %r2078, 128;
+	prmt.b32 	%r1450, %r2079, %r1906, %r1905;
 	// begin inline asm
-	sub.rn.f16x2 %r1395, %r1396, %r1397;
+	sub.rn.f16x2 %r1449, %r1450, %r1451;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1398, %r1399, %r1395;
+	mul.rn.f16x2 %r1452, %r1453, %r1449;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1398; mov.b32 %r1401, {a, a}; mov.b32 %r1402, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1452; mov.b32 %r1455, {a, a}; mov.b32 %r1456, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1405, %r2015, %r1853, %r1852;
+	prmt.b32 	%r1459, %r2075, %r1906, %r1905;
 	// begin inline asm
-	sub.rn.f16x2 %r1404, %r1405, %r1424;
+	sub.rn.f16x2 %r1458, %r1459, %r1478;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1407, %r1404, %r1401;
+	mul.rn.f16x2 %r1461, %r1458, %r1455;
 	// end inline asm
-	prmt.b32 	%r1411, %r2015, %r1853, %r1854;
+	prmt.b32 	%r1465, %r2075, %r1906, %r1907;
 	// begin inline asm
-	sub.rn.f16x2 %r1410, %r1411, %r1424;
+	sub.rn.f16x2 %r1464, %r1465, %r1478;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1413, %r1410, %r1401;
+	mul.rn.f16x2 %r1467, %r1464, %r1455;
 	// end inline asm
-	prmt.b32 	%r1417, %r2016, %r1853, %r1852;
+	prmt.b32 	%r1471, %r2076, %r1906, %r1905;
 	// begin inline asm
-	sub.rn.f16x2 %r1416, %r1417, %r1424;
+	sub.rn.f16x2 %r1470, %r1471, %r1478;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1419, %r1416, %r1401;
+	mul.rn.f16x2 %r1473, %r1470, %r1455;
 	// end inline asm
-	prmt.b32 	%r1423, %r2016, %r1853, %r1854;
+	prmt.b32 	%r1477, %r2076, %r1906, %r1907;
 	// begin inline asm
-	sub.rn.f16x2 %r1422, %r1423, %r1424;
+	sub.rn.f16x2 %r1476, %r1477, %r1478;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1425, %r1422, %r1401;
+	mul.rn.f16x2 %r1479, %r1476, %r1455;
 	// end inline asm
-	or.b32  	%r2020, %r1912, %r93;
-	cvt.u64.u32 	%rd221, %r2020;
-	add.s64 	%rd222, %rd117, %rd221;
-	ld.shared.v4.u32 	{%r2021, %r2022, %r2023, %r2024}, [%rd222];
+	or.b32  	%r2080, %r1965, %r134;
+	cvt.u64.u32 	%rd264, %r2080;
+	add.s64 	%rd265, %rd160, %rd264;
+	ld.shared.v4.u32 	{%r2081, %r2082, %r2083, %r2084}, [%rd265];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1212,%r1277,%r1218,%r1283}, {%r2021,%r2022}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r1266,%r1331,%r1272,%r1337}, {%r2081,%r2082}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1342,%r1407,%r1348,%r1413}, {%r2021,%r2022}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r1396,%r1461,%r1402,%r1467}, {%r2081,%r2082}, {%f745,%f746,%f747,%f748};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1224,%r1289,%r1230,%r1295}, {%r2023,%r2024}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r1278,%r1343,%r1284,%r1349}, {%r2083,%r2084}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1354,%r1419,%r1360,%r1425}, {%r2023,%r2024}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r1408,%r1473,%r1414,%r1479}, {%r2083,%r2084}, {%f745,%f746,%f747,%f748};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2025, %r2026, %r2027, %r2028}, [%rd222+1024];
+	ld.shared.v4.u32 	{%r2085, %r2086, %r2087, %r2088}, [%rd265+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1212,%r1277,%r1218,%r1283}, {%r2025,%r2026}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r1266,%r1331,%r1272,%r1337}, {%r2085,%r2086}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1342,%r1407,%r1348,%r1413}, {%r2025,%r2026}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r1396,%r1461,%r1402,%r1467}, {%r2085,%r2086}, {%f777,%f778,%f779,%f780};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1224,%r1289,%r1230,%r1295}, {%r2027,%r2028}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r1278,%r1343,%r1284,%r1349}, {%r2087,%r2088}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1354,%r1419,%r1360,%r1425}, {%r2027,%r2028}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r1408,%r1473,%r1414,%r1479}, {%r2087,%r2088}, {%f777,%f778,%f779,%f780};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2029, %r2030, %r2031, %r2032}, [%rd222+2048];
+	ld.shared.v4.u32 	{%r2089, %r2090, %r2091, %r2092}, [%rd265+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1212,%r1277,%r1218,%r1283}, {%r2029,%r2030}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r1266,%r1331,%r1272,%r1337}, {%r2089,%r2090}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1342,%r1407,%r1348,%r1413}, {%r2029,%r2030}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r1396,%r1461,%r1402,%r1467}, {%r2089,%r2090}, {%f809,%f810,%f811,%f812};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1224,%r1289,%r1230,%r1295}, {%r2031,%r2032}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r1278,%r1343,%r1284,%r1349}, {%r2091,%r2092}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1354,%r1419,%r1360,%r1425}, {%r2031,%r2032}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r1408,%r1473,%r1414,%r1479}, {%r2091,%r2092}, {%f809,%f810,%f811,%f812};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2033, %r2034, %r2035, %r2036}, [%rd222+3072];
+	ld.shared.v4.u32 	{%r2093, %r2094, %r2095, %r2096}, [%rd265+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1212,%r1277,%r1218,%r1283}, {%r2033,%r2034}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r1266,%r1331,%r1272,%r1337}, {%r2093,%r2094}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1342,%r1407,%r1348,%r1413}, {%r2033,%r2034}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r1396,%r1461,%r1402,%r1467}, {%r2093,%r2094}, {%f841,%f842,%f843,%f844};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1224,%r1289,%r1230,%r1295}, {%r2035,%r2036}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r1278,%r1343,%r1284,%r1349}, {%r2095,%r2096}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1354,%r1419,%r1360,%r1425}, {%r2035,%r2036}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r1408,%r1473,%r1414,%r1479}, {%r2095,%r2096}, {%f841,%f842,%f843,%f844};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2037, %r2038, %r2039, %r2040}, [%rd222+4096];
+	ld.shared.v4.u32 	{%r2097, %r2098, %r2099, %r2100}, [%rd265+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1212,%r1277,%r1218,%r1283}, {%r2037,%r2038}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r1266,%r1331,%r1272,%r1337}, {%r2097,%r2098}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1342,%r1407,%r1348,%r1413}, {%r2037,%r2038}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r1396,%r1461,%r1402,%r1467}, {%r2097,%r2098}, {%f873,%f874,%f875,%f876};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1224,%r1289,%r1230,%r1295}, {%r2039,%r2040}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r1278,%r1343,%r1284,%r1349}, {%r2099,%r2100}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1354,%r1419,%r1360,%r1425}, {%r2039,%r2040}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r1408,%r1473,%r1414,%r1479}, {%r2099,%r2100}, {%f873,%f874,%f875,%f876};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2041, %r2042, %r2043, %r2044}, [%rd222+5120];
+	ld.shared.v4.u32 	{%r2101, %r2102, %r2103, %r2104}, [%rd265+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1212,%r1277,%r1218,%r1283}, {%r2041,%r2042}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r1266,%r1331,%r1272,%r1337}, {%r2101,%r2102}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1342,%r1407,%r1348,%r1413}, {%r2041,%r2042}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r1396,%r1461,%r1402,%r1467}, {%r2101,%r2102}, {%f905,%f906,%f907,%f908};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1224,%r1289,%r1230,%r1295}, {%r2043,%r2044}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r1278,%r1343,%r1284,%r1349}, {%r2103,%r2104}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1354,%r1419,%r1360,%r1425}, {%r2043,%r2044}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r1408,%r1473,%r1414,%r1479}, {%r2103,%r2104}, {%f905,%f906,%f907,%f908};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2045, %r2046, %r2047, %r2048}, [%rd222+6144];
+	ld.shared.v4.u32 	{%r2105, %r2106, %r2107, %r2108}, [%rd265+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1212,%r1277,%r1218,%r1283}, {%r2045,%r2046}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r1266,%r1331,%r1272,%r1337}, {%r2105,%r2106}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1342,%r1407,%r1348,%r1413}, {%r2045,%r2046}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r1396,%r1461,%r1402,%r1467}, {%r2105,%r2106}, {%f937,%f938,%f939,%f940};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1224,%r1289,%r1230,%r1295}, {%r2047,%r2048}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r1278,%r1343,%r1284,%r1349}, {%r2107,%r2108}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1354,%r1419,%r1360,%r1425}, {%r2047,%r2048}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r1408,%r1473,%r1414,%r1479}, {%r2107,%r2108}, {%f937,%f938,%f939,%f940};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2049, %r2050, %r2051, %r2052}, [%rd222+7168];
+	ld.shared.v4.u32 	{%r2109, %r2110, %r2111, %r2112}, [%rd265+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1212,%r1277,%r1218,%r1283}, {%r2049,%r2050}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r1266,%r1331,%r1272,%r1337}, {%r2109,%r2110}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1342,%r1407,%r1348,%r1413}, {%r2049,%r2050}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r1396,%r1461,%r1402,%r1467}, {%r2109,%r2110}, {%f969,%f970,%f971,%f972};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1224,%r1289,%r1230,%r1295}, {%r2051,%r2052}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r1278,%r1343,%r1284,%r1349}, {%r2111,%r2112}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1354,%r1419,%r1360,%r1425}, {%r2051,%r2052}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r1408,%r1473,%r1414,%r1479}, {%r2111,%r2112}, {%f969,%f970,%f971,%f972};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2053, %r2054, %r2055, %r2056}, [%rd222+8192];
+	ld.shared.v4.u32 	{%r2113, %r2114, %r2115, %r2116}, [%rd265+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1212,%r1277,%r1218,%r1283}, {%r2053,%r2054}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r1266,%r1331,%r1272,%r1337}, {%r2113,%r2114}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1342,%r1407,%r1348,%r1413}, {%r2053,%r2054}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r1396,%r1461,%r1402,%r1467}, {%r2113,%r2114}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1224,%r1289,%r1230,%r1295}, {%r2055,%r2056}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r1278,%r1343,%r1284,%r1349}, {%r2115,%r2116}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1354,%r1419,%r1360,%r1425}, {%r2055,%r2056}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r1408,%r1473,%r1414,%r1479}, {%r2115,%r2116}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2057, %r2058, %r2059, %r2060}, [%rd222+9216];
+	ld.shared.v4.u32 	{%r2117, %r2118, %r2119, %r2120}, [%rd265+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1212,%r1277,%r1218,%r1283}, {%r2057,%r2058}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r1266,%r1331,%r1272,%r1337}, {%r2117,%r2118}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1342,%r1407,%r1348,%r1413}, {%r2057,%r2058}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r1396,%r1461,%r1402,%r1467}, {%r2117,%r2118}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1224,%r1289,%r1230,%r1295}, {%r2059,%r2060}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r1278,%r1343,%r1284,%r1349}, {%r2119,%r2120}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1354,%r1419,%r1360,%r1425}, {%r2059,%r2060}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r1408,%r1473,%r1414,%r1479}, {%r2119,%r2120}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2061, %r2062, %r2063, %r2064}, [%rd222+10240];
+	ld.shared.v4.u32 	{%r2121, %r2122, %r2123, %r2124}, [%rd265+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1212,%r1277,%r1218,%r1283}, {%r2061,%r2062}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r1266,%r1331,%r1272,%r1337}, {%r2121,%r2122}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1342,%r1407,%r1348,%r1413}, {%r2061,%r2062}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r1396,%r1461,%r1402,%r1467}, {%r2121,%r2122}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1224,%r1289,%r1230,%r1295}, {%r2063,%r2064}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r1278,%r1343,%r1284,%r1349}, {%r2123,%r2124}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1354,%r1419,%r1360,%r1425}, {%r2063,%r2064}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r1408,%r1473,%r1414,%r1479}, {%r2123,%r2124}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2065, %r2066, %r2067, %r2068}, [%rd222+11264];
+	ld.shared.v4.u32 	{%r2125, %r2126, %r2127, %r2128}, [%rd265+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1212,%r1277,%r1218,%r1283}, {%r2065,%r2066}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r1266,%r1331,%r1272,%r1337}, {%r2125,%r2126}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1342,%r1407,%r1348,%r1413}, {%r2065,%r2066}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r1396,%r1461,%r1402,%r1467}, {%r2125,%r2126}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1224,%r1289,%r1230,%r1295}, {%r2067,%r2068}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r1278,%r1343,%r1284,%r1349}, {%r2127,%r2128}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1354,%r1419,%r1360,%r1425}, {%r2067,%r2068}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r1408,%r1473,%r1414,%r1479}, {%r2127,%r2128}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2069, %r2070, %r2071, %r2072}, [%rd222+12288];
+	ld.shared.v4.u32 	{%r2129, %r2130, %r2131, %r2132}, [%rd265+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1212,%r1277,%r1218,%r1283}, {%r2069,%r2070}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r1266,%r1331,%r1272,%r1337}, {%r2129,%r2130}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1342,%r1407,%r1348,%r1413}, {%r2069,%r2070}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r1396,%r1461,%r1402,%r1467}, {%r2129,%r2130}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1224,%r1289,%r1230,%r1295}, {%r2071,%r2072}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r1278,%r1343,%r1284,%r1349}, {%r2131,%r2132}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1354,%r1419,%r1360,%r1425}, {%r2071,%r2072}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r1408,%r1473,%r1414,%r1479}, {%r2131,%r2132}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2073, %r2074, %r2075, %r2076}, [%rd222+13312];
+	ld.shared.v4.u32 	{%r2133, %r2134, %r2135, %r2136}, [%rd265+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1212,%r1277,%r1218,%r1283}, {%r2073,%r2074}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r1266,%r1331,%r1272,%r1337}, {%r2133,%r2134}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1342,%r1407,%r1348,%r1413}, {%r2073,%r2074}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r1396,%r1461,%r1402,%r1467}, {%r2133,%r2134}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1224,%r1289,%r1230,%r1295}, {%r2075,%r2076}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r1278,%r1343,%r1284,%r1349}, {%r2135,%r2136}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1354,%r1419,%r1360,%r1425}, {%r2075,%r2076}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r1408,%r1473,%r1414,%r1479}, {%r2135,%r2136}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2077, %r2078, %r2079, %r2080}, [%rd222+14336];
+	ld.shared.v4.u32 	{%r2137, %r2138, %r2139, %r2140}, [%rd265+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1212,%r1277,%r1218,%r1283}, {%r2077,%r2078}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r1266,%r1331,%r1272,%r1337}, {%r2137,%r2138}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1342,%r1407,%r1348,%r1413}, {%r2077,%r2078}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r1396,%r1461,%r1402,%r1467}, {%r2137,%r2138}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1224,%r1289,%r1230,%r1295}, {%r2079,%r2080}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r1278,%r1343,%r1284,%r1349}, {%r2139,%r2140}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1354,%r1419,%r1360,%r1425}, {%r2079,%r2080}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r1408,%r1473,%r1414,%r1479}, {%r2139,%r2140}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2081, %r2082, %r2083, %r2084}, [%rd222+15360];
+	ld.shared.v4.u32 	{%r2141, %r2142, %r2143, %r2144}, [%rd265+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1212,%r1277,%r1218,%r1283}, {%r2081,%r2082}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r1266,%r1331,%r1272,%r1337}, {%r2141,%r2142}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1342,%r1407,%r1348,%r1413}, {%r2081,%r2082}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r1396,%r1461,%r1402,%r1467}, {%r2141,%r2142}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1224,%r1289,%r1230,%r1295}, {%r2083,%r2084}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r1278,%r1343,%r1284,%r1349}, {%r2143,%r2144}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1354,%r1419,%r1360,%r1425}, {%r2083,%r2084}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r1408,%r1473,%r1414,%r1479}, {%r2143,%r2144}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
-	add.s32 	%r2214, %r2214, 1;
-	setp.lt.u32 	%p46, %r2214, %r49;
-	@%p46 bra 	$L__BB2_38;
+	add.s32 	%r2365, %r2365, 1;
+	setp.lt.u32 	%p61, %r2365, %r91;
+	@%p61 bra 	$L__BB2_66;
 
-$L__BB2_54:
-	mov.u32 	%r2198, %ctaid.z;
-	and.b32  	%r2197, %r6, 31;
+$L__BB2_82:
+	mov.u32 	%r2329, %ctaid.z;
+	ld.param.u64 	%rd480, [product128_param_0+72];
+	ld.param.u32 	%r2328, [product128_param_0+88];
 	bar.sync 	0;
-	prmt.b32 	%r2088, %r7, %r2197, 8452;
-	shl.b32 	%r2089, %r2088, 4;
-	cvt.u64.u32 	%rd42, %r2089;
-	add.s64 	%rd43, %rd117, %rd42;
-	shl.b32 	%r2090, %r6, 1;
-	and.b32  	%r117, %r2090, 6;
-	add.s32 	%r118, %r117, %r8;
-	mul.lo.s32 	%r119, %r268, %r2198;
-	st.shared.v4.f32 	[%rd43], {%f721, %f722, %f723, %f724};
-	st.shared.v4.f32 	[%rd43+512], {%f753, %f754, %f755, %f756};
-	st.shared.v4.f32 	[%rd43+1024], {%f785, %f786, %f787, %f788};
-	st.shared.v4.f32 	[%rd43+1536], {%f817, %f818, %f819, %f820};
-	st.shared.v4.f32 	[%rd43+2048], {%f849, %f850, %f851, %f852};
-	st.shared.v4.f32 	[%rd43+2560], {%f881, %f882, %f883, %f884};
-	st.shared.v4.f32 	[%rd43+3072], {%f913, %f914, %f915, %f916};
-	st.shared.v4.f32 	[%rd43+3584], {%f945, %f946, %f947, %f948};
-	@%p5 bra 	$L__BB2_65;
+	prmt.b32 	%r2148, %r4, %r102, 8452;
+	shl.b32 	%r2149, %r2148, 4;
+	cvt.u64.u32 	%rd65, %r2149;
+	add.s64 	%rd66, %rd160, %rd65;
+	shl.b32 	%r2150, %r3, 1;
+	and.b32  	%r2151, %r2150, 6;
+	add.s32 	%r157, %r2332, %r2151;
+	setp.eq.s32 	%p62, %r2328, 2;
+	setp.ne.s64 	%p63, %rd480, 0;
+	and.pred  	%p3, %p63, %p62;
+	mul.lo.s32 	%r158, %r277, %r2329;
+	st.shared.v4.f32 	[%rd66], {%f737, %f738, %f739, %f740};
+	st.shared.v4.f32 	[%rd66+512], {%f769, %f770, %f771, %f772};
+	st.shared.v4.f32 	[%rd66+1024], {%f801, %f802, %f803, %f804};
+	st.shared.v4.f32 	[%rd66+1536], {%f833, %f834, %f835, %f836};
+	st.shared.v4.f32 	[%rd66+2048], {%f865, %f866, %f867, %f868};
+	st.shared.v4.f32 	[%rd66+2560], {%f897, %f898, %f899, %f900};
+	st.shared.v4.f32 	[%rd66+3072], {%f929, %f930, %f931, %f932};
+	st.shared.v4.f32 	[%rd66+3584], {%f961, %f962, %f963, %f964};
+	@%p3 bra 	$L__BB2_105;
+	bra.uni 	$L__BB2_83;
 
-	mov.u32 	%r2216, 0;
-
-$L__BB2_56:
-	.pragma "nounroll";
-	shl.b32 	%r2093, %r2216, 5;
-	mul.wide.s32 	%rd224, %r2093, 16;
-	add.s64 	%rd44, %rd43, %rd224;
-	ld.shared.v4.f32 	{%f1729, %f1730, %f1731, %f1732}, [%rd44];
-	shl.b32 	%r2094, %r2216, 3;
-	add.s32 	%r121, %r118, %r2094;
-	setp.le.s32 	%p48, %r268, %r121;
-	setp.lt.s32 	%p49, %r2208, 1;
-	or.pred  	%p50, %p48, %p49;
-	@%p50 bra 	$L__BB2_58;
-
-	add.s32 	%r2095, %r121, %r119;
-	mad.lo.s32 	%r2096, %r2095, %r269, %r2207;
-	mul.f32 	%f1736, %f1729, 0f3D922278;
-	fma.rn.f32 	%f1737, %f1729, %f1736, 0f3FCC422A;
-	mul.f32 	%f1738, %f1729, %f1737;
-	setp.eq.s32 	%p51, %r270, 1;
-	selp.f32 	%f1739, %f1729, %f1738, %p51;
-	mul.f32 	%f1734, %f1739, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1733, %f1734;
-	// end inline asm
-	add.f32 	%f1740, %f1733, 0f3F800000;
-	div.approx.f32 	%f1741, %f1729, %f1740;
-	mul.f32 	%f1735, %f1731, %f1741;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs4, %f1735;
-	// end inline asm
-	mul.wide.u32 	%rd225, %r2096, 2;
-	add.s64 	%rd226, %rd3, %rd225;
-	st.global.u16 	[%rd226], %rs4;
-
-$L__BB2_58:
-	add.s32 	%r122, %r121, 1;
-	setp.le.s32 	%p53, %r268, %r122;
-	or.pred  	%p54, %p53, %p49;
-	@%p54 bra 	$L__BB2_60;
-
-	add.s32 	%r2097, %r122, %r119;
-	mad.lo.s32 	%r2098, %r2097, %r269, %r2207;
-	mul.f32 	%f1745, %f1730, 0f3D922278;
-	fma.rn.f32 	%f1746, %f1730, %f1745, 0f3FCC422A;
-	mul.f32 	%f1747, %f1730, %f1746;
-	setp.eq.s32 	%p55, %r270, 1;
-	selp.f32 	%f1748, %f1730, %f1747, %p55;
-	mul.f32 	%f1743, %f1748, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1742, %f1743;
-	// end inline asm
-	add.f32 	%f1749, %f1742, 0f3F800000;
-	div.approx.f32 	%f1750, %f1730, %f1749;
-	mul.f32 	%f1744, %f1732, %f1750;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs5, %f1744;
-	// end inline asm
-	mul.wide.u32 	%rd227, %r2098, 2;
-	add.s64 	%rd228, %rd3, %rd227;
-	st.global.u16 	[%rd228], %rs5;
-
-$L__BB2_60:
-	ld.shared.v4.f32 	{%f1751, %f1752, %f1753, %f1754}, [%rd44+512];
-	add.s32 	%r123, %r121, 8;
-	setp.le.s32 	%p57, %r268, %r123;
-	or.pred  	%p58, %p57, %p49;
-	@%p58 bra 	$L__BB2_62;
-
-	add.s32 	%r2101, %r123, %r119;
-	mad.lo.s32 	%r2102, %r2101, %r269, %r2207;
-	mul.f32 	%f1758, %f1751, 0f3D922278;
-	fma.rn.f32 	%f1759, %f1751, %f1758, 0f3FCC422A;
-	mul.f32 	%f1760, %f1751, %f1759;
-	setp.eq.s32 	%p59, %r270, 1;
-	selp.f32 	%f1761, %f1751, %f1760, %p59;
-	mul.f32 	%f1756, %f1761, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1755, %f1756;
-	// end inline asm
-	add.f32 	%f1762, %f1755, 0f3F800000;
-	div.approx.f32 	%f1763, %f1751, %f1762;
-	mul.f32 	%f1757, %f1753, %f1763;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs6, %f1757;
-	// end inline asm
-	mul.wide.u32 	%rd229, %r2102, 2;
-	add.s64 	%rd230, %rd3, %rd229;
-	st.global.u16 	[%rd230], %rs6;
-
-$L__BB2_62:
-	add.s32 	%r124, %r123, 1;
-	setp.le.s32 	%p61, %r268, %r124;
-	or.pred  	%p62, %p61, %p49;
-	@%p62 bra 	$L__BB2_64;
-
-	add.s32 	%r2103, %r124, %r119;
-	mad.lo.s32 	%r2104, %r2103, %r269, %r2207;
-	mul.f32 	%f1767, %f1752, 0f3D922278;
-	fma.rn.f32 	%f1768, %f1752, %f1767, 0f3FCC422A;
-	mul.f32 	%f1769, %f1752, %f1768;
-	setp.eq.s32 	%p63, %r270, 1;
-	selp.f32 	%f1770, %f1752, %f1769, %p63;
-	mul.f32 	%f1765, %f1770, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1764, %f1765;
-	// end inline asm
-	add.f32 	%f1771, %f1764, 0f3F800000;
-	div.approx.f32 	%f1772, %f1752, %f1771;
-	mul.f32 	%f1766, %f1754, %f1772;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs7, %f1766;
-	// end inline asm
-	mul.wide.u32 	%rd231, %r2104, 2;
-	add.s64 	%rd232, %rd3, %rd231;
-	st.global.u16 	[%rd232], %rs7;
-
-$L__BB2_64:
-	add.s32 	%r2216, %r2216, 2;
-	setp.eq.s32 	%p64, %r2216, 8;
-	@%p64 bra 	$L__BB2_79;
-	bra.uni 	$L__BB2_56;
-
-$L__BB2_65:
-	add.s32 	%r2106, %r117, %r119;
-	add.s32 	%r2107, %r2106, %r8;
-	add.s32 	%r2108, %r2107, 1;
-	mad.lo.s32 	%r2109, %r269, %r2108, %r2207;
-	add.s32 	%r2221, %r2109, 8;
-	mov.u32 	%r2222, 8;
-	shl.b32 	%r127, %r269, 4;
-	mad.lo.s32 	%r2110, %r269, %r2107, %r2207;
-	add.s32 	%r2220, %r2110, 8;
-	add.s32 	%r2111, %r2107, 9;
-	mad.lo.s32 	%r2219, %r269, %r2111, %r2207;
-	add.s32 	%r2112, %r2107, 8;
-	mad.lo.s32 	%r2217, %r269, %r2112, %r2207;
-	add.s64 	%rd343, %rd43, 512;
-	mov.u32 	%r2218, %r118;
-
-$L__BB2_66:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1773, %f1774, %f1775, %f1776}, [%rd343+-512];
-	setp.le.s32 	%p65, %r268, %r2218;
-	setp.lt.s32 	%p66, %r2208, 1;
-	or.pred  	%p67, %p65, %p66;
-	@%p67 bra 	$L__BB2_69;
-
-	setp.lt.s32 	%p68, %r2208, 9;
-	add.s32 	%r2113, %r2220, -8;
-	mul.wide.u32 	%rd235, %r2113, 4;
-	add.s64 	%rd236, %rd3, %rd235;
-	st.global.f32 	[%rd236], %f1773;
-	@%p68 bra 	$L__BB2_69;
-
-	mul.wide.u32 	%rd237, %r2220, 4;
-	add.s64 	%rd238, %rd3, %rd237;
-	st.global.f32 	[%rd238], %f1775;
-
-$L__BB2_69:
-	add.s32 	%r2114, %r2218, 1;
-	setp.le.s32 	%p70, %r268, %r2114;
-	or.pred  	%p71, %p70, %p66;
-	@%p71 bra 	$L__BB2_72;
-
-	setp.lt.s32 	%p72, %r2208, 9;
-	add.s32 	%r2115, %r2221, -8;
-	mul.wide.u32 	%rd239, %r2115, 4;
-	add.s64 	%rd240, %rd3, %rd239;
-	st.global.f32 	[%rd240], %f1774;
-	@%p72 bra 	$L__BB2_72;
-
-	mul.wide.u32 	%rd241, %r2221, 4;
-	add.s64 	%rd242, %rd3, %rd241;
-	st.global.f32 	[%rd242], %f1776;
-
-$L__BB2_72:
-	ld.shared.v4.f32 	{%f1777, %f1778, %f1779, %f1780}, [%rd343];
-	add.s32 	%r2116, %r2218, 8;
-	setp.le.s32 	%p74, %r268, %r2116;
-	or.pred  	%p75, %p74, %p66;
-	@%p75 bra 	$L__BB2_75;
-
-	setp.lt.s32 	%p76, %r2208, 9;
-	mul.wide.u32 	%rd243, %r2217, 4;
-	add.s64 	%rd244, %rd3, %rd243;
-	st.global.f32 	[%rd244], %f1777;
-	@%p76 bra 	$L__BB2_75;
-
-	add.s32 	%r2117, %r2217, 8;
-	mul.wide.u32 	%rd245, %r2117, 4;
-	add.s64 	%rd246, %rd3, %rd245;
-	st.global.f32 	[%rd246], %f1779;
-
-$L__BB2_75:
-	add.s32 	%r2118, %r2218, 9;
-	setp.le.s32 	%p78, %r268, %r2118;
-	or.pred  	%p79, %p78, %p66;
-	@%p79 bra 	$L__BB2_78;
-
-	setp.lt.s32 	%p80, %r2208, 9;
-	mul.wide.u32 	%rd247, %r2219, 4;
-	add.s64 	%rd248, %rd3, %rd247;
-	st.global.f32 	[%rd248], %f1778;
-	@%p80 bra 	$L__BB2_78;
-
-	add.s32 	%r2119, %r2219, 8;
-	mul.wide.u32 	%rd249, %r2119, 4;
-	add.s64 	%rd250, %rd3, %rd249;
-	st.global.f32 	[%rd250], %f1780;
-
-$L__BB2_78:
-	add.s32 	%r2222, %r2222, 16;
-	add.s32 	%r2221, %r2221, %r127;
-	add.s32 	%r2220, %r2220, %r127;
-	add.s32 	%r2219, %r2219, %r127;
-	add.s32 	%r2218, %r2218, 16;
-	add.s32 	%r2217, %r2217, %r127;
-	add.s64 	%rd343, %rd343, 1024;
-	setp.ne.s32 	%p81, %r2222, 72;
-	@%p81 bra 	$L__BB2_66;
-
-$L__BB2_79:
-	st.shared.v4.f32 	[%rd43], {%f977, %f978, %f979, %f980};
-	st.shared.v4.f32 	[%rd43+512], {%f1009, %f1010, %f1011, %f1012};
-	st.shared.v4.f32 	[%rd43+1024], {%f1041, %f1042, %f1043, %f1044};
-	st.shared.v4.f32 	[%rd43+1536], {%f1073, %f1074, %f1075, %f1076};
-	st.shared.v4.f32 	[%rd43+2048], {%f1105, %f1106, %f1107, %f1108};
-	st.shared.v4.f32 	[%rd43+2560], {%f1137, %f1138, %f1139, %f1140};
-	st.shared.v4.f32 	[%rd43+3072], {%f1169, %f1170, %f1171, %f1172};
-	st.shared.v4.f32 	[%rd43+3584], {%f1201, %f1202, %f1203, %f1204};
-	@%p5 bra 	$L__BB2_90;
-
-	add.s32 	%r2121, %r117, %r119;
-	add.s32 	%r2122, %r2121, %r8;
-	add.s32 	%r2123, %r2122, 73;
-	mad.lo.s32 	%r2227, %r269, %r2123, %r2207;
-	shl.b32 	%r144, %r269, 4;
-	add.s32 	%r2226, %r118, 73;
-	add.s32 	%r2124, %r2122, 72;
-	mad.lo.s32 	%r2225, %r269, %r2124, %r2207;
-	add.s32 	%r2125, %r2122, 65;
-	mad.lo.s32 	%r2224, %r269, %r2125, %r2207;
-	add.s32 	%r2126, %r2122, 64;
-	mov.u32 	%r2228, 64;
-	mad.lo.s32 	%r2223, %r269, %r2126, %r2207;
-	add.s64 	%rd344, %rd43, 512;
-
-$L__BB2_81:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1781, %f1782, %f1783, %f1784}, [%rd344+-512];
-	add.s32 	%r2127, %r118, %r2228;
-	setp.le.s32 	%p83, %r268, %r2127;
-	setp.lt.s32 	%p84, %r2208, 1;
-	or.pred  	%p85, %p83, %p84;
-	@%p85 bra 	$L__BB2_83;
-
-	mul.f32 	%f1788, %f1781, 0f3D922278;
-	fma.rn.f32 	%f1789, %f1781, %f1788, 0f3FCC422A;
-	mul.f32 	%f1790, %f1781, %f1789;
-	setp.eq.s32 	%p86, %r270, 1;
-	selp.f32 	%f1791, %f1781, %f1790, %p86;
-	mul.f32 	%f1786, %f1791, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1785, %f1786;
-	// end inline asm
-	add.f32 	%f1792, %f1785, 0f3F800000;
-	div.approx.f32 	%f1793, %f1781, %f1792;
-	mul.f32 	%f1787, %f1783, %f1793;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs8, %f1787;
-	// end inline asm
-	mul.wide.u32 	%rd253, %r2223, 2;
-	add.s64 	%rd254, %rd3, %rd253;
-	st.global.u16 	[%rd254], %rs8;
-
-$L__BB2_83:
-	add.s32 	%r2128, %r2226, -8;
-	setp.le.s32 	%p88, %r268, %r2128;
-	or.pred  	%p89, %p88, %p84;
-	@%p89 bra 	$L__BB2_85;
-
-	mul.f32 	%f1797, %f1782, 0f3D922278;
-	fma.rn.f32 	%f1798, %f1782, %f1797, 0f3FCC422A;
-	mul.f32 	%f1799, %f1782, %f1798;
-	setp.eq.s32 	%p90, %r270, 1;
-	selp.f32 	%f1800, %f1782, %f1799, %p90;
-	mul.f32 	%f1795, %f1800, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1794, %f1795;
-	// end inline asm
-	add.f32 	%f1801, %f1794, 0f3F800000;
-	div.approx.f32 	%f1802, %f1782, %f1801;
-	mul.f32 	%f1796, %f1784, %f1802;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs9, %f1796;
-	// end inline asm
-	mul.wide.u32 	%rd255, %r2224, 2;
-	add.s64 	%rd256, %rd3, %rd255;
-	st.global.u16 	[%rd256], %rs9;
-
-$L__BB2_85:
-	ld.shared.v4.f32 	{%f1803, %f1804, %f1805, %f1806}, [%rd344];
-	add.s32 	%r2129, %r2226, -1;
-	setp.le.s32 	%p92, %r268, %r2129;
-	or.pred  	%p93, %p92, %p84;
-	@%p93 bra 	$L__BB2_87;
-
-	mul.f32 	%f1810, %f1803, 0f3D922278;
-	fma.rn.f32 	%f1811, %f1803, %f1810, 0f3FCC422A;
-	mul.f32 	%f1812, %f1803, %f1811;
-	setp.eq.s32 	%p94, %r270, 1;
-	selp.f32 	%f1813, %f1803, %f1812, %p94;
-	mul.f32 	%f1808, %f1813, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1807, %f1808;
-	// end inline asm
-	add.f32 	%f1814, %f1807, 0f3F800000;
-	div.approx.f32 	%f1815, %f1803, %f1814;
-	mul.f32 	%f1809, %f1805, %f1815;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs10, %f1809;
-	// end inline asm
-	mul.wide.u32 	%rd257, %r2225, 2;
-	add.s64 	%rd258, %rd3, %rd257;
-	st.global.u16 	[%rd258], %rs10;
-
-$L__BB2_87:
-	setp.le.s32 	%p96, %r268, %r2226;
-	or.pred  	%p97, %p96, %p84;
-	@%p97 bra 	$L__BB2_89;
-
-	mul.f32 	%f1819, %f1804, 0f3D922278;
-	fma.rn.f32 	%f1820, %f1804, %f1819, 0f3FCC422A;
-	mul.f32 	%f1821, %f1804, %f1820;
-	setp.eq.s32 	%p98, %r270, 1;
-	selp.f32 	%f1822, %f1804, %f1821, %p98;
-	mul.f32 	%f1817, %f1822, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1816, %f1817;
-	// end inline asm
-	add.f32 	%f1823, %f1816, 0f3F800000;
-	div.approx.f32 	%f1824, %f1804, %f1823;
-	mul.f32 	%f1818, %f1806, %f1824;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs11, %f1818;
-	// end inline asm
-	mul.wide.u32 	%rd259, %r2227, 2;
-	add.s64 	%rd260, %rd3, %rd259;
-	st.global.u16 	[%rd260], %rs11;
-
-$L__BB2_89:
-	add.s32 	%r2228, %r2228, 16;
-	add.s32 	%r2227, %r2227, %r144;
-	add.s32 	%r2226, %r2226, 16;
-	add.s32 	%r2225, %r2225, %r144;
-	add.s32 	%r2224, %r2224, %r144;
-	add.s32 	%r2223, %r2223, %r144;
-	add.s64 	%rd344, %rd344, 1024;
-	setp.eq.s32 	%p99, %r2228, 128;
-	@%p99 bra 	$L__BB2_104;
-	bra.uni 	$L__BB2_81;
-
-$L__BB2_90:
-	add.s32 	%r2131, %r117, %r119;
-	add.s32 	%r2132, %r2131, %r8;
-	add.s32 	%r2133, %r2132, 73;
-	mad.lo.s32 	%r2134, %r269, %r2133, %r2207;
-	add.s32 	%r2233, %r2134, 8;
-	shl.b32 	%r162, %r269, 4;
-	add.s32 	%r2135, %r2132, 72;
-	mad.lo.s32 	%r2136, %r269, %r2135, %r2207;
-	add.s32 	%r2232, %r2136, 8;
-	add.s32 	%r2137, %r2132, 65;
-	mad.lo.s32 	%r2231, %r269, %r2137, %r2207;
-	add.s32 	%r2230, %r118, 65;
-	add.s32 	%r2138, %r2132, 64;
-	mov.u32 	%r2234, 64;
-	mad.lo.s32 	%r2229, %r269, %r2138, %r2207;
-	add.s64 	%rd345, %rd43, 512;
-
-$L__BB2_91:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1825, %f1826, %f1827, %f1828}, [%rd345+-512];
-	add.s32 	%r2139, %r118, %r2234;
-	setp.le.s32 	%p100, %r268, %r2139;
-	setp.lt.s32 	%p101, %r2208, 1;
-	or.pred  	%p102, %p100, %p101;
-	@%p102 bra 	$L__BB2_94;
-
-	setp.lt.s32 	%p103, %r2208, 9;
-	mul.wide.u32 	%rd263, %r2229, 4;
-	add.s64 	%rd264, %rd3, %rd263;
-	st.global.f32 	[%rd264], %f1825;
-	@%p103 bra 	$L__BB2_94;
-
-	add.s32 	%r2140, %r2229, 8;
-	mul.wide.u32 	%rd265, %r2140, 4;
-	add.s64 	%rd266, %rd3, %rd265;
-	st.global.f32 	[%rd266], %f1827;
-
-$L__BB2_94:
-	setp.le.s32 	%p105, %r268, %r2230;
-	or.pred  	%p106, %p105, %p101;
-	@%p106 bra 	$L__BB2_97;
-
-	setp.lt.s32 	%p107, %r2208, 9;
-	mul.wide.u32 	%rd267, %r2231, 4;
-	add.s64 	%rd268, %rd3, %rd267;
-	st.global.f32 	[%rd268], %f1826;
-	@%p107 bra 	$L__BB2_97;
-
-	add.s32 	%r2141, %r2231, 8;
-	mul.wide.u32 	%rd269, %r2141, 4;
-	add.s64 	%rd270, %rd3, %rd269;
-	st.global.f32 	[%rd270], %f1828;
-
-$L__BB2_97:
-	ld.shared.v4.f32 	{%f1829, %f1830, %f1831, %f1832}, [%rd345];
-	add.s32 	%r2142, %r2230, 7;
-	setp.le.s32 	%p109, %r268, %r2142;
-	or.pred  	%p110, %p109, %p101;
-	@%p110 bra 	$L__BB2_100;
-
-	setp.lt.s32 	%p111, %r2208, 9;
-	add.s32 	%r2143, %r2232, -8;
-	mul.wide.u32 	%rd271, %r2143, 4;
-	add.s64 	%rd272, %rd3, %rd271;
-	st.global.f32 	[%rd272], %f1829;
-	@%p111 bra 	$L__BB2_100;
-
-	mul.wide.u32 	%rd273, %r2232, 4;
-	add.s64 	%rd274, %rd3, %rd273;
-	st.global.f32 	[%rd274], %f1831;
-
-$L__BB2_100:
-	add.s32 	%r2144, %r2230, 8;
-	setp.le.s32 	%p113, %r268, %r2144;
-	or.pred  	%p114, %p113, %p101;
-	@%p114 bra 	$L__BB2_103;
-
-	setp.lt.s32 	%p115, %r2208, 9;
-	add.s32 	%r2145, %r2233, -8;
-	mul.wide.u32 	%rd275, %r2145, 4;
-	add.s64 	%rd276, %rd3, %rd275;
-	st.global.f32 	[%rd276], %f1830;
-	@%p115 bra 	$L__BB2_103;
-
-	mul.wide.u32 	%rd277, %r2233, 4;
-	add.s64 	%rd278, %rd3, %rd277;
-	st.global.f32 	[%rd278], %f1832;
-
-$L__BB2_103:
-	add.s32 	%r2234, %r2234, 16;
-	add.s32 	%r2233, %r2233, %r162;
-	add.s32 	%r2232, %r2232, %r162;
-	add.s32 	%r2231, %r2231, %r162;
-	add.s32 	%r2230, %r2230, 16;
-	add.s32 	%r2229, %r2229, %r162;
-	add.s64 	%rd345, %rd345, 1024;
-	setp.ne.s32 	%p116, %r2234, 128;
-	@%p116 bra 	$L__BB2_91;
-
-$L__BB2_104:
-	st.shared.v4.f32 	[%rd43], {%f729, %f730, %f731, %f732};
-	st.shared.v4.f32 	[%rd43+512], {%f761, %f762, %f763, %f764};
-	st.shared.v4.f32 	[%rd43+1024], {%f793, %f794, %f795, %f796};
-	st.shared.v4.f32 	[%rd43+1536], {%f825, %f826, %f827, %f828};
-	st.shared.v4.f32 	[%rd43+2048], {%f857, %f858, %f859, %f860};
-	st.shared.v4.f32 	[%rd43+2560], {%f889, %f890, %f891, %f892};
-	st.shared.v4.f32 	[%rd43+3072], {%f921, %f922, %f923, %f924};
-	st.shared.v4.f32 	[%rd43+3584], {%f953, %f954, %f955, %f956};
-	@%p5 bra 	$L__BB2_115;
-
-	add.s32 	%r2147, %r117, %r119;
-	add.s32 	%r2148, %r2147, %r8;
-	add.s32 	%r2149, %r2148, 9;
-	mad.lo.s32 	%r2239, %r269, %r2149, %r2209;
-	shl.b32 	%r180, %r269, 4;
-	add.s32 	%r2150, %r2148, 8;
-	mov.u32 	%r2240, 8;
-	mad.lo.s32 	%r2238, %r269, %r2150, %r2209;
-	add.s64 	%rd346, %rd43, 512;
-	add.s32 	%r2151, %r2148, 1;
-	mad.lo.s32 	%r2237, %r269, %r2151, %r2209;
-	mad.lo.s32 	%r2236, %r269, %r2148, %r2209;
-	mov.u32 	%r2235, %r118;
+$L__BB2_105:
+	mov.u32 	%r2368, 0;
 
 $L__BB2_106:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1833, %f1834, %f1835, %f1836}, [%rd346+-512];
-	setp.le.s32 	%p118, %r268, %r2235;
-	setp.lt.s32 	%p119, %r2210, 1;
-	or.pred  	%p120, %p118, %p119;
-	@%p120 bra 	$L__BB2_108;
+	shl.b32 	%r2167, %r2368, 5;
+	mul.wide.s32 	%rd292, %r2167, 16;
+	add.s64 	%rd68, %rd66, %rd292;
+	ld.shared.v4.f32 	{%f1789, %f1790, %f1791, %f1792}, [%rd68];
+	shl.b32 	%r2168, %r2368, 3;
+	add.s32 	%r170, %r157, %r2168;
+	setp.ge.s32 	%p89, %r170, %r2333;
+	setp.lt.s32 	%p90, %r2359, 1;
+	or.pred  	%p91, %p89, %p90;
+	mul.wide.s32 	%rd293, %r170, 8;
+	add.s64 	%rd69, %rd4, %rd293;
+	@%p91 bra 	$L__BB2_111;
 
-	mul.f32 	%f1840, %f1833, 0f3D922278;
-	fma.rn.f32 	%f1841, %f1833, %f1840, 0f3FCC422A;
-	mul.f32 	%f1842, %f1833, %f1841;
-	setp.eq.s32 	%p121, %r270, 1;
-	selp.f32 	%f1843, %f1833, %f1842, %p121;
-	mul.f32 	%f1838, %f1843, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1837, %f1838;
-	// end inline asm
-	add.f32 	%f1844, %f1837, 0f3F800000;
-	div.approx.f32 	%f1845, %f1833, %f1844;
-	mul.f32 	%f1839, %f1835, %f1845;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs12, %f1839;
-	// end inline asm
-	mul.wide.u32 	%rd281, %r2236, 2;
-	add.s64 	%rd282, %rd3, %rd281;
-	st.global.u16 	[%rd282], %rs12;
+	ld.global.v2.u32 	{%r2169, %r2170}, [%rd69];
+	mov.b32 	%f397, %r2170;
+	add.s32 	%r2173, %r2169, %r158;
+	mad.lo.s32 	%r171, %r2173, %r278, %r2358;
+	@%p12 bra 	$L__BB2_109;
 
-$L__BB2_108:
-	add.s32 	%r2152, %r2235, 1;
-	setp.le.s32 	%p123, %r268, %r2152;
-	or.pred  	%p124, %p123, %p119;
-	@%p124 bra 	$L__BB2_110;
+	mul.f32 	%f1796, %f1789, 0f3D922278;
+	fma.rn.f32 	%f1797, %f1789, %f1796, 0f3FCC422A;
+	mul.f32 	%f1798, %f1789, %f1797;
+	setp.eq.s32 	%p93, %r279, 1;
+	selp.f32 	%f1799, %f1789, %f1798, %p93;
+	mul.f32 	%f1794, %f1799, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1793, %f1794;
+	// end inline asm
+	add.f32 	%f1800, %f1793, 0f3F800000;
+	div.approx.f32 	%f1801, %f1789, %f1800;
+	mul.f32 	%f1795, %f1791, %f1801;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs16, %f1795;
+	// end inline asm
+	mul.wide.u32 	%rd294, %r171, 2;
+	add.s64 	%rd295, %rd1, %rd294;
+	st.global.u16 	[%rd295], %rs16;
+	bra.uni 	$L__BB2_111;
 
-	mul.f32 	%f1849, %f1834, 0f3D922278;
-	fma.rn.f32 	%f1850, %f1834, %f1849, 0f3FCC422A;
-	mul.f32 	%f1851, %f1834, %f1850;
-	setp.eq.s32 	%p125, %r270, 1;
-	selp.f32 	%f1852, %f1834, %f1851, %p125;
-	mul.f32 	%f1847, %f1852, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1846, %f1847;
-	// end inline asm
-	add.f32 	%f1853, %f1846, 0f3F800000;
-	div.approx.f32 	%f1854, %f1834, %f1853;
-	mul.f32 	%f1848, %f1836, %f1854;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs13, %f1848;
-	// end inline asm
-	mul.wide.u32 	%rd283, %r2237, 2;
-	add.s64 	%rd284, %rd3, %rd283;
-	st.global.u16 	[%rd284], %rs13;
+$L__BB2_109:
+	setp.lt.s32 	%p94, %r2359, 9;
+	mul.wide.u32 	%rd296, %r171, 4;
+	add.s64 	%rd297, %rd1, %rd296;
+	mul.f32 	%f1802, %f1789, %f397;
+	st.global.f32 	[%rd297], %f1802;
+	@%p94 bra 	$L__BB2_111;
 
-$L__BB2_110:
-	ld.shared.v4.f32 	{%f1855, %f1856, %f1857, %f1858}, [%rd346];
-	add.s32 	%r2153, %r2235, 8;
-	setp.le.s32 	%p127, %r268, %r2153;
-	or.pred  	%p128, %p127, %p119;
-	@%p128 bra 	$L__BB2_112;
+	add.s32 	%r2174, %r171, 8;
+	mul.wide.u32 	%rd298, %r2174, 4;
+	add.s64 	%rd299, %rd1, %rd298;
+	mul.f32 	%f1803, %f1791, %f397;
+	st.global.f32 	[%rd299], %f1803;
 
-	mul.f32 	%f1862, %f1855, 0f3D922278;
-	fma.rn.f32 	%f1863, %f1855, %f1862, 0f3FCC422A;
-	mul.f32 	%f1864, %f1855, %f1863;
-	setp.eq.s32 	%p129, %r270, 1;
-	selp.f32 	%f1865, %f1855, %f1864, %p129;
-	mul.f32 	%f1860, %f1865, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1859, %f1860;
-	// end inline asm
-	add.f32 	%f1866, %f1859, 0f3F800000;
-	div.approx.f32 	%f1867, %f1855, %f1866;
-	mul.f32 	%f1861, %f1857, %f1867;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs14, %f1861;
-	// end inline asm
-	mul.wide.u32 	%rd285, %r2238, 2;
-	add.s64 	%rd286, %rd3, %rd285;
-	st.global.u16 	[%rd286], %rs14;
+$L__BB2_111:
+	add.s32 	%r2175, %r170, 1;
+	setp.ge.s32 	%p96, %r2175, %r2333;
+	or.pred  	%p97, %p96, %p90;
+	@%p97 bra 	$L__BB2_116;
 
-$L__BB2_112:
-	add.s32 	%r2154, %r2235, 9;
-	setp.le.s32 	%p131, %r268, %r2154;
-	or.pred  	%p132, %p131, %p119;
-	@%p132 bra 	$L__BB2_114;
+	ld.global.v2.u32 	{%r2176, %r2177}, [%rd69+8];
+	mov.b32 	%f398, %r2177;
+	add.s32 	%r2180, %r2176, %r158;
+	mad.lo.s32 	%r172, %r2180, %r278, %r2358;
+	@%p12 bra 	$L__BB2_114;
 
-	mul.f32 	%f1871, %f1856, 0f3D922278;
-	fma.rn.f32 	%f1872, %f1856, %f1871, 0f3FCC422A;
-	mul.f32 	%f1873, %f1856, %f1872;
-	setp.eq.s32 	%p133, %r270, 1;
-	selp.f32 	%f1874, %f1856, %f1873, %p133;
-	mul.f32 	%f1869, %f1874, 0fBFB8AA3B;
+	mul.f32 	%f1807, %f1790, 0f3D922278;
+	fma.rn.f32 	%f1808, %f1790, %f1807, 0f3FCC422A;
+	mul.f32 	%f1809, %f1790, %f1808;
+	setp.eq.s32 	%p99, %r279, 1;
+	selp.f32 	%f1810, %f1790, %f1809, %p99;
+	mul.f32 	%f1805, %f1810, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1868, %f1869;
+	ex2.approx.ftz.f32 %f1804, %f1805;
 	// end inline asm
-	add.f32 	%f1875, %f1868, 0f3F800000;
-	div.approx.f32 	%f1876, %f1856, %f1875;
-	mul.f32 	%f1870, %f1858, %f1876;
+	add.f32 	%f1811, %f1804, 0f3F800000;
+	div.approx.f32 	%f1812, %f1790, %f1811;
+	mul.f32 	%f1806, %f1792, %f1812;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs15, %f1870;
+	cvt.rn.f16.f32 %rs17, %f1806;
 	// end inline asm
-	mul.wide.u32 	%rd287, %r2239, 2;
-	add.s64 	%rd288, %rd3, %rd287;
-	st.global.u16 	[%rd288], %rs15;
+	mul.wide.u32 	%rd300, %r172, 2;
+	add.s64 	%rd301, %rd1, %rd300;
+	st.global.u16 	[%rd301], %rs17;
+	bra.uni 	$L__BB2_116;
 
 $L__BB2_114:
-	add.s32 	%r2240, %r2240, 16;
-	add.s32 	%r2239, %r2239, %r180;
-	add.s32 	%r2238, %r2238, %r180;
-	add.s64 	%rd346, %rd346, 1024;
-	add.s32 	%r2237, %r2237, %r180;
-	add.s32 	%r2236, %r2236, %r180;
-	add.s32 	%r2235, %r2235, 16;
-	setp.eq.s32 	%p134, %r2240, 72;
-	@%p134 bra 	$L__BB2_129;
-	bra.uni 	$L__BB2_106;
+	setp.lt.s32 	%p100, %r2359, 9;
+	mul.wide.u32 	%rd302, %r172, 4;
+	add.s64 	%rd303, %rd1, %rd302;
+	mul.f32 	%f1813, %f1790, %f398;
+	st.global.f32 	[%rd303], %f1813;
+	@%p100 bra 	$L__BB2_116;
 
-$L__BB2_115:
-	add.s32 	%r2156, %r117, %r119;
-	add.s32 	%r2157, %r2156, %r8;
-	add.s32 	%r2158, %r2157, 9;
-	mad.lo.s32 	%r2159, %r269, %r2158, %r2209;
-	add.s32 	%r2245, %r2159, 8;
-	mov.u32 	%r2246, 8;
-	shl.b32 	%r197, %r269, 4;
-	add.s32 	%r2160, %r2157, 8;
-	mad.lo.s32 	%r2161, %r269, %r2160, %r2209;
-	add.s32 	%r2244, %r2161, 8;
-	add.s64 	%rd347, %rd43, 512;
-	add.s32 	%r2162, %r2157, 1;
-	mad.lo.s32 	%r2243, %r269, %r2162, %r2209;
-	mad.lo.s32 	%r2241, %r269, %r2157, %r2209;
-	mov.u32 	%r2242, %r118;
+	add.s32 	%r2181, %r172, 8;
+	mul.wide.u32 	%rd304, %r2181, 4;
+	add.s64 	%rd305, %rd1, %rd304;
+	mul.f32 	%f1814, %f1792, %f398;
+	st.global.f32 	[%rd305], %f1814;
 
 $L__BB2_116:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1877, %f1878, %f1879, %f1880}, [%rd347+-512];
-	setp.le.s32 	%p135, %r268, %r2242;
-	setp.lt.s32 	%p136, %r2210, 1;
-	or.pred  	%p137, %p135, %p136;
-	@%p137 bra 	$L__BB2_119;
+	ld.shared.v4.f32 	{%f1815, %f1816, %f1817, %f1818}, [%rd68+512];
+	add.s32 	%r173, %r170, 8;
+	setp.ge.s32 	%p102, %r173, %r2333;
+	or.pred  	%p103, %p102, %p90;
+	@%p103 bra 	$L__BB2_121;
 
-	setp.lt.s32 	%p138, %r2210, 9;
-	mul.wide.u32 	%rd291, %r2241, 4;
-	add.s64 	%rd292, %rd3, %rd291;
-	st.global.f32 	[%rd292], %f1877;
-	@%p138 bra 	$L__BB2_119;
+	ld.global.v2.u32 	{%r2184, %r2185}, [%rd69+64];
+	mov.b32 	%f403, %r2185;
+	add.s32 	%r2188, %r2184, %r158;
+	mad.lo.s32 	%r174, %r2188, %r278, %r2358;
+	@%p12 bra 	$L__BB2_119;
 
-	add.s32 	%r2163, %r2241, 8;
-	mul.wide.u32 	%rd293, %r2163, 4;
-	add.s64 	%rd294, %rd3, %rd293;
-	st.global.f32 	[%rd294], %f1879;
+	mul.f32 	%f1822, %f1815, 0f3D922278;
+	fma.rn.f32 	%f1823, %f1815, %f1822, 0f3FCC422A;
+	mul.f32 	%f1824, %f1815, %f1823;
+	setp.eq.s32 	%p105, %r279, 1;
+	selp.f32 	%f1825, %f1815, %f1824, %p105;
+	mul.f32 	%f1820, %f1825, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1819, %f1820;
+	// end inline asm
+	add.f32 	%f1826, %f1819, 0f3F800000;
+	div.approx.f32 	%f1827, %f1815, %f1826;
+	mul.f32 	%f1821, %f1817, %f1827;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs18, %f1821;
+	// end inline asm
+	mul.wide.u32 	%rd306, %r174, 2;
+	add.s64 	%rd307, %rd1, %rd306;
+	st.global.u16 	[%rd307], %rs18;
+	bra.uni 	$L__BB2_121;
 
 $L__BB2_119:
-	add.s32 	%r2164, %r2242, 1;
-	setp.le.s32 	%p140, %r268, %r2164;
-	or.pred  	%p141, %p140, %p136;
-	@%p141 bra 	$L__BB2_122;
+	setp.lt.s32 	%p106, %r2359, 9;
+	mul.wide.u32 	%rd308, %r174, 4;
+	add.s64 	%rd309, %rd1, %rd308;
+	mul.f32 	%f1828, %f1815, %f403;
+	st.global.f32 	[%rd309], %f1828;
+	@%p106 bra 	$L__BB2_121;
 
-	setp.lt.s32 	%p142, %r2210, 9;
-	mul.wide.u32 	%rd295, %r2243, 4;
-	add.s64 	%rd296, %rd3, %rd295;
-	st.global.f32 	[%rd296], %f1878;
-	@%p142 bra 	$L__BB2_122;
+	add.s32 	%r2189, %r174, 8;
+	mul.wide.u32 	%rd310, %r2189, 4;
+	add.s64 	%rd311, %rd1, %rd310;
+	mul.f32 	%f1829, %f1817, %f403;
+	st.global.f32 	[%rd311], %f1829;
 
-	add.s32 	%r2165, %r2243, 8;
-	mul.wide.u32 	%rd297, %r2165, 4;
-	add.s64 	%rd298, %rd3, %rd297;
-	st.global.f32 	[%rd298], %f1880;
+$L__BB2_121:
+	add.s32 	%r2190, %r173, 1;
+	setp.ge.s32 	%p108, %r2190, %r2333;
+	or.pred  	%p109, %p108, %p90;
+	@%p109 bra 	$L__BB2_126;
 
-$L__BB2_122:
-	ld.shared.v4.f32 	{%f1881, %f1882, %f1883, %f1884}, [%rd347];
-	add.s32 	%r2166, %r2242, 8;
-	setp.le.s32 	%p144, %r268, %r2166;
-	or.pred  	%p145, %p144, %p136;
-	@%p145 bra 	$L__BB2_125;
+	ld.global.v2.u32 	{%r2191, %r2192}, [%rd69+72];
+	mov.b32 	%f404, %r2192;
+	add.s32 	%r2195, %r2191, %r158;
+	mad.lo.s32 	%r175, %r2195, %r278, %r2358;
+	@%p12 bra 	$L__BB2_124;
 
-	setp.lt.s32 	%p146, %r2210, 9;
-	add.s32 	%r2167, %r2244, -8;
-	mul.wide.u32 	%rd299, %r2167, 4;
-	add.s64 	%rd300, %rd3, %rd299;
-	st.global.f32 	[%rd300], %f1881;
-	@%p146 bra 	$L__BB2_125;
+	mul.f32 	%f1833, %f1816, 0f3D922278;
+	fma.rn.f32 	%f1834, %f1816, %f1833, 0f3FCC422A;
+	mul.f32 	%f1835, %f1816, %f1834;
+	setp.eq.s32 	%p111, %r279, 1;
+	selp.f32 	%f1836, %f1816, %f1835, %p111;
+	mul.f32 	%f1831, %f1836, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1830, %f1831;
+	// end inline asm
+	add.f32 	%f1837, %f1830, 0f3F800000;
+	div.approx.f32 	%f1838, %f1816, %f1837;
+	mul.f32 	%f1832, %f1818, %f1838;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs19, %f1832;
+	// end inline asm
+	mul.wide.u32 	%rd312, %r175, 2;
+	add.s64 	%rd313, %rd1, %rd312;
+	st.global.u16 	[%rd313], %rs19;
+	bra.uni 	$L__BB2_126;
 
-	mul.wide.u32 	%rd301, %r2244, 4;
-	add.s64 	%rd302, %rd3, %rd301;
-	st.global.f32 	[%rd302], %f1883;
+$L__BB2_124:
+	setp.lt.s32 	%p112, %r2359, 9;
+	mul.wide.u32 	%rd314, %r175, 4;
+	add.s64 	%rd315, %rd1, %rd314;
+	mul.f32 	%f1839, %f1816, %f404;
+	st.global.f32 	[%rd315], %f1839;
+	@%p112 bra 	$L__BB2_126;
 
-$L__BB2_125:
-	add.s32 	%r2168, %r2242, 9;
-	setp.le.s32 	%p148, %r268, %r2168;
-	or.pred  	%p149, %p148, %p136;
-	@%p149 bra 	$L__BB2_128;
+	add.s32 	%r2196, %r175, 8;
+	mul.wide.u32 	%rd316, %r2196, 4;
+	add.s64 	%rd317, %rd1, %rd316;
+	mul.f32 	%f1840, %f1818, %f404;
+	st.global.f32 	[%rd317], %f1840;
 
-	setp.lt.s32 	%p150, %r2210, 9;
-	add.s32 	%r2169, %r2245, -8;
-	mul.wide.u32 	%rd303, %r2169, 4;
-	add.s64 	%rd304, %rd3, %rd303;
-	st.global.f32 	[%rd304], %f1882;
-	@%p150 bra 	$L__BB2_128;
+$L__BB2_126:
+	add.s32 	%r2368, %r2368, 2;
+	setp.ne.s32 	%p113, %r2368, 8;
+	@%p113 bra 	$L__BB2_106;
+	bra.uni 	$L__BB2_127;
 
-	mul.wide.u32 	%rd305, %r2245, 4;
-	add.s64 	%rd306, %rd3, %rd305;
-	st.global.f32 	[%rd306], %f1884;
+$L__BB2_83:
+	mov.u32 	%r2367, 0;
 
-$L__BB2_128:
-	add.s32 	%r2246, %r2246, 16;
-	add.s32 	%r2245, %r2245, %r197;
-	add.s32 	%r2244, %r2244, %r197;
-	add.s64 	%rd347, %rd347, 1024;
-	add.s32 	%r2243, %r2243, %r197;
-	add.s32 	%r2242, %r2242, 16;
-	add.s32 	%r2241, %r2241, %r197;
-	setp.ne.s32 	%p151, %r2246, 72;
-	@%p151 bra 	$L__BB2_116;
-
-$L__BB2_129:
-	st.shared.v4.f32 	[%rd43], {%f985, %f986, %f987, %f988};
-	st.shared.v4.f32 	[%rd43+512], {%f1017, %f1018, %f1019, %f1020};
-	st.shared.v4.f32 	[%rd43+1024], {%f1049, %f1050, %f1051, %f1052};
-	st.shared.v4.f32 	[%rd43+1536], {%f1081, %f1082, %f1083, %f1084};
-	st.shared.v4.f32 	[%rd43+2048], {%f1113, %f1114, %f1115, %f1116};
-	st.shared.v4.f32 	[%rd43+2560], {%f1145, %f1146, %f1147, %f1148};
-	st.shared.v4.f32 	[%rd43+3072], {%f1177, %f1178, %f1179, %f1180};
-	st.shared.v4.f32 	[%rd43+3584], {%f1209, %f1210, %f1211, %f1212};
-	@%p5 bra 	$L__BB2_140;
-
-	add.s32 	%r2171, %r117, %r119;
-	add.s32 	%r2172, %r2171, %r8;
-	add.s32 	%r2173, %r2172, 73;
-	mad.lo.s32 	%r2251, %r269, %r2173, %r2209;
-	shl.b32 	%r214, %r269, 4;
-	add.s32 	%r2250, %r118, 73;
-	add.s32 	%r2174, %r2172, 72;
-	mad.lo.s32 	%r2249, %r269, %r2174, %r2209;
-	add.s32 	%r2175, %r2172, 65;
-	mad.lo.s32 	%r2248, %r269, %r2175, %r2209;
-	add.s32 	%r2176, %r2172, 64;
-	mov.u32 	%r2252, 64;
-	mad.lo.s32 	%r2247, %r269, %r2176, %r2209;
-	add.s64 	%rd348, %rd43, 512;
-
-$L__BB2_131:
+$L__BB2_84:
 	.pragma "nounroll";
-	add.s64 	%rd62, %rd348, -512;
-	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd348+-512];
-	add.s32 	%r2177, %r118, %r2252;
-	setp.le.s32 	%p153, %r268, %r2177;
-	setp.lt.s32 	%p154, %r2210, 1;
-	or.pred  	%p155, %p153, %p154;
-	@%p155 bra 	$L__BB2_133;
+	shl.b32 	%r2154, %r2367, 5;
+	mul.wide.s32 	%rd267, %r2154, 16;
+	add.s64 	%rd67, %rd66, %rd267;
+	ld.shared.v4.f32 	{%f1745, %f1746, %f1747, %f1748}, [%rd67];
+	shl.b32 	%r2155, %r2367, 3;
+	add.s32 	%r160, %r157, %r2155;
+	setp.ge.s32 	%p64, %r160, %r2333;
+	setp.lt.s32 	%p65, %r2359, 1;
+	or.pred  	%p66, %p64, %p65;
+	@%p66 bra 	$L__BB2_89;
+
+	add.s32 	%r2156, %r160, %r158;
+	mad.lo.s32 	%r161, %r2156, %r278, %r2358;
+	@%p12 bra 	$L__BB2_87;
+
+	mul.f32 	%f1752, %f1745, 0f3D922278;
+	fma.rn.f32 	%f1753, %f1745, %f1752, 0f3FCC422A;
+	mul.f32 	%f1754, %f1745, %f1753;
+	setp.eq.s32 	%p68, %r279, 1;
+	selp.f32 	%f1755, %f1745, %f1754, %p68;
+	mul.f32 	%f1750, %f1755, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1749, %f1750;
+	// end inline asm
+	add.f32 	%f1756, %f1749, 0f3F800000;
+	div.approx.f32 	%f1757, %f1745, %f1756;
+	mul.f32 	%f1751, %f1747, %f1757;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs12, %f1751;
+	// end inline asm
+	mul.wide.u32 	%rd268, %r161, 2;
+	add.s64 	%rd269, %rd1, %rd268;
+	st.global.u16 	[%rd269], %rs12;
+	bra.uni 	$L__BB2_89;
+
+$L__BB2_87:
+	setp.lt.s32 	%p69, %r2359, 9;
+	mul.wide.u32 	%rd270, %r161, 4;
+	add.s64 	%rd271, %rd1, %rd270;
+	st.global.f32 	[%rd271], %f1745;
+	@%p69 bra 	$L__BB2_89;
+
+	add.s32 	%r2157, %r161, 8;
+	mul.wide.u32 	%rd272, %r2157, 4;
+	add.s64 	%rd273, %rd1, %rd272;
+	st.global.f32 	[%rd273], %f1747;
+
+$L__BB2_89:
+	add.s32 	%r162, %r160, 1;
+	setp.ge.s32 	%p71, %r162, %r2333;
+	or.pred  	%p72, %p71, %p65;
+	@%p72 bra 	$L__BB2_94;
+
+	add.s32 	%r2158, %r162, %r158;
+	mad.lo.s32 	%r163, %r2158, %r278, %r2358;
+	@%p12 bra 	$L__BB2_92;
+
+	mul.f32 	%f1761, %f1746, 0f3D922278;
+	fma.rn.f32 	%f1762, %f1746, %f1761, 0f3FCC422A;
+	mul.f32 	%f1763, %f1746, %f1762;
+	setp.eq.s32 	%p74, %r279, 1;
+	selp.f32 	%f1764, %f1746, %f1763, %p74;
+	mul.f32 	%f1759, %f1764, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1758, %f1759;
+	// end inline asm
+	add.f32 	%f1765, %f1758, 0f3F800000;
+	div.approx.f32 	%f1766, %f1746, %f1765;
+	mul.f32 	%f1760, %f1748, %f1766;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs13, %f1760;
+	// end inline asm
+	mul.wide.u32 	%rd274, %r163, 2;
+	add.s64 	%rd275, %rd1, %rd274;
+	st.global.u16 	[%rd275], %rs13;
+	bra.uni 	$L__BB2_94;
+
+$L__BB2_92:
+	setp.lt.s32 	%p75, %r2359, 9;
+	mul.wide.u32 	%rd276, %r163, 4;
+	add.s64 	%rd277, %rd1, %rd276;
+	st.global.f32 	[%rd277], %f1746;
+	@%p75 bra 	$L__BB2_94;
+
+	add.s32 	%r2159, %r163, 8;
+	mul.wide.u32 	%rd278, %r2159, 4;
+	add.s64 	%rd279, %rd1, %rd278;
+	st.global.f32 	[%rd279], %f1748;
+
+$L__BB2_94:
+	ld.shared.v4.f32 	{%f1767, %f1768, %f1769, %f1770}, [%rd67+512];
+	add.s32 	%r164, %r160, 8;
+	setp.ge.s32 	%p77, %r164, %r2333;
+	or.pred  	%p78, %p77, %p65;
+	@%p78 bra 	$L__BB2_99;
+
+	add.s32 	%r2162, %r164, %r158;
+	mad.lo.s32 	%r165, %r2162, %r278, %r2358;
+	@%p12 bra 	$L__BB2_97;
+
+	mul.f32 	%f1774, %f1767, 0f3D922278;
+	fma.rn.f32 	%f1775, %f1767, %f1774, 0f3FCC422A;
+	mul.f32 	%f1776, %f1767, %f1775;
+	setp.eq.s32 	%p80, %r279, 1;
+	selp.f32 	%f1777, %f1767, %f1776, %p80;
+	mul.f32 	%f1772, %f1777, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1771, %f1772;
+	// end inline asm
+	add.f32 	%f1778, %f1771, 0f3F800000;
+	div.approx.f32 	%f1779, %f1767, %f1778;
+	mul.f32 	%f1773, %f1769, %f1779;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs14, %f1773;
+	// end inline asm
+	mul.wide.u32 	%rd280, %r165, 2;
+	add.s64 	%rd281, %rd1, %rd280;
+	st.global.u16 	[%rd281], %rs14;
+	bra.uni 	$L__BB2_99;
+
+$L__BB2_97:
+	setp.lt.s32 	%p81, %r2359, 9;
+	mul.wide.u32 	%rd282, %r165, 4;
+	add.s64 	%rd283, %rd1, %rd282;
+	st.global.f32 	[%rd283], %f1767;
+	@%p81 bra 	$L__BB2_99;
+
+	add.s32 	%r2163, %r165, 8;
+	mul.wide.u32 	%rd284, %r2163, 4;
+	add.s64 	%rd285, %rd1, %rd284;
+	st.global.f32 	[%rd285], %f1769;
+
+$L__BB2_99:
+	add.s32 	%r166, %r164, 1;
+	setp.ge.s32 	%p83, %r166, %r2333;
+	or.pred  	%p84, %p83, %p65;
+	@%p84 bra 	$L__BB2_104;
+
+	add.s32 	%r2164, %r166, %r158;
+	mad.lo.s32 	%r167, %r2164, %r278, %r2358;
+	@%p12 bra 	$L__BB2_102;
+
+	mul.f32 	%f1783, %f1768, 0f3D922278;
+	fma.rn.f32 	%f1784, %f1768, %f1783, 0f3FCC422A;
+	mul.f32 	%f1785, %f1768, %f1784;
+	setp.eq.s32 	%p86, %r279, 1;
+	selp.f32 	%f1786, %f1768, %f1785, %p86;
+	mul.f32 	%f1781, %f1786, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1780, %f1781;
+	// end inline asm
+	add.f32 	%f1787, %f1780, 0f3F800000;
+	div.approx.f32 	%f1788, %f1768, %f1787;
+	mul.f32 	%f1782, %f1770, %f1788;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs15, %f1782;
+	// end inline asm
+	mul.wide.u32 	%rd286, %r167, 2;
+	add.s64 	%rd287, %rd1, %rd286;
+	st.global.u16 	[%rd287], %rs15;
+	bra.uni 	$L__BB2_104;
+
+$L__BB2_102:
+	setp.lt.s32 	%p87, %r2359, 9;
+	mul.wide.u32 	%rd288, %r167, 4;
+	add.s64 	%rd289, %rd1, %rd288;
+	st.global.f32 	[%rd289], %f1768;
+	@%p87 bra 	$L__BB2_104;
+
+	add.s32 	%r2165, %r167, 8;
+	mul.wide.u32 	%rd290, %r2165, 4;
+	add.s64 	%rd291, %rd1, %rd290;
+	st.global.f32 	[%rd291], %f1770;
+
+$L__BB2_104:
+	add.s32 	%r2367, %r2367, 2;
+	setp.eq.s32 	%p88, %r2367, 8;
+	@%p88 bra 	$L__BB2_127;
+	bra.uni 	$L__BB2_84;
+
+$L__BB2_127:
+	st.shared.v4.f32 	[%rd66], {%f993, %f994, %f995, %f996};
+	st.shared.v4.f32 	[%rd66+512], {%f1025, %f1026, %f1027, %f1028};
+	st.shared.v4.f32 	[%rd66+1024], {%f1057, %f1058, %f1059, %f1060};
+	st.shared.v4.f32 	[%rd66+1536], {%f1089, %f1090, %f1091, %f1092};
+	st.shared.v4.f32 	[%rd66+2048], {%f1121, %f1122, %f1123, %f1124};
+	st.shared.v4.f32 	[%rd66+2560], {%f1153, %f1154, %f1155, %f1156};
+	st.shared.v4.f32 	[%rd66+3072], {%f1185, %f1186, %f1187, %f1188};
+	st.shared.v4.f32 	[%rd66+3584], {%f1217, %f1218, %f1219, %f1220};
+	@%p3 bra 	$L__BB2_150;
+	bra.uni 	$L__BB2_128;
+
+$L__BB2_150:
+	add.s64 	%rd499, %rd66, 512;
+	add.s32 	%r2375, %r157, 73;
+	mul.wide.s32 	%rd346, %r157, 8;
+	add.s64 	%rd347, %rd4, %rd346;
+	add.s64 	%rd498, %rd347, 584;
+	mov.u32 	%r2376, 64;
+
+$L__BB2_151:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd499+-512];
+	add.s32 	%r2211, %r157, %r2376;
+	setp.ge.s32 	%p139, %r2211, %r2333;
+	setp.lt.s32 	%p140, %r2359, 1;
+	or.pred  	%p141, %p139, %p140;
+	@%p141 bra 	$L__BB2_156;
+
+	ld.global.v2.u32 	{%r2212, %r2213}, [%rd498+-72];
+	mov.b32 	%f417, %r2213;
+	add.s32 	%r2216, %r2212, %r158;
+	mad.lo.s32 	%r200, %r2216, %r278, %r2358;
+	@%p12 bra 	$L__BB2_154;
 
 	mul.f32 	%f1892, %f1885, 0f3D922278;
 	fma.rn.f32 	%f1893, %f1885, %f1892, 0f3FCC422A;
 	mul.f32 	%f1894, %f1885, %f1893;
-	setp.eq.s32 	%p156, %r270, 1;
-	selp.f32 	%f1895, %f1885, %f1894, %p156;
+	setp.eq.s32 	%p143, %r279, 1;
+	selp.f32 	%f1895, %f1885, %f1894, %p143;
 	mul.f32 	%f1890, %f1895, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f1889, %f1890;
@@ -9995,203 +10489,1184 @@ $L__BB2_131:
 	div.approx.f32 	%f1897, %f1885, %f1896;
 	mul.f32 	%f1891, %f1887, %f1897;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs16, %f1891;
+	cvt.rn.f16.f32 %rs24, %f1891;
 	// end inline asm
-	mul.wide.u32 	%rd309, %r2247, 2;
-	add.s64 	%rd310, %rd3, %rd309;
-	st.global.u16 	[%rd310], %rs16;
-
-$L__BB2_133:
-	add.s32 	%r2178, %r2250, -8;
-	setp.le.s32 	%p158, %r268, %r2178;
-	or.pred  	%p159, %p158, %p154;
-	@%p159 bra 	$L__BB2_135;
-
-	mul.f32 	%f1901, %f1886, 0f3D922278;
-	fma.rn.f32 	%f1902, %f1886, %f1901, 0f3FCC422A;
-	mul.f32 	%f1903, %f1886, %f1902;
-	setp.eq.s32 	%p160, %r270, 1;
-	selp.f32 	%f1904, %f1886, %f1903, %p160;
-	mul.f32 	%f1899, %f1904, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1898, %f1899;
-	// end inline asm
-	add.f32 	%f1905, %f1898, 0f3F800000;
-	div.approx.f32 	%f1906, %f1886, %f1905;
-	mul.f32 	%f1900, %f1888, %f1906;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs17, %f1900;
-	// end inline asm
-	mul.wide.u32 	%rd311, %r2248, 2;
-	add.s64 	%rd312, %rd3, %rd311;
-	st.global.u16 	[%rd312], %rs17;
-
-$L__BB2_135:
-	ld.shared.v4.f32 	{%f1907, %f1908, %f1909, %f1910}, [%rd62+512];
-	add.s32 	%r2179, %r2250, -1;
-	setp.le.s32 	%p162, %r268, %r2179;
-	or.pred  	%p163, %p162, %p154;
-	@%p163 bra 	$L__BB2_137;
-
-	mul.f32 	%f1914, %f1907, 0f3D922278;
-	fma.rn.f32 	%f1915, %f1907, %f1914, 0f3FCC422A;
-	mul.f32 	%f1916, %f1907, %f1915;
-	setp.eq.s32 	%p164, %r270, 1;
-	selp.f32 	%f1917, %f1907, %f1916, %p164;
-	mul.f32 	%f1912, %f1917, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1911, %f1912;
-	// end inline asm
-	add.f32 	%f1918, %f1911, 0f3F800000;
-	div.approx.f32 	%f1919, %f1907, %f1918;
-	mul.f32 	%f1913, %f1909, %f1919;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs18, %f1913;
-	// end inline asm
-	mul.wide.u32 	%rd313, %r2249, 2;
-	add.s64 	%rd314, %rd3, %rd313;
-	st.global.u16 	[%rd314], %rs18;
-
-$L__BB2_137:
-	setp.le.s32 	%p166, %r268, %r2250;
-	or.pred  	%p167, %p166, %p154;
-	@%p167 bra 	$L__BB2_139;
-
-	mul.f32 	%f1923, %f1908, 0f3D922278;
-	fma.rn.f32 	%f1924, %f1908, %f1923, 0f3FCC422A;
-	mul.f32 	%f1925, %f1908, %f1924;
-	setp.eq.s32 	%p168, %r270, 1;
-	selp.f32 	%f1926, %f1908, %f1925, %p168;
-	mul.f32 	%f1921, %f1926, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1920, %f1921;
-	// end inline asm
-	add.f32 	%f1927, %f1920, 0f3F800000;
-	div.approx.f32 	%f1928, %f1908, %f1927;
-	mul.f32 	%f1922, %f1910, %f1928;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs19, %f1922;
-	// end inline asm
-	mul.wide.u32 	%rd315, %r2251, 2;
-	add.s64 	%rd316, %rd3, %rd315;
-	st.global.u16 	[%rd316], %rs19;
-
-$L__BB2_139:
-	add.s32 	%r2252, %r2252, 16;
-	add.s32 	%r2251, %r2251, %r214;
-	add.s32 	%r2250, %r2250, 16;
-	add.s32 	%r2249, %r2249, %r214;
-	add.s32 	%r2248, %r2248, %r214;
-	add.s32 	%r2247, %r2247, %r214;
-	add.s64 	%rd348, %rd348, 1024;
-	setp.eq.s32 	%p169, %r2252, 128;
-	@%p169 bra 	$L__BB2_154;
-	bra.uni 	$L__BB2_131;
-
-$L__BB2_140:
-	add.s32 	%r2181, %r117, %r119;
-	add.s32 	%r2182, %r2181, %r8;
-	add.s32 	%r2183, %r2182, 73;
-	mad.lo.s32 	%r2184, %r269, %r2183, %r2209;
-	add.s32 	%r2259, %r2184, 8;
-	shl.b32 	%r232, %r269, 4;
-	add.s32 	%r2258, %r118, 73;
-	add.s32 	%r2185, %r2182, 72;
-	mad.lo.s32 	%r2186, %r269, %r2185, %r2209;
-	add.s32 	%r2257, %r2186, 8;
-	add.s32 	%r2187, %r2182, 65;
-	mad.lo.s32 	%r2255, %r269, %r2187, %r2209;
-	add.s32 	%r2256, %r2255, 8;
-	add.s32 	%r2254, %r118, 65;
-	add.s32 	%r2188, %r2182, 64;
-	mov.u32 	%r2260, 64;
-	mad.lo.s32 	%r2253, %r269, %r2188, %r2209;
-	add.s64 	%rd349, %rd43, 512;
-
-$L__BB2_141:
-	.pragma "nounroll";
-	add.s64 	%rd66, %rd349, -512;
-	ld.shared.v4.f32 	{%f1929, %f1930, %f1931, %f1932}, [%rd349+-512];
-	add.s32 	%r2189, %r118, %r2260;
-	setp.le.s32 	%p170, %r268, %r2189;
-	setp.lt.s32 	%p171, %r2210, 1;
-	or.pred  	%p172, %p170, %p171;
-	@%p172 bra 	$L__BB2_144;
-
-	setp.lt.s32 	%p173, %r2210, 9;
-	mul.wide.u32 	%rd319, %r2253, 4;
-	add.s64 	%rd320, %rd3, %rd319;
-	st.global.f32 	[%rd320], %f1929;
-	@%p173 bra 	$L__BB2_144;
-
-	add.s32 	%r2190, %r2253, 8;
-	mul.wide.u32 	%rd321, %r2190, 4;
-	add.s64 	%rd322, %rd3, %rd321;
-	st.global.f32 	[%rd322], %f1931;
-
-$L__BB2_144:
-	setp.le.s32 	%p175, %r268, %r2254;
-	or.pred  	%p176, %p175, %p171;
-	@%p176 bra 	$L__BB2_147;
-
-	setp.lt.s32 	%p177, %r2210, 9;
-	mul.wide.u32 	%rd323, %r2255, 4;
-	add.s64 	%rd324, %rd3, %rd323;
-	st.global.f32 	[%rd324], %f1930;
-	@%p177 bra 	$L__BB2_147;
-
-	mul.wide.u32 	%rd325, %r2256, 4;
-	add.s64 	%rd326, %rd3, %rd325;
-	st.global.f32 	[%rd326], %f1932;
-
-$L__BB2_147:
-	ld.shared.v4.f32 	{%f1933, %f1934, %f1935, %f1936}, [%rd66+512];
-	add.s32 	%r2191, %r2258, -1;
-	setp.le.s32 	%p179, %r268, %r2191;
-	or.pred  	%p180, %p179, %p171;
-	@%p180 bra 	$L__BB2_150;
-
-	setp.lt.s32 	%p181, %r2210, 9;
-	add.s32 	%r2192, %r2257, -8;
-	mul.wide.u32 	%rd327, %r2192, 4;
-	add.s64 	%rd328, %rd3, %rd327;
-	st.global.f32 	[%rd328], %f1933;
-	@%p181 bra 	$L__BB2_150;
-
-	mul.wide.u32 	%rd329, %r2257, 4;
-	add.s64 	%rd330, %rd3, %rd329;
-	st.global.f32 	[%rd330], %f1935;
-
-$L__BB2_150:
-	setp.le.s32 	%p183, %r268, %r2258;
-	or.pred  	%p184, %p183, %p171;
-	@%p184 bra 	$L__BB2_153;
-
-	setp.lt.s32 	%p185, %r2210, 9;
-	add.s32 	%r2193, %r2259, -8;
-	mul.wide.u32 	%rd331, %r2193, 4;
-	add.s64 	%rd332, %rd3, %rd331;
-	st.global.f32 	[%rd332], %f1934;
-	@%p185 bra 	$L__BB2_153;
-
-	mul.wide.u32 	%rd333, %r2259, 4;
-	add.s64 	%rd334, %rd3, %rd333;
-	st.global.f32 	[%rd334], %f1936;
-
-$L__BB2_153:
-	add.s32 	%r2260, %r2260, 16;
-	add.s32 	%r2259, %r2259, %r232;
-	add.s32 	%r2258, %r2258, 16;
-	add.s32 	%r2257, %r2257, %r232;
-	add.s32 	%r2256, %r2256, %r232;
-	add.s32 	%r2255, %r2255, %r232;
-	add.s32 	%r2254, %r2254, 16;
-	add.s32 	%r2253, %r2253, %r232;
-	add.s64 	%rd349, %rd349, 1024;
-	setp.ne.s32 	%p186, %r2260, 128;
-	@%p186 bra 	$L__BB2_141;
+	mul.wide.u32 	%rd348, %r200, 2;
+	add.s64 	%rd349, %rd1, %rd348;
+	st.global.u16 	[%rd349], %rs24;
+	bra.uni 	$L__BB2_156;
 
 $L__BB2_154:
+	setp.lt.s32 	%p144, %r2359, 9;
+	mul.wide.u32 	%rd350, %r200, 4;
+	add.s64 	%rd351, %rd1, %rd350;
+	mul.f32 	%f1898, %f1885, %f417;
+	st.global.f32 	[%rd351], %f1898;
+	@%p144 bra 	$L__BB2_156;
+
+	add.s32 	%r2217, %r200, 8;
+	mul.wide.u32 	%rd352, %r2217, 4;
+	add.s64 	%rd353, %rd1, %rd352;
+	mul.f32 	%f1899, %f1887, %f417;
+	st.global.f32 	[%rd353], %f1899;
+
+$L__BB2_156:
+	add.s32 	%r2218, %r2375, -8;
+	setp.ge.s32 	%p146, %r2218, %r2333;
+	or.pred  	%p147, %p146, %p140;
+	@%p147 bra 	$L__BB2_161;
+
+	ld.global.v2.u32 	{%r2219, %r2220}, [%rd498+-64];
+	mov.b32 	%f418, %r2220;
+	add.s32 	%r2223, %r2219, %r158;
+	mad.lo.s32 	%r201, %r2223, %r278, %r2358;
+	@%p12 bra 	$L__BB2_159;
+
+	mul.f32 	%f1903, %f1886, 0f3D922278;
+	fma.rn.f32 	%f1904, %f1886, %f1903, 0f3FCC422A;
+	mul.f32 	%f1905, %f1886, %f1904;
+	setp.eq.s32 	%p149, %r279, 1;
+	selp.f32 	%f1906, %f1886, %f1905, %p149;
+	mul.f32 	%f1901, %f1906, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1900, %f1901;
+	// end inline asm
+	add.f32 	%f1907, %f1900, 0f3F800000;
+	div.approx.f32 	%f1908, %f1886, %f1907;
+	mul.f32 	%f1902, %f1888, %f1908;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs25, %f1902;
+	// end inline asm
+	mul.wide.u32 	%rd354, %r201, 2;
+	add.s64 	%rd355, %rd1, %rd354;
+	st.global.u16 	[%rd355], %rs25;
+	bra.uni 	$L__BB2_161;
+
+$L__BB2_159:
+	setp.lt.s32 	%p150, %r2359, 9;
+	mul.wide.u32 	%rd356, %r201, 4;
+	add.s64 	%rd357, %rd1, %rd356;
+	mul.f32 	%f1909, %f1886, %f418;
+	st.global.f32 	[%rd357], %f1909;
+	@%p150 bra 	$L__BB2_161;
+
+	add.s32 	%r2224, %r201, 8;
+	mul.wide.u32 	%rd358, %r2224, 4;
+	add.s64 	%rd359, %rd1, %rd358;
+	mul.f32 	%f1910, %f1888, %f418;
+	st.global.f32 	[%rd359], %f1910;
+
+$L__BB2_161:
+	ld.shared.v4.f32 	{%f1911, %f1912, %f1913, %f1914}, [%rd499];
+	add.s32 	%r2225, %r2375, -1;
+	setp.ge.s32 	%p152, %r2225, %r2333;
+	or.pred  	%p153, %p152, %p140;
+	@%p153 bra 	$L__BB2_166;
+
+	ld.global.v2.u32 	{%r2226, %r2227}, [%rd498+-8];
+	mov.b32 	%f423, %r2227;
+	add.s32 	%r2230, %r2226, %r158;
+	mad.lo.s32 	%r202, %r2230, %r278, %r2358;
+	@%p12 bra 	$L__BB2_164;
+
+	mul.f32 	%f1918, %f1911, 0f3D922278;
+	fma.rn.f32 	%f1919, %f1911, %f1918, 0f3FCC422A;
+	mul.f32 	%f1920, %f1911, %f1919;
+	setp.eq.s32 	%p155, %r279, 1;
+	selp.f32 	%f1921, %f1911, %f1920, %p155;
+	mul.f32 	%f1916, %f1921, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1915, %f1916;
+	// end inline asm
+	add.f32 	%f1922, %f1915, 0f3F800000;
+	div.approx.f32 	%f1923, %f1911, %f1922;
+	mul.f32 	%f1917, %f1913, %f1923;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs26, %f1917;
+	// end inline asm
+	mul.wide.u32 	%rd360, %r202, 2;
+	add.s64 	%rd361, %rd1, %rd360;
+	st.global.u16 	[%rd361], %rs26;
+	bra.uni 	$L__BB2_166;
+
+$L__BB2_164:
+	setp.lt.s32 	%p156, %r2359, 9;
+	mul.wide.u32 	%rd362, %r202, 4;
+	add.s64 	%rd363, %rd1, %rd362;
+	mul.f32 	%f1924, %f1911, %f423;
+	st.global.f32 	[%rd363], %f1924;
+	@%p156 bra 	$L__BB2_166;
+
+	add.s32 	%r2231, %r202, 8;
+	mul.wide.u32 	%rd364, %r2231, 4;
+	add.s64 	%rd365, %rd1, %rd364;
+	mul.f32 	%f1925, %f1913, %f423;
+	st.global.f32 	[%rd365], %f1925;
+
+$L__BB2_166:
+	setp.ge.s32 	%p158, %r2375, %r2333;
+	or.pred  	%p159, %p158, %p140;
+	@%p159 bra 	$L__BB2_171;
+
+	ld.global.v2.u32 	{%r2232, %r2233}, [%rd498];
+	mov.b32 	%f424, %r2233;
+	add.s32 	%r2236, %r2232, %r158;
+	mad.lo.s32 	%r203, %r2236, %r278, %r2358;
+	@%p12 bra 	$L__BB2_169;
+
+	mul.f32 	%f1929, %f1912, 0f3D922278;
+	fma.rn.f32 	%f1930, %f1912, %f1929, 0f3FCC422A;
+	mul.f32 	%f1931, %f1912, %f1930;
+	setp.eq.s32 	%p161, %r279, 1;
+	selp.f32 	%f1932, %f1912, %f1931, %p161;
+	mul.f32 	%f1927, %f1932, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1926, %f1927;
+	// end inline asm
+	add.f32 	%f1933, %f1926, 0f3F800000;
+	div.approx.f32 	%f1934, %f1912, %f1933;
+	mul.f32 	%f1928, %f1914, %f1934;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs27, %f1928;
+	// end inline asm
+	mul.wide.u32 	%rd366, %r203, 2;
+	add.s64 	%rd367, %rd1, %rd366;
+	st.global.u16 	[%rd367], %rs27;
+	bra.uni 	$L__BB2_171;
+
+$L__BB2_169:
+	setp.lt.s32 	%p162, %r2359, 9;
+	mul.wide.u32 	%rd368, %r203, 4;
+	add.s64 	%rd369, %rd1, %rd368;
+	mul.f32 	%f1935, %f1912, %f424;
+	st.global.f32 	[%rd369], %f1935;
+	@%p162 bra 	$L__BB2_171;
+
+	add.s32 	%r2237, %r203, 8;
+	mul.wide.u32 	%rd370, %r2237, 4;
+	add.s64 	%rd371, %rd1, %rd370;
+	mul.f32 	%f1936, %f1914, %f424;
+	st.global.f32 	[%rd371], %f1936;
+
+$L__BB2_171:
+	add.s32 	%r2376, %r2376, 16;
+	add.s64 	%rd499, %rd499, 1024;
+	add.s32 	%r2375, %r2375, 16;
+	add.s64 	%rd498, %rd498, 128;
+	setp.ne.s32 	%p163, %r2376, 128;
+	@%p163 bra 	$L__BB2_151;
+	bra.uni 	$L__BB2_172;
+
+$L__BB2_128:
+	add.s32 	%r2198, %r157, %r158;
+	add.s32 	%r2199, %r2198, 72;
+	mad.lo.s32 	%r2200, %r278, %r2199, %r2358;
+	add.s32 	%r2373, %r2200, 8;
+	shl.b32 	%r178, %r278, 4;
+	add.s32 	%r2201, %r2198, 73;
+	mad.lo.s32 	%r2202, %r278, %r2201, %r2358;
+	add.s32 	%r2372, %r2202, 8;
+	add.s32 	%r2203, %r2198, 64;
+	mov.u32 	%r2374, 64;
+	mad.lo.s32 	%r2371, %r278, %r2203, %r2358;
+	add.s32 	%r2204, %r2198, 65;
+	mad.lo.s32 	%r2370, %r278, %r2204, %r2358;
+	add.s32 	%r2369, %r157, 65;
+	add.s64 	%rd497, %rd66, 512;
+
+$L__BB2_129:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1841, %f1842, %f1843, %f1844}, [%rd497+-512];
+	add.s32 	%r2205, %r157, %r2374;
+	setp.ge.s32 	%p114, %r2205, %r2333;
+	setp.lt.s32 	%p115, %r2359, 1;
+	or.pred  	%p116, %p114, %p115;
+	@%p116 bra 	$L__BB2_134;
+
+	@%p12 bra 	$L__BB2_132;
+
+	mul.f32 	%f1848, %f1841, 0f3D922278;
+	fma.rn.f32 	%f1849, %f1841, %f1848, 0f3FCC422A;
+	mul.f32 	%f1850, %f1841, %f1849;
+	setp.eq.s32 	%p118, %r279, 1;
+	selp.f32 	%f1851, %f1841, %f1850, %p118;
+	mul.f32 	%f1846, %f1851, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1845, %f1846;
+	// end inline asm
+	add.f32 	%f1852, %f1845, 0f3F800000;
+	div.approx.f32 	%f1853, %f1841, %f1852;
+	mul.f32 	%f1847, %f1843, %f1853;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs20, %f1847;
+	// end inline asm
+	mul.wide.u32 	%rd320, %r2371, 2;
+	add.s64 	%rd321, %rd1, %rd320;
+	st.global.u16 	[%rd321], %rs20;
+	bra.uni 	$L__BB2_134;
+
+$L__BB2_132:
+	setp.lt.s32 	%p119, %r2359, 9;
+	mul.wide.u32 	%rd322, %r2371, 4;
+	add.s64 	%rd323, %rd1, %rd322;
+	st.global.f32 	[%rd323], %f1841;
+	@%p119 bra 	$L__BB2_134;
+
+	add.s32 	%r2206, %r2371, 8;
+	mul.wide.u32 	%rd324, %r2206, 4;
+	add.s64 	%rd325, %rd1, %rd324;
+	st.global.f32 	[%rd325], %f1843;
+
+$L__BB2_134:
+	setp.ge.s32 	%p121, %r2369, %r2333;
+	or.pred  	%p122, %p121, %p115;
+	@%p122 bra 	$L__BB2_139;
+
+	@%p12 bra 	$L__BB2_137;
+
+	mul.f32 	%f1857, %f1842, 0f3D922278;
+	fma.rn.f32 	%f1858, %f1842, %f1857, 0f3FCC422A;
+	mul.f32 	%f1859, %f1842, %f1858;
+	setp.eq.s32 	%p124, %r279, 1;
+	selp.f32 	%f1860, %f1842, %f1859, %p124;
+	mul.f32 	%f1855, %f1860, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1854, %f1855;
+	// end inline asm
+	add.f32 	%f1861, %f1854, 0f3F800000;
+	div.approx.f32 	%f1862, %f1842, %f1861;
+	mul.f32 	%f1856, %f1844, %f1862;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs21, %f1856;
+	// end inline asm
+	mul.wide.u32 	%rd326, %r2370, 2;
+	add.s64 	%rd327, %rd1, %rd326;
+	st.global.u16 	[%rd327], %rs21;
+	bra.uni 	$L__BB2_139;
+
+$L__BB2_137:
+	setp.lt.s32 	%p125, %r2359, 9;
+	mul.wide.u32 	%rd328, %r2370, 4;
+	add.s64 	%rd329, %rd1, %rd328;
+	st.global.f32 	[%rd329], %f1842;
+	@%p125 bra 	$L__BB2_139;
+
+	add.s32 	%r2207, %r2370, 8;
+	mul.wide.u32 	%rd330, %r2207, 4;
+	add.s64 	%rd331, %rd1, %rd330;
+	st.global.f32 	[%rd331], %f1844;
+
+$L__BB2_139:
+	ld.shared.v4.f32 	{%f1863, %f1864, %f1865, %f1866}, [%rd497];
+	add.s32 	%r2208, %r2369, 7;
+	setp.ge.s32 	%p127, %r2208, %r2333;
+	or.pred  	%p128, %p127, %p115;
+	@%p128 bra 	$L__BB2_144;
+
+	add.s32 	%r189, %r2373, -8;
+	@%p12 bra 	$L__BB2_142;
+
+	mul.f32 	%f1870, %f1863, 0f3D922278;
+	fma.rn.f32 	%f1871, %f1863, %f1870, 0f3FCC422A;
+	mul.f32 	%f1872, %f1863, %f1871;
+	setp.eq.s32 	%p130, %r279, 1;
+	selp.f32 	%f1873, %f1863, %f1872, %p130;
+	mul.f32 	%f1868, %f1873, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1867, %f1868;
+	// end inline asm
+	add.f32 	%f1874, %f1867, 0f3F800000;
+	div.approx.f32 	%f1875, %f1863, %f1874;
+	mul.f32 	%f1869, %f1865, %f1875;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs22, %f1869;
+	// end inline asm
+	mul.wide.u32 	%rd332, %r189, 2;
+	add.s64 	%rd333, %rd1, %rd332;
+	st.global.u16 	[%rd333], %rs22;
+	bra.uni 	$L__BB2_144;
+
+$L__BB2_142:
+	setp.lt.s32 	%p131, %r2359, 9;
+	mul.wide.u32 	%rd334, %r189, 4;
+	add.s64 	%rd335, %rd1, %rd334;
+	st.global.f32 	[%rd335], %f1863;
+	@%p131 bra 	$L__BB2_144;
+
+	mul.wide.u32 	%rd336, %r2373, 4;
+	add.s64 	%rd337, %rd1, %rd336;
+	st.global.f32 	[%rd337], %f1865;
+
+$L__BB2_144:
+	add.s32 	%r2209, %r2369, 8;
+	setp.ge.s32 	%p133, %r2209, %r2333;
+	or.pred  	%p134, %p133, %p115;
+	@%p134 bra 	$L__BB2_149;
+
+	add.s32 	%r190, %r2372, -8;
+	@%p12 bra 	$L__BB2_147;
+
+	mul.f32 	%f1879, %f1864, 0f3D922278;
+	fma.rn.f32 	%f1880, %f1864, %f1879, 0f3FCC422A;
+	mul.f32 	%f1881, %f1864, %f1880;
+	setp.eq.s32 	%p136, %r279, 1;
+	selp.f32 	%f1882, %f1864, %f1881, %p136;
+	mul.f32 	%f1877, %f1882, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1876, %f1877;
+	// end inline asm
+	add.f32 	%f1883, %f1876, 0f3F800000;
+	div.approx.f32 	%f1884, %f1864, %f1883;
+	mul.f32 	%f1878, %f1866, %f1884;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs23, %f1878;
+	// end inline asm
+	mul.wide.u32 	%rd338, %r190, 2;
+	add.s64 	%rd339, %rd1, %rd338;
+	st.global.u16 	[%rd339], %rs23;
+	bra.uni 	$L__BB2_149;
+
+$L__BB2_147:
+	setp.lt.s32 	%p137, %r2359, 9;
+	mul.wide.u32 	%rd340, %r190, 4;
+	add.s64 	%rd341, %rd1, %rd340;
+	st.global.f32 	[%rd341], %f1864;
+	@%p137 bra 	$L__BB2_149;
+
+	mul.wide.u32 	%rd342, %r2372, 4;
+	add.s64 	%rd343, %rd1, %rd342;
+	st.global.f32 	[%rd343], %f1866;
+
+$L__BB2_149:
+	add.s32 	%r2374, %r2374, 16;
+	add.s32 	%r2373, %r2373, %r178;
+	add.s32 	%r2372, %r2372, %r178;
+	add.s32 	%r2371, %r2371, %r178;
+	add.s32 	%r2370, %r2370, %r178;
+	add.s32 	%r2369, %r2369, 16;
+	add.s64 	%rd497, %rd497, 1024;
+	setp.eq.s32 	%p138, %r2374, 128;
+	@%p138 bra 	$L__BB2_172;
+	bra.uni 	$L__BB2_129;
+
+$L__BB2_172:
+	st.shared.v4.f32 	[%rd66], {%f745, %f746, %f747, %f748};
+	st.shared.v4.f32 	[%rd66+512], {%f777, %f778, %f779, %f780};
+	st.shared.v4.f32 	[%rd66+1024], {%f809, %f810, %f811, %f812};
+	st.shared.v4.f32 	[%rd66+1536], {%f841, %f842, %f843, %f844};
+	st.shared.v4.f32 	[%rd66+2048], {%f873, %f874, %f875, %f876};
+	st.shared.v4.f32 	[%rd66+2560], {%f905, %f906, %f907, %f908};
+	st.shared.v4.f32 	[%rd66+3072], {%f937, %f938, %f939, %f940};
+	st.shared.v4.f32 	[%rd66+3584], {%f969, %f970, %f971, %f972};
+	@%p3 bra 	$L__BB2_195;
+	bra.uni 	$L__BB2_173;
+
+$L__BB2_195:
+	add.s32 	%r2383, %r157, 9;
+	mul.wide.s32 	%rd398, %r157, 8;
+	add.s64 	%rd399, %rd4, %rd398;
+	add.s64 	%rd502, %rd399, 72;
+	add.s64 	%rd501, %rd66, 512;
+	mov.u32 	%r2384, 8;
+
+$L__BB2_196:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1981, %f1982, %f1983, %f1984}, [%rd501+-512];
+	add.s32 	%r2251, %r2383, -9;
+	setp.ge.s32 	%p189, %r2251, %r2333;
+	setp.lt.s32 	%p190, %r2361, 1;
+	or.pred  	%p191, %p189, %p190;
+	@%p191 bra 	$L__BB2_201;
+
+	ld.global.v2.u32 	{%r2252, %r2253}, [%rd502+-72];
+	mov.b32 	%f437, %r2253;
+	add.s32 	%r2256, %r2252, %r158;
+	mad.lo.s32 	%r228, %r2256, %r278, %r2360;
+	@%p12 bra 	$L__BB2_199;
+
+	mul.f32 	%f1988, %f1981, 0f3D922278;
+	fma.rn.f32 	%f1989, %f1981, %f1988, 0f3FCC422A;
+	mul.f32 	%f1990, %f1981, %f1989;
+	setp.eq.s32 	%p193, %r279, 1;
+	selp.f32 	%f1991, %f1981, %f1990, %p193;
+	mul.f32 	%f1986, %f1991, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1985, %f1986;
+	// end inline asm
+	add.f32 	%f1992, %f1985, 0f3F800000;
+	div.approx.f32 	%f1993, %f1981, %f1992;
+	mul.f32 	%f1987, %f1983, %f1993;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs32, %f1987;
+	// end inline asm
+	mul.wide.u32 	%rd402, %r228, 2;
+	add.s64 	%rd403, %rd1, %rd402;
+	st.global.u16 	[%rd403], %rs32;
+	bra.uni 	$L__BB2_201;
+
+$L__BB2_199:
+	setp.lt.s32 	%p194, %r2361, 9;
+	mul.wide.u32 	%rd404, %r228, 4;
+	add.s64 	%rd405, %rd1, %rd404;
+	mul.f32 	%f1994, %f1981, %f437;
+	st.global.f32 	[%rd405], %f1994;
+	@%p194 bra 	$L__BB2_201;
+
+	add.s32 	%r2257, %r228, 8;
+	mul.wide.u32 	%rd406, %r2257, 4;
+	add.s64 	%rd407, %rd1, %rd406;
+	mul.f32 	%f1995, %f1983, %f437;
+	st.global.f32 	[%rd407], %f1995;
+
+$L__BB2_201:
+	add.s32 	%r2258, %r2383, -8;
+	setp.ge.s32 	%p196, %r2258, %r2333;
+	or.pred  	%p197, %p196, %p190;
+	@%p197 bra 	$L__BB2_206;
+
+	ld.global.v2.u32 	{%r2259, %r2260}, [%rd502+-64];
+	mov.b32 	%f438, %r2260;
+	add.s32 	%r2263, %r2259, %r158;
+	mad.lo.s32 	%r229, %r2263, %r278, %r2360;
+	@%p12 bra 	$L__BB2_204;
+
+	mul.f32 	%f1999, %f1982, 0f3D922278;
+	fma.rn.f32 	%f2000, %f1982, %f1999, 0f3FCC422A;
+	mul.f32 	%f2001, %f1982, %f2000;
+	setp.eq.s32 	%p199, %r279, 1;
+	selp.f32 	%f2002, %f1982, %f2001, %p199;
+	mul.f32 	%f1997, %f2002, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1996, %f1997;
+	// end inline asm
+	add.f32 	%f2003, %f1996, 0f3F800000;
+	div.approx.f32 	%f2004, %f1982, %f2003;
+	mul.f32 	%f1998, %f1984, %f2004;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs33, %f1998;
+	// end inline asm
+	mul.wide.u32 	%rd408, %r229, 2;
+	add.s64 	%rd409, %rd1, %rd408;
+	st.global.u16 	[%rd409], %rs33;
+	bra.uni 	$L__BB2_206;
+
+$L__BB2_204:
+	setp.lt.s32 	%p200, %r2361, 9;
+	mul.wide.u32 	%rd410, %r229, 4;
+	add.s64 	%rd411, %rd1, %rd410;
+	mul.f32 	%f2005, %f1982, %f438;
+	st.global.f32 	[%rd411], %f2005;
+	@%p200 bra 	$L__BB2_206;
+
+	add.s32 	%r2264, %r229, 8;
+	mul.wide.u32 	%rd412, %r2264, 4;
+	add.s64 	%rd413, %rd1, %rd412;
+	mul.f32 	%f2006, %f1984, %f438;
+	st.global.f32 	[%rd413], %f2006;
+
+$L__BB2_206:
+	ld.shared.v4.f32 	{%f2007, %f2008, %f2009, %f2010}, [%rd501];
+	add.s32 	%r2265, %r2383, -1;
+	setp.ge.s32 	%p202, %r2265, %r2333;
+	or.pred  	%p203, %p202, %p190;
+	@%p203 bra 	$L__BB2_211;
+
+	ld.global.v2.u32 	{%r2266, %r2267}, [%rd502+-8];
+	mov.b32 	%f443, %r2267;
+	add.s32 	%r2270, %r2266, %r158;
+	mad.lo.s32 	%r230, %r2270, %r278, %r2360;
+	@%p12 bra 	$L__BB2_209;
+
+	mul.f32 	%f2014, %f2007, 0f3D922278;
+	fma.rn.f32 	%f2015, %f2007, %f2014, 0f3FCC422A;
+	mul.f32 	%f2016, %f2007, %f2015;
+	setp.eq.s32 	%p205, %r279, 1;
+	selp.f32 	%f2017, %f2007, %f2016, %p205;
+	mul.f32 	%f2012, %f2017, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2011, %f2012;
+	// end inline asm
+	add.f32 	%f2018, %f2011, 0f3F800000;
+	div.approx.f32 	%f2019, %f2007, %f2018;
+	mul.f32 	%f2013, %f2009, %f2019;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs34, %f2013;
+	// end inline asm
+	mul.wide.u32 	%rd414, %r230, 2;
+	add.s64 	%rd415, %rd1, %rd414;
+	st.global.u16 	[%rd415], %rs34;
+	bra.uni 	$L__BB2_211;
+
+$L__BB2_209:
+	setp.lt.s32 	%p206, %r2361, 9;
+	mul.wide.u32 	%rd416, %r230, 4;
+	add.s64 	%rd417, %rd1, %rd416;
+	mul.f32 	%f2020, %f2007, %f443;
+	st.global.f32 	[%rd417], %f2020;
+	@%p206 bra 	$L__BB2_211;
+
+	add.s32 	%r2271, %r230, 8;
+	mul.wide.u32 	%rd418, %r2271, 4;
+	add.s64 	%rd419, %rd1, %rd418;
+	mul.f32 	%f2021, %f2009, %f443;
+	st.global.f32 	[%rd419], %f2021;
+
+$L__BB2_211:
+	setp.ge.s32 	%p208, %r2383, %r2333;
+	or.pred  	%p209, %p208, %p190;
+	@%p209 bra 	$L__BB2_216;
+
+	ld.global.v2.u32 	{%r2272, %r2273}, [%rd502];
+	mov.b32 	%f444, %r2273;
+	add.s32 	%r2276, %r2272, %r158;
+	mad.lo.s32 	%r231, %r2276, %r278, %r2360;
+	@%p12 bra 	$L__BB2_214;
+
+	mul.f32 	%f2025, %f2008, 0f3D922278;
+	fma.rn.f32 	%f2026, %f2008, %f2025, 0f3FCC422A;
+	mul.f32 	%f2027, %f2008, %f2026;
+	setp.eq.s32 	%p211, %r279, 1;
+	selp.f32 	%f2028, %f2008, %f2027, %p211;
+	mul.f32 	%f2023, %f2028, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2022, %f2023;
+	// end inline asm
+	add.f32 	%f2029, %f2022, 0f3F800000;
+	div.approx.f32 	%f2030, %f2008, %f2029;
+	mul.f32 	%f2024, %f2010, %f2030;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs35, %f2024;
+	// end inline asm
+	mul.wide.u32 	%rd420, %r231, 2;
+	add.s64 	%rd421, %rd1, %rd420;
+	st.global.u16 	[%rd421], %rs35;
+	bra.uni 	$L__BB2_216;
+
+$L__BB2_214:
+	setp.lt.s32 	%p212, %r2361, 9;
+	mul.wide.u32 	%rd422, %r231, 4;
+	add.s64 	%rd423, %rd1, %rd422;
+	mul.f32 	%f2031, %f2008, %f444;
+	st.global.f32 	[%rd423], %f2031;
+	@%p212 bra 	$L__BB2_216;
+
+	add.s32 	%r2277, %r231, 8;
+	mul.wide.u32 	%rd424, %r2277, 4;
+	add.s64 	%rd425, %rd1, %rd424;
+	mul.f32 	%f2032, %f2010, %f444;
+	st.global.f32 	[%rd425], %f2032;
+
+$L__BB2_216:
+	add.s32 	%r2384, %r2384, 16;
+	add.s32 	%r2383, %r2383, 16;
+	add.s64 	%rd502, %rd502, 128;
+	add.s64 	%rd501, %rd501, 1024;
+	setp.ne.s32 	%p213, %r2384, 72;
+	@%p213 bra 	$L__BB2_196;
+	bra.uni 	$L__BB2_217;
+
+$L__BB2_173:
+	add.s32 	%r2239, %r157, %r158;
+	add.s32 	%r2240, %r2239, 8;
+	mov.u32 	%r2382, 8;
+	mad.lo.s32 	%r2241, %r278, %r2240, %r2360;
+	add.s32 	%r2381, %r2241, 8;
+	shl.b32 	%r207, %r278, 4;
+	add.s32 	%r2242, %r2239, 9;
+	mad.lo.s32 	%r2243, %r278, %r2242, %r2360;
+	add.s32 	%r2380, %r2243, 8;
+	add.s64 	%rd500, %rd66, 512;
+	mad.lo.s32 	%r2379, %r278, %r2239, %r2360;
+	add.s32 	%r2244, %r2239, 1;
+	mad.lo.s32 	%r2378, %r278, %r2244, %r2360;
+	mov.u32 	%r2377, %r157;
+
+$L__BB2_174:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1937, %f1938, %f1939, %f1940}, [%rd500+-512];
+	setp.ge.s32 	%p164, %r2377, %r2333;
+	setp.lt.s32 	%p165, %r2361, 1;
+	or.pred  	%p166, %p164, %p165;
+	@%p166 bra 	$L__BB2_179;
+
+	@%p12 bra 	$L__BB2_177;
+
+	mul.f32 	%f1944, %f1937, 0f3D922278;
+	fma.rn.f32 	%f1945, %f1937, %f1944, 0f3FCC422A;
+	mul.f32 	%f1946, %f1937, %f1945;
+	setp.eq.s32 	%p168, %r279, 1;
+	selp.f32 	%f1947, %f1937, %f1946, %p168;
+	mul.f32 	%f1942, %f1947, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1941, %f1942;
+	// end inline asm
+	add.f32 	%f1948, %f1941, 0f3F800000;
+	div.approx.f32 	%f1949, %f1937, %f1948;
+	mul.f32 	%f1943, %f1939, %f1949;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs28, %f1943;
+	// end inline asm
+	mul.wide.u32 	%rd374, %r2379, 2;
+	add.s64 	%rd375, %rd1, %rd374;
+	st.global.u16 	[%rd375], %rs28;
+	bra.uni 	$L__BB2_179;
+
+$L__BB2_177:
+	setp.lt.s32 	%p169, %r2361, 9;
+	mul.wide.u32 	%rd376, %r2379, 4;
+	add.s64 	%rd377, %rd1, %rd376;
+	st.global.f32 	[%rd377], %f1937;
+	@%p169 bra 	$L__BB2_179;
+
+	add.s32 	%r2245, %r2379, 8;
+	mul.wide.u32 	%rd378, %r2245, 4;
+	add.s64 	%rd379, %rd1, %rd378;
+	st.global.f32 	[%rd379], %f1939;
+
+$L__BB2_179:
+	add.s32 	%r2246, %r2377, 1;
+	setp.ge.s32 	%p171, %r2246, %r2333;
+	or.pred  	%p172, %p171, %p165;
+	@%p172 bra 	$L__BB2_184;
+
+	@%p12 bra 	$L__BB2_182;
+
+	mul.f32 	%f1953, %f1938, 0f3D922278;
+	fma.rn.f32 	%f1954, %f1938, %f1953, 0f3FCC422A;
+	mul.f32 	%f1955, %f1938, %f1954;
+	setp.eq.s32 	%p174, %r279, 1;
+	selp.f32 	%f1956, %f1938, %f1955, %p174;
+	mul.f32 	%f1951, %f1956, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1950, %f1951;
+	// end inline asm
+	add.f32 	%f1957, %f1950, 0f3F800000;
+	div.approx.f32 	%f1958, %f1938, %f1957;
+	mul.f32 	%f1952, %f1940, %f1958;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs29, %f1952;
+	// end inline asm
+	mul.wide.u32 	%rd380, %r2378, 2;
+	add.s64 	%rd381, %rd1, %rd380;
+	st.global.u16 	[%rd381], %rs29;
+	bra.uni 	$L__BB2_184;
+
+$L__BB2_182:
+	setp.lt.s32 	%p175, %r2361, 9;
+	mul.wide.u32 	%rd382, %r2378, 4;
+	add.s64 	%rd383, %rd1, %rd382;
+	st.global.f32 	[%rd383], %f1938;
+	@%p175 bra 	$L__BB2_184;
+
+	add.s32 	%r2247, %r2378, 8;
+	mul.wide.u32 	%rd384, %r2247, 4;
+	add.s64 	%rd385, %rd1, %rd384;
+	st.global.f32 	[%rd385], %f1940;
+
+$L__BB2_184:
+	ld.shared.v4.f32 	{%f1959, %f1960, %f1961, %f1962}, [%rd500];
+	add.s32 	%r2248, %r2377, 8;
+	setp.ge.s32 	%p177, %r2248, %r2333;
+	or.pred  	%p178, %p177, %p165;
+	@%p178 bra 	$L__BB2_189;
+
+	add.s32 	%r217, %r2381, -8;
+	@%p12 bra 	$L__BB2_187;
+
+	mul.f32 	%f1966, %f1959, 0f3D922278;
+	fma.rn.f32 	%f1967, %f1959, %f1966, 0f3FCC422A;
+	mul.f32 	%f1968, %f1959, %f1967;
+	setp.eq.s32 	%p180, %r279, 1;
+	selp.f32 	%f1969, %f1959, %f1968, %p180;
+	mul.f32 	%f1964, %f1969, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1963, %f1964;
+	// end inline asm
+	add.f32 	%f1970, %f1963, 0f3F800000;
+	div.approx.f32 	%f1971, %f1959, %f1970;
+	mul.f32 	%f1965, %f1961, %f1971;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs30, %f1965;
+	// end inline asm
+	mul.wide.u32 	%rd386, %r217, 2;
+	add.s64 	%rd387, %rd1, %rd386;
+	st.global.u16 	[%rd387], %rs30;
+	bra.uni 	$L__BB2_189;
+
+$L__BB2_187:
+	setp.lt.s32 	%p181, %r2361, 9;
+	mul.wide.u32 	%rd388, %r217, 4;
+	add.s64 	%rd389, %rd1, %rd388;
+	st.global.f32 	[%rd389], %f1959;
+	@%p181 bra 	$L__BB2_189;
+
+	mul.wide.u32 	%rd390, %r2381, 4;
+	add.s64 	%rd391, %rd1, %rd390;
+	st.global.f32 	[%rd391], %f1961;
+
+$L__BB2_189:
+	add.s32 	%r2249, %r2377, 9;
+	setp.ge.s32 	%p183, %r2249, %r2333;
+	or.pred  	%p184, %p183, %p165;
+	@%p184 bra 	$L__BB2_194;
+
+	add.s32 	%r218, %r2380, -8;
+	@%p12 bra 	$L__BB2_192;
+
+	mul.f32 	%f1975, %f1960, 0f3D922278;
+	fma.rn.f32 	%f1976, %f1960, %f1975, 0f3FCC422A;
+	mul.f32 	%f1977, %f1960, %f1976;
+	setp.eq.s32 	%p186, %r279, 1;
+	selp.f32 	%f1978, %f1960, %f1977, %p186;
+	mul.f32 	%f1973, %f1978, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1972, %f1973;
+	// end inline asm
+	add.f32 	%f1979, %f1972, 0f3F800000;
+	div.approx.f32 	%f1980, %f1960, %f1979;
+	mul.f32 	%f1974, %f1962, %f1980;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs31, %f1974;
+	// end inline asm
+	mul.wide.u32 	%rd392, %r218, 2;
+	add.s64 	%rd393, %rd1, %rd392;
+	st.global.u16 	[%rd393], %rs31;
+	bra.uni 	$L__BB2_194;
+
+$L__BB2_192:
+	setp.lt.s32 	%p187, %r2361, 9;
+	mul.wide.u32 	%rd394, %r218, 4;
+	add.s64 	%rd395, %rd1, %rd394;
+	st.global.f32 	[%rd395], %f1960;
+	@%p187 bra 	$L__BB2_194;
+
+	mul.wide.u32 	%rd396, %r2380, 4;
+	add.s64 	%rd397, %rd1, %rd396;
+	st.global.f32 	[%rd397], %f1962;
+
+$L__BB2_194:
+	add.s32 	%r2382, %r2382, 16;
+	add.s32 	%r2381, %r2381, %r207;
+	add.s32 	%r2380, %r2380, %r207;
+	add.s64 	%rd500, %rd500, 1024;
+	add.s32 	%r2379, %r2379, %r207;
+	add.s32 	%r2378, %r2378, %r207;
+	add.s32 	%r2377, %r2377, 16;
+	setp.eq.s32 	%p188, %r2382, 72;
+	@%p188 bra 	$L__BB2_217;
+	bra.uni 	$L__BB2_174;
+
+$L__BB2_217:
+	st.shared.v4.f32 	[%rd66], {%f1001, %f1002, %f1003, %f1004};
+	st.shared.v4.f32 	[%rd66+512], {%f1033, %f1034, %f1035, %f1036};
+	st.shared.v4.f32 	[%rd66+1024], {%f1065, %f1066, %f1067, %f1068};
+	st.shared.v4.f32 	[%rd66+1536], {%f1097, %f1098, %f1099, %f1100};
+	st.shared.v4.f32 	[%rd66+2048], {%f1129, %f1130, %f1131, %f1132};
+	st.shared.v4.f32 	[%rd66+2560], {%f1161, %f1162, %f1163, %f1164};
+	st.shared.v4.f32 	[%rd66+3072], {%f1193, %f1194, %f1195, %f1196};
+	st.shared.v4.f32 	[%rd66+3584], {%f1225, %f1226, %f1227, %f1228};
+	@%p3 bra 	$L__BB2_240;
+	bra.uni 	$L__BB2_218;
+
+$L__BB2_240:
+	add.s64 	%rd505, %rd66, 512;
+	add.s32 	%r2391, %r157, 73;
+	mul.wide.s32 	%rd454, %r157, 8;
+	add.s64 	%rd455, %rd4, %rd454;
+	add.s64 	%rd504, %rd455, 584;
+	mov.u32 	%r2392, 64;
+
+$L__BB2_241:
+	.pragma "nounroll";
+	add.s64 	%rd95, %rd505, -512;
+	ld.shared.v4.f32 	{%f2077, %f2078, %f2079, %f2080}, [%rd505+-512];
+	add.s32 	%r2292, %r157, %r2392;
+	setp.ge.s32 	%p239, %r2292, %r2333;
+	setp.lt.s32 	%p240, %r2361, 1;
+	or.pred  	%p241, %p239, %p240;
+	add.s64 	%rd96, %rd504, -72;
+	@%p241 bra 	$L__BB2_246;
+
+	ld.global.v2.u32 	{%r2293, %r2294}, [%rd96];
+	mov.b32 	%f457, %r2294;
+	add.s32 	%r2297, %r2293, %r158;
+	mad.lo.s32 	%r257, %r2297, %r278, %r2360;
+	@%p12 bra 	$L__BB2_244;
+
+	mul.f32 	%f2084, %f2077, 0f3D922278;
+	fma.rn.f32 	%f2085, %f2077, %f2084, 0f3FCC422A;
+	mul.f32 	%f2086, %f2077, %f2085;
+	setp.eq.s32 	%p243, %r279, 1;
+	selp.f32 	%f2087, %f2077, %f2086, %p243;
+	mul.f32 	%f2082, %f2087, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2081, %f2082;
+	// end inline asm
+	add.f32 	%f2088, %f2081, 0f3F800000;
+	div.approx.f32 	%f2089, %f2077, %f2088;
+	mul.f32 	%f2083, %f2079, %f2089;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs40, %f2083;
+	// end inline asm
+	mul.wide.u32 	%rd456, %r257, 2;
+	add.s64 	%rd457, %rd1, %rd456;
+	st.global.u16 	[%rd457], %rs40;
+	bra.uni 	$L__BB2_246;
+
+$L__BB2_244:
+	setp.lt.s32 	%p244, %r2361, 9;
+	mul.wide.u32 	%rd458, %r257, 4;
+	add.s64 	%rd459, %rd1, %rd458;
+	mul.f32 	%f2090, %f2077, %f457;
+	st.global.f32 	[%rd459], %f2090;
+	@%p244 bra 	$L__BB2_246;
+
+	add.s32 	%r2298, %r257, 8;
+	mul.wide.u32 	%rd460, %r2298, 4;
+	add.s64 	%rd461, %rd1, %rd460;
+	mul.f32 	%f2091, %f2079, %f457;
+	st.global.f32 	[%rd461], %f2091;
+
+$L__BB2_246:
+	add.s32 	%r2299, %r2391, -8;
+	setp.ge.s32 	%p246, %r2299, %r2333;
+	or.pred  	%p247, %p246, %p240;
+	@%p247 bra 	$L__BB2_251;
+
+	ld.global.v2.u32 	{%r2300, %r2301}, [%rd96+8];
+	mov.b32 	%f458, %r2301;
+	add.s32 	%r2304, %r2300, %r158;
+	mad.lo.s32 	%r258, %r2304, %r278, %r2360;
+	@%p12 bra 	$L__BB2_249;
+
+	mul.f32 	%f2095, %f2078, 0f3D922278;
+	fma.rn.f32 	%f2096, %f2078, %f2095, 0f3FCC422A;
+	mul.f32 	%f2097, %f2078, %f2096;
+	setp.eq.s32 	%p249, %r279, 1;
+	selp.f32 	%f2098, %f2078, %f2097, %p249;
+	mul.f32 	%f2093, %f2098, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2092, %f2093;
+	// end inline asm
+	add.f32 	%f2099, %f2092, 0f3F800000;
+	div.approx.f32 	%f2100, %f2078, %f2099;
+	mul.f32 	%f2094, %f2080, %f2100;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs41, %f2094;
+	// end inline asm
+	mul.wide.u32 	%rd462, %r258, 2;
+	add.s64 	%rd463, %rd1, %rd462;
+	st.global.u16 	[%rd463], %rs41;
+	bra.uni 	$L__BB2_251;
+
+$L__BB2_249:
+	setp.lt.s32 	%p250, %r2361, 9;
+	mul.wide.u32 	%rd464, %r258, 4;
+	add.s64 	%rd465, %rd1, %rd464;
+	mul.f32 	%f2101, %f2078, %f458;
+	st.global.f32 	[%rd465], %f2101;
+	@%p250 bra 	$L__BB2_251;
+
+	add.s32 	%r2305, %r258, 8;
+	mul.wide.u32 	%rd466, %r2305, 4;
+	add.s64 	%rd467, %rd1, %rd466;
+	mul.f32 	%f2102, %f2080, %f458;
+	st.global.f32 	[%rd467], %f2102;
+
+$L__BB2_251:
+	ld.shared.v4.f32 	{%f2103, %f2104, %f2105, %f2106}, [%rd95+512];
+	add.s32 	%r2306, %r2391, -1;
+	setp.ge.s32 	%p252, %r2306, %r2333;
+	or.pred  	%p253, %p252, %p240;
+	@%p253 bra 	$L__BB2_256;
+
+	ld.global.v2.u32 	{%r2307, %r2308}, [%rd96+64];
+	mov.b32 	%f463, %r2308;
+	add.s32 	%r2311, %r2307, %r158;
+	mad.lo.s32 	%r259, %r2311, %r278, %r2360;
+	@%p12 bra 	$L__BB2_254;
+
+	mul.f32 	%f2110, %f2103, 0f3D922278;
+	fma.rn.f32 	%f2111, %f2103, %f2110, 0f3FCC422A;
+	mul.f32 	%f2112, %f2103, %f2111;
+	setp.eq.s32 	%p255, %r279, 1;
+	selp.f32 	%f2113, %f2103, %f2112, %p255;
+	mul.f32 	%f2108, %f2113, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2107, %f2108;
+	// end inline asm
+	add.f32 	%f2114, %f2107, 0f3F800000;
+	div.approx.f32 	%f2115, %f2103, %f2114;
+	mul.f32 	%f2109, %f2105, %f2115;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs42, %f2109;
+	// end inline asm
+	mul.wide.u32 	%rd468, %r259, 2;
+	add.s64 	%rd469, %rd1, %rd468;
+	st.global.u16 	[%rd469], %rs42;
+	bra.uni 	$L__BB2_256;
+
+$L__BB2_254:
+	setp.lt.s32 	%p256, %r2361, 9;
+	mul.wide.u32 	%rd470, %r259, 4;
+	add.s64 	%rd471, %rd1, %rd470;
+	mul.f32 	%f2116, %f2103, %f463;
+	st.global.f32 	[%rd471], %f2116;
+	@%p256 bra 	$L__BB2_256;
+
+	add.s32 	%r2312, %r259, 8;
+	mul.wide.u32 	%rd472, %r2312, 4;
+	add.s64 	%rd473, %rd1, %rd472;
+	mul.f32 	%f2117, %f2105, %f463;
+	st.global.f32 	[%rd473], %f2117;
+
+$L__BB2_256:
+	setp.ge.s32 	%p258, %r2391, %r2333;
+	or.pred  	%p259, %p258, %p240;
+	@%p259 bra 	$L__BB2_261;
+
+	ld.global.v2.u32 	{%r2313, %r2314}, [%rd96+72];
+	mov.b32 	%f464, %r2314;
+	add.s32 	%r2317, %r2313, %r158;
+	mad.lo.s32 	%r260, %r2317, %r278, %r2360;
+	@%p12 bra 	$L__BB2_259;
+
+	mul.f32 	%f2121, %f2104, 0f3D922278;
+	fma.rn.f32 	%f2122, %f2104, %f2121, 0f3FCC422A;
+	mul.f32 	%f2123, %f2104, %f2122;
+	setp.eq.s32 	%p261, %r279, 1;
+	selp.f32 	%f2124, %f2104, %f2123, %p261;
+	mul.f32 	%f2119, %f2124, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2118, %f2119;
+	// end inline asm
+	add.f32 	%f2125, %f2118, 0f3F800000;
+	div.approx.f32 	%f2126, %f2104, %f2125;
+	mul.f32 	%f2120, %f2106, %f2126;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs43, %f2120;
+	// end inline asm
+	mul.wide.u32 	%rd474, %r260, 2;
+	add.s64 	%rd475, %rd1, %rd474;
+	st.global.u16 	[%rd475], %rs43;
+	bra.uni 	$L__BB2_261;
+
+$L__BB2_259:
+	setp.lt.s32 	%p262, %r2361, 9;
+	mul.wide.u32 	%rd476, %r260, 4;
+	add.s64 	%rd477, %rd1, %rd476;
+	mul.f32 	%f2127, %f2104, %f464;
+	st.global.f32 	[%rd477], %f2127;
+	@%p262 bra 	$L__BB2_261;
+
+	add.s32 	%r2318, %r260, 8;
+	mul.wide.u32 	%rd478, %r2318, 4;
+	add.s64 	%rd479, %rd1, %rd478;
+	mul.f32 	%f2128, %f2106, %f464;
+	st.global.f32 	[%rd479], %f2128;
+
+$L__BB2_261:
+	add.s32 	%r2392, %r2392, 16;
+	add.s64 	%rd505, %rd505, 1024;
+	add.s32 	%r2391, %r2391, 16;
+	add.s64 	%rd504, %rd504, 128;
+	setp.ne.s32 	%p263, %r2392, 128;
+	@%p263 bra 	$L__BB2_241;
+	bra.uni 	$L__BB2_262;
+
+$L__BB2_218:
+	add.s32 	%r2279, %r157, %r158;
+	add.s32 	%r2280, %r2279, 72;
+	mad.lo.s32 	%r2281, %r278, %r2280, %r2360;
+	add.s32 	%r2389, %r2281, 8;
+	shl.b32 	%r235, %r278, 4;
+	add.s32 	%r2282, %r2279, 73;
+	mad.lo.s32 	%r2283, %r278, %r2282, %r2360;
+	add.s32 	%r2388, %r2283, 8;
+	add.s32 	%r2284, %r2279, 64;
+	mov.u32 	%r2390, 64;
+	mad.lo.s32 	%r2387, %r278, %r2284, %r2360;
+	add.s32 	%r2285, %r2279, 65;
+	mad.lo.s32 	%r2386, %r278, %r2285, %r2360;
+	add.s32 	%r2385, %r157, 65;
+	add.s64 	%rd503, %rd66, 512;
+
+$L__BB2_219:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f2033, %f2034, %f2035, %f2036}, [%rd503+-512];
+	add.s32 	%r2286, %r157, %r2390;
+	setp.ge.s32 	%p214, %r2286, %r2333;
+	setp.lt.s32 	%p215, %r2361, 1;
+	or.pred  	%p216, %p214, %p215;
+	@%p216 bra 	$L__BB2_224;
+
+	@%p12 bra 	$L__BB2_222;
+
+	mul.f32 	%f2040, %f2033, 0f3D922278;
+	fma.rn.f32 	%f2041, %f2033, %f2040, 0f3FCC422A;
+	mul.f32 	%f2042, %f2033, %f2041;
+	setp.eq.s32 	%p218, %r279, 1;
+	selp.f32 	%f2043, %f2033, %f2042, %p218;
+	mul.f32 	%f2038, %f2043, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2037, %f2038;
+	// end inline asm
+	add.f32 	%f2044, %f2037, 0f3F800000;
+	div.approx.f32 	%f2045, %f2033, %f2044;
+	mul.f32 	%f2039, %f2035, %f2045;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs36, %f2039;
+	// end inline asm
+	mul.wide.u32 	%rd428, %r2387, 2;
+	add.s64 	%rd429, %rd1, %rd428;
+	st.global.u16 	[%rd429], %rs36;
+	bra.uni 	$L__BB2_224;
+
+$L__BB2_222:
+	setp.lt.s32 	%p219, %r2361, 9;
+	mul.wide.u32 	%rd430, %r2387, 4;
+	add.s64 	%rd431, %rd1, %rd430;
+	st.global.f32 	[%rd431], %f2033;
+	@%p219 bra 	$L__BB2_224;
+
+	add.s32 	%r2287, %r2387, 8;
+	mul.wide.u32 	%rd432, %r2287, 4;
+	add.s64 	%rd433, %rd1, %rd432;
+	st.global.f32 	[%rd433], %f2035;
+
+$L__BB2_224:
+	setp.ge.s32 	%p221, %r2385, %r2333;
+	or.pred  	%p222, %p221, %p215;
+	@%p222 bra 	$L__BB2_229;
+
+	@%p12 bra 	$L__BB2_227;
+
+	mul.f32 	%f2049, %f2034, 0f3D922278;
+	fma.rn.f32 	%f2050, %f2034, %f2049, 0f3FCC422A;
+	mul.f32 	%f2051, %f2034, %f2050;
+	setp.eq.s32 	%p224, %r279, 1;
+	selp.f32 	%f2052, %f2034, %f2051, %p224;
+	mul.f32 	%f2047, %f2052, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2046, %f2047;
+	// end inline asm
+	add.f32 	%f2053, %f2046, 0f3F800000;
+	div.approx.f32 	%f2054, %f2034, %f2053;
+	mul.f32 	%f2048, %f2036, %f2054;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs37, %f2048;
+	// end inline asm
+	mul.wide.u32 	%rd434, %r2386, 2;
+	add.s64 	%rd435, %rd1, %rd434;
+	st.global.u16 	[%rd435], %rs37;
+	bra.uni 	$L__BB2_229;
+
+$L__BB2_227:
+	setp.lt.s32 	%p225, %r2361, 9;
+	mul.wide.u32 	%rd436, %r2386, 4;
+	add.s64 	%rd437, %rd1, %rd436;
+	st.global.f32 	[%rd437], %f2034;
+	@%p225 bra 	$L__BB2_229;
+
+	add.s32 	%r2288, %r2386, 8;
+	mul.wide.u32 	%rd438, %r2288, 4;
+	add.s64 	%rd439, %rd1, %rd438;
+	st.global.f32 	[%rd439], %f2036;
+
+$L__BB2_229:
+	ld.shared.v4.f32 	{%f2055, %f2056, %f2057, %f2058}, [%rd503];
+	add.s32 	%r2289, %r2385, 7;
+	setp.ge.s32 	%p227, %r2289, %r2333;
+	or.pred  	%p228, %p227, %p215;
+	@%p228 bra 	$L__BB2_234;
+
+	add.s32 	%r246, %r2389, -8;
+	@%p12 bra 	$L__BB2_232;
+
+	mul.f32 	%f2062, %f2055, 0f3D922278;
+	fma.rn.f32 	%f2063, %f2055, %f2062, 0f3FCC422A;
+	mul.f32 	%f2064, %f2055, %f2063;
+	setp.eq.s32 	%p230, %r279, 1;
+	selp.f32 	%f2065, %f2055, %f2064, %p230;
+	mul.f32 	%f2060, %f2065, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2059, %f2060;
+	// end inline asm
+	add.f32 	%f2066, %f2059, 0f3F800000;
+	div.approx.f32 	%f2067, %f2055, %f2066;
+	mul.f32 	%f2061, %f2057, %f2067;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs38, %f2061;
+	// end inline asm
+	mul.wide.u32 	%rd440, %r246, 2;
+	add.s64 	%rd441, %rd1, %rd440;
+	st.global.u16 	[%rd441], %rs38;
+	bra.uni 	$L__BB2_234;
+
+$L__BB2_232:
+	setp.lt.s32 	%p231, %r2361, 9;
+	mul.wide.u32 	%rd442, %r246, 4;
+	add.s64 	%rd443, %rd1, %rd442;
+	st.global.f32 	[%rd443], %f2055;
+	@%p231 bra 	$L__BB2_234;
+
+	mul.wide.u32 	%rd444, %r2389, 4;
+	add.s64 	%rd445, %rd1, %rd444;
+	st.global.f32 	[%rd445], %f2057;
+
+$L__BB2_234:
+	add.s32 	%r2290, %r2385, 8;
+	setp.ge.s32 	%p233, %r2290, %r2333;
+	or.pred  	%p234, %p233, %p215;
+	@%p234 bra 	$L__BB2_239;
+
+	add.s32 	%r247, %r2388, -8;
+	@%p12 bra 	$L__BB2_237;
+
+	mul.f32 	%f2071, %f2056, 0f3D922278;
+	fma.rn.f32 	%f2072, %f2056, %f2071, 0f3FCC422A;
+	mul.f32 	%f2073, %f2056, %f2072;
+	setp.eq.s32 	%p236, %r279, 1;
+	selp.f32 	%f2074, %f2056, %f2073, %p236;
+	mul.f32 	%f2069, %f2074, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2068, %f2069;
+	// end inline asm
+	add.f32 	%f2075, %f2068, 0f3F800000;
+	div.approx.f32 	%f2076, %f2056, %f2075;
+	mul.f32 	%f2070, %f2058, %f2076;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs39, %f2070;
+	// end inline asm
+	mul.wide.u32 	%rd446, %r247, 2;
+	add.s64 	%rd447, %rd1, %rd446;
+	st.global.u16 	[%rd447], %rs39;
+	bra.uni 	$L__BB2_239;
+
+$L__BB2_237:
+	setp.lt.s32 	%p237, %r2361, 9;
+	mul.wide.u32 	%rd448, %r247, 4;
+	add.s64 	%rd449, %rd1, %rd448;
+	st.global.f32 	[%rd449], %f2056;
+	@%p237 bra 	$L__BB2_239;
+
+	mul.wide.u32 	%rd450, %r2388, 4;
+	add.s64 	%rd451, %rd1, %rd450;
+	st.global.f32 	[%rd451], %f2058;
+
+$L__BB2_239:
+	add.s32 	%r2390, %r2390, 16;
+	add.s32 	%r2389, %r2389, %r235;
+	add.s32 	%r2388, %r2388, %r235;
+	add.s32 	%r2387, %r2387, %r235;
+	add.s32 	%r2386, %r2386, %r235;
+	add.s32 	%r2385, %r2385, 16;
+	add.s64 	%rd503, %rd503, 1024;
+	setp.eq.s32 	%p238, %r2390, 128;
+	@%p238 bra 	$L__BB2_262;
+	bra.uni 	$L__BB2_219;
+
+$L__BB2_262:
 	ret;
 
 }
@@ -10205,13 +11680,13 @@ export const productQ6KModule = {
   entries: ["product8","product32","product128"],
   kernels: {
     "product8": { symbol: "product8", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
     "product32": { symbol: "product32", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
     "product128": { symbol: "product128", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
   },
 } as const;

@@ -124,5360 +124,5394 @@ const sm_80: string = `.version 8.0
 .extern .shared .align 128 .b8 shared[];
 
 .visible .entry product8(
-	.param .align 8 .b8 product8_param_0[72]
+	.param .align 8 .b8 product8_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<100>;
-	.reg .b16 	%rs<3>;
-	.reg .f32 	%f<336>;
-	.reg .b32 	%r<1707>;
-	.reg .b64 	%rd<300>;
+	.reg .pred 	%p<112>;
+	.reg .b16 	%rs<15>;
+	.reg .f32 	%f<350>;
+	.reg .b32 	%r<1734>;
+	.reg .b64 	%rd<340>;
 
 
-	ld.param.v2.u32 	{%r1684, %r145}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r146, %r147}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r148, %r149}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r150, %r151}, [product8_param_0+64];
-	ld.param.u64 	%rd28, [product8_param_0+56];
-	ld.param.u64 	%rd27, [product8_param_0+40];
-	ld.param.u64 	%rd26, [product8_param_0+16];
-	ld.param.u64 	%rd25, [product8_param_0+8];
-	ld.param.u64 	%rd298, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd28;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r5, %tid.x;
-	mov.u32 	%r152, %ntid.x;
-	shr.u32 	%r6, %r152, 5;
-	mov.u32 	%r1683, %ctaid.x;
-	setp.ne.s32 	%p1, %r151, 0;
-	mov.u32 	%r1682, 0;
-	setp.eq.s32 	%p2, %r145, 0;
+	ld.param.v2.u32 	{%r1710, %r161}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r162, %r163}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r164, %r165}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r166, %r167}, [product8_param_0+64];
+	ld.param.u32 	%r159, [product8_param_0+88];
+	ld.param.u64 	%rd43, [product8_param_0+72];
+	ld.param.u64 	%rd42, [product8_param_0+56];
+	ld.param.u64 	%rd40, [product8_param_0+16];
+	ld.param.u64 	%rd336, [product8_param_0+8];
+	ld.param.u64 	%rd338, [product8_param_0];
+	cvta.to.global.u64 	%rd1, %rd42;
+	cvta.to.global.u64 	%rd5, %rd43;
+	setp.eq.s64 	%p1, %rd43, 0;
+	setp.ne.s32 	%p2, %r159, 0;
 	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r1679, %r1682;
 	@%p3 bra 	$L__BB0_2;
 
-	add.s32 	%r153, %r1684, 15;
-	shr.s32 	%r154, %r153, 4;
-	setp.lt.s32 	%p4, %r1683, %r154;
-	selp.b64 	%rd298, %rd298, %rd25, %p4;
-	selp.b32 	%r1679, 0, %r1684, %p4;
-	selp.b32 	%r155, 0, %r154, %p4;
-	sub.s32 	%r1683, %r1683, %r155;
-	selp.b32 	%r1684, %r1684, %r145, %p4;
-
-$L__BB0_2:
-	setp.eq.s32 	%p5, %r1679, 0;
-	@%p5 bra 	$L__BB0_6;
-
-	setp.eq.s32 	%p7, %r146, 0;
-	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r1682, %r1679;
-	@%p8 bra 	$L__BB0_6;
-
-	add.s32 	%r157, %r1684, 15;
-	shr.s32 	%r15, %r157, 4;
-	setp.lt.s32 	%p9, %r1683, %r15;
-	mov.u32 	%r1682, %r1679;
-	@%p9 bra 	$L__BB0_6;
-
-	sub.s32 	%r1683, %r1683, %r15;
-	add.s32 	%r1682, %r1684, %r1679;
-	mov.u64 	%rd298, %rd26;
-	mov.u32 	%r1684, %r146;
-
-$L__BB0_6:
-	setp.eq.s32 	%p10, %r151, 0;
-	selp.b32 	%r158, 16, 8, %p10;
-	mul.lo.s32 	%r159, %r1683, %r158;
-	and.b32  	%r160, %r5, 28;
-	shr.u32 	%r161, %r160, 2;
-	or.b32  	%r22, %r159, %r161;
-	shr.u32 	%r162, %r147, 5;
-	mul.lo.s32 	%r163, %r162, 34;
-	add.s32 	%r164, %r1684, -1;
-	min.s32 	%r165, %r22, %r164;
-	cvt.u64.u32 	%rd8, %r163;
-	mul.wide.u32 	%rd9, %r165, %r163;
-	@%p10 bra 	$L__BB0_8;
-
-	add.s64 	%rd299, %rd25, %rd9;
-	bra.uni 	$L__BB0_9;
-
-$L__BB0_8:
-	add.s32 	%r166, %r22, 8;
-	min.s32 	%r168, %r166, %r164;
-	cvt.u64.u32 	%rd29, %r168;
-	mul.lo.s64 	%rd30, %rd29, %rd8;
-	add.s64 	%rd299, %rd298, %rd30;
-
-$L__BB0_9:
-	add.s64 	%rd13, %rd298, %rd9;
-	add.s32 	%r23, %r22, %r1682;
-	sub.s32 	%r24, %r1684, %r22;
-	add.s32 	%r169, %r147, 255;
-	shr.u32 	%r170, %r169, 8;
-	mov.u32 	%r171, %ctaid.z;
-	mul.lo.s32 	%r172, %r170, %r171;
-	mov.u32 	%r173, %nctaid.z;
-	div.u32 	%r1696, %r172, %r173;
-	add.s32 	%r174, %r172, %r170;
-	div.u32 	%r26, %r174, %r173;
-	mad.lo.s32 	%r27, %r6, 272, 127;
-	shl.b32 	%r28, %r6, 9;
-	shr.s32 	%r175, %r147, 31;
-	shr.u32 	%r176, %r175, 27;
-	add.s32 	%r177, %r147, %r176;
-	shr.s32 	%r178, %r177, 5;
-	mul.lo.s32 	%r29, %r178, 34;
-	setp.le.s32 	%p11, %r26, %r1696;
-	setp.gt.u32 	%p12, %r5, 511;
-	or.pred  	%p13, %p11, %p12;
-	@%p13 bra 	$L__BB0_30;
-
-	sub.s32 	%r179, %r26, %r1696;
-	min.s32 	%r180, %r179, %r6;
-	mul.lo.s32 	%r30, %r180, 272;
-	shr.u32 	%r1685, %r5, 5;
-
-$L__BB0_11:
-	.pragma "nounroll";
-	setp.lt.u32 	%p14, %r1685, 8;
-	selp.b64 	%rd31, %rd13, %rd299, %p14;
-	shl.b32 	%r185, %r1685, 2;
-	and.b32  	%r186, %r185, 28;
-	// begin inline asm
-	mov.b64 {%r181,%r182}, %rd31;
-	// end inline asm
-	mov.u32 	%r187, 31;
-	mov.u32 	%r188, -1;
-	shfl.sync.idx.b32 	%r184|%p15, %r182, %r186, %r187, %r188;
-	shfl.sync.idx.b32 	%r183|%p16, %r181, %r186, %r187, %r188;
-	// begin inline asm
-	mov.b64 %rd32, {%r183,%r184};
-	// end inline asm
-	and.b32  	%r192, %r27, 2147483520;
-	or.b32  	%r33, %r192, 32;
-	cvt.u32.u64 	%r193, %rd32;
-	mul.lo.s32 	%r34, %r1696, 272;
-	add.s32 	%r194, %r34, %r193;
-	and.b32  	%r35, %r194, 31;
-	mad.lo.s32 	%r195, %r1696, -272, %r29;
-	add.s32 	%r196, %r195, %r35;
-	mad.lo.s32 	%r199, %r180, 272, %r35;
-	min.s32 	%r36, %r199, %r196;
-	shl.b32 	%r201, %r5, 4;
-	and.b32  	%r202, %r201, 496;
-	add.s32 	%r203, %r202, 16;
-	setp.gt.s32 	%p17, %r203, %r36;
-	@%p17 bra 	$L__BB0_13;
-
-	cvt.u64.u32 	%rd34, %r202;
-	sub.s32 	%r211, %r34, %r35;
-	cvt.s64.s32 	%rd35, %r211;
-	add.s64 	%rd36, %rd34, %rd35;
-	mov.u64 	%rd37, shared;
-	cvt.u32.u64 	%r212, %rd37;
-	mad.lo.s32 	%r213, %r1685, %r33, %r212;
-	add.s32 	%r204, %r213, %r202;
-	cvta.to.global.u64 	%rd38, %rd32;
-	add.s64 	%rd33, %rd38, %rd36;
-	// begin inline asm
-	cp.async.cg.shared.global [%r204], [%rd33], 16;
-	// end inline asm
-
-$L__BB0_13:
-	add.s32 	%r217, %r202, 528;
-	setp.gt.s32 	%p18, %r217, %r36;
-	@%p18 bra 	$L__BB0_15;
-
-	or.b32  	%r222, %r202, 512;
-	cvt.u64.u32 	%rd40, %r222;
-	sub.s32 	%r226, %r34, %r35;
-	cvt.s64.s32 	%rd41, %r226;
-	add.s64 	%rd42, %rd40, %rd41;
-	mov.u64 	%rd43, shared;
-	cvt.u32.u64 	%r227, %rd43;
-	mad.lo.s32 	%r228, %r1685, %r33, %r227;
-	add.s32 	%r218, %r228, %r222;
-	cvta.to.global.u64 	%rd44, %rd32;
-	add.s64 	%rd39, %rd44, %rd42;
-	// begin inline asm
-	cp.async.cg.shared.global [%r218], [%rd39], 16;
-	// end inline asm
-
-$L__BB0_15:
-	add.s32 	%r232, %r202, 1040;
-	setp.gt.s32 	%p19, %r232, %r36;
-	@%p19 bra 	$L__BB0_17;
-
-	or.b32  	%r237, %r202, 1024;
-	cvt.u64.u32 	%rd46, %r237;
-	sub.s32 	%r241, %r34, %r35;
-	cvt.s64.s32 	%rd47, %r241;
-	add.s64 	%rd48, %rd46, %rd47;
-	mov.u64 	%rd49, shared;
-	cvt.u32.u64 	%r242, %rd49;
-	mad.lo.s32 	%r243, %r1685, %r33, %r242;
-	add.s32 	%r233, %r243, %r237;
-	cvta.to.global.u64 	%rd50, %rd32;
-	add.s64 	%rd45, %rd50, %rd48;
-	// begin inline asm
-	cp.async.cg.shared.global [%r233], [%rd45], 16;
-	// end inline asm
-
-$L__BB0_17:
-	add.s32 	%r247, %r202, 1552;
-	setp.gt.s32 	%p20, %r247, %r36;
-	@%p20 bra 	$L__BB0_19;
-
-	or.b32  	%r252, %r202, 1536;
-	cvt.u64.u32 	%rd52, %r252;
-	sub.s32 	%r256, %r34, %r35;
-	cvt.s64.s32 	%rd53, %r256;
-	add.s64 	%rd54, %rd52, %rd53;
-	mov.u64 	%rd55, shared;
-	cvt.u32.u64 	%r257, %rd55;
-	mad.lo.s32 	%r258, %r1685, %r33, %r257;
-	add.s32 	%r248, %r258, %r252;
-	cvta.to.global.u64 	%rd56, %rd32;
-	add.s64 	%rd51, %rd56, %rd54;
-	// begin inline asm
-	cp.async.cg.shared.global [%r248], [%rd51], 16;
-	// end inline asm
-
-$L__BB0_19:
-	add.s32 	%r262, %r202, 2064;
-	setp.gt.s32 	%p21, %r262, %r36;
-	@%p21 bra 	$L__BB0_21;
-
-	or.b32  	%r267, %r202, 2048;
-	cvt.u64.u32 	%rd58, %r267;
-	sub.s32 	%r271, %r34, %r35;
-	cvt.s64.s32 	%rd59, %r271;
-	add.s64 	%rd60, %rd58, %rd59;
-	mov.u64 	%rd61, shared;
-	cvt.u32.u64 	%r272, %rd61;
-	mad.lo.s32 	%r273, %r1685, %r33, %r272;
-	add.s32 	%r263, %r273, %r267;
-	cvta.to.global.u64 	%rd62, %rd32;
-	add.s64 	%rd57, %rd62, %rd60;
-	// begin inline asm
-	cp.async.cg.shared.global [%r263], [%rd57], 16;
-	// end inline asm
-
-$L__BB0_21:
-	and.b32  	%r274, %r36, -16;
-	add.s32 	%r1686, %r274, %r202;
-	setp.ge.s32 	%p22, %r1686, %r199;
-	@%p22 bra 	$L__BB0_29;
-
-	mov.u32 	%r290, -273;
-	sub.s32 	%r291, %r290, %r202;
-	not.b32 	%r292, %r26;
-	add.s32 	%r293, %r1696, %r292;
-	not.b32 	%r296, %r6;
-	max.s32 	%r297, %r293, %r296;
-	mad.lo.s32 	%r298, %r297, -272, %r291;
-	add.s32 	%r299, %r298, %r35;
-	sub.s32 	%r37, %r299, %r274;
-	shr.u32 	%r301, %r37, 9;
-	add.s32 	%r302, %r301, 1;
-	and.b32  	%r38, %r302, 3;
-	setp.eq.s32 	%p23, %r38, 0;
-	@%p23 bra 	$L__BB0_26;
-
-	add.s32 	%r309, %r274, %r202;
-	cvt.s64.s32 	%rd64, %r309;
-	sub.s32 	%r313, %r34, %r35;
-	cvt.s64.s32 	%rd65, %r313;
-	add.s64 	%rd66, %rd64, %rd65;
-	sub.s32 	%r314, %r36, %r309;
-	max.s32 	%r304, %r314, 0;
-	mov.u64 	%rd67, shared;
-	cvt.u32.u64 	%r315, %rd67;
-	mad.lo.s32 	%r316, %r1685, %r33, %r315;
-	add.s32 	%r303, %r316, %r309;
-	cvta.to.global.u64 	%rd68, %rd32;
-	add.s64 	%rd63, %rd68, %rd66;
-	// begin inline asm
-	cp.async.cg.shared.global [%r303], [%rd63], 16, %r304;
-	// end inline asm
-	add.s32 	%r1686, %r309, 512;
-	setp.eq.s32 	%p24, %r38, 1;
-	@%p24 bra 	$L__BB0_26;
-
-	add.s32 	%r324, %r309, 512;
-	cvt.s64.s32 	%rd70, %r324;
-	add.s64 	%rd72, %rd70, %rd65;
-	sub.s32 	%r330, %r36, %r324;
-	max.s32 	%r318, %r330, 0;
-	add.s32 	%r317, %r316, %r324;
-	add.s64 	%rd69, %rd68, %rd72;
-	// begin inline asm
-	cp.async.cg.shared.global [%r317], [%rd69], 16, %r318;
-	// end inline asm
-	add.s32 	%r1686, %r309, 1024;
-	setp.eq.s32 	%p25, %r38, 2;
-	@%p25 bra 	$L__BB0_26;
-
-	cvt.s64.s32 	%rd76, %r1686;
-	add.s64 	%rd78, %rd76, %rd65;
-	sub.s32 	%r342, %r36, %r1686;
-	max.s32 	%r336, %r342, 0;
-	add.s32 	%r335, %r316, %r1686;
-	add.s64 	%rd75, %rd68, %rd78;
-	// begin inline asm
-	cp.async.cg.shared.global [%r335], [%rd75], 16, %r336;
-	// end inline asm
-	add.s32 	%r1686, %r309, 1536;
-
-$L__BB0_26:
-	setp.lt.u32 	%p26, %r37, 1536;
-	@%p26 bra 	$L__BB0_29;
-
-	cvta.to.global.u64 	%rd15, %rd32;
-	mov.u64 	%rd81, shared;
-	cvt.u32.u64 	%r352, %rd81;
-	mad.lo.s32 	%r44, %r1685, %r33, %r352;
-	sub.s32 	%r353, %r34, %r35;
-	cvt.s64.s32 	%rd16, %r353;
-	add.s32 	%r45, %r35, %r30;
-
-$L__BB0_28:
-	cvt.s64.s32 	%rd86, %r1686;
-	add.s64 	%rd87, %rd86, %rd16;
-	sub.s32 	%r362, %r36, %r1686;
-	max.s32 	%r355, %r362, 0;
-	add.s64 	%rd82, %rd15, %rd87;
-	add.s32 	%r354, %r44, %r1686;
-	// begin inline asm
-	cp.async.cg.shared.global [%r354], [%rd82], 16, %r355;
-	// end inline asm
-	add.s32 	%r363, %r1686, 512;
-	cvt.s64.s32 	%rd88, %r363;
-	add.s64 	%rd89, %rd88, %rd16;
-	sub.s32 	%r364, %r36, %r363;
-	max.s32 	%r357, %r364, 0;
-	add.s32 	%r356, %r44, %r363;
-	add.s64 	%rd83, %rd15, %rd89;
-	// begin inline asm
-	cp.async.cg.shared.global [%r356], [%rd83], 16, %r357;
-	// end inline asm
-	add.s32 	%r365, %r1686, 1024;
-	cvt.s64.s32 	%rd90, %r365;
-	add.s64 	%rd91, %rd90, %rd16;
-	sub.s32 	%r366, %r36, %r365;
-	max.s32 	%r359, %r366, 0;
-	add.s32 	%r358, %r44, %r365;
-	add.s64 	%rd84, %rd15, %rd91;
-	// begin inline asm
-	cp.async.cg.shared.global [%r358], [%rd84], 16, %r359;
-	// end inline asm
-	add.s32 	%r367, %r1686, 1536;
-	cvt.s64.s32 	%rd92, %r367;
-	add.s64 	%rd93, %rd92, %rd16;
-	sub.s32 	%r368, %r36, %r367;
-	max.s32 	%r361, %r368, 0;
-	add.s32 	%r360, %r44, %r367;
-	add.s64 	%rd85, %rd15, %rd93;
-	// begin inline asm
-	cp.async.cg.shared.global [%r360], [%rd85], 16, %r361;
-	// end inline asm
-	add.s32 	%r1686, %r1686, 2048;
-	setp.lt.s32 	%p27, %r1686, %r45;
-	@%p27 bra 	$L__BB0_28;
-
-$L__BB0_29:
-	add.s32 	%r1685, %r1685, %r6;
-	setp.lt.u32 	%p28, %r1685, 16;
-	@%p28 bra 	$L__BB0_11;
-
-$L__BB0_30:
-	add.s32 	%r49, %r6, %r1696;
-	setp.le.s32 	%p30, %r26, %r49;
-	or.pred  	%p31, %p30, %p12;
-	@%p31 bra 	$L__BB0_51;
-
-	sub.s32 	%r374, %r26, %r49;
-	min.s32 	%r377, %r374, %r6;
-	mul.lo.s32 	%r50, %r377, 272;
-	shr.u32 	%r1688, %r5, 5;
-	mov.u64 	%rd100, shared;
-
-$L__BB0_32:
-	.pragma "nounroll";
-	setp.lt.u32 	%p32, %r1688, 8;
-	selp.b64 	%rd94, %rd13, %rd299, %p32;
-	shl.b32 	%r383, %r1688, 2;
-	and.b32  	%r384, %r383, 28;
-	// begin inline asm
-	mov.b64 {%r379,%r380}, %rd94;
-	// end inline asm
-	mov.u32 	%r385, 31;
-	mov.u32 	%r386, -1;
-	shfl.sync.idx.b32 	%r382|%p33, %r380, %r384, %r385, %r386;
-	shfl.sync.idx.b32 	%r381|%p34, %r379, %r384, %r385, %r386;
-	// begin inline asm
-	mov.b64 %rd95, {%r381,%r382};
-	// end inline asm
-	and.b32  	%r390, %r27, 2147483520;
-	or.b32  	%r53, %r390, 32;
-	shl.b32 	%r391, %r27, 4;
-	and.b32  	%r392, %r391, -2048;
-	or.b32  	%r393, %r392, 512;
-	or.b32  	%r395, %r28, 64;
-	mad.lo.s32 	%r54, %r149, %r395, %r393;
-	cvt.u32.u64 	%r396, %rd95;
-	mul.lo.s32 	%r55, %r49, 272;
-	add.s32 	%r398, %r55, %r396;
-	and.b32  	%r56, %r398, 31;
-	mad.lo.s32 	%r399, %r49, -272, %r29;
-	add.s32 	%r400, %r399, %r56;
-	mad.lo.s32 	%r403, %r377, 272, %r56;
-	min.s32 	%r57, %r403, %r400;
-	shl.b32 	%r405, %r5, 4;
-	and.b32  	%r406, %r405, 496;
-	add.s32 	%r407, %r406, 16;
-	setp.gt.s32 	%p35, %r407, %r57;
-	@%p35 bra 	$L__BB0_34;
-
-	cvt.u64.u32 	%rd97, %r406;
-	sub.s32 	%r415, %r55, %r56;
-	cvt.s64.s32 	%rd98, %r415;
-	add.s64 	%rd99, %rd97, %rd98;
-	mad.lo.s32 	%r416, %r1688, %r53, %r54;
-	cvt.u32.u64 	%r417, %rd100;
-	add.s32 	%r418, %r416, %r417;
-	add.s32 	%r408, %r418, %r406;
-	cvta.to.global.u64 	%rd101, %rd95;
-	add.s64 	%rd96, %rd101, %rd99;
-	// begin inline asm
-	cp.async.cg.shared.global [%r408], [%rd96], 16;
-	// end inline asm
-
-$L__BB0_34:
-	add.s32 	%r422, %r406, 528;
-	setp.gt.s32 	%p36, %r422, %r57;
-	@%p36 bra 	$L__BB0_36;
-
-	or.b32  	%r427, %r406, 512;
-	cvt.u64.u32 	%rd103, %r427;
-	sub.s32 	%r431, %r55, %r56;
-	cvt.s64.s32 	%rd104, %r431;
-	add.s64 	%rd105, %rd103, %rd104;
-	mad.lo.s32 	%r432, %r1688, %r53, %r54;
-	cvt.u32.u64 	%r433, %rd100;
-	add.s32 	%r434, %r432, %r433;
-	add.s32 	%r423, %r434, %r427;
-	cvta.to.global.u64 	%rd107, %rd95;
-	add.s64 	%rd102, %rd107, %rd105;
-	// begin inline asm
-	cp.async.cg.shared.global [%r423], [%rd102], 16;
-	// end inline asm
-
-$L__BB0_36:
-	add.s32 	%r438, %r406, 1040;
-	setp.gt.s32 	%p37, %r438, %r57;
-	@%p37 bra 	$L__BB0_38;
-
-	or.b32  	%r443, %r406, 1024;
-	cvt.u64.u32 	%rd109, %r443;
-	sub.s32 	%r447, %r55, %r56;
-	cvt.s64.s32 	%rd110, %r447;
-	add.s64 	%rd111, %rd109, %rd110;
-	mad.lo.s32 	%r448, %r1688, %r53, %r54;
-	cvt.u32.u64 	%r449, %rd100;
-	add.s32 	%r450, %r448, %r449;
-	add.s32 	%r439, %r450, %r443;
-	cvta.to.global.u64 	%rd113, %rd95;
-	add.s64 	%rd108, %rd113, %rd111;
-	// begin inline asm
-	cp.async.cg.shared.global [%r439], [%rd108], 16;
-	// end inline asm
-
-$L__BB0_38:
-	add.s32 	%r454, %r406, 1552;
-	setp.gt.s32 	%p38, %r454, %r57;
-	@%p38 bra 	$L__BB0_40;
-
-	or.b32  	%r459, %r406, 1536;
-	cvt.u64.u32 	%rd115, %r459;
-	sub.s32 	%r463, %r55, %r56;
-	cvt.s64.s32 	%rd116, %r463;
-	add.s64 	%rd117, %rd115, %rd116;
-	mad.lo.s32 	%r464, %r1688, %r53, %r54;
-	cvt.u32.u64 	%r465, %rd100;
-	add.s32 	%r466, %r464, %r465;
-	add.s32 	%r455, %r466, %r459;
-	cvta.to.global.u64 	%rd119, %rd95;
-	add.s64 	%rd114, %rd119, %rd117;
-	// begin inline asm
-	cp.async.cg.shared.global [%r455], [%rd114], 16;
-	// end inline asm
-
-$L__BB0_40:
-	add.s32 	%r470, %r406, 2064;
-	setp.gt.s32 	%p39, %r470, %r57;
-	@%p39 bra 	$L__BB0_42;
-
-	or.b32  	%r475, %r406, 2048;
-	cvt.u64.u32 	%rd121, %r475;
-	sub.s32 	%r479, %r55, %r56;
-	cvt.s64.s32 	%rd122, %r479;
-	add.s64 	%rd123, %rd121, %rd122;
-	mad.lo.s32 	%r480, %r1688, %r53, %r54;
-	cvt.u32.u64 	%r481, %rd100;
-	add.s32 	%r482, %r480, %r481;
-	add.s32 	%r471, %r482, %r475;
-	cvta.to.global.u64 	%rd125, %rd95;
-	add.s64 	%rd120, %rd125, %rd123;
-	// begin inline asm
-	cp.async.cg.shared.global [%r471], [%rd120], 16;
-	// end inline asm
-
-$L__BB0_42:
-	and.b32  	%r483, %r57, -16;
-	add.s32 	%r1689, %r483, %r406;
-	setp.ge.s32 	%p40, %r1689, %r403;
-	@%p40 bra 	$L__BB0_50;
-
-	mov.u32 	%r500, -273;
-	sub.s32 	%r501, %r500, %r406;
-	not.b32 	%r502, %r26;
-	add.s32 	%r503, %r1696, %r502;
-	add.s32 	%r506, %r503, %r6;
-	not.b32 	%r507, %r6;
-	max.s32 	%r508, %r506, %r507;
-	mad.lo.s32 	%r509, %r508, -272, %r501;
-	add.s32 	%r510, %r509, %r56;
-	sub.s32 	%r58, %r510, %r483;
-	shr.u32 	%r512, %r58, 9;
-	add.s32 	%r513, %r512, 1;
-	and.b32  	%r59, %r513, 3;
-	setp.eq.s32 	%p41, %r59, 0;
-	@%p41 bra 	$L__BB0_47;
-
-	add.s32 	%r520, %r483, %r406;
-	cvt.s64.s32 	%rd127, %r520;
-	sub.s32 	%r524, %r55, %r56;
-	cvt.s64.s32 	%rd128, %r524;
-	add.s64 	%rd129, %rd127, %rd128;
-	sub.s32 	%r525, %r57, %r520;
-	max.s32 	%r515, %r525, 0;
-	mad.lo.s32 	%r526, %r1688, %r53, %r54;
-	cvt.u32.u64 	%r527, %rd100;
-	add.s32 	%r528, %r526, %r527;
-	add.s32 	%r514, %r528, %r520;
-	cvta.to.global.u64 	%rd131, %rd95;
-	add.s64 	%rd126, %rd131, %rd129;
-	// begin inline asm
-	cp.async.cg.shared.global [%r514], [%rd126], 16, %r515;
-	// end inline asm
-	add.s32 	%r1689, %r520, 512;
-	setp.eq.s32 	%p42, %r59, 1;
-	@%p42 bra 	$L__BB0_47;
-
-	add.s32 	%r536, %r520, 512;
-	cvt.s64.s32 	%rd133, %r536;
-	add.s64 	%rd135, %rd133, %rd128;
-	sub.s32 	%r545, %r57, %r536;
-	max.s32 	%r530, %r545, 0;
-	add.s32 	%r529, %r528, %r536;
-	add.s64 	%rd132, %rd131, %rd135;
-	// begin inline asm
-	cp.async.cg.shared.global [%r529], [%rd132], 16, %r530;
-	// end inline asm
-	add.s32 	%r1689, %r520, 1024;
-	setp.eq.s32 	%p43, %r59, 2;
-	@%p43 bra 	$L__BB0_47;
-
-	cvt.s64.s32 	%rd139, %r1689;
-	add.s64 	%rd141, %rd139, %rd128;
-	sub.s32 	%r568, %r57, %r1689;
-	max.s32 	%r559, %r568, 0;
-	add.s32 	%r558, %r528, %r1689;
-	add.s64 	%rd138, %rd131, %rd141;
-	// begin inline asm
-	cp.async.cg.shared.global [%r558], [%rd138], 16, %r559;
-	// end inline asm
-	add.s32 	%r1689, %r520, 1536;
-
-$L__BB0_47:
-	setp.lt.u32 	%p44, %r58, 1536;
-	mad.lo.s32 	%r65, %r1688, %r53, %r54;
-	@%p44 bra 	$L__BB0_50;
-
-	cvta.to.global.u64 	%rd18, %rd95;
-	sub.s32 	%r586, %r55, %r56;
-	cvt.s64.s32 	%rd19, %r586;
-	add.s32 	%r66, %r56, %r50;
-	cvt.u32.u64 	%r587, %rd100;
-	add.s32 	%r67, %r65, %r587;
-
-$L__BB0_49:
-	cvt.s64.s32 	%rd149, %r1689;
-	add.s64 	%rd150, %rd149, %rd19;
-	sub.s32 	%r596, %r57, %r1689;
-	max.s32 	%r589, %r596, 0;
-	add.s64 	%rd145, %rd18, %rd150;
-	add.s32 	%r588, %r67, %r1689;
-	// begin inline asm
-	cp.async.cg.shared.global [%r588], [%rd145], 16, %r589;
-	// end inline asm
-	add.s32 	%r597, %r1689, 512;
-	cvt.s64.s32 	%rd151, %r597;
-	add.s64 	%rd152, %rd151, %rd19;
-	sub.s32 	%r598, %r57, %r597;
-	max.s32 	%r591, %r598, 0;
-	add.s32 	%r590, %r67, %r597;
-	add.s64 	%rd146, %rd18, %rd152;
-	// begin inline asm
-	cp.async.cg.shared.global [%r590], [%rd146], 16, %r591;
-	// end inline asm
-	add.s32 	%r599, %r1689, 1024;
-	cvt.s64.s32 	%rd153, %r599;
-	add.s64 	%rd154, %rd153, %rd19;
-	sub.s32 	%r600, %r57, %r599;
-	max.s32 	%r593, %r600, 0;
-	add.s32 	%r592, %r67, %r599;
-	add.s64 	%rd147, %rd18, %rd154;
-	// begin inline asm
-	cp.async.cg.shared.global [%r592], [%rd147], 16, %r593;
-	// end inline asm
-	add.s32 	%r601, %r1689, 1536;
-	cvt.s64.s32 	%rd155, %r601;
-	add.s64 	%rd156, %rd155, %rd19;
-	sub.s32 	%r602, %r57, %r601;
-	max.s32 	%r595, %r602, 0;
-	add.s32 	%r594, %r67, %r601;
-	add.s64 	%rd148, %rd18, %rd156;
-	// begin inline asm
-	cp.async.cg.shared.global [%r594], [%rd148], 16, %r595;
-	// end inline asm
-	add.s32 	%r1689, %r1689, 2048;
-	setp.lt.s32 	%p45, %r1689, %r66;
-	@%p45 bra 	$L__BB0_49;
-
-$L__BB0_50:
-	add.s32 	%r1688, %r1688, %r6;
-	setp.lt.u32 	%p46, %r1688, 16;
-	@%p46 bra 	$L__BB0_32;
-
-$L__BB0_51:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	shl.b32 	%r72, %r5, 3;
-	shl.b32 	%r73, %r5, 4;
-	cvta.to.global.u64 	%rd20, %rd27;
-	sub.s32 	%r608, %r26, %r1696;
-	min.s32 	%r609, %r608, %r6;
-	shl.b32 	%r610, %r609, 5;
-	setp.ge.s32 	%p47, %r5, %r610;
-	setp.lt.s32 	%p48, %r149, 1;
-	or.pred  	%p49, %p47, %p48;
-	@%p49 bra 	$L__BB0_54;
 
-	shl.b32 	%r612, %r1696, 8;
-	add.s32 	%r74, %r612, %r72;
-	mad.lo.s32 	%r615, %r6, 4352, 2032;
-	and.b32  	%r616, %r615, -2048;
-	mov.u64 	%rd157, shared;
-	cvt.u32.u64 	%r617, %rd157;
-	add.s32 	%r618, %r616, %r617;
-	add.s32 	%r619, %r618, %r73;
-	add.s32 	%r1691, %r619, 512;
-	add.s32 	%r76, %r28, 64;
-	mov.u32 	%r1692, 0;
+$L__BB0_2:
+	// begin inline asm
+	// sm_90: griddepcontrol.launch_dependents;
+	// end inline asm
+	mov.u32 	%r4, %tid.x;
+	mov.u32 	%r168, %ntid.x;
+	shr.u32 	%r5, %r168, 5;
+	mov.u32 	%r6, %ctaid.y;
+	@%p1 bra 	$L__BB0_4;
+
+	mul.wide.s32 	%rd45, %r6, 32;
+	add.s64 	%rd46, %rd5, %rd45;
+	ld.volatile.global.u64 	%rd47, [%rd46+24];
+	cvt.u32.u64 	%r1703, %rd47;
+	shr.u64 	%rd48, %rd47, 32;
+	cvt.u32.u64 	%r169, %rd48;
+	add.s32 	%r1704, %r169, %r1703;
+	bra.uni 	$L__BB0_5;
+
+$L__BB0_4:
+	shl.b32 	%r1703, %r6, 3;
+	add.s32 	%r170, %r1703, 8;
+	min.s32 	%r1704, %r170, %r165;
+
+$L__BB0_5:
+	mov.u32 	%r1709, %ctaid.x;
+	@%p1 bra 	$L__BB0_7;
+
+	min.s32 	%r171, %r159, 2;
+	mul.wide.s32 	%rd49, %r6, 32;
+	add.s64 	%rd50, %rd5, %rd49;
+	mul.wide.s32 	%rd51, %r171, 8;
+	add.s64 	%rd52, %rd50, %rd51;
+	ld.volatile.global.u64 	%rd53, [%rd52];
+	cvta.global.u64 	%rd338, %rd53;
+	add.s32 	%r172, %r159, 1;
+	min.s32 	%r173, %r172, 2;
+	mul.wide.s32 	%rd54, %r173, 8;
+	add.s64 	%rd55, %rd50, %rd54;
+	ld.volatile.global.u64 	%rd56, [%rd55];
+	cvta.global.u64 	%rd336, %rd56;
+
+$L__BB0_7:
+	setp.eq.s32 	%p6, %r161, 0;
+	mov.u32 	%r1708, 0;
+	setp.ne.s32 	%p7, %r167, 0;
+	or.pred  	%p8, %p7, %p6;
+	mov.u32 	%r1705, %r1708;
+	@%p8 bra 	$L__BB0_9;
+
+	add.s32 	%r175, %r1710, 15;
+	shr.s32 	%r176, %r175, 4;
+	setp.lt.s32 	%p9, %r1709, %r176;
+	selp.b64 	%rd338, %rd338, %rd336, %p9;
+	selp.b32 	%r1705, 0, %r1710, %p9;
+	selp.b32 	%r177, 0, %r176, %p9;
+	sub.s32 	%r1709, %r1709, %r177;
+	selp.b32 	%r1710, %r1710, %r161, %p9;
+
+$L__BB0_9:
+	setp.eq.s32 	%p10, %r1705, 0;
+	@%p10 bra 	$L__BB0_13;
+
+	setp.eq.s32 	%p12, %r162, 0;
+	or.pred  	%p13, %p7, %p12;
+	mov.u32 	%r1708, %r1705;
+	@%p13 bra 	$L__BB0_13;
+
+	add.s32 	%r179, %r1710, 15;
+	shr.s32 	%r24, %r179, 4;
+	setp.lt.s32 	%p14, %r1709, %r24;
+	mov.u32 	%r1708, %r1705;
+	@%p14 bra 	$L__BB0_13;
+
+	sub.s32 	%r1709, %r1709, %r24;
+	add.s32 	%r1708, %r1710, %r1705;
+	mov.u64 	%rd338, %rd40;
+	mov.u32 	%r1710, %r162;
+
+$L__BB0_13:
+	setp.eq.s32 	%p15, %r167, 0;
+	selp.b32 	%r180, 16, 8, %p15;
+	mul.lo.s32 	%r181, %r1709, %r180;
+	and.b32  	%r182, %r4, 28;
+	shr.u32 	%r183, %r182, 2;
+	or.b32  	%r31, %r181, %r183;
+	shr.u32 	%r184, %r163, 5;
+	mul.lo.s32 	%r185, %r184, 34;
+	add.s32 	%r186, %r1710, -1;
+	min.s32 	%r187, %r31, %r186;
+	cvt.u64.u32 	%rd16, %r185;
+	mul.wide.u32 	%rd17, %r187, %r185;
+	@%p15 bra 	$L__BB0_15;
+
+	add.s64 	%rd339, %rd336, %rd17;
+	bra.uni 	$L__BB0_16;
+
+$L__BB0_15:
+	add.s32 	%r188, %r31, 8;
+	min.s32 	%r190, %r188, %r186;
+	cvt.u64.u32 	%rd57, %r190;
+	mul.lo.s64 	%rd58, %rd57, %rd16;
+	add.s64 	%rd339, %rd338, %rd58;
+
+$L__BB0_16:
+	add.s64 	%rd21, %rd338, %rd17;
+	add.s32 	%r32, %r31, %r1708;
+	sub.s32 	%r33, %r1710, %r31;
+	sub.s32 	%r191, %r1704, %r1703;
+	setp.eq.s32 	%p16, %r191, 0;
+	@%p16 bra 	$L__BB0_118;
+
+	mov.u32 	%r192, %ctaid.z;
+	add.s32 	%r193, %r163, 255;
+	shr.u32 	%r194, %r193, 8;
+	mul.lo.s32 	%r195, %r194, %r192;
+	mov.u32 	%r196, %nctaid.z;
+	div.u32 	%r1721, %r195, %r196;
+	add.s32 	%r197, %r195, %r194;
+	div.u32 	%r35, %r197, %r196;
+	mad.lo.s32 	%r36, %r5, 272, 127;
+	shl.b32 	%r37, %r5, 9;
+	setp.gt.s32 	%p17, %r35, %r1721;
+	setp.lt.u32 	%p18, %r4, 512;
+	and.pred  	%p19, %p17, %p18;
+	@%p19 bra 	$L__BB0_18;
+	bra.uni 	$L__BB0_38;
+
+$L__BB0_18:
+	sub.s32 	%r198, %r35, %r1721;
+	min.s32 	%r199, %r198, %r5;
+	mul.lo.s32 	%r38, %r199, 272;
+	shr.s32 	%r200, %r163, 31;
+	shr.u32 	%r201, %r200, 27;
+	add.s32 	%r202, %r163, %r201;
+	shr.s32 	%r203, %r202, 5;
+	mul.lo.s32 	%r204, %r203, 34;
+	mad.lo.s32 	%r39, %r1721, -272, %r204;
+	shr.u32 	%r1711, %r4, 5;
+	mov.u64 	%rd65, shared;
+
+$L__BB0_19:
+	.pragma "nounroll";
+	setp.lt.u32 	%p20, %r1711, 8;
+	selp.b64 	%rd59, %rd21, %rd339, %p20;
+	shl.b32 	%r209, %r1711, 2;
+	and.b32  	%r210, %r209, 28;
+	// begin inline asm
+	mov.b64 {%r205,%r206}, %rd59;
+	// end inline asm
+	mov.u32 	%r211, 31;
+	mov.u32 	%r212, -1;
+	shfl.sync.idx.b32 	%r208|%p21, %r206, %r210, %r211, %r212;
+	shfl.sync.idx.b32 	%r207|%p22, %r205, %r210, %r211, %r212;
+	// begin inline asm
+	mov.b64 %rd60, {%r207,%r208};
+	// end inline asm
+	and.b32  	%r216, %r36, 2147483520;
+	or.b32  	%r42, %r216, 32;
+	cvt.u32.u64 	%r217, %rd60;
+	mul.lo.s32 	%r43, %r1721, 272;
+	add.s32 	%r218, %r43, %r217;
+	and.b32  	%r44, %r218, 31;
+	add.s32 	%r219, %r39, %r44;
+	mad.lo.s32 	%r222, %r199, 272, %r44;
+	min.s32 	%r45, %r222, %r219;
+	shl.b32 	%r224, %r4, 4;
+	and.b32  	%r225, %r224, 496;
+	add.s32 	%r226, %r225, 16;
+	setp.gt.s32 	%p23, %r226, %r45;
+	@%p23 bra 	$L__BB0_21;
+
+	cvt.u64.u32 	%rd62, %r225;
+	sub.s32 	%r234, %r43, %r44;
+	cvt.s64.s32 	%rd63, %r234;
+	add.s64 	%rd64, %rd62, %rd63;
+	cvt.u32.u64 	%r235, %rd65;
+	mad.lo.s32 	%r236, %r1711, %r42, %r235;
+	add.s32 	%r227, %r236, %r225;
+	cvta.to.global.u64 	%rd66, %rd60;
+	add.s64 	%rd61, %rd66, %rd64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r227], [%rd61], 16;
+	// end inline asm
+
+$L__BB0_21:
+	add.s32 	%r240, %r225, 528;
+	setp.gt.s32 	%p24, %r240, %r45;
+	@%p24 bra 	$L__BB0_23;
+
+	or.b32  	%r245, %r225, 512;
+	cvt.u64.u32 	%rd68, %r245;
+	sub.s32 	%r249, %r43, %r44;
+	cvt.s64.s32 	%rd69, %r249;
+	add.s64 	%rd70, %rd68, %rd69;
+	cvt.u32.u64 	%r250, %rd65;
+	mad.lo.s32 	%r251, %r1711, %r42, %r250;
+	add.s32 	%r241, %r251, %r245;
+	cvta.to.global.u64 	%rd72, %rd60;
+	add.s64 	%rd67, %rd72, %rd70;
+	// begin inline asm
+	cp.async.cg.shared.global [%r241], [%rd67], 16;
+	// end inline asm
+
+$L__BB0_23:
+	add.s32 	%r255, %r225, 1040;
+	setp.gt.s32 	%p25, %r255, %r45;
+	@%p25 bra 	$L__BB0_25;
+
+	or.b32  	%r260, %r225, 1024;
+	cvt.u64.u32 	%rd74, %r260;
+	sub.s32 	%r264, %r43, %r44;
+	cvt.s64.s32 	%rd75, %r264;
+	add.s64 	%rd76, %rd74, %rd75;
+	cvt.u32.u64 	%r265, %rd65;
+	mad.lo.s32 	%r266, %r1711, %r42, %r265;
+	add.s32 	%r256, %r266, %r260;
+	cvta.to.global.u64 	%rd78, %rd60;
+	add.s64 	%rd73, %rd78, %rd76;
+	// begin inline asm
+	cp.async.cg.shared.global [%r256], [%rd73], 16;
+	// end inline asm
+
+$L__BB0_25:
+	add.s32 	%r270, %r225, 1552;
+	setp.gt.s32 	%p26, %r270, %r45;
+	@%p26 bra 	$L__BB0_27;
+
+	or.b32  	%r275, %r225, 1536;
+	cvt.u64.u32 	%rd80, %r275;
+	sub.s32 	%r279, %r43, %r44;
+	cvt.s64.s32 	%rd81, %r279;
+	add.s64 	%rd82, %rd80, %rd81;
+	cvt.u32.u64 	%r280, %rd65;
+	mad.lo.s32 	%r281, %r1711, %r42, %r280;
+	add.s32 	%r271, %r281, %r275;
+	cvta.to.global.u64 	%rd84, %rd60;
+	add.s64 	%rd79, %rd84, %rd82;
+	// begin inline asm
+	cp.async.cg.shared.global [%r271], [%rd79], 16;
+	// end inline asm
+
+$L__BB0_27:
+	add.s32 	%r285, %r225, 2064;
+	setp.gt.s32 	%p27, %r285, %r45;
+	@%p27 bra 	$L__BB0_29;
+
+	or.b32  	%r290, %r225, 2048;
+	cvt.u64.u32 	%rd86, %r290;
+	sub.s32 	%r294, %r43, %r44;
+	cvt.s64.s32 	%rd87, %r294;
+	add.s64 	%rd88, %rd86, %rd87;
+	cvt.u32.u64 	%r295, %rd65;
+	mad.lo.s32 	%r296, %r1711, %r42, %r295;
+	add.s32 	%r286, %r296, %r290;
+	cvta.to.global.u64 	%rd90, %rd60;
+	add.s64 	%rd85, %rd90, %rd88;
+	// begin inline asm
+	cp.async.cg.shared.global [%r286], [%rd85], 16;
+	// end inline asm
+
+$L__BB0_29:
+	cvt.u64.u32 	%rd23, %r225;
+	and.b32  	%r300, %r45, -16;
+	add.s32 	%r301, %r300, %r225;
+	setp.ge.s32 	%p28, %r301, %r222;
+	@%p28 bra 	$L__BB0_37;
+
+	mov.u32 	%r313, -273;
+	sub.s32 	%r314, %r313, %r225;
+	not.b32 	%r315, %r35;
+	add.s32 	%r316, %r1721, %r315;
+	not.b32 	%r319, %r5;
+	max.s32 	%r320, %r316, %r319;
+	mad.lo.s32 	%r321, %r320, -272, %r314;
+	add.s32 	%r322, %r321, %r44;
+	sub.s32 	%r46, %r322, %r300;
+	shr.u32 	%r324, %r46, 9;
+	add.s32 	%r325, %r324, 1;
+	and.b32  	%r47, %r325, 3;
+	setp.eq.s32 	%p29, %r47, 0;
+	cvt.u32.u64 	%r326, %rd23;
+	add.s32 	%r1712, %r300, %r326;
+	@%p29 bra 	$L__BB0_34;
+
+	add.s32 	%r331, %r300, %r326;
+	cvt.s64.s32 	%rd92, %r331;
+	sub.s32 	%r335, %r43, %r44;
+	cvt.s64.s32 	%rd93, %r335;
+	add.s64 	%rd94, %rd92, %rd93;
+	sub.s32 	%r336, %r45, %r331;
+	max.s32 	%r328, %r336, 0;
+	cvt.u32.u64 	%r337, %rd65;
+	mad.lo.s32 	%r338, %r1711, %r42, %r337;
+	add.s32 	%r327, %r338, %r331;
+	cvta.to.global.u64 	%rd96, %rd60;
+	add.s64 	%rd91, %rd96, %rd94;
+	// begin inline asm
+	cp.async.cg.shared.global [%r327], [%rd91], 16, %r328;
+	// end inline asm
+	add.s32 	%r1712, %r331, 512;
+	setp.eq.s32 	%p30, %r47, 1;
+	@%p30 bra 	$L__BB0_34;
+
+	add.s32 	%r346, %r301, 512;
+	cvt.s64.s32 	%rd98, %r346;
+	add.s64 	%rd100, %rd98, %rd93;
+	sub.s32 	%r352, %r45, %r346;
+	max.s32 	%r340, %r352, 0;
+	add.s32 	%r339, %r338, %r346;
+	add.s64 	%rd97, %rd96, %rd100;
+	// begin inline asm
+	cp.async.cg.shared.global [%r339], [%rd97], 16, %r340;
+	// end inline asm
+	add.s32 	%r1712, %r301, 1024;
+	setp.eq.s32 	%p31, %r47, 2;
+	@%p31 bra 	$L__BB0_34;
+
+	cvt.s64.s32 	%rd104, %r1712;
+	add.s64 	%rd106, %rd104, %rd93;
+	sub.s32 	%r364, %r45, %r1712;
+	max.s32 	%r358, %r364, 0;
+	add.s32 	%r357, %r338, %r1712;
+	add.s64 	%rd103, %rd96, %rd106;
+	// begin inline asm
+	cp.async.cg.shared.global [%r357], [%rd103], 16, %r358;
+	// end inline asm
+	add.s32 	%r1712, %r301, 1536;
+
+$L__BB0_34:
+	setp.lt.u32 	%p32, %r46, 1536;
+	@%p32 bra 	$L__BB0_37;
+
+	cvta.to.global.u64 	%rd24, %rd60;
+	cvt.u32.u64 	%r374, %rd65;
+	mad.lo.s32 	%r53, %r1711, %r42, %r374;
+	sub.s32 	%r375, %r43, %r44;
+	cvt.s64.s32 	%rd25, %r375;
+	add.s32 	%r54, %r44, %r38;
+
+$L__BB0_36:
+	cvt.s64.s32 	%rd114, %r1712;
+	add.s64 	%rd115, %rd114, %rd25;
+	sub.s32 	%r384, %r45, %r1712;
+	max.s32 	%r377, %r384, 0;
+	add.s64 	%rd110, %rd24, %rd115;
+	add.s32 	%r376, %r53, %r1712;
+	// begin inline asm
+	cp.async.cg.shared.global [%r376], [%rd110], 16, %r377;
+	// end inline asm
+	add.s32 	%r385, %r1712, 512;
+	cvt.s64.s32 	%rd116, %r385;
+	add.s64 	%rd117, %rd116, %rd25;
+	sub.s32 	%r386, %r45, %r385;
+	max.s32 	%r379, %r386, 0;
+	add.s32 	%r378, %r53, %r385;
+	add.s64 	%rd111, %rd24, %rd117;
+	// begin inline asm
+	cp.async.cg.shared.global [%r378], [%rd111], 16, %r379;
+	// end inline asm
+	add.s32 	%r387, %r1712, 1024;
+	cvt.s64.s32 	%rd118, %r387;
+	add.s64 	%rd119, %rd118, %rd25;
+	sub.s32 	%r388, %r45, %r387;
+	max.s32 	%r381, %r388, 0;
+	add.s32 	%r380, %r53, %r387;
+	add.s64 	%rd112, %rd24, %rd119;
+	// begin inline asm
+	cp.async.cg.shared.global [%r380], [%rd112], 16, %r381;
+	// end inline asm
+	add.s32 	%r389, %r1712, 1536;
+	cvt.s64.s32 	%rd120, %r389;
+	add.s64 	%rd121, %rd120, %rd25;
+	sub.s32 	%r390, %r45, %r389;
+	max.s32 	%r383, %r390, 0;
+	add.s32 	%r382, %r53, %r389;
+	add.s64 	%rd113, %rd24, %rd121;
+	// begin inline asm
+	cp.async.cg.shared.global [%r382], [%rd113], 16, %r383;
+	// end inline asm
+	add.s32 	%r1712, %r1712, 2048;
+	setp.lt.s32 	%p33, %r1712, %r54;
+	@%p33 bra 	$L__BB0_36;
+
+$L__BB0_37:
+	add.s32 	%r1711, %r1711, %r5;
+	setp.lt.u32 	%p34, %r1711, 16;
+	@%p34 bra 	$L__BB0_19;
+
+$L__BB0_38:
+	sub.s32 	%r393, %r35, %r1721;
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	min.s32 	%r396, %r393, %r5;
+	shl.b32 	%r397, %r396, 5;
+	setp.ge.s32 	%p35, %r4, %r397;
+	setp.lt.s32 	%p36, %r191, 1;
+	or.pred  	%p37, %p35, %p36;
+	@%p37 bra 	$L__BB0_41;
+
+	ld.param.u64 	%rd332, [product8_param_0+40];
+	shl.b32 	%r400, %r1721, 8;
+	shl.b32 	%r402, %r4, 3;
+	add.s32 	%r60, %r400, %r402;
+	shl.b32 	%r403, %r4, 4;
+	cvta.to.global.u64 	%rd27, %rd332;
+	mad.lo.s32 	%r406, %r5, 4352, 2032;
+	and.b32  	%r407, %r406, -2048;
+	mov.u64 	%rd122, shared;
+	cvt.u32.u64 	%r408, %rd122;
+	add.s32 	%r409, %r407, %r408;
+	add.s32 	%r410, %r409, %r403;
+	add.s32 	%r1714, %r410, 512;
+	add.s32 	%r62, %r37, 64;
+	mov.u32 	%r1715, 0;
+
+$L__BB0_40:
+	.pragma "nounroll";
+	add.s32 	%r412, %r1715, %r1703;
+	mad.lo.s32 	%r413, %r412, %r164, %r60;
+	mul.wide.u32 	%rd124, %r413, 2;
+	add.s64 	%rd123, %rd27, %rd124;
+	// begin inline asm
+	cp.async.ca.shared.global [%r1714], [%rd123], 16;
+	// end inline asm
+	add.s32 	%r1714, %r1714, %r62;
+	add.s32 	%r1715, %r1715, 1;
+	setp.lt.s32 	%p38, %r1715, %r191;
+	@%p38 bra 	$L__BB0_40;
+
+$L__BB0_41:
+	// begin inline asm
+	cp.async.commit_group;
+	// end inline asm
+	add.s32 	%r67, %r1721, %r5;
+	setp.gt.s32 	%p40, %r35, %r67;
+	and.pred  	%p41, %p40, %p18;
+	@%p41 bra 	$L__BB0_42;
+	bra.uni 	$L__BB0_62;
+
+$L__BB0_42:
+	sub.s32 	%r417, %r35, %r67;
+	min.s32 	%r420, %r417, %r5;
+	mul.lo.s32 	%r68, %r420, 272;
+	shr.s32 	%r421, %r163, 31;
+	shr.u32 	%r422, %r421, 27;
+	add.s32 	%r423, %r163, %r422;
+	shr.s32 	%r424, %r423, 5;
+	mul.lo.s32 	%r425, %r424, 34;
+	mad.lo.s32 	%r69, %r67, -272, %r425;
+	shr.u32 	%r1716, %r4, 5;
+	mov.u64 	%rd131, shared;
+
+$L__BB0_43:
+	.pragma "nounroll";
+	setp.lt.u32 	%p42, %r1716, 8;
+	selp.b64 	%rd125, %rd21, %rd339, %p42;
+	shl.b32 	%r431, %r1716, 2;
+	and.b32  	%r432, %r431, 28;
+	// begin inline asm
+	mov.b64 {%r427,%r428}, %rd125;
+	// end inline asm
+	mov.u32 	%r433, 31;
+	mov.u32 	%r434, -1;
+	shfl.sync.idx.b32 	%r430|%p43, %r428, %r432, %r433, %r434;
+	shfl.sync.idx.b32 	%r429|%p44, %r427, %r432, %r433, %r434;
+	// begin inline asm
+	mov.b64 %rd126, {%r429,%r430};
+	// end inline asm
+	and.b32  	%r438, %r36, 2147483520;
+	or.b32  	%r72, %r438, 32;
+	or.b32  	%r440, %r37, 64;
+	shl.b32 	%r442, %r36, 4;
+	and.b32  	%r443, %r442, -2048;
+	or.b32  	%r444, %r443, 512;
+	mad.lo.s32 	%r73, %r191, %r440, %r444;
+	cvt.u32.u64 	%r445, %rd126;
+	mul.lo.s32 	%r74, %r67, 272;
+	add.s32 	%r447, %r74, %r445;
+	and.b32  	%r75, %r447, 31;
+	add.s32 	%r448, %r69, %r75;
+	mad.lo.s32 	%r451, %r420, 272, %r75;
+	min.s32 	%r76, %r451, %r448;
+	shl.b32 	%r453, %r4, 4;
+	and.b32  	%r454, %r453, 496;
+	add.s32 	%r455, %r454, 16;
+	setp.gt.s32 	%p45, %r455, %r76;
+	@%p45 bra 	$L__BB0_45;
+
+	cvt.u64.u32 	%rd128, %r454;
+	sub.s32 	%r463, %r74, %r75;
+	cvt.s64.s32 	%rd129, %r463;
+	add.s64 	%rd130, %rd128, %rd129;
+	mad.lo.s32 	%r464, %r1716, %r72, %r73;
+	cvt.u32.u64 	%r465, %rd131;
+	add.s32 	%r466, %r464, %r465;
+	add.s32 	%r456, %r466, %r454;
+	cvta.to.global.u64 	%rd132, %rd126;
+	add.s64 	%rd127, %rd132, %rd130;
+	// begin inline asm
+	cp.async.cg.shared.global [%r456], [%rd127], 16;
+	// end inline asm
+
+$L__BB0_45:
+	add.s32 	%r470, %r454, 528;
+	setp.gt.s32 	%p46, %r470, %r76;
+	@%p46 bra 	$L__BB0_47;
+
+	or.b32  	%r475, %r454, 512;
+	cvt.u64.u32 	%rd134, %r475;
+	sub.s32 	%r479, %r74, %r75;
+	cvt.s64.s32 	%rd135, %r479;
+	add.s64 	%rd136, %rd134, %rd135;
+	mad.lo.s32 	%r480, %r1716, %r72, %r73;
+	cvt.u32.u64 	%r481, %rd131;
+	add.s32 	%r482, %r480, %r481;
+	add.s32 	%r471, %r482, %r475;
+	cvta.to.global.u64 	%rd138, %rd126;
+	add.s64 	%rd133, %rd138, %rd136;
+	// begin inline asm
+	cp.async.cg.shared.global [%r471], [%rd133], 16;
+	// end inline asm
+
+$L__BB0_47:
+	add.s32 	%r486, %r454, 1040;
+	setp.gt.s32 	%p47, %r486, %r76;
+	@%p47 bra 	$L__BB0_49;
+
+	or.b32  	%r491, %r454, 1024;
+	cvt.u64.u32 	%rd140, %r491;
+	sub.s32 	%r495, %r74, %r75;
+	cvt.s64.s32 	%rd141, %r495;
+	add.s64 	%rd142, %rd140, %rd141;
+	mad.lo.s32 	%r496, %r1716, %r72, %r73;
+	cvt.u32.u64 	%r497, %rd131;
+	add.s32 	%r498, %r496, %r497;
+	add.s32 	%r487, %r498, %r491;
+	cvta.to.global.u64 	%rd144, %rd126;
+	add.s64 	%rd139, %rd144, %rd142;
+	// begin inline asm
+	cp.async.cg.shared.global [%r487], [%rd139], 16;
+	// end inline asm
+
+$L__BB0_49:
+	add.s32 	%r502, %r454, 1552;
+	setp.gt.s32 	%p48, %r502, %r76;
+	@%p48 bra 	$L__BB0_51;
+
+	or.b32  	%r507, %r454, 1536;
+	cvt.u64.u32 	%rd146, %r507;
+	sub.s32 	%r511, %r74, %r75;
+	cvt.s64.s32 	%rd147, %r511;
+	add.s64 	%rd148, %rd146, %rd147;
+	mad.lo.s32 	%r512, %r1716, %r72, %r73;
+	cvt.u32.u64 	%r513, %rd131;
+	add.s32 	%r514, %r512, %r513;
+	add.s32 	%r503, %r514, %r507;
+	cvta.to.global.u64 	%rd150, %rd126;
+	add.s64 	%rd145, %rd150, %rd148;
+	// begin inline asm
+	cp.async.cg.shared.global [%r503], [%rd145], 16;
+	// end inline asm
+
+$L__BB0_51:
+	add.s32 	%r518, %r454, 2064;
+	setp.gt.s32 	%p49, %r518, %r76;
+	@%p49 bra 	$L__BB0_53;
+
+	or.b32  	%r523, %r454, 2048;
+	cvt.u64.u32 	%rd152, %r523;
+	sub.s32 	%r527, %r74, %r75;
+	cvt.s64.s32 	%rd153, %r527;
+	add.s64 	%rd154, %rd152, %rd153;
+	mad.lo.s32 	%r528, %r1716, %r72, %r73;
+	cvt.u32.u64 	%r529, %rd131;
+	add.s32 	%r530, %r528, %r529;
+	add.s32 	%r519, %r530, %r523;
+	cvta.to.global.u64 	%rd156, %rd126;
+	add.s64 	%rd151, %rd156, %rd154;
+	// begin inline asm
+	cp.async.cg.shared.global [%r519], [%rd151], 16;
+	// end inline asm
 
 $L__BB0_53:
-	.pragma "nounroll";
-	mad.lo.s32 	%r621, %r1692, %r148, %r74;
-	mul.wide.u32 	%rd159, %r621, 2;
-	add.s64 	%rd158, %rd20, %rd159;
-	// begin inline asm
-	cp.async.ca.shared.global [%r1691], [%rd158], 16;
-	// end inline asm
-	add.s32 	%r1691, %r1691, %r76;
-	add.s32 	%r1692, %r1692, 1;
-	setp.lt.s32 	%p50, %r1692, %r149;
-	@%p50 bra 	$L__BB0_53;
+	cvt.u64.u32 	%rd29, %r454;
+	and.b32  	%r534, %r76, -16;
+	add.s32 	%r535, %r534, %r454;
+	setp.ge.s32 	%p50, %r535, %r451;
+	@%p50 bra 	$L__BB0_61;
 
-$L__BB0_54:
+	mov.u32 	%r548, -273;
+	sub.s32 	%r549, %r548, %r454;
+	not.b32 	%r553, %r35;
+	add.s32 	%r554, %r67, %r553;
+	not.b32 	%r555, %r5;
+	max.s32 	%r556, %r554, %r555;
+	mad.lo.s32 	%r557, %r556, -272, %r549;
+	add.s32 	%r558, %r557, %r75;
+	sub.s32 	%r77, %r558, %r534;
+	shr.u32 	%r560, %r77, 9;
+	add.s32 	%r561, %r560, 1;
+	and.b32  	%r78, %r561, 3;
+	setp.eq.s32 	%p51, %r78, 0;
+	cvt.u32.u64 	%r562, %rd29;
+	add.s32 	%r1717, %r534, %r562;
+	@%p51 bra 	$L__BB0_58;
+
+	add.s32 	%r567, %r534, %r562;
+	cvt.s64.s32 	%rd158, %r567;
+	sub.s32 	%r571, %r74, %r75;
+	cvt.s64.s32 	%rd159, %r571;
+	add.s64 	%rd160, %rd158, %rd159;
+	sub.s32 	%r572, %r76, %r567;
+	max.s32 	%r564, %r572, 0;
+	mad.lo.s32 	%r573, %r1716, %r72, %r73;
+	cvt.u32.u64 	%r574, %rd131;
+	add.s32 	%r575, %r573, %r574;
+	add.s32 	%r563, %r575, %r567;
+	cvta.to.global.u64 	%rd162, %rd126;
+	add.s64 	%rd157, %rd162, %rd160;
+	// begin inline asm
+	cp.async.cg.shared.global [%r563], [%rd157], 16, %r564;
+	// end inline asm
+	add.s32 	%r1717, %r567, 512;
+	setp.eq.s32 	%p52, %r78, 1;
+	@%p52 bra 	$L__BB0_58;
+
+	cvta.to.global.u64 	%rd333, %rd126;
+	add.s32 	%r583, %r535, 512;
+	cvt.s64.s32 	%rd164, %r583;
+	add.s64 	%rd166, %rd164, %rd159;
+	sub.s32 	%r592, %r76, %r583;
+	max.s32 	%r577, %r592, 0;
+	add.s32 	%r576, %r575, %r583;
+	add.s64 	%rd163, %rd333, %rd166;
+	// begin inline asm
+	cp.async.cg.shared.global [%r576], [%rd163], 16, %r577;
+	// end inline asm
+	add.s32 	%r1717, %r535, 1024;
+	setp.eq.s32 	%p53, %r78, 2;
+	@%p53 bra 	$L__BB0_58;
+
+	cvta.to.global.u64 	%rd334, %rd126;
+	cvt.s64.s32 	%rd170, %r1717;
+	add.s64 	%rd172, %rd170, %rd159;
+	sub.s32 	%r616, %r76, %r1717;
+	max.s32 	%r607, %r616, 0;
+	add.s32 	%r606, %r575, %r1717;
+	add.s64 	%rd169, %rd334, %rd172;
+	// begin inline asm
+	cp.async.cg.shared.global [%r606], [%rd169], 16, %r607;
+	// end inline asm
+	add.s32 	%r1717, %r535, 1536;
+
+$L__BB0_58:
+	setp.lt.u32 	%p54, %r77, 1536;
+	mad.lo.s32 	%r84, %r1716, %r72, %r73;
+	@%p54 bra 	$L__BB0_61;
+
+	cvta.to.global.u64 	%rd30, %rd126;
+	sub.s32 	%r635, %r74, %r75;
+	cvt.s64.s32 	%rd31, %r635;
+	add.s32 	%r85, %r75, %r68;
+	cvt.u32.u64 	%r636, %rd131;
+	add.s32 	%r86, %r84, %r636;
+
+$L__BB0_60:
+	cvt.s64.s32 	%rd180, %r1717;
+	add.s64 	%rd181, %rd180, %rd31;
+	sub.s32 	%r645, %r76, %r1717;
+	max.s32 	%r638, %r645, 0;
+	add.s64 	%rd176, %rd30, %rd181;
+	add.s32 	%r637, %r86, %r1717;
+	// begin inline asm
+	cp.async.cg.shared.global [%r637], [%rd176], 16, %r638;
+	// end inline asm
+	add.s32 	%r646, %r1717, 512;
+	cvt.s64.s32 	%rd182, %r646;
+	add.s64 	%rd183, %rd182, %rd31;
+	sub.s32 	%r647, %r76, %r646;
+	max.s32 	%r640, %r647, 0;
+	add.s32 	%r639, %r86, %r646;
+	add.s64 	%rd177, %rd30, %rd183;
+	// begin inline asm
+	cp.async.cg.shared.global [%r639], [%rd177], 16, %r640;
+	// end inline asm
+	add.s32 	%r648, %r1717, 1024;
+	cvt.s64.s32 	%rd184, %r648;
+	add.s64 	%rd185, %rd184, %rd31;
+	sub.s32 	%r649, %r76, %r648;
+	max.s32 	%r642, %r649, 0;
+	add.s32 	%r641, %r86, %r648;
+	add.s64 	%rd178, %rd30, %rd185;
+	// begin inline asm
+	cp.async.cg.shared.global [%r641], [%rd178], 16, %r642;
+	// end inline asm
+	add.s32 	%r650, %r1717, 1536;
+	cvt.s64.s32 	%rd186, %r650;
+	add.s64 	%rd187, %rd186, %rd31;
+	sub.s32 	%r651, %r76, %r650;
+	max.s32 	%r644, %r651, 0;
+	add.s32 	%r643, %r86, %r650;
+	add.s64 	%rd179, %rd30, %rd187;
+	// begin inline asm
+	cp.async.cg.shared.global [%r643], [%rd179], 16, %r644;
+	// end inline asm
+	add.s32 	%r1717, %r1717, 2048;
+	setp.lt.s32 	%p55, %r1717, %r85;
+	@%p55 bra 	$L__BB0_60;
+
+$L__BB0_61:
+	add.s32 	%r1716, %r1716, %r5;
+	setp.lt.u32 	%p56, %r1716, 16;
+	@%p56 bra 	$L__BB0_43;
+
+$L__BB0_62:
+	sub.s32 	%r657, %r35, %r67;
+	min.s32 	%r658, %r657, %r5;
+	shl.b32 	%r659, %r658, 5;
+	setp.ge.s32 	%p58, %r4, %r659;
+	or.pred  	%p59, %p58, %p36;
+	@%p59 bra 	$L__BB0_65;
+
+	ld.param.u64 	%rd331, [product8_param_0+40];
+	shl.b32 	%r665, %r67, 8;
+	shl.b32 	%r667, %r4, 3;
+	add.s32 	%r91, %r665, %r667;
+	shl.b32 	%r668, %r4, 4;
+	cvta.to.global.u64 	%rd32, %rd331;
+	or.b32  	%r92, %r37, 64;
+	mov.u64 	%rd188, shared;
+	cvt.u32.u64 	%r671, %rd188;
+	mad.lo.s32 	%r672, %r191, %r92, %r671;
+	shl.b32 	%r674, %r36, 5;
+	and.b32  	%r675, %r674, -4096;
+	add.s32 	%r676, %r672, %r675;
+	add.s32 	%r677, %r676, %r668;
+	add.s32 	%r1719, %r677, 1024;
+	mov.u32 	%r1720, 0;
+
+$L__BB0_64:
+	.pragma "nounroll";
+	add.s32 	%r679, %r1720, %r1703;
+	mad.lo.s32 	%r680, %r679, %r164, %r91;
+	mul.wide.u32 	%rd190, %r680, 2;
+	add.s64 	%rd189, %rd32, %rd190;
+	// begin inline asm
+	cp.async.ca.shared.global [%r1719], [%rd189], 16;
+	// end inline asm
+	add.s32 	%r1719, %r1719, %r92;
+	add.s32 	%r1720, %r1720, 1;
+	setp.lt.s32 	%p60, %r1720, %r191;
+	@%p60 bra 	$L__BB0_64;
+
+$L__BB0_65:
+	setp.le.s32 	%p61, %r35, %r1721;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	sub.s32 	%r625, %r26, %r49;
-	min.s32 	%r626, %r625, %r6;
-	shl.b32 	%r627, %r626, 5;
-	setp.ge.s32 	%p52, %r5, %r627;
-	or.pred  	%p53, %p52, %p48;
-	@%p53 bra 	$L__BB0_57;
+	mov.f32 	%f312, 0f00000000;
+	mov.f32 	%f313, %f312;
+	mov.f32 	%f314, %f312;
+	mov.f32 	%f315, %f312;
+	mov.f32 	%f316, %f312;
+	mov.f32 	%f317, %f312;
+	mov.f32 	%f318, %f312;
+	mov.f32 	%f319, %f312;
+	@%p61 bra 	$L__BB0_94;
 
-	shl.b32 	%r633, %r49, 8;
-	add.s32 	%r81, %r633, %r72;
-	or.b32  	%r82, %r28, 64;
-	mov.u64 	%rd160, shared;
-	cvt.u32.u64 	%r635, %rd160;
-	mad.lo.s32 	%r636, %r149, %r82, %r635;
-	shl.b32 	%r638, %r27, 5;
-	and.b32  	%r639, %r638, -4096;
-	add.s32 	%r640, %r636, %r639;
-	add.s32 	%r641, %r640, %r73;
-	add.s32 	%r1693, %r641, 1024;
-	mov.u32 	%r1694, 0;
+	ld.param.u64 	%rd330, [product8_param_0+40];
+	shr.s32 	%r682, %r163, 31;
+	shr.u32 	%r683, %r682, 27;
+	add.s32 	%r684, %r163, %r683;
+	shr.s32 	%r685, %r684, 5;
+	mul.lo.s32 	%r98, %r685, 34;
+	cvta.to.global.u64 	%rd33, %rd330;
+	cvt.u32.u64 	%r99, %rd21;
+	mov.u32 	%r1722, 0;
+	mov.u64 	%rd192, shared;
 
-$L__BB0_56:
-	.pragma "nounroll";
-	mad.lo.s32 	%r643, %r1694, %r148, %r81;
-	mul.wide.u32 	%rd162, %r643, 2;
-	add.s64 	%rd161, %rd20, %rd162;
-	// begin inline asm
-	cp.async.ca.shared.global [%r1693], [%rd161], 16;
-	// end inline asm
-	add.s32 	%r1693, %r1693, %r82;
-	add.s32 	%r1694, %r1694, 1;
-	setp.lt.s32 	%p54, %r1694, %r149;
-	@%p54 bra 	$L__BB0_56;
-
-$L__BB0_57:
-	// begin inline asm
-	cp.async.commit_group;
-	// end inline asm
-	mov.f32 	%f300, 0f00000000;
-	mov.f32 	%f301, %f300;
-	mov.f32 	%f302, %f300;
-	mov.f32 	%f303, %f300;
-	mov.f32 	%f304, %f300;
-	mov.f32 	%f305, %f300;
-	mov.f32 	%f306, %f300;
-	mov.f32 	%f307, %f300;
-	@%p11 bra 	$L__BB0_86;
-
-	shr.u32 	%r647, %r152, 4;
-	and.b32  	%r648, %r647, 268435454;
-	not.b32 	%r649, %r26;
-	add.s32 	%r650, %r1696, %r649;
-	add.s32 	%r88, %r650, %r648;
-	cvt.u32.u64 	%r89, %rd13;
-	mov.u32 	%r1695, 0;
-	mov.u64 	%rd164, shared;
-	mov.u32 	%r1697, %r1695;
-
-$L__BB0_59:
+$L__BB0_67:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	shr.u32 	%r652, %r5, 5;
-	add.s32 	%r653, %r1696, %r652;
-	setp.ge.s32 	%p56, %r653, %r26;
-	@%p56 bra 	$L__BB0_61;
+	shr.u32 	%r687, %r4, 5;
+	add.s32 	%r688, %r1721, %r687;
+	setp.ge.s32 	%p62, %r688, %r35;
+	@%p62 bra 	$L__BB0_69;
 
-	and.b32  	%r1313, %r27, 2147483520;
-	or.b32  	%r1314, %r1313, 32;
-	and.b32  	%r1316, %r5, 31;
-	shr.u32 	%r1317, %r1316, 2;
-	shr.u32 	%r1318, %r5, 5;
-	mul.lo.s32 	%r1319, %r1318, 272;
-	mad.lo.s32 	%r1320, %r1314, %r1317, %r1319;
-	add.s32 	%r1321, %r1320, %r1697;
-	mul.lo.s32 	%r1322, %r1696, 272;
-	add.s32 	%r1323, %r1322, %r89;
-	and.b32  	%r1324, %r1323, 31;
-	add.s32 	%r1325, %r1324, %r1321;
-	and.b32  	%r1327, %r72, 24;
-	add.s32 	%r1328, %r1325, %r1327;
-	add.s32 	%r1329, %r1328, 2;
-	and.b32  	%r1330, %r1329, -4;
-	cvt.u64.u32 	%rd163, %r1330;
-	add.s64 	%rd165, %rd164, %rd163;
-	ld.shared.u32 	%r655, [%rd165];
-	ld.shared.u32 	%r656, [%rd165+4];
-	shl.b32 	%r1153, %r1329, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r654, %r655, %r656, %r1153;
-	// end inline asm
-	ld.shared.u32 	%r659, [%rd165+4];
-	ld.shared.u32 	%r660, [%rd165+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r658, %r659, %r660, %r1153;
-	// end inline asm
-	xor.b32  	%r1331, %r654, -2139062144;
-	xor.b32  	%r1332, %r658, -2139062144;
-	cvt.u64.u32 	%rd166, %r1325;
-	add.s64 	%rd167, %rd164, %rd166;
-	ld.shared.u16 	%r664, [%rd167];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r664; mov.b32 %r662, {a, a}; mov.b32 %r663, {b, b};}
-	// end inline asm
-	mov.u32 	%r1333, 16704;
-	mov.u32 	%r1334, 1684300900;
-	prmt.b32 	%r666, %r1331, %r1334, %r1333;
-	mov.u32 	%r1294, 1686135936;
-	// begin inline asm
-	sub.rn.f16x2 %r665, %r666, %r1294;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r668, %r665, %r662;
-	// end inline asm
-	mov.u32 	%r1335, 17218;
-	prmt.b32 	%r672, %r1331, %r1334, %r1335;
-	// begin inline asm
-	sub.rn.f16x2 %r671, %r672, %r1294;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r674, %r671, %r662;
-	// end inline asm
-	prmt.b32 	%r678, %r1332, %r1334, %r1333;
-	// begin inline asm
-	sub.rn.f16x2 %r677, %r678, %r1294;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r680, %r677, %r662;
-	// end inline asm
-	prmt.b32 	%r684, %r1332, %r1334, %r1335;
-	// begin inline asm
-	sub.rn.f16x2 %r683, %r684, %r1294;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r686, %r683, %r662;
-	// end inline asm
-	shl.b32 	%r1336, %r27, 3;
-	and.b32  	%r1337, %r1336, -1024;
-	or.b32  	%r1338, %r1337, 256;
-	add.s32 	%r1339, %r1321, %r1338;
-	cvt.u32.u64 	%r1340, %rd299;
-	add.s32 	%r1341, %r1322, %r1340;
-	and.b32  	%r1342, %r1341, 31;
-	add.s32 	%r1343, %r1339, %r1342;
-	add.s32 	%r1344, %r1343, %r1327;
-	add.s32 	%r1345, %r1344, 2;
-	and.b32  	%r1346, %r1345, -4;
-	cvt.u64.u32 	%rd168, %r1346;
-	add.s64 	%rd169, %rd164, %rd168;
-	ld.shared.u32 	%r690, [%rd169];
-	ld.shared.u32 	%r691, [%rd169+4];
-	shl.b32 	%r1188, %r1345, 3;
+	and.b32  	%r1348, %r36, 2147483520;
+	or.b32  	%r1349, %r1348, 32;
+	and.b32  	%r1351, %r4, 31;
+	shr.u32 	%r1352, %r1351, 2;
+	shr.u32 	%r1353, %r4, 5;
+	mul.lo.s32 	%r1354, %r1353, 272;
+	mad.lo.s32 	%r1355, %r1349, %r1352, %r1354;
+	add.s32 	%r1356, %r1355, %r1722;
+	mul.lo.s32 	%r1357, %r1721, 272;
+	add.s32 	%r1358, %r1357, %r99;
+	and.b32  	%r1359, %r1358, 31;
+	add.s32 	%r1360, %r1359, %r1356;
+	shl.b32 	%r1361, %r4, 3;
+	and.b32  	%r1362, %r1361, 24;
+	add.s32 	%r1363, %r1360, %r1362;
+	add.s32 	%r1364, %r1363, 2;
+	and.b32  	%r1365, %r1364, -4;
+	cvt.u64.u32 	%rd191, %r1365;
+	add.s64 	%rd193, %rd192, %rd191;
+	ld.shared.u32 	%r690, [%rd193];
+	ld.shared.u32 	%r691, [%rd193+4];
+	shl.b32 	%r1188, %r1364, 3;
 	// begin inline asm
 	shf.r.wrap.b32 %r689, %r690, %r691, %r1188;
 	// end inline asm
-	ld.shared.u32 	%r694, [%rd169+4];
-	ld.shared.u32 	%r695, [%rd169+8];
+	ld.shared.u32 	%r694, [%rd193+4];
+	ld.shared.u32 	%r695, [%rd193+8];
 	// begin inline asm
 	shf.r.wrap.b32 %r693, %r694, %r695, %r1188;
 	// end inline asm
-	xor.b32  	%r1347, %r689, -2139062144;
-	xor.b32  	%r1348, %r693, -2139062144;
-	cvt.u64.u32 	%rd170, %r1343;
-	add.s64 	%rd171, %rd164, %rd170;
-	ld.shared.u16 	%r699, [%rd171];
+	xor.b32  	%r1366, %r689, -2139062144;
+	xor.b32  	%r1367, %r693, -2139062144;
+	cvt.u64.u32 	%rd194, %r1360;
+	add.s64 	%rd195, %rd192, %rd194;
+	ld.shared.u16 	%r699, [%rd195];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r699; mov.b32 %r697, {a, a}; mov.b32 %r698, {b, b};}
 	// end inline asm
-	prmt.b32 	%r701, %r1347, %r1334, %r1333;
+	mov.u32 	%r1368, 16704;
+	mov.u32 	%r1369, 1684300900;
+	prmt.b32 	%r701, %r1366, %r1369, %r1368;
+	mov.u32 	%r1329, 1686135936;
 	// begin inline asm
-	sub.rn.f16x2 %r700, %r701, %r1294;
+	sub.rn.f16x2 %r700, %r701, %r1329;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r703, %r700, %r697;
 	// end inline asm
-	prmt.b32 	%r707, %r1347, %r1334, %r1335;
+	mov.u32 	%r1370, 17218;
+	prmt.b32 	%r707, %r1366, %r1369, %r1370;
 	// begin inline asm
-	sub.rn.f16x2 %r706, %r707, %r1294;
+	sub.rn.f16x2 %r706, %r707, %r1329;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r709, %r706, %r697;
 	// end inline asm
-	prmt.b32 	%r713, %r1348, %r1334, %r1333;
+	prmt.b32 	%r713, %r1367, %r1369, %r1368;
 	// begin inline asm
-	sub.rn.f16x2 %r712, %r713, %r1294;
+	sub.rn.f16x2 %r712, %r713, %r1329;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r715, %r712, %r697;
 	// end inline asm
-	prmt.b32 	%r719, %r1348, %r1334, %r1335;
+	prmt.b32 	%r719, %r1367, %r1369, %r1370;
 	// begin inline asm
-	sub.rn.f16x2 %r718, %r719, %r1294;
+	sub.rn.f16x2 %r718, %r719, %r1329;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r721, %r718, %r697;
 	// end inline asm
-	and.b32  	%r1350, %r73, 48;
-	shl.b32 	%r1351, %r1318, 9;
-	or.b32  	%r1352, %r1350, %r1351;
-	shl.b32 	%r1353, %r27, 4;
-	and.b32  	%r1354, %r1353, -2048;
-	or.b32  	%r1355, %r1354, 512;
-	add.s32 	%r1356, %r1352, %r1355;
-	add.s32 	%r1357, %r149, -1;
-	min.s32 	%r1358, %r1317, %r1357;
-	or.b32  	%r1360, %r28, 64;
-	mad.lo.s32 	%r1361, %r1358, %r1360, %r1356;
-	add.s32 	%r1362, %r1361, %r1697;
-	cvt.u64.u32 	%rd172, %r1362;
-	add.s64 	%rd173, %rd164, %rd172;
-	ld.shared.v4.u32 	{%r1363, %r1364, %r1365, %r1366}, [%rd173];
+	shl.b32 	%r1371, %r36, 3;
+	and.b32  	%r1372, %r1371, -1024;
+	or.b32  	%r1373, %r1372, 256;
+	add.s32 	%r1374, %r1356, %r1373;
+	cvt.u32.u64 	%r1375, %rd339;
+	add.s32 	%r1376, %r1357, %r1375;
+	and.b32  	%r1377, %r1376, 31;
+	add.s32 	%r1378, %r1374, %r1377;
+	add.s32 	%r1379, %r1378, %r1362;
+	add.s32 	%r1380, %r1379, 2;
+	and.b32  	%r1381, %r1380, -4;
+	cvt.u64.u32 	%rd196, %r1381;
+	add.s64 	%rd197, %rd192, %rd196;
+	ld.shared.u32 	%r725, [%rd197];
+	ld.shared.u32 	%r726, [%rd197+4];
+	shl.b32 	%r1223, %r1380, 3;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r668,%r703,%r674,%r709}, {%r1363,%r1364}, {%f300,%f301,%f302,%f303};
+	shf.r.wrap.b32 %r724, %r725, %r726, %r1223;
+	// end inline asm
+	ld.shared.u32 	%r729, [%rd197+4];
+	ld.shared.u32 	%r730, [%rd197+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r728, %r729, %r730, %r1223;
+	// end inline asm
+	xor.b32  	%r1382, %r724, -2139062144;
+	xor.b32  	%r1383, %r728, -2139062144;
+	cvt.u64.u32 	%rd198, %r1378;
+	add.s64 	%rd199, %rd192, %rd198;
+	ld.shared.u16 	%r734, [%rd199];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r734; mov.b32 %r732, {a, a}; mov.b32 %r733, {b, b};}
+	// end inline asm
+	prmt.b32 	%r736, %r1382, %r1369, %r1368;
+	// begin inline asm
+	sub.rn.f16x2 %r735, %r736, %r1329;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r680,%r715,%r686,%r721}, {%r1365,%r1366}, {%f304,%f305,%f306,%f307};
+	mul.rn.f16x2 %r738, %r735, %r732;
 	// end inline asm
-	and.b32  	%r1367, %r1328, -4;
-	cvt.u64.u32 	%rd174, %r1367;
-	add.s64 	%rd175, %rd164, %rd174;
-	ld.shared.u32 	%r737, [%rd175+36];
-	ld.shared.u32 	%r738, [%rd175+40];
-	shl.b32 	%r1235, %r1328, 3;
+	prmt.b32 	%r742, %r1382, %r1369, %r1370;
 	// begin inline asm
-	shf.r.wrap.b32 %r736, %r737, %r738, %r1235;
-	// end inline asm
-	ld.shared.u32 	%r741, [%rd175+40];
-	ld.shared.u32 	%r742, [%rd175+44];
-	// begin inline asm
-	shf.r.wrap.b32 %r740, %r741, %r742, %r1235;
-	// end inline asm
-	xor.b32  	%r1368, %r736, -2139062144;
-	xor.b32  	%r1369, %r740, -2139062144;
-	add.s32 	%r1370, %r1325, 34;
-	cvt.u64.u32 	%rd176, %r1370;
-	add.s64 	%rd177, %rd164, %rd176;
-	ld.shared.u16 	%r746, [%rd177];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r746; mov.b32 %r744, {a, a}; mov.b32 %r745, {b, b};}
-	// end inline asm
-	prmt.b32 	%r748, %r1368, %r1334, %r1333;
-	// begin inline asm
-	sub.rn.f16x2 %r747, %r748, %r1294;
+	sub.rn.f16x2 %r741, %r742, %r1329;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r750, %r747, %r744;
+	mul.rn.f16x2 %r744, %r741, %r732;
 	// end inline asm
-	prmt.b32 	%r754, %r1368, %r1334, %r1335;
+	prmt.b32 	%r748, %r1383, %r1369, %r1368;
 	// begin inline asm
-	sub.rn.f16x2 %r753, %r754, %r1294;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r756, %r753, %r744;
-	// end inline asm
-	prmt.b32 	%r760, %r1369, %r1334, %r1333;
-	// begin inline asm
-	sub.rn.f16x2 %r759, %r760, %r1294;
+	sub.rn.f16x2 %r747, %r748, %r1329;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r762, %r759, %r744;
+	mul.rn.f16x2 %r750, %r747, %r732;
 	// end inline asm
-	prmt.b32 	%r766, %r1369, %r1334, %r1335;
+	prmt.b32 	%r754, %r1383, %r1369, %r1370;
 	// begin inline asm
-	sub.rn.f16x2 %r765, %r766, %r1294;
+	sub.rn.f16x2 %r753, %r754, %r1329;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r768, %r765, %r744;
+	mul.rn.f16x2 %r756, %r753, %r732;
 	// end inline asm
-	and.b32  	%r1371, %r1344, -4;
-	cvt.u64.u32 	%rd178, %r1371;
-	add.s64 	%rd179, %rd164, %rd178;
-	ld.shared.u32 	%r772, [%rd179+36];
-	ld.shared.u32 	%r773, [%rd179+40];
-	shl.b32 	%r1270, %r1344, 3;
+	shl.b32 	%r1384, %r4, 4;
+	and.b32  	%r1385, %r1384, 48;
+	shl.b32 	%r1386, %r1353, 9;
+	or.b32  	%r1387, %r1385, %r1386;
+	shl.b32 	%r1388, %r36, 4;
+	and.b32  	%r1389, %r1388, -2048;
+	or.b32  	%r1390, %r1389, 512;
+	add.s32 	%r1391, %r1387, %r1390;
+	add.s32 	%r1393, %r191, -1;
+	min.s32 	%r1394, %r1352, %r1393;
+	or.b32  	%r1396, %r37, 64;
+	mad.lo.s32 	%r1397, %r1394, %r1396, %r1391;
+	add.s32 	%r1398, %r1397, %r1722;
+	cvt.u64.u32 	%rd200, %r1398;
+	add.s64 	%rd201, %rd192, %rd200;
+	ld.shared.v4.u32 	{%r1399, %r1400, %r1401, %r1402}, [%rd201];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r703,%r738,%r709,%r744}, {%r1399,%r1400}, {%f312,%f313,%f314,%f315};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r715,%r750,%r721,%r756}, {%r1401,%r1402}, {%f316,%f317,%f318,%f319};
+	// end inline asm
+	and.b32  	%r1403, %r1363, -4;
+	cvt.u64.u32 	%rd202, %r1403;
+	add.s64 	%rd203, %rd192, %rd202;
+	ld.shared.u32 	%r772, [%rd203+36];
+	ld.shared.u32 	%r773, [%rd203+40];
+	shl.b32 	%r1270, %r1363, 3;
 	// begin inline asm
 	shf.r.wrap.b32 %r771, %r772, %r773, %r1270;
 	// end inline asm
-	ld.shared.u32 	%r776, [%rd179+40];
-	ld.shared.u32 	%r777, [%rd179+44];
+	ld.shared.u32 	%r776, [%rd203+40];
+	ld.shared.u32 	%r777, [%rd203+44];
 	// begin inline asm
 	shf.r.wrap.b32 %r775, %r776, %r777, %r1270;
 	// end inline asm
-	xor.b32  	%r1372, %r771, -2139062144;
-	xor.b32  	%r1373, %r775, -2139062144;
-	add.s32 	%r1374, %r1343, 34;
-	cvt.u64.u32 	%rd180, %r1374;
-	add.s64 	%rd181, %rd164, %rd180;
-	ld.shared.u16 	%r781, [%rd181];
+	xor.b32  	%r1404, %r771, -2139062144;
+	xor.b32  	%r1405, %r775, -2139062144;
+	add.s32 	%r1406, %r1360, 34;
+	cvt.u64.u32 	%rd204, %r1406;
+	add.s64 	%rd205, %rd192, %rd204;
+	ld.shared.u16 	%r781, [%rd205];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r781; mov.b32 %r779, {a, a}; mov.b32 %r780, {b, b};}
 	// end inline asm
-	prmt.b32 	%r783, %r1372, %r1334, %r1333;
+	prmt.b32 	%r783, %r1404, %r1369, %r1368;
 	// begin inline asm
-	sub.rn.f16x2 %r782, %r783, %r1294;
+	sub.rn.f16x2 %r782, %r783, %r1329;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r785, %r782, %r779;
 	// end inline asm
-	prmt.b32 	%r789, %r1372, %r1334, %r1335;
+	prmt.b32 	%r789, %r1404, %r1369, %r1370;
 	// begin inline asm
-	sub.rn.f16x2 %r788, %r789, %r1294;
+	sub.rn.f16x2 %r788, %r789, %r1329;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r791, %r788, %r779;
 	// end inline asm
-	prmt.b32 	%r795, %r1373, %r1334, %r1333;
+	prmt.b32 	%r795, %r1405, %r1369, %r1368;
 	// begin inline asm
-	sub.rn.f16x2 %r794, %r795, %r1294;
+	sub.rn.f16x2 %r794, %r795, %r1329;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r797, %r794, %r779;
 	// end inline asm
-	prmt.b32 	%r801, %r1373, %r1334, %r1335;
+	prmt.b32 	%r801, %r1405, %r1369, %r1370;
 	// begin inline asm
-	sub.rn.f16x2 %r800, %r801, %r1294;
+	sub.rn.f16x2 %r800, %r801, %r1329;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r803, %r800, %r779;
 	// end inline asm
-	add.s32 	%r1375, %r1362, 64;
-	cvt.u64.u32 	%rd182, %r1375;
-	add.s64 	%rd183, %rd164, %rd182;
-	ld.shared.v4.u32 	{%r1376, %r1377, %r1378, %r1379}, [%rd183];
+	and.b32  	%r1407, %r1379, -4;
+	cvt.u64.u32 	%rd206, %r1407;
+	add.s64 	%rd207, %rd192, %rd206;
+	ld.shared.u32 	%r807, [%rd207+36];
+	ld.shared.u32 	%r808, [%rd207+40];
+	shl.b32 	%r1305, %r1379, 3;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r750,%r785,%r756,%r791}, {%r1376,%r1377}, {%f300,%f301,%f302,%f303};
+	shf.r.wrap.b32 %r806, %r807, %r808, %r1305;
+	// end inline asm
+	ld.shared.u32 	%r811, [%rd207+40];
+	ld.shared.u32 	%r812, [%rd207+44];
+	// begin inline asm
+	shf.r.wrap.b32 %r810, %r811, %r812, %r1305;
+	// end inline asm
+	xor.b32  	%r1408, %r806, -2139062144;
+	xor.b32  	%r1409, %r810, -2139062144;
+	add.s32 	%r1410, %r1378, 34;
+	cvt.u64.u32 	%rd208, %r1410;
+	add.s64 	%rd209, %rd192, %rd208;
+	ld.shared.u16 	%r816, [%rd209];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r816; mov.b32 %r814, {a, a}; mov.b32 %r815, {b, b};}
+	// end inline asm
+	prmt.b32 	%r818, %r1408, %r1369, %r1368;
+	// begin inline asm
+	sub.rn.f16x2 %r817, %r818, %r1329;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r762,%r797,%r768,%r803}, {%r1378,%r1379}, {%f304,%f305,%f306,%f307};
+	mul.rn.f16x2 %r820, %r817, %r814;
 	// end inline asm
-	ld.shared.u32 	%r819, [%rd165+68];
-	ld.shared.u32 	%r820, [%rd165+72];
+	prmt.b32 	%r824, %r1408, %r1369, %r1370;
 	// begin inline asm
-	shf.r.wrap.b32 %r818, %r819, %r820, %r1153;
-	// end inline asm
-	ld.shared.u32 	%r823, [%rd165+72];
-	ld.shared.u32 	%r824, [%rd165+76];
-	// begin inline asm
-	shf.r.wrap.b32 %r822, %r823, %r824, %r1153;
-	// end inline asm
-	xor.b32  	%r1380, %r818, -2139062144;
-	xor.b32  	%r1381, %r822, -2139062144;
-	add.s32 	%r1382, %r1325, 68;
-	cvt.u64.u32 	%rd184, %r1382;
-	add.s64 	%rd185, %rd164, %rd184;
-	ld.shared.u16 	%r828, [%rd185];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r828; mov.b32 %r826, {a, a}; mov.b32 %r827, {b, b};}
-	// end inline asm
-	prmt.b32 	%r830, %r1380, %r1334, %r1333;
-	// begin inline asm
-	sub.rn.f16x2 %r829, %r830, %r1294;
+	sub.rn.f16x2 %r823, %r824, %r1329;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r832, %r829, %r826;
+	mul.rn.f16x2 %r826, %r823, %r814;
 	// end inline asm
-	prmt.b32 	%r836, %r1380, %r1334, %r1335;
+	prmt.b32 	%r830, %r1409, %r1369, %r1368;
 	// begin inline asm
-	sub.rn.f16x2 %r835, %r836, %r1294;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r838, %r835, %r826;
-	// end inline asm
-	prmt.b32 	%r842, %r1381, %r1334, %r1333;
-	// begin inline asm
-	sub.rn.f16x2 %r841, %r842, %r1294;
+	sub.rn.f16x2 %r829, %r830, %r1329;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r844, %r841, %r826;
+	mul.rn.f16x2 %r832, %r829, %r814;
 	// end inline asm
-	prmt.b32 	%r848, %r1381, %r1334, %r1335;
+	prmt.b32 	%r836, %r1409, %r1369, %r1370;
 	// begin inline asm
-	sub.rn.f16x2 %r847, %r848, %r1294;
+	sub.rn.f16x2 %r835, %r836, %r1329;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r850, %r847, %r826;
+	mul.rn.f16x2 %r838, %r835, %r814;
 	// end inline asm
-	ld.shared.u32 	%r854, [%rd169+68];
-	ld.shared.u32 	%r855, [%rd169+72];
+	add.s32 	%r1411, %r1398, 64;
+	cvt.u64.u32 	%rd210, %r1411;
+	add.s64 	%rd211, %rd192, %rd210;
+	ld.shared.v4.u32 	{%r1412, %r1413, %r1414, %r1415}, [%rd211];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r785,%r820,%r791,%r826}, {%r1412,%r1413}, {%f312,%f313,%f314,%f315};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r797,%r832,%r803,%r838}, {%r1414,%r1415}, {%f316,%f317,%f318,%f319};
+	// end inline asm
+	ld.shared.u32 	%r854, [%rd193+68];
+	ld.shared.u32 	%r855, [%rd193+72];
 	// begin inline asm
 	shf.r.wrap.b32 %r853, %r854, %r855, %r1188;
 	// end inline asm
-	ld.shared.u32 	%r858, [%rd169+72];
-	ld.shared.u32 	%r859, [%rd169+76];
+	ld.shared.u32 	%r858, [%rd193+72];
+	ld.shared.u32 	%r859, [%rd193+76];
 	// begin inline asm
 	shf.r.wrap.b32 %r857, %r858, %r859, %r1188;
 	// end inline asm
-	xor.b32  	%r1383, %r853, -2139062144;
-	xor.b32  	%r1384, %r857, -2139062144;
-	add.s32 	%r1385, %r1343, 68;
-	cvt.u64.u32 	%rd186, %r1385;
-	add.s64 	%rd187, %rd164, %rd186;
-	ld.shared.u16 	%r863, [%rd187];
+	xor.b32  	%r1416, %r853, -2139062144;
+	xor.b32  	%r1417, %r857, -2139062144;
+	add.s32 	%r1418, %r1360, 68;
+	cvt.u64.u32 	%rd212, %r1418;
+	add.s64 	%rd213, %rd192, %rd212;
+	ld.shared.u16 	%r863, [%rd213];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r863; mov.b32 %r861, {a, a}; mov.b32 %r862, {b, b};}
 	// end inline asm
-	prmt.b32 	%r865, %r1383, %r1334, %r1333;
+	prmt.b32 	%r865, %r1416, %r1369, %r1368;
 	// begin inline asm
-	sub.rn.f16x2 %r864, %r865, %r1294;
+	sub.rn.f16x2 %r864, %r865, %r1329;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r867, %r864, %r861;
 	// end inline asm
-	prmt.b32 	%r871, %r1383, %r1334, %r1335;
+	prmt.b32 	%r871, %r1416, %r1369, %r1370;
 	// begin inline asm
-	sub.rn.f16x2 %r870, %r871, %r1294;
+	sub.rn.f16x2 %r870, %r871, %r1329;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r873, %r870, %r861;
 	// end inline asm
-	prmt.b32 	%r877, %r1384, %r1334, %r1333;
+	prmt.b32 	%r877, %r1417, %r1369, %r1368;
 	// begin inline asm
-	sub.rn.f16x2 %r876, %r877, %r1294;
+	sub.rn.f16x2 %r876, %r877, %r1329;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r879, %r876, %r861;
 	// end inline asm
-	prmt.b32 	%r883, %r1384, %r1334, %r1335;
+	prmt.b32 	%r883, %r1417, %r1369, %r1370;
 	// begin inline asm
-	sub.rn.f16x2 %r882, %r883, %r1294;
+	sub.rn.f16x2 %r882, %r883, %r1329;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r885, %r882, %r861;
 	// end inline asm
-	add.s32 	%r1386, %r1362, 128;
-	cvt.u64.u32 	%rd188, %r1386;
-	add.s64 	%rd189, %rd164, %rd188;
-	ld.shared.v4.u32 	{%r1387, %r1388, %r1389, %r1390}, [%rd189];
+	ld.shared.u32 	%r889, [%rd197+68];
+	ld.shared.u32 	%r890, [%rd197+72];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r832,%r867,%r838,%r873}, {%r1387,%r1388}, {%f300,%f301,%f302,%f303};
+	shf.r.wrap.b32 %r888, %r889, %r890, %r1223;
+	// end inline asm
+	ld.shared.u32 	%r893, [%rd197+72];
+	ld.shared.u32 	%r894, [%rd197+76];
+	// begin inline asm
+	shf.r.wrap.b32 %r892, %r893, %r894, %r1223;
+	// end inline asm
+	xor.b32  	%r1419, %r888, -2139062144;
+	xor.b32  	%r1420, %r892, -2139062144;
+	add.s32 	%r1421, %r1378, 68;
+	cvt.u64.u32 	%rd214, %r1421;
+	add.s64 	%rd215, %rd192, %rd214;
+	ld.shared.u16 	%r898, [%rd215];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r898; mov.b32 %r896, {a, a}; mov.b32 %r897, {b, b};}
+	// end inline asm
+	prmt.b32 	%r900, %r1419, %r1369, %r1368;
+	// begin inline asm
+	sub.rn.f16x2 %r899, %r900, %r1329;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r844,%r879,%r850,%r885}, {%r1389,%r1390}, {%f304,%f305,%f306,%f307};
+	mul.rn.f16x2 %r902, %r899, %r896;
 	// end inline asm
-	ld.shared.u32 	%r901, [%rd175+104];
-	ld.shared.u32 	%r902, [%rd175+108];
+	prmt.b32 	%r906, %r1419, %r1369, %r1370;
 	// begin inline asm
-	shf.r.wrap.b32 %r900, %r901, %r902, %r1235;
-	// end inline asm
-	ld.shared.u32 	%r905, [%rd175+108];
-	ld.shared.u32 	%r906, [%rd175+112];
-	// begin inline asm
-	shf.r.wrap.b32 %r904, %r905, %r906, %r1235;
-	// end inline asm
-	xor.b32  	%r1391, %r900, -2139062144;
-	xor.b32  	%r1392, %r904, -2139062144;
-	add.s32 	%r1393, %r1325, 102;
-	cvt.u64.u32 	%rd190, %r1393;
-	add.s64 	%rd191, %rd164, %rd190;
-	ld.shared.u16 	%r910, [%rd191];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r910; mov.b32 %r908, {a, a}; mov.b32 %r909, {b, b};}
-	// end inline asm
-	prmt.b32 	%r912, %r1391, %r1334, %r1333;
-	// begin inline asm
-	sub.rn.f16x2 %r911, %r912, %r1294;
+	sub.rn.f16x2 %r905, %r906, %r1329;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r914, %r911, %r908;
+	mul.rn.f16x2 %r908, %r905, %r896;
 	// end inline asm
-	prmt.b32 	%r918, %r1391, %r1334, %r1335;
+	prmt.b32 	%r912, %r1420, %r1369, %r1368;
 	// begin inline asm
-	sub.rn.f16x2 %r917, %r918, %r1294;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r920, %r917, %r908;
-	// end inline asm
-	prmt.b32 	%r924, %r1392, %r1334, %r1333;
-	// begin inline asm
-	sub.rn.f16x2 %r923, %r924, %r1294;
+	sub.rn.f16x2 %r911, %r912, %r1329;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r926, %r923, %r908;
+	mul.rn.f16x2 %r914, %r911, %r896;
 	// end inline asm
-	prmt.b32 	%r930, %r1392, %r1334, %r1335;
+	prmt.b32 	%r918, %r1420, %r1369, %r1370;
 	// begin inline asm
-	sub.rn.f16x2 %r929, %r930, %r1294;
+	sub.rn.f16x2 %r917, %r918, %r1329;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r932, %r929, %r908;
+	mul.rn.f16x2 %r920, %r917, %r896;
 	// end inline asm
-	ld.shared.u32 	%r936, [%rd179+104];
-	ld.shared.u32 	%r937, [%rd179+108];
+	add.s32 	%r1422, %r1398, 128;
+	cvt.u64.u32 	%rd216, %r1422;
+	add.s64 	%rd217, %rd192, %rd216;
+	ld.shared.v4.u32 	{%r1423, %r1424, %r1425, %r1426}, [%rd217];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r867,%r902,%r873,%r908}, {%r1423,%r1424}, {%f312,%f313,%f314,%f315};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r879,%r914,%r885,%r920}, {%r1425,%r1426}, {%f316,%f317,%f318,%f319};
+	// end inline asm
+	ld.shared.u32 	%r936, [%rd203+104];
+	ld.shared.u32 	%r937, [%rd203+108];
 	// begin inline asm
 	shf.r.wrap.b32 %r935, %r936, %r937, %r1270;
 	// end inline asm
-	ld.shared.u32 	%r940, [%rd179+108];
-	ld.shared.u32 	%r941, [%rd179+112];
+	ld.shared.u32 	%r940, [%rd203+108];
+	ld.shared.u32 	%r941, [%rd203+112];
 	// begin inline asm
 	shf.r.wrap.b32 %r939, %r940, %r941, %r1270;
 	// end inline asm
-	xor.b32  	%r1394, %r935, -2139062144;
-	xor.b32  	%r1395, %r939, -2139062144;
-	add.s32 	%r1396, %r1343, 102;
-	cvt.u64.u32 	%rd192, %r1396;
-	add.s64 	%rd193, %rd164, %rd192;
-	ld.shared.u16 	%r945, [%rd193];
+	xor.b32  	%r1427, %r935, -2139062144;
+	xor.b32  	%r1428, %r939, -2139062144;
+	add.s32 	%r1429, %r1360, 102;
+	cvt.u64.u32 	%rd218, %r1429;
+	add.s64 	%rd219, %rd192, %rd218;
+	ld.shared.u16 	%r945, [%rd219];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r945; mov.b32 %r943, {a, a}; mov.b32 %r944, {b, b};}
 	// end inline asm
-	prmt.b32 	%r947, %r1394, %r1334, %r1333;
+	prmt.b32 	%r947, %r1427, %r1369, %r1368;
 	// begin inline asm
-	sub.rn.f16x2 %r946, %r947, %r1294;
+	sub.rn.f16x2 %r946, %r947, %r1329;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r949, %r946, %r943;
 	// end inline asm
-	prmt.b32 	%r953, %r1394, %r1334, %r1335;
+	prmt.b32 	%r953, %r1427, %r1369, %r1370;
 	// begin inline asm
-	sub.rn.f16x2 %r952, %r953, %r1294;
+	sub.rn.f16x2 %r952, %r953, %r1329;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r955, %r952, %r943;
 	// end inline asm
-	prmt.b32 	%r959, %r1395, %r1334, %r1333;
+	prmt.b32 	%r959, %r1428, %r1369, %r1368;
 	// begin inline asm
-	sub.rn.f16x2 %r958, %r959, %r1294;
+	sub.rn.f16x2 %r958, %r959, %r1329;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r961, %r958, %r943;
 	// end inline asm
-	prmt.b32 	%r965, %r1395, %r1334, %r1335;
+	prmt.b32 	%r965, %r1428, %r1369, %r1370;
 	// begin inline asm
-	sub.rn.f16x2 %r964, %r965, %r1294;
+	sub.rn.f16x2 %r964, %r965, %r1329;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r967, %r964, %r943;
 	// end inline asm
-	add.s32 	%r1397, %r1362, 192;
-	cvt.u64.u32 	%rd194, %r1397;
-	add.s64 	%rd195, %rd164, %rd194;
-	ld.shared.v4.u32 	{%r1398, %r1399, %r1400, %r1401}, [%rd195];
+	ld.shared.u32 	%r971, [%rd207+104];
+	ld.shared.u32 	%r972, [%rd207+108];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r914,%r949,%r920,%r955}, {%r1398,%r1399}, {%f300,%f301,%f302,%f303};
+	shf.r.wrap.b32 %r970, %r971, %r972, %r1305;
+	// end inline asm
+	ld.shared.u32 	%r975, [%rd207+108];
+	ld.shared.u32 	%r976, [%rd207+112];
+	// begin inline asm
+	shf.r.wrap.b32 %r974, %r975, %r976, %r1305;
+	// end inline asm
+	xor.b32  	%r1430, %r970, -2139062144;
+	xor.b32  	%r1431, %r974, -2139062144;
+	add.s32 	%r1432, %r1378, 102;
+	cvt.u64.u32 	%rd220, %r1432;
+	add.s64 	%rd221, %rd192, %rd220;
+	ld.shared.u16 	%r980, [%rd221];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r980; mov.b32 %r978, {a, a}; mov.b32 %r979, {b, b};}
+	// end inline asm
+	prmt.b32 	%r982, %r1430, %r1369, %r1368;
+	// begin inline asm
+	sub.rn.f16x2 %r981, %r982, %r1329;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r926,%r961,%r932,%r967}, {%r1400,%r1401}, {%f304,%f305,%f306,%f307};
+	mul.rn.f16x2 %r984, %r981, %r978;
 	// end inline asm
-	ld.shared.u32 	%r983, [%rd165+136];
-	ld.shared.u32 	%r984, [%rd165+140];
+	prmt.b32 	%r988, %r1430, %r1369, %r1370;
 	// begin inline asm
-	shf.r.wrap.b32 %r982, %r983, %r984, %r1153;
-	// end inline asm
-	ld.shared.u32 	%r987, [%rd165+140];
-	ld.shared.u32 	%r988, [%rd165+144];
-	// begin inline asm
-	shf.r.wrap.b32 %r986, %r987, %r988, %r1153;
-	// end inline asm
-	xor.b32  	%r1402, %r982, -2139062144;
-	xor.b32  	%r1403, %r986, -2139062144;
-	add.s32 	%r1404, %r1325, 136;
-	cvt.u64.u32 	%rd196, %r1404;
-	add.s64 	%rd197, %rd164, %rd196;
-	ld.shared.u16 	%r992, [%rd197];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r992; mov.b32 %r990, {a, a}; mov.b32 %r991, {b, b};}
-	// end inline asm
-	prmt.b32 	%r994, %r1402, %r1334, %r1333;
-	// begin inline asm
-	sub.rn.f16x2 %r993, %r994, %r1294;
+	sub.rn.f16x2 %r987, %r988, %r1329;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r996, %r993, %r990;
+	mul.rn.f16x2 %r990, %r987, %r978;
 	// end inline asm
-	prmt.b32 	%r1000, %r1402, %r1334, %r1335;
+	prmt.b32 	%r994, %r1431, %r1369, %r1368;
 	// begin inline asm
-	sub.rn.f16x2 %r999, %r1000, %r1294;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1002, %r999, %r990;
-	// end inline asm
-	prmt.b32 	%r1006, %r1403, %r1334, %r1333;
-	// begin inline asm
-	sub.rn.f16x2 %r1005, %r1006, %r1294;
+	sub.rn.f16x2 %r993, %r994, %r1329;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1008, %r1005, %r990;
+	mul.rn.f16x2 %r996, %r993, %r978;
 	// end inline asm
-	prmt.b32 	%r1012, %r1403, %r1334, %r1335;
+	prmt.b32 	%r1000, %r1431, %r1369, %r1370;
 	// begin inline asm
-	sub.rn.f16x2 %r1011, %r1012, %r1294;
+	sub.rn.f16x2 %r999, %r1000, %r1329;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1014, %r1011, %r990;
+	mul.rn.f16x2 %r1002, %r999, %r978;
 	// end inline asm
-	ld.shared.u32 	%r1018, [%rd169+136];
-	ld.shared.u32 	%r1019, [%rd169+140];
+	add.s32 	%r1433, %r1398, 192;
+	cvt.u64.u32 	%rd222, %r1433;
+	add.s64 	%rd223, %rd192, %rd222;
+	ld.shared.v4.u32 	{%r1434, %r1435, %r1436, %r1437}, [%rd223];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r949,%r984,%r955,%r990}, {%r1434,%r1435}, {%f312,%f313,%f314,%f315};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r961,%r996,%r967,%r1002}, {%r1436,%r1437}, {%f316,%f317,%f318,%f319};
+	// end inline asm
+	ld.shared.u32 	%r1018, [%rd193+136];
+	ld.shared.u32 	%r1019, [%rd193+140];
 	// begin inline asm
 	shf.r.wrap.b32 %r1017, %r1018, %r1019, %r1188;
 	// end inline asm
-	ld.shared.u32 	%r1022, [%rd169+140];
-	ld.shared.u32 	%r1023, [%rd169+144];
+	ld.shared.u32 	%r1022, [%rd193+140];
+	ld.shared.u32 	%r1023, [%rd193+144];
 	// begin inline asm
 	shf.r.wrap.b32 %r1021, %r1022, %r1023, %r1188;
 	// end inline asm
-	xor.b32  	%r1405, %r1017, -2139062144;
-	xor.b32  	%r1406, %r1021, -2139062144;
-	add.s32 	%r1407, %r1343, 136;
-	cvt.u64.u32 	%rd198, %r1407;
-	add.s64 	%rd199, %rd164, %rd198;
-	ld.shared.u16 	%r1027, [%rd199];
+	xor.b32  	%r1438, %r1017, -2139062144;
+	xor.b32  	%r1439, %r1021, -2139062144;
+	add.s32 	%r1440, %r1360, 136;
+	cvt.u64.u32 	%rd224, %r1440;
+	add.s64 	%rd225, %rd192, %rd224;
+	ld.shared.u16 	%r1027, [%rd225];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1027; mov.b32 %r1025, {a, a}; mov.b32 %r1026, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1029, %r1405, %r1334, %r1333;
+	prmt.b32 	%r1029, %r1438, %r1369, %r1368;
 	// begin inline asm
-	sub.rn.f16x2 %r1028, %r1029, %r1294;
+	sub.rn.f16x2 %r1028, %r1029, %r1329;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r1031, %r1028, %r1025;
 	// end inline asm
-	prmt.b32 	%r1035, %r1405, %r1334, %r1335;
+	prmt.b32 	%r1035, %r1438, %r1369, %r1370;
 	// begin inline asm
-	sub.rn.f16x2 %r1034, %r1035, %r1294;
+	sub.rn.f16x2 %r1034, %r1035, %r1329;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r1037, %r1034, %r1025;
 	// end inline asm
-	prmt.b32 	%r1041, %r1406, %r1334, %r1333;
+	prmt.b32 	%r1041, %r1439, %r1369, %r1368;
 	// begin inline asm
-	sub.rn.f16x2 %r1040, %r1041, %r1294;
+	sub.rn.f16x2 %r1040, %r1041, %r1329;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r1043, %r1040, %r1025;
 	// end inline asm
-	prmt.b32 	%r1047, %r1406, %r1334, %r1335;
+	prmt.b32 	%r1047, %r1439, %r1369, %r1370;
 	// begin inline asm
-	sub.rn.f16x2 %r1046, %r1047, %r1294;
+	sub.rn.f16x2 %r1046, %r1047, %r1329;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r1049, %r1046, %r1025;
 	// end inline asm
-	add.s32 	%r1408, %r1362, 256;
-	cvt.u64.u32 	%rd200, %r1408;
-	add.s64 	%rd201, %rd164, %rd200;
-	ld.shared.v4.u32 	{%r1409, %r1410, %r1411, %r1412}, [%rd201];
+	ld.shared.u32 	%r1053, [%rd197+136];
+	ld.shared.u32 	%r1054, [%rd197+140];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r996,%r1031,%r1002,%r1037}, {%r1409,%r1410}, {%f300,%f301,%f302,%f303};
+	shf.r.wrap.b32 %r1052, %r1053, %r1054, %r1223;
+	// end inline asm
+	ld.shared.u32 	%r1057, [%rd197+140];
+	ld.shared.u32 	%r1058, [%rd197+144];
+	// begin inline asm
+	shf.r.wrap.b32 %r1056, %r1057, %r1058, %r1223;
+	// end inline asm
+	xor.b32  	%r1441, %r1052, -2139062144;
+	xor.b32  	%r1442, %r1056, -2139062144;
+	add.s32 	%r1443, %r1378, 136;
+	cvt.u64.u32 	%rd226, %r1443;
+	add.s64 	%rd227, %rd192, %rd226;
+	ld.shared.u16 	%r1062, [%rd227];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1062; mov.b32 %r1060, {a, a}; mov.b32 %r1061, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1064, %r1441, %r1369, %r1368;
+	// begin inline asm
+	sub.rn.f16x2 %r1063, %r1064, %r1329;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1008,%r1043,%r1014,%r1049}, {%r1411,%r1412}, {%f304,%f305,%f306,%f307};
+	mul.rn.f16x2 %r1066, %r1063, %r1060;
 	// end inline asm
-	ld.shared.u32 	%r1065, [%rd175+172];
-	ld.shared.u32 	%r1066, [%rd175+176];
+	prmt.b32 	%r1070, %r1441, %r1369, %r1370;
 	// begin inline asm
-	shf.r.wrap.b32 %r1064, %r1065, %r1066, %r1235;
-	// end inline asm
-	ld.shared.u32 	%r1069, [%rd175+176];
-	ld.shared.u32 	%r1070, [%rd175+180];
-	// begin inline asm
-	shf.r.wrap.b32 %r1068, %r1069, %r1070, %r1235;
-	// end inline asm
-	xor.b32  	%r1413, %r1064, -2139062144;
-	xor.b32  	%r1414, %r1068, -2139062144;
-	add.s32 	%r1415, %r1325, 170;
-	cvt.u64.u32 	%rd202, %r1415;
-	add.s64 	%rd203, %rd164, %rd202;
-	ld.shared.u16 	%r1074, [%rd203];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1074; mov.b32 %r1072, {a, a}; mov.b32 %r1073, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1076, %r1413, %r1334, %r1333;
-	// begin inline asm
-	sub.rn.f16x2 %r1075, %r1076, %r1294;
+	sub.rn.f16x2 %r1069, %r1070, %r1329;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1078, %r1075, %r1072;
+	mul.rn.f16x2 %r1072, %r1069, %r1060;
 	// end inline asm
-	prmt.b32 	%r1082, %r1413, %r1334, %r1335;
+	prmt.b32 	%r1076, %r1442, %r1369, %r1368;
 	// begin inline asm
-	sub.rn.f16x2 %r1081, %r1082, %r1294;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1084, %r1081, %r1072;
-	// end inline asm
-	prmt.b32 	%r1088, %r1414, %r1334, %r1333;
-	// begin inline asm
-	sub.rn.f16x2 %r1087, %r1088, %r1294;
+	sub.rn.f16x2 %r1075, %r1076, %r1329;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1090, %r1087, %r1072;
+	mul.rn.f16x2 %r1078, %r1075, %r1060;
 	// end inline asm
-	prmt.b32 	%r1094, %r1414, %r1334, %r1335;
+	prmt.b32 	%r1082, %r1442, %r1369, %r1370;
 	// begin inline asm
-	sub.rn.f16x2 %r1093, %r1094, %r1294;
+	sub.rn.f16x2 %r1081, %r1082, %r1329;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1096, %r1093, %r1072;
+	mul.rn.f16x2 %r1084, %r1081, %r1060;
 	// end inline asm
-	ld.shared.u32 	%r1100, [%rd179+172];
-	ld.shared.u32 	%r1101, [%rd179+176];
+	add.s32 	%r1444, %r1398, 256;
+	cvt.u64.u32 	%rd228, %r1444;
+	add.s64 	%rd229, %rd192, %rd228;
+	ld.shared.v4.u32 	{%r1445, %r1446, %r1447, %r1448}, [%rd229];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1031,%r1066,%r1037,%r1072}, {%r1445,%r1446}, {%f312,%f313,%f314,%f315};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1043,%r1078,%r1049,%r1084}, {%r1447,%r1448}, {%f316,%f317,%f318,%f319};
+	// end inline asm
+	ld.shared.u32 	%r1100, [%rd203+172];
+	ld.shared.u32 	%r1101, [%rd203+176];
 	// begin inline asm
 	shf.r.wrap.b32 %r1099, %r1100, %r1101, %r1270;
 	// end inline asm
-	ld.shared.u32 	%r1104, [%rd179+176];
-	ld.shared.u32 	%r1105, [%rd179+180];
+	ld.shared.u32 	%r1104, [%rd203+176];
+	ld.shared.u32 	%r1105, [%rd203+180];
 	// begin inline asm
 	shf.r.wrap.b32 %r1103, %r1104, %r1105, %r1270;
 	// end inline asm
-	xor.b32  	%r1416, %r1099, -2139062144;
-	xor.b32  	%r1417, %r1103, -2139062144;
-	add.s32 	%r1418, %r1343, 170;
-	cvt.u64.u32 	%rd204, %r1418;
-	add.s64 	%rd205, %rd164, %rd204;
-	ld.shared.u16 	%r1109, [%rd205];
+	xor.b32  	%r1449, %r1099, -2139062144;
+	xor.b32  	%r1450, %r1103, -2139062144;
+	add.s32 	%r1451, %r1360, 170;
+	cvt.u64.u32 	%rd230, %r1451;
+	add.s64 	%rd231, %rd192, %rd230;
+	ld.shared.u16 	%r1109, [%rd231];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1109; mov.b32 %r1107, {a, a}; mov.b32 %r1108, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1111, %r1416, %r1334, %r1333;
+	prmt.b32 	%r1111, %r1449, %r1369, %r1368;
 	// begin inline asm
-	sub.rn.f16x2 %r1110, %r1111, %r1294;
+	sub.rn.f16x2 %r1110, %r1111, %r1329;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r1113, %r1110, %r1107;
 	// end inline asm
-	prmt.b32 	%r1117, %r1416, %r1334, %r1335;
+	prmt.b32 	%r1117, %r1449, %r1369, %r1370;
 	// begin inline asm
-	sub.rn.f16x2 %r1116, %r1117, %r1294;
+	sub.rn.f16x2 %r1116, %r1117, %r1329;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r1119, %r1116, %r1107;
 	// end inline asm
-	prmt.b32 	%r1123, %r1417, %r1334, %r1333;
+	prmt.b32 	%r1123, %r1450, %r1369, %r1368;
 	// begin inline asm
-	sub.rn.f16x2 %r1122, %r1123, %r1294;
+	sub.rn.f16x2 %r1122, %r1123, %r1329;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r1125, %r1122, %r1107;
 	// end inline asm
-	prmt.b32 	%r1129, %r1417, %r1334, %r1335;
+	prmt.b32 	%r1129, %r1450, %r1369, %r1370;
 	// begin inline asm
-	sub.rn.f16x2 %r1128, %r1129, %r1294;
+	sub.rn.f16x2 %r1128, %r1129, %r1329;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r1131, %r1128, %r1107;
 	// end inline asm
-	add.s32 	%r1419, %r1362, 320;
-	cvt.u64.u32 	%rd206, %r1419;
-	add.s64 	%rd207, %rd164, %rd206;
-	ld.shared.v4.u32 	{%r1420, %r1421, %r1422, %r1423}, [%rd207];
+	ld.shared.u32 	%r1135, [%rd207+172];
+	ld.shared.u32 	%r1136, [%rd207+176];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1078,%r1113,%r1084,%r1119}, {%r1420,%r1421}, {%f300,%f301,%f302,%f303};
+	shf.r.wrap.b32 %r1134, %r1135, %r1136, %r1305;
+	// end inline asm
+	ld.shared.u32 	%r1139, [%rd207+176];
+	ld.shared.u32 	%r1140, [%rd207+180];
+	// begin inline asm
+	shf.r.wrap.b32 %r1138, %r1139, %r1140, %r1305;
+	// end inline asm
+	xor.b32  	%r1452, %r1134, -2139062144;
+	xor.b32  	%r1453, %r1138, -2139062144;
+	add.s32 	%r1454, %r1378, 170;
+	cvt.u64.u32 	%rd232, %r1454;
+	add.s64 	%rd233, %rd192, %rd232;
+	ld.shared.u16 	%r1144, [%rd233];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1144; mov.b32 %r1142, {a, a}; mov.b32 %r1143, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1146, %r1452, %r1369, %r1368;
+	// begin inline asm
+	sub.rn.f16x2 %r1145, %r1146, %r1329;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1090,%r1125,%r1096,%r1131}, {%r1422,%r1423}, {%f304,%f305,%f306,%f307};
+	mul.rn.f16x2 %r1148, %r1145, %r1142;
 	// end inline asm
-	ld.shared.u32 	%r1147, [%rd165+204];
-	ld.shared.u32 	%r1148, [%rd165+208];
+	prmt.b32 	%r1152, %r1452, %r1369, %r1370;
 	// begin inline asm
-	shf.r.wrap.b32 %r1146, %r1147, %r1148, %r1153;
-	// end inline asm
-	ld.shared.u32 	%r1151, [%rd165+208];
-	ld.shared.u32 	%r1152, [%rd165+212];
-	// begin inline asm
-	shf.r.wrap.b32 %r1150, %r1151, %r1152, %r1153;
-	// end inline asm
-	xor.b32  	%r1424, %r1146, -2139062144;
-	xor.b32  	%r1425, %r1150, -2139062144;
-	add.s32 	%r1426, %r1325, 204;
-	cvt.u64.u32 	%rd208, %r1426;
-	add.s64 	%rd209, %rd164, %rd208;
-	ld.shared.u16 	%r1156, [%rd209];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1156; mov.b32 %r1154, {a, a}; mov.b32 %r1155, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1158, %r1424, %r1334, %r1333;
-	// begin inline asm
-	sub.rn.f16x2 %r1157, %r1158, %r1294;
+	sub.rn.f16x2 %r1151, %r1152, %r1329;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1160, %r1157, %r1154;
+	mul.rn.f16x2 %r1154, %r1151, %r1142;
 	// end inline asm
-	prmt.b32 	%r1164, %r1424, %r1334, %r1335;
+	prmt.b32 	%r1158, %r1453, %r1369, %r1368;
 	// begin inline asm
-	sub.rn.f16x2 %r1163, %r1164, %r1294;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1166, %r1163, %r1154;
-	// end inline asm
-	prmt.b32 	%r1170, %r1425, %r1334, %r1333;
-	// begin inline asm
-	sub.rn.f16x2 %r1169, %r1170, %r1294;
+	sub.rn.f16x2 %r1157, %r1158, %r1329;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1172, %r1169, %r1154;
+	mul.rn.f16x2 %r1160, %r1157, %r1142;
 	// end inline asm
-	prmt.b32 	%r1176, %r1425, %r1334, %r1335;
+	prmt.b32 	%r1164, %r1453, %r1369, %r1370;
 	// begin inline asm
-	sub.rn.f16x2 %r1175, %r1176, %r1294;
+	sub.rn.f16x2 %r1163, %r1164, %r1329;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1178, %r1175, %r1154;
+	mul.rn.f16x2 %r1166, %r1163, %r1142;
 	// end inline asm
-	ld.shared.u32 	%r1182, [%rd169+204];
-	ld.shared.u32 	%r1183, [%rd169+208];
+	add.s32 	%r1455, %r1398, 320;
+	cvt.u64.u32 	%rd234, %r1455;
+	add.s64 	%rd235, %rd192, %rd234;
+	ld.shared.v4.u32 	{%r1456, %r1457, %r1458, %r1459}, [%rd235];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1113,%r1148,%r1119,%r1154}, {%r1456,%r1457}, {%f312,%f313,%f314,%f315};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1125,%r1160,%r1131,%r1166}, {%r1458,%r1459}, {%f316,%f317,%f318,%f319};
+	// end inline asm
+	ld.shared.u32 	%r1182, [%rd193+204];
+	ld.shared.u32 	%r1183, [%rd193+208];
 	// begin inline asm
 	shf.r.wrap.b32 %r1181, %r1182, %r1183, %r1188;
 	// end inline asm
-	ld.shared.u32 	%r1186, [%rd169+208];
-	ld.shared.u32 	%r1187, [%rd169+212];
+	ld.shared.u32 	%r1186, [%rd193+208];
+	ld.shared.u32 	%r1187, [%rd193+212];
 	// begin inline asm
 	shf.r.wrap.b32 %r1185, %r1186, %r1187, %r1188;
 	// end inline asm
-	xor.b32  	%r1427, %r1181, -2139062144;
-	xor.b32  	%r1428, %r1185, -2139062144;
-	add.s32 	%r1429, %r1343, 204;
-	cvt.u64.u32 	%rd210, %r1429;
-	add.s64 	%rd211, %rd164, %rd210;
-	ld.shared.u16 	%r1191, [%rd211];
+	xor.b32  	%r1460, %r1181, -2139062144;
+	xor.b32  	%r1461, %r1185, -2139062144;
+	add.s32 	%r1462, %r1360, 204;
+	cvt.u64.u32 	%rd236, %r1462;
+	add.s64 	%rd237, %rd192, %rd236;
+	ld.shared.u16 	%r1191, [%rd237];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1191; mov.b32 %r1189, {a, a}; mov.b32 %r1190, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1193, %r1427, %r1334, %r1333;
+	prmt.b32 	%r1193, %r1460, %r1369, %r1368;
 	// begin inline asm
-	sub.rn.f16x2 %r1192, %r1193, %r1294;
+	sub.rn.f16x2 %r1192, %r1193, %r1329;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r1195, %r1192, %r1189;
 	// end inline asm
-	prmt.b32 	%r1199, %r1427, %r1334, %r1335;
+	prmt.b32 	%r1199, %r1460, %r1369, %r1370;
 	// begin inline asm
-	sub.rn.f16x2 %r1198, %r1199, %r1294;
+	sub.rn.f16x2 %r1198, %r1199, %r1329;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r1201, %r1198, %r1189;
 	// end inline asm
-	prmt.b32 	%r1205, %r1428, %r1334, %r1333;
+	prmt.b32 	%r1205, %r1461, %r1369, %r1368;
 	// begin inline asm
-	sub.rn.f16x2 %r1204, %r1205, %r1294;
+	sub.rn.f16x2 %r1204, %r1205, %r1329;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r1207, %r1204, %r1189;
 	// end inline asm
-	prmt.b32 	%r1211, %r1428, %r1334, %r1335;
+	prmt.b32 	%r1211, %r1461, %r1369, %r1370;
 	// begin inline asm
-	sub.rn.f16x2 %r1210, %r1211, %r1294;
+	sub.rn.f16x2 %r1210, %r1211, %r1329;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r1213, %r1210, %r1189;
 	// end inline asm
-	add.s32 	%r1430, %r1362, 384;
-	cvt.u64.u32 	%rd212, %r1430;
-	add.s64 	%rd213, %rd164, %rd212;
-	ld.shared.v4.u32 	{%r1431, %r1432, %r1433, %r1434}, [%rd213];
+	ld.shared.u32 	%r1217, [%rd197+204];
+	ld.shared.u32 	%r1218, [%rd197+208];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1160,%r1195,%r1166,%r1201}, {%r1431,%r1432}, {%f300,%f301,%f302,%f303};
+	shf.r.wrap.b32 %r1216, %r1217, %r1218, %r1223;
+	// end inline asm
+	ld.shared.u32 	%r1221, [%rd197+208];
+	ld.shared.u32 	%r1222, [%rd197+212];
+	// begin inline asm
+	shf.r.wrap.b32 %r1220, %r1221, %r1222, %r1223;
+	// end inline asm
+	xor.b32  	%r1463, %r1216, -2139062144;
+	xor.b32  	%r1464, %r1220, -2139062144;
+	add.s32 	%r1465, %r1378, 204;
+	cvt.u64.u32 	%rd238, %r1465;
+	add.s64 	%rd239, %rd192, %rd238;
+	ld.shared.u16 	%r1226, [%rd239];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1226; mov.b32 %r1224, {a, a}; mov.b32 %r1225, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1228, %r1463, %r1369, %r1368;
+	// begin inline asm
+	sub.rn.f16x2 %r1227, %r1228, %r1329;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1172,%r1207,%r1178,%r1213}, {%r1433,%r1434}, {%f304,%f305,%f306,%f307};
+	mul.rn.f16x2 %r1230, %r1227, %r1224;
 	// end inline asm
-	ld.shared.u32 	%r1229, [%rd175+240];
-	ld.shared.u32 	%r1230, [%rd175+244];
+	prmt.b32 	%r1234, %r1463, %r1369, %r1370;
 	// begin inline asm
-	shf.r.wrap.b32 %r1228, %r1229, %r1230, %r1235;
-	// end inline asm
-	ld.shared.u32 	%r1233, [%rd175+244];
-	ld.shared.u32 	%r1234, [%rd175+248];
-	// begin inline asm
-	shf.r.wrap.b32 %r1232, %r1233, %r1234, %r1235;
-	// end inline asm
-	xor.b32  	%r1435, %r1228, -2139062144;
-	xor.b32  	%r1436, %r1232, -2139062144;
-	add.s32 	%r1437, %r1325, 238;
-	cvt.u64.u32 	%rd214, %r1437;
-	add.s64 	%rd215, %rd164, %rd214;
-	ld.shared.u16 	%r1238, [%rd215];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1238; mov.b32 %r1236, {a, a}; mov.b32 %r1237, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1240, %r1435, %r1334, %r1333;
-	// begin inline asm
-	sub.rn.f16x2 %r1239, %r1240, %r1294;
+	sub.rn.f16x2 %r1233, %r1234, %r1329;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1242, %r1239, %r1236;
+	mul.rn.f16x2 %r1236, %r1233, %r1224;
 	// end inline asm
-	prmt.b32 	%r1246, %r1435, %r1334, %r1335;
+	prmt.b32 	%r1240, %r1464, %r1369, %r1368;
 	// begin inline asm
-	sub.rn.f16x2 %r1245, %r1246, %r1294;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1248, %r1245, %r1236;
-	// end inline asm
-	prmt.b32 	%r1252, %r1436, %r1334, %r1333;
-	// begin inline asm
-	sub.rn.f16x2 %r1251, %r1252, %r1294;
+	sub.rn.f16x2 %r1239, %r1240, %r1329;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1254, %r1251, %r1236;
+	mul.rn.f16x2 %r1242, %r1239, %r1224;
 	// end inline asm
-	prmt.b32 	%r1258, %r1436, %r1334, %r1335;
+	prmt.b32 	%r1246, %r1464, %r1369, %r1370;
 	// begin inline asm
-	sub.rn.f16x2 %r1257, %r1258, %r1294;
+	sub.rn.f16x2 %r1245, %r1246, %r1329;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1260, %r1257, %r1236;
+	mul.rn.f16x2 %r1248, %r1245, %r1224;
 	// end inline asm
-	ld.shared.u32 	%r1264, [%rd179+240];
-	ld.shared.u32 	%r1265, [%rd179+244];
+	add.s32 	%r1466, %r1398, 384;
+	cvt.u64.u32 	%rd240, %r1466;
+	add.s64 	%rd241, %rd192, %rd240;
+	ld.shared.v4.u32 	{%r1467, %r1468, %r1469, %r1470}, [%rd241];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1195,%r1230,%r1201,%r1236}, {%r1467,%r1468}, {%f312,%f313,%f314,%f315};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1207,%r1242,%r1213,%r1248}, {%r1469,%r1470}, {%f316,%f317,%f318,%f319};
+	// end inline asm
+	ld.shared.u32 	%r1264, [%rd203+240];
+	ld.shared.u32 	%r1265, [%rd203+244];
 	// begin inline asm
 	shf.r.wrap.b32 %r1263, %r1264, %r1265, %r1270;
 	// end inline asm
-	ld.shared.u32 	%r1268, [%rd179+244];
-	ld.shared.u32 	%r1269, [%rd179+248];
+	ld.shared.u32 	%r1268, [%rd203+244];
+	ld.shared.u32 	%r1269, [%rd203+248];
 	// begin inline asm
 	shf.r.wrap.b32 %r1267, %r1268, %r1269, %r1270;
 	// end inline asm
-	xor.b32  	%r1438, %r1263, -2139062144;
-	xor.b32  	%r1439, %r1267, -2139062144;
-	add.s32 	%r1440, %r1343, 238;
-	cvt.u64.u32 	%rd216, %r1440;
-	add.s64 	%rd217, %rd164, %rd216;
-	ld.shared.u16 	%r1273, [%rd217];
+	xor.b32  	%r1471, %r1263, -2139062144;
+	xor.b32  	%r1472, %r1267, -2139062144;
+	add.s32 	%r1473, %r1360, 238;
+	cvt.u64.u32 	%rd242, %r1473;
+	add.s64 	%rd243, %rd192, %rd242;
+	ld.shared.u16 	%r1273, [%rd243];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1273; mov.b32 %r1271, {a, a}; mov.b32 %r1272, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1275, %r1438, %r1334, %r1333;
+	prmt.b32 	%r1275, %r1471, %r1369, %r1368;
 	// begin inline asm
-	sub.rn.f16x2 %r1274, %r1275, %r1294;
+	sub.rn.f16x2 %r1274, %r1275, %r1329;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r1277, %r1274, %r1271;
 	// end inline asm
-	prmt.b32 	%r1281, %r1438, %r1334, %r1335;
+	prmt.b32 	%r1281, %r1471, %r1369, %r1370;
 	// begin inline asm
-	sub.rn.f16x2 %r1280, %r1281, %r1294;
+	sub.rn.f16x2 %r1280, %r1281, %r1329;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r1283, %r1280, %r1271;
 	// end inline asm
-	prmt.b32 	%r1287, %r1439, %r1334, %r1333;
+	prmt.b32 	%r1287, %r1472, %r1369, %r1368;
 	// begin inline asm
-	sub.rn.f16x2 %r1286, %r1287, %r1294;
+	sub.rn.f16x2 %r1286, %r1287, %r1329;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r1289, %r1286, %r1271;
 	// end inline asm
-	prmt.b32 	%r1293, %r1439, %r1334, %r1335;
+	prmt.b32 	%r1293, %r1472, %r1369, %r1370;
 	// begin inline asm
-	sub.rn.f16x2 %r1292, %r1293, %r1294;
+	sub.rn.f16x2 %r1292, %r1293, %r1329;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r1295, %r1292, %r1271;
 	// end inline asm
-	add.s32 	%r1441, %r1362, 448;
-	cvt.u64.u32 	%rd218, %r1441;
-	add.s64 	%rd219, %rd164, %rd218;
-	ld.shared.v4.u32 	{%r1442, %r1443, %r1444, %r1445}, [%rd219];
+	ld.shared.u32 	%r1299, [%rd207+240];
+	ld.shared.u32 	%r1300, [%rd207+244];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1242,%r1277,%r1248,%r1283}, {%r1442,%r1443}, {%f300,%f301,%f302,%f303};
+	shf.r.wrap.b32 %r1298, %r1299, %r1300, %r1305;
+	// end inline asm
+	ld.shared.u32 	%r1303, [%rd207+244];
+	ld.shared.u32 	%r1304, [%rd207+248];
+	// begin inline asm
+	shf.r.wrap.b32 %r1302, %r1303, %r1304, %r1305;
+	// end inline asm
+	xor.b32  	%r1474, %r1298, -2139062144;
+	xor.b32  	%r1475, %r1302, -2139062144;
+	add.s32 	%r1476, %r1378, 238;
+	cvt.u64.u32 	%rd244, %r1476;
+	add.s64 	%rd245, %rd192, %rd244;
+	ld.shared.u16 	%r1308, [%rd245];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1308; mov.b32 %r1306, {a, a}; mov.b32 %r1307, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1310, %r1474, %r1369, %r1368;
+	// begin inline asm
+	sub.rn.f16x2 %r1309, %r1310, %r1329;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1254,%r1289,%r1260,%r1295}, {%r1444,%r1445}, {%f304,%f305,%f306,%f307};
+	mul.rn.f16x2 %r1312, %r1309, %r1306;
 	// end inline asm
-
-$L__BB0_61:
-	setp.lt.u32 	%p57, %r5, 512;
-	bar.sync 	0;
-	add.s32 	%r1450, %r1696, %r648;
-	setp.gt.s32 	%p58, %r26, %r1450;
-	and.pred  	%p59, %p58, %p57;
-	@%p59 bra 	$L__BB0_62;
-	bra.uni 	$L__BB0_82;
-
-$L__BB0_62:
-	shr.u32 	%r1698, %r5, 5;
-
-$L__BB0_63:
-	.pragma "nounroll";
-	setp.lt.u32 	%p60, %r1698, 8;
-	selp.b64 	%rd220, %rd13, %rd299, %p60;
-	shl.b32 	%r1456, %r1698, 2;
-	and.b32  	%r1457, %r1456, 28;
+	prmt.b32 	%r1316, %r1474, %r1369, %r1370;
 	// begin inline asm
-	mov.b64 {%r1452,%r1453}, %rd220;
+	sub.rn.f16x2 %r1315, %r1316, %r1329;
 	// end inline asm
-	mov.u32 	%r1458, 31;
-	mov.u32 	%r1459, -1;
-	shfl.sync.idx.b32 	%r1455|%p61, %r1453, %r1457, %r1458, %r1459;
-	shfl.sync.idx.b32 	%r1454|%p62, %r1452, %r1457, %r1458, %r1459;
 	// begin inline asm
-	mov.b64 %rd221, {%r1454,%r1455};
+	mul.rn.f16x2 %r1318, %r1315, %r1306;
 	// end inline asm
-	and.b32  	%r1463, %r27, 2147483520;
-	or.b32  	%r1464, %r1463, 32;
-	mad.lo.s32 	%r1465, %r1698, %r1464, %r1697;
-	cvt.u32.u64 	%r1466, %rd221;
-	shl.b32 	%r1467, %r6, 1;
-	add.s32 	%r1468, %r1696, %r1467;
-	mul.lo.s32 	%r95, %r1468, 272;
-	add.s32 	%r1469, %r95, %r1466;
-	and.b32  	%r1470, %r1469, 31;
-	sub.s32 	%r1471, %r26, %r1468;
-	min.s32 	%r1472, %r1471, %r6;
-	mad.lo.s32 	%r96, %r1472, 272, %r1470;
-	mad.lo.s32 	%r1473, %r1468, -272, %r29;
-	add.s32 	%r1474, %r1473, %r1470;
-	min.s32 	%r97, %r96, %r1474;
-	sub.s32 	%r1475, %r95, %r1470;
-	cvt.s64.s32 	%rd22, %r1475;
-	cvt.u32.u64 	%r1476, %rd164;
-	add.s32 	%r98, %r1465, %r1476;
-	and.b32  	%r1479, %r73, 496;
-	add.s32 	%r1480, %r1479, 16;
-	setp.gt.s32 	%p63, %r1480, %r97;
-	@%p63 bra 	$L__BB0_65;
-
-	cvt.u64.u32 	%rd224, %r1479;
-	add.s64 	%rd225, %rd224, %rd22;
-	add.s32 	%r1481, %r98, %r1479;
-	cvta.to.global.u64 	%rd226, %rd221;
-	add.s64 	%rd223, %rd226, %rd225;
+	prmt.b32 	%r1322, %r1475, %r1369, %r1368;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1481], [%rd223], 16;
+	sub.rn.f16x2 %r1321, %r1322, %r1329;
 	// end inline asm
-
-$L__BB0_65:
-	add.s32 	%r1488, %r1479, 528;
-	setp.gt.s32 	%p64, %r1488, %r97;
-	@%p64 bra 	$L__BB0_67;
-
-	or.b32  	%r1493, %r1479, 512;
-	cvt.u64.u32 	%rd228, %r1493;
-	add.s64 	%rd229, %rd228, %rd22;
-	add.s32 	%r1489, %r98, %r1493;
-	cvta.to.global.u64 	%rd230, %rd221;
-	add.s64 	%rd227, %rd230, %rd229;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1489], [%rd227], 16;
+	mul.rn.f16x2 %r1324, %r1321, %r1306;
 	// end inline asm
-
-$L__BB0_67:
-	add.s32 	%r1497, %r1479, 1040;
-	setp.gt.s32 	%p65, %r1497, %r97;
-	@%p65 bra 	$L__BB0_69;
-
-	or.b32  	%r1502, %r1479, 1024;
-	cvt.u64.u32 	%rd232, %r1502;
-	add.s64 	%rd233, %rd232, %rd22;
-	add.s32 	%r1498, %r98, %r1502;
-	cvta.to.global.u64 	%rd234, %rd221;
-	add.s64 	%rd231, %rd234, %rd233;
+	prmt.b32 	%r1328, %r1475, %r1369, %r1370;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1498], [%rd231], 16;
+	sub.rn.f16x2 %r1327, %r1328, %r1329;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1330, %r1327, %r1306;
+	// end inline asm
+	add.s32 	%r1477, %r1398, 448;
+	cvt.u64.u32 	%rd246, %r1477;
+	add.s64 	%rd247, %rd192, %rd246;
+	ld.shared.v4.u32 	{%r1478, %r1479, %r1480, %r1481}, [%rd247];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f312,%f313,%f314,%f315}, {%r1277,%r1312,%r1283,%r1318}, {%r1478,%r1479}, {%f312,%f313,%f314,%f315};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f316,%f317,%f318,%f319}, {%r1289,%r1324,%r1295,%r1330}, {%r1480,%r1481}, {%f316,%f317,%f318,%f319};
 	// end inline asm
 
 $L__BB0_69:
-	add.s32 	%r1506, %r1479, 1552;
-	setp.gt.s32 	%p66, %r1506, %r97;
-	@%p66 bra 	$L__BB0_71;
+	mov.u32 	%r1691, %ntid.x;
+	bar.sync 	0;
+	shr.u32 	%r1484, %r1691, 4;
+	and.b32  	%r1485, %r1484, 268435454;
+	add.s32 	%r1486, %r1721, %r1485;
+	setp.gt.s32 	%p64, %r35, %r1486;
+	and.pred  	%p65, %p64, %p18;
+	@%p65 bra 	$L__BB0_70;
+	bra.uni 	$L__BB0_90;
 
-	or.b32  	%r1511, %r1479, 1536;
-	cvt.u64.u32 	%rd236, %r1511;
-	add.s64 	%rd237, %rd236, %rd22;
-	add.s32 	%r1507, %r98, %r1511;
-	cvta.to.global.u64 	%rd238, %rd221;
-	add.s64 	%rd235, %rd238, %rd237;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1507], [%rd235], 16;
-	// end inline asm
+$L__BB0_70:
+	shr.u32 	%r1723, %r4, 5;
 
 $L__BB0_71:
-	add.s32 	%r1515, %r1479, 2064;
-	setp.gt.s32 	%p67, %r1515, %r97;
-	@%p67 bra 	$L__BB0_73;
-
-	or.b32  	%r1520, %r1479, 2048;
-	cvt.u64.u32 	%rd240, %r1520;
-	add.s64 	%rd241, %rd240, %rd22;
-	add.s32 	%r1516, %r98, %r1520;
-	cvta.to.global.u64 	%rd242, %rd221;
-	add.s64 	%rd239, %rd242, %rd241;
+	.pragma "nounroll";
+	setp.lt.u32 	%p66, %r1723, 8;
+	selp.b64 	%rd248, %rd21, %rd339, %p66;
+	shl.b32 	%r1492, %r1723, 2;
+	and.b32  	%r1493, %r1492, 28;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1516], [%rd239], 16;
+	mov.b64 {%r1488,%r1489}, %rd248;
+	// end inline asm
+	mov.u32 	%r1494, 31;
+	mov.u32 	%r1495, -1;
+	shfl.sync.idx.b32 	%r1491|%p67, %r1489, %r1493, %r1494, %r1495;
+	shfl.sync.idx.b32 	%r1490|%p68, %r1488, %r1493, %r1494, %r1495;
+	// begin inline asm
+	mov.b64 %rd249, {%r1490,%r1491};
+	// end inline asm
+	and.b32  	%r1499, %r36, 2147483520;
+	or.b32  	%r1500, %r1499, 32;
+	mad.lo.s32 	%r1501, %r1723, %r1500, %r1722;
+	cvt.u32.u64 	%r1502, %rd249;
+	shl.b32 	%r1503, %r5, 1;
+	add.s32 	%r1504, %r1721, %r1503;
+	mul.lo.s32 	%r1505, %r1504, 272;
+	add.s32 	%r1506, %r1505, %r1502;
+	and.b32  	%r104, %r1506, 31;
+	sub.s32 	%r1507, %r35, %r1504;
+	min.s32 	%r1508, %r1507, %r5;
+	mad.lo.s32 	%r105, %r1508, 272, %r104;
+	mad.lo.s32 	%r1509, %r1504, -272, %r98;
+	add.s32 	%r1510, %r1509, %r104;
+	min.s32 	%r106, %r105, %r1510;
+	sub.s32 	%r1511, %r1505, %r104;
+	cvt.s64.s32 	%rd35, %r1511;
+	cvt.u32.u64 	%r1512, %rd192;
+	add.s32 	%r107, %r1501, %r1512;
+	shl.b32 	%r1514, %r4, 4;
+	and.b32  	%r1515, %r1514, 496;
+	add.s32 	%r1516, %r1515, 16;
+	setp.gt.s32 	%p69, %r1516, %r106;
+	@%p69 bra 	$L__BB0_73;
+
+	cvt.u64.u32 	%rd252, %r1515;
+	add.s64 	%rd253, %rd252, %rd35;
+	add.s32 	%r1517, %r107, %r1515;
+	cvta.to.global.u64 	%rd254, %rd249;
+	add.s64 	%rd251, %rd254, %rd253;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1517], [%rd251], 16;
 	// end inline asm
 
 $L__BB0_73:
-	and.b32  	%r1521, %r97, -16;
-	add.s32 	%r1699, %r1521, %r1479;
-	setp.ge.s32 	%p68, %r1699, %r96;
-	@%p68 bra 	$L__BB0_81;
+	add.s32 	%r1524, %r1515, 528;
+	setp.gt.s32 	%p70, %r1524, %r106;
+	@%p70 bra 	$L__BB0_75;
 
-	shl.b32 	%r1675, %r6, 1;
-	add.s32 	%r1674, %r1696, %r1675;
-	cvt.u32.u64 	%r1673, %rd221;
-	mul.lo.s32 	%r1672, %r1674, 272;
-	add.s32 	%r1671, %r1672, %r1673;
-	and.b32  	%r1670, %r1671, 31;
-	mad.lo.s32 	%r1531, %r6, %r1695, %r88;
-	not.b32 	%r1532, %r6;
-	max.s32 	%r1533, %r1531, %r1532;
-	mov.u32 	%r1537, -273;
-	sub.s32 	%r1538, %r1537, %r1479;
-	mad.lo.s32 	%r1539, %r1533, -272, %r1538;
-	add.s32 	%r1540, %r1539, %r1670;
-	sub.s32 	%r1542, %r1540, %r1521;
-	shr.u32 	%r1543, %r1542, 9;
-	add.s32 	%r1544, %r1543, 1;
-	and.b32  	%r99, %r1544, 3;
-	setp.eq.s32 	%p69, %r99, 0;
-	@%p69 bra 	$L__BB0_78;
+	or.b32  	%r1529, %r1515, 512;
+	cvt.u64.u32 	%rd256, %r1529;
+	add.s64 	%rd257, %rd256, %rd35;
+	add.s32 	%r1525, %r107, %r1529;
+	cvta.to.global.u64 	%rd258, %rd249;
+	add.s64 	%rd255, %rd258, %rd257;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1525], [%rd255], 16;
+	// end inline asm
 
-	add.s32 	%r1551, %r1521, %r1479;
-	cvt.s64.s32 	%rd244, %r1551;
-	add.s64 	%rd245, %rd244, %rd22;
-	sub.s32 	%r1552, %r97, %r1551;
-	max.s32 	%r1546, %r1552, 0;
-	add.s32 	%r1545, %r98, %r1551;
-	cvta.to.global.u64 	%rd246, %rd221;
-	add.s64 	%rd243, %rd246, %rd245;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1545], [%rd243], 16, %r1546;
-	// end inline asm
-	add.s32 	%r1699, %r1551, 512;
-	setp.eq.s32 	%p70, %r99, 1;
-	@%p70 bra 	$L__BB0_78;
+$L__BB0_75:
+	add.s32 	%r1533, %r1515, 1040;
+	setp.gt.s32 	%p71, %r1533, %r106;
+	@%p71 bra 	$L__BB0_77;
 
-	add.s32 	%r1560, %r1551, 512;
-	cvt.s64.s32 	%rd248, %r1560;
-	add.s64 	%rd249, %rd248, %rd22;
-	sub.s32 	%r1561, %r97, %r1560;
-	max.s32 	%r1554, %r1561, 0;
-	add.s32 	%r1553, %r98, %r1560;
-	add.s64 	%rd247, %rd246, %rd249;
+	or.b32  	%r1538, %r1515, 1024;
+	cvt.u64.u32 	%rd260, %r1538;
+	add.s64 	%rd261, %rd260, %rd35;
+	add.s32 	%r1534, %r107, %r1538;
+	cvta.to.global.u64 	%rd262, %rd249;
+	add.s64 	%rd259, %rd262, %rd261;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1553], [%rd247], 16, %r1554;
+	cp.async.cg.shared.global [%r1534], [%rd259], 16;
 	// end inline asm
-	add.s32 	%r1699, %r1551, 1024;
-	setp.eq.s32 	%p71, %r99, 2;
-	@%p71 bra 	$L__BB0_78;
 
-	cvt.s64.s32 	%rd252, %r1699;
-	add.s64 	%rd253, %rd252, %rd22;
-	sub.s32 	%r1564, %r97, %r1699;
-	max.s32 	%r1563, %r1564, 0;
-	add.s64 	%rd251, %rd246, %rd253;
-	add.s32 	%r1562, %r98, %r1699;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1562], [%rd251], 16, %r1563;
-	// end inline asm
-	add.s32 	%r1699, %r1551, 1536;
+$L__BB0_77:
+	add.s32 	%r1542, %r1515, 1552;
+	setp.gt.s32 	%p72, %r1542, %r106;
+	@%p72 bra 	$L__BB0_79;
 
-$L__BB0_78:
-	cvt.u32.u64 	%r1678, %rd221;
-	shl.b32 	%r1677, %r6, 1;
-	add.s32 	%r1676, %r1696, %r1677;
-	mad.lo.s32 	%r1584, %r1676, 272, %r1678;
-	and.b32  	%r1585, %r1584, 31;
-	add.s32 	%r1586, %r1539, %r1585;
-	sub.s32 	%r1588, %r1586, %r1521;
-	setp.lt.u32 	%p72, %r1588, 1536;
-	@%p72 bra 	$L__BB0_81;
+	or.b32  	%r1547, %r1515, 1536;
+	cvt.u64.u32 	%rd264, %r1547;
+	add.s64 	%rd265, %rd264, %rd35;
+	add.s32 	%r1543, %r107, %r1547;
+	cvta.to.global.u64 	%rd266, %rd249;
+	add.s64 	%rd263, %rd266, %rd265;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1543], [%rd263], 16;
+	// end inline asm
 
-	cvta.to.global.u64 	%rd23, %rd221;
+$L__BB0_79:
+	add.s32 	%r1551, %r1515, 2064;
+	setp.gt.s32 	%p73, %r1551, %r106;
+	@%p73 bra 	$L__BB0_81;
 
-$L__BB0_80:
-	cvt.s64.s32 	%rd259, %r1699;
-	add.s64 	%rd260, %rd259, %rd22;
-	sub.s32 	%r1597, %r97, %r1699;
-	max.s32 	%r1590, %r1597, 0;
-	add.s64 	%rd255, %rd23, %rd260;
-	add.s32 	%r1589, %r98, %r1699;
+	or.b32  	%r1556, %r1515, 2048;
+	cvt.u64.u32 	%rd268, %r1556;
+	add.s64 	%rd269, %rd268, %rd35;
+	add.s32 	%r1552, %r107, %r1556;
+	cvta.to.global.u64 	%rd270, %rd249;
+	add.s64 	%rd267, %rd270, %rd269;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1589], [%rd255], 16, %r1590;
+	cp.async.cg.shared.global [%r1552], [%rd267], 16;
 	// end inline asm
-	add.s32 	%r1598, %r1699, 512;
-	cvt.s64.s32 	%rd261, %r1598;
-	add.s64 	%rd262, %rd261, %rd22;
-	sub.s32 	%r1599, %r97, %r1598;
-	max.s32 	%r1592, %r1599, 0;
-	add.s32 	%r1591, %r98, %r1598;
-	add.s64 	%rd256, %rd23, %rd262;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1591], [%rd256], 16, %r1592;
-	// end inline asm
-	add.s32 	%r1600, %r1699, 1024;
-	cvt.s64.s32 	%rd263, %r1600;
-	add.s64 	%rd264, %rd263, %rd22;
-	sub.s32 	%r1601, %r97, %r1600;
-	max.s32 	%r1594, %r1601, 0;
-	add.s32 	%r1593, %r98, %r1600;
-	add.s64 	%rd257, %rd23, %rd264;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1593], [%rd257], 16, %r1594;
-	// end inline asm
-	add.s32 	%r1602, %r1699, 1536;
-	cvt.s64.s32 	%rd265, %r1602;
-	add.s64 	%rd266, %rd265, %rd22;
-	sub.s32 	%r1603, %r97, %r1602;
-	max.s32 	%r1596, %r1603, 0;
-	add.s32 	%r1595, %r98, %r1602;
-	add.s64 	%rd258, %rd23, %rd266;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1595], [%rd258], 16, %r1596;
-	// end inline asm
-	add.s32 	%r1699, %r1699, 2048;
-	setp.lt.s32 	%p73, %r1699, %r96;
-	@%p73 bra 	$L__BB0_80;
 
 $L__BB0_81:
-	add.s32 	%r1698, %r1698, %r6;
-	setp.lt.u32 	%p74, %r1698, 16;
-	@%p74 bra 	$L__BB0_63;
+	and.b32  	%r1560, %r106, -16;
+	add.s32 	%r1724, %r1560, %r1515;
+	setp.ge.s32 	%p74, %r1724, %r105;
+	@%p74 bra 	$L__BB0_89;
 
-$L__BB0_82:
-	shl.b32 	%r1607, %r6, 1;
-	add.s32 	%r1608, %r1696, %r1607;
-	sub.s32 	%r1609, %r26, %r1608;
-	min.s32 	%r1610, %r1609, %r6;
-	shl.b32 	%r1611, %r1610, 5;
-	setp.ge.s32 	%p76, %r5, %r1611;
-	or.pred  	%p77, %p76, %p48;
-	@%p77 bra 	$L__BB0_85;
+	shl.b32 	%r1702, %r5, 1;
+	add.s32 	%r1701, %r1721, %r1702;
+	cvt.u32.u64 	%r1700, %rd249;
+	mul.lo.s32 	%r1699, %r1701, 272;
+	add.s32 	%r1698, %r1699, %r1700;
+	and.b32  	%r1697, %r1698, 31;
+	mov.u32 	%r1565, -273;
+	sub.s32 	%r1566, %r1565, %r1515;
+	not.b32 	%r1571, %r35;
+	add.s32 	%r1572, %r1701, %r1571;
+	not.b32 	%r1573, %r5;
+	max.s32 	%r1574, %r1572, %r1573;
+	mad.lo.s32 	%r1575, %r1574, -272, %r1566;
+	add.s32 	%r1576, %r1575, %r1697;
+	sub.s32 	%r108, %r1576, %r1560;
+	shr.u32 	%r1578, %r108, 9;
+	add.s32 	%r1579, %r1578, 1;
+	and.b32  	%r109, %r1579, 3;
+	setp.eq.s32 	%p75, %r109, 0;
+	@%p75 bra 	$L__BB0_86;
 
-	shl.b32 	%r1618, %r1608, 8;
-	add.s32 	%r109, %r1618, %r72;
-	cvt.u32.u64 	%r1622, %rd164;
-	add.s32 	%r1623, %r73, %r1622;
-	mad.lo.s32 	%r1624, %r6, 4352, 2032;
-	and.b32  	%r1625, %r1624, -2048;
-	add.s32 	%r1626, %r1623, %r1625;
-	add.s32 	%r1627, %r1626, %r1697;
-	add.s32 	%r110, %r1627, 512;
-	or.b32  	%r111, %r28, 64;
-	mov.u32 	%r1701, 0;
-
-$L__BB0_84:
-	.pragma "nounroll";
-	mad.lo.s32 	%r1630, %r1701, %r148, %r109;
-	mad.lo.s32 	%r1629, %r1701, %r111, %r110;
-	mul.wide.u32 	%rd269, %r1630, 2;
-	add.s64 	%rd268, %rd20, %rd269;
+	add.s32 	%r1586, %r1560, %r1515;
+	cvt.s64.s32 	%rd272, %r1586;
+	add.s64 	%rd273, %rd272, %rd35;
+	sub.s32 	%r1587, %r106, %r1586;
+	max.s32 	%r1581, %r1587, 0;
+	add.s32 	%r1580, %r107, %r1586;
+	cvta.to.global.u64 	%rd274, %rd249;
+	add.s64 	%rd271, %rd274, %rd273;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1629], [%rd268], 16;
+	cp.async.cg.shared.global [%r1580], [%rd271], 16, %r1581;
 	// end inline asm
-	add.s32 	%r1701, %r1701, 1;
-	setp.lt.s32 	%p78, %r1701, %r149;
-	@%p78 bra 	$L__BB0_84;
+	add.s32 	%r1724, %r1586, 512;
+	setp.eq.s32 	%p76, %r109, 1;
+	@%p76 bra 	$L__BB0_86;
 
-$L__BB0_85:
+	add.s32 	%r1595, %r1586, 512;
+	cvt.s64.s32 	%rd276, %r1595;
+	add.s64 	%rd277, %rd276, %rd35;
+	sub.s32 	%r1596, %r106, %r1595;
+	max.s32 	%r1589, %r1596, 0;
+	add.s32 	%r1588, %r107, %r1595;
+	add.s64 	%rd275, %rd274, %rd277;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1588], [%rd275], 16, %r1589;
+	// end inline asm
+	add.s32 	%r1724, %r1586, 1024;
+	setp.eq.s32 	%p77, %r109, 2;
+	@%p77 bra 	$L__BB0_86;
+
+	cvt.s64.s32 	%rd280, %r1724;
+	add.s64 	%rd281, %rd280, %rd35;
+	sub.s32 	%r1599, %r106, %r1724;
+	max.s32 	%r1598, %r1599, 0;
+	add.s64 	%rd279, %rd274, %rd281;
+	add.s32 	%r1597, %r107, %r1724;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1597], [%rd279], 16, %r1598;
+	// end inline asm
+	add.s32 	%r1724, %r1586, 1536;
+
+$L__BB0_86:
+	setp.lt.u32 	%p78, %r108, 1536;
+	@%p78 bra 	$L__BB0_89;
+
+	cvta.to.global.u64 	%rd36, %rd249;
+
+$L__BB0_88:
+	cvt.s64.s32 	%rd287, %r1724;
+	add.s64 	%rd288, %rd287, %rd35;
+	sub.s32 	%r1613, %r106, %r1724;
+	max.s32 	%r1606, %r1613, 0;
+	add.s64 	%rd283, %rd36, %rd288;
+	add.s32 	%r1605, %r107, %r1724;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1605], [%rd283], 16, %r1606;
+	// end inline asm
+	add.s32 	%r1614, %r1724, 512;
+	cvt.s64.s32 	%rd289, %r1614;
+	add.s64 	%rd290, %rd289, %rd35;
+	sub.s32 	%r1615, %r106, %r1614;
+	max.s32 	%r1608, %r1615, 0;
+	add.s32 	%r1607, %r107, %r1614;
+	add.s64 	%rd284, %rd36, %rd290;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1607], [%rd284], 16, %r1608;
+	// end inline asm
+	add.s32 	%r1616, %r1724, 1024;
+	cvt.s64.s32 	%rd291, %r1616;
+	add.s64 	%rd292, %rd291, %rd35;
+	sub.s32 	%r1617, %r106, %r1616;
+	max.s32 	%r1610, %r1617, 0;
+	add.s32 	%r1609, %r107, %r1616;
+	add.s64 	%rd285, %rd36, %rd292;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1609], [%rd285], 16, %r1610;
+	// end inline asm
+	add.s32 	%r1618, %r1724, 1536;
+	cvt.s64.s32 	%rd293, %r1618;
+	add.s64 	%rd294, %rd293, %rd35;
+	sub.s32 	%r1619, %r106, %r1618;
+	max.s32 	%r1612, %r1619, 0;
+	add.s32 	%r1611, %r107, %r1618;
+	add.s64 	%rd286, %rd36, %rd294;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1611], [%rd286], 16, %r1612;
+	// end inline asm
+	add.s32 	%r1724, %r1724, 2048;
+	setp.lt.s32 	%p79, %r1724, %r105;
+	@%p79 bra 	$L__BB0_88;
+
+$L__BB0_89:
+	add.s32 	%r1723, %r1723, %r5;
+	setp.lt.u32 	%p80, %r1723, 16;
+	@%p80 bra 	$L__BB0_71;
+
+$L__BB0_90:
+	shl.b32 	%r1623, %r5, 1;
+	add.s32 	%r1624, %r1721, %r1623;
+	sub.s32 	%r1625, %r35, %r1624;
+	min.s32 	%r1626, %r1625, %r5;
+	shl.b32 	%r1627, %r1626, 5;
+	setp.ge.s32 	%p82, %r4, %r1627;
+	or.pred  	%p83, %p82, %p36;
+	@%p83 bra 	$L__BB0_93;
+
+	shl.b32 	%r1634, %r1624, 8;
+	shl.b32 	%r1636, %r4, 3;
+	add.s32 	%r120, %r1634, %r1636;
+	shl.b32 	%r1637, %r4, 4;
+	cvt.u32.u64 	%r1638, %rd192;
+	add.s32 	%r1639, %r1637, %r1638;
+	mad.lo.s32 	%r1640, %r5, 4352, 2032;
+	and.b32  	%r1641, %r1640, -2048;
+	add.s32 	%r1642, %r1639, %r1641;
+	add.s32 	%r1643, %r1642, %r1722;
+	add.s32 	%r121, %r1643, 512;
+	or.b32  	%r122, %r37, 64;
+	mov.u32 	%r1726, 0;
+
+$L__BB0_92:
+	.pragma "nounroll";
+	add.s32 	%r1646, %r1726, %r1703;
+	mad.lo.s32 	%r1647, %r1646, %r164, %r120;
+	mad.lo.s32 	%r1645, %r1726, %r122, %r121;
+	mul.wide.u32 	%rd297, %r1647, 2;
+	add.s64 	%rd296, %rd33, %rd297;
+	// begin inline asm
+	cp.async.ca.shared.global [%r1645], [%rd296], 16;
+	// end inline asm
+	add.s32 	%r1726, %r1726, 1;
+	setp.lt.s32 	%p84, %r1726, %r191;
+	@%p84 bra 	$L__BB0_92;
+
+$L__BB0_93:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	mad.lo.s32 	%r1631, %r6, 4352, 2032;
-	and.b32  	%r1632, %r1631, -2048;
-	or.b32  	%r1633, %r1632, 512;
-	or.b32  	%r1635, %r28, 64;
-	mad.lo.s32 	%r1636, %r149, %r1635, %r1633;
-	sub.s32 	%r1697, %r1636, %r1697;
-	add.s32 	%r1696, %r1696, %r6;
-	setp.lt.s32 	%p79, %r1696, %r26;
-	add.s32 	%r1695, %r1695, 1;
-	@%p79 bra 	$L__BB0_59;
-
-$L__BB0_86:
-	and.b32  	%r117, %r5, 31;
-	cvt.u64.u32 	%rd270, %r73;
-	mov.u64 	%rd271, shared;
-	add.s64 	%rd272, %rd271, %rd270;
-	add.f32 	%f205, %f303, %f307;
-	add.f32 	%f206, %f302, %f306;
-	add.f32 	%f207, %f301, %f305;
-	add.f32 	%f208, %f300, %f304;
-	st.shared.v4.f32 	[%rd272], {%f208, %f207, %f206, %f205};
-	bar.sync 	0;
-	shr.u32 	%r1639, %r5, 5;
-	setp.ne.s32 	%p80, %r1639, 0;
-	@%p80 bra 	$L__BB0_104;
-
-	setp.eq.s32 	%p81, %r6, 0;
-	mov.f32 	%f332, 0f00000000;
-	mov.f32 	%f333, %f332;
-	mov.f32 	%f334, %f332;
-	mov.f32 	%f335, %f332;
-	@%p81 bra 	$L__BB0_94;
-
-	add.s32 	%r1645, %r6, -1;
-	and.b32  	%r1706, %r6, 3;
-	setp.lt.u32 	%p82, %r1645, 3;
-	mov.f32 	%f335, 0f00000000;
-	mov.u32 	%r1704, 0;
-	mov.f32 	%f334, %f335;
-	mov.f32 	%f333, %f335;
-	mov.f32 	%f332, %f335;
-	@%p82 bra 	$L__BB0_91;
-
-	sub.s32 	%r1703, %r6, %r1706;
-
-$L__BB0_90:
-	.pragma "nounroll";
-	shl.b32 	%r1649, %r1704, 5;
-	or.b32  	%r1650, %r1649, %r117;
-	shl.b32 	%r1651, %r1650, 4;
-	cvt.u64.u32 	%rd273, %r1651;
-	add.s64 	%rd275, %rd271, %rd273;
-	ld.shared.v4.f32 	{%f222, %f223, %f224, %f225}, [%rd275];
-	add.f32 	%f230, %f332, %f222;
-	add.f32 	%f231, %f333, %f223;
-	add.f32 	%f232, %f334, %f224;
-	add.f32 	%f233, %f335, %f225;
-	add.s32 	%r1652, %r1651, 512;
-	cvt.u64.u32 	%rd276, %r1652;
-	add.s64 	%rd277, %rd271, %rd276;
-	ld.shared.v4.f32 	{%f234, %f235, %f236, %f237}, [%rd277];
-	add.f32 	%f242, %f230, %f234;
-	add.f32 	%f243, %f231, %f235;
-	add.f32 	%f244, %f232, %f236;
-	add.f32 	%f245, %f233, %f237;
-	add.s32 	%r1653, %r1651, 1024;
-	cvt.u64.u32 	%rd278, %r1653;
-	add.s64 	%rd279, %rd271, %rd278;
-	ld.shared.v4.f32 	{%f246, %f247, %f248, %f249}, [%rd279];
-	add.f32 	%f254, %f242, %f246;
-	add.f32 	%f255, %f243, %f247;
-	add.f32 	%f256, %f244, %f248;
-	add.f32 	%f257, %f245, %f249;
-	add.s32 	%r1654, %r1651, 1536;
-	cvt.u64.u32 	%rd280, %r1654;
-	add.s64 	%rd281, %rd271, %rd280;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd281];
-	add.f32 	%f332, %f254, %f258;
-	add.f32 	%f333, %f255, %f259;
-	add.f32 	%f334, %f256, %f260;
-	add.f32 	%f335, %f257, %f261;
-	add.s32 	%r1704, %r1704, 4;
-	add.s32 	%r1703, %r1703, -4;
-	setp.ne.s32 	%p83, %r1703, 0;
-	@%p83 bra 	$L__BB0_90;
-
-$L__BB0_91:
-	setp.eq.s32 	%p84, %r1706, 0;
-	@%p84 bra 	$L__BB0_94;
-
-	shl.b32 	%r1655, %r1704, 9;
-	and.b32  	%r1658, %r73, 496;
-	or.b32  	%r1705, %r1658, %r1655;
-
-$L__BB0_93:
-	.pragma "nounroll";
-	cvt.u64.u32 	%rd282, %r1705;
-	add.s64 	%rd284, %rd271, %rd282;
-	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd284];
-	add.f32 	%f332, %f332, %f266;
-	add.f32 	%f333, %f333, %f267;
-	add.f32 	%f334, %f334, %f268;
-	add.f32 	%f335, %f335, %f269;
-	add.s32 	%r1705, %r1705, 512;
-	add.s32 	%r1706, %r1706, -1;
-	setp.ne.s32 	%p85, %r1706, 0;
-	@%p85 bra 	$L__BB0_93;
+	or.b32  	%r1649, %r37, 64;
+	mad.lo.s32 	%r1650, %r5, 4352, 2032;
+	and.b32  	%r1651, %r1650, -2048;
+	or.b32  	%r1652, %r1651, 512;
+	mad.lo.s32 	%r1653, %r191, %r1649, %r1652;
+	sub.s32 	%r1722, %r1653, %r1722;
+	add.s32 	%r1721, %r1721, %r5;
+	setp.lt.s32 	%p85, %r1721, %r35;
+	@%p85 bra 	$L__BB0_67;
 
 $L__BB0_94:
-	shl.b32 	%r1660, %r5, 1;
-	and.b32  	%r131, %r1660, 6;
-	setp.le.s32 	%p86, %r149, %r131;
-	setp.lt.s32 	%p87, %r24, 1;
-	or.pred  	%p88, %p86, %p87;
+	and.b32  	%r127, %r4, 31;
+	shl.b32 	%r1655, %r4, 4;
+	cvt.u64.u32 	%rd298, %r1655;
+	mov.u64 	%rd299, shared;
+	add.s64 	%rd300, %rd299, %rd298;
+	add.f32 	%f213, %f315, %f319;
+	add.f32 	%f214, %f314, %f318;
+	add.f32 	%f215, %f313, %f317;
+	add.f32 	%f216, %f312, %f316;
+	st.shared.v4.f32 	[%rd300], {%f216, %f215, %f214, %f213};
+	bar.sync 	0;
+	shr.u32 	%r1656, %r4, 5;
+	setp.ne.s32 	%p86, %r1656, 0;
+	@%p86 bra 	$L__BB0_118;
+
+	setp.eq.s32 	%p87, %r5, 0;
+	mov.f32 	%f344, 0f00000000;
+	mov.f32 	%f345, %f344;
+	mov.f32 	%f346, %f344;
+	mov.f32 	%f347, %f344;
+	@%p87 bra 	$L__BB0_102;
+
+	add.s32 	%r1662, %r5, -1;
+	and.b32  	%r1731, %r5, 3;
+	setp.lt.u32 	%p88, %r1662, 3;
+	mov.f32 	%f347, 0f00000000;
+	mov.u32 	%r1729, 0;
+	mov.f32 	%f346, %f347;
+	mov.f32 	%f345, %f347;
+	mov.f32 	%f344, %f347;
 	@%p88 bra 	$L__BB0_99;
 
-	setp.eq.s32 	%p98, %r151, 0;
-	mov.u32 	%r1667, %ctaid.z;
-	mad.lo.s32 	%r1662, %r149, %r1667, %r131;
-	mad.lo.s32 	%r132, %r1662, %r150, %r23;
-	@%p98 bra 	$L__BB0_97;
+	sub.s32 	%r1728, %r5, %r1731;
 
-	setp.eq.s32 	%p90, %r151, 1;
-	mul.f32 	%f277, %f332, 0f3D922278;
-	fma.rn.f32 	%f278, %f332, %f277, 0f3FCC422A;
-	mul.f32 	%f279, %f332, %f278;
-	selp.f32 	%f280, %f332, %f279, %p90;
-	mul.f32 	%f275, %f280, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f274, %f275;
-	// end inline asm
-	add.f32 	%f281, %f274, 0f3F800000;
-	div.approx.f32 	%f282, %f332, %f281;
-	mul.f32 	%f276, %f334, %f282;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs1, %f276;
-	// end inline asm
-	mul.wide.u32 	%rd285, %r132, 2;
-	add.s64 	%rd286, %rd3, %rd285;
-	st.global.u16 	[%rd286], %rs1;
-	bra.uni 	$L__BB0_99;
-
-$L__BB0_97:
-	mul.wide.u32 	%rd287, %r132, 4;
-	add.s64 	%rd288, %rd3, %rd287;
-	st.global.f32 	[%rd288], %f332;
-	setp.lt.s32 	%p91, %r24, 9;
-	@%p91 bra 	$L__BB0_99;
-
-	add.s32 	%r1663, %r132, 8;
-	mul.wide.u32 	%rd289, %r1663, 4;
-	add.s64 	%rd290, %rd3, %rd289;
-	st.global.f32 	[%rd290], %f334;
+$L__BB0_98:
+	.pragma "nounroll";
+	shl.b32 	%r1666, %r1729, 5;
+	or.b32  	%r1667, %r1666, %r127;
+	shl.b32 	%r1668, %r1667, 4;
+	cvt.u64.u32 	%rd301, %r1668;
+	add.s64 	%rd303, %rd299, %rd301;
+	ld.shared.v4.f32 	{%f230, %f231, %f232, %f233}, [%rd303];
+	add.f32 	%f238, %f344, %f230;
+	add.f32 	%f239, %f345, %f231;
+	add.f32 	%f240, %f346, %f232;
+	add.f32 	%f241, %f347, %f233;
+	add.s32 	%r1669, %r1668, 512;
+	cvt.u64.u32 	%rd304, %r1669;
+	add.s64 	%rd305, %rd299, %rd304;
+	ld.shared.v4.f32 	{%f242, %f243, %f244, %f245}, [%rd305];
+	add.f32 	%f250, %f238, %f242;
+	add.f32 	%f251, %f239, %f243;
+	add.f32 	%f252, %f240, %f244;
+	add.f32 	%f253, %f241, %f245;
+	add.s32 	%r1670, %r1668, 1024;
+	cvt.u64.u32 	%rd306, %r1670;
+	add.s64 	%rd307, %rd299, %rd306;
+	ld.shared.v4.f32 	{%f254, %f255, %f256, %f257}, [%rd307];
+	add.f32 	%f262, %f250, %f254;
+	add.f32 	%f263, %f251, %f255;
+	add.f32 	%f264, %f252, %f256;
+	add.f32 	%f265, %f253, %f257;
+	add.s32 	%r1671, %r1668, 1536;
+	cvt.u64.u32 	%rd308, %r1671;
+	add.s64 	%rd309, %rd299, %rd308;
+	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd309];
+	add.f32 	%f344, %f262, %f266;
+	add.f32 	%f345, %f263, %f267;
+	add.f32 	%f346, %f264, %f268;
+	add.f32 	%f347, %f265, %f269;
+	add.s32 	%r1729, %r1729, 4;
+	add.s32 	%r1728, %r1728, -4;
+	setp.ne.s32 	%p89, %r1728, 0;
+	@%p89 bra 	$L__BB0_98;
 
 $L__BB0_99:
-	add.s32 	%r133, %r131, 1;
-	setp.le.s32 	%p93, %r149, %r133;
-	or.pred  	%p94, %p93, %p87;
-	@%p94 bra 	$L__BB0_104;
+	setp.eq.s32 	%p90, %r1731, 0;
+	@%p90 bra 	$L__BB0_102;
 
-	setp.eq.s32 	%p99, %r151, 0;
-	mov.u32 	%r1668, %ctaid.z;
-	mad.lo.s32 	%r1665, %r149, %r1668, %r133;
-	mad.lo.s32 	%r134, %r1665, %r150, %r23;
-	@%p99 bra 	$L__BB0_102;
+	and.b32  	%r1674, %r1655, 496;
+	shl.b32 	%r1675, %r1729, 9;
+	or.b32  	%r1730, %r1674, %r1675;
 
-	setp.eq.s32 	%p96, %r151, 1;
-	mul.f32 	%f286, %f333, 0f3D922278;
-	fma.rn.f32 	%f287, %f333, %f286, 0f3FCC422A;
-	mul.f32 	%f288, %f333, %f287;
-	selp.f32 	%f289, %f333, %f288, %p96;
-	mul.f32 	%f284, %f289, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f283, %f284;
-	// end inline asm
-	add.f32 	%f290, %f283, 0f3F800000;
-	div.approx.f32 	%f291, %f333, %f290;
-	mul.f32 	%f285, %f335, %f291;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs2, %f285;
-	// end inline asm
-	mul.wide.u32 	%rd291, %r134, 2;
-	add.s64 	%rd292, %rd3, %rd291;
-	st.global.u16 	[%rd292], %rs2;
-	bra.uni 	$L__BB0_104;
+$L__BB0_101:
+	.pragma "nounroll";
+	cvt.u64.u32 	%rd310, %r1730;
+	add.s64 	%rd312, %rd299, %rd310;
+	ld.shared.v4.f32 	{%f274, %f275, %f276, %f277}, [%rd312];
+	add.f32 	%f344, %f344, %f274;
+	add.f32 	%f345, %f345, %f275;
+	add.f32 	%f346, %f346, %f276;
+	add.f32 	%f347, %f347, %f277;
+	add.s32 	%r1730, %r1730, 512;
+	add.s32 	%r1731, %r1731, -1;
+	setp.ne.s32 	%p91, %r1731, 0;
+	@%p91 bra 	$L__BB0_101;
 
 $L__BB0_102:
-	mul.wide.u32 	%rd293, %r134, 4;
-	add.s64 	%rd294, %rd3, %rd293;
-	st.global.f32 	[%rd294], %f333;
-	setp.lt.s32 	%p97, %r24, 9;
-	@%p97 bra 	$L__BB0_104;
+	ld.param.u64 	%rd327, [product8_param_0+80];
+	shl.b32 	%r1677, %r4, 1;
+	and.b32  	%r1678, %r1677, 6;
+	add.s32 	%r141, %r1703, %r1678;
+	setp.ge.s32 	%p92, %r141, %r1704;
+	setp.lt.s32 	%p93, %r33, 1;
+	or.pred  	%p94, %p92, %p93;
+	cvta.to.global.u64 	%rd313, %rd327;
+	mul.wide.s32 	%rd314, %r141, 8;
+	add.s64 	%rd37, %rd313, %rd314;
+	@%p94 bra 	$L__BB0_110;
 
-	add.s32 	%r1666, %r134, 8;
-	mul.wide.u32 	%rd295, %r1666, 4;
-	add.s64 	%rd296, %rd3, %rd295;
-	st.global.f32 	[%rd296], %f335;
+	ld.param.u64 	%rd328, [product8_param_0+72];
+	ld.param.u32 	%r1692, [product8_param_0+88];
+	setp.ne.s64 	%p95, %rd328, 0;
+	setp.eq.s32 	%p96, %r1692, 2;
+	and.pred  	%p97, %p95, %p96;
+	@%p97 bra 	$L__BB0_105;
+	bra.uni 	$L__BB0_104;
+
+$L__BB0_105:
+	ld.global.v2.u32 	{%r1732, %r1680}, [%rd37];
+	mov.b32 	%f348, %r1680;
+	bra.uni 	$L__BB0_106;
 
 $L__BB0_104:
+	mov.f32 	%f348, 0f3F800000;
+	mov.u32 	%r1732, %r141;
+
+$L__BB0_106:
+	setp.eq.s32 	%p110, %r167, 0;
+	mov.u32 	%r1693, %ctaid.z;
+	mad.lo.s32 	%r1683, %r165, %r1693, %r1732;
+	mad.lo.s32 	%r145, %r1683, %r166, %r32;
+	@%p110 bra 	$L__BB0_108;
+
+	setp.eq.s32 	%p99, %r167, 1;
+	mul.f32 	%f285, %f344, 0f3D922278;
+	fma.rn.f32 	%f286, %f344, %f285, 0f3FCC422A;
+	mul.f32 	%f287, %f344, %f286;
+	selp.f32 	%f288, %f344, %f287, %p99;
+	mul.f32 	%f283, %f288, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f282, %f283;
+	// end inline asm
+	add.f32 	%f289, %f282, 0f3F800000;
+	div.approx.f32 	%f290, %f344, %f289;
+	mul.f32 	%f284, %f346, %f290;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs13, %f284;
+	// end inline asm
+	mul.wide.u32 	%rd315, %r145, 2;
+	add.s64 	%rd316, %rd1, %rd315;
+	st.global.u16 	[%rd316], %rs13;
+	bra.uni 	$L__BB0_110;
+
+$L__BB0_108:
+	mul.f32 	%f291, %f344, %f348;
+	mul.wide.u32 	%rd317, %r145, 4;
+	add.s64 	%rd318, %rd1, %rd317;
+	st.global.f32 	[%rd318], %f291;
+	setp.lt.s32 	%p100, %r33, 9;
+	@%p100 bra 	$L__BB0_110;
+
+	add.s32 	%r1684, %r145, 8;
+	mul.wide.u32 	%rd319, %r1684, 4;
+	add.s64 	%rd320, %rd1, %rd319;
+	mul.f32 	%f292, %f346, %f348;
+	st.global.f32 	[%rd320], %f292;
+
+$L__BB0_110:
+	add.s32 	%r1733, %r141, 1;
+	setp.ge.s32 	%p102, %r1733, %r1704;
+	or.pred  	%p103, %p102, %p93;
+	@%p103 bra 	$L__BB0_118;
+
+	ld.param.u64 	%rd329, [product8_param_0+72];
+	ld.param.u32 	%r1694, [product8_param_0+88];
+	setp.ne.s64 	%p104, %rd329, 0;
+	setp.eq.s32 	%p105, %r1694, 2;
+	and.pred  	%p106, %p104, %p105;
+	@%p106 bra 	$L__BB0_113;
+	bra.uni 	$L__BB0_112;
+
+$L__BB0_113:
+	ld.global.v2.u32 	{%r1733, %r1686}, [%rd37+8];
+	mov.b32 	%f349, %r1686;
+	bra.uni 	$L__BB0_114;
+
+$L__BB0_112:
+	mov.f32 	%f349, 0f3F800000;
+
+$L__BB0_114:
+	setp.eq.s32 	%p111, %r167, 0;
+	mov.u32 	%r1695, %ctaid.z;
+	mad.lo.s32 	%r1689, %r165, %r1695, %r1733;
+	mad.lo.s32 	%r150, %r1689, %r166, %r32;
+	@%p111 bra 	$L__BB0_116;
+
+	setp.eq.s32 	%p108, %r167, 1;
+	mul.f32 	%f296, %f345, 0f3D922278;
+	fma.rn.f32 	%f297, %f345, %f296, 0f3FCC422A;
+	mul.f32 	%f298, %f345, %f297;
+	selp.f32 	%f299, %f345, %f298, %p108;
+	mul.f32 	%f294, %f299, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f293, %f294;
+	// end inline asm
+	add.f32 	%f300, %f293, 0f3F800000;
+	div.approx.f32 	%f301, %f345, %f300;
+	mul.f32 	%f295, %f347, %f301;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs14, %f295;
+	// end inline asm
+	mul.wide.u32 	%rd321, %r150, 2;
+	add.s64 	%rd322, %rd1, %rd321;
+	st.global.u16 	[%rd322], %rs14;
+	bra.uni 	$L__BB0_118;
+
+$L__BB0_116:
+	mul.f32 	%f302, %f345, %f349;
+	mul.wide.u32 	%rd323, %r150, 4;
+	add.s64 	%rd324, %rd1, %rd323;
+	st.global.f32 	[%rd324], %f302;
+	setp.lt.s32 	%p109, %r33, 9;
+	@%p109 bra 	$L__BB0_118;
+
+	add.s32 	%r1690, %r150, 8;
+	mul.wide.u32 	%rd325, %r1690, 4;
+	add.s64 	%rd326, %rd1, %rd325;
+	mul.f32 	%f303, %f347, %f349;
+	st.global.f32 	[%rd326], %f303;
+
+$L__BB0_118:
 	ret;
 
 }
 	// .globl	product32
 .visible .entry product32(
-	.param .align 8 .b8 product32_param_0[72]
+	.param .align 8 .b8 product32_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 2
 {
-	.reg .pred 	%p<111>;
-	.reg .b16 	%rs<18>;
-	.reg .f32 	%f<1385>;
-	.reg .b32 	%r<2921>;
-	.reg .b64 	%rd<318>;
+	.reg .pred 	%p<156>;
+	.reg .b16 	%rs<34>;
+	.reg .f32 	%f<1481>;
+	.reg .b32 	%r<3012>;
+	.reg .b64 	%rd<431>;
 
 
-	ld.param.v2.u32 	{%r176, %r177}, [product32_param_0+24];
-	ld.param.v2.u32 	{%r178, %r179}, [product32_param_0+32];
-	ld.param.v2.u32 	{%r180, %r181}, [product32_param_0+48];
-	ld.param.v2.u32 	{%r182, %r183}, [product32_param_0+64];
-	ld.param.u64 	%rd61, [product32_param_0+56];
-	ld.param.u64 	%rd60, [product32_param_0+40];
-	ld.param.u64 	%rd59, [product32_param_0+16];
-	ld.param.u64 	%rd58, [product32_param_0+8];
-	ld.param.u64 	%rd57, [product32_param_0];
-	cvta.to.global.u64 	%rd3, %rd61;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r2896, %r6, 5;
-	and.b32  	%r8, %r6, 31;
-	mov.u32 	%r184, %ctaid.x;
-	shl.b32 	%r9, %r184, 5;
-	mov.u32 	%r185, %ntid.x;
-	shr.u32 	%r10, %r185, 5;
-	mov.u32 	%r186, %ctaid.y;
-	mad.lo.s32 	%r187, %r10, %r186, %r2896;
-	shl.b32 	%r11, %r187, 1;
-	and.b32  	%r188, %r6, 28;
-	shr.u32 	%r12, %r188, 2;
-	setp.ne.s32 	%p2, %r183, 0;
-	setp.eq.s32 	%p3, %r177, 0;
-	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r189, %r176, 15;
-	shr.s32 	%r13, %r189, 4;
-	setp.eq.s32 	%p5, %r183, 0;
-	selp.b32 	%r14, 16, 8, %p5;
-	shr.u32 	%r190, %r179, 5;
-	mul.lo.s32 	%r191, %r190, 34;
-	cvt.u64.u32 	%rd4, %r191;
-	setp.eq.s32 	%p6, %r178, 0;
-	or.pred  	%p1, %p2, %p6;
-	@%p4 bra 	$L__BB1_10;
-	bra.uni 	$L__BB1_1;
+	ld.param.v2.u32 	{%r2973, %r220}, [product32_param_0+24];
+	ld.param.v2.u32 	{%r221, %r222}, [product32_param_0+32];
+	ld.param.v2.u32 	{%r223, %r224}, [product32_param_0+48];
+	ld.param.v2.u32 	{%r225, %r226}, [product32_param_0+64];
+	ld.param.u32 	%r218, [product32_param_0+88];
+	ld.param.u64 	%rd94, [product32_param_0+72];
+	ld.param.u64 	%rd93, [product32_param_0+56];
+	ld.param.u64 	%rd92, [product32_param_0+40];
+	ld.param.u64 	%rd91, [product32_param_0+16];
+	ld.param.u64 	%rd90, [product32_param_0+8];
+	ld.param.u64 	%rd419, [product32_param_0];
+	cvta.to.global.u64 	%rd1, %rd93;
+	cvta.to.global.u64 	%rd3, %rd94;
+	setp.eq.s64 	%p4, %rd94, 0;
+	setp.ne.s32 	%p5, %r218, 0;
+	or.pred  	%p6, %p4, %p5;
+	@%p6 bra 	$L__BB1_2;
 
-$L__BB1_10:
-	mad.lo.s32 	%r2892, %r11, %r14, %r12;
-	add.s32 	%r38, %r176, -1;
-	min.s32 	%r209, %r2892, %r38;
-	cvt.u64.u32 	%rd70, %r209;
-	mul.lo.s64 	%rd14, %rd70, %rd4;
-	@%p5 bra 	$L__BB1_12;
-
-	add.s64 	%rd312, %rd58, %rd14;
-	bra.uni 	$L__BB1_13;
-
-$L__BB1_1:
-	setp.lt.s32 	%p7, %r11, %r13;
-	selp.b64 	%rd307, %rd57, %rd58, %p7;
-	selp.b32 	%r15, 0, %r176, %p7;
-	mov.u32 	%r2889, 0;
-	selp.b32 	%r193, 0, %r13, %p7;
-	sub.s32 	%r2887, %r11, %r193;
-	selp.b32 	%r2888, %r176, %r177, %p7;
-	setp.eq.s32 	%p8, %r15, 0;
-	mov.u32 	%r2886, %r2889;
-	@%p8 bra 	$L__BB1_5;
-
-	mov.u32 	%r2886, %r15;
-	@%p1 bra 	$L__BB1_5;
-
-	add.s32 	%r194, %r2888, 15;
-	shr.s32 	%r18, %r194, 4;
-	setp.lt.s32 	%p9, %r2887, %r18;
-	mov.u32 	%r2886, %r15;
-	@%p9 bra 	$L__BB1_5;
-
-	sub.s32 	%r2887, %r2887, %r18;
-	add.s32 	%r2886, %r2888, %r15;
-	mov.u64 	%rd307, %rd59;
-	mov.u32 	%r2888, %r178;
-
-$L__BB1_5:
-	add.s32 	%r196, %r11, 1;
-	setp.lt.s32 	%p10, %r196, %r13;
-	selp.b64 	%rd308, %rd57, %rd58, %p10;
-	selp.b32 	%r24, 0, %r176, %p10;
-	selp.b32 	%r197, 0, %r13, %p10;
-	sub.s32 	%r2890, %r196, %r197;
-	selp.b32 	%r2891, %r176, %r177, %p10;
-	setp.eq.s32 	%p11, %r24, 0;
-	@%p11 bra 	$L__BB1_9;
-
-	mov.u32 	%r2889, %r24;
-	@%p1 bra 	$L__BB1_9;
-
-	add.s32 	%r198, %r2891, 15;
-	shr.s32 	%r27, %r198, 4;
-	setp.lt.s32 	%p12, %r2890, %r27;
-	mov.u32 	%r2889, %r24;
-	@%p12 bra 	$L__BB1_9;
-
-	sub.s32 	%r2890, %r2890, %r27;
-	add.s32 	%r2889, %r2891, %r24;
-	mov.u64 	%rd308, %rd59;
-	mov.u32 	%r2891, %r178;
-
-$L__BB1_9:
-	mad.lo.s32 	%r199, %r2887, %r14, %r12;
-	add.s32 	%r200, %r2888, -1;
-	add.s32 	%r201, %r199, 8;
-	mad.lo.s32 	%r202, %r2890, %r14, %r12;
-	add.s32 	%r203, %r2891, -1;
-	min.s32 	%r204, %r202, %r203;
-	cvt.u64.u32 	%rd62, %r204;
-	mul.lo.s64 	%rd63, %rd62, %rd4;
-	add.s64 	%rd313, %rd308, %rd63;
-	add.s32 	%r205, %r202, 8;
-	min.s32 	%r206, %r205, %r203;
-	cvt.u64.u32 	%rd64, %r206;
-	mul.lo.s64 	%rd65, %rd64, %rd4;
-	add.s64 	%rd314, %rd308, %rd65;
-	add.s32 	%r2894, %r202, %r2889;
-	sub.s32 	%r2895, %r2891, %r202;
-	sub.s32 	%r2893, %r2888, %r199;
-	add.s32 	%r2892, %r199, %r2886;
-	min.s32 	%r207, %r201, %r200;
-	cvt.u64.u32 	%rd66, %r207;
-	mul.lo.s64 	%rd67, %rd66, %rd4;
-	add.s64 	%rd312, %rd307, %rd67;
-	min.s32 	%r208, %r199, %r200;
-	cvt.u64.u32 	%rd68, %r208;
-	mul.lo.s64 	%rd69, %rd68, %rd4;
-	add.s64 	%rd311, %rd307, %rd69;
-	bra.uni 	$L__BB1_17;
-
-$L__BB1_12:
-	add.s32 	%r210, %r2892, 8;
-	min.s32 	%r211, %r210, %r38;
-	cvt.u64.u32 	%rd71, %r211;
-	mul.lo.s64 	%rd72, %rd71, %rd4;
-	add.s64 	%rd312, %rd57, %rd72;
-
-$L__BB1_13:
-	add.s32 	%r2894, %r2892, %r14;
-	min.s32 	%r212, %r2894, %r38;
-	cvt.u64.u32 	%rd73, %r212;
-	mul.lo.s64 	%rd18, %rd73, %rd4;
-	@%p5 bra 	$L__BB1_15;
-
-	add.s64 	%rd314, %rd58, %rd18;
-	bra.uni 	$L__BB1_16;
-
-$L__BB1_15:
-	add.s32 	%r213, %r2894, 8;
-	min.s32 	%r214, %r213, %r38;
-	cvt.u64.u32 	%rd74, %r214;
-	mul.lo.s64 	%rd75, %rd74, %rd4;
-	add.s64 	%rd314, %rd57, %rd75;
-
-$L__BB1_16:
-	sub.s32 	%r2895, %r176, %r2894;
-	add.s64 	%rd311, %rd57, %rd14;
-	add.s64 	%rd313, %rd57, %rd18;
-	sub.s32 	%r2893, %r176, %r2892;
-
-$L__BB1_17:
-	add.s32 	%r215, %r179, 255;
-	shr.u32 	%r216, %r215, 8;
-	mov.u32 	%r217, %ctaid.z;
-	mul.lo.s32 	%r218, %r216, %r217;
-	mov.u32 	%r219, %nctaid.z;
-	div.u32 	%r2897, %r218, %r219;
-	add.s32 	%r220, %r218, %r216;
-	div.u32 	%r47, %r220, %r219;
-	setp.le.u32 	%p15, %r47, %r2897;
-	@%p15 bra 	$L__BB1_26;
-
-	and.b32  	%r229, %r2897, 1;
-	bfi.b32 	%r230, %r2896, %r229, 1, 31;
-	shr.s32 	%r231, %r179, 31;
-	shr.u32 	%r232, %r231, 27;
-	add.s32 	%r233, %r179, %r232;
-	shr.s32 	%r234, %r233, 5;
-	mul.lo.s32 	%r235, %r234, 34;
-	mad.lo.s32 	%r236, %r2897, -272, %r235;
-	min.s32 	%r237, %r236, 272;
-	and.b32  	%r48, %r6, 3;
-	shl.b32 	%r238, %r6, 4;
-	and.b32  	%r239, %r238, 48;
-	mul.lo.s32 	%r49, %r2897, 272;
-	add.s32 	%r50, %r49, %r239;
-	sub.s32 	%r51, %r237, %r239;
-	mov.u64 	%rd80, shared;
-	cvt.u32.u64 	%r240, %rd80;
-	add.s32 	%r241, %r239, %r240;
-	mad.lo.s32 	%r52, %r12, 304, %r241;
-	mul.lo.s32 	%r53, %r230, 9728;
-	cvt.u32.u64 	%r242, %rd311;
-	add.s32 	%r243, %r49, %r242;
-	and.b32  	%r244, %r243, 31;
-	sub.s32 	%r245, %r50, %r244;
-	cvt.s64.s32 	%rd81, %r245;
-	add.s32 	%r54, %r51, %r244;
-	add.s32 	%r246, %r52, %r53;
-	add.s32 	%r55, %r246, 32768;
-	min.s32 	%r247, %r54, 16;
-	max.s32 	%r222, %r247, 0;
-	cvta.to.global.u64 	%rd82, %rd311;
-	add.s64 	%rd76, %rd82, %rd81;
-	// begin inline asm
-	cp.async.cg.shared.global [%r55], [%rd76], 16, %r222;
-	// end inline asm
-	add.s32 	%r248, %r54, -64;
-	min.s32 	%r249, %r248, 16;
-	max.s32 	%r224, %r249, 0;
-	add.s32 	%r223, %r246, 32832;
-	add.s64 	%rd77, %rd76, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r223], [%rd77], 16, %r224;
-	// end inline asm
-	add.s32 	%r250, %r54, -128;
-	min.s32 	%r251, %r250, 16;
-	max.s32 	%r226, %r251, 0;
-	add.s32 	%r225, %r246, 32896;
-	add.s64 	%rd78, %rd76, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r225], [%rd78], 16, %r226;
-	// end inline asm
-	add.s32 	%r252, %r54, -192;
-	min.s32 	%r253, %r252, 16;
-	max.s32 	%r228, %r253, 0;
-	add.s32 	%r227, %r246, 32960;
-	add.s64 	%rd79, %rd76, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r227], [%rd79], 16, %r228;
-	// end inline asm
-	setp.eq.s32 	%p16, %r48, 3;
-	@%p16 bra 	$L__BB1_20;
-
-	add.s32 	%r256, %r54, -256;
-	min.s32 	%r257, %r256, 16;
-	max.s32 	%r255, %r257, 0;
-	add.s64 	%rd83, %rd76, 256;
-	add.s32 	%r254, %r55, 256;
-	// begin inline asm
-	cp.async.cg.shared.global [%r254], [%rd83], 16, %r255;
-	// end inline asm
-
-$L__BB1_20:
-	cvt.u32.u64 	%r266, %rd312;
-	add.s32 	%r267, %r49, %r266;
-	and.b32  	%r268, %r267, 31;
-	sub.s32 	%r269, %r50, %r268;
-	cvt.s64.s32 	%rd88, %r269;
-	add.s32 	%r56, %r51, %r268;
-	add.s32 	%r258, %r246, 35200;
-	min.s32 	%r271, %r56, 16;
-	max.s32 	%r259, %r271, 0;
-	cvta.to.global.u64 	%rd89, %rd312;
-	add.s64 	%rd84, %rd89, %rd88;
-	// begin inline asm
-	cp.async.cg.shared.global [%r258], [%rd84], 16, %r259;
-	// end inline asm
-	add.s32 	%r272, %r56, -64;
-	min.s32 	%r273, %r272, 16;
-	max.s32 	%r261, %r273, 0;
-	add.s32 	%r260, %r246, 35264;
-	add.s64 	%rd85, %rd84, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r260], [%rd85], 16, %r261;
-	// end inline asm
-	add.s32 	%r274, %r56, -128;
-	min.s32 	%r275, %r274, 16;
-	max.s32 	%r263, %r275, 0;
-	add.s32 	%r262, %r246, 35328;
-	add.s64 	%rd86, %rd84, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r262], [%rd86], 16, %r263;
-	// end inline asm
-	add.s32 	%r276, %r56, -192;
-	min.s32 	%r277, %r276, 16;
-	max.s32 	%r265, %r277, 0;
-	add.s32 	%r264, %r246, 35392;
-	add.s64 	%rd87, %rd84, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r264], [%rd87], 16, %r265;
-	// end inline asm
-	@%p16 bra 	$L__BB1_22;
-
-	add.s32 	%r280, %r56, -256;
-	min.s32 	%r281, %r280, 16;
-	max.s32 	%r279, %r281, 0;
-	add.s64 	%rd90, %rd84, 256;
-	add.s32 	%r278, %r258, 256;
-	// begin inline asm
-	cp.async.cg.shared.global [%r278], [%rd90], 16, %r279;
-	// end inline asm
-
-$L__BB1_22:
-	cvt.u32.u64 	%r290, %rd313;
-	add.s32 	%r291, %r49, %r290;
-	and.b32  	%r292, %r291, 31;
-	sub.s32 	%r293, %r50, %r292;
-	cvt.s64.s32 	%rd95, %r293;
-	add.s32 	%r58, %r51, %r292;
-	add.s32 	%r59, %r53, 37632;
-	add.s32 	%r282, %r52, %r59;
-	min.s32 	%r294, %r58, 16;
-	max.s32 	%r283, %r294, 0;
-	cvta.to.global.u64 	%rd96, %rd313;
-	add.s64 	%rd91, %rd96, %rd95;
-	// begin inline asm
-	cp.async.cg.shared.global [%r282], [%rd91], 16, %r283;
-	// end inline asm
-	add.s32 	%r295, %r58, -64;
-	min.s32 	%r296, %r295, 16;
-	max.s32 	%r285, %r296, 0;
-	add.s32 	%r284, %r282, 64;
-	add.s64 	%rd92, %rd91, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r284], [%rd92], 16, %r285;
-	// end inline asm
-	add.s32 	%r297, %r58, -128;
-	min.s32 	%r298, %r297, 16;
-	max.s32 	%r287, %r298, 0;
-	add.s32 	%r286, %r282, 128;
-	add.s64 	%rd93, %rd91, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r286], [%rd93], 16, %r287;
-	// end inline asm
-	add.s32 	%r299, %r58, -192;
-	min.s32 	%r300, %r299, 16;
-	max.s32 	%r289, %r300, 0;
-	add.s32 	%r288, %r282, 192;
-	add.s64 	%rd94, %rd91, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r288], [%rd94], 16, %r289;
-	// end inline asm
-	@%p16 bra 	$L__BB1_24;
-
-	add.s32 	%r303, %r58, -256;
-	min.s32 	%r304, %r303, 16;
-	max.s32 	%r302, %r304, 0;
-	add.s64 	%rd97, %rd91, 256;
-	add.s32 	%r301, %r282, 256;
-	// begin inline asm
-	cp.async.cg.shared.global [%r301], [%rd97], 16, %r302;
-	// end inline asm
-
-$L__BB1_24:
-	cvt.u32.u64 	%r313, %rd314;
-	add.s32 	%r314, %r49, %r313;
-	and.b32  	%r315, %r314, 31;
-	sub.s32 	%r316, %r50, %r315;
-	cvt.s64.s32 	%rd102, %r316;
-	add.s32 	%r61, %r51, %r315;
-	add.s32 	%r62, %r282, 2432;
-	min.s32 	%r318, %r61, 16;
-	max.s32 	%r306, %r318, 0;
-	cvta.to.global.u64 	%rd103, %rd314;
-	add.s64 	%rd98, %rd103, %rd102;
-	// begin inline asm
-	cp.async.cg.shared.global [%r62], [%rd98], 16, %r306;
-	// end inline asm
-	add.s32 	%r319, %r61, -64;
-	min.s32 	%r320, %r319, 16;
-	max.s32 	%r308, %r320, 0;
-	add.s32 	%r307, %r282, 2496;
-	add.s64 	%rd99, %rd98, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r307], [%rd99], 16, %r308;
-	// end inline asm
-	add.s32 	%r321, %r61, -128;
-	min.s32 	%r322, %r321, 16;
-	max.s32 	%r310, %r322, 0;
-	add.s32 	%r309, %r282, 2560;
-	add.s64 	%rd100, %rd98, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r309], [%rd100], 16, %r310;
-	// end inline asm
-	add.s32 	%r323, %r61, -192;
-	min.s32 	%r324, %r323, 16;
-	max.s32 	%r312, %r324, 0;
-	add.s32 	%r311, %r282, 2624;
-	add.s64 	%rd101, %rd98, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r311], [%rd101], 16, %r312;
-	// end inline asm
-	@%p16 bra 	$L__BB1_26;
-
-	add.s32 	%r327, %r61, -256;
-	min.s32 	%r328, %r327, 16;
-	max.s32 	%r326, %r328, 0;
-	add.s64 	%rd104, %rd98, 256;
-	add.s32 	%r325, %r62, 256;
-	// begin inline asm
-	cp.async.cg.shared.global [%r325], [%rd104], 16, %r326;
-	// end inline asm
-
-$L__BB1_26:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	setp.gt.u32 	%p21, %r6, 1023;
-	or.pred  	%p22, %p15, %p21;
-	@%p22 bra 	$L__BB1_32;
 
-	add.s32 	%r65, %r181, -1;
-	shl.b32 	%r329, %r8, 3;
-	shl.b32 	%r330, %r2897, 8;
-	or.b32  	%r66, %r330, %r329;
-	shl.b32 	%r331, %r2897, 14;
-	and.b32  	%r332, %r331, 16384;
-	mov.u64 	%rd105, shared;
-	cvt.u32.u64 	%r333, %rd105;
-	add.s32 	%r67, %r332, %r333;
-	cvta.to.global.u64 	%rd33, %rd60;
-	add.s32 	%r334, %r2896, %r10;
-	and.b32  	%r335, %r6, 32;
-	shr.u32 	%r336, %r335, 5;
-	cvt.u16.u32 	%rs1, %r336;
-	mul.wide.u16 	%r337, %rs1, 4;
-	xor.b32  	%r338, %r337, %r8;
-	shl.b32 	%r68, %r338, 4;
-	cvt.u16.u32 	%rs2, %r334;
-	and.b16  	%rs3, %rs2, 1;
-	mul.wide.u16 	%r339, %rs3, 4;
-	xor.b32  	%r340, %r339, %r8;
-	shl.b32 	%r69, %r340, 4;
+$L__BB1_2:
+	// begin inline asm
+	// sm_90: griddepcontrol.launch_dependents;
+	// end inline asm
+	mov.u32 	%r4, %tid.x;
+	shr.u32 	%r2990, %r4, 5;
+	and.b32  	%r6, %r4, 31;
+	mov.u32 	%r7, %ctaid.x;
+	@%p4 bra 	$L__BB1_4;
+
+	mul.wide.s32 	%rd96, %r7, 32;
+	add.s64 	%rd97, %rd3, %rd96;
+	ld.volatile.global.u64 	%rd98, [%rd97+24];
+	cvt.u32.u64 	%r2960, %rd98;
+	shr.u64 	%rd99, %rd98, 32;
+	cvt.u32.u64 	%r227, %rd99;
+	add.s32 	%r2961, %r227, %r2960;
+	bra.uni 	$L__BB1_5;
+
+$L__BB1_4:
+	shl.b32 	%r2960, %r7, 5;
+	add.s32 	%r228, %r2960, 32;
+	min.s32 	%r2961, %r228, %r224;
+
+$L__BB1_5:
+	setp.eq.s32 	%p8, %r2960, %r2961;
+	@%p8 bra 	$L__BB1_169;
+
+	mov.u32 	%r229, %ntid.x;
+	shr.u32 	%r18, %r229, 5;
+	mov.u32 	%r230, %ctaid.y;
+	mad.lo.s32 	%r231, %r18, %r230, %r2990;
+	shl.b32 	%r19, %r231, 1;
+	and.b32  	%r232, %r4, 28;
+	shr.u32 	%r20, %r232, 2;
+	setp.eq.s32 	%p10, %r220, 0;
+	setp.ne.s32 	%p11, %r226, 0;
+	or.pred  	%p1, %p11, %p10;
+	add.s32 	%r233, %r2973, 15;
+	shr.s32 	%r21, %r233, 4;
+	setp.eq.s32 	%p12, %r226, 0;
+	selp.b32 	%r22, 16, 8, %p12;
+	shr.u32 	%r234, %r222, 5;
+	mul.lo.s32 	%r235, %r234, 34;
+	cvt.u64.u32 	%rd6, %r235;
+	setp.eq.s32 	%p13, %r221, 0;
+	or.pred  	%p2, %p11, %p13;
+	@%p4 bra 	$L__BB1_26;
+
+	add.s32 	%r237, %r218, 1;
+	min.s32 	%r238, %r237, 2;
+	mul.wide.s32 	%rd100, %r7, 32;
+	add.s64 	%rd101, %rd3, %rd100;
+	mul.wide.s32 	%rd102, %r238, 8;
+	add.s64 	%rd7, %rd101, %rd102;
+	min.s32 	%r239, %r218, 2;
+	mul.wide.s32 	%rd103, %r239, 8;
+	add.s64 	%rd8, %rd101, %rd103;
+	ld.volatile.global.u64 	%rd104, [%rd8];
+	cvta.global.u64 	%rd410, %rd104;
+	ld.volatile.global.u64 	%rd105, [%rd7];
+	cvta.global.u64 	%rd10, %rd105;
+	mov.u32 	%r2965, 0;
+	mov.u32 	%r2962, %r2965;
+	mov.u32 	%r2966, %r19;
+	mov.u32 	%r2967, %r2973;
+	@%p1 bra 	$L__BB1_9;
+
+	setp.lt.s32 	%p14, %r19, %r21;
+	selp.b64 	%rd410, %rd410, %rd10, %p14;
+	selp.b32 	%r2962, 0, %r2973, %p14;
+	selp.b32 	%r240, 0, %r21, %p14;
+	sub.s32 	%r2966, %r19, %r240;
+	selp.b32 	%r2967, %r2973, %r220, %p14;
+
+$L__BB1_9:
+	setp.eq.s32 	%p15, %r2962, 0;
+	@%p15 bra 	$L__BB1_13;
+
+	mov.u32 	%r2965, %r2962;
+	@%p2 bra 	$L__BB1_13;
+
+	add.s32 	%r242, %r2967, 15;
+	shr.s32 	%r29, %r242, 4;
+	setp.lt.s32 	%p16, %r2966, %r29;
+	mov.u32 	%r2965, %r2962;
+	@%p16 bra 	$L__BB1_13;
+
+	sub.s32 	%r2966, %r2966, %r29;
+	add.s32 	%r2965, %r2967, %r2962;
+	mov.u64 	%rd410, %rd91;
+	mov.u32 	%r2967, %r221;
+
+$L__BB1_13:
+	mad.lo.s32 	%r35, %r2966, %r22, %r20;
+	add.s32 	%r243, %r2967, -1;
+	min.s32 	%r244, %r35, %r243;
+	cvt.u64.u32 	%rd106, %r244;
+	mul.lo.s64 	%rd14, %rd106, %rd6;
+	@%p12 bra 	$L__BB1_15;
+
+	add.s64 	%rd422, %rd10, %rd14;
+	bra.uni 	$L__BB1_16;
+
+$L__BB1_26:
+	mov.u32 	%r2977, 0;
+	mov.u64 	%rd416, %rd419;
+	mov.u32 	%r2974, %r2977;
+	mov.u32 	%r2978, %r19;
+	mov.u32 	%r2979, %r2973;
+	@%p1 bra 	$L__BB1_28;
+
+	setp.lt.s32 	%p22, %r19, %r21;
+	selp.b64 	%rd416, %rd419, %rd90, %p22;
+	selp.b32 	%r2974, 0, %r2973, %p22;
+	selp.b32 	%r258, 0, %r21, %p22;
+	sub.s32 	%r2978, %r19, %r258;
+	selp.b32 	%r2979, %r2973, %r220, %p22;
 
 $L__BB1_28:
-	.pragma "nounroll";
-	add.s32 	%r342, %r2896, %r9;
-	min.u32 	%r343, %r342, %r65;
-	mad.lo.s32 	%r344, %r343, %r180, %r66;
-	shl.b32 	%r345, %r2896, 9;
-	add.s32 	%r346, %r67, %r345;
-	add.s32 	%r341, %r346, %r68;
-	mul.wide.u32 	%rd107, %r344, 2;
-	add.s64 	%rd106, %rd33, %rd107;
-	// begin inline asm
-	cp.async.cg.shared.global [%r341], [%rd106], 16;
-	// end inline asm
-	add.s32 	%r71, %r2896, %r10;
-	setp.gt.u32 	%p23, %r71, 31;
+	setp.eq.s32 	%p23, %r2974, 0;
 	@%p23 bra 	$L__BB1_32;
 
-	add.s32 	%r348, %r71, %r9;
-	min.u32 	%r349, %r348, %r65;
-	mad.lo.s32 	%r350, %r349, %r180, %r66;
-	shl.b32 	%r351, %r71, 9;
-	add.s32 	%r352, %r67, %r351;
-	add.s32 	%r347, %r352, %r69;
-	mul.wide.u32 	%rd109, %r350, 2;
-	add.s64 	%rd108, %rd33, %rd109;
-	// begin inline asm
-	cp.async.cg.shared.global [%r347], [%rd108], 16;
-	// end inline asm
-	add.s32 	%r72, %r71, %r10;
-	setp.gt.u32 	%p24, %r72, 31;
+	mov.u32 	%r2977, %r2974;
+	@%p2 bra 	$L__BB1_32;
+
+	add.s32 	%r260, %r2979, 15;
+	shr.s32 	%r60, %r260, 4;
+	setp.lt.s32 	%p24, %r2978, %r60;
+	mov.u32 	%r2977, %r2974;
 	@%p24 bra 	$L__BB1_32;
 
-	add.s32 	%r354, %r72, %r9;
-	min.u32 	%r355, %r354, %r65;
-	mad.lo.s32 	%r356, %r355, %r180, %r66;
-	shl.b32 	%r357, %r72, 9;
-	add.s32 	%r358, %r67, %r357;
-	add.s32 	%r353, %r358, %r68;
-	mul.wide.u32 	%rd111, %r356, 2;
-	add.s64 	%rd110, %rd33, %rd111;
-	// begin inline asm
-	cp.async.cg.shared.global [%r353], [%rd110], 16;
-	// end inline asm
-	add.s32 	%r73, %r72, %r10;
-	setp.gt.u32 	%p25, %r73, 31;
-	@%p25 bra 	$L__BB1_32;
-
-	add.s32 	%r360, %r73, %r9;
-	min.u32 	%r361, %r360, %r65;
-	mad.lo.s32 	%r362, %r361, %r180, %r66;
-	shl.b32 	%r363, %r73, 9;
-	add.s32 	%r364, %r67, %r363;
-	add.s32 	%r359, %r364, %r69;
-	mul.wide.u32 	%rd113, %r362, 2;
-	add.s64 	%rd112, %rd33, %rd113;
-	// begin inline asm
-	cp.async.cg.shared.global [%r359], [%rd112], 16;
-	// end inline asm
-	add.s32 	%r2896, %r73, %r10;
-	setp.lt.u32 	%p26, %r2896, 32;
-	@%p26 bra 	$L__BB1_28;
+	sub.s32 	%r2978, %r2978, %r60;
+	add.s32 	%r2977, %r2979, %r2974;
+	mov.u64 	%rd416, %rd91;
+	mov.u32 	%r2979, %r221;
 
 $L__BB1_32:
-	setp.gt.u32 	%p27, %r47, %r2897;
+	mad.lo.s32 	%r66, %r2978, %r22, %r20;
+	add.s32 	%r261, %r2979, -1;
+	min.s32 	%r262, %r66, %r261;
+	cvt.u64.u32 	%rd114, %r262;
+	mul.lo.s64 	%rd34, %rd114, %rd6;
+	@%p12 bra 	$L__BB1_34;
+
+	add.s64 	%rd422, %rd90, %rd34;
+	bra.uni 	$L__BB1_35;
+
+$L__BB1_15:
+	add.s32 	%r245, %r35, 8;
+	min.s32 	%r247, %r245, %r243;
+	cvt.u64.u32 	%rd107, %r247;
+	mul.lo.s64 	%rd108, %rd107, %rd6;
+	add.s64 	%rd422, %rd410, %rd108;
+
+$L__BB1_16:
+	add.s32 	%r2986, %r35, %r2965;
+	sub.s32 	%r2987, %r2967, %r35;
+	add.s32 	%r2972, %r19, 1;
+	ld.volatile.global.u64 	%rd109, [%rd8];
+	cvta.global.u64 	%rd413, %rd109;
+	ld.volatile.global.u64 	%rd110, [%rd7];
+	cvta.global.u64 	%rd19, %rd110;
+	add.s64 	%rd421, %rd410, %rd14;
+	mov.u32 	%r2971, 0;
+	mov.u32 	%r2968, %r2971;
+	@%p1 bra 	$L__BB1_18;
+
+	setp.lt.s32 	%p18, %r2972, %r21;
+	selp.b64 	%rd413, %rd413, %rd19, %p18;
+	selp.b32 	%r2968, 0, %r2973, %p18;
+	selp.b32 	%r249, 0, %r21, %p18;
+	sub.s32 	%r2972, %r2972, %r249;
+	selp.b32 	%r2973, %r2973, %r220, %p18;
+
+$L__BB1_18:
+	setp.eq.s32 	%p19, %r2968, 0;
+	@%p19 bra 	$L__BB1_22;
+
+	mov.u32 	%r2971, %r2968;
+	@%p2 bra 	$L__BB1_22;
+
+	add.s32 	%r251, %r2973, 15;
+	shr.s32 	%r45, %r251, 4;
+	setp.lt.s32 	%p20, %r2972, %r45;
+	mov.u32 	%r2971, %r2968;
+	@%p20 bra 	$L__BB1_22;
+
+	sub.s32 	%r2972, %r2972, %r45;
+	add.s32 	%r2971, %r2973, %r2968;
+	mov.u64 	%rd413, %rd91;
+	mov.u32 	%r2973, %r221;
+
+$L__BB1_22:
+	mad.lo.s32 	%r51, %r2972, %r22, %r20;
+	add.s32 	%r252, %r2973, -1;
+	min.s32 	%r253, %r51, %r252;
+	cvt.u64.u32 	%rd111, %r253;
+	mul.lo.s64 	%rd24, %rd111, %rd6;
+	@%p12 bra 	$L__BB1_24;
+
+	add.s64 	%rd424, %rd19, %rd24;
+	bra.uni 	$L__BB1_25;
+
+$L__BB1_24:
+	add.s32 	%r254, %r51, 8;
+	min.s32 	%r256, %r254, %r252;
+	cvt.u64.u32 	%rd112, %r256;
+	mul.lo.s64 	%rd113, %rd112, %rd6;
+	add.s64 	%rd424, %rd413, %rd113;
+
+$L__BB1_25:
+	add.s32 	%r2988, %r51, %r2971;
+	sub.s32 	%r2989, %r2973, %r51;
+	add.s64 	%rd423, %rd413, %rd24;
+	bra.uni 	$L__BB1_45;
+
+$L__BB1_34:
+	add.s32 	%r263, %r66, 8;
+	min.s32 	%r265, %r263, %r261;
+	cvt.u64.u32 	%rd115, %r265;
+	mul.lo.s64 	%rd116, %rd115, %rd6;
+	add.s64 	%rd422, %rd416, %rd116;
+
+$L__BB1_35:
+	add.s32 	%r2986, %r66, %r2977;
+	sub.s32 	%r2987, %r2979, %r66;
+	add.s32 	%r2984, %r19, 1;
+	add.s64 	%rd421, %rd416, %rd34;
+	mov.u32 	%r2983, 0;
+	mov.u32 	%r2980, %r2983;
+	@%p1 bra 	$L__BB1_37;
+
+	setp.lt.s32 	%p26, %r2984, %r21;
+	selp.b64 	%rd419, %rd419, %rd90, %p26;
+	selp.b32 	%r2980, 0, %r2973, %p26;
+	selp.b32 	%r267, 0, %r21, %p26;
+	sub.s32 	%r2984, %r2984, %r267;
+	selp.b32 	%r2973, %r2973, %r220, %p26;
+
+$L__BB1_37:
+	setp.eq.s32 	%p27, %r2980, 0;
+	@%p27 bra 	$L__BB1_41;
+
+	mov.u32 	%r2983, %r2980;
+	@%p2 bra 	$L__BB1_41;
+
+	add.s32 	%r269, %r2973, 15;
+	shr.s32 	%r76, %r269, 4;
+	setp.lt.s32 	%p28, %r2984, %r76;
+	mov.u32 	%r2983, %r2980;
+	@%p28 bra 	$L__BB1_41;
+
+	sub.s32 	%r2984, %r2984, %r76;
+	add.s32 	%r2983, %r2973, %r2980;
+	mov.u64 	%rd419, %rd91;
+	mov.u32 	%r2973, %r221;
+
+$L__BB1_41:
+	mad.lo.s32 	%r82, %r2984, %r22, %r20;
+	add.s32 	%r270, %r2973, -1;
+	min.s32 	%r271, %r82, %r270;
+	cvt.u64.u32 	%rd117, %r271;
+	mul.lo.s64 	%rd42, %rd117, %rd6;
+	@%p12 bra 	$L__BB1_43;
+
+	add.s64 	%rd424, %rd90, %rd42;
+	bra.uni 	$L__BB1_44;
+
+$L__BB1_43:
+	add.s32 	%r272, %r82, 8;
+	min.s32 	%r274, %r272, %r270;
+	cvt.u64.u32 	%rd118, %r274;
+	mul.lo.s64 	%rd119, %rd118, %rd6;
+	add.s64 	%rd424, %rd419, %rd119;
+
+$L__BB1_44:
+	add.s32 	%r2988, %r82, %r2983;
+	sub.s32 	%r2989, %r2973, %r82;
+	add.s64 	%rd423, %rd419, %rd42;
+
+$L__BB1_45:
+	add.s32 	%r275, %r222, 255;
+	shr.u32 	%r276, %r275, 8;
+	mov.u32 	%r277, %ctaid.z;
+	mul.lo.s32 	%r278, %r276, %r277;
+	mov.u32 	%r279, %nctaid.z;
+	div.u32 	%r2991, %r278, %r279;
+	add.s32 	%r280, %r278, %r276;
+	div.u32 	%r90, %r280, %r279;
+	setp.le.u32 	%p30, %r90, %r2991;
+	@%p30 bra 	$L__BB1_54;
+
+	and.b32  	%r289, %r2991, 1;
+	bfi.b32 	%r290, %r2990, %r289, 1, 31;
+	shr.s32 	%r291, %r222, 31;
+	shr.u32 	%r292, %r291, 27;
+	add.s32 	%r293, %r222, %r292;
+	shr.s32 	%r294, %r293, 5;
+	mul.lo.s32 	%r295, %r294, 34;
+	mad.lo.s32 	%r296, %r2991, -272, %r295;
+	min.s32 	%r297, %r296, 272;
+	and.b32  	%r91, %r4, 3;
+	shl.b32 	%r298, %r4, 4;
+	and.b32  	%r299, %r298, 48;
+	mul.lo.s32 	%r92, %r2991, 272;
+	add.s32 	%r93, %r92, %r299;
+	sub.s32 	%r94, %r297, %r299;
+	mov.u64 	%rd124, shared;
+	cvt.u32.u64 	%r300, %rd124;
+	add.s32 	%r301, %r299, %r300;
+	mad.lo.s32 	%r95, %r20, 304, %r301;
+	mul.lo.s32 	%r96, %r290, 9728;
+	cvt.u32.u64 	%r302, %rd421;
+	add.s32 	%r303, %r92, %r302;
+	and.b32  	%r304, %r303, 31;
+	sub.s32 	%r305, %r93, %r304;
+	cvt.s64.s32 	%rd125, %r305;
+	add.s32 	%r97, %r94, %r304;
+	add.s32 	%r306, %r95, %r96;
+	add.s32 	%r98, %r306, 32768;
+	min.s32 	%r307, %r97, 16;
+	max.s32 	%r282, %r307, 0;
+	cvta.to.global.u64 	%rd126, %rd421;
+	add.s64 	%rd120, %rd126, %rd125;
+	// begin inline asm
+	cp.async.cg.shared.global [%r98], [%rd120], 16, %r282;
+	// end inline asm
+	add.s32 	%r308, %r97, -64;
+	min.s32 	%r309, %r308, 16;
+	max.s32 	%r284, %r309, 0;
+	add.s32 	%r283, %r306, 32832;
+	add.s64 	%rd121, %rd120, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r283], [%rd121], 16, %r284;
+	// end inline asm
+	add.s32 	%r310, %r97, -128;
+	min.s32 	%r311, %r310, 16;
+	max.s32 	%r286, %r311, 0;
+	add.s32 	%r285, %r306, 32896;
+	add.s64 	%rd122, %rd120, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r285], [%rd122], 16, %r286;
+	// end inline asm
+	add.s32 	%r312, %r97, -192;
+	min.s32 	%r313, %r312, 16;
+	max.s32 	%r288, %r313, 0;
+	add.s32 	%r287, %r306, 32960;
+	add.s64 	%rd123, %rd120, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r287], [%rd123], 16, %r288;
+	// end inline asm
+	setp.eq.s32 	%p31, %r91, 3;
+	@%p31 bra 	$L__BB1_48;
+
+	add.s32 	%r316, %r97, -256;
+	min.s32 	%r317, %r316, 16;
+	max.s32 	%r315, %r317, 0;
+	add.s64 	%rd127, %rd120, 256;
+	add.s32 	%r314, %r98, 256;
+	// begin inline asm
+	cp.async.cg.shared.global [%r314], [%rd127], 16, %r315;
+	// end inline asm
+
+$L__BB1_48:
+	cvt.u32.u64 	%r326, %rd422;
+	add.s32 	%r327, %r92, %r326;
+	and.b32  	%r328, %r327, 31;
+	sub.s32 	%r329, %r93, %r328;
+	cvt.s64.s32 	%rd132, %r329;
+	add.s32 	%r99, %r94, %r328;
+	add.s32 	%r318, %r306, 35200;
+	min.s32 	%r331, %r99, 16;
+	max.s32 	%r319, %r331, 0;
+	cvta.to.global.u64 	%rd133, %rd422;
+	add.s64 	%rd128, %rd133, %rd132;
+	// begin inline asm
+	cp.async.cg.shared.global [%r318], [%rd128], 16, %r319;
+	// end inline asm
+	add.s32 	%r332, %r99, -64;
+	min.s32 	%r333, %r332, 16;
+	max.s32 	%r321, %r333, 0;
+	add.s32 	%r320, %r306, 35264;
+	add.s64 	%rd129, %rd128, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r320], [%rd129], 16, %r321;
+	// end inline asm
+	add.s32 	%r334, %r99, -128;
+	min.s32 	%r335, %r334, 16;
+	max.s32 	%r323, %r335, 0;
+	add.s32 	%r322, %r306, 35328;
+	add.s64 	%rd130, %rd128, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r322], [%rd130], 16, %r323;
+	// end inline asm
+	add.s32 	%r336, %r99, -192;
+	min.s32 	%r337, %r336, 16;
+	max.s32 	%r325, %r337, 0;
+	add.s32 	%r324, %r306, 35392;
+	add.s64 	%rd131, %rd128, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r324], [%rd131], 16, %r325;
+	// end inline asm
+	@%p31 bra 	$L__BB1_50;
+
+	add.s32 	%r340, %r99, -256;
+	min.s32 	%r341, %r340, 16;
+	max.s32 	%r339, %r341, 0;
+	add.s64 	%rd134, %rd128, 256;
+	add.s32 	%r338, %r318, 256;
+	// begin inline asm
+	cp.async.cg.shared.global [%r338], [%rd134], 16, %r339;
+	// end inline asm
+
+$L__BB1_50:
+	cvt.u32.u64 	%r350, %rd423;
+	add.s32 	%r351, %r92, %r350;
+	and.b32  	%r352, %r351, 31;
+	sub.s32 	%r353, %r93, %r352;
+	cvt.s64.s32 	%rd139, %r353;
+	add.s32 	%r101, %r94, %r352;
+	add.s32 	%r102, %r96, 37632;
+	add.s32 	%r342, %r95, %r102;
+	min.s32 	%r354, %r101, 16;
+	max.s32 	%r343, %r354, 0;
+	cvta.to.global.u64 	%rd140, %rd423;
+	add.s64 	%rd135, %rd140, %rd139;
+	// begin inline asm
+	cp.async.cg.shared.global [%r342], [%rd135], 16, %r343;
+	// end inline asm
+	add.s32 	%r355, %r101, -64;
+	min.s32 	%r356, %r355, 16;
+	max.s32 	%r345, %r356, 0;
+	add.s32 	%r344, %r342, 64;
+	add.s64 	%rd136, %rd135, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r344], [%rd136], 16, %r345;
+	// end inline asm
+	add.s32 	%r357, %r101, -128;
+	min.s32 	%r358, %r357, 16;
+	max.s32 	%r347, %r358, 0;
+	add.s32 	%r346, %r342, 128;
+	add.s64 	%rd137, %rd135, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r346], [%rd137], 16, %r347;
+	// end inline asm
+	add.s32 	%r359, %r101, -192;
+	min.s32 	%r360, %r359, 16;
+	max.s32 	%r349, %r360, 0;
+	add.s32 	%r348, %r342, 192;
+	add.s64 	%rd138, %rd135, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r348], [%rd138], 16, %r349;
+	// end inline asm
+	@%p31 bra 	$L__BB1_52;
+
+	add.s32 	%r363, %r101, -256;
+	min.s32 	%r364, %r363, 16;
+	max.s32 	%r362, %r364, 0;
+	add.s64 	%rd141, %rd135, 256;
+	add.s32 	%r361, %r342, 256;
+	// begin inline asm
+	cp.async.cg.shared.global [%r361], [%rd141], 16, %r362;
+	// end inline asm
+
+$L__BB1_52:
+	cvt.u32.u64 	%r373, %rd424;
+	add.s32 	%r374, %r92, %r373;
+	and.b32  	%r375, %r374, 31;
+	sub.s32 	%r376, %r93, %r375;
+	cvt.s64.s32 	%rd146, %r376;
+	add.s32 	%r104, %r94, %r375;
+	add.s32 	%r105, %r342, 2432;
+	min.s32 	%r378, %r104, 16;
+	max.s32 	%r366, %r378, 0;
+	cvta.to.global.u64 	%rd147, %rd424;
+	add.s64 	%rd142, %rd147, %rd146;
+	// begin inline asm
+	cp.async.cg.shared.global [%r105], [%rd142], 16, %r366;
+	// end inline asm
+	add.s32 	%r379, %r104, -64;
+	min.s32 	%r380, %r379, 16;
+	max.s32 	%r368, %r380, 0;
+	add.s32 	%r367, %r342, 2496;
+	add.s64 	%rd143, %rd142, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r367], [%rd143], 16, %r368;
+	// end inline asm
+	add.s32 	%r381, %r104, -128;
+	min.s32 	%r382, %r381, 16;
+	max.s32 	%r370, %r382, 0;
+	add.s32 	%r369, %r342, 2560;
+	add.s64 	%rd144, %rd142, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r369], [%rd144], 16, %r370;
+	// end inline asm
+	add.s32 	%r383, %r104, -192;
+	min.s32 	%r384, %r383, 16;
+	max.s32 	%r372, %r384, 0;
+	add.s32 	%r371, %r342, 2624;
+	add.s64 	%rd145, %rd142, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r371], [%rd145], 16, %r372;
+	// end inline asm
+	@%p31 bra 	$L__BB1_54;
+
+	add.s32 	%r387, %r104, -256;
+	min.s32 	%r388, %r387, 16;
+	max.s32 	%r386, %r388, 0;
+	add.s64 	%rd148, %rd142, 256;
+	add.s32 	%r385, %r105, 256;
+	// begin inline asm
+	cp.async.cg.shared.global [%r385], [%rd148], 16, %r386;
+	// end inline asm
+
+$L__BB1_54:
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	setp.gt.u32 	%p36, %r4, 1023;
+	or.pred  	%p37, %p30, %p36;
+	@%p37 bra 	$L__BB1_60;
+
+	add.s32 	%r107, %r2961, -1;
+	shl.b32 	%r389, %r6, 3;
+	shl.b32 	%r390, %r2991, 8;
+	or.b32  	%r108, %r390, %r389;
+	shl.b32 	%r391, %r2991, 14;
+	and.b32  	%r392, %r391, 16384;
+	mov.u64 	%rd149, shared;
+	cvt.u32.u64 	%r393, %rd149;
+	add.s32 	%r109, %r392, %r393;
+	cvta.to.global.u64 	%rd56, %rd92;
+	add.s32 	%r394, %r2990, %r18;
+	and.b32  	%r395, %r4, 32;
+	shr.u32 	%r396, %r395, 5;
+	cvt.u16.u32 	%rs9, %r396;
+	mul.wide.u16 	%r397, %rs9, 4;
+	xor.b32  	%r398, %r397, %r6;
+	shl.b32 	%r110, %r398, 4;
+	cvt.u16.u32 	%rs10, %r394;
+	and.b16  	%rs11, %rs10, 1;
+	mul.wide.u16 	%r399, %rs11, 4;
+	xor.b32  	%r400, %r399, %r6;
+	shl.b32 	%r111, %r400, 4;
+
+$L__BB1_56:
+	.pragma "nounroll";
+	add.s32 	%r402, %r2990, %r2960;
+	min.u32 	%r403, %r402, %r107;
+	mad.lo.s32 	%r404, %r403, %r223, %r108;
+	shl.b32 	%r405, %r2990, 9;
+	add.s32 	%r406, %r109, %r405;
+	add.s32 	%r401, %r406, %r110;
+	mul.wide.u32 	%rd151, %r404, 2;
+	add.s64 	%rd150, %rd56, %rd151;
+	// begin inline asm
+	cp.async.cg.shared.global [%r401], [%rd150], 16;
+	// end inline asm
+	add.s32 	%r113, %r2990, %r18;
+	setp.gt.u32 	%p38, %r113, 31;
+	@%p38 bra 	$L__BB1_60;
+
+	add.s32 	%r408, %r113, %r2960;
+	min.u32 	%r409, %r408, %r107;
+	mad.lo.s32 	%r410, %r409, %r223, %r108;
+	shl.b32 	%r411, %r113, 9;
+	add.s32 	%r412, %r109, %r411;
+	add.s32 	%r407, %r412, %r111;
+	mul.wide.u32 	%rd153, %r410, 2;
+	add.s64 	%rd152, %rd56, %rd153;
+	// begin inline asm
+	cp.async.cg.shared.global [%r407], [%rd152], 16;
+	// end inline asm
+	add.s32 	%r114, %r113, %r18;
+	setp.gt.u32 	%p39, %r114, 31;
+	@%p39 bra 	$L__BB1_60;
+
+	add.s32 	%r414, %r114, %r2960;
+	min.u32 	%r415, %r414, %r107;
+	mad.lo.s32 	%r416, %r415, %r223, %r108;
+	shl.b32 	%r417, %r114, 9;
+	add.s32 	%r418, %r109, %r417;
+	add.s32 	%r413, %r418, %r110;
+	mul.wide.u32 	%rd155, %r416, 2;
+	add.s64 	%rd154, %rd56, %rd155;
+	// begin inline asm
+	cp.async.cg.shared.global [%r413], [%rd154], 16;
+	// end inline asm
+	add.s32 	%r115, %r114, %r18;
+	setp.gt.u32 	%p40, %r115, 31;
+	@%p40 bra 	$L__BB1_60;
+
+	add.s32 	%r420, %r115, %r2960;
+	min.u32 	%r421, %r420, %r107;
+	mad.lo.s32 	%r422, %r421, %r223, %r108;
+	shl.b32 	%r423, %r115, 9;
+	add.s32 	%r424, %r109, %r423;
+	add.s32 	%r419, %r424, %r111;
+	mul.wide.u32 	%rd157, %r422, 2;
+	add.s64 	%rd156, %rd56, %rd157;
+	// begin inline asm
+	cp.async.cg.shared.global [%r419], [%rd156], 16;
+	// end inline asm
+	add.s32 	%r2990, %r115, %r18;
+	setp.lt.u32 	%p41, %r2990, 32;
+	@%p41 bra 	$L__BB1_56;
+
+$L__BB1_60:
+	setp.gt.u32 	%p42, %r90, %r2991;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	@%p27 bra 	$L__BB1_34;
-	bra.uni 	$L__BB1_33;
+	@%p42 bra 	$L__BB1_62;
+	bra.uni 	$L__BB1_61;
 
-$L__BB1_34:
-	shr.s32 	%r365, %r179, 31;
-	shr.u32 	%r366, %r365, 27;
-	add.s32 	%r367, %r179, %r366;
-	shr.s32 	%r368, %r367, 5;
-	mul.lo.s32 	%r75, %r368, 34;
-	cvta.to.global.u64 	%rd34, %rd60;
-	cvt.u32.u64 	%r76, %rd311;
-	cvta.to.global.u64 	%rd35, %rd311;
-	cvt.u32.u64 	%r77, %rd312;
-	cvt.u32.u64 	%r78, %rd313;
-	cvt.u32.u64 	%r79, %rd314;
-	cvta.to.global.u64 	%rd36, %rd312;
-	cvta.to.global.u64 	%rd37, %rd313;
-	cvta.to.global.u64 	%rd38, %rd314;
-	mov.f32 	%f252, 0f00000000;
-	mov.f32 	%f251, %f252;
-	mov.f32 	%f250, %f252;
-	mov.f32 	%f249, %f252;
-	mov.f32 	%f220, %f252;
-	mov.f32 	%f219, %f252;
-	mov.f32 	%f218, %f252;
-	mov.f32 	%f217, %f252;
-	mov.f32 	%f308, %f252;
-	mov.f32 	%f307, %f252;
-	mov.f32 	%f306, %f252;
-	mov.f32 	%f305, %f252;
-	mov.f32 	%f276, %f252;
-	mov.f32 	%f275, %f252;
-	mov.f32 	%f274, %f252;
-	mov.f32 	%f273, %f252;
-	mov.f32 	%f244, %f252;
-	mov.f32 	%f243, %f252;
-	mov.f32 	%f242, %f252;
-	mov.f32 	%f241, %f252;
-	mov.f32 	%f212, %f252;
-	mov.f32 	%f211, %f252;
-	mov.f32 	%f210, %f252;
-	mov.f32 	%f209, %f252;
-	mov.f32 	%f281, %f252;
-	mov.f32 	%f282, %f252;
-	mov.f32 	%f283, %f252;
-	mov.f32 	%f284, %f252;
-	mov.f32 	%f313, %f252;
-	mov.f32 	%f314, %f252;
-	mov.f32 	%f315, %f252;
-	mov.f32 	%f316, %f252;
+$L__BB1_62:
+	shr.s32 	%r425, %r222, 31;
+	shr.u32 	%r426, %r425, 27;
+	add.s32 	%r427, %r222, %r426;
+	shr.s32 	%r428, %r427, 5;
+	mul.lo.s32 	%r117, %r428, 34;
+	cvta.to.global.u64 	%rd57, %rd92;
+	cvt.u32.u64 	%r118, %rd421;
+	cvta.to.global.u64 	%rd58, %rd421;
+	cvt.u32.u64 	%r119, %rd422;
+	cvt.u32.u64 	%r120, %rd423;
+	cvt.u32.u64 	%r121, %rd424;
+	cvta.to.global.u64 	%rd59, %rd422;
+	cvta.to.global.u64 	%rd60, %rd423;
+	cvta.to.global.u64 	%rd61, %rd424;
+	mov.f32 	%f260, 0f00000000;
+	mov.f32 	%f259, %f260;
+	mov.f32 	%f258, %f260;
+	mov.f32 	%f257, %f260;
+	mov.f32 	%f228, %f260;
+	mov.f32 	%f227, %f260;
+	mov.f32 	%f226, %f260;
+	mov.f32 	%f225, %f260;
+	mov.f32 	%f316, %f260;
+	mov.f32 	%f315, %f260;
+	mov.f32 	%f314, %f260;
+	mov.f32 	%f313, %f260;
+	mov.f32 	%f284, %f260;
+	mov.f32 	%f283, %f260;
+	mov.f32 	%f282, %f260;
+	mov.f32 	%f281, %f260;
+	mov.f32 	%f252, %f260;
+	mov.f32 	%f251, %f260;
+	mov.f32 	%f250, %f260;
+	mov.f32 	%f249, %f260;
+	mov.f32 	%f220, %f260;
+	mov.f32 	%f219, %f260;
+	mov.f32 	%f218, %f260;
+	mov.f32 	%f217, %f260;
+	mov.f32 	%f289, %f260;
+	mov.f32 	%f290, %f260;
+	mov.f32 	%f291, %f260;
+	mov.f32 	%f292, %f260;
+	mov.f32 	%f321, %f260;
+	mov.f32 	%f322, %f260;
+	mov.f32 	%f323, %f260;
+	mov.f32 	%f324, %f260;
 
-$L__BB1_35:
+$L__BB1_63:
 	.pragma "nounroll";
-	mov.u32 	%r80, %r2897;
+	mov.u32 	%r122, %r2991;
 	// begin inline asm
 	cp.async.wait_group 0;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r2897, %r80, 1;
-	setp.le.u32 	%p28, %r47, %r2897;
-	@%p28 bra 	$L__BB1_50;
+	add.s32 	%r2991, %r122, 1;
+	setp.le.u32 	%p43, %r90, %r2991;
+	@%p43 bra 	$L__BB1_78;
 
-	and.b32  	%r379, %r6, 3;
-	setp.eq.s32 	%p29, %r379, 3;
-	add.s32 	%r380, %r80, 1;
-	and.b32  	%r381, %r380, 1;
-	shr.u32 	%r2898, %r6, 5;
-	bfi.b32 	%r383, %r2898, %r381, 1, 31;
-	mad.lo.s32 	%r384, %r380, -272, %r75;
-	min.s32 	%r385, %r384, 272;
-	mul.lo.s32 	%r386, %r380, 272;
-	mul.lo.s32 	%r81, %r383, 9728;
-	add.s32 	%r387, %r386, %r76;
-	and.b32  	%r388, %r387, 31;
-	shl.b32 	%r389, %r6, 4;
-	and.b32  	%r390, %r389, 48;
-	add.s32 	%r391, %r386, %r390;
-	sub.s32 	%r392, %r391, %r388;
-	cvt.s64.s32 	%rd118, %r392;
-	sub.s32 	%r393, %r385, %r390;
-	add.s32 	%r82, %r393, %r388;
-	mov.u64 	%rd119, shared;
-	cvt.u32.u64 	%r394, %rd119;
-	add.s32 	%r395, %r390, %r394;
-	mad.lo.s32 	%r398, %r12, 304, %r395;
-	add.s32 	%r399, %r398, %r81;
-	add.s32 	%r83, %r399, 32768;
-	min.s32 	%r400, %r82, 16;
-	max.s32 	%r371, %r400, 0;
-	add.s64 	%rd114, %rd35, %rd118;
+	and.b32  	%r439, %r4, 3;
+	setp.eq.s32 	%p44, %r439, 3;
+	add.s32 	%r440, %r122, 1;
+	and.b32  	%r441, %r440, 1;
+	shr.u32 	%r2992, %r4, 5;
+	bfi.b32 	%r443, %r2992, %r441, 1, 31;
+	mad.lo.s32 	%r444, %r440, -272, %r117;
+	min.s32 	%r445, %r444, 272;
+	mul.lo.s32 	%r446, %r440, 272;
+	mul.lo.s32 	%r123, %r443, 9728;
+	add.s32 	%r447, %r446, %r118;
+	and.b32  	%r448, %r447, 31;
+	shl.b32 	%r449, %r4, 4;
+	and.b32  	%r450, %r449, 48;
+	add.s32 	%r451, %r446, %r450;
+	sub.s32 	%r452, %r451, %r448;
+	cvt.s64.s32 	%rd162, %r452;
+	sub.s32 	%r453, %r445, %r450;
+	add.s32 	%r124, %r453, %r448;
+	mov.u64 	%rd163, shared;
+	cvt.u32.u64 	%r454, %rd163;
+	add.s32 	%r455, %r450, %r454;
+	mad.lo.s32 	%r458, %r20, 304, %r455;
+	add.s32 	%r459, %r458, %r123;
+	add.s32 	%r125, %r459, 32768;
+	min.s32 	%r460, %r124, 16;
+	max.s32 	%r431, %r460, 0;
+	add.s64 	%rd158, %rd58, %rd162;
 	// begin inline asm
-	cp.async.cg.shared.global [%r83], [%rd114], 16, %r371;
+	cp.async.cg.shared.global [%r125], [%rd158], 16, %r431;
 	// end inline asm
-	add.s32 	%r401, %r82, -64;
-	min.s32 	%r402, %r401, 16;
-	max.s32 	%r373, %r402, 0;
-	add.s32 	%r372, %r399, 32832;
-	add.s64 	%rd115, %rd114, 64;
+	add.s32 	%r461, %r124, -64;
+	min.s32 	%r462, %r461, 16;
+	max.s32 	%r433, %r462, 0;
+	add.s32 	%r432, %r459, 32832;
+	add.s64 	%rd159, %rd158, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r372], [%rd115], 16, %r373;
+	cp.async.cg.shared.global [%r432], [%rd159], 16, %r433;
 	// end inline asm
-	add.s32 	%r403, %r82, -128;
-	min.s32 	%r404, %r403, 16;
-	max.s32 	%r375, %r404, 0;
-	add.s32 	%r374, %r399, 32896;
-	add.s64 	%rd116, %rd114, 128;
+	add.s32 	%r463, %r124, -128;
+	min.s32 	%r464, %r463, 16;
+	max.s32 	%r435, %r464, 0;
+	add.s32 	%r434, %r459, 32896;
+	add.s64 	%rd160, %rd158, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r374], [%rd116], 16, %r375;
+	cp.async.cg.shared.global [%r434], [%rd160], 16, %r435;
 	// end inline asm
-	add.s32 	%r405, %r82, -192;
-	min.s32 	%r406, %r405, 16;
-	max.s32 	%r377, %r406, 0;
-	add.s32 	%r376, %r399, 32960;
-	add.s64 	%rd117, %rd114, 192;
+	add.s32 	%r465, %r124, -192;
+	min.s32 	%r466, %r465, 16;
+	max.s32 	%r437, %r466, 0;
+	add.s32 	%r436, %r459, 32960;
+	add.s64 	%rd161, %rd158, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r376], [%rd117], 16, %r377;
+	cp.async.cg.shared.global [%r436], [%rd161], 16, %r437;
 	// end inline asm
-	@%p29 bra 	$L__BB1_38;
+	@%p44 bra 	$L__BB1_66;
 
-	add.s32 	%r409, %r82, -256;
-	min.s32 	%r410, %r409, 16;
-	max.s32 	%r408, %r410, 0;
-	add.s64 	%rd120, %rd114, 256;
-	add.s32 	%r407, %r83, 256;
+	add.s32 	%r469, %r124, -256;
+	min.s32 	%r470, %r469, 16;
+	max.s32 	%r468, %r470, 0;
+	add.s64 	%rd164, %rd158, 256;
+	add.s32 	%r467, %r125, 256;
 	// begin inline asm
-	cp.async.cg.shared.global [%r407], [%rd120], 16, %r408;
-	// end inline asm
-
-$L__BB1_38:
-	add.s32 	%r423, %r386, %r77;
-	and.b32  	%r424, %r423, 31;
-	sub.s32 	%r428, %r391, %r424;
-	cvt.s64.s32 	%rd125, %r428;
-	add.s32 	%r84, %r393, %r424;
-	add.s32 	%r434, %r395, 2432;
-	mad.lo.s32 	%r437, %r12, 304, %r434;
-	add.s32 	%r438, %r437, %r81;
-	add.s32 	%r85, %r438, 32768;
-	min.s32 	%r439, %r84, 16;
-	max.s32 	%r412, %r439, 0;
-	add.s64 	%rd121, %rd36, %rd125;
-	// begin inline asm
-	cp.async.cg.shared.global [%r85], [%rd121], 16, %r412;
-	// end inline asm
-	add.s32 	%r440, %r84, -64;
-	min.s32 	%r441, %r440, 16;
-	max.s32 	%r414, %r441, 0;
-	add.s32 	%r413, %r438, 32832;
-	add.s64 	%rd122, %rd121, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r413], [%rd122], 16, %r414;
-	// end inline asm
-	add.s32 	%r442, %r84, -128;
-	min.s32 	%r443, %r442, 16;
-	max.s32 	%r416, %r443, 0;
-	add.s32 	%r415, %r438, 32896;
-	add.s64 	%rd123, %rd121, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r415], [%rd123], 16, %r416;
-	// end inline asm
-	add.s32 	%r444, %r84, -192;
-	min.s32 	%r445, %r444, 16;
-	max.s32 	%r418, %r445, 0;
-	add.s32 	%r417, %r438, 32960;
-	add.s64 	%rd124, %rd121, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r417], [%rd124], 16, %r418;
-	// end inline asm
-	@%p29 bra 	$L__BB1_40;
-
-	add.s32 	%r448, %r84, -256;
-	min.s32 	%r449, %r448, 16;
-	max.s32 	%r447, %r449, 0;
-	add.s64 	%rd127, %rd121, 256;
-	add.s32 	%r446, %r85, 256;
-	// begin inline asm
-	cp.async.cg.shared.global [%r446], [%rd127], 16, %r447;
+	cp.async.cg.shared.global [%r467], [%rd164], 16, %r468;
 	// end inline asm
 
-$L__BB1_40:
-	add.s32 	%r462, %r386, %r78;
-	and.b32  	%r463, %r462, 31;
-	sub.s32 	%r467, %r391, %r463;
-	cvt.s64.s32 	%rd132, %r467;
-	add.s32 	%r86, %r393, %r463;
-	add.s32 	%r87, %r81, 37632;
-	add.s32 	%r450, %r398, %r87;
-	min.s32 	%r476, %r86, 16;
-	max.s32 	%r451, %r476, 0;
-	add.s64 	%rd128, %rd37, %rd132;
+$L__BB1_66:
+	add.s32 	%r483, %r446, %r119;
+	and.b32  	%r484, %r483, 31;
+	sub.s32 	%r488, %r451, %r484;
+	cvt.s64.s32 	%rd169, %r488;
+	add.s32 	%r126, %r453, %r484;
+	add.s32 	%r494, %r455, 2432;
+	mad.lo.s32 	%r497, %r20, 304, %r494;
+	add.s32 	%r498, %r497, %r123;
+	add.s32 	%r127, %r498, 32768;
+	min.s32 	%r499, %r126, 16;
+	max.s32 	%r472, %r499, 0;
+	add.s64 	%rd165, %rd59, %rd169;
 	// begin inline asm
-	cp.async.cg.shared.global [%r450], [%rd128], 16, %r451;
+	cp.async.cg.shared.global [%r127], [%rd165], 16, %r472;
 	// end inline asm
-	add.s32 	%r477, %r86, -64;
-	min.s32 	%r478, %r477, 16;
-	max.s32 	%r453, %r478, 0;
-	add.s32 	%r452, %r450, 64;
-	add.s64 	%rd129, %rd128, 64;
+	add.s32 	%r500, %r126, -64;
+	min.s32 	%r501, %r500, 16;
+	max.s32 	%r474, %r501, 0;
+	add.s32 	%r473, %r498, 32832;
+	add.s64 	%rd166, %rd165, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r452], [%rd129], 16, %r453;
+	cp.async.cg.shared.global [%r473], [%rd166], 16, %r474;
 	// end inline asm
-	add.s32 	%r479, %r86, -128;
-	min.s32 	%r480, %r479, 16;
-	max.s32 	%r455, %r480, 0;
-	add.s32 	%r454, %r450, 128;
-	add.s64 	%rd130, %rd128, 128;
+	add.s32 	%r502, %r126, -128;
+	min.s32 	%r503, %r502, 16;
+	max.s32 	%r476, %r503, 0;
+	add.s32 	%r475, %r498, 32896;
+	add.s64 	%rd167, %rd165, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r454], [%rd130], 16, %r455;
+	cp.async.cg.shared.global [%r475], [%rd167], 16, %r476;
 	// end inline asm
-	add.s32 	%r481, %r86, -192;
-	min.s32 	%r482, %r481, 16;
-	max.s32 	%r457, %r482, 0;
-	add.s32 	%r456, %r450, 192;
-	add.s64 	%rd131, %rd128, 192;
+	add.s32 	%r504, %r126, -192;
+	min.s32 	%r505, %r504, 16;
+	max.s32 	%r478, %r505, 0;
+	add.s32 	%r477, %r498, 32960;
+	add.s64 	%rd168, %rd165, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r456], [%rd131], 16, %r457;
+	cp.async.cg.shared.global [%r477], [%rd168], 16, %r478;
 	// end inline asm
-	@%p29 bra 	$L__BB1_42;
+	@%p44 bra 	$L__BB1_68;
 
-	add.s32 	%r485, %r86, -256;
-	min.s32 	%r486, %r485, 16;
-	max.s32 	%r484, %r486, 0;
-	add.s64 	%rd134, %rd128, 256;
-	add.s32 	%r483, %r450, 256;
+	add.s32 	%r508, %r126, -256;
+	min.s32 	%r509, %r508, 16;
+	max.s32 	%r507, %r509, 0;
+	add.s64 	%rd171, %rd165, 256;
+	add.s32 	%r506, %r127, 256;
 	// begin inline asm
-	cp.async.cg.shared.global [%r483], [%rd134], 16, %r484;
-	// end inline asm
-
-$L__BB1_42:
-	add.s32 	%r499, %r386, %r79;
-	and.b32  	%r500, %r499, 31;
-	sub.s32 	%r504, %r391, %r500;
-	cvt.s64.s32 	%rd139, %r504;
-	add.s32 	%r89, %r393, %r500;
-	add.s32 	%r487, %r437, %r87;
-	min.s32 	%r514, %r89, 16;
-	max.s32 	%r488, %r514, 0;
-	add.s64 	%rd135, %rd38, %rd139;
-	// begin inline asm
-	cp.async.cg.shared.global [%r487], [%rd135], 16, %r488;
-	// end inline asm
-	add.s32 	%r515, %r89, -64;
-	min.s32 	%r516, %r515, 16;
-	max.s32 	%r490, %r516, 0;
-	add.s32 	%r489, %r487, 64;
-	add.s64 	%rd136, %rd135, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r489], [%rd136], 16, %r490;
-	// end inline asm
-	add.s32 	%r517, %r89, -128;
-	min.s32 	%r518, %r517, 16;
-	max.s32 	%r492, %r518, 0;
-	add.s32 	%r491, %r487, 128;
-	add.s64 	%rd137, %rd135, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r491], [%rd137], 16, %r492;
-	// end inline asm
-	add.s32 	%r519, %r89, -192;
-	min.s32 	%r520, %r519, 16;
-	max.s32 	%r494, %r520, 0;
-	add.s32 	%r493, %r487, 192;
-	add.s64 	%rd138, %rd135, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r493], [%rd138], 16, %r494;
-	// end inline asm
-	@%p29 bra 	$L__BB1_44;
-
-	add.s32 	%r523, %r89, -256;
-	min.s32 	%r524, %r523, 16;
-	max.s32 	%r522, %r524, 0;
-	add.s64 	%rd141, %rd135, 256;
-	add.s32 	%r521, %r487, 256;
-	// begin inline asm
-	cp.async.cg.shared.global [%r521], [%rd141], 16, %r522;
+	cp.async.cg.shared.global [%r506], [%rd171], 16, %r507;
 	// end inline asm
 
-$L__BB1_44:
-	@%p21 bra 	$L__BB1_50;
+$L__BB1_68:
+	add.s32 	%r522, %r446, %r120;
+	and.b32  	%r523, %r522, 31;
+	sub.s32 	%r527, %r451, %r523;
+	cvt.s64.s32 	%rd176, %r527;
+	add.s32 	%r128, %r453, %r523;
+	add.s32 	%r129, %r123, 37632;
+	add.s32 	%r510, %r458, %r129;
+	min.s32 	%r536, %r128, 16;
+	max.s32 	%r511, %r536, 0;
+	add.s64 	%rd172, %rd60, %rd176;
+	// begin inline asm
+	cp.async.cg.shared.global [%r510], [%rd172], 16, %r511;
+	// end inline asm
+	add.s32 	%r537, %r128, -64;
+	min.s32 	%r538, %r537, 16;
+	max.s32 	%r513, %r538, 0;
+	add.s32 	%r512, %r510, 64;
+	add.s64 	%rd173, %rd172, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r512], [%rd173], 16, %r513;
+	// end inline asm
+	add.s32 	%r539, %r128, -128;
+	min.s32 	%r540, %r539, 16;
+	max.s32 	%r515, %r540, 0;
+	add.s32 	%r514, %r510, 128;
+	add.s64 	%rd174, %rd172, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r514], [%rd174], 16, %r515;
+	// end inline asm
+	add.s32 	%r541, %r128, -192;
+	min.s32 	%r542, %r541, 16;
+	max.s32 	%r517, %r542, 0;
+	add.s32 	%r516, %r510, 192;
+	add.s64 	%rd175, %rd172, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r516], [%rd175], 16, %r517;
+	// end inline asm
+	@%p44 bra 	$L__BB1_70;
 
-$L__BB1_46:
+	add.s32 	%r545, %r128, -256;
+	min.s32 	%r546, %r545, 16;
+	max.s32 	%r544, %r546, 0;
+	add.s64 	%rd178, %rd172, 256;
+	add.s32 	%r543, %r510, 256;
+	// begin inline asm
+	cp.async.cg.shared.global [%r543], [%rd178], 16, %r544;
+	// end inline asm
+
+$L__BB1_70:
+	add.s32 	%r559, %r446, %r121;
+	and.b32  	%r560, %r559, 31;
+	sub.s32 	%r564, %r451, %r560;
+	cvt.s64.s32 	%rd183, %r564;
+	add.s32 	%r131, %r453, %r560;
+	add.s32 	%r547, %r497, %r129;
+	min.s32 	%r574, %r131, 16;
+	max.s32 	%r548, %r574, 0;
+	add.s64 	%rd179, %rd61, %rd183;
+	// begin inline asm
+	cp.async.cg.shared.global [%r547], [%rd179], 16, %r548;
+	// end inline asm
+	add.s32 	%r575, %r131, -64;
+	min.s32 	%r576, %r575, 16;
+	max.s32 	%r550, %r576, 0;
+	add.s32 	%r549, %r547, 64;
+	add.s64 	%rd180, %rd179, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r549], [%rd180], 16, %r550;
+	// end inline asm
+	add.s32 	%r577, %r131, -128;
+	min.s32 	%r578, %r577, 16;
+	max.s32 	%r552, %r578, 0;
+	add.s32 	%r551, %r547, 128;
+	add.s64 	%rd181, %rd179, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r551], [%rd181], 16, %r552;
+	// end inline asm
+	add.s32 	%r579, %r131, -192;
+	min.s32 	%r580, %r579, 16;
+	max.s32 	%r554, %r580, 0;
+	add.s32 	%r553, %r547, 192;
+	add.s64 	%rd182, %rd179, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r553], [%rd182], 16, %r554;
+	// end inline asm
+	@%p44 bra 	$L__BB1_72;
+
+	add.s32 	%r583, %r131, -256;
+	min.s32 	%r584, %r583, 16;
+	max.s32 	%r582, %r584, 0;
+	add.s64 	%rd185, %rd179, 256;
+	add.s32 	%r581, %r547, 256;
+	// begin inline asm
+	cp.async.cg.shared.global [%r581], [%rd185], 16, %r582;
+	// end inline asm
+
+$L__BB1_72:
+	@%p36 bra 	$L__BB1_78;
+
+$L__BB1_74:
 	.pragma "nounroll";
-	add.s32 	%r530, %r2898, %r9;
-	add.s32 	%r531, %r181, -1;
-	min.u32 	%r532, %r530, %r531;
-	shl.b32 	%r534, %r380, 8;
-	shl.b32 	%r537, %r6, 3;
-	and.b32  	%r538, %r537, 248;
-	or.b32  	%r539, %r534, %r538;
-	mad.lo.s32 	%r540, %r532, %r180, %r539;
-	shl.b32 	%r541, %r380, 14;
-	and.b32  	%r542, %r541, 16384;
-	add.s32 	%r544, %r542, %r394;
-	shl.b32 	%r545, %r2898, 9;
-	add.s32 	%r546, %r544, %r545;
-	and.b32  	%r547, %r6, 32;
-	shr.u32 	%r548, %r547, 5;
-	cvt.u16.u32 	%rs4, %r548;
-	mul.wide.u16 	%r549, %rs4, 4;
-	xor.b32  	%r550, %r549, %r8;
-	shl.b32 	%r551, %r550, 4;
-	add.s32 	%r527, %r546, %r551;
-	mul.wide.u32 	%rd144, %r540, 2;
-	add.s64 	%rd142, %rd34, %rd144;
+	add.s32 	%r588, %r2961, -1;
+	add.s32 	%r589, %r2992, %r2960;
+	min.u32 	%r590, %r589, %r588;
+	shl.b32 	%r592, %r440, 8;
+	shl.b32 	%r595, %r4, 3;
+	and.b32  	%r596, %r595, 248;
+	or.b32  	%r597, %r592, %r596;
+	mad.lo.s32 	%r598, %r590, %r223, %r597;
+	shl.b32 	%r599, %r440, 14;
+	and.b32  	%r600, %r599, 16384;
+	add.s32 	%r602, %r600, %r454;
+	shl.b32 	%r603, %r2992, 9;
+	add.s32 	%r604, %r602, %r603;
+	and.b32  	%r605, %r4, 32;
+	shr.u32 	%r606, %r605, 5;
+	cvt.u16.u32 	%rs12, %r606;
+	mul.wide.u16 	%r607, %rs12, 4;
+	xor.b32  	%r608, %r607, %r6;
+	shl.b32 	%r609, %r608, 4;
+	add.s32 	%r587, %r604, %r609;
+	mul.wide.u32 	%rd188, %r598, 2;
+	add.s64 	%rd186, %rd57, %rd188;
 	// begin inline asm
-	cp.async.cg.shared.global [%r527], [%rd142], 16;
+	cp.async.cg.shared.global [%r587], [%rd186], 16;
 	// end inline asm
-	add.s32 	%r93, %r2898, %r10;
-	setp.gt.u32 	%p34, %r93, 31;
-	@%p34 bra 	$L__BB1_50;
+	add.s32 	%r135, %r2992, %r18;
+	setp.gt.u32 	%p49, %r135, 31;
+	@%p49 bra 	$L__BB1_78;
 
-	add.s32 	%r557, %r93, %r9;
-	min.u32 	%r559, %r557, %r531;
-	mad.lo.s32 	%r567, %r559, %r180, %r539;
-	shl.b32 	%r572, %r93, 9;
-	add.s32 	%r573, %r544, %r572;
-	shr.u32 	%r574, %r6, 5;
-	add.s32 	%r577, %r574, %r10;
-	cvt.u16.u32 	%rs5, %r577;
-	and.b16  	%rs6, %rs5, 1;
-	mul.wide.u16 	%r578, %rs6, 4;
-	xor.b32  	%r579, %r578, %r8;
-	shl.b32 	%r580, %r579, 4;
-	add.s32 	%r554, %r573, %r580;
-	mul.wide.u32 	%rd147, %r567, 2;
-	add.s64 	%rd145, %rd34, %rd147;
+	add.s32 	%r613, %r135, %r2960;
+	min.u32 	%r615, %r613, %r588;
+	mad.lo.s32 	%r623, %r615, %r223, %r597;
+	shl.b32 	%r628, %r135, 9;
+	add.s32 	%r629, %r602, %r628;
+	shr.u32 	%r630, %r4, 5;
+	add.s32 	%r633, %r630, %r18;
+	cvt.u16.u32 	%rs13, %r633;
+	and.b16  	%rs14, %rs13, 1;
+	mul.wide.u16 	%r634, %rs14, 4;
+	xor.b32  	%r635, %r634, %r6;
+	shl.b32 	%r636, %r635, 4;
+	add.s32 	%r612, %r629, %r636;
+	mul.wide.u32 	%rd191, %r623, 2;
+	add.s64 	%rd189, %rd57, %rd191;
 	// begin inline asm
-	cp.async.cg.shared.global [%r554], [%rd145], 16;
+	cp.async.cg.shared.global [%r612], [%rd189], 16;
 	// end inline asm
-	add.s32 	%r94, %r93, %r10;
-	setp.gt.u32 	%p35, %r94, 31;
-	@%p35 bra 	$L__BB1_50;
+	add.s32 	%r136, %r135, %r18;
+	setp.gt.u32 	%p50, %r136, 31;
+	@%p50 bra 	$L__BB1_78;
 
-	add.s32 	%r584, %r94, %r9;
-	min.u32 	%r586, %r584, %r531;
-	mad.lo.s32 	%r594, %r586, %r180, %r539;
-	shl.b32 	%r599, %r94, 9;
-	add.s32 	%r600, %r544, %r599;
-	add.s32 	%r581, %r600, %r551;
-	mul.wide.u32 	%rd150, %r594, 2;
-	add.s64 	%rd148, %rd34, %rd150;
+	add.s32 	%r638, %r136, %r2960;
+	min.u32 	%r640, %r638, %r588;
+	mad.lo.s32 	%r648, %r640, %r223, %r597;
+	shl.b32 	%r653, %r136, 9;
+	add.s32 	%r654, %r602, %r653;
+	add.s32 	%r637, %r654, %r609;
+	mul.wide.u32 	%rd194, %r648, 2;
+	add.s64 	%rd192, %rd57, %rd194;
 	// begin inline asm
-	cp.async.cg.shared.global [%r581], [%rd148], 16;
+	cp.async.cg.shared.global [%r637], [%rd192], 16;
 	// end inline asm
-	add.s32 	%r95, %r94, %r10;
-	setp.gt.u32 	%p36, %r95, 31;
-	@%p36 bra 	$L__BB1_50;
+	add.s32 	%r137, %r136, %r18;
+	setp.gt.u32 	%p51, %r137, 31;
+	@%p51 bra 	$L__BB1_78;
 
-	add.s32 	%r611, %r95, %r9;
-	min.u32 	%r613, %r611, %r531;
-	mad.lo.s32 	%r621, %r613, %r180, %r539;
-	shl.b32 	%r626, %r95, 9;
-	add.s32 	%r627, %r544, %r626;
-	add.s32 	%r608, %r627, %r580;
-	mul.wide.u32 	%rd153, %r621, 2;
-	add.s64 	%rd151, %rd34, %rd153;
+	add.s32 	%r663, %r137, %r2960;
+	min.u32 	%r665, %r663, %r588;
+	mad.lo.s32 	%r673, %r665, %r223, %r597;
+	shl.b32 	%r678, %r137, 9;
+	add.s32 	%r679, %r602, %r678;
+	add.s32 	%r662, %r679, %r636;
+	mul.wide.u32 	%rd197, %r673, 2;
+	add.s64 	%rd195, %rd57, %rd197;
 	// begin inline asm
-	cp.async.cg.shared.global [%r608], [%rd151], 16;
+	cp.async.cg.shared.global [%r662], [%rd195], 16;
 	// end inline asm
-	add.s32 	%r2898, %r95, %r10;
-	setp.lt.u32 	%p37, %r2898, 32;
-	@%p37 bra 	$L__BB1_46;
+	add.s32 	%r2992, %r137, %r18;
+	setp.lt.u32 	%p52, %r2992, 32;
+	@%p52 bra 	$L__BB1_74;
 
-$L__BB1_50:
-	setp.gt.u32 	%p38, %r47, %r2897;
+$L__BB1_78:
+	setp.gt.u32 	%p53, %r90, %r2991;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r2524, %r6, 5;
-	and.b32  	%r2525, %r80, 1;
-	bfi.b32 	%r2526, %r2524, %r2525, 1, 31;
-	mul.lo.s32 	%r2527, %r2526, 9728;
-	mad.lo.s32 	%r2530, %r12, 304, %r2527;
-	add.s32 	%r2531, %r2530, 32768;
-	mul.lo.s32 	%r2532, %r80, 272;
-	add.s32 	%r2533, %r2532, %r76;
-	and.b32  	%r2534, %r2533, 31;
-	add.s32 	%r2535, %r2534, %r2531;
-	and.b32  	%r2536, %r6, 3;
-	shl.b32 	%r2537, %r6, 3;
-	and.b32  	%r2538, %r2537, 24;
-	or.b32  	%r2539, %r2538, 2;
-	add.s32 	%r2540, %r2539, %r2535;
-	and.b32  	%r2541, %r2540, -4;
-	cvt.u64.u32 	%rd154, %r2541;
-	mov.u64 	%rd155, shared;
-	add.s64 	%rd156, %rd155, %rd154;
-	ld.shared.u32 	%r636, [%rd156];
-	ld.shared.u32 	%r637, [%rd156+4];
-	shl.b32 	%r2058, %r2540, 3;
+	shr.u32 	%r2576, %r4, 5;
+	and.b32  	%r2577, %r122, 1;
+	bfi.b32 	%r2578, %r2576, %r2577, 1, 31;
+	mul.lo.s32 	%r2579, %r2578, 9728;
+	mad.lo.s32 	%r2582, %r20, 304, %r2579;
+	add.s32 	%r2583, %r2582, 32768;
+	mul.lo.s32 	%r2584, %r122, 272;
+	add.s32 	%r2585, %r2584, %r118;
+	and.b32  	%r2586, %r2585, 31;
+	add.s32 	%r2587, %r2586, %r2583;
+	and.b32  	%r2588, %r4, 3;
+	shl.b32 	%r2589, %r4, 3;
+	and.b32  	%r2590, %r2589, 24;
+	or.b32  	%r2591, %r2590, 2;
+	add.s32 	%r2592, %r2591, %r2587;
+	and.b32  	%r2593, %r2592, -4;
+	cvt.u64.u32 	%rd198, %r2593;
+	mov.u64 	%rd199, shared;
+	add.s64 	%rd200, %rd199, %rd198;
+	ld.shared.u32 	%r688, [%rd200];
+	ld.shared.u32 	%r689, [%rd200+4];
+	shl.b32 	%r2110, %r2592, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r635, %r636, %r637, %r2058;
+	shf.r.wrap.b32 %r687, %r688, %r689, %r2110;
 	// end inline asm
-	ld.shared.u32 	%r640, [%rd156+4];
-	ld.shared.u32 	%r641, [%rd156+8];
+	ld.shared.u32 	%r692, [%rd200+4];
+	ld.shared.u32 	%r693, [%rd200+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r639, %r640, %r641, %r2058;
+	shf.r.wrap.b32 %r691, %r692, %r693, %r2110;
 	// end inline asm
-	xor.b32  	%r2542, %r635, -2139062144;
-	xor.b32  	%r2543, %r639, -2139062144;
-	cvt.u64.u32 	%rd157, %r2535;
-	add.s64 	%rd158, %rd155, %rd157;
-	ld.shared.u16 	%r645, [%rd158];
+	xor.b32  	%r2594, %r687, -2139062144;
+	xor.b32  	%r2595, %r691, -2139062144;
+	cvt.u64.u32 	%rd201, %r2587;
+	add.s64 	%rd202, %rd199, %rd201;
+	ld.shared.u16 	%r697, [%rd202];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r645; mov.b32 %r643, {a, a}; mov.b32 %r644, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r697; mov.b32 %r695, {a, a}; mov.b32 %r696, {b, b};}
 	// end inline asm
-	mov.u32 	%r2544, 16704;
-	mov.u32 	%r2545, 1684300900;
-	prmt.b32 	%r647, %r2542, %r2545, %r2544;
-	mov.u32 	%r2423, 1686135936;
+	mov.u32 	%r2596, 16704;
+	mov.u32 	%r2597, 1684300900;
+	prmt.b32 	%r699, %r2594, %r2597, %r2596;
+	mov.u32 	%r2475, 1686135936;
 	// begin inline asm
-	sub.rn.f16x2 %r646, %r647, %r2423;
+	sub.rn.f16x2 %r698, %r699, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r649, %r646, %r643;
+	mul.rn.f16x2 %r701, %r698, %r695;
 	// end inline asm
-	mov.u32 	%r2546, 17218;
-	prmt.b32 	%r653, %r2542, %r2545, %r2546;
+	mov.u32 	%r2598, 17218;
+	prmt.b32 	%r705, %r2594, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r652, %r653, %r2423;
+	sub.rn.f16x2 %r704, %r705, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r655, %r652, %r643;
+	mul.rn.f16x2 %r707, %r704, %r695;
 	// end inline asm
-	prmt.b32 	%r659, %r2543, %r2545, %r2544;
+	prmt.b32 	%r711, %r2595, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r658, %r659, %r2423;
+	sub.rn.f16x2 %r710, %r711, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r661, %r658, %r643;
+	mul.rn.f16x2 %r713, %r710, %r695;
 	// end inline asm
-	prmt.b32 	%r665, %r2543, %r2545, %r2546;
+	prmt.b32 	%r717, %r2595, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r664, %r665, %r2423;
+	sub.rn.f16x2 %r716, %r717, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r667, %r664, %r643;
+	mul.rn.f16x2 %r719, %r716, %r695;
 	// end inline asm
-	add.s32 	%r2547, %r2532, %r77;
-	and.b32  	%r2548, %r2547, 31;
-	add.s32 	%r2549, %r2531, %r2548;
-	add.s32 	%r2550, %r2549, 2432;
-	add.s32 	%r2551, %r2539, %r2550;
-	and.b32  	%r2552, %r2551, -4;
-	cvt.u64.u32 	%rd159, %r2552;
-	add.s64 	%rd160, %rd155, %rd159;
-	ld.shared.u32 	%r671, [%rd160];
-	ld.shared.u32 	%r672, [%rd160+4];
-	shl.b32 	%r2093, %r2551, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r670, %r671, %r672, %r2093;
-	// end inline asm
-	ld.shared.u32 	%r675, [%rd160+4];
-	ld.shared.u32 	%r676, [%rd160+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r674, %r675, %r676, %r2093;
-	// end inline asm
-	xor.b32  	%r2553, %r670, -2139062144;
-	xor.b32  	%r2554, %r674, -2139062144;
-	cvt.u64.u32 	%rd161, %r2550;
-	add.s64 	%rd162, %rd155, %rd161;
-	ld.shared.u16 	%r680, [%rd162];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r680; mov.b32 %r678, {a, a}; mov.b32 %r679, {b, b};}
-	// end inline asm
-	prmt.b32 	%r682, %r2553, %r2545, %r2544;
-	// begin inline asm
-	sub.rn.f16x2 %r681, %r682, %r2423;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r684, %r681, %r678;
-	// end inline asm
-	prmt.b32 	%r688, %r2553, %r2545, %r2546;
-	// begin inline asm
-	sub.rn.f16x2 %r687, %r688, %r2423;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r690, %r687, %r678;
-	// end inline asm
-	prmt.b32 	%r694, %r2554, %r2545, %r2544;
-	// begin inline asm
-	sub.rn.f16x2 %r693, %r694, %r2423;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r696, %r693, %r678;
-	// end inline asm
-	prmt.b32 	%r700, %r2554, %r2545, %r2546;
-	// begin inline asm
-	sub.rn.f16x2 %r699, %r700, %r2423;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r702, %r699, %r678;
-	// end inline asm
-	add.s32 	%r2555, %r2530, 37632;
-	add.s32 	%r2556, %r2532, %r78;
-	and.b32  	%r2557, %r2556, 31;
-	add.s32 	%r2558, %r2557, %r2555;
-	add.s32 	%r2559, %r2539, %r2558;
-	and.b32  	%r2560, %r2559, -4;
-	cvt.u64.u32 	%rd163, %r2560;
-	add.s64 	%rd164, %rd155, %rd163;
-	ld.shared.u32 	%r706, [%rd164];
-	ld.shared.u32 	%r707, [%rd164+4];
-	shl.b32 	%r2128, %r2559, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r705, %r706, %r707, %r2128;
-	// end inline asm
-	ld.shared.u32 	%r710, [%rd164+4];
-	ld.shared.u32 	%r711, [%rd164+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r709, %r710, %r711, %r2128;
-	// end inline asm
-	xor.b32  	%r2561, %r705, -2139062144;
-	xor.b32  	%r2562, %r709, -2139062144;
-	cvt.u64.u32 	%rd165, %r2558;
-	add.s64 	%rd166, %rd155, %rd165;
-	ld.shared.u16 	%r715, [%rd166];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r715; mov.b32 %r713, {a, a}; mov.b32 %r714, {b, b};}
-	// end inline asm
-	prmt.b32 	%r717, %r2561, %r2545, %r2544;
-	// begin inline asm
-	sub.rn.f16x2 %r716, %r717, %r2423;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r719, %r716, %r713;
-	// end inline asm
-	prmt.b32 	%r723, %r2561, %r2545, %r2546;
-	// begin inline asm
-	sub.rn.f16x2 %r722, %r723, %r2423;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r725, %r722, %r713;
-	// end inline asm
-	prmt.b32 	%r729, %r2562, %r2545, %r2544;
-	// begin inline asm
-	sub.rn.f16x2 %r728, %r729, %r2423;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r731, %r728, %r713;
-	// end inline asm
-	prmt.b32 	%r735, %r2562, %r2545, %r2546;
-	// begin inline asm
-	sub.rn.f16x2 %r734, %r735, %r2423;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r737, %r734, %r713;
-	// end inline asm
-	add.s32 	%r2563, %r2532, %r79;
-	and.b32  	%r2564, %r2563, 31;
-	add.s32 	%r2565, %r2555, %r2564;
-	add.s32 	%r2566, %r2565, 2432;
-	add.s32 	%r2567, %r2539, %r2566;
-	and.b32  	%r2568, %r2567, -4;
-	cvt.u64.u32 	%rd167, %r2568;
-	add.s64 	%rd168, %rd155, %rd167;
-	ld.shared.u32 	%r741, [%rd168];
-	ld.shared.u32 	%r742, [%rd168+4];
-	shl.b32 	%r2163, %r2567, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r740, %r741, %r742, %r2163;
-	// end inline asm
-	ld.shared.u32 	%r745, [%rd168+4];
-	ld.shared.u32 	%r746, [%rd168+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r744, %r745, %r746, %r2163;
-	// end inline asm
-	xor.b32  	%r2569, %r740, -2139062144;
-	xor.b32  	%r2570, %r744, -2139062144;
-	cvt.u64.u32 	%rd169, %r2566;
-	add.s64 	%rd170, %rd155, %rd169;
-	ld.shared.u16 	%r750, [%rd170];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r750; mov.b32 %r748, {a, a}; mov.b32 %r749, {b, b};}
-	// end inline asm
-	prmt.b32 	%r752, %r2569, %r2545, %r2544;
-	// begin inline asm
-	sub.rn.f16x2 %r751, %r752, %r2423;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r754, %r751, %r748;
-	// end inline asm
-	prmt.b32 	%r758, %r2569, %r2545, %r2546;
-	// begin inline asm
-	sub.rn.f16x2 %r757, %r758, %r2423;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r760, %r757, %r748;
-	// end inline asm
-	prmt.b32 	%r764, %r2570, %r2545, %r2544;
-	// begin inline asm
-	sub.rn.f16x2 %r763, %r764, %r2423;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r766, %r763, %r748;
-	// end inline asm
-	prmt.b32 	%r770, %r2570, %r2545, %r2546;
-	// begin inline asm
-	sub.rn.f16x2 %r769, %r770, %r2423;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r772, %r769, %r748;
-	// end inline asm
-	shl.b32 	%r2571, %r80, 14;
-	and.b32  	%r2572, %r2571, 16384;
-	shr.u32 	%r2574, %r8, 2;
-	shl.b32 	%r2575, %r2574, 9;
-	or.b32  	%r2576, %r2572, %r2575;
-	and.b32  	%r2577, %r2574, 1;
-	and.b32  	%r2578, %r6, 4;
-	bfi.b32 	%r2579, %r2577, %r2536, 2, 1;
-	shl.b32 	%r2580, %r2579, 4;
-	or.b32  	%r2581, %r2576, %r2580;
-	cvt.u64.u32 	%rd171, %r2581;
-	add.s64 	%rd172, %rd155, %rd171;
-	ld.shared.v4.u32 	{%r2582, %r2583, %r2584, %r2585}, [%rd172];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r649,%r684,%r655,%r690}, {%r2582,%r2583}, {%f209,%f210,%f211,%f212};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r719,%r754,%r725,%r760}, {%r2582,%r2583}, {%f217,%f218,%f219,%f220};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r661,%r696,%r667,%r702}, {%r2584,%r2585}, {%f209,%f210,%f211,%f212};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r731,%r766,%r737,%r772}, {%r2584,%r2585}, {%f217,%f218,%f219,%f220};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2586, %r2587, %r2588, %r2589}, [%rd172+4096];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r649,%r684,%r655,%r690}, {%r2586,%r2587}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r719,%r754,%r725,%r760}, {%r2586,%r2587}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r661,%r696,%r667,%r702}, {%r2588,%r2589}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r731,%r766,%r737,%r772}, {%r2588,%r2589}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2590, %r2591, %r2592, %r2593}, [%rd172+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r649,%r684,%r655,%r690}, {%r2590,%r2591}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r719,%r754,%r725,%r760}, {%r2590,%r2591}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r661,%r696,%r667,%r702}, {%r2592,%r2593}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r731,%r766,%r737,%r772}, {%r2592,%r2593}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2594, %r2595, %r2596, %r2597}, [%rd172+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r649,%r684,%r655,%r690}, {%r2594,%r2595}, {%f305,%f306,%f307,%f308};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r719,%r754,%r725,%r760}, {%r2594,%r2595}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r661,%r696,%r667,%r702}, {%r2596,%r2597}, {%f305,%f306,%f307,%f308};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r731,%r766,%r737,%r772}, {%r2596,%r2597}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	add.s32 	%r2598, %r2538, %r2535;
-	and.b32  	%r2599, %r2598, -4;
-	cvt.u64.u32 	%rd173, %r2599;
-	add.s64 	%rd174, %rd155, %rd173;
-	ld.shared.u32 	%r872, [%rd174+36];
-	ld.shared.u32 	%r873, [%rd174+40];
-	shl.b32 	%r2294, %r2598, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r871, %r872, %r873, %r2294;
-	// end inline asm
-	ld.shared.u32 	%r876, [%rd174+40];
-	ld.shared.u32 	%r877, [%rd174+44];
-	// begin inline asm
-	shf.r.wrap.b32 %r875, %r876, %r877, %r2294;
-	// end inline asm
-	xor.b32  	%r2600, %r871, -2139062144;
-	xor.b32  	%r2601, %r875, -2139062144;
-	add.s32 	%r2602, %r2535, 34;
-	cvt.u64.u32 	%rd175, %r2602;
-	add.s64 	%rd176, %rd155, %rd175;
-	ld.shared.u16 	%r881, [%rd176];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r881; mov.b32 %r879, {a, a}; mov.b32 %r880, {b, b};}
-	// end inline asm
-	prmt.b32 	%r883, %r2600, %r2545, %r2544;
-	// begin inline asm
-	sub.rn.f16x2 %r882, %r883, %r2423;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r885, %r882, %r879;
-	// end inline asm
-	prmt.b32 	%r889, %r2600, %r2545, %r2546;
-	// begin inline asm
-	sub.rn.f16x2 %r888, %r889, %r2423;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r891, %r888, %r879;
-	// end inline asm
-	prmt.b32 	%r895, %r2601, %r2545, %r2544;
-	// begin inline asm
-	sub.rn.f16x2 %r894, %r895, %r2423;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r897, %r894, %r879;
-	// end inline asm
-	prmt.b32 	%r901, %r2601, %r2545, %r2546;
-	// begin inline asm
-	sub.rn.f16x2 %r900, %r901, %r2423;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r903, %r900, %r879;
-	// end inline asm
-	add.s32 	%r2603, %r2538, %r2550;
+	add.s32 	%r2599, %r2584, %r119;
+	and.b32  	%r2600, %r2599, 31;
+	add.s32 	%r2601, %r2583, %r2600;
+	add.s32 	%r2602, %r2601, 2432;
+	add.s32 	%r2603, %r2591, %r2602;
 	and.b32  	%r2604, %r2603, -4;
-	cvt.u64.u32 	%rd177, %r2604;
-	add.s64 	%rd178, %rd155, %rd177;
-	ld.shared.u32 	%r907, [%rd178+36];
-	ld.shared.u32 	%r908, [%rd178+40];
-	shl.b32 	%r2329, %r2603, 3;
+	cvt.u64.u32 	%rd203, %r2604;
+	add.s64 	%rd204, %rd199, %rd203;
+	ld.shared.u32 	%r723, [%rd204];
+	ld.shared.u32 	%r724, [%rd204+4];
+	shl.b32 	%r2145, %r2603, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r906, %r907, %r908, %r2329;
+	shf.r.wrap.b32 %r722, %r723, %r724, %r2145;
 	// end inline asm
-	ld.shared.u32 	%r911, [%rd178+40];
-	ld.shared.u32 	%r912, [%rd178+44];
+	ld.shared.u32 	%r727, [%rd204+4];
+	ld.shared.u32 	%r728, [%rd204+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r910, %r911, %r912, %r2329;
+	shf.r.wrap.b32 %r726, %r727, %r728, %r2145;
 	// end inline asm
-	xor.b32  	%r2605, %r906, -2139062144;
-	xor.b32  	%r2606, %r910, -2139062144;
-	add.s32 	%r2607, %r2549, 2466;
-	cvt.u64.u32 	%rd179, %r2607;
-	add.s64 	%rd180, %rd155, %rd179;
-	ld.shared.u16 	%r916, [%rd180];
+	xor.b32  	%r2605, %r722, -2139062144;
+	xor.b32  	%r2606, %r726, -2139062144;
+	cvt.u64.u32 	%rd205, %r2602;
+	add.s64 	%rd206, %rd199, %rd205;
+	ld.shared.u16 	%r732, [%rd206];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r916; mov.b32 %r914, {a, a}; mov.b32 %r915, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r732; mov.b32 %r730, {a, a}; mov.b32 %r731, {b, b};}
 	// end inline asm
-	prmt.b32 	%r918, %r2605, %r2545, %r2544;
+	prmt.b32 	%r734, %r2605, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r917, %r918, %r2423;
+	sub.rn.f16x2 %r733, %r734, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r920, %r917, %r914;
+	mul.rn.f16x2 %r736, %r733, %r730;
 	// end inline asm
-	prmt.b32 	%r924, %r2605, %r2545, %r2546;
+	prmt.b32 	%r740, %r2605, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r923, %r924, %r2423;
+	sub.rn.f16x2 %r739, %r740, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r926, %r923, %r914;
+	mul.rn.f16x2 %r742, %r739, %r730;
 	// end inline asm
-	prmt.b32 	%r930, %r2606, %r2545, %r2544;
+	prmt.b32 	%r746, %r2606, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r929, %r930, %r2423;
+	sub.rn.f16x2 %r745, %r746, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r932, %r929, %r914;
+	mul.rn.f16x2 %r748, %r745, %r730;
 	// end inline asm
-	prmt.b32 	%r936, %r2606, %r2545, %r2546;
+	prmt.b32 	%r752, %r2606, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r935, %r936, %r2423;
+	sub.rn.f16x2 %r751, %r752, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r938, %r935, %r914;
+	mul.rn.f16x2 %r754, %r751, %r730;
 	// end inline asm
-	add.s32 	%r2608, %r2538, %r2558;
-	and.b32  	%r2609, %r2608, -4;
-	cvt.u64.u32 	%rd181, %r2609;
-	add.s64 	%rd182, %rd155, %rd181;
-	ld.shared.u32 	%r942, [%rd182+36];
-	ld.shared.u32 	%r943, [%rd182+40];
-	shl.b32 	%r2364, %r2608, 3;
+	add.s32 	%r2607, %r2582, 37632;
+	add.s32 	%r2608, %r2584, %r120;
+	and.b32  	%r2609, %r2608, 31;
+	add.s32 	%r2610, %r2609, %r2607;
+	add.s32 	%r2611, %r2591, %r2610;
+	and.b32  	%r2612, %r2611, -4;
+	cvt.u64.u32 	%rd207, %r2612;
+	add.s64 	%rd208, %rd199, %rd207;
+	ld.shared.u32 	%r758, [%rd208];
+	ld.shared.u32 	%r759, [%rd208+4];
+	shl.b32 	%r2180, %r2611, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r941, %r942, %r943, %r2364;
+	shf.r.wrap.b32 %r757, %r758, %r759, %r2180;
 	// end inline asm
-	ld.shared.u32 	%r946, [%rd182+40];
-	ld.shared.u32 	%r947, [%rd182+44];
+	ld.shared.u32 	%r762, [%rd208+4];
+	ld.shared.u32 	%r763, [%rd208+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r945, %r946, %r947, %r2364;
+	shf.r.wrap.b32 %r761, %r762, %r763, %r2180;
 	// end inline asm
-	xor.b32  	%r2610, %r941, -2139062144;
-	xor.b32  	%r2611, %r945, -2139062144;
-	add.s32 	%r2612, %r2558, 34;
-	cvt.u64.u32 	%rd183, %r2612;
-	add.s64 	%rd184, %rd155, %rd183;
-	ld.shared.u16 	%r951, [%rd184];
+	xor.b32  	%r2613, %r757, -2139062144;
+	xor.b32  	%r2614, %r761, -2139062144;
+	cvt.u64.u32 	%rd209, %r2610;
+	add.s64 	%rd210, %rd199, %rd209;
+	ld.shared.u16 	%r767, [%rd210];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r951; mov.b32 %r949, {a, a}; mov.b32 %r950, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r767; mov.b32 %r765, {a, a}; mov.b32 %r766, {b, b};}
 	// end inline asm
-	prmt.b32 	%r953, %r2610, %r2545, %r2544;
+	prmt.b32 	%r769, %r2613, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r952, %r953, %r2423;
+	sub.rn.f16x2 %r768, %r769, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r955, %r952, %r949;
+	mul.rn.f16x2 %r771, %r768, %r765;
 	// end inline asm
-	prmt.b32 	%r959, %r2610, %r2545, %r2546;
+	prmt.b32 	%r775, %r2613, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r958, %r959, %r2423;
+	sub.rn.f16x2 %r774, %r775, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r961, %r958, %r949;
+	mul.rn.f16x2 %r777, %r774, %r765;
 	// end inline asm
-	prmt.b32 	%r965, %r2611, %r2545, %r2544;
+	prmt.b32 	%r781, %r2614, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r964, %r965, %r2423;
+	sub.rn.f16x2 %r780, %r781, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r967, %r964, %r949;
+	mul.rn.f16x2 %r783, %r780, %r765;
 	// end inline asm
-	prmt.b32 	%r971, %r2611, %r2545, %r2546;
+	prmt.b32 	%r787, %r2614, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r970, %r971, %r2423;
+	sub.rn.f16x2 %r786, %r787, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r973, %r970, %r949;
+	mul.rn.f16x2 %r789, %r786, %r765;
 	// end inline asm
-	add.s32 	%r2613, %r2538, %r2566;
-	and.b32  	%r2614, %r2613, -4;
-	cvt.u64.u32 	%rd185, %r2614;
-	add.s64 	%rd186, %rd155, %rd185;
-	ld.shared.u32 	%r977, [%rd186+36];
-	ld.shared.u32 	%r978, [%rd186+40];
-	shl.b32 	%r2399, %r2613, 3;
+	add.s32 	%r2615, %r2584, %r121;
+	and.b32  	%r2616, %r2615, 31;
+	add.s32 	%r2617, %r2607, %r2616;
+	add.s32 	%r2618, %r2617, 2432;
+	add.s32 	%r2619, %r2591, %r2618;
+	and.b32  	%r2620, %r2619, -4;
+	cvt.u64.u32 	%rd211, %r2620;
+	add.s64 	%rd212, %rd199, %rd211;
+	ld.shared.u32 	%r793, [%rd212];
+	ld.shared.u32 	%r794, [%rd212+4];
+	shl.b32 	%r2215, %r2619, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r976, %r977, %r978, %r2399;
+	shf.r.wrap.b32 %r792, %r793, %r794, %r2215;
 	// end inline asm
-	ld.shared.u32 	%r981, [%rd186+40];
-	ld.shared.u32 	%r982, [%rd186+44];
+	ld.shared.u32 	%r797, [%rd212+4];
+	ld.shared.u32 	%r798, [%rd212+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r980, %r981, %r982, %r2399;
+	shf.r.wrap.b32 %r796, %r797, %r798, %r2215;
 	// end inline asm
-	xor.b32  	%r2615, %r976, -2139062144;
-	xor.b32  	%r2616, %r980, -2139062144;
-	add.s32 	%r2617, %r2565, 2466;
-	cvt.u64.u32 	%rd187, %r2617;
-	add.s64 	%rd188, %rd155, %rd187;
-	ld.shared.u16 	%r986, [%rd188];
+	xor.b32  	%r2621, %r792, -2139062144;
+	xor.b32  	%r2622, %r796, -2139062144;
+	cvt.u64.u32 	%rd213, %r2618;
+	add.s64 	%rd214, %rd199, %rd213;
+	ld.shared.u16 	%r802, [%rd214];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r986; mov.b32 %r984, {a, a}; mov.b32 %r985, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r802; mov.b32 %r800, {a, a}; mov.b32 %r801, {b, b};}
 	// end inline asm
-	prmt.b32 	%r988, %r2615, %r2545, %r2544;
+	prmt.b32 	%r804, %r2621, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r987, %r988, %r2423;
+	sub.rn.f16x2 %r803, %r804, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r990, %r987, %r984;
+	mul.rn.f16x2 %r806, %r803, %r800;
 	// end inline asm
-	prmt.b32 	%r994, %r2615, %r2545, %r2546;
+	prmt.b32 	%r810, %r2621, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r993, %r994, %r2423;
+	sub.rn.f16x2 %r809, %r810, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r996, %r993, %r984;
+	mul.rn.f16x2 %r812, %r809, %r800;
 	// end inline asm
-	prmt.b32 	%r1000, %r2616, %r2545, %r2544;
+	prmt.b32 	%r816, %r2622, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r999, %r1000, %r2423;
+	sub.rn.f16x2 %r815, %r816, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1002, %r999, %r984;
+	mul.rn.f16x2 %r818, %r815, %r800;
 	// end inline asm
-	prmt.b32 	%r1006, %r2616, %r2545, %r2546;
+	prmt.b32 	%r822, %r2622, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r1005, %r1006, %r2423;
+	sub.rn.f16x2 %r821, %r822, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1008, %r1005, %r984;
+	mul.rn.f16x2 %r824, %r821, %r800;
 	// end inline asm
-	or.b32  	%r2618, %r2536, 4;
-	xor.b32  	%r2619, %r2618, %r2578;
-	shl.b32 	%r2620, %r2619, 4;
-	or.b32  	%r2621, %r2576, %r2620;
-	cvt.u64.u32 	%rd189, %r2621;
-	add.s64 	%rd190, %rd155, %rd189;
-	ld.shared.v4.u32 	{%r2622, %r2623, %r2624, %r2625}, [%rd190];
+	shl.b32 	%r2623, %r122, 14;
+	and.b32  	%r2624, %r2623, 16384;
+	shr.u32 	%r2626, %r6, 2;
+	shl.b32 	%r2627, %r2626, 9;
+	or.b32  	%r2628, %r2624, %r2627;
+	and.b32  	%r2629, %r2626, 1;
+	and.b32  	%r2630, %r4, 4;
+	bfi.b32 	%r2631, %r2629, %r2588, 2, 1;
+	shl.b32 	%r2632, %r2631, 4;
+	or.b32  	%r2633, %r2628, %r2632;
+	cvt.u64.u32 	%rd215, %r2633;
+	add.s64 	%rd216, %rd199, %rd215;
+	ld.shared.v4.u32 	{%r2634, %r2635, %r2636, %r2637}, [%rd216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r885,%r920,%r891,%r926}, {%r2622,%r2623}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r701,%r736,%r707,%r742}, {%r2634,%r2635}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r955,%r990,%r961,%r996}, {%r2622,%r2623}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r771,%r806,%r777,%r812}, {%r2634,%r2635}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r897,%r932,%r903,%r938}, {%r2624,%r2625}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r713,%r748,%r719,%r754}, {%r2636,%r2637}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r967,%r1002,%r973,%r1008}, {%r2624,%r2625}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r783,%r818,%r789,%r824}, {%r2636,%r2637}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2626, %r2627, %r2628, %r2629}, [%rd190+4096];
+	ld.shared.v4.u32 	{%r2638, %r2639, %r2640, %r2641}, [%rd216+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r885,%r920,%r891,%r926}, {%r2626,%r2627}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r701,%r736,%r707,%r742}, {%r2638,%r2639}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r955,%r990,%r961,%r996}, {%r2626,%r2627}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r771,%r806,%r777,%r812}, {%r2638,%r2639}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r897,%r932,%r903,%r938}, {%r2628,%r2629}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r713,%r748,%r719,%r754}, {%r2640,%r2641}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r967,%r1002,%r973,%r1008}, {%r2628,%r2629}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r783,%r818,%r789,%r824}, {%r2640,%r2641}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2630, %r2631, %r2632, %r2633}, [%rd190+8192];
+	ld.shared.v4.u32 	{%r2642, %r2643, %r2644, %r2645}, [%rd216+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r885,%r920,%r891,%r926}, {%r2630,%r2631}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r701,%r736,%r707,%r742}, {%r2642,%r2643}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r955,%r990,%r961,%r996}, {%r2630,%r2631}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r771,%r806,%r777,%r812}, {%r2642,%r2643}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r897,%r932,%r903,%r938}, {%r2632,%r2633}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r713,%r748,%r719,%r754}, {%r2644,%r2645}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r967,%r1002,%r973,%r1008}, {%r2632,%r2633}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r783,%r818,%r789,%r824}, {%r2644,%r2645}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2634, %r2635, %r2636, %r2637}, [%rd190+12288];
+	ld.shared.v4.u32 	{%r2646, %r2647, %r2648, %r2649}, [%rd216+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r885,%r920,%r891,%r926}, {%r2634,%r2635}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r701,%r736,%r707,%r742}, {%r2646,%r2647}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r955,%r990,%r961,%r996}, {%r2634,%r2635}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r771,%r806,%r777,%r812}, {%r2646,%r2647}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r897,%r932,%r903,%r938}, {%r2636,%r2637}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r713,%r748,%r719,%r754}, {%r2648,%r2649}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r967,%r1002,%r973,%r1008}, {%r2636,%r2637}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r783,%r818,%r789,%r824}, {%r2648,%r2649}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	ld.shared.u32 	%r1108, [%rd156+68];
-	ld.shared.u32 	%r1109, [%rd156+72];
+	add.s32 	%r2650, %r2590, %r2587;
+	and.b32  	%r2651, %r2650, -4;
+	cvt.u64.u32 	%rd217, %r2651;
+	add.s64 	%rd218, %rd199, %rd217;
+	ld.shared.u32 	%r924, [%rd218+36];
+	ld.shared.u32 	%r925, [%rd218+40];
+	shl.b32 	%r2346, %r2650, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r1107, %r1108, %r1109, %r2058;
+	shf.r.wrap.b32 %r923, %r924, %r925, %r2346;
 	// end inline asm
-	ld.shared.u32 	%r1112, [%rd156+72];
-	ld.shared.u32 	%r1113, [%rd156+76];
+	ld.shared.u32 	%r928, [%rd218+40];
+	ld.shared.u32 	%r929, [%rd218+44];
 	// begin inline asm
-	shf.r.wrap.b32 %r1111, %r1112, %r1113, %r2058;
+	shf.r.wrap.b32 %r927, %r928, %r929, %r2346;
 	// end inline asm
-	xor.b32  	%r2638, %r1107, -2139062144;
-	xor.b32  	%r2639, %r1111, -2139062144;
-	add.s32 	%r2640, %r2535, 68;
-	cvt.u64.u32 	%rd191, %r2640;
-	add.s64 	%rd192, %rd155, %rd191;
-	ld.shared.u16 	%r1117, [%rd192];
+	xor.b32  	%r2652, %r923, -2139062144;
+	xor.b32  	%r2653, %r927, -2139062144;
+	add.s32 	%r2654, %r2587, 34;
+	cvt.u64.u32 	%rd219, %r2654;
+	add.s64 	%rd220, %rd199, %rd219;
+	ld.shared.u16 	%r933, [%rd220];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1117; mov.b32 %r1115, {a, a}; mov.b32 %r1116, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r933; mov.b32 %r931, {a, a}; mov.b32 %r932, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1119, %r2638, %r2545, %r2544;
+	prmt.b32 	%r935, %r2652, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r1118, %r1119, %r2423;
+	sub.rn.f16x2 %r934, %r935, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1121, %r1118, %r1115;
+	mul.rn.f16x2 %r937, %r934, %r931;
 	// end inline asm
-	prmt.b32 	%r1125, %r2638, %r2545, %r2546;
+	prmt.b32 	%r941, %r2652, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r1124, %r1125, %r2423;
+	sub.rn.f16x2 %r940, %r941, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1127, %r1124, %r1115;
+	mul.rn.f16x2 %r943, %r940, %r931;
 	// end inline asm
-	prmt.b32 	%r1131, %r2639, %r2545, %r2544;
+	prmt.b32 	%r947, %r2653, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r1130, %r1131, %r2423;
+	sub.rn.f16x2 %r946, %r947, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1133, %r1130, %r1115;
+	mul.rn.f16x2 %r949, %r946, %r931;
 	// end inline asm
-	prmt.b32 	%r1137, %r2639, %r2545, %r2546;
+	prmt.b32 	%r953, %r2653, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r1136, %r1137, %r2423;
+	sub.rn.f16x2 %r952, %r953, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1139, %r1136, %r1115;
+	mul.rn.f16x2 %r955, %r952, %r931;
 	// end inline asm
-	ld.shared.u32 	%r1143, [%rd160+68];
-	ld.shared.u32 	%r1144, [%rd160+72];
+	add.s32 	%r2655, %r2590, %r2602;
+	and.b32  	%r2656, %r2655, -4;
+	cvt.u64.u32 	%rd221, %r2656;
+	add.s64 	%rd222, %rd199, %rd221;
+	ld.shared.u32 	%r959, [%rd222+36];
+	ld.shared.u32 	%r960, [%rd222+40];
+	shl.b32 	%r2381, %r2655, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r1142, %r1143, %r1144, %r2093;
+	shf.r.wrap.b32 %r958, %r959, %r960, %r2381;
 	// end inline asm
-	ld.shared.u32 	%r1147, [%rd160+72];
-	ld.shared.u32 	%r1148, [%rd160+76];
+	ld.shared.u32 	%r963, [%rd222+40];
+	ld.shared.u32 	%r964, [%rd222+44];
 	// begin inline asm
-	shf.r.wrap.b32 %r1146, %r1147, %r1148, %r2093;
+	shf.r.wrap.b32 %r962, %r963, %r964, %r2381;
 	// end inline asm
-	xor.b32  	%r2641, %r1142, -2139062144;
-	xor.b32  	%r2642, %r1146, -2139062144;
-	add.s32 	%r2643, %r2549, 2500;
-	cvt.u64.u32 	%rd193, %r2643;
-	add.s64 	%rd194, %rd155, %rd193;
-	ld.shared.u16 	%r1152, [%rd194];
+	xor.b32  	%r2657, %r958, -2139062144;
+	xor.b32  	%r2658, %r962, -2139062144;
+	add.s32 	%r2659, %r2601, 2466;
+	cvt.u64.u32 	%rd223, %r2659;
+	add.s64 	%rd224, %rd199, %rd223;
+	ld.shared.u16 	%r968, [%rd224];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1152; mov.b32 %r1150, {a, a}; mov.b32 %r1151, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r968; mov.b32 %r966, {a, a}; mov.b32 %r967, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1154, %r2641, %r2545, %r2544;
+	prmt.b32 	%r970, %r2657, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r1153, %r1154, %r2423;
+	sub.rn.f16x2 %r969, %r970, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1156, %r1153, %r1150;
+	mul.rn.f16x2 %r972, %r969, %r966;
 	// end inline asm
-	prmt.b32 	%r1160, %r2641, %r2545, %r2546;
+	prmt.b32 	%r976, %r2657, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r1159, %r1160, %r2423;
+	sub.rn.f16x2 %r975, %r976, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1162, %r1159, %r1150;
+	mul.rn.f16x2 %r978, %r975, %r966;
 	// end inline asm
-	prmt.b32 	%r1166, %r2642, %r2545, %r2544;
+	prmt.b32 	%r982, %r2658, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r1165, %r1166, %r2423;
+	sub.rn.f16x2 %r981, %r982, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1168, %r1165, %r1150;
+	mul.rn.f16x2 %r984, %r981, %r966;
 	// end inline asm
-	prmt.b32 	%r1172, %r2642, %r2545, %r2546;
+	prmt.b32 	%r988, %r2658, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r1171, %r1172, %r2423;
+	sub.rn.f16x2 %r987, %r988, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1174, %r1171, %r1150;
+	mul.rn.f16x2 %r990, %r987, %r966;
 	// end inline asm
-	ld.shared.u32 	%r1178, [%rd164+68];
-	ld.shared.u32 	%r1179, [%rd164+72];
+	add.s32 	%r2660, %r2590, %r2610;
+	and.b32  	%r2661, %r2660, -4;
+	cvt.u64.u32 	%rd225, %r2661;
+	add.s64 	%rd226, %rd199, %rd225;
+	ld.shared.u32 	%r994, [%rd226+36];
+	ld.shared.u32 	%r995, [%rd226+40];
+	shl.b32 	%r2416, %r2660, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r1177, %r1178, %r1179, %r2128;
+	shf.r.wrap.b32 %r993, %r994, %r995, %r2416;
 	// end inline asm
-	ld.shared.u32 	%r1182, [%rd164+72];
-	ld.shared.u32 	%r1183, [%rd164+76];
+	ld.shared.u32 	%r998, [%rd226+40];
+	ld.shared.u32 	%r999, [%rd226+44];
 	// begin inline asm
-	shf.r.wrap.b32 %r1181, %r1182, %r1183, %r2128;
+	shf.r.wrap.b32 %r997, %r998, %r999, %r2416;
 	// end inline asm
-	xor.b32  	%r2644, %r1177, -2139062144;
-	xor.b32  	%r2645, %r1181, -2139062144;
-	add.s32 	%r2646, %r2558, 68;
-	cvt.u64.u32 	%rd195, %r2646;
-	add.s64 	%rd196, %rd155, %rd195;
-	ld.shared.u16 	%r1187, [%rd196];
+	xor.b32  	%r2662, %r993, -2139062144;
+	xor.b32  	%r2663, %r997, -2139062144;
+	add.s32 	%r2664, %r2610, 34;
+	cvt.u64.u32 	%rd227, %r2664;
+	add.s64 	%rd228, %rd199, %rd227;
+	ld.shared.u16 	%r1003, [%rd228];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1187; mov.b32 %r1185, {a, a}; mov.b32 %r1186, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1003; mov.b32 %r1001, {a, a}; mov.b32 %r1002, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1189, %r2644, %r2545, %r2544;
+	prmt.b32 	%r1005, %r2662, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r1188, %r1189, %r2423;
+	sub.rn.f16x2 %r1004, %r1005, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1191, %r1188, %r1185;
+	mul.rn.f16x2 %r1007, %r1004, %r1001;
 	// end inline asm
-	prmt.b32 	%r1195, %r2644, %r2545, %r2546;
+	prmt.b32 	%r1011, %r2662, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r1194, %r1195, %r2423;
+	sub.rn.f16x2 %r1010, %r1011, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1197, %r1194, %r1185;
+	mul.rn.f16x2 %r1013, %r1010, %r1001;
 	// end inline asm
-	prmt.b32 	%r1201, %r2645, %r2545, %r2544;
+	prmt.b32 	%r1017, %r2663, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r1200, %r1201, %r2423;
+	sub.rn.f16x2 %r1016, %r1017, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1203, %r1200, %r1185;
+	mul.rn.f16x2 %r1019, %r1016, %r1001;
 	// end inline asm
-	prmt.b32 	%r1207, %r2645, %r2545, %r2546;
+	prmt.b32 	%r1023, %r2663, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r1206, %r1207, %r2423;
+	sub.rn.f16x2 %r1022, %r1023, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1209, %r1206, %r1185;
+	mul.rn.f16x2 %r1025, %r1022, %r1001;
 	// end inline asm
-	ld.shared.u32 	%r1213, [%rd168+68];
-	ld.shared.u32 	%r1214, [%rd168+72];
+	add.s32 	%r2665, %r2590, %r2618;
+	and.b32  	%r2666, %r2665, -4;
+	cvt.u64.u32 	%rd229, %r2666;
+	add.s64 	%rd230, %rd199, %rd229;
+	ld.shared.u32 	%r1029, [%rd230+36];
+	ld.shared.u32 	%r1030, [%rd230+40];
+	shl.b32 	%r2451, %r2665, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r1212, %r1213, %r1214, %r2163;
+	shf.r.wrap.b32 %r1028, %r1029, %r1030, %r2451;
 	// end inline asm
-	ld.shared.u32 	%r1217, [%rd168+72];
-	ld.shared.u32 	%r1218, [%rd168+76];
+	ld.shared.u32 	%r1033, [%rd230+40];
+	ld.shared.u32 	%r1034, [%rd230+44];
 	// begin inline asm
-	shf.r.wrap.b32 %r1216, %r1217, %r1218, %r2163;
+	shf.r.wrap.b32 %r1032, %r1033, %r1034, %r2451;
 	// end inline asm
-	xor.b32  	%r2647, %r1212, -2139062144;
-	xor.b32  	%r2648, %r1216, -2139062144;
-	add.s32 	%r2649, %r2565, 2500;
-	cvt.u64.u32 	%rd197, %r2649;
-	add.s64 	%rd198, %rd155, %rd197;
-	ld.shared.u16 	%r1222, [%rd198];
+	xor.b32  	%r2667, %r1028, -2139062144;
+	xor.b32  	%r2668, %r1032, -2139062144;
+	add.s32 	%r2669, %r2617, 2466;
+	cvt.u64.u32 	%rd231, %r2669;
+	add.s64 	%rd232, %rd199, %rd231;
+	ld.shared.u16 	%r1038, [%rd232];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1222; mov.b32 %r1220, {a, a}; mov.b32 %r1221, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1038; mov.b32 %r1036, {a, a}; mov.b32 %r1037, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1224, %r2647, %r2545, %r2544;
+	prmt.b32 	%r1040, %r2667, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r1223, %r1224, %r2423;
+	sub.rn.f16x2 %r1039, %r1040, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1226, %r1223, %r1220;
+	mul.rn.f16x2 %r1042, %r1039, %r1036;
 	// end inline asm
-	prmt.b32 	%r1230, %r2647, %r2545, %r2546;
+	prmt.b32 	%r1046, %r2667, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r1229, %r1230, %r2423;
+	sub.rn.f16x2 %r1045, %r1046, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1232, %r1229, %r1220;
+	mul.rn.f16x2 %r1048, %r1045, %r1036;
 	// end inline asm
-	prmt.b32 	%r1236, %r2648, %r2545, %r2544;
+	prmt.b32 	%r1052, %r2668, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r1235, %r1236, %r2423;
+	sub.rn.f16x2 %r1051, %r1052, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1238, %r1235, %r1220;
+	mul.rn.f16x2 %r1054, %r1051, %r1036;
 	// end inline asm
-	prmt.b32 	%r1242, %r2648, %r2545, %r2546;
+	prmt.b32 	%r1058, %r2668, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r1241, %r1242, %r2423;
+	sub.rn.f16x2 %r1057, %r1058, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1244, %r1241, %r1220;
+	mul.rn.f16x2 %r1060, %r1057, %r1036;
 	// end inline asm
-	or.b32  	%r2650, %r2581, 128;
-	cvt.u64.u32 	%rd199, %r2650;
-	add.s64 	%rd200, %rd155, %rd199;
-	ld.shared.v4.u32 	{%r2651, %r2652, %r2653, %r2654}, [%rd200];
+	or.b32  	%r2670, %r2588, 4;
+	xor.b32  	%r2671, %r2670, %r2630;
+	shl.b32 	%r2672, %r2671, 4;
+	or.b32  	%r2673, %r2628, %r2672;
+	cvt.u64.u32 	%rd233, %r2673;
+	add.s64 	%rd234, %rd199, %rd233;
+	ld.shared.v4.u32 	{%r2674, %r2675, %r2676, %r2677}, [%rd234];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1121,%r1156,%r1127,%r1162}, {%r2651,%r2652}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r937,%r972,%r943,%r978}, {%r2674,%r2675}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1191,%r1226,%r1197,%r1232}, {%r2651,%r2652}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1007,%r1042,%r1013,%r1048}, {%r2674,%r2675}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1133,%r1168,%r1139,%r1174}, {%r2653,%r2654}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r949,%r984,%r955,%r990}, {%r2676,%r2677}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1203,%r1238,%r1209,%r1244}, {%r2653,%r2654}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1019,%r1054,%r1025,%r1060}, {%r2676,%r2677}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2655, %r2656, %r2657, %r2658}, [%rd200+4096];
+	ld.shared.v4.u32 	{%r2678, %r2679, %r2680, %r2681}, [%rd234+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1121,%r1156,%r1127,%r1162}, {%r2655,%r2656}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r937,%r972,%r943,%r978}, {%r2678,%r2679}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1191,%r1226,%r1197,%r1232}, {%r2655,%r2656}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1007,%r1042,%r1013,%r1048}, {%r2678,%r2679}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1133,%r1168,%r1139,%r1174}, {%r2657,%r2658}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r949,%r984,%r955,%r990}, {%r2680,%r2681}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1203,%r1238,%r1209,%r1244}, {%r2657,%r2658}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1019,%r1054,%r1025,%r1060}, {%r2680,%r2681}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2659, %r2660, %r2661, %r2662}, [%rd200+8192];
+	ld.shared.v4.u32 	{%r2682, %r2683, %r2684, %r2685}, [%rd234+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1121,%r1156,%r1127,%r1162}, {%r2659,%r2660}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r937,%r972,%r943,%r978}, {%r2682,%r2683}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1191,%r1226,%r1197,%r1232}, {%r2659,%r2660}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1007,%r1042,%r1013,%r1048}, {%r2682,%r2683}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1133,%r1168,%r1139,%r1174}, {%r2661,%r2662}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r949,%r984,%r955,%r990}, {%r2684,%r2685}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1203,%r1238,%r1209,%r1244}, {%r2661,%r2662}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1019,%r1054,%r1025,%r1060}, {%r2684,%r2685}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2663, %r2664, %r2665, %r2666}, [%rd200+12288];
+	ld.shared.v4.u32 	{%r2686, %r2687, %r2688, %r2689}, [%rd234+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1121,%r1156,%r1127,%r1162}, {%r2663,%r2664}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r937,%r972,%r943,%r978}, {%r2686,%r2687}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1191,%r1226,%r1197,%r1232}, {%r2663,%r2664}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1007,%r1042,%r1013,%r1048}, {%r2686,%r2687}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1133,%r1168,%r1139,%r1174}, {%r2665,%r2666}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r949,%r984,%r955,%r990}, {%r2688,%r2689}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1203,%r1238,%r1209,%r1244}, {%r2665,%r2666}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1019,%r1054,%r1025,%r1060}, {%r2688,%r2689}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	ld.shared.u32 	%r1344, [%rd174+104];
-	ld.shared.u32 	%r1345, [%rd174+108];
+	ld.shared.u32 	%r1160, [%rd200+68];
+	ld.shared.u32 	%r1161, [%rd200+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r1343, %r1344, %r1345, %r2294;
+	shf.r.wrap.b32 %r1159, %r1160, %r1161, %r2110;
 	// end inline asm
-	ld.shared.u32 	%r1348, [%rd174+108];
-	ld.shared.u32 	%r1349, [%rd174+112];
+	ld.shared.u32 	%r1164, [%rd200+72];
+	ld.shared.u32 	%r1165, [%rd200+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1347, %r1348, %r1349, %r2294;
+	shf.r.wrap.b32 %r1163, %r1164, %r1165, %r2110;
 	// end inline asm
-	xor.b32  	%r2667, %r1343, -2139062144;
-	xor.b32  	%r2668, %r1347, -2139062144;
-	add.s32 	%r2669, %r2535, 102;
-	cvt.u64.u32 	%rd201, %r2669;
-	add.s64 	%rd202, %rd155, %rd201;
-	ld.shared.u16 	%r1353, [%rd202];
+	xor.b32  	%r2690, %r1159, -2139062144;
+	xor.b32  	%r2691, %r1163, -2139062144;
+	add.s32 	%r2692, %r2587, 68;
+	cvt.u64.u32 	%rd235, %r2692;
+	add.s64 	%rd236, %rd199, %rd235;
+	ld.shared.u16 	%r1169, [%rd236];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1353; mov.b32 %r1351, {a, a}; mov.b32 %r1352, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1169; mov.b32 %r1167, {a, a}; mov.b32 %r1168, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1355, %r2667, %r2545, %r2544;
+	prmt.b32 	%r1171, %r2690, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r1354, %r1355, %r2423;
+	sub.rn.f16x2 %r1170, %r1171, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1357, %r1354, %r1351;
+	mul.rn.f16x2 %r1173, %r1170, %r1167;
 	// end inline asm
-	prmt.b32 	%r1361, %r2667, %r2545, %r2546;
+	prmt.b32 	%r1177, %r2690, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r1360, %r1361, %r2423;
+	sub.rn.f16x2 %r1176, %r1177, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1363, %r1360, %r1351;
+	mul.rn.f16x2 %r1179, %r1176, %r1167;
 	// end inline asm
-	prmt.b32 	%r1367, %r2668, %r2545, %r2544;
+	prmt.b32 	%r1183, %r2691, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r1366, %r1367, %r2423;
+	sub.rn.f16x2 %r1182, %r1183, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1369, %r1366, %r1351;
+	mul.rn.f16x2 %r1185, %r1182, %r1167;
 	// end inline asm
-	prmt.b32 	%r1373, %r2668, %r2545, %r2546;
+	prmt.b32 	%r1189, %r2691, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r1372, %r1373, %r2423;
+	sub.rn.f16x2 %r1188, %r1189, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1375, %r1372, %r1351;
+	mul.rn.f16x2 %r1191, %r1188, %r1167;
 	// end inline asm
-	ld.shared.u32 	%r1379, [%rd178+104];
-	ld.shared.u32 	%r1380, [%rd178+108];
+	ld.shared.u32 	%r1195, [%rd204+68];
+	ld.shared.u32 	%r1196, [%rd204+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r1378, %r1379, %r1380, %r2329;
+	shf.r.wrap.b32 %r1194, %r1195, %r1196, %r2145;
 	// end inline asm
-	ld.shared.u32 	%r1383, [%rd178+108];
-	ld.shared.u32 	%r1384, [%rd178+112];
+	ld.shared.u32 	%r1199, [%rd204+72];
+	ld.shared.u32 	%r1200, [%rd204+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1382, %r1383, %r1384, %r2329;
+	shf.r.wrap.b32 %r1198, %r1199, %r1200, %r2145;
 	// end inline asm
-	xor.b32  	%r2670, %r1378, -2139062144;
-	xor.b32  	%r2671, %r1382, -2139062144;
-	add.s32 	%r2672, %r2549, 2534;
-	cvt.u64.u32 	%rd203, %r2672;
-	add.s64 	%rd204, %rd155, %rd203;
-	ld.shared.u16 	%r1388, [%rd204];
+	xor.b32  	%r2693, %r1194, -2139062144;
+	xor.b32  	%r2694, %r1198, -2139062144;
+	add.s32 	%r2695, %r2601, 2500;
+	cvt.u64.u32 	%rd237, %r2695;
+	add.s64 	%rd238, %rd199, %rd237;
+	ld.shared.u16 	%r1204, [%rd238];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1388; mov.b32 %r1386, {a, a}; mov.b32 %r1387, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1204; mov.b32 %r1202, {a, a}; mov.b32 %r1203, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1390, %r2670, %r2545, %r2544;
+	prmt.b32 	%r1206, %r2693, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r1389, %r1390, %r2423;
+	sub.rn.f16x2 %r1205, %r1206, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1392, %r1389, %r1386;
+	mul.rn.f16x2 %r1208, %r1205, %r1202;
 	// end inline asm
-	prmt.b32 	%r1396, %r2670, %r2545, %r2546;
+	prmt.b32 	%r1212, %r2693, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r1395, %r1396, %r2423;
+	sub.rn.f16x2 %r1211, %r1212, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1398, %r1395, %r1386;
+	mul.rn.f16x2 %r1214, %r1211, %r1202;
 	// end inline asm
-	prmt.b32 	%r1402, %r2671, %r2545, %r2544;
+	prmt.b32 	%r1218, %r2694, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r1401, %r1402, %r2423;
+	sub.rn.f16x2 %r1217, %r1218, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1404, %r1401, %r1386;
+	mul.rn.f16x2 %r1220, %r1217, %r1202;
 	// end inline asm
-	prmt.b32 	%r1408, %r2671, %r2545, %r2546;
+	prmt.b32 	%r1224, %r2694, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r1407, %r1408, %r2423;
+	sub.rn.f16x2 %r1223, %r1224, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1410, %r1407, %r1386;
+	mul.rn.f16x2 %r1226, %r1223, %r1202;
 	// end inline asm
-	ld.shared.u32 	%r1414, [%rd182+104];
-	ld.shared.u32 	%r1415, [%rd182+108];
+	ld.shared.u32 	%r1230, [%rd208+68];
+	ld.shared.u32 	%r1231, [%rd208+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r1413, %r1414, %r1415, %r2364;
+	shf.r.wrap.b32 %r1229, %r1230, %r1231, %r2180;
 	// end inline asm
-	ld.shared.u32 	%r1418, [%rd182+108];
-	ld.shared.u32 	%r1419, [%rd182+112];
+	ld.shared.u32 	%r1234, [%rd208+72];
+	ld.shared.u32 	%r1235, [%rd208+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1417, %r1418, %r1419, %r2364;
+	shf.r.wrap.b32 %r1233, %r1234, %r1235, %r2180;
 	// end inline asm
-	xor.b32  	%r2673, %r1413, -2139062144;
-	xor.b32  	%r2674, %r1417, -2139062144;
-	add.s32 	%r2675, %r2558, 102;
-	cvt.u64.u32 	%rd205, %r2675;
-	add.s64 	%rd206, %rd155, %rd205;
-	ld.shared.u16 	%r1423, [%rd206];
+	xor.b32  	%r2696, %r1229, -2139062144;
+	xor.b32  	%r2697, %r1233, -2139062144;
+	add.s32 	%r2698, %r2610, 68;
+	cvt.u64.u32 	%rd239, %r2698;
+	add.s64 	%rd240, %rd199, %rd239;
+	ld.shared.u16 	%r1239, [%rd240];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1423; mov.b32 %r1421, {a, a}; mov.b32 %r1422, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1239; mov.b32 %r1237, {a, a}; mov.b32 %r1238, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1425, %r2673, %r2545, %r2544;
+	prmt.b32 	%r1241, %r2696, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r1424, %r1425, %r2423;
+	sub.rn.f16x2 %r1240, %r1241, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1427, %r1424, %r1421;
+	mul.rn.f16x2 %r1243, %r1240, %r1237;
 	// end inline asm
-	prmt.b32 	%r1431, %r2673, %r2545, %r2546;
+	prmt.b32 	%r1247, %r2696, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r1430, %r1431, %r2423;
+	sub.rn.f16x2 %r1246, %r1247, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1433, %r1430, %r1421;
+	mul.rn.f16x2 %r1249, %r1246, %r1237;
 	// end inline asm
-	prmt.b32 	%r1437, %r2674, %r2545, %r2544;
+	prmt.b32 	%r1253, %r2697, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r1436, %r1437, %r2423;
+	sub.rn.f16x2 %r1252, %r1253, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1439, %r1436, %r1421;
+	mul.rn.f16x2 %r1255, %r1252, %r1237;
 	// end inline asm
-	prmt.b32 	%r1443, %r2674, %r2545, %r2546;
+	prmt.b32 	%r1259, %r2697, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r1442, %r1443, %r2423;
+	sub.rn.f16x2 %r1258, %r1259, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1445, %r1442, %r1421;
+	mul.rn.f16x2 %r1261, %r1258, %r1237;
 	// end inline asm
-	ld.shared.u32 	%r1449, [%rd186+104];
-	ld.shared.u32 	%r1450, [%rd186+108];
+	ld.shared.u32 	%r1265, [%rd212+68];
+	ld.shared.u32 	%r1266, [%rd212+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r1448, %r1449, %r1450, %r2399;
+	shf.r.wrap.b32 %r1264, %r1265, %r1266, %r2215;
 	// end inline asm
-	ld.shared.u32 	%r1453, [%rd186+108];
-	ld.shared.u32 	%r1454, [%rd186+112];
+	ld.shared.u32 	%r1269, [%rd212+72];
+	ld.shared.u32 	%r1270, [%rd212+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1452, %r1453, %r1454, %r2399;
+	shf.r.wrap.b32 %r1268, %r1269, %r1270, %r2215;
 	// end inline asm
-	xor.b32  	%r2676, %r1448, -2139062144;
-	xor.b32  	%r2677, %r1452, -2139062144;
-	add.s32 	%r2678, %r2565, 2534;
-	cvt.u64.u32 	%rd207, %r2678;
-	add.s64 	%rd208, %rd155, %rd207;
-	ld.shared.u16 	%r1458, [%rd208];
+	xor.b32  	%r2699, %r1264, -2139062144;
+	xor.b32  	%r2700, %r1268, -2139062144;
+	add.s32 	%r2701, %r2617, 2500;
+	cvt.u64.u32 	%rd241, %r2701;
+	add.s64 	%rd242, %rd199, %rd241;
+	ld.shared.u16 	%r1274, [%rd242];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1458; mov.b32 %r1456, {a, a}; mov.b32 %r1457, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1274; mov.b32 %r1272, {a, a}; mov.b32 %r1273, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1460, %r2676, %r2545, %r2544;
+	prmt.b32 	%r1276, %r2699, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r1459, %r1460, %r2423;
+	sub.rn.f16x2 %r1275, %r1276, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1462, %r1459, %r1456;
+	mul.rn.f16x2 %r1278, %r1275, %r1272;
 	// end inline asm
-	prmt.b32 	%r1466, %r2676, %r2545, %r2546;
+	prmt.b32 	%r1282, %r2699, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r1465, %r1466, %r2423;
+	sub.rn.f16x2 %r1281, %r1282, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1468, %r1465, %r1456;
+	mul.rn.f16x2 %r1284, %r1281, %r1272;
 	// end inline asm
-	prmt.b32 	%r1472, %r2677, %r2545, %r2544;
+	prmt.b32 	%r1288, %r2700, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r1471, %r1472, %r2423;
+	sub.rn.f16x2 %r1287, %r1288, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1474, %r1471, %r1456;
+	mul.rn.f16x2 %r1290, %r1287, %r1272;
 	// end inline asm
-	prmt.b32 	%r1478, %r2677, %r2545, %r2546;
+	prmt.b32 	%r1294, %r2700, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r1477, %r1478, %r2423;
+	sub.rn.f16x2 %r1293, %r1294, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1480, %r1477, %r1456;
+	mul.rn.f16x2 %r1296, %r1293, %r1272;
 	// end inline asm
-	or.b32  	%r2679, %r2536, 12;
-	xor.b32  	%r2680, %r2679, %r2578;
-	shl.b32 	%r2681, %r2680, 4;
-	or.b32  	%r2682, %r2576, %r2681;
-	cvt.u64.u32 	%rd209, %r2682;
-	add.s64 	%rd210, %rd155, %rd209;
-	ld.shared.v4.u32 	{%r2683, %r2684, %r2685, %r2686}, [%rd210];
+	or.b32  	%r2702, %r2633, 128;
+	cvt.u64.u32 	%rd243, %r2702;
+	add.s64 	%rd244, %rd199, %rd243;
+	ld.shared.v4.u32 	{%r2703, %r2704, %r2705, %r2706}, [%rd244];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1357,%r1392,%r1363,%r1398}, {%r2683,%r2684}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1173,%r1208,%r1179,%r1214}, {%r2703,%r2704}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1427,%r1462,%r1433,%r1468}, {%r2683,%r2684}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1243,%r1278,%r1249,%r1284}, {%r2703,%r2704}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1369,%r1404,%r1375,%r1410}, {%r2685,%r2686}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1185,%r1220,%r1191,%r1226}, {%r2705,%r2706}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1439,%r1474,%r1445,%r1480}, {%r2685,%r2686}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1255,%r1290,%r1261,%r1296}, {%r2705,%r2706}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2687, %r2688, %r2689, %r2690}, [%rd210+4096];
+	ld.shared.v4.u32 	{%r2707, %r2708, %r2709, %r2710}, [%rd244+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1357,%r1392,%r1363,%r1398}, {%r2687,%r2688}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1173,%r1208,%r1179,%r1214}, {%r2707,%r2708}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1427,%r1462,%r1433,%r1468}, {%r2687,%r2688}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1243,%r1278,%r1249,%r1284}, {%r2707,%r2708}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1369,%r1404,%r1375,%r1410}, {%r2689,%r2690}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1185,%r1220,%r1191,%r1226}, {%r2709,%r2710}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1439,%r1474,%r1445,%r1480}, {%r2689,%r2690}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1255,%r1290,%r1261,%r1296}, {%r2709,%r2710}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2691, %r2692, %r2693, %r2694}, [%rd210+8192];
+	ld.shared.v4.u32 	{%r2711, %r2712, %r2713, %r2714}, [%rd244+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1357,%r1392,%r1363,%r1398}, {%r2691,%r2692}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1173,%r1208,%r1179,%r1214}, {%r2711,%r2712}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1427,%r1462,%r1433,%r1468}, {%r2691,%r2692}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1243,%r1278,%r1249,%r1284}, {%r2711,%r2712}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1369,%r1404,%r1375,%r1410}, {%r2693,%r2694}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1185,%r1220,%r1191,%r1226}, {%r2713,%r2714}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1439,%r1474,%r1445,%r1480}, {%r2693,%r2694}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1255,%r1290,%r1261,%r1296}, {%r2713,%r2714}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2695, %r2696, %r2697, %r2698}, [%rd210+12288];
+	ld.shared.v4.u32 	{%r2715, %r2716, %r2717, %r2718}, [%rd244+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1357,%r1392,%r1363,%r1398}, {%r2695,%r2696}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1173,%r1208,%r1179,%r1214}, {%r2715,%r2716}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1427,%r1462,%r1433,%r1468}, {%r2695,%r2696}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1243,%r1278,%r1249,%r1284}, {%r2715,%r2716}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1369,%r1404,%r1375,%r1410}, {%r2697,%r2698}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1185,%r1220,%r1191,%r1226}, {%r2717,%r2718}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1439,%r1474,%r1445,%r1480}, {%r2697,%r2698}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1255,%r1290,%r1261,%r1296}, {%r2717,%r2718}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	ld.shared.u32 	%r1580, [%rd156+136];
-	ld.shared.u32 	%r1581, [%rd156+140];
+	ld.shared.u32 	%r1396, [%rd218+104];
+	ld.shared.u32 	%r1397, [%rd218+108];
 	// begin inline asm
-	shf.r.wrap.b32 %r1579, %r1580, %r1581, %r2058;
+	shf.r.wrap.b32 %r1395, %r1396, %r1397, %r2346;
 	// end inline asm
-	ld.shared.u32 	%r1584, [%rd156+140];
-	ld.shared.u32 	%r1585, [%rd156+144];
+	ld.shared.u32 	%r1400, [%rd218+108];
+	ld.shared.u32 	%r1401, [%rd218+112];
 	// begin inline asm
-	shf.r.wrap.b32 %r1583, %r1584, %r1585, %r2058;
+	shf.r.wrap.b32 %r1399, %r1400, %r1401, %r2346;
 	// end inline asm
-	xor.b32  	%r2699, %r1579, -2139062144;
-	xor.b32  	%r2700, %r1583, -2139062144;
-	add.s32 	%r2701, %r2535, 136;
-	cvt.u64.u32 	%rd211, %r2701;
-	add.s64 	%rd212, %rd155, %rd211;
-	ld.shared.u16 	%r1589, [%rd212];
+	xor.b32  	%r2719, %r1395, -2139062144;
+	xor.b32  	%r2720, %r1399, -2139062144;
+	add.s32 	%r2721, %r2587, 102;
+	cvt.u64.u32 	%rd245, %r2721;
+	add.s64 	%rd246, %rd199, %rd245;
+	ld.shared.u16 	%r1405, [%rd246];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1589; mov.b32 %r1587, {a, a}; mov.b32 %r1588, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1405; mov.b32 %r1403, {a, a}; mov.b32 %r1404, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1591, %r2699, %r2545, %r2544;
+	prmt.b32 	%r1407, %r2719, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r1590, %r1591, %r2423;
+	sub.rn.f16x2 %r1406, %r1407, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1593, %r1590, %r1587;
+	mul.rn.f16x2 %r1409, %r1406, %r1403;
 	// end inline asm
-	prmt.b32 	%r1597, %r2699, %r2545, %r2546;
+	prmt.b32 	%r1413, %r2719, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r1596, %r1597, %r2423;
+	sub.rn.f16x2 %r1412, %r1413, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1599, %r1596, %r1587;
+	mul.rn.f16x2 %r1415, %r1412, %r1403;
 	// end inline asm
-	prmt.b32 	%r1603, %r2700, %r2545, %r2544;
+	prmt.b32 	%r1419, %r2720, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r1602, %r1603, %r2423;
+	sub.rn.f16x2 %r1418, %r1419, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1605, %r1602, %r1587;
+	mul.rn.f16x2 %r1421, %r1418, %r1403;
 	// end inline asm
-	prmt.b32 	%r1609, %r2700, %r2545, %r2546;
+	prmt.b32 	%r1425, %r2720, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r1608, %r1609, %r2423;
+	sub.rn.f16x2 %r1424, %r1425, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1611, %r1608, %r1587;
+	mul.rn.f16x2 %r1427, %r1424, %r1403;
 	// end inline asm
-	ld.shared.u32 	%r1615, [%rd160+136];
-	ld.shared.u32 	%r1616, [%rd160+140];
+	ld.shared.u32 	%r1431, [%rd222+104];
+	ld.shared.u32 	%r1432, [%rd222+108];
 	// begin inline asm
-	shf.r.wrap.b32 %r1614, %r1615, %r1616, %r2093;
+	shf.r.wrap.b32 %r1430, %r1431, %r1432, %r2381;
 	// end inline asm
-	ld.shared.u32 	%r1619, [%rd160+140];
-	ld.shared.u32 	%r1620, [%rd160+144];
+	ld.shared.u32 	%r1435, [%rd222+108];
+	ld.shared.u32 	%r1436, [%rd222+112];
 	// begin inline asm
-	shf.r.wrap.b32 %r1618, %r1619, %r1620, %r2093;
+	shf.r.wrap.b32 %r1434, %r1435, %r1436, %r2381;
 	// end inline asm
-	xor.b32  	%r2702, %r1614, -2139062144;
-	xor.b32  	%r2703, %r1618, -2139062144;
-	add.s32 	%r2704, %r2549, 2568;
-	cvt.u64.u32 	%rd213, %r2704;
-	add.s64 	%rd214, %rd155, %rd213;
-	ld.shared.u16 	%r1624, [%rd214];
+	xor.b32  	%r2722, %r1430, -2139062144;
+	xor.b32  	%r2723, %r1434, -2139062144;
+	add.s32 	%r2724, %r2601, 2534;
+	cvt.u64.u32 	%rd247, %r2724;
+	add.s64 	%rd248, %rd199, %rd247;
+	ld.shared.u16 	%r1440, [%rd248];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1624; mov.b32 %r1622, {a, a}; mov.b32 %r1623, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1440; mov.b32 %r1438, {a, a}; mov.b32 %r1439, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1626, %r2702, %r2545, %r2544;
+	prmt.b32 	%r1442, %r2722, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r1625, %r1626, %r2423;
+	sub.rn.f16x2 %r1441, %r1442, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1628, %r1625, %r1622;
+	mul.rn.f16x2 %r1444, %r1441, %r1438;
 	// end inline asm
-	prmt.b32 	%r1632, %r2702, %r2545, %r2546;
+	prmt.b32 	%r1448, %r2722, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r1631, %r1632, %r2423;
+	sub.rn.f16x2 %r1447, %r1448, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1634, %r1631, %r1622;
+	mul.rn.f16x2 %r1450, %r1447, %r1438;
 	// end inline asm
-	prmt.b32 	%r1638, %r2703, %r2545, %r2544;
+	prmt.b32 	%r1454, %r2723, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r1637, %r1638, %r2423;
+	sub.rn.f16x2 %r1453, %r1454, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1640, %r1637, %r1622;
+	mul.rn.f16x2 %r1456, %r1453, %r1438;
 	// end inline asm
-	prmt.b32 	%r1644, %r2703, %r2545, %r2546;
+	prmt.b32 	%r1460, %r2723, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r1643, %r1644, %r2423;
+	sub.rn.f16x2 %r1459, %r1460, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1646, %r1643, %r1622;
+	mul.rn.f16x2 %r1462, %r1459, %r1438;
 	// end inline asm
-	ld.shared.u32 	%r1650, [%rd164+136];
-	ld.shared.u32 	%r1651, [%rd164+140];
+	ld.shared.u32 	%r1466, [%rd226+104];
+	ld.shared.u32 	%r1467, [%rd226+108];
 	// begin inline asm
-	shf.r.wrap.b32 %r1649, %r1650, %r1651, %r2128;
+	shf.r.wrap.b32 %r1465, %r1466, %r1467, %r2416;
 	// end inline asm
-	ld.shared.u32 	%r1654, [%rd164+140];
-	ld.shared.u32 	%r1655, [%rd164+144];
+	ld.shared.u32 	%r1470, [%rd226+108];
+	ld.shared.u32 	%r1471, [%rd226+112];
 	// begin inline asm
-	shf.r.wrap.b32 %r1653, %r1654, %r1655, %r2128;
+	shf.r.wrap.b32 %r1469, %r1470, %r1471, %r2416;
 	// end inline asm
-	xor.b32  	%r2705, %r1649, -2139062144;
-	xor.b32  	%r2706, %r1653, -2139062144;
-	add.s32 	%r2707, %r2558, 136;
-	cvt.u64.u32 	%rd215, %r2707;
-	add.s64 	%rd216, %rd155, %rd215;
-	ld.shared.u16 	%r1659, [%rd216];
+	xor.b32  	%r2725, %r1465, -2139062144;
+	xor.b32  	%r2726, %r1469, -2139062144;
+	add.s32 	%r2727, %r2610, 102;
+	cvt.u64.u32 	%rd249, %r2727;
+	add.s64 	%rd250, %rd199, %rd249;
+	ld.shared.u16 	%r1475, [%rd250];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1659; mov.b32 %r1657, {a, a}; mov.b32 %r1658, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1475; mov.b32 %r1473, {a, a}; mov.b32 %r1474, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1661, %r2705, %r2545, %r2544;
+	prmt.b32 	%r1477, %r2725, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r1660, %r1661, %r2423;
+	sub.rn.f16x2 %r1476, %r1477, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1663, %r1660, %r1657;
+	mul.rn.f16x2 %r1479, %r1476, %r1473;
 	// end inline asm
-	prmt.b32 	%r1667, %r2705, %r2545, %r2546;
+	prmt.b32 	%r1483, %r2725, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r1666, %r1667, %r2423;
+	sub.rn.f16x2 %r1482, %r1483, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1669, %r1666, %r1657;
+	mul.rn.f16x2 %r1485, %r1482, %r1473;
 	// end inline asm
-	prmt.b32 	%r1673, %r2706, %r2545, %r2544;
+	prmt.b32 	%r1489, %r2726, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r1672, %r1673, %r2423;
+	sub.rn.f16x2 %r1488, %r1489, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1675, %r1672, %r1657;
+	mul.rn.f16x2 %r1491, %r1488, %r1473;
 	// end inline asm
-	prmt.b32 	%r1679, %r2706, %r2545, %r2546;
+	prmt.b32 	%r1495, %r2726, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r1678, %r1679, %r2423;
+	sub.rn.f16x2 %r1494, %r1495, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1681, %r1678, %r1657;
+	mul.rn.f16x2 %r1497, %r1494, %r1473;
 	// end inline asm
-	ld.shared.u32 	%r1685, [%rd168+136];
-	ld.shared.u32 	%r1686, [%rd168+140];
+	ld.shared.u32 	%r1501, [%rd230+104];
+	ld.shared.u32 	%r1502, [%rd230+108];
 	// begin inline asm
-	shf.r.wrap.b32 %r1684, %r1685, %r1686, %r2163;
+	shf.r.wrap.b32 %r1500, %r1501, %r1502, %r2451;
 	// end inline asm
-	ld.shared.u32 	%r1689, [%rd168+140];
-	ld.shared.u32 	%r1690, [%rd168+144];
+	ld.shared.u32 	%r1505, [%rd230+108];
+	ld.shared.u32 	%r1506, [%rd230+112];
 	// begin inline asm
-	shf.r.wrap.b32 %r1688, %r1689, %r1690, %r2163;
+	shf.r.wrap.b32 %r1504, %r1505, %r1506, %r2451;
 	// end inline asm
-	xor.b32  	%r2708, %r1684, -2139062144;
-	xor.b32  	%r2709, %r1688, -2139062144;
-	add.s32 	%r2710, %r2565, 2568;
-	cvt.u64.u32 	%rd217, %r2710;
-	add.s64 	%rd218, %rd155, %rd217;
-	ld.shared.u16 	%r1694, [%rd218];
+	xor.b32  	%r2728, %r1500, -2139062144;
+	xor.b32  	%r2729, %r1504, -2139062144;
+	add.s32 	%r2730, %r2617, 2534;
+	cvt.u64.u32 	%rd251, %r2730;
+	add.s64 	%rd252, %rd199, %rd251;
+	ld.shared.u16 	%r1510, [%rd252];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1694; mov.b32 %r1692, {a, a}; mov.b32 %r1693, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1510; mov.b32 %r1508, {a, a}; mov.b32 %r1509, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1696, %r2708, %r2545, %r2544;
+	prmt.b32 	%r1512, %r2728, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r1695, %r1696, %r2423;
+	sub.rn.f16x2 %r1511, %r1512, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1698, %r1695, %r1692;
+	mul.rn.f16x2 %r1514, %r1511, %r1508;
 	// end inline asm
-	prmt.b32 	%r1702, %r2708, %r2545, %r2546;
+	prmt.b32 	%r1518, %r2728, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r1701, %r1702, %r2423;
+	sub.rn.f16x2 %r1517, %r1518, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1704, %r1701, %r1692;
+	mul.rn.f16x2 %r1520, %r1517, %r1508;
 	// end inline asm
-	prmt.b32 	%r1708, %r2709, %r2545, %r2544;
+	prmt.b32 	%r1524, %r2729, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r1707, %r1708, %r2423;
+	sub.rn.f16x2 %r1523, %r1524, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1710, %r1707, %r1692;
+	mul.rn.f16x2 %r1526, %r1523, %r1508;
 	// end inline asm
-	prmt.b32 	%r1714, %r2709, %r2545, %r2546;
+	prmt.b32 	%r1530, %r2729, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r1713, %r1714, %r2423;
+	sub.rn.f16x2 %r1529, %r1530, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1716, %r1713, %r1692;
+	mul.rn.f16x2 %r1532, %r1529, %r1508;
 	// end inline asm
-	or.b32  	%r2711, %r2581, 256;
-	cvt.u64.u32 	%rd219, %r2711;
-	add.s64 	%rd220, %rd155, %rd219;
-	ld.shared.v4.u32 	{%r2712, %r2713, %r2714, %r2715}, [%rd220];
+	or.b32  	%r2731, %r2588, 12;
+	xor.b32  	%r2732, %r2731, %r2630;
+	shl.b32 	%r2733, %r2732, 4;
+	or.b32  	%r2734, %r2628, %r2733;
+	cvt.u64.u32 	%rd253, %r2734;
+	add.s64 	%rd254, %rd199, %rd253;
+	ld.shared.v4.u32 	{%r2735, %r2736, %r2737, %r2738}, [%rd254];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1593,%r1628,%r1599,%r1634}, {%r2712,%r2713}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1409,%r1444,%r1415,%r1450}, {%r2735,%r2736}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1663,%r1698,%r1669,%r1704}, {%r2712,%r2713}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1479,%r1514,%r1485,%r1520}, {%r2735,%r2736}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1605,%r1640,%r1611,%r1646}, {%r2714,%r2715}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1421,%r1456,%r1427,%r1462}, {%r2737,%r2738}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1675,%r1710,%r1681,%r1716}, {%r2714,%r2715}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1491,%r1526,%r1497,%r1532}, {%r2737,%r2738}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2716, %r2717, %r2718, %r2719}, [%rd220+4096];
+	ld.shared.v4.u32 	{%r2739, %r2740, %r2741, %r2742}, [%rd254+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1593,%r1628,%r1599,%r1634}, {%r2716,%r2717}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1409,%r1444,%r1415,%r1450}, {%r2739,%r2740}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1663,%r1698,%r1669,%r1704}, {%r2716,%r2717}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1479,%r1514,%r1485,%r1520}, {%r2739,%r2740}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1605,%r1640,%r1611,%r1646}, {%r2718,%r2719}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1421,%r1456,%r1427,%r1462}, {%r2741,%r2742}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1675,%r1710,%r1681,%r1716}, {%r2718,%r2719}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1491,%r1526,%r1497,%r1532}, {%r2741,%r2742}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2720, %r2721, %r2722, %r2723}, [%rd220+8192];
+	ld.shared.v4.u32 	{%r2743, %r2744, %r2745, %r2746}, [%rd254+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1593,%r1628,%r1599,%r1634}, {%r2720,%r2721}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1409,%r1444,%r1415,%r1450}, {%r2743,%r2744}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1663,%r1698,%r1669,%r1704}, {%r2720,%r2721}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1479,%r1514,%r1485,%r1520}, {%r2743,%r2744}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1605,%r1640,%r1611,%r1646}, {%r2722,%r2723}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1421,%r1456,%r1427,%r1462}, {%r2745,%r2746}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1675,%r1710,%r1681,%r1716}, {%r2722,%r2723}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1491,%r1526,%r1497,%r1532}, {%r2745,%r2746}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2724, %r2725, %r2726, %r2727}, [%rd220+12288];
+	ld.shared.v4.u32 	{%r2747, %r2748, %r2749, %r2750}, [%rd254+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1593,%r1628,%r1599,%r1634}, {%r2724,%r2725}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1409,%r1444,%r1415,%r1450}, {%r2747,%r2748}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1663,%r1698,%r1669,%r1704}, {%r2724,%r2725}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1479,%r1514,%r1485,%r1520}, {%r2747,%r2748}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1605,%r1640,%r1611,%r1646}, {%r2726,%r2727}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1421,%r1456,%r1427,%r1462}, {%r2749,%r2750}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1675,%r1710,%r1681,%r1716}, {%r2726,%r2727}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1491,%r1526,%r1497,%r1532}, {%r2749,%r2750}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	ld.shared.u32 	%r1816, [%rd174+172];
-	ld.shared.u32 	%r1817, [%rd174+176];
+	ld.shared.u32 	%r1632, [%rd200+136];
+	ld.shared.u32 	%r1633, [%rd200+140];
 	// begin inline asm
-	shf.r.wrap.b32 %r1815, %r1816, %r1817, %r2294;
+	shf.r.wrap.b32 %r1631, %r1632, %r1633, %r2110;
 	// end inline asm
-	ld.shared.u32 	%r1820, [%rd174+176];
-	ld.shared.u32 	%r1821, [%rd174+180];
+	ld.shared.u32 	%r1636, [%rd200+140];
+	ld.shared.u32 	%r1637, [%rd200+144];
 	// begin inline asm
-	shf.r.wrap.b32 %r1819, %r1820, %r1821, %r2294;
+	shf.r.wrap.b32 %r1635, %r1636, %r1637, %r2110;
 	// end inline asm
-	xor.b32  	%r2728, %r1815, -2139062144;
-	xor.b32  	%r2729, %r1819, -2139062144;
-	add.s32 	%r2730, %r2535, 170;
-	cvt.u64.u32 	%rd221, %r2730;
-	add.s64 	%rd222, %rd155, %rd221;
-	ld.shared.u16 	%r1825, [%rd222];
+	xor.b32  	%r2751, %r1631, -2139062144;
+	xor.b32  	%r2752, %r1635, -2139062144;
+	add.s32 	%r2753, %r2587, 136;
+	cvt.u64.u32 	%rd255, %r2753;
+	add.s64 	%rd256, %rd199, %rd255;
+	ld.shared.u16 	%r1641, [%rd256];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1825; mov.b32 %r1823, {a, a}; mov.b32 %r1824, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1641; mov.b32 %r1639, {a, a}; mov.b32 %r1640, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1827, %r2728, %r2545, %r2544;
+	prmt.b32 	%r1643, %r2751, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r1826, %r1827, %r2423;
+	sub.rn.f16x2 %r1642, %r1643, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1829, %r1826, %r1823;
+	mul.rn.f16x2 %r1645, %r1642, %r1639;
 	// end inline asm
-	prmt.b32 	%r1833, %r2728, %r2545, %r2546;
+	prmt.b32 	%r1649, %r2751, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r1832, %r1833, %r2423;
+	sub.rn.f16x2 %r1648, %r1649, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1835, %r1832, %r1823;
+	mul.rn.f16x2 %r1651, %r1648, %r1639;
 	// end inline asm
-	prmt.b32 	%r1839, %r2729, %r2545, %r2544;
+	prmt.b32 	%r1655, %r2752, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r1838, %r1839, %r2423;
+	sub.rn.f16x2 %r1654, %r1655, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1841, %r1838, %r1823;
+	mul.rn.f16x2 %r1657, %r1654, %r1639;
 	// end inline asm
-	prmt.b32 	%r1845, %r2729, %r2545, %r2546;
+	prmt.b32 	%r1661, %r2752, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r1844, %r1845, %r2423;
+	sub.rn.f16x2 %r1660, %r1661, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1847, %r1844, %r1823;
+	mul.rn.f16x2 %r1663, %r1660, %r1639;
 	// end inline asm
-	ld.shared.u32 	%r1851, [%rd178+172];
-	ld.shared.u32 	%r1852, [%rd178+176];
+	ld.shared.u32 	%r1667, [%rd204+136];
+	ld.shared.u32 	%r1668, [%rd204+140];
 	// begin inline asm
-	shf.r.wrap.b32 %r1850, %r1851, %r1852, %r2329;
+	shf.r.wrap.b32 %r1666, %r1667, %r1668, %r2145;
 	// end inline asm
-	ld.shared.u32 	%r1855, [%rd178+176];
-	ld.shared.u32 	%r1856, [%rd178+180];
+	ld.shared.u32 	%r1671, [%rd204+140];
+	ld.shared.u32 	%r1672, [%rd204+144];
 	// begin inline asm
-	shf.r.wrap.b32 %r1854, %r1855, %r1856, %r2329;
+	shf.r.wrap.b32 %r1670, %r1671, %r1672, %r2145;
 	// end inline asm
-	xor.b32  	%r2731, %r1850, -2139062144;
-	xor.b32  	%r2732, %r1854, -2139062144;
-	add.s32 	%r2733, %r2549, 2602;
-	cvt.u64.u32 	%rd223, %r2733;
-	add.s64 	%rd224, %rd155, %rd223;
-	ld.shared.u16 	%r1860, [%rd224];
+	xor.b32  	%r2754, %r1666, -2139062144;
+	xor.b32  	%r2755, %r1670, -2139062144;
+	add.s32 	%r2756, %r2601, 2568;
+	cvt.u64.u32 	%rd257, %r2756;
+	add.s64 	%rd258, %rd199, %rd257;
+	ld.shared.u16 	%r1676, [%rd258];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1860; mov.b32 %r1858, {a, a}; mov.b32 %r1859, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1676; mov.b32 %r1674, {a, a}; mov.b32 %r1675, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1862, %r2731, %r2545, %r2544;
+	prmt.b32 	%r1678, %r2754, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r1861, %r1862, %r2423;
+	sub.rn.f16x2 %r1677, %r1678, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1864, %r1861, %r1858;
+	mul.rn.f16x2 %r1680, %r1677, %r1674;
 	// end inline asm
-	prmt.b32 	%r1868, %r2731, %r2545, %r2546;
+	prmt.b32 	%r1684, %r2754, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r1867, %r1868, %r2423;
+	sub.rn.f16x2 %r1683, %r1684, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1870, %r1867, %r1858;
+	mul.rn.f16x2 %r1686, %r1683, %r1674;
 	// end inline asm
-	prmt.b32 	%r1874, %r2732, %r2545, %r2544;
+	prmt.b32 	%r1690, %r2755, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r1873, %r1874, %r2423;
+	sub.rn.f16x2 %r1689, %r1690, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1876, %r1873, %r1858;
+	mul.rn.f16x2 %r1692, %r1689, %r1674;
 	// end inline asm
-	prmt.b32 	%r1880, %r2732, %r2545, %r2546;
+	prmt.b32 	%r1696, %r2755, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r1879, %r1880, %r2423;
+	sub.rn.f16x2 %r1695, %r1696, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1882, %r1879, %r1858;
+	mul.rn.f16x2 %r1698, %r1695, %r1674;
 	// end inline asm
-	ld.shared.u32 	%r1886, [%rd182+172];
-	ld.shared.u32 	%r1887, [%rd182+176];
+	ld.shared.u32 	%r1702, [%rd208+136];
+	ld.shared.u32 	%r1703, [%rd208+140];
 	// begin inline asm
-	shf.r.wrap.b32 %r1885, %r1886, %r1887, %r2364;
+	shf.r.wrap.b32 %r1701, %r1702, %r1703, %r2180;
 	// end inline asm
-	ld.shared.u32 	%r1890, [%rd182+176];
-	ld.shared.u32 	%r1891, [%rd182+180];
+	ld.shared.u32 	%r1706, [%rd208+140];
+	ld.shared.u32 	%r1707, [%rd208+144];
 	// begin inline asm
-	shf.r.wrap.b32 %r1889, %r1890, %r1891, %r2364;
+	shf.r.wrap.b32 %r1705, %r1706, %r1707, %r2180;
 	// end inline asm
-	xor.b32  	%r2734, %r1885, -2139062144;
-	xor.b32  	%r2735, %r1889, -2139062144;
-	add.s32 	%r2736, %r2558, 170;
-	cvt.u64.u32 	%rd225, %r2736;
-	add.s64 	%rd226, %rd155, %rd225;
-	ld.shared.u16 	%r1895, [%rd226];
+	xor.b32  	%r2757, %r1701, -2139062144;
+	xor.b32  	%r2758, %r1705, -2139062144;
+	add.s32 	%r2759, %r2610, 136;
+	cvt.u64.u32 	%rd259, %r2759;
+	add.s64 	%rd260, %rd199, %rd259;
+	ld.shared.u16 	%r1711, [%rd260];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1895; mov.b32 %r1893, {a, a}; mov.b32 %r1894, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1711; mov.b32 %r1709, {a, a}; mov.b32 %r1710, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1897, %r2734, %r2545, %r2544;
+	prmt.b32 	%r1713, %r2757, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r1896, %r1897, %r2423;
+	sub.rn.f16x2 %r1712, %r1713, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1899, %r1896, %r1893;
+	mul.rn.f16x2 %r1715, %r1712, %r1709;
 	// end inline asm
-	prmt.b32 	%r1903, %r2734, %r2545, %r2546;
+	prmt.b32 	%r1719, %r2757, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r1902, %r1903, %r2423;
+	sub.rn.f16x2 %r1718, %r1719, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1905, %r1902, %r1893;
+	mul.rn.f16x2 %r1721, %r1718, %r1709;
 	// end inline asm
-	prmt.b32 	%r1909, %r2735, %r2545, %r2544;
+	prmt.b32 	%r1725, %r2758, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r1908, %r1909, %r2423;
+	sub.rn.f16x2 %r1724, %r1725, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1911, %r1908, %r1893;
+	mul.rn.f16x2 %r1727, %r1724, %r1709;
 	// end inline asm
-	prmt.b32 	%r1915, %r2735, %r2545, %r2546;
+	prmt.b32 	%r1731, %r2758, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r1914, %r1915, %r2423;
+	sub.rn.f16x2 %r1730, %r1731, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1917, %r1914, %r1893;
+	mul.rn.f16x2 %r1733, %r1730, %r1709;
 	// end inline asm
-	ld.shared.u32 	%r1921, [%rd186+172];
-	ld.shared.u32 	%r1922, [%rd186+176];
+	ld.shared.u32 	%r1737, [%rd212+136];
+	ld.shared.u32 	%r1738, [%rd212+140];
 	// begin inline asm
-	shf.r.wrap.b32 %r1920, %r1921, %r1922, %r2399;
+	shf.r.wrap.b32 %r1736, %r1737, %r1738, %r2215;
 	// end inline asm
-	ld.shared.u32 	%r1925, [%rd186+176];
-	ld.shared.u32 	%r1926, [%rd186+180];
+	ld.shared.u32 	%r1741, [%rd212+140];
+	ld.shared.u32 	%r1742, [%rd212+144];
 	// begin inline asm
-	shf.r.wrap.b32 %r1924, %r1925, %r1926, %r2399;
+	shf.r.wrap.b32 %r1740, %r1741, %r1742, %r2215;
 	// end inline asm
-	xor.b32  	%r2737, %r1920, -2139062144;
-	xor.b32  	%r2738, %r1924, -2139062144;
-	add.s32 	%r2739, %r2565, 2602;
-	cvt.u64.u32 	%rd227, %r2739;
-	add.s64 	%rd228, %rd155, %rd227;
-	ld.shared.u16 	%r1930, [%rd228];
+	xor.b32  	%r2760, %r1736, -2139062144;
+	xor.b32  	%r2761, %r1740, -2139062144;
+	add.s32 	%r2762, %r2617, 2568;
+	cvt.u64.u32 	%rd261, %r2762;
+	add.s64 	%rd262, %rd199, %rd261;
+	ld.shared.u16 	%r1746, [%rd262];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1930; mov.b32 %r1928, {a, a}; mov.b32 %r1929, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1746; mov.b32 %r1744, {a, a}; mov.b32 %r1745, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1932, %r2737, %r2545, %r2544;
+	prmt.b32 	%r1748, %r2760, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r1931, %r1932, %r2423;
+	sub.rn.f16x2 %r1747, %r1748, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1934, %r1931, %r1928;
+	mul.rn.f16x2 %r1750, %r1747, %r1744;
 	// end inline asm
-	prmt.b32 	%r1938, %r2737, %r2545, %r2546;
+	prmt.b32 	%r1754, %r2760, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r1937, %r1938, %r2423;
+	sub.rn.f16x2 %r1753, %r1754, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1940, %r1937, %r1928;
+	mul.rn.f16x2 %r1756, %r1753, %r1744;
 	// end inline asm
-	prmt.b32 	%r1944, %r2738, %r2545, %r2544;
+	prmt.b32 	%r1760, %r2761, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r1943, %r1944, %r2423;
+	sub.rn.f16x2 %r1759, %r1760, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1946, %r1943, %r1928;
+	mul.rn.f16x2 %r1762, %r1759, %r1744;
 	// end inline asm
-	prmt.b32 	%r1950, %r2738, %r2545, %r2546;
+	prmt.b32 	%r1766, %r2761, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r1949, %r1950, %r2423;
+	sub.rn.f16x2 %r1765, %r1766, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1952, %r1949, %r1928;
+	mul.rn.f16x2 %r1768, %r1765, %r1744;
 	// end inline asm
-	or.b32  	%r2740, %r2536, 20;
-	xor.b32  	%r2741, %r2740, %r2578;
-	shl.b32 	%r2742, %r2741, 4;
-	or.b32  	%r2743, %r2576, %r2742;
-	cvt.u64.u32 	%rd229, %r2743;
-	add.s64 	%rd230, %rd155, %rd229;
-	ld.shared.v4.u32 	{%r2744, %r2745, %r2746, %r2747}, [%rd230];
+	or.b32  	%r2763, %r2633, 256;
+	cvt.u64.u32 	%rd263, %r2763;
+	add.s64 	%rd264, %rd199, %rd263;
+	ld.shared.v4.u32 	{%r2764, %r2765, %r2766, %r2767}, [%rd264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1829,%r1864,%r1835,%r1870}, {%r2744,%r2745}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1645,%r1680,%r1651,%r1686}, {%r2764,%r2765}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1899,%r1934,%r1905,%r1940}, {%r2744,%r2745}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1715,%r1750,%r1721,%r1756}, {%r2764,%r2765}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1841,%r1876,%r1847,%r1882}, {%r2746,%r2747}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1657,%r1692,%r1663,%r1698}, {%r2766,%r2767}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1911,%r1946,%r1917,%r1952}, {%r2746,%r2747}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1727,%r1762,%r1733,%r1768}, {%r2766,%r2767}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2748, %r2749, %r2750, %r2751}, [%rd230+4096];
+	ld.shared.v4.u32 	{%r2768, %r2769, %r2770, %r2771}, [%rd264+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1829,%r1864,%r1835,%r1870}, {%r2748,%r2749}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1645,%r1680,%r1651,%r1686}, {%r2768,%r2769}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1899,%r1934,%r1905,%r1940}, {%r2748,%r2749}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1715,%r1750,%r1721,%r1756}, {%r2768,%r2769}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1841,%r1876,%r1847,%r1882}, {%r2750,%r2751}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1657,%r1692,%r1663,%r1698}, {%r2770,%r2771}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1911,%r1946,%r1917,%r1952}, {%r2750,%r2751}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1727,%r1762,%r1733,%r1768}, {%r2770,%r2771}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2752, %r2753, %r2754, %r2755}, [%rd230+8192];
+	ld.shared.v4.u32 	{%r2772, %r2773, %r2774, %r2775}, [%rd264+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1829,%r1864,%r1835,%r1870}, {%r2752,%r2753}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1645,%r1680,%r1651,%r1686}, {%r2772,%r2773}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1899,%r1934,%r1905,%r1940}, {%r2752,%r2753}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1715,%r1750,%r1721,%r1756}, {%r2772,%r2773}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1841,%r1876,%r1847,%r1882}, {%r2754,%r2755}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1657,%r1692,%r1663,%r1698}, {%r2774,%r2775}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1911,%r1946,%r1917,%r1952}, {%r2754,%r2755}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1727,%r1762,%r1733,%r1768}, {%r2774,%r2775}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2756, %r2757, %r2758, %r2759}, [%rd230+12288];
+	ld.shared.v4.u32 	{%r2776, %r2777, %r2778, %r2779}, [%rd264+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1829,%r1864,%r1835,%r1870}, {%r2756,%r2757}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1645,%r1680,%r1651,%r1686}, {%r2776,%r2777}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1899,%r1934,%r1905,%r1940}, {%r2756,%r2757}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1715,%r1750,%r1721,%r1756}, {%r2776,%r2777}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1841,%r1876,%r1847,%r1882}, {%r2758,%r2759}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1657,%r1692,%r1663,%r1698}, {%r2778,%r2779}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1911,%r1946,%r1917,%r1952}, {%r2758,%r2759}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1727,%r1762,%r1733,%r1768}, {%r2778,%r2779}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	ld.shared.u32 	%r2052, [%rd156+204];
-	ld.shared.u32 	%r2053, [%rd156+208];
+	ld.shared.u32 	%r1868, [%rd218+172];
+	ld.shared.u32 	%r1869, [%rd218+176];
 	// begin inline asm
-	shf.r.wrap.b32 %r2051, %r2052, %r2053, %r2058;
+	shf.r.wrap.b32 %r1867, %r1868, %r1869, %r2346;
 	// end inline asm
-	ld.shared.u32 	%r2056, [%rd156+208];
-	ld.shared.u32 	%r2057, [%rd156+212];
+	ld.shared.u32 	%r1872, [%rd218+176];
+	ld.shared.u32 	%r1873, [%rd218+180];
 	// begin inline asm
-	shf.r.wrap.b32 %r2055, %r2056, %r2057, %r2058;
+	shf.r.wrap.b32 %r1871, %r1872, %r1873, %r2346;
 	// end inline asm
-	xor.b32  	%r2760, %r2051, -2139062144;
-	xor.b32  	%r2761, %r2055, -2139062144;
-	add.s32 	%r2762, %r2535, 204;
-	cvt.u64.u32 	%rd231, %r2762;
-	add.s64 	%rd232, %rd155, %rd231;
-	ld.shared.u16 	%r2061, [%rd232];
+	xor.b32  	%r2780, %r1867, -2139062144;
+	xor.b32  	%r2781, %r1871, -2139062144;
+	add.s32 	%r2782, %r2587, 170;
+	cvt.u64.u32 	%rd265, %r2782;
+	add.s64 	%rd266, %rd199, %rd265;
+	ld.shared.u16 	%r1877, [%rd266];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2061; mov.b32 %r2059, {a, a}; mov.b32 %r2060, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1877; mov.b32 %r1875, {a, a}; mov.b32 %r1876, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2063, %r2760, %r2545, %r2544;
+	prmt.b32 	%r1879, %r2780, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r2062, %r2063, %r2423;
+	sub.rn.f16x2 %r1878, %r1879, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2065, %r2062, %r2059;
+	mul.rn.f16x2 %r1881, %r1878, %r1875;
 	// end inline asm
-	prmt.b32 	%r2069, %r2760, %r2545, %r2546;
+	prmt.b32 	%r1885, %r2780, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r2068, %r2069, %r2423;
+	sub.rn.f16x2 %r1884, %r1885, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2071, %r2068, %r2059;
+	mul.rn.f16x2 %r1887, %r1884, %r1875;
 	// end inline asm
-	prmt.b32 	%r2075, %r2761, %r2545, %r2544;
+	prmt.b32 	%r1891, %r2781, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r2074, %r2075, %r2423;
+	sub.rn.f16x2 %r1890, %r1891, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2077, %r2074, %r2059;
+	mul.rn.f16x2 %r1893, %r1890, %r1875;
 	// end inline asm
-	prmt.b32 	%r2081, %r2761, %r2545, %r2546;
+	prmt.b32 	%r1897, %r2781, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r2080, %r2081, %r2423;
+	sub.rn.f16x2 %r1896, %r1897, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2083, %r2080, %r2059;
+	mul.rn.f16x2 %r1899, %r1896, %r1875;
 	// end inline asm
-	ld.shared.u32 	%r2087, [%rd160+204];
-	ld.shared.u32 	%r2088, [%rd160+208];
+	ld.shared.u32 	%r1903, [%rd222+172];
+	ld.shared.u32 	%r1904, [%rd222+176];
 	// begin inline asm
-	shf.r.wrap.b32 %r2086, %r2087, %r2088, %r2093;
+	shf.r.wrap.b32 %r1902, %r1903, %r1904, %r2381;
 	// end inline asm
-	ld.shared.u32 	%r2091, [%rd160+208];
-	ld.shared.u32 	%r2092, [%rd160+212];
+	ld.shared.u32 	%r1907, [%rd222+176];
+	ld.shared.u32 	%r1908, [%rd222+180];
 	// begin inline asm
-	shf.r.wrap.b32 %r2090, %r2091, %r2092, %r2093;
+	shf.r.wrap.b32 %r1906, %r1907, %r1908, %r2381;
 	// end inline asm
-	xor.b32  	%r2763, %r2086, -2139062144;
-	xor.b32  	%r2764, %r2090, -2139062144;
-	add.s32 	%r2765, %r2549, 2636;
-	cvt.u64.u32 	%rd233, %r2765;
-	add.s64 	%rd234, %rd155, %rd233;
-	ld.shared.u16 	%r2096, [%rd234];
+	xor.b32  	%r2783, %r1902, -2139062144;
+	xor.b32  	%r2784, %r1906, -2139062144;
+	add.s32 	%r2785, %r2601, 2602;
+	cvt.u64.u32 	%rd267, %r2785;
+	add.s64 	%rd268, %rd199, %rd267;
+	ld.shared.u16 	%r1912, [%rd268];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2096; mov.b32 %r2094, {a, a}; mov.b32 %r2095, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1912; mov.b32 %r1910, {a, a}; mov.b32 %r1911, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2098, %r2763, %r2545, %r2544;
+	prmt.b32 	%r1914, %r2783, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r2097, %r2098, %r2423;
+	sub.rn.f16x2 %r1913, %r1914, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2100, %r2097, %r2094;
+	mul.rn.f16x2 %r1916, %r1913, %r1910;
 	// end inline asm
-	prmt.b32 	%r2104, %r2763, %r2545, %r2546;
+	prmt.b32 	%r1920, %r2783, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r2103, %r2104, %r2423;
+	sub.rn.f16x2 %r1919, %r1920, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2106, %r2103, %r2094;
+	mul.rn.f16x2 %r1922, %r1919, %r1910;
 	// end inline asm
-	prmt.b32 	%r2110, %r2764, %r2545, %r2544;
+	prmt.b32 	%r1926, %r2784, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r2109, %r2110, %r2423;
+	sub.rn.f16x2 %r1925, %r1926, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2112, %r2109, %r2094;
+	mul.rn.f16x2 %r1928, %r1925, %r1910;
 	// end inline asm
-	prmt.b32 	%r2116, %r2764, %r2545, %r2546;
+	prmt.b32 	%r1932, %r2784, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r2115, %r2116, %r2423;
+	sub.rn.f16x2 %r1931, %r1932, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2118, %r2115, %r2094;
+	mul.rn.f16x2 %r1934, %r1931, %r1910;
 	// end inline asm
-	ld.shared.u32 	%r2122, [%rd164+204];
-	ld.shared.u32 	%r2123, [%rd164+208];
+	ld.shared.u32 	%r1938, [%rd226+172];
+	ld.shared.u32 	%r1939, [%rd226+176];
 	// begin inline asm
-	shf.r.wrap.b32 %r2121, %r2122, %r2123, %r2128;
+	shf.r.wrap.b32 %r1937, %r1938, %r1939, %r2416;
 	// end inline asm
-	ld.shared.u32 	%r2126, [%rd164+208];
-	ld.shared.u32 	%r2127, [%rd164+212];
+	ld.shared.u32 	%r1942, [%rd226+176];
+	ld.shared.u32 	%r1943, [%rd226+180];
 	// begin inline asm
-	shf.r.wrap.b32 %r2125, %r2126, %r2127, %r2128;
+	shf.r.wrap.b32 %r1941, %r1942, %r1943, %r2416;
 	// end inline asm
-	xor.b32  	%r2766, %r2121, -2139062144;
-	xor.b32  	%r2767, %r2125, -2139062144;
-	add.s32 	%r2768, %r2558, 204;
-	cvt.u64.u32 	%rd235, %r2768;
-	add.s64 	%rd236, %rd155, %rd235;
-	ld.shared.u16 	%r2131, [%rd236];
+	xor.b32  	%r2786, %r1937, -2139062144;
+	xor.b32  	%r2787, %r1941, -2139062144;
+	add.s32 	%r2788, %r2610, 170;
+	cvt.u64.u32 	%rd269, %r2788;
+	add.s64 	%rd270, %rd199, %rd269;
+	ld.shared.u16 	%r1947, [%rd270];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2131; mov.b32 %r2129, {a, a}; mov.b32 %r2130, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1947; mov.b32 %r1945, {a, a}; mov.b32 %r1946, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2133, %r2766, %r2545, %r2544;
+	prmt.b32 	%r1949, %r2786, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r2132, %r2133, %r2423;
+	sub.rn.f16x2 %r1948, %r1949, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2135, %r2132, %r2129;
+	mul.rn.f16x2 %r1951, %r1948, %r1945;
 	// end inline asm
-	prmt.b32 	%r2139, %r2766, %r2545, %r2546;
+	prmt.b32 	%r1955, %r2786, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r2138, %r2139, %r2423;
+	sub.rn.f16x2 %r1954, %r1955, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2141, %r2138, %r2129;
+	mul.rn.f16x2 %r1957, %r1954, %r1945;
 	// end inline asm
-	prmt.b32 	%r2145, %r2767, %r2545, %r2544;
+	prmt.b32 	%r1961, %r2787, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r2144, %r2145, %r2423;
+	sub.rn.f16x2 %r1960, %r1961, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2147, %r2144, %r2129;
+	mul.rn.f16x2 %r1963, %r1960, %r1945;
 	// end inline asm
-	prmt.b32 	%r2151, %r2767, %r2545, %r2546;
+	prmt.b32 	%r1967, %r2787, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r2150, %r2151, %r2423;
+	sub.rn.f16x2 %r1966, %r1967, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2153, %r2150, %r2129;
+	mul.rn.f16x2 %r1969, %r1966, %r1945;
 	// end inline asm
-	ld.shared.u32 	%r2157, [%rd168+204];
-	ld.shared.u32 	%r2158, [%rd168+208];
+	ld.shared.u32 	%r1973, [%rd230+172];
+	ld.shared.u32 	%r1974, [%rd230+176];
 	// begin inline asm
-	shf.r.wrap.b32 %r2156, %r2157, %r2158, %r2163;
+	shf.r.wrap.b32 %r1972, %r1973, %r1974, %r2451;
 	// end inline asm
-	ld.shared.u32 	%r2161, [%rd168+208];
-	ld.shared.u32 	%r2162, [%rd168+212];
+	ld.shared.u32 	%r1977, [%rd230+176];
+	ld.shared.u32 	%r1978, [%rd230+180];
 	// begin inline asm
-	shf.r.wrap.b32 %r2160, %r2161, %r2162, %r2163;
+	shf.r.wrap.b32 %r1976, %r1977, %r1978, %r2451;
 	// end inline asm
-	xor.b32  	%r2769, %r2156, -2139062144;
-	xor.b32  	%r2770, %r2160, -2139062144;
-	add.s32 	%r2771, %r2565, 2636;
-	cvt.u64.u32 	%rd237, %r2771;
-	add.s64 	%rd238, %rd155, %rd237;
-	ld.shared.u16 	%r2166, [%rd238];
+	xor.b32  	%r2789, %r1972, -2139062144;
+	xor.b32  	%r2790, %r1976, -2139062144;
+	add.s32 	%r2791, %r2617, 2602;
+	cvt.u64.u32 	%rd271, %r2791;
+	add.s64 	%rd272, %rd199, %rd271;
+	ld.shared.u16 	%r1982, [%rd272];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2166; mov.b32 %r2164, {a, a}; mov.b32 %r2165, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1982; mov.b32 %r1980, {a, a}; mov.b32 %r1981, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2168, %r2769, %r2545, %r2544;
+	prmt.b32 	%r1984, %r2789, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r2167, %r2168, %r2423;
+	sub.rn.f16x2 %r1983, %r1984, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2170, %r2167, %r2164;
+	mul.rn.f16x2 %r1986, %r1983, %r1980;
 	// end inline asm
-	prmt.b32 	%r2174, %r2769, %r2545, %r2546;
+	prmt.b32 	%r1990, %r2789, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r2173, %r2174, %r2423;
+	sub.rn.f16x2 %r1989, %r1990, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2176, %r2173, %r2164;
+	mul.rn.f16x2 %r1992, %r1989, %r1980;
 	// end inline asm
-	prmt.b32 	%r2180, %r2770, %r2545, %r2544;
+	prmt.b32 	%r1996, %r2790, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r2179, %r2180, %r2423;
+	sub.rn.f16x2 %r1995, %r1996, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2182, %r2179, %r2164;
+	mul.rn.f16x2 %r1998, %r1995, %r1980;
 	// end inline asm
-	prmt.b32 	%r2186, %r2770, %r2545, %r2546;
+	prmt.b32 	%r2002, %r2790, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r2185, %r2186, %r2423;
+	sub.rn.f16x2 %r2001, %r2002, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2188, %r2185, %r2164;
+	mul.rn.f16x2 %r2004, %r2001, %r1980;
 	// end inline asm
-	or.b32  	%r2772, %r2581, 384;
-	cvt.u64.u32 	%rd239, %r2772;
-	add.s64 	%rd240, %rd155, %rd239;
-	ld.shared.v4.u32 	{%r2773, %r2774, %r2775, %r2776}, [%rd240];
+	or.b32  	%r2792, %r2588, 20;
+	xor.b32  	%r2793, %r2792, %r2630;
+	shl.b32 	%r2794, %r2793, 4;
+	or.b32  	%r2795, %r2628, %r2794;
+	cvt.u64.u32 	%rd273, %r2795;
+	add.s64 	%rd274, %rd199, %rd273;
+	ld.shared.v4.u32 	{%r2796, %r2797, %r2798, %r2799}, [%rd274];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2065,%r2100,%r2071,%r2106}, {%r2773,%r2774}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1881,%r1916,%r1887,%r1922}, {%r2796,%r2797}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2135,%r2170,%r2141,%r2176}, {%r2773,%r2774}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1951,%r1986,%r1957,%r1992}, {%r2796,%r2797}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2077,%r2112,%r2083,%r2118}, {%r2775,%r2776}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1893,%r1928,%r1899,%r1934}, {%r2798,%r2799}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2147,%r2182,%r2153,%r2188}, {%r2775,%r2776}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1963,%r1998,%r1969,%r2004}, {%r2798,%r2799}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2777, %r2778, %r2779, %r2780}, [%rd240+4096];
+	ld.shared.v4.u32 	{%r2800, %r2801, %r2802, %r2803}, [%rd274+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2065,%r2100,%r2071,%r2106}, {%r2777,%r2778}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1881,%r1916,%r1887,%r1922}, {%r2800,%r2801}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2135,%r2170,%r2141,%r2176}, {%r2777,%r2778}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1951,%r1986,%r1957,%r1992}, {%r2800,%r2801}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2077,%r2112,%r2083,%r2118}, {%r2779,%r2780}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1893,%r1928,%r1899,%r1934}, {%r2802,%r2803}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2147,%r2182,%r2153,%r2188}, {%r2779,%r2780}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1963,%r1998,%r1969,%r2004}, {%r2802,%r2803}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2781, %r2782, %r2783, %r2784}, [%rd240+8192];
+	ld.shared.v4.u32 	{%r2804, %r2805, %r2806, %r2807}, [%rd274+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2065,%r2100,%r2071,%r2106}, {%r2781,%r2782}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1881,%r1916,%r1887,%r1922}, {%r2804,%r2805}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2135,%r2170,%r2141,%r2176}, {%r2781,%r2782}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1951,%r1986,%r1957,%r1992}, {%r2804,%r2805}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2077,%r2112,%r2083,%r2118}, {%r2783,%r2784}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1893,%r1928,%r1899,%r1934}, {%r2806,%r2807}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2147,%r2182,%r2153,%r2188}, {%r2783,%r2784}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1963,%r1998,%r1969,%r2004}, {%r2806,%r2807}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2785, %r2786, %r2787, %r2788}, [%rd240+12288];
+	ld.shared.v4.u32 	{%r2808, %r2809, %r2810, %r2811}, [%rd274+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2065,%r2100,%r2071,%r2106}, {%r2785,%r2786}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1881,%r1916,%r1887,%r1922}, {%r2808,%r2809}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2135,%r2170,%r2141,%r2176}, {%r2785,%r2786}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1951,%r1986,%r1957,%r1992}, {%r2808,%r2809}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2077,%r2112,%r2083,%r2118}, {%r2787,%r2788}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1893,%r1928,%r1899,%r1934}, {%r2810,%r2811}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2147,%r2182,%r2153,%r2188}, {%r2787,%r2788}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1963,%r1998,%r1969,%r2004}, {%r2810,%r2811}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	ld.shared.u32 	%r2288, [%rd174+240];
-	ld.shared.u32 	%r2289, [%rd174+244];
+	ld.shared.u32 	%r2104, [%rd200+204];
+	ld.shared.u32 	%r2105, [%rd200+208];
 	// begin inline asm
-	shf.r.wrap.b32 %r2287, %r2288, %r2289, %r2294;
+	shf.r.wrap.b32 %r2103, %r2104, %r2105, %r2110;
 	// end inline asm
-	ld.shared.u32 	%r2292, [%rd174+244];
-	ld.shared.u32 	%r2293, [%rd174+248];
+	ld.shared.u32 	%r2108, [%rd200+208];
+	ld.shared.u32 	%r2109, [%rd200+212];
 	// begin inline asm
-	shf.r.wrap.b32 %r2291, %r2292, %r2293, %r2294;
+	shf.r.wrap.b32 %r2107, %r2108, %r2109, %r2110;
 	// end inline asm
-	xor.b32  	%r2789, %r2287, -2139062144;
-	xor.b32  	%r2790, %r2291, -2139062144;
-	add.s32 	%r2791, %r2535, 238;
-	cvt.u64.u32 	%rd241, %r2791;
-	add.s64 	%rd242, %rd155, %rd241;
-	ld.shared.u16 	%r2297, [%rd242];
+	xor.b32  	%r2812, %r2103, -2139062144;
+	xor.b32  	%r2813, %r2107, -2139062144;
+	add.s32 	%r2814, %r2587, 204;
+	cvt.u64.u32 	%rd275, %r2814;
+	add.s64 	%rd276, %rd199, %rd275;
+	ld.shared.u16 	%r2113, [%rd276];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2297; mov.b32 %r2295, {a, a}; mov.b32 %r2296, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2113; mov.b32 %r2111, {a, a}; mov.b32 %r2112, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2299, %r2789, %r2545, %r2544;
+	prmt.b32 	%r2115, %r2812, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r2298, %r2299, %r2423;
+	sub.rn.f16x2 %r2114, %r2115, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2301, %r2298, %r2295;
+	mul.rn.f16x2 %r2117, %r2114, %r2111;
 	// end inline asm
-	prmt.b32 	%r2305, %r2789, %r2545, %r2546;
+	prmt.b32 	%r2121, %r2812, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r2304, %r2305, %r2423;
+	sub.rn.f16x2 %r2120, %r2121, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2307, %r2304, %r2295;
+	mul.rn.f16x2 %r2123, %r2120, %r2111;
 	// end inline asm
-	prmt.b32 	%r2311, %r2790, %r2545, %r2544;
+	prmt.b32 	%r2127, %r2813, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r2310, %r2311, %r2423;
+	sub.rn.f16x2 %r2126, %r2127, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2313, %r2310, %r2295;
+	mul.rn.f16x2 %r2129, %r2126, %r2111;
 	// end inline asm
-	prmt.b32 	%r2317, %r2790, %r2545, %r2546;
+	prmt.b32 	%r2133, %r2813, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r2316, %r2317, %r2423;
+	sub.rn.f16x2 %r2132, %r2133, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2319, %r2316, %r2295;
+	mul.rn.f16x2 %r2135, %r2132, %r2111;
 	// end inline asm
-	ld.shared.u32 	%r2323, [%rd178+240];
-	ld.shared.u32 	%r2324, [%rd178+244];
+	ld.shared.u32 	%r2139, [%rd204+204];
+	ld.shared.u32 	%r2140, [%rd204+208];
 	// begin inline asm
-	shf.r.wrap.b32 %r2322, %r2323, %r2324, %r2329;
+	shf.r.wrap.b32 %r2138, %r2139, %r2140, %r2145;
 	// end inline asm
-	ld.shared.u32 	%r2327, [%rd178+244];
-	ld.shared.u32 	%r2328, [%rd178+248];
+	ld.shared.u32 	%r2143, [%rd204+208];
+	ld.shared.u32 	%r2144, [%rd204+212];
 	// begin inline asm
-	shf.r.wrap.b32 %r2326, %r2327, %r2328, %r2329;
+	shf.r.wrap.b32 %r2142, %r2143, %r2144, %r2145;
 	// end inline asm
-	xor.b32  	%r2792, %r2322, -2139062144;
-	xor.b32  	%r2793, %r2326, -2139062144;
-	add.s32 	%r2794, %r2549, 2670;
-	cvt.u64.u32 	%rd243, %r2794;
-	add.s64 	%rd244, %rd155, %rd243;
-	ld.shared.u16 	%r2332, [%rd244];
+	xor.b32  	%r2815, %r2138, -2139062144;
+	xor.b32  	%r2816, %r2142, -2139062144;
+	add.s32 	%r2817, %r2601, 2636;
+	cvt.u64.u32 	%rd277, %r2817;
+	add.s64 	%rd278, %rd199, %rd277;
+	ld.shared.u16 	%r2148, [%rd278];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2332; mov.b32 %r2330, {a, a}; mov.b32 %r2331, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2148; mov.b32 %r2146, {a, a}; mov.b32 %r2147, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2334, %r2792, %r2545, %r2544;
+	prmt.b32 	%r2150, %r2815, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r2333, %r2334, %r2423;
+	sub.rn.f16x2 %r2149, %r2150, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2336, %r2333, %r2330;
+	mul.rn.f16x2 %r2152, %r2149, %r2146;
 	// end inline asm
-	prmt.b32 	%r2340, %r2792, %r2545, %r2546;
+	prmt.b32 	%r2156, %r2815, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r2339, %r2340, %r2423;
+	sub.rn.f16x2 %r2155, %r2156, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2342, %r2339, %r2330;
+	mul.rn.f16x2 %r2158, %r2155, %r2146;
 	// end inline asm
-	prmt.b32 	%r2346, %r2793, %r2545, %r2544;
+	prmt.b32 	%r2162, %r2816, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r2345, %r2346, %r2423;
+	sub.rn.f16x2 %r2161, %r2162, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2348, %r2345, %r2330;
+	mul.rn.f16x2 %r2164, %r2161, %r2146;
 	// end inline asm
-	prmt.b32 	%r2352, %r2793, %r2545, %r2546;
+	prmt.b32 	%r2168, %r2816, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r2351, %r2352, %r2423;
+	sub.rn.f16x2 %r2167, %r2168, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2354, %r2351, %r2330;
+	mul.rn.f16x2 %r2170, %r2167, %r2146;
 	// end inline asm
-	ld.shared.u32 	%r2358, [%rd182+240];
-	ld.shared.u32 	%r2359, [%rd182+244];
+	ld.shared.u32 	%r2174, [%rd208+204];
+	ld.shared.u32 	%r2175, [%rd208+208];
 	// begin inline asm
-	shf.r.wrap.b32 %r2357, %r2358, %r2359, %r2364;
+	shf.r.wrap.b32 %r2173, %r2174, %r2175, %r2180;
 	// end inline asm
-	ld.shared.u32 	%r2362, [%rd182+244];
-	ld.shared.u32 	%r2363, [%rd182+248];
+	ld.shared.u32 	%r2178, [%rd208+208];
+	ld.shared.u32 	%r2179, [%rd208+212];
 	// begin inline asm
-	shf.r.wrap.b32 %r2361, %r2362, %r2363, %r2364;
+	shf.r.wrap.b32 %r2177, %r2178, %r2179, %r2180;
 	// end inline asm
-	xor.b32  	%r2795, %r2357, -2139062144;
-	xor.b32  	%r2796, %r2361, -2139062144;
-	add.s32 	%r2797, %r2558, 238;
-	cvt.u64.u32 	%rd245, %r2797;
-	add.s64 	%rd246, %rd155, %rd245;
-	ld.shared.u16 	%r2367, [%rd246];
+	xor.b32  	%r2818, %r2173, -2139062144;
+	xor.b32  	%r2819, %r2177, -2139062144;
+	add.s32 	%r2820, %r2610, 204;
+	cvt.u64.u32 	%rd279, %r2820;
+	add.s64 	%rd280, %rd199, %rd279;
+	ld.shared.u16 	%r2183, [%rd280];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2367; mov.b32 %r2365, {a, a}; mov.b32 %r2366, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2183; mov.b32 %r2181, {a, a}; mov.b32 %r2182, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2369, %r2795, %r2545, %r2544;
+	prmt.b32 	%r2185, %r2818, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r2368, %r2369, %r2423;
+	sub.rn.f16x2 %r2184, %r2185, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2371, %r2368, %r2365;
+	mul.rn.f16x2 %r2187, %r2184, %r2181;
 	// end inline asm
-	prmt.b32 	%r2375, %r2795, %r2545, %r2546;
+	prmt.b32 	%r2191, %r2818, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r2374, %r2375, %r2423;
+	sub.rn.f16x2 %r2190, %r2191, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2377, %r2374, %r2365;
+	mul.rn.f16x2 %r2193, %r2190, %r2181;
 	// end inline asm
-	prmt.b32 	%r2381, %r2796, %r2545, %r2544;
+	prmt.b32 	%r2197, %r2819, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r2380, %r2381, %r2423;
+	sub.rn.f16x2 %r2196, %r2197, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2383, %r2380, %r2365;
+	mul.rn.f16x2 %r2199, %r2196, %r2181;
 	// end inline asm
-	prmt.b32 	%r2387, %r2796, %r2545, %r2546;
+	prmt.b32 	%r2203, %r2819, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r2386, %r2387, %r2423;
+	sub.rn.f16x2 %r2202, %r2203, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2389, %r2386, %r2365;
+	mul.rn.f16x2 %r2205, %r2202, %r2181;
 	// end inline asm
-	ld.shared.u32 	%r2393, [%rd186+240];
-	ld.shared.u32 	%r2394, [%rd186+244];
+	ld.shared.u32 	%r2209, [%rd212+204];
+	ld.shared.u32 	%r2210, [%rd212+208];
 	// begin inline asm
-	shf.r.wrap.b32 %r2392, %r2393, %r2394, %r2399;
+	shf.r.wrap.b32 %r2208, %r2209, %r2210, %r2215;
 	// end inline asm
-	ld.shared.u32 	%r2397, [%rd186+244];
-	ld.shared.u32 	%r2398, [%rd186+248];
+	ld.shared.u32 	%r2213, [%rd212+208];
+	ld.shared.u32 	%r2214, [%rd212+212];
 	// begin inline asm
-	shf.r.wrap.b32 %r2396, %r2397, %r2398, %r2399;
+	shf.r.wrap.b32 %r2212, %r2213, %r2214, %r2215;
 	// end inline asm
-	xor.b32  	%r2798, %r2392, -2139062144;
-	xor.b32  	%r2799, %r2396, -2139062144;
-	add.s32 	%r2800, %r2565, 2670;
-	cvt.u64.u32 	%rd247, %r2800;
-	add.s64 	%rd248, %rd155, %rd247;
-	ld.shared.u16 	%r2402, [%rd248];
+	xor.b32  	%r2821, %r2208, -2139062144;
+	xor.b32  	%r2822, %r2212, -2139062144;
+	add.s32 	%r2823, %r2617, 2636;
+	cvt.u64.u32 	%rd281, %r2823;
+	add.s64 	%rd282, %rd199, %rd281;
+	ld.shared.u16 	%r2218, [%rd282];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2402; mov.b32 %r2400, {a, a}; mov.b32 %r2401, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2218; mov.b32 %r2216, {a, a}; mov.b32 %r2217, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2404, %r2798, %r2545, %r2544;
+	prmt.b32 	%r2220, %r2821, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r2403, %r2404, %r2423;
+	sub.rn.f16x2 %r2219, %r2220, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2406, %r2403, %r2400;
+	mul.rn.f16x2 %r2222, %r2219, %r2216;
 	// end inline asm
-	prmt.b32 	%r2410, %r2798, %r2545, %r2546;
+	prmt.b32 	%r2226, %r2821, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r2409, %r2410, %r2423;
+	sub.rn.f16x2 %r2225, %r2226, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2412, %r2409, %r2400;
+	mul.rn.f16x2 %r2228, %r2225, %r2216;
 	// end inline asm
-	prmt.b32 	%r2416, %r2799, %r2545, %r2544;
+	prmt.b32 	%r2232, %r2822, %r2597, %r2596;
 	// begin inline asm
-	sub.rn.f16x2 %r2415, %r2416, %r2423;
+	sub.rn.f16x2 %r2231, %r2232, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2418, %r2415, %r2400;
+	mul.rn.f16x2 %r2234, %r2231, %r2216;
 	// end inline asm
-	prmt.b32 	%r2422, %r2799, %r2545, %r2546;
+	prmt.b32 	%r2238, %r2822, %r2597, %r2598;
 	// begin inline asm
-	sub.rn.f16x2 %r2421, %r2422, %r2423;
+	sub.rn.f16x2 %r2237, %r2238, %r2475;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2424, %r2421, %r2400;
+	mul.rn.f16x2 %r2240, %r2237, %r2216;
 	// end inline asm
-	or.b32  	%r2801, %r2536, 28;
-	xor.b32  	%r2802, %r2801, %r2578;
-	shl.b32 	%r2803, %r2802, 4;
-	or.b32  	%r2804, %r2576, %r2803;
-	cvt.u64.u32 	%rd249, %r2804;
-	add.s64 	%rd250, %rd155, %rd249;
-	ld.shared.v4.u32 	{%r2805, %r2806, %r2807, %r2808}, [%rd250];
+	or.b32  	%r2824, %r2633, 384;
+	cvt.u64.u32 	%rd283, %r2824;
+	add.s64 	%rd284, %rd199, %rd283;
+	ld.shared.v4.u32 	{%r2825, %r2826, %r2827, %r2828}, [%rd284];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2301,%r2336,%r2307,%r2342}, {%r2805,%r2806}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2117,%r2152,%r2123,%r2158}, {%r2825,%r2826}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2371,%r2406,%r2377,%r2412}, {%r2805,%r2806}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2187,%r2222,%r2193,%r2228}, {%r2825,%r2826}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2313,%r2348,%r2319,%r2354}, {%r2807,%r2808}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2129,%r2164,%r2135,%r2170}, {%r2827,%r2828}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2383,%r2418,%r2389,%r2424}, {%r2807,%r2808}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2199,%r2234,%r2205,%r2240}, {%r2827,%r2828}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2809, %r2810, %r2811, %r2812}, [%rd250+4096];
+	ld.shared.v4.u32 	{%r2829, %r2830, %r2831, %r2832}, [%rd284+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2301,%r2336,%r2307,%r2342}, {%r2809,%r2810}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2117,%r2152,%r2123,%r2158}, {%r2829,%r2830}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2371,%r2406,%r2377,%r2412}, {%r2809,%r2810}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2187,%r2222,%r2193,%r2228}, {%r2829,%r2830}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2313,%r2348,%r2319,%r2354}, {%r2811,%r2812}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2129,%r2164,%r2135,%r2170}, {%r2831,%r2832}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2383,%r2418,%r2389,%r2424}, {%r2811,%r2812}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2199,%r2234,%r2205,%r2240}, {%r2831,%r2832}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2813, %r2814, %r2815, %r2816}, [%rd250+8192];
+	ld.shared.v4.u32 	{%r2833, %r2834, %r2835, %r2836}, [%rd284+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2301,%r2336,%r2307,%r2342}, {%r2813,%r2814}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2117,%r2152,%r2123,%r2158}, {%r2833,%r2834}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2371,%r2406,%r2377,%r2412}, {%r2813,%r2814}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2187,%r2222,%r2193,%r2228}, {%r2833,%r2834}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2313,%r2348,%r2319,%r2354}, {%r2815,%r2816}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2129,%r2164,%r2135,%r2170}, {%r2835,%r2836}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2383,%r2418,%r2389,%r2424}, {%r2815,%r2816}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2199,%r2234,%r2205,%r2240}, {%r2835,%r2836}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2817, %r2818, %r2819, %r2820}, [%rd250+12288];
+	ld.shared.v4.u32 	{%r2837, %r2838, %r2839, %r2840}, [%rd284+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2301,%r2336,%r2307,%r2342}, {%r2817,%r2818}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2117,%r2152,%r2123,%r2158}, {%r2837,%r2838}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2371,%r2406,%r2377,%r2412}, {%r2817,%r2818}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2187,%r2222,%r2193,%r2228}, {%r2837,%r2838}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2313,%r2348,%r2319,%r2354}, {%r2819,%r2820}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2129,%r2164,%r2135,%r2170}, {%r2839,%r2840}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2383,%r2418,%r2389,%r2424}, {%r2819,%r2820}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2199,%r2234,%r2205,%r2240}, {%r2839,%r2840}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	@%p38 bra 	$L__BB1_35;
-	bra.uni 	$L__BB1_51;
-
-$L__BB1_33:
-	mov.f32 	%f252, 0f00000000;
-	mov.f32 	%f251, %f252;
-	mov.f32 	%f250, %f252;
-	mov.f32 	%f249, %f252;
-	mov.f32 	%f220, %f252;
-	mov.f32 	%f219, %f252;
-	mov.f32 	%f218, %f252;
-	mov.f32 	%f217, %f252;
-	mov.f32 	%f308, %f252;
-	mov.f32 	%f307, %f252;
-	mov.f32 	%f306, %f252;
-	mov.f32 	%f305, %f252;
-	mov.f32 	%f276, %f252;
-	mov.f32 	%f275, %f252;
-	mov.f32 	%f274, %f252;
-	mov.f32 	%f273, %f252;
-	mov.f32 	%f244, %f252;
-	mov.f32 	%f243, %f252;
-	mov.f32 	%f242, %f252;
-	mov.f32 	%f241, %f252;
-	mov.f32 	%f212, %f252;
-	mov.f32 	%f211, %f252;
-	mov.f32 	%f210, %f252;
-	mov.f32 	%f209, %f252;
-	mov.f32 	%f281, %f252;
-	mov.f32 	%f282, %f252;
-	mov.f32 	%f283, %f252;
-	mov.f32 	%f284, %f252;
-	mov.f32 	%f313, %f252;
-	mov.f32 	%f314, %f252;
-	mov.f32 	%f315, %f252;
-	mov.f32 	%f316, %f252;
-
-$L__BB1_51:
-	mov.u32 	%r2885, %ctaid.z;
-	setp.eq.s32 	%p109, %r183, 0;
-	bar.sync 	0;
-	shr.u32 	%r2822, %r6, 5;
-	bfi.b32 	%r2824, %r2822, %r8, 7, 25;
-	shl.b32 	%r2825, %r2824, 4;
-	cvt.u64.u32 	%rd43, %r2825;
-	mov.u64 	%rd251, shared;
-	add.s64 	%rd44, %rd251, %rd43;
-	shl.b32 	%r2826, %r6, 1;
-	and.b32  	%r99, %r2826, 6;
-	or.b32  	%r2906, %r99, %r9;
-	mul.lo.s32 	%r101, %r181, %r2885;
-	st.shared.v4.f32 	[%rd44], {%f209, %f210, %f211, %f212};
-	st.shared.v4.f32 	[%rd44+512], {%f241, %f242, %f243, %f244};
-	st.shared.v4.f32 	[%rd44+1024], {%f273, %f274, %f275, %f276};
-	st.shared.v4.f32 	[%rd44+1536], {%f305, %f306, %f307, %f308};
-	@%p109 bra 	$L__BB1_62;
-
-	mov.u32 	%r2899, 0;
-
-$L__BB1_53:
-	.pragma "nounroll";
-	shl.b32 	%r2831, %r2899, 5;
-	mul.wide.s32 	%rd252, %r2831, 16;
-	add.s64 	%rd45, %rd44, %rd252;
-	ld.shared.v4.f32 	{%f1217, %f1218, %f1219, %f1220}, [%rd45];
-	shl.b32 	%r2832, %r2899, 3;
-	add.s32 	%r103, %r2906, %r2832;
-	setp.le.s32 	%p40, %r181, %r103;
-	setp.lt.s32 	%p41, %r2893, 1;
-	or.pred  	%p42, %p40, %p41;
-	@%p42 bra 	$L__BB1_55;
-
-	add.s32 	%r2833, %r103, %r101;
-	mad.lo.s32 	%r2834, %r2833, %r182, %r2892;
-	mul.f32 	%f1224, %f1217, 0f3D922278;
-	fma.rn.f32 	%f1225, %f1217, %f1224, 0f3FCC422A;
-	mul.f32 	%f1226, %f1217, %f1225;
-	setp.eq.s32 	%p43, %r183, 1;
-	selp.f32 	%f1227, %f1217, %f1226, %p43;
-	mul.f32 	%f1222, %f1227, 0fBFB8AA3B;
+	ld.shared.u32 	%r2340, [%rd218+240];
+	ld.shared.u32 	%r2341, [%rd218+244];
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1221, %f1222;
+	shf.r.wrap.b32 %r2339, %r2340, %r2341, %r2346;
 	// end inline asm
-	add.f32 	%f1228, %f1221, 0f3F800000;
-	div.approx.f32 	%f1229, %f1217, %f1228;
-	mul.f32 	%f1223, %f1219, %f1229;
+	ld.shared.u32 	%r2344, [%rd218+244];
+	ld.shared.u32 	%r2345, [%rd218+248];
 	// begin inline asm
-	cvt.rn.f16.f32 %rs10, %f1223;
+	shf.r.wrap.b32 %r2343, %r2344, %r2345, %r2346;
 	// end inline asm
-	mul.wide.u32 	%rd253, %r2834, 2;
-	add.s64 	%rd254, %rd3, %rd253;
-	st.global.u16 	[%rd254], %rs10;
-
-$L__BB1_55:
-	add.s32 	%r104, %r103, 1;
-	setp.le.s32 	%p45, %r181, %r104;
-	or.pred  	%p46, %p45, %p41;
-	@%p46 bra 	$L__BB1_57;
-
-	add.s32 	%r2835, %r104, %r101;
-	mad.lo.s32 	%r2836, %r2835, %r182, %r2892;
-	mul.f32 	%f1233, %f1218, 0f3D922278;
-	fma.rn.f32 	%f1234, %f1218, %f1233, 0f3FCC422A;
-	mul.f32 	%f1235, %f1218, %f1234;
-	setp.eq.s32 	%p47, %r183, 1;
-	selp.f32 	%f1236, %f1218, %f1235, %p47;
-	mul.f32 	%f1231, %f1236, 0fBFB8AA3B;
+	xor.b32  	%r2841, %r2339, -2139062144;
+	xor.b32  	%r2842, %r2343, -2139062144;
+	add.s32 	%r2843, %r2587, 238;
+	cvt.u64.u32 	%rd285, %r2843;
+	add.s64 	%rd286, %rd199, %rd285;
+	ld.shared.u16 	%r2349, [%rd286];
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1230, %f1231;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2349; mov.b32 %r2347, {a, a}; mov.b32 %r2348, {b, b};}
 	// end inline asm
-	add.f32 	%f1237, %f1230, 0f3F800000;
-	div.approx.f32 	%f1238, %f1218, %f1237;
-	mul.f32 	%f1232, %f1220, %f1238;
+	prmt.b32 	%r2351, %r2841, %r2597, %r2596;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs11, %f1232;
+	sub.rn.f16x2 %r2350, %r2351, %r2475;
 	// end inline asm
-	mul.wide.u32 	%rd255, %r2836, 2;
-	add.s64 	%rd256, %rd3, %rd255;
-	st.global.u16 	[%rd256], %rs11;
-
-$L__BB1_57:
-	ld.shared.v4.f32 	{%f1239, %f1240, %f1241, %f1242}, [%rd45+512];
-	add.s32 	%r105, %r103, 8;
-	setp.le.s32 	%p49, %r181, %r105;
-	or.pred  	%p50, %p49, %p41;
-	@%p50 bra 	$L__BB1_59;
-
-	add.s32 	%r2839, %r105, %r101;
-	mad.lo.s32 	%r2840, %r2839, %r182, %r2892;
-	mul.f32 	%f1246, %f1239, 0f3D922278;
-	fma.rn.f32 	%f1247, %f1239, %f1246, 0f3FCC422A;
-	mul.f32 	%f1248, %f1239, %f1247;
-	setp.eq.s32 	%p51, %r183, 1;
-	selp.f32 	%f1249, %f1239, %f1248, %p51;
-	mul.f32 	%f1244, %f1249, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1243, %f1244;
+	mul.rn.f16x2 %r2353, %r2350, %r2347;
 	// end inline asm
-	add.f32 	%f1250, %f1243, 0f3F800000;
-	div.approx.f32 	%f1251, %f1239, %f1250;
-	mul.f32 	%f1245, %f1241, %f1251;
+	prmt.b32 	%r2357, %r2841, %r2597, %r2598;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs12, %f1245;
+	sub.rn.f16x2 %r2356, %r2357, %r2475;
 	// end inline asm
-	mul.wide.u32 	%rd257, %r2840, 2;
-	add.s64 	%rd258, %rd3, %rd257;
-	st.global.u16 	[%rd258], %rs12;
-
-$L__BB1_59:
-	add.s32 	%r106, %r105, 1;
-	setp.le.s32 	%p53, %r181, %r106;
-	or.pred  	%p54, %p53, %p41;
-	@%p54 bra 	$L__BB1_61;
-
-	add.s32 	%r2841, %r106, %r101;
-	mad.lo.s32 	%r2842, %r2841, %r182, %r2892;
-	mul.f32 	%f1255, %f1240, 0f3D922278;
-	fma.rn.f32 	%f1256, %f1240, %f1255, 0f3FCC422A;
-	mul.f32 	%f1257, %f1240, %f1256;
-	setp.eq.s32 	%p55, %r183, 1;
-	selp.f32 	%f1258, %f1240, %f1257, %p55;
-	mul.f32 	%f1253, %f1258, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1252, %f1253;
+	mul.rn.f16x2 %r2359, %r2356, %r2347;
 	// end inline asm
-	add.f32 	%f1259, %f1252, 0f3F800000;
-	div.approx.f32 	%f1260, %f1240, %f1259;
-	mul.f32 	%f1254, %f1242, %f1260;
+	prmt.b32 	%r2363, %r2842, %r2597, %r2596;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs13, %f1254;
+	sub.rn.f16x2 %r2362, %r2363, %r2475;
 	// end inline asm
-	mul.wide.u32 	%rd259, %r2842, 2;
-	add.s64 	%rd260, %rd3, %rd259;
-	st.global.u16 	[%rd260], %rs13;
+	// begin inline asm
+	mul.rn.f16x2 %r2365, %r2362, %r2347;
+	// end inline asm
+	prmt.b32 	%r2369, %r2842, %r2597, %r2598;
+	// begin inline asm
+	sub.rn.f16x2 %r2368, %r2369, %r2475;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2371, %r2368, %r2347;
+	// end inline asm
+	ld.shared.u32 	%r2375, [%rd222+240];
+	ld.shared.u32 	%r2376, [%rd222+244];
+	// begin inline asm
+	shf.r.wrap.b32 %r2374, %r2375, %r2376, %r2381;
+	// end inline asm
+	ld.shared.u32 	%r2379, [%rd222+244];
+	ld.shared.u32 	%r2380, [%rd222+248];
+	// begin inline asm
+	shf.r.wrap.b32 %r2378, %r2379, %r2380, %r2381;
+	// end inline asm
+	xor.b32  	%r2844, %r2374, -2139062144;
+	xor.b32  	%r2845, %r2378, -2139062144;
+	add.s32 	%r2846, %r2601, 2670;
+	cvt.u64.u32 	%rd287, %r2846;
+	add.s64 	%rd288, %rd199, %rd287;
+	ld.shared.u16 	%r2384, [%rd288];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2384; mov.b32 %r2382, {a, a}; mov.b32 %r2383, {b, b};}
+	// end inline asm
+	prmt.b32 	%r2386, %r2844, %r2597, %r2596;
+	// begin inline asm
+	sub.rn.f16x2 %r2385, %r2386, %r2475;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2388, %r2385, %r2382;
+	// end inline asm
+	prmt.b32 	%r2392, %r2844, %r2597, %r2598;
+	// begin inline asm
+	sub.rn.f16x2 %r2391, %r2392, %r2475;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2394, %r2391, %r2382;
+	// end inline asm
+	prmt.b32 	%r2398, %r2845, %r2597, %r2596;
+	// begin inline asm
+	sub.rn.f16x2 %r2397, %r2398, %r2475;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2400, %r2397, %r2382;
+	// end inline asm
+	prmt.b32 	%r2404, %r2845, %r2597, %r2598;
+	// begin inline asm
+	sub.rn.f16x2 %r2403, %r2404, %r2475;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2406, %r2403, %r2382;
+	// end inline asm
+	ld.shared.u32 	%r2410, [%rd226+240];
+	ld.shared.u32 	%r2411, [%rd226+244];
+	// begin inline asm
+	shf.r.wrap.b32 %r2409, %r2410, %r2411, %r2416;
+	// end inline asm
+	ld.shared.u32 	%r2414, [%rd226+244];
+	ld.shared.u32 	%r2415, [%rd226+248];
+	// begin inline asm
+	shf.r.wrap.b32 %r2413, %r2414, %r2415, %r2416;
+	// end inline asm
+	xor.b32  	%r2847, %r2409, -2139062144;
+	xor.b32  	%r2848, %r2413, -2139062144;
+	add.s32 	%r2849, %r2610, 238;
+	cvt.u64.u32 	%rd289, %r2849;
+	add.s64 	%rd290, %rd199, %rd289;
+	ld.shared.u16 	%r2419, [%rd290];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2419; mov.b32 %r2417, {a, a}; mov.b32 %r2418, {b, b};}
+	// end inline asm
+	prmt.b32 	%r2421, %r2847, %r2597, %r2596;
+	// begin inline asm
+	sub.rn.f16x2 %r2420, %r2421, %r2475;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2423, %r2420, %r2417;
+	// end inline asm
+	prmt.b32 	%r2427, %r2847, %r2597, %r2598;
+	// begin inline asm
+	sub.rn.f16x2 %r2426, %r2427, %r2475;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2429, %r2426, %r2417;
+	// end inline asm
+	prmt.b32 	%r2433, %r2848, %r2597, %r2596;
+	// begin inline asm
+	sub.rn.f16x2 %r2432, %r2433, %r2475;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2435, %r2432, %r2417;
+	// end inline asm
+	prmt.b32 	%r2439, %r2848, %r2597, %r2598;
+	// begin inline asm
+	sub.rn.f16x2 %r2438, %r2439, %r2475;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2441, %r2438, %r2417;
+	// end inline asm
+	ld.shared.u32 	%r2445, [%rd230+240];
+	ld.shared.u32 	%r2446, [%rd230+244];
+	// begin inline asm
+	shf.r.wrap.b32 %r2444, %r2445, %r2446, %r2451;
+	// end inline asm
+	ld.shared.u32 	%r2449, [%rd230+244];
+	ld.shared.u32 	%r2450, [%rd230+248];
+	// begin inline asm
+	shf.r.wrap.b32 %r2448, %r2449, %r2450, %r2451;
+	// end inline asm
+	xor.b32  	%r2850, %r2444, -2139062144;
+	xor.b32  	%r2851, %r2448, -2139062144;
+	add.s32 	%r2852, %r2617, 2670;
+	cvt.u64.u32 	%rd291, %r2852;
+	add.s64 	%rd292, %rd199, %rd291;
+	ld.shared.u16 	%r2454, [%rd292];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2454; mov.b32 %r2452, {a, a}; mov.b32 %r2453, {b, b};}
+	// end inline asm
+	prmt.b32 	%r2456, %r2850, %r2597, %r2596;
+	// begin inline asm
+	sub.rn.f16x2 %r2455, %r2456, %r2475;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2458, %r2455, %r2452;
+	// end inline asm
+	prmt.b32 	%r2462, %r2850, %r2597, %r2598;
+	// begin inline asm
+	sub.rn.f16x2 %r2461, %r2462, %r2475;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2464, %r2461, %r2452;
+	// end inline asm
+	prmt.b32 	%r2468, %r2851, %r2597, %r2596;
+	// begin inline asm
+	sub.rn.f16x2 %r2467, %r2468, %r2475;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2470, %r2467, %r2452;
+	// end inline asm
+	prmt.b32 	%r2474, %r2851, %r2597, %r2598;
+	// begin inline asm
+	sub.rn.f16x2 %r2473, %r2474, %r2475;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2476, %r2473, %r2452;
+	// end inline asm
+	or.b32  	%r2853, %r2588, 28;
+	xor.b32  	%r2854, %r2853, %r2630;
+	shl.b32 	%r2855, %r2854, 4;
+	or.b32  	%r2856, %r2628, %r2855;
+	cvt.u64.u32 	%rd293, %r2856;
+	add.s64 	%rd294, %rd199, %rd293;
+	ld.shared.v4.u32 	{%r2857, %r2858, %r2859, %r2860}, [%rd294];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2353,%r2388,%r2359,%r2394}, {%r2857,%r2858}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2423,%r2458,%r2429,%r2464}, {%r2857,%r2858}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2365,%r2400,%r2371,%r2406}, {%r2859,%r2860}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2435,%r2470,%r2441,%r2476}, {%r2859,%r2860}, {%f225,%f226,%f227,%f228};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2861, %r2862, %r2863, %r2864}, [%rd294+4096];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2353,%r2388,%r2359,%r2394}, {%r2861,%r2862}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2423,%r2458,%r2429,%r2464}, {%r2861,%r2862}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2365,%r2400,%r2371,%r2406}, {%r2863,%r2864}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2435,%r2470,%r2441,%r2476}, {%r2863,%r2864}, {%f257,%f258,%f259,%f260};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2865, %r2866, %r2867, %r2868}, [%rd294+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2353,%r2388,%r2359,%r2394}, {%r2865,%r2866}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2423,%r2458,%r2429,%r2464}, {%r2865,%r2866}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2365,%r2400,%r2371,%r2406}, {%r2867,%r2868}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2435,%r2470,%r2441,%r2476}, {%r2867,%r2868}, {%f289,%f290,%f291,%f292};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2869, %r2870, %r2871, %r2872}, [%rd294+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2353,%r2388,%r2359,%r2394}, {%r2869,%r2870}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2423,%r2458,%r2429,%r2464}, {%r2869,%r2870}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2365,%r2400,%r2371,%r2406}, {%r2871,%r2872}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2435,%r2470,%r2441,%r2476}, {%r2871,%r2872}, {%f321,%f322,%f323,%f324};
+	// end inline asm
+	@%p53 bra 	$L__BB1_63;
+	bra.uni 	$L__BB1_79;
 
 $L__BB1_61:
-	add.s32 	%r2899, %r2899, 2;
-	setp.eq.s32 	%p56, %r2899, 4;
-	@%p56 bra 	$L__BB1_76;
-	bra.uni 	$L__BB1_53;
+	mov.f32 	%f260, 0f00000000;
+	mov.f32 	%f259, %f260;
+	mov.f32 	%f258, %f260;
+	mov.f32 	%f257, %f260;
+	mov.f32 	%f228, %f260;
+	mov.f32 	%f227, %f260;
+	mov.f32 	%f226, %f260;
+	mov.f32 	%f225, %f260;
+	mov.f32 	%f316, %f260;
+	mov.f32 	%f315, %f260;
+	mov.f32 	%f314, %f260;
+	mov.f32 	%f313, %f260;
+	mov.f32 	%f284, %f260;
+	mov.f32 	%f283, %f260;
+	mov.f32 	%f282, %f260;
+	mov.f32 	%f281, %f260;
+	mov.f32 	%f252, %f260;
+	mov.f32 	%f251, %f260;
+	mov.f32 	%f250, %f260;
+	mov.f32 	%f249, %f260;
+	mov.f32 	%f220, %f260;
+	mov.f32 	%f219, %f260;
+	mov.f32 	%f218, %f260;
+	mov.f32 	%f217, %f260;
+	mov.f32 	%f289, %f260;
+	mov.f32 	%f290, %f260;
+	mov.f32 	%f291, %f260;
+	mov.f32 	%f292, %f260;
+	mov.f32 	%f321, %f260;
+	mov.f32 	%f322, %f260;
+	mov.f32 	%f323, %f260;
+	mov.f32 	%f324, %f260;
 
-$L__BB1_62:
-	add.s32 	%r2844, %r99, %r101;
-	add.s32 	%r2847, %r2844, %r9;
-	add.s32 	%r2848, %r2847, 9;
-	mad.lo.s32 	%r2849, %r182, %r2848, %r2892;
-	add.s32 	%r2904, %r2849, 8;
-	mov.u32 	%r2905, 8;
-	shl.b32 	%r109, %r182, 4;
-	add.s32 	%r2850, %r2847, 8;
-	mad.lo.s32 	%r2851, %r182, %r2850, %r2892;
-	add.s32 	%r2903, %r2851, 8;
-	add.s64 	%rd315, %rd44, 512;
-	add.s32 	%r2852, %r2847, 1;
-	mad.lo.s32 	%r2902, %r182, %r2852, %r2892;
-	mad.lo.s32 	%r2900, %r182, %r2847, %r2892;
-	mov.u32 	%r2901, %r2906;
+$L__BB1_79:
+	mov.u32 	%r2959, %ctaid.z;
+	ld.param.u64 	%rd404, [product32_param_0+72];
+	ld.param.u32 	%r2958, [product32_param_0+88];
+	bar.sync 	0;
+	shr.u32 	%r2874, %r4, 5;
+	bfi.b32 	%r2876, %r2874, %r6, 7, 25;
+	shl.b32 	%r2877, %r2876, 4;
+	cvt.u64.u32 	%rd66, %r2877;
+	mov.u64 	%rd295, shared;
+	add.s64 	%rd67, %rd295, %rd66;
+	shl.b32 	%r2878, %r4, 1;
+	and.b32  	%r141, %r2878, 6;
+	setp.eq.s32 	%p54, %r2958, 2;
+	setp.ne.s64 	%p55, %rd404, 0;
+	and.pred  	%p3, %p55, %p54;
+	mul.lo.s32 	%r142, %r224, %r2959;
+	st.shared.v4.f32 	[%rd67], {%f217, %f218, %f219, %f220};
+	st.shared.v4.f32 	[%rd67+512], {%f249, %f250, %f251, %f252};
+	st.shared.v4.f32 	[%rd67+1024], {%f281, %f282, %f283, %f284};
+	st.shared.v4.f32 	[%rd67+1536], {%f313, %f314, %f315, %f316};
+	@%p3 bra 	$L__BB1_102;
+	bra.uni 	$L__BB1_80;
 
-$L__BB1_63:
+$L__BB1_102:
+	ld.param.u64 	%rd408, [product32_param_0+80];
+	cvta.to.global.u64 	%rd407, %rd408;
+	add.s32 	%r2893, %r2960, %r141;
+	add.s32 	%r2999, %r2893, 9;
+	mul.wide.s32 	%rd322, %r2893, 8;
+	add.s64 	%rd323, %rd407, %rd322;
+	add.s64 	%rd427, %rd323, 72;
+	add.s64 	%rd426, %rd67, 512;
+	mov.u32 	%r3000, 8;
+
+$L__BB1_103:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1261, %f1262, %f1263, %f1264}, [%rd315+-512];
-	setp.le.s32 	%p57, %r181, %r2901;
-	setp.lt.s32 	%p58, %r2893, 1;
-	or.pred  	%p59, %p57, %p58;
-	@%p59 bra 	$L__BB1_66;
+	ld.shared.v4.f32 	{%f1269, %f1270, %f1271, %f1272}, [%rd426+-512];
+	add.s32 	%r2894, %r2999, -9;
+	setp.ge.s32 	%p81, %r2894, %r2961;
+	setp.lt.s32 	%p82, %r2987, 1;
+	or.pred  	%p83, %p81, %p82;
+	@%p83 bra 	$L__BB1_108;
 
-	setp.lt.s32 	%p60, %r2893, 9;
-	mul.wide.u32 	%rd263, %r2900, 4;
-	add.s64 	%rd264, %rd3, %rd263;
-	st.global.f32 	[%rd264], %f1261;
-	@%p60 bra 	$L__BB1_66;
-
-	add.s32 	%r2853, %r2900, 8;
-	mul.wide.u32 	%rd265, %r2853, 4;
-	add.s64 	%rd266, %rd3, %rd265;
-	st.global.f32 	[%rd266], %f1263;
-
-$L__BB1_66:
-	add.s32 	%r2854, %r2901, 1;
-	setp.le.s32 	%p62, %r181, %r2854;
-	or.pred  	%p63, %p62, %p58;
-	@%p63 bra 	$L__BB1_69;
-
-	setp.lt.s32 	%p64, %r2893, 9;
-	mul.wide.u32 	%rd267, %r2902, 4;
-	add.s64 	%rd268, %rd3, %rd267;
-	st.global.f32 	[%rd268], %f1262;
-	@%p64 bra 	$L__BB1_69;
-
-	add.s32 	%r2855, %r2902, 8;
-	mul.wide.u32 	%rd269, %r2855, 4;
-	add.s64 	%rd270, %rd3, %rd269;
-	st.global.f32 	[%rd270], %f1264;
-
-$L__BB1_69:
-	ld.shared.v4.f32 	{%f1265, %f1266, %f1267, %f1268}, [%rd315];
-	add.s32 	%r2856, %r2901, 8;
-	setp.le.s32 	%p66, %r181, %r2856;
-	or.pred  	%p67, %p66, %p58;
-	@%p67 bra 	$L__BB1_72;
-
-	setp.lt.s32 	%p68, %r2893, 9;
-	add.s32 	%r2857, %r2903, -8;
-	mul.wide.u32 	%rd271, %r2857, 4;
-	add.s64 	%rd272, %rd3, %rd271;
-	st.global.f32 	[%rd272], %f1265;
-	@%p68 bra 	$L__BB1_72;
-
-	mul.wide.u32 	%rd273, %r2903, 4;
-	add.s64 	%rd274, %rd3, %rd273;
-	st.global.f32 	[%rd274], %f1267;
-
-$L__BB1_72:
-	add.s32 	%r2858, %r2901, 9;
-	setp.le.s32 	%p70, %r181, %r2858;
-	or.pred  	%p71, %p70, %p58;
-	@%p71 bra 	$L__BB1_75;
-
-	setp.lt.s32 	%p72, %r2893, 9;
-	add.s32 	%r2859, %r2904, -8;
-	mul.wide.u32 	%rd275, %r2859, 4;
-	add.s64 	%rd276, %rd3, %rd275;
-	st.global.f32 	[%rd276], %f1266;
-	@%p72 bra 	$L__BB1_75;
-
-	mul.wide.u32 	%rd277, %r2904, 4;
-	add.s64 	%rd278, %rd3, %rd277;
-	st.global.f32 	[%rd278], %f1268;
-
-$L__BB1_75:
-	add.s32 	%r2905, %r2905, 16;
-	add.s32 	%r2904, %r2904, %r109;
-	add.s32 	%r2903, %r2903, %r109;
-	add.s64 	%rd315, %rd315, 1024;
-	add.s32 	%r2902, %r2902, %r109;
-	add.s32 	%r2901, %r2901, 16;
-	add.s32 	%r2900, %r2900, %r109;
-	setp.ne.s32 	%p73, %r2905, 40;
-	@%p73 bra 	$L__BB1_63;
-
-$L__BB1_76:
-	setp.eq.s32 	%p110, %r183, 0;
-	st.shared.v4.f32 	[%rd44], {%f217, %f218, %f219, %f220};
-	st.shared.v4.f32 	[%rd44+512], {%f249, %f250, %f251, %f252};
-	st.shared.v4.f32 	[%rd44+1024], {%f281, %f282, %f283, %f284};
-	st.shared.v4.f32 	[%rd44+1536], {%f313, %f314, %f315, %f316};
-	@%p110 bra 	$L__BB1_87;
-
-	add.s32 	%r2861, %r99, %r101;
-	add.s32 	%r2864, %r2861, %r9;
-	add.s32 	%r2865, %r2864, 9;
-	mad.lo.s32 	%r2911, %r182, %r2865, %r2894;
-	shl.b32 	%r126, %r182, 4;
-	add.s32 	%r2910, %r2906, 9;
-	add.s32 	%r2866, %r2864, 8;
-	mov.u32 	%r2912, 8;
-	mad.lo.s32 	%r2909, %r182, %r2866, %r2894;
-	add.s64 	%rd316, %rd44, 512;
-	add.s32 	%r2867, %r2864, 1;
-	mad.lo.s32 	%r2908, %r182, %r2867, %r2894;
-	mad.lo.s32 	%r2907, %r182, %r2864, %r2894;
-
-$L__BB1_78:
-	.pragma "nounroll";
-	add.s64 	%rd51, %rd316, -512;
-	ld.shared.v4.f32 	{%f1269, %f1270, %f1271, %f1272}, [%rd316+-512];
-	setp.le.s32 	%p75, %r181, %r2906;
-	setp.lt.s32 	%p76, %r2895, 1;
-	or.pred  	%p77, %p75, %p76;
-	@%p77 bra 	$L__BB1_80;
+	ld.global.v2.u32 	{%r2895, %r2896}, [%rd427+-72];
+	mov.b32 	%f109, %r2896;
+	add.s32 	%r2899, %r2895, %r142;
+	mad.lo.s32 	%r166, %r2899, %r225, %r2986;
+	@%p12 bra 	$L__BB1_106;
 
 	mul.f32 	%f1276, %f1269, 0f3D922278;
 	fma.rn.f32 	%f1277, %f1269, %f1276, 0f3FCC422A;
 	mul.f32 	%f1278, %f1269, %f1277;
-	setp.eq.s32 	%p78, %r183, 1;
-	selp.f32 	%f1279, %f1269, %f1278, %p78;
+	setp.eq.s32 	%p85, %r226, 1;
+	selp.f32 	%f1279, %f1269, %f1278, %p85;
 	mul.f32 	%f1274, %f1279, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f1273, %f1274;
@@ -5486,2848 +5520,3270 @@ $L__BB1_78:
 	div.approx.f32 	%f1281, %f1269, %f1280;
 	mul.f32 	%f1275, %f1271, %f1281;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs14, %f1275;
+	cvt.rn.f16.f32 %rs22, %f1275;
 	// end inline asm
-	mul.wide.u32 	%rd281, %r2907, 2;
-	add.s64 	%rd282, %rd3, %rd281;
-	st.global.u16 	[%rd282], %rs14;
+	mul.wide.u32 	%rd326, %r166, 2;
+	add.s64 	%rd327, %rd1, %rd326;
+	st.global.u16 	[%rd327], %rs22;
+	bra.uni 	$L__BB1_108;
+
+$L__BB1_106:
+	setp.lt.s32 	%p86, %r2987, 9;
+	mul.wide.u32 	%rd328, %r166, 4;
+	add.s64 	%rd329, %rd1, %rd328;
+	mul.f32 	%f1282, %f1269, %f109;
+	st.global.f32 	[%rd329], %f1282;
+	@%p86 bra 	$L__BB1_108;
+
+	add.s32 	%r2900, %r166, 8;
+	mul.wide.u32 	%rd330, %r2900, 4;
+	add.s64 	%rd331, %rd1, %rd330;
+	mul.f32 	%f1283, %f1271, %f109;
+	st.global.f32 	[%rd331], %f1283;
+
+$L__BB1_108:
+	add.s32 	%r2901, %r2999, -8;
+	setp.ge.s32 	%p88, %r2901, %r2961;
+	or.pred  	%p89, %p88, %p82;
+	@%p89 bra 	$L__BB1_113;
+
+	ld.global.v2.u32 	{%r2902, %r2903}, [%rd427+-64];
+	mov.b32 	%f110, %r2903;
+	add.s32 	%r2906, %r2902, %r142;
+	mad.lo.s32 	%r167, %r2906, %r225, %r2986;
+	@%p12 bra 	$L__BB1_111;
+
+	mul.f32 	%f1287, %f1270, 0f3D922278;
+	fma.rn.f32 	%f1288, %f1270, %f1287, 0f3FCC422A;
+	mul.f32 	%f1289, %f1270, %f1288;
+	setp.eq.s32 	%p91, %r226, 1;
+	selp.f32 	%f1290, %f1270, %f1289, %p91;
+	mul.f32 	%f1285, %f1290, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1284, %f1285;
+	// end inline asm
+	add.f32 	%f1291, %f1284, 0f3F800000;
+	div.approx.f32 	%f1292, %f1270, %f1291;
+	mul.f32 	%f1286, %f1272, %f1292;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs23, %f1286;
+	// end inline asm
+	mul.wide.u32 	%rd332, %r167, 2;
+	add.s64 	%rd333, %rd1, %rd332;
+	st.global.u16 	[%rd333], %rs23;
+	bra.uni 	$L__BB1_113;
+
+$L__BB1_111:
+	setp.lt.s32 	%p92, %r2987, 9;
+	mul.wide.u32 	%rd334, %r167, 4;
+	add.s64 	%rd335, %rd1, %rd334;
+	mul.f32 	%f1293, %f1270, %f110;
+	st.global.f32 	[%rd335], %f1293;
+	@%p92 bra 	$L__BB1_113;
+
+	add.s32 	%r2907, %r167, 8;
+	mul.wide.u32 	%rd336, %r2907, 4;
+	add.s64 	%rd337, %rd1, %rd336;
+	mul.f32 	%f1294, %f1272, %f110;
+	st.global.f32 	[%rd337], %f1294;
+
+$L__BB1_113:
+	ld.shared.v4.f32 	{%f1295, %f1296, %f1297, %f1298}, [%rd426];
+	add.s32 	%r2908, %r2999, -1;
+	setp.ge.s32 	%p94, %r2908, %r2961;
+	or.pred  	%p95, %p94, %p82;
+	@%p95 bra 	$L__BB1_118;
+
+	ld.global.v2.u32 	{%r2909, %r2910}, [%rd427+-8];
+	mov.b32 	%f115, %r2910;
+	add.s32 	%r2913, %r2909, %r142;
+	mad.lo.s32 	%r168, %r2913, %r225, %r2986;
+	@%p12 bra 	$L__BB1_116;
+
+	mul.f32 	%f1302, %f1295, 0f3D922278;
+	fma.rn.f32 	%f1303, %f1295, %f1302, 0f3FCC422A;
+	mul.f32 	%f1304, %f1295, %f1303;
+	setp.eq.s32 	%p97, %r226, 1;
+	selp.f32 	%f1305, %f1295, %f1304, %p97;
+	mul.f32 	%f1300, %f1305, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1299, %f1300;
+	// end inline asm
+	add.f32 	%f1306, %f1299, 0f3F800000;
+	div.approx.f32 	%f1307, %f1295, %f1306;
+	mul.f32 	%f1301, %f1297, %f1307;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs24, %f1301;
+	// end inline asm
+	mul.wide.u32 	%rd338, %r168, 2;
+	add.s64 	%rd339, %rd1, %rd338;
+	st.global.u16 	[%rd339], %rs24;
+	bra.uni 	$L__BB1_118;
+
+$L__BB1_116:
+	setp.lt.s32 	%p98, %r2987, 9;
+	mul.wide.u32 	%rd340, %r168, 4;
+	add.s64 	%rd341, %rd1, %rd340;
+	mul.f32 	%f1308, %f1295, %f115;
+	st.global.f32 	[%rd341], %f1308;
+	@%p98 bra 	$L__BB1_118;
+
+	add.s32 	%r2914, %r168, 8;
+	mul.wide.u32 	%rd342, %r2914, 4;
+	add.s64 	%rd343, %rd1, %rd342;
+	mul.f32 	%f1309, %f1297, %f115;
+	st.global.f32 	[%rd343], %f1309;
+
+$L__BB1_118:
+	setp.ge.s32 	%p100, %r2999, %r2961;
+	or.pred  	%p101, %p100, %p82;
+	@%p101 bra 	$L__BB1_123;
+
+	ld.global.v2.u32 	{%r2915, %r2916}, [%rd427];
+	mov.b32 	%f116, %r2916;
+	add.s32 	%r2919, %r2915, %r142;
+	mad.lo.s32 	%r169, %r2919, %r225, %r2986;
+	@%p12 bra 	$L__BB1_121;
+
+	mul.f32 	%f1313, %f1296, 0f3D922278;
+	fma.rn.f32 	%f1314, %f1296, %f1313, 0f3FCC422A;
+	mul.f32 	%f1315, %f1296, %f1314;
+	setp.eq.s32 	%p103, %r226, 1;
+	selp.f32 	%f1316, %f1296, %f1315, %p103;
+	mul.f32 	%f1311, %f1316, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1310, %f1311;
+	// end inline asm
+	add.f32 	%f1317, %f1310, 0f3F800000;
+	div.approx.f32 	%f1318, %f1296, %f1317;
+	mul.f32 	%f1312, %f1298, %f1318;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs25, %f1312;
+	// end inline asm
+	mul.wide.u32 	%rd344, %r169, 2;
+	add.s64 	%rd345, %rd1, %rd344;
+	st.global.u16 	[%rd345], %rs25;
+	bra.uni 	$L__BB1_123;
+
+$L__BB1_121:
+	setp.lt.s32 	%p104, %r2987, 9;
+	mul.wide.u32 	%rd346, %r169, 4;
+	add.s64 	%rd347, %rd1, %rd346;
+	mul.f32 	%f1319, %f1296, %f116;
+	st.global.f32 	[%rd347], %f1319;
+	@%p104 bra 	$L__BB1_123;
+
+	add.s32 	%r2920, %r169, 8;
+	mul.wide.u32 	%rd348, %r2920, 4;
+	add.s64 	%rd349, %rd1, %rd348;
+	mul.f32 	%f1320, %f1298, %f116;
+	st.global.f32 	[%rd349], %f1320;
+
+$L__BB1_123:
+	add.s32 	%r3000, %r3000, 16;
+	add.s32 	%r2999, %r2999, 16;
+	add.s64 	%rd427, %rd427, 128;
+	add.s64 	%rd426, %rd426, 1024;
+	setp.ne.s32 	%p105, %r3000, 40;
+	@%p105 bra 	$L__BB1_103;
+	bra.uni 	$L__BB1_124;
 
 $L__BB1_80:
-	add.s32 	%r2868, %r2910, -8;
-	setp.le.s32 	%p80, %r181, %r2868;
-	or.pred  	%p81, %p80, %p76;
-	@%p81 bra 	$L__BB1_82;
+	add.s32 	%r2993, %r2960, %r141;
+	add.s32 	%r2881, %r2993, %r142;
+	mad.lo.s32 	%r2882, %r225, %r2881, %r2986;
+	add.s32 	%r2997, %r2882, 8;
+	mov.u32 	%r2998, 8;
+	shl.b32 	%r145, %r225, 4;
+	add.s32 	%r2883, %r2881, 1;
+	mad.lo.s32 	%r2884, %r225, %r2883, %r2986;
+	add.s32 	%r2996, %r2884, 8;
+	add.s64 	%rd425, %rd67, 512;
+	add.s32 	%r2885, %r2881, 8;
+	mad.lo.s32 	%r2995, %r225, %r2885, %r2986;
+	add.s32 	%r2886, %r2881, 9;
+	mad.lo.s32 	%r2994, %r225, %r2886, %r2986;
 
-	mul.f32 	%f1285, %f1270, 0f3D922278;
-	fma.rn.f32 	%f1286, %f1270, %f1285, 0f3FCC422A;
-	mul.f32 	%f1287, %f1270, %f1286;
-	setp.eq.s32 	%p82, %r183, 1;
-	selp.f32 	%f1288, %f1270, %f1287, %p82;
-	mul.f32 	%f1283, %f1288, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1282, %f1283;
-	// end inline asm
-	add.f32 	%f1289, %f1282, 0f3F800000;
-	div.approx.f32 	%f1290, %f1270, %f1289;
-	mul.f32 	%f1284, %f1272, %f1290;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs15, %f1284;
-	// end inline asm
-	mul.wide.u32 	%rd283, %r2908, 2;
-	add.s64 	%rd284, %rd3, %rd283;
-	st.global.u16 	[%rd284], %rs15;
+$L__BB1_81:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1225, %f1226, %f1227, %f1228}, [%rd425+-512];
+	setp.ge.s32 	%p56, %r2993, %r2961;
+	setp.lt.s32 	%p57, %r2987, 1;
+	or.pred  	%p58, %p56, %p57;
+	@%p58 bra 	$L__BB1_86;
 
-$L__BB1_82:
-	ld.shared.v4.f32 	{%f1291, %f1292, %f1293, %f1294}, [%rd51+512];
-	add.s32 	%r2869, %r2910, -1;
-	setp.le.s32 	%p84, %r181, %r2869;
-	or.pred  	%p85, %p84, %p76;
-	@%p85 bra 	$L__BB1_84;
+	add.s32 	%r155, %r2997, -8;
+	@%p12 bra 	$L__BB1_84;
 
-	mul.f32 	%f1298, %f1291, 0f3D922278;
-	fma.rn.f32 	%f1299, %f1291, %f1298, 0f3FCC422A;
-	mul.f32 	%f1300, %f1291, %f1299;
-	setp.eq.s32 	%p86, %r183, 1;
-	selp.f32 	%f1301, %f1291, %f1300, %p86;
-	mul.f32 	%f1296, %f1301, 0fBFB8AA3B;
+	mul.f32 	%f1232, %f1225, 0f3D922278;
+	fma.rn.f32 	%f1233, %f1225, %f1232, 0f3FCC422A;
+	mul.f32 	%f1234, %f1225, %f1233;
+	setp.eq.s32 	%p60, %r226, 1;
+	selp.f32 	%f1235, %f1225, %f1234, %p60;
+	mul.f32 	%f1230, %f1235, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1295, %f1296;
+	ex2.approx.ftz.f32 %f1229, %f1230;
 	// end inline asm
-	add.f32 	%f1302, %f1295, 0f3F800000;
-	div.approx.f32 	%f1303, %f1291, %f1302;
-	mul.f32 	%f1297, %f1293, %f1303;
+	add.f32 	%f1236, %f1229, 0f3F800000;
+	div.approx.f32 	%f1237, %f1225, %f1236;
+	mul.f32 	%f1231, %f1227, %f1237;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs16, %f1297;
+	cvt.rn.f16.f32 %rs18, %f1231;
 	// end inline asm
-	mul.wide.u32 	%rd285, %r2909, 2;
-	add.s64 	%rd286, %rd3, %rd285;
-	st.global.u16 	[%rd286], %rs16;
+	mul.wide.u32 	%rd298, %r155, 2;
+	add.s64 	%rd299, %rd1, %rd298;
+	st.global.u16 	[%rd299], %rs18;
+	bra.uni 	$L__BB1_86;
 
 $L__BB1_84:
-	setp.le.s32 	%p88, %r181, %r2910;
-	or.pred  	%p89, %p88, %p76;
-	@%p89 bra 	$L__BB1_86;
+	setp.lt.s32 	%p61, %r2987, 9;
+	mul.wide.u32 	%rd300, %r155, 4;
+	add.s64 	%rd301, %rd1, %rd300;
+	st.global.f32 	[%rd301], %f1225;
+	@%p61 bra 	$L__BB1_86;
 
-	mul.f32 	%f1307, %f1292, 0f3D922278;
-	fma.rn.f32 	%f1308, %f1292, %f1307, 0f3FCC422A;
-	mul.f32 	%f1309, %f1292, %f1308;
-	setp.eq.s32 	%p90, %r183, 1;
-	selp.f32 	%f1310, %f1292, %f1309, %p90;
-	mul.f32 	%f1305, %f1310, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1304, %f1305;
-	// end inline asm
-	add.f32 	%f1311, %f1304, 0f3F800000;
-	div.approx.f32 	%f1312, %f1292, %f1311;
-	mul.f32 	%f1306, %f1294, %f1312;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs17, %f1306;
-	// end inline asm
-	mul.wide.u32 	%rd287, %r2911, 2;
-	add.s64 	%rd288, %rd3, %rd287;
-	st.global.u16 	[%rd288], %rs17;
+	mul.wide.u32 	%rd302, %r2997, 4;
+	add.s64 	%rd303, %rd1, %rd302;
+	st.global.f32 	[%rd303], %f1227;
 
 $L__BB1_86:
-	add.s32 	%r2912, %r2912, 16;
-	add.s32 	%r2911, %r2911, %r126;
-	add.s32 	%r2910, %r2910, 16;
-	add.s32 	%r2909, %r2909, %r126;
-	add.s64 	%rd316, %rd316, 1024;
-	add.s32 	%r2908, %r2908, %r126;
-	add.s32 	%r2907, %r2907, %r126;
-	add.s32 	%r2906, %r2906, 16;
-	setp.eq.s32 	%p91, %r2912, 40;
-	@%p91 bra 	$L__BB1_101;
-	bra.uni 	$L__BB1_78;
+	add.s32 	%r2887, %r2993, 1;
+	setp.ge.s32 	%p63, %r2887, %r2961;
+	or.pred  	%p64, %p63, %p57;
+	@%p64 bra 	$L__BB1_91;
 
-$L__BB1_87:
-	add.s32 	%r2871, %r99, %r101;
-	add.s32 	%r2874, %r2871, %r9;
-	add.s32 	%r2875, %r2874, 9;
-	mad.lo.s32 	%r2876, %r182, %r2875, %r2894;
-	add.s32 	%r2919, %r2876, 8;
-	mov.u32 	%r2920, 8;
-	shl.b32 	%r146, %r182, 4;
-	add.s32 	%r2918, %r2906, 9;
-	add.s32 	%r2877, %r2874, 8;
-	mad.lo.s32 	%r2878, %r182, %r2877, %r2894;
-	add.s32 	%r2917, %r2878, 8;
-	add.s64 	%rd317, %rd44, 512;
-	add.s32 	%r2879, %r2874, 1;
-	mad.lo.s32 	%r2915, %r182, %r2879, %r2894;
-	add.s32 	%r2916, %r2915, 8;
-	mad.lo.s32 	%r2913, %r182, %r2874, %r2894;
+	add.s32 	%r156, %r2996, -8;
+	@%p12 bra 	$L__BB1_89;
 
-$L__BB1_88:
-	.pragma "nounroll";
-	add.s64 	%rd55, %rd317, -512;
-	ld.shared.v4.f32 	{%f1313, %f1314, %f1315, %f1316}, [%rd317+-512];
-	setp.le.s32 	%p92, %r181, %r2906;
-	setp.lt.s32 	%p93, %r2895, 1;
-	or.pred  	%p94, %p92, %p93;
-	@%p94 bra 	$L__BB1_91;
+	mul.f32 	%f1241, %f1226, 0f3D922278;
+	fma.rn.f32 	%f1242, %f1226, %f1241, 0f3FCC422A;
+	mul.f32 	%f1243, %f1226, %f1242;
+	setp.eq.s32 	%p66, %r226, 1;
+	selp.f32 	%f1244, %f1226, %f1243, %p66;
+	mul.f32 	%f1239, %f1244, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1238, %f1239;
+	// end inline asm
+	add.f32 	%f1245, %f1238, 0f3F800000;
+	div.approx.f32 	%f1246, %f1226, %f1245;
+	mul.f32 	%f1240, %f1228, %f1246;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs19, %f1240;
+	// end inline asm
+	mul.wide.u32 	%rd304, %r156, 2;
+	add.s64 	%rd305, %rd1, %rd304;
+	st.global.u16 	[%rd305], %rs19;
+	bra.uni 	$L__BB1_91;
 
-	setp.lt.s32 	%p95, %r2895, 9;
-	mul.wide.u32 	%rd291, %r2913, 4;
-	add.s64 	%rd292, %rd3, %rd291;
-	st.global.f32 	[%rd292], %f1313;
-	@%p95 bra 	$L__BB1_91;
+$L__BB1_89:
+	setp.lt.s32 	%p67, %r2987, 9;
+	mul.wide.u32 	%rd306, %r156, 4;
+	add.s64 	%rd307, %rd1, %rd306;
+	st.global.f32 	[%rd307], %f1226;
+	@%p67 bra 	$L__BB1_91;
 
-	add.s32 	%r2880, %r2913, 8;
-	mul.wide.u32 	%rd293, %r2880, 4;
-	add.s64 	%rd294, %rd3, %rd293;
-	st.global.f32 	[%rd294], %f1315;
+	mul.wide.u32 	%rd308, %r2996, 4;
+	add.s64 	%rd309, %rd1, %rd308;
+	st.global.f32 	[%rd309], %f1228;
 
 $L__BB1_91:
-	add.s32 	%r2881, %r2906, 1;
-	setp.le.s32 	%p97, %r181, %r2881;
-	or.pred  	%p98, %p97, %p93;
-	@%p98 bra 	$L__BB1_94;
+	ld.shared.v4.f32 	{%f1247, %f1248, %f1249, %f1250}, [%rd425];
+	add.s32 	%r2888, %r2993, 8;
+	setp.ge.s32 	%p69, %r2888, %r2961;
+	or.pred  	%p70, %p69, %p57;
+	@%p70 bra 	$L__BB1_96;
 
-	setp.lt.s32 	%p99, %r2895, 9;
-	mul.wide.u32 	%rd295, %r2915, 4;
-	add.s64 	%rd296, %rd3, %rd295;
-	st.global.f32 	[%rd296], %f1314;
-	@%p99 bra 	$L__BB1_94;
+	@%p12 bra 	$L__BB1_94;
 
-	mul.wide.u32 	%rd297, %r2916, 4;
-	add.s64 	%rd298, %rd3, %rd297;
-	st.global.f32 	[%rd298], %f1316;
+	mul.f32 	%f1254, %f1247, 0f3D922278;
+	fma.rn.f32 	%f1255, %f1247, %f1254, 0f3FCC422A;
+	mul.f32 	%f1256, %f1247, %f1255;
+	setp.eq.s32 	%p72, %r226, 1;
+	selp.f32 	%f1257, %f1247, %f1256, %p72;
+	mul.f32 	%f1252, %f1257, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1251, %f1252;
+	// end inline asm
+	add.f32 	%f1258, %f1251, 0f3F800000;
+	div.approx.f32 	%f1259, %f1247, %f1258;
+	mul.f32 	%f1253, %f1249, %f1259;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs20, %f1253;
+	// end inline asm
+	mul.wide.u32 	%rd310, %r2995, 2;
+	add.s64 	%rd311, %rd1, %rd310;
+	st.global.u16 	[%rd311], %rs20;
+	bra.uni 	$L__BB1_96;
 
 $L__BB1_94:
-	ld.shared.v4.f32 	{%f1317, %f1318, %f1319, %f1320}, [%rd55+512];
-	add.s32 	%r2882, %r2918, -1;
-	setp.le.s32 	%p101, %r181, %r2882;
-	or.pred  	%p102, %p101, %p93;
-	@%p102 bra 	$L__BB1_97;
+	setp.lt.s32 	%p73, %r2987, 9;
+	mul.wide.u32 	%rd312, %r2995, 4;
+	add.s64 	%rd313, %rd1, %rd312;
+	st.global.f32 	[%rd313], %f1247;
+	@%p73 bra 	$L__BB1_96;
 
-	setp.lt.s32 	%p103, %r2895, 9;
-	add.s32 	%r2883, %r2917, -8;
-	mul.wide.u32 	%rd299, %r2883, 4;
-	add.s64 	%rd300, %rd3, %rd299;
-	st.global.f32 	[%rd300], %f1317;
-	@%p103 bra 	$L__BB1_97;
+	add.s32 	%r2889, %r2995, 8;
+	mul.wide.u32 	%rd314, %r2889, 4;
+	add.s64 	%rd315, %rd1, %rd314;
+	st.global.f32 	[%rd315], %f1249;
 
-	mul.wide.u32 	%rd301, %r2917, 4;
-	add.s64 	%rd302, %rd3, %rd301;
-	st.global.f32 	[%rd302], %f1319;
+$L__BB1_96:
+	add.s32 	%r2890, %r2993, 9;
+	setp.ge.s32 	%p75, %r2890, %r2961;
+	or.pred  	%p76, %p75, %p57;
+	@%p76 bra 	$L__BB1_101;
 
-$L__BB1_97:
-	setp.le.s32 	%p105, %r181, %r2918;
-	or.pred  	%p106, %p105, %p93;
-	@%p106 bra 	$L__BB1_100;
+	@%p12 bra 	$L__BB1_99;
 
-	setp.lt.s32 	%p107, %r2895, 9;
-	add.s32 	%r2884, %r2919, -8;
-	mul.wide.u32 	%rd303, %r2884, 4;
-	add.s64 	%rd304, %rd3, %rd303;
-	st.global.f32 	[%rd304], %f1318;
-	@%p107 bra 	$L__BB1_100;
+	mul.f32 	%f1263, %f1248, 0f3D922278;
+	fma.rn.f32 	%f1264, %f1248, %f1263, 0f3FCC422A;
+	mul.f32 	%f1265, %f1248, %f1264;
+	setp.eq.s32 	%p78, %r226, 1;
+	selp.f32 	%f1266, %f1248, %f1265, %p78;
+	mul.f32 	%f1261, %f1266, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1260, %f1261;
+	// end inline asm
+	add.f32 	%f1267, %f1260, 0f3F800000;
+	div.approx.f32 	%f1268, %f1248, %f1267;
+	mul.f32 	%f1262, %f1250, %f1268;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs21, %f1262;
+	// end inline asm
+	mul.wide.u32 	%rd316, %r2994, 2;
+	add.s64 	%rd317, %rd1, %rd316;
+	st.global.u16 	[%rd317], %rs21;
+	bra.uni 	$L__BB1_101;
 
-	mul.wide.u32 	%rd305, %r2919, 4;
-	add.s64 	%rd306, %rd3, %rd305;
-	st.global.f32 	[%rd306], %f1320;
+$L__BB1_99:
+	setp.lt.s32 	%p79, %r2987, 9;
+	mul.wide.u32 	%rd318, %r2994, 4;
+	add.s64 	%rd319, %rd1, %rd318;
+	st.global.f32 	[%rd319], %f1248;
+	@%p79 bra 	$L__BB1_101;
 
-$L__BB1_100:
-	add.s32 	%r2920, %r2920, 16;
-	add.s32 	%r2919, %r2919, %r146;
-	add.s32 	%r2918, %r2918, 16;
-	add.s32 	%r2917, %r2917, %r146;
-	add.s64 	%rd317, %rd317, 1024;
-	add.s32 	%r2916, %r2916, %r146;
-	add.s32 	%r2915, %r2915, %r146;
-	add.s32 	%r2906, %r2906, 16;
-	add.s32 	%r2913, %r2913, %r146;
-	setp.ne.s32 	%p108, %r2920, 40;
-	@%p108 bra 	$L__BB1_88;
+	add.s32 	%r2891, %r2994, 8;
+	mul.wide.u32 	%rd320, %r2891, 4;
+	add.s64 	%rd321, %rd1, %rd320;
+	st.global.f32 	[%rd321], %f1250;
 
 $L__BB1_101:
+	add.s32 	%r2998, %r2998, 16;
+	add.s32 	%r2997, %r2997, %r145;
+	add.s32 	%r2996, %r2996, %r145;
+	add.s64 	%rd425, %rd425, 1024;
+	add.s32 	%r2995, %r2995, %r145;
+	add.s32 	%r2994, %r2994, %r145;
+	add.s32 	%r2993, %r2993, 16;
+	setp.eq.s32 	%p80, %r2998, 40;
+	@%p80 bra 	$L__BB1_124;
+	bra.uni 	$L__BB1_81;
+
+$L__BB1_124:
+	st.shared.v4.f32 	[%rd67], {%f225, %f226, %f227, %f228};
+	st.shared.v4.f32 	[%rd67+512], {%f257, %f258, %f259, %f260};
+	st.shared.v4.f32 	[%rd67+1024], {%f289, %f290, %f291, %f292};
+	st.shared.v4.f32 	[%rd67+1536], {%f321, %f322, %f323, %f324};
+	@%p3 bra 	$L__BB1_147;
+	bra.uni 	$L__BB1_125;
+
+$L__BB1_147:
+	ld.param.u64 	%rd406, [product32_param_0+80];
+	cvta.to.global.u64 	%rd405, %rd406;
+	add.s32 	%r3010, %r2960, %r141;
+	add.s32 	%r3009, %r3010, 9;
+	mul.wide.s32 	%rd376, %r3010, 8;
+	add.s64 	%rd377, %rd405, %rd376;
+	add.s64 	%rd430, %rd377, 72;
+	add.s64 	%rd429, %rd67, 512;
+	mov.u32 	%r3011, 8;
+
+$L__BB1_148:
+	.pragma "nounroll";
+	add.s64 	%rd85, %rd429, -512;
+	ld.shared.v4.f32 	{%f1365, %f1366, %f1367, %f1368}, [%rd429+-512];
+	setp.ge.s32 	%p131, %r3010, %r2961;
+	setp.lt.s32 	%p132, %r2989, 1;
+	or.pred  	%p133, %p131, %p132;
+	add.s64 	%rd86, %rd430, -72;
+	@%p133 bra 	$L__BB1_153;
+
+	ld.global.v2.u32 	{%r2932, %r2933}, [%rd86];
+	mov.b32 	%f129, %r2933;
+	add.s32 	%r2936, %r2932, %r142;
+	mad.lo.s32 	%r203, %r2936, %r225, %r2988;
+	@%p12 bra 	$L__BB1_151;
+
+	mul.f32 	%f1372, %f1365, 0f3D922278;
+	fma.rn.f32 	%f1373, %f1365, %f1372, 0f3FCC422A;
+	mul.f32 	%f1374, %f1365, %f1373;
+	setp.eq.s32 	%p135, %r226, 1;
+	selp.f32 	%f1375, %f1365, %f1374, %p135;
+	mul.f32 	%f1370, %f1375, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1369, %f1370;
+	// end inline asm
+	add.f32 	%f1376, %f1369, 0f3F800000;
+	div.approx.f32 	%f1377, %f1365, %f1376;
+	mul.f32 	%f1371, %f1367, %f1377;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs30, %f1371;
+	// end inline asm
+	mul.wide.u32 	%rd380, %r203, 2;
+	add.s64 	%rd381, %rd1, %rd380;
+	st.global.u16 	[%rd381], %rs30;
+	bra.uni 	$L__BB1_153;
+
+$L__BB1_151:
+	setp.lt.s32 	%p136, %r2989, 9;
+	mul.wide.u32 	%rd382, %r203, 4;
+	add.s64 	%rd383, %rd1, %rd382;
+	mul.f32 	%f1378, %f1365, %f129;
+	st.global.f32 	[%rd383], %f1378;
+	@%p136 bra 	$L__BB1_153;
+
+	add.s32 	%r2937, %r203, 8;
+	mul.wide.u32 	%rd384, %r2937, 4;
+	add.s64 	%rd385, %rd1, %rd384;
+	mul.f32 	%f1379, %f1367, %f129;
+	st.global.f32 	[%rd385], %f1379;
+
+$L__BB1_153:
+	add.s32 	%r2938, %r3009, -8;
+	setp.ge.s32 	%p138, %r2938, %r2961;
+	or.pred  	%p139, %p138, %p132;
+	@%p139 bra 	$L__BB1_158;
+
+	ld.global.v2.u32 	{%r2939, %r2940}, [%rd86+8];
+	mov.b32 	%f130, %r2940;
+	add.s32 	%r2943, %r2939, %r142;
+	mad.lo.s32 	%r204, %r2943, %r225, %r2988;
+	@%p12 bra 	$L__BB1_156;
+
+	mul.f32 	%f1383, %f1366, 0f3D922278;
+	fma.rn.f32 	%f1384, %f1366, %f1383, 0f3FCC422A;
+	mul.f32 	%f1385, %f1366, %f1384;
+	setp.eq.s32 	%p141, %r226, 1;
+	selp.f32 	%f1386, %f1366, %f1385, %p141;
+	mul.f32 	%f1381, %f1386, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1380, %f1381;
+	// end inline asm
+	add.f32 	%f1387, %f1380, 0f3F800000;
+	div.approx.f32 	%f1388, %f1366, %f1387;
+	mul.f32 	%f1382, %f1368, %f1388;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs31, %f1382;
+	// end inline asm
+	mul.wide.u32 	%rd386, %r204, 2;
+	add.s64 	%rd387, %rd1, %rd386;
+	st.global.u16 	[%rd387], %rs31;
+	bra.uni 	$L__BB1_158;
+
+$L__BB1_156:
+	setp.lt.s32 	%p142, %r2989, 9;
+	mul.wide.u32 	%rd388, %r204, 4;
+	add.s64 	%rd389, %rd1, %rd388;
+	mul.f32 	%f1389, %f1366, %f130;
+	st.global.f32 	[%rd389], %f1389;
+	@%p142 bra 	$L__BB1_158;
+
+	add.s32 	%r2944, %r204, 8;
+	mul.wide.u32 	%rd390, %r2944, 4;
+	add.s64 	%rd391, %rd1, %rd390;
+	mul.f32 	%f1390, %f1368, %f130;
+	st.global.f32 	[%rd391], %f1390;
+
+$L__BB1_158:
+	ld.shared.v4.f32 	{%f1391, %f1392, %f1393, %f1394}, [%rd85+512];
+	add.s32 	%r2945, %r3009, -1;
+	setp.ge.s32 	%p144, %r2945, %r2961;
+	or.pred  	%p145, %p144, %p132;
+	@%p145 bra 	$L__BB1_163;
+
+	ld.global.v2.u32 	{%r2946, %r2947}, [%rd86+64];
+	mov.b32 	%f135, %r2947;
+	add.s32 	%r2950, %r2946, %r142;
+	mad.lo.s32 	%r205, %r2950, %r225, %r2988;
+	@%p12 bra 	$L__BB1_161;
+
+	mul.f32 	%f1398, %f1391, 0f3D922278;
+	fma.rn.f32 	%f1399, %f1391, %f1398, 0f3FCC422A;
+	mul.f32 	%f1400, %f1391, %f1399;
+	setp.eq.s32 	%p147, %r226, 1;
+	selp.f32 	%f1401, %f1391, %f1400, %p147;
+	mul.f32 	%f1396, %f1401, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1395, %f1396;
+	// end inline asm
+	add.f32 	%f1402, %f1395, 0f3F800000;
+	div.approx.f32 	%f1403, %f1391, %f1402;
+	mul.f32 	%f1397, %f1393, %f1403;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs32, %f1397;
+	// end inline asm
+	mul.wide.u32 	%rd392, %r205, 2;
+	add.s64 	%rd393, %rd1, %rd392;
+	st.global.u16 	[%rd393], %rs32;
+	bra.uni 	$L__BB1_163;
+
+$L__BB1_161:
+	setp.lt.s32 	%p148, %r2989, 9;
+	mul.wide.u32 	%rd394, %r205, 4;
+	add.s64 	%rd395, %rd1, %rd394;
+	mul.f32 	%f1404, %f1391, %f135;
+	st.global.f32 	[%rd395], %f1404;
+	@%p148 bra 	$L__BB1_163;
+
+	add.s32 	%r2951, %r205, 8;
+	mul.wide.u32 	%rd396, %r2951, 4;
+	add.s64 	%rd397, %rd1, %rd396;
+	mul.f32 	%f1405, %f1393, %f135;
+	st.global.f32 	[%rd397], %f1405;
+
+$L__BB1_163:
+	setp.ge.s32 	%p150, %r3009, %r2961;
+	or.pred  	%p151, %p150, %p132;
+	@%p151 bra 	$L__BB1_168;
+
+	ld.global.v2.u32 	{%r2952, %r2953}, [%rd86+72];
+	mov.b32 	%f136, %r2953;
+	add.s32 	%r2956, %r2952, %r142;
+	mad.lo.s32 	%r206, %r2956, %r225, %r2988;
+	@%p12 bra 	$L__BB1_166;
+
+	mul.f32 	%f1409, %f1392, 0f3D922278;
+	fma.rn.f32 	%f1410, %f1392, %f1409, 0f3FCC422A;
+	mul.f32 	%f1411, %f1392, %f1410;
+	setp.eq.s32 	%p153, %r226, 1;
+	selp.f32 	%f1412, %f1392, %f1411, %p153;
+	mul.f32 	%f1407, %f1412, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1406, %f1407;
+	// end inline asm
+	add.f32 	%f1413, %f1406, 0f3F800000;
+	div.approx.f32 	%f1414, %f1392, %f1413;
+	mul.f32 	%f1408, %f1394, %f1414;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs33, %f1408;
+	// end inline asm
+	mul.wide.u32 	%rd398, %r206, 2;
+	add.s64 	%rd399, %rd1, %rd398;
+	st.global.u16 	[%rd399], %rs33;
+	bra.uni 	$L__BB1_168;
+
+$L__BB1_166:
+	setp.lt.s32 	%p154, %r2989, 9;
+	mul.wide.u32 	%rd400, %r206, 4;
+	add.s64 	%rd401, %rd1, %rd400;
+	mul.f32 	%f1415, %f1392, %f136;
+	st.global.f32 	[%rd401], %f1415;
+	@%p154 bra 	$L__BB1_168;
+
+	add.s32 	%r2957, %r206, 8;
+	mul.wide.u32 	%rd402, %r2957, 4;
+	add.s64 	%rd403, %rd1, %rd402;
+	mul.f32 	%f1416, %f1394, %f136;
+	st.global.f32 	[%rd403], %f1416;
+
+$L__BB1_168:
+	add.s32 	%r3011, %r3011, 16;
+	add.s32 	%r3010, %r3010, 16;
+	add.s32 	%r3009, %r3009, 16;
+	add.s64 	%rd430, %rd430, 128;
+	add.s64 	%rd429, %rd429, 1024;
+	setp.ne.s32 	%p155, %r3011, 40;
+	@%p155 bra 	$L__BB1_148;
+	bra.uni 	$L__BB1_169;
+
+$L__BB1_125:
+	add.s32 	%r3001, %r2960, %r141;
+	add.s32 	%r2922, %r3001, %r142;
+	add.s32 	%r2923, %r2922, 8;
+	mov.u32 	%r3008, 8;
+	mad.lo.s32 	%r2924, %r225, %r2923, %r2988;
+	add.s32 	%r3007, %r2924, 8;
+	shl.b32 	%r174, %r225, 4;
+	add.s32 	%r2925, %r2922, 9;
+	mad.lo.s32 	%r2926, %r225, %r2925, %r2988;
+	add.s32 	%r3006, %r2926, 8;
+	add.s32 	%r3005, %r3001, 9;
+	add.s64 	%rd428, %rd67, 512;
+	mad.lo.s32 	%r3003, %r225, %r2922, %r2988;
+	add.s32 	%r3004, %r3003, 8;
+	add.s32 	%r2927, %r2922, 1;
+	mad.lo.s32 	%r3002, %r225, %r2927, %r2988;
+
+$L__BB1_126:
+	.pragma "nounroll";
+	add.s64 	%rd79, %rd428, -512;
+	ld.shared.v4.f32 	{%f1321, %f1322, %f1323, %f1324}, [%rd428+-512];
+	setp.ge.s32 	%p106, %r3001, %r2961;
+	setp.lt.s32 	%p107, %r2989, 1;
+	or.pred  	%p108, %p106, %p107;
+	@%p108 bra 	$L__BB1_131;
+
+	@%p12 bra 	$L__BB1_129;
+
+	mul.f32 	%f1328, %f1321, 0f3D922278;
+	fma.rn.f32 	%f1329, %f1321, %f1328, 0f3FCC422A;
+	mul.f32 	%f1330, %f1321, %f1329;
+	setp.eq.s32 	%p110, %r226, 1;
+	selp.f32 	%f1331, %f1321, %f1330, %p110;
+	mul.f32 	%f1326, %f1331, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1325, %f1326;
+	// end inline asm
+	add.f32 	%f1332, %f1325, 0f3F800000;
+	div.approx.f32 	%f1333, %f1321, %f1332;
+	mul.f32 	%f1327, %f1323, %f1333;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs26, %f1327;
+	// end inline asm
+	mul.wide.u32 	%rd352, %r3003, 2;
+	add.s64 	%rd353, %rd1, %rd352;
+	st.global.u16 	[%rd353], %rs26;
+	bra.uni 	$L__BB1_131;
+
+$L__BB1_129:
+	setp.lt.s32 	%p111, %r2989, 9;
+	mul.wide.u32 	%rd354, %r3003, 4;
+	add.s64 	%rd355, %rd1, %rd354;
+	st.global.f32 	[%rd355], %f1321;
+	@%p111 bra 	$L__BB1_131;
+
+	mul.wide.u32 	%rd356, %r3004, 4;
+	add.s64 	%rd357, %rd1, %rd356;
+	st.global.f32 	[%rd357], %f1323;
+
+$L__BB1_131:
+	add.s32 	%r2928, %r3001, 1;
+	setp.ge.s32 	%p113, %r2928, %r2961;
+	or.pred  	%p114, %p113, %p107;
+	@%p114 bra 	$L__BB1_136;
+
+	@%p12 bra 	$L__BB1_134;
+
+	mul.f32 	%f1337, %f1322, 0f3D922278;
+	fma.rn.f32 	%f1338, %f1322, %f1337, 0f3FCC422A;
+	mul.f32 	%f1339, %f1322, %f1338;
+	setp.eq.s32 	%p116, %r226, 1;
+	selp.f32 	%f1340, %f1322, %f1339, %p116;
+	mul.f32 	%f1335, %f1340, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1334, %f1335;
+	// end inline asm
+	add.f32 	%f1341, %f1334, 0f3F800000;
+	div.approx.f32 	%f1342, %f1322, %f1341;
+	mul.f32 	%f1336, %f1324, %f1342;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs27, %f1336;
+	// end inline asm
+	mul.wide.u32 	%rd358, %r3002, 2;
+	add.s64 	%rd359, %rd1, %rd358;
+	st.global.u16 	[%rd359], %rs27;
+	bra.uni 	$L__BB1_136;
+
+$L__BB1_134:
+	setp.lt.s32 	%p117, %r2989, 9;
+	mul.wide.u32 	%rd360, %r3002, 4;
+	add.s64 	%rd361, %rd1, %rd360;
+	st.global.f32 	[%rd361], %f1322;
+	@%p117 bra 	$L__BB1_136;
+
+	add.s32 	%r2929, %r3002, 8;
+	mul.wide.u32 	%rd362, %r2929, 4;
+	add.s64 	%rd363, %rd1, %rd362;
+	st.global.f32 	[%rd363], %f1324;
+
+$L__BB1_136:
+	ld.shared.v4.f32 	{%f1343, %f1344, %f1345, %f1346}, [%rd79+512];
+	add.s32 	%r2930, %r3005, -1;
+	setp.ge.s32 	%p119, %r2930, %r2961;
+	or.pred  	%p120, %p119, %p107;
+	@%p120 bra 	$L__BB1_141;
+
+	add.s32 	%r188, %r3007, -8;
+	@%p12 bra 	$L__BB1_139;
+
+	mul.f32 	%f1350, %f1343, 0f3D922278;
+	fma.rn.f32 	%f1351, %f1343, %f1350, 0f3FCC422A;
+	mul.f32 	%f1352, %f1343, %f1351;
+	setp.eq.s32 	%p122, %r226, 1;
+	selp.f32 	%f1353, %f1343, %f1352, %p122;
+	mul.f32 	%f1348, %f1353, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1347, %f1348;
+	// end inline asm
+	add.f32 	%f1354, %f1347, 0f3F800000;
+	div.approx.f32 	%f1355, %f1343, %f1354;
+	mul.f32 	%f1349, %f1345, %f1355;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs28, %f1349;
+	// end inline asm
+	mul.wide.u32 	%rd364, %r188, 2;
+	add.s64 	%rd365, %rd1, %rd364;
+	st.global.u16 	[%rd365], %rs28;
+	bra.uni 	$L__BB1_141;
+
+$L__BB1_139:
+	setp.lt.s32 	%p123, %r2989, 9;
+	mul.wide.u32 	%rd366, %r188, 4;
+	add.s64 	%rd367, %rd1, %rd366;
+	st.global.f32 	[%rd367], %f1343;
+	@%p123 bra 	$L__BB1_141;
+
+	mul.wide.u32 	%rd368, %r3007, 4;
+	add.s64 	%rd369, %rd1, %rd368;
+	st.global.f32 	[%rd369], %f1345;
+
+$L__BB1_141:
+	setp.ge.s32 	%p125, %r3005, %r2961;
+	or.pred  	%p126, %p125, %p107;
+	@%p126 bra 	$L__BB1_146;
+
+	add.s32 	%r189, %r3006, -8;
+	@%p12 bra 	$L__BB1_144;
+
+	mul.f32 	%f1359, %f1344, 0f3D922278;
+	fma.rn.f32 	%f1360, %f1344, %f1359, 0f3FCC422A;
+	mul.f32 	%f1361, %f1344, %f1360;
+	setp.eq.s32 	%p128, %r226, 1;
+	selp.f32 	%f1362, %f1344, %f1361, %p128;
+	mul.f32 	%f1357, %f1362, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1356, %f1357;
+	// end inline asm
+	add.f32 	%f1363, %f1356, 0f3F800000;
+	div.approx.f32 	%f1364, %f1344, %f1363;
+	mul.f32 	%f1358, %f1346, %f1364;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs29, %f1358;
+	// end inline asm
+	mul.wide.u32 	%rd370, %r189, 2;
+	add.s64 	%rd371, %rd1, %rd370;
+	st.global.u16 	[%rd371], %rs29;
+	bra.uni 	$L__BB1_146;
+
+$L__BB1_144:
+	setp.lt.s32 	%p129, %r2989, 9;
+	mul.wide.u32 	%rd372, %r189, 4;
+	add.s64 	%rd373, %rd1, %rd372;
+	st.global.f32 	[%rd373], %f1344;
+	@%p129 bra 	$L__BB1_146;
+
+	mul.wide.u32 	%rd374, %r3006, 4;
+	add.s64 	%rd375, %rd1, %rd374;
+	st.global.f32 	[%rd375], %f1346;
+
+$L__BB1_146:
+	add.s32 	%r3008, %r3008, 16;
+	add.s32 	%r3007, %r3007, %r174;
+	add.s32 	%r3006, %r3006, %r174;
+	add.s32 	%r3005, %r3005, 16;
+	add.s64 	%rd428, %rd428, 1024;
+	add.s32 	%r3004, %r3004, %r174;
+	add.s32 	%r3003, %r3003, %r174;
+	add.s32 	%r3002, %r3002, %r174;
+	add.s32 	%r3001, %r3001, 16;
+	setp.eq.s32 	%p130, %r3008, 40;
+	@%p130 bra 	$L__BB1_169;
+	bra.uni 	$L__BB1_126;
+
+$L__BB1_169:
 	ret;
 
 }
 	// .globl	product128
 .visible .entry product128(
-	.param .align 8 .b8 product128_param_0[72]
+	.param .align 8 .b8 product128_param_0[96]
 )
 .maxntid 256, 1, 1
 .minnctapersm 1
 {
-	.reg .pred 	%p<188>;
-	.reg .b16 	%rs<20>;
-	.reg .f32 	%f<2193>;
-	.reg .b32 	%r<2098>;
-	.reg .b64 	%rd<342>;
+	.reg .pred 	%p<265>;
+	.reg .b16 	%rs<52>;
+	.reg .f32 	%f<2385>;
+	.reg .b32 	%r<2236>;
+	.reg .b64 	%rd<498>;
 
 
-	ld.param.v2.u32 	{%r259, %r260}, [product128_param_0+24];
-	ld.param.v2.u32 	{%r261, %r262}, [product128_param_0+32];
-	ld.param.v2.u32 	{%r263, %r264}, [product128_param_0+48];
-	ld.param.v2.u32 	{%r265, %r266}, [product128_param_0+64];
-	ld.param.u64 	%rd72, [product128_param_0+56];
-	ld.param.u64 	%rd71, [product128_param_0+40];
-	ld.param.u64 	%rd70, [product128_param_0+16];
-	ld.param.u64 	%rd69, [product128_param_0+8];
-	ld.param.u64 	%rd68, [product128_param_0];
-	cvta.to.global.u64 	%rd3, %rd72;
-	// begin inline asm
-	// sm_90: griddepcontrol.launch_dependents;
-	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r7, %r6, 5;
-	mov.u32 	%r267, %ctaid.x;
-	shl.b32 	%r8, %r267, 7;
-	mov.u32 	%r9, %ntid.x;
-	shr.u32 	%r268, %r9, 5;
-	mov.u32 	%r269, %ctaid.y;
-	mad.lo.s32 	%r270, %r268, %r269, %r7;
-	shl.b32 	%r10, %r270, 1;
-	and.b32  	%r271, %r6, 28;
-	shr.u32 	%r11, %r271, 2;
-	setp.ne.s32 	%p2, %r266, 0;
-	setp.eq.s32 	%p3, %r260, 0;
-	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r272, %r259, 15;
-	shr.s32 	%r12, %r272, 4;
-	setp.eq.s32 	%p5, %r266, 0;
-	selp.b32 	%r13, 16, 8, %p5;
-	shr.u32 	%r273, %r262, 5;
-	mul.lo.s32 	%r274, %r273, 34;
-	cvt.u64.u32 	%rd4, %r274;
-	setp.eq.s32 	%p6, %r261, 0;
-	or.pred  	%p1, %p2, %p6;
-	@%p4 bra 	$L__BB2_10;
-	bra.uni 	$L__BB2_1;
-
-$L__BB2_10:
-	mad.lo.s32 	%r2044, %r10, %r13, %r11;
-	add.s32 	%r37, %r259, -1;
-	min.s32 	%r292, %r2044, %r37;
-	cvt.u64.u32 	%rd81, %r292;
-	mul.lo.s64 	%rd14, %rd81, %rd4;
-	@%p5 bra 	$L__BB2_12;
-
-	add.s64 	%rd332, %rd69, %rd14;
-	bra.uni 	$L__BB2_13;
-
-$L__BB2_1:
-	setp.lt.s32 	%p7, %r10, %r12;
-	selp.b64 	%rd327, %rd68, %rd69, %p7;
-	selp.b32 	%r14, 0, %r259, %p7;
-	mov.u32 	%r2041, 0;
-	selp.b32 	%r276, 0, %r12, %p7;
-	sub.s32 	%r2039, %r10, %r276;
-	selp.b32 	%r2040, %r259, %r260, %p7;
-	setp.eq.s32 	%p8, %r14, 0;
-	mov.u32 	%r2038, %r2041;
-	@%p8 bra 	$L__BB2_5;
-
-	mov.u32 	%r2038, %r14;
-	@%p1 bra 	$L__BB2_5;
-
-	add.s32 	%r277, %r2040, 15;
-	shr.s32 	%r17, %r277, 4;
-	setp.lt.s32 	%p9, %r2039, %r17;
-	mov.u32 	%r2038, %r14;
-	@%p9 bra 	$L__BB2_5;
-
-	sub.s32 	%r2039, %r2039, %r17;
-	add.s32 	%r2038, %r2040, %r14;
-	mov.u64 	%rd327, %rd70;
-	mov.u32 	%r2040, %r261;
-
-$L__BB2_5:
-	add.s32 	%r279, %r10, 1;
-	setp.lt.s32 	%p10, %r279, %r12;
-	selp.b64 	%rd328, %rd68, %rd69, %p10;
-	selp.b32 	%r23, 0, %r259, %p10;
-	selp.b32 	%r280, 0, %r12, %p10;
-	sub.s32 	%r2042, %r279, %r280;
-	selp.b32 	%r2043, %r259, %r260, %p10;
-	setp.eq.s32 	%p11, %r23, 0;
-	@%p11 bra 	$L__BB2_9;
-
-	mov.u32 	%r2041, %r23;
-	@%p1 bra 	$L__BB2_9;
-
-	add.s32 	%r281, %r2043, 15;
-	shr.s32 	%r26, %r281, 4;
-	setp.lt.s32 	%p12, %r2042, %r26;
-	mov.u32 	%r2041, %r23;
-	@%p12 bra 	$L__BB2_9;
-
-	sub.s32 	%r2042, %r2042, %r26;
-	add.s32 	%r2041, %r2043, %r23;
-	mov.u64 	%rd328, %rd70;
-	mov.u32 	%r2043, %r261;
-
-$L__BB2_9:
-	mad.lo.s32 	%r282, %r2039, %r13, %r11;
-	add.s32 	%r283, %r2040, -1;
-	add.s32 	%r284, %r282, 8;
-	mad.lo.s32 	%r285, %r2042, %r13, %r11;
-	add.s32 	%r286, %r2043, -1;
-	min.s32 	%r287, %r285, %r286;
-	cvt.u64.u32 	%rd73, %r287;
-	mul.lo.s64 	%rd74, %rd73, %rd4;
-	add.s64 	%rd333, %rd328, %rd74;
-	add.s32 	%r288, %r285, 8;
-	min.s32 	%r289, %r288, %r286;
-	cvt.u64.u32 	%rd75, %r289;
-	mul.lo.s64 	%rd76, %rd75, %rd4;
-	add.s64 	%rd334, %rd328, %rd76;
-	add.s32 	%r2046, %r285, %r2041;
-	sub.s32 	%r2047, %r2043, %r285;
-	sub.s32 	%r2045, %r2040, %r282;
-	add.s32 	%r2044, %r282, %r2038;
-	min.s32 	%r290, %r284, %r283;
-	cvt.u64.u32 	%rd77, %r290;
-	mul.lo.s64 	%rd78, %rd77, %rd4;
-	add.s64 	%rd332, %rd327, %rd78;
-	min.s32 	%r291, %r282, %r283;
-	cvt.u64.u32 	%rd79, %r291;
-	mul.lo.s64 	%rd80, %rd79, %rd4;
-	add.s64 	%rd331, %rd327, %rd80;
-	bra.uni 	$L__BB2_17;
-
-$L__BB2_12:
-	add.s32 	%r293, %r2044, 8;
-	min.s32 	%r294, %r293, %r37;
-	cvt.u64.u32 	%rd82, %r294;
-	mul.lo.s64 	%rd83, %rd82, %rd4;
-	add.s64 	%rd332, %rd68, %rd83;
-
-$L__BB2_13:
-	add.s32 	%r2046, %r2044, %r13;
-	min.s32 	%r295, %r2046, %r37;
-	cvt.u64.u32 	%rd84, %r295;
-	mul.lo.s64 	%rd18, %rd84, %rd4;
-	@%p5 bra 	$L__BB2_15;
-
-	add.s64 	%rd334, %rd69, %rd18;
-	bra.uni 	$L__BB2_16;
-
-$L__BB2_15:
-	add.s32 	%r296, %r2046, 8;
-	min.s32 	%r297, %r296, %r37;
-	cvt.u64.u32 	%rd85, %r297;
-	mul.lo.s64 	%rd86, %rd85, %rd4;
-	add.s64 	%rd334, %rd68, %rd86;
-
-$L__BB2_16:
-	sub.s32 	%r2047, %r259, %r2046;
-	add.s64 	%rd331, %rd68, %rd14;
-	add.s64 	%rd333, %rd68, %rd18;
-	sub.s32 	%r2045, %r259, %r2044;
-
-$L__BB2_17:
-	add.s32 	%r299, %r262, 255;
-	shr.u32 	%r300, %r299, 8;
-	mov.u32 	%r301, %ctaid.z;
-	mul.lo.s32 	%r302, %r300, %r301;
-	mov.u32 	%r303, %nctaid.z;
-	div.u32 	%r304, %r302, %r303;
-	shl.b32 	%r2051, %r304, 2;
-	add.s32 	%r305, %r302, %r300;
-	div.u32 	%r306, %r305, %r303;
-	shl.b32 	%r49, %r306, 2;
-	shl.b32 	%r50, %r7, 1;
-	shr.s32 	%r307, %r262, 31;
-	shr.u32 	%r308, %r307, 27;
-	add.s32 	%r309, %r262, %r308;
-	shr.s32 	%r310, %r309, 5;
-	mul.lo.s32 	%r51, %r310, 34;
-	and.b32  	%r52, %r6, 3;
-	shl.b32 	%r311, %r6, 4;
-	and.b32  	%r53, %r311, 48;
-	mov.u64 	%rd87, shared;
-	cvt.u32.u64 	%r312, %rd87;
-	add.s32 	%r313, %r53, %r312;
-	mad.lo.s32 	%r54, %r11, 304, %r313;
-	add.s32 	%r55, %r54, 2432;
-	cvt.u32.u64 	%r56, %rd331;
-	cvta.to.global.u64 	%rd28, %rd331;
-	cvt.u32.u64 	%r57, %rd332;
-	cvta.to.global.u64 	%rd29, %rd332;
-	cvt.u32.u64 	%r58, %rd333;
-	cvta.to.global.u64 	%rd30, %rd333;
-	cvt.u32.u64 	%r59, %rd334;
-	cvta.to.global.u64 	%rd31, %rd334;
-	mov.u32 	%r2048, 0;
-
-$L__BB2_18:
-	.pragma "nounroll";
-	add.s32 	%r61, %r2048, %r2051;
-	setp.le.u32 	%p15, %r49, %r61;
-	setp.ne.s32 	%p16, %r2048, 0;
-	or.pred  	%p17, %p15, %p16;
-	@%p17 bra 	$L__BB2_27;
-
-	setp.eq.s32 	%p18, %r52, 3;
-	shr.u32 	%r322, %r61, 2;
-	and.b32  	%r323, %r322, 1;
-	add.s32 	%r324, %r323, %r50;
-	mad.lo.s32 	%r325, %r322, -272, %r51;
-	min.s32 	%r326, %r325, 272;
-	mul.lo.s32 	%r62, %r322, 272;
-	add.s32 	%r63, %r62, %r53;
-	sub.s32 	%r64, %r326, %r53;
-	mul.lo.s32 	%r65, %r324, 9728;
-	add.s32 	%r327, %r62, %r56;
-	and.b32  	%r328, %r327, 31;
-	sub.s32 	%r329, %r63, %r328;
-	cvt.s64.s32 	%rd92, %r329;
-	add.s32 	%r66, %r64, %r328;
-	add.s32 	%r330, %r54, %r65;
-	add.s32 	%r67, %r330, 49152;
-	min.s32 	%r331, %r66, 16;
-	max.s32 	%r315, %r331, 0;
-	add.s64 	%rd88, %rd28, %rd92;
-	// begin inline asm
-	cp.async.cg.shared.global [%r67], [%rd88], 16, %r315;
-	// end inline asm
-	add.s32 	%r332, %r66, -64;
-	min.s32 	%r333, %r332, 16;
-	max.s32 	%r317, %r333, 0;
-	add.s32 	%r316, %r330, 49216;
-	add.s64 	%rd89, %rd88, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r316], [%rd89], 16, %r317;
-	// end inline asm
-	add.s32 	%r334, %r66, -128;
-	min.s32 	%r335, %r334, 16;
-	max.s32 	%r319, %r335, 0;
-	add.s32 	%r318, %r330, 49280;
-	add.s64 	%rd90, %rd88, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r318], [%rd90], 16, %r319;
-	// end inline asm
-	add.s32 	%r336, %r66, -192;
-	min.s32 	%r337, %r336, 16;
-	max.s32 	%r321, %r337, 0;
-	add.s32 	%r320, %r330, 49344;
-	add.s64 	%rd91, %rd88, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r320], [%rd91], 16, %r321;
-	// end inline asm
-	@%p18 bra 	$L__BB2_21;
-
-	add.s32 	%r340, %r66, -256;
-	min.s32 	%r341, %r340, 16;
-	max.s32 	%r339, %r341, 0;
-	add.s64 	%rd93, %rd88, 256;
-	add.s32 	%r338, %r67, 256;
-	// begin inline asm
-	cp.async.cg.shared.global [%r338], [%rd93], 16, %r339;
-	// end inline asm
-
-$L__BB2_21:
-	add.s32 	%r350, %r62, %r57;
-	and.b32  	%r351, %r350, 31;
-	sub.s32 	%r352, %r63, %r351;
-	cvt.s64.s32 	%rd98, %r352;
-	add.s32 	%r68, %r64, %r351;
-	add.s32 	%r353, %r55, %r65;
-	add.s32 	%r69, %r353, 49152;
-	min.s32 	%r354, %r68, 16;
-	max.s32 	%r343, %r354, 0;
-	add.s64 	%rd94, %rd29, %rd98;
-	// begin inline asm
-	cp.async.cg.shared.global [%r69], [%rd94], 16, %r343;
-	// end inline asm
-	add.s32 	%r355, %r68, -64;
-	min.s32 	%r356, %r355, 16;
-	max.s32 	%r345, %r356, 0;
-	add.s32 	%r344, %r353, 49216;
-	add.s64 	%rd95, %rd94, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r344], [%rd95], 16, %r345;
-	// end inline asm
-	add.s32 	%r357, %r68, -128;
-	min.s32 	%r358, %r357, 16;
-	max.s32 	%r347, %r358, 0;
-	add.s32 	%r346, %r353, 49280;
-	add.s64 	%rd96, %rd94, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r346], [%rd96], 16, %r347;
-	// end inline asm
-	add.s32 	%r359, %r68, -192;
-	min.s32 	%r360, %r359, 16;
-	max.s32 	%r349, %r360, 0;
-	add.s32 	%r348, %r353, 49344;
-	add.s64 	%rd97, %rd94, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r348], [%rd97], 16, %r349;
-	// end inline asm
-	@%p18 bra 	$L__BB2_23;
-
-	add.s32 	%r363, %r68, -256;
-	min.s32 	%r364, %r363, 16;
-	max.s32 	%r362, %r364, 0;
-	add.s64 	%rd99, %rd94, 256;
-	add.s32 	%r361, %r69, 256;
-	// begin inline asm
-	cp.async.cg.shared.global [%r361], [%rd99], 16, %r362;
-	// end inline asm
-
-$L__BB2_23:
-	add.s32 	%r373, %r62, %r58;
-	and.b32  	%r374, %r373, 31;
-	sub.s32 	%r375, %r63, %r374;
-	cvt.s64.s32 	%rd104, %r375;
-	add.s32 	%r70, %r64, %r374;
-	add.s32 	%r71, %r65, 54016;
-	add.s32 	%r365, %r54, %r71;
-	min.s32 	%r376, %r70, 16;
-	max.s32 	%r366, %r376, 0;
-	add.s64 	%rd100, %rd30, %rd104;
-	// begin inline asm
-	cp.async.cg.shared.global [%r365], [%rd100], 16, %r366;
-	// end inline asm
-	add.s32 	%r377, %r70, -64;
-	min.s32 	%r378, %r377, 16;
-	max.s32 	%r368, %r378, 0;
-	add.s32 	%r367, %r365, 64;
-	add.s64 	%rd101, %rd100, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r367], [%rd101], 16, %r368;
-	// end inline asm
-	add.s32 	%r379, %r70, -128;
-	min.s32 	%r380, %r379, 16;
-	max.s32 	%r370, %r380, 0;
-	add.s32 	%r369, %r365, 128;
-	add.s64 	%rd102, %rd100, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r369], [%rd102], 16, %r370;
-	// end inline asm
-	add.s32 	%r381, %r70, -192;
-	min.s32 	%r382, %r381, 16;
-	max.s32 	%r372, %r382, 0;
-	add.s32 	%r371, %r365, 192;
-	add.s64 	%rd103, %rd100, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r371], [%rd103], 16, %r372;
-	// end inline asm
-	@%p18 bra 	$L__BB2_25;
-
-	add.s32 	%r385, %r70, -256;
-	min.s32 	%r386, %r385, 16;
-	max.s32 	%r384, %r386, 0;
-	add.s64 	%rd105, %rd100, 256;
-	add.s32 	%r383, %r365, 256;
-	// begin inline asm
-	cp.async.cg.shared.global [%r383], [%rd105], 16, %r384;
-	// end inline asm
-
-$L__BB2_25:
-	add.s32 	%r395, %r62, %r59;
-	and.b32  	%r396, %r395, 31;
-	sub.s32 	%r397, %r63, %r396;
-	cvt.s64.s32 	%rd110, %r397;
-	add.s32 	%r73, %r64, %r396;
-	min.s32 	%r398, %r73, 16;
-	max.s32 	%r388, %r398, 0;
-	add.s64 	%rd106, %rd31, %rd110;
-	add.s32 	%r387, %r55, %r71;
-	// begin inline asm
-	cp.async.cg.shared.global [%r387], [%rd106], 16, %r388;
-	// end inline asm
-	add.s32 	%r399, %r73, -64;
-	min.s32 	%r400, %r399, 16;
-	max.s32 	%r390, %r400, 0;
-	add.s32 	%r389, %r387, 64;
-	add.s64 	%rd107, %rd106, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r389], [%rd107], 16, %r390;
-	// end inline asm
-	add.s32 	%r401, %r73, -128;
-	min.s32 	%r402, %r401, 16;
-	max.s32 	%r392, %r402, 0;
-	add.s32 	%r391, %r387, 128;
-	add.s64 	%rd108, %rd106, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r391], [%rd108], 16, %r392;
-	// end inline asm
-	add.s32 	%r403, %r73, -192;
-	min.s32 	%r404, %r403, 16;
-	max.s32 	%r394, %r404, 0;
-	add.s32 	%r393, %r387, 192;
-	add.s64 	%rd109, %rd106, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r393], [%rd109], 16, %r394;
-	// end inline asm
-	@%p18 bra 	$L__BB2_27;
-
-	add.s32 	%r407, %r73, -256;
-	min.s32 	%r408, %r407, 16;
-	max.s32 	%r406, %r408, 0;
-	add.s64 	%rd111, %rd106, 256;
-	add.s32 	%r405, %r387, 256;
-	// begin inline asm
-	cp.async.cg.shared.global [%r405], [%rd111], 16, %r406;
-	// end inline asm
-
-$L__BB2_27:
-	add.s32 	%r2048, %r2048, 1;
-	setp.lt.u32 	%p22, %r2048, 2;
-	@%p22 bra 	$L__BB2_18;
+	ld.param.v2.u32 	{%r2188, %r271}, [product128_param_0+24];
+	ld.param.v2.u32 	{%r272, %r273}, [product128_param_0+32];
+	ld.param.v2.u32 	{%r274, %r275}, [product128_param_0+48];
+	ld.param.v2.u32 	{%r276, %r277}, [product128_param_0+64];
+	ld.param.u32 	%r269, [product128_param_0+88];
+	ld.param.u64 	%rd105, [product128_param_0+80];
+	ld.param.u64 	%rd104, [product128_param_0+72];
+	ld.param.u64 	%rd103, [product128_param_0+56];
+	ld.param.u64 	%rd102, [product128_param_0+40];
+	ld.param.u64 	%rd101, [product128_param_0+16];
+	ld.param.u64 	%rd100, [product128_param_0+8];
+	ld.param.u64 	%rd483, [product128_param_0];
+	cvta.to.global.u64 	%rd1, %rd103;
+	cvta.to.global.u64 	%rd3, %rd104;
+	cvta.to.global.u64 	%rd4, %rd105;
+	setp.eq.s64 	%p4, %rd104, 0;
+	setp.ne.s32 	%p5, %r269, 0;
+	or.pred  	%p6, %p4, %p5;
+	@%p6 bra 	$L__BB2_2;
 
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	add.s32 	%r76, %r264, -1;
-	and.b32  	%r410, %r6, 7;
-	shl.b32 	%r411, %r6, 3;
-	and.b32  	%r77, %r411, 56;
-	cvta.to.global.u64 	%rd37, %rd71;
-	shr.u32 	%r78, %r9, 3;
-	shr.u32 	%r79, %r6, 3;
-	add.s32 	%r412, %r79, %r78;
-	mov.u32 	%r2049, 0;
-	and.b32  	%r413, %r6, 8;
-	shr.u32 	%r414, %r413, 3;
-	cvt.u16.u32 	%rs1, %r414;
-	mul.wide.u16 	%r415, %rs1, 4;
-	xor.b32  	%r416, %r415, %r410;
-	shl.b32 	%r80, %r416, 4;
-	cvt.u16.u32 	%rs2, %r412;
-	and.b16  	%rs3, %rs2, 1;
-	mul.wide.u16 	%r417, %rs3, 4;
-	xor.b32  	%r418, %r417, %r410;
-	shl.b32 	%r81, %r418, 4;
 
-$L__BB2_29:
-	.pragma "nounroll";
-	add.s32 	%r83, %r2049, %r2051;
-	setp.le.u32 	%p23, %r49, %r83;
-	setp.gt.u32 	%p24, %r6, 1023;
-	or.pred  	%p25, %p23, %p24;
-	@%p25 bra 	$L__BB2_35;
-
-	shl.b32 	%r419, %r83, 6;
-	or.b32  	%r84, %r419, %r77;
-	mul.wide.u32 	%rd112, %r83, -1431655765;
-	shr.u64 	%rd113, %rd112, 33;
-	cvt.u32.u64 	%r420, %rd113;
-	mul.lo.s32 	%r421, %r420, 3;
-	sub.s32 	%r422, %r83, %r421;
-	shl.b32 	%r423, %r422, 14;
-	add.s32 	%r85, %r423, %r312;
-	mov.u32 	%r2050, %r79;
-
-$L__BB2_31:
-	.pragma "nounroll";
-	add.s32 	%r426, %r2050, %r8;
-	min.u32 	%r427, %r426, %r76;
-	mad.lo.s32 	%r428, %r427, %r263, %r84;
-	shl.b32 	%r429, %r2050, 7;
-	add.s32 	%r430, %r85, %r429;
-	add.s32 	%r425, %r430, %r80;
-	mul.wide.u32 	%rd116, %r428, 2;
-	add.s64 	%rd115, %rd37, %rd116;
+$L__BB2_2:
 	// begin inline asm
-	cp.async.cg.shared.global [%r425], [%rd115], 16;
+	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	add.s32 	%r87, %r2050, %r78;
-	setp.gt.u32 	%p26, %r87, 127;
-	@%p26 bra 	$L__BB2_35;
+	mov.u32 	%r3, %tid.x;
+	shr.u32 	%r4, %r3, 5;
+	mov.u32 	%r5, %ctaid.x;
+	@%p4 bra 	$L__BB2_4;
 
-	add.s32 	%r432, %r87, %r8;
-	min.u32 	%r433, %r432, %r76;
-	mad.lo.s32 	%r434, %r433, %r263, %r84;
-	shl.b32 	%r435, %r87, 7;
-	add.s32 	%r436, %r85, %r435;
-	add.s32 	%r431, %r436, %r81;
-	mul.wide.u32 	%rd118, %r434, 2;
-	add.s64 	%rd117, %rd37, %rd118;
-	// begin inline asm
-	cp.async.cg.shared.global [%r431], [%rd117], 16;
-	// end inline asm
-	add.s32 	%r88, %r87, %r78;
-	setp.gt.u32 	%p27, %r88, 127;
-	@%p27 bra 	$L__BB2_35;
+	mul.wide.s32 	%rd106, %r5, 32;
+	add.s64 	%rd107, %rd3, %rd106;
+	ld.volatile.global.u64 	%rd108, [%rd107+24];
+	cvt.u32.u64 	%r2175, %rd108;
+	shr.u64 	%rd109, %rd108, 32;
+	cvt.u32.u64 	%r278, %rd109;
+	add.s32 	%r2176, %r278, %r2175;
+	bra.uni 	$L__BB2_5;
 
-	add.s32 	%r438, %r88, %r8;
-	min.u32 	%r439, %r438, %r76;
-	mad.lo.s32 	%r440, %r439, %r263, %r84;
-	shl.b32 	%r441, %r88, 7;
-	add.s32 	%r442, %r85, %r441;
-	add.s32 	%r437, %r442, %r80;
-	mul.wide.u32 	%rd120, %r440, 2;
-	add.s64 	%rd119, %rd37, %rd120;
-	// begin inline asm
-	cp.async.cg.shared.global [%r437], [%rd119], 16;
-	// end inline asm
-	add.s32 	%r89, %r88, %r78;
-	setp.gt.u32 	%p28, %r89, 127;
-	@%p28 bra 	$L__BB2_35;
+$L__BB2_4:
+	shl.b32 	%r2175, %r5, 7;
+	add.s32 	%r279, %r2175, 128;
+	min.s32 	%r2176, %r279, %r275;
 
-	add.s32 	%r444, %r89, %r8;
-	min.u32 	%r445, %r444, %r76;
-	mad.lo.s32 	%r446, %r445, %r263, %r84;
-	shl.b32 	%r447, %r89, 7;
-	add.s32 	%r448, %r85, %r447;
-	add.s32 	%r443, %r448, %r81;
-	mul.wide.u32 	%rd122, %r446, 2;
-	add.s64 	%rd121, %rd37, %rd122;
-	// begin inline asm
-	cp.async.cg.shared.global [%r443], [%rd121], 16;
-	// end inline asm
-	add.s32 	%r2050, %r89, %r78;
-	setp.lt.u32 	%p29, %r2050, 128;
-	@%p29 bra 	$L__BB2_31;
+$L__BB2_5:
+	setp.eq.s32 	%p8, %r2175, %r2176;
+	@%p8 bra 	$L__BB2_262;
+
+	mov.u32 	%r17, %ntid.x;
+	shr.u32 	%r280, %r17, 5;
+	mov.u32 	%r281, %ctaid.y;
+	mad.lo.s32 	%r282, %r280, %r281, %r4;
+	shl.b32 	%r18, %r282, 1;
+	and.b32  	%r283, %r3, 28;
+	shr.u32 	%r19, %r283, 2;
+	setp.eq.s32 	%p10, %r271, 0;
+	setp.ne.s32 	%p11, %r277, 0;
+	or.pred  	%p1, %p11, %p10;
+	add.s32 	%r284, %r2188, 15;
+	shr.s32 	%r20, %r284, 4;
+	setp.eq.s32 	%p12, %r277, 0;
+	selp.b32 	%r21, 16, 8, %p12;
+	shr.u32 	%r285, %r273, 5;
+	mul.lo.s32 	%r286, %r285, 34;
+	cvt.u64.u32 	%rd6, %r286;
+	setp.eq.s32 	%p13, %r272, 0;
+	or.pred  	%p2, %p11, %p13;
+	@%p4 bra 	$L__BB2_26;
+
+	add.s32 	%r288, %r269, 1;
+	min.s32 	%r289, %r288, 2;
+	mul.wide.s32 	%rd110, %r5, 32;
+	add.s64 	%rd111, %rd3, %rd110;
+	mul.wide.s32 	%rd112, %r289, 8;
+	add.s64 	%rd7, %rd111, %rd112;
+	min.s32 	%r290, %r269, 2;
+	mul.wide.s32 	%rd113, %r290, 8;
+	add.s64 	%rd8, %rd111, %rd113;
+	ld.volatile.global.u64 	%rd114, [%rd8];
+	cvta.global.u64 	%rd474, %rd114;
+	ld.volatile.global.u64 	%rd115, [%rd7];
+	cvta.global.u64 	%rd10, %rd115;
+	mov.u32 	%r2180, 0;
+	mov.u32 	%r2177, %r2180;
+	mov.u32 	%r2181, %r18;
+	mov.u32 	%r2182, %r2188;
+	@%p1 bra 	$L__BB2_9;
+
+	setp.lt.s32 	%p14, %r18, %r20;
+	selp.b64 	%rd474, %rd474, %rd10, %p14;
+	selp.b32 	%r2177, 0, %r2188, %p14;
+	selp.b32 	%r291, 0, %r20, %p14;
+	sub.s32 	%r2181, %r18, %r291;
+	selp.b32 	%r2182, %r2188, %r271, %p14;
+
+$L__BB2_9:
+	setp.eq.s32 	%p15, %r2177, 0;
+	@%p15 bra 	$L__BB2_13;
+
+	mov.u32 	%r2180, %r2177;
+	@%p2 bra 	$L__BB2_13;
+
+	add.s32 	%r293, %r2182, 15;
+	shr.s32 	%r28, %r293, 4;
+	setp.lt.s32 	%p16, %r2181, %r28;
+	mov.u32 	%r2180, %r2177;
+	@%p16 bra 	$L__BB2_13;
+
+	sub.s32 	%r2181, %r2181, %r28;
+	add.s32 	%r2180, %r2182, %r2177;
+	mov.u64 	%rd474, %rd101;
+	mov.u32 	%r2182, %r272;
+
+$L__BB2_13:
+	mad.lo.s32 	%r34, %r2181, %r21, %r19;
+	add.s32 	%r294, %r2182, -1;
+	min.s32 	%r295, %r34, %r294;
+	cvt.u64.u32 	%rd116, %r295;
+	mul.lo.s64 	%rd14, %rd116, %rd6;
+	@%p12 bra 	$L__BB2_15;
+
+	add.s64 	%rd486, %rd10, %rd14;
+	bra.uni 	$L__BB2_16;
+
+$L__BB2_26:
+	mov.u32 	%r2192, 0;
+	mov.u64 	%rd480, %rd483;
+	mov.u32 	%r2189, %r2192;
+	mov.u32 	%r2193, %r18;
+	mov.u32 	%r2194, %r2188;
+	@%p1 bra 	$L__BB2_28;
+
+	setp.lt.s32 	%p22, %r18, %r20;
+	selp.b64 	%rd480, %rd483, %rd100, %p22;
+	selp.b32 	%r2189, 0, %r2188, %p22;
+	selp.b32 	%r309, 0, %r20, %p22;
+	sub.s32 	%r2193, %r18, %r309;
+	selp.b32 	%r2194, %r2188, %r271, %p22;
+
+$L__BB2_28:
+	setp.eq.s32 	%p23, %r2189, 0;
+	@%p23 bra 	$L__BB2_32;
+
+	mov.u32 	%r2192, %r2189;
+	@%p2 bra 	$L__BB2_32;
+
+	add.s32 	%r311, %r2194, 15;
+	shr.s32 	%r59, %r311, 4;
+	setp.lt.s32 	%p24, %r2193, %r59;
+	mov.u32 	%r2192, %r2189;
+	@%p24 bra 	$L__BB2_32;
+
+	sub.s32 	%r2193, %r2193, %r59;
+	add.s32 	%r2192, %r2194, %r2189;
+	mov.u64 	%rd480, %rd101;
+	mov.u32 	%r2194, %r272;
+
+$L__BB2_32:
+	mad.lo.s32 	%r65, %r2193, %r21, %r19;
+	add.s32 	%r312, %r2194, -1;
+	min.s32 	%r313, %r65, %r312;
+	cvt.u64.u32 	%rd124, %r313;
+	mul.lo.s64 	%rd34, %rd124, %rd6;
+	@%p12 bra 	$L__BB2_34;
+
+	add.s64 	%rd486, %rd100, %rd34;
+	bra.uni 	$L__BB2_35;
+
+$L__BB2_15:
+	add.s32 	%r296, %r34, 8;
+	min.s32 	%r298, %r296, %r294;
+	cvt.u64.u32 	%rd117, %r298;
+	mul.lo.s64 	%rd118, %rd117, %rd6;
+	add.s64 	%rd486, %rd474, %rd118;
+
+$L__BB2_16:
+	add.s32 	%r2201, %r34, %r2180;
+	sub.s32 	%r2202, %r2182, %r34;
+	add.s32 	%r2187, %r18, 1;
+	ld.volatile.global.u64 	%rd119, [%rd8];
+	cvta.global.u64 	%rd477, %rd119;
+	ld.volatile.global.u64 	%rd120, [%rd7];
+	cvta.global.u64 	%rd19, %rd120;
+	add.s64 	%rd485, %rd474, %rd14;
+	mov.u32 	%r2186, 0;
+	mov.u32 	%r2183, %r2186;
+	@%p1 bra 	$L__BB2_18;
+
+	setp.lt.s32 	%p18, %r2187, %r20;
+	selp.b64 	%rd477, %rd477, %rd19, %p18;
+	selp.b32 	%r2183, 0, %r2188, %p18;
+	selp.b32 	%r300, 0, %r20, %p18;
+	sub.s32 	%r2187, %r2187, %r300;
+	selp.b32 	%r2188, %r2188, %r271, %p18;
+
+$L__BB2_18:
+	setp.eq.s32 	%p19, %r2183, 0;
+	@%p19 bra 	$L__BB2_22;
+
+	mov.u32 	%r2186, %r2183;
+	@%p2 bra 	$L__BB2_22;
+
+	add.s32 	%r302, %r2188, 15;
+	shr.s32 	%r44, %r302, 4;
+	setp.lt.s32 	%p20, %r2187, %r44;
+	mov.u32 	%r2186, %r2183;
+	@%p20 bra 	$L__BB2_22;
+
+	sub.s32 	%r2187, %r2187, %r44;
+	add.s32 	%r2186, %r2188, %r2183;
+	mov.u64 	%rd477, %rd101;
+	mov.u32 	%r2188, %r272;
+
+$L__BB2_22:
+	mad.lo.s32 	%r50, %r2187, %r21, %r19;
+	add.s32 	%r303, %r2188, -1;
+	min.s32 	%r304, %r50, %r303;
+	cvt.u64.u32 	%rd121, %r304;
+	mul.lo.s64 	%rd24, %rd121, %rd6;
+	@%p12 bra 	$L__BB2_24;
+
+	add.s64 	%rd488, %rd19, %rd24;
+	bra.uni 	$L__BB2_25;
+
+$L__BB2_24:
+	add.s32 	%r305, %r50, 8;
+	min.s32 	%r307, %r305, %r303;
+	cvt.u64.u32 	%rd122, %r307;
+	mul.lo.s64 	%rd123, %rd122, %rd6;
+	add.s64 	%rd488, %rd477, %rd123;
+
+$L__BB2_25:
+	add.s32 	%r2203, %r50, %r2186;
+	sub.s32 	%r2204, %r2188, %r50;
+	add.s64 	%rd487, %rd477, %rd24;
+	bra.uni 	$L__BB2_45;
+
+$L__BB2_34:
+	add.s32 	%r314, %r65, 8;
+	min.s32 	%r316, %r314, %r312;
+	cvt.u64.u32 	%rd125, %r316;
+	mul.lo.s64 	%rd126, %rd125, %rd6;
+	add.s64 	%rd486, %rd480, %rd126;
 
 $L__BB2_35:
+	add.s32 	%r2201, %r65, %r2192;
+	sub.s32 	%r2202, %r2194, %r65;
+	add.s32 	%r2199, %r18, 1;
+	add.s64 	%rd485, %rd480, %rd34;
+	mov.u32 	%r2198, 0;
+	mov.u32 	%r2195, %r2198;
+	@%p1 bra 	$L__BB2_37;
+
+	setp.lt.s32 	%p26, %r2199, %r20;
+	selp.b64 	%rd483, %rd483, %rd100, %p26;
+	selp.b32 	%r2195, 0, %r2188, %p26;
+	selp.b32 	%r318, 0, %r20, %p26;
+	sub.s32 	%r2199, %r2199, %r318;
+	selp.b32 	%r2188, %r2188, %r271, %p26;
+
+$L__BB2_37:
+	setp.eq.s32 	%p27, %r2195, 0;
+	@%p27 bra 	$L__BB2_41;
+
+	mov.u32 	%r2198, %r2195;
+	@%p2 bra 	$L__BB2_41;
+
+	add.s32 	%r320, %r2188, 15;
+	shr.s32 	%r75, %r320, 4;
+	setp.lt.s32 	%p28, %r2199, %r75;
+	mov.u32 	%r2198, %r2195;
+	@%p28 bra 	$L__BB2_41;
+
+	sub.s32 	%r2199, %r2199, %r75;
+	add.s32 	%r2198, %r2188, %r2195;
+	mov.u64 	%rd483, %rd101;
+	mov.u32 	%r2188, %r272;
+
+$L__BB2_41:
+	mad.lo.s32 	%r81, %r2199, %r21, %r19;
+	add.s32 	%r321, %r2188, -1;
+	min.s32 	%r322, %r81, %r321;
+	cvt.u64.u32 	%rd127, %r322;
+	mul.lo.s64 	%rd42, %rd127, %rd6;
+	@%p12 bra 	$L__BB2_43;
+
+	add.s64 	%rd488, %rd100, %rd42;
+	bra.uni 	$L__BB2_44;
+
+$L__BB2_43:
+	add.s32 	%r323, %r81, 8;
+	min.s32 	%r325, %r323, %r321;
+	cvt.u64.u32 	%rd128, %r325;
+	mul.lo.s64 	%rd129, %rd128, %rd6;
+	add.s64 	%rd488, %rd483, %rd129;
+
+$L__BB2_44:
+	add.s32 	%r2203, %r81, %r2198;
+	sub.s32 	%r2204, %r2188, %r81;
+	add.s64 	%rd487, %rd483, %rd42;
+
+$L__BB2_45:
+	add.s32 	%r327, %r273, 255;
+	shr.u32 	%r328, %r327, 8;
+	mov.u32 	%r329, %ctaid.z;
+	mul.lo.s32 	%r330, %r328, %r329;
+	mov.u32 	%r331, %nctaid.z;
+	div.u32 	%r332, %r330, %r331;
+	shl.b32 	%r2208, %r332, 2;
+	add.s32 	%r333, %r330, %r328;
+	div.u32 	%r334, %r333, %r331;
+	shl.b32 	%r91, %r334, 2;
+	shl.b32 	%r92, %r4, 1;
+	shr.s32 	%r335, %r273, 31;
+	shr.u32 	%r336, %r335, 27;
+	add.s32 	%r337, %r273, %r336;
+	shr.s32 	%r338, %r337, 5;
+	mul.lo.s32 	%r93, %r338, 34;
+	and.b32  	%r94, %r3, 3;
+	shl.b32 	%r339, %r3, 4;
+	and.b32  	%r95, %r339, 48;
+	mov.u64 	%rd130, shared;
+	cvt.u32.u64 	%r340, %rd130;
+	add.s32 	%r341, %r95, %r340;
+	mad.lo.s32 	%r96, %r19, 304, %r341;
+	add.s32 	%r97, %r96, 2432;
+	cvt.u32.u64 	%r98, %rd485;
+	cvta.to.global.u64 	%rd51, %rd485;
+	cvt.u32.u64 	%r99, %rd486;
+	cvta.to.global.u64 	%rd52, %rd486;
+	cvt.u32.u64 	%r100, %rd487;
+	cvta.to.global.u64 	%rd53, %rd487;
+	cvt.u32.u64 	%r101, %rd488;
+	cvta.to.global.u64 	%rd54, %rd488;
+	mov.u32 	%r2205, 0;
+
+$L__BB2_46:
+	.pragma "nounroll";
+	add.s32 	%r103, %r2205, %r2208;
+	setp.le.u32 	%p30, %r91, %r103;
+	setp.ne.s32 	%p31, %r2205, 0;
+	or.pred  	%p32, %p30, %p31;
+	@%p32 bra 	$L__BB2_55;
+
+	setp.eq.s32 	%p33, %r94, 3;
+	shr.u32 	%r350, %r103, 2;
+	and.b32  	%r351, %r350, 1;
+	add.s32 	%r352, %r351, %r92;
+	mad.lo.s32 	%r353, %r350, -272, %r93;
+	min.s32 	%r354, %r353, 272;
+	mul.lo.s32 	%r104, %r350, 272;
+	add.s32 	%r105, %r104, %r95;
+	sub.s32 	%r106, %r354, %r95;
+	mul.lo.s32 	%r107, %r352, 9728;
+	add.s32 	%r355, %r104, %r98;
+	and.b32  	%r356, %r355, 31;
+	sub.s32 	%r357, %r105, %r356;
+	cvt.s64.s32 	%rd135, %r357;
+	add.s32 	%r108, %r106, %r356;
+	add.s32 	%r358, %r96, %r107;
+	add.s32 	%r109, %r358, 49152;
+	min.s32 	%r359, %r108, 16;
+	max.s32 	%r343, %r359, 0;
+	add.s64 	%rd131, %rd51, %rd135;
+	// begin inline asm
+	cp.async.cg.shared.global [%r109], [%rd131], 16, %r343;
+	// end inline asm
+	add.s32 	%r360, %r108, -64;
+	min.s32 	%r361, %r360, 16;
+	max.s32 	%r345, %r361, 0;
+	add.s32 	%r344, %r358, 49216;
+	add.s64 	%rd132, %rd131, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r344], [%rd132], 16, %r345;
+	// end inline asm
+	add.s32 	%r362, %r108, -128;
+	min.s32 	%r363, %r362, 16;
+	max.s32 	%r347, %r363, 0;
+	add.s32 	%r346, %r358, 49280;
+	add.s64 	%rd133, %rd131, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r346], [%rd133], 16, %r347;
+	// end inline asm
+	add.s32 	%r364, %r108, -192;
+	min.s32 	%r365, %r364, 16;
+	max.s32 	%r349, %r365, 0;
+	add.s32 	%r348, %r358, 49344;
+	add.s64 	%rd134, %rd131, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r348], [%rd134], 16, %r349;
+	// end inline asm
+	@%p33 bra 	$L__BB2_49;
+
+	add.s32 	%r368, %r108, -256;
+	min.s32 	%r369, %r368, 16;
+	max.s32 	%r367, %r369, 0;
+	add.s64 	%rd136, %rd131, 256;
+	add.s32 	%r366, %r109, 256;
+	// begin inline asm
+	cp.async.cg.shared.global [%r366], [%rd136], 16, %r367;
+	// end inline asm
+
+$L__BB2_49:
+	add.s32 	%r378, %r104, %r99;
+	and.b32  	%r379, %r378, 31;
+	sub.s32 	%r380, %r105, %r379;
+	cvt.s64.s32 	%rd141, %r380;
+	add.s32 	%r110, %r106, %r379;
+	add.s32 	%r381, %r97, %r107;
+	add.s32 	%r111, %r381, 49152;
+	min.s32 	%r382, %r110, 16;
+	max.s32 	%r371, %r382, 0;
+	add.s64 	%rd137, %rd52, %rd141;
+	// begin inline asm
+	cp.async.cg.shared.global [%r111], [%rd137], 16, %r371;
+	// end inline asm
+	add.s32 	%r383, %r110, -64;
+	min.s32 	%r384, %r383, 16;
+	max.s32 	%r373, %r384, 0;
+	add.s32 	%r372, %r381, 49216;
+	add.s64 	%rd138, %rd137, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r372], [%rd138], 16, %r373;
+	// end inline asm
+	add.s32 	%r385, %r110, -128;
+	min.s32 	%r386, %r385, 16;
+	max.s32 	%r375, %r386, 0;
+	add.s32 	%r374, %r381, 49280;
+	add.s64 	%rd139, %rd137, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r374], [%rd139], 16, %r375;
+	// end inline asm
+	add.s32 	%r387, %r110, -192;
+	min.s32 	%r388, %r387, 16;
+	max.s32 	%r377, %r388, 0;
+	add.s32 	%r376, %r381, 49344;
+	add.s64 	%rd140, %rd137, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r376], [%rd140], 16, %r377;
+	// end inline asm
+	@%p33 bra 	$L__BB2_51;
+
+	add.s32 	%r391, %r110, -256;
+	min.s32 	%r392, %r391, 16;
+	max.s32 	%r390, %r392, 0;
+	add.s64 	%rd142, %rd137, 256;
+	add.s32 	%r389, %r111, 256;
+	// begin inline asm
+	cp.async.cg.shared.global [%r389], [%rd142], 16, %r390;
+	// end inline asm
+
+$L__BB2_51:
+	add.s32 	%r401, %r104, %r100;
+	and.b32  	%r402, %r401, 31;
+	sub.s32 	%r403, %r105, %r402;
+	cvt.s64.s32 	%rd147, %r403;
+	add.s32 	%r112, %r106, %r402;
+	add.s32 	%r113, %r107, 54016;
+	add.s32 	%r393, %r96, %r113;
+	min.s32 	%r404, %r112, 16;
+	max.s32 	%r394, %r404, 0;
+	add.s64 	%rd143, %rd53, %rd147;
+	// begin inline asm
+	cp.async.cg.shared.global [%r393], [%rd143], 16, %r394;
+	// end inline asm
+	add.s32 	%r405, %r112, -64;
+	min.s32 	%r406, %r405, 16;
+	max.s32 	%r396, %r406, 0;
+	add.s32 	%r395, %r393, 64;
+	add.s64 	%rd144, %rd143, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r395], [%rd144], 16, %r396;
+	// end inline asm
+	add.s32 	%r407, %r112, -128;
+	min.s32 	%r408, %r407, 16;
+	max.s32 	%r398, %r408, 0;
+	add.s32 	%r397, %r393, 128;
+	add.s64 	%rd145, %rd143, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r397], [%rd145], 16, %r398;
+	// end inline asm
+	add.s32 	%r409, %r112, -192;
+	min.s32 	%r410, %r409, 16;
+	max.s32 	%r400, %r410, 0;
+	add.s32 	%r399, %r393, 192;
+	add.s64 	%rd146, %rd143, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r399], [%rd146], 16, %r400;
+	// end inline asm
+	@%p33 bra 	$L__BB2_53;
+
+	add.s32 	%r413, %r112, -256;
+	min.s32 	%r414, %r413, 16;
+	max.s32 	%r412, %r414, 0;
+	add.s64 	%rd148, %rd143, 256;
+	add.s32 	%r411, %r393, 256;
+	// begin inline asm
+	cp.async.cg.shared.global [%r411], [%rd148], 16, %r412;
+	// end inline asm
+
+$L__BB2_53:
+	add.s32 	%r423, %r104, %r101;
+	and.b32  	%r424, %r423, 31;
+	sub.s32 	%r425, %r105, %r424;
+	cvt.s64.s32 	%rd153, %r425;
+	add.s32 	%r115, %r106, %r424;
+	min.s32 	%r426, %r115, 16;
+	max.s32 	%r416, %r426, 0;
+	add.s64 	%rd149, %rd54, %rd153;
+	add.s32 	%r415, %r97, %r113;
+	// begin inline asm
+	cp.async.cg.shared.global [%r415], [%rd149], 16, %r416;
+	// end inline asm
+	add.s32 	%r427, %r115, -64;
+	min.s32 	%r428, %r427, 16;
+	max.s32 	%r418, %r428, 0;
+	add.s32 	%r417, %r415, 64;
+	add.s64 	%rd150, %rd149, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r417], [%rd150], 16, %r418;
+	// end inline asm
+	add.s32 	%r429, %r115, -128;
+	min.s32 	%r430, %r429, 16;
+	max.s32 	%r420, %r430, 0;
+	add.s32 	%r419, %r415, 128;
+	add.s64 	%rd151, %rd149, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r419], [%rd151], 16, %r420;
+	// end inline asm
+	add.s32 	%r431, %r115, -192;
+	min.s32 	%r432, %r431, 16;
+	max.s32 	%r422, %r432, 0;
+	add.s32 	%r421, %r415, 192;
+	add.s64 	%rd152, %rd149, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r421], [%rd152], 16, %r422;
+	// end inline asm
+	@%p33 bra 	$L__BB2_55;
+
+	add.s32 	%r435, %r115, -256;
+	min.s32 	%r436, %r435, 16;
+	max.s32 	%r434, %r436, 0;
+	add.s64 	%rd154, %rd149, 256;
+	add.s32 	%r433, %r415, 256;
+	// begin inline asm
+	cp.async.cg.shared.global [%r433], [%rd154], 16, %r434;
+	// end inline asm
+
+$L__BB2_55:
+	add.s32 	%r2205, %r2205, 1;
+	setp.lt.u32 	%p37, %r2205, 2;
+	@%p37 bra 	$L__BB2_46;
+
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	add.s32 	%r118, %r2176, -1;
+	and.b32  	%r438, %r3, 7;
+	shl.b32 	%r439, %r3, 3;
+	and.b32  	%r119, %r439, 56;
+	cvta.to.global.u64 	%rd60, %rd102;
+	shr.u32 	%r120, %r17, 3;
+	shr.u32 	%r121, %r3, 3;
+	add.s32 	%r440, %r121, %r120;
+	mov.u32 	%r2206, 0;
+	and.b32  	%r441, %r3, 8;
+	shr.u32 	%r442, %r441, 3;
+	cvt.u16.u32 	%rs9, %r442;
+	mul.wide.u16 	%r443, %rs9, 4;
+	xor.b32  	%r444, %r443, %r438;
+	shl.b32 	%r122, %r444, 4;
+	cvt.u16.u32 	%rs10, %r440;
+	and.b16  	%rs11, %rs10, 1;
+	mul.wide.u16 	%r445, %rs11, 4;
+	xor.b32  	%r446, %r445, %r438;
+	shl.b32 	%r123, %r446, 4;
+
+$L__BB2_57:
+	.pragma "nounroll";
+	add.s32 	%r125, %r2206, %r2208;
+	setp.le.u32 	%p38, %r91, %r125;
+	setp.gt.u32 	%p39, %r3, 1023;
+	or.pred  	%p40, %p38, %p39;
+	@%p40 bra 	$L__BB2_63;
+
+	shl.b32 	%r447, %r125, 6;
+	or.b32  	%r126, %r447, %r119;
+	mul.wide.u32 	%rd155, %r125, -1431655765;
+	shr.u64 	%rd156, %rd155, 33;
+	cvt.u32.u64 	%r448, %rd156;
+	mul.lo.s32 	%r449, %r448, 3;
+	sub.s32 	%r450, %r125, %r449;
+	shl.b32 	%r451, %r450, 14;
+	add.s32 	%r127, %r451, %r340;
+	mov.u32 	%r2207, %r121;
+
+$L__BB2_59:
+	.pragma "nounroll";
+	add.s32 	%r454, %r2207, %r2175;
+	min.u32 	%r455, %r454, %r118;
+	mad.lo.s32 	%r456, %r455, %r274, %r126;
+	shl.b32 	%r457, %r2207, 7;
+	add.s32 	%r458, %r127, %r457;
+	add.s32 	%r453, %r458, %r122;
+	mul.wide.u32 	%rd159, %r456, 2;
+	add.s64 	%rd158, %rd60, %rd159;
+	// begin inline asm
+	cp.async.cg.shared.global [%r453], [%rd158], 16;
+	// end inline asm
+	add.s32 	%r129, %r2207, %r120;
+	setp.gt.u32 	%p41, %r129, 127;
+	@%p41 bra 	$L__BB2_63;
+
+	add.s32 	%r460, %r129, %r2175;
+	min.u32 	%r461, %r460, %r118;
+	mad.lo.s32 	%r462, %r461, %r274, %r126;
+	shl.b32 	%r463, %r129, 7;
+	add.s32 	%r464, %r127, %r463;
+	add.s32 	%r459, %r464, %r123;
+	mul.wide.u32 	%rd161, %r462, 2;
+	add.s64 	%rd160, %rd60, %rd161;
+	// begin inline asm
+	cp.async.cg.shared.global [%r459], [%rd160], 16;
+	// end inline asm
+	add.s32 	%r130, %r129, %r120;
+	setp.gt.u32 	%p42, %r130, 127;
+	@%p42 bra 	$L__BB2_63;
+
+	add.s32 	%r466, %r130, %r2175;
+	min.u32 	%r467, %r466, %r118;
+	mad.lo.s32 	%r468, %r467, %r274, %r126;
+	shl.b32 	%r469, %r130, 7;
+	add.s32 	%r470, %r127, %r469;
+	add.s32 	%r465, %r470, %r122;
+	mul.wide.u32 	%rd163, %r468, 2;
+	add.s64 	%rd162, %rd60, %rd163;
+	// begin inline asm
+	cp.async.cg.shared.global [%r465], [%rd162], 16;
+	// end inline asm
+	add.s32 	%r131, %r130, %r120;
+	setp.gt.u32 	%p43, %r131, 127;
+	@%p43 bra 	$L__BB2_63;
+
+	add.s32 	%r472, %r131, %r2175;
+	min.u32 	%r473, %r472, %r118;
+	mad.lo.s32 	%r474, %r473, %r274, %r126;
+	shl.b32 	%r475, %r131, 7;
+	add.s32 	%r476, %r127, %r475;
+	add.s32 	%r471, %r476, %r123;
+	mul.wide.u32 	%rd165, %r474, 2;
+	add.s64 	%rd164, %rd60, %rd165;
+	// begin inline asm
+	cp.async.cg.shared.global [%r471], [%rd164], 16;
+	// end inline asm
+	add.s32 	%r2207, %r131, %r120;
+	setp.lt.u32 	%p44, %r2207, 128;
+	@%p44 bra 	$L__BB2_59;
+
+$L__BB2_63:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r2049, %r2049, 1;
-	setp.lt.u32 	%p30, %r2049, 2;
-	@%p30 bra 	$L__BB2_29;
+	add.s32 	%r2206, %r2206, 1;
+	setp.lt.u32 	%p45, %r2206, 2;
+	@%p45 bra 	$L__BB2_57;
 
-	setp.ge.u32 	%p31, %r2051, %r49;
-	mov.f32 	%f1148, 0f00000000;
-	mov.f32 	%f1147, %f1148;
-	mov.f32 	%f1146, %f1148;
-	mov.f32 	%f1145, %f1148;
-	mov.f32 	%f1116, %f1148;
-	mov.f32 	%f1115, %f1148;
-	mov.f32 	%f1114, %f1148;
-	mov.f32 	%f1113, %f1148;
-	mov.f32 	%f1084, %f1148;
-	mov.f32 	%f1083, %f1148;
-	mov.f32 	%f1082, %f1148;
-	mov.f32 	%f1081, %f1148;
-	mov.f32 	%f1052, %f1148;
-	mov.f32 	%f1051, %f1148;
-	mov.f32 	%f1050, %f1148;
-	mov.f32 	%f1049, %f1148;
-	mov.f32 	%f1020, %f1148;
-	mov.f32 	%f1019, %f1148;
-	mov.f32 	%f1018, %f1148;
-	mov.f32 	%f1017, %f1148;
-	mov.f32 	%f988, %f1148;
-	mov.f32 	%f987, %f1148;
-	mov.f32 	%f986, %f1148;
-	mov.f32 	%f985, %f1148;
-	mov.f32 	%f956, %f1148;
-	mov.f32 	%f955, %f1148;
-	mov.f32 	%f954, %f1148;
-	mov.f32 	%f953, %f1148;
-	mov.f32 	%f924, %f1148;
-	mov.f32 	%f923, %f1148;
-	mov.f32 	%f922, %f1148;
-	mov.f32 	%f921, %f1148;
-	mov.f32 	%f892, %f1148;
-	mov.f32 	%f891, %f1148;
-	mov.f32 	%f890, %f1148;
-	mov.f32 	%f889, %f1148;
-	mov.f32 	%f860, %f1148;
-	mov.f32 	%f859, %f1148;
-	mov.f32 	%f858, %f1148;
-	mov.f32 	%f857, %f1148;
-	mov.f32 	%f828, %f1148;
-	mov.f32 	%f827, %f1148;
-	mov.f32 	%f826, %f1148;
-	mov.f32 	%f825, %f1148;
-	mov.f32 	%f796, %f1148;
-	mov.f32 	%f795, %f1148;
-	mov.f32 	%f794, %f1148;
-	mov.f32 	%f793, %f1148;
-	mov.f32 	%f764, %f1148;
-	mov.f32 	%f763, %f1148;
-	mov.f32 	%f762, %f1148;
-	mov.f32 	%f761, %f1148;
-	mov.f32 	%f732, %f1148;
-	mov.f32 	%f731, %f1148;
-	mov.f32 	%f730, %f1148;
-	mov.f32 	%f729, %f1148;
-	mov.f32 	%f1204, %f1148;
-	mov.f32 	%f1203, %f1148;
-	mov.f32 	%f1202, %f1148;
-	mov.f32 	%f1201, %f1148;
-	mov.f32 	%f1172, %f1148;
-	mov.f32 	%f1171, %f1148;
-	mov.f32 	%f1170, %f1148;
-	mov.f32 	%f1169, %f1148;
-	mov.f32 	%f1140, %f1148;
-	mov.f32 	%f1139, %f1148;
-	mov.f32 	%f1138, %f1148;
-	mov.f32 	%f1137, %f1148;
-	mov.f32 	%f1108, %f1148;
-	mov.f32 	%f1107, %f1148;
-	mov.f32 	%f1106, %f1148;
-	mov.f32 	%f1105, %f1148;
-	mov.f32 	%f1076, %f1148;
-	mov.f32 	%f1075, %f1148;
-	mov.f32 	%f1074, %f1148;
-	mov.f32 	%f1073, %f1148;
-	mov.f32 	%f1044, %f1148;
-	mov.f32 	%f1043, %f1148;
-	mov.f32 	%f1042, %f1148;
-	mov.f32 	%f1041, %f1148;
-	mov.f32 	%f1012, %f1148;
-	mov.f32 	%f1011, %f1148;
-	mov.f32 	%f1010, %f1148;
-	mov.f32 	%f1009, %f1148;
-	mov.f32 	%f980, %f1148;
-	mov.f32 	%f979, %f1148;
-	mov.f32 	%f978, %f1148;
-	mov.f32 	%f977, %f1148;
-	mov.f32 	%f948, %f1148;
-	mov.f32 	%f947, %f1148;
-	mov.f32 	%f946, %f1148;
-	mov.f32 	%f945, %f1148;
-	mov.f32 	%f916, %f1148;
-	mov.f32 	%f915, %f1148;
-	mov.f32 	%f914, %f1148;
-	mov.f32 	%f913, %f1148;
-	mov.f32 	%f884, %f1148;
-	mov.f32 	%f883, %f1148;
-	mov.f32 	%f882, %f1148;
-	mov.f32 	%f881, %f1148;
-	mov.f32 	%f852, %f1148;
-	mov.f32 	%f851, %f1148;
-	mov.f32 	%f850, %f1148;
-	mov.f32 	%f849, %f1148;
-	mov.f32 	%f820, %f1148;
-	mov.f32 	%f819, %f1148;
-	mov.f32 	%f818, %f1148;
-	mov.f32 	%f817, %f1148;
-	mov.f32 	%f788, %f1148;
-	mov.f32 	%f787, %f1148;
-	mov.f32 	%f786, %f1148;
-	mov.f32 	%f785, %f1148;
-	mov.f32 	%f756, %f1148;
-	mov.f32 	%f755, %f1148;
-	mov.f32 	%f754, %f1148;
-	mov.f32 	%f753, %f1148;
-	mov.f32 	%f724, %f1148;
-	mov.f32 	%f723, %f1148;
-	mov.f32 	%f722, %f1148;
-	mov.f32 	%f721, %f1148;
-	mov.f32 	%f1177, %f1148;
-	mov.f32 	%f1178, %f1148;
-	mov.f32 	%f1179, %f1148;
-	mov.f32 	%f1180, %f1148;
-	mov.f32 	%f1209, %f1148;
-	mov.f32 	%f1210, %f1148;
-	mov.f32 	%f1211, %f1148;
-	mov.f32 	%f1212, %f1148;
-	@%p31 bra 	$L__BB2_54;
+	setp.ge.u32 	%p46, %r2208, %r91;
+	mov.f32 	%f1164, 0f00000000;
+	mov.f32 	%f1163, %f1164;
+	mov.f32 	%f1162, %f1164;
+	mov.f32 	%f1161, %f1164;
+	mov.f32 	%f1132, %f1164;
+	mov.f32 	%f1131, %f1164;
+	mov.f32 	%f1130, %f1164;
+	mov.f32 	%f1129, %f1164;
+	mov.f32 	%f1100, %f1164;
+	mov.f32 	%f1099, %f1164;
+	mov.f32 	%f1098, %f1164;
+	mov.f32 	%f1097, %f1164;
+	mov.f32 	%f1068, %f1164;
+	mov.f32 	%f1067, %f1164;
+	mov.f32 	%f1066, %f1164;
+	mov.f32 	%f1065, %f1164;
+	mov.f32 	%f1036, %f1164;
+	mov.f32 	%f1035, %f1164;
+	mov.f32 	%f1034, %f1164;
+	mov.f32 	%f1033, %f1164;
+	mov.f32 	%f1004, %f1164;
+	mov.f32 	%f1003, %f1164;
+	mov.f32 	%f1002, %f1164;
+	mov.f32 	%f1001, %f1164;
+	mov.f32 	%f972, %f1164;
+	mov.f32 	%f971, %f1164;
+	mov.f32 	%f970, %f1164;
+	mov.f32 	%f969, %f1164;
+	mov.f32 	%f940, %f1164;
+	mov.f32 	%f939, %f1164;
+	mov.f32 	%f938, %f1164;
+	mov.f32 	%f937, %f1164;
+	mov.f32 	%f908, %f1164;
+	mov.f32 	%f907, %f1164;
+	mov.f32 	%f906, %f1164;
+	mov.f32 	%f905, %f1164;
+	mov.f32 	%f876, %f1164;
+	mov.f32 	%f875, %f1164;
+	mov.f32 	%f874, %f1164;
+	mov.f32 	%f873, %f1164;
+	mov.f32 	%f844, %f1164;
+	mov.f32 	%f843, %f1164;
+	mov.f32 	%f842, %f1164;
+	mov.f32 	%f841, %f1164;
+	mov.f32 	%f812, %f1164;
+	mov.f32 	%f811, %f1164;
+	mov.f32 	%f810, %f1164;
+	mov.f32 	%f809, %f1164;
+	mov.f32 	%f780, %f1164;
+	mov.f32 	%f779, %f1164;
+	mov.f32 	%f778, %f1164;
+	mov.f32 	%f777, %f1164;
+	mov.f32 	%f748, %f1164;
+	mov.f32 	%f747, %f1164;
+	mov.f32 	%f746, %f1164;
+	mov.f32 	%f745, %f1164;
+	mov.f32 	%f1220, %f1164;
+	mov.f32 	%f1219, %f1164;
+	mov.f32 	%f1218, %f1164;
+	mov.f32 	%f1217, %f1164;
+	mov.f32 	%f1188, %f1164;
+	mov.f32 	%f1187, %f1164;
+	mov.f32 	%f1186, %f1164;
+	mov.f32 	%f1185, %f1164;
+	mov.f32 	%f1156, %f1164;
+	mov.f32 	%f1155, %f1164;
+	mov.f32 	%f1154, %f1164;
+	mov.f32 	%f1153, %f1164;
+	mov.f32 	%f1124, %f1164;
+	mov.f32 	%f1123, %f1164;
+	mov.f32 	%f1122, %f1164;
+	mov.f32 	%f1121, %f1164;
+	mov.f32 	%f1092, %f1164;
+	mov.f32 	%f1091, %f1164;
+	mov.f32 	%f1090, %f1164;
+	mov.f32 	%f1089, %f1164;
+	mov.f32 	%f1060, %f1164;
+	mov.f32 	%f1059, %f1164;
+	mov.f32 	%f1058, %f1164;
+	mov.f32 	%f1057, %f1164;
+	mov.f32 	%f1028, %f1164;
+	mov.f32 	%f1027, %f1164;
+	mov.f32 	%f1026, %f1164;
+	mov.f32 	%f1025, %f1164;
+	mov.f32 	%f996, %f1164;
+	mov.f32 	%f995, %f1164;
+	mov.f32 	%f994, %f1164;
+	mov.f32 	%f993, %f1164;
+	mov.f32 	%f964, %f1164;
+	mov.f32 	%f963, %f1164;
+	mov.f32 	%f962, %f1164;
+	mov.f32 	%f961, %f1164;
+	mov.f32 	%f932, %f1164;
+	mov.f32 	%f931, %f1164;
+	mov.f32 	%f930, %f1164;
+	mov.f32 	%f929, %f1164;
+	mov.f32 	%f900, %f1164;
+	mov.f32 	%f899, %f1164;
+	mov.f32 	%f898, %f1164;
+	mov.f32 	%f897, %f1164;
+	mov.f32 	%f868, %f1164;
+	mov.f32 	%f867, %f1164;
+	mov.f32 	%f866, %f1164;
+	mov.f32 	%f865, %f1164;
+	mov.f32 	%f836, %f1164;
+	mov.f32 	%f835, %f1164;
+	mov.f32 	%f834, %f1164;
+	mov.f32 	%f833, %f1164;
+	mov.f32 	%f804, %f1164;
+	mov.f32 	%f803, %f1164;
+	mov.f32 	%f802, %f1164;
+	mov.f32 	%f801, %f1164;
+	mov.f32 	%f772, %f1164;
+	mov.f32 	%f771, %f1164;
+	mov.f32 	%f770, %f1164;
+	mov.f32 	%f769, %f1164;
+	mov.f32 	%f740, %f1164;
+	mov.f32 	%f739, %f1164;
+	mov.f32 	%f738, %f1164;
+	mov.f32 	%f737, %f1164;
+	mov.f32 	%f1193, %f1164;
+	mov.f32 	%f1194, %f1164;
+	mov.f32 	%f1195, %f1164;
+	mov.f32 	%f1196, %f1164;
+	mov.f32 	%f1225, %f1164;
+	mov.f32 	%f1226, %f1164;
+	mov.f32 	%f1227, %f1164;
+	mov.f32 	%f1228, %f1164;
+	@%p46 bra 	$L__BB2_82;
 
-$L__BB2_38:
+$L__BB2_66:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r449, %r2051, 2;
-	setp.le.u32 	%p32, %r49, %r449;
-	and.b32  	%r450, %r449, 3;
-	setp.ne.s32 	%p33, %r450, 0;
-	or.pred  	%p34, %p32, %p33;
-	@%p34 bra 	$L__BB2_47;
+	add.s32 	%r477, %r2208, 2;
+	setp.le.u32 	%p47, %r91, %r477;
+	and.b32  	%r478, %r477, 3;
+	setp.ne.s32 	%p48, %r478, 0;
+	or.pred  	%p49, %p47, %p48;
+	@%p49 bra 	$L__BB2_75;
 
-	add.s32 	%r2034, %r2051, 2;
-	setp.eq.s32 	%p35, %r52, 3;
-	shr.u32 	%r462, %r2034, 2;
-	and.b32  	%r463, %r462, 1;
-	bfi.b32 	%r465, %r7, %r463, 1, 31;
-	mad.lo.s32 	%r466, %r462, -272, %r51;
-	min.s32 	%r467, %r466, 272;
-	mul.lo.s32 	%r468, %r462, 272;
-	add.s32 	%r471, %r468, %r53;
-	sub.s32 	%r472, %r467, %r53;
-	mul.lo.s32 	%r93, %r465, 9728;
-	add.s32 	%r474, %r468, %r56;
-	and.b32  	%r475, %r474, 31;
-	sub.s32 	%r476, %r471, %r475;
-	cvt.s64.s32 	%rd127, %r476;
-	add.s32 	%r94, %r472, %r475;
-	add.s32 	%r482, %r54, %r93;
-	add.s32 	%r95, %r482, 49152;
-	min.s32 	%r483, %r94, 16;
-	max.s32 	%r452, %r483, 0;
-	add.s64 	%rd123, %rd28, %rd127;
+	add.s32 	%r2166, %r2208, 2;
+	setp.eq.s32 	%p50, %r94, 3;
+	shr.u32 	%r490, %r2166, 2;
+	and.b32  	%r491, %r490, 1;
+	bfi.b32 	%r493, %r4, %r491, 1, 31;
+	mad.lo.s32 	%r494, %r490, -272, %r93;
+	min.s32 	%r495, %r494, 272;
+	mul.lo.s32 	%r496, %r490, 272;
+	mul.lo.s32 	%r135, %r493, 9728;
+	add.s32 	%r498, %r496, %r98;
+	and.b32  	%r499, %r498, 31;
+	add.s32 	%r502, %r496, %r95;
+	sub.s32 	%r503, %r502, %r499;
+	cvt.s64.s32 	%rd170, %r503;
+	sub.s32 	%r504, %r495, %r95;
+	add.s32 	%r136, %r504, %r499;
+	add.s32 	%r510, %r96, %r135;
+	add.s32 	%r137, %r510, 49152;
+	min.s32 	%r511, %r136, 16;
+	max.s32 	%r480, %r511, 0;
+	add.s64 	%rd166, %rd51, %rd170;
 	// begin inline asm
-	cp.async.cg.shared.global [%r95], [%rd123], 16, %r452;
+	cp.async.cg.shared.global [%r137], [%rd166], 16, %r480;
 	// end inline asm
-	add.s32 	%r484, %r94, -64;
-	min.s32 	%r485, %r484, 16;
-	max.s32 	%r454, %r485, 0;
-	add.s32 	%r453, %r482, 49216;
-	add.s64 	%rd124, %rd123, 64;
+	add.s32 	%r512, %r136, -64;
+	min.s32 	%r513, %r512, 16;
+	max.s32 	%r482, %r513, 0;
+	add.s32 	%r481, %r510, 49216;
+	add.s64 	%rd167, %rd166, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r453], [%rd124], 16, %r454;
+	cp.async.cg.shared.global [%r481], [%rd167], 16, %r482;
 	// end inline asm
-	add.s32 	%r486, %r94, -128;
-	min.s32 	%r487, %r486, 16;
-	max.s32 	%r456, %r487, 0;
-	add.s32 	%r455, %r482, 49280;
-	add.s64 	%rd125, %rd123, 128;
+	add.s32 	%r514, %r136, -128;
+	min.s32 	%r515, %r514, 16;
+	max.s32 	%r484, %r515, 0;
+	add.s32 	%r483, %r510, 49280;
+	add.s64 	%rd168, %rd166, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r455], [%rd125], 16, %r456;
+	cp.async.cg.shared.global [%r483], [%rd168], 16, %r484;
 	// end inline asm
-	add.s32 	%r488, %r94, -192;
-	min.s32 	%r489, %r488, 16;
-	max.s32 	%r458, %r489, 0;
-	add.s32 	%r457, %r482, 49344;
-	add.s64 	%rd126, %rd123, 192;
+	add.s32 	%r516, %r136, -192;
+	min.s32 	%r517, %r516, 16;
+	max.s32 	%r486, %r517, 0;
+	add.s32 	%r485, %r510, 49344;
+	add.s64 	%rd169, %rd166, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r457], [%rd126], 16, %r458;
+	cp.async.cg.shared.global [%r485], [%rd169], 16, %r486;
 	// end inline asm
-	@%p35 bra 	$L__BB2_41;
+	@%p50 bra 	$L__BB2_69;
 
-	add.s32 	%r492, %r94, -256;
-	min.s32 	%r493, %r492, 16;
-	max.s32 	%r491, %r493, 0;
-	add.s64 	%rd130, %rd123, 256;
-	add.s32 	%r490, %r95, 256;
+	add.s32 	%r520, %r136, -256;
+	min.s32 	%r521, %r520, 16;
+	max.s32 	%r519, %r521, 0;
+	add.s64 	%rd173, %rd166, 256;
+	add.s32 	%r518, %r137, 256;
 	// begin inline asm
-	cp.async.cg.shared.global [%r490], [%rd130], 16, %r491;
-	// end inline asm
-
-$L__BB2_41:
-	add.s32 	%r508, %r468, %r57;
-	and.b32  	%r509, %r508, 31;
-	sub.s32 	%r513, %r471, %r509;
-	cvt.s64.s32 	%rd135, %r513;
-	add.s32 	%r96, %r472, %r509;
-	add.s32 	%r519, %r313, 2432;
-	mad.lo.s32 	%r522, %r11, 304, %r519;
-	add.s32 	%r523, %r522, %r93;
-	add.s32 	%r97, %r523, 49152;
-	min.s32 	%r524, %r96, 16;
-	max.s32 	%r495, %r524, 0;
-	add.s64 	%rd131, %rd29, %rd135;
-	// begin inline asm
-	cp.async.cg.shared.global [%r97], [%rd131], 16, %r495;
-	// end inline asm
-	add.s32 	%r525, %r96, -64;
-	min.s32 	%r526, %r525, 16;
-	max.s32 	%r497, %r526, 0;
-	add.s32 	%r496, %r523, 49216;
-	add.s64 	%rd132, %rd131, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r496], [%rd132], 16, %r497;
-	// end inline asm
-	add.s32 	%r527, %r96, -128;
-	min.s32 	%r528, %r527, 16;
-	max.s32 	%r499, %r528, 0;
-	add.s32 	%r498, %r523, 49280;
-	add.s64 	%rd133, %rd131, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r498], [%rd133], 16, %r499;
-	// end inline asm
-	add.s32 	%r529, %r96, -192;
-	min.s32 	%r530, %r529, 16;
-	max.s32 	%r501, %r530, 0;
-	add.s32 	%r500, %r523, 49344;
-	add.s64 	%rd134, %rd131, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r500], [%rd134], 16, %r501;
-	// end inline asm
-	@%p35 bra 	$L__BB2_43;
-
-	add.s32 	%r533, %r96, -256;
-	min.s32 	%r534, %r533, 16;
-	max.s32 	%r532, %r534, 0;
-	add.s64 	%rd138, %rd131, 256;
-	add.s32 	%r531, %r97, 256;
-	// begin inline asm
-	cp.async.cg.shared.global [%r531], [%rd138], 16, %r532;
+	cp.async.cg.shared.global [%r518], [%rd173], 16, %r519;
 	// end inline asm
 
-$L__BB2_43:
-	add.s32 	%r549, %r468, %r58;
-	and.b32  	%r550, %r549, 31;
-	sub.s32 	%r554, %r471, %r550;
-	cvt.s64.s32 	%rd143, %r554;
-	add.s32 	%r98, %r472, %r550;
-	add.s32 	%r99, %r93, 54016;
-	add.s32 	%r535, %r54, %r99;
-	min.s32 	%r563, %r98, 16;
-	max.s32 	%r536, %r563, 0;
-	add.s64 	%rd139, %rd30, %rd143;
+$L__BB2_69:
+	add.s32 	%r536, %r496, %r99;
+	and.b32  	%r537, %r536, 31;
+	sub.s32 	%r541, %r502, %r537;
+	cvt.s64.s32 	%rd178, %r541;
+	add.s32 	%r138, %r504, %r537;
+	add.s32 	%r547, %r341, 2432;
+	mad.lo.s32 	%r550, %r19, 304, %r547;
+	add.s32 	%r551, %r550, %r135;
+	add.s32 	%r139, %r551, 49152;
+	min.s32 	%r552, %r138, 16;
+	max.s32 	%r523, %r552, 0;
+	add.s64 	%rd174, %rd52, %rd178;
 	// begin inline asm
-	cp.async.cg.shared.global [%r535], [%rd139], 16, %r536;
+	cp.async.cg.shared.global [%r139], [%rd174], 16, %r523;
 	// end inline asm
-	add.s32 	%r564, %r98, -64;
-	min.s32 	%r565, %r564, 16;
-	max.s32 	%r538, %r565, 0;
-	add.s32 	%r537, %r535, 64;
-	add.s64 	%rd140, %rd139, 64;
+	add.s32 	%r553, %r138, -64;
+	min.s32 	%r554, %r553, 16;
+	max.s32 	%r525, %r554, 0;
+	add.s32 	%r524, %r551, 49216;
+	add.s64 	%rd175, %rd174, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r537], [%rd140], 16, %r538;
+	cp.async.cg.shared.global [%r524], [%rd175], 16, %r525;
 	// end inline asm
-	add.s32 	%r566, %r98, -128;
-	min.s32 	%r567, %r566, 16;
-	max.s32 	%r540, %r567, 0;
-	add.s32 	%r539, %r535, 128;
-	add.s64 	%rd141, %rd139, 128;
+	add.s32 	%r555, %r138, -128;
+	min.s32 	%r556, %r555, 16;
+	max.s32 	%r527, %r556, 0;
+	add.s32 	%r526, %r551, 49280;
+	add.s64 	%rd176, %rd174, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r539], [%rd141], 16, %r540;
+	cp.async.cg.shared.global [%r526], [%rd176], 16, %r527;
 	// end inline asm
-	add.s32 	%r568, %r98, -192;
-	min.s32 	%r569, %r568, 16;
-	max.s32 	%r542, %r569, 0;
-	add.s32 	%r541, %r535, 192;
-	add.s64 	%rd142, %rd139, 192;
+	add.s32 	%r557, %r138, -192;
+	min.s32 	%r558, %r557, 16;
+	max.s32 	%r529, %r558, 0;
+	add.s32 	%r528, %r551, 49344;
+	add.s64 	%rd177, %rd174, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r541], [%rd142], 16, %r542;
+	cp.async.cg.shared.global [%r528], [%rd177], 16, %r529;
 	// end inline asm
-	@%p35 bra 	$L__BB2_45;
+	@%p50 bra 	$L__BB2_71;
 
-	add.s32 	%r572, %r98, -256;
-	min.s32 	%r573, %r572, 16;
-	max.s32 	%r571, %r573, 0;
-	add.s64 	%rd146, %rd139, 256;
-	add.s32 	%r570, %r535, 256;
+	add.s32 	%r561, %r138, -256;
+	min.s32 	%r562, %r561, 16;
+	max.s32 	%r560, %r562, 0;
+	add.s64 	%rd181, %rd174, 256;
+	add.s32 	%r559, %r139, 256;
 	// begin inline asm
-	cp.async.cg.shared.global [%r570], [%rd146], 16, %r571;
-	// end inline asm
-
-$L__BB2_45:
-	add.s32 	%r2037, %r313, 2432;
-	mad.lo.s32 	%r2036, %r11, 304, %r2037;
-	add.s32 	%r588, %r468, %r59;
-	and.b32  	%r589, %r588, 31;
-	sub.s32 	%r593, %r471, %r589;
-	cvt.s64.s32 	%rd151, %r593;
-	add.s32 	%r101, %r472, %r589;
-	add.s32 	%r574, %r2036, %r99;
-	min.s32 	%r603, %r101, 16;
-	max.s32 	%r575, %r603, 0;
-	add.s64 	%rd147, %rd31, %rd151;
-	// begin inline asm
-	cp.async.cg.shared.global [%r574], [%rd147], 16, %r575;
-	// end inline asm
-	add.s32 	%r604, %r101, -64;
-	min.s32 	%r605, %r604, 16;
-	max.s32 	%r577, %r605, 0;
-	add.s32 	%r576, %r574, 64;
-	add.s64 	%rd148, %rd147, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r576], [%rd148], 16, %r577;
-	// end inline asm
-	add.s32 	%r606, %r101, -128;
-	min.s32 	%r607, %r606, 16;
-	max.s32 	%r579, %r607, 0;
-	add.s32 	%r578, %r574, 128;
-	add.s64 	%rd149, %rd147, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r578], [%rd149], 16, %r579;
-	// end inline asm
-	add.s32 	%r608, %r101, -192;
-	min.s32 	%r609, %r608, 16;
-	max.s32 	%r581, %r609, 0;
-	add.s32 	%r580, %r574, 192;
-	add.s64 	%rd150, %rd147, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r580], [%rd150], 16, %r581;
-	// end inline asm
-	@%p35 bra 	$L__BB2_47;
-
-	add.s32 	%r612, %r101, -256;
-	min.s32 	%r613, %r612, 16;
-	max.s32 	%r611, %r613, 0;
-	add.s64 	%rd154, %rd147, 256;
-	add.s32 	%r610, %r574, 256;
-	// begin inline asm
-	cp.async.cg.shared.global [%r610], [%rd154], 16, %r611;
+	cp.async.cg.shared.global [%r559], [%rd181], 16, %r560;
 	// end inline asm
 
-$L__BB2_47:
-	setp.gt.u32 	%p187, %r6, 1023;
-	or.pred  	%p41, %p32, %p187;
-	@%p41 bra 	$L__BB2_53;
+$L__BB2_71:
+	add.s32 	%r577, %r496, %r100;
+	and.b32  	%r578, %r577, 31;
+	sub.s32 	%r582, %r502, %r578;
+	cvt.s64.s32 	%rd186, %r582;
+	add.s32 	%r140, %r504, %r578;
+	add.s32 	%r141, %r135, 54016;
+	add.s32 	%r563, %r96, %r141;
+	min.s32 	%r591, %r140, 16;
+	max.s32 	%r564, %r591, 0;
+	add.s64 	%rd182, %rd53, %rd186;
+	// begin inline asm
+	cp.async.cg.shared.global [%r563], [%rd182], 16, %r564;
+	// end inline asm
+	add.s32 	%r592, %r140, -64;
+	min.s32 	%r593, %r592, 16;
+	max.s32 	%r566, %r593, 0;
+	add.s32 	%r565, %r563, 64;
+	add.s64 	%rd183, %rd182, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r565], [%rd183], 16, %r566;
+	// end inline asm
+	add.s32 	%r594, %r140, -128;
+	min.s32 	%r595, %r594, 16;
+	max.s32 	%r568, %r595, 0;
+	add.s32 	%r567, %r563, 128;
+	add.s64 	%rd184, %rd182, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r567], [%rd184], 16, %r568;
+	// end inline asm
+	add.s32 	%r596, %r140, -192;
+	min.s32 	%r597, %r596, 16;
+	max.s32 	%r570, %r597, 0;
+	add.s32 	%r569, %r563, 192;
+	add.s64 	%rd185, %rd182, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r569], [%rd185], 16, %r570;
+	// end inline asm
+	@%p50 bra 	$L__BB2_73;
 
-	add.s32 	%r2035, %r2051, 2;
-	shl.b32 	%r616, %r2035, 6;
-	or.b32  	%r104, %r616, %r77;
-	mul.wide.u32 	%rd155, %r2035, -1431655765;
-	shr.u64 	%rd156, %rd155, 33;
-	cvt.u32.u64 	%r620, %rd156;
-	mul.lo.s32 	%r621, %r620, 3;
-	sub.s32 	%r622, %r2035, %r621;
-	shl.b32 	%r623, %r622, 14;
-	add.s32 	%r105, %r623, %r312;
-	shr.u32 	%r2052, %r6, 3;
+	add.s32 	%r600, %r140, -256;
+	min.s32 	%r601, %r600, 16;
+	max.s32 	%r599, %r601, 0;
+	add.s64 	%rd189, %rd182, 256;
+	add.s32 	%r598, %r563, 256;
+	// begin inline asm
+	cp.async.cg.shared.global [%r598], [%rd189], 16, %r599;
+	// end inline asm
 
-$L__BB2_49:
+$L__BB2_73:
+	add.s32 	%r2169, %r341, 2432;
+	mad.lo.s32 	%r2168, %r19, 304, %r2169;
+	add.s32 	%r616, %r496, %r101;
+	and.b32  	%r617, %r616, 31;
+	sub.s32 	%r621, %r502, %r617;
+	cvt.s64.s32 	%rd194, %r621;
+	add.s32 	%r143, %r504, %r617;
+	add.s32 	%r602, %r2168, %r141;
+	min.s32 	%r631, %r143, 16;
+	max.s32 	%r603, %r631, 0;
+	add.s64 	%rd190, %rd54, %rd194;
+	// begin inline asm
+	cp.async.cg.shared.global [%r602], [%rd190], 16, %r603;
+	// end inline asm
+	add.s32 	%r632, %r143, -64;
+	min.s32 	%r633, %r632, 16;
+	max.s32 	%r605, %r633, 0;
+	add.s32 	%r604, %r602, 64;
+	add.s64 	%rd191, %rd190, 64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r604], [%rd191], 16, %r605;
+	// end inline asm
+	add.s32 	%r634, %r143, -128;
+	min.s32 	%r635, %r634, 16;
+	max.s32 	%r607, %r635, 0;
+	add.s32 	%r606, %r602, 128;
+	add.s64 	%rd192, %rd190, 128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r606], [%rd192], 16, %r607;
+	// end inline asm
+	add.s32 	%r636, %r143, -192;
+	min.s32 	%r637, %r636, 16;
+	max.s32 	%r609, %r637, 0;
+	add.s32 	%r608, %r602, 192;
+	add.s64 	%rd193, %rd190, 192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r608], [%rd193], 16, %r609;
+	// end inline asm
+	@%p50 bra 	$L__BB2_75;
+
+	add.s32 	%r640, %r143, -256;
+	min.s32 	%r641, %r640, 16;
+	max.s32 	%r639, %r641, 0;
+	add.s64 	%rd197, %rd190, 256;
+	add.s32 	%r638, %r602, 256;
+	// begin inline asm
+	cp.async.cg.shared.global [%r638], [%rd197], 16, %r639;
+	// end inline asm
+
+$L__BB2_75:
+	setp.gt.u32 	%p264, %r3, 1023;
+	or.pred  	%p56, %p47, %p264;
+	@%p56 bra 	$L__BB2_81;
+
+	add.s32 	%r2167, %r2208, 2;
+	shl.b32 	%r644, %r2167, 6;
+	or.b32  	%r146, %r644, %r119;
+	mul.wide.u32 	%rd198, %r2167, -1431655765;
+	shr.u64 	%rd199, %rd198, 33;
+	cvt.u32.u64 	%r648, %rd199;
+	mul.lo.s32 	%r649, %r648, 3;
+	sub.s32 	%r650, %r2167, %r649;
+	shl.b32 	%r651, %r650, 14;
+	add.s32 	%r147, %r651, %r340;
+	shr.u32 	%r2209, %r3, 3;
+
+$L__BB2_77:
 	.pragma "nounroll";
-	add.s32 	%r626, %r2052, %r8;
-	min.u32 	%r627, %r626, %r76;
-	mad.lo.s32 	%r628, %r627, %r263, %r104;
-	shl.b32 	%r629, %r2052, 7;
-	add.s32 	%r630, %r105, %r629;
-	add.s32 	%r625, %r630, %r80;
-	mul.wide.u32 	%rd159, %r628, 2;
-	add.s64 	%rd158, %rd37, %rd159;
+	add.s32 	%r655, %r2209, %r2175;
+	min.u32 	%r656, %r655, %r118;
+	mad.lo.s32 	%r657, %r656, %r274, %r146;
+	shl.b32 	%r658, %r2209, 7;
+	add.s32 	%r659, %r147, %r658;
+	add.s32 	%r653, %r659, %r122;
+	mul.wide.u32 	%rd202, %r657, 2;
+	add.s64 	%rd201, %rd60, %rd202;
 	// begin inline asm
-	cp.async.cg.shared.global [%r625], [%rd158], 16;
+	cp.async.cg.shared.global [%r653], [%rd201], 16;
 	// end inline asm
-	add.s32 	%r108, %r2052, %r78;
-	setp.gt.u32 	%p42, %r108, 127;
-	@%p42 bra 	$L__BB2_53;
+	add.s32 	%r150, %r2209, %r120;
+	setp.gt.u32 	%p57, %r150, 127;
+	@%p57 bra 	$L__BB2_81;
 
-	add.s32 	%r632, %r108, %r8;
-	min.u32 	%r633, %r632, %r76;
-	mad.lo.s32 	%r634, %r633, %r263, %r104;
-	shl.b32 	%r635, %r108, 7;
-	add.s32 	%r636, %r105, %r635;
-	add.s32 	%r631, %r636, %r81;
-	mul.wide.u32 	%rd161, %r634, 2;
-	add.s64 	%rd160, %rd37, %rd161;
+	add.s32 	%r670, %r150, %r2175;
+	min.u32 	%r672, %r670, %r118;
+	mad.lo.s32 	%r673, %r672, %r274, %r146;
+	shl.b32 	%r674, %r150, 7;
+	add.s32 	%r675, %r147, %r674;
+	shr.u32 	%r677, %r3, 3;
+	add.s32 	%r680, %r677, %r120;
+	cvt.u16.u32 	%rs13, %r680;
+	and.b16  	%rs14, %rs13, 1;
+	mul.wide.u16 	%r681, %rs14, 4;
+	xor.b32  	%r683, %r681, %r438;
+	shl.b32 	%r684, %r683, 4;
+	add.s32 	%r669, %r675, %r684;
+	mul.wide.u32 	%rd204, %r673, 2;
+	add.s64 	%rd203, %rd60, %rd204;
 	// begin inline asm
-	cp.async.cg.shared.global [%r631], [%rd160], 16;
+	cp.async.cg.shared.global [%r669], [%rd203], 16;
 	// end inline asm
-	add.s32 	%r109, %r108, %r78;
-	setp.gt.u32 	%p43, %r109, 127;
-	@%p43 bra 	$L__BB2_53;
+	add.s32 	%r151, %r150, %r120;
+	setp.gt.u32 	%p58, %r151, 127;
+	@%p58 bra 	$L__BB2_81;
 
-	add.s32 	%r638, %r109, %r8;
-	min.u32 	%r639, %r638, %r76;
-	mad.lo.s32 	%r640, %r639, %r263, %r104;
-	shl.b32 	%r641, %r109, 7;
-	add.s32 	%r642, %r105, %r641;
-	add.s32 	%r637, %r642, %r80;
-	mul.wide.u32 	%rd163, %r640, 2;
-	add.s64 	%rd162, %rd37, %rd163;
+	add.s32 	%r686, %r151, %r2175;
+	min.u32 	%r688, %r686, %r118;
+	mad.lo.s32 	%r689, %r688, %r274, %r146;
+	shl.b32 	%r690, %r151, 7;
+	add.s32 	%r691, %r147, %r690;
+	add.s32 	%r685, %r691, %r122;
+	mul.wide.u32 	%rd206, %r689, 2;
+	add.s64 	%rd205, %rd60, %rd206;
 	// begin inline asm
-	cp.async.cg.shared.global [%r637], [%rd162], 16;
+	cp.async.cg.shared.global [%r685], [%rd205], 16;
 	// end inline asm
-	add.s32 	%r110, %r109, %r78;
-	setp.gt.u32 	%p44, %r110, 127;
-	@%p44 bra 	$L__BB2_53;
+	add.s32 	%r152, %r151, %r120;
+	setp.gt.u32 	%p59, %r152, 127;
+	@%p59 bra 	$L__BB2_81;
 
-	add.s32 	%r644, %r110, %r8;
-	min.u32 	%r645, %r644, %r76;
-	mad.lo.s32 	%r646, %r645, %r263, %r104;
-	shl.b32 	%r647, %r110, 7;
-	add.s32 	%r648, %r105, %r647;
-	add.s32 	%r643, %r648, %r81;
-	mul.wide.u32 	%rd165, %r646, 2;
-	add.s64 	%rd164, %rd37, %rd165;
+	shr.u32 	%r2174, %r3, 3;
+	add.s32 	%r2173, %r2174, %r120;
+	cvt.u16.u32 	%rs51, %r2173;
+	and.b16  	%rs50, %rs51, 1;
+	mul.wide.u16 	%r2172, %rs50, 4;
+	xor.b32  	%r2171, %r2172, %r438;
+	shl.b32 	%r2170, %r2171, 4;
+	add.s32 	%r702, %r152, %r2175;
+	min.u32 	%r704, %r702, %r118;
+	mad.lo.s32 	%r705, %r704, %r274, %r146;
+	shl.b32 	%r706, %r152, 7;
+	add.s32 	%r707, %r147, %r706;
+	add.s32 	%r701, %r707, %r2170;
+	mul.wide.u32 	%rd208, %r705, 2;
+	add.s64 	%rd207, %rd60, %rd208;
 	// begin inline asm
-	cp.async.cg.shared.global [%r643], [%rd164], 16;
+	cp.async.cg.shared.global [%r701], [%rd207], 16;
 	// end inline asm
-	add.s32 	%r2052, %r110, %r78;
-	setp.lt.u32 	%p45, %r2052, 128;
-	@%p45 bra 	$L__BB2_49;
+	add.s32 	%r2209, %r152, %r120;
+	setp.lt.u32 	%p60, %r2209, 128;
+	@%p60 bra 	$L__BB2_77;
 
-$L__BB2_53:
+$L__BB2_81:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r1697, %r2051, 2;
-	and.b32  	%r1698, %r1697, 1;
-	bfi.b32 	%r1700, %r7, %r1698, 1, 31;
-	mul.lo.s32 	%r1701, %r1697, 272;
-	mul.wide.u32 	%rd166, %r2051, -1431655765;
-	shr.u64 	%rd167, %rd166, 33;
-	cvt.u32.u64 	%r1702, %rd167;
-	mul.lo.s32 	%r1703, %r1702, 3;
-	sub.s32 	%r1704, %r2051, %r1703;
-	shl.b32 	%r1705, %r1704, 14;
-	shl.b32 	%r1706, %r6, 5;
-	and.b32  	%r1707, %r1706, 896;
-	or.b32  	%r1708, %r1705, %r1707;
-	and.b32  	%r1709, %r2051, 3;
-	mul.lo.s32 	%r1710, %r1700, 9728;
-	mad.lo.s32 	%r1713, %r11, 304, %r1710;
-	add.s32 	%r1714, %r1713, 49152;
-	add.s32 	%r1716, %r1701, %r56;
-	and.b32  	%r1717, %r1716, 31;
-	add.s32 	%r1718, %r1717, %r1714;
-	and.b32  	%r1720, %r411, 24;
-	or.b32  	%r1721, %r1720, 2;
-	add.s32 	%r1722, %r1721, %r1718;
-	and.b32  	%r1723, %r1722, -4;
-	cvt.u64.u32 	%rd168, %r1723;
-	add.s64 	%rd170, %rd87, %rd168;
-	mul.lo.s32 	%r1724, %r1709, 68;
-	cvt.u64.u32 	%rd171, %r1724;
-	add.s64 	%rd172, %rd170, %rd171;
-	ld.shared.u32 	%r650, [%rd172];
-	ld.shared.u32 	%r651, [%rd172+4];
-	shl.b32 	%r656, %r1722, 3;
+	shr.u32 	%r1765, %r2208, 2;
+	and.b32  	%r1766, %r1765, 1;
+	shr.u32 	%r1767, %r3, 2;
+	bfi.b32 	%r1769, %r4, %r1766, 1, 31;
+	mul.lo.s32 	%r1770, %r1765, 272;
+	mul.wide.u32 	%rd209, %r2208, -1431655765;
+	shr.u64 	%rd210, %rd209, 33;
+	cvt.u32.u64 	%r1771, %rd210;
+	mul.lo.s32 	%r1772, %r1771, 3;
+	sub.s32 	%r1773, %r2208, %r1772;
+	shl.b32 	%r1774, %r1773, 14;
+	shl.b32 	%r1775, %r3, 5;
+	and.b32  	%r1776, %r1775, 896;
+	or.b32  	%r1777, %r1774, %r1776;
+	and.b32  	%r1778, %r2208, 3;
+	mul.lo.s32 	%r1779, %r1769, 9728;
+	mad.lo.s32 	%r1782, %r19, 304, %r1779;
+	add.s32 	%r1783, %r1782, 49152;
+	add.s32 	%r1785, %r1770, %r98;
+	and.b32  	%r1786, %r1785, 31;
+	add.s32 	%r1787, %r1786, %r1783;
+	and.b32  	%r1790, %r439, 24;
+	or.b32  	%r1791, %r1790, 2;
+	add.s32 	%r1792, %r1791, %r1787;
+	and.b32  	%r1793, %r1792, -4;
+	cvt.u64.u32 	%rd211, %r1793;
+	add.s64 	%rd213, %rd130, %rd211;
+	mul.lo.s32 	%r1794, %r1778, 68;
+	cvt.u64.u32 	%rd214, %r1794;
+	add.s64 	%rd215, %rd213, %rd214;
+	ld.shared.u32 	%r718, [%rd215];
+	ld.shared.u32 	%r719, [%rd215+4];
+	shl.b32 	%r724, %r1792, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r649, %r650, %r651, %r656;
+	shf.r.wrap.b32 %r717, %r718, %r719, %r724;
 	// end inline asm
-	ld.shared.u32 	%r654, [%rd172+4];
-	ld.shared.u32 	%r655, [%rd172+8];
+	ld.shared.u32 	%r722, [%rd215+4];
+	ld.shared.u32 	%r723, [%rd215+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r653, %r654, %r655, %r656;
+	shf.r.wrap.b32 %r721, %r722, %r723, %r724;
 	// end inline asm
-	xor.b32  	%r1725, %r649, -2139062144;
-	xor.b32  	%r1726, %r653, -2139062144;
-	add.s32 	%r1727, %r1718, %r1724;
-	cvt.u64.u32 	%rd173, %r1727;
-	add.s64 	%rd174, %rd87, %rd173;
-	ld.shared.u16 	%r659, [%rd174];
+	xor.b32  	%r1795, %r717, -2139062144;
+	xor.b32  	%r1796, %r721, -2139062144;
+	add.s32 	%r1797, %r1787, %r1794;
+	cvt.u64.u32 	%rd216, %r1797;
+	add.s64 	%rd217, %rd130, %rd216;
+	ld.shared.u16 	%r727, [%rd217];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r659; mov.b32 %r657, {a, a}; mov.b32 %r658, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r727; mov.b32 %r725, {a, a}; mov.b32 %r726, {b, b};}
 	// end inline asm
-	mov.u32 	%r1728, 16704;
-	mov.u32 	%r1729, 1684300900;
-	prmt.b32 	%r661, %r1725, %r1729, %r1728;
-	mov.u32 	%r1309, 1686135936;
+	mov.u32 	%r1798, 16704;
+	mov.u32 	%r1799, 1684300900;
+	prmt.b32 	%r729, %r1795, %r1799, %r1798;
+	mov.u32 	%r1377, 1686135936;
 	// begin inline asm
-	sub.rn.f16x2 %r660, %r661, %r1309;
+	sub.rn.f16x2 %r728, %r729, %r1377;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r663, %r660, %r657;
+	mul.rn.f16x2 %r731, %r728, %r725;
 	// end inline asm
-	mov.u32 	%r1730, 17218;
-	prmt.b32 	%r667, %r1725, %r1729, %r1730;
+	mov.u32 	%r1800, 17218;
+	prmt.b32 	%r735, %r1795, %r1799, %r1800;
 	// begin inline asm
-	sub.rn.f16x2 %r666, %r667, %r1309;
+	sub.rn.f16x2 %r734, %r735, %r1377;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r669, %r666, %r657;
+	mul.rn.f16x2 %r737, %r734, %r725;
 	// end inline asm
-	prmt.b32 	%r673, %r1726, %r1729, %r1728;
+	prmt.b32 	%r741, %r1796, %r1799, %r1798;
 	// begin inline asm
-	sub.rn.f16x2 %r672, %r673, %r1309;
+	sub.rn.f16x2 %r740, %r741, %r1377;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r675, %r672, %r657;
+	mul.rn.f16x2 %r743, %r740, %r725;
 	// end inline asm
-	prmt.b32 	%r679, %r1726, %r1729, %r1730;
+	prmt.b32 	%r747, %r1796, %r1799, %r1800;
 	// begin inline asm
-	sub.rn.f16x2 %r678, %r679, %r1309;
+	sub.rn.f16x2 %r746, %r747, %r1377;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r681, %r678, %r657;
+	mul.rn.f16x2 %r749, %r746, %r725;
 	// end inline asm
-	add.s32 	%r1732, %r1701, %r57;
-	and.b32  	%r1733, %r1732, 31;
-	add.s32 	%r1734, %r1714, %r1733;
-	add.s32 	%r1735, %r1734, 2432;
-	add.s32 	%r1736, %r1721, %r1735;
-	and.b32  	%r1737, %r1736, -4;
-	cvt.u64.u32 	%rd175, %r1737;
-	add.s64 	%rd176, %rd87, %rd175;
-	add.s64 	%rd177, %rd176, %rd171;
-	ld.shared.u32 	%r685, [%rd177];
-	ld.shared.u32 	%r686, [%rd177+4];
-	shl.b32 	%r691, %r1736, 3;
+	add.s32 	%r1802, %r1770, %r99;
+	and.b32  	%r1803, %r1802, 31;
+	add.s32 	%r1804, %r1783, %r1803;
+	add.s32 	%r1805, %r1804, 2432;
+	add.s32 	%r1806, %r1791, %r1805;
+	and.b32  	%r1807, %r1806, -4;
+	cvt.u64.u32 	%rd218, %r1807;
+	add.s64 	%rd219, %rd130, %rd218;
+	add.s64 	%rd220, %rd219, %rd214;
+	ld.shared.u32 	%r753, [%rd220];
+	ld.shared.u32 	%r754, [%rd220+4];
+	shl.b32 	%r759, %r1806, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r684, %r685, %r686, %r691;
+	shf.r.wrap.b32 %r752, %r753, %r754, %r759;
 	// end inline asm
-	ld.shared.u32 	%r689, [%rd177+4];
-	ld.shared.u32 	%r690, [%rd177+8];
+	ld.shared.u32 	%r757, [%rd220+4];
+	ld.shared.u32 	%r758, [%rd220+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r688, %r689, %r690, %r691;
+	shf.r.wrap.b32 %r756, %r757, %r758, %r759;
 	// end inline asm
-	xor.b32  	%r1738, %r684, -2139062144;
-	xor.b32  	%r1739, %r688, -2139062144;
-	add.s32 	%r1740, %r1735, %r1724;
-	cvt.u64.u32 	%rd178, %r1740;
-	add.s64 	%rd179, %rd87, %rd178;
-	ld.shared.u16 	%r694, [%rd179];
+	xor.b32  	%r1808, %r752, -2139062144;
+	xor.b32  	%r1809, %r756, -2139062144;
+	add.s32 	%r1810, %r1805, %r1794;
+	cvt.u64.u32 	%rd221, %r1810;
+	add.s64 	%rd222, %rd130, %rd221;
+	ld.shared.u16 	%r762, [%rd222];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r694; mov.b32 %r692, {a, a}; mov.b32 %r693, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r762; mov.b32 %r760, {a, a}; mov.b32 %r761, {b, b};}
 	// end inline asm
-	prmt.b32 	%r696, %r1738, %r1729, %r1728;
+	prmt.b32 	%r764, %r1808, %r1799, %r1798;
 	// begin inline asm
-	sub.rn.f16x2 %r695, %r696, %r1309;
+	sub.rn.f16x2 %r763, %r764, %r1377;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r698, %r695, %r692;
+	mul.rn.f16x2 %r766, %r763, %r760;
 	// end inline asm
-	prmt.b32 	%r702, %r1738, %r1729, %r1730;
+	prmt.b32 	%r770, %r1808, %r1799, %r1800;
 	// begin inline asm
-	sub.rn.f16x2 %r701, %r702, %r1309;
+	sub.rn.f16x2 %r769, %r770, %r1377;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r704, %r701, %r692;
+	mul.rn.f16x2 %r772, %r769, %r760;
 	// end inline asm
-	prmt.b32 	%r708, %r1739, %r1729, %r1728;
+	prmt.b32 	%r776, %r1809, %r1799, %r1798;
 	// begin inline asm
-	sub.rn.f16x2 %r707, %r708, %r1309;
+	sub.rn.f16x2 %r775, %r776, %r1377;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r710, %r707, %r692;
+	mul.rn.f16x2 %r778, %r775, %r760;
 	// end inline asm
-	prmt.b32 	%r714, %r1739, %r1729, %r1730;
+	prmt.b32 	%r782, %r1809, %r1799, %r1800;
 	// begin inline asm
-	sub.rn.f16x2 %r713, %r714, %r1309;
+	sub.rn.f16x2 %r781, %r782, %r1377;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r716, %r713, %r692;
+	mul.rn.f16x2 %r784, %r781, %r760;
 	// end inline asm
-	add.s32 	%r1741, %r1713, 54016;
-	add.s32 	%r1743, %r1701, %r58;
-	and.b32  	%r1744, %r1743, 31;
-	add.s32 	%r1745, %r1744, %r1741;
-	add.s32 	%r1746, %r1721, %r1745;
-	and.b32  	%r1747, %r1746, -4;
-	cvt.u64.u32 	%rd180, %r1747;
-	add.s64 	%rd181, %rd87, %rd180;
-	add.s64 	%rd182, %rd181, %rd171;
-	ld.shared.u32 	%r720, [%rd182];
-	ld.shared.u32 	%r721, [%rd182+4];
-	shl.b32 	%r726, %r1746, 3;
+	add.s32 	%r1811, %r1782, 54016;
+	add.s32 	%r1813, %r1770, %r100;
+	and.b32  	%r1814, %r1813, 31;
+	add.s32 	%r1815, %r1814, %r1811;
+	add.s32 	%r1816, %r1791, %r1815;
+	and.b32  	%r1817, %r1816, -4;
+	cvt.u64.u32 	%rd223, %r1817;
+	add.s64 	%rd224, %rd130, %rd223;
+	add.s64 	%rd225, %rd224, %rd214;
+	ld.shared.u32 	%r788, [%rd225];
+	ld.shared.u32 	%r789, [%rd225+4];
+	shl.b32 	%r794, %r1816, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r719, %r720, %r721, %r726;
+	shf.r.wrap.b32 %r787, %r788, %r789, %r794;
 	// end inline asm
-	ld.shared.u32 	%r724, [%rd182+4];
-	ld.shared.u32 	%r725, [%rd182+8];
+	ld.shared.u32 	%r792, [%rd225+4];
+	ld.shared.u32 	%r793, [%rd225+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r723, %r724, %r725, %r726;
+	shf.r.wrap.b32 %r791, %r792, %r793, %r794;
 	// end inline asm
-	xor.b32  	%r1748, %r719, -2139062144;
-	xor.b32  	%r1749, %r723, -2139062144;
-	add.s32 	%r1750, %r1745, %r1724;
-	cvt.u64.u32 	%rd183, %r1750;
-	add.s64 	%rd184, %rd87, %rd183;
-	ld.shared.u16 	%r729, [%rd184];
+	xor.b32  	%r1818, %r787, -2139062144;
+	xor.b32  	%r1819, %r791, -2139062144;
+	add.s32 	%r1820, %r1815, %r1794;
+	cvt.u64.u32 	%rd226, %r1820;
+	add.s64 	%rd227, %rd130, %rd226;
+	ld.shared.u16 	%r797, [%rd227];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r729; mov.b32 %r727, {a, a}; mov.b32 %r728, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r797; mov.b32 %r795, {a, a}; mov.b32 %r796, {b, b};}
 	// end inline asm
-	prmt.b32 	%r731, %r1748, %r1729, %r1728;
+	prmt.b32 	%r799, %r1818, %r1799, %r1798;
 	// begin inline asm
-	sub.rn.f16x2 %r730, %r731, %r1309;
+	sub.rn.f16x2 %r798, %r799, %r1377;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r733, %r730, %r727;
+	mul.rn.f16x2 %r801, %r798, %r795;
 	// end inline asm
-	prmt.b32 	%r737, %r1748, %r1729, %r1730;
+	prmt.b32 	%r805, %r1818, %r1799, %r1800;
 	// begin inline asm
-	sub.rn.f16x2 %r736, %r737, %r1309;
+	sub.rn.f16x2 %r804, %r805, %r1377;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r739, %r736, %r727;
+	mul.rn.f16x2 %r807, %r804, %r795;
 	// end inline asm
-	prmt.b32 	%r743, %r1749, %r1729, %r1728;
+	prmt.b32 	%r811, %r1819, %r1799, %r1798;
 	// begin inline asm
-	sub.rn.f16x2 %r742, %r743, %r1309;
+	sub.rn.f16x2 %r810, %r811, %r1377;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r745, %r742, %r727;
+	mul.rn.f16x2 %r813, %r810, %r795;
 	// end inline asm
-	prmt.b32 	%r749, %r1749, %r1729, %r1730;
+	prmt.b32 	%r817, %r1819, %r1799, %r1800;
 	// begin inline asm
-	sub.rn.f16x2 %r748, %r749, %r1309;
+	sub.rn.f16x2 %r816, %r817, %r1377;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r751, %r748, %r727;
+	mul.rn.f16x2 %r819, %r816, %r795;
 	// end inline asm
-	add.s32 	%r1752, %r1701, %r59;
-	and.b32  	%r1753, %r1752, 31;
-	add.s32 	%r1754, %r1741, %r1753;
-	add.s32 	%r1755, %r1754, 2432;
-	add.s32 	%r1756, %r1721, %r1755;
-	and.b32  	%r1757, %r1756, -4;
-	cvt.u64.u32 	%rd185, %r1757;
-	add.s64 	%rd186, %rd87, %rd185;
-	add.s64 	%rd187, %rd186, %rd171;
-	ld.shared.u32 	%r755, [%rd187];
-	ld.shared.u32 	%r756, [%rd187+4];
-	shl.b32 	%r761, %r1756, 3;
+	add.s32 	%r1822, %r1770, %r101;
+	and.b32  	%r1823, %r1822, 31;
+	add.s32 	%r1824, %r1811, %r1823;
+	add.s32 	%r1825, %r1824, 2432;
+	add.s32 	%r1826, %r1791, %r1825;
+	and.b32  	%r1827, %r1826, -4;
+	cvt.u64.u32 	%rd228, %r1827;
+	add.s64 	%rd229, %rd130, %rd228;
+	add.s64 	%rd230, %rd229, %rd214;
+	ld.shared.u32 	%r823, [%rd230];
+	ld.shared.u32 	%r824, [%rd230+4];
+	shl.b32 	%r829, %r1826, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r754, %r755, %r756, %r761;
+	shf.r.wrap.b32 %r822, %r823, %r824, %r829;
 	// end inline asm
-	ld.shared.u32 	%r759, [%rd187+4];
-	ld.shared.u32 	%r760, [%rd187+8];
+	ld.shared.u32 	%r827, [%rd230+4];
+	ld.shared.u32 	%r828, [%rd230+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r758, %r759, %r760, %r761;
+	shf.r.wrap.b32 %r826, %r827, %r828, %r829;
 	// end inline asm
-	xor.b32  	%r1758, %r754, -2139062144;
-	xor.b32  	%r1759, %r758, -2139062144;
-	add.s32 	%r1760, %r1755, %r1724;
-	cvt.u64.u32 	%rd188, %r1760;
-	add.s64 	%rd189, %rd87, %rd188;
-	ld.shared.u16 	%r764, [%rd189];
+	xor.b32  	%r1828, %r822, -2139062144;
+	xor.b32  	%r1829, %r826, -2139062144;
+	add.s32 	%r1830, %r1825, %r1794;
+	cvt.u64.u32 	%rd231, %r1830;
+	add.s64 	%rd232, %rd130, %rd231;
+	ld.shared.u16 	%r832, [%rd232];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r764; mov.b32 %r762, {a, a}; mov.b32 %r763, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r832; mov.b32 %r830, {a, a}; mov.b32 %r831, {b, b};}
 	// end inline asm
-	prmt.b32 	%r766, %r1758, %r1729, %r1728;
+	prmt.b32 	%r834, %r1828, %r1799, %r1798;
 	// begin inline asm
-	sub.rn.f16x2 %r765, %r766, %r1309;
+	sub.rn.f16x2 %r833, %r834, %r1377;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r768, %r765, %r762;
+	mul.rn.f16x2 %r836, %r833, %r830;
 	// end inline asm
-	prmt.b32 	%r772, %r1758, %r1729, %r1730;
+	prmt.b32 	%r840, %r1828, %r1799, %r1800;
 	// begin inline asm
-	sub.rn.f16x2 %r771, %r772, %r1309;
+	sub.rn.f16x2 %r839, %r840, %r1377;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r774, %r771, %r762;
+	mul.rn.f16x2 %r842, %r839, %r830;
 	// end inline asm
-	prmt.b32 	%r778, %r1759, %r1729, %r1728;
+	prmt.b32 	%r846, %r1829, %r1799, %r1798;
 	// begin inline asm
-	sub.rn.f16x2 %r777, %r778, %r1309;
+	sub.rn.f16x2 %r845, %r846, %r1377;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r780, %r777, %r762;
+	mul.rn.f16x2 %r848, %r845, %r830;
 	// end inline asm
-	prmt.b32 	%r784, %r1759, %r1729, %r1730;
+	prmt.b32 	%r852, %r1829, %r1799, %r1800;
 	// begin inline asm
-	sub.rn.f16x2 %r783, %r784, %r1309;
+	sub.rn.f16x2 %r851, %r852, %r1377;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r786, %r783, %r762;
+	mul.rn.f16x2 %r854, %r851, %r830;
 	// end inline asm
-	and.b32  	%r1763, %r6, 31;
-	shr.u32 	%r1764, %r1763, 2;
-	and.b32  	%r1765, %r1764, 1;
-	and.b32  	%r1766, %r6, 4;
-	bfi.b32 	%r1767, %r1765, %r52, 2, 1;
-	shl.b32 	%r1768, %r1767, 4;
-	or.b32  	%r1769, %r1708, %r1768;
-	cvt.u64.u32 	%rd190, %r1769;
-	add.s64 	%rd191, %rd87, %rd190;
-	ld.shared.v4.u32 	{%r1770, %r1771, %r1772, %r1773}, [%rd191];
+	and.b32  	%r1831, %r1767, 1;
+	and.b32  	%r1832, %r3, 4;
+	bfi.b32 	%r1833, %r1831, %r94, 2, 1;
+	shl.b32 	%r1834, %r1833, 4;
+	or.b32  	%r1835, %r1777, %r1834;
+	cvt.u64.u32 	%rd233, %r1835;
+	add.s64 	%rd234, %rd130, %rd233;
+	ld.shared.v4.u32 	{%r1836, %r1837, %r1838, %r1839}, [%rd234];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r663,%r698,%r669,%r704}, {%r1770,%r1771}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r731,%r766,%r737,%r772}, {%r1836,%r1837}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r733,%r768,%r739,%r774}, {%r1770,%r1771}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r801,%r836,%r807,%r842}, {%r1836,%r1837}, {%f745,%f746,%f747,%f748};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r675,%r710,%r681,%r716}, {%r1772,%r1773}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r743,%r778,%r749,%r784}, {%r1838,%r1839}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r745,%r780,%r751,%r786}, {%r1772,%r1773}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r813,%r848,%r819,%r854}, {%r1838,%r1839}, {%f745,%f746,%f747,%f748};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1774, %r1775, %r1776, %r1777}, [%rd191+1024];
+	ld.shared.v4.u32 	{%r1840, %r1841, %r1842, %r1843}, [%rd234+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r663,%r698,%r669,%r704}, {%r1774,%r1775}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r731,%r766,%r737,%r772}, {%r1840,%r1841}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r733,%r768,%r739,%r774}, {%r1774,%r1775}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r801,%r836,%r807,%r842}, {%r1840,%r1841}, {%f777,%f778,%f779,%f780};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r675,%r710,%r681,%r716}, {%r1776,%r1777}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r743,%r778,%r749,%r784}, {%r1842,%r1843}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r745,%r780,%r751,%r786}, {%r1776,%r1777}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r813,%r848,%r819,%r854}, {%r1842,%r1843}, {%f777,%f778,%f779,%f780};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1778, %r1779, %r1780, %r1781}, [%rd191+2048];
+	ld.shared.v4.u32 	{%r1844, %r1845, %r1846, %r1847}, [%rd234+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r663,%r698,%r669,%r704}, {%r1778,%r1779}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r731,%r766,%r737,%r772}, {%r1844,%r1845}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r733,%r768,%r739,%r774}, {%r1778,%r1779}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r801,%r836,%r807,%r842}, {%r1844,%r1845}, {%f809,%f810,%f811,%f812};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r675,%r710,%r681,%r716}, {%r1780,%r1781}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r743,%r778,%r749,%r784}, {%r1846,%r1847}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r745,%r780,%r751,%r786}, {%r1780,%r1781}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r813,%r848,%r819,%r854}, {%r1846,%r1847}, {%f809,%f810,%f811,%f812};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1782, %r1783, %r1784, %r1785}, [%rd191+3072];
+	ld.shared.v4.u32 	{%r1848, %r1849, %r1850, %r1851}, [%rd234+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r663,%r698,%r669,%r704}, {%r1782,%r1783}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r731,%r766,%r737,%r772}, {%r1848,%r1849}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r733,%r768,%r739,%r774}, {%r1782,%r1783}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r801,%r836,%r807,%r842}, {%r1848,%r1849}, {%f841,%f842,%f843,%f844};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r675,%r710,%r681,%r716}, {%r1784,%r1785}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r743,%r778,%r749,%r784}, {%r1850,%r1851}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r745,%r780,%r751,%r786}, {%r1784,%r1785}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r813,%r848,%r819,%r854}, {%r1850,%r1851}, {%f841,%f842,%f843,%f844};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1786, %r1787, %r1788, %r1789}, [%rd191+4096];
+	ld.shared.v4.u32 	{%r1852, %r1853, %r1854, %r1855}, [%rd234+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r663,%r698,%r669,%r704}, {%r1786,%r1787}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r731,%r766,%r737,%r772}, {%r1852,%r1853}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r733,%r768,%r739,%r774}, {%r1786,%r1787}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r801,%r836,%r807,%r842}, {%r1852,%r1853}, {%f873,%f874,%f875,%f876};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r675,%r710,%r681,%r716}, {%r1788,%r1789}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r743,%r778,%r749,%r784}, {%r1854,%r1855}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r745,%r780,%r751,%r786}, {%r1788,%r1789}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r813,%r848,%r819,%r854}, {%r1854,%r1855}, {%f873,%f874,%f875,%f876};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1790, %r1791, %r1792, %r1793}, [%rd191+5120];
+	ld.shared.v4.u32 	{%r1856, %r1857, %r1858, %r1859}, [%rd234+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r663,%r698,%r669,%r704}, {%r1790,%r1791}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r731,%r766,%r737,%r772}, {%r1856,%r1857}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r733,%r768,%r739,%r774}, {%r1790,%r1791}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r801,%r836,%r807,%r842}, {%r1856,%r1857}, {%f905,%f906,%f907,%f908};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r675,%r710,%r681,%r716}, {%r1792,%r1793}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r743,%r778,%r749,%r784}, {%r1858,%r1859}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r745,%r780,%r751,%r786}, {%r1792,%r1793}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r813,%r848,%r819,%r854}, {%r1858,%r1859}, {%f905,%f906,%f907,%f908};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1794, %r1795, %r1796, %r1797}, [%rd191+6144];
+	ld.shared.v4.u32 	{%r1860, %r1861, %r1862, %r1863}, [%rd234+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r663,%r698,%r669,%r704}, {%r1794,%r1795}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r731,%r766,%r737,%r772}, {%r1860,%r1861}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r733,%r768,%r739,%r774}, {%r1794,%r1795}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r801,%r836,%r807,%r842}, {%r1860,%r1861}, {%f937,%f938,%f939,%f940};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r675,%r710,%r681,%r716}, {%r1796,%r1797}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r743,%r778,%r749,%r784}, {%r1862,%r1863}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r745,%r780,%r751,%r786}, {%r1796,%r1797}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r813,%r848,%r819,%r854}, {%r1862,%r1863}, {%f937,%f938,%f939,%f940};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1798, %r1799, %r1800, %r1801}, [%rd191+7168];
+	ld.shared.v4.u32 	{%r1864, %r1865, %r1866, %r1867}, [%rd234+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r663,%r698,%r669,%r704}, {%r1798,%r1799}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r731,%r766,%r737,%r772}, {%r1864,%r1865}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r733,%r768,%r739,%r774}, {%r1798,%r1799}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r801,%r836,%r807,%r842}, {%r1864,%r1865}, {%f969,%f970,%f971,%f972};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r675,%r710,%r681,%r716}, {%r1800,%r1801}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r743,%r778,%r749,%r784}, {%r1866,%r1867}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r745,%r780,%r751,%r786}, {%r1800,%r1801}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r813,%r848,%r819,%r854}, {%r1866,%r1867}, {%f969,%f970,%f971,%f972};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1802, %r1803, %r1804, %r1805}, [%rd191+8192];
+	ld.shared.v4.u32 	{%r1868, %r1869, %r1870, %r1871}, [%rd234+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r663,%r698,%r669,%r704}, {%r1802,%r1803}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r731,%r766,%r737,%r772}, {%r1868,%r1869}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r733,%r768,%r739,%r774}, {%r1802,%r1803}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r801,%r836,%r807,%r842}, {%r1868,%r1869}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r675,%r710,%r681,%r716}, {%r1804,%r1805}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r743,%r778,%r749,%r784}, {%r1870,%r1871}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r745,%r780,%r751,%r786}, {%r1804,%r1805}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r813,%r848,%r819,%r854}, {%r1870,%r1871}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1806, %r1807, %r1808, %r1809}, [%rd191+9216];
+	ld.shared.v4.u32 	{%r1872, %r1873, %r1874, %r1875}, [%rd234+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r663,%r698,%r669,%r704}, {%r1806,%r1807}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r731,%r766,%r737,%r772}, {%r1872,%r1873}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r733,%r768,%r739,%r774}, {%r1806,%r1807}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r801,%r836,%r807,%r842}, {%r1872,%r1873}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r675,%r710,%r681,%r716}, {%r1808,%r1809}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r743,%r778,%r749,%r784}, {%r1874,%r1875}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r745,%r780,%r751,%r786}, {%r1808,%r1809}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r813,%r848,%r819,%r854}, {%r1874,%r1875}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1810, %r1811, %r1812, %r1813}, [%rd191+10240];
+	ld.shared.v4.u32 	{%r1876, %r1877, %r1878, %r1879}, [%rd234+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r663,%r698,%r669,%r704}, {%r1810,%r1811}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r731,%r766,%r737,%r772}, {%r1876,%r1877}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r733,%r768,%r739,%r774}, {%r1810,%r1811}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r801,%r836,%r807,%r842}, {%r1876,%r1877}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r675,%r710,%r681,%r716}, {%r1812,%r1813}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r743,%r778,%r749,%r784}, {%r1878,%r1879}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r745,%r780,%r751,%r786}, {%r1812,%r1813}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r813,%r848,%r819,%r854}, {%r1878,%r1879}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1814, %r1815, %r1816, %r1817}, [%rd191+11264];
+	ld.shared.v4.u32 	{%r1880, %r1881, %r1882, %r1883}, [%rd234+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r663,%r698,%r669,%r704}, {%r1814,%r1815}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r731,%r766,%r737,%r772}, {%r1880,%r1881}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r733,%r768,%r739,%r774}, {%r1814,%r1815}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r801,%r836,%r807,%r842}, {%r1880,%r1881}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r675,%r710,%r681,%r716}, {%r1816,%r1817}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r743,%r778,%r749,%r784}, {%r1882,%r1883}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r745,%r780,%r751,%r786}, {%r1816,%r1817}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r813,%r848,%r819,%r854}, {%r1882,%r1883}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1818, %r1819, %r1820, %r1821}, [%rd191+12288];
+	ld.shared.v4.u32 	{%r1884, %r1885, %r1886, %r1887}, [%rd234+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r663,%r698,%r669,%r704}, {%r1818,%r1819}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r731,%r766,%r737,%r772}, {%r1884,%r1885}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r733,%r768,%r739,%r774}, {%r1818,%r1819}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r801,%r836,%r807,%r842}, {%r1884,%r1885}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r675,%r710,%r681,%r716}, {%r1820,%r1821}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r743,%r778,%r749,%r784}, {%r1886,%r1887}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r745,%r780,%r751,%r786}, {%r1820,%r1821}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r813,%r848,%r819,%r854}, {%r1886,%r1887}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1822, %r1823, %r1824, %r1825}, [%rd191+13312];
+	ld.shared.v4.u32 	{%r1888, %r1889, %r1890, %r1891}, [%rd234+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r663,%r698,%r669,%r704}, {%r1822,%r1823}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r731,%r766,%r737,%r772}, {%r1888,%r1889}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r733,%r768,%r739,%r774}, {%r1822,%r1823}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r801,%r836,%r807,%r842}, {%r1888,%r1889}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r675,%r710,%r681,%r716}, {%r1824,%r1825}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r743,%r778,%r749,%r784}, {%r1890,%r1891}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r745,%r780,%r751,%r786}, {%r1824,%r1825}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r813,%r848,%r819,%r854}, {%r1890,%r1891}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1826, %r1827, %r1828, %r1829}, [%rd191+14336];
+	ld.shared.v4.u32 	{%r1892, %r1893, %r1894, %r1895}, [%rd234+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r663,%r698,%r669,%r704}, {%r1826,%r1827}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r731,%r766,%r737,%r772}, {%r1892,%r1893}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r733,%r768,%r739,%r774}, {%r1826,%r1827}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r801,%r836,%r807,%r842}, {%r1892,%r1893}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r675,%r710,%r681,%r716}, {%r1828,%r1829}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r743,%r778,%r749,%r784}, {%r1894,%r1895}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r745,%r780,%r751,%r786}, {%r1828,%r1829}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r813,%r848,%r819,%r854}, {%r1894,%r1895}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1830, %r1831, %r1832, %r1833}, [%rd191+15360];
+	ld.shared.v4.u32 	{%r1896, %r1897, %r1898, %r1899}, [%rd234+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r663,%r698,%r669,%r704}, {%r1830,%r1831}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r731,%r766,%r737,%r772}, {%r1896,%r1897}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r733,%r768,%r739,%r774}, {%r1830,%r1831}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r801,%r836,%r807,%r842}, {%r1896,%r1897}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r675,%r710,%r681,%r716}, {%r1832,%r1833}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r743,%r778,%r749,%r784}, {%r1898,%r1899}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r745,%r780,%r751,%r786}, {%r1832,%r1833}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r813,%r848,%r819,%r854}, {%r1898,%r1899}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
-	add.s32 	%r1834, %r1724, 34;
-	add.s32 	%r1835, %r1720, %r1718;
-	and.b32  	%r1836, %r1835, -4;
-	cvt.u64.u32 	%rd192, %r1836;
-	add.s64 	%rd193, %rd87, %rd192;
-	add.s32 	%r1837, %r1724, 36;
-	cvt.u64.u32 	%rd194, %r1837;
-	add.s64 	%rd195, %rd193, %rd194;
-	ld.shared.u32 	%r1174, [%rd195];
-	ld.shared.u32 	%r1175, [%rd195+4];
-	shl.b32 	%r1180, %r1835, 3;
+	add.s32 	%r1900, %r1794, 34;
+	add.s32 	%r1901, %r1790, %r1787;
+	and.b32  	%r1902, %r1901, -4;
+	cvt.u64.u32 	%rd235, %r1902;
+	add.s64 	%rd236, %rd130, %rd235;
+	add.s32 	%r1903, %r1794, 36;
+	cvt.u64.u32 	%rd237, %r1903;
+	add.s64 	%rd238, %rd236, %rd237;
+	ld.shared.u32 	%r1242, [%rd238];
+	ld.shared.u32 	%r1243, [%rd238+4];
+	shl.b32 	%r1248, %r1901, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r1173, %r1174, %r1175, %r1180;
+	shf.r.wrap.b32 %r1241, %r1242, %r1243, %r1248;
 	// end inline asm
-	ld.shared.u32 	%r1178, [%rd195+4];
-	ld.shared.u32 	%r1179, [%rd195+8];
+	ld.shared.u32 	%r1246, [%rd238+4];
+	ld.shared.u32 	%r1247, [%rd238+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1177, %r1178, %r1179, %r1180;
+	shf.r.wrap.b32 %r1245, %r1246, %r1247, %r1248;
 	// end inline asm
-	xor.b32  	%r1838, %r1173, -2139062144;
-	xor.b32  	%r1839, %r1177, -2139062144;
-	add.s32 	%r1840, %r1718, %r1834;
-	cvt.u64.u32 	%rd196, %r1840;
-	add.s64 	%rd197, %rd87, %rd196;
-	ld.shared.u16 	%r1183, [%rd197];
+	xor.b32  	%r1904, %r1241, -2139062144;
+	xor.b32  	%r1905, %r1245, -2139062144;
+	add.s32 	%r1906, %r1787, %r1900;
+	cvt.u64.u32 	%rd239, %r1906;
+	add.s64 	%rd240, %rd130, %rd239;
+	ld.shared.u16 	%r1251, [%rd240];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1183; mov.b32 %r1181, {a, a}; mov.b32 %r1182, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1251; mov.b32 %r1249, {a, a}; mov.b32 %r1250, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1185, %r1838, %r1729, %r1728;
+	prmt.b32 	%r1253, %r1904, %r1799, %r1798;
 	// begin inline asm
-	sub.rn.f16x2 %r1184, %r1185, %r1309;
+	sub.rn.f16x2 %r1252, %r1253, %r1377;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1187, %r1184, %r1181;
+	mul.rn.f16x2 %r1255, %r1252, %r1249;
 	// end inline asm
-	prmt.b32 	%r1191, %r1838, %r1729, %r1730;
+	prmt.b32 	%r1259, %r1904, %r1799, %r1800;
 	// begin inline asm
-	sub.rn.f16x2 %r1190, %r1191, %r1309;
+	sub.rn.f16x2 %r1258, %r1259, %r1377;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1193, %r1190, %r1181;
+	mul.rn.f16x2 %r1261, %r1258, %r1249;
 	// end inline asm
-	prmt.b32 	%r1197, %r1839, %r1729, %r1728;
+	prmt.b32 	%r1265, %r1905, %r1799, %r1798;
 	// begin inline asm
-	sub.rn.f16x2 %r1196, %r1197, %r1309;
+	sub.rn.f16x2 %r1264, %r1265, %r1377;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1199, %r1196, %r1181;
+	mul.rn.f16x2 %r1267, %r1264, %r1249;
 	// end inline asm
-	prmt.b32 	%r1203, %r1839, %r1729, %r1730;
+	prmt.b32 	%r1271, %r1905, %r1799, %r1800;
 	// begin inline asm
-	sub.rn.f16x2 %r1202, %r1203, %r1309;
+	sub.rn.f16x2 %r1270, %r1271, %r1377;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1205, %r1202, %r1181;
+	mul.rn.f16x2 %r1273, %r1270, %r1249;
 	// end inline asm
-	add.s32 	%r1841, %r1720, %r1735;
-	and.b32  	%r1842, %r1841, -4;
-	cvt.u64.u32 	%rd198, %r1842;
-	add.s64 	%rd199, %rd87, %rd198;
-	add.s64 	%rd200, %rd199, %rd194;
-	ld.shared.u32 	%r1209, [%rd200];
-	ld.shared.u32 	%r1210, [%rd200+4];
-	shl.b32 	%r1215, %r1841, 3;
+	add.s32 	%r1907, %r1790, %r1805;
+	and.b32  	%r1908, %r1907, -4;
+	cvt.u64.u32 	%rd241, %r1908;
+	add.s64 	%rd242, %rd130, %rd241;
+	add.s64 	%rd243, %rd242, %rd237;
+	ld.shared.u32 	%r1277, [%rd243];
+	ld.shared.u32 	%r1278, [%rd243+4];
+	shl.b32 	%r1283, %r1907, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r1208, %r1209, %r1210, %r1215;
+	shf.r.wrap.b32 %r1276, %r1277, %r1278, %r1283;
 	// end inline asm
-	ld.shared.u32 	%r1213, [%rd200+4];
-	ld.shared.u32 	%r1214, [%rd200+8];
+	ld.shared.u32 	%r1281, [%rd243+4];
+	ld.shared.u32 	%r1282, [%rd243+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1212, %r1213, %r1214, %r1215;
+	shf.r.wrap.b32 %r1280, %r1281, %r1282, %r1283;
 	// end inline asm
-	xor.b32  	%r1843, %r1208, -2139062144;
-	xor.b32  	%r1844, %r1212, -2139062144;
-	add.s32 	%r1845, %r1735, %r1834;
-	cvt.u64.u32 	%rd201, %r1845;
-	add.s64 	%rd202, %rd87, %rd201;
-	ld.shared.u16 	%r1218, [%rd202];
+	xor.b32  	%r1909, %r1276, -2139062144;
+	xor.b32  	%r1910, %r1280, -2139062144;
+	add.s32 	%r1911, %r1805, %r1900;
+	cvt.u64.u32 	%rd244, %r1911;
+	add.s64 	%rd245, %rd130, %rd244;
+	ld.shared.u16 	%r1286, [%rd245];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1218; mov.b32 %r1216, {a, a}; mov.b32 %r1217, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1286; mov.b32 %r1284, {a, a}; mov.b32 %r1285, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1220, %r1843, %r1729, %r1728;
+	prmt.b32 	%r1288, %r1909, %r1799, %r1798;
 	// begin inline asm
-	sub.rn.f16x2 %r1219, %r1220, %r1309;
+	sub.rn.f16x2 %r1287, %r1288, %r1377;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1222, %r1219, %r1216;
+	mul.rn.f16x2 %r1290, %r1287, %r1284;
 	// end inline asm
-	prmt.b32 	%r1226, %r1843, %r1729, %r1730;
+	prmt.b32 	%r1294, %r1909, %r1799, %r1800;
 	// begin inline asm
-	sub.rn.f16x2 %r1225, %r1226, %r1309;
+	sub.rn.f16x2 %r1293, %r1294, %r1377;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1228, %r1225, %r1216;
+	mul.rn.f16x2 %r1296, %r1293, %r1284;
 	// end inline asm
-	prmt.b32 	%r1232, %r1844, %r1729, %r1728;
+	prmt.b32 	%r1300, %r1910, %r1799, %r1798;
 	// begin inline asm
-	sub.rn.f16x2 %r1231, %r1232, %r1309;
+	sub.rn.f16x2 %r1299, %r1300, %r1377;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1234, %r1231, %r1216;
+	mul.rn.f16x2 %r1302, %r1299, %r1284;
 	// end inline asm
-	prmt.b32 	%r1238, %r1844, %r1729, %r1730;
+	prmt.b32 	%r1306, %r1910, %r1799, %r1800;
 	// begin inline asm
-	sub.rn.f16x2 %r1237, %r1238, %r1309;
+	sub.rn.f16x2 %r1305, %r1306, %r1377;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1240, %r1237, %r1216;
+	mul.rn.f16x2 %r1308, %r1305, %r1284;
 	// end inline asm
-	add.s32 	%r1846, %r1720, %r1745;
-	and.b32  	%r1847, %r1846, -4;
-	cvt.u64.u32 	%rd203, %r1847;
-	add.s64 	%rd204, %rd87, %rd203;
-	add.s64 	%rd205, %rd204, %rd194;
-	ld.shared.u32 	%r1244, [%rd205];
-	ld.shared.u32 	%r1245, [%rd205+4];
-	shl.b32 	%r1250, %r1846, 3;
+	add.s32 	%r1912, %r1790, %r1815;
+	and.b32  	%r1913, %r1912, -4;
+	cvt.u64.u32 	%rd246, %r1913;
+	add.s64 	%rd247, %rd130, %rd246;
+	add.s64 	%rd248, %rd247, %rd237;
+	ld.shared.u32 	%r1312, [%rd248];
+	ld.shared.u32 	%r1313, [%rd248+4];
+	shl.b32 	%r1318, %r1912, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r1243, %r1244, %r1245, %r1250;
+	shf.r.wrap.b32 %r1311, %r1312, %r1313, %r1318;
 	// end inline asm
-	ld.shared.u32 	%r1248, [%rd205+4];
-	ld.shared.u32 	%r1249, [%rd205+8];
+	ld.shared.u32 	%r1316, [%rd248+4];
+	ld.shared.u32 	%r1317, [%rd248+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1247, %r1248, %r1249, %r1250;
+	shf.r.wrap.b32 %r1315, %r1316, %r1317, %r1318;
 	// end inline asm
-	xor.b32  	%r1848, %r1243, -2139062144;
-	xor.b32  	%r1849, %r1247, -2139062144;
-	add.s32 	%r1850, %r1745, %r1834;
-	cvt.u64.u32 	%rd206, %r1850;
-	add.s64 	%rd207, %rd87, %rd206;
-	ld.shared.u16 	%r1253, [%rd207];
+	xor.b32  	%r1914, %r1311, -2139062144;
+	xor.b32  	%r1915, %r1315, -2139062144;
+	add.s32 	%r1916, %r1815, %r1900;
+	cvt.u64.u32 	%rd249, %r1916;
+	add.s64 	%rd250, %rd130, %rd249;
+	ld.shared.u16 	%r1321, [%rd250];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1253; mov.b32 %r1251, {a, a}; mov.b32 %r1252, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1321; mov.b32 %r1319, {a, a}; mov.b32 %r1320, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1255, %r1848, %r1729, %r1728;
+	prmt.b32 	%r1323, %r1914, %r1799, %r1798;
 	// begin inline asm
-	sub.rn.f16x2 %r1254, %r1255, %r1309;
+	sub.rn.f16x2 %r1322, %r1323, %r1377;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1257, %r1254, %r1251;
+	mul.rn.f16x2 %r1325, %r1322, %r1319;
 	// end inline asm
-	prmt.b32 	%r1261, %r1848, %r1729, %r1730;
+	prmt.b32 	%r1329, %r1914, %r1799, %r1800;
 	// begin inline asm
-	sub.rn.f16x2 %r1260, %r1261, %r1309;
+	sub.rn.f16x2 %r1328, %r1329, %r1377;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1263, %r1260, %r1251;
+	mul.rn.f16x2 %r1331, %r1328, %r1319;
 	// end inline asm
-	prmt.b32 	%r1267, %r1849, %r1729, %r1728;
+	prmt.b32 	%r1335, %r1915, %r1799, %r1798;
 	// begin inline asm
-	sub.rn.f16x2 %r1266, %r1267, %r1309;
+	sub.rn.f16x2 %r1334, %r1335, %r1377;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1269, %r1266, %r1251;
+	mul.rn.f16x2 %r1337, %r1334, %r1319;
 	// end inline asm
-	prmt.b32 	%r1273, %r1849, %r1729, %r1730;
+	prmt.b32 	%r1341, %r1915, %r1799, %r1800;
 	// begin inline asm
-	sub.rn.f16x2 %r1272, %r1273, %r1309;
+	sub.rn.f16x2 %r1340, %r1341, %r1377;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1275, %r1272, %r1251;
+	mul.rn.f16x2 %r1343, %r1340, %r1319;
 	// end inline asm
-	add.s32 	%r1851, %r1720, %r1755;
-	and.b32  	%r1852, %r1851, -4;
-	cvt.u64.u32 	%rd208, %r1852;
-	add.s64 	%rd209, %rd87, %rd208;
-	add.s64 	%rd210, %rd209, %rd194;
-	ld.shared.u32 	%r1279, [%rd210];
-	ld.shared.u32 	%r1280, [%rd210+4];
-	shl.b32 	%r1285, %r1851, 3;
+	add.s32 	%r1917, %r1790, %r1825;
+	and.b32  	%r1918, %r1917, -4;
+	cvt.u64.u32 	%rd251, %r1918;
+	add.s64 	%rd252, %rd130, %rd251;
+	add.s64 	%rd253, %rd252, %rd237;
+	ld.shared.u32 	%r1347, [%rd253];
+	ld.shared.u32 	%r1348, [%rd253+4];
+	shl.b32 	%r1353, %r1917, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r1278, %r1279, %r1280, %r1285;
+	shf.r.wrap.b32 %r1346, %r1347, %r1348, %r1353;
 	// end inline asm
-	ld.shared.u32 	%r1283, [%rd210+4];
-	ld.shared.u32 	%r1284, [%rd210+8];
+	ld.shared.u32 	%r1351, [%rd253+4];
+	ld.shared.u32 	%r1352, [%rd253+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1282, %r1283, %r1284, %r1285;
+	shf.r.wrap.b32 %r1350, %r1351, %r1352, %r1353;
 	// end inline asm
-	xor.b32  	%r1853, %r1278, -2139062144;
-	xor.b32  	%r1854, %r1282, -2139062144;
-	add.s32 	%r1855, %r1755, %r1834;
-	cvt.u64.u32 	%rd211, %r1855;
-	add.s64 	%rd212, %rd87, %rd211;
-	ld.shared.u16 	%r1288, [%rd212];
+	xor.b32  	%r1919, %r1346, -2139062144;
+	xor.b32  	%r1920, %r1350, -2139062144;
+	add.s32 	%r1921, %r1825, %r1900;
+	cvt.u64.u32 	%rd254, %r1921;
+	add.s64 	%rd255, %rd130, %rd254;
+	ld.shared.u16 	%r1356, [%rd255];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1288; mov.b32 %r1286, {a, a}; mov.b32 %r1287, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1356; mov.b32 %r1354, {a, a}; mov.b32 %r1355, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1290, %r1853, %r1729, %r1728;
+	prmt.b32 	%r1358, %r1919, %r1799, %r1798;
 	// begin inline asm
-	sub.rn.f16x2 %r1289, %r1290, %r1309;
+	sub.rn.f16x2 %r1357, %r1358, %r1377;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1292, %r1289, %r1286;
+	mul.rn.f16x2 %r1360, %r1357, %r1354;
 	// end inline asm
-	prmt.b32 	%r1296, %r1853, %r1729, %r1730;
+	prmt.b32 	%r1364, %r1919, %r1799, %r1800;
 	// begin inline asm
-	sub.rn.f16x2 %r1295, %r1296, %r1309;
+	sub.rn.f16x2 %r1363, %r1364, %r1377;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1298, %r1295, %r1286;
+	mul.rn.f16x2 %r1366, %r1363, %r1354;
 	// end inline asm
-	prmt.b32 	%r1302, %r1854, %r1729, %r1728;
+	prmt.b32 	%r1370, %r1920, %r1799, %r1798;
 	// begin inline asm
-	sub.rn.f16x2 %r1301, %r1302, %r1309;
+	sub.rn.f16x2 %r1369, %r1370, %r1377;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1304, %r1301, %r1286;
+	mul.rn.f16x2 %r1372, %r1369, %r1354;
 	// end inline asm
-	prmt.b32 	%r1308, %r1854, %r1729, %r1730;
+	prmt.b32 	%r1376, %r1920, %r1799, %r1800;
 	// begin inline asm
-	sub.rn.f16x2 %r1307, %r1308, %r1309;
+	sub.rn.f16x2 %r1375, %r1376, %r1377;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1310, %r1307, %r1286;
+	mul.rn.f16x2 %r1378, %r1375, %r1354;
 	// end inline asm
-	or.b32  	%r1856, %r52, 4;
-	xor.b32  	%r1857, %r1856, %r1766;
-	shl.b32 	%r1858, %r1857, 4;
-	or.b32  	%r1859, %r1708, %r1858;
-	cvt.u64.u32 	%rd213, %r1859;
-	add.s64 	%rd214, %rd87, %rd213;
-	ld.shared.v4.u32 	{%r1860, %r1861, %r1862, %r1863}, [%rd214];
+	or.b32  	%r1922, %r94, 4;
+	xor.b32  	%r1923, %r1922, %r1832;
+	shl.b32 	%r1924, %r1923, 4;
+	or.b32  	%r1925, %r1777, %r1924;
+	cvt.u64.u32 	%rd256, %r1925;
+	add.s64 	%rd257, %rd130, %rd256;
+	ld.shared.v4.u32 	{%r1926, %r1927, %r1928, %r1929}, [%rd257];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1187,%r1222,%r1193,%r1228}, {%r1860,%r1861}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r1255,%r1290,%r1261,%r1296}, {%r1926,%r1927}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1257,%r1292,%r1263,%r1298}, {%r1860,%r1861}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r1325,%r1360,%r1331,%r1366}, {%r1926,%r1927}, {%f745,%f746,%f747,%f748};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1199,%r1234,%r1205,%r1240}, {%r1862,%r1863}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r1267,%r1302,%r1273,%r1308}, {%r1928,%r1929}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1269,%r1304,%r1275,%r1310}, {%r1862,%r1863}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f745,%f746,%f747,%f748}, {%r1337,%r1372,%r1343,%r1378}, {%r1928,%r1929}, {%f745,%f746,%f747,%f748};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1864, %r1865, %r1866, %r1867}, [%rd214+1024];
+	ld.shared.v4.u32 	{%r1930, %r1931, %r1932, %r1933}, [%rd257+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1187,%r1222,%r1193,%r1228}, {%r1864,%r1865}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r1255,%r1290,%r1261,%r1296}, {%r1930,%r1931}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1257,%r1292,%r1263,%r1298}, {%r1864,%r1865}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r1325,%r1360,%r1331,%r1366}, {%r1930,%r1931}, {%f777,%f778,%f779,%f780};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1199,%r1234,%r1205,%r1240}, {%r1866,%r1867}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r1267,%r1302,%r1273,%r1308}, {%r1932,%r1933}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1269,%r1304,%r1275,%r1310}, {%r1866,%r1867}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f777,%f778,%f779,%f780}, {%r1337,%r1372,%r1343,%r1378}, {%r1932,%r1933}, {%f777,%f778,%f779,%f780};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1868, %r1869, %r1870, %r1871}, [%rd214+2048];
+	ld.shared.v4.u32 	{%r1934, %r1935, %r1936, %r1937}, [%rd257+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1187,%r1222,%r1193,%r1228}, {%r1868,%r1869}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r1255,%r1290,%r1261,%r1296}, {%r1934,%r1935}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1257,%r1292,%r1263,%r1298}, {%r1868,%r1869}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r1325,%r1360,%r1331,%r1366}, {%r1934,%r1935}, {%f809,%f810,%f811,%f812};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1199,%r1234,%r1205,%r1240}, {%r1870,%r1871}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r1267,%r1302,%r1273,%r1308}, {%r1936,%r1937}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1269,%r1304,%r1275,%r1310}, {%r1870,%r1871}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f809,%f810,%f811,%f812}, {%r1337,%r1372,%r1343,%r1378}, {%r1936,%r1937}, {%f809,%f810,%f811,%f812};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1872, %r1873, %r1874, %r1875}, [%rd214+3072];
+	ld.shared.v4.u32 	{%r1938, %r1939, %r1940, %r1941}, [%rd257+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1187,%r1222,%r1193,%r1228}, {%r1872,%r1873}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r1255,%r1290,%r1261,%r1296}, {%r1938,%r1939}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1257,%r1292,%r1263,%r1298}, {%r1872,%r1873}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r1325,%r1360,%r1331,%r1366}, {%r1938,%r1939}, {%f841,%f842,%f843,%f844};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1199,%r1234,%r1205,%r1240}, {%r1874,%r1875}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r1267,%r1302,%r1273,%r1308}, {%r1940,%r1941}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1269,%r1304,%r1275,%r1310}, {%r1874,%r1875}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f841,%f842,%f843,%f844}, {%r1337,%r1372,%r1343,%r1378}, {%r1940,%r1941}, {%f841,%f842,%f843,%f844};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1876, %r1877, %r1878, %r1879}, [%rd214+4096];
+	ld.shared.v4.u32 	{%r1942, %r1943, %r1944, %r1945}, [%rd257+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1187,%r1222,%r1193,%r1228}, {%r1876,%r1877}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r1255,%r1290,%r1261,%r1296}, {%r1942,%r1943}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1257,%r1292,%r1263,%r1298}, {%r1876,%r1877}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r1325,%r1360,%r1331,%r1366}, {%r1942,%r1943}, {%f873,%f874,%f875,%f876};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1199,%r1234,%r1205,%r1240}, {%r1878,%r1879}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r1267,%r1302,%r1273,%r1308}, {%r1944,%r1945}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1269,%r1304,%r1275,%r1310}, {%r1878,%r1879}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f873,%f874,%f875,%f876}, {%r1337,%r1372,%r1343,%r1378}, {%r1944,%r1945}, {%f873,%f874,%f875,%f876};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1880, %r1881, %r1882, %r1883}, [%rd214+5120];
+	ld.shared.v4.u32 	{%r1946, %r1947, %r1948, %r1949}, [%rd257+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1187,%r1222,%r1193,%r1228}, {%r1880,%r1881}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r1255,%r1290,%r1261,%r1296}, {%r1946,%r1947}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1257,%r1292,%r1263,%r1298}, {%r1880,%r1881}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r1325,%r1360,%r1331,%r1366}, {%r1946,%r1947}, {%f905,%f906,%f907,%f908};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1199,%r1234,%r1205,%r1240}, {%r1882,%r1883}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r1267,%r1302,%r1273,%r1308}, {%r1948,%r1949}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1269,%r1304,%r1275,%r1310}, {%r1882,%r1883}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f905,%f906,%f907,%f908}, {%r1337,%r1372,%r1343,%r1378}, {%r1948,%r1949}, {%f905,%f906,%f907,%f908};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1884, %r1885, %r1886, %r1887}, [%rd214+6144];
+	ld.shared.v4.u32 	{%r1950, %r1951, %r1952, %r1953}, [%rd257+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1187,%r1222,%r1193,%r1228}, {%r1884,%r1885}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r1255,%r1290,%r1261,%r1296}, {%r1950,%r1951}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1257,%r1292,%r1263,%r1298}, {%r1884,%r1885}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r1325,%r1360,%r1331,%r1366}, {%r1950,%r1951}, {%f937,%f938,%f939,%f940};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1199,%r1234,%r1205,%r1240}, {%r1886,%r1887}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r1267,%r1302,%r1273,%r1308}, {%r1952,%r1953}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1269,%r1304,%r1275,%r1310}, {%r1886,%r1887}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f937,%f938,%f939,%f940}, {%r1337,%r1372,%r1343,%r1378}, {%r1952,%r1953}, {%f937,%f938,%f939,%f940};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1888, %r1889, %r1890, %r1891}, [%rd214+7168];
+	ld.shared.v4.u32 	{%r1954, %r1955, %r1956, %r1957}, [%rd257+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1187,%r1222,%r1193,%r1228}, {%r1888,%r1889}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r1255,%r1290,%r1261,%r1296}, {%r1954,%r1955}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1257,%r1292,%r1263,%r1298}, {%r1888,%r1889}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r1325,%r1360,%r1331,%r1366}, {%r1954,%r1955}, {%f969,%f970,%f971,%f972};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1199,%r1234,%r1205,%r1240}, {%r1890,%r1891}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r1267,%r1302,%r1273,%r1308}, {%r1956,%r1957}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1269,%r1304,%r1275,%r1310}, {%r1890,%r1891}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f969,%f970,%f971,%f972}, {%r1337,%r1372,%r1343,%r1378}, {%r1956,%r1957}, {%f969,%f970,%f971,%f972};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1892, %r1893, %r1894, %r1895}, [%rd214+8192];
+	ld.shared.v4.u32 	{%r1958, %r1959, %r1960, %r1961}, [%rd257+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1187,%r1222,%r1193,%r1228}, {%r1892,%r1893}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r1255,%r1290,%r1261,%r1296}, {%r1958,%r1959}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1257,%r1292,%r1263,%r1298}, {%r1892,%r1893}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r1325,%r1360,%r1331,%r1366}, {%r1958,%r1959}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1199,%r1234,%r1205,%r1240}, {%r1894,%r1895}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r1267,%r1302,%r1273,%r1308}, {%r1960,%r1961}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1269,%r1304,%r1275,%r1310}, {%r1894,%r1895}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1001,%f1002,%f1003,%f1004}, {%r1337,%r1372,%r1343,%r1378}, {%r1960,%r1961}, {%f1001,%f1002,%f1003,%f1004};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1896, %r1897, %r1898, %r1899}, [%rd214+9216];
+	ld.shared.v4.u32 	{%r1962, %r1963, %r1964, %r1965}, [%rd257+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1187,%r1222,%r1193,%r1228}, {%r1896,%r1897}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r1255,%r1290,%r1261,%r1296}, {%r1962,%r1963}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1257,%r1292,%r1263,%r1298}, {%r1896,%r1897}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r1325,%r1360,%r1331,%r1366}, {%r1962,%r1963}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1199,%r1234,%r1205,%r1240}, {%r1898,%r1899}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r1267,%r1302,%r1273,%r1308}, {%r1964,%r1965}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1269,%r1304,%r1275,%r1310}, {%r1898,%r1899}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1033,%f1034,%f1035,%f1036}, {%r1337,%r1372,%r1343,%r1378}, {%r1964,%r1965}, {%f1033,%f1034,%f1035,%f1036};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1900, %r1901, %r1902, %r1903}, [%rd214+10240];
+	ld.shared.v4.u32 	{%r1966, %r1967, %r1968, %r1969}, [%rd257+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1187,%r1222,%r1193,%r1228}, {%r1900,%r1901}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r1255,%r1290,%r1261,%r1296}, {%r1966,%r1967}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1257,%r1292,%r1263,%r1298}, {%r1900,%r1901}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r1325,%r1360,%r1331,%r1366}, {%r1966,%r1967}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1199,%r1234,%r1205,%r1240}, {%r1902,%r1903}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r1267,%r1302,%r1273,%r1308}, {%r1968,%r1969}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1269,%r1304,%r1275,%r1310}, {%r1902,%r1903}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1065,%f1066,%f1067,%f1068}, {%r1337,%r1372,%r1343,%r1378}, {%r1968,%r1969}, {%f1065,%f1066,%f1067,%f1068};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1904, %r1905, %r1906, %r1907}, [%rd214+11264];
+	ld.shared.v4.u32 	{%r1970, %r1971, %r1972, %r1973}, [%rd257+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1187,%r1222,%r1193,%r1228}, {%r1904,%r1905}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r1255,%r1290,%r1261,%r1296}, {%r1970,%r1971}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1257,%r1292,%r1263,%r1298}, {%r1904,%r1905}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r1325,%r1360,%r1331,%r1366}, {%r1970,%r1971}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1199,%r1234,%r1205,%r1240}, {%r1906,%r1907}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r1267,%r1302,%r1273,%r1308}, {%r1972,%r1973}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1269,%r1304,%r1275,%r1310}, {%r1906,%r1907}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1097,%f1098,%f1099,%f1100}, {%r1337,%r1372,%r1343,%r1378}, {%r1972,%r1973}, {%f1097,%f1098,%f1099,%f1100};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1908, %r1909, %r1910, %r1911}, [%rd214+12288];
+	ld.shared.v4.u32 	{%r1974, %r1975, %r1976, %r1977}, [%rd257+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1187,%r1222,%r1193,%r1228}, {%r1908,%r1909}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r1255,%r1290,%r1261,%r1296}, {%r1974,%r1975}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1257,%r1292,%r1263,%r1298}, {%r1908,%r1909}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r1325,%r1360,%r1331,%r1366}, {%r1974,%r1975}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1199,%r1234,%r1205,%r1240}, {%r1910,%r1911}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r1267,%r1302,%r1273,%r1308}, {%r1976,%r1977}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1269,%r1304,%r1275,%r1310}, {%r1910,%r1911}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1129,%f1130,%f1131,%f1132}, {%r1337,%r1372,%r1343,%r1378}, {%r1976,%r1977}, {%f1129,%f1130,%f1131,%f1132};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1912, %r1913, %r1914, %r1915}, [%rd214+13312];
+	ld.shared.v4.u32 	{%r1978, %r1979, %r1980, %r1981}, [%rd257+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1187,%r1222,%r1193,%r1228}, {%r1912,%r1913}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r1255,%r1290,%r1261,%r1296}, {%r1978,%r1979}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1257,%r1292,%r1263,%r1298}, {%r1912,%r1913}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r1325,%r1360,%r1331,%r1366}, {%r1978,%r1979}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1199,%r1234,%r1205,%r1240}, {%r1914,%r1915}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r1267,%r1302,%r1273,%r1308}, {%r1980,%r1981}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1269,%r1304,%r1275,%r1310}, {%r1914,%r1915}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1161,%f1162,%f1163,%f1164}, {%r1337,%r1372,%r1343,%r1378}, {%r1980,%r1981}, {%f1161,%f1162,%f1163,%f1164};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1916, %r1917, %r1918, %r1919}, [%rd214+14336];
+	ld.shared.v4.u32 	{%r1982, %r1983, %r1984, %r1985}, [%rd257+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1187,%r1222,%r1193,%r1228}, {%r1916,%r1917}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r1255,%r1290,%r1261,%r1296}, {%r1982,%r1983}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1257,%r1292,%r1263,%r1298}, {%r1916,%r1917}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r1325,%r1360,%r1331,%r1366}, {%r1982,%r1983}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1199,%r1234,%r1205,%r1240}, {%r1918,%r1919}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r1267,%r1302,%r1273,%r1308}, {%r1984,%r1985}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1269,%r1304,%r1275,%r1310}, {%r1918,%r1919}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1193,%f1194,%f1195,%f1196}, {%r1337,%r1372,%r1343,%r1378}, {%r1984,%r1985}, {%f1193,%f1194,%f1195,%f1196};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1920, %r1921, %r1922, %r1923}, [%rd214+15360];
+	ld.shared.v4.u32 	{%r1986, %r1987, %r1988, %r1989}, [%rd257+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1187,%r1222,%r1193,%r1228}, {%r1920,%r1921}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r1255,%r1290,%r1261,%r1296}, {%r1986,%r1987}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1257,%r1292,%r1263,%r1298}, {%r1920,%r1921}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r1325,%r1360,%r1331,%r1366}, {%r1986,%r1987}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1199,%r1234,%r1205,%r1240}, {%r1922,%r1923}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r1267,%r1302,%r1273,%r1308}, {%r1988,%r1989}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1269,%r1304,%r1275,%r1310}, {%r1922,%r1923}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1225,%f1226,%f1227,%f1228}, {%r1337,%r1372,%r1343,%r1378}, {%r1988,%r1989}, {%f1225,%f1226,%f1227,%f1228};
 	// end inline asm
-	add.s32 	%r2051, %r2051, 1;
-	setp.lt.u32 	%p46, %r2051, %r49;
-	@%p46 bra 	$L__BB2_38;
+	add.s32 	%r2208, %r2208, 1;
+	setp.lt.u32 	%p61, %r2208, %r91;
+	@%p61 bra 	$L__BB2_66;
 
-$L__BB2_54:
-	mov.u32 	%r2033, %ctaid.z;
+$L__BB2_82:
+	mov.u32 	%r2165, %ctaid.z;
+	ld.param.u64 	%rd472, [product128_param_0+72];
+	ld.param.u32 	%r2164, [product128_param_0+88];
 	bar.sync 	0;
-	and.b32  	%r1926, %r6, 31;
-	prmt.b32 	%r1927, %r7, %r1926, 8452;
-	shl.b32 	%r1928, %r1927, 4;
-	cvt.u64.u32 	%rd42, %r1928;
-	add.s64 	%rd43, %rd87, %rd42;
-	shl.b32 	%r1929, %r6, 1;
-	and.b32  	%r113, %r1929, 6;
-	add.s32 	%r114, %r113, %r8;
-	mul.lo.s32 	%r115, %r264, %r2033;
-	st.shared.v4.f32 	[%rd43], {%f721, %f722, %f723, %f724};
-	st.shared.v4.f32 	[%rd43+512], {%f753, %f754, %f755, %f756};
-	st.shared.v4.f32 	[%rd43+1024], {%f785, %f786, %f787, %f788};
-	st.shared.v4.f32 	[%rd43+1536], {%f817, %f818, %f819, %f820};
-	st.shared.v4.f32 	[%rd43+2048], {%f849, %f850, %f851, %f852};
-	st.shared.v4.f32 	[%rd43+2560], {%f881, %f882, %f883, %f884};
-	st.shared.v4.f32 	[%rd43+3072], {%f913, %f914, %f915, %f916};
-	st.shared.v4.f32 	[%rd43+3584], {%f945, %f946, %f947, %f948};
-	@%p5 bra 	$L__BB2_65;
+	and.b32  	%r1992, %r3, 31;
+	prmt.b32 	%r1993, %r4, %r1992, 8452;
+	shl.b32 	%r1994, %r1993, 4;
+	cvt.u64.u32 	%rd65, %r1994;
+	add.s64 	%rd66, %rd130, %rd65;
+	shl.b32 	%r1995, %r3, 1;
+	and.b32  	%r1996, %r1995, 6;
+	add.s32 	%r155, %r2175, %r1996;
+	setp.eq.s32 	%p62, %r2164, 2;
+	setp.ne.s64 	%p63, %rd472, 0;
+	and.pred  	%p3, %p63, %p62;
+	mul.lo.s32 	%r156, %r275, %r2165;
+	st.shared.v4.f32 	[%rd66], {%f737, %f738, %f739, %f740};
+	st.shared.v4.f32 	[%rd66+512], {%f769, %f770, %f771, %f772};
+	st.shared.v4.f32 	[%rd66+1024], {%f801, %f802, %f803, %f804};
+	st.shared.v4.f32 	[%rd66+1536], {%f833, %f834, %f835, %f836};
+	st.shared.v4.f32 	[%rd66+2048], {%f865, %f866, %f867, %f868};
+	st.shared.v4.f32 	[%rd66+2560], {%f897, %f898, %f899, %f900};
+	st.shared.v4.f32 	[%rd66+3072], {%f929, %f930, %f931, %f932};
+	st.shared.v4.f32 	[%rd66+3584], {%f961, %f962, %f963, %f964};
+	@%p3 bra 	$L__BB2_105;
+	bra.uni 	$L__BB2_83;
 
-	mov.u32 	%r2053, 0;
-
-$L__BB2_56:
-	.pragma "nounroll";
-	shl.b32 	%r1932, %r2053, 5;
-	mul.wide.s32 	%rd216, %r1932, 16;
-	add.s64 	%rd44, %rd43, %rd216;
-	ld.shared.v4.f32 	{%f1729, %f1730, %f1731, %f1732}, [%rd44];
-	shl.b32 	%r1933, %r2053, 3;
-	add.s32 	%r117, %r114, %r1933;
-	setp.le.s32 	%p48, %r264, %r117;
-	setp.lt.s32 	%p49, %r2045, 1;
-	or.pred  	%p50, %p48, %p49;
-	@%p50 bra 	$L__BB2_58;
-
-	add.s32 	%r1934, %r117, %r115;
-	mad.lo.s32 	%r1935, %r1934, %r265, %r2044;
-	mul.f32 	%f1736, %f1729, 0f3D922278;
-	fma.rn.f32 	%f1737, %f1729, %f1736, 0f3FCC422A;
-	mul.f32 	%f1738, %f1729, %f1737;
-	setp.eq.s32 	%p51, %r266, 1;
-	selp.f32 	%f1739, %f1729, %f1738, %p51;
-	mul.f32 	%f1734, %f1739, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1733, %f1734;
-	// end inline asm
-	add.f32 	%f1740, %f1733, 0f3F800000;
-	div.approx.f32 	%f1741, %f1729, %f1740;
-	mul.f32 	%f1735, %f1731, %f1741;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs4, %f1735;
-	// end inline asm
-	mul.wide.u32 	%rd217, %r1935, 2;
-	add.s64 	%rd218, %rd3, %rd217;
-	st.global.u16 	[%rd218], %rs4;
-
-$L__BB2_58:
-	add.s32 	%r118, %r117, 1;
-	setp.le.s32 	%p53, %r264, %r118;
-	or.pred  	%p54, %p53, %p49;
-	@%p54 bra 	$L__BB2_60;
-
-	add.s32 	%r1936, %r118, %r115;
-	mad.lo.s32 	%r1937, %r1936, %r265, %r2044;
-	mul.f32 	%f1745, %f1730, 0f3D922278;
-	fma.rn.f32 	%f1746, %f1730, %f1745, 0f3FCC422A;
-	mul.f32 	%f1747, %f1730, %f1746;
-	setp.eq.s32 	%p55, %r266, 1;
-	selp.f32 	%f1748, %f1730, %f1747, %p55;
-	mul.f32 	%f1743, %f1748, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1742, %f1743;
-	// end inline asm
-	add.f32 	%f1749, %f1742, 0f3F800000;
-	div.approx.f32 	%f1750, %f1730, %f1749;
-	mul.f32 	%f1744, %f1732, %f1750;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs5, %f1744;
-	// end inline asm
-	mul.wide.u32 	%rd219, %r1937, 2;
-	add.s64 	%rd220, %rd3, %rd219;
-	st.global.u16 	[%rd220], %rs5;
-
-$L__BB2_60:
-	ld.shared.v4.f32 	{%f1751, %f1752, %f1753, %f1754}, [%rd44+512];
-	add.s32 	%r119, %r117, 8;
-	setp.le.s32 	%p57, %r264, %r119;
-	or.pred  	%p58, %p57, %p49;
-	@%p58 bra 	$L__BB2_62;
-
-	add.s32 	%r1940, %r119, %r115;
-	mad.lo.s32 	%r1941, %r1940, %r265, %r2044;
-	mul.f32 	%f1758, %f1751, 0f3D922278;
-	fma.rn.f32 	%f1759, %f1751, %f1758, 0f3FCC422A;
-	mul.f32 	%f1760, %f1751, %f1759;
-	setp.eq.s32 	%p59, %r266, 1;
-	selp.f32 	%f1761, %f1751, %f1760, %p59;
-	mul.f32 	%f1756, %f1761, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1755, %f1756;
-	// end inline asm
-	add.f32 	%f1762, %f1755, 0f3F800000;
-	div.approx.f32 	%f1763, %f1751, %f1762;
-	mul.f32 	%f1757, %f1753, %f1763;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs6, %f1757;
-	// end inline asm
-	mul.wide.u32 	%rd221, %r1941, 2;
-	add.s64 	%rd222, %rd3, %rd221;
-	st.global.u16 	[%rd222], %rs6;
-
-$L__BB2_62:
-	add.s32 	%r120, %r119, 1;
-	setp.le.s32 	%p61, %r264, %r120;
-	or.pred  	%p62, %p61, %p49;
-	@%p62 bra 	$L__BB2_64;
-
-	add.s32 	%r1942, %r120, %r115;
-	mad.lo.s32 	%r1943, %r1942, %r265, %r2044;
-	mul.f32 	%f1767, %f1752, 0f3D922278;
-	fma.rn.f32 	%f1768, %f1752, %f1767, 0f3FCC422A;
-	mul.f32 	%f1769, %f1752, %f1768;
-	setp.eq.s32 	%p63, %r266, 1;
-	selp.f32 	%f1770, %f1752, %f1769, %p63;
-	mul.f32 	%f1765, %f1770, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1764, %f1765;
-	// end inline asm
-	add.f32 	%f1771, %f1764, 0f3F800000;
-	div.approx.f32 	%f1772, %f1752, %f1771;
-	mul.f32 	%f1766, %f1754, %f1772;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs7, %f1766;
-	// end inline asm
-	mul.wide.u32 	%rd223, %r1943, 2;
-	add.s64 	%rd224, %rd3, %rd223;
-	st.global.u16 	[%rd224], %rs7;
-
-$L__BB2_64:
-	add.s32 	%r2053, %r2053, 2;
-	setp.eq.s32 	%p64, %r2053, 8;
-	@%p64 bra 	$L__BB2_79;
-	bra.uni 	$L__BB2_56;
-
-$L__BB2_65:
-	add.s32 	%r1945, %r113, %r115;
-	add.s32 	%r1946, %r1945, %r8;
-	add.s32 	%r1947, %r1946, 1;
-	mad.lo.s32 	%r1948, %r265, %r1947, %r2044;
-	add.s32 	%r2058, %r1948, 8;
-	mov.u32 	%r2059, 8;
-	shl.b32 	%r123, %r265, 4;
-	mad.lo.s32 	%r1949, %r265, %r1946, %r2044;
-	add.s32 	%r2057, %r1949, 8;
-	add.s32 	%r1950, %r1946, 9;
-	mad.lo.s32 	%r2056, %r265, %r1950, %r2044;
-	add.s32 	%r1951, %r1946, 8;
-	mad.lo.s32 	%r2054, %r265, %r1951, %r2044;
-	add.s64 	%rd335, %rd43, 512;
-	mov.u32 	%r2055, %r114;
-
-$L__BB2_66:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1773, %f1774, %f1775, %f1776}, [%rd335+-512];
-	setp.le.s32 	%p65, %r264, %r2055;
-	setp.lt.s32 	%p66, %r2045, 1;
-	or.pred  	%p67, %p65, %p66;
-	@%p67 bra 	$L__BB2_69;
-
-	setp.lt.s32 	%p68, %r2045, 9;
-	add.s32 	%r1952, %r2057, -8;
-	mul.wide.u32 	%rd227, %r1952, 4;
-	add.s64 	%rd228, %rd3, %rd227;
-	st.global.f32 	[%rd228], %f1773;
-	@%p68 bra 	$L__BB2_69;
-
-	mul.wide.u32 	%rd229, %r2057, 4;
-	add.s64 	%rd230, %rd3, %rd229;
-	st.global.f32 	[%rd230], %f1775;
-
-$L__BB2_69:
-	add.s32 	%r1953, %r2055, 1;
-	setp.le.s32 	%p70, %r264, %r1953;
-	or.pred  	%p71, %p70, %p66;
-	@%p71 bra 	$L__BB2_72;
-
-	setp.lt.s32 	%p72, %r2045, 9;
-	add.s32 	%r1954, %r2058, -8;
-	mul.wide.u32 	%rd231, %r1954, 4;
-	add.s64 	%rd232, %rd3, %rd231;
-	st.global.f32 	[%rd232], %f1774;
-	@%p72 bra 	$L__BB2_72;
-
-	mul.wide.u32 	%rd233, %r2058, 4;
-	add.s64 	%rd234, %rd3, %rd233;
-	st.global.f32 	[%rd234], %f1776;
-
-$L__BB2_72:
-	ld.shared.v4.f32 	{%f1777, %f1778, %f1779, %f1780}, [%rd335];
-	add.s32 	%r1955, %r2055, 8;
-	setp.le.s32 	%p74, %r264, %r1955;
-	or.pred  	%p75, %p74, %p66;
-	@%p75 bra 	$L__BB2_75;
-
-	setp.lt.s32 	%p76, %r2045, 9;
-	mul.wide.u32 	%rd235, %r2054, 4;
-	add.s64 	%rd236, %rd3, %rd235;
-	st.global.f32 	[%rd236], %f1777;
-	@%p76 bra 	$L__BB2_75;
-
-	add.s32 	%r1956, %r2054, 8;
-	mul.wide.u32 	%rd237, %r1956, 4;
-	add.s64 	%rd238, %rd3, %rd237;
-	st.global.f32 	[%rd238], %f1779;
-
-$L__BB2_75:
-	add.s32 	%r1957, %r2055, 9;
-	setp.le.s32 	%p78, %r264, %r1957;
-	or.pred  	%p79, %p78, %p66;
-	@%p79 bra 	$L__BB2_78;
-
-	setp.lt.s32 	%p80, %r2045, 9;
-	mul.wide.u32 	%rd239, %r2056, 4;
-	add.s64 	%rd240, %rd3, %rd239;
-	st.global.f32 	[%rd240], %f1778;
-	@%p80 bra 	$L__BB2_78;
-
-	add.s32 	%r1958, %r2056, 8;
-	mul.wide.u32 	%rd241, %r1958, 4;
-	add.s64 	%rd242, %rd3, %rd241;
-	st.global.f32 	[%rd242], %f1780;
-
-$L__BB2_78:
-	add.s32 	%r2059, %r2059, 16;
-	add.s32 	%r2058, %r2058, %r123;
-	add.s32 	%r2057, %r2057, %r123;
-	add.s32 	%r2056, %r2056, %r123;
-	add.s32 	%r2055, %r2055, 16;
-	add.s32 	%r2054, %r2054, %r123;
-	add.s64 	%rd335, %rd335, 1024;
-	setp.ne.s32 	%p81, %r2059, 72;
-	@%p81 bra 	$L__BB2_66;
-
-$L__BB2_79:
-	st.shared.v4.f32 	[%rd43], {%f977, %f978, %f979, %f980};
-	st.shared.v4.f32 	[%rd43+512], {%f1009, %f1010, %f1011, %f1012};
-	st.shared.v4.f32 	[%rd43+1024], {%f1041, %f1042, %f1043, %f1044};
-	st.shared.v4.f32 	[%rd43+1536], {%f1073, %f1074, %f1075, %f1076};
-	st.shared.v4.f32 	[%rd43+2048], {%f1105, %f1106, %f1107, %f1108};
-	st.shared.v4.f32 	[%rd43+2560], {%f1137, %f1138, %f1139, %f1140};
-	st.shared.v4.f32 	[%rd43+3072], {%f1169, %f1170, %f1171, %f1172};
-	st.shared.v4.f32 	[%rd43+3584], {%f1201, %f1202, %f1203, %f1204};
-	@%p5 bra 	$L__BB2_90;
-
-	add.s32 	%r1960, %r113, %r115;
-	add.s32 	%r1961, %r1960, %r8;
-	add.s32 	%r1962, %r1961, 73;
-	mad.lo.s32 	%r2064, %r265, %r1962, %r2044;
-	shl.b32 	%r140, %r265, 4;
-	add.s32 	%r2063, %r114, 73;
-	add.s32 	%r1963, %r1961, 72;
-	mad.lo.s32 	%r2062, %r265, %r1963, %r2044;
-	add.s32 	%r1964, %r1961, 65;
-	mad.lo.s32 	%r2061, %r265, %r1964, %r2044;
-	add.s32 	%r1965, %r1961, 64;
-	mov.u32 	%r2065, 64;
-	mad.lo.s32 	%r2060, %r265, %r1965, %r2044;
-	add.s64 	%rd336, %rd43, 512;
-
-$L__BB2_81:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1781, %f1782, %f1783, %f1784}, [%rd336+-512];
-	add.s32 	%r1966, %r114, %r2065;
-	setp.le.s32 	%p83, %r264, %r1966;
-	setp.lt.s32 	%p84, %r2045, 1;
-	or.pred  	%p85, %p83, %p84;
-	@%p85 bra 	$L__BB2_83;
-
-	mul.f32 	%f1788, %f1781, 0f3D922278;
-	fma.rn.f32 	%f1789, %f1781, %f1788, 0f3FCC422A;
-	mul.f32 	%f1790, %f1781, %f1789;
-	setp.eq.s32 	%p86, %r266, 1;
-	selp.f32 	%f1791, %f1781, %f1790, %p86;
-	mul.f32 	%f1786, %f1791, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1785, %f1786;
-	// end inline asm
-	add.f32 	%f1792, %f1785, 0f3F800000;
-	div.approx.f32 	%f1793, %f1781, %f1792;
-	mul.f32 	%f1787, %f1783, %f1793;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs8, %f1787;
-	// end inline asm
-	mul.wide.u32 	%rd245, %r2060, 2;
-	add.s64 	%rd246, %rd3, %rd245;
-	st.global.u16 	[%rd246], %rs8;
-
-$L__BB2_83:
-	add.s32 	%r1967, %r2063, -8;
-	setp.le.s32 	%p88, %r264, %r1967;
-	or.pred  	%p89, %p88, %p84;
-	@%p89 bra 	$L__BB2_85;
-
-	mul.f32 	%f1797, %f1782, 0f3D922278;
-	fma.rn.f32 	%f1798, %f1782, %f1797, 0f3FCC422A;
-	mul.f32 	%f1799, %f1782, %f1798;
-	setp.eq.s32 	%p90, %r266, 1;
-	selp.f32 	%f1800, %f1782, %f1799, %p90;
-	mul.f32 	%f1795, %f1800, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1794, %f1795;
-	// end inline asm
-	add.f32 	%f1801, %f1794, 0f3F800000;
-	div.approx.f32 	%f1802, %f1782, %f1801;
-	mul.f32 	%f1796, %f1784, %f1802;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs9, %f1796;
-	// end inline asm
-	mul.wide.u32 	%rd247, %r2061, 2;
-	add.s64 	%rd248, %rd3, %rd247;
-	st.global.u16 	[%rd248], %rs9;
-
-$L__BB2_85:
-	ld.shared.v4.f32 	{%f1803, %f1804, %f1805, %f1806}, [%rd336];
-	add.s32 	%r1968, %r2063, -1;
-	setp.le.s32 	%p92, %r264, %r1968;
-	or.pred  	%p93, %p92, %p84;
-	@%p93 bra 	$L__BB2_87;
-
-	mul.f32 	%f1810, %f1803, 0f3D922278;
-	fma.rn.f32 	%f1811, %f1803, %f1810, 0f3FCC422A;
-	mul.f32 	%f1812, %f1803, %f1811;
-	setp.eq.s32 	%p94, %r266, 1;
-	selp.f32 	%f1813, %f1803, %f1812, %p94;
-	mul.f32 	%f1808, %f1813, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1807, %f1808;
-	// end inline asm
-	add.f32 	%f1814, %f1807, 0f3F800000;
-	div.approx.f32 	%f1815, %f1803, %f1814;
-	mul.f32 	%f1809, %f1805, %f1815;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs10, %f1809;
-	// end inline asm
-	mul.wide.u32 	%rd249, %r2062, 2;
-	add.s64 	%rd250, %rd3, %rd249;
-	st.global.u16 	[%rd250], %rs10;
-
-$L__BB2_87:
-	setp.le.s32 	%p96, %r264, %r2063;
-	or.pred  	%p97, %p96, %p84;
-	@%p97 bra 	$L__BB2_89;
-
-	mul.f32 	%f1819, %f1804, 0f3D922278;
-	fma.rn.f32 	%f1820, %f1804, %f1819, 0f3FCC422A;
-	mul.f32 	%f1821, %f1804, %f1820;
-	setp.eq.s32 	%p98, %r266, 1;
-	selp.f32 	%f1822, %f1804, %f1821, %p98;
-	mul.f32 	%f1817, %f1822, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1816, %f1817;
-	// end inline asm
-	add.f32 	%f1823, %f1816, 0f3F800000;
-	div.approx.f32 	%f1824, %f1804, %f1823;
-	mul.f32 	%f1818, %f1806, %f1824;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs11, %f1818;
-	// end inline asm
-	mul.wide.u32 	%rd251, %r2064, 2;
-	add.s64 	%rd252, %rd3, %rd251;
-	st.global.u16 	[%rd252], %rs11;
-
-$L__BB2_89:
-	add.s32 	%r2065, %r2065, 16;
-	add.s32 	%r2064, %r2064, %r140;
-	add.s32 	%r2063, %r2063, 16;
-	add.s32 	%r2062, %r2062, %r140;
-	add.s32 	%r2061, %r2061, %r140;
-	add.s32 	%r2060, %r2060, %r140;
-	add.s64 	%rd336, %rd336, 1024;
-	setp.eq.s32 	%p99, %r2065, 128;
-	@%p99 bra 	$L__BB2_104;
-	bra.uni 	$L__BB2_81;
-
-$L__BB2_90:
-	add.s32 	%r1970, %r113, %r115;
-	add.s32 	%r1971, %r1970, %r8;
-	add.s32 	%r1972, %r1971, 73;
-	mad.lo.s32 	%r1973, %r265, %r1972, %r2044;
-	add.s32 	%r2070, %r1973, 8;
-	shl.b32 	%r158, %r265, 4;
-	add.s32 	%r1974, %r1971, 72;
-	mad.lo.s32 	%r1975, %r265, %r1974, %r2044;
-	add.s32 	%r2069, %r1975, 8;
-	add.s32 	%r1976, %r1971, 65;
-	mad.lo.s32 	%r2068, %r265, %r1976, %r2044;
-	add.s32 	%r2067, %r114, 65;
-	add.s32 	%r1977, %r1971, 64;
-	mov.u32 	%r2071, 64;
-	mad.lo.s32 	%r2066, %r265, %r1977, %r2044;
-	add.s64 	%rd337, %rd43, 512;
-
-$L__BB2_91:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1825, %f1826, %f1827, %f1828}, [%rd337+-512];
-	add.s32 	%r1978, %r114, %r2071;
-	setp.le.s32 	%p100, %r264, %r1978;
-	setp.lt.s32 	%p101, %r2045, 1;
-	or.pred  	%p102, %p100, %p101;
-	@%p102 bra 	$L__BB2_94;
-
-	setp.lt.s32 	%p103, %r2045, 9;
-	mul.wide.u32 	%rd255, %r2066, 4;
-	add.s64 	%rd256, %rd3, %rd255;
-	st.global.f32 	[%rd256], %f1825;
-	@%p103 bra 	$L__BB2_94;
-
-	add.s32 	%r1979, %r2066, 8;
-	mul.wide.u32 	%rd257, %r1979, 4;
-	add.s64 	%rd258, %rd3, %rd257;
-	st.global.f32 	[%rd258], %f1827;
-
-$L__BB2_94:
-	setp.le.s32 	%p105, %r264, %r2067;
-	or.pred  	%p106, %p105, %p101;
-	@%p106 bra 	$L__BB2_97;
-
-	setp.lt.s32 	%p107, %r2045, 9;
-	mul.wide.u32 	%rd259, %r2068, 4;
-	add.s64 	%rd260, %rd3, %rd259;
-	st.global.f32 	[%rd260], %f1826;
-	@%p107 bra 	$L__BB2_97;
-
-	add.s32 	%r1980, %r2068, 8;
-	mul.wide.u32 	%rd261, %r1980, 4;
-	add.s64 	%rd262, %rd3, %rd261;
-	st.global.f32 	[%rd262], %f1828;
-
-$L__BB2_97:
-	ld.shared.v4.f32 	{%f1829, %f1830, %f1831, %f1832}, [%rd337];
-	add.s32 	%r1981, %r2067, 7;
-	setp.le.s32 	%p109, %r264, %r1981;
-	or.pred  	%p110, %p109, %p101;
-	@%p110 bra 	$L__BB2_100;
-
-	setp.lt.s32 	%p111, %r2045, 9;
-	add.s32 	%r1982, %r2069, -8;
-	mul.wide.u32 	%rd263, %r1982, 4;
-	add.s64 	%rd264, %rd3, %rd263;
-	st.global.f32 	[%rd264], %f1829;
-	@%p111 bra 	$L__BB2_100;
-
-	mul.wide.u32 	%rd265, %r2069, 4;
-	add.s64 	%rd266, %rd3, %rd265;
-	st.global.f32 	[%rd266], %f1831;
-
-$L__BB2_100:
-	add.s32 	%r1983, %r2067, 8;
-	setp.le.s32 	%p113, %r264, %r1983;
-	or.pred  	%p114, %p113, %p101;
-	@%p114 bra 	$L__BB2_103;
-
-	setp.lt.s32 	%p115, %r2045, 9;
-	add.s32 	%r1984, %r2070, -8;
-	mul.wide.u32 	%rd267, %r1984, 4;
-	add.s64 	%rd268, %rd3, %rd267;
-	st.global.f32 	[%rd268], %f1830;
-	@%p115 bra 	$L__BB2_103;
-
-	mul.wide.u32 	%rd269, %r2070, 4;
-	add.s64 	%rd270, %rd3, %rd269;
-	st.global.f32 	[%rd270], %f1832;
-
-$L__BB2_103:
-	add.s32 	%r2071, %r2071, 16;
-	add.s32 	%r2070, %r2070, %r158;
-	add.s32 	%r2069, %r2069, %r158;
-	add.s32 	%r2068, %r2068, %r158;
-	add.s32 	%r2067, %r2067, 16;
-	add.s32 	%r2066, %r2066, %r158;
-	add.s64 	%rd337, %rd337, 1024;
-	setp.ne.s32 	%p116, %r2071, 128;
-	@%p116 bra 	$L__BB2_91;
-
-$L__BB2_104:
-	st.shared.v4.f32 	[%rd43], {%f729, %f730, %f731, %f732};
-	st.shared.v4.f32 	[%rd43+512], {%f761, %f762, %f763, %f764};
-	st.shared.v4.f32 	[%rd43+1024], {%f793, %f794, %f795, %f796};
-	st.shared.v4.f32 	[%rd43+1536], {%f825, %f826, %f827, %f828};
-	st.shared.v4.f32 	[%rd43+2048], {%f857, %f858, %f859, %f860};
-	st.shared.v4.f32 	[%rd43+2560], {%f889, %f890, %f891, %f892};
-	st.shared.v4.f32 	[%rd43+3072], {%f921, %f922, %f923, %f924};
-	st.shared.v4.f32 	[%rd43+3584], {%f953, %f954, %f955, %f956};
-	@%p5 bra 	$L__BB2_115;
-
-	add.s32 	%r1986, %r113, %r115;
-	add.s32 	%r1987, %r1986, %r8;
-	add.s32 	%r1988, %r1987, 9;
-	mad.lo.s32 	%r2076, %r265, %r1988, %r2046;
-	shl.b32 	%r176, %r265, 4;
-	add.s32 	%r1989, %r1987, 8;
-	mov.u32 	%r2077, 8;
-	mad.lo.s32 	%r2075, %r265, %r1989, %r2046;
-	add.s64 	%rd338, %rd43, 512;
-	add.s32 	%r1990, %r1987, 1;
-	mad.lo.s32 	%r2074, %r265, %r1990, %r2046;
-	mad.lo.s32 	%r2073, %r265, %r1987, %r2046;
-	mov.u32 	%r2072, %r114;
+$L__BB2_105:
+	mov.u32 	%r2211, 0;
 
 $L__BB2_106:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1833, %f1834, %f1835, %f1836}, [%rd338+-512];
-	setp.le.s32 	%p118, %r264, %r2072;
-	setp.lt.s32 	%p119, %r2047, 1;
-	or.pred  	%p120, %p118, %p119;
-	@%p120 bra 	$L__BB2_108;
+	shl.b32 	%r2012, %r2211, 5;
+	mul.wide.s32 	%rd284, %r2012, 16;
+	add.s64 	%rd68, %rd66, %rd284;
+	ld.shared.v4.f32 	{%f1789, %f1790, %f1791, %f1792}, [%rd68];
+	shl.b32 	%r2013, %r2211, 3;
+	add.s32 	%r168, %r155, %r2013;
+	setp.ge.s32 	%p89, %r168, %r2176;
+	setp.lt.s32 	%p90, %r2202, 1;
+	or.pred  	%p91, %p89, %p90;
+	mul.wide.s32 	%rd285, %r168, 8;
+	add.s64 	%rd69, %rd4, %rd285;
+	@%p91 bra 	$L__BB2_111;
 
-	mul.f32 	%f1840, %f1833, 0f3D922278;
-	fma.rn.f32 	%f1841, %f1833, %f1840, 0f3FCC422A;
-	mul.f32 	%f1842, %f1833, %f1841;
-	setp.eq.s32 	%p121, %r266, 1;
-	selp.f32 	%f1843, %f1833, %f1842, %p121;
-	mul.f32 	%f1838, %f1843, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1837, %f1838;
-	// end inline asm
-	add.f32 	%f1844, %f1837, 0f3F800000;
-	div.approx.f32 	%f1845, %f1833, %f1844;
-	mul.f32 	%f1839, %f1835, %f1845;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs12, %f1839;
-	// end inline asm
-	mul.wide.u32 	%rd273, %r2073, 2;
-	add.s64 	%rd274, %rd3, %rd273;
-	st.global.u16 	[%rd274], %rs12;
+	ld.global.v2.u32 	{%r2014, %r2015}, [%rd69];
+	mov.b32 	%f397, %r2015;
+	add.s32 	%r2018, %r2014, %r156;
+	mad.lo.s32 	%r169, %r2018, %r276, %r2201;
+	@%p12 bra 	$L__BB2_109;
 
-$L__BB2_108:
-	add.s32 	%r1991, %r2072, 1;
-	setp.le.s32 	%p123, %r264, %r1991;
-	or.pred  	%p124, %p123, %p119;
-	@%p124 bra 	$L__BB2_110;
+	mul.f32 	%f1796, %f1789, 0f3D922278;
+	fma.rn.f32 	%f1797, %f1789, %f1796, 0f3FCC422A;
+	mul.f32 	%f1798, %f1789, %f1797;
+	setp.eq.s32 	%p93, %r277, 1;
+	selp.f32 	%f1799, %f1789, %f1798, %p93;
+	mul.f32 	%f1794, %f1799, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1793, %f1794;
+	// end inline asm
+	add.f32 	%f1800, %f1793, 0f3F800000;
+	div.approx.f32 	%f1801, %f1789, %f1800;
+	mul.f32 	%f1795, %f1791, %f1801;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs22, %f1795;
+	// end inline asm
+	mul.wide.u32 	%rd286, %r169, 2;
+	add.s64 	%rd287, %rd1, %rd286;
+	st.global.u16 	[%rd287], %rs22;
+	bra.uni 	$L__BB2_111;
 
-	mul.f32 	%f1849, %f1834, 0f3D922278;
-	fma.rn.f32 	%f1850, %f1834, %f1849, 0f3FCC422A;
-	mul.f32 	%f1851, %f1834, %f1850;
-	setp.eq.s32 	%p125, %r266, 1;
-	selp.f32 	%f1852, %f1834, %f1851, %p125;
-	mul.f32 	%f1847, %f1852, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1846, %f1847;
-	// end inline asm
-	add.f32 	%f1853, %f1846, 0f3F800000;
-	div.approx.f32 	%f1854, %f1834, %f1853;
-	mul.f32 	%f1848, %f1836, %f1854;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs13, %f1848;
-	// end inline asm
-	mul.wide.u32 	%rd275, %r2074, 2;
-	add.s64 	%rd276, %rd3, %rd275;
-	st.global.u16 	[%rd276], %rs13;
+$L__BB2_109:
+	setp.lt.s32 	%p94, %r2202, 9;
+	mul.wide.u32 	%rd288, %r169, 4;
+	add.s64 	%rd289, %rd1, %rd288;
+	mul.f32 	%f1802, %f1789, %f397;
+	st.global.f32 	[%rd289], %f1802;
+	@%p94 bra 	$L__BB2_111;
 
-$L__BB2_110:
-	ld.shared.v4.f32 	{%f1855, %f1856, %f1857, %f1858}, [%rd338];
-	add.s32 	%r1992, %r2072, 8;
-	setp.le.s32 	%p127, %r264, %r1992;
-	or.pred  	%p128, %p127, %p119;
-	@%p128 bra 	$L__BB2_112;
+	add.s32 	%r2019, %r169, 8;
+	mul.wide.u32 	%rd290, %r2019, 4;
+	add.s64 	%rd291, %rd1, %rd290;
+	mul.f32 	%f1803, %f1791, %f397;
+	st.global.f32 	[%rd291], %f1803;
 
-	mul.f32 	%f1862, %f1855, 0f3D922278;
-	fma.rn.f32 	%f1863, %f1855, %f1862, 0f3FCC422A;
-	mul.f32 	%f1864, %f1855, %f1863;
-	setp.eq.s32 	%p129, %r266, 1;
-	selp.f32 	%f1865, %f1855, %f1864, %p129;
-	mul.f32 	%f1860, %f1865, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1859, %f1860;
-	// end inline asm
-	add.f32 	%f1866, %f1859, 0f3F800000;
-	div.approx.f32 	%f1867, %f1855, %f1866;
-	mul.f32 	%f1861, %f1857, %f1867;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs14, %f1861;
-	// end inline asm
-	mul.wide.u32 	%rd277, %r2075, 2;
-	add.s64 	%rd278, %rd3, %rd277;
-	st.global.u16 	[%rd278], %rs14;
+$L__BB2_111:
+	add.s32 	%r2020, %r168, 1;
+	setp.ge.s32 	%p96, %r2020, %r2176;
+	or.pred  	%p97, %p96, %p90;
+	@%p97 bra 	$L__BB2_116;
 
-$L__BB2_112:
-	add.s32 	%r1993, %r2072, 9;
-	setp.le.s32 	%p131, %r264, %r1993;
-	or.pred  	%p132, %p131, %p119;
-	@%p132 bra 	$L__BB2_114;
+	ld.global.v2.u32 	{%r2021, %r2022}, [%rd69+8];
+	mov.b32 	%f398, %r2022;
+	add.s32 	%r2025, %r2021, %r156;
+	mad.lo.s32 	%r170, %r2025, %r276, %r2201;
+	@%p12 bra 	$L__BB2_114;
 
-	mul.f32 	%f1871, %f1856, 0f3D922278;
-	fma.rn.f32 	%f1872, %f1856, %f1871, 0f3FCC422A;
-	mul.f32 	%f1873, %f1856, %f1872;
-	setp.eq.s32 	%p133, %r266, 1;
-	selp.f32 	%f1874, %f1856, %f1873, %p133;
-	mul.f32 	%f1869, %f1874, 0fBFB8AA3B;
+	mul.f32 	%f1807, %f1790, 0f3D922278;
+	fma.rn.f32 	%f1808, %f1790, %f1807, 0f3FCC422A;
+	mul.f32 	%f1809, %f1790, %f1808;
+	setp.eq.s32 	%p99, %r277, 1;
+	selp.f32 	%f1810, %f1790, %f1809, %p99;
+	mul.f32 	%f1805, %f1810, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1868, %f1869;
+	ex2.approx.ftz.f32 %f1804, %f1805;
 	// end inline asm
-	add.f32 	%f1875, %f1868, 0f3F800000;
-	div.approx.f32 	%f1876, %f1856, %f1875;
-	mul.f32 	%f1870, %f1858, %f1876;
+	add.f32 	%f1811, %f1804, 0f3F800000;
+	div.approx.f32 	%f1812, %f1790, %f1811;
+	mul.f32 	%f1806, %f1792, %f1812;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs15, %f1870;
+	cvt.rn.f16.f32 %rs23, %f1806;
 	// end inline asm
-	mul.wide.u32 	%rd279, %r2076, 2;
-	add.s64 	%rd280, %rd3, %rd279;
-	st.global.u16 	[%rd280], %rs15;
+	mul.wide.u32 	%rd292, %r170, 2;
+	add.s64 	%rd293, %rd1, %rd292;
+	st.global.u16 	[%rd293], %rs23;
+	bra.uni 	$L__BB2_116;
 
 $L__BB2_114:
-	add.s32 	%r2077, %r2077, 16;
-	add.s32 	%r2076, %r2076, %r176;
-	add.s32 	%r2075, %r2075, %r176;
-	add.s64 	%rd338, %rd338, 1024;
-	add.s32 	%r2074, %r2074, %r176;
-	add.s32 	%r2073, %r2073, %r176;
-	add.s32 	%r2072, %r2072, 16;
-	setp.eq.s32 	%p134, %r2077, 72;
-	@%p134 bra 	$L__BB2_129;
-	bra.uni 	$L__BB2_106;
+	setp.lt.s32 	%p100, %r2202, 9;
+	mul.wide.u32 	%rd294, %r170, 4;
+	add.s64 	%rd295, %rd1, %rd294;
+	mul.f32 	%f1813, %f1790, %f398;
+	st.global.f32 	[%rd295], %f1813;
+	@%p100 bra 	$L__BB2_116;
 
-$L__BB2_115:
-	add.s32 	%r1995, %r113, %r115;
-	add.s32 	%r1996, %r1995, %r8;
-	add.s32 	%r1997, %r1996, 9;
-	mad.lo.s32 	%r1998, %r265, %r1997, %r2046;
-	add.s32 	%r2082, %r1998, 8;
-	mov.u32 	%r2083, 8;
-	shl.b32 	%r193, %r265, 4;
-	add.s32 	%r1999, %r1996, 8;
-	mad.lo.s32 	%r2000, %r265, %r1999, %r2046;
-	add.s32 	%r2081, %r2000, 8;
-	add.s64 	%rd339, %rd43, 512;
-	add.s32 	%r2001, %r1996, 1;
-	mad.lo.s32 	%r2080, %r265, %r2001, %r2046;
-	mad.lo.s32 	%r2078, %r265, %r1996, %r2046;
-	mov.u32 	%r2079, %r114;
+	add.s32 	%r2026, %r170, 8;
+	mul.wide.u32 	%rd296, %r2026, 4;
+	add.s64 	%rd297, %rd1, %rd296;
+	mul.f32 	%f1814, %f1792, %f398;
+	st.global.f32 	[%rd297], %f1814;
 
 $L__BB2_116:
-	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1877, %f1878, %f1879, %f1880}, [%rd339+-512];
-	setp.le.s32 	%p135, %r264, %r2079;
-	setp.lt.s32 	%p136, %r2047, 1;
-	or.pred  	%p137, %p135, %p136;
-	@%p137 bra 	$L__BB2_119;
+	ld.shared.v4.f32 	{%f1815, %f1816, %f1817, %f1818}, [%rd68+512];
+	add.s32 	%r171, %r168, 8;
+	setp.ge.s32 	%p102, %r171, %r2176;
+	or.pred  	%p103, %p102, %p90;
+	@%p103 bra 	$L__BB2_121;
 
-	setp.lt.s32 	%p138, %r2047, 9;
-	mul.wide.u32 	%rd283, %r2078, 4;
-	add.s64 	%rd284, %rd3, %rd283;
-	st.global.f32 	[%rd284], %f1877;
-	@%p138 bra 	$L__BB2_119;
+	ld.global.v2.u32 	{%r2029, %r2030}, [%rd69+64];
+	mov.b32 	%f403, %r2030;
+	add.s32 	%r2033, %r2029, %r156;
+	mad.lo.s32 	%r172, %r2033, %r276, %r2201;
+	@%p12 bra 	$L__BB2_119;
 
-	add.s32 	%r2002, %r2078, 8;
-	mul.wide.u32 	%rd285, %r2002, 4;
-	add.s64 	%rd286, %rd3, %rd285;
-	st.global.f32 	[%rd286], %f1879;
+	mul.f32 	%f1822, %f1815, 0f3D922278;
+	fma.rn.f32 	%f1823, %f1815, %f1822, 0f3FCC422A;
+	mul.f32 	%f1824, %f1815, %f1823;
+	setp.eq.s32 	%p105, %r277, 1;
+	selp.f32 	%f1825, %f1815, %f1824, %p105;
+	mul.f32 	%f1820, %f1825, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1819, %f1820;
+	// end inline asm
+	add.f32 	%f1826, %f1819, 0f3F800000;
+	div.approx.f32 	%f1827, %f1815, %f1826;
+	mul.f32 	%f1821, %f1817, %f1827;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs24, %f1821;
+	// end inline asm
+	mul.wide.u32 	%rd298, %r172, 2;
+	add.s64 	%rd299, %rd1, %rd298;
+	st.global.u16 	[%rd299], %rs24;
+	bra.uni 	$L__BB2_121;
 
 $L__BB2_119:
-	add.s32 	%r2003, %r2079, 1;
-	setp.le.s32 	%p140, %r264, %r2003;
-	or.pred  	%p141, %p140, %p136;
-	@%p141 bra 	$L__BB2_122;
+	setp.lt.s32 	%p106, %r2202, 9;
+	mul.wide.u32 	%rd300, %r172, 4;
+	add.s64 	%rd301, %rd1, %rd300;
+	mul.f32 	%f1828, %f1815, %f403;
+	st.global.f32 	[%rd301], %f1828;
+	@%p106 bra 	$L__BB2_121;
 
-	setp.lt.s32 	%p142, %r2047, 9;
-	mul.wide.u32 	%rd287, %r2080, 4;
-	add.s64 	%rd288, %rd3, %rd287;
-	st.global.f32 	[%rd288], %f1878;
-	@%p142 bra 	$L__BB2_122;
+	add.s32 	%r2034, %r172, 8;
+	mul.wide.u32 	%rd302, %r2034, 4;
+	add.s64 	%rd303, %rd1, %rd302;
+	mul.f32 	%f1829, %f1817, %f403;
+	st.global.f32 	[%rd303], %f1829;
 
-	add.s32 	%r2004, %r2080, 8;
-	mul.wide.u32 	%rd289, %r2004, 4;
-	add.s64 	%rd290, %rd3, %rd289;
-	st.global.f32 	[%rd290], %f1880;
+$L__BB2_121:
+	add.s32 	%r2035, %r171, 1;
+	setp.ge.s32 	%p108, %r2035, %r2176;
+	or.pred  	%p109, %p108, %p90;
+	@%p109 bra 	$L__BB2_126;
 
-$L__BB2_122:
-	ld.shared.v4.f32 	{%f1881, %f1882, %f1883, %f1884}, [%rd339];
-	add.s32 	%r2005, %r2079, 8;
-	setp.le.s32 	%p144, %r264, %r2005;
-	or.pred  	%p145, %p144, %p136;
-	@%p145 bra 	$L__BB2_125;
+	ld.global.v2.u32 	{%r2036, %r2037}, [%rd69+72];
+	mov.b32 	%f404, %r2037;
+	add.s32 	%r2040, %r2036, %r156;
+	mad.lo.s32 	%r173, %r2040, %r276, %r2201;
+	@%p12 bra 	$L__BB2_124;
 
-	setp.lt.s32 	%p146, %r2047, 9;
-	add.s32 	%r2006, %r2081, -8;
-	mul.wide.u32 	%rd291, %r2006, 4;
-	add.s64 	%rd292, %rd3, %rd291;
-	st.global.f32 	[%rd292], %f1881;
-	@%p146 bra 	$L__BB2_125;
+	mul.f32 	%f1833, %f1816, 0f3D922278;
+	fma.rn.f32 	%f1834, %f1816, %f1833, 0f3FCC422A;
+	mul.f32 	%f1835, %f1816, %f1834;
+	setp.eq.s32 	%p111, %r277, 1;
+	selp.f32 	%f1836, %f1816, %f1835, %p111;
+	mul.f32 	%f1831, %f1836, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1830, %f1831;
+	// end inline asm
+	add.f32 	%f1837, %f1830, 0f3F800000;
+	div.approx.f32 	%f1838, %f1816, %f1837;
+	mul.f32 	%f1832, %f1818, %f1838;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs25, %f1832;
+	// end inline asm
+	mul.wide.u32 	%rd304, %r173, 2;
+	add.s64 	%rd305, %rd1, %rd304;
+	st.global.u16 	[%rd305], %rs25;
+	bra.uni 	$L__BB2_126;
 
-	mul.wide.u32 	%rd293, %r2081, 4;
-	add.s64 	%rd294, %rd3, %rd293;
-	st.global.f32 	[%rd294], %f1883;
+$L__BB2_124:
+	setp.lt.s32 	%p112, %r2202, 9;
+	mul.wide.u32 	%rd306, %r173, 4;
+	add.s64 	%rd307, %rd1, %rd306;
+	mul.f32 	%f1839, %f1816, %f404;
+	st.global.f32 	[%rd307], %f1839;
+	@%p112 bra 	$L__BB2_126;
 
-$L__BB2_125:
-	add.s32 	%r2007, %r2079, 9;
-	setp.le.s32 	%p148, %r264, %r2007;
-	or.pred  	%p149, %p148, %p136;
-	@%p149 bra 	$L__BB2_128;
+	add.s32 	%r2041, %r173, 8;
+	mul.wide.u32 	%rd308, %r2041, 4;
+	add.s64 	%rd309, %rd1, %rd308;
+	mul.f32 	%f1840, %f1818, %f404;
+	st.global.f32 	[%rd309], %f1840;
 
-	setp.lt.s32 	%p150, %r2047, 9;
-	add.s32 	%r2008, %r2082, -8;
-	mul.wide.u32 	%rd295, %r2008, 4;
-	add.s64 	%rd296, %rd3, %rd295;
-	st.global.f32 	[%rd296], %f1882;
-	@%p150 bra 	$L__BB2_128;
+$L__BB2_126:
+	add.s32 	%r2211, %r2211, 2;
+	setp.ne.s32 	%p113, %r2211, 8;
+	@%p113 bra 	$L__BB2_106;
+	bra.uni 	$L__BB2_127;
 
-	mul.wide.u32 	%rd297, %r2082, 4;
-	add.s64 	%rd298, %rd3, %rd297;
-	st.global.f32 	[%rd298], %f1884;
+$L__BB2_83:
+	mov.u32 	%r2210, 0;
 
-$L__BB2_128:
-	add.s32 	%r2083, %r2083, 16;
-	add.s32 	%r2082, %r2082, %r193;
-	add.s32 	%r2081, %r2081, %r193;
-	add.s64 	%rd339, %rd339, 1024;
-	add.s32 	%r2080, %r2080, %r193;
-	add.s32 	%r2079, %r2079, 16;
-	add.s32 	%r2078, %r2078, %r193;
-	setp.ne.s32 	%p151, %r2083, 72;
-	@%p151 bra 	$L__BB2_116;
-
-$L__BB2_129:
-	st.shared.v4.f32 	[%rd43], {%f985, %f986, %f987, %f988};
-	st.shared.v4.f32 	[%rd43+512], {%f1017, %f1018, %f1019, %f1020};
-	st.shared.v4.f32 	[%rd43+1024], {%f1049, %f1050, %f1051, %f1052};
-	st.shared.v4.f32 	[%rd43+1536], {%f1081, %f1082, %f1083, %f1084};
-	st.shared.v4.f32 	[%rd43+2048], {%f1113, %f1114, %f1115, %f1116};
-	st.shared.v4.f32 	[%rd43+2560], {%f1145, %f1146, %f1147, %f1148};
-	st.shared.v4.f32 	[%rd43+3072], {%f1177, %f1178, %f1179, %f1180};
-	st.shared.v4.f32 	[%rd43+3584], {%f1209, %f1210, %f1211, %f1212};
-	@%p5 bra 	$L__BB2_140;
-
-	add.s32 	%r2010, %r113, %r115;
-	add.s32 	%r2011, %r2010, %r8;
-	add.s32 	%r2012, %r2011, 73;
-	mad.lo.s32 	%r2088, %r265, %r2012, %r2046;
-	shl.b32 	%r210, %r265, 4;
-	add.s32 	%r2087, %r114, 73;
-	add.s32 	%r2013, %r2011, 72;
-	mad.lo.s32 	%r2086, %r265, %r2013, %r2046;
-	add.s32 	%r2014, %r2011, 65;
-	mad.lo.s32 	%r2085, %r265, %r2014, %r2046;
-	add.s32 	%r2015, %r2011, 64;
-	mov.u32 	%r2089, 64;
-	mad.lo.s32 	%r2084, %r265, %r2015, %r2046;
-	add.s64 	%rd340, %rd43, 512;
-
-$L__BB2_131:
+$L__BB2_84:
 	.pragma "nounroll";
-	add.s64 	%rd62, %rd340, -512;
-	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd340+-512];
-	add.s32 	%r2016, %r114, %r2089;
-	setp.le.s32 	%p153, %r264, %r2016;
-	setp.lt.s32 	%p154, %r2047, 1;
-	or.pred  	%p155, %p153, %p154;
-	@%p155 bra 	$L__BB2_133;
+	shl.b32 	%r1999, %r2210, 5;
+	mul.wide.s32 	%rd259, %r1999, 16;
+	add.s64 	%rd67, %rd66, %rd259;
+	ld.shared.v4.f32 	{%f1745, %f1746, %f1747, %f1748}, [%rd67];
+	shl.b32 	%r2000, %r2210, 3;
+	add.s32 	%r158, %r155, %r2000;
+	setp.ge.s32 	%p64, %r158, %r2176;
+	setp.lt.s32 	%p65, %r2202, 1;
+	or.pred  	%p66, %p64, %p65;
+	@%p66 bra 	$L__BB2_89;
+
+	add.s32 	%r2001, %r158, %r156;
+	mad.lo.s32 	%r159, %r2001, %r276, %r2201;
+	@%p12 bra 	$L__BB2_87;
+
+	mul.f32 	%f1752, %f1745, 0f3D922278;
+	fma.rn.f32 	%f1753, %f1745, %f1752, 0f3FCC422A;
+	mul.f32 	%f1754, %f1745, %f1753;
+	setp.eq.s32 	%p68, %r277, 1;
+	selp.f32 	%f1755, %f1745, %f1754, %p68;
+	mul.f32 	%f1750, %f1755, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1749, %f1750;
+	// end inline asm
+	add.f32 	%f1756, %f1749, 0f3F800000;
+	div.approx.f32 	%f1757, %f1745, %f1756;
+	mul.f32 	%f1751, %f1747, %f1757;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs18, %f1751;
+	// end inline asm
+	mul.wide.u32 	%rd260, %r159, 2;
+	add.s64 	%rd261, %rd1, %rd260;
+	st.global.u16 	[%rd261], %rs18;
+	bra.uni 	$L__BB2_89;
+
+$L__BB2_87:
+	setp.lt.s32 	%p69, %r2202, 9;
+	mul.wide.u32 	%rd262, %r159, 4;
+	add.s64 	%rd263, %rd1, %rd262;
+	st.global.f32 	[%rd263], %f1745;
+	@%p69 bra 	$L__BB2_89;
+
+	add.s32 	%r2002, %r159, 8;
+	mul.wide.u32 	%rd264, %r2002, 4;
+	add.s64 	%rd265, %rd1, %rd264;
+	st.global.f32 	[%rd265], %f1747;
+
+$L__BB2_89:
+	add.s32 	%r160, %r158, 1;
+	setp.ge.s32 	%p71, %r160, %r2176;
+	or.pred  	%p72, %p71, %p65;
+	@%p72 bra 	$L__BB2_94;
+
+	add.s32 	%r2003, %r160, %r156;
+	mad.lo.s32 	%r161, %r2003, %r276, %r2201;
+	@%p12 bra 	$L__BB2_92;
+
+	mul.f32 	%f1761, %f1746, 0f3D922278;
+	fma.rn.f32 	%f1762, %f1746, %f1761, 0f3FCC422A;
+	mul.f32 	%f1763, %f1746, %f1762;
+	setp.eq.s32 	%p74, %r277, 1;
+	selp.f32 	%f1764, %f1746, %f1763, %p74;
+	mul.f32 	%f1759, %f1764, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1758, %f1759;
+	// end inline asm
+	add.f32 	%f1765, %f1758, 0f3F800000;
+	div.approx.f32 	%f1766, %f1746, %f1765;
+	mul.f32 	%f1760, %f1748, %f1766;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs19, %f1760;
+	// end inline asm
+	mul.wide.u32 	%rd266, %r161, 2;
+	add.s64 	%rd267, %rd1, %rd266;
+	st.global.u16 	[%rd267], %rs19;
+	bra.uni 	$L__BB2_94;
+
+$L__BB2_92:
+	setp.lt.s32 	%p75, %r2202, 9;
+	mul.wide.u32 	%rd268, %r161, 4;
+	add.s64 	%rd269, %rd1, %rd268;
+	st.global.f32 	[%rd269], %f1746;
+	@%p75 bra 	$L__BB2_94;
+
+	add.s32 	%r2004, %r161, 8;
+	mul.wide.u32 	%rd270, %r2004, 4;
+	add.s64 	%rd271, %rd1, %rd270;
+	st.global.f32 	[%rd271], %f1748;
+
+$L__BB2_94:
+	ld.shared.v4.f32 	{%f1767, %f1768, %f1769, %f1770}, [%rd67+512];
+	add.s32 	%r162, %r158, 8;
+	setp.ge.s32 	%p77, %r162, %r2176;
+	or.pred  	%p78, %p77, %p65;
+	@%p78 bra 	$L__BB2_99;
+
+	add.s32 	%r2007, %r162, %r156;
+	mad.lo.s32 	%r163, %r2007, %r276, %r2201;
+	@%p12 bra 	$L__BB2_97;
+
+	mul.f32 	%f1774, %f1767, 0f3D922278;
+	fma.rn.f32 	%f1775, %f1767, %f1774, 0f3FCC422A;
+	mul.f32 	%f1776, %f1767, %f1775;
+	setp.eq.s32 	%p80, %r277, 1;
+	selp.f32 	%f1777, %f1767, %f1776, %p80;
+	mul.f32 	%f1772, %f1777, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1771, %f1772;
+	// end inline asm
+	add.f32 	%f1778, %f1771, 0f3F800000;
+	div.approx.f32 	%f1779, %f1767, %f1778;
+	mul.f32 	%f1773, %f1769, %f1779;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs20, %f1773;
+	// end inline asm
+	mul.wide.u32 	%rd272, %r163, 2;
+	add.s64 	%rd273, %rd1, %rd272;
+	st.global.u16 	[%rd273], %rs20;
+	bra.uni 	$L__BB2_99;
+
+$L__BB2_97:
+	setp.lt.s32 	%p81, %r2202, 9;
+	mul.wide.u32 	%rd274, %r163, 4;
+	add.s64 	%rd275, %rd1, %rd274;
+	st.global.f32 	[%rd275], %f1767;
+	@%p81 bra 	$L__BB2_99;
+
+	add.s32 	%r2008, %r163, 8;
+	mul.wide.u32 	%rd276, %r2008, 4;
+	add.s64 	%rd277, %rd1, %rd276;
+	st.global.f32 	[%rd277], %f1769;
+
+$L__BB2_99:
+	add.s32 	%r164, %r162, 1;
+	setp.ge.s32 	%p83, %r164, %r2176;
+	or.pred  	%p84, %p83, %p65;
+	@%p84 bra 	$L__BB2_104;
+
+	add.s32 	%r2009, %r164, %r156;
+	mad.lo.s32 	%r165, %r2009, %r276, %r2201;
+	@%p12 bra 	$L__BB2_102;
+
+	mul.f32 	%f1783, %f1768, 0f3D922278;
+	fma.rn.f32 	%f1784, %f1768, %f1783, 0f3FCC422A;
+	mul.f32 	%f1785, %f1768, %f1784;
+	setp.eq.s32 	%p86, %r277, 1;
+	selp.f32 	%f1786, %f1768, %f1785, %p86;
+	mul.f32 	%f1781, %f1786, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1780, %f1781;
+	// end inline asm
+	add.f32 	%f1787, %f1780, 0f3F800000;
+	div.approx.f32 	%f1788, %f1768, %f1787;
+	mul.f32 	%f1782, %f1770, %f1788;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs21, %f1782;
+	// end inline asm
+	mul.wide.u32 	%rd278, %r165, 2;
+	add.s64 	%rd279, %rd1, %rd278;
+	st.global.u16 	[%rd279], %rs21;
+	bra.uni 	$L__BB2_104;
+
+$L__BB2_102:
+	setp.lt.s32 	%p87, %r2202, 9;
+	mul.wide.u32 	%rd280, %r165, 4;
+	add.s64 	%rd281, %rd1, %rd280;
+	st.global.f32 	[%rd281], %f1768;
+	@%p87 bra 	$L__BB2_104;
+
+	add.s32 	%r2010, %r165, 8;
+	mul.wide.u32 	%rd282, %r2010, 4;
+	add.s64 	%rd283, %rd1, %rd282;
+	st.global.f32 	[%rd283], %f1770;
+
+$L__BB2_104:
+	add.s32 	%r2210, %r2210, 2;
+	setp.eq.s32 	%p88, %r2210, 8;
+	@%p88 bra 	$L__BB2_127;
+	bra.uni 	$L__BB2_84;
+
+$L__BB2_127:
+	st.shared.v4.f32 	[%rd66], {%f993, %f994, %f995, %f996};
+	st.shared.v4.f32 	[%rd66+512], {%f1025, %f1026, %f1027, %f1028};
+	st.shared.v4.f32 	[%rd66+1024], {%f1057, %f1058, %f1059, %f1060};
+	st.shared.v4.f32 	[%rd66+1536], {%f1089, %f1090, %f1091, %f1092};
+	st.shared.v4.f32 	[%rd66+2048], {%f1121, %f1122, %f1123, %f1124};
+	st.shared.v4.f32 	[%rd66+2560], {%f1153, %f1154, %f1155, %f1156};
+	st.shared.v4.f32 	[%rd66+3072], {%f1185, %f1186, %f1187, %f1188};
+	st.shared.v4.f32 	[%rd66+3584], {%f1217, %f1218, %f1219, %f1220};
+	@%p3 bra 	$L__BB2_150;
+	bra.uni 	$L__BB2_128;
+
+$L__BB2_150:
+	add.s64 	%rd491, %rd66, 512;
+	add.s32 	%r2218, %r155, 73;
+	mul.wide.s32 	%rd338, %r155, 8;
+	add.s64 	%rd339, %rd4, %rd338;
+	add.s64 	%rd490, %rd339, 584;
+	mov.u32 	%r2219, 64;
+
+$L__BB2_151:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd491+-512];
+	add.s32 	%r2056, %r155, %r2219;
+	setp.ge.s32 	%p139, %r2056, %r2176;
+	setp.lt.s32 	%p140, %r2202, 1;
+	or.pred  	%p141, %p139, %p140;
+	@%p141 bra 	$L__BB2_156;
+
+	ld.global.v2.u32 	{%r2057, %r2058}, [%rd490+-72];
+	mov.b32 	%f417, %r2058;
+	add.s32 	%r2061, %r2057, %r156;
+	mad.lo.s32 	%r198, %r2061, %r276, %r2201;
+	@%p12 bra 	$L__BB2_154;
 
 	mul.f32 	%f1892, %f1885, 0f3D922278;
 	fma.rn.f32 	%f1893, %f1885, %f1892, 0f3FCC422A;
 	mul.f32 	%f1894, %f1885, %f1893;
-	setp.eq.s32 	%p156, %r266, 1;
-	selp.f32 	%f1895, %f1885, %f1894, %p156;
+	setp.eq.s32 	%p143, %r277, 1;
+	selp.f32 	%f1895, %f1885, %f1894, %p143;
 	mul.f32 	%f1890, %f1895, 0fBFB8AA3B;
 	// begin inline asm
 	ex2.approx.ftz.f32 %f1889, %f1890;
@@ -8336,203 +8792,1184 @@ $L__BB2_131:
 	div.approx.f32 	%f1897, %f1885, %f1896;
 	mul.f32 	%f1891, %f1887, %f1897;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs16, %f1891;
+	cvt.rn.f16.f32 %rs30, %f1891;
 	// end inline asm
-	mul.wide.u32 	%rd301, %r2084, 2;
-	add.s64 	%rd302, %rd3, %rd301;
-	st.global.u16 	[%rd302], %rs16;
-
-$L__BB2_133:
-	add.s32 	%r2017, %r2087, -8;
-	setp.le.s32 	%p158, %r264, %r2017;
-	or.pred  	%p159, %p158, %p154;
-	@%p159 bra 	$L__BB2_135;
-
-	mul.f32 	%f1901, %f1886, 0f3D922278;
-	fma.rn.f32 	%f1902, %f1886, %f1901, 0f3FCC422A;
-	mul.f32 	%f1903, %f1886, %f1902;
-	setp.eq.s32 	%p160, %r266, 1;
-	selp.f32 	%f1904, %f1886, %f1903, %p160;
-	mul.f32 	%f1899, %f1904, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1898, %f1899;
-	// end inline asm
-	add.f32 	%f1905, %f1898, 0f3F800000;
-	div.approx.f32 	%f1906, %f1886, %f1905;
-	mul.f32 	%f1900, %f1888, %f1906;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs17, %f1900;
-	// end inline asm
-	mul.wide.u32 	%rd303, %r2085, 2;
-	add.s64 	%rd304, %rd3, %rd303;
-	st.global.u16 	[%rd304], %rs17;
-
-$L__BB2_135:
-	ld.shared.v4.f32 	{%f1907, %f1908, %f1909, %f1910}, [%rd62+512];
-	add.s32 	%r2018, %r2087, -1;
-	setp.le.s32 	%p162, %r264, %r2018;
-	or.pred  	%p163, %p162, %p154;
-	@%p163 bra 	$L__BB2_137;
-
-	mul.f32 	%f1914, %f1907, 0f3D922278;
-	fma.rn.f32 	%f1915, %f1907, %f1914, 0f3FCC422A;
-	mul.f32 	%f1916, %f1907, %f1915;
-	setp.eq.s32 	%p164, %r266, 1;
-	selp.f32 	%f1917, %f1907, %f1916, %p164;
-	mul.f32 	%f1912, %f1917, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1911, %f1912;
-	// end inline asm
-	add.f32 	%f1918, %f1911, 0f3F800000;
-	div.approx.f32 	%f1919, %f1907, %f1918;
-	mul.f32 	%f1913, %f1909, %f1919;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs18, %f1913;
-	// end inline asm
-	mul.wide.u32 	%rd305, %r2086, 2;
-	add.s64 	%rd306, %rd3, %rd305;
-	st.global.u16 	[%rd306], %rs18;
-
-$L__BB2_137:
-	setp.le.s32 	%p166, %r264, %r2087;
-	or.pred  	%p167, %p166, %p154;
-	@%p167 bra 	$L__BB2_139;
-
-	mul.f32 	%f1923, %f1908, 0f3D922278;
-	fma.rn.f32 	%f1924, %f1908, %f1923, 0f3FCC422A;
-	mul.f32 	%f1925, %f1908, %f1924;
-	setp.eq.s32 	%p168, %r266, 1;
-	selp.f32 	%f1926, %f1908, %f1925, %p168;
-	mul.f32 	%f1921, %f1926, 0fBFB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1920, %f1921;
-	// end inline asm
-	add.f32 	%f1927, %f1920, 0f3F800000;
-	div.approx.f32 	%f1928, %f1908, %f1927;
-	mul.f32 	%f1922, %f1910, %f1928;
-	// begin inline asm
-	cvt.rn.f16.f32 %rs19, %f1922;
-	// end inline asm
-	mul.wide.u32 	%rd307, %r2088, 2;
-	add.s64 	%rd308, %rd3, %rd307;
-	st.global.u16 	[%rd308], %rs19;
-
-$L__BB2_139:
-	add.s32 	%r2089, %r2089, 16;
-	add.s32 	%r2088, %r2088, %r210;
-	add.s32 	%r2087, %r2087, 16;
-	add.s32 	%r2086, %r2086, %r210;
-	add.s32 	%r2085, %r2085, %r210;
-	add.s32 	%r2084, %r2084, %r210;
-	add.s64 	%rd340, %rd340, 1024;
-	setp.eq.s32 	%p169, %r2089, 128;
-	@%p169 bra 	$L__BB2_154;
-	bra.uni 	$L__BB2_131;
-
-$L__BB2_140:
-	add.s32 	%r2020, %r113, %r115;
-	add.s32 	%r2021, %r2020, %r8;
-	add.s32 	%r2022, %r2021, 73;
-	mad.lo.s32 	%r2023, %r265, %r2022, %r2046;
-	add.s32 	%r2096, %r2023, 8;
-	shl.b32 	%r228, %r265, 4;
-	add.s32 	%r2095, %r114, 73;
-	add.s32 	%r2024, %r2021, 72;
-	mad.lo.s32 	%r2025, %r265, %r2024, %r2046;
-	add.s32 	%r2094, %r2025, 8;
-	add.s32 	%r2026, %r2021, 65;
-	mad.lo.s32 	%r2092, %r265, %r2026, %r2046;
-	add.s32 	%r2093, %r2092, 8;
-	add.s32 	%r2091, %r114, 65;
-	add.s32 	%r2027, %r2021, 64;
-	mov.u32 	%r2097, 64;
-	mad.lo.s32 	%r2090, %r265, %r2027, %r2046;
-	add.s64 	%rd341, %rd43, 512;
-
-$L__BB2_141:
-	.pragma "nounroll";
-	add.s64 	%rd66, %rd341, -512;
-	ld.shared.v4.f32 	{%f1929, %f1930, %f1931, %f1932}, [%rd341+-512];
-	add.s32 	%r2028, %r114, %r2097;
-	setp.le.s32 	%p170, %r264, %r2028;
-	setp.lt.s32 	%p171, %r2047, 1;
-	or.pred  	%p172, %p170, %p171;
-	@%p172 bra 	$L__BB2_144;
-
-	setp.lt.s32 	%p173, %r2047, 9;
-	mul.wide.u32 	%rd311, %r2090, 4;
-	add.s64 	%rd312, %rd3, %rd311;
-	st.global.f32 	[%rd312], %f1929;
-	@%p173 bra 	$L__BB2_144;
-
-	add.s32 	%r2029, %r2090, 8;
-	mul.wide.u32 	%rd313, %r2029, 4;
-	add.s64 	%rd314, %rd3, %rd313;
-	st.global.f32 	[%rd314], %f1931;
-
-$L__BB2_144:
-	setp.le.s32 	%p175, %r264, %r2091;
-	or.pred  	%p176, %p175, %p171;
-	@%p176 bra 	$L__BB2_147;
-
-	setp.lt.s32 	%p177, %r2047, 9;
-	mul.wide.u32 	%rd315, %r2092, 4;
-	add.s64 	%rd316, %rd3, %rd315;
-	st.global.f32 	[%rd316], %f1930;
-	@%p177 bra 	$L__BB2_147;
-
-	mul.wide.u32 	%rd317, %r2093, 4;
-	add.s64 	%rd318, %rd3, %rd317;
-	st.global.f32 	[%rd318], %f1932;
-
-$L__BB2_147:
-	ld.shared.v4.f32 	{%f1933, %f1934, %f1935, %f1936}, [%rd66+512];
-	add.s32 	%r2030, %r2095, -1;
-	setp.le.s32 	%p179, %r264, %r2030;
-	or.pred  	%p180, %p179, %p171;
-	@%p180 bra 	$L__BB2_150;
-
-	setp.lt.s32 	%p181, %r2047, 9;
-	add.s32 	%r2031, %r2094, -8;
-	mul.wide.u32 	%rd319, %r2031, 4;
-	add.s64 	%rd320, %rd3, %rd319;
-	st.global.f32 	[%rd320], %f1933;
-	@%p181 bra 	$L__BB2_150;
-
-	mul.wide.u32 	%rd321, %r2094, 4;
-	add.s64 	%rd322, %rd3, %rd321;
-	st.global.f32 	[%rd322], %f1935;
-
-$L__BB2_150:
-	setp.le.s32 	%p183, %r264, %r2095;
-	or.pred  	%p184, %p183, %p171;
-	@%p184 bra 	$L__BB2_153;
-
-	setp.lt.s32 	%p185, %r2047, 9;
-	add.s32 	%r2032, %r2096, -8;
-	mul.wide.u32 	%rd323, %r2032, 4;
-	add.s64 	%rd324, %rd3, %rd323;
-	st.global.f32 	[%rd324], %f1934;
-	@%p185 bra 	$L__BB2_153;
-
-	mul.wide.u32 	%rd325, %r2096, 4;
-	add.s64 	%rd326, %rd3, %rd325;
-	st.global.f32 	[%rd326], %f1936;
-
-$L__BB2_153:
-	add.s32 	%r2097, %r2097, 16;
-	add.s32 	%r2096, %r2096, %r228;
-	add.s32 	%r2095, %r2095, 16;
-	add.s32 	%r2094, %r2094, %r228;
-	add.s32 	%r2093, %r2093, %r228;
-	add.s32 	%r2092, %r2092, %r228;
-	add.s32 	%r2091, %r2091, 16;
-	add.s32 	%r2090, %r2090, %r228;
-	add.s64 	%rd341, %rd341, 1024;
-	setp.ne.s32 	%p186, %r2097, 128;
-	@%p186 bra 	$L__BB2_141;
+	mul.wide.u32 	%rd340, %r198, 2;
+	add.s64 	%rd341, %rd1, %rd340;
+	st.global.u16 	[%rd341], %rs30;
+	bra.uni 	$L__BB2_156;
 
 $L__BB2_154:
+	setp.lt.s32 	%p144, %r2202, 9;
+	mul.wide.u32 	%rd342, %r198, 4;
+	add.s64 	%rd343, %rd1, %rd342;
+	mul.f32 	%f1898, %f1885, %f417;
+	st.global.f32 	[%rd343], %f1898;
+	@%p144 bra 	$L__BB2_156;
+
+	add.s32 	%r2062, %r198, 8;
+	mul.wide.u32 	%rd344, %r2062, 4;
+	add.s64 	%rd345, %rd1, %rd344;
+	mul.f32 	%f1899, %f1887, %f417;
+	st.global.f32 	[%rd345], %f1899;
+
+$L__BB2_156:
+	add.s32 	%r2063, %r2218, -8;
+	setp.ge.s32 	%p146, %r2063, %r2176;
+	or.pred  	%p147, %p146, %p140;
+	@%p147 bra 	$L__BB2_161;
+
+	ld.global.v2.u32 	{%r2064, %r2065}, [%rd490+-64];
+	mov.b32 	%f418, %r2065;
+	add.s32 	%r2068, %r2064, %r156;
+	mad.lo.s32 	%r199, %r2068, %r276, %r2201;
+	@%p12 bra 	$L__BB2_159;
+
+	mul.f32 	%f1903, %f1886, 0f3D922278;
+	fma.rn.f32 	%f1904, %f1886, %f1903, 0f3FCC422A;
+	mul.f32 	%f1905, %f1886, %f1904;
+	setp.eq.s32 	%p149, %r277, 1;
+	selp.f32 	%f1906, %f1886, %f1905, %p149;
+	mul.f32 	%f1901, %f1906, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1900, %f1901;
+	// end inline asm
+	add.f32 	%f1907, %f1900, 0f3F800000;
+	div.approx.f32 	%f1908, %f1886, %f1907;
+	mul.f32 	%f1902, %f1888, %f1908;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs31, %f1902;
+	// end inline asm
+	mul.wide.u32 	%rd346, %r199, 2;
+	add.s64 	%rd347, %rd1, %rd346;
+	st.global.u16 	[%rd347], %rs31;
+	bra.uni 	$L__BB2_161;
+
+$L__BB2_159:
+	setp.lt.s32 	%p150, %r2202, 9;
+	mul.wide.u32 	%rd348, %r199, 4;
+	add.s64 	%rd349, %rd1, %rd348;
+	mul.f32 	%f1909, %f1886, %f418;
+	st.global.f32 	[%rd349], %f1909;
+	@%p150 bra 	$L__BB2_161;
+
+	add.s32 	%r2069, %r199, 8;
+	mul.wide.u32 	%rd350, %r2069, 4;
+	add.s64 	%rd351, %rd1, %rd350;
+	mul.f32 	%f1910, %f1888, %f418;
+	st.global.f32 	[%rd351], %f1910;
+
+$L__BB2_161:
+	ld.shared.v4.f32 	{%f1911, %f1912, %f1913, %f1914}, [%rd491];
+	add.s32 	%r2070, %r2218, -1;
+	setp.ge.s32 	%p152, %r2070, %r2176;
+	or.pred  	%p153, %p152, %p140;
+	@%p153 bra 	$L__BB2_166;
+
+	ld.global.v2.u32 	{%r2071, %r2072}, [%rd490+-8];
+	mov.b32 	%f423, %r2072;
+	add.s32 	%r2075, %r2071, %r156;
+	mad.lo.s32 	%r200, %r2075, %r276, %r2201;
+	@%p12 bra 	$L__BB2_164;
+
+	mul.f32 	%f1918, %f1911, 0f3D922278;
+	fma.rn.f32 	%f1919, %f1911, %f1918, 0f3FCC422A;
+	mul.f32 	%f1920, %f1911, %f1919;
+	setp.eq.s32 	%p155, %r277, 1;
+	selp.f32 	%f1921, %f1911, %f1920, %p155;
+	mul.f32 	%f1916, %f1921, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1915, %f1916;
+	// end inline asm
+	add.f32 	%f1922, %f1915, 0f3F800000;
+	div.approx.f32 	%f1923, %f1911, %f1922;
+	mul.f32 	%f1917, %f1913, %f1923;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs32, %f1917;
+	// end inline asm
+	mul.wide.u32 	%rd352, %r200, 2;
+	add.s64 	%rd353, %rd1, %rd352;
+	st.global.u16 	[%rd353], %rs32;
+	bra.uni 	$L__BB2_166;
+
+$L__BB2_164:
+	setp.lt.s32 	%p156, %r2202, 9;
+	mul.wide.u32 	%rd354, %r200, 4;
+	add.s64 	%rd355, %rd1, %rd354;
+	mul.f32 	%f1924, %f1911, %f423;
+	st.global.f32 	[%rd355], %f1924;
+	@%p156 bra 	$L__BB2_166;
+
+	add.s32 	%r2076, %r200, 8;
+	mul.wide.u32 	%rd356, %r2076, 4;
+	add.s64 	%rd357, %rd1, %rd356;
+	mul.f32 	%f1925, %f1913, %f423;
+	st.global.f32 	[%rd357], %f1925;
+
+$L__BB2_166:
+	setp.ge.s32 	%p158, %r2218, %r2176;
+	or.pred  	%p159, %p158, %p140;
+	@%p159 bra 	$L__BB2_171;
+
+	ld.global.v2.u32 	{%r2077, %r2078}, [%rd490];
+	mov.b32 	%f424, %r2078;
+	add.s32 	%r2081, %r2077, %r156;
+	mad.lo.s32 	%r201, %r2081, %r276, %r2201;
+	@%p12 bra 	$L__BB2_169;
+
+	mul.f32 	%f1929, %f1912, 0f3D922278;
+	fma.rn.f32 	%f1930, %f1912, %f1929, 0f3FCC422A;
+	mul.f32 	%f1931, %f1912, %f1930;
+	setp.eq.s32 	%p161, %r277, 1;
+	selp.f32 	%f1932, %f1912, %f1931, %p161;
+	mul.f32 	%f1927, %f1932, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1926, %f1927;
+	// end inline asm
+	add.f32 	%f1933, %f1926, 0f3F800000;
+	div.approx.f32 	%f1934, %f1912, %f1933;
+	mul.f32 	%f1928, %f1914, %f1934;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs33, %f1928;
+	// end inline asm
+	mul.wide.u32 	%rd358, %r201, 2;
+	add.s64 	%rd359, %rd1, %rd358;
+	st.global.u16 	[%rd359], %rs33;
+	bra.uni 	$L__BB2_171;
+
+$L__BB2_169:
+	setp.lt.s32 	%p162, %r2202, 9;
+	mul.wide.u32 	%rd360, %r201, 4;
+	add.s64 	%rd361, %rd1, %rd360;
+	mul.f32 	%f1935, %f1912, %f424;
+	st.global.f32 	[%rd361], %f1935;
+	@%p162 bra 	$L__BB2_171;
+
+	add.s32 	%r2082, %r201, 8;
+	mul.wide.u32 	%rd362, %r2082, 4;
+	add.s64 	%rd363, %rd1, %rd362;
+	mul.f32 	%f1936, %f1914, %f424;
+	st.global.f32 	[%rd363], %f1936;
+
+$L__BB2_171:
+	add.s32 	%r2219, %r2219, 16;
+	add.s64 	%rd491, %rd491, 1024;
+	add.s32 	%r2218, %r2218, 16;
+	add.s64 	%rd490, %rd490, 128;
+	setp.ne.s32 	%p163, %r2219, 128;
+	@%p163 bra 	$L__BB2_151;
+	bra.uni 	$L__BB2_172;
+
+$L__BB2_128:
+	add.s32 	%r2043, %r155, %r156;
+	add.s32 	%r2044, %r2043, 72;
+	mad.lo.s32 	%r2045, %r276, %r2044, %r2201;
+	add.s32 	%r2216, %r2045, 8;
+	shl.b32 	%r176, %r276, 4;
+	add.s32 	%r2046, %r2043, 73;
+	mad.lo.s32 	%r2047, %r276, %r2046, %r2201;
+	add.s32 	%r2215, %r2047, 8;
+	add.s32 	%r2048, %r2043, 64;
+	mov.u32 	%r2217, 64;
+	mad.lo.s32 	%r2214, %r276, %r2048, %r2201;
+	add.s32 	%r2049, %r2043, 65;
+	mad.lo.s32 	%r2213, %r276, %r2049, %r2201;
+	add.s32 	%r2212, %r155, 65;
+	add.s64 	%rd489, %rd66, 512;
+
+$L__BB2_129:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1841, %f1842, %f1843, %f1844}, [%rd489+-512];
+	add.s32 	%r2050, %r155, %r2217;
+	setp.ge.s32 	%p114, %r2050, %r2176;
+	setp.lt.s32 	%p115, %r2202, 1;
+	or.pred  	%p116, %p114, %p115;
+	@%p116 bra 	$L__BB2_134;
+
+	@%p12 bra 	$L__BB2_132;
+
+	mul.f32 	%f1848, %f1841, 0f3D922278;
+	fma.rn.f32 	%f1849, %f1841, %f1848, 0f3FCC422A;
+	mul.f32 	%f1850, %f1841, %f1849;
+	setp.eq.s32 	%p118, %r277, 1;
+	selp.f32 	%f1851, %f1841, %f1850, %p118;
+	mul.f32 	%f1846, %f1851, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1845, %f1846;
+	// end inline asm
+	add.f32 	%f1852, %f1845, 0f3F800000;
+	div.approx.f32 	%f1853, %f1841, %f1852;
+	mul.f32 	%f1847, %f1843, %f1853;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs26, %f1847;
+	// end inline asm
+	mul.wide.u32 	%rd312, %r2214, 2;
+	add.s64 	%rd313, %rd1, %rd312;
+	st.global.u16 	[%rd313], %rs26;
+	bra.uni 	$L__BB2_134;
+
+$L__BB2_132:
+	setp.lt.s32 	%p119, %r2202, 9;
+	mul.wide.u32 	%rd314, %r2214, 4;
+	add.s64 	%rd315, %rd1, %rd314;
+	st.global.f32 	[%rd315], %f1841;
+	@%p119 bra 	$L__BB2_134;
+
+	add.s32 	%r2051, %r2214, 8;
+	mul.wide.u32 	%rd316, %r2051, 4;
+	add.s64 	%rd317, %rd1, %rd316;
+	st.global.f32 	[%rd317], %f1843;
+
+$L__BB2_134:
+	setp.ge.s32 	%p121, %r2212, %r2176;
+	or.pred  	%p122, %p121, %p115;
+	@%p122 bra 	$L__BB2_139;
+
+	@%p12 bra 	$L__BB2_137;
+
+	mul.f32 	%f1857, %f1842, 0f3D922278;
+	fma.rn.f32 	%f1858, %f1842, %f1857, 0f3FCC422A;
+	mul.f32 	%f1859, %f1842, %f1858;
+	setp.eq.s32 	%p124, %r277, 1;
+	selp.f32 	%f1860, %f1842, %f1859, %p124;
+	mul.f32 	%f1855, %f1860, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1854, %f1855;
+	// end inline asm
+	add.f32 	%f1861, %f1854, 0f3F800000;
+	div.approx.f32 	%f1862, %f1842, %f1861;
+	mul.f32 	%f1856, %f1844, %f1862;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs27, %f1856;
+	// end inline asm
+	mul.wide.u32 	%rd318, %r2213, 2;
+	add.s64 	%rd319, %rd1, %rd318;
+	st.global.u16 	[%rd319], %rs27;
+	bra.uni 	$L__BB2_139;
+
+$L__BB2_137:
+	setp.lt.s32 	%p125, %r2202, 9;
+	mul.wide.u32 	%rd320, %r2213, 4;
+	add.s64 	%rd321, %rd1, %rd320;
+	st.global.f32 	[%rd321], %f1842;
+	@%p125 bra 	$L__BB2_139;
+
+	add.s32 	%r2052, %r2213, 8;
+	mul.wide.u32 	%rd322, %r2052, 4;
+	add.s64 	%rd323, %rd1, %rd322;
+	st.global.f32 	[%rd323], %f1844;
+
+$L__BB2_139:
+	ld.shared.v4.f32 	{%f1863, %f1864, %f1865, %f1866}, [%rd489];
+	add.s32 	%r2053, %r2212, 7;
+	setp.ge.s32 	%p127, %r2053, %r2176;
+	or.pred  	%p128, %p127, %p115;
+	@%p128 bra 	$L__BB2_144;
+
+	add.s32 	%r187, %r2216, -8;
+	@%p12 bra 	$L__BB2_142;
+
+	mul.f32 	%f1870, %f1863, 0f3D922278;
+	fma.rn.f32 	%f1871, %f1863, %f1870, 0f3FCC422A;
+	mul.f32 	%f1872, %f1863, %f1871;
+	setp.eq.s32 	%p130, %r277, 1;
+	selp.f32 	%f1873, %f1863, %f1872, %p130;
+	mul.f32 	%f1868, %f1873, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1867, %f1868;
+	// end inline asm
+	add.f32 	%f1874, %f1867, 0f3F800000;
+	div.approx.f32 	%f1875, %f1863, %f1874;
+	mul.f32 	%f1869, %f1865, %f1875;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs28, %f1869;
+	// end inline asm
+	mul.wide.u32 	%rd324, %r187, 2;
+	add.s64 	%rd325, %rd1, %rd324;
+	st.global.u16 	[%rd325], %rs28;
+	bra.uni 	$L__BB2_144;
+
+$L__BB2_142:
+	setp.lt.s32 	%p131, %r2202, 9;
+	mul.wide.u32 	%rd326, %r187, 4;
+	add.s64 	%rd327, %rd1, %rd326;
+	st.global.f32 	[%rd327], %f1863;
+	@%p131 bra 	$L__BB2_144;
+
+	mul.wide.u32 	%rd328, %r2216, 4;
+	add.s64 	%rd329, %rd1, %rd328;
+	st.global.f32 	[%rd329], %f1865;
+
+$L__BB2_144:
+	add.s32 	%r2054, %r2212, 8;
+	setp.ge.s32 	%p133, %r2054, %r2176;
+	or.pred  	%p134, %p133, %p115;
+	@%p134 bra 	$L__BB2_149;
+
+	add.s32 	%r188, %r2215, -8;
+	@%p12 bra 	$L__BB2_147;
+
+	mul.f32 	%f1879, %f1864, 0f3D922278;
+	fma.rn.f32 	%f1880, %f1864, %f1879, 0f3FCC422A;
+	mul.f32 	%f1881, %f1864, %f1880;
+	setp.eq.s32 	%p136, %r277, 1;
+	selp.f32 	%f1882, %f1864, %f1881, %p136;
+	mul.f32 	%f1877, %f1882, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1876, %f1877;
+	// end inline asm
+	add.f32 	%f1883, %f1876, 0f3F800000;
+	div.approx.f32 	%f1884, %f1864, %f1883;
+	mul.f32 	%f1878, %f1866, %f1884;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs29, %f1878;
+	// end inline asm
+	mul.wide.u32 	%rd330, %r188, 2;
+	add.s64 	%rd331, %rd1, %rd330;
+	st.global.u16 	[%rd331], %rs29;
+	bra.uni 	$L__BB2_149;
+
+$L__BB2_147:
+	setp.lt.s32 	%p137, %r2202, 9;
+	mul.wide.u32 	%rd332, %r188, 4;
+	add.s64 	%rd333, %rd1, %rd332;
+	st.global.f32 	[%rd333], %f1864;
+	@%p137 bra 	$L__BB2_149;
+
+	mul.wide.u32 	%rd334, %r2215, 4;
+	add.s64 	%rd335, %rd1, %rd334;
+	st.global.f32 	[%rd335], %f1866;
+
+$L__BB2_149:
+	add.s32 	%r2217, %r2217, 16;
+	add.s32 	%r2216, %r2216, %r176;
+	add.s32 	%r2215, %r2215, %r176;
+	add.s32 	%r2214, %r2214, %r176;
+	add.s32 	%r2213, %r2213, %r176;
+	add.s32 	%r2212, %r2212, 16;
+	add.s64 	%rd489, %rd489, 1024;
+	setp.eq.s32 	%p138, %r2217, 128;
+	@%p138 bra 	$L__BB2_172;
+	bra.uni 	$L__BB2_129;
+
+$L__BB2_172:
+	st.shared.v4.f32 	[%rd66], {%f745, %f746, %f747, %f748};
+	st.shared.v4.f32 	[%rd66+512], {%f777, %f778, %f779, %f780};
+	st.shared.v4.f32 	[%rd66+1024], {%f809, %f810, %f811, %f812};
+	st.shared.v4.f32 	[%rd66+1536], {%f841, %f842, %f843, %f844};
+	st.shared.v4.f32 	[%rd66+2048], {%f873, %f874, %f875, %f876};
+	st.shared.v4.f32 	[%rd66+2560], {%f905, %f906, %f907, %f908};
+	st.shared.v4.f32 	[%rd66+3072], {%f937, %f938, %f939, %f940};
+	st.shared.v4.f32 	[%rd66+3584], {%f969, %f970, %f971, %f972};
+	@%p3 bra 	$L__BB2_195;
+	bra.uni 	$L__BB2_173;
+
+$L__BB2_195:
+	add.s32 	%r2226, %r155, 9;
+	mul.wide.s32 	%rd390, %r155, 8;
+	add.s64 	%rd391, %rd4, %rd390;
+	add.s64 	%rd494, %rd391, 72;
+	add.s64 	%rd493, %rd66, 512;
+	mov.u32 	%r2227, 8;
+
+$L__BB2_196:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1981, %f1982, %f1983, %f1984}, [%rd493+-512];
+	add.s32 	%r2096, %r2226, -9;
+	setp.ge.s32 	%p189, %r2096, %r2176;
+	setp.lt.s32 	%p190, %r2204, 1;
+	or.pred  	%p191, %p189, %p190;
+	@%p191 bra 	$L__BB2_201;
+
+	ld.global.v2.u32 	{%r2097, %r2098}, [%rd494+-72];
+	mov.b32 	%f437, %r2098;
+	add.s32 	%r2101, %r2097, %r156;
+	mad.lo.s32 	%r226, %r2101, %r276, %r2203;
+	@%p12 bra 	$L__BB2_199;
+
+	mul.f32 	%f1988, %f1981, 0f3D922278;
+	fma.rn.f32 	%f1989, %f1981, %f1988, 0f3FCC422A;
+	mul.f32 	%f1990, %f1981, %f1989;
+	setp.eq.s32 	%p193, %r277, 1;
+	selp.f32 	%f1991, %f1981, %f1990, %p193;
+	mul.f32 	%f1986, %f1991, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1985, %f1986;
+	// end inline asm
+	add.f32 	%f1992, %f1985, 0f3F800000;
+	div.approx.f32 	%f1993, %f1981, %f1992;
+	mul.f32 	%f1987, %f1983, %f1993;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs38, %f1987;
+	// end inline asm
+	mul.wide.u32 	%rd394, %r226, 2;
+	add.s64 	%rd395, %rd1, %rd394;
+	st.global.u16 	[%rd395], %rs38;
+	bra.uni 	$L__BB2_201;
+
+$L__BB2_199:
+	setp.lt.s32 	%p194, %r2204, 9;
+	mul.wide.u32 	%rd396, %r226, 4;
+	add.s64 	%rd397, %rd1, %rd396;
+	mul.f32 	%f1994, %f1981, %f437;
+	st.global.f32 	[%rd397], %f1994;
+	@%p194 bra 	$L__BB2_201;
+
+	add.s32 	%r2102, %r226, 8;
+	mul.wide.u32 	%rd398, %r2102, 4;
+	add.s64 	%rd399, %rd1, %rd398;
+	mul.f32 	%f1995, %f1983, %f437;
+	st.global.f32 	[%rd399], %f1995;
+
+$L__BB2_201:
+	add.s32 	%r2103, %r2226, -8;
+	setp.ge.s32 	%p196, %r2103, %r2176;
+	or.pred  	%p197, %p196, %p190;
+	@%p197 bra 	$L__BB2_206;
+
+	ld.global.v2.u32 	{%r2104, %r2105}, [%rd494+-64];
+	mov.b32 	%f438, %r2105;
+	add.s32 	%r2108, %r2104, %r156;
+	mad.lo.s32 	%r227, %r2108, %r276, %r2203;
+	@%p12 bra 	$L__BB2_204;
+
+	mul.f32 	%f1999, %f1982, 0f3D922278;
+	fma.rn.f32 	%f2000, %f1982, %f1999, 0f3FCC422A;
+	mul.f32 	%f2001, %f1982, %f2000;
+	setp.eq.s32 	%p199, %r277, 1;
+	selp.f32 	%f2002, %f1982, %f2001, %p199;
+	mul.f32 	%f1997, %f2002, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1996, %f1997;
+	// end inline asm
+	add.f32 	%f2003, %f1996, 0f3F800000;
+	div.approx.f32 	%f2004, %f1982, %f2003;
+	mul.f32 	%f1998, %f1984, %f2004;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs39, %f1998;
+	// end inline asm
+	mul.wide.u32 	%rd400, %r227, 2;
+	add.s64 	%rd401, %rd1, %rd400;
+	st.global.u16 	[%rd401], %rs39;
+	bra.uni 	$L__BB2_206;
+
+$L__BB2_204:
+	setp.lt.s32 	%p200, %r2204, 9;
+	mul.wide.u32 	%rd402, %r227, 4;
+	add.s64 	%rd403, %rd1, %rd402;
+	mul.f32 	%f2005, %f1982, %f438;
+	st.global.f32 	[%rd403], %f2005;
+	@%p200 bra 	$L__BB2_206;
+
+	add.s32 	%r2109, %r227, 8;
+	mul.wide.u32 	%rd404, %r2109, 4;
+	add.s64 	%rd405, %rd1, %rd404;
+	mul.f32 	%f2006, %f1984, %f438;
+	st.global.f32 	[%rd405], %f2006;
+
+$L__BB2_206:
+	ld.shared.v4.f32 	{%f2007, %f2008, %f2009, %f2010}, [%rd493];
+	add.s32 	%r2110, %r2226, -1;
+	setp.ge.s32 	%p202, %r2110, %r2176;
+	or.pred  	%p203, %p202, %p190;
+	@%p203 bra 	$L__BB2_211;
+
+	ld.global.v2.u32 	{%r2111, %r2112}, [%rd494+-8];
+	mov.b32 	%f443, %r2112;
+	add.s32 	%r2115, %r2111, %r156;
+	mad.lo.s32 	%r228, %r2115, %r276, %r2203;
+	@%p12 bra 	$L__BB2_209;
+
+	mul.f32 	%f2014, %f2007, 0f3D922278;
+	fma.rn.f32 	%f2015, %f2007, %f2014, 0f3FCC422A;
+	mul.f32 	%f2016, %f2007, %f2015;
+	setp.eq.s32 	%p205, %r277, 1;
+	selp.f32 	%f2017, %f2007, %f2016, %p205;
+	mul.f32 	%f2012, %f2017, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2011, %f2012;
+	// end inline asm
+	add.f32 	%f2018, %f2011, 0f3F800000;
+	div.approx.f32 	%f2019, %f2007, %f2018;
+	mul.f32 	%f2013, %f2009, %f2019;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs40, %f2013;
+	// end inline asm
+	mul.wide.u32 	%rd406, %r228, 2;
+	add.s64 	%rd407, %rd1, %rd406;
+	st.global.u16 	[%rd407], %rs40;
+	bra.uni 	$L__BB2_211;
+
+$L__BB2_209:
+	setp.lt.s32 	%p206, %r2204, 9;
+	mul.wide.u32 	%rd408, %r228, 4;
+	add.s64 	%rd409, %rd1, %rd408;
+	mul.f32 	%f2020, %f2007, %f443;
+	st.global.f32 	[%rd409], %f2020;
+	@%p206 bra 	$L__BB2_211;
+
+	add.s32 	%r2116, %r228, 8;
+	mul.wide.u32 	%rd410, %r2116, 4;
+	add.s64 	%rd411, %rd1, %rd410;
+	mul.f32 	%f2021, %f2009, %f443;
+	st.global.f32 	[%rd411], %f2021;
+
+$L__BB2_211:
+	setp.ge.s32 	%p208, %r2226, %r2176;
+	or.pred  	%p209, %p208, %p190;
+	@%p209 bra 	$L__BB2_216;
+
+	ld.global.v2.u32 	{%r2117, %r2118}, [%rd494];
+	mov.b32 	%f444, %r2118;
+	add.s32 	%r2121, %r2117, %r156;
+	mad.lo.s32 	%r229, %r2121, %r276, %r2203;
+	@%p12 bra 	$L__BB2_214;
+
+	mul.f32 	%f2025, %f2008, 0f3D922278;
+	fma.rn.f32 	%f2026, %f2008, %f2025, 0f3FCC422A;
+	mul.f32 	%f2027, %f2008, %f2026;
+	setp.eq.s32 	%p211, %r277, 1;
+	selp.f32 	%f2028, %f2008, %f2027, %p211;
+	mul.f32 	%f2023, %f2028, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2022, %f2023;
+	// end inline asm
+	add.f32 	%f2029, %f2022, 0f3F800000;
+	div.approx.f32 	%f2030, %f2008, %f2029;
+	mul.f32 	%f2024, %f2010, %f2030;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs41, %f2024;
+	// end inline asm
+	mul.wide.u32 	%rd412, %r229, 2;
+	add.s64 	%rd413, %rd1, %rd412;
+	st.global.u16 	[%rd413], %rs41;
+	bra.uni 	$L__BB2_216;
+
+$L__BB2_214:
+	setp.lt.s32 	%p212, %r2204, 9;
+	mul.wide.u32 	%rd414, %r229, 4;
+	add.s64 	%rd415, %rd1, %rd414;
+	mul.f32 	%f2031, %f2008, %f444;
+	st.global.f32 	[%rd415], %f2031;
+	@%p212 bra 	$L__BB2_216;
+
+	add.s32 	%r2122, %r229, 8;
+	mul.wide.u32 	%rd416, %r2122, 4;
+	add.s64 	%rd417, %rd1, %rd416;
+	mul.f32 	%f2032, %f2010, %f444;
+	st.global.f32 	[%rd417], %f2032;
+
+$L__BB2_216:
+	add.s32 	%r2227, %r2227, 16;
+	add.s32 	%r2226, %r2226, 16;
+	add.s64 	%rd494, %rd494, 128;
+	add.s64 	%rd493, %rd493, 1024;
+	setp.ne.s32 	%p213, %r2227, 72;
+	@%p213 bra 	$L__BB2_196;
+	bra.uni 	$L__BB2_217;
+
+$L__BB2_173:
+	add.s32 	%r2084, %r155, %r156;
+	add.s32 	%r2085, %r2084, 8;
+	mov.u32 	%r2225, 8;
+	mad.lo.s32 	%r2086, %r276, %r2085, %r2203;
+	add.s32 	%r2224, %r2086, 8;
+	shl.b32 	%r205, %r276, 4;
+	add.s32 	%r2087, %r2084, 9;
+	mad.lo.s32 	%r2088, %r276, %r2087, %r2203;
+	add.s32 	%r2223, %r2088, 8;
+	add.s64 	%rd492, %rd66, 512;
+	mad.lo.s32 	%r2222, %r276, %r2084, %r2203;
+	add.s32 	%r2089, %r2084, 1;
+	mad.lo.s32 	%r2221, %r276, %r2089, %r2203;
+	mov.u32 	%r2220, %r155;
+
+$L__BB2_174:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f1937, %f1938, %f1939, %f1940}, [%rd492+-512];
+	setp.ge.s32 	%p164, %r2220, %r2176;
+	setp.lt.s32 	%p165, %r2204, 1;
+	or.pred  	%p166, %p164, %p165;
+	@%p166 bra 	$L__BB2_179;
+
+	@%p12 bra 	$L__BB2_177;
+
+	mul.f32 	%f1944, %f1937, 0f3D922278;
+	fma.rn.f32 	%f1945, %f1937, %f1944, 0f3FCC422A;
+	mul.f32 	%f1946, %f1937, %f1945;
+	setp.eq.s32 	%p168, %r277, 1;
+	selp.f32 	%f1947, %f1937, %f1946, %p168;
+	mul.f32 	%f1942, %f1947, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1941, %f1942;
+	// end inline asm
+	add.f32 	%f1948, %f1941, 0f3F800000;
+	div.approx.f32 	%f1949, %f1937, %f1948;
+	mul.f32 	%f1943, %f1939, %f1949;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs34, %f1943;
+	// end inline asm
+	mul.wide.u32 	%rd366, %r2222, 2;
+	add.s64 	%rd367, %rd1, %rd366;
+	st.global.u16 	[%rd367], %rs34;
+	bra.uni 	$L__BB2_179;
+
+$L__BB2_177:
+	setp.lt.s32 	%p169, %r2204, 9;
+	mul.wide.u32 	%rd368, %r2222, 4;
+	add.s64 	%rd369, %rd1, %rd368;
+	st.global.f32 	[%rd369], %f1937;
+	@%p169 bra 	$L__BB2_179;
+
+	add.s32 	%r2090, %r2222, 8;
+	mul.wide.u32 	%rd370, %r2090, 4;
+	add.s64 	%rd371, %rd1, %rd370;
+	st.global.f32 	[%rd371], %f1939;
+
+$L__BB2_179:
+	add.s32 	%r2091, %r2220, 1;
+	setp.ge.s32 	%p171, %r2091, %r2176;
+	or.pred  	%p172, %p171, %p165;
+	@%p172 bra 	$L__BB2_184;
+
+	@%p12 bra 	$L__BB2_182;
+
+	mul.f32 	%f1953, %f1938, 0f3D922278;
+	fma.rn.f32 	%f1954, %f1938, %f1953, 0f3FCC422A;
+	mul.f32 	%f1955, %f1938, %f1954;
+	setp.eq.s32 	%p174, %r277, 1;
+	selp.f32 	%f1956, %f1938, %f1955, %p174;
+	mul.f32 	%f1951, %f1956, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1950, %f1951;
+	// end inline asm
+	add.f32 	%f1957, %f1950, 0f3F800000;
+	div.approx.f32 	%f1958, %f1938, %f1957;
+	mul.f32 	%f1952, %f1940, %f1958;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs35, %f1952;
+	// end inline asm
+	mul.wide.u32 	%rd372, %r2221, 2;
+	add.s64 	%rd373, %rd1, %rd372;
+	st.global.u16 	[%rd373], %rs35;
+	bra.uni 	$L__BB2_184;
+
+$L__BB2_182:
+	setp.lt.s32 	%p175, %r2204, 9;
+	mul.wide.u32 	%rd374, %r2221, 4;
+	add.s64 	%rd375, %rd1, %rd374;
+	st.global.f32 	[%rd375], %f1938;
+	@%p175 bra 	$L__BB2_184;
+
+	add.s32 	%r2092, %r2221, 8;
+	mul.wide.u32 	%rd376, %r2092, 4;
+	add.s64 	%rd377, %rd1, %rd376;
+	st.global.f32 	[%rd377], %f1940;
+
+$L__BB2_184:
+	ld.shared.v4.f32 	{%f1959, %f1960, %f1961, %f1962}, [%rd492];
+	add.s32 	%r2093, %r2220, 8;
+	setp.ge.s32 	%p177, %r2093, %r2176;
+	or.pred  	%p178, %p177, %p165;
+	@%p178 bra 	$L__BB2_189;
+
+	add.s32 	%r215, %r2224, -8;
+	@%p12 bra 	$L__BB2_187;
+
+	mul.f32 	%f1966, %f1959, 0f3D922278;
+	fma.rn.f32 	%f1967, %f1959, %f1966, 0f3FCC422A;
+	mul.f32 	%f1968, %f1959, %f1967;
+	setp.eq.s32 	%p180, %r277, 1;
+	selp.f32 	%f1969, %f1959, %f1968, %p180;
+	mul.f32 	%f1964, %f1969, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1963, %f1964;
+	// end inline asm
+	add.f32 	%f1970, %f1963, 0f3F800000;
+	div.approx.f32 	%f1971, %f1959, %f1970;
+	mul.f32 	%f1965, %f1961, %f1971;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs36, %f1965;
+	// end inline asm
+	mul.wide.u32 	%rd378, %r215, 2;
+	add.s64 	%rd379, %rd1, %rd378;
+	st.global.u16 	[%rd379], %rs36;
+	bra.uni 	$L__BB2_189;
+
+$L__BB2_187:
+	setp.lt.s32 	%p181, %r2204, 9;
+	mul.wide.u32 	%rd380, %r215, 4;
+	add.s64 	%rd381, %rd1, %rd380;
+	st.global.f32 	[%rd381], %f1959;
+	@%p181 bra 	$L__BB2_189;
+
+	mul.wide.u32 	%rd382, %r2224, 4;
+	add.s64 	%rd383, %rd1, %rd382;
+	st.global.f32 	[%rd383], %f1961;
+
+$L__BB2_189:
+	add.s32 	%r2094, %r2220, 9;
+	setp.ge.s32 	%p183, %r2094, %r2176;
+	or.pred  	%p184, %p183, %p165;
+	@%p184 bra 	$L__BB2_194;
+
+	add.s32 	%r216, %r2223, -8;
+	@%p12 bra 	$L__BB2_192;
+
+	mul.f32 	%f1975, %f1960, 0f3D922278;
+	fma.rn.f32 	%f1976, %f1960, %f1975, 0f3FCC422A;
+	mul.f32 	%f1977, %f1960, %f1976;
+	setp.eq.s32 	%p186, %r277, 1;
+	selp.f32 	%f1978, %f1960, %f1977, %p186;
+	mul.f32 	%f1973, %f1978, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1972, %f1973;
+	// end inline asm
+	add.f32 	%f1979, %f1972, 0f3F800000;
+	div.approx.f32 	%f1980, %f1960, %f1979;
+	mul.f32 	%f1974, %f1962, %f1980;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs37, %f1974;
+	// end inline asm
+	mul.wide.u32 	%rd384, %r216, 2;
+	add.s64 	%rd385, %rd1, %rd384;
+	st.global.u16 	[%rd385], %rs37;
+	bra.uni 	$L__BB2_194;
+
+$L__BB2_192:
+	setp.lt.s32 	%p187, %r2204, 9;
+	mul.wide.u32 	%rd386, %r216, 4;
+	add.s64 	%rd387, %rd1, %rd386;
+	st.global.f32 	[%rd387], %f1960;
+	@%p187 bra 	$L__BB2_194;
+
+	mul.wide.u32 	%rd388, %r2223, 4;
+	add.s64 	%rd389, %rd1, %rd388;
+	st.global.f32 	[%rd389], %f1962;
+
+$L__BB2_194:
+	add.s32 	%r2225, %r2225, 16;
+	add.s32 	%r2224, %r2224, %r205;
+	add.s32 	%r2223, %r2223, %r205;
+	add.s64 	%rd492, %rd492, 1024;
+	add.s32 	%r2222, %r2222, %r205;
+	add.s32 	%r2221, %r2221, %r205;
+	add.s32 	%r2220, %r2220, 16;
+	setp.eq.s32 	%p188, %r2225, 72;
+	@%p188 bra 	$L__BB2_217;
+	bra.uni 	$L__BB2_174;
+
+$L__BB2_217:
+	st.shared.v4.f32 	[%rd66], {%f1001, %f1002, %f1003, %f1004};
+	st.shared.v4.f32 	[%rd66+512], {%f1033, %f1034, %f1035, %f1036};
+	st.shared.v4.f32 	[%rd66+1024], {%f1065, %f1066, %f1067, %f1068};
+	st.shared.v4.f32 	[%rd66+1536], {%f1097, %f1098, %f1099, %f1100};
+	st.shared.v4.f32 	[%rd66+2048], {%f1129, %f1130, %f1131, %f1132};
+	st.shared.v4.f32 	[%rd66+2560], {%f1161, %f1162, %f1163, %f1164};
+	st.shared.v4.f32 	[%rd66+3072], {%f1193, %f1194, %f1195, %f1196};
+	st.shared.v4.f32 	[%rd66+3584], {%f1225, %f1226, %f1227, %f1228};
+	@%p3 bra 	$L__BB2_240;
+	bra.uni 	$L__BB2_218;
+
+$L__BB2_240:
+	add.s64 	%rd497, %rd66, 512;
+	add.s32 	%r2234, %r155, 73;
+	mul.wide.s32 	%rd446, %r155, 8;
+	add.s64 	%rd447, %rd4, %rd446;
+	add.s64 	%rd496, %rd447, 584;
+	mov.u32 	%r2235, 64;
+
+$L__BB2_241:
+	.pragma "nounroll";
+	add.s64 	%rd95, %rd497, -512;
+	ld.shared.v4.f32 	{%f2077, %f2078, %f2079, %f2080}, [%rd497+-512];
+	add.s32 	%r2137, %r155, %r2235;
+	setp.ge.s32 	%p239, %r2137, %r2176;
+	setp.lt.s32 	%p240, %r2204, 1;
+	or.pred  	%p241, %p239, %p240;
+	add.s64 	%rd96, %rd496, -72;
+	@%p241 bra 	$L__BB2_246;
+
+	ld.global.v2.u32 	{%r2138, %r2139}, [%rd96];
+	mov.b32 	%f457, %r2139;
+	add.s32 	%r2142, %r2138, %r156;
+	mad.lo.s32 	%r255, %r2142, %r276, %r2203;
+	@%p12 bra 	$L__BB2_244;
+
+	mul.f32 	%f2084, %f2077, 0f3D922278;
+	fma.rn.f32 	%f2085, %f2077, %f2084, 0f3FCC422A;
+	mul.f32 	%f2086, %f2077, %f2085;
+	setp.eq.s32 	%p243, %r277, 1;
+	selp.f32 	%f2087, %f2077, %f2086, %p243;
+	mul.f32 	%f2082, %f2087, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2081, %f2082;
+	// end inline asm
+	add.f32 	%f2088, %f2081, 0f3F800000;
+	div.approx.f32 	%f2089, %f2077, %f2088;
+	mul.f32 	%f2083, %f2079, %f2089;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs46, %f2083;
+	// end inline asm
+	mul.wide.u32 	%rd448, %r255, 2;
+	add.s64 	%rd449, %rd1, %rd448;
+	st.global.u16 	[%rd449], %rs46;
+	bra.uni 	$L__BB2_246;
+
+$L__BB2_244:
+	setp.lt.s32 	%p244, %r2204, 9;
+	mul.wide.u32 	%rd450, %r255, 4;
+	add.s64 	%rd451, %rd1, %rd450;
+	mul.f32 	%f2090, %f2077, %f457;
+	st.global.f32 	[%rd451], %f2090;
+	@%p244 bra 	$L__BB2_246;
+
+	add.s32 	%r2143, %r255, 8;
+	mul.wide.u32 	%rd452, %r2143, 4;
+	add.s64 	%rd453, %rd1, %rd452;
+	mul.f32 	%f2091, %f2079, %f457;
+	st.global.f32 	[%rd453], %f2091;
+
+$L__BB2_246:
+	add.s32 	%r2144, %r2234, -8;
+	setp.ge.s32 	%p246, %r2144, %r2176;
+	or.pred  	%p247, %p246, %p240;
+	@%p247 bra 	$L__BB2_251;
+
+	ld.global.v2.u32 	{%r2145, %r2146}, [%rd96+8];
+	mov.b32 	%f458, %r2146;
+	add.s32 	%r2149, %r2145, %r156;
+	mad.lo.s32 	%r256, %r2149, %r276, %r2203;
+	@%p12 bra 	$L__BB2_249;
+
+	mul.f32 	%f2095, %f2078, 0f3D922278;
+	fma.rn.f32 	%f2096, %f2078, %f2095, 0f3FCC422A;
+	mul.f32 	%f2097, %f2078, %f2096;
+	setp.eq.s32 	%p249, %r277, 1;
+	selp.f32 	%f2098, %f2078, %f2097, %p249;
+	mul.f32 	%f2093, %f2098, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2092, %f2093;
+	// end inline asm
+	add.f32 	%f2099, %f2092, 0f3F800000;
+	div.approx.f32 	%f2100, %f2078, %f2099;
+	mul.f32 	%f2094, %f2080, %f2100;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs47, %f2094;
+	// end inline asm
+	mul.wide.u32 	%rd454, %r256, 2;
+	add.s64 	%rd455, %rd1, %rd454;
+	st.global.u16 	[%rd455], %rs47;
+	bra.uni 	$L__BB2_251;
+
+$L__BB2_249:
+	setp.lt.s32 	%p250, %r2204, 9;
+	mul.wide.u32 	%rd456, %r256, 4;
+	add.s64 	%rd457, %rd1, %rd456;
+	mul.f32 	%f2101, %f2078, %f458;
+	st.global.f32 	[%rd457], %f2101;
+	@%p250 bra 	$L__BB2_251;
+
+	add.s32 	%r2150, %r256, 8;
+	mul.wide.u32 	%rd458, %r2150, 4;
+	add.s64 	%rd459, %rd1, %rd458;
+	mul.f32 	%f2102, %f2080, %f458;
+	st.global.f32 	[%rd459], %f2102;
+
+$L__BB2_251:
+	ld.shared.v4.f32 	{%f2103, %f2104, %f2105, %f2106}, [%rd95+512];
+	add.s32 	%r2151, %r2234, -1;
+	setp.ge.s32 	%p252, %r2151, %r2176;
+	or.pred  	%p253, %p252, %p240;
+	@%p253 bra 	$L__BB2_256;
+
+	ld.global.v2.u32 	{%r2152, %r2153}, [%rd96+64];
+	mov.b32 	%f463, %r2153;
+	add.s32 	%r2156, %r2152, %r156;
+	mad.lo.s32 	%r257, %r2156, %r276, %r2203;
+	@%p12 bra 	$L__BB2_254;
+
+	mul.f32 	%f2110, %f2103, 0f3D922278;
+	fma.rn.f32 	%f2111, %f2103, %f2110, 0f3FCC422A;
+	mul.f32 	%f2112, %f2103, %f2111;
+	setp.eq.s32 	%p255, %r277, 1;
+	selp.f32 	%f2113, %f2103, %f2112, %p255;
+	mul.f32 	%f2108, %f2113, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2107, %f2108;
+	// end inline asm
+	add.f32 	%f2114, %f2107, 0f3F800000;
+	div.approx.f32 	%f2115, %f2103, %f2114;
+	mul.f32 	%f2109, %f2105, %f2115;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs48, %f2109;
+	// end inline asm
+	mul.wide.u32 	%rd460, %r257, 2;
+	add.s64 	%rd461, %rd1, %rd460;
+	st.global.u16 	[%rd461], %rs48;
+	bra.uni 	$L__BB2_256;
+
+$L__BB2_254:
+	setp.lt.s32 	%p256, %r2204, 9;
+	mul.wide.u32 	%rd462, %r257, 4;
+	add.s64 	%rd463, %rd1, %rd462;
+	mul.f32 	%f2116, %f2103, %f463;
+	st.global.f32 	[%rd463], %f2116;
+	@%p256 bra 	$L__BB2_256;
+
+	add.s32 	%r2157, %r257, 8;
+	mul.wide.u32 	%rd464, %r2157, 4;
+	add.s64 	%rd465, %rd1, %rd464;
+	mul.f32 	%f2117, %f2105, %f463;
+	st.global.f32 	[%rd465], %f2117;
+
+$L__BB2_256:
+	setp.ge.s32 	%p258, %r2234, %r2176;
+	or.pred  	%p259, %p258, %p240;
+	@%p259 bra 	$L__BB2_261;
+
+	ld.global.v2.u32 	{%r2158, %r2159}, [%rd96+72];
+	mov.b32 	%f464, %r2159;
+	add.s32 	%r2162, %r2158, %r156;
+	mad.lo.s32 	%r258, %r2162, %r276, %r2203;
+	@%p12 bra 	$L__BB2_259;
+
+	mul.f32 	%f2121, %f2104, 0f3D922278;
+	fma.rn.f32 	%f2122, %f2104, %f2121, 0f3FCC422A;
+	mul.f32 	%f2123, %f2104, %f2122;
+	setp.eq.s32 	%p261, %r277, 1;
+	selp.f32 	%f2124, %f2104, %f2123, %p261;
+	mul.f32 	%f2119, %f2124, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2118, %f2119;
+	// end inline asm
+	add.f32 	%f2125, %f2118, 0f3F800000;
+	div.approx.f32 	%f2126, %f2104, %f2125;
+	mul.f32 	%f2120, %f2106, %f2126;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs49, %f2120;
+	// end inline asm
+	mul.wide.u32 	%rd466, %r258, 2;
+	add.s64 	%rd467, %rd1, %rd466;
+	st.global.u16 	[%rd467], %rs49;
+	bra.uni 	$L__BB2_261;
+
+$L__BB2_259:
+	setp.lt.s32 	%p262, %r2204, 9;
+	mul.wide.u32 	%rd468, %r258, 4;
+	add.s64 	%rd469, %rd1, %rd468;
+	mul.f32 	%f2127, %f2104, %f464;
+	st.global.f32 	[%rd469], %f2127;
+	@%p262 bra 	$L__BB2_261;
+
+	add.s32 	%r2163, %r258, 8;
+	mul.wide.u32 	%rd470, %r2163, 4;
+	add.s64 	%rd471, %rd1, %rd470;
+	mul.f32 	%f2128, %f2106, %f464;
+	st.global.f32 	[%rd471], %f2128;
+
+$L__BB2_261:
+	add.s32 	%r2235, %r2235, 16;
+	add.s64 	%rd497, %rd497, 1024;
+	add.s32 	%r2234, %r2234, 16;
+	add.s64 	%rd496, %rd496, 128;
+	setp.ne.s32 	%p263, %r2235, 128;
+	@%p263 bra 	$L__BB2_241;
+	bra.uni 	$L__BB2_262;
+
+$L__BB2_218:
+	add.s32 	%r2124, %r155, %r156;
+	add.s32 	%r2125, %r2124, 72;
+	mad.lo.s32 	%r2126, %r276, %r2125, %r2203;
+	add.s32 	%r2232, %r2126, 8;
+	shl.b32 	%r233, %r276, 4;
+	add.s32 	%r2127, %r2124, 73;
+	mad.lo.s32 	%r2128, %r276, %r2127, %r2203;
+	add.s32 	%r2231, %r2128, 8;
+	add.s32 	%r2129, %r2124, 64;
+	mov.u32 	%r2233, 64;
+	mad.lo.s32 	%r2230, %r276, %r2129, %r2203;
+	add.s32 	%r2130, %r2124, 65;
+	mad.lo.s32 	%r2229, %r276, %r2130, %r2203;
+	add.s32 	%r2228, %r155, 65;
+	add.s64 	%rd495, %rd66, 512;
+
+$L__BB2_219:
+	.pragma "nounroll";
+	ld.shared.v4.f32 	{%f2033, %f2034, %f2035, %f2036}, [%rd495+-512];
+	add.s32 	%r2131, %r155, %r2233;
+	setp.ge.s32 	%p214, %r2131, %r2176;
+	setp.lt.s32 	%p215, %r2204, 1;
+	or.pred  	%p216, %p214, %p215;
+	@%p216 bra 	$L__BB2_224;
+
+	@%p12 bra 	$L__BB2_222;
+
+	mul.f32 	%f2040, %f2033, 0f3D922278;
+	fma.rn.f32 	%f2041, %f2033, %f2040, 0f3FCC422A;
+	mul.f32 	%f2042, %f2033, %f2041;
+	setp.eq.s32 	%p218, %r277, 1;
+	selp.f32 	%f2043, %f2033, %f2042, %p218;
+	mul.f32 	%f2038, %f2043, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2037, %f2038;
+	// end inline asm
+	add.f32 	%f2044, %f2037, 0f3F800000;
+	div.approx.f32 	%f2045, %f2033, %f2044;
+	mul.f32 	%f2039, %f2035, %f2045;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs42, %f2039;
+	// end inline asm
+	mul.wide.u32 	%rd420, %r2230, 2;
+	add.s64 	%rd421, %rd1, %rd420;
+	st.global.u16 	[%rd421], %rs42;
+	bra.uni 	$L__BB2_224;
+
+$L__BB2_222:
+	setp.lt.s32 	%p219, %r2204, 9;
+	mul.wide.u32 	%rd422, %r2230, 4;
+	add.s64 	%rd423, %rd1, %rd422;
+	st.global.f32 	[%rd423], %f2033;
+	@%p219 bra 	$L__BB2_224;
+
+	add.s32 	%r2132, %r2230, 8;
+	mul.wide.u32 	%rd424, %r2132, 4;
+	add.s64 	%rd425, %rd1, %rd424;
+	st.global.f32 	[%rd425], %f2035;
+
+$L__BB2_224:
+	setp.ge.s32 	%p221, %r2228, %r2176;
+	or.pred  	%p222, %p221, %p215;
+	@%p222 bra 	$L__BB2_229;
+
+	@%p12 bra 	$L__BB2_227;
+
+	mul.f32 	%f2049, %f2034, 0f3D922278;
+	fma.rn.f32 	%f2050, %f2034, %f2049, 0f3FCC422A;
+	mul.f32 	%f2051, %f2034, %f2050;
+	setp.eq.s32 	%p224, %r277, 1;
+	selp.f32 	%f2052, %f2034, %f2051, %p224;
+	mul.f32 	%f2047, %f2052, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2046, %f2047;
+	// end inline asm
+	add.f32 	%f2053, %f2046, 0f3F800000;
+	div.approx.f32 	%f2054, %f2034, %f2053;
+	mul.f32 	%f2048, %f2036, %f2054;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs43, %f2048;
+	// end inline asm
+	mul.wide.u32 	%rd426, %r2229, 2;
+	add.s64 	%rd427, %rd1, %rd426;
+	st.global.u16 	[%rd427], %rs43;
+	bra.uni 	$L__BB2_229;
+
+$L__BB2_227:
+	setp.lt.s32 	%p225, %r2204, 9;
+	mul.wide.u32 	%rd428, %r2229, 4;
+	add.s64 	%rd429, %rd1, %rd428;
+	st.global.f32 	[%rd429], %f2034;
+	@%p225 bra 	$L__BB2_229;
+
+	add.s32 	%r2133, %r2229, 8;
+	mul.wide.u32 	%rd430, %r2133, 4;
+	add.s64 	%rd431, %rd1, %rd430;
+	st.global.f32 	[%rd431], %f2036;
+
+$L__BB2_229:
+	ld.shared.v4.f32 	{%f2055, %f2056, %f2057, %f2058}, [%rd495];
+	add.s32 	%r2134, %r2228, 7;
+	setp.ge.s32 	%p227, %r2134, %r2176;
+	or.pred  	%p228, %p227, %p215;
+	@%p228 bra 	$L__BB2_234;
+
+	add.s32 	%r244, %r2232, -8;
+	@%p12 bra 	$L__BB2_232;
+
+	mul.f32 	%f2062, %f2055, 0f3D922278;
+	fma.rn.f32 	%f2063, %f2055, %f2062, 0f3FCC422A;
+	mul.f32 	%f2064, %f2055, %f2063;
+	setp.eq.s32 	%p230, %r277, 1;
+	selp.f32 	%f2065, %f2055, %f2064, %p230;
+	mul.f32 	%f2060, %f2065, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2059, %f2060;
+	// end inline asm
+	add.f32 	%f2066, %f2059, 0f3F800000;
+	div.approx.f32 	%f2067, %f2055, %f2066;
+	mul.f32 	%f2061, %f2057, %f2067;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs44, %f2061;
+	// end inline asm
+	mul.wide.u32 	%rd432, %r244, 2;
+	add.s64 	%rd433, %rd1, %rd432;
+	st.global.u16 	[%rd433], %rs44;
+	bra.uni 	$L__BB2_234;
+
+$L__BB2_232:
+	setp.lt.s32 	%p231, %r2204, 9;
+	mul.wide.u32 	%rd434, %r244, 4;
+	add.s64 	%rd435, %rd1, %rd434;
+	st.global.f32 	[%rd435], %f2055;
+	@%p231 bra 	$L__BB2_234;
+
+	mul.wide.u32 	%rd436, %r2232, 4;
+	add.s64 	%rd437, %rd1, %rd436;
+	st.global.f32 	[%rd437], %f2057;
+
+$L__BB2_234:
+	add.s32 	%r2135, %r2228, 8;
+	setp.ge.s32 	%p233, %r2135, %r2176;
+	or.pred  	%p234, %p233, %p215;
+	@%p234 bra 	$L__BB2_239;
+
+	add.s32 	%r245, %r2231, -8;
+	@%p12 bra 	$L__BB2_237;
+
+	mul.f32 	%f2071, %f2056, 0f3D922278;
+	fma.rn.f32 	%f2072, %f2056, %f2071, 0f3FCC422A;
+	mul.f32 	%f2073, %f2056, %f2072;
+	setp.eq.s32 	%p236, %r277, 1;
+	selp.f32 	%f2074, %f2056, %f2073, %p236;
+	mul.f32 	%f2069, %f2074, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f2068, %f2069;
+	// end inline asm
+	add.f32 	%f2075, %f2068, 0f3F800000;
+	div.approx.f32 	%f2076, %f2056, %f2075;
+	mul.f32 	%f2070, %f2058, %f2076;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs45, %f2070;
+	// end inline asm
+	mul.wide.u32 	%rd438, %r245, 2;
+	add.s64 	%rd439, %rd1, %rd438;
+	st.global.u16 	[%rd439], %rs45;
+	bra.uni 	$L__BB2_239;
+
+$L__BB2_237:
+	setp.lt.s32 	%p237, %r2204, 9;
+	mul.wide.u32 	%rd440, %r245, 4;
+	add.s64 	%rd441, %rd1, %rd440;
+	st.global.f32 	[%rd441], %f2056;
+	@%p237 bra 	$L__BB2_239;
+
+	mul.wide.u32 	%rd442, %r2231, 4;
+	add.s64 	%rd443, %rd1, %rd442;
+	st.global.f32 	[%rd443], %f2058;
+
+$L__BB2_239:
+	add.s32 	%r2233, %r2233, 16;
+	add.s32 	%r2232, %r2232, %r233;
+	add.s32 	%r2231, %r2231, %r233;
+	add.s32 	%r2230, %r2230, %r233;
+	add.s32 	%r2229, %r2229, %r233;
+	add.s32 	%r2228, %r2228, 16;
+	add.s64 	%rd495, %rd495, 1024;
+	setp.eq.s32 	%p238, %r2233, 128;
+	@%p238 bra 	$L__BB2_262;
+	bra.uni 	$L__BB2_219;
+
+$L__BB2_262:
 	ret;
 
 }
@@ -8546,13 +9983,13 @@ export const productQ80Module = {
   entries: ["product8","product32","product128"],
   kernels: {
     "product8": { symbol: "product8", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
     "product32": { symbol: "product32", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
     "product128": { symbol: "product128", parameters: [
-      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"}],"bytes":72}},
+      {"cpp":"const Product p","type":{"fields":[{"name":"weights0","offset":0,"type":{"pointer":"u8","const":true}},{"name":"weights1","offset":8,"type":{"pointer":"u8","const":true}},{"name":"weights2","offset":16,"type":{"pointer":"u8","const":true}},{"name":"rows0","offset":24,"type":"i32"},{"name":"rows1","offset":28,"type":"i32"},{"name":"rows2","offset":32,"type":"i32"},{"name":"columns","offset":36,"type":"i32"},{"name":"input","offset":40,"type":{"pointer":"u16","const":true}},{"name":"inputStride","offset":48,"type":"i32"},{"name":"tokens","offset":52,"type":"i32"},{"name":"output","offset":56,"type":{"pointer":"void"}},{"name":"outputStride","offset":64,"type":"i32"},{"name":"activation","offset":68,"type":"i32"},{"name":"routing","offset":72,"type":{"fields":[{"name":"groups","offset":0,"type":{"pointer":"void","const":true}},{"name":"uses","offset":8,"type":{"pointer":"void","const":true}},{"name":"matrix","offset":16,"type":"i32"}],"bytes":24}}],"bytes":96}},
     ] },
   },
 } as const;

@@ -10,10 +10,10 @@ const sm_70: string = `.version 8.0
 .global .align 4 .u32 BINS = 2048;
 // _ZZ11acrossBlockIf3SumET_S1_T0_E7ofWarps has been demoted
 // _ZZ11acrossBlockIy7LargestET_S1_T0_E7ofWarps has been demoted
-// _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_b5DepthjjT_E4bins has been demoted
-// _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_b5DepthjjT_E7ofWarps has been demoted
-// _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE1_EjS2_b5DepthjjT_E4bins has been demoted
-// _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE1_EjS2_b5DepthjjT_E7ofWarps has been demoted
+// _ZZ6cutOffIZ4draw6ScoresRK6ChoicefEUlfE_EjRKS0_b5DepthjjT_E4bins has been demoted
+// _ZZ6cutOffIZ4draw6ScoresRK6ChoicefEUlfE_EjRKS0_b5DepthjjT_E7ofWarps has been demoted
+// _ZZ6cutOffIZ4draw6ScoresRK6ChoicefEUlfE1_EjRKS0_b5DepthjjT_E4bins has been demoted
+// _ZZ6cutOffIZ4draw6ScoresRK6ChoicefEUlfE1_EjRKS0_b5DepthjjT_E7ofWarps has been demoted
 .global .align 4 .u32 _ZN5Depth5FLOORE = -2;
 .global .align 8 .u64 _ZN37_INTERNAL_00000000_9_sample_cu_sample2nv6target6detail9all_hostsE = 1;
 .global .align 8 .u64 _ZN37_INTERNAL_00000000_9_sample_cu_sample2nv6target6detail9sm_35_bitE = 2;
@@ -53,10 +53,10 @@ const sm_70: string = `.version 8.0
 .global .align 8 .u64 _ZN37_INTERNAL_00000000_9_sample_cu_sample2nv6target5sm_87E = 87;
 .global .align 8 .u64 _ZN37_INTERNAL_00000000_9_sample_cu_sample2nv6target5sm_89E = 89;
 .global .align 8 .u64 _ZN37_INTERNAL_00000000_9_sample_cu_sample2nv6target5sm_90E = 90;
-// _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_b5DepthjjT_E5found_$_0 has been demoted
-// _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_b5DepthjjT_E5found_$_1 has been demoted
-// _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE1_EjS2_b5DepthjjT_E5found_$_0 has been demoted
-// _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE1_EjS2_b5DepthjjT_E5found_$_1 has been demoted
+// _ZZ6cutOffIZ4draw6ScoresRK6ChoicefEUlfE_EjRKS0_b5DepthjjT_E5found_$_0 has been demoted
+// _ZZ6cutOffIZ4draw6ScoresRK6ChoicefEUlfE_EjRKS0_b5DepthjjT_E5found_$_1 has been demoted
+// _ZZ6cutOffIZ4draw6ScoresRK6ChoicefEUlfE1_EjRKS0_b5DepthjjT_E5found_$_0 has been demoted
+// _ZZ6cutOffIZ4draw6ScoresRK6ChoicefEUlfE1_EjRKS0_b5DepthjjT_E5found_$_1 has been demoted
 
 .visible .entry sample(
 	.param .u64 sample_param_0,
@@ -72,4732 +72,4972 @@ const sm_70: string = `.version 8.0
 .maxntid 1024, 1, 1
 .minnctapersm 1
 {
-	.reg .pred 	%p<693>;
-	.reg .f32 	%f<1354>;
-	.reg .b32 	%r<1661>;
-	.reg .b64 	%rd<599>;
+	.reg .pred 	%p<723>;
+	.reg .f32 	%f<1432>;
+	.reg .b32 	%r<1830>;
+	.reg .b64 	%rd<587>;
 	// demoted variable
 	.shared .align 4 .b8 _ZZ11acrossBlockIf3SumET_S1_T0_E7ofWarps[128];
 	// demoted variable
 	.shared .align 8 .b8 _ZZ11acrossBlockIy7LargestET_S1_T0_E7ofWarps[256];
 	// demoted variable
-	.shared .align 4 .b8 _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_b5DepthjjT_E4bins[8192];
+	.shared .align 4 .b8 _ZZ6cutOffIZ4draw6ScoresRK6ChoicefEUlfE_EjRKS0_b5DepthjjT_E4bins[8192];
 	// demoted variable
-	.shared .align 4 .b8 _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_b5DepthjjT_E7ofWarps[128];
+	.shared .align 4 .b8 _ZZ6cutOffIZ4draw6ScoresRK6ChoicefEUlfE_EjRKS0_b5DepthjjT_E7ofWarps[128];
 	// demoted variable
-	.shared .align 4 .b8 _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE1_EjS2_b5DepthjjT_E4bins[8192];
+	.shared .align 4 .b8 _ZZ6cutOffIZ4draw6ScoresRK6ChoicefEUlfE1_EjRKS0_b5DepthjjT_E4bins[8192];
 	// demoted variable
-	.shared .align 4 .b8 _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE1_EjS2_b5DepthjjT_E7ofWarps[128];
+	.shared .align 4 .b8 _ZZ6cutOffIZ4draw6ScoresRK6ChoicefEUlfE1_EjRKS0_b5DepthjjT_E7ofWarps[128];
 	// demoted variable
-	.shared .align 4 .u32 _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_b5DepthjjT_E5found_$_0;
+	.shared .align 4 .u32 _ZZ6cutOffIZ4draw6ScoresRK6ChoicefEUlfE_EjRKS0_b5DepthjjT_E5found_$_0;
 	// demoted variable
-	.shared .align 4 .u32 _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_b5DepthjjT_E5found_$_1;
+	.shared .align 4 .u32 _ZZ6cutOffIZ4draw6ScoresRK6ChoicefEUlfE_EjRKS0_b5DepthjjT_E5found_$_1;
 	// demoted variable
-	.shared .align 4 .u32 _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE1_EjS2_b5DepthjjT_E5found_$_0;
+	.shared .align 4 .u32 _ZZ6cutOffIZ4draw6ScoresRK6ChoicefEUlfE1_EjRKS0_b5DepthjjT_E5found_$_0;
 	// demoted variable
-	.shared .align 4 .u32 _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE1_EjS2_b5DepthjjT_E5found_$_1;
+	.shared .align 4 .u32 _ZZ6cutOffIZ4draw6ScoresRK6ChoicefEUlfE1_EjRKS0_b5DepthjjT_E5found_$_1;
 
-	ld.param.u64 	%rd102, [sample_param_0];
-	ld.param.u64 	%rd103, [sample_param_1];
-	ld.param.u64 	%rd104, [sample_param_2];
-	ld.param.u32 	%r314, [sample_param_3];
-	ld.param.u32 	%r315, [sample_param_4];
-	ld.param.u64 	%rd105, [sample_param_5];
-	ld.param.u64 	%rd108, [sample_param_6];
-	cvta.to.global.u64 	%rd1, %rd105;
-	mov.u32 	%r316, %ctaid.x;
-	cvt.u64.u32 	%rd2, %r316;
-	cvta.to.global.u64 	%rd109, %rd108;
-	mul.wide.u32 	%rd110, %r316, 64;
-	add.s64 	%rd111, %rd109, %rd110;
-	ld.global.v4.u32 	{%r317, %r318, %r319, %r320}, [%rd111];
-	ld.global.v4.u32 	{%r321, %r322, %r323, %r324}, [%rd111+16];
-	mov.b32 	%f4, %r324;
-	mov.b32 	%f3, %r323;
-	mov.b32 	%f1, %r321;
-	ld.global.v4.u32 	{%r325, %r326, %r327, %r328}, [%rd111+32];
-	mov.b32 	%f7, %r327;
-	mov.b32 	%f6, %r326;
-	mov.b32 	%f5, %r325;
-	ld.global.v2.u32 	{%r329, %r330}, [%rd111+48];
+	ld.param.u64 	%rd111, [sample_param_0];
+	ld.param.u64 	%rd112, [sample_param_1];
+	ld.param.u64 	%rd113, [sample_param_2];
+	ld.param.u32 	%r380, [sample_param_3];
+	ld.param.u32 	%r381, [sample_param_4];
+	ld.param.u64 	%rd114, [sample_param_5];
+	ld.param.u64 	%rd117, [sample_param_6];
+	cvta.to.global.u64 	%rd1, %rd114;
+	mov.u32 	%r382, %ctaid.x;
+	cvt.u64.u32 	%rd2, %r382;
+	cvta.to.global.u64 	%rd118, %rd117;
+	mul.wide.u32 	%rd119, %r382, 64;
+	add.s64 	%rd120, %rd118, %rd119;
+	ld.global.v4.u32 	{%r383, %r384, %r385, %r386}, [%rd120];
+	ld.global.v4.u32 	{%r387, %r388, %r389, %r390}, [%rd120+16];
+	mov.b32 	%f4, %r390;
+	mov.b32 	%f3, %r389;
+	mov.b32 	%f1, %r387;
+	ld.global.v4.u32 	{%r391, %r392, %r393, %r394}, [%rd120+32];
+	mov.b32 	%f7, %r393;
+	mov.b32 	%f6, %r392;
+	mov.b32 	%f5, %r391;
+	ld.global.v2.u32 	{%r395, %r396}, [%rd120+48];
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	setp.lt.s32 	%p4, %r330, 0;
-	@%p4 bra 	$L__BB0_434;
+	setp.lt.s32 	%p4, %r396, 0;
+	@%p4 bra 	$L__BB0_468;
 
-	cvt.s64.s32 	%rd112, %r315;
-	mul.lo.s64 	%rd3, %rd112, %rd2;
-	cvta.to.global.u64 	%rd113, %rd102;
-	shl.b64 	%rd114, %rd3, 2;
-	add.s64 	%rd595, %rd113, %rd114;
+	cvt.s64.s32 	%rd121, %r381;
+	mul.lo.s64 	%rd3, %rd121, %rd2;
+	cvta.to.global.u64 	%rd122, %rd111;
+	shl.b64 	%rd123, %rd3, 2;
+	add.s64 	%rd583, %rd122, %rd123;
+	mov.u32 	%r1726, %tid.x;
+	shr.s32 	%r397, %r380, 31;
+	shr.u32 	%r398, %r397, 30;
+	add.s32 	%r399, %r380, %r398;
+	shr.s32 	%r17, %r399, 2;
 	setp.neu.f32 	%p5, %f6, 0f00000000;
 	setp.neu.f32 	%p6, %f5, 0f3F800000;
 	or.pred  	%p7, %p6, %p5;
 	setp.neu.f32 	%p8, %f7, 0f00000000;
 	or.pred  	%p1, %p8, %p7;
-	mul.wide.s32 	%rd6, %r317, %r315;
-	setp.ne.s32 	%p9, %r329, 0;
-	or.pred  	%p10, %p9, %p1;
-	@%p10 bra 	$L__BB0_2;
-	bra.uni 	$L__BB0_81;
+	not.pred 	%p9, %p1;
+	mul.wide.s32 	%rd6, %r383, %r381;
+	setp.eq.s32 	%p10, %r395, 0;
+	and.pred  	%p11, %p10, %p9;
+	@%p11 bra 	$L__BB0_81;
 
-$L__BB0_2:
-	mov.u32 	%r1592, %tid.x;
-	setp.ge.s32 	%p11, %r1592, %r314;
-	@%p11 bra 	$L__BB0_80;
+	setp.ge.s32 	%p12, %r1726, %r380;
+	@%p12 bra 	$L__BB0_80;
 
-	mov.u32 	%r17, %ntid.x;
+	mov.u32 	%r18, %ntid.x;
 	@%p1 bra 	$L__BB0_23;
 	bra.uni 	$L__BB0_4;
 
 $L__BB0_23:
-	mul.wide.s32 	%rd38, %r17, 4;
-	add.s64 	%rd144, %rd113, %rd114;
-	cvta.to.global.u64 	%rd147, %rd104;
+	mul.wide.s32 	%rd38, %r18, 4;
+	add.s64 	%rd153, %rd122, %rd123;
+	cvta.to.global.u64 	%rd156, %rd113;
 
 $L__BB0_24:
 	.pragma "nounroll";
-	cvt.s64.s32 	%rd39, %r1592;
-	mul.wide.s32 	%rd145, %r1592, 4;
-	add.s64 	%rd40, %rd144, %rd145;
-	ld.global.f32 	%f1263, [%rd40];
-	add.s64 	%rd146, %rd6, %rd39;
-	shl.b64 	%rd148, %rd146, 2;
-	add.s64 	%rd41, %rd147, %rd148;
-	ld.global.u32 	%r37, [%rd41];
-	setp.eq.s32 	%p37, %r37, 0;
-	@%p37 bra 	$L__BB0_28;
+	cvt.s64.s32 	%rd39, %r1726;
+	mul.wide.s32 	%rd154, %r1726, 4;
+	add.s64 	%rd40, %rd153, %rd154;
+	ld.global.f32 	%f1341, [%rd40];
+	add.s64 	%rd155, %rd6, %rd39;
+	shl.b64 	%rd157, %rd155, 2;
+	add.s64 	%rd41, %rd156, %rd157;
+	ld.global.u32 	%r38, [%rd41];
+	setp.eq.s32 	%p38, %r38, 0;
+	@%p38 bra 	$L__BB0_28;
 
-	setp.gt.f32 	%p38, %f1263, 0f00000000;
-	@%p38 bra 	$L__BB0_27;
+	setp.gt.f32 	%p39, %f1341, 0f00000000;
+	@%p39 bra 	$L__BB0_27;
 	bra.uni 	$L__BB0_26;
 
 $L__BB0_27:
-	div.approx.f32 	%f1263, %f1263, %f5;
+	div.approx.f32 	%f1341, %f1341, %f5;
 	bra.uni 	$L__BB0_28;
 
 $L__BB0_26:
-	mul.f32 	%f1263, %f5, %f1263;
+	mul.f32 	%f1341, %f5, %f1341;
 
 $L__BB0_28:
-	and.b32  	%r412, %r37, 2147483647;
-	cvt.rn.f32.u32 	%f430, %r412;
-	fma.rn.f32 	%f432, %f6, %f430, %f7;
-	sub.f32 	%f433, %f1263, %f432;
-	setp.eq.s32 	%p39, %r412, 0;
-	selp.f32 	%f1264, %f1263, %f433, %p39;
-	setp.eq.s32 	%p40, %r329, 0;
-	@%p40 bra 	$L__BB0_30;
+	and.b32  	%r481, %r38, 2147483647;
+	cvt.rn.f32.u32 	%f446, %r481;
+	fma.rn.f32 	%f448, %f6, %f446, %f7;
+	sub.f32 	%f449, %f1341, %f448;
+	setp.eq.s32 	%p40, %r481, 0;
+	selp.f32 	%f1342, %f1341, %f449, %p40;
+	@%p10 bra 	$L__BB0_30;
 
-	cvt.u32.u64 	%r413, %rd39;
-	shr.s32 	%r414, %r413, 31;
-	shr.u32 	%r415, %r414, 27;
-	add.s32 	%r416, %r413, %r415;
-	shr.s32 	%r417, %r416, 5;
-	add.s32 	%r418, %r417, %r329;
-	mul.wide.s32 	%rd150, %r418, 4;
-	add.s64 	%rd151, %rd1, %rd150;
-	and.b32  	%r419, %r413, 31;
-	mov.u32 	%r420, 1;
-	shl.b32 	%r421, %r420, %r419;
-	ld.global.u32 	%r422, [%rd151];
-	and.b32  	%r423, %r422, %r421;
-	setp.eq.s32 	%p41, %r423, 0;
-	selp.f32 	%f1264, 0fFF800000, %f1264, %p41;
+	cvt.u32.u64 	%r482, %rd39;
+	shr.s32 	%r483, %r482, 31;
+	shr.u32 	%r484, %r483, 27;
+	add.s32 	%r485, %r482, %r484;
+	shr.s32 	%r486, %r485, 5;
+	add.s32 	%r487, %r486, %r395;
+	mul.wide.s32 	%rd159, %r487, 4;
+	add.s64 	%rd160, %rd1, %rd159;
+	and.b32  	%r488, %r482, 31;
+	mov.u32 	%r489, 1;
+	shl.b32 	%r490, %r489, %r488;
+	ld.global.u32 	%r491, [%rd160];
+	and.b32  	%r492, %r491, %r490;
+	setp.eq.s32 	%p42, %r492, 0;
+	selp.f32 	%f1342, 0fFF800000, %f1342, %p42;
 
 $L__BB0_30:
-	cvta.to.global.u64 	%rd155, %rd103;
-	add.s64 	%rd157, %rd155, %rd114;
-	shl.b64 	%rd158, %rd39, 2;
-	add.s64 	%rd42, %rd157, %rd158;
-	st.global.f32 	[%rd42], %f1264;
-	cvt.u32.u64 	%r426, %rd39;
-	add.s32 	%r38, %r426, %r17;
-	setp.ge.s32 	%p42, %r38, %r314;
-	@%p42 bra 	$L__BB0_80;
+	cvta.to.global.u64 	%rd164, %rd112;
+	add.s64 	%rd166, %rd164, %rd123;
+	shl.b64 	%rd167, %rd39, 2;
+	add.s64 	%rd42, %rd166, %rd167;
+	st.global.f32 	[%rd42], %f1342;
+	cvt.u32.u64 	%r495, %rd39;
+	add.s32 	%r39, %r495, %r18;
+	setp.ge.s32 	%p43, %r39, %r380;
+	@%p43 bra 	$L__BB0_80;
 
 	add.s64 	%rd43, %rd40, %rd38;
-	ld.global.f32 	%f1265, [%rd43];
+	ld.global.f32 	%f1343, [%rd43];
 	add.s64 	%rd44, %rd41, %rd38;
-	ld.global.u32 	%r39, [%rd44];
-	setp.eq.s32 	%p43, %r39, 0;
-	@%p43 bra 	$L__BB0_35;
+	ld.global.u32 	%r40, [%rd44];
+	setp.eq.s32 	%p44, %r40, 0;
+	@%p44 bra 	$L__BB0_35;
 
-	setp.gt.f32 	%p44, %f1265, 0f00000000;
-	@%p44 bra 	$L__BB0_34;
+	setp.gt.f32 	%p45, %f1343, 0f00000000;
+	@%p45 bra 	$L__BB0_34;
 	bra.uni 	$L__BB0_33;
 
 $L__BB0_34:
-	div.approx.f32 	%f1265, %f1265, %f5;
+	div.approx.f32 	%f1343, %f1343, %f5;
 	bra.uni 	$L__BB0_35;
 
 $L__BB0_33:
-	mul.f32 	%f1265, %f5, %f1265;
+	mul.f32 	%f1343, %f5, %f1343;
 
 $L__BB0_35:
-	and.b32  	%r427, %r39, 2147483647;
-	cvt.rn.f32.u32 	%f435, %r427;
-	fma.rn.f32 	%f437, %f6, %f435, %f7;
-	sub.f32 	%f438, %f1265, %f437;
-	setp.eq.s32 	%p45, %r427, 0;
-	selp.f32 	%f1266, %f1265, %f438, %p45;
-	@%p40 bra 	$L__BB0_37;
+	and.b32  	%r496, %r40, 2147483647;
+	cvt.rn.f32.u32 	%f451, %r496;
+	fma.rn.f32 	%f453, %f6, %f451, %f7;
+	sub.f32 	%f454, %f1343, %f453;
+	setp.eq.s32 	%p46, %r496, 0;
+	selp.f32 	%f1344, %f1343, %f454, %p46;
+	@%p10 bra 	$L__BB0_37;
 
-	shr.s32 	%r428, %r38, 31;
-	shr.u32 	%r429, %r428, 27;
-	add.s32 	%r430, %r38, %r429;
-	shr.s32 	%r431, %r430, 5;
-	add.s32 	%r432, %r431, %r329;
-	mul.wide.s32 	%rd160, %r432, 4;
-	add.s64 	%rd161, %rd1, %rd160;
-	and.b32  	%r433, %r38, 31;
-	mov.u32 	%r434, 1;
-	shl.b32 	%r435, %r434, %r433;
-	ld.global.u32 	%r436, [%rd161];
-	and.b32  	%r437, %r436, %r435;
-	setp.eq.s32 	%p47, %r437, 0;
-	selp.f32 	%f1266, 0fFF800000, %f1266, %p47;
+	shr.s32 	%r497, %r39, 31;
+	shr.u32 	%r498, %r497, 27;
+	add.s32 	%r499, %r39, %r498;
+	shr.s32 	%r500, %r499, 5;
+	add.s32 	%r501, %r500, %r395;
+	mul.wide.s32 	%rd169, %r501, 4;
+	add.s64 	%rd170, %rd1, %rd169;
+	and.b32  	%r502, %r39, 31;
+	mov.u32 	%r503, 1;
+	shl.b32 	%r504, %r503, %r502;
+	ld.global.u32 	%r505, [%rd170];
+	and.b32  	%r506, %r505, %r504;
+	setp.eq.s32 	%p48, %r506, 0;
+	selp.f32 	%f1344, 0fFF800000, %f1344, %p48;
 
 $L__BB0_37:
 	add.s64 	%rd45, %rd42, %rd38;
-	st.global.f32 	[%rd45], %f1266;
-	add.s32 	%r40, %r38, %r17;
-	setp.ge.s32 	%p48, %r40, %r314;
-	@%p48 bra 	$L__BB0_80;
+	st.global.f32 	[%rd45], %f1344;
+	add.s32 	%r41, %r39, %r18;
+	setp.ge.s32 	%p49, %r41, %r380;
+	@%p49 bra 	$L__BB0_80;
 
 	add.s64 	%rd46, %rd43, %rd38;
-	ld.global.f32 	%f1267, [%rd46];
+	ld.global.f32 	%f1345, [%rd46];
 	add.s64 	%rd47, %rd44, %rd38;
-	ld.global.u32 	%r41, [%rd47];
-	setp.eq.s32 	%p49, %r41, 0;
-	@%p49 bra 	$L__BB0_42;
+	ld.global.u32 	%r42, [%rd47];
+	setp.eq.s32 	%p50, %r42, 0;
+	@%p50 bra 	$L__BB0_42;
 
-	setp.gt.f32 	%p50, %f1267, 0f00000000;
-	@%p50 bra 	$L__BB0_41;
+	setp.gt.f32 	%p51, %f1345, 0f00000000;
+	@%p51 bra 	$L__BB0_41;
 	bra.uni 	$L__BB0_40;
 
 $L__BB0_41:
-	div.approx.f32 	%f1267, %f1267, %f5;
+	div.approx.f32 	%f1345, %f1345, %f5;
 	bra.uni 	$L__BB0_42;
 
 $L__BB0_40:
-	mul.f32 	%f1267, %f5, %f1267;
+	mul.f32 	%f1345, %f5, %f1345;
 
 $L__BB0_42:
-	and.b32  	%r439, %r41, 2147483647;
-	cvt.rn.f32.u32 	%f440, %r439;
-	fma.rn.f32 	%f442, %f6, %f440, %f7;
-	sub.f32 	%f443, %f1267, %f442;
-	setp.eq.s32 	%p51, %r439, 0;
-	selp.f32 	%f1268, %f1267, %f443, %p51;
-	@%p40 bra 	$L__BB0_44;
+	and.b32  	%r508, %r42, 2147483647;
+	cvt.rn.f32.u32 	%f456, %r508;
+	fma.rn.f32 	%f458, %f6, %f456, %f7;
+	sub.f32 	%f459, %f1345, %f458;
+	setp.eq.s32 	%p52, %r508, 0;
+	selp.f32 	%f1346, %f1345, %f459, %p52;
+	@%p10 bra 	$L__BB0_44;
 
-	shr.s32 	%r440, %r40, 31;
-	shr.u32 	%r441, %r440, 27;
-	add.s32 	%r442, %r40, %r441;
-	shr.s32 	%r443, %r442, 5;
-	add.s32 	%r444, %r443, %r329;
-	mul.wide.s32 	%rd163, %r444, 4;
-	add.s64 	%rd164, %rd1, %rd163;
-	and.b32  	%r445, %r40, 31;
-	mov.u32 	%r446, 1;
-	shl.b32 	%r447, %r446, %r445;
-	ld.global.u32 	%r448, [%rd164];
-	and.b32  	%r449, %r448, %r447;
-	setp.eq.s32 	%p53, %r449, 0;
-	selp.f32 	%f1268, 0fFF800000, %f1268, %p53;
+	shr.s32 	%r509, %r41, 31;
+	shr.u32 	%r510, %r509, 27;
+	add.s32 	%r511, %r41, %r510;
+	shr.s32 	%r512, %r511, 5;
+	add.s32 	%r513, %r512, %r395;
+	mul.wide.s32 	%rd172, %r513, 4;
+	add.s64 	%rd173, %rd1, %rd172;
+	and.b32  	%r514, %r41, 31;
+	mov.u32 	%r515, 1;
+	shl.b32 	%r516, %r515, %r514;
+	ld.global.u32 	%r517, [%rd173];
+	and.b32  	%r518, %r517, %r516;
+	setp.eq.s32 	%p54, %r518, 0;
+	selp.f32 	%f1346, 0fFF800000, %f1346, %p54;
 
 $L__BB0_44:
 	add.s64 	%rd48, %rd45, %rd38;
-	st.global.f32 	[%rd48], %f1268;
-	add.s32 	%r42, %r40, %r17;
-	setp.ge.s32 	%p54, %r42, %r314;
-	@%p54 bra 	$L__BB0_80;
+	st.global.f32 	[%rd48], %f1346;
+	add.s32 	%r43, %r41, %r18;
+	setp.ge.s32 	%p55, %r43, %r380;
+	@%p55 bra 	$L__BB0_80;
 
 	add.s64 	%rd49, %rd46, %rd38;
-	ld.global.f32 	%f1269, [%rd49];
+	ld.global.f32 	%f1347, [%rd49];
 	add.s64 	%rd50, %rd47, %rd38;
-	ld.global.u32 	%r43, [%rd50];
-	setp.eq.s32 	%p55, %r43, 0;
-	@%p55 bra 	$L__BB0_49;
+	ld.global.u32 	%r44, [%rd50];
+	setp.eq.s32 	%p56, %r44, 0;
+	@%p56 bra 	$L__BB0_49;
 
-	setp.gt.f32 	%p56, %f1269, 0f00000000;
-	@%p56 bra 	$L__BB0_48;
+	setp.gt.f32 	%p57, %f1347, 0f00000000;
+	@%p57 bra 	$L__BB0_48;
 	bra.uni 	$L__BB0_47;
 
 $L__BB0_48:
-	div.approx.f32 	%f1269, %f1269, %f5;
+	div.approx.f32 	%f1347, %f1347, %f5;
 	bra.uni 	$L__BB0_49;
 
 $L__BB0_47:
-	mul.f32 	%f1269, %f5, %f1269;
+	mul.f32 	%f1347, %f5, %f1347;
 
 $L__BB0_49:
-	and.b32  	%r451, %r43, 2147483647;
-	cvt.rn.f32.u32 	%f445, %r451;
-	fma.rn.f32 	%f447, %f6, %f445, %f7;
-	sub.f32 	%f448, %f1269, %f447;
-	setp.eq.s32 	%p57, %r451, 0;
-	selp.f32 	%f1270, %f1269, %f448, %p57;
-	@%p40 bra 	$L__BB0_51;
+	and.b32  	%r520, %r44, 2147483647;
+	cvt.rn.f32.u32 	%f461, %r520;
+	fma.rn.f32 	%f463, %f6, %f461, %f7;
+	sub.f32 	%f464, %f1347, %f463;
+	setp.eq.s32 	%p58, %r520, 0;
+	selp.f32 	%f1348, %f1347, %f464, %p58;
+	@%p10 bra 	$L__BB0_51;
 
-	shr.s32 	%r452, %r42, 31;
-	shr.u32 	%r453, %r452, 27;
-	add.s32 	%r454, %r42, %r453;
-	shr.s32 	%r455, %r454, 5;
-	add.s32 	%r456, %r455, %r329;
-	mul.wide.s32 	%rd166, %r456, 4;
-	add.s64 	%rd167, %rd1, %rd166;
-	and.b32  	%r457, %r42, 31;
-	mov.u32 	%r458, 1;
-	shl.b32 	%r459, %r458, %r457;
-	ld.global.u32 	%r460, [%rd167];
-	and.b32  	%r461, %r460, %r459;
-	setp.eq.s32 	%p59, %r461, 0;
-	selp.f32 	%f1270, 0fFF800000, %f1270, %p59;
+	shr.s32 	%r521, %r43, 31;
+	shr.u32 	%r522, %r521, 27;
+	add.s32 	%r523, %r43, %r522;
+	shr.s32 	%r524, %r523, 5;
+	add.s32 	%r525, %r524, %r395;
+	mul.wide.s32 	%rd175, %r525, 4;
+	add.s64 	%rd176, %rd1, %rd175;
+	and.b32  	%r526, %r43, 31;
+	mov.u32 	%r527, 1;
+	shl.b32 	%r528, %r527, %r526;
+	ld.global.u32 	%r529, [%rd176];
+	and.b32  	%r530, %r529, %r528;
+	setp.eq.s32 	%p60, %r530, 0;
+	selp.f32 	%f1348, 0fFF800000, %f1348, %p60;
 
 $L__BB0_51:
 	add.s64 	%rd51, %rd48, %rd38;
-	st.global.f32 	[%rd51], %f1270;
-	add.s32 	%r44, %r42, %r17;
-	setp.ge.s32 	%p60, %r44, %r314;
-	@%p60 bra 	$L__BB0_80;
+	st.global.f32 	[%rd51], %f1348;
+	add.s32 	%r45, %r43, %r18;
+	setp.ge.s32 	%p61, %r45, %r380;
+	@%p61 bra 	$L__BB0_80;
 
 	add.s64 	%rd52, %rd49, %rd38;
-	ld.global.f32 	%f1271, [%rd52];
+	ld.global.f32 	%f1349, [%rd52];
 	add.s64 	%rd53, %rd50, %rd38;
-	ld.global.u32 	%r45, [%rd53];
-	setp.eq.s32 	%p61, %r45, 0;
-	@%p61 bra 	$L__BB0_56;
+	ld.global.u32 	%r46, [%rd53];
+	setp.eq.s32 	%p62, %r46, 0;
+	@%p62 bra 	$L__BB0_56;
 
-	setp.gt.f32 	%p62, %f1271, 0f00000000;
-	@%p62 bra 	$L__BB0_55;
+	setp.gt.f32 	%p63, %f1349, 0f00000000;
+	@%p63 bra 	$L__BB0_55;
 	bra.uni 	$L__BB0_54;
 
 $L__BB0_55:
-	div.approx.f32 	%f1271, %f1271, %f5;
+	div.approx.f32 	%f1349, %f1349, %f5;
 	bra.uni 	$L__BB0_56;
 
 $L__BB0_54:
-	mul.f32 	%f1271, %f5, %f1271;
+	mul.f32 	%f1349, %f5, %f1349;
 
 $L__BB0_56:
-	and.b32  	%r463, %r45, 2147483647;
-	cvt.rn.f32.u32 	%f450, %r463;
-	fma.rn.f32 	%f452, %f6, %f450, %f7;
-	sub.f32 	%f453, %f1271, %f452;
-	setp.eq.s32 	%p63, %r463, 0;
-	selp.f32 	%f1272, %f1271, %f453, %p63;
-	@%p40 bra 	$L__BB0_58;
+	and.b32  	%r532, %r46, 2147483647;
+	cvt.rn.f32.u32 	%f466, %r532;
+	fma.rn.f32 	%f468, %f6, %f466, %f7;
+	sub.f32 	%f469, %f1349, %f468;
+	setp.eq.s32 	%p64, %r532, 0;
+	selp.f32 	%f1350, %f1349, %f469, %p64;
+	@%p10 bra 	$L__BB0_58;
 
-	shr.s32 	%r464, %r44, 31;
-	shr.u32 	%r465, %r464, 27;
-	add.s32 	%r466, %r44, %r465;
-	shr.s32 	%r467, %r466, 5;
-	add.s32 	%r468, %r467, %r329;
-	mul.wide.s32 	%rd169, %r468, 4;
-	add.s64 	%rd170, %rd1, %rd169;
-	and.b32  	%r469, %r44, 31;
-	mov.u32 	%r470, 1;
-	shl.b32 	%r471, %r470, %r469;
-	ld.global.u32 	%r472, [%rd170];
-	and.b32  	%r473, %r472, %r471;
-	setp.eq.s32 	%p65, %r473, 0;
-	selp.f32 	%f1272, 0fFF800000, %f1272, %p65;
+	shr.s32 	%r533, %r45, 31;
+	shr.u32 	%r534, %r533, 27;
+	add.s32 	%r535, %r45, %r534;
+	shr.s32 	%r536, %r535, 5;
+	add.s32 	%r537, %r536, %r395;
+	mul.wide.s32 	%rd178, %r537, 4;
+	add.s64 	%rd179, %rd1, %rd178;
+	and.b32  	%r538, %r45, 31;
+	mov.u32 	%r539, 1;
+	shl.b32 	%r540, %r539, %r538;
+	ld.global.u32 	%r541, [%rd179];
+	and.b32  	%r542, %r541, %r540;
+	setp.eq.s32 	%p66, %r542, 0;
+	selp.f32 	%f1350, 0fFF800000, %f1350, %p66;
 
 $L__BB0_58:
 	add.s64 	%rd54, %rd51, %rd38;
-	st.global.f32 	[%rd54], %f1272;
-	add.s32 	%r46, %r44, %r17;
-	setp.ge.s32 	%p66, %r46, %r314;
-	@%p66 bra 	$L__BB0_80;
+	st.global.f32 	[%rd54], %f1350;
+	add.s32 	%r47, %r45, %r18;
+	setp.ge.s32 	%p67, %r47, %r380;
+	@%p67 bra 	$L__BB0_80;
 
 	add.s64 	%rd55, %rd52, %rd38;
-	ld.global.f32 	%f1273, [%rd55];
+	ld.global.f32 	%f1351, [%rd55];
 	add.s64 	%rd56, %rd53, %rd38;
-	ld.global.u32 	%r47, [%rd56];
-	setp.eq.s32 	%p67, %r47, 0;
-	@%p67 bra 	$L__BB0_63;
+	ld.global.u32 	%r48, [%rd56];
+	setp.eq.s32 	%p68, %r48, 0;
+	@%p68 bra 	$L__BB0_63;
 
-	setp.gt.f32 	%p68, %f1273, 0f00000000;
-	@%p68 bra 	$L__BB0_62;
+	setp.gt.f32 	%p69, %f1351, 0f00000000;
+	@%p69 bra 	$L__BB0_62;
 	bra.uni 	$L__BB0_61;
 
 $L__BB0_62:
-	div.approx.f32 	%f1273, %f1273, %f5;
+	div.approx.f32 	%f1351, %f1351, %f5;
 	bra.uni 	$L__BB0_63;
 
 $L__BB0_61:
-	mul.f32 	%f1273, %f5, %f1273;
+	mul.f32 	%f1351, %f5, %f1351;
 
 $L__BB0_63:
-	and.b32  	%r475, %r47, 2147483647;
-	cvt.rn.f32.u32 	%f455, %r475;
-	fma.rn.f32 	%f457, %f6, %f455, %f7;
-	sub.f32 	%f458, %f1273, %f457;
-	setp.eq.s32 	%p69, %r475, 0;
-	selp.f32 	%f1274, %f1273, %f458, %p69;
-	@%p40 bra 	$L__BB0_65;
+	and.b32  	%r544, %r48, 2147483647;
+	cvt.rn.f32.u32 	%f471, %r544;
+	fma.rn.f32 	%f473, %f6, %f471, %f7;
+	sub.f32 	%f474, %f1351, %f473;
+	setp.eq.s32 	%p70, %r544, 0;
+	selp.f32 	%f1352, %f1351, %f474, %p70;
+	@%p10 bra 	$L__BB0_65;
 
-	shr.s32 	%r476, %r46, 31;
-	shr.u32 	%r477, %r476, 27;
-	add.s32 	%r478, %r46, %r477;
-	shr.s32 	%r479, %r478, 5;
-	add.s32 	%r480, %r479, %r329;
-	mul.wide.s32 	%rd172, %r480, 4;
-	add.s64 	%rd173, %rd1, %rd172;
-	and.b32  	%r481, %r46, 31;
-	mov.u32 	%r482, 1;
-	shl.b32 	%r483, %r482, %r481;
-	ld.global.u32 	%r484, [%rd173];
-	and.b32  	%r485, %r484, %r483;
-	setp.eq.s32 	%p71, %r485, 0;
-	selp.f32 	%f1274, 0fFF800000, %f1274, %p71;
+	shr.s32 	%r545, %r47, 31;
+	shr.u32 	%r546, %r545, 27;
+	add.s32 	%r547, %r47, %r546;
+	shr.s32 	%r548, %r547, 5;
+	add.s32 	%r549, %r548, %r395;
+	mul.wide.s32 	%rd181, %r549, 4;
+	add.s64 	%rd182, %rd1, %rd181;
+	and.b32  	%r550, %r47, 31;
+	mov.u32 	%r551, 1;
+	shl.b32 	%r552, %r551, %r550;
+	ld.global.u32 	%r553, [%rd182];
+	and.b32  	%r554, %r553, %r552;
+	setp.eq.s32 	%p72, %r554, 0;
+	selp.f32 	%f1352, 0fFF800000, %f1352, %p72;
 
 $L__BB0_65:
 	add.s64 	%rd57, %rd54, %rd38;
-	st.global.f32 	[%rd57], %f1274;
-	add.s32 	%r48, %r46, %r17;
-	setp.ge.s32 	%p72, %r48, %r314;
-	@%p72 bra 	$L__BB0_80;
+	st.global.f32 	[%rd57], %f1352;
+	add.s32 	%r49, %r47, %r18;
+	setp.ge.s32 	%p73, %r49, %r380;
+	@%p73 bra 	$L__BB0_80;
 
 	add.s64 	%rd58, %rd55, %rd38;
-	ld.global.f32 	%f1275, [%rd58];
+	ld.global.f32 	%f1353, [%rd58];
 	add.s64 	%rd59, %rd56, %rd38;
-	ld.global.u32 	%r49, [%rd59];
-	setp.eq.s32 	%p73, %r49, 0;
-	@%p73 bra 	$L__BB0_70;
+	ld.global.u32 	%r50, [%rd59];
+	setp.eq.s32 	%p74, %r50, 0;
+	@%p74 bra 	$L__BB0_70;
 
-	setp.gt.f32 	%p74, %f1275, 0f00000000;
-	@%p74 bra 	$L__BB0_69;
+	setp.gt.f32 	%p75, %f1353, 0f00000000;
+	@%p75 bra 	$L__BB0_69;
 	bra.uni 	$L__BB0_68;
 
 $L__BB0_69:
-	div.approx.f32 	%f1275, %f1275, %f5;
+	div.approx.f32 	%f1353, %f1353, %f5;
 	bra.uni 	$L__BB0_70;
 
 $L__BB0_68:
-	mul.f32 	%f1275, %f5, %f1275;
+	mul.f32 	%f1353, %f5, %f1353;
 
 $L__BB0_70:
-	and.b32  	%r487, %r49, 2147483647;
-	cvt.rn.f32.u32 	%f460, %r487;
-	fma.rn.f32 	%f462, %f6, %f460, %f7;
-	sub.f32 	%f463, %f1275, %f462;
-	setp.eq.s32 	%p75, %r487, 0;
-	selp.f32 	%f1276, %f1275, %f463, %p75;
-	@%p40 bra 	$L__BB0_72;
+	and.b32  	%r556, %r50, 2147483647;
+	cvt.rn.f32.u32 	%f476, %r556;
+	fma.rn.f32 	%f478, %f6, %f476, %f7;
+	sub.f32 	%f479, %f1353, %f478;
+	setp.eq.s32 	%p76, %r556, 0;
+	selp.f32 	%f1354, %f1353, %f479, %p76;
+	@%p10 bra 	$L__BB0_72;
 
-	shr.s32 	%r488, %r48, 31;
-	shr.u32 	%r489, %r488, 27;
-	add.s32 	%r490, %r48, %r489;
-	shr.s32 	%r491, %r490, 5;
-	add.s32 	%r492, %r491, %r329;
-	mul.wide.s32 	%rd175, %r492, 4;
-	add.s64 	%rd176, %rd1, %rd175;
-	and.b32  	%r493, %r48, 31;
-	mov.u32 	%r494, 1;
-	shl.b32 	%r495, %r494, %r493;
-	ld.global.u32 	%r496, [%rd176];
-	and.b32  	%r497, %r496, %r495;
-	setp.eq.s32 	%p77, %r497, 0;
-	selp.f32 	%f1276, 0fFF800000, %f1276, %p77;
+	shr.s32 	%r557, %r49, 31;
+	shr.u32 	%r558, %r557, 27;
+	add.s32 	%r559, %r49, %r558;
+	shr.s32 	%r560, %r559, 5;
+	add.s32 	%r561, %r560, %r395;
+	mul.wide.s32 	%rd184, %r561, 4;
+	add.s64 	%rd185, %rd1, %rd184;
+	and.b32  	%r562, %r49, 31;
+	mov.u32 	%r563, 1;
+	shl.b32 	%r564, %r563, %r562;
+	ld.global.u32 	%r565, [%rd185];
+	and.b32  	%r566, %r565, %r564;
+	setp.eq.s32 	%p78, %r566, 0;
+	selp.f32 	%f1354, 0fFF800000, %f1354, %p78;
 
 $L__BB0_72:
 	add.s64 	%rd60, %rd57, %rd38;
-	st.global.f32 	[%rd60], %f1276;
-	add.s32 	%r50, %r48, %r17;
-	setp.ge.s32 	%p78, %r50, %r314;
-	@%p78 bra 	$L__BB0_80;
+	st.global.f32 	[%rd60], %f1354;
+	add.s32 	%r51, %r49, %r18;
+	setp.ge.s32 	%p79, %r51, %r380;
+	@%p79 bra 	$L__BB0_80;
 
-	add.s64 	%rd177, %rd58, %rd38;
-	ld.global.f32 	%f1277, [%rd177];
-	add.s64 	%rd178, %rd59, %rd38;
-	ld.global.u32 	%r51, [%rd178];
-	setp.eq.s32 	%p79, %r51, 0;
-	@%p79 bra 	$L__BB0_77;
+	add.s64 	%rd186, %rd58, %rd38;
+	ld.global.f32 	%f1355, [%rd186];
+	add.s64 	%rd187, %rd59, %rd38;
+	ld.global.u32 	%r52, [%rd187];
+	setp.eq.s32 	%p80, %r52, 0;
+	@%p80 bra 	$L__BB0_77;
 
-	setp.gt.f32 	%p80, %f1277, 0f00000000;
-	@%p80 bra 	$L__BB0_76;
+	setp.gt.f32 	%p81, %f1355, 0f00000000;
+	@%p81 bra 	$L__BB0_76;
 	bra.uni 	$L__BB0_75;
 
 $L__BB0_76:
-	div.approx.f32 	%f1277, %f1277, %f5;
+	div.approx.f32 	%f1355, %f1355, %f5;
 	bra.uni 	$L__BB0_77;
 
 $L__BB0_75:
-	mul.f32 	%f1277, %f5, %f1277;
+	mul.f32 	%f1355, %f5, %f1355;
 
 $L__BB0_77:
-	and.b32  	%r499, %r51, 2147483647;
-	cvt.rn.f32.u32 	%f465, %r499;
-	fma.rn.f32 	%f467, %f6, %f465, %f7;
-	sub.f32 	%f468, %f1277, %f467;
-	setp.eq.s32 	%p81, %r499, 0;
-	selp.f32 	%f1278, %f1277, %f468, %p81;
-	@%p40 bra 	$L__BB0_79;
+	and.b32  	%r568, %r52, 2147483647;
+	cvt.rn.f32.u32 	%f481, %r568;
+	fma.rn.f32 	%f483, %f6, %f481, %f7;
+	sub.f32 	%f484, %f1355, %f483;
+	setp.eq.s32 	%p82, %r568, 0;
+	selp.f32 	%f1356, %f1355, %f484, %p82;
+	@%p10 bra 	$L__BB0_79;
 
-	shr.s32 	%r500, %r50, 31;
-	shr.u32 	%r501, %r500, 27;
-	add.s32 	%r502, %r50, %r501;
-	shr.s32 	%r503, %r502, 5;
-	add.s32 	%r504, %r503, %r329;
-	mul.wide.s32 	%rd180, %r504, 4;
-	add.s64 	%rd181, %rd1, %rd180;
-	and.b32  	%r505, %r50, 31;
-	mov.u32 	%r506, 1;
-	shl.b32 	%r507, %r506, %r505;
-	ld.global.u32 	%r508, [%rd181];
-	and.b32  	%r509, %r508, %r507;
-	setp.eq.s32 	%p83, %r509, 0;
-	selp.f32 	%f1278, 0fFF800000, %f1278, %p83;
+	shr.s32 	%r569, %r51, 31;
+	shr.u32 	%r570, %r569, 27;
+	add.s32 	%r571, %r51, %r570;
+	shr.s32 	%r572, %r571, 5;
+	add.s32 	%r573, %r572, %r395;
+	mul.wide.s32 	%rd189, %r573, 4;
+	add.s64 	%rd190, %rd1, %rd189;
+	and.b32  	%r574, %r51, 31;
+	mov.u32 	%r575, 1;
+	shl.b32 	%r576, %r575, %r574;
+	ld.global.u32 	%r577, [%rd190];
+	and.b32  	%r578, %r577, %r576;
+	setp.eq.s32 	%p84, %r578, 0;
+	selp.f32 	%f1356, 0fFF800000, %f1356, %p84;
 
 $L__BB0_79:
-	add.s64 	%rd182, %rd60, %rd38;
-	st.global.f32 	[%rd182], %f1278;
-	add.s32 	%r1592, %r50, %r17;
-	setp.lt.s32 	%p84, %r1592, %r314;
-	@%p84 bra 	$L__BB0_24;
+	add.s64 	%rd191, %rd60, %rd38;
+	st.global.f32 	[%rd191], %f1356;
+	add.s32 	%r1726, %r51, %r18;
+	setp.lt.s32 	%p85, %r1726, %r380;
+	@%p85 bra 	$L__BB0_24;
 	bra.uni 	$L__BB0_80;
 
 $L__BB0_4:
-	cvta.to.global.u64 	%rd115, %rd103;
-	add.s64 	%rd7, %rd115, %rd114;
-	setp.eq.s32 	%p12, %r329, 0;
-	@%p12 bra 	$L__BB0_14;
+	cvta.to.global.u64 	%rd124, %rd112;
+	add.s64 	%rd7, %rd124, %rd123;
+	@%p10 bra 	$L__BB0_14;
 
-	mul.wide.s32 	%rd8, %r17, 4;
+	mul.wide.s32 	%rd8, %r18, 4;
 
 $L__BB0_6:
 	.pragma "nounroll";
-	mul.wide.s32 	%rd117, %r1592, 4;
-	add.s64 	%rd9, %rd595, %rd117;
-	shr.s32 	%r331, %r1592, 31;
-	shr.u32 	%r332, %r331, 27;
-	add.s32 	%r333, %r1592, %r332;
-	shr.s32 	%r334, %r333, 5;
-	add.s32 	%r335, %r334, %r329;
-	mul.wide.s32 	%rd118, %r335, 4;
-	add.s64 	%rd119, %rd1, %rd118;
-	and.b32  	%r336, %r1592, 31;
-	mov.u32 	%r337, 1;
-	shl.b32 	%r338, %r337, %r336;
-	ld.global.u32 	%r339, [%rd119];
-	and.b32  	%r340, %r339, %r338;
-	setp.eq.s32 	%p13, %r340, 0;
-	ld.global.f32 	%f405, [%rd9];
-	selp.f32 	%f406, 0fFF800000, %f405, %p13;
-	add.s64 	%rd10, %rd7, %rd117;
-	st.global.f32 	[%rd10], %f406;
-	add.s32 	%r19, %r1592, %r17;
-	setp.ge.s32 	%p14, %r19, %r314;
-	@%p14 bra 	$L__BB0_80;
+	mul.wide.s32 	%rd126, %r1726, 4;
+	add.s64 	%rd9, %rd583, %rd126;
+	shr.s32 	%r400, %r1726, 31;
+	shr.u32 	%r401, %r400, 27;
+	add.s32 	%r402, %r1726, %r401;
+	shr.s32 	%r403, %r402, 5;
+	add.s32 	%r404, %r403, %r395;
+	mul.wide.s32 	%rd127, %r404, 4;
+	add.s64 	%rd128, %rd1, %rd127;
+	and.b32  	%r405, %r1726, 31;
+	mov.u32 	%r406, 1;
+	shl.b32 	%r407, %r406, %r405;
+	ld.global.u32 	%r408, [%rd128];
+	and.b32  	%r409, %r408, %r407;
+	setp.eq.s32 	%p14, %r409, 0;
+	ld.global.f32 	%f421, [%rd9];
+	selp.f32 	%f422, 0fFF800000, %f421, %p14;
+	add.s64 	%rd10, %rd7, %rd126;
+	st.global.f32 	[%rd10], %f422;
+	add.s32 	%r20, %r1726, %r18;
+	setp.ge.s32 	%p15, %r20, %r380;
+	@%p15 bra 	$L__BB0_80;
 
 	add.s64 	%rd11, %rd9, %rd8;
-	shr.s32 	%r341, %r19, 31;
-	shr.u32 	%r342, %r341, 27;
-	add.s32 	%r343, %r19, %r342;
-	shr.s32 	%r344, %r343, 5;
-	add.s32 	%r345, %r344, %r329;
-	mul.wide.s32 	%rd120, %r345, 4;
-	add.s64 	%rd121, %rd1, %rd120;
-	and.b32  	%r346, %r19, 31;
-	shl.b32 	%r348, %r337, %r346;
-	ld.global.u32 	%r349, [%rd121];
-	and.b32  	%r350, %r349, %r348;
-	setp.eq.s32 	%p15, %r350, 0;
-	ld.global.f32 	%f407, [%rd11];
-	selp.f32 	%f408, 0fFF800000, %f407, %p15;
+	shr.s32 	%r410, %r20, 31;
+	shr.u32 	%r411, %r410, 27;
+	add.s32 	%r412, %r20, %r411;
+	shr.s32 	%r413, %r412, 5;
+	add.s32 	%r414, %r413, %r395;
+	mul.wide.s32 	%rd129, %r414, 4;
+	add.s64 	%rd130, %rd1, %rd129;
+	and.b32  	%r415, %r20, 31;
+	shl.b32 	%r417, %r406, %r415;
+	ld.global.u32 	%r418, [%rd130];
+	and.b32  	%r419, %r418, %r417;
+	setp.eq.s32 	%p16, %r419, 0;
+	ld.global.f32 	%f423, [%rd11];
+	selp.f32 	%f424, 0fFF800000, %f423, %p16;
 	add.s64 	%rd12, %rd10, %rd8;
-	st.global.f32 	[%rd12], %f408;
-	add.s32 	%r20, %r19, %r17;
-	setp.ge.s32 	%p16, %r20, %r314;
-	@%p16 bra 	$L__BB0_80;
+	st.global.f32 	[%rd12], %f424;
+	add.s32 	%r21, %r20, %r18;
+	setp.ge.s32 	%p17, %r21, %r380;
+	@%p17 bra 	$L__BB0_80;
 
 	add.s64 	%rd13, %rd11, %rd8;
-	shr.s32 	%r351, %r20, 31;
-	shr.u32 	%r352, %r351, 27;
-	add.s32 	%r353, %r20, %r352;
-	shr.s32 	%r354, %r353, 5;
-	add.s32 	%r355, %r354, %r329;
-	mul.wide.s32 	%rd122, %r355, 4;
-	add.s64 	%rd123, %rd1, %rd122;
-	and.b32  	%r356, %r20, 31;
-	mov.u32 	%r357, 1;
-	shl.b32 	%r358, %r357, %r356;
-	ld.global.u32 	%r359, [%rd123];
-	and.b32  	%r360, %r359, %r358;
-	setp.eq.s32 	%p17, %r360, 0;
-	ld.global.f32 	%f409, [%rd13];
-	selp.f32 	%f410, 0fFF800000, %f409, %p17;
+	shr.s32 	%r420, %r21, 31;
+	shr.u32 	%r421, %r420, 27;
+	add.s32 	%r422, %r21, %r421;
+	shr.s32 	%r423, %r422, 5;
+	add.s32 	%r424, %r423, %r395;
+	mul.wide.s32 	%rd131, %r424, 4;
+	add.s64 	%rd132, %rd1, %rd131;
+	and.b32  	%r425, %r21, 31;
+	mov.u32 	%r426, 1;
+	shl.b32 	%r427, %r426, %r425;
+	ld.global.u32 	%r428, [%rd132];
+	and.b32  	%r429, %r428, %r427;
+	setp.eq.s32 	%p18, %r429, 0;
+	ld.global.f32 	%f425, [%rd13];
+	selp.f32 	%f426, 0fFF800000, %f425, %p18;
 	add.s64 	%rd14, %rd12, %rd8;
-	st.global.f32 	[%rd14], %f410;
-	add.s32 	%r21, %r20, %r17;
-	setp.ge.s32 	%p18, %r21, %r314;
-	@%p18 bra 	$L__BB0_80;
+	st.global.f32 	[%rd14], %f426;
+	add.s32 	%r22, %r21, %r18;
+	setp.ge.s32 	%p19, %r22, %r380;
+	@%p19 bra 	$L__BB0_80;
 
 	add.s64 	%rd15, %rd13, %rd8;
-	shr.s32 	%r361, %r21, 31;
-	shr.u32 	%r362, %r361, 27;
-	add.s32 	%r363, %r21, %r362;
-	shr.s32 	%r364, %r363, 5;
-	add.s32 	%r365, %r364, %r329;
-	mul.wide.s32 	%rd124, %r365, 4;
-	add.s64 	%rd125, %rd1, %rd124;
-	and.b32  	%r366, %r21, 31;
-	shl.b32 	%r368, %r357, %r366;
-	ld.global.u32 	%r369, [%rd125];
-	and.b32  	%r370, %r369, %r368;
-	setp.eq.s32 	%p19, %r370, 0;
-	ld.global.f32 	%f411, [%rd15];
-	selp.f32 	%f412, 0fFF800000, %f411, %p19;
+	shr.s32 	%r430, %r22, 31;
+	shr.u32 	%r431, %r430, 27;
+	add.s32 	%r432, %r22, %r431;
+	shr.s32 	%r433, %r432, 5;
+	add.s32 	%r434, %r433, %r395;
+	mul.wide.s32 	%rd133, %r434, 4;
+	add.s64 	%rd134, %rd1, %rd133;
+	and.b32  	%r435, %r22, 31;
+	shl.b32 	%r437, %r426, %r435;
+	ld.global.u32 	%r438, [%rd134];
+	and.b32  	%r439, %r438, %r437;
+	setp.eq.s32 	%p20, %r439, 0;
+	ld.global.f32 	%f427, [%rd15];
+	selp.f32 	%f428, 0fFF800000, %f427, %p20;
 	add.s64 	%rd16, %rd14, %rd8;
-	st.global.f32 	[%rd16], %f412;
-	add.s32 	%r22, %r21, %r17;
-	setp.ge.s32 	%p20, %r22, %r314;
-	@%p20 bra 	$L__BB0_80;
+	st.global.f32 	[%rd16], %f428;
+	add.s32 	%r23, %r22, %r18;
+	setp.ge.s32 	%p21, %r23, %r380;
+	@%p21 bra 	$L__BB0_80;
 
 	add.s64 	%rd17, %rd15, %rd8;
-	shr.s32 	%r371, %r22, 31;
-	shr.u32 	%r372, %r371, 27;
-	add.s32 	%r373, %r22, %r372;
-	shr.s32 	%r374, %r373, 5;
-	add.s32 	%r375, %r374, %r329;
-	mul.wide.s32 	%rd126, %r375, 4;
-	add.s64 	%rd127, %rd1, %rd126;
-	and.b32  	%r376, %r22, 31;
-	mov.u32 	%r377, 1;
-	shl.b32 	%r378, %r377, %r376;
-	ld.global.u32 	%r379, [%rd127];
-	and.b32  	%r380, %r379, %r378;
-	setp.eq.s32 	%p21, %r380, 0;
-	ld.global.f32 	%f413, [%rd17];
-	selp.f32 	%f414, 0fFF800000, %f413, %p21;
+	shr.s32 	%r440, %r23, 31;
+	shr.u32 	%r441, %r440, 27;
+	add.s32 	%r442, %r23, %r441;
+	shr.s32 	%r443, %r442, 5;
+	add.s32 	%r444, %r443, %r395;
+	mul.wide.s32 	%rd135, %r444, 4;
+	add.s64 	%rd136, %rd1, %rd135;
+	and.b32  	%r445, %r23, 31;
+	mov.u32 	%r446, 1;
+	shl.b32 	%r447, %r446, %r445;
+	ld.global.u32 	%r448, [%rd136];
+	and.b32  	%r449, %r448, %r447;
+	setp.eq.s32 	%p22, %r449, 0;
+	ld.global.f32 	%f429, [%rd17];
+	selp.f32 	%f430, 0fFF800000, %f429, %p22;
 	add.s64 	%rd18, %rd16, %rd8;
-	st.global.f32 	[%rd18], %f414;
-	add.s32 	%r23, %r22, %r17;
-	setp.ge.s32 	%p22, %r23, %r314;
-	@%p22 bra 	$L__BB0_80;
+	st.global.f32 	[%rd18], %f430;
+	add.s32 	%r24, %r23, %r18;
+	setp.ge.s32 	%p23, %r24, %r380;
+	@%p23 bra 	$L__BB0_80;
 
 	add.s64 	%rd19, %rd17, %rd8;
-	shr.s32 	%r381, %r23, 31;
-	shr.u32 	%r382, %r381, 27;
-	add.s32 	%r383, %r23, %r382;
-	shr.s32 	%r384, %r383, 5;
-	add.s32 	%r385, %r384, %r329;
-	mul.wide.s32 	%rd128, %r385, 4;
-	add.s64 	%rd129, %rd1, %rd128;
-	and.b32  	%r386, %r23, 31;
-	shl.b32 	%r388, %r377, %r386;
-	ld.global.u32 	%r389, [%rd129];
-	and.b32  	%r390, %r389, %r388;
-	setp.eq.s32 	%p23, %r390, 0;
-	ld.global.f32 	%f415, [%rd19];
-	selp.f32 	%f416, 0fFF800000, %f415, %p23;
+	shr.s32 	%r450, %r24, 31;
+	shr.u32 	%r451, %r450, 27;
+	add.s32 	%r452, %r24, %r451;
+	shr.s32 	%r453, %r452, 5;
+	add.s32 	%r454, %r453, %r395;
+	mul.wide.s32 	%rd137, %r454, 4;
+	add.s64 	%rd138, %rd1, %rd137;
+	and.b32  	%r455, %r24, 31;
+	shl.b32 	%r457, %r446, %r455;
+	ld.global.u32 	%r458, [%rd138];
+	and.b32  	%r459, %r458, %r457;
+	setp.eq.s32 	%p24, %r459, 0;
+	ld.global.f32 	%f431, [%rd19];
+	selp.f32 	%f432, 0fFF800000, %f431, %p24;
 	add.s64 	%rd20, %rd18, %rd8;
-	st.global.f32 	[%rd20], %f416;
-	add.s32 	%r24, %r23, %r17;
-	setp.ge.s32 	%p24, %r24, %r314;
-	@%p24 bra 	$L__BB0_80;
+	st.global.f32 	[%rd20], %f432;
+	add.s32 	%r25, %r24, %r18;
+	setp.ge.s32 	%p25, %r25, %r380;
+	@%p25 bra 	$L__BB0_80;
 
 	add.s64 	%rd21, %rd19, %rd8;
-	shr.s32 	%r391, %r24, 31;
-	shr.u32 	%r392, %r391, 27;
-	add.s32 	%r393, %r24, %r392;
-	shr.s32 	%r394, %r393, 5;
-	add.s32 	%r395, %r394, %r329;
-	mul.wide.s32 	%rd130, %r395, 4;
-	add.s64 	%rd131, %rd1, %rd130;
-	and.b32  	%r396, %r24, 31;
-	mov.u32 	%r397, 1;
-	shl.b32 	%r398, %r397, %r396;
-	ld.global.u32 	%r399, [%rd131];
-	and.b32  	%r400, %r399, %r398;
-	setp.eq.s32 	%p25, %r400, 0;
-	ld.global.f32 	%f417, [%rd21];
-	selp.f32 	%f418, 0fFF800000, %f417, %p25;
+	shr.s32 	%r460, %r25, 31;
+	shr.u32 	%r461, %r460, 27;
+	add.s32 	%r462, %r25, %r461;
+	shr.s32 	%r463, %r462, 5;
+	add.s32 	%r464, %r463, %r395;
+	mul.wide.s32 	%rd139, %r464, 4;
+	add.s64 	%rd140, %rd1, %rd139;
+	and.b32  	%r465, %r25, 31;
+	mov.u32 	%r466, 1;
+	shl.b32 	%r467, %r466, %r465;
+	ld.global.u32 	%r468, [%rd140];
+	and.b32  	%r469, %r468, %r467;
+	setp.eq.s32 	%p26, %r469, 0;
+	ld.global.f32 	%f433, [%rd21];
+	selp.f32 	%f434, 0fFF800000, %f433, %p26;
 	add.s64 	%rd22, %rd20, %rd8;
-	st.global.f32 	[%rd22], %f418;
-	add.s32 	%r25, %r24, %r17;
-	setp.ge.s32 	%p26, %r25, %r314;
-	@%p26 bra 	$L__BB0_80;
+	st.global.f32 	[%rd22], %f434;
+	add.s32 	%r26, %r25, %r18;
+	setp.ge.s32 	%p27, %r26, %r380;
+	@%p27 bra 	$L__BB0_80;
 
-	add.s64 	%rd132, %rd21, %rd8;
-	shr.s32 	%r401, %r25, 31;
-	shr.u32 	%r402, %r401, 27;
-	add.s32 	%r403, %r25, %r402;
-	shr.s32 	%r404, %r403, 5;
-	add.s32 	%r405, %r404, %r329;
-	mul.wide.s32 	%rd133, %r405, 4;
-	add.s64 	%rd134, %rd1, %rd133;
-	and.b32  	%r406, %r25, 31;
-	shl.b32 	%r408, %r397, %r406;
-	ld.global.u32 	%r409, [%rd134];
-	and.b32  	%r410, %r409, %r408;
-	setp.eq.s32 	%p27, %r410, 0;
-	ld.global.f32 	%f419, [%rd132];
-	selp.f32 	%f420, 0fFF800000, %f419, %p27;
-	add.s64 	%rd135, %rd22, %rd8;
-	st.global.f32 	[%rd135], %f420;
-	add.s32 	%r1592, %r25, %r17;
-	setp.lt.s32 	%p28, %r1592, %r314;
-	@%p28 bra 	$L__BB0_6;
+	add.s64 	%rd141, %rd21, %rd8;
+	shr.s32 	%r470, %r26, 31;
+	shr.u32 	%r471, %r470, 27;
+	add.s32 	%r472, %r26, %r471;
+	shr.s32 	%r473, %r472, 5;
+	add.s32 	%r474, %r473, %r395;
+	mul.wide.s32 	%rd142, %r474, 4;
+	add.s64 	%rd143, %rd1, %rd142;
+	and.b32  	%r475, %r26, 31;
+	shl.b32 	%r477, %r466, %r475;
+	ld.global.u32 	%r478, [%rd143];
+	and.b32  	%r479, %r478, %r477;
+	setp.eq.s32 	%p28, %r479, 0;
+	ld.global.f32 	%f435, [%rd141];
+	selp.f32 	%f436, 0fFF800000, %f435, %p28;
+	add.s64 	%rd144, %rd22, %rd8;
+	st.global.f32 	[%rd144], %f436;
+	add.s32 	%r1726, %r26, %r18;
+	setp.lt.s32 	%p29, %r1726, %r380;
+	@%p29 bra 	$L__BB0_6;
 	bra.uni 	$L__BB0_80;
 
 $L__BB0_14:
-	mul.wide.s32 	%rd23, %r17, 4;
+	mul.wide.s32 	%rd23, %r18, 4;
 
 $L__BB0_15:
 	.pragma "nounroll";
-	mul.wide.s32 	%rd136, %r1592, 4;
-	add.s64 	%rd24, %rd595, %rd136;
-	ld.global.f32 	%f421, [%rd24];
-	add.s64 	%rd25, %rd7, %rd136;
-	st.global.f32 	[%rd25], %f421;
-	add.s32 	%r28, %r1592, %r17;
-	setp.ge.s32 	%p29, %r28, %r314;
-	@%p29 bra 	$L__BB0_80;
-
-	add.s64 	%rd26, %rd24, %rd23;
-	ld.global.f32 	%f422, [%rd26];
-	add.s64 	%rd27, %rd25, %rd23;
-	st.global.f32 	[%rd27], %f422;
-	add.s32 	%r29, %r28, %r17;
-	setp.ge.s32 	%p30, %r29, %r314;
+	mul.wide.s32 	%rd145, %r1726, 4;
+	add.s64 	%rd24, %rd583, %rd145;
+	ld.global.f32 	%f437, [%rd24];
+	add.s64 	%rd25, %rd7, %rd145;
+	st.global.f32 	[%rd25], %f437;
+	add.s32 	%r29, %r1726, %r18;
+	setp.ge.s32 	%p30, %r29, %r380;
 	@%p30 bra 	$L__BB0_80;
 
-	add.s64 	%rd28, %rd26, %rd23;
-	ld.global.f32 	%f423, [%rd28];
-	add.s64 	%rd29, %rd27, %rd23;
-	st.global.f32 	[%rd29], %f423;
-	add.s32 	%r30, %r29, %r17;
-	setp.ge.s32 	%p31, %r30, %r314;
+	add.s64 	%rd26, %rd24, %rd23;
+	ld.global.f32 	%f438, [%rd26];
+	add.s64 	%rd27, %rd25, %rd23;
+	st.global.f32 	[%rd27], %f438;
+	add.s32 	%r30, %r29, %r18;
+	setp.ge.s32 	%p31, %r30, %r380;
 	@%p31 bra 	$L__BB0_80;
 
-	add.s64 	%rd30, %rd28, %rd23;
-	ld.global.f32 	%f424, [%rd30];
-	add.s64 	%rd31, %rd29, %rd23;
-	st.global.f32 	[%rd31], %f424;
-	add.s32 	%r31, %r30, %r17;
-	setp.ge.s32 	%p32, %r31, %r314;
+	add.s64 	%rd28, %rd26, %rd23;
+	ld.global.f32 	%f439, [%rd28];
+	add.s64 	%rd29, %rd27, %rd23;
+	st.global.f32 	[%rd29], %f439;
+	add.s32 	%r31, %r30, %r18;
+	setp.ge.s32 	%p32, %r31, %r380;
 	@%p32 bra 	$L__BB0_80;
 
-	add.s64 	%rd32, %rd30, %rd23;
-	ld.global.f32 	%f425, [%rd32];
-	add.s64 	%rd33, %rd31, %rd23;
-	st.global.f32 	[%rd33], %f425;
-	add.s32 	%r32, %r31, %r17;
-	setp.ge.s32 	%p33, %r32, %r314;
+	add.s64 	%rd30, %rd28, %rd23;
+	ld.global.f32 	%f440, [%rd30];
+	add.s64 	%rd31, %rd29, %rd23;
+	st.global.f32 	[%rd31], %f440;
+	add.s32 	%r32, %r31, %r18;
+	setp.ge.s32 	%p33, %r32, %r380;
 	@%p33 bra 	$L__BB0_80;
 
-	add.s64 	%rd34, %rd32, %rd23;
-	ld.global.f32 	%f426, [%rd34];
-	add.s64 	%rd35, %rd33, %rd23;
-	st.global.f32 	[%rd35], %f426;
-	add.s32 	%r33, %r32, %r17;
-	setp.ge.s32 	%p34, %r33, %r314;
+	add.s64 	%rd32, %rd30, %rd23;
+	ld.global.f32 	%f441, [%rd32];
+	add.s64 	%rd33, %rd31, %rd23;
+	st.global.f32 	[%rd33], %f441;
+	add.s32 	%r33, %r32, %r18;
+	setp.ge.s32 	%p34, %r33, %r380;
 	@%p34 bra 	$L__BB0_80;
 
-	add.s64 	%rd36, %rd34, %rd23;
-	ld.global.f32 	%f427, [%rd36];
-	add.s64 	%rd37, %rd35, %rd23;
-	st.global.f32 	[%rd37], %f427;
-	add.s32 	%r34, %r33, %r17;
-	setp.ge.s32 	%p35, %r34, %r314;
+	add.s64 	%rd34, %rd32, %rd23;
+	ld.global.f32 	%f442, [%rd34];
+	add.s64 	%rd35, %rd33, %rd23;
+	st.global.f32 	[%rd35], %f442;
+	add.s32 	%r34, %r33, %r18;
+	setp.ge.s32 	%p35, %r34, %r380;
 	@%p35 bra 	$L__BB0_80;
 
-	add.s64 	%rd137, %rd36, %rd23;
-	ld.global.f32 	%f428, [%rd137];
-	add.s64 	%rd138, %rd37, %rd23;
-	st.global.f32 	[%rd138], %f428;
-	add.s32 	%r1592, %r34, %r17;
-	setp.lt.s32 	%p36, %r1592, %r314;
-	@%p36 bra 	$L__BB0_15;
+	add.s64 	%rd36, %rd34, %rd23;
+	ld.global.f32 	%f443, [%rd36];
+	add.s64 	%rd37, %rd35, %rd23;
+	st.global.f32 	[%rd37], %f443;
+	add.s32 	%r35, %r34, %r18;
+	setp.ge.s32 	%p36, %r35, %r380;
+	@%p36 bra 	$L__BB0_80;
+
+	add.s64 	%rd146, %rd36, %rd23;
+	ld.global.f32 	%f444, [%rd146];
+	add.s64 	%rd147, %rd37, %rd23;
+	st.global.f32 	[%rd147], %f444;
+	add.s32 	%r1726, %r35, %r18;
+	setp.lt.s32 	%p37, %r1726, %r380;
+	@%p37 bra 	$L__BB0_15;
 
 $L__BB0_80:
-	ld.param.u32 	%r1591, [sample_param_4];
-	mov.u32 	%r1590, %ctaid.x;
-	cvt.u64.u32 	%rd594, %r1590;
-	cvt.s64.s32 	%rd593, %r1591;
-	mul.lo.s64 	%rd592, %rd593, %rd594;
-	shl.b64 	%rd591, %rd592, 2;
-	ld.param.u64 	%rd590, [sample_param_1];
 	bar.sync 	0;
-	cvta.to.global.u64 	%rd186, %rd590;
-	add.s64 	%rd595, %rd186, %rd591;
+	cvta.to.global.u64 	%rd195, %rd112;
+	add.s64 	%rd583, %rd195, %rd123;
 
 $L__BB0_81:
-	shr.s32 	%r513, %r314, 31;
-	shr.u32 	%r514, %r513, 30;
-	add.s32 	%r515, %r314, %r514;
-	shr.s32 	%r53, %r515, 2;
-	mov.u32 	%r54, %tid.x;
-	setp.ge.s32 	%p85, %r54, %r53;
-	mov.f32 	%f1280, 0fFF800000;
-	mov.u32 	%r1597, -1;
-	@%p85 bra 	$L__BB0_87;
+	mov.u32 	%r582, %tid.x;
+	setp.ge.s32 	%p86, %r582, %r17;
+	mov.f32 	%f1358, 0fFF800000;
+	mov.u32 	%r1731, -1;
+	@%p86 bra 	$L__BB0_87;
 
-	mov.u32 	%r55, %ntid.x;
-	mul.wide.s32 	%rd63, %r55, 16;
-	mov.u32 	%r1595, %r54;
+	mov.u32 	%r54, %ntid.x;
+	mul.wide.s32 	%rd63, %r54, 16;
+	mov.u32 	%r1729, %tid.x;
 
 $L__BB0_83:
 	.pragma "nounroll";
-	mul.wide.s32 	%rd188, %r1595, 16;
-	add.s64 	%rd64, %rd595, %rd188;
-	ld.global.v4.f32 	{%f471, %f472, %f473, %f474}, [%rd64];
-	setp.gt.f32 	%p86, %f471, %f1280;
-	shl.b32 	%r517, %r1595, 2;
-	selp.b32 	%r518, %r517, %r1597, %p86;
-	selp.f32 	%f479, %f471, %f1280, %p86;
-	setp.gt.f32 	%p87, %f472, %f479;
-	or.b32  	%r519, %r517, 1;
-	selp.b32 	%r520, %r519, %r518, %p87;
-	selp.f32 	%f480, %f472, %f479, %p87;
-	setp.gt.f32 	%p88, %f473, %f480;
-	or.b32  	%r521, %r517, 2;
-	selp.b32 	%r522, %r521, %r520, %p88;
-	selp.f32 	%f481, %f473, %f480, %p88;
-	setp.gt.f32 	%p89, %f474, %f481;
-	or.b32  	%r523, %r517, 3;
-	selp.b32 	%r1597, %r523, %r522, %p89;
-	selp.f32 	%f1280, %f474, %f481, %p89;
-	add.s32 	%r59, %r1595, %r55;
-	setp.ge.s32 	%p90, %r59, %r53;
-	@%p90 bra 	$L__BB0_87;
+	mul.wide.s32 	%rd197, %r1729, 16;
+	add.s64 	%rd64, %rd583, %rd197;
+	ld.global.v4.f32 	{%f487, %f488, %f489, %f490}, [%rd64];
+	setp.gt.f32 	%p87, %f487, %f1358;
+	shl.b32 	%r584, %r1729, 2;
+	selp.b32 	%r585, %r584, %r1731, %p87;
+	selp.f32 	%f495, %f487, %f1358, %p87;
+	setp.gt.f32 	%p88, %f488, %f495;
+	or.b32  	%r586, %r584, 1;
+	selp.b32 	%r587, %r586, %r585, %p88;
+	selp.f32 	%f496, %f488, %f495, %p88;
+	setp.gt.f32 	%p89, %f489, %f496;
+	or.b32  	%r588, %r584, 2;
+	selp.b32 	%r589, %r588, %r587, %p89;
+	selp.f32 	%f497, %f489, %f496, %p89;
+	setp.gt.f32 	%p90, %f490, %f497;
+	or.b32  	%r590, %r584, 3;
+	selp.b32 	%r1731, %r590, %r589, %p90;
+	selp.f32 	%f1358, %f490, %f497, %p90;
+	add.s32 	%r59, %r1729, %r54;
+	setp.ge.s32 	%p91, %r59, %r17;
+	@%p91 bra 	$L__BB0_87;
 
 	add.s64 	%rd65, %rd64, %rd63;
-	ld.global.v4.f32 	{%f482, %f483, %f484, %f485}, [%rd65];
-	setp.gt.f32 	%p91, %f482, %f1280;
-	shl.b32 	%r524, %r59, 2;
-	selp.b32 	%r525, %r524, %r1597, %p91;
-	selp.f32 	%f490, %f482, %f1280, %p91;
-	setp.gt.f32 	%p92, %f483, %f490;
-	or.b32  	%r526, %r524, 1;
-	selp.b32 	%r527, %r526, %r525, %p92;
-	selp.f32 	%f491, %f483, %f490, %p92;
-	setp.gt.f32 	%p93, %f484, %f491;
-	or.b32  	%r528, %r524, 2;
-	selp.b32 	%r529, %r528, %r527, %p93;
-	selp.f32 	%f492, %f484, %f491, %p93;
-	setp.gt.f32 	%p94, %f485, %f492;
-	or.b32  	%r530, %r524, 3;
-	selp.b32 	%r1597, %r530, %r529, %p94;
-	selp.f32 	%f1280, %f485, %f492, %p94;
-	add.s32 	%r61, %r59, %r55;
-	setp.ge.s32 	%p95, %r61, %r53;
-	@%p95 bra 	$L__BB0_87;
+	ld.global.v4.f32 	{%f498, %f499, %f500, %f501}, [%rd65];
+	setp.gt.f32 	%p92, %f498, %f1358;
+	shl.b32 	%r591, %r59, 2;
+	selp.b32 	%r592, %r591, %r1731, %p92;
+	selp.f32 	%f506, %f498, %f1358, %p92;
+	setp.gt.f32 	%p93, %f499, %f506;
+	or.b32  	%r593, %r591, 1;
+	selp.b32 	%r594, %r593, %r592, %p93;
+	selp.f32 	%f507, %f499, %f506, %p93;
+	setp.gt.f32 	%p94, %f500, %f507;
+	or.b32  	%r595, %r591, 2;
+	selp.b32 	%r596, %r595, %r594, %p94;
+	selp.f32 	%f508, %f500, %f507, %p94;
+	setp.gt.f32 	%p95, %f501, %f508;
+	or.b32  	%r597, %r591, 3;
+	selp.b32 	%r1731, %r597, %r596, %p95;
+	selp.f32 	%f1358, %f501, %f508, %p95;
+	add.s32 	%r61, %r59, %r54;
+	setp.ge.s32 	%p96, %r61, %r17;
+	@%p96 bra 	$L__BB0_87;
 
 	add.s64 	%rd66, %rd65, %rd63;
-	ld.global.v4.f32 	{%f493, %f494, %f495, %f496}, [%rd66];
-	setp.gt.f32 	%p96, %f493, %f1280;
-	shl.b32 	%r531, %r61, 2;
-	selp.b32 	%r532, %r531, %r1597, %p96;
-	selp.f32 	%f501, %f493, %f1280, %p96;
-	setp.gt.f32 	%p97, %f494, %f501;
-	or.b32  	%r533, %r531, 1;
-	selp.b32 	%r534, %r533, %r532, %p97;
-	selp.f32 	%f502, %f494, %f501, %p97;
-	setp.gt.f32 	%p98, %f495, %f502;
-	or.b32  	%r535, %r531, 2;
-	selp.b32 	%r536, %r535, %r534, %p98;
-	selp.f32 	%f503, %f495, %f502, %p98;
-	setp.gt.f32 	%p99, %f496, %f503;
-	or.b32  	%r537, %r531, 3;
-	selp.b32 	%r1597, %r537, %r536, %p99;
-	selp.f32 	%f1280, %f496, %f503, %p99;
-	add.s32 	%r63, %r61, %r55;
-	setp.ge.s32 	%p100, %r63, %r53;
-	@%p100 bra 	$L__BB0_87;
+	ld.global.v4.f32 	{%f509, %f510, %f511, %f512}, [%rd66];
+	setp.gt.f32 	%p97, %f509, %f1358;
+	shl.b32 	%r598, %r61, 2;
+	selp.b32 	%r599, %r598, %r1731, %p97;
+	selp.f32 	%f517, %f509, %f1358, %p97;
+	setp.gt.f32 	%p98, %f510, %f517;
+	or.b32  	%r600, %r598, 1;
+	selp.b32 	%r601, %r600, %r599, %p98;
+	selp.f32 	%f518, %f510, %f517, %p98;
+	setp.gt.f32 	%p99, %f511, %f518;
+	or.b32  	%r602, %r598, 2;
+	selp.b32 	%r603, %r602, %r601, %p99;
+	selp.f32 	%f519, %f511, %f518, %p99;
+	setp.gt.f32 	%p100, %f512, %f519;
+	or.b32  	%r604, %r598, 3;
+	selp.b32 	%r1731, %r604, %r603, %p100;
+	selp.f32 	%f1358, %f512, %f519, %p100;
+	add.s32 	%r63, %r61, %r54;
+	setp.ge.s32 	%p101, %r63, %r17;
+	@%p101 bra 	$L__BB0_87;
 
-	add.s64 	%rd189, %rd66, %rd63;
-	ld.global.v4.f32 	{%f504, %f505, %f506, %f507}, [%rd189];
-	setp.gt.f32 	%p101, %f504, %f1280;
-	shl.b32 	%r538, %r63, 2;
-	selp.b32 	%r539, %r538, %r1597, %p101;
-	selp.f32 	%f512, %f504, %f1280, %p101;
-	setp.gt.f32 	%p102, %f505, %f512;
-	or.b32  	%r540, %r538, 1;
-	selp.b32 	%r541, %r540, %r539, %p102;
-	selp.f32 	%f513, %f505, %f512, %p102;
-	setp.gt.f32 	%p103, %f506, %f513;
-	or.b32  	%r542, %r538, 2;
-	selp.b32 	%r543, %r542, %r541, %p103;
-	selp.f32 	%f514, %f506, %f513, %p103;
-	setp.gt.f32 	%p104, %f507, %f514;
-	or.b32  	%r544, %r538, 3;
-	selp.b32 	%r1597, %r544, %r543, %p104;
-	selp.f32 	%f1280, %f507, %f514, %p104;
-	add.s32 	%r1595, %r63, %r55;
-	setp.lt.s32 	%p105, %r1595, %r53;
-	@%p105 bra 	$L__BB0_83;
+	add.s64 	%rd198, %rd66, %rd63;
+	ld.global.v4.f32 	{%f520, %f521, %f522, %f523}, [%rd198];
+	setp.gt.f32 	%p102, %f520, %f1358;
+	shl.b32 	%r605, %r63, 2;
+	selp.b32 	%r606, %r605, %r1731, %p102;
+	selp.f32 	%f528, %f520, %f1358, %p102;
+	setp.gt.f32 	%p103, %f521, %f528;
+	or.b32  	%r607, %r605, 1;
+	selp.b32 	%r608, %r607, %r606, %p103;
+	selp.f32 	%f529, %f521, %f528, %p103;
+	setp.gt.f32 	%p104, %f522, %f529;
+	or.b32  	%r609, %r605, 2;
+	selp.b32 	%r610, %r609, %r608, %p104;
+	selp.f32 	%f530, %f522, %f529, %p104;
+	setp.gt.f32 	%p105, %f523, %f530;
+	or.b32  	%r611, %r605, 3;
+	selp.b32 	%r1731, %r611, %r610, %p105;
+	selp.f32 	%f1358, %f523, %f530, %p105;
+	add.s32 	%r1729, %r63, %r54;
+	setp.lt.s32 	%p106, %r1729, %r17;
+	@%p106 bra 	$L__BB0_83;
 
 $L__BB0_87:
-	shl.b32 	%r545, %r53, 2;
-	add.s32 	%r67, %r545, %r54;
-	setp.ge.s32 	%p106, %r67, %r314;
-	@%p106 bra 	$L__BB0_90;
-
-	mul.wide.s32 	%rd190, %r67, 4;
-	add.s64 	%rd191, %rd595, %rd190;
-	ld.global.f32 	%f72, [%rd191];
-	setp.leu.f32 	%p107, %f72, %f1280;
+	ld.param.u32 	%r1719, [sample_param_3];
+	shl.b32 	%r613, %r17, 2;
+	add.s32 	%r67, %r613, %r582;
+	setp.ge.s32 	%p107, %r67, %r1719;
+	mul.wide.s32 	%rd199, %r67, 4;
+	add.s64 	%rd67, %rd583, %rd199;
 	@%p107 bra 	$L__BB0_90;
 
-	mov.u32 	%r1597, %r67;
-	mov.f32 	%f1280, %f72;
+	ld.global.f32 	%f72, [%rd67];
+	setp.leu.f32 	%p108, %f72, %f1358;
+	@%p108 bra 	$L__BB0_90;
+
+	mov.u32 	%r1731, %r67;
+	mov.f32 	%f1358, %f72;
 
 $L__BB0_90:
-	add.f32 	%f515, %f1280, 0f00000000;
-	mov.b32 	%r566, %f515;
-	shr.s32 	%r567, %r566, 31;
-	mov.u32 	%r568, 31;
-	or.b32  	%r569, %r567, -2147483648;
-	xor.b32  	%r570, %r569, %r566;
-	cvt.u64.u32 	%rd202, %r570;
-	not.b32 	%r571, %r1597;
-	mov.u32 	%r572, -1;
-	cvt.u64.u32 	%rd203, %r571;
-	bfi.b64 	%rd192, %rd202, %rd203, 32, 32;
+	add.f32 	%f531, %f1358, 0f00000000;
+	mov.b32 	%r634, %f531;
+	shr.s32 	%r635, %r634, 31;
+	mov.u32 	%r636, 31;
+	or.b32  	%r637, %r635, -2147483648;
+	xor.b32  	%r638, %r637, %r634;
+	cvt.u64.u32 	%rd210, %r638;
+	not.b32 	%r639, %r1731;
+	mov.u32 	%r640, -1;
+	cvt.u64.u32 	%rd211, %r639;
+	bfi.b64 	%rd200, %rd210, %rd211, 32, 32;
 	// begin inline asm
-	mov.b64 {%r546,%r547}, %rd192;
+	mov.b64 {%r614,%r615}, %rd200;
 	// end inline asm
-	mov.u32 	%r573, 1;
-	shfl.sync.bfly.b32 	%r549|%p108, %r547, %r573, %r568, %r572;
-	shfl.sync.bfly.b32 	%r548|%p109, %r546, %r573, %r568, %r572;
+	mov.u32 	%r641, 1;
+	shfl.sync.bfly.b32 	%r617|%p109, %r615, %r641, %r636, %r640;
+	shfl.sync.bfly.b32 	%r616|%p110, %r614, %r641, %r636, %r640;
 	// begin inline asm
-	mov.b64 %rd193, {%r548,%r549};
+	mov.b64 %rd201, {%r616,%r617};
 	// end inline asm
-	max.u64 	%rd194, %rd192, %rd193;
+	max.u64 	%rd202, %rd200, %rd201;
 	// begin inline asm
-	mov.b64 {%r550,%r551}, %rd194;
+	mov.b64 {%r618,%r619}, %rd202;
 	// end inline asm
-	mov.u32 	%r574, 2;
-	shfl.sync.bfly.b32 	%r553|%p110, %r551, %r574, %r568, %r572;
-	shfl.sync.bfly.b32 	%r552|%p111, %r550, %r574, %r568, %r572;
+	mov.u32 	%r642, 2;
+	shfl.sync.bfly.b32 	%r621|%p111, %r619, %r642, %r636, %r640;
+	shfl.sync.bfly.b32 	%r620|%p112, %r618, %r642, %r636, %r640;
 	// begin inline asm
-	mov.b64 %rd195, {%r552,%r553};
+	mov.b64 %rd203, {%r620,%r621};
 	// end inline asm
-	max.u64 	%rd196, %rd194, %rd195;
+	max.u64 	%rd204, %rd202, %rd203;
 	// begin inline asm
-	mov.b64 {%r554,%r555}, %rd196;
+	mov.b64 {%r622,%r623}, %rd204;
 	// end inline asm
-	mov.u32 	%r575, 4;
-	shfl.sync.bfly.b32 	%r557|%p112, %r555, %r575, %r568, %r572;
-	shfl.sync.bfly.b32 	%r556|%p113, %r554, %r575, %r568, %r572;
+	mov.u32 	%r643, 4;
+	shfl.sync.bfly.b32 	%r625|%p113, %r623, %r643, %r636, %r640;
+	shfl.sync.bfly.b32 	%r624|%p114, %r622, %r643, %r636, %r640;
 	// begin inline asm
-	mov.b64 %rd197, {%r556,%r557};
+	mov.b64 %rd205, {%r624,%r625};
 	// end inline asm
-	max.u64 	%rd198, %rd196, %rd197;
+	max.u64 	%rd206, %rd204, %rd205;
 	// begin inline asm
-	mov.b64 {%r558,%r559}, %rd198;
+	mov.b64 {%r626,%r627}, %rd206;
 	// end inline asm
-	mov.u32 	%r576, 8;
-	shfl.sync.bfly.b32 	%r561|%p114, %r559, %r576, %r568, %r572;
-	shfl.sync.bfly.b32 	%r560|%p115, %r558, %r576, %r568, %r572;
+	mov.u32 	%r644, 8;
+	shfl.sync.bfly.b32 	%r629|%p115, %r627, %r644, %r636, %r640;
+	shfl.sync.bfly.b32 	%r628|%p116, %r626, %r644, %r636, %r640;
 	// begin inline asm
-	mov.b64 %rd199, {%r560,%r561};
+	mov.b64 %rd207, {%r628,%r629};
 	// end inline asm
-	max.u64 	%rd200, %rd198, %rd199;
+	max.u64 	%rd208, %rd206, %rd207;
 	// begin inline asm
-	mov.b64 {%r562,%r563}, %rd200;
+	mov.b64 {%r630,%r631}, %rd208;
 	// end inline asm
-	mov.u32 	%r577, 16;
-	shfl.sync.bfly.b32 	%r565|%p116, %r563, %r577, %r568, %r572;
-	shfl.sync.bfly.b32 	%r564|%p117, %r562, %r577, %r568, %r572;
+	mov.u32 	%r645, 16;
+	shfl.sync.bfly.b32 	%r633|%p117, %r631, %r645, %r636, %r640;
+	shfl.sync.bfly.b32 	%r632|%p118, %r630, %r645, %r636, %r640;
 	// begin inline asm
-	mov.b64 %rd201, {%r564,%r565};
+	mov.b64 %rd209, {%r632,%r633};
 	// end inline asm
+	and.b32  	%r70, %r582, 31;
 	bar.sync 	0;
-	and.b32  	%r69, %r54, 31;
-	setp.ne.s32 	%p118, %r69, 0;
-	@%p118 bra 	$L__BB0_92;
+	setp.ne.s32 	%p119, %r70, 0;
+	@%p119 bra 	$L__BB0_92;
 
-	max.u64 	%rd204, %rd200, %rd201;
-	shr.u32 	%r578, %r54, 5;
-	mul.wide.u32 	%rd205, %r578, 8;
-	mov.u64 	%rd206, _ZZ11acrossBlockIy7LargestET_S1_T0_E7ofWarps;
-	add.s64 	%rd207, %rd206, %rd205;
-	st.shared.u64 	[%rd207], %rd204;
+	max.u64 	%rd212, %rd208, %rd209;
+	shr.u32 	%r646, %r582, 5;
+	mul.wide.u32 	%rd213, %r646, 8;
+	mov.u64 	%rd214, _ZZ11acrossBlockIy7LargestET_S1_T0_E7ofWarps;
+	add.s64 	%rd215, %rd214, %rd213;
+	st.shared.u64 	[%rd215], %rd212;
 
 $L__BB0_92:
 	bar.sync 	0;
-	mov.u32 	%r70, %ntid.x;
-	shr.u32 	%r579, %r70, 5;
-	setp.ge.u32 	%p119, %r69, %r579;
-	mul.wide.u32 	%rd209, %r69, 8;
-	mov.u64 	%rd210, _ZZ11acrossBlockIy7LargestET_S1_T0_E7ofWarps;
-	add.s64 	%rd69, %rd210, %rd209;
-	mov.u64 	%rd596, 0;
-	@%p119 bra 	$L__BB0_94;
+	mov.u32 	%r71, %ntid.x;
+	shr.u32 	%r647, %r71, 5;
+	setp.ge.u32 	%p120, %r70, %r647;
+	mul.wide.u32 	%rd217, %r70, 8;
+	mov.u64 	%rd218, _ZZ11acrossBlockIy7LargestET_S1_T0_E7ofWarps;
+	add.s64 	%rd70, %rd218, %rd217;
+	mov.u64 	%rd584, 0;
+	@%p120 bra 	$L__BB0_94;
 
-	ld.shared.u64 	%rd596, [%rd69];
+	ld.shared.u64 	%rd584, [%rd70];
 
 $L__BB0_94:
 	// begin inline asm
-	mov.b64 {%r580,%r581}, %rd596;
+	mov.b64 {%r648,%r649}, %rd584;
 	// end inline asm
-	mov.u32 	%r600, 31;
-	mov.u32 	%r601, 1;
-	mov.u32 	%r602, -1;
-	shfl.sync.bfly.b32 	%r583|%p120, %r581, %r601, %r600, %r602;
-	shfl.sync.bfly.b32 	%r582|%p121, %r580, %r601, %r600, %r602;
+	mov.u32 	%r668, 31;
+	mov.u32 	%r669, 1;
+	mov.u32 	%r670, -1;
+	shfl.sync.bfly.b32 	%r651|%p121, %r649, %r669, %r668, %r670;
+	shfl.sync.bfly.b32 	%r650|%p122, %r648, %r669, %r668, %r670;
 	// begin inline asm
-	mov.b64 %rd212, {%r582,%r583};
+	mov.b64 %rd220, {%r650,%r651};
 	// end inline asm
-	max.u64 	%rd213, %rd596, %rd212;
+	max.u64 	%rd221, %rd584, %rd220;
 	// begin inline asm
-	mov.b64 {%r584,%r585}, %rd213;
+	mov.b64 {%r652,%r653}, %rd221;
 	// end inline asm
-	mov.u32 	%r603, 2;
-	shfl.sync.bfly.b32 	%r587|%p122, %r585, %r603, %r600, %r602;
-	shfl.sync.bfly.b32 	%r586|%p123, %r584, %r603, %r600, %r602;
+	mov.u32 	%r671, 2;
+	shfl.sync.bfly.b32 	%r655|%p123, %r653, %r671, %r668, %r670;
+	shfl.sync.bfly.b32 	%r654|%p124, %r652, %r671, %r668, %r670;
 	// begin inline asm
-	mov.b64 %rd214, {%r586,%r587};
+	mov.b64 %rd222, {%r654,%r655};
 	// end inline asm
-	max.u64 	%rd215, %rd213, %rd214;
+	max.u64 	%rd223, %rd221, %rd222;
 	// begin inline asm
-	mov.b64 {%r588,%r589}, %rd215;
+	mov.b64 {%r656,%r657}, %rd223;
 	// end inline asm
-	mov.u32 	%r604, 4;
-	shfl.sync.bfly.b32 	%r591|%p124, %r589, %r604, %r600, %r602;
-	shfl.sync.bfly.b32 	%r590|%p125, %r588, %r604, %r600, %r602;
+	mov.u32 	%r672, 4;
+	shfl.sync.bfly.b32 	%r659|%p125, %r657, %r672, %r668, %r670;
+	shfl.sync.bfly.b32 	%r658|%p126, %r656, %r672, %r668, %r670;
 	// begin inline asm
-	mov.b64 %rd216, {%r590,%r591};
+	mov.b64 %rd224, {%r658,%r659};
 	// end inline asm
-	max.u64 	%rd217, %rd215, %rd216;
+	max.u64 	%rd225, %rd223, %rd224;
 	// begin inline asm
-	mov.b64 {%r592,%r593}, %rd217;
+	mov.b64 {%r660,%r661}, %rd225;
 	// end inline asm
-	mov.u32 	%r605, 8;
-	shfl.sync.bfly.b32 	%r595|%p126, %r593, %r605, %r600, %r602;
-	shfl.sync.bfly.b32 	%r594|%p127, %r592, %r605, %r600, %r602;
+	mov.u32 	%r673, 8;
+	shfl.sync.bfly.b32 	%r663|%p127, %r661, %r673, %r668, %r670;
+	shfl.sync.bfly.b32 	%r662|%p128, %r660, %r673, %r668, %r670;
 	// begin inline asm
-	mov.b64 %rd218, {%r594,%r595};
+	mov.b64 %rd226, {%r662,%r663};
 	// end inline asm
-	max.u64 	%rd219, %rd217, %rd218;
+	max.u64 	%rd227, %rd225, %rd226;
 	// begin inline asm
-	mov.b64 {%r596,%r597}, %rd219;
+	mov.b64 {%r664,%r665}, %rd227;
 	// end inline asm
-	mov.u32 	%r606, 16;
-	shfl.sync.bfly.b32 	%r599|%p128, %r597, %r606, %r600, %r602;
-	shfl.sync.bfly.b32 	%r598|%p129, %r596, %r606, %r600, %r602;
+	mov.u32 	%r674, 16;
+	shfl.sync.bfly.b32 	%r667|%p129, %r665, %r674, %r668, %r670;
+	shfl.sync.bfly.b32 	%r666|%p130, %r664, %r674, %r668, %r670;
 	// begin inline asm
-	mov.b64 %rd220, {%r598,%r599};
+	mov.b64 %rd228, {%r666,%r667};
 	// end inline asm
-	max.u64 	%rd221, %rd219, %rd220;
-	cvt.u32.u64 	%r607, %rd221;
-	not.b32 	%r1653, %r607;
-	setp.gt.s32 	%p130, %r607, -1;
-	@%p130 bra 	$L__BB0_96;
+	max.u64 	%rd229, %rd227, %rd228;
+	cvt.u32.u64 	%r675, %rd229;
+	not.b32 	%r1822, %r675;
+	setp.gt.s32 	%p131, %r675, -1;
+	@%p131 bra 	$L__BB0_96;
 
-	mul.wide.s32 	%rd222, %r1653, 4;
-	add.s64 	%rd223, %rd595, %rd222;
-	ld.global.f32 	%f516, [%rd223];
-	abs.f32 	%f517, %f516;
-	setp.geu.f32 	%p131, %f517, 0f7F800000;
-	selp.b32 	%r1653, -1, %r1653, %p131;
+	mul.wide.s32 	%rd230, %r1822, 4;
+	add.s64 	%rd231, %rd583, %rd230;
+	ld.global.f32 	%f532, [%rd231];
+	abs.f32 	%f533, %f532;
+	setp.geu.f32 	%p132, %f533, 0f7F800000;
+	selp.b32 	%r1822, -1, %r1822, %p132;
 
 $L__BB0_96:
-	setp.leu.f32 	%p132, %f1, 0f00000000;
-	setp.lt.s32 	%p133, %r1653, 0;
-	or.pred  	%p134, %p132, %p133;
-	@%p134 bra 	$L__BB0_392;
+	setp.leu.f32 	%p133, %f1, 0f00000000;
+	setp.lt.s32 	%p134, %r1822, 0;
+	or.pred  	%p135, %p133, %p134;
+	@%p135 bra 	$L__BB0_426;
 
-	mul.wide.s32 	%rd224, %r1653, 4;
-	add.s64 	%rd225, %rd595, %rd224;
-	ld.global.f32 	%f74, [%rd225];
+	mul.wide.s32 	%rd232, %r1822, 4;
+	add.s64 	%rd233, %rd583, %rd232;
+	ld.global.f32 	%f74, [%rd233];
 	rcp.rn.f32 	%f75, %f1;
-	setp.eq.s32 	%p135, %r322, 0;
-	mov.u32 	%r1647, -2;
-	@%p135 bra 	$L__BB0_173;
+	setp.eq.s32 	%p136, %r388, 0;
+	mov.u32 	%r1816, -2;
+	mov.u32 	%r1766, %tid.x;
+	mov.u32 	%r1792, %r17;
+	@%p136 bra 	$L__BB0_207;
 
-	mov.u32 	%r611, 2048;
-	div.u32 	%r75, %r611, %r70;
-	sub.f32 	%f518, %f1280, %f74;
-	mul.f32 	%f519, %f75, %f518;
-	mul.f32 	%f76, %f519, 0fCD000000;
-	mov.u32 	%r609, 0;
-	mov.u64 	%rd227, _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_b5DepthjjT_E4bins;
-	mul.wide.s32 	%rd257, %r70, 16;
-	mov.u32 	%r1600, %r609;
+	mov.u32 	%r679, 2048;
+	div.u32 	%r77, %r679, %r71;
+	mov.u32 	%r1766, %tid.x;
+	mul.lo.s32 	%r79, %r77, %r1766;
+	sub.f32 	%f534, %f1358, %f74;
+	mul.f32 	%f535, %f75, %f534;
+	mul.f32 	%f76, %f535, 0fCD000000;
+	shr.s32 	%r680, %r67, 31;
+	shr.u32 	%r681, %r680, 30;
+	add.s32 	%r682, %r67, %r681;
+	shr.s32 	%r80, %r682, 2;
+	mul.wide.s32 	%rd73, %r71, 16;
+	mov.u32 	%r677, 0;
+	mov.u64 	%rd235, _ZZ6cutOffIZ4draw6ScoresRK6ChoicefEUlfE_EjRKS0_b5DepthjjT_E4bins;
+	mov.u32 	%r1734, %r677;
+	mov.u32 	%r1792, %r17;
 
 $L__BB0_99:
 	.pragma "nounroll";
-	mov.u32 	%r1603, 21;
-	mov.u32 	%r1602, %r322;
-	mov.u32 	%r1604, %r609;
+	mov.u32 	%r1760, %r1766;
+	mov.u32 	%r1739, 21;
+	mov.u32 	%r1738, %r388;
+	mov.u32 	%r1740, %r677;
 
 $L__BB0_100:
 	.pragma "nounroll";
-	max.s32 	%r82, %r1603, 0;
-	setp.lt.s32 	%p136, %r75, 1;
-	@%p136 bra 	$L__BB0_108;
+	max.s32 	%r89, %r1739, 0;
+	setp.lt.s32 	%p137, %r77, 1;
+	@%p137 bra 	$L__BB0_108;
 
-	add.s32 	%r615, %r75, -1;
-	setp.lt.u32 	%p137, %r615, 3;
-	mov.u32 	%r1608, 0;
-	@%p137 bra 	$L__BB0_104;
+	add.s32 	%r686, %r77, -1;
+	setp.lt.u32 	%p138, %r686, 3;
+	mov.u32 	%r1744, 0;
+	@%p138 bra 	$L__BB0_104;
 
-	and.b32  	%r617, %r75, 3;
-	sub.s32 	%r1607, %r75, %r617;
-	mul.lo.s32 	%r84, %r75, %r54;
+	and.b32  	%r688, %r77, 3;
+	sub.s32 	%r1743, %r77, %r688;
 
 $L__BB0_103:
-	add.s32 	%r618, %r1608, %r84;
-	mul.wide.u32 	%rd226, %r618, 4;
-	add.s64 	%rd228, %rd227, %rd226;
-	mov.u32 	%r619, 0;
-	st.shared.u32 	[%rd228], %r619;
-	add.s32 	%r620, %r618, 1;
-	mul.wide.u32 	%rd229, %r620, 4;
-	add.s64 	%rd230, %rd227, %rd229;
-	st.shared.u32 	[%rd230], %r619;
-	add.s32 	%r621, %r618, 2;
-	mul.wide.u32 	%rd231, %r621, 4;
-	add.s64 	%rd232, %rd227, %rd231;
-	st.shared.u32 	[%rd232], %r619;
-	add.s32 	%r622, %r618, 3;
-	mul.wide.u32 	%rd233, %r622, 4;
-	add.s64 	%rd234, %rd227, %rd233;
-	st.shared.u32 	[%rd234], %r619;
-	add.s32 	%r1608, %r1608, 4;
-	add.s32 	%r1607, %r1607, -4;
-	setp.ne.s32 	%p138, %r1607, 0;
-	@%p138 bra 	$L__BB0_103;
+	add.s32 	%r689, %r1744, %r79;
+	mul.wide.u32 	%rd234, %r689, 4;
+	add.s64 	%rd236, %rd235, %rd234;
+	mov.u32 	%r690, 0;
+	st.shared.u32 	[%rd236], %r690;
+	add.s32 	%r691, %r689, 1;
+	mul.wide.u32 	%rd237, %r691, 4;
+	add.s64 	%rd238, %rd235, %rd237;
+	st.shared.u32 	[%rd238], %r690;
+	add.s32 	%r692, %r689, 2;
+	mul.wide.u32 	%rd239, %r692, 4;
+	add.s64 	%rd240, %rd235, %rd239;
+	st.shared.u32 	[%rd240], %r690;
+	add.s32 	%r693, %r689, 3;
+	mul.wide.u32 	%rd241, %r693, 4;
+	add.s64 	%rd242, %rd235, %rd241;
+	st.shared.u32 	[%rd242], %r690;
+	add.s32 	%r1744, %r1744, 4;
+	add.s32 	%r1743, %r1743, -4;
+	setp.ne.s32 	%p139, %r1743, 0;
+	@%p139 bra 	$L__BB0_103;
 
 $L__BB0_104:
-	and.b32  	%r623, %r75, 3;
-	setp.eq.s32 	%p139, %r623, 0;
-	@%p139 bra 	$L__BB0_108;
-
-	setp.eq.s32 	%p140, %r623, 1;
-	mad.lo.s32 	%r90, %r75, %r54, %r1608;
-	mul.wide.u32 	%rd235, %r90, 4;
-	add.s64 	%rd237, %rd227, %rd235;
-	mov.u32 	%r625, 0;
-	st.shared.u32 	[%rd237], %r625;
+	and.b32  	%r694, %r77, 3;
+	setp.eq.s32 	%p140, %r694, 0;
 	@%p140 bra 	$L__BB0_108;
 
-	setp.eq.s32 	%p141, %r623, 2;
-	add.s32 	%r627, %r90, 1;
-	mul.wide.u32 	%rd238, %r627, 4;
-	add.s64 	%rd240, %rd227, %rd238;
-	st.shared.u32 	[%rd240], %r625;
+	setp.eq.s32 	%p141, %r694, 1;
+	add.s32 	%r96, %r1744, %r79;
+	mul.wide.u32 	%rd243, %r96, 4;
+	add.s64 	%rd245, %rd235, %rd243;
+	mov.u32 	%r696, 0;
+	st.shared.u32 	[%rd245], %r696;
 	@%p141 bra 	$L__BB0_108;
 
-	add.s32 	%r629, %r90, 2;
-	mul.wide.u32 	%rd241, %r629, 4;
-	add.s64 	%rd243, %rd227, %rd241;
-	mov.u32 	%r630, 0;
-	st.shared.u32 	[%rd243], %r630;
+	setp.eq.s32 	%p142, %r694, 2;
+	add.s32 	%r698, %r96, 1;
+	mul.wide.u32 	%rd246, %r698, 4;
+	add.s64 	%rd248, %rd235, %rd246;
+	st.shared.u32 	[%rd248], %r696;
+	@%p142 bra 	$L__BB0_108;
+
+	add.s32 	%r700, %r96, 2;
+	mul.wide.u32 	%rd249, %r700, 4;
+	add.s64 	%rd251, %rd235, %rd249;
+	mov.u32 	%r701, 0;
+	st.shared.u32 	[%rd251], %r701;
 
 $L__BB0_108:
-	setp.eq.s32 	%p142, %r1600, 0;
+	setp.eq.s32 	%p143, %r1734, 0;
 	bar.sync 	0;
-	cvt.rzi.u32.f32 	%r91, %f76;
-	@%p142 bra 	$L__BB0_150;
+	@%p143 bra 	$L__BB0_150;
 
-	setp.gt.u32 	%p143, %r91, %r1647;
-	selp.b32 	%r92, 0, %r314, %p143;
-	shr.s32 	%r631, %r92, 31;
-	shr.u32 	%r632, %r631, 30;
-	add.s32 	%r633, %r92, %r632;
-	shr.s32 	%r93, %r633, 2;
-	setp.ge.s32 	%p144, %r54, %r93;
+	setp.ge.s32 	%p144, %r1760, %r1792;
 	@%p144 bra 	$L__BB0_147;
 
-	mov.u32 	%r1609, %r54;
+	mov.u32 	%r1745, %r1760;
 
 $L__BB0_111:
 	.pragma "nounroll";
-	mul.wide.s32 	%rd244, %r1609, 16;
-	add.s64 	%rd72, %rd595, %rd244;
-	ld.global.v4.f32 	{%f520, %f521, %f522, %f523}, [%rd72];
-	sub.f32 	%f524, %f520, %f74;
-	mul.f32 	%f525, %f75, %f524;
-	mul.f32 	%f526, %f525, 0fCD000000;
-	cvt.rzi.u32.f32 	%r634, %f526;
-	sub.s32 	%r635, %r634, %r1604;
-	shr.u32 	%r95, %r635, %r82;
-	setp.lt.u32 	%p145, %r634, %r1604;
-	setp.gt.u32 	%p146, %r634, %r1647;
-	or.pred  	%p147, %p146, %p145;
-	setp.gt.u32 	%p148, %r95, 2047;
-	or.pred  	%p149, %p147, %p148;
-	@%p149 bra 	$L__BB0_113;
-
-	mul.wide.u32 	%rd245, %r95, 4;
-	add.s64 	%rd247, %rd227, %rd245;
-	atom.shared.add.u32 	%r636, [%rd247], 1;
-
-$L__BB0_113:
-	sub.f32 	%f527, %f521, %f74;
-	mul.f32 	%f528, %f75, %f527;
-	mul.f32 	%f529, %f528, 0fCD000000;
-	cvt.rzi.u32.f32 	%r637, %f529;
-	sub.s32 	%r638, %r637, %r1604;
-	shr.u32 	%r96, %r638, %r82;
-	setp.lt.u32 	%p150, %r637, %r1604;
-	setp.gt.u32 	%p151, %r637, %r1647;
-	or.pred  	%p152, %p151, %p150;
-	setp.gt.u32 	%p153, %r96, 2047;
-	or.pred  	%p154, %p152, %p153;
-	@%p154 bra 	$L__BB0_115;
-
-	mul.wide.u32 	%rd248, %r96, 4;
-	add.s64 	%rd250, %rd227, %rd248;
-	atom.shared.add.u32 	%r639, [%rd250], 1;
-
-$L__BB0_115:
-	sub.f32 	%f530, %f522, %f74;
-	mul.f32 	%f531, %f75, %f530;
-	mul.f32 	%f532, %f531, 0fCD000000;
-	cvt.rzi.u32.f32 	%r640, %f532;
-	sub.s32 	%r641, %r640, %r1604;
-	shr.u32 	%r97, %r641, %r82;
-	setp.lt.u32 	%p155, %r640, %r1604;
-	setp.gt.u32 	%p156, %r640, %r1647;
-	or.pred  	%p157, %p156, %p155;
-	setp.gt.u32 	%p158, %r97, 2047;
-	or.pred  	%p159, %p157, %p158;
-	@%p159 bra 	$L__BB0_117;
-
-	mul.wide.u32 	%rd251, %r97, 4;
-	add.s64 	%rd253, %rd227, %rd251;
-	atom.shared.add.u32 	%r642, [%rd253], 1;
-
-$L__BB0_117:
-	sub.f32 	%f533, %f523, %f74;
-	mul.f32 	%f534, %f75, %f533;
-	mul.f32 	%f535, %f534, 0fCD000000;
-	cvt.rzi.u32.f32 	%r643, %f535;
-	sub.s32 	%r644, %r643, %r1604;
-	shr.u32 	%r98, %r644, %r82;
-	setp.lt.u32 	%p160, %r643, %r1604;
-	setp.gt.u32 	%p161, %r643, %r1647;
-	or.pred  	%p162, %p161, %p160;
-	setp.gt.u32 	%p163, %r98, 2047;
-	or.pred  	%p164, %p162, %p163;
-	@%p164 bra 	$L__BB0_119;
-
-	mul.wide.u32 	%rd254, %r98, 4;
-	add.s64 	%rd256, %rd227, %rd254;
-	atom.shared.add.u32 	%r645, [%rd256], 1;
-
-$L__BB0_119:
-	add.s32 	%r99, %r1609, %r70;
-	setp.ge.s32 	%p165, %r99, %r93;
-	@%p165 bra 	$L__BB0_147;
-
-	mul.wide.s32 	%rd573, %r1609, 16;
-	add.s64 	%rd572, %rd595, %rd573;
-	add.s64 	%rd73, %rd572, %rd257;
-	ld.global.v4.f32 	{%f536, %f537, %f538, %f539}, [%rd73];
+	mul.wide.s32 	%rd252, %r1745, 16;
+	add.s64 	%rd74, %rd583, %rd252;
+	ld.global.v4.f32 	{%f536, %f537, %f538, %f539}, [%rd74];
 	sub.f32 	%f540, %f536, %f74;
 	mul.f32 	%f541, %f75, %f540;
 	mul.f32 	%f542, %f541, 0fCD000000;
-	cvt.rzi.u32.f32 	%r646, %f542;
-	sub.s32 	%r647, %r646, %r1604;
-	shr.u32 	%r100, %r647, %r82;
-	setp.lt.u32 	%p166, %r646, %r1604;
-	setp.gt.u32 	%p167, %r646, %r1647;
-	or.pred  	%p168, %p167, %p166;
-	setp.gt.u32 	%p169, %r100, 2047;
-	or.pred  	%p170, %p168, %p169;
-	@%p170 bra 	$L__BB0_122;
+	cvt.rzi.u32.f32 	%r702, %f542;
+	sub.s32 	%r703, %r702, %r1740;
+	shr.u32 	%r98, %r703, %r89;
+	setp.lt.u32 	%p145, %r702, %r1740;
+	setp.gt.u32 	%p146, %r702, %r1816;
+	or.pred  	%p147, %p146, %p145;
+	setp.gt.u32 	%p148, %r98, 2047;
+	or.pred  	%p149, %p147, %p148;
+	@%p149 bra 	$L__BB0_113;
 
-	mul.wide.u32 	%rd258, %r100, 4;
-	add.s64 	%rd260, %rd227, %rd258;
-	atom.shared.add.u32 	%r648, [%rd260], 1;
+	mul.wide.u32 	%rd253, %r98, 4;
+	add.s64 	%rd255, %rd235, %rd253;
+	atom.shared.add.u32 	%r704, [%rd255], 1;
 
-$L__BB0_122:
+$L__BB0_113:
 	sub.f32 	%f543, %f537, %f74;
 	mul.f32 	%f544, %f75, %f543;
 	mul.f32 	%f545, %f544, 0fCD000000;
-	cvt.rzi.u32.f32 	%r649, %f545;
-	sub.s32 	%r650, %r649, %r1604;
-	shr.u32 	%r101, %r650, %r82;
-	setp.lt.u32 	%p171, %r649, %r1604;
-	setp.gt.u32 	%p172, %r649, %r1647;
-	or.pred  	%p173, %p172, %p171;
-	setp.gt.u32 	%p174, %r101, 2047;
-	or.pred  	%p175, %p173, %p174;
-	@%p175 bra 	$L__BB0_124;
+	cvt.rzi.u32.f32 	%r705, %f545;
+	sub.s32 	%r706, %r705, %r1740;
+	shr.u32 	%r99, %r706, %r89;
+	setp.lt.u32 	%p150, %r705, %r1740;
+	setp.gt.u32 	%p151, %r705, %r1816;
+	or.pred  	%p152, %p151, %p150;
+	setp.gt.u32 	%p153, %r99, 2047;
+	or.pred  	%p154, %p152, %p153;
+	@%p154 bra 	$L__BB0_115;
 
-	mul.wide.u32 	%rd261, %r101, 4;
-	add.s64 	%rd263, %rd227, %rd261;
-	atom.shared.add.u32 	%r651, [%rd263], 1;
+	mul.wide.u32 	%rd256, %r99, 4;
+	add.s64 	%rd258, %rd235, %rd256;
+	atom.shared.add.u32 	%r707, [%rd258], 1;
 
-$L__BB0_124:
+$L__BB0_115:
 	sub.f32 	%f546, %f538, %f74;
 	mul.f32 	%f547, %f75, %f546;
 	mul.f32 	%f548, %f547, 0fCD000000;
-	cvt.rzi.u32.f32 	%r652, %f548;
-	sub.s32 	%r653, %r652, %r1604;
-	shr.u32 	%r102, %r653, %r82;
-	setp.lt.u32 	%p176, %r652, %r1604;
-	setp.gt.u32 	%p177, %r652, %r1647;
-	or.pred  	%p178, %p177, %p176;
-	setp.gt.u32 	%p179, %r102, 2047;
-	or.pred  	%p180, %p178, %p179;
-	@%p180 bra 	$L__BB0_126;
+	cvt.rzi.u32.f32 	%r708, %f548;
+	sub.s32 	%r709, %r708, %r1740;
+	shr.u32 	%r100, %r709, %r89;
+	setp.lt.u32 	%p155, %r708, %r1740;
+	setp.gt.u32 	%p156, %r708, %r1816;
+	or.pred  	%p157, %p156, %p155;
+	setp.gt.u32 	%p158, %r100, 2047;
+	or.pred  	%p159, %p157, %p158;
+	@%p159 bra 	$L__BB0_117;
 
-	mul.wide.u32 	%rd264, %r102, 4;
-	add.s64 	%rd266, %rd227, %rd264;
-	atom.shared.add.u32 	%r654, [%rd266], 1;
+	mul.wide.u32 	%rd259, %r100, 4;
+	add.s64 	%rd261, %rd235, %rd259;
+	atom.shared.add.u32 	%r710, [%rd261], 1;
 
-$L__BB0_126:
+$L__BB0_117:
 	sub.f32 	%f549, %f539, %f74;
 	mul.f32 	%f550, %f75, %f549;
 	mul.f32 	%f551, %f550, 0fCD000000;
-	cvt.rzi.u32.f32 	%r655, %f551;
-	sub.s32 	%r656, %r655, %r1604;
-	shr.u32 	%r103, %r656, %r82;
-	setp.lt.u32 	%p181, %r655, %r1604;
-	setp.gt.u32 	%p182, %r655, %r1647;
-	or.pred  	%p183, %p182, %p181;
-	setp.gt.u32 	%p184, %r103, 2047;
-	or.pred  	%p185, %p183, %p184;
-	@%p185 bra 	$L__BB0_128;
+	cvt.rzi.u32.f32 	%r711, %f551;
+	sub.s32 	%r712, %r711, %r1740;
+	shr.u32 	%r101, %r712, %r89;
+	setp.lt.u32 	%p160, %r711, %r1740;
+	setp.gt.u32 	%p161, %r711, %r1816;
+	or.pred  	%p162, %p161, %p160;
+	setp.gt.u32 	%p163, %r101, 2047;
+	or.pred  	%p164, %p162, %p163;
+	@%p164 bra 	$L__BB0_119;
 
-	mul.wide.u32 	%rd267, %r103, 4;
-	add.s64 	%rd269, %rd227, %rd267;
-	atom.shared.add.u32 	%r657, [%rd269], 1;
+	mul.wide.u32 	%rd262, %r101, 4;
+	add.s64 	%rd264, %rd235, %rd262;
+	atom.shared.add.u32 	%r713, [%rd264], 1;
 
-$L__BB0_128:
-	add.s32 	%r104, %r99, %r70;
-	setp.ge.s32 	%p186, %r104, %r93;
-	@%p186 bra 	$L__BB0_147;
+$L__BB0_119:
+	add.s32 	%r102, %r1745, %r71;
+	setp.ge.s32 	%p165, %r102, %r1792;
+	@%p165 bra 	$L__BB0_147;
 
-	add.s64 	%rd74, %rd73, %rd257;
-	ld.global.v4.f32 	{%f552, %f553, %f554, %f555}, [%rd74];
+	mul.wide.s32 	%rd566, %r1745, 16;
+	add.s64 	%rd565, %rd583, %rd566;
+	add.s64 	%rd75, %rd565, %rd73;
+	ld.global.v4.f32 	{%f552, %f553, %f554, %f555}, [%rd75];
 	sub.f32 	%f556, %f552, %f74;
 	mul.f32 	%f557, %f75, %f556;
 	mul.f32 	%f558, %f557, 0fCD000000;
-	cvt.rzi.u32.f32 	%r658, %f558;
-	sub.s32 	%r659, %r658, %r1604;
-	shr.u32 	%r105, %r659, %r82;
-	setp.lt.u32 	%p187, %r658, %r1604;
-	setp.gt.u32 	%p188, %r658, %r1647;
-	or.pred  	%p189, %p188, %p187;
-	setp.gt.u32 	%p190, %r105, 2047;
-	or.pred  	%p191, %p189, %p190;
-	@%p191 bra 	$L__BB0_131;
+	cvt.rzi.u32.f32 	%r714, %f558;
+	sub.s32 	%r715, %r714, %r1740;
+	shr.u32 	%r103, %r715, %r89;
+	setp.lt.u32 	%p166, %r714, %r1740;
+	setp.gt.u32 	%p167, %r714, %r1816;
+	or.pred  	%p168, %p167, %p166;
+	setp.gt.u32 	%p169, %r103, 2047;
+	or.pred  	%p170, %p168, %p169;
+	@%p170 bra 	$L__BB0_122;
 
-	mul.wide.u32 	%rd271, %r105, 4;
-	add.s64 	%rd273, %rd227, %rd271;
-	atom.shared.add.u32 	%r660, [%rd273], 1;
+	mul.wide.u32 	%rd265, %r103, 4;
+	add.s64 	%rd267, %rd235, %rd265;
+	atom.shared.add.u32 	%r716, [%rd267], 1;
 
-$L__BB0_131:
+$L__BB0_122:
 	sub.f32 	%f559, %f553, %f74;
 	mul.f32 	%f560, %f75, %f559;
 	mul.f32 	%f561, %f560, 0fCD000000;
-	cvt.rzi.u32.f32 	%r661, %f561;
-	sub.s32 	%r662, %r661, %r1604;
-	shr.u32 	%r106, %r662, %r82;
-	setp.lt.u32 	%p192, %r661, %r1604;
-	setp.gt.u32 	%p193, %r661, %r1647;
-	or.pred  	%p194, %p193, %p192;
-	setp.gt.u32 	%p195, %r106, 2047;
-	or.pred  	%p196, %p194, %p195;
-	@%p196 bra 	$L__BB0_133;
+	cvt.rzi.u32.f32 	%r717, %f561;
+	sub.s32 	%r718, %r717, %r1740;
+	shr.u32 	%r104, %r718, %r89;
+	setp.lt.u32 	%p171, %r717, %r1740;
+	setp.gt.u32 	%p172, %r717, %r1816;
+	or.pred  	%p173, %p172, %p171;
+	setp.gt.u32 	%p174, %r104, 2047;
+	or.pred  	%p175, %p173, %p174;
+	@%p175 bra 	$L__BB0_124;
 
-	mul.wide.u32 	%rd274, %r106, 4;
-	add.s64 	%rd276, %rd227, %rd274;
-	atom.shared.add.u32 	%r663, [%rd276], 1;
+	mul.wide.u32 	%rd268, %r104, 4;
+	add.s64 	%rd270, %rd235, %rd268;
+	atom.shared.add.u32 	%r719, [%rd270], 1;
 
-$L__BB0_133:
+$L__BB0_124:
 	sub.f32 	%f562, %f554, %f74;
 	mul.f32 	%f563, %f75, %f562;
 	mul.f32 	%f564, %f563, 0fCD000000;
-	cvt.rzi.u32.f32 	%r664, %f564;
-	sub.s32 	%r665, %r664, %r1604;
-	shr.u32 	%r107, %r665, %r82;
-	setp.lt.u32 	%p197, %r664, %r1604;
-	setp.gt.u32 	%p198, %r664, %r1647;
-	or.pred  	%p199, %p198, %p197;
-	setp.gt.u32 	%p200, %r107, 2047;
-	or.pred  	%p201, %p199, %p200;
-	@%p201 bra 	$L__BB0_135;
+	cvt.rzi.u32.f32 	%r720, %f564;
+	sub.s32 	%r721, %r720, %r1740;
+	shr.u32 	%r105, %r721, %r89;
+	setp.lt.u32 	%p176, %r720, %r1740;
+	setp.gt.u32 	%p177, %r720, %r1816;
+	or.pred  	%p178, %p177, %p176;
+	setp.gt.u32 	%p179, %r105, 2047;
+	or.pred  	%p180, %p178, %p179;
+	@%p180 bra 	$L__BB0_126;
 
-	mul.wide.u32 	%rd277, %r107, 4;
-	add.s64 	%rd279, %rd227, %rd277;
-	atom.shared.add.u32 	%r666, [%rd279], 1;
+	mul.wide.u32 	%rd271, %r105, 4;
+	add.s64 	%rd273, %rd235, %rd271;
+	atom.shared.add.u32 	%r722, [%rd273], 1;
 
-$L__BB0_135:
+$L__BB0_126:
 	sub.f32 	%f565, %f555, %f74;
 	mul.f32 	%f566, %f75, %f565;
 	mul.f32 	%f567, %f566, 0fCD000000;
-	cvt.rzi.u32.f32 	%r667, %f567;
-	sub.s32 	%r668, %r667, %r1604;
-	shr.u32 	%r108, %r668, %r82;
-	setp.lt.u32 	%p202, %r667, %r1604;
-	setp.gt.u32 	%p203, %r667, %r1647;
-	or.pred  	%p204, %p203, %p202;
-	setp.gt.u32 	%p205, %r108, 2047;
-	or.pred  	%p206, %p204, %p205;
-	@%p206 bra 	$L__BB0_137;
+	cvt.rzi.u32.f32 	%r723, %f567;
+	sub.s32 	%r724, %r723, %r1740;
+	shr.u32 	%r106, %r724, %r89;
+	setp.lt.u32 	%p181, %r723, %r1740;
+	setp.gt.u32 	%p182, %r723, %r1816;
+	or.pred  	%p183, %p182, %p181;
+	setp.gt.u32 	%p184, %r106, 2047;
+	or.pred  	%p185, %p183, %p184;
+	@%p185 bra 	$L__BB0_128;
 
-	mul.wide.u32 	%rd280, %r108, 4;
-	add.s64 	%rd282, %rd227, %rd280;
-	atom.shared.add.u32 	%r669, [%rd282], 1;
+	mul.wide.u32 	%rd274, %r106, 4;
+	add.s64 	%rd276, %rd235, %rd274;
+	atom.shared.add.u32 	%r725, [%rd276], 1;
 
-$L__BB0_137:
-	add.s32 	%r109, %r104, %r70;
-	setp.ge.s32 	%p207, %r109, %r93;
-	@%p207 bra 	$L__BB0_147;
+$L__BB0_128:
+	add.s32 	%r1698, %r1745, %r71;
+	add.s32 	%r107, %r1698, %r71;
+	setp.ge.s32 	%p186, %r107, %r1792;
+	@%p186 bra 	$L__BB0_147;
 
-	add.s64 	%rd284, %rd74, %rd257;
-	ld.global.v4.f32 	{%f568, %f569, %f570, %f571}, [%rd284];
+	mul.wide.s32 	%rd569, %r1745, 16;
+	add.s64 	%rd568, %rd583, %rd569;
+	add.s64 	%rd567, %rd568, %rd73;
+	add.s64 	%rd76, %rd567, %rd73;
+	ld.global.v4.f32 	{%f568, %f569, %f570, %f571}, [%rd76];
 	sub.f32 	%f572, %f568, %f74;
 	mul.f32 	%f573, %f75, %f572;
 	mul.f32 	%f574, %f573, 0fCD000000;
-	cvt.rzi.u32.f32 	%r670, %f574;
-	sub.s32 	%r671, %r670, %r1604;
-	shr.u32 	%r110, %r671, %r82;
-	setp.lt.u32 	%p208, %r670, %r1604;
-	setp.gt.u32 	%p209, %r670, %r1647;
-	or.pred  	%p210, %p209, %p208;
-	setp.gt.u32 	%p211, %r110, 2047;
-	or.pred  	%p212, %p210, %p211;
-	@%p212 bra 	$L__BB0_140;
+	cvt.rzi.u32.f32 	%r726, %f574;
+	sub.s32 	%r727, %r726, %r1740;
+	shr.u32 	%r108, %r727, %r89;
+	setp.lt.u32 	%p187, %r726, %r1740;
+	setp.gt.u32 	%p188, %r726, %r1816;
+	or.pred  	%p189, %p188, %p187;
+	setp.gt.u32 	%p190, %r108, 2047;
+	or.pred  	%p191, %p189, %p190;
+	@%p191 bra 	$L__BB0_131;
 
-	mul.wide.u32 	%rd285, %r110, 4;
-	add.s64 	%rd287, %rd227, %rd285;
-	atom.shared.add.u32 	%r672, [%rd287], 1;
+	mul.wide.u32 	%rd277, %r108, 4;
+	add.s64 	%rd279, %rd235, %rd277;
+	atom.shared.add.u32 	%r728, [%rd279], 1;
 
-$L__BB0_140:
+$L__BB0_131:
 	sub.f32 	%f575, %f569, %f74;
 	mul.f32 	%f576, %f75, %f575;
 	mul.f32 	%f577, %f576, 0fCD000000;
-	cvt.rzi.u32.f32 	%r673, %f577;
-	sub.s32 	%r674, %r673, %r1604;
-	shr.u32 	%r111, %r674, %r82;
-	setp.lt.u32 	%p213, %r673, %r1604;
-	setp.gt.u32 	%p214, %r673, %r1647;
-	or.pred  	%p215, %p214, %p213;
-	setp.gt.u32 	%p216, %r111, 2047;
-	or.pred  	%p217, %p215, %p216;
-	@%p217 bra 	$L__BB0_142;
+	cvt.rzi.u32.f32 	%r729, %f577;
+	sub.s32 	%r730, %r729, %r1740;
+	shr.u32 	%r109, %r730, %r89;
+	setp.lt.u32 	%p192, %r729, %r1740;
+	setp.gt.u32 	%p193, %r729, %r1816;
+	or.pred  	%p194, %p193, %p192;
+	setp.gt.u32 	%p195, %r109, 2047;
+	or.pred  	%p196, %p194, %p195;
+	@%p196 bra 	$L__BB0_133;
 
-	mul.wide.u32 	%rd288, %r111, 4;
-	add.s64 	%rd290, %rd227, %rd288;
-	atom.shared.add.u32 	%r675, [%rd290], 1;
+	mul.wide.u32 	%rd280, %r109, 4;
+	add.s64 	%rd282, %rd235, %rd280;
+	atom.shared.add.u32 	%r731, [%rd282], 1;
 
-$L__BB0_142:
+$L__BB0_133:
 	sub.f32 	%f578, %f570, %f74;
 	mul.f32 	%f579, %f75, %f578;
 	mul.f32 	%f580, %f579, 0fCD000000;
-	cvt.rzi.u32.f32 	%r676, %f580;
-	sub.s32 	%r677, %r676, %r1604;
-	shr.u32 	%r112, %r677, %r82;
-	setp.lt.u32 	%p218, %r676, %r1604;
-	setp.gt.u32 	%p219, %r676, %r1647;
-	or.pred  	%p220, %p219, %p218;
-	setp.gt.u32 	%p221, %r112, 2047;
-	or.pred  	%p222, %p220, %p221;
-	@%p222 bra 	$L__BB0_144;
+	cvt.rzi.u32.f32 	%r732, %f580;
+	sub.s32 	%r733, %r732, %r1740;
+	shr.u32 	%r110, %r733, %r89;
+	setp.lt.u32 	%p197, %r732, %r1740;
+	setp.gt.u32 	%p198, %r732, %r1816;
+	or.pred  	%p199, %p198, %p197;
+	setp.gt.u32 	%p200, %r110, 2047;
+	or.pred  	%p201, %p199, %p200;
+	@%p201 bra 	$L__BB0_135;
 
-	mul.wide.u32 	%rd291, %r112, 4;
-	add.s64 	%rd293, %rd227, %rd291;
-	atom.shared.add.u32 	%r678, [%rd293], 1;
+	mul.wide.u32 	%rd283, %r110, 4;
+	add.s64 	%rd285, %rd235, %rd283;
+	atom.shared.add.u32 	%r734, [%rd285], 1;
 
-$L__BB0_144:
+$L__BB0_135:
 	sub.f32 	%f581, %f571, %f74;
 	mul.f32 	%f582, %f75, %f581;
 	mul.f32 	%f583, %f582, 0fCD000000;
-	cvt.rzi.u32.f32 	%r679, %f583;
-	sub.s32 	%r680, %r679, %r1604;
-	shr.u32 	%r113, %r680, %r82;
-	setp.lt.u32 	%p223, %r679, %r1604;
-	setp.gt.u32 	%p224, %r679, %r1647;
+	cvt.rzi.u32.f32 	%r735, %f583;
+	sub.s32 	%r736, %r735, %r1740;
+	shr.u32 	%r111, %r736, %r89;
+	setp.lt.u32 	%p202, %r735, %r1740;
+	setp.gt.u32 	%p203, %r735, %r1816;
+	or.pred  	%p204, %p203, %p202;
+	setp.gt.u32 	%p205, %r111, 2047;
+	or.pred  	%p206, %p204, %p205;
+	@%p206 bra 	$L__BB0_137;
+
+	mul.wide.u32 	%rd286, %r111, 4;
+	add.s64 	%rd288, %rd235, %rd286;
+	atom.shared.add.u32 	%r737, [%rd288], 1;
+
+$L__BB0_137:
+	add.s32 	%r1700, %r1745, %r71;
+	add.s32 	%r1699, %r1700, %r71;
+	add.s32 	%r112, %r1699, %r71;
+	setp.ge.s32 	%p207, %r112, %r1792;
+	@%p207 bra 	$L__BB0_147;
+
+	mul.wide.s32 	%rd573, %r1745, 16;
+	add.s64 	%rd572, %rd583, %rd573;
+	add.s64 	%rd571, %rd572, %rd73;
+	add.s64 	%rd570, %rd571, %rd73;
+	add.s64 	%rd289, %rd570, %rd73;
+	ld.global.v4.f32 	{%f584, %f585, %f586, %f587}, [%rd289];
+	sub.f32 	%f588, %f584, %f74;
+	mul.f32 	%f589, %f75, %f588;
+	mul.f32 	%f590, %f589, 0fCD000000;
+	cvt.rzi.u32.f32 	%r738, %f590;
+	sub.s32 	%r739, %r738, %r1740;
+	shr.u32 	%r113, %r739, %r89;
+	setp.lt.u32 	%p208, %r738, %r1740;
+	setp.gt.u32 	%p209, %r738, %r1816;
+	or.pred  	%p210, %p209, %p208;
+	setp.gt.u32 	%p211, %r113, 2047;
+	or.pred  	%p212, %p210, %p211;
+	@%p212 bra 	$L__BB0_140;
+
+	mul.wide.u32 	%rd290, %r113, 4;
+	add.s64 	%rd292, %rd235, %rd290;
+	atom.shared.add.u32 	%r740, [%rd292], 1;
+
+$L__BB0_140:
+	sub.f32 	%f591, %f585, %f74;
+	mul.f32 	%f592, %f75, %f591;
+	mul.f32 	%f593, %f592, 0fCD000000;
+	cvt.rzi.u32.f32 	%r741, %f593;
+	sub.s32 	%r742, %r741, %r1740;
+	shr.u32 	%r114, %r742, %r89;
+	setp.lt.u32 	%p213, %r741, %r1740;
+	setp.gt.u32 	%p214, %r741, %r1816;
+	or.pred  	%p215, %p214, %p213;
+	setp.gt.u32 	%p216, %r114, 2047;
+	or.pred  	%p217, %p215, %p216;
+	@%p217 bra 	$L__BB0_142;
+
+	mul.wide.u32 	%rd293, %r114, 4;
+	add.s64 	%rd295, %rd235, %rd293;
+	atom.shared.add.u32 	%r743, [%rd295], 1;
+
+$L__BB0_142:
+	sub.f32 	%f594, %f586, %f74;
+	mul.f32 	%f595, %f75, %f594;
+	mul.f32 	%f596, %f595, 0fCD000000;
+	cvt.rzi.u32.f32 	%r744, %f596;
+	sub.s32 	%r745, %r744, %r1740;
+	shr.u32 	%r115, %r745, %r89;
+	setp.lt.u32 	%p218, %r744, %r1740;
+	setp.gt.u32 	%p219, %r744, %r1816;
+	or.pred  	%p220, %p219, %p218;
+	setp.gt.u32 	%p221, %r115, 2047;
+	or.pred  	%p222, %p220, %p221;
+	@%p222 bra 	$L__BB0_144;
+
+	mul.wide.u32 	%rd296, %r115, 4;
+	add.s64 	%rd298, %rd235, %rd296;
+	atom.shared.add.u32 	%r746, [%rd298], 1;
+
+$L__BB0_144:
+	sub.f32 	%f597, %f587, %f74;
+	mul.f32 	%f598, %f75, %f597;
+	mul.f32 	%f599, %f598, 0fCD000000;
+	cvt.rzi.u32.f32 	%r747, %f599;
+	sub.s32 	%r748, %r747, %r1740;
+	shr.u32 	%r116, %r748, %r89;
+	setp.lt.u32 	%p223, %r747, %r1740;
+	setp.gt.u32 	%p224, %r747, %r1816;
 	or.pred  	%p225, %p224, %p223;
-	setp.gt.u32 	%p226, %r113, 2047;
+	setp.gt.u32 	%p226, %r116, 2047;
 	or.pred  	%p227, %p225, %p226;
 	@%p227 bra 	$L__BB0_146;
 
-	mul.wide.u32 	%rd294, %r113, 4;
-	add.s64 	%rd296, %rd227, %rd294;
-	atom.shared.add.u32 	%r681, [%rd296], 1;
+	mul.wide.u32 	%rd299, %r116, 4;
+	add.s64 	%rd301, %rd235, %rd299;
+	atom.shared.add.u32 	%r749, [%rd301], 1;
 
 $L__BB0_146:
-	add.s32 	%r1609, %r109, %r70;
-	setp.lt.s32 	%p228, %r1609, %r93;
+	add.s32 	%r1745, %r112, %r71;
+	setp.lt.s32 	%p228, %r1745, %r1792;
 	@%p228 bra 	$L__BB0_111;
 
 $L__BB0_147:
-	shl.b32 	%r682, %r93, 2;
-	add.s32 	%r115, %r682, %r54;
-	setp.ge.s32 	%p229, %r115, %r92;
-	@%p229 bra 	$L__BB0_152;
+	@%p107 bra 	$L__BB0_152;
 
-	mul.wide.s32 	%rd297, %r115, 4;
-	add.s64 	%rd298, %rd595, %rd297;
-	ld.global.f32 	%f584, [%rd298];
-	sub.f32 	%f585, %f584, %f74;
-	mul.f32 	%f586, %f75, %f585;
-	mul.f32 	%f587, %f586, 0fCD000000;
-	cvt.rzi.u32.f32 	%r683, %f587;
-	sub.s32 	%r684, %r683, %r1604;
-	shr.u32 	%r116, %r684, %r82;
-	setp.lt.u32 	%p230, %r683, %r1604;
-	setp.gt.u32 	%p231, %r683, %r1647;
+	ld.global.f32 	%f600, [%rd67];
+	sub.f32 	%f601, %f600, %f74;
+	mul.f32 	%f602, %f75, %f601;
+	mul.f32 	%f603, %f602, 0fCD000000;
+	cvt.rzi.u32.f32 	%r750, %f603;
+	sub.s32 	%r751, %r750, %r1740;
+	shr.u32 	%r118, %r751, %r89;
+	setp.lt.u32 	%p230, %r750, %r1740;
+	setp.gt.u32 	%p231, %r750, %r1816;
 	or.pred  	%p232, %p231, %p230;
-	setp.gt.u32 	%p233, %r116, 2047;
+	setp.gt.u32 	%p233, %r118, 2047;
 	or.pred  	%p234, %p232, %p233;
 	@%p234 bra 	$L__BB0_152;
 
-	mul.wide.u32 	%rd299, %r116, 4;
-	add.s64 	%rd301, %rd227, %rd299;
-	atom.shared.add.u32 	%r685, [%rd301], 1;
+	mul.wide.u32 	%rd302, %r118, 4;
+	add.s64 	%rd304, %rd235, %rd302;
+	atom.shared.add.u32 	%r752, [%rd304], 1;
 	bra.uni 	$L__BB0_152;
 
 $L__BB0_150:
-	sub.s32 	%r686, %r91, %r1604;
-	shr.u32 	%r117, %r686, %r82;
-	setp.gt.u32 	%p235, %r91, %r1647;
-	setp.lt.u32 	%p236, %r91, %r1604;
-	or.pred  	%p237, %p235, %p236;
-	setp.gt.u32 	%p238, %r117, 2047;
+	cvt.rzi.u32.f32 	%r753, %f76;
+	sub.s32 	%r754, %r753, %r1740;
+	shr.u32 	%r119, %r754, %r89;
+	setp.lt.u32 	%p235, %r753, %r1740;
+	setp.gt.u32 	%p236, %r753, %r1816;
+	or.pred  	%p237, %p236, %p235;
+	setp.gt.u32 	%p238, %r119, 2047;
 	or.pred  	%p239, %p237, %p238;
 	@%p239 bra 	$L__BB0_152;
 
-	mul.wide.u32 	%rd302, %r117, 4;
-	add.s64 	%rd304, %rd227, %rd302;
-	atom.shared.add.u32 	%r687, [%rd304], 1;
+	mul.wide.u32 	%rd305, %r119, 4;
+	add.s64 	%rd307, %rd235, %rd305;
+	atom.shared.add.u32 	%r755, [%rd307], 1;
 
 $L__BB0_152:
-	setp.lt.s32 	%p689, %r75, 1;
-	mov.u32 	%r688, 0;
+	setp.lt.s32 	%p721, %r77, 1;
+	mov.u32 	%r756, 0;
 	bar.sync 	0;
-	mov.u32 	%r1616, %r688;
-	@%p689 bra 	$L__BB0_160;
+	mov.u32 	%r1752, %r756;
+	@%p721 bra 	$L__BB0_160;
 
-	add.s32 	%r692, %r75, -1;
-	setp.lt.u32 	%p241, %r692, 3;
-	mov.u32 	%r1614, 0;
-	mov.u32 	%r1616, %r1614;
+	add.s32 	%r760, %r77, -1;
+	setp.lt.u32 	%p241, %r760, 3;
+	mov.u32 	%r1750, 0;
+	mov.u32 	%r1752, %r1750;
 	@%p241 bra 	$L__BB0_156;
 
-	and.b32  	%r695, %r75, 3;
-	sub.s32 	%r1612, %r75, %r695;
-	mul.lo.s32 	%r119, %r75, %r54;
+	and.b32  	%r763, %r77, 3;
+	sub.s32 	%r1748, %r77, %r763;
 
 $L__BB0_155:
-	add.s32 	%r696, %r1614, %r119;
-	mul.wide.u32 	%rd305, %r696, 4;
-	add.s64 	%rd307, %rd227, %rd305;
-	ld.shared.u32 	%r697, [%rd307];
-	add.s32 	%r698, %r697, %r1616;
-	add.s32 	%r699, %r696, 1;
-	mul.wide.u32 	%rd308, %r699, 4;
-	add.s64 	%rd309, %rd227, %rd308;
-	ld.shared.u32 	%r700, [%rd309];
-	add.s32 	%r701, %r700, %r698;
-	add.s32 	%r702, %r696, 2;
-	mul.wide.u32 	%rd310, %r702, 4;
-	add.s64 	%rd311, %rd227, %rd310;
-	ld.shared.u32 	%r703, [%rd311];
-	add.s32 	%r704, %r703, %r701;
-	add.s32 	%r705, %r696, 3;
-	mul.wide.u32 	%rd312, %r705, 4;
-	add.s64 	%rd313, %rd227, %rd312;
-	ld.shared.u32 	%r706, [%rd313];
-	add.s32 	%r1616, %r706, %r704;
-	add.s32 	%r1614, %r1614, 4;
-	add.s32 	%r1612, %r1612, -4;
-	setp.ne.s32 	%p242, %r1612, 0;
+	add.s32 	%r764, %r1750, %r79;
+	mul.wide.u32 	%rd308, %r764, 4;
+	add.s64 	%rd310, %rd235, %rd308;
+	ld.shared.u32 	%r765, [%rd310];
+	add.s32 	%r766, %r765, %r1752;
+	add.s32 	%r767, %r764, 1;
+	mul.wide.u32 	%rd311, %r767, 4;
+	add.s64 	%rd312, %rd235, %rd311;
+	ld.shared.u32 	%r768, [%rd312];
+	add.s32 	%r769, %r768, %r766;
+	add.s32 	%r770, %r764, 2;
+	mul.wide.u32 	%rd313, %r770, 4;
+	add.s64 	%rd314, %rd235, %rd313;
+	ld.shared.u32 	%r771, [%rd314];
+	add.s32 	%r772, %r771, %r769;
+	add.s32 	%r773, %r764, 3;
+	mul.wide.u32 	%rd315, %r773, 4;
+	add.s64 	%rd316, %rd235, %rd315;
+	ld.shared.u32 	%r774, [%rd316];
+	add.s32 	%r1752, %r774, %r772;
+	add.s32 	%r1750, %r1750, 4;
+	add.s32 	%r1748, %r1748, -4;
+	setp.ne.s32 	%p242, %r1748, 0;
 	@%p242 bra 	$L__BB0_155;
 
 $L__BB0_156:
-	and.b32  	%r707, %r75, 3;
-	setp.eq.s32 	%p243, %r707, 0;
+	and.b32  	%r775, %r77, 3;
+	setp.eq.s32 	%p243, %r775, 0;
 	@%p243 bra 	$L__BB0_160;
 
-	setp.eq.s32 	%p244, %r707, 1;
-	mad.lo.s32 	%r129, %r75, %r54, %r1614;
-	mul.wide.u32 	%rd314, %r129, 4;
-	add.s64 	%rd316, %rd227, %rd314;
-	ld.shared.u32 	%r709, [%rd316];
-	add.s32 	%r1616, %r709, %r1616;
+	setp.eq.s32 	%p244, %r775, 1;
+	add.s32 	%r130, %r1750, %r79;
+	mul.wide.u32 	%rd317, %r130, 4;
+	add.s64 	%rd319, %rd235, %rd317;
+	ld.shared.u32 	%r777, [%rd319];
+	add.s32 	%r1752, %r777, %r1752;
 	@%p244 bra 	$L__BB0_160;
 
-	setp.eq.s32 	%p245, %r707, 2;
-	add.s32 	%r711, %r129, 1;
-	mul.wide.u32 	%rd317, %r711, 4;
-	add.s64 	%rd319, %rd227, %rd317;
-	ld.shared.u32 	%r712, [%rd319];
-	add.s32 	%r1616, %r712, %r1616;
+	setp.eq.s32 	%p245, %r775, 2;
+	add.s32 	%r779, %r130, 1;
+	mul.wide.u32 	%rd320, %r779, 4;
+	add.s64 	%rd322, %rd235, %rd320;
+	ld.shared.u32 	%r780, [%rd322];
+	add.s32 	%r1752, %r780, %r1752;
 	@%p245 bra 	$L__BB0_160;
 
-	add.s32 	%r713, %r129, 2;
-	mul.wide.u32 	%rd320, %r713, 4;
-	add.s64 	%rd322, %rd227, %rd320;
-	ld.shared.u32 	%r714, [%rd322];
-	add.s32 	%r1616, %r714, %r1616;
+	add.s32 	%r781, %r130, 2;
+	mul.wide.u32 	%rd323, %r781, 4;
+	add.s64 	%rd325, %rd235, %rd323;
+	ld.shared.u32 	%r782, [%rd325];
+	add.s32 	%r1752, %r782, %r1752;
 
 $L__BB0_160:
-	mov.u32 	%r716, 1;
-	mov.u32 	%r717, -1;
-	shfl.sync.up.b32 	%r718|%p246, %r1616, %r716, %r688, %r717;
-	setp.eq.s32 	%p247, %r69, 0;
-	selp.b32 	%r719, 0, %r718, %p247;
-	add.s32 	%r720, %r719, %r1616;
-	mov.u32 	%r721, 2;
-	shfl.sync.up.b32 	%r722|%p248, %r720, %r721, %r688, %r717;
-	setp.lt.u32 	%p249, %r69, 2;
-	selp.b32 	%r723, 0, %r722, %p249;
-	add.s32 	%r724, %r723, %r720;
-	mov.u32 	%r725, 4;
-	shfl.sync.up.b32 	%r726|%p250, %r724, %r725, %r688, %r717;
-	setp.lt.u32 	%p251, %r69, 4;
-	selp.b32 	%r727, 0, %r726, %p251;
-	add.s32 	%r728, %r727, %r724;
-	mov.u32 	%r729, 8;
-	shfl.sync.up.b32 	%r730|%p252, %r728, %r729, %r688, %r717;
-	setp.lt.u32 	%p253, %r69, 8;
-	selp.b32 	%r731, 0, %r730, %p253;
-	add.s32 	%r732, %r731, %r728;
-	mov.u32 	%r733, 16;
-	shfl.sync.up.b32 	%r734|%p254, %r732, %r733, %r688, %r717;
-	setp.lt.u32 	%p255, %r69, 16;
-	selp.b32 	%r735, 0, %r734, %p255;
-	add.s32 	%r134, %r735, %r732;
-	setp.ne.s32 	%p256, %r69, 31;
+	mov.u32 	%r784, 1;
+	mov.u32 	%r785, -1;
+	shfl.sync.up.b32 	%r786|%p246, %r1752, %r784, %r756, %r785;
+	setp.eq.s32 	%p247, %r70, 0;
+	selp.b32 	%r787, 0, %r786, %p247;
+	add.s32 	%r788, %r787, %r1752;
+	mov.u32 	%r789, 2;
+	shfl.sync.up.b32 	%r790|%p248, %r788, %r789, %r756, %r785;
+	setp.lt.u32 	%p249, %r70, 2;
+	selp.b32 	%r791, 0, %r790, %p249;
+	add.s32 	%r792, %r791, %r788;
+	mov.u32 	%r793, 4;
+	shfl.sync.up.b32 	%r794|%p250, %r792, %r793, %r756, %r785;
+	setp.lt.u32 	%p251, %r70, 4;
+	selp.b32 	%r795, 0, %r794, %p251;
+	add.s32 	%r796, %r795, %r792;
+	mov.u32 	%r797, 8;
+	shfl.sync.up.b32 	%r798|%p252, %r796, %r797, %r756, %r785;
+	setp.lt.u32 	%p253, %r70, 8;
+	selp.b32 	%r799, 0, %r798, %p253;
+	add.s32 	%r800, %r799, %r796;
+	mov.u32 	%r801, 16;
+	shfl.sync.up.b32 	%r802|%p254, %r800, %r801, %r756, %r785;
+	setp.lt.u32 	%p255, %r70, 16;
+	selp.b32 	%r803, 0, %r802, %p255;
+	add.s32 	%r135, %r803, %r800;
+	setp.ne.s32 	%p256, %r70, 31;
 	@%p256 bra 	$L__BB0_162;
 
-	shr.u32 	%r736, %r54, 5;
-	mul.wide.u32 	%rd323, %r736, 4;
-	mov.u64 	%rd324, _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_b5DepthjjT_E7ofWarps;
-	add.s64 	%rd325, %rd324, %rd323;
-	st.shared.u32 	[%rd325], %r134;
+	mov.u32 	%r804, %tid.x;
+	shr.u32 	%r805, %r804, 5;
+	mul.wide.u32 	%rd326, %r805, 4;
+	mov.u64 	%rd327, _ZZ6cutOffIZ4draw6ScoresRK6ChoicefEUlfE_EjRKS0_b5DepthjjT_E7ofWarps;
+	add.s64 	%rd328, %rd327, %rd326;
+	st.shared.u32 	[%rd328], %r135;
 
 $L__BB0_162:
-	shr.u32 	%r738, %r54, 5;
-	setp.ge.u32 	%p257, %r69, %r738;
+	mov.u32 	%r807, %tid.x;
+	shr.u32 	%r808, %r807, 5;
+	setp.ge.u32 	%p257, %r70, %r808;
 	bar.sync 	0;
-	mov.u32 	%r1617, 0;
+	mov.u32 	%r1753, 0;
 	@%p257 bra 	$L__BB0_164;
 
-	mul.wide.u32 	%rd326, %r69, 4;
-	mov.u64 	%rd327, _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_b5DepthjjT_E7ofWarps;
-	add.s64 	%rd328, %rd327, %rd326;
-	ld.shared.u32 	%r1617, [%rd328];
+	mul.wide.u32 	%rd329, %r70, 4;
+	mov.u64 	%rd330, _ZZ6cutOffIZ4draw6ScoresRK6ChoicefEUlfE_EjRKS0_b5DepthjjT_E7ofWarps;
+	add.s64 	%rd331, %rd330, %rd329;
+	ld.shared.u32 	%r1753, [%rd331];
 
 $L__BB0_164:
-	mov.u32 	%r739, 31;
-	mov.u32 	%r740, 1;
-	mov.u32 	%r741, -1;
-	shfl.sync.bfly.b32 	%r742|%p258, %r1617, %r740, %r739, %r741;
-	add.s32 	%r743, %r742, %r1617;
-	mov.u32 	%r744, 2;
-	shfl.sync.bfly.b32 	%r745|%p259, %r743, %r744, %r739, %r741;
-	add.s32 	%r746, %r745, %r743;
-	mov.u32 	%r747, 4;
-	shfl.sync.bfly.b32 	%r748|%p260, %r746, %r747, %r739, %r741;
-	add.s32 	%r749, %r748, %r746;
-	mov.u32 	%r750, 8;
-	shfl.sync.bfly.b32 	%r751|%p261, %r749, %r750, %r739, %r741;
-	add.s32 	%r752, %r751, %r749;
-	mov.u32 	%r753, 16;
-	shfl.sync.bfly.b32 	%r754|%p262, %r752, %r753, %r739, %r741;
-	add.s32 	%r755, %r754, %r752;
-	sub.s32 	%r756, %r134, %r1616;
-	add.s32 	%r1621, %r755, %r756;
-	setp.lt.u32 	%p263, %r1621, %r1602;
-	add.s32 	%r757, %r755, %r134;
-	setp.le.u32 	%p264, %r1602, %r757;
+	mov.u32 	%r809, 31;
+	mov.u32 	%r810, 1;
+	mov.u32 	%r811, -1;
+	shfl.sync.bfly.b32 	%r812|%p258, %r1753, %r810, %r809, %r811;
+	add.s32 	%r813, %r812, %r1753;
+	mov.u32 	%r814, 2;
+	shfl.sync.bfly.b32 	%r815|%p259, %r813, %r814, %r809, %r811;
+	add.s32 	%r816, %r815, %r813;
+	mov.u32 	%r817, 4;
+	shfl.sync.bfly.b32 	%r818|%p260, %r816, %r817, %r809, %r811;
+	add.s32 	%r819, %r818, %r816;
+	mov.u32 	%r820, 8;
+	shfl.sync.bfly.b32 	%r821|%p261, %r819, %r820, %r809, %r811;
+	add.s32 	%r822, %r821, %r819;
+	mov.u32 	%r823, 16;
+	shfl.sync.bfly.b32 	%r824|%p262, %r822, %r823, %r809, %r811;
+	add.s32 	%r825, %r824, %r822;
+	sub.s32 	%r826, %r135, %r1752;
+	add.s32 	%r1757, %r825, %r826;
+	setp.lt.u32 	%p263, %r1757, %r1738;
+	add.s32 	%r827, %r825, %r135;
+	setp.le.u32 	%p264, %r1738, %r827;
 	and.pred  	%p2, %p263, %p264;
 	not.pred 	%p265, %p2;
 	@%p265 bra 	$L__BB0_169;
 
-	mul.lo.s32 	%r1622, %r75, %r54;
-	mul.wide.u32 	%rd329, %r1622, 4;
-	add.s64 	%rd331, %rd227, %rd329;
-	ld.shared.u32 	%r1618, [%rd331];
-	add.s32 	%r758, %r1618, %r1621;
-	setp.ge.u32 	%p266, %r758, %r1602;
+	mov.u32 	%r1697, %tid.x;
+	mul.lo.s32 	%r1758, %r77, %r1697;
+	mul.wide.u32 	%rd332, %r1758, 4;
+	add.s64 	%rd334, %rd235, %rd332;
+	ld.shared.u32 	%r1754, [%rd334];
+	add.s32 	%r829, %r1754, %r1757;
+	setp.ge.u32 	%p266, %r829, %r1738;
 	@%p266 bra 	$L__BB0_168;
 
-	mul.lo.s32 	%r1622, %r75, %r54;
+	mov.u32 	%r1758, %r79;
 
 $L__BB0_167:
-	add.s32 	%r1622, %r1622, 1;
-	mul.wide.u32 	%rd332, %r1622, 4;
-	add.s64 	%rd334, %rd227, %rd332;
-	ld.shared.u32 	%r145, [%rd334];
-	add.s32 	%r1621, %r1618, %r1621;
-	add.s32 	%r759, %r145, %r1621;
-	setp.lt.u32 	%p267, %r759, %r1602;
-	mov.u32 	%r1618, %r145;
+	add.s32 	%r1758, %r1758, 1;
+	mul.wide.u32 	%rd335, %r1758, 4;
+	add.s64 	%rd337, %rd235, %rd335;
+	ld.shared.u32 	%r145, [%rd337];
+	add.s32 	%r1757, %r1754, %r1757;
+	add.s32 	%r830, %r145, %r1757;
+	setp.lt.u32 	%p267, %r830, %r1738;
+	mov.u32 	%r1754, %r145;
 	@%p267 bra 	$L__BB0_167;
 
 $L__BB0_168:
-	st.shared.u32 	[_ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_b5DepthjjT_E5found_$_0], %r1622;
-	st.shared.u32 	[_ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_b5DepthjjT_E5found_$_1], %r1621;
+	st.shared.u32 	[_ZZ6cutOffIZ4draw6ScoresRK6ChoicefEUlfE_EjRKS0_b5DepthjjT_E5found_$_0], %r1758;
+	st.shared.u32 	[_ZZ6cutOffIZ4draw6ScoresRK6ChoicefEUlfE_EjRKS0_b5DepthjjT_E5found_$_1], %r1757;
 
 $L__BB0_169:
-	selp.u32 	%r760, 1, 0, %p2;
+	selp.u32 	%r831, 1, 0, %p2;
 	{ 
 	.reg .pred 	%p1; 
 	.reg .pred 	%p2; 
-	setp.ne.u32 	%p1, %r760, 0; 
+	setp.ne.u32 	%p1, %r831, 0; 
 	bar.red.or.pred 	%p2, 0, %p1; 
-	selp.u32 	%r761, 1, 0, %p2; 
+	selp.u32 	%r832, 1, 0, %p2; 
 	}
-	setp.eq.s32 	%p268, %r761, 0;
+	setp.eq.s32 	%p268, %r832, 0;
 	@%p268 bra 	$L__BB0_172;
 
-	setp.eq.s32 	%p690, %r1600, 0;
-	ld.shared.u32 	%r762, [_ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_b5DepthjjT_E5found_$_0];
-	shl.b32 	%r763, %r762, %r82;
-	add.s32 	%r1604, %r763, %r1604;
-	mov.u32 	%r764, -1;
-	shl.b32 	%r765, %r764, %r82;
-	not.b32 	%r766, %r765;
-	add.s32 	%r767, %r1604, %r766;
-	min.u32 	%r1647, %r1647, %r767;
-	@%p690 bra 	$L__BB0_172;
+	setp.eq.s32 	%p722, %r1734, 0;
+	ld.shared.u32 	%r833, [_ZZ6cutOffIZ4draw6ScoresRK6ChoicefEUlfE_EjRKS0_b5DepthjjT_E5found_$_0];
+	shl.b32 	%r834, %r833, %r89;
+	add.s32 	%r1740, %r834, %r1740;
+	mov.u32 	%r835, -1;
+	shl.b32 	%r836, %r835, %r89;
+	not.b32 	%r837, %r836;
+	add.s32 	%r838, %r1740, %r837;
+	min.u32 	%r1816, %r1816, %r838;
+	@%p722 bra 	$L__BB0_172;
 
-	ld.shared.u32 	%r768, [_ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE_EjS2_b5DepthjjT_E5found_$_1];
-	setp.gt.s32 	%p270, %r1603, 0;
-	add.s32 	%r1603, %r1603, -11;
-	sub.s32 	%r1602, %r1602, %r768;
+	ld.shared.u32 	%r839, [_ZZ6cutOffIZ4draw6ScoresRK6ChoicefEUlfE_EjRKS0_b5DepthjjT_E5found_$_1];
+	setp.gt.s32 	%p270, %r1739, 0;
+	add.s32 	%r1739, %r1739, -11;
+	sub.s32 	%r1738, %r1738, %r839;
 	@%p270 bra 	$L__BB0_100;
 
 $L__BB0_172:
-	add.s32 	%r1600, %r1600, 1;
-	setp.lt.u32 	%p271, %r1600, 2;
-	@%p271 bra 	$L__BB0_99;
+	cvt.rzi.u32.f32 	%r841, %f76;
+	setp.gt.u32 	%p271, %r841, %r1816;
+	mov.u32 	%r1765, -1;
+	mov.u32 	%r1766, %r1792;
+	@%p271 bra 	$L__BB0_206;
 
-$L__BB0_173:
-	setp.geu.f32 	%p272, %f3, 0f3F800000;
-	@%p272 bra 	$L__BB0_289;
+	setp.ge.s32 	%p272, %r1760, %r1792;
+	mov.u32 	%r1765, -1;
+	mov.u32 	%r1766, %r1792;
+	@%p272 bra 	$L__BB0_203;
 
-	sub.f32 	%f589, %f1280, %f74;
-	mul.f32 	%f590, %f75, %f589;
-	mul.f32 	%f591, %f590, 0fCD000000;
-	cvt.rzi.u32.f32 	%r156, %f591;
-	setp.gt.u32 	%p273, %r156, %r1647;
-	selp.b32 	%r157, 0, %r314, %p273;
-	shr.s32 	%r769, %r157, 31;
-	shr.u32 	%r770, %r769, 30;
-	add.s32 	%r771, %r157, %r770;
-	shr.s32 	%r158, %r771, 2;
-	setp.ge.s32 	%p274, %r54, %r158;
-	mov.f32 	%f1299, 0f00000000;
-	@%p274 bra 	$L__BB0_212;
+	mov.u32 	%r1766, %r1792;
 
-	mul.wide.s32 	%rd75, %r70, 16;
-	mov.u32 	%r1625, %r54;
-
-$L__BB0_176:
+$L__BB0_175:
 	.pragma "nounroll";
-	mul.wide.s32 	%rd335, %r1625, 16;
-	add.s64 	%rd76, %rd595, %rd335;
-	ld.global.v4.f32 	{%f594, %f595, %f596, %f597}, [%rd76];
-	sub.f32 	%f598, %f594, %f74;
-	mul.f32 	%f98, %f75, %f598;
-	mul.f32 	%f599, %f98, 0fCD000000;
-	cvt.rzi.u32.f32 	%r772, %f599;
-	setp.gt.u32 	%p275, %r772, %r1647;
-	mov.f32 	%f1284, 0f00000000;
-	mov.f32 	%f1283, %f1284;
-	@%p275 bra 	$L__BB0_178;
+	mul.wide.s32 	%rd338, %r1760, 16;
+	add.s64 	%rd77, %rd583, %rd338;
+	ld.global.v4.f32 	{%f604, %f605, %f606, %f607}, [%rd77];
+	sub.f32 	%f608, %f604, %f74;
+	mul.f32 	%f609, %f75, %f608;
+	mul.f32 	%f610, %f609, 0fCD000000;
+	cvt.rzi.u32.f32 	%r844, %f610;
+	setp.gt.u32 	%p273, %r844, %r1816;
+	selp.b32 	%r1765, %r1765, %r1760, %p273;
+	setp.le.u32 	%p274, %r844, %r1816;
+	setp.gt.s32 	%p275, %r1766, %r1760;
+	and.pred  	%p276, %p275, %p274;
+	selp.b32 	%r1766, %r1760, %r1766, %p276;
+	sub.f32 	%f611, %f605, %f74;
+	mul.f32 	%f612, %f75, %f611;
+	mul.f32 	%f613, %f612, 0fCD000000;
+	cvt.rzi.u32.f32 	%r845, %f613;
+	setp.gt.u32 	%p277, %r845, %r1816;
+	@%p277 bra 	$L__BB0_177;
 
-	mul.f32 	%f601, %f98, 0f3FB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1283, %f601;
-	// end inline asm
+	shl.b32 	%r1720, %r1760, 2;
+	add.s32 	%r846, %r1720, 1;
+	shr.s32 	%r847, %r846, 31;
+	shr.u32 	%r848, %r847, 30;
+	add.s32 	%r849, %r846, %r848;
+	shr.s32 	%r1765, %r849, 2;
+	min.s32 	%r1766, %r1766, %r1765;
 
-$L__BB0_178:
-	add.f32 	%f101, %f1299, %f1283;
-	sub.f32 	%f603, %f595, %f74;
-	mul.f32 	%f102, %f75, %f603;
-	mul.f32 	%f604, %f102, 0fCD000000;
-	cvt.rzi.u32.f32 	%r773, %f604;
-	setp.gt.u32 	%p276, %r773, %r1647;
-	@%p276 bra 	$L__BB0_180;
+$L__BB0_177:
+	sub.f32 	%f614, %f606, %f74;
+	mul.f32 	%f615, %f75, %f614;
+	mul.f32 	%f616, %f615, 0fCD000000;
+	cvt.rzi.u32.f32 	%r850, %f616;
+	setp.gt.u32 	%p278, %r850, %r1816;
+	@%p278 bra 	$L__BB0_179;
 
-	mul.f32 	%f606, %f102, 0f3FB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1284, %f606;
-	// end inline asm
+	shl.b32 	%r1721, %r1760, 2;
+	add.s32 	%r851, %r1721, 2;
+	shr.s32 	%r852, %r851, 31;
+	shr.u32 	%r853, %r852, 30;
+	add.s32 	%r854, %r851, %r853;
+	shr.s32 	%r1765, %r854, 2;
+	min.s32 	%r1766, %r1766, %r1765;
 
-$L__BB0_180:
-	add.f32 	%f105, %f101, %f1284;
-	sub.f32 	%f608, %f596, %f74;
-	mul.f32 	%f106, %f75, %f608;
-	mul.f32 	%f609, %f106, 0fCD000000;
-	cvt.rzi.u32.f32 	%r774, %f609;
-	setp.gt.u32 	%p277, %r774, %r1647;
-	mov.f32 	%f1286, 0f00000000;
-	mov.f32 	%f1285, %f1286;
-	@%p277 bra 	$L__BB0_182;
+$L__BB0_179:
+	sub.f32 	%f617, %f607, %f74;
+	mul.f32 	%f618, %f75, %f617;
+	mul.f32 	%f619, %f618, 0fCD000000;
+	cvt.rzi.u32.f32 	%r855, %f619;
+	setp.gt.u32 	%p279, %r855, %r1816;
+	@%p279 bra 	$L__BB0_181;
 
-	mul.f32 	%f611, %f106, 0f3FB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1285, %f611;
-	// end inline asm
+	shl.b32 	%r1722, %r1760, 2;
+	add.s32 	%r856, %r1722, 3;
+	shr.s32 	%r857, %r856, 31;
+	shr.u32 	%r858, %r857, 30;
+	add.s32 	%r859, %r856, %r858;
+	shr.s32 	%r1765, %r859, 2;
+	min.s32 	%r1766, %r1766, %r1765;
 
-$L__BB0_182:
-	add.f32 	%f109, %f105, %f1285;
-	sub.f32 	%f613, %f597, %f74;
-	mul.f32 	%f110, %f75, %f613;
-	mul.f32 	%f614, %f110, 0fCD000000;
-	cvt.rzi.u32.f32 	%r775, %f614;
-	setp.gt.u32 	%p278, %r775, %r1647;
-	@%p278 bra 	$L__BB0_184;
+$L__BB0_181:
+	add.s32 	%r172, %r1760, %r71;
+	setp.ge.s32 	%p280, %r172, %r1792;
+	@%p280 bra 	$L__BB0_203;
 
-	mul.f32 	%f616, %f110, 0f3FB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1286, %f616;
-	// end inline asm
+	mul.wide.s32 	%rd582, %r1760, 16;
+	add.s64 	%rd581, %rd583, %rd582;
+	add.s64 	%rd78, %rd581, %rd73;
+	ld.global.v4.f32 	{%f620, %f621, %f622, %f623}, [%rd78];
+	sub.f32 	%f624, %f620, %f74;
+	mul.f32 	%f625, %f75, %f624;
+	mul.f32 	%f626, %f625, 0fCD000000;
+	cvt.rzi.u32.f32 	%r860, %f626;
+	setp.gt.u32 	%p281, %r860, %r1816;
+	selp.b32 	%r1765, %r1765, %r172, %p281;
+	setp.le.u32 	%p282, %r860, %r1816;
+	setp.gt.s32 	%p283, %r1766, %r172;
+	and.pred  	%p284, %p283, %p282;
+	selp.b32 	%r1766, %r172, %r1766, %p284;
+	sub.f32 	%f627, %f621, %f74;
+	mul.f32 	%f628, %f75, %f627;
+	mul.f32 	%f629, %f628, 0fCD000000;
+	cvt.rzi.u32.f32 	%r861, %f629;
+	setp.gt.u32 	%p285, %r861, %r1816;
+	@%p285 bra 	$L__BB0_184;
+
+	add.s32 	%r1702, %r1760, %r71;
+	shl.b32 	%r1701, %r1702, 2;
+	add.s32 	%r862, %r1701, 1;
+	shr.s32 	%r863, %r862, 31;
+	shr.u32 	%r864, %r863, 30;
+	add.s32 	%r865, %r862, %r864;
+	shr.s32 	%r1765, %r865, 2;
+	min.s32 	%r1766, %r1766, %r1765;
 
 $L__BB0_184:
-	add.f32 	%f1299, %f109, %f1286;
-	add.s32 	%r160, %r1625, %r70;
-	setp.ge.s32 	%p279, %r160, %r158;
-	@%p279 bra 	$L__BB0_212;
+	sub.f32 	%f630, %f622, %f74;
+	mul.f32 	%f631, %f75, %f630;
+	mul.f32 	%f632, %f631, 0fCD000000;
+	cvt.rzi.u32.f32 	%r866, %f632;
+	setp.gt.u32 	%p286, %r866, %r1816;
+	@%p286 bra 	$L__BB0_186;
 
-	add.s64 	%rd77, %rd76, %rd75;
-	ld.global.v4.f32 	{%f618, %f619, %f620, %f621}, [%rd77];
-	sub.f32 	%f622, %f618, %f74;
-	mul.f32 	%f118, %f75, %f622;
-	mul.f32 	%f623, %f118, 0fCD000000;
-	cvt.rzi.u32.f32 	%r776, %f623;
-	setp.gt.u32 	%p280, %r776, %r1647;
-	mov.f32 	%f1288, 0f00000000;
-	mov.f32 	%f1287, %f1288;
-	@%p280 bra 	$L__BB0_187;
+	add.s32 	%r1704, %r1760, %r71;
+	shl.b32 	%r1703, %r1704, 2;
+	add.s32 	%r867, %r1703, 2;
+	shr.s32 	%r868, %r867, 31;
+	shr.u32 	%r869, %r868, 30;
+	add.s32 	%r870, %r867, %r869;
+	shr.s32 	%r1765, %r870, 2;
+	min.s32 	%r1766, %r1766, %r1765;
 
-	mul.f32 	%f625, %f118, 0f3FB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1287, %f625;
-	// end inline asm
+$L__BB0_186:
+	sub.f32 	%f633, %f623, %f74;
+	mul.f32 	%f634, %f75, %f633;
+	mul.f32 	%f635, %f634, 0fCD000000;
+	cvt.rzi.u32.f32 	%r871, %f635;
+	setp.gt.u32 	%p287, %r871, %r1816;
+	@%p287 bra 	$L__BB0_188;
 
-$L__BB0_187:
-	add.f32 	%f121, %f1299, %f1287;
-	sub.f32 	%f627, %f619, %f74;
-	mul.f32 	%f122, %f75, %f627;
-	mul.f32 	%f628, %f122, 0fCD000000;
-	cvt.rzi.u32.f32 	%r777, %f628;
-	setp.gt.u32 	%p281, %r777, %r1647;
-	@%p281 bra 	$L__BB0_189;
+	add.s32 	%r1706, %r1760, %r71;
+	shl.b32 	%r1705, %r1706, 2;
+	add.s32 	%r872, %r1705, 3;
+	shr.s32 	%r873, %r872, 31;
+	shr.u32 	%r874, %r873, 30;
+	add.s32 	%r875, %r872, %r874;
+	shr.s32 	%r1765, %r875, 2;
+	min.s32 	%r1766, %r1766, %r1765;
 
-	mul.f32 	%f630, %f122, 0f3FB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1288, %f630;
-	// end inline asm
+$L__BB0_188:
+	add.s32 	%r1707, %r1760, %r71;
+	add.s32 	%r188, %r1707, %r71;
+	setp.ge.s32 	%p288, %r188, %r1792;
+	@%p288 bra 	$L__BB0_203;
 
-$L__BB0_189:
-	add.f32 	%f125, %f121, %f1288;
-	sub.f32 	%f632, %f620, %f74;
-	mul.f32 	%f126, %f75, %f632;
-	mul.f32 	%f633, %f126, 0fCD000000;
-	cvt.rzi.u32.f32 	%r778, %f633;
-	setp.gt.u32 	%p282, %r778, %r1647;
-	mov.f32 	%f1290, 0f00000000;
-	mov.f32 	%f1289, %f1290;
-	@%p282 bra 	$L__BB0_191;
+	mul.wide.s32 	%rd576, %r1760, 16;
+	add.s64 	%rd575, %rd583, %rd576;
+	add.s64 	%rd574, %rd575, %rd73;
+	add.s64 	%rd79, %rd574, %rd73;
+	ld.global.v4.f32 	{%f636, %f637, %f638, %f639}, [%rd79];
+	sub.f32 	%f640, %f636, %f74;
+	mul.f32 	%f641, %f75, %f640;
+	mul.f32 	%f642, %f641, 0fCD000000;
+	cvt.rzi.u32.f32 	%r876, %f642;
+	setp.gt.u32 	%p289, %r876, %r1816;
+	selp.b32 	%r1765, %r1765, %r188, %p289;
+	setp.le.u32 	%p290, %r876, %r1816;
+	setp.gt.s32 	%p291, %r1766, %r188;
+	and.pred  	%p292, %p291, %p290;
+	selp.b32 	%r1766, %r188, %r1766, %p292;
+	sub.f32 	%f643, %f637, %f74;
+	mul.f32 	%f644, %f75, %f643;
+	mul.f32 	%f645, %f644, 0fCD000000;
+	cvt.rzi.u32.f32 	%r877, %f645;
+	setp.gt.u32 	%p293, %r877, %r1816;
+	@%p293 bra 	$L__BB0_191;
 
-	mul.f32 	%f635, %f126, 0f3FB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1289, %f635;
-	// end inline asm
+	add.s32 	%r1710, %r1760, %r71;
+	add.s32 	%r1709, %r1710, %r71;
+	shl.b32 	%r1708, %r1709, 2;
+	add.s32 	%r878, %r1708, 1;
+	shr.s32 	%r879, %r878, 31;
+	shr.u32 	%r880, %r879, 30;
+	add.s32 	%r881, %r878, %r880;
+	shr.s32 	%r1765, %r881, 2;
+	min.s32 	%r1766, %r1766, %r1765;
 
 $L__BB0_191:
-	add.f32 	%f129, %f125, %f1289;
-	sub.f32 	%f637, %f621, %f74;
-	mul.f32 	%f130, %f75, %f637;
-	mul.f32 	%f638, %f130, 0fCD000000;
-	cvt.rzi.u32.f32 	%r779, %f638;
-	setp.gt.u32 	%p283, %r779, %r1647;
-	@%p283 bra 	$L__BB0_193;
+	sub.f32 	%f646, %f638, %f74;
+	mul.f32 	%f647, %f75, %f646;
+	mul.f32 	%f648, %f647, 0fCD000000;
+	cvt.rzi.u32.f32 	%r882, %f648;
+	setp.gt.u32 	%p294, %r882, %r1816;
+	@%p294 bra 	$L__BB0_193;
 
-	mul.f32 	%f640, %f130, 0f3FB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1290, %f640;
-	// end inline asm
+	add.s32 	%r1713, %r1760, %r71;
+	add.s32 	%r1712, %r1713, %r71;
+	shl.b32 	%r1711, %r1712, 2;
+	add.s32 	%r883, %r1711, 2;
+	shr.s32 	%r884, %r883, 31;
+	shr.u32 	%r885, %r884, 30;
+	add.s32 	%r886, %r883, %r885;
+	shr.s32 	%r1765, %r886, 2;
+	min.s32 	%r1766, %r1766, %r1765;
 
 $L__BB0_193:
-	add.f32 	%f1299, %f129, %f1290;
-	add.s32 	%r161, %r160, %r70;
-	setp.ge.s32 	%p284, %r161, %r158;
-	@%p284 bra 	$L__BB0_212;
+	sub.f32 	%f649, %f639, %f74;
+	mul.f32 	%f650, %f75, %f649;
+	mul.f32 	%f651, %f650, 0fCD000000;
+	cvt.rzi.u32.f32 	%r887, %f651;
+	setp.gt.u32 	%p295, %r887, %r1816;
+	@%p295 bra 	$L__BB0_195;
 
-	add.s64 	%rd78, %rd77, %rd75;
-	ld.global.v4.f32 	{%f642, %f643, %f644, %f645}, [%rd78];
-	sub.f32 	%f646, %f642, %f74;
-	mul.f32 	%f138, %f75, %f646;
-	mul.f32 	%f647, %f138, 0fCD000000;
-	cvt.rzi.u32.f32 	%r780, %f647;
-	setp.gt.u32 	%p285, %r780, %r1647;
-	mov.f32 	%f1292, 0f00000000;
-	mov.f32 	%f1291, %f1292;
-	@%p285 bra 	$L__BB0_196;
+	add.s32 	%r1716, %r1760, %r71;
+	add.s32 	%r1715, %r1716, %r71;
+	shl.b32 	%r1714, %r1715, 2;
+	add.s32 	%r888, %r1714, 3;
+	shr.s32 	%r889, %r888, 31;
+	shr.u32 	%r890, %r889, 30;
+	add.s32 	%r891, %r888, %r890;
+	shr.s32 	%r1765, %r891, 2;
+	min.s32 	%r1766, %r1766, %r1765;
 
-	mul.f32 	%f649, %f138, 0f3FB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1291, %f649;
-	// end inline asm
+$L__BB0_195:
+	add.s32 	%r1718, %r1760, %r71;
+	add.s32 	%r1717, %r1718, %r71;
+	add.s32 	%r204, %r1717, %r71;
+	setp.ge.s32 	%p296, %r204, %r1792;
+	@%p296 bra 	$L__BB0_203;
 
-$L__BB0_196:
-	add.f32 	%f141, %f1299, %f1291;
-	sub.f32 	%f651, %f643, %f74;
-	mul.f32 	%f142, %f75, %f651;
-	mul.f32 	%f652, %f142, 0fCD000000;
-	cvt.rzi.u32.f32 	%r781, %f652;
-	setp.gt.u32 	%p286, %r781, %r1647;
-	@%p286 bra 	$L__BB0_198;
+	mul.wide.s32 	%rd580, %r1760, 16;
+	add.s64 	%rd579, %rd583, %rd580;
+	add.s64 	%rd578, %rd579, %rd73;
+	add.s64 	%rd577, %rd578, %rd73;
+	add.s64 	%rd339, %rd577, %rd73;
+	ld.global.v4.f32 	{%f652, %f653, %f654, %f655}, [%rd339];
+	sub.f32 	%f656, %f652, %f74;
+	mul.f32 	%f657, %f75, %f656;
+	mul.f32 	%f658, %f657, 0fCD000000;
+	cvt.rzi.u32.f32 	%r892, %f658;
+	setp.gt.u32 	%p297, %r892, %r1816;
+	selp.b32 	%r1765, %r1765, %r204, %p297;
+	setp.le.u32 	%p298, %r892, %r1816;
+	setp.gt.s32 	%p299, %r1766, %r204;
+	and.pred  	%p300, %p299, %p298;
+	selp.b32 	%r1766, %r204, %r1766, %p300;
+	shl.b32 	%r207, %r204, 2;
+	sub.f32 	%f659, %f653, %f74;
+	mul.f32 	%f660, %f75, %f659;
+	mul.f32 	%f661, %f660, 0fCD000000;
+	cvt.rzi.u32.f32 	%r893, %f661;
+	setp.gt.u32 	%p301, %r893, %r1816;
+	@%p301 bra 	$L__BB0_198;
 
-	mul.f32 	%f654, %f142, 0f3FB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1292, %f654;
-	// end inline asm
+	add.s32 	%r894, %r207, 1;
+	shr.s32 	%r895, %r894, 31;
+	shr.u32 	%r896, %r895, 30;
+	add.s32 	%r897, %r894, %r896;
+	shr.s32 	%r1765, %r897, 2;
+	min.s32 	%r1766, %r1766, %r1765;
 
 $L__BB0_198:
-	add.f32 	%f145, %f141, %f1292;
-	sub.f32 	%f656, %f644, %f74;
-	mul.f32 	%f146, %f75, %f656;
-	mul.f32 	%f657, %f146, 0fCD000000;
-	cvt.rzi.u32.f32 	%r782, %f657;
-	setp.gt.u32 	%p287, %r782, %r1647;
-	mov.f32 	%f1294, 0f00000000;
-	mov.f32 	%f1293, %f1294;
-	@%p287 bra 	$L__BB0_200;
+	sub.f32 	%f662, %f654, %f74;
+	mul.f32 	%f663, %f75, %f662;
+	mul.f32 	%f664, %f663, 0fCD000000;
+	cvt.rzi.u32.f32 	%r898, %f664;
+	setp.gt.u32 	%p302, %r898, %r1816;
+	@%p302 bra 	$L__BB0_200;
 
-	mul.f32 	%f659, %f146, 0f3FB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1293, %f659;
-	// end inline asm
+	add.s32 	%r899, %r207, 2;
+	shr.s32 	%r900, %r899, 31;
+	shr.u32 	%r901, %r900, 30;
+	add.s32 	%r902, %r899, %r901;
+	shr.s32 	%r1765, %r902, 2;
+	min.s32 	%r1766, %r1766, %r1765;
 
 $L__BB0_200:
-	add.f32 	%f149, %f145, %f1293;
-	sub.f32 	%f661, %f645, %f74;
-	mul.f32 	%f150, %f75, %f661;
-	mul.f32 	%f662, %f150, 0fCD000000;
-	cvt.rzi.u32.f32 	%r783, %f662;
-	setp.gt.u32 	%p288, %r783, %r1647;
-	@%p288 bra 	$L__BB0_202;
+	sub.f32 	%f665, %f655, %f74;
+	mul.f32 	%f666, %f75, %f665;
+	mul.f32 	%f667, %f666, 0fCD000000;
+	cvt.rzi.u32.f32 	%r903, %f667;
+	setp.gt.u32 	%p303, %r903, %r1816;
+	@%p303 bra 	$L__BB0_202;
 
-	mul.f32 	%f664, %f150, 0f3FB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1294, %f664;
-	// end inline asm
+	add.s32 	%r904, %r207, 3;
+	shr.s32 	%r905, %r904, 31;
+	shr.u32 	%r906, %r905, 30;
+	add.s32 	%r907, %r904, %r906;
+	shr.s32 	%r1765, %r907, 2;
+	min.s32 	%r1766, %r1766, %r1765;
 
 $L__BB0_202:
-	add.f32 	%f1299, %f149, %f1294;
-	add.s32 	%r162, %r161, %r70;
-	setp.ge.s32 	%p289, %r162, %r158;
-	@%p289 bra 	$L__BB0_212;
+	add.s32 	%r1725, %r1760, %r71;
+	add.s32 	%r1724, %r1725, %r71;
+	add.s32 	%r1723, %r1724, %r71;
+	add.s32 	%r1760, %r1723, %r71;
+	setp.lt.s32 	%p304, %r1760, %r1792;
+	@%p304 bra 	$L__BB0_175;
 
-	add.s64 	%rd336, %rd78, %rd75;
-	ld.global.v4.f32 	{%f666, %f667, %f668, %f669}, [%rd336];
-	sub.f32 	%f670, %f666, %f74;
-	mul.f32 	%f158, %f75, %f670;
-	mul.f32 	%f671, %f158, 0fCD000000;
-	cvt.rzi.u32.f32 	%r784, %f671;
-	setp.gt.u32 	%p290, %r784, %r1647;
-	mov.f32 	%f1296, 0f00000000;
-	mov.f32 	%f1295, %f1296;
-	@%p290 bra 	$L__BB0_205;
+$L__BB0_203:
+	@%p107 bra 	$L__BB0_206;
 
-	mul.f32 	%f673, %f158, 0f3FB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1295, %f673;
-	// end inline asm
+	ld.global.f32 	%f668, [%rd67];
+	sub.f32 	%f669, %f668, %f74;
+	mul.f32 	%f670, %f75, %f669;
+	mul.f32 	%f671, %f670, 0fCD000000;
+	cvt.rzi.u32.f32 	%r908, %f671;
+	setp.gt.u32 	%p306, %r908, %r1816;
+	@%p306 bra 	$L__BB0_206;
 
-$L__BB0_205:
-	add.f32 	%f161, %f1299, %f1295;
-	sub.f32 	%f675, %f667, %f74;
-	mul.f32 	%f162, %f75, %f675;
-	mul.f32 	%f676, %f162, 0fCD000000;
-	cvt.rzi.u32.f32 	%r785, %f676;
-	setp.gt.u32 	%p291, %r785, %r1647;
-	@%p291 bra 	$L__BB0_207;
+	min.s32 	%r1766, %r1766, %r80;
+	mov.u32 	%r1765, %r80;
 
-	mul.f32 	%f678, %f162, 0f3FB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1296, %f678;
-	// end inline asm
+$L__BB0_206:
+	add.s32 	%r909, %r1765, 1;
+	min.s32 	%r1792, %r1792, %r909;
+	add.s32 	%r1734, %r1734, 1;
+	setp.lt.u32 	%p307, %r1734, 2;
+	@%p307 bra 	$L__BB0_99;
 
 $L__BB0_207:
-	add.f32 	%f165, %f161, %f1296;
-	sub.f32 	%f680, %f668, %f74;
-	mul.f32 	%f166, %f75, %f680;
-	mul.f32 	%f681, %f166, 0fCD000000;
-	cvt.rzi.u32.f32 	%r786, %f681;
-	setp.gt.u32 	%p292, %r786, %r1647;
-	mov.f32 	%f1298, 0f00000000;
-	mov.f32 	%f1297, %f1298;
-	@%p292 bra 	$L__BB0_209;
+	setp.geu.f32 	%p308, %f3, 0f3F800000;
+	@%p308 bra 	$L__BB0_323;
 
-	mul.f32 	%f683, %f166, 0f3FB8AA3B;
+	setp.ge.s32 	%p309, %r1766, %r1792;
+	mov.f32 	%f1377, 0f00000000;
+	@%p309 bra 	$L__BB0_246;
+
+	mul.wide.s32 	%rd80, %r71, 16;
+	mov.u32 	%r1794, %r1766;
+
+$L__BB0_210:
+	.pragma "nounroll";
+	mul.wide.s32 	%rd340, %r1794, 16;
+	add.s64 	%rd81, %rd583, %rd340;
+	ld.global.v4.f32 	{%f675, %f676, %f677, %f678}, [%rd81];
+	sub.f32 	%f679, %f675, %f74;
+	mul.f32 	%f114, %f75, %f679;
+	mul.f32 	%f680, %f114, 0fCD000000;
+	cvt.rzi.u32.f32 	%r910, %f680;
+	setp.gt.u32 	%p310, %r910, %r1816;
+	mov.f32 	%f1362, 0f00000000;
+	mov.f32 	%f1361, %f1362;
+	@%p310 bra 	$L__BB0_212;
+
+	mul.f32 	%f682, %f114, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1297, %f683;
+	ex2.approx.ftz.f32 %f1361, %f682;
 	// end inline asm
-
-$L__BB0_209:
-	add.f32 	%f169, %f165, %f1297;
-	sub.f32 	%f685, %f669, %f74;
-	mul.f32 	%f170, %f75, %f685;
-	mul.f32 	%f686, %f170, 0fCD000000;
-	cvt.rzi.u32.f32 	%r787, %f686;
-	setp.gt.u32 	%p293, %r787, %r1647;
-	@%p293 bra 	$L__BB0_211;
-
-	mul.f32 	%f688, %f170, 0f3FB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1298, %f688;
-	// end inline asm
-
-$L__BB0_211:
-	add.f32 	%f1299, %f169, %f1298;
-	add.s32 	%r1625, %r162, %r70;
-	setp.lt.s32 	%p294, %r1625, %r158;
-	@%p294 bra 	$L__BB0_176;
 
 $L__BB0_212:
-	shl.b32 	%r788, %r158, 2;
-	add.s32 	%r164, %r788, %r54;
-	setp.ge.s32 	%p295, %r164, %r157;
-	@%p295 bra 	$L__BB0_216;
+	add.f32 	%f117, %f1377, %f1361;
+	sub.f32 	%f684, %f676, %f74;
+	mul.f32 	%f118, %f75, %f684;
+	mul.f32 	%f685, %f118, 0fCD000000;
+	cvt.rzi.u32.f32 	%r911, %f685;
+	setp.gt.u32 	%p311, %r911, %r1816;
+	@%p311 bra 	$L__BB0_214;
 
-	mul.wide.s32 	%rd337, %r164, 4;
-	add.s64 	%rd338, %rd595, %rd337;
-	ld.global.f32 	%f690, [%rd338];
-	sub.f32 	%f691, %f690, %f74;
-	mul.f32 	%f175, %f75, %f691;
-	mul.f32 	%f692, %f175, 0fCD000000;
-	cvt.rzi.u32.f32 	%r789, %f692;
-	setp.gt.u32 	%p296, %r789, %r1647;
-	mov.f32 	%f1300, 0f00000000;
-	@%p296 bra 	$L__BB0_215;
-
-	mul.f32 	%f694, %f175, 0f3FB8AA3B;
+	mul.f32 	%f687, %f118, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1300, %f694;
+	ex2.approx.ftz.f32 %f1362, %f687;
 	// end inline asm
 
-$L__BB0_215:
-	add.f32 	%f1299, %f1299, %f1300;
+$L__BB0_214:
+	add.f32 	%f121, %f117, %f1362;
+	sub.f32 	%f689, %f677, %f74;
+	mul.f32 	%f122, %f75, %f689;
+	mul.f32 	%f690, %f122, 0fCD000000;
+	cvt.rzi.u32.f32 	%r912, %f690;
+	setp.gt.u32 	%p312, %r912, %r1816;
+	mov.f32 	%f1364, 0f00000000;
+	mov.f32 	%f1363, %f1364;
+	@%p312 bra 	$L__BB0_216;
+
+	mul.f32 	%f692, %f122, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1363, %f692;
+	// end inline asm
 
 $L__BB0_216:
-	mov.b32 	%r790, %f1299;
-	mov.u32 	%r791, 31;
-	mov.u32 	%r792, 1;
-	mov.u32 	%r793, -1;
-	shfl.sync.bfly.b32 	%r794|%p297, %r790, %r792, %r791, %r793;
-	mov.b32 	%f695, %r794;
-	add.f32 	%f696, %f1299, %f695;
-	mov.b32 	%r795, %f696;
-	mov.u32 	%r796, 2;
-	shfl.sync.bfly.b32 	%r797|%p298, %r795, %r796, %r791, %r793;
-	mov.b32 	%f697, %r797;
-	add.f32 	%f698, %f696, %f697;
-	mov.b32 	%r798, %f698;
-	mov.u32 	%r799, 4;
-	shfl.sync.bfly.b32 	%r800|%p299, %r798, %r799, %r791, %r793;
-	mov.b32 	%f699, %r800;
-	add.f32 	%f700, %f698, %f699;
-	mov.b32 	%r801, %f700;
-	mov.u32 	%r802, 8;
-	shfl.sync.bfly.b32 	%r803|%p300, %r801, %r802, %r791, %r793;
-	mov.b32 	%f701, %r803;
-	add.f32 	%f702, %f700, %f701;
-	mov.b32 	%r804, %f702;
-	mov.u32 	%r805, 16;
-	shfl.sync.bfly.b32 	%r806|%p301, %r804, %r805, %r791, %r793;
-	mov.b32 	%f703, %r806;
-	add.f32 	%f180, %f702, %f703;
-	bar.sync 	0;
-	@%p118 bra 	$L__BB0_218;
+	add.f32 	%f125, %f121, %f1363;
+	sub.f32 	%f694, %f678, %f74;
+	mul.f32 	%f126, %f75, %f694;
+	mul.f32 	%f695, %f126, 0fCD000000;
+	cvt.rzi.u32.f32 	%r913, %f695;
+	setp.gt.u32 	%p313, %r913, %r1816;
+	@%p313 bra 	$L__BB0_218;
 
-	shr.u32 	%r807, %r54, 5;
-	mul.wide.u32 	%rd339, %r807, 4;
-	mov.u64 	%rd340, _ZZ11acrossBlockIf3SumET_S1_T0_E7ofWarps;
-	add.s64 	%rd341, %rd340, %rd339;
-	st.shared.f32 	[%rd341], %f180;
+	mul.f32 	%f697, %f126, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1364, %f697;
+	// end inline asm
 
 $L__BB0_218:
-	bar.sync 	0;
-	mov.f32 	%f1302, 0f00000000;
-	@%p119 bra 	$L__BB0_220;
+	add.f32 	%f1377, %f125, %f1364;
+	add.s32 	%r232, %r1794, %r71;
+	setp.ge.s32 	%p314, %r232, %r1792;
+	@%p314 bra 	$L__BB0_246;
 
-	mul.wide.u32 	%rd342, %r69, 4;
-	mov.u64 	%rd343, _ZZ11acrossBlockIf3SumET_S1_T0_E7ofWarps;
-	add.s64 	%rd344, %rd343, %rd342;
-	ld.shared.f32 	%f1302, [%rd344];
+	add.s64 	%rd82, %rd81, %rd80;
+	ld.global.v4.f32 	{%f699, %f700, %f701, %f702}, [%rd82];
+	sub.f32 	%f703, %f699, %f74;
+	mul.f32 	%f134, %f75, %f703;
+	mul.f32 	%f704, %f134, 0fCD000000;
+	cvt.rzi.u32.f32 	%r914, %f704;
+	setp.gt.u32 	%p315, %r914, %r1816;
+	mov.f32 	%f1366, 0f00000000;
+	mov.f32 	%f1365, %f1366;
+	@%p315 bra 	$L__BB0_221;
 
-$L__BB0_220:
-	mov.b32 	%r811, %f1302;
-	mov.u32 	%r812, 31;
-	mov.u32 	%r813, 1;
-	mov.u32 	%r814, -1;
-	shfl.sync.bfly.b32 	%r815|%p304, %r811, %r813, %r812, %r814;
-	mov.b32 	%f705, %r815;
-	add.f32 	%f706, %f1302, %f705;
-	mov.b32 	%r816, %f706;
-	mov.u32 	%r817, 2;
-	shfl.sync.bfly.b32 	%r818|%p305, %r816, %r817, %r812, %r814;
-	mov.b32 	%f707, %r818;
-	add.f32 	%f708, %f706, %f707;
-	mov.b32 	%r819, %f708;
-	mov.u32 	%r820, 4;
-	shfl.sync.bfly.b32 	%r821|%p306, %r819, %r820, %r812, %r814;
-	mov.b32 	%f709, %r821;
-	add.f32 	%f710, %f708, %f709;
-	mov.b32 	%r822, %f710;
-	mov.u32 	%r823, 8;
-	shfl.sync.bfly.b32 	%r824|%p307, %r822, %r823, %r812, %r814;
-	mov.b32 	%f711, %r824;
-	add.f32 	%f712, %f710, %f711;
-	mov.b32 	%r825, %f712;
-	mov.u32 	%r826, 16;
-	shfl.sync.bfly.b32 	%r827|%p308, %r825, %r826, %r812, %r814;
-	mov.b32 	%f713, %r827;
-	add.f32 	%f714, %f712, %f713;
-	mov.f32 	%f715, 0f4F000000;
-	div.rn.f32 	%f183, %f715, %f714;
-	mul.f32 	%f716, %f3, 0f4F000000;
-	cvt.rzi.u32.f32 	%r828, %f716;
-	setp.eq.s32 	%p309, %r828, 0;
-	mov.u32 	%r1629, 0;
-	selp.b32 	%r1626, 1, %r828, %p309;
-	mov.u32 	%r829, 2048;
-	div.u32 	%r166, %r829, %r70;
-	mov.u32 	%r1627, 21;
-	mov.u64 	%rd346, _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE1_EjS2_b5DepthjjT_E4bins;
-	mul.wide.s32 	%rd376, %r70, 16;
-	mov.u64 	%rd440, _ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE1_EjS2_b5DepthjjT_E7ofWarps;
+	mul.f32 	%f706, %f134, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1365, %f706;
+	// end inline asm
 
 $L__BB0_221:
-	.pragma "nounroll";
-	max.s32 	%r171, %r1627, 0;
-	setp.lt.s32 	%p310, %r166, 1;
-	@%p310 bra 	$L__BB0_229;
+	add.f32 	%f137, %f1377, %f1365;
+	sub.f32 	%f708, %f700, %f74;
+	mul.f32 	%f138, %f75, %f708;
+	mul.f32 	%f709, %f138, 0fCD000000;
+	cvt.rzi.u32.f32 	%r915, %f709;
+	setp.gt.u32 	%p316, %r915, %r1816;
+	@%p316 bra 	$L__BB0_223;
 
-	add.s32 	%r831, %r166, -1;
-	setp.lt.u32 	%p311, %r831, 3;
-	mov.u32 	%r1632, 0;
-	@%p311 bra 	$L__BB0_225;
+	mul.f32 	%f711, %f138, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1366, %f711;
+	// end inline asm
 
-	and.b32  	%r833, %r166, 3;
-	sub.s32 	%r1631, %r166, %r833;
-	mul.lo.s32 	%r173, %r166, %r54;
+$L__BB0_223:
+	add.f32 	%f141, %f137, %f1366;
+	sub.f32 	%f713, %f701, %f74;
+	mul.f32 	%f142, %f75, %f713;
+	mul.f32 	%f714, %f142, 0fCD000000;
+	cvt.rzi.u32.f32 	%r916, %f714;
+	setp.gt.u32 	%p317, %r916, %r1816;
+	mov.f32 	%f1368, 0f00000000;
+	mov.f32 	%f1367, %f1368;
+	@%p317 bra 	$L__BB0_225;
 
-$L__BB0_224:
-	add.s32 	%r834, %r1632, %r173;
-	mul.wide.u32 	%rd345, %r834, 4;
-	add.s64 	%rd347, %rd346, %rd345;
-	mov.u32 	%r835, 0;
-	st.shared.u32 	[%rd347], %r835;
-	add.s32 	%r836, %r834, 1;
-	mul.wide.u32 	%rd348, %r836, 4;
-	add.s64 	%rd349, %rd346, %rd348;
-	st.shared.u32 	[%rd349], %r835;
-	add.s32 	%r837, %r834, 2;
-	mul.wide.u32 	%rd350, %r837, 4;
-	add.s64 	%rd351, %rd346, %rd350;
-	st.shared.u32 	[%rd351], %r835;
-	add.s32 	%r838, %r834, 3;
-	mul.wide.u32 	%rd352, %r838, 4;
-	add.s64 	%rd353, %rd346, %rd352;
-	st.shared.u32 	[%rd353], %r835;
-	add.s32 	%r1632, %r1632, 4;
-	add.s32 	%r1631, %r1631, -4;
-	setp.ne.s32 	%p312, %r1631, 0;
-	@%p312 bra 	$L__BB0_224;
+	mul.f32 	%f716, %f142, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1367, %f716;
+	// end inline asm
 
 $L__BB0_225:
-	and.b32  	%r839, %r166, 3;
-	setp.eq.s32 	%p313, %r839, 0;
-	@%p313 bra 	$L__BB0_229;
+	add.f32 	%f145, %f141, %f1367;
+	sub.f32 	%f718, %f702, %f74;
+	mul.f32 	%f146, %f75, %f718;
+	mul.f32 	%f719, %f146, 0fCD000000;
+	cvt.rzi.u32.f32 	%r917, %f719;
+	setp.gt.u32 	%p318, %r917, %r1816;
+	@%p318 bra 	$L__BB0_227;
 
-	setp.eq.s32 	%p314, %r839, 1;
-	mad.lo.s32 	%r179, %r166, %r54, %r1632;
-	mul.wide.u32 	%rd354, %r179, 4;
-	add.s64 	%rd356, %rd346, %rd354;
-	mov.u32 	%r841, 0;
-	st.shared.u32 	[%rd356], %r841;
-	@%p314 bra 	$L__BB0_229;
-
-	setp.eq.s32 	%p315, %r839, 2;
-	add.s32 	%r843, %r179, 1;
-	mul.wide.u32 	%rd357, %r843, 4;
-	add.s64 	%rd359, %rd346, %rd357;
-	st.shared.u32 	[%rd359], %r841;
-	@%p315 bra 	$L__BB0_229;
-
-	add.s32 	%r845, %r179, 2;
-	mul.wide.u32 	%rd360, %r845, 4;
-	add.s64 	%rd362, %rd346, %rd360;
-	mov.u32 	%r846, 0;
-	st.shared.u32 	[%rd362], %r846;
-
-$L__BB0_229:
-	bar.sync 	0;
-	setp.gt.u32 	%p316, %r156, %r1647;
-	selp.b32 	%r847, 0, %r314, %p316;
-	shr.s32 	%r848, %r847, 31;
-	shr.u32 	%r849, %r848, 30;
-	add.s32 	%r850, %r847, %r849;
-	shr.s32 	%r180, %r850, 2;
-	setp.ge.s32 	%p317, %r54, %r180;
-	@%p317 bra 	$L__BB0_267;
-
-	mov.u32 	%r1633, %r54;
-
-$L__BB0_231:
-	.pragma "nounroll";
-	mul.wide.s32 	%rd363, %r1633, 16;
-	add.s64 	%rd79, %rd595, %rd363;
-	ld.global.v4.f32 	{%f717, %f718, %f719, %f720}, [%rd79];
-	sub.f32 	%f721, %f717, %f74;
-	mul.f32 	%f188, %f75, %f721;
-	mul.f32 	%f722, %f188, 0fCD000000;
-	cvt.rzi.u32.f32 	%r851, %f722;
-	sub.s32 	%r852, %r851, %r1629;
-	shr.u32 	%r182, %r852, %r171;
-	setp.lt.u32 	%p318, %r851, %r1629;
-	setp.gt.u32 	%p319, %r851, %r1647;
-	or.pred  	%p320, %p319, %p318;
-	setp.gt.u32 	%p321, %r182, 2047;
-	or.pred  	%p322, %p320, %p321;
-	@%p322 bra 	$L__BB0_233;
-
-	mul.wide.u32 	%rd364, %r182, 4;
-	add.s64 	%rd366, %rd346, %rd364;
-	mul.f32 	%f724, %f188, 0f3FB8AA3B;
+	mul.f32 	%f721, %f146, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f723, %f724;
+	ex2.approx.ftz.f32 %f1368, %f721;
 	// end inline asm
-	mul.f32 	%f725, %f183, %f723;
-	cvt.rni.u32.f32 	%r853, %f725;
-	atom.shared.add.u32 	%r854, [%rd366], %r853;
 
-$L__BB0_233:
-	sub.f32 	%f726, %f718, %f74;
-	mul.f32 	%f189, %f75, %f726;
-	mul.f32 	%f727, %f189, 0fCD000000;
-	cvt.rzi.u32.f32 	%r855, %f727;
-	sub.s32 	%r856, %r855, %r1629;
-	shr.u32 	%r183, %r856, %r171;
-	setp.lt.u32 	%p323, %r855, %r1629;
-	setp.gt.u32 	%p324, %r855, %r1647;
-	or.pred  	%p325, %p324, %p323;
-	setp.gt.u32 	%p326, %r183, 2047;
-	or.pred  	%p327, %p325, %p326;
-	@%p327 bra 	$L__BB0_235;
+$L__BB0_227:
+	add.f32 	%f1377, %f145, %f1368;
+	add.s32 	%r233, %r232, %r71;
+	setp.ge.s32 	%p319, %r233, %r1792;
+	@%p319 bra 	$L__BB0_246;
 
-	mul.wide.u32 	%rd367, %r183, 4;
-	add.s64 	%rd369, %rd346, %rd367;
-	mul.f32 	%f729, %f189, 0f3FB8AA3B;
+	add.s64 	%rd83, %rd82, %rd80;
+	ld.global.v4.f32 	{%f723, %f724, %f725, %f726}, [%rd83];
+	sub.f32 	%f727, %f723, %f74;
+	mul.f32 	%f154, %f75, %f727;
+	mul.f32 	%f728, %f154, 0fCD000000;
+	cvt.rzi.u32.f32 	%r918, %f728;
+	setp.gt.u32 	%p320, %r918, %r1816;
+	mov.f32 	%f1370, 0f00000000;
+	mov.f32 	%f1369, %f1370;
+	@%p320 bra 	$L__BB0_230;
+
+	mul.f32 	%f730, %f154, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f728, %f729;
+	ex2.approx.ftz.f32 %f1369, %f730;
 	// end inline asm
-	mul.f32 	%f730, %f183, %f728;
-	cvt.rni.u32.f32 	%r857, %f730;
-	atom.shared.add.u32 	%r858, [%rd369], %r857;
 
-$L__BB0_235:
-	sub.f32 	%f731, %f719, %f74;
-	mul.f32 	%f190, %f75, %f731;
-	mul.f32 	%f732, %f190, 0fCD000000;
-	cvt.rzi.u32.f32 	%r859, %f732;
-	sub.s32 	%r860, %r859, %r1629;
-	shr.u32 	%r184, %r860, %r171;
-	setp.lt.u32 	%p328, %r859, %r1629;
-	setp.gt.u32 	%p329, %r859, %r1647;
-	or.pred  	%p330, %p329, %p328;
-	setp.gt.u32 	%p331, %r184, 2047;
-	or.pred  	%p332, %p330, %p331;
-	@%p332 bra 	$L__BB0_237;
+$L__BB0_230:
+	add.f32 	%f157, %f1377, %f1369;
+	sub.f32 	%f732, %f724, %f74;
+	mul.f32 	%f158, %f75, %f732;
+	mul.f32 	%f733, %f158, 0fCD000000;
+	cvt.rzi.u32.f32 	%r919, %f733;
+	setp.gt.u32 	%p321, %r919, %r1816;
+	@%p321 bra 	$L__BB0_232;
 
-	mul.wide.u32 	%rd370, %r184, 4;
-	add.s64 	%rd372, %rd346, %rd370;
-	mul.f32 	%f734, %f190, 0f3FB8AA3B;
+	mul.f32 	%f735, %f158, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f733, %f734;
+	ex2.approx.ftz.f32 %f1370, %f735;
 	// end inline asm
-	mul.f32 	%f735, %f183, %f733;
-	cvt.rni.u32.f32 	%r861, %f735;
-	atom.shared.add.u32 	%r862, [%rd372], %r861;
 
-$L__BB0_237:
-	sub.f32 	%f736, %f720, %f74;
-	mul.f32 	%f191, %f75, %f736;
-	mul.f32 	%f737, %f191, 0fCD000000;
-	cvt.rzi.u32.f32 	%r863, %f737;
-	sub.s32 	%r864, %r863, %r1629;
-	shr.u32 	%r185, %r864, %r171;
-	setp.lt.u32 	%p333, %r863, %r1629;
-	setp.gt.u32 	%p334, %r863, %r1647;
-	or.pred  	%p335, %p334, %p333;
-	setp.gt.u32 	%p336, %r185, 2047;
-	or.pred  	%p337, %p335, %p336;
-	@%p337 bra 	$L__BB0_239;
+$L__BB0_232:
+	add.f32 	%f161, %f157, %f1370;
+	sub.f32 	%f737, %f725, %f74;
+	mul.f32 	%f162, %f75, %f737;
+	mul.f32 	%f738, %f162, 0fCD000000;
+	cvt.rzi.u32.f32 	%r920, %f738;
+	setp.gt.u32 	%p322, %r920, %r1816;
+	mov.f32 	%f1372, 0f00000000;
+	mov.f32 	%f1371, %f1372;
+	@%p322 bra 	$L__BB0_234;
 
-	mul.wide.u32 	%rd373, %r185, 4;
-	add.s64 	%rd375, %rd346, %rd373;
-	mul.f32 	%f739, %f191, 0f3FB8AA3B;
+	mul.f32 	%f740, %f162, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f738, %f739;
+	ex2.approx.ftz.f32 %f1371, %f740;
 	// end inline asm
-	mul.f32 	%f740, %f183, %f738;
-	cvt.rni.u32.f32 	%r865, %f740;
-	atom.shared.add.u32 	%r866, [%rd375], %r865;
+
+$L__BB0_234:
+	add.f32 	%f165, %f161, %f1371;
+	sub.f32 	%f742, %f726, %f74;
+	mul.f32 	%f166, %f75, %f742;
+	mul.f32 	%f743, %f166, 0fCD000000;
+	cvt.rzi.u32.f32 	%r921, %f743;
+	setp.gt.u32 	%p323, %r921, %r1816;
+	@%p323 bra 	$L__BB0_236;
+
+	mul.f32 	%f745, %f166, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1372, %f745;
+	// end inline asm
+
+$L__BB0_236:
+	add.f32 	%f1377, %f165, %f1372;
+	add.s32 	%r234, %r233, %r71;
+	setp.ge.s32 	%p324, %r234, %r1792;
+	@%p324 bra 	$L__BB0_246;
+
+	add.s64 	%rd341, %rd83, %rd80;
+	ld.global.v4.f32 	{%f747, %f748, %f749, %f750}, [%rd341];
+	sub.f32 	%f751, %f747, %f74;
+	mul.f32 	%f174, %f75, %f751;
+	mul.f32 	%f752, %f174, 0fCD000000;
+	cvt.rzi.u32.f32 	%r922, %f752;
+	setp.gt.u32 	%p325, %r922, %r1816;
+	mov.f32 	%f1374, 0f00000000;
+	mov.f32 	%f1373, %f1374;
+	@%p325 bra 	$L__BB0_239;
+
+	mul.f32 	%f754, %f174, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1373, %f754;
+	// end inline asm
 
 $L__BB0_239:
-	add.s32 	%r186, %r1633, %r70;
-	setp.ge.s32 	%p338, %r186, %r180;
-	@%p338 bra 	$L__BB0_267;
+	add.f32 	%f177, %f1377, %f1373;
+	sub.f32 	%f756, %f748, %f74;
+	mul.f32 	%f178, %f75, %f756;
+	mul.f32 	%f757, %f178, 0fCD000000;
+	cvt.rzi.u32.f32 	%r923, %f757;
+	setp.gt.u32 	%p326, %r923, %r1816;
+	@%p326 bra 	$L__BB0_241;
 
-	mul.wide.s32 	%rd575, %r1633, 16;
-	add.s64 	%rd574, %rd595, %rd575;
-	add.s64 	%rd80, %rd574, %rd376;
-	ld.global.v4.f32 	{%f741, %f742, %f743, %f744}, [%rd80];
-	sub.f32 	%f745, %f741, %f74;
-	mul.f32 	%f196, %f75, %f745;
-	mul.f32 	%f746, %f196, 0fCD000000;
-	cvt.rzi.u32.f32 	%r867, %f746;
-	sub.s32 	%r868, %r867, %r1629;
-	shr.u32 	%r187, %r868, %r171;
-	setp.lt.u32 	%p339, %r867, %r1629;
-	setp.gt.u32 	%p340, %r867, %r1647;
-	or.pred  	%p341, %p340, %p339;
-	setp.gt.u32 	%p342, %r187, 2047;
-	or.pred  	%p343, %p341, %p342;
-	@%p343 bra 	$L__BB0_242;
-
-	mul.wide.u32 	%rd377, %r187, 4;
-	add.s64 	%rd379, %rd346, %rd377;
-	mul.f32 	%f748, %f196, 0f3FB8AA3B;
+	mul.f32 	%f759, %f178, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f747, %f748;
+	ex2.approx.ftz.f32 %f1374, %f759;
 	// end inline asm
-	mul.f32 	%f749, %f183, %f747;
-	cvt.rni.u32.f32 	%r869, %f749;
-	atom.shared.add.u32 	%r870, [%rd379], %r869;
 
-$L__BB0_242:
-	sub.f32 	%f750, %f742, %f74;
-	mul.f32 	%f197, %f75, %f750;
-	mul.f32 	%f751, %f197, 0fCD000000;
-	cvt.rzi.u32.f32 	%r871, %f751;
-	sub.s32 	%r872, %r871, %r1629;
-	shr.u32 	%r188, %r872, %r171;
-	setp.lt.u32 	%p344, %r871, %r1629;
-	setp.gt.u32 	%p345, %r871, %r1647;
-	or.pred  	%p346, %p345, %p344;
-	setp.gt.u32 	%p347, %r188, 2047;
-	or.pred  	%p348, %p346, %p347;
-	@%p348 bra 	$L__BB0_244;
+$L__BB0_241:
+	add.f32 	%f181, %f177, %f1374;
+	sub.f32 	%f761, %f749, %f74;
+	mul.f32 	%f182, %f75, %f761;
+	mul.f32 	%f762, %f182, 0fCD000000;
+	cvt.rzi.u32.f32 	%r924, %f762;
+	setp.gt.u32 	%p327, %r924, %r1816;
+	mov.f32 	%f1376, 0f00000000;
+	mov.f32 	%f1375, %f1376;
+	@%p327 bra 	$L__BB0_243;
 
-	mul.wide.u32 	%rd380, %r188, 4;
-	add.s64 	%rd382, %rd346, %rd380;
-	mul.f32 	%f753, %f197, 0f3FB8AA3B;
+	mul.f32 	%f764, %f182, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f752, %f753;
+	ex2.approx.ftz.f32 %f1375, %f764;
 	// end inline asm
-	mul.f32 	%f754, %f183, %f752;
-	cvt.rni.u32.f32 	%r873, %f754;
-	atom.shared.add.u32 	%r874, [%rd382], %r873;
 
-$L__BB0_244:
-	sub.f32 	%f755, %f743, %f74;
-	mul.f32 	%f198, %f75, %f755;
-	mul.f32 	%f756, %f198, 0fCD000000;
-	cvt.rzi.u32.f32 	%r875, %f756;
-	sub.s32 	%r876, %r875, %r1629;
-	shr.u32 	%r189, %r876, %r171;
-	setp.lt.u32 	%p349, %r875, %r1629;
-	setp.gt.u32 	%p350, %r875, %r1647;
-	or.pred  	%p351, %p350, %p349;
-	setp.gt.u32 	%p352, %r189, 2047;
-	or.pred  	%p353, %p351, %p352;
-	@%p353 bra 	$L__BB0_246;
+$L__BB0_243:
+	add.f32 	%f185, %f181, %f1375;
+	sub.f32 	%f766, %f750, %f74;
+	mul.f32 	%f186, %f75, %f766;
+	mul.f32 	%f767, %f186, 0fCD000000;
+	cvt.rzi.u32.f32 	%r925, %f767;
+	setp.gt.u32 	%p328, %r925, %r1816;
+	@%p328 bra 	$L__BB0_245;
 
-	mul.wide.u32 	%rd383, %r189, 4;
-	add.s64 	%rd385, %rd346, %rd383;
-	mul.f32 	%f758, %f198, 0f3FB8AA3B;
+	mul.f32 	%f769, %f186, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f757, %f758;
+	ex2.approx.ftz.f32 %f1376, %f769;
 	// end inline asm
-	mul.f32 	%f759, %f183, %f757;
-	cvt.rni.u32.f32 	%r877, %f759;
-	atom.shared.add.u32 	%r878, [%rd385], %r877;
+
+$L__BB0_245:
+	add.f32 	%f1377, %f185, %f1376;
+	add.s32 	%r1794, %r234, %r71;
+	setp.lt.s32 	%p329, %r1794, %r1792;
+	@%p329 bra 	$L__BB0_210;
 
 $L__BB0_246:
-	sub.f32 	%f760, %f744, %f74;
-	mul.f32 	%f199, %f75, %f760;
-	mul.f32 	%f761, %f199, 0fCD000000;
-	cvt.rzi.u32.f32 	%r879, %f761;
-	sub.s32 	%r880, %r879, %r1629;
-	shr.u32 	%r190, %r880, %r171;
-	setp.lt.u32 	%p354, %r879, %r1629;
-	setp.gt.u32 	%p355, %r879, %r1647;
-	or.pred  	%p356, %p355, %p354;
-	setp.gt.u32 	%p357, %r190, 2047;
-	or.pred  	%p358, %p356, %p357;
-	@%p358 bra 	$L__BB0_248;
+	@%p107 bra 	$L__BB0_250;
 
-	mul.wide.u32 	%rd386, %r190, 4;
-	add.s64 	%rd388, %rd346, %rd386;
-	mul.f32 	%f763, %f199, 0f3FB8AA3B;
+	ld.global.f32 	%f771, [%rd67];
+	sub.f32 	%f772, %f771, %f74;
+	mul.f32 	%f191, %f75, %f772;
+	mul.f32 	%f773, %f191, 0fCD000000;
+	cvt.rzi.u32.f32 	%r926, %f773;
+	setp.gt.u32 	%p331, %r926, %r1816;
+	mov.f32 	%f1378, 0f00000000;
+	@%p331 bra 	$L__BB0_249;
+
+	mul.f32 	%f775, %f191, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f762, %f763;
+	ex2.approx.ftz.f32 %f1378, %f775;
 	// end inline asm
-	mul.f32 	%f764, %f183, %f762;
-	cvt.rni.u32.f32 	%r881, %f764;
-	atom.shared.add.u32 	%r882, [%rd388], %r881;
 
-$L__BB0_248:
-	add.s32 	%r191, %r186, %r70;
-	setp.ge.s32 	%p359, %r191, %r180;
-	@%p359 bra 	$L__BB0_267;
+$L__BB0_249:
+	add.f32 	%f1377, %f1377, %f1378;
 
-	add.s64 	%rd81, %rd80, %rd376;
-	ld.global.v4.f32 	{%f765, %f766, %f767, %f768}, [%rd81];
-	sub.f32 	%f769, %f765, %f74;
-	mul.f32 	%f204, %f75, %f769;
-	mul.f32 	%f770, %f204, 0fCD000000;
-	cvt.rzi.u32.f32 	%r883, %f770;
-	sub.s32 	%r884, %r883, %r1629;
-	shr.u32 	%r192, %r884, %r171;
-	setp.lt.u32 	%p360, %r883, %r1629;
-	setp.gt.u32 	%p361, %r883, %r1647;
-	or.pred  	%p362, %p361, %p360;
-	setp.gt.u32 	%p363, %r192, 2047;
-	or.pred  	%p364, %p362, %p363;
-	@%p364 bra 	$L__BB0_251;
+$L__BB0_250:
+	mov.b32 	%r927, %f1377;
+	mov.u32 	%r928, 31;
+	mov.u32 	%r929, 1;
+	mov.u32 	%r930, -1;
+	shfl.sync.bfly.b32 	%r931|%p332, %r927, %r929, %r928, %r930;
+	mov.b32 	%f776, %r931;
+	add.f32 	%f777, %f1377, %f776;
+	mov.b32 	%r932, %f777;
+	mov.u32 	%r933, 2;
+	shfl.sync.bfly.b32 	%r934|%p333, %r932, %r933, %r928, %r930;
+	mov.b32 	%f778, %r934;
+	add.f32 	%f779, %f777, %f778;
+	mov.b32 	%r935, %f779;
+	mov.u32 	%r936, 4;
+	shfl.sync.bfly.b32 	%r937|%p334, %r935, %r936, %r928, %r930;
+	mov.b32 	%f780, %r937;
+	add.f32 	%f781, %f779, %f780;
+	mov.b32 	%r938, %f781;
+	mov.u32 	%r939, 8;
+	shfl.sync.bfly.b32 	%r940|%p335, %r938, %r939, %r928, %r930;
+	mov.b32 	%f782, %r940;
+	add.f32 	%f783, %f781, %f782;
+	mov.b32 	%r941, %f783;
+	mov.u32 	%r942, 16;
+	shfl.sync.bfly.b32 	%r943|%p336, %r941, %r942, %r928, %r930;
+	mov.b32 	%f784, %r943;
+	add.f32 	%f196, %f783, %f784;
+	bar.sync 	0;
+	@%p119 bra 	$L__BB0_252;
 
-	mul.wide.u32 	%rd390, %r192, 4;
-	add.s64 	%rd392, %rd346, %rd390;
-	mul.f32 	%f772, %f204, 0f3FB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f771, %f772;
-	// end inline asm
-	mul.f32 	%f773, %f183, %f771;
-	cvt.rni.u32.f32 	%r885, %f773;
-	atom.shared.add.u32 	%r886, [%rd392], %r885;
+	mov.u32 	%r944, %tid.x;
+	shr.u32 	%r945, %r944, 5;
+	mul.wide.u32 	%rd342, %r945, 4;
+	mov.u64 	%rd343, _ZZ11acrossBlockIf3SumET_S1_T0_E7ofWarps;
+	add.s64 	%rd344, %rd343, %rd342;
+	st.shared.f32 	[%rd344], %f196;
 
-$L__BB0_251:
-	sub.f32 	%f774, %f766, %f74;
-	mul.f32 	%f205, %f75, %f774;
-	mul.f32 	%f775, %f205, 0fCD000000;
-	cvt.rzi.u32.f32 	%r887, %f775;
-	sub.s32 	%r888, %r887, %r1629;
-	shr.u32 	%r193, %r888, %r171;
-	setp.lt.u32 	%p365, %r887, %r1629;
-	setp.gt.u32 	%p366, %r887, %r1647;
-	or.pred  	%p367, %p366, %p365;
-	setp.gt.u32 	%p368, %r193, 2047;
-	or.pred  	%p369, %p367, %p368;
-	@%p369 bra 	$L__BB0_253;
+$L__BB0_252:
+	bar.sync 	0;
+	mov.f32 	%f1380, 0f00000000;
+	@%p120 bra 	$L__BB0_254;
 
-	mul.wide.u32 	%rd393, %r193, 4;
-	add.s64 	%rd395, %rd346, %rd393;
-	mul.f32 	%f777, %f205, 0f3FB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f776, %f777;
-	// end inline asm
-	mul.f32 	%f778, %f183, %f776;
-	cvt.rni.u32.f32 	%r889, %f778;
-	atom.shared.add.u32 	%r890, [%rd395], %r889;
+	mul.wide.u32 	%rd345, %r70, 4;
+	mov.u64 	%rd346, _ZZ11acrossBlockIf3SumET_S1_T0_E7ofWarps;
+	add.s64 	%rd347, %rd346, %rd345;
+	ld.shared.f32 	%f1380, [%rd347];
 
-$L__BB0_253:
-	sub.f32 	%f779, %f767, %f74;
-	mul.f32 	%f206, %f75, %f779;
-	mul.f32 	%f780, %f206, 0fCD000000;
-	cvt.rzi.u32.f32 	%r891, %f780;
-	sub.s32 	%r892, %r891, %r1629;
-	shr.u32 	%r194, %r892, %r171;
-	setp.lt.u32 	%p370, %r891, %r1629;
-	setp.gt.u32 	%p371, %r891, %r1647;
-	or.pred  	%p372, %p371, %p370;
-	setp.gt.u32 	%p373, %r194, 2047;
-	or.pred  	%p374, %p372, %p373;
-	@%p374 bra 	$L__BB0_255;
-
-	mul.wide.u32 	%rd396, %r194, 4;
-	add.s64 	%rd398, %rd346, %rd396;
-	mul.f32 	%f782, %f206, 0f3FB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f781, %f782;
-	// end inline asm
-	mul.f32 	%f783, %f183, %f781;
-	cvt.rni.u32.f32 	%r893, %f783;
-	atom.shared.add.u32 	%r894, [%rd398], %r893;
+$L__BB0_254:
+	mov.b32 	%r949, %f1380;
+	mov.u32 	%r950, 31;
+	mov.u32 	%r951, 1;
+	mov.u32 	%r952, -1;
+	shfl.sync.bfly.b32 	%r953|%p339, %r949, %r951, %r950, %r952;
+	mov.b32 	%f786, %r953;
+	add.f32 	%f787, %f1380, %f786;
+	mov.b32 	%r954, %f787;
+	mov.u32 	%r955, 2;
+	shfl.sync.bfly.b32 	%r956|%p340, %r954, %r955, %r950, %r952;
+	mov.b32 	%f788, %r956;
+	add.f32 	%f789, %f787, %f788;
+	mov.b32 	%r957, %f789;
+	mov.u32 	%r958, 4;
+	shfl.sync.bfly.b32 	%r959|%p341, %r957, %r958, %r950, %r952;
+	mov.b32 	%f790, %r959;
+	add.f32 	%f791, %f789, %f790;
+	mov.b32 	%r960, %f791;
+	mov.u32 	%r961, 8;
+	shfl.sync.bfly.b32 	%r962|%p342, %r960, %r961, %r950, %r952;
+	mov.b32 	%f792, %r962;
+	add.f32 	%f793, %f791, %f792;
+	mov.b32 	%r963, %f793;
+	mov.u32 	%r964, 16;
+	shfl.sync.bfly.b32 	%r965|%p343, %r963, %r964, %r950, %r952;
+	mov.b32 	%f794, %r965;
+	add.f32 	%f795, %f793, %f794;
+	mov.f32 	%f796, 0f4F000000;
+	div.rn.f32 	%f199, %f796, %f795;
+	mul.f32 	%f797, %f3, 0f4F000000;
+	cvt.rzi.u32.f32 	%r966, %f797;
+	setp.eq.s32 	%p344, %r966, 0;
+	mov.u32 	%r1798, 0;
+	selp.b32 	%r1795, 1, %r966, %p344;
+	mov.u32 	%r967, %tid.x;
+	mov.u32 	%r968, 2048;
+	div.u32 	%r237, %r968, %r71;
+	mul.lo.s32 	%r238, %r237, %r967;
+	shr.u32 	%r239, %r967, 5;
+	mul.wide.u32 	%rd348, %r239, 4;
+	mov.u64 	%rd349, _ZZ6cutOffIZ4draw6ScoresRK6ChoicefEUlfE1_EjRKS0_b5DepthjjT_E7ofWarps;
+	add.s64 	%rd84, %rd349, %rd348;
+	mul.wide.u32 	%rd350, %r70, 4;
+	add.s64 	%rd85, %rd349, %rd350;
+	mul.wide.u32 	%rd351, %r238, 4;
+	mov.u64 	%rd352, _ZZ6cutOffIZ4draw6ScoresRK6ChoicefEUlfE1_EjRKS0_b5DepthjjT_E4bins;
+	add.s64 	%rd86, %rd352, %rd351;
+	add.s32 	%r240, %r237, -1;
+	and.b32  	%r241, %r237, 3;
+	sub.s32 	%r242, %r237, %r241;
+	mul.wide.s32 	%rd87, %r71, 16;
+	mov.u32 	%r1796, 21;
 
 $L__BB0_255:
-	sub.f32 	%f784, %f768, %f74;
-	mul.f32 	%f207, %f75, %f784;
-	mul.f32 	%f785, %f207, 0fCD000000;
-	cvt.rzi.u32.f32 	%r895, %f785;
-	sub.s32 	%r896, %r895, %r1629;
-	shr.u32 	%r195, %r896, %r171;
-	setp.lt.u32 	%p375, %r895, %r1629;
-	setp.gt.u32 	%p376, %r895, %r1647;
-	or.pred  	%p377, %p376, %p375;
-	setp.gt.u32 	%p378, %r195, 2047;
-	or.pred  	%p379, %p377, %p378;
-	@%p379 bra 	$L__BB0_257;
+	.pragma "nounroll";
+	max.s32 	%r247, %r1796, 0;
+	setp.lt.s32 	%p345, %r237, 1;
+	@%p345 bra 	$L__BB0_263;
 
-	mul.wide.u32 	%rd399, %r195, 4;
-	add.s64 	%rd401, %rd346, %rd399;
-	mul.f32 	%f787, %f207, 0f3FB8AA3B;
+	setp.lt.u32 	%p346, %r240, 3;
+	mov.u32 	%r1801, 0;
+	@%p346 bra 	$L__BB0_259;
+
+	mov.u32 	%r1800, %r242;
+
+$L__BB0_258:
+	add.s32 	%r971, %r1801, %r238;
+	mul.wide.u32 	%rd353, %r971, 4;
+	add.s64 	%rd355, %rd352, %rd353;
+	mov.u32 	%r972, 0;
+	st.shared.u32 	[%rd355], %r972;
+	add.s32 	%r973, %r971, 1;
+	mul.wide.u32 	%rd356, %r973, 4;
+	add.s64 	%rd357, %rd352, %rd356;
+	st.shared.u32 	[%rd357], %r972;
+	add.s32 	%r974, %r971, 2;
+	mul.wide.u32 	%rd358, %r974, 4;
+	add.s64 	%rd359, %rd352, %rd358;
+	st.shared.u32 	[%rd359], %r972;
+	add.s32 	%r975, %r971, 3;
+	mul.wide.u32 	%rd360, %r975, 4;
+	add.s64 	%rd361, %rd352, %rd360;
+	st.shared.u32 	[%rd361], %r972;
+	add.s32 	%r1801, %r1801, 4;
+	add.s32 	%r1800, %r1800, -4;
+	setp.ne.s32 	%p347, %r1800, 0;
+	@%p347 bra 	$L__BB0_258;
+
+$L__BB0_259:
+	setp.eq.s32 	%p348, %r241, 0;
+	@%p348 bra 	$L__BB0_263;
+
+	setp.eq.s32 	%p349, %r241, 1;
+	add.s32 	%r253, %r1801, %r238;
+	mul.wide.u32 	%rd362, %r253, 4;
+	add.s64 	%rd364, %rd352, %rd362;
+	mov.u32 	%r976, 0;
+	st.shared.u32 	[%rd364], %r976;
+	@%p349 bra 	$L__BB0_263;
+
+	setp.eq.s32 	%p350, %r241, 2;
+	add.s32 	%r977, %r253, 1;
+	mul.wide.u32 	%rd365, %r977, 4;
+	add.s64 	%rd367, %rd352, %rd365;
+	st.shared.u32 	[%rd367], %r976;
+	@%p350 bra 	$L__BB0_263;
+
+	add.s32 	%r979, %r253, 2;
+	mul.wide.u32 	%rd368, %r979, 4;
+	add.s64 	%rd370, %rd352, %rd368;
+	mov.u32 	%r980, 0;
+	st.shared.u32 	[%rd370], %r980;
+
+$L__BB0_263:
+	bar.sync 	0;
+	@%p309 bra 	$L__BB0_301;
+
+	mov.u32 	%r1802, %r1766;
+
+$L__BB0_265:
+	.pragma "nounroll";
+	mul.wide.s32 	%rd371, %r1802, 16;
+	add.s64 	%rd88, %rd583, %rd371;
+	ld.global.v4.f32 	{%f798, %f799, %f800, %f801}, [%rd88];
+	sub.f32 	%f802, %f798, %f74;
+	mul.f32 	%f204, %f75, %f802;
+	mul.f32 	%f803, %f204, 0fCD000000;
+	cvt.rzi.u32.f32 	%r981, %f803;
+	sub.s32 	%r982, %r981, %r1798;
+	shr.u32 	%r255, %r982, %r247;
+	setp.lt.u32 	%p352, %r981, %r1798;
+	setp.gt.u32 	%p353, %r981, %r1816;
+	or.pred  	%p354, %p353, %p352;
+	setp.gt.u32 	%p355, %r255, 2047;
+	or.pred  	%p356, %p354, %p355;
+	@%p356 bra 	$L__BB0_267;
+
+	mul.wide.u32 	%rd372, %r255, 4;
+	add.s64 	%rd374, %rd352, %rd372;
+	mul.f32 	%f805, %f204, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f786, %f787;
+	ex2.approx.ftz.f32 %f804, %f805;
 	// end inline asm
-	mul.f32 	%f788, %f183, %f786;
-	cvt.rni.u32.f32 	%r897, %f788;
-	atom.shared.add.u32 	%r898, [%rd401], %r897;
-
-$L__BB0_257:
-	add.s32 	%r196, %r191, %r70;
-	setp.ge.s32 	%p380, %r196, %r180;
-	@%p380 bra 	$L__BB0_267;
-
-	add.s64 	%rd403, %rd81, %rd376;
-	ld.global.v4.f32 	{%f789, %f790, %f791, %f792}, [%rd403];
-	sub.f32 	%f793, %f789, %f74;
-	mul.f32 	%f212, %f75, %f793;
-	mul.f32 	%f794, %f212, 0fCD000000;
-	cvt.rzi.u32.f32 	%r899, %f794;
-	sub.s32 	%r900, %r899, %r1629;
-	shr.u32 	%r197, %r900, %r171;
-	setp.lt.u32 	%p381, %r899, %r1629;
-	setp.gt.u32 	%p382, %r899, %r1647;
-	or.pred  	%p383, %p382, %p381;
-	setp.gt.u32 	%p384, %r197, 2047;
-	or.pred  	%p385, %p383, %p384;
-	@%p385 bra 	$L__BB0_260;
-
-	mul.wide.u32 	%rd404, %r197, 4;
-	add.s64 	%rd406, %rd346, %rd404;
-	mul.f32 	%f796, %f212, 0f3FB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f795, %f796;
-	// end inline asm
-	mul.f32 	%f797, %f183, %f795;
-	cvt.rni.u32.f32 	%r901, %f797;
-	atom.shared.add.u32 	%r902, [%rd406], %r901;
-
-$L__BB0_260:
-	sub.f32 	%f798, %f790, %f74;
-	mul.f32 	%f213, %f75, %f798;
-	mul.f32 	%f799, %f213, 0fCD000000;
-	cvt.rzi.u32.f32 	%r903, %f799;
-	sub.s32 	%r904, %r903, %r1629;
-	shr.u32 	%r198, %r904, %r171;
-	setp.lt.u32 	%p386, %r903, %r1629;
-	setp.gt.u32 	%p387, %r903, %r1647;
-	or.pred  	%p388, %p387, %p386;
-	setp.gt.u32 	%p389, %r198, 2047;
-	or.pred  	%p390, %p388, %p389;
-	@%p390 bra 	$L__BB0_262;
-
-	mul.wide.u32 	%rd407, %r198, 4;
-	add.s64 	%rd409, %rd346, %rd407;
-	mul.f32 	%f801, %f213, 0f3FB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f800, %f801;
-	// end inline asm
-	mul.f32 	%f802, %f183, %f800;
-	cvt.rni.u32.f32 	%r905, %f802;
-	atom.shared.add.u32 	%r906, [%rd409], %r905;
-
-$L__BB0_262:
-	sub.f32 	%f803, %f791, %f74;
-	mul.f32 	%f214, %f75, %f803;
-	mul.f32 	%f804, %f214, 0fCD000000;
-	cvt.rzi.u32.f32 	%r907, %f804;
-	sub.s32 	%r908, %r907, %r1629;
-	shr.u32 	%r199, %r908, %r171;
-	setp.lt.u32 	%p391, %r907, %r1629;
-	setp.gt.u32 	%p392, %r907, %r1647;
-	or.pred  	%p393, %p392, %p391;
-	setp.gt.u32 	%p394, %r199, 2047;
-	or.pred  	%p395, %p393, %p394;
-	@%p395 bra 	$L__BB0_264;
-
-	mul.wide.u32 	%rd410, %r199, 4;
-	add.s64 	%rd412, %rd346, %rd410;
-	mul.f32 	%f806, %f214, 0f3FB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f805, %f806;
-	// end inline asm
-	mul.f32 	%f807, %f183, %f805;
-	cvt.rni.u32.f32 	%r909, %f807;
-	atom.shared.add.u32 	%r910, [%rd412], %r909;
-
-$L__BB0_264:
-	sub.f32 	%f808, %f792, %f74;
-	mul.f32 	%f215, %f75, %f808;
-	mul.f32 	%f809, %f215, 0fCD000000;
-	cvt.rzi.u32.f32 	%r911, %f809;
-	sub.s32 	%r912, %r911, %r1629;
-	shr.u32 	%r200, %r912, %r171;
-	setp.lt.u32 	%p396, %r911, %r1629;
-	setp.gt.u32 	%p397, %r911, %r1647;
-	or.pred  	%p398, %p397, %p396;
-	setp.gt.u32 	%p399, %r200, 2047;
-	or.pred  	%p400, %p398, %p399;
-	@%p400 bra 	$L__BB0_266;
-
-	mul.wide.u32 	%rd413, %r200, 4;
-	add.s64 	%rd415, %rd346, %rd413;
-	mul.f32 	%f811, %f215, 0f3FB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f810, %f811;
-	// end inline asm
-	mul.f32 	%f812, %f183, %f810;
-	cvt.rni.u32.f32 	%r913, %f812;
-	atom.shared.add.u32 	%r914, [%rd415], %r913;
-
-$L__BB0_266:
-	add.s32 	%r1633, %r196, %r70;
-	setp.lt.s32 	%p401, %r1633, %r180;
-	@%p401 bra 	$L__BB0_231;
+	mul.f32 	%f806, %f199, %f804;
+	cvt.rni.u32.f32 	%r983, %f806;
+	atom.shared.add.u32 	%r984, [%rd374], %r983;
 
 $L__BB0_267:
-	shl.b32 	%r915, %r180, 2;
-	add.s32 	%r202, %r915, %r54;
-	setp.ge.s32 	%p403, %r202, %r847;
-	@%p403 bra 	$L__BB0_270;
+	sub.f32 	%f807, %f799, %f74;
+	mul.f32 	%f205, %f75, %f807;
+	mul.f32 	%f808, %f205, 0fCD000000;
+	cvt.rzi.u32.f32 	%r985, %f808;
+	sub.s32 	%r986, %r985, %r1798;
+	shr.u32 	%r256, %r986, %r247;
+	setp.lt.u32 	%p357, %r985, %r1798;
+	setp.gt.u32 	%p358, %r985, %r1816;
+	or.pred  	%p359, %p358, %p357;
+	setp.gt.u32 	%p360, %r256, 2047;
+	or.pred  	%p361, %p359, %p360;
+	@%p361 bra 	$L__BB0_269;
 
-	mul.wide.s32 	%rd416, %r202, 4;
-	add.s64 	%rd417, %rd595, %rd416;
-	ld.global.f32 	%f813, [%rd417];
-	sub.f32 	%f814, %f813, %f74;
-	mul.f32 	%f216, %f75, %f814;
-	mul.f32 	%f815, %f216, 0fCD000000;
-	cvt.rzi.u32.f32 	%r917, %f815;
-	sub.s32 	%r918, %r917, %r1629;
-	shr.u32 	%r203, %r918, %r171;
-	setp.lt.u32 	%p404, %r917, %r1629;
-	setp.gt.u32 	%p405, %r917, %r1647;
-	or.pred  	%p406, %p405, %p404;
-	setp.gt.u32 	%p407, %r203, 2047;
-	or.pred  	%p408, %p406, %p407;
-	@%p408 bra 	$L__BB0_270;
-
-	mul.wide.u32 	%rd418, %r203, 4;
-	add.s64 	%rd420, %rd346, %rd418;
-	mul.f32 	%f817, %f216, 0f3FB8AA3B;
+	mul.wide.u32 	%rd375, %r256, 4;
+	add.s64 	%rd377, %rd352, %rd375;
+	mul.f32 	%f810, %f205, 0f3FB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f816, %f817;
+	ex2.approx.ftz.f32 %f809, %f810;
 	// end inline asm
-	mul.f32 	%f818, %f183, %f816;
-	cvt.rni.u32.f32 	%r919, %f818;
-	atom.shared.add.u32 	%r920, [%rd420], %r919;
+	mul.f32 	%f811, %f199, %f809;
+	cvt.rni.u32.f32 	%r987, %f811;
+	atom.shared.add.u32 	%r988, [%rd377], %r987;
 
-$L__BB0_270:
-	setp.lt.s32 	%p691, %r166, 1;
-	mov.u32 	%r921, 0;
-	bar.sync 	0;
-	mov.u32 	%r1640, %r921;
-	@%p691 bra 	$L__BB0_278;
+$L__BB0_269:
+	sub.f32 	%f812, %f800, %f74;
+	mul.f32 	%f206, %f75, %f812;
+	mul.f32 	%f813, %f206, 0fCD000000;
+	cvt.rzi.u32.f32 	%r989, %f813;
+	sub.s32 	%r990, %r989, %r1798;
+	shr.u32 	%r257, %r990, %r247;
+	setp.lt.u32 	%p362, %r989, %r1798;
+	setp.gt.u32 	%p363, %r989, %r1816;
+	or.pred  	%p364, %p363, %p362;
+	setp.gt.u32 	%p365, %r257, 2047;
+	or.pred  	%p366, %p364, %p365;
+	@%p366 bra 	$L__BB0_271;
 
-	add.s32 	%r925, %r166, -1;
-	setp.lt.u32 	%p410, %r925, 3;
-	mov.u32 	%r1638, 0;
-	mov.u32 	%r1640, %r1638;
-	@%p410 bra 	$L__BB0_274;
+	mul.wide.u32 	%rd378, %r257, 4;
+	add.s64 	%rd380, %rd352, %rd378;
+	mul.f32 	%f815, %f206, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f814, %f815;
+	// end inline asm
+	mul.f32 	%f816, %f199, %f814;
+	cvt.rni.u32.f32 	%r991, %f816;
+	atom.shared.add.u32 	%r992, [%rd380], %r991;
 
-	and.b32  	%r928, %r166, 3;
-	sub.s32 	%r1636, %r166, %r928;
-	mul.lo.s32 	%r205, %r166, %r54;
+$L__BB0_271:
+	sub.f32 	%f817, %f801, %f74;
+	mul.f32 	%f207, %f75, %f817;
+	mul.f32 	%f818, %f207, 0fCD000000;
+	cvt.rzi.u32.f32 	%r993, %f818;
+	sub.s32 	%r994, %r993, %r1798;
+	shr.u32 	%r258, %r994, %r247;
+	setp.lt.u32 	%p367, %r993, %r1798;
+	setp.gt.u32 	%p368, %r993, %r1816;
+	or.pred  	%p369, %p368, %p367;
+	setp.gt.u32 	%p370, %r258, 2047;
+	or.pred  	%p371, %p369, %p370;
+	@%p371 bra 	$L__BB0_273;
+
+	mul.wide.u32 	%rd381, %r258, 4;
+	add.s64 	%rd383, %rd352, %rd381;
+	mul.f32 	%f820, %f207, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f819, %f820;
+	// end inline asm
+	mul.f32 	%f821, %f199, %f819;
+	cvt.rni.u32.f32 	%r995, %f821;
+	atom.shared.add.u32 	%r996, [%rd383], %r995;
 
 $L__BB0_273:
-	add.s32 	%r929, %r1638, %r205;
-	mul.wide.u32 	%rd421, %r929, 4;
-	add.s64 	%rd423, %rd346, %rd421;
-	ld.shared.u32 	%r930, [%rd423];
-	add.s32 	%r931, %r930, %r1640;
-	add.s32 	%r932, %r929, 1;
-	mul.wide.u32 	%rd424, %r932, 4;
-	add.s64 	%rd425, %rd346, %rd424;
-	ld.shared.u32 	%r933, [%rd425];
-	add.s32 	%r934, %r933, %r931;
-	add.s32 	%r935, %r929, 2;
-	mul.wide.u32 	%rd426, %r935, 4;
-	add.s64 	%rd427, %rd346, %rd426;
-	ld.shared.u32 	%r936, [%rd427];
-	add.s32 	%r937, %r936, %r934;
-	add.s32 	%r938, %r929, 3;
-	mul.wide.u32 	%rd428, %r938, 4;
-	add.s64 	%rd429, %rd346, %rd428;
-	ld.shared.u32 	%r939, [%rd429];
-	add.s32 	%r1640, %r939, %r937;
-	add.s32 	%r1638, %r1638, 4;
-	add.s32 	%r1636, %r1636, -4;
-	setp.ne.s32 	%p411, %r1636, 0;
-	@%p411 bra 	$L__BB0_273;
+	add.s32 	%r259, %r1802, %r71;
+	setp.ge.s32 	%p372, %r259, %r1792;
+	@%p372 bra 	$L__BB0_301;
 
-$L__BB0_274:
-	and.b32  	%r940, %r166, 3;
-	setp.eq.s32 	%p412, %r940, 0;
-	@%p412 bra 	$L__BB0_278;
+	add.s64 	%rd89, %rd88, %rd87;
+	ld.global.v4.f32 	{%f822, %f823, %f824, %f825}, [%rd89];
+	sub.f32 	%f826, %f822, %f74;
+	mul.f32 	%f212, %f75, %f826;
+	mul.f32 	%f827, %f212, 0fCD000000;
+	cvt.rzi.u32.f32 	%r997, %f827;
+	sub.s32 	%r998, %r997, %r1798;
+	shr.u32 	%r260, %r998, %r247;
+	setp.lt.u32 	%p373, %r997, %r1798;
+	setp.gt.u32 	%p374, %r997, %r1816;
+	or.pred  	%p375, %p374, %p373;
+	setp.gt.u32 	%p376, %r260, 2047;
+	or.pred  	%p377, %p375, %p376;
+	@%p377 bra 	$L__BB0_276;
 
-	setp.eq.s32 	%p413, %r940, 1;
-	mad.lo.s32 	%r215, %r166, %r54, %r1638;
-	mul.wide.u32 	%rd430, %r215, 4;
-	add.s64 	%rd432, %rd346, %rd430;
-	ld.shared.u32 	%r942, [%rd432];
-	add.s32 	%r1640, %r942, %r1640;
-	@%p413 bra 	$L__BB0_278;
+	mul.wide.u32 	%rd384, %r260, 4;
+	add.s64 	%rd386, %rd352, %rd384;
+	mul.f32 	%f829, %f212, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f828, %f829;
+	// end inline asm
+	mul.f32 	%f830, %f199, %f828;
+	cvt.rni.u32.f32 	%r999, %f830;
+	atom.shared.add.u32 	%r1000, [%rd386], %r999;
 
-	setp.eq.s32 	%p414, %r940, 2;
-	add.s32 	%r944, %r215, 1;
-	mul.wide.u32 	%rd433, %r944, 4;
-	add.s64 	%rd435, %rd346, %rd433;
-	ld.shared.u32 	%r945, [%rd435];
-	add.s32 	%r1640, %r945, %r1640;
-	@%p414 bra 	$L__BB0_278;
+$L__BB0_276:
+	sub.f32 	%f831, %f823, %f74;
+	mul.f32 	%f213, %f75, %f831;
+	mul.f32 	%f832, %f213, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1001, %f832;
+	sub.s32 	%r1002, %r1001, %r1798;
+	shr.u32 	%r261, %r1002, %r247;
+	setp.lt.u32 	%p378, %r1001, %r1798;
+	setp.gt.u32 	%p379, %r1001, %r1816;
+	or.pred  	%p380, %p379, %p378;
+	setp.gt.u32 	%p381, %r261, 2047;
+	or.pred  	%p382, %p380, %p381;
+	@%p382 bra 	$L__BB0_278;
 
-	add.s32 	%r946, %r215, 2;
-	mul.wide.u32 	%rd436, %r946, 4;
-	add.s64 	%rd438, %rd346, %rd436;
-	ld.shared.u32 	%r947, [%rd438];
-	add.s32 	%r1640, %r947, %r1640;
+	mul.wide.u32 	%rd387, %r261, 4;
+	add.s64 	%rd389, %rd352, %rd387;
+	mul.f32 	%f834, %f213, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f833, %f834;
+	// end inline asm
+	mul.f32 	%f835, %f199, %f833;
+	cvt.rni.u32.f32 	%r1003, %f835;
+	atom.shared.add.u32 	%r1004, [%rd389], %r1003;
 
 $L__BB0_278:
-	mov.u32 	%r949, 1;
-	mov.u32 	%r950, -1;
-	shfl.sync.up.b32 	%r951|%p415, %r1640, %r949, %r921, %r950;
-	setp.eq.s32 	%p416, %r69, 0;
-	selp.b32 	%r952, 0, %r951, %p416;
-	add.s32 	%r953, %r952, %r1640;
-	mov.u32 	%r954, 2;
-	shfl.sync.up.b32 	%r955|%p417, %r953, %r954, %r921, %r950;
-	setp.lt.u32 	%p418, %r69, 2;
-	selp.b32 	%r956, 0, %r955, %p418;
-	add.s32 	%r957, %r956, %r953;
-	mov.u32 	%r958, 4;
-	shfl.sync.up.b32 	%r959|%p419, %r957, %r958, %r921, %r950;
-	setp.lt.u32 	%p420, %r69, 4;
-	selp.b32 	%r960, 0, %r959, %p420;
-	add.s32 	%r961, %r960, %r957;
-	mov.u32 	%r962, 8;
-	shfl.sync.up.b32 	%r963|%p421, %r961, %r962, %r921, %r950;
-	setp.lt.u32 	%p422, %r69, 8;
-	selp.b32 	%r964, 0, %r963, %p422;
-	add.s32 	%r965, %r964, %r961;
-	mov.u32 	%r966, 16;
-	shfl.sync.up.b32 	%r967|%p423, %r965, %r966, %r921, %r950;
-	setp.lt.u32 	%p424, %r69, 16;
-	selp.b32 	%r968, 0, %r967, %p424;
-	add.s32 	%r220, %r968, %r965;
-	setp.ne.s32 	%p425, %r69, 31;
-	@%p425 bra 	$L__BB0_280;
+	sub.f32 	%f836, %f824, %f74;
+	mul.f32 	%f214, %f75, %f836;
+	mul.f32 	%f837, %f214, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1005, %f837;
+	sub.s32 	%r1006, %r1005, %r1798;
+	shr.u32 	%r262, %r1006, %r247;
+	setp.lt.u32 	%p383, %r1005, %r1798;
+	setp.gt.u32 	%p384, %r1005, %r1816;
+	or.pred  	%p385, %p384, %p383;
+	setp.gt.u32 	%p386, %r262, 2047;
+	or.pred  	%p387, %p385, %p386;
+	@%p387 bra 	$L__BB0_280;
 
-	shr.u32 	%r969, %r54, 5;
-	mul.wide.u32 	%rd439, %r969, 4;
-	add.s64 	%rd441, %rd440, %rd439;
-	st.shared.u32 	[%rd441], %r220;
+	mul.wide.u32 	%rd390, %r262, 4;
+	add.s64 	%rd392, %rd352, %rd390;
+	mul.f32 	%f839, %f214, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f838, %f839;
+	// end inline asm
+	mul.f32 	%f840, %f199, %f838;
+	cvt.rni.u32.f32 	%r1007, %f840;
+	atom.shared.add.u32 	%r1008, [%rd392], %r1007;
 
 $L__BB0_280:
-	shr.u32 	%r971, %r54, 5;
-	setp.ge.u32 	%p426, %r69, %r971;
-	bar.sync 	0;
-	mov.u32 	%r1641, 0;
-	@%p426 bra 	$L__BB0_282;
+	sub.f32 	%f841, %f825, %f74;
+	mul.f32 	%f215, %f75, %f841;
+	mul.f32 	%f842, %f215, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1009, %f842;
+	sub.s32 	%r1010, %r1009, %r1798;
+	shr.u32 	%r263, %r1010, %r247;
+	setp.lt.u32 	%p388, %r1009, %r1798;
+	setp.gt.u32 	%p389, %r1009, %r1816;
+	or.pred  	%p390, %p389, %p388;
+	setp.gt.u32 	%p391, %r263, 2047;
+	or.pred  	%p392, %p390, %p391;
+	@%p392 bra 	$L__BB0_282;
 
-	mul.wide.u32 	%rd442, %r69, 4;
-	add.s64 	%rd444, %rd440, %rd442;
-	ld.shared.u32 	%r1641, [%rd444];
+	mul.wide.u32 	%rd393, %r263, 4;
+	add.s64 	%rd395, %rd352, %rd393;
+	mul.f32 	%f844, %f215, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f843, %f844;
+	// end inline asm
+	mul.f32 	%f845, %f199, %f843;
+	cvt.rni.u32.f32 	%r1011, %f845;
+	atom.shared.add.u32 	%r1012, [%rd395], %r1011;
 
 $L__BB0_282:
-	mov.u32 	%r972, 31;
-	mov.u32 	%r973, 1;
-	mov.u32 	%r974, -1;
-	shfl.sync.bfly.b32 	%r975|%p427, %r1641, %r973, %r972, %r974;
-	add.s32 	%r976, %r975, %r1641;
-	mov.u32 	%r977, 2;
-	shfl.sync.bfly.b32 	%r978|%p428, %r976, %r977, %r972, %r974;
-	add.s32 	%r979, %r978, %r976;
-	mov.u32 	%r980, 4;
-	shfl.sync.bfly.b32 	%r981|%p429, %r979, %r980, %r972, %r974;
-	add.s32 	%r982, %r981, %r979;
-	mov.u32 	%r983, 8;
-	shfl.sync.bfly.b32 	%r984|%p430, %r982, %r983, %r972, %r974;
-	add.s32 	%r985, %r984, %r982;
-	mov.u32 	%r986, 16;
-	shfl.sync.bfly.b32 	%r987|%p431, %r985, %r986, %r972, %r974;
-	add.s32 	%r988, %r987, %r985;
-	sub.s32 	%r989, %r220, %r1640;
-	add.s32 	%r1645, %r988, %r989;
-	setp.lt.u32 	%p432, %r1645, %r1626;
-	add.s32 	%r990, %r988, %r220;
-	setp.le.u32 	%p433, %r1626, %r990;
-	and.pred  	%p3, %p432, %p433;
-	not.pred 	%p434, %p3;
-	@%p434 bra 	$L__BB0_287;
+	add.s32 	%r264, %r259, %r71;
+	setp.ge.s32 	%p393, %r264, %r1792;
+	@%p393 bra 	$L__BB0_301;
 
-	mul.lo.s32 	%r1646, %r166, %r54;
-	mul.wide.u32 	%rd445, %r1646, 4;
-	add.s64 	%rd447, %rd346, %rd445;
-	ld.shared.u32 	%r1642, [%rd447];
-	add.s32 	%r991, %r1642, %r1645;
-	setp.ge.u32 	%p435, %r991, %r1626;
-	@%p435 bra 	$L__BB0_286;
+	add.s64 	%rd90, %rd89, %rd87;
+	ld.global.v4.f32 	{%f846, %f847, %f848, %f849}, [%rd90];
+	sub.f32 	%f850, %f846, %f74;
+	mul.f32 	%f220, %f75, %f850;
+	mul.f32 	%f851, %f220, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1013, %f851;
+	sub.s32 	%r1014, %r1013, %r1798;
+	shr.u32 	%r265, %r1014, %r247;
+	setp.lt.u32 	%p394, %r1013, %r1798;
+	setp.gt.u32 	%p395, %r1013, %r1816;
+	or.pred  	%p396, %p395, %p394;
+	setp.gt.u32 	%p397, %r265, 2047;
+	or.pred  	%p398, %p396, %p397;
+	@%p398 bra 	$L__BB0_285;
 
-	mul.lo.s32 	%r1646, %r166, %r54;
+	mul.wide.u32 	%rd396, %r265, 4;
+	add.s64 	%rd398, %rd352, %rd396;
+	mul.f32 	%f853, %f220, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f852, %f853;
+	// end inline asm
+	mul.f32 	%f854, %f199, %f852;
+	cvt.rni.u32.f32 	%r1015, %f854;
+	atom.shared.add.u32 	%r1016, [%rd398], %r1015;
 
 $L__BB0_285:
-	add.s32 	%r1646, %r1646, 1;
-	mul.wide.u32 	%rd448, %r1646, 4;
-	add.s64 	%rd450, %rd346, %rd448;
-	ld.shared.u32 	%r231, [%rd450];
-	add.s32 	%r1645, %r1642, %r1645;
-	add.s32 	%r992, %r231, %r1645;
-	setp.lt.u32 	%p436, %r992, %r1626;
-	mov.u32 	%r1642, %r231;
-	@%p436 bra 	$L__BB0_285;
+	sub.f32 	%f855, %f847, %f74;
+	mul.f32 	%f221, %f75, %f855;
+	mul.f32 	%f856, %f221, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1017, %f856;
+	sub.s32 	%r1018, %r1017, %r1798;
+	shr.u32 	%r266, %r1018, %r247;
+	setp.lt.u32 	%p399, %r1017, %r1798;
+	setp.gt.u32 	%p400, %r1017, %r1816;
+	or.pred  	%p401, %p400, %p399;
+	setp.gt.u32 	%p402, %r266, 2047;
+	or.pred  	%p403, %p401, %p402;
+	@%p403 bra 	$L__BB0_287;
 
-$L__BB0_286:
-	st.shared.u32 	[_ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE1_EjS2_b5DepthjjT_E5found_$_0], %r1646;
-	st.shared.u32 	[_ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE1_EjS2_b5DepthjjT_E5found_$_1], %r1645;
+	mul.wide.u32 	%rd399, %r266, 4;
+	add.s64 	%rd401, %rd352, %rd399;
+	mul.f32 	%f858, %f221, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f857, %f858;
+	// end inline asm
+	mul.f32 	%f859, %f199, %f857;
+	cvt.rni.u32.f32 	%r1019, %f859;
+	atom.shared.add.u32 	%r1020, [%rd401], %r1019;
 
 $L__BB0_287:
-	selp.u32 	%r993, 1, 0, %p3;
+	sub.f32 	%f860, %f848, %f74;
+	mul.f32 	%f222, %f75, %f860;
+	mul.f32 	%f861, %f222, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1021, %f861;
+	sub.s32 	%r1022, %r1021, %r1798;
+	shr.u32 	%r267, %r1022, %r247;
+	setp.lt.u32 	%p404, %r1021, %r1798;
+	setp.gt.u32 	%p405, %r1021, %r1816;
+	or.pred  	%p406, %p405, %p404;
+	setp.gt.u32 	%p407, %r267, 2047;
+	or.pred  	%p408, %p406, %p407;
+	@%p408 bra 	$L__BB0_289;
+
+	mul.wide.u32 	%rd402, %r267, 4;
+	add.s64 	%rd404, %rd352, %rd402;
+	mul.f32 	%f863, %f222, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f862, %f863;
+	// end inline asm
+	mul.f32 	%f864, %f199, %f862;
+	cvt.rni.u32.f32 	%r1023, %f864;
+	atom.shared.add.u32 	%r1024, [%rd404], %r1023;
+
+$L__BB0_289:
+	sub.f32 	%f865, %f849, %f74;
+	mul.f32 	%f223, %f75, %f865;
+	mul.f32 	%f866, %f223, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1025, %f866;
+	sub.s32 	%r1026, %r1025, %r1798;
+	shr.u32 	%r268, %r1026, %r247;
+	setp.lt.u32 	%p409, %r1025, %r1798;
+	setp.gt.u32 	%p410, %r1025, %r1816;
+	or.pred  	%p411, %p410, %p409;
+	setp.gt.u32 	%p412, %r268, 2047;
+	or.pred  	%p413, %p411, %p412;
+	@%p413 bra 	$L__BB0_291;
+
+	mul.wide.u32 	%rd405, %r268, 4;
+	add.s64 	%rd407, %rd352, %rd405;
+	mul.f32 	%f868, %f223, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f867, %f868;
+	// end inline asm
+	mul.f32 	%f869, %f199, %f867;
+	cvt.rni.u32.f32 	%r1027, %f869;
+	atom.shared.add.u32 	%r1028, [%rd407], %r1027;
+
+$L__BB0_291:
+	add.s32 	%r269, %r264, %r71;
+	setp.ge.s32 	%p414, %r269, %r1792;
+	@%p414 bra 	$L__BB0_301;
+
+	add.s64 	%rd408, %rd90, %rd87;
+	ld.global.v4.f32 	{%f870, %f871, %f872, %f873}, [%rd408];
+	sub.f32 	%f874, %f870, %f74;
+	mul.f32 	%f228, %f75, %f874;
+	mul.f32 	%f875, %f228, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1029, %f875;
+	sub.s32 	%r1030, %r1029, %r1798;
+	shr.u32 	%r270, %r1030, %r247;
+	setp.lt.u32 	%p415, %r1029, %r1798;
+	setp.gt.u32 	%p416, %r1029, %r1816;
+	or.pred  	%p417, %p416, %p415;
+	setp.gt.u32 	%p418, %r270, 2047;
+	or.pred  	%p419, %p417, %p418;
+	@%p419 bra 	$L__BB0_294;
+
+	mul.wide.u32 	%rd409, %r270, 4;
+	add.s64 	%rd411, %rd352, %rd409;
+	mul.f32 	%f877, %f228, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f876, %f877;
+	// end inline asm
+	mul.f32 	%f878, %f199, %f876;
+	cvt.rni.u32.f32 	%r1031, %f878;
+	atom.shared.add.u32 	%r1032, [%rd411], %r1031;
+
+$L__BB0_294:
+	sub.f32 	%f879, %f871, %f74;
+	mul.f32 	%f229, %f75, %f879;
+	mul.f32 	%f880, %f229, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1033, %f880;
+	sub.s32 	%r1034, %r1033, %r1798;
+	shr.u32 	%r271, %r1034, %r247;
+	setp.lt.u32 	%p420, %r1033, %r1798;
+	setp.gt.u32 	%p421, %r1033, %r1816;
+	or.pred  	%p422, %p421, %p420;
+	setp.gt.u32 	%p423, %r271, 2047;
+	or.pred  	%p424, %p422, %p423;
+	@%p424 bra 	$L__BB0_296;
+
+	mul.wide.u32 	%rd412, %r271, 4;
+	add.s64 	%rd414, %rd352, %rd412;
+	mul.f32 	%f882, %f229, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f881, %f882;
+	// end inline asm
+	mul.f32 	%f883, %f199, %f881;
+	cvt.rni.u32.f32 	%r1035, %f883;
+	atom.shared.add.u32 	%r1036, [%rd414], %r1035;
+
+$L__BB0_296:
+	sub.f32 	%f884, %f872, %f74;
+	mul.f32 	%f230, %f75, %f884;
+	mul.f32 	%f885, %f230, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1037, %f885;
+	sub.s32 	%r1038, %r1037, %r1798;
+	shr.u32 	%r272, %r1038, %r247;
+	setp.lt.u32 	%p425, %r1037, %r1798;
+	setp.gt.u32 	%p426, %r1037, %r1816;
+	or.pred  	%p427, %p426, %p425;
+	setp.gt.u32 	%p428, %r272, 2047;
+	or.pred  	%p429, %p427, %p428;
+	@%p429 bra 	$L__BB0_298;
+
+	mul.wide.u32 	%rd415, %r272, 4;
+	add.s64 	%rd417, %rd352, %rd415;
+	mul.f32 	%f887, %f230, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f886, %f887;
+	// end inline asm
+	mul.f32 	%f888, %f199, %f886;
+	cvt.rni.u32.f32 	%r1039, %f888;
+	atom.shared.add.u32 	%r1040, [%rd417], %r1039;
+
+$L__BB0_298:
+	sub.f32 	%f889, %f873, %f74;
+	mul.f32 	%f231, %f75, %f889;
+	mul.f32 	%f890, %f231, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1041, %f890;
+	sub.s32 	%r1042, %r1041, %r1798;
+	shr.u32 	%r273, %r1042, %r247;
+	setp.lt.u32 	%p430, %r1041, %r1798;
+	setp.gt.u32 	%p431, %r1041, %r1816;
+	or.pred  	%p432, %p431, %p430;
+	setp.gt.u32 	%p433, %r273, 2047;
+	or.pred  	%p434, %p432, %p433;
+	@%p434 bra 	$L__BB0_300;
+
+	mul.wide.u32 	%rd418, %r273, 4;
+	add.s64 	%rd420, %rd352, %rd418;
+	mul.f32 	%f892, %f231, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f891, %f892;
+	// end inline asm
+	mul.f32 	%f893, %f199, %f891;
+	cvt.rni.u32.f32 	%r1043, %f893;
+	atom.shared.add.u32 	%r1044, [%rd420], %r1043;
+
+$L__BB0_300:
+	add.s32 	%r1802, %r269, %r71;
+	setp.lt.s32 	%p435, %r1802, %r1792;
+	@%p435 bra 	$L__BB0_265;
+
+$L__BB0_301:
+	@%p107 bra 	$L__BB0_304;
+
+	ld.global.f32 	%f894, [%rd67];
+	sub.f32 	%f895, %f894, %f74;
+	mul.f32 	%f232, %f75, %f895;
+	mul.f32 	%f896, %f232, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1045, %f896;
+	sub.s32 	%r1046, %r1045, %r1798;
+	shr.u32 	%r275, %r1046, %r247;
+	setp.lt.u32 	%p437, %r1045, %r1798;
+	setp.gt.u32 	%p438, %r1045, %r1816;
+	or.pred  	%p439, %p438, %p437;
+	setp.gt.u32 	%p440, %r275, 2047;
+	or.pred  	%p441, %p439, %p440;
+	@%p441 bra 	$L__BB0_304;
+
+	mul.wide.u32 	%rd421, %r275, 4;
+	add.s64 	%rd423, %rd352, %rd421;
+	mul.f32 	%f898, %f232, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f897, %f898;
+	// end inline asm
+	mul.f32 	%f899, %f199, %f897;
+	cvt.rni.u32.f32 	%r1047, %f899;
+	atom.shared.add.u32 	%r1048, [%rd423], %r1047;
+
+$L__BB0_304:
+	mov.u32 	%r1049, 0;
+	bar.sync 	0;
+	mov.u32 	%r1809, %r1049;
+	@%p345 bra 	$L__BB0_312;
+
+	setp.lt.u32 	%p443, %r240, 3;
+	mov.u32 	%r1807, 0;
+	mov.u32 	%r1809, %r1807;
+	@%p443 bra 	$L__BB0_308;
+
+	mov.u32 	%r1805, %r242;
+
+$L__BB0_307:
+	add.s32 	%r1055, %r1807, %r238;
+	mul.wide.u32 	%rd424, %r1055, 4;
+	add.s64 	%rd426, %rd352, %rd424;
+	ld.shared.u32 	%r1056, [%rd426];
+	add.s32 	%r1057, %r1056, %r1809;
+	add.s32 	%r1058, %r1055, 1;
+	mul.wide.u32 	%rd427, %r1058, 4;
+	add.s64 	%rd428, %rd352, %rd427;
+	ld.shared.u32 	%r1059, [%rd428];
+	add.s32 	%r1060, %r1059, %r1057;
+	add.s32 	%r1061, %r1055, 2;
+	mul.wide.u32 	%rd429, %r1061, 4;
+	add.s64 	%rd430, %rd352, %rd429;
+	ld.shared.u32 	%r1062, [%rd430];
+	add.s32 	%r1063, %r1062, %r1060;
+	add.s32 	%r1064, %r1055, 3;
+	mul.wide.u32 	%rd431, %r1064, 4;
+	add.s64 	%rd432, %rd352, %rd431;
+	ld.shared.u32 	%r1065, [%rd432];
+	add.s32 	%r1809, %r1065, %r1063;
+	add.s32 	%r1807, %r1807, 4;
+	add.s32 	%r1805, %r1805, -4;
+	setp.ne.s32 	%p444, %r1805, 0;
+	@%p444 bra 	$L__BB0_307;
+
+$L__BB0_308:
+	setp.eq.s32 	%p445, %r241, 0;
+	@%p445 bra 	$L__BB0_312;
+
+	setp.eq.s32 	%p446, %r241, 1;
+	add.s32 	%r285, %r1807, %r238;
+	mul.wide.u32 	%rd433, %r285, 4;
+	add.s64 	%rd435, %rd352, %rd433;
+	ld.shared.u32 	%r1066, [%rd435];
+	add.s32 	%r1809, %r1066, %r1809;
+	@%p446 bra 	$L__BB0_312;
+
+	setp.eq.s32 	%p447, %r241, 2;
+	add.s32 	%r1067, %r285, 1;
+	mul.wide.u32 	%rd436, %r1067, 4;
+	add.s64 	%rd438, %rd352, %rd436;
+	ld.shared.u32 	%r1068, [%rd438];
+	add.s32 	%r1809, %r1068, %r1809;
+	@%p447 bra 	$L__BB0_312;
+
+	add.s32 	%r1069, %r285, 2;
+	mul.wide.u32 	%rd439, %r1069, 4;
+	add.s64 	%rd441, %rd352, %rd439;
+	ld.shared.u32 	%r1070, [%rd441];
+	add.s32 	%r1809, %r1070, %r1809;
+
+$L__BB0_312:
+	mov.u32 	%r1072, 1;
+	mov.u32 	%r1073, -1;
+	shfl.sync.up.b32 	%r1074|%p448, %r1809, %r1072, %r1049, %r1073;
+	setp.eq.s32 	%p449, %r70, 0;
+	selp.b32 	%r1075, 0, %r1074, %p449;
+	add.s32 	%r1076, %r1075, %r1809;
+	mov.u32 	%r1077, 2;
+	shfl.sync.up.b32 	%r1078|%p450, %r1076, %r1077, %r1049, %r1073;
+	setp.lt.u32 	%p451, %r70, 2;
+	selp.b32 	%r1079, 0, %r1078, %p451;
+	add.s32 	%r1080, %r1079, %r1076;
+	mov.u32 	%r1081, 4;
+	shfl.sync.up.b32 	%r1082|%p452, %r1080, %r1081, %r1049, %r1073;
+	setp.lt.u32 	%p453, %r70, 4;
+	selp.b32 	%r1083, 0, %r1082, %p453;
+	add.s32 	%r1084, %r1083, %r1080;
+	mov.u32 	%r1085, 8;
+	shfl.sync.up.b32 	%r1086|%p454, %r1084, %r1085, %r1049, %r1073;
+	setp.lt.u32 	%p455, %r70, 8;
+	selp.b32 	%r1087, 0, %r1086, %p455;
+	add.s32 	%r1088, %r1087, %r1084;
+	mov.u32 	%r1089, 16;
+	shfl.sync.up.b32 	%r1090|%p456, %r1088, %r1089, %r1049, %r1073;
+	setp.lt.u32 	%p457, %r70, 16;
+	selp.b32 	%r1091, 0, %r1090, %p457;
+	add.s32 	%r290, %r1091, %r1088;
+	setp.ne.s32 	%p458, %r70, 31;
+	@%p458 bra 	$L__BB0_314;
+
+	st.shared.u32 	[%rd84], %r290;
+
+$L__BB0_314:
+	setp.ge.u32 	%p459, %r70, %r239;
+	bar.sync 	0;
+	mov.u32 	%r1810, 0;
+	@%p459 bra 	$L__BB0_316;
+
+	ld.shared.u32 	%r1810, [%rd85];
+
+$L__BB0_316:
+	mov.u32 	%r1093, 31;
+	mov.u32 	%r1094, 1;
+	mov.u32 	%r1095, -1;
+	shfl.sync.bfly.b32 	%r1096|%p460, %r1810, %r1094, %r1093, %r1095;
+	add.s32 	%r1097, %r1096, %r1810;
+	mov.u32 	%r1098, 2;
+	shfl.sync.bfly.b32 	%r1099|%p461, %r1097, %r1098, %r1093, %r1095;
+	add.s32 	%r1100, %r1099, %r1097;
+	mov.u32 	%r1101, 4;
+	shfl.sync.bfly.b32 	%r1102|%p462, %r1100, %r1101, %r1093, %r1095;
+	add.s32 	%r1103, %r1102, %r1100;
+	mov.u32 	%r1104, 8;
+	shfl.sync.bfly.b32 	%r1105|%p463, %r1103, %r1104, %r1093, %r1095;
+	add.s32 	%r1106, %r1105, %r1103;
+	mov.u32 	%r1107, 16;
+	shfl.sync.bfly.b32 	%r1108|%p464, %r1106, %r1107, %r1093, %r1095;
+	add.s32 	%r1109, %r1108, %r1106;
+	sub.s32 	%r1110, %r290, %r1809;
+	add.s32 	%r1814, %r1109, %r1110;
+	setp.lt.u32 	%p465, %r1814, %r1795;
+	add.s32 	%r1111, %r1109, %r290;
+	setp.le.u32 	%p466, %r1795, %r1111;
+	and.pred  	%p3, %p465, %p466;
+	not.pred 	%p467, %p3;
+	@%p467 bra 	$L__BB0_321;
+
+	ld.shared.u32 	%r1811, [%rd86];
+	add.s32 	%r1112, %r1811, %r1814;
+	setp.ge.u32 	%p468, %r1112, %r1795;
+	mov.u32 	%r1815, %r238;
+	@%p468 bra 	$L__BB0_320;
+
+	mov.u32 	%r1815, %r238;
+
+$L__BB0_319:
+	add.s32 	%r1815, %r1815, 1;
+	mul.wide.u32 	%rd442, %r1815, 4;
+	add.s64 	%rd444, %rd352, %rd442;
+	ld.shared.u32 	%r299, [%rd444];
+	add.s32 	%r1814, %r1811, %r1814;
+	add.s32 	%r1113, %r299, %r1814;
+	setp.lt.u32 	%p469, %r1113, %r1795;
+	mov.u32 	%r1811, %r299;
+	@%p469 bra 	$L__BB0_319;
+
+$L__BB0_320:
+	st.shared.u32 	[_ZZ6cutOffIZ4draw6ScoresRK6ChoicefEUlfE1_EjRKS0_b5DepthjjT_E5found_$_0], %r1815;
+	st.shared.u32 	[_ZZ6cutOffIZ4draw6ScoresRK6ChoicefEUlfE1_EjRKS0_b5DepthjjT_E5found_$_1], %r1814;
+
+$L__BB0_321:
+	selp.u32 	%r1114, 1, 0, %p3;
 	{ 
 	.reg .pred 	%p1; 
 	.reg .pred 	%p2; 
-	setp.ne.u32 	%p1, %r993, 0; 
+	setp.ne.u32 	%p1, %r1114, 0; 
 	bar.red.or.pred 	%p2, 0, %p1; 
-	selp.u32 	%r994, 1, 0, %p2; 
+	selp.u32 	%r1115, 1, 0, %p2; 
 	}
-	setp.eq.s32 	%p437, %r994, 0;
-	@%p437 bra 	$L__BB0_289;
+	setp.eq.s32 	%p470, %r1115, 0;
+	@%p470 bra 	$L__BB0_323;
 
-	setp.gt.s32 	%p438, %r1627, 0;
-	ld.shared.u32 	%r995, [_ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE1_EjS2_b5DepthjjT_E5found_$_0];
-	shl.b32 	%r996, %r995, %r171;
-	add.s32 	%r1629, %r996, %r1629;
-	ld.shared.u32 	%r997, [_ZZ6cutOffIZ4drawRK6ScoresRK6ChoicefEUlfE1_EjS2_b5DepthjjT_E5found_$_1];
-	sub.s32 	%r1626, %r1626, %r997;
-	mov.u32 	%r998, -1;
-	shl.b32 	%r999, %r998, %r171;
-	not.b32 	%r1000, %r999;
-	add.s32 	%r1001, %r1629, %r1000;
-	min.u32 	%r1647, %r1647, %r1001;
-	add.s32 	%r1627, %r1627, -11;
-	@%p438 bra 	$L__BB0_221;
-
-$L__BB0_289:
-	setp.leu.f32 	%p439, %f4, 0f00000000;
-	@%p439 bra 	$L__BB0_293;
-
-	setp.lt.f32 	%p440, %f4, 0f00800000;
-	mul.f32 	%f819, %f4, 0f4B000000;
-	selp.f32 	%f217, %f819, %f4, %p440;
-	selp.f32 	%f820, 0fC1B80000, 0f00000000, %p440;
-	mov.b32 	%r1002, %f217;
-	add.s32 	%r1003, %r1002, -1059760811;
-	and.b32  	%r1004, %r1003, -8388608;
-	sub.s32 	%r1005, %r1002, %r1004;
-	mov.b32 	%f821, %r1005;
-	cvt.rn.f32.s32 	%f822, %r1004;
-	mov.f32 	%f823, 0f34000000;
-	fma.rn.f32 	%f824, %f822, %f823, %f820;
-	add.f32 	%f825, %f821, 0fBF800000;
-	mov.f32 	%f826, 0f3E1039F6;
-	mov.f32 	%f827, 0fBE055027;
-	fma.rn.f32 	%f828, %f827, %f825, %f826;
-	mov.f32 	%f829, 0fBDF8CDCC;
-	fma.rn.f32 	%f830, %f828, %f825, %f829;
-	mov.f32 	%f831, 0f3E0F2955;
-	fma.rn.f32 	%f832, %f830, %f825, %f831;
-	mov.f32 	%f833, 0fBE2AD8B9;
-	fma.rn.f32 	%f834, %f832, %f825, %f833;
-	mov.f32 	%f835, 0f3E4CED0B;
-	fma.rn.f32 	%f836, %f834, %f825, %f835;
-	mov.f32 	%f837, 0fBE7FFF22;
-	fma.rn.f32 	%f838, %f836, %f825, %f837;
-	mov.f32 	%f839, 0f3EAAAA78;
-	fma.rn.f32 	%f840, %f838, %f825, %f839;
-	mov.f32 	%f841, 0fBF000000;
-	fma.rn.f32 	%f842, %f840, %f825, %f841;
-	mul.f32 	%f843, %f825, %f842;
-	fma.rn.f32 	%f844, %f843, %f825, %f825;
-	mov.f32 	%f845, 0f3F317218;
-	fma.rn.f32 	%f1303, %f824, %f845, %f844;
-	setp.lt.u32 	%p441, %r1002, 2139095040;
-	@%p441 bra 	$L__BB0_292;
-
-	mov.f32 	%f846, 0f7F800000;
-	fma.rn.f32 	%f1303, %f217, %f846, %f846;
-
-$L__BB0_292:
-	mul.f32 	%f847, %f1303, 0fCD000000;
-	setp.eq.f32 	%p442, %f217, 0f00000000;
-	selp.f32 	%f848, 0f7F800000, %f847, %p442;
-	cvt.rzi.u32.f32 	%r1006, %f848;
-	min.u32 	%r1647, %r1647, %r1006;
-
-$L__BB0_293:
-	shr.u32 	%r1008, %r320, 16;
-	xor.b32  	%r1009, %r1008, %r320;
-	mul.lo.s32 	%r1010, %r1009, -2048144789;
-	shr.u32 	%r1011, %r1010, 13;
-	xor.b32  	%r1012, %r1011, %r1010;
-	mul.lo.s32 	%r1013, %r1012, -1028477387;
-	shr.u32 	%r1014, %r1013, 16;
-	xor.b32  	%r1015, %r1014, %r1013;
-	add.s32 	%r1016, %r1015, %r319;
-	shr.u32 	%r1017, %r1016, 16;
-	xor.b32  	%r1018, %r1017, %r1016;
-	mul.lo.s32 	%r1019, %r1018, -2048144789;
-	shr.u32 	%r1020, %r1019, 13;
-	xor.b32  	%r1021, %r1020, %r1019;
-	mul.lo.s32 	%r1022, %r1021, -1028477387;
-	shr.u32 	%r1023, %r1022, 16;
-	xor.b32  	%r1024, %r1023, %r1022;
-	add.s32 	%r1025, %r1024, %r318;
-	shr.u32 	%r1026, %r1025, 16;
-	xor.b32  	%r1027, %r1026, %r1025;
-	mul.lo.s32 	%r1028, %r1027, -2048144789;
-	shr.u32 	%r1029, %r1028, 13;
-	xor.b32  	%r1030, %r1029, %r1028;
-	mul.lo.s32 	%r1031, %r1030, -1028477387;
-	shr.u32 	%r1032, %r1031, 16;
-	xor.b32  	%r242, %r1032, %r1031;
-	xor.b32  	%r1033, %r319, %r242;
-	xor.b32  	%r1034, %r1033, -1640531527;
-	shr.u32 	%r1035, %r1034, 16;
-	xor.b32  	%r1036, %r1035, %r1034;
-	mul.lo.s32 	%r1037, %r1036, -2048144789;
-	shr.u32 	%r1038, %r1037, 13;
-	xor.b32  	%r1039, %r1038, %r1037;
-	mul.lo.s32 	%r1040, %r1039, -1028477387;
-	shr.u32 	%r1041, %r1040, 16;
-	xor.b32  	%r1042, %r1041, %r1040;
-	add.s32 	%r243, %r1042, %r320;
-	sub.f32 	%f850, %f1280, %f74;
-	mul.f32 	%f851, %f75, %f850;
-	mul.f32 	%f852, %f851, 0fCD000000;
-	cvt.rzi.u32.f32 	%r1043, %f852;
-	setp.gt.u32 	%p443, %r1043, %r1647;
-	selp.b32 	%r244, 0, %r314, %p443;
-	shr.s32 	%r1044, %r244, 31;
-	shr.u32 	%r1045, %r1044, 30;
-	add.s32 	%r1046, %r244, %r1045;
-	shr.s32 	%r245, %r1046, 2;
-	setp.ge.s32 	%p444, %r54, %r245;
-	mov.u32 	%r1651, -1;
-	mov.f32 	%f1337, 0fFF800000;
-	@%p444 bra 	$L__BB0_379;
-
-	mul.wide.s32 	%rd82, %r70, 16;
-	mov.u32 	%r1649, %r54;
-
-$L__BB0_295:
-	.pragma "nounroll";
-	mul.wide.s32 	%rd451, %r1649, 16;
-	add.s64 	%rd83, %rd595, %rd451;
-	ld.global.v4.f32 	{%f855, %f856, %f857, %f858}, [%rd83];
-	shl.b32 	%r248, %r1649, 2;
-	sub.f32 	%f859, %f855, %f74;
-	mul.f32 	%f226, %f75, %f859;
-	mul.f32 	%f860, %f226, 0fCD000000;
-	cvt.rzi.u32.f32 	%r1048, %f860;
-	setp.gt.u32 	%p445, %r1048, %r1647;
-	mov.f32 	%f1308, 0fFF800000;
-	mov.f32 	%f1306, %f1308;
-	@%p445 bra 	$L__BB0_300;
-
-	add.s32 	%r1049, %r248, %r242;
-	shr.u32 	%r1050, %r1049, 16;
-	xor.b32  	%r1051, %r1050, %r1049;
-	mul.lo.s32 	%r1052, %r1051, -2048144789;
-	shr.u32 	%r1053, %r1052, 13;
-	xor.b32  	%r1054, %r1053, %r1052;
-	mul.lo.s32 	%r1055, %r1054, -1028477387;
-	shr.u32 	%r1056, %r1055, 16;
-	xor.b32  	%r1057, %r1055, %r243;
-	xor.b32  	%r1058, %r1057, %r1056;
-	shr.u32 	%r1059, %r1057, 16;
-	xor.b32  	%r1060, %r1059, %r1058;
-	mul.lo.s32 	%r1061, %r1060, -2048144789;
-	shr.u32 	%r1062, %r1061, 13;
-	xor.b32  	%r1063, %r1062, %r1061;
-	mul.lo.s32 	%r1064, %r1063, -1028477387;
-	shr.u32 	%r1065, %r1064, 16;
-	xor.b32  	%r1066, %r1065, %r1064;
-	cvt.rn.f32.u32 	%f861, %r1066;
-	add.f32 	%f862, %f861, 0f3F000000;
-	mul.f32 	%f227, %f862, 0f2F7FFFFF;
-	setp.lt.f32 	%p446, %f227, 0f3C000000;
-	@%p446 bra 	$L__BB0_298;
-	bra.uni 	$L__BB0_297;
-
-$L__BB0_298:
-	fma.rn.f32 	%f866, %f227, 0f3F000000, 0f3F800000;
-	mul.f32 	%f1305, %f227, %f866;
-	bra.uni 	$L__BB0_299;
-
-$L__BB0_297:
-	mov.f32 	%f863, 0f3F800000;
-	sub.f32 	%f864, %f863, %f227;
-	lg2.approx.f32 	%f865, %f864;
-	mul.f32 	%f1305, %f865, 0fBF317218;
-
-$L__BB0_299:
-	lg2.approx.f32 	%f867, %f1305;
-	fma.rn.f32 	%f1306, %f867, 0fBF317218, %f226;
-
-$L__BB0_300:
-	setp.gt.f32 	%p447, %f1306, %f1337;
-	selp.f32 	%f233, %f1306, %f1337, %p447;
-	selp.b32 	%r249, %r248, %r1651, %p447;
-	add.s32 	%r250, %r248, 1;
-	sub.f32 	%f869, %f856, %f74;
-	mul.f32 	%f234, %f75, %f869;
-	mul.f32 	%f870, %f234, 0fCD000000;
-	cvt.rzi.u32.f32 	%r1067, %f870;
-	setp.gt.u32 	%p448, %r1067, %r1647;
-	@%p448 bra 	$L__BB0_305;
-
-	add.s32 	%r1068, %r250, %r242;
-	shr.u32 	%r1069, %r1068, 16;
-	xor.b32  	%r1070, %r1069, %r1068;
-	mul.lo.s32 	%r1071, %r1070, -2048144789;
-	shr.u32 	%r1072, %r1071, 13;
-	xor.b32  	%r1073, %r1072, %r1071;
-	mul.lo.s32 	%r1074, %r1073, -1028477387;
-	shr.u32 	%r1075, %r1074, 16;
-	xor.b32  	%r1076, %r1074, %r243;
-	xor.b32  	%r1077, %r1076, %r1075;
-	shr.u32 	%r1078, %r1076, 16;
-	xor.b32  	%r1079, %r1078, %r1077;
-	mul.lo.s32 	%r1080, %r1079, -2048144789;
-	shr.u32 	%r1081, %r1080, 13;
-	xor.b32  	%r1082, %r1081, %r1080;
-	mul.lo.s32 	%r1083, %r1082, -1028477387;
-	shr.u32 	%r1084, %r1083, 16;
-	xor.b32  	%r1085, %r1084, %r1083;
-	cvt.rn.f32.u32 	%f871, %r1085;
-	add.f32 	%f872, %f871, 0f3F000000;
-	mul.f32 	%f235, %f872, 0f2F7FFFFF;
-	setp.lt.f32 	%p449, %f235, 0f3C000000;
-	@%p449 bra 	$L__BB0_303;
-	bra.uni 	$L__BB0_302;
-
-$L__BB0_303:
-	fma.rn.f32 	%f876, %f235, 0f3F000000, 0f3F800000;
-	mul.f32 	%f1307, %f235, %f876;
-	bra.uni 	$L__BB0_304;
-
-$L__BB0_302:
-	mov.f32 	%f873, 0f3F800000;
-	sub.f32 	%f874, %f873, %f235;
-	lg2.approx.f32 	%f875, %f874;
-	mul.f32 	%f1307, %f875, 0fBF317218;
-
-$L__BB0_304:
-	lg2.approx.f32 	%f877, %f1307;
-	fma.rn.f32 	%f1308, %f877, 0fBF317218, %f234;
-
-$L__BB0_305:
-	setp.gt.f32 	%p450, %f1308, %f233;
-	selp.f32 	%f241, %f1308, %f233, %p450;
-	selp.b32 	%r251, %r250, %r249, %p450;
-	add.s32 	%r252, %r248, 2;
-	sub.f32 	%f879, %f857, %f74;
-	mul.f32 	%f242, %f75, %f879;
-	mul.f32 	%f880, %f242, 0fCD000000;
-	cvt.rzi.u32.f32 	%r1086, %f880;
-	setp.gt.u32 	%p451, %r1086, %r1647;
-	mov.f32 	%f1312, 0fFF800000;
-	mov.f32 	%f1310, %f1312;
-	@%p451 bra 	$L__BB0_310;
-
-	add.s32 	%r1087, %r252, %r242;
-	shr.u32 	%r1088, %r1087, 16;
-	xor.b32  	%r1089, %r1088, %r1087;
-	mul.lo.s32 	%r1090, %r1089, -2048144789;
-	shr.u32 	%r1091, %r1090, 13;
-	xor.b32  	%r1092, %r1091, %r1090;
-	mul.lo.s32 	%r1093, %r1092, -1028477387;
-	shr.u32 	%r1094, %r1093, 16;
-	xor.b32  	%r1095, %r1093, %r243;
-	xor.b32  	%r1096, %r1095, %r1094;
-	shr.u32 	%r1097, %r1095, 16;
-	xor.b32  	%r1098, %r1097, %r1096;
-	mul.lo.s32 	%r1099, %r1098, -2048144789;
-	shr.u32 	%r1100, %r1099, 13;
-	xor.b32  	%r1101, %r1100, %r1099;
-	mul.lo.s32 	%r1102, %r1101, -1028477387;
-	shr.u32 	%r1103, %r1102, 16;
-	xor.b32  	%r1104, %r1103, %r1102;
-	cvt.rn.f32.u32 	%f881, %r1104;
-	add.f32 	%f882, %f881, 0f3F000000;
-	mul.f32 	%f243, %f882, 0f2F7FFFFF;
-	setp.lt.f32 	%p452, %f243, 0f3C000000;
-	@%p452 bra 	$L__BB0_308;
-	bra.uni 	$L__BB0_307;
-
-$L__BB0_308:
-	fma.rn.f32 	%f886, %f243, 0f3F000000, 0f3F800000;
-	mul.f32 	%f1309, %f243, %f886;
-	bra.uni 	$L__BB0_309;
-
-$L__BB0_307:
-	mov.f32 	%f883, 0f3F800000;
-	sub.f32 	%f884, %f883, %f243;
-	lg2.approx.f32 	%f885, %f884;
-	mul.f32 	%f1309, %f885, 0fBF317218;
-
-$L__BB0_309:
-	lg2.approx.f32 	%f887, %f1309;
-	fma.rn.f32 	%f1310, %f887, 0fBF317218, %f242;
-
-$L__BB0_310:
-	setp.gt.f32 	%p453, %f1310, %f241;
-	selp.f32 	%f249, %f1310, %f241, %p453;
-	selp.b32 	%r253, %r252, %r251, %p453;
-	add.s32 	%r254, %r248, 3;
-	sub.f32 	%f889, %f858, %f74;
-	mul.f32 	%f250, %f75, %f889;
-	mul.f32 	%f890, %f250, 0fCD000000;
-	cvt.rzi.u32.f32 	%r1105, %f890;
-	setp.gt.u32 	%p454, %r1105, %r1647;
-	@%p454 bra 	$L__BB0_315;
-
-	add.s32 	%r1106, %r254, %r242;
-	shr.u32 	%r1107, %r1106, 16;
-	xor.b32  	%r1108, %r1107, %r1106;
-	mul.lo.s32 	%r1109, %r1108, -2048144789;
-	shr.u32 	%r1110, %r1109, 13;
-	xor.b32  	%r1111, %r1110, %r1109;
-	mul.lo.s32 	%r1112, %r1111, -1028477387;
-	shr.u32 	%r1113, %r1112, 16;
-	xor.b32  	%r1114, %r1112, %r243;
-	xor.b32  	%r1115, %r1114, %r1113;
-	shr.u32 	%r1116, %r1114, 16;
-	xor.b32  	%r1117, %r1116, %r1115;
-	mul.lo.s32 	%r1118, %r1117, -2048144789;
-	shr.u32 	%r1119, %r1118, 13;
-	xor.b32  	%r1120, %r1119, %r1118;
-	mul.lo.s32 	%r1121, %r1120, -1028477387;
-	shr.u32 	%r1122, %r1121, 16;
-	xor.b32  	%r1123, %r1122, %r1121;
-	cvt.rn.f32.u32 	%f891, %r1123;
-	add.f32 	%f892, %f891, 0f3F000000;
-	mul.f32 	%f251, %f892, 0f2F7FFFFF;
-	setp.lt.f32 	%p455, %f251, 0f3C000000;
-	@%p455 bra 	$L__BB0_313;
-	bra.uni 	$L__BB0_312;
-
-$L__BB0_313:
-	fma.rn.f32 	%f896, %f251, 0f3F000000, 0f3F800000;
-	mul.f32 	%f1311, %f251, %f896;
-	bra.uni 	$L__BB0_314;
-
-$L__BB0_312:
-	mov.f32 	%f893, 0f3F800000;
-	sub.f32 	%f894, %f893, %f251;
-	lg2.approx.f32 	%f895, %f894;
-	mul.f32 	%f1311, %f895, 0fBF317218;
-
-$L__BB0_314:
-	lg2.approx.f32 	%f897, %f1311;
-	fma.rn.f32 	%f1312, %f897, 0fBF317218, %f250;
-
-$L__BB0_315:
-	setp.gt.f32 	%p456, %f1312, %f249;
-	selp.f32 	%f1337, %f1312, %f249, %p456;
-	selp.b32 	%r1651, %r254, %r253, %p456;
-	add.s32 	%r256, %r1649, %r70;
-	setp.ge.s32 	%p457, %r256, %r245;
-	@%p457 bra 	$L__BB0_379;
-
-	add.s64 	%rd84, %rd83, %rd82;
-	ld.global.v4.f32 	{%f899, %f900, %f901, %f902}, [%rd84];
-	shl.b32 	%r257, %r256, 2;
-	sub.f32 	%f903, %f899, %f74;
-	mul.f32 	%f262, %f75, %f903;
-	mul.f32 	%f904, %f262, 0fCD000000;
-	cvt.rzi.u32.f32 	%r1124, %f904;
-	setp.gt.u32 	%p458, %r1124, %r1647;
-	mov.f32 	%f1316, 0fFF800000;
-	mov.f32 	%f1314, %f1316;
-	@%p458 bra 	$L__BB0_321;
-
-	add.s32 	%r1125, %r257, %r242;
-	shr.u32 	%r1126, %r1125, 16;
-	xor.b32  	%r1127, %r1126, %r1125;
-	mul.lo.s32 	%r1128, %r1127, -2048144789;
-	shr.u32 	%r1129, %r1128, 13;
-	xor.b32  	%r1130, %r1129, %r1128;
-	mul.lo.s32 	%r1131, %r1130, -1028477387;
-	shr.u32 	%r1132, %r1131, 16;
-	xor.b32  	%r1133, %r1131, %r243;
-	xor.b32  	%r1134, %r1133, %r1132;
-	shr.u32 	%r1135, %r1133, 16;
-	xor.b32  	%r1136, %r1135, %r1134;
-	mul.lo.s32 	%r1137, %r1136, -2048144789;
-	shr.u32 	%r1138, %r1137, 13;
-	xor.b32  	%r1139, %r1138, %r1137;
-	mul.lo.s32 	%r1140, %r1139, -1028477387;
-	shr.u32 	%r1141, %r1140, 16;
-	xor.b32  	%r1142, %r1141, %r1140;
-	cvt.rn.f32.u32 	%f905, %r1142;
-	add.f32 	%f906, %f905, 0f3F000000;
-	mul.f32 	%f263, %f906, 0f2F7FFFFF;
-	setp.lt.f32 	%p459, %f263, 0f3C000000;
-	@%p459 bra 	$L__BB0_319;
-	bra.uni 	$L__BB0_318;
-
-$L__BB0_319:
-	fma.rn.f32 	%f910, %f263, 0f3F000000, 0f3F800000;
-	mul.f32 	%f1313, %f263, %f910;
-	bra.uni 	$L__BB0_320;
-
-$L__BB0_318:
-	mov.f32 	%f907, 0f3F800000;
-	sub.f32 	%f908, %f907, %f263;
-	lg2.approx.f32 	%f909, %f908;
-	mul.f32 	%f1313, %f909, 0fBF317218;
-
-$L__BB0_320:
-	lg2.approx.f32 	%f911, %f1313;
-	fma.rn.f32 	%f1314, %f911, 0fBF317218, %f262;
-
-$L__BB0_321:
-	setp.gt.f32 	%p460, %f1314, %f1337;
-	selp.f32 	%f269, %f1314, %f1337, %p460;
-	selp.b32 	%r258, %r257, %r1651, %p460;
-	add.s32 	%r259, %r257, 1;
-	sub.f32 	%f913, %f900, %f74;
-	mul.f32 	%f270, %f75, %f913;
-	mul.f32 	%f914, %f270, 0fCD000000;
-	cvt.rzi.u32.f32 	%r1143, %f914;
-	setp.gt.u32 	%p461, %r1143, %r1647;
-	@%p461 bra 	$L__BB0_326;
-
-	add.s32 	%r1144, %r259, %r242;
-	shr.u32 	%r1145, %r1144, 16;
-	xor.b32  	%r1146, %r1145, %r1144;
-	mul.lo.s32 	%r1147, %r1146, -2048144789;
-	shr.u32 	%r1148, %r1147, 13;
-	xor.b32  	%r1149, %r1148, %r1147;
-	mul.lo.s32 	%r1150, %r1149, -1028477387;
-	shr.u32 	%r1151, %r1150, 16;
-	xor.b32  	%r1152, %r1150, %r243;
-	xor.b32  	%r1153, %r1152, %r1151;
-	shr.u32 	%r1154, %r1152, 16;
-	xor.b32  	%r1155, %r1154, %r1153;
-	mul.lo.s32 	%r1156, %r1155, -2048144789;
-	shr.u32 	%r1157, %r1156, 13;
-	xor.b32  	%r1158, %r1157, %r1156;
-	mul.lo.s32 	%r1159, %r1158, -1028477387;
-	shr.u32 	%r1160, %r1159, 16;
-	xor.b32  	%r1161, %r1160, %r1159;
-	cvt.rn.f32.u32 	%f915, %r1161;
-	add.f32 	%f916, %f915, 0f3F000000;
-	mul.f32 	%f271, %f916, 0f2F7FFFFF;
-	setp.lt.f32 	%p462, %f271, 0f3C000000;
-	@%p462 bra 	$L__BB0_324;
-	bra.uni 	$L__BB0_323;
-
-$L__BB0_324:
-	fma.rn.f32 	%f920, %f271, 0f3F000000, 0f3F800000;
-	mul.f32 	%f1315, %f271, %f920;
-	bra.uni 	$L__BB0_325;
+	setp.gt.s32 	%p471, %r1796, 0;
+	ld.shared.u32 	%r1116, [_ZZ6cutOffIZ4draw6ScoresRK6ChoicefEUlfE1_EjRKS0_b5DepthjjT_E5found_$_0];
+	shl.b32 	%r1117, %r1116, %r247;
+	add.s32 	%r1798, %r1117, %r1798;
+	ld.shared.u32 	%r1118, [_ZZ6cutOffIZ4draw6ScoresRK6ChoicefEUlfE1_EjRKS0_b5DepthjjT_E5found_$_1];
+	sub.s32 	%r1795, %r1795, %r1118;
+	mov.u32 	%r1119, -1;
+	shl.b32 	%r1120, %r1119, %r247;
+	not.b32 	%r1121, %r1120;
+	add.s32 	%r1122, %r1798, %r1121;
+	min.u32 	%r1816, %r1816, %r1122;
+	add.s32 	%r1796, %r1796, -11;
+	@%p471 bra 	$L__BB0_255;
 
 $L__BB0_323:
-	mov.f32 	%f917, 0f3F800000;
-	sub.f32 	%f918, %f917, %f271;
-	lg2.approx.f32 	%f919, %f918;
-	mul.f32 	%f1315, %f919, 0fBF317218;
+	setp.leu.f32 	%p472, %f4, 0f00000000;
+	@%p472 bra 	$L__BB0_327;
 
-$L__BB0_325:
-	lg2.approx.f32 	%f921, %f1315;
-	fma.rn.f32 	%f1316, %f921, 0fBF317218, %f270;
+	setp.lt.f32 	%p473, %f4, 0f00800000;
+	mul.f32 	%f900, %f4, 0f4B000000;
+	selp.f32 	%f233, %f900, %f4, %p473;
+	selp.f32 	%f901, 0fC1B80000, 0f00000000, %p473;
+	mov.b32 	%r1123, %f233;
+	add.s32 	%r1124, %r1123, -1059760811;
+	and.b32  	%r1125, %r1124, -8388608;
+	sub.s32 	%r1126, %r1123, %r1125;
+	mov.b32 	%f902, %r1126;
+	cvt.rn.f32.s32 	%f903, %r1125;
+	mov.f32 	%f904, 0f34000000;
+	fma.rn.f32 	%f905, %f903, %f904, %f901;
+	add.f32 	%f906, %f902, 0fBF800000;
+	mov.f32 	%f907, 0f3E1039F6;
+	mov.f32 	%f908, 0fBE055027;
+	fma.rn.f32 	%f909, %f908, %f906, %f907;
+	mov.f32 	%f910, 0fBDF8CDCC;
+	fma.rn.f32 	%f911, %f909, %f906, %f910;
+	mov.f32 	%f912, 0f3E0F2955;
+	fma.rn.f32 	%f913, %f911, %f906, %f912;
+	mov.f32 	%f914, 0fBE2AD8B9;
+	fma.rn.f32 	%f915, %f913, %f906, %f914;
+	mov.f32 	%f916, 0f3E4CED0B;
+	fma.rn.f32 	%f917, %f915, %f906, %f916;
+	mov.f32 	%f918, 0fBE7FFF22;
+	fma.rn.f32 	%f919, %f917, %f906, %f918;
+	mov.f32 	%f920, 0f3EAAAA78;
+	fma.rn.f32 	%f921, %f919, %f906, %f920;
+	mov.f32 	%f922, 0fBF000000;
+	fma.rn.f32 	%f923, %f921, %f906, %f922;
+	mul.f32 	%f924, %f906, %f923;
+	fma.rn.f32 	%f925, %f924, %f906, %f906;
+	mov.f32 	%f926, 0f3F317218;
+	fma.rn.f32 	%f1381, %f905, %f926, %f925;
+	setp.lt.u32 	%p474, %r1123, 2139095040;
+	@%p474 bra 	$L__BB0_326;
+
+	mov.f32 	%f927, 0f7F800000;
+	fma.rn.f32 	%f1381, %f233, %f927, %f927;
 
 $L__BB0_326:
-	setp.gt.f32 	%p463, %f1316, %f269;
-	selp.f32 	%f277, %f1316, %f269, %p463;
-	selp.b32 	%r260, %r259, %r258, %p463;
-	add.s32 	%r261, %r257, 2;
-	sub.f32 	%f923, %f901, %f74;
-	mul.f32 	%f278, %f75, %f923;
-	mul.f32 	%f924, %f278, 0fCD000000;
-	cvt.rzi.u32.f32 	%r1162, %f924;
-	setp.gt.u32 	%p464, %r1162, %r1647;
-	mov.f32 	%f1320, 0fFF800000;
-	mov.f32 	%f1318, %f1320;
-	@%p464 bra 	$L__BB0_331;
+	mul.f32 	%f928, %f1381, 0fCD000000;
+	setp.eq.f32 	%p475, %f233, 0f00000000;
+	selp.f32 	%f929, 0f7F800000, %f928, %p475;
+	cvt.rzi.u32.f32 	%r1127, %f929;
+	min.u32 	%r1816, %r1816, %r1127;
 
-	add.s32 	%r1163, %r261, %r242;
-	shr.u32 	%r1164, %r1163, 16;
-	xor.b32  	%r1165, %r1164, %r1163;
-	mul.lo.s32 	%r1166, %r1165, -2048144789;
-	shr.u32 	%r1167, %r1166, 13;
-	xor.b32  	%r1168, %r1167, %r1166;
-	mul.lo.s32 	%r1169, %r1168, -1028477387;
-	shr.u32 	%r1170, %r1169, 16;
-	xor.b32  	%r1171, %r1169, %r243;
-	xor.b32  	%r1172, %r1171, %r1170;
-	shr.u32 	%r1173, %r1171, 16;
-	xor.b32  	%r1174, %r1173, %r1172;
-	mul.lo.s32 	%r1175, %r1174, -2048144789;
-	shr.u32 	%r1176, %r1175, 13;
-	xor.b32  	%r1177, %r1176, %r1175;
-	mul.lo.s32 	%r1178, %r1177, -1028477387;
-	shr.u32 	%r1179, %r1178, 16;
-	xor.b32  	%r1180, %r1179, %r1178;
-	cvt.rn.f32.u32 	%f925, %r1180;
-	add.f32 	%f926, %f925, 0f3F000000;
-	mul.f32 	%f279, %f926, 0f2F7FFFFF;
-	setp.lt.f32 	%p465, %f279, 0f3C000000;
-	@%p465 bra 	$L__BB0_329;
-	bra.uni 	$L__BB0_328;
+$L__BB0_327:
+	shr.u32 	%r1129, %r386, 16;
+	xor.b32  	%r1130, %r1129, %r386;
+	mul.lo.s32 	%r1131, %r1130, -2048144789;
+	shr.u32 	%r1132, %r1131, 13;
+	xor.b32  	%r1133, %r1132, %r1131;
+	mul.lo.s32 	%r1134, %r1133, -1028477387;
+	shr.u32 	%r1135, %r1134, 16;
+	xor.b32  	%r1136, %r1135, %r1134;
+	add.s32 	%r1137, %r1136, %r385;
+	shr.u32 	%r1138, %r1137, 16;
+	xor.b32  	%r1139, %r1138, %r1137;
+	mul.lo.s32 	%r1140, %r1139, -2048144789;
+	shr.u32 	%r1141, %r1140, 13;
+	xor.b32  	%r1142, %r1141, %r1140;
+	mul.lo.s32 	%r1143, %r1142, -1028477387;
+	shr.u32 	%r1144, %r1143, 16;
+	xor.b32  	%r1145, %r1144, %r1143;
+	add.s32 	%r1146, %r1145, %r384;
+	shr.u32 	%r1147, %r1146, 16;
+	xor.b32  	%r1148, %r1147, %r1146;
+	mul.lo.s32 	%r1149, %r1148, -2048144789;
+	shr.u32 	%r1150, %r1149, 13;
+	xor.b32  	%r1151, %r1150, %r1149;
+	mul.lo.s32 	%r1152, %r1151, -1028477387;
+	shr.u32 	%r1153, %r1152, 16;
+	xor.b32  	%r310, %r1153, %r1152;
+	xor.b32  	%r1154, %r385, %r310;
+	xor.b32  	%r1155, %r1154, -1640531527;
+	shr.u32 	%r1156, %r1155, 16;
+	xor.b32  	%r1157, %r1156, %r1155;
+	mul.lo.s32 	%r1158, %r1157, -2048144789;
+	shr.u32 	%r1159, %r1158, 13;
+	xor.b32  	%r1160, %r1159, %r1158;
+	mul.lo.s32 	%r1161, %r1160, -1028477387;
+	shr.u32 	%r1162, %r1161, 16;
+	xor.b32  	%r1163, %r1162, %r1161;
+	add.s32 	%r311, %r1163, %r386;
+	setp.ge.s32 	%p476, %r1766, %r1792;
+	mov.u32 	%r1820, -1;
+	mov.f32 	%f1415, 0fFF800000;
+	@%p476 bra 	$L__BB0_413;
+
+	mul.wide.s32 	%rd91, %r71, 16;
 
 $L__BB0_329:
-	fma.rn.f32 	%f930, %f279, 0f3F000000, 0f3F800000;
-	mul.f32 	%f1317, %f279, %f930;
-	bra.uni 	$L__BB0_330;
+	.pragma "nounroll";
+	mul.wide.s32 	%rd445, %r1766, 16;
+	add.s64 	%rd92, %rd583, %rd445;
+	ld.global.v4.f32 	{%f933, %f934, %f935, %f936}, [%rd92];
+	shl.b32 	%r314, %r1766, 2;
+	sub.f32 	%f937, %f933, %f74;
+	mul.f32 	%f242, %f75, %f937;
+	mul.f32 	%f938, %f242, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1165, %f938;
+	setp.gt.u32 	%p477, %r1165, %r1816;
+	mov.f32 	%f1386, 0fFF800000;
+	mov.f32 	%f1384, %f1386;
+	@%p477 bra 	$L__BB0_334;
 
-$L__BB0_328:
-	mov.f32 	%f927, 0f3F800000;
-	sub.f32 	%f928, %f927, %f279;
-	lg2.approx.f32 	%f929, %f928;
-	mul.f32 	%f1317, %f929, 0fBF317218;
+	add.s32 	%r1166, %r314, %r310;
+	shr.u32 	%r1167, %r1166, 16;
+	xor.b32  	%r1168, %r1167, %r1166;
+	mul.lo.s32 	%r1169, %r1168, -2048144789;
+	shr.u32 	%r1170, %r1169, 13;
+	xor.b32  	%r1171, %r1170, %r1169;
+	mul.lo.s32 	%r1172, %r1171, -1028477387;
+	shr.u32 	%r1173, %r1172, 16;
+	xor.b32  	%r1174, %r1172, %r311;
+	xor.b32  	%r1175, %r1174, %r1173;
+	shr.u32 	%r1176, %r1174, 16;
+	xor.b32  	%r1177, %r1176, %r1175;
+	mul.lo.s32 	%r1178, %r1177, -2048144789;
+	shr.u32 	%r1179, %r1178, 13;
+	xor.b32  	%r1180, %r1179, %r1178;
+	mul.lo.s32 	%r1181, %r1180, -1028477387;
+	shr.u32 	%r1182, %r1181, 16;
+	xor.b32  	%r1183, %r1182, %r1181;
+	cvt.rn.f32.u32 	%f939, %r1183;
+	add.f32 	%f940, %f939, 0f3F000000;
+	mul.f32 	%f243, %f940, 0f2F7FFFFF;
+	setp.lt.f32 	%p478, %f243, 0f3C000000;
+	@%p478 bra 	$L__BB0_332;
+	bra.uni 	$L__BB0_331;
 
-$L__BB0_330:
-	lg2.approx.f32 	%f931, %f1317;
-	fma.rn.f32 	%f1318, %f931, 0fBF317218, %f278;
-
-$L__BB0_331:
-	setp.gt.f32 	%p466, %f1318, %f277;
-	selp.f32 	%f285, %f1318, %f277, %p466;
-	selp.b32 	%r262, %r261, %r260, %p466;
-	add.s32 	%r263, %r257, 3;
-	sub.f32 	%f933, %f902, %f74;
-	mul.f32 	%f286, %f75, %f933;
-	mul.f32 	%f934, %f286, 0fCD000000;
-	cvt.rzi.u32.f32 	%r1181, %f934;
-	setp.gt.u32 	%p467, %r1181, %r1647;
-	@%p467 bra 	$L__BB0_336;
-
-	add.s32 	%r1182, %r263, %r242;
-	shr.u32 	%r1183, %r1182, 16;
-	xor.b32  	%r1184, %r1183, %r1182;
-	mul.lo.s32 	%r1185, %r1184, -2048144789;
-	shr.u32 	%r1186, %r1185, 13;
-	xor.b32  	%r1187, %r1186, %r1185;
-	mul.lo.s32 	%r1188, %r1187, -1028477387;
-	shr.u32 	%r1189, %r1188, 16;
-	xor.b32  	%r1190, %r1188, %r243;
-	xor.b32  	%r1191, %r1190, %r1189;
-	shr.u32 	%r1192, %r1190, 16;
-	xor.b32  	%r1193, %r1192, %r1191;
-	mul.lo.s32 	%r1194, %r1193, -2048144789;
-	shr.u32 	%r1195, %r1194, 13;
-	xor.b32  	%r1196, %r1195, %r1194;
-	mul.lo.s32 	%r1197, %r1196, -1028477387;
-	shr.u32 	%r1198, %r1197, 16;
-	xor.b32  	%r1199, %r1198, %r1197;
-	cvt.rn.f32.u32 	%f935, %r1199;
-	add.f32 	%f936, %f935, 0f3F000000;
-	mul.f32 	%f287, %f936, 0f2F7FFFFF;
-	setp.lt.f32 	%p468, %f287, 0f3C000000;
-	@%p468 bra 	$L__BB0_334;
+$L__BB0_332:
+	fma.rn.f32 	%f944, %f243, 0f3F000000, 0f3F800000;
+	mul.f32 	%f1383, %f243, %f944;
 	bra.uni 	$L__BB0_333;
 
-$L__BB0_334:
-	fma.rn.f32 	%f940, %f287, 0f3F000000, 0f3F800000;
-	mul.f32 	%f1319, %f287, %f940;
-	bra.uni 	$L__BB0_335;
+$L__BB0_331:
+	mov.f32 	%f941, 0f3F800000;
+	sub.f32 	%f942, %f941, %f243;
+	lg2.approx.f32 	%f943, %f942;
+	mul.f32 	%f1383, %f943, 0fBF317218;
 
 $L__BB0_333:
-	mov.f32 	%f937, 0f3F800000;
-	sub.f32 	%f938, %f937, %f287;
-	lg2.approx.f32 	%f939, %f938;
-	mul.f32 	%f1319, %f939, 0fBF317218;
+	lg2.approx.f32 	%f945, %f1383;
+	fma.rn.f32 	%f1384, %f945, 0fBF317218, %f242;
 
-$L__BB0_335:
-	lg2.approx.f32 	%f941, %f1319;
-	fma.rn.f32 	%f1320, %f941, 0fBF317218, %f286;
+$L__BB0_334:
+	setp.gt.f32 	%p479, %f1384, %f1415;
+	selp.f32 	%f249, %f1384, %f1415, %p479;
+	selp.b32 	%r315, %r314, %r1820, %p479;
+	add.s32 	%r316, %r314, 1;
+	sub.f32 	%f947, %f934, %f74;
+	mul.f32 	%f250, %f75, %f947;
+	mul.f32 	%f948, %f250, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1184, %f948;
+	setp.gt.u32 	%p480, %r1184, %r1816;
+	@%p480 bra 	$L__BB0_339;
+
+	add.s32 	%r1185, %r316, %r310;
+	shr.u32 	%r1186, %r1185, 16;
+	xor.b32  	%r1187, %r1186, %r1185;
+	mul.lo.s32 	%r1188, %r1187, -2048144789;
+	shr.u32 	%r1189, %r1188, 13;
+	xor.b32  	%r1190, %r1189, %r1188;
+	mul.lo.s32 	%r1191, %r1190, -1028477387;
+	shr.u32 	%r1192, %r1191, 16;
+	xor.b32  	%r1193, %r1191, %r311;
+	xor.b32  	%r1194, %r1193, %r1192;
+	shr.u32 	%r1195, %r1193, 16;
+	xor.b32  	%r1196, %r1195, %r1194;
+	mul.lo.s32 	%r1197, %r1196, -2048144789;
+	shr.u32 	%r1198, %r1197, 13;
+	xor.b32  	%r1199, %r1198, %r1197;
+	mul.lo.s32 	%r1200, %r1199, -1028477387;
+	shr.u32 	%r1201, %r1200, 16;
+	xor.b32  	%r1202, %r1201, %r1200;
+	cvt.rn.f32.u32 	%f949, %r1202;
+	add.f32 	%f950, %f949, 0f3F000000;
+	mul.f32 	%f251, %f950, 0f2F7FFFFF;
+	setp.lt.f32 	%p481, %f251, 0f3C000000;
+	@%p481 bra 	$L__BB0_337;
+	bra.uni 	$L__BB0_336;
+
+$L__BB0_337:
+	fma.rn.f32 	%f954, %f251, 0f3F000000, 0f3F800000;
+	mul.f32 	%f1385, %f251, %f954;
+	bra.uni 	$L__BB0_338;
 
 $L__BB0_336:
-	setp.gt.f32 	%p469, %f1320, %f285;
-	selp.f32 	%f1337, %f1320, %f285, %p469;
-	selp.b32 	%r1651, %r263, %r262, %p469;
-	add.s32 	%r265, %r256, %r70;
-	setp.ge.s32 	%p470, %r265, %r245;
-	@%p470 bra 	$L__BB0_379;
+	mov.f32 	%f951, 0f3F800000;
+	sub.f32 	%f952, %f951, %f251;
+	lg2.approx.f32 	%f953, %f952;
+	mul.f32 	%f1385, %f953, 0fBF317218;
 
-	add.s64 	%rd85, %rd84, %rd82;
-	ld.global.v4.f32 	{%f943, %f944, %f945, %f946}, [%rd85];
-	shl.b32 	%r266, %r265, 2;
-	sub.f32 	%f947, %f943, %f74;
-	mul.f32 	%f298, %f75, %f947;
-	mul.f32 	%f948, %f298, 0fCD000000;
-	cvt.rzi.u32.f32 	%r1200, %f948;
-	setp.gt.u32 	%p471, %r1200, %r1647;
-	mov.f32 	%f1324, 0fFF800000;
-	mov.f32 	%f1322, %f1324;
-	@%p471 bra 	$L__BB0_342;
-
-	add.s32 	%r1201, %r266, %r242;
-	shr.u32 	%r1202, %r1201, 16;
-	xor.b32  	%r1203, %r1202, %r1201;
-	mul.lo.s32 	%r1204, %r1203, -2048144789;
-	shr.u32 	%r1205, %r1204, 13;
-	xor.b32  	%r1206, %r1205, %r1204;
-	mul.lo.s32 	%r1207, %r1206, -1028477387;
-	shr.u32 	%r1208, %r1207, 16;
-	xor.b32  	%r1209, %r1207, %r243;
-	xor.b32  	%r1210, %r1209, %r1208;
-	shr.u32 	%r1211, %r1209, 16;
-	xor.b32  	%r1212, %r1211, %r1210;
-	mul.lo.s32 	%r1213, %r1212, -2048144789;
-	shr.u32 	%r1214, %r1213, 13;
-	xor.b32  	%r1215, %r1214, %r1213;
-	mul.lo.s32 	%r1216, %r1215, -1028477387;
-	shr.u32 	%r1217, %r1216, 16;
-	xor.b32  	%r1218, %r1217, %r1216;
-	cvt.rn.f32.u32 	%f949, %r1218;
-	add.f32 	%f950, %f949, 0f3F000000;
-	mul.f32 	%f299, %f950, 0f2F7FFFFF;
-	setp.lt.f32 	%p472, %f299, 0f3C000000;
-	@%p472 bra 	$L__BB0_340;
-	bra.uni 	$L__BB0_339;
-
-$L__BB0_340:
-	fma.rn.f32 	%f954, %f299, 0f3F000000, 0f3F800000;
-	mul.f32 	%f1321, %f299, %f954;
-	bra.uni 	$L__BB0_341;
+$L__BB0_338:
+	lg2.approx.f32 	%f955, %f1385;
+	fma.rn.f32 	%f1386, %f955, 0fBF317218, %f250;
 
 $L__BB0_339:
-	mov.f32 	%f951, 0f3F800000;
-	sub.f32 	%f952, %f951, %f299;
-	lg2.approx.f32 	%f953, %f952;
-	mul.f32 	%f1321, %f953, 0fBF317218;
+	setp.gt.f32 	%p482, %f1386, %f249;
+	selp.f32 	%f257, %f1386, %f249, %p482;
+	selp.b32 	%r317, %r316, %r315, %p482;
+	add.s32 	%r318, %r314, 2;
+	sub.f32 	%f957, %f935, %f74;
+	mul.f32 	%f258, %f75, %f957;
+	mul.f32 	%f958, %f258, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1203, %f958;
+	setp.gt.u32 	%p483, %r1203, %r1816;
+	mov.f32 	%f1390, 0fFF800000;
+	mov.f32 	%f1388, %f1390;
+	@%p483 bra 	$L__BB0_344;
 
-$L__BB0_341:
-	lg2.approx.f32 	%f955, %f1321;
-	fma.rn.f32 	%f1322, %f955, 0fBF317218, %f298;
+	add.s32 	%r1204, %r318, %r310;
+	shr.u32 	%r1205, %r1204, 16;
+	xor.b32  	%r1206, %r1205, %r1204;
+	mul.lo.s32 	%r1207, %r1206, -2048144789;
+	shr.u32 	%r1208, %r1207, 13;
+	xor.b32  	%r1209, %r1208, %r1207;
+	mul.lo.s32 	%r1210, %r1209, -1028477387;
+	shr.u32 	%r1211, %r1210, 16;
+	xor.b32  	%r1212, %r1210, %r311;
+	xor.b32  	%r1213, %r1212, %r1211;
+	shr.u32 	%r1214, %r1212, 16;
+	xor.b32  	%r1215, %r1214, %r1213;
+	mul.lo.s32 	%r1216, %r1215, -2048144789;
+	shr.u32 	%r1217, %r1216, 13;
+	xor.b32  	%r1218, %r1217, %r1216;
+	mul.lo.s32 	%r1219, %r1218, -1028477387;
+	shr.u32 	%r1220, %r1219, 16;
+	xor.b32  	%r1221, %r1220, %r1219;
+	cvt.rn.f32.u32 	%f959, %r1221;
+	add.f32 	%f960, %f959, 0f3F000000;
+	mul.f32 	%f259, %f960, 0f2F7FFFFF;
+	setp.lt.f32 	%p484, %f259, 0f3C000000;
+	@%p484 bra 	$L__BB0_342;
+	bra.uni 	$L__BB0_341;
 
 $L__BB0_342:
-	setp.gt.f32 	%p473, %f1322, %f1337;
-	selp.f32 	%f305, %f1322, %f1337, %p473;
-	selp.b32 	%r267, %r266, %r1651, %p473;
-	add.s32 	%r268, %r266, 1;
-	sub.f32 	%f957, %f944, %f74;
-	mul.f32 	%f306, %f75, %f957;
-	mul.f32 	%f958, %f306, 0fCD000000;
-	cvt.rzi.u32.f32 	%r1219, %f958;
-	setp.gt.u32 	%p474, %r1219, %r1647;
-	@%p474 bra 	$L__BB0_347;
+	fma.rn.f32 	%f964, %f259, 0f3F000000, 0f3F800000;
+	mul.f32 	%f1387, %f259, %f964;
+	bra.uni 	$L__BB0_343;
 
-	add.s32 	%r1220, %r268, %r242;
-	shr.u32 	%r1221, %r1220, 16;
-	xor.b32  	%r1222, %r1221, %r1220;
-	mul.lo.s32 	%r1223, %r1222, -2048144789;
-	shr.u32 	%r1224, %r1223, 13;
-	xor.b32  	%r1225, %r1224, %r1223;
-	mul.lo.s32 	%r1226, %r1225, -1028477387;
-	shr.u32 	%r1227, %r1226, 16;
-	xor.b32  	%r1228, %r1226, %r243;
-	xor.b32  	%r1229, %r1228, %r1227;
-	shr.u32 	%r1230, %r1228, 16;
-	xor.b32  	%r1231, %r1230, %r1229;
-	mul.lo.s32 	%r1232, %r1231, -2048144789;
-	shr.u32 	%r1233, %r1232, 13;
-	xor.b32  	%r1234, %r1233, %r1232;
-	mul.lo.s32 	%r1235, %r1234, -1028477387;
-	shr.u32 	%r1236, %r1235, 16;
-	xor.b32  	%r1237, %r1236, %r1235;
-	cvt.rn.f32.u32 	%f959, %r1237;
-	add.f32 	%f960, %f959, 0f3F000000;
-	mul.f32 	%f307, %f960, 0f2F7FFFFF;
-	setp.lt.f32 	%p475, %f307, 0f3C000000;
-	@%p475 bra 	$L__BB0_345;
-	bra.uni 	$L__BB0_344;
+$L__BB0_341:
+	mov.f32 	%f961, 0f3F800000;
+	sub.f32 	%f962, %f961, %f259;
+	lg2.approx.f32 	%f963, %f962;
+	mul.f32 	%f1387, %f963, 0fBF317218;
 
-$L__BB0_345:
-	fma.rn.f32 	%f964, %f307, 0f3F000000, 0f3F800000;
-	mul.f32 	%f1323, %f307, %f964;
-	bra.uni 	$L__BB0_346;
+$L__BB0_343:
+	lg2.approx.f32 	%f965, %f1387;
+	fma.rn.f32 	%f1388, %f965, 0fBF317218, %f258;
 
 $L__BB0_344:
-	mov.f32 	%f961, 0f3F800000;
-	sub.f32 	%f962, %f961, %f307;
-	lg2.approx.f32 	%f963, %f962;
-	mul.f32 	%f1323, %f963, 0fBF317218;
+	setp.gt.f32 	%p485, %f1388, %f257;
+	selp.f32 	%f265, %f1388, %f257, %p485;
+	selp.b32 	%r319, %r318, %r317, %p485;
+	add.s32 	%r320, %r314, 3;
+	sub.f32 	%f967, %f936, %f74;
+	mul.f32 	%f266, %f75, %f967;
+	mul.f32 	%f968, %f266, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1222, %f968;
+	setp.gt.u32 	%p486, %r1222, %r1816;
+	@%p486 bra 	$L__BB0_349;
 
-$L__BB0_346:
-	lg2.approx.f32 	%f965, %f1323;
-	fma.rn.f32 	%f1324, %f965, 0fBF317218, %f306;
+	add.s32 	%r1223, %r320, %r310;
+	shr.u32 	%r1224, %r1223, 16;
+	xor.b32  	%r1225, %r1224, %r1223;
+	mul.lo.s32 	%r1226, %r1225, -2048144789;
+	shr.u32 	%r1227, %r1226, 13;
+	xor.b32  	%r1228, %r1227, %r1226;
+	mul.lo.s32 	%r1229, %r1228, -1028477387;
+	shr.u32 	%r1230, %r1229, 16;
+	xor.b32  	%r1231, %r1229, %r311;
+	xor.b32  	%r1232, %r1231, %r1230;
+	shr.u32 	%r1233, %r1231, 16;
+	xor.b32  	%r1234, %r1233, %r1232;
+	mul.lo.s32 	%r1235, %r1234, -2048144789;
+	shr.u32 	%r1236, %r1235, 13;
+	xor.b32  	%r1237, %r1236, %r1235;
+	mul.lo.s32 	%r1238, %r1237, -1028477387;
+	shr.u32 	%r1239, %r1238, 16;
+	xor.b32  	%r1240, %r1239, %r1238;
+	cvt.rn.f32.u32 	%f969, %r1240;
+	add.f32 	%f970, %f969, 0f3F000000;
+	mul.f32 	%f267, %f970, 0f2F7FFFFF;
+	setp.lt.f32 	%p487, %f267, 0f3C000000;
+	@%p487 bra 	$L__BB0_347;
+	bra.uni 	$L__BB0_346;
 
 $L__BB0_347:
-	setp.gt.f32 	%p476, %f1324, %f305;
-	selp.f32 	%f313, %f1324, %f305, %p476;
-	selp.b32 	%r269, %r268, %r267, %p476;
-	add.s32 	%r270, %r266, 2;
-	sub.f32 	%f967, %f945, %f74;
-	mul.f32 	%f314, %f75, %f967;
-	mul.f32 	%f968, %f314, 0fCD000000;
-	cvt.rzi.u32.f32 	%r1238, %f968;
-	setp.gt.u32 	%p477, %r1238, %r1647;
-	mov.f32 	%f1328, 0fFF800000;
-	mov.f32 	%f1326, %f1328;
-	@%p477 bra 	$L__BB0_352;
+	fma.rn.f32 	%f974, %f267, 0f3F000000, 0f3F800000;
+	mul.f32 	%f1389, %f267, %f974;
+	bra.uni 	$L__BB0_348;
 
-	add.s32 	%r1239, %r270, %r242;
-	shr.u32 	%r1240, %r1239, 16;
-	xor.b32  	%r1241, %r1240, %r1239;
-	mul.lo.s32 	%r1242, %r1241, -2048144789;
-	shr.u32 	%r1243, %r1242, 13;
-	xor.b32  	%r1244, %r1243, %r1242;
-	mul.lo.s32 	%r1245, %r1244, -1028477387;
-	shr.u32 	%r1246, %r1245, 16;
-	xor.b32  	%r1247, %r1245, %r243;
-	xor.b32  	%r1248, %r1247, %r1246;
-	shr.u32 	%r1249, %r1247, 16;
-	xor.b32  	%r1250, %r1249, %r1248;
-	mul.lo.s32 	%r1251, %r1250, -2048144789;
-	shr.u32 	%r1252, %r1251, 13;
-	xor.b32  	%r1253, %r1252, %r1251;
-	mul.lo.s32 	%r1254, %r1253, -1028477387;
-	shr.u32 	%r1255, %r1254, 16;
-	xor.b32  	%r1256, %r1255, %r1254;
-	cvt.rn.f32.u32 	%f969, %r1256;
-	add.f32 	%f970, %f969, 0f3F000000;
-	mul.f32 	%f315, %f970, 0f2F7FFFFF;
-	setp.lt.f32 	%p478, %f315, 0f3C000000;
-	@%p478 bra 	$L__BB0_350;
-	bra.uni 	$L__BB0_349;
+$L__BB0_346:
+	mov.f32 	%f971, 0f3F800000;
+	sub.f32 	%f972, %f971, %f267;
+	lg2.approx.f32 	%f973, %f972;
+	mul.f32 	%f1389, %f973, 0fBF317218;
 
-$L__BB0_350:
-	fma.rn.f32 	%f974, %f315, 0f3F000000, 0f3F800000;
-	mul.f32 	%f1325, %f315, %f974;
-	bra.uni 	$L__BB0_351;
+$L__BB0_348:
+	lg2.approx.f32 	%f975, %f1389;
+	fma.rn.f32 	%f1390, %f975, 0fBF317218, %f266;
 
 $L__BB0_349:
-	mov.f32 	%f971, 0f3F800000;
-	sub.f32 	%f972, %f971, %f315;
-	lg2.approx.f32 	%f973, %f972;
-	mul.f32 	%f1325, %f973, 0fBF317218;
+	setp.gt.f32 	%p488, %f1390, %f265;
+	selp.f32 	%f1415, %f1390, %f265, %p488;
+	selp.b32 	%r1820, %r320, %r319, %p488;
+	add.s32 	%r322, %r1766, %r71;
+	setp.ge.s32 	%p489, %r322, %r1792;
+	@%p489 bra 	$L__BB0_413;
 
-$L__BB0_351:
-	lg2.approx.f32 	%f975, %f1325;
-	fma.rn.f32 	%f1326, %f975, 0fBF317218, %f314;
+	add.s64 	%rd93, %rd92, %rd91;
+	ld.global.v4.f32 	{%f977, %f978, %f979, %f980}, [%rd93];
+	shl.b32 	%r323, %r322, 2;
+	sub.f32 	%f981, %f977, %f74;
+	mul.f32 	%f278, %f75, %f981;
+	mul.f32 	%f982, %f278, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1241, %f982;
+	setp.gt.u32 	%p490, %r1241, %r1816;
+	mov.f32 	%f1394, 0fFF800000;
+	mov.f32 	%f1392, %f1394;
+	@%p490 bra 	$L__BB0_355;
 
-$L__BB0_352:
-	setp.gt.f32 	%p479, %f1326, %f313;
-	selp.f32 	%f321, %f1326, %f313, %p479;
-	selp.b32 	%r271, %r270, %r269, %p479;
-	add.s32 	%r272, %r266, 3;
-	sub.f32 	%f977, %f946, %f74;
-	mul.f32 	%f322, %f75, %f977;
-	mul.f32 	%f978, %f322, 0fCD000000;
-	cvt.rzi.u32.f32 	%r1257, %f978;
-	setp.gt.u32 	%p480, %r1257, %r1647;
-	@%p480 bra 	$L__BB0_357;
+	add.s32 	%r1242, %r323, %r310;
+	shr.u32 	%r1243, %r1242, 16;
+	xor.b32  	%r1244, %r1243, %r1242;
+	mul.lo.s32 	%r1245, %r1244, -2048144789;
+	shr.u32 	%r1246, %r1245, 13;
+	xor.b32  	%r1247, %r1246, %r1245;
+	mul.lo.s32 	%r1248, %r1247, -1028477387;
+	shr.u32 	%r1249, %r1248, 16;
+	xor.b32  	%r1250, %r1248, %r311;
+	xor.b32  	%r1251, %r1250, %r1249;
+	shr.u32 	%r1252, %r1250, 16;
+	xor.b32  	%r1253, %r1252, %r1251;
+	mul.lo.s32 	%r1254, %r1253, -2048144789;
+	shr.u32 	%r1255, %r1254, 13;
+	xor.b32  	%r1256, %r1255, %r1254;
+	mul.lo.s32 	%r1257, %r1256, -1028477387;
+	shr.u32 	%r1258, %r1257, 16;
+	xor.b32  	%r1259, %r1258, %r1257;
+	cvt.rn.f32.u32 	%f983, %r1259;
+	add.f32 	%f984, %f983, 0f3F000000;
+	mul.f32 	%f279, %f984, 0f2F7FFFFF;
+	setp.lt.f32 	%p491, %f279, 0f3C000000;
+	@%p491 bra 	$L__BB0_353;
+	bra.uni 	$L__BB0_352;
 
-	add.s32 	%r1258, %r272, %r242;
-	shr.u32 	%r1259, %r1258, 16;
-	xor.b32  	%r1260, %r1259, %r1258;
-	mul.lo.s32 	%r1261, %r1260, -2048144789;
-	shr.u32 	%r1262, %r1261, 13;
-	xor.b32  	%r1263, %r1262, %r1261;
-	mul.lo.s32 	%r1264, %r1263, -1028477387;
-	shr.u32 	%r1265, %r1264, 16;
-	xor.b32  	%r1266, %r1264, %r243;
-	xor.b32  	%r1267, %r1266, %r1265;
-	shr.u32 	%r1268, %r1266, 16;
-	xor.b32  	%r1269, %r1268, %r1267;
-	mul.lo.s32 	%r1270, %r1269, -2048144789;
-	shr.u32 	%r1271, %r1270, 13;
-	xor.b32  	%r1272, %r1271, %r1270;
-	mul.lo.s32 	%r1273, %r1272, -1028477387;
-	shr.u32 	%r1274, %r1273, 16;
-	xor.b32  	%r1275, %r1274, %r1273;
-	cvt.rn.f32.u32 	%f979, %r1275;
-	add.f32 	%f980, %f979, 0f3F000000;
-	mul.f32 	%f323, %f980, 0f2F7FFFFF;
-	setp.lt.f32 	%p481, %f323, 0f3C000000;
-	@%p481 bra 	$L__BB0_355;
+$L__BB0_353:
+	fma.rn.f32 	%f988, %f279, 0f3F000000, 0f3F800000;
+	mul.f32 	%f1391, %f279, %f988;
 	bra.uni 	$L__BB0_354;
 
-$L__BB0_355:
-	fma.rn.f32 	%f984, %f323, 0f3F000000, 0f3F800000;
-	mul.f32 	%f1327, %f323, %f984;
-	bra.uni 	$L__BB0_356;
+$L__BB0_352:
+	mov.f32 	%f985, 0f3F800000;
+	sub.f32 	%f986, %f985, %f279;
+	lg2.approx.f32 	%f987, %f986;
+	mul.f32 	%f1391, %f987, 0fBF317218;
 
 $L__BB0_354:
-	mov.f32 	%f981, 0f3F800000;
-	sub.f32 	%f982, %f981, %f323;
-	lg2.approx.f32 	%f983, %f982;
-	mul.f32 	%f1327, %f983, 0fBF317218;
+	lg2.approx.f32 	%f989, %f1391;
+	fma.rn.f32 	%f1392, %f989, 0fBF317218, %f278;
 
-$L__BB0_356:
-	lg2.approx.f32 	%f985, %f1327;
-	fma.rn.f32 	%f1328, %f985, 0fBF317218, %f322;
+$L__BB0_355:
+	setp.gt.f32 	%p492, %f1392, %f1415;
+	selp.f32 	%f285, %f1392, %f1415, %p492;
+	selp.b32 	%r324, %r323, %r1820, %p492;
+	add.s32 	%r325, %r323, 1;
+	sub.f32 	%f991, %f978, %f74;
+	mul.f32 	%f286, %f75, %f991;
+	mul.f32 	%f992, %f286, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1260, %f992;
+	setp.gt.u32 	%p493, %r1260, %r1816;
+	@%p493 bra 	$L__BB0_360;
+
+	add.s32 	%r1261, %r325, %r310;
+	shr.u32 	%r1262, %r1261, 16;
+	xor.b32  	%r1263, %r1262, %r1261;
+	mul.lo.s32 	%r1264, %r1263, -2048144789;
+	shr.u32 	%r1265, %r1264, 13;
+	xor.b32  	%r1266, %r1265, %r1264;
+	mul.lo.s32 	%r1267, %r1266, -1028477387;
+	shr.u32 	%r1268, %r1267, 16;
+	xor.b32  	%r1269, %r1267, %r311;
+	xor.b32  	%r1270, %r1269, %r1268;
+	shr.u32 	%r1271, %r1269, 16;
+	xor.b32  	%r1272, %r1271, %r1270;
+	mul.lo.s32 	%r1273, %r1272, -2048144789;
+	shr.u32 	%r1274, %r1273, 13;
+	xor.b32  	%r1275, %r1274, %r1273;
+	mul.lo.s32 	%r1276, %r1275, -1028477387;
+	shr.u32 	%r1277, %r1276, 16;
+	xor.b32  	%r1278, %r1277, %r1276;
+	cvt.rn.f32.u32 	%f993, %r1278;
+	add.f32 	%f994, %f993, 0f3F000000;
+	mul.f32 	%f287, %f994, 0f2F7FFFFF;
+	setp.lt.f32 	%p494, %f287, 0f3C000000;
+	@%p494 bra 	$L__BB0_358;
+	bra.uni 	$L__BB0_357;
+
+$L__BB0_358:
+	fma.rn.f32 	%f998, %f287, 0f3F000000, 0f3F800000;
+	mul.f32 	%f1393, %f287, %f998;
+	bra.uni 	$L__BB0_359;
 
 $L__BB0_357:
-	setp.gt.f32 	%p482, %f1328, %f321;
-	selp.f32 	%f1337, %f1328, %f321, %p482;
-	selp.b32 	%r1651, %r272, %r271, %p482;
-	add.s32 	%r274, %r265, %r70;
-	setp.ge.s32 	%p483, %r274, %r245;
-	@%p483 bra 	$L__BB0_379;
+	mov.f32 	%f995, 0f3F800000;
+	sub.f32 	%f996, %f995, %f287;
+	lg2.approx.f32 	%f997, %f996;
+	mul.f32 	%f1393, %f997, 0fBF317218;
 
-	add.s64 	%rd452, %rd85, %rd82;
-	ld.global.v4.f32 	{%f987, %f988, %f989, %f990}, [%rd452];
-	shl.b32 	%r275, %r274, 2;
-	sub.f32 	%f991, %f987, %f74;
-	mul.f32 	%f334, %f75, %f991;
-	mul.f32 	%f992, %f334, 0fCD000000;
-	cvt.rzi.u32.f32 	%r1276, %f992;
-	setp.gt.u32 	%p484, %r1276, %r1647;
-	mov.f32 	%f1332, 0fFF800000;
-	mov.f32 	%f1330, %f1332;
-	@%p484 bra 	$L__BB0_363;
-
-	add.s32 	%r1277, %r275, %r242;
-	shr.u32 	%r1278, %r1277, 16;
-	xor.b32  	%r1279, %r1278, %r1277;
-	mul.lo.s32 	%r1280, %r1279, -2048144789;
-	shr.u32 	%r1281, %r1280, 13;
-	xor.b32  	%r1282, %r1281, %r1280;
-	mul.lo.s32 	%r1283, %r1282, -1028477387;
-	shr.u32 	%r1284, %r1283, 16;
-	xor.b32  	%r1285, %r1283, %r243;
-	xor.b32  	%r1286, %r1285, %r1284;
-	shr.u32 	%r1287, %r1285, 16;
-	xor.b32  	%r1288, %r1287, %r1286;
-	mul.lo.s32 	%r1289, %r1288, -2048144789;
-	shr.u32 	%r1290, %r1289, 13;
-	xor.b32  	%r1291, %r1290, %r1289;
-	mul.lo.s32 	%r1292, %r1291, -1028477387;
-	shr.u32 	%r1293, %r1292, 16;
-	xor.b32  	%r1294, %r1293, %r1292;
-	cvt.rn.f32.u32 	%f993, %r1294;
-	add.f32 	%f994, %f993, 0f3F000000;
-	mul.f32 	%f335, %f994, 0f2F7FFFFF;
-	setp.lt.f32 	%p485, %f335, 0f3C000000;
-	@%p485 bra 	$L__BB0_361;
-	bra.uni 	$L__BB0_360;
-
-$L__BB0_361:
-	fma.rn.f32 	%f998, %f335, 0f3F000000, 0f3F800000;
-	mul.f32 	%f1329, %f335, %f998;
-	bra.uni 	$L__BB0_362;
+$L__BB0_359:
+	lg2.approx.f32 	%f999, %f1393;
+	fma.rn.f32 	%f1394, %f999, 0fBF317218, %f286;
 
 $L__BB0_360:
-	mov.f32 	%f995, 0f3F800000;
-	sub.f32 	%f996, %f995, %f335;
-	lg2.approx.f32 	%f997, %f996;
-	mul.f32 	%f1329, %f997, 0fBF317218;
+	setp.gt.f32 	%p495, %f1394, %f285;
+	selp.f32 	%f293, %f1394, %f285, %p495;
+	selp.b32 	%r326, %r325, %r324, %p495;
+	add.s32 	%r327, %r323, 2;
+	sub.f32 	%f1001, %f979, %f74;
+	mul.f32 	%f294, %f75, %f1001;
+	mul.f32 	%f1002, %f294, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1279, %f1002;
+	setp.gt.u32 	%p496, %r1279, %r1816;
+	mov.f32 	%f1398, 0fFF800000;
+	mov.f32 	%f1396, %f1398;
+	@%p496 bra 	$L__BB0_365;
 
-$L__BB0_362:
-	lg2.approx.f32 	%f999, %f1329;
-	fma.rn.f32 	%f1330, %f999, 0fBF317218, %f334;
+	add.s32 	%r1280, %r327, %r310;
+	shr.u32 	%r1281, %r1280, 16;
+	xor.b32  	%r1282, %r1281, %r1280;
+	mul.lo.s32 	%r1283, %r1282, -2048144789;
+	shr.u32 	%r1284, %r1283, 13;
+	xor.b32  	%r1285, %r1284, %r1283;
+	mul.lo.s32 	%r1286, %r1285, -1028477387;
+	shr.u32 	%r1287, %r1286, 16;
+	xor.b32  	%r1288, %r1286, %r311;
+	xor.b32  	%r1289, %r1288, %r1287;
+	shr.u32 	%r1290, %r1288, 16;
+	xor.b32  	%r1291, %r1290, %r1289;
+	mul.lo.s32 	%r1292, %r1291, -2048144789;
+	shr.u32 	%r1293, %r1292, 13;
+	xor.b32  	%r1294, %r1293, %r1292;
+	mul.lo.s32 	%r1295, %r1294, -1028477387;
+	shr.u32 	%r1296, %r1295, 16;
+	xor.b32  	%r1297, %r1296, %r1295;
+	cvt.rn.f32.u32 	%f1003, %r1297;
+	add.f32 	%f1004, %f1003, 0f3F000000;
+	mul.f32 	%f295, %f1004, 0f2F7FFFFF;
+	setp.lt.f32 	%p497, %f295, 0f3C000000;
+	@%p497 bra 	$L__BB0_363;
+	bra.uni 	$L__BB0_362;
 
 $L__BB0_363:
-	setp.gt.f32 	%p486, %f1330, %f1337;
-	selp.f32 	%f341, %f1330, %f1337, %p486;
-	selp.b32 	%r276, %r275, %r1651, %p486;
-	add.s32 	%r277, %r275, 1;
-	sub.f32 	%f1001, %f988, %f74;
-	mul.f32 	%f342, %f75, %f1001;
-	mul.f32 	%f1002, %f342, 0fCD000000;
-	cvt.rzi.u32.f32 	%r1295, %f1002;
-	setp.gt.u32 	%p487, %r1295, %r1647;
-	@%p487 bra 	$L__BB0_368;
+	fma.rn.f32 	%f1008, %f295, 0f3F000000, 0f3F800000;
+	mul.f32 	%f1395, %f295, %f1008;
+	bra.uni 	$L__BB0_364;
 
-	add.s32 	%r1296, %r277, %r242;
-	shr.u32 	%r1297, %r1296, 16;
-	xor.b32  	%r1298, %r1297, %r1296;
-	mul.lo.s32 	%r1299, %r1298, -2048144789;
-	shr.u32 	%r1300, %r1299, 13;
-	xor.b32  	%r1301, %r1300, %r1299;
-	mul.lo.s32 	%r1302, %r1301, -1028477387;
-	shr.u32 	%r1303, %r1302, 16;
-	xor.b32  	%r1304, %r1302, %r243;
-	xor.b32  	%r1305, %r1304, %r1303;
-	shr.u32 	%r1306, %r1304, 16;
-	xor.b32  	%r1307, %r1306, %r1305;
-	mul.lo.s32 	%r1308, %r1307, -2048144789;
-	shr.u32 	%r1309, %r1308, 13;
-	xor.b32  	%r1310, %r1309, %r1308;
-	mul.lo.s32 	%r1311, %r1310, -1028477387;
-	shr.u32 	%r1312, %r1311, 16;
-	xor.b32  	%r1313, %r1312, %r1311;
-	cvt.rn.f32.u32 	%f1003, %r1313;
-	add.f32 	%f1004, %f1003, 0f3F000000;
-	mul.f32 	%f343, %f1004, 0f2F7FFFFF;
-	setp.lt.f32 	%p488, %f343, 0f3C000000;
-	@%p488 bra 	$L__BB0_366;
-	bra.uni 	$L__BB0_365;
+$L__BB0_362:
+	mov.f32 	%f1005, 0f3F800000;
+	sub.f32 	%f1006, %f1005, %f295;
+	lg2.approx.f32 	%f1007, %f1006;
+	mul.f32 	%f1395, %f1007, 0fBF317218;
 
-$L__BB0_366:
-	fma.rn.f32 	%f1008, %f343, 0f3F000000, 0f3F800000;
-	mul.f32 	%f1331, %f343, %f1008;
-	bra.uni 	$L__BB0_367;
+$L__BB0_364:
+	lg2.approx.f32 	%f1009, %f1395;
+	fma.rn.f32 	%f1396, %f1009, 0fBF317218, %f294;
 
 $L__BB0_365:
-	mov.f32 	%f1005, 0f3F800000;
-	sub.f32 	%f1006, %f1005, %f343;
-	lg2.approx.f32 	%f1007, %f1006;
-	mul.f32 	%f1331, %f1007, 0fBF317218;
+	setp.gt.f32 	%p498, %f1396, %f293;
+	selp.f32 	%f301, %f1396, %f293, %p498;
+	selp.b32 	%r328, %r327, %r326, %p498;
+	add.s32 	%r329, %r323, 3;
+	sub.f32 	%f1011, %f980, %f74;
+	mul.f32 	%f302, %f75, %f1011;
+	mul.f32 	%f1012, %f302, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1298, %f1012;
+	setp.gt.u32 	%p499, %r1298, %r1816;
+	@%p499 bra 	$L__BB0_370;
 
-$L__BB0_367:
-	lg2.approx.f32 	%f1009, %f1331;
-	fma.rn.f32 	%f1332, %f1009, 0fBF317218, %f342;
+	add.s32 	%r1299, %r329, %r310;
+	shr.u32 	%r1300, %r1299, 16;
+	xor.b32  	%r1301, %r1300, %r1299;
+	mul.lo.s32 	%r1302, %r1301, -2048144789;
+	shr.u32 	%r1303, %r1302, 13;
+	xor.b32  	%r1304, %r1303, %r1302;
+	mul.lo.s32 	%r1305, %r1304, -1028477387;
+	shr.u32 	%r1306, %r1305, 16;
+	xor.b32  	%r1307, %r1305, %r311;
+	xor.b32  	%r1308, %r1307, %r1306;
+	shr.u32 	%r1309, %r1307, 16;
+	xor.b32  	%r1310, %r1309, %r1308;
+	mul.lo.s32 	%r1311, %r1310, -2048144789;
+	shr.u32 	%r1312, %r1311, 13;
+	xor.b32  	%r1313, %r1312, %r1311;
+	mul.lo.s32 	%r1314, %r1313, -1028477387;
+	shr.u32 	%r1315, %r1314, 16;
+	xor.b32  	%r1316, %r1315, %r1314;
+	cvt.rn.f32.u32 	%f1013, %r1316;
+	add.f32 	%f1014, %f1013, 0f3F000000;
+	mul.f32 	%f303, %f1014, 0f2F7FFFFF;
+	setp.lt.f32 	%p500, %f303, 0f3C000000;
+	@%p500 bra 	$L__BB0_368;
+	bra.uni 	$L__BB0_367;
 
 $L__BB0_368:
-	setp.gt.f32 	%p489, %f1332, %f341;
-	selp.f32 	%f349, %f1332, %f341, %p489;
-	selp.b32 	%r278, %r277, %r276, %p489;
-	add.s32 	%r279, %r275, 2;
-	sub.f32 	%f1011, %f989, %f74;
-	mul.f32 	%f350, %f75, %f1011;
-	mul.f32 	%f1012, %f350, 0fCD000000;
-	cvt.rzi.u32.f32 	%r1314, %f1012;
-	setp.gt.u32 	%p490, %r1314, %r1647;
-	mov.f32 	%f1336, 0fFF800000;
-	mov.f32 	%f1334, %f1336;
-	@%p490 bra 	$L__BB0_373;
+	fma.rn.f32 	%f1018, %f303, 0f3F000000, 0f3F800000;
+	mul.f32 	%f1397, %f303, %f1018;
+	bra.uni 	$L__BB0_369;
 
-	add.s32 	%r1315, %r279, %r242;
-	shr.u32 	%r1316, %r1315, 16;
-	xor.b32  	%r1317, %r1316, %r1315;
-	mul.lo.s32 	%r1318, %r1317, -2048144789;
-	shr.u32 	%r1319, %r1318, 13;
-	xor.b32  	%r1320, %r1319, %r1318;
-	mul.lo.s32 	%r1321, %r1320, -1028477387;
-	shr.u32 	%r1322, %r1321, 16;
-	xor.b32  	%r1323, %r1321, %r243;
-	xor.b32  	%r1324, %r1323, %r1322;
-	shr.u32 	%r1325, %r1323, 16;
-	xor.b32  	%r1326, %r1325, %r1324;
-	mul.lo.s32 	%r1327, %r1326, -2048144789;
-	shr.u32 	%r1328, %r1327, 13;
-	xor.b32  	%r1329, %r1328, %r1327;
-	mul.lo.s32 	%r1330, %r1329, -1028477387;
-	shr.u32 	%r1331, %r1330, 16;
-	xor.b32  	%r1332, %r1331, %r1330;
-	cvt.rn.f32.u32 	%f1013, %r1332;
-	add.f32 	%f1014, %f1013, 0f3F000000;
-	mul.f32 	%f351, %f1014, 0f2F7FFFFF;
-	setp.lt.f32 	%p491, %f351, 0f3C000000;
-	@%p491 bra 	$L__BB0_371;
-	bra.uni 	$L__BB0_370;
+$L__BB0_367:
+	mov.f32 	%f1015, 0f3F800000;
+	sub.f32 	%f1016, %f1015, %f303;
+	lg2.approx.f32 	%f1017, %f1016;
+	mul.f32 	%f1397, %f1017, 0fBF317218;
 
-$L__BB0_371:
-	fma.rn.f32 	%f1018, %f351, 0f3F000000, 0f3F800000;
-	mul.f32 	%f1333, %f351, %f1018;
-	bra.uni 	$L__BB0_372;
+$L__BB0_369:
+	lg2.approx.f32 	%f1019, %f1397;
+	fma.rn.f32 	%f1398, %f1019, 0fBF317218, %f302;
 
 $L__BB0_370:
-	mov.f32 	%f1015, 0f3F800000;
-	sub.f32 	%f1016, %f1015, %f351;
-	lg2.approx.f32 	%f1017, %f1016;
-	mul.f32 	%f1333, %f1017, 0fBF317218;
+	setp.gt.f32 	%p501, %f1398, %f301;
+	selp.f32 	%f1415, %f1398, %f301, %p501;
+	selp.b32 	%r1820, %r329, %r328, %p501;
+	add.s32 	%r331, %r322, %r71;
+	setp.ge.s32 	%p502, %r331, %r1792;
+	@%p502 bra 	$L__BB0_413;
 
-$L__BB0_372:
-	lg2.approx.f32 	%f1019, %f1333;
-	fma.rn.f32 	%f1334, %f1019, 0fBF317218, %f350;
+	add.s64 	%rd94, %rd93, %rd91;
+	ld.global.v4.f32 	{%f1021, %f1022, %f1023, %f1024}, [%rd94];
+	shl.b32 	%r332, %r331, 2;
+	sub.f32 	%f1025, %f1021, %f74;
+	mul.f32 	%f314, %f75, %f1025;
+	mul.f32 	%f1026, %f314, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1317, %f1026;
+	setp.gt.u32 	%p503, %r1317, %r1816;
+	mov.f32 	%f1402, 0fFF800000;
+	mov.f32 	%f1400, %f1402;
+	@%p503 bra 	$L__BB0_376;
 
-$L__BB0_373:
-	setp.gt.f32 	%p492, %f1334, %f349;
-	selp.f32 	%f357, %f1334, %f349, %p492;
-	selp.b32 	%r280, %r279, %r278, %p492;
-	add.s32 	%r281, %r275, 3;
-	sub.f32 	%f1021, %f990, %f74;
-	mul.f32 	%f358, %f75, %f1021;
-	mul.f32 	%f1022, %f358, 0fCD000000;
-	cvt.rzi.u32.f32 	%r1333, %f1022;
-	setp.gt.u32 	%p493, %r1333, %r1647;
-	@%p493 bra 	$L__BB0_378;
+	add.s32 	%r1318, %r332, %r310;
+	shr.u32 	%r1319, %r1318, 16;
+	xor.b32  	%r1320, %r1319, %r1318;
+	mul.lo.s32 	%r1321, %r1320, -2048144789;
+	shr.u32 	%r1322, %r1321, 13;
+	xor.b32  	%r1323, %r1322, %r1321;
+	mul.lo.s32 	%r1324, %r1323, -1028477387;
+	shr.u32 	%r1325, %r1324, 16;
+	xor.b32  	%r1326, %r1324, %r311;
+	xor.b32  	%r1327, %r1326, %r1325;
+	shr.u32 	%r1328, %r1326, 16;
+	xor.b32  	%r1329, %r1328, %r1327;
+	mul.lo.s32 	%r1330, %r1329, -2048144789;
+	shr.u32 	%r1331, %r1330, 13;
+	xor.b32  	%r1332, %r1331, %r1330;
+	mul.lo.s32 	%r1333, %r1332, -1028477387;
+	shr.u32 	%r1334, %r1333, 16;
+	xor.b32  	%r1335, %r1334, %r1333;
+	cvt.rn.f32.u32 	%f1027, %r1335;
+	add.f32 	%f1028, %f1027, 0f3F000000;
+	mul.f32 	%f315, %f1028, 0f2F7FFFFF;
+	setp.lt.f32 	%p504, %f315, 0f3C000000;
+	@%p504 bra 	$L__BB0_374;
+	bra.uni 	$L__BB0_373;
 
-	add.s32 	%r1334, %r281, %r242;
-	shr.u32 	%r1335, %r1334, 16;
-	xor.b32  	%r1336, %r1335, %r1334;
-	mul.lo.s32 	%r1337, %r1336, -2048144789;
-	shr.u32 	%r1338, %r1337, 13;
-	xor.b32  	%r1339, %r1338, %r1337;
-	mul.lo.s32 	%r1340, %r1339, -1028477387;
-	shr.u32 	%r1341, %r1340, 16;
-	xor.b32  	%r1342, %r1340, %r243;
-	xor.b32  	%r1343, %r1342, %r1341;
-	shr.u32 	%r1344, %r1342, 16;
-	xor.b32  	%r1345, %r1344, %r1343;
-	mul.lo.s32 	%r1346, %r1345, -2048144789;
-	shr.u32 	%r1347, %r1346, 13;
-	xor.b32  	%r1348, %r1347, %r1346;
-	mul.lo.s32 	%r1349, %r1348, -1028477387;
-	shr.u32 	%r1350, %r1349, 16;
-	xor.b32  	%r1351, %r1350, %r1349;
-	cvt.rn.f32.u32 	%f1023, %r1351;
-	add.f32 	%f1024, %f1023, 0f3F000000;
-	mul.f32 	%f359, %f1024, 0f2F7FFFFF;
-	setp.lt.f32 	%p494, %f359, 0f3C000000;
-	@%p494 bra 	$L__BB0_376;
+$L__BB0_374:
+	fma.rn.f32 	%f1032, %f315, 0f3F000000, 0f3F800000;
+	mul.f32 	%f1399, %f315, %f1032;
 	bra.uni 	$L__BB0_375;
 
-$L__BB0_376:
-	fma.rn.f32 	%f1028, %f359, 0f3F000000, 0f3F800000;
-	mul.f32 	%f1335, %f359, %f1028;
-	bra.uni 	$L__BB0_377;
+$L__BB0_373:
+	mov.f32 	%f1029, 0f3F800000;
+	sub.f32 	%f1030, %f1029, %f315;
+	lg2.approx.f32 	%f1031, %f1030;
+	mul.f32 	%f1399, %f1031, 0fBF317218;
 
 $L__BB0_375:
-	mov.f32 	%f1025, 0f3F800000;
-	sub.f32 	%f1026, %f1025, %f359;
-	lg2.approx.f32 	%f1027, %f1026;
-	mul.f32 	%f1335, %f1027, 0fBF317218;
+	lg2.approx.f32 	%f1033, %f1399;
+	fma.rn.f32 	%f1400, %f1033, 0fBF317218, %f314;
 
-$L__BB0_377:
-	lg2.approx.f32 	%f1029, %f1335;
-	fma.rn.f32 	%f1336, %f1029, 0fBF317218, %f358;
+$L__BB0_376:
+	setp.gt.f32 	%p505, %f1400, %f1415;
+	selp.f32 	%f321, %f1400, %f1415, %p505;
+	selp.b32 	%r333, %r332, %r1820, %p505;
+	add.s32 	%r334, %r332, 1;
+	sub.f32 	%f1035, %f1022, %f74;
+	mul.f32 	%f322, %f75, %f1035;
+	mul.f32 	%f1036, %f322, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1336, %f1036;
+	setp.gt.u32 	%p506, %r1336, %r1816;
+	@%p506 bra 	$L__BB0_381;
 
-$L__BB0_378:
-	setp.gt.f32 	%p495, %f1336, %f357;
-	selp.f32 	%f1337, %f1336, %f357, %p495;
-	selp.b32 	%r1651, %r281, %r280, %p495;
-	add.s32 	%r1649, %r274, %r70;
-	setp.lt.s32 	%p496, %r1649, %r245;
-	@%p496 bra 	$L__BB0_295;
+	add.s32 	%r1337, %r334, %r310;
+	shr.u32 	%r1338, %r1337, 16;
+	xor.b32  	%r1339, %r1338, %r1337;
+	mul.lo.s32 	%r1340, %r1339, -2048144789;
+	shr.u32 	%r1341, %r1340, 13;
+	xor.b32  	%r1342, %r1341, %r1340;
+	mul.lo.s32 	%r1343, %r1342, -1028477387;
+	shr.u32 	%r1344, %r1343, 16;
+	xor.b32  	%r1345, %r1343, %r311;
+	xor.b32  	%r1346, %r1345, %r1344;
+	shr.u32 	%r1347, %r1345, 16;
+	xor.b32  	%r1348, %r1347, %r1346;
+	mul.lo.s32 	%r1349, %r1348, -2048144789;
+	shr.u32 	%r1350, %r1349, 13;
+	xor.b32  	%r1351, %r1350, %r1349;
+	mul.lo.s32 	%r1352, %r1351, -1028477387;
+	shr.u32 	%r1353, %r1352, 16;
+	xor.b32  	%r1354, %r1353, %r1352;
+	cvt.rn.f32.u32 	%f1037, %r1354;
+	add.f32 	%f1038, %f1037, 0f3F000000;
+	mul.f32 	%f323, %f1038, 0f2F7FFFFF;
+	setp.lt.f32 	%p507, %f323, 0f3C000000;
+	@%p507 bra 	$L__BB0_379;
+	bra.uni 	$L__BB0_378;
 
 $L__BB0_379:
-	shl.b32 	%r1352, %r245, 2;
-	add.s32 	%r285, %r1352, %r54;
-	setp.ge.s32 	%p497, %r285, %r244;
-	@%p497 bra 	$L__BB0_387;
+	fma.rn.f32 	%f1042, %f323, 0f3F000000, 0f3F800000;
+	mul.f32 	%f1401, %f323, %f1042;
+	bra.uni 	$L__BB0_380;
 
-	mul.wide.s32 	%rd453, %r285, 4;
-	add.s64 	%rd454, %rd595, %rd453;
-	ld.global.f32 	%f1031, [%rd454];
-	sub.f32 	%f1032, %f1031, %f74;
-	mul.f32 	%f367, %f75, %f1032;
-	mul.f32 	%f1033, %f367, 0fCD000000;
-	cvt.rzi.u32.f32 	%r1353, %f1033;
-	setp.gt.u32 	%p498, %r1353, %r1647;
-	mov.f32 	%f1339, 0fFF800000;
-	@%p498 bra 	$L__BB0_385;
+$L__BB0_378:
+	mov.f32 	%f1039, 0f3F800000;
+	sub.f32 	%f1040, %f1039, %f323;
+	lg2.approx.f32 	%f1041, %f1040;
+	mul.f32 	%f1401, %f1041, 0fBF317218;
 
-	add.s32 	%r1354, %r285, %r242;
-	shr.u32 	%r1355, %r1354, 16;
-	xor.b32  	%r1356, %r1355, %r1354;
-	mul.lo.s32 	%r1357, %r1356, -2048144789;
-	shr.u32 	%r1358, %r1357, 13;
-	xor.b32  	%r1359, %r1358, %r1357;
-	mul.lo.s32 	%r1360, %r1359, -1028477387;
-	shr.u32 	%r1361, %r1360, 16;
-	xor.b32  	%r1362, %r1360, %r243;
-	xor.b32  	%r1363, %r1362, %r1361;
-	shr.u32 	%r1364, %r1362, 16;
+$L__BB0_380:
+	lg2.approx.f32 	%f1043, %f1401;
+	fma.rn.f32 	%f1402, %f1043, 0fBF317218, %f322;
+
+$L__BB0_381:
+	setp.gt.f32 	%p508, %f1402, %f321;
+	selp.f32 	%f329, %f1402, %f321, %p508;
+	selp.b32 	%r335, %r334, %r333, %p508;
+	add.s32 	%r336, %r332, 2;
+	sub.f32 	%f1045, %f1023, %f74;
+	mul.f32 	%f330, %f75, %f1045;
+	mul.f32 	%f1046, %f330, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1355, %f1046;
+	setp.gt.u32 	%p509, %r1355, %r1816;
+	mov.f32 	%f1406, 0fFF800000;
+	mov.f32 	%f1404, %f1406;
+	@%p509 bra 	$L__BB0_386;
+
+	add.s32 	%r1356, %r336, %r310;
+	shr.u32 	%r1357, %r1356, 16;
+	xor.b32  	%r1358, %r1357, %r1356;
+	mul.lo.s32 	%r1359, %r1358, -2048144789;
+	shr.u32 	%r1360, %r1359, 13;
+	xor.b32  	%r1361, %r1360, %r1359;
+	mul.lo.s32 	%r1362, %r1361, -1028477387;
+	shr.u32 	%r1363, %r1362, 16;
+	xor.b32  	%r1364, %r1362, %r311;
 	xor.b32  	%r1365, %r1364, %r1363;
-	mul.lo.s32 	%r1366, %r1365, -2048144789;
-	shr.u32 	%r1367, %r1366, 13;
-	xor.b32  	%r1368, %r1367, %r1366;
-	mul.lo.s32 	%r1369, %r1368, -1028477387;
-	shr.u32 	%r1370, %r1369, 16;
-	xor.b32  	%r1371, %r1370, %r1369;
-	cvt.rn.f32.u32 	%f1034, %r1371;
-	add.f32 	%f1035, %f1034, 0f3F000000;
-	mul.f32 	%f368, %f1035, 0f2F7FFFFF;
-	setp.lt.f32 	%p499, %f368, 0f3C000000;
-	@%p499 bra 	$L__BB0_383;
-	bra.uni 	$L__BB0_382;
-
-$L__BB0_383:
-	fma.rn.f32 	%f1039, %f368, 0f3F000000, 0f3F800000;
-	mul.f32 	%f1338, %f368, %f1039;
-	bra.uni 	$L__BB0_384;
-
-$L__BB0_382:
-	mov.f32 	%f1036, 0f3F800000;
-	sub.f32 	%f1037, %f1036, %f368;
-	lg2.approx.f32 	%f1038, %f1037;
-	mul.f32 	%f1338, %f1038, 0fBF317218;
+	shr.u32 	%r1366, %r1364, 16;
+	xor.b32  	%r1367, %r1366, %r1365;
+	mul.lo.s32 	%r1368, %r1367, -2048144789;
+	shr.u32 	%r1369, %r1368, 13;
+	xor.b32  	%r1370, %r1369, %r1368;
+	mul.lo.s32 	%r1371, %r1370, -1028477387;
+	shr.u32 	%r1372, %r1371, 16;
+	xor.b32  	%r1373, %r1372, %r1371;
+	cvt.rn.f32.u32 	%f1047, %r1373;
+	add.f32 	%f1048, %f1047, 0f3F000000;
+	mul.f32 	%f331, %f1048, 0f2F7FFFFF;
+	setp.lt.f32 	%p510, %f331, 0f3C000000;
+	@%p510 bra 	$L__BB0_384;
+	bra.uni 	$L__BB0_383;
 
 $L__BB0_384:
-	lg2.approx.f32 	%f1040, %f1338;
-	fma.rn.f32 	%f1339, %f1040, 0fBF317218, %f367;
+	fma.rn.f32 	%f1052, %f331, 0f3F000000, 0f3F800000;
+	mul.f32 	%f1403, %f331, %f1052;
+	bra.uni 	$L__BB0_385;
+
+$L__BB0_383:
+	mov.f32 	%f1049, 0f3F800000;
+	sub.f32 	%f1050, %f1049, %f331;
+	lg2.approx.f32 	%f1051, %f1050;
+	mul.f32 	%f1403, %f1051, 0fBF317218;
 
 $L__BB0_385:
-	setp.leu.f32 	%p500, %f1339, %f1337;
-	@%p500 bra 	$L__BB0_387;
+	lg2.approx.f32 	%f1053, %f1403;
+	fma.rn.f32 	%f1404, %f1053, 0fBF317218, %f330;
 
-	mov.f32 	%f1337, %f1339;
-	mov.u32 	%r1651, %r285;
+$L__BB0_386:
+	setp.gt.f32 	%p511, %f1404, %f329;
+	selp.f32 	%f337, %f1404, %f329, %p511;
+	selp.b32 	%r337, %r336, %r335, %p511;
+	add.s32 	%r338, %r332, 3;
+	sub.f32 	%f1055, %f1024, %f74;
+	mul.f32 	%f338, %f75, %f1055;
+	mul.f32 	%f1056, %f338, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1374, %f1056;
+	setp.gt.u32 	%p512, %r1374, %r1816;
+	@%p512 bra 	$L__BB0_391;
 
-$L__BB0_387:
-	add.f32 	%f1041, %f1337, 0f00000000;
-	mov.b32 	%r1392, %f1041;
-	shr.s32 	%r1393, %r1392, 31;
-	mov.u32 	%r1394, 31;
-	or.b32  	%r1395, %r1393, -2147483648;
-	xor.b32  	%r1396, %r1395, %r1392;
-	cvt.u64.u32 	%rd465, %r1396;
-	not.b32 	%r1397, %r1651;
-	mov.u32 	%r1398, -1;
-	cvt.u64.u32 	%rd466, %r1397;
-	bfi.b64 	%rd455, %rd465, %rd466, 32, 32;
-	// begin inline asm
-	mov.b64 {%r1372,%r1373}, %rd455;
-	// end inline asm
-	mov.u32 	%r1399, 1;
-	shfl.sync.bfly.b32 	%r1375|%p501, %r1373, %r1399, %r1394, %r1398;
-	shfl.sync.bfly.b32 	%r1374|%p502, %r1372, %r1399, %r1394, %r1398;
-	// begin inline asm
-	mov.b64 %rd456, {%r1374,%r1375};
-	// end inline asm
-	max.u64 	%rd457, %rd455, %rd456;
-	// begin inline asm
-	mov.b64 {%r1376,%r1377}, %rd457;
-	// end inline asm
-	mov.u32 	%r1400, 2;
-	shfl.sync.bfly.b32 	%r1379|%p503, %r1377, %r1400, %r1394, %r1398;
-	shfl.sync.bfly.b32 	%r1378|%p504, %r1376, %r1400, %r1394, %r1398;
-	// begin inline asm
-	mov.b64 %rd458, {%r1378,%r1379};
-	// end inline asm
-	max.u64 	%rd459, %rd457, %rd458;
-	// begin inline asm
-	mov.b64 {%r1380,%r1381}, %rd459;
-	// end inline asm
-	mov.u32 	%r1401, 4;
-	shfl.sync.bfly.b32 	%r1383|%p505, %r1381, %r1401, %r1394, %r1398;
-	shfl.sync.bfly.b32 	%r1382|%p506, %r1380, %r1401, %r1394, %r1398;
-	// begin inline asm
-	mov.b64 %rd460, {%r1382,%r1383};
-	// end inline asm
-	max.u64 	%rd461, %rd459, %rd460;
-	// begin inline asm
-	mov.b64 {%r1384,%r1385}, %rd461;
-	// end inline asm
-	mov.u32 	%r1402, 8;
-	shfl.sync.bfly.b32 	%r1387|%p507, %r1385, %r1402, %r1394, %r1398;
-	shfl.sync.bfly.b32 	%r1386|%p508, %r1384, %r1402, %r1394, %r1398;
-	// begin inline asm
-	mov.b64 %rd462, {%r1386,%r1387};
-	// end inline asm
-	max.u64 	%rd463, %rd461, %rd462;
-	// begin inline asm
-	mov.b64 {%r1388,%r1389}, %rd463;
-	// end inline asm
-	mov.u32 	%r1403, 16;
-	shfl.sync.bfly.b32 	%r1391|%p509, %r1389, %r1403, %r1394, %r1398;
-	shfl.sync.bfly.b32 	%r1390|%p510, %r1388, %r1403, %r1394, %r1398;
-	// begin inline asm
-	mov.b64 %rd464, {%r1390,%r1391};
-	// end inline asm
-	max.u64 	%rd86, %rd463, %rd464;
-	bar.sync 	0;
-	@%p118 bra 	$L__BB0_389;
-
-	mov.u64 	%rd585, _ZZ11acrossBlockIy7LargestET_S1_T0_E7ofWarps;
-	shr.u32 	%r1404, %r54, 5;
-	mul.wide.u32 	%rd467, %r1404, 8;
-	add.s64 	%rd469, %rd585, %rd467;
-	st.shared.u64 	[%rd469], %rd86;
+	add.s32 	%r1375, %r338, %r310;
+	shr.u32 	%r1376, %r1375, 16;
+	xor.b32  	%r1377, %r1376, %r1375;
+	mul.lo.s32 	%r1378, %r1377, -2048144789;
+	shr.u32 	%r1379, %r1378, 13;
+	xor.b32  	%r1380, %r1379, %r1378;
+	mul.lo.s32 	%r1381, %r1380, -1028477387;
+	shr.u32 	%r1382, %r1381, 16;
+	xor.b32  	%r1383, %r1381, %r311;
+	xor.b32  	%r1384, %r1383, %r1382;
+	shr.u32 	%r1385, %r1383, 16;
+	xor.b32  	%r1386, %r1385, %r1384;
+	mul.lo.s32 	%r1387, %r1386, -2048144789;
+	shr.u32 	%r1388, %r1387, 13;
+	xor.b32  	%r1389, %r1388, %r1387;
+	mul.lo.s32 	%r1390, %r1389, -1028477387;
+	shr.u32 	%r1391, %r1390, 16;
+	xor.b32  	%r1392, %r1391, %r1390;
+	cvt.rn.f32.u32 	%f1057, %r1392;
+	add.f32 	%f1058, %f1057, 0f3F000000;
+	mul.f32 	%f339, %f1058, 0f2F7FFFFF;
+	setp.lt.f32 	%p513, %f339, 0f3C000000;
+	@%p513 bra 	$L__BB0_389;
+	bra.uni 	$L__BB0_388;
 
 $L__BB0_389:
-	bar.sync 	0;
-	mov.u64 	%rd597, 0;
-	@%p119 bra 	$L__BB0_391;
+	fma.rn.f32 	%f1062, %f339, 0f3F000000, 0f3F800000;
+	mul.f32 	%f1405, %f339, %f1062;
+	bra.uni 	$L__BB0_390;
 
-	ld.shared.u64 	%rd597, [%rd69];
+$L__BB0_388:
+	mov.f32 	%f1059, 0f3F800000;
+	sub.f32 	%f1060, %f1059, %f339;
+	lg2.approx.f32 	%f1061, %f1060;
+	mul.f32 	%f1405, %f1061, 0fBF317218;
+
+$L__BB0_390:
+	lg2.approx.f32 	%f1063, %f1405;
+	fma.rn.f32 	%f1406, %f1063, 0fBF317218, %f338;
 
 $L__BB0_391:
-	// begin inline asm
-	mov.b64 {%r1406,%r1407}, %rd597;
-	// end inline asm
-	mov.u32 	%r1426, 31;
-	mov.u32 	%r1427, 1;
-	mov.u32 	%r1428, -1;
-	shfl.sync.bfly.b32 	%r1409|%p513, %r1407, %r1427, %r1426, %r1428;
-	shfl.sync.bfly.b32 	%r1408|%p514, %r1406, %r1427, %r1426, %r1428;
-	// begin inline asm
-	mov.b64 %rd475, {%r1408,%r1409};
-	// end inline asm
-	max.u64 	%rd476, %rd597, %rd475;
-	// begin inline asm
-	mov.b64 {%r1410,%r1411}, %rd476;
-	// end inline asm
-	mov.u32 	%r1429, 2;
-	shfl.sync.bfly.b32 	%r1413|%p515, %r1411, %r1429, %r1426, %r1428;
-	shfl.sync.bfly.b32 	%r1412|%p516, %r1410, %r1429, %r1426, %r1428;
-	// begin inline asm
-	mov.b64 %rd477, {%r1412,%r1413};
-	// end inline asm
-	max.u64 	%rd478, %rd476, %rd477;
-	// begin inline asm
-	mov.b64 {%r1414,%r1415}, %rd478;
-	// end inline asm
-	mov.u32 	%r1430, 4;
-	shfl.sync.bfly.b32 	%r1417|%p517, %r1415, %r1430, %r1426, %r1428;
-	shfl.sync.bfly.b32 	%r1416|%p518, %r1414, %r1430, %r1426, %r1428;
-	// begin inline asm
-	mov.b64 %rd479, {%r1416,%r1417};
-	// end inline asm
-	max.u64 	%rd480, %rd478, %rd479;
-	// begin inline asm
-	mov.b64 {%r1418,%r1419}, %rd480;
-	// end inline asm
-	mov.u32 	%r1431, 8;
-	shfl.sync.bfly.b32 	%r1421|%p519, %r1419, %r1431, %r1426, %r1428;
-	shfl.sync.bfly.b32 	%r1420|%p520, %r1418, %r1431, %r1426, %r1428;
-	// begin inline asm
-	mov.b64 %rd481, {%r1420,%r1421};
-	// end inline asm
-	max.u64 	%rd482, %rd480, %rd481;
-	// begin inline asm
-	mov.b64 {%r1422,%r1423}, %rd482;
-	// end inline asm
-	mov.u32 	%r1432, 16;
-	shfl.sync.bfly.b32 	%r1425|%p521, %r1423, %r1432, %r1426, %r1428;
-	shfl.sync.bfly.b32 	%r1424|%p522, %r1422, %r1432, %r1426, %r1428;
-	// begin inline asm
-	mov.b64 %rd483, {%r1424,%r1425};
-	// end inline asm
-	max.u64 	%rd484, %rd482, %rd483;
-	cvt.u32.u64 	%r1433, %rd484;
-	not.b32 	%r1653, %r1433;
+	setp.gt.f32 	%p514, %f1406, %f337;
+	selp.f32 	%f1415, %f1406, %f337, %p514;
+	selp.b32 	%r1820, %r338, %r337, %p514;
+	add.s32 	%r340, %r331, %r71;
+	setp.ge.s32 	%p515, %r340, %r1792;
+	@%p515 bra 	$L__BB0_413;
 
-$L__BB0_392:
-	ld.param.u64 	%rd563, [sample_param_8];
-	cvta.to.global.u64 	%rd485, %rd563;
-	mul.wide.s32 	%rd486, %r330, 8;
-	add.s64 	%rd89, %rd485, %rd486;
-	setp.ne.s32 	%p523, %r54, 0;
-	@%p523 bra 	$L__BB0_395;
+	add.s64 	%rd446, %rd94, %rd91;
+	ld.global.v4.f32 	{%f1065, %f1066, %f1067, %f1068}, [%rd446];
+	shl.b32 	%r341, %r340, 2;
+	sub.f32 	%f1069, %f1065, %f74;
+	mul.f32 	%f350, %f75, %f1069;
+	mul.f32 	%f1070, %f350, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1393, %f1070;
+	setp.gt.u32 	%p516, %r1393, %r1816;
+	mov.f32 	%f1410, 0fFF800000;
+	mov.f32 	%f1408, %f1410;
+	@%p516 bra 	$L__BB0_397;
 
-	cvt.s64.s32 	%rd567, %r317;
-	ld.param.u64 	%rd564, [sample_param_7];
-	max.s32 	%r1434, %r1653, 0;
-	cvta.to.global.u64 	%rd487, %rd564;
-	shl.b64 	%rd488, %rd567, 2;
-	add.s64 	%rd489, %rd487, %rd488;
-	st.global.u32 	[%rd489], %r1434;
-	st.global.u32 	[%rd89], %r1653;
-	setp.eq.f32 	%p524, %f7, 0f00000000;
-	setp.eq.f32 	%p525, %f5, 0f3F800000;
-	setp.eq.f32 	%p526, %f6, 0f00000000;
-	and.pred  	%p527, %p525, %p526;
-	and.pred  	%p528, %p524, %p527;
-	setp.lt.s32 	%p529, %r1653, 0;
-	or.pred  	%p530, %p528, %p529;
-	@%p530 bra 	$L__BB0_395;
-
-	ld.param.u32 	%r1582, [sample_param_4];
-	mul.wide.s32 	%rd566, %r317, %r1582;
-	ld.param.u64 	%rd565, [sample_param_2];
-	cvt.s64.s32 	%rd490, %r1653;
-	add.s64 	%rd491, %rd566, %rd490;
-	cvta.to.global.u64 	%rd492, %rd565;
-	shl.b64 	%rd493, %rd491, 2;
-	add.s64 	%rd494, %rd492, %rd493;
-	ld.global.u32 	%r1435, [%rd494];
-	add.s32 	%r1436, %r1435, 1;
-	st.global.u32 	[%rd494], %r1436;
+	add.s32 	%r1394, %r341, %r310;
+	shr.u32 	%r1395, %r1394, 16;
+	xor.b32  	%r1396, %r1395, %r1394;
+	mul.lo.s32 	%r1397, %r1396, -2048144789;
+	shr.u32 	%r1398, %r1397, 13;
+	xor.b32  	%r1399, %r1398, %r1397;
+	mul.lo.s32 	%r1400, %r1399, -1028477387;
+	shr.u32 	%r1401, %r1400, 16;
+	xor.b32  	%r1402, %r1400, %r311;
+	xor.b32  	%r1403, %r1402, %r1401;
+	shr.u32 	%r1404, %r1402, 16;
+	xor.b32  	%r1405, %r1404, %r1403;
+	mul.lo.s32 	%r1406, %r1405, -2048144789;
+	shr.u32 	%r1407, %r1406, 13;
+	xor.b32  	%r1408, %r1407, %r1406;
+	mul.lo.s32 	%r1409, %r1408, -1028477387;
+	shr.u32 	%r1410, %r1409, 16;
+	xor.b32  	%r1411, %r1410, %r1409;
+	cvt.rn.f32.u32 	%f1071, %r1411;
+	add.f32 	%f1072, %f1071, 0f3F000000;
+	mul.f32 	%f351, %f1072, 0f2F7FFFFF;
+	setp.lt.f32 	%p517, %f351, 0f3C000000;
+	@%p517 bra 	$L__BB0_395;
+	bra.uni 	$L__BB0_394;
 
 $L__BB0_395:
-	or.b32  	%r1437, %r1653, %r328;
-	setp.lt.s32 	%p531, %r1437, 0;
-	@%p531 bra 	$L__BB0_434;
+	fma.rn.f32 	%f1076, %f351, 0f3F000000, 0f3F800000;
+	mul.f32 	%f1407, %f351, %f1076;
+	bra.uni 	$L__BB0_396;
 
-	max.s32 	%r289, %r328, 1;
-	setp.lt.s32 	%p532, %r289, 1;
-	mov.f32 	%f1352, 0f00000000;
-	@%p532 bra 	$L__BB0_432;
+$L__BB0_394:
+	mov.f32 	%f1073, 0f3F800000;
+	sub.f32 	%f1074, %f1073, %f351;
+	lg2.approx.f32 	%f1075, %f1074;
+	mul.f32 	%f1407, %f1075, 0fBF317218;
 
-	ld.param.u32 	%r1589, [sample_param_4];
-	mov.u32 	%r1588, %ctaid.x;
-	cvt.u64.u32 	%rd589, %r1588;
-	cvt.s64.s32 	%rd588, %r1589;
-	mul.lo.s64 	%rd587, %rd588, %rd589;
-	shl.b64 	%rd586, %rd587, 2;
-	ld.param.u64 	%rd571, [sample_param_0];
-	cvta.to.global.u64 	%rd570, %rd571;
-	shl.b32 	%r1581, %r53, 2;
-	add.s32 	%r290, %r1581, %r54;
-	add.s64 	%rd90, %rd570, %rd586;
-	mul.wide.s32 	%rd500, %r290, 4;
-	add.s64 	%rd91, %rd90, %rd500;
-	mul.wide.s32 	%rd92, %r70, 16;
-	mov.f32 	%f1342, 0f7F800000;
-	mov.u32 	%r1439, -1;
-	mov.u32 	%r1654, 0;
-	mov.u32 	%r1655, %r1439;
+$L__BB0_396:
+	lg2.approx.f32 	%f1077, %f1407;
+	fma.rn.f32 	%f1408, %f1077, 0fBF317218, %f350;
 
-$L__BB0_398:
-	.pragma "nounroll";
-	mov.f32 	%f1344, 0fFF800000;
-	mov.u32 	%r1658, %r1439;
-	@%p85 bra 	$L__BB0_404;
+$L__BB0_397:
+	setp.gt.f32 	%p518, %f1408, %f1415;
+	selp.f32 	%f357, %f1408, %f1415, %p518;
+	selp.b32 	%r342, %r341, %r1820, %p518;
+	add.s32 	%r343, %r341, 1;
+	sub.f32 	%f1079, %f1066, %f74;
+	mul.f32 	%f358, %f75, %f1079;
+	mul.f32 	%f1080, %f358, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1412, %f1080;
+	setp.gt.u32 	%p519, %r1412, %r1816;
+	@%p519 bra 	$L__BB0_402;
 
-	mov.u32 	%r1658, -1;
-	mov.u32 	%r1656, %r54;
+	add.s32 	%r1413, %r343, %r310;
+	shr.u32 	%r1414, %r1413, 16;
+	xor.b32  	%r1415, %r1414, %r1413;
+	mul.lo.s32 	%r1416, %r1415, -2048144789;
+	shr.u32 	%r1417, %r1416, 13;
+	xor.b32  	%r1418, %r1417, %r1416;
+	mul.lo.s32 	%r1419, %r1418, -1028477387;
+	shr.u32 	%r1420, %r1419, 16;
+	xor.b32  	%r1421, %r1419, %r311;
+	xor.b32  	%r1422, %r1421, %r1420;
+	shr.u32 	%r1423, %r1421, 16;
+	xor.b32  	%r1424, %r1423, %r1422;
+	mul.lo.s32 	%r1425, %r1424, -2048144789;
+	shr.u32 	%r1426, %r1425, 13;
+	xor.b32  	%r1427, %r1426, %r1425;
+	mul.lo.s32 	%r1428, %r1427, -1028477387;
+	shr.u32 	%r1429, %r1428, 16;
+	xor.b32  	%r1430, %r1429, %r1428;
+	cvt.rn.f32.u32 	%f1081, %r1430;
+	add.f32 	%f1082, %f1081, 0f3F000000;
+	mul.f32 	%f359, %f1082, 0f2F7FFFFF;
+	setp.lt.f32 	%p520, %f359, 0f3C000000;
+	@%p520 bra 	$L__BB0_400;
+	bra.uni 	$L__BB0_399;
 
 $L__BB0_400:
-	.pragma "nounroll";
-	mul.wide.s32 	%rd501, %r1656, 16;
-	add.s64 	%rd93, %rd90, %rd501;
-	ld.global.v4.f32 	{%f1050, %f1051, %f1052, %f1053}, [%rd93];
-	setp.gt.f32 	%p534, %f1342, %f1050;
-	setp.eq.f32 	%p535, %f1342, %f1050;
-	shl.b32 	%r1444, %r1656, 2;
-	setp.lt.s32 	%p536, %r1655, %r1444;
-	and.pred  	%p537, %p536, %p535;
-	or.pred  	%p538, %p534, %p537;
-	selp.f32 	%f1058, %f1050, 0fFF800000, %p538;
-	setp.gt.f32 	%p539, %f1058, %f1344;
-	selp.b32 	%r1445, %r1444, %r1658, %p539;
-	selp.f32 	%f1059, %f1058, %f1344, %p539;
-	or.b32  	%r1446, %r1444, 1;
-	setp.leu.f32 	%p540, %f1342, %f1051;
-	setp.neu.f32 	%p541, %f1342, %f1051;
-	setp.gt.s32 	%p542, %r1655, %r1444;
-	or.pred  	%p543, %p542, %p541;
-	and.pred  	%p544, %p543, %p540;
-	selp.f32 	%f1060, 0fFF800000, %f1051, %p544;
-	setp.gt.f32 	%p545, %f1060, %f1059;
-	selp.b32 	%r1447, %r1446, %r1445, %p545;
-	selp.f32 	%f1061, %f1060, %f1059, %p545;
-	or.b32  	%r1448, %r1444, 2;
-	setp.gt.f32 	%p546, %f1342, %f1052;
-	setp.eq.f32 	%p547, %f1342, %f1052;
-	setp.lt.s32 	%p548, %r1655, %r1448;
-	and.pred  	%p549, %p548, %p547;
-	or.pred  	%p550, %p546, %p549;
-	selp.f32 	%f1062, %f1052, 0fFF800000, %p550;
-	setp.gt.f32 	%p551, %f1062, %f1061;
-	selp.b32 	%r1449, %r1448, %r1447, %p551;
-	selp.f32 	%f1063, %f1062, %f1061, %p551;
-	or.b32  	%r1450, %r1444, 3;
-	setp.gt.f32 	%p552, %f1342, %f1053;
-	setp.eq.f32 	%p553, %f1342, %f1053;
-	setp.lt.s32 	%p554, %r1655, %r1450;
-	and.pred  	%p555, %p554, %p553;
-	or.pred  	%p556, %p552, %p555;
-	selp.f32 	%f1064, %f1053, 0fFF800000, %p556;
-	setp.gt.f32 	%p557, %f1064, %f1063;
-	selp.b32 	%r1658, %r1450, %r1449, %p557;
-	selp.f32 	%f1344, %f1064, %f1063, %p557;
-	add.s32 	%r297, %r1656, %r70;
-	setp.ge.s32 	%p558, %r297, %r53;
-	@%p558 bra 	$L__BB0_404;
+	fma.rn.f32 	%f1086, %f359, 0f3F000000, 0f3F800000;
+	mul.f32 	%f1409, %f359, %f1086;
+	bra.uni 	$L__BB0_401;
 
-	add.s64 	%rd94, %rd93, %rd92;
-	ld.global.v4.f32 	{%f1065, %f1066, %f1067, %f1068}, [%rd94];
-	setp.gt.f32 	%p559, %f1342, %f1065;
-	setp.eq.f32 	%p560, %f1342, %f1065;
-	shl.b32 	%r1451, %r297, 2;
-	setp.lt.s32 	%p561, %r1655, %r1451;
-	and.pred  	%p562, %p561, %p560;
-	or.pred  	%p563, %p559, %p562;
-	selp.f32 	%f1073, %f1065, 0fFF800000, %p563;
-	setp.gt.f32 	%p564, %f1073, %f1344;
-	selp.b32 	%r1452, %r1451, %r1658, %p564;
-	selp.f32 	%f1074, %f1073, %f1344, %p564;
-	or.b32  	%r1453, %r1451, 1;
-	setp.leu.f32 	%p565, %f1342, %f1066;
-	setp.neu.f32 	%p566, %f1342, %f1066;
-	setp.gt.s32 	%p567, %r1655, %r1451;
-	or.pred  	%p568, %p567, %p566;
-	and.pred  	%p569, %p568, %p565;
-	selp.f32 	%f1075, 0fFF800000, %f1066, %p569;
-	setp.gt.f32 	%p570, %f1075, %f1074;
-	selp.b32 	%r1454, %r1453, %r1452, %p570;
-	selp.f32 	%f1076, %f1075, %f1074, %p570;
-	or.b32  	%r1455, %r1451, 2;
-	setp.gt.f32 	%p571, %f1342, %f1067;
-	setp.eq.f32 	%p572, %f1342, %f1067;
-	setp.lt.s32 	%p573, %r1655, %r1455;
-	and.pred  	%p574, %p573, %p572;
-	or.pred  	%p575, %p571, %p574;
-	selp.f32 	%f1077, %f1067, 0fFF800000, %p575;
-	setp.gt.f32 	%p576, %f1077, %f1076;
-	selp.b32 	%r1456, %r1455, %r1454, %p576;
-	selp.f32 	%f1078, %f1077, %f1076, %p576;
-	or.b32  	%r1457, %r1451, 3;
-	setp.gt.f32 	%p577, %f1342, %f1068;
-	setp.eq.f32 	%p578, %f1342, %f1068;
-	setp.lt.s32 	%p579, %r1655, %r1457;
-	and.pred  	%p580, %p579, %p578;
-	or.pred  	%p581, %p577, %p580;
-	selp.f32 	%f1079, %f1068, 0fFF800000, %p581;
-	setp.gt.f32 	%p582, %f1079, %f1078;
-	selp.b32 	%r1658, %r1457, %r1456, %p582;
-	selp.f32 	%f1344, %f1079, %f1078, %p582;
-	add.s32 	%r299, %r297, %r70;
-	setp.ge.s32 	%p583, %r299, %r53;
-	@%p583 bra 	$L__BB0_404;
+$L__BB0_399:
+	mov.f32 	%f1083, 0f3F800000;
+	sub.f32 	%f1084, %f1083, %f359;
+	lg2.approx.f32 	%f1085, %f1084;
+	mul.f32 	%f1409, %f1085, 0fBF317218;
 
-	add.s64 	%rd95, %rd94, %rd92;
-	ld.global.v4.f32 	{%f1080, %f1081, %f1082, %f1083}, [%rd95];
-	setp.gt.f32 	%p584, %f1342, %f1080;
-	setp.eq.f32 	%p585, %f1342, %f1080;
-	shl.b32 	%r1458, %r299, 2;
-	setp.lt.s32 	%p586, %r1655, %r1458;
-	and.pred  	%p587, %p586, %p585;
-	or.pred  	%p588, %p584, %p587;
-	selp.f32 	%f1088, %f1080, 0fFF800000, %p588;
-	setp.gt.f32 	%p589, %f1088, %f1344;
-	selp.b32 	%r1459, %r1458, %r1658, %p589;
-	selp.f32 	%f1089, %f1088, %f1344, %p589;
-	or.b32  	%r1460, %r1458, 1;
-	setp.leu.f32 	%p590, %f1342, %f1081;
-	setp.neu.f32 	%p591, %f1342, %f1081;
-	setp.gt.s32 	%p592, %r1655, %r1458;
-	or.pred  	%p593, %p592, %p591;
-	and.pred  	%p594, %p593, %p590;
-	selp.f32 	%f1090, 0fFF800000, %f1081, %p594;
-	setp.gt.f32 	%p595, %f1090, %f1089;
-	selp.b32 	%r1461, %r1460, %r1459, %p595;
-	selp.f32 	%f1091, %f1090, %f1089, %p595;
-	or.b32  	%r1462, %r1458, 2;
-	setp.gt.f32 	%p596, %f1342, %f1082;
-	setp.eq.f32 	%p597, %f1342, %f1082;
-	setp.lt.s32 	%p598, %r1655, %r1462;
-	and.pred  	%p599, %p598, %p597;
-	or.pred  	%p600, %p596, %p599;
-	selp.f32 	%f1092, %f1082, 0fFF800000, %p600;
-	setp.gt.f32 	%p601, %f1092, %f1091;
-	selp.b32 	%r1463, %r1462, %r1461, %p601;
-	selp.f32 	%f1093, %f1092, %f1091, %p601;
-	or.b32  	%r1464, %r1458, 3;
-	setp.gt.f32 	%p602, %f1342, %f1083;
-	setp.eq.f32 	%p603, %f1342, %f1083;
-	setp.lt.s32 	%p604, %r1655, %r1464;
-	and.pred  	%p605, %p604, %p603;
-	or.pred  	%p606, %p602, %p605;
-	selp.f32 	%f1094, %f1083, 0fFF800000, %p606;
-	setp.gt.f32 	%p607, %f1094, %f1093;
-	selp.b32 	%r1658, %r1464, %r1463, %p607;
-	selp.f32 	%f1344, %f1094, %f1093, %p607;
-	add.s32 	%r301, %r299, %r70;
-	setp.ge.s32 	%p608, %r301, %r53;
-	@%p608 bra 	$L__BB0_404;
+$L__BB0_401:
+	lg2.approx.f32 	%f1087, %f1409;
+	fma.rn.f32 	%f1410, %f1087, 0fBF317218, %f358;
 
-	add.s64 	%rd502, %rd95, %rd92;
-	ld.global.v4.f32 	{%f1095, %f1096, %f1097, %f1098}, [%rd502];
-	setp.gt.f32 	%p609, %f1342, %f1095;
-	setp.eq.f32 	%p610, %f1342, %f1095;
-	shl.b32 	%r1465, %r301, 2;
-	setp.lt.s32 	%p611, %r1655, %r1465;
-	and.pred  	%p612, %p611, %p610;
-	or.pred  	%p613, %p609, %p612;
-	selp.f32 	%f1103, %f1095, 0fFF800000, %p613;
-	setp.gt.f32 	%p614, %f1103, %f1344;
-	selp.b32 	%r1466, %r1465, %r1658, %p614;
-	selp.f32 	%f1104, %f1103, %f1344, %p614;
-	or.b32  	%r1467, %r1465, 1;
-	setp.leu.f32 	%p615, %f1342, %f1096;
-	setp.neu.f32 	%p616, %f1342, %f1096;
-	setp.gt.s32 	%p617, %r1655, %r1465;
-	or.pred  	%p618, %p617, %p616;
-	and.pred  	%p619, %p618, %p615;
-	selp.f32 	%f1105, 0fFF800000, %f1096, %p619;
-	setp.gt.f32 	%p620, %f1105, %f1104;
-	selp.b32 	%r1468, %r1467, %r1466, %p620;
-	selp.f32 	%f1106, %f1105, %f1104, %p620;
-	or.b32  	%r1469, %r1465, 2;
-	setp.gt.f32 	%p621, %f1342, %f1097;
-	setp.eq.f32 	%p622, %f1342, %f1097;
-	setp.lt.s32 	%p623, %r1655, %r1469;
-	and.pred  	%p624, %p623, %p622;
-	or.pred  	%p625, %p621, %p624;
-	selp.f32 	%f1107, %f1097, 0fFF800000, %p625;
-	setp.gt.f32 	%p626, %f1107, %f1106;
-	selp.b32 	%r1470, %r1469, %r1468, %p626;
-	selp.f32 	%f1108, %f1107, %f1106, %p626;
-	or.b32  	%r1471, %r1465, 3;
-	setp.gt.f32 	%p627, %f1342, %f1098;
-	setp.eq.f32 	%p628, %f1342, %f1098;
-	setp.lt.s32 	%p629, %r1655, %r1471;
-	and.pred  	%p630, %p629, %p628;
-	or.pred  	%p631, %p627, %p630;
-	selp.f32 	%f1109, %f1098, 0fFF800000, %p631;
-	setp.gt.f32 	%p632, %f1109, %f1108;
-	selp.b32 	%r1658, %r1471, %r1470, %p632;
-	selp.f32 	%f1344, %f1109, %f1108, %p632;
-	add.s32 	%r1656, %r301, %r70;
-	setp.lt.s32 	%p633, %r1656, %r53;
-	@%p633 bra 	$L__BB0_400;
+$L__BB0_402:
+	setp.gt.f32 	%p521, %f1410, %f357;
+	selp.f32 	%f365, %f1410, %f357, %p521;
+	selp.b32 	%r344, %r343, %r342, %p521;
+	add.s32 	%r345, %r341, 2;
+	sub.f32 	%f1089, %f1067, %f74;
+	mul.f32 	%f366, %f75, %f1089;
+	mul.f32 	%f1090, %f366, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1431, %f1090;
+	setp.gt.u32 	%p522, %r1431, %r1816;
+	mov.f32 	%f1414, 0fFF800000;
+	mov.f32 	%f1412, %f1414;
+	@%p522 bra 	$L__BB0_407;
+
+	add.s32 	%r1432, %r345, %r310;
+	shr.u32 	%r1433, %r1432, 16;
+	xor.b32  	%r1434, %r1433, %r1432;
+	mul.lo.s32 	%r1435, %r1434, -2048144789;
+	shr.u32 	%r1436, %r1435, 13;
+	xor.b32  	%r1437, %r1436, %r1435;
+	mul.lo.s32 	%r1438, %r1437, -1028477387;
+	shr.u32 	%r1439, %r1438, 16;
+	xor.b32  	%r1440, %r1438, %r311;
+	xor.b32  	%r1441, %r1440, %r1439;
+	shr.u32 	%r1442, %r1440, 16;
+	xor.b32  	%r1443, %r1442, %r1441;
+	mul.lo.s32 	%r1444, %r1443, -2048144789;
+	shr.u32 	%r1445, %r1444, 13;
+	xor.b32  	%r1446, %r1445, %r1444;
+	mul.lo.s32 	%r1447, %r1446, -1028477387;
+	shr.u32 	%r1448, %r1447, 16;
+	xor.b32  	%r1449, %r1448, %r1447;
+	cvt.rn.f32.u32 	%f1091, %r1449;
+	add.f32 	%f1092, %f1091, 0f3F000000;
+	mul.f32 	%f367, %f1092, 0f2F7FFFFF;
+	setp.lt.f32 	%p523, %f367, 0f3C000000;
+	@%p523 bra 	$L__BB0_405;
+	bra.uni 	$L__BB0_404;
+
+$L__BB0_405:
+	fma.rn.f32 	%f1096, %f367, 0f3F000000, 0f3F800000;
+	mul.f32 	%f1411, %f367, %f1096;
+	bra.uni 	$L__BB0_406;
 
 $L__BB0_404:
-	ld.param.u32 	%r1583, [sample_param_3];
-	setp.ge.s32 	%p634, %r290, %r1583;
-	@%p634 bra 	$L__BB0_407;
+	mov.f32 	%f1093, 0f3F800000;
+	sub.f32 	%f1094, %f1093, %f367;
+	lg2.approx.f32 	%f1095, %f1094;
+	mul.f32 	%f1411, %f1095, 0fBF317218;
 
-	ld.global.f32 	%f1110, [%rd91];
-	setp.gt.f32 	%p635, %f1342, %f1110;
-	setp.eq.f32 	%p636, %f1342, %f1110;
-	setp.lt.s32 	%p637, %r1655, %r290;
-	and.pred  	%p638, %p637, %p636;
-	or.pred  	%p639, %p635, %p638;
-	selp.f32 	%f383, %f1110, 0fFF800000, %p639;
-	setp.leu.f32 	%p640, %f383, %f1344;
-	@%p640 bra 	$L__BB0_407;
-
-	mov.u32 	%r1658, %r290;
-	mov.f32 	%f1344, %f383;
+$L__BB0_406:
+	lg2.approx.f32 	%f1097, %f1411;
+	fma.rn.f32 	%f1412, %f1097, 0fBF317218, %f366;
 
 $L__BB0_407:
-	add.f32 	%f1111, %f1344, 0f00000000;
-	mov.b32 	%r1495, %f1111;
-	shr.s32 	%r1496, %r1495, 31;
-	mov.u32 	%r1497, 31;
-	or.b32  	%r1498, %r1496, -2147483648;
-	xor.b32  	%r1499, %r1498, %r1495;
-	cvt.u64.u32 	%rd513, %r1499;
-	not.b32 	%r1500, %r1658;
-	mov.u32 	%r1501, -1;
-	cvt.u64.u32 	%rd514, %r1500;
-	bfi.b64 	%rd503, %rd513, %rd514, 32, 32;
-	// begin inline asm
-	mov.b64 {%r1475,%r1476}, %rd503;
-	// end inline asm
-	mov.u32 	%r1502, 1;
-	shfl.sync.bfly.b32 	%r1478|%p641, %r1476, %r1502, %r1497, %r1501;
-	shfl.sync.bfly.b32 	%r1477|%p642, %r1475, %r1502, %r1497, %r1501;
-	// begin inline asm
-	mov.b64 %rd504, {%r1477,%r1478};
-	// end inline asm
-	max.u64 	%rd505, %rd503, %rd504;
-	// begin inline asm
-	mov.b64 {%r1479,%r1480}, %rd505;
-	// end inline asm
-	mov.u32 	%r1503, 2;
-	shfl.sync.bfly.b32 	%r1482|%p643, %r1480, %r1503, %r1497, %r1501;
-	shfl.sync.bfly.b32 	%r1481|%p644, %r1479, %r1503, %r1497, %r1501;
-	// begin inline asm
-	mov.b64 %rd506, {%r1481,%r1482};
-	// end inline asm
-	max.u64 	%rd507, %rd505, %rd506;
-	// begin inline asm
-	mov.b64 {%r1483,%r1484}, %rd507;
-	// end inline asm
-	mov.u32 	%r1504, 4;
-	shfl.sync.bfly.b32 	%r1486|%p645, %r1484, %r1504, %r1497, %r1501;
-	shfl.sync.bfly.b32 	%r1485|%p646, %r1483, %r1504, %r1497, %r1501;
-	// begin inline asm
-	mov.b64 %rd508, {%r1485,%r1486};
-	// end inline asm
-	max.u64 	%rd509, %rd507, %rd508;
-	// begin inline asm
-	mov.b64 {%r1487,%r1488}, %rd509;
-	// end inline asm
-	mov.u32 	%r1505, 8;
-	shfl.sync.bfly.b32 	%r1490|%p647, %r1488, %r1505, %r1497, %r1501;
-	shfl.sync.bfly.b32 	%r1489|%p648, %r1487, %r1505, %r1497, %r1501;
-	// begin inline asm
-	mov.b64 %rd510, {%r1489,%r1490};
-	// end inline asm
-	max.u64 	%rd511, %rd509, %rd510;
-	// begin inline asm
-	mov.b64 {%r1491,%r1492}, %rd511;
-	// end inline asm
-	mov.u32 	%r1506, 16;
-	shfl.sync.bfly.b32 	%r1494|%p649, %r1492, %r1506, %r1497, %r1501;
-	shfl.sync.bfly.b32 	%r1493|%p650, %r1491, %r1506, %r1497, %r1501;
-	// begin inline asm
-	mov.b64 %rd512, {%r1493,%r1494};
-	// end inline asm
-	max.u64 	%rd96, %rd511, %rd512;
-	bar.sync 	0;
-	@%p118 bra 	$L__BB0_409;
+	setp.gt.f32 	%p524, %f1412, %f365;
+	selp.f32 	%f373, %f1412, %f365, %p524;
+	selp.b32 	%r346, %r345, %r344, %p524;
+	add.s32 	%r347, %r341, 3;
+	sub.f32 	%f1099, %f1068, %f74;
+	mul.f32 	%f374, %f75, %f1099;
+	mul.f32 	%f1100, %f374, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1450, %f1100;
+	setp.gt.u32 	%p525, %r1450, %r1816;
+	@%p525 bra 	$L__BB0_412;
 
-	mov.u64 	%rd584, _ZZ11acrossBlockIy7LargestET_S1_T0_E7ofWarps;
-	shr.u32 	%r1507, %r54, 5;
-	mul.wide.u32 	%rd515, %r1507, 8;
-	add.s64 	%rd517, %rd584, %rd515;
-	st.shared.u64 	[%rd517], %rd96;
+	add.s32 	%r1451, %r347, %r310;
+	shr.u32 	%r1452, %r1451, 16;
+	xor.b32  	%r1453, %r1452, %r1451;
+	mul.lo.s32 	%r1454, %r1453, -2048144789;
+	shr.u32 	%r1455, %r1454, 13;
+	xor.b32  	%r1456, %r1455, %r1454;
+	mul.lo.s32 	%r1457, %r1456, -1028477387;
+	shr.u32 	%r1458, %r1457, 16;
+	xor.b32  	%r1459, %r1457, %r311;
+	xor.b32  	%r1460, %r1459, %r1458;
+	shr.u32 	%r1461, %r1459, 16;
+	xor.b32  	%r1462, %r1461, %r1460;
+	mul.lo.s32 	%r1463, %r1462, -2048144789;
+	shr.u32 	%r1464, %r1463, 13;
+	xor.b32  	%r1465, %r1464, %r1463;
+	mul.lo.s32 	%r1466, %r1465, -1028477387;
+	shr.u32 	%r1467, %r1466, 16;
+	xor.b32  	%r1468, %r1467, %r1466;
+	cvt.rn.f32.u32 	%f1101, %r1468;
+	add.f32 	%f1102, %f1101, 0f3F000000;
+	mul.f32 	%f375, %f1102, 0f2F7FFFFF;
+	setp.lt.f32 	%p526, %f375, 0f3C000000;
+	@%p526 bra 	$L__BB0_410;
+	bra.uni 	$L__BB0_409;
+
+$L__BB0_410:
+	fma.rn.f32 	%f1106, %f375, 0f3F000000, 0f3F800000;
+	mul.f32 	%f1413, %f375, %f1106;
+	bra.uni 	$L__BB0_411;
 
 $L__BB0_409:
-	bar.sync 	0;
-	mov.u64 	%rd598, 0;
-	@%p119 bra 	$L__BB0_411;
-
-	ld.shared.u64 	%rd598, [%rd69];
+	mov.f32 	%f1103, 0f3F800000;
+	sub.f32 	%f1104, %f1103, %f375;
+	lg2.approx.f32 	%f1105, %f1104;
+	mul.f32 	%f1413, %f1105, 0fBF317218;
 
 $L__BB0_411:
-	// begin inline asm
-	mov.b64 {%r1508,%r1509}, %rd598;
-	// end inline asm
-	mov.u32 	%r1528, 31;
-	mov.u32 	%r1529, 1;
-	mov.u32 	%r1530, -1;
-	shfl.sync.bfly.b32 	%r1511|%p653, %r1509, %r1529, %r1528, %r1530;
-	shfl.sync.bfly.b32 	%r1510|%p654, %r1508, %r1529, %r1528, %r1530;
-	// begin inline asm
-	mov.b64 %rd523, {%r1510,%r1511};
-	// end inline asm
-	max.u64 	%rd524, %rd598, %rd523;
-	// begin inline asm
-	mov.b64 {%r1512,%r1513}, %rd524;
-	// end inline asm
-	mov.u32 	%r1531, 2;
-	shfl.sync.bfly.b32 	%r1515|%p655, %r1513, %r1531, %r1528, %r1530;
-	shfl.sync.bfly.b32 	%r1514|%p656, %r1512, %r1531, %r1528, %r1530;
-	// begin inline asm
-	mov.b64 %rd525, {%r1514,%r1515};
-	// end inline asm
-	max.u64 	%rd526, %rd524, %rd525;
-	// begin inline asm
-	mov.b64 {%r1516,%r1517}, %rd526;
-	// end inline asm
-	mov.u32 	%r1532, 4;
-	shfl.sync.bfly.b32 	%r1519|%p657, %r1517, %r1532, %r1528, %r1530;
-	shfl.sync.bfly.b32 	%r1518|%p658, %r1516, %r1532, %r1528, %r1530;
-	// begin inline asm
-	mov.b64 %rd527, {%r1518,%r1519};
-	// end inline asm
-	max.u64 	%rd528, %rd526, %rd527;
-	// begin inline asm
-	mov.b64 {%r1520,%r1521}, %rd528;
-	// end inline asm
-	mov.u32 	%r1533, 8;
-	shfl.sync.bfly.b32 	%r1523|%p659, %r1521, %r1533, %r1528, %r1530;
-	shfl.sync.bfly.b32 	%r1522|%p660, %r1520, %r1533, %r1528, %r1530;
-	// begin inline asm
-	mov.b64 %rd529, {%r1522,%r1523};
-	// end inline asm
-	max.u64 	%rd530, %rd528, %rd529;
-	// begin inline asm
-	mov.b64 {%r1524,%r1525}, %rd530;
-	// end inline asm
-	mov.u32 	%r1534, 16;
-	shfl.sync.bfly.b32 	%r1527|%p661, %r1525, %r1534, %r1528, %r1530;
-	shfl.sync.bfly.b32 	%r1526|%p662, %r1524, %r1534, %r1528, %r1530;
-	// begin inline asm
-	mov.b64 %rd531, {%r1526,%r1527};
-	// end inline asm
-	max.u64 	%rd532, %rd530, %rd531;
-	cvt.u32.u64 	%r1535, %rd532;
-	not.b32 	%r1655, %r1535;
-	setp.gt.s32 	%p663, %r1535, -1;
-	mov.f32 	%f1342, 0fFF800000;
-	@%p663 bra 	$L__BB0_413;
+	lg2.approx.f32 	%f1107, %f1413;
+	fma.rn.f32 	%f1414, %f1107, 0fBF317218, %f374;
 
-	mul.wide.s32 	%rd539, %r1655, 4;
-	add.s64 	%rd540, %rd90, %rd539;
-	ld.global.f32 	%f1342, [%rd540];
+$L__BB0_412:
+	setp.gt.f32 	%p527, %f1414, %f373;
+	selp.f32 	%f1415, %f1414, %f373, %p527;
+	selp.b32 	%r1820, %r347, %r346, %p527;
+	add.s32 	%r1766, %r340, %r71;
+	setp.lt.s32 	%p528, %r1766, %r1792;
+	@%p528 bra 	$L__BB0_329;
 
 $L__BB0_413:
-	setp.ne.s32 	%p664, %r1654, 0;
-	@%p664 bra 	$L__BB0_429;
+	@%p107 bra 	$L__BB0_421;
 
-	mov.f32 	%f1348, 0f00000000;
-	@%p85 bra 	$L__BB0_420;
+	ld.global.f32 	%f1109, [%rd67];
+	sub.f32 	%f1110, %f1109, %f74;
+	mul.f32 	%f383, %f75, %f1110;
+	mul.f32 	%f1111, %f383, 0fCD000000;
+	cvt.rzi.u32.f32 	%r1469, %f1111;
+	setp.gt.u32 	%p530, %r1469, %r1816;
+	mov.f32 	%f1417, 0fFF800000;
+	@%p530 bra 	$L__BB0_419;
 
-	mov.u32 	%r1660, %r54;
+	add.s32 	%r1470, %r310, %r67;
+	shr.u32 	%r1471, %r1470, 16;
+	xor.b32  	%r1472, %r1471, %r1470;
+	mul.lo.s32 	%r1473, %r1472, -2048144789;
+	shr.u32 	%r1474, %r1473, 13;
+	xor.b32  	%r1475, %r1474, %r1473;
+	mul.lo.s32 	%r1476, %r1475, -1028477387;
+	shr.u32 	%r1477, %r1476, 16;
+	xor.b32  	%r1478, %r1477, %r1476;
+	xor.b32  	%r1479, %r1478, %r311;
+	shr.u32 	%r1480, %r1479, 16;
+	xor.b32  	%r1481, %r1480, %r1479;
+	mul.lo.s32 	%r1482, %r1481, -2048144789;
+	shr.u32 	%r1483, %r1482, 13;
+	xor.b32  	%r1484, %r1483, %r1482;
+	mul.lo.s32 	%r1485, %r1484, -1028477387;
+	shr.u32 	%r1486, %r1485, 16;
+	xor.b32  	%r1487, %r1486, %r1485;
+	cvt.rn.f32.u32 	%f1112, %r1487;
+	add.f32 	%f1113, %f1112, 0f3F000000;
+	mul.f32 	%f384, %f1113, 0f2F7FFFFF;
+	setp.lt.f32 	%p531, %f384, 0f3C000000;
+	@%p531 bra 	$L__BB0_417;
+	bra.uni 	$L__BB0_416;
+
+$L__BB0_417:
+	fma.rn.f32 	%f1117, %f384, 0f3F000000, 0f3F800000;
+	mul.f32 	%f1416, %f384, %f1117;
+	bra.uni 	$L__BB0_418;
 
 $L__BB0_416:
-	.pragma "nounroll";
-	mul.wide.s32 	%rd541, %r1660, 16;
-	add.s64 	%rd99, %rd90, %rd541;
-	ld.global.v4.f32 	{%f1123, %f1124, %f1125, %f1126}, [%rd99];
-	sub.f32 	%f1131, %f1123, %f1342;
-	mul.f32 	%f1116, %f1131, 0f3FB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1115, %f1116;
-	// end inline asm
-	add.f32 	%f1132, %f1348, %f1115;
-	sub.f32 	%f1133, %f1124, %f1342;
-	mul.f32 	%f1118, %f1133, 0f3FB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1117, %f1118;
-	// end inline asm
-	add.f32 	%f1134, %f1132, %f1117;
-	sub.f32 	%f1135, %f1125, %f1342;
-	mul.f32 	%f1120, %f1135, 0f3FB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1119, %f1120;
-	// end inline asm
-	add.f32 	%f1136, %f1134, %f1119;
-	sub.f32 	%f1137, %f1126, %f1342;
-	mul.f32 	%f1122, %f1137, 0f3FB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1121, %f1122;
-	// end inline asm
-	add.f32 	%f1348, %f1136, %f1121;
-	add.s32 	%r309, %r1660, %r70;
-	setp.ge.s32 	%p666, %r309, %r53;
-	@%p666 bra 	$L__BB0_420;
+	mov.f32 	%f1114, 0f3F800000;
+	sub.f32 	%f1115, %f1114, %f384;
+	lg2.approx.f32 	%f1116, %f1115;
+	mul.f32 	%f1416, %f1116, 0fBF317218;
 
-	add.s64 	%rd100, %rd99, %rd92;
-	ld.global.v4.f32 	{%f1146, %f1147, %f1148, %f1149}, [%rd100];
-	sub.f32 	%f1154, %f1146, %f1342;
-	mul.f32 	%f1139, %f1154, 0f3FB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1138, %f1139;
-	// end inline asm
-	add.f32 	%f1155, %f1348, %f1138;
-	sub.f32 	%f1156, %f1147, %f1342;
-	mul.f32 	%f1141, %f1156, 0f3FB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1140, %f1141;
-	// end inline asm
-	add.f32 	%f1157, %f1155, %f1140;
-	sub.f32 	%f1158, %f1148, %f1342;
-	mul.f32 	%f1143, %f1158, 0f3FB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1142, %f1143;
-	// end inline asm
-	add.f32 	%f1159, %f1157, %f1142;
-	sub.f32 	%f1160, %f1149, %f1342;
-	mul.f32 	%f1145, %f1160, 0f3FB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1144, %f1145;
-	// end inline asm
-	add.f32 	%f1348, %f1159, %f1144;
-	add.s32 	%r310, %r309, %r70;
-	setp.ge.s32 	%p667, %r310, %r53;
-	@%p667 bra 	$L__BB0_420;
+$L__BB0_418:
+	lg2.approx.f32 	%f1118, %f1416;
+	fma.rn.f32 	%f1417, %f1118, 0fBF317218, %f383;
 
-	add.s64 	%rd101, %rd100, %rd92;
-	ld.global.v4.f32 	{%f1169, %f1170, %f1171, %f1172}, [%rd101];
-	sub.f32 	%f1177, %f1169, %f1342;
-	mul.f32 	%f1162, %f1177, 0f3FB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1161, %f1162;
-	// end inline asm
-	add.f32 	%f1178, %f1348, %f1161;
-	sub.f32 	%f1179, %f1170, %f1342;
-	mul.f32 	%f1164, %f1179, 0f3FB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1163, %f1164;
-	// end inline asm
-	add.f32 	%f1180, %f1178, %f1163;
-	sub.f32 	%f1181, %f1171, %f1342;
-	mul.f32 	%f1166, %f1181, 0f3FB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1165, %f1166;
-	// end inline asm
-	add.f32 	%f1182, %f1180, %f1165;
-	sub.f32 	%f1183, %f1172, %f1342;
-	mul.f32 	%f1168, %f1183, 0f3FB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1167, %f1168;
-	// end inline asm
-	add.f32 	%f1348, %f1182, %f1167;
-	add.s32 	%r311, %r310, %r70;
-	setp.ge.s32 	%p668, %r311, %r53;
-	@%p668 bra 	$L__BB0_420;
+$L__BB0_419:
+	setp.leu.f32 	%p532, %f1417, %f1415;
+	@%p532 bra 	$L__BB0_421;
 
-	add.s64 	%rd542, %rd101, %rd92;
-	ld.global.v4.f32 	{%f1192, %f1193, %f1194, %f1195}, [%rd542];
-	sub.f32 	%f1200, %f1192, %f1342;
-	mul.f32 	%f1185, %f1200, 0f3FB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1184, %f1185;
-	// end inline asm
-	add.f32 	%f1201, %f1348, %f1184;
-	sub.f32 	%f1202, %f1193, %f1342;
-	mul.f32 	%f1187, %f1202, 0f3FB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1186, %f1187;
-	// end inline asm
-	add.f32 	%f1203, %f1201, %f1186;
-	sub.f32 	%f1204, %f1194, %f1342;
-	mul.f32 	%f1189, %f1204, 0f3FB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1188, %f1189;
-	// end inline asm
-	add.f32 	%f1205, %f1203, %f1188;
-	sub.f32 	%f1206, %f1195, %f1342;
-	mul.f32 	%f1191, %f1206, 0f3FB8AA3B;
-	// begin inline asm
-	ex2.approx.ftz.f32 %f1190, %f1191;
-	// end inline asm
-	add.f32 	%f1348, %f1205, %f1190;
-	add.s32 	%r1660, %r311, %r70;
-	setp.lt.s32 	%p669, %r1660, %r53;
-	@%p669 bra 	$L__BB0_416;
+	mov.f32 	%f1415, %f1417;
+	mov.u32 	%r1820, %r67;
 
-$L__BB0_420:
-	ld.param.u32 	%r1587, [sample_param_3];
-	setp.ge.s32 	%p692, %r290, %r1587;
-	@%p692 bra 	$L__BB0_422;
-
-	ld.global.f32 	%f1209, [%rd91];
-	sub.f32 	%f1210, %f1209, %f1342;
-	mul.f32 	%f1208, %f1210, 0f3FB8AA3B;
+$L__BB0_421:
+	add.f32 	%f1119, %f1415, 0f00000000;
+	mov.b32 	%r1508, %f1119;
+	shr.s32 	%r1509, %r1508, 31;
+	mov.u32 	%r1510, 31;
+	or.b32  	%r1511, %r1509, -2147483648;
+	xor.b32  	%r1512, %r1511, %r1508;
+	cvt.u64.u32 	%rd457, %r1512;
+	not.b32 	%r1513, %r1820;
+	mov.u32 	%r1514, -1;
+	cvt.u64.u32 	%rd458, %r1513;
+	bfi.b64 	%rd447, %rd457, %rd458, 32, 32;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f1207, %f1208;
+	mov.b64 {%r1488,%r1489}, %rd447;
 	// end inline asm
-	add.f32 	%f1348, %f1348, %f1207;
-
-$L__BB0_422:
-	mov.b32 	%r1539, %f1348;
-	mov.u32 	%r1540, 31;
-	mov.u32 	%r1541, 1;
-	mov.u32 	%r1542, -1;
-	shfl.sync.bfly.b32 	%r1543|%p671, %r1539, %r1541, %r1540, %r1542;
-	mov.b32 	%f1211, %r1543;
-	add.f32 	%f1212, %f1348, %f1211;
-	mov.b32 	%r1544, %f1212;
-	mov.u32 	%r1545, 2;
-	shfl.sync.bfly.b32 	%r1546|%p672, %r1544, %r1545, %r1540, %r1542;
-	mov.b32 	%f1213, %r1546;
-	add.f32 	%f1214, %f1212, %f1213;
-	mov.b32 	%r1547, %f1214;
-	mov.u32 	%r1548, 4;
-	shfl.sync.bfly.b32 	%r1549|%p673, %r1547, %r1548, %r1540, %r1542;
-	mov.b32 	%f1215, %r1549;
-	add.f32 	%f1216, %f1214, %f1215;
-	mov.b32 	%r1550, %f1216;
-	mov.u32 	%r1551, 8;
-	shfl.sync.bfly.b32 	%r1552|%p674, %r1550, %r1551, %r1540, %r1542;
-	mov.b32 	%f1217, %r1552;
-	add.f32 	%f1218, %f1216, %f1217;
-	mov.b32 	%r1553, %f1218;
-	mov.u32 	%r1554, 16;
-	shfl.sync.bfly.b32 	%r1555|%p675, %r1553, %r1554, %r1540, %r1542;
-	mov.b32 	%f1219, %r1555;
-	add.f32 	%f395, %f1218, %f1219;
+	mov.u32 	%r1515, 1;
+	shfl.sync.bfly.b32 	%r1491|%p533, %r1489, %r1515, %r1510, %r1514;
+	shfl.sync.bfly.b32 	%r1490|%p534, %r1488, %r1515, %r1510, %r1514;
+	// begin inline asm
+	mov.b64 %rd448, {%r1490,%r1491};
+	// end inline asm
+	max.u64 	%rd449, %rd447, %rd448;
+	// begin inline asm
+	mov.b64 {%r1492,%r1493}, %rd449;
+	// end inline asm
+	mov.u32 	%r1516, 2;
+	shfl.sync.bfly.b32 	%r1495|%p535, %r1493, %r1516, %r1510, %r1514;
+	shfl.sync.bfly.b32 	%r1494|%p536, %r1492, %r1516, %r1510, %r1514;
+	// begin inline asm
+	mov.b64 %rd450, {%r1494,%r1495};
+	// end inline asm
+	max.u64 	%rd451, %rd449, %rd450;
+	// begin inline asm
+	mov.b64 {%r1496,%r1497}, %rd451;
+	// end inline asm
+	mov.u32 	%r1517, 4;
+	shfl.sync.bfly.b32 	%r1499|%p537, %r1497, %r1517, %r1510, %r1514;
+	shfl.sync.bfly.b32 	%r1498|%p538, %r1496, %r1517, %r1510, %r1514;
+	// begin inline asm
+	mov.b64 %rd452, {%r1498,%r1499};
+	// end inline asm
+	max.u64 	%rd453, %rd451, %rd452;
+	// begin inline asm
+	mov.b64 {%r1500,%r1501}, %rd453;
+	// end inline asm
+	mov.u32 	%r1518, 8;
+	shfl.sync.bfly.b32 	%r1503|%p539, %r1501, %r1518, %r1510, %r1514;
+	shfl.sync.bfly.b32 	%r1502|%p540, %r1500, %r1518, %r1510, %r1514;
+	// begin inline asm
+	mov.b64 %rd454, {%r1502,%r1503};
+	// end inline asm
+	max.u64 	%rd455, %rd453, %rd454;
+	// begin inline asm
+	mov.b64 {%r1504,%r1505}, %rd455;
+	// end inline asm
+	mov.u32 	%r1519, 16;
+	shfl.sync.bfly.b32 	%r1507|%p541, %r1505, %r1519, %r1510, %r1514;
+	shfl.sync.bfly.b32 	%r1506|%p542, %r1504, %r1519, %r1510, %r1514;
+	// begin inline asm
+	mov.b64 %rd456, {%r1506,%r1507};
+	// end inline asm
+	max.u64 	%rd95, %rd455, %rd456;
 	bar.sync 	0;
-	@%p118 bra 	$L__BB0_424;
+	@%p119 bra 	$L__BB0_423;
 
-	shr.u32 	%r1556, %r54, 5;
-	mul.wide.u32 	%rd543, %r1556, 4;
-	mov.u64 	%rd544, _ZZ11acrossBlockIf3SumET_S1_T0_E7ofWarps;
-	add.s64 	%rd545, %rd544, %rd543;
-	st.shared.f32 	[%rd545], %f395;
+	mov.u32 	%r1520, %tid.x;
+	shr.u32 	%r1521, %r1520, 5;
+	mul.wide.u32 	%rd459, %r1521, 8;
+	add.s64 	%rd461, %rd218, %rd459;
+	st.shared.u64 	[%rd461], %rd95;
 
-$L__BB0_424:
+$L__BB0_423:
 	bar.sync 	0;
-	mov.f32 	%f1350, 0f00000000;
-	@%p119 bra 	$L__BB0_426;
+	mov.u64 	%rd585, 0;
+	@%p120 bra 	$L__BB0_425;
 
-	and.b32  	%r1586, %r54, 31;
-	mul.wide.u32 	%rd546, %r1586, 4;
-	mov.u64 	%rd547, _ZZ11acrossBlockIf3SumET_S1_T0_E7ofWarps;
-	add.s64 	%rd548, %rd547, %rd546;
-	ld.shared.f32 	%f1350, [%rd548];
+	ld.shared.u64 	%rd585, [%rd70];
+
+$L__BB0_425:
+	// begin inline asm
+	mov.b64 {%r1523,%r1524}, %rd585;
+	// end inline asm
+	mov.u32 	%r1543, 31;
+	mov.u32 	%r1544, 1;
+	mov.u32 	%r1545, -1;
+	shfl.sync.bfly.b32 	%r1526|%p545, %r1524, %r1544, %r1543, %r1545;
+	shfl.sync.bfly.b32 	%r1525|%p546, %r1523, %r1544, %r1543, %r1545;
+	// begin inline asm
+	mov.b64 %rd467, {%r1525,%r1526};
+	// end inline asm
+	max.u64 	%rd468, %rd585, %rd467;
+	// begin inline asm
+	mov.b64 {%r1527,%r1528}, %rd468;
+	// end inline asm
+	mov.u32 	%r1546, 2;
+	shfl.sync.bfly.b32 	%r1530|%p547, %r1528, %r1546, %r1543, %r1545;
+	shfl.sync.bfly.b32 	%r1529|%p548, %r1527, %r1546, %r1543, %r1545;
+	// begin inline asm
+	mov.b64 %rd469, {%r1529,%r1530};
+	// end inline asm
+	max.u64 	%rd470, %rd468, %rd469;
+	// begin inline asm
+	mov.b64 {%r1531,%r1532}, %rd470;
+	// end inline asm
+	mov.u32 	%r1547, 4;
+	shfl.sync.bfly.b32 	%r1534|%p549, %r1532, %r1547, %r1543, %r1545;
+	shfl.sync.bfly.b32 	%r1533|%p550, %r1531, %r1547, %r1543, %r1545;
+	// begin inline asm
+	mov.b64 %rd471, {%r1533,%r1534};
+	// end inline asm
+	max.u64 	%rd472, %rd470, %rd471;
+	// begin inline asm
+	mov.b64 {%r1535,%r1536}, %rd472;
+	// end inline asm
+	mov.u32 	%r1548, 8;
+	shfl.sync.bfly.b32 	%r1538|%p551, %r1536, %r1548, %r1543, %r1545;
+	shfl.sync.bfly.b32 	%r1537|%p552, %r1535, %r1548, %r1543, %r1545;
+	// begin inline asm
+	mov.b64 %rd473, {%r1537,%r1538};
+	// end inline asm
+	max.u64 	%rd474, %rd472, %rd473;
+	// begin inline asm
+	mov.b64 {%r1539,%r1540}, %rd474;
+	// end inline asm
+	mov.u32 	%r1549, 16;
+	shfl.sync.bfly.b32 	%r1542|%p553, %r1540, %r1549, %r1543, %r1545;
+	shfl.sync.bfly.b32 	%r1541|%p554, %r1539, %r1549, %r1543, %r1545;
+	// begin inline asm
+	mov.b64 %rd475, {%r1541,%r1542};
+	// end inline asm
+	max.u64 	%rd476, %rd474, %rd475;
+	cvt.u32.u64 	%r1550, %rd476;
+	not.b32 	%r1822, %r1550;
 
 $L__BB0_426:
-	mov.b32 	%r1558, %f1350;
-	mov.u32 	%r1559, 31;
-	mov.u32 	%r1560, 1;
-	mov.u32 	%r1561, -1;
-	shfl.sync.bfly.b32 	%r1562|%p678, %r1558, %r1560, %r1559, %r1561;
-	mov.b32 	%f1221, %r1562;
-	add.f32 	%f1222, %f1350, %f1221;
-	mov.b32 	%r1563, %f1222;
-	mov.u32 	%r1564, 2;
-	shfl.sync.bfly.b32 	%r1565|%p679, %r1563, %r1564, %r1559, %r1561;
-	mov.b32 	%f1223, %r1565;
-	add.f32 	%f1224, %f1222, %f1223;
-	mov.b32 	%r1566, %f1224;
-	mov.u32 	%r1567, 4;
-	shfl.sync.bfly.b32 	%r1568|%p680, %r1566, %r1567, %r1559, %r1561;
-	mov.b32 	%f1225, %r1568;
-	add.f32 	%f1226, %f1224, %f1225;
-	mov.b32 	%r1569, %f1226;
-	mov.u32 	%r1570, 8;
-	shfl.sync.bfly.b32 	%r1571|%p681, %r1569, %r1570, %r1559, %r1561;
-	mov.b32 	%f1227, %r1571;
-	add.f32 	%f1228, %f1226, %f1227;
-	mov.b32 	%r1572, %f1228;
-	mov.u32 	%r1573, 16;
-	shfl.sync.bfly.b32 	%r1574|%p682, %r1572, %r1573, %r1559, %r1561;
-	mov.b32 	%f1229, %r1574;
-	add.f32 	%f1230, %f1228, %f1229;
-	setp.lt.f32 	%p683, %f1230, 0f00800000;
-	mul.f32 	%f1231, %f1230, 0f4B000000;
-	selp.f32 	%f398, %f1231, %f1230, %p683;
-	selp.f32 	%f1232, 0fC1B80000, 0f00000000, %p683;
-	mov.b32 	%r1575, %f398;
-	add.s32 	%r1576, %r1575, -1059760811;
-	and.b32  	%r1577, %r1576, -8388608;
-	sub.s32 	%r1578, %r1575, %r1577;
-	mov.b32 	%f1233, %r1578;
-	cvt.rn.f32.s32 	%f1234, %r1577;
-	mov.f32 	%f1235, 0f34000000;
-	fma.rn.f32 	%f1236, %f1234, %f1235, %f1232;
-	add.f32 	%f1237, %f1233, 0fBF800000;
-	mov.f32 	%f1238, 0f3E1039F6;
-	mov.f32 	%f1239, 0fBE055027;
-	fma.rn.f32 	%f1240, %f1239, %f1237, %f1238;
-	mov.f32 	%f1241, 0fBDF8CDCC;
-	fma.rn.f32 	%f1242, %f1240, %f1237, %f1241;
-	mov.f32 	%f1243, 0f3E0F2955;
-	fma.rn.f32 	%f1244, %f1242, %f1237, %f1243;
-	mov.f32 	%f1245, 0fBE2AD8B9;
-	fma.rn.f32 	%f1246, %f1244, %f1237, %f1245;
-	mov.f32 	%f1247, 0f3E4CED0B;
-	fma.rn.f32 	%f1248, %f1246, %f1237, %f1247;
-	mov.f32 	%f1249, 0fBE7FFF22;
-	fma.rn.f32 	%f1250, %f1248, %f1237, %f1249;
-	mov.f32 	%f1251, 0f3EAAAA78;
-	fma.rn.f32 	%f1252, %f1250, %f1237, %f1251;
-	mov.f32 	%f1253, 0fBF000000;
-	fma.rn.f32 	%f1254, %f1252, %f1237, %f1253;
-	mul.f32 	%f1255, %f1237, %f1254;
-	fma.rn.f32 	%f1256, %f1255, %f1237, %f1237;
-	mov.f32 	%f1257, 0f3F317218;
-	fma.rn.f32 	%f1351, %f1236, %f1257, %f1256;
-	setp.lt.u32 	%p684, %r1575, 2139095040;
-	@%p684 bra 	$L__BB0_428;
+	ld.param.u64 	%rd555, [sample_param_8];
+	setp.ne.s32 	%p555, %r582, 0;
+	cvta.to.global.u64 	%rd477, %rd555;
+	mul.wide.s32 	%rd478, %r396, 8;
+	add.s64 	%rd98, %rd477, %rd478;
+	@%p555 bra 	$L__BB0_429;
 
-	mov.f32 	%f1258, 0f7F800000;
-	fma.rn.f32 	%f1351, %f398, %f1258, %f1258;
+	cvt.s64.s32 	%rd560, %r383;
+	ld.param.u64 	%rd557, [sample_param_7];
+	max.s32 	%r1551, %r1822, 0;
+	cvta.to.global.u64 	%rd479, %rd557;
+	shl.b64 	%rd480, %rd560, 2;
+	add.s64 	%rd481, %rd479, %rd480;
+	st.global.u32 	[%rd481], %r1551;
+	st.global.u32 	[%rd98], %r1822;
+	setp.eq.f32 	%p556, %f7, 0f00000000;
+	setp.eq.f32 	%p557, %f5, 0f3F800000;
+	setp.eq.f32 	%p558, %f6, 0f00000000;
+	and.pred  	%p559, %p557, %p558;
+	and.pred  	%p560, %p556, %p559;
+	setp.lt.s32 	%p561, %r1822, 0;
+	or.pred  	%p562, %p560, %p561;
+	@%p562 bra 	$L__BB0_429;
 
-$L__BB0_428:
-	setp.eq.f32 	%p685, %f398, 0f00000000;
-	selp.f32 	%f1259, 0fFF800000, %f1351, %p685;
-	add.f32 	%f1352, %f1342, %f1259;
+	ld.param.u32 	%r1696, [sample_param_4];
+	mul.wide.s32 	%rd559, %r383, %r1696;
+	ld.param.u64 	%rd558, [sample_param_2];
+	cvt.s64.s32 	%rd482, %r1822;
+	add.s64 	%rd483, %rd559, %rd482;
+	cvta.to.global.u64 	%rd484, %rd558;
+	shl.b64 	%rd485, %rd483, 2;
+	add.s64 	%rd486, %rd484, %rd485;
+	ld.global.u32 	%r1552, [%rd486];
+	add.s32 	%r1553, %r1552, 1;
+	st.global.u32 	[%rd486], %r1553;
 
 $L__BB0_429:
-	@%p523 bra 	$L__BB0_431;
+	or.b32  	%r1554, %r1822, %r394;
+	setp.lt.s32 	%p563, %r1554, 0;
+	@%p563 bra 	$L__BB0_468;
 
-	sub.f32 	%f1260, %f1342, %f1352;
-	add.s32 	%r1579, %r1654, 1;
-	cvt.s64.s32 	%rd549, %r1579;
-	cvt.s64.s32 	%rd550, %r330;
-	add.s64 	%rd551, %rd549, %rd550;
-	shl.b64 	%rd553, %rd551, 3;
-	add.s64 	%rd554, %rd485, %rd553;
-	st.global.u32 	[%rd554], %r1655;
-	st.global.f32 	[%rd554+4], %f1260;
+	max.s32 	%r355, %r394, 1;
+	setp.lt.s32 	%p564, %r355, 1;
+	mov.f32 	%f1430, 0f00000000;
+	@%p564 bra 	$L__BB0_466;
 
-$L__BB0_431:
-	add.s32 	%r1654, %r1654, 1;
-	setp.lt.s32 	%p687, %r1654, %r289;
-	@%p687 bra 	$L__BB0_398;
+	ld.param.u64 	%rd564, [sample_param_0];
+	cvta.to.global.u64 	%rd563, %rd564;
+	mul.wide.s32 	%rd556, %r67, 4;
+	add.s64 	%rd99, %rd563, %rd123;
+	add.s64 	%rd100, %rd99, %rd556;
+	mul.wide.s32 	%rd101, %r71, 16;
+	mov.f32 	%f1420, 0f7F800000;
+	mov.u32 	%r1556, -1;
+	mov.u32 	%r1823, 0;
+	mov.u32 	%r1824, %r1556;
 
 $L__BB0_432:
-	@%p523 bra 	$L__BB0_434;
+	.pragma "nounroll";
+	mov.f32 	%f1422, 0fFF800000;
+	mov.u32 	%r1827, %r1556;
+	@%p86 bra 	$L__BB0_438;
 
-	ld.param.u64 	%rd583, [sample_param_8];
-	mul.wide.s32 	%rd582, %r330, 8;
-	cvta.to.global.u64 	%rd581, %rd583;
-	add.s64 	%rd580, %rd581, %rd582;
-	ld.param.u32 	%r1585, [sample_param_4];
-	mov.u32 	%r1584, %ctaid.x;
-	cvt.u64.u32 	%rd579, %r1584;
-	cvt.s64.s32 	%rd578, %r1585;
-	mul.lo.s64 	%rd577, %rd578, %rd579;
-	shl.b64 	%rd576, %rd577, 2;
-	ld.param.u64 	%rd569, [sample_param_0];
-	cvta.to.global.u64 	%rd568, %rd569;
-	add.s64 	%rd560, %rd568, %rd576;
-	mul.wide.s32 	%rd561, %r1653, 4;
-	add.s64 	%rd562, %rd560, %rd561;
-	ld.global.f32 	%f1261, [%rd562];
-	sub.f32 	%f1262, %f1261, %f1352;
-	st.global.f32 	[%rd580+4], %f1262;
+	mov.u32 	%r1827, -1;
+	mov.u32 	%r1825, %tid.x;
 
 $L__BB0_434:
+	.pragma "nounroll";
+	mul.wide.s32 	%rd493, %r1825, 16;
+	add.s64 	%rd102, %rd99, %rd493;
+	ld.global.v4.f32 	{%f1128, %f1129, %f1130, %f1131}, [%rd102];
+	setp.gt.f32 	%p566, %f1420, %f1128;
+	setp.eq.f32 	%p567, %f1420, %f1128;
+	shl.b32 	%r1560, %r1825, 2;
+	setp.lt.s32 	%p568, %r1824, %r1560;
+	and.pred  	%p569, %p568, %p567;
+	or.pred  	%p570, %p566, %p569;
+	selp.f32 	%f1136, %f1128, 0fFF800000, %p570;
+	setp.gt.f32 	%p571, %f1136, %f1422;
+	selp.f32 	%f1137, %f1136, %f1422, %p571;
+	selp.b32 	%r1561, %r1560, %r1827, %p571;
+	or.b32  	%r1562, %r1560, 1;
+	setp.leu.f32 	%p572, %f1420, %f1129;
+	setp.neu.f32 	%p573, %f1420, %f1129;
+	setp.gt.s32 	%p574, %r1824, %r1560;
+	or.pred  	%p575, %p574, %p573;
+	and.pred  	%p576, %p575, %p572;
+	selp.f32 	%f1138, 0fFF800000, %f1129, %p576;
+	setp.gt.f32 	%p577, %f1138, %f1137;
+	selp.f32 	%f1139, %f1138, %f1137, %p577;
+	selp.b32 	%r1563, %r1562, %r1561, %p577;
+	or.b32  	%r1564, %r1560, 2;
+	setp.gt.f32 	%p578, %f1420, %f1130;
+	setp.eq.f32 	%p579, %f1420, %f1130;
+	setp.lt.s32 	%p580, %r1824, %r1564;
+	and.pred  	%p581, %p580, %p579;
+	or.pred  	%p582, %p578, %p581;
+	selp.f32 	%f1140, %f1130, 0fFF800000, %p582;
+	setp.gt.f32 	%p583, %f1140, %f1139;
+	selp.f32 	%f1141, %f1140, %f1139, %p583;
+	selp.b32 	%r1565, %r1564, %r1563, %p583;
+	or.b32  	%r1566, %r1560, 3;
+	setp.gt.f32 	%p584, %f1420, %f1131;
+	setp.eq.f32 	%p585, %f1420, %f1131;
+	setp.lt.s32 	%p586, %r1824, %r1566;
+	and.pred  	%p587, %p586, %p585;
+	or.pred  	%p588, %p584, %p587;
+	selp.f32 	%f1142, %f1131, 0fFF800000, %p588;
+	setp.gt.f32 	%p589, %f1142, %f1141;
+	selp.f32 	%f1422, %f1142, %f1141, %p589;
+	selp.b32 	%r1827, %r1566, %r1565, %p589;
+	add.s32 	%r363, %r1825, %r71;
+	setp.ge.s32 	%p590, %r363, %r17;
+	@%p590 bra 	$L__BB0_438;
+
+	add.s64 	%rd103, %rd102, %rd101;
+	ld.global.v4.f32 	{%f1143, %f1144, %f1145, %f1146}, [%rd103];
+	setp.gt.f32 	%p591, %f1420, %f1143;
+	setp.eq.f32 	%p592, %f1420, %f1143;
+	shl.b32 	%r1567, %r363, 2;
+	setp.lt.s32 	%p593, %r1824, %r1567;
+	and.pred  	%p594, %p593, %p592;
+	or.pred  	%p595, %p591, %p594;
+	selp.f32 	%f1151, %f1143, 0fFF800000, %p595;
+	setp.gt.f32 	%p596, %f1151, %f1422;
+	selp.f32 	%f1152, %f1151, %f1422, %p596;
+	selp.b32 	%r1568, %r1567, %r1827, %p596;
+	or.b32  	%r1569, %r1567, 1;
+	setp.leu.f32 	%p597, %f1420, %f1144;
+	setp.neu.f32 	%p598, %f1420, %f1144;
+	setp.gt.s32 	%p599, %r1824, %r1567;
+	or.pred  	%p600, %p599, %p598;
+	and.pred  	%p601, %p600, %p597;
+	selp.f32 	%f1153, 0fFF800000, %f1144, %p601;
+	setp.gt.f32 	%p602, %f1153, %f1152;
+	selp.f32 	%f1154, %f1153, %f1152, %p602;
+	selp.b32 	%r1570, %r1569, %r1568, %p602;
+	or.b32  	%r1571, %r1567, 2;
+	setp.gt.f32 	%p603, %f1420, %f1145;
+	setp.eq.f32 	%p604, %f1420, %f1145;
+	setp.lt.s32 	%p605, %r1824, %r1571;
+	and.pred  	%p606, %p605, %p604;
+	or.pred  	%p607, %p603, %p606;
+	selp.f32 	%f1155, %f1145, 0fFF800000, %p607;
+	setp.gt.f32 	%p608, %f1155, %f1154;
+	selp.f32 	%f1156, %f1155, %f1154, %p608;
+	selp.b32 	%r1572, %r1571, %r1570, %p608;
+	or.b32  	%r1573, %r1567, 3;
+	setp.gt.f32 	%p609, %f1420, %f1146;
+	setp.eq.f32 	%p610, %f1420, %f1146;
+	setp.lt.s32 	%p611, %r1824, %r1573;
+	and.pred  	%p612, %p611, %p610;
+	or.pred  	%p613, %p609, %p612;
+	selp.f32 	%f1157, %f1146, 0fFF800000, %p613;
+	setp.gt.f32 	%p614, %f1157, %f1156;
+	selp.f32 	%f1422, %f1157, %f1156, %p614;
+	selp.b32 	%r1827, %r1573, %r1572, %p614;
+	add.s32 	%r365, %r363, %r71;
+	setp.ge.s32 	%p615, %r365, %r17;
+	@%p615 bra 	$L__BB0_438;
+
+	add.s64 	%rd104, %rd103, %rd101;
+	ld.global.v4.f32 	{%f1158, %f1159, %f1160, %f1161}, [%rd104];
+	setp.gt.f32 	%p616, %f1420, %f1158;
+	setp.eq.f32 	%p617, %f1420, %f1158;
+	shl.b32 	%r1574, %r365, 2;
+	setp.lt.s32 	%p618, %r1824, %r1574;
+	and.pred  	%p619, %p618, %p617;
+	or.pred  	%p620, %p616, %p619;
+	selp.f32 	%f1166, %f1158, 0fFF800000, %p620;
+	setp.gt.f32 	%p621, %f1166, %f1422;
+	selp.f32 	%f1167, %f1166, %f1422, %p621;
+	selp.b32 	%r1575, %r1574, %r1827, %p621;
+	or.b32  	%r1576, %r1574, 1;
+	setp.leu.f32 	%p622, %f1420, %f1159;
+	setp.neu.f32 	%p623, %f1420, %f1159;
+	setp.gt.s32 	%p624, %r1824, %r1574;
+	or.pred  	%p625, %p624, %p623;
+	and.pred  	%p626, %p625, %p622;
+	selp.f32 	%f1168, 0fFF800000, %f1159, %p626;
+	setp.gt.f32 	%p627, %f1168, %f1167;
+	selp.f32 	%f1169, %f1168, %f1167, %p627;
+	selp.b32 	%r1577, %r1576, %r1575, %p627;
+	or.b32  	%r1578, %r1574, 2;
+	setp.gt.f32 	%p628, %f1420, %f1160;
+	setp.eq.f32 	%p629, %f1420, %f1160;
+	setp.lt.s32 	%p630, %r1824, %r1578;
+	and.pred  	%p631, %p630, %p629;
+	or.pred  	%p632, %p628, %p631;
+	selp.f32 	%f1170, %f1160, 0fFF800000, %p632;
+	setp.gt.f32 	%p633, %f1170, %f1169;
+	selp.f32 	%f1171, %f1170, %f1169, %p633;
+	selp.b32 	%r1579, %r1578, %r1577, %p633;
+	or.b32  	%r1580, %r1574, 3;
+	setp.gt.f32 	%p634, %f1420, %f1161;
+	setp.eq.f32 	%p635, %f1420, %f1161;
+	setp.lt.s32 	%p636, %r1824, %r1580;
+	and.pred  	%p637, %p636, %p635;
+	or.pred  	%p638, %p634, %p637;
+	selp.f32 	%f1172, %f1161, 0fFF800000, %p638;
+	setp.gt.f32 	%p639, %f1172, %f1171;
+	selp.f32 	%f1422, %f1172, %f1171, %p639;
+	selp.b32 	%r1827, %r1580, %r1579, %p639;
+	add.s32 	%r367, %r365, %r71;
+	setp.ge.s32 	%p640, %r367, %r17;
+	@%p640 bra 	$L__BB0_438;
+
+	add.s64 	%rd494, %rd104, %rd101;
+	ld.global.v4.f32 	{%f1173, %f1174, %f1175, %f1176}, [%rd494];
+	setp.gt.f32 	%p641, %f1420, %f1173;
+	setp.eq.f32 	%p642, %f1420, %f1173;
+	shl.b32 	%r1581, %r367, 2;
+	setp.lt.s32 	%p643, %r1824, %r1581;
+	and.pred  	%p644, %p643, %p642;
+	or.pred  	%p645, %p641, %p644;
+	selp.f32 	%f1181, %f1173, 0fFF800000, %p645;
+	setp.gt.f32 	%p646, %f1181, %f1422;
+	selp.f32 	%f1182, %f1181, %f1422, %p646;
+	selp.b32 	%r1582, %r1581, %r1827, %p646;
+	or.b32  	%r1583, %r1581, 1;
+	setp.leu.f32 	%p647, %f1420, %f1174;
+	setp.neu.f32 	%p648, %f1420, %f1174;
+	setp.gt.s32 	%p649, %r1824, %r1581;
+	or.pred  	%p650, %p649, %p648;
+	and.pred  	%p651, %p650, %p647;
+	selp.f32 	%f1183, 0fFF800000, %f1174, %p651;
+	setp.gt.f32 	%p652, %f1183, %f1182;
+	selp.f32 	%f1184, %f1183, %f1182, %p652;
+	selp.b32 	%r1584, %r1583, %r1582, %p652;
+	or.b32  	%r1585, %r1581, 2;
+	setp.gt.f32 	%p653, %f1420, %f1175;
+	setp.eq.f32 	%p654, %f1420, %f1175;
+	setp.lt.s32 	%p655, %r1824, %r1585;
+	and.pred  	%p656, %p655, %p654;
+	or.pred  	%p657, %p653, %p656;
+	selp.f32 	%f1185, %f1175, 0fFF800000, %p657;
+	setp.gt.f32 	%p658, %f1185, %f1184;
+	selp.f32 	%f1186, %f1185, %f1184, %p658;
+	selp.b32 	%r1586, %r1585, %r1584, %p658;
+	or.b32  	%r1587, %r1581, 3;
+	setp.gt.f32 	%p659, %f1420, %f1176;
+	setp.eq.f32 	%p660, %f1420, %f1176;
+	setp.lt.s32 	%p661, %r1824, %r1587;
+	and.pred  	%p662, %p661, %p660;
+	or.pred  	%p663, %p659, %p662;
+	selp.f32 	%f1187, %f1176, 0fFF800000, %p663;
+	setp.gt.f32 	%p664, %f1187, %f1186;
+	selp.f32 	%f1422, %f1187, %f1186, %p664;
+	selp.b32 	%r1827, %r1587, %r1586, %p664;
+	add.s32 	%r1825, %r367, %r71;
+	setp.lt.s32 	%p665, %r1825, %r17;
+	@%p665 bra 	$L__BB0_434;
+
+$L__BB0_438:
+	@%p107 bra 	$L__BB0_441;
+
+	ld.global.f32 	%f1188, [%rd100];
+	setp.gt.f32 	%p667, %f1420, %f1188;
+	setp.eq.f32 	%p668, %f1420, %f1188;
+	setp.lt.s32 	%p669, %r1824, %r67;
+	and.pred  	%p670, %p669, %p668;
+	or.pred  	%p671, %p667, %p670;
+	selp.f32 	%f399, %f1188, 0fFF800000, %p671;
+	setp.leu.f32 	%p672, %f399, %f1422;
+	@%p672 bra 	$L__BB0_441;
+
+	mov.f32 	%f1422, %f399;
+	mov.u32 	%r1827, %r67;
+
+$L__BB0_441:
+	add.f32 	%f1189, %f1422, 0f00000000;
+	mov.b32 	%r1608, %f1189;
+	shr.s32 	%r1609, %r1608, 31;
+	mov.u32 	%r1610, 31;
+	or.b32  	%r1611, %r1609, -2147483648;
+	xor.b32  	%r1612, %r1611, %r1608;
+	cvt.u64.u32 	%rd505, %r1612;
+	not.b32 	%r1613, %r1827;
+	mov.u32 	%r1614, -1;
+	cvt.u64.u32 	%rd506, %r1613;
+	bfi.b64 	%rd495, %rd505, %rd506, 32, 32;
+	// begin inline asm
+	mov.b64 {%r1588,%r1589}, %rd495;
+	// end inline asm
+	mov.u32 	%r1615, 1;
+	shfl.sync.bfly.b32 	%r1591|%p673, %r1589, %r1615, %r1610, %r1614;
+	shfl.sync.bfly.b32 	%r1590|%p674, %r1588, %r1615, %r1610, %r1614;
+	// begin inline asm
+	mov.b64 %rd496, {%r1590,%r1591};
+	// end inline asm
+	max.u64 	%rd497, %rd495, %rd496;
+	// begin inline asm
+	mov.b64 {%r1592,%r1593}, %rd497;
+	// end inline asm
+	mov.u32 	%r1616, 2;
+	shfl.sync.bfly.b32 	%r1595|%p675, %r1593, %r1616, %r1610, %r1614;
+	shfl.sync.bfly.b32 	%r1594|%p676, %r1592, %r1616, %r1610, %r1614;
+	// begin inline asm
+	mov.b64 %rd498, {%r1594,%r1595};
+	// end inline asm
+	max.u64 	%rd499, %rd497, %rd498;
+	// begin inline asm
+	mov.b64 {%r1596,%r1597}, %rd499;
+	// end inline asm
+	mov.u32 	%r1617, 4;
+	shfl.sync.bfly.b32 	%r1599|%p677, %r1597, %r1617, %r1610, %r1614;
+	shfl.sync.bfly.b32 	%r1598|%p678, %r1596, %r1617, %r1610, %r1614;
+	// begin inline asm
+	mov.b64 %rd500, {%r1598,%r1599};
+	// end inline asm
+	max.u64 	%rd501, %rd499, %rd500;
+	// begin inline asm
+	mov.b64 {%r1600,%r1601}, %rd501;
+	// end inline asm
+	mov.u32 	%r1618, 8;
+	shfl.sync.bfly.b32 	%r1603|%p679, %r1601, %r1618, %r1610, %r1614;
+	shfl.sync.bfly.b32 	%r1602|%p680, %r1600, %r1618, %r1610, %r1614;
+	// begin inline asm
+	mov.b64 %rd502, {%r1602,%r1603};
+	// end inline asm
+	max.u64 	%rd503, %rd501, %rd502;
+	// begin inline asm
+	mov.b64 {%r1604,%r1605}, %rd503;
+	// end inline asm
+	mov.u32 	%r1619, 16;
+	shfl.sync.bfly.b32 	%r1607|%p681, %r1605, %r1619, %r1610, %r1614;
+	shfl.sync.bfly.b32 	%r1606|%p682, %r1604, %r1619, %r1610, %r1614;
+	// begin inline asm
+	mov.b64 %rd504, {%r1606,%r1607};
+	// end inline asm
+	max.u64 	%rd105, %rd503, %rd504;
+	bar.sync 	0;
+	@%p119 bra 	$L__BB0_443;
+
+	mov.u32 	%r1620, %tid.x;
+	shr.u32 	%r1621, %r1620, 5;
+	mul.wide.u32 	%rd507, %r1621, 8;
+	add.s64 	%rd509, %rd218, %rd507;
+	st.shared.u64 	[%rd509], %rd105;
+
+$L__BB0_443:
+	bar.sync 	0;
+	mov.u64 	%rd586, 0;
+	@%p120 bra 	$L__BB0_445;
+
+	ld.shared.u64 	%rd586, [%rd70];
+
+$L__BB0_445:
+	// begin inline asm
+	mov.b64 {%r1622,%r1623}, %rd586;
+	// end inline asm
+	mov.u32 	%r1642, 31;
+	mov.u32 	%r1643, 1;
+	mov.u32 	%r1644, -1;
+	shfl.sync.bfly.b32 	%r1625|%p685, %r1623, %r1643, %r1642, %r1644;
+	shfl.sync.bfly.b32 	%r1624|%p686, %r1622, %r1643, %r1642, %r1644;
+	// begin inline asm
+	mov.b64 %rd515, {%r1624,%r1625};
+	// end inline asm
+	max.u64 	%rd516, %rd586, %rd515;
+	// begin inline asm
+	mov.b64 {%r1626,%r1627}, %rd516;
+	// end inline asm
+	mov.u32 	%r1645, 2;
+	shfl.sync.bfly.b32 	%r1629|%p687, %r1627, %r1645, %r1642, %r1644;
+	shfl.sync.bfly.b32 	%r1628|%p688, %r1626, %r1645, %r1642, %r1644;
+	// begin inline asm
+	mov.b64 %rd517, {%r1628,%r1629};
+	// end inline asm
+	max.u64 	%rd518, %rd516, %rd517;
+	// begin inline asm
+	mov.b64 {%r1630,%r1631}, %rd518;
+	// end inline asm
+	mov.u32 	%r1646, 4;
+	shfl.sync.bfly.b32 	%r1633|%p689, %r1631, %r1646, %r1642, %r1644;
+	shfl.sync.bfly.b32 	%r1632|%p690, %r1630, %r1646, %r1642, %r1644;
+	// begin inline asm
+	mov.b64 %rd519, {%r1632,%r1633};
+	// end inline asm
+	max.u64 	%rd520, %rd518, %rd519;
+	// begin inline asm
+	mov.b64 {%r1634,%r1635}, %rd520;
+	// end inline asm
+	mov.u32 	%r1647, 8;
+	shfl.sync.bfly.b32 	%r1637|%p691, %r1635, %r1647, %r1642, %r1644;
+	shfl.sync.bfly.b32 	%r1636|%p692, %r1634, %r1647, %r1642, %r1644;
+	// begin inline asm
+	mov.b64 %rd521, {%r1636,%r1637};
+	// end inline asm
+	max.u64 	%rd522, %rd520, %rd521;
+	// begin inline asm
+	mov.b64 {%r1638,%r1639}, %rd522;
+	// end inline asm
+	mov.u32 	%r1648, 16;
+	shfl.sync.bfly.b32 	%r1641|%p693, %r1639, %r1648, %r1642, %r1644;
+	shfl.sync.bfly.b32 	%r1640|%p694, %r1638, %r1648, %r1642, %r1644;
+	// begin inline asm
+	mov.b64 %rd523, {%r1640,%r1641};
+	// end inline asm
+	max.u64 	%rd524, %rd522, %rd523;
+	cvt.u32.u64 	%r1649, %rd524;
+	not.b32 	%r1824, %r1649;
+	setp.gt.s32 	%p695, %r1649, -1;
+	mov.f32 	%f1420, 0fFF800000;
+	@%p695 bra 	$L__BB0_447;
+
+	mul.wide.s32 	%rd531, %r1824, 4;
+	add.s64 	%rd532, %rd99, %rd531;
+	ld.global.f32 	%f1420, [%rd532];
+
+$L__BB0_447:
+	setp.ne.s32 	%p696, %r1823, 0;
+	@%p696 bra 	$L__BB0_463;
+
+	mov.f32 	%f1426, 0f00000000;
+	@%p86 bra 	$L__BB0_454;
+
+	mov.u32 	%r1829, %r582;
+
+$L__BB0_450:
+	.pragma "nounroll";
+	mul.wide.s32 	%rd533, %r1829, 16;
+	add.s64 	%rd108, %rd99, %rd533;
+	ld.global.v4.f32 	{%f1201, %f1202, %f1203, %f1204}, [%rd108];
+	sub.f32 	%f1209, %f1201, %f1420;
+	mul.f32 	%f1194, %f1209, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1193, %f1194;
+	// end inline asm
+	add.f32 	%f1210, %f1426, %f1193;
+	sub.f32 	%f1211, %f1202, %f1420;
+	mul.f32 	%f1196, %f1211, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1195, %f1196;
+	// end inline asm
+	add.f32 	%f1212, %f1210, %f1195;
+	sub.f32 	%f1213, %f1203, %f1420;
+	mul.f32 	%f1198, %f1213, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1197, %f1198;
+	// end inline asm
+	add.f32 	%f1214, %f1212, %f1197;
+	sub.f32 	%f1215, %f1204, %f1420;
+	mul.f32 	%f1200, %f1215, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1199, %f1200;
+	// end inline asm
+	add.f32 	%f1426, %f1214, %f1199;
+	add.s32 	%r375, %r1829, %r71;
+	setp.ge.s32 	%p698, %r375, %r17;
+	@%p698 bra 	$L__BB0_454;
+
+	add.s64 	%rd109, %rd108, %rd101;
+	ld.global.v4.f32 	{%f1224, %f1225, %f1226, %f1227}, [%rd109];
+	sub.f32 	%f1232, %f1224, %f1420;
+	mul.f32 	%f1217, %f1232, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1216, %f1217;
+	// end inline asm
+	add.f32 	%f1233, %f1426, %f1216;
+	sub.f32 	%f1234, %f1225, %f1420;
+	mul.f32 	%f1219, %f1234, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1218, %f1219;
+	// end inline asm
+	add.f32 	%f1235, %f1233, %f1218;
+	sub.f32 	%f1236, %f1226, %f1420;
+	mul.f32 	%f1221, %f1236, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1220, %f1221;
+	// end inline asm
+	add.f32 	%f1237, %f1235, %f1220;
+	sub.f32 	%f1238, %f1227, %f1420;
+	mul.f32 	%f1223, %f1238, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1222, %f1223;
+	// end inline asm
+	add.f32 	%f1426, %f1237, %f1222;
+	add.s32 	%r376, %r375, %r71;
+	setp.ge.s32 	%p699, %r376, %r17;
+	@%p699 bra 	$L__BB0_454;
+
+	add.s64 	%rd110, %rd109, %rd101;
+	ld.global.v4.f32 	{%f1247, %f1248, %f1249, %f1250}, [%rd110];
+	sub.f32 	%f1255, %f1247, %f1420;
+	mul.f32 	%f1240, %f1255, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1239, %f1240;
+	// end inline asm
+	add.f32 	%f1256, %f1426, %f1239;
+	sub.f32 	%f1257, %f1248, %f1420;
+	mul.f32 	%f1242, %f1257, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1241, %f1242;
+	// end inline asm
+	add.f32 	%f1258, %f1256, %f1241;
+	sub.f32 	%f1259, %f1249, %f1420;
+	mul.f32 	%f1244, %f1259, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1243, %f1244;
+	// end inline asm
+	add.f32 	%f1260, %f1258, %f1243;
+	sub.f32 	%f1261, %f1250, %f1420;
+	mul.f32 	%f1246, %f1261, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1245, %f1246;
+	// end inline asm
+	add.f32 	%f1426, %f1260, %f1245;
+	add.s32 	%r377, %r376, %r71;
+	setp.ge.s32 	%p700, %r377, %r17;
+	@%p700 bra 	$L__BB0_454;
+
+	add.s64 	%rd534, %rd110, %rd101;
+	ld.global.v4.f32 	{%f1270, %f1271, %f1272, %f1273}, [%rd534];
+	sub.f32 	%f1278, %f1270, %f1420;
+	mul.f32 	%f1263, %f1278, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1262, %f1263;
+	// end inline asm
+	add.f32 	%f1279, %f1426, %f1262;
+	sub.f32 	%f1280, %f1271, %f1420;
+	mul.f32 	%f1265, %f1280, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1264, %f1265;
+	// end inline asm
+	add.f32 	%f1281, %f1279, %f1264;
+	sub.f32 	%f1282, %f1272, %f1420;
+	mul.f32 	%f1267, %f1282, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1266, %f1267;
+	// end inline asm
+	add.f32 	%f1283, %f1281, %f1266;
+	sub.f32 	%f1284, %f1273, %f1420;
+	mul.f32 	%f1269, %f1284, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1268, %f1269;
+	// end inline asm
+	add.f32 	%f1426, %f1283, %f1268;
+	add.s32 	%r1829, %r377, %r71;
+	setp.lt.s32 	%p701, %r1829, %r17;
+	@%p701 bra 	$L__BB0_450;
+
+$L__BB0_454:
+	@%p107 bra 	$L__BB0_456;
+
+	ld.global.f32 	%f1287, [%rd100];
+	sub.f32 	%f1288, %f1287, %f1420;
+	mul.f32 	%f1286, %f1288, 0f3FB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f1285, %f1286;
+	// end inline asm
+	add.f32 	%f1426, %f1426, %f1285;
+
+$L__BB0_456:
+	mov.b32 	%r1652, %f1426;
+	mov.u32 	%r1653, 31;
+	mov.u32 	%r1654, 1;
+	mov.u32 	%r1655, -1;
+	shfl.sync.bfly.b32 	%r1656|%p703, %r1652, %r1654, %r1653, %r1655;
+	mov.b32 	%f1289, %r1656;
+	add.f32 	%f1290, %f1426, %f1289;
+	mov.b32 	%r1657, %f1290;
+	mov.u32 	%r1658, 2;
+	shfl.sync.bfly.b32 	%r1659|%p704, %r1657, %r1658, %r1653, %r1655;
+	mov.b32 	%f1291, %r1659;
+	add.f32 	%f1292, %f1290, %f1291;
+	mov.b32 	%r1660, %f1292;
+	mov.u32 	%r1661, 4;
+	shfl.sync.bfly.b32 	%r1662|%p705, %r1660, %r1661, %r1653, %r1655;
+	mov.b32 	%f1293, %r1662;
+	add.f32 	%f1294, %f1292, %f1293;
+	mov.b32 	%r1663, %f1294;
+	mov.u32 	%r1664, 8;
+	shfl.sync.bfly.b32 	%r1665|%p706, %r1663, %r1664, %r1653, %r1655;
+	mov.b32 	%f1295, %r1665;
+	add.f32 	%f1296, %f1294, %f1295;
+	mov.b32 	%r1666, %f1296;
+	mov.u32 	%r1667, 16;
+	shfl.sync.bfly.b32 	%r1668|%p707, %r1666, %r1667, %r1653, %r1655;
+	mov.b32 	%f1297, %r1668;
+	add.f32 	%f411, %f1296, %f1297;
+	bar.sync 	0;
+	@%p119 bra 	$L__BB0_458;
+
+	shr.u32 	%r1670, %r582, 5;
+	mul.wide.u32 	%rd535, %r1670, 4;
+	mov.u64 	%rd536, _ZZ11acrossBlockIf3SumET_S1_T0_E7ofWarps;
+	add.s64 	%rd537, %rd536, %rd535;
+	st.shared.f32 	[%rd537], %f411;
+
+$L__BB0_458:
+	bar.sync 	0;
+	mov.f32 	%f1428, 0f00000000;
+	@%p120 bra 	$L__BB0_460;
+
+	mul.wide.u32 	%rd538, %r70, 4;
+	mov.u64 	%rd539, _ZZ11acrossBlockIf3SumET_S1_T0_E7ofWarps;
+	add.s64 	%rd540, %rd539, %rd538;
+	ld.shared.f32 	%f1428, [%rd540];
+
+$L__BB0_460:
+	mov.b32 	%r1672, %f1428;
+	mov.u32 	%r1673, 31;
+	mov.u32 	%r1674, 1;
+	mov.u32 	%r1675, -1;
+	shfl.sync.bfly.b32 	%r1676|%p710, %r1672, %r1674, %r1673, %r1675;
+	mov.b32 	%f1299, %r1676;
+	add.f32 	%f1300, %f1428, %f1299;
+	mov.b32 	%r1677, %f1300;
+	mov.u32 	%r1678, 2;
+	shfl.sync.bfly.b32 	%r1679|%p711, %r1677, %r1678, %r1673, %r1675;
+	mov.b32 	%f1301, %r1679;
+	add.f32 	%f1302, %f1300, %f1301;
+	mov.b32 	%r1680, %f1302;
+	mov.u32 	%r1681, 4;
+	shfl.sync.bfly.b32 	%r1682|%p712, %r1680, %r1681, %r1673, %r1675;
+	mov.b32 	%f1303, %r1682;
+	add.f32 	%f1304, %f1302, %f1303;
+	mov.b32 	%r1683, %f1304;
+	mov.u32 	%r1684, 8;
+	shfl.sync.bfly.b32 	%r1685|%p713, %r1683, %r1684, %r1673, %r1675;
+	mov.b32 	%f1305, %r1685;
+	add.f32 	%f1306, %f1304, %f1305;
+	mov.b32 	%r1686, %f1306;
+	mov.u32 	%r1687, 16;
+	shfl.sync.bfly.b32 	%r1688|%p714, %r1686, %r1687, %r1673, %r1675;
+	mov.b32 	%f1307, %r1688;
+	add.f32 	%f1308, %f1306, %f1307;
+	setp.lt.f32 	%p715, %f1308, 0f00800000;
+	mul.f32 	%f1309, %f1308, 0f4B000000;
+	selp.f32 	%f414, %f1309, %f1308, %p715;
+	selp.f32 	%f1310, 0fC1B80000, 0f00000000, %p715;
+	mov.b32 	%r1689, %f414;
+	add.s32 	%r1690, %r1689, -1059760811;
+	and.b32  	%r1691, %r1690, -8388608;
+	sub.s32 	%r1692, %r1689, %r1691;
+	mov.b32 	%f1311, %r1692;
+	cvt.rn.f32.s32 	%f1312, %r1691;
+	mov.f32 	%f1313, 0f34000000;
+	fma.rn.f32 	%f1314, %f1312, %f1313, %f1310;
+	add.f32 	%f1315, %f1311, 0fBF800000;
+	mov.f32 	%f1316, 0f3E1039F6;
+	mov.f32 	%f1317, 0fBE055027;
+	fma.rn.f32 	%f1318, %f1317, %f1315, %f1316;
+	mov.f32 	%f1319, 0fBDF8CDCC;
+	fma.rn.f32 	%f1320, %f1318, %f1315, %f1319;
+	mov.f32 	%f1321, 0f3E0F2955;
+	fma.rn.f32 	%f1322, %f1320, %f1315, %f1321;
+	mov.f32 	%f1323, 0fBE2AD8B9;
+	fma.rn.f32 	%f1324, %f1322, %f1315, %f1323;
+	mov.f32 	%f1325, 0f3E4CED0B;
+	fma.rn.f32 	%f1326, %f1324, %f1315, %f1325;
+	mov.f32 	%f1327, 0fBE7FFF22;
+	fma.rn.f32 	%f1328, %f1326, %f1315, %f1327;
+	mov.f32 	%f1329, 0f3EAAAA78;
+	fma.rn.f32 	%f1330, %f1328, %f1315, %f1329;
+	mov.f32 	%f1331, 0fBF000000;
+	fma.rn.f32 	%f1332, %f1330, %f1315, %f1331;
+	mul.f32 	%f1333, %f1315, %f1332;
+	fma.rn.f32 	%f1334, %f1333, %f1315, %f1315;
+	mov.f32 	%f1335, 0f3F317218;
+	fma.rn.f32 	%f1429, %f1314, %f1335, %f1334;
+	setp.lt.u32 	%p716, %r1689, 2139095040;
+	@%p716 bra 	$L__BB0_462;
+
+	mov.f32 	%f1336, 0f7F800000;
+	fma.rn.f32 	%f1429, %f414, %f1336, %f1336;
+
+$L__BB0_462:
+	setp.eq.f32 	%p717, %f414, 0f00000000;
+	selp.f32 	%f1337, 0fFF800000, %f1429, %p717;
+	add.f32 	%f1430, %f1420, %f1337;
+
+$L__BB0_463:
+	@%p555 bra 	$L__BB0_465;
+
+	sub.f32 	%f1338, %f1420, %f1430;
+	add.s32 	%r1693, %r1823, 1;
+	cvt.s64.s32 	%rd541, %r1693;
+	cvt.s64.s32 	%rd542, %r396;
+	add.s64 	%rd543, %rd541, %rd542;
+	shl.b64 	%rd545, %rd543, 3;
+	add.s64 	%rd546, %rd477, %rd545;
+	st.global.u32 	[%rd546], %r1824;
+	st.global.f32 	[%rd546+4], %f1338;
+
+$L__BB0_465:
+	add.s32 	%r1823, %r1823, 1;
+	setp.lt.s32 	%p719, %r1823, %r355;
+	@%p719 bra 	$L__BB0_432;
+
+$L__BB0_466:
+	@%p555 bra 	$L__BB0_468;
+
+	ld.param.u64 	%rd562, [sample_param_0];
+	cvta.to.global.u64 	%rd561, %rd562;
+	add.s64 	%rd552, %rd561, %rd123;
+	mul.wide.s32 	%rd553, %r1822, 4;
+	add.s64 	%rd554, %rd552, %rd553;
+	ld.global.f32 	%f1339, [%rd554];
+	sub.f32 	%f1340, %f1339, %f1430;
+	st.global.f32 	[%rd98+4], %f1340;
+
+$L__BB0_468:
 	ret;
 
 }

@@ -9,7 +9,8 @@ const sm_70: string = `.version 8.0
 .global .align 4 .u32 PAGE = 64;
 .global .align 4 .u32 SUBTRACTED = -2147483648;
 // _ZZ11acrossBlockIf3SumET_S1_T0_E7ofWarps has been demoted
-// _ZZ6rotateE14squaresOfWarps has been demoted
+// _ZZ11rotateHeadsILi1EEvRK5CacheRK5HeadsS5_S5_RK4RopeRK4NormPtE14squaresOfWarps has been demoted
+// _ZZ11rotateHeadsILi4EEvRK5CacheRK5HeadsS5_S5_RK4RopeRK4NormPtE14squaresOfWarps has been demoted
 .global .align 4 .u32 _ZN6FloatsILi4EE5BLOCKE = 1;
 .global .align 4 .u32 _ZN6FloatsILi4EE5BYTESE = 4;
 .global .align 4 .u32 _ZN6FloatsILi4EE5ALIGNE = 32;
@@ -3010,557 +3011,1379 @@ $L__BB1_131:
 	.param .u64 rotate_param_6
 )
 {
-	.reg .pred 	%p<54>;
+	.reg .pred 	%p<50>;
 	.reg .b16 	%rs<71>;
-	.reg .f32 	%f<161>;
-	.reg .b32 	%r<179>;
-	.reg .b64 	%rd<133>;
+	.reg .f32 	%f<147>;
+	.reg .b32 	%r<163>;
+	.reg .b64 	%rd<121>;
 	// demoted variable
-	.shared .align 4 .b8 _ZZ6rotateE14squaresOfWarps[128];
+	.shared .align 4 .b8 _ZZ11rotateHeadsILi1EEvRK5CacheRK5HeadsS5_S5_RK4RopeRK4NormPtE14squaresOfWarps[128];
 
-	ld.param.v2.u32 	{%r83, %r84}, [rotate_param_0+8];
-	ld.param.v2.u32 	{%r85, %r86}, [rotate_param_0+16];
-	ld.param.v2.u32 	{%r168, %r167}, [rotate_param_1+8];
-	ld.param.v2.u32 	{%r89, %r90}, [rotate_param_2+8];
-	ld.param.v2.u32 	{%r91, %r92}, [rotate_param_3+8];
-	ld.param.u64 	%rd40, [rotate_param_6];
-	ld.param.f32 	%f55, [rotate_param_5+4];
-	ld.param.f32 	%f54, [rotate_param_5];
-	ld.param.u32 	%r82, [rotate_param_4+12];
-	ld.param.f32 	%f53, [rotate_param_4+8];
-	ld.param.u64 	%rd39, [rotate_param_4];
-	ld.param.u32 	%r81, [rotate_param_3+48];
-	ld.param.u64 	%rd38, [rotate_param_3+40];
-	ld.param.u32 	%r80, [rotate_param_3+32];
-	ld.param.u64 	%rd37, [rotate_param_3+24];
-	ld.param.u32 	%r79, [rotate_param_3+16];
-	ld.param.u64 	%rd36, [rotate_param_3];
-	ld.param.u32 	%r76, [rotate_param_2+48];
-	ld.param.u64 	%rd35, [rotate_param_2+40];
-	ld.param.u32 	%r75, [rotate_param_2+32];
-	ld.param.u64 	%rd34, [rotate_param_2+24];
-	ld.param.u32 	%r74, [rotate_param_2+16];
-	ld.param.u64 	%rd33, [rotate_param_2];
-	ld.param.u32 	%r71, [rotate_param_0+24];
-	ld.param.u64 	%rd32, [rotate_param_0];
-	cvta.to.global.u64 	%rd1, %rd32;
-	ld.param.u64 	%rd130, [rotate_param_1];
-	ld.param.u32 	%r166, [rotate_param_1+16];
-	ld.param.u64 	%rd129, [rotate_param_1+24];
-	ld.param.u32 	%r165, [rotate_param_1+32];
+	ld.param.v2.u32 	{%r72, %r73}, [rotate_param_0+8];
+	ld.param.v2.u32 	{%r74, %r75}, [rotate_param_0+16];
+	ld.param.v2.u32 	{%r151, %r152}, [rotate_param_1+8];
+	ld.param.v2.u32 	{%r78, %r79}, [rotate_param_2+8];
+	ld.param.v2.u32 	{%r80, %r81}, [rotate_param_3+8];
+	ld.param.u64 	%rd37, [rotate_param_6];
+	ld.param.f32 	%f52, [rotate_param_5+4];
+	ld.param.f32 	%f51, [rotate_param_5];
+	ld.param.u32 	%r71, [rotate_param_4+12];
+	ld.param.f32 	%f50, [rotate_param_4+8];
+	ld.param.u64 	%rd36, [rotate_param_4];
+	ld.param.u32 	%r70, [rotate_param_3+48];
+	ld.param.u64 	%rd35, [rotate_param_3+40];
+	ld.param.u32 	%r69, [rotate_param_3+32];
+	ld.param.u64 	%rd34, [rotate_param_3+24];
+	ld.param.u32 	%r68, [rotate_param_3+16];
+	ld.param.u64 	%rd33, [rotate_param_3];
+	ld.param.u32 	%r65, [rotate_param_2+48];
+	ld.param.u64 	%rd32, [rotate_param_2+40];
+	ld.param.u32 	%r64, [rotate_param_2+32];
+	ld.param.u64 	%rd31, [rotate_param_2+24];
+	ld.param.u32 	%r63, [rotate_param_2+16];
+	ld.param.u64 	%rd30, [rotate_param_2];
+	ld.param.u32 	%r60, [rotate_param_0+24];
+	ld.param.u64 	%rd29, [rotate_param_0];
+	cvta.to.global.u64 	%rd1, %rd29;
+	ld.param.u64 	%rd116, [rotate_param_1];
+	ld.param.u32 	%r153, [rotate_param_1+16];
+	ld.param.u64 	%rd117, [rotate_param_1+24];
+	ld.param.u32 	%r154, [rotate_param_1+32];
 	ld.param.u64 	%rd4, [rotate_param_1+40];
-	ld.param.u32 	%r164, [rotate_param_1+48];
+	ld.param.u32 	%r155, [rotate_param_1+48];
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
 	mov.u32 	%r9, %ctaid.x;
-	mul.wide.s32 	%rd41, %r9, 16;
-	add.s64 	%rd42, %rd1, %rd41;
-	ld.global.v4.u32 	{%r93, %r94, %r95, %r96}, [%rd42];
+	mul.wide.s32 	%rd38, %r9, 16;
+	add.s64 	%rd39, %rd1, %rd38;
+	ld.global.v4.u32 	{%r82, %r83, %r84, %r85}, [%rd39];
 	mov.u32 	%r15, %tid.x;
-	mov.u32 	%r97, %ntid.y;
-	mov.u32 	%r98, %ctaid.y;
+	mov.u32 	%r86, %ntid.y;
+	mov.u32 	%r87, %ctaid.y;
 	mov.u32 	%r16, %tid.y;
-	mad.lo.s32 	%r17, %r98, %r97, %r16;
-	setp.lt.s32 	%p3, %r17, %r84;
-	add.s32 	%r18, %r84, %r85;
+	mad.lo.s32 	%r17, %r87, %r86, %r16;
+	setp.lt.s32 	%p3, %r17, %r73;
+	add.s32 	%r18, %r73, %r74;
 	setp.ge.s32 	%p4, %r17, %r18;
-	sub.s32 	%r99, %r17, %r84;
-	neg.s32 	%r100, %r85;
-	selp.b32 	%r101, %r100, 0, %p4;
-	add.s32 	%r102, %r99, %r101;
-	selp.b32 	%r19, %r17, %r102, %p3;
-	mov.u64 	%rd128, %rd4;
-	@%p3 bra 	$L__BB2_3;
+	sub.s32 	%r88, %r17, %r73;
+	neg.s32 	%r89, %r74;
+	selp.b32 	%r90, %r89, 0, %p4;
+	add.s32 	%r91, %r88, %r90;
+	selp.b32 	%r19, %r17, %r91, %p3;
+	mov.u64 	%rd118, %rd4;
+	@%p3 bra 	$L__BB2_2;
 
-	setp.lt.s32 	%p5, %r17, %r18;
-	mov.u32 	%r164, %r76;
-	mov.u64 	%rd128, %rd35;
-	mov.u32 	%r165, %r75;
-	mov.u64 	%rd129, %rd34;
-	mov.u32 	%r166, %r74;
-	mov.u32 	%r167, %r90;
-	mov.u32 	%r168, %r89;
-	mov.u64 	%rd130, %rd33;
-	@%p5 bra 	$L__BB2_3;
+	selp.b64 	%rd116, %rd33, %rd30, %p4;
+	selp.b32 	%r151, %r80, %r78, %p4;
+	selp.b32 	%r152, %r81, %r79, %p4;
+	selp.b32 	%r153, %r68, %r63, %p4;
+	selp.b64 	%rd117, %rd34, %rd31, %p4;
+	selp.b32 	%r154, %r69, %r64, %p4;
+	selp.b64 	%rd118, %rd35, %rd32, %p4;
+	selp.b32 	%r155, %r70, %r65, %p4;
 
-	mov.u32 	%r164, %r81;
-	mov.u64 	%rd128, %rd38;
-	mov.u32 	%r165, %r80;
-	mov.u64 	%rd129, %rd37;
-	mov.u32 	%r166, %r79;
-	mov.u32 	%r167, %r92;
-	mov.u32 	%r168, %r91;
-	mov.u64 	%rd130, %rd36;
-
-$L__BB2_3:
-	cvta.to.global.u64 	%rd15, %rd130;
-	cvta.to.global.u64 	%rd16, %rd129;
-	cvta.to.global.u64 	%rd17, %rd128;
-	setp.lt.s32 	%p6, %r19, %r85;
+$L__BB2_2:
+	cvta.to.global.u64 	%rd13, %rd118;
+	cvta.to.global.u64 	%rd14, %rd117;
+	cvta.to.global.u64 	%rd15, %rd116;
+	setp.lt.s32 	%p6, %r19, %r74;
 	or.pred  	%p1, %p3, %p6;
-	shl.b32 	%r36, %r15, 1;
-	setp.lt.s32 	%p8, %r36, %r86;
+	shl.b32 	%r31, %r15, 1;
+	setp.lt.s32 	%p8, %r31, %r75;
 	and.pred  	%p2, %p8, %p1;
 	setp.lt.s32 	%p10, %r17, %r18;
-	setp.ne.s32 	%p11, %r82, 0;
+	setp.ne.s32 	%p11, %r71, 0;
 	and.pred  	%p12, %p11, %p10;
-	setp.eq.s32 	%p13, %r82, 0;
+	setp.eq.s32 	%p13, %r71, 0;
 	or.pred  	%p14, %p4, %p13;
-	selp.u32 	%r103, 1, 0, %p14;
-	shl.b32 	%r37, %r15, %r103;
-	@%p12 bra 	$L__BB2_5;
-	bra.uni 	$L__BB2_4;
-
-$L__BB2_5:
-	shr.u32 	%r104, %r86, 31;
-	add.s32 	%r105, %r86, %r104;
-	shr.s32 	%r106, %r105, 1;
-	add.s32 	%r169, %r106, %r15;
-	bra.uni 	$L__BB2_6;
+	selp.u32 	%r92, 1, 0, %p14;
+	shl.b32 	%r32, %r15, %r92;
+	@%p12 bra 	$L__BB2_4;
+	bra.uni 	$L__BB2_3;
 
 $L__BB2_4:
-	add.s32 	%r169, %r36, 1;
+	shr.u32 	%r93, %r75, 31;
+	add.s32 	%r94, %r75, %r93;
+	shr.s32 	%r95, %r94, 1;
+	add.s32 	%r156, %r95, %r15;
+	bra.uni 	$L__BB2_5;
 
-$L__BB2_6:
-	mad.lo.s32 	%r107, %r84, %r9, %r19;
-	cvt.u64.u32 	%rd43, %r107;
-	cvt.s64.s32 	%rd18, %r71;
-	mul.lo.s64 	%rd44, %rd43, %rd18;
-	cvta.to.global.u64 	%rd45, %rd40;
-	shl.b64 	%rd46, %rd44, 1;
-	add.s64 	%rd131, %rd45, %rd46;
-	setp.ge.s32 	%p16, %r19, %r85;
+$L__BB2_3:
+	add.s32 	%r156, %r31, 1;
+
+$L__BB2_5:
+	mad.lo.s32 	%r96, %r73, %r9, %r19;
+	cvt.u64.u32 	%rd40, %r96;
+	cvt.s64.s32 	%rd16, %r60;
+	mul.lo.s64 	%rd41, %rd40, %rd16;
+	cvta.to.global.u64 	%rd42, %rd37;
+	shl.b64 	%rd43, %rd41, 1;
+	add.s64 	%rd119, %rd42, %rd43;
+	setp.ge.s32 	%p16, %r19, %r74;
 	or.pred  	%p17, %p16, %p3;
-	@%p17 bra 	$L__BB2_8;
+	@%p17 bra 	$L__BB2_7;
 
-	mul.wide.s32 	%rd47, %r96, 4;
-	add.s64 	%rd48, %rd1, %rd47;
-	shr.u32 	%r108, %r94, 6;
-	mul.wide.u32 	%rd49, %r108, 8;
-	add.s64 	%rd50, %rd48, %rd49;
-	mad.lo.s32 	%r109, %r83, %r85, %r19;
-	and.b32  	%r110, %r94, 63;
-	bfi.b32 	%r111, %r109, %r110, 7, 25;
-	cvt.u64.u32 	%rd51, %r111;
-	mul.lo.s64 	%rd52, %rd51, %rd18;
-	shl.b32 	%r112, %r71, 6;
-	selp.b32 	%r113, %r112, 0, %p4;
-	cvt.s64.s32 	%rd53, %r113;
-	add.s64 	%rd54, %rd52, %rd53;
-	ld.global.u64 	%rd55, [%rd50];
-	shl.b64 	%rd56, %rd54, 1;
-	add.s64 	%rd131, %rd55, %rd56;
+	mul.wide.s32 	%rd44, %r85, 4;
+	add.s64 	%rd45, %rd1, %rd44;
+	shr.u32 	%r97, %r83, 6;
+	mul.wide.u32 	%rd46, %r97, 8;
+	add.s64 	%rd47, %rd45, %rd46;
+	mad.lo.s32 	%r98, %r72, %r74, %r19;
+	and.b32  	%r99, %r83, 63;
+	bfi.b32 	%r100, %r98, %r99, 7, 25;
+	cvt.u64.u32 	%rd48, %r100;
+	mul.lo.s64 	%rd49, %rd48, %rd16;
+	shl.b32 	%r101, %r60, 6;
+	selp.b32 	%r102, %r101, 0, %p4;
+	cvt.s64.s32 	%rd50, %r102;
+	add.s64 	%rd51, %rd49, %rd50;
+	ld.global.u64 	%rd52, [%rd47];
+	shl.b64 	%rd53, %rd51, 1;
+	add.s64 	%rd119, %rd52, %rd53;
 
-$L__BB2_8:
-	mov.f32 	%f143, 0f3F800000;
-	mov.f32 	%f136, 0f00000000;
+$L__BB2_7:
+	mov.f32 	%f125, 0f00000000;
+	mov.f32 	%f131, 0f3F800000;
 	not.pred 	%p19, %p2;
-	mov.f32 	%f134, %f136;
-	mov.f32 	%f140, %f136;
-	mov.f32 	%f141, %f136;
-	mov.f32 	%f142, %f136;
-	@%p19 bra 	$L__BB2_35;
+	mov.f32 	%f126, %f125;
+	mov.f32 	%f129, %f125;
+	mov.f32 	%f130, %f125;
+	mov.f32 	%f132, %f125;
+	@%p19 bra 	$L__BB2_33;
 
-	mul.lo.s32 	%r42, %r19, %r86;
-	setp.eq.s64 	%p20, %rd129, 0;
-	mov.f32 	%f135, 0f00000000;
-	mov.f32 	%f134, %f135;
-	@%p20 bra 	$L__BB2_15;
+	setp.eq.s64 	%p20, %rd118, 0;
+	mov.f32 	%f123, 0f00000000;
+	mov.f32 	%f122, %f123;
+	@%p20 bra 	$L__BB2_14;
 
-	setp.eq.s32 	%p21, %r165, 0;
-	add.s32 	%r114, %r37, %r42;
-	cvt.s64.s32 	%rd22, %r114;
-	@%p21 bra 	$L__BB2_14;
+	setp.eq.s32 	%p21, %r155, 0;
+	cvt.s64.s32 	%rd20, %r32;
+	@%p21 bra 	$L__BB2_13;
 
-	shl.b64 	%rd57, %rd22, 1;
-	add.s64 	%rd58, %rd16, %rd57;
-	ld.global.u16 	%rs5, [%rd58];
-	setp.eq.s32 	%p22, %r165, 1;
-	@%p22 bra 	$L__BB2_13;
-	bra.uni 	$L__BB2_12;
-
-$L__BB2_13:
-	// begin inline asm
-	cvt.f32.f16 %f134, %rs5;
-	// end inline asm
-	bra.uni 	$L__BB2_15;
-
-$L__BB2_14:
-	shl.b64 	%rd59, %rd22, 2;
-	add.s64 	%rd60, %rd16, %rd59;
-	ld.global.f32 	%f134, [%rd60];
-	bra.uni 	$L__BB2_15;
+	shl.b64 	%rd54, %rd20, 1;
+	add.s64 	%rd55, %rd13, %rd54;
+	ld.global.u16 	%rs5, [%rd55];
+	setp.eq.s32 	%p22, %r155, 1;
+	@%p22 bra 	$L__BB2_12;
+	bra.uni 	$L__BB2_11;
 
 $L__BB2_12:
-	cvt.u32.u16 	%r115, %rs5;
-	shl.b32 	%r116, %r115, 16;
-	mov.b32 	%f134, %r116;
-
-$L__BB2_15:
-	setp.eq.s64 	%p23, %rd128, 0;
-	@%p23 bra 	$L__BB2_21;
-
-	setp.eq.s32 	%p24, %r164, 0;
-	cvt.s64.s32 	%rd23, %r37;
-	@%p24 bra 	$L__BB2_20;
-
-	shl.b64 	%rd61, %rd23, 1;
-	add.s64 	%rd62, %rd17, %rd61;
-	ld.global.u16 	%rs6, [%rd62];
-	setp.eq.s32 	%p25, %r164, 1;
-	@%p25 bra 	$L__BB2_19;
-	bra.uni 	$L__BB2_18;
-
-$L__BB2_19:
 	// begin inline asm
-	cvt.f32.f16 %f135, %rs6;
+	cvt.f32.f16 %f122, %rs5;
 	// end inline asm
-	bra.uni 	$L__BB2_21;
+	bra.uni 	$L__BB2_14;
 
-$L__BB2_20:
-	shl.b64 	%rd63, %rd23, 2;
-	add.s64 	%rd64, %rd17, %rd63;
-	ld.global.f32 	%f135, [%rd64];
-	bra.uni 	$L__BB2_21;
+$L__BB2_13:
+	shl.b64 	%rd56, %rd20, 2;
+	add.s64 	%rd57, %rd13, %rd56;
+	ld.global.f32 	%f122, [%rd57];
+	bra.uni 	$L__BB2_14;
+
+$L__BB2_11:
+	cvt.u32.u16 	%r103, %rs5;
+	shl.b32 	%r104, %r103, 16;
+	mov.b32 	%f122, %r104;
+
+$L__BB2_14:
+	@%p20 bra 	$L__BB2_20;
+
+	setp.eq.s32 	%p24, %r155, 0;
+	cvt.s64.s32 	%rd21, %r156;
+	@%p24 bra 	$L__BB2_19;
+
+	shl.b64 	%rd58, %rd21, 1;
+	add.s64 	%rd59, %rd13, %rd58;
+	ld.global.u16 	%rs6, [%rd59];
+	setp.eq.s32 	%p25, %r155, 1;
+	@%p25 bra 	$L__BB2_18;
+	bra.uni 	$L__BB2_17;
 
 $L__BB2_18:
-	cvt.u32.u16 	%r117, %rs6;
-	shl.b32 	%r118, %r117, 16;
-	mov.b32 	%f135, %r118;
-
-$L__BB2_21:
-	mov.f32 	%f137, 0f00000000;
-	mov.f32 	%f136, %f137;
-	@%p20 bra 	$L__BB2_27;
-
-	setp.eq.s32 	%p27, %r165, 0;
-	add.s32 	%r119, %r169, %r42;
-	cvt.s64.s32 	%rd24, %r119;
-	@%p27 bra 	$L__BB2_26;
-
-	shl.b64 	%rd65, %rd24, 1;
-	add.s64 	%rd66, %rd16, %rd65;
-	ld.global.u16 	%rs7, [%rd66];
-	setp.eq.s32 	%p28, %r165, 1;
-	@%p28 bra 	$L__BB2_25;
-	bra.uni 	$L__BB2_24;
-
-$L__BB2_25:
 	// begin inline asm
-	cvt.f32.f16 %f136, %rs7;
+	cvt.f32.f16 %f123, %rs6;
 	// end inline asm
-	bra.uni 	$L__BB2_27;
+	bra.uni 	$L__BB2_20;
 
-$L__BB2_26:
-	shl.b64 	%rd67, %rd24, 2;
-	add.s64 	%rd68, %rd16, %rd67;
-	ld.global.f32 	%f136, [%rd68];
-	bra.uni 	$L__BB2_27;
+$L__BB2_19:
+	shl.b64 	%rd60, %rd21, 2;
+	add.s64 	%rd61, %rd13, %rd60;
+	ld.global.f32 	%f123, [%rd61];
+	bra.uni 	$L__BB2_20;
+
+$L__BB2_17:
+	cvt.u32.u16 	%r105, %rs6;
+	shl.b32 	%r106, %r105, 16;
+	mov.b32 	%f123, %r106;
+
+$L__BB2_20:
+	setp.eq.s64 	%p26, %rd117, 0;
+	mov.f32 	%f132, 0f00000000;
+	mov.f32 	%f125, %f132;
+	mov.f32 	%f126, %f132;
+	@%p26 bra 	$L__BB2_31;
+
+	mul.lo.s32 	%r37, %r19, %r75;
+	add.s32 	%r107, %r32, %r37;
+	cvt.s64.s32 	%rd22, %r107;
+	setp.eq.s32 	%p27, %r154, 0;
+	@%p27 bra 	$L__BB2_25;
+
+	shl.b64 	%rd62, %rd22, 1;
+	add.s64 	%rd63, %rd14, %rd62;
+	ld.global.u16 	%rs7, [%rd63];
+	setp.eq.s32 	%p28, %r154, 1;
+	@%p28 bra 	$L__BB2_24;
+	bra.uni 	$L__BB2_23;
 
 $L__BB2_24:
-	cvt.u32.u16 	%r120, %rs7;
-	shl.b32 	%r121, %r120, 16;
-	mov.b32 	%f136, %r121;
-
-$L__BB2_27:
-	@%p23 bra 	$L__BB2_33;
-
-	setp.eq.s32 	%p30, %r164, 0;
-	cvt.s64.s32 	%rd25, %r169;
-	@%p30 bra 	$L__BB2_32;
-
-	shl.b64 	%rd69, %rd25, 1;
-	add.s64 	%rd70, %rd17, %rd69;
-	ld.global.u16 	%rs8, [%rd70];
-	setp.eq.s32 	%p31, %r164, 1;
-	@%p31 bra 	$L__BB2_31;
-	bra.uni 	$L__BB2_30;
-
-$L__BB2_31:
 	// begin inline asm
-	cvt.f32.f16 %f137, %rs8;
+	cvt.f32.f16 %f126, %rs7;
 	// end inline asm
-	bra.uni 	$L__BB2_33;
+	bra.uni 	$L__BB2_26;
 
-$L__BB2_32:
-	shl.b64 	%rd71, %rd25, 2;
-	add.s64 	%rd72, %rd17, %rd71;
-	ld.global.f32 	%f137, [%rd72];
-	bra.uni 	$L__BB2_33;
+$L__BB2_25:
+	shl.b64 	%rd64, %rd22, 2;
+	add.s64 	%rd65, %rd14, %rd64;
+	ld.global.f32 	%f126, [%rd65];
+	bra.uni 	$L__BB2_26;
+
+$L__BB2_23:
+	cvt.u32.u16 	%r108, %rs7;
+	shl.b32 	%r109, %r108, 16;
+	mov.b32 	%f126, %r109;
+
+$L__BB2_26:
+	add.s32 	%r110, %r156, %r37;
+	cvt.s64.s32 	%rd23, %r110;
+	@%p27 bra 	$L__BB2_30;
+
+	shl.b64 	%rd66, %rd23, 1;
+	add.s64 	%rd67, %rd14, %rd66;
+	ld.global.u16 	%rs8, [%rd67];
+	setp.eq.s32 	%p30, %r154, 1;
+	@%p30 bra 	$L__BB2_29;
+	bra.uni 	$L__BB2_28;
+
+$L__BB2_29:
+	// begin inline asm
+	cvt.f32.f16 %f125, %rs8;
+	// end inline asm
+	bra.uni 	$L__BB2_31;
 
 $L__BB2_30:
-	cvt.u32.u16 	%r122, %rs8;
-	shl.b32 	%r123, %r122, 16;
-	mov.b32 	%f137, %r123;
+	shl.b64 	%rd68, %rd23, 2;
+	add.s64 	%rd69, %rd14, %rd68;
+	ld.global.f32 	%f125, [%rd69];
+	bra.uni 	$L__BB2_31;
+
+$L__BB2_28:
+	cvt.u32.u16 	%r111, %rs8;
+	shl.b32 	%r112, %r111, 16;
+	mov.b32 	%f125, %r112;
+
+$L__BB2_31:
+	add.f32 	%f130, %f52, %f122;
+	add.f32 	%f129, %f52, %f123;
+	@%p4 bra 	$L__BB2_33;
+
+	cvt.rn.f32.s32 	%f69, %r83;
+	cvta.to.global.u64 	%rd70, %rd36;
+	mul.wide.s32 	%rd71, %r15, 4;
+	add.s64 	%rd72, %rd70, %rd71;
+	ld.global.f32 	%f70, [%rd72];
+	mul.rn.f32 	%f71, %f69, %f70;
+	mul.f32 	%f72, %f71, 0f3E22F983;
+	cvt.rni.f32.f32 	%f73, %f72;
+	mov.f32 	%f74, 0fC0C90FDB;
+	fma.rn.f32 	%f75, %f73, %f74, %f71;
+	mov.f32 	%f76, 0f343BBD2E;
+	fma.rn.f32 	%f77, %f73, %f76, %f75;
+	sin.approx.f32 	%f78, %f77;
+	cos.approx.f32 	%f79, %f77;
+	mul.f32 	%f132, %f50, %f78;
+	mul.f32 	%f131, %f50, %f79;
 
 $L__BB2_33:
-	add.f32 	%f141, %f55, %f135;
-	add.f32 	%f140, %f55, %f137;
-	mov.f32 	%f142, 0f00000000;
-	@%p4 bra 	$L__BB2_35;
-
-	cvt.rn.f32.s32 	%f72, %r94;
-	cvta.to.global.u64 	%rd73, %rd39;
-	mul.wide.s32 	%rd74, %r15, 4;
-	add.s64 	%rd75, %rd73, %rd74;
-	ld.global.f32 	%f73, [%rd75];
-	mul.rn.f32 	%f74, %f72, %f73;
-	mul.f32 	%f75, %f74, 0f3E22F983;
-	cvt.rni.f32.f32 	%f76, %f75;
-	mov.f32 	%f77, 0fC0C90FDB;
-	fma.rn.f32 	%f78, %f76, %f77, %f74;
-	mov.f32 	%f79, 0f343BBD2E;
-	fma.rn.f32 	%f80, %f76, %f79, %f78;
-	sin.approx.f32 	%f81, %f80;
-	cos.approx.f32 	%f82, %f80;
-	mul.f32 	%f142, %f53, %f81;
-	mul.f32 	%f143, %f53, %f82;
-
-$L__BB2_35:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	setp.lt.s32 	%p33, %r168, 1;
-	or.pred  	%p35, %p19, %p33;
-	@%p35 bra 	$L__BB2_42;
+	setp.lt.s32 	%p32, %r151, 1;
+	or.pred  	%p34, %p19, %p32;
+	@%p34 bra 	$L__BB2_40;
 
-	mul.lo.s32 	%r43, %r19, %r86;
-	cvt.s64.s32 	%rd26, %r37;
-	cvt.s64.s32 	%rd27, %r169;
-	and.b32  	%r174, %r168, 3;
-	add.s32 	%r125, %r168, -1;
-	setp.lt.u32 	%p36, %r125, 3;
-	mov.u32 	%r172, 0;
-	@%p36 bra 	$L__BB2_39;
+	mul.lo.s32 	%r38, %r19, %r75;
+	cvt.s64.s32 	%rd24, %r32;
+	cvt.s64.s32 	%rd25, %r156;
+	and.b32  	%r161, %r151, 3;
+	add.s32 	%r114, %r151, -1;
+	setp.lt.u32 	%p35, %r114, 3;
+	mov.u32 	%r159, 0;
+	@%p35 bra 	$L__BB2_37;
 
-	sub.s32 	%r171, %r168, %r174;
+	sub.s32 	%r158, %r151, %r161;
 
-$L__BB2_38:
+$L__BB2_36:
 	.pragma "nounroll";
-	mad.lo.s32 	%r127, %r172, %r167, %r9;
-	mad.lo.s32 	%r128, %r127, %r166, %r43;
-	cvt.u64.u32 	%rd76, %r128;
-	add.s64 	%rd77, %rd26, %rd76;
+	mad.lo.s32 	%r116, %r159, %r152, %r9;
+	mad.lo.s32 	%r117, %r116, %r153, %r38;
+	cvt.u64.u32 	%rd73, %r117;
+	add.s64 	%rd74, %rd24, %rd73;
+	shl.b64 	%rd75, %rd74, 2;
+	add.s64 	%rd76, %rd15, %rd75;
+	ld.global.f32 	%f81, [%rd76];
+	add.f32 	%f82, %f81, %f126;
+	add.s64 	%rd77, %rd25, %rd73;
 	shl.b64 	%rd78, %rd77, 2;
 	add.s64 	%rd79, %rd15, %rd78;
-	ld.global.f32 	%f84, [%rd79];
-	add.f32 	%f85, %f84, %f134;
-	add.s64 	%rd80, %rd27, %rd76;
-	shl.b64 	%rd81, %rd80, 2;
-	add.s64 	%rd82, %rd15, %rd81;
-	ld.global.f32 	%f86, [%rd82];
-	add.f32 	%f87, %f86, %f136;
-	add.s32 	%r129, %r127, %r167;
-	mad.lo.s32 	%r130, %r129, %r166, %r43;
-	cvt.u64.u32 	%rd83, %r130;
-	add.s64 	%rd84, %rd26, %rd83;
+	ld.global.f32 	%f83, [%rd79];
+	add.f32 	%f84, %f83, %f125;
+	add.s32 	%r118, %r116, %r152;
+	mad.lo.s32 	%r119, %r118, %r153, %r38;
+	cvt.u64.u32 	%rd80, %r119;
+	add.s64 	%rd81, %rd24, %rd80;
+	shl.b64 	%rd82, %rd81, 2;
+	add.s64 	%rd83, %rd15, %rd82;
+	ld.global.f32 	%f85, [%rd83];
+	add.f32 	%f86, %f85, %f82;
+	add.s64 	%rd84, %rd25, %rd80;
 	shl.b64 	%rd85, %rd84, 2;
 	add.s64 	%rd86, %rd15, %rd85;
-	ld.global.f32 	%f88, [%rd86];
-	add.f32 	%f89, %f88, %f85;
-	add.s64 	%rd87, %rd27, %rd83;
-	shl.b64 	%rd88, %rd87, 2;
-	add.s64 	%rd89, %rd15, %rd88;
-	ld.global.f32 	%f90, [%rd89];
-	add.f32 	%f91, %f90, %f87;
-	add.s32 	%r131, %r129, %r167;
-	mad.lo.s32 	%r132, %r131, %r166, %r43;
-	cvt.u64.u32 	%rd90, %r132;
-	add.s64 	%rd91, %rd26, %rd90;
+	ld.global.f32 	%f87, [%rd86];
+	add.f32 	%f88, %f87, %f84;
+	add.s32 	%r120, %r118, %r152;
+	mad.lo.s32 	%r121, %r120, %r153, %r38;
+	cvt.u64.u32 	%rd87, %r121;
+	add.s64 	%rd88, %rd24, %rd87;
+	shl.b64 	%rd89, %rd88, 2;
+	add.s64 	%rd90, %rd15, %rd89;
+	ld.global.f32 	%f89, [%rd90];
+	add.f32 	%f90, %f89, %f86;
+	add.s64 	%rd91, %rd25, %rd87;
 	shl.b64 	%rd92, %rd91, 2;
 	add.s64 	%rd93, %rd15, %rd92;
-	ld.global.f32 	%f92, [%rd93];
-	add.f32 	%f93, %f92, %f89;
-	add.s64 	%rd94, %rd27, %rd90;
-	shl.b64 	%rd95, %rd94, 2;
-	add.s64 	%rd96, %rd15, %rd95;
-	ld.global.f32 	%f94, [%rd96];
-	add.f32 	%f95, %f94, %f91;
-	add.s32 	%r133, %r131, %r167;
-	mad.lo.s32 	%r134, %r133, %r166, %r43;
-	cvt.u64.u32 	%rd97, %r134;
-	add.s64 	%rd98, %rd26, %rd97;
+	ld.global.f32 	%f91, [%rd93];
+	add.f32 	%f92, %f91, %f88;
+	add.s32 	%r122, %r120, %r152;
+	mad.lo.s32 	%r123, %r122, %r153, %r38;
+	cvt.u64.u32 	%rd94, %r123;
+	add.s64 	%rd95, %rd24, %rd94;
+	shl.b64 	%rd96, %rd95, 2;
+	add.s64 	%rd97, %rd15, %rd96;
+	ld.global.f32 	%f93, [%rd97];
+	add.f32 	%f126, %f93, %f90;
+	add.s64 	%rd98, %rd25, %rd94;
 	shl.b64 	%rd99, %rd98, 2;
 	add.s64 	%rd100, %rd15, %rd99;
-	ld.global.f32 	%f96, [%rd100];
-	add.f32 	%f134, %f96, %f93;
-	add.s64 	%rd101, %rd27, %rd97;
-	shl.b64 	%rd102, %rd101, 2;
-	add.s64 	%rd103, %rd15, %rd102;
-	ld.global.f32 	%f97, [%rd103];
-	add.f32 	%f136, %f97, %f95;
-	add.s32 	%r172, %r172, 4;
-	add.s32 	%r171, %r171, -4;
-	setp.ne.s32 	%p37, %r171, 0;
-	@%p37 bra 	$L__BB2_38;
+	ld.global.f32 	%f94, [%rd100];
+	add.f32 	%f125, %f94, %f92;
+	add.s32 	%r159, %r159, 4;
+	add.s32 	%r158, %r158, -4;
+	setp.ne.s32 	%p36, %r158, 0;
+	@%p36 bra 	$L__BB2_36;
+
+$L__BB2_37:
+	setp.eq.s32 	%p37, %r161, 0;
+	@%p37 bra 	$L__BB2_40;
+
+	mad.lo.s32 	%r124, %r152, %r159, %r9;
+	mad.lo.s32 	%r160, %r153, %r124, %r38;
+	mul.lo.s32 	%r47, %r152, %r153;
 
 $L__BB2_39:
-	setp.eq.s32 	%p38, %r174, 0;
-	@%p38 bra 	$L__BB2_42;
-
-	mad.lo.s32 	%r135, %r167, %r172, %r9;
-	mad.lo.s32 	%r173, %r166, %r135, %r43;
-	mul.lo.s32 	%r52, %r167, %r166;
-
-$L__BB2_41:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd104, %r173;
-	add.s64 	%rd105, %rd26, %rd104;
+	cvt.u64.u32 	%rd101, %r160;
+	add.s64 	%rd102, %rd24, %rd101;
+	shl.b64 	%rd103, %rd102, 2;
+	add.s64 	%rd104, %rd15, %rd103;
+	ld.global.f32 	%f95, [%rd104];
+	add.f32 	%f126, %f95, %f126;
+	add.s64 	%rd105, %rd25, %rd101;
 	shl.b64 	%rd106, %rd105, 2;
 	add.s64 	%rd107, %rd15, %rd106;
-	ld.global.f32 	%f98, [%rd107];
-	add.f32 	%f134, %f98, %f134;
-	add.s64 	%rd108, %rd27, %rd104;
-	shl.b64 	%rd109, %rd108, 2;
-	add.s64 	%rd110, %rd15, %rd109;
-	ld.global.f32 	%f99, [%rd110];
-	add.f32 	%f136, %f99, %f136;
-	add.s32 	%r173, %r173, %r52;
-	add.s32 	%r174, %r174, -1;
-	setp.ne.s32 	%p39, %r174, 0;
-	@%p39 bra 	$L__BB2_41;
+	ld.global.f32 	%f96, [%rd107];
+	add.f32 	%f125, %f96, %f125;
+	add.s32 	%r160, %r160, %r47;
+	add.s32 	%r161, %r161, -1;
+	setp.ne.s32 	%p38, %r161, 0;
+	@%p38 bra 	$L__BB2_39;
 
-$L__BB2_42:
-	or.b64  	%rd111, %rd4, %rd35;
-	setp.eq.s64 	%p40, %rd111, 0;
-	@%p40 bra 	$L__BB2_54;
+$L__BB2_40:
+	or.b64  	%rd108, %rd4, %rd32;
+	setp.eq.s64 	%p39, %rd108, 0;
+	@%p39 bra 	$L__BB2_48;
 
-	mov.u32 	%r136, %ntid.x;
-	shr.u32 	%r57, %r136, 5;
-	mul.lo.s32 	%r137, %r57, %r16;
-	mul.f32 	%f100, %f136, %f136;
-	fma.rn.f32 	%f101, %f134, %f134, %f100;
-	mov.b32 	%r138, %f101;
-	mov.u32 	%r139, 31;
-	mov.u32 	%r140, 1;
-	mov.u32 	%r141, -1;
-	shfl.sync.bfly.b32 	%r142|%p41, %r138, %r140, %r139, %r141;
-	mov.b32 	%f102, %r142;
-	add.f32 	%f103, %f101, %f102;
-	mov.b32 	%r143, %f103;
-	mov.u32 	%r144, 2;
-	shfl.sync.bfly.b32 	%r145|%p42, %r143, %r144, %r139, %r141;
-	mov.b32 	%f104, %r145;
-	add.f32 	%f105, %f103, %f104;
-	mov.b32 	%r146, %f105;
-	mov.u32 	%r147, 4;
-	shfl.sync.bfly.b32 	%r148|%p43, %r146, %r147, %r139, %r141;
-	mov.b32 	%f106, %r148;
-	add.f32 	%f107, %f105, %f106;
-	mov.b32 	%r149, %f107;
-	mov.u32 	%r150, 8;
-	shfl.sync.bfly.b32 	%r151|%p44, %r149, %r150, %r139, %r141;
-	mov.b32 	%f108, %r151;
-	add.f32 	%f109, %f107, %f108;
-	mov.b32 	%r152, %f109;
-	mov.u32 	%r153, 16;
-	shfl.sync.bfly.b32 	%r154|%p45, %r152, %r153, %r139, %r141;
-	mov.b32 	%f110, %r154;
-	add.f32 	%f41, %f109, %f110;
-	cvt.u64.u32 	%rd28, %r137;
-	and.b32  	%r155, %r15, 31;
-	setp.ne.s32 	%p46, %r155, 0;
-	@%p46 bra 	$L__BB2_45;
+	mov.u32 	%r125, %ntid.x;
+	shr.u32 	%r52, %r125, 5;
+	mul.f32 	%f97, %f125, %f125;
+	fma.rn.f32 	%f98, %f126, %f126, %f97;
+	mov.b32 	%r126, %f98;
+	mov.u32 	%r127, 31;
+	mov.u32 	%r128, 1;
+	mov.u32 	%r129, -1;
+	shfl.sync.bfly.b32 	%r130|%p40, %r126, %r128, %r127, %r129;
+	mov.b32 	%f99, %r130;
+	add.f32 	%f100, %f98, %f99;
+	mov.b32 	%r131, %f100;
+	mov.u32 	%r132, 2;
+	shfl.sync.bfly.b32 	%r133|%p41, %r131, %r132, %r127, %r129;
+	mov.b32 	%f101, %r133;
+	add.f32 	%f102, %f100, %f101;
+	mov.b32 	%r134, %f102;
+	mov.u32 	%r135, 4;
+	shfl.sync.bfly.b32 	%r136|%p42, %r134, %r135, %r127, %r129;
+	mov.b32 	%f103, %r136;
+	add.f32 	%f104, %f102, %f103;
+	mov.b32 	%r137, %f104;
+	mov.u32 	%r138, 8;
+	shfl.sync.bfly.b32 	%r139|%p43, %r137, %r138, %r127, %r129;
+	mov.b32 	%f105, %r139;
+	add.f32 	%f106, %f104, %f105;
+	mov.b32 	%r140, %f106;
+	mov.u32 	%r141, 16;
+	shfl.sync.bfly.b32 	%r142|%p44, %r140, %r141, %r127, %r129;
+	mov.b32 	%f107, %r142;
+	add.f32 	%f42, %f106, %f107;
+	mul.lo.s32 	%r53, %r52, %r16;
+	and.b32  	%r143, %r15, 31;
+	setp.ne.s32 	%p45, %r143, 0;
+	@%p45 bra 	$L__BB2_43;
 
-	shr.s32 	%r156, %r15, 31;
-	shr.u32 	%r157, %r156, 27;
-	add.s32 	%r158, %r15, %r157;
-	shr.s32 	%r159, %r158, 5;
-	cvt.s64.s32 	%rd112, %r159;
-	add.s64 	%rd113, %rd28, %rd112;
-	shl.b64 	%rd114, %rd113, 2;
-	mov.u64 	%rd115, _ZZ6rotateE14squaresOfWarps;
-	add.s64 	%rd116, %rd115, %rd114;
-	st.shared.f32 	[%rd116], %f41;
+	shr.s32 	%r144, %r15, 31;
+	shr.u32 	%r145, %r144, 27;
+	add.s32 	%r146, %r15, %r145;
+	shr.s32 	%r147, %r146, 5;
+	add.s32 	%r148, %r53, %r147;
+	mul.wide.s32 	%rd109, %r148, 4;
+	mov.u64 	%rd110, _ZZ11rotateHeadsILi1EEvRK5CacheRK5HeadsS5_S5_RK4RopeRK4NormPtE14squaresOfWarps;
+	add.s64 	%rd111, %rd110, %rd109;
+	st.shared.f32 	[%rd111], %f42;
 
-$L__BB2_45:
+$L__BB2_43:
 	bar.sync 	0;
-	setp.eq.s32 	%p47, %r57, 0;
-	mov.f32 	%f158, 0f00000000;
-	@%p47 bra 	$L__BB2_52;
+	setp.eq.s64 	%p46, %rd118, 0;
+	@%p46 bra 	$L__BB2_48;
 
-	add.s32 	%r161, %r57, -1;
-	and.b32  	%r178, %r57, 3;
-	setp.lt.u32 	%p48, %r161, 3;
-	mov.f32 	%f158, 0f00000000;
-	mov.u32 	%r177, 0;
-	@%p48 bra 	$L__BB2_49;
+	setp.eq.s32 	%p47, %r52, 0;
+	mov.f32 	%f144, 0f00000000;
+	@%p47 bra 	$L__BB2_47;
 
-	sub.s32 	%r176, %r57, %r178;
-	mov.u64 	%rd120, _ZZ6rotateE14squaresOfWarps;
+	mul.wide.s32 	%rd112, %r53, 4;
+	mov.u64 	%rd113, _ZZ11rotateHeadsILi1EEvRK5CacheRK5HeadsS5_S5_RK4RopeRK4NormPtE14squaresOfWarps;
+	add.s64 	%rd120, %rd113, %rd112;
+	mov.u32 	%r162, 0;
+
+$L__BB2_46:
+	.pragma "nounroll";
+	ld.shared.f32 	%f110, [%rd120];
+	add.f32 	%f144, %f144, %f110;
+	add.s64 	%rd120, %rd120, 4;
+	add.s32 	%r162, %r162, 1;
+	setp.lt.u32 	%p48, %r162, %r52;
+	@%p48 bra 	$L__BB2_46;
+
+$L__BB2_47:
+	cvt.rn.f32.s32 	%f111, %r75;
+	div.approx.f32 	%f112, %f144, %f111;
+	add.f32 	%f113, %f51, %f112;
+	rsqrt.approx.f32 	%f114, %f113;
+	mul.f32 	%f115, %f114, %f130;
+	mul.f32 	%f126, %f126, %f115;
+	mul.f32 	%f116, %f114, %f129;
+	mul.f32 	%f125, %f125, %f116;
 
 $L__BB2_48:
-	cvt.s64.s32 	%rd117, %r177;
-	add.s64 	%rd118, %rd117, %rd28;
-	shl.b64 	%rd119, %rd118, 2;
-	add.s64 	%rd121, %rd120, %rd119;
-	ld.shared.f32 	%f115, [%rd121];
-	add.f32 	%f116, %f158, %f115;
-	ld.shared.f32 	%f117, [%rd121+4];
-	add.f32 	%f118, %f116, %f117;
-	ld.shared.f32 	%f119, [%rd121+8];
-	add.f32 	%f120, %f118, %f119;
-	ld.shared.f32 	%f121, [%rd121+12];
-	add.f32 	%f158, %f120, %f121;
-	add.s32 	%r177, %r177, 4;
-	add.s32 	%r176, %r176, -4;
-	setp.ne.s32 	%p49, %r176, 0;
-	@%p49 bra 	$L__BB2_48;
+	not.pred 	%p49, %p1;
+	@%p49 bra 	$L__BB2_50;
 
-$L__BB2_49:
-	setp.eq.s32 	%p50, %r178, 0;
-	@%p50 bra 	$L__BB2_52;
+	mul.f32 	%f119, %f131, %f126;
+	mul.f32 	%f120, %f132, %f125;
+	sub.f32 	%f117, %f119, %f120;
+	mul.f32 	%f121, %f131, %f125;
+	fma.rn.f32 	%f118, %f132, %f126, %f121;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs69, %f117;
+	// end inline asm
+	// begin inline asm
+	cvt.rn.f16.f32 %rs70, %f118;
+	// end inline asm
+	mov.b32 	%r150, {%rs69, %rs70};
+	mul.wide.s32 	%rd114, %r15, 4;
+	add.s64 	%rd115, %rd119, %rd114;
+	st.global.u32 	[%rd115], %r150;
 
-	cvt.s64.s32 	%rd122, %r177;
-	add.s64 	%rd123, %rd122, %rd28;
-	shl.b64 	%rd124, %rd123, 2;
-	mov.u64 	%rd125, _ZZ6rotateE14squaresOfWarps;
-	add.s64 	%rd132, %rd125, %rd124;
+$L__BB2_50:
+	ret;
 
-$L__BB2_51:
+}
+	// .globl	rotate4
+.visible .entry rotate4(
+	.param .align 8 .b8 rotate4_param_0[32],
+	.param .align 8 .b8 rotate4_param_1[56],
+	.param .align 8 .b8 rotate4_param_2[56],
+	.param .align 8 .b8 rotate4_param_3[56],
+	.param .align 8 .b8 rotate4_param_4[16],
+	.param .align 4 .b8 rotate4_param_5[8],
+	.param .u64 rotate4_param_6
+)
+{
+	.reg .pred 	%p<81>;
+	.reg .b16 	%rs<89>;
+	.reg .f32 	%f<340>;
+	.reg .b32 	%r<242>;
+	.reg .b64 	%rd<160>;
+	// demoted variable
+	.shared .align 4 .b8 _ZZ11rotateHeadsILi4EEvRK5CacheRK5HeadsS5_S5_RK4RopeRK4NormPtE14squaresOfWarps[512];
+
+	ld.param.v2.u32 	{%r78, %r79}, [rotate4_param_0+8];
+	ld.param.v2.u32 	{%r80, %r81}, [rotate4_param_0+16];
+	ld.param.v2.u32 	{%r230, %r231}, [rotate4_param_1+8];
+	ld.param.v2.u32 	{%r84, %r85}, [rotate4_param_2+8];
+	ld.param.v2.u32 	{%r86, %r87}, [rotate4_param_3+8];
+	ld.param.u64 	%rd55, [rotate4_param_6];
+	ld.param.f32 	%f127, [rotate4_param_5];
+	ld.param.u64 	%rd53, [rotate4_param_3+40];
+	ld.param.u64 	%rd52, [rotate4_param_3+24];
+	ld.param.u64 	%rd51, [rotate4_param_3];
+	ld.param.u64 	%rd50, [rotate4_param_2+40];
+	ld.param.u64 	%rd48, [rotate4_param_2];
+	ld.param.u32 	%r66, [rotate4_param_0+24];
+	ld.param.u64 	%rd47, [rotate4_param_0];
+	cvta.to.global.u64 	%rd1, %rd47;
+	ld.param.u64 	%rd152, [rotate4_param_1];
+	ld.param.u32 	%r232, [rotate4_param_1+16];
+	ld.param.u64 	%rd153, [rotate4_param_1+24];
+	ld.param.u32 	%r233, [rotate4_param_1+32];
+	ld.param.u64 	%rd4, [rotate4_param_1+40];
+	ld.param.u32 	%r234, [rotate4_param_1+48];
+	// begin inline asm
+	// sm_90: griddepcontrol.launch_dependents;
+	// end inline asm
+	mov.u32 	%r9, %ctaid.x;
+	mul.wide.s32 	%rd56, %r9, 16;
+	add.s64 	%rd57, %rd1, %rd56;
+	ld.global.v4.u32 	{%r88, %r89, %r90, %r91}, [%rd57];
+	mov.u32 	%r15, %tid.x;
+	mov.u32 	%r92, %ntid.y;
+	mov.u32 	%r93, %ctaid.y;
+	mov.u32 	%r16, %tid.y;
+	mad.lo.s32 	%r94, %r93, %r92, %r16;
+	shl.b32 	%r17, %r94, 2;
+	setp.lt.s32 	%p7, %r17, %r79;
+	add.s32 	%r18, %r79, %r80;
+	setp.ge.s32 	%p8, %r17, %r18;
+	sub.s32 	%r95, %r17, %r79;
+	neg.s32 	%r96, %r80;
+	selp.b32 	%r97, %r96, 0, %p8;
+	add.s32 	%r98, %r95, %r97;
+	selp.b32 	%r19, %r17, %r98, %p7;
+	mov.u64 	%rd154, %rd4;
+	@%p7 bra 	$L__BB3_2;
+
+	ld.param.u32 	%r225, [rotate4_param_2+48];
+	ld.param.u32 	%r224, [rotate4_param_3+48];
+	ld.param.u32 	%r223, [rotate4_param_2+32];
+	ld.param.u32 	%r222, [rotate4_param_3+32];
+	ld.param.u64 	%rd149, [rotate4_param_2+24];
+	ld.param.u32 	%r221, [rotate4_param_2+16];
+	ld.param.u32 	%r220, [rotate4_param_3+16];
+	selp.b64 	%rd152, %rd51, %rd48, %p8;
+	selp.b32 	%r230, %r86, %r84, %p8;
+	selp.b32 	%r231, %r87, %r85, %p8;
+	selp.b32 	%r232, %r220, %r221, %p8;
+	selp.b64 	%rd153, %rd52, %rd149, %p8;
+	selp.b32 	%r233, %r222, %r223, %p8;
+	selp.b64 	%rd154, %rd53, %rd50, %p8;
+	selp.b32 	%r234, %r224, %r225, %p8;
+
+$L__BB3_2:
+	ld.param.u32 	%r226, [rotate4_param_4+12];
+	cvta.to.global.u64 	%rd13, %rd154;
+	cvta.to.global.u64 	%rd14, %rd153;
+	setp.lt.s32 	%p10, %r19, %r80;
+	or.pred  	%p1, %p7, %p10;
+	shl.b32 	%r31, %r15, 1;
+	setp.lt.s32 	%p12, %r31, %r81;
+	and.pred  	%p2, %p12, %p1;
+	setp.lt.s32 	%p14, %r17, %r18;
+	setp.ne.s32 	%p15, %r226, 0;
+	and.pred  	%p16, %p15, %p14;
+	setp.eq.s32 	%p17, %r226, 0;
+	or.pred  	%p18, %p8, %p17;
+	selp.u32 	%r99, 1, 0, %p18;
+	shl.b32 	%r32, %r15, %r99;
+	@%p16 bra 	$L__BB3_4;
+	bra.uni 	$L__BB3_3;
+
+$L__BB3_4:
+	shr.u32 	%r100, %r81, 31;
+	add.s32 	%r101, %r81, %r100;
+	shr.s32 	%r102, %r101, 1;
+	add.s32 	%r235, %r102, %r15;
+	bra.uni 	$L__BB3_5;
+
+$L__BB3_3:
+	add.s32 	%r235, %r31, 1;
+
+$L__BB3_5:
+	mad.lo.s32 	%r103, %r79, %r9, %r19;
+	cvt.u64.u32 	%rd58, %r103;
+	cvt.s64.s32 	%rd15, %r66;
+	mul.lo.s64 	%rd59, %rd58, %rd15;
+	cvta.to.global.u64 	%rd60, %rd55;
+	shl.b64 	%rd61, %rd59, 1;
+	add.s64 	%rd155, %rd60, %rd61;
+	setp.ge.s32 	%p20, %r19, %r80;
+	or.pred  	%p21, %p20, %p7;
+	@%p21 bra 	$L__BB3_7;
+
+	mul.wide.s32 	%rd62, %r91, 4;
+	add.s64 	%rd63, %rd1, %rd62;
+	shr.u32 	%r104, %r89, 6;
+	mul.wide.u32 	%rd64, %r104, 8;
+	add.s64 	%rd65, %rd63, %rd64;
+	mad.lo.s32 	%r105, %r78, %r80, %r19;
+	and.b32  	%r106, %r89, 63;
+	bfi.b32 	%r107, %r105, %r106, 7, 25;
+	cvt.u64.u32 	%rd66, %r107;
+	mul.lo.s64 	%rd67, %rd66, %rd15;
+	shl.b32 	%r108, %r66, 6;
+	selp.b32 	%r109, %r108, 0, %p8;
+	cvt.s64.s32 	%rd68, %r109;
+	add.s64 	%rd69, %rd67, %rd68;
+	ld.global.u64 	%rd70, [%rd65];
+	shl.b64 	%rd71, %rd69, 1;
+	add.s64 	%rd155, %rd70, %rd71;
+
+$L__BB3_7:
+	mov.f32 	%f292, 0f00000000;
+	mov.f32 	%f310, 0f3F800000;
+	not.pred 	%p23, %p2;
+	mov.f32 	%f293, %f292;
+	mov.f32 	%f294, %f292;
+	mov.f32 	%f295, %f292;
+	mov.f32 	%f296, %f292;
+	mov.f32 	%f297, %f292;
+	mov.f32 	%f298, %f292;
+	mov.f32 	%f299, %f292;
+	mov.f32 	%f308, %f292;
+	mov.f32 	%f309, %f292;
+	mov.f32 	%f311, %f292;
+	@%p23 bra 	$L__BB3_63;
+
+	setp.eq.s64 	%p24, %rd154, 0;
+	mov.f32 	%f284, 0f00000000;
+	mov.f32 	%f283, %f284;
+	@%p24 bra 	$L__BB3_14;
+
+	setp.eq.s32 	%p25, %r234, 0;
+	cvt.s64.s32 	%rd19, %r32;
+	@%p25 bra 	$L__BB3_13;
+
+	shl.b64 	%rd72, %rd19, 1;
+	add.s64 	%rd73, %rd13, %rd72;
+	ld.global.u16 	%rs5, [%rd73];
+	setp.eq.s32 	%p26, %r234, 1;
+	@%p26 bra 	$L__BB3_12;
+	bra.uni 	$L__BB3_11;
+
+$L__BB3_12:
+	// begin inline asm
+	cvt.f32.f16 %f283, %rs5;
+	// end inline asm
+	bra.uni 	$L__BB3_14;
+
+$L__BB3_13:
+	shl.b64 	%rd74, %rd19, 2;
+	add.s64 	%rd75, %rd13, %rd74;
+	ld.global.f32 	%f283, [%rd75];
+	bra.uni 	$L__BB3_14;
+
+$L__BB3_11:
+	cvt.u32.u16 	%r110, %rs5;
+	shl.b32 	%r111, %r110, 16;
+	mov.b32 	%f283, %r111;
+
+$L__BB3_14:
+	@%p24 bra 	$L__BB3_20;
+
+	setp.eq.s32 	%p28, %r234, 0;
+	cvt.s64.s32 	%rd20, %r235;
+	@%p28 bra 	$L__BB3_19;
+
+	shl.b64 	%rd76, %rd20, 1;
+	add.s64 	%rd77, %rd13, %rd76;
+	ld.global.u16 	%rs6, [%rd77];
+	setp.eq.s32 	%p29, %r234, 1;
+	@%p29 bra 	$L__BB3_18;
+	bra.uni 	$L__BB3_17;
+
+$L__BB3_18:
+	// begin inline asm
+	cvt.f32.f16 %f284, %rs6;
+	// end inline asm
+	bra.uni 	$L__BB3_20;
+
+$L__BB3_19:
+	shl.b64 	%rd78, %rd20, 2;
+	add.s64 	%rd79, %rd13, %rd78;
+	ld.global.f32 	%f284, [%rd79];
+	bra.uni 	$L__BB3_20;
+
+$L__BB3_17:
+	cvt.u32.u16 	%r112, %rs6;
+	shl.b32 	%r113, %r112, 16;
+	mov.b32 	%f284, %r113;
+
+$L__BB3_20:
+	setp.eq.s64 	%p30, %rd153, 0;
+	mov.f32 	%f311, 0f00000000;
+	mov.f32 	%f292, %f311;
+	mov.f32 	%f293, %f311;
+	mov.f32 	%f294, %f311;
+	mov.f32 	%f295, %f311;
+	mov.f32 	%f296, %f311;
+	mov.f32 	%f297, %f311;
+	mov.f32 	%f298, %f311;
+	mov.f32 	%f299, %f311;
+	@%p30 bra 	$L__BB3_61;
+
+	setp.eq.s32 	%p31, %r233, 0;
+	mul.lo.s32 	%r37, %r19, %r81;
+	add.s32 	%r114, %r32, %r37;
+	cvt.s64.s32 	%rd21, %r114;
+	@%p31 bra 	$L__BB3_25;
+
+	shl.b64 	%rd80, %rd21, 1;
+	add.s64 	%rd81, %rd14, %rd80;
+	ld.global.u16 	%rs7, [%rd81];
+	setp.eq.s32 	%p32, %r233, 1;
+	@%p32 bra 	$L__BB3_24;
+	bra.uni 	$L__BB3_23;
+
+$L__BB3_24:
+	// begin inline asm
+	cvt.f32.f16 %f299, %rs7;
+	// end inline asm
+	bra.uni 	$L__BB3_26;
+
+$L__BB3_25:
+	shl.b64 	%rd82, %rd21, 2;
+	add.s64 	%rd83, %rd14, %rd82;
+	ld.global.f32 	%f299, [%rd83];
+	bra.uni 	$L__BB3_26;
+
+$L__BB3_23:
+	cvt.u32.u16 	%r115, %rs7;
+	shl.b32 	%r116, %r115, 16;
+	mov.b32 	%f299, %r116;
+
+$L__BB3_26:
+	add.s32 	%r117, %r235, %r37;
+	cvt.s64.s32 	%rd22, %r117;
+	@%p31 bra 	$L__BB3_30;
+
+	shl.b64 	%rd84, %rd22, 1;
+	add.s64 	%rd85, %rd14, %rd84;
+	ld.global.u16 	%rs8, [%rd85];
+	setp.eq.s32 	%p34, %r233, 1;
+	@%p34 bra 	$L__BB3_29;
+	bra.uni 	$L__BB3_28;
+
+$L__BB3_29:
+	// begin inline asm
+	cvt.f32.f16 %f298, %rs8;
+	// end inline asm
+	bra.uni 	$L__BB3_31;
+
+$L__BB3_30:
+	shl.b64 	%rd86, %rd22, 2;
+	add.s64 	%rd87, %rd14, %rd86;
+	ld.global.f32 	%f298, [%rd87];
+	bra.uni 	$L__BB3_31;
+
+$L__BB3_28:
+	cvt.u32.u16 	%r118, %rs8;
+	shl.b32 	%r119, %r118, 16;
+	mov.b32 	%f298, %r119;
+
+$L__BB3_31:
+	add.s32 	%r38, %r37, %r81;
+	add.s32 	%r120, %r32, %r38;
+	cvt.s64.s32 	%rd23, %r120;
+	@%p31 bra 	$L__BB3_35;
+
+	shl.b64 	%rd88, %rd23, 1;
+	add.s64 	%rd89, %rd14, %rd88;
+	ld.global.u16 	%rs9, [%rd89];
+	setp.eq.s32 	%p36, %r233, 1;
+	@%p36 bra 	$L__BB3_34;
+	bra.uni 	$L__BB3_33;
+
+$L__BB3_34:
+	// begin inline asm
+	cvt.f32.f16 %f297, %rs9;
+	// end inline asm
+	bra.uni 	$L__BB3_36;
+
+$L__BB3_35:
+	shl.b64 	%rd90, %rd23, 2;
+	add.s64 	%rd91, %rd14, %rd90;
+	ld.global.f32 	%f297, [%rd91];
+	bra.uni 	$L__BB3_36;
+
+$L__BB3_33:
+	cvt.u32.u16 	%r121, %rs9;
+	shl.b32 	%r122, %r121, 16;
+	mov.b32 	%f297, %r122;
+
+$L__BB3_36:
+	add.s32 	%r123, %r235, %r38;
+	cvt.s64.s32 	%rd24, %r123;
+	@%p31 bra 	$L__BB3_40;
+
+	shl.b64 	%rd92, %rd24, 1;
+	add.s64 	%rd93, %rd14, %rd92;
+	ld.global.u16 	%rs10, [%rd93];
+	setp.eq.s32 	%p38, %r233, 1;
+	@%p38 bra 	$L__BB3_39;
+	bra.uni 	$L__BB3_38;
+
+$L__BB3_39:
+	// begin inline asm
+	cvt.f32.f16 %f296, %rs10;
+	// end inline asm
+	bra.uni 	$L__BB3_41;
+
+$L__BB3_40:
+	shl.b64 	%rd94, %rd24, 2;
+	add.s64 	%rd95, %rd14, %rd94;
+	ld.global.f32 	%f296, [%rd95];
+	bra.uni 	$L__BB3_41;
+
+$L__BB3_38:
+	cvt.u32.u16 	%r124, %rs10;
+	shl.b32 	%r125, %r124, 16;
+	mov.b32 	%f296, %r125;
+
+$L__BB3_41:
+	add.s32 	%r39, %r38, %r81;
+	add.s32 	%r126, %r32, %r39;
+	cvt.s64.s32 	%rd25, %r126;
+	@%p31 bra 	$L__BB3_45;
+
+	shl.b64 	%rd96, %rd25, 1;
+	add.s64 	%rd97, %rd14, %rd96;
+	ld.global.u16 	%rs11, [%rd97];
+	setp.eq.s32 	%p40, %r233, 1;
+	@%p40 bra 	$L__BB3_44;
+	bra.uni 	$L__BB3_43;
+
+$L__BB3_44:
+	// begin inline asm
+	cvt.f32.f16 %f295, %rs11;
+	// end inline asm
+	bra.uni 	$L__BB3_46;
+
+$L__BB3_45:
+	shl.b64 	%rd98, %rd25, 2;
+	add.s64 	%rd99, %rd14, %rd98;
+	ld.global.f32 	%f295, [%rd99];
+	bra.uni 	$L__BB3_46;
+
+$L__BB3_43:
+	cvt.u32.u16 	%r127, %rs11;
+	shl.b32 	%r128, %r127, 16;
+	mov.b32 	%f295, %r128;
+
+$L__BB3_46:
+	add.s32 	%r129, %r235, %r39;
+	cvt.s64.s32 	%rd26, %r129;
+	@%p31 bra 	$L__BB3_50;
+
+	shl.b64 	%rd100, %rd26, 1;
+	add.s64 	%rd101, %rd14, %rd100;
+	ld.global.u16 	%rs12, [%rd101];
+	setp.eq.s32 	%p42, %r233, 1;
+	@%p42 bra 	$L__BB3_49;
+	bra.uni 	$L__BB3_48;
+
+$L__BB3_49:
+	// begin inline asm
+	cvt.f32.f16 %f294, %rs12;
+	// end inline asm
+	bra.uni 	$L__BB3_51;
+
+$L__BB3_50:
+	shl.b64 	%rd102, %rd26, 2;
+	add.s64 	%rd103, %rd14, %rd102;
+	ld.global.f32 	%f294, [%rd103];
+	bra.uni 	$L__BB3_51;
+
+$L__BB3_48:
+	cvt.u32.u16 	%r130, %rs12;
+	shl.b32 	%r131, %r130, 16;
+	mov.b32 	%f294, %r131;
+
+$L__BB3_51:
+	add.s32 	%r40, %r39, %r81;
+	add.s32 	%r132, %r32, %r40;
+	cvt.s64.s32 	%rd27, %r132;
+	@%p31 bra 	$L__BB3_55;
+
+	shl.b64 	%rd104, %rd27, 1;
+	add.s64 	%rd105, %rd14, %rd104;
+	ld.global.u16 	%rs13, [%rd105];
+	setp.eq.s32 	%p44, %r233, 1;
+	@%p44 bra 	$L__BB3_54;
+	bra.uni 	$L__BB3_53;
+
+$L__BB3_54:
+	// begin inline asm
+	cvt.f32.f16 %f293, %rs13;
+	// end inline asm
+	bra.uni 	$L__BB3_56;
+
+$L__BB3_55:
+	shl.b64 	%rd106, %rd27, 2;
+	add.s64 	%rd107, %rd14, %rd106;
+	ld.global.f32 	%f293, [%rd107];
+	bra.uni 	$L__BB3_56;
+
+$L__BB3_53:
+	cvt.u32.u16 	%r133, %rs13;
+	shl.b32 	%r134, %r133, 16;
+	mov.b32 	%f293, %r134;
+
+$L__BB3_56:
+	add.s32 	%r135, %r235, %r40;
+	cvt.s64.s32 	%rd28, %r135;
+	@%p31 bra 	$L__BB3_60;
+
+	shl.b64 	%rd108, %rd28, 1;
+	add.s64 	%rd109, %rd14, %rd108;
+	ld.global.u16 	%rs14, [%rd109];
+	setp.eq.s32 	%p46, %r233, 1;
+	@%p46 bra 	$L__BB3_59;
+	bra.uni 	$L__BB3_58;
+
+$L__BB3_59:
+	// begin inline asm
+	cvt.f32.f16 %f292, %rs14;
+	// end inline asm
+	bra.uni 	$L__BB3_61;
+
+$L__BB3_60:
+	shl.b64 	%rd110, %rd28, 2;
+	add.s64 	%rd111, %rd14, %rd110;
+	ld.global.f32 	%f292, [%rd111];
+	bra.uni 	$L__BB3_61;
+
+$L__BB3_58:
+	cvt.u32.u16 	%r136, %rs14;
+	shl.b32 	%r137, %r136, 16;
+	mov.b32 	%f292, %r137;
+
+$L__BB3_61:
+	mov.f32 	%f310, 0f3F800000;
+	ld.param.f32 	%f280, [rotate4_param_5+4];
+	add.f32 	%f309, %f280, %f283;
+	add.f32 	%f308, %f280, %f284;
+	@%p8 bra 	$L__BB3_63;
+
+	ld.param.u64 	%rd151, [rotate4_param_4];
+	ld.param.f32 	%f281, [rotate4_param_4+8];
+	cvt.rn.f32.s32 	%f163, %r89;
+	cvta.to.global.u64 	%rd112, %rd151;
+	mul.wide.s32 	%rd113, %r15, 4;
+	add.s64 	%rd114, %rd112, %rd113;
+	ld.global.f32 	%f164, [%rd114];
+	mul.rn.f32 	%f165, %f163, %f164;
+	mul.f32 	%f166, %f165, 0f3E22F983;
+	cvt.rni.f32.f32 	%f167, %f166;
+	mov.f32 	%f168, 0fC0C90FDB;
+	fma.rn.f32 	%f169, %f167, %f168, %f165;
+	mov.f32 	%f170, 0f343BBD2E;
+	fma.rn.f32 	%f171, %f167, %f170, %f169;
+	sin.approx.f32 	%f172, %f171;
+	cos.approx.f32 	%f173, %f171;
+	mul.f32 	%f311, %f281, %f172;
+	mul.f32 	%f310, %f281, %f173;
+
+$L__BB3_63:
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	setp.lt.s32 	%p48, %r230, 1;
+	or.pred  	%p50, %p23, %p48;
+	@%p50 bra 	$L__BB3_66;
+
+	mov.u32 	%r228, %ctaid.x;
+	cvta.to.global.u64 	%rd29, %rd152;
+	cvt.s64.s32 	%rd30, %r32;
+	cvt.s64.s32 	%rd31, %r235;
+	mul.lo.s32 	%r139, %r228, %r232;
+	mad.lo.s32 	%r236, %r81, %r19, %r139;
+	mul.lo.s32 	%r42, %r231, %r232;
+	mul.wide.s32 	%rd32, %r81, 4;
+	mov.u32 	%r237, 0;
+
+$L__BB3_65:
 	.pragma "nounroll";
-	ld.shared.f32 	%f122, [%rd132];
-	add.f32 	%f158, %f158, %f122;
-	add.s64 	%rd132, %rd132, 4;
-	add.s32 	%r178, %r178, -1;
-	setp.ne.s32 	%p51, %r178, 0;
-	@%p51 bra 	$L__BB2_51;
+	cvt.u64.u32 	%rd115, %r236;
+	add.s64 	%rd116, %rd30, %rd115;
+	shl.b64 	%rd117, %rd116, 2;
+	add.s64 	%rd118, %rd29, %rd117;
+	ld.global.f32 	%f174, [%rd118];
+	add.f32 	%f299, %f174, %f299;
+	add.s64 	%rd119, %rd31, %rd115;
+	shl.b64 	%rd120, %rd119, 2;
+	add.s64 	%rd121, %rd29, %rd120;
+	ld.global.f32 	%f175, [%rd121];
+	add.f32 	%f298, %f175, %f298;
+	add.s64 	%rd122, %rd118, %rd32;
+	ld.global.f32 	%f176, [%rd122];
+	add.f32 	%f297, %f176, %f297;
+	add.s64 	%rd123, %rd121, %rd32;
+	ld.global.f32 	%f177, [%rd123];
+	add.f32 	%f296, %f177, %f296;
+	add.s64 	%rd124, %rd122, %rd32;
+	ld.global.f32 	%f178, [%rd124];
+	add.f32 	%f295, %f178, %f295;
+	add.s64 	%rd125, %rd123, %rd32;
+	ld.global.f32 	%f179, [%rd125];
+	add.f32 	%f294, %f179, %f294;
+	add.s64 	%rd126, %rd124, %rd32;
+	ld.global.f32 	%f180, [%rd126];
+	add.f32 	%f293, %f180, %f293;
+	add.s64 	%rd127, %rd125, %rd32;
+	ld.global.f32 	%f181, [%rd127];
+	add.f32 	%f292, %f181, %f292;
+	add.s32 	%r236, %r236, %r42;
+	add.s32 	%r237, %r237, 1;
+	setp.lt.s32 	%p51, %r237, %r230;
+	@%p51 bra 	$L__BB3_65;
 
-$L__BB2_52:
+$L__BB3_66:
+	ld.param.u64 	%rd150, [rotate4_param_2+40];
+	or.b64  	%rd128, %rd4, %rd150;
 	setp.eq.s64 	%p52, %rd128, 0;
-	@%p52 bra 	$L__BB2_54;
+	@%p52 bra 	$L__BB3_87;
 
-	cvt.rn.f32.s32 	%f123, %r86;
-	div.approx.f32 	%f124, %f158, %f123;
-	add.f32 	%f125, %f54, %f124;
-	rsqrt.approx.f32 	%f126, %f125;
-	mul.f32 	%f127, %f126, %f141;
-	mul.f32 	%f134, %f134, %f127;
-	mul.f32 	%f128, %f126, %f140;
-	mul.f32 	%f136, %f136, %f128;
+	mov.u32 	%r227, %tid.y;
+	mov.u32 	%r140, %ntid.x;
+	shr.u32 	%r47, %r140, 5;
+	mul.lo.s32 	%r48, %r47, %r227;
+	and.b32  	%r49, %r15, 31;
+	mov.u32 	%r141, 31;
+	setp.ne.s32 	%p53, %r49, 0;
+	shr.s32 	%r142, %r15, 31;
+	shr.u32 	%r143, %r142, 27;
+	add.s32 	%r144, %r15, %r143;
+	shr.s32 	%r145, %r144, 5;
+	add.s32 	%r146, %r48, %r145;
+	mul.f32 	%f182, %f298, %f298;
+	fma.rn.f32 	%f183, %f299, %f299, %f182;
+	mov.b32 	%r147, %f183;
+	mov.u32 	%r148, 1;
+	mov.u32 	%r149, -1;
+	shfl.sync.bfly.b32 	%r150|%p54, %r147, %r148, %r141, %r149;
+	mov.b32 	%f184, %r150;
+	add.f32 	%f185, %f183, %f184;
+	mov.b32 	%r151, %f185;
+	mov.u32 	%r152, 2;
+	shfl.sync.bfly.b32 	%r153|%p55, %r151, %r152, %r141, %r149;
+	mov.b32 	%f186, %r153;
+	add.f32 	%f187, %f185, %f186;
+	mov.b32 	%r154, %f187;
+	mov.u32 	%r155, 4;
+	shfl.sync.bfly.b32 	%r156|%p56, %r154, %r155, %r141, %r149;
+	mov.b32 	%f188, %r156;
+	add.f32 	%f189, %f187, %f188;
+	mov.b32 	%r157, %f189;
+	mov.u32 	%r158, 8;
+	shfl.sync.bfly.b32 	%r159|%p57, %r157, %r158, %r141, %r149;
+	mov.b32 	%f190, %r159;
+	add.f32 	%f88, %f189, %f190;
+	mov.b32 	%r160, %f88;
+	mov.u32 	%r161, 16;
+	shfl.sync.bfly.b32 	%r50|%p3, %r160, %r161, %r141, %r149;
+	mul.wide.s32 	%rd129, %r146, 16;
+	mov.u64 	%rd130, _ZZ11rotateHeadsILi4EEvRK5CacheRK5HeadsS5_S5_RK4RopeRK4NormPtE14squaresOfWarps;
+	add.s64 	%rd33, %rd130, %rd129;
+	@%p53 bra 	$L__BB3_69;
 
-$L__BB2_54:
-	not.pred 	%p53, %p1;
-	@%p53 bra 	$L__BB2_56;
+	mov.b32 	%f191, %r50;
+	add.f32 	%f192, %f88, %f191;
+	st.shared.f32 	[%rd33], %f192;
 
-	mul.f32 	%f131, %f143, %f134;
-	mul.f32 	%f132, %f142, %f136;
-	sub.f32 	%f129, %f131, %f132;
-	mul.f32 	%f133, %f143, %f136;
-	fma.rn.f32 	%f130, %f142, %f134, %f133;
+$L__BB3_69:
+	mul.f32 	%f193, %f296, %f296;
+	fma.rn.f32 	%f194, %f297, %f297, %f193;
+	mov.b32 	%r162, %f194;
+	shfl.sync.bfly.b32 	%r166|%p59, %r162, %r148, %r141, %r149;
+	mov.b32 	%f195, %r166;
+	add.f32 	%f196, %f194, %f195;
+	mov.b32 	%r167, %f196;
+	shfl.sync.bfly.b32 	%r169|%p60, %r167, %r152, %r141, %r149;
+	mov.b32 	%f197, %r169;
+	add.f32 	%f198, %f196, %f197;
+	mov.b32 	%r170, %f198;
+	shfl.sync.bfly.b32 	%r172|%p61, %r170, %r155, %r141, %r149;
+	mov.b32 	%f199, %r172;
+	add.f32 	%f200, %f198, %f199;
+	mov.b32 	%r173, %f200;
+	shfl.sync.bfly.b32 	%r175|%p62, %r173, %r158, %r141, %r149;
+	mov.b32 	%f201, %r175;
+	add.f32 	%f89, %f200, %f201;
+	mov.b32 	%r176, %f89;
+	shfl.sync.bfly.b32 	%r51|%p4, %r176, %r161, %r141, %r149;
+	@%p53 bra 	$L__BB3_71;
+
+	mov.b32 	%f202, %r51;
+	add.f32 	%f203, %f89, %f202;
+	st.shared.f32 	[%rd33+4], %f203;
+
+$L__BB3_71:
+	mul.f32 	%f204, %f294, %f294;
+	fma.rn.f32 	%f205, %f295, %f295, %f204;
+	mov.b32 	%r178, %f205;
+	mov.u32 	%r179, 31;
+	mov.u32 	%r180, 1;
+	mov.u32 	%r181, -1;
+	shfl.sync.bfly.b32 	%r182|%p64, %r178, %r180, %r179, %r181;
+	mov.b32 	%f206, %r182;
+	add.f32 	%f207, %f205, %f206;
+	mov.b32 	%r183, %f207;
+	mov.u32 	%r184, 2;
+	shfl.sync.bfly.b32 	%r185|%p65, %r183, %r184, %r179, %r181;
+	mov.b32 	%f208, %r185;
+	add.f32 	%f209, %f207, %f208;
+	mov.b32 	%r186, %f209;
+	mov.u32 	%r187, 4;
+	shfl.sync.bfly.b32 	%r188|%p66, %r186, %r187, %r179, %r181;
+	mov.b32 	%f210, %r188;
+	add.f32 	%f211, %f209, %f210;
+	mov.b32 	%r189, %f211;
+	mov.u32 	%r190, 8;
+	shfl.sync.bfly.b32 	%r191|%p67, %r189, %r190, %r179, %r181;
+	mov.b32 	%f212, %r191;
+	add.f32 	%f90, %f211, %f212;
+	mov.b32 	%r192, %f90;
+	mov.u32 	%r193, 16;
+	shfl.sync.bfly.b32 	%r52|%p5, %r192, %r193, %r179, %r181;
+	@%p53 bra 	$L__BB3_73;
+
+	mov.b32 	%f213, %r52;
+	add.f32 	%f214, %f90, %f213;
+	st.shared.f32 	[%rd33+8], %f214;
+
+$L__BB3_73:
+	mul.f32 	%f215, %f292, %f292;
+	fma.rn.f32 	%f216, %f293, %f293, %f215;
+	mov.b32 	%r194, %f216;
+	shfl.sync.bfly.b32 	%r198|%p69, %r194, %r180, %r179, %r181;
+	mov.b32 	%f217, %r198;
+	add.f32 	%f218, %f216, %f217;
+	mov.b32 	%r199, %f218;
+	shfl.sync.bfly.b32 	%r201|%p70, %r199, %r184, %r179, %r181;
+	mov.b32 	%f219, %r201;
+	add.f32 	%f220, %f218, %f219;
+	mov.b32 	%r202, %f220;
+	shfl.sync.bfly.b32 	%r204|%p71, %r202, %r187, %r179, %r181;
+	mov.b32 	%f221, %r204;
+	add.f32 	%f222, %f220, %f221;
+	mov.b32 	%r205, %f222;
+	shfl.sync.bfly.b32 	%r207|%p72, %r205, %r190, %r179, %r181;
+	mov.b32 	%f223, %r207;
+	add.f32 	%f91, %f222, %f223;
+	mov.b32 	%r208, %f91;
+	shfl.sync.bfly.b32 	%r53|%p6, %r208, %r193, %r179, %r181;
+	@%p53 bra 	$L__BB3_75;
+
+	mov.b32 	%f224, %r53;
+	add.f32 	%f225, %f91, %f224;
+	st.shared.f32 	[%rd33+12], %f225;
+
+$L__BB3_75:
+	bar.sync 	0;
+	setp.eq.s64 	%p73, %rd154, 0;
+	@%p73 bra 	$L__BB3_87;
+
+	setp.eq.s32 	%p74, %r47, 0;
+	cvt.rn.f32.s32 	%f93, %r81;
+	@%p74 bra 	$L__BB3_86;
+
+	cvt.s64.s32 	%rd34, %r48;
+	mul.wide.s32 	%rd131, %r48, 16;
+	add.s64 	%rd156, %rd130, %rd131;
+	mov.f32 	%f328, 0f00000000;
+	mov.u32 	%r238, 0;
+
+$L__BB3_78:
+	.pragma "nounroll";
+	ld.shared.f32 	%f227, [%rd156];
+	add.f32 	%f328, %f328, %f227;
+	add.s64 	%rd156, %rd156, 16;
+	add.s32 	%r238, %r238, 1;
+	setp.lt.u32 	%p75, %r238, %r47;
+	@%p75 bra 	$L__BB3_78;
+
+	div.approx.f32 	%f229, %f328, %f93;
+	add.f32 	%f230, %f127, %f229;
+	rsqrt.approx.f32 	%f231, %f230;
+	mul.f32 	%f232, %f231, %f309;
+	mul.f32 	%f299, %f299, %f232;
+	mul.f32 	%f233, %f231, %f308;
+	mul.f32 	%f298, %f298, %f233;
+	shl.b64 	%rd133, %rd34, 4;
+	add.s64 	%rd135, %rd130, %rd133;
+	add.s64 	%rd157, %rd135, 4;
+	mov.f32 	%f329, 0f00000000;
+	mov.u32 	%r239, 0;
+
+$L__BB3_80:
+	.pragma "nounroll";
+	ld.shared.f32 	%f234, [%rd157];
+	add.f32 	%f329, %f329, %f234;
+	add.s64 	%rd157, %rd157, 16;
+	add.s32 	%r239, %r239, 1;
+	setp.lt.u32 	%p76, %r239, %r47;
+	@%p76 bra 	$L__BB3_80;
+
+	div.approx.f32 	%f236, %f329, %f93;
+	add.f32 	%f237, %f127, %f236;
+	rsqrt.approx.f32 	%f238, %f237;
+	mul.f32 	%f239, %f238, %f309;
+	mul.f32 	%f297, %f297, %f239;
+	mul.f32 	%f240, %f238, %f308;
+	mul.f32 	%f296, %f296, %f240;
+	add.s64 	%rd158, %rd135, 8;
+	mov.f32 	%f330, 0f00000000;
+	mov.u32 	%r240, 0;
+
+$L__BB3_82:
+	.pragma "nounroll";
+	ld.shared.f32 	%f241, [%rd158];
+	add.f32 	%f330, %f330, %f241;
+	add.s64 	%rd158, %rd158, 16;
+	add.s32 	%r240, %r240, 1;
+	setp.lt.u32 	%p77, %r240, %r47;
+	@%p77 bra 	$L__BB3_82;
+
+	div.approx.f32 	%f243, %f330, %f93;
+	add.f32 	%f244, %f127, %f243;
+	rsqrt.approx.f32 	%f245, %f244;
+	mul.f32 	%f246, %f245, %f309;
+	mul.f32 	%f295, %f295, %f246;
+	mul.f32 	%f247, %f245, %f308;
+	mul.f32 	%f294, %f294, %f247;
+	add.s64 	%rd159, %rd135, 12;
+	mov.f32 	%f331, 0f00000000;
+	mov.u32 	%r241, 0;
+
+$L__BB3_84:
+	.pragma "nounroll";
+	ld.shared.f32 	%f248, [%rd159];
+	add.f32 	%f331, %f331, %f248;
+	add.s64 	%rd159, %rd159, 16;
+	add.s32 	%r241, %r241, 1;
+	setp.lt.u32 	%p78, %r241, %r47;
+	@%p78 bra 	$L__BB3_84;
+
+	div.approx.f32 	%f249, %f331, %f93;
+	add.f32 	%f250, %f127, %f249;
+	rsqrt.approx.f32 	%f251, %f250;
+	mul.f32 	%f252, %f251, %f309;
+	mul.f32 	%f293, %f293, %f252;
+	mul.f32 	%f253, %f251, %f308;
+	mul.f32 	%f292, %f292, %f253;
+	bra.uni 	$L__BB3_87;
+
+$L__BB3_86:
+	mov.f32 	%f254, 0f00000000;
+	div.approx.f32 	%f255, %f254, %f93;
+	add.f32 	%f256, %f127, %f255;
+	rsqrt.approx.f32 	%f257, %f256;
+	mul.f32 	%f258, %f257, %f309;
+	mul.f32 	%f299, %f299, %f258;
+	mul.f32 	%f259, %f257, %f308;
+	mul.f32 	%f298, %f298, %f259;
+	mul.f32 	%f297, %f297, %f258;
+	mul.f32 	%f296, %f296, %f259;
+	mul.f32 	%f295, %f295, %f258;
+	mul.f32 	%f294, %f294, %f259;
+	mul.f32 	%f293, %f293, %f258;
+	mul.f32 	%f292, %f292, %f259;
+
+$L__BB3_87:
+	not.pred 	%p79, %p1;
+	@%p79 bra 	$L__BB3_89;
+
+	ld.param.u32 	%r229, [rotate4_param_0+24];
+	selp.b32 	%r214, 1, 128, %p7;
+	mul.lo.s32 	%r215, %r214, %r229;
+	mul.f32 	%f268, %f311, %f298;
+	mul.f32 	%f269, %f310, %f299;
+	sub.f32 	%f260, %f269, %f268;
+	mul.f32 	%f270, %f310, %f298;
+	fma.rn.f32 	%f261, %f311, %f299, %f270;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs69, %f129;
+	cvt.rn.f16.f32 %rs81, %f260;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16.f32 %rs70, %f130;
+	cvt.rn.f16.f32 %rs82, %f261;
 	// end inline asm
-	mov.b32 	%r163, {%rs69, %rs70};
-	mul.wide.s32 	%rd126, %r15, 4;
-	add.s64 	%rd127, %rd131, %rd126;
-	st.global.u32 	[%rd127], %r163;
+	mov.b32 	%r216, {%rs81, %rs82};
+	mul.wide.s32 	%rd142, %r15, 4;
+	add.s64 	%rd143, %rd155, %rd142;
+	st.global.u32 	[%rd143], %r216;
+	mul.f32 	%f271, %f311, %f296;
+	mul.f32 	%f272, %f310, %f297;
+	sub.f32 	%f262, %f272, %f271;
+	mul.f32 	%f273, %f310, %f296;
+	fma.rn.f32 	%f263, %f311, %f297, %f273;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs83, %f262;
+	// end inline asm
+	// begin inline asm
+	cvt.rn.f16.f32 %rs84, %f263;
+	// end inline asm
+	mov.b32 	%r217, {%rs83, %rs84};
+	mul.wide.s32 	%rd144, %r215, 2;
+	add.s64 	%rd145, %rd155, %rd144;
+	add.s64 	%rd146, %rd145, %rd142;
+	st.global.u32 	[%rd146], %r217;
+	mul.f32 	%f274, %f311, %f294;
+	mul.f32 	%f275, %f310, %f295;
+	sub.f32 	%f264, %f275, %f274;
+	mul.f32 	%f276, %f310, %f294;
+	fma.rn.f32 	%f265, %f311, %f295, %f276;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs85, %f264;
+	// end inline asm
+	// begin inline asm
+	cvt.rn.f16.f32 %rs86, %f265;
+	// end inline asm
+	mov.b32 	%r218, {%rs85, %rs86};
+	add.s64 	%rd147, %rd146, %rd144;
+	st.global.u32 	[%rd147], %r218;
+	mul.f32 	%f277, %f311, %f292;
+	mul.f32 	%f278, %f310, %f293;
+	sub.f32 	%f266, %f278, %f277;
+	mul.f32 	%f279, %f310, %f292;
+	fma.rn.f32 	%f267, %f311, %f293, %f279;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs87, %f266;
+	// end inline asm
+	// begin inline asm
+	cvt.rn.f16.f32 %rs88, %f267;
+	// end inline asm
+	mov.b32 	%r219, {%rs87, %rs88};
+	add.s64 	%rd148, %rd147, %rd144;
+	st.global.u32 	[%rd148], %r219;
 
-$L__BB2_56:
+$L__BB3_89:
 	ret;
 
 }
@@ -3613,20 +4436,20 @@ $L__BB2_56:
 	mov.u32 	%r2, %tid.x;
 	add.s32 	%r3, %r1, %r2;
 	setp.ge.s32 	%p1, %r3, %r73;
-	@%p1 bra 	$L__BB3_29;
+	@%p1 bra 	$L__BB4_29;
 
 	mov.u32 	%r5, %ctaid.x;
 	setp.lt.s32 	%p2, %r69, 1;
 	mov.f32 	%f71, 0f00000000;
 	mov.f32 	%f66, %f71;
-	@%p2 bra 	$L__BB3_8;
+	@%p2 bra 	$L__BB4_8;
 
 	add.s32 	%r77, %r69, -1;
 	and.b32  	%r111, %r69, 3;
 	setp.lt.u32 	%p3, %r77, 3;
 	mov.f32 	%f66, 0f00000000;
 	mov.u32 	%r109, 0;
-	@%p3 bra 	$L__BB3_5;
+	@%p3 bra 	$L__BB4_5;
 
 	add.s32 	%r79, %r70, %r5;
 	mad.lo.s32 	%r107, %r61, %r79, %r3;
@@ -3641,7 +4464,7 @@ $L__BB2_56:
 	add.s32 	%r104, %r84, %r1;
 	sub.s32 	%r14, %r111, %r69;
 
-$L__BB3_4:
+$L__BB4_4:
 	.pragma "nounroll";
 	mul.wide.u32 	%rd14, %r104, 4;
 	add.s64 	%rd15, %rd1, %rd14;
@@ -3666,17 +4489,17 @@ $L__BB3_4:
 	add.s32 	%r109, %r109, 4;
 	add.s32 	%r85, %r14, %r109;
 	setp.ne.s32 	%p4, %r85, 0;
-	@%p4 bra 	$L__BB3_4;
+	@%p4 bra 	$L__BB4_4;
 
-$L__BB3_5:
+$L__BB4_5:
 	setp.eq.s32 	%p5, %r111, 0;
-	@%p5 bra 	$L__BB3_8;
+	@%p5 bra 	$L__BB4_8;
 
 	mad.lo.s32 	%r86, %r70, %r109, %r5;
 	mad.lo.s32 	%r110, %r61, %r86, %r3;
 	mul.lo.s32 	%r27, %r70, %r61;
 
-$L__BB3_7:
+$L__BB4_7:
 	.pragma "nounroll";
 	mul.wide.u32 	%rd22, %r110, 4;
 	add.s64 	%rd23, %rd1, %rd22;
@@ -3685,18 +4508,18 @@ $L__BB3_7:
 	add.s32 	%r110, %r110, %r27;
 	add.s32 	%r111, %r111, -1;
 	setp.ne.s32 	%p6, %r111, 0;
-	@%p6 bra 	$L__BB3_7;
+	@%p6 bra 	$L__BB4_7;
 
-$L__BB3_8:
+$L__BB4_8:
 	setp.lt.s32 	%p7, %r71, 1;
-	@%p7 bra 	$L__BB3_15;
+	@%p7 bra 	$L__BB4_15;
 
 	add.s32 	%r88, %r71, -1;
 	and.b32  	%r119, %r71, 3;
 	setp.lt.u32 	%p8, %r88, 3;
 	mov.f32 	%f71, 0f00000000;
 	mov.u32 	%r117, 0;
-	@%p8 bra 	$L__BB3_12;
+	@%p8 bra 	$L__BB4_12;
 
 	add.s32 	%r90, %r72, %r5;
 	mad.lo.s32 	%r115, %r65, %r90, %r3;
@@ -3711,7 +4534,7 @@ $L__BB3_8:
 	add.s32 	%r112, %r95, %r1;
 	sub.s32 	%r41, %r119, %r71;
 
-$L__BB3_11:
+$L__BB4_11:
 	.pragma "nounroll";
 	mul.wide.u32 	%rd24, %r112, 4;
 	add.s64 	%rd25, %rd4, %rd24;
@@ -3736,17 +4559,17 @@ $L__BB3_11:
 	add.s32 	%r117, %r117, 4;
 	add.s32 	%r96, %r41, %r117;
 	setp.ne.s32 	%p9, %r96, 0;
-	@%p9 bra 	$L__BB3_11;
+	@%p9 bra 	$L__BB4_11;
 
-$L__BB3_12:
+$L__BB4_12:
 	setp.eq.s32 	%p10, %r119, 0;
-	@%p10 bra 	$L__BB3_15;
+	@%p10 bra 	$L__BB4_15;
 
 	mad.lo.s32 	%r97, %r72, %r117, %r5;
 	mad.lo.s32 	%r118, %r65, %r97, %r3;
 	mul.lo.s32 	%r54, %r72, %r65;
 
-$L__BB3_14:
+$L__BB4_14:
 	.pragma "nounroll";
 	mul.wide.u32 	%rd32, %r118, 4;
 	add.s64 	%rd33, %rd4, %rd32;
@@ -3755,73 +4578,73 @@ $L__BB3_14:
 	add.s32 	%r118, %r118, %r54;
 	add.s32 	%r119, %r119, -1;
 	setp.ne.s32 	%p11, %r119, 0;
-	@%p11 bra 	$L__BB3_14;
+	@%p11 bra 	$L__BB4_14;
 
-$L__BB3_15:
+$L__BB4_15:
 	setp.eq.s64 	%p12, %rd10, 0;
 	mov.f32 	%f72, 0f00000000;
-	@%p12 bra 	$L__BB3_21;
+	@%p12 bra 	$L__BB4_21;
 
 	mul.wide.s32 	%rd34, %r3, 2;
 	add.s64 	%rd7, %rd3, %rd34;
 	setp.eq.s32 	%p13, %r62, 0;
-	@%p13 bra 	$L__BB3_19;
+	@%p13 bra 	$L__BB4_19;
 
 	setp.ne.s32 	%p14, %r62, 1;
-	@%p14 bra 	$L__BB3_20;
+	@%p14 bra 	$L__BB4_20;
 
 	ld.global.u16 	%rs33, [%rd7];
 	// begin inline asm
 	cvt.f32.f16 %f72, %rs33;
 	// end inline asm
-	bra.uni 	$L__BB3_21;
+	bra.uni 	$L__BB4_21;
 
-$L__BB3_19:
+$L__BB4_19:
 	mul.wide.s32 	%rd35, %r3, 4;
 	add.s64 	%rd36, %rd3, %rd35;
 	ld.global.f32 	%f72, [%rd36];
-	bra.uni 	$L__BB3_21;
+	bra.uni 	$L__BB4_21;
 
-$L__BB3_20:
+$L__BB4_20:
 	ld.global.u16 	%r99, [%rd7];
 	shl.b32 	%r100, %r99, 16;
 	mov.b32 	%f72, %r100;
 
-$L__BB3_21:
+$L__BB4_21:
 	add.f32 	%f19, %f66, %f72;
 	setp.eq.s64 	%p15, %rd12, 0;
-	@%p15 bra 	$L__BB3_27;
+	@%p15 bra 	$L__BB4_27;
 
 	mul.wide.s32 	%rd37, %r3, 2;
 	add.s64 	%rd8, %rd6, %rd37;
 	setp.eq.s32 	%p16, %r66, 0;
-	@%p16 bra 	$L__BB3_25;
+	@%p16 bra 	$L__BB4_25;
 
 	setp.ne.s32 	%p17, %r66, 1;
-	@%p17 bra 	$L__BB3_26;
+	@%p17 bra 	$L__BB4_26;
 
 	ld.global.u16 	%rs34, [%rd8];
 	// begin inline asm
 	cvt.f32.f16 %f73, %rs34;
 	// end inline asm
-	bra.uni 	$L__BB3_28;
+	bra.uni 	$L__BB4_28;
 
-$L__BB3_27:
+$L__BB4_27:
 	mov.f32 	%f73, 0f00000000;
-	bra.uni 	$L__BB3_28;
+	bra.uni 	$L__BB4_28;
 
-$L__BB3_25:
+$L__BB4_25:
 	mul.wide.s32 	%rd38, %r3, 4;
 	add.s64 	%rd39, %rd6, %rd38;
 	ld.global.f32 	%f73, [%rd39];
-	bra.uni 	$L__BB3_28;
+	bra.uni 	$L__BB4_28;
 
-$L__BB3_26:
+$L__BB4_26:
 	ld.global.u16 	%r102, [%rd8];
 	shl.b32 	%r103, %r102, 16;
 	mov.b32 	%f73, %r103;
 
-$L__BB3_28:
+$L__BB4_28:
 	mul.f32 	%f55, %f19, 0f3D922278;
 	fma.rn.f32 	%f56, %f19, %f55, 0f3FCC422A;
 	mul.f32 	%f57, %f19, %f56;
@@ -3848,7 +4671,7 @@ $L__BB3_28:
 	add.s64 	%rd47, %rd45, %rd46;
 	st.global.u16 	[%rd47], %rs35;
 
-$L__BB3_29:
+$L__BB4_29:
 	ret;
 
 }
@@ -3859,7 +4682,7 @@ export const stepsModule = {
   source: "steps.cu",
   module: "steps",
   target: "sm_70", ptx: sm_70,
-  entries: ["embed","normalize","rotate","activate"],
+  entries: ["embed","normalize","rotate","rotate4","activate"],
   kernels: {
     "embed": { symbol: "embed", parameters: [
       {"cpp":"const Matrix table","type":{"fields":[{"name":"weights","offset":0,"type":{"pointer":"u8","const":true}},{"name":"format","offset":8,"type":"i32"},{"name":"rows","offset":12,"type":"i32"},{"name":"columns","offset":16,"type":"i32"}],"bytes":24}},
@@ -3881,6 +4704,15 @@ export const stepsModule = {
       {"cpp":"int stride","type":"i32"},
     ] },
     "rotate": { symbol: "rotate", parameters: [
+      {"cpp":"const Cache cache","type":{"fields":[{"name":"batch","offset":0,"type":{"pointer":"i32","const":true}},{"name":"layer","offset":8,"type":"i32"},{"name":"heads","offset":12,"type":"i32"},{"name":"keyValueHeads","offset":16,"type":"i32"},{"name":"headSize","offset":20,"type":"i32"},{"name":"padded","offset":24,"type":"i32"}],"bytes":32}},
+      {"cpp":"const Heads query","type":{"fields":[{"name":"shares","offset":0,"type":{"fields":[{"name":"values","offset":0,"type":{"pointer":"f32","const":true}},{"name":"count","offset":8,"type":"i32"},{"name":"tokens","offset":12,"type":"i32"},{"name":"stride","offset":16,"type":"i32"}],"bytes":24}},{"name":"bias","offset":24,"type":{"fields":[{"name":"values","offset":0,"type":{"pointer":"u8","const":true}},{"name":"format","offset":8,"type":"i32"}],"bytes":16}},{"name":"norm","offset":40,"type":{"fields":[{"name":"values","offset":0,"type":{"pointer":"u8","const":true}},{"name":"format","offset":8,"type":"i32"}],"bytes":16}}],"bytes":56}},
+      {"cpp":"const Heads key","type":{"fields":[{"name":"shares","offset":0,"type":{"fields":[{"name":"values","offset":0,"type":{"pointer":"f32","const":true}},{"name":"count","offset":8,"type":"i32"},{"name":"tokens","offset":12,"type":"i32"},{"name":"stride","offset":16,"type":"i32"}],"bytes":24}},{"name":"bias","offset":24,"type":{"fields":[{"name":"values","offset":0,"type":{"pointer":"u8","const":true}},{"name":"format","offset":8,"type":"i32"}],"bytes":16}},{"name":"norm","offset":40,"type":{"fields":[{"name":"values","offset":0,"type":{"pointer":"u8","const":true}},{"name":"format","offset":8,"type":"i32"}],"bytes":16}}],"bytes":56}},
+      {"cpp":"const Heads value","type":{"fields":[{"name":"shares","offset":0,"type":{"fields":[{"name":"values","offset":0,"type":{"pointer":"f32","const":true}},{"name":"count","offset":8,"type":"i32"},{"name":"tokens","offset":12,"type":"i32"},{"name":"stride","offset":16,"type":"i32"}],"bytes":24}},{"name":"bias","offset":24,"type":{"fields":[{"name":"values","offset":0,"type":{"pointer":"u8","const":true}},{"name":"format","offset":8,"type":"i32"}],"bytes":16}},{"name":"norm","offset":40,"type":{"fields":[{"name":"values","offset":0,"type":{"pointer":"u8","const":true}},{"name":"format","offset":8,"type":"i32"}],"bytes":16}}],"bytes":56}},
+      {"cpp":"const Rope rope","type":{"fields":[{"name":"frequencies","offset":0,"type":{"pointer":"f32","const":true}},{"name":"scale","offset":8,"type":"f32"},{"name":"halves","offset":12,"type":"i32"}],"bytes":16}},
+      {"cpp":"const Norm norm","type":{"fields":[{"name":"epsilon","offset":0,"type":"f32"},{"name":"offset","offset":4,"type":"f32"}],"bytes":8}},
+      {"cpp":"u16 *queries","type":{"pointer":"u16"}},
+    ] },
+    "rotate4": { symbol: "rotate4", parameters: [
       {"cpp":"const Cache cache","type":{"fields":[{"name":"batch","offset":0,"type":{"pointer":"i32","const":true}},{"name":"layer","offset":8,"type":"i32"},{"name":"heads","offset":12,"type":"i32"},{"name":"keyValueHeads","offset":16,"type":"i32"},{"name":"headSize","offset":20,"type":"i32"},{"name":"padded","offset":24,"type":"i32"}],"bytes":32}},
       {"cpp":"const Heads query","type":{"fields":[{"name":"shares","offset":0,"type":{"fields":[{"name":"values","offset":0,"type":{"pointer":"f32","const":true}},{"name":"count","offset":8,"type":"i32"},{"name":"tokens","offset":12,"type":"i32"},{"name":"stride","offset":16,"type":"i32"}],"bytes":24}},{"name":"bias","offset":24,"type":{"fields":[{"name":"values","offset":0,"type":{"pointer":"u8","const":true}},{"name":"format","offset":8,"type":"i32"}],"bytes":16}},{"name":"norm","offset":40,"type":{"fields":[{"name":"values","offset":0,"type":{"pointer":"u8","const":true}},{"name":"format","offset":8,"type":"i32"}],"bytes":16}}],"bytes":56}},
       {"cpp":"const Heads key","type":{"fields":[{"name":"shares","offset":0,"type":{"fields":[{"name":"values","offset":0,"type":{"pointer":"f32","const":true}},{"name":"count","offset":8,"type":"i32"},{"name":"tokens","offset":12,"type":"i32"},{"name":"stride","offset":16,"type":"i32"}],"bytes":24}},{"name":"bias","offset":24,"type":{"fields":[{"name":"values","offset":0,"type":{"pointer":"u8","const":true}},{"name":"format","offset":8,"type":"i32"}],"bytes":16}},{"name":"norm","offset":40,"type":{"fields":[{"name":"values","offset":0,"type":{"pointer":"u8","const":true}},{"name":"format","offset":8,"type":"i32"}],"bytes":16}}],"bytes":56}},

@@ -18,13 +18,15 @@ it.each(WEIGHT_TYPES)('%s is read exactly as by the gguf package', async (type) 
   expect(distance(await dequantize(openContext(), type, bytes, expected.length), expected)).toBe(0);
 });
 
-async function promptError(llm, { prompt, rows, logits }): Promise<number> {
+/** `ties` are the rows at which rounding may choose another expert. */
+async function promptError(llm, { prompt, rows, logits, ties }): Promise<number> {
   const actual = await llm.logits(prompt, { from: prompt.length - rows });
-  return distance(actual, floatsIn(logits).subarray(0, rows * llm.vocabulary));
+  const sure = (_, i) => !ties.includes(Math.floor(i / llm.vocabulary));
+  return distance(actual.filter(sure), floatsIn(logits).subarray(0, actual.length).filter(sure));
 }
 
 /** Decoding gives no logits, so it is judged by the 20 best log-probabilities of each step. */
-async function decodingError(llm, { prompt, rows, tokens, logits }): Promise<number> {
+async function decodingError(llm, { prompt, rows, tokens, logits, ties }): Promise<number> {
   const options = { temperature: 0, maxTokens: tokens.length, logprobs: 20 };
   const chunks = await collect<any>(llm.generate(prompt, options));
   expect(chunks).toHaveLength(tokens.length);
@@ -33,8 +35,10 @@ async function decodingError(llm, { prompt, rows, tokens, logits }): Promise<num
   for (const [step, { token, alternatives }] of chunks.entries()) {
     const row = recorded.subarray((rows - 1 + step) * llm.vocabulary);
     const expected = logSoftmax(row.subarray(0, llm.vocabulary));
-    errors.push(...alternatives.map((other) => Math.abs(other.logprob - expected[other.token])));
-    errors.push((expected[tokens[step]] - expected[token]) / 2);
+    if (!ties.includes(rows - 1 + step)) {
+      errors.push(...alternatives.map((other) => Math.abs(other.logprob - expected[other.token])));
+      errors.push((expected[tokens[step]] - expected[token]) / 2);
+    }
     // After a near tie has gone the other way, the two have different texts.
     if (token !== tokens[step]) break;
   }
