@@ -100,6 +100,11 @@ export class Device {
     return pageBytesOf(this.state);
   }
 
+  /** Whether all the work that this thread has queued on it has ended. Otherwise loading code may block. */
+  get idle(): boolean {
+    return this.state.isIdle();
+  }
+
   /** The version of its architecture. */
   get computeCapability(): ComputeCapability {
     return {

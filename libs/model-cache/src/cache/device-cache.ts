@@ -33,7 +33,7 @@ export class DeviceCache {
   readonly loader: Loader;
   readonly counts = { hits: 0, misses: 0, evictions: 0, prefetches: 0, prefetchesDropped: 0 };
   readonly bytes = { used: 0, pinned: 0 };
-  /** Kept from the first `verify` on, since loading a module can wait for running kernels. */
+  /** Kept from the first `verify` on an idle device. */
   checksumModule: Module | undefined;
   /** Those that are waiting or loading. */
   readonly #requests = new Set<RangeClaim>();
@@ -252,7 +252,9 @@ export class DeviceCache {
     this.budget.roomChanged();
 
     if (this.#claims > 0) await new Promise<void>((resolve) => (this.#onNoClaims = resolve));
-    const owned = [this.loader, this.#empty, this.checksumModule];
+    // It is unloaded once the device is idle, which may be never.
+    this.checksumModule?.dispose();
+    const owned = [this.loader, this.#empty];
     await Promise.all([
       ...this.heap.unmapping,
       ...owned.map(async (one) => one?.[Symbol.asyncDispose]()),

@@ -22,6 +22,11 @@ const NO_BLOCKS: readonly Block[] = [];
 
 /** A range of a model that has memory on one device. */
 export class Entry extends Evictable implements ByteRange {
+  // What a lookup reads lies together, since among millions each line of the CPU's cache is a miss.
+  /** Whether its bytes have arrived. */
+  resident = false;
+  /** What lookups slice. It is made by the first one, since most ranges are never looked up. */
+  loan: Loan | undefined = undefined;
   readonly offset: number;
   readonly bytes: number;
   /** The memory that it covers. */
@@ -33,8 +38,6 @@ export class Entry extends Evictable implements ByteRange {
   position = NaN;
   /** The physical memory that it lies in. */
   blocks = NO_BLOCKS;
-  /** Whether its bytes have arrived. */
-  resident = false;
   /** Set while they are on their way. It never rejects. */
   loading: Promise<unknown> | undefined = undefined;
   /** The pins, leases, requests and copies that need it. */
@@ -46,22 +49,20 @@ export class Entry extends Evictable implements ByteRange {
   listed = true;
   /** False if no earlier entry can share a byte with it. */
   mayOverlap = true;
-  /** What lookups slice. It is made by the first one, since most ranges are never looked up. */
-  loan: Loan | undefined = undefined;
   /** The entry whose memory it was made in, if it lies aligned in one. */
   outer: Entry | undefined = undefined;
   overlay: Overlay | undefined = undefined;
+  readonly cache: DeviceCache;
+  /** Orders entries by age. One is filled only from older ones. */
+  readonly serial: number;
 
-  /** `serial` orders entries by age. One is filled only from older ones. */
-  constructor(
-    readonly cache: DeviceCache,
-    { offset, bytes }: ByteRange,
-    readonly serial: number,
-  ) {
+  constructor(cache: DeviceCache, { offset, bytes }: ByteRange, serial: number) {
     super();
     this.offset = offset;
     this.bytes = bytes;
     this.size = padded(bytes);
+    this.cache = cache;
+    this.serial = serial;
   }
 
   get key(): string {

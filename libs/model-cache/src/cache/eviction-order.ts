@@ -1,4 +1,4 @@
-/** Something that can be evicted: a range on a device, or a page in host memory. */
+/** Something that can be evicted: a range on a device, or in the host tier. */
 export abstract class Evictable {
   /** How often it has been asked for. One that was only prefetched has 0. */
   uses = 0;

@@ -1,4 +1,4 @@
-import { cacheOver, KiB, MiB, range, simulatedCache, testContexts } from '../testing/devices';
+import { cacheOver, KiB, MiB, own, range, simulatedCache, testContexts } from '../testing/devices';
 import { refusal } from '../testing/files';
 
 describe('verify', () => {
@@ -37,21 +37,31 @@ describe('verify', () => {
     );
   });
 
+  it('loads no kernel behind a running one, and still finds a wrong byte', async () => {
+    const { cache, context, driver, block } = await simulatedCache({}, {}, 2 * MiB);
+    const [good, bad] = [range(3, MiB + 9), range(MiB + 16, 7)];
+    await cache.load([good, bad]);
+    const memory = cache.get(bad);
+    await memory.upload((await memory.download()).reverse());
+    block(own(context.createStream()));
+    await expect(cache.verify([good, bad])).rejects.toMatchObject({ ranges: [bad] });
+    expect(driver.live().modules).toBe(1);
+  });
+
   it.each(['ended', 'under way'])(
-    'loads its kernel once, and unloads it with the cache when %s',
+    'loads its kernel once, and leaves it to be unloaded when %s',
     async (when) => {
-      const { cache, driver, block } = await simulatedCache();
+      const { cache, context, driver, block } = await simulatedCache();
       await cache.load(range(0, KiB));
       await cache.verify(range(0, KiB));
-      // Loading the module again would wait for this kernel.
-      const latch = block();
+      const latch = block(own(context.createStream()));
       const verifying = cache.verify(range(0, KiB)).catch((error) => error.message);
       if (when === 'ended') expect(await verifying).toBeUndefined();
-      const disposing = cache[Symbol.asyncDispose]();
+      await cache[Symbol.asyncDispose]();
       expect(driver.live().modules).toBe(2);
       latch.release();
-      await disposing;
-      cache.contexts[0].memoryInfo(); // Gives back what the allocator keeps for reuse.
+      await context.synchronize();
+      context.memoryInfo(); // Gives back what the allocator keeps for reuse.
       // The module that is left has the kernel that kept the device busy.
       expect(driver.live()).toMatchObject({ modules: 1, deviceBytes: 0 });
     },

@@ -1,4 +1,4 @@
-import { ptr, type Stream, throwIfAborted, u32, u64 } from '@warpline/cuda-core';
+import { type Module, ptr, type Stream, throwIfAborted, u32, u64 } from '@warpline/cuda-core';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { DeviceCache } from '../cache/device-cache';
 import type { Entry } from '../cache/entry';
@@ -29,7 +29,7 @@ interface Segment extends ByteRange {
   readonly target: Target;
 }
 
-/** Compares checksums from one launch on each device with those of the model's own bytes. */
+/** Compares checksums of each device's memory with those of the model's own bytes. */
 export async function verifyRanges(
   model: Model,
   targets: Target[],
@@ -40,7 +40,7 @@ export async function verifyRanges(
   const actual = new Uint32Array(2 * segments.length);
   const devices = new Set(segments.map(({ target }) => target.device));
   const onDevices = Promise.allSettled(
-    Array.from(devices, (device) => sumOnDevice(device, segments, actual)),
+    Array.from(devices, (device) => sumOnDevice(device, segments, actual, options.signal)),
   );
   const expected = await sumOnHost(model, segments, options).finally(() => onDevices);
   for (const outcome of await onDevices) if (outcome.status === 'rejected') throw outcome.reason;
@@ -66,32 +66,53 @@ function segmentsOf(target: Target): Segment[] {
 }
 
 /** Fills in `sums` for the segments that are on this device. */
-async function sumOnDevice(device: DeviceCache, segments: Segment[], sums: Uint32Array) {
+async function sumOnDevice(
+  device: DeviceCache,
+  all: Segment[],
+  sums: Uint32Array,
+  signal?: AbortSignal,
+) {
   const { context } = device;
-  const slots = [...segments.keys()].filter((slot) => segments[slot].target.device === device);
-  const entries = slots.map((slot) => segments[slot].target.entry);
-  const table = new BigUint64Array(2 * slots.length);
-  slots.forEach((slot, row) => {
-    const { offset, bytes } = segments[slot];
-    const entry = entries[row];
+  const slots = [...all.keys()].filter((slot) => all[slot].target.device === device);
+  const segments = slots.map((slot) => all[slot]);
+  // On a busy device, loading the kernel would block the thread until every running one had ended.
+  if (context.device.idle) device.checksumModule ??= context.loadModule(checksumModule.ptx);
+  const module = device.checksumModule;
+  const running = device.loader.onOwnStream((stream) =>
+    module ? sumByKernel(module, segments, stream) : sumByDownload(segments, stream, signal),
+  );
+  device.holdDuring(
+    segments.map(({ target }) => target.entry),
+    running,
+  );
+  const result = await running;
+  slots.forEach((slot, row) => sums.set(result.subarray(2 * row, 2 * row + 2), 2 * slot));
+}
+
+async function sumByKernel(module: Module, segments: Segment[], stream: Stream) {
+  const table = new BigUint64Array(2 * segments.length);
+  segments.forEach(({ offset, bytes, target: { entry } }, row) => {
     table[2 * row] = entry.address + BigInt(offset - entry.offset);
     table[2 * row + 1] = BigInt(bytes);
   });
-
-  const module = (device.checksumModule ??= context.loadModule(checksumModule.ptx));
-  using deviceTable = context.alloc(u64, table.length);
-  using deviceSums = context.alloc(u32, table.length);
   const kernel = module.kernel('checksum', [ptr(u64), ptr(u32)]);
-  const run = async (stream: Stream): Promise<Uint32Array> => {
-    await deviceTable.upload(table, { stream });
-    deviceSums.fill(0, { stream });
-    kernel.launch({ grid: slots.length, block: BLOCK_THREADS, stream }, deviceTable, deviceSums);
-    return deviceSums.download({ stream });
-  };
-  const running = device.loader.onOwnStream(run);
-  device.holdDuring(entries, running);
-  const result = await running;
-  slots.forEach((slot, row) => sums.set(result.subarray(2 * row, 2 * row + 2), 2 * slot));
+  using deviceTable = stream.context.alloc(u64, table.length);
+  using sums = stream.context.alloc(u32, table.length);
+  await deviceTable.upload(table, { stream });
+  sums.fill(0, { stream });
+  kernel.launch({ grid: segments.length, block: BLOCK_THREADS, stream }, deviceTable, sums);
+  return await sums.download({ stream });
+}
+
+async function sumByDownload(segments: Segment[], stream: Stream, signal?: AbortSignal) {
+  const sums = new Uint32Array(2 * segments.length);
+  const buffer = new Uint8Array(SEGMENT_BYTES);
+  for (const [row, segment] of segments.entries()) {
+    using memory = segment.target.entry.borrow(segment);
+    await memory.download({ into: buffer.subarray(0, segment.bytes), stream, signal });
+    checksum(new DataView(buffer.buffer), 0, segment.bytes, sums, row);
+  }
+  return sums;
 }
 
 async function sumOnHost(model: Model, segments: Segment[], { signal, onProgress }: LoadOptions) {
