@@ -1,5 +1,5 @@
 import type { KernelParam } from './header';
-import type { Dim3, Execution, LaunchOptions, VariableAddresses } from './launch';
+import type { Checks, Dim3, Execution, LaunchOptions, VariableAddresses } from './launch';
 
 /** A `.global` or `.const` variable, for which the host must find memory. */
 export interface ModuleVariable {
@@ -61,6 +61,8 @@ export interface PtxModule {
   /**
    * Compiles a kernel on first use; `undefined` if there is none of that name. Throws
    * `UnsupportedPtxError`, or `PtxSyntaxError` for an instruction with wrong operands.
+   *
+   * @param checks - Those that it will be launched with. Any others cost a second compilation.
    */
-  kernel(name: string): Kernel | undefined;
+  kernel(name: string, checks?: Checks): Kernel | undefined;
 }

@@ -2,7 +2,7 @@ import type { Kernel, ModuleVariable, PtxModule } from './api';
 import { CompiledKernel } from './compile/compiled-kernel';
 import { ModuleIndex } from './compile/module-index';
 import { PtxSyntaxError } from './errors';
-import type { VariableAddresses } from './launch';
+import type { Checks, VariableAddresses } from './launch';
 import type { Definition, ModuleSyntax, Routine } from './syntax/ast';
 import { storeBits } from './syntax/initialiser';
 import { parseSyntax } from './syntax/parser';
@@ -62,10 +62,10 @@ class ParsedModule implements PtxModule {
     return bytes;
   }
 
-  kernel(name: string): Kernel | undefined {
+  kernel(name: string, checks: Checks = {}): Kernel | undefined {
     const routine = this.entries.get(name);
     if (routine && !this.kernels.has(name)) {
-      this.kernels.set(name, new CompiledKernel(this.index, routine));
+      this.kernels.set(name, new CompiledKernel(this.index, routine, checks));
     }
     return this.kernels.get(name);
   }

@@ -6,7 +6,12 @@ import {
   locateLocal,
   locateParam,
 } from '../runtime/access';
-import { checkRead, checkWrite, confirmWrite } from '../runtime/checks/memory-checks';
+import {
+  checkPairedRead,
+  checkRead,
+  checkWrite,
+  confirmWrite,
+} from '../runtime/checks/memory-checks';
 import { cutAddress } from '../runtime/defects';
 import type { AccessKind, AccessSite } from '../runtime/site';
 import { Segment } from '../runtime/window';
@@ -128,7 +133,9 @@ export function locatePlace(c: Context, address: Address, kind: AccessKind): Pla
 
 /** Emits the optional checks of a read. Gives what `checkRead` does. */
 export function noteRead(c: Context, { offset, checked }: Place): string {
-  return checked ? c.temp(c.call(checkRead, 't', checked.site, offset, checked.shadow)) : '0';
+  if (!checked) return '0';
+  const check = checked.site.kind.paired ? checkPairedRead : checkRead;
+  return c.temp(c.call(check, 't', checked.site, offset, checked.shadow));
 }
 
 /** Emits a write, with the optional checks around it. */
@@ -137,7 +144,7 @@ export function noteWrite(c: Context, place: Place, write: () => void, unwritten
   if (!checked) return write();
   const races = c.temp(c.call(checkWrite, 't', checked.site, offset, checked.shadow, unwritten));
   write();
-  c.emit(`if(${races})${c.call(confirmWrite, 't')}`);
+  c.emit(`if(${races}===true)${c.call(confirmWrite, 't')}`);
 }
 
 /** A kernel parameter read by name needs no check at run time. */
@@ -149,7 +156,10 @@ export function knownParamPlace(c: Context, slot: Slot, size: number): Place | u
   if (param?.kind !== 'variable' || start === undefined) return undefined;
   const within = Number(operand.offset);
   const isSound = within >= 0 && within + size <= param.size && (start + within) % size === 0;
-  return isSound ? { window: 't.params', offset: String(start + within) } : undefined;
+  const { program } = c.fn;
+  return isSound
+    ? { window: program.bind(program.params), offset: `${start + within}` }
+    : undefined;
 }
 
 /** The typed array elements that hold a value, `skip` bytes after the place. */

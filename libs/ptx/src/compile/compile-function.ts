@@ -14,9 +14,8 @@ import { ValueFlow } from './value-flow';
 
 /** In instructions. A shorter kernel runs faster whole, as does a longer one that never waits. */
 const OUTLINED_ABOVE = 100;
-/** Values that are the same in a whole block. V8 takes bound ones as constants only outside loops. */
-const UNIFORM =
-  /\b(k\d+|t\.(params\.i32\[[\d>()+]+\]|block\.[xyz]\b|grid\.(threads|blocks)\[\d\]))/g;
+/** Special registers that are the same in a whole block. */
+const UNIFORM = /\bt\.(block\.[xyz]\b|grid\.(threads|blocks)\[\d\])/g;
 
 interface Compiled {
   readonly code: readonly string[];
@@ -85,7 +84,8 @@ export function compileFunction(program: ProgramBuilder, routine: Routine) {
   // Code built for debugging is assembled with no optimisation.
   const contracted = program.module.syntax.debug ? undefined : contractProducts(routine);
   const compiled = body.map((instruction, index): Compiled => {
-    const steps = contracted?.get(index) ?? [instruction];
+    const steps = contracted?.get(index);
+    if (!steps) return compileInstruction(fn, instruction, index, false);
     const parts = steps.map((step) => compileInstruction(fn, step, index, step !== instruction));
     return { code: parts.flatMap(({ code }) => code), jumps: parts[0].jumps };
   });
@@ -120,15 +120,15 @@ export function compileFunction(program: ProgramBuilder, routine: Routine) {
   const name = program.nameOf(routine);
   const whole = fn.resumable
     ? `function* ${name}(${['t', ...slots].join()}){${run}}`
-    : `function ${name}({threads}){${forEachThread(run)}}`;
+    : `function ${name}(t,end){${forEachThread(run)}}`;
   return { source: [...(outlined?.functions ?? []), whole].join('\n'), fn };
 }
 
-/** A kernel that never waits runs a whole block in one call, and reads what is uniform once. */
+/** A kernel that never waits runs many threads in one call, and reads what is uniform once. */
 function forEachThread(run: string): string {
   const uniforms = new Map<string, string>();
   const rest = run.replace(UNIFORM, (value) => intern(uniforms, value, 'u'));
   const hoisted = [...uniforms].map(([value, name]) => `const ${name}=${value};`).join('');
-  const loop = `for(let i=0;i<threads.length;i++){t=threads[i];done:{${rest.replace('return;', 'break done;')}}}`;
-  return `let t=threads[0];${hoisted}${loop}`;
+  const body = `done:{${rest.replace('return;', 'break done;')}}`;
+  return `const {threads}=t.block;${hoisted}let i=t.index;do{t=threads[i];${body}}while(++i<end)`;
 }

@@ -35,6 +35,7 @@ export class CompiledKernel implements Kernel {
   constructor(
     private readonly module: ModuleIndex,
     private readonly routine: Routine,
+    checks: Checks,
   ) {
     const { name, params, tuning } = routine;
     if (tuning.has('blocksareclusters')) {
@@ -48,7 +49,7 @@ export class CompiledKernel implements Kernel {
     this.requiredCluster = toDim3(tuning.get('reqnctapercluster'));
     this.maxClusterBlocks = tuning.get('maxclusterrank')?.[0];
     this.explicitCluster = tuning.has('explicitcluster');
-    const { builder, functions } = this.compile([], {});
+    const { builder, functions } = this.compile([], checks);
     this.sharedBytes = builder.sharedBytes;
     this.localBytes = functions[0].frame.localBytes;
     this.registers = this.estimateRegisters(functions);
@@ -57,9 +58,9 @@ export class CompiledKernel implements Kernel {
   launch(options: LaunchOptions): Execution {
     const { defects = [], checks = {}, cluster = this.requiredCluster } = options;
     this.checkLaunch(options, cluster ?? [1, 1, 1]);
-    const key = [...defects, !checks.races, !checks.uninitialised].join();
-    const program = this.programs.get(key) ?? this.link(defects, checks);
-    this.programs.set(key, program);
+    const key = variantOf(defects, checks);
+    if (!this.programs.has(key)) this.compile(defects, checks);
+    const program = this.programs.get(key) as Program;
     const grid = new Grid(program, options, cluster ?? [1, 1, 1], cluster !== undefined);
     if (program.dynamicSharedStart + grid.dynamicSharedBytes > 2 ** RANK_SHIFT) {
       this.refuse(`${grid.sharedBytes} bytes of shared memory are more than a block can address`);
@@ -90,10 +91,8 @@ export class CompiledKernel implements Kernel {
   }
 
   private compile(defects: readonly ExecutionDefect[], { races, uninitialised }: Checks) {
-    const builder = new ProgramBuilder(this.module, this.routine, defects, {
-      races,
-      uninitialised,
-    });
+    const checks = { races, uninitialised };
+    const builder = new ProgramBuilder(this.module, this.routine, this.paramBytes, defects, checks);
     const sources: string[] = [];
     const functions: FunctionBuilder[] = [];
     for (const routine of builder.routines.keys()) {
@@ -101,17 +100,21 @@ export class CompiledKernel implements Kernel {
       sources.push(source);
       functions.push(fn);
     }
-    return { builder, functions, sources };
+    this.programs.set(variantOf(defects, checks), this.link(builder, sources, functions[0]));
+    return { builder, functions };
   }
 
-  private link(defects: readonly ExecutionDefect[], checks: Checks): Program {
-    const { builder, functions, sources } = this.compile(defects, checks);
+  private link(
+    builder: ProgramBuilder,
+    sources: string[],
+    { resumable }: FunctionBuilder,
+  ): Program {
     return {
       name: this.name,
       entry: builder.link(sources),
-      resumable: functions[0].resumable,
+      resumable,
       cost: (this.routine.body?.length ?? 0) + 1,
-      paramBytes: this.paramBytes,
+      params: builder.params,
       sharedBytes: builder.sharedBytes,
       dynamicSharedStart: builder.dynamicSharedStart,
       sharedVariables: builder.sharedVariables,
@@ -132,6 +135,10 @@ export class CompiledKernel implements Kernel {
     const cap = Math.min(tuning.get('maxnreg')?.[0] ?? MAX_REGISTERS, MAX_REGISTERS);
     return Math.min(pressure + REGISTER_OVERHEAD, Math.max(fitting, 16), cap);
   }
+}
+
+function variantOf(defects: readonly ExecutionDefect[], checks: Checks): string {
+  return [...defects, !checks.races, !checks.uninitialised].join();
 }
 
 function toDim3(values: readonly number[] | undefined): Dim3 | undefined {

@@ -1,3 +1,4 @@
+import { asIntN } from '../numeric/globals';
 import { constantBits } from '../numeric/literals';
 import { poll } from '../runtime/yielding';
 import type { Definition, NameOperand, Operand, Variable } from '../syntax/ast';
@@ -36,7 +37,7 @@ export class Context extends Emitter {
 
   operand(slot: Slot): Operand {
     if (typeof slot !== 'number') return slot;
-    this.operandsUsed = Math.max(this.operandsUsed, slot + 1);
+    if (slot >= this.operandsUsed) this.operandsUsed = slot + 1;
     return this.instruction.operands[slot] ?? this.malformed(`operand ${slot + 1} is missing`);
   }
 
@@ -51,7 +52,7 @@ export class Context extends Emitter {
     const variable = this.definition(operand);
     if (operand.kind !== 'name' || !isRegister(variable)) return undefined;
     if (variable.extents.length > 0) this.unsupported('an array of registers');
-    const component = COMPONENTS.indexOf(operand.component ?? '');
+    const component = operand.component ? COMPONENTS.indexOf(operand.component) : -1;
     const isWhole = variable.vector === 1 && operand.component === undefined;
     if (!isWhole && (variable.vector === 1 || component < 0 || component % 4 >= variable.vector)) {
       this.unsupported(`this use of ${operand.name}`);
@@ -86,7 +87,7 @@ export class Context extends Emitter {
     if (operand.kind === 'constant') {
       if (type === PRED) return [String(operand.constant.value !== 0n)];
       const bits = constantBits(operand.constant, type);
-      return literalWords(signed ? BigInt.asIntN(type.bits, bits) : bits, type.bits);
+      return literalWords(signed ? asIntN(type.bits, bits) : bits, type.bits);
     }
     if (operand.kind === 'vector' && operand.items.length === 1) {
       return this.words(operand.items[0], type);
@@ -100,7 +101,7 @@ export class Context extends Emitter {
     const whole = register?.words ?? this.readSymbol(operand);
     if (type === PRED) return [operand.negated ? `(!${whole[0]})` : whole[0]];
     if (operand.negated) this.malformed(`${operand.name} is not a predicate`);
-    const words = widen(whole, Math.ceil(type.bits / 32), false);
+    const words = widen(whole, (type.bits + 31) >> 5, false);
     if (signed || register?.bits !== type.bits) words[0] = extend(words[0], type.bits, signed);
     return words;
   }
@@ -112,14 +113,16 @@ export class Context extends Emitter {
 
   /** The `count` operands after the destination. */
   sources(count: number, type: DataType): string[][] {
-    return Array.from({ length: count }, (_, index) => this.words(index + 1, type));
+    const sources: string[][] = [];
+    for (let slot = 1; slot <= count; slot++) sources.push(this.words(slot, type));
+    return sources;
   }
 
   /** An operand that must be a literal. */
   immediate(slot: Slot): number {
     const operand = this.operand(slot);
     if (operand.kind !== 'constant') return this.malformed('expected a constant');
-    return Number(BigInt.asIntN(32, operand.constant.value));
+    return Number(asIntN(32, operand.constant.value));
   }
 
   /** Writes a result, cut to its type and then extended to the register. `_` discards it. */
@@ -135,14 +138,15 @@ export class Context extends Emitter {
     this.checkWidth(operand, register, type);
     register.writtenAt = this.index;
     const signed = type.kind === 'signed' && type.lanes === 1;
-    const words = typeof value === 'string' ? [value] : value.slice(0, Math.ceil(type.bits / 32));
+    const words = typeof value === 'string' ? [value] : value.slice(0, (type.bits + 31) >> 5);
     if (type !== PRED) {
       if (register.bits > type.bits) words[0] = extend(words[0], type.bits, signed);
       words[0] = extend(words[0], register.bits, false);
     }
+    if (register.words.length === 1) return this.emit(`${register.words[0]}=${words[0]}`);
     // The destination may also be a source, so nothing is written until all has been read.
     const isRead = register.words.some((name) => words.join().includes(name));
-    const mustHold = register.words.length > 1 && (isRead || words.length < register.words.length);
+    const mustHold = isRead || words.length < register.words.length;
     const held = words.map((word) => (mustHold && !/^x?\d+$/.test(word) ? this.temp(word) : word));
     const filled = widen(held, register.words.length, signed);
     register.words.forEach((name, index) => this.emit(`${name}=${filled[index]}`));

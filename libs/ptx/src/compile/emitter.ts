@@ -6,6 +6,8 @@ import { type DataType, TYPES } from '../syntax/types';
 import type { Jump } from './control-flow';
 import type { FunctionBuilder } from './function-builder';
 
+const { hasOwn } = Object;
+
 /** What a runtime function is given in generated code: an expression, or a value to bind. */
 export type Argument = string | number | boolean | object;
 export type RuntimeFunction = (...args: never[]) => unknown;
@@ -60,8 +62,8 @@ export class Emitter {
 
   /** Takes a modifier that is a key of the table, and returns its entry. */
   pick<Value>(table: Readonly<Record<string, Value>>): Value | undefined {
-    const key = this.option(...Object.keys(table));
-    return key === undefined ? undefined : table[key];
+    const index = this.modifiers.findIndex((modifier) => hasOwn(table, modifier));
+    return index < 0 ? undefined : table[this.modifiers.splice(index, 1)[0]];
   }
 
   /** Takes modifiers that make no difference to a result, such as cache hints. */
@@ -98,7 +100,7 @@ export class Emitter {
   /** Evaluates an expression now, and returns a name for its value. */
   temp(expression: string): string {
     const name = `x${this.temporaries++}`;
-    this.fn.temporaries = Math.max(this.fn.temporaries, this.temporaries);
+    if (this.temporaries > this.fn.temporaries) this.fn.temporaries = this.temporaries;
     this.emit(`${name}=${expression}`);
     return name;
   }

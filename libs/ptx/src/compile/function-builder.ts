@@ -4,6 +4,7 @@ import type { BasicBlock } from './control-flow';
 import { Frame } from './frame';
 import type { ProgramBuilder } from './program-builder';
 import { Registers } from './registers';
+import { findUpdates } from './updates';
 import type { ValueFlow } from './value-flow';
 
 /** What the instructions of one function share while it is compiled. */
@@ -25,6 +26,7 @@ export class FunctionBuilder {
   /** The basic block that starts at each instruction which starts one. */
   private readonly blockStarts = new Map<number, number>();
   private atomics: Map<string, number> | undefined;
+  private updates: ReadonlySet<Instruction> | undefined;
   private mentions: Map<string, number> | undefined;
 
   constructor(
@@ -74,6 +76,11 @@ export class FunctionBuilder {
         .flatMap(({ operands, position }) => operands.map((each) => [keyOf(each), position.line])),
     );
     return address.kind === 'address' && (this.atomics.get(keyOf(address)) ?? 0) > position.line;
+  }
+
+  /** Whether it is the load or the store of an update in place. */
+  isPaired(instruction: Instruction): boolean {
+    return (this.updates ??= findUpdates(this.routine)).has(instruction);
   }
 
   /** The instructions at which blocks start, in order. */

@@ -7,6 +7,8 @@ export class ModuleIndex {
   /** The place of each global and constant variable in the host's list of addresses. */
   readonly variableSlots: ReadonlyMap<Definition, number>;
   readonly functionAddresses: ReadonlyMap<Definition, number>;
+  /** Instructions, with their modifiers, that its target and version are known to allow. */
+  readonly availableForms = new Set<string>();
   private pointedAt: Routine[] | undefined;
 
   constructor(readonly syntax: ModuleSyntax) {

@@ -21,16 +21,19 @@ interface Stretch {
 function append({ statements, inputs, outputs }: Stretch, statement: string): void {
   const index = statements.push(statement) - 1;
   // Any other write may be conditional, and so needs the old value.
-  const [start = '', replaced] = ASSIGNMENT.exec(statement) ?? [];
-  for (const [, word, assigned] of statement.slice(start.length).matchAll(MENTION)) {
+  const replaced = ASSIGNMENT.exec(statement)?.[1];
+  MENTION.lastIndex = replaced?.length ?? 0;
+  for (let match; (match = MENTION.exec(statement));) {
+    const word = match[1];
     if (!inputs.has(word) && !outputs.has(word)) inputs.set(word, index);
-    if (assigned) outputs.set(word, index);
+    if (match[2]) outputs.set(word, index);
   }
   if (replaced) outputs.set(replaced, index);
 }
 
 /** Whether an instruction can be cut at its plain `yield`s, with no temporary needed across one. */
 function canCut(statements: readonly string[]): boolean {
+  if (!statements.some((text) => text.includes('yield'))) return true;
   if (statements.some((text) => text !== 'yield;' && text.includes('yield'))) return false;
   const parts = statements.join('').split('yield;');
   const temporaries = parts.flatMap((part) => [...new Set(part.match(TEMPORARY))]);

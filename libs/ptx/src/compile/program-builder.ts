@@ -3,6 +3,7 @@ import { highWord } from '../numeric/globals';
 import { RESERVED_SHARED_BYTES, type SharedVariable } from '../runtime/grid';
 import { type AccessKind, AccessSite, NUMBERED_SITES, type Site } from '../runtime/site';
 import type { Entry } from '../runtime/thread';
+import { Window } from '../runtime/window';
 import type { Routine, Variable } from '../syntax/ast';
 import { alignUp } from '../syntax/types';
 import type { ModuleIndex } from './module-index';
@@ -26,6 +27,7 @@ export class ProgramBuilder {
   private readonly sharedOffsets = new Map<Variable, number>();
   private nextShared = RESERVED_SHARED_BYTES;
   private dynamicSharedAlign = 16;
+  readonly params: Window;
   usesReservedShared = false;
   fragmentRegisters = 0;
   /** The length of a thread's `R`, if the kernel is outlined. */
@@ -37,9 +39,11 @@ export class ProgramBuilder {
   constructor(
     readonly module: ModuleIndex,
     readonly kernel: Routine,
+    paramBytes: number,
     private readonly defects: readonly ExecutionDefect[],
     readonly checks: Checks,
   ) {
+    this.params = Window.allocate(paramBytes);
     this.nameOf(kernel);
   }
 
@@ -124,7 +128,7 @@ export class ProgramBuilder {
 }
 
 export function intern<Key>(names: Map<Key, string>, key: Key, prefix: string): string {
-  const name = names.get(key) ?? `${prefix}${names.size}`;
-  names.set(key, name);
+  let name = names.get(key);
+  if (!name) names.set(key, (name = `${prefix}${names.size}`));
   return name;
 }

@@ -1,5 +1,6 @@
 import { type Position, PtxSyntaxError } from '../errors';
 import { LIMITS } from '../limits';
+import { max } from '../numeric/globals';
 import type { Variable } from '../syntax/ast';
 
 /**
@@ -11,7 +12,10 @@ export interface Register {
   readonly words: readonly string[];
   /** The latest instruction compiled so far that writes it. */
   writtenAt: number;
-  companion?: string;
+  /** The first and last instruction that names it. */
+  readonly first: number;
+  last: number;
+  companion: string | undefined;
 }
 
 /** Matches the names of words in generated code. A predicate's starts with `p`. */
@@ -22,15 +26,15 @@ export class Registers {
   private readonly known = new Map<Variable, Map<string, Register>>();
   private readonly declarations: string[] = [];
   private companions = 0;
-  /** The first and last instruction that names each register. */
-  private readonly spans = new Map<Register, [first: number, last: number]>();
 
   /** `name` tells apart the registers of one declaration. */
   use(variable: Variable, name: string, instruction: number, at: Position): Register {
-    const members = this.known.get(variable) ?? new Map<string, Register>();
-    const register = members.get(name) ?? this.declare(variable.type.bits, at);
-    this.known.set(variable, members.set(name, register));
-    this.spans.set(register, [this.spans.get(register)?.[0] ?? instruction, instruction]);
+    let members = this.known.get(variable);
+    if (!members) this.known.set(variable, (members = new Map()));
+    let register = members.get(name);
+    if (!register)
+      members.set(name, (register = this.declare(variable.type.bits, instruction, at)));
+    register.last = instruction;
     return register;
   }
 
@@ -51,27 +55,30 @@ export class Registers {
 
   /** The most 32-bit words in use at once, going by the order of the text. */
   get pressure(): number {
-    const changes = [...this.spans]
-      .filter(([{ bits }]) => bits > 1)
-      .flatMap(([{ words }, [first, last]]) => [
-        [first, words.length],
-        [last + 0.5, -words.length],
-      ])
-      .sort(([a], [b]) => a - b);
+    const changes: number[] = [];
+    for (const members of this.known.values()) {
+      for (const { bits, words, first, last } of members.values()) {
+        if (bits === 1) continue;
+        while (changes.length <= last + 1) changes.push(0);
+        changes[first] += words.length;
+        changes[last + 1] -= words.length;
+      }
+    }
     let live = 0;
-    return changes.reduce((peak, [, change]) => Math.max(peak, (live += change)), 0);
+    return changes.reduce((peak, change) => max(peak, (live += change)), 0);
   }
 
-  private declare(bits: number, at: Position): Register {
-    const words = Array.from({ length: Math.ceil(bits / 32) }, () => {
+  private declare(bits: number, first: number, at: Position): Register {
+    const words: string[] = [];
+    while (32 * words.length < bits) {
       const name = `${bits === 1 ? 'p' : 'r'}${this.declarations.length}`;
       this.declarations.push(`${name}=${bits === 1 ? 'false' : '0'}`);
-      return name;
-    });
+      words.push(name);
+    }
     if (this.declarations.length - this.companions > LIMITS.registers) {
       const problem = `this function uses more than the limit of ${LIMITS.registers} registers`;
       throw new PtxSyntaxError(problem, at, 'PTX_LIMIT');
     }
-    return { bits, words, writtenAt: -1 };
+    return { bits, words, writtenAt: -1, first, last: first, companion: undefined };
   }
 }

@@ -13,26 +13,38 @@ const MIXERS = /^(mov|selp|shfl|prmt|shf|bfi|lop3|mma|wmma|wgmma|stmatrix|movmat
 /** These act on their operands whatever becomes of the result. */
 const ACTORS = /^(setp?|atom|red|bar|barrier|mbarrier|cp|brx|call)$/;
 
-const textOf = (names: readonly NameOperand[]) => names.map(({ name }) => name);
-const resultsOf = ({ operands }: Instruction) => operands.slice(0, 1).flatMap(namesIn);
-const sourcesOf = ({ operands }: Instruction) => operands.slice(1).flatMap(namesIn);
-const addressesOf = ({ operands }: Instruction) =>
-  operands.flatMap((operand) => (operand.kind === 'address' && operand.base ? [operand.base] : []));
-const isLoad = ({ opcode, modifiers }: Instruction) =>
-  /^ldu?$/.test(opcode) && !modifiers.some((name) => /^(param|local)/.test(name));
-
-/** Adds to a set all that can be reached from it along edges. */
-function spread(names: Set<string>, edges: readonly (readonly [string, string])[]): void {
-  const next = new Map<string, string[]>();
-  for (const [from, to] of edges) (next.get(from) ?? next.set(from, []).get(from))?.push(to);
-  for (const name of names) for (const to of next.get(name) ?? []) names.add(to);
+/** The registers that an instruction names, by their parts in it. */
+interface Roles {
+  readonly results: readonly NameOperand[];
+  readonly sources: readonly NameOperand[];
+  readonly addresses: readonly NameOperand[];
 }
 
-function edgesOf(instruction: Instruction): [source: string, result: string][] {
-  const results = textOf(resultsOf(instruction));
-  return textOf(sourcesOf(instruction)).flatMap((source) =>
-    results.map((result): [string, string] => [source, result]),
-  );
+function rolesOf({ operands }: Instruction): Roles {
+  const addresses: NameOperand[] = [];
+  for (const each of operands) if (each.kind === 'address' && each.base) addresses.push(each.base);
+  return { results: namesIn(operands.slice(0, 1)), sources: namesIn(operands.slice(1)), addresses };
+}
+
+const isLoad = ({ opcode, modifiers }: Instruction) =>
+  (opcode === 'ld' || opcode === 'ldu') && !modifiers.some((name) => /^(param|local)/.test(name));
+
+/** For each register, the lists of those that it leads to. */
+class Edges {
+  private readonly lists = new Map<string, (readonly NameOperand[])[]>();
+
+  add(from: readonly NameOperand[], to: readonly NameOperand[]): void {
+    for (const { name } of from) if (!this.lists.get(name)?.push(to)) this.lists.set(name, [to]);
+  }
+
+  /** Adds to a set all that can be reached from it. */
+  spread(names: Set<string>): void {
+    for (const name of names) for (const list of this.lists.get(name) ?? []) addAll(names, list);
+  }
+}
+
+function addAll(names: Set<string>, operands: readonly NameOperand[]): void {
+  for (const { name } of operands) names.add(name);
 }
 
 /** What becomes of the values that a function loads. Registers are told apart by name alone. */
@@ -44,37 +56,38 @@ export class ValueFlow {
   private readonly followed = new Set<string>();
 
   constructor({ body = [] }: Routine) {
-    const arithmetic = body.filter(({ opcode }) => opcode === 'mov' || !MIXERS.test(opcode));
-    for (const instruction of body) {
-      const isSink = instruction.opcode === 'st' || ACTORS.test(instruction.opcode);
-      const names = [...addressesOf(instruction), ...(isSink ? sourcesOf(instruction) : [])];
-      for (const { name } of names) this.vital.add(name);
-    }
-    const backwards = arithmetic.flatMap(edgesOf).map(([from, to]) => [to, from] as const);
-    spread(this.vital, backwards);
+    const roles = body.map(rolesOf);
+    const [computedFrom, copiedFrom, copiedTo] = [new Edges(), new Edges(), new Edges()];
+    const wanted = new Set<string>();
+    body.forEach(({ opcode }, index) => {
+      const { results, sources, addresses } = roles[index];
+      addAll(this.vital, addresses);
+      if (opcode === 'st' || ACTORS.test(opcode)) addAll(this.vital, sources);
+      if (opcode === 'st') addAll(wanted, sources);
+      if (opcode === 'mov' || !MIXERS.test(opcode)) computedFrom.add(results, sources);
+      if (!COPIES.test(opcode)) return;
+      copiedFrom.add(results, sources);
+      copiedTo.add(sources, results);
+    });
+    computedFrom.spread(this.vital);
 
     const starts = blockStarts(body);
-    const loadedBy = new Map<string, Instruction>();
+    const loadedBy = new Map<string, Set<string> | undefined>();
     body.forEach((instruction, index) => {
       if (starts.has(index)) loadedBy.clear();
-      for (const { name } of instruction.guard ? [] : this.usesOf(instruction)) {
-        this.usedAtOnce.get(loadedBy.get(name) as Instruction)?.add(name);
-      }
-      if (isLoad(instruction)) this.usedAtOnce.set(instruction, new Set());
-      for (const { name } of resultsOf(instruction)) loadedBy.set(name, instruction);
+      const uses = this.usesOf(instruction, roles[index]);
+      addAll(wanted, uses);
+      if (!instruction.guard) for (const { name } of uses) loadedBy.get(name)?.add(name);
+      const used = isLoad(instruction) ? new Set<string>() : undefined;
+      if (used) this.usedAtOnce.set(instruction, used);
+      for (const { name } of roles[index].results) loadedBy.set(name, used);
     });
 
-    const copies = body.filter(({ opcode }) => COPIES.test(opcode)).flatMap(edgesOf);
-    const stored = body.filter(({ opcode }) => opcode === 'st').flatMap(sourcesOf);
-    const wanted = new Set(textOf([...stored, ...body.flatMap((each) => this.usesOf(each))]));
-    spread(
-      wanted,
-      copies.map(([from, to]) => [to, from]),
-    );
+    copiedFrom.spread(wanted);
     for (const [load, used] of this.usedAtOnce) {
-      for (const { name } of resultsOf(load)) if (!used.has(name)) this.followed.add(name);
+      for (const { name } of rolesOf(load).results) if (!used.has(name)) this.followed.add(name);
     }
-    spread(this.followed, copies);
+    copiedTo.spread(this.followed);
     for (const name of this.followed) if (!wanted.has(name)) this.followed.delete(name);
   }
 
@@ -95,19 +108,16 @@ export class ValueFlow {
   /** Compiles an instruction, with the checks of its operands before and the companions after. */
   compile(c: Context, handler: () => void): void {
     const { instruction } = c;
-    const companions = (names: readonly NameOperand[]) =>
-      names.flatMap((operand) => this.companionOf(c, operand) ?? []);
-    for (const companion of companions(this.usesOf(instruction))) {
+    const roles = rolesOf(instruction);
+    for (const companion of this.companionsOf(c, this.usesOf(instruction, roles))) {
       c.emit(`if(${companion}!==0)${c.call(useUnwritten, 't', companion)}`);
     }
-    const results = isLoad(instruction) ? [] : companions(resultsOf(instruction));
+    const results = isLoad(instruction) ? [] : this.companionsOf(c, roles.results);
     let carried = '0';
     if (results.length > 0 && COPIES.test(c.opcode)) {
-      const [a, b] = [1, 2].map((slot) =>
-        instruction.operands.slice(slot, slot + 1).flatMap(namesIn),
-      );
+      const [a, b] = [1, 2].map((slot) => namesIn(instruction.operands.slice(slot, slot + 1)));
       // A value that is put together from parts counts as unwritten only if they all are.
-      const all = (names: NameOperand[]) =>
+      const all = (names: readonly NameOperand[]) =>
         names.map((name) => this.companionOf(c, name) ?? '0').join('&&') || '0';
       carried = c.opcode === 'mov' ? all(a) : `${c.word(3, PRED)}?${all(a)}:${all(b)}`;
     }
@@ -115,10 +125,13 @@ export class ValueFlow {
     for (const companion of results) c.emit(`${companion}=${carried}`);
   }
 
-  private usesOf(instruction: Instruction): readonly NameOperand[] {
-    const { opcode } = instruction;
-    const isVital = resultsOf(instruction).some(({ name }) => this.vital.has(name));
+  private companionsOf(c: Context, names: readonly NameOperand[]): string[] {
+    return names.map((name) => this.companionOf(c, name)).filter((name) => name !== undefined);
+  }
+
+  private usesOf({ opcode }: Instruction, roles: Roles): readonly NameOperand[] {
+    const isVital = roles.results.some(({ name }) => this.vital.has(name));
     const computes = ACTORS.test(opcode) || (isVital && !MIXERS.test(opcode));
-    return [...addressesOf(instruction), ...(computes ? sourcesOf(instruction) : [])];
+    return computes ? [...roles.addresses, ...roles.sources] : roles.addresses;
   }
 }

@@ -1,17 +1,20 @@
 // Expressions over 32-bit words. Each is safe to use as an operand without more parentheses.
+import { asIntN, toNumber } from '../numeric/globals';
 import type { DataType } from '../syntax/types';
 
 /** A value as one expression for each 32 bits, lowest first. */
 export type Words = readonly string[];
 
 export function literal(value: number): string {
-  return value < 0 ? `(${value})` : String(value);
+  return value < 0 ? `(${value})` : `${value}`;
 }
 
 export function literalWords(value: bigint, bits: number): string[] {
-  return Array.from({ length: Math.ceil(bits / 32) }, (_, index) =>
-    literal(Number(BigInt.asIntN(32, value >> BigInt(32 * index)))),
-  );
+  const words: string[] = [];
+  for (let rest = value; 32 * words.length < bits; rest >>= 32n) {
+    words.push(literal(toNumber(asIntN(32, rest))));
+  }
+  return words;
 }
 
 /** The low `bits` of a word, extended to 32. */
@@ -27,8 +30,9 @@ export function numeric(word: string, type: DataType): string {
 
 /** Adds words above an extended value, which is evaluated more than once if it is signed. */
 export function widen(words: Words, count: number, signed: boolean): string[] {
-  const fill = signed ? `(${words.at(-1)}>>31)` : '0';
-  return Array.from({ length: count }, (_, index) => words[index] ?? fill);
+  const wide = words.slice(0, count);
+  while (wide.length < count) wide.push(signed ? `(${words.at(-1)}>>31)` : '0');
+  return wide;
 }
 
 /** The carry out of `sum = a + b`, with or without a carry in. */

@@ -24,8 +24,10 @@ const INTRODUCED: readonly (readonly [form: RegExp, target: number, version: num
 
 /** Refuses an instruction that the module's `.target` or `.version` is too old for, as a GPU does. */
 export function checkAvailable(c: Context): void {
-  const { target, version } = c.fn.program.module.syntax;
+  const { syntax, availableForms } = c.fn.program.module;
+  const { target, version } = syntax;
   const name = [c.opcode, ...c.instruction.modifiers].join('.');
+  if (availableForms.has(name)) return;
   const [, oldestTarget = 0, oldestVersion = 0] =
     INTRODUCED.find(([form]) => form.test(name)) ?? [];
   if (parseInt(target.split('_')[1]) < oldestTarget) {
@@ -34,4 +36,5 @@ export function checkAvailable(c: Context): void {
   if (Number(version) < oldestVersion) {
     c.malformed(`${name} needs .version ${oldestVersion.toFixed(1)} or later, not ${version}`);
   }
+  availableForms.add(name);
 }

@@ -3,7 +3,7 @@ import type { RuntimeFunction } from '../compile/emitter';
 import { literal, perLane } from '../compile/words';
 import * as functions from '../numeric/float-functions';
 import { addF16x2, fmaF16x2, mulF16x2 } from '../numeric/float16';
-import { addF32, floats, fmaF32, mulF32, words } from '../numeric/float32';
+import { addF32, doubles, floats, fmaF32, mulF32, words } from '../numeric/float32';
 import { addF64, divF64, fmaF64, mulF64, resultF64, sqrtF64 } from '../numeric/float64';
 import { oddSum, rectify, Rounding, saturate } from '../numeric/formats';
 import { max, min, sqrt } from '../numeric/globals';
@@ -51,18 +51,12 @@ function setDouble(
   c.set(0, type, c.callWide(resultF64, formula(values, takeRounding(c)), ...payloads));
 }
 
-/** The common path of `fmaF32`, spelt out: inner loops have more of them than V8 will inline. */
+/** The common path of `fmaF32`, spelt out: kernels have more of them than V8 will inline. */
 function inlineFma(c: Context, operands: readonly string[], otherwise: string): string {
-  const [f, w] = [floats, words].map((array) => c.fn.program.bind(array));
+  const [d, f, w] = [doubles, floats, words].map((array) => c.fn.program.bind(array));
   c.emit(operands.map((operand, index) => `${w}[${index}]=${operand}`).join());
-  const [product, addend] = [c.temp(`${f}[0]*${f}[1]`), c.temp(`${f}[2]`)];
-  const sum = c.temp(`${product}+${addend}`);
-  const error = c.temp(`${sum}-${product}-${addend}+(${sum}-${addend}-${product})`);
-  c.emit(`${f}[0]=${sum}`);
-  const beyond = c.temp(`${sum}+${sum}-${f}[0]`);
-  c.emit(`${f}[1]=${beyond}`);
-  c.emit(`${beyond}-=${f}[1]`);
-  return `(${beyond}*${beyond}>=${error}*${error}?${w}[0]:${otherwise})`;
+  c.emit(`${f}[0]=${d}[2]=${f}[0]*${f}[1]+${f}[2]`);
+  return `(${w}[4]<<3!==-0x80000000&&(${w}[0]+0x800000&0x7f000000)!==0?${w}[0]:${otherwise}|0)`;
 }
 
 /** Compiles f32 and f16 work to nearest, which has functions of its own. False for anything else. */
@@ -79,12 +73,7 @@ function setPlain(
   const operands = c.sources(count, type).flat();
   if (c.opcode === 'sub') operands[1] += `^${type.name === 'f32' ? SIGN : literal(0x80008000 | 0)}`;
   const result = c.call(type.name === 'f32' ? single : pair, ...operands);
-  const mayBeInnerLoop = c.fn.routine.isKernel && c.fn.mayRepeat;
-  c.set(
-    0,
-    type,
-    type.name === 'f32' && count === 3 && mayBeInnerLoop ? inlineFma(c, operands, result) : result,
-  );
+  c.set(0, type, type.name === 'f32' && count === 3 ? inlineFma(c, operands, result) : result);
   return true;
 }
 

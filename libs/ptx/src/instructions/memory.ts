@@ -51,7 +51,13 @@ function takeAccess(c: Context) {
   const count = takeVectorSize(c);
   const type = c.type(STORABLE);
   const elementBytes = type.bits / 8;
-  const kind = { size: count * elementBytes, elementBytes, strong: strong || bypassesCache };
+  const paired = c.fn.isPaired(c.instruction);
+  const kind = {
+    size: count * elementBytes,
+    elementBytes,
+    strong: strong || bypassesCache,
+    paired,
+  };
   return { strong, count, type, space: takeSpace(c), kind };
 }
 

@@ -2,10 +2,12 @@
 // payload, and because small integers, unlike doubles, cross calls and yields without allocating.
 import { roundToOdd, sumError } from './formats';
 
-const { fround } = Math;
 const NAN = 0x7fffffff;
-export const floats = new Float32Array(3);
-export const words = new Int32Array(floats.buffer);
+const floats = new Float32Array(6);
+const words = new Int32Array(floats.buffer);
+const doubles = new Float64Array(floats.buffer);
+// Exported apart, since each use of an `export const` is compiled to a look-up in `exports`.
+export { doubles, floats, words };
 
 export function fromF32(bits: number): number {
   words[0] = bits;
@@ -34,6 +36,10 @@ export function mulF32(a: number, b: number): number {
   return product === product ? words[0] : NAN;
 }
 
+/**
+ * The product is exact as a double. Rounding the sum twice matters only if it was inexact and has
+ * landed on a tie, which its low word shows for a normal result. `inlineFma` spells this out too.
+ */
 export function fmaF32(a: number, b: number, c: number): number {
   words[0] = a;
   words[1] = b;
@@ -41,16 +47,16 @@ export function fmaF32(a: number, b: number, c: number): number {
   const product = floats[0] * floats[1];
   const addend = floats[2];
   const sum = product + addend;
-  const rounded = fround(sum);
-  // The product is exact. Rounding the sum twice matters only when it was inexact and has landed on
-  // a tie, where going as far again reaches an f32. One test of both keeps the branch predictable.
-  const beyond = sum + sum - rounded;
-  const miss = fround(beyond) - beyond;
-  const error = sum - product - addend + (sum - addend - product);
-  floats[0] = rounded;
-  return miss * miss >= error * error ? words[0] : roundedSum(product, addend);
+  floats[3] = doubles[2] = sum;
+  const bits = words[3];
+  const isSafe =
+    words[4] << 3 !== -0x80000000 || (sum - product === addend && sum - addend === product);
+  return isSafe && ((bits + 0x800000) & 0x7f000000) !== 0 ? bits : roundedFma() | 0;
 }
 
-function roundedSum(a: number, b: number): number {
-  return toF32(roundToOdd(a + b, sumError(a, b, a + b)));
+/** Takes its operands from `floats`, since doubles allocate when they cross a call. */
+function roundedFma(): number {
+  const product = floats[0] * floats[1];
+  const sum = product + floats[2];
+  return toF32(roundToOdd(sum, sumError(product, floats[2], sum)));
 }

@@ -5,6 +5,7 @@ export const { abs, ceil, clz32, floor, fround, imul, max, min, sqrt, trunc } = 
 export const INFINITY = Infinity;
 export const NOT_A_NUMBER = NaN;
 export const toBigInt = BigInt;
+export const { asIntN } = BigInt;
 export const toNumber = Number;
 
 /** A function with a 64-bit result returns the low word and leaves the high word here. */

@@ -21,9 +21,10 @@ export function locate(
   displacement: number,
 ): number {
   const at = (low + displacement) | 0;
+  const past = (at - site.first) | 0;
   // A carry into the high word would change the sign.
-  if (high === site.high && (at ^ low) >= 0 && at >= site.first && at <= site.last) {
-    if ((at & site.alignMask) === 0) return (at - site.base) | 0;
+  if (high === site.high && (at ^ low) >= 0 && past >>> 0 < site.count >>> 0) {
+    if ((at & site.alignMask) === 0) return (past + site.skip) | 0;
   }
   return locateAfresh(thread, site, low, high, displacement) | 0;
 }
@@ -36,7 +37,7 @@ function locateAfresh(
   displacement: number,
 ): number {
   const address = high * TWO_32 + (low >>> 0) + displacement;
-  site.forgetRange();
+  site.count = 0;
   site.shadow = undefined;
   thread.grid.track(site);
   const segment = site.kind.generic ? floor(address / TWO_32) : 0;
@@ -72,9 +73,10 @@ function checkGlobal(
   // The site keeps the part of the window in which low words have the sign of this one.
   const half = floor(address / TWO_31) * TWO_31;
   site.high = (address / TWO_32) | 0;
-  site.base = window.base | 0;
-  site.first = max(window.base + window.first, half) | 0;
-  site.last = min(window.base + window.end - site.size, half + TWO_31 - 1) | 0;
+  const first = max(window.base + window.first, half);
+  site.first = first | 0;
+  site.count = (min(window.base + window.end - site.size + 1, half + TWO_31) - first) | 0;
+  site.skip = (first - window.base) | 0;
   return undefined;
 }
 
@@ -91,7 +93,7 @@ export function locateGeneric(
     return locateGeneric(thread, site, address | 0, floor(address / TWO_32) | 0, 0);
   }
   if (high !== SHARED) return locate(thread, site, low, high, displacement);
-  site.forgetRange();
+  site.count = 0;
   return locateInCluster(thread, site, (low + displacement) | 0);
 }
 

@@ -26,7 +26,8 @@ export interface Program {
   readonly resumable: boolean;
   /** The rough number of instructions in one pass through the kernel. */
   readonly cost: number;
-  readonly paramBytes: number;
+  /** The arguments of the launch whose slice is running. To V8 their address is a constant. */
+  readonly params: Window;
   readonly sharedBytes: number;
   /** Where dynamic shared memory starts. */
   readonly dynamicSharedStart: number;
@@ -48,7 +49,7 @@ const windows = new WeakCache<object, Window>();
 
 /** What all the threads of one launch have in common. Generated code reads the fields. */
 export class Grid {
-  readonly params: Window;
+  readonly params: Uint8Array;
   readonly workspace: Window | undefined;
   readonly variables: readonly number[];
   readonly blocks: Dim3;
@@ -74,8 +75,7 @@ export class Grid {
     readonly clusterShape: Dim3,
     readonly hasClusters: boolean,
   ) {
-    this.params = Window.allocate(program.paramBytes);
-    this.params.u8.set(options.params.subarray(0, program.paramBytes));
+    this.params = new Uint8Array(options.params.subarray(0, program.params.end));
     if (options.cooperative) {
       this.workspace = Window.allocate(WORKSPACE_BYTES, Segment.workspace * 2 ** 32);
     }

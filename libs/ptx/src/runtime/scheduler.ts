@@ -64,6 +64,7 @@ export class Scheduler implements Execution {
     this.budget = max(budget, 1);
     this.polling = false;
     this.idleWork = 0;
+    this.grid.program.params.u8.set(this.grid.params);
     try {
       if (this.grid.program.resumable) this.runResumable();
       else this.runStraight();
@@ -107,7 +108,12 @@ export class Scheduler implements Execution {
     while (this.budget > 0 && this.started < this.total) {
       this.spare = this.startCluster();
       this.grid.checker?.beginTurn(this.spare);
-      for (const block of this.spare.blocks) entry(block);
+      for (const { threads } of this.spare.blocks) {
+        // V8 counts only the calls that end outside the slower code which it makes for a loop that is
+        // already running. Without this one, it may never optimise the kernel as a whole.
+        entry(threads[0], 1);
+        if (threads.length > 1) entry(threads[1], threads.length);
+      }
       this.budget -= cost * this.spare.threads.length;
     }
   }

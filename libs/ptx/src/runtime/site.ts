@@ -16,6 +16,8 @@ export interface AccessKind {
   readonly strong?: boolean;
   /** Races by design, as a compare-and-swap does with the read that guesses its value. */
   readonly tentative?: boolean;
+  /** Set on a load and the store that follows it to the same place, which is then checked for both. */
+  readonly paired?: boolean;
   /** Takes a generic address, which may point into any state space. */
   readonly generic?: boolean;
   /**
@@ -48,12 +50,12 @@ export class AccessSite implements Site {
   readonly writes: boolean;
   window: Window = NO_MEMORY;
   shadow: Shadow | undefined = undefined;
-  /** With this high word, the low words from `first` to `last` need no further check. */
+  /** With this high word, `count` low words from `first` on need no further check. */
   high = 0;
   first = 0;
-  last = -1;
-  /** The low word of the window's offset 0. */
-  base = 0;
+  count = 0;
+  /** The offset of `first` in the window. */
+  skip = 0;
   /** Whether it is on the list of sites to reset when the slice ends. */
   listed = false;
 
@@ -75,7 +77,7 @@ export class AccessSite implements Site {
     this.size = kind.size;
     this.alignMask = kind.size - 1;
     this.writes = kind.writes;
-    this.mayRace = !kind.tentative;
+    this.mayRace = !kind.tentative && (kind.writes || !kind.paired);
     this.usedBytes = (-1 >>> (32 - kind.size)) & ~(kind.unusedBytes ?? 0);
     this.elementShift = 31 - Math.clz32(kind.elementBytes ?? kind.size);
     this.needed = kind.traced?.needed ?? 0;
@@ -85,12 +87,7 @@ export class AccessSite implements Site {
   forget(): void {
     this.window = NO_MEMORY;
     this.shadow = undefined;
-    this.forgetRange();
+    this.count = 0;
     this.listed = false;
-  }
-
-  forgetRange(): void {
-    this.first = 0;
-    this.last = -1;
   }
 }

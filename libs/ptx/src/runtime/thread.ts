@@ -11,8 +11,11 @@ import { NO_MEMORY, type Window } from './window';
 /** The lowest valid local address, which leaves null invalid. */
 export const STACK_START = 16;
 
-/** A compiled kernel. One that can wait or loop is a generator for a thread; others run a block. */
-export type Entry = (subject: Thread | Block) => Iterator<void> | undefined;
+/**
+ * A compiled kernel. One that can wait or loop is a generator for a thread. Any other runs that thread
+ * and those after it in the block, up to `end`.
+ */
+export type Entry = (thread: Thread, end?: number) => Iterator<void> | undefined;
 
 /** One thread's state. Its registers are mostly the generated code's local variables. */
 export class Thread {
@@ -74,7 +77,7 @@ export class Thread {
   ) {
     this.cluster = block.cluster;
     this.grid = block.cluster.grid;
-    this.params = this.grid.params;
+    this.params = this.grid.program.params;
     this.window = block.shared;
     this.shadow = block.shadow;
     this.sharedBase = block.sharedBase;

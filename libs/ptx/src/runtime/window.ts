@@ -1,4 +1,5 @@
 import type { MemoryRegion } from '../launch';
+import { NOT_A_NUMBER } from '../numeric/globals';
 
 const [Buffer, Bytes, Halves, Words] = [ArrayBuffer, Uint8Array, Uint16Array, Int32Array];
 
@@ -19,8 +20,8 @@ export class Window {
   readonly u8: Uint8Array;
   readonly u16: Uint16Array;
   readonly i32: Int32Array;
-  /** The address of offset 0, which is a multiple of 4 so that aligned words line up. */
-  readonly base: number;
+  /** The address of offset 0, which is a multiple of 4 so that aligned words line up. It starts as a double, or V8 would give windows two shapes. */
+  readonly base: number = NOT_A_NUMBER;
   readonly first: number;
   readonly end: number;
 

@@ -7,6 +7,7 @@ export class Scope {
   readonly definitions = new Map<string, Definition>();
   /** Declarations such as `%r<8>`, which are never expanded, because the count may be huge. */
   readonly ranges = new Map<string, Variable>();
+  private found: Map<string, Variable> | undefined;
 
   constructor(readonly parent?: Scope) {}
 
@@ -16,11 +17,15 @@ export class Scope {
 
   private findInRange(name: string): Variable | undefined {
     if (this.ranges.size === 0) return undefined;
+    const known = this.found?.get(name);
+    if (known) return known;
     for (let digits = 1; digits <= MAX_INDEX_DIGITS && digits < name.length; digits++) {
       const index = name.slice(-digits);
       if (index[0] < '0' || index[0] > '9') break;
       const range = this.ranges.get(name.slice(0, -digits));
-      if (range && Number(index) < (range.count ?? 0)) return range;
+      if (!range || !(+index < (range.count ?? 0))) continue;
+      (this.found ??= new Map()).set(name, range);
+      return range;
     }
     return undefined;
   }

@@ -44,7 +44,7 @@ function codeOf(machine: Machine, image: Pointer): Code {
   const text = readText(image);
   if (!text) refuse('INVALID_IMAGE', 'The image is empty');
   const { takesNewerPtx, driverVersion } = machine.settings;
-  return ptxCode(text, takesNewerPtx ? Number.MAX_SAFE_INTEGER : driverVersion);
+  return ptxCode(machine, text, takesNewerPtx ? Number.MAX_SAFE_INTEGER : driverVersion);
 }
 
 function fileImage(name: Text): Buffer {

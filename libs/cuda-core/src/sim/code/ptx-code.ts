@@ -1,5 +1,6 @@
 import type * as Ptx from '@warpline/ptx';
 import { isKernelDefect } from '../defects';
+import type { Machine } from '../machine';
 import { KernelMemory } from '../memory/kernel-memory';
 import type { Task } from '../queue/work';
 import { type ErrorName, refuse } from '../refusal';
@@ -47,10 +48,13 @@ function translated<Result>(action: () => Result): Result {
   }
 }
 
+function checksOf({ settings: { checks } }: Machine): Ptx.Checks {
+  return { uninitialised: checks.includes('uninitialised'), races: checks.includes('races') };
+}
+
 function* run(kernel: Ptx.Kernel, job: Job, footprint?: Ptx.Footprint): Task {
   const { machine, context, module, grid, block, cluster, cooperative, params } = job;
   const { defects, smIds: everySm } = context.device;
-  const { checks } = machine.settings;
   const memory = new KernelMemory(machine.memory, context);
   const smIds = defects.has('green-context-uses-every-sm') ? everySm : context.smIds;
   const execution = translated(() =>
@@ -66,11 +70,7 @@ function* run(kernel: Ptx.Kernel, job: Job, footprint?: Ptx.Footprint): Task {
       variables: module.variables.map(({ address }) => address),
       device: { smIds, smCount: everySm.length },
       print: (text, to) => machine.print(text, to),
-      checks: {
-        uninitialised: checks.includes('uninitialised'),
-        races: checks.includes('races'),
-        footprint,
-      },
+      checks: { ...checksOf(machine), footprint },
       defects: [...defects].filter(isKernelDefect),
     }),
   );
@@ -93,7 +93,7 @@ function checkAscii(text: string): void {
   refuse('INVALID_PTX', `PTX line ${line}: unexpected non-ASCII character`, { line });
 }
 
-export function ptxCode(text: string, driverVersion: number): Code {
+export function ptxCode(machine: Machine, text: string, driverVersion: number): Code {
   checkAscii(text);
   const module = cache.get(text) ?? translated(() => ptx().parseModule(text));
   cache.delete(text);
@@ -112,7 +112,7 @@ export function ptxCode(text: string, driverVersion: number): Code {
     variables,
     initialBytes: (index, addresses) => translated(() => module.initialBytes(index, addresses)),
     kernel(name) {
-      const kernel = translated(() => module.kernel(name));
+      const kernel = translated(() => module.kernel(name, checksOf(machine)));
       if (!kernel) return undefined;
       const { params, paramBytes, sharedBytes, localBytes, registers, maxThreads } = kernel;
       const { requiredThreads, requiredCluster, maxClusterBlocks, explicitCluster } = kernel;

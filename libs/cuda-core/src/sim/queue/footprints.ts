@@ -34,6 +34,15 @@ function forEachWord(span: Span, page: number, visit: (word: number, bits: numbe
   }
 }
 
+let slab = new Int32Array(0);
+let slabUsed = 0;
+
+/** Bitmaps are cut from slabs, since a buffer of their own takes ten times as long to make. */
+function newBitmap(): Int32Array {
+  if (slabUsed === slab.length) [slab, slabUsed] = [new Int32Array(32 * 2 * WRITTEN), 0];
+  return slab.subarray(slabUsed, (slabUsed += 2 * WRITTEN));
+}
+
 /** The memory that one kernel, copy or fill has used. */
 class Trace implements Footprint {
   readonly pages = new Map<number, Int32Array>();
@@ -55,7 +64,7 @@ class Trace implements Footprint {
   }
 
   used(page: number): Int32Array {
-    const words = this.pages.get(page) ?? new Int32Array(2 * WRITTEN);
+    const words = this.pages.get(page) ?? newBitmap();
     if (!this.isPublished) this.pages.set(page, words);
     return words;
   }

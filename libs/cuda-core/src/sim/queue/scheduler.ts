@@ -11,7 +11,8 @@ const { setTimeout } = timers;
 export const now = performance.now.bind(performance);
 
 const QUERY_SLICE_MS = 0.5;
-const PUMP_SLICE_MS = 3;
+/** A millisecond's sleep follows each, so shorter ones would leave the thread idle for much of the time. */
+const PUMP_SLICE_MS = 8;
 /** How many operations a stream may finish before the others get a turn. */
 const OPERATIONS_PER_TURN = 256;
 

@@ -5,8 +5,11 @@ import type { Window } from '../window';
 import { AccessOrder } from './access-order';
 
 export const PAGE_SHIFT = Math.log2(FOOTPRINT_PAGE_BYTES);
-/** For each word: its last write and two of its reads, each a time and then who made it. */
-export const CELL_LENGTH = 6;
+/**
+ * A page's history has three planes: each word's last write, and two of its reads. In each, a word has a
+ * time and then who made the access.
+ */
+export const PLANE = FOOTPRINT_PAGE_BYTES / 2;
 
 /** How much global memory one launch keeps a history of: 16 MiB, and 1 MiB that it only reads. */
 const HISTORY_PAGES = 4096;
@@ -22,11 +25,18 @@ const spareHistories: Int32Array[] = [];
 /** What the checks know of one page. */
 export class Page {
   history: Int32Array | undefined = undefined;
+  /** How much of the history is in use. The planes of reads are cleared at the first read. */
+  historyEnd = PLANE;
   /** The launch's footprint here, and that of the work which may run beside it. */
   used: Int32Array | undefined = undefined;
   rivals: Int32Array | undefined = undefined;
   /** Set when all of it is known to have been written. */
   isFilled = false;
+
+  startReads(): void {
+    this.history?.fill(0, PLANE);
+    this.historyEnd = 3 * PLANE;
+  }
 }
 
 /** What the checks know of one window. */
@@ -95,8 +105,7 @@ export class Checker extends AccessOrder {
     const page = shadow.pages.get(index) ?? new Page();
     const isGlobal = shadow.space === 'global';
     if (races && !page.history && (!isGlobal || this.mayKeepHistory(writes))) {
-      page.history =
-        spareHistories.pop()?.fill(0) ?? new Words((CELL_LENGTH * FOOTPRINT_PAGE_BYTES) / 4);
+      page.history = spareHistories.pop()?.fill(0, 0, PLANE) ?? new Words(3 * PLANE);
       this.histories.push(page.history);
     }
     if (shadow.open[index]) return page;

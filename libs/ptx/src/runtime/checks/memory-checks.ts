@@ -1,5 +1,6 @@
 // The checks for races and unwritten memory. They run for every load and store, so their common
-// paths are short and allocate nothing. Wherever they forget something, they can only miss a bug.
+// paths are short, allocate nothing, and compare booleans, which V8 tests slowly for truth.
+// Wherever they forget something, they can only miss a bug.
 import type { KernelFault } from '../../errors';
 import { RESERVED_SHARED_BYTES } from '../grid';
 import { type AccessSite, Stamp } from '../site';
@@ -9,7 +10,7 @@ import * as checkers from './checker';
 import type { Checker, Page, Shadow } from './checker';
 import { checkFault, describeRace } from './race-faults';
 
-const { CELL_LENGTH, PAGE_SHIFT } = checkers;
+const { PAGE_SHIFT, PLANE } = checkers;
 const { threadMask: THREAD, bytesShift: BYTES_SHIFT, strong: STRONG, filled: FILLED } = Stamp;
 const BYTES = 15 << BYTES_SHIFT;
 const PAGE_MASK = (1 << PAGE_SHIFT) - 1;
@@ -26,21 +27,37 @@ export function checkRead(
   shadow: Shadow | undefined,
 ): number {
   if (shadow === undefined) return 0;
-  const checker = thread.checker as Checker;
   const at = (offset + shadow.skew) | 0;
-  const page = shadow.open[at >> PAGE_SHIFT] ?? checker.open(shadow, at >> PAGE_SHIFT, site);
-  const { history } = page;
+  const page =
+    shadow.open[at >> PAGE_SHIFT] ??
+    (thread.checker as Checker).open(shadow, at >> PAGE_SHIFT, site);
   let filled = 0;
-  if (page.used !== undefined) markUsed(thread, site, at, shadow, page, 0);
-  if (history !== undefined && site.mayRace) {
-    const cell = ((at & PAGE_MASK) >> 2) * CELL_LENGTH;
-    const bytes = site.usedBytes << (at & 3);
-    filled = readWord(thread, site, offset, shadow, history, cell, bytes & 15);
-    for (let rest = bytes >>> 4, next = cell; rest !== 0; rest >>= 4) {
-      filled &= readWord(thread, site, offset, shadow, history, (next += CELL_LENGTH), rest & 15);
+  if (site.mayRace === true) {
+    const { history } = page;
+    if (page.used !== undefined) markUsed(thread, site, at, shadow, page, 0);
+    if (history !== undefined) {
+      if (page.historyEnd === PLANE) page.startReads();
+      let cell = (at & (PAGE_MASK - 3)) >> 1;
+      let bytes = site.usedBytes << (at & 3);
+      filled = FILLED;
+      do {
+        filled &= readWord(thread, site, offset, shadow, history, cell, bytes & 15);
+        cell += 2;
+      } while ((bytes >>>= 4) !== 0);
     }
   }
-  return filled !== 0 || page.isFilled ? 0 : findUnwritten(thread, site, offset, shadow);
+  return filled !== 0 || page.isFilled === true ? 0 : findUnwritten(thread, site, offset, shadow);
+}
+
+/** As {@link checkRead}, for the load of an update, whose races are found at its store. */
+export function checkPairedRead(
+  thread: Thread,
+  site: AccessSite,
+  offset: number,
+  shadow: Shadow,
+): number {
+  const page = shadow.open[(offset + shadow.skew) >> PAGE_SHIFT];
+  return page?.isFilled === true ? 0 : checkRead(thread, site, offset, shadow);
 }
 
 /** Gives 0 unless the history shows that the bytes have been written. */
@@ -57,8 +74,8 @@ function readWord(
   const { since } = shadow;
   const stamp = site.stamp | thread.id | (bytes << BYTES_SHIFT);
   // The first reader that others may not know of is kept, and the latest.
-  const read = history[cell + 2];
-  const slot = read < since || (read < settled && read >= turnStart) ? cell + 2 : cell + 4;
+  const read = history[cell + PLANE];
+  const slot = cell + (read < since || (read < settled && read >= turnStart) ? PLANE : 2 * PLANE);
   history[slot] = now;
   history[slot + 1] = stamp;
   const written = history[cell];
@@ -88,33 +105,50 @@ export function checkWrite(
   if (page === undefined || (page.history === undefined && checker.hasRoomForHistory)) {
     page = checker.open(shadow, at >> PAGE_SHIFT, site);
   }
-  if (!page.isFilled && site.needed !== 0) findUnwritten(thread, site, offset, shadow);
-  if (!page.isFilled || unwritten !== 0) markWritten(site, offset, shadow, page, unwritten);
-  if (!site.mayRace) return false;
+  if (page.isFilled === false && site.needed !== 0) findUnwritten(thread, site, offset, shadow);
+  if (page.isFilled === false || unwritten !== 0)
+    markWritten(site, offset, shadow, page, unwritten);
+  if (site.mayRace === false) return false;
   if (page.used !== undefined) markUsed(thread, site, at, shadow, page, WRITTEN);
   const { history } = page;
   if (history === undefined) return checker.conflict !== undefined;
-  const { now, settled, turnStart } = checker;
+  const { now } = checker;
   const { since } = shadow;
   const own = site.stamp | thread.id | (unwritten === 0 ? FILLED : 0);
-  let cell = ((at & PAGE_MASK) >> 2) * CELL_LENGTH;
-  for (let bytes = site.usedBytes << (at & 3); bytes !== 0; bytes >>>= 4, cell += CELL_LENGTH) {
+  let cell = (at & (PAGE_MASK - 3)) >> 1;
+  for (let bytes = site.usedBytes << (at & 3); bytes !== 0; bytes >>>= 4, cell += 2) {
     const stamp = own | ((bytes & 15) << BYTES_SHIFT);
-    let isHidden = false;
-    for (let slot = cell; slot < cell + CELL_LENGTH; slot += 2) {
-      const time = history[slot];
-      if (time < since || (time < settled && time >= turnStart)) continue;
-      // An atomic must not hide a plain write that other threads' atomics may yet race with.
-      if (slot === cell) isHidden = (stamp & ~history[slot + 1] & STRONG) !== 0;
-      if (time >= turnStart && (history[slot + 1] & THREAD) === thread.id) continue;
-      compare(thread, site, offset, shadow, history, slot, stamp);
-    }
-    if (isHidden) continue;
+    const isFresh = history[cell] < since && page.historyEnd === PLANE;
+    if (!isFresh && meetEarlierUses(thread, site, offset, shadow, page, cell, stamp)) continue;
     history[cell] = now;
     // Threads that write the same value may each read it back.
     history[cell + 1] = checker.conflict === undefined ? stamp : stamp & ~BYTES;
   }
   return checker.conflict !== undefined;
+}
+
+/** Compares a write with a word's history. True if the write must stay out of it. */
+function meetEarlierUses(
+  thread: Thread,
+  site: AccessSite,
+  offset: number,
+  shadow: Shadow,
+  page: Page,
+  cell: number,
+  stamp: number,
+): boolean {
+  const history = page.history as Int32Array;
+  const { settled, turnStart } = thread.checker as Checker;
+  let isHidden = false;
+  for (let slot = cell; slot < page.historyEnd; slot += PLANE) {
+    const time = history[slot];
+    if (time < shadow.since || (time < settled && time >= turnStart)) continue;
+    // An atomic must not hide a plain write that other threads' atomics may yet race with.
+    if (slot === cell) isHidden = (stamp & ~history[slot + 1] & STRONG) !== 0;
+    if (time >= turnStart && (history[slot + 1] & THREAD) === thread.id) continue;
+    compare(thread, site, offset, shadow, history, slot, stamp);
+  }
+  return isHidden;
 }
 
 /** Ends a write that races. Writing what is already there is a common idiom, and does no harm. */
@@ -159,15 +193,21 @@ function markUsed(
   const word = half + ((at & PAGE_MASK) >> 5);
   const bits = site.usedBytes << at;
   (used as Int32Array)[word] |= bits;
-  if (rivals !== undefined && rivals[word] & bits)
-    meetRival(thread, site, at - shadow.skew, shadow);
+  if (rivals === undefined || (rivals[word] & bits) === 0) return;
+  meetRival(thread, site, at - shadow.skew, shadow, (rivals[word - half] & bits) !== 0);
 }
 
-function meetRival(thread: Thread, site: AccessSite, offset: number, shadow: Shadow): void {
+function meetRival(
+  thread: Thread,
+  site: AccessSite,
+  offset: number,
+  shadow: Shadow,
+  wrote: boolean,
+): void {
   if (hasAcquiredSince(thread, 0)) return;
   const footprint = thread.grid.options.checks?.footprint;
   const cause = () => footprint?.blame(shadow.window.base + offset, site.size, site.writes) ?? '';
-  raise(thread, site, offset, shadow, cause);
+  raise(thread, site, offset, shadow, wrote, cause);
 }
 
 function compare(
@@ -183,7 +223,7 @@ function compare(
   if ((other & stamp & BYTES) === 0 || (other & stamp & STRONG) !== 0) return;
   const time = history[slot];
   if ((thread.checker as Checker).isBefore(other & THREAD, time, thread)) return;
-  meetEarlier(thread, site, offset, shadow, time, other, slot % CELL_LENGTH === 0);
+  meetEarlier(thread, site, offset, shadow, time, other, slot < PLANE);
 }
 
 function meetEarlier(
@@ -199,7 +239,7 @@ function meetEarlier(
   if (shadow.space === 'shared' && offset < RESERVED_SHARED_BYTES) return;
   const where = thread.grid.program.sites[stamp >>> Stamp.siteShift];
   const earlier = { time, id: stamp & THREAD, wrote, site: where };
-  raise(thread, site, offset, shadow, () =>
+  raise(thread, site, offset, shadow, wrote, () =>
     describeRace(thread, thread.checker as Checker, earlier),
   );
 }
@@ -209,10 +249,11 @@ function raise(
   site: AccessSite,
   offset: number,
   shadow: Shadow,
+  otherWrote: boolean,
   cause: () => string,
 ) {
   const fault = () => checkFault(thread, site, 'race', shadow, offset, cause());
-  if (!site.writes) throw fault();
+  if (!site.writes || (site.kind.paired && otherWrote)) throw fault();
   const bytes = shadow.window.u8.subarray(offset, offset + site.size);
   (thread.checker as Checker).conflict ??= { bytes, before: bytes.slice(), fault };
 }
