@@ -5,9 +5,22 @@ import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { openCuda } from '@warpline/cuda-core';
-import { median, rounded } from '../statistics';
+import { type Metric, Report } from '../report/report';
+import { rounded } from '../statistics';
 
-const TARGET_MICROSECONDS = 2;
+const RANKS = { 1: 'one rank', 2: 'two ranks in two processes' };
+const METRICS = Object.fromEntries(
+  Object.entries(RANKS).flatMap(([size, ranks]): [string, Metric][] => {
+    const time = { unit: 'µs', better: 'lower' } as const;
+    return [
+      [size, { ...time, title: `An all-reduce of 1 KiB, ${ranks}`, targets: [] }],
+      [
+        `${size} extra`,
+        { ...time, title: `What that costs beyond C, ${ranks}`, targets: [{ bound: 2 }] },
+      ],
+    ];
+  }),
+);
 const run = promisify(execFile);
 
 /** Usage: `node tools/bench/dist/nccl/main.js [ROUNDS [RANKS]]`. Times an all-reduce of 1 KiB beside C's. */
@@ -32,23 +45,24 @@ async function main(folder: string): Promise<void> {
       return run(program, [...args, ...own], { env, timeout: 120_000 });
     });
     const [{ stdout }] = await Promise.all(ranks);
-    return Number(/^microseconds (.*)/m.exec(stdout)?.[1]);
+    const microseconds = Number(/^microseconds (.*)/m.exec(stdout)?.[1]);
+    const name = program === peer ? 'C' : 'Warpline';
+    console.log(`At ${rounded(process.uptime())} s: ${name}, ${size} ranks, ${microseconds} µs`);
+    return microseconds;
   }
 
   console.log(`NCCL ${version} on ${devices.length} × ${devices[0].name}`);
+  const report = new Report('nccl', METRICS, devices[0].name);
   for (const size of process.argv[3] ? [Number(process.argv[3])] : [1, 2]) {
-    const [c, ours]: number[][] = [[], []];
     for (let round = 0; round < Number(process.argv[2] ?? 3); round++) {
-      c.push(await measure([peer], size));
-      ours.push(await measure([process.execPath, join(__dirname, 'rank.js')], size));
+      const c = await measure([peer], size);
+      const ours = await measure([process.execPath, join(__dirname, 'rank.js')], size);
+      report.add('C', { [size]: c });
+      report.add('Warpline', { [size]: ours, [`${size} extra`]: ours - c });
+      report.save();
     }
-    const extra = median(ours) - median(c);
-    const list = (times: number[]) => times.map(rounded).join(', ');
-    console.log(
-      `${size} ranks, µs a call: C ${list(c)}; Warpline ${list(ours)}; extra ${rounded(extra)}`,
-    );
-    if (!(extra <= TARGET_MICROSECONDS)) process.exitCode = 1;
   }
+  report.finish();
 }
 
 const folder = mkdtempSync(join(tmpdir(), 'warpline-bench-'));

@@ -32,7 +32,7 @@ export async function saxpy(context: Context, module: Module): Promise<Workload>
   const [x, y] = [randomFloats(n), randomFloats(n)];
   const [deviceX, deviceY] = [await context.upload(x), await context.upload(y)];
   return {
-    name: 'saxpy, 1,000,000 elements',
+    name: 'saxpy of a million elements',
     launch: () => kernel.launch({ grid: Math.ceil(n / block), block }, a, deviceX, deviceY, n),
     loop: () => saxpyLoop(a, x, y, n),
     inputs: [deviceX],
@@ -48,7 +48,7 @@ export async function matmul(context: Context, module: Module): Promise<Workload
   const [deviceA, deviceB] = [await context.upload(a), await context.upload(b)];
   const deviceC = context.zeros(f32, n * n);
   return {
-    name: 'tiled matmul, 128 x 128',
+    name: 'Tiled matmul of 128 × 128',
     launch: () =>
       kernel.launch(
         { grid: [n / tile, n / tile], block: [tile, tile] },
