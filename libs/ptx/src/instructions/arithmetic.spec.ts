@@ -91,6 +91,7 @@ describe.each([
 
 test.each([
   ['fma.rn.f32 %r1, 0f3F800800, 0f3F800800, 0f0D800000', 0x3f801001],
+  ['fma.rn.f32 %r1, 0f1A000001, 0f19FFFFFE, 0f007FFFFF', 0x007fffff],
   ['add.rm.f32 %r1, 1.0, -1.0', 0x80000000],
   ['mov.f32 %f1, 0f7F800001; mov.b32 %r1, %f1', 0x7f800001],
   ['mul.f32 %r1, 0f7F800000, 0.0', 0x7fffffff],

@@ -56,7 +56,7 @@ function inlineFma(c: Context, operands: readonly string[], otherwise: string): 
   const [d, f, w] = [doubles, floats, words].map((array) => c.fn.program.bind(array));
   c.emit(operands.map((operand, index) => `${w}[${index}]=${operand}`).join());
   c.emit(`${f}[0]=${d}[2]=${f}[0]*${f}[1]+${f}[2]`);
-  return `(${w}[4]<<3!==-0x80000000&&(${w}[0]+0x800000&0x7f000000)!==0?${w}[0]:${otherwise}|0)`;
+  return `(${w}[4]<<3!==-0x80000000&&(${w}[0]+0x800000&0x7e000000)!==0?${w}[0]:${otherwise}|0)`;
 }
 
 /** Compiles f32 and f16 work to nearest, which has functions of its own. False for anything else. */

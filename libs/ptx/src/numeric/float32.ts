@@ -38,7 +38,7 @@ export function mulF32(a: number, b: number): number {
 
 /**
  * The product is exact as a double. Rounding the sum twice matters only if it was inexact and has
- * landed on a tie, which its low word shows for a normal result. `inlineFma` spells this out too.
+ * landed on a tie, which its low word shows well above the subnormals. `inlineFma` spells this out too.
  */
 export function fmaF32(a: number, b: number, c: number): number {
   words[0] = a;
@@ -51,7 +51,7 @@ export function fmaF32(a: number, b: number, c: number): number {
   const bits = words[3];
   const isSafe =
     words[4] << 3 !== -0x80000000 || (sum - product === addend && sum - addend === product);
-  return isSafe && ((bits + 0x800000) & 0x7f000000) !== 0 ? bits : roundedFma() | 0;
+  return isSafe && ((bits + 0x800000) & 0x7e000000) !== 0 ? bits : roundedFma() | 0;
 }
 
 /** Takes its operands from `floats`, since doubles allocate when they cross a call. */
