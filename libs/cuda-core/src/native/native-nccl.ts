@@ -5,8 +5,9 @@ import { bindProcessFunction, libc } from './libc';
 import { findLibrary, toolkitCandidates } from './library-search';
 import { SharedLibrary } from './shared-library';
 
-/** The first release with `ncclCommSplit`. */
-const OLDEST = '2.18';
+/** Older releases open a context on device 0 when they close on a thread that has no device. */
+const OLDEST = '2.26';
+const OLDEST_CODE = 22_600;
 const BUFFERS = 'u64 u64 u64 i32';
 const QUEUE = 'handle handle';
 
@@ -44,14 +45,16 @@ function startThread(routine: number, argument: number): () => boolean {
 
 function open(name: string): Nccl {
   const library = new SharedLibrary(name, 'ncclGetVersion');
-  if (!library.has('ncclCommSplit')) throw new Error(`it is older than ${OLDEST}`);
   const code = new Int32Array(1);
   library.bind('ncclGetVersion', 'ptr')(code);
+  if (code[0] < OLDEST_CODE) throw new Error(`it is older than ${OLDEST}`);
   const getLastError = withKoffi(({ decode, proto }) =>
     decode(library.addressOf('ncclGetLastError'), proto('str', ['void *'])),
   );
   // Otherwise the first collective of each kind blocks its thread until every rank has called it.
-  libc().setenv('NCCL_RUNTIME_CONNECT', '0', 0);
+  libc().setenv('NCCL_RUNTIME_CONNECT', '0', 1);
+  // It would override each communicator's own kind. Empty counts as unset, and hides nccl.conf's value.
+  libc().setenv('NCCL_COMM_BLOCKING', '', 1);
   const prototypes = Object.fromEntries(
     Object.entries(PARAMETERS).map(([symbol, kinds]): [string, Prototype] => [
       symbol,

@@ -21,6 +21,8 @@ export interface Call {
   make(comm: number, stream: number): number;
 }
 
+const connects = ({ link, connection }: Call) => link && !connection.links.has(link);
+
 /**
  * Calls that NCCL must be given together: a group, or one alone. They are made once each of their
  * streams has reached them and each communicator's earlier calls have been made, and until then the
@@ -84,16 +86,7 @@ export class Batch {
     const earlier = this.#connections.map(({ latest }) => latest);
     // A captured call takes its place in the order when its graph is replayed.
     if (!this.#calls[0].stream.capturing) this.#takePlace();
-    else if (
-      this.#calls.some(
-        ({ link, connection, comm }) => link && connection.statusOf(comm) === ncclInProgress,
-      )
-    ) {
-      throw new StateError(
-        'INVALID_STATE',
-        'Cannot capture while an earlier send or receive connects. Await it',
-      );
-    }
+    else this.#assertConnected();
     try {
       if (this.#absent === 0) this.#resume();
       for (const [stream, memory] of uses)
@@ -110,6 +103,16 @@ export class Batch {
   fail(error: Error): void {
     this.#end(error);
     for (const connection of this.#connections) connection.fail(error);
+  }
+
+  /** Connecting waits for the peer, which needs the event loop, and a capture has none. */
+  #assertConnected(): void {
+    const isBusy = ({ link, connection, comm }: Call) =>
+      link && connection.statusOf(comm) === ncclInProgress;
+    if (!this.#calls.some((call) => connects(call) || isBusy(call))) return;
+    const message =
+      'Cannot capture a send or receive until the ranks are connected. Make it once outside the capture, and await it';
+    throw new StateError('INVALID_STATE', message);
   }
 
   #takePlace(): void {
@@ -179,17 +182,14 @@ export class Batch {
     );
   }
 
-  /** Connecting waits for the peer, so that is left to the event loop, except in a capture, which has none. */
+  /** Connecting waits for the peer, so that is left to the event loop. */
   #spin(): boolean {
     const { rank, timeout } = this.#connections[0].membership;
     const { capturing } = this.#calls[0].stream;
-    const connects = this.#calls.some(
-      ({ link, connection }) => link && !connection.links.has(link),
-    );
-    if (connects && !capturing) return false;
+    if (this.#calls.some(connects)) return false;
     const deadline = performance.now() + (capturing ? timeout : LAUNCH_MILLISECONDS);
     while (performance.now() < deadline) if (this.#isLaunched()) return true;
-    if (capturing) throw timeoutFailure(rank, timeout, 'a peer to connect');
+    if (capturing) throw timeoutFailure(rank, timeout, 'NCCL to record a call');
     return false;
   }
 

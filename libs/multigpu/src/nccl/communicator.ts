@@ -216,7 +216,7 @@ export class Communicator implements Owned {
     this.dispose();
   }
 
-  /** Disposes it, and resolves once it has left. NCCL may wait for the other ranks on this host to leave too. */
+  /** Disposes it, and resolves once it has left. NCCL may wait for this host's other processes to leave too. */
   async [Symbol.asyncDispose](): Promise<void> {
     await this.#connection.anchor[Symbol.asyncDispose]();
     await this.#connection.closed;

@@ -49,12 +49,13 @@ export interface GatherModelOptions {
 export interface GatheredModel extends Disposable {
   /** Each tensor's bytes by name, aligned to 256. They last until this is disposed. */
   readonly tensors: ReadonlyMap<string, DeviceSlice<'u8'>>;
-  /** How many bytes this rank read from the files. */
+  /** How many bytes of the files were this rank's share. */
   readonly bytesRead: number;
 }
 
 const ALIGN = 256;
 const FAILED = 0n;
+const SAMPLE_BYTES = 64;
 
 const roundUp = (bytes: number) => Math.ceil(bytes / ALIGN) * ALIGN;
 
@@ -78,7 +79,17 @@ function layOut({ files, byteOrder }: ModelLayout, tensors: readonly NamedRange[
 
 type Placed = ReturnType<typeof layOut>['placed'];
 
-/** Reads what lies between `start` and `end` of the block, a file at a time. */
+/** Bytes from the middle of each tensor, which tell two checkpoints of one shape apart. */
+function readSamples(handle: FileHandle, tensors: Placed): Promise<Buffer[]> {
+  const sample = async ({ bytes, fileOffset }: Placed[number]) => {
+    const buffer = Buffer.alloc(Math.min(bytes, SAMPLE_BYTES));
+    await handle.read({ buffer, position: fileOffset + Math.floor((bytes - buffer.length) / 2) });
+    return buffer;
+  };
+  return Promise.all(tensors.map(sample));
+}
+
+/** Reads what lies between `start` and `end` of the block, a file at a time, and sums up the model. */
 async function readShare(
   block: DeviceSlice<'u8'>,
   placed: Placed,
@@ -86,15 +97,18 @@ async function readShare(
   end: number,
   signal?: AbortSignal,
 ) {
-  const mine = placed.filter(({ at, bytes }) => Math.max(at, start) < Math.min(at + bytes, end));
+  const layout = placed.map(({ name, bytes, fileOffset }) => [name, bytes, fileOffset]);
+  const hash = createHash('sha256').update(JSON.stringify(layout));
   let bytesRead = 0;
-  for (const file of new Set(mine.map((tensor) => tensor.file))) {
+  for (const file of new Set(placed.map((tensor) => tensor.file))) {
     await using handle: FileHandle = await open(file.path);
     const { size } = await handle.stat();
     if (size !== file.bytes)
       throw invalidArgument(`The size of ${file.path}`, `${file.bytes}, as it was`, size);
-    const ranges = mine
-      .filter((tensor) => tensor.file === file)
+    const tensors = placed.filter((tensor) => tensor.file === file);
+    for (const sample of await readSamples(handle, tensors)) hash.update(sample);
+    const ranges = tensors
+      .filter(({ at, bytes }) => Math.max(at, start) < Math.min(at + bytes, end))
       .map(({ at, bytes, fileOffset }) => ({
         fd: handle.fd,
         fileOffset: fileOffset + Math.max(start - at, 0),
@@ -102,7 +116,7 @@ async function readShare(
       }));
     bytesRead += (await block.context.readFile(ranges, { signal })).bytesRead;
   }
-  return bytesRead;
+  return { bytesRead, fingerprint: hash.digest().readBigUInt64LE() | 1n };
 }
 
 /** Tells every rank how each has fared, so that none waits for one that failed, or mixes two models. */
@@ -149,12 +163,9 @@ export async function gatherModel(
     const share = roundUp(end / comm.size);
     const memory = (block = comm.context.alloc(u8, share * comm.size));
     const [start, stop] = [comm.rank * share, (comm.rank + 1) * share];
-    const bytesRead = await readShare(memory, placed, start, stop, signal);
-    const layout = JSON.stringify(
-      placed.map(({ name, bytes, fileOffset }) => [name, bytes, fileOffset]),
-    );
+    const { bytesRead, fingerprint } = await readShare(memory, placed, start, stop, signal);
     agreed = true;
-    await agree(comm, createHash('sha256').update(layout).digest().readBigUInt64LE() | 1n);
+    await agree(comm, fingerprint);
     comm.allGather(memory.slice(start, stop), memory);
     await comm.context.stream.synchronize();
     return {

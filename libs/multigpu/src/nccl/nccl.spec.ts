@@ -1,4 +1,4 @@
-import { readdirSync } from 'node:fs';
+import { readdirSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { bf16, f16, f32, i16, i32, openCuda, scalarTypes, u32 } from '@warpline/cuda-core';
 import { simulatedDriver } from '@warpline/cuda-core/sim';
@@ -107,13 +107,15 @@ it('keeps the order of calls when one waits behind an upload and the next is on 
 it('replays from graphs', async () => {
   await open(2);
   const [sums, passed] = [await upload((rank) => [rank + 1]), await upload(() => [0])];
+  const swap = (comm, rank) =>
+    grouped(() => [comm.send(sums[rank], 1 - rank), comm.receive(passed[rank], 1 - rank)]);
+  expect(() => contexts[0].stream.capture(() => swap(comms[0], 0))).toThrow('Make it once outside');
+  onEach(swap);
+  await download(passed);
   const graphs = comms.map((comm, rank) =>
     comm.context.stream.capture(() => {
       comm.allReduce(sums[rank]);
-      grouped(() => {
-        comm.send(sums[rank], 1 - rank);
-        comm.receive(passed[rank], 1 - rank);
-      });
+      swap(comm, rank);
     }),
   );
   for (const graph of [...graphs, ...graphs]) graph.replay();
@@ -261,6 +263,11 @@ describe('gathering a model', () => {
       expect.stringContaining('ENOENT'),
     ]);
     expect(await outcomes(model, { tensors: [model.tensors[0]] })).toEqual(
+      Array(2).fill(expect.stringContaining('has other tensors')),
+    );
+    using tuned = writeModel([[1000, 1000]]);
+    writeFileSync(tuned.files[0].path, Buffer.alloc(1000), { flag: 'r+' });
+    expect(await outcomes(tuned)).toEqual(
       Array(2).fill(expect.stringContaining('has other tensors')),
     );
     expect(await outcomes(model)).toEqual(['fulfilled', 'fulfilled']);

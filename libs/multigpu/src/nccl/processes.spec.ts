@@ -37,6 +37,8 @@ function asRank(rank, port, body, variables = {}) {
     ...{ MASTER_ADDR: '127.0.0.1', MASTER_PORT: port },
     // NCCL lets two ranks share a GPU if they seem to be on two hosts, and then uses sockets.
     ...{ NCCL_HOSTID: `host-${rank}`, NCCL_SOCKET_IFNAME: 'lo' },
+    // If NCCL saw these, a rank that is killed would block the other's thread.
+    ...{ NCCL_COMM_BLOCKING: 1, NCCL_RUNTIME_CONNECT: 1 },
     ...variables,
   };
   return new Promise((resolve) =>

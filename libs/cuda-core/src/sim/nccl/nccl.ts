@@ -219,7 +219,7 @@ export function simulatedNccl(machine: Machine, switchboard: Switchboard): Nccl 
   return {
     ...(Object.fromEntries(functions) as NcclFunctions),
     path: 'simulator',
-    version: '2.18.0',
+    version: '2.26.0',
     lastError: () => warning,
     close(comm: Handle, how) {
       const self = ranks.get(comm);
