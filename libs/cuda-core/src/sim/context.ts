@@ -22,6 +22,8 @@ export class Context {
   readonly peers = new Set<Context>();
   /** Limits that have been set, by `CUlimit`. */
   readonly limits = new Map<number, number>();
+  /** Those that can no longer be set, since a kernel has used what they size. */
+  readonly fixedLimits = new Set<number>();
   /** Bytes that kernels have taken with `malloc`. */
   heapBytes = 0;
   readonly nullStream: Stream = new Stream(this, { blocking: true, priority: 0 });

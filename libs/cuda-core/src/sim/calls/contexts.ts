@@ -30,6 +30,7 @@ function destroy(machine: Machine, home: Context): void {
   for (const { peers } of machine.contexts.all()) peers.delete(home);
   home.peers.clear();
   home.limits.clear();
+  home.fixedLimits.clear();
   home.heapBytes = 0;
 }
 
@@ -118,6 +119,9 @@ export function contextCalls(machine: Machine): Calls {
       }
       machine.forbidDuringCapture();
       machine.blockOnHome(context);
+      if (context.home.fixedLimits.has(limit)) {
+        refuse('INVALID_VALUE', 'A kernel has already used the memory that this limit sizes');
+      }
       context.home.limits.set(limit, isStack ? roundUp(value, 16) : value);
     },
     cuCtxGetStreamPriorityRange(least, greatest) {

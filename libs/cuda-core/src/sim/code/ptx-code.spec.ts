@@ -70,13 +70,16 @@ test('the defect faults-not-reported hides a trap', () => {
   expect(abi.result('cuCtxSynchronize')).toBe(0);
 });
 
-test('printf reaches a listener', () => {
+test('printf reaches a listener, and fixes the size of its buffer', () => {
   const abi = simulate();
   const printed: string[] = [];
   abi.driver.onPrint((line) => printed.push(line));
   abi.launch(abi.kernel(PRINT, 'k'), [abi.alloc(8), 42]);
   abi.ok('cuCtxSynchronize');
   expect(printed).toEqual(['42\n']);
+  const [printfBytes, heapBytes] = [1, 2];
+  expect(abi.result('cuCtxSetLimit', printfBytes, 2 ** 21)).toBe(1);
+  expect(abi.result('cuCtxSetLimit', heapBytes, 2 ** 21)).toBe(0);
 });
 
 test('the check for uninitialised reads follows fills and copies', () => {

@@ -1,4 +1,5 @@
 import type * as Ptx from '@warpline/ptx';
+import { CUlimit } from '../../driver/generated/enums';
 import { isKernelDefect } from '../defects';
 import type { Machine } from '../machine';
 import { KernelMemory } from '../memory/kernel-memory';
@@ -69,7 +70,10 @@ function* run(kernel: Ptx.Kernel, job: Job, footprint?: Ptx.Footprint): Task {
       heap: memory,
       variables: module.variables.map(({ address }) => address),
       device: { smIds, smCount: everySm.length },
-      print: (text, to) => machine.print(text, to),
+      print(text, to) {
+        context.home.fixedLimits.add(CUlimit.CU_LIMIT_PRINTF_FIFO_SIZE);
+        machine.print(text, to);
+      },
       checks: { ...checksOf(machine), footprint },
       defects: [...defects].filter(isKernelDefect),
     }),

@@ -104,6 +104,7 @@ export class KernelMemory implements GlobalMemory, DeviceHeap {
 
   allocate(bytes: number): number {
     const { home } = this.context;
+    home.fixedLimits.add(CUlimit.CU_LIMIT_MALLOC_HEAP_SIZE);
     if (bytes <= 0 || home.heapBytes + bytes > home.limit(CUlimit.CU_LIMIT_MALLOC_HEAP_SIZE)) {
       return 0;
     }
