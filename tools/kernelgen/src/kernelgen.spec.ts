@@ -54,6 +54,21 @@ function hasNvrtc() {
     expect(output('index.ts')).toContain('manifest = [gridSyncModule, hopperModule]');
   });
 
+  it('leaves out constants that no code uses, and keeps the variables', async () => {
+    write(
+      'a.cu',
+      `struct S { static constexpr int idle = 3; };
+      namespace n { __device__ int used; }
+      __device__ int forTheHost;
+      extern "C" __global__ void a() { n::used = S::idle; }`,
+    );
+    await generate();
+    expect(output('a.ts').match(/(?<=^\.global .* )\w+(?=( = .*)?;)/gm)).toEqual([
+      'forTheHost',
+      '_ZN1n4usedE',
+    ]);
+  });
+
   it('is stale after a header is edited or a source removed, but not after a move', async () => {
     write(
       'check.cuh',

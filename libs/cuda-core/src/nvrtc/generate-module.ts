@@ -125,6 +125,16 @@ function reproducible(ptx: string): string {
     .trimEnd();
 }
 
+/** NVRTC 12.0 keeps a variable for every `constexpr` member in every header, which each load would allocate. */
+function withoutUnusedConstants({ ptx, names }: Compilation): string {
+  const seen = new Set<string>();
+  const used = new Set(names.values());
+  for (const [name] of ptx.matchAll(/\b_Z\w+/g)) (seen.has(name) ? used : seen).add(name);
+  return ptx.replace(/^\.global \.align \d+ \.\w+ (_Z\w+).*;\n/gm, (line, name: string) =>
+    used.has(name) ? line : '',
+  );
+}
+
 /** In a source with only templates, the names of private symbols end in a hash and the compiler's process id. */
 function withoutProcessId(text: string): string {
   return text.replace(/(\d+)(_(?:INTERNAL|GLOBAL__N)_\w+)/g, (_, length: string, rest: string) => {
@@ -196,7 +206,7 @@ export async function generateModule(path: string, options?: GenerateOptions): P
     fileName,
     compiled.map((each) => each.kernels),
   );
-  const code = compiled.map(({ arch, ptx }) => ({ target: arch, ptx }));
+  const code = compiled.map((each) => ({ target: each.arch, ptx: withoutUnusedConstants(each) }));
   return {
     text: withoutProcessId(moduleText(exportName, fileName, kernels, code)),
     exportName,

@@ -17,44 +17,6 @@ const sm_70: string = `.version 8.0
 // _ZZ8multiplyIiEv7ProductE5right has been demoted
 // _ZZ8multiplyIxEv7ProductE4left has been demoted
 // _ZZ8multiplyIxEv7ProductE5right has been demoted
-.global .align 8 .u64 _ZN32_INTERNAL_00000000_9_matmul_cu_02nv6target6detail9all_hostsE = 1;
-.global .align 8 .u64 _ZN32_INTERNAL_00000000_9_matmul_cu_02nv6target6detail9sm_35_bitE = 2;
-.global .align 8 .u64 _ZN32_INTERNAL_00000000_9_matmul_cu_02nv6target6detail9sm_37_bitE = 4;
-.global .align 8 .u64 _ZN32_INTERNAL_00000000_9_matmul_cu_02nv6target6detail9sm_50_bitE = 8;
-.global .align 8 .u64 _ZN32_INTERNAL_00000000_9_matmul_cu_02nv6target6detail9sm_52_bitE = 16;
-.global .align 8 .u64 _ZN32_INTERNAL_00000000_9_matmul_cu_02nv6target6detail9sm_53_bitE = 32;
-.global .align 8 .u64 _ZN32_INTERNAL_00000000_9_matmul_cu_02nv6target6detail9sm_60_bitE = 64;
-.global .align 8 .u64 _ZN32_INTERNAL_00000000_9_matmul_cu_02nv6target6detail9sm_61_bitE = 128;
-.global .align 8 .u64 _ZN32_INTERNAL_00000000_9_matmul_cu_02nv6target6detail9sm_62_bitE = 256;
-.global .align 8 .u64 _ZN32_INTERNAL_00000000_9_matmul_cu_02nv6target6detail9sm_70_bitE = 512;
-.global .align 8 .u64 _ZN32_INTERNAL_00000000_9_matmul_cu_02nv6target6detail9sm_72_bitE = 1024;
-.global .align 8 .u64 _ZN32_INTERNAL_00000000_9_matmul_cu_02nv6target6detail9sm_75_bitE = 2048;
-.global .align 8 .u64 _ZN32_INTERNAL_00000000_9_matmul_cu_02nv6target6detail9sm_80_bitE = 4096;
-.global .align 8 .u64 _ZN32_INTERNAL_00000000_9_matmul_cu_02nv6target6detail9sm_86_bitE = 8192;
-.global .align 8 .u64 _ZN32_INTERNAL_00000000_9_matmul_cu_02nv6target6detail9sm_87_bitE = 16384;
-.global .align 8 .u64 _ZN32_INTERNAL_00000000_9_matmul_cu_02nv6target6detail9sm_89_bitE = 32768;
-.global .align 8 .u64 _ZN32_INTERNAL_00000000_9_matmul_cu_02nv6target6detail9sm_90_bitE = 65536;
-.global .align 8 .u64 _ZN32_INTERNAL_00000000_9_matmul_cu_02nv6target6detail11all_devicesE = 131070;
-.global .align 8 .b8 _ZN32_INTERNAL_00000000_9_matmul_cu_02nv6target7is_hostE[8] = {1, 0, 0, 0, 0, 0, 0, 0};
-.global .align 8 .b8 _ZN32_INTERNAL_00000000_9_matmul_cu_02nv6target9is_deviceE[8] = {254, 255, 1, 0, 0, 0, 0, 0};
-.global .align 8 .b8 _ZN32_INTERNAL_00000000_9_matmul_cu_02nv6target10any_targetE[8] = {255, 255, 1, 0, 0, 0, 0, 0};
-.global .align 8 .b8 _ZN32_INTERNAL_00000000_9_matmul_cu_02nv6target9no_targetE[8];
-.global .align 8 .u64 _ZN32_INTERNAL_00000000_9_matmul_cu_02nv6target5sm_35E = 35;
-.global .align 8 .u64 _ZN32_INTERNAL_00000000_9_matmul_cu_02nv6target5sm_37E = 37;
-.global .align 8 .u64 _ZN32_INTERNAL_00000000_9_matmul_cu_02nv6target5sm_50E = 50;
-.global .align 8 .u64 _ZN32_INTERNAL_00000000_9_matmul_cu_02nv6target5sm_52E = 52;
-.global .align 8 .u64 _ZN32_INTERNAL_00000000_9_matmul_cu_02nv6target5sm_53E = 53;
-.global .align 8 .u64 _ZN32_INTERNAL_00000000_9_matmul_cu_02nv6target5sm_60E = 60;
-.global .align 8 .u64 _ZN32_INTERNAL_00000000_9_matmul_cu_02nv6target5sm_61E = 61;
-.global .align 8 .u64 _ZN32_INTERNAL_00000000_9_matmul_cu_02nv6target5sm_62E = 62;
-.global .align 8 .u64 _ZN32_INTERNAL_00000000_9_matmul_cu_02nv6target5sm_70E = 70;
-.global .align 8 .u64 _ZN32_INTERNAL_00000000_9_matmul_cu_02nv6target5sm_72E = 72;
-.global .align 8 .u64 _ZN32_INTERNAL_00000000_9_matmul_cu_02nv6target5sm_75E = 75;
-.global .align 8 .u64 _ZN32_INTERNAL_00000000_9_matmul_cu_02nv6target5sm_80E = 80;
-.global .align 8 .u64 _ZN32_INTERNAL_00000000_9_matmul_cu_02nv6target5sm_86E = 86;
-.global .align 8 .u64 _ZN32_INTERNAL_00000000_9_matmul_cu_02nv6target5sm_87E = 87;
-.global .align 8 .u64 _ZN32_INTERNAL_00000000_9_matmul_cu_02nv6target5sm_89E = 89;
-.global .align 8 .u64 _ZN32_INTERNAL_00000000_9_matmul_cu_02nv6target5sm_90E = 90;
 
 .weak .entry _Z8multiplyIfEv7Product(
 	.param .align 8 .b8 _Z8multiplyIfEv7Product_param_0[88]

@@ -21,44 +21,6 @@ const sm_70: string = `.version 8.0
 // _ZZ9transposeE4tile has been demoted
 // _ZZ11tiledMatmulE5aTile has been demoted
 // _ZZ11tiledMatmulE5bTile has been demoted
-.global .align 8 .u64 _ZN48_INTERNAL_00000000_17_linear_algebra_cu_d209b33d2nv6target6detail9all_hostsE = 1;
-.global .align 8 .u64 _ZN48_INTERNAL_00000000_17_linear_algebra_cu_d209b33d2nv6target6detail9sm_35_bitE = 2;
-.global .align 8 .u64 _ZN48_INTERNAL_00000000_17_linear_algebra_cu_d209b33d2nv6target6detail9sm_37_bitE = 4;
-.global .align 8 .u64 _ZN48_INTERNAL_00000000_17_linear_algebra_cu_d209b33d2nv6target6detail9sm_50_bitE = 8;
-.global .align 8 .u64 _ZN48_INTERNAL_00000000_17_linear_algebra_cu_d209b33d2nv6target6detail9sm_52_bitE = 16;
-.global .align 8 .u64 _ZN48_INTERNAL_00000000_17_linear_algebra_cu_d209b33d2nv6target6detail9sm_53_bitE = 32;
-.global .align 8 .u64 _ZN48_INTERNAL_00000000_17_linear_algebra_cu_d209b33d2nv6target6detail9sm_60_bitE = 64;
-.global .align 8 .u64 _ZN48_INTERNAL_00000000_17_linear_algebra_cu_d209b33d2nv6target6detail9sm_61_bitE = 128;
-.global .align 8 .u64 _ZN48_INTERNAL_00000000_17_linear_algebra_cu_d209b33d2nv6target6detail9sm_62_bitE = 256;
-.global .align 8 .u64 _ZN48_INTERNAL_00000000_17_linear_algebra_cu_d209b33d2nv6target6detail9sm_70_bitE = 512;
-.global .align 8 .u64 _ZN48_INTERNAL_00000000_17_linear_algebra_cu_d209b33d2nv6target6detail9sm_72_bitE = 1024;
-.global .align 8 .u64 _ZN48_INTERNAL_00000000_17_linear_algebra_cu_d209b33d2nv6target6detail9sm_75_bitE = 2048;
-.global .align 8 .u64 _ZN48_INTERNAL_00000000_17_linear_algebra_cu_d209b33d2nv6target6detail9sm_80_bitE = 4096;
-.global .align 8 .u64 _ZN48_INTERNAL_00000000_17_linear_algebra_cu_d209b33d2nv6target6detail9sm_86_bitE = 8192;
-.global .align 8 .u64 _ZN48_INTERNAL_00000000_17_linear_algebra_cu_d209b33d2nv6target6detail9sm_87_bitE = 16384;
-.global .align 8 .u64 _ZN48_INTERNAL_00000000_17_linear_algebra_cu_d209b33d2nv6target6detail9sm_89_bitE = 32768;
-.global .align 8 .u64 _ZN48_INTERNAL_00000000_17_linear_algebra_cu_d209b33d2nv6target6detail9sm_90_bitE = 65536;
-.global .align 8 .u64 _ZN48_INTERNAL_00000000_17_linear_algebra_cu_d209b33d2nv6target6detail11all_devicesE = 131070;
-.global .align 8 .b8 _ZN48_INTERNAL_00000000_17_linear_algebra_cu_d209b33d2nv6target7is_hostE[8] = {1, 0, 0, 0, 0, 0, 0, 0};
-.global .align 8 .b8 _ZN48_INTERNAL_00000000_17_linear_algebra_cu_d209b33d2nv6target9is_deviceE[8] = {254, 255, 1, 0, 0, 0, 0, 0};
-.global .align 8 .b8 _ZN48_INTERNAL_00000000_17_linear_algebra_cu_d209b33d2nv6target10any_targetE[8] = {255, 255, 1, 0, 0, 0, 0, 0};
-.global .align 8 .b8 _ZN48_INTERNAL_00000000_17_linear_algebra_cu_d209b33d2nv6target9no_targetE[8];
-.global .align 8 .u64 _ZN48_INTERNAL_00000000_17_linear_algebra_cu_d209b33d2nv6target5sm_35E = 35;
-.global .align 8 .u64 _ZN48_INTERNAL_00000000_17_linear_algebra_cu_d209b33d2nv6target5sm_37E = 37;
-.global .align 8 .u64 _ZN48_INTERNAL_00000000_17_linear_algebra_cu_d209b33d2nv6target5sm_50E = 50;
-.global .align 8 .u64 _ZN48_INTERNAL_00000000_17_linear_algebra_cu_d209b33d2nv6target5sm_52E = 52;
-.global .align 8 .u64 _ZN48_INTERNAL_00000000_17_linear_algebra_cu_d209b33d2nv6target5sm_53E = 53;
-.global .align 8 .u64 _ZN48_INTERNAL_00000000_17_linear_algebra_cu_d209b33d2nv6target5sm_60E = 60;
-.global .align 8 .u64 _ZN48_INTERNAL_00000000_17_linear_algebra_cu_d209b33d2nv6target5sm_61E = 61;
-.global .align 8 .u64 _ZN48_INTERNAL_00000000_17_linear_algebra_cu_d209b33d2nv6target5sm_62E = 62;
-.global .align 8 .u64 _ZN48_INTERNAL_00000000_17_linear_algebra_cu_d209b33d2nv6target5sm_70E = 70;
-.global .align 8 .u64 _ZN48_INTERNAL_00000000_17_linear_algebra_cu_d209b33d2nv6target5sm_72E = 72;
-.global .align 8 .u64 _ZN48_INTERNAL_00000000_17_linear_algebra_cu_d209b33d2nv6target5sm_75E = 75;
-.global .align 8 .u64 _ZN48_INTERNAL_00000000_17_linear_algebra_cu_d209b33d2nv6target5sm_80E = 80;
-.global .align 8 .u64 _ZN48_INTERNAL_00000000_17_linear_algebra_cu_d209b33d2nv6target5sm_86E = 86;
-.global .align 8 .u64 _ZN48_INTERNAL_00000000_17_linear_algebra_cu_d209b33d2nv6target5sm_87E = 87;
-.global .align 8 .u64 _ZN48_INTERNAL_00000000_17_linear_algebra_cu_d209b33d2nv6target5sm_89E = 89;
-.global .align 8 .u64 _ZN48_INTERNAL_00000000_17_linear_algebra_cu_d209b33d2nv6target5sm_90E = 90;
 .global .align 4 .b8 __cudart_i2opi_f[24] = {65, 144, 67, 60, 153, 149, 98, 219, 192, 221, 52, 245, 209, 87, 39, 252, 41, 21, 68, 78, 110, 131, 249, 162};
 .global .align 8 .b8 __cudart_sin_cos_coeffs[128] = {186, 94, 120, 249, 101, 219, 229, 61, 70, 210, 176, 44, 241, 229, 90, 190, 146, 227, 172, 105, 227, 29, 199, 62, 161, 98, 219, 25, 160, 1, 42, 191, 24, 8, 17, 17, 17, 17, 129, 63, 84, 85, 85, 85, 85, 85, 197, 191, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 100, 129, 253, 32, 131, 255, 168, 189, 40, 133, 239, 193, 167, 238, 33, 62, 217, 230, 6, 142, 79, 126, 146, 190, 233, 188, 221, 25, 160, 1, 250, 62, 71, 93, 193, 22, 108, 193, 86, 191, 81, 85, 85, 85, 85, 85, 165, 63, 0, 0, 0, 0, 0, 0, 224, 191, 0, 0, 0, 0, 0, 0, 240, 63};
 .global .align 8 .b8 __cudart_i2opi_d[144] = {8, 93, 141, 31, 177, 95, 251, 107, 234, 146, 82, 138, 247, 57, 7, 61, 123, 241, 229, 235, 199, 186, 39, 117, 45, 234, 95, 158, 102, 63, 70, 79, 183, 9, 203, 39, 207, 126, 54, 109, 31, 109, 10, 90, 139, 17, 47, 239, 15, 152, 5, 222, 255, 151, 248, 31, 59, 40, 249, 189, 139, 95, 132, 156, 244, 57, 83, 131, 57, 214, 145, 57, 65, 126, 95, 180, 38, 112, 156, 233, 132, 68, 187, 46, 245, 53, 130, 232, 62, 167, 41, 177, 28, 235, 29, 254, 28, 146, 209, 9, 234, 46, 73, 6, 224, 210, 77, 66, 58, 110, 36, 183, 97, 197, 187, 222, 171, 99, 81, 254, 65, 144, 67, 60, 153, 149, 98, 219, 192, 221, 52, 245, 209, 87, 39, 252, 41, 21, 68, 78, 110, 131, 249, 162};
