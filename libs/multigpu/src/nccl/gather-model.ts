@@ -5,6 +5,7 @@ import {
   type DeviceArray,
   type DeviceSlice,
   invalidArgument,
+  roundUp,
   u8,
 } from '@warpline/cuda-core';
 import { Communicator } from './communicator';
@@ -57,8 +58,6 @@ const ALIGN = 256;
 const FAILED = 0n;
 const SAMPLE_BYTES = 64;
 
-const roundUp = (bytes: number) => Math.ceil(bytes / ALIGN) * ALIGN;
-
 /** Gives each tensor its place `at` in one block, in the order of the files. */
 function layOut({ files, byteOrder }: ModelLayout, tensors: readonly NamedRange[]) {
   if (byteOrder === 'big') throw invalidArgument("A model's byte order", 'little', byteOrder);
@@ -71,7 +70,7 @@ function layOut({ files, byteOrder }: ModelLayout, tensors: readonly NamedRange[
       );
       if (!file) throw invalidArgument('A tensor', "within one of the model's files", name);
       const at = end;
-      end += roundUp(bytes);
+      end += roundUp(bytes, ALIGN);
       return { name, bytes, at, file, fileOffset: offset - file.offset };
     });
   return { placed, end };
@@ -160,7 +159,7 @@ export async function gatherModel(
     if (!Array.isArray(model?.files)) throw invalidArgument('The model', 'an open model', model);
     const { tensors = model.tensors, signal } = checkOptions(options, ['tensors', 'signal']);
     const { placed, end } = layOut(model, tensors);
-    const share = roundUp(end / comm.size);
+    const share = roundUp(end / comm.size, ALIGN);
     const memory = (block = comm.context.alloc(u8, share * comm.size));
     const [start, stop] = [comm.rank * share, (comm.rank + 1) * share];
     const { bytesRead, fingerprint } = await readShare(memory, placed, start, stop, signal);

@@ -37,8 +37,12 @@ export const FORMATS: ReadonlyMap<string, Format> = new Map([
   ['e5m2', format(5, 2)],
 ]);
 
+/** A table of `2 ** (index - bias)`, which is far quicker to read than to work out. */
+export const powersOfTwo = (bias: number): Float64Array =>
+  Float64Array.from({ length: 2 * bias }, (_, i) => 2 ** (i - bias));
+
 const POWER_BIAS = 160;
-const POWERS = Float64Array.from({ length: 2 * POWER_BIAS }, (_, i) => 2 ** (i - POWER_BIAS));
+const POWERS = powersOfTwo(POWER_BIAS);
 const double = new Float64Array(1);
 const doubleWords = new Int32Array(double.buffer);
 

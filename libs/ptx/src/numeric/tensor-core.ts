@@ -3,7 +3,7 @@
 // point, and summed exactly. The sum is cut again to f32, or rounded to f16.
 // These loops run for every multiplication, so they work in place and allocate nothing.
 import * as halves from './float16';
-import { type Format, FORMATS } from './formats';
+import { type Format, FORMATS, powersOfTwo } from './formats';
 import * as globals from './globals';
 
 const { abs, fround, INFINITY } = globals;
@@ -15,7 +15,7 @@ const NOT_FINITE = 4000;
 const LOWEST_ALIGNMENT = -133;
 
 const POWER_BIAS = 320;
-const POWERS = Float64Array.from({ length: 2 * POWER_BIAS }, (_, i) => 2 ** (i - POWER_BIAS));
+const POWERS = powersOfTwo(POWER_BIAS);
 const single = new Float32Array(1);
 const singleBits = new Int32Array(single.buffer);
 
