@@ -16,6 +16,13 @@ describeWithNvrtc('compile', () => {
     expect(storedBy(result)).toBe(41);
   });
 
+  it('makes PTX that loads from `asm` with a comment in any script', async () => {
+    const source = storing('[] { asm volatile("// größe"); return 40; }()');
+    const result = await compile(source);
+    expect(result.ptx).toMatch(/\/\/ gr\?+e/);
+    expect(storedBy(result)).toBe(40);
+  });
+
   it('makes a cubin, and gives its PTX too', async () => {
     const result = await compile(storing(42), { kind: 'cubin', arch: 'sm_90a' });
     expect([...result.image.slice(0, 4)]).toEqual(ELF);

@@ -80,6 +80,11 @@ function withRegisterCap(ptx: string, flags: readonly string[]): string {
   );
 }
 
+/** The driver takes only ASCII, and NVRTC copies comments from `asm`. File names are escaped on loading. */
+function withAsciiComments(ptx: string): string {
+  return ptx.replace(/(^[ \t]*\.file\b.*)|[^\0-\x7f]/gm, (_, file?: string) => file ?? '?');
+}
+
 async function build(job: Job, compiler: Nvrtc, signal?: AbortSignal): Promise<Built> {
   const { failure, product } = await runCompiler(job, signal);
   if (!failure) {
@@ -131,7 +136,8 @@ export async function compileProgram(
   };
   const { product, cached } = await buildOrReuse(job, compiler, options);
   throwIfAborted(options.signal);
-  const { ptx, cubin, log, loweredNames, kernels } = product;
+  const { cubin, log, loweredNames, kernels } = product;
+  const ptx = withAsciiComments(product.ptx);
   const image = kind === 'ptx' ? ptx : new Uint8Array(Buffer.from(cubin, 'base64'));
   const names = new Map(job.nameExpressions.map((expression, i) => [expression, loweredNames[i]]));
   return { image, kind, arch, ptx, log, names, kernels, cached };

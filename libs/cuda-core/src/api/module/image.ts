@@ -102,13 +102,12 @@ export class PreparedImage {
       this.kind = magic === ELF_MAGIC ? 'cubin' : 'fatbin';
       this.#ptx = ptx;
     } else {
-      // The driver refuses anything but ASCII, even in a comment, and a quote in a file's name.
+      // The driver refuses a quote in a file's name, and anything but ASCII, which compilers put there.
       this.#ptx = new TextDecoder()
         .decode(bytes)
         .replace(/\0+$/, '')
-        .replace(/^[ \t]*\.file\b.*/gm, (line) => line.replace(/\\[\\"]|[^\0-\x7f]+/g, escaped))
-        .replace(/[^\0-\x7f]/g, '?');
-      this.code = Buffer.from(`${this.#ptx}\0`, 'latin1');
+        .replace(/^[ \t]*\.file\b.*/gm, (line) => line.replace(/\\[\\"]|[^\0-\x7f]+/g, escaped));
+      this.code = Buffer.from(`${this.#ptx}\0`);
     }
   }
 

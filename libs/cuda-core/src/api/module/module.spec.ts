@@ -10,7 +10,7 @@ describe('images', () => {
     ['bytes', Buffer.from(ptx)],
     ['a trailing NUL', `${ptx}\0`],
     ['a BOM and CRLF', Buffer.from(`\ufeff${ptx.replaceAll('\n', '\r\n')}`)],
-    ['accents in a comment', `// café\n${ptx}`],
+    ["accents in a file's name", `${ptx}\n.file 99 "café.cu"\n`],
   ])('load as PTX with %s', async (_, image) => {
     using value = rig.ctx.zeros(u32, 1);
     rig.ctx
@@ -20,9 +20,9 @@ describe('images', () => {
     expect((await value.download())[0]).toBe(4);
   });
 
-  it('give the compiler’s log for bad PTX', () => {
-    const broken = ptx.replace('ret;', 'ret %%;');
-    const line = broken.slice(0, broken.indexOf('ret %%')).split('\n').length;
+  it.each(['ret %%;', 'ret; // café'])('give the compiler’s log for PTX with %s', (mistake) => {
+    const broken = ptx.replace('ret;', mistake);
+    const line = broken.slice(0, broken.indexOf(mistake)).split('\n').length;
     expect(() => rig.ctx.loadModule(broken)).toThrow(
       expect.objectContaining({
         resultName: 'CUDA_ERROR_INVALID_PTX',
