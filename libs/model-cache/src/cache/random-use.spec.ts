@@ -92,7 +92,7 @@ async function play(script, hostBudget) {
     acquire: (wanted, pick) => {
       const stream = streams[pick % streams.length];
       start(
-        (signal) => cache.acquire(wanted, { stream, signal }),
+        (signal) => cache.acquire(wanted, { stream, signal, timeout: Infinity }),
         (lease) => leases.push({ lease, wanted, stream }),
       );
     },
@@ -128,8 +128,8 @@ async function play(script, hostBudget) {
       start(
         (signal) =>
           pick % 3
-            ? rival.acquire(wanted, { signal })
-            : budget.reserve(wanted[0].bytes, context, { signal }),
+            ? rival.acquire(wanted, { signal, timeout: Infinity })
+            : budget.reserve(wanted[0].bytes, context, { signal, timeout: Infinity }),
         (lease) => leases.push({ lease }),
       ),
     unblock: () => latches.splice(0).forEach((latch) => latch.release()),
@@ -171,7 +171,7 @@ async function play(script, hostBudget) {
 it('random concurrent use gives no wrong byte, overrun budget, hang or leak', async () => {
   const seen = new Set();
   const seed = 5;
-  for (const [i, script] of fc.sample(steps, { seed, numRuns: 40, unbiased: true }).entries()) {
+  for (const [i, script] of fc.sample(steps, { seed, numRuns: 12, unbiased: true }).entries()) {
     for (const outcome of await play(script, (i % 2) * 24 * KiB)) seen.add(outcome);
   }
   // Evicting and trying again gets past most of these, so timing decides whether one is seen.

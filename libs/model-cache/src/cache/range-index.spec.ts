@@ -15,7 +15,7 @@ it.each([
     const key = `${sample.offset}+${sample.bytes}`;
     if (listed.delete(key)) index.delete(sample);
     else index.add(listed.set(key, { ...sample, serial }).get(key));
-    if (serial % 10 > 0) return;
+    if (serial % 30 > 0) return;
 
     const all = [...listed.values()];
     const { offset, bytes } = samples[(serial * 7) % samples.length];

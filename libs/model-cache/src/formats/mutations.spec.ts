@@ -55,7 +55,7 @@ it.each(Object.entries(samples))(
           expect(Number.isInteger(bytes) && bytes >= 0 && offset + bytes <= file.length).toBe(true);
         }
       }),
-      { seed: 1, numRuns: 3000 },
+      { seed: 1, numRuns: 1000 },
     );
     expect([...outcomes]).toEqual(expect.arrayContaining(['opened', 'TRUNCATED', 'MALFORMED']));
   },

@@ -1,11 +1,12 @@
-import { f32 } from '@warpline/cuda-core';
+import { f32, openCuda } from '@warpline/cuda-core';
+import { simulatedDriver } from '@warpline/cuda-core/sim';
 import { spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { join } from 'node:path';
 import { Worker } from 'node:worker_threads';
 import { attachWeights, ModelCache, openModel } from '../index';
-import { MiB, own, range, testContexts } from '../testing/devices';
+import { cacheOver, MiB, own, range, testContexts } from '../testing/devices';
 import { fileOf, refusal } from '../testing/files';
 import { safetensors, seededBytes, sha256 } from '../testing/model-writers';
 
@@ -92,4 +93,14 @@ it('disposing the cache withdraws its offers', async () => {
   cache.dispose();
   await expect(attachWeights(name, context)).rejects.toEqual(refusal('NOT_OFFERED'));
   await expect(attachWeights('x'.repeat(81), context)).rejects.toEqual(refusal('INVALID_ARGUMENT'));
+});
+
+it('refuses a context on another device, and says which has the weights', async () => {
+  const { devices } = openCuda({ driver: simulatedDriver({ devices: 2 }) });
+  const [home, other] = devices.map((device) => own(device.primaryContext()));
+  const { cache } = await cacheOver([home]);
+  const { name } = await cache.share(range(0, 16));
+  await expect(attachWeights(name, other)).rejects.toEqual(
+    refusal('OTHER_DEVICE', home.device.uuid),
+  );
 });
