@@ -37,7 +37,7 @@ export function assertContexts(contexts: readonly Context[]): void {
 }
 
 /** A budget may be a fraction of something, or unlimited. */
-export function toBudget(bytes: number | bigint): number {
+export function toBudget(bytes: number | bigint, what = 'A budget'): number {
   if (bytes === Infinity) return bytes;
-  return toSize(typeof bytes === 'number' ? Math.floor(bytes) : bytes, 'A budget', Infinity);
+  return toSize(typeof bytes === 'number' ? Math.floor(bytes) : bytes, what, Infinity);
 }

@@ -44,3 +44,10 @@ export class Cancellable {
     return { [Symbol.dispose]: () => signal.removeEventListener('abort', abort) };
   }
 }
+
+/** Takes over a claim that has just been awaited. Its cache may have been disposed in between. */
+export function accept<T extends Cancellable & { end(): void }>(claim: T): T {
+  if (!claim.reason) return claim;
+  claim.end();
+  throw claim.reason;
+}

@@ -69,13 +69,12 @@ export class DeviceCache {
     return this.#claims > 0;
   }
 
-  /** Waits for room, loads what is missing, and hands the claim to `take`, which must end it. */
-  async request<T>(
+  /** Waits for room, loads what is missing, and gives the claim, which the caller must `accept` and end. */
+  async request(
     given: ByteRange[],
     purpose: Purpose,
     options: AcquireOptions,
-    take: (claim: RangeClaim) => T,
-  ): Promise<T> {
+  ): Promise<RangeClaim> {
     throwIfAborted(options.signal);
     const ranges = distinctInOrder(given, this.model.bytes);
     const claim = new RangeClaim(this, ranges, purpose, options.label, given[0]);
@@ -101,7 +100,7 @@ export class DeviceCache {
       return inner;
     });
     this.budget.roomChanged();
-    return take(claim);
+    return claim;
   }
 
   /** A claim for a lease, if every range is resident and it is nobody else's turn. Hot path. */
@@ -240,7 +239,9 @@ export class DeviceCache {
     for (const claim of this.#requests) claim.reason ??= disposed;
     for (const claim of this.#requests) claim.cancel(disposed);
     for (const claim of [...this.budget.queue.granted]) {
-      if (claim instanceof RangeClaim && claim.cache === this) claim.handle?.[Symbol.dispose]();
+      if (!(claim instanceof RangeClaim && claim.cache === this)) continue;
+      claim.reason ??= disposed;
+      claim.handle?.[Symbol.dispose]();
     }
     for (const entry of this.index.filter(() => true)) {
       entry.listed = false;

@@ -70,8 +70,8 @@ export class HostCache {
     return this.#requests.size > 0 || this.#granted.length > 0;
   }
 
-  /** Finds room for ranges, reads those that are missing, and hands the claim to `take`, which must end it. */
-  async request<T>(given: ByteRange[], options: HoldOptions, take: (claim: HostClaim) => T) {
+  /** Finds room for ranges, reads those that are missing, and gives the claim, as a device's cache does. */
+  async request(given: ByteRange[], options: HoldOptions): Promise<HostClaim> {
     const { signal, label, timeout = DEFAULT_TIMEOUT_MS } = options;
     throwIfAborted(signal);
     const claim = new HostClaim(this, distinctInOrder(given, this.model.bytes), label, given[0]);
@@ -89,7 +89,7 @@ export class HostCache {
     } finally {
       this.#requests.delete(claim);
     }
-    return take(claim);
+    return claim;
   }
 
   /** Queues copies of the parts of some pieces that it has. The CPU has no part in them. */
@@ -130,7 +130,8 @@ export class HostCache {
   async dispose(copies: Promise<unknown>): Promise<void> {
     const { tier } = this;
     const disposed = new StateError('DISPOSED', 'The model cache has been disposed');
-    for (const request of [this.#closing, ...this.#requests]) request.cancel(disposed);
+    for (const request of [this.#closing, ...this.#requests, ...this.#granted])
+      request.cancel(disposed);
     for (const { handle } of this.#granted) handle?.[Symbol.dispose]();
     await Promise.allSettled([copies, this.#keeping]);
     for (let held = true; held;) {

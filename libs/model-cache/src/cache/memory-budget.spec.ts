@@ -139,3 +139,20 @@ it("a tensor's memory knows its type, and refuses to be viewed as another", asyn
     expect(views.map(({ length }) => length)).toEqual([12, 12, 6]);
   }
 });
+
+it.each(['load', 'acquire', 'prefetch', 'hold', 'share'])(
+  'a cache leaves nothing when it is disposed at any step of a %s that hits',
+  async (method) => {
+    const budget = new MemoryBudget(Infinity, { hostBudget: MiB });
+    const { model, context } = await simulatedCache();
+    for (let steps = 0; steps < 8; steps++) {
+      const cache = new ModelCache(model, context, { budget });
+      await cache.stage(range(0, 9));
+      await cache.load(range(0, 9));
+      const result = cache[method](range(0, 9)).catch(({ code }) => expect(code).toBe('DISPOSED'));
+      for (let step = 0; step < steps; step++) await undefined;
+      await Promise.all([cache[Symbol.asyncDispose](), result]);
+      expect(new Set(Object.values(budget.stats(context)))).toEqual(new Set([0]));
+    }
+  },
+);

@@ -79,7 +79,8 @@ export class MemoryBudget {
     checkOptions(options);
     const { hostBudget } = options;
     this.bytes = toBudget(bytes);
-    this.hostTier = hostBudget === undefined ? undefined : new HostTier(toBudget(hostBudget));
+    this.hostTier =
+      hostBudget === undefined ? undefined : new HostTier(toBudget(hostBudget, 'The hostBudget'));
     this.hostBudget = this.hostTier?.given;
   }
 

@@ -15,6 +15,7 @@ import type { Tensor } from '../tensor';
 import { verifyRanges } from '../verify/verify';
 import { assertContexts, assertWaitOptions, streamsOf, toBudget } from './arguments';
 import { distinctInOrder } from './batch-order';
+import { accept } from './cancellable';
 import { DeviceCache } from './device-cache';
 import type { Entry } from './entry';
 import { HostCache } from './host-cache';
@@ -88,7 +89,8 @@ export class ModelCache implements Disposable, AsyncDisposable {
     const { budget, hostBudget } = options;
     const budgets = budgetsFor(this.contexts, budget);
     const sharedTier = budget instanceof MemoryBudget ? budget.hostTier : undefined;
-    const tier = hostBudget === undefined ? sharedTier : new HostTier(toBudget(hostBudget));
+    const tier =
+      hostBudget === undefined ? sharedTier : new HostTier(toBudget(hostBudget, 'The hostBudget'));
     this.#hostCache = tier && new HostCache(tier, model, this.contexts[0]);
     this.#devices = this.contexts.map(
       (context, i) => new DeviceCache(model, context, budgets[i], this.#hostCache),
@@ -115,11 +117,10 @@ export class ModelCache implements Disposable, AsyncDisposable {
   async load(ranges: Ranges, context?: Context, options: LoadOptions = {}): Promise<LoadResult> {
     const device = this.#deviceOf(context);
     checkOptions(options);
-    return device.request(this.model.resolveAll(ranges), 'load', options, (claim) => {
-      for (const entry of claim.entries) device.pin(entry);
-      claim.end();
-      return { bytes: sumOf(claim.ranges, ({ bytes }) => bytes), bytesRead: claim.bytesRead };
-    });
+    const claim = accept(await device.request(this.model.resolveAll(ranges), 'load', options));
+    for (const entry of claim.entries) device.pin(entry);
+    claim.end();
+    return { bytes: sumOf(claim.ranges, ({ bytes }) => bytes), bytesRead: claim.bytesRead };
   }
 
   /**
@@ -132,8 +133,8 @@ export class ModelCache implements Disposable, AsyncDisposable {
     const streams = streamsOf(options);
     assertWaitOptions(options);
     const device = this.#deviceOf(options.context ?? streams[0]?.context);
-    const resolved = this.model.resolveAll(ranges);
-    return device.request(resolved, 'lease', options, (claim) => device.lease(claim, streams));
+    const claim = accept(await device.request(this.model.resolveAll(ranges), 'lease', options));
+    return device.lease(claim, streams);
   }
 
   /**
@@ -147,23 +148,25 @@ export class ModelCache implements Disposable, AsyncDisposable {
    */
   tryAcquire(ranges: Ranges, options?: TryAcquireOptions): Lease | undefined {
     const streams = options === undefined ? [] : streamsOf(options);
+    if (options !== undefined) assertWaitOptions(options);
     const device = this.#deviceOf(options?.context ?? streams[0]?.context);
     const claim = device.tryRequest(this.model.resolveAll(ranges), options?.label);
     return claim && device.lease(claim, streams);
   }
 
   /**
-   * Starts loading ranges that will soon be acquired. It gives way to misses, and never
-   * waits for room. The promise may be
-   * ignored: it resolves to whether they were loaded, and never rejects. Bad arguments throw at once.
+   * Starts loading ranges that will soon be acquired. It gives way to misses, and never waits for
+   * room. The promise may be ignored: it resolves to whether they were loaded, and never rejects. Bad
+   * arguments throw at once.
    */
   prefetch(ranges: Ranges, context?: Context, options: LoadOptions = {}): Promise<boolean> {
     const device = this.#deviceOf(context);
     checkOptions(options);
     const { counts } = device;
     return device
-      .request(this.model.resolveAll(ranges), 'prefetch', options, (claim) => {
-        for (const entry of claim.entries) entry.cached = true;
+      .request(this.model.resolveAll(ranges), 'prefetch', options)
+      .then((claim) => {
+        for (const entry of accept(claim).entries) entry.cached = true;
         counts.prefetches += claim.misses;
         claim.end();
         return true;
@@ -198,8 +201,8 @@ export class ModelCache implements Disposable, AsyncDisposable {
     const given = streamsOf(options);
     assertWaitOptions(options);
     const streams = given.length > 0 ? given : this.contexts.map(({ stream }) => stream);
-    const resolved = this.model.resolveAll(ranges);
-    return this.#host.request(resolved, options, (claim) => new Lease(claim, streams));
+    const claim = accept(await this.#host.request(this.model.resolveAll(ranges), options));
+    return new Lease(claim, streams);
   }
 
   /**

@@ -1,6 +1,7 @@
 import { StateError } from '@warpline/cuda-core';
 import { type DescriptorServer, serveDescriptors } from '@warpline/cuda-core/linux';
 import { randomUUID } from 'node:crypto';
+import { accept } from '../cache/cancellable';
 import type { DeviceCache } from '../cache/device-cache';
 import type { Block } from '../cache/device-heap';
 import type { Entry } from '../cache/entry';
@@ -30,17 +31,15 @@ export async function offerWeights(
   });
   let server: DescriptorServer | undefined;
   const options = { signal, onProgress, label: `shared as ${name}` };
-  const { offer, claim } = await cache.request(given, 'load', options, (claim) => {
-    const dispose = () => {
-      server?.close();
-      if (!claim.handle) return;
-      claim.handle = undefined;
-      claim.end();
-    };
-    const offer = { name, dispose, [Symbol.dispose]: dispose };
-    claim.handle = offer;
-    return { offer, claim };
-  });
+  const claim = accept(await cache.request(given, 'load', options));
+  const dispose = () => {
+    server?.close();
+    if (!claim.handle) return;
+    claim.handle = undefined;
+    claim.end();
+  };
+  const offer = { name, dispose, [Symbol.dispose]: dispose };
+  claim.handle = offer;
   try {
     const { blocks, manifest } = layOut(claim, ranges);
     server = await serveDescriptors(socket, JSON.stringify(manifest), exported(cache, blocks));
