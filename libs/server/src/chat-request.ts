@@ -3,7 +3,7 @@ import { z } from 'zod';
 import type { Limits } from './limits';
 import { COMMON, only, parseJson } from './parameters';
 import { invalid, unsupported } from './refusal';
-import { enforceableSchema } from './schema';
+import { checkSize, enforceable } from './schema';
 
 const object = z.record(z.string(), z.unknown());
 const name = z.string().regex(/^[\w-]{1,64}$/);
@@ -105,52 +105,52 @@ export function messagesOf({ messages }: ChatBody): ChatMessage[] {
   });
 }
 
-/** The tools that the model is offered, and the schema that its answer must follow. */
-export function constraintsOf(body: ChatBody, { schemaBytes }: Limits) {
+/** What a request asks of the form of its answers. */
+export interface Constraints {
+  /** The tools that the model is offered. */
+  readonly tools: Omit<ChatBody['tools'][number]['function'], 'strict'>[];
+  /** A JSON Schema, as text, and what must follow it: the answer, a call that is required, or any call. */
+  readonly enforced?: { readonly schema: string; readonly on: 'answer' | 'forced call' | 'call' };
+}
+
+export function constraintsOf(body: ChatBody, { schemaBytes }: Limits): Constraints {
   const { tool_choice: choice, response_format: format } = body;
   const offered = choice === 'none' ? [] : body.tools.map((tool) => tool.function);
   const tools = offered.map(({ strict: _, ...tool }) => tool);
+  const isForced = choice !== 'none' && choice !== 'auto';
+  if (format.type !== 'text' && tools.length > 0 && !isForced)
+    throw unsupported('response_format', 'cannot be used with tools that are optional');
 
-  if (choice !== 'none' && choice !== 'auto') {
-    const chosen = tools.filter(
-      ({ name }) => choice === 'required' || name === choice.function.name,
+  if (isForced || offered.some(({ strict }) => strict)) {
+    const chosen = offered.filter(
+      ({ name }) => typeof choice === 'string' || name === choice.function.name,
     );
     if (chosen.length === 0) throw invalid('tool_choice', 'it names none of the tools');
-    const calls = chosen.map((tool, i) => {
-      const { name, parameters = { type: 'object', properties: {}, additionalProperties: false } } =
-        tool;
-      const param = `tools[${tools.indexOf(tool)}].function.parameters`;
-      // References start from the root, which is about to be another schema.
-      const moved = JSON.parse(enforceableSchema(parameters, param, schemaBytes), (key, value) =>
-        key === '$ref' && typeof value === 'string' ? `#/$defs/tool${i}${value.slice(1)}` : value,
-      );
-      const properties = { name: { const: name }, arguments: { $ref: `#/$defs/tool${i}` } };
-      return { moved, call: { type: 'object', properties, required: ['name', 'arguments'] } };
-    });
-    const $defs = Object.fromEntries(calls.map(({ moved }, i) => [`tool${i}`, moved]));
-    const schema = enforceableSchema(
-      { $defs, anyOf: calls.map(({ call }) => call) },
-      'tools',
-      schemaBytes,
+    const shapes = chosen.map(({ strict, parameters = NO_ARGUMENTS }) =>
+      isForced || strict ? parameters : ANY_OBJECT,
     );
-    return { tools, schema, isForced: true };
+    checkSize(shapes, 'tools', schemaBytes);
+    const $defs = Object.fromEntries(
+      chosen.map((tool, i) => {
+        const param = `tools[${offered.indexOf(tool)}].function.parameters`;
+        return [`tool${i}`, enforceable(shapes[i], param, `#/$defs/tool${i}`)];
+      }),
+    );
+    const anyOf = chosen.map(({ name }, i) => ({
+      type: 'object',
+      properties: { name: { const: name }, arguments: { $ref: `#/$defs/tool${i}` } },
+      required: ['name', 'arguments'],
+    }));
+    const schema = JSON.stringify({ $defs, anyOf });
+    return { tools, enforced: { schema, on: isForced ? 'forced call' : 'call' } };
   }
 
-  const strict = offered.findIndex((tool) => tool.strict);
-  if (strict >= 0) {
-    throw unsupported(
-      `tools[${strict}].function.strict`,
-      'needs a tool_choice that requires a call',
-    );
-  }
   if (format.type === 'text') return { tools };
-  if (tools.length > 0)
-    throw unsupported('response_format', 'cannot be used with tools that are optional');
   const wanted = format.type === 'json_schema' ? format.json_schema.schema : ANY_OBJECT;
-  return {
-    tools,
-    schema: enforceableSchema(wanted, 'response_format.json_schema.schema', schemaBytes),
-  };
+  const param = 'response_format.json_schema.schema';
+  checkSize(wanted, param, schemaBytes);
+  return { tools, enforced: { schema: JSON.stringify(enforceable(wanted, param)), on: 'answer' } };
 }
 
 const ANY_OBJECT = { type: 'object', additionalProperties: true };
+const NO_ARGUMENTS = { type: 'object', properties: {}, additionalProperties: false };

@@ -1,6 +1,6 @@
 import { createOpenAICompatible } from '@ai-sdk/openai-compatible';
 import { generateText, Output, streamText, tool } from 'ai';
-import { zodResponseFormat } from 'openai/helpers/zod';
+import { zodFunction } from 'openai/helpers/zod';
 import { z } from 'zod';
 import { ASK, scripted, serve, WEATHER } from './testing/scripted';
 
@@ -120,23 +120,48 @@ describe("OpenAI's client", () => {
     ]);
   });
 
+  it.each([
+    ['between tags', undefined, '<think>Hm</think>Wait.<tool_call>', /<tool_call>\n$/],
+    ['bare', '{{ tools | tojson }} "parameters": dictionary', '<think>Hm</think>', /<\/think>$/],
+  ])(
+    'gets a valid call of a strict tool that is written badly, %s',
+    async (_, template, start, prompt) => {
+      const { chat, model } = await chatWith(`${start}${CALL.replace('Oslo', 'Rome')}`, template);
+      const parameters = z.object({ city: z.enum(['Oslo', 'Lima']) });
+      const request = { ...ASK, tools: [zodFunction({ name: 'weather', parameters })] };
+      const [{ message, finish_reason }] = (await chat.parse(request)).choices;
+      expect([finish_reason, message]).toMatchObject([
+        'tool_calls',
+        {
+          reasoning_content: 'Hm',
+          tool_calls: [
+            { function: { parsed_arguments: { city: expect.stringMatching(/Oslo|Lima/) } } },
+          ],
+        },
+      ]);
+      expect(model.calls[1].prompt).toMatch(prompt);
+      model.script = 'No need.';
+      expect((await chat.parse(request)).choices[0].message.content).toBe('No need.');
+    },
+  );
+
   it('gets answers that follow a schema, from a model that chooses at random', async () => {
     const { chat, model } = await chatWith('');
     const shape = z.object({
       name: z.string().max(5),
-      code: z.string().regex(/^.{2}[^a]\S\d$/u),
+      code: z.string().regex(/^.{2}[^a]\S\d$|^x$/u),
       sizes: z.array(z.int().min(-3).max(12)).max(3),
+      share: z.number().gt(0.5).max(1),
       kind: z.enum(['a"b', 'é']).nullable(),
     });
-    const { choices } = await chat.create({
-      ...ASK,
-      n: 16,
-      seed: 1,
-      response_format: zodResponseFormat(shape, 'it'),
-    });
+    const schema: any = z.toJSONSchema(shape);
+    schema.properties.when = { type: 'string', format: 'date-time' };
+    const response_format = { type: 'json_schema', json_schema: { name: 'it', schema } } as const;
+    const { choices } = await chat.create({ ...ASK, n: 16, seed: 1, response_format });
     const answers = choices.map(({ message }) => message.content);
+    const whole = shape.extend({ when: z.iso.datetime({ offset: true }).optional() });
     // JSON Schema counts characters, where zod counts UTF-16 units.
-    for (const answer of answers) shape.parse(JSON.parse(answer.replace(/[^\0-\uFFFF]/gu, 'x')));
+    for (const answer of answers) whole.parse(JSON.parse(answer.replace(/[^\0-\uFFFF]/gu, 'x')));
     expect(new Set(answers).size).toBe(16);
     expect(model.calls[0].variables).toEqual({ enable_thinking: false });
   });

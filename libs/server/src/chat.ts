@@ -1,13 +1,13 @@
-import type { Generation } from '@warpline/llm';
+import type { Chunk, GenerateOptions, Generation } from '@warpline/llm';
 import { randomBytes } from 'node:crypto';
 import { CHAT_BODY, type ChatBody, constraintsOf, messagesOf } from './chat-request';
 import type { Limits } from './limits';
 import type { LanguageModel } from './models';
 import { checkAmounts, optionsOf, parseBody } from './parameters';
 import { invalid, unsupported } from './refusal';
-import { Reply, type ReplyShape } from './reply';
+import { Reply } from './reply';
 import { type Choice, finite, type Task, textOf } from './task';
-import { BARE, formatOf, MARKERS } from './tool-calls';
+import { BARE, type CallFormat, formatOf, MARKERS } from './tool-calls';
 
 /** A request to `/v1/chat/completions`. */
 export function chatTask(text: string, limits: Limits): Task {
@@ -18,50 +18,80 @@ export function chatTask(text: string, limits: Limits): Task {
     throw invalid('top_logprobs', 'it needs logprobs: true');
   const logprobs = body.logprobs ? body.top_logprobs : undefined;
   const messages = messagesOf(body);
-  const { tools, schema, isForced } = constraintsOf(body, limits);
-  // A schema holds from the first token on, which leaves no place to reason.
-  const mayThink = schema === undefined && body.reasoning_effort === undefined;
+  const { tools, enforced } = constraintsOf(body, limits);
+  const isStrict = enforced?.on === 'call';
+  // Any other schema holds from the first token on, which leaves no place to reason.
+  const isFree = !enforced || isStrict;
+  const mayThink = isFree && body.reasoning_effort === undefined;
   const variables = { ...body.chat_template_kwargs, ...(!mayThink && { enable_thinking: false }) };
 
   return {
     body,
     kind: { id: 'chatcmpl', whole: 'chat.completion', streamed: 'chat.completion.chunk' },
-    characters: messages.reduce((sum, { content }) => sum + content.length, 0),
-    schema,
+    characters: JSON.stringify([messages, tools]).length,
+    schema: enforced?.schema,
     start(model, more) {
-      const template = model.tokenizer.chatTemplate ?? '';
-      const format = isForced ? BARE : formatOf(template);
+      const format = isFree ? formatOf(model.tokenizer.chatTemplate ?? '') : BARE;
       if (tools.length > 0 && !format) {
         throw unsupported(
           'tools',
           'cannot be optional for this model, whose template has no known form of call',
         );
       }
+      const names = tools.map(({ name }) => name);
       return Array.from({ length: body.n }, (_, i) => {
-        const options = { ...optionsOf(body, i), maxTokens, logprobs, tools, variables, ...more() };
-        const generation = model.chat(messages, options);
-        const tail = generation.promptTokens.slice(-16).map((token) => textOf(model, token));
+        const options = { ...optionsOf(body, i), maxTokens, logprobs, ...more() };
+        const mask = isFree ? undefined : options.mask;
+        const generation = model.chat(messages, { ...options, mask, tools, variables });
+        const { promptTokens } = generation;
+        const tail = promptTokens.slice(-16).map((token) => textOf(model, token));
         const isOpen = tail.join('').trimEnd().endsWith('<think>');
-        return choiceOf(model, generation, body, {
-          reasoning: schema !== undefined ? 'never' : isOpen ? 'open' : 'may',
-          tools:
-            tools.length > 0 && format
-              ? { format, names: tools.map(({ name }) => name) }
-              : undefined,
+        const reply = new Reply({
+          reasoning: isFree ? (isOpen ? 'open' : 'may') : 'never',
+          tools: tools.length > 0 && format ? { format, names, isStrict } : undefined,
         });
+        const chunks =
+          isStrict && format
+            ? withStrictCall(model, generation, reply, format, options)
+            : generation;
+        return { promptTokens, chunks, ...writerOf(model, body, reply) };
       });
     },
   };
 }
 
-function choiceOf(
+/**
+ * Lets a model write freely until it begins a call, and has it go on from there under the mask of the
+ * options. The second generation finds the first in the KV cache.
+ */
+async function* withStrictCall(
   model: LanguageModel,
-  generation: Generation,
+  free: Generation,
+  reply: Reply,
+  { leads, gap }: CallFormat,
+  options: GenerateOptions & { maxTokens: number },
+): AsyncGenerator<Chunk> {
+  const said: number[] = [];
+  for await (const chunk of free) {
+    yield chunk;
+    if (chunk.finish) return;
+    said.push(chunk.token);
+    if (reply.isCalling) break;
+  }
+  reply.restartCall();
+  // An opener that leads is the JSON's own brace, which the grammar writes again.
+  const opened = leads ? said.slice(0, -1) : said;
+  const prompt = [...free.promptTokens, ...opened, ...(gap ? model.tokenizer.encode(gap) : [])];
+  const maxTokens = options.maxTokens - said.length;
+  yield* model.generate(prompt.slice(0, model.contextLength - 1), { ...options, maxTokens });
+}
+
+function writerOf(
+  model: LanguageModel,
   body: ChatBody,
-  shape: ReplyShape,
-): Choice {
+  reply: Reply,
+): Pick<Choice, 'push' | 'whole'> {
   const { tokenizer } = model;
-  const reply = new Reply(shape);
   const all = { reasoning: '', content: '', calls: [] as object[], scores: [] as object[] };
   let finished: string | null = null;
   let hasBegun = false;
@@ -73,7 +103,6 @@ function choiceOf(
   const logprobsOf = (content: object[]) => (body.logprobs ? { content, refusal: null } : null);
 
   return {
-    generation,
     push({ text, token, logprob, alternatives = [], finish }) {
       const isMarker =
         !text && MARKERS.has(tokenizer.nameOf(token)) && tokenizer.bytesOf(token).length === 0;

@@ -63,7 +63,8 @@ function choiceOf(model: LanguageModel, generation: Generation, isScored: boolea
       : null,
   });
   return {
-    generation,
+    promptTokens: generation.promptTokens,
+    chunks: generation,
     push({ text, token, logprob, alternatives = [], finish = null }) {
       if (isScored) {
         // Of tokens with the same text, the likeliest comes last and stays.

@@ -2,6 +2,7 @@
 import type * as XGrammar from '@mlc-ai/web-xgrammar' with { 'resolution-mode': 'import' };
 import { parentPort, workerData } from 'node:worker_threads';
 import type { GrammarData, Question } from './grammar';
+import { withRanges } from './number-range';
 
 /** Its one file is UMD in a package of ES modules, so it takes and gives by way of this thread's globals. */
 async function loadLibrary(): Promise<typeof XGrammar> {
@@ -29,7 +30,7 @@ function keepToUtf8(mask: Uint32Array, tokens: readonly Uint8Array[], last: numb
 }
 
 async function main({ schema, bytes, ends, endTokens }: GrammarData): Promise<void> {
-  const { GrammarCompiler, GrammarMatcher, TokenizerInfo } = await loadLibrary();
+  const { GrammarCompiler, GrammarMatcher, Testings, TokenizerInfo } = await loadLibrary();
   const all = Array.from(ends, (end, i) => bytes.subarray(ends[i - 1] ?? 0, end));
   // An empty token never comes. The binding takes bytes for a string, as part of a character needs.
   const tokens = all.map((token) => (token.some(isForbidden) ? '' : token)) as string[];
@@ -42,7 +43,8 @@ async function main({ schema, bytes, ends, endTokens }: GrammarData): Promise<vo
   );
   const compiler = await GrammarCompiler.createGrammarCompiler(info, false);
   // White space is fixed, since a model that is free to choose it may write nothing else.
-  const grammar = await compiler.compileJSONSchema(schema, false, -1, [', ', ': '], true);
+  const rules = await Testings._jsonSchemaToEBNF(schema, false, -1, [', ', ': '], true);
+  const grammar = await compiler.compileGrammar(withRanges(rules));
 
   const matchers = new Map<number, XGrammar.GrammarMatcher>();
   const answer = async ({ matcher: id, token, done }: Question) => {

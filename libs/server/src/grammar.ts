@@ -60,7 +60,7 @@ export class Grammar implements AsyncDisposable {
     this.#worker.stderr.on('data', (text) => (printed = `${printed}${text}`.slice(-2000)));
     this.#worker.on('message', (mask: Uint32Array) => this.#waiters.shift()?.resolve(mask));
     this.#worker.on('error', (error) => (printed ||= String(error)));
-    this.#worker.on('exit', () => this.#fail(/\.(?:cc|h):\d+: (.*)/.exec(printed)?.[1] ?? printed));
+    this.#worker.on('exit', () => this.#fail(/FATAL.*?:\d+: (.*)/.exec(printed)?.[1] ?? printed));
   }
 
   static async compile(

@@ -1,5 +1,5 @@
 import type { ToolCall } from '@warpline/llm';
-import { type CallFormat, callsIn } from './tool-calls';
+import { BARE, type CallFormat, callsIn } from './tool-calls';
 
 /** What a piece of a model's text adds to its message. */
 export interface Delta {
@@ -12,7 +12,12 @@ export interface Delta {
 export interface ReplyShape {
   /** `open` where the prompt has begun the reasoning. */
   readonly reasoning: 'never' | 'may' | 'open';
-  readonly tools?: { readonly format: CallFormat; readonly names: readonly string[] };
+  readonly tools?: {
+    readonly format: CallFormat;
+    readonly names: readonly string[];
+    /** Whether a call counts only if it was written after {@link Reply.restartCall}. */
+    readonly isStrict?: boolean;
+  };
 }
 
 const [THINK, THOUGHT] = ['<think>', '</think>'];
@@ -24,10 +29,22 @@ export class Reply {
   /** Whether white space is dropped, as after a tag. */
   #trims: boolean;
   #hasAnswered = false;
+  #callFormat: CallFormat | undefined;
 
   constructor(private readonly shape: ReplyShape) {
     this.#part = ({ never: 'answer', may: 'start', open: 'reasoning' } as const)[shape.reasoning];
     this.#trims = shape.reasoning === 'open';
+    this.#callFormat = shape.tools?.isStrict ? undefined : shape.tools?.format;
+  }
+
+  /** Whether the model has begun to call a tool. */
+  get isCalling(): boolean {
+    return this.#part === 'calls';
+  }
+
+  /** Forgets the call that has begun. What follows is one call, as bare JSON. */
+  restartCall(): void {
+    [this.#held, this.#callFormat] = ['', BARE];
   }
 
   push(text: string, isLast: boolean): Delta {
@@ -51,7 +68,7 @@ export class Reply {
       if (opener && this.#held.startsWith(opener)) this.#part = 'calls';
     }
     if (this.#part === 'calls' && tools && isLast) {
-      delta.calls = callsIn(this.#held, tools.format, tools.names);
+      if (this.#callFormat) delta.calls = callsIn(this.#held, this.#callFormat, tools.names);
       if (delta.calls.length === 0) delta.content += this.#held;
     }
     return delta;

@@ -1,8 +1,11 @@
+import { placeholderFor } from './number-range';
+import { FORMATS, withinQuotes } from './patterns';
 import { invalid, Refusal, unsupported } from './refusal';
+import { areExclusive, isSchema, keepsToType, type Schema } from './schema-kinds';
 
 /** Keywords that say nothing of which values are valid. */
 const NOTES = new Set(
-  '$schema $id $comment title description default examples deprecated readOnly writeOnly'.split(
+  '$schema $id $comment title description default examples deprecated readOnly writeOnly discriminator'.split(
     ' ',
   ),
 );
@@ -13,99 +16,129 @@ const LISTS = ['anyOf', 'oneOf', 'allOf', 'prefixItems'];
 const SINGLES = ['items', 'additionalProperties'];
 const MAPS = ['properties', ...DEFINITIONS];
 const STRING_SHAPES = [['pattern'], ['format'], ['minLength', 'maxLength']];
-const BOUNDS = [
-  'minimum',
-  'maximum',
-  'exclusiveMinimum',
-  'exclusiveMaximum',
-  'minItems',
-  'maxItems',
-];
+const BOUNDS = ['minimum', 'maximum', 'exclusiveMinimum', 'exclusiveMaximum'];
 const KNOWN = new Set(
-  ['type', 'required', EXCLUSIVE, LISTS, SINGLES, MAPS, STRING_SHAPES, BOUNDS].flat(2),
+  [
+    'type',
+    'required',
+    'minItems',
+    'maxItems',
+    EXCLUSIVE,
+    LISTS,
+    SINGLES,
+    MAPS,
+    STRING_SHAPES,
+    BOUNDS,
+  ].flat(2),
 );
-const FORMATS = 'date time date-time duration email hostname ipv4 ipv6 uuid uri'.split(' ');
 
-type Schema = Record<string, unknown>;
-
-const isSchema = (value: unknown): value is Schema =>
-  typeof value === 'object' && value !== null && !Array.isArray(value);
-
-/** A schema as text, or the refusal of any part that the grammar would not enforce. */
-export function enforceableSchema(schema: unknown, param: string, maxBytes: number): string {
+/** Refuses a schema that is over the limit. */
+export function checkSize(schema: unknown, param: string, maxBytes: number): void {
   const bytes = Buffer.byteLength(JSON.stringify(schema));
-  if (bytes > maxBytes) {
-    const message = `${param} has ${bytes} bytes, over the limit of ${maxBytes}`;
-    throw new Refusal(400, 'schema_too_large', message, param);
-  }
-  const copy = structuredClone(schema);
-  check(copy, param);
-  return JSON.stringify(copy);
+  if (bytes <= maxBytes) return;
+  const message = `${param} has ${bytes} bytes, over the limit of ${maxBytes}`;
+  throw new Refusal(400, 'schema_too_large', message, param);
 }
-
-/** An escape, a class or a character of a regular expression. */
-const ATOM = /\\(?:u[\da-f]{4}|x[\da-f]{2}|.)|\[(?:\\.|[^\]\\])*\]|./gis;
 
 /**
- * The grammar matches a pattern against the JSON text, where a bare quote or backslash would break
- * it. This narrows what can match those, or gives nothing if it cannot.
+ * A schema for the grammar, whose values all follow the given one, or the refusal of any part that
+ * cannot be enforced. `home` is where it will lie in the grammar's whole schema.
  */
-function withoutQuotes(pattern: string): string | undefined {
-  const atoms = (pattern.match(ATOM) ?? []).map((atom) => {
-    if (!/^[.["\\]/.test(atom) || !new RegExp(atom).test('"\\')) return atom;
-    if (atom === '.') return '[^"\\\\]';
-    if (/^\\[DSW]$/.test(atom)) return `[^"\\\\${atom.toLowerCase()}]`;
-    return /^\[\^[^-]/.test(atom) ? `[^"\\\\${atom.slice(2)}` : undefined;
-  });
-  return atoms.includes(undefined) ? undefined : atoms.join('');
+export function enforceable(root: unknown, param: string, home = '#'): unknown {
+  const reached = new Set<string>();
+  const references = new Map<string, string>();
+  const convert = (schema: unknown, path: string, pointer: string): unknown => {
+    reached.add(pointer);
+    if (typeof schema === 'boolean') return schema;
+    if (!isSchema(schema)) throw invalid(path, 'expected a schema');
+    check(schema, path, root);
+    const copy = { ...schema };
+    for (const [key, value] of Object.entries(schema)) {
+      if (SINGLES.includes(key)) copy[key] = convert(value, `${path}.${key}`, `${pointer}/${key}`);
+      if (!LISTS.includes(key) && !MAPS.includes(key)) continue;
+      if (LISTS.includes(key) ? !Array.isArray(value) : !isSchema(value)) {
+        throw invalid(`${path}.${key}`, 'expected schemas');
+      }
+      const inner = Object.entries(value as object).map(([name, part]) => [
+        name,
+        convert(part, `${path}.${key}.${name}`, `${pointer}/${key}/${name}`),
+      ]);
+      copy[key] = LISTS.includes(key) ? inner.map(([, part]) => part) : Object.fromEntries(inner);
+    }
+    if ('$ref' in schema) {
+      references.set(`${schema.$ref}`, path);
+      copy.$ref = `${home}${`${schema.$ref}`.slice(1)}`;
+    }
+    return withRange(narrowed(copy, path), path);
+  };
+  const converted = convert(root, param, '#');
+  for (const [pointer, path] of references)
+    if (!reached.has(pointer)) throw refusal(path, '$ref', ' outside the schema');
+  return converted;
 }
 
-/** It also narrows the schema's patterns, in place. */
-function check(schema: unknown, path: string): void {
-  if (typeof schema === 'boolean') return;
-  if (!isSchema(schema)) throw invalid(path, 'expected a schema');
+const refusal = (path: string, key: string, why = '') =>
+  unsupported(`${path}.${key}`, `cannot be enforced${why}`);
+
+/** Refuses the keywords of one schema that the grammar would not enforce. */
+function check(schema: Schema, path: string, root: unknown): void {
   const keys = Object.keys(schema).filter((key) => !NOTES.has(key) && !DEFINITIONS.includes(key));
-  const refuse = (key: string, why = '') =>
-    unsupported(`${path}.${key}`, `cannot be enforced${why}`);
+  const refuse = (key: string, why?: string) => refusal(path, key, why);
 
   const unknown = keys.find((key) => !KNOWN.has(key));
   if (unknown !== undefined) throw refuse(unknown);
   const exclusive = keys.find((key) => EXCLUSIVE.includes(key));
   const other = keys.find((key) => key !== exclusive && key !== 'type');
   if (exclusive && other) throw refuse(other, ` beside ${exclusive}`);
+  if (exclusive && 'type' in schema && !keepsToType(schema, root))
+    throw refuse('type', ` where ${exclusive} allows another`);
   if (other && !keys.includes('type') && !keys.includes('properties'))
     throw refuse(other, ' without a type');
   const [shape, second] = STRING_SHAPES.flatMap(
     (group) => group.find((key) => key in schema) ?? [],
   );
   if (second) throw refuse(second, ` beside ${shape}`);
-  if ('format' in schema && !FORMATS.includes(schema.format as string)) throw refuse('format');
-  if ('$ref' in schema && !/^#(\/|$)/.test(String(schema.$ref)))
-    throw refuse('$ref', ' outside the schema');
+  if ('format' in schema && !FORMATS.has(schema.format)) throw refuse('format');
   if (Array.isArray(schema.allOf) && schema.allOf.length !== 1)
     throw refuse('allOf', ' for several');
+  if (Array.isArray(schema.oneOf) && !areExclusive(schema.oneOf, root))
+    throw refuse('oneOf', ' where a value might match two of its schemas. Use anyOf');
+  const names = new Set(Object.keys(schema.properties ?? {}));
+  if ([...names].some((name) => JSON.stringify(name) !== `"${name}"`))
+    throw refuse('properties', ' for a name with a quote, a backslash or a control character');
+  if (Array.isArray(schema.required) && !schema.required.every((name) => names.has(name)))
+    throw refuse('required', ' for a name that is not in properties');
+}
+
+/** Narrows, in place, what the grammar would take too widely. */
+function narrowed(schema: Schema, path: string): Schema {
+  // A property that is free to have any name could repeat a listed one, with another value.
+  if (Object.keys(schema.properties ?? {}).length > 0) schema.additionalProperties = false;
   if ('pattern' in schema) {
     try {
-      schema.pattern = withoutQuotes(schema.pattern as string);
+      schema.pattern = withinQuotes(schema.pattern as string);
     } catch {
       throw invalid(`${path}.pattern`, 'expected a regular expression');
     }
     if (schema.pattern === undefined)
-      throw refuse('pattern', ' where it asks for a quote or a backslash');
+      throw refusal(path, 'pattern', ' where it asks for a quote or a backslash');
   }
-  const isListed = (name: string) =>
-    isSchema(schema.properties) && Object.hasOwn(schema.properties, name);
-  if (Array.isArray(schema.required) && !schema.required.every(isListed)) {
-    throw refuse('required', ' for a name that is not in properties');
-  }
+  const pattern = FORMATS.get(schema.format);
+  return pattern ? { ...schema, format: undefined, pattern } : schema;
+}
 
-  for (const [key, value] of Object.entries(schema)) {
-    if (SINGLES.includes(key)) check(value, `${path}.${key}`);
-    if (!LISTS.includes(key) && !MAPS.includes(key)) continue;
-    if (LISTS.includes(key) ? !Array.isArray(value) : !isSchema(value)) {
-      throw invalid(`${path}.${key}`, 'expected schemas');
-    }
-    for (const [name, inner] of Object.entries(value as object))
-      check(inner, `${path}.${key}.${name}`);
-  }
+/** Puts a placeholder where a schema has bounded numbers. */
+function withRange(schema: Schema, path: string): Schema {
+  const bounds = BOUNDS.filter((key) => key in schema);
+  const types = [schema.type].flat();
+  const others = types.filter((type) => type !== 'number' && type !== 'integer');
+  if (bounds.length === 0 || others.length === types.length) return schema;
+  const wrong = bounds.find((key) => typeof schema[key] !== 'number');
+  if (wrong) throw invalid(`${path}.${wrong}`, 'expected a number');
+  const placeholder = placeholderFor(schema, !types.includes('number'));
+  if (!placeholder)
+    throw refusal(path, bounds[0], ' where no number that can be written is within the bounds');
+  const { $defs, definitions, ...rest } = schema;
+  const otherwise = others.length > 0 ? [{ ...rest, type: others }] : [];
+  return { $defs, definitions, anyOf: [{ const: placeholder }, ...otherwise] };
 }

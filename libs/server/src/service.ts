@@ -195,10 +195,7 @@ export class Service implements AsyncDisposable {
       model,
     };
     const prompts = choices.filter((_, i) => i % n === 0);
-    const prompted = prompts.reduce(
-      (sum, { generation }) => sum + generation.promptTokens.length,
-      0,
-    );
+    const prompted = prompts.reduce((sum, { promptTokens }) => sum + promptTokens.length, 0);
     this.metrics.promptTokens.labels(model).inc(prompted);
     const counter = this.metrics.generatedTokens.labels(model);
     let generated = 0;
@@ -206,7 +203,7 @@ export class Service implements AsyncDisposable {
 
     const follow = async (choice: Choice, index: number) => {
       try {
-        for await (const chunk of choice.generation) {
+        for await (const chunk of choice.chunks) {
           if (generated++ === 0)
             this.metrics.firstToken.labels(model).observe((performance.now() - began) / 1000);
           counter.inc();

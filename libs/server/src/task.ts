@@ -1,10 +1,11 @@
-import type { Chunk, GenerateOptions, Generation } from '@warpline/llm';
+import type { Chunk, GenerateOptions } from '@warpline/llm';
 import type { LanguageModel } from './models';
 import type { Common } from './parameters';
 
 /** One answer to a request, and how the protocol writes it. */
 export interface Choice {
-  readonly generation: Generation;
+  readonly promptTokens: readonly number[];
+  readonly chunks: AsyncIterable<Chunk>;
   /** Takes the next chunk, and gives what to stream for it. */
   push(chunk: Chunk): object[];
   /** The whole answer, once every chunk has been pushed. */
@@ -18,7 +19,7 @@ export interface Task {
   readonly kind: { readonly id: string; readonly whole: string; readonly streamed: string };
   /** The length of its longest prompt's text. */
   readonly characters: number;
-  /** The JSON Schema that each answer must follow, as text. */
+  /** The JSON Schema that the masks enforce, as text. */
   readonly schema?: string;
   /** Makes its answers: `n` for each prompt. `more` gives each its signal and its mask. */
   start(model: LanguageModel, more: () => GenerateOptions): Choice[];

@@ -4,6 +4,8 @@ import type { ToolCall } from '@warpline/llm';
 export interface CallFormat {
   /** What the calls start with. */
   readonly opener: string;
+  /** What models write between it and the JSON. */
+  readonly gap?: string;
   /** Whether it counts only at the start of the answer. */
   readonly leads?: boolean;
   /** The calls in the text from the opener on. It may throw. */
@@ -13,6 +15,7 @@ export interface CallFormat {
 /** Qwen's and Hermes': each call is JSON between tags. */
 const TAGGED: CallFormat = {
   opener: '<tool_call>',
+  gap: '\n',
   parse(text) {
     // A tag inside one of the JSON's strings does not end the call.
     const parts = text.match(/"(?:[^"\\]|\\.)*"|<\/?tool_call>|[^"<]+|["<]/gs) ?? [];

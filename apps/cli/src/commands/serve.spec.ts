@@ -12,6 +12,35 @@ import {
   write,
 } from '../testing/cli';
 
+/** Starts a server. `node` has flags for Node. */
+async function serve(args, node: string[] = []) {
+  const command = [...node, bin, 'serve', ...args, '--port', '0', '--json', ...onBackend];
+  const { child, ended } = start(process.execPath, command, { WARPLINE_API_KEY: 'key' });
+  const { url, models: names } = JSON.parse((await once(child.stdout, 'data'))[0]);
+  const headers = { Authorization: 'Bearer key' };
+  const complete = (model, more = {}) => {
+    const body = JSON.stringify({ model, prompt: 'Once', temperature: 0, max_tokens: 2, ...more });
+    return fetch(`${url}/v1/completions`, { method: 'POST', headers, body });
+  };
+  const metrics = async (name) => {
+    const text = await (await fetch(`${url}/metrics`, { headers })).text();
+    return text.match(RegExp(`(?<=^warpline_${name}\\S*) \\d+$`, 'gm')).map(Number);
+  };
+  return { child, ended, names, complete, metrics };
+}
+
+/** On SIGUSR2 it runs a kernel that traps, in the context that the command has opened. */
+const FAULTING = `
+const { Device } = require(${JSON.stringify(require.resolve('@warpline/cuda-core'))});
+const { primaryContext } = Device.prototype;
+Device.prototype.primaryContext = function () {
+  const context = primaryContext.call(this);
+  const ptx = '.version 8.0\\n.target sm_70\\n.address_size 64\\n.visible .entry fail() { trap; }';
+  const kernel = context.loadModule(ptx).kernel('fail', []);
+  process.once('SIGUSR2', () => kernel.launch({ grid: 1, block: 1 }));
+  return context;
+};`;
+
 describeWithModels('warpline serve', () => {
   beforeAll(() => {
     mkdirSync(join(folder, 'models'));
@@ -21,44 +50,50 @@ describeWithModels('warpline serve', () => {
   });
 
   it('swaps models within a budget, fails only a damaged one, and drains on SIGTERM', async () => {
-    const flags = ['--port', '0', '--budget', '2MB', '--json', ...onBackend];
-    const { child, ended } = start(process.execPath, [bin, 'serve', 'models', ...flags], {
-      WARPLINE_API_KEY: 'key',
-    });
-    const { url, models: names } = JSON.parse((await once(child.stdout, 'data'))[0]);
+    const { child, ended, names, complete, metrics } = await serve(['models', '--budget', '2MB']);
     expect(names).toEqual(['a', 'b', 'damaged']);
-    const headers = { Authorization: 'Bearer key' };
-    const complete = (model, more = {}) => {
-      const body = JSON.stringify({
-        model,
-        prompt: 'Once upon a time',
-        temperature: 0,
-        max_tokens: 3,
-        ...more,
-      });
-      return fetch(`${url}/v1/completions`, { method: 'POST', headers, body });
-    };
 
     const answers = await Promise.all(
       ['a', 'b', 'damaged'].map(async (name) => (await complete(name)).json()),
     );
-    const good = { choices: [{ text: ', there was' }] };
+    const good = { choices: [{ text: ' upon a' }] };
     expect(answers).toMatchObject([
       good,
       good,
       { error: { message: 'The model cannot be loaded: TRUNCATED' } },
     ]);
-    const metrics = await (await fetch(`${url}/metrics`, { headers })).text();
-    const [first, second] = metrics.match(/(?<=^warpline_model_weight_bytes.*) \d+$/gm).map(Number);
+    const [first, second] = await metrics('model_weight_bytes');
     expect([first + second < 2e6, first === second]).toEqual([true, false]);
 
-    const streaming = await complete('a', { stream: true, max_tokens: 6 });
+    const streaming = await complete('a', { stream: true, max_tokens: 3 });
     child.kill('SIGTERM');
     expect(await streaming.text()).toMatch(/"finish_reason":"length".*\[DONE\]/s);
     const { status, stderr } = await ended;
     expect({ status, stderr }).toEqual({
       status: 0,
       stderr: expect.stringMatching(/^(warpline: damaged: .*truncated.*\n)+$/),
+    });
+  });
+
+  it("frees the pages of a client that leaves, and exits with 1 after the device's fault", async () => {
+    write('faulting.cjs', FAULTING);
+    const { child, ended, complete, metrics } = await serve(
+      ['models/a.gguf'],
+      ['-r', './faulting.cjs'],
+    );
+    const long = { stream: true, max_tokens: 100 };
+    const reader = (await complete('a', long)).body.getReader();
+    await reader.read();
+    await reader.cancel();
+    while ((await metrics('requests'))[0] > 0);
+    expect(await metrics('kv_cache_used_bytes')).toEqual([0]);
+
+    const streaming = await complete('a', long);
+    child.kill('SIGUSR2');
+    expect(await streaming.text()).toContain('"code":"device_fault"');
+    expect(await ended).toMatchObject({
+      status: 1,
+      stderr: expect.stringMatching(/^warpline: .*CUDA_ERROR_/),
     });
   });
 
