@@ -13,18 +13,23 @@ export class Metrics {
     ...this.#describe('first_token_seconds', 'From a request to its first token', 'model'),
     buckets: exponentialBuckets(0.005, 2, 14),
   });
-  readonly #reused = this.#counter('reused_tokens_total', 'Tokens found in the KV cache');
-  readonly #preemptions = this.#counter('preemptions_total', 'Sequences that gave up their pages');
-  readonly #loads = this.#counter('model_loads_total', 'Times that weights had to be loaded');
+  /** The counters that follow those of the models. */
+  readonly #tallies = Object.entries({
+    reusedTokens: this.#counter('reused_tokens_total', 'Tokens found in the KV cache'),
+    preemptions: this.#counter('preemptions_total', 'Sequences that gave up their pages'),
+    loads: this.#counter('model_loads_total', 'Times that weights had to be loaded'),
+    expertHits: this.#counter('expert_hits_total', 'Experts that were on the device'),
+    expertMisses: this.#counter('expert_misses_total', 'Experts that had to cross the link'),
+    expertBytesMissed: this.#counter('expert_missed_bytes_total', 'The bytes of missed experts'),
+  }) as [keyof EngineStats, Counter][];
   readonly #counted = new WeakMap<LanguageModel, EngineStats>();
 
   /** Adds what a model has done since it was last counted. Its own counts end when it is closed. */
   count(name: string, model: LanguageModel): void {
     const [before, now] = [this.#counted.get(model), model.stats];
     this.#counted.set(model, now);
-    this.#reused.labels(name).inc(now.reusedTokens - (before?.reusedTokens ?? 0));
-    this.#loads.labels(name).inc(now.loads - (before?.loads ?? 0));
-    this.#preemptions.labels(name).inc(now.preemptions - (before?.preemptions ?? 0));
+    for (const [key, counter] of this.#tallies)
+      counter.labels(name).inc(now[key] - (before?.[key] ?? 0));
   }
 
   /** Adds the gauges. */

@@ -27,12 +27,16 @@ export const isLoaded = (model: ServedModel): model is LanguageModel =>
   typeof model === 'object' && 'generate' in model;
 
 /** The default host tier, given each model's bytes. It is pinned, so there is none unless models will be swapped. */
-export function hostTierFor(sizes: readonly number[], budget: number, available: number): number {
+export function hostTierFor(
+  sizes: readonly number[],
+  budget: number,
+  available: number,
+): number | undefined {
   const total = sizes.reduce((sum, bytes) => sum + bytes, 0);
   // The tier has pages of its own, and a model's last is partly empty.
   const whole = total + sizes.length * 2 ** 21;
   const swaps = sizes.length > 1 && total * LEAST_ROOM > budget;
-  return swaps ? Math.floor(Math.min(whole, available * HOST_SHARE)) : 0;
+  return swaps ? Math.floor(Math.min(whole, available * HOST_SHARE)) : undefined;
 }
 
 /** Where and how models are loaded. */
@@ -73,7 +77,7 @@ export class Models implements AsyncDisposable {
     const bytes = Math.min(settings.budget ?? Infinity, free * FREE_SHARE);
     const { hostBudget = hostTierFor(sizes, bytes * on.length, process.availableMemory()) } =
       settings;
-    return new Models(served, settings, new MemoryBudget(bytes, hostBudget ? { hostBudget } : {}));
+    return new Models(served, settings, new MemoryBudget(bytes, { hostBudget }));
   }
 
   get names(): string[] {

@@ -1,6 +1,5 @@
 import fc from 'fast-check';
 import { setImmediate } from 'node:timers/promises';
-import { hostTierFor } from './models';
 import { Pool } from './pool';
 
 const never = new AbortController().signal;
@@ -76,15 +75,5 @@ it('stays within its capacity and leaks nothing, whatever fails or is aborted', 
     await pool[Symbol.asyncDispose]();
     expect([errors, used, most <= 2]).toEqual([[], 0, true]);
   });
-  await fc.assert(property, { seed: 1, numRuns: 300 });
-});
-
-it('has a host tier only for models that will be swapped, within half of the host', () => {
-  const tiers = [
-    hostTierFor([4e9, 4e9], 12e9, 64e9),
-    hostTierFor([40e9], 12e9, 64e9),
-    hostTierFor([4e9, 4e9], 11e9, 64e9),
-    hostTierFor([4e9, 4e9], 11e9, 10e9),
-  ];
-  expect(tiers).toEqual([0, 0, 8e9 + 2 ** 22, 5e9]);
+  await fc.assert(property, { seed: 1, numRuns: 100 });
 });

@@ -31,9 +31,10 @@ async function serve(args, node: string[] = []) {
 
 /** On SIGUSR2 it runs a kernel that traps, in the context that the command has opened. */
 const FAULTING = `
-const { Device } = require(${JSON.stringify(require.resolve('@warpline/cuda-core'))});
-const { primaryContext } = Device.prototype;
-Device.prototype.primaryContext = function () {
+const { openCuda } = require(${JSON.stringify(require.resolve('@warpline/cuda-core'))});
+const devices = Object.getPrototypeOf(openCuda({ backend: 'sim' }).device(0));
+const { primaryContext } = devices;
+devices.primaryContext = function () {
   const context = primaryContext.call(this);
   const ptx = '.version 8.0\\n.target sm_70\\n.address_size 64\\n.visible .entry fail() { trap; }';
   const kernel = context.loadModule(ptx).kernel('fail', []);

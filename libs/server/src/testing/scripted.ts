@@ -1,41 +1,18 @@
 import { AbortError } from '@warpline/cuda-core';
 import { loadTokenizer } from '@warpline/llm';
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
 import OpenAI from 'openai';
 import { createHandler, listen } from '..';
+import { END, tokenizerFolder } from './model-folders';
 
 export const CHATML = `{% if tools %}{{ tools | tojson }} <tool_call>{"name": …, "arguments": …}</tool_call>{% endif %}
 {%- for m in messages %}<|im_start|>{{ m.role }}:{{ m.content }}{{ m.tool_calls[0].function.arguments.city if m.tool_calls }}<|im_end|>{% endfor %}`;
-
-const BYTES = Array.from(
-  { length: 256 },
-  (_, i) => `<0x${Buffer.of(i).toString('hex').toUpperCase()}>`,
-);
-const CONTROLS = ['<|im_end|>', '<|im_start|>', '[TOOL_CALLS]', '[ARGS]'];
-const END = BYTES.length;
-
-/** A tokenizer in which each byte's token is its value. */
-async function byteTokenizer(chatTemplate: string) {
-  const folder = mkdtempSync(join(tmpdir(), 'warpline-server-'));
-  const names = [...BYTES, ...CONTROLS, '▁'];
-  const vocab = Object.fromEntries(names.map((name, id) => [name, id]));
-  const file = {
-    added_tokens: CONTROLS.map((content) => ({ id: vocab[content], content, special: true })),
-    normalizer: { type: 'Replace', pattern: { String: ' ' }, content: '▁' },
-    model: { vocab, merges: [], byte_fallback: true },
-  };
-  writeFileSync(join(folder, 'tokenizer.json'), JSON.stringify(file));
-  return loadTokenizer(folder, { chatTemplate }).finally(() => rmSync(folder, { recursive: true }));
-}
 
 /**
  * Stands in for a trained model, and says `script`. Under a mask it says the next of those tokens that
  * is allowed, or else any allowed token. It waits for `gate` after its first token.
  */
 export async function scripted(script: string | Error, template = CHATML) {
-  const tokenizer = await byteTokenizer(template);
+  const tokenizer = await loadTokenizer(tokenizerFolder(), { chatTemplate: template });
   const model = {
     tokenizer,
     vocabulary: tokenizer.size,
@@ -49,6 +26,9 @@ export async function scripted(script: string | Error, template = CHATML) {
       preemptions: 0,
       weightBytes: 0,
       loads: 1,
+      expertHits: 0,
+      expertMisses: 0,
+      expertBytesMissed: 0,
     },
     script,
     gate: undefined as Promise<void> | undefined,
