@@ -63,7 +63,7 @@ def small_cases():
     yield "Mistral", shape("mistral", 32, 64, 2, 1, 24, sliding_window=20, **small), None, lengths
     yarn = rope("yarn", 1e6, 4.0, original_max_position_embeddings=2048)
     yield "Qwen2", shape("qwen2", 48, 64, 3, 1, 16, **yarn, **small), None, lengths
-    yield "Qwen3", shape("qwen3", 32, 64, 2, 1, 32, **small), None, lengths
+    yield "Qwen3", shape("qwen3", 32, 64, 2, 1, 32, **small), None, [*lengths, 63]
     yield "Gemma 3", shape("gemma3_text", 32, 32, 1, 1, 16, 6, 96, **gemma(20, query_pre_attn_scalar=16)), None, lengths
     yield "Mixtral", shape("mixtral", 32, 32, 2, 1, 16, num_local_experts=4, **small), None, lengths
     yield "Qwen3-MoE", qwen_moe(32, 32, 2, 1, 16, 6, 3, **small), None, lengths
@@ -73,7 +73,7 @@ def small_cases():
 
 
 def real_cases():
-    short = [1, 2, 7, 33, 64, 65, 130, 300]
+    short = [1, 2, 7, 33, 63, 64, 65, 130, 300]
     many = [2100, 700, *short, *range(10, 40)]
     eight = shape("llama", 4096, 14336, 32, 8, 128, **llama3(1024))
     yield "Llama 3 8B in Q4_K_M", eight, usual_mix, [5000, *many]

@@ -17,6 +17,12 @@ from transformers.models.qwen2.tokenization_qwen2 import PRETOKENIZE_REGEX
 import ggufs
 
 TRAINED = "HuggingFaceTB/SmolLM2-135M-Instruct"
+# As in the tokenizer.json of Mistral NeMo.
+TEKKEN = (
+    r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+"
+    r"|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*"
+    r"|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 PARTS = [
     *" \t\n\r\x0b\x04\x85\xa0\u2003\u2028\ufeff\u200d▁<>/'", "  ", "    ", "\r\n", "\n\n", "the", " the", "The", "KERNEL",
     "camelCase", "'s", "'LL", "'ſ", "1", "23", "4567", "٣٤", "½", "...", "?!", "é", "e\u0301", "\u0316\u0301", "ß", "İ",
@@ -142,6 +148,7 @@ def record(out):
     yield as_gguf(out, "SmolLM2", trained, "smollm")
     yield from byte_level(out, "Llama 3", "llama-bpe", inspect.signature(TikTokenConverter).parameters["pattern"].default)
     yield from byte_level(out, "Qwen", "qwen2", PRETOKENIZE_REGEX)
+    yield from byte_level(out, "Tekken", "tekken", TEKKEN)
     yield from sentence_pieces(out)
 
 

@@ -1,5 +1,9 @@
 import { readFileSync } from 'node:fs';
+import { openModel } from '@warpline/model-cache';
 import { loadLlm } from '../..';
+import { PAGE } from '../../engine/pages';
+import { pageBytesOf } from '../../engine/stage';
+import { describeModel } from '../../model/describe';
 import { WEIGHT_TYPES } from '../../model/spec';
 import { dequantize } from '../dequantize';
 import { backend, collect, distance, logSoftmax, openContext, own } from '../engine-rig';
@@ -65,3 +69,18 @@ it.each<any>(models)("$name, has transformers' logits", async ({ name, path, req
   expect(llm.stats.reusedTokens > 0).toBe(requests[0].prompt.length > 64 || isReal);
   expect(Math.max(...Object.values(errors))).toBeLessThan(TOLERANCE);
 });
+
+const fillsPage = ({ prompt }) => prompt.length === PAGE - 1;
+
+it.each<any>(models.filter(({ requests }) => requests.some(fillsPage)))(
+  '$name, has them after pre-emption',
+  async ({ path, requests }) => {
+    const model = own(await openModel(pathOf(path)));
+    const spec = await describeModel(model);
+    const cacheBytes = 2 * pageBytesOf(spec, spec.layers.length);
+    const llm = own(await loadLlm(model, { on: openContext(), cacheBytes }));
+    const twins = [0, 1].map(() => decodingError(llm, requests.find(fillsPage)));
+    expect(Math.max(...(await Promise.all(twins)))).toBeLessThan(TOLERANCE);
+    expect(llm.stats.preemptions).toBeGreaterThan(0);
+  },
+);
