@@ -67,6 +67,7 @@ def small_cases():
     yield "Gemma 3", shape("gemma3_text", 32, 32, 1, 1, 16, 6, 96, **gemma(20, query_pre_attn_scalar=16)), None, lengths
     yield "Mixtral", shape("mixtral", 32, 32, 2, 1, 16, num_local_experts=4, **small), None, lengths
     yield "Qwen3-MoE", qwen_moe(32, 32, 2, 1, 16, 6, 3, **small), None, lengths
+    yield "Mixtral, stacked", shape("mixtral", 32, 64, 2, 1, 16, num_local_experts=3, norm_topk_prob=False, **small), None, [9]
     raw = qwen_moe(32, 32, 2, 1, 16, 6, 3, mlp_only_layers=[0], **small) | dict(norm_topk_prob=False)
     yield "Qwen3-MoE with a plain layer, not normalising", raw, None, [9]
     yield "every weight type", shape("llama", 256, 256, 4, 1, 64, **small), every_type(), [18, 3]
@@ -159,7 +160,7 @@ def record(out, real):
             ggufs.write_model(out / f"{i}.gguf", model, vocabulary, matrices)
             yield {"name": f"{name}, as GGUF", "path": f"{i}.gguf", "requests": requests}
         if not type_of:
-            model.bfloat16().save_pretrained(out / str(i))
+            model.bfloat16().save_pretrained(out / str(i), save_original_format="stacked" not in name)
             (out / f"{i}/tokenizer.json").write_text(json.dumps(TOKENIZER))
             yield {"name": f"{name}, as a folder", "path": str(i), "requests": requests}
 

@@ -61,6 +61,10 @@ const UNIMPLEMENTED = {
   forced_bos_token_id: null,
   forced_eos_token_id: null,
   stop_strings: null,
+  top_h: null,
+  exponential_decay_length_penalty: null,
+  encoder_repetition_penalty: 1,
+  sequence: null,
 };
 
 /** The settings that a model's files recommend. */
@@ -79,5 +83,7 @@ export async function samplingOf(model: Model): Promise<Sampling & { temperature
     if (!file.has(key) || file.get(key) === -1) continue;
     sampling[name] = file.checked(key, ...SAMPLING_RULES[name as keyof Sampling]);
   }
+  // The penalty here looks at every token so far, which GGUF writes as -1.
+  if ((sampling.repetitionPenalty ?? 1) !== 1) file.allow('penalty_last_n', -1);
   return file.get('do_sample') === false ? { ...sampling, temperature: 0 } : sampling;
 }

@@ -27,7 +27,7 @@ export const generateCommand: CommandDefinition<GenerateOptions> = {
   configure(command) {
     command
       .addOption(new Option('--prompt <text>', 'the text to continue').conflicts('file'))
-      .option('--file <path>', 'a UTF-8 file that holds that text')
+      .option('--file <path>', 'a UTF-8 file that holds that text, or - for stdin')
       .option('--tokens <n>', 'the most tokens to add', integer(), 256)
       .option('--logits <file>', 'write the float32 logits that follow the prompt');
     addTextFlags(command);

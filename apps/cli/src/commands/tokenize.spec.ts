@@ -1,10 +1,12 @@
 import { join } from 'node:path';
 import {
+  bin,
   describeWithModels,
   models,
   noDriver,
   refusal,
   report,
+  start,
   warpline,
   write,
 } from '../testing/cli';
@@ -22,6 +24,12 @@ describeWithModels('warpline tokenize', () => {
     expect(await report([...tokenize, '--file', 'marked.txt'])).toEqual({
       tokens: [403, 407, 261, 378],
     });
+  });
+
+  it('reads the standard input', async () => {
+    const { child, ended } = start(process.execPath, [bin, ...tokenize, '--file', '-']);
+    child.stdin.end('Once upon a time');
+    expect((await ended).stdout).toBe('403 407 261 378\n');
   });
 
   it('refuses no text, and a file that is not text', async () => {

@@ -16,7 +16,7 @@ export const tokenizeCommand: CommandDefinition<TokenizeOptions> = {
     command
       .argument('<model>', 'a GGUF file, a folder with tokenizer.json, or hf:OWNER/REPO[:QUANT]')
       .addOption(new Option('--prompt <text>', 'the text').conflicts('file'))
-      .option('--file <path>', 'a UTF-8 file that holds the text');
+      .option('--file <path>', 'a UTF-8 file that holds the text, or - for stdin');
   },
 
   async run({ operand, file, prompt }) {

@@ -1,3 +1,4 @@
+import { MemoryBudget } from '@warpline/model-cache';
 import { openCuda, u8 } from '@warpline/cuda-core';
 import { simulatedDriver } from '@warpline/cuda-core/sim';
 import { collect, generateChecked, own, promptOf, rig } from '../testing/engine-rig';
@@ -53,6 +54,9 @@ it('refuses a KV cache of less than a page', () =>
 
 it('refuses a budget that one layer exceeds', () =>
   expect(rig(small, { budget: 10_000 })).rejects.toMatchObject({ code: 'NO_MEMORY' }));
+
+it('refuses a shared budget that leaves nothing for weights', () =>
+  expect(rig(small, { budget: new MemoryBudget(1) })).rejects.toMatchObject({ code: 'NO_MEMORY' }));
 
 it('ends at a stop token', async () => {
   const { engine } = await rig(small);

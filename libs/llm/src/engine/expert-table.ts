@@ -8,11 +8,15 @@ import { paddedBytes } from './parts';
 const EXPERT_BYTES = 32;
 const SLOT_AT = 24;
 
+/** The share of the room that is for staging, where that is more than one token needs. */
+const STAGING_SHARE = 1 / 64;
+
 /** One layer's part of the table, as the kernels take it. */
 export interface LayerTable {
   readonly experts: DeviceSlice<'u8'>;
-  readonly slots: Record<'gateBytes' | 'upBytes' | 'downBytes', number> & {
+  readonly slots: Record<'gateBytes' | 'upBytes' | 'downBytes' | 'stagingCount', number> & {
     readonly start: DeviceSlice<'u8'> | null;
+    readonly staging: DeviceSlice<'u8'> | null;
     readonly tally: DeviceSlice<'u64'> | null;
   };
 }
@@ -35,7 +39,10 @@ export class ExpertTable {
   ) {
     const { context } = stream;
     const alloc = (bytes: number) => own(context.alloc(u8, Math.max(bytes, 1), { stream }));
-    let left = room?.bytes ?? 0;
+    const ofToken = mixtures.map(({ experts, used }) => used * paddedBytes(experts[0]));
+    const stagingBytes = room ? Math.max(Math.floor(room.bytes * STAGING_SHARE), ...ofToken) : 0;
+    const shared = { staging: room ? alloc(stagingBytes) : null, tally: room?.tally ?? null };
+    let left = (room?.bytes ?? 0) - stagingBytes;
     let eachOfRest = paddedBytes(mixtures.flatMap(({ experts }) => experts[0]));
     // Every layer has as many slots as the others, or one more.
     for (const mixture of mixtures) {
@@ -43,7 +50,8 @@ export class ExpertTable {
       const [gateBytes, upBytes, downBytes] = first.map((matrix) => paddedBytes([matrix]));
       const slotCount = Math.min(Math.floor(left / eachOfRest), mixture.experts.length);
       const start = room ? alloc(slotCount * paddedBytes(first)) : null;
-      const slots = { start, gateBytes, upBytes, downBytes, tally: room?.tally ?? null };
+      const stagingCount = Math.floor(stagingBytes / paddedBytes(first));
+      const slots = { ...shared, start, gateBytes, upBytes, downBytes, stagingCount };
       const experts = own(context.zeros(u8, mixture.experts.length * EXPERT_BYTES, { stream }));
       this.#layers.set(mixture, { experts, slots, slotCount });
       left -= slotCount * paddedBytes(first);

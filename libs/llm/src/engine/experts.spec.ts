@@ -80,16 +80,16 @@ describe('when the experts do not fit', () => {
     ['the file', withoutHost],
   ])('keeps the experts that are in use, with misses from %s', async (_, budget) => {
     const { engine } = await rig(fileOf(), { budget: budget() });
-    const missesOf = async (prompt, times = 1) => {
+    const missesOf = async (prompt) => {
       const before = engine.stats.expertMisses;
-      for (let i = 0; i < times; i++) await engine.logits(prompt);
+      await engine.logits(prompt);
       return engine.stats.expertMisses - before;
     };
     for (const token of [1, 2, 3, 4, 5]) {
-      await missesOf([token], 4);
-      expect(await missesOf([token])).toBe(0);
+      let steps = 0;
+      while ((await missesOf([token])) > 0) expect(++steps).toBeLessThan(30);
     }
-    // The device has room for nine.
+    // The device has room for at most nine.
     expect(engine.stats.expertMisses).toBeGreaterThan(9);
   });
 });

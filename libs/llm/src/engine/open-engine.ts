@@ -23,6 +23,9 @@ const WORKING_SHARE = 0.25;
 /** What models that were given no `MemoryBudget` share. */
 const wholeDevice = new MemoryBudget(Infinity);
 
+/** What mixtures share whose budget has no host tier. It evicts idle experts once the host is short. */
+const wholeHost = new MemoryBudget(0, { hostBudget: Infinity });
+
 /** Where a model runs, and its limits. The caller has checked them. */
 export interface EngineOptions extends Partial<EntryOptions> {
   /** Layers are spread over these, in order. The engine does not own them. */
@@ -72,13 +75,17 @@ export async function openEngine(
     const cache = own(new ModelCache(model, contexts, { budget }));
     const home =
       budget.hostBudget === undefined
-        ? own(new ModelCache(model, contexts, { hostBudget: Infinity }))
+        ? own(new ModelCache(model, contexts, { budget: wholeHost }))
         : cache;
     const common = { spec, limits, own, cache, home };
     const { devices } = planPlacement(partsOf(spec), budgets, { overcommit: true });
     const stages = devices.flatMap(({ tensors: parts }, i) =>
       parts.length > 0 ? new Stage(common, contexts[i], sites[i].kernels, parts, budgets[i]) : [],
     );
+    if (stages.length === 0) {
+      const message = `There is no room for weights: steps need ${working(limits) + pageBytes} bytes, the budget has ${budget.bytes}, and the device ${sites[0].onDevice}`;
+      throw new LlmError('NO_MEMORY', message);
+    }
     const residence = new Residence(budget, stages);
     const pages = pageSourceOf(residence, (stage) => {
       const { inBudget, onDevice } = sites[contexts.indexOf(stage.context)];

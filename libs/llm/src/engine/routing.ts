@@ -4,10 +4,11 @@ import type { LayerTable } from './expert-table';
 import type { Own } from './kernels';
 import { type Grouping, type Queue, roundUp, type Rows, type Shares } from './products';
 
-/** The sizes of a `Choice`, a `Use` and a `Group` of the kernels. */
+/** The sizes of a `Choice`, a `Use`, a `Group` and a `Fill` of the kernels. */
 const CHOICE_WORDS = 2;
 const USE_BYTES = 8;
 const GROUP_BYTES = 32;
+const FILL_BYTES = 32;
 
 /** The tokens after which an expert's use counts half. */
 const HALF_LIFE = 64;
@@ -23,7 +24,7 @@ export function routesOf(context: Context, spec: ModelSpec, chunk: number, own: 
     choices: own(context.alloc(i32, uses * CHOICE_WORDS)),
     uses: own(context.alloc(u8, uses * USE_BYTES)),
     groups: own(context.alloc(u8, uses * GROUP_BYTES)),
-    fills: own(context.alloc(i32, 1 + MAX_EXPERTS)),
+    fills: own(context.alloc(u8, (MAX_EXPERTS + 1) * FILL_BYTES)),
     arrivals: own(context.zeros(u32, 1)),
     gathered: own(context.zeros(u16, uses * roundUp(spec.width, 256))),
   };
@@ -41,7 +42,7 @@ export function groupingOf({ groups, uses }: Routes, mixture: Mixture, tokens: n
   return { groups, uses, size, count };
 }
 
-/** Chooses each token's experts by the router's scores, and brings the promoted ones to their slots. */
+/** Chooses each token's experts by the router's scores, and brings the missed ones to the device. */
 export function route(
   { kernels, device, order }: Queue,
   routes: Routes,
@@ -68,9 +69,7 @@ export function route(
     fading,
   );
   if (!slots.start) return;
-  kernels
-    .experts()
-    .fillSlots.launch({ grid: device.sms, block: 128, ...order }, fills, experts, fading);
+  kernels.experts().fillSlots.launch({ grid: device.sms, block: 128, ...order }, fills, fading);
 }
 
 /** The experts among the first `count` choices. */

@@ -24,10 +24,18 @@ struct Slots {
   float fade;
   /** Counts the experts that steps found in a slot, those that they did not, and the bytes of these. */
   u64 *tally;
+  /** Slots that all layers share, for missed experts that get none of their own. Those beyond them are read from home. */
+  u8 *staging;
+  int stagingCount;
 
-  DEVICE u8 *matrix(int slot, int which) const {
-    return start + u64(slot) * (u64(gateBytes) + upBytes + downBytes) + (which > GATE) * u64(gateBytes) + (which > UP) * u64(upBytes);
-  }
+  DEVICE u64 bytes() const { return u64(gateBytes) + upBytes + downBytes; }
+  DEVICE u64 offsetOf(int matrix) const { return (matrix > GATE) * u64(gateBytes) + (matrix > UP) * u64(upBytes); }
+};
+
+/** A copy of an expert into a slot. The list of a step's copies ends with a null slot. */
+struct __align__(16) Fill {
+  const u8 *home[EXPERT_MATRICES];
+  u8 *slot;
 };
 
 /** One expert that a token chose. */
@@ -47,8 +55,7 @@ struct Route {
   Choice *choices;
   Group *groups;
   Use *uses;
-  /** How many experts' slots are to be filled, and then which. */
-  int *fills;
+  Fill *fills;
   /** Starts and ends as zero. */
   u32 *arrivals;
 };
@@ -84,8 +91,11 @@ DEVICE int sumBefore(int value) {
   return upTo - value + acrossWarp(lane < threadIdx.x / 32 ? ofWarps[lane] : 0, Sum());
 }
 
-/** The hottest missed experts take the slots of the coldest that this step leaves unused, if they are hotter. */
-DEVICE void promote(Expert &mine, bool isUsed, const Route &route, const Slots &slots) {
+/**
+ * The hottest missed experts take the slots of the coldest that this step leaves unused, if they are hotter.
+ * Gives the slot in which the step will find this thread's expert, if any.
+ */
+DEVICE u8 *promote(Expert &mine, bool isUsed, const Route &route, const Slots &slots) {
   __shared__ float heats[MAX_EXPERTS], victimHeats[MAX_EXPERTS];
   __shared__ short victimSlots[MAX_EXPERTS];
   const bool wants = isUsed && mine.slot < 0, yields = !isUsed && mine.slot >= 0, isMiss = isUsed && !mine.isFilled;
@@ -99,14 +109,19 @@ DEVICE void promote(Expert &mine, bool isUsed, const Route &route, const Slots &
   if ((wants || yields) && rank < min(wanting, yielding) && heats[rank] > victimHeats[rank])
     mine.slot = wants ? victimSlots[rank] : -1, mine.isFilled = false;
 
-  const bool fills = isMiss && mine.slot >= 0;
+  u8 *slot = mine.slot < 0 ? nullptr : slots.start + mine.slot * slots.bytes();
+  const int staged = sumBefore(isMiss && !slot);
+  if (isMiss && !slot && staged < slots.stagingCount) slot = slots.staging + staged * slots.bytes();
+  const bool fills = isMiss && slot;
   const int place = sumBefore(fills);
-  if (fills) route.fills[1 + place] = threadIdx.x, mine.isFilled = true;
-  if (threadIdx.x < blockDim.x - 1) return;
-  route.fills[0] = place + fills;
-  atomicAdd(slots.tally, used - missed);
-  atomicAdd(slots.tally + 1, missed);
-  atomicAdd(slots.tally + 2, missed * u64(slots.matrix(1, GATE) - slots.start));
+  if (fills) route.fills[place] = {{mine.home[GATE], mine.home[UP], mine.home[DOWN]}, slot}, mine.isFilled = mine.slot >= 0;
+  if (threadIdx.x == blockDim.x - 1) {
+    route.fills[place + fills] = {};
+    atomicAdd(slots.tally, used - missed);
+    atomicAdd(slots.tally + 1, missed);
+    atomicAdd(slots.tally + 2, missed * slots.bytes());
+  }
+  return slot;
 }
 
 /** A block has one token and a thread one expert. The last block to end sorts all the uses into groups. */
@@ -145,13 +160,14 @@ extern "C" __global__ void __launch_bounds__(MAX_EXPERTS)
     uses = places[threadIdx.x];
   }
 
+  const u8 *slot = nullptr;
   if (slots.start) {
     mine.heat = mine.heat * slots.fade + uses;
-    promote(mine, uses > 0, route, slots);
+    slot = promote(mine, uses > 0, route, slots);
     if (exists) experts[threadIdx.x] = mine;
   }
   Group group;
-  for (int i = 0; i < EXPERT_MATRICES; i++) group.weights[i] = mine.slot < 0 ? mine.home[i] : slots.matrix(mine.slot, i);
+  for (int i = 0; i < EXPERT_MATRICES; i++) group.weights[i] = slot ? slot + slots.offsetOf(i) : mine.home[i];
   const int first = sumBefore(uses);
   int place = tokens > 1 ? sumBefore((uses + route.groupSize - 1) / route.groupSize) : first;
   for (int from = 0; from < uses; from += route.groupSize) {
@@ -175,17 +191,16 @@ extern "C" __global__ void __launch_bounds__(MAX_EXPERTS)
   }
 }
 
-/** Copies the experts that the route promoted across the link. All blocks share each matrix. */
-extern "C" __global__ void fillSlots(const int *fills, const Expert *experts, const Slots slots) {
+/** Copies missed experts across the link in whole lines, which is faster than a product's reads of parts of rows. */
+extern "C" __global__ void fillSlots(const Fill *fills, const Slots slots) {
   startNextKernel();
   awaitInputs();
-  for (int fill = 1; fill <= fills[0]; fill++) {
-    const Expert expert = experts[fills[fill]];
-    uint4 *slot = reinterpret_cast<uint4 *>(slots.matrix(expert.slot, GATE));
+  for (Fill fill = *fills; fill.slot; fill = *++fills) {
+    uint4 *slot = reinterpret_cast<uint4 *>(fill.slot);
     const u32 up = slots.gateBytes / 16, down = up + slots.upBytes / 16, end = down + slots.downBytes / 16;
 #pragma unroll 1
     for (u32 i = blockIdx.x * blockDim.x + threadIdx.x; i < end; i += gridDim.x * blockDim.x) {
-      const u8 *home = i < up ? expert.home[GATE] : i < down ? expert.home[UP] : expert.home[DOWN];
+      const u8 *home = i < up ? fill.home[GATE] : i < down ? fill.home[UP] : fill.home[DOWN];
       slot[i] = reinterpret_cast<const uint4 *>(home)[i - (i < up ? 0 : i < down ? up : down)];
     }
   }

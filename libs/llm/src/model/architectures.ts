@@ -22,6 +22,8 @@ export interface Architecture {
   readonly scaledEmbedding?: boolean;
   /** In a folder: the module that holds a layer's experts, and the names of their matrices. */
   readonly experts?: Record<'module' | ExpertPart, string>;
+  /** Whether the weights of a token's experts add up to 1, whatever config.json says. */
+  readonly alwaysNormalizes?: boolean;
   /** The default is SiLU. */
   readonly activation?: ModelSpec['activation'];
   /** Whether a layer has the sliding window, where config.json does not list the layers. */
@@ -65,9 +67,9 @@ export const ARCHITECTURES: readonly Architecture[] = [
       rope_theta: 1_000_000,
       num_experts: 8,
       num_experts_per_tok: 2,
-      norm_topk_prob: true,
     },
     slides: () => true,
+    alwaysNormalizes: true,
     experts: { module: 'block_sparse_moe', gate: 'w1', up: 'w3', down: 'w2' },
   },
   { ...qwen, gguf: 'qwen2', modelTypes: ['qwen2'] },

@@ -189,5 +189,8 @@ describe("a model's sampling settings", () => {
     await expect(ofFolder({ num_beams: 4 })).rejects.toEqual(
       refusal('UNSUPPORTED_MODEL', 'num_beams'),
     );
+    await expect(ofFolder({ repetition_penalty: 1.5, penalty_last_n: 0 })).rejects.toEqual(
+      refusal('UNSUPPORTED_MODEL', 'penalty_last_n'),
+    );
   });
 });

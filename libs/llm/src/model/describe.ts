@@ -93,11 +93,16 @@ function mixtureOf(tensors: Tensors, { experts: outline, width }: Outline, layer
   if (!outline || !model.has(`${outline.routerOf(layer)}.weight`)) return undefined;
   const { count, used, normalizes } = outline;
   const matrices = (part: ExpertPart, rows: number | undefined, columns: number): Tensor[] => {
-    const stackName = outline.stackOf && `${outline.stackOf(layer, part)}.weight`;
-    if (stackName && model.has(stackName)) {
-      const stack = tensors.take(stackName, count, rows, columns);
+    const stackName = outline.stackOf(layer, part);
+    if (model.has(stackName)) {
+      const isHalf =
+        part !== 'down' && outline.stackOf(layer, 'gate') === outline.stackOf(layer, 'up');
+      const stack = tensors.take(stackName, count, rows && isHalf ? 2 * rows : rows, columns);
       const shape = stack.shape.slice(1);
-      return Array.from({ length: count }, (_, i) => ({ ...model.slice(stack, i), shape }));
+      const all = Array.from({ length: count }, (_, i) => ({ ...model.slice(stack, i), shape }));
+      const half = Math.floor(shape[0] / 2);
+      const from = part === 'up' ? half : 0;
+      return isHalf ? all.map((both) => model.slice(both, from, from + half)) : all;
     }
     const nameOf = (expert: number) => `${outline.nameOf(layer, part, expert)}.weight`;
     const { dtype, shape } = tensors.take(nameOf(0), rows, columns);

@@ -81,7 +81,7 @@ export async function folderOutline(model: Model, folder: string): Promise<Outli
       output: root === ROOTS[1] ? 'language_model.lm_head' : 'lm_head',
     },
     nameOf: (layer, part) => `${root}layers.${layer}.${parts[part]}`,
-    experts: expertsOf(config, family, root),
+    experts: expertsOf(model, config, family, root),
     spare: /\.rotary_emb\.inv_freq$|^(model\.)?(vision_tower|multi_modal_projector)\./,
   };
 }
@@ -102,13 +102,22 @@ function refuseUnimplemented(file: Settings, config: Settings, family: Architect
   }
 }
 
-function expertsOf(config: Settings, { experts }: Architecture, root: string): Outline['experts'] {
+function expertsOf(
+  model: Model,
+  config: Settings,
+  { experts, alwaysNormalizes }: Architecture,
+  root: string,
+): Outline['experts'] {
   if (!experts) return undefined;
-  const module = (layer: number) => `${root}layers.${layer}.${experts.module}`;
+  // Where transformers saves experts as it holds them, stacked, every architecture has the same names.
+  const stacks = (layer: number) => `${root}layers.${layer}.mlp.experts`;
+  const module = (layer: number) =>
+    `${root}layers.${layer}.${model.has(`${stacks(layer)}.down_proj`) ? 'mlp' : experts.module}`;
   return checkedExperts({
     count: config.count('num_local_experts', config.count('num_experts')),
     used: config.count('num_experts_per_tok'),
-    normalizes: config.boolean('norm_topk_prob', false),
+    normalizes: alwaysNormalizes || config.boolean('norm_topk_prob', false),
+    stackOf: (layer, part) => `${stacks(layer)}.${part === 'down' ? part : 'gate_up'}_proj`,
     routerOf: (layer) => `${module(layer)}.gate`,
     nameOf: (layer, part, expert) => `${module(layer)}.experts.${expert}.${experts[part]}`,
   });

@@ -102,7 +102,7 @@ function expertsOf(keys: Settings, architecture: string): Outline['experts'] {
       routerOf: (layer) => `blk.${layer}.ffn_gate_inp`,
       // Files from before 2024 have a tensor for each expert.
       nameOf: (layer, part, expert) => `blk.${layer}.${PARTS[part]}.${expert}`,
-      stackOf: (layer, part) => `blk.${layer}.${PARTS[part]}_exps`,
+      stackOf: (layer, part) => `blk.${layer}.${PARTS[part]}_exps.weight`,
     });
   }
   for (const key of ['expert_count', 'expert_used_count']) keys.allow(key, 0);

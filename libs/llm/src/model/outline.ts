@@ -14,8 +14,8 @@ export interface ExpertsOutline extends Pick<Mixture, 'used' | 'normalizes'> {
   /** A layer that has no router is a plain one. */
   routerOf(layer: number): string;
   nameOf(layer: number, part: ExpertPart, expert: number): string;
-  /** The tensor that may hold a matrix of every expert instead. */
-  stackOf?(layer: number, part: ExpertPart): string;
+  /** The tensor that may hold a matrix of every expert instead. Where gate and up have one, gate's rows are first. */
+  stackOf(layer: number, part: ExpertPart): string;
 }
 
 /** The sizes of attention. */

@@ -87,7 +87,7 @@ export class ChatTemplate {
     try {
       return withTimeLimit(() => {
         let template = this.#parsed.get(source);
-        if (!template) this.#parsed.set(source, (template = new Template(PREAMBLE + source)));
+        if (!template) this.#parsed.set(source, (template = parse(PREAMBLE + source)));
         const given = { add_generation_prompt: true, ...(input as object) };
         return template.render({ ...given, ...this.vocabulary.variables, boundedRange });
       });
@@ -96,6 +96,28 @@ export class ChatTemplate {
       throw new LlmError('CHAT_TEMPLATE', message, { cause });
     }
   }
+}
+
+/** Filters to which Python gives an undefined value as empty text, and that the library refuses it to. */
+const TEXT_FILTERS = ['trim', 'upper', 'lower', 'title', 'capitalize', 'length', 'string'];
+
+interface Node {
+  type?: string;
+  operand?: Node;
+  filter?: { value?: string };
+}
+
+function parse(source: string): Template {
+  const [orEmpty] = new Template("{{ value | default('') }}").parsed.body;
+  const visit = (node: Node) => {
+    const children: unknown[] = node instanceof Map ? [...node] : Object.values(node);
+    for (const child of children) if (child && typeof child === 'object') visit(child);
+    if (node.type === 'FilterExpression' && TEXT_FILTERS.includes(node.filter?.value ?? ''))
+      node.operand = { ...orEmpty, operand: node.operand };
+  };
+  const template = new Template(source);
+  visit(template.parsed);
+  return template;
 }
 
 let sandbox: Context | undefined;

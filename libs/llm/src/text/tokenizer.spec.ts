@@ -178,6 +178,13 @@ describe('a chat', () => {
     for (const files of places) expect((await ofJson({}, files)).chatTemplate).toBe(CHATML);
   });
 
+  it('takes what is undefined as empty text, as Python does', async () => {
+    const tokenizer = await withTemplate(
+      "a{{ {'k': messages[0].absent | trim}.k }}{{ absent | length }}",
+    );
+    expect(tokenizer.renderChat(user('b'))).toBe('a0');
+  });
+
   const deep = Array.from({ length: 70 }).reduce((inner) => ({ inner }), {});
   it.each([
     ['CHAT_TEMPLATE', 'no chat template', undefined, user('a'), {}],

@@ -72,9 +72,8 @@ it.each<any>(models)("$name, has transformers' logits", async ({ name, path, req
 
 const fillsPage = ({ prompt }) => prompt.length === PAGE - 1;
 
-it.each<any>(models.filter(({ requests }) => requests.some(fillsPage)))(
-  '$name, has them after pre-emption',
-  async ({ path, requests }) => {
+for (const { name, path, requests } of models.filter((one) => one.requests.some(fillsPage))) {
+  it(`${name}, has them after pre-emption`, async () => {
     const model = own(await openModel(pathOf(path)));
     const spec = await describeModel(model);
     const cacheBytes = 2 * pageBytesOf(spec, spec.layers.length);
@@ -82,5 +81,5 @@ it.each<any>(models.filter(({ requests }) => requests.some(fillsPage)))(
     const twins = [0, 1].map(() => decodingError(llm, requests.find(fillsPage)));
     expect(Math.max(...(await Promise.all(twins)))).toBeLessThan(TOLERANCE);
     expect(llm.stats.preemptions).toBeGreaterThan(0);
-  },
-);
+  });
+}
