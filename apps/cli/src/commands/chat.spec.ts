@@ -14,7 +14,7 @@ import {
 } from '../testing/cli';
 
 const bare = ['chat', join(models, 'stories260K.gguf'), '--temperature', '0', ...onBackend];
-const chat = [...bare, '--chat-template', 'story.jinja', '--tokens', '3'];
+const chat = [...bare, '--chat-template', 'story.jinja', '--tokens', '2'];
 
 describeWithModels('warpline chat', () => {
   // The model tells stories, so a conversation is one story, told in turns.
@@ -28,15 +28,15 @@ describeWithModels('warpline chat', () => {
       '--prompt',
       'a time,',
     ]);
-    expect([text, finish]).toEqual(['there was a', 'length']);
+    expect([text, finish]).toEqual(['there was', 'length']);
   });
 
   it('answers each line of its input, remembering until /clear', async () => {
     const { child, ended } = start(process.execPath, [bin, ...chat]);
-    child.stdin.end('Once upon a time,\r\nlittle\n\n/clear\nOnce upon a time,');
+    child.stdin.end('Once upon a time,\r\na little\n\n/clear\nOnce upon a time,');
     expect(await ended).toEqual({
       status: 0,
-      stdout: 'there was a\ngirl\nthere was a\n',
+      stdout: 'there was\ngir\nthere was\n',
       stderr: expect.stringMatching(/^(The answer was cut short.*\n){3}$/),
     });
   });

@@ -12,7 +12,11 @@ import {
 } from '../testing/cli';
 
 async function problemsUnder(variables, flags: string[] = []) {
-  const { status, stdout } = await warpline(['doctor', '--json', ...flags], variables);
+  // With no toolkit it spends no time on compiling.
+  const { status, stdout } = await warpline(['doctor', '--json', ...flags], {
+    CUDA_HOME: '',
+    ...variables,
+  });
   const { ok, problems } = JSON.parse(stdout);
   expect(ok).toBe(false);
   return [status, ...problems.map(({ code, message, fix }) => `${code} ${message} Fix: ${fix}`)];

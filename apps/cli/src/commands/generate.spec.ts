@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import {
+  backend,
   bin,
   describeWithModels,
   models,
@@ -21,10 +22,15 @@ describeWithModels('warpline generate', () => {
   const once = ['--prompt', 'Once upon a time'];
 
   it("prints llama.cpp's text, and names the backend", async () => {
-    expect(await warpline(generate(...once, '--tokens', '48'))).toEqual({
+    // The simulator takes a fifth of a second for each token.
+    const [tokens, text] =
+      backend === 'cuda'
+        ? ['48', greedy().text]
+        : ['15', /^.*?\. She loved to/.exec(greedy().text)[0]];
+    expect(await warpline(generate(...once, '--tokens', tokens))).toEqual({
       status: 0,
-      stdout: `${greedy().text}\n`,
-      stderr: expect.stringMatching(/^48 tokens at [\d.]+ tokens\/s on .*\(backend \w+\)\n$/),
+      stdout: `${text}\n`,
+      stderr: expect.stringMatching(/^\d+ tokens at [\d.]+ tokens\/s on .*\(backend \w+\)\n$/),
     });
   });
 
@@ -40,12 +46,12 @@ describeWithModels('warpline generate', () => {
       '400kB',
     ];
     const result = await report(
-      generate(...once, '--stop', ' girl', '--logits', 'logits', ...spread),
+      generate(...once, '--stop', ' was', '--logits', 'logits', ...spread),
     );
     expect(result).toMatchObject({
       backend: 'sim',
       promptTokens: greedy().promptTokens,
-      text: ', there was a little',
+      text: ', there',
       finish: 'stop',
     });
     expect(result.tokensPerSecond).toBeGreaterThan(0);

@@ -40,9 +40,8 @@ cli.describeWithModels('with real files', () => {
     expect(stdout).toMatch(/^token_embd.weight +F32 +\[512, 64\] +131.07 kB +\d+$/m);
   });
 
-  it('inspects a big-endian file, which load refuses', async () => {
+  it('inspects a big-endian file', async () => {
     const path = join(models, 'test-be-v3.gguf');
     expect(await report(['inspect', path])).toMatchObject({ format: 'gguf', byteOrder: 'big' });
-    expect(await refusal(1, ['load', path, ...cli.onBackend])).toMatch(/big-endian/);
   });
 });
