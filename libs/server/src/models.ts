@@ -17,7 +17,7 @@ export type ServedModel = ModelSource | LanguageModel;
 const MAX_OPEN = 16;
 /** What a model needs to run, over its weights. Models that do not all have that will be swapped. */
 const LEAST_ROOM = 1.5;
-/** The most of the host's available memory that the host tier takes by default. */
+/** The most of the host's available memory that the host tier takes by default, unless one model is larger. */
 const HOST_SHARE = 0.5;
 /** The default budget, as a share of the free memory. */
 const FREE_SHARE = 0.85;
@@ -36,7 +36,9 @@ export function hostTierFor(
   // The tier has pages of its own, and a model's last is partly empty.
   const whole = total + sizes.length * 2 ** 21;
   const swaps = sizes.length > 1 && total * LEAST_ROOM > budget;
-  return swaps ? Math.floor(Math.min(whole, available * HOST_SHARE)) : undefined;
+  // A mixture's experts are held all or not at all.
+  const most = Math.max(available * HOST_SHARE, Math.max(...sizes) + 2 ** 21);
+  return swaps ? Math.floor(Math.min(whole, most)) : undefined;
 }
 
 /** Where and how models are loaded. */

@@ -15,10 +15,14 @@ export const promptOf = (client: number) =>
   Array.from({ length: 16 }, (_, i) => 300 + ((client + i * i) % 200));
 
 /** Streams a greedy completion, or a chat if the body has messages. With `leaves`, it disconnects at the first event. */
-export async function complete({ url }: Server, body: object, leaves = false): Promise<Answer> {
+export async function complete(
+  { url, agent }: Server,
+  body: object,
+  leaves = false,
+): Promise<Answer> {
   const began = performance.now();
   const path = 'messages' in body ? 'chat/completions' : 'completions';
-  const sent = request(`${url}/v1/${path}`, { method: 'POST' });
+  const sent = request(`${url}/v1/${path}`, { method: 'POST', agent });
   const streaming = { stream: true, stream_options: { include_usage: true } };
   sent.end(JSON.stringify({ temperature: 0, ...body, ...streaming }));
   const [response] = (await once(sent, 'response')) as [IncomingMessage];

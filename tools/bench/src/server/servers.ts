@@ -9,6 +9,8 @@ import { setTimeout } from 'node:timers/promises';
 /** A server in a process of its own. */
 export interface Server extends AsyncDisposable {
   readonly url: string;
+  /** `false` gives each request a connection of its own. */
+  readonly agent?: false;
 }
 
 /** The names under which Warpline serves copies of the model. */

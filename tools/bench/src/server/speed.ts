@@ -1,5 +1,6 @@
 import type { Context } from '@warpline/cuda-core';
-import { loadLlm } from '@warpline/llm';
+import { loadLlm, loadTokenizer } from '@warpline/llm';
+import { isUtf8 } from 'node:buffer';
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
@@ -7,7 +8,7 @@ import type { Metric, Report } from '../report/report';
 import { complete, metricsOf, promptOf } from './clients';
 import { NAMES, type Server, startServer, startWarpline } from './servers';
 
-const [CLIENTS, ROUNDS] = [32, 3];
+const [CLIENTS, ROUNDS] = [32, 5];
 /** A budget of this many times the model holds one, with the clients' pages, and never a part of the third. */
 const ROOM = 1.6;
 const [LIBRARY, PEER] = ['the library', 'llama-server'];
@@ -49,10 +50,9 @@ type Client = (id: number, tokens: number) => Promise<number>;
 
 const over =
   (server: Server, more = {}): Client =>
-  async (id, tokens) => {
-    const body = { model: NAMES[0], prompt: promptOf(id), max_tokens: tokens, ...more };
-    return (await complete(server, body)).tokens;
-  };
+  async (id, tokens) =>
+    (await complete(server, { model: NAMES[0], prompt: promptOf(id), max_tokens: tokens, ...more }))
+      .tokens;
 
 /** The tokens a second of all the clients together. */
 async function round(client: Client, tokens: number): Promise<number> {
@@ -84,16 +84,13 @@ export async function measureSpeed(report: Report, setting: Setting): Promise<vo
     await visitAll(server);
     await timeSwaps(report, server, 'pageCache');
   }
-  // The peer starts while the host tier fills.
-  const [tiered, ...peers] = await Promise.all([
-    startWithHostTier(setting),
-    ...(llamaCpp ? ['-no-kvu', '-kvu'].map((kv) => startPeer(llamaCpp, model, kv)) : []),
-  ]);
-  try {
-    await timeSwaps(report, tiered, 'hostTier');
-    if (llamaCpp) await timeClients(PEER, await fastest(peers, Math.ceil(tokens / 4)));
-  } finally {
-    await Promise.all([tiered, ...peers].map((server) => server[Symbol.asyncDispose]()));
+  {
+    await using server = await startWithHostTier(setting);
+    await timeSwaps(report, server, 'hostTier');
+  }
+  if (llamaCpp) {
+    await using peer = await fastestPeer(llamaCpp, model, Math.ceil(tokens / 4));
+    await timeClients(PEER, peer.client);
   }
 }
 
@@ -133,23 +130,40 @@ async function startWithHostTier({ model, flags }: Setting): Promise<Server> {
   return server;
 }
 
-function startPeer(folder: string, model: string, kv: string): Promise<Server> {
-  const batch = ['-np', CLIENTS, '-c', CLIENTS * 256, kv, '--threads-http', CLIENTS + 4];
-  const plain = ['--cache-ram', 0, '--no-webui', '--log-disable', '--fit', 'off'];
-  const args = ['-m', model, '-ngl', 99, '-fa', 'on', ...batch, ...plain];
-  return startServer(join(folder, 'llama-server'), args);
+/** llama-server with a KV cache for each client or one for all, and sampling on the host or on the device. */
+const PEER_SETTINGS = [['-no-kvu'], ['-kvu'], ['-no-kvu', '-bs'], ['-kvu', '-bs']];
+
+interface Peer extends Server {
+  readonly client: Client;
+  speed: number;
 }
 
-/** Tries each of the peer's servers, sampling on the host and on the device. */
-async function fastest(peers: readonly Server[], tokens: number): Promise<Client> {
-  let best = { speed: 0, client: over(peers[0]) };
-  for (const peer of peers) {
-    for (const backend_sampling of [false, true]) {
-      const client = over(peer, { backend_sampling });
-      await round(client, 4);
-      const speed = await round(client, tokens);
-      if (speed > best.speed) best = { speed, client };
-    }
+/** Tries the peer at each setting, and leaves the fastest running. A setting at which it fails is printed and passed over. */
+async function fastestPeer(folder: string, model: string, tokens: number): Promise<Peer> {
+  const batch = ['-np', CLIENTS, '-c', CLIENTS * 256, '--threads-http', CLIENTS + 4];
+  const plain = ['--cache-ram', 0, '--no-webui', '-lv', 1, '--fit', 'off'];
+  // It fails an answer that is not UTF-8, as one from random weights may be.
+  const tokenizer = await loadTokenizer(model);
+  const broken = [...Array(tokenizer.size).keys()].filter((id) => !isUtf8(tokenizer.bytesOf(id)));
+  const logit_bias = broken.map((id) => [id, -1000]);
+  const args = ['-m', model, '-ngl', 99, '-fa', 'on', ...batch, ...plain];
+  const starts = PEER_SETTINGS.map((flags) => startServer(join(folder, PEER), [...args, ...flags]));
+  await Promise.allSettled(starts);
+  const tried: Peer[] = [];
+  for (const [i, start] of starts.entries()) {
+    const trial = async (server: Server) => {
+      // It resets a connection that is used again after a stream.
+      const client = over({ ...server, agent: false }, { logit_bias });
+      const peer = { ...server, client, speed: 0 };
+      tried.push(peer);
+      await round(peer.client, 4);
+      peer.speed = await round(peer.client, tokens);
+      return `${Math.round(peer.speed)} tokens/s`;
+    };
+    console.log(PEER, ...PEER_SETTINGS[i], await start.then(trial).catch(String));
   }
-  return best.client;
+  const [best, ...others] = tried.sort((a, b) => b.speed - a.speed);
+  if (!best?.speed) throw new Error(`${PEER} failed at every setting`);
+  await Promise.all(others.map((peer) => peer[Symbol.asyncDispose]()));
+  return best;
 }
