@@ -1,3 +1,4 @@
+import { checkOperand } from '../instructions/legality';
 import { asIntN } from '../numeric/globals';
 import { constantBits } from '../numeric/literals';
 import { poll } from '../runtime/yielding';
@@ -86,6 +87,7 @@ export class Context extends Emitter {
     const signed = type.kind === 'signed' && type.lanes === 1;
     if (operand.kind === 'constant') {
       if (type === PRED) return [String(operand.constant.value !== 0n)];
+      checkOperand(this, operand, type);
       const bits = constantBits(operand.constant, type);
       return literalWords(signed ? asIntN(type.bits, bits) : bits, type.bits);
     }
@@ -158,9 +160,11 @@ export class Context extends Emitter {
     if (this.operandsUsed < this.operandCount) this.unsupported(`${this.operandCount} operands`);
   }
 
-  private checkWidth({ name }: NameOperand, register: Register, type: DataType): void {
-    if (register.bits >= type.bits && (register.bits === 1) === (type === PRED)) return;
-    this.malformed(`register ${name} cannot hold a .${type.name}`);
+  private checkWidth(operand: NameOperand, register: Register, type: DataType): void {
+    if (register.bits < type.bits || (register.bits === 1) !== (type === PRED)) {
+      this.malformed(`register ${operand.name} cannot hold a .${type.name}`);
+    }
+    checkOperand(this, operand, type);
   }
 
   private readSymbol(operand: NameOperand): Words {
@@ -178,6 +182,9 @@ export class Context extends Emitter {
     }
     const special = SPECIAL_REGISTERS.get(name);
     if (name.startsWith('%reserved_smem')) this.fn.program.usesReservedShared = true;
+    if (special && this.opcode !== 'mov' && this.opcode !== 'cvt') {
+      this.malformed(`only mov and cvt can read ${name}`);
+    }
     if (special) return [`(${special})`];
     if (UNSIMULATED_REGISTER.test(name)) this.unsupported(name);
     return this.malformed(`${name} is not declared`);

@@ -35,6 +35,7 @@ function copy(c: Context): void {
   const source = genericWords(c, readAddress(c, 1, takeSpace(c)));
   const size = c.immediate(2);
   if (![4, 8, 16].includes(size)) c.malformed('the size must be 4, 8 or 16');
+  if (size !== 16 && c.instruction.modifiers.includes('cg')) c.malformed('.cg needs a size of 16');
   let sourceBytes = String(size);
   if (operandCount > 3) {
     const isSwitch = c.register(3)?.bits === 1;

@@ -1,7 +1,9 @@
 import type { Context } from '../compile/context';
+import { checkForm } from './legality';
 
 /** The oldest target and ISA version for which ptxas takes each form. The first match counts. */
 const INTRODUCED: readonly (readonly [form: RegExp, target: number, version: number])[] = [
+  [/^(ldu?|st)\..*\b(v4\.\w64|v8\.\w32)$/, 100, 8.8],
   [/^cvt\..*satfinite.*\.(bf16|b?f16x2|tf32)\.f32$/, 80, 8.1],
   [/^(atom|red)\..*\bv[248]\b/, 90, 8.1],
   [/^(elect|wgmma|setmaxnreg|cp\.async\.bulk)\b|_tx\b|[us]16x2|^(min|max)\..*relu/, 90, 8.0],
@@ -28,9 +30,11 @@ export function checkAvailable(c: Context): void {
   const { target, version } = syntax;
   const name = [c.opcode, ...c.instruction.modifiers].join('.');
   if (availableForms.has(name)) return;
+  const targetNumber = parseInt(target.split('_')[1]);
+  checkForm(c, name, targetNumber, Number(version));
   const [, oldestTarget = 0, oldestVersion = 0] =
     INTRODUCED.find(([form]) => form.test(name)) ?? [];
-  if (parseInt(target.split('_')[1]) < oldestTarget) {
+  if (targetNumber < oldestTarget) {
     c.malformed(`${name} needs .target sm_${oldestTarget} or later, not ${target}`);
   }
   if (Number(version) < oldestVersion) {

@@ -70,6 +70,18 @@ test('the defect faults-not-reported hides a trap', () => {
   expect(abi.result('cuCtxSynchronize')).toBe(0);
 });
 
+test.each([
+  ['shared', 49_152],
+  ['const', 65_536],
+])('%s variables may take %i bytes and no more', (space, limit) => {
+  const load = (bytes: number) => {
+    const variables = `.${space} .u8 one[16]; .${space} .u8 two[${bytes - 16}];`;
+    return simulate().kernel(kernelPtx('mov.u64 %a, one; mov.u64 %b, two;', variables), 'k');
+  };
+  load(limit);
+  expect(() => load(limit + 1)).toThrow(`over the limit of ${limit}`);
+});
+
 test('printf reaches a listener, and fixes the size of its buffer', () => {
   const abi = simulate();
   const printed: string[] = [];

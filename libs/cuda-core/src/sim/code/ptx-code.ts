@@ -10,6 +10,9 @@ import type { Code, Job } from './code';
 /** Instructions in one turn. Counting these rather than time keeps the order of work repeatable. */
 const SLICE_INSTRUCTIONS = 200_000;
 const CACHED_MODULES = 64;
+const MAX_CONSTANT_BYTES = 65_536;
+/** ptxas allows more only for a target of one architecture, such as sm_90a. */
+const MAX_STATIC_SHARED_BYTES = 49_152;
 
 /** What hardware returns for each fault. It would miss some: those get its catch-all result. */
 const FAULT_RESULTS: Record<Ptx.FaultKind, ErrorName> = {
@@ -97,6 +100,11 @@ function checkAscii(text: string): void {
   refuse('INVALID_PTX', `PTX line ${line}: unexpected non-ASCII character`, { line });
 }
 
+function checkSize(what: string, bytes: number, limit: number): void {
+  if (bytes > limit)
+    refuse('INVALID_PTX', `${what} takes ${bytes} bytes, over the limit of ${limit}`);
+}
+
 export function ptxCode(machine: Machine, text: string, driverVersion: number): Code {
   checkAscii(text);
   const module = cache.get(text) ?? translated(() => ptx().parseModule(text));
@@ -110,6 +118,9 @@ export function ptxCode(machine: Machine, text: string, driverVersion: number): 
     const message = `The PTX is version ${version}; this driver reads up to ${(newest / 10).toFixed(1)}`;
     refuse('UNSUPPORTED_PTX_VERSION', message, { version });
   }
+  const constants = variables.filter(({ space }) => space === 'const');
+  const constantBytes = constants.reduce((sum, { size }) => sum + size, 0);
+  checkSize('Constant memory', constantBytes, MAX_CONSTANT_BYTES);
   return {
     target,
     kernelNames,
@@ -119,6 +130,9 @@ export function ptxCode(machine: Machine, text: string, driverVersion: number): 
       const kernel = translated(() => module.kernel(name, checksOf(machine)));
       if (!kernel) return undefined;
       const { params, paramBytes, sharedBytes, localBytes, registers, maxThreads } = kernel;
+      if (!target.endsWith('a')) {
+        checkSize(`The static shared memory of ${name}`, sharedBytes, MAX_STATIC_SHARED_BYTES);
+      }
       const { requiredThreads, requiredCluster, maxClusterBlocks, explicitCluster } = kernel;
       return {
         ...{ name, params, paramBytes, sharedBytes, localBytes, registers, maxThreads },
