@@ -29,9 +29,11 @@ function moduleNames(folder: string): string[] {
 
 async function generate(folder: string, module: string) {
   const path = join(folder, `${module}.cu`);
-  const { text, exportName, log } = await generateModule(path).catch((error) => {
-    throw new Error(`${path} did not compile:\n${error.log || error.message}`, { cause: error });
-  });
+  const { text, exportName, log } = await generateModule(path, { lineInfo: false }).catch(
+    (error) => {
+      throw new Error(`${path} did not compile:\n${error.log || error.message}`, { cause: error });
+    },
+  );
   if (log) console.warn(log);
   const toolkit = findNvrtc().includePaths.find((include) => text.includes(include));
   if (toolkit) throw new Error(`${path}: the PTX names ${toolkit}, so it would differ elsewhere`);

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { existsSync, mkdirSync } from 'node:fs';
 import { join } from 'node:path';
+import { openCuda } from '@warpline/cuda-core';
 import * as cli from '../testing/cli';
 
 const { folder, noDriver, read, refusal, report, warpline, write } = cli;
@@ -63,6 +64,17 @@ cli.describeWithNvrtc('compiling', () => {
     const module = require(join(folder, '2d-ops.ts'))._2dOpsModule;
     expect(module).toMatchObject({ source: 'a`b.cu', target: 'sm_80' });
     expect(module.laterTargets[0].ptx).toMatch(/^\.target sm_90a$[^]*`\$\{x\}` \\$/m);
+  });
+
+  it("writes a module whose faults name the user's line, with no path of this machine", async () => {
+    const add = 'h[0] = __hadd(h[1], h[2]);';
+    write('größe.cu', `#include <cuda_fp16.h>\n__global__ void k(__half *h) {\n${add}\n}`);
+    await report(['compile', 'größe.cu', '-o', 'lines.ts'], noDriver);
+    const { linesModule } = require(join(folder, 'lines.ts'));
+    expect(linesModule.ptx.match(/\.file.*/g)).toEqual(['.file\t1 "größe.cu"']);
+    using ctx = openCuda({ simulator: {} }).device(0).primaryContext();
+    ctx.loadModule(linesModule).kernel('k').launch({ grid: 1, block: 1 }, null);
+    await expect(ctx.synchronize()).rejects.toThrow('(größe.cu:3)');
   });
 
   it('writes the same module in every process, also from a source with only templates', async () => {

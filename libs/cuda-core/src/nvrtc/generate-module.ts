@@ -1,12 +1,15 @@
-import { readFile } from 'node:fs/promises';
+import { readFile, realpath } from 'node:fs/promises';
 import { basename, dirname, parse, resolve } from 'node:path';
 import { invalid, toName, checkOptions } from '../base/checks';
+import { DEBUG_FLAG } from './cache-key';
 import { type Compilation, compileProgram } from './compile';
 import { CompileError } from './compile-error';
 import { entriesIn } from './describe-kernels';
 import { followIncludes } from './includes';
 import type { KernelDescription, KernelDescriptions } from './kernel-description';
+import { chooseNvrtc, type Nvrtc } from './nvrtc-library';
 import { type CompileOptions, directives, parseArch, toProgram } from './options';
+import { withPortableLines } from './portable-lines';
 import { offlineOutput } from './target';
 
 /** Device code for one architecture. */
@@ -39,6 +42,8 @@ export interface GenerateOptions extends Omit<CompileOptions, 'arch' | 'fileName
   readonly targets?: readonly string[];
   /** The export is this name in camel case, followed by `Module`. The default is the file's name. */
   readonly name?: string;
+  /** Whether the code names its source lines, for the simulator's reports and for profilers. Defaults to true. */
+  readonly lineInfo?: boolean;
 }
 
 /** A `.cu` file as a TypeScript module. */
@@ -189,11 +194,17 @@ export async function generateModule(path: string, options?: GenerateOptions): P
   const order = (arch: string) => parseArch(arch).number + parseArch(arch).suffix.length / 2;
   const archs = [...new Set(targets.map((arch) => arch.replace('compute', 'sm')))];
   archs.sort((a, b) => order(a) - order(b));
-  const compiled = await Promise.all(
-    (archs.length > 0 ? archs : [undefined]).map((arch) =>
-      compileProgram(program, (compiler) => offlineOutput(compiler, { arch }), settings),
-    ),
-  );
+  const addsLines = settings.lineInfo !== false && !flags.some((flag) => DEBUG_FLAG.test(flag));
+  if (addsLines) flags.push('-lineinfo');
+  const compileFor = async (arch?: string): Promise<Compilation> => {
+    const outputOf = (compiler: Nvrtc) => offlineOutput(compiler, { arch });
+    const result = await compileProgram(program, outputOf, settings);
+    if (!addsLines) return result;
+    const { includePaths } = chooseNvrtc(outputOf);
+    const ptx = withPortableLines(result.ptx, await realpath(program.cwd), includePaths);
+    return { ...result, ptx };
+  };
+  const compiled = await Promise.all((archs.length > 0 ? archs : [undefined]).map(compileFor));
   for (const { ptx } of flags.some((flag) => RELOCATABLE_FLAG.test(flag)) ? [] : compiled) {
     const missing = UNDEFINED_FUNCTION.exec(ptx)?.[1];
     if (missing) throw failure(`${fileName} calls ${missing}, which is never defined`);
