@@ -5,7 +5,10 @@ import { Supervisor } from './supervisor';
 
 const [settings, source] = process.argv.slice(2);
 
-void new Supervisor(JSON.parse(settings) as Settings)
+const supervisor = new Supervisor(JSON.parse(settings) as Settings);
+
+void supervisor
   .plan([source])
+  .finally(() => supervisor.close())
   .then((value) => ({ value }), failureReply)
   .then((reply) => process.stdout.write(JSON.stringify(reply)));

@@ -60,9 +60,9 @@ export async function runConformance(options: RunOptions = {}): Promise<Report> 
 
   const plan = await supervisor.plan([...new Set(suites.map(resolveSource))]);
   const cases = expectDevices === undefined ? [] : [countDevices(plan, expectDevices)];
-  reporter?.onStart?.(plan.machine, cases.length + plan.jobs.length);
-  for (const result of cases) reporter?.onCase?.(result);
   try {
+    reporter?.onStart?.(plan.machine, cases.length + plan.jobs.length);
+    for (const result of cases) reporter?.onCase?.(result);
     for (const job of plan.jobs) {
       const { id, suite, name, devices } = job;
       const { reason = null, ...verdict } = await supervisor.run(job);

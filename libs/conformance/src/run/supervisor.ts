@@ -22,15 +22,19 @@ export class Supervisor {
 
   /** Plans in a child too, so that a driver that crashes or hangs as it starts is reported. */
   async plan(sources: readonly string[]): Promise<Plan> {
-    const child = new Child();
+    const child = (this.#child = new Child());
     try {
-      return await child.ask('plan', [this.settings, sources], STARTUP_SECONDS, this.signal);
+      const { settings, signal } = this;
+      const plan = await child.ask('plan', [settings, sources], STARTUP_SECONDS, signal);
+      // It goes on to run the built-in suites, unless it has loaded a file that might disturb them.
+      if (sources.some((source) => isAbsolute(source))) await this.close();
+      child.takeOutput();
+      return plan;
     } catch (error) {
+      await this.close();
       if (!(error instanceof WarplineError) || error.code !== 'PROCESS_FAILED') throw error;
       const summary = `Loading the suites and opening the driver failed. ${error.message}`;
       throw new WarplineError(error.code, `${summary}\n${child.takeOutput()}`.trim());
-    } finally {
-      await child.end();
     }
   }
 

@@ -36,12 +36,15 @@ const CAUGHT_BY: Record<DefectName, [id: string, reason: RegExp]> = {
   'write-combined-mapping-lost': ['managed-memory/pinned-flags@0', /With flags 4/],
   'mapping-clears-neighbour': ['virtual-memory/grow-in-place@0', /at index/],
   'old-mapping-lingers': ['virtual-memory/remap@0', /at index/],
-  'unmap-waits-for-kernels': ['virtual-memory/busy-device@0', /./],
+  'unmap-waits-for-kernels': ['virtual-memory/busy-device@0', /timed out/],
   'read-only-ignored': ['virtual-memory/read-only@0', /DEVICE_FAULT, but there was none/],
   'exports-are-blank': ['sharing/other-process@0', /other process/],
   'exports-die-with-maker': ['sharing/outlives-maker@0', /at index/],
   'kernels-hang': ['memory-pattern/solid@0', /timed out/],
 };
+
+/** Seconds after which a defect that holds up its case counts as caught. */
+const HANGS = { 'kernels-hang': 0.5, 'unmap-waits-for-kernels': 3 };
 
 const failures = (report: Report) => report.cases.filter(({ status }) => status === 'failed');
 
@@ -52,7 +55,7 @@ test.each(Object.keys(DEFECTS) as DefectName[])('%s is caught', async (name) => 
   const run = runConformance({
     suites: [id.split('/')[0]],
     simulator: { devices: id.endsWith('@0-1') ? 2 : 1, defects: [{ name }] },
-    timeout: name === 'kernels-hang' ? 0.5 : 50,
+    timeout: HANGS[name] ?? 50,
     reporter: { onCase: (result) => result.id === id && stop.abort(result) },
     signal: stop.signal,
   });

@@ -31,21 +31,28 @@ describe.each([...layouts, ...withoutManagedMemory])('$name', (layout) => {
     for (const target of targets) expect([...(await target.download())]).toEqual(expected);
   });
 
-  test('large copies cross in opposite directions, and touch nothing around them', async () => {
-    const [a, b] = ends();
-    using first = await a.upload(pattern(2 * LARGE + 2, 1));
-    using second = await b.upload(pattern(2 * LARGE + 2, 2));
-    const [front, back] = [0, LARGE + 1].map(
-      (start) => (memory: DeviceSlice<'u32'>) => memory.slice(start, start + LARGE),
-    );
-    void rig.group.copy(front(first), back(second));
-    void rig.group.copy(front(second), back(first));
-    for (const [memory, own, other] of [[first, 1, 2] as const, [second, 2, 1] as const]) {
-      const expected = pattern(memory.length, own);
-      expected.set(pattern(LARGE, other), LARGE + 1);
-      expect(sameValues(await memory.download(), expected)).toBe(true);
-    }
-  });
+  // More members add no route between the two ends.
+  const testLarge = (name: string, body) =>
+    Number(layout.machine?.devices ?? 2) === 2 && test(name, body);
+
+  testLarge(
+    'large copies cross in opposite directions, and touch nothing around them',
+    async () => {
+      const [a, b] = ends();
+      using first = await a.upload(pattern(2 * LARGE + 2, 1));
+      using second = await b.upload(pattern(2 * LARGE + 2, 2));
+      const [front, back] = [0, LARGE + 1].map(
+        (start) => (memory: DeviceSlice<'u32'>) => memory.slice(start, start + LARGE),
+      );
+      void rig.group.copy(front(first), back(second));
+      void rig.group.copy(front(second), back(first));
+      for (const [memory, own, other] of [[first, 1, 2] as const, [second, 2, 1] as const]) {
+        const expected = pattern(memory.length, own);
+        expected.set(pattern(LARGE, other), LARGE + 1);
+        expect(sameValues(await memory.download(), expected)).toBe(true);
+      }
+    },
+  );
 
   test.each(['source', 'destination'])(
     'unawaited, a copy lies between the earlier and later work at both ends (%s held)',
@@ -66,7 +73,7 @@ describe.each([...layouts, ...withoutManagedMemory])('$name', (layout) => {
     },
   );
 
-  test('it follows an unawaited upload, and a blocking download follows it', async () => {
+  testLarge('it follows an unawaited upload, and a blocking download follows it', async () => {
     const [a, b] = ends();
     using from = a.zeros(u32, LARGE);
     using to = b.zeros(u32, LARGE);
