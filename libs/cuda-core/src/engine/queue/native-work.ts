@@ -29,15 +29,16 @@ class NativeCall implements Operation {
 
   #start(): void {
     const { context, runtime } = this.timeline;
-    let returned;
+    let pending: Promise<unknown> | undefined;
     this.#state = 'running';
     try {
-      returned = context.whileCurrent(this.work);
+      const returned = context.whileCurrent(this.work);
+      if (typeof returned === 'object' && types.isPromise(returned)) pending = returned;
     } finally {
-      if (!types.isPromise(returned)) this.#state = 'ended';
+      if (!pending) this.#state = 'ended';
     }
-    if (!types.isPromise(returned)) return;
-    void returned
+    if (!pending) return;
+    void pending
       .catch((error: unknown) => (this.#failure = { error }))
       .then(() => {
         this.#state = 'ended';
