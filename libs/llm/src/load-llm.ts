@@ -33,9 +33,9 @@ export interface LoadLlmOptions extends TokenizerOptions {
   readonly budget?: MemoryBudget | number;
   /** The most bytes of keys and values on each device. The default is what is free. */
   readonly cacheBytes?: number;
-  /** The most requests that run at once. Others wait. */
+  /** The most requests that run at once, 64 by default. Others wait. */
   readonly maxBatch?: number;
-  /** The most tokens of prompts in one step. */
+  /** The most tokens of prompts in one step, 2,048 by default. */
   readonly chunk?: number;
   /** Called as the model is downloaded and loaded. */
   readonly onProgress?: (progress: LlmProgress) => void;

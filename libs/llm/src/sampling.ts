@@ -3,7 +3,10 @@ import { folderOf } from './model/describe';
 import { Settings } from './model/settings';
 import { between, type Rule, whole } from './options';
 
-/** How each token is chosen. The defaults are the model's own, where its files give any. */
+/**
+ * How each token is chosen: by the penalties, then the temperature, then the cuts in this order. The
+ * defaults are the model's own, where its files give any.
+ */
 export interface Sampling {
   /** Divides the logits. 0 always takes the likeliest token. Otherwise the default is 0.7. */
   readonly temperature?: number;
@@ -13,7 +16,7 @@ export interface Sampling {
   readonly topP?: number;
   /** Keeps the tokens that are at least this share as likely as the likeliest. 0 keeps all. */
   readonly minP?: number;
-  /** Divides the positive logits of tokens that have appeared, and multiplies the negative. */
+  /** Divides the positive logits of tokens in the prompt or the output, and multiplies the negative. 1 is off. */
   readonly repetitionPenalty?: number;
   /** Is taken from a token's logit for each time that it has been generated. */
   readonly frequencyPenalty?: number;

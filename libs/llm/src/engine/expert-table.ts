@@ -1,8 +1,7 @@
 import { type DeviceSlice, type Stream, u8 } from '@warpline/cuda-core';
-import type { Tensor } from '@warpline/model-cache';
+import { paddedBytes, type Tensor } from '@warpline/model-cache';
 import type { Mixture } from '../model/spec';
 import type { Own } from './kernels';
-import { paddedBytes } from './parts';
 
 /** The size of an `Expert` of kernels/experts.cu, and where its slot's number lies. */
 const EXPERT_BYTES = 32;

@@ -1,6 +1,12 @@
 import type { Context } from '@warpline/cuda-core';
 import { range } from '@warpline/cuda-core/nvtx';
-import { MemoryBudget, type Model, ModelCache, planPlacement } from '@warpline/model-cache';
+import {
+  MemoryBudget,
+  type Model,
+  ModelCache,
+  paddedBytes,
+  planPlacement,
+} from '@warpline/model-cache';
 import { LlmError } from '../errors';
 import type { ModelSpec } from '../model/spec';
 import type { BatchLimits } from './batch';
@@ -8,7 +14,7 @@ import { Engine } from './engine';
 import { kernelsOf } from './kernels';
 import { pageSourceOf } from './page-source';
 import { PAGE } from './pages';
-import { paddedBytes, partsOf } from './parts';
+import { partsOf } from './parts';
 import { type EntryOptions, Residence } from './residence';
 import { pageBytesOf, Stage } from './stage';
 import { Holdings, workingBytes } from './working-memory';

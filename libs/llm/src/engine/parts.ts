@@ -1,4 +1,4 @@
-import type { Tensor } from '@warpline/model-cache';
+import { paddedBytes, type Tensor } from '@warpline/model-cache';
 import type { LayerSpec, ModelSpec, Projection } from '../model/spec';
 
 /** What is placed on a device, and streamed, as one: the embedding, a layer, or the output. */
@@ -14,9 +14,6 @@ export interface Part {
   readonly vectors: readonly Tensor[];
   readonly work: 'embedding' | LayerSpec | 'output';
 }
-
-export const paddedBytes = (tensors: readonly Tensor[]) =>
-  tensors.reduce((sum, { bytes }) => sum + Math.ceil(bytes / 256) * 256, 0);
 
 /** A model's parts, in the order that they run. */
 export function partsOf(spec: ModelSpec): Part[] {

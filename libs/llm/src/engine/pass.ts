@@ -1,4 +1,4 @@
-import type { DeviceSlice } from '@warpline/cuda-core';
+import { type DeviceSlice, roundUp } from '@warpline/cuda-core';
 import type { Tensor } from '@warpline/model-cache';
 import type { LayerSpec, Mixture, ModelSpec, Projection, Rope } from '../model/spec';
 import { attend, paddedHead } from './attention';
@@ -6,15 +6,7 @@ import type { Batch } from './batch';
 import type { ExpertTable } from './expert-table';
 import { formatOf } from './formats';
 import type { Part } from './parts';
-import {
-  matrixOf,
-  multiply,
-  multiplyGated,
-  type Queue,
-  roundUp,
-  type Rows,
-  type Shares,
-} from './products';
+import { matrixOf, multiply, multiplyGated, type Queue, type Rows, type Shares } from './products';
 import { chosenOf, gather, groupingOf, route, type Routes } from './routing';
 import type { Sampler } from './sampler';
 import { fusesGate, type Workspace } from './workspace';

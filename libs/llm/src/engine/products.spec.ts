@@ -1,4 +1,4 @@
-import { f16, f32, u16 } from '@warpline/cuda-core';
+import { f16, f32, roundUp, u16 } from '@warpline/cuda-core';
 import { openModel } from '@warpline/model-cache';
 import { WEIGHT_TYPES } from '../model/spec';
 import { dequantize } from '../testing/dequantize';
@@ -6,7 +6,7 @@ import { backend, distance, openContext, own } from '../testing/engine-rig';
 import { GGML } from '../testing/model-files';
 import { seededModel } from '../testing/seeded-model';
 import { kernelsOf } from './kernels';
-import { multiply, roundUp } from './products';
+import { multiply } from './products';
 
 /** The error of a product with an embedding of this shape. */
 async function errorOf(

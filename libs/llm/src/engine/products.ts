@@ -1,4 +1,4 @@
-import type { Device, DeviceSlice, Stream } from '@warpline/cuda-core';
+import { type Device, type DeviceSlice, roundUp, type Stream } from '@warpline/cuda-core';
 import type { Tensor } from '@warpline/model-cache';
 import { formatOf } from './formats';
 import type { Kernels } from './kernels';
@@ -43,8 +43,6 @@ export interface Shares {
   readonly tokens: number;
   readonly stride: number;
 }
-
-export const roundUp = (value: number, unit: number) => Math.ceil(value / unit) * unit;
 
 /** Whether tensor cores can take a matrix. */
 export function isTuned(kernels: Kernels, { shape }: Tensor): boolean {

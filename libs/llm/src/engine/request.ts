@@ -1,27 +1,16 @@
+import type { Sampling } from '../sampling';
 import type { Demand } from './scheduler';
 
 /** The most alternatives that can be reported with a token. */
 export const MAX_ALTERNATIVES = 20;
 
-/** How each token is chosen. Penalties come first, then the temperature, then the filters in this order. */
-export interface Sampling {
-  /** 0 takes the likeliest token. */
+/** Tokens to continue. The caller has checked it. */
+export interface TokenRequest extends Sampling {
   readonly temperature: number;
-  readonly topK?: number;
-  readonly topP?: number;
-  readonly minP?: number;
-  /** Applies to tokens of the prompt too, unlike the other two. */
-  readonly repetitionPenalty?: number;
-  readonly frequencyPenalty?: number;
-  readonly presencePenalty?: number;
   /** A safe integer. */
   readonly seed: number;
   /** How many alternatives to report. Without it there are no log-probabilities. */
   readonly logprobs?: number;
-}
-
-/** Tokens to continue. The caller has checked it. */
-export interface TokenRequest extends Sampling {
   readonly prompt: readonly number[];
   readonly maxTokens: number;
   readonly stopTokens?: readonly number[];

@@ -1,9 +1,8 @@
 import { AbortError, type Device, DriverError } from '@warpline/cuda-core';
-import { CapacityError, MemoryBudget, type Reservation } from '@warpline/model-cache';
+import { CapacityError, MemoryBudget, paddedBytes, type Reservation } from '@warpline/model-cache';
 import { addAbortListener } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LlmError } from '../errors';
-import { paddedBytes } from './parts';
 import type { Stage } from './stage';
 
 /** How long a model waits for memory that no other model is going to give up. */

@@ -1,8 +1,8 @@
-import { type Context, i32, type Stream, u16, u32, u8 } from '@warpline/cuda-core';
+import { type Context, i32, roundUp, type Stream, u16, u32, u8 } from '@warpline/cuda-core';
 import { MAX_EXPERTS, type Mixture, type ModelSpec } from '../model/spec';
 import type { LayerTable } from './expert-table';
 import type { Own } from './kernels';
-import { type Grouping, type Queue, roundUp, type Rows, type Shares } from './products';
+import { type Grouping, type Queue, type Rows, type Shares } from './products';
 
 /** The sizes of a `Choice`, a `Use`, a `Group` and a `Fill` of the kernels. */
 const CHOICE_WORDS = 2;

@@ -1,8 +1,7 @@
-import { i32 } from '@warpline/cuda-core';
+import { i32, roundUp } from '@warpline/cuda-core';
 import { backend, distance, logSoftmax, openContext, own } from '../testing/engine-rig';
 import { Batch } from './batch';
 import { kernelsOf } from './kernels';
-import { roundUp } from './products';
 import { Sampler } from './sampler';
 
 /** Samples from given logits: a function from one job for each row to their results. */

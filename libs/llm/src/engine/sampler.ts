@@ -4,12 +4,13 @@ import {
   f32,
   i32,
   type PinnedArray,
+  roundUp,
   type Stream,
   u32,
 } from '@warpline/cuda-core';
 import { type Batch, type BatchLimits, RESULT_ENTRIES } from './batch';
 import type { Own } from './kernels';
-import { type Queue, roundUp } from './products';
+import { type Queue } from './products';
 import type { SampledToken } from './request';
 import type { Workspace } from './workspace';
 

@@ -1,6 +1,6 @@
-import { planPlacement, type Tensor } from '@warpline/model-cache';
+import { paddedBytes, planPlacement, type Tensor } from '@warpline/model-cache';
 import { LlmError } from '../errors';
-import { paddedBytes, type Part } from './parts';
+import { type Part } from './parts';
 
 /** Streaming needs room for the part that runs and the one that loads. */
 const STREAMING_PARTS = 2;

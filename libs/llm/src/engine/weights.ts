@@ -4,12 +4,13 @@ import {
   type Lease,
   type LoadProgress,
   ModelCache,
+  paddedBytes,
   type Tensor,
 } from '@warpline/model-cache';
 import type { Mixture } from '../model/spec';
 import { ExpertTable } from './expert-table';
 import type { ExpertTally } from './expert-tally';
-import { layersOf, paddedBytes, type Part } from './parts';
+import { layersOf, type Part } from './parts';
 import type { Pass } from './pass';
 import { planWeights, type WeightPlan } from './weight-plan';
 import { Holdings } from './working-memory';

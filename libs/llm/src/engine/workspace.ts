@@ -1,9 +1,9 @@
-import { type Context, f32, i32, u16, u32 } from '@warpline/cuda-core';
+import { type Context, f32, i32, roundUp, u16, u32 } from '@warpline/cuda-core';
 import type { LayerSpec, ModelSpec } from '../model/spec';
 import { paddedHead, partialsLength } from './attention';
 import { Batch, type BatchLimits } from './batch';
 import type { Kernels, Own } from './kernels';
-import { isTuned, outputWidth, roundUp } from './products';
+import { isTuned, outputWidth } from './products';
 import { mostUsed, routesOf } from './routing';
 
 /** Whether one product can take a layer's gate and up projections, and combine them. */
