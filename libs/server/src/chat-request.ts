@@ -11,7 +11,9 @@ const name = z.string().regex(/^[\w-]{1,64}$/);
 const part = z.looseObject({ type: only('text').unwrap(), text: z.string() });
 const content = z.preprocess(
   (value) => (typeof value === 'string' ? [{ type: 'text', text: value }] : value),
-  z.array(part).transform((parts) => parts.map(({ text }) => text).join('\n')),
+  z
+    .array(part, 'expected a text or a list of parts')
+    .transform((parts) => parts.map(({ text }) => text).join('\n')),
 );
 
 const MESSAGE = z.discriminatedUnion('role', [
@@ -57,10 +59,13 @@ export const CHAT_BODY = z.strictObject({
     .max(128)
     .default([]),
   tool_choice: z
-    .union([
-      z.enum(['none', 'auto', 'required']),
-      z.strictObject({ type: z.literal('function'), function: z.strictObject({ name }) }),
-    ])
+    .union(
+      [
+        z.enum(['none', 'auto', 'required']),
+        z.strictObject({ type: z.literal('function'), function: z.strictObject({ name }) }),
+      ],
+      'expected none, auto, required or a function by name',
+    )
     .default('auto'),
   parallel_tool_calls: z.boolean().default(true),
   response_format: z

@@ -9,12 +9,15 @@ const tokens = z.array(z.int().min(0)).min(1);
 
 const BODY = z.strictObject({
   ...COMMON,
-  prompt: z.union([
-    z.string().transform((text) => [text]),
-    tokens.transform((ids) => [ids]),
-    z.array(z.string()).min(1),
-    z.array(tokens).min(1),
-  ]),
+  prompt: z.union(
+    [
+      z.string().transform((text) => [text]),
+      tokens.transform((ids) => [ids]),
+      z.array(z.string()).min(1),
+      z.array(tokens).min(1),
+    ],
+    'expected a text, a list of tokens, or a list of either',
+  ),
   logprobs: z.int().min(0).max(20).optional(),
   echo: only(false),
   best_of: only(1),

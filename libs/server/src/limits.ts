@@ -24,7 +24,7 @@ export const DEFAULT_LIMITS: Limits = {
 export const MAX_DEPTH = 48;
 
 /** A text with more characters than this for each place in the context is not even tokenized. */
-export const MAX_CHARACTERS_A_TOKEN = 64;
+export const MAX_CHARACTERS_A_TOKEN = 16;
 
 /** How long a client may take to send its body, or leave a finished answer unread. */
 export const STALL_MS = 60_000;

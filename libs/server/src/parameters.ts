@@ -17,9 +17,9 @@ export const COMMON = {
   n: z.int().min(1).default(1),
   stream: z.boolean().default(false),
   stream_options: z
-    .strictObject({ include_usage: z.boolean().optional(), include_obfuscation: only(false) })
+    .strictObject({ include_usage: z.boolean().nullish(), include_obfuscation: only(false) })
     .optional(),
-  stop: z.union([z.string(), z.array(z.string())]).optional(),
+  stop: z.union([z.string(), z.array(z.string())], 'expected a text or a list of them').optional(),
   seed: z.number().refine(Number.isInteger, 'expected an integer').optional(),
   temperature: z.number().min(0).max(2).optional(),
   top_p: z.number().min(0).max(1).optional(),
