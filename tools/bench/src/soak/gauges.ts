@@ -1,5 +1,6 @@
 import { readdirSync } from 'node:fs';
-import type { Context, Cuda } from '@warpline/cuda-core';
+import type { Context } from '@warpline/cuda-core';
+import type { Driver } from '@warpline/cuda-core/driver';
 
 export interface Reading {
   deviceMiB: number;
@@ -8,8 +9,8 @@ export interface Reading {
   descriptors: number;
 }
 
-/** Starts counting what this thread pins, and gives a function that reads every gauge. */
-export function gauges({ driver }: Cuda, ctx: Context): () => Reading {
+/** Starts counting what this thread pins, and gives a function that reads the bytes. */
+export function countPinned(driver: Driver): () => number {
   const pinned = new Map<number, number>();
   const { cuMemHostAlloc, cuMemFreeHost, cuMemHostRegister, cuMemHostUnregister } = driver;
   driver.cuMemHostAlloc = (out, bytes, flags) => {
@@ -26,18 +27,19 @@ export function gauges({ driver }: Cuda, ctx: Context): () => Reading {
     pinned.delete(Number(address)),
     cuMemHostUnregister(address)
   );
+  return () => [...pinned.values()].reduce((sum, bytes) => sum + bytes, 0);
+}
 
+export function readGauges(ctx: Context, pinnedBytes: number): Reading {
   const mebibytes = (bytes: number) => Math.round(bytes / 2 ** 20);
-  return () => {
-    // Asked directly, since ctx.memoryInfo() would first empty the pool.
-    const [free, total] = [new BigUint64Array(1), new BigUint64Array(1)];
-    ctx.whileCurrent(() => driver.cuMemGetInfo(free, total));
-    globalThis.gc?.();
-    return {
-      deviceMiB: mebibytes(Number(total[0] - free[0])),
-      pinnedMiB: mebibytes([...pinned.values()].reduce((sum, bytes) => sum + bytes, 0)),
-      hostMiB: mebibytes(process.memoryUsage.rss()),
-      descriptors: readdirSync('/proc/self/fd').length,
-    };
+  // Asked directly, since ctx.memoryInfo() would first empty the pool.
+  const [free, total] = [new BigUint64Array(1), new BigUint64Array(1)];
+  ctx.whileCurrent(() => ctx.device.driver.cuMemGetInfo(free, total));
+  globalThis.gc?.();
+  return {
+    deviceMiB: mebibytes(Number(total[0] - free[0])),
+    pinnedMiB: mebibytes(pinnedBytes),
+    hostMiB: mebibytes(process.memoryUsage.rss()),
+    descriptors: readdirSync('/proc/self/fd').length,
   };
 }

@@ -1,20 +1,19 @@
-// Serves its load, reports, and then ends in the middle of further requests.
+// Answers each order. Told to end, it does so in the middle of further requests.
 import { parentPort, workerData } from 'node:worker_threads';
-import { openCuda } from '@warpline/cuda-core';
-import { type Load, Server } from './requests';
+import { type Order, SoakThread } from './thread';
 
 export type Ending = 'exit' | 'throw' | 'terminate';
 
-async function main({ load, ending }: { load: Load; ending: Ending }): Promise<void> {
-  const server = new Server(openCuda().device(0).primaryContext(), load);
-  await server.serve();
-  const serving = server.serve();
-  parentPort?.postMessage(server.tally);
-  setImmediate(() => {
-    if (ending === 'exit') process.exit();
-    if (ending === 'throw') throw new Error('on purpose');
-  });
-  await serving;
-}
+const thread = new SoakThread(workerData);
 
-void main(workerData);
+parentPort?.on('message', async (order: Order | Ending) => {
+  if (order !== 'exit' && order !== 'throw' && order !== 'terminate') {
+    return parentPort?.postMessage(await thread.obey(order));
+  }
+  void thread.serve();
+  parentPort?.postMessage(undefined);
+  setImmediate(() => {
+    if (order === 'exit') process.exit();
+    if (order === 'throw') throw new Error('on purpose');
+  });
+});
