@@ -25,7 +25,9 @@ export class Matrix {
   readonly leading: number;
   readonly stride: number;
   readonly #end: number;
-  readonly #hasGaps: boolean;
+  /** The bytes of one row or column, and how many follow at what distance in bytes. */
+  readonly #width: number;
+  readonly #steps: (readonly [count: number, bytes: number])[];
   readonly #batchesOverlap: boolean;
 
   constructor({ name, memory, rows, columns, byRows, batches, leading, stride }: MatrixRequest) {
@@ -46,7 +48,12 @@ export class Matrix {
       throw new ArgumentError('OUT_OF_BOUNDS', message, memory.length, needed);
     }
     this.#end = this.#start + needed * memory.type.bytes;
-    this.#hasGaps = one > lines * width || (batches > 1 && this.stride > one);
+    const { bytes } = memory.type;
+    this.#width = width * bytes;
+    this.#steps = [
+      [lines, this.leading * bytes],
+      [this.stride ? batches : 1, this.stride * bytes],
+    ];
     // Matrices may follow one another, or lie side by side as the heads of attention do.
     const sideBySide = this.stride >= width && (batches - 1) * this.stride + width <= this.leading;
     this.#batchesOverlap = needed > 0 && batches > 1 && this.stride < one && !sideBySide;
@@ -58,12 +65,36 @@ export class Matrix {
       throw invalid('strideC', 'large enough to keep the results apart', this.stride);
     }
     for (const factor of factors) {
-      const spansCross = Math.max(this.#start, factor.#start) < Math.min(this.#end, factor.#end);
-      // Blocks of one larger matrix cross without sharing an element.
-      const mayInterleave = (this.#hasGaps || factor.#hasGaps) && this.#start !== factor.#start;
-      if (spansCross && !mayInterleave) {
+      if (this.#overlaps(factor)) {
         throw new ArgumentError('INVALID_ARGUMENT', `${this.name} must not overlap ${factor.name}`);
       }
     }
   }
+
+  /** Blocks of one larger matrix can cross without sharing an element. */
+  #overlaps(other: Matrix): boolean {
+    if (Math.max(this.#start, other.#start) >= Math.min(this.#end, other.#end)) return false;
+    // Every line starts a whole number of periods after its matrix, which settles the usual cases at once.
+    const steps = [...this.#steps, ...other.#steps].filter(([count]) => count > 1);
+    const period = steps.map(([, bytes]) => bytes).reduce(commonDivisor, 0);
+    const phase = (((other.#start - this.#start) % period) + period) % period;
+    if (phase >= this.#width && phase + other.#width <= period) return false;
+
+    const [ours, theirs] = [this.#lineStarts(), other.#lineStarts()];
+    for (let i = 0, j = 0; i < ours.length && j < theirs.length;) {
+      if (ours[i] + this.#width <= theirs[j]) i++;
+      else if (theirs[j] + other.#width <= ours[i]) j++;
+      else return true;
+    }
+    return false;
+  }
+
+  #lineStarts(): Float64Array {
+    const [[lines, leading], [batches, stride]] = this.#steps;
+    const startOf = (i: number) =>
+      this.#start + (i % lines) * leading + Math.floor(i / lines) * stride;
+    return new Float64Array(lines * batches).map((_, i) => startOf(i)).sort();
+  }
 }
+
+const commonDivisor = (a: number, b: number): number => (b === 0 ? a : commonDivisor(b, a % b));
