@@ -1,13 +1,14 @@
+import { setTimeout } from 'node:timers/promises';
 import { ptr, u32, u8 } from '..';
 import { variablesModule } from '../testing/kernels/generated';
-import { appended, one, useRig } from '../testing/rig';
+import { appended, one, rigOn, simulated, useRig } from '../testing/rig';
 
 const rig = useRig();
 const turn = () => new Promise((resolve) => setImmediate(resolve));
 
 /** Runs `work` while a stream always has a kernel queued, and checks what those kernels did. */
-async function neverIdle(work: () => Promise<unknown>) {
-  const { ctx, append, module } = rig;
+async function neverIdle(work: () => Promise<unknown>, on: ReturnType<typeof rigOn> = rig) {
+  const { ctx, append, module } = on;
   const stream = ctx.createStream();
   const [value, flags] = [ctx.zeros(u32, 1), ctx.allocPinned(u32, 4)];
   const hold = module.kernel('hold', [ptr(u32), ptr(u32)]);
@@ -51,6 +52,16 @@ it('frees what nobody awaits there too', async () => {
     expect(registered.allocation.released).toBe(false);
     await new Promise<void>((resolve) => registered.allocation.whenReleased(resolve));
   });
+});
+
+it('frees idle memory there on a device that has no pools', async () => {
+  const { cuda, driver } = simulated({ attributes: { MEMORY_POOLS_SUPPORTED: 0 } });
+  await using ctx = cuda.device(0).primaryContext();
+  await neverIdle(async () => {
+    ctx.alloc(u8, 2 ** 26).dispose();
+    expect(driver.live().deviceBytes).toBeGreaterThan(2 ** 26);
+    while (driver.live().deviceBytes > 2 ** 26) await setTimeout(20);
+  }, rigOn(ctx));
 });
 
 it('holds no work back while a resident kernel runs', async () => {

@@ -6,6 +6,7 @@ import { StateError } from '../base/errors';
 import type { Capture } from './queue/capture';
 import type { HostViews } from './memory/host-views';
 import { Caller } from './caller';
+import { Lifetime } from './lifetime';
 import { Lull } from './lull';
 import { Poller } from './poller';
 import { Reaper } from './reaper';
@@ -39,6 +40,11 @@ export class Runtime extends Caller {
   isQuiet(): boolean {
     for (const device of this.devices.values()) if (!device.isIdle()) return false;
     return true;
+  }
+
+  /** Runs frees that would block, once no kernel is running. */
+  whenQuiet(release: () => void): void {
+    new Lifetime(this, 'blocking free', undefined, { release, blocksOn: this }).dispose();
   }
 
   /** Makes calls that have nothing to do with a capture under way, and which it would forbid. */

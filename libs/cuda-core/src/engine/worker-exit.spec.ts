@@ -1,3 +1,5 @@
+import { readFileSync } from 'node:fs';
+import { CUresult } from '../driver';
 import { describeGiven, missingCompiler, useSandbox } from '../native/testing/prerequisites';
 import { inProcess, onGpu } from '../testing/rig';
 
@@ -126,8 +128,56 @@ it('leaves no descriptor or memory when workers end in the middle of transfers',
   expect(first.free - later[2].free).toBeLessThan((onGpu ? 3 : 1) * 2 ** 30);
 });
 
+describeGiven(onGpu ? undefined : 'a GPU', 'a terminated worker', () => {
+  it('keeps a registered array for the kernel that uses it', () => {
+    const { answer } = inWorker(
+      `const { ctx, hold } = open();
+      const mailbox = ctx.register(new Uint32Array(2 ** 24));
+      hold.launch(one, mailbox, null);
+      require('node:worker_threads').parentPort.postMessage(mailbox.hostAddress);
+      for (;;);`,
+      `const ctx = w.openCuda().device(0).primaryContext();
+      const [address] = await require('node:events').once(worker, 'message');
+      worker.terminate();
+      await new Promise((resolve) => setTimeout(resolve, 200));
+      require(library + '/../native/libc').libc().memset(address, 1, 1);
+      worker.prependListener('exit', () => {
+        counts[4] = ctx.whileCurrent(() => ctx.device.driver.cuMemHostGetFlags(new Int32Array(1), address));
+      });`,
+    );
+    expect(answer).toBe(CUresult.CUDA_ERROR_INVALID_VALUE);
+  });
+});
+
 describeGiven(missingCompiler, 'a worker that is terminated', () => {
   const sandbox = useSandbox();
+
+  it('has its arrays unregistered first, in a context, and only those that still are', () => {
+    const source = `
+      #include <stdio.h>
+      #include <stdlib.h>
+      static __thread long current;
+      int cuInit(unsigned flags) { return 0; }
+      int cuCtxSetCurrent(long context) { return current = context, 0; }
+      int cuMemHostUnregister(unsigned char *array) {
+        FILE *log = fopen(getenv("LOG"), "a");
+        return fprintf(log, "%ld:%d ", current, *array), fclose(log);
+      }`;
+    inWorker(
+      `const native = (name) => require(library + '/../native/' + name);
+      const { forgetRegistered, unregisterWhenWorkerEnds } = native('registered-arrays');
+      native('native-driver').nativeDriver();
+      globalThis.arrays = [1, 2, 3].map((value) => new Uint8Array(2 ** 26).fill(value, 0, 1));
+      const addresses = arrays.map(native('host-memory').addressOf);
+      addresses.forEach((address, i) => unregisterWhenWorkerEnds(address, i ? 8 : 7));
+      forgetRegistered(addresses[0]);
+      require('node:worker_threads').parentPort.postMessage(0);
+      for (;;);`,
+      `worker.on('message', () => worker.terminate());`,
+      { WARPLINE_LIBCUDA: sandbox.build('libcuda.so.1', source), LOG: sandbox.path('log') },
+    );
+    expect(readFileSync(sandbox.path('log'), 'utf8')).toBe('8:3 8:2 ');
+  });
 
   it('while the driver loads does not abort the process', () => {
     const source = `

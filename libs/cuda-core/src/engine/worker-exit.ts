@@ -3,6 +3,7 @@ import { isMainThread } from 'node:worker_threads';
 import type { DeviceState } from './context/device-state';
 import { CUresult } from '../driver/generated/enums';
 import { leftovers } from '../native/leftovers';
+import { hasRegisteredArrays } from '../native/registered-arrays';
 import { sweepEnded, sweepList } from '../native/sweep';
 import type { Lifetime } from './lifetime';
 import { now } from './poller';
@@ -18,6 +19,7 @@ let retry: NodeJS.Timeout | undefined;
 /** The thread's contexts and libraries that have not been released. */
 const roots = new Set<Lifetime>();
 let listening = false;
+let awaitsQuiet = false;
 
 /** The end of a process frees everything, but the end of a worker does not. */
 export function freeWhenWorkerEnds(root: Lifetime): void {
@@ -57,14 +59,28 @@ function freeAll(): void {
   for (const root of roots) root.dispose();
   // What transfers still hold is freed too, once their reads have ended.
   const { list } = leftovers;
-  if (!list || devices.some(isRunning)) return;
+  // An array that is still registered needs its context until the worker has ended.
+  if (!list || devices.some(isRunning) || hasRegisteredArrays()) return;
   const patience = now() + READ_PATIENCE_MS;
-  while (!sweepList(list, true) && now() < patience) Atomics.wait(sleeper, 0, 0, 1);
+  while (!sweepList(list, () => true) && now() < patience) Atomics.wait(sleeper, 0, 0, 1);
 }
 
-/** Frees what ended workers left. Frees that would wait for this thread's kernels are put off. */
+/** Frees that would wait for this thread's kernels are put off until a quiet moment. */
+function mayBlock(): boolean {
+  const busy = [...roots].find(
+    ({ runtime }) => runtime.driver.backend === 'cuda' && !runtime.isQuiet(),
+  );
+  if (!busy || awaitsQuiet) return !busy;
+  awaitsQuiet = true;
+  busy.runtime.whenQuiet(() => {
+    awaitsQuiet = false;
+    sweepEnded(() => true);
+  });
+  return false;
+}
+
+/** Frees what ended workers left. */
 export function sweepAfterWorkers(): void {
-  const mayBlock = () => [...roots].every(({ runtime }) => runtime.isQuiet());
   if (sweepEnded(mayBlock) || retry) return;
   retry = setTimeout(() => {
     retry = undefined;

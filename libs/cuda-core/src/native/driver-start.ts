@@ -1,14 +1,14 @@
 import { setTimeout } from 'node:timers/promises';
-import { driverPrototypes } from '../driver/generated/prototypes';
 import type { Driver } from '../driver/seam';
 import { HostThread } from './host-thread';
 import { leftovers } from './leftovers';
 import { libc } from './libc';
 import { Pages } from './pages';
-import type { SharedLibrary } from './shared-library';
 
 /** As much as a thread has by default, which is what the driver can expect. */
 const STACK_BYTES = 8 * 2 ** 20;
+
+type Entry = (name: 'cuInit' | 'cuDevicePrimaryCtxRetain') => number;
 
 const starting = new Map<number, Promise<unknown>>();
 
@@ -20,24 +20,22 @@ const starting = new Map<number, Promise<unknown>>();
  */
 export function startInBackground(
   driver: Driver,
-  library: SharedLibrary,
+  entry: Entry,
   device: number,
 ): Promise<() => void> {
   const earlier = starting.get(device);
   if (earlier) return earlier.then(() => () => undefined);
-  const started = start(driver, library, device).finally(() => starting.delete(device));
+  const started = start(driver, entry, device).finally(() => starting.delete(device));
   starting.set(device, started);
   return started;
 }
 
-async function start(driver: Driver, library: SharedLibrary, device: number): Promise<() => void> {
+async function start(driver: Driver, entry: Entry, device: number): Promise<() => void> {
   const pages = Pages.map(2 * STACK_BYTES + 8, 'stacks');
   const thread = pages && HostThread.start();
   if (!thread) return () => pages?.unmap();
   const stack = (i: number) => ({ address: pages.address + i * STACK_BYTES, bytes: STACK_BYTES });
   const result = pages.address + 2 * STACK_BYTES;
-  const entry = (name: keyof typeof driverPrototypes) =>
-    library.addressOf(driverPrototypes[name][0]);
   leftovers.add('cuDevicePrimaryCtxRelease', device);
   thread.call(entry('cuInit'), [0], stack(0));
   thread.call(entry('cuDevicePrimaryCtxRetain'), [result, device], stack(1));

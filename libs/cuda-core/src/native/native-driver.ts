@@ -24,6 +24,7 @@ export const DRIVER_CANDIDATES = [
 ];
 
 let loadedDriver: Driver | undefined;
+let driverLibrary: SharedLibrary;
 let loadedBlas: NativeBlas | undefined;
 
 /** The driver's CUDA version, which needs no `cuInit`. Zero if it will not say. */
@@ -35,7 +36,7 @@ function versionOf(driver: Driver): number {
 }
 
 function openDriver(name: string): Driver {
-  const library = new SharedLibrary(name, 'cuInit');
+  const library = (driverLibrary = new SharedLibrary(name, 'cuInit'));
   const missing = (feature: string, since: string): Error => {
     const version = versionOf(driver);
     const found = version ? `is for CUDA ${versionText(version)}` : 'lacks it';
@@ -55,13 +56,18 @@ function openDriver(name: string): Driver {
       // libuv reads this from MemAvailable.
       availableHostBytes: freemem,
       nccl: nativeNccl,
-      startInBackground: (ordinal) => startInBackground(driver, library, ordinal),
+      startInBackground: (ordinal) => startInBackground(driver, driverEntry, ordinal),
       lastFailure: () => undefined,
     },
   );
   if (library.has('cuLaunchKernelEx')) shortenLaunches(driver, library);
   growDescriptorTableInBackground();
   return driver;
+}
+
+/** Where a function of the driver that has been loaded lies. */
+export function driverEntry(name: keyof typeof driverPrototypes): number {
+  return driverLibrary.addressOf(driverPrototypes[name][0]);
 }
 
 /** koffi takes an integer in half the time of a pointer, which could be any kind of memory. */

@@ -30,7 +30,7 @@ function freeInDriver(call: Free, { id, bytes, context }: Leftover, stream: numb
 }
 
 /** Frees what it can of one thread's leftovers, and returns whether that was all. */
-export function sweepList(list: LeftoverList, mayBlock: boolean): boolean {
+export function sweepList(list: LeftoverList, mayBlock: () => boolean): boolean {
   const { owner } = list;
   const each = (kind: Kind, free: (leftover: Leftover) => void) => {
     for (const leftover of list.all(kind)) {
@@ -51,7 +51,7 @@ export function sweepList(list: LeftoverList, mayBlock: boolean): boolean {
     each('loan', () => undefined);
     if (leftoverLists().some((other) => other.all('loan').some(({ id }) => id === owner))) return;
     const streamIn = new Map(streams.map(({ context, id }) => [context, id]));
-    for (const call of mayBlock ? [...QUICK_FREES, ...BLOCKING_FREES] : QUICK_FREES) {
+    for (const call of mayBlock() ? [...QUICK_FREES, ...BLOCKING_FREES] : QUICK_FREES) {
       // The driver keeps freed memory until a Synchronize call has seen the free.
       if (call === 'cuStreamDestroy')
         streamIn.forEach((id) => nativeDriver().cuStreamSynchronize(id));
@@ -84,5 +84,5 @@ export function sweepList(list: LeftoverList, mayBlock: boolean): boolean {
 /** Frees what threads that have ended left behind. Returns whether nothing is left of that. */
 export function sweepEnded(mayBlock: () => boolean): boolean {
   const orphans = leftoverLists().filter(({ owner }) => owner !== 0 && !isThreadAlive(owner));
-  return orphans.filter((list) => !sweepList(list, mayBlock())).length === 0;
+  return orphans.filter((list) => !sweepList(list, mayBlock)).length === 0;
 }

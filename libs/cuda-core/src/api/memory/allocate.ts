@@ -1,8 +1,10 @@
+import { isMainThread } from 'node:worker_threads';
 import type { Context } from '../context';
 import type { ContextState } from '../../engine/context/context-state';
 import { CUconstants, CUmemAttach_flags } from '../../driver/generated/enums';
 import { isOutOfMemory, LimitError, UnsupportedError } from '../../base/errors';
 import { addressOf } from '../../native/host-memory';
+import { forgetRegistered, unregisterWhenWorkerEnds } from '../../native/registered-arrays';
 import { invalid, type Size, toSize } from '../../base/checks';
 import { roundUp } from '../../base/round-up';
 import type { Cleanup } from '../../engine/lifetime';
@@ -134,7 +136,11 @@ function allocateOnHost(
     reused?.views?.address ??
     runtime.outsideCapture(() => context.getFor(`${bytes} bytes`, make, capacity, flags));
   driver.noteMemory?.('reused', address, bytes, 0);
-  const cleanup = { release: () => context.undo(free, address), reuseKey: keyOf(capacity), reusableBytes: capacity };
+  const cleanup = {
+    release: () => context.undo(free, address),
+    reuseKey: keyOf(capacity),
+    reusableBytes: capacity,
+  };
   return mapHost(context, kind, address, bytes, cleanup);
 }
 
@@ -183,8 +189,11 @@ export function registerHost(context: ContextState, array: ArrayBufferView): All
   }
   const flags = CUconstants.CU_MEMHOSTREGISTER_PORTABLE | CUconstants.CU_MEMHOSTREGISTER_DEVICEMAP;
   context.call('cuMemHostRegister', address, bytes, flags);
+  if (!isMainThread && context.driver.backend === 'cuda')
+    unregisterWhenWorkerEnds(address, context.handle);
   const release = () => {
     known.delete(address);
+    forgetRegistered(address);
     context.undo('cuMemHostUnregister', address);
   };
   const allocation = mapHost(context, 'pinned', address, bytes, { release }, array);

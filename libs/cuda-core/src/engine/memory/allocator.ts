@@ -226,6 +226,17 @@ export class Allocator {
     return true;
   }
 
+  /** With no pool, a block that is idle on a busy device is freed at a quiet moment. */
+  #park(block: MemoryBlock): boolean {
+    const { context } = this;
+    if (this.#source?.ordered || block.after.length > 0) return false;
+    this.#spare.delete(block);
+    this.#heldBytes -= block.bytes;
+    const release = () => context.undo('cuMemFree', block.pointer);
+    context.own('idle memory', { release, blocksOn: context.device }).dispose();
+    return true;
+  }
+
   #noteFreed(timeline: Timeline, bytes: number): void {
     const { context } = this;
     try {
@@ -274,7 +285,7 @@ export class Allocator {
     let peak = this.#peakBytes;
     const polled = new Set<Timeline>();
     for (const block of this.#spare) {
-      if (block.stale && this.#free(block, polled)) peak -= block.bytes;
+      if (block.stale && (this.#free(block, polled) || this.#park(block))) peak -= block.bytes;
       block.stale = true;
     }
     this.#trimTo(peak);
