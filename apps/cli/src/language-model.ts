@@ -77,7 +77,8 @@ export async function withLlm<T>(
   const on = openContexts(flags);
   const noDevice = new AbortController();
   on.catch(() => noDevice.abort());
-  const { loadLlm } = await import('@warpline/llm');
+  // eslint-disable-next-line @typescript-eslint/no-require-imports -- import() would start the ES module loader.
+  const { loadLlm } = require('@warpline/llm') as typeof import('@warpline/llm');
   using bars = stageBars();
   const loading = loadLlm(operand, {
     ...{ on, budget, chatTemplate, onProgress: bars.update },

@@ -1,4 +1,4 @@
-import { Presets, SingleBar } from 'cli-progress';
+import type * as Bars from 'cli-progress';
 import { size } from './terminal';
 
 /** A bar on stderr that is cleared when disposed. It shows only on a terminal. */
@@ -6,6 +6,9 @@ export function progressBar(
   title: string,
   totalBytes: number,
 ): Disposable & { update(bytesDone: number): void } {
+  if (!process.stderr.isTTY) return { update: () => undefined, [Symbol.dispose]: () => undefined };
+  // eslint-disable-next-line @typescript-eslint/no-require-imports -- It is 21 modules.
+  const { Presets, SingleBar } = require('cli-progress') as typeof Bars;
   const bar = new SingleBar(
     {
       format: `${title} {bar} {percentage}%  {value} of {total}`,

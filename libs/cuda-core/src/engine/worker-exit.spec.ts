@@ -152,16 +152,14 @@ describeGiven(onGpu ? undefined : 'a GPU', 'a terminated worker', () => {
 describeGiven(missingCompiler, 'a worker that is terminated', () => {
   const sandbox = useSandbox();
 
-  it('has its arrays unregistered first, in a context, and only those that still are', () => {
+  it('has its arrays unregistered first, and only those that still are', () => {
     const source = `
       #include <stdio.h>
       #include <stdlib.h>
-      static __thread long current;
       int cuInit(unsigned flags) { return 0; }
-      int cuCtxSetCurrent(long context) { return current = context, 0; }
       int cuMemHostUnregister(unsigned char *array) {
         FILE *log = fopen(getenv("LOG"), "a");
-        return fprintf(log, "%ld:%d ", current, *array), fclose(log);
+        return fprintf(log, "%d ", *array), fclose(log);
       }`;
     inWorker(
       `const native = (name) => require(library + '/../native/' + name);
@@ -169,14 +167,14 @@ describeGiven(missingCompiler, 'a worker that is terminated', () => {
       native('native-driver').nativeDriver();
       globalThis.arrays = [1, 2, 3].map((value) => new Uint8Array(2 ** 26).fill(value, 0, 1));
       const addresses = arrays.map(native('host-memory').addressOf);
-      addresses.forEach((address, i) => unregisterWhenWorkerEnds(address, i ? 8 : 7));
+      addresses.forEach(unregisterWhenWorkerEnds);
       forgetRegistered(addresses[0]);
       require('node:worker_threads').parentPort.postMessage(0);
       for (;;);`,
       `worker.on('message', () => worker.terminate());`,
       { WARPLINE_LIBCUDA: sandbox.build('libcuda.so.1', source), LOG: sandbox.path('log') },
     );
-    expect(readFileSync(sandbox.path('log'), 'utf8')).toBe('8:3 8:2 ');
+    expect(readFileSync(sandbox.path('log'), 'utf8')).toBe('3 2 ');
   });
 
   it('while the driver loads does not abort the process', () => {

@@ -3,7 +3,6 @@ import { isMainThread } from 'node:worker_threads';
 import type { DeviceState } from './context/device-state';
 import { CUresult } from '../driver/generated/enums';
 import { leftovers } from '../native/leftovers';
-import { hasRegisteredArrays } from '../native/registered-arrays';
 import { sweepEnded, sweepList } from '../native/sweep';
 import type { Lifetime } from './lifetime';
 import { now } from './poller';
@@ -59,8 +58,7 @@ function freeAll(): void {
   for (const root of roots) root.dispose();
   // What transfers still hold is freed too, once their reads have ended.
   const { list } = leftovers;
-  // An array that is still registered needs its context until the worker has ended.
-  if (!list || devices.some(isRunning) || hasRegisteredArrays()) return;
+  if (!list || devices.some(isRunning)) return;
   const patience = now() + READ_PATIENCE_MS;
   while (!sweepList(list, () => true) && now() < patience) Atomics.wait(sleeper, 0, 0, 1);
 }

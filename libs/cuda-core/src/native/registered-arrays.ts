@@ -1,4 +1,3 @@
-import type { driverPrototypes } from '../driver/generated/prototypes';
 import { leftovers } from './leftovers';
 import { bindProcessFunction } from './libc';
 import { driverEntry } from './native-driver';
@@ -8,10 +7,10 @@ type Call = (...args: number[]) => number;
 
 function bind() {
   const isolate = bindProcessFunction<Call>('_ZN2v87Isolate10GetCurrentEv', 'uintptr_t', [])();
+  const unregister = driverEntry('cuMemHostUnregister');
   const hook = (symbol: string) => {
     const call = bindProcessFunction<Call>(symbol, 'void', ['uintptr_t', 'uintptr_t', 'uintptr_t']);
-    return (name: keyof typeof driverPrototypes, argument: number) =>
-      call(isolate, driverEntry(name), argument);
+    return (address: number) => call(isolate, unregister, address);
   };
   return {
     add: hook('_ZN4node25AddEnvironmentCleanupHookEPN2v87IsolateEPFvPvES3_'),
@@ -20,37 +19,22 @@ function bind() {
 }
 
 let hooks: ReturnType<typeof bind> | undefined;
-/** The context of each array, by address. */
-const arrays = new Map<number, number>();
-let entered: number | undefined;
-
-/** Hooks run latest first, and the first must make a context current. */
-function change(work: (node: ReturnType<typeof bind>) => void): void {
-  uninterrupted(() => {
-    const node = (hooks ??= bind());
-    if (entered) node.remove('cuCtxSetCurrent', entered);
-    work(node);
-    [entered] = arrays.values();
-    if (entered) node.add('cuCtxSetCurrent', entered);
-  });
-}
+const addresses = new Set<number>();
 
 /**
  * Node frees a worker's arrays as it ends, with no more JavaScript if it is terminated. Its cleanup hooks
- * run just before, so the driver's own function is made one. That waits for running kernels.
+ * run just before, so the driver's own function is made one. That needs no current context, and waits for
+ * running kernels.
  */
-export function unregisterWhenWorkerEnds(address: number, context: number): void {
-  change(({ add }) => {
+export function unregisterWhenWorkerEnds(address: number): void {
+  uninterrupted(() => {
     leftovers.delete('cuMemHostUnregister', address);
-    arrays.set(address, context);
-    add('cuMemHostUnregister', address);
+    if (!addresses.has(address)) (hooks ??= bind()).add(address);
+    addresses.add(address);
   });
 }
 
 /** Call it before unregistering any array. */
 export function forgetRegistered(address: number): void {
-  if (!arrays.has(address)) return;
-  change(({ remove }) => (arrays.delete(address), remove('cuMemHostUnregister', address)));
+  if (addresses.delete(address)) hooks?.remove(address);
 }
-
-export const hasRegisteredArrays = (): boolean => arrays.size > 0;

@@ -2,9 +2,7 @@ import { once } from 'node:events';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { Worker } from 'node:worker_threads';
-import { type Context, u64 } from '@warpline/cuda-core';
 import { InvalidArgumentError, program } from 'commander';
-import { benchModule } from '../gpu/kernels/generated';
 import { median } from '../statistics';
 import { readGauges, type Reading } from './gauges';
 import type { Load } from './requests';
@@ -14,7 +12,6 @@ import type { Ending } from './worker';
 const ENDINGS: readonly Ending[] = ['exit', 'throw', 'terminate'];
 /** How much each gauge may gain, for the steps in which pools and heaps grow. */
 const SLACK: Reading = { deviceMiB: 128, pinnedMiB: 16, hostMiB: 128, descriptors: 0 };
-const [BUSY_KERNELS, BUSY_MS] = [20, 5];
 
 interface Options extends Omit<Load, 'maxBytes'> {
   rounds: number;
@@ -24,84 +21,71 @@ interface Options extends Omit<Load, 'maxBytes'> {
 
 type Remote = ReturnType<typeof inWorker>;
 
-/** What a part of the soak did: a reading for each round, and each thread's last status. */
-type Outcome = [readings: Reading[], threads: Status[]];
+/** What a part of the soak did: a reading for each round, and each thread's status after it. */
+type Outcome = [readings: Reading[], statuses: Status[]];
 
-const total = (threads: Status[], key: keyof Status) =>
-  threads.reduce((sum, status) => sum + status[key], 0);
+const total = (statuses: Status[], key: keyof Status) =>
+  statuses.reduce((sum, status) => sum + status[key], 0);
 
 function inWorker(load: Load, ending: Ending) {
   const worker = new Worker(join(__dirname, 'worker.js'), { workerData: load, execArgv: [] });
   worker.on('error', (error: Error) => {
     if (error.message !== 'on purpose') throw error;
   });
-  const obey = async (order: Order | Ending) => {
+  const obey = async (order: Order) => {
     worker.postMessage(order);
     return (await once(worker, 'message'))[0] as Status;
   };
   const end = async () => {
     const exited = new Promise((resolve) => worker.on('exit', resolve));
-    await obey(ending);
-    if (ending === 'terminate') void worker.terminate();
+    if (ending === 'terminate') worker.once('message', () => void worker.terminate());
+    worker.postMessage(ending);
     await exited;
   };
   return { obey, end };
 }
 
-/** Every thread serves beside a kernel of its own that runs from the first round to the last. */
+/** Every thread serves beside a stream of its own that must never run out of kernels. */
 async function neverIdle(main: SoakThread, rounds: number, workers: Remote[]): Promise<Outcome> {
   const all = (order: Order) => Promise.all([main, ...workers].map((one) => one.obey(order)));
-  // The driver loads a kernel only when none is running.
+  // The driver loads a kernel only when none is running, so a round to warm up comes first.
+  await all('keepBusy');
   await all('serve');
-  await all('occupy');
-  const readings: Reading[] = [];
+  const [readings, statuses]: Outcome = [[], []];
   while (readings.length < rounds) {
-    readings.push(readGauges(main.ctx, total(await all('serve'), 'pinnedBytes')));
+    const round = await all('serve');
+    statuses.push(...round);
+    readings.push(readGauges(main.ctx, total(round, 'pinnedBytes')));
   }
-  const threads = await all('vacate');
   await Promise.all(workers.map(({ end }) => end()));
-  return [readings, threads];
+  return [readings, statuses];
 }
 
-/** Each round has new workers, while this thread serves and keeps short kernels queued. */
+/** Each round has new workers, while this thread serves and stays busy. */
 async function turnover(main: SoakThread, rounds: number, start: () => Remote[]): Promise<Outcome> {
-  await using _ = keepBusy(main.ctx);
-  const [readings, threads]: Outcome = [[], []];
+  const [readings, statuses]: Outcome = [[], []];
   while (readings.length < rounds) {
     const lives = start().map(async ({ obey, end }) => {
-      threads.push(await obey('serve'));
+      statuses.push(await obey('serve'));
       await end();
     });
     let ended = false;
     const all = Promise.all(lives).finally(() => (ended = true));
-    while (!ended) await main.serve();
+    while (!ended) statuses.push(await main.obey('serve'));
     await all;
     // The gauges are read straight after requests, with no lull in which memory could go back.
-    const [{ pinnedBytes }] = await Promise.all([main.obey('serve'), setTimeout(150)]);
-    readings.push(readGauges(main.ctx, pinnedBytes));
+    const [last] = await Promise.all([main.obey('serve'), setTimeout(150)]);
+    statuses.push(last);
+    readings.push(readGauges(main.ctx, last.pinnedBytes));
   }
-  return [readings, [...threads, await main.obey('serve')]];
+  return [readings, statuses];
 }
 
-function keepBusy(ctx: Context): AsyncDisposable {
-  const busy = ctx.loadModule(benchModule.ptx).kernel('busy', [u64]);
-  const stream = ctx.createStream();
-  const launch = () => (busy.launch({ grid: 1, block: 1, stream }, BUSY_MS * 1e6), stream.fence());
-  const fences = Array.from({ length: BUSY_KERNELS }, launch);
-  let stop = false;
-  const ended = (async () => {
-    while (!stop) {
-      await fences.shift();
-      fences.push(launch());
-    }
-  })();
-  return { [Symbol.asyncDispose]: () => ((stop = true), ended) };
-}
-
-function judge(title: string, [readings, threads]: Outcome): void {
+function judge(title: string, [readings, statuses]: Outcome): void {
   console.log(
-    `${title}: ${total(threads, 'right')} answers right, ${total(threads, 'aborted')} aborted`,
+    `${title}: ${total(statuses, 'right')} answers right, ${total(statuses, 'aborted')} aborted`,
   );
+  console.log(`  A busy stream ran dry ${total(statuses, 'gaps')} times`);
   // The first third warms up.
   const third = Math.floor(readings.length / 3);
   for (const [gauge, slack] of Object.entries(SLACK) as [keyof Reading, number][]) {
@@ -127,8 +111,9 @@ async function run({ rounds, workers, maxMib, ...rest }: Options): Promise<void>
   const main = new SoakThread(load);
   using ctx = main.ctx;
   console.log(`${ctx.device.name} (${main.cuda.backend})`);
-  judge('Never idle', await neverIdle(main, rounds, start()));
-  main.forgetTally();
+  const steady = await neverIdle(main, rounds, start());
+  judge('Never idle', steady);
+  if (total(steady[1], 'gaps') > 0) process.exitCode = 1;
   judge('New workers in each round', await turnover(main, rounds, start));
 }
 
@@ -139,7 +124,7 @@ function count(text: string): number {
 
 void program
   .description(
-    'Serves random requests on a device that is never idle. Exits 1 on a wrong byte or a leak.',
+    'Serves random requests on a device that is never idle. Exits 1 on a wrong byte, a leak or an idle moment.',
   )
   .option('--rounds <count>', 'rounds of each part', count, 9)
   .option('--workers <count>', 'workers beside the main thread', count, 3)

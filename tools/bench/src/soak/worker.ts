@@ -10,7 +10,7 @@ parentPort?.on('message', async (order: Order | Ending) => {
   if (order !== 'exit' && order !== 'throw' && order !== 'terminate') {
     return parentPort?.postMessage(await thread.obey(order));
   }
-  void thread.serve();
+  void thread.obey('serve');
   parentPort?.postMessage(undefined);
   setImmediate(() => {
     if (order === 'exit') process.exit();

@@ -189,8 +189,7 @@ export function registerHost(context: ContextState, array: ArrayBufferView): All
   }
   const flags = CUconstants.CU_MEMHOSTREGISTER_PORTABLE | CUconstants.CU_MEMHOSTREGISTER_DEVICEMAP;
   context.call('cuMemHostRegister', address, bytes, flags);
-  if (!isMainThread && context.driver.backend === 'cuda')
-    unregisterWhenWorkerEnds(address, context.handle);
+  if (!isMainThread && context.driver.backend === 'cuda') unregisterWhenWorkerEnds(address);
   const release = () => {
     known.delete(address);
     forgetRegistered(address);

@@ -39,15 +39,3 @@ extern "C" __global__ void busy(u64 nanoseconds) {
     asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
   } while (time - start < nanoseconds);
 }
-
-// Runs until the host sets mailbox[0], or for so long. It keeps mailbox[1] set meanwhile.
-extern "C" __global__ void resident(volatile unsigned *mailbox, u64 nanoseconds) {
-  u64 start, time;
-  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(start));
-  mailbox[1] = 1;
-  do {
-    __nanosleep(1000);
-    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
-  } while (mailbox[0] == 0 && time - start < nanoseconds);
-  mailbox[1] = 0;
-}

@@ -189,46 +189,6 @@ $L__BB3_1:
 	ret;
 
 }
-	// .globl	resident
-.visible .entry resident(
-	.param .u64 resident_param_0,
-	.param .u64 resident_param_1
-)
-{
-	.reg .pred 	%p<4>;
-	.reg .b32 	%r<5>;
-	.reg .b64 	%rd<8>;
-
-
-	ld.param.u64 	%rd5, [resident_param_0];
-	ld.param.u64 	%rd3, [resident_param_1];
-	cvta.to.global.u64 	%rd2, %rd5;
-	// begin inline asm
-	mov.u64 %rd4, %globaltimer;
-	// end inline asm
-	mov.u32 	%r1, 1;
-	st.volatile.global.u32 	[%rd2+4], %r1;
-
-$L__BB4_1:
-	mov.u32 	%r2, 1000;
-	// begin inline asm
-	nanosleep.u32 %r2;
-	// end inline asm
-	// begin inline asm
-	mov.u64 %rd6, %globaltimer;
-	// end inline asm
-	ld.volatile.global.u32 	%r3, [%rd2];
-	setp.eq.s32 	%p1, %r3, 0;
-	sub.s64 	%rd7, %rd6, %rd4;
-	setp.lt.u64 	%p2, %rd7, %rd3;
-	and.pred  	%p3, %p1, %p2;
-	@%p3 bra 	$L__BB4_1;
-
-	mov.u32 	%r4, 0;
-	st.volatile.global.u32 	[%rd2+4], %r4;
-	ret;
-
-}
 `;
 
 /** Compiled kernels with their types, for `loadModule` of `@warpline/cuda-core`. */
@@ -236,7 +196,7 @@ export const benchModule = {
   source: "bench.cu",
   module: "bench",
   target: "sm_70", ptx: sm_70,
-  entries: ["bump","generate","consume","busy","resident"],
+  entries: ["bump","generate","consume","busy"],
   kernels: {
     "bump": { symbol: "bump", parameters: [
       {"cpp":"unsigned int a","type":"u32"},
@@ -258,10 +218,6 @@ export const benchModule = {
       {"cpp":"u64 *right","type":{"pointer":"u64"}},
     ] },
     "busy": { symbol: "busy", parameters: [
-      {"cpp":"u64 nanoseconds","type":"u64"},
-    ] },
-    "resident": { symbol: "resident", parameters: [
-      {"cpp":"unsigned int *mailbox","type":{"pointer":"u32"}},
       {"cpp":"u64 nanoseconds","type":"u64"},
     ] },
   },
