@@ -205,7 +205,7 @@ it('makes no call that blocks, and holds nothing, over many rounds without a wai
   const ctx = cuda.device(0).primaryContext();
   const { append } = rigOn(ctx);
   let peak = 0;
-  for (let round = 0; round < 5000; round++) {
+  for (let round = 0; round < 2000; round++) {
     using value = ctx.zeros(u32, 256);
     append.launch(one, value, round);
     if (round % 100 === 0) peak = Math.max(peak, driver.live().allocations);

@@ -1,3 +1,4 @@
+import '../testing/small-slots';
 import { openSync } from 'node:fs';
 import { f32, ptr, u32, u8, WarplineError } from '..';
 import { getBlas } from '../blas';

@@ -1,3 +1,4 @@
+import '../testing/small-slots';
 import { execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import {
@@ -274,7 +275,7 @@ describe.each([
   });
 
   it('put more small ranges in place than a slot or a thread takes at once', async () => {
-    const [count, bytes, stride] = [300, 30_000, 80_000];
+    const [count, bytes, stride] = [300, slotBytes >> 8, Math.floor(slotBytes / 101)];
     const device = alloc(count * bytes);
     const offsets = Array.from({ length: count }, (_, i) => i * stride);
     const into = (i) => device.slice(i * bytes, (i + 1) * bytes);

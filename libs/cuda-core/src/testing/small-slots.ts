@@ -1,0 +1,8 @@
+// Imported first by specs whose cost is in the bytes that fill slots. On a GPU they keep the real sizes.
+import { tuning } from '../transfer/tuning';
+
+if (process.env.WARPLINE_TEST_BACKEND !== 'cuda') {
+  for (const size of ['slotBytes', 'shareBytes', 'laneBytes', 'inlineCopyBytes'] as const) {
+    tuning[size] /= 8;
+  }
+}
