@@ -16,17 +16,10 @@ import { inScope } from './engine/scopes';
 import { Storage } from './engine/storage';
 import { dtypeOfHost, fromNested, type Nested, type TypedArray } from './io/host';
 import { loadNpy } from './io/npy';
-import {
-  arraysIn,
-  NDArray,
-  type Operations,
-  run,
-  runWith,
-  toArrayArgument,
-  valuesIn,
-} from './ndarray';
+import { defineMethods } from './methods';
+import { arraysIn, NDArray, type Operations, run, toArrayArgument, valuesIn } from './ndarray';
 import * as operations from './operations';
-import { cast, constant, positions, takesScalars } from './operations/apply';
+import { cast, constant, positions } from './operations/apply';
 import { allocate, memoryOf, viewOf } from './operations/dense';
 import { Random } from './random';
 import { type Shape, show, sizeOf, toShape } from './shape';
@@ -234,37 +227,7 @@ export class Arrays {
 // eslint-disable-next-line @typescript-eslint/no-empty-object-type, @typescript-eslint/no-unsafe-declaration-merging
 export interface Arrays extends Operations {}
 
-/** `list.map(np.exp)` passes each element's index and the list too. */
-const isFromMap = ([x, index, list]: unknown[]) =>
-  Array.isArray(list) && list[index as number] === x;
-
-for (const [name, operation] of Object.entries(operations) as [
-  string,
-  (...args: unknown[]) => unknown,
-][]) {
-  // One that waits calls `run` itself, for each stretch between its waits.
-  const waits = types.isAsyncFunction(operation);
-  const most = name === 'slice' ? Infinity : operation.length;
-  const call = (args: unknown[]) => {
-    if (args.length > most && !isFromMap(args)) {
-      throw refusal(
-        `${name} was given ${args.length} arguments, counting the array, and takes at most ${most}`,
-      );
-    }
-    return waits ? operation(...args) : runWith(operation, args);
-  };
-  const takesList = name === 'concat' || name === 'stack';
-  const define = (on: object, value: unknown) =>
-    Object.defineProperty(on, name, { value, writable: true, configurable: true });
-  define(Arrays.prototype, (...args: NDArray[]) => {
-    if (!takesList && !takesScalars.has(operation)) toArrayArgument(args[0]);
-    return call(args);
-  });
-  if (takesList) continue;
-  define(NDArray.prototype, function (this: NDArray, ...rest: unknown[]) {
-    return call([this, ...rest]);
-  });
-}
+defineMethods(Arrays.prototype);
 
 const instances = new WeakMap<Stream, Arrays>();
 

@@ -2,7 +2,7 @@ import { ftruncateSync, readFileSync } from 'node:fs';
 import { isMainThread } from 'node:worker_threads';
 import { closeDescriptor, memoryFile } from './descriptors';
 import { viewAt } from './host-memory';
-import { bindProcessFunction } from './libc';
+import { MAP_SHARED, paging, PROT_READ_WRITE } from './paging';
 import { isThreadAlive, ownThread } from './threads';
 
 /** The calls that free what the driver holds, in the order that they must be made. */
@@ -49,7 +49,6 @@ const FIELDS = 4;
 const LIST_BYTES = 2 ** 27;
 const HEADER_BYTES = 16;
 const [OWNER, SWEEPER, LENGTH] = [0, 1, 2];
-const [PROT_READ_WRITE, MAP_SHARED] = [0x3, 0x1];
 
 /** One thread's list. It is never unmapped, since another may be reading it, but passes to a later thread. */
 export class LeftoverList {
@@ -143,9 +142,7 @@ function adoptList(): LeftoverList | undefined {
   const fd = memoryFile(NAME);
   if (fd < 0) return undefined;
   ftruncateSync(fd, LIST_BYTES);
-  const parameters = ['uintptr_t', 'size_t', 'int', 'int', 'int', 'long'];
-  const mmap = bindProcessFunction<(...args: number[]) => number>('mmap', 'intptr_t', parameters);
-  mmap(0, LIST_BYTES, PROT_READ_WRITE, MAP_SHARED, fd, 0);
+  paging().mmap(0, LIST_BYTES, PROT_READ_WRITE, MAP_SHARED, fd, 0);
   closeDescriptor(fd);
   return leftoverLists().find((list) => list.adopt());
 }

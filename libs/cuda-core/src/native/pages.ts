@@ -1,29 +1,13 @@
 import { freemem, totalmem } from 'node:os';
 import { roundUp } from '../base/round-up';
 import { leftovers } from './leftovers';
-import { bindProcessFunction } from './libc';
+import { MADV_DONTNEED, MAP_FAILED, paging, PROT_READ_WRITE } from './paging';
 
 const HUGE_PAGE_BYTES = 2 * 1024 * 1024;
-const PROT_READ_WRITE = 0x3;
 const MAP_PRIVATE_ANONYMOUS = process.platform === 'darwin' ? 0x1002 : 0x22;
-const MAP_FAILED = -1;
-const MADV_DONTNEED = 4;
 const MADV_DONTFORK = 10;
 const MADV_HUGEPAGE = 14;
 export const MADV_POPULATE_WRITE = 23;
-
-type Call = (...args: number[]) => number;
-
-let calls: Record<'mmap' | 'munmap' | 'madvise', Call> | undefined;
-
-function system() {
-  const range = ['uintptr_t', 'size_t'];
-  return (calls ??= {
-    mmap: bindProcessFunction<Call>('mmap', 'intptr_t', [...range, 'int', 'int', 'int', 'long']),
-    munmap: bindProcessFunction<Call>('munmap', 'int', range),
-    madvise: bindProcessFunction<Call>('madvise', 'int', [...range, 'int']),
-  });
-}
 
 /** The memory that this process could still take, within its container's limit. The page cache counts as free. */
 export function availableHostBytes(): number {
@@ -42,7 +26,7 @@ export class Pages {
 
   /** Gives nothing when no memory can be mapped. */
   static map(bytes: number, use: Use): Pages | undefined {
-    const { mmap, madvise } = system();
+    const { mmap, madvise } = paging();
     const mapped = bytes + HUGE_PAGE_BYTES;
     const start = mmap(0, mapped, PROT_READ_WRITE, MAP_PRIVATE_ANONYMOUS, -1, 0);
     if (start === MAP_FAILED) return undefined;
@@ -67,7 +51,7 @@ export class Pages {
 
   unmap(): void {
     leftovers.delete('pages', this.start);
-    system().munmap(this.start, this.mapped);
+    paging().munmap(this.start, this.mapped);
   }
 }
 
@@ -92,7 +76,7 @@ export class PagePool {
 
   /** Gives the pages back to the system, and keeps their addresses for the next taker. */
   giveBack(address: number): void {
-    system().madvise(address, this.bytes, MADV_DONTNEED);
+    paging().madvise(address, this.bytes, MADV_DONTNEED);
     this.#spare.push(address);
   }
 

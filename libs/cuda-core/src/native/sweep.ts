@@ -9,11 +9,10 @@ import {
   leftoverLists,
   QUICK_FREES,
 } from './leftovers';
-import { bindProcessFunction } from './libc';
 import { nativeDriver } from './native-driver';
+import { MADV_DONTNEED, paging } from './paging';
 import { isThreadAlive, ownThread } from './threads';
 
-const MADV_DONTNEED = 4;
 const popped = new BigUint64Array(1);
 
 type Free = (typeof QUICK_FREES)[number] | (typeof BLOCKING_FREES)[number];
@@ -59,24 +58,16 @@ export function sweepList(list: LeftoverList, mayBlock: () => boolean): boolean 
     }
     if (BLOCKING_FREES.some((call) => list.all(call).length > 0)) return;
     finished = true;
-    const call = (name: string, ...rest: string[]) =>
-      bindProcessFunction<(...args: number[]) => number>(name, 'int', [
-        'uintptr_t',
-        'size_t',
-        ...rest,
-      ]);
     if (owner === ownThread()) {
       // libuv may yet wait on a host thread's semaphore, so that memory stays for a later sweep.
-      const madvise = call('madvise', 'int');
       for (const { id, bytes } of list.all('pages')) {
         if (!threads.some((thread) => thread.id >= id && thread.id < id + bytes))
-          madvise(id, bytes, MADV_DONTNEED);
+          paging().madvise(id, bytes, MADV_DONTNEED);
       }
       return;
     }
-    const munmap = call('munmap');
     each('thread', () => undefined);
-    each('pages', ({ id, bytes }) => munmap(id, bytes));
+    each('pages', ({ id, bytes }) => paging().munmap(id, bytes));
   });
   return finished;
 }

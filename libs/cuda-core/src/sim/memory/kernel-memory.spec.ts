@@ -1,15 +1,13 @@
 import { viewAt } from '../../native/host-memory';
-import { bindProcessFunction } from '../../native/libc';
+import { paging, PROT_READ_WRITE } from '../../native/paging';
 import { simulate } from '../testing/abi';
 import { STORE } from '../testing/kernels';
 
-const [READ_WRITE, PRIVATE_ANONYMOUS] = [0x3, 0x22];
+const PRIVATE_ANONYMOUS = 0x22;
 
 test("a kernel uses registered memory at a low address, where Node's own heap can lie", () => {
-  const parameters = ['uintptr_t', 'size_t', 'int', 'int', 'int', 'int64_t'];
-  const mmap = bindProcessFunction<(...args: number[]) => number>('mmap', 'intptr_t', parameters);
   // Below where a program is loaded, so that the hint is free.
-  const address = mmap(0x20_0000, 4096, READ_WRITE, PRIVATE_ANONYMOUS, -1, 0);
+  const address = paging().mmap(0x20_0000, 4096, PROT_READ_WRITE, PRIVATE_ANONYMOUS, -1, 0);
   expect(address).toBe(0x20_0000);
   const abi = simulate();
   abi.ok('cuMemHostRegister', address, 4096, 2);

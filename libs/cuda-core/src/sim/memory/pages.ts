@@ -1,13 +1,17 @@
 import { roundUp } from '../../base/round-up';
 import { leftovers } from '../../native/leftovers';
-import { bindProcessFunction, libc } from '../../native/libc';
+import { libc } from '../../native/libc';
+import {
+  MADV_DONTNEED,
+  MAP_FAILED,
+  MAP_SHARED,
+  paging,
+  PROT_READ_WRITE,
+} from '../../native/paging';
 
-const PROT_READ_WRITE = 0x3;
 // MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE: an 80 GiB device must fit on a small machine.
 const MAP_FLAGS = process.platform === 'darwin' ? 0x1042 : 0x4022;
-const MAP_SHARED = 0x1;
 const MAP_FIXED = 0x10;
-const MADV_DONTNEED = 4;
 
 /** Unused addresses after each mapping, so that an overrun does not land in a neighbour. */
 const GUARD_BYTES = 64 * 1024;
@@ -16,38 +20,21 @@ const MAX_MAPPING_BYTES = 2 ** 48;
 const QUARANTINE_MAPPINGS = 1024;
 const QUARANTINE_BYTES = 2 ** 38;
 
-interface Paging {
-  mmap(at: number, bytes: number, protection: number, flags: number, fd: number, from: 0): number;
-  munmap(address: number, bytes: number): number;
-  madvise(address: number, bytes: number, advice: number): number;
-}
-
 interface Retired {
   readonly address: number;
   readonly bytes: number;
   readonly onReuse: () => void;
 }
 
-let bound: Paging | undefined;
-
 // Shared by every simulator of the thread, so that the bound holds however many are made.
 const quarantine: Retired[] = [];
 let quarantinedBytes = 0;
-
-function paging(): Paging {
-  const range = ['uintptr_t', 'size_t'];
-  return (bound ??= {
-    mmap: bindProcessFunction('mmap', 'intptr_t', [...range, 'int', 'int', 'int', 'int64_t']),
-    munmap: bindProcessFunction('munmap', 'int', range),
-    madvise: bindProcessFunction('madvise', 'int', [...range, 'int']),
-  });
-}
 
 /** Reserves native memory that takes no room until it is written. Undefined if the host refuses. */
 export function mapPages(bytes: number): number | undefined {
   if (bytes > MAX_MAPPING_BYTES) return undefined;
   const address = paging().mmap(0, bytes + GUARD_BYTES, PROT_READ_WRITE, MAP_FLAGS, -1, 0);
-  if (address === -1) return undefined;
+  if (address === MAP_FAILED) return undefined;
   leftovers.add('pages', address, bytes + GUARD_BYTES);
   return address;
 }
@@ -63,7 +50,9 @@ export function zeroPages(address: number, bytes: number): void {
 
 /** Puts a file in the place of pages from {@link mapPages}. Returns whether the host allowed it. */
 export function mapFileAt(address: number, bytes: number, fd: number): boolean {
-  return paging().mmap(address, bytes, PROT_READ_WRITE, MAP_SHARED | MAP_FIXED, fd, 0) !== -1;
+  return (
+    paging().mmap(address, bytes, PROT_READ_WRITE, MAP_SHARED | MAP_FIXED, fd, 0) !== MAP_FAILED
+  );
 }
 
 export function unmapFileAt(address: number, bytes: number): void {
