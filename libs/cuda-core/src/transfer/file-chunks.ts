@@ -51,11 +51,11 @@ class FileChunk implements Chunk {
   }
 
   fill(address: number, done: Done): void {
-    this.threads.run(sharesOf(this.#reads, address), done);
+    this.threads.run(sharesOf(this.#reads, tuning.slotShareBytes, address), done);
   }
 
   fillSync(address: number): void {
-    for (const share of sharesOf(this.#reads, address)) share.runHere();
+    for (const share of sharesOf(this.#reads, this.bytes, address)) share.runHere();
   }
 }
 

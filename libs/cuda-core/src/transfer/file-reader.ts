@@ -63,8 +63,12 @@ class ReadShare implements Read, Share {
 }
 
 /** The shares that do some reads in full. Their addresses count from `base`. */
-export function sharesOf(reads: readonly Read[], base = 0): Share[] {
+export function sharesOf(reads: readonly Read[], shareBytes: number, base = 0): Share[] {
   return reads.flatMap(({ fd, fileOffset, bytes, address }) =>
-    inShares(bytes, (at, bytes) => new ReadShare(fd, fileOffset + at, bytes, base + address + at)),
+    inShares(
+      bytes,
+      shareBytes,
+      (at, bytes) => new ReadShare(fd, fileOffset + at, bytes, base + address + at),
+    ),
   );
 }

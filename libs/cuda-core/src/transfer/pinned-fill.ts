@@ -36,7 +36,7 @@ export class PinnedFill extends Transfer {
 
   /** Keeps the threads busy, but leaves little for an abort or another transfer to wait for. */
   advance(): boolean {
-    const most = tuning.threads * tuning.laneBytes;
+    const most = 2 * tuning.threads * tuning.shareBytes;
     while (this.#hasMore && this.#bytesUnderWay < most && !this.stalled) this.#startNext();
     return this.#bytesUnderWay === 0 && !this.#hasMore;
   }

@@ -91,7 +91,7 @@ export class ThreadPool implements Pollable {
     while (this.#waiting.length > 0) {
       const lane = this.#leastBusy();
       // A thread has its next share at hand. The rest go to whichever turns out to be quickest.
-      if (lane && (lane.bytes >= tuning.laneBytes || lane.tasks.length === MAX_CALLS)) return;
+      if (lane && isFull(lane)) return;
       this.#start(this.#waiting.shift() as Task, lane);
     }
   }
@@ -127,6 +127,10 @@ export class ThreadPool implements Pollable {
   }
 }
 
+function isFull({ tasks, bytes }: Lane): boolean {
+  return tasks.length === MAX_CALLS || (tasks.length > 1 && bytes >= tuning.laneBytes);
+}
+
 function endShare(job: Job): void {
   if (--job.left === 0) job.done(job.error);
 }
@@ -137,10 +141,14 @@ function stopAll(threads: HostThread[]): void {
 }
 
 /** Cuts `bytes` into parts that several threads can work on at once. */
-export function inShares(bytes: number, shareOf: (at: number, bytes: number) => Share): Share[] {
+export function inShares(
+  bytes: number,
+  shareBytes: number,
+  shareOf: (at: number, bytes: number) => Share,
+): Share[] {
   const shares: Share[] = [];
-  for (let at = 0; at < bytes; at += tuning.shareBytes) {
-    shares.push(shareOf(at, Math.min(tuning.shareBytes, bytes - at)));
+  for (let at = 0; at < bytes; at += shareBytes) {
+    shares.push(shareOf(at, Math.min(shareBytes, bytes - at)));
   }
   return shares;
 }

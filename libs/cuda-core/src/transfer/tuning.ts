@@ -1,8 +1,8 @@
 import { availableParallelism } from 'node:os';
 
 const MIB = 1024 * 1024;
-/** Some cores are left for the event loop and the driver. */
-const threads = Math.max(2, Math.min(14, availableParallelism() - 2));
+/** One core is left for the event loop. */
+const threads = Math.max(2, Math.min(15, availableParallelism() - 1));
 
 /** The sizes of the transfer engine. */
 export const tuning = {
@@ -10,15 +10,17 @@ export const tuning = {
   threads,
   /** Each copy leaves the link idle for some microseconds, which smaller slots would not hide. */
   slotBytes: 8 * MIB,
-  /** Enough for every thread to have its next share waiting, while others are on the link. */
-  slots: Math.max(4, threads + 1),
   /**
-   * What one thread reads or copies at a time. Several fill one slot, so that it is ready sooner. Less
-   * than a huge page would have two threads fault in the same one.
+   * Just enough to keep the threads and the link busy. A ring that fits in the CPU's cache spares
+   * the memory bus two of a byte's three trips.
    */
+  slots: 3 + Math.ceil(threads / 5),
+  /** What one thread moves into or out of a slot at a time. Many share one, so that few are in use. */
+  slotShareBytes: MIB / 2,
+  /** The same for other memory. Less than a huge page would have two threads fault in the same one. */
   shareBytes: 2 * MIB,
-  /** What a thread is given ahead, so that it never waits for the event loop. */
-  laneBytes: 4 * MIB,
+  /** What a thread is given ahead, so that it never waits for the event loop. It is at least two shares. */
+  laneBytes: 1.5 * MIB,
   smallSlotBytes: 64 * 1024,
   smallSlots: 64,
   /** Host copies up to this size are quicker on the calling thread. */

@@ -121,6 +121,7 @@ it('a dropped cache leaves its budget, and its memory goes with the last slice',
   await collectUntil(() => Object.values(budget.stats(context)).every((count) => count === 0));
   await delay(5, runInNewContext('gc')());
   await expectBytes(wanted, memory);
+  // eslint-disable-next-line no-useless-assignment -- It drops the last slice.
   memory = undefined;
   await collectUntil(() => driver.live().deviceBytes === 0);
 });

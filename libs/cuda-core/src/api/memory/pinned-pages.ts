@@ -6,6 +6,7 @@ import type { Allocation } from '../../engine/memory/allocation';
 import { availableHostBytes, MADV_POPULATE_WRITE, Pages } from '../../native/pages';
 import { facilitiesOf } from '../../transfer/facilities';
 import { inShares } from '../../transfer/thread-pool';
+import { tuning } from '../../transfer/tuning';
 import { mapHost } from './allocate';
 
 const FLAGS = CUconstants.CU_MEMHOSTREGISTER_PORTABLE | CUconstants.CU_MEMHOSTREGISTER_DEVICEMAP;
@@ -30,7 +31,7 @@ export async function pinPages(context: ContextState, bytes: number): Promise<Al
     throw new LimitError(`The host has ${available} bytes to pin, not ${bytes}`, bytes, available);
   const { address } = pages;
   try {
-    const shares = inShares(bytes, (at, bytes) => ({
+    const shares = inShares(bytes, tuning.shareBytes, (at, bytes) => ({
       bytes,
       start: (thread) => thread.advise(address + at, bytes, MADV_POPULATE_WRITE),
       // Registering faults in whatever is left, as it does before Linux 5.14.

@@ -49,7 +49,8 @@ interface Mapped {
 /** A range of addresses, and what is mapped there. */
 export class Reservation extends Allocation {
   readonly #pageBytes: number;
-  readonly #byPage = new Map<number, Mapped>();
+  /** In the order of their offsets. */
+  readonly #mapped: Mapped[] = [];
   /** Itself and those of its parts that may have work under way. */
   readonly #active = new Set<Allocation>();
 
@@ -62,7 +63,7 @@ export class Reservation extends Allocation {
     context.space.mapped.add(this);
     this.cleanup.release = () => {
       context.space.mapped.delete(this);
-      for (const mapped of new Set(this.#byPage.values())) this.#unmap(mapped);
+      for (const mapped of this.#mapped.toReversed()) this.#unmap(mapped);
       context.undo('cuMemAddressFree', pointer, reserved);
     };
   }
@@ -79,9 +80,7 @@ export class Reservation extends Allocation {
     const { context } = this;
     const mapped = { offset, bytes, readOnly, usable: true };
     context.call('cuMemMap', this.pointer + offset, bytes, 0, handle, 0);
-    for (let at = offset; at < offset + bytes; at += this.#pageBytes) {
-      this.#byPage.set(at / this.#pageBytes, mapped);
-    }
+    this.#mapped.splice(this.#indexFrom(offset), 0, mapped);
     try {
       for (const { device } of [context, ...context.space.readers]) this.#allow(mapped, device);
     } catch (error) {
@@ -101,7 +100,7 @@ export class Reservation extends Allocation {
   }
 
   allow(reader: DeviceState): void {
-    for (const mapped of new Set(this.#byPage.values())) this.#allow(mapped, reader);
+    for (const mapped of this.#mapped) this.#allow(mapped, reader);
   }
 
   protected override notePartUsed(part: Allocation): void {
@@ -133,7 +132,20 @@ export class Reservation extends Allocation {
   }
 
   #at(offset: number): Mapped | undefined {
-    return this.#byPage.get(Math.floor(offset / this.#pageBytes));
+    const mapped = this.#mapped.at(this.#indexFrom(offset));
+    return mapped && mapped.offset <= offset ? mapped : undefined;
+  }
+
+  /** The first mapping that ends after an offset. */
+  #indexFrom(offset: number): number {
+    let low = 0;
+    for (let high = this.#mapped.length; low < high;) {
+      const middle = (low + high) >> 1;
+      const mapped = this.#mapped[middle];
+      if (mapped.offset + mapped.bytes > offset) high = middle;
+      else low = middle + 1;
+    }
+    return low;
   }
 
   #assertVacant(offset: number, bytes: number): void {
@@ -146,9 +158,9 @@ export class Reservation extends Allocation {
       const message = `A mapping of ${bytes} bytes at ${offset} ends beyond the ${limit} that are reserved`;
       throw new ArgumentError('OUT_OF_BOUNDS', message, offset + bytes, limit);
     }
-    for (let at = offset; at < offset + bytes; at += this.#pageBytes) {
-      const mapped = this.#at(at);
-      if (!mapped) continue;
+    const mapped = this.#mapped.at(this.#indexFrom(offset));
+    if (mapped && mapped.offset < offset + bytes) {
+      const at = Math.max(offset, mapped.offset);
       const state = mapped.usable
         ? 'is mapped already'
         : 'is still in use. Await the disposal of its mapping';
@@ -181,8 +193,6 @@ export class Reservation extends Allocation {
 
   #unmap({ offset, bytes }: Mapped): void {
     this.context.undo('cuMemUnmap', this.pointer + offset, bytes);
-    for (let at = offset; at < offset + bytes; at += this.#pageBytes) {
-      this.#byPage.delete(at / this.#pageBytes);
-    }
+    this.#mapped.splice(this.#indexFrom(offset), 1);
   }
 }
