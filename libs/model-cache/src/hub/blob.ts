@@ -1,4 +1,5 @@
 import { createHash, type Hash } from 'node:crypto';
+import { statSync } from 'node:fs';
 import { type FileHandle, open, rename, rm, stat } from 'node:fs/promises';
 import { setTimeout as delay } from 'node:timers/promises';
 import { throwIfAborted } from '@warpline/cuda-core';
@@ -34,7 +35,7 @@ export class BlobDownload {
 
   /** Downloads it, or waits for the process that is already doing so. */
   async run(): Promise<void> {
-    while (!(await this.#isWhole())) {
+    while (!this.#isWhole) {
       throwIfAborted(this.repository.signal);
       const unlock = await this.#tryLock();
       if (unlock) return this.#download().finally(() => unlock().catch(() => undefined));
@@ -43,11 +44,11 @@ export class BlobDownload {
     }
   }
 
-  async #isWhole(): Promise<boolean> {
-    return (await sizeOf(this.path)) === this.file.bytes;
+  get #isWhole(): boolean {
+    return statSync(this.path, { throwIfNoEntry: false })?.size === this.file.bytes;
   }
 
-  /** A killed process's lock lapses in 10 s. Losing one is harmless: both write the same bytes. */
+  /** The lock of a process that is killed or stopped lapses in 10 s. Two then write the same bytes. */
   async #tryLock(): Promise<(() => Promise<void>) | undefined> {
     // eslint-disable-next-line @typescript-eslint/no-require-imports -- Only downloads need it.
     const { lock } = require('proper-lockfile') as typeof import('proper-lockfile');
@@ -60,13 +61,17 @@ export class BlobDownload {
   }
 
   async #download(): Promise<void> {
-    if (await this.#isWhole()) return;
+    if (this.#isWhole) return;
     const kept = await sizeOf(this.#partial);
     const handle = await open(this.#partial, kept > 0 ? 'r+' : 'w+');
-    if (await this.#fill(handle).finally(() => handle.close())) {
-      return rename(this.#partial, this.path);
+    try {
+      if (await this.#fill(handle).finally(() => handle.close()))
+        return await rename(this.#partial, this.path);
+    } catch (error) {
+      if (!this.#isWhole) throw error;
     }
-    await rm(this.#partial);
+    if (this.#isWhole) return;
+    await rm(this.#partial, { force: true });
     // The fault may lie in what an earlier download left.
     if (kept > 0) return this.#download();
     const problem = `${quote(this.file.path)} arrived with the wrong size or hash, and was discarded`;
@@ -84,7 +89,8 @@ export class BlobDownload {
     for (let fruitless = 1; done < file.bytes; fruitless++) {
       try {
         for await (const chunk of repository.read(commit, file, done)) {
-          if (done + chunk.length > file.bytes) return false;
+          // Once another process has finished it, a write would fail the models that have it open.
+          if (this.#isWhole || done + chunk.length > file.bytes) return false;
           const { bytesWritten } = await handle.write(chunk, 0, chunk.length, done);
           hash.update(chunk.subarray(0, bytesWritten));
           this.onProgress((done += bytesWritten));

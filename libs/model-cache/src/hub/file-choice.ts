@@ -1,3 +1,4 @@
+import { posix } from 'node:path';
 import { HubError, listed, quote } from '../errors';
 import { wholeName } from '../sources/part-names';
 
@@ -39,8 +40,10 @@ export function chooseGguf(repository: string, paths: string[], quant?: string):
   const names = [...models.keys()];
   const wanted = (quant ?? DEFAULT_QUANT).toLowerCase();
   const tagged = new RegExp(`(?:^|[-._/])${wanted.replaceAll('.', '\\.')}[-./]`, 'i');
-  const exact = names.filter((name) => name.toLowerCase() === wanted);
-  let matches = exact.length > 0 ? exact : names.filter((name) => tagged.test(name));
+  const named = (part: (name: string) => string) =>
+    names.filter((name) => part(name).toLowerCase() === wholeName(wanted));
+  const exact = [named(String), named(posix.basename)].find(({ length }) => length > 0);
+  let matches = exact ?? names.filter((name) => tagged.test(name));
   if (!quant && matches.length === 0) matches = names;
   if (matches.length === 1) return models.get(matches[0]) as string[];
   if (matches.length > 1) {

@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync, readlinkSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, readlinkSync, renameSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { downloadModel, openModel } from '../index';
 import { refusal } from '../testing/files';
@@ -63,6 +63,7 @@ it('picks a GGUF model by quantisation or file name, and lists the choices other
   });
   const picks = ['', ':F16', ':q8_0', ':m-Q4_K_S.gguf'].map((quant) => namesIn(NAME + quant));
   expect(await Promise.all(picks)).toEqual([['medium'], ['half'], ['t0', 't1'], ['small']]);
+  expect(await namesIn(`${NAME}:m-Q8_0-00001-of-00002.gguf`)).toEqual(['t0', 't1']);
   expect(basename(await downloadModel(`${NAME}:BF16`))).toBe('m-BF16.gguf');
   await expect(openModel(`${NAME}:Q4_K`)).rejects.toEqual(refusal('HUB_NOT_FOUND', 'm-Q4_K_S'));
   delete hub.files['m-Q4_K_M.gguf'];
@@ -72,9 +73,9 @@ it('picks a GGUF model by quantisation or file name, and lists the choices other
 it.each([true, false])('resumes, and never looks whole before (ranges: %s)', async (ranges) => {
   const hub = Object.assign(await mockHub(whole), { honoursRanges: ranges });
   await interrupt(hub);
-  expect(readdirSync(rootOf(hub), { recursive: true })).toEqual([
-    'blobs',
-    `blobs/${sha256(weights)}.warpline.incomplete`,
+  expect(readdirSync(rootOf(hub))).toEqual(['.warpline', 'blobs']);
+  expect(readdirSync(join(rootOf(hub), 'blobs'))).toEqual([
+    `${sha256(weights)}.warpline.incomplete`,
   ]);
   expect(readFileSync(join(await downloadModel(NAME), 'model.safetensors')).equals(weights)).toBe(
     true,
@@ -157,4 +158,41 @@ it('refuses bad names, bad listings, and what the hub refuses', async () => {
   hub.status = 401;
   await expect(openModel(NAME)).rejects.toEqual(refusal('HUB_DENIED', 'HF_TOKEN'));
   expect(readdirSync(hub.home)).toEqual([]);
+});
+
+it('takes neither some parts nor another quantisation for the model when the hub is down', async () => {
+  const hub = await mockHub({ 'm-Q8_0.gguf': named('other'), ...splitGguf(2, 'm-Q4_K_M') });
+  await downloadModel(`${NAME}:Q8_0`);
+  let sent = 0;
+  hub.send = (body, response) => response.end(sent++ === 0 ? body : Buffer.alloc(body.length));
+  await expect(downloadModel(NAME)).rejects.toEqual(refusal('DOWNLOAD_CORRUPT'));
+  hub.status = 503;
+  for (const name of [NAME, `${NAME}:Q4_K_M`])
+    await expect(downloadModel(name)).rejects.toEqual(refusal('HUB_UNREACHABLE', '503'));
+});
+
+it('finds unchanged weights offline after fetching only the tokenizer of a new commit', async () => {
+  const hub = await mockHub({ 'config.json': '{}', ...whole });
+  await downloadModel(NAME);
+  hub.commit = 'b'.repeat(40);
+  await downloadModel(NAME, { weights: false });
+  process.env.HF_HUB_OFFLINE = '1';
+  expect(await namesIn(NAME)).toEqual(['t']);
+});
+
+it('stops writing a file that another process has taken over and finished', async () => {
+  const hub = await mockHub(whole);
+  const blob = join(rootOf(hub), 'blobs', sha256(weights));
+  let sendRest;
+  hub.send = (body, response) => {
+    response.write(body.subarray(0, 1000));
+    sendRest = () => response.end(Buffer.alloc(body.length - 1000));
+  };
+  const takeOver = jest.fn().mockImplementationOnce(() => {
+    writeFileSync(`${blob}.warpline.incomplete`, weights);
+    renameSync(`${blob}.warpline.incomplete`, blob);
+    sendRest();
+  });
+  await downloadModel(NAME, { onProgress: takeOver });
+  expect(readFileSync(blob).equals(weights)).toBe(true);
 });

@@ -8,7 +8,7 @@ import type { HubFile, Repository } from './repository';
 /** One commit of a repository, in the cache that Hugging Face's libraries share. */
 export class Snapshot {
   readonly folder: string;
-  /** The files that the hub has, or with no hub, those that are cached. */
+  /** The files that the hub has, or where only another program has seen its listing, those that are cached. */
   readonly paths: string[];
   readonly #root: string;
 
@@ -16,6 +16,7 @@ export class Snapshot {
     readonly repository: Repository,
     readonly commit: string,
     readonly files: readonly HubFile[],
+    readonly isLatest: boolean,
   ) {
     this.#root = rootOf(repository);
     this.folder = join(this.#root, 'snapshots', commit);
@@ -24,13 +25,15 @@ export class Snapshot {
 
   static async latest(repository: Repository): Promise<Snapshot> {
     const { commit, files } = await repository.list();
-    return new Snapshot(repository, commit, files);
+    return new Snapshot(repository, commit, files, true);
   }
 
   /** The commit that was last downloaded, if any was. */
   static async cached(repository: Repository): Promise<Snapshot | undefined> {
     const commit = await commitIn(rootOf(repository));
     if (!commit) return undefined;
+    const listing = await readFile(listingPath(repository, commit), 'utf8').catch(() => '');
+    if (listing) return new Snapshot(repository, commit, JSON.parse(listing) as HubFile[], false);
     const folder = join(rootOf(repository), 'snapshots', commit);
     const paths = await readdir(folder, { recursive: true }).catch(() => []);
     const files = await Promise.all(
@@ -40,6 +43,7 @@ export class Snapshot {
       repository,
       commit,
       files.filter(({ bytes }) => bytes >= 0),
+      false,
     );
   }
 
@@ -50,11 +54,18 @@ export class Snapshot {
     for (const file of this.files.filter(({ path }) => wanted.has(path))) {
       if ((await sizeOf(join(this.folder, file.path))) !== file.bytes) missing.push(file);
     }
+    // Without it, some of the files could later be taken for all.
+    if (this.isLatest && missing.length > 0) {
+      const listing = JSON.stringify(this.files);
+      await replace(listingPath(this.repository, this.commit), (path) => writeFile(path, listing));
+    }
     const bytesTotal = sumOf(missing, ({ bytes }) => bytes);
     let bytesBefore = 0;
     for (const file of missing) {
-      if (!file.hash) throw this.repository.refusal(403);
       const [blob, link] = [join(this.#root, 'blobs', file.hash), join(this.folder, file.path)];
+      if (!this.isLatest && (!file.hash || (await sizeOf(blob)) !== file.bytes))
+        throw this.repository.refusal(404);
+      if (!file.hash) throw this.repository.refusal(403);
       const report = (bytesDone: number) => onProgress?.(bytesBefore + bytesDone, bytesTotal);
       await mkdir(dirname(blob), { recursive: true });
       await new BlobDownload(this.repository, this.commit, file, blob, report).run();
@@ -73,6 +84,10 @@ export class Snapshot {
 
 function rootOf({ name, settings }: Repository): string {
   return join(settings.cacheFolder, `models--${name.replace('/', '--')}`);
+}
+
+function listingPath(repository: Repository, commit: string): string {
+  return join(rootOf(repository), '.warpline', `${commit}.json`);
 }
 
 async function commitIn(root: string): Promise<string | undefined> {
