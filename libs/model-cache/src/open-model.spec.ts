@@ -286,6 +286,20 @@ describe('several files', () => {
       'array',
     ]),
     [
+      'too many metadata keys',
+      { m: safetensorsOf(`{"__metadata__":{${'"":0,'.repeat(100_000)}"":0}}`) },
+      'HEADER_TOO_LARGE',
+      'metadata keys',
+    ],
+    [
+      'too many shards',
+      {
+        [INDEX]: `{"weight_map":{${Array.from({ length: 100_001 }, (_, i) => `"":"${i}"`).join()}}}`,
+      },
+      'HEADER_TOO_LARGE',
+      'shards',
+    ],
+    [
       'a name twice in the index',
       { ...shards, [INDEX]: `{"weight_map":{"a":"${FIRST}","a":"${FIRST}"}}` },
       'DUPLICATE_TENSOR',

@@ -15,6 +15,7 @@ import { decodeJson, forEachMember, parseJson } from './json-members';
 
 /** The format's own limit. */
 const MAX_HEADER_BYTES = 100_000_000;
+const MAX_METADATA_KEYS = 100_000;
 const LENGTH_BYTES = 8;
 
 const DTYPE_BITS: ReadonlyMap<string, number> = new Map(
@@ -58,7 +59,8 @@ function readMetadata(path: string, text: string): MetadataEntry[] {
   forEachMember(path, text, (key, valueText) => {
     const parsed = parseJson(path, valueText);
     const value = typeof parsed === 'string' ? parsed : valueText.trim();
-    entries.push({ key, type: 'string', value });
+    if (entries.push({ key, type: 'string', value }) > MAX_METADATA_KEYS)
+      throw tooLarge(path, 'the count of metadata keys', entries.length, MAX_METADATA_KEYS);
   });
   return entries;
 }

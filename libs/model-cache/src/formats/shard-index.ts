@@ -6,6 +6,7 @@ import { decodeJson, forEachMember, parseJson } from './json-members';
 
 /** The longest index. Real ones reach 60 MB. */
 const MAX_INDEX_BYTES = 256 * 2 ** 20;
+const MAX_SHARDS = 100_000;
 
 /** The tensors that a sharded model's index puts in each file, by the file's relative path. */
 export type ShardIndex = ReadonlyMap<string, readonly string[]>;
@@ -22,6 +23,8 @@ export async function readShardIndex(source: ByteSource): Promise<ShardIndex> {
     const file = parseJson(path, valueText);
     if (typeof file !== 'string' || file === '') throw badTensor(path, tensor, 'has no file name');
     if (!bySpelling.get(file)?.push(tensor)) bySpelling.set(file, [tensor]);
+    if (bySpelling.size > MAX_SHARDS)
+      throw tooLarge(path, 'the count of shards', bySpelling.size, MAX_SHARDS);
   };
   forEachMember(path, decodeJson(path, bytes, textEncodingOf(bytes)), (key, valueText) => {
     if (key === 'weight_map') forEachMember(path, valueText, addTensor);
