@@ -111,7 +111,8 @@ describe('typed arrays', () => {
     [2, 'rejected'],
   ])('race on the simulator only if they differ: 1 and %d', async (second, status) => {
     using ctx = simulated().cuda.device(0).primaryContext();
-    const array = ctx.alloc(u8, 3 * shareBytes);
+    // Threads would decide by their timing whether the two overlap.
+    const array = ctx.alloc(u8, tuning.inlineCopyBytes);
     const upload = (value) =>
       array.upload(Buffer.alloc(array.length, value), { stream: ctx.createStream() });
     const [outcome] = await Promise.allSettled([Promise.all([upload(1), upload(second)])]);

@@ -145,13 +145,14 @@ describe('waiting', () => {
     (await later).dispose();
   });
 
-  it('an overtaker that needs a second lease to finish gets it', async () => {
+  it('an overtaker that needs many more leases to finish gets them', async () => {
     const { cache } = await cacheOver(testContexts(), { budget: 2 * KiB });
     const first = await cache.acquire(a);
     const large = cache.acquire(block(5, 2));
     const overtaker = await cache.acquire(b);
     first.dispose();
     await use(cache, c);
+    for (let i = 0; i < 3; i++) cache.tryAcquire(c).dispose();
     overtaker.dispose();
     (await large).dispose();
   });

@@ -22,6 +22,8 @@ export abstract class Claim extends Cancellable {
   deviceCapacity: number | undefined = undefined;
   /** Where it is in the list of those that have room, or -1. */
   slot = -1;
+  /** How often its queue had tried its waiters when it got its room. */
+  grantedAt = -1;
   /** Its owner's offer to make way for others. */
   onWanted: (() => void) | undefined = undefined;
 

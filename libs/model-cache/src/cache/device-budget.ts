@@ -71,13 +71,13 @@ export class DeviceBudget {
     return this.queue.length > 0 || this.all.some(({ queue }) => queue.waitsForDevice);
   }
 
-  /** Tells the owners of what is in a claim's way, once the queue is no longer being changed. */
-  askForRoom({ deviceCapacity }: Claim, asker?: Claim): void {
-    for (const { queue } of deviceCapacity === undefined ? [this] : this.all) {
-      for (const other of queue.granted) {
-        if (other.onWanted && other !== asker) queueMicrotask(() => other.onWanted?.());
-      }
-    }
+  /** Tells the owners of what is in a claim's way, once the queue is no longer being changed. Says whether any listens. */
+  askForRoom({ deviceCapacity }: Claim, asker?: Claim): boolean {
+    const listeners = (deviceCapacity === undefined ? [this] : this.all)
+      .flatMap(({ queue }) => [...queue.granted])
+      .filter((other) => other.onWanted && other !== asker);
+    for (const other of listeners) queueMicrotask(() => other.onWanted?.());
+    return listeners.length > 0;
   }
 
   join(heap: DeviceHeap): void {
@@ -91,8 +91,8 @@ export class DeviceBudget {
   }
 
   /** Lets waiting requests try again, then gives back what they did not take. Hot path. */
-  roomChanged(): void {
-    this.queue.retry();
+  roomChanged(from?: Claim): void {
+    this.queue.retry(from);
     for (const other of this.#neighbours) if (other !== this) other.queue.retry();
     this.trim();
   }

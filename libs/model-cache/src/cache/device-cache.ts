@@ -99,7 +99,7 @@ export class DeviceCache {
       this.letGo(entry);
       return inner;
     });
-    this.budget.roomChanged();
+    this.budget.roomChanged(claim.misses > 0 ? undefined : claim);
     return claim;
   }
 

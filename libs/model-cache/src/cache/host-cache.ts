@@ -83,9 +83,11 @@ export class HostCache {
       claim.throwIfCancelled();
     } catch (error) {
       const failure = claim.reason ?? error;
-      if (isRefusal(failure)) throw claim.refusal('', true, failure);
+      const refusal = isRefusal(failure) && claim.refusal('', true, failure);
       claim.end();
-      throw failure;
+      // The host is short, so it gets back all that is idle.
+      if (refusal) this.tier.clear();
+      throw refusal || failure;
     } finally {
       this.#requests.delete(claim);
     }
@@ -137,7 +139,7 @@ export class HostCache {
     for (let held = true; held;) {
       for (const claim of this.#requests) claim.end();
       for (const entry of this.index.filter(({ holds }) => holds === 0)) tier.remove(entry);
-      if ((held = this.bytes > 0)) await Promise.race(tier.work);
+      if ((held = this.bytes > 0)) await tier.nextRelease();
     }
     tier.caches.delete(this);
     if (tier.caches.size === 0) await tier.heap.close();

@@ -30,8 +30,8 @@ export class HostClaim extends Cancellable {
     for (let isCleared = false; ;) {
       if (this.#bytesNeeded() > tier.heap.limit - tier.leasedBytes) throw this.refusal('');
       if (this.#tryGrant()) break;
-      if (tier.work.size > 0) {
-        await this.#waitFor(Promise.all(tier.work), deadline, 'Queued work or a graph still uses');
+      if (tier.work > 0) {
+        await this.#waitFor(tier.nextRelease(), deadline, 'Queued work or a graph still uses');
       } else if (isCleared) {
         const isHost = tier.heap.limit - tier.heap.bytes > tier.heap.room;
         throw this.refusal(isHost ? '' : ' What is free lies between held ranges.', isHost);
@@ -54,7 +54,7 @@ export class HostClaim extends Cancellable {
       if (--entry.leases === 0) tier.leasedBytes -= entry.size;
       tier.letGo(entry, true);
     }
-    tier.claims.delete(this);
+    if (tier.claims.delete(this)) tier.released();
   }
 
   /** `isHost`: the host has no more memory to pin, whatever the budget. */
@@ -103,8 +103,13 @@ export class HostClaim extends Cancellable {
     return granted;
   }
 
-  #takeIfPresent({ offset, bytes }: ByteRange): boolean {
-    const entry = this.cache.index.findAligned(offset, bytes);
+  /** A lease on a part of an entry must not keep the rest, unless another lease already does. */
+  #takeIfPresent(range: ByteRange): boolean {
+    const { offset, bytes } = range;
+    const isTaken = ({ size, leases }: HostEntry) => size === padded(bytes) || leases > 0;
+    let entry = this.cache.index.findAligned(offset, bytes, isTaken);
+    const outer = !entry && this.cache.index.findAligned(offset, bytes, ({ holds }) => holds === 0);
+    if (outer) entry = this.cache.tier.cut(outer, range);
     if (!entry) return false;
     this.cache.tier.hold(entry);
     this.#take(entry);

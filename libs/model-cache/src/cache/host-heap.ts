@@ -81,6 +81,12 @@ export class HostHeap {
     return { slab, position };
   }
 
+  /** Takes free bytes of a slab. */
+  takeAt({ slab, position }: Place, bytes: number): void {
+    this.#holes.remove(position, bytes);
+    slab.ranges++;
+  }
+
   /** Frees a place, and gives the hole that it is then part of. */
   give({ slab, position }: Place, bytes: number): Hole {
     this.#holes.give(position, bytes);

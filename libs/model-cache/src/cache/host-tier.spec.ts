@@ -127,6 +127,37 @@ describe('ranges held in the host tier', () => {
     await expectBytes(b, next.get(b));
   });
 
+  it('wait for the first work that makes room, not for all of it', async () => {
+    const { cache, context, block } = await simulatedCache({ hostBudget: 8 * KiB });
+    const latches: any[] = [];
+    for (const offset of [0, 4 * KiB]) {
+      const stream = own(context.createStream());
+      using _held = await cache.hold(range(offset, 4 * KiB), { stream });
+      latches.push(block(stream));
+    }
+    const waiting = cache.hold(range(8 * KiB, 4 * KiB));
+    latches[1].release();
+    expect((await waiting).bytesRead).toBe(4 * KiB);
+  });
+
+  it('keep only their own part of a range that was staged', async () => {
+    const { cache, expectBytes } = await simulatedCache({ hostBudget: 10 * KiB });
+    await cache.stage(range(0, 8 * KiB));
+    const [part, other] = [range(KiB, 1000), range(16 * KiB, 4 * KiB)];
+    const leases = [await cache.hold(part), await cache.hold(other)];
+    expect(leases.map(({ bytesRead }) => bytesRead)).toEqual([0, 4 * KiB]);
+    await expectBytes(part, leases[0].get(part));
+    await expectBytes(other, leases[1].get(other));
+  });
+
+  it('give the host back its memory when it refuses more', async () => {
+    const { cache, driver } = await simulatedCache({ hostBudget: 16 * MiB }, {}, 4 * MiB);
+    await cache.stage(range(0, MiB));
+    driver.failNext('cuMemHostRegister', 2);
+    await expect(cache.hold(range(MiB, 3 * MiB))).rejects.toEqual(refusal('OUT_OF_MEMORY'));
+    expect([cache.stats().hostBytes, driver.live().registeredBytes]).toEqual([0, 0]);
+  });
+
   it('may fill the whole budget, however its memory was cut before', async () => {
     const { cache, expectBytes } = await cacheOver(
       testContexts(),

@@ -1,4 +1,4 @@
-import { ALIGNMENT, type ByteRange, padded } from '../range';
+import { ALIGNMENT, type ByteRange, endOf, padded } from '../range';
 import type { Loan } from './entry';
 import { Evictable, EvictionOrder } from './eviction-order';
 import type { Hole } from './free-space';
@@ -53,14 +53,15 @@ export class HostTier {
   readonly caches = new Set<HostCache>();
   /** The claims that have room. */
   readonly claims = new Set<HostClaim>();
-  /** Reads, copies and the work of disposed leases: what holds entries, but will end by itself. */
-  readonly work = new Set<Promise<unknown>>();
+  /** How many reads, copies and disposed leases hold entries. Each will end by itself. */
+  work = 0;
   /** The waits of claims for that work, which reads in the background give way to. */
   readonly waits = new Set<Promise<unknown>>();
   /** The size of the entries that have leases. */
   leasedBytes = 0;
   readonly #order: EvictionOrder<HostEntry>;
   readonly #byPosition = new SortedList<HostEntry>();
+  #release: { promise: Promise<void>; resolve(): void } | undefined;
 
   constructor(readonly given: number) {
     this.heap = new HostHeap(Math.floor(given / ALIGNMENT) * ALIGNMENT);
@@ -102,6 +103,43 @@ export class HostTier {
     return place && this.#add(new HostEntry(cache, offset, Math.min(bytes, size), place));
   }
 
+  /** Cuts an idle entry around a range that lies aligned in it, and gives the piece with that range. */
+  cut(outer: HostEntry, { offset, bytes }: ByteRange): HostEntry {
+    const { cache, slab, uses } = outer;
+    const bounds = [
+      outer.offset,
+      offset,
+      Math.min(offset + padded(bytes), endOf(outer)),
+      endOf(outer),
+    ];
+    this.remove(outer);
+    const pieces = bounds.slice(1).map((end, i) => {
+      const [start, length] = [bounds[i], end - bounds[i]];
+      if (length === 0 || cache.index.find(start, length)?.bytes === length) return undefined;
+      const place = { slab, position: outer.position + start - outer.offset };
+      this.heap.takeAt(place, padded(length));
+      const piece = this.#add(new HostEntry(cache, start, length, place));
+      Object.assign(piece, { resident: true, uses });
+      this.letGo(piece, false);
+      return piece;
+    });
+    return pieces[1] as HostEntry;
+  }
+
+  /** Resolves when a lease or some work next gives up its entries. */
+  nextRelease(): Promise<void> {
+    if (!this.#release) {
+      let resolve!: () => void;
+      this.#release = { promise: new Promise((settle) => (resolve = settle)), resolve };
+    }
+    return this.#release.promise;
+  }
+
+  released(): void {
+    this.#release?.resolve();
+    this.#release = undefined;
+  }
+
   hold(entry: HostEntry): void {
     if (entry.holds++ === 0) this.#order.delete(entry);
   }
@@ -120,10 +158,11 @@ export class HostTier {
     for (const entry of held) this.hold(entry);
     const end = () => {
       for (const entry of held) this.letGo(entry, used);
-      this.work.delete(ended);
+      this.work--;
+      this.released();
     };
-    const ended = work.then(end, end);
-    this.work.add(ended);
+    this.work++;
+    work.then(end, end);
   }
 
   /** Evicts all that it can, and gives up the slabs that this empties. */

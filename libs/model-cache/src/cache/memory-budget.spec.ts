@@ -157,3 +157,20 @@ it.each(['load', 'acquire', 'prefetch', 'hold', 'share'])(
     }
   },
 );
+
+it('a load asks reservations to make way', async () => {
+  const budget = new MemoryBudget(MiB);
+  const { cache, context } = await simulatedCache({ budget });
+  const room = await budget.reserve(MiB, context, { onWanted: () => room.dispose() });
+  expect((await cache.load(range(0, 9))).bytes).toBe(9);
+});
+
+it('a reservation allocates on a device that idle ranges have filled since', async () => {
+  const budget = new MemoryBudget(Infinity);
+  const { cache, context } = await simulatedCache({ budget }, { memory: 10 * MiB }, 6 * MiB);
+  own(context.allocPhysical(4 * MiB));
+  using room = await budget.reserve(4 * MiB, context);
+  (await cache.acquire(range(0, 6 * MiB))).dispose();
+  expect(() => context.alloc(u8, room.bytes)).toThrow(refusal('OUT_OF_MEMORY'));
+  expect(own(room.alloc(u8, room.bytes)).bytes).toBe(4 * MiB);
+});

@@ -3,6 +3,10 @@ import {
   checkOptions,
   type Context,
   type Device,
+  type DeviceArray,
+  DriverError,
+  type ScalarName,
+  type ScalarType,
   invalidArgument,
   StateError,
   throwIfAborted,
@@ -49,6 +53,11 @@ export interface Reservation extends Disposable {
   readonly bytes: number;
   /** Whether a request is waiting for room that it may be in the way of. */
   readonly wanted: boolean;
+  /**
+   * Allocates as its context does. Where the device has less than the budget, ranges may have filled it
+   * since the room was granted, and this evicts them. It does not count what you allocate.
+   */
+  alloc<T extends ScalarName>(type: ScalarType<T>, length: number | bigint): DeviceArray<T>;
   /** Changes its size at once, evicting as needed. Gives `false`, and stays as it is, if there is no room. */
   resize(bytes: number | bigint): boolean;
   /** Gives the room back. Dispose the memory first. */
@@ -112,6 +121,7 @@ export class MemoryBudget {
       get wanted() {
         return budget.isWanted;
       },
+      alloc: (type, length) => claim.alloc(type, length),
       resize: (size) => claim.resize(toSize(size, 'The size')),
       dispose,
       [Symbol.dispose]: dispose,
@@ -184,11 +194,23 @@ class ReservedRoom extends Claim {
     return true;
   }
 
+  alloc<T extends ScalarName>(type: ScalarType<T>, length: number | bigint): DeviceArray<T> {
+    this.#assertGranted();
+    try {
+      return this.context.alloc(type, length);
+    } catch (error) {
+      const isFull = error instanceof DriverError && error.code === 'OUT_OF_MEMORY';
+      const bytes = isFull ? Number(length) * type.bytes : Infinity;
+      if (bytes > this.ownBytes || !this.budget.relieveDevice(this.context, bytes, true))
+        throw error;
+      return this.alloc(type, length);
+    }
+  }
+
   /** It does not queue, since those who wait may be waiting for the work that needs it to grow. */
   resize(bytes: number): boolean {
     const { budget, context, ownBytes } = this;
-    if (!budget.queue.granted.has(this))
-      throw new StateError('DISPOSED', 'The reservation has been disposed');
+    this.#assertGranted();
     if (bytes > ownBytes) {
       const growth = new ReservedRoom(budget, context, bytes - ownBytes);
       const isGranted = growth.tryGrant();
@@ -215,6 +237,11 @@ class ReservedRoom extends Claim {
     this.onWanted = undefined;
     this.#count(-this.ownBytes);
     this.budget.queue.end(this);
+  }
+
+  #assertGranted(): void {
+    if (!this.budget.queue.granted.has(this))
+      throw new StateError('DISPOSED', 'The reservation has been disposed');
   }
 
   #count(bytes: number): void {

@@ -31,7 +31,15 @@ export class RangeClaim extends Claim {
 
   /** Hot path. */
   tryGrant(): boolean {
-    const { cache, ranges } = this;
+    const { cache, ranges, budget } = this;
+    // Among thousands of waiters most are turned away, which this does without making entries.
+    const first = ranges.at(0);
+    if (
+      first &&
+      first.bytes > budget.limit - budget.held &&
+      !cache.index.findAligned(first.offset, first.bytes)
+    )
+      return false;
     const fresh: Entry[] = [];
     const entries = ranges.map((range) => {
       let entry = cache.holdIfPresent(range);
@@ -43,7 +51,7 @@ export class RangeClaim extends Claim {
       granted = fresh.length === 0 || this.#findMemory(fresh);
     } finally {
       if (!granted) for (const entry of entries) cache.letGo(entry);
-      if (fresh.length > 0) this.budget.trim();
+      if (fresh.length > 0) budget.trim();
     }
     if (granted) this.entries = entries;
     this.misses = fresh.length;

@@ -15,17 +15,28 @@ export interface TensorMemory extends DeviceSlice<'u8'> {
   readonly shape: readonly number[];
 }
 
-function checkedAs<U extends ScalarName>(this: TensorMemory, type: ScalarType<U>): DeviceSlice<U> {
-  const dtype = this.dtype === 'C64' ? 'f32' : this.dtype.toLowerCase();
-  if (/^(?:i|b?f)\d/.test(type?.name) && type.name !== dtype) {
-    const message = `Tensor ${quote(this.name)} holds ${quote(this.dtype)}, not ${type.name}. To read its bits as that anyway, use as(u8) first`;
+/** Types whose every part is of that type too, unlike a quantised one with its scales. */
+const PLAIN_DTYPE = /^(?:I|B?F)\d+$/;
+
+/** Makes memory refuse to be viewed as another type than a tensor's. */
+function guarded(memory: DeviceSlice<'u8'>, name: string, dtype: string): DeviceSlice<'u8'> {
+  const { as, slice } = DeviceSlice.prototype as DeviceSlice<'u8'>;
+  memory.as = <U extends ScalarName>(type: ScalarType<U>) => {
+    const own = dtype === 'C64' ? 'f32' : dtype.toLowerCase();
+    if (!/^(?:i|b?f)\d/.test(type?.name) || type.name === own)
+      return as.call(memory, type) as DeviceSlice<U>;
+    const message = `Tensor ${quote(name)} holds ${quote(dtype)}, not ${type.name}. To read its bits as that anyway, use as(u8) first`;
     throw new ArgumentError('INVALID_ARGUMENT', message, type);
-  }
-  return DeviceSlice.prototype.as.call(this, type) as DeviceSlice<U>;
+  };
+  memory.slice = (start, end) => {
+    const part = slice.call(memory, start, end);
+    return PLAIN_DTYPE.test(dtype) ? guarded(part, name, dtype) : part;
+  };
+  return memory;
 }
 
 /** Gives a new slice the type and shape of its range, if that is a tensor. */
 export function withType(memory: DeviceSlice<'u8'>, range: object): DeviceSlice<'u8'> {
-  const { name, dtype, shape } = range as Partial<Tensor>;
-  return dtype ? Object.assign(memory, { name, dtype, shape, as: checkedAs }) : memory;
+  const { name = '', dtype, shape } = range as Partial<Tensor>;
+  return dtype ? Object.assign(guarded(memory, name, dtype), { name, dtype, shape }) : memory;
 }

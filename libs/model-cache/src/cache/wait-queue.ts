@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { CapacityError } from '../errors';
 import { sumOf } from '../range';
 import { type Claim, ClaimSet } from './claim';
@@ -27,7 +28,7 @@ interface Waiter {
 /**
  * Decides whose turn it is in one budget. A request that fits goes ahead of one that waits. Once only
  * such overtakers are in a waiter's way, it gets priority, and newcomers wait while they end. An
- * overtaker may itself be waiting for a newcomer, so those are let through at ever longer intervals.
+ * overtaker may itself be waiting for newcomers, so if none ends soon, priority pauses until one has.
  */
 export class WaitQueue {
   /** The claims that have room. */
@@ -37,7 +38,13 @@ export class WaitQueue {
   #priorities = 0;
   #patienceMs = FIRST_PATIENCE_MS;
   #patience: NodeJS.Timeout | undefined;
+  #isPaused = false;
+  /** When priority began, and the newest claim when it last took effect. */
+  #priorityStart = 0;
+  #lastOvertaker = 0;
   #newestSerial = 0;
+  /** How often waiters have been tried. */
+  #tries = 0;
 
   constructor(readonly budget: DeviceBudget) {}
 
@@ -53,15 +60,22 @@ export class WaitQueue {
   /** Gives a claim room if it can have it now. Hot path. */
   tryAdmit(claim: Claim): boolean {
     this.#newestSerial = claim.serial;
-    return !(this.#priorities > 0 && mustYield(claim)) && this.#grant(claim);
+    return !(this.#priorities > 0 && !this.#isPaused && mustYield(claim)) && this.#grant(claim);
   }
 
   /** Resolves once a claim has room. `timeout` limits the time without progress. */
   async admit(claim: Claim, timeout = DEFAULT_TIMEOUT_MS): Promise<void> {
     if (this.tryAdmit(claim)) return;
     if (claim.purpose === 'prefetch') throw DROPPED;
+    this.#assertCanFit(claim);
+    if (this.budget.askForRoom(claim) && claim.purpose === 'load') {
+      // It would not wait for them, but they may make way at once.
+      await nextTurn();
+      claim.throwIfCancelled();
+      if (this.#grant(claim)) return;
+    }
     this.#assertCanWait(claim);
-    this.budget.askForRoom(claim);
+    this.#tries++;
     await new Promise<void>((resolve, reject) => {
       const cancel = () => {
         waiter.settle(claim.reason);
@@ -85,28 +99,29 @@ export class WaitQueue {
       claim.signal.addEventListener('abort', cancel);
       this.#waiters.add(waiter);
       this.#cancelPrefetchesFor(claim);
-      if (this.#priorities > 0) this.#startPatience();
+      if (this.#priorities > 0 && !this.#isPaused) this.#startPatience();
     });
   }
 
   /** Forgets a claim that has given up its room. Hot path. */
   end(claim: Claim): void {
     this.granted.delete(claim);
-    if (this.#waiters.size > 0) {
+    if (this.#mayHelp(claim)) {
       for (const { horizon, timer } of this.#waiters) if (claim.serial < horizon) timer?.refresh();
+      if (this.#isPaused && claim.serial <= this.#lastOvertaker) this.#resumePriority();
     }
-    this.budget.roomChanged();
+    this.budget.roomChanged(claim);
   }
 
-  /** Gives room to the waiters that can have it. Call it when some may have come free. */
-  retry(ignorePriority = false): void {
-    if (this.#waiters.size === 0) return;
+  /** Gives room to the waiters that can have it. Call it when some may have come free, as from a claim. */
+  retry(from?: Claim): void {
+    if (!this.#mayHelp(from)) return;
     let isBehindPriority = false;
     let judged = 0;
     for (const waiter of this.#waiters) {
       const { claim } = waiter;
       try {
-        if (isBehindPriority && !ignorePriority && mustYield(claim)) this.#startPatience();
+        if (isBehindPriority && !this.#isPaused && mustYield(claim)) this.#startPatience();
         else if (this.#grant(claim)) waiter.settle();
         else if (claim.purpose === 'load' || judged++ < MAX_JUDGED) this.#judge(waiter);
       } catch (error) {
@@ -114,24 +129,32 @@ export class WaitQueue {
       }
       isBehindPriority ||= waiter.hasPriority;
     }
+    this.#tries++;
+  }
+
+  /** A lease that began after the waiters were last tried gives back only what they could not use. */
+  #mayHelp(claim: Claim | undefined): boolean {
+    return this.#waiters.size > 0 && (claim?.purpose !== 'lease' || claim.grantedAt < this.#tries);
   }
 
   #grant(claim: Claim): boolean {
     if (!claim.tryGrant()) return false;
     claim.state = 'held';
+    claim.grantedAt = this.#tries;
     this.granted.add(claim);
     return true;
   }
 
   #judge(waiter: Waiter): void {
     const { claim } = waiter;
+    this.#assertCanFit(claim);
     this.#assertCanWait(claim);
     this.#cancelPrefetchesFor(claim);
     if (waiter.hasPriority || !this.#fitsBeside(claim, ({ serial }) => serial < claim.serial))
       return;
     waiter.hasPriority = true;
     waiter.horizon = this.#newestSerial + 1;
-    this.#priorities++;
+    if (this.#priorities++ === 0) this.#restartPriority();
   }
 
   #cancelPrefetchesFor(claim: Claim): void {
@@ -144,9 +167,23 @@ export class WaitQueue {
   #startPatience(): void {
     this.#patience ??= setTimeout(() => {
       this.#patience = undefined;
-      this.#patienceMs *= 2;
-      this.retry(true);
+      this.#isPaused = true;
+      this.retry();
     }, this.#patienceMs);
+  }
+
+  #restartPriority(): void {
+    clearTimeout(this.#patience);
+    this.#patience = undefined;
+    this.#priorityStart = performance.now();
+    this.#resumePriority();
+  }
+
+  /** Overtakers have been seen to last this long, so the next ones are given longer. */
+  #resumePriority(): void {
+    this.#isPaused = false;
+    this.#lastOvertaker = this.#newestSerial;
+    this.#patienceMs = Math.max(FIRST_PATIENCE_MS, 2 * (performance.now() - this.#priorityStart));
   }
 
   #remove(waiter: Waiter): void {
@@ -155,9 +192,7 @@ export class WaitQueue {
     if (!waiter.hasPriority) return;
     waiter.hasPriority = false;
     this.#priorities--;
-    clearTimeout(this.#patience);
-    this.#patience = undefined;
-    this.#patienceMs = FIRST_PATIENCE_MS;
+    this.#restartPriority();
   }
 
   #timeOut(waiter: Waiter, timeout: number): void {
@@ -174,11 +209,14 @@ export class WaitQueue {
     this.budget.roomChanged();
   }
 
+  #assertCanFit(claim: Claim): void {
+    if (!this.#fitsBeside(claim, () => false)) throw this.#refusal(claim, '', () => false);
+  }
+
   /** Throws unless what a claim may wait for could make room. */
   #assertCanWait(claim: Claim): void {
     const { all } = this.budget;
     const mayChange = all.some((budget) => budget.queue.granted.size > 0 || budget.isUnmapping);
-    if (!this.#fitsBeside(claim, () => false)) throw this.#refusal(claim, '', () => false);
     if (!mayChange || (claim.purpose === 'load' && !this.#fitsBeside(claim, isWanted))) {
       throw this.#refusal(claim, '');
     }

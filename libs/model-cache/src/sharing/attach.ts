@@ -49,9 +49,8 @@ export class SharedWeights implements Disposable, AsyncDisposable {
     this.#memory = memory;
     this.#modelId = modelId;
     for (const range of ranges) {
-      const { name, offset, bytes } = range;
-      // Slices have the name of their tensor, which stands for the largest.
-      if (bytes >= (this.#byName.get(name)?.bytes ?? 0)) this.#byName.set(name, range);
+      const { name, offset, bytes, isSlice } = range;
+      if (!isSlice) this.#byName.set(name, range);
       if (bytes > 0 && this.#index.find(offset, bytes)?.bytes !== bytes) this.#index.add(range);
     }
   }

@@ -9,6 +9,8 @@ export interface SharedRange extends ByteRange {
   readonly dtype?: string;
   /** Its dimensions, outermost first. */
   readonly shape?: readonly number[];
+  /** Set for a slice, which has the name of its whole tensor. */
+  readonly isSlice?: boolean;
 }
 
 /** What comes with the descriptors. Programs in other languages read it, so it may only gain fields. */

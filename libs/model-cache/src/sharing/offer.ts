@@ -27,7 +27,8 @@ export async function offerWeights(
   const socket = socketName(name);
   const ranges = given.map((range: SharedRange) => {
     const { name, dtype, shape, offset, bytes } = range;
-    return { name, dtype, shape, offset, bytes };
+    const isSlice = name && cache.model.has(name) && cache.model.tensor(name).bytes !== bytes;
+    return { name, dtype, shape, offset, bytes, ...(isSlice && { isSlice }) };
   });
   let server: DescriptorServer | undefined;
   const options = { signal, onProgress, label: `shared as ${name}` };

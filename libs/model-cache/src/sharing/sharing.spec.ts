@@ -86,6 +86,17 @@ it('attached memory is typed, read-only, and not reused by the loader', async ()
   expect(small.disposed).toBe(true);
 });
 
+it('a shared slice does not answer to the name of its tensor', async () => {
+  const { context, model, cache } = await loader();
+  const row = model.slice('small', 1);
+  await using weights = await attachWeights((await cache.share(row)).name, context);
+  expect(() => weights.get('small')).toThrow(refusal('NOT_RESIDENT'));
+  expect(weights.get(row).shape).toEqual([1, 2]);
+  expect(() => weights.get(row).slice(0, 4).slice(0).as(f32)).toThrow(
+    refusal('INVALID_ARGUMENT', 'F16'),
+  );
+});
+
 it('disposing the cache withdraws its offers', async () => {
   const { context, cache } = await loader();
   const { name } = await cache.share([]);
