@@ -48,6 +48,10 @@ const TYPES: Partial<Record<ScalarName, number>> & Record<Reducible, number> = {
   ...{ f16: Type.ncclFloat16, bf16: Type.ncclBfloat16 },
 };
 
+const REDUCE_KEYS = ['into', 'op', 'stream'] as const;
+
+const streamOf = (options?: OnStream) => checkOptions(options, ['stream']).stream;
+
 function addressOf(memory: DeviceSlice, what: string): number {
   if (memory instanceof DeviceSlice) return Number(memory.address);
   throw invalidArgument(what, 'device memory', memory);
@@ -105,6 +109,9 @@ export class Communicator implements Owned {
   /** How many ranks there are. */
   readonly size: number;
   readonly #connection: Connection;
+  /** How many turns have been asked for and have not ended, and the end of the last. */
+  #turns = 0;
+  #lastTurn: Promise<unknown> | undefined;
 
   /** @internal */
   constructor(connection: Connection) {
@@ -118,7 +125,7 @@ export class Communicator implements Owned {
     memory: DeviceSlice<T>,
     options?: ReduceOptions<NoInfer<T>>,
   ): void {
-    const { into = memory, op, stream } = checkOptions(options);
+    const { into = memory, op, stream } = checkOptions(options, REDUCE_KEYS);
     const [from, to] = addressesOf(memory, into, 1, 0);
     const [type, reduction] = [reducedType(memory), reductionOf(op)];
     const { nccl } = this.#connection;
@@ -133,7 +140,7 @@ export class Communicator implements Owned {
     root: number,
     options?: ReduceOptions<NoInfer<T>>,
   ): void {
-    const { into = memory, op, stream } = checkOptions(options);
+    const { into = memory, op, stream } = checkOptions(options, REDUCE_KEYS);
     const [from, to] = addressesOf(memory, into, 1, 0);
     const [type, reduction] = [reducedType(memory), reductionOf(op)];
     const { nccl } = this.#connection;
@@ -148,7 +155,7 @@ export class Communicator implements Owned {
     const at = addressOf(memory, 'The memory');
     const { nccl } = this.#connection;
     this.#checkRank(root, 'The root');
-    this.#queue(checkOptions(options).stream, memory, memory, (comm, on) =>
+    this.#queue(streamOf(options), memory, memory, (comm, on) =>
       nccl.ncclBroadcast(at, at, memory.length, movedType(memory), root, comm, on),
     );
   }
@@ -161,7 +168,7 @@ export class Communicator implements Owned {
   ): void {
     const [from, to] = addressesOf(share, whole, this.size, this.rank);
     const { nccl } = this.#connection;
-    this.#queue(checkOptions(options).stream, share, whole, (comm, on) =>
+    this.#queue(streamOf(options), share, whole, (comm, on) =>
       nccl.ncclAllGather(from, to, share.length, movedType(share), comm, on),
     );
   }
@@ -172,7 +179,7 @@ export class Communicator implements Owned {
     share: DeviceSlice<NoInfer<T>>,
     options?: ReductionOptions,
   ): void {
-    const { op, stream } = checkOptions(options);
+    const { op, stream } = checkOptions(options, ['op', 'stream']);
     const [to, from] = addressesOf(share, whole, this.size, this.rank);
     const [type, reduction] = [reducedType(share), reductionOf(op)];
     const { nccl } = this.#connection;
@@ -222,6 +229,19 @@ export class Communicator implements Owned {
     await this.#connection.closed;
   }
 
+  /**
+   * @internal Runs work whose calls come at times of its own, after earlier such work. Other calls are
+   * refused until it ends, since each rank would have them in another order.
+   */
+  inTurn<Result>(work: (comm: Communicator) => Promise<Result>): Promise<Result> {
+    this.#turns++;
+    const turn = Promise.resolve(this.#lastTurn)
+      .then(() => work(new Communicator(this.#connection)))
+      .finally(() => this.#turns--);
+    this.#lastTurn = turn.then(Boolean, Boolean);
+    return turn;
+  }
+
   #transfer(
     name: 'ncclSend' | 'ncclRecv',
     memory: DeviceSlice,
@@ -233,7 +253,7 @@ export class Communicator implements Owned {
     this.#checkRank(peer, 'The peer');
     const make: Call['make'] = (comm, on) =>
       nccl[name](at, memory.length, movedType(memory), peer, comm, on);
-    this.#queue(checkOptions(options).stream, memory, memory, make, `${name} ${peer}`);
+    this.#queue(streamOf(options), memory, memory, make, `${name} ${peer}`);
   }
 
   #checkRank(rank: number, what: string): void {
@@ -252,6 +272,12 @@ export class Communicator implements Owned {
     const stream = given ?? this.context.stream;
     if (this.disposed)
       throw this.failure ?? new StateError('DISPOSED', 'The communicator has been disposed');
+    if (this.#turns > 0) {
+      throw new StateError(
+        'INVALID_STATE',
+        'The communicator is gathering a model. Await that first',
+      );
+    }
     if (!(stream instanceof Stream) || stream.context !== this.context) {
       throw invalidArgument('The stream', "one of the communicator's context", stream);
     }

@@ -137,7 +137,8 @@ async function agree(comm: Communicator, outcome: bigint): Promise<void> {
 /**
  * Puts a whole model on every rank's device, while each reads only its share of the files and gathers
  * the rest from the others. Every rank must call it, with its own copy of the same model or a shared one.
- * If one fails, all reject, and the communicator stays usable.
+ * If one fails, all reject, and the communicator stays usable. Until it ends, further gathers wait
+ * their turn and other calls are refused.
  *
  * @example
  * ```ts
@@ -153,6 +154,14 @@ export async function gatherModel(
 ): Promise<GatheredModel> {
   if (!(comm instanceof Communicator))
     throw invalidArgument('The first argument', 'a communicator', comm);
+  return comm.inTurn((own) => gather(own, model, options));
+}
+
+async function gather(
+  comm: Communicator,
+  model: ModelLayout,
+  options?: GatherModelOptions,
+): Promise<GatheredModel> {
   let block: DeviceArray<'u8'> | undefined;
   let agreed = false;
   try {

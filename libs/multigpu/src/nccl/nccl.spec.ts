@@ -152,6 +152,7 @@ it('refuses bad calls, and stays in step', async () => {
   for (const [call, message] of [
     [() => comm.allReduce(new Int32Array(1)), 'device memory'],
     [() => comm.allReduce(memory.as(i16)), 'i16'],
+    [() => comm.allReduce(memory, { operation: 'max' }), 'operation'],
     [() => comm.allReduce(memory, { op: 'avg' }), 'op must be'],
     [() => comm.allReduce(memory, { into: memory.as(f32) }), 'of i32 too'],
     [() => comm.allReduce(memory.slice(0, 2), { into: memory.slice(1, 3) }), 'overlap'],
@@ -248,6 +249,19 @@ describe('gathering a model', () => {
         expect(content.equals(await tensors.get(name).download())).toBe(true);
       }
     }
+  });
+
+  it('takes several in the order asked, and no other call meanwhile', async () => {
+    const [a] = await open(2);
+    using large = writeModel([[300_000]]);
+    using small = writeModel([[100]]);
+    const gathers = comms.flatMap((comm) => [large, small].map((each) => gatherModel(comm, each)));
+    expect(() => a.allReduce(a.context.zeros(i32, 1))).toThrow('is gathering');
+    const sizes = (await Promise.all(gathers)).map(({ tensors }) => tensors.get('t0').bytes);
+    expect(sizes).toEqual([300_000, 100, 300_000, 100]);
+    const ones = await upload(() => [1]);
+    onEach((comm, rank) => comm.allReduce(ones[rank]));
+    expect(await download(ones)).toEqual([[2], [2]]);
   });
 
   it('rejects on all when one cannot read or has other tensors, and can be tried again', async () => {
