@@ -20,6 +20,7 @@ it.each([
   [['.', '-o', 'a.ts'], 1, /must be a file, not '.'/],
   [['store.cu', '--output', './store.cu'], 2, /the source itself/],
   [['store.cu', '--output', 'store.cubin'], 2, /needs --arch/],
+  [['store.cu', '-o', 'store.cjs'], 2, /not .cjs/],
   [['store.cu', '--arch', 'sm_80,sm_90'], 2, /several targets/],
 ])('refuses %j', async (args, status, message) => {
   expect(await refusal(status, ['compile', ...args])).toMatch(message);
@@ -75,6 +76,17 @@ cli.describeWithNvrtc('compiling', () => {
     using ctx = openCuda({ simulator: {} }).device(0).primaryContext();
     ctx.loadModule(linesModule).kernel('k').launch({ grid: 1, block: 1 }, null);
     await expect(ctx.synchronize()).rejects.toThrow('(größe.cu:3)');
+  });
+
+  it('writes a module for plain JavaScript', async () => {
+    write(
+      'plain.cu',
+      '  //@instance k<1>\ntemplate <int> __global__ void k() {} __global__ void __proto__() {}',
+    );
+    await report(['compile', 'plain.cu', '-o', 'plain.mjs'], noDriver);
+    const script = `import('./plain.mjs').then((m) => console.log(Object.keys(m.plainModule.kernels).sort() + ''))`;
+    const { stdout } = await cli.start(process.execPath, ['-e', script]).ended;
+    expect(stdout).toBe('__proto__,k<1>\n');
   });
 
   it('writes the same module in every process, also from a source with only templates', async () => {

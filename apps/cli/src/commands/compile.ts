@@ -45,7 +45,8 @@ function archList(text: string, earlier: string[] = []): string[] {
 }
 
 function kindOf(output: string): 'module' | 'cubin' | 'ptx' {
-  if (/\.[cm]?ts$/i.test(output)) return 'module';
+  if (/\.([cm]?ts|m?js)$/i.test(output)) return 'module';
+  if (/\.cjs$/i.test(output)) throw new UsageError('A module ends in .ts, .js or .mjs, not .cjs.');
   return /\.cubin$/i.test(output) ? 'cubin' : 'ptx';
 }
 
@@ -64,7 +65,9 @@ async function produce(
 ): Promise<Product> {
   const kind = kindOf(output);
   if (kind === 'module') {
-    const generated = await generateModule(fileName, { ...options, name: parse(output).name });
+    const { name, ext } = parse(output);
+    const language = /js$/i.test(ext) ? 'js' : 'ts';
+    const generated = await generateModule(fileName, { ...options, name, language });
     return { ...generated, content: generated.text };
   }
   const { targets: [arch] = [], ...rest } = options;
@@ -86,7 +89,7 @@ export const compileCommand: CommandDefinition<CompileOptions> = {
       )
       .option(
         '-o, --output <file>',
-        'a .ts for a module, a .cubin, or else PTX (default: <file>.ptx)',
+        'a .ts or .js for a module, a .cubin, or else PTX (default: <file>.ptx)',
       )
       .option('-D, --define <name[=value]>', 'a macro; may be repeated', repeated(macro))
       .option('-I, --include <folder>', 'a folder of headers; may be repeated', repeated(String))

@@ -22,6 +22,8 @@ describeWithNvrtc("kernels' C++ types", () => {
       ['size_t l', 'u64'],
       ['bool m', 'bool'],
       ['Sign n', 'i32'],
+      ['Label label', 'u8'],
+      ['Label *labels', { pointer: 'void' }],
       ['Either o', bytes(8)],
       ['Bits p', bytes(4)],
       ['const CUtensorMap q', 'tensorMap'],
@@ -43,6 +45,7 @@ describeWithNvrtc("kernels' C++ types", () => {
       struct Opaque;
       struct Node { Node *next; float value; };
       enum Sign { Minus = -1, Plus = 1 };
+      enum class Label : unsigned char { None };
       union Either { int i; double d; };
       struct Bits { int low : 3, high : 5; };
       struct __attribute__((packed)) Packed { char c; float x; };

@@ -45,18 +45,19 @@ function scalarOf({ tag, name, encoding = 0, bytes = 0, children }: Entry): CppS
   if (bytes > 8) return undefined;
   if (tag === Tag.base) return `${ENCODINGS[encoding] ?? 'u'}${bytes * 8}` as CppScalar;
   if (tag !== Tag.enumeration) return undefined;
-  // The underlying type is not recorded, so it is taken to be signed if that holds every value.
-  const signed = children.every(({ constant = 0 }) => constant < 2 ** (bytes * 8 - 1));
+  // The underlying type is not recorded, so it is taken to be signed only if a value needs that.
+  const signed = children.some(({ constant = 0 }) => constant < 0);
   return `${signed ? 'i' : 'u'}${bytes * 8}` as CppScalar;
 }
 
 /**
  * The memory that a pointer to `type` takes. A struct of floats of one type, such as `float4`, takes
- * that type. Other structs, such as `uint4`, and plain `char` stand for bytes of any kind.
+ * that type. Other structs, such as `uint4`, enums, whose sign is unknown, and plain `char` stand for bytes of any kind.
  */
 function elementOf(type: Entry): CppScalar | 'void' {
   if (type.tag === Tag.array) return elementOf(bare(type.type));
-  if (type.tag === Tag.base && type.name === 'char') return 'void';
+  if (type.tag === Tag.enumeration || (type.tag === Tag.base && type.name === 'char'))
+    return 'void';
   const scalar = scalarOf(type);
   if (scalar) return scalar;
   const [first, ...others] = new Set(membersOf(type).map((member) => elementOf(bare(member.type))));

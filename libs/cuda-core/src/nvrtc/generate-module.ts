@@ -42,6 +42,8 @@ export interface GenerateOptions extends Omit<CompileOptions, 'arch' | 'fileName
   readonly targets?: readonly string[];
   /** The export is this name in camel case, followed by `Module`. The default is the file's name. */
   readonly name?: string;
+  /** The module's language. The default is `ts`, and `js` is an ES module typed by JSDoc. */
+  readonly language?: 'ts' | 'js';
   /** Whether the code names its source lines, for the simulator's reports and for profilers. Defaults to true. */
   readonly lineInfo?: boolean;
 }
@@ -153,14 +155,19 @@ function moduleText(
   file: string,
   kernels: KernelDescriptions,
   code: TargetCode[],
+  language: GenerateOptions['language'],
 ) {
   const json = JSON.stringify;
+  const [string, open, close] =
+    language === 'js' ? ['', '/** @type {const} */ ({', '})'] : [': string', '{', '} as const'];
+  // As a plain key, this one would set the prototype.
+  const key = (name: string) => (name === '__proto__' ? `[${json(name)}]` : json(name));
   const constants = code.map(({ target, ptx }) => {
-    return `const ${target}: string = \`${reproducible(ptx).replace(/[\\`]|\$\{/g, '\\$&')}\n\`;\n`;
+    return `const ${target}${string} = \`${reproducible(ptx).replace(/[\\`]|\$\{/g, '\\$&')}\n\`;\n`;
   });
   const described = Object.entries(kernels).map(([name, { symbol, parameters }]) =>
     [
-      `    ${json(name)}: { symbol: ${json(symbol)}, parameters: [`,
+      `    ${key(name)}: { symbol: ${json(symbol)}, parameters: [`,
       ...parameters.map((parameter) => `      ${json(parameter)},`),
       '    ] },\n',
     ].join('\n'),
@@ -170,14 +177,14 @@ function moduleText(
 
 ${constants.join('\n')}
 /** Compiled kernels with their types, for \`loadModule\` of \`@warpline/cuda-core\`. */
-export const ${exportName} = {
+export const ${exportName} = ${open}
   source: ${json(file)},
   module: ${json(parse(file).name)},
   ${first},${later.length > 0 ? `\n  laterTargets: [{ ${later.join(' }, { ')} }],` : ''}
   entries: ${json(entriesIn(code[0].ptx))},
   kernels: {
 ${described.join('')}  },
-} as const;
+${close};
 `;
 }
 
@@ -191,6 +198,8 @@ export async function generateModule(path: string, options?: GenerateOptions): P
   const { program, targets } = await readProgram(path, settings);
   const { fileName, flags } = program;
   if (!Array.isArray(targets)) throw invalid('targets', 'an array of architectures', targets);
+  const { language = 'ts' } = settings;
+  if (language !== 'ts' && language !== 'js') throw invalid('language', 'ts or js', language);
   const order = (arch: string) => parseArch(arch).number + parseArch(arch).suffix.length / 2;
   const archs = [...new Set(targets.map((arch) => arch.replace('compute', 'sm')))];
   archs.sort((a, b) => order(a) - order(b));
@@ -219,7 +228,7 @@ export async function generateModule(path: string, options?: GenerateOptions): P
   );
   const code = compiled.map((each) => ({ target: each.arch, ptx: withoutUnusedConstants(each) }));
   return {
-    text: withoutProcessId(moduleText(exportName, fileName, kernels, code)),
+    text: withoutProcessId(moduleText(exportName, fileName, kernels, code, language)),
     exportName,
     targets: code.map(({ target }) => target),
     kernels,

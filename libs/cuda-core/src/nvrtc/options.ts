@@ -98,7 +98,7 @@ export function fromBytes(characters: string): string {
  * @internal
  */
 export function directives(source: string, name: string): string[] {
-  const lines = source.matchAll(new RegExp(`^// @${name} (.*)`, 'gm'));
+  const lines = source.matchAll(new RegExp(`^[ \\t]*//[ \\t]*@${name}[ \\t](.*)`, 'gm'));
   return Array.from(lines, ([, rest]) => fromBytes(rest).trim());
 }
 

@@ -18,8 +18,9 @@ describeWithNvrtc('what nvcc takes and NVRTC alone does not', () => {
       'INT_MIN < 0 && INT_MAX == 0x7fffffff && INT64_MAX == LLONG_MAX && UCHAR_MAX == 255',
       'INFINITY > FLT_MAX && FLT_MAX == 3.402823466e38f && DBL_MAX == 1.7976931348623157e308',
       'NAN != NAN && M_PI > 3.14159 && 1 + FLT_EPSILON > 1',
+      '__float_as_uint(NAN) == 0x7fc00000 && LEAST < -FLT_MAX',
     ];
-    const source = `__device__ int unused;\n${storing(`${truths.join(' && ')} ? __LINE__ : 0`)}`;
+    const source = `constexpr float LEAST = -INFINITY; __constant__ float ends[] = { INFINITY, NAN };\n${storing(`${truths.join(' && ')} ? __LINE__ : 0`)}`;
     expect(await stored(source)).toBe(2);
   });
 

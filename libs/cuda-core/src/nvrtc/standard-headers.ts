@@ -45,8 +45,8 @@ const MACROS: Readonly<Record<string, Record<string, string>>> = {
     DBL_MANT_DIG: '53',
   },
   math: {
-    INFINITY: '__FLOAT_OF_BITS(0x7f800000)',
-    NAN: '__FLOAT_OF_BITS(0x7fc00000)',
+    INFINITY: '__FLOAT_CONSTANT(0x7f800000, infinity)',
+    NAN: '__FLOAT_CONSTANT(0x7fc00000, nan)',
     HUGE_VALF: 'INFINITY',
     HUGE_VAL: '((double)INFINITY)',
     M_PI: `${Math.PI}`,
@@ -82,9 +82,10 @@ const IN_STD: Readonly<Record<string, string[]>> = {
 /** libcu++ defines some of the same macros in other words, which is no cause for warning 47. */
 const PROLOGUE = `#pragma nv_diag_suppress 47
 #if __CUDACC_VER_MAJOR__ >= 13
-#define __FLOAT_OF_BITS(bits) __builtin_bit_cast(float, bits)
-#else
-#define __FLOAT_OF_BITS(bits) __int_as_float(bits)
+#define __FLOAT_CONSTANT(bits, name) __builtin_bit_cast(float, bits)
+#elif !defined(__FLOAT_CONSTANT)
+template <class T> struct __floats { static constexpr T infinity = 1.0f / 0.0f, nan = -(0.0f / 0.0f); };
+#define __FLOAT_CONSTANT(bits, name) (+__floats<float>::name)
 #endif
 `;
 

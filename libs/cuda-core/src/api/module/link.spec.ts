@@ -38,6 +38,15 @@ describeWithNvrtc('modules from several sources', () => {
     expect(() => module.kernel('run', [ptr(f32)])).toThrow('is int *out');
   });
 
+  it('give kernels that share a name by their symbols', async () => {
+    const parts = ['a', 'b'].map((space) =>
+      unit(0, `namespace ${space} { __global__ void k() {} }`),
+    );
+    const module = rig.ctx.link(await Promise.all(parts));
+    expect(() => module.kernel('k')).toThrow('NOT_FOUND');
+    expect(module.kernel('_ZN1a1kEv').name).toBe('_ZN1a1kEv');
+  });
+
   it('name a symbol that is missing or defined twice', async () => {
     const [a, b] = [await main(), await library()];
     expect(() => rig.ctx.link([a])).toThrow(/Undefined reference to '(scale|_Z6helperi)'/);

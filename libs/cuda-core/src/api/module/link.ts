@@ -12,6 +12,18 @@ const INPUT_TYPES = {
   fatbin: CUjitInputType.CU_JIT_INPUT_FATBINARY,
 };
 
+/** Every part's kernels. Those that share a name go by their symbols, as within one source. */
+function kernelsOf(parts: readonly KnownImage[]): KnownImage['kernels'] {
+  const all = parts.flatMap(({ kernels = {} }) => Object.entries(kernels));
+  const last = new Map(all);
+  const shared = new Set(
+    all.filter(([name, { symbol }]) => last.get(name)?.symbol !== symbol).map(([name]) => name),
+  );
+  return Object.fromEntries(
+    all.map(([name, kernel]) => [shared.has(name) ? kernel.symbol : name, kernel]),
+  );
+}
+
 /** @internal Links relocatable code into one image, which keeps what is known of each part's kernels. */
 export function link(
   context: Context,
@@ -43,7 +55,7 @@ export function link(
       // A copy, since the linker owns the image.
       image: new Uint8Array(viewAt(address.value, size.value)).slice(),
       names: new Map(parts.flatMap(({ names = [] }) => [...names])),
-      kernels: Object.assign({}, ...parts.map(({ kernels }) => kernels)),
+      kernels: kernelsOf(parts),
     };
   } finally {
     state.attempt('cuLinkDestroy', linker);
