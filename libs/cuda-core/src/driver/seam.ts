@@ -40,6 +40,8 @@ export interface Driver extends DriverFunctions {
   noteMemory?(note: MemoryNote, address: number, bytes: number, stream: Handle): void;
   /** @internal Tells a backend that finds leaks of one that garbage collection would hide. */
   noteDropped?(label: string): void;
+  /** @internal Tells it that the program has been given a device's fault, which is otherwise easy to miss. */
+  noteFaultHeard?(): void;
   /** @internal For a launch that must wait on the host. Call the result just before making it. */
   rememberCaller?(): () => void;
   /** More about the most recent failed call, where the backend knows more. */

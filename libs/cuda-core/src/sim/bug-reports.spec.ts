@@ -47,6 +47,14 @@ describe('between streams', () => {
       ({ step, a, b, one, two }) => (a.fill(3, { stream: one }), step(two, b, a)),
     ],
     [
+      "work on either side of a kernel's first lookup, which blocks only while loading is lazy",
+      ({ step, a, b, c, one, two }) => {
+        step(one, b, a);
+        ctx.loadModule(ptxIn('other.cu')).functionHandle('step');
+        step(two, c, b);
+      },
+    ],
+    [
       'a copy of what a kernel writes',
       ({ step, a, b, c, one, two }) => (c.copyFrom(b, { stream: one }), step(two, b, a)),
     ],
@@ -189,6 +197,12 @@ test('isolateTests gives each test a new device, and fails the one that leaks', 
       ctx.zeros(u8, 8);
       ctx.dispose();
     });
+    test('never looks', () => {
+      const ctx = open();
+      const ptx = '.version 8.0\\n.target sm_70\\n.address_size 64\\n.entry k() { trap; }';
+      ctx.loadModule(ptx).kernel('k', []).launch({ grid: 1, block: 1 });
+      ctx.dispose();
+    });
     process.on('exit', () => (process.exitCode = 0));`;
   const output = execFileSync(process.execPath, ['--test-reporter=tap', '-e', script], {
     cwd: join(__dirname, '../../dist'),
@@ -199,6 +213,8 @@ test('isolateTests gives each test a new device, and fails the one that leaks', 
     'ok 1 - faults',
     'not ok 2 - leaks',
     'ok 3 - is tidy',
+    'not ok 4 - never looks',
   ]);
+  expect(output).toMatch(/unawaited work faulted.*trap/i);
   expect(output).toMatch(/left these undisposed: .*(allocations 1|collected device array)/);
 });

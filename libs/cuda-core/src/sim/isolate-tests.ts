@@ -12,14 +12,14 @@ const POLL_MS = 5;
 
 function leaksOf(driver: SimulatedDriver): string[] {
   // A device that has faulted frees nothing.
-  if (driver.condition() === 'faulted') return [];
+  if (driver.fault()) return [];
   const live = Object.entries({ ...driver.live() }).filter(([, count]) => count > 0);
   const dropped = [...driver.dropped].map((label) => `a garbage-collected ${label}`);
   return [...live.map(([name, count]) => `${name} ${count}`), ...dropped];
 }
 
 /**
- * Gives each test a simulator of its own, and fails a test that leaves anything on it undisposed.
+ * Gives each test a simulator of its own, and fails a test that leaves anything on it undisposed, or never hears of a fault.
  * `openCuda()` then uses the simulator, unless `WARPLINE_BACKEND` says otherwise.
  *
  * @param afterEach - The hook of that name, from jest, vitest or `node:test`.
@@ -39,7 +39,10 @@ export function isolateTests(
     resetSharedSimulator(options);
     for (let quiet = 0; quiet < QUIET_POLLS && leaksOf(driver).length > 0; quiet++) {
       await sleep(POLL_MS);
-      if (driver.condition() === 'working') quiet = 0;
+      if (driver.isWorking()) quiet = 0;
+    }
+    if (driver.fault() && !driver.isFaultHeard) {
+      throw new AssertionError({ message: `The test's unawaited work faulted. ${driver.fault()}` });
     }
     const leaks = leaksOf(driver);
     if (leaks.length === 0) return;

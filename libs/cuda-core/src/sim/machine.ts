@@ -124,11 +124,20 @@ export class Machine {
 
   /** Waits, as a call that blocks on hardware does. */
   block(markers: readonly Marker[]): void {
-    if (!markers.every(reached)) {
-      this.blocked = true;
-      this.scheduler.drain(markers);
-    }
+    this.drain(markers);
     for (const marker of markers) this.scheduler.see(marker);
+  }
+
+  private drain(markers: readonly Marker[]): void {
+    if (markers.every(reached)) return;
+    this.blocked = true;
+    this.scheduler.drain(markers);
+  }
+
+  /** As `blockOnHome`, for a call that only happens to wait, and so orders nothing. */
+  stallOnHome({ home }: Context): void {
+    const streams = this.scheduler.busyStreams.filter(({ context }) => context.home === home);
+    this.drain(streams.map(({ end }) => end));
   }
 
   /** Waits for all the work of the contexts that pass a test. */

@@ -46,8 +46,12 @@ export interface SimulatedDriver extends Driver {
   live(): LiveResources;
   /** @internal The kinds of resource that were collected without being disposed. */
   readonly dropped: ReadonlySet<string>;
-  /** @internal Whether a device has faulted, or else queued work is getting somewhere. */
-  condition(): 'faulted' | 'working' | 'waiting';
+  /** @internal The report of a device's fault, if there has been one. */
+  fault(): string | undefined;
+  /** @internal Whether the program has been given a fault. */
+  readonly isFaultHeard: boolean;
+  /** @internal Whether queued work is getting somewhere. */
+  isWorking(): boolean;
   /**
    * Makes the next call of a function return `result` and do nothing. `cuLaunchKernel` covers
    * `cuLaunchKernelEx` too, which is what `kernel.launch` calls, and `cuMemAlloc` covers
@@ -154,6 +158,7 @@ export function simulatedDriver(options: SimulatorOptions = {}): SimulatedDriver
   const nccl = simulatedNccl(machine, switchboard);
   const count = machine.devices.length;
   const dropped = new Set<string>();
+  let isFaultHeard = false;
 
   return {
     ...functions,
@@ -180,11 +185,13 @@ export function simulatedDriver(options: SimulatorOptions = {}): SimulatedDriver
     },
     live: () => liveResources(machine),
     dropped,
-    noteDropped: (label) => void dropped.add(label),
-    condition() {
-      if (machine.devices.some(({ fault }) => fault)) return 'faulted';
-      return machine.scheduler.progressing ? 'working' : 'waiting';
+    get isFaultHeard() {
+      return isFaultHeard;
     },
+    noteFaultHeard: () => void (isFaultHeard = true),
+    noteDropped: (label) => void dropped.add(label),
+    fault: () => machine.devices.find(({ fault }) => fault)?.fault?.message,
+    isWorking: () => machine.scheduler.progressing,
     rememberCaller() {
       const caller = currentCaller();
       return () => void (machine.earlierCaller = caller);

@@ -16,6 +16,8 @@ export class DeviceState extends Caller {
   /** Timelines whose work is not known to have ended. */
   readonly busy = new Set<Timeline>();
   fault: DriverError | undefined;
+  /** Whether a timeline is being polled, so that what is thrown does not reach the program. */
+  polled = false;
   /** Devices to and from which the driver's own copies lose their bytes. */
   readonly brokenLinks = new Set<DeviceState>();
   pageBytes: number | undefined;
@@ -59,16 +61,23 @@ export class DeviceState extends Caller {
   }
 
   override failure(result: Status, call: string, notes?: FailureNotes): DriverError {
-    if (this.fault) return this.fault;
+    if (this.fault) return this.given(this.fault);
     const error = super.failure(result, call, notes);
     if (error.fatal) {
       this.fault = error;
       for (const timeline of this.busy) timeline.interrupt();
+      this.given(error);
     }
     return error;
   }
 
   override assertHealthy(): void {
-    if (this.fault) throw this.fault;
+    if (this.fault) throw this.given(this.fault);
+  }
+
+  /** Notes that the fault is on its way to the program. */
+  given(fault: DriverError): DriverError {
+    if (!this.polled) this.runtime.driver.noteFaultHeard?.();
+    return fault;
   }
 }

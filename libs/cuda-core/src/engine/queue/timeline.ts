@@ -240,8 +240,11 @@ export class Timeline implements Pollable {
     this.runtime.poller.watch(this);
   }
 
-  readonly #errorAt = (sequence: number, report: boolean): Error | undefined =>
-    this.context.device.fault ?? (report ? this.failures.report(sequence, this.issued) : undefined);
+  readonly #errorAt = (sequence: number, report: boolean): Error | undefined => {
+    const { device } = this.context;
+    if (!report) return device.fault;
+    return device.fault ? device.given(device.fault) : this.failures.report(sequence, this.issued);
+  };
 
   /** Resolves when the operation has ended. Spins briefly first: a short kernel beats a loop turn. */
   wait(sequence: number): Promise<void> {
@@ -352,8 +355,7 @@ export class Timeline implements Pollable {
     if (this.#polling || this.runtime.capture) return;
     this.#polling = true;
     try {
-      this.context.assertHealthy();
-      this.#refresh();
+      this.#look();
       this.#pump();
       this.#failedPolls = 0;
     } catch (error) {
@@ -363,6 +365,17 @@ export class Timeline implements Pollable {
       if (hopeless) this.#abandon(error as Error);
     }
     this.#polling = false;
+  }
+
+  #look(): void {
+    const { device } = this.context;
+    device.polled = true;
+    try {
+      this.context.assertHealthy();
+      this.#refresh();
+    } finally {
+      device.polled = false;
+    }
   }
 
   #refresh(): void {
@@ -409,8 +422,11 @@ export class Timeline implements Pollable {
   }
 
   #abandon(error: Error): void {
-    for (let head; (head = this.#queue.shift());) head.operation.abandon?.(error);
-    this.#complete(this.issued, error);
+    const { device } = this.context;
+    for (let head; (head = this.#queue.shift());) {
+      head.operation.abandon?.(device.fault ? device.given(device.fault) : error);
+    }
+    this.#complete(this.issued, device.fault ? undefined : error);
     this.markers.clear();
   }
 

@@ -164,7 +164,7 @@ export function moduleCalls(machine: Machine): Calls {
     const { code, maxRegisters } = module.program;
     const kernel = code.kernel(name) ?? refuse('NOT_FOUND', `There is no kernel ${name}`, { name });
     // A lazy load waits for the context, so it deadlocks behind a kernel that waits for the host.
-    if (machine.loading === 'lazy') machine.blockOnHome(module.context);
+    if (machine.loading === 'lazy') machine.stallOnHome(module.context);
     const registers = Math.min(kernel.registers, maxRegisters);
     const attributes = new Map<number, number>();
     const created = { handle: newHandle(), module, kernel, registers, attributes };
