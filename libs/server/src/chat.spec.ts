@@ -1,6 +1,6 @@
 import { createOpenAICompatible } from '@ai-sdk/openai-compatible';
 import { generateText, Output, streamText, tool } from 'ai';
-import { zodFunction } from 'openai/helpers/zod';
+import { zodFunction, zodResponseFormat } from 'openai/helpers/zod';
 import { z } from 'zod';
 import { ASK, scripted, serve, WEATHER } from './testing/scripted';
 
@@ -146,24 +146,32 @@ describe("OpenAI's client", () => {
   );
 
   it('gets answers that follow a schema, from a model that chooses at random', async () => {
-    const { chat, model } = await chatWith('');
+    const { chat, model } = await chatWith('', '{{ enable_thinking }}');
     const shape = z.object({
       name: z.string().max(5),
       code: z.string().regex(/^.{2}[^a]\S\d$|^x$/u),
       sizes: z.array(z.int().min(-3).max(12)).max(3),
       share: z.number().gt(0.5).max(1),
+      when: z.iso.date(),
       kind: z.enum(['a"b', 'é']).nullable(),
     });
-    const schema: any = z.toJSONSchema(shape);
-    schema.properties.when = { type: 'string', format: 'date-time' };
-    const response_format = { type: 'json_schema', json_schema: { name: 'it', schema } } as const;
+    const response_format = zodResponseFormat(shape, 'it');
     const { choices } = await chat.create({ ...ASK, n: 16, seed: 1, response_format });
     const answers = choices.map(({ message }) => message.content);
-    const whole = shape.extend({ when: z.iso.datetime({ offset: true }).optional() });
     // JSON Schema counts characters, where zod counts UTF-16 units.
-    for (const answer of answers) whole.parse(JSON.parse(answer.replace(/[^\0-\uFFFF]/gu, 'x')));
+    for (const answer of answers) shape.parse(JSON.parse(answer.replace(/[^\0-\uFFFF]/gu, 'x')));
     expect(new Set(answers).size).toBe(16);
-    expect(model.calls[0].variables).toEqual({ enable_thinking: false });
+    expect(model.calls[0].prompt).toMatch(/^false$/i);
+  });
+
+  it("gets what the model wants to write, where zod's schema allows it", async () => {
+    const script = '{"mail": "a@b.org", "note": "a\\n\\"b\\"", "sizes": {"x": 0.25}}';
+    const { chat } = await chatWith(script);
+    const sizes = z.record(z.string(), z.number().min(0).max(1));
+    const schema = z.toJSONSchema(z.object({ mail: z.email(), note: z.string().max(5), sizes }));
+    const response_format = { type: 'json_schema', json_schema: { name: 'it', schema } } as const;
+    const { choices } = await chat.create({ ...ASK, response_format });
+    expect(choices[0].message.content).toBe(script);
   });
 
   it('gets any JSON object that the model wants to write', async () => {

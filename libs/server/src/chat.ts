@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { CHAT_BODY, type ChatBody, constraintsOf, messagesOf } from './chat-request';
 import type { Limits } from './limits';
 import type { LanguageModel } from './models';
-import { checkAmounts, optionsOf, parseBody } from './parameters';
+import { lengthOf, optionsOf, parseBody } from './parameters';
 import { invalid, unsupported } from './refusal';
 import { Reply } from './reply';
 import { type Choice, finite, type Task, textOf } from './task';
@@ -12,23 +12,25 @@ import { BARE, type CallFormat, formatOf, MARKERS } from './tool-calls';
 /** A request to `/v1/chat/completions`. */
 export function chatTask(text: string, limits: Limits): Task {
   const body = parseBody(CHAT_BODY, text);
-  const maxTokens = body.max_completion_tokens ?? body.max_tokens ?? limits.outputTokens;
-  checkAmounts(body.n, maxTokens, limits);
   if (body.top_logprobs > 0 && !body.logprobs)
     throw invalid('top_logprobs', 'it needs logprobs: true');
   const logprobs = body.logprobs ? body.top_logprobs : undefined;
+  const param = body.max_completion_tokens ? 'max_completion_tokens' : 'max_tokens';
+  const maxTokens = lengthOf({ choices: body.n, logprobs, param, tokens: body[param] }, limits);
   const messages = messagesOf(body);
   const { tools, enforced } = constraintsOf(body, limits);
   const isStrict = enforced?.on === 'call';
   // Any other schema holds from the first token on, which leaves no place to reason.
   const isFree = !enforced || isStrict;
+  if (!isFree && optionsOf(body, 0).stop?.length)
+    throw unsupported('stop', 'would cut the JSON of a schema short');
   const mayThink = isFree && body.reasoning_effort === undefined;
   const variables = { ...body.chat_template_kwargs, ...(!mayThink && { enable_thinking: false }) };
 
   return {
     body,
     kind: { id: 'chatcmpl', whole: 'chat.completion', streamed: 'chat.completion.chunk' },
-    characters: JSON.stringify([messages, tools]).length,
+    characters: JSON.stringify([messages, tools, variables]).length,
     schema: enforced?.schema,
     start(model, more) {
       const format = isFree ? formatOf(model.tokenizer.chatTemplate ?? '') : BARE;
@@ -39,13 +41,13 @@ export function chatTask(text: string, limits: Limits): Task {
         );
       }
       const names = tools.map(({ name }) => name);
+      const promptTokens = model.tokenizer.encodeChat(messages, { tools, variables });
+      const tail = promptTokens.slice(-16).map((token) => textOf(model, token));
+      const isOpen = tail.join('').trimEnd().endsWith('<think>');
       return Array.from({ length: body.n }, (_, i) => {
         const options = { ...optionsOf(body, i), maxTokens, logprobs, ...more() };
         const mask = isFree ? undefined : options.mask;
-        const generation = model.chat(messages, { ...options, mask, tools, variables });
-        const { promptTokens } = generation;
-        const tail = promptTokens.slice(-16).map((token) => textOf(model, token));
-        const isOpen = tail.join('').trimEnd().endsWith('<think>');
+        const generation = model.generate(promptTokens, { ...options, mask });
         const reply = new Reply({
           reasoning: isFree ? (isOpen ? 'open' : 'may') : 'never',
           tools: tools.length > 0 && format ? { format, names, isStrict } : undefined,
@@ -83,7 +85,11 @@ async function* withStrictCall(
   const opened = leads ? said.slice(0, -1) : said;
   const prompt = [...free.promptTokens, ...opened, ...(gap ? model.tokenizer.encode(gap) : [])];
   const maxTokens = options.maxTokens - said.length;
-  yield* model.generate(prompt.slice(0, model.contextLength - 1), { ...options, maxTokens });
+  yield* model.generate(prompt.slice(0, model.contextLength - 1), {
+    ...options,
+    maxTokens,
+    stop: [],
+  });
 }
 
 function writerOf(
@@ -95,6 +101,7 @@ function writerOf(
   const all = { reasoning: '', content: '', calls: [] as object[], scores: [] as object[] };
   let finished: string | null = null;
   let hasBegun = false;
+  let dropsSpace = tokenizer.addsSpace;
   const scored = (token: number, logprob?: number) => ({
     token: textOf(model, token),
     logprob: finite(logprob),
@@ -103,7 +110,9 @@ function writerOf(
   const logprobsOf = (content: object[]) => (body.logprobs ? { content, refusal: null } : null);
 
   return {
-    push({ text, token, logprob, alternatives = [], finish }) {
+    push({ text: said, token, logprob, alternatives = [], finish }) {
+      const text = dropsSpace ? said.replace(/^ /, '') : said;
+      dropsSpace &&= said === '';
       const isMarker =
         !text && MARKERS.has(tokenizer.nameOf(token)) && tokenizer.bytesOf(token).length === 0;
       const added = reply.push(isMarker ? tokenizer.nameOf(token) : text, finish !== undefined);
@@ -111,7 +120,7 @@ function writerOf(
         // Mistral's templates take only ids of nine letters and digits.
         id: randomBytes(5).toString('hex').slice(1),
         type: 'function',
-        function: { name: call.name, arguments: JSON.stringify(call.arguments) },
+        function: call,
       }));
       const isScored = body.logprobs && !(finish === 'stop' && tokenizer.endTokens.includes(token));
       const others = () => alternatives.map((other) => scored(other.token, other.logprob));

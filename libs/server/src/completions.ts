@@ -2,7 +2,7 @@ import type { Generation } from '@warpline/llm';
 import { z } from 'zod';
 import type { Limits } from './limits';
 import type { LanguageModel } from './models';
-import { checkAmounts, COMMON, only, optionsOf, parseBody } from './parameters';
+import { COMMON, lengthOf, only, optionsOf, parseBody } from './parameters';
 import { type Choice, finite, type Task, textOf } from './task';
 
 const tokens = z.array(z.int().min(0)).min(1);
@@ -30,9 +30,10 @@ const USUAL_TOKENS = 16;
 /** A request to `/v1/completions`. */
 export function completionTask(text: string, limits: Limits): Task {
   const body = parseBody(BODY, text);
-  const { n, logprobs, max_tokens: maxTokens = Math.min(USUAL_TOKENS, limits.outputTokens) } = body;
+  const { n, logprobs, max_tokens: tokens = Math.min(USUAL_TOKENS, limits.outputTokens) } = body;
   const prompts: (string | number[])[] = body.prompt;
-  checkAmounts(n * prompts.length, maxTokens, limits);
+  const choices = n * prompts.length;
+  const maxTokens = lengthOf({ choices, logprobs, tokens, param: 'max_tokens' }, limits);
   return {
     body,
     kind: { id: 'cmpl', whole: 'text_completion', streamed: 'text_completion' },

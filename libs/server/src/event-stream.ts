@@ -1,4 +1,7 @@
 import { STALL_MS } from './limits';
+import { Refusal } from './refusal';
+
+const eventOf = (data: object) => `data: ${JSON.stringify(data)}\n\n`;
 
 /**
  * Server-sent events. Sending never waits for the reader, so a slow one keeps no model loaded.
@@ -39,7 +42,7 @@ export class EventStream {
   }
 
   send(data: object): void {
-    this.#unsent += `data: ${JSON.stringify(data)}\n\n`;
+    this.#unsent += eventOf(data);
     this.#flush();
   }
 
@@ -51,18 +54,25 @@ export class EventStream {
     this.#flush();
   }
 
-  /** Gives up on the reader. */
+  /** Gives up on the reader. If it reads on, it finds an error, so that it cannot take a part for the whole. */
   drop(): void {
-    if (!this.#isClosed) this.#controller.close();
-    this.#close();
+    if (this.#isClosed) return;
+    const { body } = new Refusal(408, 'timeout', 'The rest of the answer was not read in time');
+    this.#finish(Buffer.from(eventOf(body)));
   }
 
   #flush(): void {
     if (this.#isClosed || !this.#isWanted || this.#unsent === '') return;
     const bytes = Buffer.from(this.#unsent);
     [this.#unsent, this.#isWanted] = ['', false];
-    this.#controller.enqueue(bytes);
-    if (this.#hasEnded) this.drop();
+    if (this.#hasEnded) this.#finish(bytes);
+    else this.#controller.enqueue(bytes);
+  }
+
+  #finish(last: Uint8Array): void {
+    this.#controller.enqueue(last);
+    this.#controller.close();
+    this.#close();
   }
 
   #close(): void {

@@ -1,6 +1,7 @@
 import { DriverError } from '@warpline/cuda-core';
 import { Hono } from 'hono';
 import { createHandler, listen } from '.';
+import { EventStream } from './event-stream';
 import { ASK, own, scripted, serve, until, WEATHER } from './testing/scripted';
 
 /** Calls a handler directly, with no network. */
@@ -46,6 +47,13 @@ it.each([
   [400, 'prediction is not supported', { prediction: {} }],
   [400, 'limit of 16', { n: 17 }],
   [400, 'limit of 32768', { max_tokens: 32769 }],
+  [
+    400,
+    'max_completion_tokens: 400 is over the limit of 390',
+    { n: 16, logprobs: true, top_logprobs: 20, max_completion_tokens: 400 },
+  ],
+  [400, 'stop would cut', { ...withSchema({}), stop: ':' }],
+  [400, 'the context holds 4096', { chat_template_kwargs: { x: 'a'.repeat(70_000) } }],
   [400, 'the context holds 4096', user('a'.repeat(300_000))],
   [400, 'names none of the tools', { tool_choice: 'required' }],
   [
@@ -149,6 +157,14 @@ describe('under load', () => {
       expect(metrics).toContain(`warpline_${line}\n`);
     }
     expect((await response.text()).match(/"content":"a"|\[DONE\]/g)).toHaveLength(501);
+  });
+
+  it('a client that reads too late gets an error, and no answer that seems whole', async () => {
+    const events = new EventStream(jest.fn());
+    events.send({});
+    events.end();
+    events.drop();
+    expect(await events.response.text()).toContain('"code":"timeout"');
   });
 
   it('draining finishes what has begun and refuses the rest, unless it is cut short', async () => {

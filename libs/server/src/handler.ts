@@ -27,8 +27,8 @@ export interface HandlerOptions extends AccessOptions {
   readonly budget?: number;
   /**
    * The bytes of pinned host memory from which evicted models return. Where the models do not fit in the
-   * budget together, the default is their size, up to half of the host's available memory or the
-   * largest one's size. 0 is none, and a mixture's experts then come from its file.
+   * budget together, the default is their size, up to half of the host's available memory or 80% for
+   * a mixture. 0 is none, and a mixture's experts then come from its file.
    */
   readonly hostBudget?: number;
   /** A Jinja template to use in place of the models' own. */

@@ -10,6 +10,8 @@ export interface Limits {
   readonly outputTokens: number;
   /** The answers to one request: `n`, times its prompts. The default is 16. */
   readonly choices: number;
+  /** The log-probabilities of one request: its answers' tokens, each with its alternatives. The default is 131,072. */
+  readonly logprobs: number;
 }
 
 export const DEFAULT_LIMITS: Limits = {
@@ -18,6 +20,7 @@ export const DEFAULT_LIMITS: Limits = {
   requests: 256,
   outputTokens: 32_768,
   choices: 16,
+  logprobs: 2 ** 17,
 };
 
 /** How deep a request's JSON may nest. */

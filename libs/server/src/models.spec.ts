@@ -30,13 +30,16 @@ it('serves a mixture that is larger than the budget beside another model, as if 
   expect(metric('expert_missed_bytes_total')).toBe(misses * 12_288);
 });
 
-it('has a host tier only for models that will be swapped, within half of the host or one model', () => {
+it('has a host tier only for models that will be swapped, within half of the host but for a mixture', () => {
+  const [small, large] = [{ bytes: 4e9 }, { bytes: 40e9 }];
+  const mixture = { ...large, isMixture: true };
   const tiers = [
-    hostTierFor([4e9, 4e9], 12e9, 64e9),
-    hostTierFor([40e9], 12e9, 64e9),
-    hostTierFor([4e9, 4e9], 11e9, 64e9),
-    hostTierFor([4e9, 4e9], 11e9, 10e9),
-    hostTierFor([40e9, 4e9], 11e9, 64e9),
+    hostTierFor([small, small], 12e9, 64e9),
+    hostTierFor([large], 12e9, 64e9),
+    hostTierFor([small, small], 11e9, 64e9),
+    hostTierFor([small, large], 11e9, 64e9),
+    hostTierFor([small, mixture], 11e9, 64e9),
+    hostTierFor([small, mixture], 11e9, 42e9),
   ];
-  expect(tiers).toEqual([undefined, undefined, 8e9 + 2 ** 22, 5e9, 40e9 + 2 ** 21]);
+  expect(tiers).toEqual([undefined, undefined, 8e9 + 2 ** 22, 32e9, 40e9 + 2 ** 21, 21e9]);
 });

@@ -7,7 +7,7 @@ import { Refusal } from './refusal';
 /** What a server asks of a model. An {@link Llm} has it all. */
 export type LanguageModel = Pick<
   Llm,
-  'chat' | 'generate' | 'tokenizer' | 'vocabulary' | 'contextLength' | 'stats'
+  'generate' | 'tokenizer' | 'vocabulary' | 'contextLength' | 'stats'
 >;
 
 /** A model to load when it is asked for, or one that is loaded and stays yours. */
@@ -17,8 +17,8 @@ export type ServedModel = ModelSource | LanguageModel;
 const MAX_OPEN = 16;
 /** What a model needs to run, over its weights. Models that do not all have that will be swapped. */
 const LEAST_ROOM = 1.5;
-/** The most of the host's available memory that the host tier takes by default, unless one model is larger. */
-const HOST_SHARE = 0.5;
+/** The most of the host's available memory that the host tier takes by default, and to hold a whole mixture. */
+const [HOST_SHARE, MIXTURE_SHARE] = [0.5, 0.8];
 /** The default budget, as a share of the free memory. */
 const FREE_SHARE = 0.85;
 
@@ -26,19 +26,27 @@ const FREE_SHARE = 0.85;
 export const isLoaded = (model: ServedModel): model is LanguageModel =>
   typeof model === 'object' && 'generate' in model;
 
-/** The default host tier, given each model's bytes. It is pinned, so there is none unless models will be swapped. */
+/** What a model weighs in the choice of a host tier. */
+export interface Load {
+  readonly bytes: number;
+  readonly isMixture?: boolean;
+}
+
+/** The default host tier. It is pinned, so there is none unless models will be swapped. */
 export function hostTierFor(
-  sizes: readonly number[],
+  loads: readonly Load[],
   budget: number,
   available: number,
 ): number | undefined {
-  const total = sizes.reduce((sum, bytes) => sum + bytes, 0);
+  const total = loads.reduce((sum, { bytes }) => sum + bytes, 0);
+  if (loads.length < 2 || total * LEAST_ROOM <= budget) return undefined;
   // The tier has pages of its own, and a model's last is partly empty.
-  const whole = total + sizes.length * 2 ** 21;
-  const swaps = sizes.length > 1 && total * LEAST_ROOM > budget;
+  const whole = total + loads.length * 2 ** 21;
   // A mixture's experts are held all or not at all.
-  const most = Math.max(available * HOST_SHARE, Math.max(...sizes) + 2 ** 21);
-  return swaps ? Math.floor(Math.min(whole, most)) : undefined;
+  const mixtures = loads
+    .filter(({ bytes, isMixture }) => isMixture && bytes <= available * MIXTURE_SHARE)
+    .map(({ bytes }) => bytes + 2 ** 21);
+  return Math.floor(Math.min(whole, Math.max(available * HOST_SHARE, ...mixtures)));
 }
 
 /** Where and how models are loaded. */
@@ -65,19 +73,20 @@ export class Models implements AsyncDisposable {
   /** Reads each model's size. One that cannot be read is reported, and tried again when asked for. */
   static async open(served: ReadonlyMap<string, ServedModel>, settings: LoadSettings) {
     const { on } = settings;
-    const sizes: number[] = [];
+    const loads: Load[] = [];
     for (const [name, source] of served) {
       if (isLoaded(source)) continue;
       try {
         await using model = await openModel(source);
-        sizes.push(model.bytes);
+        const isMixture = model.tensors.some(({ name }) => /_exps\.|\.experts\./.test(name));
+        loads.push({ bytes: model.bytes, isMixture });
       } catch (error) {
         settings.onError(error, name);
       }
     }
     const free = Math.min(...on.map((context) => context.memoryInfo().free));
     const bytes = Math.min(settings.budget ?? Infinity, free * FREE_SHARE);
-    const { hostBudget = hostTierFor(sizes, bytes * on.length, process.availableMemory()) } =
+    const { hostBudget = hostTierFor(loads, bytes * on.length, process.availableMemory()) } =
       settings;
     return new Models(served, settings, new MemoryBudget(bytes, { hostBudget }));
   }

@@ -10,6 +10,8 @@ export function only(...values: unknown[]) {
   return z.custom(passes, { params: { unsupported: true } }).optional();
 }
 
+const stop = z.string().max(256);
+
 /** What both kinds of request have. The model's library checks the ranges that are not the protocol's. */
 export const COMMON = {
   model: z.string(),
@@ -19,7 +21,9 @@ export const COMMON = {
   stream_options: z
     .strictObject({ include_usage: z.boolean().nullish(), include_obfuscation: only(false) })
     .optional(),
-  stop: z.union([z.string(), z.array(z.string())], 'expected a text or a list of them').optional(),
+  stop: z
+    .union([stop, z.array(stop).max(64)], 'expected a text, or up to 64, of up to 256 characters')
+    .optional(),
   seed: z.number().refine(Number.isInteger, 'expected an integer').optional(),
   temperature: z.number().min(0).max(2).optional(),
   top_p: z.number().min(0).max(1).optional(),
@@ -69,12 +73,25 @@ export function parseBody<Shape extends z.ZodType>(shape: Shape, text: string): 
   throw invalid(nameOf(), issue.message);
 }
 
-/** Refuses more answers, or longer ones, than the server gives. */
-export function checkAmounts(choices: number, tokens: number, limits: Limits): void {
+/** How much a request asks for. `param` is the name under which it gave `tokens`. */
+interface Amounts {
+  readonly choices: number;
+  readonly tokens?: number;
+  readonly param: string;
+  readonly logprobs?: number;
+}
+
+/** The most tokens of each answer: those asked for, or else what the limits allow. It refuses more. */
+export function lengthOf({ choices, tokens, param, logprobs }: Amounts, limits: Limits): number {
   if (choices > limits.choices)
     throw invalid('n', `${choices} answers are over the limit of ${limits.choices}`);
-  if (tokens > limits.outputTokens)
-    throw invalid('max_tokens', `${tokens} is over the limit of ${limits.outputTokens}`);
+  const scored =
+    logprobs === undefined ? Infinity : Math.floor(limits.logprobs / choices / (logprobs + 1));
+  const most = Math.min(limits.outputTokens, scored);
+  const length = tokens ?? Math.max(most, 1);
+  if (length <= most) return length;
+  const why = most === scored ? ' with these log-probabilities' : '';
+  throw invalid(param, `${length} is over the limit of ${most}${why}`);
 }
 
 /** The options of one of a request's answers. */

@@ -22,10 +22,15 @@ export const FORMATS = new Map<unknown, string | undefined>([
   ['email', `[\\w+-]+(\\.[\\w+-]+)*@${WORDS}(\\.${WORDS})+`],
   ['ipv4', `${BYTE}(\\.${BYTE}){3}`],
   ['ipv6', `(${HEX}(:${HEX}){7}|(${HEX}(:${HEX}){0,3})?::(${HEX}(:${HEX}){0,2})?)`],
+  ['uuid4', '[\\da-f]{8}-[\\da-f]{4}-4[\\da-f]{3}-[89ab][\\da-f]{3}-[\\da-f]{12}'],
   ['duration', undefined],
   ['uuid', undefined],
   ['uri', undefined],
 ]);
+
+/** The JSON text of a string with so many characters. XGrammar's own rule for that allows no escape. */
+export const ofLength = (least: number, most?: number) =>
+  `([^"\\\\]|\\\\["\\\\bfnrt]){${least},${most ?? ''}}`;
 
 /** An escape, a class or a character of a regular expression. */
 const ATOM = /\\(?:u[\da-f]{4}|x[\da-f]{2}|.)|\[(?:\\.|[^\]\\])*\]|./gis;
@@ -36,6 +41,8 @@ const ATOM = /\\(?:u[\da-f]{4}|x[\da-f]{2}|.)|\[(?:\\.|[^\]\\])*\]|./gis;
  */
 export function withinQuotes(pattern: string): string | undefined {
   const atoms = (pattern.match(ATOM) ?? []).map((atom) => {
+    // XGrammar takes these for ASCII alone in a class.
+    if (/^\[.*(?<!\\)\\[DSW]/s.test(atom)) return undefined;
     if (atom === '^' || atom === '$') return '';
     if (!/^[.["\\]/.test(atom) || !new RegExp(atom).test('"\\')) return atom;
     if (atom === '.') return '[^"\\\\]';

@@ -13,11 +13,17 @@ it.each([
   [
     TAGGED,
     `a\n${call('"</tool_call>')}`,
-    { content: 'a', calls: [{ name: 'f', arguments: { a: '"</tool_call>' } }] },
+    { content: 'a', calls: [{ name: 'f', arguments: '{"a":"\\"</tool_call>"}' }] },
   ],
   [TAGGED, call('x').replace('"f"', '"g"'), { content: call('x').replace('"f"', '"g"') }],
   [TAGGED, '<tool_call>{"name": "f", "argu', { content: '<tool_call>{"name": "f", "argu' }],
-  [BARE, '\n{"name": "f"}', { calls: [{ name: 'f', arguments: {} }] }],
+  [BARE, '\n{"name": "f"}', { calls: [{ name: 'f', arguments: '{}' }] }],
+  [
+    BARE,
+    '{"name": "f", "arguments": {"id": 1234567890123456789, "1": "2"}}',
+    { calls: [{ name: 'f', arguments: '{"1":"2","id":1234567890123456789}' }] },
+  ],
+  [BARE, '{"name": "f", "arguments": [1]}', { content: '{"name": "f", "arguments": [1]}' }],
   [BARE, 'Say {"name": "f"}', { content: 'Say {"name": "f"}' }],
   [BARE, '{"answer": 4}', { content: '{"answer": 4}' }],
 ])('a reply is sorted alike however it is cut: %#', (format, text, expected) => {

@@ -1,11 +1,10 @@
-import type { ToolCall } from '@warpline/llm';
-import { BARE, type CallFormat, callsIn } from './tool-calls';
+import { BARE, type Call, type CallFormat, callsIn } from './tool-calls';
 
 /** What a piece of a model's text adds to its message. */
 export interface Delta {
   reasoning: string;
   content: string;
-  calls: ToolCall[];
+  calls: Call[];
 }
 
 /** What may be in a reply. */

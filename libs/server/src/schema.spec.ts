@@ -11,6 +11,7 @@ it.each([
   ['properties.a.uniqueItems cannot', { properties: { a: { type: 'array', uniqueItems: true } } }],
   ['maxLength cannot be enforced beside pattern', { type: 'string', pattern: 'a', maxLength: 3 }],
   ['asks for a quote', { type: 'string', pattern: '[ -~]' }],
+  ['in a class', { type: 'string', pattern: '[^\\W\\d]' }],
   ['a name with a quote', { properties: { 'a"b': {} } }],
   ['outside the schema', { $ref: 'other.json' }],
   ['outside the schema', { $ref: '#/default', default: { not: {} } }],

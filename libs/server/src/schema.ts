@@ -1,5 +1,5 @@
 import { placeholderFor } from './number-range';
-import { FORMATS, withinQuotes } from './patterns';
+import { FORMATS, ofLength, withinQuotes } from './patterns';
 import { invalid, Refusal, unsupported } from './refusal';
 import { areExclusive, isSchema, keepsToType, type Schema } from './schema-kinds';
 
@@ -51,8 +51,8 @@ export function enforceable(root: unknown, param: string, home = '#'): unknown {
     reached.add(pointer);
     if (typeof schema === 'boolean') return schema;
     if (!isSchema(schema)) throw invalid(path, 'expected a schema');
-    check(schema, path, root);
-    const copy = { ...schema };
+    const copy = withoutIdle(schema);
+    check(copy, path, root);
     for (const [key, value] of Object.entries(schema)) {
       if (SINGLES.includes(key)) copy[key] = convert(value, `${path}.${key}`, `${pointer}/${key}`);
       if (!LISTS.includes(key) && !MAPS.includes(key)) continue;
@@ -79,6 +79,16 @@ export function enforceable(root: unknown, param: string, home = '#'): unknown {
 
 const refusal = (path: string, key: string, why = '') =>
   unsupported(`${path}.${key}`, `cannot be enforced${why}`);
+
+/** A copy without the keywords that zod and pydantic write, and that add nothing to those beside them. */
+function withoutIdle(schema: Schema): Schema {
+  const copy = { ...schema };
+  // The pattern spells the format out.
+  if ('pattern' in copy) delete copy.format;
+  if ('format' in copy && Number(copy.minLength) <= 1) delete copy.minLength;
+  if (JSON.stringify(copy.propertyNames) === '{"type":"string"}') delete copy.propertyNames;
+  return copy;
+}
 
 /** Refuses the keywords of one schema that the grammar would not enforce. */
 function check(schema: Schema, path: string, root: unknown): void {
@@ -121,10 +131,21 @@ function narrowed(schema: Schema, path: string): Schema {
       throw invalid(`${path}.pattern`, 'expected a regular expression');
     }
     if (schema.pattern === undefined)
-      throw refusal(path, 'pattern', ' where it asks for a quote or a backslash');
+      throw refusal(
+        path,
+        'pattern',
+        ' where it asks for a quote or a backslash, or has \\D, \\S or \\W in a class',
+      );
   }
-  const pattern = FORMATS.get(schema.format);
-  return pattern ? { ...schema, format: undefined, pattern } : schema;
+  const { format, minLength, maxLength, ...rest } = schema;
+  const lengths = [minLength, maxLength].filter((length) => length !== undefined);
+  if (!lengths.every((length) => Number.isInteger(length) && Number(length) >= 0))
+    throw invalid(path, 'expected whole numbers for minLength and maxLength');
+  const pattern =
+    lengths.length > 0
+      ? ofLength(Number(minLength ?? 0), maxLength as number)
+      : FORMATS.get(format);
+  return pattern ? { ...rest, pattern } : schema;
 }
 
 /** Puts a placeholder where a schema has bounded numbers. */

@@ -1,4 +1,22 @@
-import type { ToolCall } from '@warpline/llm';
+import { randomUUID } from 'node:crypto';
+
+/** A call of a tool, with its arguments as JSON. */
+export interface Call {
+  readonly name: string;
+  readonly arguments: string;
+}
+
+const STRING_OR_NUMBER = /"(?:[^"\\]|\\.)*"|(-?\d[\d.eE+-]*)/gs;
+const MARK = randomUUID();
+const MARKED = new RegExp(`"${MARK}([^"]*)"`, 'g');
+
+/** Parses JSON, but keeps each number as its marked text, since a double would round a long one. */
+function parseExact(json: string) {
+  JSON.parse(json);
+  return JSON.parse(
+    json.replace(STRING_OR_NUMBER, (all, number) => (number ? `"${MARK}${number}"` : all)),
+  );
+}
 
 /** How a family of models asks for tools. */
 export interface CallFormat {
@@ -22,12 +40,12 @@ const TAGGED: CallFormat = {
     const joined = parts.map((part) =>
       part === '<tool_call>' ? ',' : part === '</tool_call>' ? '' : part,
     );
-    return JSON.parse(`[${joined.join('').slice(1)}]`);
+    return parseExact(`[${joined.join('').slice(1)}]`);
   },
 };
 
 /** Llama 3's, and any model's when the call is forced: the whole answer is one call. */
-export const BARE: CallFormat = { opener: '{', leads: true, parse: (text) => [JSON.parse(text)] };
+export const BARE: CallFormat = { opener: '{', leads: true, parse: (text) => [parseExact(text)] };
 
 /** Mistral's: a JSON list, or in later models a name and then its arguments, for each call. */
 const MISTRAL: CallFormat = {
@@ -38,7 +56,7 @@ const MISTRAL: CallFormat = {
       .slice(1)
       .flatMap((part) => {
         const [, name, json] = /^([\w-]+)(?:\[CALL_ID\]\w+)?\[ARGS\](.*)$/s.exec(part) ?? [];
-        return name ? { name, arguments: JSON.parse(json) } : JSON.parse(part);
+        return name ? { name, arguments: parseExact(json) } : parseExact(part);
       }),
 };
 
@@ -55,14 +73,18 @@ export function formatOf(template: string): CallFormat | undefined {
 }
 
 /** The calls in a text. There are none unless all of it is calls of the tools that were offered. */
-export function callsIn(text: string, format: CallFormat, names: readonly string[]): ToolCall[] {
+export function callsIn(text: string, format: CallFormat, names: readonly string[]): Call[] {
   try {
-    const calls = (format.parse(text) as (ToolCall & { parameters?: object })[]).map((call) => ({
+    const written = format.parse(text) as {
+      name: string;
+      arguments?: unknown;
+      parameters?: unknown;
+    }[];
+    const calls = written.map((call) => ({
       name: call.name,
-      arguments: call.arguments ?? call.parameters ?? {},
+      arguments: JSON.stringify(call.arguments ?? call.parameters ?? {}).replace(MARKED, '$1'),
     }));
-    const isValid = (call: ToolCall) =>
-      names.includes(call.name) && typeof call.arguments === 'object';
+    const isValid = (call: Call) => names.includes(call.name) && call.arguments.startsWith('{');
     return calls.every(isValid) ? calls : [];
   } catch {
     return [];

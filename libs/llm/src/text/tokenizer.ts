@@ -105,7 +105,7 @@ export class Tokenizer {
     return token < this.size ? stringAt(this.#vocabulary.names, token) : '';
   }
 
-  /** @internal Whether a text's first space is the tokenizer's, and no part of the text. */
+  /** Whether a text's first space is the tokenizer's, and no part of the text. */
   get addsSpace(): boolean {
     const { scheme } = this.#vocabulary;
     return scheme.type === 'sentencepiece' && scheme.prefix !== 'never';

@@ -35,8 +35,6 @@ export async function scripted(script: string | Error, template = CHATML) {
     calls: [] as any[],
     generate: (prompt, options) =>
       begin(Array.isArray(prompt) ? prompt : tokenizer.encode(prompt), options),
-    chat: (messages, { tools, variables, ...options }) =>
-      begin(tokenizer.encodeChat(messages, { tools, variables }), { variables, ...options }),
   };
 
   function begin(promptTokens, options) {
