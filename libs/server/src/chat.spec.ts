@@ -148,7 +148,7 @@ describe("OpenAI's client", () => {
   it('gets answers that follow a schema, from a model that chooses at random', async () => {
     const { chat, model } = await chatWith('', '{{ enable_thinking }}');
     const shape = z.object({
-      name: z.string().max(5),
+      name: z.string().min(3).max(5).nullable(),
       code: z.string().regex(/^.{2}[^a]\S\d$|^x$/u),
       sizes: z.array(z.int().min(-3).max(12)).max(3),
       share: z.number().gt(0.5).max(1),

@@ -3,6 +3,7 @@ import type * as XGrammar from '@mlc-ai/web-xgrammar' with { 'resolution-mode': 
 import { parentPort, workerData } from 'node:worker_threads';
 import type { GrammarData, Question } from './grammar';
 import { withRanges } from './number-range';
+import { LengthKeeper, withLengths } from './string-length';
 
 /** Its one file is UMD in a package of ES modules, so it takes and gives by way of this thread's globals. */
 async function loadLibrary(): Promise<typeof XGrammar> {
@@ -43,21 +44,29 @@ async function main({ schema, bytes, ends, endTokens }: GrammarData): Promise<vo
   );
   const compiler = await GrammarCompiler.createGrammarCompiler(info, false);
   // White space is fixed, since a model that is free to choose it may write nothing else.
-  const rules = await Testings._jsonSchemaToEBNF(schema, false, -1, [', ', ': '], true);
-  const grammar = await compiler.compileGrammar(withRanges(rules));
+  const written = await Testings._jsonSchemaToEBNF(schema, false, -1, [', ', ': '], true);
+  const { rules, marks } = withLengths(withRanges(written));
+  const grammar = await compiler.compileGrammar(rules);
 
-  const matchers = new Map<number, XGrammar.GrammarMatcher>();
+  const start = async () => {
+    const matcher = await GrammarMatcher.createGrammarMatcher(grammar);
+    return { matcher, lengths: new LengthKeeper(marks, (mark) => matcher._acceptString(mark)) };
+  };
+  const texts = new Map<number, Awaited<ReturnType<typeof start>>>();
   const answer = async ({ matcher: id, token, done }: Question) => {
-    const matcher = matchers.get(id) ?? (await GrammarMatcher.createGrammarMatcher(grammar));
-    matchers.set(id, matcher);
+    const { matcher, lengths } = texts.get(id) ?? (await start());
+    texts.set(id, { matcher, lengths });
     if (done) {
-      matchers.delete(id);
+      texts.delete(id);
       return matcher.dispose();
     }
-    if (token !== undefined && !matcher.acceptToken(token))
-      throw new Error('A token broke the grammar');
+    if (token !== undefined) {
+      if (!matcher.acceptToken(token)) throw new Error('A token broke the grammar');
+      lengths.take(all[token]);
+    }
     const mask = new Uint32Array((await matcher.getNextTokenBitmask()).buffer);
     if (token !== undefined) keepToUtf8(mask, all, token);
+    lengths.narrow(mask, all);
     parentPort?.postMessage(mask);
   };
   let turn = Promise.resolve();

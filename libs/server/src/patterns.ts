@@ -28,10 +28,6 @@ export const FORMATS = new Map<unknown, string | undefined>([
   ['uri', undefined],
 ]);
 
-/** The JSON text of a string with so many characters. XGrammar's own rule for that allows no escape. */
-export const ofLength = (least: number, most?: number) =>
-  `([^"\\\\]|\\\\["\\\\bfnrt]){${least},${most ?? ''}}`;
-
 /** An escape, a class or a character of a regular expression. */
 const ATOM = /\\(?:u[\da-f]{4}|x[\da-f]{2}|.)|\[(?:\\.|[^\]\\])*\]|./gis;
 

@@ -1,7 +1,8 @@
 import { placeholderFor } from './number-range';
-import { FORMATS, ofLength, withinQuotes } from './patterns';
+import { FORMATS, withinQuotes } from './patterns';
 import { invalid, Refusal, unsupported } from './refusal';
 import { areExclusive, isSchema, keepsToType, type Schema } from './schema-kinds';
+import { placeholderOf } from './string-length';
 
 /** Keywords that say nothing of which values are valid. */
 const NOTES = new Set(
@@ -69,7 +70,7 @@ export function enforceable(root: unknown, param: string, home = '#'): unknown {
       references.set(`${schema.$ref}`, path);
       copy.$ref = `${home}${`${schema.$ref}`.slice(1)}`;
     }
-    return withRange(narrowed(copy, path), path);
+    return withPlaceholders(narrowed(copy, path), path);
   };
   const converted = convert(root, param, '#');
   for (const [pointer, path] of references)
@@ -137,29 +138,36 @@ function narrowed(schema: Schema, path: string): Schema {
         ' where it asks for a quote or a backslash, or has \\D, \\S or \\W in a class',
       );
   }
-  const { format, minLength, maxLength, ...rest } = schema;
-  const lengths = [minLength, maxLength].filter((length) => length !== undefined);
-  if (!lengths.every((length) => Number.isInteger(length) && Number(length) >= 0))
-    throw invalid(path, 'expected whole numbers for minLength and maxLength');
-  const pattern =
-    lengths.length > 0
-      ? ofLength(Number(minLength ?? 0), maxLength as number)
-      : FORMATS.get(format);
-  return pattern ? { ...rest, pattern } : schema;
+  const pattern = FORMATS.get(schema.format);
+  return pattern ? { ...schema, format: undefined, pattern } : schema;
 }
 
-/** Puts a placeholder where a schema has bounded numbers. */
-function withRange(schema: Schema, path: string): Schema {
+/** Puts placeholders where a schema has bounded numbers or strings. */
+function withPlaceholders(schema: Schema, path: string): Schema {
+  const { $defs, definitions, minLength = 0, maxLength = 2 ** 31, ...rest } = schema;
+  const types = new Set([schema.type].flat());
+  const placeholders: string[] = [];
   const bounds = BOUNDS.filter((key) => key in schema);
-  const types = [schema.type].flat();
-  const others = types.filter((type) => type !== 'number' && type !== 'integer');
-  if (bounds.length === 0 || others.length === types.length) return schema;
-  const wrong = bounds.find((key) => typeof schema[key] !== 'number');
-  if (wrong) throw invalid(`${path}.${wrong}`, 'expected a number');
-  const placeholder = placeholderFor(schema, !types.includes('number'));
-  if (!placeholder)
-    throw refusal(path, bounds[0], ' where no number that can be written is within the bounds');
-  const { $defs, definitions, ...rest } = schema;
-  const otherwise = others.length > 0 ? [{ ...rest, type: others }] : [];
-  return { $defs, definitions, anyOf: [{ const: placeholder }, ...otherwise] };
+  if (bounds.length > 0 && (types.has('number') || types.has('integer'))) {
+    const wrong = bounds.find((key) => typeof schema[key] !== 'number');
+    if (wrong) throw invalid(`${path}.${wrong}`, 'expected a number');
+    const placeholder = placeholderFor(schema, !types.delete('number'));
+    if (!placeholder)
+      throw refusal(path, bounds[0], ' where no number that can be written is within the bounds');
+    placeholders.push(placeholder);
+    types.delete('integer');
+  }
+  if (('minLength' in schema || 'maxLength' in schema) && types.delete('string')) {
+    const lengths = [minLength, maxLength] as [number, number];
+    if (!lengths.every(Number.isSafeInteger) || lengths[0] < 0 || lengths[0] > lengths[1])
+      throw invalid(path, 'expected whole numbers in order for minLength and maxLength');
+    placeholders.push(placeholderOf(lengths));
+  }
+  if (placeholders.length === 0) return schema;
+  const otherwise = types.size > 0 ? [{ ...rest, type: [...types] }] : [];
+  return {
+    $defs,
+    definitions,
+    anyOf: [...placeholders.map((text) => ({ const: text })), ...otherwise],
+  };
 }
