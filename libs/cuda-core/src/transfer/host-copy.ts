@@ -10,7 +10,7 @@ import { type Chunk, Inbound } from './inbound';
 import { Outbound } from './outbound';
 import { hostAddressOf, PinnedFill } from './pinned-fill';
 import { inShares, type Share } from './thread-pool';
-import { type Done, failDependents, type Transfer } from './transfer';
+import { type Done, type Transfer } from './transfer';
 import { tuning } from './tuning';
 
 type Direction = 'upload' | 'download';
@@ -113,9 +113,7 @@ export function upload(
 ): Promise<void> {
   throwIfAborted(signal);
   if (queueDirect(timeline, to, source, 'upload')) return timeline.ended();
-  const transfer = transferOf(timeline, to, source);
-  transfer.onFailed = (error) => failDependents(transfer, to, error);
-  return transfer.start(signal);
+  return transferOf(timeline, to, source).writing([to]).start(signal);
 }
 
 export function download(

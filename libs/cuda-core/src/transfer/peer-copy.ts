@@ -1,9 +1,15 @@
 import { ArgumentError } from '../base/errors';
-import { assertDisjoint, type Span, submitCopy, useSpan } from '../engine/memory/queued-writes';
+import {
+  assertDisjoint,
+  prepareSpan,
+  type Span,
+  submitCopy,
+  useSpan,
+} from '../engine/memory/queued-writes';
 import { choose, throwIfAborted } from '../base/checks';
 import type { Timeline } from '../engine/queue/timeline';
 import { Outbound, type Sink } from './outbound';
-import { type Done, failDependents, Transfer } from './transfer';
+import { type Done, Transfer } from './transfer';
 
 /** How bytes get from one context to another. More routes may be added. */
 export type PeerRoute = 'direct' | 'staged';
@@ -94,13 +100,11 @@ const direct: Route = (target, to, source, from) => {
 };
 
 const staged: Route = async (target, to, source, from, signal) => {
-  const landing = new Landing(target, to);
+  from.allocation.passOnDamage(source, from.offset, from.bytes);
+  const landing = new Landing(target, to).writing([to]);
   const outbound = (landing.outbound = new Outbound(source, from, landing));
   outbound.onFailed = (error) => landing.abandon(error);
-  landing.onFailed = (error) => {
-    outbound.abandon(error);
-    failDependents(landing, to, error);
-  };
+  landing.onFailed = (error) => outbound.abandon(error);
   const halves = await Promise.allSettled([outbound.start(signal), landing.start(undefined)]);
   for (const half of halves) if (half.status === 'rejected') throw half.reason;
 };
@@ -124,10 +128,12 @@ export function copyFromPeer(
   source.context.assertHealthy();
   target.context.assertHealthy();
   from.allocation.assertIntact(from.offset, from.bytes);
+  prepareSpan(source, from, false);
+  prepareSpan(target, to, true);
+  assertDisjoint(to, from);
   useSpan(source, from, false);
   useSpan(target, to, true);
   if (to.bytes === 0) return target.ended();
-  assertDisjoint(to, from);
   // One stream cannot run both halves of a staged copy, and has no need to.
   return (source === target ? direct : copy)(target, to, source, from, signal);
 }

@@ -1,16 +1,12 @@
 import { AbortError } from '../base/errors';
+import type { Allocation, Arrival } from '../engine/memory/allocation';
 import type { Span } from '../engine/memory/queued-writes';
+import { markHeard } from '../engine/queue/failures';
 import type { Operation } from '../engine/queue/operation';
 import type { Point, Timeline } from '../engine/queue/timeline';
 import type { Listener } from '../engine/queue/waiters';
 import { facilitiesOf } from './facilities';
 import type { Slot, SlotUser } from './staging-ring';
-
-/** A transfer reports its own failure, but work that is queued on its destination must fail too. */
-export function failDependents({ timeline, sequence }: Transfer, to: Span, error: Error): void {
-  if (error instanceof AbortError || to.allocation.lastUseOn(timeline) <= sequence) return;
-  timeline.noteFailure(sequence + 1, error);
-}
 
 /** @internal Reports the end of a job on the host. */
 export type Done = (error?: Error) => void;
@@ -29,6 +25,8 @@ export abstract class Transfer implements Operation, SlotUser {
   /** What to do once the device is past the copies that could not be given a marker. */
   readonly #unmarked: (() => void)[] = [];
   readonly #prefix: readonly Point[];
+  #targets: readonly Span[] = [];
+  readonly #arrivals = new Map<Allocation, Arrival>();
   #hostJobs = 0;
   #ended = false;
   #settle: (() => void) | undefined;
@@ -54,12 +52,27 @@ export abstract class Transfer implements Operation, SlotUser {
   abstract advance(): boolean;
   abstract finishSync(): void;
 
+  /** It reports its own failure, but whatever reads these spans after it must fail too. */
+  writing(targets: readonly Span[]): this {
+    this.#targets = targets;
+    for (const span of targets) {
+      const { root } = span.allocation;
+      const arrival: Arrival = this.#arrivals.get(root) ?? { parts: [], readers: new Map() };
+      arrival.parts.push(span);
+      this.#arrivals.set(root, arrival);
+      (root.arrivals ??= new Set()).add(arrival);
+      span.allocation.watchReads();
+    }
+    return this;
+  }
+
   start(signal: AbortSignal | undefined): Promise<void> {
     return new Promise((resolve, reject) => {
       const abort = () => this.abandon(new AbortError(signal as AbortSignal));
       this.#settle = () => {
         signal?.removeEventListener('abort', abort);
-        if (this.error) reject(this.error);
+        this.#forgetArrivals();
+        if (this.error) reject(markHeard(this.error));
         else resolve();
       };
       this.timeline.enqueue(this);
@@ -79,9 +92,25 @@ export abstract class Transfer implements Operation, SlotUser {
     if (this.error) return true;
     this.error = error;
     this.#onEnded.deaf = true;
+    if (!(error instanceof AbortError)) this.#failReaders(error);
     this.onFailed?.(error);
     this.#settleIfQuiet();
     return true;
+  }
+
+  #failReaders(error: Error): void {
+    for (const { allocation, offset, bytes } of this.#targets)
+      allocation.spoil(offset, bytes, error, false);
+    for (const { readers } of this.#arrivals.values()) {
+      for (const [timeline, sequence] of readers) timeline.noteFailure(sequence, error);
+    }
+  }
+
+  #forgetArrivals(): void {
+    for (const [root, arrival] of this.#arrivals) {
+      root.arrivals?.delete(arrival);
+      if (root.arrivals?.size === 0) root.arrivals = undefined;
+    }
   }
 
   /** Starts chunks for as long as there are slots. `nextBytes` gives 0 when there are no more. */

@@ -122,9 +122,14 @@ export class Kernel<Signature extends readonly ParameterType[] = readonly Parame
     const grid = this.#grid.set(options.grid);
     const block = this.#block.set(options.block);
     this.#limits.admit(block.volume, sharedBytes);
-    this.#pack(args, timeline);
-    if (uses !== undefined) useAll(uses, timeline);
-    if (grid.volume === 0) return;
+    const { issued } = timeline;
+    this.#pack(args, uses, timeline);
+    // New memory that moved has taken the number under which the earlier uses were noted.
+    if (timeline.issued !== issued) {
+      this.module.lifetime.use(timeline);
+      this.#pack(args, uses, timeline);
+    }
+    if (grid.volume === 0) return timeline.refuse();
 
     const next = this.#next;
     next.setShape(grid, block, sharedBytes, timeline.handle);
@@ -164,18 +169,24 @@ export class Kernel<Signature extends readonly ParameterType[] = readonly Parame
     return { block: block[0], minGrid };
   }
 
-  #pack(args: readonly unknown[], timeline: Timeline): void {
+  #pack(args: readonly unknown[], uses: LaunchOptions['uses'], timeline: Timeline): void {
     const signature = this.#signature;
     if (args.length !== signature.length) {
       const message = `Kernel ${this.name} takes ${signature.length} arguments, not ${args.length}`;
       throw new ArgumentError('INVALID_ARGUMENT', message, args.length, signature.length);
     }
     const { values, offsets } = this.#next;
-    for (let i = 0; i < signature.length; i++) {
-      const expected = signature[i].write(values, offsets[i], args[i], timeline);
-      if (expected !== undefined) {
-        throw invalid(`Argument ${i + 1} of kernel ${this.name}`, expected, args[i]);
+    try {
+      for (let i = 0; i < signature.length; i++) {
+        const expected = signature[i].write(values, offsets[i], args[i], timeline);
+        if (expected !== undefined) {
+          throw invalid(`Argument ${i + 1} of kernel ${this.name}`, expected, args[i]);
+        }
       }
+      if (uses !== undefined) useAll(uses, timeline);
+    } catch (error) {
+      timeline.refuse();
+      throw error;
     }
   }
 

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type DeviceArray, openCuda, type Stream, u32, u8 } from '../..';
+import { type DeviceArray, f32, openCuda, type Stream, TensorMap, u32, u8 } from '../..';
 import { simulatedDriver } from '../../sim';
 import {
   appended,
@@ -95,6 +95,35 @@ describe('a loop of allocate, launch and dispose that never waits', () => {
     }
     scene.latch.release();
     expect((await last.download())[0]).toBe(59 * 31 + 1);
+  });
+
+  it('fits when each array has a tensor map', async () => {
+    await using scene = crowded();
+    for (let round = 0; round < 20; round++) {
+      using array = scene.ctx.alloc(u32, 10 * MIB);
+      const { memory } = new TensorMap(array, { shape: [array.length], box: [8] });
+      scene.append.launch(one, memory, 1);
+    }
+  });
+
+  it("fits when each array's address is read, by waiting for the device", async () => {
+    await using scene = crowded();
+    const addressOfNew = () => {
+      using array = scene.ctx.alloc(u32, 40 * MIB);
+      const { address } = array;
+      scene.append.launch(one, array, 1);
+      return address;
+    };
+    const first = addressOfNew();
+    // The work ends only once the thread has begun to wait for it.
+    const wait = jest
+      .spyOn(Atomics, 'wait')
+      .mockImplementation(() => (scene.latch.release(), 'ok'));
+    try {
+      expect(addressOfNew()).toBe(first);
+    } finally {
+      wait.mockRestore();
+    }
   });
 
   it('fits on a device that has no pools', async () => {
@@ -291,5 +320,28 @@ it.each([1, 2, 3])(
     await Promise.all(checks);
     await ctx[Symbol.asyncDispose]();
     if (driver) expectNothingAlive(driver);
+  },
+);
+
+it.each(['launch', 'copy', 'submit'])(
+  'keeps the first memory of a %s for as long as the operation, though the second moves',
+  async (kind) => {
+    await using scene = crowded();
+    const { ctx, side, append, saxpy } = scene;
+    const first = ctx.alloc(u32, 256);
+    const spares = [ctx.stream, side].map((stream) => {
+      const spare = ctx.alloc(u32, 256, { stream });
+      append.launch({ ...one, stream }, spare, 1);
+      return spare;
+    });
+    for (const spare of spares) spare.dispose();
+    const second = ctx.alloc(u32, 256);
+    const stream = second.allocation.vacant?.timeline === side.timeline ? ctx.stream : side;
+    const before = stream.timeline.issued;
+    if (kind === 'launch') saxpy.launch({ ...one, stream }, 1, first.as(f32), second.as(f32), 0);
+    if (kind === 'copy') first.copyFrom(second, { stream });
+    if (kind === 'submit') stream.submit([first, second], () => undefined);
+    expect(stream.timeline.issued).toBeGreaterThan(before + 1);
+    expect(first.pendingWork().map(({ sequence }) => sequence)).toEqual([stream.timeline.issued]);
   },
 );

@@ -7,7 +7,8 @@ import { disown, type Owned, reclaimWhenDropped } from '../resource';
 import { allEnded } from '../../engine/lifetime';
 import { Fence } from '../../engine/queue/fence';
 import type { OnStream, Stream } from '../stream/stream';
-import type { Timeline } from '../../engine/queue/timeline';
+import { markHeard } from '../../engine/queue/failures';
+import type { Point, Timeline } from '../../engine/queue/timeline';
 import { timelineOf } from '../stream/timeline-choice';
 import { copyHostSync, download, upload } from '../../transfer/host-copy';
 import { copyFromPeer } from '../../transfer/peer-copy';
@@ -133,7 +134,7 @@ export class DeviceSlice<T extends ScalarName = ScalarName> {
    * result's `handle` to a worker, which passes it to {@link Context.openShared}.
    */
   async share(options?: ShareOptions): Promise<SharedMemory> {
-    const { readOnly = false } = checkOptions(options);
+    const { readOnly = false } = checkOptions(options, ['readOnly']);
     this.context.state.assertCanCreate('share memory');
     const loan = new SharedMemory(this, readOnly);
     try {
@@ -168,7 +169,8 @@ export class DeviceSlice<T extends ScalarName = ScalarName> {
    */
   async copyFromPeer(source: DeviceSlice<T>, options: PeerCopyOptions = {}): Promise<void> {
     this.#assertMatches(source);
-    const from = source.#readTimeline(checkOptions(options).sourceStream);
+    const [from, earlier] = source.#readTimeline(checkOptions(options).sourceStream);
+    for (const { timeline, sequence } of earlier) from.waitFor(timeline, sequence, true);
     await copyFromPeer(this.timelineOf(options.stream), this, from, source, options);
   }
 
@@ -194,8 +196,10 @@ export class DeviceSlice<T extends ScalarName = ScalarName> {
     options: TransferOptions & { into?: HostArrayFor<T> } = {},
   ): Promise<HostArrayFor<T>> {
     const into = this.#destination(checkOptions(options).into);
-    await download(this.#readTimeline(options.stream), this, into, options.signal);
-    this.allocation.assertIntact(this.offset, this.bytes);
+    const [timeline, earlier] = this.#readTimeline(options.stream);
+    for (const point of earlier) timeline.waitToReuse(point);
+    await download(timeline, this, into, options.signal);
+    this.#assertSound(earlier);
     return into;
   }
 
@@ -207,8 +211,10 @@ export class DeviceSlice<T extends ScalarName = ScalarName> {
   downloadSync(options?: Omit<DownloadOptions<T>, 'signal'>): HostArrays[T];
   downloadSync(options: OnStream & { into?: HostArrayFor<T> } = {}): HostArrayFor<T> {
     const into = this.#destination(checkOptions(options).into);
-    copyHostSync(this.#readTimeline(options.stream), this, into, 'download');
-    this.allocation.assertIntact(this.offset, this.bytes);
+    const [timeline, earlier] = this.#readTimeline(options.stream);
+    for (const point of earlier) timeline.waitToReuse(point);
+    copyHostSync(timeline, this, into, 'download');
+    this.#assertSound(earlier);
     return into;
   }
 
@@ -259,15 +265,25 @@ export class DeviceSlice<T extends ScalarName = ScalarName> {
     throw new ArgumentError('INVALID_ARGUMENT', message, type);
   }
 
-  /** With no stream named, the context's own is made to wait for the memory's work on the others. */
-  #readTimeline(stream: Stream | undefined): Timeline {
-    const timeline = this.timelineOf(stream);
+  /** The stream to read on, and with none named, the memory's work on the others. */
+  #readTimeline(stream: Stream | undefined): [Timeline, earlier: Point[]] {
+    const own = this.timelineOf(stream);
     this.allocation.assertIntact(this.offset, this.bytes);
-    if (stream || timeline.runtime.capture) return timeline;
-    for (const [other, sequence] of this.allocation.pendingWork()) {
-      timeline.waitFor(other, sequence, true);
+    const work = stream || own.runtime.capture ? [] : [...this.allocation.pendingWork()];
+    return [
+      own,
+      work.flatMap(([timeline, sequence]) => (timeline === own ? [] : { timeline, sequence })),
+    ];
+  }
+
+  /** Another stream's failure is this download's alone, not that of all which shares the context's stream. */
+  #assertSound(earlier: readonly Point[]): void {
+    for (const { timeline, sequence } of earlier) {
+      timeline.context.assertHealthy();
+      const error = timeline.failures.at(sequence);
+      if (error) throw markHeard(error);
     }
-    return timeline;
+    this.allocation.assertIntact(this.offset, this.bytes);
   }
 
   #destination(into: HostArrayFor<T> | undefined): HostArrayFor<T> {

@@ -6,7 +6,7 @@ import { isDirect } from '../../native/descriptors';
 import { invalid, type Size, throwIfAborted, toSize } from '../../base/checks';
 import type { Timeline } from '../../engine/queue/timeline';
 import { timelineOf } from '../stream/timeline-choice';
-import { useSpan } from '../../engine/memory/queued-writes';
+import { prepareSpan, useSpan } from '../../engine/memory/queued-writes';
 import { facilitiesOf } from '../../transfer/facilities';
 import { type CheckedRange, fileChunks } from '../../transfer/file-chunks';
 import { readFailure, sharesOf } from '../../transfer/file-reader';
@@ -80,9 +80,11 @@ export async function readFile(
   const reopened = new Map<number, number>();
   try {
     for (const range of checked) range.fd = readable(range, reopened);
-    checked.forEach(({ into }) => useSpan(timeline, into, true));
+    const targets = checked.map(({ into }) => into);
+    for (const into of targets) prepareSpan(timeline, into, true);
+    for (const into of targets) useSpan(timeline, into, true);
     const totals = { bytesRead: 0 };
-    const transfer = transferOf(timeline, checked, gap, totals);
+    const transfer = transferOf(timeline, checked, gap, totals).writing(targets);
     const lastReport = onProgress && reportProgress(transfer, onProgress);
     await transfer.start(signal);
     await lastReport?.();

@@ -14,7 +14,7 @@ import type { DeviceSlice } from './device-slice';
 
 /** Options of {@link DeviceSlice.share}. */
 export interface ShareOptions {
-  /** Refuse the borrowers' copies and fills into it. Their kernels are not checked. */
+  /** Refuse the borrowers' copies and fills into it. A typed kernel takes it only as a pointer to `const`. */
   readOnly?: boolean;
 }
 
@@ -44,7 +44,7 @@ const fieldsOf = (state: SharedArrayBuffer) => ({
 });
 
 /**
- * A loan of device memory to other threads. Disposing it, or its array, stops further threads from
+ * A loan of device memory to other threads. Disposing it, its array or a mapping under it stops further threads from
  * opening it. The memory stays allocated until those that did have disposed theirs, or ended.
  */
 export class SharedMemory extends Resource {
@@ -96,6 +96,8 @@ function holdWhileBorrowed(part: Allocation, state: SharedArrayBuffer): void {
     },
   };
   part.hold();
+  const loans = (part.root.loans ??= new Set()).add(part);
+  part.whenReleased(() => loans.delete(part));
   part.cleanup.invalidate = () => {
     Atomics.store(lender, 0, 0);
     watcher.poll();
@@ -118,7 +120,9 @@ export function openShared(owner: Context, type: ScalarType, handle: SharedHandl
   }
   const { address, lender, holders } = fieldsOf(handle.state);
   const slot = holders.findIndex((thread, i) => {
-    return !mayStillUse(thread, i, holders) && Atomics.compareExchange(holders, i, 0, ownThread()) === 0;
+    return (
+      !mayStillUse(thread, i, holders) && Atomics.compareExchange(holders, i, 0, ownThread()) === 0
+    );
   });
   if (slot < 0) {
     const message = `Shared memory can be open ${MAX_HOLDERS} times at once`;

@@ -213,6 +213,21 @@ describe('shared memory', () => {
     expect(lendTo(job, then)).toEqual([33]);
   });
 
+  it('stays mapped until its borrowers are done', async () => {
+    const { ctx } = rig;
+    const array = ctx.reserve(u32, 2);
+    const mapping = array.grow(2);
+    array.fill(5);
+    await expect(array.share({ readonly: true })).rejects.toThrow('one of readOnly');
+    const { handle } = await array.share({ readOnly: true });
+    const opened = ctx.openShared(u32, handle);
+    const unmapped = mapping[Symbol.asyncDispose]();
+    expect(codeOf(() => ctx.openShared(u32, handle))).toBe('DISPOSED');
+    expect([...(await opened.download())]).toEqual([5, 5]);
+    opened.dispose();
+    await unmapped;
+  });
+
   it('refuses the wrong type, a write to a read-only loan, and a loan that has ended', async () => {
     const { ctx } = rig;
     const loan = await ctx.zeros(u32, 4).share({ readOnly: true });

@@ -110,7 +110,7 @@ export class VirtualArray<T extends ScalarName = ScalarName> extends DeviceArray
 
   /** Maps all of `memory` from element `start` on, which must be the first of a page. */
   map(memory: PhysicalMemory, start: Size = 0, options?: MapOptions): Mapping {
-    const { readOnly = false } = checkOptions(options);
+    const { readOnly = false } = checkOptions(options, ['readOnly']);
     if (
       !(memory instanceof PhysicalMemory) ||
       memory.lifetime.runtime !== this.allocation.runtime

@@ -1,3 +1,4 @@
+import { closeSync, openSync } from 'node:fs';
 import { u32 } from '../..';
 import { one, rigOn, simulated } from '../../testing/rig';
 
@@ -142,13 +143,63 @@ it('fails kernels and copies on any stream that read memory whose zeroing failed
   (await upload).dispose();
 });
 
-it('fails the work that was queued on an upload that then failed', async () => {
-  const { driver, cuda } = simulated();
-  await using ctx = cuda.device(0).primaryContext();
-  const [array, copy] = [ctx.alloc(u32, 2e6), ctx.alloc(u32, 2e6)];
-  const upload = array.upload(new Uint32Array(2e6));
-  driver.failNext('cuMemcpyHtoDAsync', 'CUDA_ERROR_INVALID_VALUE');
-  copy.copyFrom(array);
-  const failed = { status: 'rejected', reason: { call: 'cuMemcpyHtoDAsync' } };
-  expect(await Promise.allSettled([upload, copy.download()])).toMatchObject([failed, failed]);
+describe.each(['an upload', 'a file read'])('%s that fails', (kind) => {
+  it('fails what was queued to read its bytes, on any stream, and nothing else', async () => {
+    const { driver, cuda } = simulated({ checks: [] });
+    await using ctx = cuda.device(0).primaryContext();
+    const { append } = rigOn(ctx);
+    const [stream, side, third] = [1, 2, 3].map(() => ctx.createStream());
+    const whole = ctx.zeros(u32, 100_001);
+    const [into, part] = [whole.slice(1), whole.borrow(1, 2)];
+    const [unrelated, copy, computed] = [1, 2, 3].map(() => ctx.alloc(u32, 1));
+    await ctx.synchronize();
+    const fd = openSync(process.execPath, 'r');
+    const transfer =
+      kind === 'an upload'
+        ? into.upload(new Uint32Array(into.length), { stream })
+        : ctx.readFile([{ fd, fileOffset: 0, into }], { stream });
+    driver.failNext('cuMemcpyHtoDAsync', 'CUDA_ERROR_INVALID_VALUE');
+    for (const other of [side, third]) other.wait(stream);
+    unrelated.copyFrom(whole.slice(0, 1), { stream });
+    copy.copyFrom(into.slice(0, 1), { stream: side });
+    append.launch({ ...one, stream: third }, part, 1);
+    computed.fill(1, { stream: third });
+    const reads = [into, copy, computed, unrelated].map((memory) => memory.download());
+    const failed = { status: 'rejected', reason: { call: 'cuMemcpyHtoDAsync' } };
+    expect(await Promise.allSettled([transfer, ...reads])).toMatchObject([
+      ...Array(4).fill(failed),
+      { value: Uint32Array.of(0) },
+    ]);
+    closeSync(fd);
+  });
+});
+
+it("keeps one request's failure from another's download, and forgets it once heard", async () => {
+  await using ctx = simulated().cuda.device(0).primaryContext();
+  const request = async (work: () => Promise<void>) => {
+    using stream = ctx.createStream();
+    using value = ctx.zeros(u32, 1, { stream });
+    stream.submit([value], work);
+    return (await value.download())[0];
+  };
+  const reason = new Error('on purpose');
+  const requests = [request(() => Promise.reject(reason)), request(() => Promise.resolve())];
+  expect(await Promise.allSettled(requests)).toMatchObject([{ reason }, { value: 0 }]);
+  await ctx.synchronize();
+  expect(ctx.state.failed.size).toBe(0);
+});
+
+it('takes no refused or empty operation for a second try', async () => {
+  const { array, upload, append, ...scene } = failLater();
+  await using ctx = scene.ctx;
+  await expect(ctx.synchronize()).rejects.toMatchObject(launchFailure);
+  const gone = ctx.alloc(u32, array.length);
+  gone.dispose();
+  expect(() => array.copyFrom(gone)).toThrow('disposed');
+  expect(() => array.copyFrom(array)).toThrow('overlap');
+  expect(() => append.launch(one, array, -1)).toThrow('Argument 2');
+  expect(() => ctx.stream.submit([array, gone], () => undefined)).toThrow('disposed');
+  append.launch({ grid: 0, block: 1 }, array, 1);
+  await expect(array.download()).rejects.toMatchObject(launchFailure);
+  await upload;
 });

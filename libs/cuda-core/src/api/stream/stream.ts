@@ -103,7 +103,8 @@ export class Stream extends Resource {
     const { timeline } = this;
     this.lifetime.assertAlive();
     timeline.runtime.assertNotCapturing('query or wait for a stream');
-    if (this.#wrapped || timeline.completed === timeline.issued) timeline.mark();
+    if (this.#wrapped || timeline.exposed || timeline.completed === timeline.issued)
+      timeline.mark();
   }
 
   /**
@@ -138,7 +139,7 @@ export class Stream extends Resource {
    */
   retain(...memory: DeviceSlice[]): void {
     this.lifetime.assertAlive();
-    for (const slice of memory) allocationOf(slice, 'Retained memory').use(this.timeline);
+    this.#use(memory, 'Retained memory');
     this.timeline.mark();
   }
 
@@ -160,11 +161,14 @@ export class Stream extends Resource {
     this.lifetime.assertAlive();
     if (!Array.isArray(uses)) throw invalid('uses', 'an array of device memory', uses);
     if (typeof work !== 'function') throw invalid('The work', 'a function', work);
-    const addresses = uses.map((memory: DeviceSlice) => {
-      allocationOf(memory, 'Each of uses').use(timeline);
-      return memory.address;
-    });
+    this.#use(uses, 'Each of uses');
+    const addresses = uses.map((memory: DeviceSlice) => memory.address);
     submitNative(timeline, () => work(timeline.handle, addresses));
+  }
+
+  #use(memory: readonly DeviceSlice[], what: string): void {
+    for (const slice of memory) allocationOf(slice, what).prepare(this.timeline, 0, 0, false);
+    for (const { allocation } of memory) allocation.use(this.timeline);
   }
 
   /**

@@ -31,6 +31,22 @@ it('keeps the order for a raw call in whileCurrent', async () => {
   expect(new Set(await array.download())).toEqual(new Set([7]));
 });
 
+it('waits for a raw call that came after its last marker', async () => {
+  const { ctx } = rig;
+  const [stream, side, gate] = [1, 2, 3].map(() => ctx.createStream());
+  const event = ctx.createEvent();
+  const [early, late] = [rig.hold(stream), rig.hold(gate)];
+  event.record({ stream: gate });
+  side.wait(stream);
+  ctx.whileCurrent(() => rig.cuda.driver.cuStreamWaitEvent(stream.handle, event.handle, 0));
+  const fence = stream.fence();
+  early.release();
+  await side.synchronize();
+  expect(fence.done).toBe(false);
+  late.release();
+  await fence;
+});
+
 it('records a native call in a graph', async () => {
   const { ctx } = rig;
   const array = ctx.zeros(u8, BYTES);

@@ -42,7 +42,7 @@ function inward(name: string, lengths: readonly number[] | undefined, count: num
   throw invalid(`A tensor map's ${name}`, `${count} integers from 1 to ${most}`, lengths, most);
 }
 
-function layoutOf({ type, length, pointer }: DeviceSlice, options: Partial<TensorMapOptions>) {
+function layoutOf({ type, length, position }: DeviceSlice, options: Partial<TensorMapOptions>) {
   const axes = Math.min(options.shape?.length || 1, MAX_AXES);
   const shape = inward('shape', options.shape, axes, 2 ** 32);
   const box = inward('box', options.box, axes, 256);
@@ -57,7 +57,7 @@ function layoutOf({ type, length, pointer }: DeviceSlice, options: Partial<Tenso
   }
 
   const [rowBytes, ...strideBytes] = [box[0], ...strides].map((count) => count * type.bytes);
-  const aligned = { address: [pointer], strides: strideBytes, "box's rows": [rowBytes] };
+  const aligned = { address: [position], strides: strideBytes, "box's rows": [rowBytes] };
   for (const [name, sizes] of Object.entries(aligned)) {
     const odd = sizes.find((size) => size % UNIT !== 0);
     if (odd) throw invalid(`A tensor map's ${name}`, `a multiple of ${UNIT} bytes`, odd);
@@ -84,8 +84,9 @@ function layoutOf({ type, length, pointer }: DeviceSlice, options: Partial<Tenso
 export class TensorMap {
   /** The memory that it describes. */
   readonly memory: DeviceSlice;
-  /** Its 128 bytes, for a kernel that finds it in device memory. */
-  readonly bytes: Uint8Array;
+  readonly #bytes: Uint8Array;
+  readonly #encode: (address: number) => void;
+  #address: number;
 
   constructor(memory: DeviceSlice, options: TensorMapOptions) {
     allocationOf(memory, "A tensor map's memory").assertAlive();
@@ -104,22 +105,32 @@ export class TensorMap {
     const room = new Uint8Array(new ArrayBuffer(BYTES + ALIGN));
     const start = ALIGN - (addressOf(room) % ALIGN);
     this.memory = memory;
-    this.bytes = room.subarray(start, start + BYTES);
+    this.#bytes = room.subarray(start, start + BYTES);
     const dataType = `CU_TENSOR_MAP_DATA_TYPE_${DATA_TYPES[memory.type.name]}`;
-    state.call(
-      'cuTensorMapEncodeTiled',
-      this.bytes,
-      CUtensorMapDataType[dataType as keyof typeof CUtensorMapDataType],
-      shape.length,
-      memory.pointer,
-      BigUint64Array.from(shape, BigInt),
-      // With one axis there are no strides, but the driver still refuses a null pointer.
-      BigUint64Array.from([...strideBytes, 0], BigInt),
-      Uint32Array.from(box),
-      new Uint32Array(shape.length).fill(1),
-      0,
-      ...modes,
-    );
+    this.#encode = (address) =>
+      state.call(
+        'cuTensorMapEncodeTiled',
+        this.#bytes,
+        CUtensorMapDataType[dataType as keyof typeof CUtensorMapDataType],
+        shape.length,
+        address,
+        BigUint64Array.from(shape, BigInt),
+        // With one axis there are no strides, but the driver still refuses a null pointer.
+        BigUint64Array.from([...strideBytes, 0], BigInt),
+        Uint32Array.from(box),
+        new Uint32Array(shape.length).fill(1),
+        0,
+        ...modes,
+      );
+    this.#encode((this.#address = memory.position));
+  }
+
+  /** Its 128 bytes, for a kernel that finds it in device memory. */
+  get bytes(): Uint8Array {
+    // New memory may move until its first use.
+    const { pointer } = this.memory;
+    if (pointer !== this.#address) this.#encode((this.#address = pointer));
+    return this.#bytes;
   }
 }
 

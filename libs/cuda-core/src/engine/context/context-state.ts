@@ -3,6 +3,7 @@ import { CUevent_flags, CUstream_flags } from '../../driver/generated/enums';
 import { Allocator } from '../memory/allocator';
 import { type Cleanup, Lifetime } from '../lifetime';
 import type { Runtime } from '../runtime';
+import { KEPT } from '../queue/failures';
 import { Timeline } from '../queue/timeline';
 import { AddressSpace } from './address-space';
 import { ContextCaller } from './context-caller';
@@ -91,11 +92,19 @@ export class ContextState extends ContextCaller {
 
   /** The timelines, its own apart, that a wait for the whole context must ask. */
   otherTimelines(): Timeline[] {
-    for (const timeline of this.failed) {
-      if (!timeline.failures.unreported(Infinity)) this.failed.delete(timeline);
-    }
+    this.pruneFailed();
     const timelines = new Set([...this.device.busy, ...this.failed]);
     return [...timelines].filter((other) => other.context === this && other !== this.timeline);
+  }
+
+  /** A disposed stream's failure is kept for a wait for the context only if nobody has heard of it. */
+  pruneFailed(): void {
+    let kept = 0;
+    for (const timeline of this.failed) {
+      const { open, failures } = timeline;
+      const isNews = open ? failures.unreported(Infinity) : failures.hasUnheard && kept++ < KEPT;
+      if (!isNews) this.failed.delete(timeline);
+    }
   }
 
   createStream(priority: number): number {

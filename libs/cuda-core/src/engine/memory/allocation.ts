@@ -19,6 +19,12 @@ export interface Block {
   bytes: number;
 }
 
+/** @internal What one transfer writes of a root, and the first operation on each stream to read any of that. */
+export interface Arrival {
+  readonly parts: { offset: number; bytes: number }[];
+  readonly readers: Map<Timeline, number>;
+}
+
 /** @internal A block of memory with a life of its own: a whole allocation, or a part that is lent. */
 export class Allocation extends Lifetime {
   readonly kind: MemoryKind;
@@ -37,6 +43,10 @@ export class Allocation extends Lifetime {
   /** Where its zeroing ends, which must too. */
   zeroed: Point | undefined;
   damage: Damage | undefined;
+  /** Transfers into the root that may yet fail. */
+  arrivals: Set<Arrival> | undefined;
+  /** The parts of the root that other threads may have open. */
+  loans: Set<Allocation> | undefined;
   /** Set until its address is fixed: by its first use on a stream, or by anyone asking for it. */
   place: ((timeline?: Timeline) => void) | undefined;
   #lastRead: (Point & { lastWrite: number }) | undefined;
@@ -96,15 +106,23 @@ export class Allocation extends Lifetime {
     const { damage } = this.root;
     this.#track(timeline);
     if (this.runtime.capture) return;
-    damage?.retry(this.offset, this.bytes);
+    for (const { start, end, error } of damage?.retry(this.offset, this.bytes) ?? []) {
+      timeline.ifRefused(() => this.spoil(start, end - start, error, false));
+    }
     this.passOnDamage(timeline, this.offset, this.bytes);
     this.#doubtIfBehindFailure(timeline, this.offset, this.bytes);
   }
 
-  /** The next operation is a copy or a fill, which reads some of it or writes over some. */
-  access(timeline: Timeline, offset: number, bytes: number, written: boolean): void {
+  /** Does the part of `access` that can refuse it, or take a number on the stream. */
+  prepare(timeline: Timeline, offset: number, bytes: number, written: boolean): void {
     this.assertUsable(timeline);
     this.root.assertAccessible(offset, bytes, written);
+    this.root.place?.(timeline);
+  }
+
+  /** The next operation is a copy or a fill, which reads some of it or writes over some. */
+  access(timeline: Timeline, offset: number, bytes: number, written: boolean): void {
+    this.prepare(timeline, offset, bytes, written);
     if (!written) return this.noteRead(timeline);
     this.#track(timeline);
     if (this.runtime.capture) return;
@@ -122,8 +140,22 @@ export class Allocation extends Lifetime {
 
   /** Fails the next operation, which reads these bytes, if failed work should have written them. */
   passOnDamage(timeline: Timeline, offset: number, bytes: number): void {
-    const error = this.root.damage?.errorIn(offset, bytes);
-    if (error && !this.runtime.capture) timeline.noteFailure(timeline.issued + 1, error);
+    if (this.runtime.capture) return;
+    const { damage, arrivals } = this.root;
+    const error = damage?.errorIn(offset, bytes);
+    if (error) timeline.noteFailure(timeline.issued + 1, error);
+    if (!arrivals) return;
+    for (const { parts, readers } of arrivals) {
+      if (readers.has(timeline)) continue;
+      if (parts.some((part) => part.offset < offset + bytes && offset < part.offset + part.bytes))
+        readers.set(timeline, timeline.issued + 1);
+    }
+  }
+
+  /** Sends the next use of it, or of what it is part of, through `passOnDamage`. */
+  watchReads(): void {
+    this.forgetLast();
+    if (this.parent instanceof Allocation) this.parent.watchReads();
   }
 
   /** Throws if failed work should have written any of these bytes. */
@@ -161,7 +193,8 @@ export class Allocation extends Lifetime {
     // Peer access can be withdrawn between two uses, and damage can spread.
     const foreign = this.kind === 'device' && timeline.context.space !== this.context.space;
     if (root.damage?.isEmpty) root.damage = undefined;
-    if (foreign || root.damage || timeline.failures.unreported(Infinity)) this.forgetLast();
+    if (foreign || root.damage || root.arrivals || timeline.failures.unreported(Infinity))
+      this.forgetLast();
   }
 
   #waitUntilReady(timeline: Timeline): void {

@@ -1,9 +1,12 @@
 import { isOutOfMemory } from '../../base/errors';
 import type { ContextState } from '../context/context-state';
 import { allEnded, type Cleanup } from '../lifetime';
+import { now } from '../poller';
 import { hasEnded, type Point, type Timeline } from '../queue/timeline';
 import { Allocation } from './allocation';
 import type { MemoryBlock } from './spare-blocks';
+
+const PATIENCE_MS = 2000;
 
 /**
  * Device memory from the context's allocator. When no stream is named, it may be given a block that
@@ -70,11 +73,19 @@ export class PooledAllocation extends Allocation {
       try {
         this.#move(timeline);
       } catch (error) {
-        // A stream can wait for the block, but whoever has only its address cannot.
-        if (!timeline || !isOutOfMemory(error)) throw error;
+        // A stream can wait for the block, but for whoever has only its address, this thread must.
+        if (!isOutOfMemory(error) || !(timeline || this.#outwait(previous, sequence))) throw error;
       }
     }
     this.place = undefined;
+  }
+
+  /** It gives up in the end, since the work may be waiting for this thread. */
+  #outwait(previous: Timeline, sequence: number): boolean {
+    const [deadline, sleeper] = [now() + PATIENCE_MS, new Int32Array(new SharedArrayBuffer(4))];
+    previous.pin(sequence);
+    while (!previous.isDone(sequence) && now() < deadline) Atomics.wait(sleeper, 0, 0, 0.1);
+    return previous.isDone(sequence);
   }
 
   #move(timeline: Timeline | undefined): void {

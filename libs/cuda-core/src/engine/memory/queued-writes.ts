@@ -23,17 +23,23 @@ export function useSpan(timeline: Timeline, span: Span, written: boolean): void 
   span.allocation.access(timeline, span.offset, span.bytes, written);
 }
 
+/** Comes first where an operation has several spans, so that nothing is noted of one that is refused. */
+export function prepareSpan(timeline: Timeline, span: Span, written: boolean): void {
+  span.allocation.prepare(timeline, span.offset, span.bytes, written);
+}
+
 const spoiler =
   ({ allocation, offset, bytes }: Span) =>
   (error: Error) =>
     allocation.spoil(offset, bytes, error, true);
 
 export function queueCopy(timeline: Timeline, to: Span, from: Span): void {
+  prepareSpan(timeline, to, true);
+  prepareSpan(timeline, from, false);
+  assertDisjoint(to, from);
   useSpan(timeline, to, true);
   useSpan(timeline, from, false);
-  if (to.bytes === 0) return;
-  assertDisjoint(to, from);
-  submitCopy(timeline, to, from);
+  if (to.bytes > 0) submitCopy(timeline, to, from);
 }
 
 /** The copy itself, for a caller that has checked both ends and noted their use. */

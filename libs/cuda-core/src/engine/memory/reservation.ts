@@ -1,4 +1,5 @@
 import { ArgumentError, StateError, UnsupportedError } from '../../base/errors';
+import { firstWhere } from '../../base/first-where';
 import { roundUp } from '../../base/round-up';
 import {
   CUmemAllocationGranularity_flags,
@@ -138,14 +139,7 @@ export class Reservation extends Allocation {
 
   /** The first mapping that ends after an offset. */
   #indexFrom(offset: number): number {
-    let low = 0;
-    for (let high = this.#mapped.length; low < high;) {
-      const middle = (low + high) >> 1;
-      const mapped = this.#mapped[middle];
-      if (mapped.offset + mapped.bytes > offset) high = middle;
-      else low = middle + 1;
-    }
-    return low;
+    return firstWhere(this.#mapped, (mapped) => mapped.offset + mapped.bytes > offset);
   }
 
   #assertVacant(offset: number, bytes: number): void {
@@ -169,11 +163,18 @@ export class Reservation extends Allocation {
   }
 
   #waitForUsers(lifetime: Lifetime, { offset, bytes }: Mapped): void {
+    const touches = (part: Allocation) =>
+      part.offset < offset + bytes && offset < part.offset + part.bytes;
+    for (const loan of [...(this.loans ?? [])].filter(touches)) {
+      lifetime.hold();
+      loan.whenReleased(() => lifetime.letGo());
+      loan.dispose();
+    }
     const last = new Map<Timeline, number>();
     for (const part of this.#active) {
       const uses = part.pendingUses();
       if (uses.size === 0) this.#active.delete(part);
-      if (part.offset >= offset + bytes || offset >= part.offset + part.bytes) continue;
+      if (!touches(part)) continue;
       for (const [timeline, sequence] of uses) {
         last.set(timeline, Math.max(sequence, last.get(timeline) ?? 0));
       }

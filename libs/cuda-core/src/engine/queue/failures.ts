@@ -9,7 +9,7 @@ export interface Failure {
 }
 
 /** Old fences may still be awaited, but a stream that fails for months must not grow. */
-const KEPT = 256;
+export const KEPT = 256;
 
 /** The errors that the program has been given, on whichever stream. */
 const heard = new WeakSet<Error>();
@@ -26,6 +26,10 @@ export function markHeard(error: Error): Error {
 export class Failures {
   #all: Failure[] = [];
   #unreported: Failure[] = [];
+
+  get hasUnheard(): boolean {
+    return this.#unreported.some(({ error }) => !isHeard(error));
+  }
 
   add(from: number, error: Error, harmless: boolean): void {
     if (this.#unreported.some((other) => other.error === error && other.from <= from)) return;

@@ -54,6 +54,7 @@ export class Timeline implements Pollable {
   #polling = false;
   #failedPolls = 0;
   #prefix = { of: 0, points: [] as Point[] };
+  #ifRefused = { of: 0, undos: [] as (() => void)[] };
   #lastAwaited = 0;
   #lastPromise = RESOLVED;
   readonly #queue = new Fifo<{ sequence: number; operation: Operation }>();
@@ -185,6 +186,19 @@ export class Timeline implements Pollable {
 
   #notePrefix(point: Point): void {
     this.#prefix = { of: this.issued + 1, points: [...this.prefix, point] };
+  }
+
+  /** Keeps a way to take back what has been noted of the next operation. */
+  ifRefused(undo: () => void): void {
+    if (this.#ifRefused.of !== this.issued + 1)
+      this.#ifRefused = { of: this.issued + 1, undos: [] };
+    this.#ifRefused.undos.push(undo);
+  }
+
+  /** The operation whose uses have just been noted will not be queued. */
+  refuse(): void {
+    const { of, undos } = this.#ifRefused;
+    if (of > this.issued) for (const undo of undos.splice(0)) undo();
   }
 
   /** Notes that an operation elsewhere needs the results of one here, which may yet be declared failed. */
@@ -342,7 +356,7 @@ export class Timeline implements Pollable {
     while (this.#queue.shift());
     this.markers.clear();
     this.context.device.busy.delete(this);
-    if (!this.failures.unreported(Infinity)) this.context.failed.delete(this);
+    if (this.context.failed.has(this)) this.context.pruneFailed();
   }
 
   /** The device has faulted. The next poll, which is not inside any operation, cleans up. */
