@@ -60,6 +60,8 @@ export class DeviceSlice<T extends ScalarName = ScalarName> {
   /** @internal */
   readonly offset: number;
   readonly #owner: object;
+  /** Kept, since making a bigint takes as long as a native call. */
+  #address: bigint | undefined;
 
   /** @internal Without an extent it is the allocation's owner. */
   constructor(context: Context, type: ScalarType<T>, allocation: Allocation, extent?: Extent) {
@@ -103,7 +105,7 @@ export class DeviceSlice<T extends ScalarName = ScalarName> {
   /** The address of its first element, as a kernel sees it. */
   get address(): bigint {
     this.allocation.assertAlive();
-    return BigInt(this.pointer);
+    return (this.#address ??= BigInt(this.pointer));
   }
 
   /** The elements from `start` up to `end`, without copying. Both must lie within this slice. */
