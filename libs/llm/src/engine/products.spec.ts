@@ -1,4 +1,4 @@
-import { f16, f32, roundUp, u16 } from '@warpline/cuda-core';
+import { f16, f32, roundUp, u16, u8 } from '@warpline/cuda-core';
 import { openModel } from '@warpline/model-cache';
 import { WEIGHT_TYPES } from '../model/spec';
 import { dequantize } from '../testing/dequantize';
@@ -25,7 +25,10 @@ async function errorOf(
   const tensor = model.tensor('token_embd.weight');
   const bytes = await model.read(tensor);
   const exact = await dequantize(context, type, bytes, rows * columns);
-  const weights = own(await context.upload(bytes));
+  // compute-sanitizer takes a partial `cp.async` to read all 16 bytes. The simulator checks the exact end.
+  const room = own(context.alloc(u8, roundUp(bytes.length, backend === 'cuda' ? 16 : 1)));
+  const weights = room.slice(0, bytes.length);
+  await weights.upload(bytes);
   const kernels = { ...kernelsOf(context, own), hasTensorCores };
   const order = { stream: context.stream, programmatic: true };
   const queue = { kernels, device: context.device, order, weights: () => weights };
