@@ -1,5 +1,5 @@
-// One rank of the C peer of src/nccl/rank.ts, with NCCL's default settings. It prints the median
-// microseconds that a call takes on the host. Usage: all-reduce DEVICE RANK SIZE ID_FILE BATCHES
+// One rank of the C peer of src/nccl/rank.ts, with NCCL's default settings. It prints the median and
+// mean microseconds that a call takes on the host. Usage: all-reduce DEVICE RANK SIZE ID_FILE BATCHES
 #include <cuda.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,7 +17,7 @@ int ncclCommInitRank(void **, int, Id, int);
 int ncclAllReduce(CUdeviceptr, CUdeviceptr, size_t, int, int, void *, CUstream);
 int ncclCommDestroy(void *);
 
-enum { LENGTH = 256, BATCH = 100, UINT32 = 3, SUM = 0 };
+enum { LENGTH = 256, BATCH = 100, UNTIMED = 3, UINT32 = 3, SUM = 0 };
 
 static double now(void) {
   struct timespec t;
@@ -57,17 +57,21 @@ int main(int argc, char **argv) {
   void *comm;
   OK(ncclCommInitRank(&comm, size, id, rank));
 
-  double *times = calloc(2 * batches, sizeof *times);
-  for (int batch = 0; batch < 2 * batches; batch++) {
-    double start = now();
-    for (int i = 0; i < BATCH; i++) OK(ncclAllReduce(input, output, LENGTH, UINT32, SUM, comm, stream));
-    times[batch] = (now() - start) / BATCH;
+  int calls = batches * BATCH;
+  double *times = calloc(calls, sizeof *times), total = 0;
+  for (int batch = -UNTIMED; batch < batches; batch++) {
+    for (int i = 0; i < BATCH * BATCH; i++) OK(ncclAllReduce(input, output, 0, UINT32, SUM, comm, stream));
+    for (int i = 0; i < BATCH; i++) {
+      double start = now();
+      OK(ncclAllReduce(input, output, LENGTH, UINT32, SUM, comm, stream));
+      if (batch >= 0) total += times[batch * BATCH + i] = now() - start;
+    }
     OK(cuStreamSynchronize(stream));
   }
   unsigned result[LENGTH];
   OK(cuMemcpyDtoH(result, output, sizeof result));
   for (int i = 0; i < LENGTH; i++) REQUIRE(result[i] == size * (size + 1) / 2);
-  qsort(times + batches, batches, sizeof *times, ascending);
-  printf("microseconds %f\n", times[batches + batches / 2]);
+  qsort(times, calls, sizeof *times, ascending);
+  printf("microseconds %f %f\n", times[calls / 2], total / calls);
   OK(ncclCommDestroy(comm));
 }

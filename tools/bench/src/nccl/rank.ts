@@ -5,7 +5,7 @@ import { openCuda, u32 } from '@warpline/cuda-core';
 import { createCommunicatorId, joinCommunicator } from '@warpline/multigpu/nccl';
 import { median } from '../statistics';
 
-const [LENGTH, BATCH] = [256, 100];
+const [LENGTH, BATCH, UNTIMED] = [256, 100, 3];
 
 async function main(): Promise<void> {
   const [device, rank, size, , batches] = process.argv.slice(2).map(Number);
@@ -19,21 +19,27 @@ async function main(): Promise<void> {
   using into = ctx.alloc(u32, LENGTH);
   input.fill(rank + 1);
 
-  // Calls on no elements take the same path in JavaScript, and get it compiled at no cost to the GPU.
+  const batch = new Float64Array(BATCH);
   const run = (length: number) => {
     const [from, to] = [input.slice(0, length), into.slice(0, length)];
-    const start = performance.now();
-    for (let i = 0; i < BATCH; i++) comm.allReduce(from, { into: to });
-    const microseconds = ((performance.now() - start) * 1000) / BATCH;
+    for (let i = 0; i < BATCH; i++) {
+      const start = performance.now();
+      comm.allReduce(from, { into: to });
+      batch[i] = 1000 * (performance.now() - start);
+    }
     ctx.stream.synchronizeSync();
-    return microseconds;
   };
-  for (let batch = 0; batch < 300; batch++) run(0);
-
-  const times = Array.from({ length: 2 * batches }, () => run(LENGTH));
+  const times: number[] = [];
+  for (let round = -UNTIMED; round < batches; round++) {
+    // Calls on no elements get the code compiled at no cost to the GPU, on which ranks may take turns.
+    for (let i = 0; i < BATCH; i++) run(0);
+    run(LENGTH);
+    if (round >= 0) times.push(...batch);
+  }
   const wrong = (await into.download()).find((value) => value !== (size * (size + 1)) / 2);
   if (wrong !== undefined) throw new Error(`The sum is ${wrong}`);
-  console.log(`microseconds ${median(times.slice(batches))}`);
+  const mean = times.reduce((a, b) => a + b) / times.length;
+  console.log(`microseconds ${median(times)} ${mean}`);
 }
 
 void main();
