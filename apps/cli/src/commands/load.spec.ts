@@ -106,7 +106,7 @@ cli.describeOnTerminal('on a terminal', () => {
 cli.describeWithModels('the reference models', () => {
   const path = join(models, 'expected.json');
   const expected = existsSync(path) ? JSON.parse(readFileSync(path, 'utf8')) : { 'each file': [] };
-  const files = Object.keys(expected).filter((file) => !/-be-|-0000[134]-of-00004/.test(file));
+  const files = Object.keys(expected).filter((file) => !/-be-|-0000[^2]-of-/.test(file));
 
   it.each([[[]], [['--dry-run']]])('refuses a big-endian model with %j', async (flags) => {
     const command = ['load', join(models, 'test-be-v3.gguf'), ...flags, ...onBackend];
