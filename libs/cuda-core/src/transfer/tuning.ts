@@ -9,18 +9,18 @@ export const tuning = {
   /** Threads that read files, or copy host memory, at once. */
   threads,
   /** Each copy leaves the link idle for some microseconds, which smaller slots would not hide. */
-  slotBytes: 8 * MIB,
+  slotBytes: 4 * MIB,
   /**
    * Just enough to keep the threads and the link busy. A ring that fits in the CPU's cache spares
    * the memory bus two of a byte's three trips.
    */
-  slots: 3 + Math.ceil(threads / 5),
-  /** What one thread moves into or out of a slot at a time. Many share one, so that few are in use. */
-  slotShareBytes: MIB / 2,
+  slots: 4 + Math.ceil(threads * 0.4),
+  /** What one thread moves into or out of a slot at a time. Several share one, so that few are in use. */
+  slotShareBytes: MIB,
   /** The same for other memory. Less than a huge page would have two threads fault in the same one. */
   shareBytes: 2 * MIB,
   /** What a thread is given ahead, so that it never waits for the event loop. It is at least two shares. */
-  laneBytes: 1.5 * MIB,
+  laneBytes: 2 * MIB,
   smallSlotBytes: 64 * 1024,
   smallSlots: 64,
   /** Host copies up to this size are quicker on the calling thread. */

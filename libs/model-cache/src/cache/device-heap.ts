@@ -47,9 +47,7 @@ export class Block {
   /** A loan of bytes that start in it. They may run on into the blocks after it. */
   borrow(position: number, bytes: number): Loan {
     const { memory, base } = this.reservation;
-    // This unboxes the number, which saves a lookup among millions a miss of the CPU's cache.
-    const start = Math.trunc(position - base);
-    return memory.borrow(start, start + bytes);
+    return memory.borrow(position - base, position - base + bytes);
   }
 }
 
