@@ -1,6 +1,7 @@
 import {
   type Context,
   DriverError,
+  type Fence,
   LimitError,
   StateError,
   type Stream,
@@ -22,6 +23,8 @@ import { RangeIndex } from './range-index';
 
 /** While one slab is registered, the next is faulted in and the last is read into. */
 const READS_AT_ONCE = 3;
+/** Progress is marked this often, which also keeps the wait for the last copy from oversleeping. */
+const STEP_BYTES = SLAB_BYTES / 4;
 
 /** Bytes that go from a slab to a device in one copy. */
 interface Upload {
@@ -35,6 +38,8 @@ interface Upload {
 /** What the tier did for a load. */
 export interface Uploaded {
   readonly bytes: number;
+  /** The ends of its copies, and how much has arrived by each. */
+  readonly steps: { fence: Fence; bytesDone: number }[];
   /** What it does not have. */
   readonly missing: Piece[];
 }
@@ -111,10 +116,15 @@ export class HostCache {
       });
     }
     if (used.size > 0) this.tier.holdDuring(used, done, true);
-    for (const { from, fromAt, to, toAt, bytes } of uploads) {
+    const steps: Uploaded['steps'] = [];
+    let queued = 0;
+    for (const [i, { from, fromAt, to, toAt, bytes }] of uploads.entries()) {
       to.slice(toAt, toAt + bytes).copyFrom(from.slice(fromAt, fromAt + bytes), { stream });
+      queued += bytes;
+      if (i === uploads.length - 1 || queued >= (steps.at(-1)?.bytesDone ?? 0) + STEP_BYTES)
+        steps.push({ fence: stream.fence(), bytesDone: Math.min(queued, total) });
     }
-    return { bytes: total, missing };
+    return { bytes: total, steps, missing };
   }
 
   /** Reads ranges in the background, or as many as the tier can hold. Resolves when it has read all it was asked to. */

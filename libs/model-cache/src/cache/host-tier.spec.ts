@@ -36,6 +36,14 @@ describe('the host tier', () => {
     expect(cache.stats()).toMatchObject({ bytesRead: 600 * KiB, bytesFromHost: 600 * KiB });
   });
 
+  it('reports its part of a load as progress, before the part from the file', async () => {
+    const { cache } = await cacheOver(testContexts(), { hostBudget: MiB });
+    await cache.stage(a);
+    const seen = new Set();
+    await cache.load([a, b], undefined, { onProgress: ({ bytesDone }) => seen.add(bytesDone) });
+    expect([...seen]).toEqual([a.bytes, a.bytes + b.bytes]);
+  });
+
   it('reads only what it lacks', async () => {
     const { cache, expectBytes } = await cacheOver(testContexts(), { hostBudget: MiB });
     await cache.stage([range(64 * KiB, 128 * KiB), range(MiB - 1, 1)]);

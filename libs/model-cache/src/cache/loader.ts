@@ -102,12 +102,18 @@ export class Loader implements AsyncDisposable {
     for (const source of sources) cache.hold(source);
     try {
       await this.onOwnStream(async (stream) => {
-        const { missing = pieces, bytes: fromHost = 0 } =
-          hostCache?.upload(pieces, stream, end) ?? {};
+        const {
+          missing = pieces,
+          bytes: fromHost = 0,
+          steps = [],
+        } = hostCache?.upload(pieces, stream, end) ?? {};
+        for (const { fence, bytesDone } of steps) {
+          await fence;
+          report(bytesDone);
+        }
         const onProgress = (bytes: number) => report(fromHost + bytes);
         const options = { stream, signal: claim.signal, onProgress };
         const bytesRead = await cache.model.storage.transfer(missing, options);
-        if (fromHost > 0) await stream.synchronize();
         claim.bytesRead += bytesRead;
         this.bytesRead += bytesRead;
         this.bytesFromHost += fromHost;
