@@ -75,8 +75,9 @@ function metricsOf(work: Work): Metric[] {
     better: 'higher',
     targets: [{ bound: target, of: [title, PEER] }],
   };
-  if (timed === 'prompt' || model !== '8b-BF16') return [speed];
-  return [speed, { title: shareOf(work), unit: '%', better: 'higher', targets: [{ bound: 70 }] }];
+  if (timed === 'prompt') return [speed];
+  const targets = model === '8b-BF16' ? [{ bound: 70 }] : [];
+  return [speed, { title: shareOf(work), unit: '%', better: 'higher', targets }];
 }
 
 export const METRICS: Record<string, Metric> = {
