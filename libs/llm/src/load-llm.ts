@@ -2,6 +2,7 @@ import { Context, openContext } from '@warpline/cuda-core';
 import { MemoryBudget, type Model, openModel } from '@warpline/model-cache';
 import { setImmediate } from 'node:timers/promises';
 import { types } from 'node:util';
+import { readKernels } from './engine/kernels';
 import { openEngine } from './engine/open-engine';
 import { Llm } from './llm';
 import { describeModel } from './model/describe';
@@ -95,6 +96,7 @@ export async function loadLlm(
     const spec = await describeModel(model);
     const tokenizer = await tokenizerOf(model, chatTemplate);
     const sampling = await samplingOf(model);
+    readKernels(spec);
 
     // The vocabulary is indexed while the driver starts, or else while the first weights are on their way.
     const indexing = setImmediate().then(() => tokenizer.prepare());

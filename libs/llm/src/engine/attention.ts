@@ -1,7 +1,7 @@
 import type { Device, DeviceSlice } from '@warpline/cuda-core';
 import type { ModelSpec } from '../model/spec';
 import type { Batch } from './batch';
-import type { Kernels, PaddedHead } from './kernels';
+import { type Kernels, type PaddedHead, paddedHead } from './kernels';
 import type { Queue } from './products';
 
 /** The rows of tokens and heads in a block of the prompt kernel. */
@@ -10,10 +10,6 @@ const TILE_ROWS = 128;
 const MAX_GROUP = 16;
 
 type Arguments = Parameters<ReturnType<Kernels['portable']>['attend']['launch']>[1];
-
-export function paddedHead({ headSize }: ModelSpec): PaddedHead {
-  return headSize <= 64 ? 64 : headSize <= 128 ? 128 : 256;
-}
 
 /** Whether tensor cores can take a model's heads. */
 export function hasTunedAttention(

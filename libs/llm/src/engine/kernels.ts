@@ -1,21 +1,37 @@
 import type { Context, Owned } from '@warpline/cuda-core';
-import { attention128Module } from '../kernels/generated/attention-128';
-import { attention256Module } from '../kernels/generated/attention-256';
-import { attention64Module } from '../kernels/generated/attention-64';
-import { expertsModule } from '../kernels/generated/experts';
-import { portableModule } from '../kernels/generated/portable';
+import type * as Generated from '../kernels/generated';
 import { sampleModule } from '../kernels/generated/sample';
 import { stepsModule } from '../kernels/generated/steps';
+import type { ModelSpec } from '../model/spec';
 import { formatOf } from './formats';
 
-const ATTENTION = {
-  64: attention64Module,
-  128: attention128Module,
-  256: attention256Module,
+type Modules = typeof Generated;
+
+/* eslint-disable @typescript-eslint/no-require-imports -- Reading PTX that a model does not use would delay its start. */
+const experts = (): Modules['expertsModule'] =>
+  require('../kernels/generated/experts').expertsModule;
+const portable = (): Modules['portableModule'] =>
+  require('../kernels/generated/portable').portableModule;
+const ATTENTION: Record<64 | 128 | 256, () => Modules['attention64Module']> = {
+  64: () => require('../kernels/generated/attention-64').attention64Module,
+  128: () => require('../kernels/generated/attention-128').attention128Module,
+  256: () => require('../kernels/generated/attention-256').attention256Module,
 };
+/* eslint-enable @typescript-eslint/no-require-imports */
 
 /** The head sizes that have kernels. */
 export type PaddedHead = keyof typeof ATTENTION;
+
+export function paddedHead({ headSize }: ModelSpec): PaddedHead {
+  return headSize <= 64 ? 64 : headSize <= 128 ? 128 : 256;
+}
+
+/** Reads the largest of the modules that a model is likely to use, which needs no context yet. */
+export function readKernels(spec: ModelSpec): void {
+  ATTENTION[paddedHead(spec)]();
+  for (const { up, down } of spec.layers)
+    for (const { weight } of [up, down]) formatOf(weight.dtype).module();
+}
 
 /** Keeps a resource until the engine is disposed. */
 export type Own = <T extends Owned>(resource: T) => T;
@@ -47,7 +63,7 @@ export function kernelsOf(context: Context, own: Own) {
       };
     }),
     experts: once(() => {
-      const module = own(context.loadModule(suited(expertsModule)));
+      const module = own(context.loadModule(suited(experts())));
       return {
         route: module.kernel('route'),
         fillSlots: module.kernel('fillSlots'),
@@ -56,7 +72,7 @@ export function kernelsOf(context: Context, own: Own) {
     }),
     sample: once(() => own(context.loadModule(suited(sampleModule))).kernel('sample')),
     portable: once(() => {
-      const module = own(context.loadModule(suited(portableModule)));
+      const module = own(context.loadModule(suited(portable())));
       return { product: module.kernel('product'), attend: module.kernel('attend') };
     }),
     products: once((dtype: string) => {
@@ -68,7 +84,7 @@ export function kernelsOf(context: Context, own: Own) {
       };
     }),
     attention: once((head: PaddedHead) => {
-      const module = own(context.loadModule(suited(ATTENTION[head])));
+      const module = own(context.loadModule(suited(ATTENTION[head]())));
       return { prompt: module.kernel('attendPrompt'), token: module.kernel('attendToken') };
     }),
   };

@@ -1,10 +1,11 @@
 import { type DeviceSlice, roundUp } from '@warpline/cuda-core';
 import type { Tensor } from '@warpline/model-cache';
 import type { LayerSpec, Mixture, ModelSpec, Projection, Rope } from '../model/spec';
-import { attend, paddedHead } from './attention';
+import { attend } from './attention';
 import type { Batch } from './batch';
 import type { ExpertTable } from './expert-table';
 import { formatOf } from './formats';
+import { paddedHead } from './kernels';
 import type { Part } from './parts';
 import { matrixOf, multiply, multiplyGated, type Queue, type Rows, type Shares } from './products';
 import { chosenOf, gather, groupingOf, route, type Routes } from './routing';

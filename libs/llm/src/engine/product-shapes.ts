@@ -22,8 +22,12 @@ export function narrowShape(device: Device, chunk: number, chunkBytes: number, s
   const bytesFor = (warps: number) =>
     2 * (16 * pitchFor(warps) + tokens * (warps * 2 * chunk + 64));
   const [blocks, chunks] = [tiles * groups, Math.ceil(columns / chunk)];
-  const isLarge = blocks > 4 * device.sms || bytesFor(8) > device.limits.sharedBytesPerBlock;
-  const warps = Math.min(chunks, isLarge ? 4 : 8);
+  // Many small blocks end more evenly, unless their runs of a row become too short for the memory.
+  const isLarge = blocks > 4 * device.sms && chunk > 64;
+  const warps = Math.min(
+    chunks,
+    isLarge || bytesFor(8) > device.limits.sharedBytesPerBlock ? 4 : 8,
+  );
   // Long rows are cut until there are about four blocks for each SM.
   const wanted = chunks > 16 ? Math.min(4, Math.floor((4 * device.sms) / blocks)) : 1;
   const shares = Math.max(1, Math.min(mostShares, wanted));
@@ -51,18 +55,22 @@ export function tiledShape(device: Device, { chunk, pitch }: Format, size: Produ
   while (warps > 1 && (bytesFor(warps) > device.limits.sharedBytesPerBlock || warps >= tiles))
     warps /= 2;
 
-  const [across, down] = [groups * Math.ceil(tokens / width), Math.ceil(tiles / (2 * warps))];
+  const across = groups * Math.ceil(tokens / width);
+  const downFor = (warps: number) => Math.ceil(tiles / (2 * warps));
+  const waves = (warps: number, shares = 1) =>
+    Math.ceil((across * downFor(warps) * shares) / (device.sms * blocksOnSm(warps)));
+  // Where columns cannot be shared, smaller blocks may fill the last wave at no cost.
+  if (warps === 8 && mostShares === 1 && waves(7) === waves(8)) warps = 7;
   const chunks = Math.ceil(columns / chunk);
   const cost = (shares: number) =>
-    Math.ceil((across * down * shares) / (device.sms * blocksOnSm(warps))) *
-    (Math.ceil(chunks / shares) * chunk + BLOCK_OVERHEAD);
+    waves(warps, shares) * (Math.ceil(chunks / shares) * chunk + BLOCK_OVERHEAD);
   let shares = 1;
   for (let more = 2; more <= Math.min(mostShares, chunks, 8); more++) {
     if (cost(more) < cost(shares)) shares = more;
   }
   return {
     width,
-    grid: [across, down, shares],
+    grid: [across, downFor(warps), shares],
     block: 32 * warps,
     sharedBytes: bytesFor(warps),
   } as const;

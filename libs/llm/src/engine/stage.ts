@@ -10,10 +10,10 @@ import {
   u8,
 } from '@warpline/cuda-core';
 import type { ModelSpec, Rope } from '../model/spec';
-import { hasTunedAttention, paddedHead } from './attention';
+import { hasTunedAttention } from './attention';
 import { Batch, type BatchLimits } from './batch';
 import { ExpertTally } from './expert-tally';
-import type { Kernels, Own } from './kernels';
+import { type Kernels, type Own, paddedHead } from './kernels';
 import { PAGE } from './pages';
 import { layersOf, type Part } from './parts';
 import { Pass, type Setting } from './pass';

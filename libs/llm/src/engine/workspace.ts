@@ -1,8 +1,8 @@
 import { type Context, f32, i32, roundUp, u16, u32 } from '@warpline/cuda-core';
 import type { LayerSpec, ModelSpec } from '../model/spec';
-import { paddedHead, partialsLength } from './attention';
+import { partialsLength } from './attention';
 import { Batch, type BatchLimits } from './batch';
-import type { Kernels, Own } from './kernels';
+import { type Kernels, type Own, paddedHead } from './kernels';
 import { isTuned, outputWidth } from './products';
 import { mostUsed, routesOf } from './routing';
 

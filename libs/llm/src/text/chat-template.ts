@@ -1,4 +1,4 @@
-import { Template } from '@huggingface/jinja';
+import type * as Jinja from '@huggingface/jinja';
 import { LimitError } from '@warpline/cuda-core';
 import { type Context, createContext, runInContext } from 'node:vm';
 import { LlmError, shown } from '../errors';
@@ -30,7 +30,7 @@ export interface Rendering {
  * replaced by a character that nothing else uses.
  */
 export class ChatTemplate {
-  readonly #parsed = new Map<string, Template>();
+  readonly #parsed = new Map<string, Jinja.Template>();
 
   constructor(
     readonly vocabulary: Pick<Vocabulary, 'templates' | 'variables'>,
@@ -107,7 +107,9 @@ interface Node {
   filter?: { value?: string };
 }
 
-function parse(source: string): Template {
+function parse(source: string): Jinja.Template {
+  // eslint-disable-next-line @typescript-eslint/no-require-imports -- Continuing a text needs none of it.
+  const { Template } = require('@huggingface/jinja') as typeof Jinja;
   const [orEmpty] = new Template("{{ value | default('') }}").parsed.body;
   const visit = (node: Node) => {
     const children: unknown[] = node instanceof Map ? [...node] : Object.values(node);

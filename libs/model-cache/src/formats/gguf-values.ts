@@ -92,6 +92,11 @@ function decode(cursor: GgufCursor, type: ValueType, key: string): MetadataValue
   const element = readType(cursor, key);
   // A plain loop, because a vocabulary's scores and types are on the way to a model's first token.
   const values = new Array<MetadataValue>(cursor.u64());
-  for (let i = 0; i < values.length; i++) values[i] = decode(cursor, element, key);
+  const { view, littleEndian } = cursor;
+  const start = element.decode ? cursor.skip(values.length * element.bytes) : 0;
+  for (let i = 0; i < values.length; i++)
+    values[i] =
+      element.decode?.(view, start + i * element.bytes, littleEndian) ??
+      decode(cursor, element, key);
   return values;
 }
