@@ -45,23 +45,25 @@ function inWorker(load: Load, ending: Ending) {
   return { obey, end };
 }
 
-/** Every thread serves beside a stream of its own that must never run out of kernels. */
+/** Every thread serves beside kernels of its own, of which one must always be running. */
 async function neverIdle(main: SoakThread, rounds: number, workers: Remote[]): Promise<Outcome> {
   const all = (order: Order) => Promise.all([main, ...workers].map((one) => one.obey(order)));
   // The driver loads a kernel only when none is running, so a round to warm up comes first.
-  await all('keepBusy');
   await all('serve');
+  await all('rest');
+  await all('keepBusy');
   const [readings, statuses]: Outcome = [[], []];
   while (readings.length < rounds) {
     const round = await all('serve');
     statuses.push(...round);
     readings.push(readGauges(main.ctx, total(round, 'pinnedBytes')));
   }
+  statuses.push(...(await all('rest')));
   await Promise.all(workers.map(({ end }) => end()));
   return [readings, statuses];
 }
 
-/** Each round has new workers, while this thread serves and stays busy. */
+/** Each round has new workers, while this thread serves. */
 async function turnover(main: SoakThread, rounds: number, start: () => Remote[]): Promise<Outcome> {
   const [readings, statuses]: Outcome = [[], []];
   while (readings.length < rounds) {
@@ -85,7 +87,6 @@ function judge(title: string, [readings, statuses]: Outcome): void {
   console.log(
     `${title}: ${total(statuses, 'right')} answers right, ${total(statuses, 'aborted')} aborted`,
   );
-  console.log(`  A busy stream ran dry ${total(statuses, 'gaps')} times`);
   // The first third warms up.
   const third = Math.floor(readings.length / 3);
   for (const [gauge, slack] of Object.entries(SLACK) as [keyof Reading, number][]) {
@@ -113,7 +114,9 @@ async function run({ rounds, workers, maxMib, ...rest }: Options): Promise<void>
   console.log(`${ctx.device.name} (${main.cuda.backend})`);
   const steady = await neverIdle(main, rounds, start());
   judge('Never idle', steady);
-  if (total(steady[1], 'gaps') > 0) process.exitCode = 1;
+  const gaps = total(steady[1], 'gaps');
+  console.log(`  A thread was left with no kernel running ${gaps} times`);
+  if (gaps > 0) process.exitCode = 1;
   judge('New workers in each round', await turnover(main, rounds, start));
 }
 
