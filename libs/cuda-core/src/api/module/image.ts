@@ -103,10 +103,9 @@ export class PreparedImage {
       this.#ptx = ptx;
     } else {
       // The driver refuses a quote in a file's name, and anything but ASCII, which compilers put there.
-      this.#ptx = new TextDecoder()
-        .decode(bytes)
-        .replace(/\0+$/, '')
-        .replace(/^[ \t]*\.file\b.*/gm, (line) => line.replace(/\\[\\"]|[^\0-\x7f]+/g, escaped));
+      const text = new TextDecoder().decode(bytes.subarray(0, bytes.findLastIndex(Boolean) + 1));
+      const mend = (line: string) => line.replace(/\\[\\"]|[^\0-\x7f]+/g, escaped);
+      this.#ptx = text.includes('.file') ? text.replace(/^[ \t]*\.file\b.*/gm, mend) : text;
       this.code = Buffer.from(`${this.#ptx}\0`);
     }
   }
