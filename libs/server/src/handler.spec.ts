@@ -181,6 +181,14 @@ describe('under load', () => {
     }
   });
 
+  it('closing lets an answer that is written reach its client', async () => {
+    const body = 'a'.repeat(2 ** 24);
+    const listener = await listen({ fetch: async () => new Response(body) } as any, { port: 0 });
+    const response = await fetch(listener.url);
+    const [, bytes] = await Promise.all([listener[Symbol.asyncDispose](), response.arrayBuffer()]);
+    expect(bytes.byteLength).toBe(body.length);
+  });
+
   it('a fault of the device fails every request, and is made known', async () => {
     const fault = new (DriverError as any)({
       call: 'cuStreamQuery',

@@ -1,8 +1,9 @@
 import { getRequestListener } from '@hono/node-server';
 import { ArgumentError, checkOptions } from '@warpline/cuda-core';
 import { once } from 'node:events';
-import { createServer } from 'node:http';
+import { createServer, type ServerResponse } from 'node:http';
 import { type AddressInfo, isIPv6 } from 'node:net';
+import { setTimeout } from 'node:timers/promises';
 import { isLoopback } from './access';
 import type { Handler } from './handler';
 
@@ -21,7 +22,7 @@ export interface Listener extends AsyncDisposable {
 }
 
 /** How long responses that have been written get to reach their clients. */
-const LINGER_MS = 2000;
+const LINGER_MS = 5000;
 
 /** Serves a handler over HTTP. The handler stays yours to dispose. */
 export async function listen(handler: Handler, options: ListenOptions = {}): Promise<Listener> {
@@ -33,14 +34,21 @@ export async function listen(handler: Handler, options: ListenOptions = {}): Pro
   const server = createServer(getRequestListener(handler.fetch, { overrideGlobalObjects: false }));
   // Longer than clients and proxies keep an idle connection, so that they are the ones to close it.
   server.keepAliveTimeout = 75_000;
+  const unsent = new Set<ServerResponse>();
+  server.on('request', (_, response) =>
+    unsent.add(response.on('close', () => unsent.delete(response))),
+  );
   await once(server.listen({ host, port }), 'listening');
   const bound = server.address() as AddressInfo;
   return {
     url: `http://${isIPv6(bound.address) ? `[${bound.address}]` : bound.address}:${bound.port}`,
     async [Symbol.asyncDispose]() {
-      const timer = setTimeout(() => server.closeAllConnections(), LINGER_MS);
-      await new Promise((resolve) => server.close(resolve));
-      clearTimeout(timer);
+      // Closing drops a response that has ended, even if the socket has yet to take it.
+      const sent = Promise.allSettled([...unsent].map((response) => once(response, 'close')));
+      await Promise.race([sent, setTimeout(LINGER_MS, undefined, { ref: false })]);
+      const closed = new Promise((resolve) => server.close(resolve));
+      server.closeAllConnections();
+      await closed;
     },
   };
 }

@@ -18,9 +18,9 @@ async function serve(args, node: string[] = []) {
   const { child, ended } = start(process.execPath, command, { WARPLINE_API_KEY: 'key' });
   const { url, models: names } = JSON.parse((await once(child.stdout, 'data'))[0]);
   const headers = { Authorization: 'Bearer key' };
-  const complete = (model, more = {}) => {
+  const complete = (model, more = {}, query = '') => {
     const body = JSON.stringify({ model, prompt: 'Once', temperature: 0, max_tokens: 2, ...more });
-    return fetch(`${url}/v1/completions`, { method: 'POST', headers, body });
+    return fetch(`${url}/v1/completions${query}`, { method: 'POST', headers, body });
   };
   const metrics = async (name) => {
     const text = await (await fetch(`${url}/metrics`, { headers })).text();
@@ -29,7 +29,7 @@ async function serve(args, node: string[] = []) {
   return { child, ended, names, complete, metrics };
 }
 
-/** On SIGUSR2 it runs a kernel that traps, in the context that the command has opened. */
+/** At the first event of a request to `?fault` it runs a kernel that traps, in the context that the command has opened. */
 const FAULTING = `
 const { openCuda } = require(${JSON.stringify(require.resolve('@warpline/cuda-core'))});
 const devices = Object.getPrototypeOf(openCuda({ backend: 'sim' }).device(0));
@@ -38,7 +38,15 @@ devices.primaryContext = function () {
   const context = primaryContext.call(this);
   const ptx = '.version 8.0\\n.target sm_70\\n.address_size 64\\n.visible .entry fail() { trap; }';
   const kernel = context.loadModule(ptx).kernel('fail', []);
-  process.once('SIGUSR2', () => kernel.launch({ grid: 1, block: 1 }));
+  const responses = require('node:http').ServerResponse.prototype;
+  const { write } = responses;
+  responses.write = function (...args) {
+    if (this.req.url.endsWith('?fault')) {
+      responses.write = write;
+      kernel.launch({ grid: 1, block: 1 });
+    }
+    return write.apply(this, args);
+  };
   return context;
 };`;
 
@@ -78,10 +86,7 @@ describeWithModels('warpline serve', () => {
 
   it("frees the pages of a client that leaves, and exits with 1 after the device's fault", async () => {
     write('faulting.cjs', FAULTING);
-    const { child, ended, complete, metrics } = await serve(
-      ['models/a.gguf'],
-      ['-r', './faulting.cjs'],
-    );
+    const { ended, complete, metrics } = await serve(['models/a.gguf'], ['-r', './faulting.cjs']);
     const long = { stream: true, max_tokens: 100 };
     const reader = (await complete('a', long)).body.getReader();
     await reader.read();
@@ -89,8 +94,7 @@ describeWithModels('warpline serve', () => {
     while ((await metrics('requests'))[0] > 0);
     expect(await metrics('kv_cache_used_bytes')).toEqual([0]);
 
-    const streaming = await complete('a', long);
-    child.kill('SIGUSR2');
+    const streaming = await complete('a', long, '?fault');
     expect(await streaming.text()).toContain('"code":"device_fault"');
     expect(await ended).toMatchObject({
       status: 1,

@@ -148,6 +148,15 @@ describe('on a simulator', () => {
     expect(idle.engine.stats.cacheBytesIdle).toBe(0);
   });
 
+  it('gives its requests the fault of a device that fails while they hold pages', async () => {
+    const driver = simulatedDriver();
+    const context = own(openCuda({ driver }).device(0).primaryContext());
+    const { engine } = await rig(small, { contexts: [context] });
+    await engine.logits([1]);
+    jest.spyOn(driver, 'cuMemcpyAsync').mockReturnValue(719);
+    await expect(engine.logits([2])).rejects.toMatchObject({ code: 'DEVICE_FAULT' });
+  });
+
   it('fails its requests when disposed, and leaves nothing behind', async () => {
     const driver = simulatedDriver();
     const context = openCuda({ driver }).device(0).primaryContext();

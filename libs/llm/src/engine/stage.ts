@@ -1,6 +1,7 @@
 import {
   type Context,
   type DeviceArray,
+  DriverError,
   type DeviceSlice,
   f32,
   type Graph,
@@ -124,7 +125,12 @@ export class Stage {
 
   /** Kernels reach a page by its address, so it is kept until the steps queued so far have run. */
   freePage(page: DeviceArray): void {
-    this.stream.retain(page);
+    try {
+      this.stream.retain(page);
+    } catch (error) {
+      // After a sticky fault nothing runs, and the requests are being told of it.
+      if (!(error instanceof DriverError && error.fatal)) throw error;
+    }
     page.dispose();
   }
 
