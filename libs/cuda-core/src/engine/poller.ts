@@ -96,7 +96,8 @@ export class Poller {
     const end = now();
     if (interest === 'background') this.#sleep(BACKGROUND_MS, false);
     else if (interest === 'none') return;
-    else if (end < this.#eagerUntil) this.#tickSoon();
+    // By the look's start: one that a collection held up has missed the progress made meanwhile.
+    else if (start < this.#eagerUntil) this.#tickSoon();
     else {
       const ms = Math.max(1, (end - start) * SLEEP_RATIO, (end - this.#eagerUntil) * OVERSLEEP);
       this.#sleep(Math.min(MAX_SLEEP_MS, Math.floor(ms)), true);
