@@ -52,7 +52,7 @@ describeGiven(missingCompiler, 'starting the driver in the background', () => {
   it('is waited for by process.exit()', () => {
     const body = `driver.startInBackground(1);
       await new Promise((resolve) => setTimeout(resolve, 20));
-      go(), console.log(1), process.exit();`;
+      go(), console.log('1'), process.exit();`;
     expect(run(body)).toBe(1);
   });
 });
