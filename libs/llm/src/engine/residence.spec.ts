@@ -51,11 +51,16 @@ it('keeps its place and its graphs while nothing wants the room', async () => {
 it('finishes what is in flight, and lets no later request starve another model', async () => {
   const { a, b, budget, context } = await pair(1, 2);
   const order: string[] = [];
-  const first = a.engine.generate({ ...greedy, prompt: [1], maxTokens: 8 });
+  // It is held after its first token, since a GPU would finish it before the other came to wait.
+  let open;
+  const gate = new Promise((resolve) => (open = resolve));
+  const mask = async ({ length }) => (length > 0 && (await gate), Uint32Array.of(~0, ~0));
+  const first = a.engine.generate({ ...greedy, prompt: [1], maxTokens: 8, mask });
   await first.next();
   const other = ask(b).then(() => order.push('other'));
   while (budget.stats(context).waiting === 0) await setImmediate();
   const later = ask(a).then(() => order.push('later'));
+  open();
   expect(await collect(first)).toHaveLength(7);
   await Promise.all([other, later]);
   expect([order, a.engine.stats.preemptions]).toEqual([['other', 'later'], 0]);
