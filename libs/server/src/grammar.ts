@@ -47,7 +47,7 @@ export class Grammar implements AsyncDisposable {
   readonly #worker: Worker;
   /** Those who wait for an answer, in the order asked. */
   readonly #waiters: { resolve(mask: Uint32Array): void; reject(error: Error): void }[] = [];
-  #failure: Refusal | undefined;
+  #failure: Error | undefined;
   #matchers = 0;
 
   private constructor(workerData: GrammarData) {
@@ -59,7 +59,11 @@ export class Grammar implements AsyncDisposable {
     this.#worker.stdout.resume();
     this.#worker.stderr.on('data', (text) => (printed = `${printed}${text}`.slice(-2000)));
     this.#worker.on('message', (mask: Uint32Array) => this.#waiters.shift()?.resolve(mask));
-    this.#worker.on('error', (error) => (printed ||= String(error)));
+    this.#worker.on('error', (error: NodeJS.ErrnoException) => {
+      // A missing file is the installation's fault, not the client's.
+      if (/MODULE_NOT_FOUND$/.test(String(error.code))) this.#failure ??= error;
+      printed ||= String(error);
+    });
     this.#worker.on('exit', () => this.#fail(/FATAL.*?:\d+: (.*)/.exec(printed)?.[1] ?? printed));
   }
 

@@ -15,6 +15,8 @@ function findingLines(title: string, findings: readonly Finding[]): string[] {
 
 function describe(diagnosis: Diagnosis): string {
   const { backend, driver, devices, peers, nvrtc, cublas, nccl, problems, warnings } = diagnosis;
+  const simulable = (title: string, library: FoundLibrary | null) =>
+    backend === 'sim' && !library ? [title, 'simulated'] : libraryRow(title, library);
   const found = table([
     ['Backend', backend === 'sim' ? 'sim (not hardware)' : backend],
     libraryRow('Driver', driver, 'CUDA '),
@@ -28,8 +30,8 @@ function describe(diagnosis: Diagnosis): string {
       `${status}: ${peers.flatMap((link) => (link.status === status ? link.devices.join('-') : [])).join(' ')}`,
     ]),
     libraryRow('NVRTC', nvrtc),
-    libraryRow('cuBLAS', cublas),
-    libraryRow('NCCL', nccl),
+    simulable('cuBLAS', cublas),
+    simulable('NCCL', nccl),
   ]);
   return [
     found,

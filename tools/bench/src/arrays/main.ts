@@ -80,6 +80,7 @@ async function measure(
       report.add(peer, { [name]: milliseconds });
     }
   }
+  call.dispose?.();
   report.save();
 }
 

@@ -9,13 +9,16 @@ export interface Inputs {
   encoder: () => Promise<Encoder>;
 }
 
+/** What is timed. It has `dispose` if it holds more than arrays. */
+type Call = (() => NDArray) & { dispose?(): void };
+
 /** One row of the table. `peers/arrays.py` has the peers' side under the same name. */
 export interface Work {
   title: string;
   /** Warpline's time may be at most this many times each peer's. */
   bounds: Record<string, number>;
   /** Makes what is not timed, and gives what is. */
-  prepare(inputs: Inputs): Promise<() => NDArray> | (() => NDArray);
+  prepare(inputs: Inputs): Promise<Call> | Call;
   /** Calls in one timing. Defaults to 20. */
   calls?: number;
   /** Whether each call's result is read before the next, as that of a query is. */
@@ -42,8 +45,9 @@ function embedding(texts: number, length: number, captured: boolean): Work['prep
   return async ({ np, a, encoder }) => {
     const [model, tokens] = [await encoder(), integers(a.slice([0, texts], [0, length]), 30522)];
     const encode = (x: NDArray) => model.encode(x);
-    const call = captured ? np.capture(encode, tokens) : encode;
-    return () => call(tokens);
+    if (!captured) return () => encode(tokens);
+    const graph = np.capture(encode, tokens);
+    return Object.assign(() => graph(tokens), { dispose: graph.dispose });
   };
 }
 

@@ -24,7 +24,7 @@ it('takes each ratio within a run, gives ranges over runs, and marks where a pee
   expect(benchmarkTable(runs).split('\n')).toEqual([
     'Measured on A; and on B.',
     '',
-    '| Work | Warpline | Peers | Ratio |',
+    '| Work | Warpline | Beside | Ratio |',
     '| --- | --- | --- | --- |',
     '| a\\*b | 2–10 ms | C 4–30<br>D 10 | 2.00–3.00×<br>1.00× |',
     '| R&D | 4 GB/s | C 8 | **0.50×** |',

@@ -33,7 +33,7 @@ function rowOf({ title, unit, warpline, peers }: Figure): string[] {
 export function benchmarkTable(runs: readonly Run[]): string {
   const machines = [...new Set(runs.map(({ machine }) => machine))].join('; and on ');
   const rows = [...figuresOf(runs).values()].map(rowOf);
-  return `Measured on ${machines}.\n\n${table(['Work', 'Warpline', 'Peers', 'Ratio'], rows)}`;
+  return `Measured on ${machines}.\n\n${table(['Work', 'Warpline', 'Beside', 'Ratio'], rows)}`;
 }
 
 /** The ratios of the headline rows, as Markdown. */
