@@ -48,8 +48,9 @@ function inWorker(load: Load, ending: Ending) {
 /** Every thread serves beside kernels of its own, of which one must always be running. */
 async function neverIdle(main: SoakThread, rounds: number, workers: Remote[]): Promise<Outcome> {
   const all = (order: Order) => Promise.all([main, ...workers].map((one) => one.obey(order)));
-  // The driver loads a kernel only when none is running, so a round to warm up comes first.
-  await all('serve');
+  // The driver waits for running kernels when it first needs some things, so all threads warm it up together.
+  await all('rest');
+  await all('overload');
   await all('rest');
   await all('keepBusy');
   const [readings, statuses]: Outcome = [[], []];

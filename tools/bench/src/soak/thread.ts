@@ -14,7 +14,7 @@ export interface Status extends Tally {
   pinnedBytes: number;
 }
 
-export type Order = 'serve' | 'keepBusy' | 'rest';
+export type Order = 'serve' | 'overload' | 'keepBusy' | 'rest';
 
 /** One thread's part in the soak. */
 export class SoakThread {
@@ -33,6 +33,7 @@ export class SoakThread {
   async obey(order: Order): Promise<Status> {
     const { tally } = this.#server;
     if (order === 'serve') await this.#server.serve();
+    else if (order === 'overload') await Promise.all([1, 2, 3].map(() => this.#server.serve()));
     else this.#isBusy = order === 'keepBusy';
     // This brings on the blocking frees that are due, which would else wait for another thread's kernels.
     if (order === 'rest') await this.ctx.allocPinned(u64, 1)[Symbol.asyncDispose]();
