@@ -9,7 +9,7 @@ import { contractProducts } from './contraction';
 import { emitControlFlow, type Jump } from './control-flow';
 import { FunctionBuilder } from './function-builder';
 import { outline } from './outline';
-import { intern, type ProgramBuilder } from './program-builder';
+import { hoist, type ProgramBuilder } from './program-builder';
 import { ValueFlow } from './value-flow';
 
 /** In instructions. A shorter kernel runs faster whole, as does a longer one that never waits. */
@@ -126,9 +126,7 @@ export function compileFunction(program: ProgramBuilder, routine: Routine) {
 
 /** A kernel that never waits runs many threads in one call, and reads what is uniform once. */
 function forEachThread(run: string): string {
-  const uniforms = new Map<string, string>();
-  const rest = run.replace(UNIFORM, (value) => intern(uniforms, value, 'u'));
-  const hoisted = [...uniforms].map(([value, name]) => `const ${name}=${value};`).join('');
+  const [hoisted, rest] = hoist(run, UNIFORM);
   const body = `done:{${rest.replace('return;', 'break done;')}}`;
   return `const {threads}=t.block;${hoisted}let i=t.index;do{t=threads[i];${body}}while(++i<end)`;
 }

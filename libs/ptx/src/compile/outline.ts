@@ -2,6 +2,7 @@
 // each `yield`. So a long kernel is cut up: its straight stretches become small plain
 // functions, and only the values that cross between them are kept, in the thread's array `R`.
 import type { BasicBlock } from './control-flow';
+import { hoist } from './program-builder';
 import { WORD_NAME } from './registers';
 
 /** Short enough for V8 to inline most of what a stretch calls. */
@@ -9,6 +10,8 @@ const STRETCH_STATEMENTS = 96;
 const MENTION = new RegExp(`(${WORD_NAME.source})(=(?!=))?`, 'g');
 const ASSIGNMENT = new RegExp(`^(${WORD_NAME.source})=(?!=)`);
 const TEMPORARY = /\bx\d+\b/g;
+/** What each access to shared memory reads, and which never changes. */
+const SHARED_FIELDS = /\bt\.(sharedBase|sharedMap|window\.i32)\b/g;
 
 /** Statements that go together, and the words that they take from before and leave for later. */
 interface Stretch {
@@ -95,7 +98,8 @@ export function outline(blocks: BasicBlock[]): { functions: string[]; words: num
     }
     const name = `s${functions.length}`;
     const declarations = names.size > 0 ? `var ${[...names].join()};` : '';
-    functions.push(`function ${name}(t,R,frame){${declarations}\n${statements.join('\n')}}`);
+    const [constants, body] = hoist(statements.join('\n'), SHARED_FIELDS);
+    functions.push(`function ${name}(t,R,frame){${constants}${declarations}\n${body}}`);
     return `${name}(t,R,frame);`;
   };
   cutBlocks.forEach((pieces, index) => {

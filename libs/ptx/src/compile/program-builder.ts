@@ -127,7 +127,14 @@ export class ProgramBuilder {
   }
 }
 
-export function intern<Key>(names: Map<Key, string>, key: Key, prefix: string): string {
+/** Gives constants for the expressions in code that match a pattern, and the code that uses those. */
+export function hoist(code: string, pattern: RegExp): [constants: string, rest: string] {
+  const names = new Map<string, string>();
+  const rest = code.replace(pattern, (value) => intern(names, value, 'u'));
+  return [[...names].map(([value, name]) => `const ${name}=${value};`).join(''), rest];
+}
+
+function intern<Key>(names: Map<Key, string>, key: Key, prefix: string): string {
   let name = names.get(key);
   if (!name) names.set(key, (name = `${prefix}${names.size}`));
   return name;

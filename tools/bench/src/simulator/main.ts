@@ -5,7 +5,8 @@ import { cpuMillisecondsSince } from '../statistics';
 import { workloadsModule } from './kernels/generated';
 import { matmul, saxpy, type Workload } from './workloads';
 
-const ROUNDS = 21;
+/** V8's compiler threads add to the CPU time of the first fifteen or so. */
+const ROUNDS = 61;
 const LOOP = 'a plain loop';
 /** `bound` is how many times as long as the loop the simulator may take. */
 const SETTINGS = [
