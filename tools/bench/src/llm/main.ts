@@ -47,6 +47,8 @@ async function measureStart(report: Report, peer: LlamaCpp, file: string, rounds
     '0',
   ];
   const commands = [ours, ...peer.starts(file, PROMPT)];
+  // The first start of each fills its caches.
+  for (const command of commands) await firstToken(command);
   const times = commands.map((): number[] => []);
   for (let round = 0; round < rounds; round++) {
     for (const [i, command] of commands.entries()) times[i].push(await firstToken(command));
