@@ -23,15 +23,20 @@ function fail(problem: string): void {
 const { update } = parseArgs({ options: { update: { type: 'boolean' } } }).values;
 
 const entries = entryPoints();
-const command = join(checkout, 'apps/cli/src/main.ts');
-const sources = new Sources([command, ...entries.map(({ source }) => source)]);
+const program = buildProgram(() => undefined);
+// The program loads a command by its name, which the compiler cannot follow.
+const commands = program.commands.map((command) => `commands/${command.name()}`);
+const sources = new Sources([
+  ...['main', ...commands].map((file) => join(checkout, `apps/cli/src/${file}.ts`)),
+  ...entries.map(({ source }) => source),
+]);
 const codes = errorCodes(sources);
 const caseIds = builtInSuites.flatMap(({ name, cases }) => cases.map(({ id }) => `${name}/${id}`));
 const text = (lines: readonly string[]) => `${lines.join('\n')}\n`;
 const reports = new Map([
   ...apiReports(entries),
   ['error-codes.txt', text(codes)],
-  ['cli-flags.txt', text(flags(buildProgram(() => undefined)))],
+  ['cli-flags.txt', text(flags(program))],
   ['cli-json-fields.txt', text(jsonFields(sources))],
   ['conformance-cases.txt', text(caseIds.sort())],
 ]);
