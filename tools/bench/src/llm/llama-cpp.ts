@@ -59,7 +59,7 @@ export class LlamaCpp {
     console.error(message);
   }
 
-  /** Commands that print one token, with the settings that might start soonest. */
+  /** Commands that print one token and nothing before it, with the settings that might start soonest. */
   starts(file: string, prompt: string): string[][] {
     const lean = ['--no-warmup', '-fit', 'off', '-c', '512', '-no-cnv', '--temp', '0', '-n', '1'];
     const command = [
@@ -68,6 +68,7 @@ export class LlamaCpp {
       file,
       '-p',
       prompt,
+      '--no-display-prompt',
       ...ON_GPU,
       ...lean,
     ];
