@@ -9,6 +9,7 @@ import {
 import {
   checkPairedRead,
   checkRead,
+  checkSharedWord,
   checkWrite,
   confirmWrite,
 } from '../runtime/checks/memory-checks';
@@ -58,7 +59,7 @@ export interface Place {
   readonly window: string;
   readonly offset: string;
   /** What the optional checks need, when they cover the place. */
-  readonly checked?: { readonly site: AccessSite; readonly shadow: string };
+  readonly checked?: { readonly site: AccessSite; readonly shadow: string; readonly space: Space };
 }
 
 export function readAddress(c: Context, slot: Slot, space: Space): Address {
@@ -127,15 +128,18 @@ export function locatePlace(c: Context, address: Address, kind: AccessKind): Pla
     const high = isCut ? c.call(cutAddress, 't', ...words) : words[1];
     offset = c.temp(c.call(locator, 't', site, words[0], high, literal(displacement)));
   }
-  const checked = c.fn.program.isChecked ? { site, shadow: `${holder}.shadow` } : undefined;
+  const checked = c.fn.program.isChecked ? { site, shadow: `${holder}.shadow`, space } : undefined;
   return { window: `${holder}.window`, offset, checked };
 }
 
 /** Emits the optional checks of a read. Gives what `checkRead` does. */
 export function noteRead(c: Context, { offset, checked }: Place): string {
   if (!checked) return '0';
-  const check = checked.site.kind.paired ? checkPairedRead : checkRead;
-  return c.temp(c.call(check, 't', checked.site, offset, checked.shadow));
+  const { site, shadow, space } = checked;
+  const isSharedWord =
+    space === 'shared' && site.mayRace && site.size === 4 && !site.kind.unusedBytes;
+  const check = site.kind.paired ? checkPairedRead : isSharedWord ? checkSharedWord : checkRead;
+  return c.temp(c.call(check, 't', site, offset, shadow));
 }
 
 /** Emits a write, with the optional checks around it. */

@@ -110,6 +110,36 @@ describe('the check for races', () => {
     expect(resultsOf(exchange(distance, between), launch, TILE)[0]).toBe(distance);
   });
 
+  describe('once other shared memory has been read', () => {
+    const both = { ...launch, checks: { races: true, uninitialised: true } };
+    const START = `setp.eq.u32 %p2, %t, 0; @%p2 st.shared.u32 [tile], 1; bar.sync 0;
+      ld.shared.u32 %r6, [tile]; bar.sync 0;`;
+    const LAST = 'setp.eq.u32 %p1, %t, 63;';
+
+    test.each([
+      ['race', 'a read after a write', '@%p2 st.shared.u32 [tile], 2; ld.shared.u32 %r1, [tile];'],
+      [
+        'race',
+        'a write after a read',
+        `${LAST} @!%p1 ld.shared.u32 %r1, [tile]; nanosleep.u32 1; @%p1 st.shared.u32 [tile], 2;`,
+      ],
+      [
+        'uninitialised',
+        'a copy of unwritten memory',
+        `${LAST} ld.shared.u32 %r1, [tile+4]; @%p1 st.shared.u32 [tile+8], %r1; bar.sync 0;
+        ld.shared.u32 %r1, [tile+8]; setp.eq.u32 %p0, %r1, 0;`,
+      ],
+      [
+        'uninitialised',
+        'what only an earlier block wrote',
+        `setp.eq.and.u32 %p1, %b, 0, %p2; @%p1 st.shared.u32 [tile+4], 1; bar.sync 0;
+        ld.shared.u32 %r1, [tile+4]; setp.eq.u32 %p0, %r1, 0;`,
+      ],
+    ])('reports as %s %s', (kind, _, body) => {
+      expect(faultOf(kernelOf(START + body, TILE), [0], both).kind).toBe(kind);
+    });
+  });
+
   test('follows order through a third thread', () => {
     const ptx = (second: number) =>
       kernelOf(

@@ -13,6 +13,7 @@ import { checkFault, describeRace } from './race-faults';
 const { PAGE_SHIFT, PLANE } = checkers;
 const { threadMask: THREAD, bytesShift: BYTES_SHIFT, strong: STRONG, filled: FILLED } = Stamp;
 const BYTES = 15 << BYTES_SHIFT;
+const WHOLE = BYTES | FILLED;
 const PAGE_MASK = (1 << PAGE_SHIFT) - 1;
 /** Where a footprint's bits for writes start. */
 const WRITTEN = 1 << (PAGE_SHIFT - 5);
@@ -60,6 +61,43 @@ export function checkPairedRead(
   return page?.isFilled === true ? 0 : checkRead(thread, site, offset, shadow);
 }
 
+/** As {@link checkRead}, for one whole word of shared memory. Most were written before a barrier. */
+export function checkSharedWord(
+  thread: Thread,
+  site: AccessSite,
+  offset: number,
+  shadow: Shadow,
+): number {
+  const at = (offset + shadow.skew) | 0;
+  const page = shadow.open[at >> PAGE_SHIFT];
+  if (page !== undefined && page.historyEnd !== PLANE) {
+    const history = page.history as Int32Array;
+    const checker = thread.checker as Checker;
+    const cell = (at & PAGE_MASK) >> 1;
+    const written = history[cell];
+    const isSettled = written >= checker.turnStart && written < checker.settled;
+    if (isSettled && (history[cell + 1] & WHOLE) === WHOLE) {
+      keepReader(checker, shadow, history, cell, site.stamp | thread.id | BYTES);
+      return 0;
+    }
+  }
+  return checkRead(thread, site, offset, shadow);
+}
+
+/** Keeps the first reader that others may not know of, and the latest. */
+function keepReader(
+  { now, settled, turnStart }: Checker,
+  { since }: Shadow,
+  history: Int32Array,
+  cell: number,
+  stamp: number,
+): void {
+  const read = history[cell + PLANE];
+  const slot = cell + (read < since || (read < settled && read >= turnStart) ? PLANE : 2 * PLANE);
+  history[slot] = now;
+  history[slot + 1] = stamp;
+}
+
 /** Gives 0 unless the history shows that the bytes have been written. */
 function readWord(
   thread: Thread,
@@ -70,17 +108,12 @@ function readWord(
   cell: number,
   bytes: number,
 ): number {
-  const { now, settled, turnStart } = thread.checker as Checker;
-  const { since } = shadow;
+  const checker = thread.checker as Checker;
   const stamp = site.stamp | thread.id | (bytes << BYTES_SHIFT);
-  // The first reader that others may not know of is kept, and the latest.
-  const read = history[cell + PLANE];
-  const slot = cell + (read < since || (read < settled && read >= turnStart) ? PLANE : 2 * PLANE);
-  history[slot] = now;
-  history[slot + 1] = stamp;
+  keepReader(checker, shadow, history, cell, stamp);
   const written = history[cell];
-  if (written < since) return 0;
-  if (written >= settled || written < turnStart) {
+  if (written < shadow.since) return 0;
+  if (written >= checker.settled || written < checker.turnStart) {
     compare(thread, site, offset, shadow, history, cell, stamp);
   }
   const writer = history[cell + 1];
