@@ -27,7 +27,7 @@ const speed = (title: string, targets: Metric['targets']): Metric => ({
 });
 
 const metricsOf = (routing: Routing, ...targets: Metric['targets']): Record<string, Metric> => {
-  const title = `A quarter of its experts on the GPU, ${routing} routing`;
+  const title = `30B-A3B with a quarter of its experts on the GPU, ${routing} routing`;
   return {
     [routing]: speed(title, targets),
     [`${routing}Hits`]: { title: `${title}: hit rate`, unit: '%', better: 'higher', targets: [] },

@@ -7,6 +7,7 @@ const HEADLINES = [
   ['llm', 'Decoding 8b-Q4_K_M, 32 sequences'],
   ['llm', 'A prompt of 4096 tokens, 8b-Q4_K_M'],
   ['llm', 'A prompt of 4096 tokens, 8b-BF16'],
+  ['experts', 'resident'],
   ['arrays', 'chain'],
   ['arrays', 'sort'],
   ['gpu', 'launch'],
