@@ -1,8 +1,13 @@
 import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
-import { findNvrtc } from '@warpline/cuda-core';
+import { findNvrtc, generateModule } from '@warpline/cuda-core';
 import { findKernelFolders, findStaleFiles, refresh } from './generate';
+
+jest.mock('@warpline/cuda-core', () => {
+  const core = jest.requireActual('@warpline/cuda-core');
+  return { ...core, generateModule: jest.fn(core.generateModule) };
+});
 
 let root: string;
 let folder: string;
@@ -79,11 +84,32 @@ function hasNvrtc() {
     cpSync(folder, join(root, 'moved/kernels'), { recursive: true });
     expect(await stale(join(root, 'moved/kernels'))).toEqual([]);
     write('check.cuh', '__device__ int check(int *p) { return 2; }');
-    expect(await stale()).toEqual(['a.ts']);
+    expect(await stale()).toEqual(['a.ts', 'index.ts']);
     rmSync(join(folder, 'a.cu'));
     expect(await stale()).toEqual(['a.ts', 'index.ts']);
     await generate();
     expect(await stale()).toEqual([]);
+  });
+
+  it('keeps a module when NVRTC only chooses other instructions, but not after an edit', async () => {
+    const source = 'extern "C" __global__ void a(int *p) { *p = 41; }';
+    write('a.cu', source);
+    await generate();
+    const text = output('a.ts');
+    const compileOnceAs = (from, to) =>
+      jest
+        .mocked(generateModule)
+        .mockResolvedValueOnce({ exportName: 'aModule', text: text.replace(from, to) } as any);
+    compileOnceAs('mov.u32', 'mov.b32');
+    expect(await stale()).toEqual([]);
+    compileOnceAs('.version 8.0', '.version 8.1');
+    expect(await stale()).toContain('a.ts');
+
+    write('generated/a.ts', text.replace(', 41;', ', 42;'));
+    expect(await stale()).toEqual(['a.ts']);
+    write('generated/a.ts', text);
+    write('a.cu', source.replace('41', '42'));
+    expect(await stale()).toContain('a.ts');
   });
 
   it.each([
